@@ -1,0 +1,39 @@
+/* What an application lends to the library: memory, and a place for notices. */
+#ifndef NNTC_CONTEXT_H
+#define NNTC_CONTEXT_H
+
+#include <stddef.h>
+
+#include "nntc/status.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct nntc_allocator {
+  size_t struct_size; /* sizeof(nntc_allocator) */
+  /* Returns null on failure. The alignment is a power of two, at most 64. */
+  void *(*allocate)(void *user_data, size_t bytes, size_t alignment);
+  void (*release)(void *user_data, void *block);
+  void *user_data;
+} nntc_allocator;
+
+/* Receives what is worth knowing but is no failure, such as a skipped tensor. */
+typedef void (*nntc_log_fn)(void *user_data, const char *message);
+
+/* Must outlive everything created from it. Once set up it is only read, so threads may share it.
+ * Wherever a context is taken, null means the C library's allocator and no log. */
+typedef struct nntc_context nntc_context;
+
+/* The allocator is copied; null selects the C library's. */
+NNTC_API nntc_status nntc_context_create(const nntc_allocator *allocator, nntc_context **context);
+NNTC_API void nntc_context_destroy(nntc_context *context);
+NNTC_API nntc_status nntc_context_set_log(nntc_context *context, nntc_log_fn log, void *user_data);
+
+/* The library's version, such as "0.1.0". */
+NNTC_API const char *nntc_version(void);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,35 @@
+/* Describing a model and compiling it. One thread at a time may use a model. */
+#ifndef NNTC_MODEL_H
+#define NNTC_MODEL_H
+
+#include "nntc/context.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct nntc_model nntc_model;
+
+typedef enum nntc_mode {
+  NNTC_TRAINING = 0,  /* Can train, evaluate and predict. */
+  NNTC_INFERENCE = 1, /* Can evaluate and predict, in less memory. */
+} nntc_mode;
+
+NNTC_API nntc_status nntc_model_create(const nntc_context *context, nntc_model **model);
+NNTC_API void nntc_model_destroy(nntc_model *model);
+
+/* Fills an empty model from an INI file. */
+NNTC_API nntc_status nntc_model_read_ini(nntc_model *model, const char *path);
+
+/* Sets one key as a line of the INI file would, replacing an earlier value; a null value removes the key.
+ * A new section goes last, so these calls alone can describe a whole model. Compiling checks keys and values. */
+NNTC_API nntc_status nntc_model_set(nntc_model *model, const char *section, const char *key, const char *value);
+
+/* Checks the description and plans all memory. It opens no data and allocates no pool: the first call that needs
+ * the weights does that. After a failure the description may be corrected; after success it is fixed. */
+NNTC_API nntc_status nntc_model_compile(nntc_model *model, nntc_mode mode);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

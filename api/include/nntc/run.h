@@ -1,0 +1,64 @@
+/* Training, evaluating and predicting with a compiled model.
+ * The model owns the structs that it hands out, and later releases may add fields at their ends. */
+#ifndef NNTC_RUN_H
+#define NNTC_RUN_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "nntc/model.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum nntc_split { NNTC_TRAIN_SET = 0, NNTC_VALID_SET = 1, NNTC_TEST_SET = 2 } nntc_split;
+
+typedef struct nntc_metrics {
+  int64_t samples;
+  double loss;       /* The mean over the samples. */
+  double accuracy;   /* From 0 to 1, if has_accuracy. */
+  bool has_accuracy; /* True for classifiers. */
+} nntc_metrics;
+
+typedef struct nntc_progress {
+  int64_t epoch; /* From 1. */
+  int64_t epochs;
+  int64_t epoch_step; /* Steps done in this epoch; it equals epoch_steps when the epoch is over. */
+  int64_t epoch_steps;
+  int64_t steps;                  /* Steps done in all. */
+  int64_t samples;                /* Samples seen in this epoch. */
+  double loss;                    /* Their mean loss. */
+  const nntc_metrics *validation; /* After an epoch's last step, given a [valid_set]; else null. */
+} nntc_progress;
+
+/* Called after every step. Return false to stop training. It may evaluate, predict and save. */
+typedef bool (*nntc_progress_fn)(void *user_data, const nntc_progress *progress);
+
+/* Whether the description has that dataset section. */
+NNTC_API bool nntc_model_has_data(const nntc_model *model, nntc_split split);
+
+/* Trains on [train_set] for [Model] epochs. The callback may be null. A step that fails changes no weight. */
+NNTC_API nntc_status nntc_model_train(nntc_model *model, nntc_progress_fn on_step, void *user_data);
+
+/* The metrics are valid until the model is next evaluated. */
+NNTC_API nntc_status nntc_model_evaluate(nntc_model *model, nntc_split split, const nntc_metrics **metrics);
+
+/* The calls below take one array for each port (see nntc_model_port), holding its samples back to back. */
+
+/* One optimizer step on 1 to batch_size samples. Labels are shaped like the outputs; loss may be null. */
+NNTC_API nntc_status nntc_model_train_batch(nntc_model *model, int64_t samples, const float *const *inputs,
+                                            const float *const *labels, double *loss);
+
+/* Runs any number of samples, a batch at a time. */
+NNTC_API nntc_status nntc_model_predict(nntc_model *model, int64_t samples, const float *const *inputs,
+                                        float *const *outputs);
+
+/* The same from .npy or IDX files to .npy files, which appear whole or not at all. */
+NNTC_API nntc_status nntc_model_predict_files(nntc_model *model, const char *const *input_paths,
+                                              const char *const *output_paths);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

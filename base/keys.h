@@ -1,0 +1,75 @@
+/* Keys are data: a table says how each key's text becomes a field of a config struct. */
+#ifndef NNTC_BASE_KEYS_H
+#define NNTC_BASE_KEYS_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/region.h"
+#include "nntc/shape.h"
+
+typedef struct {
+  const int64_t *items;
+  size_t count;
+} nntc_integers;
+
+typedef struct {
+  const double *items;
+  size_t count;
+} nntc_reals;
+
+typedef struct {
+  const char *const *items;
+  size_t count;
+} nntc_texts;
+
+/* The values that a number may take. */
+typedef struct {
+  double min, max;
+  const char *wording;
+} nntc_bounds;
+
+extern const nntc_bounds nntc_positive, nntc_non_negative, nntc_zero_to_one, nntc_below_one, nntc_inside_zero_to_one;
+
+typedef struct nntc_key nntc_key;
+
+/* May alter the text, and keep pointers into it: it lives in the region. */
+typedef nntc_status nntc_key_parser(const nntc_key *key, char *text, nntc_region *region, void *field);
+
+/* A table ends with a zeroed row. A key with no fallback leaves its field zero when it is not given. */
+struct nntc_key {
+  const char *name;
+  size_t offset;
+  nntc_key_parser *parse;
+  const char *alias;
+  const char *fallback;
+  bool required;
+  const nntc_bounds *bounds;  /* For numbers. */
+  const char *const *choices; /* For choices; ends with null. */
+  const char *help;
+};
+
+nntc_key_parser nntc_parse_int_key, nntc_parse_real_key, nntc_parse_bool_key, nntc_parse_choice_key,
+    nntc_parse_bytes_key, nntc_parse_text_key, nntc_parse_pair_key, nntc_parse_ints_key, nntc_parse_reals_key,
+    nntc_parse_texts_key, nntc_parse_shape_key;
+
+/* The key is named after its field, whose type is given on the right. */
+#define NNTC_KEY(config, field, parser) .name = #field, .offset = offsetof(config, field), .parse = (parser)
+#define NNTC_KEY_INT(config, field) NNTC_KEY(config, field, nntc_parse_int_key)       /* int64_t */
+#define NNTC_KEY_REAL(config, field) NNTC_KEY(config, field, nntc_parse_real_key)     /* double */
+#define NNTC_KEY_BOOL(config, field) NNTC_KEY(config, field, nntc_parse_bool_key)     /* bool */
+#define NNTC_KEY_CHOICE(config, field) NNTC_KEY(config, field, nntc_parse_choice_key) /* int, an index */
+#define NNTC_KEY_BYTES(config, field) NNTC_KEY(config, field, nntc_parse_bytes_key)   /* int64_t */
+#define NNTC_KEY_TEXT(config, field) NNTC_KEY(config, field, nntc_parse_text_key)     /* const char * */
+#define NNTC_KEY_PAIR(config, field) NNTC_KEY(config, field, nntc_parse_pair_key)     /* int64_t[2] */
+#define NNTC_KEY_INTS(config, field) NNTC_KEY(config, field, nntc_parse_ints_key)     /* nntc_integers */
+#define NNTC_KEY_REALS(config, field) NNTC_KEY(config, field, nntc_parse_reals_key)   /* nntc_reals */
+#define NNTC_KEY_TEXTS(config, field) NNTC_KEY(config, field, nntc_parse_texts_key)   /* nntc_texts */
+#define NNTC_KEY_SHAPE(config, field) NNTC_KEY(config, field, nntc_parse_shape_key)   /* nntc_shape, 1:C:H:W */
+
+/* The row with that name or alias, or null. */
+const nntc_key *nntc_key_find(const nntc_key *table, const char *name);
+
+nntc_status nntc_key_assign(const nntc_key *key, const char *text, nntc_region *region, void *config);
+
+#endif

@@ -1,0 +1,10 @@
+library_sources += files(
+  'context.c',
+  'error.c',
+  'keys.c',
+  'name_index.c',
+  'random.c',
+  'region.c',
+  'text.c',
+  'threads.c',
+)

@@ -1,0 +1,71 @@
+#include "base/region.h"
+
+#include <stdalign.h>
+#include <string.h>
+
+#include "base/sizes.h"
+
+enum { CHUNK_BYTES = 8192, FIRST_LIST_CAPACITY = 4 };
+
+struct nntc_region_chunk {
+  struct nntc_region_chunk *next;
+  alignas(max_align_t) unsigned char bytes[];
+};
+
+void nntc_region_release(nntc_region *region) {
+  /* The region may itself live in one of its chunks. */
+  const nntc_region old = *region;
+  *region = (nntc_region){.context = old.context};
+  for (struct nntc_region_chunk *chunk = old.chunks, *next; chunk; chunk = next) {
+    next = chunk->next;
+    nntc_release(old.context, chunk);
+  }
+}
+
+void *nntc_region_allocate(nntc_region *region, size_t count, size_t each) {
+  size_t bytes;
+  if (!nntc_checked_bytes(count, each, &bytes)) {
+    nntc_error_set("out of memory: cannot allocate %zu items of %zu bytes", count, each);
+    return NULL;
+  }
+  bytes = nntc_align(bytes, alignof(max_align_t));
+  if (!region->chunks || bytes > region->capacity - region->used) {
+    const size_t capacity = nntc_max_bytes(bytes, CHUNK_BYTES);
+    struct nntc_region_chunk *chunk = nntc_allocate(region->context, sizeof *chunk + capacity);
+    if (!chunk) return NULL;
+    chunk->next = region->chunks;
+    *region = (nntc_region){.context = region->context, .chunks = chunk, .capacity = capacity};
+  }
+  void *block = region->chunks->bytes + region->used;
+  region->used += bytes;
+  return memset(block, 0, bytes);
+}
+
+void *nntc_region_copy(nntc_region *region, const void *source, size_t bytes) {
+  void *copy = nntc_region_allocate(region, 1, bytes);
+  return copy ? memcpy(copy, source, bytes) : NULL;
+}
+
+char *nntc_region_text(nntc_region *region, const char *text, size_t length) {
+  char *copy = NNTC_NEW(region, char, length + 1);
+  return copy ? memcpy(copy, text, length) : NULL;
+}
+
+char *nntc_region_join(nntc_region *region, const char *first, const char *separator, const char *second) {
+  char *joined = NNTC_NEW(region, char, strlen(first) + strlen(separator) + strlen(second) + 1);
+  if (joined) stpcpy(stpcpy(stpcpy(joined, first), separator), second);
+  return joined;
+}
+
+bool nntc_region_make_room(nntc_region *region, void *items_address, size_t count, size_t *capacity, size_t each) {
+  if (count < *capacity) return true;
+  const size_t grown = count ? 2 * count : FIRST_LIST_CAPACITY;
+  void *items = nntc_region_allocate(region, grown, each);
+  if (!items) return false;
+  void *old_items;
+  memcpy(&old_items, items_address, sizeof old_items);
+  if (count) memcpy(items, old_items, count * each);
+  memcpy(items_address, &items, sizeof items);
+  *capacity = grown;
+  return true;
+}

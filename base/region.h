@@ -1,0 +1,42 @@
+/* Many small allocations with one lifetime, released together, so that error paths have nothing to undo. */
+#ifndef NNTC_BASE_REGION_H
+#define NNTC_BASE_REGION_H
+
+#include <stdbool.h>
+
+#include "base/context.h"
+
+/* Start one with {.context = context}. */
+typedef struct {
+  const nntc_context *context;
+  struct nntc_region_chunk *chunks;
+  size_t used, capacity; /* Of the first chunk. */
+} nntc_region;
+
+/* Frees everything and leaves the region ready for reuse. */
+void nntc_region_release(nntc_region *region);
+
+/* On failure these set the error message and return null. Memory comes zeroed. */
+void *nntc_region_allocate(nntc_region *region, size_t count, size_t each);
+void *nntc_region_copy(nntc_region *region, const void *source, size_t bytes);
+char *nntc_region_text(nntc_region *region, const char *text, size_t length);
+char *nntc_region_join(nntc_region *region, const char *first, const char *separator, const char *second);
+
+#define NNTC_NEW(region, type, count) ((type *)nntc_region_allocate((region), (count), sizeof(type)))
+
+/* A growing array. Appending may move the items. */
+#define NNTC_LIST(type)     \
+  struct {                  \
+    type *items;            \
+    size_t count, capacity; \
+  }
+
+bool nntc_region_make_room(nntc_region *region, void *items_address, size_t count, size_t *capacity, size_t each);
+
+/* Evaluates to a status. */
+#define NNTC_APPEND(region, list, ...)                                                                         \
+  (nntc_region_make_room((region), &(list)->items, (list)->count, &(list)->capacity, sizeof((list)->items[0])) \
+       ? ((list)->items[(list)->count] = (__VA_ARGS__), (list)->count++, NNTC_OK)                              \
+       : NNTC_NO_MEMORY)
+
+#endif

@@ -1,0 +1,117 @@
+#include "base/text.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/sizes.h"
+
+nntc_locale_guard nntc_enter_c_locale(void) {
+  const locale_t c = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+  return (nntc_locale_guard){.c = c, .previous = c ? uselocale(c) : c};
+}
+
+void nntc_leave_c_locale(nntc_locale_guard guard) {
+  if (!guard.c) return;
+  uselocale(guard.previous);
+  freelocale(guard.c);
+}
+
+bool nntc_same_name(const char *a, const char *b) {
+  while (*a && nntc_lower(*a) == nntc_lower(*b)) a++, b++;
+  return nntc_lower(*a) == nntc_lower(*b);
+}
+
+bool nntc_ends_with(const char *text, const char *suffix) {
+  const size_t length = strlen(text), suffix_length = strlen(suffix);
+  return length >= suffix_length && nntc_same_name(text + length - suffix_length, suffix);
+}
+
+/* FNV-1a. It seeds initializers and dropout, so changing it changes what a seed means. */
+uint64_t nntc_hash_name(const char *name) {
+  uint64_t hash = UINT64_C(0xcbf29ce484222325);
+  for (; *name; name++) hash = (hash ^ (unsigned char)nntc_lower(*name)) * UINT64_C(0x100000001b3);
+  return hash;
+}
+
+char *nntc_trim(char *text) {
+  while (nntc_is_space(*text)) text++;
+  size_t length = strlen(text);
+  while (length && nntc_is_space(text[length - 1])) length--;
+  text[length] = '\0';
+  return text;
+}
+
+bool nntc_parse_integer(const char *text, int64_t *value) {
+  char *end;
+  errno = 0;
+  *value = strtoll(text, &end, 10);
+  return end != text && !*end && errno == 0;
+}
+
+/* Returns what follows the number, or null. Unlike strtod, it takes no hexadecimal, "inf" or "nan". */
+static const char *parse_leading_real(const char *text, double *value) {
+  char *end;
+  const nntc_locale_guard guard = nntc_enter_c_locale();
+  *value = strtod(text, &end);
+  nntc_leave_c_locale(guard);
+  const bool decimal = end <= text + strspn(text, "+-.0123456789eE");
+  return end != text && decimal && isfinite(*value) ? end : NULL;
+}
+
+bool nntc_parse_real(const char *text, double *value) {
+  const char *rest = parse_leading_real(text, value);
+  return rest && !*rest;
+}
+
+bool nntc_parse_bytes(const char *text, int64_t *bytes) {
+  static const struct {
+    const char *name;
+    double bytes;
+  } units[] = {{"", 1},     {"B", 1},        {"kB", 1e3},     {"MB", 1e6},
+               {"GB", 1e9}, {"KiB", 0x1p10}, {"MiB", 0x1p20}, {"GiB", 0x1p30}};
+  double number;
+  const char *unit = parse_leading_real(text, &number);
+  if (!unit || number < 0) return false;
+  while (nntc_is_space(*unit)) unit++;
+  for (size_t i = 0; i < NNTC_COUNT(units); i++) {
+    if (!nntc_same_name(unit, units[i].name) || number * units[i].bytes >= 0x1p62) continue;
+    *bytes = (int64_t)(number * units[i].bytes);
+    return true;
+  }
+  return false;
+}
+
+enum { LONGEST_SUGGESTION = 63 };
+
+static int edit_distance(const char *a, const char *b, int b_length) {
+  int row[LONGEST_SUGGESTION + 1];
+  for (int j = 0; j <= b_length; j++) row[j] = j;
+  for (; *a; a++) {
+    int diagonal = row[0]++;
+    for (int j = 1; j <= b_length; j++) {
+      const int replaced = diagonal + (nntc_lower(*a) != nntc_lower(b[j - 1]));
+      diagonal = row[j];
+      row[j] = (int)nntc_min(replaced, nntc_min(row[j], row[j - 1]) + 1);
+    }
+  }
+  return row[b_length];
+}
+
+void nntc_suggestion_offer(nntc_suggestion *suggestion, const char *candidate) {
+  const size_t length = strlen(candidate);
+  if (length > LONGEST_SUGGESTION) return;
+  const int distance = edit_distance(suggestion->unknown, candidate, (int)length);
+  const bool plausible = distance <= nntc_max(2, (int64_t)length / 3);
+  if (plausible && (!suggestion->nearest || distance < suggestion->distance)) {
+    suggestion->nearest = candidate;
+    suggestion->distance = distance;
+  }
+}
+
+nntc_status nntc_fail_unknown(const char *what, const nntc_suggestion *suggestion) {
+  if (!suggestion->nearest) return NNTC_FAIL(NNTC_BAD_MODEL, "unknown %s '%s'", what, suggestion->unknown);
+  return NNTC_FAIL(NNTC_BAD_MODEL, "unknown %s '%s'; did you mean '%s'?", what, suggestion->unknown,
+                   suggestion->nearest);
+}
