@@ -1,0 +1,6 @@
+library_sources += files(
+  'best_fit.c',
+  'no_reuse.c',
+  'planner.c',
+  'pool.c',
+)

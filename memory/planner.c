@@ -1,0 +1,51 @@
+#include "memory/planner.h"
+
+#include "base/sizes.h"
+
+size_t nntc_alignment_for(size_t bytes, size_t element_alignment) {
+  return bytes >= NNTC_VECTOR_ALIGNMENT ? NNTC_VECTOR_ALIGNMENT : element_alignment;
+}
+
+nntc_status nntc_measure_pressure(nntc_region *region, const nntc_request *requests, size_t count,
+                                  nntc_pressure *pressure) {
+  size_t times = 0;
+  for (size_t i = 0; i < count; i++) times = nntc_max_bytes(times, (size_t)requests[i].last + 1);
+  size_t *bytes_at = NNTC_NEW(region, size_t, times + 1);
+  if (!bytes_at) return NNTC_NO_MEMORY;
+
+  /* First the change at each time, which may wrap below zero, then its running sum, which cannot. */
+  for (size_t i = 0; i < count; i++) {
+    bytes_at[requests[i].first] += requests[i].bytes;
+    bytes_at[requests[i].last + 1] -= requests[i].bytes;
+  }
+  *pressure = (nntc_pressure){.bytes_at = bytes_at, .peak = bytes_at[0]};
+  for (size_t time = 1; time < times; time++) {
+    bytes_at[time] += bytes_at[time - 1];
+    pressure->peak = nntc_max_bytes(pressure->peak, bytes_at[time]);
+  }
+  return NNTC_OK;
+}
+
+nntc_status nntc_plan_offsets(const nntc_planner *planner, const nntc_context *context, const nntc_request *requests,
+                              size_t count, size_t *offsets, nntc_placement *placement) {
+  size_t total = 0;
+  for (size_t i = 0; i < count; i++) {
+    total = nntc_align(total, requests[i].alignment) + requests[i].bytes;
+    if (requests[i].bytes > NNTC_MAX_BYTES || total > NNTC_MAX_BYTES) {
+      return NNTC_FAIL(NNTC_NO_MEMORY, "the tensors are too large: together they exceed %zu bytes", NNTC_MAX_BYTES);
+    }
+  }
+
+  nntc_region region = {.context = context};
+  nntc_pressure pressure = {0};
+  nntc_status status = nntc_measure_pressure(&region, requests, count, &pressure);
+  if (status == NNTC_OK) status = planner->place(&region, requests, count, offsets);
+  nntc_region_release(&region);
+  NNTC_TRY(status);
+
+  *placement = (nntc_placement){.lower_bound_bytes = pressure.peak, .no_reuse_bytes = total};
+  for (size_t i = 0; i < count; i++) {
+    placement->bytes = nntc_max_bytes(placement->bytes, offsets[i] + requests[i].bytes);
+  }
+  return NNTC_OK;
+}
