@@ -1,0 +1,41 @@
+/* Convolution in all three directions, on channels-last images with out:h:w:in filters. */
+#ifndef NNTC_TENSOR_KERNELS_CONV_H
+#define NNTC_TENSOR_KERNELS_CONV_H
+
+#include "tensor/kernels/device.h"
+
+typedef enum {
+  NNTC_CONV_FORWARD,         /* result y, from x and filter */
+  NNTC_CONV_INPUT_GRADIENT,  /* result dx, from dy and filter */
+  NNTC_CONV_FILTER_GRADIENT, /* result dfilter, from x and dy */
+} nntc_conv_direction;
+
+typedef struct {
+  nntc_conv_direction direction;
+  nntc_window window;
+  int64_t batch, groups;
+  int64_t in_channels, out_channels; /* Of all groups together. */
+  const float *x, *dy, *filter;
+  float *result;
+  const float *bias; /* Forward only, like relu; may be null. */
+  bool relu;
+} nntc_conv;
+
+typedef struct {
+  const char *name;
+  bool (*suits)(const nntc_conv *conv);
+  size_t (*scratch_bytes)(const nntc_device *device, const nntc_conv *conv);
+  void (*run)(const nntc_device *device, const nntc_conv *conv, void *scratch);
+} nntc_conv_method;
+
+extern const nntc_conv_method nntc_conv_pointwise, nntc_conv_direct, nntc_conv_depthwise_filter_gradient,
+    nntc_conv_filter_gradient;
+
+/* Chosen by a fixed rule from the shapes, so that runs repeat. */
+const nntc_conv_method *nntc_conv_method_for(const nntc_conv *conv);
+
+static inline bool nntc_conv_is_depthwise(const nntc_conv *conv) {
+  return conv->groups > 1 && conv->groups == conv->in_channels && conv->groups == conv->out_channels;
+}
+
+#endif

@@ -1,0 +1,197 @@
+/* The forward pass and the input gradient, as one matrix product for each pair of spans (see spans.h). Tiles read the
+ * image in place, only the filter is packed, and no time goes into multiplying by padding. */
+#include "tensor/kernels/conv.h"
+#include "tensor/kernels/gemm.h"
+#include "tensor/kernels/spans.h"
+
+enum {
+  BLOCK_FLOATS = 40960,    /* The packed block of the filter, which streams from the second-level cache. */
+  ROWS_PER_PACKING = 1024, /* Enough to hide the cost of packing that block. */
+};
+
+typedef struct {
+  int64_t height, width;
+  int64_t channels; /* Of all groups. */
+} image_shape;
+
+typedef struct {
+  const nntc_kernels *kernels;
+  const nntc_conv *conv;
+  bool backward, depthwise;
+  image_shape source, target;
+  int64_t groups, depth, columns; /* Source and target channels of one group; a depthwise layer is one of depth 1. */
+  int64_t block_depth, block_columns, column_blocks, row_parts;
+  int64_t tasks, slots, slot_floats;
+  nntc_spans y, x;
+  float *scratch;
+} direct_plan;
+
+static void choose_tasks(direct_plan *plan, int thread_count) {
+  const int64_t taps = nntc_window_taps(&plan->conv->window), width = plan->kernels->panel_width;
+  const int64_t rows = plan->conv->batch * plan->target.height * plan->target.width;
+  const int64_t work = nntc_product_work(rows, plan->target.channels, taps * plan->depth * (plan->depthwise ? 2 : 1));
+  const int64_t worthwhile = nntc_tasks_for(thread_count, work), wanted = nntc_min(worthwhile, thread_count);
+
+  plan->block_depth = nntc_min(nntc_even_block(plan->depth, BLOCK_FLOATS / (taps * width), 8), plan->depth);
+  int64_t column_limit = BLOCK_FLOATS / (taps * plan->block_depth);
+  if (rows < wanted * ROWS_PER_PACKING / 4) column_limit = nntc_min(column_limit, plan->columns / wanted + width - 1);
+  plan->block_columns = nntc_min(nntc_even_block(plan->columns, column_limit, width), plan->columns);
+  plan->column_blocks = nntc_ceil_div(plan->columns, plan->block_columns);
+
+  /* With few blocks, each is cut by rows until the threads get equal shares. */
+  const int64_t blocks = plan->groups * plan->column_blocks;
+  plan->row_parts = nntc_clamp(rows / ROWS_PER_PACKING, 1, nntc_ceil_div(worthwhile, blocks));
+  while (blocks < 4 * wanted && blocks * plan->row_parts % wanted) plan->row_parts++;
+  plan->tasks = blocks * plan->row_parts;
+  plan->slots = nntc_min(plan->tasks, thread_count);
+  plan->slot_floats = nntc_panels_floats(plan->kernels, taps * plan->block_depth, plan->block_columns);
+}
+
+static direct_plan plan_direct(const nntc_device *device, const nntc_conv *conv) {
+  const nntc_window *window = &conv->window;
+  const image_shape in = {window->y.in, window->x.in, conv->in_channels};
+  const image_shape out = {window->y.out, window->x.out, conv->out_channels};
+  direct_plan plan = {.kernels = device->kernels, .conv = conv};
+  plan.backward = conv->direction == NNTC_CONV_INPUT_GRADIENT;
+  plan.depthwise = nntc_conv_is_depthwise(conv);
+  plan.source = plan.backward ? out : in;
+  plan.target = plan.backward ? in : out;
+  plan.groups = plan.depthwise ? 1 : conv->groups;
+  plan.depth = plan.source.channels / conv->groups;
+  plan.columns = plan.target.channels / plan.groups;
+  choose_tasks(&plan, device->thread_count);
+  return plan;
+}
+
+/* The part of the filter that one pass over the image applies. Its rows are ordered by tap, then by source channel. */
+typedef struct {
+  nntc_panels panels;
+  int64_t group, column, channel, depth;
+} filter_block;
+
+static void pack_filter(const direct_plan *plan, const filter_block *block) {
+  const nntc_conv *conv = plan->conv;
+  const int64_t taps = nntc_window_taps(&conv->window), in = conv->in_channels / conv->groups;
+  const float *filter = conv->filter + block->group * (conv->out_channels / conv->groups) * taps * in;
+  if (plan->depthwise || (!plan->backward && block->depth == in)) {
+    const nntc_matrix whole = {filter, 1, taps * in};
+    plan->kernels->pack(&block->panels, 0, taps * in, nntc_matrix_at(whole, 0, block->column));
+    return;
+  }
+  for (int64_t tap = 0; tap < taps; tap++, filter += in) {
+    const nntc_matrix slice =
+        plan->backward ? (nntc_matrix){filter, taps * in, 1} : (nntc_matrix){filter, 1, taps * in};
+    plan->kernels->pack(&block->panels, tap * block->depth, block->depth,
+                        nntc_matrix_at(slice, block->channel, block->column));
+  }
+}
+
+static nntc_tile_job job_for_spans(const direct_plan *plan, const filter_block *block, const nntc_span *y,
+                                   const nntc_span *x) {
+  const nntc_conv *conv = plan->conv;
+  const int64_t pixel = plan->source.channels, filter_row = conv->window.x.kernel * block->depth;
+  const bool first = block->channel == 0, last = block->channel + block->depth == plan->depth;
+  nntc_tile_job job = {.b = block->panels,
+                       .outer = {x->taps ? y->taps : 0, plan->y.source_per_tap * plan->source.width * pixel,
+                                 plan->y.tap_step * filter_row},
+                       .inner = {x->taps, plan->x.source_per_tap * pixel, plan->x.tap_step * block->depth},
+                       .depth = block->depth,
+                       .a_step = 1,
+                       .bias = first && conv->bias ? conv->bias + block->group * plan->columns + block->column : NULL,
+                       .accumulate = !first,
+                       .relu = last && conv->relu};
+  if (job.outer.count) job.b.data += (y->tap * filter_row + x->tap * block->depth) * job.b.width;
+
+  /* Where neighbouring taps are neighbours in memory they make one long run, which matters with few channels. */
+  if (!plan->depthwise && job.inner.a_step == job.depth && job.inner.b_step == job.depth) {
+    job.depth *= job.inner.count;
+    job.inner.count = 1;
+  }
+  return job;
+}
+
+/* Offsets, in floats, of the pixels that two spans enclose. */
+typedef struct {
+  int64_t first, per_sample, per_row, per_column;
+} pixel_grid;
+
+static pixel_grid grid_of(image_shape image, int64_t y, int64_t x, int64_t channel, int64_t y_step, int64_t x_step) {
+  const int64_t row = image.width * image.channels;
+  return (pixel_grid){y * row + x * image.channels + channel, image.height * row, y_step * row,
+                      x_step * image.channels};
+}
+
+static int64_t offset_in(const pixel_grid *grid, int64_t sample, int64_t row, int64_t column) {
+  return grid->first + sample * grid->per_sample + row * grid->per_row + column * grid->per_column;
+}
+
+static void convolve_spans(const direct_plan *plan, const filter_block *block, const nntc_span *y, const nntc_span *x,
+                           int64_t part) {
+  const nntc_conv *conv = plan->conv;
+  const nntc_tile_job job = job_for_spans(plan, block, y, x);
+  nntc_tile_fn *tile = plan->depthwise ? plan->kernels->depthwise_tile : plan->kernels->tile;
+  const float *source = plan->backward ? conv->dy : conv->x;
+  const int64_t source_channel = plan->depthwise ? block->column : block->group * plan->depth + block->channel;
+  pixel_grid from = {0};
+  if (job.outer.count) {
+    from = grid_of(plan->source, y->source, x->source, source_channel, plan->y.source_per_target,
+                   plan->x.source_per_target);
+  }
+  const pixel_grid to = grid_of(plan->target, y->target, x->target, block->group * plan->columns + block->column,
+                                plan->y.target_step, plan->x.target_step);
+
+  const nntc_range pixels = nntc_share(conv->batch * y->count * x->count, NNTC_TILE_ROWS, part, plan->row_parts);
+  const float *a[NNTC_TILE_ROWS];
+  float *c[NNTC_TILE_ROWS];
+  int64_t filled = 0, column = pixels.begin % x->count;
+  int64_t row = pixels.begin / x->count % y->count, sample = pixels.begin / x->count / y->count;
+  for (int64_t left = pixels.end - pixels.begin; left > 0; column = 0) {
+    int64_t from_at = offset_in(&from, sample, row, column), to_at = offset_in(&to, sample, row, column);
+    for (; column < x->count && left > 0; column++, left--, from_at += from.per_column, to_at += to.per_column) {
+      a[filled] = source + from_at;
+      c[filled] = conv->result + to_at;
+      if (++filled < NNTC_TILE_ROWS) continue;
+      tile(&job, a, c, filled);
+      filled = 0;
+    }
+    if (++row == y->count) row = 0, sample++;
+  }
+  if (filled) tile(&job, a, c, filled);
+}
+
+static void run_task(const void *context, int64_t task, int slot) {
+  const direct_plan *plan = context;
+  const int64_t blocks = plan->groups * plan->column_blocks, taps = nntc_window_taps(&plan->conv->window);
+  filter_block block = {.group = task % blocks / plan->column_blocks,
+                        .column = task % plan->column_blocks * plan->block_columns};
+  for (; block.channel < plan->depth; block.channel += plan->block_depth) {
+    block.depth = nntc_min(plan->block_depth, plan->depth - block.channel);
+    block.panels = nntc_panels_for(plan->kernels, plan->scratch + slot * plan->slot_floats, taps * block.depth,
+                                   nntc_min(plan->block_columns, plan->columns - block.column));
+    pack_filter(plan, &block);
+    for (int64_t i = 0; i < plan->y.count; i++) {
+      for (int64_t j = 0; j < plan->x.count; j++) {
+        convolve_spans(plan, &block, &plan->y.items[i], &plan->x.items[j], task / blocks);
+      }
+    }
+  }
+}
+
+static bool suits(const nntc_conv *conv) { return conv->direction != NNTC_CONV_FILTER_GRADIENT; }
+
+static size_t scratch_bytes(const nntc_device *device, const nntc_conv *conv) {
+  const direct_plan plan = plan_direct(device, conv);
+  const int64_t most_spans = plan.target.height + plan.target.width;
+  return (size_t)(plan.slots * plan.slot_floats) * sizeof(float) + (size_t)most_spans * sizeof(nntc_span);
+}
+
+static void run(const nntc_device *device, const nntc_conv *conv, void *scratch) {
+  direct_plan plan = plan_direct(device, conv);
+  plan.scratch = scratch;
+  nntc_span *spans = (nntc_span *)(plan.scratch + plan.slots * plan.slot_floats);
+  plan.y = nntc_find_spans(&conv->window.y, plan.backward, spans);
+  plan.x = nntc_find_spans(&conv->window.x, plan.backward, spans + plan.y.count);
+  nntc_threads_run(device->threads, plan.tasks, run_task, &plan);
+}
+
+const nntc_conv_method nntc_conv_direct = {"direct", suits, scratch_bytes, run};

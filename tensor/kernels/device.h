@@ -1,0 +1,31 @@
+/* What ops run on: a kernel table, a matrix-product backend and threads. */
+#ifndef NNTC_TENSOR_KERNELS_DEVICE_H
+#define NNTC_TENSOR_KERNELS_DEVICE_H
+
+#include "base/threads.h"
+#include "tensor/kernels/kernels.h"
+#include "tensor/kernels/openblas.h"
+
+typedef enum { NNTC_BLAS_NEVER, NNTC_BLAS_IF_PRESENT, NNTC_BLAS_REQUIRED } nntc_blas_choice;
+
+typedef struct {
+  /* Known when planning. */
+  const nntc_kernels *kernels;
+  int thread_count;
+  nntc_blas_choice blas_choice;
+  /* Set by nntc_device_start. */
+  nntc_threads *threads;
+  const nntc_openblas *blas;
+} nntc_device;
+
+/* The tables that this CPU can run, best first; null past the last. */
+const nntc_kernels *nntc_supported_kernels(size_t index);
+
+/* Honours NNTC_ISA and NNTC_GEMM. A thread count of 0 picks one to suit the machine.
+ * OpenBLAS takes memory of its own, so it is ruled out when memory is bounded. */
+nntc_status nntc_device_choose(nntc_device *device, int thread_count, bool bounded_memory);
+
+nntc_status nntc_device_start(nntc_device *device, const nntc_context *context);
+void nntc_device_stop(nntc_device *device);
+
+#endif

@@ -1,0 +1,50 @@
+/* The threaded, cache-blocked matrix product. */
+#ifndef NNTC_TENSOR_KERNELS_GEMM_H
+#define NNTC_TENSOR_KERNELS_GEMM_H
+
+#include "tensor/kernels/device.h"
+
+/* A right operand that exists only as it is packed, such as the patches of an image. */
+typedef struct {
+  /* Fills the panels with the block that starts at that row and column. */
+  void (*pack)(const void *source, const nntc_kernels *kernels, const nntc_panels *panels, int64_t row, int64_t column,
+               float *scratch);
+  const void *source;
+  int64_t scratch_rows; /* Its scratch holds this many rows of the block, each with a vector to spare. */
+} nntc_packer;
+
+/* c = a * b + bias, then perhaps ReLU. The rows of c lie back to back. */
+typedef struct {
+  int64_t rows, columns, depth;
+  nntc_matrix a, b;
+  nntc_packer b_packer; /* Replaces b if set. */
+  float *c;
+  const float *bias; /* By column, or null. */
+  bool relu;
+} nntc_gemm;
+
+/* Reads none of the data pointers. */
+size_t nntc_gemm_scratch_bytes(const nntc_device *device, const nntc_gemm *gemm);
+void nntc_gemm_run(const nntc_device *device, const nntc_gemm *gemm, void *scratch);
+
+/* The narrowest panels that hold that many columns. */
+static inline nntc_panels nntc_panels_for(const nntc_kernels *kernels, float *data, int64_t depth, int64_t columns) {
+  return (nntc_panels){data, depth, columns, nntc_min(kernels->panel_width, nntc_round_up(columns, kernels->lanes))};
+}
+
+/* Rounded up to whole cache lines. */
+static inline int64_t nntc_scratch_floats(int64_t count) {
+  return nntc_round_up(count, NNTC_VECTOR_ALIGNMENT / sizeof(float));
+}
+
+static inline int64_t nntc_panels_floats(const nntc_kernels *kernels, int64_t depth, int64_t columns) {
+  return nntc_scratch_floats(depth * nntc_round_up(columns, nntc_panels_for(kernels, NULL, depth, columns).width));
+}
+
+/* Multiply-adds, in the units of work that threads are given out by. */
+static inline int64_t nntc_product_work(int64_t rows, int64_t columns, int64_t depth) {
+  const double work = (double)rows * (double)columns * (double)depth / 8;
+  return work < 0x1p60 ? (int64_t)work : INT64_C(1) << 60;
+}
+
+#endif

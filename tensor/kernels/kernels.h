@@ -1,0 +1,160 @@
+/* The single-threaded float kernels. simd/ implements them once, and is compiled once per instruction set.
+ * Unless told to accumulate, a kernel never reads its output, so stale bytes there are harmless. */
+#ifndef NNTC_TENSOR_KERNELS_KERNELS_H
+#define NNTC_TENSOR_KERNELS_KERNELS_H
+
+#include "tensor/kernels/window.h"
+
+/* One of the two steps is 1. */
+typedef struct {
+  const float *data;
+  int64_t row_step, column_step;
+} nntc_matrix;
+
+static inline nntc_matrix nntc_matrix_at(nntc_matrix matrix, int64_t row, int64_t column) {
+  matrix.data += row * matrix.row_step + column * matrix.column_step;
+  return matrix;
+}
+
+/* The right operand of a product, packed as strips of `width` columns, each `depth` rows deep. Where the columns
+ * end inside a vector, zeros fill it. */
+typedef struct {
+  float *data;
+  int64_t depth, columns, width;
+} nntc_panels;
+
+enum { NNTC_TILE_ROWS = 6 };
+
+typedef struct {
+  int64_t count;
+  int64_t a_step; /* In floats. */
+  int64_t b_step; /* In rows of the panels. */
+} nntc_tile_loop;
+
+/* c[row][column] = the sum of a[row][i] * b[j][column] as i and j run through three nested loops. A matrix product
+ * needs only the innermost; a convolution uses the outer two for the rows and columns of its filter. */
+typedef struct {
+  nntc_panels b;
+  nntc_tile_loop outer, inner;
+  int64_t depth, a_step; /* The innermost loop, along which b advances by one row. */
+  const float *bias;     /* By column, or null. */
+  bool accumulate, relu;
+} nntc_tile_job;
+
+typedef void nntc_tile_fn(const nntc_tile_job *job, const float *const *a, float *const *c, int64_t rows);
+
+/* A block of pixels in an image. */
+typedef struct {
+  const float *data;
+  int64_t row_step, pixel_step;
+} nntc_patch;
+
+typedef enum {
+  NNTC_IDENTITY,
+  NNTC_RELU,
+  NNTC_LEAKY_RELU,
+  NNTC_SIGMOID,
+  NNTC_TANH,
+  NNTC_SWISH,
+  NNTC_GELU,
+  NNTC_TANH_GELU,
+  NNTC_SIGMOID_GELU,
+  NNTC_SOFTPLUS,
+  NNTC_ELU,
+  NNTC_SELU,
+  NNTC_MISH,
+} nntc_activation;
+
+/* Whether the slope is computed from the output, which the next layer usually keeps anyway, or from the input. */
+static inline bool nntc_slope_from_output(nntc_activation activation) {
+  return activation == NNTC_RELU || activation == NNTC_SIGMOID || activation == NNTC_TANH;
+}
+
+/* y = (x - mean) * scale + shift by column, then perhaps ReLU. */
+typedef struct {
+  int64_t columns;
+  const float *mean, *scale, *shift;
+  bool relu;
+} nntc_normalization;
+
+/* Element (row, column) has the random index first + row * row_step + column * column_step. */
+typedef struct {
+  uint64_t key;
+  uint32_t first, row_step, column_step;
+  float rate;
+} nntc_dropout_mask;
+
+/* The gradient g counts as g * clip + decay * weight. */
+typedef struct {
+  float clip, decay, learning_rate;
+  float momentum;                                /* Adam's beta1. */
+  float first_gain, beta2, second_gain, epsilon; /* Adam only: the gains are 1 - beta, rounded once. */
+  float shrink;                                  /* Adam only: the factor of decoupled weight decay. */
+} nntc_update_step;
+
+/* Pooling works on one channels-last image. */
+typedef struct {
+  nntc_window window;
+  int64_t channels;
+  bool wide_winners; /* The winning taps are stored as fp32 rather than uint8. */
+} nntc_pooling;
+
+typedef struct {
+  const char *name;
+  int64_t lanes, panel_width;
+
+  nntc_tile_fn *tile;
+  /* The same with a[row][i + column] in place of a[row][i], and no innermost loop. */
+  nntc_tile_fn *depthwise_tile;
+  /* Fills `rows` rows of the panels, starting at `first_row`. */
+  void (*pack)(const nntc_panels *panels, int64_t first_row, int64_t rows, nntc_matrix source);
+  /* May write up to a vector past the end of each row. */
+  void (*copy_rows)(float *to, int64_t to_step, const float *from, int64_t from_step, int64_t rows, int64_t columns);
+  /* `from` has that many rows and columns. */
+  void (*transpose)(float *to, int64_t to_step, const float *from, int64_t from_step, int64_t rows, int64_t columns);
+  /* sums[channel] += a * b over a patch. */
+  void (*correlate)(float *sums, nntc_patch a, nntc_patch b, int64_t rows, int64_t pixels, int64_t channels);
+
+  /* Element-wise; an output may be one of the inputs. */
+  void (*add)(float *y, const float *a, const float *b, int64_t count, bool relu);
+  void (*scaled_difference)(float *y, const float *a, const float *b, int64_t count, float scale);
+  void (*activate)(nntc_activation activation, float *y, const float *x, int64_t count);
+  void (*activation_gradient)(nntc_activation activation, float *dx, const float *dy, const float *saved,
+                              int64_t count);
+  void (*dropout)(float *y, const float *x, int64_t rows, int64_t columns, const nntc_dropout_mask *mask);
+  void (*softmax)(float *y, const float *x, int64_t rows, int64_t columns);
+  void (*softmax_gradient)(float *dx, const float *dy, const float *y, int64_t rows, int64_t columns);
+
+  /* A null b counts as zeros. */
+  double (*squared_distance)(const float *a, const float *b, int64_t count);
+  double (*sigmoid_cross_entropy)(const float *logits, const float *labels, int64_t count);
+
+  void (*column_sums)(float *sums, const float *x, int64_t rows, int64_t columns);
+  /* `spread` is the sum of squared distances from the mean. */
+  void (*column_moments)(float *mean, float *spread, const float *x, int64_t rows, int64_t columns);
+  void (*normalize)(const nntc_normalization *by, float *y, const float *x, int64_t rows);
+  /* With g = dy where the ReLU let x through: the column sums of g and of g * (x - mean). */
+  void (*normalize_sums)(const nntc_normalization *by, float *sums, float *centered_sums, const float *dy,
+                         const float *x, int64_t rows);
+  /* dx = (g + (x - mean) * slope + offset) * scale. */
+  void (*normalize_gradient)(const nntc_normalization *by, const float *slope, const float *offset, float *dx,
+                             const float *dy, const float *x, int64_t rows);
+
+  /* `winners` may be null. */
+  void (*max_pool)(const nntc_pooling *pooling, float *y, void *winners, const float *x);
+  void (*average_pool)(const nntc_pooling *pooling, float *y, const float *x);
+  /* Of max pooling given its winners, else of average pooling. */
+  void (*pool_gradient)(const nntc_pooling *pooling, float *dx, const float *dy, const void *winners);
+  /* Splits dy equally among the pixels where x equals the channel's maximum y. */
+  void (*global_max_gradient)(float *dx, const float *dy, const float *x, const float *y, int64_t pixels,
+                              int64_t channels);
+
+  /* `velocity` is null without momentum. */
+  void (*sgd)(const nntc_update_step *step, float *weight, float *velocity, const float *gradient, int64_t count);
+  void (*adam)(const nntc_update_step *step, float *weight, float *first, float *second, const float *gradient,
+               int64_t count);
+} nntc_kernels;
+
+extern const nntc_kernels nntc_kernels_portable, nntc_kernels_avx2, nntc_kernels_avx512;
+
+#endif

@@ -1,0 +1,133 @@
+/* Activation functions and their slopes. */
+#ifndef NNTC_TENSOR_KERNELS_SIMD_ACTIVATION_H
+#define NNTC_TENSOR_KERNELS_SIMD_ACTIVATION_H
+
+#include <math.h>
+
+#include "tensor/kernels/kernels.h"
+#include "tensor/kernels/simd/functions.h"
+
+static const float LEAK = 0.01f, SELU_SCALE = 1.05070098f, SELU_ALPHA = 1.67326324f;
+static const float SIGMOID_GELU_GAIN = 1.702f, TANH_GELU_CUBIC = 0.044715f;
+static const float TANH_GELU_GAIN = 1.59576912f; /* 2 * sqrt(2 / pi), since (1 + tanh(u)) / 2 = sigmoid(2 * u). */
+static const float NORMAL_PEAK = 0.39894228f;    /* 1 / sqrt(2 * pi) */
+
+INLINE vfloat tanh_gelu_gate(vfloat x) { return vsigmoid(TANH_GELU_GAIN * x * (1 + TANH_GELU_CUBIC * x * x)); }
+
+INLINE vfloat activation_value(nntc_activation activation, vfloat x) {
+  switch (activation) {
+    case NNTC_IDENTITY: break;
+    case NNTC_RELU: return vrelu(x);
+    case NNTC_LEAKY_RELU: return vselect(x < 0, LEAK * x, x);
+    case NNTC_SIGMOID: return vsigmoid(x);
+    case NNTC_TANH: return vtanh(x);
+    case NNTC_SWISH: return x * vsigmoid(x);
+    case NNTC_GELU: return x * vnormal_cdf(x);
+    case NNTC_TANH_GELU: return x * tanh_gelu_gate(x);
+    case NNTC_SIGMOID_GELU: return x * vsigmoid(SIGMOID_GELU_GAIN * x);
+    case NNTC_SOFTPLUS: return vsoftplus(x);
+    case NNTC_ELU: return vselect(x < 0, vexpm1(x), x);
+    case NNTC_SELU: return SELU_SCALE * vselect(x < 0, SELU_ALPHA * vexpm1(x), x);
+    case NNTC_MISH: return x * vtanh(vsoftplus(x));
+  }
+  return x;
+}
+
+/* The slope of x * sigmoid(u), given that sigmoid and x * du/dx. */
+INLINE vfloat gated_slope(vfloat gate, vfloat x_times_inner_slope) {
+  return vfma(gate * (1 - gate), x_times_inner_slope, gate);
+}
+
+INLINE vfloat tanh_gelu_slope(vfloat x) {
+  x = vmin(vsplat(100), vmax(vsplat(-100), x)); /* Flat beyond, where the cube could overflow. */
+  return gated_slope(tanh_gelu_gate(x), TANH_GELU_GAIN * x * (1 + 3 * TANH_GELU_CUBIC * x * x));
+}
+
+INLINE vfloat mish_slope(vfloat x) {
+  const vfloat gate = vtanh(vsoftplus(x));
+  return vfma(x * (1 - gate * gate), vsigmoid(x), gate);
+}
+
+/* `s` is the output or the input, as nntc_slope_from_output says. */
+INLINE vfloat activation_slope(nntc_activation activation, vfloat s) {
+  switch (activation) {
+    case NNTC_IDENTITY: break;
+    case NNTC_RELU: return vkeep(s > 0, vsplat(1));
+    case NNTC_LEAKY_RELU: return vselect(s < 0, vsplat(LEAK), vsplat(1));
+    case NNTC_SIGMOID: return s * (1 - s);
+    case NNTC_TANH: return 1 - s * s;
+    case NNTC_SWISH: return gated_slope(vsigmoid(s), s);
+    case NNTC_GELU: return vfma(NORMAL_PEAK * s, vexp(-0.5f * s * s), vnormal_cdf(s));
+    case NNTC_TANH_GELU: return tanh_gelu_slope(s);
+    case NNTC_SIGMOID_GELU: return gated_slope(vsigmoid(SIGMOID_GELU_GAIN * s), SIGMOID_GELU_GAIN * s);
+    case NNTC_SOFTPLUS: return vsigmoid(s);
+    case NNTC_ELU: return vselect(s < 0, vexp(s), vsplat(1));
+    case NNTC_SELU: return SELU_SCALE * vselect(s > 0, vsplat(1), SELU_ALPHA * vexp(s));
+    case NNTC_MISH: return mish_slope(s);
+  }
+  return vsplat(1);
+}
+
+INLINE void activate_run(nntc_activation activation, float *y, const float *x, int64_t count) {
+  for (int64_t i = 0; i < count; i += LANES) {
+    vstore_n(y + i, activation_value(activation, vload_n(x + i, count - i)), count - i);
+  }
+}
+
+INLINE void activation_gradient_run(nntc_activation activation, float *dx, const float *dy, const float *saved,
+                                    int64_t count) {
+  for (int64_t i = 0; i < count; i += LANES) {
+    const vfloat slope = activation_slope(activation, vload_n(saved + i, count - i));
+    vstore_n(dx + i, vload_n(dy + i, count - i) * slope, count - i);
+  }
+}
+
+/* Only ReLU is cheap enough to notice the switch, so only it gets a loop of its own. */
+static void activate(nntc_activation activation, float *y, const float *x, int64_t count) {
+  if (activation == NNTC_RELU) {
+    activate_run(NNTC_RELU, y, x, count);
+  } else {
+    activate_run(activation, y, x, count);
+  }
+}
+
+static void activation_gradient(nntc_activation activation, float *dx, const float *dy, const float *saved,
+                                int64_t count) {
+  if (activation == NNTC_RELU) {
+    activation_gradient_run(NNTC_RELU, dx, dy, saved, count);
+  } else {
+    activation_gradient_run(activation, dx, dy, saved, count);
+  }
+}
+
+static void softmax(float *y, const float *x, int64_t rows, int64_t columns) {
+  for (int64_t row = 0; row < rows; row++, x += columns, y += columns) {
+    vfloat largest = vsplat(-INFINITY), sum = VZERO;
+    for (int64_t i = 0; i < columns; i += LANES) {
+      largest = vmax(largest, vselect(vfirst_lanes(columns - i), vload_n(x + i, columns - i), largest));
+    }
+    const float shift = vlargest(largest);
+    for (int64_t i = 0; i < columns; i += LANES) {
+      const vfloat e = vkeep(vfirst_lanes(columns - i), vexp(vload_n(x + i, columns - i) - shift));
+      vstore_n(y + i, e, columns - i);
+      sum += e;
+    }
+    const float scale = 1 / vsum(sum);
+    for (int64_t i = 0; i < columns; i += LANES) vstore_n(y + i, vload_n(y + i, columns - i) * scale, columns - i);
+  }
+}
+
+static void softmax_gradient(float *dx, const float *dy, const float *y, int64_t rows, int64_t columns) {
+  for (int64_t row = 0; row < rows; row++, dx += columns, dy += columns, y += columns) {
+    vfloat products = VZERO;
+    for (int64_t i = 0; i < columns; i += LANES) {
+      products = vfma(vload_n(dy + i, columns - i), vload_n(y + i, columns - i), products);
+    }
+    const float mean = vsum(products);
+    for (int64_t i = 0; i < columns; i += LANES) {
+      vstore_n(dx + i, (vload_n(dy + i, columns - i) - mean) * vload_n(y + i, columns - i), columns - i);
+    }
+  }
+}
+
+#endif

@@ -1,0 +1,155 @@
+/* Pooling over one channels-last image. Padding never counts. */
+#ifndef NNTC_TENSOR_KERNELS_SIMD_POOLING_H
+#define NNTC_TENSOR_KERNELS_SIMD_POOLING_H
+
+#include "tensor/kernels/kernels.h"
+#include "tensor/kernels/simd/vector.h"
+
+/* The cells of one window that lie inside the image. */
+typedef struct {
+  int64_t rows, columns;
+  int64_t first, row_step; /* In floats. */
+  int32_t first_tap, taps_per_row;
+} pool_cells;
+
+INLINE pool_cells cells_at(const nntc_window *window, int64_t channels, int64_t out_y, int64_t out_x) {
+  const int64_t top = out_y * window->y.stride - window->y.before, left = out_x * window->x.stride - window->x.before;
+  const int64_t y = nntc_max(top, 0), x = nntc_max(left, 0);
+  return (pool_cells){.rows = nntc_min(top + window->y.kernel, window->y.in) - y,
+                      .columns = nntc_min(left + window->x.kernel, window->x.in) - x,
+                      .first = (y * window->x.in + x) * channels,
+                      .row_step = window->x.in * channels,
+                      .first_tap = (int32_t)((y - top) * window->x.kernel + x - left),
+                      .taps_per_row = (int32_t)window->x.kernel};
+}
+
+INLINE void store_winners(bool wide, void *winners, int64_t at, vint taps, int64_t left) {
+  if (wide) {
+    vstore_n((float *)winners + at, __builtin_convertvector(taps, vfloat), left);
+  } else if (left >= LANES) {
+    vstore_bytes((uint8_t *)winners + at, taps);
+  } else {
+    for (int64_t lane = 0; lane < left; lane++) ((uint8_t *)winners)[at + lane] = (uint8_t)taps[lane];
+  }
+}
+
+INLINE vint load_winners(bool wide, const void *winners, int64_t at, int64_t left) {
+  if (wide) return __builtin_convertvector(vload_n((const float *)winners + at, left), vint);
+  if (left >= LANES) return vload_bytes((const uint8_t *)winners + at);
+  vint taps = {0};
+  for (int64_t lane = 0; lane < left; lane++) taps[lane] = ((const uint8_t *)winners)[at + lane];
+  return taps;
+}
+
+/* The first of equal maxima wins, and a NaN anywhere makes the result NaN. */
+INLINE vfloat largest_cell(const float *x, pool_cells cells, int64_t channels, int64_t left, vint *winner) {
+  vfloat largest = vload_n(x + cells.first, left);
+  vint not_a_number = {0};
+  *winner = (vint){0} + cells.first_tap;
+  for (int64_t row = 0; row < cells.rows; row++) {
+    const float *cell = x + cells.first + row * cells.row_step;
+    vint tap = (vint){0} + (cells.first_tap + (int32_t)row * cells.taps_per_row);
+    for (int64_t column = 0; column < cells.columns; column++, cell += channels, tap += 1) {
+      const vfloat value = vload_n(cell, left);
+      *winner = (vint)vselect(value > largest, (vfloat)tap, (vfloat)*winner);
+      not_a_number |= value != value; /* NOLINT(misc-redundant-expression) */
+      largest = vmax(value, largest);
+    }
+  }
+  return (vfloat)((vint)largest | not_a_number);
+}
+
+static void max_pool(const nntc_pooling *pooling, float *y, void *winners, const float *x) {
+  const nntc_pooling p = *pooling;
+  for (int64_t out_y = 0, at = 0; out_y < p.window.y.out; out_y++) {
+    for (int64_t out_x = 0; out_x < p.window.x.out; out_x++, at += p.channels) {
+      const pool_cells cells = cells_at(&p.window, p.channels, out_y, out_x);
+      for (int64_t channel = 0; channel < p.channels; channel += LANES) {
+        const int64_t left = p.channels - channel;
+        vint winner;
+        vstore_n(y + at + channel, largest_cell(x + channel, cells, p.channels, left, &winner), left);
+        if (winners) store_winners(p.wide_winners, winners, at + channel, winner, left);
+      }
+    }
+  }
+}
+
+INLINE vfloat sum_of_cells(const float *x, pool_cells cells, int64_t channels, int64_t left) {
+  vfloat total = VZERO;
+  for (int64_t row = 0; row < cells.rows; row++) {
+    const float *cell = x + cells.first + row * cells.row_step;
+    vfloat sum = VZERO;
+    for (int64_t column = 0; column < cells.columns; column++, cell += channels) sum += vload_n(cell, left);
+    total += sum;
+  }
+  return total;
+}
+
+static void average_pool(const nntc_pooling *pooling, float *y, const float *x) {
+  const nntc_pooling p = *pooling;
+  for (int64_t out_y = 0; out_y < p.window.y.out; out_y++) {
+    for (int64_t out_x = 0; out_x < p.window.x.out; out_x++, y += p.channels) {
+      const pool_cells cells = cells_at(&p.window, p.channels, out_y, out_x);
+      const float per_cell = 1 / (float)(cells.rows * cells.columns);
+      for (int64_t channel = 0; channel < p.channels; channel += LANES) {
+        const int64_t left = p.channels - channel;
+        vstore_n(y + channel, sum_of_cells(x + channel, cells, p.channels, left) * per_cell, left);
+      }
+    }
+  }
+}
+
+/* Gives `share` to the winning cell, or to every cell if there is no winner. */
+INLINE void spread_over_cells(float *dx, pool_cells cells, int64_t channels, int64_t left, vfloat share,
+                              const vint *winner, bool accumulate) {
+  for (int64_t row = 0; row < cells.rows; row++) {
+    float *cell = dx + cells.first + row * cells.row_step;
+    vint tap = (vint){0} + (cells.first_tap + (int32_t)row * cells.taps_per_row);
+    for (int64_t column = 0; column < cells.columns; column++, cell += channels, tap += 1) {
+      const vfloat value = winner ? vkeep(*winner == tap, share) : share;
+      vstore_n(cell, accumulate ? vload_n(cell, left) + value : value, left);
+    }
+  }
+}
+
+INLINE bool covers_each_cell_once(const nntc_window_axis *axis) {
+  return (axis->stride == axis->kernel || axis->out == 1) && axis->out * axis->kernel - axis->before >= axis->in;
+}
+
+static void pool_gradient(const nntc_pooling *pooling, float *dx, const float *dy, const void *winners) {
+  const nntc_pooling p = *pooling;
+  const bool accumulate = !covers_each_cell_once(&p.window.y) || !covers_each_cell_once(&p.window.x);
+  if (accumulate) memset(dx, 0, (size_t)(nntc_window_in_pixels(&p.window) * p.channels) * sizeof *dx);
+  for (int64_t out_y = 0, at = 0; out_y < p.window.y.out; out_y++) {
+    for (int64_t out_x = 0; out_x < p.window.x.out; out_x++, at += p.channels) {
+      const pool_cells cells = cells_at(&p.window, p.channels, out_y, out_x);
+      for (int64_t channel = 0; channel < p.channels; channel += LANES) {
+        const int64_t left = p.channels - channel;
+        const vfloat g = vload_n(dy + at + channel, left);
+        if (winners) {
+          const vint winner = load_winners(p.wide_winners, winners, at + channel, left);
+          spread_over_cells(dx + channel, cells, p.channels, left, g, &winner, accumulate);
+        } else {
+          const vfloat share = g / (float)(cells.rows * cells.columns);
+          spread_over_cells(dx + channel, cells, p.channels, left, share, NULL, accumulate);
+        }
+      }
+    }
+  }
+}
+
+static void global_max_gradient(float *dx, const float *dy, const float *x, const float *y, int64_t pixels,
+                                int64_t channels) {
+  for (int64_t channel = 0; channel < channels; channel += LANES) {
+    const int64_t left = channels - channel, end = pixels * channels;
+    const vfloat largest = vload_n(y + channel, left);
+    vint ties = {0};
+    for (int64_t at = channel; at < end; at += channels) ties -= vload_n(x + at, left) == largest;
+    const vfloat share = vload_n(dy + channel, left) / __builtin_convertvector(ties, vfloat);
+    for (int64_t at = channel; at < end; at += channels) {
+      vstore_n(dx + at, vkeep(vload_n(x + at, left) == largest, share), left);
+    }
+  }
+}
+
+#endif

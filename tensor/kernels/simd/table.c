@@ -1,0 +1,40 @@
+/* Compiled once per instruction set, each time into another table. */
+#include "tensor/kernels/simd/activation.h"
+#include "tensor/kernels/simd/columns.h"
+#include "tensor/kernels/simd/copy.h"
+#include "tensor/kernels/simd/elementwise.h"
+#include "tensor/kernels/simd/pooling.h"
+#include "tensor/kernels/simd/tile.h"
+#include "tensor/kernels/simd/update.h"
+
+const nntc_kernels ISA_KERNELS = {
+    .name = ISA_NAME,
+    .lanes = LANES,
+    .panel_width = PANEL_WIDTH,
+    .tile = tile,
+    .depthwise_tile = depthwise_tile,
+    .pack = pack,
+    .copy_rows = copy_rows,
+    .transpose = transpose,
+    .correlate = correlate,
+    .add = add,
+    .scaled_difference = scaled_difference,
+    .activate = activate,
+    .activation_gradient = activation_gradient,
+    .dropout = dropout,
+    .softmax = softmax,
+    .softmax_gradient = softmax_gradient,
+    .squared_distance = squared_distance,
+    .sigmoid_cross_entropy = sigmoid_cross_entropy,
+    .column_sums = column_sums,
+    .column_moments = column_moments,
+    .normalize = normalize,
+    .normalize_sums = normalize_sums,
+    .normalize_gradient = normalize_gradient,
+    .max_pool = max_pool,
+    .average_pool = average_pool,
+    .pool_gradient = pool_gradient,
+    .global_max_gradient = global_max_gradient,
+    .sgd = sgd,
+    .adam = adam,
+};

@@ -1,0 +1,150 @@
+/* The register tiles that do the multiplying for matrix products and convolutions. */
+#ifndef NNTC_TENSOR_KERNELS_SIMD_TILE_H
+#define NNTC_TENSOR_KERNELS_SIMD_TILE_H
+
+#include "tensor/kernels/kernels.h"
+#include "tensor/kernels/simd/vector.h"
+
+enum { PANEL_WIDTH = TILE_VECTORS * LANES };
+
+/* `rows` and `vectors` are constants wherever the functions below are inlined, so the sums stay in registers. */
+typedef vfloat tile_sums[NNTC_TILE_ROWS][TILE_VECTORS];
+
+INLINE void start_sums(const nntc_tile_job *job, tile_sums sums, int64_t column, int rows, int vectors) {
+  UNROLL for (int v = 0; v < vectors; v++, column += LANES) {
+    const vfloat bias = job->bias ? vload_n(job->bias + column, job->b.columns - column) : VZERO;
+    UNROLL for (int r = 0; r < rows; r++) sums[r][v] = bias;
+  }
+}
+
+INLINE void store_vector_of_rows(const nntc_tile_job *job, tile_sums sums, float *const *c, int64_t column, int rows,
+                                 int v, int64_t left) {
+  if (job->accumulate) {
+    UNROLL for (int r = 0; r < rows; r++) sums[r][v] += vload_n(c[r] + column, left);
+  }
+  if (job->relu) {
+    UNROLL for (int r = 0; r < rows; r++) sums[r][v] = vrelu(sums[r][v]);
+  }
+  UNROLL for (int r = 0; r < rows; r++) vstore_n(c[r] + column, sums[r][v], left);
+}
+
+INLINE void store_sums(const nntc_tile_job *job, tile_sums sums, float *const *c, int64_t column, int rows,
+                       int vectors) {
+  UNROLL for (int v = 0; v < vectors; v++, column += LANES) {
+    const int64_t left = job->b.columns - column;
+    if (v + 1 < vectors || left >= LANES) {
+      store_vector_of_rows(job, sums, c, column, rows, v, LANES);
+    } else {
+      store_vector_of_rows(job, sums, c, column, rows, v, left);
+    }
+  }
+}
+
+INLINE void multiply_run(tile_sums sums, const float *const *a, int64_t at, int64_t a_step, const float *b,
+                         int64_t b_step, int64_t depth, int rows, int vectors) {
+  for (const float *end = b + depth * b_step; b != end; b += b_step, at += a_step) {
+    vfloat right[TILE_VECTORS];
+    UNROLL for (int v = 0; v < vectors; v++) right[v] = vload(b + (ptrdiff_t)v * LANES);
+    UNROLL for (int r = 0; r < rows; r++) {
+      const vfloat left = vsplat(a[r][at]);
+      UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = vfma(left, right[v], sums[r][v]);
+    }
+  }
+}
+
+INLINE void multiply_channels(tile_sums sums, const float *const *a, int64_t at, const float *b, int64_t left, int rows,
+                              int vectors) {
+  UNROLL for (int v = 0; v < vectors; v++, at += LANES, b += LANES, left -= LANES) {
+    const vfloat weights = vload(b);
+    if (v + 1 < vectors || left >= LANES) {
+      UNROLL for (int r = 0; r < rows; r++) sums[r][v] = vfma(vload(a[r] + at), weights, sums[r][v]);
+    } else {
+      UNROLL for (int r = 0; r < rows; r++) sums[r][v] = vfma(vload_part(a[r] + at, left), weights, sums[r][v]);
+    }
+  }
+}
+
+INLINE void tile_panel(const nntc_tile_job *job, const float *const *a, float *const *c, int64_t column, bool depthwise,
+                       int rows, int vectors) {
+  const int64_t width = job->b.width;
+  const float *panel = job->b.data + column * job->b.depth;
+  tile_sums sums;
+  start_sums(job, sums, column, rows, vectors);
+  for (int64_t outer = 0; outer < job->outer.count; outer++) {
+    int64_t at = outer * job->outer.a_step, b_row = outer * job->outer.b_step;
+    for (int64_t inner = 0; inner < job->inner.count; inner++, at += job->inner.a_step, b_row += job->inner.b_step) {
+      if (depthwise) {
+        multiply_channels(sums, a, at + column, panel + b_row * width, job->b.columns - column, rows, vectors);
+      } else {
+        multiply_run(sums, a, at, job->a_step, panel + b_row * width, width, job->depth, rows, vectors);
+      }
+    }
+  }
+  store_sums(job, sums, c, column, rows, vectors);
+}
+
+INLINE void tile_panels(const nntc_tile_job *job, const float *const *a, float *const *c, bool depthwise, int rows) {
+  for (int64_t column = 0; column < job->b.columns; column += PANEL_WIDTH) {
+    const int64_t left = job->b.columns - column;
+    if (left > PANEL_WIDTH - LANES) {
+      tile_panel(job, a, c, column, depthwise, rows, TILE_VECTORS);
+    } else if (TILE_VECTORS > 3 && left > (int64_t)2 * LANES) {
+      tile_panel(job, a, c, column, depthwise, rows, 3);
+    } else if (TILE_VECTORS > 2 && left > LANES) {
+      tile_panel(job, a, c, column, depthwise, rows, 2);
+    } else {
+      tile_panel(job, a, c, column, depthwise, rows, 1);
+    }
+  }
+}
+
+/* Odd heights are made of these, which keeps the code small. */
+static void tile(const nntc_tile_job *job, const float *const *a, float *const *c, int64_t rows) {
+  if (rows == NNTC_TILE_ROWS) {
+    tile_panels(job, a, c, false, NNTC_TILE_ROWS);
+    return;
+  }
+  if (rows & 4) tile_panels(job, a, c, false, 4);
+  if (rows & 2) tile_panels(job, a, c, false, 2);
+  if (rows & 1) tile_panels(job, a + rows - 1, c + rows - 1, false, 1);
+}
+
+static void depthwise_tile(const nntc_tile_job *job, const float *const *a, float *const *c, int64_t rows) {
+  if (rows == NNTC_TILE_ROWS) {
+    tile_panels(job, a, c, true, NNTC_TILE_ROWS);
+    return;
+  }
+  for (int64_t r = 0; r < rows; r++) tile_panels(job, a + r, c + r, true, 1);
+}
+
+enum { CORRELATE_VECTORS = 4 }; /* Independent sums hide the latency of the multiply-add. */
+
+INLINE void correlate_vectors(float *sums, nntc_patch a, nntc_patch b, int64_t rows, int64_t pixels, int64_t channel,
+                              int64_t left, int vectors) {
+  vfloat partial[CORRELATE_VECTORS] = {0};
+  for (int64_t row = 0; row < rows; row++) {
+    const float *x = a.data + row * a.row_step + channel, *y = b.data + row * b.row_step + channel;
+    for (int64_t pixel = 0; pixel < pixels; pixel++, x += a.pixel_step, y += b.pixel_step) {
+      UNROLL for (int64_t v = 0; v < vectors; v++) {
+        partial[v] = vfma(vload_n(x + v * LANES, left), vload_n(y + v * LANES, left), partial[v]);
+      }
+    }
+  }
+  UNROLL for (int64_t v = 0; v < vectors; v++) {
+    float *to = sums + channel + v * LANES;
+    vstore_n(to, vload_n(to, left) + partial[v], left);
+  }
+}
+
+static void correlate(float *sums, nntc_patch a, nntc_patch b, int64_t rows, int64_t pixels, int64_t channels) {
+  enum { AT_ONCE = CORRELATE_VECTORS * LANES };
+  int64_t channel = 0;
+  for (; channel + AT_ONCE <= channels; channel += AT_ONCE) {
+    correlate_vectors(sums, a, b, rows, pixels, channel, LANES, CORRELATE_VECTORS);
+  }
+  for (; channel < channels; channel += LANES) {
+    correlate_vectors(sums, a, b, rows, pixels, channel, channels - channel, 1);
+  }
+}
+
+#endif

@@ -1,0 +1,80 @@
+/* The one small vector type that float kernels are written against. Arithmetic and comparisons are the compiler's
+ * vector operators; an instruction set supplies only its sizes and what has no operator:
+ *
+ *   vfma(a, b, c)        a * b + c
+ *   vmax, vmin           the second operand if either is NaN, so that vmax(limit, x) keeps a NaN
+ *   vsqrt
+ *   vload_part, vstore_part, vload_bytes, vstore_bytes, transpose_square */
+#ifndef NNTC_TENSOR_KERNELS_SIMD_VECTOR_H
+#define NNTC_TENSOR_KERNELS_SIMD_VECTOR_H
+
+#include <stdint.h>
+#include <string.h>
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 8")
+
+#if defined(NNTC_ISA_AVX512)
+#include "tensor/kernels/simd/vector_avx512.h"
+#elif defined(NNTC_ISA_AVX2)
+#include "tensor/kernels/simd/vector_avx2.h"
+#else
+#include "tensor/kernels/simd/vector_portable.h"
+#endif
+
+typedef uint32_t vuint __attribute__((vector_size(sizeof(vfloat))));
+
+#define VZERO ((vfloat){0})
+
+INLINE vfloat vsplat(float value) { return value - VZERO; }
+
+INLINE vfloat vload(const float *from) {
+  vfloat v;
+  memcpy(&v, from, sizeof v);
+  return v;
+}
+
+INLINE void vstore(float *to, vfloat v) { memcpy(to, &v, sizeof v); }
+
+/* These touch at most `left` floats, so that one loop body serves the whole vectors and the tail.
+ * The lanes past the tail load as zero. */
+INLINE vfloat vload_n(const float *from, int64_t left) {
+  return __builtin_expect(left >= LANES, 1) ? vload(from) : vload_part(from, left);
+}
+
+INLINE void vstore_n(float *to, vfloat v, int64_t left) {
+  if (__builtin_expect(left >= LANES, 1)) {
+    vstore(to, v);
+  } else {
+    vstore_part(to, v, left);
+  }
+}
+
+/* 0, 1, 2, ... */
+INLINE vint vlane_numbers(void) {
+  static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  vint v;
+  memcpy(&v, numbers, sizeof v);
+  return v;
+}
+
+/* Masks are what comparisons give: all ones or all zeros in each lane. */
+INLINE vint vfirst_lanes(int64_t left) { return vlane_numbers() < (int32_t)(left < LANES ? left : LANES); }
+INLINE vfloat vkeep(vint mask, vfloat v) { return (vfloat)(mask & (vint)v); }
+INLINE vfloat vselect(vint mask, vfloat yes, vfloat no) { return (vfloat)((mask & (vint)yes) | (~mask & (vint)no)); }
+INLINE vfloat vabs(vfloat v) { return (vfloat)((vint)v & INT32_MAX); }
+INLINE vfloat vrelu(vfloat v) { return vmax(VZERO, v); }
+
+INLINE float vsum(vfloat v) {
+  float sum = 0;
+  for (int lane = 0; lane < LANES; lane++) sum += v[lane];
+  return sum;
+}
+
+INLINE float vlargest(vfloat v) {
+  float largest = v[0];
+  for (int lane = 1; lane < LANES; lane++) largest = v[lane] > largest ? v[lane] : largest;
+  return largest;
+}
+
+#endif

@@ -1,0 +1,41 @@
+/* The geometry of a sliding window, shared by convolution and pooling. */
+#ifndef NNTC_TENSOR_KERNELS_WINDOW_H
+#define NNTC_TENSOR_KERNELS_WINDOW_H
+
+#include "base/sizes.h"
+
+/* Tap t of output o reads input o * stride + t * dilation - before. */
+typedef struct {
+  int64_t in, out, kernel, stride, dilation, before;
+} nntc_window_axis;
+
+typedef struct {
+  nntc_window_axis y, x;
+} nntc_window;
+
+static inline int64_t nntc_window_taps(const nntc_window *window) { return window->y.kernel * window->x.kernel; }
+static inline int64_t nntc_window_in_pixels(const nntc_window *window) { return window->y.in * window->x.in; }
+static inline int64_t nntc_window_out_pixels(const nntc_window *window) { return window->y.out * window->x.out; }
+
+static inline int64_t nntc_window_source(const nntc_window_axis *axis, int64_t output, int64_t tap) {
+  return output * axis->stride + tap * axis->dilation - axis->before;
+}
+
+/* The i in 0..count for which start + i * step lies inside the input. */
+static inline nntc_range nntc_window_inside(const nntc_window_axis *axis, int64_t start, int64_t step, int64_t count) {
+  const int64_t begin = start >= 0 ? 0 : nntc_min(nntc_ceil_div(-start, step), count);
+  if (start + (count - 1) * step < axis->in) return (nntc_range){begin, count};
+  return (nntc_range){begin, nntc_max(begin, nntc_ceil_div(nntc_max(axis->in - start, 0), step))};
+}
+
+/* The taps of one output that miss the padding. */
+static inline nntc_range nntc_window_taps_inside(const nntc_window_axis *axis, int64_t output) {
+  return nntc_window_inside(axis, nntc_window_source(axis, output, 0), axis->dilation, axis->kernel);
+}
+
+/* The outputs for which one tap misses the padding. */
+static inline nntc_range nntc_window_outputs_inside(const nntc_window_axis *axis, int64_t tap) {
+  return nntc_window_inside(axis, nntc_window_source(axis, 0, tap), axis->stride, axis->out);
+}
+
+#endif

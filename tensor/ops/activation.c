@@ -1,0 +1,94 @@
+/* Element-wise activations, and softmax. */
+#include "tensor/ops/ops.h"
+
+enum { WORK_PER_EXPONENTIAL = 8 };
+
+static nntc_activation activation_of(const void *params) { return *(const nntc_activation *)params; }
+
+static int64_t work_per_element(const nntc_call *call) {
+  return activation_of(call->params) == NNTC_RELU ? 3 : WORK_PER_EXPONENTIAL;
+}
+
+static void activate_range(const void *job, int64_t begin, int64_t end) {
+  const nntc_call *call = job;
+  call->device->kernels->activate(activation_of(call->params), nntc_floats(call->out[0]) + begin,
+                                  nntc_floats(call->in[0]) + begin, end - begin);
+}
+
+static void activate_run(const nntc_call *call) { nntc_split_elements(call, work_per_element(call), activate_range); }
+
+static void activate_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
+  const nntc_activation activation = activation_of(op->params);
+  dx[0] = nntc_activation_gradient(g, dy[0], nntc_slope_from_output(activation) ? op->out[0] : op->in[0], activation);
+}
+
+static const nntc_op_type activate = {
+    .name = "activation",
+    .params_size = sizeof(nntc_activation),
+    .gradient = activate_gradient,
+    .run = activate_run,
+    .layout = NNTC_NEEDS_ONE_LAYOUT,
+    .in_place = NNTC_OPERAND(0),
+};
+
+nntc_value nntc_activate(nntc_graph *g, nntc_value x, nntc_activation activation) {
+  return activation == NNTC_IDENTITY ? x : NNTC_EMIT(g, &activate, .in = {x}, .params = &activation);
+}
+
+bool nntc_op_is_relu(const nntc_op *op) { return op->type == &activate && activation_of(op->params) == NNTC_RELU; }
+
+static void slope_range(const void *job, int64_t begin, int64_t end) {
+  const nntc_call *call = job;
+  call->device->kernels->activation_gradient(activation_of(call->params), nntc_floats(call->out[0]) + begin,
+                                             nntc_floats(call->in[0]) + begin, nntc_floats(call->in[1]) + begin,
+                                             end - begin);
+}
+
+static void slope_run(const nntc_call *call) { nntc_split_elements(call, work_per_element(call), slope_range); }
+
+static const nntc_op_type activation_gradient = {
+    .name = "activation_gradient",
+    .params_size = sizeof(nntc_activation),
+    .run = slope_run,
+    .layout = NNTC_NEEDS_ONE_LAYOUT,
+    .in_place = NNTC_OPERAND(0) | NNTC_OPERAND(1),
+};
+
+nntc_value nntc_activation_gradient(nntc_graph *g, nntc_value dy, nntc_value saved, nntc_activation activation) {
+  return NNTC_EMIT(g, &activation_gradient, .in = {dy, saved}, .params = &activation);
+}
+
+static void split_rows(const nntc_call *call, nntc_range_fn *run) {
+  const int64_t columns = nntc_shape_last(&call->out[0]->shape);
+  nntc_threads_split(call->device->threads, nntc_tensor_elements(call->out[0]) / columns,
+                     columns * WORK_PER_EXPONENTIAL, run, call);
+}
+
+static void softmax_gradient_rows(const void *job, int64_t begin, int64_t end) {
+  const nntc_call *call = job;
+  const int64_t columns = nntc_shape_last(&call->out[0]->shape), at = begin * columns;
+  call->device->kernels->softmax_gradient(nntc_floats(call->out[0]) + at, nntc_floats(call->in[0]) + at,
+                                          nntc_floats(call->in[1]) + at, end - begin, columns);
+}
+
+static void softmax_gradient_run(const nntc_call *call) { split_rows(call, softmax_gradient_rows); }
+
+static const nntc_op_type softmax_gradient_op = {
+    .name = "softmax_gradient", .run = softmax_gradient_run, .in_place = NNTC_OPERAND(0) | NNTC_OPERAND(1)};
+
+static void softmax_rows(const void *job, int64_t begin, int64_t end) {
+  const nntc_call *call = job;
+  const int64_t columns = nntc_shape_last(&call->out[0]->shape), at = begin * columns;
+  call->device->kernels->softmax(nntc_floats(call->out[0]) + at, nntc_floats(call->in[0]) + at, end - begin, columns);
+}
+
+static void softmax_run(const nntc_call *call) { split_rows(call, softmax_rows); }
+
+static void softmax_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
+  dx[0] = NNTC_EMIT(g, &softmax_gradient_op, .in = {dy[0], op->out[0]});
+}
+
+static const nntc_op_type softmax = {
+    .name = "softmax", .gradient = softmax_gradient, .run = softmax_run, .in_place = NNTC_OPERAND(0)};
+
+nntc_value nntc_softmax(nntc_graph *g, nntc_value x) { return NNTC_EMIT(g, &softmax, .in = {x}); }

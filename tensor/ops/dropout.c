@@ -1,0 +1,50 @@
+/* The mask is a function of seed, step, stream and logical index, so it is never stored: the gradient is the same op.
+ */
+#include "base/random.h"
+#include "tensor/ops/ops.h"
+
+typedef struct {
+  double rate;
+  uint64_t stream;
+} dropout_params;
+
+static void dropout_samples(const void *job, int64_t begin, int64_t end) {
+  const nntc_call *call = job;
+  const dropout_params *p = call->params;
+  const nntc_tensor *x = call->in[0];
+  const int64_t size = nntc_shape_product(&x->shape, 1, x->shape.rank);
+  const bool by_pixel = x->layout == NNTC_CHANNELS_LAST && nntc_layout_matters(&x->shape);
+  const int64_t columns = by_pixel ? x->shape.dims[1] : size, rows = size / columns;
+  nntc_dropout_mask mask = {
+      .key = nntc_random_bits(nntc_random_bits(call->step->seed, p->stream), (uint64_t)call->step->index),
+      .row_step = 1,
+      .column_step = (uint32_t)rows,
+      .rate = (float)p->rate};
+  for (int64_t at = begin * size; at < end * size; at += size) {
+    mask.first = (uint32_t)at;
+    call->device->kernels->dropout(nntc_floats(call->out[0]) + at, nntc_floats(x) + at, rows, columns, &mask);
+  }
+}
+
+static void dropout_run(const nntc_call *call) {
+  const nntc_shape *shape = &call->in[0]->shape;
+  nntc_threads_split(call->device->threads, shape->dims[0], 6 * nntc_shape_product(shape, 1, shape->rank),
+                     dropout_samples, call);
+}
+
+static void dropout_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
+  dx[0] = NNTC_EMIT(g, op->type, .in = {dy[0]}, .params = op->params);
+}
+
+static const nntc_op_type dropout = {
+    .name = "dropout",
+    .params_size = sizeof(dropout_params),
+    .gradient = dropout_gradient,
+    .run = dropout_run,
+    .layout = NNTC_NEEDS_ONE_LAYOUT,
+    .in_place = NNTC_OPERAND(0),
+};
+
+nntc_value nntc_dropout(nntc_graph *g, nntc_value x, double rate, uint64_t stream) {
+  return NNTC_EMIT(g, &dropout, .in = {x}, .params = &(dropout_params){rate, stream});
+}

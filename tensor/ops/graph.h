@@ -1,0 +1,68 @@
+/* A list of pure ops over values that are assigned once. */
+#ifndef NNTC_TENSOR_OPS_GRAPH_H
+#define NNTC_TENSOR_OPS_GRAPH_H
+
+#include "base/region.h"
+#include "tensor/ops/op.h"
+
+typedef enum {
+  NNTC_VALUE_ACTIVATION,
+  NNTC_VALUE_GRADIENT,
+  NNTC_VALUE_BATCH, /* Filled before the first op. */
+  NNTC_VALUE_STATE, /* A version of a variable, which outlives the step. */
+} nntc_value_kind;
+
+typedef struct {
+  nntc_tensor tensor;
+  nntc_value_kind kind;
+  size_t variable; /* For state. */
+  const char *layer;
+} nntc_value_info;
+
+typedef NNTC_LIST(nntc_op) nntc_op_list;
+typedef NNTC_LIST(nntc_value) nntc_value_list;
+
+/* A graph keeps its first error and ignores later calls, which then give no value. So a run of calls reads like its
+ * formula, with one look at `status` at the end. */
+struct nntc_graph {
+  nntc_region *region;
+  NNTC_LIST(nntc_value_info) values;
+  nntc_op_list ops;
+  nntc_value_list results; /* Read after the last op, in row-major order. An entry may be absent. */
+  nntc_status status;
+
+  /* Stamped on whatever is added. */
+  const char *layer;
+  nntc_value_kind kind;
+};
+
+nntc_status nntc_graph_init(nntc_graph *g, nntc_region *region);
+
+/* Keeps the first failure, and says whether all is still well. */
+bool nntc_graph_note(nntc_graph *g, nntc_status status);
+
+/* Values that no op makes. */
+nntc_value nntc_graph_add_batch(nntc_graph *g, nntc_shape shape);
+nntc_value nntc_graph_add_state(nntc_graph *g, nntc_tensor tensor, size_t variable);
+
+/* Appends an op, copying its params, and returns it with its outputs filled in. */
+nntc_op nntc_emit_op(nntc_graph *g, nntc_op op);
+
+/* NNTC_EMIT(g, &type, .in = {x, y}, .params = &params) gives output 0. */
+#define NNTC_EMIT(g, ...) (nntc_emit_op((g), (nntc_op){.type = __VA_ARGS__}).out[0])
+
+nntc_call nntc_graph_call(const nntc_graph *g, const nntc_op *op);
+
+/* Valid until the next value is added. */
+static inline nntc_tensor *nntc_tensor_of(const nntc_graph *g, nntc_value value) {
+  return &g->values.items[value].tensor;
+}
+
+static inline nntc_shape nntc_shape_of(const nntc_graph *g, nntc_value value) {
+  return nntc_tensor_of(g, value)->shape;
+}
+
+/* An op that must run although nothing reads from it. */
+static inline bool nntc_op_has_effect(const nntc_op *op) { return op->type->updated_inputs || op->type->check; }
+
+#endif

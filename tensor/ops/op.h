@@ -1,0 +1,91 @@
+/* An op type carries all of its own rules: shape, gradient, layout, scratch and how to run. */
+#ifndef NNTC_TENSOR_OPS_OP_H
+#define NNTC_TENSOR_OPS_OP_H
+
+#include "tensor/kernels/device.h"
+#include "tensor/tensor.h"
+
+enum { NNTC_MAX_INPUTS = 8, NNTC_MAX_OUTPUTS = 3 };
+
+/* An index into a graph's values. 0 is no value, so an operand that is left out is absent. */
+typedef int32_t nntc_value;
+
+typedef struct nntc_graph nntc_graph;
+typedef struct nntc_op_type nntc_op_type;
+
+typedef struct {
+  const nntc_op_type *type;
+  nntc_value in[NNTC_MAX_INPUTS], out[NNTC_MAX_OUTPUTS];
+  const void *params;
+  bool relu;         /* A ReLU has been fused behind it, or behind the op that it is a gradient of. */
+  const char *layer; /* The layer that it works for, or null. */
+} nntc_op;
+
+/* All that varies from one step to the next, apart from tensors. */
+typedef struct {
+  uint64_t seed;
+  int64_t index; /* Updates done before this one. */
+  double learning_rate;
+} nntc_step;
+
+/* An op with its operands looked up. An absent operand has no dtype and no data. While planning, none has data. */
+typedef struct {
+  const nntc_tensor *in[NNTC_MAX_INPUTS], *out[NNTC_MAX_OUTPUTS];
+  const void *params;
+  bool relu;
+  const nntc_device *device;
+  const nntc_step *step;
+  void *scratch;
+} nntc_call;
+
+typedef enum {
+  NNTC_NEEDS_ROW_MAJOR,
+  NNTC_NEEDS_CHANNELS_LAST,
+  NNTC_NEEDS_ONE_LAYOUT, /* Any, so long as all operands share it. */
+} nntc_layout_need;
+
+typedef enum {
+  NNTC_NO_RELU,
+  NNTC_FUSES_RELU,
+  NNTC_FUSES_RELU_AND_ITS_GRADIENT, /* Its gradient rule takes the gradient of the ReLU's output. */
+} nntc_relu_fusion;
+
+#define NNTC_OPERAND(index) (1U << (index))
+
+struct nntc_op_type {
+  const char *name;
+  size_t params_size;
+
+  /* Sets the outputs' shapes, or fails. Output 0 arrives as fp32 in the shape of input 0, and the others absent. */
+  nntc_status (*infer)(const nntc_call *call, nntc_tensor *out);
+  /* Emits ops that give dx[i] for input i from dy[j] for output j. Those that nobody needs are pruned. */
+  void (*gradient)(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx);
+  size_t (*scratch_bytes)(const nntc_call *call);
+  void (*run)(const nntc_call *call);
+  /* In place of run, for an op that can stop the step. No state is written until all such ops have passed. */
+  nntc_status (*check)(const nntc_call *call);
+
+  nntc_layout_need layout;
+  nntc_relu_fusion relu;
+  unsigned in_place;         /* Inputs whose memory output 0 may take over. */
+  unsigned optional_outputs; /* Outputs that it skips when they are absent. */
+  int updated_inputs;        /* This many leading inputs are state, and output i is the next version of input i. */
+  bool is_view;              /* Output 0 is input 0 under another shape, and nothing runs. */
+  bool stops_gradient;
+};
+
+static inline float *nntc_floats(const nntc_tensor *tensor) { return (float *)tensor->data; }
+
+static inline nntc_tensor nntc_float_tensor(nntc_shape shape) {
+  return (nntc_tensor){.shape = shape, .dtype = &nntc_dtype_fp32};
+}
+
+/* Runs over ranges of output 0's elements, for an op that touches `operands` floats for each. */
+static inline void nntc_split_elements(const nntc_call *call, int64_t operands, nntc_range_fn *run) {
+  nntc_threads_split(call->device->threads, nntc_tensor_elements(call->out[0]), operands, run, call);
+}
+
+/* Shape rules that several ops share. */
+nntc_status nntc_infer_same_shapes(const nntc_call *call, nntc_tensor *out); /* Inputs 0 and 1 must agree. */
+
+#endif

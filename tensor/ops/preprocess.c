@@ -1,0 +1,54 @@
+/* Rescaling of model inputs. */
+#include <math.h>
+
+#include "tensor/ops/ops.h"
+
+static void rescale_run(const nntc_call *call) {
+  const float *x = call->in[0]->data;
+  const int64_t count = nntc_tensor_elements(call->in[0]);
+  float low = x[0], high = x[0];
+  for (int64_t i = 1; i < count; i++) {
+    low = x[i] < low ? x[i] : low;
+    high = x[i] > high ? x[i] : high;
+  }
+  const double scale = high > low ? 1 / ((double)high - low) : 0;
+  for (int64_t i = 0; i < count; i++) nntc_floats(call->out[0])[i] = (float)(((double)x[i] - low) * scale);
+}
+
+static const nntc_op_type rescale_to_unit = {
+    .name = "normalization", .run = rescale_run, .layout = NNTC_NEEDS_ONE_LAYOUT, .in_place = NNTC_OPERAND(0)};
+
+nntc_value nntc_rescale_to_unit(nntc_graph *g, nntc_value x) { return NNTC_EMIT(g, &rescale_to_unit, .in = {x}); }
+
+static void standardize_samples(const void *job, int64_t begin, int64_t end) {
+  const nntc_call *call = job;
+  const int64_t size = nntc_shape_product(&call->in[0]->shape, 1, call->in[0]->shape.rank);
+  const double wanted_length = *(const bool *)call->params ? sqrt((double)size) : (double)size;
+  for (int64_t at = begin * size; at < end * size; at += size) {
+    const float *x = nntc_floats(call->in[0]) + at;
+    double sum = 0, spread = 0;
+    for (int64_t i = 0; i < size; i++) sum += x[i];
+    const double mean = sum / (double)size;
+    for (int64_t i = 0; i < size; i++) spread += (x[i] - mean) * (x[i] - mean);
+    const double scale = spread > 0 ? wanted_length / sqrt(spread) : 0;
+    for (int64_t i = 0; i < size; i++) nntc_floats(call->out[0])[at + i] = (float)((x[i] - mean) * scale);
+  }
+}
+
+static void standardize_run(const nntc_call *call) {
+  const nntc_shape *shape = &call->in[0]->shape;
+  nntc_threads_split(call->device->threads, shape->dims[0], 32 * nntc_shape_product(shape, 1, shape->rank),
+                     standardize_samples, call);
+}
+
+static const nntc_op_type standardize = {
+    .name = "standardization",
+    .params_size = sizeof(bool),
+    .run = standardize_run,
+    .layout = NNTC_NEEDS_ONE_LAYOUT,
+    .in_place = NNTC_OPERAND(0),
+};
+
+nntc_value nntc_standardize(nntc_graph *g, nntc_value x, bool unit_variance) {
+  return NNTC_EMIT(g, &standardize, .in = {x}, .params = &unit_variance);
+}

@@ -1,0 +1,134 @@
+/* The ops that write state, and the check that guards them. */
+#include <float.h>
+#include <math.h>
+
+#include "tensor/ops/ops.h"
+
+typedef struct {
+  double max_norm, decay, momentum;
+  nntc_adam_settings adam;
+} update_params;
+
+enum { WEIGHT, FIRST_MOMENT, SECOND_MOMENT, GRADIENT, SQUARED_NORM };
+
+typedef struct {
+  const nntc_call *call;
+  nntc_update_step step;
+} update_job;
+
+static update_job prepare_job(const nntc_call *call) {
+  const update_params *p = call->params;
+  const float *squared_norm = call->in[SQUARED_NORM]->data;
+  const double clip = squared_norm ? fmin(p->max_norm / (sqrt((double)*squared_norm) + 1e-6), 1) : 1;
+  return (update_job){call,
+                      {.clip = (float)clip,
+                       .decay = (float)p->decay,
+                       .learning_rate = (float)call->step->learning_rate,
+                       .momentum = (float)p->momentum}};
+}
+
+static float *part_of(const update_job *job, int operand, int64_t begin) {
+  float *data = job->call->in[operand]->data;
+  return data ? data + begin : NULL;
+}
+
+static void sgd_range(const void *context, int64_t begin, int64_t end) {
+  const update_job *job = context;
+  job->call->device->kernels->sgd(&job->step, part_of(job, WEIGHT, begin), part_of(job, FIRST_MOMENT, begin),
+                                  part_of(job, GRADIENT, begin), end - begin);
+}
+
+static void sgd_run(const nntc_call *call) {
+  const update_job job = prepare_job(call);
+  nntc_threads_split(call->device->threads, nntc_tensor_elements(call->in[WEIGHT]), 3, sgd_range, &job);
+}
+
+static void adam_range(const void *context, int64_t begin, int64_t end) {
+  const update_job *job = context;
+  job->call->device->kernels->adam(&job->step, part_of(job, WEIGHT, begin), part_of(job, FIRST_MOMENT, begin),
+                                   part_of(job, SECOND_MOMENT, begin), part_of(job, GRADIENT, begin), end - begin);
+}
+
+/* Both bias corrections fold into the rate. PyTorch's formula then differs only by a factor on epsilon. */
+static void adam_run(const nntc_call *call) {
+  const nntc_adam_settings *adam = &((const update_params *)call->params)->adam;
+  const double rate = call->step->learning_rate, steps = (double)call->step->index + 1;
+  const double second_correction = sqrt(1 - pow(adam->beta2, steps));
+  update_job job = prepare_job(call);
+  job.step.learning_rate = (float)(rate * second_correction / (1 - pow(adam->beta1, steps)));
+  job.step.first_gain = (float)(1 - adam->beta1);
+  job.step.beta2 = (float)adam->beta2;
+  job.step.second_gain = (float)(1 - adam->beta2);
+  job.step.epsilon = (float)fmax(adam->epsilon * (adam->torch_ref ? second_correction : 1), FLT_MIN);
+  job.step.shrink = (float)(1 - rate * adam->weight_decay);
+  nntc_threads_split(call->device->threads, nntc_tensor_elements(call->in[WEIGHT]), 8, adam_range, &job);
+}
+
+static const nntc_op_type sgd = {
+    .name = "sgd",
+    .params_size = sizeof(update_params),
+    .run = sgd_run,
+    .layout = NNTC_NEEDS_ONE_LAYOUT,
+    .updated_inputs = 2,
+};
+
+static const nntc_op_type adam = {
+    .name = "adam",
+    .params_size = sizeof(update_params),
+    .run = adam_run,
+    .layout = NNTC_NEEDS_ONE_LAYOUT,
+    .updated_inputs = 3,
+};
+
+void nntc_sgd_update(nntc_graph *g, const nntc_update *update, nntc_value velocity, double momentum) {
+  const update_params params = {update->max_norm, update->decay, .momentum = momentum};
+  nntc_emit_op(
+      g, (nntc_op){&sgd, {update->weight, velocity, 0, update->gradient, update->squared_norm}, .params = &params});
+}
+
+void nntc_adam_update(nntc_graph *g, const nntc_update *update, nntc_value first, nntc_value second,
+                      const nntc_adam_settings *settings) {
+  const update_params params = {update->max_norm, update->decay, settings->beta1, *settings};
+  nntc_emit_op(
+      g, (nntc_op){&adam, {update->weight, first, second, update->gradient, update->squared_norm}, .params = &params});
+}
+
+static void running_average_run(const nntc_call *call) {
+  const double momentum = *(const double *)call->params;
+  float *running = call->in[0]->data;
+  const float *latest = call->in[1]->data;
+  for (int64_t i = 0, count = nntc_tensor_elements(call->in[0]); i < count; i++) {
+    running[i] = (float)(momentum * running[i] + (1 - momentum) * latest[i]);
+  }
+}
+
+static const nntc_op_type running_average = {
+    .name = "running_average",
+    .params_size = sizeof(double),
+    .run = running_average_run,
+    .layout = NNTC_NEEDS_ONE_LAYOUT,
+    .updated_inputs = 1,
+    .stops_gradient = true,
+};
+
+void nntc_running_average(nntc_graph *g, nntc_value running, nntc_value latest, double momentum) {
+  nntc_emit_op(g, (nntc_op){&running_average, {running, latest}, .params = &momentum});
+}
+
+static nntc_status require_finite_check(const nntc_call *call) {
+  const float *x = call->in[0]->data;
+  const int64_t at = nntc_find_not_finite(x, nntc_tensor_elements(call->in[0]));
+  if (at < 0) return NNTC_OK;
+  return NNTC_FAIL(NNTC_NOT_FINITE, "%s is %s", *(const char *const *)call->params, isnan(x[at]) ? "NaN" : "infinite");
+}
+
+static const nntc_op_type require_finite = {
+    .name = "require_finite",
+    .params_size = sizeof(const char *),
+    .check = require_finite_check,
+    .layout = NNTC_NEEDS_ONE_LAYOUT,
+};
+
+void nntc_require_finite(nntc_graph *g, nntc_value x, const char *what) {
+  nntc_emit_op(g, (nntc_op){&require_finite, {x}, .params = &what});
+}

@@ -1,0 +1,52 @@
+#include "tensor/shape.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/sizes.h"
+
+bool nntc_shape_checked_elements(const nntc_shape *shape, int64_t *elements) {
+  /* A size of zero must not hide an overflow among the others, since parts of the product are used too. */
+  int64_t product = 1;
+  for (int axis = 0; axis < shape->rank; axis++) {
+    if (shape->dims[axis] < 0 || !nntc_checked_multiply(product, nntc_max(shape->dims[axis], 1), &product))
+      return false;
+  }
+  *elements = nntc_shape_elements(shape);
+  return true;
+}
+
+int64_t nntc_shape_product(const nntc_shape *shape, int begin, int end) {
+  int64_t product = 1;
+  for (int axis = begin; axis < end; axis++) product *= shape->dims[axis];
+  return product;
+}
+
+bool nntc_shape_equal(const nntc_shape *a, const nntc_shape *b) {
+  return a->rank == b->rank && memcmp(a->dims, b->dims, (size_t)a->rank * sizeof a->dims[0]) == 0;
+}
+
+nntc_shape nntc_shape_without_first(const nntc_shape *shape) {
+  nntc_shape rest = {0};
+  for (int axis = 1; axis < shape->rank; axis++) rest.dims[rest.rank++] = shape->dims[axis];
+  return rest;
+}
+
+nntc_shape nntc_shape_without_ones(const nntc_shape *shape) {
+  nntc_shape rest = {0};
+  for (int axis = 0; axis < shape->rank; axis++) {
+    if (shape->dims[axis] != 1) rest.dims[rest.rank++] = shape->dims[axis];
+  }
+  return rest;
+}
+
+nntc_shape_text nntc_shape_format(const nntc_shape *shape) {
+  nntc_shape_text result = {"scalar"};
+  size_t used = 0;
+  for (int axis = 0; axis < shape->rank; axis++) {
+    used += (size_t)snprintf(result.text + used, sizeof result.text - used, "%s%" PRId64, axis ? ":" : "",
+                             shape->dims[axis]);
+  }
+  return result;
+}

@@ -1,0 +1,33 @@
+#ifndef NNTC_TENSOR_SHAPE_H
+#define NNTC_TENSOR_SHAPE_H
+
+#include <stdbool.h>
+
+#include "nntc/shape.h"
+
+#define NNTC_SHAPE(...) \
+  ((nntc_shape){.rank = sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t), .dims = {__VA_ARGS__}})
+
+/* Returns false if a size is negative or the product overflows. */
+bool nntc_shape_checked_elements(const nntc_shape *shape, int64_t *elements);
+
+/* The product of the sizes from axis `begin` up to `end`, for a shape that has passed that check. */
+int64_t nntc_shape_product(const nntc_shape *shape, int begin, int end);
+
+static inline int64_t nntc_shape_elements(const nntc_shape *shape) { return nntc_shape_product(shape, 0, shape->rank); }
+static inline int64_t nntc_shape_last(const nntc_shape *shape) {
+  return shape->rank ? shape->dims[shape->rank - 1] : 1;
+}
+
+bool nntc_shape_equal(const nntc_shape *a, const nntc_shape *b);
+nntc_shape nntc_shape_without_first(const nntc_shape *shape);
+nntc_shape nntc_shape_without_ones(const nntc_shape *shape);
+
+/* "32:1:28:28". Returned by value so that it can stand in an argument list: nntc_shape_format(&shape).text. */
+typedef struct {
+  char text[NNTC_MAX_RANK * 21];
+} nntc_shape_text;
+
+nntc_shape_text nntc_shape_format(const nntc_shape *shape);
+
+#endif
