@@ -1,0 +1,14 @@
+/* The `activation` key, which every layer takes. */
+#ifndef NNTC_LAYERS_ACTIVATION_H
+#define NNTC_LAYERS_ACTIVATION_H
+
+#include "tensor/ops/ops.h"
+
+/* The choices are those of nntc_activation, and one more that is not element-wise. */
+enum { NNTC_SOFTMAX = NNTC_MISH + 1 };
+
+extern const char *const nntc_activation_names[];
+
+nntc_value nntc_apply_activation(nntc_graph *g, nntc_value x, int choice);
+
+#endif

@@ -1,0 +1,17 @@
+library_sources += files(
+  'activation.c',
+  'arithmetic.c',
+  'convolution.c',
+  'dense.c',
+  'dropout.c',
+  'initializer.c',
+  'input.c',
+  'layers.c',
+  'losses.c',
+  'normalization.c',
+  'padding.c',
+  'pooling.c',
+  'shaping.c',
+  'variable.c',
+  'weights.c',
+)

@@ -1,0 +1,73 @@
+#include "layers/layer.h"
+
+typedef struct {
+  double epsilon, momentum, weight_decay, bias_decay;
+  int64_t axis;
+  int moving_mean_initializer, moving_variance_initializer, gamma_initializer, beta_initializer;
+} batch_norm_config;
+
+static const nntc_key batch_norm_keys[] = {
+    {NNTC_KEY_REAL(batch_norm_config, epsilon), .bounds = &nntc_positive, .fallback = "0.001",
+     .help = "Added to the variance."},
+    {NNTC_KEY_REAL(batch_norm_config, momentum), .bounds = &nntc_inside_zero_to_one, .fallback = "0.99",
+     .help = "The share of the running statistics that each step keeps: 1 minus PyTorch's momentum."},
+    {NNTC_KEY_INT(batch_norm_config, axis), .bounds = &(const nntc_bounds){1, 3, "from 1 to 3"},
+     .help = "The axis with one statistic for each index. Default: 1 if there are several channels, else 3."},
+    {NNTC_KEY_CHOICE(batch_norm_config, gamma_initializer), .choices = nntc_initializer_names, .fallback = "ones",
+     .help = "How the scale starts."},
+    {NNTC_KEY_CHOICE(batch_norm_config, beta_initializer), .choices = nntc_initializer_names, .fallback = "zeros",
+     .help = "How the shift starts."},
+    {NNTC_KEY_CHOICE(batch_norm_config, moving_mean_initializer), .choices = nntc_initializer_names,
+     .fallback = "zeros", .help = "How the running mean starts."},
+    {NNTC_KEY_CHOICE(batch_norm_config, moving_variance_initializer), .choices = nntc_initializer_names,
+     .fallback = "ones", .help = "How the running variance starts."},
+    {NNTC_KEY_REAL(batch_norm_config, weight_decay), .bounds = &nntc_non_negative, .fallback = "0",
+     .help = "Adds this times the scale to its gradient, except under adamw."},
+    {NNTC_KEY_REAL(batch_norm_config, bias_decay), .bounds = &nntc_non_negative, .fallback = "0",
+     .help = "The same for the shift."},
+    {0},
+};
+
+static nntc_value batch_norm_lower(nntc_builder *b, const void *config) {
+  const batch_norm_config *c = config;
+  nntc_graph *g = b->graph;
+  const nntc_shape shape = nntc_shape_of(g, b->inputs[0]);
+  const int axis = c->axis ? (int)c->axis : (shape.dims[1] > 1 ? 1 : 3);
+  const nntc_shape vector = NNTC_SHAPE(shape.dims[axis]);
+  nntc_shape classic = NNTC_SHAPE(1, 1, 1, 1);
+  classic.dims[axis] = shape.dims[axis];
+
+  nntc_statistics running = {0};
+  running.mean = nntc_weight(b, (nntc_weight_spec){"running_mean", vector, NNTC_ROLE_STATISTIC,
+                                                   c->moving_mean_initializer, .classic_shape = classic});
+  running.variance = nntc_weight(b, (nntc_weight_spec){"running_var", vector, NNTC_ROLE_STATISTIC,
+                                                       c->moving_variance_initializer, .classic_shape = classic});
+  const nntc_value gamma = nntc_weight(b, (nntc_weight_spec){"weight", vector, NNTC_ROLE_VECTOR, c->gamma_initializer,
+                                                             classic, .decay = c->weight_decay});
+  const nntc_value beta = nntc_weight(
+      b, (nntc_weight_spec){"bias", vector, NNTC_ROLE_VECTOR, c->beta_initializer, classic, .decay = c->bias_decay});
+
+  /* The op normalizes axis 1, so any other axis is brought there. */
+  const nntc_shape moved =
+      NNTC_SHAPE(nntc_shape_product(&shape, 0, axis), shape.dims[axis], 1, nntc_shape_product(&shape, axis + 1, 4));
+  const nntc_value x = nntc_reshape(g, b->inputs[0], axis == 1 ? shape : moved);
+  nntc_statistics used = running;
+  if (b->training && !b->frozen) {
+    used = nntc_batch_statistics(g, x);
+    /* An infinite variance would zero the output, so the loss would not show it. */
+    nntc_require_finite(g, used.variance, "the batch's variance");
+    nntc_running_average(g, running.mean, used.mean, c->momentum);
+    nntc_running_average(g, running.variance, used.variance, c->momentum);
+  }
+  return nntc_reshape(g, nntc_batch_norm(g, x, used, gamma, beta, c->epsilon), shape);
+}
+
+const nntc_layer_type nntc_layer_batch_normalization = {
+    .name = "batch_normalization",
+    .help =
+        "Normalizes by the batch's mean and biased variance in training, and by their running averages in "
+        "evaluation or when frozen.",
+    .config_size = sizeof(batch_norm_config),
+    .keys = batch_norm_keys,
+    .lower = batch_norm_lower,
+};

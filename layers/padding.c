@@ -1,0 +1,35 @@
+#include "layers/padding.h"
+
+#include "base/text.h"
+
+nntc_status nntc_parse_padding_key(const nntc_key *key, char *text, nntc_region *region, void *field) {
+  nntc_padding *padding = field;
+  *padding = (nntc_padding){.same = nntc_same_name(text, "same")};
+  if (padding->same || nntc_same_name(text, "valid")) return NNTC_OK;
+
+  nntc_integers list;
+  NNTC_TRY_IN(nntc_parse_ints_key(&(nntc_key){.bounds = &nntc_non_negative}, text, region, &list),
+              "give valid, same or numbers");
+  if (list.count == 3 || list.count > 4)
+    return NNTC_FAIL(NNTC_BAD_MODEL, "give 1, 2 or 4 numbers, not %zu", list.count);
+  for (size_t axis = 0; axis < 2; axis++) {
+    padding->before[axis] = list.items[2 * axis * list.count / 4];
+    padding->after[axis] = list.items[(2 * axis + 1) * list.count / 4];
+  }
+  return NNTC_OK;
+}
+
+nntc_sliding nntc_sliding_for(const nntc_shape *image, const int64_t kernel[2], const int64_t stride[2],
+                              const int64_t dilation[2], const nntc_padding *padding) {
+  nntc_sliding sliding;
+  for (int axis = 0; axis < 2; axis++) {
+    const int64_t in = image->dims[2 + axis], extent = (kernel[axis] - 1) * dilation[axis] + 1;
+    const int64_t same_total = nntc_max((nntc_ceil_div(in, stride[axis]) - 1) * stride[axis] + extent - in, 0);
+    sliding.kernel[axis] = kernel[axis];
+    sliding.stride[axis] = stride[axis];
+    sliding.dilation[axis] = dilation[axis];
+    sliding.before[axis] = padding->same ? same_total / 2 : padding->before[axis];
+    sliding.after[axis] = padding->same ? same_total - same_total / 2 : padding->after[axis];
+  }
+  return sliding;
+}

@@ -1,0 +1,22 @@
+/* The `padding` key of convolution and pooling. */
+#ifndef NNTC_LAYERS_PADDING_H
+#define NNTC_LAYERS_PADDING_H
+
+#include "base/keys.h"
+#include "tensor/ops/ops.h"
+
+typedef struct {
+  bool same;
+  int64_t before[2], after[2];
+} nntc_padding;
+
+nntc_key_parser nntc_parse_padding_key;
+
+#define NNTC_KEY_PADDING(config)                     \
+  NNTC_KEY(config, padding, nntc_parse_padding_key), \
+      .fallback = "valid", .help = "valid; same; one number; height,width; or top,bottom,left,right."
+
+nntc_sliding nntc_sliding_for(const nntc_shape *image, const int64_t kernel[2], const int64_t stride[2],
+                              const int64_t dilation[2], const nntc_padding *padding);
+
+#endif

@@ -1,0 +1,48 @@
+#include "layers/layer.h"
+#include "layers/padding.h"
+
+enum { MAX, AVERAGE, GLOBAL_MAX, GLOBAL_AVERAGE };
+static const char *const kinds[] = {"max", "average", "global_max", "global_average", NULL};
+
+typedef struct {
+  int pooling;
+  int64_t pool_size[2], stride[2];
+  nntc_padding padding;
+} pooling_config;
+
+static const nntc_key pooling_keys[] = {
+    {NNTC_KEY_CHOICE(pooling_config, pooling), .choices = kinds, .required = true,
+     .help = "What to take of each window."},
+    {NNTC_KEY_PAIR(pooling_config, pool_size), .bounds = &nntc_positive,
+     .help = "Height,width. Required, except by the global kinds, which ignore it."},
+    {NNTC_KEY_PAIR(pooling_config, stride), .bounds = &nntc_positive, .fallback = "1,1",
+     .help = "Height,width. It does not follow pool_size."},
+    {NNTC_KEY_PADDING(pooling_config)},
+    {0},
+};
+
+static bool slides(const pooling_config *c) {
+  const nntc_padding *p = &c->padding;
+  return c->stride[0] > 1 || c->stride[1] > 1 || p->same || p->before[0] || p->before[1] || p->after[0] || p->after[1];
+}
+
+static nntc_value pooling_lower(nntc_builder *b, const void *config) {
+  const pooling_config *c = config;
+  const nntc_value x = b->inputs[0];
+  if (c->pooling == GLOBAL_MAX || c->pooling == GLOBAL_AVERAGE) {
+    if (slides(c)) return NNTC_REFUSE(b, "%s pooling takes no stride and no padding", kinds[c->pooling]);
+    return c->pooling == GLOBAL_MAX ? nntc_global_max_pool(b->graph, x) : nntc_global_average_pool(b->graph, x);
+  }
+  if (!c->pool_size[0]) return NNTC_REFUSE(b, "the key 'pool_size' is required");
+  const nntc_shape image = nntc_shape_of(b->graph, x);
+  const nntc_sliding sliding = nntc_sliding_for(&image, c->pool_size, c->stride, (int64_t[]){1, 1}, &c->padding);
+  return c->pooling == MAX ? nntc_max_pool(b->graph, x, &sliding) : nntc_average_pool(b->graph, x, &sliding);
+}
+
+const nntc_layer_type nntc_layer_pooling2d = {
+    .name = "pooling2d",
+    .help = "Shrinks height and width. Padding never counts, not even in an average's divisor.",
+    .config_size = sizeof(pooling_config),
+    .keys = pooling_keys,
+    .lower = pooling_lower,
+};
