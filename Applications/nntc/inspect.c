@@ -1,0 +1,59 @@
+#include <string.h>
+
+#include "commands.h"
+
+/* A name comes from the file, so its control characters must not reach the terminal. */
+static void print_plainly(const char *text, int width) {
+  for (const unsigned char *at = (const unsigned char *)text; *at; at++, width--) {
+    const bool wide_control = at[0] == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0;
+    putchar(*at < ' ' || *at == 0x7f || wide_control ? '?' : *at);
+    at += wide_control;
+  }
+  printf("%*s  ", width > 0 ? width : 0, "");
+}
+
+static void print_table(const nntc_weight_file *file) {
+  const nntc_stored_tensor_info *tensor;
+  size_t width = strlen("tensor");
+  for (size_t i = 0; (tensor = nntc_weight_file_tensor(file, i)); i++) {
+    if (strlen(tensor->name) > width && strlen(tensor->name) < 80) width = strlen(tensor->name);
+  }
+  printf("%-*s  %-7s  %-16s %10s\n", (int)width, "tensor", "dtype", "shape", "bytes");
+  for (size_t i = 0; (tensor = nntc_weight_file_tensor(file, i)); i++) {
+    print_plainly(tensor->name, (int)width);
+    print_plainly(tensor->dtype, 7);
+    printf("%-16s %10s\n", shape_phrase(&tensor->shape).text, bytes_phrase((double)tensor->bytes).text);
+  }
+  const nntc_weight_file_info *info = nntc_weight_file_describe(file);
+  printf("\n%zu tensors in %s; ", info->tensor_count, bytes_phrase((double)info->bytes).text);
+  if (info->checksum) {
+    printf("format version %d; checksum %s verified\n", info->format_version, info->checksum);
+  } else {
+    puts("plain safetensors, with no checksum");
+  }
+}
+
+static json_t *file_json(const nntc_weight_file *file) {
+  json_t *tensors = json_array();
+  const nntc_stored_tensor_info *tensor;
+  for (size_t i = 0; (tensor = nntc_weight_file_tensor(file, i)); i++) {
+    json_array_append_new(tensors, json_pack("{s:s, s:s, s:o, s:I}", "name", tensor->name, "dtype", tensor->dtype,
+                                             "shape", shape_json(&tensor->shape), "bytes", (json_int_t)tensor->bytes));
+  }
+  const nntc_weight_file_info *info = nntc_weight_file_describe(file);
+  return json_pack("{s:i, s:s?, s:I, s:o}", "format_version", info->format_version, "checksum", info->checksum, "bytes",
+                   (json_int_t)info->bytes, "tensors", tensors);
+}
+
+int run_inspect(const arguments *args) {
+  nntc_weight_file *file;
+  if (exit_status(nntc_weight_file_open(NULL, args->file, &file))) return EXIT_FAILED;
+  int status = EXIT_DONE;
+  if (has_option(args, OPTION_JSON)) {
+    status = print_json(file_json(file));
+  } else {
+    print_table(file);
+  }
+  nntc_weight_file_close(file);
+  return status;
+}

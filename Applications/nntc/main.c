@@ -1,0 +1,80 @@
+/* The nntc command. It uses the library through its public headers alone. */
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+
+#include "commands.h"
+
+enum {
+  FOR_MODELS = BIT(OPTION_SET) | BIT(OPTION_SEED) | BIT(OPTION_THREADS) | BIT(OPTION_MEMORY_BUDGET) | BIT(OPTION_JSON),
+  FOR_LOADING = BIT(OPTION_LOAD) | BIT(OPTION_LOAD_PARTIAL),
+};
+
+static const command commands[] = {
+    {"train", "MODEL.ini", "Train on [train_set]",
+     "It evaluates [valid_set] after each epoch and [test_set] at the end, if there are any.\n"
+     "Ctrl-C stops after the current step and saves, to W.interrupted if W exists.",
+     FOR_MODELS | FOR_LOADING | BIT(OPTION_SAVE) | BIT(OPTION_SAVE_TRAINED_ONLY) | BIT(OPTION_STEPS), 0, run_train},
+    {"eval", "MODEL.ini", "Measure loss and accuracy", "It uses [test_set], or else [valid_set].",
+     FOR_MODELS | FOR_LOADING, BIT(OPTION_LOAD), run_eval},
+    {"predict", "MODEL.ini", "Run the model on samples from a file",
+     "The result is float32, with a row for each sample. A classifier gives probabilities.",
+     FOR_MODELS | FOR_LOADING | BIT(OPTION_INPUT) | BIT(OPTION_OUTPUT),
+     BIT(OPTION_LOAD) | BIT(OPTION_INPUT) | BIT(OPTION_OUTPUT), run_predict},
+    {"plan", "MODEL.ini", "Show the layers and the memory that they will take",
+     "It needs no data and allocates no pool.", FOR_MODELS | BIT(OPTION_INFERENCE) | BIT(OPTION_SVG), 0, run_plan},
+    {"bench", "MODEL.ini", "Time whole steps on synthetic data", "It reports the median, after a warm-up.",
+     FOR_MODELS | FOR_LOADING | BIT(OPTION_INFERENCE) | BIT(OPTION_SECONDS), 0, run_bench},
+    {"inspect", "W", "List the tensors of a weight file", "It also verifies the file's structure and checksum.",
+     BIT(OPTION_JSON), 0, run_inspect},
+};
+
+enum { COMMAND_COUNT = sizeof commands / sizeof *commands };
+
+static void print_overview(FILE *stream) {
+  fputs("Train and run neural networks that INI files describe.\n\nUsage: nntc COMMAND FILE [OPTIONS]\n\nCommands:\n",
+        stream);
+  for (int i = 0; i < COMMAND_COUNT; i++) {
+    fprintf(stream, "  %-8s %-10s %s\n", commands[i].name, commands[i].operand, commands[i].summary);
+  }
+  fputs(
+      "\nExample:\n"
+      "  nntc train model.ini --set Model.epochs=3 --save weights.safetensors\n"
+      "\nEnvironment:\n"
+      "  NNTC_ISA=portable|avx2|avx512|neon  Caps the instruction set\n"
+      "  NNTC_GEMM=builtin|openblas          Forces a backend for matrix products\n"
+      "\n'nntc COMMAND --help' lists a command's options, and 'nntc --version' prints the version.\n"
+      "Exit status: 0 done, 1 a bad file or a failed run, 2 bad usage.\n",
+      stream);
+}
+
+static int run_command(const command *cmd, int count, char **words) {
+  arguments args;
+  int status = parse_arguments(cmd, count, words, &args);
+  if (args.wants_help) print_command_help(cmd);
+  if (status == EXIT_DONE && !args.wants_help) status = cmd->run(&args);
+  release_arguments(&args);
+  return status;
+}
+
+static int dispatch(int count, char **words) {
+  if (count == 0) return print_overview(stderr), EXIT_USAGE;
+  const bool help = strcmp(words[0], "help") == 0 || strcmp(words[0], "--help") == 0 || strcmp(words[0], "-h") == 0;
+  if (help && count == 1) return print_overview(stdout), EXIT_DONE;
+  if (strcmp(words[0], "--version") == 0) return printf("nntc %s\n", nntc_version()), EXIT_DONE;
+  for (int i = 0; i < COMMAND_COUNT; i++) {
+    if (strcmp(words[help], commands[i].name) != 0) continue;
+    if (help) return print_command_help(&commands[i]), EXIT_DONE;
+    return run_command(&commands[i], count - 1, words + 1);
+  }
+  complain("there is no command '%s'\nTry 'nntc --help'.", words[help]);
+  return EXIT_USAGE;
+}
+
+int main(int argc, char **argv) {
+  signal(SIGXFSZ, SIG_IGN); /* A file-size limit then fails the write, which cleans up after itself. */
+  const int status = dispatch(argc - 1, argv + 1);
+  if (fflush(stdout) == 0 && !ferror(stdout)) return status;
+  complain("cannot write the output: %s", strerror(errno));
+  return EXIT_FAILED;
+}

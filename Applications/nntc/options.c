@@ -1,0 +1,150 @@
+#include "options.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "print.h"
+
+static bool is_count(const char *text) { return *text && strlen(text) <= 19 && !text[strspn(text, "0123456789")]; }
+static bool is_thread_count(const char *text) {
+  return is_count(text) && strtod(text, NULL) >= 1 && strtod(text, NULL) <= 64;
+}
+static bool is_setting(const char *text) { return setting_dot(text) != NULL; }
+
+static bool is_duration(const char *text) {
+  char *end;
+  const double seconds = strtod(text, &end);
+  return !*end && seconds > 0 && seconds < 1e6;
+}
+
+static bool is_size(const char *text) {
+  static const char *const units[] = {"", "B", "kB", "MB", "GB", "KiB", "MiB", "GiB"};
+  char *unit;
+  const bool positive = strtod(text, &unit) > 0 && strchr(".0123456789", *text);
+  for (size_t i = 0; positive && i < sizeof units / sizeof *units; i++) {
+    if (strcasecmp(unit + strspn(unit, " "), units[i]) == 0) return true;
+  }
+  return false;
+}
+
+static const struct {
+  const char *name, *value, *help;
+  bool (*is_valid)(const char *text);
+  const char *expected;
+} options[OPTION_COUNT] = {
+    [OPTION_LOAD] = {"--load", "W", .help = "Read weights. Repeat it for a base, then what was trained on it."},
+    [OPTION_LOAD_PARTIAL] = {"--load-partial", .help = "Accept missing or misshapen weights, and list them."},
+    [OPTION_SAVE] = {"--save", "W", .help = "Write the weights, as safetensors, when training ends."},
+    [OPTION_SAVE_TRAINED_ONLY] = {"--save-trained-only", .help = "Leave frozen weights out of that file."},
+    [OPTION_STEPS] = {"--steps", "N", "Stop after N optimizer steps, if the epochs last that long.", is_count,
+                      "a whole number"},
+    [OPTION_INPUT] = {"--input", "X.npy", .help = "Samples, as .npy or IDX. Repeat it for each input of the model."},
+    [OPTION_OUTPUT] = {"--output", "Y.npy", .help = "Where to write the results. Repeat it for each output."},
+    [OPTION_INFERENCE] = {"--inference", .help = "The forward pass alone, rather than a training step."},
+    [OPTION_SVG] = {"--svg", "FILE", .help = "Draw every buffer's offset against time."},
+    [OPTION_SECONDS] = {"--seconds", "S", "How long to measure. Default: 2.", is_duration, "a number above 0"},
+    [OPTION_SET] = {"--set", "SECTION.KEY=VALUE", "Set or replace a key of the INI file. Repeatable.", is_setting,
+                    "SECTION.KEY=VALUE"},
+    [OPTION_SEED] = {"--seed", "N", "Seed of the initial weights, shuffling and dropout. Default: 0.", is_count,
+                     "a whole number"},
+    [OPTION_THREADS] = {"--threads", "N", "Default: one for each core, up to 8.", is_thread_count,
+                        "a number from 1 to 64"},
+    [OPTION_MEMORY_BUDGET] = {"--memory-budget", "SIZE", "Refuse a model whose pool is larger than this.", is_size,
+                              "a size such as 64MiB, 1.5GB or 1000000"},
+    [OPTION_JSON] = {"--json", .help = "Print the result as one JSON object."},
+};
+
+const char *setting_dot(const char *setting) {
+  const char *equals = strchr(setting, '='), *dot = NULL;
+  for (const char *at = setting; equals && at < equals; at++) dot = *at == '.' ? at : dot;
+  return dot && dot > setting && dot + 1 < equals ? dot : NULL;
+}
+
+double option_number(const arguments *args, option which, double fallback) {
+  return has_option(args, which) ? strtod(option_text(args, which), NULL) : fallback;
+}
+
+static int misuse(const command *cmd) {
+  note("Try 'nntc %s --help'.", cmd->name);
+  return EXIT_USAGE;
+}
+
+/* Takes "--name value", "--name=value" or "--name", and moves *at to the last word that it used. */
+static int take_option(const command *cmd, int count, char **words, int *at, arguments *args) {
+  const char *word = words[*at];
+  const size_t length = strcspn(word, "=");
+  int which = 0;
+  while (which < OPTION_COUNT &&
+         (strlen(options[which].name) != length || strncmp(options[which].name, word, length) != 0)) {
+    which++;
+  }
+  if (which == OPTION_COUNT || !(cmd->accepted & BIT(which))) {
+    return complain("%s has no option %.*s", cmd->name, (int)length, word), misuse(cmd);
+  }
+  const char *value = word[length] ? word + length + 1 : NULL;
+  if (!options[which].value && value) return complain("%s takes no value", options[which].name), misuse(cmd);
+  if (options[which].value && !value && *at + 1 < count && strncmp(words[*at + 1], "--", 2) != 0) value = words[++*at];
+  if (options[which].value && (!value || !*value)) {
+    return complain("%s needs a value: %s", options[which].name, options[which].value), misuse(cmd);
+  }
+  if (options[which].is_valid && !options[which].is_valid(value)) {
+    return complain("%s needs %s, not '%s'", options[which].name, options[which].expected, value), misuse(cmd);
+  }
+  args->of[which].items[args->of[which].count++] = value;
+  return EXIT_DONE;
+}
+
+static int check_complete(const command *cmd, const arguments *args) {
+  static const option needs[][2] = {{OPTION_LOAD_PARTIAL, OPTION_LOAD}, {OPTION_SAVE_TRAINED_ONLY, OPTION_SAVE}};
+  if (!args->file) return complain("%s needs %s", cmd->name, cmd->operand), misuse(cmd);
+  for (option which = 0; which < OPTION_COUNT; which++) {
+    if (!(cmd->required & BIT(which)) || has_option(args, which)) continue;
+    return complain("%s needs %s %s", cmd->name, options[which].name, options[which].value), misuse(cmd);
+  }
+  for (size_t i = 0; i < sizeof needs / sizeof *needs; i++) {
+    if (!has_option(args, needs[i][0]) || has_option(args, needs[i][1])) continue;
+    return complain("%s needs %s", options[needs[i][0]].name, options[needs[i][1]].name), misuse(cmd);
+  }
+  return EXIT_DONE;
+}
+
+int parse_arguments(const command *cmd, int count, char **words, arguments *args) {
+  *args = (arguments){0};
+  for (int which = 0; which < OPTION_COUNT; which++)
+    args->of[which].items = allocate_or_exit((size_t)count, sizeof(char *));
+  for (int at = 0; at < count; at++)
+    args->wants_help |= strcmp(words[at], "--help") == 0 || strcmp(words[at], "-h") == 0;
+  if (args->wants_help) return EXIT_DONE;
+
+  for (int at = 0; at < count; at++) {
+    if (words[at][0] == '-' && words[at][1]) {
+      const int status = take_option(cmd, count, words, &at, args);
+      if (status != EXIT_DONE) return status;
+    } else if (args->file) {
+      return complain("%s takes one file, but was given '%s' and '%s'", cmd->name, args->file, words[at]), misuse(cmd);
+    } else {
+      args->file = words[at];
+    }
+  }
+  return check_complete(cmd, args);
+}
+
+void release_arguments(arguments *args) {
+  for (int which = 0; which < OPTION_COUNT; which++) free(args->of[which].items);
+}
+
+static const char *placeholder(int which) { return options[which].value ? options[which].value : ""; }
+
+void print_command_help(const command *cmd) {
+  printf("Usage: nntc %s %s", cmd->name, cmd->operand);
+  for (int which = 0; which < OPTION_COUNT; which++) {
+    if (cmd->required & BIT(which)) printf(" %s %s", options[which].name, placeholder(which));
+  }
+  printf(" [OPTIONS]\n\n%s.\n%s\n\nOptions:\n", cmd->summary, cmd->details);
+  for (int which = 0; which < OPTION_COUNT; which++) {
+    if (!(cmd->accepted & BIT(which))) continue;
+    const int width = 24 - (int)strlen(options[which].name);
+    printf("  %s %-*s %s\n", options[which].name, width, placeholder(which), options[which].help);
+  }
+}

@@ -1,0 +1,69 @@
+/* The command line. */
+#ifndef NNTC_COMMAND_OPTIONS_H
+#define NNTC_COMMAND_OPTIONS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+
+enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2 };
+
+typedef enum {
+  OPTION_LOAD,
+  OPTION_LOAD_PARTIAL,
+  OPTION_SAVE,
+  OPTION_SAVE_TRAINED_ONLY,
+  OPTION_STEPS,
+  OPTION_INPUT,
+  OPTION_OUTPUT,
+  OPTION_INFERENCE,
+  OPTION_SVG,
+  OPTION_SECONDS,
+  OPTION_SET,
+  OPTION_SEED,
+  OPTION_THREADS,
+  OPTION_MEMORY_BUDGET,
+  OPTION_JSON,
+  OPTION_COUNT,
+} option;
+
+#define BIT(option) (1U << (option))
+
+/* The values that an option was given, in order. */
+typedef struct {
+  const char **items;
+  size_t count;
+} values;
+
+typedef struct {
+  const char *file;
+  values of[OPTION_COUNT];
+  bool wants_help;
+} arguments;
+
+typedef struct {
+  const char *name, *operand, *summary, *details;
+  unsigned accepted, required; /* Bits of options. */
+  int (*run)(const arguments *args);
+} command;
+
+/* Returns an exit status, having explained any mistake. Release the arguments either way. */
+int parse_arguments(const command *cmd, int count, char **words, arguments *args);
+void release_arguments(arguments *args);
+
+void print_command_help(const command *cmd);
+
+static inline bool has_option(const arguments *args, option which) { return args->of[which].count > 0; }
+
+/* The last value given, or null. */
+static inline const char *option_text(const arguments *args, option which) {
+  return has_option(args, which) ? args->of[which].items[args->of[which].count - 1] : NULL;
+}
+
+double option_number(const arguments *args, option which, double fallback);
+
+/* Where SECTION ends in SECTION.KEY=VALUE, or null if it has another form. */
+const char *setting_dot(const char *setting);
+
+#endif

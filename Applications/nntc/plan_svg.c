@@ -1,0 +1,114 @@
+/* The pool as a picture: time runs to the right, offsets run up. Layer names hold no markup, so none is escaped. */
+#include <errno.h>
+#include <math.h>
+#include <string.h>
+
+#include "commands.h"
+
+enum { WIDTH = 1000, HEIGHT = 560, LEFT = 80, TOP = 44, PLOT_WIDTH = 730, PLOT_HEIGHT = 470, MOST_KINDS = 24 };
+
+/* The legend: each pairing of role and dtype that the plan holds. */
+typedef struct {
+  const nntc_buffer_info *examples[MOST_KINDS];
+  int count;
+} legend;
+
+typedef struct {
+  char text[16];
+} colour;
+
+/* The role gives the hue. fp32 is light, and each other dtype of that role is a darker shade. */
+static colour colour_of(const legend *kinds, int kind) {
+  static const struct {
+    const char *role;
+    unsigned rgb;
+  } hues[] = {{"weight", 0x6f9fd8},     {"moment", 0xb39ddb},   {"batch", 0xf2cf5b},
+              {"activation", 0x74c69d}, {"gradient", 0xf28e73}, {"scratch", 0xb8b8b8}};
+  const nntc_buffer_info *buffer = kinds->examples[kind];
+  unsigned rgb = 0xd0d0d0;
+  for (size_t i = 0; i < sizeof hues / sizeof *hues; i++) rgb = strcmp(hues[i].role, buffer->role) ? rgb : hues[i].rgb;
+  double shade = 1;
+  for (int i = 0; i <= kind && strcmp(buffer->dtype, "fp32") != 0; i++) {
+    if (strcmp(kinds->examples[i]->role, buffer->role) == 0 && strcmp(kinds->examples[i]->dtype, "fp32") != 0)
+      shade *= 0.6;
+  }
+  colour result;
+  snprintf(result.text, sizeof result.text, "#%02x%02x%02x", (unsigned char)((rgb >> 16) * shade),
+           (unsigned char)((rgb >> 8 & 0xff) * shade), (unsigned char)((rgb & 0xff) * shade));
+  return result;
+}
+
+static int kind_of(legend *kinds, const nntc_buffer_info *buffer) {
+  for (int i = 0; i < kinds->count; i++) {
+    if (strcmp(kinds->examples[i]->role, buffer->role) == 0 && strcmp(kinds->examples[i]->dtype, buffer->dtype) == 0)
+      return i;
+  }
+  if (kinds->count < MOST_KINDS) kinds->examples[kinds->count++] = buffer;
+  return kinds->count - 1;
+}
+
+static double x_of(const nntc_plan_info *plan, double op) { return LEFT + PLOT_WIDTH * op / fmax(plan->op_count, 1); }
+
+static double y_of(const nntc_plan_info *plan, double offset) {
+  return TOP + PLOT_HEIGHT * (1 - offset / (double)plan->pool_bytes);
+}
+
+static void draw_buffer(FILE *out, const nntc_plan_info *plan, const nntc_buffer_info *b, colour fill) {
+  const double x = x_of(plan, b->first_op), width = x_of(plan, b->last_op + 1) - x;
+  const double y = y_of(plan, (double)(b->offset + b->bytes)), height = y_of(plan, (double)b->offset) - y;
+  const bool is_state = b->offset < plan->state_bytes;
+  const char *label = is_state ? b->name : b->layer;
+  fprintf(out,
+          "<rect x='%.2f' y='%.2f' width='%.2f' height='%.2f' fill='%s'%s><title>%s: %s, %s %s, %s</title></rect>\n", x,
+          y, width, height, fill.text, height > 2 ? " stroke='white' stroke-width='0.5'" : "", b->layer, b->name,
+          b->dtype, b->role, bytes_phrase((double)b->bytes).text);
+  if (height >= 13 && width >= 6.5 * (double)strlen(label) + 6) {
+    fprintf(out, "<text x='%.1f' y='%.1f' font-size='11'>%s</text>\n", x + 3, y + height / 2 + 4, label);
+  }
+}
+
+static void draw_axes(FILE *out, const nntc_plan_info *plan) {
+  fprintf(out, "<path d='M%d %dv%dh%d' fill='none' stroke='#444'/>\n", LEFT, TOP, PLOT_HEIGHT, PLOT_WIDTH);
+  const size_t byte_step = (size_t)exp2(ceil(log2(fmax((double)plan->pool_bytes / 8, 1))));
+  for (size_t offset = 0; offset <= plan->pool_bytes; offset += byte_step) {
+    fprintf(out, "<text x='%d' y='%.1f' text-anchor='end'>%s</text>\n", LEFT - 6, y_of(plan, (double)offset) + 4,
+            bytes_phrase((double)offset).text);
+  }
+  const int op_step = (int)pow(10, ceil(log10(fmax(plan->op_count / 16.0, 1))));
+  for (int op = 0; op <= plan->op_count; op += op_step) {
+    fprintf(out, "<text x='%.1f' y='%d' text-anchor='middle'>%d</text>\n", x_of(plan, op), TOP + PLOT_HEIGHT + 16, op);
+  }
+  fprintf(out, "<text x='%d' y='%d' text-anchor='middle'>ops of one step</text>\n", LEFT + PLOT_WIDTH / 2, HEIGHT - 10);
+  fprintf(out, "<path d='M%d %.1fh%d' stroke='#444' stroke-dasharray='4 4'/>\n", LEFT,
+          y_of(plan, (double)plan->lower_bound_bytes), PLOT_WIDTH);
+}
+
+static void draw(FILE *out, const nntc_model *model) {
+  const nntc_plan_info *plan = nntc_model_plan(model);
+  fprintf(out,
+          "<svg xmlns='http://www.w3.org/2000/svg' width='%d' height='%d' viewBox='0 0 %d %d' font-family='sans-serif' "
+          "font-size='12'>\n<rect width='100%%' height='100%%' fill='white'/>\n"
+          "<text x='%d' y='26' font-size='15'>A pool of %s. At most %s are alive at once (dashed).</text>\n",
+          WIDTH, HEIGHT, WIDTH, HEIGHT, LEFT, bytes_phrase((double)plan->pool_bytes).text,
+          bytes_phrase((double)plan->lower_bound_bytes).text);
+  legend kinds = {0};
+  const nntc_buffer_info *buffer;
+  for (size_t i = 0; (buffer = nntc_model_buffer(model, i)); i++) {
+    draw_buffer(out, plan, buffer, colour_of(&kinds, kind_of(&kinds, buffer)));
+  }
+  draw_axes(out, plan);
+  for (int kind = 0, x = LEFT + PLOT_WIDTH + 20, y = TOP; kind < kinds.count; kind++, y += 20) {
+    fprintf(out, "<rect x='%d' y='%d' width='13' height='13' fill='%s'/><text x='%d' y='%d'>%s, %s</text>\n", x, y,
+            colour_of(&kinds, kind).text, x + 19, y + 11, kinds.examples[kind]->role, kinds.examples[kind]->dtype);
+  }
+  fputs("</svg>\n", out);
+}
+
+int write_plan_svg(const nntc_model *model, const char *path) {
+  FILE *out = fopen(path, "w");
+  if (out) draw(out, model);
+  const bool drawn = out && !ferror(out);
+  if (out && fclose(out) == 0 && drawn) return EXIT_DONE;
+  note("%s: cannot write: %s", path, strerror(errno));
+  return EXIT_FAILED;
+}

@@ -1,0 +1,119 @@
+#include "print.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "options.h"
+
+__attribute__((format(printf, 2, 0))) static void print_line(const char *prefix, const char *format, va_list rest) {
+  fputs(prefix, stderr);
+  vfprintf(stderr, format, rest);
+  fputc('\n', stderr);
+}
+
+void note(const char *format, ...) {
+  va_list rest;
+  va_start(rest, format);
+  print_line("", format, rest);
+  va_end(rest);
+}
+
+void complain(const char *format, ...) {
+  va_list rest;
+  va_start(rest, format);
+  print_line("nntc: ", format, rest);
+  va_end(rest);
+}
+
+/* No prefix, so that "model.ini:12:" starts the line, where editors look for it. */
+int exit_status(nntc_status status) {
+  if (status == NNTC_OK) return EXIT_DONE;
+  note("%s%s", nntc_last_error(), status == NNTC_NOT_FINITE ? "; try a lower learning rate, or smaller inputs" : "");
+  return EXIT_FAILED;
+}
+
+void *allocate_or_exit(size_t count, size_t each) {
+  void *block = calloc(count ? count : 1, each);
+  if (block) return block;
+  complain("out of memory");
+  exit(EXIT_FAILED);
+}
+
+phrase bytes_phrase(double bytes) {
+  static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB"};
+  int unit = 0;
+  for (; bytes >= 1024 && unit < 4; unit++) bytes /= 1024;
+  phrase result;
+  snprintf(result.text, sizeof result.text, "%.*f %s", unit > 0, bytes, units[unit]);
+  return result;
+}
+
+phrase count_phrase(int64_t count) {
+  char digits[24];
+  const int length = snprintf(digits, sizeof digits, "%" PRId64, count);
+  phrase result = {""};
+  for (int from = 0, to = 0; from < length; from++) {
+    if (from && (length - from) % 3 == 0) result.text[to++] = ',';
+    result.text[to++] = digits[from];
+  }
+  return result;
+}
+
+phrase duration_phrase(double seconds) {
+  const int64_t whole = (int64_t)(seconds < 1e12 ? seconds + 0.5 : 1e12);
+  const int minutes = (int)(whole / 60 % 60);
+  phrase result;
+  if (whole < 3600) {
+    snprintf(result.text, sizeof result.text, "%d:%02d", minutes, (int)(whole % 60));
+  } else {
+    snprintf(result.text, sizeof result.text, "%" PRId64 ":%02d:%02d", whole / 3600, minutes, (int)(whole % 60));
+  }
+  return result;
+}
+
+phrase shape_phrase(const nntc_shape *shape) {
+  phrase result = {"scalar"};
+  for (int axis = 0, used = 0; axis < shape->rank; axis++) {
+    used += snprintf(result.text + used, sizeof result.text - (size_t)used, "%s%" PRId64, axis ? ":" : "",
+                     shape->dims[axis]);
+  }
+  return result;
+}
+
+phrase metrics_phrase(const nntc_metrics *metrics) {
+  char accuracy[32] = "";
+  if (metrics->has_accuracy) snprintf(accuracy, sizeof accuracy, "accuracy %.2f%%, ", 100 * metrics->accuracy);
+  phrase result;
+  snprintf(result.text, sizeof result.text, "%sloss %.4g on %.26s samples", accuracy, metrics->loss,
+           count_phrase(metrics->samples).text);
+  return result;
+}
+
+json_t *shape_json(const nntc_shape *shape) {
+  json_t *dims = json_array();
+  for (int axis = 0; axis < shape->rank; axis++) json_array_append_new(dims, json_integer(shape->dims[axis]));
+  return dims;
+}
+
+json_t *metrics_json(const nntc_metrics *metrics) {
+  return json_pack("{s:I, s:f, s:o*}", "samples", (json_int_t)metrics->samples, "loss", metrics->loss, "accuracy",
+                   metrics->has_accuracy ? json_real(metrics->accuracy) : NULL);
+}
+
+int print_json(json_t *object) {
+  const bool printed = object && json_dumpf(object, stdout, JSON_ENSURE_ASCII | JSON_REAL_PRECISION(10)) == 0;
+  json_decref(object);
+  if (!printed) return complain("cannot print the result"), EXIT_FAILED;
+  putchar('\n');
+  return EXIT_DONE;
+}
+
+double seconds_now(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}

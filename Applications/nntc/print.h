@@ -1,0 +1,37 @@
+/* Results go to standard output; messages and progress go to standard error. */
+#ifndef NNTC_COMMAND_PRINT_H
+#define NNTC_COMMAND_PRINT_H
+
+#include <jansson.h>
+#include <nntc/nntc.h>
+
+/* One line each. A complaint starts with "nntc: ". */
+void note(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Returns the exit status for a library call, having shown its message if it failed. */
+int exit_status(nntc_status status);
+
+/* Zeroed. */
+void *allocate_or_exit(size_t count, size_t each);
+
+/* These return their text by value, so that they can stand in an argument list. */
+typedef struct {
+  char text[128];
+} phrase;
+
+phrase bytes_phrase(double bytes);      /* "1.5 MiB" */
+phrase count_phrase(int64_t count);     /* "1,234,567" */
+phrase duration_phrase(double seconds); /* "1:05" */
+phrase shape_phrase(const nntc_shape *shape);
+phrase metrics_phrase(const nntc_metrics *metrics);
+
+json_t *shape_json(const nntc_shape *shape);
+json_t *metrics_json(const nntc_metrics *metrics);
+
+/* Takes over the object, and returns an exit status. */
+int print_json(json_t *object);
+
+double seconds_now(void);
+
+#endif

@@ -1,0 +1,87 @@
+#include <math.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "commands.h"
+#include "progress.h"
+
+static volatile sig_atomic_t interrupted;
+
+static void on_signal(int number) { interrupted = 1; }
+
+/* A second Ctrl-C ends the process at once. */
+static void catch_interruptions(void) {
+  struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESETHAND | SA_RESTART};
+  sigaction(SIGINT, &action, NULL);
+  sigaction(SIGTERM, &action, NULL);
+  signal(SIGPIPE, SIG_IGN); /* Losing the reader of the progress must not lose the run. */
+}
+
+typedef struct {
+  progress_bar bar;
+  nntc_progress last;
+  nntc_metrics validation;
+} training_run;
+
+static bool on_step(void *user_data, const nntc_progress *progress) {
+  training_run *run = user_data;
+  run->last = *progress;
+  if (progress->validation) run->validation = *progress->validation;
+  progress_show(&run->bar, progress);
+  return !interrupted && progress->steps < run->bar.step_limit;
+}
+
+/* Half-trained weights are kept, but never in place of a file that was there. */
+static int save(const arguments *args, nntc_model *model, bool unfinished) {
+  const char *asked = option_text(args, OPTION_SAVE);
+  if (!asked) return EXIT_DONE;
+  const size_t capacity = strlen(asked) + sizeof ".interrupted";
+  char *path = allocate_or_exit(capacity, 1);
+  snprintf(path, capacity, "%s%s", asked, unfinished && access(asked, F_OK) == 0 ? ".interrupted" : "");
+  const uint32_t flags = has_option(args, OPTION_SAVE_TRAINED_ONLY) ? NNTC_SAVE_TRAINED_ONLY : 0;
+  const int status = exit_status(nntc_model_save_weights(model, path, flags));
+  if (status == EXIT_DONE) note("saved the weights to %s", path);
+  free(path);
+  return status;
+}
+
+static int report(const arguments *args, nntc_model *model, const training_run *run) {
+  const nntc_metrics *test = NULL;
+  if (nntc_model_has_data(model, NNTC_TEST_SET) && exit_status(nntc_model_evaluate(model, NNTC_TEST_SET, &test))) {
+    return EXIT_FAILED;
+  }
+  const nntc_progress *last = &run->last;
+  if (has_option(args, OPTION_JSON)) {
+    return print_json(json_pack("{s:I, s:o, s:I, s:o*, s:o*}", "steps", (json_int_t)last->steps, "loss",
+                                last->steps ? json_real(last->loss) : json_null(), "pool_bytes",
+                                (json_int_t)nntc_model_plan(model)->pool_bytes, "validation",
+                                run->validation.samples ? metrics_json(&run->validation) : NULL, "test",
+                                test ? metrics_json(test) : NULL));
+  }
+  if (last->steps) printf("train: loss %.4g after %s steps\n", last->loss, count_phrase(last->steps).text);
+  if (test) printf("test: %s\n", metrics_phrase(test).text);
+  return EXIT_DONE;
+}
+
+static int train(const arguments *args, nntc_model *model) {
+  const char *destination = option_text(args, OPTION_SAVE);
+  if (destination && exit_status(nntc_model_save_weights(model, destination, NNTC_SAVE_DRY_RUN))) return EXIT_FAILED;
+  print_pool_summary(stderr, nntc_model_plan(model));
+
+  training_run run = {.bar = progress_start((int64_t)fmin(option_number(args, OPTION_STEPS, INFINITY), 0x1p62))};
+  catch_interruptions();
+  const nntc_status status = run.bar.step_limit ? nntc_model_train(model, on_step, &run) : NNTC_OK;
+  progress_end_line(&run.bar);
+  if (status != NNTC_OK) return exit_status(status);
+
+  const bool unfinished = interrupted;
+  if (unfinished) complain("interrupted after %s steps", count_phrase(run.last.steps).text);
+  if (save(args, model, unfinished) != EXIT_DONE || unfinished) return EXIT_FAILED;
+  signal(SIGINT, SIG_DFL);
+  signal(SIGTERM, SIG_DFL);
+  return report(args, model, &run);
+}
+
+int run_train(const arguments *args) { return with_model(args, NNTC_TRAINING, train); }

@@ -1,0 +1,21 @@
+/* What the public handles hold, and the checks that public functions make before they call the engine. */
+#ifndef NNTC_API_HANDLES_H
+#define NNTC_API_HANDLES_H
+
+#include "nntc/nntc.h"
+#include "nntrainer-c/runtime/engine.h"
+
+struct nntc_model {
+  nntc_document document;
+  nntc_engine *engine; /* Null until it is compiled. */
+};
+
+#define NNTC_REQUIRE(condition, complaint)                                              \
+  do {                                                                                  \
+    if (!(condition)) return NNTC_FAIL(NNTC_BAD_CALL, "%s: %s", __func__, (complaint)); \
+  } while (0)
+
+#define NNTC_REQUIRE_GIVEN(argument) NNTC_REQUIRE(argument, #argument " is null")
+#define NNTC_REQUIRE_COMPILED(model) NNTC_REQUIRE((model) && (model)->engine, "the model is null or not compiled")
+
+#endif

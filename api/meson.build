@@ -1,0 +1,7 @@
+library_sources += files(
+  'context.c',
+  'model.c',
+  'plan.c',
+  'run.c',
+  'weights.c',
+)

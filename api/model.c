@@ -1,0 +1,40 @@
+#include "api/handles.h"
+#include "nntrainer-c/config/ini.h"
+
+nntc_status nntc_model_create(const nntc_context *context, nntc_model **model) {
+  NNTC_REQUIRE_GIVEN(model);
+  context = nntc_context_or_default(context);
+  *model = nntc_allocate(context, sizeof **model);
+  if (!*model) return NNTC_NO_MEMORY;
+  **model = (nntc_model){.document.region.context = context};
+  return NNTC_OK;
+}
+
+void nntc_model_destroy(nntc_model *model) {
+  if (!model) return;
+  nntc_engine_destroy(model->engine);
+  nntc_document_clear(&model->document);
+  nntc_release(model->document.region.context, model);
+}
+
+nntc_status nntc_model_read_ini(nntc_model *model, const char *path) {
+  NNTC_REQUIRE_GIVEN(model);
+  NNTC_REQUIRE_GIVEN(path);
+  NNTC_REQUIRE(!model->document.sections.count, "the model is not empty; read the file first, then set keys");
+  return nntc_ini_read(&model->document, path);
+}
+
+nntc_status nntc_model_set(nntc_model *model, const char *section, const char *key, const char *value) {
+  NNTC_REQUIRE_GIVEN(model);
+  NNTC_REQUIRE_GIVEN(section);
+  NNTC_REQUIRE_GIVEN(key);
+  NNTC_REQUIRE(!model->engine, "the model is already compiled");
+  return nntc_document_set(&model->document, section, key, value);
+}
+
+nntc_status nntc_model_compile(nntc_model *model, nntc_mode mode) {
+  NNTC_REQUIRE_GIVEN(model);
+  NNTC_REQUIRE(!model->engine, "the model is already compiled");
+  NNTC_REQUIRE(mode == NNTC_TRAINING || mode == NNTC_INFERENCE, "there is no such mode");
+  return nntc_engine_create(&model->document, mode, &model->engine);
+}

@@ -1,0 +1,45 @@
+#include "api/handles.h"
+#include "nntrainer-c/runtime/batches.h"
+#include "nntrainer-c/runtime/epochs.h"
+#include "nntrainer-c/runtime/predict_files.h"
+
+bool nntc_model_has_data(const nntc_model *model, nntc_split split) {
+  return model && (size_t)split < NNTC_SPLITS && nntc_document_find(&model->document, nntc_split_sections[split]);
+}
+
+nntc_status nntc_model_train(nntc_model *model, nntc_progress_fn on_step, void *user_data) {
+  NNTC_REQUIRE_COMPILED(model);
+  return nntc_engine_train(model->engine, on_step, user_data);
+}
+
+nntc_status nntc_model_evaluate(nntc_model *model, nntc_split split, const nntc_metrics **metrics) {
+  NNTC_REQUIRE_COMPILED(model);
+  NNTC_REQUIRE_GIVEN(metrics);
+  NNTC_REQUIRE((size_t)split < NNTC_SPLITS, "there is no such split");
+  const nntc_status status = nntc_engine_evaluate(model->engine, split, &model->engine->metrics);
+  *metrics = status == NNTC_OK ? &model->engine->metrics : NULL;
+  return status;
+}
+
+nntc_status nntc_model_train_batch(nntc_model *model, int64_t samples, const float *const *inputs,
+                                   const float *const *labels, double *loss) {
+  NNTC_REQUIRE_COMPILED(model);
+  NNTC_REQUIRE_GIVEN(inputs);
+  NNTC_REQUIRE_GIVEN(labels);
+  return nntc_engine_train_batch(model->engine, samples, inputs, labels, loss);
+}
+
+nntc_status nntc_model_predict(nntc_model *model, int64_t samples, const float *const *inputs, float *const *outputs) {
+  NNTC_REQUIRE_COMPILED(model);
+  NNTC_REQUIRE_GIVEN(inputs);
+  NNTC_REQUIRE_GIVEN(outputs);
+  return nntc_engine_predict(model->engine, samples, inputs, outputs);
+}
+
+nntc_status nntc_model_predict_files(nntc_model *model, const char *const *input_paths,
+                                     const char *const *output_paths) {
+  NNTC_REQUIRE_COMPILED(model);
+  NNTC_REQUIRE_GIVEN(input_paths);
+  NNTC_REQUIRE_GIVEN(output_paths);
+  return nntc_engine_predict_files(model->engine, input_paths, output_paths);
+}

@@ -1,0 +1,14 @@
+/* From layers and an optimizer to ops. A failure is left in the graph, whose `layer` then names the culprit. */
+#ifndef NNTC_COMPILER_LOWER_H
+#define NNTC_COMPILER_LOWER_H
+
+#include "nntrainer-c/compiler/program.h"
+
+/* Emits the forward pass and sets the graph's results. Returns the total loss, which is absent when predicting. */
+nntc_value nntc_lower_network(nntc_program *program, const nntc_blueprint *blueprint, nntc_variable_scope *variables);
+
+/* Emits the backward pass, clipping and an update for each trained weight. */
+void nntc_lower_updates(nntc_graph *g, nntc_value loss, const nntc_optimizer *optimizer,
+                        nntc_variable_scope *variables);
+
+#endif

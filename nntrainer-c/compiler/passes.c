@@ -1,0 +1,22 @@
+#include "nntrainer-c/compiler/passes.h"
+
+void nntc_finish_graph(nntc_graph *g) {
+  nntc_verify(g, NNTC_WELL_FORMED);
+  nntc_prune(g);
+  nntc_verify(g, NNTC_WELL_FORMED);
+  nntc_choose_layouts(g);
+  nntc_verify(g, NNTC_LAID_OUT);
+  nntc_hoist_updates(g);
+  nntc_verify(g, NNTC_SCHEDULED);
+}
+
+nntc_value *nntc_find_viewed(nntc_graph *g) {
+  nntc_value *viewed = NNTC_PER_VALUE(g, nntc_value);
+  if (!viewed) return NULL;
+  for (size_t value = 0; value < g->values.count; value++) viewed[value] = (nntc_value)value;
+  for (size_t i = 0; i < g->ops.count; i++) {
+    const nntc_op *op = &g->ops.items[i];
+    if (op->type->is_view) viewed[op->out[0]] = viewed[op->in[0]];
+  }
+  return viewed;
+}

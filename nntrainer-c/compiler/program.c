@@ -1,0 +1,53 @@
+#include "nntrainer-c/compiler/program.h"
+
+#include "nntrainer-c/compiler/lower.h"
+#include "nntrainer-c/compiler/passes.h"
+
+static nntc_status blame_current_layer(const nntc_graph *g, const nntc_blueprint *blueprint) {
+  const nntc_document *document = blueprint->settings.document;
+  const nntc_section *section = g->layer ? nntc_document_find(document, g->layer) : NULL;
+  return section ? nntc_blame(g->status, section, NULL) : nntc_blame_document(g->status, document);
+}
+
+static nntc_status build(nntc_program *program, nntc_blueprint *blueprint) {
+  nntc_graph *g = &program->graph;
+  const nntc_network *network = &blueprint->network;
+  nntc_variable_scope variables = {.table = &blueprint->variables};
+  NNTC_TRY(nntc_graph_init(g, &program->region));
+  program->inputs = NNTC_NEW(g->region, nntc_value, network->inputs.count);
+  program->labels = NNTC_NEW(g->region, nntc_value, network->label_count);
+  program->node_outputs = NNTC_NEW(g->region, nntc_value, network->nodes.count);
+  if (!program->inputs || !program->labels || !program->node_outputs) return NNTC_NO_MEMORY;
+
+  const nntc_value loss = nntc_lower_network(program, blueprint, &variables);
+  nntc_verify(g, NNTC_WELL_FORMED);
+  nntc_fuse(g);
+  nntc_verify(g, NNTC_WELL_FORMED);
+  if (program->purpose == NNTC_TO_TRAIN) nntc_lower_updates(g, loss, &blueprint->settings.optimizer, &variables);
+  nntc_finish_graph(g);
+  NNTC_TRY(blame_current_layer(g, blueprint));
+
+  const bool reuse = blueprint->settings.model.memory_optimization;
+  NNTC_TRY(nntc_blame_document(nntc_assign_buffers(g, &blueprint->device, reuse, &program->buffers),
+                               blueprint->settings.document));
+  program->calls = NNTC_NEW(g->region, nntc_call, g->ops.count);
+  return program->calls ? NNTC_OK : NNTC_NO_MEMORY;
+}
+
+nntc_status nntc_program_compile(nntc_blueprint *blueprint, nntc_purpose purpose, int64_t batch,
+                                 nntc_program **program) {
+  nntc_region region = {.context = blueprint->variables.region->context};
+  *program = NNTC_NEW(&region, nntc_program, 1);
+  if (!*program) return NNTC_NO_MEMORY;
+  **program = (nntc_program){.region = region, .purpose = purpose, .batch = batch};
+  const nntc_status status = build(*program, blueprint);
+  if (status != NNTC_OK) {
+    nntc_program_destroy(*program);
+    *program = NULL;
+  }
+  return status;
+}
+
+void nntc_program_destroy(nntc_program *program) {
+  if (program) nntc_region_release(&program->region);
+}

@@ -1,0 +1,59 @@
+/* A model's description as text: sections of keys and values, each of which remembers where it came from. */
+#ifndef NNTC_CONFIG_DOCUMENT_H
+#define NNTC_CONFIG_DOCUMENT_H
+
+#include "base/keys.h"
+#include "base/name_index.h"
+
+/* A line of 0 means that a call set it, not the file. */
+typedef struct {
+  const char *key, *value;
+  int line;
+} nntc_entry;
+
+typedef struct {
+  const char *name;
+  const char *file; /* Null without an INI file. */
+  int line;
+  NNTC_LIST(nntc_entry) entries;
+} nntc_section;
+
+/* Start one with {.region.context = context}. */
+typedef struct {
+  nntc_region region;
+  const char *file;   /* As the user named it, or null. */
+  const char *folder; /* Which relative paths start from, or null. */
+  NNTC_LIST(nntc_section) sections;
+  nntc_name_index by_name;
+} nntc_document;
+
+void nntc_document_clear(nntc_document *document);
+
+/* These copy their texts, and refuse a duplicate. The section is valid until the next is added. */
+nntc_status nntc_document_add_section(nntc_document *document, const char *name, int line, nntc_section **section);
+nntc_status nntc_document_add_entry(nntc_document *document, nntc_section *section, nntc_entry entry);
+
+/* Adds, replaces or, given a null value, removes. */
+nntc_status nntc_document_set(nntc_document *document, const char *section_name, const char *key, const char *value);
+
+/* These return null if there is none. */
+nntc_section *nntc_document_find(const nntc_document *document, const char *name);
+nntc_entry *nntc_section_find(const nntc_section *section, const char *key);
+
+/* Puts "model.ini:12: [section] key" before the error message, and returns the status. The key may be null. */
+nntc_status nntc_blame(nntc_status status, const nntc_section *section, const char *key);
+
+/* Puts the file's name, if any, before the error message. */
+nntc_status nntc_blame_document(nntc_status status, const nntc_document *document);
+
+/* A key table and the struct that it fills. */
+typedef struct {
+  const nntc_key *keys;
+  void *config;
+} nntc_key_group;
+
+/* Every entry must belong to one of the groups. Keys that are not given take their fallbacks. */
+nntc_status nntc_section_parse(const nntc_section *section, const nntc_key_group *groups, size_t group_count,
+                               nntc_region *region);
+
+#endif

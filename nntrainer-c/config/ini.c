@@ -1,0 +1,179 @@
+/* iniparser splits and unquotes the `key = value` lines. It keeps no line numbers, merges duplicates and misreads some
+ * comments, so a pre-pass deals with whole lines and hands it each section's clean ones, led by their numbers. */
+#define _GNU_SOURCE /* NOLINT: for syscall. */
+#include "nntrainer-c/config/ini.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#ifdef NNTC_INIPARSER_IN_FOLDER
+#include <iniparser/iniparser.h>
+#else
+#include <iniparser.h>
+#endif
+
+#include "base/text.h"
+#include "nntrainer-c/config/text_file.h"
+#include "nntrainer-c/files/io.h"
+
+enum {
+  LARGEST_FILE = 16 << 20,
+  LONGEST_LINE = 1000,       /* With its number, it fits iniparser's buffer of 1024. */
+  PENDING_BYTES = 16 * 1024, /* Loading takes time quadratic in the lines, so they go in small lots. */
+};
+
+typedef struct {
+  nntc_document *document;
+  nntc_section *section;
+  int line;  /* The one at fault, after a failure. */
+  int relay; /* A file in memory, since iniparser 4.1 reads only from a path. */
+  char pending[PENDING_BYTES];
+  size_t pending_bytes;
+} reader;
+
+static nntc_status open_relay(reader *r) {
+  enum { CLOSE_ON_EXEC = 1 };
+  r->relay = (int)syscall(SYS_memfd_create, "nntc-ini", CLOSE_ON_EXEC);
+  return r->relay >= 0 ? NNTC_OK : nntc_open_temporary(&r->relay);
+}
+
+static nntc_status add_parsed_entries(reader *r, const dictionary *parsed) {
+  for (ssize_t i = 0; i < (ssize_t)parsed->size; i++) {
+    if (!parsed->key[i]) continue;
+    char *key;
+    const int line = (int)strtol(parsed->key[i] + 1, &key, 10); /* ":12 name", being outside any section. */
+    const nntc_status status = nntc_document_add_entry(
+        r->document, r->section, (nntc_entry){key + 1, parsed->val[i] ? parsed->val[i] : "", line});
+    if (status != NNTC_OK) return r->line = line, status;
+  }
+  return NNTC_OK;
+}
+
+static nntc_status parse_pending(reader *r) {
+  if (!r->pending_bytes) return NNTC_OK;
+  int lines = 0;
+  for (size_t i = 0; i < r->pending_bytes; i++) lines += r->pending[i] == '\n';
+  if (ftruncate(r->relay, 0) != 0) return NNTC_FAIL_SYSTEM("cannot buffer the text");
+  NNTC_TRY(nntc_write_at(r->relay, 0, r->pending, r->pending_bytes));
+  r->pending_bytes = 0;
+
+  char path[32];
+  (void)snprintf(path, sizeof path, "/proc/self/fd/%d", r->relay);
+  if (access(path, R_OK) != 0) return NNTC_FAIL_SYSTEM("reading an INI file needs %s", path);
+  dictionary *parsed = iniparser_load(path);
+  const nntc_status status = parsed && (int)parsed->n == lines
+                                 ? add_parsed_entries(r, parsed)
+                                 : NNTC_FAIL(NNTC_NO_MEMORY, "out of memory in iniparser");
+  if (parsed) iniparser_freedict(parsed);
+  return status;
+}
+
+/* Comments start at '#' or ';', except inside a quoted value. */
+static nntc_status cut_comment(char *line) {
+  char *end = line + strcspn(line, "#;=");
+  if (*end == '=') {
+    end += 1 + strspn(end + 1, " \t");
+    if (*end == '"' || *end == '\'') {
+      end = strchr(end + 1, *end);
+      if (!end) return NNTC_FAIL(NNTC_BAD_MODEL, "a quote is not closed");
+      end += 1 + strspn(end + 1, " \t");
+      if (*end && *end != '#' && *end != ';') return NNTC_FAIL(NNTC_BAD_MODEL, "text follows the closing quote");
+    }
+    end += strcspn(end, "#;");
+  }
+  *end = '\0';
+  return NNTC_OK;
+}
+
+/* Takes one physical line off the text, without its comment or outer spaces. */
+static nntc_status take_line(char **text, char **line) {
+  *line = *text;
+  *text += strcspn(*text, "\n");
+  if (**text) *(*text)++ = '\0';
+  /* Text pasted from a web page brings no-break spaces. */
+  for (char *at = *line; (at = strstr(at, "\xc2\xa0")) && !memchr(*line, '/', (size_t)(at - *line));)
+    at[0] = at[1] = ' ';
+  NNTC_TRY(cut_comment(*line));
+  *line = nntc_trim(*line);
+  return NNTC_OK;
+}
+
+/* Joins lines that end in a backslash, and counts the physical lines taken. */
+static nntc_status take_logical_line(char **text, char joined[LONGEST_LINE + 1], int *lines) {
+  for (size_t used = 0;; used--) {
+    char *line;
+    ++*lines;
+    NNTC_TRY(take_line(text, &line));
+    const size_t length = strlen(line);
+    if (used + length > LONGEST_LINE) {
+      return NNTC_FAIL(NNTC_BAD_MODEL, "the line is too long: the limit is %d bytes", LONGEST_LINE);
+    }
+    memcpy(joined + used, line, length + 1);
+    used += length;
+    if (!used || joined[used - 1] != '\\') return NNTC_OK;
+    if (!**text || !length) return NNTC_FAIL(NNTC_BAD_MODEL, "the line ends in a backslash, but nothing follows");
+  }
+}
+
+static nntc_status begin_section(reader *r, char *line) {
+  NNTC_TRY(parse_pending(r));
+  char *close = strchr(line, ']');
+  if (!close) return NNTC_FAIL(NNTC_BAD_MODEL, "the section header lacks its ']'");
+  if (close[1]) return NNTC_FAIL(NNTC_BAD_MODEL, "text follows the section header");
+  *close = '\0';
+  return nntc_document_add_section(r->document, nntc_trim(line + 1), r->line, &r->section);
+}
+
+static nntc_status queue_entry(reader *r, const char *line) {
+  if (!strchr(line, '=') || line[0] == '=') {
+    return NNTC_FAIL(NNTC_BAD_MODEL, "expected 'key = value' or '[section]', not '%.60s'", line);
+  }
+  if (!r->section) return NNTC_FAIL(NNTC_BAD_MODEL, "'%.60s' stands before the first section", line);
+  if (sizeof r->pending - r->pending_bytes < (size_t)2 * LONGEST_LINE) NNTC_TRY(parse_pending(r));
+  r->pending_bytes +=
+      (size_t)snprintf(r->pending + r->pending_bytes, sizeof r->pending - r->pending_bytes, "%d %s\n", r->line, line);
+  return NNTC_OK;
+}
+
+static nntc_status parse_lines(reader *r, char *text) {
+  char line[LONGEST_LINE + 1];
+  for (int lines = 0; *text;) {
+    r->line = lines + 1;
+    NNTC_TRY(take_logical_line(&text, line, &lines));
+    if (line[0]) NNTC_TRY(line[0] == '[' ? begin_section(r, line) : queue_entry(r, line));
+  }
+  return parse_pending(r);
+}
+
+static nntc_status note_origin(nntc_document *document, const char *path) {
+  char resolved[PATH_MAX];
+  if (!realpath(path, resolved)) return NNTC_FAIL_SYSTEM("cannot open");
+  document->file = nntc_region_text(&document->region, path, strlen(path));
+  document->folder = nntc_region_text(&document->region, resolved, (size_t)(strrchr(resolved, '/') - resolved));
+  return document->file && document->folder ? NNTC_OK : NNTC_NO_MEMORY;
+}
+
+nntc_status nntc_ini_read(nntc_document *document, const char *path) {
+  nntc_region work = {.context = document->region.context};
+  reader r = {.document = document, .relay = -1};
+  char *text = NULL;
+  nntc_status status = nntc_read_text_file(path, LARGEST_FILE, &work, &text);
+  if (status == NNTC_OK) status = note_origin(document, path);
+  if (status == NNTC_OK) status = open_relay(&r);
+  if (status == NNTC_OK) status = parse_lines(&r, text);
+  nntc_close(&r.relay);
+  nntc_region_release(&work);
+  if (status == NNTC_OK) return status;
+
+  if (r.line) {
+    nntc_error_context("%s:%d", path, r.line);
+  } else {
+    nntc_error_context("%s", path);
+  }
+  nntc_document_clear(document);
+  return status;
+}

@@ -1,0 +1,9 @@
+#ifndef NNTC_CONFIG_INI_H
+#define NNTC_CONFIG_INI_H
+
+#include "nntrainer-c/config/document.h"
+
+/* Fills an empty document, which a failure leaves empty. */
+nntc_status nntc_ini_read(nntc_document *document, const char *path);
+
+#endif

@@ -1,0 +1,53 @@
+/* The reserved sections, checked and typed: [Model], [Optimizer], [LearningRateScheduler] and the datasets. */
+#ifndef NNTC_CONFIG_SETTINGS_H
+#define NNTC_CONFIG_SETTINGS_H
+
+#include "nntc/run.h"
+#include "nntrainer-c/config/document.h"
+#include "nntrainer-c/optimizers/optimizer.h"
+#include "nntrainer-c/optimizers/schedule.h"
+
+typedef enum { NNTC_LOSS_NONE, NNTC_LOSS_MSE, NNTC_LOSS_CROSS } nntc_loss_choice;
+
+typedef struct {
+  const char *type, *save_path, *save_best_path;
+  int64_t epochs, batch_size, seed, threads, memory_budget;
+  int loss;
+  nntc_texts input_layers, label_layers;
+  double clip_grad_by_norm;
+  bool continue_train, drop_last, memory_optimization;
+} nntc_model_config;
+
+typedef struct {
+  const nntc_section *section; /* Null if the split has none. */
+  int type;
+  const char *path, *label_path;
+  int64_t buffer_size;
+  bool shuffle, drop_last;
+} nntc_data_config;
+
+enum { NNTC_SPLITS = NNTC_TEST_SET + 1 };
+
+typedef struct {
+  const nntc_document *document;
+  const nntc_section *model_section;
+  nntc_model_config model;
+  nntc_optimizer optimizer; /* Its type is null without an [Optimizer] section. */
+  nntc_schedule schedule;
+  nntc_data_config data[NNTC_SPLITS];
+} nntc_settings;
+
+extern const nntc_key nntc_model_keys[], nntc_data_keys[];
+extern const char *const nntc_split_sections[NNTC_SPLITS];
+
+/* Every other section is a layer. */
+bool nntc_section_is_reserved(const nntc_section *section);
+const char *nntc_reserved_name_like(const char *name);
+
+nntc_status nntc_settings_parse(nntc_settings *settings, const nntc_document *document, nntc_region *region);
+
+/* A relative path starts from the INI file's folder. A file to read that is not there is also sought in the working
+ * directory, where NNTrainer looks. Returns null when out of memory. */
+const char *nntc_resolve_path(const nntc_document *document, const char *path, bool for_reading, nntc_region *region);
+
+#endif

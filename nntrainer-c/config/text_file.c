@@ -1,0 +1,73 @@
+#include "nntrainer-c/config/text_file.h"
+
+#include <string.h>
+
+#include "nntrainer-c/files/io.h"
+
+typedef struct {
+  unsigned char *at;
+  size_t count;
+} byte_run;
+
+static nntc_status read_bytes(const char *path, size_t most_bytes, nntc_region *region, byte_run *bytes) {
+  int fd;
+  int64_t size;
+  NNTC_TRY(nntc_open_for_reading(path, &fd, &size));
+  nntc_status status;
+  if ((uint64_t)size > most_bytes) {
+    status = NNTC_FAIL(NNTC_BAD_MODEL, "the file is too large: the limit is %zu MiB", most_bytes >> 20);
+  } else {
+    *bytes = (byte_run){NNTC_NEW(region, unsigned char, (size_t)size + 1), (size_t)size};
+    status = bytes->at ? nntc_read_at(fd, 0, bytes->at, bytes->count) : NNTC_NO_MEMORY;
+  }
+  nntc_close(&fd);
+  return status;
+}
+
+static unsigned char *put_utf8(unsigned char *to, uint32_t code) {
+  const int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+  *to++ = (unsigned char)(more ? 0xff80 >> more | code >> 6 * more : code);
+  for (int i = more - 1; i >= 0; i--) *to++ = (unsigned char)(0x80 | (code >> 6 * i & 0x3f));
+  return to;
+}
+
+static nntc_status from_utf16(byte_run *bytes, bool big_endian, nntc_region *region) {
+  unsigned char *start = NNTC_NEW(region, unsigned char, bytes->count / 2 * 3 + 1), *to = start;
+  if (!start) return NNTC_NO_MEMORY;
+  uint32_t high_half = 0;
+  for (size_t i = 0; i + 1 < bytes->count; i += 2) {
+    const uint32_t unit = (uint32_t)bytes->at[i + !big_endian] << 8 | bytes->at[i + big_endian];
+    const bool is_high = (unit & 0xfc00) == 0xd800, is_low = (unit & 0xfc00) == 0xdc00;
+    if (is_low != (high_half != 0)) return NNTC_FAIL(NNTC_BAD_MODEL, "its UTF-16 is malformed");
+    if (!is_high) to = put_utf8(to, is_low ? 0x10000 + ((high_half & 0x3ff) << 10 | (unit & 0x3ff)) : unit);
+    high_half = is_high ? unit : 0;
+  }
+  if (high_half || bytes->count % 2) return NNTC_FAIL(NNTC_BAD_MODEL, "its UTF-16 is cut short");
+  *bytes = (byte_run){start, (size_t)(to - start)};
+  return NNTC_OK;
+}
+
+static void unify_line_ends(char *text) {
+  char *to = text;
+  for (const char *from = text; *from; from++) {
+    if (from[0] != '\r' || from[1] != '\n') *to++ = (char)(*from == '\r' ? '\n' : *from);
+  }
+  *to = '\0';
+}
+
+nntc_status nntc_read_text_file(const char *path, size_t most_bytes, nntc_region *region, char **text) {
+  byte_run bytes;
+  NNTC_TRY(read_bytes(path, most_bytes, region, &bytes));
+  if (bytes.count >= 2) {
+    /* Without a byte-order mark, UTF-16 shows in the zero half of its first character. */
+    const unsigned first_two = (unsigned)bytes.at[0] << 8 | bytes.at[1];
+    const bool big = first_two == 0xfeff || (first_two && !bytes.at[0]);
+    const bool little = first_two == 0xfffe || (first_two && !bytes.at[1]);
+    if (big || little) NNTC_TRY(from_utf16(&bytes, big, region));
+  }
+  if (memchr(bytes.at, 0, bytes.count)) return NNTC_FAIL(NNTC_BAD_MODEL, "not a text file");
+  *text = (char *)bytes.at;
+  if (strncmp(*text, "\xef\xbb\xbf", 3) == 0) *text += 3;
+  unify_line_ends(*text);
+  return NNTC_OK;
+}

@@ -1,0 +1,10 @@
+/* Text files as editors really save them. */
+#ifndef NNTC_CONFIG_TEXT_FILE_H
+#define NNTC_CONFIG_TEXT_FILE_H
+
+#include "base/region.h"
+
+/* Gives the whole file with LF line ends and no byte-order mark. UTF-16 becomes UTF-8; other bytes stay as they are. */
+nntc_status nntc_read_text_file(const char *path, size_t most_bytes, nntc_region *region, char **text);
+
+#endif

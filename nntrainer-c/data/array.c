@@ -1,0 +1,158 @@
+#include "nntrainer-c/data/array.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#include "base/sizes.h"
+#include "nntrainer-c/files/io.h"
+#include "tensor/tensor.h"
+
+static nntc_status describe(nntc_array *array, const unsigned char *start, size_t start_bytes,
+                            nntc_array_header *header, int64_t *file_bytes) {
+  NNTC_TRY(nntc_parse_array_header(start, start_bytes, header));
+  int64_t elements, data_bytes;
+  if (!nntc_shape_checked_elements(&header->shape, &elements) ||
+      !nntc_checked_multiply(elements, (int64_t)header->dtype->bytes, &data_bytes) || data_bytes > INT64_MAX / 2) {
+    return NNTC_FAIL(NNTC_BAD_DATA, "its shape %s is too large", nntc_shape_format(&header->shape).text);
+  }
+  if (!header->shape.rank || !elements) return NNTC_FAIL(NNTC_BAD_DATA, "it holds no samples");
+  *file_bytes = header->bytes + data_bytes;
+  array->format = header->format;
+  array->elements = (nntc_elements){array->elements.fd, header->bytes, header->dtype, header->big_endian};
+  array->samples = header->shape.dims[0];
+  array->sample_elements = elements / array->samples;
+  array->sample_shape = nntc_shape_without_first(&header->shape);
+  return NNTC_OK;
+}
+
+static nntc_status check_length(int64_t actual, int64_t expected) {
+  if (actual > expected) return NNTC_FAIL(NNTC_BAD_DATA, "the file is longer than its header says");
+  if (actual == expected) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_DATA, "the file is cut short: it has %" PRId64 " of %" PRId64 " bytes", actual, expected);
+}
+
+/* The header comes first, so that no more is inflated than it promises. */
+static nntc_status inflate_into(nntc_array *array, gzFile stream, nntc_array_header *header) {
+  unsigned char chunk[NNTC_CHUNK_FLOATS * sizeof(float)];
+  int64_t done = 0, expected = 0;
+  NNTC_TRY(nntc_open_temporary(&array->elements.fd));
+  for (int count = 1; count > 0 && done <= expected; done += count) {
+    int code;
+    count = gzread(stream, chunk, sizeof chunk);
+    gzerror(stream, &code);
+    if (code == Z_BUF_ERROR) return NNTC_FAIL(NNTC_BAD_DATA, "the file is cut short");
+    if (code == Z_ERRNO) return NNTC_FAIL_SYSTEM("cannot read");
+    if (count < 0) return NNTC_FAIL(NNTC_BAD_DATA, "its gzip stream is damaged");
+    if (!done) NNTC_TRY(describe(array, chunk, (size_t)count, header, &expected));
+    NNTC_TRY_IN(nntc_write_at(array->elements.fd, done, chunk, (size_t)count), "inflating it into TMPDIR");
+  }
+  return check_length(done, expected);
+}
+
+static nntc_status open_gzipped(nntc_array *array, nntc_array_header *header) {
+  gzFile stream = gzdopen(array->elements.fd, "rb");
+  if (!stream) return NNTC_FAIL(NNTC_NO_MEMORY, "out of memory");
+  array->elements.fd = -1;
+  const nntc_status status = inflate_into(array, stream, header);
+  gzclose(stream);
+  return status;
+}
+
+/* Which plane of a Fortran-ordered array holds a sample's element. */
+static int64_t fortran_plane(const nntc_shape *sample, int64_t element) {
+  int64_t plane = 0;
+  for (int axis = sample->rank - 1; axis >= 0; axis--) {
+    plane = plane * sample->dims[axis] + element % sample->dims[axis];
+    element /= sample->dims[axis];
+  }
+  return plane;
+}
+
+enum { TILE = 256 };
+
+/* Transposes tiles of samples by elements into a file of fp32. */
+static nntc_status write_row_major(const nntc_array *array, float *tile, int fd) {
+  float line[TILE];
+  for (int64_t top = 0; top < array->samples; top += TILE) {
+    const int64_t rows = nntc_min(array->samples - top, TILE);
+    for (int64_t left = 0; left < array->sample_elements; left += TILE) {
+      const int64_t columns = nntc_min(array->sample_elements - left, TILE);
+      for (int64_t column = 0; column < columns; column++) {
+        const int64_t plane = fortran_plane(&array->sample_shape, left + column);
+        NNTC_TRY(nntc_elements_read(&array->elements, plane * array->samples + top, rows, line));
+        for (int64_t row = 0; row < rows; row++) tile[row * TILE + column] = line[row];
+      }
+      for (int64_t row = 0; row < rows; row++) {
+        const int64_t offset = ((top + row) * array->sample_elements + left) * (int64_t)sizeof(float);
+        NNTC_TRY(nntc_write_at(fd, offset, tile + row * TILE, (size_t)columns * sizeof(float)));
+      }
+    }
+  }
+  return NNTC_OK;
+}
+
+static nntc_status reorder(nntc_array *array, const nntc_context *context) {
+  int fd = -1;
+  float *tile = nntc_allocate(context, sizeof(float) * TILE * TILE);
+  nntc_status status = tile ? nntc_open_temporary(&fd) : NNTC_NO_MEMORY;
+  if (status == NNTC_OK) status = write_row_major(array, tile, fd);
+  nntc_release(context, tile);
+  nntc_close(&array->elements.fd);
+  array->elements = (nntc_elements){.fd = fd, .dtype = &nntc_dtype_fp32};
+  return status;
+}
+
+static nntc_status open_array(nntc_array *array, const nntc_context *context) {
+  unsigned char start[NNTC_LARGEST_ARRAY_HEADER];
+  int64_t bytes, expected;
+  nntc_array_header header = {0};
+  NNTC_TRY(nntc_open_for_reading(array->path, &array->elements.fd, &bytes));
+  const size_t start_bytes = (size_t)nntc_min(bytes, sizeof start);
+  NNTC_TRY(nntc_read_at(array->elements.fd, 0, start, start_bytes));
+  if (start_bytes >= 2 && start[0] == 0x1f && start[1] == 0x8b) {
+    NNTC_TRY(open_gzipped(array, &header));
+  } else {
+    NNTC_TRY(describe(array, start, start_bytes, &header, &expected));
+    NNTC_TRY(check_length(bytes, expected));
+  }
+  return header.fortran_order ? reorder(array, context) : NNTC_OK;
+}
+
+nntc_status nntc_array_open(nntc_array *array, const nntc_context *context, const char *path) {
+  *array = (nntc_array){.path = path, .elements.fd = -1};
+  const nntc_status status = open_array(array, context);
+  if (status != NNTC_OK) {
+    nntc_error_context("%s", path);
+    nntc_array_close(array);
+  }
+  return status;
+}
+
+void nntc_array_close(nntc_array *array) {
+  if (array->path) nntc_close(&array->elements.fd);
+  array->path = NULL;
+}
+
+bool nntc_array_fits(const nntc_array *array, const nntc_shape *sample_shape) {
+  const nntc_shape have = nntc_shape_without_ones(&array->sample_shape), want = nntc_shape_without_ones(sample_shape);
+  if (have.rank <= 1 || want.rank <= 1) return array->sample_elements == nntc_shape_elements(&want);
+  return nntc_shape_equal(&have, &want);
+}
+
+nntc_status nntc_array_read(const nntc_array *array, int64_t first_sample, int64_t samples, float *values) {
+  const int64_t size = array->sample_elements;
+  NNTC_TRY_IN(nntc_elements_read(&array->elements, first_sample * size, samples * size, values), "%s", array->path);
+  const int64_t bad = array->elements.dtype->kind == 'f' ? nntc_find_not_finite(values, samples * size) : -1;
+  if (bad < 0) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_DATA, "%s: sample %" PRId64 ": element %" PRId64 " is NaN or infinite", array->path,
+                   first_sample + bad / size, bad % size);
+}
+
+nntc_status nntc_array_read_inputs(const nntc_array *array, int64_t first_sample, int64_t samples, float *values) {
+  NNTC_TRY(nntc_array_read(array, first_sample, samples, values));
+  if (array->format != NNTC_ARRAY_IDX || array->elements.dtype != &nntc_dtype_uint8) return NNTC_OK;
+  for (int64_t i = 0, count = samples * array->sample_elements; i < count; i++) values[i] /= UINT8_MAX;
+  return NNTC_OK;
+}

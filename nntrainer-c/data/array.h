@@ -1,0 +1,29 @@
+/* An array in a .npy or IDX file, whose first axis counts samples. It stays on disk and is read as needed. */
+#ifndef NNTC_DATA_ARRAY_H
+#define NNTC_DATA_ARRAY_H
+
+#include "base/context.h"
+#include "nntrainer-c/data/array_header.h"
+
+typedef struct {
+  const char *path; /* Null while closed. */
+  nntc_array_format format;
+  nntc_elements elements;
+  int64_t samples, sample_elements;
+  nntc_shape sample_shape;
+} nntc_array;
+
+/* A gzipped or Fortran-ordered file is first rewritten to a temporary one, where each sample is a single read.
+ * The path must outlive the array. */
+nntc_status nntc_array_open(nntc_array *array, const nntc_context *context, const char *path);
+void nntc_array_close(nntc_array *array);
+
+/* Axes of size 1 do not count, and a flat vector fits any shape of its size. */
+bool nntc_array_fits(const nntc_array *array, const nntc_shape *sample_shape);
+
+/* These fail on a NaN or infinity, naming the sample. As inputs, the bytes of an IDX file are pixels, scaled to 0..1.
+ */
+nntc_status nntc_array_read(const nntc_array *array, int64_t first_sample, int64_t samples, float *values);
+nntc_status nntc_array_read_inputs(const nntc_array *array, int64_t first_sample, int64_t samples, float *values);
+
+#endif

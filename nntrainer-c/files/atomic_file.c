@@ -1,0 +1,81 @@
+#include "nntrainer-c/files/atomic_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "nntrainer-c/files/io.h"
+
+enum { NAME_ATTEMPTS = 1000 };
+
+/* The length of the path up to and including its last slash. */
+static int folder_length(const char *path) {
+  const char *slash = strrchr(path, '/');
+  return slash ? (int)(slash - path) + 1 : 0;
+}
+
+static nntc_status create_beside(nntc_atomic_file *file) {
+  for (int attempt = 0; attempt < NAME_ATTEMPTS; attempt++) {
+    const int length = snprintf(file->temporary_path, sizeof file->temporary_path, "%.*s.nntc-%ld-%d.tmp",
+                                folder_length(file->path), file->path, (long)getpid(), attempt);
+    if (length >= (int)sizeof file->temporary_path) return NNTC_FAIL(NNTC_IO_ERROR, "the path is too long");
+    file->fd = open(file->temporary_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (file->fd >= 0 || errno != EEXIST) break;
+  }
+  file->is_open = file->fd >= 0;
+  return file->is_open ? NNTC_OK : NNTC_FAIL_SYSTEM("cannot create");
+}
+
+nntc_status nntc_atomic_file_open(nntc_atomic_file *file, const char *path) {
+  file->is_open = false;
+  file->bytes = 0;
+  if (!*path) return NNTC_FAIL(NNTC_IO_ERROR, "the path is empty");
+  struct stat existing;
+  const bool exists = stat(path, &existing) == 0;
+  if (!exists && errno != ENOENT) return NNTC_FAIL_SYSTEM("cannot create");
+  if (exists && !S_ISREG(existing.st_mode)) {
+    return NNTC_FAIL(NNTC_IO_ERROR, "%s", S_ISDIR(existing.st_mode) ? "is a directory" : "is not a regular file");
+  }
+  if (exists && access(path, W_OK) != 0) return NNTC_FAIL_SYSTEM("cannot replace");
+
+  /* Through a symbolic link, it is the target that is replaced. */
+  if (!exists || !realpath(path, file->path)) (void)snprintf(file->path, sizeof file->path, "%s", path);
+  NNTC_TRY(create_beside(file));
+  if (exists) fchmod(file->fd, existing.st_mode & 0777);
+  return NNTC_OK;
+}
+
+nntc_status nntc_atomic_file_append(nntc_atomic_file *file, const void *data, size_t bytes) {
+  NNTC_TRY(nntc_write_at(file->fd, file->bytes, data, bytes));
+  file->bytes += (int64_t)bytes;
+  return NNTC_OK;
+}
+
+/* Makes the rename last through a power cut. Some file systems cannot, and the file is whole either way. */
+static void sync_folder(const char *path) {
+  char folder[PATH_MAX];
+  (void)snprintf(folder, sizeof folder, "%.*s.", folder_length(path), path);
+  int fd = open(folder, O_RDONLY | O_CLOEXEC);
+  if (fd >= 0) fsync(fd);
+  nntc_close(&fd);
+}
+
+nntc_status nntc_atomic_file_commit(nntc_atomic_file *file) {
+  if (fsync(file->fd) != 0) return NNTC_FAIL_SYSTEM("cannot write");
+  if (rename(file->temporary_path, file->path) != 0) return NNTC_FAIL_SYSTEM("cannot replace");
+  file->is_open = false;
+  nntc_close(&file->fd);
+  sync_folder(file->path);
+  return NNTC_OK;
+}
+
+void nntc_atomic_file_close(nntc_atomic_file *file) {
+  if (!file->is_open) return;
+  file->is_open = false;
+  nntc_close(&file->fd);
+  unlink(file->temporary_path);
+}

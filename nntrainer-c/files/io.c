@@ -1,0 +1,61 @@
+#include "nntrainer-c/files/io.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+nntc_status nntc_open_for_reading(const char *path, int *fd, int64_t *bytes) {
+  *fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (*fd < 0) return NNTC_FAIL_SYSTEM("cannot open");
+  struct stat info;
+  nntc_status status = NNTC_OK;
+  if (fstat(*fd, &info) != 0) {
+    status = NNTC_FAIL_SYSTEM("cannot open");
+  } else if (!S_ISREG(info.st_mode)) {
+    status = NNTC_FAIL(NNTC_IO_ERROR, "%s", S_ISDIR(info.st_mode) ? "is a directory" : "is not a regular file");
+  } else {
+    *bytes = info.st_size;
+  }
+  if (status != NNTC_OK) nntc_close(fd);
+  return status;
+}
+
+nntc_status nntc_open_temporary(int *fd) {
+  const char *folder = getenv("TMPDIR");
+  if (!folder || !*folder) folder = "/tmp";
+  char path[PATH_MAX];
+  (void)snprintf(path, sizeof path, "%s/nntc-XXXXXX", folder);
+  *fd = mkstemp(path);
+  if (*fd < 0) return NNTC_FAIL_SYSTEM("cannot create a temporary file in %s (set TMPDIR)", folder);
+  unlink(path);
+  fcntl(*fd, F_SETFD, FD_CLOEXEC);
+  return NNTC_OK;
+}
+
+void nntc_close(int *fd) {
+  if (*fd >= 0) close(*fd);
+  *fd = -1;
+}
+
+nntc_status nntc_read_at(int fd, int64_t offset, void *buffer, size_t bytes) {
+  for (size_t done = 0; done < bytes;) {
+    const ssize_t count = pread(fd, (char *)buffer + done, bytes - done, (off_t)offset + (off_t)done);
+    if (count == 0) return NNTC_FAIL(NNTC_BAD_DATA, "the file is cut short");
+    if (count < 0 && errno != EINTR) return NNTC_FAIL_SYSTEM("cannot read");
+    if (count > 0) done += (size_t)count;
+  }
+  return NNTC_OK;
+}
+
+nntc_status nntc_write_at(int fd, int64_t offset, const void *buffer, size_t bytes) {
+  for (size_t done = 0; done < bytes;) {
+    const ssize_t count = pwrite(fd, (const char *)buffer + done, bytes - done, (off_t)offset + (off_t)done);
+    if (count < 0 && errno != EINTR) return NNTC_FAIL_SYSTEM("cannot write");
+    if (count > 0) done += (size_t)count;
+  }
+  return NNTC_OK;
+}

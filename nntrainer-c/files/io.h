@@ -1,0 +1,22 @@
+/* Reading and writing by offset. Messages leave out the path, which callers add. */
+#ifndef NNTC_FILES_IO_H
+#define NNTC_FILES_IO_H
+
+#include <stdint.h>
+
+#include "base/error.h"
+
+/* Refuses anything but a regular file, and so never blocks. */
+nntc_status nntc_open_for_reading(const char *path, int *fd, int64_t *bytes);
+
+/* A nameless file in $TMPDIR or /tmp, which vanishes when it is closed. */
+nntc_status nntc_open_temporary(int *fd);
+
+/* Accepts -1, and leaves -1. */
+void nntc_close(int *fd);
+
+/* All of the bytes, or a failure. */
+nntc_status nntc_read_at(int fd, int64_t offset, void *buffer, size_t bytes);
+nntc_status nntc_write_at(int fd, int64_t offset, const void *buffer, size_t bytes);
+
+#endif

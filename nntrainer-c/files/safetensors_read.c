@@ -1,0 +1,190 @@
+#include <inttypes.h>
+#include <jansson.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <zlib.h>
+
+#include "base/sizes.h"
+#include "base/text.h"
+#include "nntrainer-c/files/io.h"
+#include "nntrainer-c/files/safetensors.h"
+
+enum { LENGTH_BYTES = 8, LARGEST_HEADER = 16 << 20 };
+
+nntc_status nntc_safetensors_check_name(const char *path) {
+  if (!nntc_ends_with(path, ".bin")) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_DATA, "'.bin' means NNTrainer's legacy format, which is not supported; use .safetensors");
+}
+
+/* `head` is the file up to the start of the data, and ends with a null. */
+static nntc_status read_head(nntc_weight_file *file, char **head, int64_t *head_bytes) {
+  unsigned char start[LENGTH_BYTES + 1];
+  if (file->info.bytes < sizeof start) return NNTC_FAIL(NNTC_BAD_DATA, "the file is empty or cut short");
+  NNTC_TRY(nntc_read_at(file->fd, 0, start, sizeof start));
+  uint64_t length;
+  memcpy(&length, start, sizeof length);
+  if (start[LENGTH_BYTES] != '{' || length > LARGEST_HEADER) return NNTC_FAIL(NNTC_BAD_DATA, "not a safetensors file");
+  if (LENGTH_BYTES + length > file->info.bytes) return NNTC_FAIL(NNTC_BAD_DATA, "the file is cut short in its header");
+
+  *head_bytes = LENGTH_BYTES + (int64_t)length;
+  *head = NNTC_NEW(&file->region, char, (size_t)*head_bytes + 1);
+  return *head ? nntc_read_at(file->fd, 0, *head, (size_t)*head_bytes) : NNTC_NO_MEMORY;
+}
+
+static bool read_count(const json_t *list, size_t index, int64_t *count) {
+  const json_t *item = json_array_get(list, index);
+  *count = json_integer_value(item);
+  return json_is_integer(item) && *count >= 0;
+}
+
+static nntc_status describe_tensor(nntc_weight_file *file, const json_t *entry, nntc_stored_tensor *tensor) {
+  const char *tag = json_string_value(json_object_get(entry, "dtype"));
+  const json_t *dims = json_object_get(entry, "shape"), *offsets = json_object_get(entry, "data_offsets");
+  int64_t begin, end, elements, bytes;
+  if (!tag || !json_is_array(dims) || json_array_size(offsets) != 2 || !read_count(offsets, 0, &begin) ||
+      !read_count(offsets, 1, &end) || end < begin) {
+    return NNTC_FAIL(NNTC_BAD_DATA, "its dtype, shape or offsets are missing or malformed");
+  }
+  if (json_array_size(dims) > NNTC_MAX_RANK) return NNTC_FAIL(NNTC_BAD_DATA, "it has more than %d axes", NNTC_MAX_RANK);
+  nntc_shape shape = {.rank = (int32_t)json_array_size(dims)};
+  for (int axis = 0; axis < shape.rank; axis++) {
+    if (!read_count(dims, (size_t)axis, &shape.dims[axis])) return NNTC_FAIL(NNTC_BAD_DATA, "its shape is malformed");
+  }
+
+  const nntc_dtype *dtype = nntc_dtype_with_file_tag(tag);
+  if (!nntc_shape_checked_elements(&shape, &elements) ||
+      (dtype && (!nntc_checked_multiply(elements, (int64_t)dtype->bytes, &bytes) || bytes != end - begin))) {
+    return NNTC_FAIL(NNTC_BAD_DATA, "its shape %s does not match its %" PRId64 " bytes", nntc_shape_format(&shape).text,
+                     end - begin);
+  }
+  tensor->elements = (nntc_elements){.fd = file->fd, .offset = begin, .dtype = dtype};
+  tensor->info.shape = shape;
+  tensor->info.bytes = (uint64_t)(end - begin);
+  tensor->info.dtype = dtype ? dtype->name : nntc_region_text(&file->region, tag, strlen(tag));
+  return tensor->info.dtype ? NNTC_OK : NNTC_NO_MEMORY;
+}
+
+static nntc_status describe_tensors(nntc_weight_file *file, json_t *header) {
+  file->tensors = NNTC_NEW(&file->region, nntc_stored_tensor, json_object_size(header));
+  if (!file->tensors) return NNTC_NO_MEMORY;
+  for (void *at = json_object_iter(header); at; at = json_object_iter_next(header, at)) {
+    const char *name = json_object_iter_key(at);
+    if (strcmp(name, NNTC_METADATA_KEY) == 0) continue;
+    nntc_stored_tensor *tensor = &file->tensors[file->info.tensor_count++];
+    NNTC_TRY_IN(describe_tensor(file, json_object_iter_value(at), tensor), "tensor '%s'", name);
+    tensor->info.name = nntc_region_text(&file->region, name, strlen(name));
+    if (!tensor->info.name) return NNTC_NO_MEMORY;
+  }
+  return NNTC_OK;
+}
+
+static int compare_places(const void *left, const void *right) {
+  const nntc_stored_tensor *a = left, *b = right;
+  if (a->elements.offset != b->elements.offset) return a->elements.offset < b->elements.offset ? -1 : 1;
+  return (a->info.bytes > b->info.bytes) - (a->info.bytes < b->info.bytes);
+}
+
+/* The tensors must cover the data exactly. Their offsets then become offsets in the file. */
+static nntc_status place_tensors(nntc_weight_file *file, int64_t head_bytes) {
+  qsort(file->tensors, file->info.tensor_count, sizeof *file->tensors, compare_places);
+  const uint64_t data_bytes = file->info.bytes - (uint64_t)head_bytes;
+  uint64_t end = 0;
+  for (size_t i = 0, twin; i < file->info.tensor_count; i++) {
+    nntc_stored_tensor *tensor = &file->tensors[i];
+    const char *name = tensor->info.name;
+    if ((uint64_t)tensor->elements.offset != end) {
+      return NNTC_FAIL(NNTC_BAD_DATA, "tensor '%s' does not start where the one before it ends", name);
+    }
+    end += tensor->info.bytes;
+    if (end > data_bytes) return NNTC_FAIL(NNTC_BAD_DATA, "the file is cut short, in tensor '%s'", name);
+    tensor->elements.offset += head_bytes;
+    if (nntc_name_index_find(&file->by_name, name, &twin)) {
+      return NNTC_FAIL(NNTC_BAD_DATA, "tensors '%s' and '%s' differ only in case", file->tensors[twin].info.name, name);
+    }
+    NNTC_TRY(nntc_name_index_add(&file->by_name, &file->region, name, i));
+  }
+  if (end == data_bytes) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_DATA, "%" PRIu64 " stray bytes follow the last tensor", data_bytes - end);
+}
+
+static nntc_status verify_checksum(nntc_weight_file *file, const char *stated, char *head, int64_t head_bytes) {
+  char *place = strlen(stated) == strlen(NNTC_BLANK_CHECKSUM) ? strstr(head + LENGTH_BYTES, stated) : NULL;
+  if (!place) return NNTC_FAIL(NNTC_BAD_DATA, "the file is damaged: its checksum is malformed");
+  memset(place + strlen(NNTC_CHECKSUM_PREFIX), '0', NNTC_CHECKSUM_DIGITS);
+
+  uLong crc = crc32(0, (const Bytef *)head, (uInt)head_bytes);
+  Bytef chunk[NNTC_CHUNK_FLOATS * sizeof(float)];
+  for (int64_t at = head_bytes, count; at < (int64_t)file->info.bytes; at += count) {
+    count = nntc_min((int64_t)file->info.bytes - at, sizeof chunk);
+    NNTC_TRY(nntc_read_at(file->fd, at, chunk, (size_t)count));
+    crc = crc32(crc, chunk, (uInt)count);
+  }
+  char actual[sizeof NNTC_BLANK_CHECKSUM];
+  (void)snprintf(actual, sizeof actual, NNTC_CHECKSUM_PREFIX "%08" PRIx32, (uint32_t)crc);
+  if (strcmp(actual, stated) != 0) {
+    return NNTC_FAIL(NNTC_BAD_DATA, "the file is damaged: its checksum is %s, but its header says %s", actual, stated);
+  }
+  file->info.checksum = nntc_region_text(&file->region, actual, strlen(actual));
+  return file->info.checksum ? NNTC_OK : NNTC_NO_MEMORY;
+}
+
+static nntc_status read_version(const char *text, int32_t *version) {
+  int64_t number;
+  if (!text || !nntc_parse_integer(text, &number) || number < 1) {
+    return NNTC_FAIL(NNTC_BAD_DATA, "the file is damaged: its format version is missing or malformed");
+  }
+  if (number > NNTC_FORMAT_VERSION) {
+    return NNTC_FAIL(NNTC_BAD_DATA, "its format version is %s and this release reads up to %d; upgrade nntrainer-c",
+                     text, NNTC_FORMAT_VERSION);
+  }
+  *version = (int32_t)number;
+  return NNTC_OK;
+}
+
+static nntc_status read_header(nntc_weight_file *file, json_t *header, char *head, int64_t head_bytes) {
+  const json_t *metadata = json_object_get(header, NNTC_METADATA_KEY);
+  const char *version = json_string_value(json_object_get(metadata, NNTC_VERSION_KEY));
+  const char *checksum = json_string_value(json_object_get(metadata, NNTC_CHECKSUM_KEY));
+  const bool ours = version || checksum;
+  if (ours) NNTC_TRY(read_version(version, &file->info.format_version));
+  NNTC_TRY(describe_tensors(file, header));
+  NNTC_TRY(place_tensors(file, head_bytes));
+  return ours ? verify_checksum(file, checksum ? checksum : "", head, head_bytes) : NNTC_OK;
+}
+
+static nntc_status read_file(nntc_weight_file *file, const char *path) {
+  int64_t bytes, head_bytes;
+  char *head;
+  NNTC_TRY(nntc_safetensors_check_name(path));
+  NNTC_TRY(nntc_open_for_reading(path, &file->fd, &bytes));
+  file->info.bytes = (uint64_t)bytes;
+  NNTC_TRY(read_head(file, &head, &head_bytes));
+
+  json_error_t error;
+  json_t *header = json_loadb(head + LENGTH_BYTES, (size_t)head_bytes - LENGTH_BYTES, JSON_REJECT_DUPLICATES, &error);
+  if (!header) return NNTC_FAIL(NNTC_BAD_DATA, "the header is damaged: %s", error.text);
+  const nntc_status status = read_header(file, header, head, head_bytes);
+  json_decref(header);
+  return status;
+}
+
+nntc_status nntc_safetensors_open(const nntc_context *context, const char *path, nntc_weight_file **file) {
+  nntc_region region = {.context = context};
+  *file = NNTC_NEW(&region, nntc_weight_file, 1);
+  if (!*file) return NNTC_NO_MEMORY;
+  **file = (nntc_weight_file){.region = region, .fd = -1};
+  const nntc_status status = read_file(*file, path);
+  if (status != NNTC_OK) {
+    nntc_error_context("%s", path);
+    nntc_safetensors_close(*file);
+    *file = NULL;
+  }
+  return status;
+}
+
+void nntc_safetensors_close(nntc_weight_file *file) {
+  if (!file) return;
+  nntc_close(&file->fd);
+  nntc_region_release(&file->region);
+}

@@ -1,0 +1,65 @@
+#include "nntrainer-c/optimizers/optimizer.h"
+
+#include "base/text.h"
+
+/* A moment has its weight's shape and layout, and starts at zero. */
+static nntc_value moment(const nntc_update_request *request, const char *name) {
+  const nntc_variable variable = {.spec = {.name = name, .role = NNTC_ROLE_MOMENT}, .tensor = request->weight.tensor};
+  return nntc_declare_variable(request->graph, request->variables, request->weight.name, variable);
+}
+
+static const nntc_key sgd_keys[] = {
+    {NNTC_KEY_REAL(struct nntc_sgd_config, momentum), .bounds = &nntc_below_one, .fallback = "0",
+     .help = "As in PyTorch: velocity = momentum * velocity + gradient."},
+    {0},
+};
+
+static void emit_sgd(const nntc_optimizer_config *config, const nntc_update_request *request) {
+  const double momentum = config->sgd.momentum;
+  nntc_sgd_update(request->graph, &request->update, momentum > 0 ? moment(request, "velocity") : 0, momentum);
+}
+
+#define ADAM_KEYS(default_epsilon)                                                                                     \
+  {NNTC_KEY_REAL(nntc_adam_settings, beta1), .bounds = &nntc_below_one, .fallback = "0.9",                             \
+   .help = "Decay of the first moment."},                                                                              \
+      {NNTC_KEY_REAL(nntc_adam_settings, beta2), .bounds = &nntc_below_one, .fallback = "0.999",                       \
+       .help = "Decay of the second moment."},                                                                         \
+      {NNTC_KEY_REAL(nntc_adam_settings, epsilon), .bounds = &nntc_positive, .fallback = (default_epsilon),            \
+       .help = "Added to the root of the second moment."},                                                             \
+  {                                                                                                                    \
+    NNTC_KEY_BOOL(nntc_adam_settings, torch_ref),                                                                      \
+        .fallback = "false", .help = "Adds epsilon after the bias correction, as PyTorch does, rather than before it." \
+  }
+
+static const nntc_key adam_keys[] = {ADAM_KEYS("1e-7"), {0}};
+
+static const nntc_key adamw_keys[] = {
+    ADAM_KEYS("1e-8"),
+    {NNTC_KEY_REAL(nntc_adam_settings, weight_decay), .bounds = &nntc_non_negative, .fallback = "0",
+     .help = "Each step first shrinks every trained weight and bias by this times the learning rate."},
+    {0},
+};
+
+static void emit_adam(const nntc_optimizer_config *config, const nntc_update_request *request) {
+  const nntc_value first = moment(request, "first_moment"), second = moment(request, "second_moment");
+  nntc_adam_update(request->graph, &request->update, first, second, &config->adam);
+}
+
+const nntc_optimizer_type *nntc_optimizer_type_at(size_t index) {
+  static const nntc_optimizer_type types[] = {
+      {"sgd", "Gradient descent. The default learning rate is 0.0001.", sgd_keys, 1e-4, .emit = emit_sgd},
+      {"adam", "The default type. The default learning rate is 0.001.", adam_keys, 1e-3, .emit = emit_adam},
+      {"adamw", "Adam with decoupled weight decay, in place of the layers' own.", adamw_keys, 1e-3,
+       .ignores_layer_decay = true, .emit = emit_adam},
+  };
+  return index < NNTC_COUNT(types) ? &types[index] : NULL;
+}
+
+nntc_status nntc_find_optimizer_type(const char *name, const nntc_optimizer_type **type) {
+  nntc_suggestion suggestion = {.unknown = name};
+  for (size_t i = 0; (*type = nntc_optimizer_type_at(i)); i++) {
+    if (nntc_same_name((*type)->name, name)) return NNTC_OK;
+    nntc_suggestion_offer(&suggestion, (*type)->name);
+  }
+  return nntc_fail_unknown("optimizer", &suggestion);
+}

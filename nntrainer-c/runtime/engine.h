@@ -1,0 +1,53 @@
+/* A compiled model: its programs, its pool and how far it has trained. */
+#ifndef NNTC_RUNTIME_ENGINE_H
+#define NNTC_RUNTIME_ENGINE_H
+
+#include "memory/pool.h"
+#include "nntrainer-c/runtime/execute.h"
+#include "nntrainer-c/runtime/report.h"
+
+/* Those for full batches stay. Those for smaller ones take turns in the other slots. */
+enum { NNTC_FULL_BATCH_PROGRAMS = NNTC_TO_PREDICT + 1, NNTC_PROGRAM_SLOTS = NNTC_FULL_BATCH_PROGRAMS + 6 };
+
+typedef struct {
+  int64_t steps, epochs;
+  int64_t epoch_steps, epoch_samples; /* Within the epoch that is under way. */
+  double epoch_loss;                  /* Summed over its samples. */
+} nntc_position;
+
+typedef struct {
+  nntc_region region; /* Holds the engine itself. */
+  nntc_blueprint blueprint;
+  nntc_mode mode;
+  nntc_report report;
+  size_t *state_offsets;
+  nntc_pool pool;
+  nntc_program *programs[NNTC_PROGRAM_SLOTS];
+  size_t smaller_programs_made;
+  float **batch_inputs, **batch_labels; /* By port: where the prepared program takes its samples. */
+
+  nntc_position position;
+  bool is_training;
+  nntc_dataset datasets[NNTC_SPLITS];
+  nntc_metrics metrics;
+  bool poison; /* For tests; see nntc_program_run. */
+} nntc_engine;
+
+/* The document must outlive the engine. */
+nntc_status nntc_engine_create(const nntc_document *document, nntc_mode mode, nntc_engine **engine);
+void nntc_engine_destroy(nntc_engine *engine);
+
+/* On first use: allocates the pool, starts the threads and gives the weights their initial values. */
+nntc_status nntc_engine_start(nntc_engine *engine);
+
+/* Forgets the position and zeroes the moments. */
+void nntc_engine_restart_training(nntc_engine *engine);
+
+/* Finds or compiles a program and sets batch_inputs and batch_labels. All is valid until the next call.
+ * It allocates only for a purpose and batch size that it has not met lately. */
+nntc_status nntc_engine_prepare(nntc_engine *engine, nntc_purpose purpose, int64_t batch, nntc_program **program);
+
+/* A training program that succeeds counts as a step. */
+nntc_status nntc_engine_run(nntc_engine *engine, nntc_program *program);
+
+#endif

@@ -1,0 +1,38 @@
+#include "nntrainer-c/runtime/epochs.h"
+#include "nntrainer-c/runtime/feed.h"
+
+/* The first of the largest; a lone value stands for two classes. */
+static int64_t class_of(const float *row, int64_t width) {
+  int64_t best = 0;
+  for (int64_t i = 1; i < width; i++) best = row[i] > row[best] ? i : best;
+  return width == 1 ? row[0] > 0.5f : best;
+}
+
+static int64_t count_hits(const float *outputs, const float *labels, int64_t elements, int64_t width) {
+  int64_t hits = 0;
+  for (int64_t at = 0; at < elements; at += width)
+    hits += class_of(outputs + at, width) == class_of(labels + at, width);
+  return hits;
+}
+
+nntc_status nntc_engine_evaluate(nntc_engine *engine, nntc_split split, nntc_metrics *metrics) {
+  nntc_feed feed;
+  NNTC_TRY(nntc_feed_open(&feed, engine, split, NNTC_TO_EVALUATE));
+  const nntc_port *port = &engine->report.ports[NNTC_PORT_LABEL].items[0];
+  const int64_t width = nntc_shape_last(&port->info.shape);
+  double loss = 0;
+  int64_t hits = 0;
+  for (int64_t batch = 0; batch < feed.batches; batch++) {
+    nntc_program *program;
+    NNTC_TRY_IN(nntc_feed_run(&feed, 0, batch, &program), "evaluating [%s]", nntc_split_sections[split]);
+    loss += (double)program->batch * *nntc_program_result(program, NNTC_RESULT_LOSS);
+    hits +=
+        count_hits(nntc_program_result(program, NNTC_RESULT_OUTPUTS),
+                   nntc_program_result(program, NNTC_RESULT_FIRST_LABEL), program->batch * port->info.elements, width);
+  }
+  const bool classifies = port->probabilities || nntc_dataset_has_classes(feed.dataset, 0);
+  const int64_t rows = feed.samples * (port->info.elements / width);
+  *metrics = (nntc_metrics){feed.samples, loss / (double)feed.samples, classifies ? (double)hits / (double)rows : 0,
+                            classifies};
+  return NNTC_OK;
+}

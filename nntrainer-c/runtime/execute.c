@@ -1,0 +1,53 @@
+#include "nntrainer-c/runtime/execute.h"
+
+#include <string.h>
+
+#include "base/float_mode.h"
+
+void nntc_program_bind(nntc_program *program, const nntc_variables *variables, const nntc_device *device,
+                       unsigned char *arena) {
+  nntc_graph *g = &program->graph;
+  const nntc_buffers *buffers = &program->buffers;
+  for (size_t i = 0; i < g->ops.count; i++) {
+    program->calls[i] = nntc_graph_call(g, &g->ops.items[i]);
+    program->calls[i].device = device;
+  }
+  for (size_t i = 0; i < buffers->list.count; i++) {
+    const nntc_buffer *buffer = &buffers->list.items[i];
+    if (buffer->value) {
+      nntc_tensor_of(g, buffer->value)->data = arena + buffer->offset;
+    } else {
+      program->calls[buffer->request.first].scratch = arena + buffer->offset;
+    }
+  }
+  for (size_t value = 1; value < g->values.count; value++) {
+    const nntc_value_info *home = &g->values.items[buffers->home[value]];
+    g->values.items[value].tensor.data =
+        home->kind == NNTC_VALUE_STATE ? variables->list.items[home->variable].tensor.data : home->tensor.data;
+  }
+  program->bound_arena = arena;
+}
+
+static void poison_dead_buffers(const nntc_program *program, int32_t time) {
+  for (size_t i = 0; i < program->buffers.list.count; i++) {
+    const nntc_buffer *buffer = &program->buffers.list.items[i];
+    if (buffer->request.last == time) memset(program->bound_arena + buffer->offset, 0xff, buffer->request.bytes);
+  }
+}
+
+nntc_status nntc_program_run(nntc_program *program, const nntc_step *step, bool poison) {
+  const uint64_t callers_mode = nntc_float_mode();
+  nntc_set_float_mode(NNTC_FLOAT_MODE_FAST);
+  nntc_status status = NNTC_OK;
+  for (size_t i = 0; i < program->graph.ops.count && status == NNTC_OK; i++) {
+    const nntc_op *op = &program->graph.ops.items[i];
+    nntc_call *call = &program->calls[i];
+    call->step = step;
+    if (op->type->run) op->type->run(call);
+    if (op->type->check) status = op->type->check(call);
+    if (status != NNTC_OK && op->layer) nntc_error_context("layer '%s'", op->layer);
+    if (poison) poison_dead_buffers(program, (int32_t)i);
+  }
+  nntc_set_float_mode(callers_mode);
+  return status;
+}

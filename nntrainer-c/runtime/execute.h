@@ -1,0 +1,22 @@
+/* Running a program. Neither function allocates. */
+#ifndef NNTC_RUNTIME_EXECUTE_H
+#define NNTC_RUNTIME_EXECUTE_H
+
+#include "nntrainer-c/compiler/program.h"
+
+/* Points every value at its memory. The variables already have theirs. */
+void nntc_program_bind(nntc_program *program, const nntc_variables *variables, const nntc_device *device,
+                       unsigned char *arena);
+
+static inline float *nntc_program_floats(const nntc_program *program, nntc_value value) {
+  return nntc_floats(nntc_tensor_of(&program->graph, value));
+}
+
+static inline const float *nntc_program_result(const nntc_program *program, size_t index) {
+  return nntc_program_floats(program, program->graph.results.items[index]);
+}
+
+/* With `poison`, each buffer is filled with NaN as it dies, so that a wrong lifespan shows in the results. */
+nntc_status nntc_program_run(nntc_program *program, const nntc_step *step, bool poison);
+
+#endif

@@ -1,0 +1,96 @@
+#include "nntrainer-c/runtime/report.h"
+
+static nntc_status report_layers(nntc_report *report, const nntc_blueprint *blueprint, const nntc_program *program,
+                                 nntc_region *region) {
+  const nntc_network *network = &blueprint->network;
+  for (size_t i = 0; i < network->nodes.count; i++) {
+    const nntc_node *node = &network->nodes.items[i];
+    const nntc_tensor *output = nntc_tensor_of(&program->graph, program->node_outputs[i]);
+    const nntc_layer_info layer = {node->name, node->type->name, output->shape,
+                                   .output_bytes = nntc_tensor_bytes(output)};
+    NNTC_TRY(NNTC_APPEND(region, &report->layers, layer));
+  }
+  for (size_t i = 0, node = 0; i < blueprint->variables.list.count; i++) {
+    const nntc_variable *variable = &blueprint->variables.list.items[i];
+    nntc_name_index_find(&network->by_name, variable->layer, &node);
+    nntc_layer_info *layer = &report->layers.items[node];
+    const int64_t elements = nntc_tensor_elements(&variable->tensor);
+    layer->state_bytes += nntc_tensor_bytes(&variable->tensor);
+    if (variable->spec.role != NNTC_ROLE_MOMENT && variable->spec.role != NNTC_ROLE_STATISTIC)
+      layer->parameters += elements;
+    if (nntc_variable_is_trained(variable)) layer->trainable_parameters += elements;
+  }
+  return NNTC_OK;
+}
+
+static nntc_buffer_info describe_buffer(const nntc_graph *g, const nntc_buffer *buffer) {
+  static const char *const roles[] = {
+      [NNTC_VALUE_ACTIVATION] = "activation", [NNTC_VALUE_GRADIENT] = "gradient", [NNTC_VALUE_BATCH] = "batch"};
+  const nntc_request *request = &buffer->request;
+  const nntc_value_info *value = &g->values.items[buffer->value];
+  const char *layer = buffer->value ? value->layer : g->ops.items[request->first].layer;
+  return (nntc_buffer_info){
+      .name = value->kind == NNTC_VALUE_BATCH ? "samples" : g->ops.items[request->first].type->name,
+      .layer = layer ? layer : "",
+      .role = buffer->value ? roles[value->kind] : "scratch",
+      .dtype = (buffer->value ? value->tensor.dtype : &nntc_dtype_fp32)->name,
+      .offset = buffer->offset,
+      .bytes = request->bytes,
+      .first_op = request->first,
+      .last_op = request->last};
+}
+
+static nntc_status report_buffers(nntc_report *report, const nntc_variables *variables, const nntc_program *program,
+                                  const size_t *state_offsets, nntc_region *region) {
+  const int32_t last_op = (int32_t)nntc_max(report->plan.op_count - 1, 0);
+  for (size_t i = 0; i < variables->list.count; i++) {
+    const nntc_variable *v = &variables->list.items[i];
+    const char *role = v->spec.role == NNTC_ROLE_MOMENT ? "moment" : "weight";
+    const nntc_buffer_info info = {
+        v->name, v->layer, role, v->tensor.dtype->name, state_offsets[i], nntc_tensor_bytes(&v->tensor), 0, last_op};
+    NNTC_TRY(NNTC_APPEND(region, &report->buffers, info));
+  }
+  for (size_t i = 0; i < program->buffers.list.count; i++) {
+    nntc_buffer_info info = describe_buffer(&program->graph, &program->buffers.list.items[i]);
+    info.offset += report->plan.state_bytes;
+    info.last_op = (int32_t)nntc_min(info.last_op, last_op);
+    NNTC_TRY(NNTC_APPEND(region, &report->buffers, info));
+  }
+  return NNTC_OK;
+}
+
+static nntc_port port_of(const nntc_program *program, const nntc_node *node, nntc_value value) {
+  const nntc_shape sample = nntc_shape_without_first(&nntc_tensor_of(&program->graph, value)->shape);
+  return (nntc_port){{node->name, sample, nntc_shape_elements(&sample)},
+                     nntc_node_label(node) == NNTC_LABEL_PROBABILITIES};
+}
+
+static nntc_status report_ports(nntc_report *report, const nntc_network *network, const nntc_program *program,
+                                nntc_region *region) {
+  nntc_port *inputs = NNTC_NEW(region, nntc_port, network->inputs.count);
+  nntc_port *outputs = NNTC_NEW(region, nntc_port, network->outputs.count);
+  if (!inputs || !outputs) return NNTC_NO_MEMORY;
+  for (size_t i = 0; i < network->inputs.count; i++) {
+    inputs[i] = port_of(program, &network->nodes.items[network->inputs.items[i]], program->inputs[i]);
+  }
+  for (size_t i = 0; i < network->outputs.count; i++) {
+    const size_t node = network->outputs.items[i];
+    outputs[i] = port_of(program, &network->nodes.items[node], program->node_outputs[node]);
+  }
+  report->ports[NNTC_PORT_INPUT] = (nntc_ports){inputs, network->inputs.count};
+  report->ports[NNTC_PORT_LABEL] = (nntc_ports){outputs, network->label_count};
+  report->ports[NNTC_PORT_OUTPUT] = (nntc_ports){outputs, network->outputs.count};
+  return NNTC_OK;
+}
+
+nntc_status nntc_report_program(nntc_report *report, const nntc_blueprint *blueprint, const nntc_program *program,
+                                const size_t *state_offsets, nntc_region *region) {
+  report->plan.batch_size = program->batch;
+  report->plan.op_count = (int32_t)program->graph.ops.count;
+  report->plan.threads = blueprint->device.thread_count;
+  report->plan.isa = blueprint->device.kernels->name;
+  report->plan.gemm = blueprint->device.blas_choice == NNTC_BLAS_NEVER ? "builtin" : "openblas";
+  NNTC_TRY(report_layers(report, blueprint, program, region));
+  NNTC_TRY(report_buffers(report, &blueprint->variables, program, state_offsets, region));
+  return report_ports(report, &blueprint->network, program, region);
+}

@@ -1,0 +1,19 @@
+/* A compiled model as the public API describes it. */
+#ifndef NNTC_RUNTIME_REPORT_H
+#define NNTC_RUNTIME_REPORT_H
+
+#include "nntrainer-c/compiler/program.h"
+#include "nntrainer-c/data/dataset.h"
+
+typedef struct {
+  nntc_plan_info plan;
+  NNTC_LIST(nntc_layer_info) layers;
+  NNTC_LIST(nntc_buffer_info) buffers;
+  nntc_ports ports[NNTC_PORT_OUTPUT + 1];
+} nntc_report;
+
+/* Fills in the layers, buffers and ports from the model's main program, given plan.state_bytes. */
+nntc_status nntc_report_program(nntc_report *report, const nntc_blueprint *blueprint, const nntc_program *program,
+                                const size_t *state_offsets, nntc_region *region);
+
+#endif

@@ -1,0 +1,47 @@
+test_libraries = []
+test_arguments = [
+  '-DNNTC_SOURCE_DIR="@0@"'.format(meson.project_source_root()),
+  '-DNNTC_WITH_OPENBLAS=@0@'.format(get_option('blas').allowed() ? 1 : 0),
+  '-Wno-missing-field-initializers',
+]
+
+if x86_kernels
+  test_arguments += '-DNNTC_X86_KERNELS'
+  test_libraries += static_library(
+    'kernels-avx512-emulated',
+    kernel_source,
+    c_args: ['-DNNTC_ISA_AVX512', '-DISA_KERNELS=nntc_kernels_avx512_emulated', '-mavx2', '-mfma', '-Wno-psabi'],
+    include_directories: [include_directories('support/avx512_emulation'), internal_includes],
+    override_options: ['optimization=1'],
+  )
+endif
+
+# Tests reach inside the library, so they link the static one. They are built lightly, since building is most of their time.
+test_dep = declare_dependency(
+  compile_args: test_arguments,
+  link_with: test_libraries,
+  include_directories: internal_includes,
+  dependencies: [nntrainer_c_static_dep, gtest, gmock],
+)
+test_options = ['optimization=0', 'debug=false', 'cpp_std=gnu++2a']
+
+# Each folder lists its sources under the name of its suite.
+test_suites = {}
+subdir('base')
+subdir('memory')
+subdir('tensor')
+subdir('layers')
+subdir('nntrainer-c')
+subdir('api')
+subdir('Applications')
+
+foreach suite, sources : test_suites
+  test(
+    suite,
+    executable(suite + '_test', sources, dependencies: test_dep, override_options: test_options),
+    env: {'NNTC_COMMAND': nntc.full_path()},
+    depends: nntc,
+    protocol: 'gtest',
+    timeout: 600,
+  )
+endforeach

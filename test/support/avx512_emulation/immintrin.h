@@ -1,0 +1,63 @@
+/* Stands in for <immintrin.h> so that the AVX-512 kernels, with their own lane count, tiles and masks, can be tested on
+ * any AVX2 machine. The compiler splits the 64-byte vectors; the few intrinsics are written out from Intel's manual. */
+#ifndef NNTC_TEST_AVX512_EMULATION_H
+#define NNTC_TEST_AVX512_EMULATION_H
+
+#pragma GCC system_header
+#include_next <immintrin.h>
+#include <stdint.h>
+
+#define EACH_LANE for (int i = 0; i < 16; i++)
+
+static inline __m512 emulated_fmadd(__m512 a, __m512 b, __m512 c) {
+  EACH_LANE c[i] = __builtin_fmaf(a[i], b[i], c[i]);
+  return c;
+}
+
+static inline __m512 emulated_max(__m512 a, __m512 b) {
+  EACH_LANE b[i] = a[i] > b[i] ? a[i] : b[i];
+  return b;
+}
+
+static inline __m512 emulated_min(__m512 a, __m512 b) {
+  EACH_LANE b[i] = a[i] < b[i] ? a[i] : b[i];
+  return b;
+}
+
+static inline __m512 emulated_sqrt(__m512 a) {
+  EACH_LANE a[i] = __builtin_sqrtf(a[i]);
+  return a;
+}
+
+static inline __m512 emulated_masked_load(uint16_t mask, const float *from) {
+  __m512 v = {0};
+  EACH_LANE if (mask >> i & 1) v[i] = from[i];
+  return v;
+}
+
+static inline void emulated_masked_store(float *to, uint16_t mask, __m512 v) {
+  EACH_LANE if (mask >> i & 1) to[i] = v[i];
+}
+
+static inline __m512i emulated_widen(__m128i bytes) {
+  __v16si wide = {0};
+  EACH_LANE wide[i] = ((__v16qu)bytes)[i];
+  return (__m512i)wide;
+}
+
+static inline __m128i emulated_narrow(__m512i wide) {
+  __v16qu bytes = {0};
+  EACH_LANE bytes[i] = (uint8_t)((__v16si)wide)[i];
+  return (__m128i)bytes;
+}
+
+#define _mm512_fmadd_ps emulated_fmadd
+#define _mm512_max_ps emulated_max
+#define _mm512_min_ps emulated_min
+#define _mm512_sqrt_ps emulated_sqrt
+#define _mm512_maskz_loadu_ps emulated_masked_load
+#define _mm512_mask_storeu_ps emulated_masked_store
+#define _mm512_cvtepu8_epi32 emulated_widen
+#define _mm512_cvtepi32_epi8 emulated_narrow
+
+#endif
