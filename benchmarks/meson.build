@@ -1,0 +1,1 @@
+executable('fma_peak', 'fma_peak.c', dependencies: dependency('threads'))

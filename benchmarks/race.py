@@ -1,0 +1,190 @@
+#!/usr/bin/env python3
+"""Races a training step of nntc against PyTorch at its best, and prints a Markdown table."""
+
+import argparse
+import json
+import platform
+import re
+import statistics
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from processes import CommandError, run
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parent
+MIB = 2**20
+
+# Without these, glibc hands large tensors back to the system, and every step faults them in again.
+PYTORCH_ENVIRONMENT = {"MALLOC_MMAP_THRESHOLD_": "2000000000", "MALLOC_TRIM_THRESHOLD_": "2000000000"}
+
+COLUMNS = [
+    "Model",
+    "GFLOP per step",
+    "nntc, ms",
+    "PyTorch, ms",
+    "Speed-up",
+    "nntc, of FMA peak",
+    "PyTorch, of FMA peak",
+    "nntc, peak MiB",
+    "PyTorch, peak MiB",
+    "Pool, MiB",
+]
+
+
+@dataclass(frozen=True)
+class Side:
+    """All the rounds of one contestant on one model."""
+
+    reports: list[dict[str, Any]]
+
+    @property
+    def step_ms(self) -> float:
+        return statistics.median(float(report["step_ms"]) for report in self.reports)
+
+    @property
+    def peak_bytes(self) -> int:
+        return max(int(report["peak_bytes"]) for report in self.reports)
+
+
+@dataclass(frozen=True)
+class Result:
+    model: Path
+    ours: Side
+    theirs: Side
+
+
+def find_model(name: str) -> Path:
+    for path in (HERE / "models" / f"{name}.ini", Path(name)):
+        if path.is_file():
+            return path
+    known = ", ".join(path.stem for path in all_models())
+    raise argparse.ArgumentTypeError(f"'{name}' is neither a file nor one of {known}")
+
+
+def all_models() -> list[Path]:
+    return sorted((HERE / "models").glob("*.ini"))
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("models", nargs="*", type=find_model, metavar="MODEL", help="a name in models/ or an INI file (default: all)")
+    add("--threads", type=int, default=2, help="for each side (default: 2)")
+    add("--seconds", type=float, default=2, metavar="S", help="of measuring, for each side and round (default: 2)")
+    add("--rounds", type=int, default=3, metavar="R", help="how often the sides take turns (default: 3)")
+    add("--python", metavar="EXE", help="an interpreter with PyTorch (default: this one, else one made in .venv)")
+    add("--nntc", type=Path, default=ROOT / "build/nntc", metavar="PATH", help="the command (default: build/nntc)")
+    arguments = parser.parse_args()
+    if not (arguments.threads > 0 and arguments.seconds > 0 and arguments.rounds > 0):
+        parser.error("--threads, --seconds and --rounds must be positive")
+    return arguments
+
+
+def has_torch(python: str | Path) -> bool:
+    try:
+        run([python, "-c", "import torch"])
+    except (CommandError, OSError):
+        return False
+    return True
+
+
+def python_with_torch() -> str | Path:
+    if has_torch(sys.executable):
+        return sys.executable
+    environment = ROOT / ".venv"
+    python = environment / "bin/python"
+    if not has_torch(python):
+        print(f"Installing PyTorch in {environment}, which is a large download.", file=sys.stderr)
+        subprocess.run([sys.executable, "-m", "venv", environment], stdout=sys.stderr, check=True)
+        subprocess.run([python, "-m", "pip", "install", "torch", "numpy"], stdout=sys.stderr, check=True)
+    return python
+
+
+def find_program(*candidates: Path) -> Path:
+    for path in candidates:
+        if path.is_file():
+            return path.absolute()
+    sys.exit(f"{candidates[0]} is missing: build the project first, as ./run test does.")
+
+
+def measure(command: list[str | Path], environment: dict[str, str] | None = None) -> dict[str, Any]:
+    finished = run(command, environment)
+    return {**json.loads(finished.output), "peak_bytes": finished.peak_bytes}
+
+
+def race(model: Path, nntc: Path, python: str | Path, arguments: argparse.Namespace) -> Result:
+    """The sides take turns, so that a busy spell of the machine slows both."""
+    task: list[str | Path] = [model, "--threads", str(arguments.threads), "--seconds", str(arguments.seconds)]
+    result = Result(model, Side([]), Side([]))
+    for number in range(1, arguments.rounds + 1):
+        print(f"{model.stem}: round {number} of {arguments.rounds}", file=sys.stderr)
+        result.ours.reports.append(measure([nntc, "bench", *task, "--json"]))
+        result.theirs.reports.append(measure([python, HERE / "bench_pytorch.py", *task], PYTORCH_ENVIRONMENT))
+    return result
+
+
+def refusal(model: Path, nntc: Path) -> str | None:
+    try:
+        run([nntc, "plan", model])
+    except CommandError as error:
+        return str(error).replace(str(model), model.name)
+    return None
+
+
+def cpu_name() -> str:
+    info = Path("/proc/cpuinfo")
+    found = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
+    return found[1] if found else platform.machine()
+
+
+def table_row(result: Result, peak_gflops: float) -> list[str]:
+    sides, gflop = (result.ours, result.theirs), result.theirs.reports[0]["gflop"]
+    return [
+        f"`{result.model.stem}`",
+        f"{gflop:.3g}",
+        *(f"{side.step_ms:.{2 if side.step_ms < 100 else 0}f}" for side in sides),
+        f"{result.theirs.step_ms / result.ours.step_ms:.2f}x",
+        *(f"{1000 * gflop / side.step_ms / peak_gflops:.0%}" for side in sides),
+        *(f"{side.peak_bytes / MIB:.1f}" if side.peak_bytes else "unknown" for side in sides),
+        f"{result.ours.reports[0]['pool_bytes'] / MIB:.1f}",
+    ]
+
+
+def print_table(results: list[Result], peak_gflops: float) -> None:
+    ours, theirs = results[0].ours.reports[0], results[0].theirs.reports[0]
+    print(f"{cpu_name()}, {ours['isa']}, {ours['threads']} threads, FMA peak {peak_gflops:.0f} GFLOP/s.")
+    print(f"PyTorch {theirs['version']}. Times are medians; speed-up is PyTorch's time over nntc's.\n")
+    alignments = ["---", *["---:"] * (len(COLUMNS) - 1)]
+    for cells in (COLUMNS, alignments, *(table_row(result, peak_gflops) for result in results)):
+        print(f"| {' | '.join(cells)} |")
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    nntc = find_program(arguments.nntc)
+    fma_peak = find_program(nntc.parent / "benchmarks/fma_peak", ROOT / "build/benchmarks/fma_peak")
+    refusals = {model: refusal(model, nntc) for model in arguments.models or all_models()}
+    runnable = [model for model, reason in refusals.items() if not reason]
+
+    if runnable:
+        python = arguments.python or python_with_torch()
+        results, peaks = [], []
+        for model in runnable:
+            peaks.append(float(run([fma_peak, str(arguments.threads)]).output.split()[0]))
+            results.append(race(model, nntc, python, arguments))
+        print_table(results, max(peaks))
+    for model, reason in refusals.items():
+        if reason:
+            print(f"\nnntc cannot run `{model.stem}` yet: {reason}")
+    return 1 if arguments.models and any(refusals.values()) else 0
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except (CommandError, OSError, subprocess.CalledProcessError) as failure:
+        sys.exit(str(failure))
