@@ -44,6 +44,7 @@ class Description:
     model: Section
     optimizer: Section
     scheduler: Section
+    train_set: Section
     layers: list[Section]  # Each comes after those it reads, in the order that also numbers inputs and outputs.
     sources: dict[str, list[str]]  # The layers that each layer reads.
 
@@ -56,6 +57,7 @@ def read_description(path: Path) -> Description:
         model=sections["model"],
         optimizer=sections.get("optimizer", Section("optimizer")),
         scheduler=sections.get("learningratescheduler", Section("learningratescheduler")),
+        train_set=sections.get("train_set", Section("train_set")),
         layers=[layers[name] for name in _sort(sources)],
         sources=sources,
     )

@@ -74,13 +74,14 @@ def _normalize(x: Tensor) -> Tensor:
     return ((x - x.min()) / (x.max() - x.min())).nan_to_num() if len(x) else x
 
 
-def _standardize(x: Tensor) -> Tensor:
-    return functional.layer_norm(x, x.shape[1:], eps=0)
+def _standardize(x: Tensor, variance: int) -> Tensor:
+    return functional.layer_norm(x, x.shape[1:], eps=0) * math.sqrt(variance)
 
 
 def _input(t: Tracer, layer: Section, x: Value) -> Value:
     x = t.call(_normalize, x) if layer.flag("normalization") else x
-    return t.call(_standardize, x) if layer.flag("standardization") else x
+    variance = 1 if layer.flag("unit_variance") else math.prod(x.shape)
+    return t.call(_standardize, x, variance) if layer.flag("standardization") else x
 
 
 def _fully_connected(t: Tracer, layer: Section, x: Value) -> Value:

@@ -1,0 +1,1 @@
+test_suites += {'api': files('pytorch_test.cpp')}
