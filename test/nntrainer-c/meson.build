@@ -1,0 +1,13 @@
+test_suites += {
+  'engine': files(
+    'allocation_test.cpp',
+    'compiler_test.cpp',
+    'data_test.cpp',
+    'ini_test.cpp',
+    'reuse_test.cpp',
+    'training_test.cpp',
+    'weights_test.cpp',
+    '../support/files.cpp',
+    '../support/model.cpp',
+  ),
+}
