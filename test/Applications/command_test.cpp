@@ -1,0 +1,268 @@
+// The nntc command, run as a user would run it.
+#include <fcntl.h>
+#include <jansson.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <sstream>
+#include <utility>
+
+#include "test/support/model.h"
+#include "test/support/status.h"
+
+namespace {
+
+using testing::HasSubstr;
+using testing::StartsWith;
+
+struct Outcome {
+  int status;  // -1 if a signal ended it.
+  std::string out, err;
+
+  // A member of the one JSON object that a successful command prints.
+  std::shared_ptr<json_t> Json(const char *key) const {
+    const std::shared_ptr<json_t> object(json_loads(out.c_str(), 0, nullptr), json_decref);
+    json_t *member = json_object_get(object.get(), key);
+    if (status != 0 || !member) throw std::runtime_error(key + (" is missing from: " + out) + err);
+    return {object, member};
+  }
+  double Number(const char *key) const { return json_number_value(Json(key).get()); }
+  std::string Text(const char *key) const { return json_string_value(Json(key).get()); }
+};
+
+class Command : public testing::Test {
+ protected:
+  // The class says whether two numbers lie on the same side of a half, which no linear model can tell.
+  void WriteSamples(const std::string &name, int64_t count, uint32_t seed) {
+    const Array points = RandomArray({count, 2}, seed);
+    Array classes = {{count}, {}};
+    for (int64_t i = 0; i < count; i++)
+      classes.values.push_back((points.values[2 * i] < 0.5) == (points.values[2 * i + 1] < 0.5));
+    folder.Write(name + "_x.npy", Npy(points));
+    folder.Write(name + "_y.npy", Npy(classes, "<i8"));
+  }
+
+  void SetUp() override {
+    ASSERT_TRUE(getenv("NNTC_COMMAND")) << "set NNTC_COMMAND to the absolute path of nntc";
+    WriteSamples("train", 500, 1);
+    WriteSamples("test", 200, 2);
+    folder.Write("model.ini",
+                 IniText("[Model] batch_size=32 epochs=2 loss=cross [Optimizer] type=adam learning_rate=0.02 "
+                         "[train_set] type=npy path=train_x.npy label_path=train_y.npy "
+                         "[test_set] type=npy path=test_x.npy label_path=test_y.npy "
+                         "[bn] type=batch_normalization input_shape=2 momentum=0.9 "
+                         "[hidden.1] type=fully_connected unit=16 activation=relu "
+                         "[head] type=fully_connected unit=2 activation=softmax"));
+  }
+
+  pid_t Start(const std::string &arguments, int err) {
+    Strings words = {getenv("NNTC_COMMAND")};
+    std::istringstream stream(arguments);
+    for (std::string word; stream >> word;) words.push_back(word);
+    std::vector<char *> argv(words.size() + 1);
+    for (size_t i = 0; i < words.size(); i++) argv[i] = words[i].data();
+
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_addchdir_np(&actions, (folder / "").c_str());
+    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "stdout", O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    posix_spawn_file_actions_adddup2(&actions, err, STDERR_FILENO);
+    pid_t child;
+    const int failure = posix_spawn(&child, argv[0], &actions, nullptr, argv.data(), environ);
+    posix_spawn_file_actions_destroy(&actions);
+    if (failure) throw std::runtime_error("cannot run " + words[0]);
+    return child;
+  }
+
+  // Runs in the folder. A signal, if given, is sent once the first epoch is reported.
+  Outcome Nntc(const std::string &arguments, int signal = 0) {
+    int ends[2], status;
+    if (pipe2(ends, O_CLOEXEC) != 0) throw std::runtime_error("cannot make a pipe");
+    const pid_t child = Start(arguments, ends[1]);
+    close(ends[1]);
+    std::string err;
+    char chunk[4096];
+    for (ssize_t count; (count = read(ends[0], chunk, sizeof chunk)) > 0;) {
+      err.append(chunk, count);
+      if (signal && err.find("epoch 1/") != err.npos) kill(child, std::exchange(signal, 0));
+    }
+    close(ends[0]);
+    waitpid(child, &status, 0);
+    return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, folder.Read("stdout"), err};
+  }
+
+  NamedArrays Trained(const std::string &options) {
+    const Outcome run = Nntc("train model.ini --save w " + options);
+    EXPECT_EQ(run.status, 0) << run.err;
+    return ParseSafetensors(folder.Read("w"));
+  }
+
+  const TempFolder folder;
+};
+
+TEST_F(Command, TrainLearnsATaskThatEvalThenConfirms) {
+  Trained("--steps 0");
+  EXPECT_LT(Nntc("eval model.ini --load w --json").Number("accuracy"), 0.75);
+
+  const Outcome train = Nntc("train model.ini --set Model.epochs=20 --save w --json");
+  EXPECT_EQ(train.Number("steps"), 20 * 16);
+  EXPECT_THAT(train.Number("loss"), testing::AllOf(testing::Gt(0), testing::Lt(0.3)));
+  EXPECT_THAT(train.err, HasSubstr("epoch 20/20"));
+
+  const Outcome eval = Nntc("eval model.ini --load w --json");
+  EXPECT_EQ(eval.Number("samples"), 200);
+  EXPECT_GT(eval.Number("accuracy"), 0.9);
+  EXPECT_EQ(eval.Number("loss"), json_number_value(json_object_get(train.Json("test").get(), "loss")));
+}
+
+TEST_F(Command, PredictWritesTheProbabilitiesThatEvalJudges) {
+  Trained("");
+  ASSERT_EQ(Nntc("predict model.ini --load w --input test_x.npy --output p.npy").status, 0);
+  const Array points = ParseNpy(folder.Read("test_x.npy")), probabilities = ParseNpy(folder.Read("p.npy"));
+  ASSERT_EQ(probabilities.shape, Dims({200, 2}));
+  int hits = 0;
+  for (size_t at = 0; at < 400; at += 2) {
+    EXPECT_NEAR(probabilities.values[at] + probabilities.values[at + 1], 1, 1e-6);
+    hits += (probabilities.values[at + 1] > 0.5) == ((points.values[at] < 0.5) == (points.values[at + 1] < 0.5));
+  }
+  EXPECT_NEAR(Nntc("eval model.ini --load w --json").Number("accuracy"), hits / 200., 1e-9);
+}
+
+TEST_F(Command, StepsStopsARunEarlyButNeverExtendsIt) {
+  EXPECT_EQ(Nntc("train model.ini --steps 19 --json").Number("steps"), 19);
+  EXPECT_EQ(Nntc("train model.ini --steps=99 --json").Number("steps"), 32);
+  EXPECT_EQ(Trained("--steps 16"), Trained("--set Model.epochs=1"));
+}
+
+TEST_F(Command, SeedDecidesTheRun) {
+  const NamedArrays weights = Trained("--seed 7");
+  EXPECT_EQ(Trained("--seed 7"), weights);
+  EXPECT_NE(Trained("--seed 8"), weights);
+}
+
+TEST_F(Command, SetSplitsAtTheLastDotAndCreatesSections) {
+  EXPECT_EQ(Trained("--set hidden.1.unit=9 --set HIDDEN.1.unit=5")["hidden.1.weight"].shape, Dims({5, 2}));
+  EXPECT_THAT(Nntc("train model.ini --set valid_set.type=npy --set valid_set.path=test_x.npy "
+                   "--set valid_set.label_path=test_y.npy")
+                  .err,
+              HasSubstr("validation: "));
+}
+
+TEST_F(Command, AHeadIsTrainedOnABaseAndLoadedOverIt) {
+  ASSERT_EQ(Nntc("train model.ini --save base").status, 0);
+  const std::string new_head = "--set bn.trainable=false --set hidden.1.trainable=false --set head.unit=3 --load base ";
+  EXPECT_EQ(Nntc("train model.ini " + new_head).status, 1);
+  EXPECT_THAT(Trained(new_head + "--load-partial --save-trained-only"),
+              testing::ElementsAre(testing::Key("head.bias"), testing::Key("head.weight")));
+  EXPECT_GT(Nntc("eval model.ini --json " + new_head + "--load w").Number("accuracy"), 0.75);
+}
+
+TEST_F(Command, PlanNeedsNoDataAndShowsEachLayer) {
+  const std::string plan = "plan model.ini --set train_set.path=absent.npy ";
+  EXPECT_THAT(Nntc(plan).out, testing::ContainsRegex("hidden.1 +fully_connected +32:1:1:16 +48 "));
+  const Outcome training = Nntc(plan + "--json");
+  EXPECT_EQ(json_array_size(training.Json("layers").get()), 3u);
+  EXPECT_GE(training.Number("pool_bytes"), training.Number("lower_bound_bytes"));
+  EXPECT_LT(Nntc(plan + "--json --inference").Number("pool_bytes"), training.Number("lower_bound_bytes"));
+}
+
+TEST_F(Command, PlanDrawsThePool) {
+  ASSERT_EQ(Nntc("plan model.ini --svg pool.svg").status, 0);
+  const std::string picture = folder.Read("pool.svg");
+  EXPECT_THAT(picture, testing::EndsWith("</svg>\n"));
+  for (const char *part : {"<svg ", "<rect ", "hidden.1.weight", "moment", "activation", "gradient", "fp32"}) {
+    EXPECT_THAT(picture, HasSubstr(part));
+  }
+}
+
+TEST_F(Command, BenchRunsInThePlannedPoolWithoutData) {
+  for (const std::string mode : {"", " --inference"}) {
+    const Outcome bench = Nntc("bench model.ini --seconds 0.001 --set train_set.path=absent.npy --json" + mode);
+    const Outcome plan = Nntc("plan model.ini --json" + mode);
+    EXPECT_GT(bench.Number("step_ms"), 0);
+    EXPECT_EQ(bench.Number("pool_bytes"), plan.Number("pool_bytes"));
+    EXPECT_EQ(bench.Text("isa"), plan.Text("isa"));
+  }
+}
+
+TEST_F(Command, InspectListsTensorsAndTellsWhoseFileItIs) {
+  const size_t tensors = Trained("--steps 0").size();
+  const Outcome ours = Nntc("inspect w --json");
+  EXPECT_EQ(json_array_size(ours.Json("tensors").get()), tensors);
+  EXPECT_EQ(ours.Number("format_version"), 1);
+  EXPECT_THAT(ours.Text("checksum"), StartsWith("crc32"));
+
+  folder.Write("foreign", Safetensors({{"counts", {{2, 3}, Floats(6)}}}, "<i8"));
+  EXPECT_THAT(Nntc("inspect foreign").out, testing::ContainsRegex("counts +int64 +2:3 .*no checksum"));
+}
+
+TEST_F(Command, HelpGoesToStandardOutput) {
+  const Outcome overview = Nntc("--help");
+  EXPECT_EQ(overview.status, 0);
+  for (const std::string name : {"train", "eval", "predict", "plan", "bench", "inspect"}) {
+    EXPECT_THAT(overview.out, HasSubstr("  " + name + " "));
+    EXPECT_THAT(Nntc(name + " --help"),
+                testing::FieldsAre(0, testing::AllOf(StartsWith("Usage: nntc " + name), HasSubstr("--json")), ""));
+  }
+  EXPECT_EQ(Nntc("--version").out, std::string("nntc ") + nntc_version() + "\n");
+}
+
+TEST_F(Command, FailuresExitWithOneAndBadUsageWithTwo) {
+  Trained("--steps 0");
+  folder.Write("cut", folder.Read("w").substr(0, 100));
+  folder.Write("typo.ini", "[Model]\nepocs = 3\n");
+  const std::tuple<const char *, int, const char *> cases[] = {
+      {"train absent.ini", 1, "absent.ini"},
+      {"plan typo.ini --json", 1, "typo.ini:2: [Model]"},
+      {"plan model.ini --set head.unit=x", 1, "[head] unit"},
+      {"plan model.ini --memory-budget 1kB", 1, "the model needs"},
+      {"plan model.ini --svg absent/pool.svg", 1, "absent/pool.svg"},
+      {"train model.ini --save absent/w", 1, "absent/w"},
+      {"train model.ini --set Optimizer.learning_rate=1e30 --save w", 1, "training step 2"},
+      {"eval model.ini --load cut", 1, "cut short"},
+      {"inspect model.ini", 1, "not a safetensors file"},
+      {"predict model.ini --load w --input test_y.npy --output p.npy", 1, "test_y.npy"},
+      {"", 2, "Usage"},
+      {"fit model.ini", 2, "no command 'fit'"},
+      {"train", 2, "needs MODEL.ini"},
+      {"train model.ini typo.ini", 2, "takes one file"},
+      {"train model.ini --svg pool.svg", 2, "no option --svg"},
+      {"train model.ini --save --json", 2, "--save needs a value"},
+      {"train model.ini --steps -1", 2, "a whole number"},
+      {"train model.ini --set epochs=1", 2, "SECTION.KEY=VALUE"},
+      {"train model.ini --threads 0", 2, "--threads"},
+      {"train model.ini --memory-budget lots", 2, "a size such as"},
+      {"eval model.ini", 2, "needs --load"},
+      {"predict model.ini --load w --input test_x.npy --output ./w", 2, "would replace"},
+  };
+  const std::string weights = folder.Read("w");
+  const Strings names = folder.Names();
+  for (const auto &[arguments, status, cause] : cases) {
+    const Outcome run = Nntc(arguments);
+    EXPECT_EQ(run.status, status) << arguments;
+    EXPECT_EQ(run.out, "") << arguments;
+    EXPECT_THAT(run.err, HasSubstr(cause)) << arguments;
+  }
+  EXPECT_EQ(folder.Read("w"), weights);
+  EXPECT_EQ(folder.Names(), names);
+}
+
+TEST_F(Command, AnInterruptionSavesTheLastWholeStepButSparesAnEarlierFile) {
+  const std::string endless = "train model.ini --set Model.epochs=1000000 --save ";
+  const Outcome first = Nntc(endless + "stopped", SIGINT);
+  EXPECT_EQ(first.status, 1);
+  const size_t at = first.err.find("interrupted after ");
+  ASSERT_NE(at, first.err.npos) << first.err;
+  std::string steps = first.err.substr(at, first.err.find('\n', at) - at);
+  std::erase_if(steps, [](char letter) { return !std::isdigit(letter); });
+  const std::string saved = folder.Read("stopped");
+  EXPECT_EQ(ParseSafetensors(saved), Trained("--set Model.epochs=1000000 --steps " + steps));
+
+  EXPECT_EQ(Nntc(endless + "stopped", SIGTERM).status, 1);
+  EXPECT_EQ(folder.Read("stopped"), saved);
+  EXPECT_EQ(Nntc("inspect stopped.interrupted").status, 0);
+}
+
+}  // namespace
