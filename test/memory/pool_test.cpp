@@ -1,0 +1,61 @@
+#include <numeric>
+#include <vector>
+
+#include "test/support/rationed_context.h"
+#include "test/support/status.h"
+
+extern "C" {
+#include "base/sizes.h"
+#include "memory/pool.h"
+}
+
+namespace {
+
+class Pool : public testing::Test {
+ protected:
+  void SetUp() override {
+    std::iota(state.begin(), state.end(), 1);
+    ASSERT_OK(nntc_pool_allocate(&pool, state.size(), 100));
+    std::memcpy(pool.state, state.data(), state.size());
+  }
+  void TearDown() override { nntc_pool_release(&pool); }
+
+  void ExpectStateBesideArenaOf(size_t arena_bytes) {
+    ASSERT_EQ(pool.arena_bytes, arena_bytes);
+    std::memset(pool.arena, 0, arena_bytes);
+    EXPECT_EQ(std::vector<unsigned char>(pool.state, pool.state + pool.state_bytes), state);
+    EXPECT_EQ(reinterpret_cast<uintptr_t>(pool.state) % 64, 0u);
+    EXPECT_EQ(reinterpret_cast<uintptr_t>(pool.arena) % 64, 0u);
+    EXPECT_EQ(context.live_blocks, 1);
+  }
+
+  RationedContext context;
+  nntc_pool pool = {.context = &context};
+  std::vector<unsigned char> state = std::vector<unsigned char>(192);
+};
+
+TEST_F(Pool, KeepsItsStateWhenTheArenaGrows) {
+  ASSERT_OK(nntc_pool_reserve_arena(&pool, 5000));
+  ExpectStateBesideArenaOf(5000);
+}
+
+TEST_F(Pool, AllocatesNothingForAnArenaThatFits) {
+  context.grants_left = 0;
+  EXPECT_OK(nntc_pool_reserve_arena(&pool, 100));
+  EXPECT_OK(nntc_pool_reserve_arena(&pool, 1));
+  ExpectStateBesideArenaOf(100);
+}
+
+TEST_F(Pool, IsUnchangedWhenItCannotGrow) {
+  context.grants_left = 0;
+  EXPECT_FAILS(nntc_pool_reserve_arena(&pool, 101), NNTC_NO_MEMORY, "out of memory");
+  ExpectStateBesideArenaOf(100);
+}
+
+TEST_F(Pool, RefusesMoreThanTheMachineHas) {
+  if (sizeof(size_t) < 8) GTEST_SKIP() << "the largest pool may well fit";
+  EXPECT_FAILS(nntc_pool_reserve_arena(&pool, NNTC_MAX_BYTES), NNTC_NO_MEMORY, "this machine has");
+  ExpectStateBesideArenaOf(100);
+}
+
+}  // namespace
