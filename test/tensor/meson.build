@@ -1,0 +1,12 @@
+test_suites += {
+  'tensor': files(
+    'conv_test.cpp',
+    'elementwise_test.cpp',
+    'gemm_test.cpp',
+    'gradient_test.cpp',
+    'ops_test.cpp',
+    'pooling_test.cpp',
+    'reductions_test.cpp',
+    'tensor_test.cpp',
+  ),
+}

@@ -1,0 +1,171 @@
+// Convolution in all three directions. The tile and correlate kernels are tested through it, and through the GEMM.
+#include "test/support/devices.h"
+#include "test/support/floats.h"
+
+extern "C" {
+#include "tensor/kernels/conv.h"
+}
+
+namespace {
+
+struct Axis {
+  int64_t in, kernel, stride = 1, dilation = 1, before = 0, after = 0;
+
+  int64_t Slack() const { return before + in + after - ((kernel - 1) * dilation + 1); }
+  int64_t Out() const { return Slack() / stride + 1; }
+  nntc_window_axis Window() const { return {in, Out(), kernel, stride, dilation, before}; }
+};
+
+std::ostream &operator<<(std::ostream &out, const Axis &a) {
+  return out << "{in " << a.in << ", kernel " << a.kernel << ", stride " << a.stride << ", dilation " << a.dilation
+             << ", padding " << a.before << "+" << a.after << "}";
+}
+
+Axis Same3(int64_t in, int64_t stride = 1) { return {in, 3, stride, 1, 1, 1}; }
+
+// The padding is often wider than the kernel, and the stride too.
+Axis RandomAxis(Dice &dice) {
+  for (;;) {
+    const Axis axis = {dice.Between(1, 9),
+                       dice.Between(1, 4),
+                       dice.Between(1, 3),
+                       dice.Between(1, 3),
+                       dice.Flip() * dice.Between(0, 5),
+                       dice.Flip() * dice.Between(0, 5)};
+    if (axis.Slack() >= 0) return axis;
+  }
+}
+
+struct Layer {
+  int64_t batch, groups, in_per_group, out_per_group;
+  Axis y, x;
+};
+
+// Calls visit(x, filter, y) with the indices of each product that the layer adds up.
+template <typename Visit>
+void ForEachProduct(const Layer &l, Visit visit) {
+  const int64_t height = l.y.Out(), width = l.x.Out(), taps = l.y.kernel * l.x.kernel;
+  const int64_t ins = l.groups * l.in_per_group, outs = l.groups * l.out_per_group;
+  for (int64_t pixel = 0; pixel < l.batch * height * width; pixel++) {
+    for (int64_t tap = 0; tap < taps; tap++) {
+      const int64_t y = pixel / width % height * l.y.stride + tap / l.x.kernel * l.y.dilation - l.y.before;
+      const int64_t x = pixel % width * l.x.stride + tap % l.x.kernel * l.x.dilation - l.x.before;
+      if (y < 0 || y >= l.y.in || x < 0 || x >= l.x.in) continue;
+      const int64_t source = (pixel / width / height * l.y.in + y) * l.x.in + x;
+      for (int64_t out = 0; out < outs; out++) {
+        const int64_t first_in = source * ins + out / l.out_per_group * l.in_per_group;
+        for (int64_t in = 0; in < l.in_per_group; in++) {
+          visit(first_in + in, (out * taps + tap) * l.in_per_group + in, pixel * outs + out);
+        }
+      }
+    }
+  }
+}
+
+void CheckDirection(nntc_conv conv, nntc_conv_direction direction, const Exacts &expected) {
+  conv.direction = direction;
+  const nntc_conv_method *method = nntc_conv_method_for(&conv);
+  for (const Device &device : AllDevices()) {
+    if (device.blas && method != &nntc_conv_pointwise) continue;  // No other method calls OpenBLAS.
+    const Scratch scratch(method->scratch_bytes(&device, &conv));
+    Floats result = Poisoned(expected.size());
+    conv.result = result.data();
+    method->run(&device, &conv, scratch.data());
+    ASSERT_TRUE(Matches(result, expected))
+        << "direction " << direction << " by " << method->name << " on " << device.Name();
+  }
+}
+
+void CheckLayer(const Layer &l, bool bias_and_relu = true) {
+  SCOPED_TRACE(testing::Message() << "batch " << l.batch << ", " << l.groups << " groups of " << l.in_per_group
+                                  << " to " << l.out_per_group << " channels, y " << l.y << ", x " << l.x);
+  const int64_t ins = l.groups * l.in_per_group, outs = l.groups * l.out_per_group;
+  Dice dice(ins + outs);
+  const Floats x = dice.Uniform(l.batch * l.y.in * l.x.in * ins), bias = dice.Uniform(outs);
+  const Floats dy = dice.Uniform(l.batch * l.y.Out() * l.x.Out() * outs);
+  const Floats filter = dice.Uniform(outs * l.y.kernel * l.x.kernel * l.in_per_group);
+
+  Exacts y(dy.size()), dx(x.size()), dfilter(filter.size());
+  for (size_t i = 0; bias_and_relu && i < y.size(); i++) y[i] += bias[i % outs];
+  ForEachProduct(l, [&](int64_t in, int64_t weight, int64_t out) {
+    const double x_value = x[in], filter_value = filter[weight], dy_value = dy[out];
+    y[out] += x_value * filter_value;
+    dx[in] += dy_value * filter_value;
+    dfilter[weight] += dy_value * x_value;
+  });
+
+  nntc_conv conv = {.window = {l.y.Window(), l.x.Window()},
+                    .batch = l.batch,
+                    .groups = l.groups,
+                    .in_channels = ins,
+                    .out_channels = outs,
+                    .x = x.data(),
+                    .dy = dy.data(),
+                    .filter = filter.data()};
+  CheckDirection(conv, NNTC_CONV_INPUT_GRADIENT, dx);
+  CheckDirection(conv, NNTC_CONV_FILTER_GRADIENT, dfilter);
+  conv.bias = bias_and_relu ? bias.data() : nullptr;
+  conv.relu = bias_and_relu;
+  CheckDirection(conv, NNTC_CONV_FORWARD, ReluIf(conv.relu, y));
+}
+
+void CheckRandomWindows(int64_t groups, int64_t in_per_group, int64_t out_per_group, int count) {
+  Dice dice(groups * 10000 + in_per_group * 100 + out_per_group);
+  for (int i = 0; i < count && !testing::Test::HasFailure(); i++) {
+    CheckLayer({dice.Between(1, 3), groups, in_per_group, out_per_group, RandomAxis(dice), RandomAxis(dice)}, i % 2);
+  }
+}
+
+TEST(Convolution, MatchesANaiveLoopOverRandomWindows) {
+  CheckRandomWindows(1, 1, 1, 150);
+  CheckRandomWindows(1, 3, 5, 100);
+  for (int64_t channels : {8, 17, 33, 65}) {
+    CheckRandomWindows(1, channels, 3, 10);
+    CheckRandomWindows(1, 2, channels, 10);
+  }
+}
+
+TEST(Convolution, KeepsGroupsApart) {
+  CheckRandomWindows(2, 3, 5, 30);
+  CheckRandomWindows(3, 9, 17, 10);
+  CheckRandomWindows(4, 2, 1, 20);
+}
+
+TEST(Convolution, FiltersEachChannelAloneWhenDepthwise) {
+  for (int64_t channels : {2, 4, 7, 8, 9, 16, 17, 33, 49, 64, 67}) CheckRandomWindows(channels, 1, 1, 10);
+}
+
+TEST(Convolution, AllowsAChannelMultiplier) {
+  CheckRandomWindows(5, 1, 2, 20);
+  CheckRandomWindows(3, 1, 9, 10);
+}
+
+TEST(Convolution, HandlesOneByOneFilters) {
+  for (int64_t channels : {1, 7, 16, 65}) {
+    CheckLayer({2, 1, channels, 19, {5, 1}, {3, 1}});
+    CheckLayer({2, 1, 19, channels, {5, 1}, {3, 1}}, false);
+  }
+}
+
+TEST(Convolution, DoesNotTakeAPaddedOrStridedOneByOneForAMatrixProduct) {
+  CheckLayer({2, 1, 3, 5, {5, 1, 2}, {4, 1, 2}});
+  CheckLayer({2, 1, 3, 5, {4, 1, 1, 1, 1, 0}, {4, 1}});
+  CheckLayer({2, 1, 3, 5, {3, 1, 2, 1, 1, 1}, {3, 1, 2, 1, 1, 1}});  // As many outputs as inputs.
+}
+
+TEST(Convolution, CutsALargeFilterIntoBlocks) {
+  const Axis five = {3, 5, 1, 1, 2, 2};
+  CheckLayer({1, 1, 221, 19, five, five});
+  CheckLayer({1, 1, 19, 221, five, five});
+  CheckLayer({1, 2, 75, 70, Same3(3, 2), Same3(3)});
+  CheckLayer({1, 523, 1, 1, {9, 9}, {10, 9}});
+}
+
+TEST(Convolution, CoversTheImageWhenThreadsShareItsPixels) {
+  CheckLayer({5, 1, 3, 9, Same3(29), Same3(31)});
+  CheckLayer({5, 1, 5, 7, Same3(47, 2), Same3(45, 2)}, false);
+  CheckLayer({5, 19, 1, 1, Same3(29), Same3(31)});
+  CheckLayer({5, 1, 11, 17, {29, 1}, {31, 1}});
+}
+
+}  // namespace

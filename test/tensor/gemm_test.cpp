@@ -1,0 +1,141 @@
+// The matrix product, and the kernels that move its operands about.
+#include "test/support/devices.h"
+#include "test/support/floats.h"
+
+extern "C" {
+#include "tensor/kernels/gemm.h"
+}
+
+namespace {
+
+// A random matrix, stored either way round, with a gap after every line but the last.
+struct Matrix {
+  Matrix(Dice &dice, int64_t rows, int64_t columns, bool transposed) {
+    const int64_t gap = dice.Between(0, 2);
+    row_step = transposed ? 1 : columns + gap;
+    column_step = transposed ? rows + gap : 1;
+    values = dice.Uniform((rows - 1) * row_step + (columns - 1) * column_step + 1);
+  }
+
+  double At(int64_t row, int64_t column) const { return values[row * row_step + column * column_step]; }
+  nntc_matrix View() const { return {values.data(), row_step, column_step}; }
+
+  Floats values;
+  int64_t row_step, column_step;
+};
+
+struct Form {
+  bool transpose_a, transpose_b, bias, relu;
+};
+
+void CheckProduct(int64_t rows, int64_t columns, int64_t depth, Form form) {
+  SCOPED_TRACE(testing::Message() << rows << " x " << columns << " x " << depth << ", transposes " << form.transpose_a
+                                  << form.transpose_b << ", bias " << form.bias << ", relu " << form.relu);
+  Dice dice(rows + columns + depth);
+  const Matrix a(dice, rows, depth, form.transpose_a), b(dice, depth, columns, form.transpose_b);
+  const Floats bias = dice.Uniform(columns);
+  Exacts expected(rows * columns);
+  for (int64_t row = 0; row < rows; row++) {
+    for (int64_t column = 0; column < columns; column++) {
+      Exact &sum = expected[row * columns + column];
+      if (form.bias) sum += bias[column];
+      for (int64_t k = 0; k < depth; k++) sum += a.At(row, k) * b.At(k, column);
+    }
+  }
+  expected = ReluIf(form.relu, expected);
+
+  for (const Device &device : AllDevices()) {
+    Floats c = Poisoned(rows * columns);
+    const nntc_gemm gemm = {
+        rows, columns, depth, a.View(), b.View(), {}, c.data(), form.bias ? bias.data() : nullptr, form.relu};
+    const Scratch scratch(nntc_gemm_scratch_bytes(&device, &gemm));
+    nntc_gemm_run(&device, &gemm, scratch.data());
+    ASSERT_TRUE(Matches(c, expected)) << device.Name();
+  }
+}
+
+void CheckEveryTranspose(int64_t rows, int64_t columns, int64_t depth) {
+  CheckProduct(rows, columns, depth, {false, false, true, false});
+  CheckProduct(rows, columns, depth, {false, true, true, true});
+  CheckProduct(rows, columns, depth, {true, false, false, false});
+  CheckProduct(rows, columns, depth, {true, true, false, true});
+}
+
+TEST(Gemm, MatchesANaiveLoopAtEveryEdgeOfATile) {
+  Dice dice(1);
+  for (int64_t rows : {1, 2, 3, 4, 5, 6, 7, 13}) {
+    for (int64_t columns : {1, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 47, 48, 49, 63, 64, 65, 131}) {
+      for (int64_t depth : {1, 8, 19}) {
+        const Form form = {dice.Flip(), dice.Flip(), dice.Flip(), dice.Flip()};
+        ASSERT_NO_FATAL_FAILURE(CheckProduct(rows, columns, depth, form));
+      }
+    }
+  }
+}
+
+TEST(Gemm, AddsTheBiasOnceAndAppliesReluLastAcrossDepthBlocks) {
+  for (int64_t depth : {255, 256, 257, 777}) CheckEveryTranspose(7, 19, depth);
+}
+
+TEST(Gemm, CoversEveryColumnBlock) { CheckEveryTranspose(3, 301, 263); }
+
+TEST(Gemm, CoversTheResultWhenThreadsShareRowsOrColumns) {
+  CheckEveryTranspose(499, 13, 127);
+  CheckEveryTranspose(11, 563, 131);
+}
+
+TEST(Gemm, AddsUpLongSumsThatThreadsShare) { CheckEveryTranspose(7, 19, 6007); }
+
+FOR_EVERY_TABLE(CopyKernels);
+
+TEST_P(CopyKernels, TransposeWritesNothingBetweenRows) {
+  Dice dice(1);
+  for (int64_t rows : {1, 3, 4, 8, 9, 16, 35}) {
+    for (int64_t columns : {1, 3, 4, 8, 9, 16, 35}) {
+      const Matrix from(dice, rows, columns, false);
+      const int64_t step = rows + 1;
+      Floats to(columns * step, 7), expected = to;
+      for (int64_t i = 0; i < rows * columns; i++) expected[i / rows * step + i % rows] = from.At(i % rows, i / rows);
+      kernels.transpose(to.data(), step, from.values.data(), from.row_step, rows, columns);
+      ASSERT_EQ(to, expected) << rows << " x " << columns;
+    }
+  }
+}
+
+TEST_P(CopyKernels, CopyRowsSpillsAtMostAVector) {
+  Dice dice(2);
+  for (int64_t columns : OddSizes()) {
+    const int64_t rows = 3, step = columns + kernels.lanes + 1;
+    const Matrix from(dice, rows, columns, false);
+    Floats to(rows * step, 7);
+    kernels.copy_rows(to.data(), step, from.values.data(), from.row_step, rows, columns);
+    for (int64_t row = 0; row < rows; row++) {
+      for (int64_t i = 0; i < columns; i++) ASSERT_EQ(to[row * step + i], from.At(row, i)) << columns << " columns";
+      ASSERT_EQ(to[row * step + step - 1], 7) << columns << " columns";
+    }
+  }
+}
+
+TEST_P(CopyKernels, PackMakesStripsAndFillsTheLastVectorWithZeros) {
+  constexpr int64_t kDepth = 19, kFirstRows = 2;
+  Dice dice(3);
+  for (int64_t columns : OddSizes()) {
+    for (bool transposed : {false, true}) {
+      const Matrix source(dice, kDepth, columns, transposed);
+      Floats packed = Poisoned(nntc_panels_floats(&kernels, kDepth, columns));
+      const nntc_panels panels = nntc_panels_for(&kernels, packed.data(), kDepth, columns);
+      kernels.pack(&panels, kFirstRows, kDepth - kFirstRows, nntc_matrix_at(source.View(), kFirstRows, 0));
+      kernels.pack(&panels, 0, kFirstRows, source.View());
+
+      for (int64_t row = 0; row < kDepth; row++) {
+        for (int64_t i = 0; i < columns || i % kernels.lanes; i++) {
+          const float actual = packed[(i / panels.width * kDepth + row) * panels.width + i % panels.width];
+          ASSERT_EQ(actual, i < columns ? source.At(row, i) : 0)
+              << "row " << row << ", column " << i << " of " << columns;
+        }
+      }
+    }
+  }
+}
+
+}  // namespace

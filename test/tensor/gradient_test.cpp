@@ -1,0 +1,279 @@
+// Every gradient rule against finite differences, through the passes that a real model goes through.
+#include <algorithm>
+#include <functional>
+
+#include "test/tensor/step.h"
+
+namespace {
+
+using Function = std::function<nntc_value(Step &step, const Values &x)>;
+
+// The function, applied to seeded inputs, followed by the mean squared distance from a seeded label.
+struct Problem : Step {
+  Problem(const std::vector<Shape> &shapes, const Function &function, int first_home) {
+    Dice dice(1);
+    for (const Shape &shape : shapes) {
+      x.push_back(Input(shape, dice.Uniform(shape.Elements()), static_cast<Home>((first_home + x.size()) % 3)));
+    }
+    y = function(*this, x);
+    const Shape shape = nntc_shape_of(g, y);
+    label = Input(shape, dice.Uniform(shape.Elements()));
+  }
+
+  Floats Output() {
+    EXPECT_OK(Run());
+    return Result(0);
+  }
+
+  // Afterwards result i is the gradient of the loss with respect to x[i].
+  void RunBackward(const Device &device) {
+    const nntc_value loss = nntc_mean_squared_error(g, y, label);
+    Values gradients(x.size());
+    nntc_fuse(g);
+    nntc_differentiate(g, loss, x.data(), x.size(), gradients.data());
+    ASSERT_OK(Compile(device, gradients));
+    ASSERT_THAT(gradients, testing::Not(testing::Contains(0)));
+    ASSERT_OK(Run());
+  }
+
+  Values x;
+  nntc_value y, label;
+};
+
+// The slopes of the loss to either side of one element. The derivative lies between them where the loss is smooth,
+// and is one of them next to a kink, so ReLU and max pooling need no specially chosen inputs.
+struct Bracket {
+  double low, high;
+};
+
+Bracket BracketSlope(Problem &problem, const Floats &y, nntc_value source, size_t index) {
+  constexpr float kStep = 0x1p-10;
+  const Floats &label = problem.inputs[problem.label];
+  float &x = problem.inputs[source][index];
+  const float center = x;
+  Bracket bracket = {INFINITY, -INFINITY};
+  for (float moved_to : {center - kStep, center + kStep}) {
+    x = moved_to;
+    const Floats moved = problem.Output();
+    double slope = 0, rounding = 0;
+    for (size_t i = 0; i < y.size(); i++) {
+      if (moved[i] == y[i]) continue;
+      const double weight = 2 * (double{y[i]} - label[i]) / y.size() / (double{moved_to} - center);
+      slope += weight * (double{moved[i]} - y[i]);
+      rounding = std::hypot(rounding, weight * 4 * FLT_EPSILON * (1 + std::fabs(y[i])));
+    }
+    EXPECT_TRUE(std::isfinite(slope));
+    bracket.low = std::min(bracket.low, slope - rounding);
+    bracket.high = std::max(bracket.high, slope + rounding);
+  }
+  x = center;
+  return bracket;
+}
+
+std::vector<Bracket> BracketSlopes(Problem &problem, nntc_value source) {
+  const Floats y = problem.Output();
+  std::vector<Bracket> brackets;
+  for (size_t i = 0; i < problem.inputs[source].size(); i++) brackets.push_back(BracketSlope(problem, y, source, i));
+  return brackets;
+}
+
+testing::AssertionResult LiesIn(const Floats &gradient, const std::vector<Bracket> &brackets) {
+  if (gradient.size() != brackets.size()) return testing::AssertionFailure() << "the size is " << gradient.size();
+  // An output that moves by less than its last bit goes unseen, as in a saturated activation.
+  double slack = 0;
+  for (auto [low, high] : brackets) slack = std::max(slack, 2e-4 * std::fabs(low + high) / 2);
+  for (size_t i = 0; i < gradient.size(); i++) {
+    const auto [low, high] = brackets[i];
+    if (gradient[i] >= low - slack && gradient[i] <= high + slack) continue;
+    return testing::AssertionFailure() << "element " << i << " is " << gradient[i] << ", outside " << low << " to "
+                                       << high;
+  }
+  return testing::AssertionSuccess();
+}
+
+// The differences come from an unfused forward pass. Each input takes a turn as a batch and as state of each layout.
+void CheckGradients(const std::vector<Shape> &shapes, const Function &function) {
+  const Device portable(&nntc_kernels_portable, 1, NNTC_BLAS_NEVER);
+  Problem forward(shapes, function, kBatch);
+  ASSERT_OK(forward.Compile(portable, {forward.y}));
+  std::vector<std::vector<Bracket>> brackets;
+  for (nntc_value source : forward.x) brackets.push_back(BracketSlopes(forward, source));
+
+  for (const Device &device : AllDevices()) {
+    Problem problem(shapes, function, /*first_home=*/device.thread_count);
+    ASSERT_NO_FATAL_FAILURE(problem.RunBackward(device));
+    for (size_t i = 0; i < shapes.size(); i++) {
+      ASSERT_TRUE(LiesIn(problem.Result(i), brackets[i])) << "of input " << i << " on " << device.Name();
+    }
+  }
+}
+
+void CheckAlsoWithRelu(const std::vector<Shape> &shapes, const Function &function) {
+  CheckGradients(shapes, function);
+  SCOPED_TRACE("with a ReLU behind it");
+  CheckGradients(shapes, [&](Step &s, const Values &x) { return nntc_activate(s.g, function(s, x), NNTC_RELU); });
+}
+
+const Shape kImage = {2, 3, 5, 4};
+constexpr nntc_sliding kSame = {{3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}};
+constexpr nntc_sliding kHalve = {{2, 2}, {2, 2}, {1, 1}};
+constexpr nntc_sliding kLopsided = {{3, 2}, {2, 1}, {1, 1}, {2, 0}, {1, 1}};
+
+TEST(Gradient, OfEveryActivation) {
+  for (int activation = NNTC_RELU; activation <= NNTC_MISH; activation++) {
+    SCOPED_TRACE(testing::Message() << "activation " << activation);
+    CheckGradients({kImage}, [&](Step &s, const Values &x) {
+      return nntc_activate(s.g, x[0], static_cast<nntc_activation>(activation));
+    });
+  }
+}
+
+TEST(Gradient, OfSoftmax) {
+  CheckGradients({{2, 2, 3, 19}}, [](Step &s, const Values &x) { return nntc_softmax(s.g, x[0]); });
+}
+
+TEST(Gradient, OfAdditionWithAndWithoutStretching) {
+  for (const Shape &b : {kImage, Shape{1, 3, 1, 1}, Shape{2, 1, 5, 1}, Shape{1, 1, 1, 4}, Shape{1, 1, 1, 1}}) {
+    SCOPED_TRACE(nntc_shape_format(&b).text);
+    CheckAlsoWithRelu({kImage, b}, [](Step &s, const Values &x) { return nntc_add(s.g, x[0], x[1]); });
+  }
+}
+
+TEST(Gradient, OfReshape) {
+  CheckGradients({kImage}, [](Step &s, const Values &x) { return nntc_reshape(s.g, x[0], Shape{2, 10, 2, 3}); });
+}
+
+TEST(Gradient, OfDropout) {
+  CheckGradients({kImage}, [](Step &s, const Values &x) { return nntc_dropout(s.g, x[0], 0.4, 1); });
+}
+
+TEST(Gradient, OfLinear) {
+  CheckAlsoWithRelu({{2, 2, 2, 9}, {17, 9}, {17}},
+                    [](Step &s, const Values &x) { return nntc_linear(s.g, x[0], x[1], x[2]); });
+  CheckGradients({{1, 1, 1, 1}, {1, 1}}, [](Step &s, const Values &x) { return nntc_linear(s.g, x[0], x[1], 0); });
+}
+
+TEST(Gradient, OfConvolution) {
+  const struct {
+    const char *name;
+    int64_t filters, groups;
+    nntc_sliding sliding;
+  } layers[] = {{"plain", 5, 1, kSame},
+                {"lopsided", 3, 1, kLopsided},
+                {"dilated", 3, 1, {{2, 2}, {1, 2}, {3, 2}, {0, 3}, {1, 0}}},
+                {"pointwise", 9, 1, {{1, 1}, {1, 1}, {1, 1}}},
+                {"grouped", 6, 2, kSame},
+                {"depthwise", 4, 4, kLopsided},
+                {"multiplied", 8, 4, kHalve}};
+  for (const auto &l : layers) {
+    SCOPED_TRACE(l.name);
+    const Shape filter = {l.filters, 4 / l.groups, l.sliding.kernel[0], l.sliding.kernel[1]};
+    CheckAlsoWithRelu({{2, 4, 5, 4}, filter, {l.filters}}, [&](Step &s, const Values &x) {
+      return nntc_conv2d(s.g, x[0], x[1], x[2], &l.sliding, l.groups);
+    });
+  }
+}
+
+TEST(Gradient, OfPooling) {
+  for (auto pool : {nntc_max_pool, nntc_average_pool}) {
+    for (const nntc_sliding &sliding : {kSame, kHalve, kLopsided}) {
+      CheckGradients({kImage}, [&](Step &s, const Values &x) { return pool(s.g, x[0], &sliding); });
+    }
+  }
+  for (auto pool : {nntc_global_max_pool, nntc_global_average_pool}) {
+    CheckGradients({kImage}, [&](Step &s, const Values &x) { return pool(s.g, x[0]); });
+  }
+}
+
+TEST(Gradient, OfMaxPoolingOverMoreCellsThanAByteCanNumber) {
+  const nntc_sliding sliding = {{17, 19}, {1, 1}, {1, 1}};
+  CheckGradients({{1, 1, 17, 19}}, [&](Step &s, const Values &x) {
+    Floats lift_last(17 * 19);
+    lift_last.back() = 2;
+    return nntc_max_pool(s.g, nntc_add(s.g, x[0], s.Input({1, 1, 17, 19}, lift_last)), &sliding);
+  });
+}
+
+nntc_value NormalizeByBatch(Step &s, nntc_value x, nntc_value gamma, nntc_value beta) {
+  return nntc_batch_norm(s.g, x, nntc_batch_statistics(s.g, x), gamma, beta, 1e-3);
+}
+
+TEST(Gradient, OfBatchNormalizationFollowsTheBatchStatistics) {
+  for (const Shape &shape : {kImage, Shape{7, 17, 1, 1}}) {
+    CheckAlsoWithRelu({shape, {shape.dims[1]}, {shape.dims[1]}},
+                      [](Step &s, const Values &x) { return NormalizeByBatch(s, x[0], x[1], x[2]); });
+  }
+}
+
+TEST(Gradient, OfBatchNormalizationHoldsRunningStatisticsFixed) {
+  CheckAlsoWithRelu({kImage, {3}, {3}}, [](Step &s, const Values &x) {
+    const nntc_statistics running = {s.Input({3}, {0.1, -0.2, 0.3}), s.Input({3}, {0.5, 1, 2})};
+    return nntc_batch_norm(s.g, x[0], running, x[1], x[2], 1e-3);
+  });
+}
+
+TEST(Gradient, OfTheLosses) {
+  const Shape shape = {2, 1, 1, 3};
+  const Floats label = {0, 1, 0, 0.25, 0.25, 0.5};
+  CheckGradients({shape},
+                 [&](Step &s, const Values &x) { return nntc_mean_squared_error(s.g, x[0], s.Input(shape, label)); });
+  CheckGradients({shape}, [&](Step &s, const Values &x) {
+    return nntc_softmax_cross_entropy(s.g, x[0], nntc_softmax(s.g, x[0]), s.Input(shape, label));
+  });
+  CheckGradients({shape}, [&](Step &s, const Values &x) {
+    return nntc_sigmoid_cross_entropy(s.g, x[0], nntc_activate(s.g, x[0], NNTC_SIGMOID), s.Input(shape, label));
+  });
+}
+
+TEST(Gradient, AddsUpOverEveryReaderOfAValue) {
+  CheckGradients({kImage, {3, 3, 3, 3}}, [](Step &s, const Values &x) {
+    const nntc_value once = nntc_conv2d(s.g, x[0], x[1], 0, &kSame, 1);
+    const nntc_value rectified = nntc_activate(s.g, once, NNTC_RELU);  // Must not be fused: `once` is read again.
+    const nntc_value twice = nntc_conv2d(s.g, rectified, x[1], 0, &kSame, 1);
+    return nntc_add(s.g, nntc_add(s.g, twice, once), nntc_add(s.g, x[0], x[0]));
+  });
+}
+
+TEST(Gradient, FlowsThroughAResidualBlockInMixedLayouts) {
+  CheckGradients({kImage, {3, 3, 3, 3}, {3}, {3}, {5, 12}, {5}}, [](Step &s, const Values &x) {
+    nntc_value y = NormalizeByBatch(s, nntc_conv2d(s.g, x[0], x[1], 0, &kSame, 1), x[2], x[3]);
+    y = nntc_activate(s.g, nntc_add(s.g, nntc_dropout(s.g, y, 0.25, 1), x[0]), NNTC_RELU);
+    y = nntc_reshape(s.g, nntc_max_pool(s.g, y, &kHalve), Shape{2, 1, 1, 12});
+    return nntc_linear(s.g, y, x[4], x[5]);
+  });
+}
+
+Exacts AtTheScaleOfTheLargest(const Floats &values) {
+  float largest = 0;
+  for (float value : values) largest = std::max(largest, std::fabs(value));
+  Exacts exacts;
+  for (float value : values) exacts.emplace_back(value, largest);
+  return exacts;
+}
+
+// At this size one element moves the loss by less than the rounding of a batch mean does, so differences are of no use.
+// The tests above vouch for one thread, and it vouches for the others.
+TEST(Gradient, IsTheSameWhenThreadsShareTheOps) {
+  const auto block = [](Step &s, const Values &x) {
+    nntc_value y = nntc_conv2d(s.g, x[0], x[1], 0, &kSame, 9);
+    y = NormalizeByBatch(s, nntc_activate(s.g, y, NNTC_TANH), x[2], x[3]);
+    y = nntc_add(s.g, nntc_dropout(s.g, y, 0.25, 1), nntc_softmax(s.g, nntc_max_pool(s.g, x[0], &kSame)));
+    return nntc_add(s.g, nntc_average_pool(s.g, y, &kHalve), nntc_global_max_pool(s.g, x[0]));
+  };
+  const std::vector<Shape> shapes = {{7, 9, 35, 33}, {9, 1, 3, 3}, {9}, {9}};
+  Problem alone(shapes, block, kBatch);
+  ASSERT_NO_FATAL_FAILURE(alone.RunBackward(AllDevices().front()));
+
+  for (const Device &device : AllDevices()) {
+    if (device.blas) continue;
+    Problem shared(shapes, block, /*first_home=*/device.thread_count);
+    ASSERT_NO_FATAL_FAILURE(shared.RunBackward(device));
+    for (size_t i = 0; i < shapes.size(); i++) {
+      // Only the order of the sums differs, but each runs over 8,000 pixels.
+      EXPECT_TRUE(Matches(shared.Result(i), AtTheScaleOfTheLargest(alone.Result(i)), 32))
+          << "of input " << i << " on " << device.Name();
+    }
+  }
+}
+
+}  // namespace

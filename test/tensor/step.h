@@ -1,0 +1,96 @@
+// A graph that a test builds by hand, then compiles with the real passes and runs over planned memory.
+#ifndef NNTC_TEST_TENSOR_STEP_H
+#define NNTC_TEST_TENSOR_STEP_H
+
+#include <map>
+#include <optional>
+
+#include "test/support/devices.h"
+#include "test/support/floats.h"
+
+extern "C" {
+#include "nntrainer-c/compiler/passes.h"
+#include "nntrainer-c/runtime/execute.h"
+#include "tensor/ops/ops.h"
+}
+
+using Values = std::vector<nntc_value>;
+
+// Lets a test write {2, 3, 4, 5}.
+struct Shape : nntc_shape {
+  Shape(const nntc_shape &shape) : nntc_shape(shape) {}
+  Shape(std::initializer_list<int64_t> sizes) : nntc_shape{} {
+    for (int64_t size : sizes) dims[rank++] = size;
+  }
+  int64_t Elements() const { return nntc_shape_elements(this); }
+};
+
+enum Home { kBatch, kRowMajorState, kChannelsLastState };
+
+class Step {
+ public:
+  Step() {
+    program_.region.context = nntc_context_or_default(nullptr);
+    EXPECT_OK(nntc_graph_init(g, &program_.region));
+  }
+  Step(const Step &) = delete;
+  ~Step() { nntc_region_release(&program_.region); }
+
+  nntc_value Input(Shape shape, Floats values, Home home = kBatch) {
+    nntc_value value;
+    if (home == kBatch) {
+      value = nntc_graph_add_batch(g, shape);
+    } else {
+      nntc_variable variable = {.tensor = nntc_float_tensor(shape)};
+      variable.tensor.layout = home == kRowMajorState ? NNTC_ROW_MAJOR : NNTC_CHANNELS_LAST;
+      value = nntc_graph_add_state(g, variable.tensor, variables_.size());
+      variable.tensor.data = state_.emplace_back(values.size()).data();
+      variables_.push_back(variable);
+    }
+    inputs[value] = std::move(values);
+    return value;
+  }
+
+  nntc_status Compile(const Device &device, const Values &results) {
+    results_ = results;
+    g->results = {results_.data(), results_.size(), results_.size()};
+    nntc_finish_graph(g);
+    NNTC_TRY(g->status);
+    NNTC_TRY(nntc_assign_buffers(g, &device, true, &program_.buffers));
+    calls_.resize(g->ops.count);
+    program_.calls = calls_.data();
+    arena_.emplace(program_.buffers.placement.bytes);
+    const nntc_variables table = {.list = {variables_.data(), variables_.size()}};
+    nntc_program_bind(&program_, &table, &device, static_cast<unsigned char *>(arena_->data()));
+    return NNTC_OK;
+  }
+
+  // Buffers are filled with NaN as they die, so an op that is wrong about working in place shows too.
+  nntc_status Run(nntc_step step = {}) {
+    for (auto &[value, floats] : inputs) nntc_tensor_write(nntc_tensor_of(g, value), 0, floats.size(), floats.data());
+    const nntc_status status = nntc_program_run(&program_, &step, true);
+    for (auto &[value, floats] : inputs) {
+      if (g->values.items[value].kind != NNTC_VALUE_STATE) continue;
+      nntc_tensor_read(nntc_tensor_of(g, value), 0, floats.size(), floats.data());
+    }
+    return status;
+  }
+
+  Floats Result(size_t index) const {
+    const float *data = nntc_program_result(&program_, index);
+    return Floats(data, data + nntc_tensor_elements(nntc_tensor_of(g, results_[index])));
+  }
+
+  nntc_graph *const g = &program_.graph;
+  std::map<nntc_value, Floats> inputs;  // Row-major. A run starts from them, and leaves the new state in them.
+
+ private:
+  nntc_program program_ = {};
+  std::vector<nntc_variable> variables_;
+  std::deque<Floats> state_;
+  Values results_;
+  std::vector<nntc_call> calls_;
+  std::optional<Scratch> arena_;
+};
+
+#endif
