@@ -154,7 +154,7 @@ TEST(Budget, OfOneByteLessThanThePoolIsRefusedWithTheSizeNeeded) {
 }
 
 TEST(Budget, ThatCompilingAcceptedHoldsForEverySmallerBatch) {
-  for (uint32_t seed = 0; seed < 100; seed++) {
+  for (uint32_t seed = 0; seed < 320; seed++) {
     const std::string words = RandomNetwork(seed).words() + " [Model] batch_size=16 memory_budget=";
     const size_t needed = nntc_model_plan(Compiled(words + "1GiB"))->pool_bytes;
     Model model = Compiled(words + std::to_string(needed));
