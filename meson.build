@@ -93,6 +93,9 @@ nntc = executable(
   install: true,
 )
 
+subdir('docs')
+alias_target('programs', nntc, library, reference)
+
 if add_languages('cpp', required: get_option('tests'), native: false)
   gtest = dependency('gtest', main: true, required: get_option('tests'))
   gmock = dependency('gmock', required: get_option('tests'))

@@ -1,0 +1,32 @@
+#!/usr/bin/env bash
+# Format, lint, warnings and the folder order. Every check runs, and any complaint fails the script.
+set -uo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+source scripts/setup.sh
+need "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" clang-format clang-tidy git python3-venv || exit
+
+tools=build-lint/venv/bin
+configure build-lint -Dtests=enabled -Dwerror=true || exit
+[[ -x $tools/mypy ]] || { python3 -m venv build-lint/venv && $tools/pip install -q ruff==0.17.8 mypy==2.5.0 numpy; } || exit
+
+failed=0
+check() {
+  echo "lint: $1"
+  "${@:2}" || { echo "lint: $1 FAILED" && failed=1; }
+}
+
+sources() { git ls-files --cached --others --exclude-standard -z -- "$@"; }
+format_c() { sources '*.c' '*.h' '*.cpp' | xargs -0 clang-format --dry-run --Werror; }
+tidy_c() {
+  sources '*.cpp' '*.c' | xargs -0 -P "$(nproc)" -n 2 clang-tidy -p build-lint --quiet 2>&1 | sed '/ generated\.$/d'
+}
+
+check clang-format format_c
+check 'folder order' scripts/check_includes.sh
+check 'compiler warnings' build build-lint programs
+check 'reference docs' cmp docs/reference.md build-lint/docs/reference.md
+check clang-tidy tidy_c
+check ruff $tools/ruff check -q .
+check 'ruff format' $tools/ruff format -q --check .
+check mypy $tools/mypy benchmarks
+exit $failed

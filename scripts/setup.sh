@@ -1,0 +1,60 @@
+# Shell functions that install Debian packages and drive meson. Source this from the project's root.
+
+BUILD_PACKAGES=(gcc libc6-dev meson ninja-build pkg-config libiniparser-dev libjansson-dev zlib1g-dev libopenblas-dev)
+TEST_PACKAGES=(g++ libgtest-dev libgmock-dev)
+
+# Whether a package's contents are here, however they were installed.
+has() {
+  case "$1" in
+    gcc) command -v "${CC:-cc}" ;;
+    g++) command -v "${CXX:-c++}" ;;
+    ninja-build) command -v ninja ;;
+    libc6-dev) has_header stdio.h ;;
+    libiniparser-dev) has_header iniparser/iniparser.h || has_header iniparser.h ;;
+    libjansson-dev) pkg-config --exists jansson ;;
+    zlib1g-dev) pkg-config --exists zlib ;;
+    libopenblas-dev) pkg-config --exists openblas ;;
+    libgtest-dev) pkg-config --exists gtest_main ;;
+    libgmock-dev) pkg-config --exists gmock ;;
+    dataset-fashion-mnist) test -r /usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz ;;
+    python3-venv) python3 -c 'import ensurepip' ;;
+    *) command -v "$1" ;;
+  esac >/dev/null 2>&1
+}
+
+has_header() { echo "#include <$1>" | "${CC:-cc}" -E -; }
+
+# Installs those of the packages that are missing.
+need() {
+  local package missing=() as_root=()
+  for package in "$@"; do has "$package" || missing+=("$package"); done
+  ((${#missing[@]})) || return 0
+
+  ((EUID == 0)) || as_root=(sudo)
+  if ! command -v apt-get >/dev/null || { ((EUID != 0)) && ! command -v sudo >/dev/null; }; then
+    echo "Please install these, given by their Debian names, and try again: ${missing[*]}" >&2
+    return 1
+  fi
+  echo "Installing ${missing[*]}" >&2
+  "${as_root[@]}" apt-get update -qq || true # One broken source need not stop the others.
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+}
+
+# configure FOLDER [MESON OPTIONS]: quiet unless it fails.
+configure() {
+  local folder=$1 log again=()
+  [[ -f $folder/build.ninja ]] && again=(--reconfigure)
+  log=$(meson setup "${again[@]}" "$@" 2>&1) || { echo "$log" >&2 && return 1; }
+}
+
+# build FOLDER [TARGETS]
+build() {
+  [[ -f $1/build.ninja ]] || configure "$1" -Dtests=disabled
+  if [[ -t 1 ]]; then
+    ninja -C "$@"
+  else
+    echo "Building in $1/" >&2
+    local log
+    log=$(ninja -C "$@" 2>&1) || { echo "$log" >&2 && return 1; }
+  fi
+}
