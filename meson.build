@@ -94,7 +94,7 @@ nntc = executable(
 )
 
 subdir('docs')
-alias_target('programs', nntc, library, reference)
+alias_target('programs', nntc, nf4_example, library, reference)
 
 if add_languages('cpp', required: get_option('tests'), native: false)
   gtest = dependency('gtest', main: true, required: get_option('tests'))

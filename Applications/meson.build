@@ -10,5 +10,8 @@ command_sources = files(
   'nntc/predict.c',
   'nntc/print.c',
   'nntc/progress.c',
+  'nntc/quantize.c',
   'nntc/train.c',
 )
+
+nf4_example = executable('nf4', 'NF4/nf4.c', dependencies: [nntrainer_c_dep, cc.find_library('m', required: false)])

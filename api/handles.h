@@ -4,6 +4,7 @@
 
 #include "nntc/nntc.h"
 #include "nntrainer-c/runtime/engine.h"
+#include "tensor/views/handle.h"
 
 struct nntc_model {
   nntc_document document;
@@ -17,5 +18,15 @@ struct nntc_model {
 
 #define NNTC_REQUIRE_GIVEN(argument) NNTC_REQUIRE(argument, #argument " is null")
 #define NNTC_REQUIRE_COMPILED(model) NNTC_REQUIRE((model) && (model)->engine, "the model is null or not compiled")
+
+#define NNTC_REQUIRE_MEMORY(tensor) \
+  NNTC_REQUIRE((tensor) && (tensor)->view.raw->data, #tensor " is empty: it is null, or its pool is not allocated")
+
+/* A function that makes a handle clears it first, so that the caller may destroy it whatever happened. */
+#define NNTC_REQUIRE_PLACE_FOR(handle) \
+  do {                                 \
+    NNTC_REQUIRE_GIVEN(handle);        \
+    *(handle) = NULL;                  \
+  } while (0)
 
 #endif

@@ -3,5 +3,8 @@ library_sources += files(
   'model.c',
   'plan.c',
   'run.c',
+  'tensor.c',
+  'tensor_math.c',
+  'tensor_pool.c',
   'weights.c',
 )

@@ -1,32 +1,48 @@
-#include "nntrainer-c/files/weights.h"
-
 #include "api/handles.h"
 #include "nntrainer-c/files/safetensors.h"
+#include "nntrainer-c/files/tensor_files.h"
+#include "nntrainer-c/runtime/storage.h"
+
+enum { ALL_SAVE_FLAGS = NNTC_SAVE_TRAINED_ONLY | NNTC_SAVE_DRY_RUN | NNTC_SAVE_MERGE_LORA };
+
+static bool all_given(const char *const *texts, size_t count) {
+  bool given = texts && count;
+  for (size_t i = 0; given && i < count; i++) given = texts[i];
+  return given;
+}
 
 nntc_status nntc_model_load_weights(nntc_model *model, const char *const *paths, size_t path_count, uint32_t flags) {
   NNTC_REQUIRE_COMPILED(model);
-  NNTC_REQUIRE(paths && path_count, "there are no paths");
-  for (size_t i = 0; i < path_count; i++) NNTC_REQUIRE_GIVEN(paths[i]);
+  NNTC_REQUIRE(all_given(paths, path_count), "there are no paths, or one is null");
   NNTC_REQUIRE(flags <= NNTC_LOAD_PARTIAL, "a flag is unknown");
-  nntc_engine *engine = model->engine;
-  NNTC_TRY(nntc_engine_start(engine));
-  return nntc_weights_load(engine->region.context, &engine->blueprint.variables, paths, path_count,
-                           flags & NNTC_LOAD_PARTIAL);
+  return nntc_engine_load(model->engine, (nntc_paths){paths, path_count}, flags & NNTC_LOAD_PARTIAL);
 }
 
-nntc_status nntc_model_save_weights(nntc_model *model, const char *path, uint32_t flags) {
+nntc_status nntc_model_save_weights(nntc_model *model, const char *path, const char *dtype, uint32_t flags) {
   NNTC_REQUIRE_COMPILED(model);
   NNTC_REQUIRE_GIVEN(path);
-  NNTC_REQUIRE(flags <= (NNTC_SAVE_TRAINED_ONLY | NNTC_SAVE_DRY_RUN), "a flag is unknown");
-  if (flags & NNTC_SAVE_DRY_RUN) return nntc_weights_check_destination(path);
-  nntc_engine *engine = model->engine;
-  NNTC_TRY(nntc_engine_start(engine));
-  return nntc_weights_save(engine->region.context, &engine->blueprint.variables, path, flags & NNTC_SAVE_TRAINED_ONLY);
+  NNTC_REQUIRE(flags <= ALL_SAVE_FLAGS, "a flag is unknown");
+  return nntc_engine_save(model->engine, (nntc_paths){0}, path, dtype, flags);
+}
+
+nntc_status nntc_model_convert_weights(nntc_model *model, const char *const *sources, size_t source_count,
+                                       const char *path, const char *dtype, uint32_t flags) {
+  NNTC_REQUIRE_COMPILED(model);
+  NNTC_REQUIRE(all_given(sources, source_count), "there are no sources, or one is null");
+  NNTC_REQUIRE_GIVEN(path);
+  NNTC_REQUIRE(flags <= ALL_SAVE_FLAGS, "a flag is unknown");
+  return nntc_engine_save(model->engine, (nntc_paths){sources, source_count}, path, dtype, flags);
+}
+
+const nntc_saved_tensor_info *nntc_model_saved_tensor(const nntc_model *model, size_t index) {
+  return model && model->engine && index < model->engine->saved.tensors.count
+             ? &model->engine->saved.tensors.items[index]
+             : NULL;
 }
 
 nntc_status nntc_weight_file_open(const nntc_context *context, const char *path, nntc_weight_file **file) {
+  NNTC_REQUIRE_PLACE_FOR(file);
   NNTC_REQUIRE_GIVEN(path);
-  NNTC_REQUIRE_GIVEN(file);
   return nntc_safetensors_open(nntc_context_or_default(context), path, file);
 }
 
@@ -37,5 +53,19 @@ const nntc_weight_file_info *nntc_weight_file_describe(const nntc_weight_file *f
 }
 
 const nntc_stored_tensor_info *nntc_weight_file_tensor(const nntc_weight_file *file, size_t index) {
-  return file && index < file->info.tensor_count ? &file->tensors[index].info : NULL;
+  return file && index < file->info.tensor_count ? file->listed[index] : NULL;
+}
+
+nntc_status nntc_weight_file_read(const nntc_weight_file *file, const char *name, nntc_tensor **tensor) {
+  NNTC_REQUIRE_PLACE_FOR(tensor);
+  NNTC_REQUIRE(file && name, "the file or the name is null");
+  return nntc_read_tensor(file, name, tensor);
+}
+
+nntc_status nntc_weight_file_write(const char *path, const char *const *names, nntc_tensor *const *tensors,
+                                   size_t count) {
+  NNTC_REQUIRE(path && tensors, "the path or the tensors are null");
+  NNTC_REQUIRE(all_given(names, count), "there are no names, or one is null");
+  for (size_t i = 0; i < count; i++) NNTC_REQUIRE_MEMORY(tensors[i]);
+  return nntc_save_tensors(path, names, (const nntc_tensor *const *)tensors, count);
 }

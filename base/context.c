@@ -1,8 +1,10 @@
 #include "base/context.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/sizes.h"
+#include "base/text.h"
 
 static void *system_allocate(void *user_data, size_t bytes, size_t alignment) {
   (void)user_data;
@@ -30,6 +32,43 @@ void *nntc_allocate(const nntc_context *context, size_t bytes) {
 
 void nntc_release(const nntc_context *context, void *block) {
   if (block) context->allocator.release(context->allocator.user_data, block);
+}
+
+nntc_extension *nntc_context_extend(nntc_context *context, const void *kind, const char *name, size_t item_bytes) {
+  nntc_extension *extension = nntc_allocate(context, sizeof *extension + item_bytes);
+  if (!extension) return NULL;
+  memset(extension, 0, sizeof *extension + item_bytes);
+  extension->next = context->extensions;
+  extension->kind = kind;
+  strncpy(extension->name, name, sizeof extension->name - 1);
+  return context->extensions = extension;
+}
+
+const void *nntc_context_find(const nntc_context *context, const void *kind, const char *name) {
+  for (const nntc_extension *at = context->extensions; at; at = at->next) {
+    if (at->kind == kind && nntc_same_name(at->name, name)) return at->item;
+  }
+  return NULL;
+}
+
+void nntc_context_release_extensions(nntc_context *context) {
+  while (context->extensions) {
+    nntc_extension *first = context->extensions;
+    context->extensions = first->next;
+    nntc_release(context, first);
+  }
+}
+
+void *nntc_workspace_reserve(nntc_workspace *workspace, size_t bytes) {
+  if (workspace->block && bytes <= workspace->bytes) return workspace->block;
+  nntc_workspace_release(workspace);
+  workspace->bytes = bytes;
+  return workspace->block = nntc_allocate(workspace->context, bytes);
+}
+
+void nntc_workspace_release(nntc_workspace *workspace) {
+  nntc_release(workspace->context, workspace->block);
+  *workspace = (nntc_workspace){.context = workspace->context};
 }
 
 void nntc_log(const nntc_context *context, const char *format, ...) {

@@ -7,10 +7,15 @@ static void print_values(const nntc_key *key) {
   static const struct {
     nntc_key_parser *parse;
     const char *wording;
-  } kinds[] = {{nntc_parse_int_key, "whole number"},   {nntc_parse_real_key, "number"},
-               {nntc_parse_bool_key, "true, false"},   {nntc_parse_bytes_key, "size, such as 64MiB"},
-               {nntc_parse_pair_key, "two numbers"},   {nntc_parse_ints_key, "whole numbers"},
-               {nntc_parse_reals_key, "numbers"},      {nntc_parse_texts_key, "names"}};
+  } kinds[] = {{nntc_parse_int_key, "whole number"},
+               {nntc_parse_real_key, "number"},
+               {nntc_parse_bool_key, "true, false"},
+               {nntc_parse_bytes_key, "size, such as 64MiB"},
+               {nntc_parse_pair_key, "two numbers"},
+               {nntc_parse_ints_key, "whole numbers"},
+               {nntc_parse_reals_key, "numbers"},
+               {nntc_parse_texts_key, "names"},
+               {nntc_parse_format_key, "a [dtype](quantization.md#dtypes)"}};
   for (size_t i = 0; i < NNTC_COUNT(kinds); i++) {
     if (kinds[i].parse == key->parse) printf("%s", kinds[i].wording);
   }
@@ -48,11 +53,13 @@ int main(void) {
   printf("\n## [Optimizer]\n");
   print_keys(nntc_optimizer_rate_keys);
   const nntc_optimizer_type *optimizer;
-  for (size_t i = 0; (optimizer = nntc_optimizer_type_at(i)); i++) print_type(optimizer->name, optimizer->help, "", optimizer->keys);
+  for (size_t i = 0; (optimizer = nntc_optimizer_type_at(i)); i++)
+    print_type(optimizer->name, optimizer->help, "", optimizer->keys);
 
   printf("\n## [LearningRateScheduler]\n");
   const nntc_schedule_type *schedule;
-  for (size_t i = 0; (schedule = nntc_schedule_type_at(i)); i++) print_type(schedule->name, schedule->help, "", schedule->keys);
+  for (size_t i = 0; (schedule = nntc_schedule_type_at(i)); i++)
+    print_type(schedule->name, schedule->help, "", schedule->keys);
 
   printf("\n## Layers\n\n### Keys of every layer\n");
   print_keys(nntc_common_keys);
@@ -60,7 +67,8 @@ int main(void) {
   print_keys(nntc_weight_keys);
   const nntc_layer_type *layer;
   for (size_t i = 0; (layer = nntc_layer_type_at(i)); i++) {
-    print_type(layer->name, layer->help, layer->has_weight_keys ? " It also takes the [weight keys](#weight-keys)." : "", layer->keys);
+    print_type(layer->name, layer->help,
+               layer->has_weight_keys ? " It also takes the [weight keys](#weight-keys)." : "", layer->keys);
   }
   return 0;
 }

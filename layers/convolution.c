@@ -31,8 +31,8 @@ static nntc_value conv_lower(nntc_builder *b, const void *config) {
   }
   const nntc_shape shape = NNTC_SHAPE(c->filters, image.dims[1] / c->groups, c->kernel_size[0], c->kernel_size[1]);
   const nntc_sliding sliding = nntc_sliding_for(&image, c->kernel_size, c->stride, c->dilation, &c->padding);
-  const nntc_value filter = nntc_main_weight(b, &c->weights, NNTC_ROLE_FILTER, shape, shape);
-  const nntc_value bias = nntc_bias(b, &c->weights, NNTC_SHAPE(1, c->filters, 1, 1));
+  const nntc_value filter = nntc_weight(b, nntc_main_weight_spec(&c->weights, NNTC_ROLE_FILTER, shape, shape));
+  const nntc_value bias = nntc_bias(b, &c->weights, NNTC_SHAPE(1, c->filters, 1, 1), false);
   return nntc_conv2d(b->graph, b->inputs[0], filter, bias, &sliding, c->groups);
 }
 

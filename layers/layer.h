@@ -16,6 +16,7 @@ typedef struct {
   bool training; /* Of the program, rather than evaluation. */
   bool frozen;
   double max_gradient_norm;
+  nntc_weight_storage storage;
 
   /* A loss layer is given a label, unless the program only predicts, and sets the loss. */
   nntc_value label, loss;
@@ -61,10 +62,10 @@ typedef struct {
 
 extern const nntc_key nntc_weight_keys[];
 
-nntc_value nntc_main_weight(nntc_builder *b, const nntc_weight_config *config, nntc_role role, nntc_shape shape,
-                            nntc_shape classic_shape);
+nntc_weight_spec nntc_main_weight_spec(const nntc_weight_config *config, nntc_role role, nntc_shape shape,
+                                       nntc_shape classic_shape);
 
 /* Absent under disable_bias. */
-nntc_value nntc_bias(nntc_builder *b, const nntc_weight_config *config, nntc_shape classic_shape);
+nntc_value nntc_bias(nntc_builder *b, const nntc_weight_config *config, nntc_shape classic_shape, bool frozen);
 
 #endif

@@ -3,15 +3,22 @@
 #define NNTC_LAYERS_VARIABLE_H
 
 #include "layers/initializer.h"
+#include "tensor/format.h"
 #include "tensor/ops/graph.h"
 
 typedef enum {
   NNTC_ROLE_MATRIX,
   NNTC_ROLE_FILTER,
   NNTC_ROLE_VECTOR,    /* A bias or a scale. */
+  NNTC_ROLE_ADAPTER,   /* Half of a LoRA pair: too small to be worth quantizing, and absent from a base model. */
   NNTC_ROLE_STATISTIC, /* Saved like a weight, but has no gradient. */
   NNTC_ROLE_MOMENT,    /* Belongs to the optimizer. */
 } nntc_role;
+
+/* These have their output channels on axis 0. All others stay fp32. */
+static inline bool nntc_role_is_quantized(nntc_role role) {
+  return role == NNTC_ROLE_MATRIX || role == NNTC_ROLE_FILTER;
+}
 
 /* What a layer says about one of its weights. */
 typedef struct {
@@ -22,13 +29,25 @@ typedef struct {
   nntc_shape classic_shape; /* N:C:H:W as in NNTrainer, from which initializers take their fans. */
   double decay;             /* Adds decay * w to the gradient. */
   double l2;                /* The same, and also adds l2 / 2 * |w|^2 to the loss. */
+  bool frozen;              /* Even in a layer that trains. */
+  float adapter_scale;      /* If not 0, the next two weights are its LoRA pair, [rank, in] and [out, rank]. */
 } nntc_weight_spec;
+
+/* The dtypes that keys give to a layer's matrices and filters. Any may be absent. */
+typedef struct {
+  nntc_format own;       /* The layer's weight_dtype, which beats... */
+  nntc_format if_frozen; /* ...frozen_dtype, which beats... */
+  nntc_format otherwise; /* ...model_tensor_type. */
+  nntc_format saved;     /* The layer's save_dtype. */
+  bool for_training;     /* Then whatever is not frozen is held in fp32 all the same. */
+} nntc_weight_storage;
 
 typedef struct {
   const char *name; /* "<layer>.<weight>" */
   const char *layer;
   nntc_weight_spec spec;
-  nntc_tensor tensor;
+  nntc_weight_storage storage;
+  nntc_raw_tensor tensor;
   bool frozen;
   double max_gradient_norm; /* 0 for no clipping. */
   bool is_updated;          /* Training gives it a gradient. */
@@ -37,6 +56,12 @@ typedef struct {
 static inline bool nntc_variable_is_trained(const nntc_variable *variable) {
   return !variable->frozen && variable->spec.role != NNTC_ROLE_STATISTIC && variable->spec.role != NNTC_ROLE_MOMENT;
 }
+
+nntc_format nntc_declared_format(const nntc_variable *variable);
+
+/* A row-major tensor for the weight. Where its rows would end inside a block, it is qint8 instead, which is logged. */
+nntc_status nntc_weight_in_format(const nntc_context *context, const nntc_variable *variable, const nntc_format *format,
+                                  nntc_raw_tensor *tensor);
 
 /* All programs of a model declare the same variables in the same order, so the first fills the table and the
  * others find their variables there by counting. */
@@ -53,5 +78,8 @@ typedef struct {
 
 /* The variable's name becomes "<prefix>.<spec.name>", and its tensor follows from the spec unless it is given. */
 nntc_value nntc_declare_variable(nntc_graph *g, nntc_variable_scope *scope, const char *prefix, nntc_variable variable);
+
+/* Gives variables that have their memory their starting values. */
+nntc_status nntc_initialize_variables(const nntc_variables *variables, uint64_t seed);
 
 #endif

@@ -23,19 +23,23 @@ const nntc_key nntc_weight_keys[] = {
 };
 
 nntc_value nntc_weight(nntc_builder *b, nntc_weight_spec spec) {
-  const nntc_variable variable = {.spec = spec, .frozen = b->frozen, .max_gradient_norm = b->max_gradient_norm};
+  const nntc_variable variable = {.spec = spec,
+                                  .storage = b->storage,
+                                  .frozen = b->frozen || spec.frozen,
+                                  .max_gradient_norm = b->max_gradient_norm};
   return nntc_declare_variable(b->graph, b->variables, b->name, variable);
 }
 
-nntc_value nntc_main_weight(nntc_builder *b, const nntc_weight_config *config, nntc_role role, nntc_shape shape,
-                            nntc_shape classic_shape) {
+nntc_weight_spec nntc_main_weight_spec(const nntc_weight_config *config, nntc_role role, nntc_shape shape,
+                                       nntc_shape classic_shape) {
   const double l2 = config->weight_regularizer == L2_NORM ? config->weight_regularizer_constant : 0;
-  return nntc_weight(b, (nntc_weight_spec){"weight", shape, role, config->weight_initializer, classic_shape,
-                                           config->weight_decay, l2});
+  return (nntc_weight_spec){"weight", shape, role, config->weight_initializer, classic_shape, config->weight_decay,
+                            .l2 = l2};
 }
 
-nntc_value nntc_bias(nntc_builder *b, const nntc_weight_config *config, nntc_shape classic_shape) {
+nntc_value nntc_bias(nntc_builder *b, const nntc_weight_config *config, nntc_shape classic_shape, bool frozen) {
   if (config->disable_bias) return 0;
-  return nntc_weight(b, (nntc_weight_spec){"bias", NNTC_SHAPE(nntc_shape_elements(&classic_shape)), NNTC_ROLE_VECTOR,
-                                           config->bias_initializer, classic_shape, .decay = config->bias_decay});
+  return nntc_weight(
+      b, (nntc_weight_spec){"bias", NNTC_SHAPE(nntc_shape_elements(&classic_shape)), NNTC_ROLE_VECTOR,
+                            config->bias_initializer, classic_shape, .decay = config->bias_decay, .frozen = frozen});
 }

@@ -1,4 +1,4 @@
-/* A tensor describes memory that it does not own. */
+/* A raw tensor describes gapless memory that it does not own. The public tensor, in views/, is a view of one. */
 #ifndef NNTC_TENSOR_TENSOR_H
 #define NNTC_TENSOR_TENSOR_H
 
@@ -6,30 +6,44 @@
 #include "tensor/dtypes/dtype.h"
 #include "tensor/shape.h"
 
-typedef enum {
-  NNTC_ROW_MAJOR,     /* N:C:H:W as written. */
-  NNTC_CHANNELS_LAST, /* Axis 1 runs fastest: NHWC for images, and out:h:w:in for filters. */
-} nntc_layout;
+enum { NNTC_WHOLE_TENSOR = -1 };
+
+/* Which elements share their scales. It is zero for a dtype with no quantizer. */
+typedef struct {
+  int32_t axis;       /* Or NNTC_WHOLE_TENSOR. */
+  int64_t group_size; /* 0 for one group at each index of the axis. */
+} nntc_scheme;
 
 typedef struct {
   nntc_shape shape;
   const nntc_dtype *dtype;
   nntc_layout layout;
   void *data;
-} nntc_tensor;
+  nntc_scheme scheme;
+  float *scales; /* Without them, a quantized dtype's elements are bare codes. */
+  int32_t *zero_points;
+} nntc_raw_tensor;
+
+/* The floats that streaming code keeps on its stack. */
+enum { NNTC_CHUNK_FLOATS = 4096 };
 
 /* Fails if the tensor is empty, or too large to address. The other functions rely on it. */
-nntc_status nntc_tensor_check_size(const nntc_tensor *tensor);
+nntc_status nntc_tensor_check_size(const nntc_raw_tensor *tensor);
 
-static inline int64_t nntc_tensor_elements(const nntc_tensor *tensor) { return nntc_shape_elements(&tensor->shape); }
-size_t nntc_tensor_bytes(const nntc_tensor *tensor);
+static inline int64_t nntc_tensor_elements(const nntc_raw_tensor *tensor) {
+  return nntc_shape_elements(&tensor->shape);
+}
+size_t nntc_tensor_bytes(const nntc_raw_tensor *tensor); /* Of its payload. */
 
 /* False when both layouts put the elements in the same order, as with one channel or one pixel. */
 bool nntc_layout_matters(const nntc_shape *shape);
 
+/* The elements from one index of an axis to the next. */
+int64_t nntc_layout_stride(const nntc_shape *shape, nntc_layout layout, int axis);
+
 /* Copy a run of an fp32 tensor's elements, counted in row-major order whatever the layout. */
-void nntc_tensor_read(const nntc_tensor *tensor, int64_t first, int64_t count, float *values);
-void nntc_tensor_write(const nntc_tensor *tensor, int64_t first, int64_t count, const float *values);
+void nntc_tensor_read(const nntc_raw_tensor *tensor, int64_t first, int64_t count, float *values);
+void nntc_tensor_write(const nntc_raw_tensor *tensor, int64_t first, int64_t count, const float *values);
 
 /* The index of the first NaN or infinity, or -1. */
 int64_t nntc_find_not_finite(const float *values, int64_t count);

@@ -10,10 +10,28 @@ int run_eval(const arguments *args);
 int run_predict(const arguments *args);
 int run_plan(const arguments *args);
 int run_bench(const arguments *args);
+int run_quantize(const arguments *args);
 int run_inspect(const arguments *args);
 
-/* Reads the INI file, applies the options, compiles, loads any weights, and then calls `use`. */
+typedef struct {
+  nntc_context *context;
+  nntc_model *model;
+} session;
+
+/* Reads the INI file, applies the options, compiles, and loads those weights. Close it even after a failure. */
+nntc_status open_session(const arguments *args, nntc_mode mode, values weights, session *opened);
+void close_session(session *opened);
+
+/* Calls `use` in a session with the weights of --load. */
 int with_model(const arguments *args, nntc_mode mode, int (*use)(const arguments *args, nntc_model *model));
+
+/* [test_set] if there is one, else [valid_set]. */
+nntc_split held_out_split(const nntc_model *model);
+
+uint32_t save_flags(const arguments *args);
+
+/* Returns the exit status that saving would give for a bad path or dtype. */
+int check_save(nntc_model *model, const char *path, const char *dtype);
 
 size_t port_count(const nntc_model *model, nntc_port_kind kind);
 

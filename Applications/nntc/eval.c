@@ -1,7 +1,7 @@
 #include "commands.h"
 
 static int evaluate(const arguments *args, nntc_model *model) {
-  const nntc_split split = nntc_model_has_data(model, NNTC_TEST_SET) ? NNTC_TEST_SET : NNTC_VALID_SET;
+  const nntc_split split = held_out_split(model);
   if (!nntc_model_has_data(model, split)) {
     return note("%s: there is no [test_set] or [valid_set] section", args->file), EXIT_FAILED;
   }

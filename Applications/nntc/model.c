@@ -17,10 +17,12 @@ static nntc_status apply_setting(nntc_model *model, const char *setting) {
   return status;
 }
 
-static nntc_status prepare(const arguments *args, nntc_mode mode, nntc_model *model) {
-  static const char *const model_keys[OPTION_COUNT] = {
-      [OPTION_SEED] = "seed", [OPTION_THREADS] = "threads", [OPTION_MEMORY_BUDGET] = "memory_budget"};
-  const values *settings = &args->of[OPTION_SET], *weights = &args->of[OPTION_LOAD];
+static nntc_status prepare(const arguments *args, nntc_mode mode, const values *weights, nntc_model *model) {
+  static const char *const model_keys[OPTION_COUNT] = {[OPTION_SEED] = "seed",
+                                                       [OPTION_THREADS] = "threads",
+                                                       [OPTION_MEMORY_BUDGET] = "memory_budget",
+                                                       [OPTION_SAVE_DTYPE] = "save_dtype"};
+  const values *settings = &args->of[OPTION_SET];
   nntc_status status = nntc_model_read_ini(model, args->file);
   for (size_t i = 0; status == NNTC_OK && i < settings->count; i++) status = apply_setting(model, settings->items[i]);
   for (option which = 0; status == NNTC_OK && which < OPTION_COUNT; which++) {
@@ -33,17 +35,38 @@ static nntc_status prepare(const arguments *args, nntc_mode mode, nntc_model *mo
                                  has_option(args, OPTION_LOAD_PARTIAL) ? NNTC_LOAD_PARTIAL : 0);
 }
 
+nntc_status open_session(const arguments *args, nntc_mode mode, values weights, session *opened) {
+  *opened = (session){0};
+  nntc_status status = nntc_context_create(NULL, &opened->context);
+  if (status == NNTC_OK) status = nntc_context_set_log(opened->context, print_notice, NULL);
+  if (status == NNTC_OK) status = nntc_model_create(opened->context, &opened->model);
+  return status == NNTC_OK ? prepare(args, mode, &weights, opened->model) : status;
+}
+
+void close_session(session *opened) {
+  nntc_model_destroy(opened->model);
+  nntc_context_destroy(opened->context);
+}
+
 int with_model(const arguments *args, nntc_mode mode, int (*use)(const arguments *args, nntc_model *model)) {
-  nntc_context *context = NULL;
-  nntc_model *model = NULL;
-  nntc_status status = nntc_context_create(NULL, &context);
-  if (status == NNTC_OK) status = nntc_context_set_log(context, print_notice, NULL);
-  if (status == NNTC_OK) status = nntc_model_create(context, &model);
-  if (status == NNTC_OK) status = prepare(args, mode, model);
-  const int result = status == NNTC_OK ? use(args, model) : exit_status(status);
-  nntc_model_destroy(model);
-  nntc_context_destroy(context);
+  session opened;
+  const nntc_status status = open_session(args, mode, args->of[OPTION_LOAD], &opened);
+  const int result = status == NNTC_OK ? use(args, opened.model) : exit_status(status);
+  close_session(&opened);
   return result;
+}
+
+nntc_split held_out_split(const nntc_model *model) {
+  return nntc_model_has_data(model, NNTC_TEST_SET) ? NNTC_TEST_SET : NNTC_VALID_SET;
+}
+
+uint32_t save_flags(const arguments *args) {
+  return (has_option(args, OPTION_SAVE_TRAINED_ONLY) ? NNTC_SAVE_TRAINED_ONLY : 0) |
+         (has_option(args, OPTION_MERGE_LORA) ? NNTC_SAVE_MERGE_LORA : 0);
+}
+
+int check_save(nntc_model *model, const char *path, const char *dtype) {
+  return exit_status(nntc_model_save_weights(model, path, dtype, NNTC_SAVE_DRY_RUN));
 }
 
 size_t port_count(const nntc_model *model, nntc_port_kind kind) {

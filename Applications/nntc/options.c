@@ -18,6 +18,17 @@ static bool is_duration(const char *text) {
   return !*end && seconds > 0 && seconds < 1e6;
 }
 
+static bool is_dtype(const char *text) {
+  nntc_tensor *trial;
+  const nntc_status status = nntc_tensor_create(NULL, text, &(nntc_shape){4, {1, 1, 1, 1}}, NNTC_ROW_MAJOR, &trial);
+  nntc_tensor_destroy(trial);
+  return status == NNTC_OK;
+}
+
+static const char dtypes[] =
+    "fp32, fp16, bf16, q8_0, q4_0, or with an optional :tensor or :group<N>, one of qint16, qint8, "
+    "qint4, uint16, uint8, uint4 and bcq1 to bcq4";
+
 static bool is_size(const char *text) {
   static const char *const units[] = {"", "B", "kB", "MB", "GB", "KiB", "MiB", "GiB"};
   char *unit;
@@ -35,7 +46,12 @@ static const struct {
 } options[OPTION_COUNT] = {
     [OPTION_LOAD] = {"--load", "W", .help = "Read weights. Repeat it for a base, then what was trained on it."},
     [OPTION_LOAD_PARTIAL] = {"--load-partial", .help = "Accept missing or misshapen weights, and list them."},
-    [OPTION_SAVE] = {"--save", "W", .help = "Write the weights, as safetensors, when training ends."},
+    [OPTION_SAVE] = {"--save", "W", .help = "Write the weights, as safetensors."},
+    [OPTION_SAVE_DTYPE] = {"--save-dtype", "T", "Quantize matrices and filters as they are saved, such as to qint8.",
+                           is_dtype, dtypes},
+    [OPTION_DTYPE] = {"--dtype", "T", "The dtype of matrices and filters whose layer has no save_dtype.", is_dtype,
+                      dtypes},
+    [OPTION_MERGE_LORA] = {"--merge-lora", .help = "Add LoRA adapters into their weights in that file."},
     [OPTION_SAVE_TRAINED_ONLY] = {"--save-trained-only", .help = "Leave frozen weights out of that file."},
     [OPTION_STEPS] = {"--steps", "N", "Stop after N optimizer steps, if the epochs last that long.", is_count,
                       "a whole number"},
@@ -96,7 +112,8 @@ static int take_option(const command *cmd, int count, char **words, int *at, arg
 }
 
 static int check_complete(const command *cmd, const arguments *args) {
-  static const option needs[][2] = {{OPTION_LOAD_PARTIAL, OPTION_LOAD}, {OPTION_SAVE_TRAINED_ONLY, OPTION_SAVE}};
+  static const option needs[][2] = {
+      {OPTION_LOAD_PARTIAL, OPTION_LOAD}, {OPTION_SAVE_TRAINED_ONLY, OPTION_SAVE}, {OPTION_MERGE_LORA, OPTION_SAVE}};
   if (!args->file) return complain("%s needs %s", cmd->name, cmd->operand), misuse(cmd);
   for (option which = 0; which < OPTION_COUNT; which++) {
     if (!(cmd->required & BIT(which)) || has_option(args, which)) continue;

@@ -40,8 +40,7 @@ static int save(const arguments *args, nntc_model *model, bool unfinished) {
   const size_t capacity = strlen(asked) + sizeof ".interrupted";
   char *path = allocate_or_exit(capacity, 1);
   snprintf(path, capacity, "%s%s", asked, unfinished && access(asked, F_OK) == 0 ? ".interrupted" : "");
-  const uint32_t flags = has_option(args, OPTION_SAVE_TRAINED_ONLY) ? NNTC_SAVE_TRAINED_ONLY : 0;
-  const int status = exit_status(nntc_model_save_weights(model, path, flags));
+  const int status = exit_status(nntc_model_save_weights(model, path, NULL, save_flags(args)));
   if (status == EXIT_DONE) note("saved the weights to %s", path);
   free(path);
   return status;
@@ -67,7 +66,7 @@ static int report(const arguments *args, nntc_model *model, const training_run *
 
 static int train(const arguments *args, nntc_model *model) {
   const char *destination = option_text(args, OPTION_SAVE);
-  if (destination && exit_status(nntc_model_save_weights(model, destination, NNTC_SAVE_DRY_RUN))) return EXIT_FAILED;
+  if (destination && check_save(model, destination, NULL)) return EXIT_FAILED;
   print_pool_summary(stderr, nntc_model_plan(model));
 
   training_run run = {.bar = progress_start((int64_t)fmin(option_number(args, OPTION_STEPS, INFINITY), 0x1p62))};

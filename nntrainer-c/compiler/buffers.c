@@ -52,9 +52,9 @@ static nntc_status list_buffers(const nntc_graph *g, const nntc_device *device, 
                                 nntc_buffers *buffers) {
   for (nntc_value value = 1; value < (nntc_value)g->values.count; value++) {
     if (!spans[value].used) continue;
-    const nntc_tensor *tensor = nntc_tensor_of(g, value);
+    const nntc_raw_tensor *tensor = nntc_tensor_of(g, value);
     const size_t bytes = nntc_tensor_bytes(tensor);
-    const nntc_request request = {bytes, nntc_alignment_for(bytes, tensor->dtype->bytes), spans[value].first,
+    const nntc_request request = {bytes, nntc_alignment_for(bytes, tensor->dtype->alignment), spans[value].first,
                                   spans[value].last};
     NNTC_TRY(NNTC_APPEND(g->region, &buffers->list, (nntc_buffer){request, .value = value}));
   }

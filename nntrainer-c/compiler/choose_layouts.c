@@ -3,20 +3,16 @@
 #include "nntrainer-c/compiler/passes.h"
 #include "tensor/ops/ops.h"
 
-static bool has_layout(const nntc_graph *g, nntc_value value) {
-  return nntc_layout_matters(&nntc_tensor_of(g, value)->shape);
-}
-
 static nntc_layout layout_for(const nntc_graph *g, const nntc_op *op) {
   for (int in = 0; op->type->layout == NNTC_NEEDS_ONE_LAYOUT && in < NNTC_MAX_INPUTS; in++) {
-    if (has_layout(g, op->in[in])) return nntc_tensor_of(g, op->in[in])->layout;
+    if (nntc_value_has_layout(g, op->in[in])) return nntc_tensor_of(g, op->in[in])->layout;
   }
   return op->type->layout == NNTC_NEEDS_CHANNELS_LAST ? NNTC_CHANNELS_LAST : NNTC_ROW_MAJOR;
 }
 
 /* A value is converted at most once: its twin serves all later readers. */
 static nntc_value in_layout(nntc_graph *g, nntc_value value, nntc_layout layout, nntc_value *twins) {
-  if (!has_layout(g, value) || nntc_tensor_of(g, value)->layout == layout) return value;
+  if (!nntc_value_has_layout(g, value) || nntc_tensor_of(g, value)->layout == layout) return value;
   if (!twins[value]) {
     g->kind = g->values.items[value].kind == NNTC_VALUE_GRADIENT ? NNTC_VALUE_GRADIENT : NNTC_VALUE_ACTIVATION;
     twins[value] = nntc_relayout(g, value, layout);

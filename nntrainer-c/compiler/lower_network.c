@@ -64,6 +64,8 @@ static void lower_node(lowering *l, size_t index) {
                     .training = l->program->purpose == NNTC_TO_TRAIN,
                     .frozen = !node->common.trainable,
                     .max_gradient_norm = model_clip > 0 ? model_clip : node->common.clip_grad_by_norm};
+  b.storage = (nntc_weight_storage){node->common.weight_dtype, settings->model.frozen_dtype,
+                                    settings->model.model_tensor_type, node->common.save_dtype, b.training};
   g->layer = node->name;
   gather_inputs(l, index, &b);
   if (g->status != NNTC_OK) return;

@@ -43,7 +43,7 @@ static const char *check_order(verifier *v, const nntc_op *op) {
 static const char *check_shapes(const nntc_graph *g, const nntc_op *op) {
   if (nntc_op_has_effect(op)) return NULL;
   const nntc_call call = nntc_graph_call(g, op);
-  nntc_tensor expected[NNTC_MAX_OUTPUTS] = {nntc_float_tensor(call.in[0]->shape)};
+  nntc_raw_tensor expected[NNTC_MAX_OUTPUTS] = {nntc_float_tensor(call.in[0]->shape)};
   if (op->type->infer && op->type->infer(&call, expected) != NNTC_OK) return "has inputs that its shape rule refuses";
   for (int out = 0; out < NNTC_MAX_OUTPUTS; out++) {
     if (!op->out[out] && (!expected[out].dtype || (op->type->optional_outputs & NNTC_OPERAND(out)))) continue;
@@ -59,8 +59,8 @@ static const char *check_layouts(const nntc_graph *g, const nntc_op *op) {
   bool seen[] = {[NNTC_ROW_MAJOR] = op->type->layout == NNTC_NEEDS_ROW_MAJOR,
                  [NNTC_CHANNELS_LAST] = op->type->layout == NNTC_NEEDS_CHANNELS_LAST};
   for (int i = 0; i < NNTC_MAX_INPUTS + NNTC_MAX_OUTPUTS; i++) {
-    const nntc_tensor *tensor = nntc_tensor_of(g, i < NNTC_MAX_INPUTS ? op->in[i] : op->out[i - NNTC_MAX_INPUTS]);
-    seen[tensor->layout] |= nntc_layout_matters(&tensor->shape);
+    const nntc_value value = i < NNTC_MAX_INPUTS ? op->in[i] : op->out[i - NNTC_MAX_INPUTS];
+    seen[nntc_tensor_of(g, value)->layout] |= nntc_value_has_layout(g, value);
   }
   return seen[NNTC_ROW_MAJOR] && seen[NNTC_CHANNELS_LAST] ? "has an operand in the wrong layout" : NULL;
 }

@@ -69,18 +69,11 @@ nntc_status nntc_document_set(nntc_document *document, const char *section_name,
   return value ? NNTC_OK : NNTC_NO_MEMORY;
 }
 
-nntc_status nntc_blame(nntc_status status, const nntc_section *section, const char *key) {
-  if (status == NNTC_OK) return status;
+void nntc_error_at(const nntc_section *section, const char *key) {
   const nntc_entry *entry = key ? nntc_section_find(section, key) : NULL;
   const int line = entry ? entry->line : section->line;
   nntc_error_context("[%s]%s%s", section->name, key ? " " : "", key ? key : "");
   if (line) nntc_error_context("%s:%d", section->file, line);
-  return status;
-}
-
-nntc_status nntc_blame_document(nntc_status status, const nntc_document *document) {
-  if (status != NNTC_OK && document->file) nntc_error_context("%s", document->file);
-  return status;
 }
 
 static nntc_status check_key_is_known(const nntc_entry *entry, const nntc_key_group *groups, size_t group_count) {

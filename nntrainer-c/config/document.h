@@ -40,11 +40,19 @@ nntc_status nntc_document_set(nntc_document *document, const char *section_name,
 nntc_section *nntc_document_find(const nntc_document *document, const char *name);
 nntc_entry *nntc_section_find(const nntc_section *section, const char *key);
 
-/* Puts "model.ini:12: [section] key" before the error message, and returns the status. The key may be null. */
-nntc_status nntc_blame(nntc_status status, const nntc_section *section, const char *key);
+/* Puts "model.ini:12: [section] key" before the error message. The key may be null. */
+void nntc_error_at(const nntc_section *section, const char *key);
 
-/* Puts the file's name, if any, before the error message. */
-nntc_status nntc_blame_document(nntc_status status, const nntc_document *document);
+/* These pass a status on, and say where a failure lies. */
+static inline nntc_status nntc_blame(nntc_status status, const nntc_section *section, const char *key) {
+  if (status != NNTC_OK) nntc_error_at(section, key);
+  return status;
+}
+
+static inline nntc_status nntc_blame_document(nntc_status status, const nntc_document *document) {
+  if (status != NNTC_OK && document->file) nntc_error_context("%s", document->file);
+  return status;
+}
 
 /* A key table and the struct that it fills. */
 typedef struct {

@@ -31,6 +31,10 @@ const nntc_key nntc_common_keys[] = {
      .help = "false freezes the weights and running statistics. Gradients still pass through."},
     {NNTC_KEY_REAL(nntc_common_config, clip_grad_by_norm), .bounds = &nntc_non_negative,
      .help = "Clips this layer's gradients by the joint norm of all layers that have the key."},
+    {NNTC_KEY_FORMAT(nntc_common_config, weight_dtype),
+     .help = "Its matrix or filter is held in it, or while it trains, held in fp32 and saved in it."},
+    {NNTC_KEY_FORMAT(nntc_common_config, save_dtype),
+     .help = "Its matrix or filter is saved in it, whatever else is asked."},
     {NNTC_KEY_TEXT(nntc_common_config, name), .help = "Has no effect: the section's name is the layer's."},
     {0},
 };

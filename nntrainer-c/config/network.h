@@ -18,6 +18,7 @@ typedef struct {
   int activation;
   bool flatten, trainable;
   double clip_grad_by_norm;
+  nntc_format weight_dtype, save_dtype;
 } nntc_common_config;
 
 extern const nntc_key nntc_common_keys[];

@@ -1,5 +1,6 @@
 #include "nntrainer-c/config/settings.h"
 
+#include <string.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -7,6 +8,20 @@
 
 static const char *const losses[] = {
     [NNTC_LOSS_NONE] = "none", [NNTC_LOSS_MSE] = "mse", [NNTC_LOSS_CROSS] = "cross", NULL};
+
+/* NNTrainer's "<weights>-<activations>". */
+static nntc_status parse_tensor_type_key(const nntc_key *key, char *text, nntc_region *region, void *field) {
+  char *activations = strchr(text, '-');
+  if (!activations) return NNTC_FAIL(NNTC_BAD_MODEL, "give the dtypes of weights and activations, such as QINT8-FP32");
+  *activations++ = '\0';
+  nntc_format format;
+  NNTC_TRY(nntc_parse_format(region->context, nntc_trim(activations), &format));
+  NNTC_TRY(nntc_parse_format_key(key, nntc_trim(text), region, field));
+  if (format.dtype != &nntc_dtype_fp32) {
+    nntc_log(region->context, "%s: activations are computed in fp32, not %s", key->name, format.dtype->name);
+  }
+  return NNTC_OK;
+}
 
 const nntc_key nntc_model_keys[] = {
     {NNTC_KEY_TEXT(nntc_model_config, type), .help = "Has no effect, as in NNTrainer."},
@@ -31,6 +46,11 @@ const nntc_key nntc_model_keys[] = {
      .help = "Weights are saved here after each epoch, and on an early stop."},
     {NNTC_KEY_TEXT(nntc_model_config, save_best_path),
      .help = "Weights are saved here when the accuracy on [valid_set] rises, or stays while the loss falls."},
+    {NNTC_KEY_FORMAT(nntc_model_config, save_dtype), .help = "Matrices and filters are saved in it."},
+    {NNTC_KEY_FORMAT(nntc_model_config, frozen_dtype), .help = "Frozen matrices and filters stay in it in memory."},
+    {NNTC_KEY(nntc_model_config, model_tensor_type, parse_tensor_type_key),
+     .help =
+         "Such as QINT8-FP32. The first part is the weight_dtype of layers that get no other. Activations stay fp32."},
     {NNTC_KEY_BOOL(nntc_model_config, continue_train), .fallback = "false",
      .help = "Training the same model object again keeps its counters and moments, and goes on where it stopped."},
     {NNTC_KEY_TEXTS(nntc_model_config, input_layers), .help = "The order of the inputs. It must list them all."},
@@ -91,7 +111,7 @@ static nntc_status parse_optimizer(nntc_settings *settings, const nntc_section *
   NNTC_TRY(nntc_section_parse(section, groups, NNTC_COUNT(groups), region));
 
   if (!nntc_section_find(section, "learning_rate")) rate->learning_rate = optimizer->type->default_learning_rate;
-  if (!rate->decay_rate != !rate->decay_steps) {
+  if ((rate->decay_rate > 0) != (rate->decay_steps > 0)) {
     return nntc_blame(NNTC_FAIL(NNTC_BAD_MODEL, "give both decay_rate and decay_steps, or neither"), section, NULL);
   }
   return nntc_find_schedule_type(rate->decay_steps ? "exponential" : "constant", &settings->schedule.type);

@@ -14,6 +14,7 @@ typedef struct {
   int64_t epochs, batch_size, seed, threads, memory_budget;
   int loss;
   nntc_texts input_layers, label_layers;
+  nntc_format save_dtype, frozen_dtype, model_tensor_type;
   double clip_grad_by_norm;
   bool continue_train, drop_last, memory_optimization;
 } nntc_model_config;

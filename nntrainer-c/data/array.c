@@ -14,7 +14,8 @@ static nntc_status describe(nntc_array *array, const unsigned char *start, size_
   NNTC_TRY(nntc_parse_array_header(start, start_bytes, header));
   int64_t elements, data_bytes;
   if (!nntc_shape_checked_elements(&header->shape, &elements) ||
-      !nntc_checked_multiply(elements, (int64_t)header->dtype->bytes, &data_bytes) || data_bytes > INT64_MAX / 2) {
+      !nntc_checked_multiply(elements, (int64_t)header->dtype->block_bytes, &data_bytes) ||
+      data_bytes > INT64_MAX / 2) {
     return NNTC_FAIL(NNTC_BAD_DATA, "its shape %s is too large", nntc_shape_format(&header->shape).text);
   }
   if (!header->shape.rank || !elements) return NNTC_FAIL(NNTC_BAD_DATA, "it holds no samples");

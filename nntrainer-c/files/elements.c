@@ -14,17 +14,18 @@ static void reverse_each(unsigned char *bytes, size_t each, int64_t count) {
 }
 
 nntc_status nntc_elements_read(const nntc_elements *elements, int64_t first, int64_t count, float *values) {
-  const size_t each = elements->dtype->bytes;
-  int64_t offset = elements->offset + first * (int64_t)each;
-  if (elements->dtype == &nntc_dtype_fp32 && !elements->big_endian) {
-    return nntc_read_at(elements->fd, offset, values, (size_t)count * each);
+  const nntc_dtype *dtype = elements->dtype;
+  const int64_t block = dtype->block_elements, block_bytes = (int64_t)dtype->block_bytes;
+  if (dtype == &nntc_dtype_fp32 && !elements->big_endian) {
+    return nntc_read_at(elements->fd, elements->offset + first * block_bytes, values, nntc_dtype_bytes(dtype, count));
   }
   _Alignas(uint64_t) unsigned char raw[NNTC_CHUNK_FLOATS * sizeof(float)];
-  for (int64_t done = 0, chunk; done < count; done += chunk, offset += chunk * (int64_t)each) {
-    chunk = nntc_min(count - done, (int64_t)(sizeof raw / each));
-    NNTC_TRY(nntc_read_at(elements->fd, offset, raw, (size_t)chunk * each));
-    if (elements->big_endian) reverse_each(raw, each, chunk);
-    elements->dtype->decode(values + done, raw, chunk);
+  for (int64_t done = 0, chunk; done < count; done += chunk) {
+    const int64_t skipped = (first + done) % block, offset = elements->offset + (first + done) / block * block_bytes;
+    chunk = nntc_min(count - done, (int64_t)sizeof raw / block_bytes * block - skipped);
+    NNTC_TRY(nntc_read_at(elements->fd, offset, raw, nntc_dtype_bytes(dtype, skipped + chunk)));
+    if (elements->big_endian) reverse_each(raw, dtype->block_bytes, chunk);
+    nntc_dtype_read(dtype, raw, skipped, chunk, values + done);
   }
   return NNTC_OK;
 }

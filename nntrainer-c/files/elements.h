@@ -1,14 +1,11 @@
-/* A run of numbers in a file, read as floats a small chunk at a time. */
+/* A run of numbers or codes in a file, read as floats a small chunk at a time. */
 #ifndef NNTC_FILES_ELEMENTS_H
 #define NNTC_FILES_ELEMENTS_H
 
 #include <stdbool.h>
 
 #include "base/error.h"
-#include "tensor/dtypes/dtype.h"
-
-/* The floats that streaming code keeps on its stack. */
-enum { NNTC_CHUNK_FLOATS = 4096 };
+#include "tensor/tensor.h"
 
 typedef struct {
   int fd;

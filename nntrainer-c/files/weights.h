@@ -1,17 +1,27 @@
-/* Moving a model's weights to and from files, by name. */
+/* Moving a model's weights to and from files. */
 #ifndef NNTC_FILES_WEIGHTS_H
 #define NNTC_FILES_WEIGHTS_H
 
-#include "layers/variable.h"
+#include "nntrainer-c/files/weight_sources.h"
 
 /* Nothing changes until every file has been read through and found sound. */
-nntc_status nntc_weights_load(const nntc_context *context, const nntc_variables *variables, const char *const *paths,
-                              size_t path_count, bool partial);
+nntc_status nntc_weights_load(const nntc_context *context, const nntc_variables *variables, nntc_paths paths,
+                              bool partial);
 
-nntc_status nntc_weights_save(const nntc_context *context, const nntc_variables *variables, const char *path,
-                              bool trained_only);
+/* What the last save wrote. Start one with {.region.context = context}. */
+typedef struct {
+  nntc_region region;
+  NNTC_LIST(nntc_saved_tensor_info) tensors;
+} nntc_save_report;
 
-/* Fails now as a save to that path would later, but leaves nothing behind. */
-nntc_status nntc_weights_check_destination(const char *path);
+typedef struct {
+  const char *path;
+  nntc_format format; /* For matrices and filters whose layer names none; it may be absent. */
+  uint32_t flags;
+  nntc_paths from; /* Files to take the weights from, in place of the model's memory; there may be none. */
+} nntc_save_request;
+
+nntc_status nntc_weights_save(const nntc_variables *variables, const nntc_save_request *request,
+                              nntc_save_report *report);
 
 #endif

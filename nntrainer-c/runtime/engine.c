@@ -3,9 +3,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/random.h"
-#include "base/text.h"
-
 static nntc_status check_purpose(const nntc_engine *engine, nntc_purpose purpose) {
   const nntc_settings *settings = &engine->blueprint.settings;
   if (purpose == NNTC_TO_TRAIN && engine->mode != NNTC_TRAINING) {
@@ -28,9 +25,9 @@ static nntc_status plan_state(nntc_engine *engine) {
   engine->state_offsets = NNTC_NEW(&engine->region, size_t, count);
   if (!requests || !engine->state_offsets) return NNTC_NO_MEMORY;
   for (size_t i = 0; i < count; i++) {
-    const nntc_tensor *tensor = &variables->list.items[i].tensor;
-    requests[i].bytes = nntc_tensor_bytes(tensor);
-    requests[i].alignment = nntc_alignment_for(requests[i].bytes, tensor->dtype->bytes);
+    const nntc_raw_tensor *tensor = &variables->list.items[i].tensor;
+    requests[i].bytes = nntc_tensor_footprint(tensor);
+    requests[i].alignment = nntc_alignment_for(requests[i].bytes, sizeof(float));
   }
   nntc_placement placement;
   NNTC_TRY(nntc_plan_offsets(&nntc_planner_no_reuse, engine->region.context, requests, count, engine->state_offsets,
@@ -101,7 +98,8 @@ nntc_status nntc_engine_create(const nntc_document *document, nntc_mode mode, nn
   nntc_region region = {.context = document->region.context};
   *engine = NNTC_NEW(&region, nntc_engine, 1);
   if (!*engine) return NNTC_NO_MEMORY;
-  **engine = (nntc_engine){.region = region, .mode = mode, .pool.context = region.context};
+  **engine = (nntc_engine){
+      .region = region, .mode = mode, .pool.context = region.context, .saved.region.context = region.context};
   const nntc_status status = compile(*engine, document);
   if (status != NNTC_OK) {
     nntc_engine_destroy(*engine);
@@ -116,24 +114,14 @@ void nntc_engine_destroy(nntc_engine *engine) {
   for (int slot = 0; slot < NNTC_PROGRAM_SLOTS; slot++) nntc_program_destroy(engine->programs[slot]);
   nntc_device_stop(&engine->blueprint.device);
   nntc_pool_release(&engine->pool);
+  nntc_region_release(&engine->saved.region);
   nntc_region_release(&engine->region);
 }
 
 static void bind_variables(nntc_engine *engine) {
   const nntc_variables *variables = &engine->blueprint.variables;
   for (size_t i = 0; i < variables->list.count; i++) {
-    variables->list.items[i].tensor.data = engine->pool.state + engine->state_offsets[i];
-  }
-}
-
-/* Keyed by name, so that adding a layer leaves the others' initial weights as they were. */
-static void initialize(const nntc_variable *variable, uint64_t seed) {
-  const uint64_t key = nntc_random_bits(seed, nntc_hash_name(variable->name));
-  float values[NNTC_CHUNK_FLOATS];
-  for (int64_t first = 0, total = nntc_tensor_elements(&variable->tensor); first < total; first += NNTC_CHUNK_FLOATS) {
-    const int64_t count = nntc_min(total - first, NNTC_CHUNK_FLOATS);
-    nntc_initial_values(variable->spec.initializer, &variable->spec.classic_shape, key, first, count, values);
-    nntc_tensor_write(&variable->tensor, first, count, values);
+    nntc_place_tensor(&variables->list.items[i].tensor, engine->pool.state + engine->state_offsets[i]);
   }
 }
 
@@ -142,17 +130,12 @@ nntc_status nntc_engine_start(nntc_engine *engine) {
   nntc_blueprint *blueprint = &engine->blueprint;
   nntc_plan_info *plan = &engine->report.plan;
   NNTC_TRY(nntc_pool_allocate(&engine->pool, plan->state_bytes, plan->arena_bytes));
-  const nntc_status status = nntc_device_start(&blueprint->device, engine->region.context);
-  if (status != NNTC_OK) {
-    nntc_pool_release(&engine->pool);
-    return status;
-  }
-  if (!blueprint->device.blas) plan->gemm = "builtin";
   bind_variables(engine);
-  for (size_t i = 0; i < blueprint->variables.list.count; i++) {
-    initialize(&blueprint->variables.list.items[i], (uint64_t)blueprint->settings.model.seed);
-  }
-  return NNTC_OK;
+  nntc_status status = nntc_initialize_variables(&blueprint->variables, (uint64_t)blueprint->settings.model.seed);
+  if (status == NNTC_OK) status = nntc_device_start(&blueprint->device, engine->region.context);
+  if (status != NNTC_OK) nntc_pool_release(&engine->pool);
+  if (status == NNTC_OK && !blueprint->device.blas) plan->gemm = "builtin";
+  return status;
 }
 
 void nntc_engine_restart_training(nntc_engine *engine) {

@@ -3,6 +3,7 @@
 #define NNTC_RUNTIME_ENGINE_H
 
 #include "memory/pool.h"
+#include "nntrainer-c/files/weights.h"
 #include "nntrainer-c/runtime/execute.h"
 #include "nntrainer-c/runtime/report.h"
 
@@ -30,6 +31,7 @@ typedef struct {
   bool is_training;
   nntc_dataset datasets[NNTC_SPLITS];
   nntc_metrics metrics;
+  nntc_save_report saved;
   bool poison; /* For tests; see nntc_program_run. */
 } nntc_engine;
 

@@ -22,8 +22,12 @@ void nntc_program_bind(nntc_program *program, const nntc_variables *variables, c
   }
   for (size_t value = 1; value < g->values.count; value++) {
     const nntc_value_info *home = &g->values.items[buffers->home[value]];
-    g->values.items[value].tensor.data =
-        home->kind == NNTC_VALUE_STATE ? variables->list.items[home->variable].tensor.data : home->tensor.data;
+    const nntc_raw_tensor *memory =
+        home->kind == NNTC_VALUE_STATE ? &variables->list.items[home->variable].tensor : &home->tensor;
+    nntc_raw_tensor *tensor = &g->values.items[value].tensor;
+    tensor->data = memory->data;
+    tensor->scales = memory->scales;
+    tensor->zero_points = memory->zero_points;
   }
   program->bound_arena = arena;
 }

@@ -1,11 +1,13 @@
 #include "nntrainer-c/runtime/report.h"
 
+#include "tensor/quant/groups.h"
+
 static nntc_status report_layers(nntc_report *report, const nntc_blueprint *blueprint, const nntc_program *program,
                                  nntc_region *region) {
   const nntc_network *network = &blueprint->network;
   for (size_t i = 0; i < network->nodes.count; i++) {
     const nntc_node *node = &network->nodes.items[i];
-    const nntc_tensor *output = nntc_tensor_of(&program->graph, program->node_outputs[i]);
+    const nntc_raw_tensor *output = nntc_tensor_of(&program->graph, program->node_outputs[i]);
     const nntc_layer_info layer = {node->name, node->type->name, output->shape,
                                    .output_bytes = nntc_tensor_bytes(output)};
     NNTC_TRY(NNTC_APPEND(region, &report->layers, layer));
@@ -15,7 +17,7 @@ static nntc_status report_layers(nntc_report *report, const nntc_blueprint *blue
     nntc_name_index_find(&network->by_name, variable->layer, &node);
     nntc_layer_info *layer = &report->layers.items[node];
     const int64_t elements = nntc_tensor_elements(&variable->tensor);
-    layer->state_bytes += nntc_tensor_bytes(&variable->tensor);
+    layer->state_bytes += nntc_tensor_footprint(&variable->tensor);
     if (variable->spec.role != NNTC_ROLE_MOMENT && variable->spec.role != NNTC_ROLE_STATISTIC)
       layer->parameters += elements;
     if (nntc_variable_is_trained(variable)) layer->trainable_parameters += elements;
@@ -47,7 +49,8 @@ static nntc_status report_buffers(nntc_report *report, const nntc_variables *var
     const nntc_variable *v = &variables->list.items[i];
     const char *role = v->spec.role == NNTC_ROLE_MOMENT ? "moment" : "weight";
     const nntc_buffer_info info = {
-        v->name, v->layer, role, v->tensor.dtype->name, state_offsets[i], nntc_tensor_bytes(&v->tensor), 0, last_op};
+        v->name, v->layer, role, v->tensor.dtype->name, state_offsets[i], nntc_tensor_footprint(&v->tensor),
+        0,       last_op};
     NNTC_TRY(NNTC_APPEND(region, &report->buffers, info));
   }
   for (size_t i = 0; i < program->buffers.list.count; i++) {

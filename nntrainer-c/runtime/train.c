@@ -1,6 +1,7 @@
-#include "nntrainer-c/files/weights.h"
+
 #include "nntrainer-c/runtime/epochs.h"
 #include "nntrainer-c/runtime/feed.h"
+#include "nntrainer-c/runtime/storage.h"
 
 typedef struct {
   nntc_engine *engine;
@@ -9,8 +10,8 @@ typedef struct {
   nntc_metrics validation, best;
 } trainer;
 
-static nntc_status check_destination(const nntc_settings *settings, const char *path, const char *key) {
-  return path ? nntc_blame(nntc_weights_check_destination(path), settings->model_section, key) : NNTC_OK;
+static nntc_status save_to(const trainer *t, const char *path, uint32_t flags) {
+  return path ? nntc_engine_save(t->engine, (nntc_paths){0}, path, NULL, flags) : NNTC_OK;
 }
 
 /* Whatever could fail after hours of training is tried before the first step. */
@@ -20,17 +21,14 @@ static nntc_status prepare(trainer *t) {
     return nntc_blame(NNTC_FAIL(NNTC_BAD_MODEL, "it needs a [valid_set] to judge by"), settings->model_section,
                       "save_best_path");
   }
-  NNTC_TRY(check_destination(settings, settings->model.save_path, "save_path"));
-  NNTC_TRY(check_destination(settings, settings->model.save_best_path, "save_best_path"));
+  NNTC_TRY(nntc_blame(save_to(t, settings->model.save_path, NNTC_SAVE_DRY_RUN), settings->model_section, "save_path"));
+  NNTC_TRY(nntc_blame(save_to(t, settings->model.save_best_path, NNTC_SAVE_DRY_RUN), settings->model_section,
+                      "save_best_path"));
   NNTC_TRY(nntc_feed_open(&t->feed, t->engine, NNTC_TRAIN_SET, NNTC_TO_TRAIN));
   for (nntc_split split = NNTC_VALID_SET; split <= NNTC_TEST_SET; split++) {
     if (settings->data[split].section) NNTC_TRY(nntc_feed_open(&(nntc_feed){0}, t->engine, split, NNTC_TO_EVALUATE));
   }
   return NNTC_OK;
-}
-
-static nntc_status save_to(const trainer *t, const char *path) {
-  return path ? nntc_weights_save(t->engine->region.context, &t->engine->blueprint.variables, path, false) : NNTC_OK;
 }
 
 static bool is_better(const nntc_metrics *latest, const nntc_metrics *best) {
@@ -41,13 +39,13 @@ static bool is_better(const nntc_metrics *latest, const nntc_metrics *best) {
 static nntc_status finish_epoch(trainer *t, nntc_progress *progress) {
   nntc_position *position = &t->engine->position;
   *position = (nntc_position){.steps = position->steps, .epochs = position->epochs + 1};
-  NNTC_TRY(save_to(t, t->settings->model.save_path));
+  NNTC_TRY(save_to(t, t->settings->model.save_path, 0));
   if (!t->settings->data[NNTC_VALID_SET].section) return NNTC_OK;
   NNTC_TRY(nntc_engine_evaluate(t->engine, NNTC_VALID_SET, &t->validation));
   progress->validation = &t->validation;
   if (!is_better(&t->validation, &t->best)) return NNTC_OK;
   t->best = t->validation;
-  return save_to(t, t->settings->model.save_best_path);
+  return save_to(t, t->settings->model.save_best_path, 0);
 }
 
 static nntc_status take_step(trainer *t, nntc_progress *progress) {
@@ -76,7 +74,7 @@ static nntc_status train(trainer *t, nntc_progress_fn on_step, void *user_data) 
     NNTC_TRY(take_step(t, &progress));
     if (on_step && !on_step(user_data, &progress)) break;
   }
-  return position->epoch_steps ? save_to(t, t->settings->model.save_path) : NNTC_OK;
+  return position->epoch_steps ? save_to(t, t->settings->model.save_path, 0) : NNTC_OK;
 }
 
 nntc_status nntc_engine_train(nntc_engine *engine, nntc_progress_fn on_step, void *user_data) {

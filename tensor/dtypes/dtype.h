@@ -1,25 +1,63 @@
-/* A dtype is one constant row, plus one line in the list in dtypes.c. */
+/* A dtype is one constant row, plus one line in the list in dtypes.c. It says how numbers become bytes. If it has a
+ * quantizer those numbers are codes, and otherwise they are the values themselves. */
 #ifndef NNTC_TENSOR_DTYPES_DTYPE_H
 #define NNTC_TENSOR_DTYPES_DTYPE_H
 
-#include <stddef.h>
-#include <stdint.h>
+#include <stdbool.h>
+
+#include "base/context.h"
+#include "nntc/dtype.h"
+
+enum { NNTC_MAX_BLOCK_ELEMENTS = 256 };
+
+typedef struct nntc_quantizer nntc_quantizer;
 
 typedef struct {
   const char *name;
-  const char *file_tag; /* Its name in safetensors. */
-  char kind;            /* As in NumPy: 'f'loat, signed 'i'nteger, 'u'nsigned or 'b'oolean. */
-  size_t bytes;         /* Of one element, which is also its alignment. */
-  /* The source is aligned, and in this machine's byte order. */
-  void (*decode)(float *values, const void *source, int64_t count);
+  const char *file_tag; /* Its name in safetensors; null if it travels as plain bytes. */
+  char kind;            /* As in NumPy: 'f'loat, signed 'i'nteger, 'u'nsigned or 'b'oolean; else 0. */
+  int64_t block_elements;
+  size_t block_bytes, alignment;
+
+  /* These take whole, aligned blocks. A type with no encoder is only ever read from files. */
+  void (*decode)(void *user_data, float *numbers, const void *bytes, int64_t count);
+  void (*encode)(void *user_data, void *bytes, const float *numbers, int64_t count);
+  void *user_data;
+  float largest; /* The largest magnitude that it can encode; 0 for any finite one. */
+
+  const nntc_quantizer *quantizer;
+  int32_t min_code, max_code, scales_per_group;
+  float smallest_scale; /* For the affine quantizer. */
 } nntc_dtype;
 
 extern const nntc_dtype nntc_dtype_fp64, nntc_dtype_fp32, nntc_dtype_fp16, nntc_dtype_bf16;
-extern const nntc_dtype nntc_dtype_int8, nntc_dtype_int16, nntc_dtype_int32, nntc_dtype_int64;
-extern const nntc_dtype nntc_dtype_uint8, nntc_dtype_uint16, nntc_dtype_uint32, nntc_dtype_uint64, nntc_dtype_bool;
+extern const nntc_dtype nntc_dtype_int8, nntc_dtype_int16, nntc_dtype_int32, nntc_dtype_int64, nntc_dtype_uint32,
+    nntc_dtype_uint64, nntc_dtype_bool;
+extern const nntc_dtype nntc_dtype_qint16, nntc_dtype_qint8, nntc_dtype_qint4, nntc_dtype_uint16, nntc_dtype_uint8,
+    nntc_dtype_uint4;
+extern const nntc_dtype nntc_dtype_q8_0, nntc_dtype_q4_0;
+extern const nntc_dtype nntc_dtype_bcq1, nntc_dtype_bcq2, nntc_dtype_bcq3, nntc_dtype_bcq4;
 
-/* These return null if there is none. The 2-byte float is fp16. */
+static inline bool nntc_dtype_is_float(const nntc_dtype *dtype) { return dtype->kind == 'f'; }
+
+/* Quantized, with its scales inside its blocks. */
+static inline bool nntc_dtype_is_self_contained(const nntc_dtype *dtype) { return !dtype->kind && !dtype->quantizer; }
+
+/* The last block is padded. */
+static inline size_t nntc_dtype_bytes(const nntc_dtype *dtype, int64_t elements) {
+  return (size_t)((elements + dtype->block_elements - 1) / dtype->block_elements) * dtype->block_bytes;
+}
+
+/* These find plain types, and return null if there is none. The 2-byte float is fp16. */
 const nntc_dtype *nntc_dtype_with_file_tag(const char *file_tag);
 const nntc_dtype *nntc_dtype_with_kind(char kind, size_t bytes);
+
+/* Among the types that tensors can have, the application's included. */
+nntc_status nntc_find_dtype(const nntc_context *context, const char *name, const nntc_dtype **dtype);
+nntc_status nntc_register_dtype(nntc_context *context, const nntc_dtype_descriptor *descriptor);
+
+/* Any run of numbers. Where it covers part of a block, writing decodes the block, changes it and encodes it again. */
+void nntc_dtype_read(const nntc_dtype *dtype, const void *data, int64_t first, int64_t count, float *numbers);
+void nntc_dtype_write(const nntc_dtype *dtype, void *data, int64_t first, int64_t count, const float *numbers);
 
 #endif

@@ -1,37 +1,44 @@
-#include <string.h>
-
 #include "tensor/dtypes/dtype.h"
+#include "tensor/dtypes/half.h"
 
-static float from_bits(uint32_t bits) {
-  float value;
-  memcpy(&value, &bits, sizeof value);
-  return value;
+static void fp64_decode(void *user_data, float *values, const void *bytes, int64_t count) {
+  for (int64_t i = 0; i < count; i++) values[i] = (float)((const double *)bytes)[i];
 }
 
-static float fp16_value(uint16_t half) {
-  const uint32_t exponent = (half >> 10) & 0x1f, fraction = half & 0x3ff;
-  const uint32_t wide_exponent = exponent == 0x1f ? 0xff : exponent + 127 - 15;
-  const float magnitude = exponent ? from_bits(wide_exponent << 23 | fraction << 13) : (float)fraction * 0x1p-24f;
-  return half >> 15 ? -magnitude : magnitude;
+const nntc_dtype nntc_dtype_fp64 = {"fp64", "F64", 'f', 1, 8, 8, .decode = fp64_decode};
+
+static void fp32_decode(void *user_data, float *values, const void *bytes, int64_t count) {
+  memcpy(values, bytes, (size_t)count * sizeof *values);
 }
 
-static void fp64_decode(float *values, const void *source, int64_t count) {
-  for (int64_t i = 0; i < count; i++) values[i] = (float)((const double *)source)[i];
+static void fp32_encode(void *user_data, void *bytes, const float *values, int64_t count) {
+  memcpy(bytes, values, (size_t)count * sizeof *values);
 }
 
-static void fp32_decode(float *values, const void *source, int64_t count) {
-  memcpy(values, source, (size_t)count * sizeof *values);
+const nntc_dtype nntc_dtype_fp32 = {"fp32", "F32", 'f', 1, 4, 4, .decode = fp32_decode, .encode = fp32_encode};
+
+static void fp16_decode(void *user_data, float *values, const void *bytes, int64_t count) {
+  for (int64_t i = 0; i < count; i++) values[i] = nntc_half_value(((const uint16_t *)bytes)[i]);
 }
 
-static void fp16_decode(float *values, const void *source, int64_t count) {
-  for (int64_t i = 0; i < count; i++) values[i] = fp16_value(((const uint16_t *)source)[i]);
+static void fp16_encode(void *user_data, void *bytes, const float *values, int64_t count) {
+  for (int64_t i = 0; i < count; i++) ((uint16_t *)bytes)[i] = nntc_half_round(values[i]);
 }
 
-static void bf16_decode(float *values, const void *source, int64_t count) {
-  for (int64_t i = 0; i < count; i++) values[i] = from_bits((uint32_t)((const uint16_t *)source)[i] << 16);
+const nntc_dtype nntc_dtype_fp16 = {
+    "fp16", "F16", 'f', 1, 2, 2, .decode = fp16_decode, .encode = fp16_encode, .largest = NNTC_LARGEST_HALF};
+
+static void bf16_decode(void *user_data, float *values, const void *bytes, int64_t count) {
+  for (int64_t i = 0; i < count; i++) values[i] = nntc_bits_float((uint32_t)((const uint16_t *)bytes)[i] << 16);
 }
 
-const nntc_dtype nntc_dtype_fp64 = {.name = "fp64", .file_tag = "F64", .kind = 'f', .bytes = 8, .decode = fp64_decode};
-const nntc_dtype nntc_dtype_fp32 = {.name = "fp32", .file_tag = "F32", .kind = 'f', .bytes = 4, .decode = fp32_decode};
-const nntc_dtype nntc_dtype_fp16 = {.name = "fp16", .file_tag = "F16", .kind = 'f', .bytes = 2, .decode = fp16_decode};
-const nntc_dtype nntc_dtype_bf16 = {.name = "bf16", .file_tag = "BF16", .kind = 'f', .bytes = 2, .decode = bf16_decode};
+static void bf16_encode(void *user_data, void *bytes, const float *values, int64_t count) {
+  for (int64_t i = 0; i < count; i++) {
+    const uint32_t bits = nntc_float_bits(values[i]), tie_to_even = bits >> 16 & 1;
+    const bool is_nan = (bits & INT32_MAX) > 0x7f800000; /* Rounding could turn it into infinity or zero. */
+    ((uint16_t *)bytes)[i] = (uint16_t)nntc_pick(is_nan, 0x7fc0, (bits + 0x7fff + tie_to_even) >> 16);
+  }
+}
+
+const nntc_dtype nntc_dtype_bf16 = {
+    "bf16", "BF16", 'f', 1, 2, 2, .decode = bf16_decode, .encode = bf16_encode, .largest = 0x1.fep127f};

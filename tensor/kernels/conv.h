@@ -3,6 +3,7 @@
 #define NNTC_TENSOR_KERNELS_CONV_H
 
 #include "tensor/kernels/device.h"
+#include "tensor/tensor.h"
 
 typedef enum {
   NNTC_CONV_FORWARD,         /* result y, from x and filter */
@@ -16,6 +17,7 @@ typedef struct {
   int64_t batch, groups;
   int64_t in_channels, out_channels; /* Of all groups together. */
   const float *x, *dy, *filter;
+  const nntc_raw_tensor *encoded_filter; /* Replaces `filter` if set; see encoded_weights.h. */
   float *result;
   const float *bias; /* Forward only, like relu; may be null. */
   bool relu;

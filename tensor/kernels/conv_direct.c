@@ -1,7 +1,7 @@
 /* The forward pass and the input gradient, as one matrix product for each pair of spans (see spans.h). Tiles read the
  * image in place, only the filter is packed, and no time goes into multiplying by padding. */
 #include "tensor/kernels/conv.h"
-#include "tensor/kernels/gemm.h"
+#include "tensor/kernels/encoded_weights.h"
 #include "tensor/kernels/spans.h"
 
 enum {
@@ -21,7 +21,7 @@ typedef struct {
   image_shape source, target;
   int64_t groups, depth, columns; /* Source and target channels of one group; a depthwise layer is one of depth 1. */
   int64_t block_depth, block_columns, column_blocks, row_parts;
-  int64_t tasks, slots, slot_floats;
+  int64_t tasks, slots, panel_floats, slot_floats;
   nntc_spans y, x;
   float *scratch;
 } direct_plan;
@@ -44,7 +44,10 @@ static void choose_tasks(direct_plan *plan, int thread_count) {
   while (blocks < 4 * wanted && blocks * plan->row_parts % wanted) plan->row_parts++;
   plan->tasks = blocks * plan->row_parts;
   plan->slots = nntc_min(plan->tasks, thread_count);
-  plan->slot_floats = nntc_panels_floats(plan->kernels, taps * plan->block_depth, plan->block_columns);
+  plan->slot_floats = plan->panel_floats =
+      nntc_panels_floats(plan->kernels, taps * plan->block_depth, plan->block_columns);
+  if (plan->conv->encoded_filter)
+    plan->slot_floats += nntc_encoded_filter_scratch_floats(plan->kernels, plan->conv->encoded_filter);
 }
 
 static direct_plan plan_direct(const nntc_device *device, const nntc_conv *conv) {
@@ -68,6 +71,15 @@ typedef struct {
   nntc_panels panels;
   int64_t group, column, channel, depth;
 } filter_block;
+
+static void pack_encoded_filter(const direct_plan *plan, const filter_block *block) {
+  const nntc_conv *conv = plan->conv;
+  const bool by_output = plan->depthwise || !plan->backward;
+  const int64_t group_start = block->group * (conv->out_channels / conv->groups);
+  const nntc_filter_part part = {conv->encoded_filter, group_start + (by_output ? block->column : block->channel),
+                                 by_output ? block->channel : block->column, block->depth, by_output};
+  nntc_pack_encoded_filter(plan->kernels, &block->panels, part, block->panels.data + plan->panel_floats);
+}
 
 static void pack_filter(const direct_plan *plan, const filter_block *block) {
   const nntc_conv *conv = plan->conv;
@@ -168,7 +180,7 @@ static void run_task(const void *context, int64_t task, int slot) {
     block.depth = nntc_min(plan->block_depth, plan->depth - block.channel);
     block.panels = nntc_panels_for(plan->kernels, plan->scratch + slot * plan->slot_floats, taps * block.depth,
                                    nntc_min(plan->block_columns, plan->columns - block.column));
-    pack_filter(plan, &block);
+    (plan->conv->encoded_filter ? pack_encoded_filter : pack_filter)(plan, &block);
     for (int64_t i = 0; i < plan->y.count; i++) {
       for (int64_t j = 0; j < plan->x.count; j++) {
         convolve_spans(plan, &block, &plan->y.items[i], &plan->x.items[j], task / blocks);

@@ -1,6 +1,6 @@
 /* A 1 by 1 convolution that keeps every pixel is a plain matrix product. */
 #include "tensor/kernels/conv.h"
-#include "tensor/kernels/gemm.h"
+#include "tensor/kernels/encoded_weights.h"
 
 static bool maps_pixels_one_to_one(const nntc_window_axis *axis) {
   return axis->kernel == 1 && axis->stride == 1 && axis->in == axis->out;
@@ -10,7 +10,7 @@ static bool suits(const nntc_conv *conv) {
   return conv->groups == 1 && maps_pixels_one_to_one(&conv->window.y) && maps_pixels_one_to_one(&conv->window.x);
 }
 
-static nntc_gemm as_gemm(const nntc_conv *conv) {
+static nntc_gemm as_plain_gemm(const nntc_conv *conv) {
   const int64_t pixels = conv->batch * nntc_window_in_pixels(&conv->window);
   const int64_t in = conv->in_channels, out = conv->out_channels;
   switch (conv->direction) {
@@ -30,13 +30,22 @@ static nntc_gemm as_gemm(const nntc_conv *conv) {
   }
 }
 
+static nntc_gemm as_gemm(const nntc_device *device, const nntc_conv *conv) {
+  nntc_gemm gemm = as_plain_gemm(conv);
+  if (conv->encoded_filter) {
+    gemm.b_packer =
+        nntc_encoded_matrix_packer(device->kernels, conv->encoded_filter, conv->direction == NNTC_CONV_FORWARD);
+  }
+  return gemm;
+}
+
 static size_t scratch_bytes(const nntc_device *device, const nntc_conv *conv) {
-  const nntc_gemm gemm = as_gemm(conv);
+  const nntc_gemm gemm = as_gemm(device, conv);
   return nntc_gemm_scratch_bytes(device, &gemm);
 }
 
 static void run(const nntc_device *device, const nntc_conv *conv, void *scratch) {
-  const nntc_gemm gemm = as_gemm(conv);
+  const nntc_gemm gemm = as_gemm(device, conv);
   nntc_gemm_run(device, &gemm, scratch);
 }
 

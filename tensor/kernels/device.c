@@ -1,5 +1,6 @@
 #include "tensor/kernels/device.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 
 #include "base/text.h"
@@ -43,6 +44,19 @@ static nntc_status choose_kernels(nntc_device *device) {
     if (device->kernels->lanes <= lanes) return NNTC_OK;
   }
   return NNTC_FAIL(NNTC_BAD_CALL, "NNTC_ISA is '%s', not one of portable, avx2, avx512, neon", cap);
+}
+
+static const nntc_kernels *default_kernels;
+
+static void choose_default_kernels(void) {
+  nntc_device device;
+  default_kernels = choose_kernels(&device) == NNTC_OK ? device.kernels : &nntc_kernels_portable;
+}
+
+const nntc_kernels *nntc_default_kernels(void) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, choose_default_kernels);
+  return default_kernels;
 }
 
 static nntc_status choose_blas(nntc_device *device, bool bounded_memory) {

@@ -60,7 +60,8 @@ static gemm_plan plan_gemm(const nntc_device *device, const nntc_gemm *gemm) {
   plan.panel_floats = nntc_panels_floats(kernels, plan.block_depth, plan.block_columns);
   plan.a_floats = gemm->a.column_step == 1 ? 0 : nntc_scratch_floats(plan.block_depth * NNTC_TILE_ROWS);
   plan.slot_floats = plan.panel_floats + plan.a_floats +
-                     nntc_scratch_floats(gemm->b_packer.scratch_rows * (plan.block_columns + kernels->lanes));
+                     nntc_scratch_floats(gemm->b_packer.scratch_rows * (plan.block_columns + kernels->lanes) +
+                                         gemm->b_packer.scratch_floats);
   return plan;
 }
 

@@ -10,7 +10,8 @@ typedef struct {
   void (*pack)(const void *source, const nntc_kernels *kernels, const nntc_panels *panels, int64_t row, int64_t column,
                float *scratch);
   const void *source;
-  int64_t scratch_rows; /* Its scratch holds this many rows of the block, each with a vector to spare. */
+  int64_t scratch_rows;   /* Its scratch holds this many rows of the block, each with a vector to spare... */
+  int64_t scratch_floats; /* ...and this many floats more. */
 } nntc_packer;
 
 /* c = a * b + bias, then perhaps ReLU. The rows of c lie back to back. */

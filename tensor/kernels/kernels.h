@@ -99,6 +99,13 @@ typedef struct {
   bool wide_winners; /* The winning taps are stored as fp32 rather than uint8. */
 } nntc_pooling;
 
+/* The parameters for a run of elements: the first of each array for all, or with `each`, one for each element. */
+typedef struct {
+  const float *scales;
+  const int32_t *zero_points; /* Null counts as zeros. */
+  bool each;
+} nntc_run_parameters;
+
 typedef struct {
   const char *name;
   int64_t lanes, panel_width;
@@ -118,6 +125,8 @@ typedef struct {
   /* Element-wise; an output may be one of the inputs. */
   void (*add)(float *y, const float *a, const float *b, int64_t count, bool relu);
   void (*scaled_difference)(float *y, const float *a, const float *b, int64_t count, float scale);
+  void (*multiply)(float *y, const float *a, const float *b, int64_t count);
+  void (*divide)(float *y, const float *a, const float *b, int64_t count);
   void (*activate)(nntc_activation activation, float *y, const float *x, int64_t count);
   void (*activation_gradient)(nntc_activation activation, float *dx, const float *dy, const float *saved,
                               int64_t count);
@@ -125,6 +134,11 @@ typedef struct {
   void (*softmax)(float *y, const float *x, int64_t rows, int64_t columns);
   void (*softmax_gradient)(float *dx, const float *dy, const float *y, int64_t rows, int64_t columns);
 
+  double (*sum)(const float *x, int64_t count);
+  /* Widens the range from *low to *high until it holds x, or with `each`, range i until it holds x[i]. NaN is skipped.
+   */
+  void (*widen_range)(float *low, float *high, bool each, const float *x, int64_t count);
+  bool (*all_within)(const float *x, int64_t count, float largest); /* False for a NaN. */
   /* A null b counts as zeros. */
   double (*squared_distance)(const float *a, const float *b, int64_t count);
   double (*sigmoid_cross_entropy)(const float *logits, const float *labels, int64_t count);
@@ -153,7 +167,22 @@ typedef struct {
   void (*sgd)(const nntc_update_step *step, float *weight, float *velocity, const float *gradient, int64_t count);
   void (*adam)(const nntc_update_step *step, float *weight, float *first, float *second, const float *gradient,
                int64_t count);
+
+  /* Codes are whole numbers held in floats. These give the same bits on every instruction set. */
+  void (*narrow)(void *to, size_t bytes_each, const float *codes, int64_t count); /* To 1 or 2 bytes. */
+  void (*widen)(float *codes, const void *from, size_t bytes_each, bool is_signed, int64_t count);
+  void (*affine_quantize)(nntc_run_parameters by, float low, float high, float *codes, const float *x, int64_t count);
+  void (*affine_dequantize)(nntc_run_parameters by, float *codes_then_values, int64_t count);
+  /* y = levels[i], where i counts the ascending thresholds that x reaches. */
+  void (*staircase)(const float *thresholds, const float *levels, int steps, float *y, const float *x, int64_t count);
+  /* The sum of the scales, each negated where the code lacks its bit. */
+  void (*signed_sum)(const float *scales, int planes, float *codes_then_values, int64_t count);
+  /* The number and the sum of the magnitudes that reach the threshold. Here the last bits do vary. */
+  void (*tail_sum)(const float *x, int64_t count, float threshold, double *number, double *sum);
 } nntc_kernels;
+
+/* The best table that NNTC_ISA allows, for work outside any model. It is chosen once. */
+const nntc_kernels *nntc_default_kernels(void);
 
 extern const nntc_kernels nntc_kernels_portable, nntc_kernels_avx2, nntc_kernels_avx512;
 

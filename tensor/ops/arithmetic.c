@@ -1,9 +1,9 @@
-/* Constants, addition and broadcasting. */
+/* Constants, scaling, addition and broadcasting. */
 #include <string.h>
 
 #include "tensor/ops/ops.h"
 
-static nntc_status scalar_infer(const nntc_call *call, nntc_tensor *out) {
+static nntc_status scalar_infer(const nntc_call *call, nntc_raw_tensor *out) {
   out[0].shape = (nntc_shape){0};
   return NNTC_OK;
 }
@@ -15,8 +15,34 @@ static const nntc_op_type scalar = {
 
 nntc_value nntc_scalar(nntc_graph *g, float value) { return NNTC_EMIT(g, &scalar, .params = &value); }
 
+static void scale_range(const void *job, int64_t begin, int64_t end) {
+  const nntc_call *call = job;
+  const float factor = *(const float *)call->params, *x = call->in[0]->data;
+  float *y = call->out[0]->data;
+  for (int64_t i = begin; i < end; i++) y[i] = x[i] * factor;
+}
+
+static void scale_run(const nntc_call *call) { nntc_split_elements(call, 2, scale_range); }
+
+static void scale_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
+  dx[0] = nntc_scale(g, dy[0], *(const float *)op->params);
+}
+
+static const nntc_op_type scale = {
+    .name = "scale",
+    .params_size = sizeof(float),
+    .gradient = scale_gradient,
+    .run = scale_run,
+    .layout = NNTC_NEEDS_ONE_LAYOUT,
+    .in_place = NNTC_OPERAND(0),
+};
+
+nntc_value nntc_scale(nntc_graph *g, nntc_value x, float factor) {
+  return factor == 1 ? x : NNTC_EMIT(g, &scale, .in = {x}, .params = &factor);
+}
+
 /* Both `stretch` and its gradient take their output's shape as params. */
-static nntc_status shape_from_params(const nntc_call *call, nntc_tensor *out) {
+static nntc_status shape_from_params(const nntc_call *call, nntc_raw_tensor *out) {
   out[0].shape = *(const nntc_shape *)call->params;
   return NNTC_OK;
 }

@@ -1,9 +1,10 @@
 /* Two-dimensional convolution and its gradients. The params are the kernels' own description, without the data. */
 #include "tensor/kernels/conv.h"
 
+#include "tensor/kernels/encoded_weights.h"
 #include "tensor/ops/ops.h"
 
-static nntc_status infer(const nntc_call *call, nntc_tensor *out) {
+static nntc_status infer(const nntc_call *call, nntc_raw_tensor *out) {
   const nntc_conv *c = call->params;
   const nntc_window_axis *y = &c->window.y, *x = &c->window.x;
   const nntc_shape results[] = {
@@ -22,6 +23,7 @@ static nntc_conv conv_of(const nntc_call *call) {
   nntc_conv conv = *(const nntc_conv *)call->params;
   conv.x = call->in[X]->data;
   conv.filter = call->in[FILTER]->data;
+  conv.encoded_filter = nntc_weight_is_encoded(call->in[FILTER]) ? call->in[FILTER] : NULL;
   conv.bias = call->in[BIAS]->data;
   conv.dy = call->in[DY]->data;
   conv.result = call->out[0]->data;

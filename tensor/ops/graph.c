@@ -21,7 +21,7 @@ nntc_value nntc_graph_add_batch(nntc_graph *g, nntc_shape shape) {
   return add_value(g, (nntc_value_info){.tensor = nntc_float_tensor(shape), .kind = NNTC_VALUE_BATCH});
 }
 
-nntc_value nntc_graph_add_state(nntc_graph *g, nntc_tensor tensor, size_t variable) {
+nntc_value nntc_graph_add_state(nntc_graph *g, nntc_raw_tensor tensor, size_t variable) {
   return add_value(g, (nntc_value_info){.tensor = tensor, .kind = NNTC_VALUE_STATE, .variable = variable});
 }
 
@@ -40,7 +40,7 @@ static void add_outputs(nntc_graph *g, nntc_op *op) {
     return;
   }
   const nntc_call call = nntc_graph_call(g, op);
-  nntc_tensor out[NNTC_MAX_OUTPUTS] = {nntc_float_tensor(call.in[0]->shape)};
+  nntc_raw_tensor out[NNTC_MAX_OUTPUTS] = {nntc_float_tensor(call.in[0]->shape)};
   if (op->type->infer && !nntc_graph_note(g, op->type->infer(&call, out))) return;
   for (int i = 0; i < NNTC_MAX_OUTPUTS; i++) {
     if (out[i].dtype) op->out[i] = add_value(g, (nntc_value_info){.tensor = out[i], .kind = g->kind});
@@ -58,7 +58,7 @@ nntc_op nntc_emit_op(nntc_graph *g, nntc_op op) {
   return g->status == NNTC_OK ? op : (nntc_op){0};
 }
 
-nntc_status nntc_infer_same_shapes(const nntc_call *call, nntc_tensor *out) {
+nntc_status nntc_infer_same_shapes(const nntc_call *call, nntc_raw_tensor *out) {
   const nntc_shape *a = &call->in[0]->shape, *b = &call->in[1]->shape;
   if (nntc_shape_equal(a, b)) return NNTC_OK;
   return NNTC_FAIL(NNTC_BAD_MODEL, "the shapes %s and %s differ", nntc_shape_format(a).text, nntc_shape_format(b).text);

@@ -13,7 +13,7 @@ typedef enum {
 } nntc_value_kind;
 
 typedef struct {
-  nntc_tensor tensor;
+  nntc_raw_tensor tensor;
   nntc_value_kind kind;
   size_t variable; /* For state. */
   const char *layer;
@@ -43,7 +43,7 @@ bool nntc_graph_note(nntc_graph *g, nntc_status status);
 
 /* Values that no op makes. */
 nntc_value nntc_graph_add_batch(nntc_graph *g, nntc_shape shape);
-nntc_value nntc_graph_add_state(nntc_graph *g, nntc_tensor tensor, size_t variable);
+nntc_value nntc_graph_add_state(nntc_graph *g, nntc_raw_tensor tensor, size_t variable);
 
 /* Appends an op, copying its params, and returns it with its outputs filled in. */
 nntc_op nntc_emit_op(nntc_graph *g, nntc_op op);
@@ -54,12 +54,19 @@ nntc_op nntc_emit_op(nntc_graph *g, nntc_op op);
 nntc_call nntc_graph_call(const nntc_graph *g, const nntc_op *op);
 
 /* Valid until the next value is added. */
-static inline nntc_tensor *nntc_tensor_of(const nntc_graph *g, nntc_value value) {
+static inline nntc_raw_tensor *nntc_tensor_of(const nntc_graph *g, nntc_value value) {
   return &g->values.items[value].tensor;
 }
 
 static inline nntc_shape nntc_shape_of(const nntc_graph *g, nntc_value value) {
   return nntc_tensor_of(g, value)->shape;
+}
+
+/* An encoded weight has one order, which the ops that take it know. */
+static inline bool nntc_value_has_layout(const nntc_graph *g, nntc_value value) {
+  const nntc_value_info *info = &g->values.items[value];
+  return nntc_layout_matters(&info->tensor.shape) &&
+         (info->kind != NNTC_VALUE_STATE || info->tensor.dtype == &nntc_dtype_fp32);
 }
 
 /* An op that must run although nothing reads from it. */

@@ -1,5 +1,5 @@
 /* y = x * weight^T + bias and its two gradients, which are one matrix product seen three ways. */
-#include "tensor/kernels/gemm.h"
+#include "tensor/kernels/encoded_weights.h"
 #include "tensor/ops/ops.h"
 
 typedef struct {
@@ -7,29 +7,41 @@ typedef struct {
   nntc_shape result;
 } linear_params;
 
-static int64_t width_of(const nntc_tensor *tensor) { return nntc_shape_last(&tensor->shape); }
-static int64_t rows_of(const nntc_tensor *tensor) { return nntc_tensor_elements(tensor) / width_of(tensor); }
-static nntc_matrix as_is(const nntc_tensor *tensor) { return (nntc_matrix){tensor->data, width_of(tensor), 1}; }
-static nntc_matrix transposed(const nntc_tensor *tensor) { return (nntc_matrix){tensor->data, 1, width_of(tensor)}; }
+static int64_t width_of(const nntc_raw_tensor *tensor) { return nntc_shape_last(&tensor->shape); }
+static int64_t rows_of(const nntc_raw_tensor *tensor) { return nntc_tensor_elements(tensor) / width_of(tensor); }
+static nntc_matrix as_is(const nntc_raw_tensor *tensor) { return (nntc_matrix){tensor->data, width_of(tensor), 1}; }
+static nntc_matrix transposed(const nntc_raw_tensor *tensor) {
+  return (nntc_matrix){tensor->data, 1, width_of(tensor)};
+}
 
-static nntc_gemm product(const nntc_call *call, nntc_matrix a, nntc_matrix b, int64_t depth) {
-  const nntc_tensor *c = call->out[0];
-  return (nntc_gemm){rows_of(c), width_of(c), depth, a, b, .c = c->data, .bias = call->in[2]->data, .relu = call->relu};
+/* The right operand is always input 1. */
+static nntc_gemm product(const nntc_call *call, nntc_matrix a, bool transpose_b, int64_t depth) {
+  const nntc_raw_tensor *b = call->in[1], *c = call->out[0];
+  nntc_gemm gemm = {rows_of(c),
+                    width_of(c),
+                    depth,
+                    a,
+                    transpose_b ? transposed(b) : as_is(b),
+                    .c = c->data,
+                    .bias = call->in[2]->data,
+                    .relu = call->relu};
+  if (nntc_weight_is_encoded(b)) gemm.b_packer = nntc_encoded_matrix_packer(call->device->kernels, b, transpose_b);
+  return gemm;
 }
 
 static nntc_gemm forward_gemm(const nntc_call *call) {
-  return product(call, as_is(call->in[0]), transposed(call->in[1]), width_of(call->in[0]));
+  return product(call, as_is(call->in[0]), true, width_of(call->in[0]));
 }
 
 static nntc_gemm input_gradient_gemm(const nntc_call *call) {
-  return product(call, as_is(call->in[0]), as_is(call->in[1]), width_of(call->in[0]));
+  return product(call, as_is(call->in[0]), false, width_of(call->in[0]));
 }
 
 static nntc_gemm weight_gradient_gemm(const nntc_call *call) {
-  return product(call, transposed(call->in[0]), as_is(call->in[1]), rows_of(call->in[0]));
+  return product(call, transposed(call->in[0]), false, rows_of(call->in[0]));
 }
 
-static nntc_status infer(const nntc_call *call, nntc_tensor *out) {
+static nntc_status infer(const nntc_call *call, nntc_raw_tensor *out) {
   out[0].shape = ((const linear_params *)call->params)->result;
   return NNTC_OK;
 }

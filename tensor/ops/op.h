@@ -30,7 +30,7 @@ typedef struct {
 
 /* An op with its operands looked up. An absent operand has no dtype and no data. While planning, none has data. */
 typedef struct {
-  const nntc_tensor *in[NNTC_MAX_INPUTS], *out[NNTC_MAX_OUTPUTS];
+  const nntc_raw_tensor *in[NNTC_MAX_INPUTS], *out[NNTC_MAX_OUTPUTS];
   const void *params;
   bool relu;
   const nntc_device *device;
@@ -57,7 +57,7 @@ struct nntc_op_type {
   size_t params_size;
 
   /* Sets the outputs' shapes, or fails. Output 0 arrives as fp32 in the shape of input 0, and the others absent. */
-  nntc_status (*infer)(const nntc_call *call, nntc_tensor *out);
+  nntc_status (*infer)(const nntc_call *call, nntc_raw_tensor *out);
   /* Emits ops that give dx[i] for input i from dy[j] for output j. Those that nobody needs are pruned. */
   void (*gradient)(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx);
   size_t (*scratch_bytes)(const nntc_call *call);
@@ -74,10 +74,10 @@ struct nntc_op_type {
   bool stops_gradient;
 };
 
-static inline float *nntc_floats(const nntc_tensor *tensor) { return (float *)tensor->data; }
+static inline float *nntc_floats(const nntc_raw_tensor *tensor) { return (float *)tensor->data; }
 
-static inline nntc_tensor nntc_float_tensor(nntc_shape shape) {
-  return (nntc_tensor){.shape = shape, .dtype = &nntc_dtype_fp32};
+static inline nntc_raw_tensor nntc_float_tensor(nntc_shape shape) {
+  return (nntc_raw_tensor){.shape = shape, .dtype = &nntc_dtype_fp32};
 }
 
 /* Runs over ranges of output 0's elements, for an op that touches `operands` floats for each. */
@@ -86,6 +86,6 @@ static inline void nntc_split_elements(const nntc_call *call, int64_t operands, 
 }
 
 /* Shape rules that several ops share. */
-nntc_status nntc_infer_same_shapes(const nntc_call *call, nntc_tensor *out); /* Inputs 0 and 1 must agree. */
+nntc_status nntc_infer_same_shapes(const nntc_call *call, nntc_raw_tensor *out); /* Inputs 0 and 1 must agree. */
 
 #endif

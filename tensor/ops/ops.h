@@ -12,6 +12,7 @@ extern const nntc_op_type nntc_op_relayout;
 
 /* arithmetic.c */
 nntc_value nntc_scalar(nntc_graph *g, float value);
+nntc_value nntc_scale(nntc_graph *g, nntc_value x, float factor);
 /* b is stretched along the axes where its size is 1. Either may be absent, which gives the other. */
 nntc_value nntc_add(nntc_graph *g, nntc_value a, nntc_value b);
 

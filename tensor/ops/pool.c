@@ -9,7 +9,7 @@ static nntc_shape pooled_shape(const nntc_call *call) {
 }
 
 /* The start of one sample's part of a tensor, or null for an absent one. */
-static void *image_of(const nntc_tensor *tensor, int64_t sample) {
+static void *image_of(const nntc_raw_tensor *tensor, int64_t sample) {
   if (!tensor->data) return NULL;
   return (char *)tensor->data + (size_t)sample * (nntc_tensor_bytes(tensor) / (size_t)tensor->shape.dims[0]);
 }
@@ -20,7 +20,7 @@ static void split_samples(const nntc_call *call, nntc_range_fn *run) {
   nntc_threads_split(call->device->threads, call->in[0]->shape.dims[0], work, run, call);
 }
 
-static nntc_status pool_gradient_infer(const nntc_call *call, nntc_tensor *out) {
+static nntc_status pool_gradient_infer(const nntc_call *call, nntc_raw_tensor *out) {
   const nntc_pooling *p = call->params;
   out[0].shape.dims[2] = p->window.y.in;
   out[0].shape.dims[3] = p->window.x.in;
@@ -49,7 +49,7 @@ static void pool_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy
   dx[0] = NNTC_EMIT(g, &pool_gradient_op, .in = {dy[0], op->out[1]}, .params = op->params);
 }
 
-static nntc_status pool_infer(const nntc_call *call, nntc_tensor *out) {
+static nntc_status pool_infer(const nntc_call *call, nntc_raw_tensor *out) {
   out[0].shape = pooled_shape(call);
   return NNTC_OK;
 }
@@ -72,10 +72,10 @@ static const nntc_op_type average_pool = {
     .layout = NNTC_NEEDS_CHANNELS_LAST,
 };
 
-static nntc_status max_infer(const nntc_call *call, nntc_tensor *out) {
+static nntc_status max_infer(const nntc_call *call, nntc_raw_tensor *out) {
   const nntc_pooling *p = call->params;
   out[0].shape = pooled_shape(call);
-  out[1] = (nntc_tensor){.shape = out[0].shape, .dtype = p->wide_winners ? &nntc_dtype_fp32 : &nntc_dtype_uint8};
+  out[1] = (nntc_raw_tensor){.shape = out[0].shape, .dtype = p->wide_winners ? &nntc_dtype_fp32 : &nntc_dtype_uint8};
   return NNTC_OK;
 }
 

@@ -3,11 +3,15 @@
 #define NNTC_NNTC_H
 
 #include "nntc/context.h"
+#include "nntc/dtype.h"
 #include "nntc/model.h"
 #include "nntc/plan.h"
 #include "nntc/run.h"
 #include "nntc/shape.h"
 #include "nntc/status.h"
+#include "nntc/tensor.h"
+#include "nntc/tensor_math.h"
+#include "nntc/tensor_pool.h"
 #include "nntc/weights.h"
 
 #endif

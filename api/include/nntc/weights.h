@@ -3,7 +3,7 @@
 #define NNTC_WEIGHTS_H
 
 #include "nntc/model.h"
-#include "nntc/shape.h"
+#include "nntc/tensor.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -14,17 +14,38 @@ enum {
 };
 
 /* Loads a compiled model from one or more files; where several hold a weight, the last wins. Every file is checked
- * whole before any weight changes. Tensors that the model does not use are logged and skipped. */
+ * whole before any weight changes. Tensors that the model does not use are logged and skipped. Those of another dtype
+ * than the model holds are dequantized or quantized as they stream in. */
 NNTC_API nntc_status nntc_model_load_weights(nntc_model *model, const char *const *paths, size_t path_count,
                                              uint32_t flags);
 
 enum {
-  NNTC_SAVE_TRAINED_ONLY = 1, /* Leaves out the weights of frozen layers. */
-  NNTC_SAVE_DRY_RUN = 2,      /* Only checks that the path can be written, as is wise before a long run. */
+  NNTC_SAVE_TRAINED_ONLY = 1, /* Leaves out frozen weights. With LoRA, that gives a file of the adapters. */
+  NNTC_SAVE_DRY_RUN = 2,      /* Only checks the path and the dtype, as is wise before a long run. */
+  NNTC_SAVE_MERGE_LORA = 4,   /* Adds the adapters into their weights, for a model without lora_rank. */
 };
 
-/* Writes a temporary file, syncs it and renames it, so an earlier file survives any failure. */
-NNTC_API nntc_status nntc_model_save_weights(nntc_model *model, const char *path, uint32_t flags);
+/* Matrices and filters are quantized to `dtype` (see tensor.h) as they stream out, unless their layer has a save_dtype.
+ * Null stands for [Model] save_dtype, or else the dtype that the model declares for them. Memory is left as it was.
+ * It writes a temporary file, syncs it and renames it, so an earlier file survives any failure. */
+NNTC_API nntc_status nntc_model_save_weights(nntc_model *model, const char *path, const char *dtype, uint32_t flags);
+
+/* The same, but from files, read as nntc_model_load_weights would. It needs no pool, and leaves the model's alone. */
+NNTC_API nntc_status nntc_model_convert_weights(nntc_model *model, const char *const *sources, size_t source_count,
+                                                const char *path, const char *dtype, uint32_t flags);
+
+/* Later releases may add fields at the end. */
+typedef struct nntc_saved_tensor_info {
+  const char *name;
+  const char *dtype;
+  nntc_shape shape;
+  uint64_t bytes;        /* With its scales and zero points. */
+  double relative_error; /* The norm of the error over the norm of the values. */
+  double largest_error;
+} nntc_saved_tensor_info;
+
+/* What the model last saved or converted, valid until it does so again; null past the last. */
+NNTC_API const nntc_saved_tensor_info *nntc_model_saved_tensor(const nntc_model *model, size_t index);
 
 /* A file opened for a look at its contents. It owns the structs below, which may gain fields at their ends. */
 typedef struct nntc_weight_file nntc_weight_file;
@@ -40,7 +61,7 @@ typedef struct nntc_stored_tensor_info {
   const char *name;
   const char *dtype;
   nntc_shape shape;
-  uint64_t bytes;
+  uint64_t bytes; /* With its scales and zero points, which are not listed themselves. */
 } nntc_stored_tensor_info;
 
 NNTC_API nntc_status nntc_weight_file_open(const nntc_context *context, const char *path, nntc_weight_file **file);
@@ -49,6 +70,13 @@ NNTC_API const nntc_weight_file_info *nntc_weight_file_describe(const nntc_weigh
 
 /* In file order; null past the last. */
 NNTC_API const nntc_stored_tensor_info *nntc_weight_file_tensor(const nntc_weight_file *file, size_t index);
+
+/* A new tensor of the stored dtype. Those that tensors cannot have, such as F64 and I64, come as fp32. */
+NNTC_API nntc_status nntc_weight_file_read(const nntc_weight_file *file, const char *name, nntc_tensor **tensor);
+
+/* Saves tensors exactly, in their own dtypes, and as safely as nntc_model_save_weights. */
+NNTC_API nntc_status nntc_weight_file_write(const char *path, const char *const *names, nntc_tensor *const *tensors,
+                                            size_t count);
 
 #ifdef __cplusplus
 }

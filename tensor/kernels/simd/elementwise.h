@@ -1,9 +1,9 @@
-/* Element-wise arithmetic, dropout, and the sums behind the losses. */
+/* Element-wise arithmetic and dropout. */
 #ifndef NNTC_TENSOR_KERNELS_SIMD_ELEMENTWISE_H
 #define NNTC_TENSOR_KERNELS_SIMD_ELEMENTWISE_H
 
 #include "tensor/kernels/kernels.h"
-#include "tensor/kernels/simd/functions.h"
+#include "tensor/kernels/simd/vector.h"
 
 static void add(float *y, const float *a, const float *b, int64_t count, bool relu) {
   for (int64_t i = 0; i < count; i += LANES) {
@@ -15,6 +15,18 @@ static void add(float *y, const float *a, const float *b, int64_t count, bool re
 static void scaled_difference(float *y, const float *a, const float *b, int64_t count, float scale) {
   for (int64_t i = 0; i < count; i += LANES) {
     vstore_n(y + i, (vload_n(a + i, count - i) - vload_n(b + i, count - i)) * scale, count - i);
+  }
+}
+
+static void multiply(float *y, const float *a, const float *b, int64_t count) {
+  for (int64_t i = 0; i < count; i += LANES) {
+    vstore_n(y + i, vload_n(a + i, count - i) * vload_n(b + i, count - i), count - i);
+  }
+}
+
+static void divide(float *y, const float *a, const float *b, int64_t count) {
+  for (int64_t i = 0; i < count; i += LANES) {
+    vstore_n(y + i, vload_n(a + i, count - i) / vload_n(b + i, count - i), count - i);
   }
 }
 
@@ -36,37 +48,6 @@ static void dropout(float *y, const float *x, int64_t rows, int64_t columns, con
       vstore_n(y + i, vload_n(x + i, columns - i) * vkeep(draw >= threshold, vsplat(scale)), columns - i);
     }
   }
-}
-
-/* Floats are summed over short runs and the runs in double, so that the error does not grow with the count. */
-enum { FLOATS_PER_RUN = 1024 };
-
-static double squared_distance(const float *a, const float *b, int64_t count) {
-  double total = 0;
-  for (int64_t start = 0; start < count; start += FLOATS_PER_RUN) {
-    const int64_t end = nntc_min(start + FLOATS_PER_RUN, count);
-    vfloat sum = VZERO;
-    for (int64_t i = start; i < end; i += LANES) {
-      const vfloat difference = vload_n(a + i, end - i) - (b ? vload_n(b + i, end - i) : VZERO);
-      sum += difference * difference;
-    }
-    total += vsum(sum);
-  }
-  return total;
-}
-
-static double sigmoid_cross_entropy(const float *logits, const float *labels, int64_t count) {
-  double total = 0;
-  for (int64_t start = 0; start < count; start += FLOATS_PER_RUN) {
-    const int64_t end = nntc_min(start + FLOATS_PER_RUN, count);
-    vfloat sum = VZERO;
-    for (int64_t i = start; i < end; i += LANES) {
-      const vfloat x = vload_n(logits + i, end - i), linear = vrelu(x) - x * vload_n(labels + i, end - i);
-      sum += vkeep(vfirst_lanes(end - i), linear + vlog1p(vexp(-vabs(x))));
-    }
-    total += vsum(sum);
-  }
-  return total;
 }
 
 #endif

@@ -1,9 +1,11 @@
 /* Compiled once per instruction set, each time into another table. */
 #include "tensor/kernels/simd/activation.h"
+#include "tensor/kernels/simd/codes.h"
 #include "tensor/kernels/simd/columns.h"
 #include "tensor/kernels/simd/copy.h"
 #include "tensor/kernels/simd/elementwise.h"
 #include "tensor/kernels/simd/pooling.h"
+#include "tensor/kernels/simd/reduce.h"
 #include "tensor/kernels/simd/tile.h"
 #include "tensor/kernels/simd/update.h"
 
@@ -19,11 +21,16 @@ const nntc_kernels ISA_KERNELS = {
     .correlate = correlate,
     .add = add,
     .scaled_difference = scaled_difference,
+    .multiply = multiply,
+    .divide = divide,
     .activate = activate,
     .activation_gradient = activation_gradient,
     .dropout = dropout,
     .softmax = softmax,
     .softmax_gradient = softmax_gradient,
+    .sum = sum_all,
+    .widen_range = widen_range,
+    .all_within = all_within,
     .squared_distance = squared_distance,
     .sigmoid_cross_entropy = sigmoid_cross_entropy,
     .column_sums = column_sums,
@@ -37,4 +44,11 @@ const nntc_kernels ISA_KERNELS = {
     .global_max_gradient = global_max_gradient,
     .sgd = sgd,
     .adam = adam,
+    .narrow = narrow,
+    .widen = widen,
+    .affine_quantize = affine_quantize,
+    .affine_dequantize = affine_dequantize,
+    .staircase = staircase,
+    .signed_sum = signed_sum,
+    .tail_sum = tail_sum,
 };

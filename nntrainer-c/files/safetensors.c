@@ -1,3 +1,5 @@
+#include "nntrainer-c/files/safetensors.h"
+
 #include <inttypes.h>
 #include <jansson.h>
 #include <stdio.h>
@@ -8,7 +10,6 @@
 #include "base/sizes.h"
 #include "base/text.h"
 #include "nntrainer-c/files/io.h"
-#include "nntrainer-c/files/safetensors.h"
 
 enum { LENGTH_BYTES = 8, LARGEST_HEADER = 16 << 20 };
 
@@ -54,11 +55,13 @@ static nntc_status describe_tensor(nntc_weight_file *file, const json_t *entry, 
 
   const nntc_dtype *dtype = nntc_dtype_with_file_tag(tag);
   if (!nntc_shape_checked_elements(&shape, &elements) ||
-      (dtype && (!nntc_checked_multiply(elements, (int64_t)dtype->bytes, &bytes) || bytes != end - begin))) {
+      (dtype && (!nntc_checked_multiply(elements, (int64_t)dtype->block_bytes, &bytes) || bytes != end - begin))) {
     return NNTC_FAIL(NNTC_BAD_DATA, "its shape %s does not match its %" PRId64 " bytes", nntc_shape_format(&shape).text,
                      end - begin);
   }
   tensor->elements = (nntc_elements){.fd = file->fd, .offset = begin, .dtype = dtype};
+  tensor->tensor = (nntc_raw_tensor){.shape = shape, .dtype = dtype};
+  if (dtype && dtype->quantizer) tensor->tensor.scheme.axis = NNTC_WHOLE_TENSOR;
   tensor->info.shape = shape;
   tensor->info.bytes = (uint64_t)(end - begin);
   tensor->info.dtype = dtype ? dtype->name : nntc_region_text(&file->region, tag, strlen(tag));
@@ -71,7 +74,7 @@ static nntc_status describe_tensors(nntc_weight_file *file, json_t *header) {
   for (void *at = json_object_iter(header); at; at = json_object_iter_next(header, at)) {
     const char *name = json_object_iter_key(at);
     if (strcmp(name, NNTC_METADATA_KEY) == 0) continue;
-    nntc_stored_tensor *tensor = &file->tensors[file->info.tensor_count++];
+    nntc_stored_tensor *tensor = &file->tensors[file->stored_count++];
     NNTC_TRY_IN(describe_tensor(file, json_object_iter_value(at), tensor), "tensor '%s'", name);
     tensor->info.name = nntc_region_text(&file->region, name, strlen(name));
     if (!tensor->info.name) return NNTC_NO_MEMORY;
@@ -87,10 +90,10 @@ static int compare_places(const void *left, const void *right) {
 
 /* The tensors must cover the data exactly. Their offsets then become offsets in the file. */
 static nntc_status place_tensors(nntc_weight_file *file, int64_t head_bytes) {
-  qsort(file->tensors, file->info.tensor_count, sizeof *file->tensors, compare_places);
+  qsort(file->tensors, file->stored_count, sizeof *file->tensors, compare_places);
   const uint64_t data_bytes = file->info.bytes - (uint64_t)head_bytes;
   uint64_t end = 0;
-  for (size_t i = 0, twin; i < file->info.tensor_count; i++) {
+  for (size_t i = 0, twin; i < file->stored_count; i++) {
     nntc_stored_tensor *tensor = &file->tensors[i];
     const char *name = tensor->info.name;
     if ((uint64_t)tensor->elements.offset != end) {
@@ -142,20 +145,43 @@ static nntc_status read_version(const char *text, int32_t *version) {
   return NNTC_OK;
 }
 
+static nntc_status apply_forms(nntc_weight_file *file, json_t *metadata) {
+  const size_t prefix = strlen(NNTC_TENSOR_KEY_PREFIX);
+  for (void *at = json_object_iter(metadata); at; at = json_object_iter_next(metadata, at)) {
+    const char *key = json_object_iter_key(at), *form = json_string_value(json_object_iter_value(at));
+    if (strncmp(key, NNTC_TENSOR_KEY_PREFIX, prefix) != 0) continue;
+    NNTC_TRY_IN(nntc_apply_stored_form(file, key + prefix, form ? form : ""), "tensor '%s'", key + prefix);
+  }
+  return NNTC_OK;
+}
+
+static nntc_status list_tensors(nntc_weight_file *file) {
+  file->listed = NNTC_NEW(&file->region, const nntc_stored_tensor_info *, file->stored_count);
+  if (!file->listed) return NNTC_NO_MEMORY;
+  for (size_t i = 0; i < file->stored_count; i++) {
+    if (!file->tensors[i].is_parameter) file->listed[file->info.tensor_count++] = &file->tensors[i].info;
+  }
+  return NNTC_OK;
+}
+
 static nntc_status read_header(nntc_weight_file *file, json_t *header, char *head, int64_t head_bytes) {
-  const json_t *metadata = json_object_get(header, NNTC_METADATA_KEY);
+  json_t *metadata = json_object_get(header, NNTC_METADATA_KEY);
   const char *version = json_string_value(json_object_get(metadata, NNTC_VERSION_KEY));
   const char *checksum = json_string_value(json_object_get(metadata, NNTC_CHECKSUM_KEY));
   const bool ours = version || checksum;
   if (ours) NNTC_TRY(read_version(version, &file->info.format_version));
   NNTC_TRY(describe_tensors(file, header));
   NNTC_TRY(place_tensors(file, head_bytes));
-  return ours ? verify_checksum(file, checksum ? checksum : "", head, head_bytes) : NNTC_OK;
+  if (ours) NNTC_TRY(verify_checksum(file, checksum ? checksum : "", head, head_bytes));
+  NNTC_TRY(apply_forms(file, metadata));
+  return list_tensors(file);
 }
 
 static nntc_status read_file(nntc_weight_file *file, const char *path) {
   int64_t bytes, head_bytes;
   char *head;
+  file->path = nntc_region_text(&file->region, path, strlen(path));
+  if (!file->path) return NNTC_NO_MEMORY;
   NNTC_TRY(nntc_safetensors_check_name(path));
   NNTC_TRY(nntc_open_for_reading(path, &file->fd, &bytes));
   file->info.bytes = (uint64_t)bytes;

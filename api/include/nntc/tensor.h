@@ -1,0 +1,109 @@
+/* Tensors of any dtype, apart from any model.
+ *
+ * A dtype is named by text, in any case:
+ *   fp32, fp16, bf16                      floats
+ *   qint16, qint8, qint4                  value = scale * code
+ *   uint16, uint8, uint4                  value = scale * (code - zero point)
+ *   bcq1 to bcq4                          value = a sum of 1 to 4 scales, each with a sign
+ *   q8_0, q4_0                            ggml's blocks, which carry their own scales
+ * Those with scales have a set for each index of axis 0, or one in all below rank 2, unless the name goes on with:
+ *   :tensor                               one set in all
+ *   :axis<N>                              a set for each index of that axis
+ *   :group<N>, or :axis<A>:group<N>       a set for each N elements, starting afresh with each step along the axis
+ *
+ * Elements are read and written as real values. Until such a tensor has its scales, they are its bare codes. */
+#ifndef NNTC_TENSOR_H
+#define NNTC_TENSOR_H
+
+#include <stdbool.h>
+
+#include "nntc/context.h"
+#include "nntc/shape.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct nntc_tensor nntc_tensor;
+
+/* Later releases may add fields at the end. */
+typedef struct nntc_tensor_info {
+  const char *dtype;
+  nntc_shape shape;
+  int64_t strides[NNTC_MAX_RANK]; /* In elements. */
+  int64_t offset;                 /* Of the first element, in elements from `data`. */
+  /* The rest describes the memory, which views share. */
+  nntc_layout layout;
+  void *data; /* Null until a pool is allocated. */
+  size_t bytes;
+  int64_t padding; /* Elements that only fill the last block. */
+  size_t scale_count;
+  const float *scales;        /* Null until they are set or computed. */
+  const int32_t *zero_points; /* One for each scale, or null. */
+} nntc_tensor_info;
+
+/* Its bytes start as zeros. */
+NNTC_API nntc_status nntc_tensor_create(const nntc_context *context, const char *dtype, const nntc_shape *shape,
+                                        nntc_layout layout, nntc_tensor **tensor);
+
+/* Uses the caller's memory, which must outlive the tensor and its views. */
+NNTC_API nntc_status nntc_tensor_wrap(const nntc_context *context, const char *dtype, const nntc_shape *shape,
+                                      nntc_layout layout, void *data, size_t bytes, nntc_tensor **tensor);
+
+/* The memory goes with the last tensor that uses it. */
+NNTC_API void nntc_tensor_destroy(nntc_tensor *tensor);
+
+/* The tensor as it is now. It owns the struct, and rewrites it at each call. */
+NNTC_API const nntc_tensor_info *nntc_tensor_describe(nntc_tensor *tensor);
+
+/* Views share their source's memory and scales, and are destroyed like any tensor. A view of a run of elements and a
+ * reshape both need a source that is row-major and without gaps; copy any other first. */
+NNTC_API nntc_status nntc_tensor_view(const nntc_tensor *source, int64_t first, const nntc_shape *shape,
+                                      nntc_tensor **view);
+NNTC_API nntc_status nntc_tensor_reshape(const nntc_tensor *source, const nntc_shape *shape, nntc_tensor **view);
+NNTC_API nntc_status nntc_tensor_slice(const nntc_tensor *source, int32_t axis, int64_t begin, int64_t end,
+                                       nntc_tensor **view);
+/* Axis i of the view is axis axes[i] of the source. */
+NNTC_API nntc_status nntc_tensor_transpose(const nntc_tensor *source, const int32_t *axes, nntc_tensor **view);
+
+/* The index has a number for each axis. Setting rounds and clips with the scales that the tensor has; in a q8_0 or q4_0
+ * tensor it encodes the element's block anew. */
+NNTC_API nntc_status nntc_tensor_get(const nntc_tensor *tensor, const int64_t *index, float *value);
+NNTC_API nntc_status nntc_tensor_set(nntc_tensor *tensor, const int64_t *index, float value);
+NNTC_API nntc_status nntc_tensor_fill(nntc_tensor *tensor, float value);
+
+/* Below, the two tensors have the same shape, and may overlap. */
+
+/* Exact, scales included, or an error. The dtypes agree; the layouts need not. */
+NNTC_API nntc_status nntc_tensor_copy(nntc_tensor *target, const nntc_tensor *source);
+
+/* By value, between any dtypes and layouts. A whole quantized target gets new scales, and a part of one keeps them. */
+NNTC_API nntc_status nntc_tensor_convert(nntc_tensor *target, const nntc_tensor *source);
+
+/* The largest absolute difference of their values. Two NaNs count as equal, and one as infinitely far. */
+NNTC_API nntc_status nntc_tensor_compare(const nntc_tensor *a, const nntc_tensor *b, double *difference);
+
+/* Copies the parameters, leaving the codes as they are. Zero points are required by the unsigned types, optional for
+ * the signed ones, and null for the rest. */
+NNTC_API nntc_status nntc_tensor_set_scales(nntc_tensor *tensor, const float *scales, const int32_t *zero_points,
+                                            size_t count);
+
+/* From a float tensor to a quantized one of the same layout, with scales computed from the data. */
+NNTC_API nntc_status nntc_tensor_quantize(nntc_tensor *target, const nntc_tensor *source);
+
+/* The same with given ones: code = clip(round(x / scale) + zero point). It reads the source only once, so a NaN there
+ * is found after part of the target has been written. */
+NNTC_API nntc_status nntc_tensor_quantize_with(nntc_tensor *target, const nntc_tensor *source, const float *scales,
+                                               const int32_t *zero_points, size_t count);
+
+/* From a quantized tensor to a float one of the same layout. */
+NNTC_API nntc_status nntc_tensor_dequantize(nntc_tensor *target, const nntc_tensor *source);
+
+/* Writes the dtype, shape and values as text, eliding the middle of long axes. Like snprintf, it cuts the text to fit
+ * and gives the length that the whole would have; `length` may be null. */
+NNTC_API nntc_status nntc_tensor_print(const nntc_tensor *tensor, char *text, size_t capacity, size_t *length);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

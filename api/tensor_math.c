@@ -1,0 +1,54 @@
+#include <math.h>
+
+#include "api/handles.h"
+#include "base/random.h"
+#include "tensor/views/arithmetic.h"
+
+#define REQUIRE_FLOATS(tensor)                                                                        \
+  do {                                                                                                \
+    NNTC_REQUIRE_MEMORY(tensor);                                                                      \
+    NNTC_REQUIRE(nntc_dtype_is_float((tensor)->view.raw->dtype), #tensor " is quantized, not float"); \
+  } while (0)
+
+nntc_status nntc_tensor_combine(nntc_tensor *result, const nntc_tensor *a, nntc_operator op, const nntc_tensor *b) {
+  REQUIRE_FLOATS(result);
+  REQUIRE_FLOATS(a);
+  REQUIRE_FLOATS(b);
+  NNTC_REQUIRE((unsigned)op <= NNTC_DIVIDE, "there is no such operator");
+  return nntc_combine(result, a->view, op, b->view);
+}
+
+nntc_status nntc_tensor_reduce(nntc_tensor *result, nntc_reducer reducer, const nntc_tensor *x) {
+  REQUIRE_FLOATS(result);
+  REQUIRE_FLOATS(x);
+  NNTC_REQUIRE((unsigned)reducer <= NNTC_MAX, "there is no such reducer");
+  return nntc_reduce(result, reducer, x->view);
+}
+
+nntc_status nntc_tensor_argmax(const nntc_tensor *x, int32_t axis, int64_t *indices, size_t count) {
+  REQUIRE_FLOATS(x);
+  NNTC_REQUIRE_GIVEN(indices);
+  return nntc_argmax(x->view, axis, indices, count);
+}
+
+nntc_status nntc_tensor_matmul(nntc_tensor *result, const nntc_tensor *a, const nntc_tensor *b) {
+  REQUIRE_FLOATS(result);
+  REQUIRE_FLOATS(a);
+  REQUIRE_FLOATS(b);
+  return nntc_matmul(result, a->view, b->view);
+}
+
+nntc_status nntc_tensor_fill_uniform(nntc_tensor *tensor, float low, float high, uint64_t seed) {
+  REQUIRE_FLOATS(tensor);
+  NNTC_REQUIRE(isfinite(low) && isfinite(high) && low <= high, "the limits must be finite and ascend");
+  nntc_fill_randomly(&tensor->view, nntc_random_uniform, low, (double)high - low, seed);
+  return NNTC_OK;
+}
+
+nntc_status nntc_tensor_fill_normal(nntc_tensor *tensor, float mean, float deviation, uint64_t seed) {
+  REQUIRE_FLOATS(tensor);
+  NNTC_REQUIRE(isfinite(mean) && isfinite(deviation) && deviation >= 0,
+               "both must be finite, and the deviation at least 0");
+  nntc_fill_randomly(&tensor->view, nntc_random_normal, mean, deviation, seed);
+  return NNTC_OK;
+}

@@ -1,0 +1,187 @@
+#include "nntrainer-c/files/tensor_writer.h"
+
+#include <inttypes.h>
+#include <jansson.h>
+#include <stdio.h>
+#include <string.h>
+#include <zlib.h>
+
+#include "nntrainer-c/files/atomic_file.h"
+#include "nntrainer-c/files/io.h"
+#include "nntrainer-c/files/safetensors.h"
+#include "tensor/format.h"
+
+typedef struct {
+  nntc_region region;
+  nntc_workspace parameters, fitting;
+  json_t *header;
+  nntc_name_index names;
+  json_int_t data_bytes;
+
+  nntc_atomic_file file;
+  uLong crc;
+  int64_t checksum_offset;
+} writer;
+
+static nntc_status fail_memory(void) { return NNTC_FAIL(NNTC_NO_MEMORY, "out of memory"); }
+
+static bool has_scales(const nntc_file_entry *entry) {
+  return entry->source.read ? entry->tensor.dtype->quantizer != NULL : entry->tensor.scales != NULL;
+}
+
+static bool has_zero_points(const nntc_file_entry *entry) {
+  return entry->source.read ? nntc_dtype_needs_zero_points(entry->tensor.dtype) : entry->tensor.zero_points != NULL;
+}
+
+/* The narrowest plain type that holds the codes. */
+static const nntc_dtype *zero_point_dtype(const nntc_dtype *dtype) {
+  if (dtype->min_code < 0) return &nntc_dtype_int32;
+  return dtype->max_code <= UINT8_MAX ? &nntc_dtype_uint8 : &nntc_dtype_uint16;
+}
+
+static nntc_shape parameter_shape(const nntc_raw_tensor *tensor) {
+  const nntc_grouping grouping = nntc_grouping_of(tensor);
+  nntc_shape shape = NNTC_SHAPE(grouping.rows);
+  if (tensor->scheme.group_size) shape.dims[shape.rank++] = grouping.groups_per_row;
+  if (tensor->dtype->scales_per_group > 1) shape.dims[shape.rank++] = tensor->dtype->scales_per_group;
+  return shape;
+}
+
+/* Other readers see a packed payload as bytes, in rows where its blocks allow. */
+static nntc_shape payload_shape(const nntc_raw_tensor *tensor) {
+  nntc_shape shape = tensor->shape;
+  const int64_t bytes = (int64_t)nntc_tensor_bytes(tensor);
+  if (!tensor->dtype->file_tag) {
+    const bool in_rows =
+        shape.rank >= 2 && nntc_shape_product(&shape, 1, shape.rank) % tensor->dtype->block_elements == 0;
+    return in_rows ? NNTC_SHAPE(shape.dims[0], bytes / shape.dims[0]) : NNTC_SHAPE(bytes);
+  }
+  for (int axis = 1; tensor->layout == NNTC_CHANNELS_LAST && axis < shape.rank; axis++) {
+    shape.dims[axis] = tensor->shape.dims[axis + 1 < shape.rank ? axis + 1 : 1];
+  }
+  return shape;
+}
+
+static nntc_status declare(writer *w, nntc_file_entry *entry, const char *suffix, const nntc_dtype *dtype,
+                           nntc_shape shape) {
+  const char *name = nntc_region_join(&w->region, entry->name, "", suffix);
+  size_t twin;
+  if (!name) return NNTC_NO_MEMORY;
+  if (nntc_name_index_find(&w->names, name, &twin) || strcmp(name, NNTC_METADATA_KEY) == 0) {
+    return NNTC_FAIL(NNTC_BAD_CALL, "the name '%s' is taken", name);
+  }
+  NNTC_TRY(nntc_name_index_add(&w->names, &w->region, name, 0));
+
+  const json_int_t begin = w->data_bytes, bytes = (json_int_t)nntc_dtype_bytes(dtype, nntc_shape_elements(&shape));
+  w->data_bytes += bytes;
+  entry->bytes += (uint64_t)bytes;
+  json_t *dims = json_array();
+  for (int axis = 0; axis < shape.rank; axis++) {
+    if (json_array_append_new(dims, json_integer(shape.dims[axis])) != 0) return json_decref(dims), fail_memory();
+  }
+  json_t *described =
+      json_pack("{s:s, s:o, s:[II]}", "dtype", dtype->file_tag, "shape", dims, "data_offsets", begin, w->data_bytes);
+  if (!described) return fail_memory();
+  return json_object_set_new(w->header, name, described) == 0
+             ? NNTC_OK
+             : NNTC_FAIL(NNTC_BAD_CALL, "the name '%s' is not UTF-8", name);
+}
+
+static nntc_status declare_entry(writer *w, nntc_file_entry *entry) {
+  const nntc_raw_tensor *tensor = &entry->tensor;
+  NNTC_TRY(declare(w, entry, "", tensor->dtype->file_tag ? tensor->dtype : &nntc_dtype_uint8, payload_shape(tensor)));
+  if (has_scales(entry)) NNTC_TRY(declare(w, entry, NNTC_SCALE_SUFFIX, &nntc_dtype_fp32, parameter_shape(tensor)));
+  if (has_zero_points(entry)) {
+    NNTC_TRY(declare(w, entry, NNTC_ZERO_POINT_SUFFIX, zero_point_dtype(tensor->dtype), parameter_shape(tensor)));
+  }
+  if (nntc_dtype_is_float(tensor->dtype) && tensor->layout == NNTC_ROW_MAJOR) return NNTC_OK;
+
+  const char *key = nntc_region_join(&w->region, NNTC_TENSOR_KEY_PREFIX, "", entry->name);
+  if (!key) return NNTC_NO_MEMORY;
+  json_t *form = json_sprintf("%s %s%s", nntc_format_of(tensor).text, nntc_shape_format(&tensor->shape).text,
+                              tensor->layout == NNTC_CHANNELS_LAST ? " " NNTC_CHANNELS_LAST_WORD : "");
+  return json_object_set_new(json_object_get(w->header, NNTC_METADATA_KEY), key, form) == 0 ? NNTC_OK : fail_memory();
+}
+
+static nntc_status append(void *self, const void *bytes, size_t count) {
+  writer *w = self;
+  w->crc = crc32_z(w->crc, bytes, count);
+  return nntc_atomic_file_append(&w->file, bytes, count);
+}
+
+/* Spaces pad the header so that a reader who maps the file finds the data aligned. */
+static nntc_status write_header(writer *w) {
+  const size_t length = json_dumpb(w->header, NULL, 0, JSON_COMPACT);
+  const uint64_t padded = nntc_align(sizeof padded + length, NNTC_VECTOR_ALIGNMENT) - sizeof padded;
+  char *text = NNTC_NEW(&w->region, char, (size_t)padded + 1);
+  if (!text || !length || json_dumpb(w->header, memset(text, ' ', (size_t)padded), length, JSON_COMPACT) != length) {
+    return fail_memory();
+  }
+  w->checksum_offset =
+      (int64_t)(sizeof padded + strlen(NNTC_CHECKSUM_PREFIX)) + (strstr(text, NNTC_BLANK_CHECKSUM) - text);
+  NNTC_TRY(append(w, &padded, sizeof padded));
+  return append(w, text, (size_t)padded);
+}
+
+static nntc_status write_zero_points(writer *w, const nntc_raw_tensor *tensor) {
+  const size_t each = zero_point_dtype(tensor->dtype)->block_bytes;
+  unsigned char narrowed[NNTC_CHUNK_FLOATS * sizeof(int32_t)];
+  for (int64_t first = 0, total = nntc_group_count(tensor); first < total; first += NNTC_CHUNK_FLOATS) {
+    const size_t count = (size_t)nntc_min(total - first, NNTC_CHUNK_FLOATS);
+    for (size_t i = 0; i < count; i++) memcpy(narrowed + i * each, tensor->zero_points + first + i, each);
+    NNTC_TRY(append(w, narrowed, count * each));
+  }
+  return NNTC_OK;
+}
+
+static nntc_status write_entry(writer *w, nntc_file_entry *entry) {
+  nntc_raw_tensor tensor = entry->tensor;
+  if (entry->source.read) {
+    void *parameters = nntc_workspace_reserve(&w->parameters, nntc_parameter_bytes(&tensor));
+    if (!parameters) return NNTC_NO_MEMORY;
+    nntc_place_parameters(&tensor, parameters);
+    NNTC_TRY(nntc_fit_parameters(&tensor, entry->source, &w->fitting));
+    NNTC_TRY(nntc_encode_stream(&tensor, entry->source, &(nntc_sink){append, w},
+                                tensor.dtype == &nntc_dtype_fp32 ? NULL : &entry->distortion));
+  } else {
+    NNTC_TRY(append(w, tensor.data, nntc_tensor_bytes(&tensor)));
+  }
+  if (has_scales(entry)) NNTC_TRY(append(w, tensor.scales, (size_t)nntc_scale_count(&tensor) * sizeof(float)));
+  return has_zero_points(entry) ? write_zero_points(w, &tensor) : NNTC_OK;
+}
+
+static nntc_status write_file(writer *w, const char *path, nntc_file_entry *entries, size_t count) {
+  NNTC_TRY(nntc_safetensors_check_name(path));
+  w->header = json_pack("{s:{s:o, s:s}}", NNTC_METADATA_KEY, NNTC_VERSION_KEY, json_sprintf("%d", NNTC_FORMAT_VERSION),
+                        NNTC_CHECKSUM_KEY, NNTC_BLANK_CHECKSUM);
+  if (!w->header) return fail_memory();
+  for (size_t i = 0; i < count; i++) NNTC_TRY(declare_entry(w, &entries[i]));
+
+  NNTC_TRY(nntc_atomic_file_open(&w->file, path));
+  NNTC_TRY(write_header(w));
+  for (size_t i = 0; i < count; i++) NNTC_TRY_IN(write_entry(w, &entries[i]), "tensor '%s'", entries[i].name);
+  char digits[NNTC_CHECKSUM_DIGITS + 1];
+  (void)snprintf(digits, sizeof digits, "%08" PRIx32, (uint32_t)w->crc);
+  NNTC_TRY(nntc_write_at(w->file.fd, w->checksum_offset, digits, NNTC_CHECKSUM_DIGITS));
+  return nntc_atomic_file_commit(&w->file);
+}
+
+nntc_status nntc_write_tensors(const nntc_context *context, const char *path, nntc_file_entry *entries, size_t count) {
+  writer w = {.region.context = context, .parameters.context = context, .fitting.context = context};
+  const nntc_status status = write_file(&w, path, entries, count);
+  if (status != NNTC_OK) nntc_error_context("saving %s", path);
+  nntc_atomic_file_close(&w.file);
+  json_decref(w.header);
+  nntc_workspace_release(&w.parameters);
+  nntc_workspace_release(&w.fitting);
+  nntc_region_release(&w.region);
+  return status;
+}
+
+nntc_status nntc_check_destination(const char *path) {
+  nntc_atomic_file probe;
+  NNTC_TRY_IN(nntc_safetensors_check_name(path), "saving %s", path);
+  NNTC_TRY_IN(nntc_atomic_file_open(&probe, path), "saving %s", path);
+  nntc_atomic_file_close(&probe);
+  return NNTC_OK;
+}

@@ -1,0 +1,24 @@
+/* Writing tensors of any dtype to a safetensors file, atomically and a chunk at a time. */
+#ifndef NNTC_FILES_TENSOR_WRITER_H
+#define NNTC_FILES_TENSOR_WRITER_H
+
+#include "tensor/quant/stream.h"
+
+typedef struct {
+  const char *name;
+  /* With a source, it is only the form in which that is encoded, and a NaN or infinity is an error, so that it cannot
+   * replace good weights. Without one, its bytes and parameters are written as they are. */
+  nntc_raw_tensor tensor;
+  nntc_source source;
+
+  /* Filled in by writing. */
+  uint64_t bytes; /* With its parameters. */
+  nntc_distortion distortion;
+} nntc_file_entry;
+
+nntc_status nntc_write_tensors(const nntc_context *context, const char *path, nntc_file_entry *entries, size_t count);
+
+/* Fails now as writing to that path would later, but leaves nothing behind. */
+nntc_status nntc_check_destination(const char *path);
+
+#endif

@@ -1,0 +1,64 @@
+#include "nntrainer-c/files/weights.h"
+
+typedef struct {
+  nntc_weight_sources sources;
+  nntc_workspace parameters, fitting;
+} loader;
+
+/* With no destination, this only checks. */
+static nntc_status stream_floats(nntc_source source, int64_t total, const nntc_raw_tensor *destination) {
+  float values[NNTC_CHUNK_FLOATS];
+  for (int64_t first = 0; first < total; first += NNTC_CHUNK_FLOATS) {
+    const int64_t count = nntc_min(total - first, NNTC_CHUNK_FLOATS);
+    NNTC_TRY(source.read(source.self, first, count, values));
+    NNTC_TRY(nntc_check_encodable(&nntc_dtype_fp32, first, count, values));
+    if (destination) nntc_tensor_write(destination, first, count, values);
+  }
+  return NNTC_OK;
+}
+
+static nntc_status rehearse_encoding(loader *l, nntc_raw_tensor tensor, nntc_source source) {
+  void *parameters = nntc_workspace_reserve(&l->parameters, nntc_parameter_bytes(&tensor));
+  if (!parameters) return NNTC_NO_MEMORY;
+  nntc_place_parameters(&tensor, parameters);
+  NNTC_TRY(nntc_fit_parameters(&tensor, source, &l->fitting));
+  return nntc_encode_stream(&tensor, source, &(nntc_sink){0}, NULL);
+}
+
+/* A rehearsal changes nothing, and leaves the workspaces large enough that the real thing allocates nothing. */
+static nntc_status load_tensor(loader *l, nntc_stored_source *from, const nntc_raw_tensor *into, bool rehearsal) {
+  const nntc_source source = nntc_source_of_stored(from);
+  const int64_t total = nntc_tensor_elements(into);
+  if (into->dtype == &nntc_dtype_fp32) return stream_floats(source, total, rehearsal ? NULL : into);
+
+  /* In the same format the bytes are taken as they are, since quantizing twice could lose more. */
+  if (nntc_same_format(&from->stored->tensor, into) && !from->stored->zero_points == !into->zero_points) {
+    if (rehearsal) return stream_floats(source, total, NULL);
+    NNTC_TRY(nntc_read_parameters(from->stored, into));
+    return nntc_read_payload(from->stored, into);
+  }
+  return rehearsal ? rehearse_encoding(l, *into, source) : nntc_fill_from(into, source, &l->fitting);
+}
+
+static nntc_status load_all(loader *l, const nntc_variables *variables, bool rehearsal) {
+  for (size_t i = 0; i < variables->list.count; i++) {
+    nntc_weight_source *from = &l->sources.by_variable[i];
+    if (!from->source.stored) continue;
+    NNTC_TRY_IN(load_tensor(l, &from->source, &variables->list.items[i].tensor, rehearsal), "%s: tensor '%s'",
+                from->path, from->source.stored->info.name);
+  }
+  return NNTC_OK;
+}
+
+nntc_status nntc_weights_load(const nntc_context *context, const nntc_variables *variables, nntc_paths paths,
+                              bool partial) {
+  loader l = {.parameters.context = context, .fitting.context = context};
+  nntc_status status = nntc_weight_sources_open(&l.sources, context, variables, paths, partial);
+  if (status == NNTC_OK) status = load_all(&l, variables, true);
+  if (status == NNTC_OK) status = load_all(&l, variables, false);
+  if (status == NNTC_OK) nntc_weight_sources_log_unused(&l.sources);
+  nntc_weight_sources_close(&l.sources);
+  nntc_workspace_release(&l.parameters);
+  nntc_workspace_release(&l.fitting);
+  return status;
+}

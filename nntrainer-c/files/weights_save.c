@@ -1,0 +1,142 @@
+#include <math.h>
+#include <string.h>
+
+#include "nntrainer-c/files/tensor_writer.h"
+#include "nntrainer-c/files/weights.h"
+
+typedef struct {
+  nntc_region region;
+  const nntc_variables *variables;
+  const nntc_save_request *request;
+  nntc_weight_sources files;
+  NNTC_LIST(nntc_file_entry) entries;
+} saver;
+
+static nntc_status read_memory(void *self, int64_t first, int64_t count, float *values) {
+  const nntc_raw_tensor *tensor = self;
+  (tensor->dtype == &nntc_dtype_fp32 ? nntc_tensor_read : nntc_tensor_decode)(tensor, first, count, values);
+  return NNTC_OK;
+}
+
+/* It has no function for an adapter that the files lack. */
+static nntc_source source_of(const saver *s, size_t variable) {
+  if (!s->request->from.count) return (nntc_source){read_memory, &s->variables->list.items[variable].tensor};
+  nntc_stored_source *stored = &s->files.by_variable[variable].source;
+  return stored->stored ? nntc_source_of_stored(stored) : (nntc_source){0};
+}
+
+/* weight + scale * up * down, where down is [rank, in] and up is [out, rank]. */
+typedef struct {
+  nntc_source base;
+  const float *down, *up;
+  int64_t rank, in;
+  float scale;
+} merged_weight;
+
+static nntc_status read_merged(void *self, int64_t first, int64_t count, float *values) {
+  const merged_weight *m = self;
+  NNTC_TRY(m->base.read(m->base.self, first, count, values));
+  for (int64_t done = 0, run; done < count; done += run) {
+    const int64_t row = (first + done) / m->in, column = (first + done) % m->in;
+    run = nntc_min(m->in - column, count - done);
+    for (int64_t r = 0; r < m->rank; r++) {
+      const float factor = m->scale * m->up[row * m->rank + r], *down = m->down + r * m->in + column;
+      for (int64_t i = 0; i < run; i++) values[done + i] += factor * down[i];
+    }
+  }
+  return NNTC_OK;
+}
+
+static nntc_status read_adapter(saver *s, size_t variable, const float **values) {
+  const nntc_source source = source_of(s, variable);
+  const nntc_variable *adapter = &s->variables->list.items[variable];
+  if (!source.read) return NNTC_FAIL(NNTC_BAD_DATA, "cannot merge: no file holds the adapter '%s'", adapter->name);
+  const int64_t count = nntc_tensor_elements(&adapter->tensor);
+  float *copy = NNTC_NEW(&s->region, float, (size_t)count);
+  *values = copy;
+  return copy ? source.read(source.self, 0, count, copy) : NNTC_NO_MEMORY;
+}
+
+static nntc_status merge_adapters(saver *s, size_t variable, nntc_source *source) {
+  const nntc_variable *base = &s->variables->list.items[variable], *down = base + 1;
+  merged_weight *m = NNTC_NEW(&s->region, merged_weight, 1);
+  if (!m) return NNTC_NO_MEMORY;
+  *m = (merged_weight){*source, .rank = down->tensor.shape.dims[0], .in = down->tensor.shape.dims[1],
+                       .scale = base->spec.adapter_scale};
+  *source = (nntc_source){read_merged, m};
+  NNTC_TRY(read_adapter(s, variable + 1, &m->down));
+  return read_adapter(s, variable + 2, &m->up);
+}
+
+/* Merging into a quantized base would round most of the adapter away, so by default the sum stays fp32. */
+static nntc_format format_for(const saver *s, const nntc_variable *variable, bool merges) {
+  const nntc_format fp32 = {.dtype = &nntc_dtype_fp32};
+  if (!nntc_role_is_quantized(variable->spec.role)) return fp32;
+  if (variable->storage.saved.dtype) return variable->storage.saved;
+  if (s->request->format.dtype) return s->request->format;
+  return merges ? fp32 : nntc_declared_format(variable);
+}
+
+static nntc_status add_entry(saver *s, size_t index) {
+  const nntc_variable *variable = &s->variables->list.items[index];
+  const uint32_t flags = s->request->flags;
+  const bool merges = (flags & NNTC_SAVE_MERGE_LORA) && variable->spec.adapter_scale != 0;
+  const bool merged_away = (flags & NNTC_SAVE_MERGE_LORA) && variable->spec.role == NNTC_ROLE_ADAPTER;
+  const bool untrained = (flags & NNTC_SAVE_TRAINED_ONLY) && variable->frozen && !merges;
+  if (variable->spec.role == NNTC_ROLE_MOMENT || merged_away || untrained) return NNTC_OK;
+
+  nntc_file_entry entry = {.name = variable->name, .source = source_of(s, index)};
+  if (!entry.source.read) return NNTC_OK;
+  const nntc_format format = format_for(s, variable, merges);
+  NNTC_TRY(nntc_weight_in_format(s->region.context, variable, &format, &entry.tensor));
+  if (merges) {
+    NNTC_TRY(merge_adapters(s, index, &entry.source));
+  } else if (!s->request->from.count && entry.tensor.dtype != &nntc_dtype_fp32 &&
+             nntc_same_format(&entry.tensor, &variable->tensor)) {
+    entry = (nntc_file_entry){variable->name, variable->tensor};
+  }
+  return NNTC_APPEND(&s->region, &s->entries, entry);
+}
+
+static nntc_status fill_report(const saver *s, nntc_save_report *report) {
+  for (size_t i = 0; i < s->entries.count; i++) {
+    const nntc_file_entry *entry = &s->entries.items[i];
+    const nntc_format_text format = nntc_format_of(&entry->tensor);
+    const char *dtype = nntc_region_text(&report->region, format.text, strlen(format.text));
+    if (!dtype) return NNTC_NO_MEMORY;
+    NNTC_TRY(NNTC_APPEND(&report->region, &report->tensors,
+                         (nntc_saved_tensor_info){entry->name, dtype, .shape = entry->tensor.shape}));
+  }
+  return NNTC_OK;
+}
+
+/* The report is allocated first, so that nothing can fail once the file is in place. */
+static nntc_status save(saver *s, nntc_save_report *report) {
+  const nntc_save_request *request = s->request;
+  if (request->from.count)
+    NNTC_TRY(nntc_weight_sources_open(&s->files, s->region.context, s->variables, request->from, false));
+  for (size_t i = 0; i < s->variables->list.count; i++) NNTC_TRY(add_entry(s, i));
+  NNTC_TRY(fill_report(s, report));
+  NNTC_TRY(nntc_write_tensors(s->region.context, request->path, s->entries.items, s->entries.count));
+  for (size_t i = 0; i < s->entries.count; i++) {
+    const nntc_distortion *distortion = &s->entries.items[i].distortion;
+    nntc_saved_tensor_info *info = &report->tensors.items[i];
+    info->bytes = s->entries.items[i].bytes;
+    info->largest_error = distortion->largest_error;
+    info->relative_error = distortion->signal > 0 ? sqrt(distortion->noise / distortion->signal) : 0;
+  }
+  nntc_weight_sources_log_unused(&s->files);
+  return NNTC_OK;
+}
+
+nntc_status nntc_weights_save(const nntc_variables *variables, const nntc_save_request *request,
+                              nntc_save_report *report) {
+  saver s = {.region.context = report->region.context, .variables = variables, .request = request};
+  nntc_region_release(&report->region);
+  *report = (nntc_save_report){.region = report->region};
+  const nntc_status status = save(&s, report);
+  if (status != NNTC_OK) report->tensors.count = 0;
+  nntc_weight_sources_close(&s.files);
+  nntc_region_release(&s.region);
+  return status;
+}

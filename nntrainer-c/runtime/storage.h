@@ -1,0 +1,12 @@
+/* A compiled model's weights, to and from files. */
+#ifndef NNTC_RUNTIME_STORAGE_H
+#define NNTC_RUNTIME_STORAGE_H
+
+#include "nntrainer-c/runtime/engine.h"
+
+nntc_status nntc_engine_load(nntc_engine *engine, nntc_paths paths, bool partial);
+
+/* With paths to read from, no pool is needed. A null dtype stands for [Model] save_dtype. */
+nntc_status nntc_engine_save(nntc_engine *engine, nntc_paths from, const char *path, const char *dtype, uint32_t flags);
+
+#endif

@@ -1,0 +1,46 @@
+/* IEEE binary16, in integer arithmetic and selections, so that it needs no hardware and loops over it vectorize. */
+#ifndef NNTC_TENSOR_DTYPES_HALF_H
+#define NNTC_TENSOR_DTYPES_HALF_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+#define NNTC_LARGEST_HALF 65504.f
+
+static inline uint32_t nntc_float_bits(float value) {
+  uint32_t bits;
+  memcpy(&bits, &value, sizeof bits);
+  return bits;
+}
+
+static inline float nntc_bits_float(uint32_t bits) {
+  float value;
+  memcpy(&value, &bits, sizeof value);
+  return value;
+}
+
+/* Without a branch, which would keep the compiler from computing both sides for a whole vector. */
+static inline uint32_t nntc_pick(bool condition, uint32_t yes, uint32_t no) {
+  return no ^ ((yes ^ no) & -(uint32_t)condition);
+}
+
+static inline float nntc_half_value(uint16_t half) {
+  const int32_t magnitude = half & 0x7fff;
+  const uint32_t normal = ((uint32_t)magnitude << 13) + nntc_pick(magnitude >= 0x7c00, 0xe0U << 23, 0x70U << 23);
+  const uint32_t subnormal = nntc_float_bits((float)magnitude * 0x1p-24f);
+  return nntc_bits_float(nntc_pick(magnitude < 0x400, subnormal, normal) | (uint32_t)(half & 0x8000) << 16);
+}
+
+/* To nearest, ties to even. */
+static inline uint16_t nntc_half_round(float value) {
+  const uint32_t bits = nntc_float_bits(value), magnitude = bits & INT32_MAX;
+  const uint32_t normal = (magnitude - (0x70U << 23) + 0xfff + (magnitude >> 13 & 1)) >> 13;
+  /* Next to one half, a float's last place is the unit of a subnormal half, so the addition does the rounding. */
+  const uint32_t subnormal = nntc_float_bits(nntc_bits_float(magnitude) + 0.5f) - nntc_float_bits(0.5f);
+  const uint32_t finite = nntc_pick(magnitude < nntc_float_bits(0x1p-14f), subnormal, normal);
+  const uint32_t beyond = nntc_pick(magnitude > 0x7f800000, 0x7e00, 0x7c00);
+  return (uint16_t)(nntc_pick(magnitude < nntc_float_bits(0x1p16f), finite, beyond) | (bits >> 16 & 0x8000));
+}
+
+#endif

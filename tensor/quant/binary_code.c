@@ -1,0 +1,141 @@
+/* value = the sum of k scales, each with a sign. Fitting starts greedily, then alternates between the best scales for
+ * the signs and the best signs for the scales.
+ *
+ * A negative value takes the opposite signs of its magnitude, and magnitudes with the same signs form an interval. So
+ * fitting never stores a sign: it needs only the count and the sum of the magnitudes in each interval. */
+#include <math.h>
+#include <string.h>
+
+#include "tensor/quant/quantizer.h"
+
+enum { MOST_PLANES = 4, MOST_CODES = 1 << MOST_PLANES, MOST_CELLS = MOST_CODES / 2, ROUNDS = 15 };
+
+typedef struct {
+  int code;
+  double from; /* It ends where the next begins. */
+  double count, sum;
+} cell;
+
+typedef struct {
+  const float *values;
+  int64_t count;
+  int planes;
+  double scales[MOST_PLANES];
+  cell cells[MOST_CELLS];
+  int cell_count;
+} fitting;
+
+static double sign_of(int code, int plane) { return code >> plane & 1 ? 1 : -1; }
+
+static double level_of(int code, const double *scales, int planes) {
+  double level = 0;
+  for (int plane = 0; plane < planes; plane++) level += sign_of(code, plane) * scales[plane];
+  return level;
+}
+
+static void measure_cells(fitting *f) {
+  double count_above = 0, sum_above = 0;
+  for (int i = f->cell_count - 1; i >= 0; i--) {
+    double count, sum;
+    nntc_default_kernels()->tail_sum(f->values, f->count, (float)f->cells[i].from, &count, &sum);
+    f->cells[i].count = count - count_above;
+    f->cells[i].sum = sum - sum_above;
+    count_above = count;
+    sum_above = sum;
+  }
+}
+
+/* Each plane takes the sign of what the others leave over, and its mean magnitude as its scale. */
+static void fit_greedily(fitting *f) {
+  f->cells[0] = (cell){.code = 1};
+  f->cell_count = 1;
+  for (int plane = 0; plane < f->planes; plane++) {
+    double end = INFINITY, left_over = 0;
+    for (ptrdiff_t i = f->cell_count - 1; plane && i >= 0; i--) {
+      const cell whole = f->cells[i];
+      f->cells[2 * i + 1] =
+          (cell){whole.code | 1 << plane, fmin(fmax(level_of(whole.code, f->scales, plane), whole.from), end)};
+      f->cells[2 * i] = whole;
+      end = whole.from;
+    }
+    f->cell_count = 1 << plane;
+    measure_cells(f);
+    for (const cell *c = f->cells; c < f->cells + f->cell_count; c++) {
+      left_over += fabs(c->sum - c->count * level_of(c->code, f->scales, plane));
+    }
+    f->scales[plane] = left_over / (double)f->count;
+  }
+}
+
+/* Least squares, by Gauss-Jordan elimination. Where planes repeat there is no single answer, and it returns false. */
+static bool solve_scales(const fitting *f, double *scales) {
+  const int k = f->planes;
+  double system[MOST_PLANES][MOST_PLANES + 1] = {{0}};
+  for (const cell *c = f->cells; c < f->cells + f->cell_count; c++) {
+    for (int i = 0; i < k; i++) {
+      for (int j = 0; j < k; j++) system[i][j] += sign_of(c->code, i) * sign_of(c->code, j) * c->count;
+      system[i][k] += sign_of(c->code, i) * c->sum;
+    }
+  }
+  for (int pivot = 0; pivot < k; pivot++) {
+    if (system[pivot][pivot] < 1e-9 * (double)f->count) return false;
+    for (int i = 0; i < k; i++) {
+      const double factor = i == pivot ? 0 : system[i][pivot] / system[pivot][pivot];
+      for (int j = 0; j <= k; j++) system[i][j] -= factor * system[pivot][j];
+    }
+  }
+  for (int i = 0; i < k; i++) scales[i] = fabs(system[i][k] / system[i][i]);
+  return true;
+}
+
+/* The codes by ascending level, and the midpoints between neighbours. */
+typedef struct {
+  float codes[MOST_CODES], thresholds[MOST_CODES - 1];
+} ladder;
+
+static ladder ladder_of(const double *scales, int planes) {
+  ladder result = {0};
+  double levels[MOST_CODES] = {0};
+  for (int code = 0; code < 1 << planes; code++) {
+    const double level = level_of(code, scales, planes);
+    int at = code;
+    for (; at > 0 && levels[at - 1] > level; at--) {
+      levels[at] = levels[at - 1];
+      result.codes[at] = result.codes[at - 1];
+    }
+    levels[at] = level;
+    result.codes[at] = (float)code;
+  }
+  for (int i = 0; i + 1 < 1 << planes; i++) result.thresholds[i] = (float)((levels[i] + levels[i + 1]) / 2);
+  return result;
+}
+
+static void fit(const nntc_dtype *dtype, float *scales, int32_t *zero_point, const float *values, int64_t count) {
+  fitting f = {.values = values, .count = count, .planes = dtype->scales_per_group};
+  fit_greedily(&f);
+  double better[MOST_PLANES] = {0};
+  for (int round = 0; round < ROUNDS && solve_scales(&f, better); round++) {
+    if (memcmp(better, f.scales, sizeof better) == 0) break;
+    memcpy(f.scales, better, sizeof better);
+    const ladder rungs = ladder_of(f.scales, f.planes);
+    for (int i = 0; i < f.cell_count; i++) {
+      f.cells[i] = (cell){(int)rungs.codes[f.cell_count + i], i ? rungs.thresholds[f.cell_count + i - 1] : 0};
+    }
+    measure_cells(&f);
+  }
+  for (int plane = 0; plane < f.planes; plane++) scales[plane] = (float)f.scales[plane];
+}
+
+static void quantize(const nntc_dtype *dtype, nntc_run_parameters by, float *codes, const float *values,
+                     int64_t count) {
+  double scales[MOST_PLANES];
+  for (int plane = 0; plane < dtype->scales_per_group; plane++) scales[plane] = by.scales[plane];
+  const ladder rungs = ladder_of(scales, dtype->scales_per_group);
+  nntc_default_kernels()->staircase(rungs.thresholds, rungs.codes, dtype->max_code, codes, values, count);
+}
+
+static void dequantize(const nntc_dtype *dtype, nntc_run_parameters by, float *values, int64_t count) {
+  nntc_default_kernels()->signed_sum(by.scales, dtype->scales_per_group, values, count);
+}
+
+const nntc_quantizer nntc_quantizer_binary_code = {.fit = fit, .quantize = quantize, .dequantize = dequantize};

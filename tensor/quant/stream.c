@@ -1,0 +1,112 @@
+#include "tensor/quant/stream.h"
+
+#include <float.h>
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+enum { CHUNK = 1024 };
+
+nntc_status nntc_check_encodable(const nntc_dtype *dtype, int64_t first, int64_t count, const float *values) {
+  const float largest = dtype->largest > 0 ? dtype->largest : FLT_MAX;
+  if (nntc_default_kernels()->all_within(values, count, largest)) return NNTC_OK;
+  int64_t at = 0;
+  while (fabsf(values[at]) <= largest) at++;
+  if (!isfinite(values[at])) return NNTC_FAIL(NNTC_BAD_DATA, "element %" PRId64 " is NaN or infinite", first + at);
+  return NNTC_FAIL(NNTC_BAD_DATA, "element %" PRId64 " is %g, which is too large for %s", first + at, values[at],
+                   dtype->name);
+}
+
+static nntc_status read_checked(const nntc_raw_tensor *target, nntc_source source, int64_t first, int64_t count,
+                                float *values) {
+  NNTC_TRY(source.read(source.self, first, count, values));
+  return nntc_check_encodable(target->dtype, first, count, values);
+}
+
+static void fit_group(const nntc_raw_tensor *target, int64_t group, const float *values, int64_t count) {
+  const nntc_dtype *dtype = target->dtype;
+  dtype->quantizer->fit(dtype, target->scales + group * dtype->scales_per_group,
+                        target->zero_points ? target->zero_points + group : NULL, values, count);
+}
+
+/* One pass in order, whatever the grouping. */
+static nntc_status fit_to_extremes(const nntc_raw_tensor *target, nntc_source source, nntc_workspace *workspace) {
+  const nntc_grouping grouping = nntc_grouping_of(target);
+  const int64_t groups = nntc_group_count(target), total = nntc_tensor_elements(target);
+  float values[CHUNK], *high = target->scales, *low = nntc_workspace_reserve(workspace, (size_t)groups * sizeof *low);
+  if (!low) return NNTC_NO_MEMORY;
+  for (int64_t group = 0; group < groups; group++) low[group] = high[group] = 0;
+  for (int64_t first = 0; first < total; first += CHUNK) {
+    const int64_t count = nntc_min(total - first, CHUNK);
+    NNTC_TRY(read_checked(target, source, first, count, values));
+    for (int64_t done = 0; done < count;) {
+      const nntc_group_run run = nntc_group_run_at(&grouping, first + done, count - done, true);
+      nntc_default_kernels()->widen_range(low + run.group, high + run.group, run.each, values + done, run.count);
+      done += run.count;
+    }
+  }
+  for (int64_t group = 0; group < groups; group++) fit_group(target, group, (float[]){low[group], high[group]}, 2);
+  return NNTC_OK;
+}
+
+static nntc_status fit_to_whole_groups(const nntc_raw_tensor *target, nntc_source source, nntc_workspace *workspace) {
+  const nntc_grouping g = nntc_grouping_of(target);
+  const int64_t total = nntc_tensor_elements(target), period = g.rows * g.row_length;
+  float *values = nntc_workspace_reserve(workspace, (size_t)(total / period * g.group_size) * sizeof *values);
+  if (!values) return NNTC_NO_MEMORY;
+  for (int64_t start = 0; start < period;) {
+    const nntc_group_run run = nntc_group_run_at(&g, start, period, false);
+    int64_t count = 0;
+    for (int64_t first = start; first < total; first += period, count += run.count) {
+      NNTC_TRY(read_checked(target, source, first, run.count, values + count));
+    }
+    fit_group(target, run.group, values, count);
+    start += run.count;
+  }
+  return NNTC_OK;
+}
+
+nntc_status nntc_fit_parameters(const nntc_raw_tensor *target, nntc_source source, nntc_workspace *workspace) {
+  const nntc_quantizer *quantizer = target->dtype->quantizer;
+  if (!quantizer) return NNTC_OK;
+  NNTC_TRY((quantizer->is_affine ? fit_to_extremes : fit_to_whole_groups)(target, source, workspace));
+  NNTC_TRY_IN(nntc_check_parameters(target, target->scales, target->zero_points), "fitting %s", target->dtype->name);
+  return NNTC_OK;
+}
+
+static void add_distortion(nntc_distortion *distortion, const float *values, float *decoded, int64_t count) {
+  const nntc_kernels *kernels = nntc_default_kernels();
+  float low = 0, high = 0;
+  distortion->signal += kernels->squared_distance(values, NULL, count);
+  distortion->noise += kernels->squared_distance(values, decoded, count);
+  kernels->scaled_difference(decoded, decoded, values, count, 1);
+  kernels->widen_range(&low, &high, false, decoded, count);
+  distortion->largest_error = fmax(distortion->largest_error, fmaxf(-low, high));
+}
+
+nntc_status nntc_encode_stream(const nntc_raw_tensor *target, nntc_source source, const nntc_sink *sink,
+                               nntc_distortion *distortion) {
+  const nntc_dtype *dtype = target->dtype;
+  const int64_t total = nntc_tensor_elements(target), chunk = CHUNK - CHUNK % dtype->block_elements;
+  _Alignas(NNTC_VECTOR_ALIGNMENT) float values[CHUNK], codes[CHUNK];
+  _Alignas(NNTC_VECTOR_ALIGNMENT) unsigned char staged[sizeof values];
+  for (int64_t first = 0; first < total; first += chunk) {
+    const int64_t count = nntc_min(total - first, chunk), padded = nntc_round_up(count, dtype->block_elements);
+    void *bytes = sink ? staged : (unsigned char *)target->data + nntc_dtype_bytes(dtype, first);
+    NNTC_TRY(read_checked(target, source, first, count, values));
+    nntc_values_to_codes(target, first, count, values, codes);
+    for (int64_t i = count; i < padded; i++) codes[i] = 0;
+    dtype->encode(dtype->user_data, bytes, codes, padded);
+    if (sink && sink->append) NNTC_TRY(sink->append(sink->self, bytes, nntc_dtype_bytes(dtype, count)));
+    if (!distortion) continue;
+    dtype->decode(dtype->user_data, codes, bytes, padded);
+    nntc_codes_to_values(target, first, count, codes);
+    add_distortion(distortion, values, codes, count);
+  }
+  return NNTC_OK;
+}
+
+nntc_status nntc_fill_from(const nntc_raw_tensor *target, nntc_source source, nntc_workspace *workspace) {
+  NNTC_TRY(nntc_fit_parameters(target, source, workspace));
+  return nntc_encode_stream(target, source, NULL, NULL);
+}

@@ -1,0 +1,37 @@
+/* Encoding a tensor a chunk at a time, from wherever its values are to wherever its bytes go. */
+#ifndef NNTC_TENSOR_QUANT_STREAM_H
+#define NNTC_TENSOR_QUANT_STREAM_H
+
+#include "tensor/quant/groups.h"
+
+/* Gives any run of values, in the order of the target's memory. */
+typedef struct {
+  nntc_status (*read)(void *self, int64_t first, int64_t count, float *values);
+  void *self;
+} nntc_source;
+
+/* Takes the payload in order. With no function, it is dropped. */
+typedef struct {
+  nntc_status (*append)(void *self, const void *bytes, size_t count);
+  void *self;
+} nntc_sink;
+
+typedef struct {
+  double signal, noise; /* Sums of the squared values and of the squared errors. */
+  double largest_error;
+} nntc_distortion;
+
+/* Fails on a NaN, an infinity or a value that the dtype cannot hold. `first` is for the message. */
+nntc_status nntc_check_encodable(const nntc_dtype *dtype, int64_t first, int64_t count, const float *values);
+
+/* Fills the target's scales and zero points, if its dtype has any. The workspace grows to one group at most. */
+nntc_status nntc_fit_parameters(const nntc_raw_tensor *target, nntc_source source, nntc_workspace *workspace);
+
+/* Into the sink or, given null, into the target's own memory. The distortion may be null. */
+nntc_status nntc_encode_stream(const nntc_raw_tensor *target, nntc_source source, const nntc_sink *sink,
+                               nntc_distortion *distortion);
+
+/* Both steps, into the target's own memory. */
+nntc_status nntc_fill_from(const nntc_raw_tensor *target, nntc_source source, nntc_workspace *workspace);
+
+#endif

@@ -1,0 +1,125 @@
+#include "tensor/views/arithmetic.h"
+
+#include <math.h>
+
+enum { CHUNK = 1024 };
+
+static void combine_views(nntc_view views[3], nntc_operator op) {
+  const nntc_kernels *kernels = nntc_default_kernels();
+  float a[CHUNK], b[CHUNK];
+  nntc_follow_memory(views, 3);
+  for (int64_t first = 0, total = nntc_view_elements(views); first < total; first += CHUNK) {
+    const int64_t count = nntc_min(total - first, CHUNK);
+    nntc_view_read(&views[1], first, count, a);
+    nntc_view_read(&views[2], first, count, b);
+    switch (op) {
+      case NNTC_ADD: kernels->add(a, a, b, count, false); break;
+      case NNTC_SUBTRACT: kernels->scaled_difference(a, a, b, count, 1); break;
+      case NNTC_MULTIPLY: kernels->multiply(a, a, b, count); break;
+      case NNTC_DIVIDE: kernels->divide(a, a, b, count); break;
+    }
+    nntc_view_write(&views[0], first, count, a);
+  }
+}
+
+/* An operand that is the result itself is safe in place: each element is read before it is written. */
+static bool is_same_view(const nntc_view *a, const nntc_view *b) {
+  bool same = a->raw == b->raw && a->offset == b->offset && nntc_shape_equal(&a->shape, &b->shape);
+  for (int axis = 0; same && axis < a->shape.rank; axis++) same = a->strides[axis] == b->strides[axis];
+  return same;
+}
+
+nntc_status nntc_combine(nntc_tensor *result, nntc_view a, nntc_operator op, nntc_view b) {
+  nntc_view views[] = {result->view, a, b};
+  nntc_tensor *copies[3] = {NULL};
+  nntc_status status = NNTC_OK;
+  for (int i = 1; i < 3 && status == NNTC_OK; i++) {
+    if (!is_same_view(&views[0], &views[i])) status = nntc_detach(result, &views[i], &copies[i]);
+    if (status == NNTC_OK) status = nntc_view_broadcast(&views[i], &views[0].shape);
+  }
+  if (status == NNTC_OK) combine_views(views, op);
+  nntc_handle_destroy(copies[1]);
+  nntc_handle_destroy(copies[2]);
+  return status;
+}
+
+static float reduce_run(const nntc_view *x, int64_t start, int64_t length, nntc_reducer reducer) {
+  const nntc_kernels *kernels = nntc_default_kernels();
+  float values[CHUNK], low = INFINITY, high = -INFINITY;
+  double sum = 0;
+  for (int64_t done = 0; done < length; done += CHUNK) {
+    const int64_t count = nntc_min(length - done, CHUNK);
+    nntc_view_read(x, start + done, count, values);
+    if (reducer == NNTC_SUM || reducer == NNTC_MEAN) {
+      sum += kernels->sum(values, count);
+    } else if (kernels->all_within(values, count, INFINITY)) {
+      kernels->widen_range(&low, &high, false, values, count);
+    } else {
+      return NAN;
+    }
+  }
+  const float results[] = {
+      [NNTC_SUM] = (float)sum, [NNTC_MEAN] = (float)(sum / (double)length), [NNTC_MIN] = low, [NNTC_MAX] = high};
+  return results[reducer];
+}
+
+/* Moves the chosen axes to the end, keeping the order within both parts. */
+static nntc_status move_axes_last(nntc_view *view, const bool *chosen) {
+  int32_t axes[NNTC_MAX_RANK] = {0}, count = 0;
+  for (int last = 0; last < 2; last++) {
+    for (int32_t axis = 0; axis < view->shape.rank; axis++) {
+      if (chosen[axis] == last) axes[count++] = axis;
+    }
+  }
+  return nntc_view_transpose(view, axes);
+}
+
+nntc_status nntc_reduce(nntc_tensor *result, nntc_reducer reducer, nntc_view x) {
+  nntc_view stretched = result->view;
+  NNTC_TRY(nntc_view_broadcast(&stretched, &x.shape));
+  bool reduced[NNTC_MAX_RANK] = {false};
+  for (int axis = 0; axis < x.shape.rank; axis++) reduced[axis] = stretched.strides[axis] == 0;
+  nntc_tensor *copy;
+  NNTC_TRY(move_axes_last(&x, reduced));
+  NNTC_TRY(nntc_detach(result, &x, &copy));
+  const int64_t results = nntc_view_elements(&result->view), length = nntc_view_elements(&x) / results;
+  for (int64_t i = 0; i < results; i++)
+    nntc_view_write(&result->view, i, 1, &(float){reduce_run(&x, i * length, length, reducer)});
+  nntc_handle_destroy(copy);
+  return NNTC_OK;
+}
+
+static int64_t first_largest(const nntc_view *x, int64_t start, int64_t length) {
+  const float largest = reduce_run(x, start, length, NNTC_MAX);
+  float values[CHUNK];
+  for (int64_t done = 0; done < length; done += CHUNK) {
+    const int64_t count = nntc_min(length - done, CHUNK);
+    nntc_view_read(x, start + done, count, values);
+    for (int64_t i = 0; i < count; i++) {
+      if (values[i] == largest || isnan(values[i])) return done + i;
+    }
+  }
+  return 0;
+}
+
+nntc_status nntc_argmax(nntc_view x, int32_t axis, int64_t *indices, size_t count) {
+  NNTC_TRY(nntc_check_axis(&x, axis));
+  const int64_t length = x.shape.dims[axis], results = nntc_view_elements(&x) / length;
+  if (count != (size_t)results)
+    return NNTC_FAIL(NNTC_BAD_CALL, "there are %zu indices, not %zu", (size_t)results, count);
+  bool chosen[NNTC_MAX_RANK] = {false};
+  chosen[axis] = true;
+  NNTC_TRY(move_axes_last(&x, chosen));
+  for (int64_t i = 0; i < results; i++) indices[i] = first_largest(&x, i * length, length);
+  return NNTC_OK;
+}
+
+void nntc_fill_randomly(const nntc_view *view, double (*draw)(uint64_t key, uint64_t index), double offset,
+                        double scale, uint64_t seed) {
+  float values[CHUNK];
+  for (int64_t first = 0, total = nntc_view_elements(view); first < total; first += CHUNK) {
+    const int64_t count = nntc_min(total - first, CHUNK);
+    for (int64_t i = 0; i < count; i++) values[i] = (float)(offset + scale * draw(seed, (uint64_t)(first + i)));
+    nntc_view_write(view, first, count, values);
+  }
+}

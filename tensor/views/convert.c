@@ -1,0 +1,149 @@
+/* Transfers by value. */
+#include <math.h>
+#include <string.h>
+
+#include "tensor/quant/stream.h"
+#include "tensor/views/transfer.h"
+
+static const nntc_dtype *dtype_of(const nntc_tensor *tensor) { return tensor->view.raw->dtype; }
+static bool lacks_scales(const nntc_raw_tensor *raw) { return raw->dtype->quantizer && !raw->scales; }
+
+nntc_status nntc_fill_view(const nntc_view *view, float value) {
+  const nntc_dtype *dtype = view->raw->dtype;
+  if (!nntc_dtype_is_float(dtype) && nntc_check_encodable(dtype, 0, 1, &value) != NNTC_OK) {
+    return NNTC_FAIL(NNTC_BAD_DATA, "%s cannot hold %g", dtype->name, value);
+  }
+  if (lacks_scales(view->raw) &&
+      (value != floorf(value) || value < (float)dtype->min_code || value > (float)dtype->max_code)) {
+    return NNTC_FAIL(NNTC_BAD_CALL, "the tensor has no scales yet, so it takes the codes %d to %d, not %g",
+                     dtype->min_code, dtype->max_code, value);
+  }
+  nntc_view ordered = *view;
+  nntc_follow_memory(&ordered, 1);
+  float values[NNTC_CHUNK_FLOATS];
+  for (int64_t first = 0, total = nntc_view_elements(view); first < total; first += NNTC_CHUNK_FLOATS) {
+    const int64_t count = nntc_min(total - first, NNTC_CHUNK_FLOATS);
+    for (int64_t i = 0; i < count; i++) values[i] = value;
+    nntc_view_write(&ordered, first, count, values);
+  }
+  return NNTC_OK;
+}
+
+static nntc_status draft_given(const nntc_tensor *tensor, nntc_given_scales given, nntc_raw_tensor *draft) {
+  const nntc_storage *storage = tensor->storage;
+  const size_t count = (size_t)nntc_scale_count(&storage->raw);
+  if (!count) return NNTC_FAIL(NNTC_BAD_CALL, "%s takes no scales", storage->format.text);
+  if (!nntc_view_is_whole(&tensor->view))
+    return NNTC_FAIL(NNTC_BAD_CALL, "scales belong to a whole tensor, not a part");
+  if (given.scales && given.count != count) {
+    return NNTC_FAIL(NNTC_BAD_CALL, "%s of shape %s takes %zu scales, not %zu", storage->format.text,
+                     nntc_shape_format(&storage->raw.shape).text, count, given.count);
+  }
+  if (nntc_check_parameters(&storage->raw, given.scales, given.zero_points) != NNTC_OK || !given.scales)
+    return NNTC_BAD_CALL;
+  NNTC_TRY(nntc_draft_parameters(storage, given.zero_points, draft));
+  memcpy(draft->scales, given.scales, count * sizeof *given.scales);
+  if (given.zero_points) memcpy(draft->zero_points, given.zero_points, count * sizeof *given.zero_points);
+  return NNTC_OK;
+}
+
+nntc_status nntc_set_scales(nntc_tensor *tensor, nntc_given_scales given) {
+  nntc_raw_tensor draft;
+  NNTC_TRY(draft_given(tensor, given, &draft));
+  nntc_commit_parameters(tensor->storage, &draft);
+  return NNTC_OK;
+}
+
+static nntc_status read_view(void *view, int64_t first, int64_t count, float *values) {
+  nntc_view_read(view, first, count, values);
+  return NNTC_OK;
+}
+
+static nntc_status check_all(const nntc_dtype *dtype, const nntc_view *source) {
+  float values[NNTC_CHUNK_FLOATS];
+  for (int64_t first = 0, total = nntc_view_elements(source); first < total; first += NNTC_CHUNK_FLOATS) {
+    const int64_t count = nntc_min(total - first, NNTC_CHUNK_FLOATS);
+    nntc_view_read(source, first, count, values);
+    NNTC_TRY(nntc_check_encodable(dtype, first, count, values));
+  }
+  return NNTC_OK;
+}
+
+/* The source is walked in the order of the target's memory. */
+static nntc_status encode_whole(nntc_tensor *target, nntc_view *source, const nntc_given_scales *given) {
+  nntc_storage *storage = target->storage;
+  nntc_raw_tensor draft;
+  NNTC_TRY(given ? draft_given(target, *given, &draft) : nntc_draft_parameters(storage, false, &draft));
+  nntc_workspace workspace = {.context = storage->context};
+  const nntc_source values = {read_view, source};
+  nntc_status status = NNTC_OK;
+  if (!given) status = draft.scales ? nntc_fit_parameters(&draft, values, &workspace) : check_all(draft.dtype, source);
+  if (status == NNTC_OK) status = nntc_encode_stream(&draft, values, NULL, NULL);
+  nntc_workspace_release(&workspace);
+  if (status == NNTC_OK) {
+    nntc_commit_parameters(storage, &draft);
+  } else {
+    nntc_release(storage->context, draft.scales);
+  }
+  return status;
+}
+
+static void move_values(const nntc_view *target, const nntc_view *source) {
+  float staged[NNTC_CHUNK_FLOATS];
+  const bool direct = target->raw->dtype == &nntc_dtype_fp32 && nntc_view_is_contiguous(target);
+  for (int64_t first = 0, total = nntc_view_elements(target); first < total; first += NNTC_CHUNK_FLOATS) {
+    const int64_t count = nntc_min(total - first, NNTC_CHUNK_FLOATS);
+    nntc_view_read(source, first, count, direct ? (float *)target->raw->data + target->offset + first : staged);
+    if (!direct) nntc_view_write(target, first, count, staged);
+  }
+}
+
+static nntc_status transfer_detached(nntc_tensor *target, nntc_view source, const nntc_given_scales *given) {
+  nntc_view views[] = {target->view, source};
+  nntc_follow_memory(views, 2);
+  if (!nntc_dtype_is_float(dtype_of(target))) {
+    if (given || nntc_view_is_whole(&target->view)) return encode_whole(target, &views[1], given);
+    if (lacks_scales(target->view.raw))
+      return NNTC_FAIL(NNTC_BAD_CALL, "the target is part of a tensor that has no scales");
+    NNTC_TRY(check_all(dtype_of(target), &source));
+  }
+  move_values(&views[0], &views[1]);
+  return NNTC_OK;
+}
+
+static nntc_status transfer(nntc_tensor *target, const nntc_tensor *source, const nntc_given_scales *given) {
+  NNTC_TRY(nntc_check_same_shape(&target->view, &source->view));
+  if (lacks_scales(source->view.raw)) return NNTC_FAIL(NNTC_BAD_CALL, "the source has no scales");
+  nntc_view from = source->view;
+  nntc_tensor *copy;
+  NNTC_TRY(nntc_detach(target, &from, &copy));
+  const nntc_status status = transfer_detached(target, from, given);
+  nntc_handle_destroy(copy);
+  return status;
+}
+
+nntc_status nntc_convert(nntc_tensor *target, const nntc_tensor *source) { return transfer(target, source, NULL); }
+
+static nntc_status check_direction(const nntc_tensor *target, const nntc_tensor *source, bool to_float) {
+  const char *const kinds[] = {"quantized", "float"};
+  if (nntc_dtype_is_float(dtype_of(source)) == to_float) {
+    return NNTC_FAIL(NNTC_BAD_CALL, "the source must be %s, but is %s", kinds[!to_float], dtype_of(source)->name);
+  }
+  if (nntc_dtype_is_float(dtype_of(target)) != to_float) {
+    return NNTC_FAIL(NNTC_BAD_CALL, "the target must be %s, but is %s", kinds[to_float], dtype_of(target)->name);
+  }
+  if (target->view.raw->layout == source->view.raw->layout) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_CALL, "the layouts differ; nntc_tensor_convert changes the layout");
+}
+
+nntc_status nntc_quantize(nntc_tensor *target, const nntc_tensor *source, const nntc_given_scales *given) {
+  NNTC_TRY(check_direction(target, source, false));
+  if (!nntc_view_is_whole(&target->view))
+    return NNTC_FAIL(NNTC_BAD_CALL, "scales belong to a whole tensor, not a part");
+  return transfer(target, source, given);
+}
+
+nntc_status nntc_dequantize(nntc_tensor *target, const nntc_tensor *source) {
+  NNTC_TRY(check_direction(target, source, true));
+  return transfer(target, source, NULL);
+}

@@ -1,0 +1,50 @@
+/* A strided window onto a raw tensor. Views are plain values, and own nothing. */
+#ifndef NNTC_TENSOR_VIEWS_VIEW_H
+#define NNTC_TENSOR_VIEWS_VIEW_H
+
+#include "tensor/quant/groups.h"
+
+typedef struct {
+  const nntc_raw_tensor *raw;
+  nntc_shape shape;
+  int64_t strides[NNTC_MAX_RANK], offset; /* In elements of the raw tensor's memory. */
+} nntc_view;
+
+nntc_view nntc_whole_view(const nntc_raw_tensor *raw);
+
+static inline int64_t nntc_view_elements(const nntc_view *view) { return nntc_shape_elements(&view->shape); }
+
+/* It covers its raw tensor, in whatever order. */
+static inline bool nntc_view_is_whole(const nntc_view *view) {
+  return nntc_view_elements(view) == nntc_tensor_elements(view->raw);
+}
+
+/* Its row-major order is the order of memory, without gaps. */
+bool nntc_view_is_contiguous(const nntc_view *view);
+
+/* Errs on the side of true. */
+bool nntc_views_overlap(const nntc_view *a, const nntc_view *b);
+
+/* These change the view, unless they fail. */
+nntc_status nntc_view_take_run(nntc_view *view, int64_t first, const nntc_shape *shape);
+nntc_status nntc_view_reshape(nntc_view *view, const nntc_shape *shape);
+nntc_status nntc_view_slice(nntc_view *view, int32_t axis, int64_t begin, int64_t end);
+nntc_status nntc_view_take_element(nntc_view *view, const int64_t *index);
+nntc_status nntc_view_transpose(nntc_view *view, const int32_t *axes);
+nntc_status nntc_view_broadcast(nntc_view *view, const nntc_shape *shape);
+
+/* Reorders the axes of views of one shape alike, so that walking the first follows its memory. */
+void nntc_follow_memory(nntc_view *views, int count);
+
+nntc_status nntc_check_shape(const nntc_shape *shape);
+nntc_status nntc_check_axis(const nntc_view *view, int32_t axis);
+nntc_status nntc_check_same_shape(const nntc_view *a, const nntc_view *b);
+
+/* Where an element, counted in the view's row-major order, lies in memory. */
+int64_t nntc_view_position(const nntc_view *view, int64_t index);
+
+/* Runs of values, counted likewise. Writing uses the scales that the tensor has, and the values as scratch. */
+void nntc_view_read(const nntc_view *view, int64_t first, int64_t count, float *values);
+void nntc_view_write(const nntc_view *view, int64_t first, int64_t count, float *values);
+
+#endif
