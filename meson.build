@@ -93,6 +93,7 @@ nntc = executable(
   install: true,
 )
 
+subdir('benchmarks')
 subdir('docs')
 alias_target('programs', nntc, nf4_example, library, reference)
 

@@ -77,7 +77,7 @@ bool nntc_parse_bytes(const char *text, int64_t *bytes) {
   while (nntc_is_space(*unit)) unit++;
   for (size_t i = 0; i < NNTC_COUNT(units); i++) {
     if (!nntc_same_name(unit, units[i].name) || number * units[i].bytes >= 0x1p62) continue;
-    *bytes = (int64_t)(number * units[i].bytes);
+    *bytes = llround(number * units[i].bytes);
     return true;
   }
   return false;

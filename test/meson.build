@@ -39,8 +39,8 @@ foreach suite, sources : test_suites
   test(
     suite,
     executable(suite + '_test', sources, dependencies: test_dep, override_options: test_options),
-    env: {'NNTC_COMMAND': nntc.full_path()},
-    depends: nntc,
+    env: {'NNTC_COMMAND': nntc.full_path(), 'NNTC_NF4_EXAMPLE': nf4_example.full_path()},
+    depends: [nntc, nf4_example],
     protocol: 'gtest',
     timeout: 600,
   )

@@ -18,10 +18,10 @@ static void print_table(const nntc_weight_file *file) {
   for (size_t i = 0; (tensor = nntc_weight_file_tensor(file, i)); i++) {
     if (strlen(tensor->name) > width && strlen(tensor->name) < 80) width = strlen(tensor->name);
   }
-  printf("%-*s  %-7s  %-16s %10s\n", (int)width, "tensor", "dtype", "shape", "bytes");
+  printf("%-*s  %-14s  %-16s %10s\n", (int)width, "tensor", "dtype", "shape", "bytes");
   for (size_t i = 0; (tensor = nntc_weight_file_tensor(file, i)); i++) {
     print_plainly(tensor->name, (int)width);
-    print_plainly(tensor->dtype, 7);
+    print_plainly(tensor->dtype, 14);
     printf("%-16s %10s\n", shape_phrase(&tensor->shape).text, bytes_phrase((double)tensor->bytes).text);
   }
   const nntc_weight_file_info *info = nntc_weight_file_describe(file);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/stat.h>
 
 #include "print.h"
 
@@ -81,6 +82,15 @@ double option_number(const arguments *args, option which, double fallback) {
   return has_option(args, which) ? strtod(option_text(args, which), NULL) : fallback;
 }
 
+bool is_among(const char *path, const char *const *others, size_t count) {
+  struct stat a, b;
+  for (size_t i = 0; i < count; i++) {
+    if (strcmp(path, others[i]) == 0) return true;
+    if (stat(path, &a) == 0 && stat(others[i], &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino) return true;
+  }
+  return false;
+}
+
 static int misuse(const command *cmd) {
   note("Try 'nntc %s --help'.", cmd->name);
   return EXIT_USAGE;
@@ -123,6 +133,9 @@ static int check_complete(const command *cmd, const arguments *args) {
     if (!has_option(args, needs[i][0]) || has_option(args, needs[i][1])) continue;
     return complain("%s needs %s", options[needs[i][0]].name, options[needs[i][1]].name), misuse(cmd);
   }
+  const char *written = option_text(args, has_option(args, OPTION_SVG) ? OPTION_SVG : OPTION_SAVE);
+  if (written && is_among(written, &args->file, 1))
+    return complain("writing %s would replace the model", written), EXIT_USAGE;
   return EXIT_DONE;
 }
 

@@ -66,6 +66,9 @@ static inline const char *option_text(const arguments *args, option which) {
 
 double option_number(const arguments *args, option which, double fallback);
 
+/* Whether the path is one of the others, or another name for one. */
+bool is_among(const char *path, const char *const *others, size_t count);
+
 /* Where SECTION ends in SECTION.KEY=VALUE, or null if it has another form. */
 const char *setting_dot(const char *setting);
 

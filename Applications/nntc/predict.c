@@ -1,6 +1,5 @@
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "commands.h"
 
@@ -28,15 +27,6 @@ static bool has_one_per_port(const nntc_model *model, nntc_port_kind kind, const
   if (paths->count == ports) return true;
   complain("give %s once for each of these layers, in this order:", kind == NNTC_PORT_INPUT ? "--input" : "--output");
   for (size_t i = 0; i < ports; i++) note("  %s", nntc_model_port(model, kind, i)->layer);
-  return false;
-}
-
-static bool is_among(const char *path, const char *const *others, size_t count) {
-  struct stat a, b;
-  for (size_t i = 0; i < count; i++) {
-    if (strcmp(path, others[i]) == 0) return true;
-    if (stat(path, &a) == 0 && stat(others[i], &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino) return true;
-  }
   return false;
 }
 

@@ -89,3 +89,14 @@ nntc_status nntc_assign_buffers(nntc_graph *g, const nntc_device *device, bool r
   NNTC_TRY(list_buffers(g, device, spans, buffers));
   return place_buffers(g->region, reuse ? &nntc_planner_best_fit : &nntc_planner_no_reuse, buffers);
 }
+
+void nntc_borrow_offsets(nntc_buffers *buffers, const nntc_buffers *larger) {
+  if (buffers->list.count != larger->list.count) return;
+  for (size_t i = 0; i < buffers->list.count; i++) {
+    const nntc_request *need = &buffers->list.items[i].request, *room = &larger->list.items[i].request;
+    if (need->bytes > room->bytes || need->alignment > room->alignment) return;
+    if (need->first < room->first || need->last > room->last) return;
+  }
+  for (size_t i = 0; i < buffers->list.count; i++) buffers->list.items[i].offset = larger->list.items[i].offset;
+  buffers->placement.bytes = larger->placement.bytes;
+}

@@ -22,4 +22,7 @@ typedef struct {
 /* Without `reuse`, no byte serves twice. */
 nntc_status nntc_assign_buffers(nntc_graph *g, const nntc_device *device, bool reuse, nntc_buffers *buffers);
 
+/* Takes over the offsets of a larger batch, if each buffer fits the place of its twin there. */
+void nntc_borrow_offsets(nntc_buffers *buffers, const nntc_buffers *larger);
+
 #endif

@@ -49,7 +49,7 @@ static nntc_plan_info plan_with(nntc_plan_info plan, const nntc_program *program
 static nntc_status check_budget(const nntc_settings *settings, size_t pool_bytes) {
   const int64_t budget = settings->model.memory_budget;
   if (!budget || pool_bytes <= (uint64_t)budget) return NNTC_OK;
-  return nntc_blame(NNTC_FAIL(NNTC_NO_MEMORY, "%" PRId64 " bytes are too few: the model needs %zu (%.1f MiB)", budget,
+  return nntc_blame(NNTC_FAIL(NNTC_NO_MEMORY, "%" PRId64 " bytes are too few: the model needs %zu (%.4g MiB)", budget,
                               pool_bytes, (double)pool_bytes / 0x1p20),
                     settings->model_section, "memory_budget");
 }
@@ -147,7 +147,7 @@ void nntc_engine_restart_training(nntc_engine *engine) {
   engine->position = (nntc_position){0};
 }
 
-/* A smaller batch nearly always fits the arena of a full one. But placement is a heuristic, so it may not. */
+/* A smaller batch can take the offsets of a full one, unless some scratch of its own is larger. Then the pool grows. */
 static nntc_status make_room_for(nntc_engine *engine, const nntc_program *program) {
   const nntc_plan_info plan = plan_with(engine->report.plan, program);
   NNTC_TRY(check_budget(&engine->blueprint.settings, plan.pool_bytes));
@@ -163,6 +163,9 @@ static nntc_status find_program(nntc_engine *engine, nntc_purpose purpose, int64
     if (*program && (*program)->purpose == purpose && (*program)->batch == batch) return NNTC_OK;
   }
   NNTC_TRY(nntc_program_compile(&engine->blueprint, purpose, batch, program));
+  if ((*program)->buffers.placement.bytes > engine->report.plan.arena_bytes) {
+    nntc_borrow_offsets(&(*program)->buffers, &engine->programs[purpose]->buffers);
+  }
   const nntc_status status = make_room_for(engine, *program);
   if (status != NNTC_OK) {
     nntc_program_destroy(*program);

@@ -57,8 +57,11 @@ static gemm_plan plan_gemm(const nntc_device *device, const nntc_gemm *gemm) {
   const int64_t columns = nntc_ceil_div(nntc_ceil_div(gemm->columns, width), plan.column_parts) * width;
   plan.block_depth = nntc_even_block(nntc_ceil_div(gemm->depth, plan.depth_parts), BLOCK_DEPTH, 8);
   plan.block_columns = nntc_min(nntc_even_block(columns, BLOCK_FLOATS / plan.block_depth, width), gemm->columns);
-  plan.panel_floats = nntc_panels_floats(kernels, plan.block_depth, plan.block_columns);
-  plan.a_floats = gemm->a.column_step == 1 ? 0 : nntc_scratch_floats(plan.block_depth * NNTC_TILE_ROWS);
+  /* Even blocks can grow as the depth shrinks. Room for the deepest keeps a smaller batch within the plan. */
+  const int64_t deepest = nntc_min(nntc_round_up(gemm->depth, 8), BLOCK_DEPTH);
+  plan.panel_floats = nntc_max(nntc_panels_floats(kernels, plan.block_depth, plan.block_columns),
+                               nntc_min(nntc_panels_floats(kernels, deepest, columns), BLOCK_FLOATS));
+  plan.a_floats = gemm->a.column_step == 1 ? 0 : nntc_scratch_floats(deepest * NNTC_TILE_ROWS);
   plan.slot_floats = plan.panel_floats + plan.a_floats +
                      nntc_scratch_floats(gemm->b_packer.scratch_rows * (plan.block_columns + kernels->lanes) +
                                          gemm->b_packer.scratch_floats);

@@ -126,7 +126,7 @@ class PyTorch : public testing::TestWithParam<Replay> {
 
   Tensors Weights() {
     const fs::path path = fs::path(testing::TempDir()) / ("nntc-pytorch-" + std::to_string(getpid()) + ".safetensors");
-    EXPECT_OK(nntc_model_save_weights(model_, path.c_str(), 0));
+    EXPECT_OK(nntc_model_save_weights(model_, path.c_str(), nullptr, 0));
     Tensors weights = ReadSafetensors(path);
     fs::remove(path);
     return weights;

@@ -94,7 +94,7 @@ nntc_status RunFromStartToEnd(const nntc_allocator &allocator, const TempFolder 
   if (status == NNTC_OK) status = nntc_model_load_weights(model, &weights, 1, 0);
   if (status == NNTC_OK) status = nntc_model_train(model, nullptr, nullptr);
   if (status == NNTC_OK) status = nntc_model_predict_files(model, &input, &output);
-  if (status == NNTC_OK) status = nntc_model_save_weights(model, (folder / "end").c_str(), 0);
+  if (status == NNTC_OK) status = nntc_model_save_weights(model, (folder / "end").c_str(), nullptr, 0);
   nntc_model_destroy(model);
   nntc_context_destroy(context);
   return status;

@@ -201,7 +201,7 @@ TEST_F(Misuse, OfAModelThatIsNullOrNotCompiledIsABadCall) {
     EXPECT_BAD_CALL(nntc_model_predict(model, 1, &array, &array));
     EXPECT_BAD_CALL(nntc_model_predict_files(model, &path, &path));
     EXPECT_BAD_CALL(nntc_model_load_weights(model, &path, 1, 0));
-    EXPECT_BAD_CALL(nntc_model_save_weights(model, path, 0));
+    EXPECT_BAD_CALL(nntc_model_save_weights(model, path, nullptr, 0));
     EXPECT_FALSE(nntc_model_plan(model) || nntc_model_layer(model, 0) || nntc_model_buffer(model, 0) ||
                  nntc_model_port(model, NNTC_PORT_INPUT, 0));
   }
@@ -233,8 +233,8 @@ TEST_F(Misuse, OfAnArgumentIsABadCall) {
   EXPECT_BAD_CALL(nntc_model_load_weights(model, &path, 0, 0));
   EXPECT_BAD_CALL(nntc_model_load_weights(model, &no_path, 1, 0));
   EXPECT_BAD_CALL(nntc_model_load_weights(model, &path, 1, 1u << 31));
-  EXPECT_BAD_CALL(nntc_model_save_weights(model, nullptr, 0));
-  EXPECT_BAD_CALL(nntc_model_save_weights(model, path, 1u << 31));
+  EXPECT_BAD_CALL(nntc_model_save_weights(model, nullptr, nullptr, 0));
+  EXPECT_BAD_CALL(nntc_model_save_weights(model, path, nullptr, 1u << 31));
   EXPECT_BAD_CALL(nntc_weight_file_open(nullptr, path, nullptr));
 }
 

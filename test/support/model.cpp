@@ -114,7 +114,7 @@ nntc_status Model::Load(const Strings &paths, uint32_t flags) {
 }
 
 nntc_status Model::Save(const std::string &path, uint32_t flags) {
-  return nntc_model_save_weights(*this, path.c_str(), flags);
+  return nntc_model_save_weights(*this, path.c_str(), nullptr, flags);
 }
 
 NamedArrays Model::Weights() {

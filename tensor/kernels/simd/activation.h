@@ -38,8 +38,16 @@ INLINE vfloat gated_slope(vfloat gate, vfloat x_times_inner_slope) {
   return vfma(gate * (1 - gate), x_times_inner_slope, gate);
 }
 
+/* Gates are flat beyond this, where what goes into them could overflow. */
+INLINE vfloat within_gate_range(vfloat x) { return vmin(vsplat(100), vmax(vsplat(-100), x)); }
+
+INLINE vfloat sigmoid_gelu_slope(vfloat x) {
+  const vfloat u = SIGMOID_GELU_GAIN * within_gate_range(x);
+  return gated_slope(vsigmoid(u), u);
+}
+
 INLINE vfloat tanh_gelu_slope(vfloat x) {
-  x = vmin(vsplat(100), vmax(vsplat(-100), x)); /* Flat beyond, where the cube could overflow. */
+  x = within_gate_range(x);
   return gated_slope(tanh_gelu_gate(x), TANH_GELU_GAIN * x * (1 + 3 * TANH_GELU_CUBIC * x * x));
 }
 
@@ -59,7 +67,7 @@ INLINE vfloat activation_slope(nntc_activation activation, vfloat s) {
     case NNTC_SWISH: return gated_slope(vsigmoid(s), s);
     case NNTC_GELU: return vfma(NORMAL_PEAK * s, vexp(-0.5f * s * s), vnormal_cdf(s));
     case NNTC_TANH_GELU: return tanh_gelu_slope(s);
-    case NNTC_SIGMOID_GELU: return gated_slope(vsigmoid(SIGMOID_GELU_GAIN * s), SIGMOID_GELU_GAIN * s);
+    case NNTC_SIGMOID_GELU: return sigmoid_gelu_slope(s);
     case NNTC_SOFTPLUS: return vsigmoid(s);
     case NNTC_ELU: return vselect(s < 0, vexp(s), vsplat(1));
     case NNTC_SELU: return SELU_SCALE * vselect(s > 0, vsplat(1), SELU_ALPHA * vexp(s));
