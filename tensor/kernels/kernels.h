@@ -99,11 +99,12 @@ typedef struct {
   bool wide_winners; /* The winning taps are stored as fp32 rather than uint8. */
 } nntc_pooling;
 
-/* The parameters for a run of elements: the first of each array for all, or with `each`, one for each element. */
+/* The parameters for a run of elements. The first of each array serves them all, unless the run says otherwise. */
 typedef struct {
   const float *scales;
   const int32_t *zero_points; /* Null counts as zeros. */
-  bool each;
+  bool each;                  /* Every element has its own. */
+  int64_t group_size;         /* If not 0, every so many elements have their own. */
 } nntc_run_parameters;
 
 typedef struct {

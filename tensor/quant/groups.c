@@ -14,13 +14,15 @@ nntc_grouping nntc_grouping_of(const nntc_raw_tensor *tensor) {
   return (nntc_grouping){row, elements / row, size, nntc_ceil_div(row, size)};
 }
 
-nntc_group_run nntc_group_run_at(const nntc_grouping *grouping, int64_t first, int64_t limit, bool allow_each) {
-  const int64_t row = first / grouping->row_length % grouping->rows, column = first % grouping->row_length;
-  if (grouping->row_length == 1 && allow_each)
-    return (nntc_group_run){row, nntc_min(grouping->rows - row, limit), true};
-  const int64_t group = column / grouping->group_size;
-  const int64_t end = nntc_min((group + 1) * grouping->group_size, grouping->row_length);
-  return (nntc_group_run){row * grouping->groups_per_row + group, nntc_min(end - column, limit), false};
+nntc_group_run nntc_group_run_at(const nntc_grouping *grouping, int64_t first, int64_t limit, bool several) {
+  const nntc_grouping g = *grouping;
+  const int64_t row = first / g.row_length % g.rows, column = first % g.row_length, in_row = column / g.group_size;
+  const int64_t group = row * g.groups_per_row + in_row;
+  if (several && column % g.group_size == 0) {
+    const int64_t rows = g.row_length % g.group_size ? 1 : g.rows - row;
+    return (nntc_group_run){group, nntc_min(rows * g.row_length - column, limit), g.group_size};
+  }
+  return (nntc_group_run){group, nntc_min(nntc_min((in_row + 1) * g.group_size, g.row_length) - column, limit), 0};
 }
 
 int64_t nntc_group_count(const nntc_raw_tensor *tensor) {
@@ -81,7 +83,7 @@ nntc_status nntc_check_parameters(const nntc_raw_tensor *tensor, const float *sc
 
 static nntc_run_parameters parameters_of(const nntc_raw_tensor *tensor, nntc_group_run run) {
   return (nntc_run_parameters){tensor->scales + run.group * tensor->dtype->scales_per_group,
-                               tensor->zero_points ? tensor->zero_points + run.group : NULL, run.each};
+                               tensor->zero_points ? tensor->zero_points + run.group : NULL, run.size == 1, run.size};
 }
 
 /* With no values it goes from codes to values, in place. */

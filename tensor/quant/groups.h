@@ -14,13 +14,13 @@ typedef struct {
 
 nntc_grouping nntc_grouping_of(const nntc_raw_tensor *tensor);
 
-/* Neighbours that lie in one group, or with `each`, in consecutive groups. */
+/* Neighbours that lie in one group or, if `several` is allowed, fill consecutive groups of `size` elements. */
 typedef struct {
   int64_t group, count;
-  bool each;
+  int64_t size; /* 0 within one group. */
 } nntc_group_run;
 
-nntc_group_run nntc_group_run_at(const nntc_grouping *grouping, int64_t first, int64_t limit, bool allow_each);
+nntc_group_run nntc_group_run_at(const nntc_grouping *grouping, int64_t first, int64_t limit, bool several);
 
 /* Both are 0 for a dtype with no quantizer. */
 int64_t nntc_group_count(const nntc_raw_tensor *tensor);

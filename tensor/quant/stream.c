@@ -40,8 +40,8 @@ static nntc_status fit_to_extremes(const nntc_raw_tensor *target, nntc_source so
     const int64_t count = nntc_min(total - first, CHUNK);
     NNTC_TRY(read_checked(target, source, first, count, values));
     for (int64_t done = 0; done < count;) {
-      const nntc_group_run run = nntc_group_run_at(&grouping, first + done, count - done, true);
-      nntc_default_kernels()->widen_range(low + run.group, high + run.group, run.each, values + done, run.count);
+      const nntc_group_run run = nntc_group_run_at(&grouping, first + done, count - done, grouping.group_size == 1);
+      nntc_default_kernels()->widen_range(low + run.group, high + run.group, run.size == 1, values + done, run.count);
       done += run.count;
     }
   }
@@ -88,12 +88,14 @@ nntc_status nntc_encode_stream(const nntc_raw_tensor *target, nntc_source source
                                nntc_distortion *distortion) {
   const nntc_dtype *dtype = target->dtype;
   const int64_t total = nntc_tensor_elements(target), chunk = CHUNK - CHUNK % dtype->block_elements;
-  _Alignas(NNTC_VECTOR_ALIGNMENT) float values[CHUNK], codes[CHUNK];
-  _Alignas(NNTC_VECTOR_ALIGNMENT) unsigned char staged[sizeof values];
+  _Alignas(NNTC_VECTOR_ALIGNMENT) float copied[CHUNK], codes[CHUNK];
+  _Alignas(NNTC_VECTOR_ALIGNMENT) unsigned char staged[sizeof codes];
   for (int64_t first = 0; first < total; first += chunk) {
     const int64_t count = nntc_min(total - first, chunk), padded = nntc_round_up(count, dtype->block_elements);
     void *bytes = sink ? staged : (unsigned char *)target->data + nntc_dtype_bytes(dtype, first);
-    NNTC_TRY(read_checked(target, source, first, count, values));
+    const float *values = source.memory ? source.memory + first : copied;
+    if (!source.memory) NNTC_TRY(source.read(source.self, first, count, copied));
+    NNTC_TRY(nntc_check_encodable(dtype, first, count, values));
     nntc_values_to_codes(target, first, count, values, codes);
     for (int64_t i = count; i < padded; i++) codes[i] = 0;
     dtype->encode(dtype->user_data, bytes, codes, padded);

@@ -8,6 +8,7 @@
 typedef struct {
   nntc_status (*read)(void *self, int64_t first, int64_t count, float *values);
   void *self;
+  const float *memory; /* If the values simply lie there, encoding need not copy them. */
 } nntc_source;
 
 /* Takes the payload in order. With no function, it is dropped. */

@@ -75,7 +75,7 @@ static nntc_status encode_whole(nntc_tensor *target, nntc_view *source, const nn
   nntc_raw_tensor draft;
   NNTC_TRY(given ? draft_given(target, *given, &draft) : nntc_draft_parameters(storage, false, &draft));
   nntc_workspace workspace = {.context = storage->context};
-  const nntc_source values = {read_view, source};
+  const nntc_source values = {read_view, source, nntc_view_floats(source)};
   nntc_status status = NNTC_OK;
   if (!given) status = draft.scales ? nntc_fit_parameters(&draft, values, &workspace) : check_all(draft.dtype, source);
   if (status == NNTC_OK) status = nntc_encode_stream(&draft, values, NULL, NULL);
@@ -90,10 +90,10 @@ static nntc_status encode_whole(nntc_tensor *target, nntc_view *source, const nn
 
 static void move_values(const nntc_view *target, const nntc_view *source) {
   float staged[NNTC_CHUNK_FLOATS];
-  const bool direct = target->raw->dtype == &nntc_dtype_fp32 && nntc_view_is_contiguous(target);
+  float *direct = nntc_view_floats(target);
   for (int64_t first = 0, total = nntc_view_elements(target); first < total; first += NNTC_CHUNK_FLOATS) {
     const int64_t count = nntc_min(total - first, NNTC_CHUNK_FLOATS);
-    nntc_view_read(source, first, count, direct ? (float *)target->raw->data + target->offset + first : staged);
+    nntc_view_read(source, first, count, direct ? direct + first : staged);
     if (!direct) nntc_view_write(target, first, count, staged);
   }
 }

@@ -30,7 +30,7 @@ static nntc_status multiply(const nntc_tensor *result, const nntc_view *a, const
   const nntc_view *c = &result->view;
   const nntc_device device = {.kernels = nntc_default_kernels(), .thread_count = 1};
   nntc_gemm gemm = {rows_of(c), columns_of(c), columns_of(a), .a = matrix_at(a, 0), .b = matrix_at(b, 0)};
-  const bool direct = c->raw->dtype == &nntc_dtype_fp32 && nntc_view_is_contiguous(c);
+  float *direct = nntc_view_floats(c);
   const int64_t size = gemm.rows * gemm.columns;
   const size_t scratch_bytes = nntc_gemm_scratch_bytes(&device, &gemm);
   char *scratch = nntc_allocate(result->storage->context, scratch_bytes + (direct ? 0 : (size_t)size * sizeof(float)));
@@ -38,7 +38,7 @@ static nntc_status multiply(const nntc_tensor *result, const nntc_view *a, const
   for (int64_t i = 0, products = nntc_view_elements(c) / size; i < products; i++) {
     gemm.a = matrix_at(a, i);
     gemm.b = matrix_at(b, i);
-    gemm.c = direct ? (float *)c->raw->data + c->offset + i * size : (float *)(scratch + scratch_bytes);
+    gemm.c = direct ? direct + i * size : (float *)(scratch + scratch_bytes);
     nntc_gemm_run(&device, &gemm, scratch);
     if (!direct) nntc_view_write(c, i * size, size, gemm.c);
   }

@@ -22,6 +22,12 @@ static inline bool nntc_view_is_whole(const nntc_view *view) {
 /* Its row-major order is the order of memory, without gaps. */
 bool nntc_view_is_contiguous(const nntc_view *view);
 
+/* Its values as a plain array, or null unless it is contiguous fp32. */
+static inline float *nntc_view_floats(const nntc_view *view) {
+  return view->raw->dtype == &nntc_dtype_fp32 && nntc_view_is_contiguous(view) ? (float *)view->raw->data + view->offset
+                                                                               : NULL;
+}
+
 /* Errs on the side of true. */
 bool nntc_views_overlap(const nntc_view *a, const nntc_view *b);
 

@@ -27,8 +27,8 @@ typedef struct {
   vfloat scale, zero_point;
 } affine_terms;
 
-INLINE affine_terms common_terms(nntc_run_parameters by) {
-  return (affine_terms){vsplat(*by.scales), vsplat(by.zero_points ? (float)*by.zero_points : 0)};
+INLINE affine_terms group_terms(nntc_run_parameters by, int64_t group) {
+  return (affine_terms){vsplat(by.scales[group]), vsplat(by.zero_points ? (float)by.zero_points[group] : 0)};
 }
 
 INLINE affine_terms own_terms(nntc_run_parameters by, int64_t at, int64_t left) {
@@ -50,22 +50,37 @@ INLINE vfloat affine_codes(affine_terms terms, float low, float high, vfloat x) 
   return vround(vmin(vmax(x / terms.scale, low - terms.zero_point), high - terms.zero_point)) + terms.zero_point;
 }
 
+/* Callers work in chunks, a pass at a time. Fetching the next chunk during this pass keeps the memory busy. */
+enum { FETCH_AHEAD_BYTES = 4096 };
+
+INLINE void quantize_vector(affine_terms terms, float low, float high, float *codes, const float *x, int64_t left) {
+  __builtin_prefetch((const void *)((uintptr_t)x + FETCH_AHEAD_BYTES)); /* NOLINT(performance-no-int-to-ptr) */
+  vstore_n(codes, affine_codes(terms, low, high, vload_n(x, left)), left);
+}
+
 static void affine_quantize(nntc_run_parameters by, float low, float high, float *codes, const float *x,
                             int64_t count) {
-  const affine_terms common = common_terms(by);
-  for (int64_t i = 0; !by.each && i < count; i += LANES) {
-    vstore_n(codes + i, affine_codes(common, low, high, vload_n(x + i, count - i)), count - i);
-  }
   for (int64_t i = 0; by.each && i < count; i += LANES) {
-    vstore_n(codes + i, affine_codes(own_terms(by, i, count - i), low, high, vload_n(x + i, count - i)), count - i);
+    quantize_vector(own_terms(by, i, count - i), low, high, codes + i, x + i, count - i);
+  }
+  for (int64_t start = 0, group = 0, end; !by.each && start < count; start = end, group++) {
+    const affine_terms terms = group_terms(by, group);
+    end = by.group_size ? nntc_min(start + by.group_size, count) : count;
+    for (int64_t i = start; i < end; i += LANES) quantize_vector(terms, low, high, codes + i, x + i, end - i);
   }
 }
 
+INLINE void dequantize_vector(affine_terms terms, float *values, int64_t left) {
+  vstore_n(values, (vload_n(values, left) - terms.zero_point) * terms.scale, left);
+}
+
 static void affine_dequantize(nntc_run_parameters by, float *values, int64_t count) {
-  const affine_terms common = common_terms(by);
-  for (int64_t i = 0; i < count; i += LANES) {
-    const affine_terms terms = by.each ? own_terms(by, i, count - i) : common;
-    vstore_n(values + i, (vload_n(values + i, count - i) - terms.zero_point) * terms.scale, count - i);
+  for (int64_t i = 0; by.each && i < count; i += LANES)
+    dequantize_vector(own_terms(by, i, count - i), values + i, count - i);
+  for (int64_t start = 0, group = 0, end; !by.each && start < count; start = end, group++) {
+    const affine_terms terms = group_terms(by, group);
+    end = by.group_size ? nntc_min(start + by.group_size, count) : count;
+    for (int64_t i = start; i < end; i += LANES) dequantize_vector(terms, values + i, end - i);
   }
 }
 
