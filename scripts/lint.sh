@@ -28,5 +28,5 @@ check 'reference docs' cmp docs/reference.md build-lint/docs/reference.md
 check clang-tidy tidy_c
 check ruff $tools/ruff check -q .
 check 'ruff format' $tools/ruff format -q --check .
-check mypy $tools/mypy benchmarks
+check mypy $tools/mypy
 exit $failed
