@@ -89,14 +89,22 @@ static nntc_status cut_comment(char *line) {
   return NNTC_OK;
 }
 
+/* Text pasted from a web page has no-break spaces around its words. One inside a word, as in a path, stays. */
+static void blank_no_break_spaces(char *line) {
+  static const char no_break[] = "\xc2\xa0", separators[] = " \t=,#;[]";
+  for (char *at = line; (at = strstr(at, no_break)); at += 2) {
+    if (at == line || strchr(separators, at[-1]) || strchr(separators, at[2]) || strncmp(at + 2, no_break, 2) == 0) {
+      at[0] = at[1] = ' ';
+    }
+  }
+}
+
 /* Takes one physical line off the text, without its comment or outer spaces. */
 static nntc_status take_line(char **text, char **line) {
   *line = *text;
   *text += strcspn(*text, "\n");
   if (**text) *(*text)++ = '\0';
-  /* Text pasted from a web page brings no-break spaces. */
-  for (char *at = *line; (at = strstr(at, "\xc2\xa0")) && !memchr(*line, '/', (size_t)(at - *line));)
-    at[0] = at[1] = ' ';
+  blank_no_break_spaces(*line);
   NNTC_TRY(cut_comment(*line));
   *line = nntc_trim(*line);
   return NNTC_OK;

@@ -15,7 +15,8 @@ typedef struct {
 static nntc_status read_memory(void *self, int64_t first, int64_t count, float *values) {
   const nntc_raw_tensor *tensor = self;
   (tensor->dtype == &nntc_dtype_fp32 ? nntc_tensor_read : nntc_tensor_decode)(tensor, first, count, values);
-  return NNTC_OK;
+  /* In memory, a NaN means that training has diverged. */
+  return nntc_check_encodable(&nntc_dtype_fp32, first, count, values) == NNTC_OK ? NNTC_OK : NNTC_NOT_FINITE;
 }
 
 /* It has no function for an adapter that the files lack. */
