@@ -1,1 +1,13 @@
-test_suites += {'api': files('pytorch_test.cpp')}
+test_suites += {
+  'api': files(
+    'lora_test.cpp',
+    'pytorch_test.cpp',
+    'quantize_test.cpp',
+    'quantized_models_test.cpp',
+    'tensor_files_test.cpp',
+    'tensor_math_test.cpp',
+    'views_test.cpp',
+    '../support/files.cpp',
+    '../support/model.cpp',
+  ),
+}

@@ -1,5 +1,6 @@
 test_suites += {
   'tensor': files(
+    'codes_test.cpp',
     'conv_test.cpp',
     'elementwise_test.cpp',
     'gemm_test.cpp',

@@ -1,0 +1,84 @@
+// nntc quantize, --save-dtype and the NF4 example, run as a user would run them.
+#include <jansson.h>
+#include <sys/wait.h>
+
+#include "test/support/model.h"
+#include "test/support/tensors.h"
+
+namespace {
+
+using testing::HasSubstr;
+
+class QuantizeCommand : public testing::Test {
+ protected:
+  void SetUp() override {
+    ASSERT_TRUE(getenv("NNTC_COMMAND")) << "set NNTC_COMMAND to the absolute path of nntc";
+    const Array inputs = RandomArray({8, 32}, 1), labels = {{8}, {0, 1, 2, 0, 1, 2, 0, 1}};
+    folder.Write("model.ini",
+                 IniText("[Model] batch_size=4 loss=cross [Optimizer] type=sgd learning_rate=0.1" +
+                         Dataset(folder, "train_set", inputs, labels) + Dataset(folder, "test_set", inputs, labels) +
+                         "[fc] type=fully_connected input_shape=32 unit=3 activation=softmax"));
+    ASSERT_EQ(Nntc("train model.ini --save fp32"), 0) << folder.Read("err");
+  }
+
+  // In the folder, where it leaves the files "out" and "err". Returns the exit status.
+  int Shell(const std::string &line) {
+    const int status = std::system(("cd '" + folder / "" + "' && " + line + " >out 2>err").c_str());
+    return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+  }
+  int Nntc(const std::string &arguments) { return Shell("\"$NNTC_COMMAND\" " + arguments); }
+
+  std::shared_ptr<json_t> JsonOf(const std::string &arguments) {
+    EXPECT_EQ(Nntc(arguments + " --json"), 0) << folder.Read("err");
+    return {json_loads(folder.Read("out").c_str(), 0, nullptr), json_decref};
+  }
+  double LossOf(const std::string &weights) {
+    return json_number_value(json_object_get(JsonOf("eval model.ini --load " + weights).get(), "loss"));
+  }
+
+  const TempFolder folder;
+};
+
+TEST_F(QuantizeCommand, WritesTheSameFileAsSaveDtype) {
+  for (const std::string dtype : {"bf16", "qint8", "uint4:group8", "q4_0", "bcq2"}) {
+    ASSERT_EQ(Nntc("train model.ini --save direct --save-dtype " + dtype), 0) << folder.Read("err");
+    ASSERT_EQ(Nntc("quantize model.ini --load fp32 --save converted --dtype " + dtype), 0) << folder.Read("err");
+    EXPECT_THAT(folder.Read("out"), testing::AllOf(HasSubstr("fc.weight"), HasSubstr(dtype), HasSubstr("after:")));
+    EXPECT_EQ(folder.Read("converted"), folder.Read("direct")) << dtype;
+    EXPECT_EQ(ReadTensor(folder / "converted", "fc.weight").Info().dtype, dtype);
+  }
+}
+
+TEST_F(QuantizeCommand, ReportsSizeErrorAndMetricsEvenWhenItReplacesItsSource) {
+  folder.Write("w", folder.Read("fp32"));
+  const auto report = JsonOf("quantize model.ini --load w --save w --dtype qint4");
+  double before, after, accuracy, reported_error, error;
+  json_int_t bytes;
+  ASSERT_EQ(
+      json_unpack(report.get(), "{s:{s:F}, s:{s:F, s:F}, s:[{s:I, s:F}]}", "before", "loss", &before, "after", "loss",
+                  &after, "accuracy", &accuracy, "tensors", "bytes", &bytes, "largest_error", &reported_error),
+      0);
+  EXPECT_EQ(before, LossOf("fp32"));
+  EXPECT_EQ(after, LossOf("w"));
+  EXPECT_NE(before, after);
+  EXPECT_EQ(bytes, 3 * (32 / 2 + 4));
+  ASSERT_OK(
+      nntc_tensor_compare(ReadTensor(folder / "fp32", "fc.weight"), ReadTensor(folder / "w", "fc.weight"), &error));
+  EXPECT_FLOAT_EQ(reported_error, error);
+}
+
+TEST_F(QuantizeCommand, AnUnknownDtypeWritesNothing) {
+  for (const std::string command : {"quantize model.ini --load fp32 --dtype", "train model.ini --save-dtype"}) {
+    EXPECT_EQ(Nntc(command + " qint9 --save w"), 2);
+    EXPECT_THAT(folder.Read("err"), HasSubstr("not 'qint9'"));
+    EXPECT_THAT(folder.Names(), testing::Not(testing::Contains("w")));
+  }
+}
+
+TEST_F(QuantizeCommand, ListsTheFileOfTheNf4ExampleWithoutKnowingItsDtype) {
+  ASSERT_EQ(Shell("\"$NNTC_NF4_EXAMPLE\" example"), 0) << folder.Read("err");
+  ASSERT_EQ(Nntc("inspect example"), 0) << folder.Read("err");
+  EXPECT_THAT(folder.Read("out"), HasSubstr("nf4"));
+}
+
+}  // namespace
