@@ -147,7 +147,7 @@ void nntc_engine_restart_training(nntc_engine *engine) {
   engine->position = (nntc_position){0};
 }
 
-/* A smaller batch can take the offsets of a full one, unless some scratch of its own is larger. Then the pool grows. */
+/* A smaller batch fits the offsets of a full one. Were an op to break that rule, the pool grows rather than fail. */
 static nntc_status make_room_for(nntc_engine *engine, const nntc_program *program) {
   const nntc_plan_info plan = plan_with(engine->report.plan, program);
   NNTC_TRY(check_budget(&engine->blueprint.settings, plan.pool_bytes));

@@ -34,6 +34,7 @@ static void choose_tasks(direct_plan *plan, int thread_count) {
 
   plan->block_depth = nntc_min(nntc_even_block(plan->depth, BLOCK_FLOATS / (taps * width), 8), plan->depth);
   int64_t column_limit = BLOCK_FLOATS / (taps * plan->block_depth);
+  const int64_t widest_block = nntc_min(nntc_even_block(plan->columns, column_limit, width), plan->columns);
   if (rows < wanted * ROWS_PER_PACKING / 4) column_limit = nntc_min(column_limit, plan->columns / wanted + width - 1);
   plan->block_columns = nntc_min(nntc_even_block(plan->columns, column_limit, width), plan->columns);
   plan->column_blocks = nntc_ceil_div(plan->columns, plan->block_columns);
@@ -43,9 +44,9 @@ static void choose_tasks(direct_plan *plan, int thread_count) {
   plan->row_parts = nntc_clamp(rows / ROWS_PER_PACKING, 1, nntc_ceil_div(worthwhile, blocks));
   while (blocks < 4 * wanted && blocks * plan->row_parts % wanted) plan->row_parts++;
   plan->tasks = blocks * plan->row_parts;
-  plan->slots = nntc_min(plan->tasks, thread_count);
-  plan->slot_floats = plan->panel_floats =
-      nntc_panels_floats(plan->kernels, taps * plan->block_depth, plan->block_columns);
+  /* Scratch does not depend on the batch, so that a smaller one fits the same plan. */
+  plan->slots = thread_count;
+  plan->slot_floats = plan->panel_floats = nntc_panels_floats(plan->kernels, taps * plan->block_depth, widest_block);
   if (plan->conv->encoded_filter)
     plan->slot_floats += nntc_encoded_filter_scratch_floats(plan->kernels, plan->conv->encoded_filter);
 }

@@ -6,14 +6,15 @@
 enum {
   BLOCK_DEPTH = 256,    /* A tile of a, at this depth, stays in the first-level cache... */
   BLOCK_FLOATS = 32768, /* ...while a packed block of b streams from the second. */
-  PACKING_ROWS = 12,    /* Packing a block costs about as much as multiplying this many rows by it. */
+  MOST_BLOCK_COLUMNS = 512,
+  PACKING_ROWS = 12, /* Packing a block costs about as much as multiplying this many rows by it. */
 };
 
 /* How the product is cut into tasks, and each task into blocks. */
 typedef struct {
   const nntc_device *device;
   const nntc_gemm *gemm;
-  int64_t row_parts, column_parts, depth_parts;
+  int64_t slots, row_parts, column_parts, depth_parts;
   int64_t block_depth, block_columns;
   int64_t panel_floats, a_floats, slot_floats, partial_floats;
   float *scratch;
@@ -38,45 +39,56 @@ static void choose_grid(gemm_plan *plan, int64_t tasks) {
   }
 }
 
+/* A weight gradient is a small result of long sums. Cutting the sums lets each thread read only its own samples.
+ * Returns the most rows for which that pays. */
+static int64_t rows_for_long_sums(const nntc_device *device, const nntc_gemm *gemm) {
+  const int64_t longest_side = gemm->depth / 2 / device->thread_count;
+  return !gemm->relu && gemm->depth >= 1024 && gemm->columns <= longest_side ? longest_side : 0;
+}
+
+/* Scratch has room for the largest blocks of any smaller product too, so that a smaller batch fits the same plan. */
+static void size_scratch(gemm_plan *plan) {
+  const nntc_gemm *gemm = plan->gemm;
+  const nntc_kernels *kernels = plan->device->kernels;
+  const int64_t depth = nntc_min(nntc_round_up(gemm->depth, 8), BLOCK_DEPTH),
+                columns = nntc_min(gemm->columns, MOST_BLOCK_COLUMNS);
+  plan->panel_floats = nntc_min(nntc_panels_floats(kernels, depth, columns), BLOCK_FLOATS);
+  plan->a_floats = gemm->a.column_step == 1 ? 0 : nntc_scratch_floats(depth * NNTC_TILE_ROWS);
+  plan->slot_floats =
+      plan->panel_floats + plan->a_floats +
+      nntc_scratch_floats(gemm->b_packer.scratch_rows * (columns + kernels->lanes) + gemm->b_packer.scratch_floats);
+  plan->partial_floats =
+      nntc_scratch_floats(nntc_min(gemm->rows, rows_for_long_sums(plan->device, gemm)) * gemm->columns);
+}
+
 static gemm_plan plan_gemm(const nntc_device *device, const nntc_gemm *gemm) {
-  const nntc_kernels *kernels = device->kernels;
   gemm_plan plan = {.device = device, .gemm = gemm, .row_parts = 1, .column_parts = 1, .depth_parts = 1};
   const int64_t work = nntc_product_work(gemm->rows, gemm->columns, gemm->depth);
-  const int64_t tasks = nntc_min(nntc_tasks_for(device->thread_count, work), device->thread_count);
-
-  /* A weight gradient is a small result of long sums. Cutting the sums lets each thread read only its own samples. */
-  const bool long_sums = gemm->depth / tasks >= 2 * nntc_max(gemm->rows, gemm->columns) && gemm->depth >= 1024;
-  if (long_sums && !gemm->relu) {
-    plan.depth_parts = tasks;
-    plan.partial_floats = nntc_scratch_floats(gemm->rows * gemm->columns);
+  plan.slots = nntc_min(nntc_tasks_for(device->thread_count, work), device->thread_count);
+  if (gemm->rows <= rows_for_long_sums(device, gemm)) {
+    plan.depth_parts = plan.slots;
   } else {
-    choose_grid(&plan, tasks);
+    choose_grid(&plan, plan.slots);
   }
 
-  const int64_t width = kernels->panel_width;
+  const int64_t width = device->kernels->panel_width;
   const int64_t columns = nntc_ceil_div(nntc_ceil_div(gemm->columns, width), plan.column_parts) * width;
   plan.block_depth = nntc_even_block(nntc_ceil_div(gemm->depth, plan.depth_parts), BLOCK_DEPTH, 8);
-  plan.block_columns = nntc_min(nntc_even_block(columns, BLOCK_FLOATS / plan.block_depth, width), gemm->columns);
-  /* Even blocks can grow as the depth shrinks. Room for the deepest keeps a smaller batch within the plan. */
-  const int64_t deepest = nntc_min(nntc_round_up(gemm->depth, 8), BLOCK_DEPTH);
-  plan.panel_floats = nntc_max(nntc_panels_floats(kernels, plan.block_depth, plan.block_columns),
-                               nntc_min(nntc_panels_floats(kernels, deepest, columns), BLOCK_FLOATS));
-  plan.a_floats = gemm->a.column_step == 1 ? 0 : nntc_scratch_floats(deepest * NNTC_TILE_ROWS);
-  plan.slot_floats = plan.panel_floats + plan.a_floats +
-                     nntc_scratch_floats(gemm->b_packer.scratch_rows * (plan.block_columns + kernels->lanes) +
-                                         gemm->b_packer.scratch_floats);
+  const int64_t column_limit = nntc_min(BLOCK_FLOATS / plan.block_depth, MOST_BLOCK_COLUMNS);
+  plan.block_columns = nntc_min(nntc_even_block(columns, column_limit, width), gemm->columns);
+  size_scratch(&plan);
   return plan;
 }
 
 size_t nntc_gemm_scratch_bytes(const nntc_device *device, const nntc_gemm *gemm) {
   const gemm_plan plan = plan_gemm(device, gemm);
-  return (size_t)(task_count(&plan) * plan.slot_floats + (plan.depth_parts - 1) * plan.partial_floats) * sizeof(float);
+  return (size_t)(plan.slots * plan.slot_floats + (plan.slots - 1) * plan.partial_floats) * sizeof(float);
 }
 
 /* The first part of the depth is summed in c itself. */
 static float *partial_result(const gemm_plan *plan, int64_t part) {
   if (part == 0) return plan->gemm->c;
-  return plan->scratch + task_count(plan) * plan->slot_floats + (part - 1) * plan->partial_floats;
+  return plan->scratch + plan->slots * plan->slot_floats + (part - 1) * plan->partial_floats;
 }
 
 /* A transposed a would be read at a long stride, which caches hold badly. */

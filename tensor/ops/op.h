@@ -60,7 +60,7 @@ struct nntc_op_type {
   nntc_status (*infer)(const nntc_call *call, nntc_raw_tensor *out);
   /* Emits ops that give dx[i] for input i from dy[j] for output j. Those that nobody needs are pruned. */
   void (*gradient)(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx);
-  size_t (*scratch_bytes)(const nntc_call *call);
+  size_t (*scratch_bytes)(const nntc_call *call); /* Never more for a smaller batch. */
   void (*run)(const nntc_call *call);
   /* In place of run, for an op that can stop the step. No state is written until all such ops have passed. */
   nntc_status (*check)(const nntc_call *call);
