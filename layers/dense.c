@@ -20,11 +20,16 @@ static nntc_weight_spec matrix_spec(const dense_config *c, nntc_role role, int64
   return nntc_main_weight_spec(&c->weights, role, NNTC_SHAPE(out, in), NNTC_SHAPE(1, 1, in, out));
 }
 
+static float lora_scale(const dense_config *c) {
+  return c->lora_alpha > 0 ? (float)(c->lora_alpha / (double)c->lora_rank) : 1;
+}
+
 static nntc_value adapter(nntc_builder *b, const dense_config *c, const char *name, int initializer, int64_t out,
                           int64_t in) {
   nntc_weight_spec spec = matrix_spec(c, NNTC_ROLE_ADAPTER, out, in);
   spec.name = name;
   spec.initializer = initializer;
+  spec.lora_scale = lora_scale(c);
   return nntc_weight(b, spec);
 }
 
@@ -33,12 +38,12 @@ static nntc_value lora_lower(nntc_builder *b, const dense_config *c, int64_t in)
   nntc_graph *g = b->graph;
   nntc_weight_spec base = matrix_spec(c, NNTC_ROLE_MATRIX, c->unit, in);
   base.frozen = true;
-  base.adapter_scale = c->lora_alpha > 0 ? (float)(c->lora_alpha / (double)c->lora_rank) : 1;
+  base.lora_scale = lora_scale(c);
   const nntc_value x = b->inputs[0], weight = nntc_weight(b, base);
-  const nntc_value down = adapter(b, c, "lora_A.weight", NNTC_ZEROS, c->lora_rank, in);
-  const nntc_value up = adapter(b, c, "lora_B.weight", NNTC_LECUN_NORMAL, c->unit, c->lora_rank);
+  const nntc_value down = adapter(b, c, NNTC_LORA_DOWN, NNTC_ZEROS, c->lora_rank, in);
+  const nntc_value up = adapter(b, c, NNTC_LORA_UP, NNTC_LECUN_NORMAL, c->unit, c->lora_rank);
   const nntc_value y = nntc_linear(g, x, weight, nntc_bias(b, &c->weights, NNTC_SHAPE(1, 1, 1, c->unit), true));
-  return nntc_add(g, y, nntc_linear(g, nntc_scale(g, nntc_linear(g, x, down, 0), base.adapter_scale), up, 0));
+  return nntc_add(g, y, nntc_linear(g, nntc_scale(g, nntc_linear(g, x, down, 0), base.lora_scale), up, 0));
 }
 
 static nntc_value dense_lower(nntc_builder *b, const void *config) {

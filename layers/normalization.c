@@ -40,8 +40,9 @@ static nntc_value batch_norm_lower(nntc_builder *b, const void *config) {
   nntc_statistics running = {0};
   running.mean = nntc_weight(b, (nntc_weight_spec){"running_mean", vector, NNTC_ROLE_STATISTIC,
                                                    c->moving_mean_initializer, .classic_shape = classic});
-  running.variance = nntc_weight(b, (nntc_weight_spec){"running_var", vector, NNTC_ROLE_STATISTIC,
-                                                       c->moving_variance_initializer, .classic_shape = classic});
+  running.variance =
+      nntc_weight(b, (nntc_weight_spec){"running_var", vector, NNTC_ROLE_STATISTIC, c->moving_variance_initializer,
+                                        .classic_shape = classic, .non_negative = true});
   const nntc_value gamma = nntc_weight(b, (nntc_weight_spec){"weight", vector, NNTC_ROLE_VECTOR, c->gamma_initializer,
                                                              classic, .decay = c->weight_decay});
   const nntc_value beta = nntc_weight(

@@ -68,7 +68,7 @@ static nntc_status read_starting_values(void *self, int64_t first, int64_t count
 }
 
 /* Keyed by name, so that adding a layer leaves the others' initial weights as they were. */
-static nntc_status initialize(const nntc_variable *variable, uint64_t seed, nntc_workspace *workspace) {
+nntc_status nntc_initialize_variable(const nntc_variable *variable, uint64_t seed, nntc_workspace *workspace) {
   starting_values start = {&variable->spec, nntc_random_bits(seed, nntc_hash_name(variable->name))};
   const nntc_raw_tensor *tensor = &variable->tensor;
   if (tensor->layout == NNTC_ROW_MAJOR)
@@ -82,11 +82,11 @@ static nntc_status initialize(const nntc_variable *variable, uint64_t seed, nntc
   return NNTC_OK;
 }
 
-nntc_status nntc_initialize_variables(const nntc_variables *variables, uint64_t seed) {
+nntc_status nntc_initialize_variables(const nntc_variables *variables) {
   nntc_workspace workspace = {.context = variables->region->context};
   nntc_status status = NNTC_OK;
   for (size_t i = 0; status == NNTC_OK && i < variables->list.count; i++)
-    status = initialize(&variables->list.items[i], seed, &workspace);
+    status = nntc_initialize_variable(&variables->list.items[i], variables->seed, &workspace);
   nntc_workspace_release(&workspace);
   return status;
 }

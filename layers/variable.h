@@ -20,6 +20,10 @@ static inline bool nntc_role_is_quantized(nntc_role role) {
   return role == NNTC_ROLE_MATRIX || role == NNTC_ROLE_FILTER;
 }
 
+/* The names of the adapters of a layer's matrix, shaped [rank, in] and [out, rank]. */
+#define NNTC_LORA_DOWN "lora_A.weight"
+#define NNTC_LORA_UP "lora_B.weight"
+
 /* What a layer says about one of its weights. */
 typedef struct {
   const char *name;
@@ -30,7 +34,8 @@ typedef struct {
   double decay;             /* Adds decay * w to the gradient. */
   double l2;                /* The same, and also adds l2 / 2 * |w|^2 to the loss. */
   bool frozen;              /* Even in a layer that trains. */
-  float adapter_scale;      /* If not 0, the next two weights are its LoRA pair, [rank, in] and [out, rank]. */
+  bool non_negative;
+  float lora_scale; /* Of a matrix that has adapters, and of those adapters. */
 } nntc_weight_spec;
 
 /* The dtypes that keys give to a layer's matrices and filters. Any may be absent. */
@@ -67,6 +72,7 @@ nntc_status nntc_weight_in_format(const nntc_context *context, const nntc_variab
  * others find their variables there by counting. */
 typedef struct {
   nntc_region *region;
+  uint64_t seed;
   NNTC_LIST(nntc_variable) list;
 } nntc_variables;
 
@@ -80,6 +86,7 @@ typedef struct {
 nntc_value nntc_declare_variable(nntc_graph *g, nntc_variable_scope *scope, const char *prefix, nntc_variable variable);
 
 /* Gives variables that have their memory their starting values. */
-nntc_status nntc_initialize_variables(const nntc_variables *variables, uint64_t seed);
+nntc_status nntc_initialize_variables(const nntc_variables *variables);
+nntc_status nntc_initialize_variable(const nntc_variable *variable, uint64_t seed, nntc_workspace *workspace);
 
 #endif

@@ -105,19 +105,44 @@ static nntc_status reorder(nntc_array *array, const nntc_context *context) {
   return status;
 }
 
+typedef struct {
+  unsigned char bytes[NNTC_LARGEST_ARRAY_HEADER];
+  size_t count;
+  int64_t file_bytes;
+} file_start;
+
+static nntc_status open_and_peek(const char *path, int *fd, file_start *start) {
+  NNTC_TRY(nntc_open_for_reading(path, fd, &start->file_bytes));
+  start->count = (size_t)nntc_min(start->file_bytes, sizeof start->bytes);
+  return nntc_read_at(*fd, 0, start->bytes, start->count);
+}
+
+static bool is_gzipped(const file_start *start) {
+  return start->count >= 3 && memcmp(start->bytes, "\x1f\x8b\x08", 3) == 0;
+}
+
+bool nntc_is_array_file(const char *path) {
+  int fd;
+  file_start start;
+  nntc_array_header header;
+  const bool readable = open_and_peek(path, &fd, &start) == NNTC_OK;
+  nntc_close(&fd);
+  return readable && (is_gzipped(&start) ||
+                      (nntc_parse_array_header(start.bytes, start.count, &header) == NNTC_OK && header.shape.rank));
+}
+
 static nntc_status open_array(nntc_array *array, const nntc_context *context) {
-  unsigned char start[NNTC_LARGEST_ARRAY_HEADER];
-  int64_t bytes, expected;
+  file_start start;
+  int64_t expected;
   nntc_array_header header = {0};
-  NNTC_TRY(nntc_open_for_reading(array->path, &array->elements.fd, &bytes));
-  const size_t start_bytes = (size_t)nntc_min(bytes, sizeof start);
-  NNTC_TRY(nntc_read_at(array->elements.fd, 0, start, start_bytes));
-  if (start_bytes >= 2 && start[0] == 0x1f && start[1] == 0x8b) {
+  NNTC_TRY(open_and_peek(array->path, &array->elements.fd, &start));
+  if (is_gzipped(&start)) {
     NNTC_TRY(open_gzipped(array, &header));
   } else {
-    NNTC_TRY(describe(array, start, start_bytes, &header, &expected));
-    NNTC_TRY(check_length(bytes, expected));
+    NNTC_TRY(describe(array, start.bytes, start.count, &header, &expected));
+    NNTC_TRY(check_length(start.file_bytes, expected));
   }
+  array->holds_bytes = header.dtype == &nntc_dtype_uint8;
   return header.fortran_order ? reorder(array, context) : NNTC_OK;
 }
 
@@ -151,9 +176,9 @@ nntc_status nntc_array_read(const nntc_array *array, int64_t first_sample, int64
                    first_sample + bad / size, bad % size);
 }
 
-nntc_status nntc_array_read_inputs(const nntc_array *array, int64_t first_sample, int64_t samples, float *values) {
+nntc_status nntc_array_read_pixels(const nntc_array *array, int64_t first_sample, int64_t samples, float *values) {
   NNTC_TRY(nntc_array_read(array, first_sample, samples, values));
-  if (array->format != NNTC_ARRAY_IDX || array->elements.dtype != &nntc_dtype_uint8) return NNTC_OK;
+  if (array->format != NNTC_ARRAY_IDX || !array->holds_bytes) return NNTC_OK;
   for (int64_t i = 0, count = samples * array->sample_elements; i < count; i++) values[i] /= UINT8_MAX;
   return NNTC_OK;
 }

@@ -11,6 +11,7 @@ typedef struct {
   nntc_elements elements;
   int64_t samples, sample_elements;
   nntc_shape sample_shape;
+  bool holds_bytes;
 } nntc_array;
 
 /* A gzipped or Fortran-ordered file is first rewritten to a temporary one, where each sample is a single read.
@@ -18,12 +19,14 @@ typedef struct {
 nntc_status nntc_array_open(nntc_array *array, const nntc_context *context, const char *path);
 void nntc_array_close(nntc_array *array);
 
+/* Judging by its first bytes. */
+bool nntc_is_array_file(const char *path);
+
 /* Axes of size 1 do not count, and a flat vector fits any shape of its size. */
 bool nntc_array_fits(const nntc_array *array, const nntc_shape *sample_shape);
 
-/* These fail on a NaN or infinity, naming the sample. As inputs, the bytes of an IDX file are pixels, scaled to 0..1.
- */
+/* These fail on a NaN or infinity, naming the sample. The second scales the bytes of an IDX file to 0..1. */
 nntc_status nntc_array_read(const nntc_array *array, int64_t first_sample, int64_t samples, float *values);
-nntc_status nntc_array_read_inputs(const nntc_array *array, int64_t first_sample, int64_t samples, float *values);
+nntc_status nntc_array_read_pixels(const nntc_array *array, int64_t first_sample, int64_t samples, float *values);
 
 #endif

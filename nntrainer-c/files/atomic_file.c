@@ -23,7 +23,7 @@ static nntc_status create_beside(nntc_atomic_file *file) {
     const int length = snprintf(file->temporary_path, sizeof file->temporary_path, "%.*s.nntc-%ld-%d.tmp",
                                 folder_length(file->path), file->path, (long)getpid(), attempt);
     if (length >= (int)sizeof file->temporary_path) return NNTC_FAIL(NNTC_IO_ERROR, "the path is too long");
-    file->fd = open(file->temporary_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    file->fd = open(file->temporary_path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (file->fd >= 0 || errno != EEXIST) break;
   }
   file->is_open = file->fd >= 0;

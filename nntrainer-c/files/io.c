@@ -36,6 +36,12 @@ nntc_status nntc_open_temporary(int *fd) {
   return NNTC_OK;
 }
 
+bool nntc_is_same_file(const char *a, const char *b) {
+  struct stat first, second;
+  return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+         first.st_ino == second.st_ino;
+}
+
 void nntc_close(int *fd) {
   if (*fd >= 0) close(*fd);
   *fd = -1;

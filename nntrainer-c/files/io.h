@@ -2,6 +2,7 @@
 #ifndef NNTC_FILES_IO_H
 #define NNTC_FILES_IO_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/error.h"
@@ -11,6 +12,9 @@ nntc_status nntc_open_for_reading(const char *path, int *fd, int64_t *bytes);
 
 /* A nameless file in $TMPDIR or /tmp, which vanishes when it is closed. */
 nntc_status nntc_open_temporary(int *fd);
+
+/* Whether both exist and are one file. */
+bool nntc_is_same_file(const char *a, const char *b);
 
 /* Accepts -1, and leaves -1. */
 void nntc_close(int *fd);

@@ -111,20 +111,25 @@ static nntc_status place_tensors(nntc_weight_file *file, int64_t head_bytes) {
   return NNTC_FAIL(NNTC_BAD_DATA, "%" PRIu64 " stray bytes follow the last tensor", data_bytes - end);
 }
 
+nntc_status nntc_add_to_checksum(int fd, int64_t begin, int64_t end, uint32_t *crc) {
+  Bytef chunk[NNTC_CHUNK_FLOATS * sizeof(float)];
+  for (int64_t at = begin, count; at < end; at += count) {
+    count = nntc_min(end - at, sizeof chunk);
+    NNTC_TRY(nntc_read_at(fd, at, chunk, (size_t)count));
+    *crc = (uint32_t)crc32(*crc, chunk, (uInt)count);
+  }
+  return NNTC_OK;
+}
+
 static nntc_status verify_checksum(nntc_weight_file *file, const char *stated, char *head, int64_t head_bytes) {
   char *place = strlen(stated) == strlen(NNTC_BLANK_CHECKSUM) ? strstr(head + LENGTH_BYTES, stated) : NULL;
   if (!place) return NNTC_FAIL(NNTC_BAD_DATA, "the file is damaged: its checksum is malformed");
   memset(place + strlen(NNTC_CHECKSUM_PREFIX), '0', NNTC_CHECKSUM_DIGITS);
 
-  uLong crc = crc32(0, (const Bytef *)head, (uInt)head_bytes);
-  Bytef chunk[NNTC_CHUNK_FLOATS * sizeof(float)];
-  for (int64_t at = head_bytes, count; at < (int64_t)file->info.bytes; at += count) {
-    count = nntc_min((int64_t)file->info.bytes - at, sizeof chunk);
-    NNTC_TRY(nntc_read_at(file->fd, at, chunk, (size_t)count));
-    crc = crc32(crc, chunk, (uInt)count);
-  }
+  uint32_t crc = (uint32_t)crc32(0, (const Bytef *)head, (uInt)head_bytes);
+  NNTC_TRY(nntc_add_to_checksum(file->fd, head_bytes, (int64_t)file->info.bytes, &crc));
   char actual[sizeof NNTC_BLANK_CHECKSUM];
-  (void)snprintf(actual, sizeof actual, NNTC_CHECKSUM_PREFIX "%08" PRIx32, (uint32_t)crc);
+  (void)snprintf(actual, sizeof actual, NNTC_CHECKSUM_PREFIX "%08" PRIx32, crc);
   if (strcmp(actual, stated) != 0) {
     return NNTC_FAIL(NNTC_BAD_DATA, "the file is damaged: its checksum is %s, but its header says %s", actual, stated);
   }
@@ -145,12 +150,21 @@ static nntc_status read_version(const char *text, int32_t *version) {
   return NNTC_OK;
 }
 
-static nntc_status apply_forms(nntc_weight_file *file, json_t *metadata) {
-  const size_t prefix = strlen(NNTC_TENSOR_KEY_PREFIX);
+static nntc_status apply_lora_scale(nntc_weight_file *file, const char *name, const char *text) {
+  size_t at;
+  if (nntc_name_index_find(&file->by_name, name, &at) && nntc_parse_real(text, &file->tensors[at].lora_scale))
+    return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_DATA, "it is missing, or its LoRA scale is malformed");
+}
+
+/* Hands each entry whose key has that prefix to `apply`, with the rest of the key as a tensor's name. */
+static nntc_status apply_metadata(nntc_weight_file *file, json_t *metadata, const char *prefix,
+                                  nntc_status (*apply)(nntc_weight_file *file, const char *name, const char *text)) {
+  const size_t length = strlen(prefix);
   for (void *at = json_object_iter(metadata); at; at = json_object_iter_next(metadata, at)) {
-    const char *key = json_object_iter_key(at), *form = json_string_value(json_object_iter_value(at));
-    if (strncmp(key, NNTC_TENSOR_KEY_PREFIX, prefix) != 0) continue;
-    NNTC_TRY_IN(nntc_apply_stored_form(file, key + prefix, form ? form : ""), "tensor '%s'", key + prefix);
+    const char *key = json_object_iter_key(at), *text = json_string_value(json_object_iter_value(at));
+    if (strncmp(key, prefix, length) == 0)
+      NNTC_TRY_IN(apply(file, key + length, text ? text : ""), "tensor '%s'", key + length);
   }
   return NNTC_OK;
 }
@@ -173,7 +187,8 @@ static nntc_status read_header(nntc_weight_file *file, json_t *header, char *hea
   NNTC_TRY(describe_tensors(file, header));
   NNTC_TRY(place_tensors(file, head_bytes));
   if (ours) NNTC_TRY(verify_checksum(file, checksum ? checksum : "", head, head_bytes));
-  NNTC_TRY(apply_forms(file, metadata));
+  NNTC_TRY(apply_metadata(file, metadata, NNTC_TENSOR_KEY_PREFIX, nntc_apply_stored_form));
+  NNTC_TRY(apply_metadata(file, metadata, NNTC_LORA_KEY_PREFIX, apply_lora_scale));
   return list_tensors(file);
 }
 

@@ -17,6 +17,8 @@ enum { NNTC_FORMAT_VERSION = 1, NNTC_CHECKSUM_DIGITS = 8 };
 /* The metadata of a tensor that is not plain floats: "nntc.tensor.<name>": "<dtype> <shape>[ channels_last]". */
 #define NNTC_TENSOR_KEY_PREFIX "nntc.tensor."
 #define NNTC_CHANNELS_LAST_WORD "channels_last"
+/* The factor that an adapter was trained under. */
+#define NNTC_LORA_KEY_PREFIX "nntc.lora_scale."
 #define NNTC_SCALE_SUFFIX ".scale"
 #define NNTC_ZERO_POINT_SUFFIX ".zero_point"
 
@@ -34,6 +36,9 @@ struct nntc_weight_file {
 /* Checks the whole structure, and the checksum if there is one. */
 nntc_status nntc_safetensors_open(const nntc_context *context, const char *path, nntc_weight_file **file);
 void nntc_safetensors_close(nntc_weight_file *file);
+
+/* Continues a CRC-32 over a stretch of a file. */
+nntc_status nntc_add_to_checksum(int fd, int64_t begin, int64_t end, uint32_t *crc);
 
 /* Fails for a name that promises another format. */
 nntc_status nntc_safetensors_check_name(const char *path);

@@ -11,6 +11,7 @@ typedef struct nntc_stored_tensor {
   nntc_raw_tensor tensor;       /* With no memory. Its dtype is null if we do not know it. */
   nntc_elements elements;
   const struct nntc_stored_tensor *scales, *zero_points;
+  double lora_scale; /* 0 if the file states none. */
   bool is_parameter; /* Of another tensor. */
 } nntc_stored_tensor;
 

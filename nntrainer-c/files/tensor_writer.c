@@ -4,23 +4,30 @@
 #include <jansson.h>
 #include <stdio.h>
 #include <string.h>
-#include <zlib.h>
 
 #include "nntrainer-c/files/atomic_file.h"
 #include "nntrainer-c/files/io.h"
 #include "nntrainer-c/files/safetensors.h"
 #include "tensor/format.h"
 
+/* One tensor of the file: an entry's payload, its scales or its zero points. */
+typedef struct {
+  const char *name;
+  const nntc_dtype *dtype;
+  nntc_shape shape;
+  int64_t offset, bytes; /* Within the data. */
+} piece;
+
 typedef struct {
   nntc_region region;
   nntc_workspace parameters, fitting;
   json_t *header;
   nntc_name_index names;
-  json_int_t data_bytes;
+  NNTC_LIST(piece) pieces;
 
   nntc_atomic_file file;
-  uLong crc;
-  int64_t checksum_offset;
+  size_t pieces_begun;
+  int64_t data_start, position, end, checksum_offset;
 } writer;
 
 static nntc_status fail_memory(void) { return NNTC_FAIL(NNTC_NO_MEMORY, "out of memory"); }
@@ -72,19 +79,48 @@ static nntc_status declare(writer *w, nntc_file_entry *entry, const char *suffix
   }
   NNTC_TRY(nntc_name_index_add(&w->names, &w->region, name, 0));
 
-  const json_int_t begin = w->data_bytes, bytes = (json_int_t)nntc_dtype_bytes(dtype, nntc_shape_elements(&shape));
-  w->data_bytes += bytes;
-  entry->bytes += (uint64_t)bytes;
+  const size_t bytes = nntc_dtype_bytes(dtype, nntc_shape_elements(&shape));
+  entry->bytes += bytes;
+  return NNTC_APPEND(&w->region, &w->pieces, (piece){name, dtype, shape, .bytes = (int64_t)bytes});
+}
+
+static nntc_status describe_piece(writer *w, const piece *p) {
   json_t *dims = json_array();
-  for (int axis = 0; axis < shape.rank; axis++) {
-    if (json_array_append_new(dims, json_integer(shape.dims[axis])) != 0) return json_decref(dims), fail_memory();
+  for (int axis = 0; axis < p->shape.rank; axis++) {
+    if (json_array_append_new(dims, json_integer(p->shape.dims[axis])) != 0) return json_decref(dims), fail_memory();
   }
-  json_t *described =
-      json_pack("{s:s, s:o, s:[II]}", "dtype", dtype->file_tag, "shape", dims, "data_offsets", begin, w->data_bytes);
+  json_t *described = json_pack("{s:s, s:o, s:[II]}", "dtype", p->dtype->file_tag, "shape", dims, "data_offsets",
+                                (json_int_t)p->offset, (json_int_t)(p->offset + p->bytes));
   if (!described) return fail_memory();
-  return json_object_set_new(w->header, name, described) == 0
-             ? NNTC_OK
-             : NNTC_FAIL(NNTC_BAD_CALL, "the name '%s' is not UTF-8", name);
+  if (json_object_set_new(w->header, p->name, described) == 0) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_CALL, "the name '%s' is not UTF-8", p->name);
+}
+
+/* The format allows no gaps, so pieces of awkward lengths go last. That leaves each aligned to its elements. */
+static nntc_status place_pieces(writer *w) {
+  for (int64_t multiple = sizeof(float); multiple; multiple /= 2) {
+    for (size_t i = 0; i < w->pieces.count; i++) {
+      piece *p = &w->pieces.items[i];
+      if (nntc_min(p->bytes & -p->bytes, sizeof(float)) != multiple) continue;
+      p->offset = w->end;
+      w->end += p->bytes;
+      NNTC_TRY(describe_piece(w, p));
+    }
+  }
+  return NNTC_OK;
+}
+
+NNTC_PRINTF(4, 5)
+static nntc_status add_metadata(writer *w, const char *prefix, const char *name, const char *format, ...) {
+  const char *key = nntc_region_join(&w->region, prefix, "", name);
+  if (!key) return NNTC_NO_MEMORY;
+  char value[NNTC_MESSAGE_BYTES];
+  va_list arguments;
+  va_start(arguments, format);
+  nntc_format_message(value, sizeof value, format, arguments);
+  va_end(arguments);
+  json_t *metadata = json_object_get(w->header, NNTC_METADATA_KEY);
+  return json_object_set_new_nocheck(metadata, key, json_string(value)) == 0 ? NNTC_OK : fail_memory();
 }
 
 static nntc_status declare_entry(writer *w, nntc_file_entry *entry) {
@@ -94,20 +130,21 @@ static nntc_status declare_entry(writer *w, nntc_file_entry *entry) {
   if (has_zero_points(entry)) {
     NNTC_TRY(declare(w, entry, NNTC_ZERO_POINT_SUFFIX, zero_point_dtype(tensor->dtype), parameter_shape(tensor)));
   }
+  if (entry->lora_scale != 0) NNTC_TRY(add_metadata(w, NNTC_LORA_KEY_PREFIX, entry->name, "%.9g", entry->lora_scale));
   if (nntc_dtype_is_float(tensor->dtype) && tensor->layout == NNTC_ROW_MAJOR) return NNTC_OK;
-
-  const char *key = nntc_region_join(&w->region, NNTC_TENSOR_KEY_PREFIX, "", entry->name);
-  if (!key) return NNTC_NO_MEMORY;
-  json_t *form = json_sprintf("%s %s%s", nntc_format_of(tensor).text, nntc_shape_format(&tensor->shape).text,
-                              tensor->layout == NNTC_CHANNELS_LAST ? " " NNTC_CHANNELS_LAST_WORD : "");
-  return json_object_set_new(json_object_get(w->header, NNTC_METADATA_KEY), key, form) == 0 ? NNTC_OK : fail_memory();
+  return add_metadata(w, NNTC_TENSOR_KEY_PREFIX, entry->name, "%s %s%s", nntc_format_of(tensor).text,
+                      nntc_shape_format(&tensor->shape).text,
+                      tensor->layout == NNTC_CHANNELS_LAST ? " " NNTC_CHANNELS_LAST_WORD : "");
 }
 
 static nntc_status append(void *self, const void *bytes, size_t count) {
   writer *w = self;
-  w->crc = crc32_z(w->crc, bytes, count);
-  return nntc_atomic_file_append(&w->file, bytes, count);
+  w->position += (int64_t)count;
+  return nntc_write_at(w->file.fd, w->position - (int64_t)count, bytes, count);
 }
+
+/* Pieces are written in the order in which they were declared. */
+static void begin_piece(writer *w) { w->position = w->data_start + w->pieces.items[w->pieces_begun++].offset; }
 
 /* Spaces pad the header so that a reader who maps the file finds the data aligned. */
 static nntc_status write_header(writer *w) {
@@ -119,12 +156,14 @@ static nntc_status write_header(writer *w) {
   }
   w->checksum_offset =
       (int64_t)(sizeof padded + strlen(NNTC_CHECKSUM_PREFIX)) + (strstr(text, NNTC_BLANK_CHECKSUM) - text);
+  w->data_start = (int64_t)(sizeof padded + padded);
   NNTC_TRY(append(w, &padded, sizeof padded));
   return append(w, text, (size_t)padded);
 }
 
 static nntc_status write_zero_points(writer *w, const nntc_raw_tensor *tensor) {
   const size_t each = zero_point_dtype(tensor->dtype)->block_bytes;
+  begin_piece(w);
   unsigned char narrowed[NNTC_CHUNK_FLOATS * sizeof(int32_t)];
   for (int64_t first = 0, total = nntc_group_count(tensor); first < total; first += NNTC_CHUNK_FLOATS) {
     const size_t count = (size_t)nntc_min(total - first, NNTC_CHUNK_FLOATS);
@@ -136,6 +175,7 @@ static nntc_status write_zero_points(writer *w, const nntc_raw_tensor *tensor) {
 
 static nntc_status write_entry(writer *w, nntc_file_entry *entry) {
   nntc_raw_tensor tensor = entry->tensor;
+  begin_piece(w);
   if (entry->source.read) {
     void *parameters = nntc_workspace_reserve(&w->parameters, nntc_parameter_bytes(&tensor));
     if (!parameters) return NNTC_NO_MEMORY;
@@ -146,7 +186,9 @@ static nntc_status write_entry(writer *w, nntc_file_entry *entry) {
   } else {
     NNTC_TRY(append(w, tensor.data, nntc_tensor_bytes(&tensor)));
   }
-  if (has_scales(entry)) NNTC_TRY(append(w, tensor.scales, (size_t)nntc_scale_count(&tensor) * sizeof(float)));
+  if (!has_scales(entry)) return NNTC_OK;
+  begin_piece(w);
+  NNTC_TRY(append(w, tensor.scales, (size_t)nntc_scale_count(&tensor) * sizeof(float)));
   return has_zero_points(entry) ? write_zero_points(w, &tensor) : NNTC_OK;
 }
 
@@ -156,12 +198,15 @@ static nntc_status write_file(writer *w, const char *path, nntc_file_entry *entr
                         NNTC_CHECKSUM_KEY, NNTC_BLANK_CHECKSUM);
   if (!w->header) return fail_memory();
   for (size_t i = 0; i < count; i++) NNTC_TRY(declare_entry(w, &entries[i]));
+  NNTC_TRY(place_pieces(w));
 
   NNTC_TRY(nntc_atomic_file_open(&w->file, path));
   NNTC_TRY(write_header(w));
   for (size_t i = 0; i < count; i++) NNTC_TRY_IN(write_entry(w, &entries[i]), "tensor '%s'", entries[i].name);
+  uint32_t crc = 0;
+  NNTC_TRY(nntc_add_to_checksum(w->file.fd, 0, w->data_start + w->end, &crc));
   char digits[NNTC_CHECKSUM_DIGITS + 1];
-  (void)snprintf(digits, sizeof digits, "%08" PRIx32, (uint32_t)w->crc);
+  (void)snprintf(digits, sizeof digits, "%08" PRIx32, crc);
   NNTC_TRY(nntc_write_at(w->file.fd, w->checksum_offset, digits, NNTC_CHECKSUM_DIGITS));
   return nntc_atomic_file_commit(&w->file);
 }

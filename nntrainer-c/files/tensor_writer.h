@@ -10,6 +10,7 @@ typedef struct {
    * replace good weights. Without one, its bytes and parameters are written as they are. */
   nntc_raw_tensor tensor;
   nntc_source source;
+  float lora_scale; /* For an adapter. */
 
   /* Filled in by writing. */
   uint64_t bytes; /* With its parameters. */

@@ -38,8 +38,12 @@ static nntc_status check_fit(const nntc_weight_sources *s, const nntc_variable *
                    nntc_shape_format(&variable->tensor.shape).text);
 }
 
-static nntc_status check_usable(const nntc_stored_tensor *stored) {
+static nntc_status check_usable(const nntc_variable *variable, const nntc_stored_tensor *stored) {
   NNTC_TRY(nntc_check_readable(stored));
+  if (stored->lora_scale != 0 && (float)stored->lora_scale != variable->spec.lora_scale) {
+    return NNTC_FAIL(NNTC_BAD_DATA, "it was trained with lora_alpha / lora_rank = %g, but the model has %g",
+                     stored->lora_scale, variable->spec.lora_scale);
+  }
   if (stored->tensor.layout == NNTC_ROW_MAJOR || !nntc_layout_matters(&stored->tensor.shape)) return NNTC_OK;
   return NNTC_FAIL(NNTC_BAD_DATA, "it is channels-last, and weights must be row-major");
 }
@@ -60,7 +64,7 @@ static nntc_status match(nntc_weight_sources *s, const nntc_variables *variables
     absent_adapters += is_absent_adapter;
     if (variable->spec.role == NNTC_ROLE_MOMENT || is_absent_adapter) continue;
     if (check_fit(s, variable, found) == NNTC_OK) {
-      NNTC_TRY_IN(check_usable(found->source.stored), "%s: tensor '%s'", found->path, variable->name);
+      NNTC_TRY_IN(check_usable(variable, found->source.stored), "%s: tensor '%s'", found->path, variable->name);
       usable++;
       continue;
     }

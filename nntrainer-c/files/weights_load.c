@@ -3,15 +3,21 @@
 typedef struct {
   nntc_weight_sources sources;
   nntc_workspace parameters, fitting;
+  bool partial;
 } loader;
 
 /* With no destination, this only checks. */
-static nntc_status stream_floats(nntc_source source, int64_t total, const nntc_raw_tensor *destination) {
+static nntc_status stream_floats(nntc_source source, const nntc_variable *variable,
+                                 const nntc_raw_tensor *destination) {
+  const int64_t total = nntc_tensor_elements(&variable->tensor);
   float values[NNTC_CHUNK_FLOATS];
   for (int64_t first = 0; first < total; first += NNTC_CHUNK_FLOATS) {
     const int64_t count = nntc_min(total - first, NNTC_CHUNK_FLOATS);
     NNTC_TRY(source.read(source.self, first, count, values));
     NNTC_TRY(nntc_check_encodable(&nntc_dtype_fp32, first, count, values));
+    for (int64_t i = 0; variable->spec.non_negative && i < count; i++) {
+      if (values[i] < 0) return NNTC_FAIL(NNTC_BAD_DATA, "element %lld is negative", (long long)(first + i));
+    }
     if (destination) nntc_tensor_write(destination, first, count, values);
   }
   return NNTC_OK;
@@ -26,14 +32,14 @@ static nntc_status rehearse_encoding(loader *l, nntc_raw_tensor tensor, nntc_sou
 }
 
 /* A rehearsal changes nothing, and leaves the workspaces large enough that the real thing allocates nothing. */
-static nntc_status load_tensor(loader *l, nntc_stored_source *from, const nntc_raw_tensor *into, bool rehearsal) {
+static nntc_status load_tensor(loader *l, nntc_stored_source *from, const nntc_variable *variable, bool rehearsal) {
   const nntc_source source = nntc_source_of_stored(from);
-  const int64_t total = nntc_tensor_elements(into);
-  if (into->dtype == &nntc_dtype_fp32) return stream_floats(source, total, rehearsal ? NULL : into);
+  const nntc_raw_tensor *into = &variable->tensor;
+  if (into->dtype == &nntc_dtype_fp32) return stream_floats(source, variable, rehearsal ? NULL : into);
 
   /* In the same format the bytes are taken as they are, since quantizing twice could lose more. */
   if (nntc_same_format(&from->stored->tensor, into) && !from->stored->zero_points == !into->zero_points) {
-    if (rehearsal) return stream_floats(source, total, NULL);
+    if (rehearsal) return stream_floats(source, variable, NULL);
     NNTC_TRY(nntc_read_parameters(from->stored, into));
     return nntc_read_payload(from->stored, into);
   }
@@ -43,16 +49,20 @@ static nntc_status load_tensor(loader *l, nntc_stored_source *from, const nntc_r
 static nntc_status load_all(loader *l, const nntc_variables *variables, bool rehearsal) {
   for (size_t i = 0; i < variables->list.count; i++) {
     nntc_weight_source *from = &l->sources.by_variable[i];
+    const nntc_variable *variable = &variables->list.items[i];
+    /* Adapters trained on the old weights must not linger over a new base. */
+    const bool is_stale = !from->source.stored && variable->spec.role == NNTC_ROLE_ADAPTER && !l->partial;
+    if (is_stale && !rehearsal) NNTC_TRY(nntc_initialize_variable(variable, variables->seed, &l->fitting));
     if (!from->source.stored) continue;
-    NNTC_TRY_IN(load_tensor(l, &from->source, &variables->list.items[i].tensor, rehearsal), "%s: tensor '%s'",
-                from->path, from->source.stored->info.name);
+    NNTC_TRY_IN(load_tensor(l, &from->source, variable, rehearsal), "%s: tensor '%s'", from->path,
+                from->source.stored->info.name);
   }
   return NNTC_OK;
 }
 
 nntc_status nntc_weights_load(const nntc_context *context, const nntc_variables *variables, nntc_paths paths,
                               bool partial) {
-  loader l = {.parameters.context = context, .fitting.context = context};
+  loader l = {.parameters.context = context, .fitting.context = context, .partial = partial};
   nntc_status status = nntc_weight_sources_open(&l.sources, context, variables, paths, partial);
   if (status == NNTC_OK) status = load_all(&l, variables, true);
   if (status == NNTC_OK) status = load_all(&l, variables, false);

@@ -58,15 +58,23 @@ static nntc_status read_adapter(saver *s, size_t variable, const float **values)
   return copy ? source.read(source.self, 0, count, copy) : NNTC_NO_MEMORY;
 }
 
+/* A layer's weights are neighbours in the table, and its adapters follow its matrix. */
+static size_t find_adapter(const saver *s, size_t base, const char *name) {
+  size_t at = base;
+  while (strcmp(s->variables->list.items[at].spec.name, name) != 0) at++;
+  return at;
+}
+
 static nntc_status merge_adapters(saver *s, size_t variable, nntc_source *source) {
-  const nntc_variable *base = &s->variables->list.items[variable], *down = base + 1;
+  const size_t down = find_adapter(s, variable, NNTC_LORA_DOWN), up = find_adapter(s, variable, NNTC_LORA_UP);
+  const nntc_variable *base = &s->variables->list.items[variable];
+  const nntc_shape *pair = &s->variables->list.items[down].tensor.shape;
   merged_weight *m = NNTC_NEW(&s->region, merged_weight, 1);
   if (!m) return NNTC_NO_MEMORY;
-  *m = (merged_weight){*source, .rank = down->tensor.shape.dims[0], .in = down->tensor.shape.dims[1],
-                       .scale = base->spec.adapter_scale};
+  *m = (merged_weight){*source, .rank = pair->dims[0], .in = pair->dims[1], .scale = base->spec.lora_scale};
   *source = (nntc_source){read_merged, m};
-  NNTC_TRY(read_adapter(s, variable + 1, &m->down));
-  return read_adapter(s, variable + 2, &m->up);
+  NNTC_TRY(read_adapter(s, down, &m->down));
+  return read_adapter(s, up, &m->up);
 }
 
 /* Merging into a quantized base would round most of the adapter away, so by default the sum stays fp32. */
@@ -81,12 +89,14 @@ static nntc_format format_for(const saver *s, const nntc_variable *variable, boo
 static nntc_status add_entry(saver *s, size_t index) {
   const nntc_variable *variable = &s->variables->list.items[index];
   const uint32_t flags = s->request->flags;
-  const bool merges = (flags & NNTC_SAVE_MERGE_LORA) && variable->spec.adapter_scale != 0;
-  const bool merged_away = (flags & NNTC_SAVE_MERGE_LORA) && variable->spec.role == NNTC_ROLE_ADAPTER;
+  const bool is_adapter = variable->spec.role == NNTC_ROLE_ADAPTER;
+  const bool merges = (flags & NNTC_SAVE_MERGE_LORA) && variable->spec.lora_scale != 0 && !is_adapter;
+  const bool merged_away = (flags & NNTC_SAVE_MERGE_LORA) && is_adapter;
   const bool untrained = (flags & NNTC_SAVE_TRAINED_ONLY) && variable->frozen && !merges;
   if (variable->spec.role == NNTC_ROLE_MOMENT || merged_away || untrained) return NNTC_OK;
 
-  nntc_file_entry entry = {.name = variable->name, .source = source_of(s, index)};
+  nntc_file_entry entry = {
+      .name = variable->name, .source = source_of(s, index), .lora_scale = is_adapter ? variable->spec.lora_scale : 0};
   if (!entry.source.read) return NNTC_OK;
   const nntc_format format = format_for(s, variable, merges);
   NNTC_TRY(nntc_weight_in_format(s->region.context, variable, &format, &entry.tensor));

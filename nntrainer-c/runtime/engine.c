@@ -70,8 +70,9 @@ static nntc_status compile(nntc_engine *engine, const nntc_document *document) {
   nntc_blueprint *blueprint = &engine->blueprint;
   const nntc_model_config *model = &blueprint->settings.model;
   nntc_region *region = &engine->region;
-  blueprint->variables.region = region;
+
   NNTC_TRY(nntc_settings_parse(&blueprint->settings, document, region));
+  blueprint->variables = (nntc_variables){.region = region, .seed = (uint64_t)model->seed};
   NNTC_TRY(nntc_network_parse(&blueprint->network, &blueprint->settings, region));
   NNTC_TRY(nntc_device_choose(&blueprint->device, (int)model->threads, model->memory_budget != 0));
 
@@ -131,7 +132,7 @@ nntc_status nntc_engine_start(nntc_engine *engine) {
   nntc_plan_info *plan = &engine->report.plan;
   NNTC_TRY(nntc_pool_allocate(&engine->pool, plan->state_bytes, plan->arena_bytes));
   bind_variables(engine);
-  nntc_status status = nntc_initialize_variables(&blueprint->variables, (uint64_t)blueprint->settings.model.seed);
+  nntc_status status = nntc_initialize_variables(&blueprint->variables);
   if (status == NNTC_OK) status = nntc_device_start(&blueprint->device, engine->region.context);
   if (status != NNTC_OK) nntc_pool_release(&engine->pool);
   if (status == NNTC_OK && !blueprint->device.blas) plan->gemm = "builtin";

@@ -1,10 +1,14 @@
 #include "nntrainer-c/runtime/storage.h"
 
+#include "nntrainer-c/files/io.h"
 #include "nntrainer-c/files/tensor_writer.h"
 
 nntc_status nntc_engine_load(nntc_engine *engine, nntc_paths paths, bool partial) {
   NNTC_TRY(nntc_engine_start(engine));
-  return nntc_weights_load(engine->region.context, &engine->blueprint.variables, paths, partial);
+  NNTC_TRY(nntc_weights_load(engine->region.context, &engine->blueprint.variables, paths, partial));
+  /* The moments belong to the weights that were replaced. */
+  if (!engine->is_training && !engine->blueprint.settings.model.continue_train) nntc_engine_restart_training(engine);
+  return NNTC_OK;
 }
 
 static nntc_status check_formats(const nntc_variables *variables, const nntc_format *common) {
@@ -17,11 +21,33 @@ static nntc_status check_formats(const nntc_variables *variables, const nntc_for
   return NNTC_OK;
 }
 
+static nntc_status check_flags(const nntc_variables *variables, uint32_t flags) {
+  bool has_adapters = false, has_trained = false;
+  for (size_t i = 0; i < variables->list.count; i++) {
+    has_adapters |= variables->list.items[i].spec.role == NNTC_ROLE_ADAPTER;
+    has_trained |= !variables->list.items[i].frozen;
+  }
+  if ((flags & NNTC_SAVE_MERGE_LORA) && !has_adapters)
+    return NNTC_FAIL(NNTC_BAD_MODEL, "no layer has a lora_rank, so there is nothing to merge");
+  if ((flags & NNTC_SAVE_TRAINED_ONLY) && !has_trained)
+    return NNTC_FAIL(NNTC_BAD_MODEL, "all weights are frozen, so there is nothing to save");
+  return NNTC_OK;
+}
+
+/* A slip of the hand must not cost the user a model or a dataset. */
+static nntc_status check_replaceable(const nntc_document *document, const char *path) {
+  if (document->file && nntc_is_same_file(document->file, path))
+    return NNTC_FAIL(NNTC_IO_ERROR, "it is the model's INI file");
+  return nntc_is_array_file(path) ? NNTC_FAIL(NNTC_IO_ERROR, "it holds a dataset, not weights") : NNTC_OK;
+}
+
 nntc_status nntc_engine_save(nntc_engine *engine, nntc_paths from, const char *path, const char *dtype,
                              uint32_t flags) {
   const nntc_variables *variables = &engine->blueprint.variables;
   nntc_save_request request = {path, engine->blueprint.settings.model.save_dtype, flags, from};
   if (dtype && nntc_parse_format(engine->region.context, dtype, &request.format) != NNTC_OK) return NNTC_BAD_CALL;
+  NNTC_TRY_IN(check_flags(variables, flags), "saving %s", path);
+  NNTC_TRY_IN(check_replaceable(engine->blueprint.settings.document, path), "saving %s", path);
   if (flags & NNTC_SAVE_DRY_RUN) {
     NNTC_TRY(check_formats(variables, &request.format));
     return nntc_check_destination(path);

@@ -14,8 +14,9 @@ enum {
 };
 
 /* Loads a compiled model from one or more files; where several hold a weight, the last wins. Every file is checked
- * whole before any weight changes. Tensors that the model does not use are logged and skipped. Those of another dtype
- * than the model holds are dequantized or quantized as they stream in. */
+ * whole before any weight changes. Tensors that the model does not use are logged and skipped, and those of another
+ * dtype are converted as they stream in. Files with no LoRA adapters at all reset the model's. The optimizer then
+ * starts afresh, unless [Model] continue_train is set or nntc_model_train is under way. */
 NNTC_API nntc_status nntc_model_load_weights(nntc_model *model, const char *const *paths, size_t path_count,
                                              uint32_t flags);
 
