@@ -28,7 +28,7 @@ nntc_status nntc_model_set(nntc_model *model, const char *section, const char *k
   NNTC_REQUIRE_GIVEN(model);
   NNTC_REQUIRE_GIVEN(section);
   NNTC_REQUIRE_GIVEN(key);
-  NNTC_REQUIRE(!model->engine, "the model is already compiled");
+  if (model->engine) return nntc_engine_set(model->engine, section, key, value);
   return nntc_document_set(&model->document, section, key, value);
 }
 

@@ -25,7 +25,8 @@ typedef struct {
 typedef enum {
   NNTC_NO_LABEL,
   NNTC_LABEL_ANY,
-  NNTC_LABEL_PROBABILITIES,
+  NNTC_LABEL_ONE_OF_MANY, /* Probabilities that share a row. */
+  NNTC_LABEL_YES_OR_NO,   /* A probability each. */
 } nntc_label_kind;
 
 typedef struct {

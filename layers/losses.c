@@ -28,7 +28,7 @@ const nntc_layer_type nntc_layer_cross_softmax = {
     .help =
         "Outputs the softmax along the width. The loss is the cross-entropy, summed over a sample and averaged "
         "over the batch.",
-    .label = NNTC_LABEL_PROBABILITIES,
+    .label = NNTC_LABEL_ONE_OF_MANY,
     .lower = cross_softmax_lower,
 };
 
@@ -41,6 +41,6 @@ static nntc_value cross_sigmoid_lower(nntc_builder *b, const void *config) {
 const nntc_layer_type nntc_layer_cross_sigmoid = {
     .name = "cross_sigmoid",
     .help = "Outputs the sigmoid. The loss is the binary cross-entropy, averaged over all elements.",
-    .label = NNTC_LABEL_PROBABILITIES,
+    .label = NNTC_LABEL_YES_OR_NO,
     .lower = cross_sigmoid_lower,
 };

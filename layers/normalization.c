@@ -54,6 +54,11 @@ static nntc_value batch_norm_lower(nntc_builder *b, const void *config) {
   const nntc_value x = nntc_reshape(g, b->inputs[0], axis == 1 ? shape : moved);
   nntc_statistics used = running;
   if (b->training && !b->frozen) {
+    if (moved.dims[0] == 1 && moved.dims[3] == 1) {
+      nntc_log(g->region->context,
+               "layer '%s' has one value to normalize in a batch of 1, so nothing before it learns from that batch",
+               b->name);
+    }
     used = nntc_batch_statistics(g, x);
     /* An infinite variance would zero the output, so the loss would not show it. */
     nntc_require_finite(g, used.variance, "the batch's variance");

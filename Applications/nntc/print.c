@@ -32,7 +32,7 @@ void complain(const char *format, ...) {
 /* No prefix, so that "model.ini:12:" starts the line, where editors look for it. */
 int exit_status(nntc_status status) {
   if (status == NNTC_OK) return EXIT_DONE;
-  note("%s%s", nntc_last_error(), status == NNTC_NOT_FINITE ? "; try a lower learning rate, or smaller inputs" : "");
+  note("%s", nntc_last_error());
   return EXIT_FAILED;
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "nntrainer-c/data/array_header.h"
+#include "nntrainer-c/files/io.h"
 
 static const char *const losses[] = {
     [NNTC_LOSS_NONE] = "none", [NNTC_LOSS_MSE] = "mse", [NNTC_LOSS_CROSS] = "cross", NULL};
@@ -91,7 +92,12 @@ bool nntc_section_is_reserved(const nntc_section *section) {
 const char *nntc_resolve_path(const nntc_document *document, const char *path, bool for_reading, nntc_region *region) {
   if (path[0] == '/' || !document->folder) return path;
   const char *beside_ini = nntc_region_join(region, document->folder, "/", path);
-  return beside_ini && for_reading && access(beside_ini, F_OK) != 0 && access(path, F_OK) == 0 ? path : beside_ini;
+  if (!beside_ini || !for_reading || access(path, F_OK) != 0) return beside_ini;
+  if (access(beside_ini, F_OK) != 0) return path;
+  if (!nntc_is_same_file(path, beside_ini)) {
+    nntc_log(region->context, "reading %s, not the %s of the working directory", beside_ini, path);
+  }
+  return beside_ini;
 }
 
 /* The `type` key selects the table that the rest of its section is checked against. */

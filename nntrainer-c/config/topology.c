@@ -157,11 +157,30 @@ static nntc_status find_ends(nntc_network *network, const nntc_settings *setting
   return NNTC_OK;
 }
 
+/* The sorted order surprises people, and files that fit either way would be swapped without a sign. */
+static void report_order(const nntc_network *network, const size_t *nodes, size_t count, const char *what,
+                         const char *key, const nntc_context *context) {
+  char names[NNTC_MESSAGE_BYTES / 2] = "";
+  bool as_declared = true;
+  for (size_t i = 0; i < count; i++) {
+    const size_t used = strlen(names);
+    (void)snprintf(names + used, sizeof names - used, "%s%s", i ? ", " : "", network->nodes.items[nodes[i]].name);
+    as_declared &= !i || nodes[i - 1] < nodes[i];
+  }
+  if (!as_declared) nntc_log(context, "%s are taken in the order %s; [Model] %s sets another", what, names, key);
+}
+
 nntc_status nntc_network_connect(nntc_network *network, const nntc_settings *settings, nntc_region *region) {
   for (size_t i = 0; i < network->nodes.count; i++) NNTC_TRY(connect_node(network, i, region));
   NNTC_TRY(sort_nodes(network, region));
   NNTC_TRY(find_ends(network, settings, region));
   const nntc_model_config *model = &settings->model;
+  if (!model->input_layers.count) {
+    report_order(network, network->inputs.items, network->inputs.count, "inputs", "input_layers", region->context);
+  }
+  if (!model->label_layers.count) {
+    report_order(network, network->outputs.items, network->label_count, "labels", "label_layers", region->context);
+  }
   NNTC_TRY(nntc_blame(
       reorder(network, &model->input_layers, "a model input", network->inputs.items, network->inputs.count, region),
       settings->model_section, "input_layers"));

@@ -29,7 +29,7 @@ static nntc_status check_label_values(const nntc_array *array, const nntc_port *
                      "%s: sample %" PRId64 ": label %g is out of range: layer '%s' has the classes 0 to %" PRId64,
                      array->path, first_sample + i / array->sample_elements, values[i], port->info.layer, classes - 1);
   }
-  const int64_t bad = !indices && port->probabilities ? nntc_find_improbable(values, count) : -1;
+  const int64_t bad = !indices && port->label != NNTC_LABEL_ANY ? nntc_find_improbable(values, count) : -1;
   if (bad < 0) return NNTC_OK;
   return NNTC_FAIL(NNTC_BAD_DATA,
                    "%s: sample %" PRId64 ": label %g is out of range: layer '%s' takes values from 0 to 1", array->path,
@@ -38,7 +38,9 @@ static nntc_status check_label_values(const nntc_array *array, const nntc_port *
 
 static nntc_status read_labels(const nntc_array *array, const nntc_port *port, int64_t first_sample, int64_t samples,
                                float *values) {
-  NNTC_TRY(nntc_array_read(array, first_sample, samples, values));
+  const bool is_image =
+      array->sample_elements == port->info.elements && nntc_shape_without_ones(&array->sample_shape).rank > 1;
+  NNTC_TRY((is_image ? nntc_array_read_pixels : nntc_array_read)(array, first_sample, samples, values));
   return check_label_values(array, port, first_sample, values, samples * array->sample_elements);
 }
 
@@ -67,6 +69,10 @@ static nntc_status open_for_port(nntc_dataset *dataset, nntc_array *array, const
     return NNTC_FAIL(NNTC_BAD_DATA, "%s: each of its %" PRId64 " samples has the shape %s, but layer '%s' takes %s%s",
                      path, array->samples, nntc_shape_format(&array->sample_shape).text, port->info.layer,
                      is_label ? "class indices or labels of shape " : "", nntc_shape_format(&port->info.shape).text);
+  }
+  if (!is_label && array->holds_bytes && array->format == NNTC_ARRAY_NPY) {
+    nntc_log(dataset->region.context, "%s: its bytes are used as they are, from 0 to 255; only idx pixels are scaled",
+             path);
   }
   return is_label ? check_all_labels(dataset->region.context, array, port) : NNTC_OK;
 }
@@ -112,7 +118,7 @@ nntc_status nntc_dataset_read(const nntc_dataset *dataset, int64_t sample, int64
                               float *const *labels) {
   for (size_t i = 0; i < dataset->input_ports.count; i++) {
     const nntc_array *array = &dataset->inputs[i];
-    NNTC_TRY(nntc_array_read_inputs(array, sample, 1, inputs[i] + row * array->sample_elements));
+    NNTC_TRY(nntc_array_read_pixels(array, sample, 1, inputs[i] + row * array->sample_elements));
   }
   for (size_t i = 0; i < dataset->label_ports.count; i++) {
     const nntc_port *port = &dataset->label_ports.items[i];

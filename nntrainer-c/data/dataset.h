@@ -2,13 +2,13 @@
 #ifndef NNTC_DATA_DATASET_H
 #define NNTC_DATA_DATASET_H
 
-#include "base/keys.h"
+#include "layers/layer.h"
 #include "nntc/plan.h"
 #include "nntrainer-c/data/array.h"
 
 typedef struct {
   nntc_port_info info;
-  bool probabilities; /* A label whose values must lie in 0..1. */
+  nntc_label_kind label;
 } nntc_port;
 
 typedef struct {

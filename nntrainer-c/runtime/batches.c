@@ -9,7 +9,7 @@ static nntc_status stage(const nntc_port *port, bool is_label, const float *all,
   if (!all) return NNTC_FAIL(NNTC_BAD_CALL, "the %s for layer '%s' is null", what, port->info.layer);
   memcpy(batch, all + samples.begin * size, (size_t)count * sizeof *batch);
 
-  const bool bounded = is_label && port->probabilities;
+  const bool bounded = is_label && port->label != NNTC_LABEL_ANY;
   const int64_t bad = bounded ? nntc_find_improbable(batch, count) : nntc_find_not_finite(batch, count);
   if (bad < 0) return NNTC_OK;
   return NNTC_FAIL(NNTC_BAD_DATA, "the %s for layer '%s': sample %" PRId64 ": element %" PRId64 " is %g%s", what,

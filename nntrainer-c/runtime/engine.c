@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/text.h"
+
 static nntc_status check_purpose(const nntc_engine *engine, nntc_purpose purpose) {
   const nntc_settings *settings = &engine->blueprint.settings;
   if (purpose == NNTC_TO_TRAIN && engine->mode != NNTC_TRAINING) {
@@ -139,6 +141,17 @@ nntc_status nntc_engine_start(nntc_engine *engine) {
   return status;
 }
 
+nntc_status nntc_engine_set(nntc_engine *engine, const char *section, const char *key, const char *value) {
+  nntc_settings *settings = &engine->blueprint.settings;
+  if (!nntc_same_name(section, settings->model_section->name) || !nntc_same_name(key, "epochs") || !value) {
+    return NNTC_FAIL(NNTC_BAD_CALL, "the model is already compiled, so only [Model] epochs can be set");
+  }
+  nntc_model_config changed = settings->model;
+  NNTC_TRY_IN(nntc_key_assign(nntc_key_find(nntc_model_keys, key), value, &engine->region, &changed), "[Model] epochs");
+  settings->model.epochs = changed.epochs;
+  return NNTC_OK;
+}
+
 void nntc_engine_restart_training(nntc_engine *engine) {
   const nntc_variables *variables = &engine->blueprint.variables;
   for (size_t i = 0; engine->position.steps && i < variables->list.count; i++) {
@@ -200,7 +213,8 @@ nntc_status nntc_engine_run(nntc_engine *engine, nntc_program *program) {
   if (program->purpose != NNTC_TO_TRAIN) return nntc_program_run(program, &step, engine->poison);
 
   step.learning_rate = settings->schedule.type->rate(&settings->schedule.config, step.index);
-  NNTC_TRY_IN(nntc_program_run(program, &step, engine->poison), "training step %" PRId64, step.index + 1);
+  NNTC_TRY_IN(nntc_program_run(program, &step, engine->poison), "training step %" PRId64 ", at a learning rate of %g",
+              step.index + 1, step.learning_rate);
   engine->position.steps++;
   return NNTC_OK;
 }

@@ -42,6 +42,9 @@ void nntc_engine_destroy(nntc_engine *engine);
 /* On first use: allocates the pool, starts the threads and gives the weights their initial values. */
 nntc_status nntc_engine_start(nntc_engine *engine);
 
+/* Of all keys, only [Model] epochs can change after compiling. */
+nntc_status nntc_engine_set(nntc_engine *engine, const char *section, const char *key, const char *value);
+
 /* Forgets the position and zeroes the moments. */
 void nntc_engine_restart_training(nntc_engine *engine);
 

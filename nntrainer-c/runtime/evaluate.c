@@ -19,7 +19,9 @@ nntc_status nntc_engine_evaluate(nntc_engine *engine, nntc_split split, nntc_met
   nntc_feed feed;
   NNTC_TRY(nntc_feed_open(&feed, engine, split, NNTC_TO_EVALUATE));
   const nntc_port *port = &engine->report.ports[NNTC_PORT_LABEL].items[0];
-  const int64_t width = nntc_shape_last(&port->info.shape);
+  const bool has_classes = nntc_dataset_has_classes(feed.dataset, 0);
+  /* Several yes-or-no labels may hold at once, so each is judged alone. */
+  const int64_t width = port->label == NNTC_LABEL_YES_OR_NO && !has_classes ? 1 : nntc_shape_last(&port->info.shape);
   double loss = 0;
   int64_t hits = 0;
   for (int64_t batch = 0; batch < feed.batches; batch++) {
@@ -30,7 +32,7 @@ nntc_status nntc_engine_evaluate(nntc_engine *engine, nntc_split split, nntc_met
         count_hits(nntc_program_result(program, NNTC_RESULT_OUTPUTS),
                    nntc_program_result(program, NNTC_RESULT_FIRST_LABEL), program->batch * port->info.elements, width);
   }
-  const bool classifies = port->probabilities || nntc_dataset_has_classes(feed.dataset, 0);
+  const bool classifies = port->label != NNTC_LABEL_ANY || has_classes;
   const int64_t rows = feed.samples * (port->info.elements / width);
   *metrics = (nntc_metrics){feed.samples, loss / (double)feed.samples, classifies ? (double)hits / (double)rows : 0,
                             classifies};

@@ -64,8 +64,7 @@ static nntc_status report_buffers(nntc_report *report, const nntc_variables *var
 
 static nntc_port port_of(const nntc_program *program, const nntc_node *node, nntc_value value) {
   const nntc_shape sample = nntc_shape_without_first(&nntc_tensor_of(&program->graph, value)->shape);
-  return (nntc_port){{node->name, sample, nntc_shape_elements(&sample)},
-                     nntc_node_label(node) == NNTC_LABEL_PROBABILITIES};
+  return (nntc_port){{node->name, sample, nntc_shape_elements(&sample)}, nntc_node_label(node)};
 }
 
 static nntc_status report_ports(nntc_report *report, const nntc_network *network, const nntc_program *program,

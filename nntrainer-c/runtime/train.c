@@ -69,6 +69,9 @@ static nntc_status train(trainer *t, nntc_progress_fn on_step, void *user_data) 
   const nntc_position *position = &t->engine->position;
   NNTC_TRY(prepare(t));
   if (!t->settings->model.continue_train) nntc_engine_restart_training(t->engine);
+  if (position->epochs >= t->settings->model.epochs) {
+    nntc_log(t->engine->region.context, "all epochs are done; raise [Model] epochs to go on");
+  }
   while (position->epochs < t->settings->model.epochs) {
     nntc_progress progress;
     NNTC_TRY(take_step(t, &progress));

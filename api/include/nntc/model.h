@@ -26,7 +26,8 @@ NNTC_API nntc_status nntc_model_read_ini(nntc_model *model, const char *path);
 NNTC_API nntc_status nntc_model_set(nntc_model *model, const char *section, const char *key, const char *value);
 
 /* Checks the description and plans all memory. It opens no data and allocates no pool: the first call that needs
- * the weights does that. After a failure the description may be corrected; after success it is fixed. */
+ * the weights does that. After a failure the description may be corrected; after success it is fixed,
+ * except for [Model] epochs. */
 NNTC_API nntc_status nntc_model_compile(nntc_model *model, nntc_mode mode);
 
 #ifdef __cplusplus

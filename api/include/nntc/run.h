@@ -44,7 +44,8 @@ NNTC_API nntc_status nntc_model_train(nntc_model *model, nntc_progress_fn on_ste
 /* The metrics are valid until the model is next evaluated. */
 NNTC_API nntc_status nntc_model_evaluate(nntc_model *model, nntc_split split, const nntc_metrics **metrics);
 
-/* The calls below take one array for each port (see nntc_model_port), holding its samples back to back. */
+/* The calls below take one array for each port (see nntc_model_port), holding its samples back to back.
+ * A batch smaller than batch_size compiles a program, and so allocates, unless its size was among the last few. */
 
 /* One optimizer step on 1 to batch_size samples. Labels are shaped like the outputs; loss may be null. */
 NNTC_API nntc_status nntc_model_train_batch(nntc_model *model, int64_t samples, const float *const *inputs,
