@@ -27,8 +27,8 @@ static nntc_status parse_suffix(const char *suffix, nntc_format *format) {
     format->axis_is_given = true;
     return NNTC_OK;
   }
-  return NNTC_FAIL(NNTC_BAD_MODEL, "':%s' cannot follow %s here; try :tensor, :axis1, :group32 or :axis1:group32",
-                   suffix, format->dtype->name);
+  return NNTC_FAIL(NNTC_BAD_MODEL, "':%s' cannot follow %s here; try :tensor, :axis1 or :group32", suffix,
+                   format->dtype->name);
 }
 
 nntc_status nntc_parse_format(const nntc_context *context, const char *text, nntc_format *format) {
@@ -58,7 +58,14 @@ nntc_status nntc_tensor_in_format(const nntc_format *format, nntc_shape shape, n
     return NNTC_FAIL(NNTC_BAD_MODEL, "a tensor of shape %s has no axis %d", nntc_shape_format(&shape).text,
                      format->scheme.axis);
   }
-  return nntc_tensor_check_size(tensor);
+  NNTC_TRY(nntc_tensor_check_size(tensor));
+  const bool has_group_axis = format->axis_is_given && format->scheme.axis > 0 && format->scheme.group_size > 1;
+  if (has_group_axis && format->scheme.axis == (layout == NNTC_ROW_MAJOR ? shape.rank - 1 : 1)) {
+    return NNTC_FAIL(NNTC_BAD_MODEL,
+                     "groups start afresh with each step along axis %d, and in this layout a step is one element",
+                     format->scheme.axis);
+  }
+  return NNTC_OK;
 }
 
 bool nntc_same_format(const nntc_raw_tensor *a, const nntc_raw_tensor *b) {

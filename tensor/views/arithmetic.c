@@ -76,6 +76,11 @@ static nntc_status move_axes_last(nntc_view *view, const bool *chosen) {
 
 nntc_status nntc_reduce(nntc_tensor *result, nntc_reducer reducer, nntc_view x) {
   nntc_view stretched = result->view;
+  if (stretched.shape.rank && stretched.shape.rank != x.shape.rank) {
+    return NNTC_FAIL(NNTC_BAD_CALL,
+                     "the result must be a scalar, or keep all %d axes with size 1 where they are reduced",
+                     x.shape.rank);
+  }
   NNTC_TRY(nntc_view_broadcast(&stretched, &x.shape));
   bool reduced[NNTC_MAX_RANK] = {false};
   for (int axis = 0; axis < x.shape.rank; axis++) reduced[axis] = stretched.strides[axis] == 0;

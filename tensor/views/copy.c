@@ -22,7 +22,7 @@ static nntc_status copy_codes(const nntc_tensor *target, nntc_view to, nntc_view
             nntc_dtype_bytes(dtype, nntc_view_elements(&to)));
     return NNTC_OK;
   }
-  if (nntc_dtype_is_self_contained(dtype)) return fail_inexact("the blocks do not line up");
+  if (nntc_dtype_is_self_contained(dtype)) return fail_inexact("the tensors are not single runs of whole blocks");
 
   nntc_raw_tensor bare_to = *to.raw, bare_from = *from.raw;
   bare_to.scales = bare_from.scales = NULL;

@@ -28,17 +28,17 @@ typedef struct nntc_tensor nntc_tensor;
 
 /* Later releases may add fields at the end. */
 typedef struct nntc_tensor_info {
-  const char *dtype;
   nntc_shape shape;
   int64_t strides[NNTC_MAX_RANK]; /* In elements. */
   int64_t offset;                 /* Of the first element, in elements from `data`. */
   /* The rest describes the memory, which views share. */
+  const char *dtype; /* Any axis in it is one of the tensor that the memory was made for. */
   nntc_layout layout;
   void *data; /* Null until a pool is allocated. */
   size_t bytes;
   int64_t padding; /* Elements that only fill the last block. */
   size_t scale_count;
-  const float *scales;        /* Null until they are set or computed. */
+  const float *scales;        /* Null until they are set or computed, and valid until that happens again. */
   const int32_t *zero_points; /* One for each scale, or null. */
 } nntc_tensor_info;
 
@@ -74,10 +74,12 @@ NNTC_API nntc_status nntc_tensor_fill(nntc_tensor *tensor, float value);
 
 /* Below, the two tensors have the same shape, and may overlap. */
 
-/* Exact, scales included, or an error. The dtypes agree; the layouts need not. */
+/* Exact, scales included, or an error. The dtypes agree. The layouts need not, except for groups and blocks,
+ * which follow the order of memory. */
 NNTC_API nntc_status nntc_tensor_copy(nntc_tensor *target, const nntc_tensor *source);
 
-/* By value, between any dtypes and layouts. A whole quantized target gets new scales, and a part of one keeps them. */
+/* By value, between any dtypes and layouts. A whole quantized target gets new scales, and a part of one keeps them.
+ * What is too large for a float dtype becomes infinite, and for a quantized one is an error. */
 NNTC_API nntc_status nntc_tensor_convert(nntc_tensor *target, const nntc_tensor *source);
 
 /* The largest absolute difference of their values. Two NaNs count as equal, and one as infinitely far. */

@@ -16,7 +16,8 @@ typedef enum nntc_reducer { NNTC_SUM = 0, NNTC_MEAN = 1, NNTC_MIN = 2, NNTC_MAX 
 NNTC_API nntc_status nntc_tensor_combine(nntc_tensor *result, const nntc_tensor *a, nntc_operator op,
                                          const nntc_tensor *b);
 
-/* Over the axes where the result, aligned as in broadcasting, has size 1 or no axis. A NaN gives NaN. */
+/* Over the axes where the result, which has the rank of x, has size 1; or over all if it has rank 0. A NaN gives NaN.
+ */
 NNTC_API nntc_status nntc_tensor_reduce(nntc_tensor *result, nntc_reducer reducer, const nntc_tensor *x);
 
 /* The first largest, or first NaN, along an axis: `count` indices, in row-major order of the other axes. */
