@@ -18,8 +18,9 @@ typedef struct {
   nntc_model *model;
 } session;
 
-/* Reads the INI file, applies the options, compiles, and loads those weights. Close it even after a failure. */
-nntc_status open_session(const arguments *args, nntc_mode mode, values weights, session *opened);
+/* Reads the INI file and applies the options. Close the session even after a failure. */
+nntc_status open_session(const arguments *args, session *opened);
+nntc_status compile_and_load(const arguments *args, nntc_model *model, nntc_mode mode, values weights);
 void close_session(session *opened);
 
 /* Calls `use` in a session with the weights of --load. */

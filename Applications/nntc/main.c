@@ -31,8 +31,8 @@ static const command commands[] = {
      "It streams from file to file, and reports each tensor's size and error. Given a [test_set] or\n"
      "[valid_set], it also evaluates both files.\n"
      "T is fp32, fp16, bf16, qint16, qint8, qint4, uint16, uint8, uint4, q8_0, q4_0 or bcq1 to bcq4.\n"
-     "Scales are per output channel, unless T ends in :tensor or :group<N>, as in qint4:group32.",
-     FOR_MODELS | FOR_SAVING | BIT(OPTION_LOAD) | BIT(OPTION_DTYPE),
+     "Scales are per output channel, unless T ends in :tensor, :axis<N> or :group<N>, as in qint4:group32.",
+     FOR_MODELS | FOR_SAVING | BIT(OPTION_LOAD) | BIT(OPTION_DTYPE) | BIT(OPTION_NO_EVAL),
      BIT(OPTION_LOAD) | BIT(OPTION_SAVE) | BIT(OPTION_DTYPE), run_quantize},
     {"inspect", "W", "List the tensors of a weight file", "It also verifies the file's structure and checksum.",
      BIT(OPTION_JSON), 0, run_inspect},

@@ -17,7 +17,7 @@ static nntc_status apply_setting(nntc_model *model, const char *setting) {
   return status;
 }
 
-static nntc_status prepare(const arguments *args, nntc_mode mode, const values *weights, nntc_model *model) {
+static nntc_status describe(const arguments *args, nntc_model *model) {
   static const char *const model_keys[OPTION_COUNT] = {[OPTION_SEED] = "seed",
                                                        [OPTION_THREADS] = "threads",
                                                        [OPTION_MEMORY_BUDGET] = "memory_budget",
@@ -29,18 +29,22 @@ static nntc_status prepare(const arguments *args, nntc_mode mode, const values *
     if (!model_keys[which] || !has_option(args, which)) continue;
     status = nntc_model_set(model, "Model", model_keys[which], option_text(args, which));
   }
-  if (status == NNTC_OK) status = nntc_model_compile(model, mode);
-  if (status != NNTC_OK || !weights->count) return status;
-  return nntc_model_load_weights(model, weights->items, weights->count,
-                                 has_option(args, OPTION_LOAD_PARTIAL) ? NNTC_LOAD_PARTIAL : 0);
+  return status;
 }
 
-nntc_status open_session(const arguments *args, nntc_mode mode, values weights, session *opened) {
+nntc_status open_session(const arguments *args, session *opened) {
   *opened = (session){0};
   nntc_status status = nntc_context_create(NULL, &opened->context);
   if (status == NNTC_OK) status = nntc_context_set_log(opened->context, print_notice, NULL);
   if (status == NNTC_OK) status = nntc_model_create(opened->context, &opened->model);
-  return status == NNTC_OK ? prepare(args, mode, &weights, opened->model) : status;
+  return status == NNTC_OK ? describe(args, opened->model) : status;
+}
+
+nntc_status compile_and_load(const arguments *args, nntc_model *model, nntc_mode mode, values weights) {
+  const nntc_status status = nntc_model_compile(model, mode);
+  if (status != NNTC_OK || !weights.count) return status;
+  return nntc_model_load_weights(model, weights.items, weights.count,
+                                 has_option(args, OPTION_LOAD_PARTIAL) ? NNTC_LOAD_PARTIAL : 0);
 }
 
 void close_session(session *opened) {
@@ -50,7 +54,8 @@ void close_session(session *opened) {
 
 int with_model(const arguments *args, nntc_mode mode, int (*use)(const arguments *args, nntc_model *model)) {
   session opened;
-  const nntc_status status = open_session(args, mode, args->of[OPTION_LOAD], &opened);
+  nntc_status status = open_session(args, &opened);
+  if (status == NNTC_OK) status = compile_and_load(args, opened.model, mode, args->of[OPTION_LOAD]);
   const int result = status == NNTC_OK ? use(args, opened.model) : exit_status(status);
   close_session(&opened);
   return result;

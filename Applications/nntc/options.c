@@ -26,9 +26,7 @@ static bool is_dtype(const char *text) {
   return status == NNTC_OK;
 }
 
-static const char dtypes[] =
-    "fp32, fp16, bf16, q8_0, q4_0, or with an optional :tensor or :group<N>, one of qint16, qint8, "
-    "qint4, uint16, uint8, uint4 and bcq1 to bcq4";
+static const char dtypes[] = "a dtype, as 'nntc quantize --help' lists them";
 
 static bool is_size(const char *text) {
   static const char *const units[] = {"", "B", "kB", "MB", "GB", "KiB", "MiB", "GiB"};
@@ -54,6 +52,7 @@ static const struct {
                       dtypes},
     [OPTION_MERGE_LORA] = {"--merge-lora", .help = "Add LoRA adapters into their weights in that file."},
     [OPTION_SAVE_TRAINED_ONLY] = {"--save-trained-only", .help = "Leave frozen weights out of that file."},
+    [OPTION_NO_EVAL] = {"--no-eval", .help = "Only convert, even if there is a dataset to evaluate on."},
     [OPTION_STEPS] = {"--steps", "N", "Stop after N optimizer steps, if the epochs last that long.", is_count,
                       "a whole number"},
     [OPTION_INPUT] = {"--input", "X.npy", .help = "Samples, as .npy or IDX. Repeat it for each input of the model."},
@@ -132,6 +131,10 @@ static int check_complete(const command *cmd, const arguments *args) {
   for (size_t i = 0; i < sizeof needs / sizeof *needs; i++) {
     if (!has_option(args, needs[i][0]) || has_option(args, needs[i][1])) continue;
     return complain("%s needs %s", options[needs[i][0]].name, options[needs[i][1]].name), misuse(cmd);
+  }
+  if (has_option(args, OPTION_SAVE_TRAINED_ONLY) && has_option(args, OPTION_LOAD) &&
+      is_among(option_text(args, OPTION_SAVE), args->of[OPTION_LOAD].items, 1)) {
+    return complain("--save-trained-only would replace the base weights with a file that lacks them"), EXIT_USAGE;
   }
   const char *written = option_text(args, has_option(args, OPTION_SVG) ? OPTION_SVG : OPTION_SAVE);
   if (written && is_among(written, &args->file, 1))

@@ -45,11 +45,23 @@ static json_t *outcome_json(const nntc_model *model, const outcome *result) {
                    result->after.samples ? metrics_json(&result->after) : NULL, "tensors", tensors);
 }
 
-/* A fresh model each time, so that no adapter of the source lingers over a merged result. */
-static int measure(const arguments *args, values weights, nntc_metrics *metrics) {
+/* What is measured is the file, so the model must not quantize it again as it loads. */
+static nntc_status hold_in_fp32(nntc_model *model, const nntc_model *compiled_twin) {
+  const nntc_layer_info *layer;
+  nntc_status status = NNTC_OK;
+  for (size_t i = 0; status == NNTC_OK && (layer = nntc_model_layer(compiled_twin, i)); i++) {
+    status = nntc_model_set(model, layer->name, "weight_dtype", "fp32");
+  }
+  return status;
+}
+
+/* A fresh model each time, so that its pool is gone before the conversion starts. */
+static int measure(const arguments *args, const nntc_model *twin, values weights, nntc_metrics *metrics) {
   session fresh;
   const nntc_metrics *measured = NULL;
-  nntc_status status = open_session(args, NNTC_INFERENCE, weights, &fresh);
+  nntc_status status = open_session(args, &fresh);
+  if (status == NNTC_OK) status = hold_in_fp32(fresh.model, twin);
+  if (status == NNTC_OK) status = compile_and_load(args, fresh.model, NNTC_INFERENCE, weights);
   if (status == NNTC_OK) status = nntc_model_evaluate(fresh.model, held_out_split(fresh.model), &measured);
   if (status == NNTC_OK) *metrics = *measured;
   const int result = exit_status(status);
@@ -61,16 +73,16 @@ static int measure(const arguments *args, values weights, nntc_metrics *metrics)
 static int quantize(const arguments *args, nntc_model *model) {
   const values sources = args->of[OPTION_LOAD];
   const char *destination = option_text(args, OPTION_SAVE), *dtype = option_text(args, OPTION_DTYPE);
-  const bool evaluates = nntc_model_has_data(model, held_out_split(model));
+  const bool evaluates = !has_option(args, OPTION_NO_EVAL) && nntc_model_has_data(model, held_out_split(model));
   outcome result = {0};
   if (check_save(model, destination, dtype)) return EXIT_FAILED;
-  if (evaluates && measure(args, sources, &result.before)) return EXIT_FAILED;
+  if (evaluates && measure(args, model, sources, &result.before)) return EXIT_FAILED;
   if (exit_status(
           nntc_model_convert_weights(model, sources.items, sources.count, destination, dtype, save_flags(args)))) {
     return EXIT_FAILED;
   }
   note("saved the weights to %s", destination);
-  if (evaluates && measure(args, (values){&destination, 1}, &result.after)) return EXIT_FAILED;
+  if (evaluates && measure(args, model, (values){&destination, 1}, &result.after)) return EXIT_FAILED;
 
   const nntc_saved_tensor_info *tensor;
   for (size_t i = 0; (tensor = nntc_model_saved_tensor(model, i)); i++) {
@@ -82,10 +94,12 @@ static int quantize(const arguments *args, nntc_model *model) {
   return EXIT_DONE;
 }
 
-/* No weights are loaded into this model, so it never allocates a pool. */
+/* No weights are loaded into this model, so it never allocates a pool, and needs no budget. */
 int run_quantize(const arguments *args) {
   session unloaded;
-  const nntc_status status = open_session(args, NNTC_INFERENCE, (values){0}, &unloaded);
+  nntc_status status = open_session(args, &unloaded);
+  if (status == NNTC_OK) status = nntc_model_set(unloaded.model, "Model", "memory_budget", NULL);
+  if (status == NNTC_OK) status = nntc_model_compile(unloaded.model, NNTC_INFERENCE);
   const int result = status == NNTC_OK ? quantize(args, unloaded.model) : exit_status(status);
   close_session(&unloaded);
   return result;

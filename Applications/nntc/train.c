@@ -33,17 +33,32 @@ static bool on_step(void *user_data, const nntc_progress *progress) {
   return !interrupted && progress->steps < run->bar.step_limit;
 }
 
-/* Half-trained weights are kept, but never in place of a file that was there. */
+static nntc_status save_as(const arguments *args, nntc_model *model, const char *suffix, const char *dtype) {
+  const char *asked = option_text(args, OPTION_SAVE);
+  const size_t capacity = strlen(asked) + strlen(suffix) + 1;
+  char *path = allocate_or_exit(capacity, 1);
+  snprintf(path, capacity, "%s%s", asked, suffix);
+  const nntc_status status = nntc_model_save_weights(model, path, dtype, save_flags(args));
+  if (exit_status(status) == EXIT_DONE) note("saved the weights to %s", path);
+  free(path);
+  return status;
+}
+
+/* Half-trained weights never replace a file that was there, and weights that their dtype cannot hold are not lost. */
 static int save(const arguments *args, nntc_model *model, bool unfinished) {
   const char *asked = option_text(args, OPTION_SAVE);
   if (!asked) return EXIT_DONE;
-  const size_t capacity = strlen(asked) + sizeof ".interrupted";
-  char *path = allocate_or_exit(capacity, 1);
-  snprintf(path, capacity, "%s%s", asked, unfinished && access(asked, F_OK) == 0 ? ".interrupted" : "");
-  const int status = exit_status(nntc_model_save_weights(model, path, NULL, save_flags(args)));
-  if (status == EXIT_DONE) note("saved the weights to %s", path);
-  free(path);
-  return status;
+  const nntc_status status = save_as(args, model, unfinished && access(asked, F_OK) == 0 ? ".interrupted" : "", NULL);
+  if (status == NNTC_BAD_DATA) save_as(args, model, ".fp32", "fp32");
+  return status == NNTC_OK ? EXIT_DONE : EXIT_FAILED;
+}
+
+static bool was_saved_exactly(const nntc_model *model) {
+  const nntc_saved_tensor_info *tensor;
+  for (size_t i = 0; (tensor = nntc_model_saved_tensor(model, i)); i++) {
+    if (tensor->largest_error > 0) return false;
+  }
+  return true;
 }
 
 static int report(const arguments *args, nntc_model *model, const training_run *run) {
@@ -51,6 +66,8 @@ static int report(const arguments *args, nntc_model *model, const training_run *
   if (nntc_model_has_data(model, NNTC_TEST_SET) && exit_status(nntc_model_evaluate(model, NNTC_TEST_SET, &test))) {
     return EXIT_FAILED;
   }
+  if (test && !was_saved_exactly(model))
+    note("note: the test is of the weights before quantizing; 'nntc eval' tests the file");
   const nntc_progress *last = &run->last;
   if (has_option(args, OPTION_JSON)) {
     return print_json(json_pack("{s:I, s:o, s:I, s:o*, s:o*}", "steps", (json_int_t)last->steps, "loss",
