@@ -57,7 +57,7 @@ static void encode_4(void *user_data, void *bytes, const float *codes, int64_t c
 
 #define AFFINE(low, high, floor)                                                                     \
   .quantizer = &nntc_quantizer_affine, .min_code = (low), .max_code = (high), .scales_per_group = 1, \
-  .smallest_scale = (floor)
+  .smallest_scale = (floor), .largest = NNTC_LARGEST_AFFINE
 
 const nntc_dtype nntc_dtype_qint16 = {
     "qint16", "I16", 'i', 1, 2, 2, decode_i16, encode_16, AFFINE(INT16_MIN, INT16_MAX, NNTC_SMALLEST_SCALE)};

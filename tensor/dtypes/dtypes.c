@@ -82,6 +82,7 @@ nntc_status nntc_register_dtype(nntc_context *context, const nntc_dtype_descript
       .min_code = descriptor->min_code,
       .max_code = descriptor->max_code,
       .scales_per_group = quantizer ? (int32_t)nntc_max(quantizer->registered.scales_per_group, 1) : 0,
+      .largest = quantizer && quantizer->is_affine ? NNTC_LARGEST_AFFINE : 0,
       .smallest_scale = NNTC_SMALLEST_SCALE};
   memcpy(extension->item, &dtype, sizeof dtype);
   return NNTC_OK;

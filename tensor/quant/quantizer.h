@@ -7,6 +7,9 @@
 
 #define NNTC_SMALLEST_SCALE 1e-8f
 
+/* Half of the largest float. A code stands for up to half a step more than the data, which must not overflow. */
+#define NNTC_LARGEST_AFFINE 0x1p127f
+
 struct nntc_quantizer {
   /* Given all of a group's values, which are finite. The zero point is null unless the dtype needs one. */
   void (*fit)(const nntc_dtype *dtype, float *scales, int32_t *zero_point, const float *values, int64_t count);
