@@ -29,14 +29,17 @@ void *nntc_region_allocate(nntc_region *region, size_t count, size_t each) {
     return NULL;
   }
   bytes = nntc_align(bytes, alignof(max_align_t));
-  if (!region->chunks || bytes > region->capacity - region->used) {
+  struct nntc_region_chunk *chunk = region->chunks;
+  if (!chunk || bytes > region->capacity - region->used) {
     const size_t capacity = nntc_max_bytes(bytes, CHUNK_BYTES);
-    struct nntc_region_chunk *chunk = nntc_allocate(region->context, sizeof *chunk + capacity);
+    chunk = nntc_allocate(region->context, sizeof *chunk + capacity);
     if (!chunk) return NULL;
     chunk->next = region->chunks;
-    *region = (nntc_region){.context = region->context, .chunks = chunk, .capacity = capacity};
+    region->chunks = chunk;
+    region->capacity = capacity;
+    region->used = 0;
   }
-  void *block = region->chunks->bytes + region->used;
+  void *block = chunk->bytes + region->used;
   region->used += bytes;
   return memset(block, 0, bytes);
 }

@@ -17,6 +17,11 @@ nntc_status nntc_weight_in_format(const nntc_context *context, const nntc_variab
                                   nntc_raw_tensor *tensor) {
   const nntc_shape shape = variable->spec.shape;
   NNTC_TRY_IN(nntc_tensor_in_format(format, shape, NNTC_ROW_MAJOR, tensor), "'%s'", variable->name);
+  if (format->scheme.group_size > 1 && format->scheme.axis == shape.rank - 1) {
+    return NNTC_FAIL(NNTC_BAD_MODEL,
+                     "'%s': groups start afresh with each step along axis %d, which is one element; leave the axis out",
+                     variable->name, format->scheme.axis);
+  }
   const int64_t row = nntc_shape_product(&shape, 1, shape.rank), block = format->dtype->block_elements;
   if (!nntc_dtype_is_self_contained(format->dtype) || row % block == 0) return NNTC_OK;
   nntc_log(context, "'%s' falls back to qint8: its rows of %lld do not fill %s's blocks of %lld", variable->name,

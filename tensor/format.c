@@ -58,14 +58,7 @@ nntc_status nntc_tensor_in_format(const nntc_format *format, nntc_shape shape, n
     return NNTC_FAIL(NNTC_BAD_MODEL, "a tensor of shape %s has no axis %d", nntc_shape_format(&shape).text,
                      format->scheme.axis);
   }
-  NNTC_TRY(nntc_tensor_check_size(tensor));
-  const bool has_group_axis = format->axis_is_given && format->scheme.axis > 0 && format->scheme.group_size > 1;
-  if (has_group_axis && format->scheme.axis == (layout == NNTC_ROW_MAJOR ? shape.rank - 1 : 1)) {
-    return NNTC_FAIL(NNTC_BAD_MODEL,
-                     "groups start afresh with each step along axis %d, and in this layout a step is one element",
-                     format->scheme.axis);
-  }
-  return NNTC_OK;
+  return nntc_tensor_check_size(tensor);
 }
 
 bool nntc_same_format(const nntc_raw_tensor *a, const nntc_raw_tensor *b) {

@@ -90,7 +90,10 @@ static int train(const arguments *args, nntc_model *model) {
   catch_interruptions();
   const nntc_status status = run.bar.step_limit ? nntc_model_train(model, on_step, &run) : NNTC_OK;
   progress_end_line(&run.bar);
-  if (status != NNTC_OK) return exit_status(status);
+  if (exit_status(status)) {
+    if (status == NNTC_NOT_FINITE) note("Try a lower learning rate, or smaller inputs.");
+    return EXIT_FAILED;
+  }
 
   const bool unfinished = interrupted;
   if (unfinished) complain("interrupted after %s steps", count_phrase(run.last.steps).text);

@@ -90,7 +90,7 @@ static nntc_status describe_piece(writer *w, const piece *p) {
     if (json_array_append_new(dims, json_integer(p->shape.dims[axis])) != 0) return json_decref(dims), fail_memory();
   }
   json_t *described = json_pack("{s:s, s:o, s:[II]}", "dtype", p->dtype->file_tag, "shape", dims, "data_offsets",
-                                (json_int_t)p->offset, (json_int_t)(p->offset + p->bytes));
+                                (json_int_t)p->offset, (json_int_t)p->offset + p->bytes);
   if (!described) return fail_memory();
   if (json_object_set_new(w->header, p->name, described) == 0) return NNTC_OK;
   return NNTC_FAIL(NNTC_BAD_CALL, "the name '%s' is not UTF-8", p->name);

@@ -213,8 +213,7 @@ nntc_status nntc_engine_run(nntc_engine *engine, nntc_program *program) {
   if (program->purpose != NNTC_TO_TRAIN) return nntc_program_run(program, &step, engine->poison);
 
   step.learning_rate = settings->schedule.type->rate(&settings->schedule.config, step.index);
-  NNTC_TRY_IN(nntc_program_run(program, &step, engine->poison), "training step %" PRId64 ", at a learning rate of %g",
-              step.index + 1, step.learning_rate);
+  NNTC_TRY_IN(nntc_program_run(program, &step, engine->poison), "training step %" PRId64, step.index + 1);
   engine->position.steps++;
   return NNTC_OK;
 }

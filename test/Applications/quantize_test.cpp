@@ -81,4 +81,42 @@ TEST_F(QuantizeCommand, ListsTheFileOfTheNf4ExampleWithoutKnowingItsDtype) {
   EXPECT_THAT(folder.Read("out"), HasSubstr("nf4"));
 }
 
+TEST_F(QuantizeCommand, MeasuresTheFilesWhateverDtypeTheModelHolds) {
+  const auto report = JsonOf("quantize model.ini --load fp32 --save w --dtype qint8 --set fc.weight_dtype=bcq1");
+  EXPECT_EQ(json_number_value(json_object_get(json_object_get(report.get(), "after"), "loss")), LossOf("w"));
+}
+
+TEST_F(QuantizeCommand, ConvertsWithoutItsDatasetOrRoomForAPool) {
+  EXPECT_EQ(
+      Nntc(
+          "quantize model.ini --load fp32 --save w --dtype qint8 --no-eval --set test_set.path=gone --memory-budget 1"),
+      0)
+      << folder.Read("err");
+}
+
+TEST_F(QuantizeCommand, RefusesGroupsOfOneElement) {
+  EXPECT_EQ(Nntc("quantize model.ini --load fp32 --save w --dtype qint8:axis1:group32"), 1);
+  EXPECT_THAT(folder.Read("err"), HasSubstr("leave the axis out"));
+}
+
+TEST_F(QuantizeCommand, TrainsAndMergesAdaptersButNeverOverTheirBase) {
+  const std::string lora = " model.ini --set fc.lora_rank=2 --load fp32 ", base = folder.Read("fp32");
+  EXPECT_EQ(Nntc("train" + lora + "--save-trained-only --save fp32"), 2);
+  EXPECT_EQ(folder.Read("fp32"), base);
+  ASSERT_EQ(Nntc("train" + lora + "--save-trained-only --save adapter"), 0) << folder.Read("err");
+  ASSERT_EQ(Nntc("quantize" + lora + "--load adapter --merge-lora --dtype fp32 --save merged"), 0)
+      << folder.Read("err");
+  EXPECT_NEAR(LossOf("merged"), LossOf("fp32 --load adapter --set fc.lora_rank=2"), 1e-6);
+  EXPECT_LT(LossOf("merged"), LossOf("fp32"));
+}
+
+TEST_F(QuantizeCommand, KeepsARunWhoseWeightsTheDtypeCannotHold) {
+  NamedArrays weights = ParseSafetensors(folder.Read("fp32"));
+  weights["fc.weight"].values[0] = 70000;
+  folder.Write("large", Safetensors(weights));
+  EXPECT_EQ(Nntc("train model.ini --load large --steps 0 --save w --save-dtype fp16"), 1);
+  EXPECT_THAT(folder.Read("err"), HasSubstr("too large for fp16"));
+  EXPECT_EQ(ParseSafetensors(folder.Read("w.fp32")), weights);
+}
+
 }  // namespace

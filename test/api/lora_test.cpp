@@ -88,4 +88,17 @@ TEST_P(Lora, MergingGivesAPlainLayerWithTheSameOutputs) {
   EXPECT_EQ(ParseSafetensors(folder.Read("converted")), ParseSafetensors(folder.Read("weights")));
 }
 
+TEST_P(Lora, AdaptersAreRefusedUnderAnotherScale) {
+  EXPECT_FAILS(Compiled(adapted + " [fc] lora_alpha=2").Load({base_path}), NNTC_BAD_DATA,
+               "trained with lora_alpha / lora_rank = 1.5, but the model has 1");
+}
+
+TEST_P(Lora, LoadingABareBaseDropsTheAdapters) {
+  Model bare = Compiled(plain + "trainable=false [Model] frozen_dtype=" + GetParam());
+  ASSERT_OK(bare.Save(path));
+  ASSERT_OK(model.Load({path}));
+  EXPECT_EQ(model.Predict(inputs), bare.Predict(inputs));
+  EXPECT_FAILS(bare.Save(path, NNTC_SAVE_MERGE_LORA), NNTC_BAD_MODEL, "nothing to merge");
+}
+
 }  // namespace

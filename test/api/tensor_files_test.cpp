@@ -48,7 +48,7 @@ TEST_F(TensorFiles, ViewsComeBackExactly) {
 TEST_F(TensorFiles, BlocksAreSavedWholeOrNotAtAll) {
   const Tensor whole = Tensor::Random({3, 32}, 1).As("q4_0");
   ASSERT_OK(WriteTensor(path, whole.Slice(0, 1, 3)));
-  EXPECT_FAILS(WriteTensor(path, whole.Slice(1, 1, 9)), NNTC_BAD_CALL, "blocks do not line up");
+  EXPECT_FAILS(WriteTensor(path, whole.Slice(1, 1, 9)), NNTC_BAD_CALL, "not single runs of whole blocks");
   EXPECT_EQ(ReadTensor(path).Values(), whole.Slice(0, 1, 3).Values());
 }
 
@@ -206,6 +206,21 @@ TEST_F(Registered, FaultyDescriptorsAreRefused) {
   for (const auto &[dtype, message] : cases)
     EXPECT_FAILS(nntc_context_add_dtype(context, &dtype), NNTC_BAD_CALL, message);
   EXPECT_FAILS(nntc_context_add_quantizer(context, &kPercent), NNTC_BAD_CALL, "already");
+}
+
+TEST(TensorAlignment, SurvivesPayloadsOfOddLength) {
+  const TempFolder folder;
+  const Tensor bytes = Tensor::Random({3, 3}, 1).As("uint8"), halves = Tensor::Random({3}, 2).As("fp16"),
+               floats = Tensor::Random({3}, 3);
+  const char *names[] = {"bytes", "halves", "floats"};
+  nntc_tensor *tensors[] = {bytes, halves, floats};
+  ASSERT_OK(nntc_weight_file_write((folder / "file").c_str(), names, tensors, 3));
+  const auto offset_of = [file = folder.Read("file")](const void *data, size_t count) {
+    return file.find(std::string(static_cast<const char *>(data), count));
+  };
+  EXPECT_EQ(offset_of(floats.Info().data, 12) % 4, 0u);
+  EXPECT_EQ(offset_of(bytes.Info().scales, 12) % 4, 0u);
+  EXPECT_EQ(offset_of(halves.Info().data, 6) % 2, 0u);
 }
 
 }  // namespace

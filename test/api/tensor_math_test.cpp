@@ -47,9 +47,11 @@ TEST_F(TensorMath, CombineBroadcastsBothOperands) {
   }
 }
 
-TEST_F(TensorMath, ReduceFoldsTheAxesThatTheResultLacks) {
+TEST_F(TensorMath, ReduceFoldsTheAxesWhereTheResultHasSizeOne) {
   for (int trial = 0; trial < 144; trial++) {
-    const Dims &dims = shapes[trial / 4 % shapes.size()], kept = Narrowed(dims);
+    const Dims &dims = shapes[trial / 4 % shapes.size()];
+    Dims kept = Narrowed(dims);
+    if (!kept.empty()) kept.insert(kept.begin(), dims.size() - kept.size(), 1);
     const Tensor x = Operand(dims), result = Result(kept);
     const auto reducer = static_cast<nntc_reducer>(trial % 4);
     ASSERT_OK(nntc_tensor_reduce(result, reducer, x));
@@ -155,7 +157,8 @@ TEST_F(TensorMath, RefusesShapesThatDoNotFitAndQuantizedOperands) {
   int64_t index;
   EXPECT_FAILS(nntc_tensor_combine(x, x, NNTC_ADD, pair), NNTC_BAD_CALL, "does not broadcast");
   EXPECT_FAILS(nntc_tensor_combine(x, x, NNTC_ADD, x.As("qint8")), NNTC_BAD_CALL, "quantized");
-  EXPECT_FAILS(nntc_tensor_reduce(pair, NNTC_SUM, x), NNTC_BAD_CALL, "2:3");
+  EXPECT_FAILS(nntc_tensor_reduce(Tensor("fp32", {1, 2}), NNTC_SUM, x), NNTC_BAD_CALL, "2:3");
+  EXPECT_FAILS(nntc_tensor_reduce(Tensor("fp32", {3}), NNTC_SUM, x), NNTC_BAD_CALL, "keep all 2 axes");
   EXPECT_FAILS(nntc_tensor_matmul(x, x, x), NNTC_BAD_CALL, "does not give");
   EXPECT_FAILS(nntc_tensor_argmax(x, 0, &index, 1), NNTC_BAD_CALL, "3 indices");
 }

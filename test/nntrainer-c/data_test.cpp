@@ -217,4 +217,17 @@ TEST_F(Data, OneSigmoidIsJudgedAtAHalfAndRegressionHasNoAccuracy) {
                    .has_accuracy);
 }
 
+TEST_F(Data, SigmoidsWithSeveralRightAnswersAreJudgedOneByOne) {
+  const Array logits = {{2, 3}, {1, 2, -1, -1, 1, 1}}, labels = {{2, 3}, {1, 1, 0, 0, 1, 0}};
+  EXPECT_DOUBLE_EQ(Classifier(logits, labels, "[in] activation=sigmoid").Evaluate(NNTC_TRAIN_SET).accuracy, 5. / 6);
+}
+
+TEST_F(Data, AnIdxImageIsScaledAlikeAsInputAndAsLabel) {
+  const std::string images = folder.Write("images", Idx(Counting({2, 3, 4}, 10)));
+  Model identity = Compiled(
+      "[Model] loss=mse [in] type=input input_shape=3:4 [test_set] type=idx path=" + images + " label_path=" + images,
+      NNTC_INFERENCE);
+  EXPECT_EQ(identity.Evaluate(NNTC_TEST_SET).loss, 0);
+}
+
 }  // namespace

@@ -4,6 +4,7 @@ test_suites += {
     'compiler_test.cpp',
     'data_test.cpp',
     'ini_test.cpp',
+    'notices_test.cpp',
     'reuse_test.cpp',
     'training_test.cpp',
     'weights_test.cpp',

@@ -182,4 +182,25 @@ TEST(SmallerBatches, OfManySizesTrainLikeFullBatchesOfThoseSizes) {
   }
 }
 
+// Kernels change their blocking with the batch, and only layers of real size show it.
+TEST(Budget, NoBufferOfABenchmarkGrowsAsItsBatchShrinks) {
+  for (const std::string name : {"mlp", "lenet", "cnn", "dscnn"}) {
+    for (const std::string threads : {"1", "2", "8"}) {
+      std::vector<size_t> smaller;
+      for (int batch = 1; batch <= 70; batch++) {
+        Model model;
+        ASSERT_OK(nntc_model_read_ini(model, (NNTC_SOURCE_DIR "/benchmarks/models/" + name + ".ini").c_str()));
+        model.Set("[Model] threads=" + threads + " batch_size=" + std::to_string(batch));
+        model.Compile();
+        for (size_t i = 0; const nntc_buffer_info *buffer = nntc_model_buffer(model, i); i++) {
+          if (batch == 1) smaller.push_back(0);
+          ASSERT_GE(buffer->bytes, smaller.at(i))
+              << name << ", " << threads << " threads, batch " << batch << ": " << buffer->name;
+          smaller[i] = buffer->bytes;
+        }
+      }
+    }
+  }
+}
+
 }  // namespace

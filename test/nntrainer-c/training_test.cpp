@@ -136,6 +136,15 @@ TEST_F(Training, WithContinueTrainGoesOnAsIfItHadNeverStopped) {
   EXPECT_EQ(resumed.Weights(), unbroken.Weights());
 }
 
+TEST_F(Training, GoesOnWhenTheEpochsAreRaisedAfterCompiling) {
+  Model model = Compiled(halving + " [Model] epochs=1 continue_train=true");
+  ASSERT_OK(model.Train());
+  EXPECT_FAILS(nntc_model_set(model, "Model", "epochs", "0"), NNTC_BAD_MODEL, "out of range");
+  model.Set("[Model] epochs=2");
+  ASSERT_OK(model.Train());
+  EXPECT_EQ(model.Weights()["fc.weight"].values, Floats{15});
+}
+
 TEST_F(Training, AgainKeepsTheWeightsButForgetsCountersAndMoments) {
   const std::string words = kWithMuchState + Dataset(folder, "train_set", RandomArray({5, 2}, 0), RandomArray({5}, 1));
   Model again = Compiled(words), fresh = Compiled(words);
@@ -240,7 +249,7 @@ TEST_F(Misuse, OfAnArgumentIsABadCall) {
 
 TEST_F(Misuse, OfTheOrderOfCallsIsABadCall) {
   Model model = Compiled(halving), for_inference = Compiled(halving, NNTC_INFERENCE);
-  EXPECT_BAD_CALL(nntc_model_set(model, "Model", "epochs", "1"));
+  EXPECT_BAD_CALL(nntc_model_set(model, "Model", "batch_size", "1"));
   EXPECT_BAD_CALL(nntc_model_compile(model, NNTC_TRAINING));
   EXPECT_BAD_CALL(for_inference.Train());
   EXPECT_BAD_CALL(for_inference.TryStep({{1}}, {{1}}));

@@ -247,4 +247,30 @@ TEST_F(Weights, SavedThroughALinkReplaceItsTargetAndKeepItsPermissions) {
   EXPECT_EQ(fs::status(folder / "target").permissions(), for_owner);
 }
 
+TEST_F(Weights, NeverReplaceTheIniFileOrADataset) {
+  const std::string ini = IniText(kModel), samples = Npy(RandomArray({2, 3}, 0));
+  Model from_file;
+  ASSERT_OK(nntc_model_read_ini(from_file, folder.Write("model.ini", ini).c_str()));
+  from_file.Compile();
+  EXPECT_FAILS(from_file.Save(folder / "model.ini"), NNTC_IO_ERROR, "the model's INI file");
+  EXPECT_FAILS(from_file.Save(folder.Write("x.npy", samples)), NNTC_IO_ERROR, "holds a dataset");
+  EXPECT_EQ(folder.Read("model.ini"), ini);
+  EXPECT_EQ(folder.Read("x.npy"), samples);
+}
+
+TEST_F(Weights, WithANegativeVarianceAreRefused) {
+  EXPECT_FAILS(Load(Safetensors(With("bn.running_var", {{2}, {1, -1}}))), NNTC_BAD_DATA,
+               "'bn.running_var': element 1 is negative");
+}
+
+TEST_F(Weights, OnceLoadedTrainAsInAFreshModel) {
+  Model fresh = Compiled(kModel);
+  model.RandomStep(2, 0);
+  for (Model *each : {&model, &fresh}) {
+    ASSERT_OK(each->Load({folder.Write("given", Safetensors(ForeignWeights()))}));
+    each->RandomStep(2, 1);
+  }
+  EXPECT_EQ(model.Weights(), fresh.Weights());
+}
+
 }  // namespace

@@ -38,10 +38,12 @@ class KernelTest : public testing::TestWithParam<const nntc_kernels *> {
   const nntc_kernels &kernels = *GetParam();
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument names a type.
 #define FOR_EVERY_TABLE(suite)                                       \
   using suite = KernelTest;                                          \
   INSTANTIATE_TEST_SUITE_P(, suite, testing::ValuesIn(AllKernels()), \
                            [](const auto &info) { return std::string(info.param->name); })
+// NOLINTEND(bugprone-macro-parentheses)
 
 class Device : public nntc_device {
  public:

@@ -101,7 +101,7 @@ TempFolder::TempFolder() : path_(std::filesystem::temp_directory_path() / "nntc-
 TempFolder::~TempFolder() { std::filesystem::remove_all(path_); }
 
 std::string TempFolder::Write(const std::string &name, const std::string &bytes) const {
-  const std::string path = *this / name;
+  std::string path = *this / name;
   std::filesystem::remove(path);  // Some file systems sync a file that is truncated, which is slow.
   if (!(std::ofstream(path, std::ios::binary) << bytes << std::flush)) throw std::runtime_error("cannot write " + path);
   return path;

@@ -18,6 +18,7 @@ void Check(nntc_status status) {
 template <typename Arrays>
 auto Pointers(Arrays &arrays) {
   std::vector<decltype(arrays[0].data())> pointers;
+  pointers.reserve(arrays.size());
   for (auto &array : arrays) pointers.push_back(array.data());
   return pointers;
 }

@@ -188,7 +188,7 @@ TEST(Gradient, OfPooling) {
 TEST(Gradient, OfMaxPoolingOverMoreCellsThanAByteCanNumber) {
   const nntc_sliding sliding = {{17, 19}, {1, 1}, {1, 1}};
   CheckGradients({{1, 1, 17, 19}}, [&](Step &s, const Values &x) {
-    Floats lift_last(17 * 19);
+    Floats lift_last(size_t{17} * 19);
     lift_last.back() = 2;
     return nntc_max_pool(s.g, nntc_add(s.g, x[0], s.Input({1, 1, 17, 19}, lift_last)), &sliding);
   });

@@ -3,6 +3,7 @@ test_suites += {
     'codes_test.cpp',
     'conv_test.cpp',
     'elementwise_test.cpp',
+    'encoded_weights_test.cpp',
     'gemm_test.cpp',
     'gradient_test.cpp',
     'ops_test.cpp',

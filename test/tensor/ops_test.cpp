@@ -43,7 +43,7 @@ TEST(Ops, SumsCoverEveryElementOnce) {
 TEST(Ops, BatchNormalizationUsesTheBiasedVarianceOfTheWholeBatch) {
   constexpr double kEpsilon = 0.1;
   const int64_t channels = kLarge.dims[1];
-  const double per_channel = kLarge.Elements() / channels;
+  const double per_channel = static_cast<double>(kLarge.Elements()) / channels;
   Dice dice(1);
   const Floats gamma = dice.Uniform(channels), beta = dice.Uniform(channels);
   Floats x = dice.Uniform(kLarge.Elements());
@@ -68,7 +68,7 @@ TEST(Ops, BatchNormalizationUsesTheBiasedVarianceOfTheWholeBatch) {
 }
 
 TEST(Ops, AdditionStretchesAxesOfSizeOne) {
-  const Floats a = Dice(1).Uniform(kSmall.Elements()), b = Dice(2).Uniform(3 * 5);
+  const Floats a = Dice(1).Uniform(kSmall.Elements()), b = Dice(2).Uniform(int64_t{3} * 5);
   Exacts sum;
   for (size_t i = 0; i < a.size(); i++) sum.push_back(double{a[i]} + b[ChannelOf(kSmall, i) * 5 + i % 5]);
   CheckOp(kSmall, a, [&](Step &s, nntc_value x) { return Values{nntc_add(s.g, x, s.Input({1, 3, 1, 5}, b))}; }, {sum});
@@ -76,7 +76,9 @@ TEST(Ops, AdditionStretchesAxesOfSizeOne) {
 
 TEST(Ops, ReshapeKeepsTheLogicalOrder) {
   const Floats x = Dice(1).Uniform(kLarge.Elements());
-  const auto flatten = [](Step &s, nntc_value x) { return Values{nntc_reshape(s.g, x, Shape{7, 1, 1, 19 * 29 * 31})}; };
+  const auto flatten = [](Step &s, nntc_value x) {
+    return Values{nntc_reshape(s.g, x, Shape{7, 1, 1, int64_t{19} * 29 * 31})};
+  };
   CheckOp(kLarge, x, flatten, {Exacts(x.begin(), x.end())}, 0);
 }
 

@@ -21,7 +21,7 @@ void ForEachShape(const std::vector<int64_t> &widths, Check check) {
 
 struct Moments {
   Moments(const Floats &x, size_t columns) : mean(columns), spread(columns) {
-    const double rows = x.size() / columns;
+    const double rows = static_cast<double>(x.size()) / columns;
     for (size_t i = 0; i < x.size(); i++) mean[i % columns] += x[i] / rows;
     for (size_t i = 0; i < x.size(); i++) spread[i % columns] += std::pow(x[i] - mean[i % columns].value, 2);
   }

@@ -1,0 +1,50 @@
+// Descriptions that are valid, but probably not what was meant.
+#include "test/support/model.h"
+#include "test/support/tensors.h"
+
+namespace {
+
+using testing::HasSubstr;
+
+std::string NoticesOfCompiling(const std::string &words) {
+  const LoggingContext context;
+  Compiled("[Model] loss=mse [Optimizer] type=sgd " + words, NNTC_TRAINING, context);
+  return context.log;
+}
+
+TEST(Notices, GiveTheOrderOfInputsUnlessAKeyHasSetIt) {
+  const std::string words =
+      "[a] type=input input_shape=2 [b] type=fully_connected input_shape=2 unit=2 [sum] type=addition "
+      "input_layers=a,b ";
+  EXPECT_THAT(NoticesOfCompiling(words), HasSubstr("inputs are taken in the order b, a"));
+  EXPECT_EQ(NoticesOfCompiling(words + "[Model] input_layers=a,b"), "");
+}
+
+TEST(Notices, TellOfBatchNormalizationOverOneValue) {
+  const std::string words = "[bn] type=batch_normalization input_shape=4 ";
+  EXPECT_THAT(NoticesOfCompiling(words), HasSubstr("layer 'bn' has one value"));
+  EXPECT_EQ(NoticesOfCompiling(words + "[Model] batch_size=2"), "");
+}
+
+TEST(Notices, TellThatATrainedWeightIsQuantizedOnlyWhenSaved) {
+  const LoggingContext context;
+  const TempFolder folder;
+  Model model = Compiled(
+      "[Model] loss=mse [Optimizer] type=sgd [fc] type=fully_connected input_shape=4 unit=2 weight_dtype=qint8",
+      NNTC_TRAINING, context);
+  EXPECT_THAT(context.log, HasSubstr("'fc.weight' is trained, so it is held in fp32"));
+  ASSERT_OK(model.Save(folder / "weights"));
+  EXPECT_STREQ(ReadTensor(folder / "weights", "fc.weight").Info().dtype, "qint8");
+}
+
+TEST(Notices, TellThatNpyBytesAreNotScaled) {
+  const LoggingContext context;
+  const TempFolder folder;
+  const std::string input = folder.Write("bytes.npy", Npy({{1, 2}, {0, 255}}, "|u1")), output = folder / "echo.npy";
+  const char *from = input.c_str(), *to = output.c_str();
+  ASSERT_OK(nntc_model_predict_files(
+      Compiled("[Model] batch_size=1 [in] type=input input_shape=2", NNTC_INFERENCE, context), &from, &to));
+  EXPECT_THAT(context.log, HasSubstr("bytes are used as they are"));
+}
+
+}  // namespace
