@@ -46,8 +46,9 @@ static void measure(const char *dtype, nntc_tensor *floats, nntc_tensor *restore
     for (int task = 0; task < TASKS; task++) {
       const double start = milliseconds();
       if (task == COPY) memcpy(to.data, from.data, from.bytes);
-      if (task == QUANTIZE)
+      if (task == QUANTIZE) {
         check(nntc_tensor_quantize_with(quantized, floats, known->scales, known->zero_points, known->scale_count));
+      }
       if (task == DEQUANTIZE) check(nntc_tensor_dequantize(restored, quantized));
       times[task][round] = milliseconds() - start;
     }

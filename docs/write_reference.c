@@ -53,13 +53,15 @@ int main(void) {
   printf("\n## [Optimizer]\n");
   print_keys(nntc_optimizer_rate_keys);
   const nntc_optimizer_type *optimizer;
-  for (size_t i = 0; (optimizer = nntc_optimizer_type_at(i)); i++)
+  for (size_t i = 0; (optimizer = nntc_optimizer_type_at(i)); i++) {
     print_type(optimizer->name, optimizer->help, "", optimizer->keys);
+  }
 
   printf("\n## [LearningRateScheduler]\n");
   const nntc_schedule_type *schedule;
-  for (size_t i = 0; (schedule = nntc_schedule_type_at(i)); i++)
+  for (size_t i = 0; (schedule = nntc_schedule_type_at(i)); i++) {
     print_type(schedule->name, schedule->help, "", schedule->keys);
+  }
 
   printf("\n## Layers\n\n### Keys of every layer\n");
   print_keys(nntc_common_keys);

@@ -28,25 +28,31 @@ static const nntc_key batch_norm_keys[] = {
     {0},
 };
 
+/* A weight with one value for each index of the axis. */
+static nntc_value weight_along(nntc_builder *b, int axis, nntc_role role, nntc_weight_spec spec) {
+  spec.role = role;
+  spec.shape = NNTC_SHAPE(nntc_shape_of(b->graph, b->inputs[0]).dims[axis]);
+  spec.classic_shape = NNTC_SHAPE(1, 1, 1, 1);
+  spec.classic_shape.dims[axis] = spec.shape.dims[0];
+  return nntc_weight(b, spec);
+}
+
 static nntc_value batch_norm_lower(nntc_builder *b, const void *config) {
   const batch_norm_config *c = config;
   nntc_graph *g = b->graph;
   const nntc_shape shape = nntc_shape_of(g, b->inputs[0]);
   const int axis = c->axis ? (int)c->axis : (shape.dims[1] > 1 ? 1 : 3);
-  const nntc_shape vector = NNTC_SHAPE(shape.dims[axis]);
-  nntc_shape classic = NNTC_SHAPE(1, 1, 1, 1);
-  classic.dims[axis] = shape.dims[axis];
+  const nntc_weight_spec mean = {.name = "running_mean", .initializer = c->moving_mean_initializer};
+  const nntc_weight_spec variance = {
+      .name = "running_var", .initializer = c->moving_variance_initializer, .non_negative = true};
+  const nntc_weight_spec scale = {.name = "weight", .initializer = c->gamma_initializer, .decay = c->weight_decay};
+  const nntc_weight_spec shift = {.name = "bias", .initializer = c->beta_initializer, .decay = c->bias_decay};
 
   nntc_statistics running = {0};
-  running.mean = nntc_weight(b, (nntc_weight_spec){"running_mean", vector, NNTC_ROLE_STATISTIC,
-                                                   c->moving_mean_initializer, .classic_shape = classic});
-  running.variance =
-      nntc_weight(b, (nntc_weight_spec){"running_var", vector, NNTC_ROLE_STATISTIC, c->moving_variance_initializer,
-                                        .classic_shape = classic, .non_negative = true});
-  const nntc_value gamma = nntc_weight(b, (nntc_weight_spec){"weight", vector, NNTC_ROLE_VECTOR, c->gamma_initializer,
-                                                             classic, .decay = c->weight_decay});
-  const nntc_value beta = nntc_weight(
-      b, (nntc_weight_spec){"bias", vector, NNTC_ROLE_VECTOR, c->beta_initializer, classic, .decay = c->bias_decay});
+  running.mean = weight_along(b, axis, NNTC_ROLE_STATISTIC, mean);
+  running.variance = weight_along(b, axis, NNTC_ROLE_STATISTIC, variance);
+  const nntc_value gamma = weight_along(b, axis, NNTC_ROLE_VECTOR, scale);
+  const nntc_value beta = weight_along(b, axis, NNTC_ROLE_VECTOR, shift);
 
   /* The op normalizes axis 1, so any other axis is brought there. */
   const nntc_shape moved =

@@ -10,8 +10,9 @@ nntc_status nntc_parse_padding_key(const nntc_key *key, char *text, nntc_region 
   nntc_integers list;
   NNTC_TRY_IN(nntc_parse_ints_key(&(nntc_key){.bounds = &nntc_non_negative}, text, region, &list),
               "give valid, same or numbers");
-  if (list.count == 3 || list.count > 4)
+  if (list.count == 3 || list.count > 4) {
     return NNTC_FAIL(NNTC_BAD_MODEL, "give 1, 2 or 4 numbers, not %zu", list.count);
+  }
   for (size_t axis = 0; axis < 2; axis++) {
     padding->before[axis] = list.items[2 * axis * list.count / 4];
     padding->after[axis] = list.items[(2 * axis + 1) * list.count / 4];

@@ -38,8 +38,9 @@ static nntc_status choose_tensor(const nntc_context *context, nntc_variable *var
   }
   NNTC_TRY(nntc_weight_in_format(context, variable, &format, &variable->tensor));
   /* Kept as convolutions read it, so that no step converts a filter. */
-  if (variable->spec.role == NNTC_ROLE_FILTER && format.dtype == &nntc_dtype_fp32)
+  if (variable->spec.role == NNTC_ROLE_FILTER && format.dtype == &nntc_dtype_fp32) {
     variable->tensor.layout = NNTC_CHANNELS_LAST;
+  }
   return NNTC_OK;
 }
 
@@ -54,8 +55,9 @@ nntc_value nntc_declare_variable(nntc_graph *g, nntc_variable_scope *scope, cons
                                  nntc_variable variable) {
   const size_t index = scope->values.count;
   variable.layer = g->layer;
-  if (g->status == NNTC_OK && index == scope->table->list.count)
+  if (g->status == NNTC_OK && index == scope->table->list.count) {
     g->status = add_to_table(scope->table, prefix, variable);
+  }
   if (g->status != NNTC_OK) return 0;
   const nntc_value value = nntc_graph_add_state(g, scope->table->list.items[index].tensor, index);
   return value && nntc_graph_note(g, NNTC_APPEND(g->region, &scope->values, value)) ? value : 0;
@@ -76,8 +78,9 @@ static nntc_status read_starting_values(void *self, int64_t first, int64_t count
 nntc_status nntc_initialize_variable(const nntc_variable *variable, uint64_t seed, nntc_workspace *workspace) {
   starting_values start = {&variable->spec, nntc_random_bits(seed, nntc_hash_name(variable->name))};
   const nntc_raw_tensor *tensor = &variable->tensor;
-  if (tensor->layout == NNTC_ROW_MAJOR)
+  if (tensor->layout == NNTC_ROW_MAJOR) {
     return nntc_fill_from(tensor, (nntc_source){read_starting_values, &start}, workspace);
+  }
   float values[NNTC_CHUNK_FLOATS];
   for (int64_t first = 0, total = nntc_tensor_elements(tensor); first < total; first += NNTC_CHUNK_FLOATS) {
     const int64_t count = nntc_min(total - first, NNTC_CHUNK_FLOATS);
@@ -90,8 +93,9 @@ nntc_status nntc_initialize_variable(const nntc_variable *variable, uint64_t see
 nntc_status nntc_initialize_variables(const nntc_variables *variables) {
   nntc_workspace workspace = {.context = variables->region->context};
   nntc_status status = NNTC_OK;
-  for (size_t i = 0; status == NNTC_OK && i < variables->list.count; i++)
+  for (size_t i = 0; status == NNTC_OK && i < variables->list.count; i++) {
     status = nntc_initialize_variable(&variables->list.items[i], variables->seed, &workspace);
+  }
   nntc_workspace_release(&workspace);
   return status;
 }

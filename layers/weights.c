@@ -33,13 +33,22 @@ nntc_value nntc_weight(nntc_builder *b, nntc_weight_spec spec) {
 nntc_weight_spec nntc_main_weight_spec(const nntc_weight_config *config, nntc_role role, nntc_shape shape,
                                        nntc_shape classic_shape) {
   const double l2 = config->weight_regularizer == L2_NORM ? config->weight_regularizer_constant : 0;
-  return (nntc_weight_spec){"weight", shape, role, config->weight_initializer, classic_shape, config->weight_decay,
+  return (nntc_weight_spec){.name = "weight",
+                            .shape = shape,
+                            .role = role,
+                            .initializer = config->weight_initializer,
+                            .classic_shape = classic_shape,
+                            .decay = config->weight_decay,
                             .l2 = l2};
 }
 
 nntc_value nntc_bias(nntc_builder *b, const nntc_weight_config *config, nntc_shape classic_shape, bool frozen) {
   if (config->disable_bias) return 0;
-  return nntc_weight(
-      b, (nntc_weight_spec){"bias", NNTC_SHAPE(nntc_shape_elements(&classic_shape)), NNTC_ROLE_VECTOR,
-                            config->bias_initializer, classic_shape, .decay = config->bias_decay, .frozen = frozen});
+  return nntc_weight(b, (nntc_weight_spec){.name = "bias",
+                                           .shape = NNTC_SHAPE(nntc_shape_elements(&classic_shape)),
+                                           .role = NNTC_ROLE_VECTOR,
+                                           .initializer = config->bias_initializer,
+                                           .classic_shape = classic_shape,
+                                           .decay = config->bias_decay,
+                                           .frozen = frozen});
 }

@@ -10,8 +10,9 @@ bool nntc_shape_checked_elements(const nntc_shape *shape, int64_t *elements) {
   /* A size of zero must not hide an overflow among the others, since parts of the product are used too. */
   int64_t product = 1;
   for (int axis = 0; axis < shape->rank; axis++) {
-    if (shape->dims[axis] < 0 || !nntc_checked_multiply(product, nntc_max(shape->dims[axis], 1), &product))
+    if (shape->dims[axis] < 0 || !nntc_checked_multiply(product, nntc_max(shape->dims[axis], 1), &product)) {
       return false;
+    }
   }
   *elements = nntc_shape_elements(shape);
   return true;

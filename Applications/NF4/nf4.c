@@ -78,8 +78,9 @@ static nntc_model *make_model(const nntc_context *context, nntc_mode mode, const
   };
   nntc_model *model;
   check(nntc_model_create(context, &model));
-  for (size_t i = 0; i < sizeof keys / sizeof *keys; i++)
+  for (size_t i = 0; i < sizeof keys / sizeof *keys; i++) {
     check(nntc_model_set(model, keys[i][0], keys[i][1], keys[i][2]));
+  }
   check(nntc_model_compile(model, mode));
   return model;
 }
@@ -102,8 +103,9 @@ int main(int argc, char **argv) {
   const float *const batch[] = {inputs[0]};
 
   nntc_model *trained = make_model(context, NNTC_TRAINING, "fp32");
-  for (int step = 0; step < STEPS; step++)
+  for (int step = 0; step < STEPS; step++) {
     check(nntc_model_train_batch(trained, SAMPLES, batch, (const float *[]){labels}, NULL));
+  }
   check(nntc_model_predict(trained, SAMPLES, batch, (float *[]){exact}));
   check(nntc_model_save_weights(trained, path, "nf4:group64", 0));
   const nntc_saved_tensor_info *saved = nntc_model_saved_tensor(trained, 0);

@@ -25,8 +25,9 @@ static synthetic_batch make_batch(const nntc_model *model, nntc_port_kind kind) 
                   width = port->shape.dims[port->shape.rank - 1];
     float *array = batch.arrays[i] = allocate_or_exit((size_t)count, sizeof *array);
     for (int64_t at = 0; kind == NNTC_PORT_INPUT && at < count; at++) array[at] = (float)next_random(&state) * 0x1p-24f;
-    for (int64_t at = 0; kind == NNTC_PORT_LABEL && at < count; at += width)
+    for (int64_t at = 0; kind == NNTC_PORT_LABEL && at < count; at += width) {
       array[at + next_random(&state) % width] = 1;
+    }
   }
   return batch;
 }

@@ -16,14 +16,14 @@ int run_inspect(const arguments *args);
 typedef struct {
   nntc_context *context;
   nntc_model *model;
-} session;
+} opened_model;
 
-/* Reads the INI file and applies the options. Close the session even after a failure. */
-nntc_status open_session(const arguments *args, session *opened);
+/* Reads the INI file and applies the options. Close it even after a failure. */
+nntc_status open_model(const arguments *args, opened_model *opened);
 nntc_status compile_and_load(const arguments *args, nntc_model *model, nntc_mode mode, values weights);
-void close_session(session *opened);
+void close_model(opened_model *opened);
 
-/* Calls `use` in a session with the weights of --load. */
+/* Calls `use` on the compiled model, with the weights of --load. */
 int with_model(const arguments *args, nntc_mode mode, int (*use)(const arguments *args, nntc_model *model));
 
 /* [test_set] if there is one, else [valid_set]. */

@@ -32,8 +32,8 @@ static nntc_status describe(const arguments *args, nntc_model *model) {
   return status;
 }
 
-nntc_status open_session(const arguments *args, session *opened) {
-  *opened = (session){0};
+nntc_status open_model(const arguments *args, opened_model *opened) {
+  *opened = (opened_model){0};
   nntc_status status = nntc_context_create(NULL, &opened->context);
   if (status == NNTC_OK) status = nntc_context_set_log(opened->context, print_notice, NULL);
   if (status == NNTC_OK) status = nntc_model_create(opened->context, &opened->model);
@@ -47,17 +47,17 @@ nntc_status compile_and_load(const arguments *args, nntc_model *model, nntc_mode
                                  has_option(args, OPTION_LOAD_PARTIAL) ? NNTC_LOAD_PARTIAL : 0);
 }
 
-void close_session(session *opened) {
+void close_model(opened_model *opened) {
   nntc_model_destroy(opened->model);
   nntc_context_destroy(opened->context);
 }
 
 int with_model(const arguments *args, nntc_mode mode, int (*use)(const arguments *args, nntc_model *model)) {
-  session opened;
-  nntc_status status = open_session(args, &opened);
+  opened_model opened;
+  nntc_status status = open_model(args, &opened);
   if (status == NNTC_OK) status = compile_and_load(args, opened.model, mode, args->of[OPTION_LOAD]);
   const int result = status == NNTC_OK ? use(args, opened.model) : exit_status(status);
-  close_session(&opened);
+  close_model(&opened);
   return result;
 }
 

@@ -137,17 +137,20 @@ static int check_complete(const command *cmd, const arguments *args) {
     return complain("--save-trained-only would replace the base weights with a file that lacks them"), EXIT_USAGE;
   }
   const char *written = option_text(args, has_option(args, OPTION_SVG) ? OPTION_SVG : OPTION_SAVE);
-  if (written && is_among(written, &args->file, 1))
+  if (written && is_among(written, &args->file, 1)) {
     return complain("writing %s would replace the model", written), EXIT_USAGE;
+  }
   return EXIT_DONE;
 }
 
 int parse_arguments(const command *cmd, int count, char **words, arguments *args) {
   *args = (arguments){0};
-  for (int which = 0; which < OPTION_COUNT; which++)
+  for (int which = 0; which < OPTION_COUNT; which++) {
     args->of[which].items = allocate_or_exit((size_t)count, sizeof(char *));
-  for (int at = 0; at < count; at++)
+  }
+  for (int at = 0; at < count; at++) {
     args->wants_help |= strcmp(words[at], "--help") == 0 || strcmp(words[at], "-h") == 0;
+  }
   if (args->wants_help) return EXIT_DONE;
 
   for (int at = 0; at < count; at++) {

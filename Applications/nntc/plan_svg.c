@@ -29,8 +29,9 @@ static colour colour_of(const legend *kinds, int kind) {
   for (size_t i = 0; i < sizeof hues / sizeof *hues; i++) rgb = strcmp(hues[i].role, buffer->role) ? rgb : hues[i].rgb;
   double shade = 1;
   for (int i = 0; i <= kind && strcmp(buffer->dtype, "fp32") != 0; i++) {
-    if (strcmp(kinds->examples[i]->role, buffer->role) == 0 && strcmp(kinds->examples[i]->dtype, "fp32") != 0)
+    if (strcmp(kinds->examples[i]->role, buffer->role) == 0 && strcmp(kinds->examples[i]->dtype, "fp32") != 0) {
       shade *= 0.6;
+    }
   }
   colour result;
   snprintf(result.text, sizeof result.text, "#%02x%02x%02x", (unsigned char)((rgb >> 16) * shade),
@@ -40,8 +41,9 @@ static colour colour_of(const legend *kinds, int kind) {
 
 static int kind_of(legend *kinds, const nntc_buffer_info *buffer) {
   for (int i = 0; i < kinds->count; i++) {
-    if (strcmp(kinds->examples[i]->role, buffer->role) == 0 && strcmp(kinds->examples[i]->dtype, buffer->dtype) == 0)
+    if (strcmp(kinds->examples[i]->role, buffer->role) == 0 && strcmp(kinds->examples[i]->dtype, buffer->dtype) == 0) {
       return i;
+    }
   }
   if (kinds->count < MOST_KINDS) kinds->examples[kinds->count++] = buffer;
   return kinds->count - 1;

@@ -57,15 +57,15 @@ static nntc_status hold_in_fp32(nntc_model *model, const nntc_model *compiled_tw
 
 /* A fresh model each time, so that its pool is gone before the conversion starts. */
 static int measure(const arguments *args, const nntc_model *twin, values weights, nntc_metrics *metrics) {
-  session fresh;
+  opened_model fresh;
   const nntc_metrics *measured = NULL;
-  nntc_status status = open_session(args, &fresh);
+  nntc_status status = open_model(args, &fresh);
   if (status == NNTC_OK) status = hold_in_fp32(fresh.model, twin);
   if (status == NNTC_OK) status = compile_and_load(args, fresh.model, NNTC_INFERENCE, weights);
   if (status == NNTC_OK) status = nntc_model_evaluate(fresh.model, held_out_split(fresh.model), &measured);
   if (status == NNTC_OK) *metrics = *measured;
   const int result = exit_status(status);
-  close_session(&fresh);
+  close_model(&fresh);
   return result;
 }
 
@@ -96,11 +96,11 @@ static int quantize(const arguments *args, nntc_model *model) {
 
 /* No weights are loaded into this model, so it never allocates a pool, and needs no budget. */
 int run_quantize(const arguments *args) {
-  session unloaded;
-  nntc_status status = open_session(args, &unloaded);
+  opened_model unloaded;
+  nntc_status status = open_model(args, &unloaded);
   if (status == NNTC_OK) status = nntc_model_set(unloaded.model, "Model", "memory_budget", NULL);
   if (status == NNTC_OK) status = nntc_model_compile(unloaded.model, NNTC_INFERENCE);
   const int result = status == NNTC_OK ? quantize(args, unloaded.model) : exit_status(status);
-  close_session(&unloaded);
+  close_model(&unloaded);
   return result;
 }

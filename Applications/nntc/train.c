@@ -66,8 +66,9 @@ static int report(const arguments *args, nntc_model *model, const training_run *
   if (nntc_model_has_data(model, NNTC_TEST_SET) && exit_status(nntc_model_evaluate(model, NNTC_TEST_SET, &test))) {
     return EXIT_FAILED;
   }
-  if (test && !was_saved_exactly(model))
+  if (test && !was_saved_exactly(model)) {
     note("note: the test is of the weights before quantizing; 'nntc eval' tests the file");
+  }
   const nntc_progress *last = &run->last;
   if (has_option(args, OPTION_JSON)) {
     return print_json(json_pack("{s:I, s:o, s:I, s:o*, s:o*}", "steps", (json_int_t)last->steps, "loss",

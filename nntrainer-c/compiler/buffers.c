@@ -9,14 +9,16 @@ typedef struct {
 
 /* Op i runs at time i. Results live to the time after the last op, so that no op works in place on them. */
 static void find_lifespans(const nntc_graph *g, const nntc_value *viewed, lifespan *spans) {
-  for (size_t value = 0; value < g->values.count; value++)
+  for (size_t value = 0; value < g->values.count; value++) {
     spans[value].used = g->values.items[value].kind == NNTC_VALUE_BATCH;
+  }
   for (int32_t time = 0; time < (int32_t)g->ops.count; time++) {
     const nntc_op *op = &g->ops.items[time];
     for (int in = 0; in < NNTC_MAX_INPUTS; in++) spans[viewed[op->in[in]]].last = time;
     for (int out = 0; out < NNTC_MAX_OUTPUTS && !op->type->is_view; out++) {
-      if (op->out[out])
+      if (op->out[out]) {
         spans[op->out[out]] = (lifespan){g->values.items[op->out[out]].kind != NNTC_VALUE_STATE, time, time};
+      }
     }
   }
   for (size_t i = 0; i < g->results.count; i++) spans[viewed[g->results.items[i]]].last = (int32_t)g->ops.count;

@@ -22,8 +22,9 @@ static int compare_slots(const void *left, const void *right) {
 static int64_t place_for_update(const nntc_op *op, const places *of, int64_t last_check) {
   int64_t after = last_check;
   for (int in = 0; in < NNTC_MAX_INPUTS; in++) {
-    if (op->in[in])
+    if (op->in[in]) {
       after = nntc_max(after, in < op->type->updated_inputs ? of[op->in[in]].last_read : of[op->in[in]].made);
+    }
   }
   return after + 1;
 }

@@ -13,8 +13,9 @@ static nntc_value emit_squared_norm(nntc_graph *g, const nntc_variables *table, 
   nntc_value sum = 0;
   g->layer = NULL;
   for (size_t i = 0; i < count; i++) {
-    if (gradients[i] && is_clipped(&table->list.items[i]))
+    if (gradients[i] && is_clipped(&table->list.items[i])) {
       sum = nntc_add(g, sum, nntc_sum_of_squares(g, gradients[i], 1));
+    }
   }
   if (sum) nntc_require_finite(g, sum, "the gradient norm");
   return sum;

@@ -18,8 +18,9 @@ typedef struct {
 static const char *check_read(const verifier *v, nntc_value value) {
   const nntc_value_kind kind = v->g->values.items[value].kind;
   if (!value) return NULL;
-  if (!v->states[value].made && kind != NNTC_VALUE_BATCH && kind != NNTC_VALUE_STATE)
+  if (!v->states[value].made && kind != NNTC_VALUE_BATCH && kind != NNTC_VALUE_STATE) {
     return "reads a value before it is made";
+  }
   if (v->stage >= NNTC_SCHEDULED && v->states[v->viewed[value]].overwritten) return "reads state that is overwritten";
   return NULL;
 }

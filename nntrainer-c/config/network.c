@@ -13,8 +13,9 @@ static nntc_status parse_shapes_key(const nntc_key *key, char *text, nntc_region
   *shapes = (nntc_shapes){NNTC_NEW(region, nntc_shape, words.count), words.count};
   if (!shapes->items) return NNTC_NO_MEMORY;
   const nntc_key one_shape = {.parse = nntc_parse_shape_key};
-  for (size_t i = 0; i < words.count; i++)
+  for (size_t i = 0; i < words.count; i++) {
     NNTC_TRY(nntc_key_assign(&one_shape, words.items[i], region, &shapes->items[i]));
+  }
   return NNTC_OK;
 }
 

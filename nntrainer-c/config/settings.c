@@ -159,8 +159,9 @@ static nntc_status resolve_destination(const nntc_document *document, const char
 
 nntc_status nntc_settings_parse(nntc_settings *settings, const nntc_document *document, nntc_region *region) {
   *settings = (nntc_settings){.document = document, .model_section = nntc_document_find(document, model_name)};
-  if (!settings->model_section)
+  if (!settings->model_section) {
     return nntc_blame_document(NNTC_FAIL(NNTC_BAD_MODEL, "there is no [Model] section"), document);
+  }
   NNTC_TRY(
       nntc_section_parse(settings->model_section, &(nntc_key_group){nntc_model_keys, &settings->model}, 1, region));
   NNTC_TRY(resolve_destination(document, &settings->model.save_path, region));

@@ -85,16 +85,18 @@ static nntc_status parse_npy(const unsigned char *start, size_t bytes, nntc_arra
   *header = (nntc_array_header){.format = NNTC_ARRAY_NPY, .bytes = (int64_t)(prefix + length)};
   const char *order = dict_value(dict, "fortran_order");
   header->fortran_order = strncmp(order, "True", 4) == 0;
-  if (!header->fortran_order && strncmp(order, "False", 5) != 0)
+  if (!header->fortran_order && strncmp(order, "False", 5) != 0) {
     return NNTC_FAIL(NNTC_BAD_DATA, "its header is malformed");
+  }
   NNTC_TRY(parse_descr(dict_value(dict, "descr"), header));
   return parse_shape(dict_value(dict, "shape"), &header->shape);
 }
 
 nntc_status nntc_parse_array_header(const unsigned char *start, size_t bytes, nntc_array_header *header) {
   if (bytes == 0) return NNTC_FAIL(NNTC_BAD_DATA, "the file is empty");
-  if (bytes >= sizeof npy_magic && memcmp(start, npy_magic, sizeof npy_magic) == 0)
+  if (bytes >= sizeof npy_magic && memcmp(start, npy_magic, sizeof npy_magic) == 0) {
     return parse_npy(start, bytes, header);
+  }
   if (bytes >= 4 && !start[0] && !start[1] && idx_dtype(start[2])) return parse_idx(start, bytes, header);
   return NNTC_FAIL(NNTC_BAD_DATA, "not a .npy or IDX file");
 }

@@ -152,8 +152,9 @@ static nntc_status read_version(const char *text, int32_t *version) {
 
 static nntc_status apply_lora_scale(nntc_weight_file *file, const char *name, const char *text) {
   size_t at;
-  if (nntc_name_index_find(&file->by_name, name, &at) && nntc_parse_real(text, &file->tensors[at].lora_scale))
+  if (nntc_name_index_find(&file->by_name, name, &at) && nntc_parse_real(text, &file->tensors[at].lora_scale)) {
     return NNTC_OK;
+  }
   return NNTC_FAIL(NNTC_BAD_DATA, "it is missing, or its LoRA scale is malformed");
 }
 
@@ -163,8 +164,9 @@ static nntc_status apply_metadata(nntc_weight_file *file, json_t *metadata, cons
   const size_t length = strlen(prefix);
   for (void *at = json_object_iter(metadata); at; at = json_object_iter_next(metadata, at)) {
     const char *key = json_object_iter_key(at), *text = json_string_value(json_object_iter_value(at));
-    if (strncmp(key, prefix, length) == 0)
+    if (strncmp(key, prefix, length) == 0) {
       NNTC_TRY_IN(apply(file, key + length, text ? text : ""), "tensor '%s'", key + length);
+    }
   }
   return NNTC_OK;
 }

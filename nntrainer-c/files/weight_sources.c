@@ -74,8 +74,9 @@ static nntc_status match(nntc_weight_sources *s, const nntc_variables *variables
   }
   const char *last_path = s->files[s->file_count - 1]->path;
   if (partial && !usable) return NNTC_FAIL(NNTC_BAD_DATA, "%s: it holds none of the model's weights", last_path);
-  if (absent_adapters)
+  if (absent_adapters) {
     nntc_log(s->region.context, "%s: there are no LoRA adapters, so only the base is loaded", last_path);
+  }
   return NNTC_OK;
 }
 

@@ -124,8 +124,9 @@ static nntc_status fill_report(const saver *s, nntc_save_report *report) {
 /* The report is allocated first, so that nothing can fail once the file is in place. */
 static nntc_status save(saver *s, nntc_save_report *report) {
   const nntc_save_request *request = s->request;
-  if (request->from.count)
+  if (request->from.count) {
     NNTC_TRY(nntc_weight_sources_open(&s->files, s->region.context, s->variables, request->from, false));
+  }
   for (size_t i = 0; i < s->variables->list.count; i++) NNTC_TRY(add_entry(s, i));
   NNTC_TRY(fill_report(s, report));
   NNTC_TRY(nntc_write_tensors(s->region.context, request->path, s->entries.items, s->entries.count));

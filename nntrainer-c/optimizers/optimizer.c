@@ -19,22 +19,30 @@ static void emit_sgd(const nntc_optimizer_config *config, const nntc_update_requ
   nntc_sgd_update(request->graph, &request->update, momentum > 0 ? moment(request, "velocity") : 0, momentum);
 }
 
-#define ADAM_KEYS(default_epsilon)                                                                                     \
-  {NNTC_KEY_REAL(nntc_adam_settings, beta1), .bounds = &nntc_below_one, .fallback = "0.9",                             \
-   .help = "Decay of the first moment."},                                                                              \
-      {NNTC_KEY_REAL(nntc_adam_settings, beta2), .bounds = &nntc_below_one, .fallback = "0.999",                       \
-       .help = "Decay of the second moment."},                                                                         \
-      {NNTC_KEY_REAL(nntc_adam_settings, epsilon), .bounds = &nntc_positive, .fallback = (default_epsilon),            \
-       .help = "Added to the root of the second moment."},                                                             \
-  {                                                                                                                    \
-    NNTC_KEY_BOOL(nntc_adam_settings, torch_ref),                                                                      \
-        .fallback = "false", .help = "Adds epsilon after the bias correction, as PyTorch does, rather than before it." \
-  }
+#define BETA1_KEY \
+  NNTC_KEY_REAL(nntc_adam_settings, beta1), .bounds = &nntc_below_one, .help = "Decay of the first moment."
+#define BETA2_KEY \
+  NNTC_KEY_REAL(nntc_adam_settings, beta2), .bounds = &nntc_below_one, .help = "Decay of the second moment."
+#define EPSILON_KEY                                                     \
+  NNTC_KEY_REAL(nntc_adam_settings, epsilon), .bounds = &nntc_positive, \
+                                              .help = "Added to the root of the second moment."
+#define TORCH_REF_KEY                           \
+  NNTC_KEY_BOOL(nntc_adam_settings, torch_ref), \
+      .help = "Adds epsilon after the bias correction, as PyTorch does, rather than before it."
 
-static const nntc_key adam_keys[] = {ADAM_KEYS("1e-7"), {0}};
+static const nntc_key adam_keys[] = {
+    {BETA1_KEY, .fallback = "0.9"},
+    {BETA2_KEY, .fallback = "0.999"},
+    {EPSILON_KEY, .fallback = "1e-7"},
+    {TORCH_REF_KEY, .fallback = "false"},
+    {0},
+};
 
 static const nntc_key adamw_keys[] = {
-    ADAM_KEYS("1e-8"),
+    {BETA1_KEY, .fallback = "0.9"},
+    {BETA2_KEY, .fallback = "0.999"},
+    {EPSILON_KEY, .fallback = "1e-8"},
+    {TORCH_REF_KEY, .fallback = "false"},
     {NNTC_KEY_REAL(nntc_adam_settings, weight_decay), .bounds = &nntc_non_negative, .fallback = "0",
      .help = "Each step first shrinks every trained weight and bias by this times the learning rate."},
     {0},
@@ -47,10 +55,22 @@ static void emit_adam(const nntc_optimizer_config *config, const nntc_update_req
 
 const nntc_optimizer_type *nntc_optimizer_type_at(size_t index) {
   static const nntc_optimizer_type types[] = {
-      {"sgd", "Gradient descent. The default learning rate is 0.0001.", sgd_keys, 1e-4, .emit = emit_sgd},
-      {"adam", "The default type. The default learning rate is 0.001.", adam_keys, 1e-3, .emit = emit_adam},
-      {"adamw", "Adam with decoupled weight decay, in place of the layers' own.", adamw_keys, 1e-3,
-       .ignores_layer_decay = true, .emit = emit_adam},
+      {.name = "sgd",
+       .help = "Gradient descent. The default learning rate is 0.0001.",
+       .keys = sgd_keys,
+       .default_learning_rate = 1e-4,
+       .emit = emit_sgd},
+      {.name = "adam",
+       .help = "The default type. The default learning rate is 0.001.",
+       .keys = adam_keys,
+       .default_learning_rate = 1e-3,
+       .emit = emit_adam},
+      {.name = "adamw",
+       .help = "Adam with decoupled weight decay, in place of the layers' own.",
+       .keys = adamw_keys,
+       .default_learning_rate = 1e-3,
+       .ignores_layer_decay = true,
+       .emit = emit_adam},
   };
   return index < NNTC_COUNT(types) ? &types[index] : NULL;
 }

@@ -49,8 +49,9 @@ static nntc_status check_steps(const nntc_schedule_config *c) {
                      c->iteration.count + 1, c->rates.count);
   }
   for (size_t i = 1; i < c->iteration.count; i++) {
-    if (c->iteration.items[i] <= c->iteration.items[i - 1])
+    if (c->iteration.items[i] <= c->iteration.items[i - 1]) {
       return NNTC_FAIL(NNTC_BAD_MODEL, "the iterations must increase");
+    }
   }
   return NNTC_OK;
 }

@@ -197,13 +197,16 @@ nntc_status nntc_engine_prepare(nntc_engine *engine, nntc_purpose purpose, int64
   NNTC_TRY(nntc_engine_start(engine));
   NNTC_TRY(find_program(engine, purpose, batch, program));
   nntc_program *p = *program;
-  if (p->bound_arena != engine->pool.arena)
+  if (p->bound_arena != engine->pool.arena) {
     nntc_program_bind(p, &blueprint->variables, &blueprint->device, engine->pool.arena);
+  }
   if (engine->poison) memset(engine->pool.arena, 0xff, engine->pool.arena_bytes);
-  for (size_t i = 0; i < blueprint->network.inputs.count; i++)
+  for (size_t i = 0; i < blueprint->network.inputs.count; i++) {
     engine->batch_inputs[i] = nntc_program_floats(p, p->inputs[i]);
-  for (size_t i = 0; i < blueprint->network.label_count; i++)
+  }
+  for (size_t i = 0; i < blueprint->network.label_count; i++) {
     engine->batch_labels[i] = nntc_program_floats(p, p->labels[i]);
+  }
   return NNTC_OK;
 }
 

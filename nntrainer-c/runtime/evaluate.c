@@ -10,8 +10,9 @@ static int64_t class_of(const float *row, int64_t width) {
 
 static int64_t count_hits(const float *outputs, const float *labels, int64_t elements, int64_t width) {
   int64_t hits = 0;
-  for (int64_t at = 0; at < elements; at += width)
+  for (int64_t at = 0; at < elements; at += width) {
     hits += class_of(outputs + at, width) == class_of(labels + at, width);
+  }
   return hits;
 }
 

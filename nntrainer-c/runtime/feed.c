@@ -9,8 +9,9 @@
 static nntc_status list_paths(nntc_engine *engine, const char *text, size_t count, const char ***paths) {
   nntc_texts listed = {&text, 1};
   if (count > 1) NNTC_TRY(nntc_key_assign(&(nntc_key){.parse = nntc_parse_texts_key}, text, &engine->region, &listed));
-  if (listed.count != count)
+  if (listed.count != count) {
     return NNTC_FAIL(NNTC_BAD_MODEL, "the model needs %zu files, not %zu", count, listed.count);
+  }
   *paths = NNTC_NEW(&engine->region, const char *, count);
   if (!*paths) return NNTC_NO_MEMORY;
   for (size_t i = 0; i < count; i++) {

@@ -14,8 +14,9 @@ typedef struct {
 static nntc_shape file_shape(int64_t samples, const nntc_shape *sample) {
   nntc_shape shape = NNTC_SHAPE(samples);
   for (int axis = 0; axis < sample->rank; axis++) {
-    if (shape.rank > 1 || sample->dims[axis] > 1 || axis + 1 == sample->rank)
+    if (shape.rank > 1 || sample->dims[axis] > 1 || axis + 1 == sample->rank) {
       shape.dims[shape.rank++] = sample->dims[axis];
+    }
   }
   return shape;
 }

@@ -18,8 +18,9 @@ static nntc_status report_layers(nntc_report *report, const nntc_blueprint *blue
     nntc_layer_info *layer = &report->layers.items[node];
     const int64_t elements = nntc_tensor_elements(&variable->tensor);
     layer->state_bytes += nntc_tensor_footprint(&variable->tensor);
-    if (variable->spec.role != NNTC_ROLE_MOMENT && variable->spec.role != NNTC_ROLE_STATISTIC)
+    if (variable->spec.role != NNTC_ROLE_MOMENT && variable->spec.role != NNTC_ROLE_STATISTIC) {
       layer->parameters += elements;
+    }
     if (nntc_variable_is_trained(variable)) layer->trainable_parameters += elements;
   }
   return NNTC_OK;

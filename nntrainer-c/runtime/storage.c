@@ -27,17 +27,20 @@ static nntc_status check_flags(const nntc_variables *variables, uint32_t flags) 
     has_adapters |= variables->list.items[i].spec.role == NNTC_ROLE_ADAPTER;
     has_trained |= !variables->list.items[i].frozen;
   }
-  if ((flags & NNTC_SAVE_MERGE_LORA) && !has_adapters)
+  if ((flags & NNTC_SAVE_MERGE_LORA) && !has_adapters) {
     return NNTC_FAIL(NNTC_BAD_MODEL, "no layer has a lora_rank, so there is nothing to merge");
-  if ((flags & NNTC_SAVE_TRAINED_ONLY) && !has_trained)
+  }
+  if ((flags & NNTC_SAVE_TRAINED_ONLY) && !has_trained) {
     return NNTC_FAIL(NNTC_BAD_MODEL, "all weights are frozen, so there is nothing to save");
+  }
   return NNTC_OK;
 }
 
 /* A slip of the hand must not cost the user a model or a dataset. */
 static nntc_status check_replaceable(const nntc_document *document, const char *path) {
-  if (document->file && nntc_is_same_file(document->file, path))
+  if (document->file && nntc_is_same_file(document->file, path)) {
     return NNTC_FAIL(NNTC_IO_ERROR, "it is the model's INI file");
+  }
   return nntc_is_array_file(path) ? NNTC_FAIL(NNTC_IO_ERROR, "it holds a dataset, not weights") : NNTC_OK;
 }
 

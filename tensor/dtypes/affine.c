@@ -60,14 +60,62 @@ static void encode_4(void *user_data, void *bytes, const float *codes, int64_t c
   .smallest_scale = (floor), .largest = NNTC_LARGEST_AFFINE
 
 const nntc_dtype nntc_dtype_qint16 = {
-    "qint16", "I16", 'i', 1, 2, 2, decode_i16, encode_16, AFFINE(INT16_MIN, INT16_MAX, NNTC_SMALLEST_SCALE)};
+    .name = "qint16",
+    .file_tag = "I16",
+    .kind = 'i',
+    NNTC_SCALARS(2),
+    .decode = decode_i16,
+    .encode = encode_16,
+    AFFINE(INT16_MIN, INT16_MAX, NNTC_SMALLEST_SCALE),
+};
+
 const nntc_dtype nntc_dtype_qint8 = {
-    "qint8", "I8", 'i', 1, 1, 1, decode_i8, encode_8, AFFINE(INT8_MIN, INT8_MAX, NNTC_SMALLEST_SCALE)};
+    .name = "qint8",
+    .file_tag = "I8",
+    .kind = 'i',
+    NNTC_SCALARS(1),
+    .decode = decode_i8,
+    .encode = encode_8,
+    AFFINE(INT8_MIN, INT8_MAX, NNTC_SMALLEST_SCALE),
+};
+
 const nntc_dtype nntc_dtype_qint4 = {
-    "qint4", NULL, 0, 2, 1, 1, decode_i4, encode_4, AFFINE(-8, 7, NNTC_SMALLEST_SCALE)};
+    .name = "qint4",
+    .block_elements = 2,
+    .block_bytes = 1,
+    .alignment = 1,
+    .decode = decode_i4,
+    .encode = encode_4,
+    AFFINE(-8, 7, NNTC_SMALLEST_SCALE),
+};
+
 const nntc_dtype nntc_dtype_uint16 = {
-    "uint16", "U16", 'u', 1, 2, 2, decode_u16, encode_16, AFFINE(0, UINT16_MAX, NNTC_SMALLEST_SCALE)};
+    .name = "uint16",
+    .file_tag = "U16",
+    .kind = 'u',
+    NNTC_SCALARS(2),
+    .decode = decode_u16,
+    .encode = encode_16,
+    AFFINE(0, UINT16_MAX, NNTC_SMALLEST_SCALE),
+};
+
 /* The higher floor is that of Samsung's ONE compiler, whose uint8 parameters these match. */
-const nntc_dtype nntc_dtype_uint8 = {"uint8", "U8", 'u', 1, 1, 1, decode_u8, encode_8, AFFINE(0, UINT8_MAX, 1e-5f)};
+const nntc_dtype nntc_dtype_uint8 = {
+    .name = "uint8",
+    .file_tag = "U8",
+    .kind = 'u',
+    NNTC_SCALARS(1),
+    .decode = decode_u8,
+    .encode = encode_8,
+    AFFINE(0, UINT8_MAX, 1e-5f),
+};
+
 const nntc_dtype nntc_dtype_uint4 = {
-    "uint4", NULL, 0, 2, 1, 1, decode_u4, encode_4, AFFINE(0, 15, NNTC_SMALLEST_SCALE)};
+    .name = "uint4",
+    .block_elements = 2,
+    .block_bytes = 1,
+    .alignment = 1,
+    .decode = decode_u4,
+    .encode = encode_4,
+    AFFINE(0, 15, NNTC_SMALLEST_SCALE),
+};

@@ -30,6 +30,9 @@ typedef struct {
   float smallest_scale; /* For the affine quantizer. */
 } nntc_dtype;
 
+/* For a row whose blocks are single numbers. */
+#define NNTC_SCALARS(bytes) .block_elements = 1, .block_bytes = (bytes), .alignment = (bytes)
+
 extern const nntc_dtype nntc_dtype_fp64, nntc_dtype_fp32, nntc_dtype_fp16, nntc_dtype_bf16;
 extern const nntc_dtype nntc_dtype_int8, nntc_dtype_int16, nntc_dtype_int32, nntc_dtype_int64, nntc_dtype_uint32,
     nntc_dtype_uint64, nntc_dtype_bool;

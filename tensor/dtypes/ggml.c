@@ -79,6 +79,21 @@ static void q4_decode(void *user_data, float *restrict values, const void *restr
 }
 
 const nntc_dtype nntc_dtype_q8_0 = {
-    "q8_0", NULL, 0, BLOCK, sizeof(q8_block), 2, q8_decode, q8_encode, .largest = INT8_MAX * NNTC_LARGEST_HALF};
+    .name = "q8_0",
+    .block_elements = BLOCK,
+    .block_bytes = sizeof(q8_block),
+    .alignment = 2,
+    .decode = q8_decode,
+    .encode = q8_encode,
+    .largest = INT8_MAX * NNTC_LARGEST_HALF,
+};
+
 const nntc_dtype nntc_dtype_q4_0 = {
-    "q4_0", NULL, 0, BLOCK, sizeof(q4_block), 2, q4_decode, q4_encode, .largest = 8 * NNTC_LARGEST_HALF};
+    .name = "q4_0",
+    .block_elements = BLOCK,
+    .block_bytes = sizeof(q4_block),
+    .alignment = 2,
+    .decode = q4_decode,
+    .encode = q4_encode,
+    .largest = 8 * NNTC_LARGEST_HALF,
+};

@@ -29,10 +29,17 @@ static void bool_decode(void *user_data, float *values, const void *bytes, int64
   for (int64_t i = 0; i < count; i++) values[i] = (float)((const uint8_t *)bytes)[i];
 }
 
-const nntc_dtype nntc_dtype_int8 = {"int8", "I8", 'i', 1, 1, 1, .decode = int8_decode};
-const nntc_dtype nntc_dtype_int16 = {"int16", "I16", 'i', 1, 2, 2, .decode = int16_decode};
-const nntc_dtype nntc_dtype_int32 = {"int32", "I32", 'i', 1, 4, 4, .decode = int32_decode};
-const nntc_dtype nntc_dtype_int64 = {"int64", "I64", 'i', 1, 8, 8, .decode = int64_decode};
-const nntc_dtype nntc_dtype_uint32 = {"uint32", "U32", 'u', 1, 4, 4, .decode = uint32_decode};
-const nntc_dtype nntc_dtype_uint64 = {"uint64", "U64", 'u', 1, 8, 8, .decode = uint64_decode};
-const nntc_dtype nntc_dtype_bool = {"bool", "BOOL", 'b', 1, 1, 1, .decode = bool_decode};
+const nntc_dtype nntc_dtype_int8 = {
+    .name = "int8", .file_tag = "I8", .kind = 'i', NNTC_SCALARS(1), .decode = int8_decode};
+const nntc_dtype nntc_dtype_int16 = {
+    .name = "int16", .file_tag = "I16", .kind = 'i', NNTC_SCALARS(2), .decode = int16_decode};
+const nntc_dtype nntc_dtype_int32 = {
+    .name = "int32", .file_tag = "I32", .kind = 'i', NNTC_SCALARS(4), .decode = int32_decode};
+const nntc_dtype nntc_dtype_int64 = {
+    .name = "int64", .file_tag = "I64", .kind = 'i', NNTC_SCALARS(8), .decode = int64_decode};
+const nntc_dtype nntc_dtype_uint32 = {
+    .name = "uint32", .file_tag = "U32", .kind = 'u', NNTC_SCALARS(4), .decode = uint32_decode};
+const nntc_dtype nntc_dtype_uint64 = {
+    .name = "uint64", .file_tag = "U64", .kind = 'u', NNTC_SCALARS(8), .decode = uint64_decode};
+const nntc_dtype nntc_dtype_bool = {
+    .name = "bool", .file_tag = "BOOL", .kind = 'b', NNTC_SCALARS(1), .decode = bool_decode};

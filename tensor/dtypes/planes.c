@@ -47,7 +47,7 @@ static void encode(void *user_data, void *bytes, const float *codes, int64_t cou
   .user_data = (void *)&(const int){(count)}, .quantizer = &nntc_quantizer_binary_code,                \
   .max_code = (1 << (count)) - 1, .scales_per_group = (count)
 
-const nntc_dtype nntc_dtype_bcq1 = {"bcq1", PLANES(1)};
-const nntc_dtype nntc_dtype_bcq2 = {"bcq2", PLANES(2)};
-const nntc_dtype nntc_dtype_bcq3 = {"bcq3", PLANES(3)};
-const nntc_dtype nntc_dtype_bcq4 = {"bcq4", PLANES(4)};
+const nntc_dtype nntc_dtype_bcq1 = {.name = "bcq1", PLANES(1)};
+const nntc_dtype nntc_dtype_bcq2 = {.name = "bcq2", PLANES(2)};
+const nntc_dtype nntc_dtype_bcq3 = {.name = "bcq3", PLANES(3)};
+const nntc_dtype nntc_dtype_bcq4 = {.name = "bcq4", PLANES(4)};

@@ -47,8 +47,9 @@ static void choose_tasks(direct_plan *plan, int thread_count) {
   /* Scratch does not depend on the batch, so that a smaller one fits the same plan. */
   plan->slots = thread_count;
   plan->slot_floats = plan->panel_floats = nntc_panels_floats(plan->kernels, taps * plan->block_depth, widest_block);
-  if (plan->conv->encoded_filter)
+  if (plan->conv->encoded_filter) {
     plan->slot_floats += nntc_encoded_filter_scratch_floats(plan->kernels, plan->conv->encoded_filter);
+  }
 }
 
 static direct_plan plan_direct(const nntc_device *device, const nntc_conv *conv) {

@@ -12,8 +12,9 @@ static int64_t row_length(const nntc_raw_tensor *weight) {
 
 static void decode_rows(const nntc_raw_tensor *weight, int64_t row, int64_t rows, int64_t column, int64_t columns,
                         float *to) {
-  for (int64_t i = 0; i < rows; i++)
+  for (int64_t i = 0; i < rows; i++) {
     nntc_tensor_decode(weight, (row + i) * row_length(weight) + column, columns, to + i * columns);
+  }
 }
 
 static void pack_as_is(const void *weight, const nntc_kernels *kernels, const nntc_panels *panels, int64_t row,

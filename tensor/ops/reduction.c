@@ -16,7 +16,8 @@ nntc_reduction nntc_reduction_of(const nntc_call *call, int64_t columns, int vec
 
 double nntc_reduction_total(const nntc_reduction *reduction, int vector, int64_t column) {
   double total = 0;
-  for (int64_t task = 0; task < reduction->tasks; task++)
+  for (int64_t task = 0; task < reduction->tasks; task++) {
     total += nntc_reduction_partial(reduction, task, vector)[column];
+  }
   return total;
 }

@@ -8,8 +8,9 @@ nntc_grouping nntc_grouping_of(const nntc_raw_tensor *tensor) {
   const int64_t elements = nntc_tensor_elements(tensor);
   const int32_t axis = tensor->scheme.axis;
   const int64_t row = axis == NNTC_WHOLE_TENSOR ? elements : nntc_layout_stride(&tensor->shape, tensor->layout, axis);
-  if (!tensor->scheme.group_size)
+  if (!tensor->scheme.group_size) {
     return (nntc_grouping){row, axis == NNTC_WHOLE_TENSOR ? 1 : tensor->shape.dims[axis], row, 1};
+  }
   const int64_t size = nntc_min(tensor->scheme.group_size, row);
   return (nntc_grouping){row, elements / row, size, nntc_ceil_div(row, size)};
 }

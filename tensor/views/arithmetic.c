@@ -88,8 +88,9 @@ nntc_status nntc_reduce(nntc_tensor *result, nntc_reducer reducer, nntc_view x) 
   NNTC_TRY(move_axes_last(&x, reduced));
   NNTC_TRY(nntc_detach(result, &x, &copy));
   const int64_t results = nntc_view_elements(&result->view), length = nntc_view_elements(&x) / results;
-  for (int64_t i = 0; i < results; i++)
+  for (int64_t i = 0; i < results; i++) {
     nntc_view_write(&result->view, i, 1, &(float){reduce_run(&x, i * length, length, reducer)});
+  }
   nntc_handle_destroy(copy);
   return NNTC_OK;
 }
@@ -110,8 +111,9 @@ static int64_t first_largest(const nntc_view *x, int64_t start, int64_t length) 
 nntc_status nntc_argmax(nntc_view x, int32_t axis, int64_t *indices, size_t count) {
   NNTC_TRY(nntc_check_axis(&x, axis));
   const int64_t length = x.shape.dims[axis], results = nntc_view_elements(&x) / length;
-  if (count != (size_t)results)
+  if (count != (size_t)results) {
     return NNTC_FAIL(NNTC_BAD_CALL, "there are %zu indices, not %zu", (size_t)results, count);
+  }
   bool chosen[NNTC_MAX_RANK] = {false};
   chosen[axis] = true;
   NNTC_TRY(move_axes_last(&x, chosen));

@@ -33,14 +33,16 @@ static nntc_status draft_given(const nntc_tensor *tensor, nntc_given_scales give
   const nntc_storage *storage = tensor->storage;
   const size_t count = (size_t)nntc_scale_count(&storage->raw);
   if (!count) return NNTC_FAIL(NNTC_BAD_CALL, "%s takes no scales", storage->format.text);
-  if (!nntc_view_is_whole(&tensor->view))
+  if (!nntc_view_is_whole(&tensor->view)) {
     return NNTC_FAIL(NNTC_BAD_CALL, "scales belong to a whole tensor, not a part");
+  }
   if (given.scales && given.count != count) {
     return NNTC_FAIL(NNTC_BAD_CALL, "%s of shape %s takes %zu scales, not %zu", storage->format.text,
                      nntc_shape_format(&storage->raw.shape).text, count, given.count);
   }
-  if (nntc_check_parameters(&storage->raw, given.scales, given.zero_points) != NNTC_OK || !given.scales)
+  if (nntc_check_parameters(&storage->raw, given.scales, given.zero_points) != NNTC_OK || !given.scales) {
     return NNTC_BAD_CALL;
+  }
   NNTC_TRY(nntc_draft_parameters(storage, given.zero_points, draft));
   memcpy(draft->scales, given.scales, count * sizeof *given.scales);
   if (given.zero_points) memcpy(draft->zero_points, given.zero_points, count * sizeof *given.zero_points);
@@ -103,8 +105,9 @@ static nntc_status transfer_detached(nntc_tensor *target, nntc_view source, cons
   nntc_follow_memory(views, 2);
   if (!nntc_dtype_is_float(dtype_of(target))) {
     if (given || nntc_view_is_whole(&target->view)) return encode_whole(target, &views[1], given);
-    if (lacks_scales(target->view.raw))
+    if (lacks_scales(target->view.raw)) {
       return NNTC_FAIL(NNTC_BAD_CALL, "the target is part of a tensor that has no scales");
+    }
     NNTC_TRY(check_all(dtype_of(target), &source));
   }
   move_values(&views[0], &views[1]);
@@ -138,8 +141,9 @@ static nntc_status check_direction(const nntc_tensor *target, const nntc_tensor 
 
 nntc_status nntc_quantize(nntc_tensor *target, const nntc_tensor *source, const nntc_given_scales *given) {
   NNTC_TRY(check_direction(target, source, false));
-  if (!nntc_view_is_whole(&target->view))
+  if (!nntc_view_is_whole(&target->view)) {
     return NNTC_FAIL(NNTC_BAD_CALL, "scales belong to a whole tensor, not a part");
+  }
   return transfer(target, source, given);
 }
 

@@ -6,8 +6,9 @@ nntc_status nntc_describe_raw(const nntc_context *context, const char *dtype, co
                               nntc_layout layout, nntc_raw_tensor *raw) {
   nntc_format format;
   NNTC_TRY(nntc_check_shape(shape));
-  if (layout != NNTC_ROW_MAJOR && layout != NNTC_CHANNELS_LAST)
+  if (layout != NNTC_ROW_MAJOR && layout != NNTC_CHANNELS_LAST) {
     return NNTC_FAIL(NNTC_BAD_CALL, "there is no such layout");
+  }
   const bool valid = nntc_parse_format(context, dtype, &format) == NNTC_OK &&
                      nntc_tensor_in_format(&format, *shape, layout, raw) == NNTC_OK;
   return valid ? NNTC_OK : NNTC_BAD_CALL;

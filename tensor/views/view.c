@@ -4,8 +4,9 @@
 
 nntc_view nntc_whole_view(const nntc_raw_tensor *raw) {
   nntc_view view = {.raw = raw, .shape = raw->shape};
-  for (int axis = 0; axis < raw->shape.rank; axis++)
+  for (int axis = 0; axis < raw->shape.rank; axis++) {
     view.strides[axis] = nntc_layout_stride(&raw->shape, raw->layout, axis);
+  }
   return view;
 }
 

@@ -38,8 +38,9 @@ class Command : public testing::Test {
   void WriteSamples(const std::string &name, int64_t count, uint32_t seed) {
     const Array points = RandomArray({count, 2}, seed);
     Array classes = {{count}, {}};
-    for (int64_t i = 0; i < count; i++)
+    for (int64_t i = 0; i < count; i++) {
       classes.values.push_back((points.values[2 * i] < 0.5) == (points.values[2 * i + 1] < 0.5));
+    }
     folder.Write(name + "_x.npy", Npy(points));
     folder.Write(name + "_y.npy", Npy(classes, "<i8"));
   }

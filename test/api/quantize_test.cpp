@@ -23,8 +23,9 @@ double StepFor(const std::string &dtype, const Floats &values) {
 }
 
 void ExpectWithinHalfAStep(const Floats &actual, const Floats &values, double step) {
-  for (size_t i = 0; i < values.size(); i++)
+  for (size_t i = 0; i < values.size(); i++) {
     ASSERT_NEAR(actual[i], values[i], step / 2 + 2 * FLT_EPSILON * std::fabs(values[i])) << "element " << i;
+  }
 }
 
 TEST(Affine, ChannelScalesApplyInBothLayouts) {
@@ -220,8 +221,9 @@ TEST(BinaryCode, EachPlaneCutsTheErrorOnGaussianRows) {
   for (const auto &[dtype, limit] : {std::pair{"bcq1", 0.39}, {"bcq2", 0.135}, {"bcq3", 0.05}, {"bcq4", 0.02}}) {
     const Floats decoded = Dequantized(Tensor::Of({16, 1024}, values).As(dtype)).Values();
     double noise = 0, signal = 0;
-    for (size_t i = 0; i < values.size(); i++)
+    for (size_t i = 0; i < values.size(); i++) {
       noise += std::pow(decoded[i] - values[i], 2), signal += std::pow(values[i], 2);
+    }
     EXPECT_LE(noise / signal, limit) << dtype;
   }
 }
@@ -245,9 +247,10 @@ TEST(Quantize, RefusesWrongParameters) {
   EXPECT_FAILS(nntc_tensor_quantize_with(codes, floats, scales, nullptr, 2), NNTC_BAD_CALL, "zero points are missing");
   EXPECT_FAILS(nntc_tensor_quantize_with(codes, floats, scales, zero_points, 3), NNTC_BAD_CALL, "2 scales, not 3");
   EXPECT_FAILS(nntc_tensor_quantize_with(codes, floats, scales, zero_points + 1, 2), NNTC_BAD_CALL, "is 256");
-  for (float bad : {0.f, -1.f, NAN, INFINITY})
+  for (float bad : {0.f, -1.f, NAN, INFINITY}) {
     EXPECT_FAILS(nntc_tensor_quantize_with(codes, floats, Floats{1, bad}.data(), zero_points, 2), NNTC_BAD_CALL,
                  "scale 1");
+  }
 }
 
 TEST(Quantize, RefusesValuesThatAreNotFiniteAndKeepsTheTarget) {

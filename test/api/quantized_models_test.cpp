@@ -99,8 +99,9 @@ TEST_F(QuantizedModel, SavingQuantizesTheFileAndLeavesMemoryAlone) {
     EXPECT_EQ(decoded, Tensor::Of({32, 64}, weight).As(dtype).Values());
 
     double noise = 0, signal = 0;
-    for (size_t i = 0; i < weight.size(); i++)
+    for (size_t i = 0; i < weight.size(); i++) {
       noise += std::pow(decoded[i] - weight[i], 2), signal += std::pow(weight[i], 2);
+    }
     EXPECT_NEAR(nntc_model_saved_tensor(model, 0)->relative_error, std::sqrt(noise / signal), 1e-5);
 
     const double first_loss = loaded.RandomStep(3, 1);
@@ -157,8 +158,9 @@ TEST_F(QuantizedModel, EachKeyShrinksThePool) {
   const auto pool_bytes = [&](const char *key) {
     return nntc_model_plan(Compiled(words + key, NNTC_INFERENCE))->pool_bytes;
   };
-  for (const char *key : {"weight_dtype=qint8", "[Model] frozen_dtype=qint8", "[Model] model_tensor_type=QINT8-FP32"})
+  for (const char *key : {"weight_dtype=qint8", "[Model] frozen_dtype=qint8", "[Model] model_tensor_type=QINT8-FP32"}) {
     EXPECT_LT(pool_bytes(key), pool_bytes("") / 2) << key;
+  }
   EXPECT_LT(pool_bytes("weight_dtype=q4_0 [Model] frozen_dtype=qint8"), pool_bytes("weight_dtype=qint8"));
 }
 
@@ -187,11 +189,13 @@ TEST_F(QuantizedModel, AnyAllocationOfALoadOrSaveMayFail) {
   Model model = Compiled(kTwoLayers + "weight_dtype=bcq2 [a] weight_dtype=uint4", NNTC_INFERENCE, &context);
   const Batch inputs = model.RandomBatch(NNTC_PORT_INPUT, 3, 1), before = model.Predict(inputs);
   nntc_status status;
-  for (int grants = 0; context.grants_left = grants, (status = model.Load({path})) == NNTC_NO_MEMORY; grants++)
+  for (int grants = 0; context.grants_left = grants, (status = model.Load({path})) == NNTC_NO_MEMORY; grants++) {
     ASSERT_EQ(model.Predict(inputs), before) << grants << " grants";
+  }
   ASSERT_OK(status);
-  for (int grants = 0; context.grants_left = grants, (status = SaveAs(model, "qint4")) == NNTC_NO_MEMORY; grants++)
+  for (int grants = 0; context.grants_left = grants, (status = SaveAs(model, "qint4")) == NNTC_NO_MEMORY; grants++) {
     ASSERT_EQ(StoredDtype("a.weight"), "uint8") << grants << " grants";
+  }
   ASSERT_OK(status);
   EXPECT_EQ(folder.Names(), Strings{"weights"});
 }

@@ -121,8 +121,9 @@ int64_t PlaceOf(int64_t element) { return element / 3 * 4 + element % 3; }
 
 void EncodeTriples(void *, void *bytes, const float *codes, int64_t count) {
   auto *to = static_cast<int8_t *>(bytes);
-  for (int64_t i = 0; i < count; i++)
+  for (int64_t i = 0; i < count; i++) {
     to[PlaceOf(i)] = static_cast<int8_t>(std::lround(codes[i])), to[i / 3 * 4 + 3] = 0;
+  }
 }
 
 void DecodeTriples(void *, float *codes, const void *bytes, int64_t count) {
@@ -143,8 +144,9 @@ const nntc_quantizer_descriptor kPercent = {sizeof kPercent,
                                               scales[1] = (*std::max_element(values, values + count) - scales[0]) / 100;
                                             },
                                             [](void *, const float *scales, float *x, int64_t count) {
-                                              for (int64_t i = 0; i < count; i++)
+                                              for (int64_t i = 0; i < count; i++) {
                                                 x[i] = scales[1] > 0 ? std::round((x[i] - scales[0]) / scales[1]) : 0;
+                                              }
                                             },
                                             [](void *, const float *scales, float *x, int64_t count) {
                                               for (int64_t i = 0; i < count; i++) x[i] = scales[0] + x[i] * scales[1];
@@ -203,8 +205,9 @@ TEST_F(Registered, FaultyDescriptorsAreRefused) {
       {Triples("new", "affine", 1), "must include 0"},
       {{sizeof(nntc_dtype_descriptor), "new", 3, 4}, "lacks a function"},
       {{sizeof(nntc_dtype_descriptor), "new", 257, 4, EncodeTriples, DecodeTriples}, "a block has"}};
-  for (const auto &[dtype, message] : cases)
+  for (const auto &[dtype, message] : cases) {
     EXPECT_FAILS(nntc_context_add_dtype(context, &dtype), NNTC_BAD_CALL, message);
+  }
   EXPECT_FAILS(nntc_context_add_quantizer(context, &kPercent), NNTC_BAD_CALL, "already");
 }
 

@@ -72,8 +72,9 @@ TEST(Planner, NoByteHasTwoOwnersAtOnce) {
 
 TEST(Planner, AlignsEveryRequest) {
   ForRandomPlans([](const Requests &requests, const Plan &plan) {
-    for (size_t i = 0; i < requests.size(); i++)
+    for (size_t i = 0; i < requests.size(); i++) {
       ASSERT_EQ(plan.offsets[i] % requests[i].alignment, 0u) << "request " << i;
+    }
   });
 }
 

@@ -39,8 +39,9 @@ inline Dims IndexOf(int64_t position, const Dims &dims) {
 // The reverse, which broadcasts: it aligns the last axes, and ignores those of size 1.
 inline int64_t PositionOf(const Dims &index, const Dims &dims) {
   int64_t position = 0;
-  for (size_t axis = 0; axis < dims.size(); axis++)
+  for (size_t axis = 0; axis < dims.size(); axis++) {
     position = position * dims[axis] + index[index.size() - dims.size() + axis] % dims[axis];
+  }
   return position;
 }
 

@@ -118,8 +118,9 @@ TEST_P(CodeKernels, StaircaseSignedSumAndTailSumMatchPlainLoops) {
     for (int64_t i = 0; i < count; i++) {
       ASSERT_EQ(stairs[i], levels[std::upper_bound(thresholds, thresholds + 3, codes[i]) - thresholds]);
       float sum = 0;
-      for (int plane = 0; plane < 4; plane++)
+      for (int plane = 0; plane < 4; plane++) {
         sum += static_cast<int>(codes[i]) >> plane & 1 ? scales[plane] : -scales[plane];
+      }
       ASSERT_EQ(sums[i], sum);
     }
     for (float threshold : {0.f, 5.375f, 99.f}) {  // The zeros that fill a last vector must not count as reaching 0.

@@ -130,8 +130,9 @@ TEST_P(Pooling, GlobalMaxSplitsTheGradientAmongEqualMaxima) {
     Exacts expected(count);
     for (int64_t i = 0; i < count; i++) y[i % channels] = std::max(y[i % channels], x[i]);
     for (int64_t i = 0; i < count; i++) ties[i % channels] += x[i] == y[i % channels];
-    for (int64_t i = 0; i < count; i++)
+    for (int64_t i = 0; i < count; i++) {
       expected[i] = x[i] == y[i % channels] ? dy[i % channels] / ties[i % channels] : 0;
+    }
 
     kernels.global_max_gradient(dx.data(), dy.data(), x.data(), y.data(), pixels, channels);
     ASSERT_TRUE(Matches(dx, expected, 1)) << channels << " channels";

@@ -146,8 +146,9 @@ TEST_P(Softmax, GradientAppliesTheJacobian) {
                  Exacts expected(y.size());
                  for (int64_t i = 0; i < rows * columns; i++) {
                    expected[i] += double{dy[i]} * y[i];
-                   for (int64_t j = i - i % columns, end = j + columns; j < end; j++)
+                   for (int64_t j = i - i % columns, end = j + columns; j < end; j++) {
                      expected[i] += -double{dy[j]} * y[j] * y[i];
+                   }
                  }
                  Floats dx = Poisoned(y.size());
                  kernels.softmax_gradient(dx.data(), dy.data(), y.data(), rows, columns);

@@ -34,8 +34,9 @@ INLINE affine_terms group_terms(nntc_run_parameters by, int64_t group) {
 INLINE affine_terms own_terms(nntc_run_parameters by, int64_t at, int64_t left) {
   vint zero_points = {0};
   if (by.zero_points && left >= LANES) memcpy(&zero_points, by.zero_points + at, sizeof zero_points);
-  for (int64_t lane = 0; by.zero_points && left < LANES && lane < left; lane++)
+  for (int64_t lane = 0; by.zero_points && left < LANES && lane < left; lane++) {
     zero_points[lane] = by.zero_points[at + lane];
+  }
   return (affine_terms){vload_n(by.scales + at, left), __builtin_convertvector(zero_points, vfloat)};
 }
 
@@ -75,8 +76,9 @@ INLINE void dequantize_vector(affine_terms terms, float *values, int64_t left) {
 }
 
 static void affine_dequantize(nntc_run_parameters by, float *values, int64_t count) {
-  for (int64_t i = 0; by.each && i < count; i += LANES)
+  for (int64_t i = 0; by.each && i < count; i += LANES) {
     dequantize_vector(own_terms(by, i, count - i), values + i, count - i);
+  }
   for (int64_t start = 0, group = 0, end; !by.each && start < count; start = end, group++) {
     const affine_terms terms = group_terms(by, group);
     end = by.group_size ? nntc_min(start + by.group_size, count) : count;
@@ -89,8 +91,9 @@ static void staircase(const float *thresholds, const float *levels, int steps, f
   for (int64_t i = 0; i < count; i += LANES) {
     const vfloat value = vload_n(x + i, count - i);
     vfloat level = vsplat(levels[0]);
-    for (int step = 0; step < steps; step++)
+    for (int step = 0; step < steps; step++) {
       level = vselect(value >= thresholds[step], vsplat(levels[step + 1]), level);
+    }
     vstore_n(y + i, level, count - i);
   }
 }
@@ -99,8 +102,9 @@ static void signed_sum(const float *scales, int planes, float *values, int64_t c
   for (int64_t i = 0; i < count; i += LANES) {
     const vuint lacking = ~(vuint) __builtin_convertvector(vload_n(values + i, count - i), vint);
     vfloat sum = VZERO;
-    for (int plane = 0; plane < planes; plane++)
+    for (int plane = 0; plane < planes; plane++) {
       sum += (vfloat)((vuint)vsplat(scales[plane]) ^ (lacking >> plane << 31));
+    }
     vstore_n(values + i, sum, count - i);
   }
 }
