@@ -200,4 +200,18 @@ TEST_F(QuantizedModel, AnyAllocationOfALoadOrSaveMayFail) {
   EXPECT_EQ(folder.Names(), Strings{"weights"});
 }
 
+TEST_F(QuantizedModel, ConvertingTakesFarLessMemoryThanOneWeight) {
+  const std::string large = "[Model] batch_size=1 [fc] type=fully_connected input_shape=1024 unit=1024",
+                    source = folder / "source";
+  ASSERT_OK(Compiled(large, NNTC_INFERENCE).Save(source));
+  for (const char *dtype : {"fp16", "qint8", "uint8:tensor", "q4_0", "bcq2"}) {
+    RationedContext context;
+    const Model model = Compiled(large, NNTC_INFERENCE, &context);
+    const char *from = source.c_str();
+    context.bytes_granted = 0;
+    ASSERT_OK(nntc_model_convert_weights(model, &from, 1, path.c_str(), dtype, 0));
+    EXPECT_LT(context.bytes_granted, size_t{1} << 17) << dtype;
+  }
+}
+
 }  // namespace

@@ -1,5 +1,6 @@
 // A training run: its rates, its progress, what it saves, and how it fails.
 #include <cmath>
+#include <future>
 
 #include "test/support/model.h"
 #include "test/support/status.h"
@@ -257,6 +258,21 @@ TEST_F(Misuse, OfTheOrderOfCallsIsABadCall) {
     EXPECT_BAD_CALL(model.Train());
     return false;
   }));
+}
+
+TEST(TwoModels, TrainInTwoThreadsAsEachWouldAlone) {
+  const auto train = [](int seed) {
+    Model model =
+        Compiled("[Model] batch_size=16 loss=mse threads=2 seed=" + std::to_string(seed) +
+                 " [Optimizer] type=adam [conv] type=conv2d input_shape=8:16:16 filters=16 kernel_size=3,3 "
+                 "[bn] type=batch_normalization activation=relu flatten=true [fc] type=fully_connected unit=4");
+    for (uint32_t step = 0; step < 5; step++) model.RandomStep(16, step);
+    return model.Weights();
+  };
+  auto first = std::async(std::launch::async, train, 1), second = std::async(std::launch::async, train, 2);
+  const NamedArrays together[] = {first.get(), second.get()};
+  EXPECT_EQ(together[0], train(1));
+  EXPECT_EQ(together[1], train(2));
 }
 
 }  // namespace

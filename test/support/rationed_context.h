@@ -20,6 +20,7 @@ class RationedContext : public nntc_context {
   ~RationedContext() { EXPECT_EQ(live_blocks, 0) << "blocks leaked"; }
 
   int grants_left, live_blocks = 0;
+  size_t bytes_granted = 0;
 
  private:
   static void *Allocate(void *user_data, size_t bytes, size_t alignment) {
@@ -28,6 +29,7 @@ class RationedContext : public nntc_context {
     if (self->grants_left == 0 || posix_memalign(&block, alignment, bytes) != 0) return nullptr;
     self->grants_left--;
     self->live_blocks++;
+    self->bytes_granted += bytes;
     return std::memset(block, 0xa5, bytes);  // Fresh pages are zero, which would hide a missing clear.
   }
 

@@ -139,6 +139,10 @@ TEST(Gradient, OfAdditionWithAndWithoutStretching) {
   }
 }
 
+TEST(Gradient, OfScaling) {
+  CheckGradients({kImage}, [](Step &s, const Values &x) { return nntc_scale(s.g, x[0], -1.5f); });
+}
+
 TEST(Gradient, OfReshape) {
   CheckGradients({kImage}, [](Step &s, const Values &x) { return nntc_reshape(s.g, x[0], Shape{2, 10, 2, 3}); });
 }
