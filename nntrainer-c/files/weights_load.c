@@ -4,6 +4,7 @@ typedef struct {
   nntc_weight_sources sources;
   nntc_workspace parameters, fitting;
   bool partial;
+  size_t encoded; /* Weights that are held neither in fp32 nor as their file has them. */
 } loader;
 
 /* With no destination, this only checks. */
@@ -43,6 +44,7 @@ static nntc_status load_tensor(loader *l, nntc_stored_source *from, const nntc_v
     NNTC_TRY(nntc_read_parameters(from->stored, into));
     return nntc_read_payload(from->stored, into);
   }
+  l->encoded += rehearsal;
   return rehearsal ? rehearse_encoding(l, *into, source) : nntc_fill_from(into, source, &l->fitting);
 }
 
@@ -67,6 +69,11 @@ nntc_status nntc_weights_load(const nntc_context *context, const nntc_variables 
   if (status == NNTC_OK) status = load_all(&l, variables, true);
   if (status == NNTC_OK) status = load_all(&l, variables, false);
   if (status == NNTC_OK) nntc_weight_sources_log_unused(&l.sources);
+  if (status == NNTC_OK && l.encoded) {
+    nntc_log(context,
+             "%zu of the weights are rounded to the dtype that the model holds them in, and a save keeps that loss",
+             l.encoded);
+  }
   nntc_weight_sources_close(&l.sources);
   nntc_workspace_release(&l.parameters);
   nntc_workspace_release(&l.fitting);

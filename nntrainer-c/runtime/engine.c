@@ -68,6 +68,14 @@ static void report_idle_weights(const nntc_engine *engine) {
   if (!any_updated) nntc_log(engine->region.context, "the model has no weights to train");
 }
 
+static void report_idle_frozen_dtype(const nntc_engine *engine) {
+  const nntc_variables *variables = &engine->blueprint.variables;
+  bool is_idle = engine->blueprint.settings.model.frozen_dtype.dtype != NULL;
+  for (size_t i = 0; i < variables->list.count; i++) is_idle &= !variables->list.items[i].frozen;
+  if (is_idle)
+    nntc_log(engine->region.context, "frozen_dtype has no effect: no layer has trainable = false or a lora_rank");
+}
+
 static nntc_status compile(nntc_engine *engine, const nntc_document *document) {
   nntc_blueprint *blueprint = &engine->blueprint;
   const nntc_model_config *model = &blueprint->settings.model;
@@ -90,6 +98,7 @@ static nntc_status compile(nntc_engine *engine, const nntc_document *document) {
   }
   NNTC_TRY(check_budget(&blueprint->settings, engine->report.plan.pool_bytes));
   if (main == NNTC_TO_TRAIN) report_idle_weights(engine);
+  report_idle_frozen_dtype(engine);
 
   engine->batch_inputs = NNTC_NEW(region, float *, blueprint->network.inputs.count);
   engine->batch_labels = NNTC_NEW(region, float *, blueprint->network.label_count);

@@ -226,4 +226,17 @@ TEST(TensorAlignment, SurvivesPayloadsOfOddLength) {
   EXPECT_EQ(offset_of(halves.Info().data, 6) % 2, 0u);
 }
 
+// What users have stored must open in every later release, so this file is never written again. Beside a tensor in each
+// format, named after it, it holds the values that the tensor stood for.
+TEST(StoredFormats, VersionOneStillMeansWhatItMeant) {
+  const std::string path = NNTC_SOURCE_DIR "/test/api/formats/version1.safetensors";
+  for (const std::string name :
+       {"fp16", "bf16", "qint16", "qint8", "qint4", "uint16", "uint8", "uint4", "q8_0", "q4_0", "bcq1", "bcq2", "bcq3",
+        "bcq4", "uint8:tensor", "qint4:group7", "uint4:axis1", "bcq2:group5", "qint8:axis1"}) {
+    const Tensor stored = ReadTensor(path, name);
+    EXPECT_EQ(stored.Info().dtype, name);
+    EXPECT_EQ(stored.Values(), ReadTensor(path, name + ".values").Values()) << name;
+  }
+}
+
 }  // namespace

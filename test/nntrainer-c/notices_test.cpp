@@ -47,4 +47,23 @@ TEST(Notices, TellThatNpyBytesAreNotScaled) {
   EXPECT_THAT(context.log, HasSubstr("bytes are used as they are"));
 }
 
+TEST(Notices, TellOfAFrozenDtypeWithNothingFrozen) {
+  const std::string words = "[Model] frozen_dtype=qint8 [fc] type=fully_connected input_shape=4 unit=2 ";
+  EXPECT_THAT(NoticesOfCompiling(words), HasSubstr("frozen_dtype has no effect"));
+  EXPECT_EQ(NoticesOfCompiling(words + "lora_rank=1"), "");
+}
+
+TEST(Notices, TellOfWeightsThatLoadingRounds) {
+  const TempFolder folder;
+  const std::string words = "[Model] batch_size=1 [fc] type=fully_connected input_shape=4 unit=2 ";
+  ASSERT_OK(Compiled(words, NNTC_INFERENCE).Save(folder / "exact"));
+  LoggingContext context;
+  Model held = Compiled(words + "weight_dtype=qint4", NNTC_INFERENCE, context);
+  ASSERT_OK(held.Save(folder / "rounded"));
+  ASSERT_OK(held.Load({folder / "rounded"}));
+  EXPECT_EQ(context.log, "");
+  ASSERT_OK(held.Load({folder / "exact"}));
+  EXPECT_THAT(context.log, HasSubstr("1 of the weights are rounded"));
+}
+
 }  // namespace
