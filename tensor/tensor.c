@@ -1,9 +1,10 @@
 #include "tensor/tensor.h"
 
+#include <float.h>
 #include <math.h>
-#include <string.h>
 
 #include "base/sizes.h"
+#include "tensor/kernels/kernels.h"
 
 nntc_status nntc_tensor_check_size(const nntc_raw_tensor *tensor) {
   int64_t elements;
@@ -63,16 +64,8 @@ void nntc_tensor_write(const nntc_raw_tensor *tensor, int64_t first, int64_t cou
 }
 
 int64_t nntc_find_not_finite(const float *values, int64_t count) {
-  /* Every batch is checked, so the usual case is a loop without exits, which the compiler vectorizes. */
-  const uint32_t exponent = 0x7f800000;
-  uint32_t found = 0;
-  for (int64_t i = 0; i < count; i++) {
-    uint32_t bits;
-    memcpy(&bits, &values[i], sizeof bits);
-    found |= (bits & exponent) == exponent;
-  }
-  for (int64_t i = 0; found && i < count; i++) {
-    if (!isfinite(values[i])) return i;
-  }
-  return -1;
+  if (nntc_default_kernels()->all_within(values, count, FLT_MAX)) return -1;
+  int64_t at = 0;
+  while (isfinite(values[at])) at++;
+  return at;
 }

@@ -177,12 +177,9 @@ static nntc_status write_entry(writer *w, nntc_file_entry *entry) {
   nntc_raw_tensor tensor = entry->tensor;
   begin_piece(w);
   if (entry->source.read) {
-    void *parameters = nntc_workspace_reserve(&w->parameters, nntc_parameter_bytes(&tensor));
-    if (!parameters) return NNTC_NO_MEMORY;
-    nntc_place_parameters(&tensor, parameters);
-    NNTC_TRY(nntc_fit_parameters(&tensor, entry->source, &w->fitting));
-    NNTC_TRY(nntc_encode_stream(&tensor, entry->source, &(nntc_sink){append, w},
-                                tensor.dtype == &nntc_dtype_fp32 ? NULL : &entry->distortion));
+    nntc_distortion *distortion = tensor.dtype == &nntc_dtype_fp32 ? NULL : &entry->distortion;
+    NNTC_TRY(
+        nntc_encode_to_sink(&tensor, entry->source, (nntc_sink){append, w}, &w->parameters, &w->fitting, distortion));
   } else {
     NNTC_TRY(append(w, tensor.data, nntc_tensor_bytes(&tensor)));
   }

@@ -24,14 +24,6 @@ static nntc_status stream_floats(nntc_source source, const nntc_variable *variab
   return NNTC_OK;
 }
 
-static nntc_status rehearse_encoding(loader *l, nntc_raw_tensor tensor, nntc_source source) {
-  void *parameters = nntc_workspace_reserve(&l->parameters, nntc_parameter_bytes(&tensor));
-  if (!parameters) return NNTC_NO_MEMORY;
-  nntc_place_parameters(&tensor, parameters);
-  NNTC_TRY(nntc_fit_parameters(&tensor, source, &l->fitting));
-  return nntc_encode_stream(&tensor, source, &(nntc_sink){0}, NULL);
-}
-
 /* A rehearsal changes nothing, and leaves the workspaces large enough that the real thing allocates nothing. */
 static nntc_status load_tensor(loader *l, nntc_stored_source *from, const nntc_variable *variable, bool rehearsal) {
   const nntc_source source = nntc_source_of_stored(from);
@@ -44,8 +36,10 @@ static nntc_status load_tensor(loader *l, nntc_stored_source *from, const nntc_v
     NNTC_TRY(nntc_read_parameters(from->stored, into));
     return nntc_read_payload(from->stored, into);
   }
-  l->encoded += rehearsal;
-  return rehearsal ? rehearse_encoding(l, *into, source) : nntc_fill_from(into, source, &l->fitting);
+  if (!rehearsal) return nntc_fill_from(into, source, &l->fitting);
+  l->encoded++;
+  nntc_raw_tensor trial = *into;
+  return nntc_encode_to_sink(&trial, source, (nntc_sink){0}, &l->parameters, &l->fitting, NULL);
 }
 
 static nntc_status load_all(loader *l, const nntc_variables *variables, bool rehearsal) {

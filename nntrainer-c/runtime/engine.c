@@ -72,8 +72,8 @@ static void report_idle_frozen_dtype(const nntc_engine *engine) {
   const nntc_variables *variables = &engine->blueprint.variables;
   bool is_idle = engine->blueprint.settings.model.frozen_dtype.dtype != NULL;
   for (size_t i = 0; i < variables->list.count; i++) is_idle &= !variables->list.items[i].frozen;
-  if (is_idle)
-    nntc_log(engine->region.context, "frozen_dtype has no effect: no layer has trainable = false or a lora_rank");
+  if (!is_idle) return;
+  nntc_log(engine->region.context, "frozen_dtype has no effect: no layer has trainable = false or a lora_rank");
 }
 
 static nntc_status compile(nntc_engine *engine, const nntc_document *document) {

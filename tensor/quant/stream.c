@@ -112,3 +112,12 @@ nntc_status nntc_fill_from(const nntc_raw_tensor *target, nntc_source source, nn
   NNTC_TRY(nntc_fit_parameters(target, source, workspace));
   return nntc_encode_stream(target, source, NULL, NULL);
 }
+
+nntc_status nntc_encode_to_sink(nntc_raw_tensor *target, nntc_source source, nntc_sink sink, nntc_workspace *parameters,
+                                nntc_workspace *fitting, nntc_distortion *distortion) {
+  void *memory = nntc_workspace_reserve(parameters, nntc_parameter_bytes(target));
+  if (!memory) return NNTC_NO_MEMORY;
+  nntc_place_parameters(target, memory);
+  NNTC_TRY(nntc_fit_parameters(target, source, fitting));
+  return nntc_encode_stream(target, source, &sink, distortion);
+}

@@ -35,4 +35,8 @@ nntc_status nntc_encode_stream(const nntc_raw_tensor *target, nntc_source source
 /* Both steps, into the target's own memory. */
 nntc_status nntc_fill_from(const nntc_raw_tensor *target, nntc_source source, nntc_workspace *workspace);
 
+/* Both steps, into a sink. The target is left pointing at its parameters, which lie in the first workspace. */
+nntc_status nntc_encode_to_sink(nntc_raw_tensor *target, nntc_source source, nntc_sink sink, nntc_workspace *parameters,
+                                nntc_workspace *fitting, nntc_distortion *distortion);
+
 #endif
