@@ -24,4 +24,7 @@ typedef struct {
 nntc_status nntc_weights_save(const nntc_variables *variables, const nntc_save_request *request,
                               nntc_save_report *report);
 
+/* Fails now for a dtype or path that saving would refuse later. */
+nntc_status nntc_weights_check_save(const nntc_variables *variables, const nntc_save_request *request);
+
 #endif

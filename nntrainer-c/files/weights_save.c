@@ -77,20 +77,25 @@ static nntc_status merge_adapters(saver *s, size_t variable, nntc_source *source
   return read_adapter(s, up, &m->up);
 }
 
+static bool takes_adapters(const nntc_save_request *request, const nntc_variable *variable) {
+  return (request->flags & NNTC_SAVE_MERGE_LORA) && variable->spec.lora_scale != 0 &&
+         variable->spec.role != NNTC_ROLE_ADAPTER;
+}
+
 /* Merging into a quantized base would round most of the adapter away, so by default the sum stays fp32. */
-static nntc_format format_for(const saver *s, const nntc_variable *variable, bool merges) {
+static nntc_format format_for(const nntc_save_request *request, const nntc_variable *variable) {
   const nntc_format fp32 = {.dtype = &nntc_dtype_fp32};
   if (!nntc_role_is_quantized(variable->spec.role)) return fp32;
   if (variable->storage.saved.dtype) return variable->storage.saved;
-  if (s->request->format.dtype) return s->request->format;
-  return merges ? fp32 : nntc_declared_format(variable);
+  if (request->format.dtype) return request->format;
+  return takes_adapters(request, variable) ? fp32 : nntc_declared_format(variable);
 }
 
 static nntc_status add_entry(saver *s, size_t index) {
   const nntc_variable *variable = &s->variables->list.items[index];
   const uint32_t flags = s->request->flags;
   const bool is_adapter = variable->spec.role == NNTC_ROLE_ADAPTER;
-  const bool merges = (flags & NNTC_SAVE_MERGE_LORA) && variable->spec.lora_scale != 0 && !is_adapter;
+  const bool merges = takes_adapters(s->request, variable);
   const bool merged_away = (flags & NNTC_SAVE_MERGE_LORA) && is_adapter;
   const bool untrained = (flags & NNTC_SAVE_TRAINED_ONLY) && variable->frozen && !merges;
   if (variable->spec.role == NNTC_ROLE_MOMENT || merged_away || untrained) return NNTC_OK;
@@ -98,7 +103,7 @@ static nntc_status add_entry(saver *s, size_t index) {
   nntc_file_entry entry = {
       .name = variable->name, .source = source_of(s, index), .lora_scale = is_adapter ? variable->spec.lora_scale : 0};
   if (!entry.source.read) return NNTC_OK;
-  const nntc_format format = format_for(s, variable, merges);
+  const nntc_format format = format_for(s->request, variable);
   NNTC_TRY(nntc_weight_in_format(s->region.context, variable, &format, &entry.tensor));
   if (merges) {
     NNTC_TRY(merge_adapters(s, index, &entry.source));
@@ -151,4 +156,15 @@ nntc_status nntc_weights_save(const nntc_variables *variables, const nntc_save_r
   nntc_weight_sources_close(&s.files);
   nntc_region_release(&s.region);
   return status;
+}
+
+nntc_status nntc_weights_check_save(const nntc_variables *variables, const nntc_save_request *request) {
+  const nntc_context *without_log = nntc_context_or_default(NULL); /* The save itself reports any fallback. */
+  for (size_t i = 0; i < variables->list.count; i++) {
+    const nntc_variable *variable = &variables->list.items[i];
+    if (!nntc_role_is_quantized(variable->spec.role)) continue;
+    const nntc_format format = format_for(request, variable);
+    NNTC_TRY(nntc_weight_in_format(without_log, variable, &format, &(nntc_raw_tensor){0}));
+  }
+  return nntc_check_destination(request->path);
 }

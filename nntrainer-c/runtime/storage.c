@@ -1,23 +1,12 @@
 #include "nntrainer-c/runtime/storage.h"
 
 #include "nntrainer-c/files/io.h"
-#include "nntrainer-c/files/tensor_writer.h"
 
 nntc_status nntc_engine_load(nntc_engine *engine, nntc_paths paths, bool partial) {
   NNTC_TRY(nntc_engine_start(engine));
   NNTC_TRY(nntc_weights_load(engine->region.context, &engine->blueprint.variables, paths, partial));
   /* The moments belong to the weights that were replaced. */
   if (!engine->is_training && !engine->blueprint.settings.model.continue_train) nntc_engine_restart_training(engine);
-  return NNTC_OK;
-}
-
-static nntc_status check_formats(const nntc_variables *variables, const nntc_format *common) {
-  for (size_t i = 0; i < variables->list.count; i++) {
-    const nntc_variable *variable = &variables->list.items[i];
-    const nntc_format *format = variable->storage.saved.dtype ? &variable->storage.saved : common;
-    if (!nntc_role_is_quantized(variable->spec.role) || !format->dtype) continue;
-    NNTC_TRY(nntc_weight_in_format(nntc_context_or_default(NULL), variable, format, &(nntc_raw_tensor){0}));
-  }
   return NNTC_OK;
 }
 
@@ -51,10 +40,7 @@ nntc_status nntc_engine_save(nntc_engine *engine, nntc_paths from, const char *p
   if (dtype && nntc_parse_format(engine->region.context, dtype, &request.format) != NNTC_OK) return NNTC_BAD_CALL;
   NNTC_TRY_IN(check_flags(variables, flags), "saving %s", path);
   NNTC_TRY_IN(check_replaceable(engine->blueprint.settings.document, path), "saving %s", path);
-  if (flags & NNTC_SAVE_DRY_RUN) {
-    NNTC_TRY(check_formats(variables, &request.format));
-    return nntc_check_destination(path);
-  }
+  if (flags & NNTC_SAVE_DRY_RUN) return nntc_weights_check_save(variables, &request);
   if (!from.count) NNTC_TRY(nntc_engine_start(engine));
   return nntc_weights_save(variables, &request, &engine->saved);
 }

@@ -214,4 +214,9 @@ TEST_F(QuantizedModel, ConvertingTakesFarLessMemoryThanOneWeight) {
   }
 }
 
+TEST_F(QuantizedModel, ADryRunChecksTheDtypeThatATrainedWeightIsDeclaredIn) {
+  EXPECT_FAILS(SaveAs(Compiled(kTwoLayers + "[a] weight_dtype=qint8:axis3"), nullptr, NNTC_SAVE_DRY_RUN),
+               NNTC_BAD_MODEL, "has no axis 3");
+}
+
 }  // namespace
