@@ -32,8 +32,8 @@ static const nntc_key batch_norm_keys[] = {
 static nntc_value weight_along(nntc_builder *b, int axis, nntc_role role, nntc_weight_spec spec) {
   spec.role = role;
   spec.shape = NNTC_SHAPE(nntc_shape_of(b->graph, b->inputs[0]).dims[axis]);
-  spec.classic_shape = NNTC_SHAPE(1, 1, 1, 1);
-  spec.classic_shape.dims[axis] = spec.shape.dims[0];
+  spec.classic.shape = NNTC_SHAPE(1, 1, 1, 1);
+  spec.classic.shape.dims[axis] = spec.shape.dims[0];
   return nntc_weight(b, spec);
 }
 
@@ -42,11 +42,16 @@ static nntc_value batch_norm_lower(nntc_builder *b, const void *config) {
   nntc_graph *g = b->graph;
   const nntc_shape shape = nntc_shape_of(g, b->inputs[0]);
   const int axis = c->axis ? (int)c->axis : (shape.dims[1] > 1 ? 1 : 3);
-  const nntc_weight_spec mean = {.name = "running_mean", .initializer = c->moving_mean_initializer};
-  const nntc_weight_spec variance = {
-      .name = "running_var", .initializer = c->moving_variance_initializer, .non_negative = true};
-  const nntc_weight_spec scale = {.name = "weight", .initializer = c->gamma_initializer, .decay = c->weight_decay};
-  const nntc_weight_spec shift = {.name = "bias", .initializer = c->beta_initializer, .decay = c->bias_decay};
+  const nntc_weight_spec mean = {
+      .name = "running_mean", .classic.name = "moving_mean", .initializer = c->moving_mean_initializer};
+  const nntc_weight_spec variance = {.name = "running_var",
+                                     .classic.name = "moving_variance",
+                                     .initializer = c->moving_variance_initializer,
+                                     .non_negative = true};
+  const nntc_weight_spec scale = {
+      .name = "weight", .classic.name = "gamma", .initializer = c->gamma_initializer, .decay = c->weight_decay};
+  const nntc_weight_spec shift = {
+      .name = "bias", .classic.name = "beta", .initializer = c->beta_initializer, .decay = c->bias_decay};
 
   nntc_statistics running = {0};
   running.mean = weight_along(b, axis, NNTC_ROLE_STATISTIC, mean);

@@ -1,5 +1,7 @@
 #include "layers/variable.h"
 
+#include <string.h>
+
 #include "base/random.h"
 #include "base/text.h"
 #include "tensor/quant/stream.h"
@@ -44,23 +46,65 @@ static nntc_status choose_tensor(const nntc_context *context, nntc_variable *var
   return NNTC_OK;
 }
 
-static nntc_status add_to_table(nntc_variables *table, const char *prefix, nntc_variable variable) {
-  variable.name = nntc_region_join(table->region, prefix, ".", variable.spec.name);
+static nntc_status find_or_add(nntc_variables *table, const char *name, nntc_variable variable, size_t *index) {
+  if (nntc_name_index_find(&table->by_name, name, index)) {
+    const nntc_shape *first = &table->list.items[*index].spec.shape;
+    if (nntc_shape_equal(first, &variable.spec.shape)) return NNTC_OK;
+    return NNTC_FAIL(NNTC_BAD_MODEL, "the shared '%s' has the shape %s, but this layer needs %s", name,
+                     nntc_shape_format(first).text, nntc_shape_format(&variable.spec.shape).text);
+  }
+  if (table->is_complete) return NNTC_FAIL(NNTC_BAD_MODEL, "'%s' must be declared in every mode and batch size", name);
+  *index = table->list.count;
+  variable.name = nntc_region_text(table->region, name, strlen(name));
   if (!variable.name) return NNTC_NO_MEMORY;
+  variable.spec.name = variable.name + strlen(name) - strlen(variable.spec.name);
   if (!variable.tensor.dtype) NNTC_TRY(choose_tensor(table->region->context, &variable));
-  return NNTC_APPEND(table->region, &table->list, variable);
+  NNTC_TRY(NNTC_APPEND(table->region, &table->list, variable));
+  return nntc_name_index_add(&table->by_name, table->region, variable.name, *index);
+}
+
+static nntc_status declare(nntc_graph *g, nntc_variable_scope *scope, const char *prefix, nntc_variable variable,
+                           size_t *index) {
+  nntc_variables *table = scope->table;
+  const char *name = nntc_region_join(g->region, prefix, ".", variable.spec.name);
+  if (!name) return NNTC_NO_MEMORY;
+  if (!variable.layer) variable.layer = g->layer;
+  NNTC_TRY(find_or_add(table, name, variable, index));
+  if (!table->is_complete && variable.spec.role != NNTC_ROLE_MOMENT) {
+    NNTC_TRY(NNTC_APPEND(table->region, &table->uses, (nntc_weight_use){g->layer, *index}));
+  }
+  while (scope->values.count <= *index) NNTC_TRY(NNTC_APPEND(g->region, &scope->values, 0));
+  return NNTC_OK;
 }
 
 nntc_value nntc_declare_variable(nntc_graph *g, nntc_variable_scope *scope, const char *prefix,
                                  nntc_variable variable) {
-  const size_t index = scope->values.count;
-  variable.layer = g->layer;
-  if (g->status == NNTC_OK && index == scope->table->list.count) {
-    g->status = add_to_table(scope->table, prefix, variable);
-  }
-  if (g->status != NNTC_OK) return 0;
-  const nntc_value value = nntc_graph_add_state(g, scope->table->list.items[index].tensor, index);
-  return value && nntc_graph_note(g, NNTC_APPEND(g->region, &scope->values, value)) ? value : 0;
+  size_t index = 0;
+  if (g->status != NNTC_OK || !nntc_graph_note(g, declare(g, scope, prefix, variable, &index))) return 0;
+  nntc_value *value = &scope->values.items[index];
+  if (!*value) *value = nntc_graph_add_state(g, scope->table->list.items[index].tensor, index);
+  return *value;
+}
+
+static int64_t classic_row(const nntc_weight_spec *spec, int64_t row) {
+  const int64_t block = spec->classic.swapped_rows;
+  return row < 2 * block ? (row + block) % (2 * block) : row;
+}
+
+int64_t nntc_index_from_classic(const nntc_weight_spec *spec, int64_t classic_index) {
+  const int64_t rows = spec->shape.dims[0], row_size = nntc_shape_elements(&spec->shape) / rows;
+  if (!spec->classic.swaps_axes)
+    return classic_row(spec, classic_index / row_size) * row_size + classic_index % row_size;
+  const int64_t cell = row_size / spec->shape.dims[1], pair = classic_index / cell;
+  return classic_row(spec, pair % rows) * row_size + pair / rows * cell + classic_index % cell;
+}
+
+int64_t nntc_index_to_classic(const nntc_weight_spec *spec, int64_t index) {
+  const int64_t rows = spec->shape.dims[0], row_size = nntc_shape_elements(&spec->shape) / rows;
+  const int64_t row = classic_row(spec, index / row_size), within = index % row_size;
+  if (!spec->classic.swaps_axes) return row * row_size + within;
+  const int64_t cell = row_size / spec->shape.dims[1];
+  return (within / cell * rows + row) * cell + within % cell;
 }
 
 typedef struct {
@@ -70,7 +114,7 @@ typedef struct {
 
 static nntc_status read_starting_values(void *self, int64_t first, int64_t count, float *values) {
   const starting_values *start = self;
-  nntc_initial_values(start->spec->initializer, &start->spec->classic_shape, start->key, first, count, values);
+  nntc_initial_values(start->spec->initializer, &start->spec->classic.shape, start->key, first, count, values);
   return NNTC_OK;
 }
 

@@ -2,6 +2,7 @@
 #ifndef NNTC_LAYERS_VARIABLE_H
 #define NNTC_LAYERS_VARIABLE_H
 
+#include "base/name_index.h"
 #include "layers/initializer.h"
 #include "tensor/format.h"
 #include "tensor/ops/graph.h"
@@ -24,19 +25,36 @@ static inline bool nntc_role_is_quantized(nntc_role role) {
 #define NNTC_LORA_DOWN "lora_A.weight"
 #define NNTC_LORA_UP "lora_B.weight"
 
+/* Which of a model's types NNTrainer stores a weight in. */
+typedef enum { NNTC_CLASSIC_WEIGHT_TYPE, NNTC_CLASSIC_ACTIVATION_TYPE, NNTC_CLASSIC_FP32 } nntc_classic_type;
+
+/* A weight as NNTrainer has it. */
+typedef struct {
+  const char *name;
+  nntc_shape shape;      /* N:C:H:W, from which initializers also take their fans. */
+  bool swaps_axes;       /* Our axes 0 and 1 are the other way round, as in every matrix that multiplies. */
+  int64_t swapped_rows;  /* If not 0, our first two blocks of this many rows trade places, as a GRU's gates do. */
+  int64_t needless_bias; /* NNTrainer's own files have this many values behind it, though the layer has no bias. */
+  nntc_classic_type type;
+} nntc_classic_form;
+
 /* What a layer says about one of its weights. */
 typedef struct {
   const char *name;
   nntc_shape shape; /* As in PyTorch and in weight files. */
   nntc_role role;
   int initializer;
-  nntc_shape classic_shape; /* N:C:H:W as in NNTrainer, from which initializers take their fans. */
-  double decay;             /* Adds decay * w to the gradient. */
-  double l2;                /* The same, and also adds l2 / 2 * |w|^2 to the loss. */
-  bool frozen;              /* Even in a layer that trains. */
+  nntc_classic_form classic;
+  double decay; /* Adds decay * w to the gradient. */
+  double l2;    /* The same, and also adds l2 / 2 * |w|^2 to the loss. */
+  bool frozen;  /* Even in a layer that trains. */
   bool non_negative;
   float lora_scale; /* Of a matrix that has adapters, and of those adapters. */
 } nntc_weight_spec;
+
+/* Where an element, counted in NNTrainer's order, lies in our row-major order; and the reverse. */
+int64_t nntc_index_from_classic(const nntc_weight_spec *spec, int64_t classic_index);
+int64_t nntc_index_to_classic(const nntc_weight_spec *spec, int64_t index);
 
 /* The dtypes that keys give to a layer's matrices and filters. Any may be absent. */
 typedef struct {
@@ -45,6 +63,7 @@ typedef struct {
   nntc_format otherwise; /* ...model_tensor_type. */
   nntc_format saved;     /* The layer's save_dtype. */
   bool for_training;     /* Then whatever is not frozen is held in fp32 all the same. */
+  bool unpacked;         /* The layer has packed = false. */
 } nntc_weight_storage;
 
 typedef struct {
@@ -68,12 +87,20 @@ nntc_format nntc_declared_format(const nntc_variable *variable);
 nntc_status nntc_weight_in_format(const nntc_context *context, const nntc_variable *variable, const nntc_format *format,
                                   nntc_raw_tensor *tensor);
 
-/* All programs of a model declare the same variables in the same order, so the first fills the table and the
- * others find their variables there by counting. */
+/* A weight has several of these if layers share it. */
+typedef struct {
+  const char *layer;
+  size_t variable;
+} nntc_weight_use;
+
+/* The first program of a model fills the table, and the others find their variables there by name. */
 typedef struct {
   nntc_region *region;
   uint64_t seed;
   NNTC_LIST(nntc_variable) list;
+  nntc_name_index by_name;
+  NNTC_LIST(nntc_weight_use) uses; /* By layer in sorted order, then in the order of NNTrainer's files. */
+  bool is_complete;
 } nntc_variables;
 
 /* One program's view of the table: values.items[i] is variable i as the step finds it. */
@@ -82,7 +109,8 @@ typedef struct {
   nntc_value_list values;
 } nntc_variable_scope;
 
-/* The variable's name becomes "<prefix>.<spec.name>", and its tensor follows from the spec unless it is given. */
+/* The variable's name becomes "<prefix>.<spec.name>", and its tensor follows from the spec unless it is given.
+ * Declaring a name again gives the same value. */
 nntc_value nntc_declare_variable(nntc_graph *g, nntc_variable_scope *scope, const char *prefix, nntc_variable variable);
 
 /* Gives variables that have their memory their starting values. */

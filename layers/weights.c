@@ -37,7 +37,8 @@ nntc_weight_spec nntc_main_weight_spec(const nntc_weight_config *config, nntc_ro
                             .shape = shape,
                             .role = role,
                             .initializer = config->weight_initializer,
-                            .classic_shape = classic_shape,
+                            .classic = {role == NNTC_ROLE_FILTER ? "filter" : "weight", classic_shape,
+                                        .swaps_axes = role != NNTC_ROLE_FILTER},
                             .decay = config->weight_decay,
                             .l2 = l2};
 }
@@ -48,7 +49,7 @@ nntc_value nntc_bias(nntc_builder *b, const nntc_weight_config *config, nntc_sha
                                            .shape = NNTC_SHAPE(nntc_shape_elements(&classic_shape)),
                                            .role = NNTC_ROLE_VECTOR,
                                            .initializer = config->bias_initializer,
-                                           .classic_shape = classic_shape,
+                                           .classic = {"bias", classic_shape},
                                            .decay = config->bias_decay,
                                            .frozen = frozen});
 }

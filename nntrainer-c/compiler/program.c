@@ -26,6 +26,7 @@ static nntc_status build(nntc_program *program, nntc_blueprint *blueprint) {
   if (program->purpose == NNTC_TO_TRAIN) nntc_lower_updates(g, loss, &blueprint->settings.optimizer, &variables);
   nntc_finish_graph(g);
   NNTC_TRY(blame_current_layer(g, blueprint));
+  blueprint->variables.is_complete = true;
 
   const bool reuse = blueprint->settings.model.memory_optimization;
   NNTC_TRY(nntc_blame_document(nntc_assign_buffers(g, &blueprint->device, reuse, &program->buffers),

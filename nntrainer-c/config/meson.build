@@ -1,0 +1,8 @@
+library_sources += files(
+  'document.c',
+  'ini.c',
+  'network.c',
+  'settings.c',
+  'text_file.c',
+  'topology.c',
+)

@@ -1,0 +1,5 @@
+library_sources += files(
+  'array.c',
+  'array_header.c',
+  'dataset.c',
+)

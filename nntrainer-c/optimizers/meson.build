@@ -1,0 +1,4 @@
+library_sources += files(
+  'optimizer.c',
+  'schedule.c',
+)

@@ -1,0 +1,11 @@
+library_sources += files(
+  'batches.c',
+  'engine.c',
+  'evaluate.c',
+  'execute.c',
+  'feed.c',
+  'predict_files.c',
+  'report.c',
+  'storage.c',
+  'train.c',
+)

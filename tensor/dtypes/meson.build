@@ -1,0 +1,9 @@
+library_sources += files(
+  'affine.c',
+  'dtypes.c',
+  'floats.c',
+  'ggml.c',
+  'integers.c',
+  'planes.c',
+  'runs.c',
+)

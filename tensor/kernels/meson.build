@@ -1,0 +1,33 @@
+library_sources += files(
+  'conv.c',
+  'conv_depthwise_gradient.c',
+  'conv_direct.c',
+  'conv_filter_gradient.c',
+  'conv_pointwise.c',
+  'device.c',
+  'encoded_weights.c',
+  'gemm.c',
+  'openblas.c',
+  'spans.c',
+)
+
+# One copy of the float kernels for each instruction set. The CPU picks one at run time.
+kernel_source = files('simd/table.c')
+kernel_flags = {'portable': []}
+if x86_kernels
+  kernel_flags += {
+    'avx2': ['-DNNTC_ISA_AVX2', '-mavx2', '-mfma'],
+    'avx512': ['-DNNTC_ISA_AVX512', '-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl', '-mfma'],
+  }
+endif
+
+kernel_libraries = []
+foreach isa, flags : kernel_flags
+  kernel_libraries += static_library(
+    'kernels-' + isa,
+    kernel_source,
+    c_args: flags,
+    include_directories: internal_includes,
+    gnu_symbol_visibility: 'hidden',
+  )
+endforeach

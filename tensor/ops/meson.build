@@ -1,0 +1,17 @@
+library_sources += files(
+  'activation.c',
+  'arithmetic.c',
+  'batch_norm.c',
+  'conv.c',
+  'dropout.c',
+  'graph.c',
+  'linear.c',
+  'loss.c',
+  'pool.c',
+  'preprocess.c',
+  'reduction.c',
+  'shaping.c',
+  'sliding.c',
+  'sums.c',
+  'update.c',
+)

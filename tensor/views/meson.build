@@ -1,0 +1,10 @@
+library_sources += files(
+  'arithmetic.c',
+  'convert.c',
+  'copy.c',
+  'handle.c',
+  'inspect.c',
+  'matmul.c',
+  'tensor_pool.c',
+  'view.c',
+)
