@@ -8,7 +8,7 @@ enum { MOST_SECTIONS = 20000, MOST_KEYS_IN_A_SECTION = 200 };
 
 void nntc_document_clear(nntc_document *document) {
   nntc_region_release(&document->region);
-  *document = (nntc_document){.region = document->region};
+  *document = (nntc_document){.region = document->region, .is_classic = document->is_classic};
 }
 
 nntc_section *nntc_document_find(const nntc_document *document, const char *name) {

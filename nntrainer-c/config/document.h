@@ -25,6 +25,7 @@ typedef struct {
   const char *folder; /* Which relative paths start from, or null. */
   NNTC_LIST(nntc_section) sections;
   nntc_name_index by_name;
+  bool is_classic; /* Made through nntrainer.h, whose weight files are .bin files whatever their names. */
 } nntc_document;
 
 void nntc_document_clear(nntc_document *document);

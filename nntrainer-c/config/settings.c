@@ -8,16 +8,18 @@
 #include "nntrainer-c/files/io.h"
 
 static const char *const losses[] = {
-    [NNTC_LOSS_NONE] = "none", [NNTC_LOSS_MSE] = "mse", [NNTC_LOSS_CROSS] = "cross", NULL};
+    [NNTC_LOSS_NONE] = "none", [NNTC_LOSS_MSE] = "mse", [NNTC_LOSS_CROSS] = "cross", [NNTC_LOSS_KLD] = "kld", NULL};
 
 /* NNTrainer's "<weights>-<activations>". */
-static nntc_status parse_tensor_type_key(const nntc_key *key, char *text, nntc_region *region, void *field) {
+static nntc_status parse_tensor_type_key(const nntc_key *key, char *text, nntc_region *region, void *config) {
+  nntc_model_config *model = config;
   char *activations = strchr(text, '-');
   if (!activations) return NNTC_FAIL(NNTC_BAD_MODEL, "give the dtypes of weights and activations, such as QINT8-FP32");
   *activations++ = '\0';
   nntc_format format;
   NNTC_TRY(nntc_parse_format(region->context, nntc_trim(activations), &format));
-  NNTC_TRY(nntc_parse_format_key(key, nntc_trim(text), region, field));
+  NNTC_TRY(nntc_parse_format_key(key, nntc_trim(text), region, &model->model_tensor_type));
+  model->activation_type = format.dtype;
   if (format.dtype != &nntc_dtype_fp32) {
     nntc_log(region->context, "%s: activations are computed in fp32, not %s", key->name, format.dtype->name);
   }
@@ -49,11 +51,12 @@ const nntc_key nntc_model_keys[] = {
      .help = "Weights are saved here when the accuracy on [valid_set] rises, or stays while the loss falls."},
     {NNTC_KEY_FORMAT(nntc_model_config, save_dtype), .help = "Matrices and filters are saved in it."},
     {NNTC_KEY_FORMAT(nntc_model_config, frozen_dtype), .help = "Frozen matrices and filters stay in it in memory."},
-    {NNTC_KEY(nntc_model_config, model_tensor_type, parse_tensor_type_key),
+    {.name = "model_tensor_type",
+     .parse = parse_tensor_type_key,
      .help =
          "Such as QINT8-FP32. The first part is the weight_dtype of layers that get no other. Activations stay fp32."},
     {NNTC_KEY_BOOL(nntc_model_config, continue_train), .fallback = "false",
-     .help = "Training the same model object again keeps its counters and moments, and goes on where it stopped."},
+     .help = "Training goes on with the counters and moments of an earlier run, or of a loaded .bin file."},
     {NNTC_KEY_TEXTS(nntc_model_config, input_layers), .help = "The order of the inputs. It must list them all."},
     {NNTC_KEY_TEXTS(nntc_model_config, label_layers), .help = "The order of the labels. It must list them all."},
     {0},

@@ -7,7 +7,7 @@
 #include "nntrainer-c/optimizers/optimizer.h"
 #include "nntrainer-c/optimizers/schedule.h"
 
-typedef enum { NNTC_LOSS_NONE, NNTC_LOSS_MSE, NNTC_LOSS_CROSS } nntc_loss_choice;
+typedef enum { NNTC_LOSS_NONE, NNTC_LOSS_MSE, NNTC_LOSS_CROSS, NNTC_LOSS_KLD } nntc_loss_choice;
 
 typedef struct {
   const char *type, *save_path, *save_best_path;
@@ -15,6 +15,7 @@ typedef struct {
   int loss;
   nntc_texts input_layers, label_layers;
   nntc_format save_dtype, frozen_dtype, model_tensor_type;
+  const nntc_dtype *activation_type; /* It only tells how .bin files store some weights. */
   double clip_grad_by_norm;
   bool continue_train, drop_last, memory_optimization;
 } nntc_model_config;

@@ -1,7 +1,13 @@
 library_sources += files(
   'atomic_file.c',
+  'bin_layout.c',
+  'bin_reader.c',
+  'bin_tensor.c',
+  'bin_writer.c',
+  'classic_order.c',
   'elements.c',
   'io.c',
+  'pytorch_names.c',
   'safetensors.c',
   'stored_tensor.c',
   'tensor_files.c',

@@ -15,7 +15,9 @@ enum { LENGTH_BYTES = 8, LARGEST_HEADER = 16 << 20 };
 
 nntc_status nntc_safetensors_check_name(const char *path) {
   if (!nntc_ends_with(path, ".bin")) return NNTC_OK;
-  return NNTC_FAIL(NNTC_BAD_DATA, "'.bin' means NNTrainer's legacy format, which is not supported; use .safetensors");
+  return NNTC_FAIL(
+      NNTC_BAD_DATA,
+      "'.bin' means NNTrainer's format, which only a model can read or write; use .safetensors, or convert it");
 }
 
 /* `head` is the file up to the start of the data, and ends with a null. */

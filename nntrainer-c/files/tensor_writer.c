@@ -222,7 +222,6 @@ nntc_status nntc_write_tensors(const nntc_context *context, const char *path, nn
 
 nntc_status nntc_check_destination(const char *path) {
   nntc_atomic_file probe;
-  NNTC_TRY_IN(nntc_safetensors_check_name(path), "saving %s", path);
   NNTC_TRY_IN(nntc_atomic_file_open(&probe, path), "saving %s", path);
   nntc_atomic_file_close(&probe);
   return NNTC_OK;

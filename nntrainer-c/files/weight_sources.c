@@ -1,28 +1,56 @@
 #include "nntrainer-c/files/weight_sources.h"
 
-#include "nntrainer-c/files/safetensors.h"
+#include "base/sizes.h"
+#include "nntrainer-c/files/io.h"
+#include "nntrainer-c/files/pytorch_names.h"
 
-static nntc_status open_files(nntc_weight_sources *s, nntc_paths paths) {
-  s->files = NNTC_NEW(&s->region, nntc_weight_file *, paths.count);
-  s->wanted = NNTC_NEW(&s->region, bool *, paths.count);
-  if (!s->files || !s->wanted) return NNTC_NO_MEMORY;
-  s->file_count = paths.count;
+static nntc_status open_files(nntc_weight_sources *s, const nntc_variables *variables, nntc_paths paths) {
+  s->files = NNTC_NEW(&s->region, nntc_source_file, paths.count);
+  if (!s->files) return NNTC_NO_MEMORY;
   for (size_t i = 0; i < paths.count; i++) {
-    NNTC_TRY(nntc_safetensors_open(s->region.context, paths.items[i], &s->files[i]));
-    s->wanted[i] = NNTC_NEW(&s->region, bool, s->files[i]->stored_count);
-    if (!s->wanted[i]) return NNTC_NO_MEMORY;
+    nntc_source_file *file = &s->files[s->file_count++];
+    *file = (nntc_source_file){paths.items[i], .bin.fd = -1};
+    if (nntc_names_bin_file(&paths.dialect, file->path)) {
+      NNTC_TRY(nntc_bin_open(&file->bin, file->path, variables, &paths.dialect, &s->region));
+    } else {
+      NNTC_TRY(nntc_safetensors_open(s->region.context, file->path, &file->safetensors));
+      file->wanted = NNTC_NEW(&s->region, bool, file->safetensors->stored_count);
+      if (!file->wanted) return NNTC_NO_MEMORY;
+    }
+    s->counters = file->bin.has_counters ? &file->bin.counters : NULL;
   }
   return NNTC_OK;
 }
 
-static nntc_weight_source look_up(nntc_weight_sources *s, const char *name) {
-  nntc_weight_source found = {.path = s->files[s->file_count - 1]->path};
-  for (size_t f = 0, at; f < s->file_count; f++) {
-    if (!nntc_name_index_find(&s->files[f]->by_name, name, &at)) continue;
-    s->wanted[f][at] = true;
-    found = (nntc_weight_source){s->files[f]->path, {&s->files[f]->tensors[at], &s->cache}};
+static nntc_status read_sum(void *self, int64_t first, int64_t count, float *values) {
+  nntc_weight_source *found = self;
+  const nntc_source base = nntc_source_of_stored(&found->source), addend = nntc_source_of_stored(&found->addend);
+  NNTC_TRY(base.read(base.self, first, count, values));
+  float more[NNTC_MAX_BLOCK_ELEMENTS];
+  for (int64_t done = 0, run; done < count; done += run) {
+    run = nntc_min(count - done, NNTC_COUNT(more));
+    NNTC_TRY(addend.read(addend.self, first + done, run, more));
+    for (int64_t i = 0; i < run; i++) values[done + i] += more[i];
   }
-  return found;
+  return NNTC_OK;
+}
+
+static nntc_status look_in(nntc_weight_sources *s, nntc_source_file *file, const nntc_variables *variables,
+                           size_t index) {
+  const nntc_variable *variable = &variables->list.items[index];
+  nntc_weight_source *found = &s->by_variable[index];
+  const bool is_moment = variable->spec.role == NNTC_ROLE_MOMENT;
+  if (!file->safetensors) {
+    if (!file->bin.by_variable[index].encoding || (is_moment && s->counters != &file->bin.counters)) return NNTC_OK;
+    *found = (nntc_weight_source){file->path, .bin = &file->bin.by_variable[index]};
+    return nntc_bin_tensor_open(found->bin, &s->band, &s->region, &found->values);
+  }
+  nntc_stored_weight stored = {0};
+  if (!is_moment) NNTC_TRY(nntc_find_stored_weight(file->safetensors, file->wanted, variables, variable, &stored));
+  if (!stored.tensor) return NNTC_OK;
+  *found = (nntc_weight_source){file->path, .source = {stored.tensor, &s->cache}, .addend = {stored.addend, &s->cache}};
+  found->values = stored.addend ? (nntc_source){read_sum, found} : nntc_source_of_stored(&found->source);
+  return NNTC_OK;
 }
 
 static nntc_status check_fit(const nntc_weight_sources *s, const nntc_variable *variable,
@@ -49,12 +77,15 @@ static nntc_status check_usable(const nntc_variable *variable, const nntc_stored
 }
 
 static nntc_status match(nntc_weight_sources *s, const nntc_variables *variables, bool partial) {
+  const char *last_path = s->files[s->file_count - 1].path;
   /* A base model has no adapters at all, which is how LoRA starts. Lacking only some is a mistake. */
   bool has_adapters = false;
   for (size_t i = 0; i < variables->list.count; i++) {
     const nntc_variable *variable = &variables->list.items[i];
-    if (variable->spec.role != NNTC_ROLE_MOMENT) s->by_variable[i] = look_up(s, variable->name);
-    has_adapters |= variable->spec.role == NNTC_ROLE_ADAPTER && s->by_variable[i].source.stored;
+    s->by_variable[i].path = last_path;
+    for (size_t f = 0; f < s->file_count; f++)
+      NNTC_TRY_IN(look_in(s, &s->files[f], variables, i), "%s", s->files[f].path);
+    has_adapters |= variable->spec.role == NNTC_ROLE_ADAPTER && s->by_variable[i].values.read;
   }
   size_t usable = 0, absent_adapters = 0;
   for (size_t i = 0; i < variables->list.count; i++) {
@@ -63,16 +94,16 @@ static nntc_status match(nntc_weight_sources *s, const nntc_variables *variables
     const bool is_absent_adapter = variable->spec.role == NNTC_ROLE_ADAPTER && !has_adapters;
     absent_adapters += is_absent_adapter;
     if (variable->spec.role == NNTC_ROLE_MOMENT || is_absent_adapter) continue;
-    if (check_fit(s, variable, found) == NNTC_OK) {
-      NNTC_TRY_IN(check_usable(variable, found->source.stored), "%s: tensor '%s'", found->path, variable->name);
+    if (found->bin || check_fit(s, variable, found) == NNTC_OK) {
+      if (!found->bin)
+        NNTC_TRY_IN(check_usable(variable, found->source.stored), "%s: tensor '%s'", found->path, variable->name);
       usable++;
       continue;
     }
     if (!partial) return NNTC_BAD_DATA;
     nntc_log(s->region.context, "%s; not loaded", nntc_error_message());
-    found->source.stored = NULL;
+    *found = (nntc_weight_source){found->path};
   }
-  const char *last_path = s->files[s->file_count - 1]->path;
   if (partial && !usable) return NNTC_FAIL(NNTC_BAD_DATA, "%s: it holds none of the model's weights", last_path);
   if (absent_adapters) {
     nntc_log(s->region.context, "%s: there are no LoRA adapters, so only the base is loaded", last_path);
@@ -82,17 +113,18 @@ static nntc_status match(nntc_weight_sources *s, const nntc_variables *variables
 
 nntc_status nntc_weight_sources_open(nntc_weight_sources *sources, const nntc_context *context,
                                      const nntc_variables *variables, nntc_paths paths, bool partial) {
-  *sources = (nntc_weight_sources){.region.context = context, .cache.memory.context = context};
-  NNTC_TRY(open_files(sources, paths));
+  *sources =
+      (nntc_weight_sources){.region.context = context, .cache.memory.context = context, .band.memory.context = context};
+  NNTC_TRY(open_files(sources, variables, paths));
   sources->by_variable = NNTC_NEW(&sources->region, nntc_weight_source, variables->list.count);
   return sources->by_variable ? match(sources, variables, partial) : NNTC_NO_MEMORY;
 }
 
 void nntc_weight_sources_log_unused(const nntc_weight_sources *sources) {
   for (size_t f = 0; f < sources->file_count; f++) {
-    const nntc_weight_file *file = sources->files[f];
-    for (size_t i = 0; i < file->stored_count; i++) {
-      if (sources->wanted[f][i] || file->tensors[i].is_parameter) continue;
+    const nntc_weight_file *file = sources->files[f].safetensors;
+    for (size_t i = 0; file && i < file->stored_count; i++) {
+      if (sources->files[f].wanted[i] || file->tensors[i].is_parameter) continue;
       nntc_log(sources->region.context, "%s: skipped tensor '%s', which the model does not use", file->path,
                file->tensors[i].info.name);
     }
@@ -100,7 +132,11 @@ void nntc_weight_sources_log_unused(const nntc_weight_sources *sources) {
 }
 
 void nntc_weight_sources_close(nntc_weight_sources *sources) {
-  for (size_t i = 0; i < sources->file_count; i++) nntc_safetensors_close(sources->files[i]);
+  for (size_t i = 0; i < sources->file_count; i++) {
+    nntc_safetensors_close(sources->files[i].safetensors);
+    nntc_close(&sources->files[i].bin.fd);
+  }
+  nntc_workspace_release(&sources->band.memory);
   nntc_workspace_release(&sources->cache.memory);
   nntc_region_release(&sources->region);
 }

@@ -1,27 +1,40 @@
-/* Matching a model's weights, by name, to the tensors of one or more files. */
+/* Matching a model's weights, by name or by place, to the tensors of one or more files. */
 #ifndef NNTC_FILES_WEIGHT_SOURCES_H
 #define NNTC_FILES_WEIGHT_SOURCES_H
 
-#include "layers/variable.h"
+#include "nntrainer-c/files/bin_reader.h"
 #include "nntrainer-c/files/stored_tensor.h"
 
 typedef struct {
   const char *const *items;
   size_t count;
+  nntc_bin_dialect dialect;
 } nntc_paths;
 
 typedef struct {
   const char *path;
-  nntc_stored_source source; /* Its tensor is null if no file supplies the variable. */
+  nntc_source values; /* It has no function if no file supplies the variable. */
+
+  /* Where those come from: a tensor of a .bin file, or one or the sum of two from safetensors. */
+  nntc_bin_tensor *bin;
+  nntc_stored_source source, addend;
 } nntc_weight_source;
+
+typedef struct {
+  const char *path;
+  nntc_weight_file *safetensors; /* Null for a .bin file. */
+  bool *wanted;                  /* By tensor. */
+  nntc_bin_file bin;
+} nntc_source_file;
 
 typedef struct {
   nntc_region region;
   nntc_parameter_cache cache;
-  nntc_weight_file **files;
-  bool **wanted; /* By file and tensor. */
+  nntc_band band;
+  nntc_source_file *files;
   size_t file_count;
   nntc_weight_source *by_variable;
+  const nntc_bin_counters *counters; /* Null unless the last file has them. Only then may moments have values. */
 } nntc_weight_sources;
 
 /* Where several files hold a weight, the last wins. Close it even after a failure. */

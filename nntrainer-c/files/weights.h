@@ -2,11 +2,19 @@
 #ifndef NNTC_FILES_WEIGHTS_H
 #define NNTC_FILES_WEIGHTS_H
 
+#include "nntrainer-c/files/bin_writer.h"
 #include "nntrainer-c/files/weight_sources.h"
 
-/* Nothing changes until every file has been read through and found sound. */
+/* How far the run that wrote a .bin file had come. */
+typedef struct {
+  bool is_known;
+  nntc_bin_counters counters;
+} nntc_loaded_progress;
+
+/* Nothing changes until every file has been read through and found sound. Given somewhere to put the progress, and a
+ * file that states it, the moments are loaded too, and those that the file lacks become zero. */
 nntc_status nntc_weights_load(const nntc_context *context, const nntc_variables *variables, nntc_paths paths,
-                              bool partial);
+                              bool partial, nntc_loaded_progress *progress);
 
 /* What the last save wrote. Start one with {.region.context = context}. */
 typedef struct {
@@ -19,6 +27,8 @@ typedef struct {
   nntc_format format; /* For matrices and filters whose layer names none; it may be absent. */
   uint32_t flags;
   nntc_paths from; /* Files to take the weights from, in place of the model's memory; there may be none. */
+  bool as_bin;
+  const nntc_bin_trailer *trailer; /* May be null. */
 } nntc_save_request;
 
 nntc_status nntc_weights_save(const nntc_variables *variables, const nntc_save_request *request,

@@ -1,9 +1,11 @@
+#include <string.h>
+
 #include "nntrainer-c/files/weights.h"
 
 typedef struct {
   nntc_weight_sources sources;
   nntc_workspace parameters, fitting;
-  bool partial;
+  bool partial, resumes;
   size_t encoded; /* Weights that are held neither in fp32 nor as their file has them. */
 } loader;
 
@@ -25,16 +27,21 @@ static nntc_status stream_floats(nntc_source source, const nntc_variable *variab
 }
 
 /* A rehearsal changes nothing, and leaves the workspaces large enough that the real thing allocates nothing. */
-static nntc_status load_tensor(loader *l, nntc_stored_source *from, const nntc_variable *variable, bool rehearsal) {
-  const nntc_source source = nntc_source_of_stored(from);
+static nntc_status load_tensor(loader *l, const nntc_weight_source *from, const nntc_variable *variable,
+                               bool rehearsal) {
+  const nntc_source source = from->values;
+  const nntc_stored_tensor *stored = from->source.stored;
   const nntc_raw_tensor *into = &variable->tensor;
   if (into->dtype == &nntc_dtype_fp32) return stream_floats(source, variable, rehearsal ? NULL : into);
 
   /* In the same format the bytes are taken as they are, since quantizing twice could lose more. */
-  if (nntc_same_format(&from->stored->tensor, into) && !from->stored->zero_points == !into->zero_points) {
+  if (from->bin && nntc_bin_tensor_fits_exactly(from->bin, into)) {
+    return rehearsal ? stream_floats(source, variable, NULL) : nntc_bin_tensor_copy(from->bin, into);
+  }
+  if (stored && nntc_same_format(&stored->tensor, into) && !stored->zero_points == !into->zero_points) {
     if (rehearsal) return stream_floats(source, variable, NULL);
-    NNTC_TRY(nntc_read_parameters(from->stored, into));
-    return nntc_read_payload(from->stored, into);
+    NNTC_TRY(nntc_read_parameters(stored, into));
+    return nntc_read_payload(stored, into);
   }
   if (!rehearsal) return nntc_fill_from(into, source, &l->fitting);
   l->encoded++;
@@ -46,22 +53,29 @@ static nntc_status load_all(loader *l, const nntc_variables *variables, bool reh
   for (size_t i = 0; i < variables->list.count; i++) {
     nntc_weight_source *from = &l->sources.by_variable[i];
     const nntc_variable *variable = &variables->list.items[i];
-    /* Adapters trained on the old weights must not linger over a new base. */
-    const bool is_stale = !from->source.stored && variable->spec.role == NNTC_ROLE_ADAPTER && !l->partial;
-    if (is_stale && !rehearsal) NNTC_TRY(nntc_initialize_variable(variable, variables->seed, &l->fitting));
-    if (!from->source.stored) continue;
-    NNTC_TRY_IN(load_tensor(l, &from->source, variable, rehearsal), "%s: tensor '%s'", from->path,
-                from->source.stored->info.name);
+    const bool is_moment = variable->spec.role == NNTC_ROLE_MOMENT;
+    if (is_moment && !l->resumes) continue;
+    /* Moments come with steps taken. Adapters trained on the old weights must not linger over a new base. */
+    if (is_moment && !(from->values.read && l->sources.counters->steps)) {
+      if (!rehearsal) memset(variable->tensor.data, 0, nntc_tensor_bytes(&variable->tensor));
+    } else if (from->values.read) {
+      NNTC_TRY_IN(load_tensor(l, from, variable, rehearsal), "%s: tensor '%s'", from->path,
+                  from->source.stored ? from->source.stored->info.name : variable->name);
+    } else if (variable->spec.role == NNTC_ROLE_ADAPTER && !l->partial && !rehearsal) {
+      NNTC_TRY(nntc_initialize_variable(variable, variables->seed, &l->fitting));
+    }
   }
   return NNTC_OK;
 }
 
 nntc_status nntc_weights_load(const nntc_context *context, const nntc_variables *variables, nntc_paths paths,
-                              bool partial) {
+                              bool partial, nntc_loaded_progress *progress) {
   loader l = {.parameters.context = context, .fitting.context = context, .partial = partial};
   nntc_status status = nntc_weight_sources_open(&l.sources, context, variables, paths, partial);
+  l.resumes = progress && l.sources.counters;
   if (status == NNTC_OK) status = load_all(&l, variables, true);
   if (status == NNTC_OK) status = load_all(&l, variables, false);
+  if (status == NNTC_OK && l.resumes) *progress = (nntc_loaded_progress){true, *l.sources.counters};
   if (status == NNTC_OK) nntc_weight_sources_log_unused(&l.sources);
   if (status == NNTC_OK && l.encoded) {
     nntc_log(context,

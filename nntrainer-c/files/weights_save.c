@@ -22,8 +22,7 @@ static nntc_status read_memory(void *self, int64_t first, int64_t count, float *
 /* It has no function for an adapter that the files lack. */
 static nntc_source source_of(const saver *s, size_t variable) {
   if (!s->request->from.count) return (nntc_source){read_memory, &s->variables->list.items[variable].tensor};
-  nntc_stored_source *stored = &s->files.by_variable[variable].source;
-  return stored->stored ? nntc_source_of_stored(stored) : (nntc_source){0};
+  return s->files.by_variable[variable].values;
 }
 
 /* weight + scale * up * down, where down is [rank, in] and up is [out, rank]. */
@@ -85,7 +84,7 @@ static bool takes_adapters(const nntc_save_request *request, const nntc_variable
 /* Merging into a quantized base would round most of the adapter away, so by default the sum stays fp32. */
 static nntc_format format_for(const nntc_save_request *request, const nntc_variable *variable) {
   const nntc_format fp32 = {.dtype = &nntc_dtype_fp32};
-  if (!nntc_role_is_quantized(variable->spec.role)) return fp32;
+  if (request->as_bin || !nntc_role_is_quantized(variable->spec.role)) return fp32;
   if (variable->storage.saved.dtype) return variable->storage.saved;
   if (request->format.dtype) return request->format;
   return takes_adapters(request, variable) ? fp32 : nntc_declared_format(variable);
@@ -126,15 +125,46 @@ static nntc_status fill_report(const saver *s, nntc_save_report *report) {
   return NNTC_OK;
 }
 
+static nntc_status check_fits_bin(const nntc_variables *variables, const nntc_save_request *request) {
+  if (request->flags & NNTC_SAVE_TRAINED_ONLY) {
+    return NNTC_FAIL(NNTC_BAD_CALL, "a .bin file has no names, so it cannot leave weights out; use .safetensors");
+  }
+  for (size_t i = 0; i < variables->list.count; i++) {
+    const nntc_dtype *own = variables->list.items[i].storage.saved.dtype, *dtype = own ? own : request->format.dtype;
+    if (!dtype || dtype == &nntc_dtype_fp32) continue;
+    return NNTC_FAIL(NNTC_BAD_CALL, "a .bin file is written in fp32, not %s; use .safetensors", dtype->name);
+  }
+  return NNTC_OK;
+}
+
+static nntc_status write_bin(saver *s) {
+  const nntc_variables *variables = s->variables;
+  const bool as_trained = !s->request->from.count && !(s->request->flags & NNTC_SAVE_MERGE_LORA);
+  nntc_source *sources = NNTC_NEW(&s->region, nntc_source, variables->list.count);
+  if (!sources) return NNTC_NO_MEMORY;
+  for (size_t i = 0; i < variables->list.count; i++) {
+    if (variables->list.items[i].spec.role == NNTC_ROLE_MOMENT) sources[i] = source_of(s, i);
+  }
+  for (size_t i = 0, variable; i < s->entries.count; i++) {
+    nntc_file_entry *entry = &s->entries.items[i];
+    if (nntc_name_index_find(&variables->by_name, entry->name, &variable)) sources[variable] = entry->source;
+    entry->bytes = nntc_tensor_bytes(&entry->tensor);
+  }
+  return nntc_bin_write(s->region.context, s->request->path, variables, sources,
+                        as_trained ? s->request->trailer : NULL);
+}
+
 /* The report is allocated first, so that nothing can fail once the file is in place. */
 static nntc_status save(saver *s, nntc_save_report *report) {
   const nntc_save_request *request = s->request;
+  if (request->as_bin) NNTC_TRY_IN(check_fits_bin(s->variables, request), "saving %s", request->path);
   if (request->from.count) {
     NNTC_TRY(nntc_weight_sources_open(&s->files, s->region.context, s->variables, request->from, false));
   }
   for (size_t i = 0; i < s->variables->list.count; i++) NNTC_TRY(add_entry(s, i));
   NNTC_TRY(fill_report(s, report));
-  NNTC_TRY(nntc_write_tensors(s->region.context, request->path, s->entries.items, s->entries.count));
+  NNTC_TRY(request->as_bin ? write_bin(s)
+                           : nntc_write_tensors(s->region.context, request->path, s->entries.items, s->entries.count));
   for (size_t i = 0; i < s->entries.count; i++) {
     const nntc_distortion *distortion = &s->entries.items[i].distortion;
     nntc_saved_tensor_info *info = &report->tensors.items[i];
@@ -159,6 +189,7 @@ nntc_status nntc_weights_save(const nntc_variables *variables, const nntc_save_r
 }
 
 nntc_status nntc_weights_check_save(const nntc_variables *variables, const nntc_save_request *request) {
+  if (request->as_bin) NNTC_TRY_IN(check_fits_bin(variables, request), "saving %s", request->path);
   const nntc_context *without_log = nntc_context_or_default(NULL); /* The save itself reports any fallback. */
   for (size_t i = 0; i < variables->list.count; i++) {
     const nntc_variable *variable = &variables->list.items[i];

@@ -1,12 +1,25 @@
 #include "nntrainer-c/runtime/storage.h"
 
+#include "base/text.h"
 #include "nntrainer-c/files/io.h"
 
+static nntc_bin_dialect dialect_of(const nntc_settings *settings) {
+  return (nntc_bin_dialect){settings->model.activation_type, settings->document->is_classic};
+}
+
 nntc_status nntc_engine_load(nntc_engine *engine, nntc_paths paths, bool partial) {
+  const nntc_settings *settings = &engine->blueprint.settings;
+  /* Through nntrainer.h, continue_train may be given as late as the run, which otherwise restarts by itself. */
+  const bool continues = settings->model.continue_train || settings->document->is_classic;
+  nntc_loaded_progress loaded = {0};
+  paths.dialect = dialect_of(settings);
   NNTC_TRY(nntc_engine_start(engine));
-  NNTC_TRY(nntc_weights_load(engine->region.context, &engine->blueprint.variables, paths, partial));
+  NNTC_TRY(nntc_weights_load(engine->region.context, &engine->blueprint.variables, paths, partial,
+                             continues && !engine->is_training ? &loaded : NULL));
+  if (loaded.is_known)
+    engine->position = (nntc_position){.steps = loaded.counters.steps, .epochs = loaded.counters.epochs};
   /* The moments belong to the weights that were replaced. */
-  if (!engine->is_training && !engine->blueprint.settings.model.continue_train) nntc_engine_restart_training(engine);
+  if (!engine->is_training && !continues) nntc_engine_restart_training(engine);
   return NNTC_OK;
 }
 
@@ -36,10 +49,21 @@ static nntc_status check_replaceable(const nntc_document *document, const char *
 nntc_status nntc_engine_save(nntc_engine *engine, nntc_paths from, const char *path, const char *dtype,
                              uint32_t flags) {
   const nntc_variables *variables = &engine->blueprint.variables;
-  nntc_save_request request = {path, engine->blueprint.settings.model.save_dtype, flags, from};
+  const nntc_settings *settings = &engine->blueprint.settings;
+  const nntc_bin_trailer trailer = {
+      settings->optimizer.type && nntc_same_name(settings->optimizer.type->name, NNTC_BIN_TAG),
+      {(uint32_t)nntc_min(engine->position.epochs, UINT32_MAX),
+       (uint32_t)nntc_min(engine->position.steps, UINT32_MAX)}};
+  from.dialect = dialect_of(settings);
+  nntc_save_request request = {path,
+                               settings->model.save_dtype,
+                               flags,
+                               from,
+                               .as_bin = nntc_names_bin_file(&from.dialect, path),
+                               .trailer = engine->mode == NNTC_TRAINING ? &trailer : NULL};
   if (dtype && nntc_parse_format(engine->region.context, dtype, &request.format) != NNTC_OK) return NNTC_BAD_CALL;
   NNTC_TRY_IN(check_flags(variables, flags), "saving %s", path);
-  NNTC_TRY_IN(check_replaceable(engine->blueprint.settings.document, path), "saving %s", path);
+  NNTC_TRY_IN(check_replaceable(settings->document, path), "saving %s", path);
   if (flags & NNTC_SAVE_DRY_RUN) return nntc_weights_check_save(variables, &request);
   if (!from.count) NNTC_TRY(nntc_engine_start(engine));
   return nntc_weights_save(variables, &request, &engine->saved);

@@ -5,5 +5,6 @@ library_sources += files(
   'ggml.c',
   'integers.c',
   'planes.c',
+  'q6_k.c',
   'runs.c',
 )

@@ -1,0 +1,67 @@
+#include "nntrainer-c/files/bin_writer.h"
+
+#include "base/sizes.h"
+#include "nntrainer-c/files/atomic_file.h"
+#include "nntrainer-c/files/classic_order.h"
+
+typedef struct {
+  nntc_region region;
+  const nntc_variables *variables;
+  const nntc_source *sources;
+  nntc_band band;
+  nntc_atomic_file file;
+} writer;
+
+/* A source with no function gives zeros. */
+static nntc_status write_tensor(writer *w, const nntc_weight_spec *spec, nntc_source source) {
+  nntc_reordering reordering = {source, spec, .to_classic = true, .band = &w->band};
+  if (source.read) source = nntc_source_of_reordering(&reordering);
+  float values[NNTC_CHUNK_FLOATS] = {0};
+  for (int64_t first = 0, total = nntc_shape_elements(&spec->shape); first < total; first += NNTC_CHUNK_FLOATS) {
+    const int64_t count = nntc_min(total - first, NNTC_CHUNK_FLOATS);
+    if (source.read) NNTC_TRY(source.read(source.self, first, count, values));
+    NNTC_TRY(nntc_check_encodable(&nntc_dtype_fp32, first, count, values));
+    NNTC_TRY(nntc_atomic_file_append(&w->file, values, (size_t)count * sizeof(float)));
+  }
+  return NNTC_OK;
+}
+
+static nntc_status write_moments(writer *w, size_t weight) {
+  const nntc_variable *variable = &w->variables->list.items[weight];
+  size_t moments[2];
+  NNTC_TRY(nntc_find_adam_moments(w->variables, weight, &w->region, moments));
+  for (int i = 0; i < 2; i++) {
+    NNTC_TRY_IN(write_tensor(w, &variable->spec, moments[i] == SIZE_MAX ? (nntc_source){0} : w->sources[moments[i]]),
+                "the moments of '%s'", variable->name);
+  }
+  return NNTC_OK;
+}
+
+static nntc_status write_file(writer *w, const char *path, const nntc_bin_trailer *trailer) {
+  nntc_bin_layout layout;
+  NNTC_TRY(nntc_bin_lay_out(&layout, w->variables, NNTC_BIN_ALL_FP32, &w->region));
+  NNTC_TRY(nntc_atomic_file_open(&w->file, path));
+  for (size_t i = 0; i < layout.weights.count; i++) {
+    const size_t index = layout.weights.items[i].variable;
+    const nntc_variable *variable = &w->variables->list.items[index];
+    if (!w->sources[index].read) continue;
+    NNTC_TRY_IN(write_tensor(w, &variable->spec, w->sources[index]), "tensor '%s'", variable->name);
+  }
+  if (trailer && trailer->has_moments) {
+    NNTC_TRY(nntc_atomic_file_append(&w->file, NNTC_BIN_TAG, NNTC_BIN_TAG_BYTES));
+    for (size_t i = 0; i < layout.moments.count; i++) NNTC_TRY(write_moments(w, layout.moments.items[i].variable));
+  }
+  if (trailer) NNTC_TRY(nntc_atomic_file_append(&w->file, &trailer->counters, sizeof trailer->counters));
+  return nntc_atomic_file_commit(&w->file);
+}
+
+nntc_status nntc_bin_write(const nntc_context *context, const char *path, const nntc_variables *variables,
+                           const nntc_source *sources, const nntc_bin_trailer *trailer) {
+  writer w = {.region.context = context, .variables = variables, .sources = sources, .band.memory.context = context};
+  const nntc_status status = write_file(&w, path, trailer);
+  if (status != NNTC_OK) nntc_error_context("saving %s", path);
+  nntc_atomic_file_close(&w.file);
+  nntc_workspace_release(&w.band.memory);
+  nntc_region_release(&w.region);
+  return status;
+}

@@ -1,0 +1,18 @@
+/* Writing a .bin file in FP32, atomically and a chunk at a time. */
+#ifndef NNTC_FILES_BIN_WRITER_H
+#define NNTC_FILES_BIN_WRITER_H
+
+#include "nntrainer-c/files/bin_layout.h"
+#include "tensor/quant/stream.h"
+
+/* What follows the weights of a model that trains. */
+typedef struct {
+  bool has_moments;
+  nntc_bin_counters counters;
+} nntc_bin_trailer;
+
+/* Takes a source for each variable, moments included. Adapters may lack theirs, and the trailer may be null. */
+nntc_status nntc_bin_write(const nntc_context *context, const char *path, const nntc_variables *variables,
+                           const nntc_source *sources, const nntc_bin_trailer *trailer);
+
+#endif

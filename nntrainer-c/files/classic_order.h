@@ -1,0 +1,24 @@
+/* A weight's values in NNTrainer's order of elements given ours, or the reverse, without holding the whole of it. */
+#ifndef NNTC_FILES_CLASSIC_ORDER_H
+#define NNTC_FILES_CLASSIC_ORDER_H
+
+#include "layers/variable.h"
+#include "tensor/quant/stream.h"
+
+/* Holds some rows of one weight at a time. Start one with {.memory.context = context}. */
+typedef struct {
+  nntc_workspace memory;
+  const void *owner;
+  nntc_range elements;
+} nntc_band;
+
+typedef struct {
+  nntc_source from;
+  const nntc_weight_spec *spec;
+  bool to_classic;
+  nntc_band *band;
+} nntc_reordering;
+
+nntc_source nntc_source_of_reordering(nntc_reordering *reordering);
+
+#endif

@@ -1,0 +1,17 @@
+/* The weights that PyTorch keeps under other names than ours, stacked together or split in two. */
+#ifndef NNTC_FILES_PYTORCH_NAMES_H
+#define NNTC_FILES_PYTORCH_NAMES_H
+
+#include "layers/variable.h"
+#include "nntrainer-c/files/safetensors.h"
+
+typedef struct {
+  const nntc_stored_tensor *tensor; /* Null if the file lacks it. It may be a part of one. */
+  const nntc_stored_tensor *addend; /* The second of two biases, for a model that has one. */
+} nntc_stored_weight;
+
+/* Marks the tensors that it finds in `wanted`. */
+nntc_status nntc_find_stored_weight(nntc_weight_file *file, bool *wanted, const nntc_variables *variables,
+                                    const nntc_variable *variable, nntc_stored_weight *found);
+
+#endif
