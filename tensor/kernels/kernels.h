@@ -77,6 +77,19 @@ typedef struct {
   bool relu;
 } nntc_normalization;
 
+/* Each row to a mean square of 1, about its mean if it is centered; then y = that * gamma + beta by column. */
+typedef struct {
+  int64_t columns;
+  const float *gamma, *beta; /* beta may be null. */
+  float epsilon;
+  bool centered;
+} nntc_row_normalization;
+
+typedef struct {
+  int64_t units;
+  nntc_activation gate, hidden;
+} nntc_cell;
+
 /* Element (row, column) has the random index first + row * row_step + column * column_step. */
 typedef struct {
   uint64_t key;
@@ -154,6 +167,24 @@ typedef struct {
   /* dx = (g + (x - mean) * slope + offset) * scale. */
   void (*normalize_gradient)(const nntc_normalization *by, const float *slope, const float *offset, float *dx,
                              const float *dy, const float *x, int64_t rows);
+
+  void (*normalize_rows)(const nntc_row_normalization *by, float *y, const float *x, int64_t rows);
+  /* dx may be null. */
+  void (*normalize_rows_gradient)(const nntc_row_normalization *by, float *dx, float *gamma_sums, float *beta_sums,
+                                  const float *dy, const float *x, int64_t rows);
+
+  /* See simd/cells.h. Gates are in PyTorch's order, and states and their gradients change in place. */
+  void (*lstm_step)(const nntc_cell *cell, float *saved, const float *a, const float *u, float *h, float *c);
+  void (*lstm_step_gradient)(const nntc_cell *cell, float *da, const float *saved, const float *old_c, const float *c,
+                             const float *dh, float *dc);
+  /* Opens the first two gates, and multiplies the operand by the reset gate. */
+  void (*gru_reset)(const nntc_cell *cell, float *saved, const float *a, const float *u, float *product,
+                    const float *operand);
+  void (*gru_reset_gradient)(const nntc_cell *cell, float *da, const float *saved, const float *d_product,
+                             float *d_operand, const float *operand);
+  /* Opens the third, and blends it into h. */
+  void (*gru_blend)(const nntc_cell *cell, float *saved, const float *a, const float *u, float *h);
+  void (*gru_blend_gradient)(const nntc_cell *cell, float *da, const float *saved, const float *old_h, float *dh);
 
   /* `winners` may be null. */
   void (*max_pool)(const nntc_pooling *pooling, float *y, void *winners, const float *x);

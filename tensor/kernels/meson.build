@@ -8,6 +8,7 @@ library_sources += files(
   'encoded_weights.c',
   'gemm.c',
   'openblas.c',
+  'packed_product.c',
   'spans.c',
 )
 

@@ -1,11 +1,13 @@
 /* Compiled once per instruction set, each time into another table. */
 #include "tensor/kernels/simd/activation.h"
+#include "tensor/kernels/simd/cells.h"
 #include "tensor/kernels/simd/codes.h"
 #include "tensor/kernels/simd/columns.h"
 #include "tensor/kernels/simd/copy.h"
 #include "tensor/kernels/simd/elementwise.h"
 #include "tensor/kernels/simd/pooling.h"
 #include "tensor/kernels/simd/reduce.h"
+#include "tensor/kernels/simd/rows.h"
 #include "tensor/kernels/simd/tile.h"
 #include "tensor/kernels/simd/update.h"
 
@@ -38,6 +40,14 @@ const nntc_kernels ISA_KERNELS = {
     .normalize = normalize,
     .normalize_sums = normalize_sums,
     .normalize_gradient = normalize_gradient,
+    .normalize_rows = normalize_rows,
+    .normalize_rows_gradient = normalize_rows_gradient,
+    .lstm_step = lstm_step,
+    .lstm_step_gradient = lstm_step_gradient,
+    .gru_reset = gru_reset,
+    .gru_reset_gradient = gru_reset_gradient,
+    .gru_blend = gru_blend,
+    .gru_blend_gradient = gru_blend_gradient,
     .max_pool = max_pool,
     .average_pool = average_pool,
     .pool_gradient = pool_gradient,
