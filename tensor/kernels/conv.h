@@ -25,15 +25,17 @@ typedef struct {
 
 typedef struct {
   const char *name;
-  bool (*suits)(const nntc_conv *conv);
+  bool (*suits)(const nntc_device *device, const nntc_conv *conv);
   size_t (*scratch_bytes)(const nntc_device *device, const nntc_conv *conv);
   void (*run)(const nntc_device *device, const nntc_conv *conv, void *scratch);
 } nntc_conv_method;
 
-extern const nntc_conv_method nntc_conv_pointwise, nntc_conv_direct, nntc_conv_depthwise_filter_gradient,
-    nntc_conv_filter_gradient;
+extern const nntc_conv_method nntc_conv_pointwise, nntc_conv_winograd, nntc_conv_direct,
+    nntc_conv_depthwise_filter_gradient, nntc_conv_filter_gradient;
 
 /* Chosen by a fixed rule from the shapes, so that runs repeat. */
+const nntc_conv_method *nntc_conv_method_on(const nntc_device *device, const nntc_conv *conv);
+/* A method that asks the above whenever it is used. */
 const nntc_conv_method *nntc_conv_method_for(const nntc_conv *conv);
 
 static inline bool nntc_conv_is_depthwise(const nntc_conv *conv) {

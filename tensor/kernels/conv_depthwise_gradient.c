@@ -52,7 +52,7 @@ static void run_task(const void *context, int64_t task, int slot) {
   }
 }
 
-static bool suits(const nntc_conv *conv) {
+static bool suits(const nntc_device *device, const nntc_conv *conv) {
   return conv->direction == NNTC_CONV_FILTER_GRADIENT && nntc_conv_is_depthwise(conv);
 }
 

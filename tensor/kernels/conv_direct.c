@@ -1,7 +1,8 @@
 /* The forward pass and the input gradient, as one matrix product for each pair of spans (see spans.h). Tiles read the
  * image in place, only the filter is packed, and no time goes into multiplying by padding. */
 #include "tensor/kernels/conv.h"
-#include "tensor/kernels/encoded_weights.h"
+#include "tensor/kernels/filter_blocks.h"
+#include "tensor/kernels/gemm.h"
 #include "tensor/kernels/spans.h"
 
 enum {
@@ -47,9 +48,7 @@ static void choose_tasks(direct_plan *plan, int thread_count) {
   /* Scratch does not depend on the batch, so that a smaller one fits the same plan. */
   plan->slots = thread_count;
   plan->slot_floats = plan->panel_floats = nntc_panels_floats(plan->kernels, taps * plan->block_depth, widest_block);
-  if (plan->conv->encoded_filter) {
-    plan->slot_floats += nntc_encoded_filter_scratch_floats(plan->kernels, plan->conv->encoded_filter);
-  }
+  plan->slot_floats += nntc_filter_block_scratch_floats(plan->kernels, plan->conv);
 }
 
 static direct_plan plan_direct(const nntc_device *device, const nntc_conv *conv) {
@@ -68,39 +67,7 @@ static direct_plan plan_direct(const nntc_device *device, const nntc_conv *conv)
   return plan;
 }
 
-/* The part of the filter that one pass over the image applies. Its rows are ordered by tap, then by source channel. */
-typedef struct {
-  nntc_panels panels;
-  int64_t group, column, channel, depth;
-} filter_block;
-
-static void pack_encoded_filter(const direct_plan *plan, const filter_block *block) {
-  const nntc_conv *conv = plan->conv;
-  const bool by_output = plan->depthwise || !plan->backward;
-  const int64_t group_start = block->group * (conv->out_channels / conv->groups);
-  const nntc_filter_part part = {conv->encoded_filter, group_start + (by_output ? block->column : block->channel),
-                                 by_output ? block->channel : block->column, block->depth, by_output};
-  nntc_pack_encoded_filter(plan->kernels, &block->panels, part, block->panels.data + plan->panel_floats);
-}
-
-static void pack_filter(const direct_plan *plan, const filter_block *block) {
-  const nntc_conv *conv = plan->conv;
-  const int64_t taps = nntc_window_taps(&conv->window), in = conv->in_channels / conv->groups;
-  const float *filter = conv->filter + block->group * (conv->out_channels / conv->groups) * taps * in;
-  if (plan->depthwise || (!plan->backward && block->depth == in)) {
-    const nntc_matrix whole = {filter, 1, taps * in};
-    plan->kernels->pack(&block->panels, 0, taps * in, nntc_matrix_at(whole, 0, block->column));
-    return;
-  }
-  for (int64_t tap = 0; tap < taps; tap++, filter += in) {
-    const nntc_matrix slice =
-        plan->backward ? (nntc_matrix){filter, taps * in, 1} : (nntc_matrix){filter, 1, taps * in};
-    plan->kernels->pack(&block->panels, tap * block->depth, block->depth,
-                        nntc_matrix_at(slice, block->channel, block->column));
-  }
-}
-
-static nntc_tile_job job_for_spans(const direct_plan *plan, const filter_block *block, const nntc_span *y,
+static nntc_tile_job job_for_spans(const direct_plan *plan, const nntc_filter_block *block, const nntc_span *y,
                                    const nntc_span *x) {
   const nntc_conv *conv = plan->conv;
   const int64_t pixel = plan->source.channels, filter_row = conv->window.x.kernel * block->depth;
@@ -139,8 +106,8 @@ static int64_t offset_in(const pixel_grid *grid, int64_t sample, int64_t row, in
   return grid->first + sample * grid->per_sample + row * grid->per_row + column * grid->per_column;
 }
 
-static void convolve_spans(const direct_plan *plan, const filter_block *block, const nntc_span *y, const nntc_span *x,
-                           int64_t part) {
+static void convolve_spans(const direct_plan *plan, const nntc_filter_block *block, const nntc_span *y,
+                           const nntc_span *x, int64_t part) {
   const nntc_conv *conv = plan->conv;
   const nntc_tile_job job = job_for_spans(plan, block, y, x);
   nntc_tile_fn *tile = plan->depthwise ? plan->kernels->depthwise_tile : plan->kernels->tile;
@@ -176,13 +143,13 @@ static void convolve_spans(const direct_plan *plan, const filter_block *block, c
 static void run_task(const void *context, int64_t task, int slot) {
   const direct_plan *plan = context;
   const int64_t blocks = plan->groups * plan->column_blocks, taps = nntc_window_taps(&plan->conv->window);
-  filter_block block = {.group = task % blocks / plan->column_blocks,
-                        .column = task % plan->column_blocks * plan->block_columns};
+  nntc_filter_block block = {.group = task % blocks / plan->column_blocks,
+                             .column = task % plan->column_blocks * plan->block_columns};
   for (; block.channel < plan->depth; block.channel += plan->block_depth) {
     block.depth = nntc_min(plan->block_depth, plan->depth - block.channel);
     block.panels = nntc_panels_for(plan->kernels, plan->scratch + slot * plan->slot_floats, taps * block.depth,
                                    nntc_min(plan->block_columns, plan->columns - block.column));
-    (plan->conv->encoded_filter ? pack_encoded_filter : pack_filter)(plan, &block);
+    nntc_pack_filter_block(plan->kernels, plan->conv, &block, block.panels.data + plan->panel_floats);
     for (int64_t i = 0; i < plan->y.count; i++) {
       for (int64_t j = 0; j < plan->x.count; j++) {
         convolve_spans(plan, &block, &plan->y.items[i], &plan->x.items[j], task / blocks);
@@ -191,7 +158,9 @@ static void run_task(const void *context, int64_t task, int slot) {
   }
 }
 
-static bool suits(const nntc_conv *conv) { return conv->direction != NNTC_CONV_FILTER_GRADIENT; }
+static bool suits(const nntc_device *device, const nntc_conv *conv) {
+  return conv->direction != NNTC_CONV_FILTER_GRADIENT;
+}
 
 static size_t scratch_bytes(const nntc_device *device, const nntc_conv *conv) {
   const direct_plan plan = plan_direct(device, conv);

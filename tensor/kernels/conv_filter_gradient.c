@@ -91,7 +91,9 @@ static nntc_gemm gemm_of_one_group(const nntc_conv *conv) {
                      .c = conv->result};
 }
 
-static bool suits(const nntc_conv *conv) { return conv->direction == NNTC_CONV_FILTER_GRADIENT; }
+static bool suits(const nntc_device *device, const nntc_conv *conv) {
+  return conv->direction == NNTC_CONV_FILTER_GRADIENT;
+}
 
 static size_t scratch_bytes(const nntc_device *device, const nntc_conv *conv) {
   const nntc_gemm gemm = gemm_of_one_group(conv);

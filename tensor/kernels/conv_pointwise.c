@@ -6,7 +6,7 @@ static bool maps_pixels_one_to_one(const nntc_window_axis *axis) {
   return axis->kernel == 1 && axis->stride == 1 && axis->in == axis->out;
 }
 
-static bool suits(const nntc_conv *conv) {
+static bool suits(const nntc_device *device, const nntc_conv *conv) {
   return conv->groups == 1 && maps_pixels_one_to_one(&conv->window.y) && maps_pixels_one_to_one(&conv->window.x);
 }
 

@@ -77,7 +77,7 @@ static nntc_status choose_blas(nntc_device *device, bool bounded_memory) {
 }
 
 nntc_status nntc_device_choose(nntc_device *device, int thread_count, bool bounded_memory) {
-  *device = (nntc_device){0};
+  *device = (nntc_device){.winograd = true};
   device->thread_count = thread_count ? thread_count : (int)nntc_min(nntc_available_cores(), MOST_DEFAULT_THREADS);
   NNTC_TRY(choose_kernels(device));
   return choose_blas(device, bounded_memory);

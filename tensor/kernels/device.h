@@ -13,6 +13,7 @@ typedef struct {
   const nntc_kernels *kernels;
   int thread_count;
   nntc_blas_choice blas_choice;
+  bool winograd; /* Without it, 3 by 3 convolutions are slower, round less and need less scratch. */
   /* Set by nntc_device_start. */
   nntc_threads *threads;
   const nntc_openblas *blas;

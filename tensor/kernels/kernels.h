@@ -43,6 +43,43 @@ typedef struct {
 
 typedef void nntc_tile_fn(const nntc_tile_job *job, const float *const *a, float *const *c, int64_t rows);
 
+typedef struct {
+  const float *data;
+  int64_t count, floats, step;
+} nntc_runs;
+
+/* c = a * b + bias, or c += that, and then perhaps ReLU. Nothing is packed, so all three should fit the cache.
+ * Column j of b starts at b + j / panel_width * panel_step + j % panel_width, which serves packed panels and, with a
+ * panel_step of panel_width, a plain matrix. Its rows are read in whole vectors, even past the last column. */
+typedef struct {
+  int64_t rows, columns, depth;
+  nntc_matrix a; /* Here the steps may be any. */
+  const float *b;
+  int64_t b_step, panel_step;
+  float *c;
+  int64_t c_step;
+  const float *bias; /* By column, or null. */
+  bool accumulate, relu;
+  nntc_runs ahead; /* What the caller will want next, which is brought into the cache meanwhile. */
+} nntc_product;
+
+typedef enum { NNTC_WINOGRAD_INPUT, NNTC_WINOGRAD_FILTER, NNTC_WINOGRAD_OUTPUT } nntc_winograd_part;
+
+/* For output tiles of that side, which is 2 or 4. */
+static inline int nntc_winograd_side(nntc_winograd_part part, int tile) {
+  return part == NNTC_WINOGRAD_INPUT ? tile + 2 : part == NNTC_WINOGRAD_FILTER ? 3 : tile;
+}
+
+/* A square of cells, each a run of `count` floats, and its (tile + 2)^2 planes, which have room for whole vectors. */
+typedef struct {
+  nntc_winograd_part part;
+  int tile;
+  float *planes;
+  int64_t plane_step, count;
+  const float *bias; /* For gathering an output, like relu; may be null. */
+  bool relu;
+} nntc_winograd_square;
+
 /* A block of pixels in an image. */
 typedef struct {
   const float *data;
@@ -127,6 +164,10 @@ typedef struct {
   nntc_tile_fn *tile;
   /* The same with a[row][i + column] in place of a[row][i], and no innermost loop. */
   nntc_tile_fn *depthwise_tile;
+  void (*product)(const nntc_product *product);
+  /* From cells to planes and back. A filter is spread in whole vectors only, and an input is never gathered. */
+  void (*winograd_spread)(const nntc_winograd_square *square, const float *const *cells);
+  void (*winograd_gather)(const nntc_winograd_square *square, float *const *cells);
   /* Fills `rows` rows of the panels, starting at `first_row`. */
   void (*pack)(const nntc_panels *panels, int64_t first_row, int64_t rows, nntc_matrix source);
   /* May write up to a vector past the end of each row. */

@@ -4,12 +4,15 @@ library_sources += files(
   'conv_direct.c',
   'conv_filter_gradient.c',
   'conv_pointwise.c',
+  'conv_winograd.c',
   'device.c',
   'encoded_weights.c',
+  'filter_blocks.c',
   'gemm.c',
   'openblas.c',
   'packed_product.c',
   'spans.c',
+  'winograd_plan.c',
 )
 
 # One copy of the float kernels for each instruction set. The CPU picks one at run time.

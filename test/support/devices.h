@@ -48,6 +48,7 @@ class KernelTest : public testing::TestWithParam<const nntc_kernels *> {
 class Device : public nntc_device {
  public:
   Device(const nntc_kernels *table, int thread_count, nntc_blas_choice blas) : nntc_device{table, thread_count, blas} {
+    winograd = table != &nntc_kernels_portable || thread_count > 1;  // So that the other methods get those shapes too.
     EXPECT_OK(nntc_device_start(this, nntc_context_or_default(nullptr)));
   }
   Device(const Device &) = delete;

@@ -62,16 +62,25 @@ void ForEachProduct(const Layer &l, Visit visit) {
   }
 }
 
+// Winograd's method mixes the terms of a whole tile, so its error does not shrink for a result that has few terms.
+Exacts OnTheLargestScale(Exacts values) {
+  double largest = 0;
+  for (const Exact &exact : values) largest = std::max(largest, exact.scale);
+  for (Exact &exact : values) exact.scale = largest;
+  return values;
+}
+
 void CheckDirection(nntc_conv conv, nntc_conv_direction direction, const Exacts &expected) {
   conv.direction = direction;
-  const nntc_conv_method *method = nntc_conv_method_for(&conv);
   for (const Device &device : AllDevices()) {
+    const nntc_conv_method *method = nntc_conv_method_on(&device, &conv);
     if (device.blas && method != &nntc_conv_pointwise) continue;  // No other method calls OpenBLAS.
     const Scratch scratch(method->scratch_bytes(&device, &conv));
     Floats result = Poisoned(expected.size());
     conv.result = result.data();
     method->run(&device, &conv, scratch.data());
-    ASSERT_TRUE(Matches(result, expected))
+    ASSERT_TRUE(method == &nntc_conv_winograd ? Matches(result, OnTheLargestScale(expected), 16)
+                                              : Matches(result, expected))
         << "direction " << direction << " by " << method->name << " on " << device.Name();
   }
 }
@@ -159,6 +168,56 @@ TEST(Convolution, CutsALargeFilterIntoBlocks) {
   CheckLayer({1, 1, 19, 221, five, five});
   CheckLayer({1, 2, 75, 70, Same3(3, 2), Same3(3)});
   CheckLayer({1, 523, 1, 1, {9, 9}, {10, 9}});
+}
+
+TEST(Convolution, TakesThreeByThreeFiltersByWinogradsMethod) {
+  const Axis bare = {7, 3}, lopsided = {6, 3, 1, 1, 0, 4}, wide = {5, 3, 1, 1, 3, 1};
+  CheckLayer({3, 1, 33, 35, Same3(7), Same3(11)});
+  CheckLayer({2, 1, 32, 48, bare, lopsided}, false);
+  CheckLayer({1, 1, 50, 67, wide, Same3(8)});
+  CheckLayer({5, 1, 41, 32, Same3(12), Same3(12)});  // Several blocks of tiles.
+  CheckLayer({2, 1, 131, 139, Same3(4), Same3(4)});  // Several blocks of channels.
+  CheckLayer({2, 1, 67, 49, Same3(2), Same3(18)});   // Small tiles.
+}
+
+// Blocks are cut differently for each batch. For the largest, the direct methods are the oracle.
+TEST(Convolution, KeepsWinogradsScratchSmallAndItsBitsAtAnyBatchSize) {
+  Dice dice(1);
+  for (int trial = 0; trial < 200; trial++) {
+    const nntc_kernels *kernels = AllKernels()[trial % AllKernels().size()];
+    const nntc_device device = {.kernels = kernels, .thread_count = trial % 5 ? 2 : 7, .winograd = true};
+    const nntc_window_axis axis = Same3(dice.Between(4, 30)).Window();
+    nntc_conv conv = {static_cast<nntc_conv_direction>(dice.Between(0, 2)),
+                      {axis, axis},
+                      1,
+                      1,
+                      dice.Between(32, 600),
+                      dice.Between(32, 600)};
+    for (size_t before = 0; conv.batch < 70; conv.batch++) {
+      const size_t bytes = nntc_conv_method_on(&device, &conv)->scratch_bytes(&device, &conv);
+      ASSERT_GE(bytes, before) << "trial " << trial << ", batch " << conv.batch;
+      ASSERT_LE(before = bytes, device.thread_count * 2.2 * (1 << 20)) << "trial " << trial << ", batch " << conv.batch;
+    }
+  }
+
+  const int64_t side = 8, channels = 200, sample = side * side * channels;
+  const nntc_window_axis axis = Same3(side).Window();
+  const Floats x = dice.Uniform(17 * sample), filter = dice.Uniform(channels * 9 * channels);
+  const auto run = [&](nntc_conv_direction direction, int64_t batch, const nntc_conv_method &method) {
+    const Device &device = AllDevices()[AllDevices().size() / AllKernels().size() - 1];
+    Floats result = Poisoned(direction == NNTC_CONV_FILTER_GRADIENT ? filter.size() : batch * sample);
+    const nntc_conv conv = {direction, {axis, axis}, batch,         1,       channels,     channels,
+                            x.data(),  x.data(),     filter.data(), nullptr, result.data()};
+    method.run(&device, &conv, Scratch(method.scratch_bytes(&device, &conv)).data());
+    return result;
+  };
+  for (const nntc_conv_direction direction : {NNTC_CONV_FORWARD, NNTC_CONV_INPUT_GRADIENT, NNTC_CONV_FILTER_GRADIENT}) {
+    const bool for_filter = direction == NNTC_CONV_FILTER_GRADIENT;
+    const Floats all = run(direction, 17, nntc_conv_winograd), one = run(direction, 1, nntc_conv_winograd);
+    const Floats direct = run(direction, 17, for_filter ? nntc_conv_filter_gradient : nntc_conv_direct);
+    for (size_t i = 0; i < all.size(); i++) ASSERT_NEAR(all[i], direct[i], 1e-3) << "direction " << direction;
+    EXPECT_TRUE(for_filter || std::equal(one.begin(), one.end(), all.begin())) << "direction " << direction;
+  }
 }
 
 TEST(Convolution, CoversTheImageWhenThreadsShareItsPixels) {

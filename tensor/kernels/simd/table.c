@@ -6,10 +6,12 @@
 #include "tensor/kernels/simd/copy.h"
 #include "tensor/kernels/simd/elementwise.h"
 #include "tensor/kernels/simd/pooling.h"
+#include "tensor/kernels/simd/product.h"
 #include "tensor/kernels/simd/reduce.h"
 #include "tensor/kernels/simd/rows.h"
 #include "tensor/kernels/simd/tile.h"
 #include "tensor/kernels/simd/update.h"
+#include "tensor/kernels/simd/winograd.h"
 
 const nntc_kernels ISA_KERNELS = {
     .name = ISA_NAME,
@@ -17,6 +19,9 @@ const nntc_kernels ISA_KERNELS = {
     .panel_width = PANEL_WIDTH,
     .tile = tile,
     .depthwise_tile = depthwise_tile,
+    .product = product,
+    .winograd_spread = winograd_spread,
+    .winograd_gather = winograd_gather,
     .pack = pack,
     .copy_rows = copy_rows,
     .transpose = transpose,

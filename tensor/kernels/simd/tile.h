@@ -17,25 +17,24 @@ INLINE void start_sums(const nntc_tile_job *job, tile_sums sums, int64_t column,
   }
 }
 
-INLINE void store_vector_of_rows(const nntc_tile_job *job, tile_sums sums, float *const *c, int64_t column, int rows,
-                                 int v, int64_t left) {
-  if (job->accumulate) {
+INLINE void store_vector_of_rows(tile_sums sums, float *const *c, int64_t column, int64_t left, bool accumulate,
+                                 bool relu, int rows, int v) {
+  if (accumulate) {
     UNROLL for (int r = 0; r < rows; r++) sums[r][v] += vload_n(c[r] + column, left);
   }
-  if (job->relu) {
+  if (relu) {
     UNROLL for (int r = 0; r < rows; r++) sums[r][v] = vrelu(sums[r][v]);
   }
   UNROLL for (int r = 0; r < rows; r++) vstore_n(c[r] + column, sums[r][v], left);
 }
 
-INLINE void store_sums(const nntc_tile_job *job, tile_sums sums, float *const *c, int64_t column, int rows,
-                       int vectors) {
-  UNROLL for (int v = 0; v < vectors; v++, column += LANES) {
-    const int64_t left = job->b.columns - column;
+INLINE void store_sums(tile_sums sums, float *const *c, int64_t column, int64_t left, bool accumulate, bool relu,
+                       int rows, int vectors) {
+  UNROLL for (int v = 0; v < vectors; v++, column += LANES, left -= LANES) {
     if (v + 1 < vectors || left >= LANES) {
-      store_vector_of_rows(job, sums, c, column, rows, v, LANES);
+      store_vector_of_rows(sums, c, column, LANES, accumulate, relu, rows, v);
     } else {
-      store_vector_of_rows(job, sums, c, column, rows, v, left);
+      store_vector_of_rows(sums, c, column, left, accumulate, relu, rows, v);
     }
   }
 }
@@ -80,7 +79,7 @@ INLINE void tile_panel(const nntc_tile_job *job, const float *const *a, float *c
       }
     }
   }
-  store_sums(job, sums, c, column, rows, vectors);
+  store_sums(sums, c, column, job->b.columns - column, job->accumulate, job->relu, rows, vectors);
 }
 
 INLINE void tile_panels(const nntc_tile_job *job, const float *const *a, float *const *c, bool depthwise, int rows) {

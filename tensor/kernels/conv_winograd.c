@@ -1,0 +1,270 @@
+/* Winograd's method for 3 by 3 filters. Tiles of the image and the filter are each spread into planes, in which the
+ * convolution is one matrix product for each plane, and the results are gathered back. See winograd_plan.h for how
+ * those products are cut up. */
+#include <string.h>
+
+#include "tensor/kernels/filter_blocks.h"
+#include "tensor/kernels/gemm.h"
+#include "tensor/kernels/winograd_plan.h"
+
+enum { MOST_CELLS = 36, TAPS = 9 };
+
+/* Where the squares of an image lie. */
+typedef struct {
+  float *data;
+  int64_t height, width, channels;
+  int64_t above, left; /* The padding. */
+} image;
+
+typedef struct {
+  nntc_winograd_plan plan;
+  const nntc_kernels *kernels;
+  const nntc_conv *conv;
+  image read, tiled; /* The one is read with a margin; the other is cut into tiles exactly. */
+  float *scratch, *partial_filters;
+  int64_t *bands_held; /* By slot: whose spread filter it has, plus one. */
+} winograd_job;
+
+/* One slot's scratch. */
+typedef struct {
+  float *a, *b, *sums, *packed, *zeros, *unused;
+} workspace;
+
+static int64_t length(nntc_range range) { return range.end - range.begin; }
+
+static nntc_range block_at(int64_t begin, int64_t size, nntc_range whole) {
+  return (nntc_range){begin, nntc_min(begin + size, whole.end)};
+}
+
+/* Spreads or gathers the tiles' squares, each to or from one row of the planes. Cells off the image are `outside`. */
+static void transform_tiles(const winograd_job *job, const image *im, nntc_range tiles, int64_t channel,
+                            nntc_winograd_square square, int64_t row_step, bool gather, float *outside) {
+  const nntc_winograd_plan *plan = &job->plan;
+  const int64_t side = nntc_winograd_side(square.part, plan->tile), first_row = tiles.begin / plan->tiles_across;
+  int64_t across = tiles.begin % plan->tiles_across, down = first_row % plan->tiles_down;
+  int64_t sample = first_row / plan->tiles_down;
+  for (int64_t left = length(tiles); left--; square.planes += row_step) {
+    const int64_t top = down * plan->tile - im->above, edge = across * plan->tile - im->left;
+    float *cells[MOST_CELLS], **cell = cells;
+    for (int64_t y = top; y < top + side; y++) {
+      const uint64_t width = y >= 0 && y < im->height ? (uint64_t)im->width : 0;
+      int64_t at = ((sample * im->height + y) * im->width + edge) * im->channels + channel;
+      for (int64_t x = edge; x < edge + side; x++, at += im->channels)
+        *cell++ = (uint64_t)x < width ? im->data + at : outside;
+    }
+    if (gather) {
+      job->kernels->winograd_gather(&square, cells);
+    } else {
+      job->kernels->winograd_spread(&square, (const float *const *)cells);
+    }
+    if (++across < plan->tiles_across) continue;
+    across = 0;
+    if (++down == plan->tiles_down) down = 0, sample++;
+  }
+}
+
+/* Panel after panel, each `depth` rows deep. The input gradient meets the taps in reverse. */
+static void spread_filter(const winograd_job *job, const workspace *w, nntc_range depth, nntc_range columns) {
+  enum { DEPTH_AT_ONCE = NNTC_WINOGRAD_PACKED_DEPTH };
+  const bool reversed = job->conv->direction == NNTC_CONV_INPUT_GRADIENT;
+  const int64_t width = job->plan.panel_width;
+  float *planes = w->b;
+  for (int64_t column = columns.begin; column < columns.end; column += width) {
+    for (int64_t channel = depth.begin; channel < depth.end; channel += DEPTH_AT_ONCE) {
+      const int64_t rows = nntc_min(DEPTH_AT_ONCE, depth.end - channel), count = rows * width;
+      const nntc_filter_block block = {
+          {w->packed, TAPS * rows, nntc_min(width, columns.end - column), width}, 0, column, channel, rows};
+      if (block.panels.columns <= width - job->kernels->lanes)
+        memset(w->packed, 0, (size_t)(TAPS * count) * sizeof(float));
+      nntc_pack_filter_block(job->kernels, job->conv, &block, w->packed + TAPS * DEPTH_AT_ONCE * width);
+      const float *cells[TAPS];
+      for (int tap = 0; tap < TAPS; tap++) cells[reversed ? TAPS - 1 - tap : tap] = w->packed + tap * count;
+      job->kernels->winograd_spread(
+          &(nntc_winograd_square){NNTC_WINOGRAD_FILTER, job->plan.tile, planes, job->plan.b_plane, count}, cells);
+      planes += count;
+    }
+  }
+}
+
+/* Each plane's product fetches its share of what comes next. */
+static void multiply_planes(const winograd_job *job, nntc_product product, nntc_runs next) {
+  const nntc_winograd_plan *plan = &job->plan;
+  const int64_t runs_each = nntc_ceil_div(next.count, plan->planes);
+  product.columns = nntc_round_up(product.columns, job->kernels->lanes);
+  for (int64_t plane = 0, run = 0; plane < plan->planes; plane++, run += product.ahead.count) {
+    product.ahead = (nntc_runs){run < next.count ? next.data + run * next.step : NULL,
+                                nntc_min(runs_each, next.count - run), next.floats, next.step};
+    job->kernels->product(&product);
+    product.a.data += plan->a_plane, product.b += plan->b_plane, product.c += plan->sums_plane;
+  }
+}
+
+static nntc_runs part_of_filter(const nntc_conv *conv, const float *filter, nntc_range outs, nntc_range ins) {
+  if (!filter || length(outs) <= 0 || length(ins) <= 0) return (nntc_runs){0};
+  return (nntc_runs){filter + outs.begin * TAPS * conv->in_channels + ins.begin, length(outs) * TAPS, length(ins),
+                     conv->in_channels};
+}
+
+static nntc_runs next_filter_block(const winograd_job *job, const nntc_winograd_task *task, nntc_range depth,
+                                   nntc_range columns) {
+  const nntc_conv *conv = job->conv;
+  const bool band_ends = columns.end == task->columns.end;
+  if (band_ends) depth = block_at(depth.end, job->plan.block_depth, task->depth);
+  columns = block_at(band_ends ? task->columns.begin : columns.end, job->plan.block_columns, task->columns);
+  const float *filter = conv->encoded_filter ? NULL : conv->filter;
+  return conv->direction == NNTC_CONV_FORWARD ? part_of_filter(conv, filter, columns, depth)
+                                              : part_of_filter(conv, filter, depth, columns);
+}
+
+static workspace workspace_at(const winograd_job *job, int slot) {
+  const nntc_winograd_plan *plan = &job->plan;
+  workspace w = {.zeros = job->scratch + slot * plan->slot_floats};
+  w.unused = w.zeros + plan->cell_floats;
+  w.packed = w.unused + plan->cell_floats;
+  w.a = w.packed + plan->packed_floats;
+  w.b = w.a + plan->planes * plan->a_plane;
+  w.sums = w.b + plan->planes * plan->b_plane;
+  memset(w.zeros, 0, (size_t)plan->cell_floats * sizeof(float));
+  return w;
+}
+
+/* With one block of depth, sums are gathered at once, and so take turns in one place. */
+static float *sums_of_block(const nntc_winograd_plan *plan, const workspace *w, int64_t block) {
+  return plan->depth > plan->block_depth ? w->sums + block * plan->planes * plan->sums_plane : w->sums;
+}
+
+/* Rows are tiles, and the depth is the channels that are read. */
+static void image_task(const void *context, int64_t index, int slot) {
+  const winograd_job *job = context;
+  const nntc_winograd_plan *plan = &job->plan;
+  const nntc_winograd_task task = nntc_winograd_task_at(plan, index);
+  const workspace w = workspace_at(job, slot);
+  const bool filter_is_held = plan->depth == plan->block_depth && job->bands_held[slot] == task.columns.begin + 1;
+  job->bands_held[slot] = task.columns.begin + 1;
+
+  for (int64_t k = 0; k < plan->depth; k += plan->block_depth) {
+    const nntc_range depth = block_at(k, plan->block_depth, task.depth);
+    const nntc_winograd_square input = {NNTC_WINOGRAD_INPUT, plan->tile, w.a, plan->a_plane, length(depth)};
+    transform_tiles(job, &job->read, task.rows, k, input, plan->a_step, false, w.zeros);
+    for (int64_t column = task.columns.begin, block = 0; column < task.columns.end; column += plan->block_columns) {
+      const nntc_range columns = block_at(column, plan->block_columns, task.columns);
+      float *sums = sums_of_block(plan, &w, block++);
+      if (!filter_is_held) spread_filter(job, &w, depth, columns);
+      multiply_planes(job,
+                      (nntc_product){length(task.rows),
+                                     length(columns),
+                                     length(depth),
+                                     {w.a, plan->a_step, 1},
+                                     w.b,
+                                     plan->panel_width,
+                                     plan->panel_width * length(depth),
+                                     sums,
+                                     plan->block_columns,
+                                     .accumulate = k > 0},
+                      next_filter_block(job, &task, depth, columns));
+      if (depth.end < plan->depth) continue;
+      const nntc_winograd_square output = {
+          NNTC_WINOGRAD_OUTPUT, plan->tile,      sums,
+          plan->sums_plane,     length(columns), job->conv->bias ? job->conv->bias + column : NULL,
+          job->conv->relu};
+      transform_tiles(job, &job->tiled, task.rows, column, output, plan->block_columns, true, w.unused);
+    }
+  }
+}
+
+static int64_t filter_floats(const nntc_conv *conv) { return conv->out_channels * TAPS * conv->in_channels; }
+
+static float *filter_of_part(const winograd_job *job, int64_t part) {
+  return part ? job->partial_filters + (part - 1) * filter_floats(job->conv) : job->conv->result;
+}
+
+static void gather_filter(const winograd_job *job, const nntc_winograd_task *task, float *sums, nntc_range columns) {
+  const nntc_winograd_plan *plan = &job->plan;
+  nntc_winograd_square square = {NNTC_WINOGRAD_FILTER, plan->tile, sums, plan->sums_plane, length(columns)};
+  float *filter = filter_of_part(job, task->depth_part) + columns.begin, *cells[TAPS];
+  for (int64_t out = task->rows.begin; out < task->rows.end; out++, square.planes += plan->block_columns) {
+    for (int tap = 0; tap < TAPS; tap++) cells[tap] = filter + (out * TAPS + tap) * plan->columns;
+    job->kernels->winograd_gather(&square, cells);
+  }
+}
+
+/* Rows are output channels, columns are input channels, and the depth is tiles. */
+static void filter_task(const void *context, int64_t index, int slot) {
+  const winograd_job *job = context;
+  const nntc_winograd_plan *plan = &job->plan;
+  const nntc_winograd_task task = nntc_winograd_task_at(plan, index);
+  const workspace w = workspace_at(job, slot);
+  const int64_t block_depth = nntc_even_block(length(task.depth), plan->block_depth, 1);
+
+  for (int64_t k = task.depth.begin; k < task.depth.end; k += block_depth) {
+    const nntc_range tiles = block_at(k, block_depth, task.depth);
+    const bool is_last = tiles.end == task.depth.end;
+    const nntc_winograd_square output = {NNTC_WINOGRAD_OUTPUT, plan->tile, w.a, plan->a_plane, length(task.rows)};
+    transform_tiles(job, &job->tiled, tiles, task.rows.begin, output, plan->a_step, false, w.zeros);
+    for (int64_t column = task.columns.begin, block = 0; column < task.columns.end; column += plan->block_columns) {
+      const nntc_range columns = block_at(column, plan->block_columns, task.columns);
+      const nntc_winograd_square input = {NNTC_WINOGRAD_INPUT, plan->tile, w.b, plan->b_plane, length(columns)};
+      float *sums = sums_of_block(plan, &w, block++);
+      transform_tiles(job, &job->read, tiles, column, input, plan->block_columns, false, w.zeros);
+      multiply_planes(
+          job,
+          (nntc_product){length(task.rows),
+                         length(columns),
+                         length(tiles),
+                         {w.a, 1, plan->a_step},
+                         w.b,
+                         plan->block_columns,
+                         job->kernels->panel_width,
+                         sums,
+                         plan->block_columns,
+                         .accumulate = k > task.depth.begin},
+          part_of_filter(job->conv, is_last ? filter_of_part(job, task.depth_part) : NULL, task.rows, columns));
+      if (is_last) gather_filter(job, &task, sums, columns);
+    }
+  }
+}
+
+static void add_partial_filters(const void *context, int64_t begin, int64_t end) {
+  const winograd_job *job = context;
+  float *result = job->conv->result + begin;
+  for (int64_t part = 1; part < job->plan.depth_parts; part++) {
+    job->kernels->add(result, result, filter_of_part(job, part) + begin, end - begin, false);
+  }
+}
+
+static bool suits(const nntc_device *device, const nntc_conv *conv) {
+  return device->winograd && nntc_winograd_tile_for(conv);
+}
+
+static size_t scratch_bytes(const nntc_device *device, const nntc_conv *conv) {
+  const nntc_winograd_plan plan = nntc_plan_winograd(device, conv);
+  return (size_t)(plan.slots * plan.slot_floats + plan.partial_filters * filter_floats(conv)) * sizeof(float);
+}
+
+static void run(const nntc_device *device, const nntc_conv *conv, void *scratch) {
+  const nntc_window_axis *y = &conv->window.y, *x = &conv->window.x;
+  int64_t bands_held[NNTC_MAX_THREADS] = {0};
+  winograd_job job = {nntc_plan_winograd(device, conv),
+                      device->kernels,
+                      conv,
+                      .read = {(float *)conv->x, y->in, x->in, conv->in_channels, y->before, x->before},
+                      .tiled = {conv->result, y->out, x->out, conv->out_channels},
+                      .scratch = scratch,
+                      .bands_held = bands_held};
+  job.partial_filters = job.scratch + job.plan.slots * job.plan.slot_floats;
+  if (conv->direction == NNTC_CONV_INPUT_GRADIENT) {
+    job.read = (image){(float *)conv->dy, y->out, x->out, conv->out_channels, 2 - y->before, 2 - x->before};
+    job.tiled = (image){conv->result, y->in, x->in, conv->in_channels};
+  }
+  if (conv->direction != NNTC_CONV_FILTER_GRADIENT) {
+    nntc_threads_run(device->threads, job.plan.tasks, image_task, &job);
+    return;
+  }
+  job.tiled.data = (float *)conv->dy;
+  nntc_threads_run(device->threads, job.plan.tasks, filter_task, &job);
+  if (job.plan.depth_parts > 1) {
+    nntc_threads_split(device->threads, filter_floats(conv), job.plan.depth_parts, add_partial_filters, &job);
+  }
+}
+
+const nntc_conv_method nntc_conv_winograd = {"winograd", suits, scratch_bytes, run};

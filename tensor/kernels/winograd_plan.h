@@ -1,0 +1,37 @@
+/* How the matrix products of a Winograd convolution are cut up.
+ *
+ * A task has a block of rows and a band of columns, and shares nothing with other tasks. For each block of the depth
+ * it spreads its left operand, a; then for each block of the band it spreads the right one, b, and multiplies. So a is
+ * spread once for each band and b once for each block of rows, and larger blocks trade scratch for fewer repeats.
+ * Where a band of the filter is a single block, it is spread once and serves all of a thread's tasks. */
+#ifndef NNTC_TENSOR_KERNELS_WINOGRAD_PLAN_H
+#define NNTC_TENSOR_KERNELS_WINOGRAD_PLAN_H
+
+#include "tensor/kernels/conv.h"
+
+enum { NNTC_WINOGRAD_PACKED_DEPTH = 16 }; /* The channels of a filter that are packed and spread at once. */
+
+typedef struct {
+  int tile, planes;
+  int64_t tiles_down, tiles_across; /* Of one sample. */
+  int64_t rows, columns, depth;
+  int64_t row_unit, row_parts, bands, depth_parts, tasks, slots;
+  int64_t block_rows, block_columns, block_depth, panel_width;
+
+  /* Scratch, in floats. It has room for the blocks of any smaller batch too. */
+  int64_t a_step, a_plane, b_plane, sums_plane, cell_floats, packed_floats, slot_floats, partial_filters;
+} nntc_winograd_plan;
+
+typedef struct {
+  nntc_range rows, columns, depth;
+  int64_t depth_part;
+} nntc_winograd_task;
+
+/* The side of a tile, or 0 where the method does not apply or does not pay. The batch has no say in it, so that a
+ * sample gives the same bits in a batch of any size. */
+int nntc_winograd_tile_for(const nntc_conv *conv);
+
+nntc_winograd_plan nntc_plan_winograd(const nntc_device *device, const nntc_conv *conv);
+nntc_winograd_task nntc_winograd_task_at(const nntc_winograd_plan *plan, int64_t index);
+
+#endif
