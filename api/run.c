@@ -43,3 +43,10 @@ nntc_status nntc_model_predict_files(nntc_model *model, const char *const *input
   NNTC_REQUIRE_GIVEN(output_paths);
   return nntc_engine_predict_files(model->engine, input_paths, output_paths);
 }
+
+nntc_status nntc_model_observe(nntc_model *model, nntc_op_fn on_op, void *user_data) {
+  NNTC_REQUIRE_COMPILED(model);
+  model->engine->watch.on_op = on_op;
+  model->engine->watch.user_data = user_data;
+  return NNTC_OK;
+}

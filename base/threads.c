@@ -65,7 +65,7 @@ static bool spin(unsigned *spins) {
   return true;
 }
 
-static int64_t now_nanoseconds(void) {
+int64_t nntc_now_nanoseconds(void) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
   return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
@@ -95,9 +95,9 @@ static void take_tasks(nntc_threads *pool, int self) {
 }
 
 static unsigned await_generation_after(nntc_threads *pool, unsigned seen) {
-  const int64_t deadline = now_nanoseconds() + SPIN_NANOSECONDS;
+  const int64_t deadline = nntc_now_nanoseconds() + SPIN_NANOSECONDS;
   for (unsigned spins = 0; atomic_load(&pool->generation) == seen;) {
-    if (!spin(&spins) || now_nanoseconds() < deadline) continue;
+    if (!spin(&spins) || nntc_now_nanoseconds() < deadline) continue;
     pthread_mutex_lock(&pool->lock);
     atomic_fetch_add(&pool->sleepers, 1);
     while (atomic_load(&pool->generation) == seen) pthread_cond_wait(&pool->wake, &pool->lock);

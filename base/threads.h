@@ -14,6 +14,9 @@ typedef struct nntc_threads nntc_threads;
 /* The cores that this process may run on. */
 int nntc_available_cores(void);
 
+/* On a clock that never goes back. */
+int64_t nntc_now_nanoseconds(void);
+
 /* The count includes the caller. */
 nntc_status nntc_threads_create(const nntc_context *context, int count, nntc_threads **threads);
 void nntc_threads_destroy(nntc_threads *threads);

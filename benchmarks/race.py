@@ -127,6 +127,11 @@ def race(model: Path, nntc: Path, python: str | Path, arguments: argparse.Namesp
     return result
 
 
+def fma_peak(nntc: Path, threads: int) -> float:
+    task: list[str | Path] = [find_model("mlp"), "--threads", str(threads), "--seconds", "0.01"]
+    return float(measure([nntc, "bench", *task, "--profile", "--json"])["peak_gflops"])
+
+
 def refusal(model: Path, nntc: Path) -> str | None:
     try:
         run([nntc, "plan", model])
@@ -166,7 +171,6 @@ def print_table(results: list[Result], peak_gflops: float) -> None:
 def main() -> int:
     arguments = parse_arguments()
     nntc = find_program(arguments.nntc)
-    fma_peak = find_program(nntc.parent / "benchmarks/fma_peak", ROOT / "build/benchmarks/fma_peak")
     refusals = {model: refusal(model, nntc) for model in arguments.models or all_models()}
     runnable = [model for model, reason in refusals.items() if not reason]
 
@@ -174,7 +178,7 @@ def main() -> int:
         python = arguments.python or python_with_torch()
         results, peaks = [], []
         for model in runnable:
-            peaks.append(float(run([fma_peak, str(arguments.threads)]).output.split()[0]))
+            peaks.append(fma_peak(nntc, arguments.threads))
             results.append(race(model, nntc, python, arguments))
         print_table(results, max(peaks))
     for model, reason in refusals.items():

@@ -1,6 +1,7 @@
 #include <stdlib.h>
 
 #include "commands.h"
+#include "profile.h"
 
 enum { FEWEST_STEPS = 3, MOST_STEPS_KEPT = 16384 };
 
@@ -43,6 +44,7 @@ typedef struct {
   synthetic_batch inputs, others;
   float *step_seconds; /* The latest MOST_STEPS_KEPT, so that a long run takes no more memory. */
   int64_t steps;
+  profile *profile;
 } benchmark;
 
 static nntc_status run_for(benchmark *b, double seconds, int64_t fewest_steps) {
@@ -62,21 +64,18 @@ static nntc_status run_for(benchmark *b, double seconds, int64_t fewest_steps) {
   return status;
 }
 
-static int compare_floats(const void *left, const void *right) {
-  const float a = *(const float *)left, b = *(const float *)right;
-  return (a > b) - (a < b);
-}
-
 static int report(const arguments *args, benchmark *b) {
   const size_t kept = b->steps < MOST_STEPS_KEPT ? (size_t)b->steps : MOST_STEPS_KEPT;
-  qsort(b->step_seconds, kept, sizeof *b->step_seconds, compare_floats);
-  const double median_ms = 500.0 * (b->step_seconds[(kept - 1) / 2] + b->step_seconds[kept / 2]);
+  const double median_ms = 1000 * median_of(b->step_seconds, kept);
   const nntc_plan_info *plan = nntc_model_plan(b->model);
   if (has_option(args, OPTION_JSON)) {
-    return print_json(json_pack("{s:f, s:I, s:I, s:s, s:s, s:i}", "step_ms", median_ms, "steps", (json_int_t)b->steps,
-                                "pool_bytes", (json_int_t)plan->pool_bytes, "isa", plan->isa, "gemm", plan->gemm,
-                                "threads", plan->threads));
+    json_t *object =
+        json_pack("{s:f, s:I, s:I, s:s, s:s, s:i}", "step_ms", median_ms, "steps", (json_int_t)b->steps, "pool_bytes",
+                  (json_int_t)plan->pool_bytes, "isa", plan->isa, "gemm", plan->gemm, "threads", plan->threads);
+    if (b->profile) add_profile_json(b->profile, object);
+    return print_json(object);
   }
+  if (b->profile) print_profile(b->profile);
   printf("step: %.4g ms, the median of %s; %.0f samples/s, with %s matrix products\n", median_ms,
          count_phrase(b->steps).text, 1000 * (double)plan->batch_size / median_ms, plan->gemm);
   print_pool_summary(stdout, plan);
@@ -90,8 +89,10 @@ static int bench(const arguments *args, nntc_model *model) {
   b.others = make_batch(model, b.inference ? NNTC_PORT_OUTPUT : NNTC_PORT_LABEL);
   b.step_seconds = allocate_or_exit(MOST_STEPS_KEPT, sizeof *b.step_seconds);
   int status = exit_status(run_for(&b, seconds / 10, 1));
+  if (has_option(args, OPTION_PROFILE)) b.profile = start_profile(model);
   if (status == EXIT_DONE) status = exit_status(run_for(&b, seconds, FEWEST_STEPS));
   if (status == EXIT_DONE) status = report(args, &b);
+  release_profile(b.profile);
   free(b.step_seconds);
   release_batch(b.inputs);
   release_batch(b.others);

@@ -26,7 +26,7 @@ static const command commands[] = {
     {"plan", "MODEL.ini", "Show the layers and the memory that they will take",
      "It needs no data and allocates no pool.", FOR_MODELS | BIT(OPTION_INFERENCE) | BIT(OPTION_SVG), 0, run_plan},
     {"bench", "MODEL.ini", "Time whole steps on synthetic data", "It reports the median, after a warm-up.",
-     FOR_MODELS | FOR_LOADING | BIT(OPTION_INFERENCE) | BIT(OPTION_SECONDS), 0, run_bench},
+     FOR_MODELS | FOR_LOADING | BIT(OPTION_INFERENCE) | BIT(OPTION_SECONDS) | BIT(OPTION_PROFILE), 0, run_bench},
     {"quantize", "MODEL.ini", "Convert a weight file to another dtype",
      "It streams from file to file, and reports each tensor's size and error. Given a [test_set] or\n"
      "[valid_set], it also evaluates both files.\n"

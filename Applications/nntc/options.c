@@ -60,6 +60,7 @@ static const struct {
     [OPTION_INFERENCE] = {"--inference", .help = "The forward pass alone, rather than a training step."},
     [OPTION_SVG] = {"--svg", "FILE", .help = "Draw every buffer's offset against time."},
     [OPTION_SECONDS] = {"--seconds", "S", "How long to measure. Default: 2.", is_duration, "a number above 0"},
+    [OPTION_PROFILE] = {"--profile", .help = "Show the time, GFLOP/s and GB/s of each op, and this machine's peaks."},
     [OPTION_SET] = {"--set", "SECTION.KEY=VALUE", "Set or replace a key of the INI file. Repeatable.", is_setting,
                     "SECTION.KEY=VALUE"},
     [OPTION_SEED] = {"--seed", "N", "Seed of the initial weights, shuffling and dropout. Default: 0.", is_count,

@@ -117,3 +117,13 @@ double seconds_now(void) {
   clock_gettime(CLOCK_MONOTONIC, &now);
   return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
+
+static int compare_floats(const void *left, const void *right) {
+  const float a = *(const float *)left, b = *(const float *)right;
+  return (a > b) - (a < b);
+}
+
+double median_of(float *numbers, size_t count) {
+  qsort(numbers, count, sizeof *numbers, compare_floats);
+  return ((double)numbers[(count - 1) / 2] + numbers[count / 2]) / 2;
+}

@@ -34,4 +34,7 @@ int print_json(json_t *object);
 
 double seconds_now(void);
 
+/* Sorts them. */
+double median_of(float *numbers, size_t count);
+
 #endif

@@ -209,7 +209,7 @@ nntc_status nntc_engine_prepare(nntc_engine *engine, nntc_purpose purpose, int64
   if (p->bound_arena != engine->pool.arena) {
     nntc_program_bind(p, &blueprint->variables, &blueprint->device, engine->pool.arena);
   }
-  if (engine->poison) memset(engine->pool.arena, 0xff, engine->pool.arena_bytes);
+  if (engine->watch.poison) memset(engine->pool.arena, 0xff, engine->pool.arena_bytes);
   for (size_t i = 0; i < blueprint->network.inputs.count; i++) {
     engine->batch_inputs[i] = nntc_program_floats(p, p->inputs[i]);
   }
@@ -222,10 +222,10 @@ nntc_status nntc_engine_prepare(nntc_engine *engine, nntc_purpose purpose, int64
 nntc_status nntc_engine_run(nntc_engine *engine, nntc_program *program) {
   const nntc_settings *settings = &engine->blueprint.settings;
   nntc_step step = {.seed = (uint64_t)settings->model.seed, .index = engine->position.steps};
-  if (program->purpose != NNTC_TO_TRAIN) return nntc_program_run(program, &step, engine->poison);
+  if (program->purpose != NNTC_TO_TRAIN) return nntc_program_run(program, &step, engine->watch);
 
   step.learning_rate = settings->schedule.type->rate(&settings->schedule.config, step.index);
-  NNTC_TRY_IN(nntc_program_run(program, &step, engine->poison), "training step %" PRId64, step.index + 1);
+  NNTC_TRY_IN(nntc_program_run(program, &step, engine->watch), "training step %" PRId64, step.index + 1);
   engine->position.steps++;
   return NNTC_OK;
 }

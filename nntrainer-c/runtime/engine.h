@@ -32,7 +32,7 @@ typedef struct {
   nntc_dataset datasets[NNTC_SPLITS];
   nntc_metrics metrics;
   nntc_save_report saved;
-  bool poison; /* For tests; see nntc_program_run. */
+  nntc_watch watch;
 } nntc_engine;
 
 /* The document must outlive the engine. */

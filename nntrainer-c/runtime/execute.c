@@ -39,7 +39,30 @@ static void poison_dead_buffers(const nntc_program *program, int32_t time) {
   }
 }
 
-nntc_status nntc_program_run(nntc_program *program, const nntc_step *step, bool poison) {
+static double operand_bytes(const nntc_raw_tensor *const *operands, int count) {
+  double bytes = 0;
+  for (int i = 0; i < count; i++) bytes += operands[i]->dtype ? (double)nntc_tensor_bytes(operands[i]) : 0;
+  return bytes;
+}
+
+static void report_op(const nntc_program *program, size_t index, int64_t start, nntc_watch watch,
+                      uint64_t callers_mode) {
+  const double seconds = 1e-9 * (double)(nntc_now_nanoseconds() - start);
+  const nntc_op *op = &program->graph.ops.items[index];
+  const nntc_call *call = &program->calls[index];
+  const nntc_op_info info = {
+      .index = (int32_t)index,
+      .name = op->type->name,
+      .layer = op->layer ? op->layer : "",
+      .seconds = seconds,
+      .flop = 0,
+      .bytes = operand_bytes(call->in, NNTC_MAX_INPUTS) + operand_bytes(call->out, NNTC_MAX_OUTPUTS)};
+  nntc_set_float_mode(callers_mode);
+  watch.on_op(watch.user_data, &info);
+  nntc_set_float_mode(NNTC_FLOAT_MODE_FAST);
+}
+
+nntc_status nntc_program_run(nntc_program *program, const nntc_step *step, nntc_watch watch) {
   const uint64_t callers_mode = nntc_float_mode();
   nntc_set_float_mode(NNTC_FLOAT_MODE_FAST);
   nntc_status status = NNTC_OK;
@@ -47,10 +70,12 @@ nntc_status nntc_program_run(nntc_program *program, const nntc_step *step, bool 
     const nntc_op *op = &program->graph.ops.items[i];
     nntc_call *call = &program->calls[i];
     call->step = step;
+    const int64_t start = watch.on_op ? nntc_now_nanoseconds() : 0;
     if (op->type->run) op->type->run(call);
     if (op->type->check) status = op->type->check(call);
     if (status != NNTC_OK && op->layer) nntc_error_context("layer '%s'", op->layer);
-    if (poison) poison_dead_buffers(program, (int32_t)i);
+    if (watch.on_op && status == NNTC_OK && !op->type->is_view) report_op(program, i, start, watch, callers_mode);
+    if (watch.poison) poison_dead_buffers(program, (int32_t)i);
   }
   nntc_set_float_mode(callers_mode);
   return status;

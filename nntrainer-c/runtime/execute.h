@@ -16,7 +16,13 @@ static inline const float *nntc_program_result(const nntc_program *program, size
   return nntc_program_floats(program, program->graph.results.items[index]);
 }
 
-/* With `poison`, each buffer is filled with NaN as it dies, so that a wrong lifespan shows in the results. */
-nntc_status nntc_program_run(nntc_program *program, const nntc_step *step, bool poison);
+/* What happens after each op. */
+typedef struct {
+  bool poison; /* For tests: each buffer is filled with NaN as it dies, so that a wrong lifespan shows. */
+  nntc_op_fn on_op;
+  void *user_data;
+} nntc_watch;
+
+nntc_status nntc_program_run(nntc_program *program, const nntc_step *step, nntc_watch watch);
 
 #endif

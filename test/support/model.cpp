@@ -49,7 +49,7 @@ void Model::Set(const std::string &words) {
 
 void Model::Compile(nntc_mode mode) {
   Check(nntc_model_compile(*this, mode));
-  model_->engine->poison = true;
+  model_->engine->watch.poison = true;
 }
 
 Strings Model::PortNames(nntc_port_kind kind) const {

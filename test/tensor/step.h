@@ -68,7 +68,7 @@ class Step {
   // Buffers are filled with NaN as they die, so an op that is wrong about working in place shows too.
   nntc_status Run(nntc_step step = {}) {
     for (auto &[value, floats] : inputs) nntc_tensor_write(nntc_tensor_of(g, value), 0, floats.size(), floats.data());
-    const nntc_status status = nntc_program_run(&program_, &step, true);
+    const nntc_status status = nntc_program_run(&program_, &step, {.poison = true});
     for (auto &[value, floats] : inputs) {
       if (g->values.items[value].kind != NNTC_VALUE_STATE) continue;
       nntc_tensor_read(nntc_tensor_of(g, value), 0, floats.size(), floats.data());

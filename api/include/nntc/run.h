@@ -59,6 +59,22 @@ NNTC_API nntc_status nntc_model_predict(nntc_model *model, int64_t samples, cons
 NNTC_API nntc_status nntc_model_predict_files(nntc_model *model, const char *const *input_paths,
                                               const char *const *output_paths);
 
+/* One op that has just run. Its strings last as long as the model. */
+typedef struct nntc_op_info {
+  int32_t index; /* Its place in the step, as nntc_buffer_info counts. */
+  const char *name;
+  const char *layer; /* Empty if it works for the whole model. */
+  double seconds;
+  double flop;  /* Of its matrix products and convolutions, from their shapes; 0 where none are counted. */
+  double bytes; /* Of its inputs and outputs. */
+} nntc_op_info;
+
+/* It must not call the model. */
+typedef void (*nntc_op_fn)(void *user_data, const nntc_op_info *op);
+
+/* For profiling: calls on_op after every op that the model runs from now on, until it is replaced or null. */
+NNTC_API nntc_status nntc_model_observe(nntc_model *model, nntc_op_fn on_op, void *user_data);
+
 #ifdef __cplusplus
 }
 #endif
