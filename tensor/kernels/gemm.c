@@ -7,7 +7,13 @@ enum {
   BLOCK_DEPTH = 256,    /* A tile of a, at this depth, stays in the first-level cache... */
   BLOCK_FLOATS = 32768, /* ...while a packed block of b streams from the second. */
   MOST_BLOCK_COLUMNS = 512,
-  PACKING_ROWS = 12, /* Packing a block costs about as much as multiplying this many rows by it. */
+  FEW_ROWS = 96,
+  FEW_ROWS_BLOCK_FLOATS = 8192,    /* With so few, fetching b is the cost, and small blocks overlap it best. */
+  STRIP_ROWS = 4 * NNTC_TILE_ROWS, /* Of a transposed a, copied at once. */
+  MOST_PARTIAL_FLOATS = 65536,
+  /* For each float, in multiply-adds of a vector. */
+  PACKING_COST = 1,
+  MOVING_COST = 4,
 };
 
 /* How the product is cut into tasks, and each task into blocks. */
@@ -22,28 +28,54 @@ typedef struct {
 
 static int64_t task_count(const gemm_plan *plan) { return plan->row_parts * plan->column_parts * plan->depth_parts; }
 
-/* Picks the grid of tasks whose slowest has the least to multiply and pack. */
-static void choose_grid(gemm_plan *plan, int64_t tasks) {
+/* Ops share out a tensor in the order of its memory, so a core already has its part of an operand that is cut the same
+ * way. The rest moves between caches, which costs more than packing it. */
+static double floats_moved(double floats, int64_t parts_in_order, int64_t parts_across, int64_t tasks) {
+  return floats / (double)(parts_in_order * parts_across) * (1 - (double)parts_in_order / (double)tasks);
+}
+
+static double cost_of_slowest_task(const gemm_plan *plan) {
   const nntc_gemm *gemm = plan->gemm;
-  const int64_t width = plan->device->kernels->panel_width;
-  const int64_t tiles = nntc_ceil_div(gemm->rows, NNTC_TILE_ROWS), panels = nntc_ceil_div(gemm->columns, width);
-  int64_t best = INT64_MAX;
-  for (int64_t column_parts = 1; column_parts <= nntc_min(tasks, panels); column_parts++) {
-    const int64_t row_parts = nntc_min(tasks / column_parts, tiles);
-    const int64_t cost =
-        (nntc_ceil_div(tiles, row_parts) * NNTC_TILE_ROWS + PACKING_ROWS) * nntc_ceil_div(panels, column_parts);
-    if (cost >= best) continue;
-    best = cost;
-    plan->row_parts = row_parts;
-    plan->column_parts = column_parts;
+  const nntc_kernels *kernels = plan->device->kernels;
+  const int64_t down = plan->row_parts, across = plan->column_parts, deep = plan->depth_parts, tasks = task_count(plan);
+  const double rows = (double)gemm->rows, columns = (double)gemm->columns, depth = (double)gemm->depth;
+  const int64_t own_columns =
+      nntc_min(nntc_ceil_div(nntc_ceil_div(gemm->columns, kernels->panel_width), across) * kernels->panel_width,
+               nntc_round_up(gemm->columns, kernels->lanes));
+  const double own_b = (double)own_columns * depth / (double)deep;
+  double moved = gemm->a.column_step == 1 ? floats_moved(rows * depth, down, deep, tasks)
+                                          : floats_moved(rows * depth, deep, down, tasks);
+  moved += gemm->b.row_step == 1 ? floats_moved(depth * columns, across, deep, tasks)
+                                 : floats_moved(depth * columns, deep, across, tasks);
+  moved += floats_moved(rows * columns, down, across, tasks) * (deep > 1 ? 3 : 1);
+  return own_b * ((double)nntc_ceil_div(gemm->rows, down) / (double)kernels->lanes + PACKING_COST) +
+         moved * MOVING_COST;
+}
+
+/* Cutting the sums changes how they round. Forward products, whose b is transposed, are spared that, so that a sample
+ * gives the same bits in any batch. Returns the most rows for which it is allowed. */
+static int64_t rows_for_cutting_sums(const nntc_gemm *gemm) {
+  return gemm->relu || gemm->b.row_step == 1 ? 0 : MOST_PARTIAL_FLOATS / gemm->columns;
+}
+
+static void choose_grid(gemm_plan *plan) {
+  const nntc_gemm *gemm = plan->gemm;
+  const int64_t tasks = plan->slots, tiles = nntc_ceil_div(gemm->rows, NNTC_TILE_ROWS);
+  const int64_t panels = nntc_ceil_div(gemm->columns, plan->device->kernels->panel_width);
+  const bool may_cut_sums = gemm->rows <= rows_for_cutting_sums(gemm) && gemm->depth >= tasks;
+  double least = cost_of_slowest_task(plan);
+  for (int64_t across = may_cut_sums ? 0 : 1; across <= nntc_min(tasks, panels); across++) {
+    gemm_plan other = *plan;
+    other.row_parts = across ? nntc_min(tasks / across, tiles) : 1;
+    other.column_parts = across ? across : 1;
+    other.depth_parts = across ? 1 : tasks;
+    const double cost = cost_of_slowest_task(&other);
+    if (cost < least) least = cost, *plan = other;
   }
 }
 
-/* A weight gradient is a small result of long sums. Cutting the sums lets each thread read only its own samples.
- * Returns the most rows for which that pays. */
-static int64_t rows_for_long_sums(const nntc_device *device, const nntc_gemm *gemm) {
-  const int64_t longest_side = gemm->depth / 2 / device->thread_count;
-  return !gemm->relu && gemm->depth >= 1024 && gemm->columns <= longest_side ? longest_side : 0;
+static bool has_few_rows(const nntc_gemm *gemm) {
+  return gemm->rows <= FEW_ROWS && gemm->a.column_step == 1 && !gemm->b_packer.pack;
 }
 
 /* Scratch has room for the largest blocks of any smaller product too, so that a smaller batch fits the same plan. */
@@ -52,29 +84,27 @@ static void size_scratch(gemm_plan *plan) {
   const nntc_kernels *kernels = plan->device->kernels;
   const int64_t depth = nntc_min(nntc_round_up(gemm->depth, 8), BLOCK_DEPTH),
                 columns = nntc_min(gemm->columns, MOST_BLOCK_COLUMNS);
-  plan->panel_floats = nntc_min(nntc_panels_floats(kernels, depth, columns), BLOCK_FLOATS);
-  plan->a_floats = gemm->a.column_step == 1 ? 0 : nntc_scratch_floats(depth * NNTC_TILE_ROWS);
+  const int64_t block_floats =
+      has_few_rows(gemm) ? nntc_max(FEW_ROWS_BLOCK_FLOATS, BLOCK_DEPTH * kernels->panel_width) : BLOCK_FLOATS;
+  plan->panel_floats = nntc_min(nntc_panels_floats(kernels, depth, columns), block_floats);
+  plan->a_floats = gemm->a.column_step == 1 ? 0 : nntc_scratch_floats(depth * STRIP_ROWS + kernels->lanes);
   plan->slot_floats =
       plan->panel_floats + plan->a_floats +
       nntc_scratch_floats(gemm->b_packer.scratch_rows * (columns + kernels->lanes) + gemm->b_packer.scratch_floats);
-  plan->partial_floats =
-      nntc_scratch_floats(nntc_min(gemm->rows, rows_for_long_sums(plan->device, gemm)) * gemm->columns);
+  plan->partial_floats = nntc_scratch_floats(nntc_min(gemm->rows, rows_for_cutting_sums(gemm)) * gemm->columns);
 }
 
 static gemm_plan plan_gemm(const nntc_device *device, const nntc_gemm *gemm) {
   gemm_plan plan = {.device = device, .gemm = gemm, .row_parts = 1, .column_parts = 1, .depth_parts = 1};
-  const int64_t work = nntc_product_work(gemm->rows, gemm->columns, gemm->depth);
+  const int64_t work = nntc_product_work(gemm->rows + NNTC_TILE_ROWS, gemm->columns, gemm->depth);
   plan.slots = nntc_min(nntc_tasks_for(device->thread_count, work), device->thread_count);
-  if (gemm->rows <= rows_for_long_sums(device, gemm)) {
-    plan.depth_parts = plan.slots;
-  } else {
-    choose_grid(&plan, plan.slots);
-  }
+  if (plan.slots > 1) choose_grid(&plan);
 
   const int64_t width = device->kernels->panel_width;
   const int64_t columns = nntc_ceil_div(nntc_ceil_div(gemm->columns, width), plan.column_parts) * width;
   plan.block_depth = nntc_even_block(nntc_ceil_div(gemm->depth, plan.depth_parts), BLOCK_DEPTH, 8);
-  const int64_t column_limit = nntc_min(BLOCK_FLOATS / plan.block_depth, MOST_BLOCK_COLUMNS);
+  const int64_t block_floats = has_few_rows(gemm) ? FEW_ROWS_BLOCK_FLOATS : BLOCK_FLOATS;
+  const int64_t column_limit = nntc_min(block_floats / plan.block_depth, MOST_BLOCK_COLUMNS);
   plan.block_columns = nntc_min(nntc_even_block(columns, column_limit, width), gemm->columns);
   size_scratch(&plan);
   return plan;
@@ -91,34 +121,20 @@ static float *partial_result(const gemm_plan *plan, int64_t part) {
   return plan->scratch + plan->slots * plan->slot_floats + (part - 1) * plan->partial_floats;
 }
 
-/* A transposed a would be read at a long stride, which caches hold badly. */
-static void pack_tile_of_a(float *to, nntc_matrix a, int64_t rows, int64_t depth) {
-  for (int64_t k = 0; k < depth; k++, to += NNTC_TILE_ROWS, a.data += a.column_step) {
-    if (rows == NNTC_TILE_ROWS) {
-      memcpy(to, a.data, NNTC_TILE_ROWS * sizeof(float));
-    } else {
-      for (int64_t r = 0; r < rows; r++) to[r] = a.data[r];
-    }
-  }
-}
-
-/* `a` starts at the block's depth, and `c` at its column. */
-static void multiply_block(const gemm_plan *plan, const nntc_tile_job *job, nntc_range rows, nntc_matrix a, float *c,
-                           float *packed_a) {
-  for (int64_t row = rows.begin; row < rows.end; row += NNTC_TILE_ROWS) {
-    const int64_t count = nntc_min(NNTC_TILE_ROWS, rows.end - row);
-    nntc_matrix tile = nntc_matrix_at(a, row, 0);
-    if (plan->a_floats) {
-      pack_tile_of_a(packed_a, tile, count, job->depth);
-      tile = (nntc_matrix){packed_a, 1, NNTC_TILE_ROWS};
-    }
-    const float *a_rows[NNTC_TILE_ROWS];
-    float *c_rows[NNTC_TILE_ROWS];
-    for (int64_t r = 0; r < count; r++) {
-      a_rows[r] = tile.data + r * tile.row_step;
-      c_rows[r] = c + (row + r) * plan->gemm->columns;
-    }
-    plan->device->kernels->tile(job, a_rows, c_rows, count);
+/* A transposed a would be read at a long stride, which caches hold badly, so strips of it are copied. */
+static void multiply_by_strips(const nntc_kernels *kernels, const nntc_product *whole, float *strip) {
+  const int64_t strips = nntc_ceil_div(whole->rows, STRIP_ROWS);
+  for (int64_t i = 0; i < strips; i++) {
+    const nntc_range rows = nntc_share(whole->rows, 1, i, strips);
+    nntc_product part = *whole;
+    part.rows = rows.end - rows.begin;
+    part.a = (nntc_matrix){strip, 1, STRIP_ROWS};
+    part.c += rows.begin * whole->c_step;
+    part.ahead = (nntc_runs){0};
+    // part.ahead = (nntc_runs){whole->a.data + nntc_min(rows.end + 8, whole->rows - 1), whole->depth,
+    // nntc_min(STRIP_ROWS, whole->rows - rows.end), whole->a.column_step};
+    kernels->copy_rows(strip, STRIP_ROWS, whole->a.data + rows.begin, whole->a.column_step, whole->depth, part.rows);
+    kernels->product(&part);
   }
 }
 
@@ -138,32 +154,54 @@ static gemm_task task_at(const gemm_plan *plan, int64_t task) {
                      .bias = task < grid ? gemm->bias : NULL};
 }
 
+/* The block of b that follows the one at this row and column. */
+static nntc_runs next_block_of_b(const gemm_plan *plan, const gemm_task *task, int64_t row, int64_t column) {
+  column += plan->block_columns;
+  if (column >= task->columns.end) column = task->columns.begin, row += plan->block_depth;
+  if (row >= task->depth.end || plan->gemm->b_packer.pack) return (nntc_runs){0};
+  const nntc_matrix b = nntc_matrix_at(plan->gemm->b, row, column);
+  const int64_t rows = nntc_min(plan->block_depth, task->depth.end - row);
+  const int64_t columns = nntc_min(plan->block_columns, task->columns.end - column);
+  return b.column_step == 1 ? (nntc_runs){b.data, rows, columns, b.row_step}
+                            : (nntc_runs){b.data, columns, rows, b.column_step};
+}
+
 static void run_builtin_task(const void *context, int64_t index, int slot) {
   const gemm_plan *plan = context;
   const nntc_gemm *gemm = plan->gemm;
   const nntc_kernels *kernels = plan->device->kernels;
   const gemm_task task = task_at(plan, index);
-  float *panels = plan->scratch + slot * plan->slot_floats, *packed_a = panels + plan->panel_floats;
+  float *panels = plan->scratch + slot * plan->slot_floats, *strip = panels + plan->panel_floats;
 
   for (int64_t k = task.depth.begin; k < task.depth.end; k += plan->block_depth) {
     const int64_t depth = nntc_min(plan->block_depth, task.depth.end - k);
     const bool first = k == task.depth.begin, last = k + depth == task.depth.end;
     for (int64_t column = task.columns.begin; column < task.columns.end; column += plan->block_columns) {
-      const nntc_tile_job job = {
-          .b = nntc_panels_for(kernels, panels, depth, nntc_min(plan->block_columns, task.columns.end - column)),
-          .outer = {.count = 1},
-          .inner = {.count = 1},
-          .depth = depth,
-          .a_step = plan->a_floats ? NNTC_TILE_ROWS : 1,
-          .bias = first && task.bias ? task.bias + column : NULL,
-          .accumulate = !first,
-          .relu = last && gemm->relu};
+      const nntc_panels b =
+          nntc_panels_for(kernels, panels, depth, nntc_min(plan->block_columns, task.columns.end - column));
       if (gemm->b_packer.pack) {
-        gemm->b_packer.pack(gemm->b_packer.source, kernels, &job.b, k, column, packed_a + plan->a_floats);
+        gemm->b_packer.pack(gemm->b_packer.source, kernels, &b, k, column, strip + plan->a_floats);
       } else {
-        kernels->pack(&job.b, 0, depth, nntc_matrix_at(gemm->b, k, column));
+        kernels->pack(&b, 0, depth, nntc_matrix_at(gemm->b, k, column));
       }
-      multiply_block(plan, &job, task.rows, nntc_matrix_at(gemm->a, 0, k), task.c + column, packed_a);
+      const nntc_product product = {.rows = task.rows.end - task.rows.begin,
+                                    .columns = b.columns,
+                                    .depth = depth,
+                                    .a = nntc_matrix_at(gemm->a, task.rows.begin, k),
+                                    .b = b.data,
+                                    .b_step = b.width,
+                                    .panel_step = b.width * depth,
+                                    .c = task.c + task.rows.begin * gemm->columns + column,
+                                    .c_step = gemm->columns,
+                                    .bias = first && task.bias ? task.bias + column : NULL,
+                                    .accumulate = !first,
+                                    .relu = last && gemm->relu,
+                                    .ahead = next_block_of_b(plan, &task, k, column)};
+      if (plan->a_floats) {
+        multiply_by_strips(kernels, &product, strip);
+      } else {
+        kernels->product(&product);
+      }
     }
   }
 }

@@ -1,9 +1,9 @@
 library_sources += files(
   'conv.c',
-  'conv_depthwise_gradient.c',
   'conv_direct.c',
   'conv_filter_gradient.c',
   'conv_pointwise.c',
+  'conv_thin_gradient.c',
   'conv_winograd.c',
   'device.c',
   'encoded_weights.c',

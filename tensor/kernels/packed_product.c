@@ -15,23 +15,9 @@ void nntc_multiply_packed(const nntc_kernels *kernels, nntc_packed_product produ
                             ? b->columns
                             : nntc_even_block(b->columns, BLOCK_FLOATS / b->depth, b->width);
   for (int64_t column = 0; column < b->columns; column += block) {
-    const nntc_tile_job job = {
-        .b = {b->data + column * b->depth, b->depth, nntc_min(block, b->columns - column), b->width},
-        .outer = {.count = 1},
-        .inner = {.count = 1},
-        .depth = b->depth,
-        .a_step = product.a.column_step,
-        .bias = product.bias ? product.bias + column : NULL,
-        .accumulate = product.accumulate};
-    for (int64_t row = 0; row < product.rows; row += NNTC_TILE_ROWS) {
-      const int64_t count = nntc_min(NNTC_TILE_ROWS, product.rows - row);
-      const float *a[NNTC_TILE_ROWS];
-      float *c[NNTC_TILE_ROWS];
-      for (int64_t r = 0; r < count; r++) {
-        a[r] = product.a.data + (row + r) * product.a.row_step;
-        c[r] = product.c + (row + r) * product.c_row_step + column;
-      }
-      kernels->tile(&job, a, c, count);
-    }
+    kernels->product(&(nntc_product){product.rows, nntc_min(block, b->columns - column), b->depth, product.a,
+                                     b->data + column * b->depth, b->width, b->width * b->depth, product.c + column,
+                                     product.c_row_step, product.bias ? product.bias + column : NULL,
+                                     product.accumulate});
   }
 }

@@ -59,8 +59,43 @@ INLINE vfloat largest_cell(const float *x, pool_cells cells, int64_t channels, i
   return (vfloat)((vint)largest | not_a_number);
 }
 
+/* The usual window gets loops of its own. There a vector may reach into the next pixel, which is written later. */
+INLINE bool has_whole_pairs(const nntc_window_axis *axis) {
+  return axis->kernel == 2 && axis->stride == 2 && !axis->before && 2 * axis->out <= axis->in;
+}
+
+INLINE bool is_two_by_two(const nntc_pooling *p) {
+  return has_whole_pairs(&p->window.y) && has_whole_pairs(&p->window.x);
+}
+
+INLINE void max_pool_pairs(const nntc_pooling *p, float *y, uint8_t *winners, const float *x) {
+  const int64_t channels = p->channels, line = p->window.x.in * channels, out_line = p->window.x.out * channels;
+  const pool_cells cells = {2, 2, 0, line, 0, 2};
+  for (int64_t out_y = 0; out_y < p->window.y.out; out_y++, x += 2 * line) {
+    for (int64_t pixel = 0; pixel < out_line; pixel += channels) {
+      for (int64_t channel = 0; channel < channels; channel += LANES) {
+        const int64_t at = out_y * out_line + pixel + channel;
+        const float *corner = x + 2 * pixel + channel;
+        vint winner;
+        if (pixel + channel + LANES <= out_line) {
+          vstore(y + at, largest_cell(corner, cells, channels, LANES, &winner));
+          if (winners) vstore_bytes(winners + at, winner);
+        } else {
+          const int64_t left = channels - channel;
+          vstore_n(y + at, largest_cell(corner, cells, channels, left, &winner), left);
+          if (winners) store_winners(false, winners, at, winner, left);
+        }
+      }
+    }
+  }
+}
+
 static void max_pool(const nntc_pooling *pooling, float *y, void *winners, const float *x) {
   const nntc_pooling p = *pooling;
+  if (is_two_by_two(&p) && !p.wide_winners) {
+    max_pool_pairs(&p, y, winners, x);
+    return;
+  }
   for (int64_t out_y = 0, at = 0; out_y < p.window.y.out; out_y++) {
     for (int64_t out_x = 0; out_x < p.window.x.out; out_x++, at += p.channels) {
       const pool_cells cells = cells_at(&p.window, p.channels, out_y, out_x);
@@ -116,8 +151,37 @@ INLINE bool covers_each_cell_once(const nntc_window_axis *axis) {
   return (axis->stride == axis->kernel || axis->out == 1) && axis->out * axis->kernel - axis->before >= axis->in;
 }
 
+/* Writes dx in order, a line at a time. */
+INLINE void max_gradient_pairs(const nntc_pooling *p, float *dx, const float *dy, const uint8_t *winners) {
+  const int64_t channels = p->channels, line = p->window.x.in * channels, out_line = p->window.x.out * channels;
+  for (int64_t y = 0; y < 2 * p->window.y.out; y++, dx += line) {
+    const float *g = dy + y / 2 * out_line;
+    const uint8_t *won = winners + y / 2 * out_line;
+    for (int64_t pixel = 0; pixel < out_line; pixel += channels) {
+      UNROLL for (int32_t x = 0; x < 2; x++) {
+        const int32_t tap = (int32_t)(y & 1) * 2 + x;
+        float *to = dx + pixel + x * channels;
+        for (int64_t at = pixel; at < pixel + channels; at += LANES) {
+          if (at + LANES <= out_line) {
+            vstore(to + at, vkeep(vload_bytes(won + at) == tap, vload(g + at)));
+          } else {
+            const int64_t left = pixel + channels - at;
+            vstore_n(to + at, vkeep(load_winners(false, won, at, left) == tap, vload_n(g + at, left)), left);
+          }
+        }
+      }
+    }
+    if (line > 2 * out_line) memset(dx + 2 * out_line, 0, (size_t)(line - 2 * out_line) * sizeof *dx);
+  }
+  memset(dx, 0, (size_t)((p->window.y.in - 2 * p->window.y.out) * line) * sizeof *dx);
+}
+
 static void pool_gradient(const nntc_pooling *pooling, float *dx, const float *dy, const void *winners) {
   const nntc_pooling p = *pooling;
+  if (winners && is_two_by_two(&p) && !p.wide_winners) {
+    max_gradient_pairs(&p, dx, dy, winners);
+    return;
+  }
   const bool accumulate = !covers_each_cell_once(&p.window.y) || !covers_each_cell_once(&p.window.x);
   if (accumulate) memset(dx, 0, (size_t)(nntc_window_in_pixels(&p.window) * p.channels) * sizeof *dx);
   for (int64_t out_y = 0, at = 0; out_y < p.window.y.out; out_y++) {

@@ -51,6 +51,19 @@ INLINE void multiply_run(tile_sums sums, const float *const *a, int64_t at, int6
   }
 }
 
+/* A tile one vector wide has too few sums to hide the latency of a multiply-add, so every other row goes to a second
+ * set. */
+INLINE void multiply_narrow_run(tile_sums sums, const float *const *a, int64_t at, int64_t a_step, const float *b,
+                                int64_t b_step, int64_t depth, int rows) {
+  for (; depth >= 2; depth -= 2, b += 2 * b_step, at += 2 * a_step) {
+    const vfloat even = vload(b), odd = vload(b + b_step);
+    UNROLL for (int r = 0; r < rows; r++) sums[r][0] = vfma(vsplat(a[r][at]), even, sums[r][0]);
+    UNROLL for (int r = 0; r < rows; r++) sums[r][1] = vfma(vsplat(a[r][at + a_step]), odd, sums[r][1]);
+  }
+  if (!depth) return;
+  UNROLL for (int r = 0; r < rows; r++) sums[r][0] = vfma(vsplat(a[r][at]), vload(b), sums[r][0]);
+}
+
 INLINE void multiply_channels(tile_sums sums, const float *const *a, int64_t at, const float *b, int64_t left, int rows,
                               int vectors) {
   UNROLL for (int v = 0; v < vectors; v++, at += LANES, b += LANES, left -= LANES) {
@@ -69,16 +82,21 @@ INLINE void tile_panel(const nntc_tile_job *job, const float *const *a, float *c
   const float *panel = job->b.data + column * job->b.depth;
   tile_sums sums;
   start_sums(job, sums, column, rows, vectors);
+  const bool narrow = vectors == 1 && !depthwise;
+  UNROLL for (int r = 0; r < narrow * rows; r++) sums[r][1] = VZERO;
   for (int64_t outer = 0; outer < job->outer.count; outer++) {
     int64_t at = outer * job->outer.a_step, b_row = outer * job->outer.b_step;
     for (int64_t inner = 0; inner < job->inner.count; inner++, at += job->inner.a_step, b_row += job->inner.b_step) {
       if (depthwise) {
         multiply_channels(sums, a, at + column, panel + b_row * width, job->b.columns - column, rows, vectors);
+      } else if (narrow) {
+        multiply_narrow_run(sums, a, at, job->a_step, panel + b_row * width, width, job->depth, rows);
       } else {
         multiply_run(sums, a, at, job->a_step, panel + b_row * width, width, job->depth, rows, vectors);
       }
     }
   }
+  UNROLL for (int r = 0; r < narrow * rows; r++) sums[r][0] += sums[r][1];
   store_sums(sums, c, column, job->b.columns - column, job->accumulate, job->relu, rows, vectors);
 }
 
@@ -97,10 +115,14 @@ INLINE void tile_panels(const nntc_tile_job *job, const float *const *a, float *
   }
 }
 
-/* Odd heights are made of these, which keeps the code small. */
+/* Other heights are made of these, which keeps the code small. */
 static void tile(const nntc_tile_job *job, const float *const *a, float *const *c, int64_t rows) {
   if (rows == NNTC_TILE_ROWS) {
     tile_panels(job, a, c, false, NNTC_TILE_ROWS);
+    return;
+  }
+  if (rows == 5) {
+    tile_panels(job, a, c, false, 5);
     return;
   }
   if (rows & 4) tile_panels(job, a, c, false, 4);
