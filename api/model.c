@@ -1,5 +1,6 @@
 #include "api/handles.h"
 #include "nntrainer-c/config/ini.h"
+#include "nntrainer-c/config/ini_writer.h"
 
 nntc_status nntc_model_create(const nntc_context *context, nntc_model **model) {
   NNTC_REQUIRE_GIVEN(model);
@@ -24,11 +25,17 @@ nntc_status nntc_model_read_ini(nntc_model *model, const char *path) {
   return nntc_ini_read(&model->document, path);
 }
 
+nntc_status nntc_model_write_ini(const nntc_model *model, const char *path) {
+  NNTC_REQUIRE_GIVEN(model);
+  NNTC_REQUIRE_GIVEN(path);
+  return nntc_ini_write(&model->document, path);
+}
+
 nntc_status nntc_model_set(nntc_model *model, const char *section, const char *key, const char *value) {
   NNTC_REQUIRE_GIVEN(model);
   NNTC_REQUIRE_GIVEN(section);
   NNTC_REQUIRE_GIVEN(key);
-  if (model->engine) return nntc_engine_set(model->engine, section, key, value);
+  if (model->engine) NNTC_TRY(nntc_engine_set(model->engine, section, key, value));
   return nntc_document_set(&model->document, section, key, value);
 }
 

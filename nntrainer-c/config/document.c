@@ -11,9 +11,14 @@ void nntc_document_clear(nntc_document *document) {
   *document = (nntc_document){.region = document->region, .is_classic = document->is_classic};
 }
 
+/* NNTrainer's manual has the plural. */
+static const char *usual_name(const char *name) {
+  return nntc_same_name(name, NNTC_OPTIMIZER_SECTION "s") ? NNTC_OPTIMIZER_SECTION : name;
+}
+
 nntc_section *nntc_document_find(const nntc_document *document, const char *name) {
   size_t at;
-  return nntc_name_index_find(&document->by_name, name, &at) ? &document->sections.items[at] : NULL;
+  return nntc_name_index_find(&document->by_name, usual_name(name), &at) ? &document->sections.items[at] : NULL;
 }
 
 nntc_entry *nntc_section_find(const nntc_section *section, const char *key) {
@@ -35,6 +40,7 @@ nntc_status nntc_document_add_section(nntc_document *document, const char *name,
   const size_t at = document->sections.count;
   if (at == MOST_SECTIONS) return NNTC_FAIL(NNTC_BAD_MODEL, "too many sections: the limit is %d", MOST_SECTIONS);
 
+  name = usual_name(name);
   const char *copy = nntc_region_text(&document->region, name, strlen(name));
   if (!copy) return NNTC_NO_MEMORY;
   NNTC_TRY(NNTC_APPEND(&document->region, &document->sections, (nntc_section){copy, document->file, .line = line}));
@@ -53,6 +59,29 @@ nntc_status nntc_document_add_entry(nntc_document *document, nntc_section *secti
   entry.key = copy_trimmed(document, entry.key);
   entry.value = copy_trimmed(document, entry.value);
   return entry.key && entry.value ? NNTC_APPEND(&document->region, &section->entries, entry) : NNTC_NO_MEMORY;
+}
+
+static nntc_status copy_if_given(nntc_document *document, const char *text, const char **copy) {
+  *copy = text ? nntc_region_text(&document->region, text, strlen(text)) : NULL;
+  return text && !*copy ? NNTC_NO_MEMORY : NNTC_OK;
+}
+
+nntc_status nntc_document_copy_section(nntc_document *document, const nntc_section *from, nntc_section **section) {
+  NNTC_TRY(nntc_document_add_section(document, from->name, from->line, section));
+  if (!from->file || !document->file || strcmp(from->file, document->file) != 0) {
+    NNTC_TRY(copy_if_given(document, from->file, &(*section)->file));
+  }
+  for (size_t i = 0; i < from->entries.count; i++) {
+    NNTC_TRY(nntc_document_add_entry(document, *section, from->entries.items[i]));
+  }
+  return NNTC_OK;
+}
+
+nntc_status nntc_document_copy_origin(nntc_document *document, const nntc_document *from) {
+  document->is_classic = from->is_classic;
+  memcpy(document->generators, from->generators, sizeof from->generators);
+  NNTC_TRY(copy_if_given(document, from->file, &document->file));
+  return copy_if_given(document, from->folder, &document->folder);
 }
 
 nntc_status nntc_document_set(nntc_document *document, const char *section_name, const char *key, const char *value) {

@@ -4,6 +4,15 @@
 
 #include "base/keys.h"
 #include "base/name_index.h"
+#include "nntc/run.h"
+#include "nntrainer-c/data/generator.h"
+
+#define NNTC_MODEL_SECTION "Model"
+#define NNTC_OPTIMIZER_SECTION "Optimizer" /* Also found as "Optimizers". */
+#define NNTC_SCHEDULE_SECTION "LearningRateScheduler"
+#define NNTC_OLD_DATA_SECTION "DataSet"
+
+enum { NNTC_SPLITS = NNTC_TEST_SET + 1 };
 
 /* A line of 0 means that a call set it, not the file. */
 typedef struct {
@@ -26,6 +35,7 @@ typedef struct {
   NNTC_LIST(nntc_section) sections;
   nntc_name_index by_name;
   bool is_classic; /* Made through nntrainer.h, whose weight files are .bin files whatever their names. */
+  nntc_generator generators[NNTC_SPLITS]; /* For the dataset sections of that type. */
 } nntc_document;
 
 void nntc_document_clear(nntc_document *document);
@@ -33,6 +43,12 @@ void nntc_document_clear(nntc_document *document);
 /* These copy their texts, and refuse a duplicate. The section is valid until the next is added. */
 nntc_status nntc_document_add_section(nntc_document *document, const char *name, int line, nntc_section **section);
 nntc_status nntc_document_add_entry(nntc_document *document, nntc_section *section, nntc_entry entry);
+
+/* Appends a section from elsewhere, which remembers its file and lines. */
+nntc_status nntc_document_copy_section(nntc_document *document, const nntc_section *from, nntc_section **section);
+
+/* Takes over all but the sections. */
+nntc_status nntc_document_copy_origin(nntc_document *document, const nntc_document *from);
 
 /* Adds, replaces or, given a null value, removes. */
 nntc_status nntc_document_set(nntc_document *document, const char *section_name, const char *key, const char *value);

@@ -1,6 +1,9 @@
 library_sources += files(
+  'backbones.c',
   'document.c',
+  'expand.c',
   'ini.c',
+  'ini_writer.c',
   'network.c',
   'settings.c',
   'text_file.c',

@@ -1,10 +1,11 @@
 #include "nntrainer-c/config/settings.h"
 
+#include <limits.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/text.h"
-#include "nntrainer-c/data/array_header.h"
+#include "nntrainer-c/config/expand.h"
 #include "nntrainer-c/files/io.h"
 
 static const char *const losses[] = {
@@ -24,6 +25,13 @@ static nntc_status parse_tensor_type_key(const nntc_key *key, char *text, nntc_r
     nntc_log(region->context, "%s: activations are computed in fp32, not %s", key->name, format.dtype->name);
   }
   return NNTC_OK;
+}
+
+static const char *const tensor_formats[] = {"NCHW", NULL};
+
+static nntc_status parse_tensor_format_key(const nntc_key *key, char *text, nntc_region *region, void *field) {
+  if (!nntc_same_name(text, "NHWC")) return nntc_parse_choice_key(key, text, region, field);
+  return NNTC_FAIL(NNTC_BAD_MODEL, "NHWC is not supported: give shapes and samples as NCHW, and permute if need be");
 }
 
 const nntc_key nntc_model_keys[] = {
@@ -59,15 +67,26 @@ const nntc_key nntc_model_keys[] = {
      .help = "Training goes on with the counters and moments of an earlier run, or of a loaded .bin file."},
     {NNTC_KEY_TEXTS(nntc_model_config, input_layers), .help = "The order of the inputs. It must list them all."},
     {NNTC_KEY_TEXTS(nntc_model_config, label_layers), .help = "The order of the labels. It must list them all."},
+    {NNTC_KEY_REAL(nntc_model_config, loss_scale), .bounds = &nntc_positive, .fallback = "1",
+     .help = "Has no effect: gradients are computed in fp32, which needs no scaling."},
+    {NNTC_KEY(nntc_model_config, tensor_format, parse_tensor_format_key), .choices = tensor_formats, .fallback = "NCHW",
+     .help = "The order of the axes in shapes and samples. NHWC is refused."},
+    {NNTC_KEY_TEXT(nntc_model_config, tensor_type), .help = "Has no effect, as in NNTrainer."},
+    {NNTC_KEY_BOOL(nntc_model_config, fsu), .alias = "memory_swap", .fallback = "false",
+     .help = "A hint that tensors may be kept on flash. It changes no result."},
+    {NNTC_KEY_TEXT(nntc_model_config, fsu_path), .alias = "memory_swap_path", .help = "The folder for that."},
+    {NNTC_KEY_INT(nntc_model_config, fsu_lookahead), .alias = "memory_swap_lookahead", .bounds = &nntc_non_negative,
+     .fallback = "0", .help = "A hint of how far ahead to fetch them."},
     {0},
 };
 
 const nntc_key nntc_data_keys[] = {
-    {NNTC_KEY_CHOICE(nntc_data_config, type), .choices = nntc_array_format_names, .required = true,
-     .help = "The format of the inputs. Either may be gzipped."},
-    {NNTC_KEY_TEXT(nntc_data_config, path), .required = true, .help = "The inputs; a list if the model has several."},
-    {NNTC_KEY_TEXT(nntc_data_config, label_path), .required = true,
-     .help = "Likewise the labels: class indices, or values shaped like the output."},
+    {NNTC_KEY_CHOICE(nntc_data_config, type), .choices = nntc_data_kind_names, .required = true,
+     .help = "The [format](files.md#datasets) of the samples."},
+    {NNTC_KEY_TEXT(nntc_data_config, path),
+     .help = "The file. For npy and idx, that of the inputs; a list if the model has several."},
+    {NNTC_KEY_TEXT(nntc_data_config, label_path),
+     .help = "For npy and idx, likewise the labels: class indices, or values shaped like the output."},
     {NNTC_KEY_BOOL(nntc_data_config, shuffle), .help = "A new order for each epoch. Default: true for [train_set]."},
     {NNTC_KEY_BOOL(nntc_data_config, drop_last), .fallback = "false", .help = "Leaves out a last, smaller batch."},
     {NNTC_KEY_INT(nntc_data_config, buffer_size), .bounds = &nntc_positive, .help = "Has no effect."},
@@ -76,20 +95,22 @@ const nntc_key nntc_data_keys[] = {
 
 const char *const nntc_split_sections[NNTC_SPLITS] = {"train_set", "valid_set", "test_set"};
 
-static const char model_name[] = "Model", optimizer_name[] = "Optimizer", schedule_name[] = "LearningRateScheduler";
-
 const char *nntc_reserved_name_like(const char *name) {
   nntc_suggestion suggestion = {.unknown = name};
-  nntc_suggestion_offer(&suggestion, model_name);
-  nntc_suggestion_offer(&suggestion, optimizer_name);
-  nntc_suggestion_offer(&suggestion, schedule_name);
+  nntc_suggestion_offer(&suggestion, NNTC_MODEL_SECTION);
+  nntc_suggestion_offer(&suggestion, NNTC_OPTIMIZER_SECTION);
+  nntc_suggestion_offer(&suggestion, NNTC_SCHEDULE_SECTION);
+  nntc_suggestion_offer(&suggestion, NNTC_OLD_DATA_SECTION);
   for (int split = 0; split < NNTC_SPLITS; split++) nntc_suggestion_offer(&suggestion, nntc_split_sections[split]);
   return suggestion.nearest;
 }
 
 bool nntc_section_is_reserved(const nntc_section *section) {
   const char *nearest = nntc_reserved_name_like(section->name);
-  return nearest && nntc_same_name(nearest, section->name);
+  if (!nearest || !nntc_same_name(nearest, section->name)) return false;
+  /* A layer may be called "dataset". */
+  return !nntc_same_name(nearest, NNTC_OLD_DATA_SECTION) || nntc_section_find(section, "TrainData") ||
+         !nntc_section_find(section, "type");
 }
 
 const char *nntc_resolve_path(const nntc_document *document, const char *path, bool for_reading, nntc_region *region) {
@@ -103,6 +124,18 @@ const char *nntc_resolve_path(const nntc_document *document, const char *path, b
   return beside_ini;
 }
 
+const char *nntc_absolute_path(const char *path, nntc_region *region) {
+  char folder[PATH_MAX];
+  if (path[0] == '/') return path;
+  if (getcwd(folder, sizeof folder)) return nntc_region_join(region, folder, "/", path);
+  (void)NNTC_FAIL_SYSTEM("cannot find the working directory");
+  return NULL;
+}
+
+bool nntc_key_is_path(const char *key) {
+  return nntc_same_name(key, "path") || nntc_ends_with(key, "_path") || nntc_ends_with(key, "_dir");
+}
+
 /* The `type` key selects the table that the rest of its section is checked against. */
 typedef struct {
   const char *type;
@@ -110,10 +143,39 @@ typedef struct {
 
 static const nntc_key type_keys[] = {{NNTC_KEY_TEXT(typed_section, type)}, {0}};
 
+static nntc_status parse_schedule_keys(nntc_schedule *schedule, const nntc_section *section, nntc_key_group others,
+                                       nntc_region *region) {
+  const nntc_key_group groups[] = {{type_keys, &(typed_section){0}}, {schedule->type->keys, &schedule->config}, others};
+  NNTC_TRY(nntc_section_parse(section, groups, NNTC_COUNT(groups), region));
+  return schedule->type->check ? nntc_blame(schedule->type->check(&schedule->config), section, NULL) : NNTC_OK;
+}
+
+/* NNTrainer saves numbers with six decimals, which turns its own default epsilon into an impossible zero. */
+static void restore_epsilon(const nntc_section *section, const nntc_optimizer_type *type, const nntc_context *context) {
+  nntc_entry *entry = nntc_section_find(section, "epsilon");
+  const nntc_key *key = nntc_key_find(type->keys, "epsilon");
+  if (!entry || !key || strcmp(entry->value, "0.000000") != 0) return;
+  nntc_log(context, "[%s] epsilon was rounded to zero when it was saved; using %s", section->name, key->fallback);
+  entry->value = key->fallback;
+}
+
 static nntc_status parse_optimizer(nntc_settings *settings, const nntc_section *section, nntc_region *region) {
   const nntc_entry *type = nntc_section_find(section, "type");
   nntc_optimizer *optimizer = &settings->optimizer;
   NNTC_TRY(nntc_blame(nntc_find_optimizer_type(type ? type->value : "adam", &optimizer->type), section, "type"));
+  restore_epsilon(section, optimizer->type, region->context);
+
+  /* NNTrainer saves a scheduler's keys here, without its type. */
+  if (nntc_section_find(section, "max_learning_rate")) {
+    return nntc_blame(
+        NNTC_FAIL(NNTC_BAD_MODEL, "it belongs in [" NNTC_SCHEDULE_SECTION "], with type = cosine or linear"), section,
+        "max_learning_rate");
+  }
+  if (nntc_section_find(section, "iteration") && !nntc_document_find(settings->document, NNTC_SCHEDULE_SECTION)) {
+    NNTC_TRY(nntc_find_schedule_type("step", &settings->schedule.type));
+    return parse_schedule_keys(&settings->schedule, section,
+                               (nntc_key_group){optimizer->type->keys, &optimizer->config}, region);
+  }
   nntc_schedule_config *rate = &settings->schedule.config;
   const nntc_key_group groups[] = {
       {type_keys, &(typed_section){0}}, {nntc_optimizer_rate_keys, rate}, {optimizer->type->keys, &optimizer->config}};
@@ -139,9 +201,14 @@ static nntc_status parse_schedule(nntc_settings *settings, const nntc_section *s
   const nntc_entry *type = nntc_section_find(section, "type");
   if (!type) return nntc_blame(NNTC_FAIL(NNTC_BAD_MODEL, "the key 'type' is required"), section, NULL);
   NNTC_TRY(nntc_blame(nntc_find_schedule_type(type->value, &schedule->type), section, "type"));
-  const nntc_key_group groups[] = {{type_keys, &(typed_section){0}}, {schedule->type->keys, &schedule->config}};
-  NNTC_TRY(nntc_section_parse(section, groups, NNTC_COUNT(groups), region));
-  return schedule->type->check ? nntc_blame(schedule->type->check(&schedule->config), section, NULL) : NNTC_OK;
+  return parse_schedule_keys(schedule, section, (nntc_key_group){0}, region);
+}
+
+static nntc_status check_path_key(const nntc_data_config *data, const char *key, bool is_given, bool is_needed) {
+  if (is_given == is_needed) return NNTC_OK;
+  if (is_needed) return nntc_blame(NNTC_FAIL(NNTC_BAD_MODEL, "the key '%s' is required", key), data->section, NULL);
+  return nntc_blame(NNTC_FAIL(NNTC_BAD_MODEL, "type = %s takes none", nntc_data_kind_names[data->type]), data->section,
+                    key);
 }
 
 static nntc_status parse_data(nntc_settings *settings, nntc_split split, nntc_region *region) {
@@ -151,7 +218,10 @@ static nntc_status parse_data(nntc_settings *settings, nntc_split split, nntc_re
   data->shuffle = split == NNTC_TRAIN_SET;
   NNTC_TRY(nntc_section_parse(data->section, &(nntc_key_group){nntc_data_keys, data}, 1, region));
   data->drop_last |= settings->model.drop_last;
-  return NNTC_OK;
+  data->generator = settings->document->generators[split];
+  const nntc_data_files files = nntc_data_kind_at(data->type)->files;
+  NNTC_TRY(check_path_key(data, "path", data->path, files != NNTC_NO_FILES));
+  return check_path_key(data, "label_path", data->label_path, files == NNTC_FILE_PER_PORT);
 }
 
 static nntc_status resolve_destination(const nntc_document *document, const char **path, nntc_region *region) {
@@ -161,7 +231,8 @@ static nntc_status resolve_destination(const nntc_document *document, const char
 }
 
 nntc_status nntc_settings_parse(nntc_settings *settings, const nntc_document *document, nntc_region *region) {
-  *settings = (nntc_settings){.document = document, .model_section = nntc_document_find(document, model_name)};
+  NNTC_TRY(nntc_document_expand(document, region, &document));
+  *settings = (nntc_settings){.document = document, .model_section = nntc_document_find(document, NNTC_MODEL_SECTION)};
   if (!settings->model_section) {
     return nntc_blame_document(NNTC_FAIL(NNTC_BAD_MODEL, "there is no [Model] section"), document);
   }
@@ -169,9 +240,10 @@ nntc_status nntc_settings_parse(nntc_settings *settings, const nntc_document *do
       nntc_section_parse(settings->model_section, &(nntc_key_group){nntc_model_keys, &settings->model}, 1, region));
   NNTC_TRY(resolve_destination(document, &settings->model.save_path, region));
   NNTC_TRY(resolve_destination(document, &settings->model.save_best_path, region));
+  NNTC_TRY(resolve_destination(document, &settings->model.fsu_path, region));
 
-  const nntc_section *optimizer = nntc_document_find(document, optimizer_name);
-  const nntc_section *schedule = nntc_document_find(document, schedule_name);
+  const nntc_section *optimizer = nntc_document_find(document, NNTC_OPTIMIZER_SECTION);
+  const nntc_section *schedule = nntc_document_find(document, NNTC_SCHEDULE_SECTION);
   if (optimizer) NNTC_TRY(parse_optimizer(settings, optimizer, region));
   if (schedule) NNTC_TRY(parse_schedule(settings, schedule, optimizer, region));
   for (int split = 0; split < NNTC_SPLITS; split++) NNTC_TRY(parse_data(settings, (nntc_split)split, region));

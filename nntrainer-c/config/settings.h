@@ -2,36 +2,35 @@
 #ifndef NNTC_CONFIG_SETTINGS_H
 #define NNTC_CONFIG_SETTINGS_H
 
-#include "nntc/run.h"
 #include "nntrainer-c/config/document.h"
+#include "nntrainer-c/data/dataset.h"
 #include "nntrainer-c/optimizers/optimizer.h"
 #include "nntrainer-c/optimizers/schedule.h"
 
 typedef enum { NNTC_LOSS_NONE, NNTC_LOSS_MSE, NNTC_LOSS_CROSS, NNTC_LOSS_KLD } nntc_loss_choice;
 
 typedef struct {
-  const char *type, *save_path, *save_best_path;
-  int64_t epochs, batch_size, seed, threads, memory_budget;
-  int loss;
+  const char *type, *save_path, *save_best_path, *fsu_path, *tensor_type;
+  int64_t epochs, batch_size, seed, threads, memory_budget, fsu_lookahead;
+  int loss, tensor_format;
   nntc_texts input_layers, label_layers;
   nntc_format save_dtype, frozen_dtype, model_tensor_type;
   const nntc_dtype *activation_type; /* It only tells how .bin files store some weights. */
-  double clip_grad_by_norm;
-  bool continue_train, drop_last, memory_optimization;
+  double clip_grad_by_norm, loss_scale;
+  bool continue_train, drop_last, memory_optimization, fsu;
 } nntc_model_config;
 
 typedef struct {
   const nntc_section *section; /* Null if the split has none. */
-  int type;
+  int type;                    /* For nntc_data_kind_at. */
+  nntc_generator generator;
   const char *path, *label_path;
   int64_t buffer_size;
   bool shuffle, drop_last;
 } nntc_data_config;
 
-enum { NNTC_SPLITS = NNTC_TEST_SET + 1 };
-
 typedef struct {
-  const nntc_document *document;
+  const nntc_document *document; /* Expanded. */
   const nntc_section *model_section;
   nntc_model_config model;
   nntc_optimizer optimizer; /* Its type is null without an [Optimizer] section. */
@@ -46,10 +45,17 @@ extern const char *const nntc_split_sections[NNTC_SPLITS];
 bool nntc_section_is_reserved(const nntc_section *section);
 const char *nntc_reserved_name_like(const char *name);
 
+/* The settings owe nothing to the document afterwards. */
 nntc_status nntc_settings_parse(nntc_settings *settings, const nntc_document *document, nntc_region *region);
 
 /* A relative path starts from the INI file's folder. A file to read that is not there is also sought in the working
  * directory, where NNTrainer looks. Returns null when out of memory. */
 const char *nntc_resolve_path(const nntc_document *document, const char *path, bool for_reading, nntc_region *region);
+
+/* Starts from the working directory. Returns null on failure. */
+const char *nntc_absolute_path(const char *path, nntc_region *region);
+
+/* Of the keys of reserved sections. */
+bool nntc_key_is_path(const char *key);
 
 #endif

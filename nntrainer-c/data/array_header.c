@@ -10,7 +10,7 @@
 
 const char *const nntc_array_format_names[] = {[NNTC_ARRAY_NPY] = "npy", [NNTC_ARRAY_IDX] = "idx", NULL};
 
-static const char npy_magic[6] = "\x93NUMPY";
+static const char npy_magic[6] = NNTC_NPY_MAGIC;
 
 static nntc_status fail_cut_short(void) { return NNTC_FAIL(NNTC_BAD_DATA, "the file is cut short in its header"); }
 static nntc_status fail_rank(void) {

@@ -10,6 +10,8 @@ typedef enum { NNTC_ARRAY_NPY, NNTC_ARRAY_IDX } nntc_array_format;
 /* Indexed by format; ends with null. */
 extern const char *const nntc_array_format_names[];
 
+#define NNTC_NPY_MAGIC "\x93NUMPY"
+
 enum { NNTC_LARGEST_ARRAY_HEADER = 4096 };
 
 typedef struct {

@@ -1,15 +1,31 @@
 #include "nntrainer-c/data/dataset.h"
 
 #include <inttypes.h>
-#include <math.h>
-#include <string.h>
 
-#include "base/sizes.h"
+const char *const nntc_data_kind_names[] = {"npy", "idx", "file", "generator", NULL};
 
-static int64_t classes_of(const nntc_port *port) { return nntc_shape_last(&port->info.shape); }
+const nntc_data_kind *nntc_data_kind_at(int index) {
+  static const nntc_data_kind *const kinds[] = {&nntc_data_npy, &nntc_data_idx, &nntc_data_file, &nntc_data_generator};
+  _Static_assert(NNTC_COUNT(kinds) + 1 == NNTC_COUNT(nntc_data_kind_names), "each kind has a name");
+  return kinds[index];
+}
 
-bool nntc_dataset_has_classes(const nntc_dataset *dataset, size_t label) {
-  return dataset->labels[label].sample_elements != dataset->label_ports.items[label].info.elements;
+nntc_status nntc_dataset_open(nntc_dataset *dataset, nntc_region region, const nntc_data_source *source) {
+  *dataset = (nntc_dataset){region, *source};
+  const nntc_status status = source->kind->open(dataset);
+  if (status != NNTC_OK) nntc_dataset_close(dataset);
+  return status;
+}
+
+void nntc_dataset_close(nntc_dataset *dataset) {
+  if (dataset->state && dataset->source.kind->close) dataset->source.kind->close(dataset);
+  nntc_region_release(&dataset->region);
+  *dataset = (nntc_dataset){0};
+}
+
+nntc_status nntc_dataset_read(const nntc_dataset *dataset, int64_t sample, int64_t row, float *const *inputs,
+                              float *const *labels) {
+  return dataset->source.kind->read(dataset, sample, row, inputs, labels);
 }
 
 int64_t nntc_find_improbable(const float *values, int64_t count) {
@@ -19,114 +35,26 @@ int64_t nntc_find_improbable(const float *values, int64_t count) {
   return -1;
 }
 
-static nntc_status check_label_values(const nntc_array *array, const nntc_port *port, int64_t first_sample,
-                                      const float *values, int64_t count) {
-  const bool indices = array->sample_elements != port->info.elements;
-  const int64_t classes = classes_of(port);
-  for (int64_t i = 0; indices && i < count; i++) {
-    if (values[i] >= 0 && values[i] < (float)classes && values[i] == floorf(values[i])) continue;
-    return NNTC_FAIL(NNTC_BAD_DATA,
-                     "%s: sample %" PRId64 ": label %g is out of range: layer '%s' has the classes 0 to %" PRId64,
-                     array->path, first_sample + i / array->sample_elements, values[i], port->info.layer, classes - 1);
-  }
-  const int64_t bad = !indices && port->label != NNTC_LABEL_ANY ? nntc_find_improbable(values, count) : -1;
+nntc_status nntc_check_samples(const nntc_port *port, bool is_label, int64_t first_sample, int64_t samples,
+                               const float *values) {
+  const int64_t size = port->info.elements;
+  const bool bounded = is_label && port->label != NNTC_LABEL_ANY;
+  const int64_t bad = (bounded ? nntc_find_improbable : nntc_find_not_finite)(values, samples * size);
   if (bad < 0) return NNTC_OK;
-  return NNTC_FAIL(NNTC_BAD_DATA,
-                   "%s: sample %" PRId64 ": label %g is out of range: layer '%s' takes values from 0 to 1", array->path,
-                   first_sample + bad / array->sample_elements, values[bad], port->info.layer);
+  return NNTC_FAIL(NNTC_BAD_DATA, "the %s for layer '%s': sample %" PRId64 ": element %" PRId64 " is %g%s",
+                   is_label ? "label" : "input", port->info.layer, first_sample + bad / size, bad % size, values[bad],
+                   bounded ? ", which is out of range: it takes values from 0 to 1" : "");
 }
 
-static nntc_status read_labels(const nntc_array *array, const nntc_port *port, int64_t first_sample, int64_t samples,
-                               float *values) {
-  const bool is_image =
-      array->sample_elements == port->info.elements && nntc_shape_without_ones(&array->sample_shape).rank > 1;
-  NNTC_TRY((is_image ? nntc_array_read_pixels : nntc_array_read)(array, first_sample, samples, values));
-  return check_label_values(array, port, first_sample, values, samples * array->sample_elements);
-}
-
-static nntc_status check_all_labels(const nntc_context *context, const nntc_array *array, const nntc_port *port) {
-  const int64_t at_once = nntc_ceil_div(NNTC_CHUNK_FLOATS, array->sample_elements);
-  float *values = nntc_allocate(context, (size_t)(at_once * array->sample_elements) * sizeof *values);
-  nntc_status status = values ? NNTC_OK : NNTC_NO_MEMORY;
-  for (int64_t first = 0; status == NNTC_OK && first < array->samples; first += at_once) {
-    status = read_labels(array, port, first, nntc_min(at_once, array->samples - first), values);
+nntc_status nntc_check_row(const nntc_data_source *source, int64_t sample, int64_t row, float *const *inputs,
+                           float *const *labels) {
+  for (size_t i = 0; i < source->input_ports.count; i++) {
+    const nntc_port *port = &source->input_ports.items[i];
+    NNTC_TRY(nntc_check_samples(port, false, sample, 1, inputs[i] + row * port->info.elements));
   }
-  nntc_release(context, values);
-  return status;
-}
-
-static nntc_status open_for_port(nntc_dataset *dataset, nntc_array *array, const char *path, const nntc_port *port,
-                                 bool is_label) {
-  NNTC_TRY(nntc_array_open(array, dataset->region.context, path));
-  if (!dataset->samples) dataset->samples = array->samples;
-  if (array->samples != dataset->samples) {
-    return NNTC_FAIL(NNTC_BAD_DATA, "%s has %" PRId64 " samples, but %s has %" PRId64, path, array->samples,
-                     dataset->inputs[0].path, dataset->samples);
-  }
-  nntc_shape one_index_per_row = port->info.shape;
-  one_index_per_row.rank--;
-  if (!nntc_array_fits(array, &port->info.shape) && !(is_label && nntc_array_fits(array, &one_index_per_row))) {
-    return NNTC_FAIL(NNTC_BAD_DATA, "%s: each of its %" PRId64 " samples has the shape %s, but layer '%s' takes %s%s",
-                     path, array->samples, nntc_shape_format(&array->sample_shape).text, port->info.layer,
-                     is_label ? "class indices or labels of shape " : "", nntc_shape_format(&port->info.shape).text);
-  }
-  if (!is_label && array->holds_bytes && array->format == NNTC_ARRAY_NPY) {
-    nntc_log(dataset->region.context, "%s: its bytes are used as they are, from 0 to 255; only idx pixels are scaled",
-             path);
-  }
-  return is_label ? check_all_labels(dataset->region.context, array, port) : NNTC_OK;
-}
-
-static nntc_status open_arrays(nntc_dataset *dataset, const char *const *input_paths, const char *const *label_paths) {
-  dataset->inputs = NNTC_NEW(&dataset->region, nntc_array, dataset->input_ports.count);
-  dataset->labels = NNTC_NEW(&dataset->region, nntc_array, dataset->label_ports.count);
-  if (!dataset->inputs || !dataset->labels) return NNTC_NO_MEMORY;
-  for (size_t i = 0; i < dataset->input_ports.count; i++) {
-    NNTC_TRY(open_for_port(dataset, &dataset->inputs[i], input_paths[i], &dataset->input_ports.items[i], false));
-  }
-  for (size_t i = 0; i < dataset->label_ports.count; i++) {
-    NNTC_TRY(open_for_port(dataset, &dataset->labels[i], label_paths[i], &dataset->label_ports.items[i], true));
-  }
-  return NNTC_OK;
-}
-
-nntc_status nntc_dataset_open(nntc_dataset *dataset, const nntc_context *context, nntc_ports inputs,
-                              const char *const *input_paths, nntc_ports labels, const char *const *label_paths) {
-  *dataset = (nntc_dataset){.region.context = context, .input_ports = inputs, .label_ports = labels};
-  const nntc_status status = open_arrays(dataset, input_paths, label_paths);
-  if (status != NNTC_OK) nntc_dataset_close(dataset);
-  return status;
-}
-
-void nntc_dataset_close(nntc_dataset *dataset) {
-  for (size_t i = 0; dataset->inputs && i < dataset->input_ports.count; i++) nntc_array_close(&dataset->inputs[i]);
-  for (size_t i = 0; dataset->labels && i < dataset->label_ports.count; i++) nntc_array_close(&dataset->labels[i]);
-  nntc_region_release(&dataset->region);
-  *dataset = (nntc_dataset){0};
-}
-
-/* In place, from the last row back, so that no index is overwritten before it is read. */
-static void expand_to_one_hot(float *values, int64_t rows, int64_t classes) {
-  for (int64_t row = rows - 1; row >= 0; row--) {
-    const int64_t index = (int64_t)values[row];
-    memset(values + row * classes, 0, (size_t)classes * sizeof *values);
-    values[row * classes + index] = 1;
-  }
-}
-
-nntc_status nntc_dataset_read(const nntc_dataset *dataset, int64_t sample, int64_t row, float *const *inputs,
-                              float *const *labels) {
-  for (size_t i = 0; i < dataset->input_ports.count; i++) {
-    const nntc_array *array = &dataset->inputs[i];
-    NNTC_TRY(nntc_array_read_pixels(array, sample, 1, inputs[i] + row * array->sample_elements));
-  }
-  for (size_t i = 0; i < dataset->label_ports.count; i++) {
-    const nntc_port *port = &dataset->label_ports.items[i];
-    float *values = labels[i] + row * port->info.elements;
-    NNTC_TRY(read_labels(&dataset->labels[i], port, sample, 1, values)); /* Again, as the file may have changed. */
-    if (nntc_dataset_has_classes(dataset, i)) {
-      expand_to_one_hot(values, dataset->labels[i].sample_elements, classes_of(port));
-    }
+  for (size_t i = 0; i < source->label_ports.count; i++) {
+    const nntc_port *port = &source->label_ports.items[i];
+    NNTC_TRY(nntc_check_samples(port, true, sample, 1, labels[i] + row * port->info.elements));
   }
   return NNTC_OK;
 }

@@ -1,10 +1,11 @@
-/* The files of one split: an array for each of the model's inputs and labels, checked against it. */
+/* The samples of one split, checked against the model's inputs and labels. Each kind of source is one constant struct,
+ * plus one line in the list in dataset.c. */
 #ifndef NNTC_DATA_DATASET_H
 #define NNTC_DATA_DATASET_H
 
 #include "layers/layer.h"
 #include "nntc/plan.h"
-#include "nntrainer-c/data/array.h"
+#include "nntrainer-c/data/generator.h"
 
 typedef struct {
   nntc_port_info info;
@@ -16,25 +17,61 @@ typedef struct {
   size_t count;
 } nntc_ports;
 
-/* Starts zeroed, which is closed. */
+typedef struct nntc_dataset nntc_dataset;
+
+typedef enum { NNTC_NO_FILES, NNTC_ONE_FILE, NNTC_FILE_PER_PORT } nntc_data_files;
+
 typedef struct {
-  nntc_region region;
+  const char *name;
+  nntc_data_files files;
+  nntc_status (*open)(nntc_dataset *dataset); /* Sets the state, and the number of samples if it is known. */
+  void (*close)(nntc_dataset *dataset);       /* May be null. It follows a failed opening too, given a state. */
+  nntc_status (*read)(const nntc_dataset *dataset, int64_t sample, int64_t row, float *const *inputs,
+                      float *const *labels);
+  /* Only for a stream, whose length shows at its end: gets up to a batch of samples, which are read by their row. */
+  nntc_status (*fetch)(const nntc_dataset *dataset, int64_t *count, bool *ends);
+} nntc_data_kind;
+
+/* The last takes either format of array, and has no name. */
+extern const nntc_data_kind nntc_data_npy, nntc_data_idx, nntc_data_file, nntc_data_generator, nntc_data_arrays;
+
+/* The names of the kinds, ending with null, and the kind with the name at an index. */
+extern const char *const nntc_data_kind_names[];
+const nntc_data_kind *nntc_data_kind_at(int index);
+
+/* The paths must outlive the dataset. */
+typedef struct {
+  const nntc_data_kind *kind;
   nntc_ports input_ports, label_ports;
-  nntc_array *inputs, *labels;
-  int64_t samples;
-} nntc_dataset;
+  const char *const *input_paths, *const *label_paths;
+  nntc_generator generator;
+  int64_t batch_size;
+} nntc_data_source;
 
-/* Takes one path for each port; the paths must outlive the dataset. All labels are checked here, before any is used. */
-nntc_status nntc_dataset_open(nntc_dataset *dataset, const nntc_context *context, nntc_ports inputs,
-                              const char *const *input_paths, nntc_ports labels, const char *const *label_paths);
+/* Starts zeroed, which is closed. */
+struct nntc_dataset {
+  nntc_region region;
+  nntc_data_source source;
+  void *state;
+  int64_t samples;  /* 0 for a stream. */
+  bool has_classes; /* The first label is stored as class indices, rather than values shaped like the output. */
+};
+
+/* It takes over the region, which may be empty or hold the paths. */
+nntc_status nntc_dataset_open(nntc_dataset *dataset, nntc_region region, const nntc_data_source *source);
 void nntc_dataset_close(nntc_dataset *dataset);
-
-/* Whether a label file holds class indices, rather than values shaped like the output. */
-bool nntc_dataset_has_classes(const nntc_dataset *dataset, size_t label);
 
 /* Puts a sample into row `row` of each port's batch. Class indices become one-hot rows. */
 nntc_status nntc_dataset_read(const nntc_dataset *dataset, int64_t sample, int64_t row, float *const *inputs,
                               float *const *labels);
+
+/* Fails on a NaN or infinity, or a label that its loss cannot take. */
+nntc_status nntc_check_samples(const nntc_port *port, bool is_label, int64_t first_sample, int64_t samples,
+                               const float *values);
+
+/* The same for one row of each port's batch. */
+nntc_status nntc_check_row(const nntc_data_source *source, int64_t sample, int64_t row, float *const *inputs,
+                           float *const *labels);
 
 /* The index of the first value outside 0..1, or -1. */
 int64_t nntc_find_improbable(const float *values, int64_t count);

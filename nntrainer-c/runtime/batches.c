@@ -8,13 +8,7 @@ static nntc_status stage(const nntc_port *port, bool is_label, const float *all,
   const int64_t size = port->info.elements, count = (samples.end - samples.begin) * size;
   if (!all) return NNTC_FAIL(NNTC_BAD_CALL, "the %s for layer '%s' is null", what, port->info.layer);
   memcpy(batch, all + samples.begin * size, (size_t)count * sizeof *batch);
-
-  const bool bounded = is_label && port->label != NNTC_LABEL_ANY;
-  const int64_t bad = bounded ? nntc_find_improbable(batch, count) : nntc_find_not_finite(batch, count);
-  if (bad < 0) return NNTC_OK;
-  return NNTC_FAIL(NNTC_BAD_DATA, "the %s for layer '%s': sample %" PRId64 ": element %" PRId64 " is %g%s", what,
-                   port->info.layer, samples.begin + bad / size, bad % size, batch[bad],
-                   bounded ? ", which is out of range: it takes values from 0 to 1" : "");
+  return nntc_check_samples(port, is_label, samples.begin, samples.end - samples.begin, batch);
 }
 
 static nntc_status stage_all(nntc_engine *engine, nntc_port_kind kind, const float *const *arrays, nntc_range samples) {

@@ -16,24 +16,38 @@ static int64_t count_hits(const float *outputs, const float *labels, int64_t ele
   return hits;
 }
 
+static bool are_one_hot(const float *labels, int64_t elements, int64_t width) {
+  for (int64_t at = 0; at < elements; at += width) {
+    const int64_t hot = class_of(labels + at, width);
+    for (int64_t i = 0; i < width; i++) {
+      if (labels[at + i] != (float)(i == hot)) return false;
+    }
+  }
+  return true;
+}
+
 nntc_status nntc_engine_evaluate(nntc_engine *engine, nntc_split split, nntc_metrics *metrics) {
   nntc_feed feed;
   NNTC_TRY(nntc_feed_open(&feed, engine, split, NNTC_TO_EVALUATE));
   const nntc_port *port = &engine->report.ports[NNTC_PORT_LABEL].items[0];
-  const bool has_classes = nntc_dataset_has_classes(feed.dataset, 0);
+  const bool has_classes = feed.dataset->has_classes;
   /* Several yes-or-no labels may hold at once, so each is judged alone. */
   const int64_t width = port->label == NNTC_LABEL_YES_OR_NO && !has_classes ? 1 : nntc_shape_last(&port->info.shape);
+  /* NNTrainer's kinds of data cannot hold class indices, so there one-hot rows show a classifier. */
+  bool one_hot = feed.dataset->source.kind->files != NNTC_FILE_PER_PORT && width > 1;
   double loss = 0;
   int64_t hits = 0;
   for (int64_t batch = 0; batch < feed.batches; batch++) {
     nntc_program *program;
     NNTC_TRY_IN(nntc_feed_run(&feed, 0, batch, &program), "evaluating [%s]", nntc_split_sections[split]);
+    if (!program) break;
+    const float *labels = nntc_program_result(program, NNTC_RESULT_FIRST_LABEL);
+    const int64_t elements = program->batch * port->info.elements;
+    one_hot = one_hot && are_one_hot(labels, elements, width);
     loss += (double)program->batch * *nntc_program_result(program, NNTC_RESULT_LOSS);
-    hits +=
-        count_hits(nntc_program_result(program, NNTC_RESULT_OUTPUTS),
-                   nntc_program_result(program, NNTC_RESULT_FIRST_LABEL), program->batch * port->info.elements, width);
+    hits += count_hits(nntc_program_result(program, NNTC_RESULT_OUTPUTS), labels, elements, width);
   }
-  const bool classifies = port->label != NNTC_LABEL_ANY || has_classes;
+  const bool classifies = port->label != NNTC_LABEL_ANY || has_classes || one_hot;
   const int64_t rows = feed.samples * (port->info.elements / width);
   *metrics = (nntc_metrics){feed.samples, loss / (double)feed.samples, classifies ? (double)hits / (double)rows : 0,
                             classifies};

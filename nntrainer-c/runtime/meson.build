@@ -5,6 +5,7 @@ library_sources += files(
   'execute.c',
   'feed.c',
   'predict_files.c',
+  'reconfigure.c',
   'report.c',
   'storage.c',
   'train.c',

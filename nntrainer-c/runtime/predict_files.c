@@ -1,5 +1,6 @@
 #include "nntrainer-c/runtime/predict_files.h"
 
+#include "nntrainer-c/data/array_header.h"
 #include "nntrainer-c/files/atomic_file.h"
 
 typedef struct {
@@ -66,7 +67,8 @@ nntc_status nntc_engine_predict_files(nntc_engine *engine, const char *const *in
   predictor p = {.engine = engine, .ports = engine->report.ports[NNTC_PORT_OUTPUT], .paths = output_paths};
   NNTC_TRY(check_paths(input_paths, inputs));
   NNTC_TRY(check_paths(output_paths, p.ports));
-  NNTC_TRY(nntc_dataset_open(&p.dataset, engine->region.context, inputs, input_paths, (nntc_ports){0}, NULL));
+  const nntc_data_source source = {&nntc_data_arrays, inputs, .input_paths = input_paths};
+  NNTC_TRY(nntc_dataset_open(&p.dataset, (nntc_region){.context = engine->region.context}, &source));
   p.files = NNTC_NEW(&p.dataset.region, nntc_atomic_file, p.ports.count);
   const nntc_status status = p.files ? predict_all(&p) : NNTC_NO_MEMORY;
   for (size_t i = 0; p.files && i < p.ports.count; i++) nntc_atomic_file_close(&p.files[i]);

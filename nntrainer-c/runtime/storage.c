@@ -1,6 +1,7 @@
 #include "nntrainer-c/runtime/storage.h"
 
 #include "base/text.h"
+#include "nntrainer-c/data/array.h"
 #include "nntrainer-c/files/io.h"
 
 static nntc_bin_dialect dialect_of(const nntc_settings *settings) {

@@ -1,4 +1,3 @@
-
 #include "nntrainer-c/runtime/epochs.h"
 #include "nntrainer-c/runtime/feed.h"
 #include "nntrainer-c/runtime/storage.h"
@@ -52,9 +51,11 @@ static nntc_status take_step(trainer *t, nntc_progress *progress) {
   nntc_position *position = &t->engine->position;
   nntc_program *program;
   NNTC_TRY(nntc_feed_run(&t->feed, position->epochs, position->epoch_steps, &program));
-  position->epoch_steps++;
-  position->epoch_samples += program->batch;
-  position->epoch_loss += (double)program->batch * *nntc_program_result(program, NNTC_RESULT_LOSS);
+  if (program) {
+    position->epoch_steps++;
+    position->epoch_samples += program->batch;
+    position->epoch_loss += (double)program->batch * *nntc_program_result(program, NNTC_RESULT_LOSS);
+  }
   *progress = (nntc_progress){.epoch = position->epochs + 1,
                               .epochs = t->settings->model.epochs,
                               .epoch_step = position->epoch_steps,

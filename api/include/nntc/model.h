@@ -21,6 +21,10 @@ NNTC_API void nntc_model_destroy(nntc_model *model);
 /* Fills an empty model from an INI file. */
 NNTC_API nntc_status nntc_model_read_ini(nntc_model *model, const char *path);
 
+/* Writes the description as one INI file that reads back to the same model: backbones are spliced in, and paths are
+ * made to hold from the new file's folder. An earlier file is replaced whole or not at all. */
+NNTC_API nntc_status nntc_model_write_ini(const nntc_model *model, const char *path);
+
 /* Sets one key as a line of the INI file would, replacing an earlier value; a null value removes the key.
  * A new section goes last, so these calls alone can describe a whole model. Compiling checks keys and values. */
 NNTC_API nntc_status nntc_model_set(nntc_model *model, const char *section, const char *key, const char *value);

@@ -1,0 +1,133 @@
+/* An array file for each of the model's inputs and labels. All labels are checked on opening, before any is used. */
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "base/sizes.h"
+#include "nntrainer-c/data/array.h"
+#include "nntrainer-c/data/dataset.h"
+
+/* The state is the arrays, the inputs first. */
+static nntc_array *inputs_of(const nntc_dataset *dataset) { return dataset->state; }
+static nntc_array *labels_of(const nntc_dataset *dataset) {
+  return inputs_of(dataset) + dataset->source.input_ports.count;
+}
+
+static int64_t classes_of(const nntc_port *port) { return nntc_shape_last(&port->info.shape); }
+
+static bool has_classes(const nntc_array *array, const nntc_port *port) {
+  return array->sample_elements != port->info.elements;
+}
+
+static nntc_status check_label_values(const nntc_array *array, const nntc_port *port, int64_t first_sample,
+                                      const float *values, int64_t count) {
+  const bool indices = has_classes(array, port);
+  const int64_t classes = classes_of(port);
+  for (int64_t i = 0; indices && i < count; i++) {
+    if (values[i] >= 0 && values[i] < (float)classes && values[i] == floorf(values[i])) continue;
+    return NNTC_FAIL(NNTC_BAD_DATA,
+                     "%s: sample %" PRId64 ": label %g is out of range: layer '%s' has the classes 0 to %" PRId64,
+                     array->path, first_sample + i / array->sample_elements, values[i], port->info.layer, classes - 1);
+  }
+  const int64_t bad = !indices && port->label != NNTC_LABEL_ANY ? nntc_find_improbable(values, count) : -1;
+  if (bad < 0) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_DATA,
+                   "%s: sample %" PRId64 ": label %g is out of range: layer '%s' takes values from 0 to 1", array->path,
+                   first_sample + bad / array->sample_elements, values[bad], port->info.layer);
+}
+
+static nntc_status read_labels(const nntc_array *array, const nntc_port *port, int64_t first_sample, int64_t samples,
+                               float *values) {
+  const bool is_image =
+      array->sample_elements == port->info.elements && nntc_shape_without_ones(&array->sample_shape).rank > 1;
+  NNTC_TRY((is_image ? nntc_array_read_pixels : nntc_array_read)(array, first_sample, samples, values));
+  return check_label_values(array, port, first_sample, values, samples * array->sample_elements);
+}
+
+static nntc_status check_all_labels(const nntc_context *context, const nntc_array *array, const nntc_port *port) {
+  const int64_t at_once = nntc_ceil_div(NNTC_CHUNK_FLOATS, array->sample_elements);
+  float *values = nntc_allocate(context, (size_t)(at_once * array->sample_elements) * sizeof *values);
+  nntc_status status = values ? NNTC_OK : NNTC_NO_MEMORY;
+  for (int64_t first = 0; status == NNTC_OK && first < array->samples; first += at_once) {
+    status = read_labels(array, port, first, nntc_min(at_once, array->samples - first), values);
+  }
+  nntc_release(context, values);
+  return status;
+}
+
+static nntc_status open_for_port(nntc_dataset *dataset, nntc_array *array, const char *path, const nntc_port *port,
+                                 bool is_label) {
+  NNTC_TRY(nntc_array_open(array, dataset->region.context, path));
+  if (!dataset->samples) dataset->samples = array->samples;
+  if (array->samples != dataset->samples) {
+    return NNTC_FAIL(NNTC_BAD_DATA, "%s has %" PRId64 " samples, but %s has %" PRId64, path, array->samples,
+                     inputs_of(dataset)->path, dataset->samples);
+  }
+  nntc_shape one_index_per_row = port->info.shape;
+  one_index_per_row.rank--;
+  if (!nntc_array_fits(array, &port->info.shape) && !(is_label && nntc_array_fits(array, &one_index_per_row))) {
+    return NNTC_FAIL(NNTC_BAD_DATA, "%s: each of its %" PRId64 " samples has the shape %s, but layer '%s' takes %s%s",
+                     path, array->samples, nntc_shape_format(&array->sample_shape).text, port->info.layer,
+                     is_label ? "class indices or labels of shape " : "", nntc_shape_format(&port->info.shape).text);
+  }
+  if (!is_label && array->holds_bytes && array->format == NNTC_ARRAY_NPY) {
+    nntc_log(dataset->region.context, "%s: its bytes are used as they are, from 0 to 255; only idx pixels are scaled",
+             path);
+  }
+  return is_label ? check_all_labels(dataset->region.context, array, port) : NNTC_OK;
+}
+
+static nntc_status open_arrays(nntc_dataset *dataset) {
+  const nntc_data_source *source = &dataset->source;
+  const nntc_ports inputs = source->input_ports, labels = source->label_ports;
+  dataset->state = NNTC_NEW(&dataset->region, nntc_array, inputs.count + labels.count);
+  if (!dataset->state) return NNTC_NO_MEMORY;
+  for (size_t i = 0; i < inputs.count; i++) {
+    nntc_array *array = &inputs_of(dataset)[i];
+    NNTC_TRY(open_for_port(dataset, array, source->input_paths[i], &inputs.items[i], false));
+    /* The formats scale bytes differently, so a mix-up must not pass. */
+    const char *format = nntc_array_format_names[array->format];
+    if (source->kind->name && strcmp(source->kind->name, format) != 0) {
+      return NNTC_FAIL(NNTC_BAD_DATA, "type = %s, but %s is in the %s format", source->kind->name, array->path, format);
+    }
+  }
+  for (size_t i = 0; i < labels.count; i++) {
+    NNTC_TRY(open_for_port(dataset, &labels_of(dataset)[i], source->label_paths[i], &labels.items[i], true));
+  }
+  dataset->has_classes = labels.count && has_classes(labels_of(dataset), labels.items);
+  return NNTC_OK;
+}
+
+static void close_arrays(nntc_dataset *dataset) {
+  const size_t count = dataset->source.input_ports.count + dataset->source.label_ports.count;
+  for (size_t i = 0; i < count; i++) nntc_array_close(&inputs_of(dataset)[i]);
+}
+
+/* In place, from the last row back, so that no index is overwritten before it is read. */
+static void expand_to_one_hot(float *values, int64_t rows, int64_t classes) {
+  for (int64_t row = rows - 1; row >= 0; row--) {
+    const int64_t index = (int64_t)values[row];
+    memset(values + row * classes, 0, (size_t)classes * sizeof *values);
+    values[row * classes + index] = 1;
+  }
+}
+
+static nntc_status read_arrays(const nntc_dataset *dataset, int64_t sample, int64_t row, float *const *inputs,
+                               float *const *labels) {
+  for (size_t i = 0; i < dataset->source.input_ports.count; i++) {
+    const nntc_array *array = &inputs_of(dataset)[i];
+    NNTC_TRY(nntc_array_read_pixels(array, sample, 1, inputs[i] + row * array->sample_elements));
+  }
+  for (size_t i = 0; i < dataset->source.label_ports.count; i++) {
+    const nntc_port *port = &dataset->source.label_ports.items[i];
+    const nntc_array *array = &labels_of(dataset)[i];
+    float *values = labels[i] + row * port->info.elements;
+    NNTC_TRY(read_labels(array, port, sample, 1, values)); /* Again, as the file may have changed. */
+    if (has_classes(array, port)) expand_to_one_hot(values, array->sample_elements, classes_of(port));
+  }
+  return NNTC_OK;
+}
+
+const nntc_data_kind nntc_data_npy = {"npy", NNTC_FILE_PER_PORT, open_arrays, close_arrays, read_arrays};
+const nntc_data_kind nntc_data_idx = {"idx", NNTC_FILE_PER_PORT, open_arrays, close_arrays, read_arrays};
+const nntc_data_kind nntc_data_arrays = {NULL, NNTC_FILE_PER_PORT, open_arrays, close_arrays, read_arrays};

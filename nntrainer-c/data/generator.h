@@ -1,0 +1,12 @@
+#ifndef NNTC_DATA_GENERATOR_H
+#define NNTC_DATA_GENERATOR_H
+
+#include <stdbool.h>
+
+/* An application's function that makes one sample a call, as ml_train_datagen_cb does. */
+typedef struct {
+  int (*make)(float **inputs, float **labels, bool *last, void *user_data);
+  void *user_data;
+} nntc_generator;
+
+#endif

@@ -1,0 +1,73 @@
+/* NNTrainer's data files: samples of fp32 back to back, each its inputs and then its labels, with no header. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "nntrainer-c/data/array_header.h"
+#include "nntrainer-c/data/dataset.h"
+#include "nntrainer-c/files/io.h"
+
+typedef struct {
+  int fd;
+  int64_t input_bytes, sample_bytes;
+} raw_file;
+
+static int64_t bytes_of(nntc_ports ports) {
+  int64_t bytes = 0;
+  for (size_t i = 0; i < ports.count; i++) bytes += ports.items[i].info.elements * (int64_t)sizeof(float);
+  return bytes;
+}
+
+static nntc_status count_samples(nntc_dataset *dataset, raw_file *file, const char *path) {
+  int64_t bytes;
+  char start[sizeof NNTC_NPY_MAGIC - 1];
+  NNTC_TRY(nntc_open_for_reading(path, &file->fd, &bytes));
+  if (nntc_read_at(file->fd, 0, start, sizeof start) == NNTC_OK && memcmp(start, NNTC_NPY_MAGIC, sizeof start) == 0) {
+    return NNTC_FAIL(NNTC_BAD_DATA, "it is in the npy format, not raw floats");
+  }
+  dataset->samples = bytes / file->sample_bytes;
+  if (!dataset->samples) {
+    return NNTC_FAIL(NNTC_BAD_DATA, "its %" PRId64 " bytes hold no sample: one takes %" PRId64, bytes,
+                     file->sample_bytes);
+  }
+  if (bytes % file->sample_bytes) {
+    nntc_log(dataset->region.context,
+             "%s: %" PRId64 " bytes are left over after %" PRId64 " samples of %" PRId64
+             "; was it made for this model?",
+             path, bytes % file->sample_bytes, dataset->samples, file->sample_bytes);
+  }
+  return NNTC_OK;
+}
+
+static nntc_status open_raw(nntc_dataset *dataset) {
+  const nntc_data_source *source = &dataset->source;
+  raw_file *file = dataset->state = NNTC_NEW(&dataset->region, raw_file, 1);
+  if (!file) return NNTC_NO_MEMORY;
+  *file = (raw_file){-1, bytes_of(source->input_ports), bytes_of(source->input_ports) + bytes_of(source->label_ports)};
+  NNTC_TRY_IN(count_samples(dataset, file, source->input_paths[0]), "%s", source->input_paths[0]);
+  return NNTC_OK;
+}
+
+static void close_raw(nntc_dataset *dataset) { nntc_close(&((raw_file *)dataset->state)->fd); }
+
+static nntc_status read_ports(int fd, int64_t offset, nntc_ports ports, int64_t row, float *const *batches) {
+  for (size_t i = 0; i < ports.count; i++) {
+    const int64_t count = ports.items[i].info.elements;
+    NNTC_TRY(nntc_read_at(fd, offset, batches[i] + row * count, (size_t)count * sizeof(float)));
+    offset += count * (int64_t)sizeof(float);
+  }
+  return NNTC_OK;
+}
+
+static nntc_status read_raw(const nntc_dataset *dataset, int64_t sample, int64_t row, float *const *inputs,
+                            float *const *labels) {
+  const nntc_data_source *source = &dataset->source;
+  const raw_file *file = dataset->state;
+  const int64_t offset = sample * file->sample_bytes;
+  nntc_status status = read_ports(file->fd, offset, source->input_ports, row, inputs);
+  if (status == NNTC_OK) status = read_ports(file->fd, offset + file->input_bytes, source->label_ports, row, labels);
+  if (status == NNTC_OK) status = nntc_check_row(source, sample, row, inputs, labels);
+  if (status != NNTC_OK) nntc_error_context("%s", source->input_paths[0]);
+  return status;
+}
+
+const nntc_data_kind nntc_data_file = {"file", NNTC_ONE_FILE, open_raw, close_raw, read_raw};
