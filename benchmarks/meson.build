@@ -1,3 +1,9 @@
 benchmark_programs = [
+  executable(
+    'gemm_speed',
+    files('gemm_speed.c', '../Applications/nntc/peaks.c', '../Applications/nntc/print.c'),
+    include_directories: internal_includes,
+    dependencies: [nntrainer_c_static_dep, jansson],
+  ),
   executable('quantize_speed', 'quantize_speed.c', dependencies: nntrainer_c_dep),
 ]
