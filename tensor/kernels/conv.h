@@ -30,8 +30,8 @@ typedef struct {
   void (*run)(const nntc_device *device, const nntc_conv *conv, void *scratch);
 } nntc_conv_method;
 
-extern const nntc_conv_method nntc_conv_pointwise, nntc_conv_winograd, nntc_conv_direct, nntc_conv_thin_gradient,
-    nntc_conv_filter_gradient;
+extern const nntc_conv_method nntc_conv_pointwise, nntc_conv_winograd, nntc_conv_planar, nntc_conv_direct,
+    nntc_conv_thin_gradient, nntc_conv_filter_gradient;
 
 /* Chosen by a fixed rule from the shapes, so that runs repeat. */
 const nntc_conv_method *nntc_conv_method_on(const nntc_device *device, const nntc_conv *conv);

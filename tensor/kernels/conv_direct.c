@@ -72,19 +72,20 @@ static nntc_tile_job job_for_spans(const direct_plan *plan, const nntc_filter_bl
   const nntc_conv *conv = plan->conv;
   const int64_t pixel = plan->source.channels, filter_row = conv->window.x.kernel * block->depth;
   const bool first = block->channel == 0, last = block->channel + block->depth == plan->depth;
-  nntc_tile_job job = {.b = block->panels,
-                       .outer = {x->taps ? y->taps : 0, plan->y.source_per_tap * plan->source.width * pixel,
-                                 plan->y.tap_step * filter_row},
-                       .inner = {x->taps, plan->x.source_per_tap * pixel, plan->x.tap_step * block->depth},
-                       .depth = block->depth,
-                       .a_step = 1,
-                       .bias = first && conv->bias ? conv->bias + block->group * plan->columns + block->column : NULL,
-                       .accumulate = !first,
-                       .relu = last && conv->relu};
+  nntc_tile_job job = {
+      .b = block->panels,
+      .outer = {x->taps ? y->taps : 0, plan->y.source_per_tap * plan->source.width * pixel,
+                plan->y.tap_step * filter_row * block->panels.width},
+      .inner = {x->taps, plan->x.source_per_tap * pixel, plan->x.tap_step * block->depth * block->panels.width},
+      .depth = block->depth,
+      .a_step = 1,
+      .bias = first && conv->bias ? conv->bias + block->group * plan->columns + block->column : NULL,
+      .accumulate = !first,
+      .relu = last && conv->relu};
   if (job.outer.count) job.b.data += (y->tap * filter_row + x->tap * block->depth) * job.b.width;
 
   /* Where neighbouring taps are neighbours in memory they make one long run, which matters with few channels. */
-  if (!plan->depthwise && job.inner.a_step == job.depth && job.inner.b_step == job.depth) {
+  if (!plan->depthwise && job.inner.a_step == job.depth && plan->x.tap_step == 1) {
     job.depth *= job.inner.count;
     job.inner.count = 1;
   }

@@ -94,7 +94,7 @@ static void add_dense_band(const thin_plan *plan, int64_t sample, nntc_range ban
   }
   const nntc_tile_job job = {.b = {dy, 1, columns, plan->dy_step},
                              .outer = {.count = 1},
-                             .inner = {lines, y->stride * plan->line_floats, x->out},
+                             .inner = {lines, y->stride * plan->line_floats, x->out * plan->dy_step},
                              .depth = x->out,
                              .a_step = x->stride * pixel,
                              .accumulate = true};

@@ -9,7 +9,8 @@ enum {
   MOST_BLOCK_COLUMNS = 512,
   FEW_ROWS = 96,
   FEW_ROWS_BLOCK_FLOATS = 8192,    /* With so few, fetching b is the cost, and small blocks overlap it best. */
-  STRIP_ROWS = 4 * NNTC_TILE_ROWS, /* Of a transposed a, copied at once. */
+  LONGEST_STEP = 256,              /* At which a transposed a is read in place. */
+  STRIP_ROWS = 4 * NNTC_TILE_ROWS, /* Beyond that, it is copied this many rows at a time. */
   MOST_PARTIAL_FLOATS = 65536,
   /* For each float, in multiply-adds of a vector. */
   PACKING_COST = 1,
@@ -78,16 +79,19 @@ static bool has_few_rows(const nntc_gemm *gemm) {
   return gemm->rows <= FEW_ROWS && gemm->a.column_step == 1 && !gemm->b_packer.pack;
 }
 
+/* Each row of a tile of a transposed a takes a cache line. */
+static int64_t most_depth(const nntc_gemm *gemm) { return gemm->a.column_step == 1 ? BLOCK_DEPTH : BLOCK_DEPTH / 2; }
+
 /* Scratch has room for the largest blocks of any smaller product too, so that a smaller batch fits the same plan. */
 static void size_scratch(gemm_plan *plan) {
   const nntc_gemm *gemm = plan->gemm;
   const nntc_kernels *kernels = plan->device->kernels;
-  const int64_t depth = nntc_min(nntc_round_up(gemm->depth, 8), BLOCK_DEPTH),
+  const int64_t depth = nntc_min(nntc_round_up(gemm->depth, 8), most_depth(gemm)),
                 columns = nntc_min(gemm->columns, MOST_BLOCK_COLUMNS);
   const int64_t block_floats =
       has_few_rows(gemm) ? nntc_max(FEW_ROWS_BLOCK_FLOATS, BLOCK_DEPTH * kernels->panel_width) : BLOCK_FLOATS;
   plan->panel_floats = nntc_min(nntc_panels_floats(kernels, depth, columns), block_floats);
-  plan->a_floats = gemm->a.column_step == 1 ? 0 : nntc_scratch_floats(depth * STRIP_ROWS + kernels->lanes);
+  plan->a_floats = gemm->a.column_step <= LONGEST_STEP ? 0 : nntc_scratch_floats(depth * STRIP_ROWS + kernels->lanes);
   plan->slot_floats =
       plan->panel_floats + plan->a_floats +
       nntc_scratch_floats(gemm->b_packer.scratch_rows * (columns + kernels->lanes) + gemm->b_packer.scratch_floats);
@@ -102,7 +106,7 @@ static gemm_plan plan_gemm(const nntc_device *device, const nntc_gemm *gemm) {
 
   const int64_t width = device->kernels->panel_width;
   const int64_t columns = nntc_ceil_div(nntc_ceil_div(gemm->columns, width), plan.column_parts) * width;
-  plan.block_depth = nntc_even_block(nntc_ceil_div(gemm->depth, plan.depth_parts), BLOCK_DEPTH, 8);
+  plan.block_depth = nntc_even_block(nntc_ceil_div(gemm->depth, plan.depth_parts), most_depth(gemm), 8);
   const int64_t block_floats = has_few_rows(gemm) ? FEW_ROWS_BLOCK_FLOATS : BLOCK_FLOATS;
   const int64_t column_limit = nntc_min(block_floats / plan.block_depth, MOST_BLOCK_COLUMNS);
   plan.block_columns = nntc_min(nntc_even_block(columns, column_limit, width), gemm->columns);
@@ -121,7 +125,7 @@ static float *partial_result(const gemm_plan *plan, int64_t part) {
   return plan->scratch + plan->slots * plan->slot_floats + (part - 1) * plan->partial_floats;
 }
 
-/* A transposed a would be read at a long stride, which caches hold badly, so strips of it are copied. */
+/* Caches hold a long stride badly. */
 static void multiply_by_strips(const nntc_kernels *kernels, const nntc_product *whole, float *strip) {
   const int64_t strips = nntc_ceil_div(whole->rows, STRIP_ROWS);
   for (int64_t i = 0; i < strips; i++) {
@@ -131,8 +135,6 @@ static void multiply_by_strips(const nntc_kernels *kernels, const nntc_product *
     part.a = (nntc_matrix){strip, 1, STRIP_ROWS};
     part.c += rows.begin * whole->c_step;
     part.ahead = (nntc_runs){0};
-    // part.ahead = (nntc_runs){whole->a.data + nntc_min(rows.end + 8, whole->rows - 1), whole->depth,
-    // nntc_min(STRIP_ROWS, whole->rows - rows.end), whole->a.column_step};
     kernels->copy_rows(strip, STRIP_ROWS, whole->a.data + rows.begin, whole->a.column_step, whole->depth, part.rows);
     kernels->product(&part);
   }

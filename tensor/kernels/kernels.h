@@ -27,14 +27,13 @@ enum { NNTC_TILE_ROWS = 6 };
 
 typedef struct {
   int64_t count;
-  int64_t a_step; /* In floats. */
-  int64_t b_step; /* In rows of the panels. */
+  int64_t a_step, b_step; /* In floats. */
 } nntc_tile_loop;
 
-/* c[row][column] = the sum of a[row][i] * b[j][column] as i and j run through three nested loops. A matrix product
- * needs only the innermost; a convolution uses the outer two for the rows and columns of its filter. */
+/* c[row][column] = the sum of a[row][i] * b[j][column] as i and j run through three nested loops. A convolution
+ * uses the outer two for the rows and columns of its filter. */
 typedef struct {
-  nntc_panels b;
+  nntc_panels b; /* With a depth of 1, it is a plain matrix whose rows are `width` apart. */
   nntc_tile_loop outer, inner;
   int64_t depth, a_step; /* The innermost loop, along which b advances by one row. */
   const float *bias;     /* By column, or null. */

@@ -2,6 +2,7 @@ library_sources += files(
   'conv.c',
   'conv_direct.c',
   'conv_filter_gradient.c',
+  'conv_planar.c',
   'conv_pointwise.c',
   'conv_thin_gradient.c',
   'conv_winograd.c',

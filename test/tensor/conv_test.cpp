@@ -170,6 +170,17 @@ TEST(Convolution, CutsALargeFilterIntoBlocks) {
   CheckLayer({1, 523, 1, 1, {9, 9}, {10, 9}});
 }
 
+TEST(Convolution, RunsAlongThePixelsOfFewChannels) {
+  Dice dice(3);
+  for (int i = 0; i < 30 && !HasFailure(); i++) {
+    Axis y = RandomAxis(dice), x = RandomAxis(dice);
+    y.stride = x.stride = 1, x.in += 9;
+    CheckLayer({2, 1, dice.Between(1, 7), dice.Between(1, 7), y, x}, i % 2);
+  }
+  CheckLayer({1, 1, 2, 6, Same3(23), Same3(99)});  // Several bands.
+  CheckLayer({1, 1, 5, 2, {25, 5}, {99, 2}});
+}
+
 TEST(Convolution, TakesThreeByThreeFiltersByWinogradsMethod) {
   const Axis bare = {7, 3}, lopsided = {6, 3, 1, 1, 0, 4}, wide = {5, 3, 1, 1, 3, 1};
   CheckLayer({3, 1, 33, 35, Same3(7), Same3(11)});

@@ -23,8 +23,8 @@ Floats Convolve(const nntc_kernels &kernels, nntc_conv conv, int64_t results) {
 TEST_P(EncodedFilters, GiveTheBitsOfTheirFloatTwins) {
   const struct {
     int64_t in, out, groups, kernel, outputs = 2;
-  } cases[] = {{3, 5, 1, 3},    {70, 67, 1, 3}, {300, 70, 1, 1},  {6, 70, 2, 2},
-               {67, 67, 67, 3}, {2, 3, 1, 17},  {70, 67, 1, 3, 8}};
+  } cases[] = {{3, 5, 1, 3},    {70, 67, 1, 3}, {300, 70, 1, 1},   {6, 70, 2, 2},
+               {67, 67, 67, 3}, {2, 3, 1, 17},  {70, 67, 1, 3, 8}, {2, 3, 1, 3, 8}};
   Dice dice(1);
   for (const auto [in, out, groups, kernel, outputs] : cases) {
     const int64_t depth = in / groups, taps = kernel * kernel, side = kernel - 1 + outputs;

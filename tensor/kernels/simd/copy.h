@@ -13,24 +13,48 @@ static void copy_rows(float *to, int64_t to_step, const float *from, int64_t fro
   }
 }
 
-static void transpose_elements(float *to, int64_t to_step, const float *from, int64_t from_step, nntc_range rows,
-                               nntc_range columns) {
-  for (int64_t row = rows.begin; row < rows.end; row++) {
-    for (int64_t column = columns.begin; column < columns.end; column++) {
-      to[column * to_step + row] = from[row * from_step + column];
+typedef float four_floats __attribute__((vector_size(16)));
+
+INLINE void transpose_four(float *to, int64_t to_step, const float *from, int64_t from_step) {
+  four_floats rows[4], pairs[4];
+  UNROLL for (int i = 0; i < 4; i++) memcpy(&rows[i], from + i * from_step, sizeof *rows);
+  UNROLL for (int i = 0; i < 4; i++) {
+    const four_floats a = rows[i & 2], b = rows[(i & 2) + 1];
+    pairs[i] = i & 1 ? (four_floats){a[2], b[2], a[3], b[3]} : (four_floats){a[0], b[0], a[1], b[1]};
+  }
+  UNROLL for (int i = 0; i < 4; i++) {
+    const four_floats a = pairs[i / 2], b = pairs[i / 2 + 2];
+    const four_floats column = i & 1 ? (four_floats){a[2], a[3], b[2], b[3]} : (four_floats){a[0], a[1], b[0], b[1]};
+    memcpy(to + i * to_step, &column, sizeof column);
+  }
+}
+
+/* The last square of a row or column overlaps the one before it. */
+INLINE void transpose_by(int side, float *to, int64_t to_step, const float *from, int64_t from_step, int64_t rows,
+                         int64_t columns) {
+  for (int64_t down = 0; down < rows; down += side) {
+    for (int64_t across = 0; across < columns; across += side) {
+      const int64_t row = nntc_min(down, rows - side), column = nntc_min(across, columns - side);
+      (side == SQUARE ? transpose_square : transpose_four)(to + column * to_step + row, to_step,
+                                                           from + row * from_step + column, from_step);
     }
   }
 }
 
 static void transpose(float *to, int64_t to_step, const float *from, int64_t from_step, int64_t rows, int64_t columns) {
-  const int64_t square_rows = rows / SQUARE * SQUARE, square_columns = columns / SQUARE * SQUARE;
-  for (int64_t row = 0; row < square_rows; row += SQUARE) {
-    for (int64_t column = 0; column < square_columns; column += SQUARE) {
-      transpose_square(to + column * to_step + row, to_step, from + row * from_step + column, from_step);
+  if (nntc_min(rows, columns) >= SQUARE) {
+    transpose_by(SQUARE, to, to_step, from, from_step, rows, columns);
+  } else if (nntc_min(rows, columns) >= 4) {
+    transpose_by(4, to, to_step, from, from_step, rows, columns);
+  } else if (rows < columns) {
+    for (int64_t row = 0; row < rows; row++, to++, from += from_step) {
+      for (int64_t column = 0; column < columns; column++) to[column * to_step] = from[column];
+    }
+  } else {
+    for (int64_t column = 0; column < columns; column++, to += to_step, from++) {
+      for (int64_t row = 0; row < rows; row++) to[row] = from[row * from_step];
     }
   }
-  transpose_elements(to, to_step, from, from_step, (nntc_range){0, square_rows}, (nntc_range){square_columns, columns});
-  transpose_elements(to, to_step, from, from_step, (nntc_range){square_rows, rows}, (nntc_range){0, columns});
 }
 
 /* Row by row, so that the source is read in order. */

@@ -1,4 +1,4 @@
-/* The register tiles that do the multiplying for matrix products and convolutions. */
+/* The register tiles that do the multiplying for convolutions. */
 #ifndef NNTC_TENSOR_KERNELS_SIMD_TILE_H
 #define NNTC_TENSOR_KERNELS_SIMD_TILE_H
 
@@ -85,14 +85,14 @@ INLINE void tile_panel(const nntc_tile_job *job, const float *const *a, float *c
   const bool narrow = vectors == 1 && !depthwise;
   UNROLL for (int r = 0; r < narrow * rows; r++) sums[r][1] = VZERO;
   for (int64_t outer = 0; outer < job->outer.count; outer++) {
-    int64_t at = outer * job->outer.a_step, b_row = outer * job->outer.b_step;
-    for (int64_t inner = 0; inner < job->inner.count; inner++, at += job->inner.a_step, b_row += job->inner.b_step) {
+    int64_t at = outer * job->outer.a_step, b_at = outer * job->outer.b_step;
+    for (int64_t inner = 0; inner < job->inner.count; inner++, at += job->inner.a_step, b_at += job->inner.b_step) {
       if (depthwise) {
-        multiply_channels(sums, a, at + column, panel + b_row * width, job->b.columns - column, rows, vectors);
+        multiply_channels(sums, a, at + column, panel + b_at, job->b.columns - column, rows, vectors);
       } else if (narrow) {
-        multiply_narrow_run(sums, a, at, job->a_step, panel + b_row * width, width, job->depth, rows);
+        multiply_narrow_run(sums, a, at, job->a_step, panel + b_at, width, job->depth, rows);
       } else {
-        multiply_run(sums, a, at, job->a_step, panel + b_row * width, width, job->depth, rows, vectors);
+        multiply_run(sums, a, at, job->a_step, panel + b_at, width, job->depth, rows, vectors);
       }
     }
   }
