@@ -50,6 +50,9 @@ const nntc_key nntc_model_keys[] = {
      .help = "A model whose pool would be larger is refused before it is allocated."},
     {NNTC_KEY_BOOL(nntc_model_config, memory_optimization), .fallback = "true",
      .help = "Lets tensors reuse each other's memory. It never changes a result."},
+    {NNTC_KEY_BOOL(nntc_model_config, winograd), .fallback = "true",
+     .help =
+         "Lets 3 by 3 convolutions use Winograd's method, which is faster, but rounds more and takes more scratch."},
     {NNTC_KEY_REAL(nntc_model_config, clip_grad_by_norm), .bounds = &nntc_non_negative,
      .help = "Scales gradients down so that their joint norm is at most this. It replaces the layers' own values."},
     {NNTC_KEY_BOOL(nntc_model_config, drop_last), .fallback = "false", .help = "Sets drop_last in every dataset."},

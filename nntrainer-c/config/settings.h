@@ -17,7 +17,7 @@ typedef struct {
   nntc_format save_dtype, frozen_dtype, model_tensor_type;
   const nntc_dtype *activation_type; /* It only tells how .bin files store some weights. */
   double clip_grad_by_norm, loss_scale;
-  bool continue_train, drop_last, memory_optimization, fsu;
+  bool continue_train, drop_last, memory_optimization, winograd, fsu;
 } nntc_model_config;
 
 typedef struct {
