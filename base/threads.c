@@ -37,7 +37,8 @@ struct nntc_threads {
   const void *job;
   int64_t tasks;
   uint64_t float_mode;
-  atomic_uint generation;
+
+  alignas(NNTC_VECTOR_ALIGNMENT) atomic_uint generation;
   atomic_int sleepers;
   atomic_bool stopping;
 
@@ -171,14 +172,16 @@ void nntc_threads_run(nntc_threads *threads, int64_t tasks, nntc_task_fn *run, c
     for (int64_t task = 0; task < tasks; task++) run(job, task, 0);
     return;
   }
+  /* Plain stores, since each would otherwise wait for its cache line to come from another core. */
   threads->run = run;
   threads->job = job;
   threads->tasks = tasks;
   threads->float_mode = nntc_float_mode();
-  atomic_store(&threads->unfinished, tasks);
+  atomic_store_explicit(&threads->unfinished, tasks, memory_order_relaxed);
   for (int i = 0; i < threads->count; i++) {
     const nntc_range share = nntc_share(tasks, 1, i, threads->count);
-    atomic_store(&threads->workers[i].queue, (uint64_t)share.end << 32 | (uint64_t)share.begin);
+    atomic_store_explicit(&threads->workers[i].queue, (uint64_t)share.end << 32 | (uint64_t)share.begin,
+                          memory_order_release);
   }
   start_generation(threads);
   take_tasks(threads, 0);
