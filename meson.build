@@ -75,6 +75,7 @@ library = both_libraries(
   install: true,
 )
 install_subdir('api/include/nntc', install_dir: get_option('includedir'))
+install_headers('api/include/nntrainer.h', 'api/include/nntrainer-api-common.h', 'api/include/ml-api-common.h')
 
 nntrainer_c_dep = declare_dependency(link_with: library.get_shared_lib(), include_directories: public_includes)
 nntrainer_c_static_dep = declare_dependency(

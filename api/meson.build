@@ -8,3 +8,4 @@ library_sources += files(
   'tensor_pool.c',
   'weights.c',
 )
+subdir('ml')

@@ -1,0 +1,149 @@
+/* Making a model, and attaching its parts. */
+#include "api/ml/model.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/text.h"
+
+int ml_train_model_construct(ml_train_model_h *model) {
+  NNTC_ML_REQUIRE_GIVEN(model);
+  nntc_ml_object *object;
+  const nntc_status status =
+      nntc_ml_create_typed(NNTC_ML_MODEL, sizeof(nntc_ml_model), NNTC_MODEL_SECTION, "NeuralNetwork", &object);
+  return nntc_ml_hand_out(status, object, model);
+}
+
+nntc_ml_model *nntc_ml_find_compiled(ml_train_model_h model) {
+  nntc_ml_model *m = nntc_ml_find(model, NNTC_ML_MODEL);
+  return m && !m->engine ? NNTC_FAIL(NULL, "the model is not compiled") : m;
+}
+
+nntc_ml_model *nntc_ml_find_idle(ml_train_model_h model) {
+  nntc_ml_model *m = nntc_ml_find(model, NNTC_ML_MODEL);
+  return m && m->is_running ? NNTC_FAIL(NULL, "the model is running") : m;
+}
+
+int ml_train_model_destroy(ml_train_model_h model) {
+  nntc_ml_model *m = nntc_ml_find_idle(model);
+  NNTC_ML_REQUIRE_FOUND(m);
+  nntc_engine_destroy(m->engine);
+  nntc_region_release(&m->run_settings);
+  for (size_t i = m->layers.count; i--;) nntc_ml_destroy(&m->layers.items[i]->object);
+  nntc_ml_destroy_optimizer(m->optimizer);
+  nntc_ml_destroy(m->dataset);
+  nntc_ml_destroy(&m->object);
+  return ML_ERROR_NONE;
+}
+
+nntc_ml_layer *nntc_ml_find_layer(const nntc_ml_model *model, const char *name) {
+  for (size_t i = 0; i < model->layers.count; i++) {
+    if (nntc_same_name(model->layers.items[i]->name, name)) return model->layers.items[i];
+  }
+  return NULL;
+}
+
+nntc_status nntc_ml_check_name(const nntc_ml_model *model, const nntc_ml_layer *layer, const char *name) {
+  const nntc_ml_layer *twin = nntc_ml_find_layer(model, name);
+  if (twin && twin != layer) return NNTC_FAIL(NNTC_BAD_MODEL, "there is a layer '%s' already", name);
+  const nntc_section section = {name, .entries = layer->object.keys.sections.items->entries};
+  return nntc_section_is_reserved(&section) ? NNTC_FAIL(NNTC_BAD_MODEL, "the name '%s' is reserved", name) : NNTC_OK;
+}
+
+nntc_status nntc_ml_append_layer(nntc_ml_model *model, nntc_ml_layer *layer) {
+  const char *name = layer->name;
+  while (!layer->name && (!name || nntc_ml_find_layer(model, name))) {
+    char number[24];
+    (void)snprintf(number, sizeof number, "%zu", model->next_layer_number++);
+    name = nntc_region_join(&layer->object.keys.region, nntc_ml_type_of(&layer->object), "", number);
+    if (!name) return NNTC_NO_MEMORY;
+  }
+  NNTC_TRY(nntc_ml_check_name(model, layer, name));
+  NNTC_TRY(NNTC_APPEND(&model->object.keys.region, &model->layers, layer));
+  layer->name = name;
+  layer->object.owner = &model->object;
+  return NNTC_OK;
+}
+
+int ml_train_model_add_layer(ml_train_model_h model, ml_train_layer_h layer) {
+  nntc_ml_model *m = nntc_ml_find(model, NNTC_ML_MODEL);
+  NNTC_ML_REQUIRE_FOUND(m);
+  nntc_ml_layer *added = nntc_ml_find_unattached(layer, NNTC_ML_LAYER);
+  NNTC_ML_REQUIRE_FOUND(added);
+  if (m->engine) return NNTC_FAIL(ML_ERROR_NOT_SUPPORTED, "%s: the model is already compiled", __func__);
+  return nntc_ml_code(nntc_ml_append_layer(m, added));
+}
+
+int ml_train_model_get_layer(ml_train_model_h model, const char *layer_name, ml_train_layer_h *layer) {
+  const nntc_ml_model *m = nntc_ml_find(model, NNTC_ML_MODEL);
+  NNTC_ML_REQUIRE_FOUND(m);
+  NNTC_ML_REQUIRE_GIVEN(layer_name);
+  NNTC_ML_REQUIRE_GIVEN(layer);
+  const nntc_ml_layer *found = nntc_ml_find_layer(m, layer_name);
+  if (!found) return NNTC_ML_REFUSE("there is no layer '%s'", layer_name);
+  *layer = found->object.handle;
+  return ML_ERROR_NONE;
+}
+
+int ml_train_model_set_optimizer(ml_train_model_h model, ml_train_optimizer_h optimizer) {
+  nntc_ml_model *m = nntc_ml_find(model, NNTC_ML_MODEL);
+  NNTC_ML_REQUIRE_FOUND(m);
+  nntc_ml_object *object = nntc_ml_find_unattached(optimizer, NNTC_ML_OPTIMIZER);
+  NNTC_ML_REQUIRE_FOUND(object);
+  if (m->engine) return NNTC_FAIL(ML_ERROR_NOT_SUPPORTED, "%s: the model is already compiled", __func__);
+  nntc_ml_attach(&m->object, &m->optimizer, object);
+  return ML_ERROR_NONE;
+}
+
+nntc_status nntc_ml_put_section(nntc_document *document, const nntc_section *section) {
+  nntc_section *old = nntc_document_find(document, section->name), *copy;
+  if (!old) return nntc_document_copy_section(document, section, &copy);
+  nntc_section fresh = {old->name, document->file, section->line};
+  for (size_t i = 0; i < section->entries.count; i++) {
+    NNTC_TRY(nntc_document_add_entry(document, &fresh, section->entries.items[i]));
+  }
+  *old = fresh;
+  return NNTC_OK;
+}
+
+static nntc_status put_sections(nntc_document *document, const nntc_ml_object *part) {
+  for (size_t i = 0; part && i < part->keys.sections.count; i++) {
+    NNTC_TRY(nntc_ml_put_section(document, &part->keys.sections.items[i]));
+  }
+  for (int split = 0; part && split < NNTC_SPLITS; split++) {
+    if (nntc_document_find(&part->keys, nntc_split_sections[split]))
+      document->generators[split] = part->keys.generators[split];
+  }
+  return NNTC_OK;
+}
+
+int ml_train_model_set_dataset(ml_train_model_h model, ml_train_dataset_h dataset) {
+  nntc_ml_model *m = nntc_ml_find_idle(model);
+  NNTC_ML_REQUIRE_FOUND(m);
+  nntc_ml_object *object = nntc_ml_find_unattached(dataset, NNTC_ML_DATASET);
+  NNTC_ML_REQUIRE_FOUND(object);
+  if (!nntc_document_find(&object->keys, nntc_split_sections[NNTC_TRAIN_SET])) {
+    return NNTC_ML_REFUSE("%s: the dataset has no source to train on", __func__);
+  }
+  const nntc_status status = put_sections(&m->object.keys, m->dataset); /* For the modes that the new one lacks. */
+  if (status == NNTC_OK) nntc_ml_attach(&m->object, &m->dataset, object);
+  return nntc_ml_code(status);
+}
+
+nntc_status nntc_ml_describe(const nntc_ml_model *model, nntc_document *document) {
+  const nntc_document *own = &model->object.keys;
+  NNTC_TRY(nntc_document_copy_origin(document, own));
+  for (size_t i = 0; i < own->sections.count; i++) {
+    const bool is_replaced = model->optimizer && nntc_same_name(own->sections.items[i].name, NNTC_SCHEDULE_SECTION);
+    if (!is_replaced) NNTC_TRY(nntc_ml_put_section(document, &own->sections.items[i]));
+  }
+  NNTC_TRY(put_sections(document, model->optimizer));
+  if (model->optimizer) NNTC_TRY(put_sections(document, ((nntc_ml_optimizer *)model->optimizer)->scheduler));
+  NNTC_TRY(put_sections(document, model->dataset));
+  for (size_t i = 0; i < model->layers.count; i++) {
+    nntc_section named = *model->layers.items[i]->object.keys.sections.items, *copy;
+    named.name = model->layers.items[i]->name;
+    NNTC_TRY(nntc_document_copy_section(document, &named, &copy));
+  }
+  return NNTC_OK;
+}

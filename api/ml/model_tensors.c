@@ -1,0 +1,103 @@
+/* A compiled model's ports and weights, as ml_tensors handles. */
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "api/ml/model.h"
+
+static int append_tensor(ml_tensors_info_h info, unsigned index, const char *name, const nntc_shape *shape) {
+  ml_tensor_dimension dimension = {0};
+  for (int axis = 0; axis < shape->rank; axis++) {
+    if (shape->dims[axis] > UINT_MAX) return NNTC_ML_REFUSE("'%s' is too large to describe", name);
+    dimension[axis] = (unsigned)shape->dims[axis];
+  }
+  int code = ml_tensors_info_set_count(info, index + 1);
+  if (!code) code = ml_tensors_info_set_tensor_name(info, index, name);
+  if (!code) code = ml_tensors_info_set_tensor_type(info, index, ML_TENSOR_TYPE_FLOAT32);
+  return code ? code : ml_tensors_info_set_tensor_dimension(info, index, dimension);
+}
+
+static int keep_unless(int code, ml_tensors_info_h *info) {
+  if (!code || !*info) return code;
+  ml_tensors_info_destroy(*info);
+  *info = NULL;
+  return code;
+}
+
+static int describe_ports(ml_train_model_h model, nntc_port_kind kind, ml_tensors_info_h *info) {
+  const nntc_ml_model *m = nntc_ml_find_compiled(model);
+  if (!m) return ML_ERROR_INVALID_PARAMETER;
+  const nntc_ports *ports = &m->engine->report.ports[kind];
+  int code = ml_tensors_info_create(info);
+  if (code) return code;
+  for (unsigned i = 0; !code && i < ports->count; i++) {
+    const nntc_port_info *port = &ports->items[i].info;
+    const int64_t *sample = port->shape.dims;
+    code = append_tensor(*info, i, port->layer,
+                         &NNTC_SHAPE(m->engine->report.plan.batch_size, sample[0], sample[1], sample[2]));
+  }
+  return keep_unless(code, info);
+}
+
+int ml_train_model_get_input_tensors_info(ml_train_model_h model, ml_tensors_info_h *info) {
+  return describe_ports(model, NNTC_PORT_INPUT, info);
+}
+
+int ml_train_model_get_output_tensors_info(ml_train_model_h model, ml_tensors_info_h *info) {
+  return describe_ports(model, NNTC_PORT_LABEL, info);
+}
+
+const nntc_variable *nntc_ml_weight_at(const nntc_ml_model *model, const nntc_ml_layer *layer, size_t index) {
+  const nntc_variables *variables = &model->engine->blueprint.variables;
+  for (size_t i = 0; i < variables->uses.count; i++) {
+    const nntc_weight_use *use = &variables->uses.items[i];
+    if (strcmp(use->layer, layer->name) == 0 && !index--) return &variables->list.items[use->variable];
+  }
+  return NULL;
+}
+
+static int describe_weights(const nntc_ml_model *model, const nntc_ml_layer *layer, ml_tensors_info_h info) {
+  const nntc_variable *weight;
+  int code = ML_ERROR_NONE;
+  for (unsigned i = 0; !code && (weight = nntc_ml_weight_at(model, layer, i)); i++) {
+    char name[NNTC_MESSAGE_BYTES];
+    const int owner_length = (int)(strlen(weight->name) - strlen(weight->spec.name)) - 1;
+    (void)snprintf(name, sizeof name, "%.*s:%s", owner_length, weight->name, weight->spec.classic.name);
+    code = append_tensor(info, i, name, &weight->spec.classic.shape);
+  }
+  return code;
+}
+
+static void copy_in_classic_order(const nntc_variable *weight, float *to) {
+  const nntc_raw_tensor *tensor = &weight->tensor;
+  float values[NNTC_CHUNK_FLOATS];
+  for (int64_t first = 0, total = nntc_tensor_elements(tensor); first < total; first += NNTC_CHUNK_FLOATS) {
+    const int64_t count = nntc_min(total - first, NNTC_CHUNK_FLOATS);
+    (tensor->dtype == &nntc_dtype_fp32 ? nntc_tensor_read : nntc_tensor_decode)(tensor, first, count, values);
+    for (int64_t i = 0; i < count; i++) to[nntc_index_to_classic(&weight->spec, first + i)] = values[i];
+  }
+}
+
+int ml_train_model_get_weight(ml_train_model_h model, const char *layer_name, ml_tensors_data_h *weight,
+                              ml_tensors_info_h *info) {
+  const nntc_ml_model *m = nntc_ml_find_compiled(model);
+  NNTC_ML_REQUIRE_FOUND(m);
+  NNTC_ML_REQUIRE_GIVEN(layer_name);
+  NNTC_ML_REQUIRE_GIVEN(weight);
+  NNTC_ML_REQUIRE_GIVEN(info);
+  *weight = *info = NULL;
+  const nntc_ml_layer *layer = nntc_ml_find_layer(m, layer_name);
+  if (!layer) return NNTC_ML_REFUSE("there is no layer '%s'", layer_name);
+  if (!nntc_ml_weight_at(m, layer, 0)) return NNTC_ML_REFUSE("layer '%s' has no weights", layer_name);
+
+  int code = nntc_ml_code(nntc_engine_start(m->engine));
+  if (!code) code = ml_tensors_info_create(info);
+  if (!code) code = describe_weights(m, layer, *info);
+  if (!code) code = ml_tensors_data_create(*info, weight);
+  const nntc_variable *variable;
+  for (unsigned i = 0; !code && (variable = nntc_ml_weight_at(m, layer, i)); i++) {
+    void *bytes;
+    if (!ml_tensors_data_get_tensor_data(*weight, i, &bytes, &(size_t){0})) copy_in_classic_order(variable, bytes);
+  }
+  return keep_unless(code, info);
+}
