@@ -86,18 +86,34 @@ static void spread_filter(const winograd_job *job, const workspace *w, nntc_rang
   }
 }
 
-/* Each plane's product fetches its share of what comes next. */
-static void multiply_planes(const winograd_job *job, nntc_product product, nntc_runs next) {
+/* Each plane's product fetches a share of the two things that come next. */
+static void multiply_planes(const winograd_job *job, nntc_product product, nntc_runs first, nntc_runs second) {
   const nntc_winograd_plan *plan = &job->plan;
-  const int64_t runs_each = nntc_ceil_div(next.count, plan->planes);
+  const int64_t runs_each = nntc_ceil_div(first.count + second.count, plan->planes - 1);
   product.columns = nntc_round_up(product.columns, job->kernels->lanes);
-  for (int64_t plane = 0, run = 0; plane < plan->planes; plane++, run += product.ahead.count) {
-    product.ahead = (nntc_runs){run < next.count ? next.data + run * next.step : NULL,
-                                nntc_min(runs_each, next.count - run), next.floats, next.step};
+  for (int plane = 0; plane < plan->planes; plane++) {
+    nntc_runs *next = first.count ? &first : &second;
+    product.ahead = *next;
+    product.ahead.count = nntc_min(runs_each, next->count);
+    if (next->count -= product.ahead.count) next->data += runs_each * next->step;
     job->kernels->product(&product);
     product.a.data += plan->a_plane, product.b += plan->b_plane, product.c += plan->sums_plane;
   }
 }
+
+/* As many pixels as those tiles cover, in the order of memory, and a row of tiles further on, since tiles reach down.
+ */
+static nntc_runs pixels_ahead(const winograd_job *job, const image *im, nntc_range tiles, nntc_range channels) {
+  const nntc_winograd_plan *plan = &job->plan;
+  const int64_t pixels = im->height * im->width, lead = plan->tiles_down > 1 ? plan->tiles_across : 0;
+  const double per_tile = (double)pixels / (double)(plan->tiles_down * plan->tiles_across);
+  const int64_t begin = (int64_t)((double)(tiles.begin + lead) * per_tile);
+  const int64_t end = nntc_min((int64_t)((double)(tiles.end + lead) * per_tile), job->conv->batch * pixels);
+  if (begin >= end) return (nntc_runs){0};
+  return (nntc_runs){im->data + begin * im->channels + channels.begin, end - begin, length(channels), im->channels};
+}
+
+static nntc_range following(nntc_range tiles) { return (nntc_range){tiles.end, tiles.end + length(tiles)}; }
 
 static nntc_runs part_of_filter(const nntc_conv *conv, const float *filter, nntc_range outs, nntc_range ins) {
   if (!filter || length(outs) <= 0 || length(ins) <= 0) return (nntc_runs){0};
@@ -150,18 +166,22 @@ static void image_task(const void *context, int64_t index, int slot) {
       const nntc_range columns = block_at(column, plan->block_columns, task.columns);
       float *sums = sums_of_block(plan, &w, block++);
       if (!filter_is_held) spread_filter(job, &w, depth, columns);
-      multiply_planes(job,
-                      (nntc_product){length(task.rows),
-                                     length(columns),
-                                     length(depth),
-                                     {w.a, plan->a_step, 1},
-                                     w.b,
-                                     plan->panel_width,
-                                     plan->panel_width * length(depth),
-                                     sums,
-                                     plan->block_columns,
-                                     .accumulate = k > 0},
-                      next_filter_block(job, &task, depth, columns));
+      const nntc_product product = {length(task.rows),
+                                    length(columns),
+                                    length(depth),
+                                    .a = {w.a, plan->a_step, 1},
+                                    w.b,
+                                    plan->panel_width,
+                                    plan->panel_width * length(depth),
+                                    sums,
+                                    plan->block_columns,
+                                    .accumulate = k > 0};
+      if (plan->depth > plan->block_depth) {
+        multiply_planes(job, product, next_filter_block(job, &task, depth, columns), (nntc_runs){0});
+      } else {
+        multiply_planes(job, product, pixels_ahead(job, &job->tiled, task.rows, columns),
+                        pixels_ahead(job, &job->read, following(task.rows), depth));
+      }
       if (depth.end < plan->depth) continue;
       const nntc_winograd_square output = {
           NNTC_WINOGRAD_OUTPUT, plan->tile,      sums,
@@ -206,19 +226,25 @@ static void filter_task(const void *context, int64_t index, int slot) {
       const nntc_winograd_square input = {NNTC_WINOGRAD_INPUT, plan->tile, w.b, plan->b_plane, length(columns)};
       float *sums = sums_of_block(plan, &w, block++);
       transform_tiles(job, &job->read, tiles, column, input, plan->block_columns, false, w.zeros);
-      multiply_planes(
-          job,
-          (nntc_product){length(task.rows),
-                         length(columns),
-                         length(tiles),
-                         {w.a, 1, plan->a_step},
-                         w.b,
-                         plan->block_columns,
-                         job->kernels->panel_width,
-                         sums,
-                         plan->block_columns,
-                         .accumulate = k > task.depth.begin},
-          part_of_filter(job->conv, is_last ? filter_of_part(job, task.depth_part) : NULL, task.rows, columns));
+      const nntc_product product = {length(task.rows),
+                                    length(columns),
+                                    length(tiles),
+                                    .a = {w.a, 1, plan->a_step},
+                                    w.b,
+                                    plan->block_columns,
+                                    job->kernels->panel_width,
+                                    sums,
+                                    plan->block_columns,
+                                    .accumulate = k > task.depth.begin};
+      if (is_last) {
+        multiply_planes(job, product,
+                        part_of_filter(job->conv, filter_of_part(job, task.depth_part), task.rows, columns),
+                        (nntc_runs){0});
+      } else {
+        multiply_planes(job, product, pixels_ahead(job, &job->read, following(tiles), columns),
+                        columns.end < task.columns.end ? (nntc_runs){0}
+                                                       : pixels_ahead(job, &job->tiled, following(tiles), task.rows));
+      }
       if (is_last) gather_filter(job, &task, sums, columns);
     }
   }
