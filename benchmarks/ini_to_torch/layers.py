@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from . import sequences
 from .description import Section
 from .tracer import Tracer, Value
 
@@ -177,4 +178,7 @@ LAYERS: dict[str, Callable[..., Value]] = {
     "addition": _addition,
     "dropout": _dropout,
     "activation": _activation,
+    "layer_normalization": sequences.layer_normalization,
+    "multi_head_attention": sequences.attention,
+    **dict.fromkeys(sequences.RECURRENT_MODULES, sequences.recurrent),
 }

@@ -42,10 +42,11 @@ class Tracer:
             self._overwritable.add(node)
         return Value(node, function(*examples, **options))
 
-    def call_module(self, name: str, module: nn.Module, x: Value) -> Value:
+    def call_module(self, name: str, module: nn.Module, x: Value, *others: Value) -> Value:
         attribute = f"layer{len(self.modules)}"  # Layer names need not be identifiers.
         self.modules[name] = self._attributes[attribute] = module
-        y = Value(self._graph.call_module(attribute, (x.node,)), module.eval()(x.example))
+        node = self._graph.call_module(attribute, tuple(each.node for each in (x, *others)))
+        y = Value(node, module.eval()(*(each.example for each in (x, *others))))
         if isinstance(module, nn.Linear | nn.Conv2d | nn.BatchNorm1d | nn.BatchNorm2d):
             self._overwritable.add(y.node)
         if isinstance(module, nn.Linear | nn.Conv2d):
