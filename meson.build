@@ -96,7 +96,7 @@ nntc = executable(
 
 subdir('benchmarks')
 subdir('docs')
-alias_target('programs', nntc, nf4_example, benchmark_programs, library, reference)
+alias_target('programs', nntc, nf4_example, logistic_example, benchmark_programs, library, reference)
 
 if add_languages('cpp', required: get_option('tests'), native: false)
   gtest = dependency('gtest', main: true, required: get_option('tests'))

@@ -17,3 +17,8 @@ command_sources = files(
 )
 
 nf4_example = executable('nf4', 'NF4/nf4.c', dependencies: [nntrainer_c_dep, cc.find_library('m', required: false)])
+logistic_example = executable(
+  'logistic_regression',
+  'LogisticRegression/logistic_regression.c',
+  dependencies: [nntrainer_c_dep, cc.find_library('m', required: false)],
+)

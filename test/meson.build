@@ -39,9 +39,24 @@ foreach suite, sources : test_suites
   test(
     suite,
     executable(suite + '_test', sources, dependencies: test_dep, override_options: test_options),
-    env: {'NNTC_COMMAND': nntc.full_path(), 'NNTC_NF4_EXAMPLE': nf4_example.full_path()},
-    depends: [nntc, nf4_example],
+    env: {
+      'NNTC_COMMAND': nntc.full_path(),
+      'NNTC_NF4_EXAMPLE': nf4_example.full_path(),
+      'NNTC_LOGISTIC_EXAMPLE': logistic_example.full_path(),
+    },
+    depends: [nntc, nf4_example, logistic_example],
     protocol: 'gtest',
     timeout: 600,
   )
 endforeach
+
+# In C and on the shared library, as a program that switches by relinking is.
+test(
+  'nntrainer',
+  executable(
+    'nntrainer_test',
+    files('api/nntrainer_test.c', 'api/nntrainer_misuse.c'),
+    dependencies: [nntrainer_c_dep, cc.find_library('m', required: false)],
+    override_options: ['optimization=0'],
+  ),
+)
