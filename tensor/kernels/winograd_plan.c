@@ -6,6 +6,8 @@
 enum {
   FEWEST_CHANNELS = 16,
   TRANSFORM_COST = 7, /* Spreading or gathering one number of a plane costs about this many multiply-adds. */
+  FILTER_COST = 5,    /* The same for the filter. */
+  USUAL_BATCH = 10,
 
   /* Measured: speed is flat around these, so they lean towards less scratch. */
   PLANE_FLOATS = 13312, /* Of a, b and the sums together. */
@@ -42,14 +44,17 @@ int nntc_winograd_tile_for(const nntc_conv *conv) {
   if (conv->groups > 1 || !has_three_adjacent_taps(y) || !has_three_adjacent_taps(x)) return 0;
   if (nntc_min(conv->in_channels, conv->out_channels) < FEWEST_CHANNELS) return 0;
 
-  /* In multiply-adds for each sample. Spreading the filter counts as a share of a tile. */
+  /* In multiply-adds for each sample, which bears a share of transforming the filter. */
+  const bool counts_batch = conv->direction == NNTC_CONV_FILTER_GRADIENT &&
+                            nntc_min(conv->in_channels, conv->out_channels) >= 2 * FILTER_ROWS;
+  const double filter_share = (double)FILTER_COST / (double)(counts_batch ? conv->batch : USUAL_BATCH);
   const double pairs = (double)conv->in_channels * (double)conv->out_channels;
   const double per_plane = pairs + TRANSFORM_COST * (double)(conv->in_channels + conv->out_channels);
   double least = 0.9 * pairs * products_off_padding(y) * products_off_padding(x);
   int best = 0;
   for (int tile = 2; tile <= 4; tile += 2) {
     const int64_t tiles = nntc_ceil_div(tiled_side(conv, y), tile) * nntc_ceil_div(tiled_side(conv, x), tile);
-    const double cost = (tile + 2) * (tile + 2) * ((double)tiles * per_plane + pairs / 2);
+    const double cost = (tile + 2) * (tile + 2) * ((double)tiles * per_plane + pairs * filter_share);
     if (cost < least) least = cost, best = tile;
   }
   return best;

@@ -27,8 +27,8 @@ typedef struct {
   int64_t depth_part;
 } nntc_winograd_task;
 
-/* The side of a tile, or 0 where the method does not apply or does not pay. The batch has no say in it, so that a
- * sample gives the same bits in a batch of any size. */
+/* The side of a tile, or 0 where the method does not apply or does not pay. A sample must give the same bits in a batch
+ * of any size, so the batch has a say only in the gradients of large filters, whose other method needs less scratch. */
 int nntc_winograd_tile_for(const nntc_conv *conv);
 
 nntc_winograd_plan nntc_plan_winograd(const nntc_device *device, const nntc_conv *conv);

@@ -187,7 +187,7 @@ TEST(Convolution, TakesThreeByThreeFiltersByWinogradsMethod) {
   CheckLayer({2, 1, 32, 48, bare, lopsided}, false);
   CheckLayer({1, 1, 50, 67, wide, Same3(8)});
   CheckLayer({5, 1, 41, 32, Same3(12), Same3(12)});  // Several blocks of tiles.
-  CheckLayer({2, 1, 131, 139, Same3(4), Same3(4)});  // Several blocks of channels.
+  CheckLayer({4, 1, 131, 139, Same3(4), Same3(4)});  // Several blocks of channels.
   CheckLayer({2, 1, 67, 49, Same3(2), Same3(18)});   // Small tiles.
 }
 
@@ -224,7 +224,8 @@ TEST(Convolution, KeepsWinogradsScratchSmallAndItsBitsAtAnyBatchSize) {
   };
   for (const nntc_conv_direction direction : {NNTC_CONV_FORWARD, NNTC_CONV_INPUT_GRADIENT, NNTC_CONV_FILTER_GRADIENT}) {
     const bool for_filter = direction == NNTC_CONV_FILTER_GRADIENT;
-    const Floats all = run(direction, 17, nntc_conv_winograd), one = run(direction, 1, nntc_conv_winograd);
+    const Floats all = run(direction, 17, nntc_conv_winograd),
+                 one = run(direction, for_filter ? 17 : 1, nntc_conv_winograd);
     const Floats direct = run(direction, 17, for_filter ? nntc_conv_filter_gradient : nntc_conv_direct);
     for (size_t i = 0; i < all.size(); i++) ASSERT_NEAR(all[i], direct[i], 1e-3) << "direction " << direction;
     EXPECT_TRUE(for_filter || std::equal(one.begin(), one.end(), all.begin())) << "direction " << direction;
