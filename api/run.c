@@ -1,10 +1,11 @@
 #include "api/handles.h"
+#include "nntrainer-c/config/expand.h"
 #include "nntrainer-c/runtime/batches.h"
 #include "nntrainer-c/runtime/epochs.h"
 #include "nntrainer-c/runtime/predict_files.h"
 
 bool nntc_model_has_data(const nntc_model *model, nntc_split split) {
-  return model && (size_t)split < NNTC_SPLITS && nntc_document_find(&model->document, nntc_split_sections[split]);
+  return model && (size_t)split < NNTC_SPLITS && nntc_document_has_split(&model->document, split);
 }
 
 nntc_status nntc_model_train(nntc_model *model, nntc_progress_fn on_step, void *user_data) {

@@ -30,9 +30,9 @@ static void draw(progress_bar *bar, const nntc_progress *p, double elapsed) {
   const double left = all_steps - (double)p->steps;
   const int filled = (int)(BAR_WIDTH * p->epoch_step / p->epoch_steps);
   char pace[64] = "", line[256];
-  if (p->steps > 1 && elapsed > 0) {
+  if (bar->steps_seen > 1 && elapsed > 0) {
     snprintf(pace, sizeof pace, "  %.0f samples/s  %.20s %s", (double)bar->samples / elapsed,
-             duration_phrase(left > 0 ? elapsed * left / (double)(p->steps - 1) : elapsed).text,
+             duration_phrase(left > 0 ? elapsed * left / (double)(bar->steps_seen - 1) : elapsed).text,
              left > 0 ? "left" : "in all");
   }
   snprintf(line, sizeof line, "epoch %" PRId64 "/%" PRId64 " [%.*s%*s] %3d%%  loss %#.4g%s", p->epoch, p->epochs,
@@ -48,8 +48,8 @@ static void draw(progress_bar *bar, const nntc_progress *p, double elapsed) {
 
 void progress_show(progress_bar *bar, const nntc_progress *progress) {
   const double now = seconds_now();
-  if (progress->steps == 1) bar->first_step_at = now;
-  if (progress->steps > 1) bar->samples += progress->samples - (progress->epoch_step > 1 ? bar->epoch_samples : 0);
+  if (++bar->steps_seen == 1) bar->first_step_at = now;
+  if (bar->steps_seen > 1) bar->samples += progress->samples - (progress->epoch_step > 1 ? bar->epoch_samples : 0);
   bar->epoch_samples = progress->samples;
 
   const bool ends = progress->epoch_step == progress->epoch_steps || progress->steps >= bar->step_limit;

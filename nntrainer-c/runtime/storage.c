@@ -39,12 +39,29 @@ static nntc_status check_flags(const nntc_variables *variables, uint32_t flags) 
   return NNTC_OK;
 }
 
+/* A raw data file has no header to know it by. */
+static bool is_named_as_data(const nntc_settings *settings, const char *path) {
+  nntc_context silent = *settings->document->region.context; /* Opening the data gives the notices. */
+  silent.log = NULL;
+  nntc_region work = {.context = &silent};
+  bool is_named = false;
+  for (int split = 0; split < NNTC_SPLITS && !is_named; split++) {
+    const char *data = settings->data[split].path;
+    if (data) data = nntc_resolve_path(settings->document, data, true, &work);
+    is_named = data && nntc_is_same_file(data, path);
+  }
+  nntc_region_release(&work);
+  return is_named;
+}
+
 /* A slip of the hand must not cost the user a model or a dataset. */
-static nntc_status check_replaceable(const nntc_document *document, const char *path) {
+static nntc_status check_replaceable(const nntc_settings *settings, const char *path) {
+  const nntc_document *document = settings->document;
   if (document->file && nntc_is_same_file(document->file, path)) {
     return NNTC_FAIL(NNTC_IO_ERROR, "it is the model's INI file");
   }
-  return nntc_is_array_file(path) ? NNTC_FAIL(NNTC_IO_ERROR, "it holds a dataset, not weights") : NNTC_OK;
+  const bool is_data = nntc_is_array_file(path) || is_named_as_data(settings, path);
+  return is_data ? NNTC_FAIL(NNTC_IO_ERROR, "it holds a dataset, not weights") : NNTC_OK;
 }
 
 nntc_status nntc_engine_save(nntc_engine *engine, nntc_paths from, const char *path, const char *dtype,
@@ -64,7 +81,7 @@ nntc_status nntc_engine_save(nntc_engine *engine, nntc_paths from, const char *p
                                .trailer = engine->mode == NNTC_TRAINING ? &trailer : NULL};
   if (dtype && nntc_parse_format(engine->region.context, dtype, &request.format) != NNTC_OK) return NNTC_BAD_CALL;
   NNTC_TRY_IN(check_flags(variables, flags), "saving %s", path);
-  NNTC_TRY_IN(check_replaceable(settings->document, path), "saving %s", path);
+  NNTC_TRY_IN(check_replaceable(settings, path), "saving %s", path);
   if (flags & NNTC_SAVE_DRY_RUN) return nntc_weights_check_save(variables, &request);
   if (!from.count) NNTC_TRY(nntc_engine_start(engine));
   return nntc_weights_save(variables, &request, &engine->saved);

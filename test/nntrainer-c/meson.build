@@ -1,11 +1,13 @@
 test_suites += {
   'engine': files(
     'allocation_test.cpp',
+    'bin_test.cpp',
     'compiler_test.cpp',
     'data_test.cpp',
     'ini_test.cpp',
     'notices_test.cpp',
     'reuse_test.cpp',
+    'sections_test.cpp',
     'training_test.cpp',
     'weights_test.cpp',
     '../support/files.cpp',

@@ -1,4 +1,4 @@
-/* Weight files, which are safetensors. */
+/* Weight files, which are safetensors. To a model, a name that ends in .bin means NNTrainer's format instead. */
 #ifndef NNTC_WEIGHTS_H
 #define NNTC_WEIGHTS_H
 
