@@ -1,5 +1,6 @@
 library_sources += files(
   'context.c',
+  'layer.c',
   'model.c',
   'plan.c',
   'run.c',

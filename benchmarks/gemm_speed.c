@@ -76,7 +76,7 @@ int main(int argc, char **argv) {
     return 2;
   }
   nntc_device device;
-  nntc_status status = nntc_device_choose(&device, (int)threads, false);
+  nntc_status status = nntc_device_choose(&device, NULL, (int)threads, false);
   device.blas_choice = NNTC_BLAS_REQUIRED;
   if (status == NNTC_OK) status = nntc_device_start(&device, nntc_context_or_default(NULL));
   if (status != NNTC_OK) return exit_status(status);

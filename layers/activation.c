@@ -26,8 +26,9 @@ nntc_value nntc_apply_activation(nntc_graph *g, nntc_value x, int choice) {
 
 static nntc_value pass_through(nntc_builder *b, const void *config) { return b->inputs[0]; }
 
-const nntc_layer_type nntc_layer_activation = {
-    .name = "activation",
-    .help = "Does nothing but apply its `activation` key.",
-    .lower = pass_through,
+const nntc_layer_type nntc_activation_layers[] = {
+    [NNTC_ACTIVATION_ROW] = {.name = "activation",
+                             .help = "Does nothing but apply its `activation` key.",
+                             .lower = pass_through},
+    {0},
 };

@@ -1,11 +1,31 @@
+/* Arithmetic with no weights. The output has the first input's shape, and later ones are stretched to it. */
 #include "layers/layer.h"
 
+static const char *const sides[] = {"left", "right", NULL};
+
 typedef struct {
-  bool print;
+  bool print, inplace;
+  int inplace_direction;
+  double exponent;
 } arithmetic_config;
 
-static const nntc_key arithmetic_keys[] = {
-    {NNTC_KEY_BOOL(arithmetic_config, print), .fallback = "false", .help = "Has no effect, as in NNTrainer."},
+#define INPLACE_KEY \
+  NNTC_KEY_BOOL(arithmetic_config, inplace), .help = "Has no effect: memory is reused wherever that is safe."
+
+static const nntc_key addition_keys[] = {{NNTC_KEY_PRINT(arithmetic_config)}, {0}};
+static const nntc_key unary_keys[] = {{NNTC_KEY_PRINT(arithmetic_config)}, {INPLACE_KEY}, {0}};
+
+static const nntc_key binary_keys[] = {
+    {NNTC_KEY_PRINT(arithmetic_config)},
+    {INPLACE_KEY},
+    {NNTC_KEY_CHOICE(arithmetic_config, inplace_direction), .choices = sides, .help = "Likewise."},
+    {0},
+};
+
+static const nntc_key pow_keys[] = {
+    {NNTC_KEY_REAL(arithmetic_config, exponent), .fallback = "1", .help = "The power."},
+    {NNTC_KEY_PRINT(arithmetic_config)},
+    {INPLACE_KEY},
     {0},
 };
 
@@ -15,11 +35,68 @@ static nntc_value addition_lower(nntc_builder *b, const void *config) {
   return sum;
 }
 
-const nntc_layer_type nntc_layer_addition = {
-    .name = "addition",
-    .help = "Sums any number of inputs. Those after the first are stretched along axes of size 1.",
-    .config_size = sizeof(arithmetic_config),
-    .keys = arithmetic_keys,
-    .takes_many_inputs = true,
-    .lower = addition_lower,
+static nntc_value combine_lower(nntc_builder *b, const void *config) {
+  return nntc_pairwise(b->graph, (nntc_combination)b->type->variant, b->inputs[0], b->inputs[1]);
+}
+
+static nntc_value function_lower(nntc_builder *b, const void *config) {
+  return nntc_apply(b->graph, (nntc_function)b->type->variant, b->inputs[0],
+                    ((const arithmetic_config *)config)->exponent);
+}
+
+static nntc_value negative_lower(nntc_builder *b, const void *config) { return nntc_scale(b->graph, b->inputs[0], -1); }
+
+static nntc_value swiglu_lower(nntc_builder *b, const void *config) {
+  return nntc_multiply(b->graph, nntc_activate(b->graph, b->inputs[0], NNTC_SWISH), b->inputs[1]);
+}
+
+/* One matrix that serves all, such as a weight, makes one tall product. */
+static nntc_value matmul_lower(nntc_builder *b, const void *config) {
+  nntc_graph *g = b->graph;
+  const nntc_shape left = nntc_input_shape(b, 0), right = nntc_input_shape(b, 1);
+  if (right.dims[0] * right.dims[1] > 1 || left.dims[3] != right.dims[2]) {
+    const nntc_shape for_each = NNTC_SHAPE(left.dims[0], left.dims[1], right.dims[2], right.dims[3]);
+    return nntc_matrix_product(g, b->inputs[0], false, nntc_stretch(g, b->inputs[1], for_each), false);
+  }
+  const nntc_value tall =
+      nntc_reshape(g, b->inputs[0], NNTC_SHAPE(1, 1, nntc_shape_product(&left, 0, 3), left.dims[3]));
+  return nntc_reshape(g, nntc_matrix_product(g, tall, false, b->inputs[1], false),
+                      NNTC_SHAPE(left.dims[0], left.dims[1], left.dims[2], right.dims[3]));
+}
+
+#define WITH(its_keys) .config_size = sizeof(arithmetic_config), .keys = (its_keys)
+#define COMBINATION(how) WITH(binary_keys), .min_inputs = 2, .variant = (how), .lower = combine_lower
+#define FUNCTION(which) WITH(unary_keys), .variant = (which), .lower = function_lower
+
+const nntc_layer_type nntc_arithmetic_layers[] = {
+    {.name = "addition",
+     .help = "Sums any number of inputs. Those after the first are stretched along axes of size 1.",
+     WITH(addition_keys),
+     .max_inputs = NNTC_ANY_NUMBER,
+     .lower = addition_lower},
+    {.name = "add",
+     .help = "a + b, where b is stretched along axes of size 1.",
+     WITH(binary_keys),
+     .min_inputs = 2,
+     .lower = addition_lower},
+    {.name = "subtract", .help = "Likewise a - b.", COMBINATION(NNTC_DIFFERENCE)},
+    {.name = "multiply", .help = "Likewise a * b.", COMBINATION(NNTC_PRODUCT)},
+    {.name = "divide", .help = "Likewise a / b.", COMBINATION(NNTC_QUOTIENT)},
+    {.name = "floor_div", .help = "Likewise a / b, rounded down.", COMBINATION(NNTC_FLOOR_DIV)},
+    {.name = "floor_mod", .help = "The remainder of that, which has the sign of b.", COMBINATION(NNTC_FLOOR_MOD)},
+    {.name = "swiglu", .help = "swish(a) * b.", WITH(addition_keys), .min_inputs = 2, .lower = swiglu_lower},
+    {.name = "matmul",
+     .help = "C:M:K times C:K:P, one product for each sample and channel.",
+     WITH(unary_keys),
+     .min_inputs = 2,
+     .lower = matmul_lower},
+    {.name = "negative", .help = "-x.", WITH(unary_keys), .lower = negative_lower},
+    {.name = "pow", .help = "x to a power.", WITH(pow_keys), .variant = NNTC_POWER_K, .lower = function_lower},
+    {.name = "sqrt", .help = "The square root.", FUNCTION(NNTC_SQRT)},
+    {.name = "sin", .help = "The sine.", FUNCTION(NNTC_SIN)},
+    {.name = "cos", .help = "The cosine.", FUNCTION(NNTC_COS)},
+    {.name = "tan", .help = "The tangent.", FUNCTION(NNTC_TAN)},
+    {.name = "floor", .help = "Rounds down. Its gradient is 0.", FUNCTION(NNTC_FLOOR)},
+    {.name = "ceil", .help = "Rounds up. Its gradient is 0.", FUNCTION(NNTC_CEIL)},
+    {0},
 };

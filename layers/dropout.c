@@ -1,4 +1,3 @@
-#include "base/text.h"
 #include "layers/layer.h"
 
 typedef struct {
@@ -6,21 +5,27 @@ typedef struct {
 } dropout_config;
 
 static const nntc_key dropout_keys[] = {
-    {NNTC_KEY_REAL(dropout_config, dropout_rate), .alias = "dropout", .bounds = &nntc_zero_to_one, .fallback = "0",
-     .help = "The chance that a value is zeroed. Up to 0.001 it counts as 0."},
+    {NNTC_KEY_DROPOUT(dropout_config), .help = "The chance that a value is zeroed. Up to 0.001 it counts as 0."},
     {0},
 };
 
-static nntc_value dropout_lower(nntc_builder *b, const void *config) {
-  const dropout_config *c = config;
-  if (!b->training || c->dropout_rate <= 0.001) return b->inputs[0];
-  return nntc_dropout(b->graph, b->inputs[0], c->dropout_rate, nntc_hash_name(b->name));
+static nntc_value drop(nntc_builder *b, size_t input, double rate) {
+  return rate > 0 ? nntc_dropout(b->graph, b->inputs[input], rate, nntc_random_stream(b, input)) : b->inputs[input];
 }
 
-const nntc_layer_type nntc_layer_dropout = {
-    .name = "dropout",
-    .help = "In training, zeroes values at random and scales up the others to keep the mean.",
-    .config_size = sizeof(dropout_config),
-    .keys = dropout_keys,
-    .lower = dropout_lower,
+static nntc_value dropout_lower(nntc_builder *b, const void *config) {
+  const double rate = nntc_dropout_rate(b, ((const dropout_config *)config)->dropout_rate);
+  for (size_t i = 1; i < b->input_count; i++) nntc_add_output(b, drop(b, i, rate));
+  return drop(b, 0, rate);
+}
+
+const nntc_layer_type nntc_dropout_layers[] = {
+    {.name = "dropout",
+     .help =
+         "In training, zeroes values at random and scales up the others to keep the mean. Output i comes from input i.",
+     .config_size = sizeof(dropout_config),
+     .keys = dropout_keys,
+     .max_inputs = NNTC_ANY_NUMBER,
+     .lower = dropout_lower},
+    {0},
 };

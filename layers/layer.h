@@ -1,4 +1,4 @@
-/* A layer type is its keys and the ops it emits: one constant struct, plus one line in the list in layers.c. */
+/* A layer type is its keys and the ops it emits: one row in the table of its family, which layers.c lists. */
 #ifndef NNTC_LAYERS_LAYER_H
 #define NNTC_LAYERS_LAYER_H
 
@@ -6,21 +6,34 @@
 #include "layers/variable.h"
 #include "tensor/ops/ops.h"
 
-/* What a layer is given while it is lowered to ops. Its input and output are N:C:H:W. */
-typedef struct {
+typedef struct nntc_layer_type nntc_layer_type;
+
+/* What a layer is given while it is lowered to ops. Its inputs and outputs are N:C:H:W. */
+struct nntc_builder {
   nntc_graph *graph;
   nntc_variable_scope *variables;
+  const nntc_layer_type *type;
+  const void *config;
   const char *name;
   const nntc_value *inputs;
   size_t input_count;
-  bool training; /* Of the program, rather than evaluation. */
+  size_t outputs_read;          /* One more than the highest that another layer reads. */
+  nntc_value_list more_outputs; /* From output 1 on. */
+  int64_t batch, full_batch;    /* Of this program, and of the model. */
+  int depth;                    /* How many custom layers it is part of. */
+  bool training;                /* Of the program, rather than evaluation. */
+  bool distributed;             /* For a loss: each index of the height is a batch of its own. */
+
+  /* About its weights. Under shared_from the owner is another layer. */
+  const char *owner, *prefix;
   bool frozen;
   double max_gradient_norm;
   nntc_weight_storage storage;
 
-  /* A loss layer is given a label, unless the program only predicts, and sets the loss. */
+  /* A layer that takes a label sets these, unless the program only predicts. */
+  bool has_label;
   nntc_value label, loss;
-} nntc_builder;
+};
 
 typedef enum {
   NNTC_NO_LABEL,
@@ -29,30 +42,73 @@ typedef enum {
   NNTC_LABEL_YES_OR_NO,   /* A probability each. */
 } nntc_label_kind;
 
-typedef struct {
-  const char *name;
+#define NNTC_ANY_NUMBER SIZE_MAX
+
+struct nntc_layer_type {
+  const char *name, *alias;
   const char *help;
   size_t config_size;
   const nntc_key *keys;
-  bool has_weight_keys; /* Its config starts with an nntc_weight_config. */
-  bool takes_many_inputs;
+  bool has_weight_keys;          /* Its config starts with an nntc_weight_config. */
+  size_t min_inputs, max_inputs; /* 0 counts as 1. */
+  size_t mask_input;             /* If not 0, that input is added to scores, and may hold minus infinity. */
+  bool needs_no_input;
+  bool may_mix_samples; /* So under distribute it takes one row at a time. */
   nntc_label_kind label;
-  /* Returns the output. A failure is left in the graph. */
+  int variant; /* Tells apart the types that share a function. */
+  /* Returns output 0. A failure is left in the graph. */
   nntc_value (*lower)(nntc_builder *b, const void *config);
-} nntc_layer_type;
+};
 
-/* Null past the last. */
+/* Each table ends with a zeroed row. */
+extern const nntc_layer_type nntc_source_layers[], nntc_dense_layers[], nntc_embedding_layers[],
+    nntc_convolution_layers[], nntc_pooling_layers[], nntc_batch_norm_layers[], nntc_layer_norm_layers[],
+    nntc_activation_layers[], nntc_dropout_layers[], nntc_recurrent_layers[], nntc_attention_layers[],
+    nntc_mol_attention_layers[], nntc_shaping_layers[], nntc_routing_layers[], nntc_arithmetic_layers[],
+    nntc_reduction_layers[], nntc_preprocessing_layers[], nntc_loss_layers[];
+
+/* The rows that the engine names. */
+enum { NNTC_INPUT_ROW };
+enum { NNTC_ACTIVATION_ROW };
+enum { NNTC_MSE_ROW, NNTC_CROSS_SOFTMAX_ROW, NNTC_CROSS_SIGMOID_ROW, NNTC_CROSS_ROW, NNTC_KLD_ROW };
+
+/* The built-in types; null past the last. */
 const nntc_layer_type *nntc_layer_type_at(size_t index);
 
-extern const nntc_layer_type nntc_layer_input, nntc_layer_fully_connected, nntc_layer_conv2d, nntc_layer_pooling2d,
-    nntc_layer_batch_normalization, nntc_layer_activation, nntc_layer_flatten, nntc_layer_reshape, nntc_layer_addition,
-    nntc_layer_dropout, nntc_layer_mse, nntc_layer_cross_softmax, nntc_layer_cross_sigmoid;
+extern const char nntc_registered_layers; /* Their kind on a context. */
+nntc_status nntc_find_layer_type(const nntc_context *context, const char *name, const nntc_layer_type **type);
+nntc_status nntc_check_input_count(const nntc_layer_type *type, size_t count);
 
+static inline nntc_shape nntc_input_shape(const nntc_builder *b, size_t input) {
+  return nntc_shape_of(b->graph, b->inputs[input]);
+}
+
+/* Absent past the last. */
+static inline nntc_value nntc_optional_input(const nntc_builder *b, size_t input) {
+  return input < b->input_count ? b->inputs[input] : 0;
+}
+
+bool nntc_require_shape(nntc_builder *b, size_t input, const char *what, nntc_shape expected);
+void nntc_add_output(nntc_builder *b, nntc_value value);
 nntc_value nntc_weight(nntc_builder *b, nntc_weight_spec spec);
 
 /* Evaluates to no value, for `return NNTC_REFUSE(b, ...)`. */
-#define NNTC_REFUSE(b, ...) \
-  ((b)->graph->status == NNTC_OK ? (b)->graph->status = NNTC_FAIL(NNTC_BAD_MODEL, __VA_ARGS__), 0 : 0)
+#define NNTC_REFUSE(b, ...) NNTC_GRAPH_FAIL((b)->graph, __VA_ARGS__)
+
+extern const nntc_bounds nntc_sample_axes;
+
+#define NNTC_KEY_PRINT(config) \
+  NNTC_KEY_BOOL(config, print), .fallback = "false", .help = "Has no effect, as in NNTrainer."
+#define NNTC_KEY_DROPOUT(config) \
+  NNTC_KEY_REAL(config, dropout_rate), .alias = "dropout", .bounds = &nntc_zero_to_one, .fallback = "0"
+
+/* 0 outside training, and as in NNTrainer for a rate up to 0.001. */
+static inline double nntc_dropout_rate(const nntc_builder *b, double rate) {
+  return b->training && rate > 0.001 ? rate : 0;
+}
+
+/* Tells the random numbers of one use apart from all others. */
+uint64_t nntc_random_stream(const nntc_builder *b, uint64_t use);
 
 /* The keys of every layer that has a matrix or filter and a bias. */
 typedef struct {
@@ -61,12 +117,20 @@ typedef struct {
   bool disable_bias, print;
 } nntc_weight_config;
 
-extern const nntc_key nntc_weight_keys[];
+enum { NNTC_WEIGHT_KEY_COUNT = 8 };
+extern const nntc_key nntc_weight_keys[NNTC_WEIGHT_KEY_COUNT + 1];
 
-nntc_weight_spec nntc_main_weight_spec(const nntc_weight_config *config, nntc_role role, nntc_shape shape,
-                                       nntc_shape classic_shape);
+/* Our name for a weight, and NNTrainer's. */
+typedef struct {
+  const char *own, *classic;
+} nntc_weight_names;
+
+nntc_weight_spec nntc_main_weight_spec(const nntc_weight_config *config, nntc_weight_names names, nntc_role role,
+                                       nntc_shape shape, nntc_shape classic_shape);
+nntc_weight_spec nntc_matrix_spec(const nntc_weight_config *config, nntc_weight_names names, int64_t out, int64_t in);
+nntc_weight_spec nntc_bias_spec(const nntc_weight_config *config, nntc_weight_names names, int64_t size);
 
 /* Absent under disable_bias. */
-nntc_value nntc_bias(nntc_builder *b, const nntc_weight_config *config, nntc_shape classic_shape, bool frozen);
+nntc_value nntc_bias(nntc_builder *b, const nntc_weight_config *config, nntc_weight_spec spec);
 
 #endif

@@ -1,20 +1,69 @@
+#include "base/random.h"
+#include "base/text.h"
 #include "layers/layer.h"
 
 const nntc_layer_type *nntc_layer_type_at(size_t index) {
-  static const nntc_layer_type *const types[] = {
-      &nntc_layer_input,
-      &nntc_layer_fully_connected,
-      &nntc_layer_conv2d,
-      &nntc_layer_pooling2d,
-      &nntc_layer_batch_normalization,
-      &nntc_layer_activation,
-      &nntc_layer_dropout,
-      &nntc_layer_flatten,
-      &nntc_layer_reshape,
-      &nntc_layer_addition,
-      &nntc_layer_mse,
-      &nntc_layer_cross_softmax,
-      &nntc_layer_cross_sigmoid,
+  static const nntc_layer_type *const families[] = {
+      nntc_source_layers,        nntc_dense_layers,      nntc_embedding_layers,  nntc_convolution_layers,
+      nntc_pooling_layers,       nntc_batch_norm_layers, nntc_layer_norm_layers, nntc_activation_layers,
+      nntc_dropout_layers,       nntc_recurrent_layers,  nntc_attention_layers,  nntc_mol_attention_layers,
+      nntc_shaping_layers,       nntc_routing_layers,    nntc_arithmetic_layers, nntc_reduction_layers,
+      nntc_preprocessing_layers, nntc_loss_layers,
   };
-  return index < NNTC_COUNT(types) ? types[index] : NULL;
+  for (size_t family = 0; family < NNTC_COUNT(families); family++) {
+    for (const nntc_layer_type *type = families[family]; type->name; type++) {
+      if (!index--) return type;
+    }
+  }
+  return NULL;
 }
+
+const char nntc_registered_layers = 0;
+
+static const char *reason_for_lacking(const char *name) {
+  if (nntc_same_name(name, "time_dist")) return "set distribute = true on the layer itself";
+  if (nntc_same_name(name, "backbone_tflite") || nntc_same_name(name, "backbone_nnstreamer")) {
+    return "describe the backbone in an INI file and load its weights";
+  }
+  return NULL;
+}
+
+nntc_status nntc_find_layer_type(const nntc_context *context, const char *name, const nntc_layer_type **type) {
+  for (size_t i = 0; (*type = nntc_layer_type_at(i)); i++) {
+    if (nntc_same_name((*type)->name, name) || ((*type)->alias && nntc_same_name((*type)->alias, name))) return NNTC_OK;
+  }
+  *type = nntc_context_find(context, &nntc_registered_layers, name);
+  if (*type) return NNTC_OK;
+  const char *reason = reason_for_lacking(name);
+  if (reason) return NNTC_FAIL(NNTC_BAD_MODEL, "the layer type '%s' is not supported; %s", name, reason);
+
+  nntc_suggestion suggestion = {.unknown = name};
+  for (size_t i = 0; nntc_layer_type_at(i); i++) nntc_suggestion_offer(&suggestion, nntc_layer_type_at(i)->name);
+  return nntc_fail_unknown("layer type", &suggestion);
+}
+
+nntc_status nntc_check_input_count(const nntc_layer_type *type, size_t count) {
+  const size_t least = nntc_max_bytes(type->min_inputs, 1), most = nntc_max_bytes(type->max_inputs, least);
+  if (count >= least && count <= most) return NNTC_OK;
+  if (most == 1) return NNTC_FAIL(NNTC_BAD_MODEL, "%s takes one input, not %zu", type->name, count);
+  if (least == most) return NNTC_FAIL(NNTC_BAD_MODEL, "%s takes %zu inputs, not %zu", type->name, least, count);
+  return NNTC_FAIL(NNTC_BAD_MODEL, "%s takes at %s %zu inputs, not %zu", type->name, count < least ? "least" : "most",
+                   count < least ? least : most, count);
+}
+
+void nntc_add_output(nntc_builder *b, nntc_value value) {
+  if (value) nntc_graph_note(b->graph, NNTC_APPEND(b->graph->region, &b->more_outputs, value));
+}
+
+bool nntc_require_shape(nntc_builder *b, size_t input, const char *what, nntc_shape expected) {
+  const nntc_shape actual = nntc_input_shape(b, input);
+  return nntc_shape_equal(&actual, &expected) ||
+         NNTC_REFUSE(b, "%s (input %zu) has the shape %s, but it must be %s", what, input,
+                     nntc_shape_format(&actual).text, nntc_shape_format(&expected).text);
+}
+
+uint64_t nntc_random_stream(const nntc_builder *b, uint64_t use) {
+  return use ? nntc_random_bits(nntc_hash_name(b->name), use) : nntc_hash_name(b->name);
+}
+
+const nntc_bounds nntc_sample_axes = {1, 3, "from 1 to 3"};

@@ -1,46 +1,111 @@
-/* A loss layer is a model output that also takes a label of the same shape. */
+/* A layer that takes a label is a model output, and the label has its shape. */
 #include "layers/layer.h"
 
-static nntc_value mse_lower(nntc_builder *b, const void *config) {
-  if (b->label) b->loss = nntc_mean_squared_error(b->graph, b->inputs[0], b->label);
-  return b->inputs[0];
+static bool take_label(nntc_builder *b, nntc_value output) {
+  if (b->has_label) b->label = nntc_graph_add_batch(b->graph, nntc_shape_of(b->graph, output));
+  return b->label;
 }
 
-const nntc_layer_type nntc_layer_mse = {
-    .name = "mse",
-    .help = "Outputs its input. The loss is the mean squared error over all elements.",
-    .label = NNTC_LABEL_ANY,
-    .lower = mse_lower,
-};
+/* Under distribute each row has a mean of its own, and those add up. */
+static nntc_value sum_of_row_means(const nntc_builder *b, nntc_value mean) {
+  return nntc_scale(b->graph, mean, b->distributed ? (float)nntc_input_shape(b, 0).dims[2] : 1);
+}
+
+static nntc_value mse_lower(nntc_builder *b, const void *config) {
+  const nntc_value x = b->inputs[0];
+  if (take_label(b, x)) b->loss = sum_of_row_means(b, nntc_mean_squared_error(b->graph, x, b->label));
+  return x;
+}
 
 static nntc_value cross_softmax_lower(nntc_builder *b, const void *config) {
-  if (nntc_shape_of(b->graph, b->inputs[0]).dims[3] == 1) {
+  if (nntc_input_shape(b, 0).dims[3] == 1) {
     return NNTC_REFUSE(b,
                        "a softmax over a width of 1 is always 1 and learns nothing; flatten first, or use a sigmoid");
   }
   const nntc_value probabilities = nntc_softmax(b->graph, b->inputs[0]);
-  if (b->label) b->loss = nntc_softmax_cross_entropy(b->graph, b->inputs[0], probabilities, b->label);
+  if (take_label(b, probabilities))
+    b->loss = nntc_softmax_cross_entropy(b->graph, b->inputs[0], probabilities, b->label);
   return probabilities;
 }
-
-const nntc_layer_type nntc_layer_cross_softmax = {
-    .name = "cross_softmax",
-    .help =
-        "Outputs the softmax along the width. The loss is the cross-entropy, summed over a sample and averaged "
-        "over the batch.",
-    .label = NNTC_LABEL_ONE_OF_MANY,
-    .lower = cross_softmax_lower,
-};
 
 static nntc_value cross_sigmoid_lower(nntc_builder *b, const void *config) {
   const nntc_value probabilities = nntc_activate(b->graph, b->inputs[0], NNTC_SIGMOID);
-  if (b->label) b->loss = nntc_sigmoid_cross_entropy(b->graph, b->inputs[0], probabilities, b->label);
+  if (take_label(b, probabilities)) {
+    b->loss = sum_of_row_means(b, nntc_sigmoid_cross_entropy(b->graph, b->inputs[0], probabilities, b->label));
+  }
   return probabilities;
 }
 
-const nntc_layer_type nntc_layer_cross_sigmoid = {
-    .name = "cross_sigmoid",
-    .help = "Outputs the sigmoid. The loss is the binary cross-entropy, averaged over all elements.",
-    .label = NNTC_LABEL_YES_OR_NO,
-    .lower = cross_sigmoid_lower,
+static nntc_value kld_lower(nntc_builder *b, const void *config) {
+  if (take_label(b, b->inputs[0])) b->loss = nntc_divergence(b->graph, b->inputs[0], b->label);
+  return b->inputs[0];
+}
+
+static nntc_value constant_derivative_lower(nntc_builder *b, const void *config) {
+  if (take_label(b, b->inputs[0])) b->loss = nntc_constant_derivative(b->graph, b->inputs[0]);
+  return b->inputs[0];
+}
+
+typedef struct {
+  int64_t num_class;
+} centroid_config;
+
+static const nntc_key centroid_keys[] = {{NNTC_KEY_INT(centroid_config, num_class), .bounds = &nntc_positive,
+                                          .required = true, .help = "Number of classes."},
+                                         {0}};
+
+static nntc_value class_statistic(nntc_builder *b, const char *name, nntc_shape shape, nntc_shape classic_shape) {
+  return nntc_weight(b, (nntc_weight_spec){name, shape, NNTC_ROLE_STATISTIC,
+                                           .classic = {name, classic_shape, .type = NNTC_CLASSIC_FP32}});
+}
+
+static nntc_value centroid_lower(nntc_builder *b, const void *config) {
+  const nntc_shape x = nntc_input_shape(b, 0);
+  const int64_t classes = ((const centroid_config *)config)->num_class, features = nntc_shape_product(&x, 1, 4);
+  b->frozen = false; /* NNTrainer's models mark this layer trainable = false, and expect it to learn. */
+  const nntc_value means =
+      class_statistic(b, "map", NNTC_SHAPE(classes, features), NNTC_SHAPE(1, 1, classes, features));
+  const nntc_value counts = class_statistic(b, "num_samples", NNTC_SHAPE(classes), NNTC_SHAPE(1, 1, 1, classes));
+  const nntc_value scores = nntc_centroid_scores(b->graph, means, counts, b->inputs[0]);
+  if (take_label(b, scores)) b->loss = nntc_scalar(b->graph, 0);
+  if (b->training) nntc_update_centroids(b->graph, means, counts, b->inputs[0], b->label);
+  return scores;
+}
+
+const nntc_layer_type nntc_loss_layers[] = {
+    [NNTC_MSE_ROW] = {.name = "mse",
+                      .help = "Outputs its input. The loss is the mean squared error over all elements.",
+                      .label = NNTC_LABEL_ANY,
+                      .lower = mse_lower},
+    [NNTC_CROSS_SOFTMAX_ROW] = {.name = "cross_softmax",
+                                .help = "Outputs the softmax along the width. The loss is the cross-entropy, summed "
+                                        "over a sample and averaged over the batch.",
+                                .label = NNTC_LABEL_ONE_OF_MANY,
+                                .lower = cross_softmax_lower},
+    [NNTC_CROSS_SIGMOID_ROW] =
+        {.name = "cross_sigmoid",
+         .help = "Outputs the sigmoid. The loss is the binary cross-entropy, averaged over all elements.",
+         .label = NNTC_LABEL_YES_OR_NO,
+         .lower = cross_sigmoid_lower},
+    [NNTC_CROSS_ROW] =
+        {.name = "cross",
+         .help = "Becomes one of those two, by taking over the softmax or sigmoid of the layer that it reads.",
+         .label = NNTC_LABEL_ANY},
+    [NNTC_KLD_ROW] = {.name = "kld",
+                      .help = "Outputs its input, which holds probabilities. The loss is the sum of label * log(label "
+                              "/ x) over the whole batch.",
+                      .label = NNTC_LABEL_ONE_OF_MANY,
+                      .lower = kld_lower},
+    {.name = "constant_derivative",
+     .help = "For tests: the loss is 1, and its gradient is 1 everywhere, whatever the label.",
+     .label = NNTC_LABEL_ANY,
+     .lower = constant_derivative_lower},
+    {.name = "centroid_knn",
+     .help = "Scores each class by minus the distance to its mean; one that has had no sample scores lowest. Training "
+             "updates the means from the labels, even with trainable = false, and adds no loss.",
+     .config_size = sizeof(centroid_config),
+     .keys = centroid_keys,
+     .label = NNTC_LABEL_ONE_OF_MANY,
+     .lower = centroid_lower},
+    {0},
 };

@@ -20,6 +20,20 @@ nntc_status nntc_parse_padding_key(const nntc_key *key, char *text, nntc_region 
   return NNTC_OK;
 }
 
+nntc_status nntc_parse_width_padding_key(const nntc_key *key, char *text, nntc_region *region, void *field) {
+  nntc_padding *padding = field;
+  const bool causal = nntc_same_name(text, "causal");
+  *padding = (nntc_padding){.same = causal || nntc_same_name(text, "same"), .causal = causal};
+  if (padding->same || nntc_same_name(text, "valid")) return NNTC_OK;
+
+  nntc_integers list;
+  NNTC_TRY_IN(nntc_parse_ints_key(&(nntc_key){.bounds = &nntc_non_negative}, text, region, &list),
+              "give valid, same, causal or numbers");
+  padding->before[1] = list.items[0];
+  padding->after[1] = list.items[list.count - 1];
+  return list.count <= 2 ? NNTC_OK : NNTC_FAIL(NNTC_BAD_MODEL, "give 1 or 2 numbers, not %zu", list.count);
+}
+
 nntc_sliding nntc_sliding_for(const nntc_shape *image, const int64_t kernel[2], const int64_t stride[2],
                               const int64_t dilation[2], const nntc_padding *padding) {
   nntc_sliding sliding;
@@ -29,8 +43,8 @@ nntc_sliding nntc_sliding_for(const nntc_shape *image, const int64_t kernel[2], 
     sliding.kernel[axis] = kernel[axis];
     sliding.stride[axis] = stride[axis];
     sliding.dilation[axis] = dilation[axis];
-    sliding.before[axis] = padding->same ? same_total / 2 : padding->before[axis];
-    sliding.after[axis] = padding->same ? same_total - same_total / 2 : padding->after[axis];
+    sliding.before[axis] = padding->same ? same_total / (padding->causal ? 1 : 2) : padding->before[axis];
+    sliding.after[axis] = padding->same ? same_total - sliding.before[axis] : padding->after[axis];
   }
   return sliding;
 }

@@ -6,11 +6,11 @@
 #include "tensor/ops/ops.h"
 
 typedef struct {
-  bool same;
+  bool same, causal;
   int64_t before[2], after[2];
 } nntc_padding;
 
-nntc_key_parser nntc_parse_padding_key;
+nntc_key_parser nntc_parse_padding_key, nntc_parse_width_padding_key;
 
 #define NNTC_KEY_PADDING(config)                     \
   NNTC_KEY(config, padding, nntc_parse_padding_key), \

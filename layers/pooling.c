@@ -1,3 +1,4 @@
+/* Layers that shrink and enlarge images. */
 #include "layers/layer.h"
 #include "layers/padding.h"
 
@@ -39,10 +40,36 @@ static nntc_value pooling_lower(nntc_builder *b, const void *config) {
   return c->pooling == MAX ? nntc_max_pool(b->graph, x, &sliding) : nntc_average_pool(b->graph, x, &sliding);
 }
 
-const nntc_layer_type nntc_layer_pooling2d = {
-    .name = "pooling2d",
-    .help = "Shrinks height and width. Padding never counts, not even in an average's divisor.",
-    .config_size = sizeof(pooling_config),
-    .keys = pooling_keys,
-    .lower = pooling_lower,
+static const char *const interpolations[] = {"nearest", "bilinear", NULL};
+
+typedef struct {
+  int upsample;
+  int64_t kernel_size[2];
+} upsample_config;
+
+static const nntc_key upsample_keys[] = {
+    {NNTC_KEY_CHOICE(upsample_config, upsample), .choices = interpolations, .required = true,
+     .help = "bilinear aligns the centres of the pixels, not the corners."},
+    {NNTC_KEY_PAIR(upsample_config, kernel_size), .bounds = &nntc_positive, .required = true,
+     .help = "The factors for height and width."},
+    {0},
+};
+
+static nntc_value upsample_lower(nntc_builder *b, const void *config) {
+  const upsample_config *c = config;
+  return nntc_upsample(b->graph, b->inputs[0], c->kernel_size, c->upsample != 0);
+}
+
+const nntc_layer_type nntc_pooling_layers[] = {
+    {.name = "pooling2d",
+     .help = "Shrinks height and width. Padding never counts, not even in an average's divisor.",
+     .config_size = sizeof(pooling_config),
+     .keys = pooling_keys,
+     .lower = pooling_lower},
+    {.name = "upsample2d",
+     .help = "Enlarges height and width.",
+     .config_size = sizeof(upsample_config),
+     .keys = upsample_keys,
+     .lower = upsample_lower},
+    {0},
 };

@@ -1,9 +1,7 @@
-/* Layers that change the shape and keep the order of the elements. */
+/* Layers that arrange the elements of one input anew. */
 #include <string.h>
 
 #include "layers/layer.h"
-
-static const nntc_bounds sample_axes = {1, 3, "from 1 to 3"};
 
 /* A lone -1 leaves the shape's rank at 0. */
 static nntc_status parse_target_shape(const nntc_key *key, char *text, nntc_region *region, void *field) {
@@ -11,7 +9,8 @@ static nntc_status parse_target_shape(const nntc_key *key, char *text, nntc_regi
 }
 
 typedef struct {
-  int64_t start_dimension, end_dimension;
+  int64_t start_dimension, end_dimension, split_number;
+  nntc_integers direction;
   nntc_shape target_shape;
 } shaping_config;
 
@@ -23,9 +22,9 @@ static nntc_value merge_axes(nntc_builder *b, int first, int last) {
 }
 
 static const nntc_key flatten_keys[] = {
-    {NNTC_KEY_INT(shaping_config, start_dimension), .bounds = &sample_axes, .fallback = "1",
+    {NNTC_KEY_INT(shaping_config, start_dimension), .bounds = &nntc_sample_axes, .fallback = "1",
      .help = "The first axis to merge."},
-    {NNTC_KEY_INT(shaping_config, end_dimension), .bounds = &sample_axes, .fallback = "3",
+    {NNTC_KEY_INT(shaping_config, end_dimension), .bounds = &nntc_sample_axes, .fallback = "3",
      .help = "The last, which takes their product."},
     {NNTC_KEY(shaping_config, target_shape, parse_target_shape), .help = "Has no effect, as in NNTrainer."},
     {0},
@@ -36,14 +35,6 @@ static nntc_value flatten_lower(nntc_builder *b, const void *config) {
   if (c->start_dimension > c->end_dimension) return NNTC_REFUSE(b, "start_dimension is after end_dimension");
   return merge_axes(b, (int)c->start_dimension, (int)c->end_dimension);
 }
-
-const nntc_layer_type nntc_layer_flatten = {
-    .name = "flatten",
-    .help = "Merges neighbouring axes into one.",
-    .config_size = sizeof(shaping_config),
-    .keys = flatten_keys,
-    .lower = flatten_lower,
-};
 
 static const nntc_key reshape_keys[] = {
     {NNTC_KEY(shaping_config, target_shape, parse_target_shape), .required = true,
@@ -58,10 +49,67 @@ static nntc_value reshape_lower(nntc_builder *b, const void *config) {
   return nntc_reshape(b->graph, b->inputs[0], shape);
 }
 
-const nntc_layer_type nntc_layer_reshape = {
-    .name = "reshape",
-    .help = "Gives each sample another shape.",
-    .config_size = sizeof(shaping_config),
-    .keys = reshape_keys,
-    .lower = reshape_lower,
+static const nntc_key permute_keys[] = {
+    {NNTC_KEY_INTS(shaping_config, direction), .bounds = &nntc_sample_axes, .required = true,
+     .help = "The input's axis for each of the output's: 2,3,1 gives H:W:C."},
+    {0},
+};
+
+static const nntc_key transpose_keys[] = {
+    {NNTC_KEY_INTS(shaping_config, direction), .bounds = &nntc_sample_axes, .fallback = "2,1,3",
+     .help = "As for permute."},
+    {0},
+};
+
+static nntc_value permute_lower(nntc_builder *b, const void *config) {
+  const nntc_integers *direction = &((const shaping_config *)config)->direction;
+  const int64_t *axes = direction->items;
+  if (direction->count != 3 || axes[0] == axes[1] || axes[0] == axes[2] || axes[1] == axes[2]) {
+    return NNTC_REFUSE(b, "direction must list 1, 2 and 3, once each");
+  }
+  return nntc_permute(b->graph, b->inputs[0], (nntc_axes){{0, (int)axes[0], (int)axes[1], (int)axes[2]}});
+}
+
+static const nntc_key shuffle_keys[] = {
+    {NNTC_KEY_INT(shaping_config, split_number), .bounds = &nntc_positive, .required = true,
+     .help = "Number of groups."},
+    {0},
+};
+
+static nntc_value shuffle_lower(nntc_builder *b, const void *config) {
+  const nntc_shape x = nntc_input_shape(b, 0);
+  const int64_t groups = ((const shaping_config *)config)->split_number;
+  if (x.dims[1] % groups) return NNTC_REFUSE(b, "split_number must divide the %lld channels", (long long)x.dims[1]);
+  const nntc_value grouped =
+      nntc_reshape(b->graph, b->inputs[0], NNTC_SHAPE(x.dims[0], groups, x.dims[1] / groups, x.dims[2] * x.dims[3]));
+  return nntc_reshape(b->graph, nntc_permute(b->graph, grouped, (nntc_axes){{0, 2, 1, 3}}), x);
+}
+
+const nntc_layer_type nntc_shaping_layers[] = {
+    {.name = "flatten",
+     .help = "Merges neighbouring axes into one.",
+     .config_size = sizeof(shaping_config),
+     .keys = flatten_keys,
+     .lower = flatten_lower},
+    {.name = "reshape",
+     .help = "Gives each sample another shape.",
+     .config_size = sizeof(shaping_config),
+     .keys = reshape_keys,
+     .lower = reshape_lower},
+    {.name = "permute",
+     .help = "Puts the axes in another order.",
+     .config_size = sizeof(shaping_config),
+     .keys = permute_keys,
+     .lower = permute_lower},
+    {.name = "transpose",
+     .help = "A permute that by default swaps channels and height.",
+     .config_size = sizeof(shaping_config),
+     .keys = transpose_keys,
+     .lower = permute_lower},
+    {.name = "channel_shuffle",
+     .help = "Deals the channels out: the first of each group, then the second of each.",
+     .config_size = sizeof(shaping_config),
+     .keys = shuffle_keys,
+     .lower = shuffle_lower},
+    {0},
 };

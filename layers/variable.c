@@ -58,9 +58,24 @@ static nntc_status find_or_add(nntc_variables *table, const char *name, nntc_var
   variable.name = nntc_region_text(table->region, name, strlen(name));
   if (!variable.name) return NNTC_NO_MEMORY;
   variable.spec.name = variable.name + strlen(name) - strlen(variable.spec.name);
+  if (!variable.spec.classic.name) variable.spec.classic.name = variable.spec.name;
   if (!variable.tensor.dtype) NNTC_TRY(choose_tensor(table->region->context, &variable));
   NNTC_TRY(NNTC_APPEND(table->region, &table->list, variable));
   return nntc_name_index_add(&table->by_name, table->region, variable.name, *index);
+}
+
+static nntc_status note_use(nntc_variables *table, const char *layer, const nntc_variable *as_declared, size_t index) {
+  /* A sharer may be lowered first, but it is the owner's keys that count. */
+  if (layer == as_declared->layer) {
+    nntc_weight_spec *spec = &table->list.items[index].spec;
+    spec->initializer = as_declared->spec.initializer;
+    spec->decay = as_declared->spec.decay;
+    spec->l2 = as_declared->spec.l2;
+  }
+  for (size_t i = table->uses.count; i-- && table->uses.items[i].layer == layer;) {
+    if (table->uses.items[i].variable == index) return NNTC_OK;
+  }
+  return NNTC_APPEND(table->region, &table->uses, (nntc_weight_use){layer, index});
 }
 
 static nntc_status declare(nntc_graph *g, nntc_variable_scope *scope, const char *prefix, nntc_variable variable,
@@ -70,9 +85,8 @@ static nntc_status declare(nntc_graph *g, nntc_variable_scope *scope, const char
   if (!name) return NNTC_NO_MEMORY;
   if (!variable.layer) variable.layer = g->layer;
   NNTC_TRY(find_or_add(table, name, variable, index));
-  if (!table->is_complete && variable.spec.role != NNTC_ROLE_MOMENT) {
-    NNTC_TRY(NNTC_APPEND(table->region, &table->uses, (nntc_weight_use){g->layer, *index}));
-  }
+  if (!table->is_complete && variable.spec.role != NNTC_ROLE_MOMENT)
+    NNTC_TRY(note_use(table, g->layer, &variable, *index));
   while (scope->values.count <= *index) NNTC_TRY(NNTC_APPEND(g->region, &scope->values, 0));
   return NNTC_OK;
 }

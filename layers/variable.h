@@ -10,15 +10,16 @@
 typedef enum {
   NNTC_ROLE_MATRIX,
   NNTC_ROLE_FILTER,
+  NNTC_ROLE_TABLE,     /* Of an embedding. */
   NNTC_ROLE_VECTOR,    /* A bias or a scale. */
   NNTC_ROLE_ADAPTER,   /* Half of a LoRA pair: too small to be worth quantizing, and absent from a base model. */
   NNTC_ROLE_STATISTIC, /* Saved like a weight, but has no gradient. */
   NNTC_ROLE_MOMENT,    /* Belongs to the optimizer. */
 } nntc_role;
 
-/* These have their output channels on axis 0. All others stay fp32. */
+/* These have their channels on axis 0. All others stay fp32. */
 static inline bool nntc_role_is_quantized(nntc_role role) {
-  return role == NNTC_ROLE_MATRIX || role == NNTC_ROLE_FILTER;
+  return role == NNTC_ROLE_MATRIX || role == NNTC_ROLE_FILTER || role == NNTC_ROLE_TABLE;
 }
 
 /* The names of the adapters of a layer's matrix, shaped [rank, in] and [out, rank]. */

@@ -18,38 +18,46 @@ const nntc_key nntc_weight_keys[] = {
     {NNTC_KEY_REAL(nntc_weight_config, bias_decay), .bounds = &nntc_non_negative, .fallback = "0",
      .help = "The same for the bias."},
     {NNTC_KEY_BOOL(nntc_weight_config, disable_bias), .fallback = "false", .help = "Leaves out the bias."},
-    {NNTC_KEY_BOOL(nntc_weight_config, print), .fallback = "false", .help = "Has no effect, as in NNTrainer."},
+    {NNTC_KEY_PRINT(nntc_weight_config)},
     {0},
 };
 
 nntc_value nntc_weight(nntc_builder *b, nntc_weight_spec spec) {
-  const nntc_variable variable = {.spec = spec,
+  const nntc_variable variable = {.layer = b->owner,
+                                  .spec = spec,
                                   .storage = b->storage,
                                   .frozen = b->frozen || spec.frozen,
                                   .max_gradient_norm = b->max_gradient_norm};
-  return nntc_declare_variable(b->graph, b->variables, b->name, variable);
+  return nntc_declare_variable(b->graph, b->variables, b->prefix, variable);
 }
 
-nntc_weight_spec nntc_main_weight_spec(const nntc_weight_config *config, nntc_role role, nntc_shape shape,
-                                       nntc_shape classic_shape) {
-  const double l2 = config->weight_regularizer == L2_NORM ? config->weight_regularizer_constant : 0;
-  return (nntc_weight_spec){.name = "weight",
+nntc_weight_spec nntc_main_weight_spec(const nntc_weight_config *config, nntc_weight_names names, nntc_role role,
+                                       nntc_shape shape, nntc_shape classic_shape) {
+  return (nntc_weight_spec){.name = names.own,
                             .shape = shape,
                             .role = role,
                             .initializer = config->weight_initializer,
-                            .classic = {role == NNTC_ROLE_FILTER ? "filter" : "weight", classic_shape,
-                                        .swaps_axes = role != NNTC_ROLE_FILTER},
+                            .classic = {names.classic, classic_shape},
                             .decay = config->weight_decay,
-                            .l2 = l2};
+                            .l2 = config->weight_regularizer == L2_NORM ? config->weight_regularizer_constant : 0};
 }
 
-nntc_value nntc_bias(nntc_builder *b, const nntc_weight_config *config, nntc_shape classic_shape, bool frozen) {
-  if (config->disable_bias) return 0;
-  return nntc_weight(b, (nntc_weight_spec){.name = "bias",
-                                           .shape = NNTC_SHAPE(nntc_shape_elements(&classic_shape)),
-                                           .role = NNTC_ROLE_VECTOR,
-                                           .initializer = config->bias_initializer,
-                                           .classic = {"bias", classic_shape},
-                                           .decay = config->bias_decay,
-                                           .frozen = frozen});
+nntc_weight_spec nntc_matrix_spec(const nntc_weight_config *config, nntc_weight_names names, int64_t out, int64_t in) {
+  nntc_weight_spec spec =
+      nntc_main_weight_spec(config, names, NNTC_ROLE_MATRIX, NNTC_SHAPE(out, in), NNTC_SHAPE(1, 1, in, out));
+  spec.classic.swaps_axes = true;
+  return spec;
+}
+
+nntc_weight_spec nntc_bias_spec(const nntc_weight_config *config, nntc_weight_names names, int64_t size) {
+  return (nntc_weight_spec){.name = names.own,
+                            .shape = NNTC_SHAPE(size),
+                            .role = NNTC_ROLE_VECTOR,
+                            .initializer = config->bias_initializer,
+                            .classic = {names.classic, NNTC_SHAPE(1, 1, 1, size)},
+                            .decay = config->bias_decay};
+}
+
+nntc_value nntc_bias(nntc_builder *b, const nntc_weight_config *config, nntc_weight_spec spec) {
+  return config->disable_bias ? 0 : nntc_weight(b, spec);
 }

@@ -1,3 +1,4 @@
+subdir('check')
 subdir('compiler')
 subdir('config')
 subdir('data')

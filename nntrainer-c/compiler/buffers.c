@@ -37,7 +37,7 @@ static void work_in_place(const nntc_graph *g, nntc_value *home, lifespan *spans
     const nntc_op *op = &g->ops.items[time];
     const nntc_value out = op->out[0];
     if (op->type->is_view) home[out] = home[op->in[0]];
-    for (int in = 0; op->type->in_place && in < NNTC_MAX_INPUTS && home[out] == out; in++) {
+    for (int in = 0; out && op->type->in_place && in < NNTC_MAX_INPUTS && home[out] == out; in++) {
       const nntc_value memory = home[op->in[in]];
       if (!spans[memory].used || spans[memory].last != time || !may_overwrite(op, home, memory) ||
           nntc_tensor_bytes(nntc_tensor_of(g, memory)) != nntc_tensor_bytes(nntc_tensor_of(g, out))) {

@@ -22,9 +22,8 @@ static int compare_slots(const void *left, const void *right) {
 static int64_t place_for_update(const nntc_op *op, const places *of, int64_t last_check) {
   int64_t after = last_check;
   for (int in = 0; in < NNTC_MAX_INPUTS; in++) {
-    if (op->in[in]) {
-      after = nntc_max(after, in < op->type->updated_inputs ? of[op->in[in]].last_read : of[op->in[in]].made);
-    }
+    if (op->in[in]) after = nntc_max(after, of[op->in[in]].made);
+    if (op->in[in] && in < op->type->updated_inputs) after = nntc_max(after, of[op->in[in]].last_read);
   }
   return after + 1;
 }
@@ -45,7 +44,9 @@ void nntc_hoist_updates(nntc_graph *g) {
     for (int out = 0; out < NNTC_MAX_OUTPUTS; out++) of[op->out[out]].made = slots[i].place;
   }
   for (size_t i = 0; i < g->ops.count; i++) {
-    if (slots[i].op.type->updated_inputs) slots[i].place = place_for_update(&slots[i].op, of, last_check);
+    const nntc_op *op = &slots[i].op;
+    if (op->type->updated_inputs) slots[i].place = place_for_update(op, of, last_check);
+    for (int out = 0; out < op->type->updated_inputs; out++) of[op->out[out]].made = slots[i].place - 1;
   }
   qsort(slots, g->ops.count, sizeof *slots, compare_slots);
   for (size_t i = 0; i < g->ops.count; i++) g->ops.items[i] = slots[i].op;

@@ -1,4 +1,3 @@
-#include "layers/activation.h"
 #include "nntrainer-c/compiler/lower.h"
 #include "nntrainer-c/compiler/passes.h"
 
@@ -6,6 +5,7 @@ typedef struct {
   nntc_program *program;
   const nntc_blueprint *blueprint;
   nntc_variable_scope *variables;
+  nntc_value_list *outputs; /* By node. */
   nntc_value loss;
 } lowering;
 
@@ -24,7 +24,7 @@ static nntc_shape stated_shape(const lowering *l, const nntc_node *node, size_t 
 static void gather_inputs(lowering *l, size_t index, nntc_builder *b) {
   const nntc_network *network = &l->blueprint->network;
   const nntc_node *node = &network->nodes.items[index];
-  if (!node->inputs.count) {
+  if (nntc_node_is_model_input(node)) {
     nntc_value *input = &l->program->inputs[position_in(&network->inputs, index)];
     *input = nntc_graph_add_batch(b->graph, stated_shape(l, node, 0));
     b->inputs = input;
@@ -32,57 +32,71 @@ static void gather_inputs(lowering *l, size_t index, nntc_builder *b) {
     return;
   }
   nntc_value *inputs = nntc_pass_array(b->graph, node->inputs.count, sizeof *inputs);
+  b->inputs = inputs;
+  b->input_count = node->inputs.count;
   for (size_t i = 0; inputs && i < node->inputs.count; i++) {
-    inputs[i] = l->program->node_outputs[node->inputs.items[i]];
+    const nntc_connection from = node->inputs.items[i];
+    const nntc_value_list *offered = &l->outputs[from.node];
+    if (from.output >= offered->count) {
+      b->graph->key_at_fault = "input_layers";
+      (void)NNTC_REFUSE(b, "there is no output %zu: layer '%s' has only output%s %zu", from.output,
+                        network->nodes.items[from.node].name, offered->count > 1 ? "s 0 to" : "", offered->count - 1);
+      return;
+    }
+    inputs[i] = offered->items[from.output];
     if (!node->common.input_shape.count) continue;
     const nntc_shape actual = nntc_shape_of(b->graph, inputs[i]), stated = stated_shape(l, node, i);
     if (nntc_shape_equal(&actual, &stated)) continue;
-    nntc_graph_note(b->graph, NNTC_FAIL(NNTC_BAD_MODEL, "input_shape says %s, but the input is %s",
-                                        nntc_shape_format(&stated).text, nntc_shape_format(&actual).text));
+    (void)NNTC_REFUSE(b, "input_shape says %s, but the input is %s", nntc_shape_format(&stated).text,
+                      nntc_shape_format(&actual).text);
   }
-  b->inputs = inputs;
-  b->input_count = node->inputs.count;
 }
 
-static nntc_value lower_type(lowering *l, size_t index, nntc_builder *b, const nntc_layer_type *type,
-                             const void *config) {
-  if (type->label && l->program->purpose != NNTC_TO_PREDICT) {
-    b->label = nntc_graph_add_batch(b->graph, nntc_shape_of(b->graph, b->inputs[0]));
-    l->program->labels[position_in(&l->blueprint->network.outputs, index)] = b->label;
-  }
-  return b->graph->status == NNTC_OK ? type->lower(b, config) : 0;
+static nntc_builder builder_for(const lowering *l, const nntc_node *node) {
+  const nntc_model_config *model = &l->blueprint->settings.model;
+  const nntc_node *owner = &l->blueprint->network.nodes.items[node->owner];
+  const nntc_common_config *keys = &owner->common;
+  const bool training = l->program->purpose == NNTC_TO_TRAIN;
+  return (nntc_builder){
+      .graph = &l->program->graph,
+      .variables = l->variables,
+      .type = node->type,
+      .config = node->config,
+      .name = node->name,
+      .outputs_read = node->outputs_read,
+      .batch = l->program->batch,
+      .full_batch = model->batch_size,
+      .training = training,
+      .owner = owner->name,
+      .prefix = owner->name,
+      .frozen = !keys->trainable,
+      .max_gradient_norm = model->clip_grad_by_norm > 0 ? model->clip_grad_by_norm : keys->clip_grad_by_norm,
+      .storage = {keys->weight_dtype, model->frozen_dtype,
+                  keys->packed ? model->model_tensor_type : (nntc_format){model->activation_type}, keys->save_dtype,
+                  training, !keys->packed},
+      .has_label = l->program->purpose != NNTC_TO_PREDICT};
 }
 
 static void lower_node(lowering *l, size_t index) {
-  const nntc_node *node = &l->blueprint->network.nodes.items[index];
-  const nntc_settings *settings = &l->blueprint->settings;
+  const nntc_network *network = &l->blueprint->network;
+  const nntc_node *node = &network->nodes.items[index];
   nntc_graph *g = &l->program->graph;
-  const double model_clip = settings->model.clip_grad_by_norm;
-  nntc_builder b = {.graph = g,
-                    .variables = l->variables,
-                    .name = node->name,
-                    .training = l->program->purpose == NNTC_TO_TRAIN,
-                    .frozen = !node->common.trainable,
-                    .max_gradient_norm = model_clip > 0 ? model_clip : node->common.clip_grad_by_norm};
-  b.storage = (nntc_weight_storage){node->common.weight_dtype, settings->model.frozen_dtype,
-                                    settings->model.model_tensor_type, node->common.save_dtype, b.training};
+  nntc_builder b = builder_for(l, node);
   g->layer = node->name;
   gather_inputs(l, index, &b);
+  if (g->status == NNTC_OK) l->outputs[index] = nntc_lower_layer(&b, node);
   if (g->status != NNTC_OK) return;
 
-  nntc_value y = nntc_apply_activation(g, lower_type(l, index, &b, node->type, node->config), node->common.activation);
-  if (node->common.flatten) {
-    const nntc_shape shape = nntc_shape_of(g, y);
-    y = nntc_reshape(g, y, NNTC_SHAPE(shape.dims[0], 1, 1, nntc_shape_product(&shape, 1, shape.rank)));
-  }
-  if (node->added_loss) {
-    b.inputs = &y;
-    y = lower_type(l, index, &b, node->added_loss, NULL);
-  }
-  l->program->node_outputs[index] = y;
+  const nntc_value y = l->program->node_outputs[index] = l->outputs[index].items[0];
+  if (b.label) l->program->labels[position_in(&network->outputs, index)] = b.label;
   if (b.loss) nntc_require_finite(g, b.loss, "the loss");
-  if (!node->readers.count && l->program->purpose == NNTC_TO_PREDICT) nntc_require_finite(g, y, "the output");
   l->loss = nntc_add(g, l->loss, b.loss);
+  if (node->readers.count) return;
+  if (l->program->purpose == NNTC_TO_PREDICT) nntc_require_finite(g, y, "the output");
+  if (l->outputs[index].count > 1 && !l->variables->table->is_complete) {
+    nntc_log(g->region->context,
+             "only output 0 of '%s' is an output of the model; read the others with identity layers", node->name);
+  }
 }
 
 static void add_regularizers(lowering *l) {
@@ -113,7 +127,8 @@ nntc_value nntc_lower_network(nntc_program *program, const nntc_blueprint *bluep
   nntc_graph *g = &program->graph;
   lowering l = {.program = program, .blueprint = blueprint, .variables = variables};
   const nntc_node_list *order = &blueprint->network.order;
-  for (size_t i = 0; i < order->count && g->status == NNTC_OK; i++) lower_node(&l, order->items[i]);
+  l.outputs = nntc_pass_array(g, order->count, sizeof *l.outputs);
+  for (size_t i = 0; l.outputs && i < order->count && g->status == NNTC_OK; i++) lower_node(&l, order->items[i]);
   if (l.loss) add_regularizers(&l);
   if (g->status != NNTC_OK) return 0;
   g->layer = NULL;

@@ -38,12 +38,13 @@ void nntc_lower_updates(nntc_graph *g, nntc_value loss, const nntc_optimizer *op
     if (!gradients[i]) continue;
     nntc_variable *variable = &variables->table->list.items[i];
     variable->is_updated = true;
-    const nntc_update update = {
+    nntc_update update = {
         .weight = weights[i],
         .gradient = gradients[i],
         .squared_norm = is_clipped(variable) ? squared_norm : 0,
         .max_norm = variable->max_gradient_norm,
         .decay = variable->spec.l2 + (optimizer->type->ignores_layer_decay ? 0 : layer_decay(variable))};
+    if (variable->spec.role == NNTC_ROLE_TABLE) update.sparse = nntc_sparse_form(g, gradients[i]);
     g->layer = variable->layer;
     optimizer->type->emit(&optimizer->config, &(nntc_update_request){g, variables, *variable, update});
   }

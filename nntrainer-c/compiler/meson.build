@@ -1,9 +1,11 @@
 library_sources += files(
   'buffers.c',
   'choose_layouts.c',
+  'custom_layers.c',
   'differentiate.c',
   'fuse.c',
   'hoist_updates.c',
+  'lower_layer.c',
   'lower_network.c',
   'lower_updates.c',
   'passes.c',

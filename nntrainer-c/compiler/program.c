@@ -6,7 +6,7 @@
 static nntc_status blame_current_layer(const nntc_graph *g, const nntc_blueprint *blueprint) {
   const nntc_document *document = blueprint->settings.document;
   const nntc_section *section = g->layer ? nntc_document_find(document, g->layer) : NULL;
-  return section ? nntc_blame(g->status, section, NULL) : nntc_blame_document(g->status, document);
+  return section ? nntc_blame(g->status, section, g->key_at_fault) : nntc_blame_document(g->status, document);
 }
 
 static nntc_status build(nntc_program *program, nntc_blueprint *blueprint) {

@@ -5,6 +5,7 @@ library_sources += files(
   'ini.c',
   'ini_writer.c',
   'network.c',
+  'properties.c',
   'settings.c',
   'text_file.c',
   'topology.c',

@@ -19,9 +19,15 @@ static nntc_status parse_shapes_key(const nntc_key *key, char *text, nntc_region
   return NNTC_OK;
 }
 
+static nntc_status parse_engine_key(const nntc_key *key, char *text, nntc_region *region, void *field) {
+  if (nntc_same_name(text, "cpu")) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_MODEL, "the engine '%s' is not supported: layers run on the cpu", text);
+}
+
 const nntc_key nntc_common_keys[] = {
     {NNTC_KEY_TEXT(nntc_common_config, type), .required = true, .help = "One of the layer types below."},
-    {NNTC_KEY_TEXTS(nntc_common_config, input_layers), .help = "The layers that it reads. Default: the section above."},
+    {NNTC_KEY_TEXTS(nntc_common_config, input_layers),
+     .help = "The layers that it reads, where `name(1)` is a second output. Default: the section above."},
     {NNTC_KEY(nntc_common_config, input_shape, parse_shapes_key),
      .help = "C:H:W, where leading ones may be left out. Without input_layers it makes the layer a model input; "
              "with them it is checked."},
@@ -30,12 +36,21 @@ const nntc_key nntc_common_keys[] = {
     {NNTC_KEY_BOOL(nntc_common_config, flatten), .fallback = "false", .help = "Then flattens it to 1:1:C*H*W."},
     {NNTC_KEY_BOOL(nntc_common_config, trainable), .fallback = "true",
      .help = "false freezes the weights and running statistics. Gradients still pass through."},
+    {NNTC_KEY_TEXT(nntc_common_config, shared_from),
+     .help = "Uses the weights of that layer, which has the same type and decides their keys. The gradients add up."},
+    {NNTC_KEY_BOOL(nntc_common_config, distribute), .fallback = "false",
+     .help = "Applies the layer to each row of 1:T:W by itself, with one set of weights. It turns flatten off."},
     {NNTC_KEY_REAL(nntc_common_config, clip_grad_by_norm), .bounds = &nntc_non_negative,
      .help = "Clips this layer's gradients by the joint norm of all layers that have the key."},
     {NNTC_KEY_FORMAT(nntc_common_config, weight_dtype),
      .help = "Its matrix or filter is held in it, or while it trains, held in fp32 and saved in it."},
     {NNTC_KEY_FORMAT(nntc_common_config, save_dtype),
      .help = "Its matrix or filter is saved in it, whatever else is asked."},
+    {NNTC_KEY_BOOL(nntc_common_config, packed), .fallback = "true",
+     .help = "With false, its weights take the second dtype of model_tensor_type, not the first."},
+    {NNTC_KEY(nntc_common_config, engine, parse_engine_key), .fallback = "cpu", .help = "Only cpu."},
+    {NNTC_KEY_REAL(nntc_common_config, loss_scale), .help = "Has no effect: gradients are fp32 and need no scaling."},
+    {NNTC_KEY_REAL(nntc_common_config, loss), .help = "Has no effect, as in NNTrainer."},
     {NNTC_KEY_TEXT(nntc_common_config, name), .help = "Has no effect: the section's name is the layer's."},
     {0},
 };
@@ -53,36 +68,52 @@ static nntc_status lower_case_name(const char *name, nntc_region *region, const 
   return NNTC_OK;
 }
 
-static nntc_status find_type(const nntc_section *section, const nntc_layer_type **type) {
+static nntc_status find_type(const nntc_section *section, const nntc_context *context, const nntc_layer_type **type) {
   const nntc_entry *entry = nntc_section_find(section, "type");
-  nntc_suggestion suggestion = {.unknown = entry ? entry->value : ""};
-  for (size_t i = 0; entry && (*type = nntc_layer_type_at(i)); i++) {
-    if (nntc_same_name((*type)->name, entry->value)) return NNTC_OK;
-    nntc_suggestion_offer(&suggestion, (*type)->name);
-  }
+  const nntc_status found = entry ? nntc_find_layer_type(context, entry->value, type) : NNTC_BAD_MODEL;
+  if (found == NNTC_OK) return NNTC_OK;
 
   const char *reserved = nntc_reserved_name_like(section->name);
-  if (reserved && !suggestion.nearest) {
-    return nntc_blame(NNTC_FAIL(NNTC_BAD_MODEL, "this is no layer; did you mean [%s]?", reserved), section, NULL);
+  if (reserved) {
+    return nntc_blame(NNTC_FAIL(NNTC_BAD_MODEL, "it has no known layer type; did you mean [%s]?", reserved), section,
+                      NULL);
   }
-  if (entry) return nntc_blame(nntc_fail_unknown("layer type", &suggestion), section, "type");
+  if (entry) return nntc_blame(found, section, "type");
   const char *cause =
       section->line ? "the key 'type' is required" : "there is no such section, and a new layer needs a type";
   return nntc_blame(NNTC_FAIL(NNTC_BAD_MODEL, "%s", cause), section, NULL);
 }
 
+/* NNTrainer's manual offers the weight keys on every layer, so they are accepted where they mean nothing. */
+static void report_idle_keys(const nntc_node *node, const nntc_context *context) {
+  for (const nntc_key *key = nntc_weight_keys; key->name && !node->type->has_weight_keys; key++) {
+    const nntc_entry *entry = nntc_section_find(node->section, key->name);
+    if (!entry || nntc_key_find(node->type->keys, key->name) || nntc_same_name(entry->value, key->fallback)) continue;
+    nntc_log(context, "[%s] %s has no effect on a layer of type %s", node->name, key->name, node->type->name);
+  }
+  if (node->common.distribute && node->common.flatten)
+    nntc_log(context, "[%s] flatten has no effect under distribute", node->name);
+}
+
 static nntc_status parse_node(nntc_node *node, const nntc_section *section, nntc_region *region) {
   *node = (nntc_node){.section = section};
-  NNTC_TRY(find_type(section, &node->type));
+  NNTC_TRY(find_type(section, region->context, &node->type));
   NNTC_TRY(nntc_blame(lower_case_name(section->name, region, &node->name), section, NULL));
   node->config = nntc_region_allocate(region, 1, node->type->config_size);
   if (!node->config) return NNTC_NO_MEMORY;
-  const nntc_key_group groups[] = {{nntc_common_keys, &node->common},
-                                   {node->type->keys, node->config},
-                                   {node->type->has_weight_keys ? nntc_weight_keys : NULL, node->config}};
+  nntc_key weight_keys[NNTC_WEIGHT_KEY_COUNT + 1] = {0};
+  for (size_t i = 0, kept = 0; i < NNTC_WEIGHT_KEY_COUNT; i++) {
+    if (!nntc_key_find(node->type->keys, nntc_weight_keys[i].name)) weight_keys[kept++] = nntc_weight_keys[i];
+  }
+  const nntc_key_group groups[] = {
+      {nntc_common_keys, &node->common},
+      {node->type->keys, node->config},
+      {weight_keys, node->type->has_weight_keys ? node->config : &(nntc_weight_config){0}}};
   NNTC_TRY(nntc_section_parse(section, groups, NNTC_COUNT(groups), region));
+  report_idle_keys(node, region->context);
+  node->common.flatten &= !node->common.distribute;
 
-  if (node->type == &nntc_layer_activation && !nntc_section_find(section, "activation")) {
+  if (node->type == &nntc_activation_layers[NNTC_ACTIVATION_ROW] && !nntc_section_find(section, "activation")) {
     return nntc_blame(NNTC_FAIL(NNTC_BAD_MODEL, "the key 'activation' is required"), section, NULL);
   }
   if (node->type->label && (node->common.activation != NNTC_IDENTITY || node->common.flatten)) {

@@ -12,12 +12,12 @@ typedef struct {
 
 /* The keys that every layer takes. */
 typedef struct {
-  const char *type, *name;
+  const char *type, *name, *shared_from;
   nntc_texts input_layers;
   nntc_shapes input_shape;
-  int activation;
-  bool flatten, trainable;
-  double clip_grad_by_norm;
+  int activation, engine;
+  bool flatten, trainable, distribute, packed;
+  double clip_grad_by_norm, loss_scale, loss;
   nntc_format weight_dtype, save_dtype;
 } nntc_common_config;
 
@@ -26,13 +26,20 @@ extern const nntc_key nntc_common_keys[];
 typedef NNTC_LIST(size_t) nntc_node_list;
 
 typedef struct {
+  size_t node, output;
+} nntc_connection;
+
+typedef struct {
   const char *name; /* In lower case. */
   const nntc_section *section;
   const nntc_layer_type *type;
   void *config;
   nntc_common_config common;
-  nntc_node_list inputs, readers;    /* A model input has no inputs, and a model output no readers. */
-  const nntc_layer_type *added_loss; /* From [Model] loss. */
+  NNTC_LIST(nntc_connection) inputs;
+  NNTC_LIST(nntc_connection) readers; /* With the output of this node that each reads. A model output has none. */
+  size_t outputs_read;                /* One more than the highest of those. */
+  size_t owner;                       /* Of its weights: itself, unless it has shared_from. */
+  const nntc_layer_type *added_loss;  /* From [Model] loss. */
 } nntc_node;
 
 typedef struct {
@@ -42,6 +49,10 @@ typedef struct {
   nntc_node_list inputs, outputs; /* The outputs that take a label come first. */
   size_t label_count;
 } nntc_network;
+
+static inline bool nntc_node_is_model_input(const nntc_node *node) {
+  return !node->inputs.count && node->common.input_shape.count;
+}
 
 static inline nntc_label_kind nntc_node_label(const nntc_node *node) {
   return (node->added_loss ? node->added_loss : node->type)->label;

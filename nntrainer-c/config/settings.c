@@ -46,6 +46,8 @@ const nntc_key nntc_model_keys[] = {
      .help = "Decides the initial weights, the shuffling and dropout."},
     {NNTC_KEY_INT(nntc_model_config, threads), .bounds = &(const nntc_bounds){1, NNTC_MAX_THREADS, "from 1 to 64"},
      .help = "Default: one for each available core, up to 8."},
+    {NNTC_KEY_TEXT(nntc_model_config, isa),
+     .help = "Caps the instruction set: portable, avx2, avx512 or neon. It overrides NNTC_ISA."},
     {NNTC_KEY_BYTES(nntc_model_config, memory_budget), .bounds = &nntc_positive,
      .help = "A model whose pool would be larger is refused before it is allocated."},
     {NNTC_KEY_BOOL(nntc_model_config, memory_optimization), .fallback = "true",

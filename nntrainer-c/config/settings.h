@@ -10,7 +10,7 @@
 typedef enum { NNTC_LOSS_NONE, NNTC_LOSS_MSE, NNTC_LOSS_CROSS, NNTC_LOSS_KLD } nntc_loss_choice;
 
 typedef struct {
-  const char *type, *save_path, *save_best_path, *fsu_path, *tensor_type;
+  const char *type, *isa, *save_path, *save_best_path, *fsu_path, *tensor_type;
   int64_t epochs, batch_size, seed, threads, memory_budget, fsu_lookahead;
   int loss, tensor_format;
   nntc_texts input_layers, label_layers;

@@ -6,39 +6,51 @@
 #include "layers/activation.h"
 #include "nntrainer-c/config/network.h"
 
-/* "name" or "name(0)". */
-static nntc_status find_node(const nntc_network *network, const char *connection, nntc_region *region, size_t *node) {
-  const size_t length = strcspn(connection, "(");
-  char *name = nntc_region_text(region, connection, length);
-  if (!name) return NNTC_NO_MEMORY;
-  name = nntc_trim(name);
-  if (!nntc_name_index_find(&network->by_name, name, node)) {
-    nntc_suggestion suggestion = {.unknown = name};
-    for (size_t i = 0; i < network->nodes.count; i++) nntc_suggestion_offer(&suggestion, network->nodes.items[i].name);
-    return nntc_fail_unknown("layer", &suggestion);
-  }
-  if (!connection[length] || strcmp(connection + length, "(0)") == 0) return NNTC_OK;
-  return NNTC_FAIL(NNTC_BAD_MODEL, "there is no '%s': layer '%s' has only output 0", connection, name);
+static nntc_status find_node(const nntc_network *network, const char *name, size_t *node) {
+  if (nntc_name_index_find(&network->by_name, name, node)) return NNTC_OK;
+  nntc_suggestion suggestion = {.unknown = name};
+  for (size_t i = 0; i < network->nodes.count; i++) nntc_suggestion_offer(&suggestion, network->nodes.items[i].name);
+  return nntc_fail_unknown("layer", &suggestion);
 }
 
-static nntc_status add_edge(nntc_network *network, size_t from, size_t to, nntc_region *region) {
-  nntc_node *source = &network->nodes.items[from], *reader = &network->nodes.items[to];
+/* "name" or "name(1)". */
+static nntc_status find_connection(const nntc_network *network, const char *text, nntc_region *region,
+                                   nntc_connection *connection) {
+  const size_t length = strlen(text);
+  char *name = nntc_region_text(region, text, length);
+  if (!name) return NNTC_NO_MEMORY;
+  char *number = strchr(name, '(');
+  int64_t output = 0;
+  if (number) {
+    const bool is_closed = name[length - 1] == ')';
+    *number++ = name[length - 1] = '\0';
+    if (!is_closed || !nntc_parse_integer(nntc_trim(number), &output) || output < 0 || output > INT32_MAX) {
+      return NNTC_FAIL(NNTC_BAD_MODEL, "'%s' is neither a name nor a name with an output, such as fc(0)", text);
+    }
+  }
+  connection->output = (size_t)output;
+  return find_node(network, nntc_trim(name), &connection->node);
+}
+
+static nntc_status add_edge(nntc_network *network, nntc_connection from, size_t to, nntc_region *region) {
+  nntc_node *source = &network->nodes.items[from.node], *reader = &network->nodes.items[to];
   if (source->type->label) {
     return NNTC_FAIL(NNTC_BAD_MODEL, "it reads the loss layer '%s', which must be an output of the model",
                      source->name);
   }
+  source->outputs_read = nntc_max_bytes(source->outputs_read, from.output + 1);
   NNTC_TRY(NNTC_APPEND(region, &reader->inputs, from));
-  return NNTC_APPEND(region, &source->readers, to);
+  return NNTC_APPEND(region, &source->readers, (nntc_connection){to, from.output});
 }
 
 static nntc_status add_listed_edges(nntc_network *network, size_t index, nntc_region *region) {
   const nntc_node *node = &network->nodes.items[index];
   const nntc_texts *listed = &node->common.input_layers;
-  if (listed->count > 1 && !node->type->takes_many_inputs) {
-    return NNTC_FAIL(NNTC_BAD_MODEL, "%s takes one input, not %zu", node->type->name, listed->count);
-  }
-  for (size_t i = 0, from; i < listed->count; i++) {
-    NNTC_TRY(find_node(network, listed->items[i], region, &from));
+  if (node->type->needs_no_input) return NNTC_FAIL(NNTC_BAD_MODEL, "%s takes no input", node->type->name);
+  NNTC_TRY(nntc_check_input_count(node->type, listed->count));
+  for (size_t i = 0; i < listed->count; i++) {
+    nntc_connection from;
+    NNTC_TRY(find_connection(network, listed->items[i], region, &from));
     NNTC_TRY(add_edge(network, from, index, region));
   }
   return NNTC_OK;
@@ -52,11 +64,49 @@ static nntc_status connect_node(nntc_network *network, size_t index, nntc_region
                       "input_shape");
   }
   if (listed) return nntc_blame(add_listed_edges(network, index, region), node->section, "input_layers");
-  if (shapes) return NNTC_OK;
-  if (index && node->type != &nntc_layer_input) {
-    return nntc_blame(add_edge(network, index - 1, index, region), node->section, NULL);
+  NNTC_TRY(nntc_blame(nntc_check_input_count(node->type, 1), node->section, NULL));
+  if (shapes || node->type->needs_no_input) return NNTC_OK;
+  if (index && node->type != &nntc_source_layers[NNTC_INPUT_ROW]) {
+    return nntc_blame(add_edge(network, (nntc_connection){index - 1}, index, region), node->section, NULL);
   }
   return nntc_blame(NNTC_FAIL(NNTC_BAD_MODEL, "a model input needs the key 'input_shape'"), node->section, NULL);
+}
+
+static nntc_status find_owner(const nntc_network *network, size_t index) {
+  nntc_node *node = &network->nodes.items[index];
+  const nntc_node *owner = node;
+  node->owner = index;
+  for (size_t hops = 0; owner->common.shared_from; hops++) {
+    NNTC_TRY(find_node(network, owner->common.shared_from, &node->owner));
+    if (&network->nodes.items[node->owner] == owner) break; /* NNTrainer lets the first step of a loop name itself. */
+    owner = &network->nodes.items[node->owner];
+    if (hops == network->nodes.count) return NNTC_FAIL(NNTC_BAD_MODEL, "the layers share from each other in a circle");
+  }
+  if (owner->type != node->type)
+    return NNTC_FAIL(NNTC_BAD_MODEL, "'%s' has the type %s", owner->name, owner->type->name);
+  if (owner->common.trainable == node->common.trainable) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_MODEL, "'%s' differs in trainable, but their weights are the same", owner->name);
+}
+
+/* NNTrainer puts a layer right behind each output that has several readers, so it comes to those readers first. */
+static nntc_status order_readers(nntc_node *node, nntc_region *region) {
+  if (node->outputs_read < 2) return NNTC_OK;
+  const size_t count = node->readers.count;
+  const nntc_connection *listed = nntc_region_copy(region, node->readers.items, count * sizeof *listed);
+  size_t *ranks = NNTC_NEW(region, size_t, count);
+  if (!listed || !ranks) return NNTC_NO_MEMORY;
+  for (size_t i = 0; i < count; i++) {
+    ranks[i] = SIZE_MAX;
+    for (size_t j = 0; j < count; j++) {
+      if (j != i && listed[j].output == listed[i].output) ranks[i] = listed[i].output;
+    }
+  }
+  for (size_t i = 0; i < count; i++) {
+    size_t place = 0;
+    for (size_t j = 0; j < count; j++) place += ranks[j] < ranks[i] || (ranks[j] == ranks[i] && j < i);
+    node->readers.items[place] = listed[i];
+  }
+  return NNTC_OK;
 }
 
 typedef enum { UNSEEN, ON_PATH, FINISHED } visit_state;
@@ -92,15 +142,15 @@ static nntc_status sort_nodes(nntc_network *network, nntc_region *region) {
     path[0] = (path_step){root, 0};
     for (size_t depth = 1; depth;) {
       path_step *step = &path[depth - 1];
-      const nntc_node_list *readers = &network->nodes.items[step->node].readers;
+      const nntc_node *node = &network->nodes.items[step->node];
       states[step->node] = ON_PATH;
-      if (step->next_reader == readers->count) {
+      if (step->next_reader == node->readers.count) {
         states[step->node] = FINISHED;
         network->order.items[--unplaced] = step->node;
         depth--;
         continue;
       }
-      const size_t reader = readers->items[step->next_reader++];
+      const size_t reader = node->readers.items[step->next_reader++].node;
       if (states[reader] == ON_PATH) return fail_cycle(network, path, depth, reader);
       if (states[reader] == UNSEEN) path[depth++] = (path_step){reader, 0};
     }
@@ -108,26 +158,38 @@ static nntc_status sort_nodes(nntc_network *network, nntc_region *region) {
   return NNTC_OK;
 }
 
-/* Cross-entropy works on logits, so it takes the place of the final activation. */
-static nntc_status add_loss(nntc_node *node, nntc_loss_choice loss) {
-  if (loss == NNTC_LOSS_MSE) node->added_loss = &nntc_layer_mse;
-  if (loss != NNTC_LOSS_CROSS) return NNTC_OK;
+/* Cross-entropy works on logits, so it takes the place of the final activation. Null if there is none to take. */
+static const nntc_layer_type *take_over_activation(nntc_node *node) {
   const int activation = node->common.activation;
-  if (node->common.flatten || (activation != NNTC_SOFTMAX && activation != NNTC_SIGMOID)) {
-    return NNTC_FAIL(NNTC_BAD_MODEL,
-                     "no layer reads this one, so it is an output, and loss = cross needs it to end in "
-                     "activation = softmax or sigmoid");
-  }
-  node->added_loss = activation == NNTC_SOFTMAX ? &nntc_layer_cross_softmax : &nntc_layer_cross_sigmoid;
+  if (node->common.flatten || (activation != NNTC_SOFTMAX && activation != NNTC_SIGMOID)) return NULL;
   node->common.activation = NNTC_IDENTITY;
-  return NNTC_OK;
+  return &nntc_loss_layers[activation == NNTC_SOFTMAX ? NNTC_CROSS_SOFTMAX_ROW : NNTC_CROSS_SIGMOID_ROW];
+}
+
+static nntc_status add_loss(nntc_network *network, nntc_node *node, nntc_loss_choice loss) {
+  if (node->type == &nntc_loss_layers[NNTC_CROSS_ROW]) {
+    nntc_node *source = node->inputs.count ? &network->nodes.items[node->inputs.items[0].node] : NULL;
+    node->type = source && source->readers.count == 1 ? take_over_activation(source) : NULL;
+    if (node->type) return NNTC_OK;
+    return NNTC_FAIL(NNTC_BAD_MODEL,
+                     "it must be the only reader of a layer that ends in activation = softmax or sigmoid");
+  }
+  if (node->type->label || loss == NNTC_LOSS_NONE) return NNTC_OK;
+  node->added_loss = loss == NNTC_LOSS_CROSS ? take_over_activation(node)
+                                             : &nntc_loss_layers[loss == NNTC_LOSS_MSE ? NNTC_MSE_ROW : NNTC_KLD_ROW];
+  if (node->added_loss) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_MODEL,
+                   "no layer reads this one, so it is an output, and loss = cross needs it to end in "
+                   "activation = softmax or sigmoid");
 }
 
 /* Puts the nodes into the order of the listing, which must name each of them once. */
 static nntc_status reorder(const nntc_network *network, const nntc_texts *listing, const char *what, size_t *nodes,
                            size_t count, nntc_region *region) {
-  for (size_t i = 0, node; i < listing->count; i++) {
-    NNTC_TRY(find_node(network, listing->items[i], region, &node));
+  for (size_t i = 0; i < listing->count; i++) {
+    nntc_connection listed;
+    NNTC_TRY(find_connection(network, listing->items[i], region, &listed));
+    const size_t node = listed.output ? SIZE_MAX : listed.node;
     size_t at = i;
     while (at < count && nodes[at] != node) at++;
     if (at >= count) return NNTC_FAIL(NNTC_BAD_MODEL, "'%s' is listed twice, or is not %s", listing->items[i], what);
@@ -143,9 +205,9 @@ static nntc_status find_ends(nntc_network *network, const nntc_settings *setting
   for (size_t i = 0; i < network->order.count; i++) {
     const size_t index = network->order.items[i];
     nntc_node *node = &network->nodes.items[index];
-    if (!node->inputs.count) NNTC_TRY(NNTC_APPEND(region, &network->inputs, index));
+    if (nntc_node_is_model_input(node)) NNTC_TRY(NNTC_APPEND(region, &network->inputs, index));
     if (node->readers.count) continue;
-    if (!node->type->label) NNTC_TRY(nntc_blame(add_loss(node, settings->model.loss), node->section, NULL));
+    NNTC_TRY(nntc_blame(add_loss(network, node, settings->model.loss), node->section, NULL));
     if (nntc_node_label(node)) NNTC_TRY(NNTC_APPEND(region, &network->outputs, index));
   }
   network->label_count = network->outputs.count;
@@ -172,6 +234,10 @@ static void report_order(const nntc_network *network, const size_t *nodes, size_
 
 nntc_status nntc_network_connect(nntc_network *network, const nntc_settings *settings, nntc_region *region) {
   for (size_t i = 0; i < network->nodes.count; i++) NNTC_TRY(connect_node(network, i, region));
+  for (size_t i = 0; i < network->nodes.count; i++) {
+    NNTC_TRY(nntc_blame(find_owner(network, i), network->nodes.items[i].section, "shared_from"));
+    NNTC_TRY(order_readers(&network->nodes.items[i], region));
+  }
   NNTC_TRY(sort_nodes(network, region));
   NNTC_TRY(find_ends(network, settings, region));
   const nntc_model_config *model = &settings->model;

@@ -24,15 +24,20 @@ nntc_status nntc_open_for_reading(const char *path, int *fd, int64_t *bytes) {
   return status;
 }
 
-nntc_status nntc_open_temporary(int *fd) {
+nntc_status nntc_create_temporary(char path[PATH_MAX], int *fd) {
   const char *folder = getenv("TMPDIR");
   if (!folder || !*folder) folder = "/tmp";
-  char path[PATH_MAX];
-  (void)snprintf(path, sizeof path, "%s/nntc-XXXXXX", folder);
+  (void)snprintf(path, PATH_MAX, "%s/nntc-XXXXXX", folder);
   *fd = mkstemp(path);
   if (*fd < 0) return NNTC_FAIL_SYSTEM("cannot create a temporary file in %s (set TMPDIR)", folder);
-  unlink(path);
   fcntl(*fd, F_SETFD, FD_CLOEXEC);
+  return NNTC_OK;
+}
+
+nntc_status nntc_open_temporary(int *fd) {
+  char path[PATH_MAX];
+  NNTC_TRY(nntc_create_temporary(path, fd));
+  unlink(path);
   return NNTC_OK;
 }
 

@@ -2,6 +2,7 @@
 #ifndef NNTC_FILES_IO_H
 #define NNTC_FILES_IO_H
 
+#include <limits.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -10,7 +11,8 @@
 /* Refuses anything but a regular file, and so never blocks. */
 nntc_status nntc_open_for_reading(const char *path, int *fd, int64_t *bytes);
 
-/* A nameless file in $TMPDIR or /tmp, which vanishes when it is closed. */
+/* A new file in $TMPDIR or /tmp. The second has no name, and so vanishes when it is closed. */
+nntc_status nntc_create_temporary(char path[PATH_MAX], int *fd);
 nntc_status nntc_open_temporary(int *fd);
 
 /* Whether both exist and are one file. */

@@ -84,7 +84,7 @@ static nntc_status compile(nntc_engine *engine, const nntc_document *document) {
   NNTC_TRY(nntc_settings_parse(&blueprint->settings, document, region));
   blueprint->variables = (nntc_variables){.region = region, .seed = (uint64_t)model->seed};
   NNTC_TRY(nntc_network_parse(&blueprint->network, &blueprint->settings, region));
-  NNTC_TRY(nntc_device_choose(&blueprint->device, (int)model->threads, model->memory_budget != 0));
+  NNTC_TRY(nntc_device_choose(&blueprint->device, model->isa, (int)model->threads, model->memory_budget != 0));
   blueprint->device.winograd = model->winograd;
 
   const nntc_purpose main = engine->mode == NNTC_TRAINING ? NNTC_TO_TRAIN : NNTC_TO_PREDICT;

@@ -29,13 +29,13 @@ static const char *setting(const char *name) {
   return value && *value ? value : NULL;
 }
 
-static nntc_status choose_kernels(nntc_device *device) {
+static nntc_status choose_kernels(nntc_device *device, const char *isa) {
   /* Each allows the tables with no more lanes than its own. */
   static const struct {
     const char *name;
     int64_t lanes;
   } caps[] = {{"portable", 4}, {"neon", 4}, {"avx2", 8}, {"avx512", 16}};
-  const char *cap = setting("NNTC_ISA");
+  const char *cap = isa ? isa : setting("NNTC_ISA");
   int64_t lanes = cap ? 0 : INT64_MAX;
   for (size_t i = 0; cap && i < NNTC_COUNT(caps); i++) {
     if (nntc_same_name(cap, caps[i].name)) lanes = caps[i].lanes;
@@ -43,14 +43,14 @@ static nntc_status choose_kernels(nntc_device *device) {
   for (size_t i = 0; (device->kernels = nntc_supported_kernels(i)); i++) {
     if (device->kernels->lanes <= lanes) return NNTC_OK;
   }
-  return NNTC_FAIL(NNTC_BAD_CALL, "NNTC_ISA is '%s', not one of portable, avx2, avx512, neon", cap);
+  return NNTC_FAIL(NNTC_BAD_CALL, "%s is '%s', not one of portable, avx2, avx512, neon", isa ? "isa" : "NNTC_ISA", cap);
 }
 
 static const nntc_kernels *default_kernels;
 
 static void choose_default_kernels(void) {
   nntc_device device;
-  default_kernels = choose_kernels(&device) == NNTC_OK ? device.kernels : &nntc_kernels_portable;
+  default_kernels = choose_kernels(&device, NULL) == NNTC_OK ? device.kernels : &nntc_kernels_portable;
 }
 
 const nntc_kernels *nntc_default_kernels(void) {
@@ -76,10 +76,10 @@ static nntc_status choose_blas(nntc_device *device, bool bounded_memory) {
   return NNTC_OK;
 }
 
-nntc_status nntc_device_choose(nntc_device *device, int thread_count, bool bounded_memory) {
+nntc_status nntc_device_choose(nntc_device *device, const char *isa, int thread_count, bool bounded_memory) {
   *device = (nntc_device){.winograd = true};
   device->thread_count = thread_count ? thread_count : (int)nntc_min(nntc_available_cores(), MOST_DEFAULT_THREADS);
-  NNTC_TRY(choose_kernels(device));
+  NNTC_TRY(choose_kernels(device, isa));
   return choose_blas(device, bounded_memory);
 }
 

@@ -22,9 +22,9 @@ typedef struct {
 /* The tables that this CPU can run, best first; null past the last. */
 const nntc_kernels *nntc_supported_kernels(size_t index);
 
-/* Honours NNTC_ISA and NNTC_GEMM. A thread count of 0 picks one to suit the machine.
+/* Honours NNTC_GEMM, and NNTC_ISA if `isa` is null. A thread count of 0 picks one to suit the machine.
  * OpenBLAS takes memory of its own, so it is ruled out when memory is bounded. */
-nntc_status nntc_device_choose(nntc_device *device, int thread_count, bool bounded_memory);
+nntc_status nntc_device_choose(nntc_device *device, const char *isa, int thread_count, bool bounded_memory);
 
 nntc_status nntc_device_start(nntc_device *device, const nntc_context *context);
 void nntc_device_stop(nntc_device *device);

@@ -58,12 +58,6 @@ nntc_value nntc_activation_gradient(nntc_graph *g, nntc_value dy, nntc_value sav
   return NNTC_EMIT(g, &activation_gradient, .in = {dy, saved}, .params = &activation);
 }
 
-static void split_rows(const nntc_call *call, nntc_range_fn *run) {
-  const int64_t columns = nntc_shape_last(&call->out[0]->shape);
-  nntc_threads_split(call->device->threads, nntc_tensor_elements(call->out[0]) / columns,
-                     columns * WORK_PER_EXPONENTIAL, run, call);
-}
-
 static void softmax_gradient_rows(const void *job, int64_t begin, int64_t end) {
   const nntc_call *call = job;
   const int64_t columns = nntc_shape_last(&call->out[0]->shape), at = begin * columns;
@@ -71,7 +65,9 @@ static void softmax_gradient_rows(const void *job, int64_t begin, int64_t end) {
                                           nntc_floats(call->in[1]) + at, end - begin, columns);
 }
 
-static void softmax_gradient_run(const nntc_call *call) { split_rows(call, softmax_gradient_rows); }
+static void softmax_gradient_run(const nntc_call *call) {
+  nntc_split_rows(call, WORK_PER_EXPONENTIAL, softmax_gradient_rows);
+}
 
 static const nntc_op_type softmax_gradient_op = {
     .name = "softmax_gradient", .run = softmax_gradient_run, .in_place = NNTC_OPERAND(0) | NNTC_OPERAND(1)};
@@ -82,7 +78,7 @@ static void softmax_rows(const void *job, int64_t begin, int64_t end) {
   call->device->kernels->softmax(nntc_floats(call->out[0]) + at, nntc_floats(call->in[0]) + at, end - begin, columns);
 }
 
-static void softmax_run(const nntc_call *call) { split_rows(call, softmax_rows); }
+static void softmax_run(const nntc_call *call) { nntc_split_rows(call, WORK_PER_EXPONENTIAL, softmax_rows); }
 
 static void softmax_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
   dx[0] = NNTC_EMIT(g, &softmax_gradient_op, .in = {dy[0], op->out[0]});

@@ -1,19 +1,7 @@
-/* Constants, scaling, addition and broadcasting. */
-#include <string.h>
+/* Scaling, and arithmetic on two tensors. */
+#include <math.h>
 
 #include "tensor/ops/ops.h"
-
-static nntc_status scalar_infer(const nntc_call *call, nntc_raw_tensor *out) {
-  out[0].shape = (nntc_shape){0};
-  return NNTC_OK;
-}
-
-static void scalar_run(const nntc_call *call) { *nntc_floats(call->out[0]) = *(const float *)call->params; }
-
-static const nntc_op_type scalar = {
-    .name = "scalar", .params_size = sizeof(float), .infer = scalar_infer, .run = scalar_run};
-
-nntc_value nntc_scalar(nntc_graph *g, float value) { return NNTC_EMIT(g, &scalar, .params = &value); }
 
 static void scale_range(const void *job, int64_t begin, int64_t end) {
   const nntc_call *call = job;
@@ -41,72 +29,6 @@ nntc_value nntc_scale(nntc_graph *g, nntc_value x, float factor) {
   return factor == 1 ? x : NNTC_EMIT(g, &scale, .in = {x}, .params = &factor);
 }
 
-/* Both `stretch` and its gradient take their output's shape as params. */
-static nntc_status shape_from_params(const nntc_call *call, nntc_raw_tensor *out) {
-  out[0].shape = *(const nntc_shape *)call->params;
-  return NNTC_OK;
-}
-
-/* Where a row of the full tensor starts in the small one. */
-static int64_t small_row_start(const nntc_shape *full, const nntc_shape *small, int64_t row) {
-  int64_t start = 0, step = nntc_shape_last(small);
-  for (int axis = full->rank - 2; axis >= 0; axis--) {
-    if (small->dims[axis] > 1) start += row % full->dims[axis] * step;
-    row /= full->dims[axis];
-    step *= small->dims[axis];
-  }
-  return start;
-}
-
-static void stretch_run(const nntc_call *call) {
-  const nntc_shape *small = &call->in[0]->shape, *full = &call->out[0]->shape;
-  const int64_t width = nntc_shape_last(full), step = nntc_shape_last(small) > 1;
-  float *y = nntc_floats(call->out[0]);
-  for (int64_t row = 0, rows = nntc_shape_elements(full) / width; row < rows; row++, y += width) {
-    const float *x = nntc_floats(call->in[0]) + small_row_start(full, small, row);
-    for (int64_t i = 0; i < width; i++) y[i] = x[i * step];
-  }
-}
-
-static void stretch_gradient_run(const nntc_call *call) {
-  const nntc_shape *full = &call->in[0]->shape, *small = &call->out[0]->shape;
-  const int64_t width = nntc_shape_last(full), step = nntc_shape_last(small) > 1;
-  const float *dy = nntc_floats(call->in[0]);
-  memset(call->out[0]->data, 0, nntc_tensor_bytes(call->out[0]));
-  for (int64_t row = 0, rows = nntc_shape_elements(full) / width; row < rows; row++, dy += width) {
-    float *dx = nntc_floats(call->out[0]) + small_row_start(full, small, row);
-    for (int64_t i = 0; i < width; i++) dx[i * step] += dy[i];
-  }
-}
-
-static const nntc_op_type stretch_gradient_op = {
-    .name = "stretch_gradient",
-    .params_size = sizeof(nntc_shape),
-    .infer = shape_from_params,
-    .run = stretch_gradient_run,
-};
-
-static void stretch_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
-  const nntc_shape small = nntc_shape_of(g, op->in[0]);
-  dx[0] = NNTC_EMIT(g, &stretch_gradient_op, .in = {dy[0]}, .params = &small);
-}
-
-static const nntc_op_type stretch = {
-    .name = "stretch",
-    .params_size = sizeof(nntc_shape),
-    .infer = shape_from_params,
-    .gradient = stretch_gradient,
-    .run = stretch_run,
-};
-
-static bool stretches_to(const nntc_shape *small, const nntc_shape *full) {
-  bool fits = small->rank == full->rank && !nntc_shape_equal(small, full);
-  for (int axis = 0; fits && axis < full->rank; axis++) {
-    fits = small->dims[axis] == 1 || small->dims[axis] == full->dims[axis];
-  }
-  return fits;
-}
-
 static void add_range(const void *job, int64_t begin, int64_t end) {
   const nntc_call *call = job;
   call->device->kernels->add(nntc_floats(call->out[0]) + begin, nntc_floats(call->in[0]) + begin,
@@ -131,7 +53,69 @@ static const nntc_op_type add = {
 
 nntc_value nntc_add(nntc_graph *g, nntc_value a, nntc_value b) {
   if (!a || !b) return a ? a : b;
-  const nntc_shape full = nntc_shape_of(g, a);
-  if (stretches_to(&nntc_tensor_of(g, b)->shape, &full)) b = NNTC_EMIT(g, &stretch, .in = {b}, .params = &full);
-  return NNTC_EMIT(g, &add, .in = {a, b});
+  return NNTC_EMIT(g, &add, .in = {a, nntc_stretch(g, b, nntc_shape_of(g, a))});
+}
+
+/* As in Python: the remainder has the sign of b, and the two together give a back. */
+static float floor_mod(float a, float b) {
+  const float remainder = fmodf(a, b);
+  return remainder != 0 && (remainder < 0) != (b < 0) ? remainder + b : remainder;
+}
+
+static void combine_range(const void *job, int64_t begin, int64_t end) {
+  const nntc_call *call = job;
+  const nntc_kernels *kernels = call->device->kernels;
+  const float *a = nntc_floats(call->in[0]) + begin, *b = nntc_floats(call->in[1]) + begin;
+  float *y = nntc_floats(call->out[0]) + begin;
+  const int64_t count = end - begin;
+  switch (*(const nntc_combination *)call->params) {
+    case NNTC_DIFFERENCE: kernels->scaled_difference(y, a, b, count, 1); break;
+    case NNTC_PRODUCT: kernels->multiply(y, a, b, count); break;
+    case NNTC_QUOTIENT: kernels->divide(y, a, b, count); break;
+    case NNTC_FLOOR_DIV:
+      for (int64_t i = 0; i < count; i++) y[i] = roundf((a[i] - floor_mod(a[i], b[i])) / b[i]);
+      break;
+    case NNTC_FLOOR_MOD:
+      for (int64_t i = 0; i < count; i++) y[i] = floor_mod(a[i], b[i]);
+      break;
+  }
+}
+
+static void combine_run(const nntc_call *call) { nntc_split_elements(call, 3, combine_range); }
+
+static void combine_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
+  const nntc_value a = op->in[0], b = op->in[1];
+  switch (*(const nntc_combination *)op->params) {
+    case NNTC_DIFFERENCE:
+      dx[0] = dy[0];
+      dx[1] = nntc_scale(g, dy[0], -1);
+      break;
+    case NNTC_PRODUCT:
+      dx[0] = nntc_multiply(g, dy[0], b);
+      dx[1] = nntc_multiply(g, dy[0], a);
+      break;
+    case NNTC_QUOTIENT:
+      dx[0] = nntc_pairwise(g, NNTC_QUOTIENT, dy[0], b);
+      dx[1] = nntc_scale(g, nntc_multiply(g, dx[0], op->out[0]), -1);
+      break;
+    case NNTC_FLOOR_DIV: dx[0] = dx[1] = nntc_scale(g, dy[0], 0); break;
+    case NNTC_FLOOR_MOD:
+      dx[0] = dy[0];
+      dx[1] = nntc_scale(g, nntc_multiply(g, dy[0], nntc_pairwise(g, NNTC_FLOOR_DIV, a, b)), -1);
+      break;
+  }
+}
+
+const nntc_op_type nntc_op_pairwise = {
+    .name = "arithmetic",
+    .params_size = sizeof(nntc_combination),
+    .infer = nntc_infer_same_shapes,
+    .gradient = combine_gradient,
+    .run = combine_run,
+    .layout = NNTC_NEEDS_ONE_LAYOUT,
+    .in_place = NNTC_OPERAND(0) | NNTC_OPERAND(1),
+};
+
+nntc_value nntc_pairwise(nntc_graph *g, nntc_combination how, nntc_value a, nntc_value b) {
+  return NNTC_EMIT(g, &nntc_op_pairwise, .in = {a, nntc_stretch(g, b, nntc_shape_of(g, a))}, .params = &how);
 }

@@ -63,6 +63,7 @@ static const nntc_op_type batch_statistics = {
 };
 
 nntc_statistics nntc_batch_statistics(nntc_graph *g, nntc_value x) {
+  g->mixes_samples = true;
   const nntc_op op = nntc_emit_op(g, (nntc_op){.type = &batch_statistics, .in = {x}});
   return (nntc_statistics){.mean = op.out[0], .variance = op.out[1], .of_this_batch = true};
 }

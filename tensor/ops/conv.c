@@ -1,16 +1,22 @@
-/* Two-dimensional convolution and its gradients. The params are the kernels' own description, without the data. */
+/* Two-dimensional convolution and its gradients. The params start with the kernels' own description, less the data. */
 #include "tensor/kernels/conv.h"
 
 #include "tensor/kernels/encoded_weights.h"
 #include "tensor/ops/ops.h"
 
+typedef struct {
+  nntc_conv conv;
+  nntc_shape filter;
+} conv_params;
+
 static nntc_status infer(const nntc_call *call, nntc_raw_tensor *out) {
-  const nntc_conv *c = call->params;
+  const conv_params *p = call->params;
+  const nntc_conv *c = &p->conv;
   const nntc_window_axis *y = &c->window.y, *x = &c->window.x;
   const nntc_shape results[] = {
       [NNTC_CONV_FORWARD] = NNTC_SHAPE(c->batch, c->out_channels, y->out, x->out),
       [NNTC_CONV_INPUT_GRADIENT] = NNTC_SHAPE(c->batch, c->in_channels, y->in, x->in),
-      [NNTC_CONV_FILTER_GRADIENT] = NNTC_SHAPE(c->out_channels, c->in_channels / c->groups, y->kernel, x->kernel),
+      [NNTC_CONV_FILTER_GRADIENT] = p->filter,
   };
   out[0].shape = results[c->direction];
   return NNTC_OK;
@@ -43,26 +49,30 @@ static void run(const nntc_call *call) {
 
 static const nntc_op_type conv2d_gradient = {
     .name = "conv2d_gradient",
-    .params_size = sizeof(nntc_conv),
+    .params_size = sizeof(conv_params),
     .infer = infer,
     .scratch_bytes = scratch_bytes,
     .run = run,
     .layout = NNTC_NEEDS_CHANNELS_LAST,
 };
 
+static nntc_value emit_gradient(nntc_graph *g, const nntc_op *op, nntc_conv_direction direction, nntc_value x,
+                                nntc_value filter, nntc_value dy) {
+  conv_params params = *(const conv_params *)op->params;
+  params.conv.direction = direction;
+  return NNTC_EMIT(g, &conv2d_gradient, .in = {[X] = x, [FILTER] = filter, [DY] = dy}, .params = &params);
+}
+
 /* The filter's gradient comes first, since it is the last reader of x, whose memory dx can then take. */
 static void gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
-  nntc_conv conv = *(const nntc_conv *)op->params;
   dx[BIAS] = nntc_sum_by_channel(g, dy[0]);
-  conv.direction = NNTC_CONV_FILTER_GRADIENT;
-  dx[FILTER] = NNTC_EMIT(g, &conv2d_gradient, .in = {[X] = op->in[X], [DY] = dy[0]}, .params = &conv);
-  conv.direction = NNTC_CONV_INPUT_GRADIENT;
-  dx[X] = NNTC_EMIT(g, &conv2d_gradient, .in = {[FILTER] = op->in[FILTER], [DY] = dy[0]}, .params = &conv);
+  dx[FILTER] = emit_gradient(g, op, NNTC_CONV_FILTER_GRADIENT, op->in[X], 0, dy[0]);
+  dx[X] = emit_gradient(g, op, NNTC_CONV_INPUT_GRADIENT, 0, op->in[FILTER], dy[0]);
 }
 
 static const nntc_op_type conv2d = {
     .name = "conv2d",
-    .params_size = sizeof(nntc_conv),
+    .params_size = sizeof(conv_params),
     .infer = infer,
     .gradient = gradient,
     .scratch_bytes = scratch_bytes,
@@ -71,17 +81,54 @@ static const nntc_op_type conv2d = {
     .relu = NNTC_FUSES_RELU,
 };
 
+static bool describe(nntc_graph *g, nntc_shape image, nntc_value filter, const nntc_sliding *sliding, int64_t groups,
+                     conv_params *p) {
+  p->filter = nntc_shape_of(g, filter);
+  p->conv = (nntc_conv){
+      .batch = image.dims[0], .groups = groups, .in_channels = image.dims[1], .out_channels = p->filter.dims[0]};
+  if (g->status != NNTC_OK || !nntc_graph_note(g, nntc_window_over(&image, sliding, &p->conv.window))) return false;
+  const bool fits = p->conv.in_channels == p->filter.dims[1] * groups && p->conv.out_channels % groups == 0 &&
+                    nntc_shape_last(&p->filter) == sliding->kernel[1] &&
+                    nntc_shape_product(&p->filter, 2, p->filter.rank - 1) == sliding->kernel[0];
+  return fits || NNTC_GRAPH_FAIL(g, "a filter of shape %s does not fit an input of shape %s",
+                                 nntc_shape_format(&p->filter).text, nntc_shape_format(&image).text);
+}
+
 nntc_value nntc_conv2d(nntc_graph *g, nntc_value x, nntc_value filter, nntc_value bias, const nntc_sliding *sliding,
                        int64_t groups) {
-  const nntc_shape image = nntc_shape_of(g, x), actual = nntc_shape_of(g, filter);
-  const nntc_shape expected =
-      NNTC_SHAPE(actual.dims[0], image.dims[1] / groups, sliding->kernel[0], sliding->kernel[1]);
-  nntc_conv conv = {
-      .batch = image.dims[0], .groups = groups, .in_channels = image.dims[1], .out_channels = actual.dims[0]};
-  if (g->status != NNTC_OK || !nntc_graph_note(g, nntc_window_over(&image, sliding, &conv.window))) return 0;
-  if (conv.in_channels % groups || conv.out_channels % groups || !nntc_shape_equal(&actual, &expected)) {
-    g->status = NNTC_FAIL(NNTC_BAD_MODEL, "a filter of shape %s does not fit an input of shape %s",
-                          nntc_shape_format(&actual).text, nntc_shape_format(&image).text);
+  conv_params params;
+  if (!describe(g, nntc_shape_of(g, x), filter, sliding, groups, &params)) return 0;
+  return NNTC_EMIT(g, &conv2d, .in = {[X] = x, [FILTER] = filter, [BIAS] = bias}, .params = &params);
+}
+
+static void transposed_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
+  dx[FILTER] = emit_gradient(g, op, NNTC_CONV_FILTER_GRADIENT, dy[0], 0, op->in[DY]);
+  dx[DY] = emit_gradient(g, op, NNTC_CONV_FORWARD, dy[0], op->in[FILTER], 0);
+}
+
+/* It is the input gradient of the convolution that leads from its output to its input. */
+static const nntc_op_type conv2d_transposed = {
+    .name = "conv2d_transposed",
+    .params_size = sizeof(conv_params),
+    .infer = infer,
+    .gradient = transposed_gradient,
+    .scratch_bytes = scratch_bytes,
+    .run = run,
+    .layout = NNTC_NEEDS_CHANNELS_LAST,
+};
+
+nntc_value nntc_conv2d_transposed(nntc_graph *g, nntc_value x, nntc_value filter, const nntc_sliding *s) {
+  nntc_shape image = nntc_shape_of(g, x);
+  image.dims[1] = nntc_shape_of(g, filter).dims[1];
+  for (int axis = 0; axis < 2; axis++) {
+    int64_t *side = &image.dims[2 + axis];
+    if (*side > INT32_MAX) return NNTC_GRAPH_FAIL(g, "the input is too large");
+    *side = (*side - 1) * s->stride[axis] + (s->kernel[axis] - 1) * s->dilation[axis] + 1 - s->before[axis] -
+            s->after[axis];
+    if (*side < 1) return NNTC_GRAPH_FAIL(g, "the padding crops the whole output away");
   }
-  return NNTC_EMIT(g, &conv2d, .in = {[X] = x, [FILTER] = filter, [BIAS] = bias}, .params = &conv);
+  conv_params params;
+  if (!describe(g, image, filter, s, 1, &params)) return 0;
+  params.conv.direction = NNTC_CONV_INPUT_GRADIENT;
+  return NNTC_EMIT(g, &conv2d_transposed, .in = {[FILTER] = filter, [DY] = x}, .params = &params);
 }

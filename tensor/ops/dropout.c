@@ -8,6 +8,14 @@ typedef struct {
   uint64_t stream;
 } dropout_params;
 
+uint64_t nntc_step_key(const nntc_step *step, uint64_t stream) {
+  return nntc_random_bits(nntc_random_bits(step->seed, stream), (uint64_t)step->index);
+}
+
+nntc_dropout_mask nntc_dropout_mask_at(const nntc_step *step, uint64_t stream, double rate, int64_t first) {
+  return (nntc_dropout_mask){nntc_step_key(step, stream), (uint32_t)first, 1, 1, (float)rate};
+}
+
 static void dropout_samples(const void *job, int64_t begin, int64_t end) {
   const nntc_call *call = job;
   const dropout_params *p = call->params;
@@ -15,11 +23,8 @@ static void dropout_samples(const void *job, int64_t begin, int64_t end) {
   const int64_t size = nntc_shape_product(&x->shape, 1, x->shape.rank);
   const bool by_pixel = x->layout == NNTC_CHANNELS_LAST && nntc_layout_matters(&x->shape);
   const int64_t columns = by_pixel ? x->shape.dims[1] : size, rows = size / columns;
-  nntc_dropout_mask mask = {
-      .key = nntc_random_bits(nntc_random_bits(call->step->seed, p->stream), (uint64_t)call->step->index),
-      .row_step = 1,
-      .column_step = (uint32_t)rows,
-      .rate = (float)p->rate};
+  nntc_dropout_mask mask = nntc_dropout_mask_at(call->step, p->stream, p->rate, 0);
+  mask.column_step = (uint32_t)rows;
   for (int64_t at = begin * size; at < end * size; at += size) {
     mask.first = (uint32_t)at;
     call->device->kernels->dropout(nntc_floats(call->out[0]) + at, nntc_floats(x) + at, rows, columns, &mask);

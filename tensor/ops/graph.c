@@ -35,7 +35,9 @@ nntc_call nntc_graph_call(const nntc_graph *g, const nntc_op *op) {
 static void add_outputs(nntc_graph *g, nntc_op *op) {
   if (op->type->updated_inputs) {
     for (int i = 0; i < op->type->updated_inputs; i++) {
+      while (g->values.items[op->in[i]].next_version) op->in[i] = g->values.items[op->in[i]].next_version;
       if (op->in[i]) op->out[i] = add_value(g, g->values.items[op->in[i]]);
+      g->values.items[op->in[i]].next_version = op->out[i];
     }
     return;
   }
@@ -56,6 +58,11 @@ nntc_op nntc_emit_op(nntc_graph *g, nntc_op op) {
   if (g->status == NNTC_OK && !op.type->check) add_outputs(g, &op);
   if (g->status == NNTC_OK) g->status = NNTC_APPEND(g->region, &g->ops, op);
   return g->status == NNTC_OK ? op : (nntc_op){0};
+}
+
+nntc_status nntc_infer_from_params(const nntc_call *call, nntc_raw_tensor *out) {
+  out[0].shape = *(const nntc_shape *)call->params;
+  return NNTC_OK;
 }
 
 nntc_status nntc_infer_same_shapes(const nntc_call *call, nntc_raw_tensor *out) {

@@ -15,7 +15,8 @@ typedef enum {
 typedef struct {
   nntc_raw_tensor tensor;
   nntc_value_kind kind;
-  size_t variable; /* For state. */
+  size_t variable;         /* For state. */
+  nntc_value next_version; /* Of state that is updated. A further update starts from there. */
   const char *layer;
 } nntc_value_info;
 
@@ -30,6 +31,9 @@ struct nntc_graph {
   nntc_op_list ops;
   nntc_value_list results; /* Read after the last op, in row-major order. An entry may be absent. */
   nntc_status status;
+  const char *key_at_fault; /* Of the current layer, if a failure is known to lie there. */
+  bool mixes_samples; /* Set by whoever emits an op whose result for one sample depends on the others, or on its place.
+                       */
 
   /* Stamped on whatever is added. */
   const char *layer;
@@ -40,6 +44,9 @@ nntc_status nntc_graph_init(nntc_graph *g, nntc_region *region);
 
 /* Keeps the first failure, and says whether all is still well. */
 bool nntc_graph_note(nntc_graph *g, nntc_status status);
+
+/* The same for a fault in the model. It evaluates to no value, for `return NNTC_GRAPH_FAIL(g, ...)`. */
+#define NNTC_GRAPH_FAIL(g, ...) ((g)->status == NNTC_OK ? (g)->status = NNTC_FAIL(NNTC_BAD_MODEL, __VA_ARGS__), 0 : 0)
 
 /* Values that no op makes. */
 nntc_value nntc_graph_add_batch(nntc_graph *g, nntc_shape shape);

@@ -64,12 +64,17 @@ static const nntc_op_type linear_gradient = {
     .run = run,
 };
 
+nntc_value nntc_weight_gradient(nntc_graph *g, nntc_value dy, nntc_value x) {
+  const linear_params params = {weight_gradient_gemm,
+                                NNTC_SHAPE(width_of(nntc_tensor_of(g, dy)), width_of(nntc_tensor_of(g, x)))};
+  return NNTC_EMIT(g, &linear_gradient, .in = {dy, x}, .params = &params);
+}
+
 static void gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
   const nntc_value x = op->in[0], weight = op->in[1];
   const linear_params of_input = {input_gradient_gemm, nntc_shape_of(g, x)};
-  const linear_params of_weight = {weight_gradient_gemm, nntc_shape_of(g, weight)};
   dx[2] = nntc_sum_by_column(g, dy[0]);
-  dx[1] = NNTC_EMIT(g, &linear_gradient, .in = {dy[0], x}, .params = &of_weight);
+  dx[1] = nntc_weight_gradient(g, dy[0], x);
   dx[0] = NNTC_EMIT(g, &linear_gradient, .in = {dy[0], weight}, .params = &of_input);
 }
 

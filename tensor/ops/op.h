@@ -2,17 +2,16 @@
 #ifndef NNTC_TENSOR_OPS_OP_H
 #define NNTC_TENSOR_OPS_OP_H
 
+#include "nntc/layer.h"
 #include "tensor/kernels/device.h"
 #include "tensor/tensor.h"
 
-enum { NNTC_MAX_INPUTS = 8, NNTC_MAX_OUTPUTS = 3 };
-
-/* An index into a graph's values. 0 is no value, so an operand that is left out is absent. */
-typedef int32_t nntc_value;
+enum { NNTC_MAX_INPUTS = 8, NNTC_MAX_OUTPUTS = 4 };
 
 typedef struct nntc_graph nntc_graph;
 typedef struct nntc_op_type nntc_op_type;
 
+/* Operands index the graph's values. 0 is no value, so one that is left out is absent. */
 typedef struct {
   const nntc_op_type *type;
   nntc_value in[NNTC_MAX_INPUTS], out[NNTC_MAX_OUTPUTS];
@@ -61,6 +60,7 @@ struct nntc_op_type {
   /* Emits ops that give dx[i] for input i from dy[j] for output j. Those that nobody needs are pruned. */
   void (*gradient)(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx);
   size_t (*scratch_bytes)(const nntc_call *call); /* Never more for a smaller batch. */
+  double (*flop)(const nntc_call *call);          /* Of its products, as if done directly; null if it has none. */
   void (*run)(const nntc_call *call);
   /* In place of run, for an op that can stop the step. No state is written until all such ops have passed. */
   nntc_status (*check)(const nntc_call *call);
@@ -85,7 +85,14 @@ static inline void nntc_split_elements(const nntc_call *call, int64_t operands, 
   nntc_threads_split(call->device->threads, nntc_tensor_elements(call->out[0]), operands, run, call);
 }
 
+/* The same over its rows. */
+static inline void nntc_split_rows(const nntc_call *call, int64_t operands, nntc_range_fn *run) {
+  const int64_t width = nntc_shape_last(&call->out[0]->shape);
+  nntc_threads_split(call->device->threads, nntc_tensor_elements(call->out[0]) / width, width * operands, run, call);
+}
+
 /* Shape rules that several ops share. */
+nntc_status nntc_infer_from_params(const nntc_call *call, nntc_raw_tensor *out); /* They start with the shape. */
 nntc_status nntc_infer_same_shapes(const nntc_call *call, nntc_raw_tensor *out); /* Inputs 0 and 1 must agree. */
 
 #endif

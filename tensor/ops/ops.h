@@ -10,11 +10,74 @@ nntc_value nntc_reshape(nntc_graph *g, nntc_value x, nntc_shape shape);
 nntc_value nntc_relayout(nntc_graph *g, nntc_value x, nntc_layout layout);
 extern const nntc_op_type nntc_op_relayout;
 
-/* arithmetic.c */
+/* permute.c. Axis i of the output is axis order.items[i] of the input. */
+typedef struct {
+  int items[NNTC_MAX_RANK];
+} nntc_axes;
+
+nntc_value nntc_permute(nntc_graph *g, nntc_value x, nntc_axes order);
+nntc_axes nntc_inverse_order(nntc_axes order, int rank);
+
+/* parts.c */
+typedef struct {
+  int axis;
+  int64_t begin, size; /* Where the part starts in the whole, and the size of the output. */
+  bool adds;           /* Placing adds to what is there. */
+} nntc_part;
+
+extern const nntc_op_type nntc_op_slice, nntc_op_place;
+nntc_value nntc_slice(nntc_graph *g, nntc_value x, int axis, int64_t begin, int64_t size);
+nntc_value nntc_concat(nntc_graph *g, const nntc_value *parts, size_t count, int axis);
+/* whole + padded, touching only the part, if the last op made `padded` of zeros and one part; else absent. */
+nntc_value nntc_add_if_part(nntc_graph *g, nntc_value whole, nntc_value padded);
+
+/* broadcast.c: along the axes where the smaller shape is 1. */
+nntc_value nntc_stretch(nntc_graph *g, nntc_value x, nntc_shape shape);
+nntc_value nntc_sum_to(nntc_graph *g, nntc_value x, nntc_shape shape);
+
+/* constants.c */
 nntc_value nntc_scalar(nntc_graph *g, float value);
+nntc_value nntc_ramp(nntc_graph *g, nntc_shape shape, float first, float step);
+nntc_value nntc_sinusoids(nntc_graph *g, int64_t rows, int64_t width); /* The positional encoding. */
+
+/* convert.c */
+nntc_value nntc_decoded(nntc_graph *g, nntc_value weight); /* In fp32, for an op that cannot take it encoded. */
+nntc_value nntc_round_to(nntc_graph *g, nntc_value x, const nntc_dtype *dtype); /* To a float dtype, and back. */
+
+/* arithmetic.c. b is stretched to the shape of a. */
+typedef enum { NNTC_DIFFERENCE, NNTC_PRODUCT, NNTC_QUOTIENT, NNTC_FLOOR_DIV, NNTC_FLOOR_MOD } nntc_combination;
+
+extern const nntc_op_type nntc_op_pairwise;
 nntc_value nntc_scale(nntc_graph *g, nntc_value x, float factor);
-/* b is stretched along the axes where its size is 1. Either may be absent, which gives the other. */
-nntc_value nntc_add(nntc_graph *g, nntc_value a, nntc_value b);
+nntc_value nntc_add(nntc_graph *g, nntc_value a, nntc_value b); /* Either may be absent, which gives the other. */
+nntc_value nntc_pairwise(nntc_graph *g, nntc_combination how, nntc_value a, nntc_value b);
+
+static inline nntc_value nntc_multiply(nntc_graph *g, nntc_value a, nntc_value b) {
+  return nntc_pairwise(g, NNTC_PRODUCT, a, b);
+}
+
+/* functions.c */
+typedef enum {
+  NNTC_PLUS_K,
+  NNTC_POWER_K,
+  NNTC_SQRT,
+  NNTC_EXP,
+  NNTC_SIN,
+  NNTC_COS,
+  NNTC_TAN,
+  NNTC_FLOOR,
+  NNTC_CEIL,
+  NNTC_STEP,     /* 1 from 0 upward. */
+  NNTC_COUNT_IN, /* x itself, but a denormal is read as the uint32 that has its bits. */
+} nntc_function;
+
+typedef struct {
+  nntc_function function;
+  float k;
+} nntc_function_params;
+
+extern const nntc_op_type nntc_op_function;
+nntc_value nntc_apply(nntc_graph *g, nntc_function function, nntc_value x, double k);
 
 /* sums.c */
 /* The sum over all axes but one, which is 1 or the last. */
@@ -31,9 +94,60 @@ nntc_value nntc_softmax(nntc_graph *g, nntc_value x); /* Along the last axis. */
 
 /* dropout.c. Streams tell the layers of one step apart. */
 nntc_value nntc_dropout(nntc_graph *g, nntc_value x, double rate, uint64_t stream);
+uint64_t nntc_step_key(const nntc_step *step, uint64_t stream);
+/* For ops that drop values themselves: the mask of consecutive elements, from `first` on. */
+nntc_dropout_mask nntc_dropout_mask_at(const nntc_step *step, uint64_t stream, double rate, int64_t first);
 
 /* linear.c: along the last axis, with a weight of [out, in]. The bias may be absent. */
 nntc_value nntc_linear(nntc_graph *g, nntc_value x, nntc_value weight, nntc_value bias);
+nntc_value nntc_weight_gradient(nntc_graph *g, nntc_value dy, nntc_value x);
+
+/* matmul.c: over the last two axes. */
+nntc_value nntc_matrix_product(nntc_graph *g, nntc_value a, bool transpose_a, nntc_value b, bool transpose_b);
+
+/* lookup.c */
+nntc_value nntc_embed(nntc_graph *g, nntc_value indices, nntc_value table); /* From N:1:1:L to N:1:L:width. */
+nntc_value nntc_gather(nntc_graph *g, nntc_value x, nntc_value indices, int axis);
+
+/* A table's gradient as the rows that add up to it, if it has that form; else both are absent. */
+typedef struct {
+  nntc_value indices, rows;
+} nntc_sparse_rows;
+
+nntc_sparse_rows nntc_sparse_form(const nntc_graph *g, nntc_value gradient);
+
+/* attention.c: softmax(scale * query * key^T + mask) * value. The heads lie side by side along the width of
+ * N:1:T:W operands. The mask, N:heads:queries:keys, may be absent. */
+typedef struct {
+  int64_t heads;
+  float scale;
+  bool causal;
+  double dropout_rate;
+  uint64_t stream;
+} nntc_attention;
+
+nntc_value nntc_attend(nntc_graph *g, nntc_value query, nntc_value key, nntc_value value, nntc_value mask,
+                       nntc_attention settings);
+
+/* recurrence.c. `gates`, N:1:T:G*U, is the product of the inputs. A state is N:1:1:U, or for an LSTM h and c side by
+ * side. The bias and the first state may be absent. */
+typedef enum { NNTC_RNN, NNTC_LSTM, NNTC_GRU } nntc_cell_kind;
+
+typedef struct {
+  nntc_cell_kind kind;
+  nntc_cell cell;
+  bool reset_after, reverse;
+  double dropout_rate;
+  uint64_t stream;
+  int64_t first_time; /* Where a long sequence is taken in pieces. */
+} nntc_recurrence;
+
+typedef struct {
+  nntc_value hidden, last_state;
+} nntc_sequence;
+
+nntc_sequence nntc_recur(nntc_graph *g, nntc_value gates, nntc_value weight, nntc_value bias, nntc_value state,
+                         const nntc_recurrence *settings);
 
 /* sliding.c. Pairs are height and width. */
 typedef struct {
@@ -42,9 +156,14 @@ typedef struct {
 
 nntc_status nntc_window_over(const nntc_shape *image, const nntc_sliding *sliding, nntc_window *window);
 
-/* conv.c: the filter is [out, in / groups, height, width]. The bias may be absent. */
+/* conv.c: the filter is [out, in / groups, height, width], less the height if that is 1. The bias may be absent. */
 nntc_value nntc_conv2d(nntc_graph *g, nntc_value x, nntc_value filter, nntc_value bias, const nntc_sliding *sliding,
                        int64_t groups);
+/* Here the filter is [in, out, height, width], and the padding crops the output. */
+nntc_value nntc_conv2d_transposed(nntc_graph *g, nntc_value x, nntc_value filter, const nntc_sliding *sliding);
+
+/* upsample.c */
+nntc_value nntc_upsample(nntc_graph *g, nntc_value x, const int64_t factors[2], bool bilinear);
 
 /* pool.c. Max pooling sends the gradient to the first of equal maxima; the global kind splits it among them. */
 nntc_value nntc_max_pool(nntc_graph *g, nntc_value x, const nntc_sliding *sliding);
@@ -62,22 +181,46 @@ nntc_statistics nntc_batch_statistics(nntc_graph *g, nntc_value x);
 nntc_value nntc_batch_norm(nntc_graph *g, nntc_value x, nntc_statistics statistics, nntc_value gamma, nntc_value beta,
                            double epsilon);
 
+/* layer_norm.c: over as many trailing elements as gamma has. beta may be absent. */
+nntc_value nntc_layer_norm(nntc_graph *g, nntc_value x, nntc_value gamma, nntc_value beta, double epsilon,
+                           bool centered);
+
+/* centroids.c. The means are [classes, features]. */
+nntc_value nntc_centroid_scores(nntc_graph *g, nntc_value means, nntc_value counts, nntc_value x);
+void nntc_update_centroids(nntc_graph *g, nntc_value means, nntc_value counts, nntc_value x, nntc_value label);
+
+/* augment.c */
+typedef struct {
+  bool flips[2]; /* Whether the height and the width may be reversed. */
+  double shift;  /* The most, as a share of each side. */
+  uint64_t stream;
+} nntc_augmentation;
+
+nntc_value nntc_augment(nntc_graph *g, nntc_value x, nntc_augmentation augmentation);
+
 /* preprocess.c. These have no gradient. */
 nntc_value nntc_rescale_to_unit(nntc_graph *g, nntc_value x); /* By the extremes of the whole batch. */
 /* Each sample to mean 0 and a standard deviation of 1, or of the square root of its size. */
 nntc_value nntc_standardize(nntc_graph *g, nntc_value x, bool unit_variance);
 
+/* custom.c */
+nntc_value nntc_custom_op(nntc_graph *g, const nntc_op_descriptor *descriptor, const nntc_value *inputs, size_t count,
+                          nntc_shape result);
+
 /* loss.c. Each gives a scalar. The cross-entropies also take the probabilities that the logits stand for. */
 nntc_value nntc_mean_squared_error(nntc_graph *g, nntc_value x, nntc_value label);
 nntc_value nntc_softmax_cross_entropy(nntc_graph *g, nntc_value logits, nntc_value probabilities, nntc_value label);
 nntc_value nntc_sigmoid_cross_entropy(nntc_graph *g, nntc_value logits, nntc_value probabilities, nntc_value label);
+nntc_value nntc_divergence(nntc_graph *g, nntc_value x, nntc_value label); /* Kullback and Leibler's, summed. */
+nntc_value nntc_constant_derivative(nntc_graph *g, nntc_value x);          /* 1, and so is its gradient everywhere. */
 
 /* update.c */
 typedef struct {
   nntc_value weight, gradient;
   nntc_value squared_norm; /* Of all clipped gradients together, or absent. */
   double max_norm;
-  double decay; /* Adds decay * weight to the gradient, after clipping. */
+  double decay;            /* Adds decay * weight to the gradient, after clipping. */
+  nntc_sparse_rows sparse; /* The same gradient, for an optimizer that can leave the other rows alone. */
 } nntc_update;
 
 typedef struct {

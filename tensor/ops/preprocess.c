@@ -18,7 +18,10 @@ static void rescale_run(const nntc_call *call) {
 static const nntc_op_type rescale_to_unit = {
     .name = "normalization", .run = rescale_run, .layout = NNTC_NEEDS_ONE_LAYOUT, .in_place = NNTC_OPERAND(0)};
 
-nntc_value nntc_rescale_to_unit(nntc_graph *g, nntc_value x) { return NNTC_EMIT(g, &rescale_to_unit, .in = {x}); }
+nntc_value nntc_rescale_to_unit(nntc_graph *g, nntc_value x) {
+  g->mixes_samples = true;
+  return NNTC_EMIT(g, &rescale_to_unit, .in = {x});
+}
 
 static void standardize_samples(const void *job, int64_t begin, int64_t end) {
   const nntc_call *call = job;

@@ -80,7 +80,23 @@ static const nntc_op_type adam = {
     .updated_inputs = 3,
 };
 
+static void sparse_sgd_run(const nntc_call *call) {
+  const nntc_update_step step = {.clip = 1, .learning_rate = (float)call->step->learning_rate};
+  const int64_t width = nntc_shape_last(&call->in[WEIGHT]->shape);
+  for (int64_t i = 0, count = nntc_tensor_elements(call->in[1]); i < count; i++) {
+    float *row = nntc_floats(call->in[WEIGHT]) + (int64_t)nntc_floats(call->in[1])[i] * width;
+    call->device->kernels->sgd(&step, row, NULL, nntc_floats(call->in[2]) + i * width, width);
+  }
+}
+
+static const nntc_op_type sparse_sgd = {.name = "sparse_sgd", .run = sparse_sgd_run, .updated_inputs = 1};
+
+/* Momentum and decay move the unused rows too, and clipping needs their sums. */
 void nntc_sgd_update(nntc_graph *g, const nntc_update *update, nntc_value velocity, double momentum) {
+  if (update->sparse.rows && !velocity && update->decay == 0 && !update->squared_norm) {
+    nntc_emit_op(g, (nntc_op){&sparse_sgd, {update->weight, update->sparse.indices, update->sparse.rows}});
+    return;
+  }
   const update_params params = {update->max_norm, update->decay, .momentum = momentum};
   nntc_emit_op(
       g, (nntc_op){&sgd, {update->weight, velocity, 0, update->gradient, update->squared_norm}, .params = &params});

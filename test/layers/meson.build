@@ -1,3 +1,3 @@
 test_suites += {
-  'layers': files('shapes_test.cpp', 'values_test.cpp', '../support/files.cpp', '../support/model.cpp'),
+  'layers': files('golden_test.cpp', 'shapes_test.cpp', 'values_test.cpp', '../support/files.cpp', '../support/model.cpp'),
 }

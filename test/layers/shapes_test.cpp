@@ -53,7 +53,7 @@ TEST(LayerShapes, ThatCannotWorkAreRefusedByTheLayersName) {
       {"reshape target_shape=281", "281"},
       {"reshape target_shape=-1:10", "out of range"},
       {"dropout input_layers=in input_shape=4:10:7", "input_shape says"},
-      {"dropout input_layers=in,in", "takes one input"},
+      {"flatten input_layers=in,in", "takes one input"},
       // Only the inputs after the first may be stretched.
       {"addition input_layers=small,in [small] type=input input_shape=4:1:1", "2:4:7:10"},
   };

@@ -4,6 +4,8 @@
 
 #include "nntc/context.h"
 #include "nntc/dtype.h"
+#include "nntc/layer.h"
+#include "nntc/layer_check.h"
 #include "nntc/model.h"
 #include "nntc/plan.h"
 #include "nntc/run.h"

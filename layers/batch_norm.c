@@ -11,7 +11,7 @@ static const nntc_key batch_norm_keys[] = {
      .help = "Added to the variance."},
     {NNTC_KEY_REAL(batch_norm_config, momentum), .bounds = &nntc_inside_zero_to_one, .fallback = "0.99",
      .help = "The share of the running statistics that each step keeps: 1 minus PyTorch's momentum."},
-    {NNTC_KEY_INT(batch_norm_config, axis), .bounds = &(const nntc_bounds){1, 3, "from 1 to 3"},
+    {NNTC_KEY_INT(batch_norm_config, axis), .bounds = &nntc_sample_axes,
      .help = "The axis with one statistic for each index. Default: 1 if there are several channels, else 3."},
     {NNTC_KEY_CHOICE(batch_norm_config, gamma_initializer), .choices = nntc_initializer_names, .fallback = "ones",
      .help = "How the scale starts."},
@@ -79,12 +79,13 @@ static nntc_value batch_norm_lower(nntc_builder *b, const void *config) {
   return nntc_reshape(g, nntc_batch_norm(g, x, used, gamma, beta, c->epsilon), shape);
 }
 
-const nntc_layer_type nntc_layer_batch_normalization = {
-    .name = "batch_normalization",
-    .help =
-        "Normalizes by the batch's mean and biased variance in training, and by their running averages in "
-        "evaluation or when frozen.",
-    .config_size = sizeof(batch_norm_config),
-    .keys = batch_norm_keys,
-    .lower = batch_norm_lower,
+const nntc_layer_type nntc_batch_norm_layers[] = {
+    {.name = "batch_normalization",
+     .help = "Normalizes by the batch's mean and biased variance in training, and by their running averages in "
+             "evaluation or when frozen.",
+     .config_size = sizeof(batch_norm_config),
+     .keys = batch_norm_keys,
+     .may_mix_samples = true,
+     .lower = batch_norm_lower},
+    {0},
 };

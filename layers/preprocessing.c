@@ -1,0 +1,86 @@
+/* Layers that prepare samples or features. */
+#include <math.h>
+
+#include "layers/layer.h"
+
+enum { BOTH, HORIZONTAL, VERTICAL };
+static const char *const directions[] = {"horizontal_and_vertical", "horizontal", "vertical", NULL};
+
+typedef struct {
+  int flip_direction;
+  double random_translate, epsilon;
+  nntc_format tensor_dtype;
+} preprocessing_config;
+
+static const nntc_key flip_keys[] = {
+    {NNTC_KEY_CHOICE(preprocessing_config, flip_direction), .choices = directions,
+     .fallback = "horizontal_and_vertical", .help = "horizontal reverses the width."},
+    {0},
+};
+
+static nntc_value flip_lower(nntc_builder *b, const void *config) {
+  const int direction = ((const preprocessing_config *)config)->flip_direction;
+  const nntc_augmentation how = {{direction != HORIZONTAL, direction != VERTICAL}, .stream = nntc_random_stream(b, 0)};
+  return b->training ? nntc_augment(b->graph, b->inputs[0], how) : b->inputs[0];
+}
+
+static const nntc_key translate_keys[] = {
+    {NNTC_KEY_REAL(preprocessing_config, random_translate), .bounds = &(const nntc_bounds){-1, 1, "from -1 to 1"},
+     .required = true, .help = "The largest shift, as a share of each side. Its sign has no effect."},
+    {0},
+};
+
+static nntc_value translate_lower(nntc_builder *b, const void *config) {
+  const nntc_augmentation how = {.shift = fabs(((const preprocessing_config *)config)->random_translate),
+                                 .stream = nntc_random_stream(b, 0)};
+  return b->training && how.shift > 1e-5 ? nntc_augment(b->graph, b->inputs[0], how) : b->inputs[0];
+}
+
+static const nntc_key l2norm_keys[] = {
+    {NNTC_KEY_REAL(preprocessing_config, epsilon), .bounds = &nntc_positive, .fallback = "0.001",
+     .help = "Added to the length."},
+    {0},
+};
+
+static nntc_value l2norm_lower(nntc_builder *b, const void *config) {
+  nntc_graph *g = b->graph;
+  const nntc_value x = b->inputs[0];
+  const nntc_value squares =
+      nntc_sum_to(g, nntc_multiply(g, x, x), NNTC_SHAPE(nntc_input_shape(b, 0).dims[0], 1, 1, 1));
+  /* The root's slope is infinite at zero, where a sample of zeros would put it. */
+  const nntc_value length = nntc_apply(g, NNTC_SQRT, nntc_apply(g, NNTC_PLUS_K, squares, 1e-30), 0);
+  return nntc_pairwise(g, NNTC_QUOTIENT, x,
+                       nntc_apply(g, NNTC_PLUS_K, length, ((const preprocessing_config *)config)->epsilon));
+}
+
+static const nntc_key cast_keys[] = {
+    {NNTC_KEY_FORMAT(preprocessing_config, tensor_dtype), .fallback = "fp32", .help = "fp32, fp16 or bf16."}, {0}};
+
+static nntc_value cast_lower(nntc_builder *b, const void *config) {
+  const nntc_dtype *dtype = ((const preprocessing_config *)config)->tensor_dtype.dtype;
+  if (!nntc_dtype_is_float(dtype))
+    return NNTC_REFUSE(b, "a cast has no scales, so it takes a float dtype, not %s", dtype->name);
+  return nntc_round_to(b->graph, b->inputs[0], dtype);
+}
+
+#define WITH(its_keys) .config_size = sizeof(preprocessing_config), .keys = (its_keys)
+
+const nntc_layer_type nntc_preprocessing_layers[] = {
+    {.name = "preprocess_flip",
+     .help = "In training, mirrors each sample in each allowed direction half of the time. It has no gradient.",
+     WITH(flip_keys),
+     .lower = flip_lower},
+    {.name = "preprocess_translate",
+     .help = "In training, shifts each sample at random, with mirrored borders. It has no gradient.",
+     WITH(translate_keys),
+     .lower = translate_lower},
+    {.name = "preprocess_l2norm",
+     .help = "Divides each sample by its length.",
+     WITH(l2norm_keys),
+     .lower = l2norm_lower},
+    {.name = "cast",
+     .help = "Rounds the values to a dtype, and passes the gradient on unchanged.",
+     WITH(cast_keys),
+     .lower = cast_lower},
+    {0},
+};

@@ -1,0 +1,224 @@
+/* Recurrent layers over a sequence, and their cells, which take one step from a given state. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "layers/activation.h"
+#include "layers/layer.h"
+
+typedef struct {
+  nntc_weight_config weights;
+  int64_t unit, max_timestep, timestep;
+  int hidden_state_activation, recurrent_activation;
+  double dropout_rate, hidden_state_zoneout_rate, cell_state_zoneout_rate;
+  bool integrate_bias, return_sequences, bidirectional, final_states, reset_after, test;
+} recurrent_config;
+
+#define KEY(kind, field) NNTC_KEY_##kind(recurrent_config, field)
+
+/* clang-format off */
+#define CELL_KEYS \
+    {KEY(INT, unit), .bounds = &nntc_positive, .required = true, .help = "Width of the state."}, \
+    {KEY(CHOICE, hidden_state_activation), .choices = nntc_activation_names, .fallback = "tanh", \
+     .help = "For the new state. Any but softmax."}, \
+    {KEY(BOOL, integrate_bias), .fallback = "false", .help = "One bias in place of two."}
+#define GATE_KEY \
+    {KEY(CHOICE, recurrent_activation), .choices = nntc_activation_names, .fallback = "sigmoid", \
+     .help = "For the gates. Any but softmax."}
+#define RESET_KEY \
+    {KEY(BOOL, reset_after), .fallback = "true", \
+     .help = "The reset gate multiplies the state's product, as in PyTorch, rather than the state."}
+#define DROPOUT_KEY \
+    {NNTC_KEY_DROPOUT(recurrent_config), .help = "Of the state at each step, both as output and as it is fed back."}
+#define SEQUENCE_KEYS \
+    {KEY(BOOL, return_sequences), .fallback = "false", .help = "Outputs every step, not only the last."}, \
+    {KEY(BOOL, bidirectional), .fallback = "false", \
+     .help = "A second set of weights reads backward, and its output follows along the width."}, \
+    {KEY(BOOL, final_states), .fallback = "false", \
+     .help = "Without return_sequences, the backward half is its state after all steps. Set it unless the weights " \
+             "come from NNTrainer, where that half has seen the last step only."}, \
+    {KEY(INT, max_timestep), .bounds = &nntc_positive, .help = "Has no effect, but may not exceed the steps."}
+/* clang-format on */
+
+static const nntc_key rnn_keys[] = {CELL_KEYS, DROPOUT_KEY, SEQUENCE_KEYS, {0}};
+static const nntc_key lstm_keys[] = {CELL_KEYS, GATE_KEY, DROPOUT_KEY, SEQUENCE_KEYS, {0}};
+static const nntc_key gru_keys[] = {CELL_KEYS, GATE_KEY, RESET_KEY, DROPOUT_KEY, SEQUENCE_KEYS, {0}};
+static const nntc_key rnn_cell_keys[] = {CELL_KEYS, DROPOUT_KEY, {0}};
+static const nntc_key lstm_cell_keys[] = {CELL_KEYS, GATE_KEY, DROPOUT_KEY, {0}};
+static const nntc_key gru_cell_keys[] = {CELL_KEYS, GATE_KEY, RESET_KEY, DROPOUT_KEY, {0}};
+
+static const nntc_key zoneout_keys[] = {
+    CELL_KEYS,
+    GATE_KEY,
+    {KEY(REAL, hidden_state_zoneout_rate), .bounds = &nntc_zero_to_one, .fallback = "0",
+     .help = "In training, the chance that an element of h keeps its old value."},
+    {KEY(REAL, cell_state_zoneout_rate), .bounds = &nntc_zero_to_one, .fallback = "0", .help = "The same for c."},
+    {KEY(BOOL, test), .fallback = "false",
+     .help = "Takes the two masks from weights, in which 1 selects the new value."},
+    {KEY(INT, max_timestep), .bounds = &nntc_positive, .fallback = "1", .help = "The steps that those masks cover."},
+    {KEY(INT, timestep), .bounds = &nntc_non_negative, .fallback = "0", .help = "Which of them this cell is."},
+    {0},
+};
+
+/* One direction of a layer, with its weights. */
+typedef struct {
+  nntc_recurrence settings;
+  nntc_value weight_ih, weight_hh, bias_ih, bias_hh;
+} cell;
+
+enum { WEIGHT_IH, WEIGHT_HH, BIAS_IH, BIAS_HH, BIAS_H };
+typedef enum { ONE_STEP, FORWARD, BACKWARD } direction;
+
+static nntc_value declare(nntc_builder *b, const recurrent_config *c, direction way, int which) {
+  static const char *const classic_names[][BIAS_H + 1] = {
+      {"weight_ih", "weight_hh", "bias_ih", "bias_hh", "bias_h"},
+      {"reverse_weight_ih", "reverse_weight_hh", "reverse_bias_ih", "reverse_bias_hh", "reverse_bias_h"}};
+  static const char *const endings[] = {[ONE_STEP] = "", [FORWARD] = "_l0", [BACKWARD] = "_l0_reverse"};
+  static const int64_t gates[] = {[NNTC_RNN] = 1, [NNTC_LSTM] = 4, [NNTC_GRU] = 3};
+  const nntc_cell_kind kind = (nntc_cell_kind)b->type->variant;
+  char name[32];
+  (void)snprintf(name, sizeof name, "%s%s", classic_names[0][which == BIAS_H ? BIAS_IH : which], endings[way]);
+  const nntc_weight_names names = {name, classic_names[way == BACKWARD][which]};
+  const int64_t rows = gates[kind] * c->unit, in = which == WEIGHT_IH ? nntc_input_shape(b, 0).dims[3] : c->unit;
+  nntc_weight_spec spec =
+      which < BIAS_IH ? nntc_matrix_spec(&c->weights, names, rows, in) : nntc_bias_spec(&c->weights, names, rows);
+  if (kind == NNTC_GRU) spec.classic.swapped_rows = c->unit;
+  if (kind != NNTC_LSTM || b->type->keys == zoneout_keys) spec.classic.type = NNTC_CLASSIC_FP32;
+  return which < BIAS_IH ? nntc_weight(b, spec) : nntc_bias(b, &c->weights, spec);
+}
+
+static cell make_cell(nntc_builder *b, const recurrent_config *c, direction way) {
+  if (c->hidden_state_activation == NNTC_SOFTMAX || c->recurrent_activation == NNTC_SOFTMAX) {
+    (void)NNTC_REFUSE(b, "softmax is not element-wise, so it cannot be a cell's activation");
+  }
+  cell made = {
+      {.kind = (nntc_cell_kind)b->type->variant,
+       .cell = {c->unit, (nntc_activation)c->recurrent_activation, (nntc_activation)c->hidden_state_activation},
+       .reset_after = c->reset_after,
+       .reverse = way == BACKWARD,
+       .dropout_rate = nntc_dropout_rate(b, c->dropout_rate),
+       .stream = nntc_random_stream(b, way)}};
+  made.weight_ih = declare(b, c, way, WEIGHT_IH);
+  made.weight_hh = nntc_decoded(b->graph, declare(b, c, way, WEIGHT_HH));
+  made.bias_ih = declare(b, c, way, c->integrate_bias ? BIAS_H : BIAS_IH);
+  made.bias_hh = c->integrate_bias ? 0 : declare(b, c, way, BIAS_HH);
+  if (!c->reset_after) { /* Then only their sum matters. */
+    made.bias_ih = nntc_add(b->graph, made.bias_ih, made.bias_hh);
+    made.bias_hh = 0;
+  }
+  return made;
+}
+
+static nntc_sequence run_cell(nntc_graph *g, const cell *of, nntc_value x, nntc_value state) {
+  return nntc_recur(g, nntc_linear(g, x, of->weight_ih, of->bias_ih), of->weight_hh, of->bias_hh, state, &of->settings);
+}
+
+static nntc_value run_direction(nntc_builder *b, const recurrent_config *c, direction way) {
+  const cell made = make_cell(b, c, way);
+  nntc_value x = b->inputs[0];
+  if (way == BACKWARD && !c->return_sequences && !c->final_states) {
+    x = nntc_slice(b->graph, x, 2, nntc_input_shape(b, 0).dims[2] - 1, 1);
+  }
+  const nntc_sequence sequence = run_cell(b->graph, &made, x, 0);
+  return c->return_sequences ? sequence.hidden : nntc_slice(b->graph, sequence.last_state, 3, 0, c->unit);
+}
+
+static nntc_value sequence_lower(nntc_builder *b, const void *config) {
+  const recurrent_config *c = config;
+  const nntc_shape x = nntc_input_shape(b, 0);
+  if (!nntc_require_shape(b, 0, "the sequence", NNTC_SHAPE(x.dims[0], 1, x.dims[2], x.dims[3]))) return 0;
+  if (c->max_timestep > x.dims[2])
+    return NNTC_REFUSE(b, "max_timestep exceeds the input's %" PRId64 " steps", x.dims[2]);
+  if (c->final_states && (!c->bidirectional || c->return_sequences)) {
+    return NNTC_REFUSE(b, "final_states needs bidirectional = true and return_sequences = false");
+  }
+  nntc_value halves[2] = {run_direction(b, c, FORWARD)};
+  if (c->bidirectional) halves[1] = run_direction(b, c, BACKWARD);
+  return nntc_concat(b->graph, halves, c->bidirectional ? 2 : 1, 3);
+}
+
+/* Gives h, and for an LSTM c. */
+static void take_step(nntc_builder *b, const recurrent_config *c, nntc_value states[2]) {
+  nntc_graph *g = b->graph;
+  const nntc_shape x = nntc_input_shape(b, 0);
+  const size_t count = b->input_count - 1;
+  nntc_require_shape(b, 0, "one step", NNTC_SHAPE(x.dims[0], 1, 1, x.dims[3]));
+  for (size_t i = 1; i <= count; i++) nntc_require_shape(b, i, "the state", NNTC_SHAPE(x.dims[0], 1, 1, c->unit));
+  const cell made = make_cell(b, c, ONE_STEP);
+  const nntc_value state = run_cell(g, &made, b->inputs[0], nntc_concat(g, b->inputs + 1, count, 3)).last_state;
+  for (size_t i = 0; i < count; i++) states[i] = nntc_slice(g, state, 3, (int64_t)i * c->unit, c->unit);
+}
+
+static nntc_value cell_lower(nntc_builder *b, const void *config) {
+  nntc_value states[2] = {0};
+  take_step(b, config, states);
+  nntc_add_output(b, states[1]);
+  return states[0];
+}
+
+static nntc_value stored_mask(nntc_builder *b, const recurrent_config *c, const char *name) {
+  const nntc_shape shape = NNTC_SHAPE(c->max_timestep * b->full_batch, 1, 1, c->unit);
+  const nntc_value masks = nntc_weight(b, (nntc_weight_spec){name, shape, NNTC_ROLE_STATISTIC, NNTC_ONES,
+                                                             .classic = {name, shape, .type = NNTC_CLASSIC_FP32}});
+  b->graph->mixes_samples = true;
+  return nntc_slice(b->graph, masks, 0, c->timestep * b->full_batch, b->batch);
+}
+
+static nntc_value zoneout_lower(nntc_builder *b, const void *config) {
+  static const char *const mask_names[] = {"hidden_state_zoneout_mask", "cell_state_zoneout_mask"};
+  const recurrent_config *c = config;
+  const double rates[] = {c->hidden_state_zoneout_rate, c->cell_state_zoneout_rate};
+  nntc_graph *g = b->graph;
+  if (c->test && c->timestep >= c->max_timestep) return NNTC_REFUSE(b, "timestep must be below max_timestep");
+  nntc_value states[2] = {0};
+  take_step(b, c, states);
+  for (int i = 0; i < 2; i++) {
+    const nntc_value old = b->inputs[1 + i], mask = c->test ? stored_mask(b, c, mask_names[i]) : 0;
+    if (!b->training || (!mask && rates[i] == 0)) continue;
+    const nntc_value change = nntc_pairwise(g, NNTC_DIFFERENCE, states[i], old);
+    const nntc_value kept = mask ? nntc_multiply(g, change, mask)
+                                 : nntc_scale(g, nntc_dropout(g, change, rates[i], nntc_random_stream(b, (uint64_t)i)),
+                                              (float)(1 - rates[i]));
+    states[i] = nntc_add(g, old, kept);
+  }
+  nntc_add_output(b, states[1]);
+  return states[0];
+}
+
+#define RECURRENT_LAYER(kind, its_keys) \
+  .config_size = sizeof(recurrent_config), .keys = (its_keys), .has_weight_keys = true, .variant = (kind)
+
+const nntc_layer_type nntc_recurrent_layers[] = {
+    {.name = "rnn",
+     .help = "A plain recurrence over the height of 1:T:I, from a state of zeros. It gives 1:1:unit or 1:T:unit.",
+     RECURRENT_LAYER(NNTC_RNN, rnn_keys),
+     .lower = sequence_lower},
+    {.name = "lstm",
+     .help = "Likewise a long short-term memory.",
+     RECURRENT_LAYER(NNTC_LSTM, lstm_keys),
+     .lower = sequence_lower},
+    {.name = "gru",
+     .help = "Likewise a gated recurrent unit.",
+     RECURRENT_LAYER(NNTC_GRU, gru_keys),
+     .lower = sequence_lower},
+    {.name = "rnncell",
+     .help = "One step of rnn, from the inputs x and h.",
+     RECURRENT_LAYER(NNTC_RNN, rnn_cell_keys),
+     .min_inputs = 2,
+     .lower = cell_lower},
+    {.name = "lstmcell",
+     .help = "One step of lstm, from the inputs x, h and c to the outputs h and c.",
+     RECURRENT_LAYER(NNTC_LSTM, lstm_cell_keys),
+     .min_inputs = 3,
+     .lower = cell_lower},
+    {.name = "grucell",
+     .help = "One step of gru, from the inputs x and h.",
+     RECURRENT_LAYER(NNTC_GRU, gru_cell_keys),
+     .min_inputs = 2,
+     .lower = cell_lower},
+    {.name = "zoneout_lstmcell",
+     .help = "An lstmcell that in training keeps parts of its old state.",
+     RECURRENT_LAYER(NNTC_LSTM, zoneout_keys),
+     .min_inputs = 3,
+     .lower = zoneout_lower},
+    {0},
+};

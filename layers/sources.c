@@ -1,0 +1,112 @@
+/* Layers where values start. */
+#include <string.h>
+
+#include "base/text.h"
+#include "layers/layer.h"
+
+typedef struct {
+  bool normalization, standardization, unit_variance;
+} input_config;
+
+static const nntc_key input_keys[] = {
+    {NNTC_KEY_BOOL(input_config, normalization), .fallback = "false",
+     .help = "Maps the smallest value of the whole batch to 0 and the largest to 1."},
+    {NNTC_KEY_BOOL(input_config, standardization), .fallback = "false",
+     .help = "Then gives each sample of n values a mean of 0 and, as in NNTrainer, a variance of n."},
+    {NNTC_KEY_BOOL(input_config, unit_variance), .fallback = "false",
+     .help = "Makes that variance 1. Use it unless the weights come from NNTrainer."},
+    {0},
+};
+
+static nntc_value input_lower(nntc_builder *b, const void *config) {
+  const input_config *c = config;
+  if (c->unit_variance && !c->standardization) return NNTC_REFUSE(b, "unit_variance needs standardization = true");
+  const nntc_value x = c->normalization ? nntc_rescale_to_unit(b->graph, b->inputs[0]) : b->inputs[0];
+  return c->standardization ? nntc_standardize(b->graph, x, c->unit_variance) : x;
+}
+
+typedef struct {
+  nntc_weight_config weights;
+  nntc_shape dim;
+  const char *weight_name;
+  nntc_format tensor_dtype;
+  double value;
+} source_config;
+
+/* Unlike other shapes, this one keeps its N. */
+static nntc_status parse_dim(const nntc_key *key, char *text, nntc_region *region, void *field) {
+  char *colon = strchr(text, ':');
+  int colons = 0;
+  for (const char *at = text; *at; at++) colons += *at == ':';
+  if (colons != 3) return nntc_parse_shape_key(key, text, region, field);
+  *colon = '\0';
+  NNTC_TRY(nntc_parse_shape_key(key, colon + 1, region, field));
+  return nntc_parse_int_key(&(nntc_key){.bounds = &nntc_positive}, nntc_trim(text), region,
+                            ((nntc_shape *)field)->dims);
+}
+
+#define DIM_KEY NNTC_KEY(source_config, dim, parse_dim), .required = true
+
+static const nntc_key weight_keys[] = {
+    {DIM_KEY, .help = "C:H:W, the same for all samples; or N:C:H:W with the batch size, for one weight each."},
+    {NNTC_KEY_TEXT(source_config, weight_name), .fallback = "weight", .help = "Its name in files, after the layer's."},
+    {NNTC_KEY_FORMAT(source_config, tensor_dtype), .fallback = "fp32",
+     .help = "The output is rounded to it: fp32, fp16 or bf16."},
+    {0},
+};
+
+static nntc_value for_each_sample(nntc_builder *b, nntc_value x) {
+  nntc_shape shape = nntc_shape_of(b->graph, x);
+  if (shape.dims[0] > 1 && shape.dims[0] != b->full_batch)
+    return NNTC_REFUSE(b, "the N of dim must be 1 or the batch size");
+  if (shape.dims[0] > 1) {
+    b->graph->mixes_samples = true;
+    return nntc_slice(b->graph, x, 0, 0, b->batch);
+  }
+  shape.dims[0] = b->batch;
+  return nntc_stretch(b->graph, x, shape);
+}
+
+static nntc_value weight_lower(nntc_builder *b, const void *config) {
+  const source_config *c = config;
+  if (!nntc_dtype_is_float(c->tensor_dtype.dtype)) return NNTC_REFUSE(b, "tensor_dtype must be a float dtype");
+  const nntc_weight_names names = {c->weight_name, c->weight_name};
+  nntc_weight_spec spec = nntc_main_weight_spec(&c->weights, names, NNTC_ROLE_VECTOR, c->dim, c->dim);
+  spec.classic.type = NNTC_CLASSIC_FP32;
+  return for_each_sample(b, nntc_round_to(b->graph, nntc_weight(b, spec), c->tensor_dtype.dtype));
+}
+
+static const nntc_key tensor_keys[] = {
+    {DIM_KEY, .help = "C:H:W."},
+    {NNTC_KEY_REAL(source_config, value), .fallback = "0", .help = "Of every element."},
+    {0},
+};
+
+static nntc_value tensor_lower(nntc_builder *b, const void *config) {
+  const source_config *c = config;
+  return nntc_ramp(b->graph, NNTC_SHAPE(b->batch, c->dim.dims[1], c->dim.dims[2], c->dim.dims[3]), (float)c->value, 0);
+}
+
+const nntc_layer_type nntc_source_layers[] = {
+    [NNTC_INPUT_ROW] = {.name = "input",
+                        .help = "Passes a model input on, rescaled if asked.",
+                        .config_size = sizeof(input_config),
+                        .keys = input_keys,
+                        .may_mix_samples = true,
+                        .lower = input_lower},
+    {.name = "weight",
+     .help = "Outputs its one trained weight. With an input_shape it is also a model input, whose data is unused, as "
+             "in NNTrainer.",
+     .config_size = sizeof(source_config),
+     .keys = weight_keys,
+     .has_weight_keys = true,
+     .needs_no_input = true,
+     .lower = weight_lower},
+    {.name = "tensor",
+     .help = "Outputs a constant, such as a cell's first state.",
+     .config_size = sizeof(source_config),
+     .keys = tensor_keys,
+     .needs_no_input = true,
+     .lower = tensor_lower},
+    {0},
+};

@@ -1,0 +1,4 @@
+library_sources += files(
+  'layer_check.c',
+  'rig.c',
+)

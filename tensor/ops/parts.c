@@ -1,0 +1,120 @@
+/* Taking a stretch of an axis out of a tensor, and putting one in. Each is the other's gradient. */
+#include <string.h>
+
+#include "tensor/ops/ops.h"
+
+enum { PART, REST };
+
+/* The two tensors as rows in memory, of which the part's lie inside the whole's. */
+typedef struct {
+  const nntc_call *call;
+  float *whole, *part;
+  int64_t whole_row, part_row;
+} part_job;
+
+static void split_part(const nntc_call *call, const nntc_raw_tensor *whole, const nntc_raw_tensor *part,
+                       nntc_range_fn *run) {
+  const nntc_part *p = call->params;
+  const int64_t stride = nntc_layout_stride(&whole->shape, call->out[0]->layout, p->axis);
+  const part_job job = {call, nntc_floats(whole) + p->begin * stride, nntc_floats(part),
+                        whole->shape.dims[p->axis] * stride, part->shape.dims[p->axis] * stride};
+  nntc_threads_split(call->device->threads, nntc_tensor_elements(part) / job.part_row, 2 * job.part_row, run, &job);
+}
+
+static nntc_status resize_axis(const nntc_call *call, nntc_raw_tensor *out) {
+  const nntc_part *p = call->params;
+  out[0].shape.dims[p->axis] = p->size;
+  return NNTC_OK;
+}
+
+static void place_rows(const void *context, int64_t begin, int64_t end) {
+  const part_job *job = context;
+  for (int64_t row = begin; row < end; row++) {
+    float *to = job->whole + row * job->whole_row;
+    const float *from = job->part + row * job->part_row;
+    if (((const nntc_part *)job->call->params)->adds) {
+      job->call->device->kernels->add(to, to, from, job->part_row, false);
+    } else {
+      memcpy(to, from, (size_t)job->part_row * sizeof *to);
+    }
+  }
+}
+
+static void place_run(const nntc_call *call) {
+  const nntc_raw_tensor *whole = call->out[0], *rest = call->in[REST];
+  if (rest->data && rest->data != whole->data) memcpy(whole->data, rest->data, nntc_tensor_bytes(whole));
+  if (!rest->data) memset(whole->data, 0, nntc_tensor_bytes(whole));
+  split_part(call, whole, call->in[PART], place_rows);
+}
+
+static void place_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
+  const nntc_part *p = op->params;
+  dx[PART] = nntc_slice(g, dy[0], p->axis, p->begin, nntc_shape_of(g, op->in[PART]).dims[p->axis]);
+  dx[REST] = dy[0];
+}
+
+const nntc_op_type nntc_op_place = {
+    .name = "place",
+    .params_size = sizeof(nntc_part),
+    .infer = resize_axis,
+    .gradient = place_gradient,
+    .run = place_run,
+    .layout = NNTC_NEEDS_ONE_LAYOUT,
+    .in_place = NNTC_OPERAND(REST),
+};
+
+nntc_value nntc_concat(nntc_graph *g, const nntc_value *parts, size_t count, int axis) {
+  const nntc_shape first = nntc_shape_of(g, parts[0]);
+  nntc_part part = {.axis = axis};
+  for (size_t i = 0; i < count; i++) {
+    nntc_shape shape = nntc_shape_of(g, parts[i]);
+    part.size += shape.dims[axis];
+    shape.dims[axis] = first.dims[axis];
+    if (nntc_shape_equal(&shape, &first)) continue;
+    return NNTC_GRAPH_FAIL(g, "the shapes %s and %s may differ only along axis %d", nntc_shape_format(&first).text,
+                           nntc_shape_format(&nntc_tensor_of(g, parts[i])->shape).text, axis);
+  }
+  if (count == 1) return parts[0];
+  nntc_value whole = 0;
+  for (size_t i = 0; i < count; part.begin += nntc_shape_of(g, parts[i++]).dims[axis]) {
+    whole = NNTC_EMIT(g, &nntc_op_place, .in = {parts[i], whole}, .params = &part);
+  }
+  return whole;
+}
+
+nntc_value nntc_add_if_part(nntc_graph *g, nntc_value whole, nntc_value padded) {
+  const nntc_op *last = g->ops.count ? &g->ops.items[g->ops.count - 1] : NULL;
+  if (!last || last->type != &nntc_op_place || last->out[0] != padded || last->in[REST]) return 0;
+  nntc_part part = *(const nntc_part *)last->params;
+  part.adds = true;
+  return NNTC_EMIT(g, &nntc_op_place, .in = {last->in[PART], whole}, .params = &part);
+}
+
+static void slice_rows(const void *context, int64_t begin, int64_t end) {
+  const part_job *job = context;
+  for (int64_t row = begin; row < end; row++) {
+    memcpy(job->part + row * job->part_row, job->whole + row * job->whole_row, (size_t)job->part_row * sizeof(float));
+  }
+}
+
+static void slice_run(const nntc_call *call) { split_part(call, call->in[0], call->out[0], slice_rows); }
+
+static void slice_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
+  nntc_part part = *(const nntc_part *)op->params;
+  part.size = nntc_shape_of(g, op->in[0]).dims[part.axis];
+  dx[0] = NNTC_EMIT(g, &nntc_op_place, .in = {dy[0]}, .params = &part);
+}
+
+const nntc_op_type nntc_op_slice = {
+    .name = "slice",
+    .params_size = sizeof(nntc_part),
+    .infer = resize_axis,
+    .gradient = slice_gradient,
+    .run = slice_run,
+    .layout = NNTC_NEEDS_ONE_LAYOUT,
+};
+
+nntc_value nntc_slice(nntc_graph *g, nntc_value x, int axis, int64_t begin, int64_t size) {
+  if (size == nntc_shape_of(g, x).dims[axis]) return x;
+  return NNTC_EMIT(g, &nntc_op_slice, .in = {x}, .params = &(nntc_part){axis, begin, size});
+}

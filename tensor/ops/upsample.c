@@ -1,0 +1,77 @@
+/* Enlarging images by whole factors. The gradient visits the same pairs of pixels the other way. */
+#include <math.h>
+#include <string.h>
+
+#include "tensor/ops/ops.h"
+
+typedef struct {
+  nntc_shape result;
+  int64_t factors[2];
+  bool bilinear, backward;
+} upsample_params;
+
+typedef struct {
+  int64_t index[2];
+  float weight[2];
+} neighbours;
+
+static neighbours sources_of(const upsample_params *p, int axis, int64_t out, int64_t in_size) {
+  if (!p->bilinear) return (neighbours){{out / p->factors[axis]}, {1}};
+  const double at = fmax(((double)out + 0.5) / (double)p->factors[axis] - 0.5, 0), fraction = at - floor(at);
+  return (neighbours){{(int64_t)at, nntc_min((int64_t)at + 1, in_size - 1)}, {(float)(1 - fraction), (float)fraction}};
+}
+
+static void upsample_samples(const void *job, int64_t begin, int64_t end) {
+  const nntc_call *call = job;
+  const upsample_params *p = call->params;
+  const nntc_raw_tensor *small = p->backward ? call->out[0] : call->in[0],
+                        *large = p->backward ? call->in[0] : call->out[0];
+  const int64_t channels = small->shape.dims[1], height = small->shape.dims[2], width = small->shape.dims[3];
+  const int64_t size = nntc_shape_product(&p->result, 1, 4), *sides = large->shape.dims + 2;
+  memset(nntc_floats(call->out[0]) + begin * size, 0, (size_t)((end - begin) * size) * sizeof(float));
+  for (int64_t line = begin * sides[0]; line < end * sides[0]; line++) {
+    const neighbours y = sources_of(p, 0, line % sides[0], height);
+    float *image = nntc_floats(small) + line / sides[0] * height * width * channels;
+    for (int64_t column = 0; column < sides[1]; column++) {
+      const neighbours x = sources_of(p, 1, column, width);
+      float *far = nntc_floats(large) + (line * sides[1] + column) * channels;
+      for (int corner = 0; corner < (p->bilinear ? 4 : 1); corner++) {
+        float *near = image + (y.index[corner / 2] * width + x.index[corner % 2]) * channels;
+        const float weight = y.weight[corner / 2] * x.weight[corner % 2], *from = p->backward ? far : near;
+        float *to = p->backward ? near : far;
+        for (int64_t c = 0; c < channels; c++) to[c] += weight * from[c];
+      }
+    }
+  }
+}
+
+static void upsample_run(const nntc_call *call) {
+  const nntc_shape *shape = &call->out[0]->shape;
+  nntc_threads_split(call->device->threads, shape->dims[0], 8 * nntc_shape_product(shape, 1, 4), upsample_samples,
+                     call);
+}
+
+static void upsample_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
+  upsample_params back = *(const upsample_params *)op->params;
+  back.result = nntc_shape_of(g, op->in[0]);
+  back.backward = true;
+  dx[0] = NNTC_EMIT(g, op->type, .in = {dy[0]}, .params = &back);
+}
+
+static const nntc_op_type upsample = {
+    .name = "upsample",
+    .params_size = sizeof(upsample_params),
+    .infer = nntc_infer_from_params,
+    .gradient = upsample_gradient,
+    .run = upsample_run,
+    .layout = NNTC_NEEDS_CHANNELS_LAST,
+};
+
+nntc_value nntc_upsample(nntc_graph *g, nntc_value x, const int64_t factors[2], bool bilinear) {
+  upsample_params params = {nntc_shape_of(g, x), {factors[0], factors[1]}, bilinear};
+  for (int axis = 0; axis < 2; axis++) {
+    int64_t *side = &params.result.dims[2 + axis];
+    if (!nntc_checked_multiply(*side, factors[axis], side)) return NNTC_GRAPH_FAIL(g, "the output is too large");
+  }
+  return NNTC_EMIT(g, &upsample, .in = {x}, .params = &params);
+}
