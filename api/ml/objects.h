@@ -22,7 +22,7 @@ typedef struct nntc_ml_object {
   nntc_ml_kind kind;
   struct nntc_ml_object *owner;
   nntc_document keys; /* The sections that it adds to a model. Its region holds the object itself. */
-  bool is_fixed;      /* Its model is compiled. */
+  bool is_fixed;      /* A compiled model, whose parts can no longer change. */
 } nntc_ml_object;
 
 /* Gives `bytes` of zeros that start with the object. */

@@ -91,8 +91,8 @@ const char *nntc_ml_type_of(const nntc_ml_object *object) {
 
 nntc_status nntc_ml_set_on_object(void *self, const nntc_key *key, const char *value) {
   nntc_ml_object *object = self;
-  for (const nntc_ml_object *at = object; at; at = at->owner) {
-    if (at->is_fixed) return NNTC_FAIL(NNTC_BAD_CALL, "'%s' cannot be set: the model is already compiled", key->name);
-  }
+  const nntc_ml_object *root = object;
+  while (root->owner) root = root->owner;
+  if (root->is_fixed) return NNTC_FAIL(NNTC_BAD_CALL, "'%s' cannot be set: the model is already compiled", key->name);
   return nntc_ml_store(&object->keys, object->keys.sections.items->name, key, value);
 }

@@ -114,9 +114,9 @@ static nntc_status expand(const nntc_document *source, nntc_document *to) {
   if (old_data) NNTC_TRY(expand_old_data(source, old_data, to));
   for (size_t i = 0; i < source->sections.count; i++) {
     const nntc_section *section = &source->sections.items[i];
-    if (section != model && section != old_data && nntc_section_is_reserved(section)) {
-      NNTC_TRY(apply_override(section, to));
-    }
+    const bool is_done =
+        nntc_same_name(section->name, NNTC_MODEL_SECTION) || nntc_same_name(section->name, NNTC_OLD_DATA_SECTION);
+    if (nntc_section_is_reserved(section) && !is_done) NNTC_TRY(apply_override(section, to));
   }
   NNTC_TRY(nntc_splice_layers(source, to));
   for (size_t i = 0; i < source->sections.count; i++) {

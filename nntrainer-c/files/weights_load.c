@@ -75,7 +75,7 @@ nntc_status nntc_weights_load(const nntc_context *context, const nntc_variables 
   l.resumes = progress && l.sources.counters;
   if (status == NNTC_OK) status = load_all(&l, variables, true);
   if (status == NNTC_OK) status = load_all(&l, variables, false);
-  if (status == NNTC_OK && l.resumes) *progress = (nntc_loaded_progress){true, *l.sources.counters};
+  if (status == NNTC_OK && progress && l.resumes) *progress = (nntc_loaded_progress){true, *l.sources.counters};
   if (status == NNTC_OK) nntc_weight_sources_log_unused(&l.sources);
   if (status == NNTC_OK && l.encoded) {
     nntc_log(context,
