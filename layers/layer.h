@@ -70,6 +70,7 @@ extern const nntc_layer_type nntc_source_layers[], nntc_dense_layers[], nntc_emb
 /* The rows that the engine names. */
 enum { NNTC_INPUT_ROW };
 enum { NNTC_ACTIVATION_ROW };
+enum { NNTC_MULTIOUT_ROW };
 enum { NNTC_MSE_ROW, NNTC_CROSS_SOFTMAX_ROW, NNTC_CROSS_SIGMOID_ROW, NNTC_CROSS_ROW, NNTC_KLD_ROW };
 
 /* The built-in types; null past the last. */

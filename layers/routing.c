@@ -75,6 +75,10 @@ static nntc_value identity_lower(nntc_builder *b, const void *config) {
 #define ROUTING_LAYER(its_keys) .config_size = sizeof(routing_config), .keys = (its_keys)
 
 const nntc_layer_type nntc_routing_layers[] = {
+    [NNTC_MULTIOUT_ROW] = {.name = "multiout",
+                           .alias = "output",
+                           .help = "Each of its outputs is its input. Any output can have several readers without it.",
+                           .lower = multiout_lower},
     {.name = "concat",
      .help = "Joins any number of inputs in order.",
      ROUTING_LAYER(concat_keys),
@@ -91,10 +95,6 @@ const nntc_layer_type nntc_routing_layers[] = {
      ROUTING_LAYER(gather_keys),
      .min_inputs = 2,
      .lower = gather_lower},
-    {.name = "multiout",
-     .alias = "output",
-     .help = "Each of its outputs is its input. Any output can have several readers without it.",
-     .lower = multiout_lower},
     {.name = "identity", .help = "Output i is input i.", .max_inputs = NNTC_ANY_NUMBER, .lower = identity_lower},
     {0},
 };

@@ -1,5 +1,6 @@
 #include "nntrainer-c/data/array.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
@@ -167,10 +168,19 @@ bool nntc_array_fits(const nntc_array *array, const nntc_shape *sample_shape) {
   return nntc_shape_equal(&have, &want);
 }
 
+int64_t nntc_find_unusable(const float *values, int64_t count, bool is_mask) {
+  if (!is_mask) return nntc_find_not_finite(values, count);
+  for (int64_t i = 0; i < count; i++) {
+    if (!(values[i] <= FLT_MAX)) return i;
+  }
+  return -1;
+}
+
 nntc_status nntc_array_read(const nntc_array *array, int64_t first_sample, int64_t samples, float *values) {
   const int64_t size = array->sample_elements;
   NNTC_TRY_IN(nntc_elements_read(&array->elements, first_sample * size, samples * size, values), "%s", array->path);
-  const int64_t bad = nntc_dtype_is_float(array->elements.dtype) ? nntc_find_not_finite(values, samples * size) : -1;
+  const int64_t bad =
+      nntc_dtype_is_float(array->elements.dtype) ? nntc_find_unusable(values, samples * size, array->is_mask) : -1;
   if (bad < 0) return NNTC_OK;
   return NNTC_FAIL(NNTC_BAD_DATA, "%s: sample %" PRId64 ": element %" PRId64 " is NaN or infinite", array->path,
                    first_sample + bad / size, bad % size);

@@ -12,6 +12,7 @@ typedef struct {
   int64_t samples, sample_elements;
   nntc_shape sample_shape;
   bool holds_bytes;
+  bool is_mask; /* Set by whoever opened it. */
 } nntc_array;
 
 /* A gzipped or Fortran-ordered file is first rewritten to a temporary one, where each sample is a single read.
@@ -24,6 +25,9 @@ bool nntc_is_array_file(const char *path);
 
 /* Axes of size 1 do not count, and a flat vector fits any shape of its size. */
 bool nntc_array_fits(const nntc_array *array, const nntc_shape *sample_shape);
+
+/* The index of the first NaN or infinity, or -1. A mask may hold minus infinity. */
+int64_t nntc_find_unusable(const float *values, int64_t count, bool is_mask);
 
 /* These fail on a NaN or infinity, naming the sample. The second scales the bytes of an IDX file to 0..1. */
 nntc_status nntc_array_read(const nntc_array *array, int64_t first_sample, int64_t samples, float *values);

@@ -58,6 +58,7 @@ static nntc_status check_all_labels(const nntc_context *context, const nntc_arra
 static nntc_status open_for_port(nntc_dataset *dataset, nntc_array *array, const char *path, const nntc_port *port,
                                  bool is_label) {
   NNTC_TRY(nntc_array_open(array, dataset->region.context, path));
+  array->is_mask = port->is_mask;
   if (!dataset->samples) dataset->samples = array->samples;
   if (array->samples != dataset->samples) {
     return NNTC_FAIL(NNTC_BAD_DATA, "%s has %" PRId64 " samples, but %s has %" PRId64, path, array->samples,

@@ -1,6 +1,7 @@
 #include "nntrainer-c/data/dataset.h"
 
 #include <inttypes.h>
+#include "nntrainer-c/data/array.h"
 
 const char *const nntc_data_kind_names[] = {"npy", "idx", "file", "generator", NULL};
 
@@ -39,7 +40,8 @@ nntc_status nntc_check_samples(const nntc_port *port, bool is_label, int64_t fir
                                const float *values) {
   const int64_t size = port->info.elements;
   const bool bounded = is_label && port->label != NNTC_LABEL_ANY;
-  const int64_t bad = (bounded ? nntc_find_improbable : nntc_find_not_finite)(values, samples * size);
+  const int64_t bad = bounded ? nntc_find_improbable(values, samples * size)
+                              : nntc_find_unusable(values, samples * size, port->is_mask);
   if (bad < 0) return NNTC_OK;
   return NNTC_FAIL(NNTC_BAD_DATA, "the %s for layer '%s': sample %" PRId64 ": element %" PRId64 " is %g%s",
                    is_label ? "label" : "input", port->info.layer, first_sample + bad / size, bad % size, values[bad],

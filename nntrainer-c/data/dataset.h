@@ -10,6 +10,7 @@
 typedef struct {
   nntc_port_info info;
   nntc_label_kind label;
+  bool is_mask; /* An input that only hides attention scores, and so may hold minus infinity. */
 } nntc_port;
 
 typedef struct {

@@ -68,6 +68,22 @@ static nntc_port port_of(const nntc_program *program, const nntc_node *node, nnt
   return (nntc_port){{node->name, sample, nntc_shape_elements(&sample)}, nntc_node_label(node)};
 }
 
+/* Whether all readers take it as their mask, perhaps through layers that only pass it on. */
+static bool is_only_a_mask(const nntc_network *network, size_t index, int depth) {
+  const nntc_node *node = &network->nodes.items[index];
+  bool only = node->readers.count && depth < 4;
+  for (size_t i = 0; only && i < node->readers.count; i++) {
+    const nntc_node *reader = &network->nodes.items[node->readers.items[i].node];
+    if (reader->type == &nntc_routing_layers[NNTC_MULTIOUT_ROW]) {
+      only = is_only_a_mask(network, node->readers.items[i].node, depth + 1);
+      continue;
+    }
+    for (size_t in = 0; in < reader->inputs.count; in++)
+      only &= reader->inputs.items[in].node != index || (in && in == reader->type->mask_input);
+  }
+  return only;
+}
+
 static nntc_status report_ports(nntc_report *report, const nntc_network *network, const nntc_program *program,
                                 nntc_region *region) {
   nntc_port *inputs = NNTC_NEW(region, nntc_port, network->inputs.count);
@@ -75,6 +91,7 @@ static nntc_status report_ports(nntc_report *report, const nntc_network *network
   if (!inputs || !outputs) return NNTC_NO_MEMORY;
   for (size_t i = 0; i < network->inputs.count; i++) {
     inputs[i] = port_of(program, &network->nodes.items[network->inputs.items[i]], program->inputs[i]);
+    inputs[i].is_mask = is_only_a_mask(network, network->inputs.items[i], 0);
   }
   for (size_t i = 0; i < network->outputs.count; i++) {
     const size_t node = network->outputs.items[i];
