@@ -55,7 +55,7 @@ static void report_op(const nntc_program *program, size_t index, int64_t start, 
       .name = op->type->name,
       .layer = op->layer ? op->layer : "",
       .seconds = seconds,
-      .flop = 0,
+      .flop = op->type->flop ? op->type->flop(call) : 0,
       .bytes = operand_bytes(call->in, NNTC_MAX_INPUTS) + operand_bytes(call->out, NNTC_MAX_OUTPUTS)};
   nntc_set_float_mode(callers_mode);
   watch.on_op(watch.user_data, &info);

@@ -35,8 +35,6 @@ extern const nntc_conv_method nntc_conv_pointwise, nntc_conv_winograd, nntc_conv
 
 /* Chosen by a fixed rule from the shapes, so that runs repeat. */
 const nntc_conv_method *nntc_conv_method_on(const nntc_device *device, const nntc_conv *conv);
-/* A method that asks the above whenever it is used. */
-const nntc_conv_method *nntc_conv_method_for(const nntc_conv *conv);
 
 static inline bool nntc_conv_is_depthwise(const nntc_conv *conv) {
   return conv->groups > 1 && conv->groups == conv->in_channels && conv->groups == conv->out_channels;

@@ -8,6 +8,7 @@
 enum {
   BLOCK_FLOATS = 40960,    /* The packed block of the filter, which streams from the second-level cache. */
   ROWS_PER_PACKING = 1024, /* Enough to hide the cost of packing that block. */
+  CACHED_FLOATS = 524288,  /* A larger image is worth fetching ahead. */
 };
 
 typedef struct {
@@ -107,10 +108,16 @@ static int64_t offset_in(const pixel_grid *grid, int64_t sample, int64_t row, in
   return grid->first + sample * grid->per_sample + row * grid->per_row + column * grid->per_column;
 }
 
+/* Far enough to hide the wait for memory, and near enough to stay in the cache. */
+static int64_t offset_of_later_tile(const pixel_grid *grid, int64_t width) {
+  return width > 4 * NNTC_TILE_ROWS ? 2 * NNTC_TILE_ROWS * grid->per_column
+                                    : nntc_ceil_div(NNTC_TILE_ROWS, width) * grid->per_row;
+}
+
 static void convolve_spans(const direct_plan *plan, const nntc_filter_block *block, const nntc_span *y,
                            const nntc_span *x, int64_t part) {
   const nntc_conv *conv = plan->conv;
-  const nntc_tile_job job = job_for_spans(plan, block, y, x);
+  nntc_tile_job job = job_for_spans(plan, block, y, x);
   nntc_tile_fn *tile = plan->depthwise ? plan->kernels->depthwise_tile : plan->kernels->tile;
   const float *source = plan->backward ? conv->dy : conv->x;
   const int64_t source_channel = plan->depthwise ? block->column : block->group * plan->depth + block->channel;
@@ -121,6 +128,13 @@ static void convolve_spans(const direct_plan *plan, const nntc_filter_block *blo
   }
   const pixel_grid to = grid_of(plan->target, y->target, x->target, block->group * plan->columns + block->column,
                                 plan->y.target_step, plan->x.target_step);
+  if (conv->batch * nntc_max(from.per_sample, to.per_sample) > CACHED_FLOATS) {
+    job.c_ahead = offset_of_later_tile(&to, x->count);
+    if (job.depth >= 32) job.a_ahead = offset_of_later_tile(&from, x->count);
+    /* Only the lowest row of taps meets new pixels. */
+    if (plan->depthwise)
+      job.a_ahead = offset_of_later_tile(&from, x->count) + nntc_max((job.outer.count - 1) * job.outer.a_step, 0);
+  }
 
   const nntc_range pixels = nntc_share(conv->batch * y->count * x->count, NNTC_TILE_ROWS, part, plan->row_parts);
   const float *a[NNTC_TILE_ROWS];

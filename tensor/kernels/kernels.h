@@ -38,6 +38,8 @@ typedef struct {
   int64_t depth, a_step; /* The innermost loop, along which b advances by one row. */
   const float *bias;     /* By column, or null. */
   bool accumulate, relu;
+  int64_t a_ahead,
+      c_ahead; /* If not 0, the floats from each row to that of a later tile, which is fetched meanwhile. */
 } nntc_tile_job;
 
 typedef void nntc_tile_fn(const nntc_tile_job *job, const float *const *a, float *const *c, int64_t rows);

@@ -39,12 +39,18 @@ static nntc_conv conv_of(const nntc_call *call) {
 
 static size_t scratch_bytes(const nntc_call *call) {
   const nntc_conv conv = conv_of(call);
-  return nntc_conv_method_for(&conv)->scratch_bytes(call->device, &conv);
+  return nntc_conv_method_on(call->device, &conv)->scratch_bytes(call->device, &conv);
+}
+
+static double flop(const nntc_call *call) {
+  const conv_params *p = call->params;
+  return 2 * (double)(p->conv.batch * nntc_window_out_pixels(&p->conv.window)) *
+         (double)nntc_shape_elements(&p->filter);
 }
 
 static void run(const nntc_call *call) {
   const nntc_conv conv = conv_of(call);
-  nntc_conv_method_for(&conv)->run(call->device, &conv, call->scratch);
+  nntc_conv_method_on(call->device, &conv)->run(call->device, &conv, call->scratch);
 }
 
 static const nntc_op_type conv2d_gradient = {
@@ -52,6 +58,7 @@ static const nntc_op_type conv2d_gradient = {
     .params_size = sizeof(conv_params),
     .infer = infer,
     .scratch_bytes = scratch_bytes,
+    .flop = flop,
     .run = run,
     .layout = NNTC_NEEDS_CHANNELS_LAST,
 };
@@ -76,6 +83,7 @@ static const nntc_op_type conv2d = {
     .infer = infer,
     .gradient = gradient,
     .scratch_bytes = scratch_bytes,
+    .flop = flop,
     .run = run,
     .layout = NNTC_NEEDS_CHANNELS_LAST,
     .relu = NNTC_FUSES_RELU,
@@ -113,6 +121,7 @@ static const nntc_op_type conv2d_transposed = {
     .infer = infer,
     .gradient = transposed_gradient,
     .scratch_bytes = scratch_bytes,
+    .flop = flop,
     .run = run,
     .layout = NNTC_NEEDS_CHANNELS_LAST,
 };

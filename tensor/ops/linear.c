@@ -51,6 +51,11 @@ static size_t scratch_bytes(const nntc_call *call) {
   return nntc_gemm_scratch_bytes(call->device, &gemm);
 }
 
+static double flop(const nntc_call *call) {
+  const nntc_gemm gemm = ((const linear_params *)call->params)->as_gemm(call);
+  return 2 * (double)(gemm.rows * gemm.columns) * (double)gemm.depth;
+}
+
 static void run(const nntc_call *call) {
   const nntc_gemm gemm = ((const linear_params *)call->params)->as_gemm(call);
   nntc_gemm_run(call->device, &gemm, call->scratch);
@@ -61,6 +66,7 @@ static const nntc_op_type linear_gradient = {
     .params_size = sizeof(linear_params),
     .infer = infer,
     .scratch_bytes = scratch_bytes,
+    .flop = flop,
     .run = run,
 };
 
@@ -84,6 +90,7 @@ static const nntc_op_type linear = {
     .infer = infer,
     .gradient = gradient,
     .scratch_bytes = scratch_bytes,
+    .flop = flop,
     .run = run,
     .relu = NNTC_FUSES_RELU,
 };

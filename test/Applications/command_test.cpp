@@ -188,6 +188,20 @@ TEST_F(Command, BenchRunsInThePlannedPoolWithoutData) {
   }
 }
 
+TEST_F(Command, BenchProfilesEachOpAgainstThePeaks) {
+  const Outcome bench = Nntc("bench model.ini --seconds 0.001 --profile --json");
+  EXPECT_GT(bench.Number("peak_gflops"), 0);
+  EXPECT_GT(bench.Number("peak_gbytes_per_second"), 0);
+  const auto ops = bench.Json("ops");
+  double flop = 0;
+  for (size_t i = 0; i < json_array_size(ops.get()); i++) {
+    const json_t *op = json_array_get(ops.get(), i);
+    EXPECT_GT(json_number_value(json_object_get(op, "bytes")), 0);
+    flop += json_number_value(json_object_get(op, "flop"));
+  }
+  EXPECT_EQ(flop, 3 * 2 * 32 * (2 * 16 + 16 * 2));  // Three products for each of two layers.
+}
+
 TEST_F(Command, InspectListsTensorsAndTellsWhoseFileItIs) {
   const size_t tensors = Trained("--steps 0").size();
   const Outcome ours = Nntc("inspect w --json");

@@ -3,7 +3,7 @@
 #define NNTC_TENSOR_KERNELS_SIMD_COLUMNS_H
 
 #include "tensor/kernels/kernels.h"
-#include "tensor/kernels/simd/vector.h"
+#include "tensor/kernels/simd/fetch.h"
 
 /* A band of rows is summed in registers, one vector of columns after another. Bands are short so that memory is
  * read nearly in order, and summing in two levels keeps the rounding error down. */
@@ -13,12 +13,6 @@ INLINE void add_to_sums(float *sums, vfloat band, bool first_band, int64_t left)
   vstore_n(sums, first_band ? band : vload_n(sums, left) + band, left);
 }
 
-/* Hardware does not foresee this walk. The address may be past the end, so it is made as a number. */
-INLINE void fetch_next_band(const float *x, int64_t columns) {
-  __builtin_prefetch((const void *)((uintptr_t)x + (uintptr_t)columns * BAND_ROWS *
-                                                       sizeof *x)); /* NOLINT(performance-no-int-to-ptr) */
-}
-
 static void column_sums(float *sums, const float *x, int64_t rows, int64_t columns) {
   for (int64_t top = 0; top < rows; top += BAND_ROWS) {
     const int64_t end = nntc_min(top + BAND_ROWS, rows) * columns;
@@ -26,7 +20,7 @@ static void column_sums(float *sums, const float *x, int64_t rows, int64_t colum
       const int64_t left = columns - column;
       vfloat sum = VZERO;
       for (int64_t at = top * columns + column; at < end; at += columns) {
-        fetch_next_band(x + at, columns);
+        fetch(x + at, BAND_ROWS * columns);
         sum += vload_n(x + at, left);
       }
       add_to_sums(sums + column, sum, top == 0, left);
@@ -44,7 +38,7 @@ static void column_moments(float *mean, float *spread, const float *x, int64_t r
       const vfloat center = vload_n((top ? mean : x) + column, left);
       vfloat sum = VZERO, squares = VZERO;
       for (int64_t at = top * columns + column; at < end; at += columns) {
-        fetch_next_band(x + at, columns);
+        fetch(x + at, BAND_ROWS * columns);
         const vfloat distance = vload_n(x + at, left) - center;
         sum += distance;
         squares = vfma(distance, distance, squares);
@@ -91,8 +85,8 @@ static void normalize_sums(const nntc_normalization *by, float *sums, float *cen
       const column_terms terms = load_terms(&n, column, left);
       vfloat sum = VZERO, centered_sum = VZERO;
       for (int64_t at = top * n.columns + column; at < end; at += n.columns) {
-        fetch_next_band(x + at, n.columns);
-        fetch_next_band(dy + at, n.columns);
+        fetch(x + at, BAND_ROWS * n.columns);
+        fetch(dy + at, BAND_ROWS * n.columns);
         const vfloat centered = vload_n(x + at, left) - terms.mean;
         const vfloat g = through_relu(n.relu, terms, centered, vload_n(dy + at, left));
         sum += g;

@@ -4,8 +4,6 @@
 
 #include "tensor/kernels/simd/tile.h"
 
-enum { FLOATS_PER_LINE = NNTC_VECTOR_ALIGNMENT / sizeof(float) };
-
 INLINE void product_tile(const nntc_product *p, const float *a, const float *b, float *c, int64_t column, int rows,
                          int vectors) {
   const int64_t a_row = p->a.row_step, a_step = p->a.column_step, b_step = p->b_step, c_step = p->c_step;
@@ -39,7 +37,7 @@ INLINE void fetch_ahead(const nntc_product *p, int64_t row, int64_t rows) {
   const int64_t end = p->ahead.count * (row + rows) / p->rows;
   for (int64_t run = p->ahead.count * row / p->rows; run < end; run++) {
     const float *start = p->ahead.data + run * p->ahead.step;
-    for (int64_t at = 0; at < p->ahead.floats; at += FLOATS_PER_LINE) __builtin_prefetch(start + at, 0, 2);
+    for (int64_t at = 0; at < p->ahead.floats; at += FLOATS_PER_LINE) fetch(start, at);
   }
 }
 

@@ -3,7 +3,7 @@
 #define NNTC_TENSOR_KERNELS_SIMD_TILE_H
 
 #include "tensor/kernels/kernels.h"
-#include "tensor/kernels/simd/vector.h"
+#include "tensor/kernels/simd/fetch.h"
 
 enum { PANEL_WIDTH = TILE_VECTORS * LANES };
 
@@ -41,7 +41,7 @@ INLINE void store_sums(tile_sums sums, float *const *c, int64_t column, int64_t 
 
 INLINE void multiply_run(tile_sums sums, const float *const *a, int64_t at, int64_t a_step, const float *b,
                          int64_t b_step, int64_t depth, int rows, int vectors) {
-  for (const float *end = b + depth * b_step; b != end; b += b_step, at += a_step) {
+  _Pragma("GCC unroll 2") for (; depth > 0; depth--, b += b_step, at += a_step) {
     vfloat right[TILE_VECTORS];
     UNROLL for (int v = 0; v < vectors; v++) right[v] = vload(b + (ptrdiff_t)v * LANES);
     UNROLL for (int r = 0; r < rows; r++) {
@@ -76,10 +76,27 @@ INLINE void multiply_channels(tile_sums sums, const float *const *a, int64_t at,
   }
 }
 
+/* The panels share out the cache lines of a run. */
+INLINE void fetch_run(const nntc_tile_job *job, const float *const *a, int64_t at, int64_t column) {
+  const int64_t step = nntc_ceil_div(job->b.columns, PANEL_WIDTH) * FLOATS_PER_LINE;
+  for (int64_t i = column / PANEL_WIDTH * FLOATS_PER_LINE; i < job->depth; i += step) {
+    UNROLL for (int r = 0; r < NNTC_TILE_ROWS; r++) fetch(a[r], at + job->a_ahead + i);
+  }
+}
+
+INLINE void fetch_panel(const float *const *rows, int64_t at, int vectors) {
+  UNROLL for (int r = 0; r < NNTC_TILE_ROWS; r++) {
+    UNROLL for (int i = 0; i < vectors * LANES; i += FLOATS_PER_LINE) fetch(rows[r], at + i);
+  }
+}
+
 INLINE void tile_panel(const nntc_tile_job *job, const float *const *a, float *const *c, int64_t column, bool depthwise,
                        int rows, int vectors) {
   const int64_t width = job->b.width;
   const float *panel = job->b.data + column * job->b.depth;
+  const bool fetches = rows == NNTC_TILE_ROWS && job->a_ahead;
+  if (rows == NNTC_TILE_ROWS && job->c_ahead) fetch_panel((const float *const *)c, job->c_ahead + column, vectors);
+  if (fetches && depthwise) fetch_panel(a, job->a_ahead + column, vectors);
   tile_sums sums;
   start_sums(job, sums, column, rows, vectors);
   const bool narrow = vectors == 1 && !depthwise;
@@ -92,6 +109,7 @@ INLINE void tile_panel(const nntc_tile_job *job, const float *const *a, float *c
       } else if (narrow) {
         multiply_narrow_run(sums, a, at, job->a_step, panel + b_at, width, job->depth, rows);
       } else {
+        if (fetches) fetch_run(job, a, at, column);
         multiply_run(sums, a, at, job->a_step, panel + b_at, width, job->depth, rows, vectors);
       }
     }

@@ -1,0 +1,16 @@
+/* Asking for memory ahead of its use, where the hardware does not foresee the walk. */
+#ifndef NNTC_TENSOR_KERNELS_SIMD_FETCH_H
+#define NNTC_TENSOR_KERNELS_SIMD_FETCH_H
+
+#include "base/sizes.h"
+#include "tensor/kernels/simd/vector.h"
+
+enum { FLOATS_PER_LINE = NNTC_VECTOR_ALIGNMENT / sizeof(float) };
+
+/* The place may lie past the end of x, so its address is made as a number. */
+INLINE void fetch(const float *x, int64_t ahead) {
+  __builtin_prefetch((const void *)((uintptr_t)x + (uintptr_t)ahead * sizeof *x), 0,
+                     2); /* NOLINT(performance-no-int-to-ptr) */
+}
+
+#endif
