@@ -46,7 +46,6 @@ static const struct {
     {ML_TRAIN_LAYER_TYPE_TRANSPOSE, "transpose"},
     {ML_TRAIN_LAYER_TYPE_CONV2D_TRANSPOSE, "conv2dtranspose"},
     {ML_TRAIN_LAYER_TYPE_POW, "pow"},
-    {ML_TRAIN_LAYER_TYPE_TENSOR, "tensor"},
     {ML_TRAIN_LAYER_TYPE_SQRT, "sqrt"},
     {ML_TRAIN_LAYER_TYPE_SINE, "sin"},
     {ML_TRAIN_LAYER_TYPE_COSINE, "cos"},
@@ -68,20 +67,17 @@ static const struct {
     {ML_TRAIN_LAYER_TYPE_LOSS_CROSS_ENTROPY_SIGMOID, "cross_sigmoid"},
     {ML_TRAIN_LAYER_TYPE_LOSS_CROSS_ENTROPY_SOFTMAX, "cross_softmax"},
     {ML_TRAIN_LAYER_TYPE_RMSNORM, "rmsnorm"},
+    {ML_TRAIN_LAYER_EXPERIMENTAL, "time_dist"},
+    {ML_TRAIN_LAYER_EXPERIMENTAL + 1, "backbone_tflite"},
     {ML_TRAIN_LAYER_EXPERIMENTAL + 2, "constant_derivative"},
 };
 
 static nntc_status keys_of_type(const char *keyword, nntc_ml_keys *keys) {
-  nntc_suggestion suggestion = {.unknown = keyword};
   const nntc_layer_type *type;
-  for (size_t i = 0; (type = nntc_layer_type_at(i)) && !nntc_same_name(type->name, keyword); i++) {
-    nntc_suggestion_offer(&suggestion, type->name);
-  }
-  *keys = (nntc_ml_keys){0};
-  if (!type) return nntc_fail_unknown("layer type", &suggestion);
+  NNTC_TRY(nntc_find_layer_type(nntc_context_or_default(NULL), keyword, &type));
   *keys = (nntc_ml_keys){{{nntc_common_keys, sizeof(nntc_common_config)},
                           {type->keys, type->config_size},
-                          {type->has_weight_keys ? nntc_weight_keys : NULL, type->config_size}}};
+                          {nntc_weight_keys, sizeof(nntc_weight_config)}}};
   return NNTC_OK;
 }
 

@@ -88,10 +88,21 @@ static nntc_status fail_length(reader *r) {
                    r->moment_bytes + COUNTER_BYTES);
 }
 
+/* In a tiny model, the bytes that a narrow type saves can equal those of the counters. */
+static nntc_status report_rival(reader *r, unsigned variant) {
+  const int64_t weight_bytes = r->weight_bytes;
+  NNTC_TRY(try_reading(r, variant | NNTC_BIN_ALL_FP32));
+  if (r->weight_bytes != weight_bytes && reading_fits(r, variant)) {
+    nntc_log(r->work.context, "%s: read in the model's dtypes, though its length also fits weights in FP32", r->path);
+  }
+  return try_reading(r, variant);
+}
+
 static nntc_status choose_reading(reader *r) {
   for (unsigned variant = 0; variant < NNTC_BIN_VARIANTS; variant++) {
     const nntc_status status = try_reading(r, variant);
-    if (status == NNTC_NO_MEMORY || (status == NNTC_OK && reading_fits(r, variant))) return status;
+    if (status == NNTC_NO_MEMORY) return status;
+    if (status == NNTC_OK && reading_fits(r, variant)) return report_rival(r, variant);
   }
   return fail_length(r);
 }

@@ -70,6 +70,12 @@ nntc_bin_tensor nntc_bin_tensor_at(int fd, int64_t offset, const nntc_bin_encodi
   }
   tensor.end = tensor.elements.offset + (int64_t)nntc_dtype_bytes(encoding->stored, count) +
                tensor.scale_count * (int64_t)(sizeof(float) + (encoding->has_zero_points ? sizeof(uint32_t) : 0));
+  uint32_t zero_point = 0; /* The bits of a float, read as one, lie far outside any codes. */
+  if (encoding->has_zero_points && tensor.is_sound) {
+    tensor.is_sound =
+        nntc_read_at(fd, tensor.end - (int64_t)sizeof zero_point, &zero_point, sizeof zero_point) == NNTC_OK &&
+        zero_point <= UINT16_MAX;
+  }
   return tensor;
 }
 

@@ -156,6 +156,13 @@ void refuses_bad_arguments(void) {
   UNKNOWN(ml_train_model_save(model, "a", BIN));
   UNKNOWN(ml_train_model_load(model, "a", BIN));
 
+  for (int type = 0; type <= 10003; type++) {
+    const bool exists = (type <= 53 && type != 17 && type != 39) || (type >= 300 && type <= 302) ||
+                        (type >= 500 && type <= 503) || type == 10002;
+    EXPECT(ml_train_layer_create(&out, (ml_train_layer_type_e)type) == (exists ? 0 : -22));
+    if (exists) OK(ml_train_layer_destroy(out));
+  }
+
   const char *const texts[] = {"",           "filters", "filters=",  "=1", "filters=0", "filters=1=2",
                                "filters=1|", "unit=1",  "type=input"};
   for (size_t i = 0; i < sizeof texts / sizeof *texts; i++) INVALID(ml_train_layer_set_property(layer, texts[i], NULL));

@@ -142,7 +142,7 @@ TEST_F(Bin, ResumesBitForBitOnlyUnderContinueTrain) {
 }
 
 // The matrix is 3 by 2 in the file, and so comes out as elements 0 2 4 1 3 5. The bias has the activations' type.
-TEST_F(Bin, DISABLED_DecodesEachTypeThatHasOneLayout) {
+TEST_F(Bin, DecodesEachTypeThatHasOneLayout) {
   const std::string one = Bytes<uint16_t>({0}), each = Bytes<uint16_t>({1}), bias = Bytes<float>({1, -2});
   const std::string halves = Bytes<uint16_t>({0x3c00, 0x4000, 0x4200, 0x4400, 0x4500, 0xb800});
   const struct {
@@ -179,6 +179,8 @@ TEST_F(Bin, DISABLED_DecodesEachTypeThatHasOneLayout) {
       EXPECT_EQ(Loaded(kDense + keys, Dense(expected, "fc")), expected);
     }
   }
+  Loaded(kDense + "input_shape=2 disable_bias=true weight_dtype=FP16", std::string(16, 0));
+  EXPECT_THAT(context.log, HasSubstr("also fits weights in FP32"));
   for (const std::string name : {"QINT4", "Q4_0", "Q4_K", "BCQ"}) {
     Model model = Make(kDense + "[Model] model_tensor_type=" + name + "-FP32");
     EXPECT_FAILS(Load(model, std::string(21, 0)), NNTC_BAD_DATA, name);
@@ -196,7 +198,8 @@ TEST_F(Bin, DecodesQ6KAsGgmlDoes) {
         const uint8_t a = block[64 * half + l], b = block[64 * half + 32 + l], high = block[128 + 32 * half + l];
         const int low[] = {a & 15, b & 15, a >> 4, b >> 4};
         for (int q = 0; q < 4; q++) {
-          const int code = low[q] + (high >> 2 * q & 3) * 16, scale = int8_t(block[192 + 8 * half + 2 * q + l / 16]);
+          const int code = low[q] + (high >> 2 * q & 3) * 16,
+                    scale = (uint8_t(block[192 + 8 * half + 2 * q + l / 16]) ^ 128) - 128;
           values[256 * row + 128 * half + 32 * q + l] = 0.5f * float(scale) * float(code - 32);
         }
       }
@@ -217,7 +220,7 @@ TEST_F(Bin, DecodesQ6KAsGgmlDoes) {
               testing::Pointwise(testing::FloatNear(1.0 / 60), smooth.values));
 }
 
-TEST_F(Bin, DISABLED_HasAdaptersAfterTheBiasAndIdleMomentsForTheirBase) {
+TEST_F(Bin, HasAdaptersAfterTheBiasAndIdleMomentsForTheirBase) {
   Model model = Make(kDense + "lora_rank=1");
   const NamedArrays w = Randomize(model);
   const std::string weights =
@@ -252,7 +255,7 @@ TEST_F(Bin, ChangesNothingWhenMemoryRunsOut) {
   }
 }
 
-TEST_F(Bin, DISABLED_PutsASharedWeightWithItsLastUserUnlessNothingTrained) {
+TEST_F(Bin, PutsASharedWeightWithItsLastUserUnlessNothingTrained) {
   const std::string words =
       "[a] type=fully_connected input_shape=2 unit=2 [b] type=fully_connected unit=2 "
       "[c] type=fully_connected unit=2 shared_from=a ";
@@ -267,7 +270,7 @@ TEST_F(Bin, DISABLED_PutsASharedWeightWithItsLastUserUnlessNothingTrained) {
   EXPECT_EQ(Loaded(words + "trainable=false [a] trainable=false", a + b + Counters(1, 1)), w);
 }
 
-TEST_F(Bin, DISABLED_SwapsTheGatesOfAGruAndSkipsTheBiasThatConv1dKeeps) {
+TEST_F(Bin, SwapsTheGatesOfAGruAndSkipsTheBiasThatConv1dKeeps) {
   const std::string gru = "[g] type=gru input_shape=1:2:2 unit=1 integrate_bias=true reset_after=false";
   const std::string bytes = Bytes<float>({1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12});
   const NamedArrays expected = {{"g.weight_ih_l0", {{3, 2}, {2, 5, 1, 4, 3, 6}}},
@@ -285,7 +288,7 @@ TEST_F(Bin, DISABLED_SwapsTheGatesOfAGruAndSkipsTheBiasThatConv1dKeeps) {
   EXPECT_THAT(context.log, HasSubstr("remove disable_bias"));
 }
 
-TEST_F(Bin, DISABLED_SafetensorsMayStackProjectionsAndSplitBiases) {
+TEST_F(Bin, SafetensorsMayStackProjectionsAndSplitBiases) {
   Model attention = Make("[x] type=input input_shape=1:3:2 [m] type=multi_head_attention input_layers=x,x,x");
   NamedArrays w = Randomize(attention), theirs = {{"m.in_proj_weight", {{6, 2}, {}}}, {"m.in_proj_bias", {{6}, {}}}};
   for (const std::string kind : {"weight", "bias"}) {
