@@ -22,3 +22,13 @@ logistic_example = executable(
   'LogisticRegression/logistic_regression.c',
   dependencies: [nntrainer_c_dep, cc.find_library('m', required: false)],
 )
+custom_layer_example = executable(
+  'custom_layer',
+  files('CustomLayer/layers.c', 'CustomLayer/main.c'),
+  dependencies: [nntrainer_c_dep, cc.find_library('m', required: false)],
+)
+character_example = executable(
+  'character_model',
+  'CharacterModel/character_model.c',
+  dependencies: [nntrainer_c_dep, cc.find_library('m', required: false)],
+)

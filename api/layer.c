@@ -16,6 +16,12 @@ static bool is_sound(nntc_builder *builder, bool condition, const char *function
   return builder && condition;
 }
 
+static bool has_axes(const nntc_shape *shape, int least, int most) {
+  bool valid = shape && shape->rank >= least && shape->rank <= most;
+  for (int axis = 0; valid && axis < shape->rank; axis++) valid = shape->dims[axis] > 0;
+  return valid;
+}
+
 #define SOUND(condition) is_sound(builder, (condition), __func__)
 
 nntc_value nntc_build_input(nntc_builder *builder, size_t index) {
@@ -39,7 +45,8 @@ double nntc_build_number(nntc_builder *builder, const char *key) {
 
 nntc_value nntc_build_weight(nntc_builder *builder, const char *name, const nntc_shape *shape,
                              const char *initializer) {
-  return SOUND(name && *name && shape && initializer) ? nntc_custom_weight(builder, name, *shape, initializer) : 0;
+  if (!SOUND(name && *name && has_axes(shape, 1, 3) && initializer)) return 0;
+  return nntc_custom_weight(builder, name, *shape, initializer);
 }
 
 nntc_value nntc_build_layer(nntc_builder *builder, const char *name, const char *type, const char *keys,
@@ -51,7 +58,7 @@ nntc_value nntc_build_layer(nntc_builder *builder, const char *name, const char 
 nntc_value nntc_build_op(nntc_builder *builder, const nntc_op_descriptor *op, const nntc_value *inputs,
                          size_t input_count, const nntc_shape *output_shape) {
   if (!SOUND(op && op->struct_size >= sizeof *op && op->forward && (op->params || !op->params_size)) ||
-      !SOUND(inputs && input_count && input_count <= NNTC_MAX_OP_INPUTS && output_shape && output_shape->rank == 4) ||
+      !SOUND(inputs && input_count && input_count <= NNTC_MAX_OP_INPUTS && has_axes(output_shape, 4, 4)) ||
       !nntc_custom_values_exist(builder, inputs, input_count)) {
     return 0;
   }
@@ -68,7 +75,7 @@ nntc_value nntc_build_refuse(nntc_builder *builder, const char *cause) {
 
 nntc_status nntc_check_layer(const nntc_context *context, const nntc_layer_check *check) {
   NNTC_REQUIRE(check && check->struct_size >= sizeof *check, "the check or its struct_size is not set");
-  NNTC_REQUIRE(check->type && check->inputs && check->input_count, "the type or the inputs are not set");
+  NNTC_REQUIRE(check->type && (check->inputs || !check->input_count), "the type or the inputs are not set");
   NNTC_REQUIRE(check->output_shapes && check->output_count, "the output shapes are not set");
   return nntc_run_layer_check(nntc_context_or_default(context), check);
 }

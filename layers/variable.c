@@ -49,6 +49,10 @@ static nntc_status choose_tensor(const nntc_context *context, nntc_variable *var
 static nntc_status find_or_add(nntc_variables *table, const char *name, nntc_variable variable, size_t *index) {
   if (nntc_name_index_find(&table->by_name, name, index)) {
     const nntc_shape *first = &table->list.items[*index].spec.shape;
+    const char *owner = table->list.items[*index].layer;
+    if (variable.spec.role != NNTC_ROLE_MOMENT && strcmp(owner, variable.layer) != 0) {
+      return NNTC_FAIL(NNTC_BAD_MODEL, "'%s' is also the name of a weight of layer '%s'; rename one", name, owner);
+    }
     if (nntc_shape_equal(first, &variable.spec.shape)) return NNTC_OK;
     return NNTC_FAIL(NNTC_BAD_MODEL, "the shared '%s' has the shape %s, but this layer needs %s", name,
                      nntc_shape_format(first).text, nntc_shape_format(&variable.spec.shape).text);

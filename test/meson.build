@@ -43,8 +43,10 @@ foreach suite, sources : test_suites
       'NNTC_COMMAND': nntc.full_path(),
       'NNTC_NF4_EXAMPLE': nf4_example.full_path(),
       'NNTC_LOGISTIC_EXAMPLE': logistic_example.full_path(),
+      'NNTC_CUSTOM_LAYER_EXAMPLE': custom_layer_example.full_path(),
+      'NNTC_CHARACTER_EXAMPLE': character_example.full_path(),
     },
-    depends: [nntc, nf4_example, logistic_example],
+    depends: [nntc, nf4_example, logistic_example, custom_layer_example, character_example],
     protocol: 'gtest',
     timeout: 600,
   )

@@ -172,7 +172,7 @@ static nntc_status check_all(checker *c) {
 }
 
 nntc_status nntc_run_layer_check(const nntc_context *context, const nntc_layer_check *check) {
-  checker c = {*context, check, check->inputs[0].shape.dims[0]};
+  checker c = {*context, check, nntc_rig_batch(check)};
   c.context.log = NULL;
   const nntc_status status = check_all(&c);
   if (*c.path) unlink(c.path);

@@ -51,14 +51,16 @@ static nntc_status describe_layer(nntc_document *document, const nntc_layer_chec
 static nntc_status describe(nntc_document *document, const nntc_layer_check *check, nntc_rig_options options) {
   const nntc_layer_type *type;
   NNTC_TRY(nntc_find_layer_type(document->region.context, check->type, &type));
-  NNTC_TRY(
-      nntc_document_set(document, "Model", "batch_size", name_of("", (size_t)check->inputs[0].shape.dims[0], "").text));
+  if (!type->needs_no_input) NNTC_TRY(nntc_check_input_count(type, check->input_count));
+  NNTC_TRY(nntc_document_set(document, "Model", "batch_size", name_of("", (size_t)nntc_rig_batch(check), "").text));
   NNTC_TRY(nntc_document_set(document, "Model", "memory_optimization", options.without_reuse ? "false" : "true"));
   NNTC_TRY(nntc_document_set(document, "Model", "threads", "1"));
   NNTC_TRY(nntc_document_set(document, "Optimizer", "type", "sgd"));
   NNTC_TRY(nntc_document_set(document, "Optimizer", "learning_rate", "1"));
   if (options.isa) NNTC_TRY(nntc_document_set(document, "Model", "isa", options.isa));
   NNTC_TRY(describe_layer(document, check));
+  if (type == &nntc_loss_layers[NNTC_CROSS_ROW])
+    NNTC_TRY(nntc_document_set(document, "input0", "activation", "softmax"));
   if (options.weight_dtype) NNTC_TRY(nntc_document_set(document, NNTC_RIG_LAYER, "weight_dtype", options.weight_dtype));
   for (size_t i = 0; !type->label && i < check->output_count; i++) {
     const numbered name = name_of("output", i, "");

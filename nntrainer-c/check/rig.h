@@ -25,6 +25,10 @@ typedef struct {
   unsigned char *start; /* The state that every step starts from. */
 } nntc_rig;
 
+static inline int64_t nntc_rig_batch(const nntc_layer_check *check) {
+  return (check->input_count ? check->inputs[0].shape : check->output_shapes[0]).dims[0];
+}
+
 /* Close it even after a failure. */
 nntc_status nntc_rig_open(nntc_rig *rig, const nntc_context *context, const nntc_layer_check *check,
                           nntc_rig_options options);

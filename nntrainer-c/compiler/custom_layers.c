@@ -55,6 +55,9 @@ static nntc_status check_descriptor(const nntc_context *context, const nntc_laye
     NNTC_TRY_IN(nntc_check_extension_name(key), "key %zu of layer type '%s'", i, descriptor->name);
     if (nntc_key_find(nntc_common_keys, key))
       return NNTC_FAIL(NNTC_BAD_CALL, "every layer has the key '%s' already", key);
+    for (size_t j = 0; j < i; j++) {
+      if (nntc_same_name(descriptor->keys[j].name, key)) return NNTC_FAIL(NNTC_BAD_CALL, "'%s' is a key twice", key);
+    }
   }
   return NNTC_OK;
 }
@@ -105,7 +108,6 @@ double nntc_custom_number(nntc_builder *b, const char *key) {
 nntc_value nntc_custom_weight(nntc_builder *b, const char *name, nntc_shape shape, const char *initializer) {
   nntc_weight_spec spec = {name, shape, shape.rank > 1 ? NNTC_ROLE_MATRIX : NNTC_ROLE_VECTOR,
                            .classic = {.shape = NNTC_SHAPE(1, 1, 1, 1), .type = NNTC_CLASSIC_FP32}};
-  if (shape.rank < 1 || shape.rank > 3) return NNTC_REFUSE(b, "the weight '%s' needs 1 to 3 axes", name);
   const nntc_key key = {name, .parse = nntc_parse_choice_key, .choices = nntc_initializer_names};
   if (!parse_value(b, &key, initializer, &spec.initializer)) return 0;
   memcpy(spec.classic.shape.dims + 4 - shape.rank, shape.dims, (size_t)shape.rank * sizeof *shape.dims);

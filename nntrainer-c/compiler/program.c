@@ -9,6 +9,25 @@ static nntc_status blame_current_layer(const nntc_graph *g, const nntc_blueprint
   return section ? nntc_blame(g->status, section, g->key_at_fault) : nntc_blame_document(g->status, document);
 }
 
+/* Callers size their arrays by the first program, but a custom layer could build anything in the next. */
+static void keep_to_first_shapes(nntc_program *program, nntc_blueprint *blueprint) {
+  nntc_graph *g = &program->graph;
+  const size_t count = blueprint->network.nodes.count;
+  if (g->status == NNTC_OK && !blueprint->sample_shapes) {
+    blueprint->sample_shapes = NNTC_NEW(blueprint->variables.region, nntc_shape, count);
+    if (!blueprint->sample_shapes) g->status = NNTC_NO_MEMORY;
+  }
+  for (size_t i = 0; i < count && g->status == NNTC_OK; i++) {
+    nntc_shape shape = nntc_shape_of(g, program->node_outputs[i]), *first = &blueprint->sample_shapes[i];
+    shape.dims[0] = 1;
+    if (!first->rank) *first = shape;
+    if (nntc_shape_equal(&shape, first)) continue;
+    g->layer = blueprint->network.nodes.items[i].name;
+    (void)NNTC_GRAPH_FAIL(g, "a sample's shape must not depend on the mode or the batch size, but it is %s and %s",
+                          nntc_shape_format(first).text, nntc_shape_format(&shape).text);
+  }
+}
+
 static nntc_status build(nntc_program *program, nntc_blueprint *blueprint) {
   nntc_graph *g = &program->graph;
   const nntc_network *network = &blueprint->network;
@@ -20,6 +39,7 @@ static nntc_status build(nntc_program *program, nntc_blueprint *blueprint) {
   if (!program->inputs || !program->labels || !program->node_outputs) return NNTC_NO_MEMORY;
 
   const nntc_value loss = nntc_lower_network(program, blueprint, &variables);
+  keep_to_first_shapes(program, blueprint);
   nntc_verify(g, NNTC_WELL_FORMED);
   nntc_fuse(g);
   nntc_verify(g, NNTC_WELL_FORMED);

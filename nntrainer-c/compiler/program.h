@@ -13,6 +13,7 @@ typedef struct {
   nntc_network network;
   nntc_variables variables;
   nntc_device device;
+  nntc_shape *sample_shapes; /* Of each node's output 0, as the first program found them. */
 } nntc_blueprint;
 
 /* The graph's results. Training keeps only the loss; predicting has no loss and no label. */

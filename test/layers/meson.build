@@ -1,3 +1,12 @@
 test_suites += {
-  'layers': files('golden_test.cpp', 'shapes_test.cpp', 'values_test.cpp', '../support/files.cpp', '../support/model.cpp'),
+  'layers': files(
+    'check_test.cpp',
+    'golden_test.cpp',
+    'recorded_test.cpp',
+    'shapes_test.cpp',
+    'values_test.cpp',
+    '../support/files.cpp',
+    '../support/model.cpp',
+    '../../Applications/CustomLayer/layers.c',
+  ),
 }
