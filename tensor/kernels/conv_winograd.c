@@ -89,13 +89,10 @@ static void spread_filter(const winograd_job *job, const workspace *w, nntc_rang
 /* Each plane's product fetches a share of the two things that come next. */
 static void multiply_planes(const winograd_job *job, nntc_product product, nntc_runs first, nntc_runs second) {
   const nntc_winograd_plan *plan = &job->plan;
-  const int64_t runs_each = nntc_ceil_div(first.count + second.count, plan->planes - 1);
   product.columns = nntc_round_up(product.columns, job->kernels->lanes);
   for (int plane = 0; plane < plan->planes; plane++) {
-    nntc_runs *next = first.count ? &first : &second;
-    product.ahead = *next;
-    product.ahead.count = nntc_min(runs_each, next->count);
-    if (next->count -= product.ahead.count) next->data += runs_each * next->step;
+    product.ahead[0] = nntc_share_of_runs(first, plane, plan->planes);
+    product.ahead[1] = nntc_share_of_runs(second, plane, plan->planes);
     job->kernels->product(&product);
     product.a.data += plan->a_plane, product.b += plan->b_plane, product.c += plan->sums_plane;
   }

@@ -134,7 +134,7 @@ static void multiply_by_strips(const nntc_kernels *kernels, const nntc_product *
     part.rows = rows.end - rows.begin;
     part.a = (nntc_matrix){strip, 1, STRIP_ROWS};
     part.c += rows.begin * whole->c_step;
-    part.ahead = (nntc_runs){0};
+    for (int j = 0; j < 2; j++) part.ahead[j] = nntc_share_of_runs(whole->ahead[j], i, strips);
     kernels->copy_rows(strip, STRIP_ROWS, whole->a.data + rows.begin, whole->a.column_step, whole->depth, part.rows);
     kernels->product(&part);
   }
@@ -156,16 +156,29 @@ static gemm_task task_at(const gemm_plan *plan, int64_t task) {
                      .bias = task < grid ? gemm->bias : NULL};
 }
 
-/* The block of b that follows the one at this row and column. */
-static nntc_runs next_block_of_b(const gemm_plan *plan, const gemm_task *task, int64_t row, int64_t column) {
-  column += plan->block_columns;
-  if (column >= task->columns.end) column = task->columns.begin, row += plan->block_depth;
-  if (row >= task->depth.end || plan->gemm->b_packer.pack) return (nntc_runs){0};
-  const nntc_matrix b = nntc_matrix_at(plan->gemm->b, row, column);
-  const int64_t rows = nntc_min(plan->block_depth, task->depth.end - row);
-  const int64_t columns = nntc_min(plan->block_columns, task->columns.end - column);
-  return b.column_step == 1 ? (nntc_runs){b.data, rows, columns, b.row_step}
-                            : (nntc_runs){b.data, columns, rows, b.column_step};
+static nntc_runs runs_of(nntc_matrix matrix, int64_t row, int64_t rows, int64_t column, int64_t columns) {
+  if (rows <= 0 || columns <= 0) return (nntc_runs){0};
+  const float *data = nntc_matrix_at(matrix, row, column).data;
+  return matrix.column_step == 1 ? (nntc_runs){data, rows, columns, matrix.row_step}
+                                 : (nntc_runs){data, columns, rows, matrix.column_step};
+}
+
+/* While the block at this depth and column is multiplied: the next of b, and of a transposed a. Hardware foresees the
+ * rest. */
+static void choose_what_to_fetch(const gemm_plan *plan, const gemm_task *task, int64_t k, int64_t column,
+                                 nntc_product *product) {
+  const nntc_gemm *gemm = plan->gemm;
+  const bool row_ends = column + plan->block_columns >= task->columns.end;
+  const int64_t next_k = row_ends ? k + product->depth : k,
+                next_column = row_ends ? task->columns.begin : column + plan->block_columns;
+  const int64_t next_depth = nntc_min(plan->block_depth, task->depth.end - next_k);
+  if (!gemm->b_packer.pack && (product->rows <= FEW_ROWS || gemm->a.column_step != 1)) {
+    product->ahead[0] = runs_of(gemm->b, next_k, next_depth, next_column,
+                                nntc_min(plan->block_columns, task->columns.end - next_column));
+  }
+  if (row_ends && gemm->a.column_step != 1 && product->rows * next_depth <= 2 * BLOCK_FLOATS) {
+    product->ahead[1] = runs_of(gemm->a, task->rows.begin, product->rows, next_k, next_depth);
+  }
 }
 
 static void run_builtin_task(const void *context, int64_t index, int slot) {
@@ -186,19 +199,19 @@ static void run_builtin_task(const void *context, int64_t index, int slot) {
       } else {
         kernels->pack(&b, 0, depth, nntc_matrix_at(gemm->b, k, column));
       }
-      const nntc_product product = {.rows = task.rows.end - task.rows.begin,
-                                    .columns = b.columns,
-                                    .depth = depth,
-                                    .a = nntc_matrix_at(gemm->a, task.rows.begin, k),
-                                    .b = b.data,
-                                    .b_step = b.width,
-                                    .panel_step = b.width * depth,
-                                    .c = task.c + task.rows.begin * gemm->columns + column,
-                                    .c_step = gemm->columns,
-                                    .bias = first && task.bias ? task.bias + column : NULL,
-                                    .accumulate = !first,
-                                    .relu = last && gemm->relu,
-                                    .ahead = next_block_of_b(plan, &task, k, column)};
+      nntc_product product = {.rows = task.rows.end - task.rows.begin,
+                              .columns = b.columns,
+                              .depth = depth,
+                              .a = nntc_matrix_at(gemm->a, task.rows.begin, k),
+                              .b = b.data,
+                              .b_step = b.width,
+                              .panel_step = b.width * depth,
+                              .c = task.c + task.rows.begin * gemm->columns + column,
+                              .c_step = gemm->columns,
+                              .bias = first && task.bias ? task.bias + column : NULL,
+                              .accumulate = !first,
+                              .relu = last && gemm->relu};
+      choose_what_to_fetch(plan, &task, k, column, &product);
       if (plan->a_floats) {
         multiply_by_strips(kernels, &product, strip);
       } else {

@@ -49,6 +49,13 @@ typedef struct {
   int64_t count, floats, step;
 } nntc_runs;
 
+/* One of `parts` near-equal pieces. */
+static inline nntc_runs nntc_share_of_runs(nntc_runs runs, int64_t part, int64_t parts) {
+  const int64_t each = nntc_ceil_div(runs.count, parts), first = part * each;
+  if (first >= runs.count) return (nntc_runs){0};
+  return (nntc_runs){runs.data + first * runs.step, nntc_min(each, runs.count - first), runs.floats, runs.step};
+}
+
 /* c = a * b + bias, or c += that, and then perhaps ReLU. Nothing is packed, so all three should fit the cache.
  * Column j of b starts at b + j / panel_width * panel_step + j % panel_width, which serves packed panels and, with a
  * panel_step of panel_width, a plain matrix. Its rows are read in whole vectors, even past the last column. */
@@ -61,7 +68,7 @@ typedef struct {
   int64_t c_step;
   const float *bias; /* By column, or null. */
   bool accumulate, relu;
-  nntc_runs ahead; /* What the caller will want next, which is brought into the cache meanwhile. */
+  nntc_runs ahead[2]; /* What will be wanted next, which is brought into the cache meanwhile. */
 } nntc_product;
 
 typedef enum { NNTC_WINOGRAD_INPUT, NNTC_WINOGRAD_FILTER, NNTC_WINOGRAD_OUTPUT } nntc_winograd_part;

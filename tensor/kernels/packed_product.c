@@ -15,9 +15,10 @@ void nntc_multiply_packed(const nntc_kernels *kernels, nntc_packed_product produ
                             ? b->columns
                             : nntc_even_block(b->columns, BLOCK_FLOATS / b->depth, b->width);
   for (int64_t column = 0; column < b->columns; column += block) {
-    kernels->product(&(nntc_product){product.rows, nntc_min(block, b->columns - column), b->depth, product.a,
-                                     b->data + column * b->depth, b->width, b->width * b->depth, product.c + column,
-                                     product.c_row_step, product.bias ? product.bias + column : NULL,
-                                     product.accumulate});
+    kernels->product(&(nntc_product){
+        product.rows, nntc_min(block, b->columns - column), b->depth, product.a, b->data + column * b->depth, b->width,
+        b->width * b->depth, product.c + column, product.c_row_step, product.bias ? product.bias + column : NULL,
+        product.accumulate,
+        .ahead = {column ? (nntc_runs){0} : product.ahead[0], column ? (nntc_runs){0} : product.ahead[1]}});
   }
 }

@@ -97,6 +97,14 @@ static void multiply_into(const head *h, int output, int64_t row, nntc_packed_pr
   nntc_multiply_packed(h->job->kernels, product);
 }
 
+/* That band of the next head, whose short rows lie too far apart for the hardware to foresee. */
+static nntc_runs of_next_head(const head *h, int operand, int64_t top) {
+  const nntc_raw_tensor *tensor = h->job->call->in[operand];
+  const int64_t rows = nntc_min(h->job->band_rows, tensor->shape.dims[2] - top), width = tensor->shape.dims[3];
+  if (h->index + 1 == h->job->head_count || rows <= 0 || !tensor->data) return (nntc_runs){0};
+  return (nntc_runs){columns_of(&(head){h->job, h->index + 1}, tensor, top), rows, width / h->job->params.heads, width};
+}
+
 static int64_t first_score(const head *h, int64_t top) { return (h->index * h->job->queries + top) * h->job->keys; }
 
 static float *weigh_band(const head *h, nntc_panels keys_across, int64_t top, int64_t rows) {
@@ -104,7 +112,8 @@ static float *weigh_band(const head *h, nntc_panels keys_across, int64_t top, in
   const float *mask = job->call->in[MASK]->data;
   float *weights = area_of(h, WEIGHTS);
   nntc_multiply_packed(job->kernels,
-                       (nntc_packed_product){rows, rows_of(h, QUERY, top), keys_across, weights, job->keys});
+                       (nntc_packed_product){rows, rows_of(h, QUERY, top), keys_across, weights, job->keys,
+                                             .ahead = {of_next_head(h, QUERY, top), of_next_head(h, KEY, top)}});
   if (mask) job->kernels->add(weights, weights, mask + first_score(h, top), rows * job->keys, false);
   for (int64_t row = 0; job->params.causal && row < rows; row++) {
     for (int64_t key = top + row + 1; key < job->keys; key++) weights[row * job->keys + key] += HIDDEN;
@@ -130,7 +139,11 @@ static void attend(const head *h) {
   for (int64_t top = 0; top < job->queries; top += job->band_rows) {
     const int64_t rows = nntc_min(job->band_rows, job->queries - top);
     float *weights = weigh_band(h, keys, top, rows);
-    multiply_into(h, 0, top, (nntc_packed_product){rows, {drop(h, weights, weights, top, rows), job->keys, 1}, values});
+    multiply_into(h, 0, top,
+                  (nntc_packed_product){rows,
+                                        {drop(h, weights, weights, top, rows), job->keys, 1},
+                                        values,
+                                        .ahead = {of_next_head(h, VALUE, top)}});
   }
 }
 
@@ -148,7 +161,9 @@ static void attend_backward(const head *h) {
     const nntc_panels dy = pack(h, BAND, rows_of(h, DY, top), rows, job->value_size, 1);
     multiply_into(h, VALUE, 0, (nntc_packed_product){job->keys, used, dy, .accumulate = top > 0});
 
-    nntc_multiply_packed(job->kernels, (nntc_packed_product){rows, rows_of(h, DY, top), values, gradients, job->keys});
+    nntc_multiply_packed(job->kernels,
+                         (nntc_packed_product){rows, rows_of(h, DY, top), values, gradients, job->keys,
+                                               .ahead = {of_next_head(h, VALUE, top), of_next_head(h, DY, top)}});
     job->kernels->softmax_gradient(gradients, drop(h, gradients, gradients, top, rows), weights, rows, job->keys);
     if (of_mask) memcpy(of_mask + first_score(h, top), gradients, (size_t)(rows * job->keys) * sizeof *of_mask);
     const nntc_panels queries = pack(h, BAND, rows_of(h, QUERY, top), rows, job->key_size, scale);

@@ -69,7 +69,7 @@ void nntc_recurrence_drop(const nntc_recurrence_job *job, float *h, int64_t samp
 typedef struct {
   const nntc_recurrence_job *job;
   nntc_range samples;
-  int64_t time;
+  int64_t turn, time;
 } moment;
 
 typedef struct {
@@ -90,10 +90,17 @@ static void multiply(const moment *m, const nntc_matrix *source, nntc_panels wei
   const nntc_recurrence_job *job = m->job;
   const sample_rows first = rows_of(m, m->samples.begin);
   const float *bias = job->call->in[NNTC_RNN_BIAS]->data;
-  nntc_multiply_packed(job->kernels,
-                       (nntc_packed_product){m->samples.end - m->samples.begin,
-                                             source ? *source : (nntc_matrix){first.h, job->row_step, 1}, weight,
-                                             first.u + column, job->row_step, bias ? bias + column : NULL});
+  nntc_packed_product product = {m->samples.end - m->samples.begin,
+                                 source ? *source : (nntc_matrix){first.h, job->row_step, 1},
+                                 weight,
+                                 first.u + column,
+                                 job->row_step,
+                                 bias ? bias + column : NULL};
+  if (!column) {
+    product.ahead[0] = nntc_rows_in_turn(job, job->call->in[NNTC_RNN_GATES], m->samples, m->turn);
+    product.ahead[1] = nntc_rows_in_turn(job, job->call->out[NNTC_RNN_EXTRA], m->samples, m->turn);
+  }
+  nntc_multiply_packed(job->kernels, product);
 }
 
 static void rnn_step(const moment *m) {
@@ -144,8 +151,8 @@ static void forward_task(const void *context, int64_t task, int slot) {
   for (int64_t sample = m.samples.begin; sample < m.samples.end; sample++) {
     nntc_copy_row(rows_of(&m, sample).h, nntc_row_at(call->in[NNTC_RNN_FIRST_STATE], sample, 0), job->state);
   }
-  for (int64_t turn = 0; turn < job->steps; turn++) {
-    m.time = nntc_recurrence_time(job, turn);
+  for (m.turn = 0; m.turn < job->steps; m.turn++) {
+    m.time = nntc_recurrence_time(job, m.turn);
     multiply(&m, NULL, job->weight, 0);
     steps[job->params.kind](&m);
     for (int64_t sample = m.samples.begin; sample < m.samples.end; sample++) {

@@ -40,6 +40,15 @@ static inline float *nntc_row_at(const nntc_raw_tensor *tensor, int64_t sample, 
   return tensor->data ? nntc_floats(tensor) + (sample * tensor->shape.dims[2] + time) * tensor->shape.dims[3] : NULL;
 }
 
+/* The samples' rows in that turn, which lie too far apart for the hardware to foresee. There may be none. */
+static inline nntc_runs nntc_rows_in_turn(const nntc_recurrence_job *job, const nntc_raw_tensor *tensor,
+                                          nntc_range samples, int64_t turn) {
+  if (!tensor->data || turn < 0 || turn >= job->steps) return (nntc_runs){0};
+  const int64_t width = tensor->shape.dims[3];
+  return (nntc_runs){nntc_row_at(tensor, samples.begin, nntc_recurrence_time(job, turn)), samples.end - samples.begin,
+                     width, job->steps * width};
+}
+
 /* Null stands for zeros, or for no destination. */
 void nntc_copy_row(float *to, const float *from, int64_t count);
 

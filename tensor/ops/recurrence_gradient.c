@@ -39,8 +39,13 @@ static const float *earlier(const moment *m, int sequence, int64_t sample, int64
 static void multiply(const moment *m, int output, int64_t column, nntc_panels weight, float *to, bool accumulate) {
   const nntc_raw_tensor *from = m->job->call->out[output];
   const nntc_matrix a = {nntc_row_at(from, m->samples.begin, m->time) + column, m->job->steps * from->shape.dims[3], 1};
-  nntc_multiply_packed(m->job->kernels, (nntc_packed_product){m->samples.end - m->samples.begin, a, weight, to,
-                                                              m->job->row_step, .accumulate = accumulate});
+  nntc_packed_product product = {m->samples.end - m->samples.begin, a, weight, to, m->job->row_step,
+                                 .accumulate = accumulate};
+  if (output == D_GATES && !column) {
+    product.ahead[0] = nntc_rows_in_turn(m->job, m->job->call->in[SAVED], m->samples, m->turn - 1);
+    product.ahead[1] = nntc_rows_in_turn(m->job, m->job->call->in[EXTRA], m->samples, m->turn - 2);
+  }
+  nntc_multiply_packed(m->job->kernels, product);
 }
 
 static void rnn_step(const moment *m) {

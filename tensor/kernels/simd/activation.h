@@ -90,38 +90,54 @@ INLINE void activation_gradient_run(nntc_activation activation, float *dx, const
   }
 }
 
-/* Only ReLU is cheap enough to notice the switch, so only it gets a loop of its own. */
+/* The most used get loops of their own, without the switch. */
 static void activate(nntc_activation activation, float *y, const float *x, int64_t count) {
-  if (activation == NNTC_RELU) {
-    activate_run(NNTC_RELU, y, x, count);
-  } else {
-    activate_run(activation, y, x, count);
+  switch (activation) {
+    case NNTC_RELU: activate_run(NNTC_RELU, y, x, count); break;
+    case NNTC_GELU: activate_run(NNTC_GELU, y, x, count); break;
+    default: activate_run(activation, y, x, count);
   }
 }
 
 static void activation_gradient(nntc_activation activation, float *dx, const float *dy, const float *saved,
                                 int64_t count) {
-  if (activation == NNTC_RELU) {
-    activation_gradient_run(NNTC_RELU, dx, dy, saved, count);
-  } else {
-    activation_gradient_run(activation, dx, dy, saved, count);
+  switch (activation) {
+    case NNTC_RELU: activation_gradient_run(NNTC_RELU, dx, dy, saved, count); break;
+    case NNTC_GELU: activation_gradient_run(NNTC_GELU, dx, dy, saved, count); break;
+    default: activation_gradient_run(activation, dx, dy, saved, count);
   }
 }
 
+INLINE float largest_of_row(const float *x, int64_t columns) {
+  vfloat largest = vsplat(-INFINITY);
+  int64_t i = 0;
+  for (; i + LANES <= columns; i += LANES) largest = vmax(largest, vload(x + i));
+  if (i < columns) largest = vmax(largest, vselect(vfirst_lanes(columns - i), vload_part(x + i, columns - i), largest));
+  return vlargest(largest);
+}
+
+INLINE float exponentiate_row(float *y, const float *x, int64_t columns, float shift) {
+  vfloat sum = VZERO;
+  for (int64_t i = 0; i < columns; i += LANES) {
+    const vfloat e = vexp(vload_n(x + i, columns - i) - shift);
+    vstore_n(y + i, e, columns - i);
+    sum += __builtin_expect(columns - i >= LANES, 1) ? e : vkeep(vfirst_lanes(columns - i), e);
+  }
+  return vsum(sum);
+}
+
 static void softmax(float *y, const float *x, int64_t rows, int64_t columns) {
-  for (int64_t row = 0; row < rows; row++, x += columns, y += columns) {
-    vfloat largest = vsplat(-INFINITY), sum = VZERO;
-    for (int64_t i = 0; i < columns; i += LANES) {
-      largest = vmax(largest, vselect(vfirst_lanes(columns - i), vload_n(x + i, columns - i), largest));
+  for (int64_t count; rows > 0; rows -= count, x += count * columns, y += count * columns) {
+    float of_row[ROWS_PER_PASS];
+    count = nntc_min(rows, rows_per_pass(columns));
+    for (int64_t row = 0; row < count; row++) of_row[row] = largest_of_row(x + row * columns, columns);
+    for (int64_t row = 0; row < count; row++)
+      of_row[row] = 1 / exponentiate_row(y + row * columns, x + row * columns, columns, of_row[row]);
+    for (int64_t row = 0; row < count; row++) {
+      float *to = y + row * columns;
+      for (int64_t i = 0; i < columns; i += LANES)
+        vstore_n(to + i, vload_n(to + i, columns - i) * of_row[row], columns - i);
     }
-    const float shift = vlargest(largest);
-    for (int64_t i = 0; i < columns; i += LANES) {
-      const vfloat e = vkeep(vfirst_lanes(columns - i), vexp(vload_n(x + i, columns - i) - shift));
-      vstore_n(y + i, e, columns - i);
-      sum += e;
-    }
-    const float scale = 1 / vsum(sum);
-    for (int64_t i = 0; i < columns; i += LANES) vstore_n(y + i, vload_n(y + i, columns - i) * scale, columns - i);
   }
 }
 

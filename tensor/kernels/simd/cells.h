@@ -32,19 +32,27 @@ INLINE vfloat saved_value(nntc_activation activation, vfloat saved) {
   return nntc_slope_from_output(activation) ? saved : unusual_value(activation, saved);
 }
 
-static void open_gates(nntc_activation activation, float *saved, const float *a, const float *u, int64_t count) {
+INLINE void open_run(nntc_activation activation, float *saved, const float *a, const float *u, int64_t count) {
   for (int64_t i = 0; i < count; i += LANES) {
     const int64_t left = count - i;
     vstore_n(saved + i, saved_form(activation, vload_n(a + i, left) + vload_n(u + i, left)), left);
   }
 }
 
-static void lstm_step(const nntc_cell *cell, float *saved, const float *a, const float *u, float *h, float *c) {
-  const int64_t units = cell->units;
-  const nntc_activation gate = cell->gate, hidden = cell->hidden;
-  open_gates(gate, saved, a, u, 2 * units);
-  open_gates(hidden, saved + 2 * units, a + 2 * units, u + 2 * units, units);
-  open_gates(gate, saved + 3 * units, a + 3 * units, u + 3 * units, units);
+/* The usual activations get loops of their own here and below, since a possible call makes a loop keep its constants in
+ * memory. */
+static void open_gates(nntc_activation activation, float *saved, const float *a, const float *u, int64_t count) {
+  switch (activation) {
+    case NNTC_SIGMOID: open_run(NNTC_SIGMOID, saved, a, u, count); break;
+    case NNTC_TANH: open_run(NNTC_TANH, saved, a, u, count); break;
+    default: open_run(activation, saved, a, u, count);
+  }
+}
+
+INLINE bool is_usual(const nntc_cell *cell) { return cell->gate == NNTC_SIGMOID && cell->hidden == NNTC_TANH; }
+
+INLINE void lstm_remember(nntc_activation gate, nntc_activation hidden, int64_t units, const float *saved, float *h,
+                          float *c) {
   for (int64_t i = 0; i < units; i += LANES) {
     const int64_t left = units - i;
     const vfloat input = saved_value(gate, vload_n(saved + i, left));
@@ -56,10 +64,20 @@ static void lstm_step(const nntc_cell *cell, float *saved, const float *a, const
   }
 }
 
-static void lstm_step_gradient(const nntc_cell *cell, float *da, const float *saved, const float *old_c, const float *c,
-                               const float *dh, float *dc) {
+static void lstm_step(const nntc_cell *cell, float *saved, const float *a, const float *u, float *h, float *c) {
   const int64_t units = cell->units;
-  const nntc_activation gate = cell->gate, hidden = cell->hidden;
+  open_gates(cell->gate, saved, a, u, 2 * units);
+  open_gates(cell->hidden, saved + 2 * units, a + 2 * units, u + 2 * units, units);
+  open_gates(cell->gate, saved + 3 * units, a + 3 * units, u + 3 * units, units);
+  if (is_usual(cell)) {
+    lstm_remember(NNTC_SIGMOID, NNTC_TANH, units, saved, h, c);
+  } else {
+    lstm_remember(cell->gate, cell->hidden, units, saved, h, c);
+  }
+}
+
+INLINE void lstm_go_back(nntc_activation gate, nntc_activation hidden, int64_t units, float *da, const float *saved,
+                         const float *old_c, const float *c, const float *dh, float *dc) {
   for (int64_t i = 0; i < units; i += LANES) {
     const int64_t left = units - i;
     const vfloat input = vload_n(saved + i, left), forget = vload_n(saved + units + i, left);
@@ -71,6 +89,15 @@ static void lstm_step_gradient(const nntc_cell *cell, float *da, const float *sa
     vstore_n(da + 2 * units + i, of_c * saved_value(gate, input) * gate_slope(hidden, candidate), left);
     vstore_n(da + 3 * units + i, of_h * saved_value(hidden, shown) * gate_slope(gate, output), left);
     vstore_n(dc + i, of_c * saved_value(gate, forget), left);
+  }
+}
+
+static void lstm_step_gradient(const nntc_cell *cell, float *da, const float *saved, const float *old_c, const float *c,
+                               const float *dh, float *dc) {
+  if (is_usual(cell)) {
+    lstm_go_back(NNTC_SIGMOID, NNTC_TANH, cell->units, da, saved, old_c, c, dh, dc);
+  } else {
+    lstm_go_back(cell->gate, cell->hidden, cell->units, da, saved, old_c, c, dh, dc);
   }
 }
 

@@ -5,6 +5,10 @@
 #include "base/sizes.h"
 #include "tensor/kernels/simd/vector.h"
 
+/* Where each pass over a row waits for the one before, it takes several short rows, which can overlap. */
+enum { ROWS_PER_PASS = 8 };
+INLINE int64_t rows_per_pass(int64_t columns) { return columns <= 512 ? ROWS_PER_PASS : 1; }
+
 /* The highest power comes first. */
 INLINE vfloat vpolynomial(vfloat x, const float *coefficients, size_t count) {
   vfloat sum = vsplat(coefficients[0]);

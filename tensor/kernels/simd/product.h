@@ -32,21 +32,33 @@ INLINE void product_tile(const nntc_product *p, const float *a, const float *b, 
   store_sums(sums, c_rows, 0, left, p->accumulate, p->relu, rows, vectors);
 }
 
-/* A few runs before each row of tiles, since a burst of them would wait for memory just as reading does. */
-INLINE void fetch_ahead(const nntc_product *p, int64_t row, int64_t rows) {
-  const int64_t end = p->ahead.count * (row + rows) / p->rows;
-  for (int64_t run = p->ahead.count * row / p->rows; run < end; run++) {
-    const float *start = p->ahead.data + run * p->ahead.step;
-    for (int64_t at = 0; at < p->ahead.floats; at += FLOATS_PER_LINE) fetch(start, at);
+/* Memory is fetched a few lines before each tile, since a burst would wait for it just as reading does. */
+typedef struct {
+  nntc_runs left;
+  int64_t at, lines_each;
+} fetcher;
+
+INLINE fetcher fetcher_for(nntc_runs runs, int64_t tiles) {
+  return (fetcher){runs, 0,
+                   runs.count > 0 ? nntc_ceil_div(runs.count * nntc_ceil_div(runs.floats, FLOATS_PER_LINE), tiles) : 0};
+}
+
+INLINE void fetch_share(fetcher *f) {
+  for (int64_t lines = f->lines_each; lines && f->left.count > 0; lines--) {
+    fetch(f->left.data, f->at);
+    if ((f->at += FLOATS_PER_LINE) < f->left.floats) continue;
+    f->at = 0;
+    if (--f->left.count) f->left.data += f->left.step;
   }
 }
 
-INLINE void product_rows(const nntc_product *p, int64_t row, int rows) {
-  if (p->ahead.count) fetch_ahead(p, row, rows);
+INLINE void product_rows(const nntc_product *p, fetcher *fetchers, int64_t row, int rows) {
   const float *a = p->a.data + row * p->a.row_step, *b = p->b;
   float *c = p->c + row * p->c_step;
   for (int64_t column = 0; column < p->columns; column += PANEL_WIDTH, b += p->panel_step, c += PANEL_WIDTH) {
     const int64_t left = p->columns - column;
+    fetch_share(&fetchers[0]);
+    fetch_share(&fetchers[1]);
     if (left > PANEL_WIDTH - LANES) {
       product_tile(p, a, b, c, column, rows, TILE_VECTORS);
     } else if (TILE_VECTORS > 3 && left > (int64_t)2 * LANES) {
@@ -61,13 +73,15 @@ INLINE void product_rows(const nntc_product *p, int64_t row, int rows) {
 
 /* A low tile has too few sums to hide the latency of a multiply-add, so the rows are shared out evenly. */
 static void product(const nntc_product *p) {
+  const int64_t all_tiles = nntc_ceil_div(p->rows, NNTC_TILE_ROWS) * nntc_ceil_div(p->columns, PANEL_WIDTH);
+  fetcher fetchers[] = {fetcher_for(p->ahead[0], all_tiles), fetcher_for(p->ahead[1], all_tiles)};
   int64_t row = 0;
   for (int64_t tiles = nntc_ceil_div(p->rows, NNTC_TILE_ROWS); p->rows - row > 5 * tiles; tiles--, row += 6)
-    product_rows(p, row, 6);
-  for (; p->rows - row >= 5 && p->rows - row != 8; row += 5) product_rows(p, row, 5);
-  for (; p->rows - row >= 4; row += 4) product_rows(p, row, 4);
-  for (; p->rows - row >= 2; row += 2) product_rows(p, row, 2);
-  if (row < p->rows) product_rows(p, row, 1);
+    product_rows(p, fetchers, row, 6);
+  for (; p->rows - row >= 5 && p->rows - row != 8; row += 5) product_rows(p, fetchers, row, 5);
+  for (; p->rows - row >= 4; row += 4) product_rows(p, fetchers, row, 4);
+  for (; p->rows - row >= 2; row += 2) product_rows(p, fetchers, row, 2);
+  if (row < p->rows) product_rows(p, fetchers, row, 1);
 }
 
 #endif

@@ -10,24 +10,37 @@ typedef struct {
   float mean, inverse_deviation;
 } row_statistics;
 
-INLINE row_statistics measure_row(const nntc_row_normalization *by, const float *x) {
+static void measure_rows(const nntc_row_normalization *by, row_statistics *of, const float *x, int64_t rows) {
   const int64_t columns = by->columns;
-  const float mean = by->centered ? (float)(sum_all(x, columns) / (double)columns) : 0;
-  vfloat spread = VZERO;
-  for (int64_t i = 0; i < columns; i += LANES) {
-    vfloat distance = vload_n(x + i, columns - i) - mean;
-    if (columns - i < LANES) distance = vkeep(vfirst_lanes(columns - i), distance);
-    spread = vfma(distance, distance, spread);
+  for (int64_t row = 0; row < rows; row++) {
+    of[row].mean = by->centered ? (float)(sum_all(x + row * columns, columns) / (double)columns) : 0;
   }
-  /* An overflow would otherwise zero the row, and go unnoticed. */
-  const float variance = vsum(spread) / (float)columns;
-  return (row_statistics){mean, isinf(variance) ? NAN : 1 / sqrtf(variance + by->epsilon)};
+  for (int64_t row = 0; row < rows; row++, x += columns) {
+    vfloat spread = VZERO;
+    for (int64_t i = 0; i < columns; i += LANES) {
+      vfloat distance = vload_n(x + i, columns - i) - of[row].mean;
+      if (columns - i < LANES) distance = vkeep(vfirst_lanes(columns - i), distance);
+      spread = vfma(distance, distance, spread);
+    }
+    /* An overflow would otherwise zero the row, and go unnoticed. */
+    const float variance = vsum(spread) / (float)columns;
+    of[row].inverse_deviation = isinf(variance) ? NAN : 1 / sqrtf(variance + by->epsilon);
+  }
+}
+
+/* Rows must be asked for in order. */
+INLINE row_statistics statistics_of_row(const nntc_row_normalization *by, row_statistics *measured, const float *x,
+                                        int64_t row, int64_t rows) {
+  const int64_t at_once = rows_per_pass(by->columns), place = row & (at_once - 1);
+  if (!place) measure_rows(by, measured, x, nntc_min(at_once, rows - row));
+  return measured[place];
 }
 
 static void normalize_rows(const nntc_row_normalization *by, float *y, const float *x, int64_t rows) {
   const nntc_row_normalization n = *by;
+  row_statistics measured[ROWS_PER_PASS];
   for (int64_t row = 0; row < rows; row++, x += n.columns, y += n.columns) {
-    const row_statistics of = measure_row(&n, x);
+    const row_statistics of = statistics_of_row(by, measured, x, row, rows);
     for (int64_t i = 0; i < n.columns; i += LANES) {
       const int64_t left = n.columns - i;
       const vfloat normal = (vload_n(x + i, left) - of.mean) * of.inverse_deviation;
@@ -39,8 +52,9 @@ static void normalize_rows(const nntc_row_normalization *by, float *y, const flo
 static void normalize_rows_gradient(const nntc_row_normalization *by, float *dx, float *gamma_sums, float *beta_sums,
                                     const float *dy, const float *x, int64_t rows) {
   const nntc_row_normalization n = *by;
-  for (int64_t at = 0; at < rows * n.columns; at += n.columns) {
-    const row_statistics of = measure_row(&n, x + at);
+  row_statistics measured[ROWS_PER_PASS];
+  for (int64_t row = 0, at = 0; row < rows; row++, at += n.columns) {
+    const row_statistics of = statistics_of_row(by, measured, x + at, row, rows);
     vfloat sum = VZERO, along = VZERO;
     for (int64_t i = 0; i < n.columns; i += LANES) {
       const int64_t left = n.columns - i;
