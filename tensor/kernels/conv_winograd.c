@@ -274,17 +274,18 @@ static void run(const nntc_device *device, const nntc_conv *conv, void *scratch)
                       .tiled = {conv->result, y->out, x->out, conv->out_channels},
                       .scratch = scratch,
                       .bands_held = bands_held};
+  nntc_threads *threads = job.plan.slots > 1 ? device->threads : NULL;
   job.partial_filters = job.scratch + job.plan.slots * job.plan.slot_floats;
   if (conv->direction == NNTC_CONV_INPUT_GRADIENT) {
     job.read = (image){(float *)conv->dy, y->out, x->out, conv->out_channels, 2 - y->before, 2 - x->before};
     job.tiled = (image){conv->result, y->in, x->in, conv->in_channels};
   }
   if (conv->direction != NNTC_CONV_FILTER_GRADIENT) {
-    nntc_threads_run(device->threads, job.plan.tasks, image_task, &job);
+    nntc_threads_run(threads, job.plan.tasks, image_task, &job);
     return;
   }
   job.tiled.data = (float *)conv->dy;
-  nntc_threads_run(device->threads, job.plan.tasks, filter_task, &job);
+  nntc_threads_run(threads, job.plan.tasks, filter_task, &job);
   if (job.plan.depth_parts > 1) {
     nntc_threads_split(device->threads, filter_floats(conv), job.plan.depth_parts, add_partial_filters, &job);
   }

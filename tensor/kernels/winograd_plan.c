@@ -138,7 +138,7 @@ nntc_winograd_plan nntc_plan_winograd(const nntc_device *device, const nntc_conv
   plan.panel_width = nntc_panels_for(device->kernels, NULL, 0, plan.columns).width;
   plan.row_unit = for_filter ? device->kernels->lanes : 1;
   const int64_t work = nntc_product_work((tiles + NNTC_TILE_ROWS) * plan.planes, conv->in_channels, conv->out_channels);
-  plan.slots = nntc_min(nntc_tasks_for(device->thread_count, work), device->thread_count);
+  plan.slots = nntc_tasks_for(device->thread_count, work) > 1 ? device->thread_count : 1;
 
   const block_limits most = limits_for(&plan, for_filter);
   choose_blocks(&plan, most, for_filter);

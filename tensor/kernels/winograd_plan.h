@@ -15,7 +15,8 @@ typedef struct {
   int tile, planes;
   int64_t tiles_down, tiles_across; /* Of one sample. */
   int64_t rows, columns, depth;
-  int64_t row_unit, row_parts, bands, depth_parts, tasks, slots;
+  int64_t row_unit, row_parts, bands, depth_parts, tasks;
+  int64_t slots; /* One for every thread, as any may take a task; or just one, and then the caller does them all. */
   int64_t block_rows, block_columns, block_depth, panel_width;
 
   /* Scratch, in floats. It has room for the blocks of any smaller batch too. */

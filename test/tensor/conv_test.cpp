@@ -183,6 +183,7 @@ TEST(Convolution, RunsAlongThePixelsOfFewChannels) {
 
 TEST(Convolution, TakesThreeByThreeFiltersByWinogradsMethod) {
   const Axis bare = {7, 3}, lopsided = {6, 3, 1, 1, 0, 4}, wide = {5, 3, 1, 1, 3, 1};
+  CheckLayer({4, 1, 16, 16, Same3(8), Same3(8)});  // Several tasks, but too little work for a second thread.
   CheckLayer({3, 1, 33, 35, Same3(7), Same3(11)});
   CheckLayer({2, 1, 32, 48, bare, lopsided}, false);
   CheckLayer({1, 1, 50, 67, wide, Same3(8)});
