@@ -1,5 +1,6 @@
 library_sources += files(
   'context.c',
+  'fixed_point.c',
   'layer.c',
   'model.c',
   'plan.c',

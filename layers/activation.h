@@ -4,8 +4,8 @@
 
 #include "tensor/ops/ops.h"
 
-/* The choices are those of nntc_activation, and one more that is not element-wise. */
-enum { NNTC_SOFTMAX = NNTC_MISH + 1 };
+/* The choices are those of nntc_activation, and then those that are ops of their own. */
+enum { NNTC_SOFTMAX = NNTC_MISH + 1, NNTC_RELU6 };
 
 extern const char *const nntc_activation_names[];
 

@@ -90,6 +90,9 @@ static cell make_cell(nntc_builder *b, const recurrent_config *c, direction way)
   if (c->hidden_state_activation == NNTC_SOFTMAX || c->recurrent_activation == NNTC_SOFTMAX) {
     (void)NNTC_REFUSE(b, "softmax is not element-wise, so it cannot be a cell's activation");
   }
+  if (c->hidden_state_activation == NNTC_RELU6 || c->recurrent_activation == NNTC_RELU6) {
+    (void)NNTC_REFUSE(b, "relu6 cannot be a cell's activation");
+  }
   cell made = {
       {.kind = (nntc_cell_kind)b->type->variant,
        .cell = {c->unit, (nntc_activation)c->recurrent_activation, (nntc_activation)c->hidden_state_activation},

@@ -50,6 +50,7 @@ typedef struct {
   double l2;    /* The same, and also adds l2 / 2 * |w|^2 to the loss. */
   bool frozen;  /* Even in a layer that trains. */
   bool non_negative;
+  bool is_optional; /* Files may lack it, and then it starts afresh. */
   float lora_scale; /* Of a matrix that has adapters, and of those adapters. */
 } nntc_weight_spec;
 
@@ -102,6 +103,7 @@ typedef struct {
   nntc_name_index by_name;
   NNTC_LIST(nntc_weight_use) uses; /* By layer in sorted order, then in the order of NNTrainer's files. */
   bool is_complete;
+  const char *activations; /* Null unless they make an integer model; see nntc_integer_setup_text. */
 } nntc_variables;
 
 /* One program's view of the table: values.items[i] is variable i as the step finds it. */

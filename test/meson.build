@@ -14,6 +14,13 @@ if x86_kernels
     include_directories: [include_directories('support/avx512_emulation'), internal_includes],
     override_options: ['optimization=1'],
   )
+  test_libraries += static_library(
+    'integer-tile-vnni-emulated',
+    vnni_source,
+    c_args: ['-DVNNI_TILE=nntc_tile_avx512_vnni_emulated', '-mavx2', '-mfma', '-Wno-psabi'],
+    include_directories: [include_directories('support/avx512_emulation'), internal_includes],
+    override_options: ['optimization=1'],
+  )
 endif
 
 # Tests reach inside the library, so they link the static one. They are built lightly, since building is most of their time.

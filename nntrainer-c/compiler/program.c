@@ -2,6 +2,7 @@
 
 #include "nntrainer-c/compiler/lower.h"
 #include "nntrainer-c/compiler/passes.h"
+#include "nntrainer-c/integer/rewrite.h"
 
 static nntc_status blame_current_layer(const nntc_graph *g, const nntc_blueprint *blueprint) {
   const nntc_document *document = blueprint->settings.document;
@@ -42,6 +43,7 @@ static nntc_status build(nntc_program *program, nntc_blueprint *blueprint) {
   keep_to_first_shapes(program, blueprint);
   nntc_verify(g, NNTC_WELL_FORMED);
   nntc_fuse(g);
+  nntc_rewrite_in_integers(program, blueprint, &variables);
   nntc_verify(g, NNTC_WELL_FORMED);
   if (program->purpose == NNTC_TO_TRAIN) nntc_lower_updates(g, loss, &blueprint->settings.optimizer, &variables);
   nntc_finish_graph(g);

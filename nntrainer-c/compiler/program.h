@@ -4,6 +4,7 @@
 
 #include "nntrainer-c/compiler/buffers.h"
 #include "nntrainer-c/config/network.h"
+#include "nntrainer-c/integer/setup.h"
 
 typedef enum { NNTC_TO_TRAIN, NNTC_TO_EVALUATE, NNTC_TO_PREDICT } nntc_purpose;
 
@@ -13,6 +14,7 @@ typedef struct {
   nntc_network network;
   nntc_variables variables;
   nntc_device device;
+  nntc_integer_setup integer;
   nntc_shape *sample_shapes; /* Of each node's output 0, as the first program found them. */
 } nntc_blueprint;
 

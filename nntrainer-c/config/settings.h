@@ -8,6 +8,7 @@
 #include "nntrainer-c/optimizers/schedule.h"
 
 typedef enum { NNTC_LOSS_NONE, NNTC_LOSS_MSE, NNTC_LOSS_CROSS, NNTC_LOSS_KLD } nntc_loss_choice;
+typedef enum { NNTC_ALL_LAYERS, NNTC_FROZEN_LAYERS } nntc_layers_choice;
 
 typedef struct {
   const char *type, *isa, *save_path, *save_best_path, *fsu_path, *tensor_type;
@@ -18,6 +19,8 @@ typedef struct {
   const nntc_dtype *activation_type; /* It only tells how .bin files store some weights. */
   double clip_grad_by_norm, loss_scale;
   bool continue_train, drop_last, memory_optimization, winograd, fsu;
+  int activation_dtype, integer_layers;
+  bool float_islands;
 } nntc_model_config;
 
 typedef struct {

@@ -76,16 +76,12 @@ static void report_idle_frozen_dtype(const nntc_engine *engine) {
   nntc_log(engine->region.context, "frozen_dtype has no effect: no layer has trainable = false or a lora_rank");
 }
 
-static nntc_status compile(nntc_engine *engine, const nntc_document *document) {
+nntc_status nntc_engine_compile_programs(nntc_engine *engine) {
   nntc_blueprint *blueprint = &engine->blueprint;
+  const nntc_document *document = blueprint->settings.document;
   const nntc_model_config *model = &blueprint->settings.model;
   nntc_region *region = &engine->region;
-
-  NNTC_TRY(nntc_settings_parse(&blueprint->settings, document, region));
   blueprint->variables = (nntc_variables){.region = region, .seed = (uint64_t)model->seed};
-  NNTC_TRY(nntc_network_parse(&blueprint->network, &blueprint->settings, region));
-  NNTC_TRY(nntc_device_choose(&blueprint->device, model->isa, (int)model->threads, model->memory_budget != 0));
-  blueprint->device.winograd = model->winograd;
 
   const nntc_purpose main = engine->mode == NNTC_TRAINING ? NNTC_TO_TRAIN : NNTC_TO_PREDICT;
   NNTC_TRY(check_purpose(engine, main));
@@ -105,6 +101,19 @@ static nntc_status compile(nntc_engine *engine, const nntc_document *document) {
   engine->batch_labels = NNTC_NEW(region, float *, blueprint->network.label_count);
   if (!engine->batch_inputs || !engine->batch_labels) return NNTC_NO_MEMORY;
   return nntc_report_program(&engine->report, blueprint, engine->programs[main], engine->state_offsets, region);
+}
+
+static nntc_status compile(nntc_engine *engine, const nntc_document *document) {
+  nntc_blueprint *blueprint = &engine->blueprint;
+  const nntc_model_config *model = &blueprint->settings.model;
+  nntc_region *region = &engine->region;
+
+  NNTC_TRY(nntc_settings_parse(&blueprint->settings, document, region));
+  NNTC_TRY(nntc_network_parse(&blueprint->network, &blueprint->settings, region));
+  NNTC_TRY(nntc_device_choose(&blueprint->device, model->isa, (int)model->threads, model->memory_budget != 0));
+  blueprint->device.winograd = model->winograd;
+  blueprint->integer = nntc_integer_setup_of(&blueprint->settings, engine->mode);
+  return nntc_engine_compile_programs(engine);
 }
 
 nntc_status nntc_engine_create(const nntc_document *document, nntc_mode mode, nntc_engine **engine) {
@@ -145,7 +154,8 @@ nntc_status nntc_engine_start(nntc_engine *engine) {
   NNTC_TRY(nntc_pool_allocate(&engine->pool, plan->state_bytes, plan->arena_bytes));
   bind_variables(engine);
   nntc_status status = nntc_initialize_variables(&blueprint->variables);
-  if (status == NNTC_OK) status = nntc_device_start(&blueprint->device, engine->region.context);
+  if (status == NNTC_OK && !blueprint->device.threads)
+    status = nntc_device_start(&blueprint->device, engine->region.context);
   if (status != NNTC_OK) nntc_pool_release(&engine->pool);
   if (status == NNTC_OK && !blueprint->device.blas) plan->gemm = "builtin";
   return status;

@@ -39,6 +39,9 @@ typedef struct {
 nntc_status nntc_engine_create(const nntc_document *document, nntc_mode mode, nntc_engine **engine);
 void nntc_engine_destroy(nntc_engine *engine);
 
+/* The part of creating it that follows from the parsed blueprint. */
+nntc_status nntc_engine_compile_programs(nntc_engine *engine);
+
 /* On first use: allocates the pool, starts the threads and gives the weights their initial values. */
 nntc_status nntc_engine_start(nntc_engine *engine);
 

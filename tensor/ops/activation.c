@@ -1,4 +1,6 @@
 /* Element-wise activations, and softmax. */
+#include <math.h>
+
 #include "tensor/ops/ops.h"
 
 enum { WORK_PER_EXPONENTIAL = 8 };
@@ -22,8 +24,16 @@ static void activate_gradient(nntc_graph *g, const nntc_op *op, const nntc_value
   dx[0] = nntc_activation_gradient(g, dy[0], nntc_slope_from_output(activation) ? op->out[0] : op->in[0], activation);
 }
 
+static nntc_integer_rule activate_integer_rule(const void *params) {
+  const nntc_activation activation = activation_of(params);
+  if (activation == NNTC_RELU) return (nntc_integer_rule){NNTC_INTEGER_CLAMP, .clamp = {0, INFINITY}};
+  if (activation == NNTC_SIGMOID) return (nntc_integer_rule){NNTC_INTEGER_TABLE, NNTC_RANGE_SIGMOID};
+  return (nntc_integer_rule){NNTC_INTEGER_TABLE, activation == NNTC_TANH ? NNTC_RANGE_TANH : NNTC_RANGE_OBSERVED};
+}
+
 static const nntc_op_type activate = {
     .name = "activation",
+    .integer_for = activate_integer_rule,
     .params_size = sizeof(nntc_activation),
     .gradient = activate_gradient,
     .run = activate_run,
@@ -84,7 +94,10 @@ static void softmax_gradient(nntc_graph *g, const nntc_op *op, const nntc_value 
   dx[0] = NNTC_EMIT(g, &softmax_gradient_op, .in = {dy[0], op->out[0]});
 }
 
-static const nntc_op_type softmax = {
-    .name = "softmax", .gradient = softmax_gradient, .run = softmax_run, .in_place = NNTC_OPERAND(0)};
+static const nntc_op_type softmax = {.name = "softmax",
+                                     .integer = {NNTC_INTEGER_SOFTMAX, NNTC_RANGE_SOFTMAX},
+                                     .gradient = softmax_gradient,
+                                     .run = softmax_run,
+                                     .in_place = NNTC_OPERAND(0)};
 
 nntc_value nntc_softmax(nntc_graph *g, nntc_value x) { return NNTC_EMIT(g, &softmax, .in = {x}); }

@@ -18,6 +18,7 @@ static void scale_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *d
 
 static const nntc_op_type scale = {
     .name = "scale",
+    .integer = {NNTC_INTEGER_TABLE},
     .params_size = sizeof(float),
     .gradient = scale_gradient,
     .run = scale_run,
@@ -43,6 +44,7 @@ static void add_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy,
 
 static const nntc_op_type add = {
     .name = "add",
+    .integer = {NNTC_INTEGER_ADD},
     .infer = nntc_infer_same_shapes,
     .gradient = add_gradient,
     .run = add_run,
@@ -106,8 +108,18 @@ static void combine_gradient(nntc_graph *g, const nntc_op *op, const nntc_value 
   }
 }
 
+static nntc_integer_rule combine_integer_rule(const void *params) {
+  static const nntc_integer_rule rules[] = {[NNTC_DIFFERENCE] = {NNTC_INTEGER_SUBTRACT},
+                                            [NNTC_PRODUCT] = {NNTC_INTEGER_MULTIPLY},
+                                            [NNTC_QUOTIENT] = {NNTC_NO_INTEGER_KERNEL},
+                                            [NNTC_FLOOR_DIV] = {NNTC_INTEGER_FLOOR_DIVIDE, NNTC_RANGE_WHOLE},
+                                            [NNTC_FLOOR_MOD] = {NNTC_INTEGER_FLOOR_MOD, NNTC_RANGE_WHOLE}};
+  return rules[*(const nntc_combination *)params];
+}
+
 const nntc_op_type nntc_op_pairwise = {
     .name = "arithmetic",
+    .integer_for = combine_integer_rule,
     .params_size = sizeof(nntc_combination),
     .infer = nntc_infer_same_shapes,
     .gradient = combine_gradient,

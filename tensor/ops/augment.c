@@ -53,8 +53,10 @@ static void augment_run(const nntc_call *call) {
                      call);
 }
 
-static const nntc_op_type augment = {
-    .name = "augmentation", .params_size = sizeof(nntc_augmentation), .run = augment_run};
+static const nntc_op_type augment = {.name = "augmentation",
+                                     .params_size = sizeof(nntc_augmentation),
+                                     .run = augment_run,
+                                     .integer = {NNTC_INTEGER_ONLY_TRAINS}};
 
 nntc_value nntc_augment(nntc_graph *g, nntc_value x, nntc_augmentation augmentation) {
   return NNTC_EMIT(g, &augment, .in = {x}, .params = &augmentation);

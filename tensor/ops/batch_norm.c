@@ -55,6 +55,7 @@ static void statistics_run(const nntc_call *call) {
 
 static const nntc_op_type batch_statistics = {
     .name = "batch_statistics",
+    .integer = {NNTC_INTEGER_ONLY_TRAINS},
     .infer = infer_two_by_channel,
     .scratch_bytes = reduction_scratch_bytes,
     .run = statistics_run,
@@ -182,8 +183,13 @@ static void norm_run(const nntc_call *call) {
   nntc_threads_split(call->device->threads, rows_of(call), 2 * channels_of(call), norm_rows, &job);
 }
 
+static nntc_integer_rule norm_integer_rule(const void *params) {
+  return (nntc_integer_rule){NNTC_INTEGER_NORMALIZE, .epsilon = ((const norm_params *)params)->epsilon};
+}
+
 static const nntc_op_type batch_norm = {
     .name = "batch_norm",
+    .integer_for = norm_integer_rule,
     .params_size = sizeof(norm_params),
     .gradient = norm_gradient,
     .scratch_bytes = norm_scratch_bytes,

@@ -37,6 +37,7 @@ static void stretch_gradient(nntc_graph *g, const nntc_op *op, const nntc_value 
 
 static const nntc_op_type stretch = {
     .name = "stretch",
+    .integer = {NNTC_INTEGER_MOVE, NNTC_RANGE_OF_INPUT},
     .params_size = sizeof(nntc_shape),
     .infer = nntc_infer_from_params,
     .gradient = stretch_gradient,

@@ -79,6 +79,7 @@ static void gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nnt
 
 static const nntc_op_type conv2d = {
     .name = "conv2d",
+    .integer = {NNTC_INTEGER_CONV},
     .params_size = sizeof(conv_params),
     .infer = infer,
     .gradient = gradient,

@@ -32,6 +32,7 @@ static void straight_through(nntc_graph *g, const nntc_op *op, const nntc_value 
 
 static const nntc_op_type round_to = {
     .name = "cast",
+    .integer = {NNTC_INTEGER_TABLE},
     .params_size = sizeof(const void *),
     .gradient = straight_through,
     .run = round_run,

@@ -64,8 +64,16 @@ static void function_gradient(nntc_graph *g, const nntc_op *op, const nntc_value
   dx[0] = NNTC_EMIT(g, &function_gradient_op, .in = {op->in[0], dy[0]}, .params = op->params);
 }
 
+static nntc_integer_rule function_integer_rule(const void *params) {
+  const nntc_function function = ((const nntc_function_params *)params)->function;
+  const bool whole = function == NNTC_FLOOR || function == NNTC_CEIL;
+  return (nntc_integer_rule){function == NNTC_COUNT_IN ? NNTC_NO_INTEGER_KERNEL : NNTC_INTEGER_TABLE,
+                             whole ? NNTC_RANGE_WHOLE : NNTC_RANGE_OBSERVED};
+}
+
 const nntc_op_type nntc_op_function = {
     .name = "function",
+    .integer_for = function_integer_rule,
     .params_size = sizeof(nntc_function_params),
     .gradient = function_gradient,
     .run = function_run,

@@ -1,4 +1,5 @@
 /* y = x * weight^T + bias and its two gradients, which are one matrix product seen three ways. */
+#include "tensor/integer/row_products.h"
 #include "tensor/kernels/encoded_weights.h"
 #include "tensor/ops/ops.h"
 
@@ -58,7 +59,11 @@ static double flop(const nntc_call *call) {
 
 static void run(const nntc_call *call) {
   const nntc_gemm gemm = ((const linear_params *)call->params)->as_gemm(call);
-  nntc_gemm_run(call->device, &gemm, call->scratch);
+  if (((const linear_params *)call->params)->as_gemm == forward_gemm && nntc_row_products_suit(&gemm, call->in[1])) {
+    nntc_row_products_run(call->device, &gemm, call->in[1]);
+  } else {
+    nntc_gemm_run(call->device, &gemm, call->scratch);
+  }
 }
 
 static const nntc_op_type linear_gradient = {
@@ -86,6 +91,7 @@ static void gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nnt
 
 static const nntc_op_type linear = {
     .name = "linear",
+    .integer = {NNTC_INTEGER_LINEAR},
     .params_size = sizeof(linear_params),
     .infer = infer,
     .gradient = gradient,

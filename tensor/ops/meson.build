@@ -6,6 +6,7 @@ library_sources += files(
   'batch_norm.c',
   'broadcast.c',
   'centroids.c',
+  'clip.c',
   'constants.c',
   'conv.c',
   'convert.c',

@@ -3,6 +3,7 @@
 #define NNTC_TENSOR_OPS_OP_H
 
 #include "nntc/layer.h"
+#include "tensor/integer/rule.h"
 #include "tensor/kernels/device.h"
 #include "tensor/tensor.h"
 
@@ -64,6 +65,9 @@ struct nntc_op_type {
   void (*run)(const nntc_call *call);
   /* In place of run, for an op that can stop the step. No state is written until all such ops have passed. */
   nntc_status (*check)(const nntc_call *call);
+
+  nntc_integer_rule integer;
+  nntc_integer_rule (*integer_for)(const void *params); /* In its place, where the rule depends on the params. */
 
   nntc_layout_need layout;
   nntc_relu_fusion relu;

@@ -92,6 +92,9 @@ nntc_value nntc_activation_gradient(nntc_graph *g, nntc_value dy, nntc_value sav
 bool nntc_op_is_relu(const nntc_op *op);
 nntc_value nntc_softmax(nntc_graph *g, nntc_value x); /* Along the last axis. */
 
+/* clip.c */
+nntc_value nntc_clip(nntc_graph *g, nntc_value x, nntc_interval bounds);
+
 /* dropout.c. Streams tell the layers of one step apart. */
 nntc_value nntc_dropout(nntc_graph *g, nntc_value x, double rate, uint64_t stream);
 uint64_t nntc_step_key(const nntc_step *step, uint64_t stream);

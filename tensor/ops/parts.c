@@ -8,34 +8,37 @@ enum { PART, REST };
 /* The two tensors as rows in memory, of which the part's lie inside the whole's. */
 typedef struct {
   const nntc_call *call;
-  float *whole, *part;
-  int64_t whole_row, part_row;
+  char *whole, *part;
+  int64_t whole_row, part_row; /* In bytes, since integer codes take the same way. */
 } part_job;
 
 static void split_part(const nntc_call *call, const nntc_raw_tensor *whole, const nntc_raw_tensor *part,
                        nntc_range_fn *run) {
   const nntc_part *p = call->params;
-  const int64_t stride = nntc_layout_stride(&whole->shape, call->out[0]->layout, p->axis);
-  const part_job job = {call, nntc_floats(whole) + p->begin * stride, nntc_floats(part),
-                        whole->shape.dims[p->axis] * stride, part->shape.dims[p->axis] * stride};
-  nntc_threads_split(call->device->threads, nntc_tensor_elements(part) / job.part_row, 2 * job.part_row, run, &job);
+  const int64_t stride =
+      nntc_layout_stride(&whole->shape, call->out[0]->layout, p->axis) * (int64_t)part->dtype->block_bytes;
+  const part_job job = {call, (char *)whole->data + p->begin * stride, part->data, whole->shape.dims[p->axis] * stride,
+                        part->shape.dims[p->axis] * stride};
+  nntc_threads_split(call->device->threads, (int64_t)nntc_tensor_bytes(part) / job.part_row, job.part_row / 2 + 1, run,
+                     &job);
 }
 
 static nntc_status resize_axis(const nntc_call *call, nntc_raw_tensor *out) {
   const nntc_part *p = call->params;
   out[0].shape.dims[p->axis] = p->size;
+  out[0].dtype = call->in[0]->dtype;
   return NNTC_OK;
 }
 
 static void place_rows(const void *context, int64_t begin, int64_t end) {
   const part_job *job = context;
   for (int64_t row = begin; row < end; row++) {
-    float *to = job->whole + row * job->whole_row;
-    const float *from = job->part + row * job->part_row;
+    void *to = job->whole + row * job->whole_row;
+    const void *from = job->part + row * job->part_row;
     if (((const nntc_part *)job->call->params)->adds) {
-      job->call->device->kernels->add(to, to, from, job->part_row, false);
+      job->call->device->kernels->add(to, to, from, job->part_row / (int64_t)sizeof(float), false);
     } else {
-      memcpy(to, from, (size_t)job->part_row * sizeof *to);
+      memcpy(to, from, (size_t)job->part_row);
     }
   }
 }
@@ -55,6 +58,7 @@ static void place_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *d
 
 const nntc_op_type nntc_op_place = {
     .name = "place",
+    .integer = {NNTC_INTEGER_CONCAT},
     .params_size = sizeof(nntc_part),
     .infer = resize_axis,
     .gradient = place_gradient,
@@ -93,7 +97,7 @@ nntc_value nntc_add_if_part(nntc_graph *g, nntc_value whole, nntc_value padded) 
 static void slice_rows(const void *context, int64_t begin, int64_t end) {
   const part_job *job = context;
   for (int64_t row = begin; row < end; row++) {
-    memcpy(job->part + row * job->part_row, job->whole + row * job->whole_row, (size_t)job->part_row * sizeof(float));
+    memcpy(job->part + row * job->part_row, job->whole + row * job->whole_row, (size_t)job->part_row);
   }
 }
 
@@ -107,6 +111,7 @@ static void slice_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *d
 
 const nntc_op_type nntc_op_slice = {
     .name = "slice",
+    .integer = {NNTC_INTEGER_MOVE, NNTC_RANGE_OF_INPUT, .takes_codes = true},
     .params_size = sizeof(nntc_part),
     .infer = resize_axis,
     .gradient = slice_gradient,

@@ -46,6 +46,7 @@ static void permute_gradient(nntc_graph *g, const nntc_op *op, const nntc_value 
 
 static const nntc_op_type permute = {
     .name = "permute",
+    .integer = {NNTC_INTEGER_MOVE, NNTC_RANGE_OF_INPUT},
     .params_size = sizeof(nntc_axes),
     .infer = permute_infer,
     .gradient = permute_gradient,

@@ -65,6 +65,7 @@ static void average_run(const nntc_call *call) { split_samples(call, average_sam
 
 static const nntc_op_type average_pool = {
     .name = "average_pool",
+    .integer = {NNTC_INTEGER_AVERAGE_POOL, NNTC_RANGE_OF_INPUT},
     .params_size = sizeof(nntc_pooling),
     .infer = pool_infer,
     .gradient = pool_gradient,
@@ -91,6 +92,7 @@ static void max_run(const nntc_call *call) { split_samples(call, max_samples); }
 
 static const nntc_op_type max_pool = {
     .name = "max_pool",
+    .integer = {NNTC_INTEGER_MAX_POOL, NNTC_RANGE_OF_INPUT},
     .params_size = sizeof(nntc_pooling),
     .infer = max_infer,
     .gradient = pool_gradient,
@@ -125,6 +127,7 @@ static void global_max_gradient(nntc_graph *g, const nntc_op *op, const nntc_val
 
 static const nntc_op_type global_max_pool = {
     .name = "global_max_pool",
+    .integer = {NNTC_INTEGER_MAX_POOL, NNTC_RANGE_OF_INPUT},
     .params_size = sizeof(nntc_pooling),
     .infer = pool_infer,
     .gradient = global_max_gradient,

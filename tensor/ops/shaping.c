@@ -1,4 +1,5 @@
 /* Ops that change how elements are arranged, but no element. */
+#include "tensor/integer/ops.h"
 #include "tensor/ops/ops.h"
 
 static nntc_status reshape_infer(const nntc_call *call, nntc_raw_tensor *out) {
@@ -9,6 +10,7 @@ static nntc_status reshape_infer(const nntc_call *call, nntc_raw_tensor *out) {
                      nntc_shape_format(to).text);
   }
   out[0].shape = *to;
+  out[0].dtype = call->in[0]->dtype;
   return NNTC_OK;
 }
 
@@ -31,6 +33,7 @@ nntc_value nntc_reshape(nntc_graph *g, nntc_value x, nntc_shape shape) {
 
 static nntc_status relayout_infer(const nntc_call *call, nntc_raw_tensor *out) {
   out[0].layout = *(const nntc_layout *)call->params;
+  out[0].dtype = call->in[0]->dtype;
   return NNTC_OK;
 }
 
@@ -40,6 +43,10 @@ static void relayout_samples(const void *job, int64_t begin, int64_t end) {
   const int64_t size = nntc_shape_product(shape, 1, shape->rank), channels = shape->dims[1];
   const int64_t rows = call->in[0]->layout == NNTC_ROW_MAJOR ? channels : size / channels, columns = size / rows;
   for (int64_t at = begin * size; at < end * size; at += size) {
+    if (call->in[0]->dtype != &nntc_dtype_fp32) {
+      nntc_transpose_codes(call->out[0], call->in[0], at, rows, columns);
+      continue;
+    }
     call->device->kernels->transpose(nntc_floats(call->out[0]) + at, rows, nntc_floats(call->in[0]) + at, columns, rows,
                                      columns);
   }

@@ -58,8 +58,14 @@ static void upsample_gradient(nntc_graph *g, const nntc_op *op, const nntc_value
   dx[0] = NNTC_EMIT(g, op->type, .in = {dy[0]}, .params = &back);
 }
 
+static nntc_integer_rule upsample_integer_rule(const void *params) {
+  const bool only_copies = !((const upsample_params *)params)->bilinear;
+  return (nntc_integer_rule){only_copies ? NNTC_INTEGER_MOVE : NNTC_NO_INTEGER_KERNEL, NNTC_RANGE_OF_INPUT};
+}
+
 static const nntc_op_type upsample = {
     .name = "upsample",
+    .integer_for = upsample_integer_rule,
     .params_size = sizeof(upsample_params),
     .infer = nntc_infer_from_params,
     .gradient = upsample_gradient,

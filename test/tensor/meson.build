@@ -6,6 +6,7 @@ test_suites += {
     'encoded_weights_test.cpp',
     'gemm_test.cpp',
     'gradient_test.cpp',
+    'integer_test.cpp',
     'ops_test.cpp',
     'pooling_test.cpp',
     'reductions_test.cpp',

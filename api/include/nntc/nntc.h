@@ -4,6 +4,7 @@
 
 #include "nntc/context.h"
 #include "nntc/dtype.h"
+#include "nntc/fixed_point.h"
 #include "nntc/layer.h"
 #include "nntc/layer_check.h"
 #include "nntc/model.h"

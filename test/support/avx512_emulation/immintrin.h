@@ -51,6 +51,13 @@ static inline __m128i emulated_narrow(__m512i wide) {
   return (__m128i)bytes;
 }
 
+static __attribute__((noinline, unused)) __m512i emulated_dpbusd(__m512i sums, __m512i a, __m512i b) {
+  __v16su total = (__v16su)sums;
+  for (int i = 0; i < 64; i++) total[i / 4] += (uint32_t)(((__v64qu)a)[i] * (int8_t)((__v64qu)b)[i]);
+  return (__m512i)total;
+}
+
+#define _mm512_dpbusd_epi32 emulated_dpbusd
 #define _mm512_fmadd_ps emulated_fmadd
 #define _mm512_max_ps emulated_max
 #define _mm512_min_ps emulated_min

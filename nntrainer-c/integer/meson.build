@@ -1,0 +1,5 @@
+library_sources += files(
+  'rewrite.c',
+  'roles.c',
+  'setup.c',
+)

@@ -1,0 +1,97 @@
+/* The single-threaded integer kernels. Every table gives the same bits.
+ * A new instruction set needs only an nntc_integer_tile, listed in kernels.c; it borrows the rest. */
+#ifndef NNTC_TENSOR_INTEGER_KERNELS_H
+#define NNTC_TENSOR_INTEGER_KERNELS_H
+
+#include "tensor/integer/fixed_point.h"
+#include "tensor/kernels/kernels.h"
+
+enum { NNTC_CODE_TILE_ROWS = 6, NNTC_MOST_TILE_COLUMNS = 64, NNTC_SQUARE_SIDE = 4, NNTC_PLANE_SIDE = 6 };
+
+/* Both operands are read in cells of 32 bits, which hold four 8-bit codes or two 16-bit ones. A row of the left
+ * operand is a few runs of cells. The panel has a row for each of those cells, with a cell for each column. */
+typedef struct {
+  const int64_t *run_starts; /* In cells, from the row's pointer. */
+  int64_t runs, run_cells;
+  const int32_t *panel;
+} nntc_cell_walk;
+
+/* sums[row * columns + column] = the sum of the products of that row's and that column's codes, modulo 2^32. */
+typedef void nntc_code_tile_fn(const nntc_cell_walk *walk, const int32_t *const *rows, int32_t *sums);
+
+typedef struct nntc_code_kernels nntc_code_kernels;
+
+typedef struct {
+  const char *name;
+  nntc_code_tile_fn *multiply;
+  int64_t columns;        /* A multiple of 8. */
+  int64_t codes_per_cell; /* 4 or 2. */
+  int64_t cells_at_once;  /* Runs are padded to a multiple of it. */
+  int32_t left_offset;    /* 128 if the left operand's bytes are unsigned. */
+  const nntc_code_kernels *kernels;
+} nntc_integer_tile;
+
+/* The channels of one tile, in the form that vectors apply. */
+typedef struct {
+  int32_t bias[NNTC_MOST_TILE_COLUMNS], offset[NNTC_MOST_TILE_COLUMNS];
+  int32_t mantissa[NNTC_MOST_TILE_COLUMNS], exponent[NNTC_MOST_TILE_COLUMNS];
+  nntc_code_range codes;
+  bool enlarges; /* Some multiplier is a half or more. */
+} nntc_requantizer;
+
+/* y = apply(result, a * b) for a product, else apply(result, (a << a_shift) + apply(of_b, b)); zero points aside. */
+typedef struct {
+  nntc_multiplier of_b, result;
+  int32_t a_shift, a_zero, b_zero;
+  nntc_encoding output;
+  size_t bytes;
+  bool is_product;
+} nntc_code_arithmetic;
+
+/* Rows of codes to be copied with a number added, perhaps into wider ones. */
+typedef struct {
+  int64_t length, to_step, from_step; /* In codes. */
+  size_t to_bytes, from_bytes;
+  int32_t add;
+} nntc_code_copy;
+
+/* Some input channels of a filter, on their way into a panel. */
+typedef struct {
+  /* A row for each four codes in the filter's own order, with a cell for each column. The cell before them is read. */
+  const int32_t *cells;
+  int64_t channels, taps, columns, codes_per_cell;
+  int64_t tap_step; /* The panel's rows from one tap to the next. */
+} nntc_filter_cells;
+
+struct nntc_code_kernels {
+  /* Two codes to a cell. In the second, column c multiplies only code c of each run, by the low half of its cell. */
+  nntc_integer_tile pairs, depthwise;
+  void (*copy)(const nntc_code_copy *how, void *to, const void *from, int64_t rows);
+  /* Orders the codes by tap, then by channel, and adds each column's to its sum. */
+  void (*pack)(const nntc_filter_cells *filter, int32_t *panel, int32_t *column_sums);
+  void (*requantize)(const nntc_requantizer *by, int8_t *const *y, const int32_t *sums, int64_t sums_step, int64_t rows,
+                     int64_t columns);
+  /* Winograd's transforms, of 6 by 6 pixels, of a panel's cells, and back to the sums of 4 by 4 pixels. */
+  void (*spread_image)(int32_t *planes, int64_t plane_step, const int8_t *const *pixels, int64_t channels);
+  void (*spread_filter)(int32_t *planes, int64_t plane_step, const int32_t *taps, int64_t tap_step, int64_t cells);
+  void (*gather)(int32_t *sums, const int32_t *planes, int64_t plane_step, int64_t columns, bool accumulate);
+  int32_t (*dot)(const int16_t *x, const int8_t *weights, int64_t count);
+  void (*combine)(const nntc_code_arithmetic *how, void *y, const void *a, const void *b, int64_t count);
+  /* One row of outputs of one channels-last image. */
+  void (*max_pool)(const nntc_pooling *pooling, size_t bytes, void *y, const void *image, int64_t row);
+  /* The product of floats with a row of ggml's q8_0 blocks or, given `nibbles`, q4_0 blocks. Its last bits vary. */
+  float (*block_dot)(const float *x, const void *blocks, int64_t count, bool nibbles);
+};
+
+extern const nntc_code_kernels nntc_code_kernels_portable, nntc_code_kernels_avx2;
+extern const nntc_integer_tile nntc_tile_avx512_vnni;
+
+/* The tiles that this CPU can run, with vectors of no more floats than `lanes`, best first; null past the last. */
+const nntc_integer_tile *nntc_supported_tile(int64_t lanes, size_t index);
+
+/* NNTC_ISA has capped the float kernels, and so caps these. */
+static inline const nntc_integer_tile *nntc_tile_beside(const nntc_kernels *kernels) {
+  return nntc_supported_tile(kernels->lanes, 0);
+}
+
+#endif

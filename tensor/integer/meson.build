@@ -1,0 +1,36 @@
+library_sources += files(
+  'arithmetic.c',
+  'blocks.c',
+  'conversions.c',
+  'fixed_point.c',
+  'kernels.c',
+  'product.c',
+  'product_ops.c',
+  'row_products.c',
+  'rules.c',
+  'shaping.c',
+  'simulation.c',
+  'tables.c',
+  'winograd.c',
+)
+
+vnni_source = files('simd/tile_avx512_vnni.c')
+integer_kernels = {'portable': [files('simd/table.c'), []]}
+if x86_kernels
+  integer_kernels += {
+    'avx2': [files('simd/table.c'), ['-DNNTC_ISA_AVX2', '-mavx2']],
+    'avx512-vnni': [vnni_source, ['-mavx512f', '-mavx512vnni']],
+  }
+endif
+
+# They are vectorized by hand, so further optimizing would only add bytes.
+foreach isa, source_and_flags : integer_kernels
+  kernel_libraries += static_library(
+    'integer-kernels-' + isa,
+    source_and_flags[0],
+    c_args: source_and_flags[1],
+    include_directories: internal_includes,
+    gnu_symbol_visibility: 'hidden',
+    override_options: ['optimization=2'],
+  )
+endforeach

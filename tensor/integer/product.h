@@ -1,0 +1,34 @@
+/* Convolution of integer codes, on channels-last images with out:in:h:w filters. A dense layer is a convolution of
+ * images of one pixel. Weights are packed as they are needed, so they are held only once, in their file's order. */
+#ifndef NNTC_TENSOR_INTEGER_PRODUCT_H
+#define NNTC_TENSOR_INTEGER_PRODUCT_H
+
+#include "tensor/integer/kernels.h"
+#include "tensor/kernels/device.h"
+
+/* Large, so that a bias keeps its fractions of an input step. */
+enum { NNTC_IMPLIED_WEIGHT = 127 };
+
+typedef struct {
+  const nntc_integer_tile *tile;
+  nntc_window window;
+  int64_t batch, groups;
+  int64_t in_channels, out_channels; /* Of all groups together. */
+  size_t bytes;                      /* Of a code of x or y. */
+
+  /* Planning reads none of these. */
+  const void *x;
+  int32_t zero_point;    /* Of x; 0 for 16-bit codes. */
+  const int8_t *weights; /* A depthwise filter may be null, and then all its codes are NNTC_IMPLIED_WEIGHT. */
+  const nntc_channel *channels;
+  nntc_code_range codes;
+  void *y;
+} nntc_code_product;
+
+/* Whether its sums and biases take 64 bits rather than 32. */
+bool nntc_product_is_wide(const nntc_code_product *product);
+
+size_t nntc_product_scratch_bytes(const nntc_device *device, const nntc_code_product *product);
+void nntc_product_run(const nntc_device *device, const nntc_code_product *product, void *scratch);
+
+#endif

@@ -1,0 +1,14 @@
+/* Products of a few rows of floats with a matrix in q8_0, q4_0 or a binary code, straight from its bytes. */
+#ifndef NNTC_TENSOR_INTEGER_ROW_PRODUCTS_H
+#define NNTC_TENSOR_INTEGER_ROW_PRODUCTS_H
+
+#include "tensor/kernels/gemm.h"
+#include "tensor/tensor.h"
+
+/* The weight is [columns, depth], and stands for gemm->b. With more rows, decoding it once for all of them is faster.
+ */
+bool nntc_row_products_suit(const nntc_gemm *gemm, const nntc_raw_tensor *weight);
+
+void nntc_row_products_run(const nntc_device *device, const nntc_gemm *gemm, const nntc_raw_tensor *weight);
+
+#endif

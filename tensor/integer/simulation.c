@@ -1,0 +1,130 @@
+/* Float ops that measure values, or round them as integer inference will. */
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
+#include "tensor/integer/ops.h"
+#include "tensor/quant/stream.h"
+
+enum { CHUNK = 1024 };
+
+static void round_range(const void *job, int64_t begin, int64_t end) {
+  const nntc_call *call = job;
+  const nntc_encoding *by = nntc_encoding_in(call->in[1]);
+  for (int64_t at = begin; at < end; at += CHUNK) {
+    const int64_t count = nntc_min(end - at, CHUNK);
+    float *y = nntc_floats(call->out[0]) + at;
+    nntc_round_to_codes(call->device->kernels, by, y, nntc_floats(call->in[0]) + at, count);
+    nntc_scale_codes(call->device->kernels, by, y, count);
+  }
+}
+
+static void round_run(const nntc_call *call) { nntc_split_elements(call, 4, round_range); }
+
+static void unclamped_range(const void *job, int64_t begin, int64_t end) {
+  const nntc_call *call = job;
+  const nntc_encoding *by = nntc_encoding_in(call->in[2]);
+  const float low = ((float)(by->codes.min - by->zero_point) - 0.5f) * by->scale;
+  const float high = ((float)(by->codes.max - by->zero_point) + 0.5f) * by->scale;
+  const float *dy = call->in[0]->data, *x = call->in[1]->data;
+  float *dx = call->out[0]->data;
+  for (int64_t i = begin; i < end; i++) dx[i] = dy[i] * (float)((x[i] >= low) & (x[i] <= high));
+}
+
+static void unclamped_run(const nntc_call *call) { nntc_split_elements(call, 3, unclamped_range); }
+
+static const nntc_op_type simulate_codes_gradient = {
+    .name = "simulate_codes_gradient",
+    .run = unclamped_run,
+    .layout = NNTC_NEEDS_ONE_LAYOUT,
+    .in_place = NNTC_OPERAND(0) | NNTC_OPERAND(1),
+};
+
+static void round_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
+  dx[0] = NNTC_EMIT(g, &simulate_codes_gradient, .in = {dy[0], op->in[0], op->in[1]});
+}
+
+static const nntc_op_type simulate_codes = {
+    .name = "simulate_codes",
+    .gradient = round_gradient,
+    .run = round_run,
+    .layout = NNTC_NEEDS_ONE_LAYOUT,
+    .in_place = NNTC_OPERAND(0),
+};
+
+nntc_value nntc_simulate_codes(nntc_graph *g, nntc_value x, nntc_value encoding) {
+  return NNTC_EMIT(g, &simulate_codes, .in = {x, encoding});
+}
+
+/* Room to fit an affine dtype's parameters in, and then the encoded weight. */
+static size_t fitting_bytes(const nntc_call *call) {
+  return nntc_align((size_t)nntc_group_count(call->params) * sizeof(float), NNTC_VECTOR_ALIGNMENT);
+}
+
+static size_t weight_scratch_bytes(const nntc_call *call) {
+  return fitting_bytes(call) + nntc_tensor_footprint(call->params);
+}
+
+static nntc_status read_floats(void *self, int64_t first, int64_t count, float *values) {
+  memcpy(values, (const float *)self + first, (size_t)count * sizeof *values);
+  return NNTC_OK;
+}
+
+/* The very steps of saving. A weight that cannot be saved passes as it is, for the loss to show what is wrong. */
+static void weight_run(const nntc_call *call) {
+  nntc_raw_tensor encoded = *(const nntc_raw_tensor *)call->params;
+  nntc_place_tensor(&encoded, (char *)call->scratch + fitting_bytes(call));
+  const nntc_source source = {read_floats, call->in[0]->data, call->in[0]->data};
+  if (nntc_fill_from(&encoded, source, &(nntc_workspace){NULL, call->scratch, fitting_bytes(call)}) == NNTC_OK) {
+    nntc_tensor_decode(&encoded, 0, nntc_tensor_elements(&encoded), call->out[0]->data);
+  } else {
+    read_floats(source.self, 0, nntc_tensor_elements(&encoded), call->out[0]->data);
+  }
+}
+
+static void pass_straight_through(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
+  dx[0] = dy[0];
+}
+
+static const nntc_op_type simulate_weight = {
+    .name = "simulate_weight",
+    .params_size = sizeof(nntc_raw_tensor),
+    .gradient = pass_straight_through,
+    .scratch_bytes = weight_scratch_bytes,
+    .run = weight_run,
+};
+
+nntc_value nntc_simulate_weight(nntc_graph *g, nntc_value weight, const nntc_raw_tensor *form) {
+  return NNTC_EMIT(g, &simulate_weight, .in = {weight}, .params = form);
+}
+
+static void follow_run(const nntc_call *call) {
+  const nntc_interval old = *(const nntc_interval *)call->in[0]->data;
+  const float rate = old.low < old.high ? 0.05f : 1;
+  nntc_interval seen = {0, FLT_MIN};
+  call->device->kernels->widen_range(&seen.low, &seen.high, false, call->in[1]->data,
+                                     nntc_tensor_elements(call->in[1]));
+  *(nntc_interval *)call->out[0]->data =
+      (nntc_interval){old.low + rate * (seen.low - old.low), fmaxf(old.high + rate * (seen.high - old.high), FLT_MIN)};
+}
+
+static const nntc_op_type follow_range = {
+    .name = "follow_range", .run = follow_run, .layout = NNTC_NEEDS_ONE_LAYOUT, .stops_gradient = true};
+
+nntc_value nntc_follow_range(nntc_graph *g, nntc_value range, nntc_value x) {
+  return NNTC_EMIT(g, &follow_range, .in = {range, x});
+}
+
+static nntc_status show(const nntc_call *call) {
+  const nntc_probe *probe = call->params;
+  return probe->see(probe->self, probe->id, call->in[0]->data, nntc_tensor_elements(call->in[0]));
+}
+
+static const nntc_op_type probes[] = {
+    {.name = "probe", .params_size = sizeof(nntc_probe), .check = show, .layout = NNTC_NEEDS_ONE_LAYOUT},
+    {.name = "probe", .params_size = sizeof(nntc_probe), .check = show},
+};
+
+void nntc_attach_probe(nntc_graph *g, nntc_value x, nntc_probe probe, bool in_row_major_order) {
+  (void)NNTC_EMIT(g, &probes[in_row_major_order], .in = {x}, .params = &probe);
+}
