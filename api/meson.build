@@ -2,6 +2,7 @@ library_sources += files(
   'context.c',
   'fixed_point.c',
   'layer.c',
+  'integer.c',
   'model.c',
   'plan.c',
   'run.c',

@@ -1,6 +1,7 @@
 #include "api/handles.h"
 #include "nntrainer-c/files/safetensors.h"
 #include "nntrainer-c/files/tensor_files.h"
+#include "nntrainer-c/integer/branches.h"
 #include "nntrainer-c/runtime/storage.h"
 
 enum { ALL_SAVE_FLAGS = NNTC_SAVE_TRAINED_ONLY | NNTC_SAVE_DRY_RUN | NNTC_SAVE_MERGE_LORA };
@@ -15,7 +16,7 @@ nntc_status nntc_model_load_weights(nntc_model *model, const char *const *paths,
   NNTC_REQUIRE_COMPILED(model);
   NNTC_REQUIRE(all_given(paths, path_count), "there are no paths, or one is null");
   NNTC_REQUIRE(flags <= NNTC_LOAD_PARTIAL, "a flag is unknown");
-  return nntc_engine_load(model->engine, (nntc_paths){paths, path_count}, flags & NNTC_LOAD_PARTIAL);
+  return nntc_engine_load_any(model->engine, (nntc_paths){paths, path_count}, flags & NNTC_LOAD_PARTIAL);
 }
 
 nntc_status nntc_model_save_weights(nntc_model *model, const char *path, const char *dtype, uint32_t flags) {

@@ -64,9 +64,33 @@ static nntc_status run_for(benchmark *b, double seconds, int64_t fewest_steps) {
   return status;
 }
 
+static benchmark make_benchmark(nntc_model *model, bool inference) {
+  return (benchmark){model, inference, make_batch(model, NNTC_PORT_INPUT),
+                     make_batch(model, inference ? NNTC_PORT_OUTPUT : NNTC_PORT_LABEL),
+                     allocate_or_exit(MOST_STEPS_KEPT, sizeof(float))};
+}
+
+static void release_benchmark(benchmark *b) {
+  release_profile(b->profile);
+  free(b->step_seconds);
+  release_batch(b->inputs);
+  release_batch(b->others);
+}
+
+static double median_step_ms(benchmark *b) {
+  return 1000 * median_of(b->step_seconds, b->steps < MOST_STEPS_KEPT ? (size_t)b->steps : MOST_STEPS_KEPT);
+}
+
+nntc_status time_inference(nntc_model *model, double seconds, double *milliseconds) {
+  benchmark b = make_benchmark(model, true);
+  const nntc_status status = run_for(&b, seconds, FEWEST_STEPS);
+  *milliseconds = median_step_ms(&b);
+  release_benchmark(&b);
+  return status;
+}
+
 static int report(const arguments *args, benchmark *b) {
-  const size_t kept = b->steps < MOST_STEPS_KEPT ? (size_t)b->steps : MOST_STEPS_KEPT;
-  const double median_ms = 1000 * median_of(b->step_seconds, kept);
+  const double median_ms = median_step_ms(b);
   const nntc_plan_info *plan = nntc_model_plan(b->model);
   if (has_option(args, OPTION_JSON)) {
     json_t *object =
@@ -84,18 +108,12 @@ static int report(const arguments *args, benchmark *b) {
 
 static int bench(const arguments *args, nntc_model *model) {
   const double seconds = option_number(args, OPTION_SECONDS, 2);
-  benchmark b = {.model = model, .inference = has_option(args, OPTION_INFERENCE)};
-  b.inputs = make_batch(model, NNTC_PORT_INPUT);
-  b.others = make_batch(model, b.inference ? NNTC_PORT_OUTPUT : NNTC_PORT_LABEL);
-  b.step_seconds = allocate_or_exit(MOST_STEPS_KEPT, sizeof *b.step_seconds);
+  benchmark b = make_benchmark(model, has_option(args, OPTION_INFERENCE));
   int status = exit_status(run_for(&b, seconds / 10, 1));
   if (has_option(args, OPTION_PROFILE)) b.profile = start_profile(model);
   if (status == EXIT_DONE) status = exit_status(run_for(&b, seconds, FEWEST_STEPS));
   if (status == EXIT_DONE) status = report(args, &b);
-  release_profile(b.profile);
-  free(b.step_seconds);
-  release_batch(b.inputs);
-  release_batch(b.others);
+  release_benchmark(&b);
   return status;
 }
 

@@ -39,6 +39,9 @@ size_t port_count(const nntc_model *model, nntc_port_kind kind);
 /* The pool, its parts and what it runs on, in one line. */
 void print_pool_summary(FILE *stream, const nntc_plan_info *plan);
 
+/* The median time to predict a batch of synthetic samples. */
+nntc_status time_inference(nntc_model *model, double seconds, double *milliseconds);
+
 int write_plan_svg(const nntc_model *model, const char *path);
 
 #endif

@@ -31,6 +31,10 @@ static void print_table(const nntc_weight_file *file) {
   } else {
     puts("plain safetensors, with no checksum");
   }
+  if (!info->activations) return;
+  printf("an integer model, with activations: ");
+  print_plainly(info->activations, 0);
+  putchar('\n');
 }
 
 static json_t *file_json(const nntc_weight_file *file) {
@@ -41,8 +45,8 @@ static json_t *file_json(const nntc_weight_file *file) {
                                              "shape", shape_json(&tensor->shape), "bytes", (json_int_t)tensor->bytes));
   }
   const nntc_weight_file_info *info = nntc_weight_file_describe(file);
-  return json_pack("{s:i, s:s?, s:I, s:o}", "format_version", info->format_version, "checksum", info->checksum, "bytes",
-                   (json_int_t)info->bytes, "tensors", tensors);
+  return json_pack("{s:i, s:s*, s:s?, s:I, s:o}", "format_version", info->format_version, "activations",
+                   info->activations, "checksum", info->checksum, "bytes", (json_int_t)info->bytes, "tensors", tensors);
 }
 
 int run_inspect(const arguments *args) {

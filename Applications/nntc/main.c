@@ -8,6 +8,7 @@
 enum {
   FOR_MODELS = BIT(OPTION_SET) | BIT(OPTION_SEED) | BIT(OPTION_THREADS) | BIT(OPTION_MEMORY_BUDGET) | BIT(OPTION_JSON),
   FOR_LOADING = BIT(OPTION_LOAD) | BIT(OPTION_LOAD_PARTIAL),
+  FOR_INTEGERS = BIT(OPTION_ACTIVATIONS) | BIT(OPTION_FLOAT_ISLANDS),
   FOR_SAVING = BIT(OPTION_SAVE) | BIT(OPTION_MERGE_LORA),
 };
 
@@ -15,7 +16,8 @@ static const command commands[] = {
     {"train", "MODEL.ini", "Train on [train_set]",
      "It evaluates [valid_set] after each epoch and [test_set] at the end, if there are any.\n"
      "Ctrl-C stops after the current step and saves, to W.interrupted if W exists.",
-     FOR_MODELS | FOR_LOADING | FOR_SAVING | BIT(OPTION_SAVE_DTYPE) | BIT(OPTION_SAVE_TRAINED_ONLY) | BIT(OPTION_STEPS),
+     FOR_MODELS | FOR_LOADING | FOR_INTEGERS | FOR_SAVING | BIT(OPTION_SAVE_DTYPE) | BIT(OPTION_SAVE_TRAINED_ONLY) |
+         BIT(OPTION_STEPS),
      0, run_train},
     {"eval", "MODEL.ini", "Measure loss and accuracy", "It uses [test_set], or else [valid_set].",
      FOR_MODELS | FOR_LOADING, BIT(OPTION_LOAD), run_eval},
@@ -24,16 +26,19 @@ static const command commands[] = {
      FOR_MODELS | FOR_LOADING | BIT(OPTION_INPUT) | BIT(OPTION_OUTPUT),
      BIT(OPTION_LOAD) | BIT(OPTION_INPUT) | BIT(OPTION_OUTPUT), run_predict},
     {"plan", "MODEL.ini", "Show the layers and the memory that they will take",
-     "It needs no data and allocates no pool.", FOR_MODELS | BIT(OPTION_INFERENCE) | BIT(OPTION_SVG), 0, run_plan},
+     "It needs no data and allocates no pool.", FOR_MODELS | FOR_INTEGERS | BIT(OPTION_INFERENCE) | BIT(OPTION_SVG), 0,
+     run_plan},
     {"bench", "MODEL.ini", "Time whole steps on synthetic data", "It reports the median, after a warm-up.",
      FOR_MODELS | FOR_LOADING | BIT(OPTION_INFERENCE) | BIT(OPTION_SECONDS) | BIT(OPTION_PROFILE), 0, run_bench},
-    {"quantize", "MODEL.ini", "Convert a weight file to another dtype",
+    {"quantize", "MODEL.ini", "Convert a weight file to another dtype, or to an integer model",
      "It streams from file to file, and reports each tensor's size and error. Given a [test_set] or\n"
      "[valid_set], it also evaluates both files.\n"
+     "With --activations it calibrates on [train_set], and the result runs in integers when it is loaded.\n"
      "T is fp32, fp16, bf16, qint16, qint8, qint4, uint16, uint8, uint4, q8_0, q4_0 or bcq1 to bcq4.\n"
      "Scales are per output channel, unless T ends in :tensor, :axis<N> or :group<N>, as in qint4:group32.",
-     FOR_MODELS | FOR_SAVING | BIT(OPTION_LOAD) | BIT(OPTION_DTYPE) | BIT(OPTION_NO_EVAL),
-     BIT(OPTION_LOAD) | BIT(OPTION_SAVE) | BIT(OPTION_DTYPE), run_quantize},
+     FOR_MODELS | FOR_SAVING | BIT(OPTION_LOAD) | BIT(OPTION_DTYPE) | BIT(OPTION_NO_EVAL) | FOR_INTEGERS |
+         BIT(OPTION_CALIBRATION) | BIT(OPTION_CALIBRATION_SAMPLES),
+     BIT(OPTION_LOAD) | BIT(OPTION_SAVE), run_quantize},
     {"inspect", "W", "List the tensors of a weight file", "It also verifies the file's structure and checksum.",
      BIT(OPTION_JSON), 0, run_inspect},
 };

@@ -21,6 +21,7 @@ static nntc_status describe(const arguments *args, nntc_model *model) {
   static const char *const model_keys[OPTION_COUNT] = {[OPTION_SEED] = "seed",
                                                        [OPTION_THREADS] = "threads",
                                                        [OPTION_MEMORY_BUDGET] = "memory_budget",
+                                                       [OPTION_ACTIVATIONS] = "activation_dtype",
                                                        [OPTION_SAVE_DTYPE] = "save_dtype"};
   const values *settings = &args->of[OPTION_SET];
   nntc_status status = nntc_model_read_ini(model, args->file);
@@ -29,7 +30,8 @@ static nntc_status describe(const arguments *args, nntc_model *model) {
     if (!model_keys[which] || !has_option(args, which)) continue;
     status = nntc_model_set(model, "Model", model_keys[which], option_text(args, which));
   }
-  return status;
+  if (status != NNTC_OK || !has_option(args, OPTION_FLOAT_ISLANDS)) return status;
+  return nntc_model_set(model, "Model", "float_islands", "true");
 }
 
 nntc_status open_model(const arguments *args, opened_model *opened) {

@@ -28,6 +28,22 @@ static bool is_dtype(const char *text) {
 
 static const char dtypes[] = "a dtype, as 'nntc quantize --help' lists them";
 
+static bool is_activation_dtype(const char *text) {
+  return strcasecmp(text, "qint8") == 0 || strcasecmp(text, "uint8") == 0 || strcasecmp(text, "qint16") == 0;
+}
+
+int calibration_named(const char *name) {
+  static const char *const names[] = {[NNTC_CALIBRATE_MIN_MAX] = "min-max",
+                                      [NNTC_CALIBRATE_PERCENTILE] = "percentile",
+                                      [NNTC_CALIBRATE_LEAST_ERROR] = "least-error"};
+  int which = NNTC_CALIBRATE_LEAST_ERROR;
+  while (which >= 0 && strcmp(name, names[which]) != 0) which--;
+  return which;
+}
+
+static bool is_calibration(const char *text) { return calibration_named(text) >= 0; }
+static bool is_sample_count(const char *text) { return is_count(text) && strtod(text, NULL) >= 1 && strlen(text) < 16; }
+
 static bool is_size(const char *text) {
   static const char *const units[] = {"", "B", "kB", "MB", "GB", "KiB", "MiB", "GiB"};
   char *unit;
@@ -50,6 +66,15 @@ static const struct {
                            is_dtype, dtypes},
     [OPTION_DTYPE] = {"--dtype", "T", "The dtype of matrices and filters whose layer has no save_dtype.", is_dtype,
                       dtypes},
+    [OPTION_ACTIVATIONS] = {"--activations", "A", "Make an integer model, with qint8, uint8 or qint16 activations.",
+                            is_activation_dtype, "qint8, uint8 or qint16"},
+    [OPTION_FLOAT_ISLANDS] = {"--float-islands",
+                              .help = "Let ops with no integer kernel run in floats, and list them."},
+    [OPTION_CALIBRATION] = {"--calibration", "M",
+                            "How ranges are chosen: min-max (default), percentile or least-error.", is_calibration,
+                            "min-max, percentile or least-error"},
+    [OPTION_CALIBRATION_SAMPLES] = {"--calibration-samples", "N", "How many of [train_set] to use. Default: 1024.",
+                                    is_sample_count, "a whole number above 0"},
     [OPTION_MERGE_LORA] = {"--merge-lora", .help = "Add LoRA adapters into their weights in that file."},
     [OPTION_SAVE_TRAINED_ONLY] = {"--save-trained-only", .help = "Leave frozen weights out of that file."},
     [OPTION_NO_EVAL] = {"--no-eval", .help = "Only convert, even if there is a dataset to evaluate on."},
@@ -123,7 +148,9 @@ static int take_option(const command *cmd, int count, char **words, int *at, arg
 
 static int check_complete(const command *cmd, const arguments *args) {
   static const option needs[][2] = {
-      {OPTION_LOAD_PARTIAL, OPTION_LOAD}, {OPTION_SAVE_TRAINED_ONLY, OPTION_SAVE}, {OPTION_MERGE_LORA, OPTION_SAVE}};
+      {OPTION_LOAD_PARTIAL, OPTION_LOAD},       {OPTION_SAVE_TRAINED_ONLY, OPTION_SAVE},
+      {OPTION_MERGE_LORA, OPTION_SAVE},         {OPTION_FLOAT_ISLANDS, OPTION_ACTIVATIONS},
+      {OPTION_CALIBRATION, OPTION_ACTIVATIONS}, {OPTION_CALIBRATION_SAMPLES, OPTION_ACTIVATIONS}};
   if (!args->file) return complain("%s needs %s", cmd->name, cmd->operand), misuse(cmd);
   for (option which = 0; which < OPTION_COUNT; which++) {
     if (!(cmd->required & BIT(which)) || has_option(args, which)) continue;
@@ -132,6 +159,12 @@ static int check_complete(const command *cmd, const arguments *args) {
   for (size_t i = 0; i < sizeof needs / sizeof *needs; i++) {
     if (!has_option(args, needs[i][0]) || has_option(args, needs[i][1])) continue;
     return complain("%s needs %s", options[needs[i][0]].name, options[needs[i][1]].name), misuse(cmd);
+  }
+  if ((cmd->accepted & BIT(OPTION_DTYPE)) && !has_option(args, OPTION_DTYPE) && !has_option(args, OPTION_ACTIVATIONS)) {
+    return complain("%s needs --dtype T or --activations A", cmd->name), misuse(cmd);
+  }
+  if (has_option(args, OPTION_ACTIVATIONS) && has_option(args, OPTION_MERGE_LORA)) {
+    return complain("--merge-lora changes the model, so do that first, and --activations on its result"), EXIT_USAGE;
   }
   if (has_option(args, OPTION_SAVE_TRAINED_ONLY) && has_option(args, OPTION_LOAD) &&
       is_among(option_text(args, OPTION_SAVE), args->of[OPTION_LOAD].items, 1)) {

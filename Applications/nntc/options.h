@@ -15,6 +15,10 @@ typedef enum {
   OPTION_SAVE,
   OPTION_SAVE_DTYPE,
   OPTION_DTYPE,
+  OPTION_ACTIVATIONS,
+  OPTION_FLOAT_ISLANDS,
+  OPTION_CALIBRATION,
+  OPTION_CALIBRATION_SAMPLES,
   OPTION_SAVE_TRAINED_ONLY,
   OPTION_MERGE_LORA,
   OPTION_NO_EVAL,
@@ -67,6 +71,9 @@ static inline const char *option_text(const arguments *args, option which) {
 }
 
 double option_number(const arguments *args, option which, double fallback);
+
+/* The nntc_calibration that --calibration calls so, or -1. */
+int calibration_named(const char *name);
 
 /* Whether the path is one of the others, or another name for one. */
 bool is_among(const char *path, const char *const *others, size_t count);

@@ -9,10 +9,55 @@ static double fp32_bytes(const nntc_shape *shape) {
   return bytes;
 }
 
+/* What was not measured is zero. */
+typedef struct {
+  nntc_metrics metrics;
+  double step_ms;
+  size_t pool_bytes;
+} measures;
+
 typedef struct {
   double bytes, fp32_bytes;
-  nntc_metrics before, after; /* They have no samples if nothing was evaluated. */
+  measures before, after;
 } outcome;
+
+static void print_layers(const nntc_model *model, int width) {
+  const nntc_quantized_layer_info *layer;
+  for (size_t i = 0; (layer = nntc_model_quantized_layer(model, i)); i++) {
+    if (!i) printf("\n%-*s  %15s\n", width, "layer", "signal to noise");
+    printf("%-*s  %12.1f dB%s\n", width, layer->name, layer->signal_to_noise,
+           layer->is_float_island ? "  float island" : "");
+  }
+}
+
+static void print_measures(const char *title, const measures *m) {
+  if (!m->metrics.samples && !m->pool_bytes) return;
+  printf("%s %s", title, m->metrics.samples ? metrics_phrase(&m->metrics).text : "");
+  if (m->pool_bytes) {
+    printf("%s%.4g ms a batch, in %s", m->metrics.samples ? "; " : "", m->step_ms,
+           bytes_phrase((double)m->pool_bytes).text);
+  }
+  putchar('\n');
+}
+
+static json_t *measures_json(const measures *m) {
+  json_t *object = m->metrics.samples ? metrics_json(&m->metrics) : m->pool_bytes ? json_object() : NULL;
+  if (!m->pool_bytes) return object;
+  json_object_set_new(object, "step_ms", json_real(m->step_ms));
+  json_object_set_new(object, "pool_bytes", json_integer((json_int_t)m->pool_bytes));
+  return object;
+}
+
+/* An infinite ratio is null. */
+static json_t *layers_json(const nntc_model *model) {
+  json_t *layers = nntc_model_quantized_layer(model, 0) ? json_array() : NULL;
+  const nntc_quantized_layer_info *layer;
+  for (size_t i = 0; (layer = nntc_model_quantized_layer(model, i)); i++) {
+    json_array_append_new(layers, json_pack("{s:s, s:o?, s:b}", "name", layer->name, "snr_db",
+                                            json_real(layer->signal_to_noise), "float_island", layer->is_float_island));
+  }
+  return layers;
+}
 
 static void print_table(const nntc_model *model, const outcome *result) {
   const nntc_saved_tensor_info *t;
@@ -25,10 +70,10 @@ static void print_table(const nntc_model *model, const outcome *result) {
            bytes_phrase(fp32_bytes(&t->shape)).text, bytes_phrase((double)t->bytes).text, 100 * t->relative_error,
            t->largest_error);
   }
+  print_layers(model, width);
   printf("\nsize: %s, from %s as fp32\n", bytes_phrase(result->bytes).text, bytes_phrase(result->fp32_bytes).text);
-  if (!result->before.samples) return;
-  printf("before: %s\n", metrics_phrase(&result->before).text);
-  printf("after:  %s\n", metrics_phrase(&result->after).text);
+  print_measures("before:", &result->before);
+  print_measures("after: ", &result->after);
 }
 
 static json_t *outcome_json(const nntc_model *model, const outcome *result) {
@@ -39,10 +84,9 @@ static json_t *outcome_json(const nntc_model *model, const outcome *result) {
                                              "shape", shape_json(&t->shape), "bytes", (json_int_t)t->bytes,
                                              "relative_error", t->relative_error, "largest_error", t->largest_error));
   }
-  return json_pack("{s:I, s:I, s:o*, s:o*, s:o}", "bytes", (json_int_t)result->bytes, "fp32_bytes",
-                   (json_int_t)result->fp32_bytes, "before",
-                   result->before.samples ? metrics_json(&result->before) : NULL, "after",
-                   result->after.samples ? metrics_json(&result->after) : NULL, "tensors", tensors);
+  return json_pack("{s:I, s:I, s:o*, s:o*, s:o, s:o*}", "bytes", (json_int_t)result->bytes, "fp32_bytes",
+                   (json_int_t)result->fp32_bytes, "before", measures_json(&result->before), "after",
+                   measures_json(&result->after), "tensors", tensors, "layers", layers_json(model));
 }
 
 /* What is measured is the file, so the model must not quantize it again as it loads. */
@@ -56,33 +100,53 @@ static nntc_status hold_in_fp32(nntc_model *model, const nntc_model *compiled_tw
 }
 
 /* A fresh model each time, so that its pool is gone before the conversion starts. */
-static int measure(const arguments *args, const nntc_model *twin, values weights, nntc_metrics *metrics) {
+static int measure(const arguments *args, const nntc_model *twin, values weights, const char *activations,
+                   measures *result) {
+  const bool has_data = nntc_model_has_data(twin, held_out_split(twin)), timed = has_option(args, OPTION_ACTIVATIONS);
+  if (has_option(args, OPTION_NO_EVAL) || !(has_data || timed)) return EXIT_DONE;
   opened_model fresh;
   const nntc_metrics *measured = NULL;
   nntc_status status = open_model(args, &fresh);
   if (status == NNTC_OK) status = hold_in_fp32(fresh.model, twin);
+  if (status == NNTC_OK && timed) status = nntc_model_set(fresh.model, "Model", "activation_dtype", activations);
   if (status == NNTC_OK) status = compile_and_load(args, fresh.model, NNTC_INFERENCE, weights);
-  if (status == NNTC_OK) status = nntc_model_evaluate(fresh.model, held_out_split(fresh.model), &measured);
-  if (status == NNTC_OK) *metrics = *measured;
-  const int result = exit_status(status);
+  if (status == NNTC_OK && has_data) status = nntc_model_evaluate(fresh.model, held_out_split(twin), &measured);
+  if (status == NNTC_OK && has_data) result->metrics = *measured;
+  if (status == NNTC_OK && timed) status = time_inference(fresh.model, 0.2, &result->step_ms);
+  if (status == NNTC_OK && timed) result->pool_bytes = nntc_model_plan(fresh.model)->pool_bytes;
+  const int code = exit_status(status);
   close_model(&fresh);
-  return result;
+  return code;
+}
+
+static nntc_status convert(const arguments *args, nntc_model *model) {
+  const values sources = args->of[OPTION_LOAD];
+  const char *destination = option_text(args, OPTION_SAVE), *dtype = option_text(args, OPTION_DTYPE);
+  if (!has_option(args, OPTION_ACTIVATIONS)) {
+    return nntc_model_convert_weights(model, sources.items, sources.count, destination, dtype, save_flags(args));
+  }
+  nntc_integer_options options = {sizeof options,
+                                  option_text(args, OPTION_ACTIVATIONS),
+                                  dtype,
+                                  .samples = (int64_t)option_number(args, OPTION_CALIBRATION_SAMPLES, 0),
+                                  .sources = sources.items,
+                                  .source_count = sources.count};
+  if (has_option(args, OPTION_CALIBRATION))
+    options.calibration = calibration_named(option_text(args, OPTION_CALIBRATION));
+  return nntc_model_quantize(model, &options, destination);
 }
 
 /* The source is measured first, since the result may replace it. */
 static int quantize(const arguments *args, nntc_model *model) {
-  const values sources = args->of[OPTION_LOAD];
-  const char *destination = option_text(args, OPTION_SAVE), *dtype = option_text(args, OPTION_DTYPE);
-  const bool evaluates = !has_option(args, OPTION_NO_EVAL) && nntc_model_has_data(model, held_out_split(model));
+  const char *destination = option_text(args, OPTION_SAVE);
   outcome result = {0};
-  if (check_save(model, destination, dtype)) return EXIT_FAILED;
-  if (evaluates && measure(args, model, sources, &result.before)) return EXIT_FAILED;
-  if (exit_status(
-          nntc_model_convert_weights(model, sources.items, sources.count, destination, dtype, save_flags(args)))) {
+  if (check_save(model, destination, option_text(args, OPTION_DTYPE))) return EXIT_FAILED;
+  if (measure(args, model, args->of[OPTION_LOAD], "fp32", &result.before)) return EXIT_FAILED;
+  if (exit_status(convert(args, model))) return EXIT_FAILED;
+  note("saved the weights to %s", destination);
+  if (measure(args, model, (values){&destination, 1}, option_text(args, OPTION_ACTIVATIONS), &result.after)) {
     return EXIT_FAILED;
   }
-  note("saved the weights to %s", destination);
-  if (evaluates && measure(args, model, (values){&destination, 1}, &result.after)) return EXIT_FAILED;
 
   const nntc_saved_tensor_info *tensor;
   for (size_t i = 0; (tensor = nntc_model_saved_tensor(model, i)); i++) {
@@ -94,11 +158,12 @@ static int quantize(const arguments *args, nntc_model *model) {
   return EXIT_DONE;
 }
 
-/* No weights are loaded into this model, so it never allocates a pool, and needs no budget. */
+/* No weights are loaded into this model, so it keeps no pool, and needs no budget. */
 int run_quantize(const arguments *args) {
   opened_model unloaded;
   nntc_status status = open_model(args, &unloaded);
   if (status == NNTC_OK) status = nntc_model_set(unloaded.model, "Model", "memory_budget", NULL);
+  if (status == NNTC_OK) status = nntc_model_set(unloaded.model, "Model", "activation_dtype", NULL);
   if (status == NNTC_OK) status = nntc_model_compile(unloaded.model, NNTC_INFERENCE);
   const int result = status == NNTC_OK ? quantize(args, unloaded.model) : exit_status(status);
   close_model(&unloaded);

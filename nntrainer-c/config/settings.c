@@ -7,7 +7,9 @@
 #include "base/text.h"
 #include "nntrainer-c/config/expand.h"
 #include "nntrainer-c/files/io.h"
+#include "tensor/integer/fixed_point.h"
 
+static const char *const layer_choices[] = {[NNTC_ALL_LAYERS] = "all", [NNTC_FROZEN_LAYERS] = "frozen", NULL};
 static const char *const losses[] = {
     [NNTC_LOSS_NONE] = "none", [NNTC_LOSS_MSE] = "mse", [NNTC_LOSS_CROSS] = "cross", [NNTC_LOSS_KLD] = "kld", NULL};
 
@@ -68,6 +70,12 @@ const nntc_key nntc_model_keys[] = {
      .parse = parse_tensor_type_key,
      .help =
          "Such as QINT8-FP32. The first part is the weight_dtype of layers that get no other. Activations stay fp32."},
+    {NNTC_KEY_CHOICE(nntc_model_config, activation_dtype), .choices = nntc_code_type_names,
+     .help = "Inference runs in these integers, and training simulates them. Default: as the weight file says."},
+    {NNTC_KEY_CHOICE(nntc_model_config, integer_layers), .choices = layer_choices, .fallback = "all",
+     .help = "With frozen, only a frozen backbone is in integers, and truly so in training too."},
+    {NNTC_KEY_BOOL(nntc_model_config, float_islands), .fallback = "false",
+     .help = "Lets ops that have no integer kernel run in floats."},
     {NNTC_KEY_BOOL(nntc_model_config, continue_train), .fallback = "false",
      .help = "Training goes on with the counters and moments of an earlier run, or of a loaded .bin file."},
     {NNTC_KEY_TEXTS(nntc_model_config, input_layers), .help = "The order of the inputs. It must list them all."},

@@ -144,9 +144,9 @@ static nntc_status read_version(const char *text, int32_t *version) {
   if (!text || !nntc_parse_integer(text, &number) || number < 1) {
     return NNTC_FAIL(NNTC_BAD_DATA, "the file is damaged: its format version is missing or malformed");
   }
-  if (number > NNTC_FORMAT_VERSION) {
+  if (number > NNTC_INTEGER_FORMAT_VERSION) {
     return NNTC_FAIL(NNTC_BAD_DATA, "its format version is %s and this release reads up to %d; upgrade nntrainer-c",
-                     text, NNTC_FORMAT_VERSION);
+                     text, NNTC_INTEGER_FORMAT_VERSION);
   }
   *version = (int32_t)number;
   return NNTC_OK;
@@ -188,6 +188,10 @@ static nntc_status read_header(nntc_weight_file *file, json_t *header, char *hea
   const char *checksum = json_string_value(json_object_get(metadata, NNTC_CHECKSUM_KEY));
   const bool ours = version || checksum;
   if (ours) NNTC_TRY(read_version(version, &file->info.format_version));
+  const char *activations = json_string_value(json_object_get(metadata, NNTC_ACTIVATIONS_KEY));
+  if (activations) file->info.activations = nntc_region_text(&file->region, activations, strlen(activations));
+  if (activations && !file->info.activations) return NNTC_NO_MEMORY;
+  if (file->is_glance) return NNTC_OK;
   NNTC_TRY(describe_tensors(file, header));
   NNTC_TRY(place_tensors(file, head_bytes));
   if (ours) NNTC_TRY(verify_checksum(file, checksum ? checksum : "", head, head_bytes));
@@ -214,11 +218,11 @@ static nntc_status read_file(nntc_weight_file *file, const char *path) {
   return status;
 }
 
-nntc_status nntc_safetensors_open(const nntc_context *context, const char *path, nntc_weight_file **file) {
+static nntc_status open_file(const nntc_context *context, const char *path, bool is_glance, nntc_weight_file **file) {
   nntc_region region = {.context = context};
   *file = NNTC_NEW(&region, nntc_weight_file, 1);
   if (!*file) return NNTC_NO_MEMORY;
-  **file = (nntc_weight_file){.region = region, .fd = -1};
+  **file = (nntc_weight_file){.region = region, .fd = -1, .is_glance = is_glance};
   const nntc_status status = read_file(*file, path);
   if (status != NNTC_OK) {
     nntc_error_context("%s", path);
@@ -226,6 +230,14 @@ nntc_status nntc_safetensors_open(const nntc_context *context, const char *path,
     *file = NULL;
   }
   return status;
+}
+
+nntc_status nntc_safetensors_open(const nntc_context *context, const char *path, nntc_weight_file **file) {
+  return open_file(context, path, false, file);
+}
+
+nntc_status nntc_safetensors_glance(const nntc_context *context, const char *path, nntc_weight_file **file) {
+  return open_file(context, path, true, file);
 }
 
 void nntc_safetensors_close(nntc_weight_file *file) {

@@ -6,10 +6,12 @@
 #include "base/name_index.h"
 #include "nntrainer-c/files/stored_tensor.h"
 
-enum { NNTC_FORMAT_VERSION = 1, NNTC_CHECKSUM_DIGITS = 8 };
+/* A file states the earliest version that has all of its contents. */
+enum { NNTC_FORMAT_VERSION = 1, NNTC_INTEGER_FORMAT_VERSION = 2, NNTC_CHECKSUM_DIGITS = 8 };
 #define NNTC_METADATA_KEY "__metadata__"
 #define NNTC_VERSION_KEY "nntc.format_version"
 #define NNTC_CHECKSUM_KEY "nntc.checksum"
+#define NNTC_ACTIVATIONS_KEY "nntc.activations"
 /* The CRC-32 of the whole file, taken while its own digits are still these zeros. */
 #define NNTC_CHECKSUM_PREFIX "crc32:"
 #define NNTC_BLANK_CHECKSUM NNTC_CHECKSUM_PREFIX "00000000"
@@ -26,6 +28,7 @@ struct nntc_weight_file {
   nntc_region region;
   const char *path;
   int fd;
+  bool is_glance;
   nntc_weight_file_info info;
   nntc_stored_tensor *tensors;
   size_t stored_count;
@@ -35,6 +38,8 @@ struct nntc_weight_file {
 
 /* Checks the whole structure, and the checksum if there is one. */
 nntc_status nntc_safetensors_open(const nntc_context *context, const char *path, nntc_weight_file **file);
+/* Only for its info: it reads no data, and describes no tensors. */
+nntc_status nntc_safetensors_glance(const nntc_context *context, const char *path, nntc_weight_file **file);
 void nntc_safetensors_close(nntc_weight_file *file);
 
 /* Continues a CRC-32 over a stretch of a file. */

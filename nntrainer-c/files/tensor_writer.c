@@ -189,11 +189,14 @@ static nntc_status write_entry(writer *w, nntc_file_entry *entry) {
   return has_zero_points(entry) ? write_zero_points(w, &tensor) : NNTC_OK;
 }
 
-static nntc_status write_file(writer *w, const char *path, nntc_file_entry *entries, size_t count) {
+static nntc_status write_file(writer *w, const char *path, nntc_file_entry *entries, size_t count,
+                              const char *activations) {
+  const int version = activations ? NNTC_INTEGER_FORMAT_VERSION : NNTC_FORMAT_VERSION;
   NNTC_TRY(nntc_safetensors_check_name(path));
-  w->header = json_pack("{s:{s:o, s:s}}", NNTC_METADATA_KEY, NNTC_VERSION_KEY, json_sprintf("%d", NNTC_FORMAT_VERSION),
+  w->header = json_pack("{s:{s:o, s:s}}", NNTC_METADATA_KEY, NNTC_VERSION_KEY, json_sprintf("%d", version),
                         NNTC_CHECKSUM_KEY, NNTC_BLANK_CHECKSUM);
   if (!w->header) return fail_memory();
+  if (activations) NNTC_TRY(add_metadata(w, NNTC_ACTIVATIONS_KEY, "", "%s", activations));
   for (size_t i = 0; i < count; i++) NNTC_TRY(declare_entry(w, &entries[i]));
   NNTC_TRY(place_pieces(w));
 
@@ -208,9 +211,10 @@ static nntc_status write_file(writer *w, const char *path, nntc_file_entry *entr
   return nntc_atomic_file_commit(&w->file);
 }
 
-nntc_status nntc_write_tensors(const nntc_context *context, const char *path, nntc_file_entry *entries, size_t count) {
+nntc_status nntc_write_tensors(const nntc_context *context, const char *path, nntc_file_entry *entries, size_t count,
+                               const char *activations) {
   writer w = {.region.context = context, .parameters.context = context, .fitting.context = context};
-  const nntc_status status = write_file(&w, path, entries, count);
+  const nntc_status status = write_file(&w, path, entries, count, activations);
   if (status != NNTC_OK) nntc_error_context("saving %s", path);
   nntc_atomic_file_close(&w.file);
   json_decref(w.header);

@@ -17,7 +17,9 @@ typedef struct {
   nntc_distortion distortion;
 } nntc_file_entry;
 
-nntc_status nntc_write_tensors(const nntc_context *context, const char *path, nntc_file_entry *entries, size_t count);
+/* `activations` is null, but for an integer model. */
+nntc_status nntc_write_tensors(const nntc_context *context, const char *path, nntc_file_entry *entries, size_t count,
+                               const char *activations);
 
 /* Fails now as writing to that path would later, but leaves nothing behind. */
 nntc_status nntc_check_destination(const char *path);

@@ -94,6 +94,7 @@ static nntc_status match(nntc_weight_sources *s, const nntc_variables *variables
     const bool is_absent_adapter = variable->spec.role == NNTC_ROLE_ADAPTER && !has_adapters;
     absent_adapters += is_absent_adapter;
     if (variable->spec.role == NNTC_ROLE_MOMENT || is_absent_adapter) continue;
+    if (variable->spec.is_optional && !found->values.read) continue;
     if (found->bin || check_fit(s, variable, found) == NNTC_OK) {
       if (!found->bin)
         NNTC_TRY_IN(check_usable(variable, found->source.stored), "%s: tensor '%s'", found->path, variable->name);

@@ -2,6 +2,7 @@
 #ifndef NNTC_FILES_WEIGHTS_H
 #define NNTC_FILES_WEIGHTS_H
 
+#include "nntc/integer.h"
 #include "nntrainer-c/files/bin_writer.h"
 #include "nntrainer-c/files/weight_sources.h"
 
@@ -20,6 +21,7 @@ nntc_status nntc_weights_load(const nntc_context *context, const nntc_variables 
 typedef struct {
   nntc_region region;
   NNTC_LIST(nntc_saved_tensor_info) tensors;
+  NNTC_LIST(nntc_quantized_layer_info) layers;
 } nntc_save_report;
 
 typedef struct {

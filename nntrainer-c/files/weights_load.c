@@ -26,6 +26,14 @@ static nntc_status stream_floats(nntc_source source, const nntc_variable *variab
   return NNTC_OK;
 }
 
+/* Whether all of the stored codes, less their zero points, are codes of the other under the same scales. */
+static bool widens_exactly(const nntc_raw_tensor *stored, const nntc_raw_tensor *into) {
+  const nntc_dtype *from = stored->dtype, *to = into->dtype;
+  return from->quantizer == &nntc_quantizer_affine && to->quantizer == from->quantizer && !into->zero_points &&
+         from->max_code - from->min_code <= to->max_code && stored->scheme.axis == into->scheme.axis &&
+         stored->scheme.group_size == into->scheme.group_size;
+}
+
 /* A rehearsal changes nothing, and leaves the workspaces large enough that the real thing allocates nothing. */
 static nntc_status load_tensor(loader *l, const nntc_weight_source *from, const nntc_variable *variable,
                                bool rehearsal) {
@@ -42,6 +50,11 @@ static nntc_status load_tensor(loader *l, const nntc_weight_source *from, const 
     if (rehearsal) return stream_floats(source, variable, NULL);
     NNTC_TRY(nntc_read_parameters(stored, into));
     return nntc_read_payload(stored, into);
+  }
+  if (stored && widens_exactly(&stored->tensor, into)) {
+    if (rehearsal) return stream_floats(source, variable, NULL);
+    NNTC_TRY(nntc_elements_read(&stored->scales->elements, 0, nntc_scale_count(into), into->scales));
+    return nntc_encode_stream(into, source, NULL, NULL);
   }
   if (!rehearsal) return nntc_fill_from(into, source, &l->fitting);
   l->encoded++;
@@ -61,7 +74,7 @@ static nntc_status load_all(loader *l, const nntc_variables *variables, bool reh
     } else if (from->values.read) {
       NNTC_TRY_IN(load_tensor(l, from, variable, rehearsal), "%s: tensor '%s'", from->path,
                   from->source.stored ? from->source.stored->info.name : variable->name);
-    } else if (variable->spec.role == NNTC_ROLE_ADAPTER && !l->partial && !rehearsal) {
+    } else if ((variable->spec.role == NNTC_ROLE_ADAPTER || variable->spec.is_optional) && !l->partial && !rehearsal) {
       NNTC_TRY(nntc_initialize_variable(variable, variables->seed, &l->fitting));
     }
   }

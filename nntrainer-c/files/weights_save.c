@@ -164,7 +164,8 @@ static nntc_status save(saver *s, nntc_save_report *report) {
   for (size_t i = 0; i < s->variables->list.count; i++) NNTC_TRY(add_entry(s, i));
   NNTC_TRY(fill_report(s, report));
   NNTC_TRY(request->as_bin ? write_bin(s)
-                           : nntc_write_tensors(s->region.context, request->path, s->entries.items, s->entries.count));
+                           : nntc_write_tensors(s->region.context, request->path, s->entries.items, s->entries.count,
+                                                s->variables->activations));
   for (size_t i = 0; i < s->entries.count; i++) {
     const nntc_distortion *distortion = &s->entries.items[i].distortion;
     nntc_saved_tensor_info *info = &report->tensors.items[i];

@@ -5,6 +5,7 @@
 #include "nntc/context.h"
 #include "nntc/dtype.h"
 #include "nntc/fixed_point.h"
+#include "nntc/integer.h"
 #include "nntc/layer.h"
 #include "nntc/layer_check.h"
 #include "nntc/model.h"

@@ -16,7 +16,8 @@ enum {
 /* Loads a compiled model from one or more files; where several hold a weight, the last wins. Every file is checked
  * whole before any weight changes. Tensors that the model does not use are logged and skipped, and those of another
  * dtype are converted as they stream in. Files with no LoRA adapters at all reset the model's. The optimizer then
- * starts afresh, unless [Model] continue_train is set or nntc_model_train is under way. */
+ * starts afresh, unless [Model] continue_train is set or nntc_model_train is under way.
+ * Loading an integer model (see integer.h), or floats after one, compiles the model anew and changes its plan. */
 NNTC_API nntc_status nntc_model_load_weights(nntc_model *model, const char *const *paths, size_t path_count,
                                              uint32_t flags);
 
@@ -56,6 +57,7 @@ typedef struct nntc_weight_file_info {
   const char *checksum;   /* Already verified; null for a file from elsewhere. */
   size_t tensor_count;
   uint64_t bytes;
+  const char *activations; /* Null unless it is an integer model; else their dtype, and perhaps more words. */
 } nntc_weight_file_info;
 
 typedef struct nntc_stored_tensor_info {
