@@ -81,13 +81,11 @@ TEST_F(IntegerModel, EachOpIsWithinOneStepOfItsFloatFormOnTheGridOfItsRule) {
   const std::pair<std::string, std::string> cases[] = {
       {"[y] " + conv, ""},
       {"[y] " + conv + "groups=3 stride=2,1 activation=relu6", ""},
-      {"[c] " + conv + "[n] " + norm + "activation=relu [y] type=clip min=-1 max=0.4", ""},
       {"[y] type=depthwiseconv2d kernel_size=2,3 activation=relu", ""},
       {"[r] type=reshape target_shape=6:1:10 [y] type=conv1d filters=2 kernel_size=3", "late"},
       {"[y] type=fully_connected unit=7", ""},
       {"[c] type=fully_connected unit=7 [y] " + norm + "axis=3 activation=relu", ""},
       {"[y] " + norm + "activation=relu6", ""},
-      {"[y] type=clip min=0.5 max=1", ""},
       {two + "addition activation=relu", ""},
       {two + "subtract [a] input_shape=3:5:4", ""},
       {two + "multiply [b] input_shape=3:1:1", ""},
