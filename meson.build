@@ -9,6 +9,25 @@ project(
 
 cc = meson.get_compiler('c')
 x86_kernels = host_machine.cpu_family() == 'x86_64'
+arm_kernels = host_machine.cpu_family() == 'aarch64' and host_machine.endian() == 'little'
+
+# The library has a size to keep to: see docs/building.md. On Arm it is tight, so even arithmetic gets only -O2 and the
+# vectorizer, and stacks are walked by frame pointers rather than by tables.
+optimized = get_option('optimization') in ['2', '3']
+for_size = optimized ? ['optimization=s'] : []
+for_speed = optimized and arm_kernels ? ['optimization=2'] : []
+if optimized and arm_kernels
+  add_project_arguments('-fno-asynchronous-unwind-tables', '-fno-unwind-tables', language: 'c')
+  if cc.get_id() == 'gcc'
+    add_project_arguments(
+      '-ftree-vectorize',
+      '--param=vect-epilogues-nomask=0',
+      # This pass lifts all of a tile's loads to the top of its loop, and then spills sums to hold them.
+      '-fno-schedule-insns',
+      language: 'c',
+    )
+  endif
+endif
 
 add_project_arguments(
   '-D_XOPEN_SOURCE=700',
@@ -16,10 +35,13 @@ add_project_arguments(
   '-DNNTC_VERSION="@0@"'.format(meson.project_version()),
   '-DNNTC_WITH_OPENBLAS=@0@'.format(get_option('blas').allowed() ? 1 : 0),
   x86_kernels ? ['-DNNTC_X86_KERNELS'] : [],
+  arm_kernels ? ['-DNNTC_ARM_KERNELS'] : [],
+  host_machine.system() in ['darwin', 'ios'] ? ['-D_DARWIN_C_SOURCE'] : [],
   # Kernels fuse a multiply and an add only where they say so, so that results do not depend on the optimizer.
   '-ffp-contract=off',
   '-fno-math-errno',
   cc.get_supported_arguments(
+    '-ffunction-sections',
     '-Wconversion',
     '-Wformat=2',
     '-Wmissing-prototypes',
@@ -60,14 +82,30 @@ library_sources = []
 subdir('base')
 subdir('memory')
 subdir('tensor')
+
+# Those three do the arithmetic. The rest is built for size, but for the folders that add to hot_sources.
+hot_sources = library_sources
+library_sources = []
 subdir('layers')
 subdir('nntrainer-c')
 subdir('api')
 
+hot_library = static_library(
+  'hot',
+  hot_sources,
+  include_directories: internal_includes,
+  dependencies: library_dependencies,
+  gnu_symbol_visibility: 'hidden',
+  override_options: for_speed,
+  pic: true,
+)
 library = both_libraries(
   'nntrainer-c',
   library_sources,
-  link_whole: kernel_libraries,
+  link_whole: [hot_library, kernel_libraries],
+  # The last keeps the symbols of dependencies private where they are linked statically, as on Android.
+  link_args: cc.get_supported_link_arguments('-Wl,--gc-sections', '-Wl,-dead_strip', '-Wl,--exclude-libs,ALL'),
+  override_options: for_size,
   include_directories: internal_includes,
   dependencies: library_dependencies,
   gnu_symbol_visibility: 'hidden',
@@ -83,6 +121,11 @@ nntrainer_c_static_dep = declare_dependency(
   include_directories: public_includes,
   dependencies: library_dependencies,
 )
+import('pkgconfig').generate(library, description: 'Trains neural networks on small devices')
+meson.override_dependency(
+  'nntrainer-c',
+  get_option('default_library') == 'static' ? nntrainer_c_static_dep : nntrainer_c_dep,
+)
 
 # Built here rather than in its folder, so that it lands at the top of the build directory.
 subdir('Applications')
@@ -93,6 +136,11 @@ nntc = executable(
   implicit_include_directories: false,
   install: true,
 )
+meson.override_find_program('nntc', nntc)
+
+if meson.is_subproject()
+  subdir_done()
+endif
 
 subdir('benchmarks')
 subdir('docs')

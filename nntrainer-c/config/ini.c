@@ -1,14 +1,11 @@
 /* iniparser splits and unquotes the `key = value` lines. It keeps no line numbers, merges duplicates and misreads some
  * comments, so a pre-pass deals with whole lines and hands it each section's clean ones, led by their numbers. */
-#define _GNU_SOURCE /* NOLINT: for syscall. */
 #include "nntrainer-c/config/ini.h"
 
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #ifdef NNTC_INIPARSER_IN_FOLDER
 #include <iniparser/iniparser.h>
@@ -17,8 +14,8 @@
 #endif
 
 #include "base/text.h"
+#include "nntrainer-c/config/relay.h"
 #include "nntrainer-c/config/text_file.h"
-#include "nntrainer-c/files/io.h"
 
 enum {
   LARGEST_FILE = 16 << 20,
@@ -29,17 +26,11 @@ enum {
 typedef struct {
   nntc_document *document;
   nntc_section *section;
-  int line;  /* The one at fault, after a failure. */
-  int relay; /* A file in memory, since iniparser 4.1 reads only from a path. */
+  int line; /* The one at fault, after a failure. */
+  nntc_relay relay;
   char pending[PENDING_BYTES];
   size_t pending_bytes;
 } reader;
-
-static nntc_status open_relay(reader *r) {
-  enum { CLOSE_ON_EXEC = 1 };
-  r->relay = (int)syscall(SYS_memfd_create, "nntc-ini", CLOSE_ON_EXEC);
-  return r->relay >= 0 ? NNTC_OK : nntc_open_temporary(&r->relay);
-}
 
 static nntc_status add_parsed_entries(reader *r, const dictionary *parsed) {
   for (ssize_t i = 0; i < (ssize_t)parsed->size; i++) {
@@ -57,14 +48,10 @@ static nntc_status parse_pending(reader *r) {
   if (!r->pending_bytes) return NNTC_OK;
   int lines = 0;
   for (size_t i = 0; i < r->pending_bytes; i++) lines += r->pending[i] == '\n';
-  if (ftruncate(r->relay, 0) != 0) return NNTC_FAIL_SYSTEM("cannot buffer the text");
-  NNTC_TRY(nntc_write_at(r->relay, 0, r->pending, r->pending_bytes));
+  NNTC_TRY(nntc_relay_write(&r->relay, r->pending, r->pending_bytes));
   r->pending_bytes = 0;
 
-  char path[32];
-  (void)snprintf(path, sizeof path, "/proc/self/fd/%d", r->relay);
-  if (access(path, R_OK) != 0) return NNTC_FAIL_SYSTEM("reading an INI file needs %s", path);
-  dictionary *parsed = iniparser_load(path);
+  dictionary *parsed = iniparser_load(r->relay.path);
   const nntc_status status = parsed && (int)parsed->n == lines
                                  ? add_parsed_entries(r, parsed)
                                  : NNTC_FAIL(NNTC_NO_MEMORY, "out of memory in iniparser");
@@ -167,13 +154,13 @@ static nntc_status note_origin(nntc_document *document, const char *path) {
 
 nntc_status nntc_ini_read(nntc_document *document, const char *path) {
   nntc_region work = {.context = document->region.context};
-  reader r = {.document = document, .relay = -1};
+  reader r = {.document = document, .relay.fd = -1};
   char *text = NULL;
   nntc_status status = nntc_read_text_file(path, LARGEST_FILE, &work, &text);
   if (status == NNTC_OK) status = note_origin(document, path);
-  if (status == NNTC_OK) status = open_relay(&r);
+  if (status == NNTC_OK) status = nntc_relay_open(&r.relay);
   if (status == NNTC_OK) status = parse_lines(&r, text);
-  nntc_close(&r.relay);
+  nntc_relay_close(&r.relay);
   nntc_region_release(&work);
   if (status == NNTC_OK) return status;
 

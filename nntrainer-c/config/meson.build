@@ -6,6 +6,7 @@ library_sources += files(
   'ini_writer.c',
   'network.c',
   'properties.c',
+  'relay.c',
   'settings.c',
   'text_file.c',
   'topology.c',

@@ -1,4 +1,4 @@
-library_sources += files(
+hot_sources += files(
   'array.c',
   'array_dataset.c',
   'array_header.c',

@@ -1,4 +1,4 @@
-library_sources += files(
+hot_sources += files(
   'batches.c',
   'engine.c',
   'evaluate.c',

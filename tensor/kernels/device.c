@@ -20,6 +20,8 @@ const nntc_kernels *nntc_supported_kernels(size_t index) {
 #ifdef NNTC_X86_KERNELS
   if (has_avx512() && index-- == 0) return &nntc_kernels_avx512;
   if (has_avx2() && index-- == 0) return &nntc_kernels_avx2;
+#elif defined(NNTC_ARM_KERNELS)
+  if (index-- == 0) return &nntc_kernels_neon; /* Every aarch64 CPU has it. */
 #endif
   return index == 0 ? &nntc_kernels_portable : NULL;
 }
@@ -30,18 +32,18 @@ static const char *setting(const char *name) {
 }
 
 static nntc_status choose_kernels(nntc_device *device, const char *isa) {
-  /* Each allows the tables with no more lanes than its own. */
+  /* Each allows the portable table, and those with no more lanes than this. */
   static const struct {
     const char *name;
     int64_t lanes;
-  } caps[] = {{"portable", 4}, {"neon", 4}, {"avx2", 8}, {"avx512", 16}};
+  } caps[] = {{"portable", 1}, {"neon", 4}, {"avx2", 8}, {"avx512", 16}};
   const char *cap = isa ? isa : setting("NNTC_ISA");
   int64_t lanes = cap ? 0 : INT64_MAX;
   for (size_t i = 0; cap && i < NNTC_COUNT(caps); i++) {
     if (nntc_same_name(cap, caps[i].name)) lanes = caps[i].lanes;
   }
-  for (size_t i = 0; (device->kernels = nntc_supported_kernels(i)); i++) {
-    if (device->kernels->lanes <= lanes) return NNTC_OK;
+  for (size_t i = 0; lanes && (device->kernels = nntc_supported_kernels(i)); i++) {
+    if (device->kernels->lanes <= lanes || device->kernels == &nntc_kernels_portable) return NNTC_OK;
   }
   return NNTC_FAIL(NNTC_BAD_CALL, "%s is '%s', not one of portable, avx2, avx512, neon", isa ? "isa" : "NNTC_ISA", cap);
 }

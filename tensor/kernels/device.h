@@ -19,6 +19,8 @@ typedef struct {
   const nntc_openblas *blas;
 } nntc_device;
 
+extern const nntc_kernels nntc_kernels_neon;
+
 /* The tables that this CPU can run, best first; null past the last. */
 const nntc_kernels *nntc_supported_kernels(size_t index);
 

@@ -24,6 +24,8 @@ if x86_kernels
     'avx2': ['-DNNTC_ISA_AVX2', '-mavx2', '-mfma'],
     'avx512': ['-DNNTC_ISA_AVX512', '-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl', '-mfma'],
   }
+elif arm_kernels
+  kernel_flags += {'portable': ['-DNNTC_COMPACT_KERNELS'], 'neon': ['-DNNTC_ISA_NEON']}
 endif
 
 kernel_libraries = []
@@ -34,5 +36,6 @@ foreach isa, flags : kernel_flags
     c_args: flags,
     include_directories: internal_includes,
     gnu_symbol_visibility: 'hidden',
+    override_options: arm_kernels and isa == 'portable' ? for_size : for_speed,
   )
 endforeach

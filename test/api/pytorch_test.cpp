@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "nntc/nntc.h"
+#include "test/support/scoped_variable.h"
 #include "test/support/status.h"
 
 namespace {
@@ -93,19 +94,6 @@ struct StepLosses {
   }
 };
 
-class ScopedVariable {
- public:
-  ScopedVariable(const char *name, const std::string &value) : name_(name) {
-    if (const char *earlier = getenv(name)) earlier_ = earlier;
-    setenv(name, value.c_str(), 1);
-  }
-  ~ScopedVariable() { earlier_ ? setenv(name_, earlier_->c_str(), 1) : unsetenv(name_); }
-
- private:
-  const char *name_;
-  std::optional<std::string> earlier_;
-};
-
 using Replay = std::tuple<std::string, std::string, std::string>;  // The case, NNTC_ISA and NNTC_GEMM.
 
 class PyTorch : public testing::TestWithParam<Replay> {
@@ -182,14 +170,19 @@ std::vector<std::string> GemmBackends() {
   return {"builtin"};
 }
 
+#ifdef NNTC_ARM_KERNELS
+const auto kIsas = testing::Values("portable", "neon");
+#else
+const auto kIsas = testing::Values("portable", "avx2", "avx512");
+#endif
+
 std::string ReplayName(const testing::TestParamInfo<Replay> &info) {
   const auto &[name, isa, gemm] = info.param;
   return name + "_" + isa + "_" + gemm;
 }
 
 INSTANTIATE_TEST_SUITE_P(Recorded, PyTorch,
-                         testing::Combine(testing::ValuesIn(CaseNames()), testing::Values("portable", "avx2", "avx512"),
-                                          testing::ValuesIn(GemmBackends())),
+                         testing::Combine(testing::ValuesIn(CaseNames()), kIsas, testing::ValuesIn(GemmBackends())),
                          ReplayName);
 
 }  // namespace

@@ -1,6 +1,18 @@
 // Reading INI files: every spelling of one model gives that model, and every mistake is pointed at.
+#include <fcntl.h>
+#include <unistd.h>
+
 #include "test/support/model.h"
+#include "test/support/scoped_variable.h"
 #include "test/support/status.h"
+
+static bool proc_is_hidden;
+
+// Stands in for the C library's, so that a test can take /proc away.
+extern "C" int access(const char *name, int type) noexcept {
+  const bool hidden = proc_is_hidden && std::string_view(name).starts_with("/proc/");
+  return faccessat(AT_FDCWD, hidden ? "" : name, type, 0);
+}
 
 namespace {
 
@@ -63,6 +75,24 @@ class Ini : public testing::Test {
 
   const TempFolder folder;
 };
+
+TEST_F(Ini, NeedsATemporaryFileOnlyWithoutProcAndLeavesNoneBehind) {
+  const NamedArrays expected = CleanWeights();
+  const TempFolder temporary;
+  Model in_memory, nowhere, on_disk, faulty;
+  {
+    const ScopedVariable missing("TMPDIR", temporary / "missing");
+    EXPECT_OK(Read(in_memory, kClean));
+    proc_is_hidden = true;
+    EXPECT_FAILS(Read(nowhere, kClean), NNTC_IO_ERROR, "set TMPDIR");
+  }
+  const ScopedVariable present("TMPDIR", temporary / "");
+  EXPECT_OK(Read(on_disk, kClean));
+  EXPECT_FAILS(Read(faulty, kClean + "[open"), NNTC_BAD_MODEL, "model.ini:20");
+  proc_is_hidden = false;
+  EXPECT_EQ(temporary.Names(), Strings{});
+  EXPECT_EQ(WeightsAfterAStep(on_disk), expected);
+}
 
 TEST_F(Ini, OtherSpellingsReadLikeTheCleanFile) {
   const std::pair<const char *, std::string> spellings[] = {

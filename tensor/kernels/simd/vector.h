@@ -11,13 +11,20 @@
 #include <stdint.h>
 #include <string.h>
 
+#ifdef NNTC_COMPACT_KERNELS /* For a table that no CPU picks unless told to. */
+#define INLINE static inline
+#define UNROLL
+#else
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 8")
+#endif
 
 #if defined(NNTC_ISA_AVX512)
 #include "tensor/kernels/simd/vector_avx512.h"
 #elif defined(NNTC_ISA_AVX2)
 #include "tensor/kernels/simd/vector_avx2.h"
+#elif defined(NNTC_ISA_NEON)
+#include "tensor/kernels/simd/vector_neon.h"
 #else
 #include "tensor/kernels/simd/vector_portable.h"
 #endif
