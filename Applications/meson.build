@@ -16,6 +16,10 @@ command_sources = files(
   'nntc/train.c',
 )
 
+if meson.is_subproject()
+  subdir_done()
+endif
+
 nf4_example = executable('nf4', 'NF4/nf4.c', dependencies: [nntrainer_c_dep, cc.find_library('m', required: false)])
 logistic_example = executable(
   'logistic_regression',

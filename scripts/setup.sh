@@ -1,6 +1,7 @@
 # Shell functions that install Debian packages and drive meson. Source this from the project's root.
 
-BUILD_PACKAGES=(gcc libc6-dev meson ninja-build pkg-config libiniparser-dev libjansson-dev zlib1g-dev libopenblas-dev)
+BUILD_PACKAGES=(gcc libc6-dev meson ninja-build pkg-config libiniparser-dev libjansson-dev zlib1g-dev libopenblas-dev
+  libpng-dev libjpeg-dev)
 TEST_PACKAGES=(g++ libgtest-dev libgmock-dev)
 
 # Whether a package's contents are here, however they were installed.
@@ -14,6 +15,13 @@ has() {
     libjansson-dev) pkg-config --exists jansson ;;
     zlib1g-dev) pkg-config --exists zlib ;;
     libopenblas-dev) pkg-config --exists openblas ;;
+    libpng-dev) pkg-config --exists libpng ;;
+    libjpeg-dev) pkg-config --exists libjpeg ;;
+    gcc-aarch64-linux-gnu) command -v aarch64-linux-gnu-gcc ;;
+    g++-aarch64-linux-gnu) command -v aarch64-linux-gnu-g++ ;;
+    libc6-dev-arm64-cross) CC=aarch64-linux-gnu-gcc has_header stdio.h ;;
+    qemu-user) command -v qemu-aarch64 ;;
+    default-jdk-headless) command -v javac ;;
     libgtest-dev) pkg-config --exists gtest_main ;;
     libgmock-dev) pkg-config --exists gmock ;;
     dataset-fashion-mnist) test -r /usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz ;;
@@ -56,5 +64,20 @@ build() {
     echo "Building in $1/" >&2
     local log
     log=$(ninja -C "$@" 2>&1) || { echo "$log" >&2 && return 1; }
+  fi
+}
+
+# test_case NAME COMMAND...: reports as GoogleTest does, which .ci/run counts, and is otherwise quiet unless it fails.
+# The command stops at its first failure, provided that the caller does not test this function's status.
+failed_cases=0
+test_case() {
+  local log status start=$SECONDS
+  log=$(set -eo pipefail && "${@:2}" 2>&1)
+  status=$?
+  if ((status == 0)); then
+    echo "[       OK ] $1 ($(((SECONDS - start) * 1000)) ms)"
+  else
+    printf '%s\n[  FAILED  ] %s (%d ms)\n' "$log" "$1" $(((SECONDS - start) * 1000))
+    failed_cases=$((failed_cases + 1))
   fi
 }

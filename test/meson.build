@@ -21,6 +21,8 @@ if x86_kernels
     include_directories: [include_directories('support/avx512_emulation'), internal_includes],
     override_options: ['optimization=1'],
   )
+elif arm_kernels
+  test_arguments += '-DNNTC_ARM_KERNELS'
 endif
 
 # Tests reach inside the library, so they link the static one. They are built lightly, since building is most of their time.
