@@ -9,6 +9,7 @@ library_sources += files(
   'io.c',
   'pytorch_names.c',
   'safetensors.c',
+  'schema.c',
   'stored_tensor.c',
   'tensor_files.c',
   'tensor_writer.c',

@@ -1,0 +1,37 @@
+/* What a model learns about its data besides weights, and keeps with them: the names of its classes and columns, and
+ * how its inputs were prepared. */
+#ifndef NNTC_FILES_SCHEMA_H
+#define NNTC_FILES_SCHEMA_H
+
+#include "base/keys.h"
+
+#define NNTC_SCHEMA_KEY "nntc.data"
+
+/* Each list may be empty. Start one with {.region.context = context}. */
+typedef struct {
+  nntc_region region;
+  nntc_texts classes;
+
+  nntc_texts columns;                       /* Of a table, one for each element of the inputs. */
+  nntc_reals column_mean, column_deviation; /* Likewise. */
+
+  const char *resize; /* Of pictures; may be null. */
+  nntc_reals mean, deviation;
+} nntc_schema;
+
+/* Leaves it empty, and ready for reuse. */
+void nntc_schema_clear(nntc_schema *schema);
+
+/* These copy into the schema's region. */
+nntc_status nntc_schema_keep_texts(nntc_schema *schema, nntc_texts *list, nntc_texts texts);
+nntc_status nntc_schema_keep_reals(nntc_schema *schema, nntc_reals *list, nntc_reals reals);
+
+/* As JSON. The text of an empty schema is null. Parsing takes an empty schema. */
+nntc_status nntc_schema_format(const nntc_schema *schema, nntc_region *region, const char **text);
+nntc_status nntc_schema_parse(nntc_schema *schema, const char *text);
+
+/* Applies any standardization to samples of `size` values, the first of which belongs to that column. */
+void nntc_schema_standardize(const nntc_schema *schema, int64_t first_column, int64_t size, int64_t samples,
+                             float *values);
+
+#endif
