@@ -10,7 +10,8 @@ INLINE void product_tile(const nntc_product *p, const float *a, const float *b, 
   const int64_t left = p->columns - column;
   tile_sums sums;
   UNROLL for (int64_t v = 0; v < vectors; v++) {
-    const vfloat bias = p->bias ? vload_n(p->bias + column + v * LANES, left - v * LANES) : VZERO;
+    const vfloat bias =
+        p->bias ? vload_n(p->bias + column + v * LANES, v + 1 < vectors ? LANES : left - v * LANES) : VZERO;
     UNROLL for (int r = 0; r < rows; r++) sums[r][v] = bias;
   }
 

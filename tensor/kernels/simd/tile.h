@@ -12,29 +12,42 @@ typedef vfloat tile_sums[NNTC_TILE_ROWS][TILE_VECTORS];
 
 INLINE void start_sums(const nntc_tile_job *job, tile_sums sums, int64_t column, int rows, int vectors) {
   UNROLL for (int v = 0; v < vectors; v++, column += LANES) {
-    const vfloat bias = job->bias ? vload_n(job->bias + column, job->b.columns - column) : VZERO;
+    const vfloat bias =
+        job->bias ? vload_n(job->bias + column, v + 1 < vectors ? LANES : job->b.columns - column) : VZERO;
     UNROLL for (int r = 0; r < rows; r++) sums[r][v] = bias;
   }
 }
 
-INLINE void store_vector_of_rows(tile_sums sums, float *const *c, int64_t column, int64_t left, bool accumulate,
-                                 bool relu, int rows, int v) {
+INLINE void store_vector_of_rows(vfloat *values, float *const *c, int64_t column, int64_t left, bool accumulate,
+                                 bool relu, int rows) {
   if (accumulate) {
-    UNROLL for (int r = 0; r < rows; r++) sums[r][v] += vload_n(c[r] + column, left);
+    UNROLL for (int r = 0; r < rows; r++) values[r] += vload_n(c[r] + column, left);
   }
   if (relu) {
-    UNROLL for (int r = 0; r < rows; r++) sums[r][v] = vrelu(sums[r][v]);
+    UNROLL for (int r = 0; r < rows; r++) values[r] = vrelu(values[r]);
   }
-  UNROLL for (int r = 0; r < rows; r++) vstore_n(c[r] + column, sums[r][v], left);
+  UNROLL for (int r = 0; r < rows; r++) vstore_n(c[r] + column, values[r], left);
+}
+
+/* Out of line, as a copy in each shape of tile would be a third of their code. */
+__attribute__((noinline)) static void store_partial_vectors(vfloat *values, float *const *c, int64_t column,
+                                                            int64_t left, bool accumulate, bool relu, int rows) {
+  for (int r = 0; r < rows; r++)
+    store_vector_of_rows(values + r, c + r, column, left & (LANES - 1), accumulate, relu, 1);
 }
 
 INLINE void store_sums(tile_sums sums, float *const *c, int64_t column, int64_t left, bool accumulate, bool relu,
                        int rows, int vectors) {
   UNROLL for (int v = 0; v < vectors; v++, column += LANES, left -= LANES) {
     if (v + 1 < vectors || left >= LANES) {
-      store_vector_of_rows(sums, c, column, LANES, accumulate, relu, rows, v);
+      vfloat values[NNTC_TILE_ROWS];
+      UNROLL for (int r = 0; r < rows; r++) values[r] = sums[r][v];
+      store_vector_of_rows(values, c, column, LANES, accumulate, relu, rows);
     } else {
-      store_vector_of_rows(sums, c, column, left, accumulate, relu, rows, v);
+      vfloat values[NNTC_TILE_ROWS];
+      float *places[NNTC_TILE_ROWS]; /* Copies, so that the originals can stay in registers. */
+      UNROLL for (int r = 0; r < rows; r++) values[r] = sums[r][v], places[r] = c[r];
+      store_partial_vectors(values, places, column, left, accumulate, relu, rows);
     }
   }
 }

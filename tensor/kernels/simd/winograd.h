@@ -85,11 +85,11 @@ enum { MOST_POINTS = 6 };
 #define OPAQUE(pointer) __asm__("" : "+r"(pointer))
 
 INLINE void spread_vector(nntc_winograd_part part, int tile, float *planes, int64_t plane_step,
-                          const float *const *cells, int64_t at, int64_t left) {
+                          const float *const *cells, int64_t at) {
   const int side = nntc_winograd_side(part, tile), points = tile + 2;
   vfloat line[MOST_POINTS], half_done[MOST_POINTS][MOST_POINTS];
   UNROLL for (int x = 0; x < side; x++) {
-    UNROLL for (int y = 0; y < side; y++) line[y] = vload_n(cells[y * side + x] + at, left);
+    UNROLL for (int y = 0; y < side; y++) line[y] = vload(cells[y * side + x] + at);
     (tile == 2 ? spread_line_2 : spread_line_4)(part, half_done[x], line);
   }
   UNROLL for (int y = 0; y < points; y++) {
@@ -106,10 +106,7 @@ INLINE void spread_vector(nntc_winograd_part part, int tile, float *planes, int6
 INLINE void spread_square(nntc_winograd_part part, int tile, const nntc_winograd_square *s, const float *const *cells) {
   const int64_t count = s->count, plane_step = s->plane_step;
   float *planes = s->planes;
-  int64_t at = 0;
-  for (; at + LANES <= count; at += LANES) spread_vector(part, tile, planes + at, plane_step, cells, at, LANES);
-  if (part != NNTC_WINOGRAD_FILTER && at < count)
-    spread_vector(part, tile, planes + at, plane_step, cells, at, (count - at) % LANES);
+  for (int64_t at = 0; at < count; at += LANES) spread_vector(part, tile, planes + at, plane_step, cells, at);
 }
 
 INLINE void spread_part(int tile, const nntc_winograd_square *square, const float *const *cells) {
@@ -120,7 +117,8 @@ INLINE void spread_part(int tile, const nntc_winograd_square *square, const floa
   }
 }
 
-static void winograd_spread(const nntc_winograd_square *square, const float *const *cells) {
+__attribute__((noinline)) static void spread_whole_vectors(const nntc_winograd_square *square,
+                                                           const float *const *cells) {
   if (square->tile == 2) {
     spread_part(2, square, cells);
   } else {
@@ -156,7 +154,7 @@ INLINE void gather_square(nntc_winograd_part part, int tile, const nntc_winograd
   for (int64_t at = 0; at < s.count; at += LANES) gather_vector(part, tile, &s, cells, at, s.count - at);
 }
 
-static void gather_whole_vectors(const nntc_winograd_square *square, float *const *cells) {
+__attribute__((noinline)) static void gather_whole_vectors(const nntc_winograd_square *square, float *const *cells) {
   if (square->part == NNTC_WINOGRAD_FILTER) {
     square->tile == 2 ? gather_square(NNTC_WINOGRAD_FILTER, 2, square, cells)
                       : gather_square(NNTC_WINOGRAD_FILTER, 4, square, cells);
@@ -167,19 +165,47 @@ static void gather_whole_vectors(const nntc_winograd_square *square, float *cons
 }
 
 /* A last, partial vector goes by way of the stack, which spares a second copy of each transform. */
-static void winograd_gather(const nntc_winograd_square *square, float *const *cells) {
-  nntc_winograd_square s = *square;
-  const int64_t left = s.count % LANES, whole = s.count -= left;
-  gather_whole_vectors(&s, cells);
-  if (!left) return;
+typedef struct {
+  nntc_winograd_square square;
+  int cell_count;
+  float values[MOST_POINTS * MOST_POINTS][LANES], *cells[MOST_POINTS * MOST_POINTS];
+} square_tail;
 
-  const int side = nntc_winograd_side(s.part, s.tile);
-  float tail[MOST_POINTS * MOST_POINTS][LANES], *tail_cells[MOST_POINTS * MOST_POINTS];
-  for (size_t cell = 0; cell < NNTC_COUNT(tail); cell++) tail_cells[cell] = tail[cell];
-  s.planes += whole, s.count = left;
-  if (s.bias) s.bias += whole;
-  gather_whole_vectors(&s, tail_cells);
-  for (int cell = 0; cell < side * side; cell++) vstore_part(cells[cell] + whole, vload(tail[cell]), left);
+INLINE nntc_winograd_square whole_vectors_of(nntc_winograd_square square) {
+  square.count -= square.count % LANES;
+  return square;
+}
+
+/* Returns where it starts. */
+static int64_t prepare_tail(square_tail *tail, const nntc_winograd_square *square) {
+  const int64_t start = whole_vectors_of(*square).count;
+  const int side = nntc_winograd_side(square->part, square->tile);
+  tail->square = *square;
+  tail->square.planes += start, tail->square.count -= start;
+  if (square->bias) tail->square.bias += start;
+  tail->cell_count = side * side;
+  for (size_t cell = 0; cell < NNTC_COUNT(tail->cells); cell++) tail->cells[cell] = tail->values[cell];
+  return start;
+}
+
+static void winograd_spread(const nntc_winograd_square *square, const float *const *cells) {
+  const nntc_winograd_square whole = whole_vectors_of(*square);
+  spread_whole_vectors(&whole, cells);
+  if (whole.count == square->count) return;
+  square_tail tail;
+  const int64_t start = prepare_tail(&tail, square);
+  for (int i = 0; i < tail.cell_count; i++) vstore(tail.values[i], vload_part(cells[i] + start, tail.square.count));
+  spread_whole_vectors(&tail.square, (const float *const *)tail.cells);
+}
+
+static void winograd_gather(const nntc_winograd_square *square, float *const *cells) {
+  const nntc_winograd_square whole = whole_vectors_of(*square);
+  gather_whole_vectors(&whole, cells);
+  if (whole.count == square->count) return;
+  square_tail tail;
+  const int64_t start = prepare_tail(&tail, square);
+  gather_whole_vectors(&tail.square, tail.cells);
+  for (int i = 0; i < tail.cell_count; i++) vstore_part(cells[i] + start, vload(tail.values[i]), tail.square.count);
 }
 
 #endif
