@@ -68,6 +68,17 @@ def recurrent(s: int) -> Iterator[Case]:
     for kind, cell in {"rnncell": nn.RNNCell(width, unit), "grucell": nn.GRUCell(width, unit)}.items():
         yield single(kind, f"{kind} unit={unit}", [x, state], lambda m, a, h: m(a.flatten(1), h.flatten(1)), cell)
 
+    def reset_first(m: nn.GRUCell, a: Tensor, h: Tensor) -> Tensor:
+        (r, z, n), (of_r, of_z, of_n) = (
+            fn.linear(a, m.weight_ih, m.bias_ih + m.bias_hh).chunk(3, -1),
+            m.weight_hh.chunk(3),
+        )
+        new = (n + fn.linear((r + fn.linear(h, of_r)).sigmoid() * h, of_n)).tanh()
+        return torch.lerp(new, h, (z + fn.linear(h, of_z)).sigmoid())
+
+    keys = f"grucell unit={unit} reset_after=false"
+    yield single("reset_first", keys, [x, state], reset_first, nn.GRUCell(width, unit))
+
     def unrolled(cell: nn.Module, last: nn.Module, a: Tensor) -> Tensor:
         states = (torch.full((len(a), unit), 0.5),) * 2
         return torch.cat(last(a[:, 0, 2], cell(a[:, 0, 1], cell(a[:, 0, 0], states))), -1)
@@ -255,9 +266,10 @@ def wiring(s: int) -> Iterator[Case]:
     )
     yield Case(
         "distributed",
-        f"[n] {norm} input_layers=a distribute=true [y] type=fully_connected unit=2 distribute=true",
+        f"[x] type=sin input_layers=a [n] {norm} distribute=true "
+        "[y] type=fully_connected unit=2 distribute=true activation=tanh",
         [rows],
-        lambda bn, fc, a: fc(torch.stack([bn(x) for x in a[:, 0].unbind(1)], 1)),
+        lambda bn, fc, a: fc(torch.stack([bn(x) for x in a[:, 0].sin().unbind(1)], 1)).tanh(),
         {"n": BatchNorm(w), "y": nn.Linear(w, 2)},
         lambda y, label: t * fn.mse_loss(y, label),
     )
