@@ -40,7 +40,7 @@ static nntc_status reopen(checker *c, nntc_rig *rig, nntc_rig_options options) {
 static nntc_status compare(const char *what, const float *actual, const float *expected, size_t count,
                            double tolerance) {
   for (size_t i = 0; i < count; i++) {
-    if (fabs((double)actual[i] - expected[i]) <= tolerance * (1 + fabs(expected[i]))) continue;
+    if (fabs((double)actual[i] - expected[i]) <= tolerance * (1 + fabsf(expected[i]))) continue;
     return NNTC_FAIL(NNTC_CHECK_FAILED, "element %zu of %s is %.9g rather than %.9g", i, what, actual[i], expected[i]);
   }
   return NNTC_OK;
