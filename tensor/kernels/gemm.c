@@ -9,6 +9,8 @@ enum {
   MOST_BLOCK_COLUMNS = 512,
   FEW_ROWS = 96,
   FEW_ROWS_BLOCK_FLOATS = 8192,    /* With so few, fetching b is the cost, and small blocks overlap it best. */
+  FEW_ROWS_DEPTH = 64,             /* So that those blocks have long rows. */
+  CACHED_FLOATS = 1 << 20,         /* A larger a or c is worth fetching ahead. */
   LONGEST_STEP = 256,              /* At which a transposed a is read in place. */
   STRIP_ROWS = 4 * NNTC_TILE_ROWS, /* Beyond that, it is copied this many rows at a time. */
   MOST_PARTIAL_FLOATS = 65536,
@@ -75,9 +77,7 @@ static void choose_grid(gemm_plan *plan) {
   }
 }
 
-static bool has_few_rows(const nntc_gemm *gemm) {
-  return gemm->rows <= FEW_ROWS && gemm->a.column_step == 1 && !gemm->b_packer.pack;
-}
+static bool has_few_rows(const nntc_gemm *gemm) { return gemm->rows <= FEW_ROWS && gemm->a.column_step == 1; }
 
 /* Each row of a tile of a transposed a takes a cache line. */
 static int64_t most_depth(const nntc_gemm *gemm) { return gemm->a.column_step == 1 ? BLOCK_DEPTH : BLOCK_DEPTH / 2; }
@@ -106,7 +106,8 @@ static gemm_plan plan_gemm(const nntc_device *device, const nntc_gemm *gemm) {
 
   const int64_t width = device->kernels->panel_width;
   const int64_t columns = nntc_ceil_div(nntc_ceil_div(gemm->columns, width), plan.column_parts) * width;
-  plan.block_depth = nntc_even_block(nntc_ceil_div(gemm->depth, plan.depth_parts), most_depth(gemm), 8);
+  const int64_t depth_limit = has_few_rows(gemm) && gemm->b.row_step != 1 ? FEW_ROWS_DEPTH : most_depth(gemm);
+  plan.block_depth = nntc_even_block(nntc_ceil_div(gemm->depth, plan.depth_parts), depth_limit, 8);
   const int64_t block_floats = has_few_rows(gemm) ? FEW_ROWS_BLOCK_FLOATS : BLOCK_FLOATS;
   const int64_t column_limit = nntc_min(block_floats / plan.block_depth, MOST_BLOCK_COLUMNS);
   plan.block_columns = nntc_min(nntc_even_block(columns, column_limit, width), gemm->columns);
@@ -163,61 +164,73 @@ static nntc_runs runs_of(nntc_matrix matrix, int64_t row, int64_t rows, int64_t 
                                  : (nntc_runs){data, columns, rows, matrix.column_step};
 }
 
-/* While the block at this depth and column is multiplied: the next of b, and of a transposed a. Hardware foresees the
- * rest. */
-static void choose_what_to_fetch(const gemm_plan *plan, const gemm_task *task, int64_t k, int64_t column,
-                                 nntc_product *product) {
+/* Of b, and empty once it is past the task's last. */
+typedef struct {
+  int64_t row, column, rows, columns;
+} block;
+
+static block block_at(const gemm_plan *plan, const gemm_task *task, int64_t row, int64_t column) {
+  return (block){row, column, nntc_min(plan->block_depth, task->depth.end - row),
+                 nntc_min(plan->block_columns, task->columns.end - column)};
+}
+
+/* Where a is small, b is read in the order of its memory. */
+static block block_after(const gemm_plan *plan, const gemm_task *task, block at) {
+  const bool goes_down = has_few_rows(plan->gemm) && plan->gemm->b.row_step == 1;
+  const block below = block_at(plan, task, at.row + at.rows, goes_down ? at.column : task->columns.begin);
+  const block beside = block_at(plan, task, goes_down ? task->depth.begin : at.row, at.column + at.columns);
+  return (goes_down ? below.rows > 0 : beside.columns <= 0) ? below : beside;
+}
+
+static void multiply_block(const gemm_plan *plan, const gemm_task *task, block at, block next, float *scratch) {
   const nntc_gemm *gemm = plan->gemm;
-  const bool row_ends = column + plan->block_columns >= task->columns.end;
-  const int64_t next_k = row_ends ? k + product->depth : k,
-                next_column = row_ends ? task->columns.begin : column + plan->block_columns;
-  const int64_t next_depth = nntc_min(plan->block_depth, task->depth.end - next_k);
-  if (!gemm->b_packer.pack && (product->rows <= FEW_ROWS || gemm->a.column_step != 1)) {
-    product->ahead[0] = runs_of(gemm->b, next_k, next_depth, next_column,
-                                nntc_min(plan->block_columns, task->columns.end - next_column));
+  const nntc_kernels *kernels = plan->device->kernels;
+  const nntc_panels b = nntc_panels_for(kernels, scratch, at.rows, at.columns);
+  const bool first = at.row == task->depth.begin, a_is_transposed = gemm->a.column_step != 1;
+  nntc_product product = {.rows = task->rows.end - task->rows.begin,
+                          .columns = at.columns,
+                          .depth = at.rows,
+                          .a = nntc_matrix_at(gemm->a, task->rows.begin, at.row),
+                          .b = b.data,
+                          .b_step = b.width,
+                          .panel_step = b.width * at.rows,
+                          .c = task->c + task->rows.begin * gemm->columns + at.column,
+                          .c_step = gemm->columns,
+                          .bias = first && task->bias ? task->bias + at.column : NULL,
+                          .accumulate = !first,
+                          .relu = gemm->relu && at.row + at.rows == task->depth.end};
+  float *strip = scratch + plan->panel_floats;
+  if (gemm->b_packer.pack) {
+    gemm->b_packer.pack(gemm->b_packer.source, kernels, &b, at.row, at.column, strip + plan->a_floats);
+  } else {
+    kernels->pack(&b, 0, at.rows, nntc_matrix_at(gemm->b, at.row, at.column));
+    if (a_is_transposed || product.rows <= FEW_ROWS)
+      product.ahead[0] = runs_of(gemm->b, next.row, next.rows, next.column, next.columns);
   }
-  if (row_ends && gemm->a.column_step != 1 && product->rows * next_depth <= 2 * BLOCK_FLOATS) {
-    product->ahead[1] = runs_of(gemm->a, task->rows.begin, product->rows, next_k, next_depth);
+  if (a_is_transposed && next.row != at.row && product.rows * next.rows <= 2 * BLOCK_FLOATS) {
+    product.ahead[1] = runs_of(gemm->a, task->rows.begin, product.rows, next.row, next.rows);
+  } else if (!a_is_transposed && product.rows > FEW_ROWS) {
+    const int64_t later_rows = product.rows - 2 * NNTC_TILE_ROWS;
+    if (gemm->rows * gemm->depth > CACHED_FLOATS)
+      product.ahead[0] = runs_of(product.a, 2 * NNTC_TILE_ROWS, later_rows, 0, at.rows);
+    if (gemm->rows * gemm->columns > CACHED_FLOATS)
+      product.ahead[1] =
+          runs_of((nntc_matrix){product.c, product.c_step, 1}, 2 * NNTC_TILE_ROWS, later_rows, 0, at.columns);
+  }
+  if (plan->a_floats) {
+    multiply_by_strips(kernels, &product, strip);
+  } else {
+    kernels->product(&product);
   }
 }
 
 static void run_builtin_task(const void *context, int64_t index, int slot) {
   const gemm_plan *plan = context;
-  const nntc_gemm *gemm = plan->gemm;
-  const nntc_kernels *kernels = plan->device->kernels;
   const gemm_task task = task_at(plan, index);
-  float *panels = plan->scratch + slot * plan->slot_floats, *strip = panels + plan->panel_floats;
-
-  for (int64_t k = task.depth.begin; k < task.depth.end; k += plan->block_depth) {
-    const int64_t depth = nntc_min(plan->block_depth, task.depth.end - k);
-    const bool first = k == task.depth.begin, last = k + depth == task.depth.end;
-    for (int64_t column = task.columns.begin; column < task.columns.end; column += plan->block_columns) {
-      const nntc_panels b =
-          nntc_panels_for(kernels, panels, depth, nntc_min(plan->block_columns, task.columns.end - column));
-      if (gemm->b_packer.pack) {
-        gemm->b_packer.pack(gemm->b_packer.source, kernels, &b, k, column, strip + plan->a_floats);
-      } else {
-        kernels->pack(&b, 0, depth, nntc_matrix_at(gemm->b, k, column));
-      }
-      nntc_product product = {.rows = task.rows.end - task.rows.begin,
-                              .columns = b.columns,
-                              .depth = depth,
-                              .a = nntc_matrix_at(gemm->a, task.rows.begin, k),
-                              .b = b.data,
-                              .b_step = b.width,
-                              .panel_step = b.width * depth,
-                              .c = task.c + task.rows.begin * gemm->columns + column,
-                              .c_step = gemm->columns,
-                              .bias = first && task.bias ? task.bias + column : NULL,
-                              .accumulate = !first,
-                              .relu = last && gemm->relu};
-      choose_what_to_fetch(plan, &task, k, column, &product);
-      if (plan->a_floats) {
-        multiply_by_strips(kernels, &product, strip);
-      } else {
-        kernels->product(&product);
-      }
-    }
+  for (block at = block_at(plan, &task, task.depth.begin, task.columns.begin), next; at.rows > 0 && at.columns > 0;
+       at = next) {
+    next = block_after(plan, &task, at);
+    multiply_block(plan, &task, at, next, plan->scratch + slot * plan->slot_floats);
   }
 }
 

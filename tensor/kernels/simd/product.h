@@ -33,6 +33,27 @@ INLINE void product_tile(const nntc_product *p, const float *a, const float *b, 
   store_sums(sums, c_rows, 0, left, p->accumulate, p->relu, rows, vectors);
 }
 
+/* One or two rows take several whole panels at once, in place of the rows that they lack. */
+INLINE void product_wide_tile(const nntc_product *p, const float *a, const float *b, float *c, int64_t column, int rows,
+                              int panels) {
+  const int64_t a_row = p->a.row_step, a_step = p->a.column_step, b_step = p->b_step, panel_step = p->panel_step;
+  tile_sums sums;
+  float *c_rows[NNTC_TILE_ROWS];
+  UNROLL for (int64_t i = 0; i < rows * panels; i++) {
+    c_rows[i] = c + i % rows * p->c_step + i / rows * PANEL_WIDTH;
+    UNROLL for (int64_t v = 0; v < TILE_VECTORS; v++) sums[i][v] =
+        p->bias ? vload(p->bias + column + i / rows * PANEL_WIDTH + v * LANES) : VZERO;
+  }
+  for (int64_t depth = p->depth; depth > 0; depth--, a += a_step, b += b_step) {
+    UNROLL for (int64_t i = 0; i < rows * panels; i++) {
+      UNROLL for (int64_t v = 0; v < TILE_VECTORS; v++) {
+        sums[i][v] = vfma(vsplat(a[i % rows * a_row]), vload(b + i / rows * panel_step + v * LANES), sums[i][v]);
+      }
+    }
+  }
+  store_sums(sums, c_rows, 0, PANEL_WIDTH, p->accumulate, p->relu, rows * panels, TILE_VECTORS);
+}
+
 /* Memory is fetched a few lines before each tile, since a burst would wait for it just as reading does. */
 typedef struct {
   nntc_runs left;
@@ -44,8 +65,8 @@ INLINE fetcher fetcher_for(nntc_runs runs, int64_t tiles) {
                    runs.count > 0 ? nntc_ceil_div(runs.count * nntc_ceil_div(runs.floats, FLOATS_PER_LINE), tiles) : 0};
 }
 
-INLINE void fetch_share(fetcher *f) {
-  for (int64_t lines = f->lines_each; lines && f->left.count > 0; lines--) {
+INLINE void fetch_share(fetcher *f, int64_t tiles) {
+  for (int64_t lines = f->lines_each * tiles; lines && f->left.count > 0; lines--) {
     fetch(f->left.data, f->at);
     if ((f->at += FLOATS_PER_LINE) < f->left.floats) continue;
     f->at = 0;
@@ -56,10 +77,18 @@ INLINE void fetch_share(fetcher *f) {
 INLINE void product_rows(const nntc_product *p, fetcher *fetchers, int64_t row, int rows) {
   const float *a = p->a.data + row * p->a.row_step, *b = p->b;
   float *c = p->c + row * p->c_step;
-  for (int64_t column = 0; column < p->columns; column += PANEL_WIDTH, b += p->panel_step, c += PANEL_WIDTH) {
+  const int panels = 8 / (rows * TILE_VECTORS); /* Eight sums keep the multipliers busy. */
+  const int64_t wide = (int64_t)panels * PANEL_WIDTH;
+  int64_t column = 0;
+  for (; panels > 1 && column + wide <= p->columns; column += wide, b += panels * p->panel_step, c += wide) {
+    fetch_share(&fetchers[0], panels);
+    fetch_share(&fetchers[1], panels);
+    product_wide_tile(p, a, b, c, column, rows, panels);
+  }
+  for (; column < p->columns; column += PANEL_WIDTH, b += p->panel_step, c += PANEL_WIDTH) {
     const int64_t left = p->columns - column;
-    fetch_share(&fetchers[0]);
-    fetch_share(&fetchers[1]);
+    fetch_share(&fetchers[0], 1);
+    fetch_share(&fetchers[1], 1);
     if (left > PANEL_WIDTH - LANES) {
       product_tile(p, a, b, c, column, rows, TILE_VECTORS);
     } else if (TILE_VECTORS > 3 && left > (int64_t)2 * LANES) {
