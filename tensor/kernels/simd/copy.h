@@ -13,8 +13,6 @@ static void copy_rows(float *to, int64_t to_step, const float *from, int64_t fro
   }
 }
 
-typedef float four_floats __attribute__((vector_size(16)));
-
 INLINE void transpose_four(float *to, int64_t to_step, const float *from, int64_t from_step) {
   four_floats rows[4], pairs[4];
   UNROLL for (int i = 0; i < 4; i++) memcpy(&rows[i], from + i * from_step, sizeof *rows);

@@ -31,6 +31,8 @@
 
 typedef uint32_t vuint __attribute__((vector_size(sizeof(vfloat))));
 
+typedef float four_floats __attribute__((vector_size(16)));
+
 #define VZERO ((vfloat){0})
 
 INLINE vfloat vsplat(float value) { return value - VZERO; }
@@ -72,16 +74,23 @@ INLINE vfloat vselect(vint mask, vfloat yes, vfloat no) { return (vfloat)((mask 
 INLINE vfloat vabs(vfloat v) { return (vfloat)((vint)v & INT32_MAX); }
 INLINE vfloat vrelu(vfloat v) { return vmax(VZERO, v); }
 
+/* Both work in quarters, so that no lane waits for all those before it. */
 INLINE float vsum(vfloat v) {
-  float sum = 0;
-  for (int lane = 0; lane < LANES; lane++) sum += v[lane];
-  return sum;
+  four_floats quarters[LANES / 4];
+  memcpy(quarters, &v, sizeof v);
+  UNROLL for (int i = 1; i < LANES / 4; i++) quarters[0] += quarters[i];
+  return (quarters[0][0] + quarters[0][2]) + (quarters[0][1] + quarters[0][3]);
 }
 
+INLINE float larger(float a, float b) { return a > b ? a : b; }
+
 INLINE float vlargest(vfloat v) {
-  float largest = v[0];
-  for (int lane = 1; lane < LANES; lane++) largest = v[lane] > largest ? v[lane] : largest;
-  return largest;
+  float lanes[4];
+  UNROLL for (int i = 0; i < 4; i++) {
+    lanes[i] = v[i];
+    UNROLL for (int lane = i + 4; lane < LANES; lane += 4) lanes[i] = larger(v[lane], lanes[i]);
+  }
+  return larger(larger(lanes[3], lanes[1]), larger(lanes[2], lanes[0]));
 }
 
 #endif
