@@ -42,8 +42,29 @@ nntc_status open_model(const arguments *args, opened_model *opened) {
   return status == NNTC_OK ? describe(args, opened->model) : status;
 }
 
+/* Loading would compile for integers by itself, but a budget that only they fit refuses the floats first. */
+static void describe_as_integers(nntc_model *model, nntc_mode mode, values weights) {
+  bool found = false;
+  for (size_t i = weights.count; i-- && !found;) {
+    nntc_weight_file *file;
+    char type[8] = "";
+    if (nntc_weight_file_open(NULL, weights.items[i], &file) != NNTC_OK) continue;
+    const char *words = nntc_weight_file_describe(file)->activations;
+    found = words && sscanf(words, "%7s", type) == 1;
+    if (found) nntc_model_set(model, "Model", "activation_dtype", type);
+    if (found && strstr(words, "islands")) nntc_model_set(model, "Model", "float_islands", "true");
+    if (found && (mode == NNTC_TRAINING || strstr(words, "frozen")))
+      nntc_model_set(model, "Model", "integer_layers", "frozen");
+    nntc_weight_file_close(file);
+  }
+}
+
 nntc_status compile_and_load(const arguments *args, nntc_model *model, nntc_mode mode, values weights) {
-  const nntc_status status = nntc_model_compile(model, mode);
+  nntc_status status = nntc_model_compile(model, mode);
+  if (status == NNTC_NO_MEMORY && !has_option(args, OPTION_ACTIVATIONS)) {
+    describe_as_integers(model, mode, weights);
+    status = nntc_model_compile(model, mode);
+  }
   if (status != NNTC_OK || !weights.count) return status;
   return nntc_model_load_weights(model, weights.items, weights.count,
                                  has_option(args, OPTION_LOAD_PARTIAL) ? NNTC_LOAD_PARTIAL : 0);

@@ -1,8 +1,9 @@
 library_sources += files(
   'branches.c',
-  'histogram.c',
   'quantize_model.c',
   'rewrite.c',
   'roles.c',
   'setup.c',
 )
+
+hot_sources += files('histogram.c')

@@ -88,6 +88,8 @@ static nntc_value round_to_codes(rewriter *r, nntc_value x, nntc_value encoding)
 static nntc_coded codes_of(rewriter *r, nntc_value value) {
   value_forms *forms = &r->forms[value];
   if (!forms->coded.encoding) {
+    /* Rounding would hide a NaN. Samples are checked as they are read. */
+    if (r->g->values.items[value].kind != NNTC_VALUE_BATCH) nntc_require_finite(r->g, value, "an activation");
     const nntc_value range = declare_range(r, forms->layer ? forms->layer : r->g->values.items[value].layer);
     forms->coded.encoding = encoding_for(r, NNTC_RANGE_OBSERVED, range, NO_CLAMP, value);
   }
@@ -256,6 +258,10 @@ void nntc_rewrite_in_integers(nntc_program *program, nntc_blueprint *blueprint, 
   }
   if (g->status != NNTC_OK) return;
   for (size_t i = 0; i < g->results.count; i++) g->results.items[i] = floats_of(&r, g->results.items[i]);
+  for (size_t i = 0; i < blueprint->network.nodes.count; i++) {
+    const nntc_value codes = r.forms[program->node_outputs[i]].coded.codes;
+    if (codes && r.setup.mode == NNTC_RUN_INTEGERS) program->node_outputs[i] = codes;
+  }
   g->layer = NULL;
   if (!r.is_first) return;
   if (!any)

@@ -57,7 +57,7 @@ extern const nntc_integer_method nntc_integer_methods[NNTC_INTEGER_KERNELS];
 /* simulation.c. Values are rounded but stay floats, and gradients pass straight through where nothing is clamped. */
 nntc_value nntc_simulate_codes(nntc_graph *g, nntc_value x, nntc_value encoding);
 nntc_value nntc_simulate_weight(nntc_graph *g, nntc_value weight, const nntc_raw_tensor *form);
-/* The range moved a little toward the extremes of x, or all the way if it is empty. */
+/* The range moved a little toward the extremes of x, or all the way if it is empty. It is finite only if x is. */
 nntc_value nntc_follow_range(nntc_graph *g, nntc_value range, nntc_value x);
 
 /* Shows a float value to whoever measures the model. */

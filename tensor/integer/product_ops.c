@@ -56,6 +56,12 @@ static size_t product_scratch_bytes(const nntc_call *call) {
   return nntc_product_scratch_bytes(call->device, &product);
 }
 
+static double product_flop(const nntc_call *call) {
+  const nntc_code_product p = product_of(call);
+  const int64_t depth = p.in_channels / p.groups * nntc_window_taps(&p.window);
+  return 2.0 * (double)nntc_tensor_elements(call->out[0]) * (double)depth;
+}
+
 static void product_run(const nntc_call *call) {
   nntc_code_product product = product_of(call);
   product.x = call->in[0]->data;
@@ -67,10 +73,10 @@ static void product_run(const nntc_call *call) {
   nntc_product_run(call->device, &product, call->scratch);
 }
 
-#define PRODUCT(title, need)                                                                  \
-  {                                                                                           \
-    .name = (title), .params_size = sizeof(product_params), .infer = nntc_infer_stated_codes, \
-    .scratch_bytes = product_scratch_bytes, .run = product_run, .layout = (need)              \
+#define PRODUCT(title, need)                                                                           \
+  {                                                                                                    \
+    .name = (title), .params_size = sizeof(product_params), .infer = nntc_infer_stated_codes,          \
+    .scratch_bytes = product_scratch_bytes, .flop = product_flop, .run = product_run, .layout = (need) \
   }
 
 static const nntc_op_type products[] = {

@@ -101,7 +101,8 @@ nntc_value nntc_simulate_weight(nntc_graph *g, nntc_value weight, const nntc_raw
 static void follow_run(const nntc_call *call) {
   const nntc_interval old = *(const nntc_interval *)call->in[0]->data;
   const float rate = old.low < old.high ? 0.05f : 1;
-  nntc_interval seen = {0, FLT_MIN};
+  const bool finite = call->device->kernels->all_within(call->in[1]->data, nntc_tensor_elements(call->in[1]), FLT_MAX);
+  nntc_interval seen = {finite ? 0 : -INFINITY, FLT_MIN};
   call->device->kernels->widen_range(&seen.low, &seen.high, false, call->in[1]->data,
                                      nntc_tensor_elements(call->in[1]));
   *(nntc_interval *)call->out[0]->data =

@@ -67,6 +67,28 @@ TEST_F(QuantizeCommand, ReportsSizeErrorAndMetricsEvenWhenItReplacesItsSource) {
   EXPECT_FLOAT_EQ(reported_error, error);
 }
 
+TEST_F(QuantizeCommand, MakesAnIntegerModelThatRunsInABudgetTooSmallForFloats) {
+  const auto report = JsonOf("quantize model.ini --load fp32 --save int --activations uint8 --calibration least-error");
+  double loss, snr, step_ms;
+  const char *layer;
+  ASSERT_EQ(json_unpack(report.get(), "{s:{s:F, s:F}, s:[{s:s, s:F}]}", "after", "loss", &loss, "step_ms", &step_ms,
+                        "layers", "name", &layer, "snr_db", &snr),
+            0);
+  EXPECT_EQ(loss, LossOf("int"));
+  EXPECT_NEAR(loss, LossOf("fp32"), 0.01);
+  EXPECT_STREQ(layer, "fc");
+  EXPECT_GT(snr, 30);
+  EXPECT_STREQ(json_string_value(json_object_get(JsonOf("inspect int").get(), "activations")), "uint8");
+  EXPECT_EQ(Nntc("quantize model.ini --load fp32 --save none"), 2);
+  EXPECT_EQ(Nntc("quantize model.ini --load fp32 --save none --activations qint4"), 2);
+
+  const std::string wide = " model.ini --set fc.unit=9000 ";
+  ASSERT_EQ(Nntc("train" + wide + "--save big --steps 0"), 0) << folder.Read("err");
+  ASSERT_EQ(Nntc("train" + wide + "--save small --activations qint8"), 0) << folder.Read("err");
+  EXPECT_EQ(Nntc("eval" + wide + "--memory-budget 1.1MB --load big"), 1);
+  EXPECT_EQ(Nntc("eval" + wide + "--memory-budget 1.1MB --load small"), 0) << folder.Read("err");
+}
+
 TEST_F(QuantizeCommand, AnUnknownDtypeWritesNothing) {
   for (const std::string command : {"quantize model.ini --load fp32 --dtype", "train model.ini --save-dtype"}) {
     EXPECT_EQ(Nntc(command + " qint9 --save w"), 2);

@@ -287,6 +287,40 @@ TEST_F(IntegerModel, TrainingSimulatesWhatIsSavedAndBeatsPlainQuantization) {
   EXPECT_LT(RelativeError(integer, labels[0]), 0.7 * plain_error);
 }
 
+TEST_F(IntegerModel, AFailedAllocationLeaksNothingAndLeavesTheModelAsItWas) {
+  const std::string words =
+      "[Model] batch_size=2 threads=1 [a] type=fully_connected input_shape=4 unit=3 activation=relu [b] type=negative";
+  RationedContext context;
+  Model model = Compiled(words, NNTC_INFERENCE, &context);
+  const Batch inputs = Samples(model, 2), floats = model.Predict(inputs);
+  nntc_status status = NNTC_NO_MEMORY;
+  for (int grants = 0; status != NNTC_OK; grants++) {
+    ASSERT_EQ(status, NNTC_NO_MEMORY) << nntc_last_error();
+    ASSERT_EQ(model.Predict(inputs), floats);
+    context.grants_left = grants;
+    status = Quantize(model, "qint8", inputs, 2, {.calibration = NNTC_CALIBRATE_PERCENTILE});
+    if (status == NNTC_OK) status = model.Load({path});
+    context.grants_left = INT_MAX;
+  }
+  EXPECT_EQ(model.Predict(inputs), Loaded(words).Predict(inputs));
+}
+
+TEST_F(IntegerModel, AConstantIsQuantizedAsAWhole) {
+  const std::string words =
+      "[Model] batch_size=2 [a] type=input input_shape=3 [w] type=weight dim=1:1:3 [y] type=multiply input_layers=a,w";
+  for (const char *type : kTypes) {
+    Model model = Compiled(words, NNTC_INFERENCE);
+    NamedArrays weights = model.Weights();
+    weights.begin()->second.values = {-1, 0.3f, 3};
+    model.SetWeights(weights);
+    const Batch inputs = Samples(model, 9);
+    ASSERT_OK(Quantize(model, type, inputs, 9));
+    EXPECT_EQ(Stored("y.range"), (Floats{-1, 3}));
+    EXPECT_LT(RelativeError(Loaded(words).Predict(inputs)[0], model.Predict(inputs)[0]),
+              type == kTypes[2] ? 1e-4 : 0.01);
+  }
+}
+
 TEST_F(IntegerModel, FewRowsMultiplyStraightFromEncodedWeights) {
   for (const std::string dtype : {"q8_0", "q4_0", "bcq1", "bcq3", "bcq4:group40"}) {
     for (const std::string isa : {"", " isa=portable threads=3"}) {
