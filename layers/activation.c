@@ -30,9 +30,32 @@ nntc_value nntc_apply_activation(nntc_graph *g, nntc_value x, int choice) {
 
 static nntc_value pass_through(nntc_builder *b, const void *config) { return b->inputs[0]; }
 
+typedef struct {
+  double min, max;
+} clip_config;
+
+static const nntc_bounds any_float = {-FLT_MAX, FLT_MAX, "within the range of fp32"};
+
+static const nntc_key clip_keys[] = {
+    {NNTC_KEY_REAL(clip_config, min), .bounds = &any_float, .fallback = "-3.4e38", .help = "The lower bound."},
+    {NNTC_KEY_REAL(clip_config, max), .bounds = &any_float, .fallback = "3.4e38", .help = "The upper bound."},
+    {0},
+};
+
+static nntc_value clip_lower(nntc_builder *b, const void *config) {
+  const clip_config *c = config;
+  if (c->min > c->max) return NNTC_REFUSE(b, "min is above max");
+  return nntc_clip(b->graph, b->inputs[0], (nntc_interval){(float)c->min, (float)c->max});
+}
+
 const nntc_layer_type nntc_activation_layers[] = {
     [NNTC_ACTIVATION_ROW] = {.name = "activation",
                              .help = "Does nothing but apply its `activation` key.",
                              .lower = pass_through},
+    {.name = "clip",
+     .help = "Keeps values within bounds.",
+     .config_size = sizeof(clip_config),
+     .keys = clip_keys,
+     .lower = clip_lower},
     {0},
 };

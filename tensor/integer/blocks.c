@@ -4,7 +4,11 @@
 
 #include "tensor/kernels/gemm.h"
 
-enum { CODES_PACKED_AT_ONCE = 512 };
+enum {
+  CODES_PACKED_AT_ONCE = 512,
+  OUTPUT_COST = 32, /* In products. */
+  PACKING_COST = 4, /* In pixels. */
+};
 
 static int64_t inputs_under(const nntc_window_axis *axis, int64_t outputs) {
   return (outputs - 1) * axis->stride + (axis->kernel - 1) * axis->dilation + 1;
@@ -24,7 +28,10 @@ nntc_blocking nntc_cut_product(const nntc_device *device, const nntc_code_produc
 
   const int64_t rows_that_fit = block_bytes / (b.width * b.pixel_cells * (int64_t)sizeof(int32_t));
   const int64_t images_that_fit = rows_that_fit / staged_height(&b, w->y.out);
-  b.images = nntc_clamp(images_that_fit, 1, p->batch);
+  /* Threads take their own images if there are too few panels to share. */
+  const int64_t threads = device->thread_count,
+                sharers = b.groups * b.panels < 4 * threads && b.panels % threads ? threads : 1;
+  b.images = nntc_clamp(images_that_fit, 1, nntc_ceil_div(p->batch, sharers));
   b.rows = images_that_fit ? w->y.out : nntc_even_block(w->y.out, nntc_max(rows_that_fit / w->y.stride, 2), 1);
   b.bands = nntc_ceil_div(w->y.out, b.rows);
   b.blocks = b.bands * nntc_ceil_div(p->batch, b.images);
@@ -35,12 +42,13 @@ nntc_blocking nntc_cut_product(const nntc_device *device, const nntc_code_produc
 /* Sharing out a block's panels costs only staging it again. */
 void nntc_share_panels(nntc_blocking *b) {
   const nntc_code_product *p = b->product;
-  const int64_t depth = p->in_channels / p->groups * nntc_window_taps(&p->window) + 64,
-                threads = b->device->thread_count;
-  const int64_t work = nntc_product_work(p->batch * nntc_window_out_pixels(&p->window) + 4, p->out_channels, depth);
+  const int64_t depth = p->in_channels / p->groups * nntc_window_taps(&p->window) + OUTPUT_COST;
+  const int64_t work =
+      nntc_product_work(p->batch * nntc_window_out_pixels(&p->window) + PACKING_COST, p->out_channels, depth);
+  const int64_t threads = nntc_min(nntc_tasks_for(b->device->thread_count, work), b->device->thread_count);
   const int64_t blocks = b->groups * b->blocks;
-  const bool shares_evenly = blocks % threads == 0 || blocks >= 8 * threads;
-  b->parts = shares_evenly ? 1 : nntc_min(nntc_min(nntc_tasks_for((int)threads, work), threads), b->panels);
+  b->parts = blocks % threads == 0 || blocks >= 8 * threads ? 1 : nntc_min(threads, b->panels);
+  b->threads = threads > 1 ? b->device->threads : NULL;
 }
 
 /* A depthwise tile may read a panel's width past the last pixel. */

@@ -15,7 +15,8 @@ typedef struct {
   int64_t pixel_cells, width;      /* Of a staged row. */
   int64_t images, rows;            /* Of outputs, in a full block. */
   int64_t bands, blocks, panels, parts;
-  size_t slot_bytes; /* A task's scratch, which starts with its staged block. */
+  nntc_threads *threads; /* Null for little work. */
+  size_t slot_bytes;     /* A task's scratch, which starts with its staged block. */
   char *scratch;
 } nntc_blocking;
 
@@ -30,7 +31,7 @@ typedef struct {
 nntc_blocking nntc_cut_product(const nntc_device *device, const nntc_code_product *product,
                                const nntc_integer_tile *tile, int64_t block_bytes);
 
-/* Sets the parts, for when the blocks alone would leave threads idle. */
+/* Sets the threads, and the parts for when the blocks alone would leave threads idle. */
 void nntc_share_panels(nntc_blocking *b);
 
 /* Sets slot_bytes, given the method's needs, and returns the scratch of all tasks together. */

@@ -3,7 +3,7 @@
 
 #include "tensor/integer/blocks.h"
 
-enum { ROWS = NNTC_CODE_TILE_ROWS, ROWS_AT_ONCE = 4 * ROWS, BLOCK_BYTES = 192 << 10, FEW_ROWS = 3 };
+enum { ROWS = NNTC_CODE_TILE_ROWS, ROWS_AT_ONCE = 8 * ROWS, BLOCK_BYTES = 192 << 10, FEW_ROWS = 3 };
 
 static int64_t depth_of(const nntc_code_product *p) {
   return p->in_channels / p->groups * nntc_window_taps(&p->window);
@@ -147,8 +147,10 @@ static void multiply_block(strip *s, const nntc_block *block, const nntc_requant
   for (int64_t image = 0; image < block->images; image++) {
     for (int64_t y = 0; y < block->rows; y++) {
       const int32_t *row = staged + (image * block->height + y * w.y.stride) * b->width * b->pixel_cells;
-      for (int64_t x = 0; x < w.x.out; x++) {
-        s->rows[s->count++] = row + x * w.x.stride * b->pixel_cells;
+      for (int64_t x = 0, count, step = w.x.stride * b->pixel_cells; x < w.x.out; x += count) {
+        count = nntc_min(w.x.out - x, ROWS_AT_ONCE - s->count);
+        for (int64_t i = 0; i < count; i++) s->rows[s->count + i] = row + (x + i) * step;
+        s->count += count;
         if (s->count == ROWS_AT_ONCE) multiply_strip(s, requantizer);
       }
     }
@@ -193,5 +195,5 @@ void nntc_product_run(const nntc_device *device, const nntc_code_product *produc
   }
   direct_plan plan = plan_for(device, product);
   plan.blocking.scratch = scratch;
-  nntc_threads_run(device->threads, nntc_task_count(&plan.blocking), run_task, &plan);
+  nntc_threads_run(plan.blocking.threads, nntc_task_count(&plan.blocking), run_task, &plan);
 }

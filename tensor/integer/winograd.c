@@ -146,5 +146,5 @@ size_t nntc_code_winograd_scratch_bytes(const nntc_device *device, const nntc_co
 void nntc_code_winograd_run(const nntc_device *device, const nntc_code_product *product, void *scratch) {
   winograd_plan plan = plan_for(device, product);
   plan.blocking.scratch = scratch;
-  nntc_threads_run(device->threads, nntc_task_count(&plan.blocking), run_task, &plan);
+  nntc_threads_run(plan.blocking.threads, nntc_task_count(&plan.blocking), run_task, &plan);
 }

@@ -81,11 +81,13 @@ TEST_F(IntegerModel, EachOpIsWithinOneStepOfItsFloatFormOnTheGridOfItsRule) {
   const std::pair<std::string, std::string> cases[] = {
       {"[y] " + conv, ""},
       {"[y] " + conv + "groups=3 stride=2,1 activation=relu6", ""},
+      {"[c] " + conv + "[n] " + norm + "activation=relu [y] type=clip min=-1 max=0.4", ""},
       {"[y] type=depthwiseconv2d kernel_size=2,3 activation=relu", ""},
       {"[r] type=reshape target_shape=6:1:10 [y] type=conv1d filters=2 kernel_size=3", "late"},
       {"[y] type=fully_connected unit=7", ""},
       {"[c] type=fully_connected unit=7 [y] " + norm + "axis=3 activation=relu", ""},
       {"[y] " + norm + "activation=relu6", ""},
+      {"[y] type=clip min=0.5 max=1", ""},
       {two + "addition activation=relu", ""},
       {two + "subtract [a] input_shape=3:5:4", ""},
       {two + "multiply [b] input_shape=3:1:1", ""},
@@ -137,6 +139,14 @@ TEST_F(IntegerModel, EachOpIsWithinOneStepOfItsFloatFormOnTheGridOfItsRule) {
       EXPECT_LE(differing, expected.size() / (type == "qint16" || layers.ends_with("average") ? 2 : 20));
     }
   }
+}
+
+TEST(Clip, AndRelu6KeepValuesWithinTheirBounds) {
+  const std::string start = "[Model] batch_size=1 [y] input_shape=4 type=";
+  const Batch x = {{-3, -0.5, 2, 9}};
+  EXPECT_EQ(Compiled(start + "activation activation=relu6", NNTC_INFERENCE).Predict(x)[0], (Floats{0, 0, 2, 6}));
+  EXPECT_EQ(Compiled(start + "clip min=-1", NNTC_INFERENCE).Predict(x)[0], (Floats{-1, -0.5, 2, 9}));
+  EXPECT_EQ(Compiled(start + "clip max=1", NNTC_INFERENCE).Predict(x)[0], (Floats{-3, -0.5, 1, 1}));
 }
 
 TEST_F(IntegerModel, AveragesRoundAwayFromZero) {

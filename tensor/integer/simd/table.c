@@ -42,20 +42,42 @@ static void multiply_depthwise(const nntc_cell_walk *walk, const int32_t *const 
   UNROLLED for (int64_t i = 0; i < (int64_t)ROWS * VECTORS; i++) store(sums + i * LANES, total[i]);
 }
 
+/* Whole vectors of each row first, and then the few codes left over, a column at a time. */
+ALWAYS_INLINE void copy_as(size_t to_bytes, size_t from_bytes, nntc_code_copy c, void *to, const void *from,
+                           int64_t rows) {
+  const bool widens = to_bytes > from_bytes;
+  const int64_t step = widens ? 2 * LANES : LANES, whole = c.length / step * step;
+  for (int64_t row = 0; whole && row < rows; row++) {
+    for (int64_t i = 0, source = row * c.from_step, target = row * c.to_step; i < whole; i += step) {
+      if (widens) {
+        store((int16_t *)to + target + i,
+              (ints)((pairs)load_char_pairs((const int8_t *)from + source + i) + (int16_t)c.add));
+        continue;
+      }
+      const int wrap = to_bytes == 1 ? 24 : 0; /* An unsigned byte is stored as the signed one with its bits. */
+      const ints codes = load_codes(from, from_bytes, source + i, LANES) + c.add;
+      store_codes(to, to_bytes, target + i, LANES, shift_left(codes, wrap) >> wrap);
+    }
+  }
+  for (int64_t i = whole; i < c.length; i++) {
+    for (int64_t row = 0; row < rows; row++) {
+      nntc_set_code(to, to_bytes, row * c.to_step + i, nntc_code_at(from, from_bytes, row * c.from_step + i) + c.add);
+    }
+  }
+}
+
 static void copy(const nntc_code_copy *how, void *to, const void *from, int64_t rows) {
-  const nntc_code_copy c = *how;
-  const int64_t whole = c.length / LANES * LANES;
-  /* An unsigned byte is stored as the signed one with its bits. */
-  const int32_t wrap = c.to_bytes == 1 ? 24 : 0;
-  for (int64_t row = 0; row < rows; row++) {
-    const int64_t source = row * c.from_step, target = row * c.to_step;
-    for (int64_t i = 0; i < whole; i += LANES) {
-      const ints codes = load_codes(from, c.from_bytes, source + i, LANES) + c.add;
-      store_codes(to, c.to_bytes, target + i, LANES, shift_left(codes, wrap) >> wrap);
-    }
-    for (int64_t i = 0; i < (c.length & (LANES - 1)); i++) {
-      nntc_set_code(to, c.to_bytes, target + whole + i, nntc_code_at(from, c.from_bytes, source + whole + i) + c.add);
-    }
+  nntc_code_copy c = *how;
+  if (c.length == c.to_step && c.length == c.from_step) {
+    c.length *= rows;
+    rows = 1;
+  }
+  if (c.to_bytes == 1) {
+    copy_as(1, 1, c, to, from, rows);
+  } else if (c.from_bytes == 1) {
+    copy_as(2, 1, c, to, from, rows);
+  } else {
+    copy_as(2, 2, c, to, from, rows);
   }
 }
 
@@ -98,6 +120,16 @@ ALWAYS_INLINE ints apply(nntc_multiplier m, ints x) {
   return halve(high_product(shift_left(limited(x, splat(INT32_MAX >> left)), left), splat(m.mantissa)));
 }
 
+/* Fewer than a vector's bytes, in pieces of 4, 2 and 1. */
+ALWAYS_INLINE void store_some_chars(int8_t *to, int64_t count, ints v) {
+  int8_t all[LANES];
+  store_chars(all, v);
+  UNROLLED for (int piece = LANES / 2; piece; piece /= 2) {
+    const int64_t at = count & (LANES - 2 * piece);
+    if (count & piece) memcpy(to + at, all + at, (size_t)piece);
+  }
+}
+
 static void requantize(const nntc_requantizer *by, int8_t *const *y, const int32_t *sums, int64_t sums_step,
                        int64_t rows, int64_t columns) {
   const ints low = splat(by->codes.min), high = splat(by->codes.max);
@@ -108,8 +140,13 @@ static void requantize(const nntc_requantizer *by, int8_t *const *y, const int32
     const ints left = clamp(exponent + 1, splat(0), splat(30)), limit = splat(INT32_MAX) >> left;
     for (int64_t row = 0; row < rows; row++) {
       ints x = wrapping_add(load(sums + row * sums_step + c), bias);
-      if (enlarges) x = (ints)((bits)limited(x, limit) << (bits)left);
-      store_codes(y[row], 1, c, columns - c, clamp(halve(high_product(x, mantissa) >> right) + offset, low, high));
+      if (__builtin_expect(enlarges, false)) x = (ints)((bits)limited(x, limit) << (bits)left);
+      const ints codes = clamp(halve(high_product(x, mantissa) >> right) + offset, low, high);
+      if (__builtin_expect(columns - c >= LANES, true)) {
+        store_chars(y[row] + c, codes);
+      } else {
+        store_some_chars(y[row] + c, columns - c, codes);
+      }
     }
   }
 }
@@ -143,6 +180,7 @@ static void combine(const nntc_code_arithmetic *how, void *y, const void *a, con
 static void max_pool(const nntc_pooling *pooling, size_t bytes, void *y, const void *image, int64_t row) {
   const nntc_window w = pooling->window;
   const int64_t channels = pooling->channels, top = nntc_window_source(&w.y, row, 0);
+  const int64_t total = nntc_window_in_pixels(&w) * channels; /* Lanes past a pixel's channels are harmless. */
   const int64_t first_row = nntc_max(top, 0), end_row = nntc_min(top + w.y.kernel, w.y.in);
   for (int64_t column = 0; column < w.x.out; column++) {
     const int64_t left = nntc_window_source(&w.x, column, 0), first = nntc_max(left, 0);
@@ -151,7 +189,7 @@ static void max_pool(const nntc_pooling *pooling, size_t bytes, void *y, const v
       ints best = splat(INT32_MIN);
       for (int64_t r = first_row; r < end_row; r++) {
         for (int64_t i = 0, at = (r * w.x.in + first) * channels + c; i < cells; i++, at += channels) {
-          best = greater(best, load_codes(image, bytes, at, channels - c));
+          best = greater(best, load_codes(image, bytes, at, total - at));
         }
       }
       store_codes(y, bytes, column * channels + c, channels - c, best);
