@@ -168,7 +168,9 @@ def main() -> None:
         if layer.word("type") == "conv2d" and layer.name + ".range" not in twin.tensors:
             continue  # It is folded into its normalization.
         squashes = layer.word("activation") == "softmax"
-        twin.known[layer.name] = compare(layer.name, cut_short(description, layer.name, squashes), *twin.expected(layer))
+        twin.known[layer.name] = compare(
+            layer.name, cut_short(description, layer.name, squashes), *twin.expected(layer)
+        )
         if squashes:
             compare(layer.name + " softmax", cut_short(description, layer.name), *twin.softmax(layer.name))
     sys.exit(0 if worst <= 1 else "some layer is more than one step from NumPy")

@@ -99,7 +99,9 @@ def onnx_session(description: Description, weights: Path, images: Array, folder:
     options.optimized_model_filepath = str(folded)
     onnxruntime.InferenceSession(floats, options)
     samples = Samples(description.layers[0].name, images)
-    quantization.quantize_static(folded, integers, samples, per_channel=True, activation_type=quantization.QuantType.QUInt8)
+    quantization.quantize_static(
+        folded, integers, samples, per_channel=True, activation_type=quantization.QuantType.QUInt8
+    )
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     return onnxruntime.InferenceSession(integers, options)

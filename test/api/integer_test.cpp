@@ -325,7 +325,7 @@ TEST_F(IntegerModel, AConstantIsQuantizedAsAWhole) {
     model.SetWeights(weights);
     const Batch inputs = Samples(model, 9);
     ASSERT_OK(Quantize(model, type, inputs, 9));
-    EXPECT_EQ(Stored("y.range"), (Floats{-1, 3}));
+    EXPECT_EQ(Stored("w.range"), (Floats{-1, 3}));
     EXPECT_LT(RelativeError(Loaded(words).Predict(inputs)[0], model.Predict(inputs)[0]),
               type == kTypes[2] ? 1e-4 : 0.01);
   }
