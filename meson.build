@@ -102,7 +102,8 @@ hot_library = static_library(
 library = both_libraries(
   'nntrainer-c',
   library_sources,
-  link_whole: [hot_library, kernel_libraries],
+  objects: hot_library.extract_all_objects(recursive: false), # As objects, so that --exclude-libs spares them.
+  link_whole: kernel_libraries,
   # The last keeps the symbols of dependencies private where they are linked statically, as on Android.
   link_args: cc.get_supported_link_arguments('-Wl,--gc-sections', '-Wl,-dead_strip', '-Wl,--exclude-libs,ALL'),
   override_options: for_size,
@@ -144,7 +145,7 @@ endif
 
 subdir('benchmarks')
 subdir('docs')
-alias_target('programs', nntc, nf4_example, logistic_example, benchmark_programs, library, reference)
+alias_target('programs', nntc, nf4_example, logistic_example, custom_layer_example, character_example, benchmark_programs, library, reference)
 
 if add_languages('cpp', required: get_option('tests'), native: false)
   gtest = dependency('gtest', main: true, required: get_option('tests'))

@@ -3,7 +3,8 @@
 set -uo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 source scripts/setup.sh
-need "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" clang-format clang-tidy git python3-venv || exit
+need "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" clang-format clang-tidy git python3-venv \
+  gcc-aarch64-linux-gnu libc6-dev-arm64-cross || exit
 
 tools=build-lint/venv/bin
 configure build-lint -Dtests=enabled -Dwerror=true || exit
@@ -17,8 +18,15 @@ check() {
 
 sources() { git ls-files --cached --others --exclude-standard -z -- "$@"; }
 format_c() { sources '*.c' '*.h' '*.cpp' | xargs -0 clang-format --dry-run --Werror; }
+arm_only=(tensor/integer/simd/tile_{dotprod,i8mm}.c)
 tidy_c() {
-  sources '*.cpp' '*.c' | xargs -0 -P "$(nproc)" -n 2 clang-tidy -p build-lint --quiet 2>&1 | sed '/ generated\.$/d'
+  sources '*.cpp' '*.c' "${arm_only[@]/#/:!}" |
+    xargs -0 -P "$(nproc)" -n 2 clang-tidy -p build-lint --quiet 2>&1 | sed '/ generated\.$/d'
+}
+tidy_arm() {
+  clang-tidy --quiet --header-filter=. "${arm_only[@]}" tensor/{kernels,integer}/simd/table.c tensor/integer/kernels.c -- \
+    --target=aarch64-linux-gnu -march=armv8.2-a+dotprod+i8mm -I. -Iapi/include -DNNTC_ARM_KERNELS -DNNTC_ISA_NEON 2>&1 |
+    sed '/ generated\.$/d'
 }
 
 check clang-format format_c
@@ -26,6 +34,7 @@ check 'folder order' scripts/check_includes.sh
 check 'compiler warnings' build build-lint programs
 check 'reference docs' cmp docs/reference.md build-lint/docs/reference.md
 check clang-tidy tidy_c
+check 'clang-tidy for Arm' tidy_arm
 check ruff $tools/ruff check -q .
 check 'ruff format' $tools/ruff format -q --check .
 check mypy $tools/mypy

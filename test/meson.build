@@ -1,7 +1,7 @@
 test_libraries = []
 test_arguments = [
   '-DNNTC_SOURCE_DIR="@0@"'.format(meson.project_source_root()),
-  '-DNNTC_WITH_OPENBLAS=@0@'.format(get_option('blas').allowed() ? 1 : 0),
+  '-DNNTC_WITH_OPENBLAS=@0@'.format(get_option('blas').allowed() and not meson.is_cross_build() ? 1 : 0),
   '-Wno-missing-field-initializers',
 ]
 
@@ -43,6 +43,9 @@ subdir('layers')
 subdir('nntrainer-c')
 subdir('api')
 subdir('Applications')
+if arm_kernels
+  subdir('arm')
+endif
 
 foreach suite, sources : test_suites
   test(

@@ -2,11 +2,27 @@
 
 #include "tensor/kernels/device.h"
 
+#ifdef NNTC_ARM_KERNELS
+#include <pthread.h>
+
+#include "tensor/integer/arm_features.h"
+
+static nntc_arm_features arm;
+
+static void ask_arm(void) { arm = nntc_ask_arm_features(); }
+#endif
+
 const nntc_integer_tile *nntc_supported_tile(int64_t lanes, size_t index) {
 #ifdef NNTC_X86_KERNELS
   lanes = nntc_min(lanes, nntc_supported_kernels(0)->lanes);
   if (lanes >= 16 && __builtin_cpu_supports("avx512vnni") && index-- == 0) return &nntc_tile_avx512_vnni;
   if (lanes >= 8 && index-- == 0) return &nntc_code_kernels_avx2.pairs;
+#elif defined(NNTC_ARM_KERNELS)
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, ask_arm);
+  if (lanes >= 4 && arm.i8mm && index-- == 0) return &nntc_tile_i8mm;
+  if (lanes >= 4 && arm.dotprod && index-- == 0) return &nntc_tile_dotprod;
+  if (lanes >= 4 && index-- == 0) return &nntc_code_kernels_neon.pairs;
 #endif
   return index == 0 ? &nntc_code_kernels_portable.pairs : NULL;
 }

@@ -83,15 +83,15 @@ struct nntc_code_kernels {
   float (*block_dot)(const float *x, const void *blocks, int64_t count, bool nibbles);
 };
 
-extern const nntc_code_kernels nntc_code_kernels_portable, nntc_code_kernels_avx2;
-extern const nntc_integer_tile nntc_tile_avx512_vnni;
+extern const nntc_code_kernels nntc_code_kernels_portable, nntc_code_kernels_avx2, nntc_code_kernels_neon;
+extern const nntc_integer_tile nntc_tile_avx512_vnni, nntc_tile_dotprod, nntc_tile_i8mm;
 
 /* The tiles that this CPU can run, with vectors of no more floats than `lanes`, best first; null past the last. */
 const nntc_integer_tile *nntc_supported_tile(int64_t lanes, size_t index);
 
 /* NNTC_ISA has capped the float kernels, and so caps these. */
 static inline const nntc_integer_tile *nntc_tile_beside(const nntc_kernels *kernels) {
-  return nntc_supported_tile(kernels->lanes, 0);
+  return nntc_supported_tile(kernels == &nntc_kernels_portable ? 1 : kernels->lanes, 0);
 }
 
 #endif

@@ -21,6 +21,13 @@ if x86_kernels
     'avx2': [files('simd/table.c'), ['-DNNTC_ISA_AVX2', '-mavx2']],
     'avx512-vnni': [vnni_source, ['-mavx512f', '-mavx512vnni']],
   }
+elif arm_kernels
+  integer_kernels += {
+    'portable': [files('simd/table.c'), ['-DNNTC_COMPACT_KERNELS']],
+    'neon': [files('simd/table.c'), ['-DNNTC_ISA_NEON']],
+    'dotprod': [files('simd/tile_dotprod.c'), ['-march=armv8.2-a+dotprod']],
+    'i8mm': [files('simd/tile_i8mm.c'), ['-march=armv8.2-a+i8mm']],
+  }
 endif
 
 # They are vectorized by hand, so further optimizing would only add bytes.
@@ -31,6 +38,6 @@ foreach isa, source_and_flags : integer_kernels
     c_args: source_and_flags[1],
     include_directories: internal_includes,
     gnu_symbol_visibility: 'hidden',
-    override_options: ['optimization=2'],
+    override_options: arm_kernels and isa == 'portable' ? for_size : ['optimization=2'],
   )
 endforeach

@@ -11,6 +11,11 @@
 #define ISA_NAME "avx2"
 #define ISA_KERNELS nntc_code_kernels_avx2
 enum { LANES = 8 };
+#elif defined(NNTC_ISA_NEON)
+#include <arm_neon.h>
+#define ISA_NAME "neon"
+#define ISA_KERNELS nntc_code_kernels_neon
+enum { LANES = 4 };
 #else
 #define ISA_NAME "portable"
 #define ISA_KERNELS nntc_code_kernels_portable
@@ -24,8 +29,13 @@ typedef VECTOR_OF(int16_t) shorts;
 typedef VECTOR_OF(int8_t) chars;
 typedef VECTOR_OF(float) floats;
 
+#ifdef NNTC_COMPACT_KERNELS /* For a table that no CPU picks unless told to. */
+#define UNROLLED
+#define ALWAYS_INLINE static inline
+#else
 #define UNROLLED _Pragma("GCC unroll 16")
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
+#endif
 
 ALWAYS_INLINE ints splat(int32_t x) { return (ints){0} + x; }
 ALWAYS_INLINE ints load(const void *from) { return *(const ints *)from; }
@@ -58,6 +68,35 @@ ALWAYS_INLINE shorts to_shorts(ints v) {
 ALWAYS_INLINE void store_chars(void *to, ints v) {
   const __m128i narrow = (__m128i)to_shorts(v);
   _mm_storeu_si64(to, _mm_packs_epi16(narrow, narrow));
+}
+
+#elif defined(NNTC_ISA_NEON)
+
+ALWAYS_INLINE ints lesser(ints a, ints b) { return vminq_s32(a, b); }
+ALWAYS_INLINE ints greater(ints a, ints b) { return vmaxq_s32(a, b); }
+
+ALWAYS_INLINE ints pair_products(ints a, ints b) {
+  const int16x8_t x = (int16x8_t)a, y = (int16x8_t)b;
+  return vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y));
+}
+
+/* It saturates only for two factors of -2^31, which no mantissa is. */
+ALWAYS_INLINE ints high_product(ints a, ints b) { return vqdmulhq_s32(a, b); }
+
+ALWAYS_INLINE ints load_chars(const void *from) {
+  uint32_t four;
+  memcpy(&four, from, sizeof four);
+  return vmovl_s16(vget_low_s16(vmovl_s8(vcreate_s8(four))));
+}
+
+ALWAYS_INLINE ints load_shorts(const void *from) { return vmovl_s16(vreinterpret_s16_s8(vld1_s8(from))); }
+ALWAYS_INLINE ints load_char_pairs(const void *from) { return (ints)vmovl_s8(vld1_s8(from)); }
+ALWAYS_INLINE shorts to_shorts(ints v) { return vmovn_s32(v); }
+
+ALWAYS_INLINE void store_chars(void *to, ints v) {
+  const int16x4_t narrow = vmovn_s32(v);
+  const int32_t four = vget_lane_s32(vreinterpret_s32_s8(vmovn_s16(vcombine_s16(narrow, narrow))), 0);
+  memcpy(to, &four, sizeof four);
 }
 
 #else
