@@ -4,42 +4,59 @@
 
 enum { ROWS = NNTC_CODE_TILE_ROWS, VECTORS = 2, COLUMNS = VECTORS * LANES };
 
-ALWAYS_INLINE void add_to(ints *total, ints products) {
-  *total = wrapping_add(*total, products);
+#ifdef NNTC_ISA_NEON
+/* With registers to spare, the two products of a lane meet only at the end, which halves the instructions. */
+typedef struct {
+  int32x4_t low, high;
+} pair_sums;
+
+ALWAYS_INLINE void add_products(pair_sums *total, ints a, ints b) {
+  total->low = vmlal_s16(total->low, vget_low_s16((int16x8_t)a), vget_low_s16((int16x8_t)b));
+  total->high = vmlal_high_s16(total->high, (int16x8_t)a, (int16x8_t)b);
+}
+
+ALWAYS_INLINE ints finished(pair_sums total) { return vpaddq_s32(total.low, total.high); }
+#else
+typedef ints pair_sums;
+
+ALWAYS_INLINE void add_products(pair_sums *total, ints a, ints b) {
+  *total = wrapping_add(*total, pair_products(a, b));
 #ifdef NNTC_ISA_AVX2
   __asm__ volatile("" : "+x"(*total)); /* Else the products are all made first, and they spill. */
 #endif
 }
 
+ALWAYS_INLINE ints finished(pair_sums total) { return total; }
+#endif
+
 static void multiply_pairs(const nntc_cell_walk *walk, const int32_t *const *rows, int32_t *sums) {
-  ints total[ROWS * VECTORS];
-  UNROLLED for (int i = 0; i < ROWS * VECTORS; i++) total[i] = splat(0);
+  pair_sums total[ROWS * VECTORS];
+  UNROLLED for (int i = 0; i < ROWS * VECTORS; i++) total[i] = (pair_sums){0};
   const int32_t *panel = walk->panel;
   for (int64_t run = 0; run < walk->runs; run++) {
     int64_t at = walk->run_starts[run];
     for (const int64_t end = at + walk->run_cells; at < end; at++, panel += COLUMNS) {
       const ints right[VECTORS] = {load(panel), load(panel + LANES)};
       UNROLLED for (int i = 0; i < ROWS * VECTORS; i++) {
-        add_to(&total[i], pair_products(splat(rows[i / VECTORS][at]), right[i % VECTORS]));
+        add_products(&total[i], splat(rows[i / VECTORS][at]), right[i % VECTORS]);
       }
     }
   }
-  UNROLLED for (int64_t i = 0; i < (int64_t)ROWS * VECTORS; i++) store(sums + i * LANES, total[i]);
+  UNROLLED for (int64_t i = 0; i < (int64_t)ROWS * VECTORS; i++) store(sums + i * LANES, finished(total[i]));
 }
 
 static void multiply_depthwise(const nntc_cell_walk *walk, const int32_t *const *rows, int32_t *sums) {
-  ints total[ROWS * VECTORS];
-  UNROLLED for (int i = 0; i < ROWS * VECTORS; i++) total[i] = splat(0);
+  pair_sums total[ROWS * VECTORS];
+  UNROLLED for (int i = 0; i < ROWS * VECTORS; i++) total[i] = (pair_sums){0};
   const int32_t *panel = walk->panel;
   for (int64_t run = 0; run < walk->runs; run++, panel += COLUMNS) {
     const int64_t at = walk->run_starts[run];
     const ints right[VECTORS] = {load(panel), load(panel + LANES)};
     UNROLLED for (int i = 0; i < ROWS * VECTORS; i++) {
-      add_to(&total[i],
-             pair_products(load_shorts(rows[i / VECTORS] + at + i % VECTORS * LANES / 2), right[i % VECTORS]));
+      add_products(&total[i], load_shorts(rows[i / VECTORS] + at + i % VECTORS * LANES / 2), right[i % VECTORS]);
     }
   }
-  UNROLLED for (int64_t i = 0; i < (int64_t)ROWS * VECTORS; i++) store(sums + i * LANES, total[i]);
+  UNROLLED for (int64_t i = 0; i < (int64_t)ROWS * VECTORS; i++) store(sums + i * LANES, finished(total[i]));
 }
 
 /* Whole vectors of each row first, and then the few codes left over, a column at a time. */
