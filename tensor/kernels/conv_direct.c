@@ -8,7 +8,8 @@
 enum {
   BLOCK_FLOATS = 40960,    /* The packed block of the filter, which streams from the second-level cache. */
   ROWS_PER_PACKING = 1024, /* Enough to hide the cost of packing that block. */
-  CACHED_FLOATS = 524288,  /* A larger image is worth fetching ahead. */
+  ROWS_AHEAD = 2 * NNTC_TILE_ROWS,
+  CACHED_FLOATS = 524288, /* A larger image is worth fetching ahead. */
 };
 
 typedef struct {
@@ -110,8 +111,8 @@ static int64_t offset_in(const pixel_grid *grid, int64_t sample, int64_t row, in
 
 /* Far enough to hide the wait for memory, and near enough to stay in the cache. */
 static int64_t offset_of_later_tile(const pixel_grid *grid, int64_t width) {
-  return width > 4 * NNTC_TILE_ROWS ? 2 * NNTC_TILE_ROWS * grid->per_column
-                                    : nntc_ceil_div(NNTC_TILE_ROWS, width) * grid->per_row;
+  return width > 2 * (int64_t)ROWS_AHEAD ? ROWS_AHEAD * grid->per_column
+                                         : nntc_ceil_div(NNTC_TILE_ROWS, width) * grid->per_row;
 }
 
 static void convolve_spans(const direct_plan *plan, const nntc_filter_block *block, const nntc_span *y,

@@ -76,7 +76,7 @@ static void spread_filter(const winograd_job *job, const workspace *w, nntc_rang
           {w->packed, TAPS * rows, nntc_min(width, columns.end - column), width}, 0, column, channel, rows};
       if (block.panels.columns <= width - job->kernels->lanes)
         memset(w->packed, 0, (size_t)(TAPS * count) * sizeof(float));
-      nntc_pack_filter_block(job->kernels, job->conv, &block, w->packed + TAPS * DEPTH_AT_ONCE * width);
+      nntc_pack_filter_block(job->kernels, job->conv, &block, w->packed + width * TAPS * DEPTH_AT_ONCE);
       const float *cells[TAPS];
       for (int tap = 0; tap < TAPS; tap++) cells[reversed ? TAPS - 1 - tap : tap] = w->packed + tap * count;
       job->kernels->winograd_spread(

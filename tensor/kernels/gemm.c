@@ -7,17 +7,20 @@ enum {
   BLOCK_DEPTH = 256,    /* A tile of a, at this depth, stays in the first-level cache... */
   BLOCK_FLOATS = 32768, /* ...while a packed block of b streams from the second. */
   MOST_BLOCK_COLUMNS = 512,
-  FEW_ROWS = 96,
-  FEW_ROWS_BLOCK_FLOATS = 8192,    /* With so few, fetching b is the cost, and small blocks overlap it best. */
-  FEW_ROWS_DEPTH = 64,             /* So that those blocks have long rows. */
-  CACHED_FLOATS = 1 << 20,         /* A larger a or c is worth fetching ahead. */
-  LONGEST_STEP = 256,              /* At which a transposed a is read in place. */
-  STRIP_ROWS = 4 * NNTC_TILE_ROWS, /* Beyond that, it is copied this many rows at a time. */
   MOST_PARTIAL_FLOATS = 65536,
-  /* For each float, in multiply-adds of a vector. */
-  PACKING_COST = 1,
-  MOVING_COST = 4,
 };
+
+/* With few rows, waiting for b is the cost. Small blocks with long runs overlap that best. */
+enum { FEW_ROWS = 96, FEW_ROWS_BLOCK_FLOATS = 8192, FEW_ROWS_DEPTH = 64 };
+
+/* A transposed a is read in place up to this step, and beyond it is copied in strips. */
+enum { LONGEST_STEP = 256, STRIP_ROWS = 4 * NNTC_TILE_ROWS };
+
+/* An a or c that the caches cannot hold is fetched this far ahead, and a transposed a by blocks up to this size. */
+enum { CACHED_FLOATS = 1 << 20, ROWS_AHEAD = 2 * NNTC_TILE_ROWS, MOST_FETCHED_FLOATS = 65536 };
+
+/* For each float, in multiply-adds of a vector. */
+enum { PACKING_COST = 1, MOVING_COST = 4 };
 
 /* How the product is cut into tasks, and each task into blocks. */
 typedef struct {
@@ -207,15 +210,14 @@ static void multiply_block(const gemm_plan *plan, const gemm_task *task, block a
     if (a_is_transposed || product.rows <= FEW_ROWS)
       product.ahead[0] = runs_of(gemm->b, next.row, next.rows, next.column, next.columns);
   }
-  if (a_is_transposed && next.row != at.row && product.rows * next.rows <= 2 * BLOCK_FLOATS) {
+  if (a_is_transposed && next.row != at.row && product.rows * next.rows <= MOST_FETCHED_FLOATS) {
     product.ahead[1] = runs_of(gemm->a, task->rows.begin, product.rows, next.row, next.rows);
   } else if (!a_is_transposed && product.rows > FEW_ROWS) {
-    const int64_t later_rows = product.rows - 2 * NNTC_TILE_ROWS;
+    const int64_t later_rows = product.rows - ROWS_AHEAD;
     if (gemm->rows * gemm->depth > CACHED_FLOATS)
-      product.ahead[0] = runs_of(product.a, 2 * NNTC_TILE_ROWS, later_rows, 0, at.rows);
+      product.ahead[0] = runs_of(product.a, ROWS_AHEAD, later_rows, 0, at.rows);
     if (gemm->rows * gemm->columns > CACHED_FLOATS)
-      product.ahead[1] =
-          runs_of((nntc_matrix){product.c, product.c_step, 1}, 2 * NNTC_TILE_ROWS, later_rows, 0, at.columns);
+      product.ahead[1] = runs_of((nntc_matrix){product.c, product.c_step, 1}, ROWS_AHEAD, later_rows, 0, at.columns);
   }
   if (plan->a_floats) {
     multiply_by_strips(kernels, &product, strip);

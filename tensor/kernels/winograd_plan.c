@@ -3,24 +3,16 @@
 #include "tensor/kernels/filter_blocks.h"
 #include "tensor/kernels/gemm.h"
 
-enum {
-  FEWEST_CHANNELS = 16,
-  TRANSFORM_COST = 7, /* Spreading or gathering one number of a plane costs about this many multiply-adds. */
-  FILTER_COST = 5,    /* The same for the filter. */
-  USUAL_BATCH = 10,
+enum { FEWEST_CHANNELS = 16, CHANNELS_OF_LARGE_FILTER = 128, USUAL_BATCH = 10 };
 
-  /* Measured: speed is flat around these, so they lean towards less scratch. */
-  PLANE_FLOATS = 13312, /* Of a, b and the sums together. */
-  HELD_DEPTH = 128,
-  HELD_FLOATS = 8192,
-  HELD_ROWS = 12, /* Where the filter is spread once. */
-  IMAGE_ROWS = 48,
-  IMAGE_COLUMNS = 32,
-  IMAGE_DEPTH = 64,
-  FILTER_ROWS = 64,
-  FILTER_COLUMNS = 64,
-  FILTER_DEPTH = 32,
-};
+/* Spreading or gathering one number of a plane costs about this many multiply-adds. */
+enum { IMAGE_COST = 7, FILTER_COST = 5 };
+
+/* Speed is flat around these sizes, so they lean towards less scratch. */
+enum { PLANE_FLOATS = 13312 };                                 /* Of a, b and the sums together. */
+enum { HELD_DEPTH = 128, HELD_FLOATS = 8192, HELD_ROWS = 12 }; /* Where the filter is spread once. */
+enum { IMAGE_ROWS = 48, IMAGE_COLUMNS = 32, IMAGE_DEPTH = 64 };
+enum { FILTER_ROWS = 64, FILTER_COLUMNS = 64, FILTER_DEPTH = 32 };
 
 static bool has_three_adjacent_taps(const nntc_window_axis *axis) {
   return axis->kernel == 3 && axis->stride == 1 && axis->dilation == 1;
@@ -46,10 +38,10 @@ int nntc_winograd_tile_for(const nntc_conv *conv) {
 
   /* In multiply-adds for each sample, which bears a share of transforming the filter. */
   const bool counts_batch = conv->direction == NNTC_CONV_FILTER_GRADIENT &&
-                            nntc_min(conv->in_channels, conv->out_channels) >= 2 * FILTER_ROWS;
+                            nntc_min(conv->in_channels, conv->out_channels) >= CHANNELS_OF_LARGE_FILTER;
   const double filter_share = (double)FILTER_COST / (double)(counts_batch ? conv->batch : USUAL_BATCH);
   const double pairs = (double)conv->in_channels * (double)conv->out_channels;
-  const double per_plane = pairs + TRANSFORM_COST * (double)(conv->in_channels + conv->out_channels);
+  const double per_plane = pairs + IMAGE_COST * (double)(conv->in_channels + conv->out_channels);
   double least = 0.9 * pairs * products_off_padding(y) * products_off_padding(x);
   int best = 0;
   for (int tile = 2; tile <= 4; tile += 2) {
@@ -127,7 +119,7 @@ static void size_scratch(nntc_winograd_plan *plan, const nntc_kernels *kernels, 
 
 nntc_winograd_plan nntc_plan_winograd(const nntc_device *device, const nntc_conv *conv) {
   const bool for_filter = conv->direction == NNTC_CONV_FILTER_GRADIENT, forward = conv->direction == NNTC_CONV_FORWARD;
-  nntc_winograd_plan plan = {.tile = nntc_winograd_tile_for(conv)};
+  nntc_winograd_plan plan = {.tile = nntc_winograd_tile_for(conv) == 4 ? 4 : 2};
   plan.planes = (plan.tile + 2) * (plan.tile + 2);
   plan.tiles_down = nntc_ceil_div(tiled_side(conv, &conv->window.y), plan.tile);
   plan.tiles_across = nntc_ceil_div(tiled_side(conv, &conv->window.x), plan.tile);

@@ -9,8 +9,8 @@ enum { FLOATS_PER_LINE = NNTC_VECTOR_ALIGNMENT / sizeof(float) };
 
 /* The place may lie past the end of x, so its address is made as a number. */
 INLINE void fetch(const float *x, int64_t ahead) {
-  __builtin_prefetch((const void *)((uintptr_t)x + (uintptr_t)ahead * sizeof *x), 0,
-                     2); /* NOLINT(performance-no-int-to-ptr) */
+  const uintptr_t address = (uintptr_t)x + (uintptr_t)ahead * sizeof *x;
+  __builtin_prefetch((const void *)address, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
 }
 
 #endif

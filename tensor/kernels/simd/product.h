@@ -39,13 +39,13 @@ INLINE void product_wide_tile(const nntc_product *p, const float *a, const float
   const int64_t a_row = p->a.row_step, a_step = p->a.column_step, b_step = p->b_step, panel_step = p->panel_step;
   tile_sums sums;
   float *c_rows[NNTC_TILE_ROWS];
-  UNROLL for (int64_t i = 0; i < rows * panels; i++) {
+  UNROLL for (int64_t i = 0; i < (int64_t)rows * panels; i++) {
     c_rows[i] = c + i % rows * p->c_step + i / rows * PANEL_WIDTH;
     UNROLL for (int64_t v = 0; v < TILE_VECTORS; v++) sums[i][v] =
         p->bias ? vload(p->bias + column + i / rows * PANEL_WIDTH + v * LANES) : VZERO;
   }
   for (int64_t depth = p->depth; depth > 0; depth--, a += a_step, b += b_step) {
-    UNROLL for (int64_t i = 0; i < rows * panels; i++) {
+    UNROLL for (int64_t i = 0; i < (int64_t)rows * panels; i++) {
       UNROLL for (int64_t v = 0; v < TILE_VECTORS; v++) {
         sums[i][v] = vfma(vsplat(a[i % rows * a_row]), vload(b + i / rows * panel_step + v * LANES), sums[i][v]);
       }
