@@ -24,7 +24,7 @@ tidy_c() {
     xargs -0 -P "$(nproc)" -n 2 clang-tidy -p build-lint --quiet 2>&1 | sed '/ generated\.$/d'
 }
 tidy_arm() {
-  clang-tidy --quiet --header-filter=. "${arm_only[@]}" tensor/{kernels,integer}/simd/table.c tensor/integer/kernels.c -- \
+  clang-tidy --quiet --header-filter='neon|lanes|arm_' "${arm_only[@]}" tensor/{kernels,integer}/simd/table.c tensor/integer/kernels.c -- \
     --target=aarch64-linux-gnu -march=armv8.2-a+dotprod+i8mm -I. -Iapi/include -DNNTC_ARM_KERNELS -DNNTC_ISA_NEON 2>&1 |
     sed '/ generated\.$/d'
 }
