@@ -43,9 +43,7 @@ subdir('layers')
 subdir('nntrainer-c')
 subdir('api')
 subdir('Applications')
-if arm_kernels
-  subdir('arm')
-endif
+subdir('arm')
 
 foreach suite, sources : test_suites
   test(
