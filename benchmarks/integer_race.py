@@ -18,6 +18,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import skimage
+from onnxruntime import InferenceSession as Session
 from onnxruntime import quantization
 from safetensors.numpy import load_file
 
@@ -64,7 +65,7 @@ def onnx_steps(layer: Section) -> list[tuple[str, list[str], dict[str, Any]]]:
     return [steps[word] for word in words if word]
 
 
-def onnx_model(description: Description, weights: Path) -> Any:
+def onnx_model(description: Description, weights: Path) -> onnx.ModelProto:
     tensors, nodes, used = load_file(weights), [], []
     first, *rest = description.layers
     for layer in rest:
@@ -90,24 +91,24 @@ class Samples:
         return next(self.batches, None)
 
 
-def onnx_session(description: Description, weights: Path, images: Array, folder: Path, threads: int) -> Any:
+def onnx_session(description: Description, weights: Path, images: Array, folder: Path, threads: int) -> Session:
     """Unsigned activations and signed weights are its fast path on x86."""
     floats, folded, integers = (folder / f"{name}.onnx" for name in ("floats", "folded", "integers"))
     onnx.save(onnx_model(description, weights), floats)
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     options.optimized_model_filepath = str(folded)
-    onnxruntime.InferenceSession(floats, options)
+    Session(floats, options)
     samples = Samples(description.layers[0].name, images)
     quantization.quantize_static(
         folded, integers, samples, per_channel=True, activation_type=quantization.QuantType.QUInt8
     )
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    return onnxruntime.InferenceSession(integers, options)
+    return Session(integers, options)
 
 
-def onnx_step_ms(session: Any, batch: Array, seconds: float) -> float:
+def onnx_step_ms(session: Session, batch: Array, seconds: float) -> float:
     steps: list[float] = []
     while sum(steps) < seconds or len(steps) < 4:
         start = time.perf_counter()

@@ -14,12 +14,23 @@ static int64_t inputs_under(const nntc_window_axis *axis, int64_t outputs) {
   return (outputs - 1) * axis->stride + (axis->kernel - 1) * axis->dilation + 1;
 }
 
-static int64_t staged_height(const nntc_blocking *b, int64_t rows) { return inputs_under(&b->product->window.y, rows); }
+static nntc_window_axis without_skipped(nntc_window_axis axis) {
+  if (axis.kernel > 1 || axis.before) return axis;
+  axis.in = nntc_ceil_div(axis.in, axis.stride);
+  axis.stride = 1;
+  return axis;
+}
+
+static int64_t staged_height(const nntc_blocking *b, int64_t rows) { return inputs_under(&b->window.y, rows); }
 
 nntc_blocking nntc_cut_product(const nntc_device *device, const nntc_code_product *p, const nntc_integer_tile *tile,
                                int64_t block_bytes) {
-  const nntc_window *w = &p->window;
-  nntc_blocking b = {p, device, tile, .groups = nntc_product_is_depthwise(p) ? 1 : p->groups};
+  nntc_blocking b = {p,
+                     device,
+                     tile,
+                     {without_skipped(p->window.y), without_skipped(p->window.x)},
+                     .groups = nntc_product_is_depthwise(p) ? 1 : p->groups};
+  const nntc_window *w = &b.window;
   b.inputs = p->in_channels / b.groups;
   b.outputs = p->out_channels / b.groups;
   b.pixel_cells = nntc_round_up(nntc_ceil_div(b.inputs, tile->codes_per_cell), tile->cells_at_once);
@@ -63,7 +74,8 @@ size_t nntc_reserve_slots(nntc_blocking *b, size_t spare_bytes) {
 
 nntc_block nntc_stage_block(const nntc_blocking *b, int64_t task, int slot) {
   const nntc_code_product *p = b->product;
-  const nntc_window *w = &p->window;
+  const nntc_window *w = &b->window, *whole = &p->window;
+  const int64_t down = whole->y.stride / w->y.stride, across = whole->x.stride / w->x.stride;
   const int64_t index = task / b->parts % b->blocks, codes_per_cell = b->tile->codes_per_cell;
   char *memory = b->scratch + (size_t)slot * b->slot_bytes;
   nntc_block block = {.group = task / b->parts / b->blocks,
@@ -80,14 +92,17 @@ nntc_block nntc_stage_block(const nntc_blocking *b, int64_t task, int slot) {
   const int64_t row_cells = b->width * b->pixel_cells, pixel_codes = b->pixel_cells * codes_per_cell;
   const int64_t top = nntc_window_source(&w->y, block.first_row, 0);
   const int64_t pixels = nntc_min(w->x.in, b->width - w->x.before);
-  const nntc_code_copy copy = {b->inputs,      pixel_codes,
-                               p->in_channels, sizeof(int32_t) / (size_t)codes_per_cell,
-                               p->bytes,       nntc_staged_zero(b) - p->zero_point};
+  const nntc_code_copy copy = {b->inputs,
+                               pixel_codes,
+                               across * p->in_channels,
+                               sizeof(int32_t) / (size_t)codes_per_cell,
+                               p->bytes,
+                               nntc_staged_zero(b) - p->zero_point};
   memset(memory, nntc_staged_zero(b), nntc_cell_bytes(block.images * block.height * row_cells + b->tile->columns));
   for (int64_t row = 0; pixels > 0 && row < block.images * block.height; row++) {
     const int64_t image = block.first_image + row / block.height, y = top + row % block.height;
     if (y < 0 || y >= w->y.in) continue;
-    const int64_t source = (image * w->y.in + y) * w->x.in * p->in_channels + block.group * b->inputs;
+    const int64_t source = (image * whole->y.in + y * down) * whole->x.in * p->in_channels + block.group * b->inputs;
     b->tile->kernels->copy(&copy, block.staged + row * row_cells + w->x.before * b->pixel_cells,
                            (const char *)p->x + (size_t)source * p->bytes, pixels);
   }

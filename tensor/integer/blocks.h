@@ -11,6 +11,7 @@ typedef struct {
   const nntc_code_product *product;
   const nntc_device *device;
   const nntc_integer_tile *tile;
+  nntc_window window;              /* Over the staged image, which lacks the pixels that a lone tap strides past. */
   int64_t groups, inputs, outputs; /* The last two within a group. A depthwise filter counts as one group. */
   int64_t pixel_cells, width;      /* Of a staged row. */
   int64_t images, rows;            /* Of outputs, in a full block. */

@@ -1,4 +1,7 @@
-library_sources += files(
+# The compiler vectorizes these.
+library_sources += files('row_products.c', 'simulation.c')
+
+integer_ops = files(
   'arithmetic.c',
   'blocks.c',
   'conversions.c',
@@ -6,16 +9,14 @@ library_sources += files(
   'kernels.c',
   'product.c',
   'product_ops.c',
-  'row_products.c',
   'rules.c',
   'shaping.c',
-  'simulation.c',
   'tables.c',
   'winograd.c',
 )
 
 vnni_source = files('simd/tile_avx512_vnni.c')
-integer_kernels = {'portable': [files('simd/table.c'), []]}
+integer_kernels = {'ops': [integer_ops, []], 'portable': [files('simd/table.c'), []]}
 if x86_kernels
   integer_kernels += {
     'avx2': [files('simd/table.c'), ['-DNNTC_ISA_AVX2', '-mavx2']],
@@ -30,7 +31,7 @@ elif arm_kernels
   }
 endif
 
-# They are vectorized by hand, so further optimizing would only add bytes.
+# Their hot loops are vectorized by hand, so further optimizing would only add bytes.
 foreach isa, source_and_flags : integer_kernels
   kernel_libraries += static_library(
     'integer-kernels-' + isa,

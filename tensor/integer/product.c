@@ -3,7 +3,13 @@
 
 #include "tensor/integer/blocks.h"
 
-enum { ROWS = NNTC_CODE_TILE_ROWS, ROWS_AT_ONCE = 8 * ROWS, BLOCK_BYTES = 192 << 10, FEW_ROWS = 3 };
+enum {
+  ROWS = NNTC_CODE_TILE_ROWS,
+  ROWS_AT_ONCE = 8 * ROWS,
+  SMALL_BLOCK = 192 << 10,
+  LARGE_BLOCK = 672 << 10,
+  FEW_ROWS = 3
+};
 
 static int64_t depth_of(const nntc_code_product *p) {
   return p->in_channels / p->groups * nntc_window_taps(&p->window);
@@ -30,7 +36,9 @@ static direct_plan plan_for(const nntc_device *device, const nntc_code_product *
   direct_plan plan = {.depthwise = nntc_product_is_depthwise(p), .wide = nntc_product_is_wide(p)};
   const nntc_integer_tile *tile = plan.depthwise ? &kernels->depthwise : plan.wide ? &kernels->pairs : p->tile;
   plan.unpacked = !plan.depthwise && nntc_window_taps(w) == 1 && p->batch * nntc_window_out_pixels(w) <= FEW_ROWS;
-  plan.blocking = nntc_cut_product(device, p, plan.unpacked ? &kernels->pairs : tile, BLOCK_BYTES);
+  /* Each block packs the filter again, so a large filter gets large blocks. */
+  const int64_t block_bytes = nntc_clamp(depth_of(p) * p->out_channels, SMALL_BLOCK, LARGE_BLOCK);
+  plan.blocking = nntc_cut_product(device, p, plan.unpacked ? &kernels->pairs : tile, block_bytes);
 
   const nntc_blocking *b = &plan.blocking;
   const bool rows_are_runs = !plan.depthwise && w->x.dilation == 1;
@@ -140,7 +148,7 @@ static void multiply_strip(strip *s, const nntc_requantizer *requantizer) {
 
 static void multiply_block(strip *s, const nntc_block *block, const nntc_requantizer *requantizer) {
   const nntc_blocking *b = &s->plan->blocking;
-  const nntc_window w = b->product->window;
+  const nntc_window w = b->window;
   const int32_t *staged = block->staged + (s->plan->depthwise ? s->channels.begin / 2 : 0);
   s->first_output =
       (block->first_image * w.y.out + block->first_row) * w.x.out * b->product->out_channels + s->channels.begin;
