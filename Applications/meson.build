@@ -1,9 +1,11 @@
 command_sources = files(
   'nntc/bench.c',
+  'nntc/confusion.c',
   'nntc/eval.c',
   'nntc/inspect.c',
   'nntc/main.c',
   'nntc/model.c',
+  'nntc/names.c',
   'nntc/options.c',
   'nntc/peaks.c',
   'nntc/plan.c',

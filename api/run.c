@@ -1,6 +1,7 @@
 #include "api/handles.h"
 #include "nntrainer-c/config/expand.h"
 #include "nntrainer-c/runtime/batches.h"
+#include "nntrainer-c/runtime/datasets.h"
 #include "nntrainer-c/runtime/epochs.h"
 #include "nntrainer-c/runtime/predict_files.h"
 
@@ -14,10 +15,16 @@ nntc_status nntc_model_train(nntc_model *model, nntc_progress_fn on_step, void *
 }
 
 nntc_status nntc_model_evaluate(nntc_model *model, nntc_split split, const nntc_metrics **metrics) {
+  return nntc_model_evaluate_each(model, split, NULL, NULL, metrics);
+}
+
+nntc_status nntc_model_evaluate_each(nntc_model *model, nntc_split split, nntc_prediction_fn on_row, void *user_data,
+                                     const nntc_metrics **metrics) {
   NNTC_REQUIRE_COMPILED(model);
   NNTC_REQUIRE_GIVEN(metrics);
   NNTC_REQUIRE((size_t)split < NNTC_SPLITS, "there is no such split");
-  const nntc_status status = nntc_engine_evaluate(model->engine, split, &model->engine->metrics);
+  const nntc_status status =
+      nntc_engine_evaluate_each(model->engine, split, (nntc_audience){on_row, user_data}, &model->engine->metrics);
   *metrics = status == NNTC_OK ? &model->engine->metrics : NULL;
   return status;
 }
@@ -42,7 +49,18 @@ nntc_status nntc_model_predict_files(nntc_model *model, const char *const *input
   NNTC_REQUIRE_COMPILED(model);
   NNTC_REQUIRE_GIVEN(input_paths);
   NNTC_REQUIRE_GIVEN(output_paths);
-  return nntc_engine_predict_files(model->engine, input_paths, output_paths);
+  return nntc_engine_predict_files(model->engine, input_paths, output_paths, (nntc_audience){0});
+}
+
+nntc_status nntc_model_predict_each(nntc_model *model, const char *const *input_paths, const char *const *output_paths,
+                                    nntc_prediction_fn on_row, void *user_data) {
+  NNTC_REQUIRE_COMPILED(model);
+  NNTC_REQUIRE_GIVEN(input_paths);
+  return nntc_engine_predict_files(model->engine, input_paths, output_paths, (nntc_audience){on_row, user_data});
+}
+
+const char *nntc_model_class_name(const nntc_model *model, size_t index) {
+  return model && model->engine ? nntc_engine_class_name(model->engine, index) : NULL;
 }
 
 nntc_status nntc_model_observe(nntc_model *model, nntc_op_fn on_op, void *user_data) {

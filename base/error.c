@@ -14,6 +14,7 @@ void nntc_format_message(char *text, size_t capacity, const char *format, va_lis
   nntc_leave_c_locale(guard);
   for (char *at = text; *at; at++) {
     if ((unsigned char)*at < ' ' || *at == '\x7f') *at = '?';
+    if (at[0] == '\xc2' && (at[1] & 0xe0) == 0x80) at[0] = at[1] = '?'; /* Terminals obey U+0080 to U+009F too. */
   }
 }
 
@@ -34,6 +35,12 @@ void nntc_error_context(const char *format, ...) {
   char cause[sizeof message];
   memcpy(cause, message, sizeof cause);
   nntc_error_set("%s: %s", context, cause);
+}
+
+void nntc_error_append(const char *advice) {
+  char cause[sizeof message];
+  memcpy(cause, message, sizeof cause);
+  nntc_error_set("%s; %s", cause, advice);
 }
 
 /* This file is built without _GNU_SOURCE, which would select the other strerror_r. */

@@ -16,6 +16,9 @@ void nntc_error_set(const char *format, ...) NNTC_PRINTF(1, 2);
 /* Puts "<text>: " before the current message. */
 void nntc_error_context(const char *format, ...) NNTC_PRINTF(1, 2);
 
+/* Puts "; <advice>" after it. */
+void nntc_error_append(const char *advice);
+
 /* Sets the message to the system's wording of errno. */
 void nntc_error_set_system(void);
 

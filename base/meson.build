@@ -7,4 +7,5 @@ library_sources += files(
   'region.c',
   'text.c',
   'threads.c',
+  'unicode.c',
 )

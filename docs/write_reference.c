@@ -159,6 +159,8 @@ int main(void) {
   print_keys(nntc_model_keys);
   printf("\n## [train_set], [valid_set], [test_set]\n");
   print_keys(nntc_data_keys);
+  printf("\n### How the files are read\n\nA section that leaves one of these out takes it from [train_set].\n");
+  print_keys(nntc_data_option_keys);
 
   printf("\n## [Optimizer]\n");
   print_keys(nntc_optimizer_rate_keys);

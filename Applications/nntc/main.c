@@ -19,12 +19,14 @@ static const command commands[] = {
      FOR_MODELS | FOR_LOADING | FOR_INTEGERS | FOR_SAVING | BIT(OPTION_SAVE_DTYPE) | BIT(OPTION_SAVE_TRAINED_ONLY) |
          BIT(OPTION_STEPS),
      0, run_train},
-    {"eval", "MODEL.ini", "Measure loss and accuracy", "It uses [test_set], or else [valid_set].",
+    {"eval", "MODEL.ini", "Measure loss and accuracy",
+     "It uses [test_set], or else [valid_set]. For a classifier it shows each class's accuracy and mistakes.",
      FOR_MODELS | FOR_LOADING, BIT(OPTION_LOAD), run_eval},
     {"predict", "MODEL.ini", "Run the model on samples from a file",
-     "The result is float32, with a row for each sample. A classifier gives probabilities.",
-     FOR_MODELS | FOR_LOADING | BIT(OPTION_INPUT) | BIT(OPTION_OUTPUT),
-     BIT(OPTION_LOAD) | BIT(OPTION_INPUT) | BIT(OPTION_OUTPUT), run_predict},
+     "The samples are an array (.npy, FILE.npz:NAME or IDX), a table (.csv), a picture or a folder of pictures.\n"
+     "It prints each one's class and outputs as CSV, or writes float32 arrays. A classifier gives probabilities.",
+     FOR_MODELS | FOR_LOADING | BIT(OPTION_INPUT) | BIT(OPTION_OUTPUT), BIT(OPTION_LOAD) | BIT(OPTION_INPUT),
+     run_predict},
     {"plan", "MODEL.ini", "Show the layers and the memory that they will take",
      "It needs no data and allocates no pool.", FOR_MODELS | FOR_INTEGERS | BIT(OPTION_INFERENCE) | BIT(OPTION_SVG), 0,
      run_plan},

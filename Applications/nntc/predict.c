@@ -1,3 +1,5 @@
+#include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,6 +13,7 @@ typedef struct {
 } path_list;
 
 static path_list list_paths(const values *given, size_t ports) {
+  if (!given->count) return (path_list){0};
   const size_t length = strlen(given->items[0]);
   path_list list = {allocate_or_exit(given->count + length, sizeof(char *)), given->count,
                     allocate_or_exit(length + 1, 1)};
@@ -30,6 +33,69 @@ static bool has_one_per_port(const nntc_model *model, nntc_port_kind kind, const
   return false;
 }
 
+static json_t *class_names_json(const nntc_model *model) {
+  json_t *names = json_array();
+  const char *name;
+  for (size_t i = 0; (name = nntc_model_class_name(model, i)); i++) json_array_append_new(names, name_json(name));
+  return names;
+}
+
+typedef struct {
+  const nntc_model *model;
+  json_t *rows; /* Null unless they are wanted as JSON. */
+  bool has_begun;
+} listing;
+
+/* A row of CSV. The class is left out for a lone value that has no names, which may be any quantity. */
+static void print_row(listing *list, const nntc_prediction *p) {
+  const char *name = nntc_model_class_name(list->model, (size_t)p->best);
+  const bool has_class = name || p->width > 1;
+  if (!list->has_begun) printf("%s%s", p->path ? "path" : "sample", has_class ? ",class" : "");
+  for (int64_t i = 0; !list->has_begun && i < p->width; i++) {
+    const char *heading = nntc_model_class_name(list->model, p->width > 1 ? (size_t)i : 1);
+    putchar(',');
+    print_csv_name(stdout, heading ? heading : p->width > 1 ? class_phrase(list->model, i, 1).text : "value");
+  }
+  if (!list->has_begun) putchar('\n');
+  list->has_begun = true;
+  if (p->path) print_csv_name(stdout, p->path);
+  if (!p->path) printf("%" PRId64, p->sample);
+  if (has_class) putchar(',');
+  if (has_class) print_csv_name(stdout, name ? name : class_phrase(list->model, p->best, 1).text);
+  for (int64_t i = 0; i < p->width; i++) printf(",%.7g", p->values[i]);
+  putchar('\n');
+}
+
+static void list_row(void *user_data, const nntc_prediction *p) {
+  listing *list = user_data;
+  if (!list->rows) {
+    print_row(list, p);
+    return;
+  }
+  json_t *numbers = json_array();
+  for (int64_t i = 0; i < p->width; i++) {
+    json_array_append_new(numbers, isfinite(p->values[i]) ? json_real(p->values[i]) : json_null());
+  }
+  json_array_append_new(list->rows, json_pack("{s:I, s:o*, s:I, s:s*, s:o}", "sample", (json_int_t)p->sample, "path",
+                                              p->path ? name_json(p->path) : NULL, "class", (json_int_t)p->best, "name",
+                                              nntc_model_class_name(list->model, (size_t)p->best), "values", numbers));
+}
+
+/* With one input layer, each --input is a further file of samples. */
+static int list_predictions(const arguments *args, nntc_model *model, const path_list *inputs) {
+  const size_t ports = port_count(model, NNTC_PORT_INPUT);
+  if (ports > 1 && !has_one_per_port(model, NNTC_PORT_INPUT, inputs)) return EXIT_USAGE;
+  if (port_count(model, NNTC_PORT_OUTPUT) > 1) note("note: only the first output is listed; --output writes them all");
+  listing list = {model, has_option(args, OPTION_JSON) ? json_array() : NULL};
+  for (size_t i = 0; i < inputs->count; i += ports) {
+    if (exit_status(nntc_model_predict_each(model, inputs->items + i, NULL, list_row, &list))) {
+      return json_decref(list.rows), EXIT_FAILED;
+    }
+  }
+  return list.rows ? print_json(json_pack("{s:o, s:o}", "classes", class_names_json(model), "predictions", list.rows))
+                   : EXIT_DONE;
+}
+
 static int predict_paths(const arguments *args, nntc_model *model, const path_list *inputs, const path_list *outputs) {
   const values *weights = &args->of[OPTION_LOAD];
   if (!has_one_per_port(model, NNTC_PORT_INPUT, inputs) || !has_one_per_port(model, NNTC_PORT_OUTPUT, outputs)) {
@@ -37,6 +103,9 @@ static int predict_paths(const arguments *args, nntc_model *model, const path_li
   }
   for (size_t i = 0; i < outputs->count; i++) {
     const char *path = outputs->items[i];
+    const char *ending = strrchr(path, '.');
+    if (ending && strcmp(ending, ".csv") == 0)
+      note("note: %s will be in the .npy format; without --output, CSV is printed", path);
     if (is_among(path, inputs->items, inputs->count) || is_among(path, outputs->items, i) ||
         is_among(path, weights->items, weights->count) || is_among(path, &args->file, 1)) {
       return complain("--output %s would replace another file of this command", path), EXIT_USAGE;
@@ -49,13 +118,14 @@ static int predict_paths(const arguments *args, nntc_model *model, const path_li
   for (size_t i = 0; i < outputs->count; i++) {
     json_array_append_new(layers, json_string(nntc_model_port(model, NNTC_PORT_OUTPUT, i)->layer));
   }
-  return print_json(json_pack("{s:o}", "outputs", layers));
+  return print_json(json_pack("{s:o, s:o}", "outputs", layers, "classes", class_names_json(model)));
 }
 
 static int predict(const arguments *args, nntc_model *model) {
   const path_list inputs = list_paths(&args->of[OPTION_INPUT], port_count(model, NNTC_PORT_INPUT));
   const path_list outputs = list_paths(&args->of[OPTION_OUTPUT], port_count(model, NNTC_PORT_OUTPUT));
-  const int status = predict_paths(args, model, &inputs, &outputs);
+  const int status =
+      outputs.count ? predict_paths(args, model, &inputs, &outputs) : list_predictions(args, model, &inputs);
   free(inputs.items);
   free(inputs.text);
   free(outputs.items);

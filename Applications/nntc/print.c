@@ -43,6 +43,14 @@ void *allocate_or_exit(size_t count, size_t each) {
   exit(EXIT_FAILED);
 }
 
+void *make_room_or_exit(void *items, size_t count, size_t each) {
+  if (count & (count - 1)) return items;
+  void *grown = allocate_or_exit(count ? 2 * count : 1, each);
+  if (count) memcpy(grown, items, count * each);
+  free(items);
+  return grown;
+}
+
 phrase bytes_phrase(double bytes) {
   static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB"};
   int unit = 0;

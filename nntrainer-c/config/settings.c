@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "nntrainer-c/config/expand.h"
 #include "nntrainer-c/files/io.h"
+#include "nntrainer-c/files/renaming.h"
 #include "tensor/integer/fixed_point.h"
 
 static const char *const layer_choices[] = {[NNTC_ALL_LAYERS] = "all", [NNTC_FROZEN_LAYERS] = "frozen", NULL};
@@ -34,6 +35,11 @@ static const char *const tensor_formats[] = {"NCHW", NULL};
 static nntc_status parse_tensor_format_key(const nntc_key *key, char *text, nntc_region *region, void *field) {
   if (!nntc_same_name(text, "NHWC")) return nntc_parse_choice_key(key, text, region, field);
   return NNTC_FAIL(NNTC_BAD_MODEL, "NHWC is not supported: give shapes and samples as NCHW, and permute if need be");
+}
+
+static nntc_status parse_rename_key(const nntc_key *key, char *text, nntc_region *region, void *field) {
+  NNTC_TRY(nntc_parse_texts_key(key, text, region, field));
+  return nntc_check_renames(*(const nntc_texts *)field);
 }
 
 const nntc_key nntc_model_keys[] = {
@@ -78,6 +84,8 @@ const nntc_key nntc_model_keys[] = {
      .help = "Lets ops that have no integer kernel run in floats."},
     {NNTC_KEY_BOOL(nntc_model_config, continue_train), .fallback = "false",
      .help = "Training goes on with the counters and moments of an earlier run, or of a loaded .bin file."},
+    {NNTC_KEY(nntc_model_config, rename, parse_rename_key),
+     .help = "Pairs of THEIRS:OURS that [map the names](files.md#other-models-names) of loaded tensors."},
     {NNTC_KEY_TEXTS(nntc_model_config, input_layers), .help = "The order of the inputs. It must list them all."},
     {NNTC_KEY_TEXTS(nntc_model_config, label_layers), .help = "The order of the labels. It must list them all."},
     {NNTC_KEY_REAL(nntc_model_config, loss_scale), .bounds = &nntc_positive, .fallback = "1",
@@ -95,9 +103,9 @@ const nntc_key nntc_model_keys[] = {
 
 const nntc_key nntc_data_keys[] = {
     {NNTC_KEY_CHOICE(nntc_data_config, type), .choices = nntc_data_kind_names, .required = true,
-     .help = "The [format](files.md#datasets) of the samples."},
-    {NNTC_KEY_TEXT(nntc_data_config, path),
-     .help = "The file. For npy and idx, that of the inputs; a list if the model has several."},
+     .help = "The [format](data.md) of the samples."},
+    {NNTC_KEY_TEXT(nntc_data_config, path), .alias = "dir_path",
+     .help = "The file or folder. For npy and idx, that of the inputs; a list if the model has several."},
     {NNTC_KEY_TEXT(nntc_data_config, label_path),
      .help = "For npy and idx, likewise the labels: class indices, or values shaped like the output."},
     {NNTC_KEY_BOOL(nntc_data_config, shuffle), .help = "A new order for each epoch. Default: true for [train_set]."},
@@ -217,11 +225,31 @@ static nntc_status parse_schedule(nntc_settings *settings, const nntc_section *s
   return parse_schedule_keys(schedule, section, (nntc_key_group){0}, region);
 }
 
-static nntc_status check_path_key(const nntc_data_config *data, const char *key, bool is_given, bool is_needed) {
+static nntc_status check_presence(const nntc_data_config *data, const char *key, bool is_given, bool is_needed) {
   if (is_given == is_needed) return NNTC_OK;
   if (is_needed) return nntc_blame(NNTC_FAIL(NNTC_BAD_MODEL, "the key '%s' is required", key), data->section, NULL);
   return nntc_blame(NNTC_FAIL(NNTC_BAD_MODEL, "type = %s takes none", nntc_data_kind_names[data->type]), data->section,
                     key);
+}
+
+static bool takes_option(const nntc_data_kind *kind, const nntc_key *key) {
+  bool takes = strcmp(key->name, "classes") == 0;
+  for (size_t i = 0; kind->keys && kind->keys[i]; i++) takes |= strcmp(kind->keys[i], key->name) == 0;
+  return takes;
+}
+
+/* Options that a section leaves out are those of [train_set], so that all sets are prepared alike. */
+static nntc_status parse_data_keys(nntc_data_config *data, const nntc_data_config *training, nntc_region *region) {
+  const nntc_key_group groups[] = {{nntc_data_keys, data}, {nntc_data_option_keys, &data->options}};
+  data->options = data == training || !training->section ? nntc_default_data_options : training->options;
+  NNTC_TRY(nntc_section_parse(data->section, groups, NNTC_COUNT(groups), region));
+  data->options.header_row_is_advice = !nntc_section_find(data->section, "header_row");
+  for (size_t i = 0; i < data->section->entries.count; i++) {
+    const char *name = data->section->entries.items[i].key;
+    const nntc_key *key = nntc_key_find(nntc_data_option_keys, name);
+    if (key && !takes_option(nntc_data_kind_at(data->type), key)) return check_presence(data, name, true, false);
+  }
+  return NNTC_OK;
 }
 
 static nntc_status parse_data(nntc_settings *settings, nntc_split split, nntc_region *region) {
@@ -229,12 +257,12 @@ static nntc_status parse_data(nntc_settings *settings, nntc_split split, nntc_re
   data->section = nntc_document_find(settings->document, nntc_split_sections[split]);
   if (!data->section) return NNTC_OK;
   data->shuffle = split == NNTC_TRAIN_SET;
-  NNTC_TRY(nntc_section_parse(data->section, &(nntc_key_group){nntc_data_keys, data}, 1, region));
+  NNTC_TRY(parse_data_keys(data, &settings->data[NNTC_TRAIN_SET], region));
   data->drop_last |= settings->model.drop_last;
   data->generator = settings->document->generators[split];
   const nntc_data_files files = nntc_data_kind_at(data->type)->files;
-  NNTC_TRY(check_path_key(data, "path", data->path, files != NNTC_NO_FILES));
-  return check_path_key(data, "label_path", data->label_path, files == NNTC_FILE_PER_PORT);
+  NNTC_TRY(check_presence(data, "path", data->path, files != NNTC_NO_FILES));
+  return check_presence(data, "label_path", data->label_path, files == NNTC_FILE_PER_PORT);
 }
 
 static nntc_status resolve_destination(const nntc_document *document, const char **path, nntc_region *region) {

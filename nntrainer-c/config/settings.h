@@ -21,6 +21,7 @@ typedef struct {
   bool continue_train, drop_last, memory_optimization, winograd, fsu;
   int activation_dtype, integer_layers;
   bool float_islands;
+  nntc_texts rename;
 } nntc_model_config;
 
 typedef struct {
@@ -30,6 +31,7 @@ typedef struct {
   const char *path, *label_path;
   int64_t buffer_size;
   bool shuffle, drop_last;
+  nntc_data_options options;
 } nntc_data_config;
 
 typedef struct {

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/unicode.h"
 #include "nntrainer-c/files/io.h"
 
 typedef struct {
@@ -24,13 +25,6 @@ static nntc_status read_bytes(const char *path, size_t most_bytes, nntc_region *
   return status;
 }
 
-static unsigned char *put_utf8(unsigned char *to, uint32_t code) {
-  const int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-  *to++ = (unsigned char)(more ? 0xff80 >> more | code >> 6 * more : code);
-  for (int i = more - 1; i >= 0; i--) *to++ = (unsigned char)(0x80 | (code >> 6 * i & 0x3f));
-  return to;
-}
-
 static nntc_status from_utf16(byte_run *bytes, bool big_endian, nntc_region *region) {
   unsigned char *start = NNTC_NEW(region, unsigned char, bytes->count / 2 * 3 + 1), *to = start;
   if (!start) return NNTC_NO_MEMORY;
@@ -39,7 +33,7 @@ static nntc_status from_utf16(byte_run *bytes, bool big_endian, nntc_region *reg
     const uint32_t unit = (uint32_t)bytes->at[i + !big_endian] << 8 | bytes->at[i + big_endian];
     const bool is_high = (unit & 0xfc00) == 0xd800, is_low = (unit & 0xfc00) == 0xdc00;
     if (is_low != (high_half != 0)) return NNTC_FAIL(NNTC_BAD_MODEL, "its UTF-16 is malformed");
-    if (!is_high) to = put_utf8(to, is_low ? 0x10000 + ((high_half & 0x3ff) << 10 | (unit & 0x3ff)) : unit);
+    if (!is_high) to = nntc_put_utf8(to, is_low ? 0x10000 + ((high_half & 0x3ff) << 10 | (unit & 0x3ff)) : unit);
     high_half = is_high ? unit : 0;
   }
   if (high_half || bytes->count % 2) return NNTC_FAIL(NNTC_BAD_MODEL, "its UTF-16 is cut short");
@@ -58,13 +52,8 @@ static void unify_line_ends(char *text) {
 nntc_status nntc_read_text_file(const char *path, size_t most_bytes, nntc_region *region, char **text) {
   byte_run bytes;
   NNTC_TRY(read_bytes(path, most_bytes, region, &bytes));
-  if (bytes.count >= 2) {
-    /* Without a byte-order mark, UTF-16 shows in the zero half of its first character. */
-    const unsigned first_two = (unsigned)bytes.at[0] << 8 | bytes.at[1];
-    const bool big = first_two == 0xfeff || (first_two && !bytes.at[0]);
-    const bool little = first_two == 0xfffe || (first_two && !bytes.at[1]);
-    if (big || little) NNTC_TRY(from_utf16(&bytes, big, region));
-  }
+  const nntc_utf16 utf16 = bytes.count >= 2 ? nntc_detect_utf16(bytes.at) : NNTC_NOT_UTF16;
+  if (utf16) NNTC_TRY(from_utf16(&bytes, utf16 == NNTC_UTF16_BIG, region));
   if (memchr(bytes.at, 0, bytes.count)) return NNTC_FAIL(NNTC_BAD_MODEL, "not a text file");
   *text = (char *)bytes.at;
   if (strncmp(*text, "\xef\xbb\xbf", 3) == 0) *text += 3;

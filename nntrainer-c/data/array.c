@@ -2,11 +2,14 @@
 
 #include <float.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
-#include <zlib.h>
 
 #include "base/sizes.h"
+#include "base/text.h"
+#include "nntrainer-c/data/gzip.h"
+#include "nntrainer-c/data/npz.h"
 #include "nntrainer-c/files/io.h"
 #include "tensor/tensor.h"
 
@@ -41,12 +44,8 @@ static nntc_status inflate_into(nntc_array *array, gzFile stream, nntc_array_hea
   int64_t done = 0, expected = 0;
   NNTC_TRY(nntc_open_temporary(&array->elements.fd));
   for (int count = 1; count > 0 && done <= expected; done += count) {
-    int code;
     count = gzread(stream, chunk, sizeof chunk);
-    gzerror(stream, &code);
-    if (code == Z_BUF_ERROR) return NNTC_FAIL(NNTC_BAD_DATA, "the file is cut short");
-    if (code == Z_ERRNO) return NNTC_FAIL_SYSTEM("cannot read");
-    if (count < 0) return NNTC_FAIL(NNTC_BAD_DATA, "its gzip stream is damaged");
+    NNTC_TRY(nntc_gzip_status(stream));
     if (!done) NNTC_TRY(describe(array, chunk, (size_t)count, header, &expected));
     NNTC_TRY_IN(nntc_write_at(array->elements.fd, done, chunk, (size_t)count), "inflating it into TMPDIR");
   }
@@ -54,9 +53,10 @@ static nntc_status inflate_into(nntc_array *array, gzFile stream, nntc_array_hea
 }
 
 static nntc_status open_gzipped(nntc_array *array, nntc_array_header *header) {
-  gzFile stream = gzdopen(array->elements.fd, "rb");
-  if (!stream) return NNTC_FAIL(NNTC_NO_MEMORY, "out of memory");
+  gzFile stream;
+  const int fd = array->elements.fd;
   array->elements.fd = -1;
+  NNTC_TRY(nntc_gzip_open(fd, &stream));
   const nntc_status status = inflate_into(array, stream, header);
   gzclose(stream);
   return status;
@@ -109,39 +109,59 @@ static nntc_status reorder(nntc_array *array, const nntc_context *context) {
 typedef struct {
   unsigned char bytes[NNTC_LARGEST_ARRAY_HEADER];
   size_t count;
-  int64_t file_bytes;
 } file_start;
 
-static nntc_status open_and_peek(const char *path, int *fd, file_start *start) {
-  NNTC_TRY(nntc_open_for_reading(path, fd, &start->file_bytes));
-  start->count = (size_t)nntc_min(start->file_bytes, sizeof start->bytes);
-  return nntc_read_at(*fd, 0, start->bytes, start->count);
+static nntc_status peek(const nntc_file_part *part, file_start *start) {
+  start->count = (size_t)nntc_min(part->bytes, sizeof start->bytes);
+  return nntc_read_at(part->fd, part->offset, start->bytes, start->count);
 }
 
-static bool is_gzipped(const file_start *start) {
-  return start->count >= 3 && memcmp(start->bytes, "\x1f\x8b\x08", 3) == 0;
+static bool starts_with(const file_start *start, const char *magic) {
+  return start->count >= strlen(magic) && memcmp(start->bytes, magic, strlen(magic)) == 0;
 }
+
+static bool is_gzipped(const file_start *start) { return starts_with(start, "\x1f\x8b\x08"); }
 
 bool nntc_is_array_file(const char *path) {
-  int fd;
+  nntc_file_part file = {0};
   file_start start;
   nntc_array_header header;
-  const bool readable = open_and_peek(path, &fd, &start) == NNTC_OK;
-  nntc_close(&fd);
-  return readable && (is_gzipped(&start) ||
+  const bool readable = nntc_open_for_reading(path, &file.fd, &file.bytes) == NNTC_OK && peek(&file, &start) == NNTC_OK;
+  nntc_close(&file.fd);
+  return readable && (is_gzipped(&start) || starts_with(&start, NNTC_ZIP_MAGIC) ||
                       (nntc_parse_array_header(start.bytes, start.count, &header) == NNTC_OK && header.shape.rank));
+}
+
+static nntc_status open_part(const char *path, nntc_file_part *part, file_start *start) {
+  char file[PATH_MAX];
+  const char *colon = strrchr(path, ':'), *member = "";
+  (void)snprintf(file, sizeof file, "%.*s", colon ? (int)(colon - path) : 0, path);
+  if (colon && nntc_ends_with(file, ".npz") && access(path, F_OK) != 0) {
+    member = colon + 1;
+    path = file;
+  }
+  NNTC_TRY(nntc_open_for_reading(path, &part->fd, &part->bytes));
+  NNTC_TRY(peek(part, start));
+  if (!starts_with(start, NNTC_ZIP_MAGIC)) return *member ? NNTC_FAIL(NNTC_BAD_DATA, "not a .npz archive") : NNTC_OK;
+  NNTC_TRY(nntc_npz_select(part, member));
+  NNTC_TRY(peek(part, start));
+  return starts_with(start, NNTC_NPY_MAGIC) ? NNTC_OK : NNTC_FAIL(NNTC_BAD_DATA, "the archive holds no .npy array");
 }
 
 static nntc_status open_array(nntc_array *array, const nntc_context *context) {
   file_start start;
   int64_t expected;
   nntc_array_header header = {0};
-  NNTC_TRY(open_and_peek(array->path, &array->elements.fd, &start));
+  nntc_file_part part = {.fd = -1};
+  const nntc_status status = open_part(array->path, &part, &start);
+  array->elements.fd = part.fd;
+  NNTC_TRY(status);
   if (is_gzipped(&start)) {
     NNTC_TRY(open_gzipped(array, &header));
   } else {
     NNTC_TRY(describe(array, start.bytes, start.count, &header, &expected));
-    NNTC_TRY(check_length(start.file_bytes, expected));
+    NNTC_TRY(check_length(part.bytes, expected));
+    array->elements.offset += part.offset;
   }
   array->holds_bytes = header.dtype == &nntc_dtype_uint8;
   return header.fortran_order ? reorder(array, context) : NNTC_OK;

@@ -16,7 +16,7 @@ typedef struct {
 } nntc_array;
 
 /* A gzipped or Fortran-ordered file is first rewritten to a temporary one, where each sample is a single read.
- * The path must outlive the array. */
+ * "FILE.npz:NAME" names an array in an archive. The path must outlive the array. */
 nntc_status nntc_array_open(nntc_array *array, const nntc_context *context, const char *path);
 void nntc_array_close(nntc_array *array);
 

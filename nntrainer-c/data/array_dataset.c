@@ -1,6 +1,5 @@
 /* An array file for each of the model's inputs and labels. All labels are checked on opening, before any is used. */
 #include <inttypes.h>
-#include <math.h>
 #include <string.h>
 
 #include "base/sizes.h"
@@ -22,18 +21,11 @@ static bool has_classes(const nntc_array *array, const nntc_port *port) {
 static nntc_status check_label_values(const nntc_array *array, const nntc_port *port, int64_t first_sample,
                                       const float *values, int64_t count) {
   const bool indices = has_classes(array, port);
-  const int64_t classes = classes_of(port);
-  for (int64_t i = 0; indices && i < count; i++) {
-    if (values[i] >= 0 && values[i] < (float)classes && values[i] == floorf(values[i])) continue;
-    return NNTC_FAIL(NNTC_BAD_DATA,
-                     "%s: sample %" PRId64 ": label %g is out of range: layer '%s' has the classes 0 to %" PRId64,
-                     array->path, first_sample + i / array->sample_elements, values[i], port->info.layer, classes - 1);
+  for (int64_t i = 0; (indices || port->label != NNTC_LABEL_ANY) && i < count; i++) {
+    NNTC_TRY_IN(nntc_check_label(port, indices, values[i]), "%s: sample %" PRId64, array->path,
+                first_sample + i / array->sample_elements);
   }
-  const int64_t bad = !indices && port->label != NNTC_LABEL_ANY ? nntc_find_improbable(values, count) : -1;
-  if (bad < 0) return NNTC_OK;
-  return NNTC_FAIL(NNTC_BAD_DATA,
-                   "%s: sample %" PRId64 ": label %g is out of range: layer '%s' takes values from 0 to 1", array->path,
-                   first_sample + bad / array->sample_elements, values[bad], port->info.layer);
+  return NNTC_OK;
 }
 
 static nntc_status read_labels(const nntc_array *array, const nntc_port *port, int64_t first_sample, int64_t samples,

@@ -1,19 +1,25 @@
 #include "nntrainer-c/data/dataset.h"
 
 #include <inttypes.h>
-#include "nntrainer-c/data/array.h"
+#include <math.h>
 
-const char *const nntc_data_kind_names[] = {"npy", "idx", "file", "generator", NULL};
+#include "nntrainer-c/data/array.h"
+#include "nntrainer-c/data/classes.h"
+#include "nntrainer-c/files/io.h"
+
+const char *const nntc_data_kind_names[] = {"npy", "idx", "csv", "dir", "file", "generator", NULL};
 
 const nntc_data_kind *nntc_data_kind_at(int index) {
-  static const nntc_data_kind *const kinds[] = {&nntc_data_npy, &nntc_data_idx, &nntc_data_file, &nntc_data_generator};
+  static const nntc_data_kind *const kinds[] = {&nntc_data_npy, &nntc_data_idx,  &nntc_data_csv,
+                                                &nntc_data_dir, &nntc_data_file, &nntc_data_generator};
   _Static_assert(NNTC_COUNT(kinds) + 1 == NNTC_COUNT(nntc_data_kind_names), "each kind has a name");
   return kinds[index];
 }
 
 nntc_status nntc_dataset_open(nntc_dataset *dataset, nntc_region region, const nntc_data_source *source) {
   *dataset = (nntc_dataset){region, *source};
-  const nntc_status status = source->kind->open(dataset);
+  nntc_status status = nntc_keep_listed_classes(dataset);
+  if (status == NNTC_OK) status = source->kind->open(dataset);
   if (status != NNTC_OK) nntc_dataset_close(dataset);
   return status;
 }
@@ -26,10 +32,51 @@ void nntc_dataset_close(nntc_dataset *dataset) {
 
 nntc_status nntc_dataset_read(const nntc_dataset *dataset, int64_t sample, int64_t row, float *const *inputs,
                               float *const *labels) {
-  return dataset->source.kind->read(dataset, sample, row, inputs, labels);
+  const nntc_data_source *source = &dataset->source;
+  NNTC_TRY(source->kind->read(dataset, sample, row, inputs, labels));
+  if (source->schema) nntc_standardize_rows(source->schema, source->input_ports, (nntc_range){row, row + 1}, inputs);
+  return NNTC_OK;
 }
 
-int64_t nntc_find_improbable(const float *values, int64_t count) {
+void nntc_standardize_rows(const nntc_schema *schema, nntc_ports inputs, nntc_range rows, float *const *batches) {
+  const double *mean = schema->column_mean.items, *deviation = schema->column_deviation.items;
+  for (size_t port = 0; schema->column_mean.count && port < inputs.count; port++) {
+    const int64_t size = inputs.items[port].info.elements;
+    for (float *values = batches[port] + rows.begin * size; values < batches[port] + rows.end * size; values += size) {
+      for (int64_t i = 0; i < size; i++) values[i] = (float)((values[i] - mean[i]) / deviation[i]);
+    }
+    mean += size;
+    deviation += size;
+  }
+}
+
+int64_t nntc_ports_elements(nntc_ports ports) {
+  int64_t elements = 0;
+  for (size_t i = 0; i < ports.count; i++) elements += ports.items[i].info.elements;
+  return elements;
+}
+
+nntc_status nntc_read_ports(int fd, int64_t offset, nntc_ports ports, int64_t row, float *const *batches) {
+  for (size_t i = 0; i < ports.count; i++) {
+    const int64_t count = ports.items[i].info.elements;
+    NNTC_TRY(nntc_read_at(fd, offset, batches[i] + row * count, (size_t)count * sizeof(float)));
+    offset += count * (int64_t)sizeof(float);
+  }
+  return NNTC_OK;
+}
+
+nntc_status nntc_check_label(const nntc_port *port, bool is_index, float label) {
+  const int64_t classes = nntc_shape_last(&port->info.shape);
+  if (is_index && !(label >= 0 && label < (float)classes && label == floorf(label))) {
+    return NNTC_FAIL(NNTC_BAD_DATA, "label %g is out of range: layer '%s' has the classes 0 to %" PRId64 "%s", label,
+                     port->info.layer, classes - 1, label == (float)classes ? " (do the labels start at 1?)" : "");
+  }
+  if (is_index || port->label == NNTC_LABEL_ANY || (label >= 0 && label <= 1)) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_DATA, "label %g is out of range: layer '%s' takes values from 0 to 1", label,
+                   port->info.layer);
+}
+
+static int64_t find_improbable(const float *values, int64_t count) {
   for (int64_t i = 0; i < count; i++) {
     if (!(values[i] >= 0 && values[i] <= 1)) return i;
   }
@@ -40,8 +87,8 @@ nntc_status nntc_check_samples(const nntc_port *port, bool is_label, int64_t fir
                                const float *values) {
   const int64_t size = port->info.elements;
   const bool bounded = is_label && port->label != NNTC_LABEL_ANY;
-  const int64_t bad = bounded ? nntc_find_improbable(values, samples * size)
-                              : nntc_find_unusable(values, samples * size, port->is_mask);
+  const int64_t bad =
+      bounded ? find_improbable(values, samples * size) : nntc_find_unusable(values, samples * size, port->is_mask);
   if (bad < 0) return NNTC_OK;
   return NNTC_FAIL(NNTC_BAD_DATA, "the %s for layer '%s': sample %" PRId64 ": element %" PRId64 " is %g%s",
                    is_label ? "label" : "input", port->info.layer, first_sample + bad / size, bad % size, values[bad],

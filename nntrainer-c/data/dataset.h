@@ -6,6 +6,8 @@
 #include "layers/layer.h"
 #include "nntc/plan.h"
 #include "nntrainer-c/data/generator.h"
+#include "nntrainer-c/data/options.h"
+#include "nntrainer-c/files/schema.h"
 
 typedef struct {
   nntc_port_info info;
@@ -17,6 +19,9 @@ typedef struct {
   nntc_port *items;
   size_t count;
 } nntc_ports;
+
+/* Of one sample. */
+int64_t nntc_ports_elements(nntc_ports ports);
 
 typedef struct nntc_dataset nntc_dataset;
 
@@ -31,10 +36,14 @@ typedef struct {
                       float *const *labels);
   /* Only for a stream, whose length shows at its end: gets up to a batch of samples, which are read by their row. */
   nntc_status (*fetch)(const nntc_dataset *dataset, int64_t *count, bool *ends);
+  const char *const
+      *keys; /* Its own options, ending with null. Only a kind with some consults the schema on opening. */
+  const char *(*name_sample)(const nntc_dataset *dataset, int64_t sample); /* May be null. */
 } nntc_data_kind;
 
 /* The last takes either format of array, and has no name. */
-extern const nntc_data_kind nntc_data_npy, nntc_data_idx, nntc_data_file, nntc_data_generator, nntc_data_arrays;
+extern const nntc_data_kind nntc_data_npy, nntc_data_idx, nntc_data_csv, nntc_data_dir, nntc_data_file,
+    nntc_data_generator, nntc_data_arrays;
 
 /* The names of the kinds, ending with null, and the kind with the name at an index. */
 extern const char *const nntc_data_kind_names[];
@@ -47,6 +56,9 @@ typedef struct {
   const char *const *input_paths, *const *label_paths;
   nntc_generator generator;
   int64_t batch_size;
+  const nntc_data_options *options;
+  nntc_schema *schema; /* The model's. */
+  bool trains;         /* It is the training set, from which the schema is learnt. */
 } nntc_data_source;
 
 /* Starts zeroed, which is closed. */
@@ -74,7 +86,13 @@ nntc_status nntc_check_samples(const nntc_port *port, bool is_label, int64_t fir
 nntc_status nntc_check_row(const nntc_data_source *source, int64_t sample, int64_t row, float *const *inputs,
                            float *const *labels);
 
-/* The index of the first value outside 0..1, or -1. */
-int64_t nntc_find_improbable(const float *values, int64_t count);
+/* One stored label: a class index, or a value like the output's. */
+nntc_status nntc_check_label(const nntc_port *port, bool is_index, float label);
+
+/* Reads one row of each port's batch from fp32 that lies back to back in a file. */
+nntc_status nntc_read_ports(int fd, int64_t offset, nntc_ports ports, int64_t row, float *const *batches);
+
+/* Applies the schema's standardization, if it has one, to some rows of each port's batch. */
+void nntc_standardize_rows(const nntc_schema *schema, nntc_ports inputs, nntc_range rows, float *const *batches);
 
 #endif

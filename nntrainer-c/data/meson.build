@@ -4,5 +4,32 @@ hot_sources += files(
   'array_header.c',
   'dataset.c',
   'generator.c',
+  'pictures/canvas.c',
   'raw_dataset.c',
+  'tables/records.c',
 )
+library_sources += files(
+  'classes.c',
+  'npz.c',
+  'options.c',
+  'pictures/bmp_decoder.c',
+  'pictures/dir_dataset.c',
+  'pictures/folder.c',
+  'pictures/picture.c',
+  'tables/columns.c',
+  'tables/csv_dataset.c',
+  'tables/layout.c',
+  'tables/numbers.c',
+)
+
+png = dependency('libpng', version: '>= 1.6', required: get_option('png'))
+if png.found()
+  library_sources += files('pictures/png_decoder.c')
+  library_dependencies += [png, declare_dependency(compile_args: '-DNNTC_WITH_PNG')]
+endif
+
+jpeg = dependency('libjpeg', required: get_option('jpeg'))
+if jpeg.found()
+  library_sources += files('pictures/jpeg_decoder.c', 'pictures/jpeg_paging.c')
+  library_dependencies += [jpeg, declare_dependency(compile_args: '-DNNTC_WITH_JPEG')]
+endif

@@ -11,11 +11,7 @@ typedef struct {
   int64_t input_bytes, sample_bytes;
 } raw_file;
 
-static int64_t bytes_of(nntc_ports ports) {
-  int64_t bytes = 0;
-  for (size_t i = 0; i < ports.count; i++) bytes += ports.items[i].info.elements * (int64_t)sizeof(float);
-  return bytes;
-}
+static int64_t bytes_of(nntc_ports ports) { return nntc_ports_elements(ports) * (int64_t)sizeof(float); }
 
 static nntc_status count_samples(nntc_dataset *dataset, raw_file *file, const char *path) {
   int64_t bytes;
@@ -49,22 +45,14 @@ static nntc_status open_raw(nntc_dataset *dataset) {
 
 static void close_raw(nntc_dataset *dataset) { nntc_close(&((raw_file *)dataset->state)->fd); }
 
-static nntc_status read_ports(int fd, int64_t offset, nntc_ports ports, int64_t row, float *const *batches) {
-  for (size_t i = 0; i < ports.count; i++) {
-    const int64_t count = ports.items[i].info.elements;
-    NNTC_TRY(nntc_read_at(fd, offset, batches[i] + row * count, (size_t)count * sizeof(float)));
-    offset += count * (int64_t)sizeof(float);
-  }
-  return NNTC_OK;
-}
-
 static nntc_status read_raw(const nntc_dataset *dataset, int64_t sample, int64_t row, float *const *inputs,
                             float *const *labels) {
   const nntc_data_source *source = &dataset->source;
   const raw_file *file = dataset->state;
   const int64_t offset = sample * file->sample_bytes;
-  nntc_status status = read_ports(file->fd, offset, source->input_ports, row, inputs);
-  if (status == NNTC_OK) status = read_ports(file->fd, offset + file->input_bytes, source->label_ports, row, labels);
+  nntc_status status = nntc_read_ports(file->fd, offset, source->input_ports, row, inputs);
+  if (status == NNTC_OK)
+    status = nntc_read_ports(file->fd, offset + file->input_bytes, source->label_ports, row, labels);
   if (status == NNTC_OK) status = nntc_check_row(source, sample, row, inputs, labels);
   if (status != NNTC_OK) nntc_error_context("%s", source->input_paths[0]);
   return status;

@@ -8,6 +8,7 @@ library_sources += files(
   'elements.c',
   'io.c',
   'pytorch_names.c',
+  'renaming.c',
   'safetensors.c',
   'schema.c',
   'stored_tensor.c',

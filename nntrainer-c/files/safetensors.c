@@ -182,15 +182,33 @@ static nntc_status list_tensors(nntc_weight_file *file) {
   return NNTC_OK;
 }
 
+static nntc_status keep_notes(nntc_weight_file *file, json_t *metadata) {
+  for (void *at = json_object_iter(metadata); at; at = json_object_iter_next(metadata, at)) {
+    const char *key = json_object_iter_key(at), *text = json_string_value(json_object_iter_value(at));
+    if (!text || strstr(key, "nntc.") != key || strstr(key, NNTC_TENSOR_KEY_PREFIX) == key) continue;
+    const nntc_note note = {nntc_region_text(&file->region, key, strlen(key)),
+                            nntc_region_text(&file->region, text, strlen(text))};
+    if (!note.key || !note.text) return NNTC_NO_MEMORY;
+    NNTC_TRY(NNTC_APPEND(&file->region, &file->notes, note));
+  }
+  return NNTC_OK;
+}
+
+const char *nntc_safetensors_note(const nntc_weight_file *file, const char *key) {
+  for (size_t i = 0; i < file->notes.count; i++) {
+    if (strcmp(file->notes.items[i].key, key) == 0) return file->notes.items[i].text;
+  }
+  return NULL;
+}
+
 static nntc_status read_header(nntc_weight_file *file, json_t *header, char *head, int64_t head_bytes) {
   json_t *metadata = json_object_get(header, NNTC_METADATA_KEY);
   const char *version = json_string_value(json_object_get(metadata, NNTC_VERSION_KEY));
   const char *checksum = json_string_value(json_object_get(metadata, NNTC_CHECKSUM_KEY));
   const bool ours = version || checksum;
   if (ours) NNTC_TRY(read_version(version, &file->info.format_version));
-  const char *activations = json_string_value(json_object_get(metadata, NNTC_ACTIVATIONS_KEY));
-  if (activations) file->info.activations = nntc_region_text(&file->region, activations, strlen(activations));
-  if (activations && !file->info.activations) return NNTC_NO_MEMORY;
+  NNTC_TRY(keep_notes(file, metadata));
+  file->info.activations = nntc_safetensors_note(file, NNTC_ACTIVATIONS_KEY);
   if (file->is_glance) return NNTC_OK;
   NNTC_TRY(describe_tensors(file, header));
   NNTC_TRY(place_tensors(file, head_bytes));

@@ -24,11 +24,17 @@ enum { NNTC_FORMAT_VERSION = 1, NNTC_INTEGER_FORMAT_VERSION = 2, NNTC_CHECKSUM_D
 #define NNTC_SCALE_SUFFIX ".scale"
 #define NNTC_ZERO_POINT_SUFFIX ".zero_point"
 
+/* An entry of the metadata. */
+typedef struct {
+  const char *key, *text;
+} nntc_note;
+
 struct nntc_weight_file {
   nntc_region region;
   const char *path;
   int fd;
   bool is_glance;
+  NNTC_LIST(nntc_note) notes; /* Ours, but for those of single tensors. */
   nntc_weight_file_info info;
   nntc_stored_tensor *tensors;
   size_t stored_count;
@@ -41,6 +47,9 @@ nntc_status nntc_safetensors_open(const nntc_context *context, const char *path,
 /* Only for its info: it reads no data, and describes no tensors. */
 nntc_status nntc_safetensors_glance(const nntc_context *context, const char *path, nntc_weight_file **file);
 void nntc_safetensors_close(nntc_weight_file *file);
+
+/* The text under a key of the metadata, or null. */
+const char *nntc_safetensors_note(const nntc_weight_file *file, const char *key);
 
 /* Continues a CRC-32 over a stretch of a file. */
 nntc_status nntc_add_to_checksum(int fd, int64_t begin, int64_t end, uint32_t *crc);

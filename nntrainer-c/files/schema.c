@@ -24,6 +24,10 @@ void nntc_schema_clear(nntc_schema *schema) {
   *schema = (nntc_schema){.region = schema->region};
 }
 
+bool nntc_schema_is_empty(const nntc_schema *schema) {
+  return !schema->classes.count && !schema->columns.count && !schema->column_mean.count && !schema->resize;
+}
+
 nntc_status nntc_schema_keep_texts(nntc_schema *schema, nntc_texts *list, nntc_texts texts) {
   bool same = list->count == texts.count;
   for (size_t i = 0; same && i < texts.count; i++) same = strcmp(list->items[i], texts.items[i]) == 0;
@@ -116,14 +120,4 @@ nntc_status nntc_schema_parse(nntc_schema *schema, const char *text) {
   }
   json_decref(object);
   return status == NNTC_OK && schema->column_mean.count != schema->column_deviation.count ? fail_malformed() : status;
-}
-
-void nntc_schema_standardize(const nntc_schema *schema, int64_t first_column, int64_t size, int64_t samples,
-                             float *values) {
-  if (!schema->column_mean.count) return;
-  const double *mean = schema->column_mean.items + first_column;
-  const double *deviation = schema->column_deviation.items + first_column;
-  for (; samples > 0; samples--, values += size) {
-    for (int64_t i = 0; i < size; i++) values[i] = (float)((values[i] - mean[i]) / deviation[i]);
-  }
 }

@@ -22,6 +22,8 @@ typedef struct {
 /* Leaves it empty, and ready for reuse. */
 void nntc_schema_clear(nntc_schema *schema);
 
+bool nntc_schema_is_empty(const nntc_schema *schema);
+
 /* These copy into the schema's region. */
 nntc_status nntc_schema_keep_texts(nntc_schema *schema, nntc_texts *list, nntc_texts texts);
 nntc_status nntc_schema_keep_reals(nntc_schema *schema, nntc_reals *list, nntc_reals reals);
@@ -29,9 +31,5 @@ nntc_status nntc_schema_keep_reals(nntc_schema *schema, nntc_reals *list, nntc_r
 /* As JSON. The text of an empty schema is null. Parsing takes an empty schema. */
 nntc_status nntc_schema_format(const nntc_schema *schema, nntc_region *region, const char **text);
 nntc_status nntc_schema_parse(nntc_schema *schema, const char *text);
-
-/* Applies any standardization to samples of `size` values, the first of which belongs to that column. */
-void nntc_schema_standardize(const nntc_schema *schema, int64_t first_column, int64_t size, int64_t samples,
-                             float *values);
 
 #endif

@@ -110,6 +110,11 @@ static nntc_status place_pieces(writer *w) {
   return NNTC_OK;
 }
 
+static nntc_status add_note(writer *w, nntc_note note) {
+  json_t *metadata = json_object_get(w->header, NNTC_METADATA_KEY);
+  return json_object_set_new_nocheck(metadata, note.key, json_string(note.text)) == 0 ? NNTC_OK : fail_memory();
+}
+
 NNTC_PRINTF(4, 5)
 static nntc_status add_metadata(writer *w, const char *prefix, const char *name, const char *format, ...) {
   const char *key = nntc_region_join(&w->region, prefix, "", name);
@@ -119,8 +124,7 @@ static nntc_status add_metadata(writer *w, const char *prefix, const char *name,
   va_start(arguments, format);
   nntc_format_message(value, sizeof value, format, arguments);
   va_end(arguments);
-  json_t *metadata = json_object_get(w->header, NNTC_METADATA_KEY);
-  return json_object_set_new_nocheck(metadata, key, json_string(value)) == 0 ? NNTC_OK : fail_memory();
+  return add_note(w, (nntc_note){key, value});
 }
 
 static nntc_status declare_entry(writer *w, nntc_file_entry *entry) {
@@ -190,13 +194,18 @@ static nntc_status write_entry(writer *w, nntc_file_entry *entry) {
 }
 
 static nntc_status write_file(writer *w, const char *path, nntc_file_entry *entries, size_t count,
-                              const char *activations) {
-  const int version = activations ? NNTC_INTEGER_FORMAT_VERSION : NNTC_FORMAT_VERSION;
+                              const nntc_note *notes) {
+  int version = NNTC_FORMAT_VERSION;
+  for (const nntc_note *note = notes; note && note->key; note++) {
+    if (note->text && strcmp(note->key, NNTC_ACTIVATIONS_KEY) == 0) version = NNTC_INTEGER_FORMAT_VERSION;
+  }
   NNTC_TRY(nntc_safetensors_check_name(path));
   w->header = json_pack("{s:{s:o, s:s}}", NNTC_METADATA_KEY, NNTC_VERSION_KEY, json_sprintf("%d", version),
                         NNTC_CHECKSUM_KEY, NNTC_BLANK_CHECKSUM);
   if (!w->header) return fail_memory();
-  if (activations) NNTC_TRY(add_metadata(w, NNTC_ACTIVATIONS_KEY, "", "%s", activations));
+  for (const nntc_note *note = notes; note && note->key; note++) {
+    if (note->text) NNTC_TRY(add_note(w, *note));
+  }
   for (size_t i = 0; i < count; i++) NNTC_TRY(declare_entry(w, &entries[i]));
   NNTC_TRY(place_pieces(w));
 
@@ -212,9 +221,9 @@ static nntc_status write_file(writer *w, const char *path, nntc_file_entry *entr
 }
 
 nntc_status nntc_write_tensors(const nntc_context *context, const char *path, nntc_file_entry *entries, size_t count,
-                               const char *activations) {
+                               const nntc_note *notes) {
   writer w = {.region.context = context, .parameters.context = context, .fitting.context = context};
-  const nntc_status status = write_file(&w, path, entries, count, activations);
+  const nntc_status status = write_file(&w, path, entries, count, notes);
   if (status != NNTC_OK) nntc_error_context("saving %s", path);
   nntc_atomic_file_close(&w.file);
   json_decref(w.header);

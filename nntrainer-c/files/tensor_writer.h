@@ -2,6 +2,7 @@
 #ifndef NNTC_FILES_TENSOR_WRITER_H
 #define NNTC_FILES_TENSOR_WRITER_H
 
+#include "nntrainer-c/files/safetensors.h"
 #include "tensor/quant/stream.h"
 
 typedef struct {
@@ -17,9 +18,9 @@ typedef struct {
   nntc_distortion distortion;
 } nntc_file_entry;
 
-/* `activations` is null, but for an integer model. */
+/* The notes end with a null key, and those with no text are left out. The list may be null. */
 nntc_status nntc_write_tensors(const nntc_context *context, const char *path, nntc_file_entry *entries, size_t count,
-                               const char *activations);
+                               const nntc_note *notes);
 
 /* Fails now as writing to that path would later, but leaves nothing behind. */
 nntc_status nntc_check_destination(const char *path);

@@ -3,6 +3,8 @@
 #include "base/sizes.h"
 #include "nntrainer-c/files/io.h"
 #include "nntrainer-c/files/pytorch_names.h"
+#include "nntrainer-c/files/renaming.h"
+#include "nntrainer-c/files/schema.h"
 
 static nntc_status open_files(nntc_weight_sources *s, const nntc_variables *variables, nntc_paths paths) {
   s->files = NNTC_NEW(&s->region, nntc_source_file, paths.count);
@@ -16,6 +18,12 @@ static nntc_status open_files(nntc_weight_sources *s, const nntc_variables *vari
       NNTC_TRY(nntc_safetensors_open(s->region.context, file->path, &file->safetensors));
       file->wanted = NNTC_NEW(&s->region, bool, file->safetensors->stored_count);
       if (!file->wanted) return NNTC_NO_MEMORY;
+      NNTC_TRY_IN(nntc_rename_tensors(file->safetensors, paths.renames, &variables->by_name), "%s", file->path);
+      const char *schema = nntc_safetensors_note(file->safetensors, NNTC_SCHEMA_KEY);
+      if (schema) {
+        s->schema = schema;
+        s->schema_path = file->path;
+      }
     }
     s->counters = file->bin.has_counters ? &file->bin.counters : NULL;
   }

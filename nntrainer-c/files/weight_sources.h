@@ -9,6 +9,7 @@ typedef struct {
   const char *const *items;
   size_t count;
   nntc_bin_dialect dialect;
+  nntc_texts renames;
 } nntc_paths;
 
 typedef struct {
@@ -35,6 +36,7 @@ typedef struct {
   size_t file_count;
   nntc_weight_source *by_variable;
   const nntc_bin_counters *counters; /* Null unless the last file has them. Only then may moments have values. */
+  const char *schema, *schema_path;  /* From the last file that has one, or null. */
 } nntc_weight_sources;
 
 /* Where several files hold a weight, the last wins. Close it even after a failure. */

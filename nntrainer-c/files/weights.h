@@ -4,6 +4,7 @@
 
 #include "nntc/integer.h"
 #include "nntrainer-c/files/bin_writer.h"
+#include "nntrainer-c/files/schema.h"
 #include "nntrainer-c/files/weight_sources.h"
 
 /* How far the run that wrote a .bin file had come. */
@@ -13,9 +14,10 @@ typedef struct {
 } nntc_loaded_progress;
 
 /* Nothing changes until every file has been read through and found sound. Given somewhere to put the progress, and a
- * file that states it, the moments are loaded too, and those that the file lacks become zero. */
+ * file that states it, the moments are loaded too, and those that the file lacks become zero. The schema starts
+ * empty, and takes that of the files. */
 nntc_status nntc_weights_load(const nntc_context *context, const nntc_variables *variables, nntc_paths paths,
-                              bool partial, nntc_loaded_progress *progress);
+                              bool partial, nntc_loaded_progress *progress, nntc_schema *schema);
 
 /* What the last save wrote. Start one with {.region.context = context}. */
 typedef struct {
@@ -31,6 +33,7 @@ typedef struct {
   nntc_paths from; /* Files to take the weights from, in place of the model's memory; there may be none. */
   bool as_bin;
   const nntc_bin_trailer *trailer; /* May be null. */
+  const nntc_schema *schema;       /* Files to take the weights from bring their own. */
 } nntc_save_request;
 
 nntc_status nntc_weights_save(const nntc_variables *variables, const nntc_save_request *request,

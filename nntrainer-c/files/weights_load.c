@@ -81,11 +81,17 @@ static nntc_status load_all(loader *l, const nntc_variables *variables, bool reh
   return NNTC_OK;
 }
 
+static nntc_status load_schema(const nntc_weight_sources *sources, nntc_schema *schema) {
+  if (sources->schema) NNTC_TRY_IN(nntc_schema_parse(schema, sources->schema), "%s", sources->schema_path);
+  return NNTC_OK;
+}
+
 nntc_status nntc_weights_load(const nntc_context *context, const nntc_variables *variables, nntc_paths paths,
-                              bool partial, nntc_loaded_progress *progress) {
+                              bool partial, nntc_loaded_progress *progress, nntc_schema *schema) {
   loader l = {.parameters.context = context, .fitting.context = context, .partial = partial};
   nntc_status status = nntc_weight_sources_open(&l.sources, context, variables, paths, partial);
   l.resumes = progress && l.sources.counters;
+  if (status == NNTC_OK) status = load_schema(&l.sources, schema);
   if (status == NNTC_OK) status = load_all(&l, variables, true);
   if (status == NNTC_OK) status = load_all(&l, variables, false);
   if (status == NNTC_OK && progress && l.resumes) *progress = (nntc_loaded_progress){true, *l.sources.counters};

@@ -154,6 +154,19 @@ static nntc_status write_bin(saver *s) {
                         as_trained ? s->request->trailer : NULL);
 }
 
+static nntc_status write_file(saver *s) {
+  const nntc_save_request *request = s->request;
+  const char *schema = s->files.schema;
+  if (!request->from.count) NNTC_TRY(nntc_schema_format(request->schema, &s->region, &schema));
+  if (request->as_bin && schema) {
+    nntc_log(s->region.context, "%s: a .bin file keeps no class names or standardization; .safetensors would",
+             request->path);
+  }
+  const nntc_note notes[] = {{NNTC_ACTIVATIONS_KEY, s->variables->activations}, {NNTC_SCHEMA_KEY, schema}, {0}};
+  if (request->as_bin) return write_bin(s);
+  return nntc_write_tensors(s->region.context, request->path, s->entries.items, s->entries.count, notes);
+}
+
 /* The report is allocated first, so that nothing can fail once the file is in place. */
 static nntc_status save(saver *s, nntc_save_report *report) {
   const nntc_save_request *request = s->request;
@@ -163,9 +176,7 @@ static nntc_status save(saver *s, nntc_save_report *report) {
   }
   for (size_t i = 0; i < s->variables->list.count; i++) NNTC_TRY(add_entry(s, i));
   NNTC_TRY(fill_report(s, report));
-  NNTC_TRY(request->as_bin ? write_bin(s)
-                           : nntc_write_tensors(s->region.context, request->path, s->entries.items, s->entries.count,
-                                                s->variables->activations));
+  NNTC_TRY(write_file(s));
   for (size_t i = 0; i < s->entries.count; i++) {
     const nntc_distortion *distortion = &s->entries.items[i].distortion;
     nntc_saved_tensor_info *info = &report->tensors.items[i];

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "nntrainer-c/runtime/datasets.h"
+
 static nntc_status stage(const nntc_port *port, bool is_label, const float *all, nntc_range samples, float *batch) {
   const char *what = is_label ? "label" : "input";
   const int64_t size = port->info.elements, count = (samples.end - samples.begin) * size;
@@ -17,6 +19,9 @@ static nntc_status stage_all(nntc_engine *engine, nntc_port_kind kind, const flo
   for (size_t i = 0; i < ports->count; i++) {
     NNTC_TRY(stage(&ports->items[i], kind == NNTC_PORT_LABEL, arrays[i], samples, batches[i]));
   }
+  if (kind == NNTC_PORT_LABEL) return NNTC_OK;
+  NNTC_TRY(nntc_engine_need_standardization(engine));
+  nntc_standardize_rows(engine->schema, *ports, (nntc_range){0, samples.end - samples.begin}, batches);
   return NNTC_OK;
 }
 

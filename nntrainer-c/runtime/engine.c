@@ -108,6 +108,8 @@ static nntc_status compile(nntc_engine *engine, const nntc_document *document) {
   const nntc_model_config *model = &blueprint->settings.model;
   nntc_region *region = &engine->region;
 
+  if (!(engine->schema = NNTC_NEW(region, nntc_schema, 1))) return NNTC_NO_MEMORY;
+  engine->schema->region.context = region->context;
   NNTC_TRY(nntc_settings_parse(&blueprint->settings, document, region));
   NNTC_TRY(nntc_network_parse(&blueprint->network, &blueprint->settings, region));
   NNTC_TRY(nntc_device_choose(&blueprint->device, model->isa, (int)model->threads, model->memory_budget != 0));
@@ -136,6 +138,7 @@ void nntc_engine_destroy(nntc_engine *engine) {
   for (int slot = 0; slot < NNTC_PROGRAM_SLOTS; slot++) nntc_program_destroy(engine->programs[slot]);
   nntc_device_stop(&engine->blueprint.device);
   nntc_pool_release(&engine->pool);
+  if (engine->schema) nntc_schema_clear(engine->schema);
   nntc_region_release(&engine->saved.region);
   nntc_region_release(&engine->region);
 }

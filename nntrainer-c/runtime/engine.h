@@ -30,6 +30,7 @@ typedef struct {
   nntc_position position;
   bool is_training;
   nntc_dataset datasets[NNTC_SPLITS];
+  nntc_schema *schema;
   nntc_metrics metrics;
   nntc_save_report saved;
   nntc_watch watch;

@@ -1,24 +1,18 @@
 #include "nntrainer-c/runtime/epochs.h"
 #include "nntrainer-c/runtime/feed.h"
-
-/* The first of the largest; a lone value stands for two classes. */
-static int64_t class_of(const float *row, int64_t width) {
-  int64_t best = 0;
-  for (int64_t i = 1; i < width; i++) best = row[i] > row[best] ? i : best;
-  return width == 1 ? row[0] > 0.5f : best;
-}
+#include "nntrainer-c/runtime/predictions.h"
 
 static int64_t count_hits(const float *outputs, const float *labels, int64_t elements, int64_t width) {
   int64_t hits = 0;
   for (int64_t at = 0; at < elements; at += width) {
-    hits += class_of(outputs + at, width) == class_of(labels + at, width);
+    hits += nntc_class_of(outputs + at, width) == nntc_class_of(labels + at, width);
   }
   return hits;
 }
 
 static bool are_one_hot(const float *labels, int64_t elements, int64_t width) {
   for (int64_t at = 0; at < elements; at += width) {
-    const int64_t hot = class_of(labels + at, width);
+    const int64_t hot = nntc_class_of(labels + at, width);
     for (int64_t i = 0; i < width; i++) {
       if (labels[at + i] != (float)(i == hot)) return false;
     }
@@ -26,9 +20,13 @@ static bool are_one_hot(const float *labels, int64_t elements, int64_t width) {
   return true;
 }
 
-nntc_status nntc_engine_evaluate(nntc_engine *engine, nntc_split split, nntc_metrics *metrics) {
+nntc_status nntc_engine_evaluate_each(nntc_engine *engine, nntc_split split, nntc_audience audience,
+                                      nntc_metrics *metrics) {
   nntc_feed feed;
   NNTC_TRY(nntc_feed_open(&feed, engine, split, NNTC_TO_EVALUATE));
+  nntc_data_config in_order = *feed.config;
+  in_order.shuffle = in_order.shuffle && !audience.see;
+  feed.config = &in_order;
   const nntc_port *port = &engine->report.ports[NNTC_PORT_LABEL].items[0];
   const bool has_classes = feed.dataset->has_classes;
   /* Several yes-or-no labels may hold at once, so each is judged alone. */
@@ -46,10 +44,16 @@ nntc_status nntc_engine_evaluate(nntc_engine *engine, nntc_split split, nntc_met
     one_hot = one_hot && are_one_hot(labels, elements, width);
     loss += (double)program->batch * *nntc_program_result(program, NNTC_RESULT_LOSS);
     hits += count_hits(nntc_program_result(program, NNTC_RESULT_OUTPUTS), labels, elements, width);
+    nntc_show_predictions(audience, engine, program, feed.dataset, batch * engine->report.plan.batch_size,
+                          width == nntc_shape_last(&port->info.shape) ? labels : NULL);
   }
   const bool classifies = port->label != NNTC_LABEL_ANY || has_classes || one_hot;
   const int64_t rows = feed.samples * (port->info.elements / width);
   *metrics = (nntc_metrics){feed.samples, loss / (double)feed.samples, classifies ? (double)hits / (double)rows : 0,
                             classifies};
   return NNTC_OK;
+}
+
+nntc_status nntc_engine_evaluate(nntc_engine *engine, nntc_split split, nntc_metrics *metrics) {
+  return nntc_engine_evaluate_each(engine, split, (nntc_audience){0}, metrics);
 }

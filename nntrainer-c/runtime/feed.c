@@ -4,42 +4,7 @@
 
 #include "base/random.h"
 #include "base/text.h"
-
-/* With one file the whole text is the path, commas and all. */
-static nntc_status list_paths(const nntc_engine *engine, const char *text, size_t count, nntc_region *region,
-                              const char *const **list) {
-  nntc_texts listed = {&text, 1};
-  if (!text) return NNTC_OK;
-  if (count > 1) NNTC_TRY(nntc_key_assign(&(nntc_key){.parse = nntc_parse_texts_key}, text, region, &listed));
-  if (listed.count != count) {
-    return NNTC_FAIL(NNTC_BAD_MODEL, "the model needs %zu files, not %zu", count, listed.count);
-  }
-  const char **paths = NNTC_NEW(region, const char *, count);
-  if (!paths) return NNTC_NO_MEMORY;
-  for (size_t i = 0; i < count; i++) {
-    paths[i] = nntc_resolve_path(engine->blueprint.settings.document, listed.items[i], true, region);
-    if (!paths[i]) return NNTC_NO_MEMORY;
-  }
-  *list = paths;
-  return NNTC_OK;
-}
-
-static nntc_status open_dataset(const nntc_engine *engine, const nntc_data_config *config, nntc_dataset *dataset) {
-  const nntc_ports inputs = engine->report.ports[NNTC_PORT_INPUT], labels = engine->report.ports[NNTC_PORT_LABEL];
-  nntc_data_source source = {nntc_data_kind_at(config->type), inputs, labels, .generator = config->generator,
-                             .batch_size = engine->blueprint.settings.model.batch_size};
-  nntc_region region = {.context = engine->region.context};
-  const size_t files = source.kind->files == NNTC_ONE_FILE ? 1 : inputs.count;
-  nntc_status status =
-      nntc_blame(list_paths(engine, config->path, files, &region, &source.input_paths), config->section, "path");
-  if (status == NNTC_OK) {
-    status = nntc_blame(list_paths(engine, config->label_path, labels.count, &region, &source.label_paths),
-                        config->section, "label_path");
-  }
-  if (status == NNTC_OK) return nntc_blame(nntc_dataset_open(dataset, region, &source), config->section, NULL);
-  nntc_region_release(&region);
-  return status;
-}
+#include "nntrainer-c/runtime/datasets.h"
 
 static nntc_status fail_too_few(const nntc_data_config *config, int64_t samples, int64_t batch_size) {
   return nntc_blame(NNTC_FAIL(NNTC_BAD_DATA, "drop_last leaves nothing of %" PRId64 " samples in batches of %" PRId64,
@@ -58,7 +23,7 @@ nntc_status nntc_feed_open(nntc_feed *feed, nntc_engine *engine, nntc_split spli
                                settings->document);
   }
   NNTC_TRY(nntc_engine_prepare(engine, purpose, batch_size, &program));
-  if (!dataset->state) NNTC_TRY(open_dataset(engine, config, dataset));
+  NNTC_TRY(nntc_engine_open_dataset(engine, split));
   *feed = (nntc_feed){engine, dataset, purpose, config, .batches = INT64_MAX};
   if (dataset->source.kind->fetch) return NNTC_OK;
 

@@ -5,8 +5,10 @@ hot_sources += files(
   'execute.c',
   'feed.c',
   'predict_files.c',
+  'predictions.c',
   'reconfigure.c',
   'report.c',
   'storage.c',
   'train.c',
 )
+library_sources += files('datasets.c')

@@ -2,6 +2,7 @@
 
 #include "nntrainer-c/data/array_header.h"
 #include "nntrainer-c/files/atomic_file.h"
+#include "nntrainer-c/runtime/datasets.h"
 
 typedef struct {
   nntc_engine *engine;
@@ -9,6 +10,7 @@ typedef struct {
   const char *const *paths;
   nntc_atomic_file *files;
   nntc_dataset dataset;
+  nntc_audience audience;
 } predictor;
 
 /* Leading axes of size 1 are left out, so that a classifier's output is samples by classes. */
@@ -36,6 +38,7 @@ static nntc_status predict_batch(const predictor *p, int64_t first, int64_t coun
     NNTC_TRY(nntc_dataset_read(&p->dataset, first + row, row, p->engine->batch_inputs, NULL));
   }
   NNTC_TRY(nntc_engine_run(p->engine, program));
+  nntc_show_predictions(p->audience, p->engine, program, &p->dataset, first, NULL);
   for (size_t i = 0; i < p->ports.count; i++) {
     const size_t bytes = (size_t)(count * p->ports.items[i].info.elements) * sizeof(float);
     NNTC_TRY_IN(nntc_atomic_file_append(&p->files[i], nntc_program_result(program, NNTC_RESULT_OUTPUTS + i), bytes),
@@ -62,13 +65,14 @@ static nntc_status check_paths(const char *const *paths, nntc_ports ports) {
 }
 
 nntc_status nntc_engine_predict_files(nntc_engine *engine, const char *const *input_paths,
-                                      const char *const *output_paths) {
+                                      const char *const *output_paths, nntc_audience audience) {
   const nntc_ports inputs = engine->report.ports[NNTC_PORT_INPUT];
-  predictor p = {.engine = engine, .ports = engine->report.ports[NNTC_PORT_OUTPUT], .paths = output_paths};
+  predictor p = {
+      .engine = engine, .ports = engine->report.ports[NNTC_PORT_OUTPUT], .paths = output_paths, .audience = audience};
+  if (!output_paths) p.ports.count = 0;
   NNTC_TRY(check_paths(input_paths, inputs));
   NNTC_TRY(check_paths(output_paths, p.ports));
-  const nntc_data_source source = {&nntc_data_arrays, inputs, .input_paths = input_paths};
-  NNTC_TRY(nntc_dataset_open(&p.dataset, (nntc_region){.context = engine->region.context}, &source));
+  NNTC_TRY(nntc_engine_open_inputs(engine, input_paths, &p.dataset));
   p.files = NNTC_NEW(&p.dataset.region, nntc_atomic_file, p.ports.count);
   const nntc_status status = p.files ? predict_all(&p) : NNTC_NO_MEMORY;
   for (size_t i = 0; p.files && i < p.ports.count; i++) nntc_atomic_file_close(&p.files[i]);

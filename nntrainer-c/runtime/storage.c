@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "nntrainer-c/data/array.h"
 #include "nntrainer-c/files/io.h"
+#include "nntrainer-c/runtime/datasets.h"
 
 static nntc_bin_dialect dialect_of(const nntc_settings *settings) {
   return (nntc_bin_dialect){settings->model.activation_type, settings->document->is_classic};
@@ -14,9 +15,14 @@ nntc_status nntc_engine_load(nntc_engine *engine, nntc_paths paths, bool partial
   const bool continues = settings->model.continue_train || settings->document->is_classic;
   nntc_loaded_progress loaded = {0};
   paths.dialect = dialect_of(settings);
+  paths.renames = settings->model.rename;
   NNTC_TRY(nntc_engine_start(engine));
-  NNTC_TRY(nntc_weights_load(engine->region.context, &engine->blueprint.variables, paths, partial,
-                             continues && !engine->is_training ? &loaded : NULL));
+  nntc_schema schema = {.region.context = engine->region.context};
+  const nntc_status status = nntc_weights_load(engine->region.context, &engine->blueprint.variables, paths, partial,
+                                               continues && !engine->is_training ? &loaded : NULL, &schema);
+  if (status == NNTC_OK && !engine->is_training) nntc_engine_adopt_schema(engine, &schema);
+  nntc_schema_clear(&schema);
+  NNTC_TRY(status);
   if (loaded.is_known)
     engine->position = (nntc_position){.steps = loaded.counters.steps, .epochs = loaded.counters.epochs};
   /* The moments belong to the weights that were replaced. */
@@ -73,12 +79,14 @@ nntc_status nntc_engine_save(nntc_engine *engine, nntc_paths from, const char *p
       {(uint32_t)nntc_min(engine->position.epochs, UINT32_MAX),
        (uint32_t)nntc_min(engine->position.steps, UINT32_MAX)}};
   from.dialect = dialect_of(settings);
+  from.renames = settings->model.rename;
   nntc_save_request request = {path,
                                settings->model.save_dtype,
                                flags,
                                from,
                                .as_bin = nntc_names_bin_file(&from.dialect, path),
-                               .trailer = engine->mode == NNTC_TRAINING ? &trailer : NULL};
+                               .trailer = engine->mode == NNTC_TRAINING ? &trailer : NULL,
+                               .schema = engine->schema};
   if (dtype && nntc_parse_format(engine->region.context, dtype, &request.format) != NNTC_OK) return NNTC_BAD_CALL;
   NNTC_TRY_IN(check_flags(variables, flags), "saving %s", path);
   NNTC_TRY_IN(check_replaceable(settings, path), "saving %s", path);

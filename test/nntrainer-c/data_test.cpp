@@ -1,4 +1,6 @@
 // Reading samples from files, and dealing them out in batches.
+#include <zlib.h>
+
 #include <cmath>
 #include <numeric>
 
@@ -12,6 +14,31 @@ Array Counting(const Dims &shape, float step = 1) {
   Array array = RandomArray(shape, 0);
   for (size_t i = 0; i < array.values.size(); i++) array.values[i] = step * i;
   return array;
+}
+
+std::string Field(uint64_t number, size_t bytes) { return {reinterpret_cast<const char *>(&number), bytes}; }
+
+// With `wide`, the sizes and offsets are in ZIP64's fields.
+std::string Npz(const std::map<std::string, std::string> &members, bool compressed, bool wide = false) {
+  std::string file, directory;
+  for (const auto &[stem, bytes] : members) {
+    const std::string name = stem + ".npy", gzipped = Gzip(bytes);
+    const std::string data = compressed ? gzipped.substr(10, gzipped.size() - 18) : bytes;
+    const auto size = [&](size_t number) { return Field(wide ? UINT32_MAX : number, 4); };
+    const std::string extra =
+        wide ? Field(1, 2) + Field(24, 2) + Field(bytes.size(), 8) + Field(data.size(), 8) + Field(file.size(), 8) : "";
+    const std::string common = Field(20, 4) + Field(compressed ? 8 : 0, 6) +
+                               Field(crc32(0, reinterpret_cast<const Bytef *>(bytes.data()), bytes.size()), 4) +
+                               size(data.size()) + size(bytes.size()) + Field(name.size(), 2);
+    directory +=
+        "PK\1\2" + Field(20, 2) + common + Field(extra.size(), 4) + Field(0, 8) + size(file.size()) + name + extra;
+    file += "PK\3\4" + common + Field(4, 2) + name + Field(0, 4) + data;
+  }
+  const std::string wide_end = "PK\6\6" + Field(44, 8) + std::string(20, 0) + Field(members.size(), 8) +
+                               Field(directory.size(), 8) + Field(file.size(), 8) + "PK\6\7" + Field(0, 4) +
+                               Field(file.size() + directory.size(), 8) + Field(1, 4);
+  return file + directory + (wide ? wide_end : "") + "PK\5\6" + Field(0, 6) + Field(members.size(), 2) +
+         Field(directory.size(), 4) + Field(wide ? UINT32_MAX : file.size(), 6);
 }
 
 class Data : public testing::Test {
@@ -74,6 +101,28 @@ TEST_F(Data, LargeArraysSurviveGzipAndFortranOrder) {
   EXPECT_EQ(Echoed(Gzip(Npy(array, "<i4", true)), "17:19"), array);
 }
 
+TEST_F(Data, NpzArraysAreChosenByName) {
+  const Array array = Counting({300, 17, 19});
+  for (bool compressed : {false, true}) {
+    for (bool wide : {false, true}) {
+      EXPECT_EQ(Echoed(Npz({{"arr_0", Npy(array, ">i4", wide)}}, compressed, wide), "17:19"), array);
+      const std::string path = folder.Write(
+          "both.npz",
+          Npz({{"x", Npy({{2, 3}, {0, 0, 1, 0, 1, 0}})}, {"y", Npy({{2}, {2, 1}}, "<i8")}}, compressed, wide));
+      EXPECT_EQ(Classifier({}, {}, "path=" + path + ":x label_path=" + path + ":y").Evaluate(NNTC_TRAIN_SET).accuracy,
+                1);
+      EXPECT_FAILS(Classifier({}, {}, "path=" + path).Train(), NNTC_BAD_DATA, "FILE.npz:NAME; it holds x, y");
+    }
+    const std::string whole = Npz({{"a", Npy(Counting({2, 3}))}}, compressed, compressed);
+    for (size_t at = 0; at < whole.size(); at++) {
+      std::string damaged = whole;
+      damaged[at] = static_cast<char>(damaged[at] ^ 1 << at % 8);
+      if (Echo(damaged, "3") != NNTC_OK) continue;
+      EXPECT_EQ(ParseNpy(folder.Read("echo.npy")), Counting({2, 3})) << "byte " << at;
+    }
+  }
+}
+
 TEST_F(Data, IdxScalesBytePixelsAndNothingElse) {
   const Array array = Counting(shape, 2);
   Array scaled = array;
@@ -99,7 +148,8 @@ TEST_F(Data, AxesOfSizeOneMayBeLeftOut) {
 
 TEST_F(Data, AFileCutAtAnyLengthIsRefusedByName) {
   const Array array = Counting({2, 3});
-  for (const std::string &whole : {Npy(array), Idx(array), Gzip(Idx(array)), Gzip(Npy(array))}) {
+  for (const std::string &whole :
+       {Npy(array), Idx(array), Gzip(Idx(array)), Gzip(Npy(array)), Npz({{"a", Npy(array)}}, true)}) {
     for (size_t length = 0; length < whole.size(); length++) {
       SCOPED_TRACE(testing::Message() << length << " of " << whole.size() << " bytes");
       EXPECT_FAILS(Echo(whole.substr(0, length), "3"), NNTC_BAD_DATA, folder / "samples: ");
@@ -131,7 +181,8 @@ TEST_F(Data, UnusableFilesAreRefusedAndLeaveNoOutput) {
 
 TEST_F(Data, LabelsThatDoNotFitAreRefusedBeforeTheFirstStep) {
   const std::pair<Array, const char *> cases[] = {
-      {{{3}, {0, 1, 3}}, "sample 2: label 3 is out of range: layer 'in'"},
+      {{{3}, {0, 1, 3}},
+       "sample 2: label 3 is out of range: layer 'in' has the classes 0 to 2 (do the labels start at 1?)"},
       {{{3}, {0, 1, -1}}, "sample 2: label -1 is out of range"},
       {{{3}, {0, 1, 1.5}}, "sample 2: label 1.5 is out of range"},
       {{{3}, {0, 1, NAN}}, "sample 2: element 0 is NaN"},

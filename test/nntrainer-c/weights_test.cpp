@@ -120,6 +120,36 @@ TEST_F(Weights, AreMatchedInAnyCaseAndUnusedOnesAreReported) {
   EXPECT_THAT(notices, ElementsAre(HasSubstr("skipped tensor 'bn.num_batches_tracked'")));
 }
 
+TEST(WeightNames, OfAnotherModelAreMappedOntoOursAndNeedNoAlignment) {
+  const TempFolder folder;
+  const std::string layers = " [a] type=fully_connected unit=1 input_shape=1 [b] type=fully_connected unit=1";
+  const NamedArrays ours = {
+      {"a.weight", {{1, 1}, {1}}}, {"a.bias", {{1}, {2}}}, {"b.weight", {{1, 1}, {3}}}, {"b.bias", {{1}, {4}}}};
+  const NamedArrays theirs = {{"B.weight", ours.at("a.weight")},
+                              {"B.beta", ours.at("a.bias")},
+                              {"net.10.weight", ours.at("b.weight")},
+                              {"module.b.bias", ours.at("b.bias")}};
+  for (const char *dtype : {"<f2", "<f4", "<f8"}) {
+    std::string file = Safetensors(theirs, dtype);
+    uint64_t length;
+    file.copy(reinterpret_cast<char *>(&length), sizeof length);
+    const size_t spaces = length % 2 + 1;
+    file.insert(sizeof length + length, spaces, ' ');
+    length += spaces;
+    file.replace(0, sizeof length, reinterpret_cast<char *>(&length), sizeof length);
+    Model model = Compiled("[Model] rename=b:a,net.1:a,net.10:b,module:,.beta:.bias" + layers, NNTC_INFERENCE);
+    ASSERT_OK(model.Load({folder.Write("theirs", file)}));
+    ASSERT_OK(model.Save(folder / "ours"));
+    ASSERT_OK(model.Load({folder / "ours"}));
+    EXPECT_EQ(model.Weights(), ours);
+  }
+  EXPECT_FAILS(Compiled("[Model] rename=net.10:b" + layers, NNTC_INFERENCE).Load({folder / "theirs"}), NNTC_BAD_DATA,
+               "are both 'b.weight'");
+  Model model;
+  model.Set("[Model] rename=b" + layers);
+  EXPECT_FAILS(nntc_model_compile(model, NNTC_INFERENCE), NNTC_BAD_MODEL, "'b' is not a pair");
+}
+
 TEST_F(Weights, CutAtAnyLengthAreRefused) {
   for (const std::string &whole : {FileOfAnotherModel(), Safetensors(ForeignWeights())}) {
     for (size_t length = 0; length < whole.size(); length++) {

@@ -55,9 +55,34 @@ NNTC_API nntc_status nntc_model_train_batch(nntc_model *model, int64_t samples, 
 NNTC_API nntc_status nntc_model_predict(nntc_model *model, int64_t samples, const float *const *inputs,
                                         float *const *outputs);
 
-/* The same from .npy or IDX files to .npy files, which appear whole or not at all. */
+/* The same from files to .npy files, which appear whole or not at all. An input is a .npy, .npz or IDX array, a CSV
+ * table, a picture or a folder of pictures. */
 NNTC_API nntc_status nntc_model_predict_files(nntc_model *model, const char *const *input_paths,
                                               const char *const *output_paths);
+
+/* One row, along the width, of the model's first output. It is valid during the call. */
+typedef struct nntc_prediction {
+  int64_t sample;   /* From 0. A sample may have several rows. */
+  const char *path; /* Of a picture; else null. */
+  const float *values;
+  int64_t width;
+  int64_t best;  /* The place of the largest value. For a lone value, whether it is above 0.5. */
+  int64_t label; /* Likewise of the label. It is -1 without one, and where several classes may hold at once. */
+} nntc_prediction;
+
+/* It may describe the model, but not run it. */
+typedef void (*nntc_prediction_fn)(void *user_data, const nntc_prediction *prediction);
+
+/* nntc_model_evaluate and nntc_model_predict_files, which also show each row. Here output_paths may be null. */
+NNTC_API nntc_status nntc_model_evaluate_each(nntc_model *model, nntc_split split, nntc_prediction_fn on_row,
+                                              void *user_data, const nntc_metrics **metrics);
+NNTC_API nntc_status nntc_model_predict_each(nntc_model *model, const char *const *input_paths,
+                                             const char *const *output_paths, nntc_prediction_fn on_row,
+                                             void *user_data);
+
+/* The name that the loaded weights, or a dataset that has been read, give to a class; else null. It is valid until
+ * weights are next loaded. */
+NNTC_API const char *nntc_model_class_name(const nntc_model *model, size_t index);
 
 /* One op that has just run. Its strings last as long as the model. */
 typedef struct nntc_op_info {

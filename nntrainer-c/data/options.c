@@ -1,0 +1,36 @@
+#include "nntrainer-c/data/options.h"
+
+const char *const nntc_resize_names[] = {"auto", [NNTC_CROP] = "crop", [NNTC_STRETCH] = "stretch", NULL};
+static const char *const separators[] = {"auto",
+                                         [NNTC_TAB] = "tab",
+                                         [NNTC_SEMICOLON] = "semicolon",
+                                         [NNTC_BAR] = "bar",
+                                         [NNTC_COMMA] = "comma",
+                                         [NNTC_SPACE] = "space",
+                                         NULL};
+static const char *const decimal_marks[] = {"auto", "point", "comma", NULL};
+
+static const nntc_bounds pixel_spread = {1e-6, 1, "from 1e-6 to 1, as pixels run from 0 to 1"};
+
+const nntc_data_options nntc_default_data_options = {.header_row = NNTC_ANY_ROW};
+
+const nntc_key nntc_data_option_keys[] = {
+    {NNTC_KEY_TEXTS(nntc_data_options, classes),
+     .help = "The [names of the outputs](data.md#classes), in order. Default: those of the weights or of [train_set]."},
+    {NNTC_KEY_CHOICE(nntc_data_options, resize), .choices = nntc_resize_names,
+     .help = "For dir. crop keeps the proportions and takes the middle. Default: as in training, or else crop."},
+    {NNTC_KEY_REALS(nntc_data_options, mean), .bounds = &nntc_zero_to_one,
+     .help = "For dir, taken off the pixels: one number, or one for each channel."},
+    {NNTC_KEY_REALS(nntc_data_options, deviation), .alias = "std", .bounds = &pixel_spread,
+     .help = "For dir, likewise what they are then divided by."},
+    {NNTC_KEY_TEXTS(nntc_data_options, label_column),
+     .help = "For csv: names, or numbers from 1 or back from -1. Default: label, class, target, or else the last."},
+    {NNTC_KEY_TEXTS(nntc_data_options, ignore_columns), .help = "For csv, likewise those that are not inputs."},
+    {NNTC_KEY_BOOL(nntc_data_options, standardize),
+     .help = "For csv: scales each input to a mean of 0 and a deviation of 1 over [train_set]. Default: false."},
+    {NNTC_KEY_INT(nntc_data_options, header_row), .bounds = &nntc_non_negative,
+     .help = "For csv: the line of the header, or 0 for none. Default: found from the file."},
+    {NNTC_KEY_CHOICE(nntc_data_options, separator), .choices = separators, .help = "For csv."},
+    {NNTC_KEY_CHOICE(nntc_data_options, decimal_mark), .choices = decimal_marks, .help = "For csv."},
+    {0},
+};

@@ -1,0 +1,33 @@
+/* The keys of a dataset section that say how to read its files. */
+#ifndef NNTC_DATA_OPTIONS_H
+#define NNTC_DATA_OPTIONS_H
+
+#include "base/keys.h"
+
+/* The first of each list of choices. */
+enum { NNTC_UNSTATED };
+enum { NNTC_CROP = 1, NNTC_STRETCH };
+enum { NNTC_TAB = 1, NNTC_SEMICOLON, NNTC_BAR, NNTC_COMMA, NNTC_SPACE };
+enum { NNTC_ANY_ROW = -1, NNTC_LONGEST_CLASS_NAME = 255 };
+
+extern const char *const nntc_resize_names[];
+
+typedef struct {
+  nntc_texts classes;
+
+  int resize;
+  nntc_reals mean, deviation;
+
+  nntc_texts label_column, ignore_columns;
+  bool standardize;
+  int64_t header_row;        /* 0 for none. */
+  bool header_row_is_advice; /* It was given for another file, so it only settles a doubt. */
+  int separator, decimal_mark;
+} nntc_data_options;
+
+extern const nntc_key nntc_data_option_keys[];
+
+/* With no key given. */
+extern const nntc_data_options nntc_default_data_options;
+
+#endif

@@ -1,0 +1,26 @@
+/* libjpeg holds all the coefficients of a progressive picture, at 3 to 6 bytes a pixel, however small it decodes it.
+ * This keeps those of a large picture in a temporary file instead. */
+#ifndef NNTC_PICTURES_JPEG_PAGING_H
+#define NNTC_PICTURES_JPEG_PAGING_H
+
+#include <setjmp.h>
+#include <stdint.h>
+#include <stdio.h>
+
+/* After stdio.h, which it needs. */
+#include <jpeglib.h>
+
+#include "base/error.h"
+
+/* The decoder's client_data. */
+typedef struct {
+  jmp_buf on_failure;
+  nntc_status status; /* Set before jumping. */
+  int fd;             /* Starts at -1, and is the caller's to close. */
+  int64_t file_bytes;
+} nntc_jpeg_client;
+
+/* Call it once the header is read. */
+void nntc_jpeg_page_coefficients(j_decompress_ptr decoder);
+
+#endif

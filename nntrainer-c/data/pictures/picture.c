@@ -1,0 +1,67 @@
+#include "nntrainer-c/data/pictures/picture.h"
+
+#include <string.h>
+
+#include "base/sizes.h"
+#include "nntrainer-c/files/io.h"
+
+typedef struct {
+  const char *name, *magic;
+  nntc_status (*decode)(FILE *file, nntc_canvas *canvas);
+} picture_format;
+
+static const picture_format formats[] = {
+    {"PNG", "\x89PNG",
+#ifdef NNTC_WITH_PNG
+     nntc_decode_png
+#endif
+    },
+    {"JPEG", "\xff\xd8\xff",
+#ifdef NNTC_WITH_JPEG
+     nntc_decode_jpeg
+#endif
+    },
+    {"BMP", "BM", nntc_decode_bmp},
+};
+
+/* Close the file even after a failure. */
+static nntc_status open_picture(const char *path, int *fd, const picture_format **format) {
+  char start[18] = "";
+  int64_t bytes;
+  *format = NULL;
+  NNTC_TRY(nntc_open_for_reading(path, fd, &bytes));
+  NNTC_TRY(nntc_read_at(*fd, 0, start, (size_t)nntc_min(bytes, sizeof start)));
+  /* A text may start with "BM" too, but has no zeros where the length of a bitmap's header has. */
+  if (start[0] == 'B' && (bytes < (int64_t)sizeof start || start[sizeof start - 1])) return NNTC_OK;
+  for (size_t i = 0; i < NNTC_COUNT(formats); i++) {
+    if (strncmp(start, formats[i].magic, strlen(formats[i].magic)) == 0) *format = &formats[i];
+  }
+  if (!*format || (*format)->decode) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_DATA, "the library was built without %s support", (*format)->name);
+}
+
+nntc_status nntc_is_picture(const char *path, bool *is_picture) {
+  int fd;
+  const picture_format *format;
+  const nntc_status status = open_picture(path, &fd, &format);
+  nntc_close(&fd);
+  *is_picture = format;
+  return status;
+}
+
+nntc_status nntc_picture_read(const char *path, nntc_canvas *canvas) {
+  int fd;
+  const picture_format *format;
+  nntc_status status = open_picture(path, &fd, &format);
+  if (status == NNTC_OK && !format) status = NNTC_FAIL(NNTC_BAD_DATA, "not a PNG, JPEG or BMP picture");
+  FILE *file = status == NNTC_OK ? fdopen(fd, "rb") : NULL;
+  if (!file) {
+    if (status == NNTC_OK) status = NNTC_FAIL_SYSTEM("cannot read");
+    nntc_close(&fd);
+    return status;
+  }
+  status = format->decode(file, canvas);
+  if (status != NNTC_OK && ferror(file)) status = NNTC_FAIL(NNTC_IO_ERROR, "cannot read");
+  (void)fclose(file);
+  return status;
+}

@@ -1,0 +1,220 @@
+/* A table is parsed once, into a nameless file of fp32. So each cell is checked before the first step, epochs parse
+ * nothing, and no index is needed. */
+#include <inttypes.h>
+#include <math.h>
+
+#include "base/name_index.h"
+#include "nntrainer-c/data/classes.h"
+#include "nntrainer-c/data/tables/columns.h"
+#include "nntrainer-c/data/tables/numbers.h"
+#include "nntrainer-c/files/io.h"
+
+typedef enum { VALUES, CLASS_INDICES, CLASS_NAMES } label_form;
+
+typedef struct {
+  int fd;
+  int64_t input_bytes, sample_bytes;
+  label_form form; /* A name is stored as its arrival. */
+  nntc_classes classes;
+} parsed_table;
+
+typedef struct {
+  nntc_dataset *dataset;
+  parsed_table *parsed;
+  nntc_region region;
+  nntc_records records;
+  nntc_table table;
+  nntc_columns columns;
+  nntc_decimals decimals;
+  float *sample;
+  double *mean, *spread; /* By input: the running mean, and the sum of squares around it. */
+  float first_label;
+  bool labels_vary;
+} parser;
+
+static nntc_status choose_label_form(parser *p) {
+  const nntc_data_source *source = &p->dataset->source;
+  const nntc_port *port = source->label_ports.items;
+  const int64_t given = (int64_t)p->columns.labels.count, needed = nntc_ports_elements(source->label_ports);
+  const bool is_one_class = given == 1 && source->label_ports.count == 1 &&
+                            needed == nntc_shape_last(&port->info.shape) &&
+                            (needed > 1 || port->label != NNTC_LABEL_ANY);
+  if (!is_one_class) {
+    if (given == needed) return NNTC_OK;
+    return NNTC_FAIL(NNTC_BAD_DATA, "label_column: the model's labels take %" PRId64 " columns, not %" PRId64, needed,
+                     given);
+  }
+  const nntc_texts known = nntc_known_classes(source);
+  bool are_names = !nntc_is_number(nntc_cell_text(&p->records, p->columns.labels.items[0]));
+  for (size_t i = 0; i < known.count; i++) are_names |= nntc_is_number(known.items[i]);
+  p->parsed->form = are_names ? CLASS_NAMES : needed > 1 ? CLASS_INDICES : VALUES;
+  p->dataset->has_classes = p->parsed->form != VALUES;
+  return NNTC_OK;
+}
+
+static const nntc_port *port_of_label(nntc_ports ports, int64_t element) {
+  const nntc_port *port = ports.items;
+  for (; element >= port->info.elements; port++) element -= port->info.elements;
+  return port;
+}
+
+static nntc_status read_label(parser *p, size_t which, const char *cell, float *value) {
+  const label_form form = p->parsed->form;
+  if (form == CLASS_NAMES && *cell) {
+    int64_t arrival;
+    NNTC_TRY(nntc_classes_meet(&p->parsed->classes, p->dataset, cell, &arrival));
+    *value = (float)arrival;
+    return NNTC_OK;
+  }
+  const nntc_port *port = port_of_label(p->dataset->source.label_ports, (int64_t)which);
+  nntc_status status = nntc_read_number(&p->decimals, cell, p->records.line, value);
+  if (status == NNTC_OK) status = nntc_check_label(port, form == CLASS_INDICES, *value);
+  if (status == NNTC_OK || !*cell || port->label == NNTC_LABEL_ANY || p->columns.labels.count > 1) return status;
+  return nntc_error_append("to take the labels as names, list them under `classes`"), status;
+}
+
+static nntc_status read_input(parser *p, const char *cell, float *value) {
+  const nntc_status status = nntc_read_number(&p->decimals, cell, p->records.line, value);
+  if (status != NNTC_OK && *cell && p->columns.label_is_assumed && p->dataset->samples == 1) {
+    nntc_error_append("if this column is no input, set label_column or ignore_columns");
+  }
+  return status;
+}
+
+static nntc_status read_cell(parser *p, size_t at) {
+  const size_t inputs = p->columns.inputs.count;
+  const size_t column = at < inputs ? p->columns.inputs.items[at] : p->columns.labels.items[at - inputs];
+  const char *cell = nntc_cell_text(&p->records, column), *name = p->table.names ? p->table.names[column] : "";
+  NNTC_TRY_IN(at < inputs ? read_input(p, cell, &p->sample[at]) : read_label(p, at - inputs, cell, &p->sample[at]),
+              *name ? "row %" PRId64 ", column %zu (%.80s)" : "row %" PRId64 ", column %zu%s", p->records.line,
+              column + 1, name);
+  return NNTC_OK;
+}
+
+static nntc_status read_row(parser *p) {
+  const nntc_records *r = &p->records;
+  const size_t inputs = p->columns.inputs.count;
+  const int64_t before = p->dataset->samples++;
+  if (r->extent > p->table.width || r->cells.count < p->table.width) {
+    return NNTC_FAIL(NNTC_BAD_DATA, "row %" PRId64 " has %zu cells, but the table has %zu columns", r->line, r->extent,
+                     p->table.width);
+  }
+  for (size_t i = 0; i < inputs + p->columns.labels.count; i++) NNTC_TRY(read_cell(p, i));
+  for (size_t i = 0; i < inputs; i++) {
+    const double offset = p->sample[i] - p->mean[i];
+    p->mean[i] += offset / (double)(before + 1);
+    p->spread[i] += offset * (p->sample[i] - p->mean[i]);
+  }
+  if (!before) p->first_label = p->sample[inputs];
+  p->labels_vary |= p->sample[inputs] != p->first_label;
+  const int64_t bytes = p->parsed->sample_bytes;
+  NNTC_TRY_IN(nntc_write_at(p->parsed->fd, before * bytes, p->sample, (size_t)bytes), "parsing it into TMPDIR");
+  return NNTC_OK;
+}
+
+/* Weights that come with a standardization keep it, since it is the one that they were trained under. */
+static nntc_status settle_standardization(parser *p) {
+  const nntc_data_source *source = &p->dataset->source;
+  nntc_schema *schema = source->schema;
+  const size_t count = p->columns.inputs.count;
+  if (!source->options->standardize || schema->column_mean.count) return NNTC_OK;
+  if (!source->trains) {
+    return NNTC_FAIL(NNTC_BAD_DATA, "standardize: neither the weights nor a [train_set] give the means and deviations");
+  }
+  for (size_t i = 0; i < count; i++)
+    p->spread[i] = p->spread[i] > 0 ? sqrt(p->spread[i] / (double)p->dataset->samples) : 1;
+  NNTC_TRY(nntc_schema_keep_reals(schema, &schema->column_deviation, (nntc_reals){p->spread, count}));
+  return nntc_schema_keep_reals(schema, &schema->column_mean, (nntc_reals){p->mean, count});
+}
+
+static nntc_status check_assumed_label(const parser *p) {
+  if (!p->columns.label_is_assumed || !p->dataset->source.trains) return NNTC_OK;
+  const size_t column = p->columns.labels.items[0];
+  if (!p->labels_vary && p->dataset->samples > 1) {
+    return NNTC_FAIL(NNTC_BAD_DATA, "column %zu, taken for the label, is the same in all rows; set label_column",
+                     column + 1);
+  }
+  nntc_log(p->region.context, "%s: the label is column %zu%s%s; label_column chooses another",
+           p->dataset->source.input_paths[0], column + 1, p->table.names ? ", " : "",
+           p->table.names ? p->table.names[column] : "");
+  return NNTC_OK;
+}
+
+/* Typed labels often differ in case by accident. */
+static nntc_status report_twins(parser *p) {
+  const nntc_class *met = p->parsed->classes.met.items;
+  nntc_name_index seen = {0};
+  for (size_t i = 0, twin; i < p->parsed->classes.met.count; i++) {
+    if (nntc_name_index_find(&seen, met[i].name, &twin)) {
+      nntc_log(p->region.context, "%s: '%s' and '%s' are different classes", p->dataset->source.input_paths[0],
+               met[twin].name, met[i].name);
+      break;
+    }
+    NNTC_TRY(nntc_name_index_add(&seen, &p->region, met[i].name, i));
+  }
+  return NNTC_OK;
+}
+
+static nntc_status parse(parser *p) {
+  const nntc_data_source *source = &p->dataset->source;
+  const int mark = source->options->decimal_mark;
+  NNTC_TRY(nntc_records_open(&p->records, source->input_paths[0]));
+  NNTC_TRY(nntc_find_table(&p->records, source->options, &p->table));
+  NNTC_TRY(nntc_choose_columns(source, &p->table, &p->region, &p->columns));
+  NNTC_TRY(choose_label_form(p));
+  p->decimals = (nntc_decimals){p->records.separator, "\0.,"[mark], mark != NNTC_UNSTATED};
+
+  const size_t inputs = p->columns.inputs.count, cells = inputs + p->columns.labels.count;
+  p->parsed->input_bytes = (int64_t)(inputs * sizeof(float));
+  p->parsed->sample_bytes = (int64_t)(cells * sizeof(float));
+  p->sample = NNTC_NEW(&p->region, float, cells + 1);
+  p->mean = NNTC_NEW(&p->region, double, inputs);
+  p->spread = NNTC_NEW(&p->region, double, inputs);
+  if (!p->sample || !p->mean || !p->spread) return NNTC_NO_MEMORY;
+  NNTC_TRY(nntc_open_temporary(&p->parsed->fd));
+  while (p->records.extent) {
+    NNTC_TRY(read_row(p));
+    NNTC_TRY(nntc_records_next(&p->records));
+  }
+  NNTC_TRY(nntc_check_decimals(&p->decimals));
+  NNTC_TRY(check_assumed_label(p));
+  if (p->parsed->form == CLASS_NAMES) {
+    NNTC_TRY(report_twins(p));
+    NNTC_TRY(nntc_classes_number(&p->parsed->classes, p->dataset));
+  }
+  return settle_standardization(p);
+}
+
+static nntc_status open_table(nntc_dataset *dataset) {
+  parser p = {dataset, NNTC_NEW(&dataset->region, parsed_table, 1), .region.context = dataset->region.context};
+  if (!p.parsed) return NNTC_NO_MEMORY;
+  dataset->state = p.parsed;
+  p.parsed->fd = -1;
+  p.records.region = &p.region;
+  const nntc_status status = parse(&p);
+  if (status != NNTC_OK) nntc_error_context("%s", dataset->source.input_paths[0]);
+  nntc_records_close(&p.records);
+  nntc_region_release(&p.region);
+  return status;
+}
+
+static void close_table(nntc_dataset *dataset) { nntc_close(&((parsed_table *)dataset->state)->fd); }
+
+static nntc_status read_parsed(const nntc_dataset *dataset, int64_t sample, int64_t row, float *const *inputs,
+                               float *const *labels) {
+  const parsed_table *t = dataset->state;
+  const nntc_ports ports = dataset->source.label_ports;
+  const int64_t offset = sample * t->sample_bytes;
+  NNTC_TRY(nntc_read_ports(t->fd, offset, dataset->source.input_ports, row, inputs));
+  if (t->form == VALUES) return nntc_read_ports(t->fd, offset + t->input_bytes, ports, row, labels);
+  float stored;
+  NNTC_TRY(nntc_read_at(t->fd, offset + t->input_bytes, &stored, sizeof stored));
+  const int64_t number = t->form == CLASS_NAMES ? t->classes.numbers[(int64_t)stored] : (int64_t)stored;
+  nntc_put_class(ports.items, number, labels[0] + row * ports.items->info.elements);
+  return NNTC_OK;
+}
+
+static const char *const own_keys[] = {"label_column", "ignore_columns", "standardize", "header_row",
+                                       "separator",    "decimal_mark",   NULL};
+
+const nntc_data_kind nntc_data_csv = {"csv", NNTC_ONE_FILE, open_table, close_table, read_parsed, .keys = own_keys};

@@ -1,0 +1,117 @@
+#include "nntrainer-c/data/tables/layout.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "nntrainer-c/data/tables/numbers.h"
+
+enum { RECORDS_TO_JUDGE_BY = 64 };
+
+/* Rows above it do not count. */
+static int64_t first_line(const nntc_data_options *options) {
+  return options->header_row_is_advice ? 0 : options->header_row;
+}
+
+/* The commonest number of cells, and the larger in a tie. A fault ends the count; reading the table will meet it. */
+static nntc_status measure_width(nntc_records *r, int64_t from_line, size_t *width) {
+  size_t extents[RECORDS_TO_JUDGE_BY], count = 0, most = 0;
+  NNTC_TRY(nntc_records_rewind(r));
+  for (*width = 0; count < RECORDS_TO_JUDGE_BY;) {
+    const nntc_status status = nntc_records_next(r);
+    if (status != NNTC_OK && status != NNTC_BAD_DATA) return status;
+    if (status != NNTC_OK || !r->extent) break;
+    if (r->line < from_line) continue;
+    size_t votes = 0;
+    extents[count++] = r->extent;
+    for (size_t i = 0; i < count; i++) votes += extents[i] == r->extent;
+    if (votes < most || (votes == most && r->extent < *width)) continue;
+    most = votes;
+    *width = r->extent;
+  }
+  return NNTC_OK;
+}
+
+/* The first that splits most rows. Commas and spaces come last, since they also occur inside cells. */
+static nntc_status choose_separator(nntc_records *r, const nntc_data_options *options, size_t *width) {
+  static const char separators[] = {
+      [NNTC_TAB] = '\t', [NNTC_SEMICOLON] = ';', [NNTC_BAR] = '|', [NNTC_COMMA] = ',', [NNTC_SPACE] = ' '};
+  for (size_t i = NNTC_TAB; options->separator == NNTC_UNSTATED && i < sizeof separators; i++) {
+    r->separator = separators[i];
+    NNTC_TRY(measure_width(r, first_line(options), width));
+    if (*width > 1) return NNTC_OK;
+  }
+  r->separator = separators[options->separator == NNTC_UNSTATED ? NNTC_TAB : options->separator];
+  return measure_width(r, first_line(options), width);
+}
+
+static size_t count_numbers(const nntc_records *r) {
+  size_t count = 0;
+  for (size_t i = 0; i < r->extent; i++) count += nntc_is_number(nntc_cell_text(r, i));
+  return count;
+}
+
+/* A row of data that lacks its last cells must not pass for one. */
+static bool is_title(const nntc_records *r, size_t width) {
+  if (r->extent >= width || nntc_is_number(nntc_cell_text(r, 0))) return false;
+  return 2 * r->extent <= width || !count_numbers(r);
+}
+
+static bool names_a_label(const nntc_records *r, nntc_texts labels) {
+  for (size_t i = 0; labels.count && !nntc_is_number(labels.items[0]) && i < r->extent; i++) {
+    if (nntc_same_name(nntc_cell_text(r, i), labels.items[0])) return true;
+  }
+  return false;
+}
+
+/* pandas heads the columns of a plain array with 0, 1, 2 and so on. */
+static bool counts_up(const nntc_records *r) {
+  int64_t next = 0, number;
+  for (size_t i = 0; i < r->extent; i++) {
+    if (!nntc_is_number(nntc_cell_text(r, i))) continue;
+    if (!nntc_parse_integer(nntc_cell_text(r, i), &number) || number != next++) return false;
+  }
+  return next >= 3 || (next == 2 && r->extent > 2);
+}
+
+static nntc_status judge_header(const nntc_records *r, const nntc_data_options *options, bool *is_header) {
+  *is_header = options->header_row > 0;
+  if (options->header_row != NNTC_ANY_ROW && (!options->header_row_is_advice || counts_up(r))) return NNTC_OK;
+  *is_header = !count_numbers(r) || names_a_label(r, options->label_column);
+  if (*is_header || !counts_up(r)) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_DATA,
+                   "row %" PRId64 " counts 0, 1, ...: set header_row = %" PRId64
+                   " if it is a header, or 0 if it is data",
+                   r->line, r->line);
+}
+
+static nntc_status keep_names(const nntc_records *r, nntc_table *table) {
+  table->names = NNTC_NEW(r->region, const char *, table->width);
+  if (!table->names) return NNTC_NO_MEMORY;
+  for (size_t i = 0; i < table->width; i++) {
+    const char *cell = nntc_cell_text(r, i);
+    if (!i && cell[0] == '#' && cell[1] == ' ') cell += 2; /* As NumPy writes a header. */
+    char *name = NNTC_NEW(r->region, char, 3 * strlen(cell) + 1);
+    if (!name) return NNTC_NO_MEMORY;
+    nntc_copy_as_utf8(name, cell);
+    table->names[i] = name;
+  }
+  return NNTC_OK;
+}
+
+nntc_status nntc_find_table(nntc_records *r, const nntc_data_options *options, nntc_table *table) {
+  bool is_header = false;
+  *table = (nntc_table){0};
+  NNTC_TRY(choose_separator(r, options, &table->width));
+  NNTC_TRY(nntc_records_rewind(r));
+  do NNTC_TRY(nntc_records_next(r));
+  while (r->extent && (first_line(options) > 0 ? r->line < first_line(options) : is_title(r, table->width)));
+
+  if (r->extent) NNTC_TRY(judge_header(r, options, &is_header));
+  if (is_header) {
+    if (r->extent > table->width) table->width = r->extent;
+    NNTC_TRY(keep_names(r, table));
+    NNTC_TRY(nntc_records_next(r));
+  }
+  return r->extent ? NNTC_OK : NNTC_FAIL(NNTC_BAD_DATA, "it holds no samples");
+}

@@ -1,0 +1,16 @@
+/* Finds a table in a CSV file: its separator, its header and its first row. */
+#ifndef NNTC_TABLES_LAYOUT_H
+#define NNTC_TABLES_LAYOUT_H
+
+#include "nntrainer-c/data/options.h"
+#include "nntrainer-c/data/tables/records.h"
+
+typedef struct {
+  size_t width;
+  const char **names; /* By column; null without a header. */
+} nntc_table;
+
+/* Leaves the records at the first row of data. */
+nntc_status nntc_find_table(nntc_records *records, const nntc_data_options *options, nntc_table *table);
+
+#endif

@@ -1,0 +1,26 @@
+/* The numbers in a table's cells. A file has one decimal mark, which is never guessed where it could group digits. */
+#ifndef NNTC_TABLES_NUMBERS_H
+#define NNTC_TABLES_NUMBERS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+/* With either decimal mark. */
+bool nntc_is_number(const char *cell);
+
+/* Start one with the separator, and with the mark and is_certain if the user has stated it. */
+typedef struct {
+  char separator, mark;
+  bool is_certain;
+  int64_t first_row; /* With a mark, and that cell. */
+  char first_cell[32];
+} nntc_decimals;
+
+nntc_status nntc_read_number(nntc_decimals *decimals, const char *cell, int64_t row, float *value);
+
+/* After the last cell. */
+nntc_status nntc_check_decimals(const nntc_decimals *decimals);
+
+#endif

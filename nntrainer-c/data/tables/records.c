@@ -1,0 +1,112 @@
+#include "nntrainer-c/data/tables/records.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "nntrainer-c/data/gzip.h"
+#include "nntrainer-c/files/io.h"
+
+enum { LONGEST_RECORD = 16 << 20, REPLACEMENT_CHARACTER = 0xfffd };
+
+nntc_status nntc_records_open(nntc_records *r, const char *path) {
+  int fd;
+  unsigned char start[4] = "";
+  NNTC_TRY(nntc_open_for_reading(path, &fd, &(int64_t){0}));
+  NNTC_TRY(nntc_gzip_open(fd, &r->stream));
+  if (gzread(r->stream, start, sizeof start) >= 2) r->utf16 = nntc_detect_utf16(start);
+  if (memcmp(start, "PK\3\4", sizeof start) == 0) {
+    return NNTC_FAIL(NNTC_BAD_DATA, "it is a workbook or a ZIP archive; export the table as CSV");
+  }
+  r->mark_bytes = memcmp(start, "\xef\xbb\xbf", 3) == 0 ? 3 : r->utf16 && start[0] && start[1] ? 2 : 0;
+  return nntc_gzip_status(r->stream);
+}
+
+void nntc_records_close(nntc_records *r) {
+  if (r->stream) gzclose(r->stream);
+  r->stream = NULL;
+}
+
+nntc_status nntc_records_rewind(nntc_records *r) {
+  r->decoded[0] = 0;
+  r->after_cr = false;
+  r->lines_ended = 0;
+  if (gzrewind(r->stream) != 0) return NNTC_FAIL(NNTC_IO_ERROR, "cannot read");
+  for (int64_t i = 0; i < r->mark_bytes; i++) (void)gzgetc(r->stream);
+  return NNTC_OK;
+}
+
+static int next_unit(nntc_records *r) {
+  const int first = gzgetc(r->stream), second = gzgetc(r->stream);
+  if (second < 0) return first < 0 ? EOF : REPLACEMENT_CHARACTER;
+  return r->utf16 == NNTC_UTF16_BIG ? first << 8 | second : second << 8 | first;
+}
+
+static int next_byte(nntc_records *r) {
+  if (!r->utf16) return gzgetc(r->stream);
+  if (!r->decoded[0]) {
+    int code = next_unit(r);
+    if (code <= 0) return code;
+    if ((code & 0xf800) == 0xd800) {
+      const int low = code < 0xdc00 ? next_unit(r) : 0;
+      if ((low & 0xfc00) != 0xdc00) return 0; /* Refused like any other sign that this is not text. */
+      code = 0x10000 + ((code & 0x3ff) << 10 | (low & 0x3ff));
+    }
+    *nntc_put_utf8(r->decoded, (uint32_t)code) = 0;
+  }
+  const int byte = r->decoded[0];
+  memmove(r->decoded, r->decoded + 1, sizeof r->decoded - 1);
+  return byte;
+}
+
+/* Every kind of line end comes as LF. */
+static int next_character(nntc_records *r) {
+  int c = next_byte(r);
+  if (c == '\n' && r->after_cr) c = next_byte(r);
+  r->after_cr = c == '\r';
+  if (c != '\r' && c != '\n') return c;
+  r->lines_ended++;
+  return '\n';
+}
+
+static nntc_status keep(nntc_records *r, int c) {
+  if (r->text.count < LONGEST_RECORD) return NNTC_APPEND(r->region, &r->text, (char)c);
+  return NNTC_FAIL(NNTC_BAD_DATA, "row %" PRId64 " is longer than %d MiB; is a quote left open?", r->line,
+                   LONGEST_RECORD >> 20);
+}
+
+/* A quote counts only in a cell that starts with one. There a doubled quote stands for itself. */
+static nntc_status read_cell(nntc_records *r, int *c) {
+  const size_t start = r->text.count;
+  NNTC_TRY(NNTC_APPEND(r->region, &r->cells, start));
+  do *c = next_character(r);
+  while (*c == ' ' || (*c == '\t' && r->separator != '\t'));
+  const bool has_quotes = *c == '"';
+  for (bool inside = false, just_closed = false; *c != EOF || inside; *c = next_character(r)) {
+    if (*c == EOF) return NNTC_FAIL(NNTC_BAD_DATA, "row %" PRId64 ": a quote is never closed", r->line);
+    if (!*c) return NNTC_FAIL(NNTC_BAD_DATA, "row %" PRId64 ": not a text file", r->line);
+    if (!inside && (*c == r->separator || *c == '\n')) break;
+    const bool toggles = has_quotes && *c == '"';
+    if (!toggles || just_closed) NNTC_TRY(keep(r, *c));
+    just_closed = toggles && inside;
+    inside ^= toggles;
+  }
+  while (r->text.count > start && nntc_is_space(r->text.items[r->text.count - 1])) r->text.count--;
+  while (r->cells.items[r->cells.count - 1] < r->text.count && nntc_is_space(*nntc_cell_text(r, r->cells.count - 1))) {
+    r->cells.items[r->cells.count - 1]++;
+  }
+  if (r->text.count > start) r->extent = r->cells.count;
+  return keep(r, '\0');
+}
+
+nntc_status nntc_records_next(nntc_records *r) {
+  int c = '\n';
+  for (r->extent = 0; !r->extent && c != EOF;) {
+    r->line = r->lines_ended + 1;
+    r->text.count = r->cells.count = 0;
+    do NNTC_TRY(read_cell(r, &c));
+    while (c == r->separator);
+  }
+  return c == EOF ? nntc_gzip_status(r->stream) : NNTC_OK;
+}

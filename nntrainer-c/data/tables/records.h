@@ -1,0 +1,42 @@
+/* Splits a CSV file into records and cells, one record at a time. */
+#ifndef NNTC_TABLES_RECORDS_H
+#define NNTC_TABLES_RECORDS_H
+
+#include <zlib.h>
+
+#include "base/region.h"
+#include "base/unicode.h"
+
+/* Start one with {.region = region}. */
+typedef struct {
+  nntc_region *region;
+  char separator;
+  gzFile stream;
+  nntc_utf16 utf16;
+  int64_t mark_bytes;       /* Of the byte-order mark. */
+  unsigned char decoded[5]; /* The bytes of a UTF-16 character that are still to come. */
+  bool after_cr;
+  int64_t lines_ended;
+
+  /* The current record. */
+  int64_t line;  /* Where it starts, from 1. */
+  size_t extent; /* Its cells up to the last that is not empty; 0 at the end of the file. */
+  NNTC_LIST(char) text;
+  NNTC_LIST(size_t) cells; /* Offsets in the text. */
+} nntc_records;
+
+/* The file may be gzipped, and in UTF-16. Close it even after a failure. */
+nntc_status nntc_records_open(nntc_records *records, const char *path);
+void nntc_records_close(nntc_records *records);
+
+nntc_status nntc_records_rewind(nntc_records *records);
+
+/* Passes over records whose cells are all empty. */
+nntc_status nntc_records_next(nntc_records *records);
+
+/* Without its quotes and the spaces around it; empty past the last. */
+static inline const char *nntc_cell_text(const nntc_records *records, size_t column) {
+  return column < records->cells.count ? records->text.items + records->cells.items[column] : "";
+}
+
+#endif

@@ -1,0 +1,14 @@
+/* [Model] rename: reading a weight file whose tensors are named after another model's layers. */
+#ifndef NNTC_FILES_RENAMING_H
+#define NNTC_FILES_RENAMING_H
+
+#include "base/keys.h"
+#include "nntrainer-c/files/safetensors.h"
+
+/* Each is THEIRS:OURS, for the start of a name, or .THEIRS:.OURS, for its end. */
+nntc_status nntc_check_renames(nntc_texts renames);
+
+/* Changes the names that the file's tensors are found by. In a file that we wrote, those among `ours` stay. */
+nntc_status nntc_rename_tensors(nntc_weight_file *file, nntc_texts renames, const nntc_name_index *ours);
+
+#endif

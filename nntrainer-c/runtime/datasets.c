@@ -1,0 +1,148 @@
+#include "nntrainer-c/runtime/datasets.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "nntrainer-c/data/classes.h"
+#include "nntrainer-c/data/pictures/folder.h"
+#include "nntrainer-c/data/pictures/picture.h"
+
+/* With one file the whole text is the path, commas and all. */
+static nntc_status list_paths(const nntc_engine *engine, const char *text, size_t count, nntc_region *region,
+                              const char *const **list) {
+  nntc_texts listed = {&text, 1};
+  if (!text) return NNTC_OK;
+  if (count > 1) NNTC_TRY(nntc_key_assign(&(nntc_key){.parse = nntc_parse_texts_key}, text, region, &listed));
+  if (listed.count != count) {
+    return NNTC_FAIL(NNTC_BAD_MODEL, "the model needs %zu files, not %zu", count, listed.count);
+  }
+  const char **paths = NNTC_NEW(region, const char *, count);
+  if (!paths) return NNTC_NO_MEMORY;
+  for (size_t i = 0; i < count; i++) {
+    paths[i] = nntc_resolve_path(engine->blueprint.settings.document, listed.items[i], true, region);
+    if (!paths[i]) return NNTC_NO_MEMORY;
+  }
+  *list = paths;
+  return NNTC_OK;
+}
+
+static nntc_status open_section(nntc_engine *engine, nntc_split split) {
+  const nntc_data_config *config = &engine->blueprint.settings.data[split];
+  const nntc_ports inputs = engine->report.ports[NNTC_PORT_INPUT], labels = engine->report.ports[NNTC_PORT_LABEL];
+  nntc_dataset *dataset = &engine->datasets[split];
+  if (dataset->state) return NNTC_OK;
+  nntc_data_source source = {nntc_data_kind_at(config->type),
+                             inputs,
+                             labels,
+                             .generator = config->generator,
+                             .batch_size = engine->blueprint.settings.model.batch_size,
+                             .options = &config->options,
+                             .schema = engine->schema,
+                             .trains = split == NNTC_TRAIN_SET};
+  nntc_region region = {.context = engine->region.context};
+  const size_t files = source.kind->files == NNTC_ONE_FILE ? 1 : inputs.count;
+  nntc_status status =
+      nntc_blame(list_paths(engine, config->path, files, &region, &source.input_paths), config->section, "path");
+  if (status == NNTC_OK) {
+    status = nntc_blame(list_paths(engine, config->label_path, labels.count, &region, &source.label_paths),
+                        config->section, "label_path");
+  }
+  if (status == NNTC_OK) return nntc_blame(nntc_dataset_open(dataset, region, &source), config->section, NULL);
+  nntc_region_release(&region);
+  return status;
+}
+
+/* Only if it has something to teach and is at hand, as it seldom is where a model is put to use. */
+static nntc_status learn_from_training_set(nntc_engine *engine) {
+  const nntc_settings *settings = &engine->blueprint.settings;
+  const nntc_data_config *config = &settings->data[NNTC_TRAIN_SET];
+  if (!config->section || !nntc_data_kind_at(config->type)->keys || engine->datasets[NNTC_TRAIN_SET].state) {
+    return NNTC_OK;
+  }
+  nntc_region work = {.context = nntc_context_or_default(NULL)}; /* Opening it gives the notices. */
+  const char *path = nntc_resolve_path(settings->document, config->path, true, &work);
+  const bool is_absent = path && access(path, F_OK) != 0;
+  nntc_region_release(&work);
+  return is_absent ? NNTC_OK : open_section(engine, NNTC_TRAIN_SET);
+}
+
+nntc_status nntc_engine_need_standardization(nntc_engine *engine) {
+  const nntc_data_config *config = &engine->blueprint.settings.data[NNTC_TRAIN_SET];
+  if (!config->options.standardize || engine->schema->column_mean.count) return NNTC_OK;
+  return open_section(engine, NNTC_TRAIN_SET);
+}
+
+nntc_status nntc_engine_open_dataset(nntc_engine *engine, nntc_split split) {
+  if (split != NNTC_TRAIN_SET && !engine->datasets[split].state) {
+    /* Training may yet add classes that this set has too. */
+    if (engine->mode == NNTC_TRAINING || nntc_schema_is_empty(engine->schema)) {
+      NNTC_TRY(learn_from_training_set(engine));
+    }
+    NNTC_TRY(nntc_engine_need_standardization(engine));
+  }
+  return open_section(engine, split);
+}
+
+static nntc_status guess_kind(const char *path, const nntc_data_kind **kind) {
+  static const char *const table_endings[] = {".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz"};
+  bool is_picture = nntc_is_folder(path);
+  if (!is_picture && access(path, F_OK) == 0) NNTC_TRY_IN(nntc_is_picture(path, &is_picture), "%s", path);
+  *kind = is_picture ? &nntc_data_dir : &nntc_data_arrays;
+  for (size_t i = 0; i < NNTC_COUNT(table_endings); i++) {
+    if (nntc_ends_with(path, table_endings[i])) *kind = &nntc_data_csv;
+  }
+  return NNTC_OK;
+}
+
+/* Those of the first section of that kind, but for what concerns only its own file. */
+static nntc_data_options options_for(const nntc_settings *settings, const nntc_data_kind *kind) {
+  nntc_data_options options = nntc_default_data_options;
+  for (int split = NNTC_SPLITS - 1; split >= 0; split--) {
+    const nntc_data_config *config = &settings->data[split];
+    if (config->section && nntc_data_kind_at(config->type) == kind) options = config->options;
+  }
+  options.separator = NNTC_UNSTATED;
+  options.header_row_is_advice = true;
+  return options;
+}
+
+nntc_status nntc_engine_open_inputs(nntc_engine *engine, const char *const *paths, nntc_dataset *dataset) {
+  nntc_data_source source = {
+      .input_ports = engine->report.ports[NNTC_PORT_INPUT], .input_paths = paths, .schema = engine->schema};
+  NNTC_TRY(guess_kind(paths[0], &source.kind));
+  for (size_t i = 1; source.kind == &nntc_data_csv && i < source.input_ports.count; i++) {
+    if (strcmp(paths[i], paths[0]) == 0) continue;
+    return NNTC_FAIL(NNTC_BAD_CALL, "a table holds all of the inputs, so name %s for each", paths[0]);
+  }
+  NNTC_TRY(nntc_engine_need_standardization(engine));
+  if (source.kind == &nntc_data_dir && nntc_schema_is_empty(engine->schema)) NNTC_TRY(learn_from_training_set(engine));
+  const nntc_data_options options = options_for(&engine->blueprint.settings, source.kind);
+  nntc_region region = {.context = engine->region.context};
+  source.options = nntc_region_copy(&region, &options, sizeof options);
+  return source.options ? nntc_dataset_open(dataset, region, &source) : NNTC_NO_MEMORY;
+}
+
+void nntc_engine_adopt_schema(nntc_engine *engine, nntc_schema *schema) {
+  const size_t inputs = (size_t)nntc_ports_elements(engine->report.ports[NNTC_PORT_INPUT]);
+  const nntc_schema old = *engine->schema;
+  if (nntc_schema_is_empty(schema)) return;
+  if (schema->classes.count > (size_t)nntc_class_capacity(engine->report.ports[NNTC_PORT_OUTPUT].items)) {
+    schema->classes.count = 0;
+  }
+  if (schema->columns.count != inputs) schema->columns.count = 0;
+  if (schema->column_mean.count != inputs) schema->column_mean.count = schema->column_deviation.count = 0;
+  *engine->schema = *schema;
+  *schema = old;
+  for (nntc_dataset *dataset = engine->datasets; dataset < engine->datasets + NNTC_SPLITS; dataset++) {
+    if (dataset->state && dataset->source.kind->keys) nntc_dataset_close(dataset);
+  }
+}
+
+const char *nntc_engine_class_name(const nntc_engine *engine, size_t index) {
+  nntc_texts names = engine->schema->classes;
+  for (int split = 0; !names.count && split < NNTC_SPLITS; split++) {
+    names = engine->blueprint.settings.data[split].options.classes;
+  }
+  return index < names.count ? names.items[index] : NULL;
+}

@@ -1,0 +1,23 @@
+/* Showing an application the class that the model gives to each sample. */
+#ifndef NNTC_RUNTIME_PREDICTIONS_H
+#define NNTC_RUNTIME_PREDICTIONS_H
+
+#include "nntrainer-c/runtime/engine.h"
+
+typedef struct {
+  nntc_prediction_fn see; /* May be null. */
+  void *user_data;
+} nntc_audience;
+
+/* The first of the largest; a lone value stands for two classes. */
+int64_t nntc_class_of(const float *row, int64_t width);
+
+/* Of a program that has just run on the dataset's samples from `first` on. The labels may be null. */
+void nntc_show_predictions(nntc_audience audience, const nntc_engine *engine, const nntc_program *program,
+                           const nntc_dataset *dataset, int64_t first, const float *labels);
+
+/* nntc_engine_evaluate, which takes the samples in their order if anyone looks on. */
+nntc_status nntc_engine_evaluate_each(nntc_engine *engine, nntc_split split, nntc_audience audience,
+                                      nntc_metrics *metrics);
+
+#endif
