@@ -11,7 +11,7 @@ cc = meson.get_compiler('c')
 x86_kernels = host_machine.cpu_family() == 'x86_64'
 arm_kernels = host_machine.cpu_family() == 'aarch64' and host_machine.endian() == 'little'
 
-# The library has a size to keep to: see docs/building.md. On Arm it is tight, so even arithmetic gets only -O2 and the
+# The library has a size to keep to: see docs/building.md. On Arm it is tight, so even kernels get only -O2 and the
 # vectorizer, and stacks are walked by frame pointers rather than by tables.
 optimized = get_option('optimization') in ['2', '3']
 for_size = optimized ? ['optimization=s'] : []
@@ -27,6 +27,11 @@ if optimized and arm_kernels
       language: 'c',
     )
   endif
+endif
+
+# Phones have pages of 4 or 16 KiB, and the linker would pad the file for 64. A c_link_args of your own overrides this.
+if arm_kernels and meson.is_cross_build()
+  add_project_link_arguments(cc.get_supported_link_arguments('-Wl,-z,max-page-size=16384'), language: 'c')
 endif
 
 add_project_arguments(
@@ -79,6 +84,7 @@ internal_includes = [public_includes, include_directories('.')]
 
 # Each folder includes only those before it.
 library_sources = []
+vectorized_sources = []
 subdir('base')
 subdir('memory')
 subdir('tensor')
@@ -89,6 +95,10 @@ library_sources = []
 subdir('layers')
 subdir('nntrainer-c')
 subdir('api')
+
+# Arm has room for speed only in the files whose own loops vectorize. The others leave their loops to the kernels.
+library_sources += arm_kernels ? hot_sources : []
+hot_sources = vectorized_sources + (arm_kernels ? [] : hot_sources)
 
 hot_library = static_library(
   'hot',

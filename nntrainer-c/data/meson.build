@@ -1,12 +1,14 @@
 hot_sources += files(
-  'array.c',
   'array_dataset.c',
   'array_header.c',
   'dataset.c',
   'generator.c',
-  'pictures/canvas.c',
   'raw_dataset.c',
   'tables/records.c',
+)
+vectorized_sources += files(
+  'array.c',
+  'pictures/canvas.c',
 )
 library_sources += files(
   'classes.c',

@@ -6,4 +6,4 @@ library_sources += files(
   'setup.c',
 )
 
-hot_sources += files('histogram.c')
+vectorized_sources += files('histogram.c')

@@ -2,7 +2,6 @@ library_sources += files(
   'conv.c',
   'conv_direct.c',
   'conv_filter_gradient.c',
-  'conv_planar.c',
   'conv_pointwise.c',
   'conv_thin_gradient.c',
   'conv_winograd.c',
@@ -15,6 +14,7 @@ library_sources += files(
   'spans.c',
   'winograd_plan.c',
 )
+vectorized_sources += files('conv_planar.c')
 
 # One copy of the float kernels for each instruction set. The CPU picks one at run time.
 kernel_source = files('simd/table.c')

@@ -1,7 +1,7 @@
 library_sources += files(
   'affine.c',
-  'binary_code.c',
   'groups.c',
   'registered.c',
   'stream.c',
 )
+vectorized_sources += files('binary_code.c')
