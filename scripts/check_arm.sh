@@ -34,6 +34,16 @@ trains_as_here() {
   awk -v a="$here" -v b="$there" 'BEGIN { exit !(a > 0 && (a - b) ^ 2 < (1e-4 * a) ^ 2) }'
 }
 
+integers_are_as_here() {
+  local case=test/api/pytorch/residual
+  local predict=(predict $case/model.ini --load "$work/integer.safetensors" --input $case/image.npy --output)
+  build/nntc quantize $case/model.ini --load $case/start.safetensors --save "$work/integer.safetensors" \
+    --dtype qint8 --activations qint8 --no-eval
+  build/nntc "${predict[@]}" "$work/here.npy"
+  on "$1" build-arm/nntc "${predict[@]}" "$work/there.npy"
+  cmp "$work/here.npy" "$work/there.npy"
+}
+
 # kernel_tests CPU FILTER: a line for each test that passes, and all that is known if one fails.
 kernel_tests() {
   local log=$work/$1.log
@@ -47,6 +57,7 @@ for cpu_and_tile in cortex-a53:neon cortex-a76:dotprod max:i8mm; do
   cpu=${cpu_and_tile%:*} tile=${cpu_and_tile#*:}
   test_case "$cpu: picks neon and $tile" picks "$cpu" "neon $tile"
   test_case "$cpu: trains as this machine does" trains_as_here "$cpu"
+  test_case "$cpu: an integer model gives this machine's bits" integers_are_as_here "$cpu"
   [[ $cpu == cortex-a53 ]] || kernel_tests "$cpu" '-Convolution.*:Gradient.*' || failed_cases=$((failed_cases + 1))
 done
 NNTC_ISA=neon test_case 'max: obeys NNTC_ISA=neon' picks max 'neon i8mm'

@@ -19,6 +19,13 @@
 #define UNROLL _Pragma("GCC unroll 8")
 #endif
 
+/* For a tile's loop. On Arm that would be an eighth of the table, to save one branch in 48 multiply-adds. */
+#if defined(NNTC_ISA_NEON) || defined(NNTC_COMPACT_KERNELS)
+#define UNROLL_TWICE
+#else
+#define UNROLL_TWICE _Pragma("GCC unroll 2")
+#endif
+
 #if defined(NNTC_ISA_AVX512)
 #include "tensor/kernels/simd/vector_avx512.h"
 #elif defined(NNTC_ISA_AVX2)
