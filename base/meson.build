@@ -1,6 +1,7 @@
 library_sources += files(
   'context.c',
   'error.c',
+  'io.c',
   'keys.c',
   'name_index.c',
   'random.c',

@@ -6,4 +6,5 @@ benchmark_programs = [
     dependencies: [nntrainer_c_static_dep, jansson],
   ),
   executable('quantize_speed', 'quantize_speed.c', dependencies: nntrainer_c_dep),
+  executable('planner_quality', 'planner_quality.c', include_directories: internal_includes, dependencies: nntrainer_c_static_dep),
 ]

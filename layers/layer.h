@@ -20,6 +20,7 @@ struct nntc_builder {
   size_t outputs_read;          /* One more than the highest that another layer reads. */
   nntc_value_list more_outputs; /* From output 1 on. */
   int64_t batch, full_batch;    /* Of this program, and of the model. */
+  int64_t time_pieces;          /* That a sequence is cut into, so that each can be recomputed alone. */
   int depth;                    /* How many custom layers it is part of. */
   bool training;                /* Of the program, rather than evaluation. */
   bool distributed;             /* For a loss: each index of the height is a batch of its own. */

@@ -37,7 +37,10 @@ static nntc_value cross_sigmoid_lower(nntc_builder *b, const void *config) {
 }
 
 static nntc_value kld_lower(nntc_builder *b, const void *config) {
-  if (take_label(b, b->inputs[0])) b->loss = nntc_divergence(b->graph, b->inputs[0], b->label);
+  /* The losses of a batch's slices are averaged, and this one is a sum. */
+  if (take_label(b, b->inputs[0])) {
+    b->loss = nntc_scale(b->graph, nntc_divergence(b->graph, b->inputs[0], b->label), (float)b->graph->slices);
+  }
   return b->inputs[0];
 }
 

@@ -65,6 +65,7 @@ typedef struct {
   nntc_value weight_ih, weight_hh, bias_ih, bias_hh;
 } cell;
 
+enum { MOST_PIECES = 16 };
 enum { WEIGHT_IH, WEIGHT_HH, BIAS_IH, BIAS_HH, BIAS_H };
 typedef enum { ONE_STEP, FORWARD, BACKWARD } direction;
 
@@ -115,13 +116,30 @@ static nntc_sequence run_cell(nntc_graph *g, const cell *of, nntc_value x, nntc_
   return nntc_recur(g, nntc_linear(g, x, of->weight_ih, of->bias_ih), of->weight_hh, of->bias_hh, state, &of->settings);
 }
 
+static nntc_sequence run_in_pieces(nntc_builder *b, cell of, nntc_value x) {
+  nntc_graph *g = b->graph;
+  const int64_t steps = nntc_shape_of(g, x).dims[2],
+                pieces = nntc_clamp(b->time_pieces, 1, nntc_min(steps, MOST_PIECES));
+  nntc_value hidden[MOST_PIECES] = {0}, state = 0;
+  g->has_long_sequence |= steps >= 8;
+  for (int64_t turn = 0; turn < pieces; turn++) {
+    const int64_t piece = of.settings.reverse ? pieces - 1 - turn : turn;
+    const nntc_range times = nntc_share(steps, 1, piece, pieces);
+    of.settings.first_time = times.begin;
+    const nntc_sequence part = run_cell(g, &of, nntc_slice(g, x, 2, times.begin, times.end - times.begin), state);
+    hidden[piece] = part.hidden;
+    state = part.last_state;
+  }
+  return (nntc_sequence){nntc_concat(g, hidden, (size_t)pieces, 2), state};
+}
+
 static nntc_value run_direction(nntc_builder *b, const recurrent_config *c, direction way) {
   const cell made = make_cell(b, c, way);
   nntc_value x = b->inputs[0];
   if (way == BACKWARD && !c->return_sequences && !c->final_states) {
     x = nntc_slice(b->graph, x, 2, nntc_input_shape(b, 0).dims[2] - 1, 1);
   }
-  const nntc_sequence sequence = run_cell(b->graph, &made, x, 0);
+  const nntc_sequence sequence = run_in_pieces(b, made, x);
   return c->return_sequences ? sequence.hidden : nntc_slice(b->graph, sequence.last_state, 3, 0, c->unit);
 }
 
@@ -162,7 +180,6 @@ static nntc_value stored_mask(nntc_builder *b, const recurrent_config *c, const 
   const nntc_shape shape = NNTC_SHAPE(c->max_timestep * b->full_batch, 1, 1, c->unit);
   const nntc_value masks = nntc_weight(b, (nntc_weight_spec){name, shape, NNTC_ROLE_STATISTIC, NNTC_ONES,
                                                              .classic = {name, shape, .type = NNTC_CLASSIC_FP32}});
-  b->graph->mixes_samples = true;
   return nntc_slice(b->graph, masks, 0, c->timestep * b->full_batch, b->batch);
 }
 

@@ -4,7 +4,12 @@
 
 #include "base/random.h"
 #include "base/text.h"
+#include "memory/swap.h"
 #include "tensor/quant/stream.h"
+
+void nntc_variable_rest(const nntc_variable *variable) {
+  if (variable->is_in_file) nntc_swap_rest(variable->tensor.data, nntc_tensor_footprint(&variable->tensor));
+}
 
 nntc_format nntc_declared_format(const nntc_variable *variable) {
   const nntc_weight_storage *storage = &variable->storage;
@@ -140,6 +145,10 @@ static nntc_status read_starting_values(void *self, int64_t first, int64_t count
 nntc_status nntc_initialize_variable(const nntc_variable *variable, uint64_t seed, nntc_workspace *workspace) {
   starting_values start = {&variable->spec, nntc_random_bits(seed, nntc_hash_name(variable->name))};
   const nntc_raw_tensor *tensor = &variable->tensor;
+  if (variable->spec.role == NNTC_ROLE_MOMENT) {
+    memset(tensor->data, 0, nntc_tensor_bytes(tensor));
+    return NNTC_OK;
+  }
   if (tensor->layout == NNTC_ROW_MAJOR) {
     return nntc_fill_from(tensor, (nntc_source){read_starting_values, &start}, workspace);
   }
@@ -157,6 +166,7 @@ nntc_status nntc_initialize_variables(const nntc_variables *variables) {
   nntc_status status = NNTC_OK;
   for (size_t i = 0; status == NNTC_OK && i < variables->list.count; i++) {
     status = nntc_initialize_variable(&variables->list.items[i], variables->seed, &workspace);
+    nntc_variable_rest(&variables->list.items[i]);
   }
   nntc_workspace_release(&workspace);
   return status;

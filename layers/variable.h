@@ -76,12 +76,16 @@ typedef struct {
   nntc_raw_tensor tensor;
   bool frozen;
   double max_gradient_norm; /* 0 for no clipping. */
+  bool is_in_file;          /* Its memory is a mapped swap file. */
   bool is_updated;          /* Training gives it a gradient. */
 } nntc_variable;
 
 static inline bool nntc_variable_is_trained(const nntc_variable *variable) {
   return !variable->frozen && variable->spec.role != NNTC_ROLE_STATISTIC && variable->spec.role != NNTC_ROLE_MOMENT;
 }
+
+/* Call it after going through a variable, so that paged state never piles up in memory. */
+void nntc_variable_rest(const nntc_variable *variable);
 
 nntc_format nntc_declared_format(const nntc_variable *variable);
 

@@ -78,7 +78,8 @@ static size_t place_in_turn(const nntc_request *requests, const turn *turns, siz
   return bytes;
 }
 
-static nntc_status place(nntc_region *region, const nntc_request *requests, size_t count, size_t *offsets) {
+static nntc_status place(nntc_region *region, const nntc_request *requests, size_t count, nntc_effort effort,
+                         size_t *offsets) {
   static priority_fn *const orders[] = {largest_first, busiest_moment_first, largest_area_first, longest_lived_first};
   nntc_pressure pressure;
   NNTC_TRY(nntc_measure_pressure(region, requests, count, &pressure));
@@ -87,9 +88,8 @@ static nntc_status place(nntc_region *region, const nntc_request *requests, size
   size_t *trial = NNTC_NEW(region, size_t, count);
   if (!turns || !taken || !trial) return NNTC_NO_MEMORY;
 
-  const size_t good_enough = pressure.peak + pressure.peak / 256;
   size_t best = SIZE_MAX;
-  for (size_t order = 0; count && order < NNTC_COUNT(orders) && best > good_enough; order++) {
+  for (size_t order = 0; count && order < NNTC_COUNT(orders) && best > effort.enough_bytes; order++) {
     for (size_t i = 0; i < count; i++) turns[i] = (turn){orders[order](&requests[i], &pressure), requests[i].bytes, i};
     qsort(turns, count, sizeof *turns, compare_turns);
     const size_t bytes = place_in_turn(requests, turns, count, taken, trial);

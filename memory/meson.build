@@ -3,4 +3,6 @@ library_sources += files(
   'no_reuse.c',
   'planner.c',
   'pool.c',
+  'search.c',
+  'swap.c',
 )

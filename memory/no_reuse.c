@@ -2,7 +2,8 @@
 #include "base/sizes.h"
 #include "memory/planner.h"
 
-static nntc_status place(nntc_region *region, const nntc_request *requests, size_t count, size_t *offsets) {
+static nntc_status place(nntc_region *region, const nntc_request *requests, size_t count, nntc_effort effort,
+                         size_t *offsets) {
   size_t end = 0;
   for (size_t i = 0; i < count; i++) {
     offsets[i] = nntc_align(end, requests[i].alignment);

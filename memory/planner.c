@@ -26,8 +26,20 @@ nntc_status nntc_measure_pressure(nntc_region *region, const nntc_request *reque
   return NNTC_OK;
 }
 
+size_t nntc_placed_bytes(const nntc_request *requests, size_t count, const size_t *offsets) {
+  size_t bytes = 0;
+  for (size_t i = 0; i < count; i++) bytes = nntc_max_bytes(bytes, offsets[i] + requests[i].bytes);
+  return bytes;
+}
+
 nntc_status nntc_plan_offsets(const nntc_planner *planner, const nntc_context *context, const nntc_request *requests,
                               size_t count, size_t *offsets, nntc_placement *placement) {
+  return nntc_plan_offsets_with(planner, NNTC_USUAL_EFFORT, context, requests, count, offsets, placement);
+}
+
+nntc_status nntc_plan_offsets_with(const nntc_planner *planner, nntc_effort effort, const nntc_context *context,
+                                   const nntc_request *requests, size_t count, size_t *offsets,
+                                   nntc_placement *placement) {
   size_t total = 0;
   for (size_t i = 0; i < count; i++) {
     total = nntc_align(total, requests[i].alignment) + requests[i].bytes;
@@ -39,13 +51,11 @@ nntc_status nntc_plan_offsets(const nntc_planner *planner, const nntc_context *c
   nntc_region region = {.context = context};
   nntc_pressure pressure = {0};
   nntc_status status = nntc_measure_pressure(&region, requests, count, &pressure);
-  if (status == NNTC_OK) status = planner->place(&region, requests, count, offsets);
+  effort.enough_bytes = nntc_max_bytes(effort.enough_bytes, pressure.peak + pressure.peak / 256);
+  if (status == NNTC_OK) status = planner->place(&region, requests, count, effort, offsets);
   nntc_region_release(&region);
   NNTC_TRY(status);
 
-  *placement = (nntc_placement){.lower_bound_bytes = pressure.peak, .no_reuse_bytes = total};
-  for (size_t i = 0; i < count; i++) {
-    placement->bytes = nntc_max_bytes(placement->bytes, offsets[i] + requests[i].bytes);
-  }
+  *placement = (nntc_placement){nntc_placed_bytes(requests, count, offsets), pressure.peak, total};
   return NNTC_OK;
 }

@@ -12,13 +12,23 @@ typedef struct {
   int32_t first, last; /* Alive at both, and at every time between; from 0. */
 } nntc_request;
 
+/* When a planner may stop looking for better. */
+typedef struct {
+  size_t enough_bytes; /* It is raised to within a little of the lower bound. */
+  int64_t work;        /* In pairs of requests compared. */
+} nntc_effort;
+
+/* A fraction of a second, if it is all needed. */
+#define NNTC_USUAL_EFFORT ((nntc_effort){.work = 50000000})
+
 typedef struct {
   const char *name;
   /* Working memory comes from the region. The requests' bytes add up to at most NNTC_MAX_BYTES. */
-  nntc_status (*place)(nntc_region *region, const nntc_request *requests, size_t count, size_t *offsets);
+  nntc_status (*place)(nntc_region *region, const nntc_request *requests, size_t count, nntc_effort effort,
+                       size_t *offsets);
 } nntc_planner;
 
-extern const nntc_planner nntc_planner_no_reuse, nntc_planner_best_fit;
+extern const nntc_planner nntc_planner_no_reuse, nntc_planner_best_fit, nntc_planner_search;
 
 typedef struct {
   size_t bytes;             /* Where the highest request ends. */
@@ -28,6 +38,12 @@ typedef struct {
 
 nntc_status nntc_plan_offsets(const nntc_planner *planner, const nntc_context *context, const nntc_request *requests,
                               size_t count, size_t *offsets, nntc_placement *placement);
+nntc_status nntc_plan_offsets_with(const nntc_planner *planner, nntc_effort effort, const nntc_context *context,
+                                   const nntc_request *requests, size_t count, size_t *offsets,
+                                   nntc_placement *placement);
+
+/* Where the highest request ends. */
+size_t nntc_placed_bytes(const nntc_request *requests, size_t count, const size_t *offsets);
 
 /* Tensors that fill a vector are aligned for vectors, and smaller ones to their element. */
 size_t nntc_alignment_for(size_t bytes, size_t element_alignment);

@@ -1,3 +1,4 @@
+subdir('budget')
 subdir('check')
 subdir('compiler')
 subdir('config')

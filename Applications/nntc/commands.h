@@ -4,6 +4,7 @@
 
 #include "options.h"
 #include "print.h"
+#include "svg.h"
 
 int run_train(const arguments *args);
 int run_eval(const arguments *args);
@@ -42,6 +43,11 @@ void print_pool_summary(FILE *stream, const nntc_plan_info *plan);
 /* The median time to predict a batch of synthetic samples. */
 nntc_status time_inference(nntc_model *model, double seconds, double *milliseconds);
 
-int write_plan_svg(const nntc_model *model, const char *path);
+/* What the plan does to save memory, beyond reusing it. */
+phrase savings_phrase(const nntc_plan_info *plan);
+json_t *savings_json(const nntc_plan_info *plan);
+
+int show_curve(const arguments *args, nntc_model *model);
+void draw_plan(FILE *out, const void *model);
 
 #endif

@@ -2,10 +2,42 @@
 
 #include "commands.h"
 
+static void add_measure(phrase *list, bool is_taken, const char *before, const char *amount, const char *after) {
+  const size_t used = strlen(list->text);
+  if (!is_taken) return;
+  if (snprintf(list->text + used, sizeof list->text - used, "%s%s%.24s%s", used ? ", " : "", before, amount, after) <
+      0) {
+    list->text[used] = 0;
+  }
+}
+
+phrase savings_phrase(const nntc_plan_info *plan) {
+  phrase list = {""};
+  add_measure(&list, plan->lean_kernels, "lean kernels", "", "");
+  add_measure(&list, plan->recomputed_ops, "", count_phrase(plan->recomputed_ops).text, " ops recomputed");
+  add_measure(&list, plan->time_pieces > 1, "sequences in ", count_phrase(plan->time_pieces).text, " pieces");
+  add_measure(&list, plan->slices > 1, plan->slices_whole_step ? "" : "the widest layers in ",
+              count_phrase(plan->slices).text, plan->slices_whole_step ? " micro-batches" : " slices");
+  add_measure(&list, plan->swap_bytes, "", bytes_phrase((double)plan->swap_bytes).text,
+              plan->state_bytes ? " paged" : " paged with the state");
+  add_measure(&list, !*list.text, "none", "", "");
+  return list;
+}
+
+json_t *savings_json(const nntc_plan_info *plan) {
+  return json_pack("{s:f, s:b, s:i, s:I, s:I, s:b, s:I}", "extra_work", plan->extra_work, "lean_kernels",
+                   plan->lean_kernels, "recomputed_ops", plan->recomputed_ops, "time_pieces",
+                   (json_int_t)plan->time_pieces, "slices", (json_int_t)plan->slices, "slices_whole_step",
+                   plan->slices_whole_step, "swap_bytes", (json_int_t)plan->swap_bytes);
+}
+
 void print_pool_summary(FILE *stream, const nntc_plan_info *plan) {
   fprintf(stream, "pool: %s (state %s + arena %s), planned for %d thread%s with %s kernels\n",
           bytes_phrase((double)plan->pool_bytes).text, bytes_phrase((double)plan->state_bytes).text,
           bytes_phrase((double)plan->arena_bytes).text, plan->threads, plan->threads == 1 ? "" : "s", plan->isa);
+  if (plan->extra_work == 0 && !plan->swap_bytes) return;
+  fprintf(stream, "to save memory: %s, for about %.1f%% more work\n", savings_phrase(plan).text,
+          100 * plan->extra_work);
 }
 
 static void print_table(const nntc_model *model) {
@@ -43,15 +75,17 @@ static json_t *plan_json(const nntc_model *model) {
                           (json_int_t)layer->state_bytes, "output_bytes", (json_int_t)layer->output_bytes));
   }
   const nntc_plan_info *plan = nntc_model_plan(model);
-  return json_pack("{s:I, s:I, s:I, s:I, s:I, s:i, s:s, s:o}", "pool_bytes", (json_int_t)plan->pool_bytes,
+  return json_pack("{s:I, s:I, s:I, s:I, s:I, s:i, s:s, s:o, s:o}", "pool_bytes", (json_int_t)plan->pool_bytes,
                    "lower_bound_bytes", (json_int_t)plan->lower_bound_bytes, "state_bytes",
                    (json_int_t)plan->state_bytes, "arena_bytes", (json_int_t)plan->arena_bytes, "no_reuse_bytes",
-                   (json_int_t)plan->no_reuse_bytes, "threads", plan->threads, "isa", plan->isa, "layers", layers);
+                   (json_int_t)plan->no_reuse_bytes, "threads", plan->threads, "isa", plan->isa, "measures",
+                   savings_json(plan), "layers", layers);
 }
 
 static int show_plan(const arguments *args, nntc_model *model) {
+  if (has_option(args, OPTION_CURVE)) return show_curve(args, model);
   const char *picture = option_text(args, OPTION_SVG);
-  if (picture && write_plan_svg(model, picture) != EXIT_DONE) return EXIT_FAILED;
+  if (picture && write_svg(picture, draw_plan, model) != EXIT_DONE) return EXIT_FAILED;
   if (has_option(args, OPTION_JSON)) return print_json(plan_json(model));
   print_table(model);
   return EXIT_DONE;

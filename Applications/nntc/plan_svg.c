@@ -1,5 +1,4 @@
 /* The pool as a picture: time runs to the right, offsets run up. Layer names hold no markup, so none is escaped. */
-#include <errno.h>
 #include <math.h>
 #include <string.h>
 
@@ -85,14 +84,11 @@ static void draw_axes(FILE *out, const nntc_plan_info *plan) {
           y_of(plan, (double)plan->lower_bound_bytes), PLOT_WIDTH);
 }
 
-static void draw(FILE *out, const nntc_model *model) {
+void draw_plan(FILE *out, const void *model) {
   const nntc_plan_info *plan = nntc_model_plan(model);
-  fprintf(out,
-          "<svg xmlns='http://www.w3.org/2000/svg' width='%d' height='%d' viewBox='0 0 %d %d' font-family='sans-serif' "
-          "font-size='12'>\n<rect width='100%%' height='100%%' fill='white'/>\n"
-          "<text x='%d' y='26' font-size='15'>A pool of %s. At most %s are alive at once (dashed).</text>\n",
-          WIDTH, HEIGHT, WIDTH, HEIGHT, LEFT, bytes_phrase((double)plan->pool_bytes).text,
-          bytes_phrase((double)plan->lower_bound_bytes).text);
+  begin_svg(out, WIDTH, HEIGHT);
+  fprintf(out, "<text x='%d' y='26' font-size='15'>A pool of %s. At most %s are alive at once (dashed).</text>\n", LEFT,
+          bytes_phrase((double)plan->pool_bytes).text, bytes_phrase((double)plan->lower_bound_bytes).text);
   legend kinds = {0};
   const nntc_buffer_info *buffer;
   for (size_t i = 0; (buffer = nntc_model_buffer(model, i)); i++) {
@@ -104,13 +100,4 @@ static void draw(FILE *out, const nntc_model *model) {
             colour_of(&kinds, kind).text, x + 19, y + 11, kinds.examples[kind]->role, kinds.examples[kind]->dtype);
   }
   fputs("</svg>\n", out);
-}
-
-int write_plan_svg(const nntc_model *model, const char *path) {
-  FILE *out = fopen(path, "w");
-  if (out) draw(out, model);
-  const bool drawn = out && !ferror(out);
-  if (out && fclose(out) == 0 && drawn) return EXIT_DONE;
-  note("%s: cannot write: %s", path, strerror(errno));
-  return EXIT_FAILED;
 }

@@ -17,7 +17,7 @@ static size_t position_in(const nntc_node_list *list, size_t node) {
 
 static nntc_shape stated_shape(const lowering *l, const nntc_node *node, size_t input) {
   nntc_shape shape = node->common.input_shape.items[input];
-  shape.dims[0] = l->program->batch;
+  shape.dims[0] = l->program->batch / l->program->graph.slices;
   return shape;
 }
 
@@ -64,9 +64,10 @@ static nntc_builder builder_for(const lowering *l, const nntc_node *node) {
       .config = node->config,
       .name = node->name,
       .outputs_read = node->outputs_read,
-      .batch = l->program->batch,
+      .batch = l->program->batch / l->program->graph.slices,
       .full_batch = model->batch_size,
       .training = training,
+      .time_pieces = l->program->variant.time_pieces,
       .owner = owner->name,
       .prefix = owner->name,
       .frozen = !keys->trainable,

@@ -1,5 +1,6 @@
 #include "nntrainer-c/compiler/lower.h"
 #include "nntrainer-c/compiler/passes.h"
+#include "tensor/ops/memory_ops.h"
 
 /* As in NNTrainer, smaller settings count as off. */
 static bool is_clipped(const nntc_variable *variable) { return variable->max_gradient_norm > 1e-6; }
@@ -33,6 +34,7 @@ void nntc_lower_updates(nntc_graph *g, nntc_value loss, const nntc_optimizer *op
   nntc_differentiate(g, loss, weights, count, gradients);
   if (g->status != NNTC_OK) return;
 
+  if (g->slices > 1) nntc_emit_op(g, (nntc_op){&nntc_op_next_slice});
   const nntc_value squared_norm = emit_squared_norm(g, variables->table, gradients, count);
   for (size_t i = 0; i < count && g->status == NNTC_OK; i++) {
     if (!gradients[i]) continue;
@@ -44,7 +46,7 @@ void nntc_lower_updates(nntc_graph *g, nntc_value loss, const nntc_optimizer *op
         .squared_norm = is_clipped(variable) ? squared_norm : 0,
         .max_norm = variable->max_gradient_norm,
         .decay = variable->spec.l2 + (optimizer->type->ignores_layer_decay ? 0 : layer_decay(variable))};
-    if (variable->spec.role == NNTC_ROLE_TABLE) update.sparse = nntc_sparse_form(g, gradients[i]);
+    if (variable->spec.role == NNTC_ROLE_TABLE && g->slices == 1) update.sparse = nntc_sparse_form(g, gradients[i]);
     g->layer = variable->layer;
     optimizer->type->emit(&optimizer->config, &(nntc_update_request){g, variables, *variable, update});
   }

@@ -20,3 +20,11 @@ nntc_value *nntc_find_viewed(nntc_graph *g) {
   }
   return viewed;
 }
+
+size_t nntc_end_of_forward(const nntc_graph *g) {
+  for (size_t i = 0; i < g->ops.count; i++) {
+    const nntc_op *op = &g->ops.items[i];
+    if (op->type->updated_inputs || g->values.items[op->out[0]].kind == NNTC_VALUE_GRADIENT) return i;
+  }
+  return g->ops.count;
+}

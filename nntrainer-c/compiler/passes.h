@@ -40,6 +40,9 @@ static inline void *nntc_pass_array(nntc_graph *g, size_t count, size_t each) {
 
 #define NNTC_PER_VALUE(g, type) ((type *)nntc_pass_array((g), (g)->values.count, sizeof(type)))
 
+/* The number of ops before the first that makes a gradient or writes state. */
+size_t nntc_end_of_forward(const nntc_graph *g);
+
 /* For each value, the one whose memory it is a view of, or itself. Null once the graph has failed. */
 nntc_value *nntc_find_viewed(nntc_graph *g);
 

@@ -1,5 +1,6 @@
 #include "nntrainer-c/compiler/program.h"
 
+#include "nntrainer-c/budget/shrink_saved.h"
 #include "nntrainer-c/compiler/lower.h"
 #include "nntrainer-c/compiler/passes.h"
 #include "nntrainer-c/integer/rewrite.h"
@@ -34,6 +35,9 @@ static nntc_status build(nntc_program *program, nntc_blueprint *blueprint) {
   const nntc_network *network = &blueprint->network;
   nntc_variable_scope variables = {.table = &blueprint->variables};
   NNTC_TRY(nntc_graph_init(g, &program->region));
+  g->slices = nntc_max(program->variant.slices, 1);
+  program->input_count = network->inputs.count;
+  program->label_count = network->label_count;
   program->inputs = NNTC_NEW(g->region, nntc_value, network->inputs.count);
   program->labels = NNTC_NEW(g->region, nntc_value, network->label_count);
   program->node_outputs = NNTC_NEW(g->region, nntc_value, network->nodes.count);
@@ -47,22 +51,30 @@ static nntc_status build(nntc_program *program, nntc_blueprint *blueprint) {
   nntc_verify(g, NNTC_WELL_FORMED);
   if (program->purpose == NNTC_TO_TRAIN) nntc_lower_updates(g, loss, &blueprint->settings.optimizer, &variables);
   nntc_finish_graph(g);
+  if (program->purpose == NNTC_TO_TRAIN) nntc_shrink_saved(g, blueprint->settings.model.saved_dtype);
   NNTC_TRY(blame_current_layer(g, blueprint));
   blueprint->variables.is_complete = true;
-
-  const bool reuse = blueprint->settings.model.memory_optimization;
-  NNTC_TRY(nntc_blame_document(nntc_assign_buffers(g, &blueprint->device, reuse, &program->buffers),
-                               blueprint->settings.document));
-  program->calls = NNTC_NEW(g->region, nntc_call, g->ops.count);
-  return program->calls ? NNTC_OK : NNTC_NO_MEMORY;
+  return NNTC_OK;
 }
 
-nntc_status nntc_program_compile(nntc_blueprint *blueprint, nntc_purpose purpose, int64_t batch,
-                                 nntc_program **program) {
-  nntc_region region = {.context = blueprint->variables.region->context};
+nntc_status nntc_program_finish(nntc_program *program, const nntc_blueprint *blueprint) {
+  nntc_graph *g = &program->graph;
+  g->layer = NULL;
+  nntc_verify(g, NNTC_SCHEDULED);
+  program->calls = nntc_pass_array(g, g->ops.count, sizeof *program->calls);
+  return blame_current_layer(g, blueprint);
+}
+
+nntc_status nntc_program_draft(nntc_blueprint *blueprint, nntc_purpose purpose, int64_t batch, nntc_variant variant,
+                               nntc_program **program) {
+  const nntc_context *context = blueprint->variables.region->context;
+  blueprint->quiet = *context;
+  blueprint->quiet.log = NULL;
+  nntc_region region = {.context = variant.is_trial ? &blueprint->quiet : context};
   *program = NNTC_NEW(&region, nntc_program, 1);
   if (!*program) return NNTC_NO_MEMORY;
-  **program = (nntc_program){.region = region, .purpose = purpose, .batch = batch};
+  **program = (nntc_program){region, purpose, batch, variant, blueprint->device};
+  (*program)->device.winograd &= !variant.is_lean;
   const nntc_status status = build(*program, blueprint);
   if (status != NNTC_OK) {
     nntc_program_destroy(*program);
@@ -72,5 +84,6 @@ nntc_status nntc_program_compile(nntc_blueprint *blueprint, nntc_purpose purpose
 }
 
 void nntc_program_destroy(nntc_program *program) {
+  if (program && program->slice_twin) nntc_region_release(&program->slice_twin->region);
   if (program) nntc_region_release(&program->region);
 }

@@ -16,28 +16,49 @@ typedef struct {
   nntc_device device;
   nntc_integer_setup integer;
   nntc_shape *sample_shapes; /* Of each node's output 0, as the first program found them. */
+  nntc_context quiet;        /* The model's, less its log. */
 } nntc_blueprint;
 
 /* The graph's results. Training keeps only the loss; predicting has no loss and no label. */
 enum { NNTC_RESULT_LOSS, NNTC_RESULT_FIRST_LABEL, NNTC_RESULT_OUTPUTS };
 
+/* Ways to lower the same step. Zeros give the plain one. */
 typedef struct {
+  int64_t slices;      /* The layers see one slice of the batch. */
+  int64_t time_pieces; /* That recurrences are cut into. */
+  bool is_lean;        /* It does without the kernels that take much scratch. */
+  bool is_trial;       /* It repeats no notices. */
+} nntc_variant;
+
+typedef struct nntc_program {
   nntc_region region; /* Holds the program itself. */
   nntc_purpose purpose;
   int64_t batch;
+  nntc_variant variant;
+  nntc_device device;
   nntc_graph graph;
-  nntc_buffers buffers;
   nntc_value *inputs, *labels; /* By port. */
-  nntc_value *node_outputs;    /* Good for their shapes only, since passes may remove them. */
+  size_t input_count, label_count;
+  nntc_value *node_outputs;        /* Good for their shapes only, and only in a plain draft. */
+  struct nntc_program *slice_twin; /* Which some of its ops were taken from. */
+
+  /* Set when it is fitted to its arena. */
+  nntc_buffers buffers;
+  double extra_work;      /* Over that of the plain step, as a share of it. */
+  bool is_under_pressure; /* It took more than the measures that are always on. */
+  nntc_call *calls;
 
   /* Set when it is bound to memory. */
-  nntc_call *calls;
-  unsigned char *bound_arena;
+  unsigned char *bound_arena, *bound_file;
 } nntc_program;
 
-/* The first program of a blueprint also fills its table of variables. */
-nntc_status nntc_program_compile(nntc_blueprint *blueprint, nntc_purpose purpose, int64_t batch,
-                                 nntc_program **program);
+/* A scheduled graph, with no memory yet. The first draft of a blueprint also fills its table of variables. */
+nntc_status nntc_program_draft(nntc_blueprint *blueprint, nntc_purpose purpose, int64_t batch, nntc_variant variant,
+                               nntc_program **program);
+
+/* Makes one whose buffers are placed ready to be bound. */
+nntc_status nntc_program_finish(nntc_program *program, const nntc_blueprint *blueprint);
+
 void nntc_program_destroy(nntc_program *program);
 
 #endif

@@ -31,8 +31,9 @@ static const char *check_order(verifier *v, const nntc_op *op) {
     if (fault) return fault;
   }
   for (int in = 0; in < op->type->updated_inputs; in++) {
-    if (op->in[in] && v->g->values.items[op->in[in]].kind != NNTC_VALUE_STATE) return "updates what is not state";
-    v->states[op->in[in]].overwritten = v->wrote_state = true;
+    if (op->in[in] && !nntc_value_is_weight(v->g, op->in[in])) return "updates what is not state";
+    v->states[op->in[in]].overwritten = op->out[in] != 0; /* A copy of paged state changes in place. */
+    v->wrote_state = true;
   }
   for (int out = 0; out < NNTC_MAX_OUTPUTS; out++) {
     if (op->out[out] && v->states[op->out[out]].made) return "assigns a value twice";

@@ -30,6 +30,16 @@ static nntc_status parse_tensor_type_key(const nntc_key *key, char *text, nntc_r
   return NNTC_OK;
 }
 
+static const char *const saved_dtypes[] = {"fp32", "fp16", "bf16", "qint8", NULL};
+
+static nntc_status parse_saved_dtype_key(const nntc_key *key, char *text, nntc_region *region, void *field) {
+  static const nntc_dtype *const dtypes[] = {NULL, &nntc_dtype_fp16, &nntc_dtype_bf16, &nntc_dtype_q8_0};
+  int choice = 0;
+  NNTC_TRY(nntc_parse_choice_key(key, text, region, &choice));
+  *(const nntc_dtype **)field = dtypes[choice];
+  return NNTC_OK;
+}
+
 static const char *const tensor_formats[] = {"NCHW", NULL};
 
 static nntc_status parse_tensor_format_key(const nntc_key *key, char *text, nntc_region *region, void *field) {
@@ -57,7 +67,11 @@ const nntc_key nntc_model_keys[] = {
     {NNTC_KEY_TEXT(nntc_model_config, isa),
      .help = "Caps the instruction set: portable, avx2, avx512 or neon. It overrides NNTC_ISA."},
     {NNTC_KEY_BYTES(nntc_model_config, memory_budget), .bounds = &nntc_positive,
-     .help = "A model whose pool would be larger is refused before it is allocated."},
+     .help = "An upper limit on the pool, which is [met](memory.md) by the cheapest measures, or else refused."},
+    {NNTC_KEY_TEXT(nntc_model_config, swap_dir),
+     .help = "Lets the budget be met by paging to a nameless file in this folder."},
+    {NNTC_KEY(nntc_model_config, saved_dtype, parse_saved_dtype_key), .choices = saved_dtypes, .fallback = "fp32",
+     .help = "How activations wait for the backward pass. qint8 has a scale for every 32 values."},
     {NNTC_KEY_BOOL(nntc_model_config, memory_optimization), .fallback = "true",
      .help = "Lets tensors reuse each other's memory. It never changes a result."},
     {NNTC_KEY_BOOL(nntc_model_config, winograd), .fallback = "true",
@@ -94,10 +108,10 @@ const nntc_key nntc_model_keys[] = {
      .help = "The order of the axes in shapes and samples. NHWC is refused."},
     {NNTC_KEY_TEXT(nntc_model_config, tensor_type), .help = "Has no effect, as in NNTrainer."},
     {NNTC_KEY_BOOL(nntc_model_config, fsu), .alias = "memory_swap", .fallback = "false",
-     .help = "A hint that tensors may be kept on flash. It changes no result."},
+     .help = "NNTrainer's way to set swap_dir, to fsu_path or else the INI file's folder."},
     {NNTC_KEY_TEXT(nntc_model_config, fsu_path), .alias = "memory_swap_path", .help = "The folder for that."},
     {NNTC_KEY_INT(nntc_model_config, fsu_lookahead), .alias = "memory_swap_lookahead", .bounds = &nntc_non_negative,
-     .fallback = "0", .help = "A hint of how far ahead to fetch them."},
+     .fallback = "0", .help = "How many ops ahead paged tensors are fetched. 0 stands for 8."},
     {0},
 };
 
@@ -281,7 +295,10 @@ nntc_status nntc_settings_parse(nntc_settings *settings, const nntc_document *do
       nntc_section_parse(settings->model_section, &(nntc_key_group){nntc_model_keys, &settings->model}, 1, region));
   NNTC_TRY(resolve_destination(document, &settings->model.save_path, region));
   NNTC_TRY(resolve_destination(document, &settings->model.save_best_path, region));
-  NNTC_TRY(resolve_destination(document, &settings->model.fsu_path, region));
+  if (settings->model.fsu && !settings->model.swap_dir) {
+    settings->model.swap_dir = settings->model.fsu_path ? settings->model.fsu_path : ".";
+  }
+  NNTC_TRY(resolve_destination(document, &settings->model.swap_dir, region));
 
   const nntc_section *optimizer = nntc_document_find(document, NNTC_OPTIMIZER_SECTION);
   const nntc_section *schedule = nntc_document_find(document, NNTC_SCHEDULE_SECTION);

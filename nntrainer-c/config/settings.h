@@ -11,12 +11,13 @@ typedef enum { NNTC_LOSS_NONE, NNTC_LOSS_MSE, NNTC_LOSS_CROSS, NNTC_LOSS_KLD } n
 typedef enum { NNTC_ALL_LAYERS, NNTC_FROZEN_LAYERS } nntc_layers_choice;
 
 typedef struct {
-  const char *type, *isa, *save_path, *save_best_path, *fsu_path, *tensor_type;
+  const char *type, *isa, *swap_dir, *save_path, *save_best_path, *fsu_path, *tensor_type;
   int64_t epochs, batch_size, seed, threads, memory_budget, fsu_lookahead;
   int loss, tensor_format;
   nntc_texts input_layers, label_layers;
   nntc_format save_dtype, frozen_dtype, model_tensor_type;
   const nntc_dtype *activation_type; /* It only tells how .bin files store some weights. */
+  const nntc_dtype *saved_dtype;     /* Null for fp32. */
   double clip_grad_by_norm, loss_scale;
   bool continue_train, drop_last, memory_optimization, winograd, fsu;
   int activation_dtype, integer_layers;

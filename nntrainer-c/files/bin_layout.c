@@ -69,7 +69,9 @@ nntc_status nntc_find_adam_moments(const nntc_variables *variables, size_t weigh
   for (int i = 0; i < 2; i++) {
     const char *name = nntc_region_join(region, variables->list.items[weight].name, ".", names[i]);
     if (!name) return NNTC_NO_MEMORY;
-    if (!nntc_name_index_find(&variables->by_name, name, &moments[i])) moments[i] = SIZE_MAX;
+    const bool exists = nntc_name_index_find(&variables->by_name, name, &moments[i]);
+    /* Small moments lie in blocks in the order of memory, which the file's order would tear apart. */
+    if (!exists || variables->list.items[moments[i]].tensor.dtype != &nntc_dtype_fp32) moments[i] = SIZE_MAX;
   }
   return NNTC_OK;
 }

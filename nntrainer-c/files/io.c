@@ -46,27 +46,3 @@ bool nntc_is_same_file(const char *a, const char *b) {
   return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
          first.st_ino == second.st_ino;
 }
-
-void nntc_close(int *fd) {
-  if (*fd >= 0) close(*fd);
-  *fd = -1;
-}
-
-nntc_status nntc_read_at(int fd, int64_t offset, void *buffer, size_t bytes) {
-  for (size_t done = 0; done < bytes;) {
-    const ssize_t count = pread(fd, (char *)buffer + done, bytes - done, (off_t)offset + (off_t)done);
-    if (count == 0) return NNTC_FAIL(NNTC_BAD_DATA, "the file is cut short");
-    if (count < 0 && errno != EINTR) return NNTC_FAIL_SYSTEM("cannot read");
-    if (count > 0) done += (size_t)count;
-  }
-  return NNTC_OK;
-}
-
-nntc_status nntc_write_at(int fd, int64_t offset, const void *buffer, size_t bytes) {
-  for (size_t done = 0; done < bytes;) {
-    const ssize_t count = pwrite(fd, (const char *)buffer + done, bytes - done, (off_t)offset + (off_t)done);
-    if (count < 0 && errno != EINTR) return NNTC_FAIL_SYSTEM("cannot write");
-    if (count > 0) done += (size_t)count;
-  }
-  return NNTC_OK;
-}

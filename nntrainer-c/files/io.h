@@ -1,4 +1,4 @@
-/* Reading and writing by offset. Messages leave out the path, which callers add. */
+/* Opening files. Messages leave out the path, which callers add. */
 #ifndef NNTC_FILES_IO_H
 #define NNTC_FILES_IO_H
 
@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/error.h"
+#include "base/io.h"
 
 /* Refuses anything but a regular file, and so never blocks. */
 nntc_status nntc_open_for_reading(const char *path, int *fd, int64_t *bytes);
@@ -17,12 +17,5 @@ nntc_status nntc_open_temporary(int *fd);
 
 /* Whether both exist and are one file. */
 bool nntc_is_same_file(const char *a, const char *b);
-
-/* Accepts -1, and leaves -1. */
-void nntc_close(int *fd);
-
-/* All of the bytes, or a failure. */
-nntc_status nntc_read_at(int fd, int64_t offset, void *buffer, size_t bytes);
-nntc_status nntc_write_at(int fd, int64_t offset, const void *buffer, size_t bytes);
 
 #endif

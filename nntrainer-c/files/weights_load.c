@@ -77,6 +77,7 @@ static nntc_status load_all(loader *l, const nntc_variables *variables, bool reh
     } else if ((variable->spec.role == NNTC_ROLE_ADAPTER || variable->spec.is_optional) && !l->partial && !rehearsal) {
       NNTC_TRY(nntc_initialize_variable(variable, variables->seed, &l->fitting));
     }
+    nntc_variable_rest(variable);
   }
   return NNTC_OK;
 }

@@ -13,15 +13,16 @@ typedef struct {
 } saver;
 
 static nntc_status read_memory(void *self, int64_t first, int64_t count, float *values) {
-  const nntc_raw_tensor *tensor = self;
+  const nntc_raw_tensor *tensor = &((const nntc_variable *)self)->tensor;
   (tensor->dtype == &nntc_dtype_fp32 ? nntc_tensor_read : nntc_tensor_decode)(tensor, first, count, values);
+  if (first + count == nntc_tensor_elements(tensor)) nntc_variable_rest(self);
   /* In memory, a NaN means that training has diverged. */
   return nntc_check_encodable(&nntc_dtype_fp32, first, count, values) == NNTC_OK ? NNTC_OK : NNTC_NOT_FINITE;
 }
 
 /* It has no function for an adapter that the files lack. */
 static nntc_source source_of(const saver *s, size_t variable) {
-  if (!s->request->from.count) return (nntc_source){read_memory, &s->variables->list.items[variable].tensor};
+  if (!s->request->from.count) return (nntc_source){read_memory, &s->variables->list.items[variable]};
   return s->files.by_variable[variable].values;
 }
 

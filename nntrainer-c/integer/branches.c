@@ -13,6 +13,11 @@ nntc_status nntc_engine_branch(nntc_engine *engine, nntc_mode mode, nntc_integer
   engine->pool = (nntc_pool){.context = engine->region.context};
   engine->position = (nntc_position){0};
   memset(engine->programs, 0, sizeof engine->programs);
+  if (waiting->pool.lent) {
+    return NNTC_FAIL(NNTC_BAD_CALL,
+                     "a model in the application's block cannot change to or from integers; set [Model] "
+                     "activation_dtype before compiling");
+  }
   return nntc_engine_compile_programs(engine);
 }
 

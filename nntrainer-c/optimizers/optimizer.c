@@ -3,8 +3,9 @@
 #include "base/text.h"
 
 /* A moment has its weight's shape and layout, and starts at zero. */
-static nntc_value moment(const nntc_update_request *request, const char *name) {
-  const nntc_variable variable = {.spec = {.name = name, .role = NNTC_ROLE_MOMENT}, .tensor = request->weight.tensor};
+static nntc_value moment(const nntc_update_request *request, const char *name, const nntc_dtype *dtype) {
+  nntc_variable variable = {.spec = {.name = name, .role = NNTC_ROLE_MOMENT}, .tensor = request->weight.tensor};
+  variable.tensor.dtype = dtype;
   return nntc_declare_variable(request->graph, request->variables, request->weight.name, variable);
 }
 
@@ -16,7 +17,8 @@ static const nntc_key sgd_keys[] = {
 
 static void emit_sgd(const nntc_optimizer_config *config, const nntc_update_request *request) {
   const double momentum = config->sgd.momentum;
-  nntc_sgd_update(request->graph, &request->update, momentum > 0 ? moment(request, "velocity") : 0, momentum);
+  nntc_sgd_update(request->graph, &request->update, momentum > 0 ? moment(request, "velocity", &nntc_dtype_fp32) : 0,
+                  momentum);
 }
 
 #define BETA1_KEY \
@@ -30,12 +32,24 @@ static void emit_sgd(const nntc_optimizer_config *config, const nntc_update_requ
   NNTC_KEY_BOOL(nntc_adam_settings, torch_ref), \
       .help = "Adds epsilon after the bias correction, as PyTorch does, rather than before it."
 
+static nntc_status parse_moment_dtype(const nntc_key *key, char *text, nntc_region *region, void *field) {
+  static const nntc_dtype *const dtypes[] = {&nntc_dtype_fp32, &nntc_dtype_bf16, &nntc_dtype_root8};
+  int choice = 0;
+  NNTC_TRY(nntc_parse_choice_key(key, text, region, &choice));
+  *(const nntc_dtype **)field = dtypes[choice];
+  return NNTC_OK;
+}
+
+static const char *const moment_dtypes[] = {"fp32", "bf16", "qint8", NULL};
+
+#define MOMENT_KEY                                                \
+  NNTC_KEY(nntc_adam_settings, moment_dtype, parse_moment_dtype), \
+      .choices = moment_dtypes,                                   \
+      .help = "How the moments are kept. qint8 takes a byte each, in blocks of 128 that share a scale."
+
 static const nntc_key adam_keys[] = {
-    {BETA1_KEY, .fallback = "0.9"},
-    {BETA2_KEY, .fallback = "0.999"},
-    {EPSILON_KEY, .fallback = "1e-7"},
-    {TORCH_REF_KEY, .fallback = "false"},
-    {0},
+    {BETA1_KEY, .fallback = "0.9"},       {BETA2_KEY, .fallback = "0.999"}, {EPSILON_KEY, .fallback = "1e-7"},
+    {TORCH_REF_KEY, .fallback = "false"}, {MOMENT_KEY, .fallback = "fp32"}, {0},
 };
 
 static const nntc_key adamw_keys[] = {
@@ -43,13 +57,15 @@ static const nntc_key adamw_keys[] = {
     {BETA2_KEY, .fallback = "0.999"},
     {EPSILON_KEY, .fallback = "1e-8"},
     {TORCH_REF_KEY, .fallback = "false"},
+    {MOMENT_KEY, .fallback = "fp32"},
     {NNTC_KEY_REAL(nntc_adam_settings, weight_decay), .bounds = &nntc_non_negative, .fallback = "0",
      .help = "Each step first shrinks every trained weight and bias by this times the learning rate."},
     {0},
 };
 
 static void emit_adam(const nntc_optimizer_config *config, const nntc_update_request *request) {
-  const nntc_value first = moment(request, "first_moment"), second = moment(request, "second_moment");
+  const nntc_value first = moment(request, "first_moment", config->adam.moment_dtype);
+  const nntc_value second = moment(request, "second_moment", config->adam.moment_dtype);
   nntc_adam_update(request->graph, &request->update, first, second, &config->adam);
 }
 

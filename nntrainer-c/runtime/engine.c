@@ -4,6 +4,10 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "nntrainer-c/runtime/budget.h"
+#include "tensor/ops/memory_ops.h"
+
+enum { USUAL_LOOKAHEAD = 8 };
 
 static nntc_status check_purpose(const nntc_engine *engine, nntc_purpose purpose) {
   const nntc_settings *settings = &engine->blueprint.settings;
@@ -34,26 +38,8 @@ static nntc_status plan_state(nntc_engine *engine) {
   nntc_placement placement;
   NNTC_TRY(nntc_plan_offsets(&nntc_planner_no_reuse, engine->region.context, requests, count, engine->state_offsets,
                              &placement));
-  engine->report.plan.state_bytes = nntc_align(placement.bytes, NNTC_VECTOR_ALIGNMENT);
+  engine->state_bytes = nntc_align(placement.bytes, NNTC_VECTOR_ALIGNMENT);
   return NNTC_OK;
-}
-
-/* The plan with room for one more program. */
-static nntc_plan_info plan_with(nntc_plan_info plan, const nntc_program *program) {
-  const nntc_placement *arena = &program->buffers.placement;
-  plan.arena_bytes = nntc_max_bytes(plan.arena_bytes, arena->bytes);
-  plan.pool_bytes = plan.state_bytes + plan.arena_bytes;
-  plan.lower_bound_bytes = nntc_max_bytes(plan.lower_bound_bytes, plan.state_bytes + arena->lower_bound_bytes);
-  plan.no_reuse_bytes = nntc_max_bytes(plan.no_reuse_bytes, plan.state_bytes + arena->no_reuse_bytes);
-  return plan;
-}
-
-static nntc_status check_budget(const nntc_settings *settings, size_t pool_bytes) {
-  const int64_t budget = settings->model.memory_budget;
-  if (!budget || pool_bytes <= (uint64_t)budget) return NNTC_OK;
-  return nntc_blame(NNTC_FAIL(NNTC_NO_MEMORY, "%" PRId64 " bytes are too few: the model needs %zu (%.4g MiB)", budget,
-                              pool_bytes, (double)pool_bytes / 0x1p20),
-                    settings->model_section, "memory_budget");
 }
 
 static void report_idle_weights(const nntc_engine *engine) {
@@ -83,24 +69,22 @@ nntc_status nntc_engine_compile_programs(nntc_engine *engine) {
   nntc_region *region = &engine->region;
   blueprint->variables = (nntc_variables){.region = region, .seed = (uint64_t)model->seed};
 
-  const nntc_purpose main = engine->mode == NNTC_TRAINING ? NNTC_TO_TRAIN : NNTC_TO_PREDICT;
+  const nntc_purpose main = nntc_engine_main_purpose(engine);
+  nntc_program *plain;
   NNTC_TRY(check_purpose(engine, main));
-  NNTC_TRY(nntc_program_compile(blueprint, main, model->batch_size, &engine->programs[main]));
-  NNTC_TRY(nntc_blame_document(plan_state(engine), document));
-  for (nntc_purpose purpose = NNTC_TO_TRAIN; purpose <= NNTC_TO_PREDICT; purpose++) {
-    nntc_program **program = &engine->programs[purpose];
-    const bool offered = purpose == NNTC_TO_PREDICT || (purpose == NNTC_TO_EVALUATE && blueprint->network.label_count);
-    if (offered && !*program) NNTC_TRY(nntc_program_compile(blueprint, purpose, model->batch_size, program));
-    if (*program) engine->report.plan = plan_with(engine->report.plan, *program);
-  }
-  NNTC_TRY(check_budget(&blueprint->settings, engine->report.plan.pool_bytes));
+  NNTC_TRY(nntc_program_draft(blueprint, main, model->batch_size, (nntc_variant){0}, &plain));
+  nntc_status status = nntc_blame_document(plan_state(engine), document);
+  if (status == NNTC_OK) status = nntc_report_model(&engine->report, blueprint, plain, region);
+  if (status != NNTC_OK) return nntc_program_destroy(plain), status;
+  NNTC_TRY(nntc_engine_fit(engine, model->memory_budget, plain));
+  if (model->fsu && !model->memory_budget)
+    nntc_log(region->context, "fsu pages nothing until there is a memory_budget");
   if (main == NNTC_TO_TRAIN) report_idle_weights(engine);
   report_idle_frozen_dtype(engine);
 
   engine->batch_inputs = NNTC_NEW(region, float *, blueprint->network.inputs.count);
   engine->batch_labels = NNTC_NEW(region, float *, blueprint->network.label_count);
-  if (!engine->batch_inputs || !engine->batch_labels) return NNTC_NO_MEMORY;
-  return nntc_report_program(&engine->report, blueprint, engine->programs[main], engine->state_offsets, region);
+  return engine->batch_inputs && engine->batch_labels ? NNTC_OK : NNTC_NO_MEMORY;
 }
 
 static nntc_status compile(nntc_engine *engine, const nntc_document *document) {
@@ -143,55 +127,75 @@ void nntc_engine_destroy(nntc_engine *engine) {
   nntc_region_release(&engine->region);
 }
 
-static void bind_variables(nntc_engine *engine) {
+void nntc_engine_bind_variables(nntc_engine *engine) {
   const nntc_variables *variables = &engine->blueprint.variables;
   for (size_t i = 0; i < variables->list.count; i++) {
     nntc_place_tensor(&variables->list.items[i].tensor, engine->pool.state + engine->state_offsets[i]);
+    variables->list.items[i].is_in_file = engine->pool.state_file.start;
   }
 }
 
-nntc_status nntc_engine_start(nntc_engine *engine) {
+static nntc_status start_once(nntc_engine *engine) {
   if (engine->pool.state) return NNTC_OK;
   nntc_blueprint *blueprint = &engine->blueprint;
-  nntc_plan_info *plan = &engine->report.plan;
-  NNTC_TRY(nntc_pool_allocate(&engine->pool, plan->state_bytes, plan->arena_bytes));
-  bind_variables(engine);
+  NNTC_TRY(nntc_pool_place_state(&engine->pool, engine->state_bytes,
+                                 engine->pages_state ? blueprint->settings.model.swap_dir : NULL));
+  nntc_engine_bind_variables(engine);
   nntc_status status = nntc_initialize_variables(&blueprint->variables);
-  if (status == NNTC_OK && !blueprint->device.threads)
+  if (status == NNTC_OK && !blueprint->device.threads) {
     status = nntc_device_start(&blueprint->device, engine->region.context);
+  }
   if (status != NNTC_OK) nntc_pool_release(&engine->pool);
-  if (status == NNTC_OK && !blueprint->device.blas) plan->gemm = "builtin";
+  if (status == NNTC_OK && !blueprint->device.blas) engine->report.plan.gemm = "builtin";
   return status;
+}
+
+nntc_status nntc_engine_start(nntc_engine *engine) {
+  if (engine->pages_state) nntc_pool_release_arena_memory(&engine->pool);
+  return start_once(engine);
+}
+
+/* OpenBLAS allocates memory of its own, so it is given up for good. */
+static nntc_status change_budget(nntc_engine *engine, int64_t budget) {
+  nntc_device *device = &engine->blueprint.device;
+  if (budget && device->blas_choice == NNTC_BLAS_REQUIRED) {
+    return NNTC_FAIL(NNTC_BAD_CALL, "NNTC_GEMM=openblas cannot keep a memory budget");
+  }
+  NNTC_TRY(nntc_engine_fit(engine, budget, NULL));
+  if (!budget) return NNTC_OK;
+  device->blas_choice = NNTC_BLAS_NEVER;
+  device->blas = NULL;
+  engine->report.plan.gemm = "builtin";
+  return NNTC_OK;
 }
 
 nntc_status nntc_engine_set(nntc_engine *engine, const char *section, const char *key, const char *value) {
   nntc_settings *settings = &engine->blueprint.settings;
-  if (!nntc_same_name(section, settings->model_section->name) || !nntc_same_name(key, "epochs") || !value) {
-    return NNTC_FAIL(NNTC_BAD_CALL, "the model is already compiled, so only [Model] epochs can be set");
+  const bool is_budget = nntc_same_name(key, "memory_budget");
+  if (!nntc_same_name(section, settings->model_section->name) ||
+      (!is_budget && (!nntc_same_name(key, "epochs") || !value))) {
+    return NNTC_FAIL(NNTC_BAD_CALL,
+                     "the model is already compiled, so only [Model] epochs and memory_budget can be set");
   }
-  nntc_model_config changed = settings->model;
-  NNTC_TRY_IN(nntc_key_assign(nntc_key_find(nntc_model_keys, key), value, &engine->region, &changed), "[Model] epochs");
+  nntc_model_config changed = {.epochs = settings->model.epochs};
+  nntc_region work = {.context = engine->region.context};
+  const nntc_status status =
+      value ? nntc_key_assign(nntc_key_find(nntc_model_keys, key), value, &work, &changed) : NNTC_OK;
+  nntc_region_release(&work);
+  NNTC_TRY_IN(status, "[Model] %s", key);
   settings->model.epochs = changed.epochs;
-  return NNTC_OK;
+  return is_budget ? change_budget(engine, changed.memory_budget) : NNTC_OK;
 }
 
 void nntc_engine_restart_training(nntc_engine *engine) {
   const nntc_variables *variables = &engine->blueprint.variables;
   for (size_t i = 0; engine->position.steps && i < variables->list.count; i++) {
     const nntc_variable *variable = &variables->list.items[i];
-    if (variable->spec.role == NNTC_ROLE_MOMENT) memset(variable->tensor.data, 0, nntc_tensor_bytes(&variable->tensor));
+    if (variable->spec.role != NNTC_ROLE_MOMENT) continue;
+    memset(variable->tensor.data, 0, nntc_tensor_bytes(&variable->tensor));
+    nntc_variable_rest(variable);
   }
   engine->position = (nntc_position){0};
-}
-
-/* A smaller batch fits the offsets of a full one. Were an op to break that rule, the pool grows rather than fail. */
-static nntc_status make_room_for(nntc_engine *engine, const nntc_program *program) {
-  const nntc_plan_info plan = plan_with(engine->report.plan, program);
-  NNTC_TRY(check_budget(&engine->blueprint.settings, plan.pool_bytes));
-  NNTC_TRY(nntc_pool_reserve_arena(&engine->pool, plan.arena_bytes));
-  engine->report.plan = plan;
-  bind_variables(engine);
-  return NNTC_OK;
 }
 
 static nntc_status find_program(nntc_engine *engine, nntc_purpose purpose, int64_t batch, nntc_program **program) {
@@ -199,15 +203,7 @@ static nntc_status find_program(nntc_engine *engine, nntc_purpose purpose, int64
     *program = engine->programs[slot];
     if (*program && (*program)->purpose == purpose && (*program)->batch == batch) return NNTC_OK;
   }
-  NNTC_TRY(nntc_program_compile(&engine->blueprint, purpose, batch, program));
-  if ((*program)->buffers.placement.bytes > engine->report.plan.arena_bytes) {
-    nntc_borrow_offsets(&(*program)->buffers, &engine->programs[purpose]->buffers);
-  }
-  const nntc_status status = make_room_for(engine, *program);
-  if (status != NNTC_OK) {
-    nntc_program_destroy(*program);
-    return status;
-  }
+  NNTC_TRY(nntc_engine_fit_smaller(engine, purpose, batch, program));
   const size_t turn = engine->smaller_programs_made++ % (NNTC_PROGRAM_SLOTS - NNTC_FULL_BATCH_PROGRAMS);
   nntc_program_destroy(engine->programs[NNTC_FULL_BATCH_PROGRAMS + turn]);
   engine->programs[NNTC_FULL_BATCH_PROGRAMS + turn] = *program;
@@ -217,11 +213,17 @@ static nntc_status find_program(nntc_engine *engine, nntc_purpose purpose, int64
 nntc_status nntc_engine_prepare(nntc_engine *engine, nntc_purpose purpose, int64_t batch, nntc_program **program) {
   const nntc_blueprint *blueprint = &engine->blueprint;
   NNTC_TRY(check_purpose(engine, purpose));
-  NNTC_TRY(nntc_engine_start(engine));
+  NNTC_TRY(start_once(engine));
   NNTC_TRY(find_program(engine, purpose, batch, program));
+  nntc_pool *pool = &engine->pool;
+  NNTC_TRY(nntc_pool_reserve_arena(pool, engine->report.plan.arena_bytes, blueprint->settings.model.swap_dir,
+                                   engine->arena_file_bytes));
   nntc_program *p = *program;
-  if (p->bound_arena != engine->pool.arena) {
-    nntc_program_bind(p, &blueprint->variables, &blueprint->device, engine->pool.arena);
+  p->device.threads = blueprint->device.threads;
+  p->device.blas = blueprint->device.blas;
+  if (p->bound_arena != pool->arena || p->bound_file != pool->arena_file.start) {
+    p->bound_file = pool->arena_file.start;
+    nntc_program_bind(p, &blueprint->variables, &p->device, pool->arena);
   }
   if (engine->watch.poison) memset(engine->pool.arena, 0xff, engine->pool.arena_bytes);
   for (size_t i = 0; i < blueprint->network.inputs.count; i++) {
@@ -236,6 +238,9 @@ nntc_status nntc_engine_prepare(nntc_engine *engine, nntc_purpose purpose, int64
 nntc_status nntc_engine_run(nntc_engine *engine, nntc_program *program) {
   const nntc_settings *settings = &engine->blueprint.settings;
   nntc_step step = {.seed = (uint64_t)settings->model.seed, .index = engine->position.steps};
+  nntc_pager pager = {{&engine->pool.state_file, &engine->pool.arena_file},
+                      (size_t)(settings->model.fsu_lookahead ? settings->model.fsu_lookahead : USUAL_LOOKAHEAD)};
+  if (engine->report.plan.swap_bytes) step.pager = &pager;
   if (program->purpose != NNTC_TO_TRAIN) return nntc_program_run(program, &step, engine->watch);
 
   step.learning_rate = settings->schedule.type->rate(&settings->schedule.config, step.index);

@@ -22,6 +22,8 @@ typedef struct {
   nntc_mode mode;
   nntc_report report;
   size_t *state_offsets;
+  size_t state_bytes, arena_file_bytes;
+  bool pages_state;
   nntc_pool pool;
   nntc_program *programs[NNTC_PROGRAM_SLOTS];
   size_t smaller_programs_made;
@@ -43,10 +45,18 @@ void nntc_engine_destroy(nntc_engine *engine);
 /* The part of creating it that follows from the parsed blueprint. */
 nntc_status nntc_engine_compile_programs(nntc_engine *engine);
 
-/* On first use: allocates the pool, starts the threads and gives the weights their initial values. */
+static inline nntc_purpose nntc_engine_main_purpose(const nntc_engine *engine) {
+  return engine->mode == NNTC_TRAINING ? NNTC_TO_TRAIN : NNTC_TO_PREDICT;
+}
+
+/* Call it before touching the variables. On first use it gives them memory and initial values, and starts the threads.
+ * If they are paged, the arena makes way for them, and so the last step's results are gone. */
 nntc_status nntc_engine_start(nntc_engine *engine);
 
-/* Of all keys, only [Model] epochs can change after compiling. */
+/* Points the variables at the pool's state. */
+void nntc_engine_bind_variables(nntc_engine *engine);
+
+/* Of all keys, only [Model] epochs and memory_budget can change after compiling. */
 nntc_status nntc_engine_set(nntc_engine *engine, const char *section, const char *key, const char *value);
 
 /* Forgets the position and zeroes the moments. */

@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "base/float_mode.h"
+#include "tensor/ops/memory_ops.h"
+#include "tensor/quant/groups.h"
 
 void nntc_program_bind(nntc_program *program, const nntc_variables *variables, const nntc_device *device,
                        unsigned char *arena) {
@@ -14,11 +16,16 @@ void nntc_program_bind(nntc_program *program, const nntc_variables *variables, c
   }
   for (size_t i = 0; i < buffers->list.count; i++) {
     const nntc_buffer *buffer = &buffers->list.items[i];
-    if (buffer->value) {
+    if (g->values.items[buffer->value].kind == NNTC_VALUE_STATE_COPY) {
+      nntc_place_tensor(nntc_tensor_of(g, buffer->value), arena + buffer->offset);
+    } else if (buffer->value) {
       nntc_tensor_of(g, buffer->value)->data = arena + buffer->offset;
     } else {
       program->calls[buffer->request.first].scratch = arena + buffer->offset;
     }
+  }
+  for (size_t i = 0; i < buffers->in_file.count; i++) {
+    nntc_tensor_of(g, buffers->in_file.items[i].value)->data = program->bound_file + buffers->in_file.items[i].offset;
   }
   for (size_t value = 1; value < g->values.count; value++) {
     const nntc_value_info *home = &g->values.items[buffers->home[value]];
@@ -62,19 +69,37 @@ static void report_op(const nntc_program *program, size_t index, int64_t start, 
   nntc_set_float_mode(NNTC_FLOAT_MODE_FAST);
 }
 
+static nntc_status run_op(nntc_program *program, size_t index, const nntc_step *step) {
+  const nntc_op_list *ops = &program->graph.ops;
+  const nntc_op *op = &ops->items[index];
+  nntc_call *call = &program->calls[index];
+  nntc_pager *pager = step->pager;
+  if (pager && index + pager->lookahead < ops->count && ops->items[index + pager->lookahead].type == &nntc_op_page_in) {
+    nntc_prefetch_page(pager, &program->calls[index + pager->lookahead]);
+  }
+  call->step = step;
+  if (op->type->run) op->type->run(call);
+  const nntc_status status = op->type->check ? op->type->check(call) : (pager ? pager->status : NNTC_OK);
+  if (status != NNTC_OK && op->layer) nntc_error_context("layer '%s'", op->layer);
+  return status;
+}
+
 nntc_status nntc_program_run(nntc_program *program, const nntc_step *step, nntc_watch watch) {
   const uint64_t callers_mode = nntc_float_mode();
   nntc_set_float_mode(NNTC_FLOAT_MODE_FAST);
   nntc_status status = NNTC_OK;
-  for (size_t i = 0; i < program->graph.ops.count && status == NNTC_OK; i++) {
-    const nntc_op *op = &program->graph.ops.items[i];
-    nntc_call *call = &program->calls[i];
-    call->step = step;
+  nntc_step now = *step;
+  now.slices = program->graph.slices;
+  for (size_t i = 0, first_slice = 0; i < program->graph.ops.count && status == NNTC_OK; i++) {
+    const nntc_op_type *type = program->graph.ops.items[i].type;
+    if (type == &nntc_op_first_slice) first_slice = i;
+    if (type == &nntc_op_next_slice && (now.slice = (now.slice + 1) % now.slices)) {
+      i = first_slice;
+      continue;
+    }
     const int64_t start = watch.on_op ? nntc_now_nanoseconds() : 0;
-    if (op->type->run) op->type->run(call);
-    if (op->type->check) status = op->type->check(call);
-    if (status != NNTC_OK && op->layer) nntc_error_context("layer '%s'", op->layer);
-    if (watch.on_op && status == NNTC_OK && !op->type->is_view) report_op(program, i, start, watch, callers_mode);
+    status = run_op(program, i, &now);
+    if (watch.on_op && status == NNTC_OK && !type->is_view) report_op(program, i, start, watch, callers_mode);
     if (watch.poison) poison_dead_buffers(program, (int32_t)i);
   }
   nntc_set_float_mode(callers_mode);

@@ -4,7 +4,7 @@
 
 #include "nntrainer-c/compiler/program.h"
 
-/* Points every value at its memory. The variables already have theirs. */
+/* Points every value at its memory. The variables already have theirs, and bound_file is set. */
 void nntc_program_bind(nntc_program *program, const nntc_variables *variables, const nntc_device *device,
                        unsigned char *arena);
 

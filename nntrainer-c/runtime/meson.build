@@ -1,5 +1,6 @@
 hot_sources += files(
   'batches.c',
+  'budget.c',
   'engine.c',
   'evaluate.c',
   'execute.c',

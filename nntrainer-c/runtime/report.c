@@ -1,5 +1,7 @@
 #include "nntrainer-c/runtime/report.h"
 
+#include <string.h>
+
 #include "tensor/quant/groups.h"
 
 static nntc_status report_layers(nntc_report *report, const nntc_blueprint *blueprint, const nntc_program *program,
@@ -27,8 +29,10 @@ static nntc_status report_layers(nntc_report *report, const nntc_blueprint *blue
 }
 
 static nntc_buffer_info describe_buffer(const nntc_graph *g, const nntc_buffer *buffer) {
-  static const char *const roles[] = {
-      [NNTC_VALUE_ACTIVATION] = "activation", [NNTC_VALUE_GRADIENT] = "gradient", [NNTC_VALUE_BATCH] = "batch"};
+  static const char *const roles[] = {[NNTC_VALUE_ACTIVATION] = "activation",
+                                      [NNTC_VALUE_GRADIENT] = "gradient",
+                                      [NNTC_VALUE_BATCH] = "batch",
+                                      [NNTC_VALUE_STATE_COPY] = "weight"};
   const nntc_request *request = &buffer->request;
   const nntc_value_info *value = &g->values.items[buffer->value];
   const char *layer = buffer->value ? value->layer : g->ops.items[request->first].layer;
@@ -46,7 +50,8 @@ static nntc_buffer_info describe_buffer(const nntc_graph *g, const nntc_buffer *
 static nntc_status report_buffers(nntc_report *report, const nntc_variables *variables, const nntc_program *program,
                                   const size_t *state_offsets, nntc_region *region) {
   const int32_t last_op = (int32_t)nntc_max(report->plan.op_count - 1, 0);
-  for (size_t i = 0; i < variables->list.count; i++) {
+  memset(&report->buffers, 0, sizeof report->buffers);
+  for (size_t i = 0; state_offsets && i < variables->list.count; i++) {
     const nntc_variable *v = &variables->list.items[i];
     const char *role = v->spec.role == NNTC_ROLE_MOMENT ? "moment" : "weight";
     const nntc_buffer_info info = {
@@ -103,14 +108,26 @@ static nntc_status report_ports(nntc_report *report, const nntc_network *network
   return NNTC_OK;
 }
 
-nntc_status nntc_report_program(nntc_report *report, const nntc_blueprint *blueprint, const nntc_program *program,
-                                const size_t *state_offsets, nntc_region *region) {
-  report->plan.batch_size = program->batch;
-  report->plan.op_count = (int32_t)program->graph.ops.count;
-  report->plan.threads = blueprint->device.thread_count;
-  report->plan.isa = blueprint->device.kernels->name;
-  report->plan.gemm = blueprint->device.blas_choice == NNTC_BLAS_NEVER ? "builtin" : "openblas";
-  NNTC_TRY(report_layers(report, blueprint, program, region));
-  NNTC_TRY(report_buffers(report, &blueprint->variables, program, state_offsets, region));
-  return report_ports(report, &blueprint->network, program, region);
+nntc_status nntc_report_model(nntc_report *report, const nntc_blueprint *blueprint, const nntc_program *draft,
+                              nntc_region *region) {
+  NNTC_TRY(report_layers(report, blueprint, draft, region));
+  return report_ports(report, &blueprint->network, draft, region);
+}
+
+nntc_status nntc_report_program(nntc_report *report, const nntc_blueprint *blueprint, nntc_program *program,
+                                const size_t *state_offsets) {
+  const nntc_op_list *ops = &program->graph.ops;
+  nntc_plan_info *plan = &report->plan;
+  plan->batch_size = program->batch;
+  plan->op_count = (int32_t)ops->count;
+  plan->threads = blueprint->device.thread_count;
+  plan->isa = blueprint->device.kernels->name;
+  plan->gemm = blueprint->device.blas_choice == NNTC_BLAS_NEVER ? "builtin" : "openblas";
+  plan->extra_work = program->extra_work;
+  for (size_t i = 0; i < ops->count; i++) plan->recomputed_ops += ops->items[i].is_repeat;
+  plan->slices = program->graph.slices;
+  plan->slices_whole_step = program->variant.slices > 1;
+  plan->time_pieces = nntc_max(program->variant.time_pieces, 1);
+  plan->lean_kernels = program->variant.is_lean;
+  return report_buffers(report, &blueprint->variables, program, state_offsets, &program->region);
 }

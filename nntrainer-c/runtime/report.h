@@ -12,8 +12,13 @@ typedef struct {
   nntc_ports ports[NNTC_PORT_OUTPUT + 1];
 } nntc_report;
 
-/* Fills in the layers, buffers and ports from the model's main program, given plan.state_bytes. */
-nntc_status nntc_report_program(nntc_report *report, const nntc_blueprint *blueprint, const nntc_program *program,
-                                const size_t *state_offsets, nntc_region *region);
+/* Fills in the layers and the ports, from the plain draft of the model's main program. */
+nntc_status nntc_report_model(nntc_report *report, const nntc_blueprint *blueprint, const nntc_program *draft,
+                              nntc_region *region);
+
+/* Fills in the buffers, which live as long as that program, and the plan but for its sizes, which it is given.
+ * There are no offsets if the state is paged. */
+nntc_status nntc_report_program(nntc_report *report, const nntc_blueprint *blueprint, nntc_program *program,
+                                const size_t *state_offsets);
 
 #endif

@@ -40,6 +40,7 @@ extern const nntc_dtype nntc_dtype_qint16, nntc_dtype_qint8, nntc_dtype_qint4, n
     nntc_dtype_uint4;
 extern const nntc_dtype nntc_dtype_q8_0, nntc_dtype_q6_k, nntc_dtype_q4_0;
 extern const nntc_dtype nntc_dtype_bcq1, nntc_dtype_bcq2, nntc_dtype_bcq3, nntc_dtype_bcq4;
+extern const nntc_dtype nntc_dtype_root8;
 
 static inline bool nntc_dtype_is_float(const nntc_dtype *dtype) { return dtype->kind == 'f'; }
 

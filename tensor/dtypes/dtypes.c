@@ -15,7 +15,7 @@ static const nntc_dtype *const dtypes[] = {
     &nntc_dtype_int16,  &nntc_dtype_int32,  &nntc_dtype_int64, &nntc_dtype_uint8,  &nntc_dtype_uint16,
     &nntc_dtype_uint32, &nntc_dtype_uint64, &nntc_dtype_bool,  &nntc_dtype_qint16, &nntc_dtype_qint8,
     &nntc_dtype_qint4,  &nntc_dtype_uint4,  &nntc_dtype_q8_0,  &nntc_dtype_q6_k,   &nntc_dtype_q4_0,
-    &nntc_dtype_bcq1,   &nntc_dtype_bcq2,   &nntc_dtype_bcq3,  &nntc_dtype_bcq4,
+    &nntc_dtype_bcq1,   &nntc_dtype_bcq2,   &nntc_dtype_bcq3,  &nntc_dtype_bcq4,   &nntc_dtype_root8,
 };
 
 const nntc_dtype *nntc_dtype_with_file_tag(const char *file_tag) {

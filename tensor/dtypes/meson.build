@@ -4,6 +4,7 @@ library_sources += files(
   'floats.c',
   'ggml.c',
   'integers.c',
+  'moments.c',
   'planes.c',
   'q6_k.c',
   'runs.c',

@@ -24,6 +24,7 @@ typedef struct {
 } nntc_panels;
 
 enum { NNTC_TILE_ROWS = 6 };
+enum { NNTC_SIGN_BLOCK = 512 }; /* Signs are packed for this many elements together. */
 
 typedef struct {
   int64_t count;
@@ -193,6 +194,8 @@ typedef struct {
   void (*activate)(nntc_activation activation, float *y, const float *x, int64_t count);
   void (*activation_gradient)(nntc_activation activation, float *dx, const float *dy, const float *saved,
                               int64_t count);
+  void (*pack_signs)(uint32_t *signs, const float *x, int64_t count);
+  void (*gate_by_signs)(float *dx, const float *dy, const uint32_t *signs, int64_t count);
   void (*dropout)(float *y, const float *x, int64_t rows, int64_t columns, const nntc_dropout_mask *mask);
   void (*softmax)(float *y, const float *x, int64_t rows, int64_t columns);
   void (*softmax_gradient)(float *dx, const float *dy, const float *y, int64_t rows, int64_t columns);

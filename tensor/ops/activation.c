@@ -58,6 +58,7 @@ static void slope_run(const nntc_call *call) { nntc_split_elements(call, work_pe
 
 static const nntc_op_type activation_gradient = {
     .name = "activation_gradient",
+    .bears_rounding = NNTC_OPERAND(1),
     .params_size = sizeof(nntc_activation),
     .run = slope_run,
     .layout = NNTC_NEEDS_ONE_LAYOUT,
@@ -66,6 +67,10 @@ static const nntc_op_type activation_gradient = {
 
 nntc_value nntc_activation_gradient(nntc_graph *g, nntc_value dy, nntc_value saved, nntc_activation activation) {
   return NNTC_EMIT(g, &activation_gradient, .in = {dy, saved}, .params = &activation);
+}
+
+bool nntc_op_is_relu_gradient(const nntc_op *op) {
+  return op->type == &activation_gradient && activation_of(op->params) == NNTC_RELU;
 }
 
 static void softmax_gradient_rows(const void *job, int64_t begin, int64_t end) {

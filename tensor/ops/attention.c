@@ -125,8 +125,9 @@ static float *weigh_band(const head *h, nntc_panels keys_across, int64_t top, in
 static float *drop(const head *h, float *to, float *from, int64_t top, int64_t rows) {
   const attention_job *job = h->job;
   if (job->params.dropout_rate == 0) return from;
-  const nntc_dropout_mask mask =
-      nntc_dropout_mask_at(job->call->step, job->params.stream, job->params.dropout_rate, first_score(h, top));
+  const nntc_step *step = job->call->step;
+  const int64_t first = step->slice * job->head_count * job->queries * job->keys + first_score(h, top);
+  const nntc_dropout_mask mask = nntc_dropout_mask_at(step, job->params.stream, job->params.dropout_rate, first);
   job->kernels->dropout(to, from, 1, rows * job->keys, &mask);
   return to;
 }
@@ -194,6 +195,7 @@ static nntc_status gradient_infer(const nntc_call *call, nntc_raw_tensor *out) {
 
 static const nntc_op_type attention_gradient_op = {
     .name = "attention_gradient",
+    .bears_rounding = NNTC_OPERAND(QUERY) | NNTC_OPERAND(KEY) | NNTC_OPERAND(VALUE),
     .params_size = sizeof(nntc_attention),
     .infer = gradient_infer,
     .scratch_bytes = scratch_bytes,

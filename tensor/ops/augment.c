@@ -12,7 +12,8 @@ typedef struct {
 
 static movement draw_movement(const nntc_call *call, int64_t sample, int axis) {
   const nntc_augmentation *p = call->params;
-  const uint64_t key = nntc_random_bits(nntc_step_key(call->step, p->stream), (uint64_t)sample);
+  const int64_t in_batch = call->step->slice * call->in[0]->shape.dims[0] + sample;
+  const uint64_t key = nntc_random_bits(nntc_step_key(call->step, p->stream), (uint64_t)in_batch);
   const int64_t size = call->in[0]->shape.dims[2 + axis];
   if (p->flips[axis] && nntc_random_uniform(key, (uint64_t)axis) < 0.5) return (movement){size - 1, -1, size};
   const double shift = (2 * nntc_random_uniform(key, 2 + (uint64_t)axis) - 1) * p->shift * (double)size;

@@ -64,8 +64,7 @@ static const nntc_op_type batch_statistics = {
 };
 
 nntc_statistics nntc_batch_statistics(nntc_graph *g, nntc_value x) {
-  g->mixes_samples = true;
-  const nntc_op op = nntc_emit_op(g, (nntc_op){.type = &batch_statistics, .in = {x}});
+  const nntc_op op = nntc_emit_op(g, (nntc_op){.type = &batch_statistics, .in = {x}, .mixes_samples = true});
   return (nntc_statistics){.mean = op.out[0], .variance = op.out[1], .of_this_batch = true};
 }
 
@@ -110,6 +109,7 @@ static void weight_gradient_run(const nntc_call *call) {
 
 static const nntc_op_type weight_gradient = {
     .name = "batch_norm_weight_gradient",
+    .bears_rounding = NNTC_OPERAND(X),
     .params_size = sizeof(norm_params),
     .infer = infer_two_by_channel,
     .scratch_bytes = reduction_scratch_bytes,
@@ -146,6 +146,7 @@ static void input_gradient_run(const nntc_call *call) {
 
 static const nntc_op_type input_gradient = {
     .name = "batch_norm_input_gradient",
+    .bears_rounding = NNTC_OPERAND(X),
     .params_size = sizeof(norm_params),
     .scratch_bytes = input_gradient_scratch_bytes,
     .run = input_gradient_run,

@@ -48,5 +48,5 @@ static const nntc_op_type update = {
 
 void nntc_update_centroids(nntc_graph *g, nntc_value means, nntc_value counts, nntc_value x, nntc_value label) {
   nntc_require_finite(g, x, "a feature");
-  nntc_emit_op(g, (nntc_op){&update, {means, counts, x, label}});
+  nntc_emit_op(g, (nntc_op){&update, {means, counts, x, label}, .mixes_samples = true});
 }

@@ -55,6 +55,7 @@ static void run(const nntc_call *call) {
 
 static const nntc_op_type conv2d_gradient = {
     .name = "conv2d_gradient",
+    .bears_rounding = NNTC_OPERAND(X) | NNTC_OPERAND(DY),
     .params_size = sizeof(conv_params),
     .infer = infer,
     .scratch_bytes = scratch_bytes,

@@ -69,8 +69,7 @@ nntc_value nntc_custom_op(nntc_graph *g, const nntc_op_descriptor *descriptor, c
     params.op.params = nntc_region_copy(g->region, descriptor->params, descriptor->params_size);
     if (!params.op.params) nntc_graph_note(g, NNTC_NO_MEMORY);
   }
-  g->mixes_samples |= !descriptor->samples_are_independent;
-  nntc_op op = {&custom, .params = &params};
+  nntc_op op = {&custom, .params = &params, .mixes_samples = !descriptor->samples_are_independent};
   memcpy(op.in, inputs, count * sizeof *inputs);
   return nntc_emit_op(g, op).out[0];
 }

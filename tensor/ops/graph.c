@@ -1,9 +1,20 @@
 #include "tensor/ops/graph.h"
 
 nntc_status nntc_graph_init(nntc_graph *g, nntc_region *region) {
-  *g = (nntc_graph){.region = region};
+  *g = (nntc_graph){.region = region, .slices = 1};
   /* "No value" has a harmless shape, since layers go on computing with it after a failure. */
   return NNTC_APPEND(region, &g->values, (nntc_value_info){.tensor.shape = NNTC_SHAPE(1, 1, 1, 1)});
+}
+
+nntc_status nntc_graph_copy(nntc_graph *copy, const nntc_graph *g, nntc_region *region) {
+  *copy = *g;
+  copy->region = region;
+  copy->values.items = nntc_region_copy(region, g->values.items, g->values.count * sizeof *g->values.items);
+  copy->results.items = nntc_region_copy(region, g->results.items, g->results.count * sizeof *g->results.items);
+  copy->values.capacity = g->values.count;
+  copy->results.capacity = g->results.count;
+  copy->ops.capacity = g->ops.count;
+  return copy->values.items && copy->results.items ? NNTC_OK : NNTC_NO_MEMORY;
 }
 
 bool nntc_graph_note(nntc_graph *g, nntc_status status) {
@@ -23,6 +34,15 @@ nntc_value nntc_graph_add_batch(nntc_graph *g, nntc_shape shape) {
 
 nntc_value nntc_graph_add_state(nntc_graph *g, nntc_raw_tensor tensor, size_t variable) {
   return add_value(g, (nntc_value_info){.tensor = tensor, .kind = NNTC_VALUE_STATE, .variable = variable});
+}
+
+nntc_value nntc_graph_add_like(nntc_graph *g, nntc_value value) {
+  g->layer = g->values.items[value].layer;
+  return add_value(g, g->values.items[value]);
+}
+
+void nntc_keep_op(nntc_graph *g, nntc_op op) {
+  if (g->status == NNTC_OK) g->status = NNTC_APPEND(g->region, &g->ops, op);
 }
 
 nntc_call nntc_graph_call(const nntc_graph *g, const nntc_op *op) {
@@ -56,7 +76,7 @@ nntc_op nntc_emit_op(nntc_graph *g, nntc_op op) {
     if (!op.params) g->status = NNTC_NO_MEMORY;
   }
   if (g->status == NNTC_OK && !op.type->check) add_outputs(g, &op);
-  if (g->status == NNTC_OK) g->status = NNTC_APPEND(g->region, &g->ops, op);
+  nntc_keep_op(g, op);
   return g->status == NNTC_OK ? op : (nntc_op){0};
 }
 

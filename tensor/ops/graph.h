@@ -8,8 +8,10 @@
 typedef enum {
   NNTC_VALUE_ACTIVATION,
   NNTC_VALUE_GRADIENT,
-  NNTC_VALUE_BATCH, /* Filled before the first op. */
-  NNTC_VALUE_STATE, /* A version of a variable, which outlives the step. */
+  NNTC_VALUE_BATCH,      /* Filled before the first op. */
+  NNTC_VALUE_STATE,      /* A version of a variable, which outlives the step. */
+  NNTC_VALUE_STATE_COPY, /* In the arena, of state that lies in a swap file. */
+  NNTC_VALUE_PAGED_OUT,  /* In a swap file. */
 } nntc_value_kind;
 
 typedef struct {
@@ -32,8 +34,8 @@ struct nntc_graph {
   nntc_value_list results; /* Read after the last op, in row-major order. An entry may be absent. */
   nntc_status status;
   const char *key_at_fault; /* Of the current layer, if a failure is known to lie there. */
-  bool mixes_samples; /* Set by whoever emits an op whose result for one sample depends on the others, or on its place.
-                       */
+  int64_t slices;           /* That the batch is cut into, for the ops between the marks. */
+  bool has_long_sequence;   /* A recurrence could be taken in pieces. */
 
   /* Stamped on whatever is added. */
   const char *layer;
@@ -41,6 +43,9 @@ struct nntc_graph {
 };
 
 nntc_status nntc_graph_init(nntc_graph *g, nntc_region *region);
+
+/* One that can be rewritten without harm to the first, whose ops' params it shares. */
+nntc_status nntc_graph_copy(nntc_graph *copy, const nntc_graph *g, nntc_region *region);
 
 /* Keeps the first failure, and says whether all is still well. */
 bool nntc_graph_note(nntc_graph *g, nntc_status status);
@@ -51,6 +56,10 @@ bool nntc_graph_note(nntc_graph *g, nntc_status status);
 /* Values that no op makes. */
 nntc_value nntc_graph_add_batch(nntc_graph *g, nntc_shape shape);
 nntc_value nntc_graph_add_state(nntc_graph *g, nntc_raw_tensor tensor, size_t variable);
+nntc_value nntc_graph_add_like(nntc_graph *g, nntc_value value);
+
+/* For passes: appends an op that has its outputs and params already. */
+void nntc_keep_op(nntc_graph *g, nntc_op op);
 
 /* Appends an op, copying its params, and returns it with its outputs filled in. */
 nntc_op nntc_emit_op(nntc_graph *g, nntc_op op);
@@ -69,11 +78,15 @@ static inline nntc_shape nntc_shape_of(const nntc_graph *g, nntc_value value) {
   return nntc_tensor_of(g, value)->shape;
 }
 
+static inline bool nntc_value_is_weight(const nntc_graph *g, nntc_value value) {
+  return g->values.items[value].kind == NNTC_VALUE_STATE || g->values.items[value].kind == NNTC_VALUE_STATE_COPY;
+}
+
 /* An encoded weight has one order, which the ops that take it know. */
 static inline bool nntc_value_has_layout(const nntc_graph *g, nntc_value value) {
   const nntc_value_info *info = &g->values.items[value];
   return nntc_layout_matters(&info->tensor.shape) &&
-         (info->kind != NNTC_VALUE_STATE || info->tensor.dtype == &nntc_dtype_fp32);
+         (!nntc_value_is_weight(g, value) || info->tensor.dtype == &nntc_dtype_fp32);
 }
 
 /* An op that must run although nothing reads from it. */

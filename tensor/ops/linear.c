@@ -68,6 +68,7 @@ static void run(const nntc_call *call) {
 
 static const nntc_op_type linear_gradient = {
     .name = "linear_gradient",
+    .bears_rounding = NNTC_OPERAND(1),
     .params_size = sizeof(linear_params),
     .infer = infer,
     .scratch_bytes = scratch_bytes,

@@ -138,5 +138,6 @@ static const nntc_op_type constant_derivative = {
 };
 
 nntc_value nntc_constant_derivative(nntc_graph *g, nntc_value x) {
-  return NNTC_EMIT(g, &constant_derivative, .in = {x, x}, .params = &(loss_params){unit_total, 1});
+  return NNTC_EMIT(g, &constant_derivative, .in = {x, x}, .params = &(loss_params){unit_total, 1},
+                   .mixes_samples = true);
 }

@@ -97,6 +97,7 @@ static void matmul_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *
 
 static const nntc_op_type matmul = {
     .name = "matmul",
+    .bears_rounding = NNTC_OPERAND(0) | NNTC_OPERAND(1),
     .params_size = sizeof(matmul_params),
     .infer = matmul_infer,
     .gradient = matmul_gradient,

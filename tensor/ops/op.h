@@ -11,14 +11,17 @@ enum { NNTC_MAX_INPUTS = 8, NNTC_MAX_OUTPUTS = 4 };
 
 typedef struct nntc_graph nntc_graph;
 typedef struct nntc_op_type nntc_op_type;
+typedef struct nntc_pager nntc_pager;
 
 /* Operands index the graph's values. 0 is no value, so one that is left out is absent. */
 typedef struct {
   const nntc_op_type *type;
   nntc_value in[NNTC_MAX_INPUTS], out[NNTC_MAX_OUTPUTS];
   const void *params;
-  bool relu;         /* A ReLU has been fused behind it, or behind the op that it is a gradient of. */
-  const char *layer; /* The layer that it works for, or null. */
+  bool relu;          /* A ReLU has been fused behind it, or behind the op that it is a gradient of. */
+  const char *layer;  /* The layer that it works for, or null. */
+  bool mixes_samples; /* One sample's result depends on the others, or on its place among them. */
+  bool is_repeat;     /* It makes again what was evicted. */
 } nntc_op;
 
 /* All that varies from one step to the next, apart from tensors. */
@@ -26,6 +29,8 @@ typedef struct {
   uint64_t seed;
   int64_t index; /* Updates done before this one. */
   double learning_rate;
+  int64_t slice, slices; /* While ops run a slice of the batch at a time; otherwise the slice is 0. */
+  nntc_pager *pager;
 } nntc_step;
 
 /* An op with its operands looked up. An absent operand has no dtype and no data. While planning, none has data. */
@@ -73,8 +78,10 @@ struct nntc_op_type {
   nntc_relu_fusion relu;
   unsigned in_place;         /* Inputs whose memory output 0 may take over. */
   unsigned optional_outputs; /* Outputs that it skips when they are absent. */
+  unsigned bears_rounding;   /* Inputs that may have waited for it in saved_dtype. */
   int updated_inputs;        /* This many leading inputs are state, and output i is the next version of input i. */
   bool is_view;              /* Output 0 is input 0 under another shape, and nothing runs. */
+  bool spans_slices;         /* Its output is built up over all slices of the batch. */
   bool stops_gradient;
 };
 

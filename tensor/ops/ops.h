@@ -90,6 +90,7 @@ nntc_value nntc_sum_of_squares(nntc_graph *g, nntc_value x, double factor);
 nntc_value nntc_activate(nntc_graph *g, nntc_value x, nntc_activation activation);
 nntc_value nntc_activation_gradient(nntc_graph *g, nntc_value dy, nntc_value saved, nntc_activation activation);
 bool nntc_op_is_relu(const nntc_op *op);
+bool nntc_op_is_relu_gradient(const nntc_op *op);
 nntc_value nntc_softmax(nntc_graph *g, nntc_value x); /* Along the last axis. */
 
 /* clip.c */
@@ -229,6 +230,7 @@ typedef struct {
 typedef struct {
   double beta1, beta2, epsilon, weight_decay;
   bool torch_ref;
+  const nntc_dtype *moment_dtype;
 } nntc_adam_settings;
 
 void nntc_sgd_update(nntc_graph *g, const nntc_update *update, nntc_value velocity, double momentum);

@@ -121,5 +121,5 @@ const nntc_op_type nntc_op_slice = {
 
 nntc_value nntc_slice(nntc_graph *g, nntc_value x, int axis, int64_t begin, int64_t size) {
   if (size == nntc_shape_of(g, x).dims[axis]) return x;
-  return NNTC_EMIT(g, &nntc_op_slice, .in = {x}, .params = &(nntc_part){axis, begin, size});
+  return NNTC_EMIT(g, &nntc_op_slice, .in = {x}, .params = &(nntc_part){axis, begin, size}, .mixes_samples = axis == 0);
 }

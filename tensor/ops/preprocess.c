@@ -19,8 +19,7 @@ static const nntc_op_type rescale_to_unit = {
     .name = "normalization", .run = rescale_run, .layout = NNTC_NEEDS_ONE_LAYOUT, .in_place = NNTC_OPERAND(0)};
 
 nntc_value nntc_rescale_to_unit(nntc_graph *g, nntc_value x) {
-  g->mixes_samples = true;
-  return NNTC_EMIT(g, &rescale_to_unit, .in = {x});
+  return NNTC_EMIT(g, &rescale_to_unit, .in = {x}, .mixes_samples = true);
 }
 
 static void standardize_samples(const void *job, int64_t begin, int64_t end) {

@@ -130,6 +130,7 @@ static nntc_status backward_infer(const nntc_call *call, nntc_raw_tensor *out) {
 
 static const nntc_op_type backward = {
     .name = "recurrence_gradient",
+    .bears_rounding = NNTC_OPERAND(SAVED) | NNTC_OPERAND(HIDDEN) | NNTC_OPERAND(EXTRA),
     .params_size = sizeof(nntc_recurrence),
     .infer = backward_infer,
     .scratch_bytes = nntc_recurrence_scratch_bytes,

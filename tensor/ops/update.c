@@ -1,7 +1,10 @@
 /* The ops that write state, and the check that guards them. */
 #include <float.h>
 #include <math.h>
+#include <string.h>
 
+#include "base/random.h"
+#include "tensor/dtypes/moments.h"
 #include "tensor/ops/ops.h"
 
 typedef struct {
@@ -49,6 +52,27 @@ static void adam_range(const void *context, int64_t begin, int64_t end) {
                                    part_of(job, SECOND_MOMENT, begin), part_of(job, GRADIENT, begin), end - begin);
 }
 
+/* For moments in a small dtype, which pass through floats a block at a time. */
+static void adam_blocks(const void *context, int64_t begin, int64_t end) {
+  const update_job *job = context;
+  const nntc_call *call = job->call;
+  const nntc_dtype *dtype = call->in[FIRST_MOMENT]->dtype;
+  const uint64_t key = nntc_step_key(call->step, 0);
+  for (int64_t first = begin * NNTC_MOMENT_BLOCK; first < end * NNTC_MOMENT_BLOCK; first += NNTC_MOMENT_BLOCK) {
+    const int64_t count = nntc_min(nntc_tensor_elements(call->in[WEIGHT]) - first, NNTC_MOMENT_BLOCK);
+    float moments[2][NNTC_MOMENT_BLOCK];
+    if (count < NNTC_MOMENT_BLOCK) memset(moments, 0, sizeof moments);
+    for (int i = 0; i < 2; i++) nntc_dtype_read(dtype, call->in[FIRST_MOMENT + i]->data, first, count, moments[i]);
+    call->device->kernels->adam(&job->step, part_of(job, WEIGHT, first), moments[0], moments[1],
+                                part_of(job, GRADIENT, first), count);
+    const uint64_t bits = nntc_random_bits(key, (uint64_t)first);
+    for (int i = 0; i < 2; i++) {
+      char *block = (char *)call->in[FIRST_MOMENT + i]->data + nntc_dtype_bytes(dtype, first);
+      nntc_encode_moments(dtype, block, moments[i], count, bits >> 32 * i);
+    }
+  }
+}
+
 /* Both bias corrections fold into the rate. PyTorch's formula then differs only by a factor on epsilon. */
 static void adam_run(const nntc_call *call) {
   const nntc_adam_settings *adam = &((const update_params *)call->params)->adam;
@@ -61,7 +85,13 @@ static void adam_run(const nntc_call *call) {
   job.step.second_gain = (float)(1 - adam->beta2);
   job.step.epsilon = (float)fmax(adam->epsilon * (adam->torch_ref ? second_correction : 1), FLT_MIN);
   job.step.shrink = (float)(1 - rate * adam->weight_decay);
-  nntc_threads_split(call->device->threads, nntc_tensor_elements(call->in[WEIGHT]), 8, adam_range, &job);
+  const int64_t elements = nntc_tensor_elements(call->in[WEIGHT]);
+  if (call->in[FIRST_MOMENT]->dtype == &nntc_dtype_fp32) {
+    nntc_threads_split(call->device->threads, elements, 8, adam_range, &job);
+  } else {
+    nntc_threads_split(call->device->threads, nntc_ceil_div(elements, NNTC_MOMENT_BLOCK),
+                       32 * (int64_t)NNTC_MOMENT_BLOCK, adam_blocks, &job);
+  }
 }
 
 static const nntc_op_type sgd = {
@@ -128,7 +158,7 @@ static const nntc_op_type running_average = {
 };
 
 void nntc_running_average(nntc_graph *g, nntc_value running, nntc_value latest, double momentum) {
-  nntc_emit_op(g, (nntc_op){&running_average, {running, latest}, .params = &momentum});
+  nntc_emit_op(g, (nntc_op){&running_average, {running, latest}, .params = &momentum, .mixes_samples = true});
 }
 
 static nntc_status require_finite_check(const nntc_call *call) {

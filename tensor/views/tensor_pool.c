@@ -29,7 +29,7 @@ nntc_status nntc_pool_place_tensors(nntc_tensor_pool *pool) {
   size_t *offsets = NNTC_NEW(&pool->region, size_t, pool->requests.count);
   if (!offsets) return NNTC_NO_MEMORY;
   nntc_placement placement;
-  NNTC_TRY(nntc_plan_offsets(&nntc_planner_best_fit, pool->region.context, pool->requests.items, pool->requests.count,
+  NNTC_TRY(nntc_plan_offsets(&nntc_planner_search, pool->region.context, pool->requests.items, pool->requests.count,
                              offsets, &placement));
   pool->offsets = offsets;
   pool->bytes = placement.bytes;

@@ -43,7 +43,7 @@ struct Plan : nntc_placement {
 
 template <typename Check>
 void ForRandomPlans(Check check) {
-  for (const nntc_planner *planner : {&nntc_planner_best_fit, &nntc_planner_no_reuse}) {
+  for (const nntc_planner *planner : {&nntc_planner_best_fit, &nntc_planner_no_reuse, &nntc_planner_search}) {
     for (int seed = 0; seed < 200 && !testing::Test::HasFailure(); seed++) {
       SCOPED_TRACE(testing::Message() << planner->name << ", seed " << seed);
       const Requests requests = RandomRequests(seed);

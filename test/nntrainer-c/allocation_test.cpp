@@ -78,7 +78,7 @@ TEST_F(Allocation, OfThePoolWaitsForItsFirstUseAndHasThePlannedSize) {
   const size_t planned = nntc_model_plan(model)->pool_bytes;
   EXPECT_LT(allocator.largest, planned / 4);
   model.RandomStep(1, 0);
-  EXPECT_EQ(allocator.largest, planned);
+  EXPECT_EQ(allocator.largest, planned - nntc_model_plan(model)->state_bytes);
 }
 
 nntc_status RunFromStartToEnd(const nntc_allocator &allocator, const TempFolder &folder) {

@@ -56,7 +56,8 @@ class Step {
     g->results = {results_.data(), results_.size(), results_.size()};
     nntc_finish_graph(g);
     NNTC_TRY(g->status);
-    NNTC_TRY(nntc_assign_buffers(g, &device, true, &program_.buffers));
+    NNTC_TRY(nntc_list_buffers(g, &device, true, &program_.buffers));
+    NNTC_TRY(nntc_place_buffers(g, true, {}, &program_.buffers));
     calls_.resize(g->ops.count);
     program_.calls = calls_.data();
     arena_.emplace(program_.buffers.placement.bytes);

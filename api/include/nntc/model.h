@@ -31,7 +31,7 @@ NNTC_API nntc_status nntc_model_set(nntc_model *model, const char *section, cons
 
 /* Checks the description and plans all memory. It opens no data and allocates no pool: the first call that needs
  * the weights does that. After a failure the description may be corrected; after success it is fixed,
- * except for [Model] epochs. */
+ * except for [Model] epochs and memory_budget. A budget that is refused leaves the earlier one in force. */
 NNTC_API nntc_status nntc_model_compile(nntc_model *model, nntc_mode mode);
 
 #ifdef __cplusplus

@@ -1,7 +1,10 @@
 /* What compiling decided. The model owns these structs, and later releases may add fields at their ends.
- * Each function returns null for a model that is not compiled, and for an index past the last. */
+ * Each function returns null for a model that is not compiled, and for an index past the last.
+ * Changing the budget changes the plan, and ends the life of the buffers' structs. */
 #ifndef NNTC_PLAN_H
 #define NNTC_PLAN_H
+
+#include <stdbool.h>
 
 #include "nntc/model.h"
 #include "nntc/shape.h"
@@ -19,8 +22,16 @@ typedef struct nntc_plan_info {
   int64_t batch_size;
   int32_t op_count; /* Ops in one step. */
   int32_t threads;
-  const char *isa;  /* "portable", "avx2" or "avx512". */
+  const char *isa;  /* "portable", "avx2", "avx512" or "neon". */
   const char *gemm; /* "builtin" or "openblas". */
+  /* The measures that save memory. Recomputing and paging change no result, and the others only its rounding. */
+  double extra_work;      /* Their estimated cost, as a share of a step without them. */
+  int32_t recomputed_ops; /* Among op_count. */
+  size_t swap_bytes;      /* In files. If the state is there, state_bytes is 0. */
+  int64_t slices;         /* Some ops see the batch in this many parts... */
+  bool slices_whole_step; /* ...or all of them do, up to the updates. */
+  bool lean_kernels;      /* Convolutions do without Winograd's method. */
+  int64_t time_pieces;    /* Recurrent layers see their sequence in up to this many. */
 } nntc_plan_info;
 
 typedef struct nntc_layer_info {
@@ -58,6 +69,16 @@ NNTC_API const nntc_plan_info *nntc_model_plan(const nntc_model *model);
 NNTC_API const nntc_layer_info *nntc_model_layer(const nntc_model *model, size_t index);
 NNTC_API const nntc_buffer_info *nntc_model_buffer(const nntc_model *model, size_t index);
 NNTC_API const nntc_port_info *nntc_model_port(const nntc_model *model, nntc_port_kind kind, size_t index);
+
+/* The smallest [Model] memory_budget that the model can keep. Every larger one works too. */
+NNTC_API nntc_status nntc_model_least_budget(nntc_model *model, size_t *bytes);
+
+/* Gives the arena back while the model is idle. The weights stay, and the next step takes the arena again. */
+NNTC_API nntc_status nntc_model_release_arena(nntc_model *model);
+
+/* Puts the pool into the application's block, which has pool_bytes or more, is aligned to 64 bytes and outlives the
+ * model. Call it after compiling, before anything needs the weights. */
+NNTC_API nntc_status nntc_model_use_memory(nntc_model *model, void *block, size_t bytes);
 
 #ifdef __cplusplus
 }

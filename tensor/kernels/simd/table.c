@@ -9,6 +9,7 @@
 #include "tensor/kernels/simd/product.h"
 #include "tensor/kernels/simd/reduce.h"
 #include "tensor/kernels/simd/rows.h"
+#include "tensor/kernels/simd/signs.h"
 #include "tensor/kernels/simd/tile.h"
 #include "tensor/kernels/simd/update.h"
 #include "tensor/kernels/simd/winograd.h"
@@ -32,6 +33,8 @@ const nntc_kernels ISA_KERNELS = {
     .divide = divide,
     .activate = activate,
     .activation_gradient = activation_gradient,
+    .pack_signs = pack_signs,
+    .gate_by_signs = gate_by_signs,
     .dropout = dropout,
     .softmax = softmax,
     .softmax_gradient = softmax_gradient,

@@ -1,0 +1,16 @@
+/* Reading and writing by offset. Messages leave out the path, which callers add. */
+#ifndef NNTC_BASE_IO_H
+#define NNTC_BASE_IO_H
+
+#include <stdint.h>
+
+#include "base/error.h"
+
+/* Accepts -1, and leaves -1. */
+void nntc_close(int *fd);
+
+/* All of the bytes, or a failure. */
+nntc_status nntc_read_at(int fd, int64_t offset, void *buffer, size_t bytes);
+nntc_status nntc_write_at(int fd, int64_t offset, const void *buffer, size_t bytes);
+
+#endif

@@ -1,0 +1,84 @@
+#define _GNU_SOURCE /* NOLINT: for O_TMPFILE and madvise. */
+#include "memory/swap.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/io.h"
+
+static int create_nameless(const char *folder) {
+#ifdef O_TMPFILE
+  const int unnamed = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+  if (unnamed >= 0) return unnamed;
+#endif
+  char path[PATH_MAX];
+  if (snprintf(path, sizeof path, "%s/nntc-swap-XXXXXX", folder) >= (int)sizeof path) return errno = ENAMETOOLONG, -1;
+  const int fd = mkstemp(path);
+  if (fd < 0) return fd;
+  unlink(path);
+  fcntl(fd, F_SETFD, FD_CLOEXEC);
+  return fd;
+}
+
+/* Written rather than merely reserved: not every system can reserve, and written zeros are as certain as anything. */
+static nntc_status take_space(int fd, size_t bytes) {
+  static const char zeros[1 << 14];
+  for (size_t at = 0; at < bytes; at += sizeof zeros) {
+    NNTC_TRY(nntc_write_at(fd, (int64_t)at, zeros, bytes - at < sizeof zeros ? bytes - at : sizeof zeros));
+  }
+  return NNTC_OK;
+}
+
+nntc_status nntc_swap_open(nntc_swap *swap, const char *folder, size_t bytes) {
+  *swap = (nntc_swap){0};
+  if (!bytes) return NNTC_OK;
+  int fd = create_nameless(folder);
+  if (fd < 0) return NNTC_FAIL_SYSTEM("cannot create a swap file in %s", folder);
+  nntc_status status = take_space(fd, bytes);
+  void *start = status == NNTC_OK ? mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0) : MAP_FAILED;
+  if (start != MAP_FAILED) {
+    *swap = (nntc_swap){start, bytes, fd};
+    return NNTC_OK;
+  }
+  if (status == NNTC_OK) status = NNTC_FAIL_SYSTEM("cannot map it");
+  nntc_error_context("a swap file of %zu bytes in %s", bytes, folder);
+  nntc_close(&fd);
+  return status;
+}
+
+void nntc_swap_close(nntc_swap *swap) {
+  if (!swap->start) return;
+  munmap(swap->start, swap->bytes);
+  nntc_close(&swap->fd);
+  *swap = (nntc_swap){0};
+}
+
+static int64_t offset_of(const nntc_swap *swap, const void *place) {
+  return (const unsigned char *)place - swap->start;
+}
+
+nntc_status nntc_swap_read(const nntc_swap *swap, const void *place, void *to, size_t bytes) {
+  NNTC_TRY_IN(nntc_read_at(swap->fd, offset_of(swap, place), to, bytes), "the swap file");
+  return NNTC_OK;
+}
+
+nntc_status nntc_swap_write(const nntc_swap *swap, const void *place, const void *from, size_t bytes) {
+  NNTC_TRY_IN(nntc_write_at(swap->fd, offset_of(swap, place), from, bytes), "the swap file");
+  return NNTC_OK;
+}
+
+void nntc_swap_prefetch(const nntc_swap *swap, const void *place, size_t bytes) {
+#ifdef POSIX_FADV_WILLNEED
+  (void)posix_fadvise(swap->fd, offset_of(swap, place), (off_t)bytes, POSIX_FADV_WILLNEED);
+#endif
+}
+
+void nntc_swap_rest(void *place, size_t bytes) {
+  const size_t into_page = (uintptr_t)place % (size_t)sysconf(_SC_PAGESIZE);
+  if (bytes) (void)madvise((char *)place - into_page, bytes + into_page, MADV_DONTNEED);
+}

@@ -1,0 +1,34 @@
+/* A nameless file that holds what does not fit in memory. It vanishes when it is closed, or when the process dies.
+ * Places in it have addresses, since it is also mapped; but pages that are touched there count as the process's. */
+#ifndef NNTC_MEMORY_SWAP_H
+#define NNTC_MEMORY_SWAP_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+/* Starts zeroed, which is closed. */
+typedef struct {
+  unsigned char *start;
+  size_t bytes;
+  int fd;
+} nntc_swap;
+
+/* All of its disk space is taken now, so that a full disk cannot stop a step halfway. */
+nntc_status nntc_swap_open(nntc_swap *swap, const char *folder, size_t bytes);
+void nntc_swap_close(nntc_swap *swap);
+
+static inline bool nntc_swap_holds(const nntc_swap *swap, const void *place) {
+  return (uintptr_t)place - (uintptr_t)swap->start < swap->bytes;
+}
+
+/* These leave the mapping untouched. */
+nntc_status nntc_swap_read(const nntc_swap *swap, const void *place, void *to, size_t bytes);
+nntc_status nntc_swap_write(const nntc_swap *swap, const void *place, const void *from, size_t bytes);
+void nntc_swap_prefetch(const nntc_swap *swap, const void *place, size_t bytes);
+
+/* Gives back the pages of a mapping that were touched in that stretch. Their contents stay in the file. */
+void nntc_swap_rest(void *place, size_t bytes);
+
+#endif

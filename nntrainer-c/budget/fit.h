@@ -1,0 +1,23 @@
+/* Choosing the program for a purpose and a batch size: the cheapest whose arena fits. */
+#ifndef NNTC_BUDGET_FIT_H
+#define NNTC_BUDGET_FIT_H
+
+#include "nntrainer-c/compiler/program.h"
+
+typedef struct {
+  nntc_purpose purpose;
+  int64_t batch;
+  size_t most_bytes;  /* SIZE_MAX without a budget. */
+  size_t spare_bytes; /* An arena that exists anyway, so that there is no gain in taking less. */
+  bool may_page, pages_state;
+} nntc_fit_request;
+
+/* The program is null if none fits. `plain` is its draft with no measures, or null; this takes it over. */
+nntc_status nntc_fit_program(nntc_blueprint *blueprint, const nntc_fit_request *request, nntc_program *plain,
+                             nntc_program **program);
+
+/* The least `most_bytes` for which that finds a program. Every larger one does too.
+ * It stops looking at any that is no more than `enough`. */
+nntc_status nntc_least_arena(nntc_blueprint *blueprint, const nntc_fit_request *request, size_t enough, size_t *bytes);
+
+#endif

@@ -1,0 +1,9 @@
+library_sources += files(
+  'cost.c',
+  'evict.c',
+  'fit.c',
+  'residents.c',
+  'shrink_saved.c',
+  'slicing.c',
+  'uses.c',
+)

@@ -1,0 +1,44 @@
+/* Which values are in memory while a step is rehearsed, and which should go when room is needed. */
+#ifndef NNTC_BUDGET_RESIDENTS_H
+#define NNTC_BUDGET_RESIDENTS_H
+
+#include "nntrainer-c/budget/uses.h"
+
+/* About one root value. */
+typedef struct {
+  nntc_value copy;   /* In memory; absent while it is evicted or dead. */
+  nntc_value stored; /* In a swap file. */
+  int32_t position;  /* In the list of residents. */
+  int32_t used;      /* How many of its uses are past. */
+  int32_t pins;      /* It may not go. */
+  int32_t holds;     /* It is about to be read to make something again, so it may go only to a file. */
+  int32_t group;     /* Of the absent values around it, which would all have to be made again together; or 0. */
+} nntc_residence;
+
+typedef struct {
+  int32_t parent;
+  double cost;
+} nntc_absent_group;
+
+typedef struct {
+  const nntc_uses *uses;
+  nntc_region *region;
+  nntc_residence *of;
+  nntc_value *list;
+  size_t count, bytes;
+  NNTC_LIST(nntc_absent_group) groups;
+  int32_t now;
+  bool may_page;
+} nntc_residents;
+
+nntc_status nntc_residents_init(nntc_residents *r, const nntc_uses *uses, nntc_region *region, bool may_page);
+void nntc_residents_enter(nntc_residents *r, nntc_value root, nntc_value copy);
+nntc_status nntc_residents_leave(nntc_residents *r, nntc_value root);
+
+/* The first time from `from` on that it is needed, or NNTC_NEVER. */
+int32_t nntc_next_need(nntc_residents *r, nntc_value root, int32_t from);
+
+/* The one whose going costs least for the bytes and the time that it frees; absent if none can go. */
+nntc_value nntc_choose_victim(nntc_residents *r, bool *must_store);
+
+#endif

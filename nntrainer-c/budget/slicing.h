@@ -1,0 +1,21 @@
+/* Running all or part of a step a few samples at a time. The graphs are scheduled, and stay so. */
+#ifndef NNTC_BUDGET_SLICING_H
+#define NNTC_BUDGET_SLICING_H
+
+#include "nntrainer-c/compiler/program.h"
+
+/* Whether an op makes one sample's result depend on the others, or on its place among them. */
+bool nntc_mixes_samples(const nntc_graph *g);
+
+/* For a program that was lowered for one slice. Gradients and the loss are averaged before the updates. */
+void nntc_slice_whole_step(nntc_program *program);
+
+/* Where the step's memory peaks in the forward pass, as in a frozen backbone or in inference, the ops around the peak
+ * are replaced by their twins from `small`, the same program for one slice. Their params stay in that.
+ * It returns false, and changes nothing, if no stretch of ops saves memory at no more than that extra cost. */
+bool nntc_slice_peak(nntc_program *program, const nntc_graph *small, int64_t slices, double most_extra_cost);
+
+/* Whether that is worth a try. */
+bool nntc_peaks_in_forward(nntc_program *program);
+
+#endif

@@ -1,0 +1,173 @@
+#include "nntrainer-c/runtime/budget.h"
+
+#include <inttypes.h>
+
+#include "nntrainer-c/budget/fit.h"
+
+/* Either all that the model offers are there, or none. */
+typedef struct {
+  nntc_program *by_purpose[NNTC_FULL_BATCH_PROGRAMS];
+  bool pages_state;
+} program_set;
+
+static bool offers(const nntc_engine *engine, nntc_purpose purpose) {
+  if (purpose == NNTC_TO_TRAIN) return engine->mode == NNTC_TRAINING;
+  return purpose == NNTC_TO_PREDICT || engine->blueprint.network.label_count;
+}
+
+static void discard(program_set *set) {
+  for (int i = 0; i < NNTC_FULL_BATCH_PROGRAMS; i++) nntc_program_destroy(set->by_purpose[i]);
+  *set = (program_set){0};
+}
+
+static nntc_fit_request request_for(const nntc_engine *engine, nntc_purpose purpose, int64_t budget, bool pages_state) {
+  const nntc_model_config *model = &engine->blueprint.settings.model;
+  const size_t state = pages_state ? 0 : engine->state_bytes, pool = (size_t)nntc_min(budget, (int64_t)NNTC_MAX_BYTES);
+  return (nntc_fit_request){.purpose = purpose,
+                            .batch = model->batch_size,
+                            .most_bytes = budget ? (pool > state ? pool - state : 0) : SIZE_MAX,
+                            .may_page = model->swap_dir != NULL,
+                            .pages_state = pages_state};
+}
+
+static nntc_status fit_set(nntc_engine *engine, int64_t budget, nntc_program *plain, program_set *set) {
+  const nntc_purpose main = nntc_engine_main_purpose(engine), order[] = {main, NNTC_TO_EVALUATE, NNTC_TO_PREDICT};
+  for (size_t i = 0; i < NNTC_COUNT(order); i++) {
+    nntc_program **program = &set->by_purpose[order[i]];
+    if (*program || !offers(engine, order[i])) continue;
+    nntc_fit_request request = request_for(engine, order[i], budget, set->pages_state);
+    if (i && !budget) request.spare_bytes = set->by_purpose[main]->buffers.placement.bytes;
+    const nntc_status status = nntc_fit_program(&engine->blueprint, &request, i ? NULL : plain, program);
+    if (*program) continue;
+    discard(set);
+    return status;
+  }
+  return NNTC_OK;
+}
+
+/* Paging the state costs a pass over it in every step, which may be cheaper than all that it spares. */
+static nntc_status choose_set(nntc_engine *engine, int64_t budget, nntc_program *plain, program_set *set) {
+  const nntc_purpose main = nntc_engine_main_purpose(engine);
+  NNTC_TRY(fit_set(engine, budget, plain, set));
+  const nntc_program *in_memory = set->by_purpose[main];
+  if (!budget || !engine->blueprint.settings.model.swap_dir || (in_memory && !in_memory->is_under_pressure))
+    return NNTC_OK;
+  program_set paged = {.pages_state = true};
+  const nntc_status status = fit_set(engine, budget, NULL, &paged);
+  if (paged.by_purpose[main] && (!in_memory || paged.by_purpose[main]->extra_work < in_memory->extra_work)) {
+    discard(set);
+    *set = paged;
+  } else {
+    discard(&paged);
+  }
+  return status;
+}
+
+nntc_status nntc_engine_least_budget(nntc_engine *engine, size_t *bytes) {
+  *bytes = SIZE_MAX;
+  for (int pages_state = engine->blueprint.settings.model.swap_dir != NULL; pages_state >= 0; pages_state--) {
+    const size_t state = pages_state ? 0 : engine->state_bytes;
+    size_t arena = 0;
+    for (nntc_purpose purpose = NNTC_TO_TRAIN; purpose <= NNTC_TO_PREDICT && state + arena < *bytes; purpose++) {
+      const nntc_fit_request request = request_for(engine, purpose, 0, pages_state);
+      size_t least = 0;
+      if (offers(engine, purpose)) NNTC_TRY(nntc_least_arena(&engine->blueprint, &request, arena, &least));
+      arena = nntc_max_bytes(arena, least);
+    }
+    if (state + arena < *bytes) *bytes = state + arena;
+  }
+  return NNTC_OK;
+}
+
+static nntc_status refuse(nntc_engine *engine, int64_t budget) {
+  const nntc_settings *settings = &engine->blueprint.settings;
+  size_t least;
+  NNTC_TRY(nntc_blame_document(nntc_engine_least_budget(engine, &least), settings->document));
+  const char *hint = settings->model.swap_dir || !engine->state_bytes ? "" : ", or less with swap_dir";
+  return nntc_blame(NNTC_FAIL(NNTC_NO_MEMORY, "%" PRId64 " bytes are too few: the model needs %zu (%.4g MiB)%s", budget,
+                              least, (double)least / 0x1p20,
+                              settings->model.memory_optimization ? hint : " with memory_optimization = false"),
+                    settings->model_section, "memory_budget");
+}
+
+static void include_in_plan(nntc_plan_info *plan, size_t *arena_file_bytes, const nntc_program *program) {
+  const nntc_placement *arena = &program->buffers.placement;
+  plan->arena_bytes = nntc_max_bytes(plan->arena_bytes, arena->bytes);
+  plan->pool_bytes = plan->state_bytes + plan->arena_bytes;
+  plan->lower_bound_bytes = nntc_max_bytes(plan->lower_bound_bytes, plan->state_bytes + arena->lower_bound_bytes);
+  plan->no_reuse_bytes = nntc_max_bytes(plan->no_reuse_bytes, plan->state_bytes + arena->no_reuse_bytes);
+  if (program->buffers.file_bytes <= *arena_file_bytes) return;
+  plan->swap_bytes += program->buffers.file_bytes - *arena_file_bytes;
+  *arena_file_bytes = program->buffers.file_bytes;
+}
+
+/* Disk space is taken before anything is given up. */
+static nntc_status move_memory(nntc_engine *engine, bool pages_state, size_t arena_file_bytes) {
+  const char *folder = engine->blueprint.settings.model.swap_dir;
+  nntc_swap arena_file;
+  if (!engine->pool.state) return NNTC_OK;
+  NNTC_TRY(nntc_swap_open(&arena_file, folder, arena_file_bytes));
+  const nntc_status status = nntc_pool_place_state(&engine->pool, engine->state_bytes, pages_state ? folder : NULL);
+  if (status != NNTC_OK) {
+    nntc_swap_close(&arena_file);
+    return status;
+  }
+  nntc_pool_release_arena(&engine->pool);
+  engine->pool.arena_file = arena_file;
+  nntc_engine_bind_variables(engine);
+  return NNTC_OK;
+}
+
+static nntc_status adopt(nntc_engine *engine, program_set *set) {
+  nntc_program *main = set->by_purpose[nntc_engine_main_purpose(engine)];
+  nntc_report report = engine->report;
+  size_t arena_file_bytes = 0;
+  report.plan = (nntc_plan_info){.state_bytes = set->pages_state ? 0 : engine->state_bytes,
+                                 .swap_bytes = set->pages_state ? engine->state_bytes : 0};
+  for (int i = 0; i < NNTC_FULL_BATCH_PROGRAMS; i++) {
+    if (set->by_purpose[i]) include_in_plan(&report.plan, &arena_file_bytes, set->by_purpose[i]);
+  }
+  if (engine->pool.lent && report.plan.pool_bytes > engine->pool.lent_bytes) {
+    return NNTC_FAIL(NNTC_NO_MEMORY, "the pool would outgrow the application's block of %zu bytes",
+                     engine->pool.lent_bytes);
+  }
+  NNTC_TRY(nntc_report_program(&report, &engine->blueprint, main, set->pages_state ? NULL : engine->state_offsets));
+  NNTC_TRY(move_memory(engine, set->pages_state, arena_file_bytes));
+
+  for (int slot = 0; slot < NNTC_PROGRAM_SLOTS; slot++) {
+    nntc_program_destroy(engine->programs[slot]);
+    engine->programs[slot] = slot < NNTC_FULL_BATCH_PROGRAMS ? set->by_purpose[slot] : NULL;
+  }
+  engine->report = report;
+  engine->pages_state = set->pages_state;
+  engine->arena_file_bytes = arena_file_bytes;
+  *set = (program_set){0};
+  return NNTC_OK;
+}
+
+nntc_status nntc_engine_fit(nntc_engine *engine, int64_t budget, nntc_program *plain) {
+  program_set set = {0};
+  nntc_status status = choose_set(engine, budget, plain, &set);
+  if (status == NNTC_OK) status = set.by_purpose[NNTC_TO_PREDICT] ? adopt(engine, &set) : refuse(engine, budget);
+  if (status == NNTC_OK) engine->blueprint.settings.model.memory_budget = budget;
+  discard(&set);
+  return status;
+}
+
+nntc_status nntc_engine_fit_smaller(nntc_engine *engine, nntc_purpose purpose, int64_t batch, nntc_program **program) {
+  const int64_t budget = engine->blueprint.settings.model.memory_budget;
+  nntc_fit_request request = request_for(engine, purpose, budget, engine->pages_state);
+  const size_t most_bytes = request.most_bytes;
+  request.batch = batch;
+  request.may_page &= budget > 0;
+  request.most_bytes = request.spare_bytes = engine->report.plan.arena_bytes;
+  NNTC_TRY(nntc_fit_program(&engine->blueprint, &request, NULL, program));
+  request.most_bytes = most_bytes;
+  if (!*program) NNTC_TRY(nntc_fit_program(&engine->blueprint, &request, NULL, program));
+  if (!*program) {
+    return nntc_blame(NNTC_FAIL(NNTC_NO_MEMORY, "it holds a full batch, but not one of %" PRId64, batch),
+                      engine->blueprint.settings.model_section, "memory_budget");
+  }
+  include_in_plan(&engine->report.plan, &engine->arena_file_bytes, *program);
+  return NNTC_OK;
+}
