@@ -118,5 +118,13 @@ static int bench(const arguments *args, nntc_model *model) {
 }
 
 int run_bench(const arguments *args) {
-  return with_model(args, has_option(args, OPTION_INFERENCE) ? NNTC_INFERENCE : NNTC_TRAINING, bench);
+  const nntc_mode mode = has_option(args, OPTION_INFERENCE) ? NNTC_INFERENCE : NNTC_TRAINING;
+  opened_model opened;
+  nntc_status status = open_model(args, &opened);
+  /* It would have the real samples read. */
+  if (status == NNTC_OK) status = nntc_model_set(opened.model, "train_set", "standardize", NULL);
+  if (status == NNTC_OK) status = compile_and_load(args, opened.model, mode, args->of[OPTION_LOAD]);
+  const int result = status == NNTC_OK ? bench(args, opened.model) : exit_status(status);
+  close_model(&opened);
+  return result;
 }

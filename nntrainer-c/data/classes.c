@@ -131,7 +131,7 @@ nntc_status nntc_keep_listed_classes(nntc_dataset *dataset) {
   nntc_classes distinct = {0};
   if (!listed.count || !source->label_ports.count) return NNTC_OK;
   for (size_t i = 0; i < listed.count; i++) {
-    int64_t arrival;
+    int64_t arrival = 0;
     NNTC_TRY_IN(nntc_classes_meet(&distinct, dataset, listed.items[i], &arrival), "classes");
     if (arrival != (int64_t)i) return NNTC_FAIL(NNTC_BAD_MODEL, "classes: '%s' is listed twice", listed.items[i]);
     if (!is_met(&distinct, listed.items[i])) return NNTC_FAIL(NNTC_BAD_MODEL, "classes: save the file as UTF-8");

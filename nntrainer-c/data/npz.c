@@ -92,14 +92,20 @@ static nntc_status find_member(const nntc_file_part *archive, const char *name, 
   return NNTC_FAIL(NNTC_BAD_DATA, "name one of its arrays, as in FILE.npz:NAME; it holds %s", listing);
 }
 
-static nntc_status inflate_member(z_stream *stream, int from, const member *m, int to) {
-  unsigned char packed[CHUNK_BYTES], plain[CHUNK_BYTES];
+typedef struct {
+  z_stream stream;
+  unsigned char packed[CHUNK_BYTES];
+} inflater;
+
+static nntc_status inflate_member(inflater *state, int from, const member *m, int to) {
+  z_stream *stream = &state->stream;
+  unsigned char plain[CHUNK_BYTES];
   int64_t taken = 0, made = 0;
   for (int code = Z_OK; code != Z_STREAM_END;) {
     if (!stream->avail_in) {
-      stream->next_in = packed;
-      stream->avail_in = (uInt)nntc_min(m->packed_bytes - taken, sizeof packed);
-      NNTC_TRY(nntc_read_at(from, m->offset + taken, packed, stream->avail_in));
+      stream->next_in = state->packed;
+      stream->avail_in = (uInt)nntc_min(m->packed_bytes - taken, sizeof state->packed);
+      NNTC_TRY(nntc_read_at(from, m->offset + taken, state->packed, stream->avail_in));
       taken += stream->avail_in;
     }
     stream->next_out = plain;
@@ -115,14 +121,14 @@ static nntc_status inflate_member(z_stream *stream, int from, const member *m, i
 }
 
 static nntc_status unpack(nntc_file_part *part, const member *m) {
-  z_stream stream = {0};
+  inflater state = {0};
   int archive = part->fd;
-  if (inflateInit2(&stream, -MAX_WBITS) != Z_OK) return NNTC_FAIL(NNTC_NO_MEMORY, "out of memory");
+  if (inflateInit2(&state.stream, -MAX_WBITS) != Z_OK) return NNTC_FAIL(NNTC_NO_MEMORY, "out of memory");
   part->fd = -1;
   part->offset = 0;
   nntc_status status = nntc_open_temporary(&part->fd);
-  if (status == NNTC_OK) status = inflate_member(&stream, archive, m, part->fd);
-  inflateEnd(&stream);
+  if (status == NNTC_OK) status = inflate_member(&state, archive, m, part->fd);
+  inflateEnd(&state.stream);
   nntc_close(&archive);
   return status;
 }

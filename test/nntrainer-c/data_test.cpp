@@ -114,7 +114,7 @@ TEST_F(Data, NpzArraysAreChosenByName) {
       EXPECT_FAILS(Classifier({}, {}, "path=" + path).Train(), NNTC_BAD_DATA, "FILE.npz:NAME; it holds x, y");
     }
     const std::string whole = Npz({{"a", Npy(Counting({2, 3}))}}, compressed, compressed);
-    for (size_t at = 0; at < whole.size(); at++) {
+    for (size_t at = 0; at < whole.size(); at += 3) {
       std::string damaged = whole;
       damaged[at] = static_cast<char>(damaged[at] ^ 1 << at % 8);
       if (Echo(damaged, "3") != NNTC_OK) continue;

@@ -1,6 +1,7 @@
 // Folders of pictures. PNGs and BMPs are written here from their specifications.
 #include <zlib.h>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <filesystem>
@@ -91,17 +92,21 @@ Floats Resized(Picture from, int height, int width, bool crops) {
 class Pictures : public testing::Test {
  protected:
   nntc_status Read(const std::string &bytes, const std::string &shape, const std::string &keys = "") {
-    const std::string input = folder.Write("picture", bytes), output = folder / "echo.npy";
-    const char *from = input.c_str(), *to = output.c_str();
+    const std::string input = folder.Write("picture", bytes);
+    const char *from = input.c_str();
     const Model model =
         Compiled("[Model] threads=1 [in] type=input input_shape=" + shape + " [test_set] type=dir path=none " + keys,
                  NNTC_INFERENCE, &context);
-    return nntc_model_predict_files(model, &from, &to);
+    const nntc_prediction_fn keep = [](void *values, const nntc_prediction *row) {
+      std::copy_n(row->values, row->width, std::back_inserter(*static_cast<Floats *>(values)));
+    };
+    pixels.clear();
+    return nntc_model_predict_each(model, &from, nullptr, keep, &pixels);
   }
 
   Floats Decoded(const std::string &bytes, int height, int width, const std::string &keys = "", int channels = 3) {
     EXPECT_OK(Read(bytes, std::to_string(channels) + ":" + std::to_string(height) + ":" + std::to_string(width), keys));
-    return ParseNpy(folder.Read("echo.npy")).values;
+    return pixels;
   }
 
   // It is refused or decoded, in silence. `slack` bytes at the end may be missing unnoticed.
@@ -141,6 +146,7 @@ class Pictures : public testing::Test {
 
   const TempFolder folder;
   RationedContext context;
+  Floats pixels;
 };
 
 TEST_F(Pictures, AreResizedByATriangleFilterAndCroppedOrStretched) {
@@ -325,6 +331,8 @@ std::string Jpeg(Picture picture, bool progressive, int orientation = 1) {
   const std::string exif = "Exif" + Bytes(0, 2) + (big ? "MM" : "II") + Bytes(42, 2, big) + Bytes(8, 4, big) +
                            Bytes(1, 2, big) + Bytes(0x112, 2, big) + Bytes(3, 2, big) + Bytes(1, 4, big) +
                            Bytes(orientation, 2, big) + Bytes(0, 6);
+  const std::string other = "Extended metadata" + std::string(orientation * 1000UL, 'x');
+  jpeg_write_marker(&encoder, JPEG_APP0 + 1, reinterpret_cast<const JOCTET *>(other.data()), other.size());
   jpeg_write_marker(&encoder, JPEG_APP0 + 1, reinterpret_cast<const JOCTET *>(exif.data()), exif.size());
   std::vector<JSAMPLE> row(3UL * picture.width);
   for (int y = 0; y < picture.height; y++) {

@@ -198,6 +198,16 @@ TEST_F(Tables, NamesAndStandardizationTravelWithTheWeights) {
   EXPECT_FAILS(Read(unknown, NNTC_VALID_SET), NNTC_BAD_DATA, "unknown class 'w'");
 }
 
+TEST_F(Tables, AHeaderOfNumbersIsStatedOnce) {
+  const std::string text = "400,450,500,7\n1,2,3,0\n4,5,6,1\n";
+  Model model = Echo(Set("train_set", text) + "header_row=1" + Set("valid_set", text));
+  EXPECT_EQ(model.Evaluate(NNTC_VALID_SET).samples, 2);
+  for (const char *samples : {"500,450,400\n3,2,1", "1,2,3"}) {
+    EXPECT_OK(Predict(model, "new.csv", samples));
+    EXPECT_EQ(rows.inputs, (Floats{1, 2, 3}));
+  }
+}
+
 TEST_F(Tables, FurtherTrainingKeepsKnownClassesInTheirPlaces) {
   Model first = Echo(Set("train_set", "4,5,6,m\n4,5,6,n\n"));
   ASSERT_OK(first.Train());

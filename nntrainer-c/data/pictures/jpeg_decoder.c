@@ -1,5 +1,4 @@
 #include <math.h>
-#include <string.h>
 
 #include "nntrainer-c/data/pictures/jpeg_paging.h"
 #include "nntrainer-c/data/pictures/picture.h"
@@ -39,13 +38,30 @@ static void on_progress(j_common_ptr decoder) {
   give_up(decoder, NNTC_FAIL(NNTC_BAD_DATA, "this JPEG has more than %d scans", MOST_SCANS));
 }
 
-static int orientation_of(j_decompress_ptr decoder) {
+static unsigned char next_byte(j_decompress_ptr decoder) {
+  if (!decoder->src->bytes_in_buffer) decoder->src->fill_input_buffer(decoder);
+  decoder->src->bytes_in_buffer--;
+  return *decoder->src->next_input_byte++;
+}
+
+/* libjpeg could save these markers, but phones fill them with megabytes of depth maps too. */
+static boolean read_exif_marker(j_decompress_ptr decoder) {
   static const char name[6] = "Exif";
-  for (jpeg_saved_marker_ptr marker = decoder->marker_list; marker; marker = marker->next) {
-    if (marker->data_length < sizeof name || memcmp(marker->data, name, sizeof name) != 0) continue;
-    return nntc_exif_orientation(marker->data + sizeof name, marker->data_length - sizeof name);
+  nntc_jpeg_client *client = decoder->client_data;
+  size_t left = (size_t)next_byte(decoder) << 8, matched = 0;
+  left |= next_byte(decoder);
+  for (left -= left < 2 ? left : 2; left && matched < sizeof name; matched++) {
+    left--;
+    if (next_byte(decoder) != name[matched]) break;
   }
-  return 1;
+  if (matched < sizeof name || client->orientation) {
+    decoder->src->skip_input_data(decoder, (long)left);
+    return TRUE;
+  }
+  unsigned char *exif = decoder->mem->alloc_large((j_common_ptr)decoder, JPOOL_IMAGE, left + 1);
+  for (size_t i = 0; i < left; i++) exif[i] = next_byte(decoder);
+  client->orientation = nntc_exif_orientation(exif, left);
+  return TRUE;
 }
 
 /* In place. Adobe's files hold the inks inverted. */
@@ -59,9 +75,11 @@ static void inks_to_rgb(unsigned char *row, size_t pixels, bool inverted) {
 }
 
 static nntc_status decode(j_decompress_ptr decoder, nntc_canvas *canvas) {
-  jpeg_save_markers(decoder, EXIF_MARKER, UINT16_MAX);
+  const nntc_jpeg_client *client = decoder->client_data;
+  jpeg_set_marker_processor(decoder, EXIF_MARKER, read_exif_marker);
   jpeg_read_header(decoder, TRUE);
-  NNTC_TRY(nntc_canvas_fit(canvas, decoder->image_width, decoder->image_height, orientation_of(decoder)));
+  NNTC_TRY(nntc_canvas_fit(canvas, decoder->image_width, decoder->image_height,
+                           client->orientation ? client->orientation : 1));
   /* libjpeg shrinks for less than nothing, but coarsely, so the last factor of 3 is left to the canvas. */
   int divisor = LARGEST_DIVISOR;
   while (divisor > 1 && 3 * divisor > fmin(canvas->across.step, canvas->down.step)) divisor /= 2;

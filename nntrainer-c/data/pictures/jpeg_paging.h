@@ -18,6 +18,7 @@ typedef struct {
   nntc_status status; /* Set before jumping. */
   int fd;             /* Starts at -1, and is the caller's to close. */
   int64_t file_bytes;
+  int orientation; /* 0 until EXIF data is met. */
 } nntc_jpeg_client;
 
 /* Call it once the header is read. */

@@ -76,7 +76,7 @@ static nntc_status read_label(parser *p, size_t which, const char *cell, float *
 static nntc_status read_input(parser *p, const char *cell, float *value) {
   const nntc_status status = nntc_read_number(&p->decimals, cell, p->records.line, value);
   if (status != NNTC_OK && *cell && p->columns.label_is_assumed && p->dataset->samples == 1) {
-    nntc_error_append("if this column is no input, set label_column or ignore_columns");
+    nntc_error_append("set label_column or ignore_columns if this is no input, or header_row if it is a name");
   }
   return status;
 }
@@ -159,7 +159,7 @@ static nntc_status parse(parser *p) {
   const nntc_data_source *source = &p->dataset->source;
   const int mark = source->options->decimal_mark;
   NNTC_TRY(nntc_records_open(&p->records, source->input_paths[0]));
-  NNTC_TRY(nntc_find_table(&p->records, source->options, &p->table));
+  NNTC_TRY(nntc_find_table(&p->records, source, &p->table));
   NNTC_TRY(nntc_choose_columns(source, &p->table, &p->region, &p->columns));
   NNTC_TRY(choose_label_form(p));
   p->decimals = (nntc_decimals){p->records.separator, "\0.,"[mark], mark != NNTC_UNSTATED};

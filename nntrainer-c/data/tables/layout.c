@@ -57,11 +57,18 @@ static bool is_title(const nntc_records *r, size_t width) {
   return 2 * r->extent <= width || !count_numbers(r);
 }
 
-static bool names_a_label(const nntc_records *r, nntc_texts labels) {
-  for (size_t i = 0; labels.count && !nntc_is_number(labels.items[0]) && i < r->extent; i++) {
-    if (nntc_same_name(nntc_cell_text(r, i), labels.items[0])) return true;
+static bool holds(const nntc_records *r, const char *name) {
+  for (size_t i = 0; i < r->extent; i++) {
+    if (nntc_same_name(nntc_cell_text(r, i), name)) return true;
   }
   return false;
+}
+
+/* A header may have numbers for names, such as years or wavelengths. */
+static bool holds_known_names(const nntc_records *r, const nntc_data_source *source) {
+  const nntc_texts labels = source->options->label_column, inputs = source->schema->columns;
+  if (labels.count && !nntc_is_number(labels.items[0]) && holds(r, labels.items[0])) return true;
+  return inputs.count && holds(r, inputs.items[0]) && holds(r, inputs.items[inputs.count - 1]);
 }
 
 /* pandas heads the columns of a plain array with 0, 1, 2 and so on. */
@@ -74,10 +81,11 @@ static bool counts_up(const nntc_records *r) {
   return next >= 3 || (next == 2 && r->extent > 2);
 }
 
-static nntc_status judge_header(const nntc_records *r, const nntc_data_options *options, bool *is_header) {
+static nntc_status judge_header(const nntc_records *r, const nntc_data_source *source, bool *is_header) {
+  const nntc_data_options *options = source->options;
   *is_header = options->header_row > 0;
   if (options->header_row != NNTC_ANY_ROW && (!options->header_row_is_advice || counts_up(r))) return NNTC_OK;
-  *is_header = !count_numbers(r) || names_a_label(r, options->label_column);
+  *is_header = !count_numbers(r) || holds_known_names(r, source);
   if (*is_header || !counts_up(r)) return NNTC_OK;
   return NNTC_FAIL(NNTC_BAD_DATA,
                    "row %" PRId64 " counts 0, 1, ...: set header_row = %" PRId64
@@ -99,19 +107,25 @@ static nntc_status keep_names(const nntc_records *r, nntc_table *table) {
   return NNTC_OK;
 }
 
-nntc_status nntc_find_table(nntc_records *r, const nntc_data_options *options, nntc_table *table) {
+nntc_status nntc_find_table(nntc_records *r, const nntc_data_source *source, nntc_table *table) {
+  const nntc_data_options *options = source->options;
   bool is_header = false;
   *table = (nntc_table){0};
   NNTC_TRY(choose_separator(r, options, &table->width));
   NNTC_TRY(nntc_records_rewind(r));
-  do NNTC_TRY(nntc_records_next(r));
-  while (r->extent && (first_line(options) > 0 ? r->line < first_line(options) : is_title(r, table->width)));
-
-  if (r->extent) NNTC_TRY(judge_header(r, options, &is_header));
+  NNTC_TRY(nntc_records_next(r));
+  const int64_t top = r->line;
+  while (r->extent && (first_line(options) > 0 ? r->line < first_line(options) : is_title(r, table->width))) {
+    NNTC_TRY(nntc_records_next(r));
+  }
+  if (r->extent) NNTC_TRY(judge_header(r, source, &is_header));
   if (is_header) {
     if (r->extent > table->width) table->width = r->extent;
     NNTC_TRY(keep_names(r, table));
     NNTC_TRY(nntc_records_next(r));
+  } else if (r->extent && r->line > top) {
+    nntc_log(r->region->context, "%s: the rows above row %" PRId64 " are taken for a title", source->input_paths[0],
+             r->line);
   }
   return r->extent ? NNTC_OK : NNTC_FAIL(NNTC_BAD_DATA, "it holds no samples");
 }

@@ -2,7 +2,7 @@
 #ifndef NNTC_TABLES_LAYOUT_H
 #define NNTC_TABLES_LAYOUT_H
 
-#include "nntrainer-c/data/options.h"
+#include "nntrainer-c/data/dataset.h"
 #include "nntrainer-c/data/tables/records.h"
 
 typedef struct {
@@ -11,6 +11,6 @@ typedef struct {
 } nntc_table;
 
 /* Leaves the records at the first row of data. */
-nntc_status nntc_find_table(nntc_records *records, const nntc_data_options *options, nntc_table *table);
+nntc_status nntc_find_table(nntc_records *records, const nntc_data_source *source, nntc_table *table);
 
 #endif
