@@ -69,6 +69,7 @@ static void normalize(const nntc_normalization *by, float *y, const float *x, in
     for (int64_t column = 0; column < n.columns; column += LANES) {
       const int64_t left = n.columns - column;
       const column_terms terms = load_terms(&n, column, left);
+      fetch(x + column, STREAM_AHEAD);
       const vfloat value = vfma(vload_n(x + column, left) - terms.mean, terms.scale, terms.shift);
       vstore_n(y + column, n.relu ? vrelu(value) : value, left);
     }
@@ -105,6 +106,8 @@ static void normalize_gradient(const nntc_normalization *by, const float *slope,
     for (int64_t column = 0; column < n.columns; column += LANES) {
       const int64_t left = n.columns - column;
       const column_terms terms = load_terms(&n, column, left);
+      fetch(x + column, STREAM_AHEAD);
+      fetch(dy + column, STREAM_AHEAD);
       const vfloat centered = vload_n(x + column, left) - terms.mean;
       const vfloat g = through_relu(n.relu, terms, centered, vload_n(dy + column, left));
       const vfloat correction = vfma(centered, vload_n(slope + column, left), vload_n(offset + column, left));

@@ -16,7 +16,7 @@ INLINE void product_tile(const nntc_product *p, const float *a, const float *b, 
   }
 
   int64_t depth = p->depth;
-  _Pragma("GCC unroll 2") do {
+  UNROLL_TWICE do {
     vfloat right[TILE_VECTORS];
     UNROLL for (int64_t v = 0; v < vectors; v++) right[v] = vload(b + v * LANES);
     UNROLL for (int r = 0; r < rows; r++) {

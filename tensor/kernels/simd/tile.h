@@ -54,7 +54,7 @@ INLINE void store_sums(tile_sums sums, float *const *c, int64_t column, int64_t 
 
 INLINE void multiply_run(tile_sums sums, const float *const *a, int64_t at, int64_t a_step, const float *b,
                          int64_t b_step, int64_t depth, int rows, int vectors) {
-  _Pragma("GCC unroll 2") for (; depth > 0; depth--, b += b_step, at += a_step) {
+  UNROLL_TWICE for (; depth > 0; depth--, b += b_step, at += a_step) {
     vfloat right[TILE_VECTORS];
     UNROLL for (int v = 0; v < vectors; v++) right[v] = vload(b + (ptrdiff_t)v * LANES);
     UNROLL for (int r = 0; r < rows; r++) {
