@@ -1,11 +1,13 @@
 library_sources += files(
-  'affine.c',
   'dtypes.c',
-  'floats.c',
-  'ggml.c',
-  'integers.c',
   'moments.c',
   'planes.c',
   'q6_k.c',
   'runs.c',
+)
+vectorized_sources += files(
+  'affine.c',
+  'floats.c',
+  'ggml.c',
+  'integers.c',
 )

@@ -1,12 +1,7 @@
 library_sources += files(
   'activation.c',
-  'arithmetic.c',
-  'attention.c',
   'augment.c',
-  'batch_norm.c',
-  'broadcast.c',
   'centroids.c',
-  'clip.c',
   'constants.c',
   'conv.c',
   'convert.c',
@@ -23,7 +18,6 @@ library_sources += files(
   'parts.c',
   'permute.c',
   'pool.c',
-  'preprocess.c',
   'recurrence.c',
   'recurrence_gradient.c',
   'reduction.c',
@@ -32,6 +26,14 @@ library_sources += files(
   'slices.c',
   'sliding.c',
   'sums.c',
+)
+vectorized_sources += files(
+  'arithmetic.c',
+  'attention.c',
+  'batch_norm.c',
+  'broadcast.c',
+  'clip.c',
+  'preprocess.c',
   'update.c',
   'upsample.c',
 )
