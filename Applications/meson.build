@@ -40,3 +40,4 @@ character_example = executable(
   'CharacterModel/character_model.c',
   dependencies: [nntrainer_c_dep, cc.find_library('m', required: false)],
 )
+embedding_example = executable('embed', 'Embedding/embed.c', dependencies: nntrainer_c_dep)

@@ -3,13 +3,26 @@
 #define NNTC_API_HANDLES_H
 
 #include "nntc/nntc.h"
-#include "nntrainer-c/runtime/engine.h"
+#include "nntrainer-c/runtime/run.h"
 #include "tensor/views/handle.h"
 
 struct nntc_model {
   nntc_document document;
   nntc_engine *engine; /* Null until it is compiled. */
+  nntc_run run;
+  nntc_weight_info weight; /* The last that was asked for. */
 };
+
+static inline nntc_run *nntc_run_of(nntc_model *model) {
+  model->run.engine = model->engine;
+  return &model->run;
+}
+
+static inline bool nntc_all_given(const char *const *texts, size_t count) {
+  bool given = texts && count;
+  for (size_t i = 0; given && i < count; i++) given = texts[i];
+  return given;
+}
 
 #define NNTC_REQUIRE(condition, complaint)                                              \
   do {                                                                                  \

@@ -13,6 +13,7 @@ nntc_status nntc_model_create(const nntc_context *context, nntc_model **model) {
 
 void nntc_model_destroy(nntc_model *model) {
   if (!model) return;
+  nntc_run_release(&model->run);
   nntc_engine_destroy(model->engine);
   nntc_document_clear(&model->document);
   nntc_release(model->document.region.context, model);
@@ -21,8 +22,15 @@ void nntc_model_destroy(nntc_model *model) {
 nntc_status nntc_model_read_ini(nntc_model *model, const char *path) {
   NNTC_REQUIRE_GIVEN(model);
   NNTC_REQUIRE_GIVEN(path);
+  const nntc_file file = nntc_file_at(path);
+  return nntc_model_read_ini_from(model, &file);
+}
+
+nntc_status nntc_model_read_ini_from(nntc_model *model, const nntc_file *file) {
+  NNTC_REQUIRE_GIVEN(model);
+  NNTC_REQUIRE_GIVEN(file);
   NNTC_REQUIRE(!model->document.sections.count, "the model is not empty; read the file first, then set keys");
-  return nntc_ini_read(&model->document, path);
+  return nntc_ini_read(&model->document, *file);
 }
 
 nntc_status nntc_model_write_ini(const nntc_model *model, const char *path) {
@@ -36,7 +44,8 @@ nntc_status nntc_model_set(nntc_model *model, const char *section, const char *k
   NNTC_REQUIRE_GIVEN(section);
   NNTC_REQUIRE_GIVEN(key);
   if (model->engine) NNTC_TRY(nntc_engine_set(model->engine, section, key, value));
-  return nntc_document_set(&model->document, section, key, value);
+  NNTC_TRY(nntc_document_set(&model->document, section, key, value));
+  return model->engine ? nntc_run_fit_budget(nntc_run_of(model)) : NNTC_OK;
 }
 
 nntc_status nntc_model_compile(nntc_model *model, nntc_mode mode) {

@@ -6,12 +6,14 @@
 #include "nntrainer-c/runtime/predict_files.h"
 
 bool nntc_model_has_data(const nntc_model *model, nntc_split split) {
-  return model && (size_t)split < NNTC_SPLITS && nntc_document_has_split(&model->document, split);
+  if (!model || (size_t)split >= NNTC_SPLITS) return false;
+  if (model->engine) return model->engine->blueprint.settings.data[split].section != NULL;
+  return nntc_document_has_split(&model->document, split);
 }
 
 nntc_status nntc_model_train(nntc_model *model, nntc_progress_fn on_step, void *user_data) {
   NNTC_REQUIRE_COMPILED(model);
-  return nntc_engine_train(model->engine, on_step, user_data);
+  return nntc_run_train(nntc_run_of(model), on_step, user_data);
 }
 
 nntc_status nntc_model_evaluate(nntc_model *model, nntc_split split, const nntc_metrics **metrics) {
@@ -34,7 +36,7 @@ nntc_status nntc_model_train_batch(nntc_model *model, int64_t samples, const flo
   NNTC_REQUIRE_COMPILED(model);
   NNTC_REQUIRE_GIVEN(inputs);
   NNTC_REQUIRE_GIVEN(labels);
-  return nntc_engine_train_batch(model->engine, samples, inputs, labels, loss);
+  return nntc_run_train_batch(nntc_run_of(model), samples, inputs, labels, loss);
 }
 
 nntc_status nntc_model_predict(nntc_model *model, int64_t samples, const float *const *inputs, float *const *outputs) {

@@ -6,17 +6,24 @@
 
 enum { ALL_SAVE_FLAGS = NNTC_SAVE_TRAINED_ONLY | NNTC_SAVE_DRY_RUN | NNTC_SAVE_MERGE_LORA };
 
-static bool all_given(const char *const *texts, size_t count) {
-  bool given = texts && count;
-  for (size_t i = 0; given && i < count; i++) given = texts[i];
-  return given;
+static nntc_status load(nntc_model *model, nntc_paths paths, uint32_t flags) {
+  NNTC_TRY(nntc_engine_load_any(model->engine, paths, flags & NNTC_LOAD_PARTIAL));
+  nntc_run_note_load(nntc_run_of(model));
+  return NNTC_OK;
+}
+
+nntc_status nntc_model_load_weights_from(nntc_model *model, const nntc_file *files, size_t file_count, uint32_t flags) {
+  NNTC_REQUIRE_COMPILED(model);
+  NNTC_REQUIRE(files && file_count, "there are no files");
+  NNTC_REQUIRE(flags <= NNTC_LOAD_PARTIAL, "a flag is unknown");
+  return load(model, (nntc_paths){.count = file_count, .files = files}, flags);
 }
 
 nntc_status nntc_model_load_weights(nntc_model *model, const char *const *paths, size_t path_count, uint32_t flags) {
   NNTC_REQUIRE_COMPILED(model);
-  NNTC_REQUIRE(all_given(paths, path_count), "there are no paths, or one is null");
+  NNTC_REQUIRE(nntc_all_given(paths, path_count), "there are no paths, or one is null");
   NNTC_REQUIRE(flags <= NNTC_LOAD_PARTIAL, "a flag is unknown");
-  return nntc_engine_load_any(model->engine, (nntc_paths){paths, path_count}, flags & NNTC_LOAD_PARTIAL);
+  return load(model, (nntc_paths){paths, path_count}, flags);
 }
 
 nntc_status nntc_model_save_weights(nntc_model *model, const char *path, const char *dtype, uint32_t flags) {
@@ -29,7 +36,7 @@ nntc_status nntc_model_save_weights(nntc_model *model, const char *path, const c
 nntc_status nntc_model_convert_weights(nntc_model *model, const char *const *sources, size_t source_count,
                                        const char *path, const char *dtype, uint32_t flags) {
   NNTC_REQUIRE_COMPILED(model);
-  NNTC_REQUIRE(all_given(sources, source_count), "there are no sources, or one is null");
+  NNTC_REQUIRE(nntc_all_given(sources, source_count), "there are no sources, or one is null");
   NNTC_REQUIRE_GIVEN(path);
   NNTC_REQUIRE(flags <= ALL_SAVE_FLAGS, "a flag is unknown");
   return nntc_engine_save(model->engine, (nntc_paths){sources, source_count}, path, dtype, flags);
@@ -44,7 +51,7 @@ const nntc_saved_tensor_info *nntc_model_saved_tensor(const nntc_model *model, s
 nntc_status nntc_weight_file_open(const nntc_context *context, const char *path, nntc_weight_file **file) {
   NNTC_REQUIRE_PLACE_FOR(file);
   NNTC_REQUIRE_GIVEN(path);
-  return nntc_safetensors_open(nntc_context_or_default(context), path, file);
+  return nntc_safetensors_open(nntc_context_or_default(context), nntc_file_at(path), file);
 }
 
 void nntc_weight_file_close(nntc_weight_file *file) { nntc_safetensors_close(file); }
@@ -66,7 +73,7 @@ nntc_status nntc_weight_file_read(const nntc_weight_file *file, const char *name
 nntc_status nntc_weight_file_write(const char *path, const char *const *names, nntc_tensor *const *tensors,
                                    size_t count) {
   NNTC_REQUIRE(path && tensors, "the path or the tensors are null");
-  NNTC_REQUIRE(all_given(names, count), "there are no names, or one is null");
+  NNTC_REQUIRE(nntc_all_given(names, count), "there are no names, or one is null");
   for (size_t i = 0; i < count; i++) NNTC_REQUIRE_MEMORY(tensors[i]);
   return nntc_save_tensors(path, names, (const nntc_tensor *const *)tensors, count);
 }

@@ -21,5 +21,6 @@ library_sources += files(
   'shaping.c',
   'sources.c',
   'variable.c',
+  'variable_values.c',
   'weights.c',
 )

@@ -68,6 +68,12 @@ typedef struct {
   bool unpacked;         /* The layer has packed = false. */
 } nntc_weight_storage;
 
+/* CRC-32s that tell one weight from another: of the name of its dtype, and of its values as fp32. */
+typedef struct {
+  bool is_known;
+  uint32_t form, values;
+} nntc_weight_mark;
+
 typedef struct {
   const char *name; /* "<layer>.<weight>" */
   const char *layer;
@@ -78,6 +84,7 @@ typedef struct {
   double max_gradient_norm; /* 0 for no clipping. */
   bool is_in_file;          /* Its memory is a mapped swap file. */
   bool is_updated;          /* Training gives it a gradient. */
+  nntc_weight_mark origin;  /* Of a frozen weight, as its file had it. */
 } nntc_variable;
 
 static inline bool nntc_variable_is_trained(const nntc_variable *variable) {

@@ -43,6 +43,7 @@ subdir('layers')
 subdir('nntrainer-c')
 subdir('api')
 subdir('Applications')
+subdir('embedding')
 subdir('arm')
 
 foreach suite, sources : test_suites

@@ -1,6 +1,8 @@
 /* From the command line to a compiled model. */
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "commands.h"
 
@@ -17,15 +19,27 @@ static nntc_status apply_setting(nntc_model *model, const char *setting) {
   return status;
 }
 
+/* A key's path would start from the folder of the INI file, and an option's starts from here. */
+static nntc_status set_checkpoint_path(nntc_model *model, const char *path) {
+  char folder[PATH_MAX], whole[2 * PATH_MAX];
+  const bool is_relative = path[0] != '/' && getcwd(folder, sizeof folder);
+  if (is_relative) snprintf(whole, sizeof whole, "%s/%s", folder, path);
+  return nntc_model_set(model, "Model", "checkpoint_path", is_relative ? whole : path);
+}
+
 static nntc_status describe(const arguments *args, nntc_model *model) {
   static const char *const model_keys[OPTION_COUNT] = {[OPTION_SEED] = "seed",
                                                        [OPTION_THREADS] = "threads",
+                                                       [OPTION_CHECKPOINT_EVERY] = "checkpoint_every",
                                                        [OPTION_MEMORY_BUDGET] = "memory_budget",
                                                        [OPTION_ACTIVATIONS] = "activation_dtype",
                                                        [OPTION_SAVE_DTYPE] = "save_dtype"};
   const values *settings = &args->of[OPTION_SET];
   nntc_status status = nntc_model_read_ini(model, args->file);
   for (size_t i = 0; status == NNTC_OK && i < settings->count; i++) status = apply_setting(model, settings->items[i]);
+  if (status == NNTC_OK && has_option(args, OPTION_CHECKPOINT)) {
+    status = set_checkpoint_path(model, option_text(args, OPTION_CHECKPOINT));
+  }
   for (option which = 0; status == NNTC_OK && which < OPTION_COUNT; which++) {
     if (!model_keys[which] || !has_option(args, which)) continue;
     status = nntc_model_set(model, "Model", model_keys[which], option_text(args, which));

@@ -8,6 +8,7 @@
 #include "print.h"
 
 static bool is_count(const char *text) { return *text && strlen(text) <= 19 && !text[strspn(text, "0123456789")]; }
+static bool is_positive_count(const char *text) { return is_count(text) && strtod(text, NULL) >= 1; }
 static bool is_thread_count(const char *text) {
   return is_count(text) && strtod(text, NULL) >= 1 && strtod(text, NULL) <= 64;
 }
@@ -78,8 +79,12 @@ static const struct {
     [OPTION_MERGE_LORA] = {"--merge-lora", .help = "Add LoRA adapters into their weights in that file."},
     [OPTION_SAVE_TRAINED_ONLY] = {"--save-trained-only", .help = "Leave frozen weights out of that file."},
     [OPTION_NO_EVAL] = {"--no-eval", .help = "Only convert, even if there is a dataset to evaluate on."},
-    [OPTION_STEPS] = {"--steps", "N", "Stop after N optimizer steps, if the epochs last that long.", is_count,
-                      "a whole number"},
+    [OPTION_STEPS] = {"--steps", "N", "Stop once N optimizer steps are taken, counting those before a resume.",
+                      is_count, "a whole number"},
+    [OPTION_CHECKPOINT] = {"--checkpoint", "C", .help = "Save all of the run after each epoch, and when it stops."},
+    [OPTION_CHECKPOINT_EVERY] = {"--checkpoint-every", "N", "Also save it after every N steps.", is_positive_count,
+                                 "a whole number above 0"},
+    [OPTION_RESUME] = {"--resume", "C", .help = "Go on with the run of a checkpoint."},
     [OPTION_INPUT] = {"--input", "X", .help = "The samples. Repeat it for each input of the model."},
     [OPTION_OUTPUT] = {"--output", "Y.npy", .help = "Write the results here instead. Repeat it for each output."},
     [OPTION_INFERENCE] = {"--inference", .help = "The forward pass alone, rather than a training step."},
@@ -150,9 +155,10 @@ static int take_option(const command *cmd, int count, char **words, int *at, arg
 
 static int check_complete(const command *cmd, const arguments *args) {
   static const option needs[][2] = {
-      {OPTION_LOAD_PARTIAL, OPTION_LOAD},       {OPTION_SAVE_TRAINED_ONLY, OPTION_SAVE},
-      {OPTION_MERGE_LORA, OPTION_SAVE},         {OPTION_FLOAT_ISLANDS, OPTION_ACTIVATIONS},
-      {OPTION_CALIBRATION, OPTION_ACTIVATIONS}, {OPTION_CALIBRATION_SAMPLES, OPTION_ACTIVATIONS}};
+      {OPTION_CHECKPOINT_EVERY, OPTION_CHECKPOINT},    {OPTION_LOAD_PARTIAL, OPTION_LOAD},
+      {OPTION_SAVE_TRAINED_ONLY, OPTION_SAVE},         {OPTION_MERGE_LORA, OPTION_SAVE},
+      {OPTION_FLOAT_ISLANDS, OPTION_ACTIVATIONS},      {OPTION_CALIBRATION, OPTION_ACTIVATIONS},
+      {OPTION_CALIBRATION_SAMPLES, OPTION_ACTIVATIONS}};
   if (!args->file) return complain("%s needs %s", cmd->name, cmd->operand), misuse(cmd);
   for (option which = 0; which < OPTION_COUNT; which++) {
     if (!(cmd->required & BIT(which)) || has_option(args, which)) continue;
@@ -171,6 +177,12 @@ static int check_complete(const command *cmd, const arguments *args) {
   if (has_option(args, OPTION_SAVE_TRAINED_ONLY) && has_option(args, OPTION_LOAD) &&
       is_among(option_text(args, OPTION_SAVE), args->of[OPTION_LOAD].items, 1)) {
     return complain("--save-trained-only would replace the base weights with a file that lacks them"), EXIT_USAGE;
+  }
+  const char *checkpoint = option_text(args, OPTION_CHECKPOINT);
+  for (size_t i = 0; checkpoint && i < 2; i++) {
+    const values *weights = &args->of[i ? OPTION_SAVE : OPTION_LOAD];
+    if (!is_among(checkpoint, weights->items, weights->count)) continue;
+    return complain("--checkpoint needs a file of its own, not that of --load or --save"), EXIT_USAGE;
   }
   const char *written = option_text(args, has_option(args, OPTION_SVG) ? OPTION_SVG : OPTION_SAVE);
   if (written && is_among(written, &args->file, 1)) {

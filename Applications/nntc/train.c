@@ -21,14 +21,10 @@ static void catch_interruptions(void) {
 
 typedef struct {
   progress_bar bar;
-  nntc_progress last;
-  nntc_metrics validation;
 } training_run;
 
 static bool on_step(void *user_data, const nntc_progress *progress) {
   training_run *run = user_data;
-  run->last = *progress;
-  if (progress->validation) run->validation = *progress->validation;
   progress_show(&run->bar, progress);
   return !interrupted && progress->steps < run->bar.step_limit;
 }
@@ -61,7 +57,11 @@ static bool was_saved_exactly(const nntc_model *model) {
   return true;
 }
 
-static int report(const arguments *args, nntc_model *model, const training_run *run) {
+static json_t *if_measured(const nntc_metrics *metrics) {
+  return metrics && metrics->samples ? metrics_json(metrics) : NULL;
+}
+
+static int report(const arguments *args, nntc_model *model) {
   const nntc_metrics *test = NULL;
   if (nntc_model_has_data(model, NNTC_TEST_SET) && exit_status(nntc_model_evaluate(model, NNTC_TEST_SET, &test))) {
     return EXIT_FAILED;
@@ -69,27 +69,49 @@ static int report(const arguments *args, nntc_model *model, const training_run *
   if (test && !was_saved_exactly(model)) {
     note("note: the test is of the weights before quantizing; 'nntc eval' tests the file");
   }
-  const nntc_progress *last = &run->last;
+  const nntc_run_info *run = nntc_model_run_info(model);
   if (has_option(args, OPTION_JSON)) {
-    return print_json(json_pack("{s:I, s:o, s:I, s:o*, s:o*}", "steps", (json_int_t)last->steps, "loss",
-                                last->steps ? json_real(last->loss) : json_null(), "pool_bytes",
+    return print_json(json_pack("{s:I, s:o, s:I, s:o*, s:o*, s:o*, s:o*, s:o*}", "steps", (json_int_t)run->steps,
+                                "loss", run->steps ? json_real(run->loss) : json_null(), "pool_bytes",
                                 (json_int_t)nntc_model_plan(model)->pool_bytes, "validation",
-                                run->validation.samples ? metrics_json(&run->validation) : NULL, "test",
-                                test ? metrics_json(test) : NULL));
+                                if_measured(&run->validation), "before", if_measured(&run->before), "best",
+                                if_measured(&run->best), "best_epoch",
+                                run->best.samples ? json_integer(run->best_epoch) : NULL, "test", if_measured(test)));
   }
-  if (last->steps) printf("train: loss %.4g after %s steps\n", last->loss, count_phrase(last->steps).text);
+  if (run->steps) printf("train: loss %.4g after %s steps\n", run->loss, count_phrase(run->steps).text);
+  if (run->before.samples) printf("before: %s\n", metrics_phrase(&run->before).text);
+  if (run->before.samples && !run->best_epoch) puts("best: no epoch has beaten that");
+  if (run->best_epoch) {
+    printf("best, after epoch %s: %s\n", count_phrase(run->best_epoch).text, metrics_phrase(&run->best).text);
+  }
   if (test) printf("test: %s\n", metrics_phrase(test).text);
   return EXIT_DONE;
+}
+
+static int resume(nntc_model *model, const char *path) {
+  if (exit_status(nntc_model_resume(model, path))) return EXIT_FAILED;
+  note("resuming from %s, after %s steps", path, count_phrase(nntc_model_run_info(model)->steps).text);
+  return EXIT_DONE;
+}
+
+/* The run may have nothing left to do, and its checkpoint is written all the same. */
+static nntc_status take_steps(const arguments *args, nntc_model *model, training_run *run) {
+  const char *checkpoint = option_text(args, OPTION_CHECKPOINT);
+  const int64_t before = nntc_model_run_info(model)->steps;
+  const nntc_status status = before < run->bar.step_limit ? nntc_model_train(model, on_step, run) : NNTC_OK;
+  if (status != NNTC_OK || !checkpoint || nntc_model_run_info(model)->steps > before) return status;
+  return nntc_model_save_checkpoint(model, checkpoint);
 }
 
 static int train(const arguments *args, nntc_model *model) {
   const char *destination = option_text(args, OPTION_SAVE);
   if (destination && check_save(model, destination, NULL)) return EXIT_FAILED;
+  if (has_option(args, OPTION_RESUME) && resume(model, option_text(args, OPTION_RESUME))) return EXIT_FAILED;
   print_pool_summary(stderr, nntc_model_plan(model));
 
   training_run run = {.bar = progress_start((int64_t)fmin(option_number(args, OPTION_STEPS, INFINITY), 0x1p62))};
   catch_interruptions();
-  const nntc_status status = run.bar.step_limit ? nntc_model_train(model, on_step, &run) : NNTC_OK;
+  const nntc_status status = take_steps(args, model, &run);
   progress_end_line(&run.bar);
   if (exit_status(status)) {
     if (status == NNTC_NOT_FINITE) note("Try a lower learning rate, or smaller inputs.");
@@ -97,11 +119,11 @@ static int train(const arguments *args, nntc_model *model) {
   }
 
   const bool unfinished = interrupted;
-  if (unfinished) complain("interrupted after %s steps", count_phrase(run.last.steps).text);
+  if (unfinished) complain("interrupted after %s steps", count_phrase(nntc_model_run_info(model)->steps).text);
   if (save(args, model, unfinished) != EXIT_DONE || unfinished) return EXIT_FAILED;
   signal(SIGINT, SIG_DFL);
   signal(SIGTERM, SIG_DFL);
-  return report(args, model, &run);
+  return report(args, model);
 }
 
 int run_train(const arguments *args) { return with_model(args, NNTC_TRAINING, train); }

@@ -46,7 +46,7 @@ static nntc_status load_ini(nntc_ml_model *model, const char *path, bool with_we
   }
   const size_t layers_before = model->layers.count;
   nntc_document file = {.region.context = model->object.keys.region.context, .is_classic = true};
-  nntc_status status = nntc_ini_read(&file, path);
+  nntc_status status = nntc_ini_read(&file, nntc_file_at(path));
   if (status == NNTC_OK) status = take_description(model, &file, with_weights);
   nntc_document_clear(&file);
   model->has_read_ini = status == NNTC_OK;

@@ -77,7 +77,7 @@ static nntc_status splice_file(splicer *s, scope *inner) {
   NNTC_TRY(check_backbone(inner));
   const size_t before = s->layers.count;
   nntc_document file = {.region.context = s->work.context};
-  nntc_status status = nntc_ini_read(&file, inner->path);
+  nntc_status status = nntc_ini_read(&file, nntc_file_at(inner->path));
   if (status == NNTC_OK) status = add_layers(s, inner, &file);
   nntc_document_clear(&file);
   if (status == NNTC_OK && s->layers.count == before) return NNTC_FAIL(NNTC_BAD_MODEL, "%s has no layers", inner->path);

@@ -16,6 +16,7 @@
 #include "base/text.h"
 #include "nntrainer-c/config/relay.h"
 #include "nntrainer-c/config/text_file.h"
+#include "nntrainer-c/files/extent.h"
 
 enum {
   LARGEST_FILE = 16 << 20,
@@ -144,20 +145,24 @@ static nntc_status parse_lines(reader *r, char *text) {
   return parse_pending(r);
 }
 
-static nntc_status note_origin(nntc_document *document, const char *path) {
+static nntc_status note_origin(nntc_document *document, const nntc_file *file) {
+  const char *path = nntc_file_name(file);
   char resolved[PATH_MAX];
-  if (!realpath(path, resolved)) return NNTC_FAIL_SYSTEM("cannot open");
   document->file = nntc_region_text(&document->region, path, strlen(path));
+  if (!document->file) return NNTC_NO_MEMORY;
+  if (file->kind != NNTC_AT_PATH) return NNTC_OK;
+  if (!realpath(path, resolved)) return NNTC_FAIL_SYSTEM("cannot open");
   document->folder = nntc_region_text(&document->region, resolved, (size_t)(strrchr(resolved, '/') - resolved));
-  return document->file && document->folder ? NNTC_OK : NNTC_NO_MEMORY;
+  return document->folder ? NNTC_OK : NNTC_NO_MEMORY;
 }
 
-nntc_status nntc_ini_read(nntc_document *document, const char *path) {
+nntc_status nntc_ini_read(nntc_document *document, nntc_file file) {
+  const char *path = nntc_file_name(&file);
   nntc_region work = {.context = document->region.context};
   reader r = {.document = document, .relay.fd = -1};
   char *text = NULL;
-  nntc_status status = nntc_read_text_file(path, LARGEST_FILE, &work, &text);
-  if (status == NNTC_OK) status = note_origin(document, path);
+  nntc_status status = nntc_read_text_file(&file, LARGEST_FILE, &work, &text);
+  if (status == NNTC_OK) status = note_origin(document, &file);
   if (status == NNTC_OK) status = nntc_relay_open(&r.relay);
   if (status == NNTC_OK) status = parse_lines(&r, text);
   nntc_relay_close(&r.relay);

@@ -75,7 +75,7 @@ static nntc_status write_section(writer *w, const nntc_section *section) {
 
 /* A call can set what no INI line can say, such as a line break. Reading the file back finds every such case. */
 static nntc_status check_by_reading(writer *w) {
-  NNTC_TRY_IN(nntc_ini_read(&w->read_back, w->file.temporary_path), "the text would not load again");
+  NNTC_TRY_IN(nntc_ini_read(&w->read_back, nntc_file_at(w->file.temporary_path)), "the text would not load again");
   for (size_t i = 0; i < w->written.sections.count; i++) {
     const nntc_section *section = &w->written.sections.items[i],
                        *twin = nntc_document_find(&w->read_back, section->name);

@@ -84,6 +84,18 @@ const nntc_key nntc_model_keys[] = {
      .help = "Weights are saved here after each epoch, and on an early stop."},
     {NNTC_KEY_TEXT(nntc_model_config, save_best_path),
      .help = "Weights are saved here when the accuracy on [valid_set] rises, or stays while the loss falls."},
+    {NNTC_KEY_TEXT(nntc_model_config, checkpoint_path),
+     .help = "All of the run is [saved here](embedding.md#checkpoints) after each epoch, and when it stops."},
+    {NNTC_KEY_INT(nntc_model_config, checkpoint_every), .bounds = &nntc_positive,
+     .help = "That is also done after every so many steps."},
+    {NNTC_KEY_BOOL(nntc_model_config, keep_best), .fallback = "false",
+     .help = "Training leaves the [best weights](embedding.md#never-worse-than-before), which may be its first."},
+    {NNTC_KEY_INT(nntc_model_config, patience), .bounds = &nntc_positive,
+     .help = "Training stops after so many epochs with no new best."},
+    {NNTC_KEY_REAL(nntc_model_config, hold_out), .bounds = &nntc_below_one,
+     .help = "This share of [train_set] stands in for a [valid_set]. Default: 0.2 under keep_best or patience."},
+    {NNTC_KEY_REAL(nntc_model_config, pull_to_base), .bounds = &nntc_non_negative, .fallback = "0",
+     .help = "After each step, weights go this times the learning rate of the way back to where the run began."},
     {NNTC_KEY_FORMAT(nntc_model_config, save_dtype), .help = "Matrices and filters are saved in it."},
     {NNTC_KEY_FORMAT(nntc_model_config, frozen_dtype), .help = "Frozen matrices and filters stay in it in memory."},
     {.name = "model_tensor_type",
@@ -295,6 +307,7 @@ nntc_status nntc_settings_parse(nntc_settings *settings, const nntc_document *do
       nntc_section_parse(settings->model_section, &(nntc_key_group){nntc_model_keys, &settings->model}, 1, region));
   NNTC_TRY(resolve_destination(document, &settings->model.save_path, region));
   NNTC_TRY(resolve_destination(document, &settings->model.save_best_path, region));
+  NNTC_TRY(resolve_destination(document, &settings->model.checkpoint_path, region));
   if (settings->model.fsu && !settings->model.swap_dir) {
     settings->model.swap_dir = settings->model.fsu_path ? settings->model.fsu_path : ".";
   }

@@ -23,6 +23,11 @@ typedef struct {
   int activation_dtype, integer_layers;
   bool float_islands;
   nntc_texts rename;
+
+  const char *checkpoint_path;
+  int64_t checkpoint_every, patience;
+  double hold_out, pull_to_base;
+  bool keep_best;
 } nntc_model_config;
 
 typedef struct {

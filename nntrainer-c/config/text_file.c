@@ -3,25 +3,24 @@
 #include <string.h>
 
 #include "base/unicode.h"
-#include "nntrainer-c/files/io.h"
+#include "nntrainer-c/files/extent.h"
 
 typedef struct {
   unsigned char *at;
   size_t count;
 } byte_run;
 
-static nntc_status read_bytes(const char *path, size_t most_bytes, nntc_region *region, byte_run *bytes) {
-  int fd;
-  int64_t size;
-  NNTC_TRY(nntc_open_for_reading(path, &fd, &size));
+static nntc_status read_bytes(const nntc_file *file, size_t most_bytes, nntc_region *region, byte_run *bytes) {
+  nntc_extent extent;
+  NNTC_TRY(nntc_extent_open(file, &extent));
   nntc_status status;
-  if ((uint64_t)size > most_bytes) {
+  if ((uint64_t)extent.bytes > most_bytes) {
     status = NNTC_FAIL(NNTC_BAD_MODEL, "the file is too large: the limit is %zu MiB", most_bytes >> 20);
   } else {
-    *bytes = (byte_run){NNTC_NEW(region, unsigned char, (size_t)size + 1), (size_t)size};
-    status = bytes->at ? nntc_read_at(fd, 0, bytes->at, bytes->count) : NNTC_NO_MEMORY;
+    *bytes = (byte_run){NNTC_NEW(region, unsigned char, (size_t)extent.bytes + 1), (size_t)extent.bytes};
+    status = bytes->at ? nntc_extent_read(&extent, 0, bytes->at, bytes->count) : NNTC_NO_MEMORY;
   }
-  nntc_close(&fd);
+  nntc_extent_close(&extent);
   return status;
 }
 
@@ -49,9 +48,9 @@ static void unify_line_ends(char *text) {
   *to = '\0';
 }
 
-nntc_status nntc_read_text_file(const char *path, size_t most_bytes, nntc_region *region, char **text) {
+nntc_status nntc_read_text_file(const nntc_file *file, size_t most_bytes, nntc_region *region, char **text) {
   byte_run bytes;
-  NNTC_TRY(read_bytes(path, most_bytes, region, &bytes));
+  NNTC_TRY(read_bytes(file, most_bytes, region, &bytes));
   const nntc_utf16 utf16 = bytes.count >= 2 ? nntc_detect_utf16(bytes.at) : NNTC_NOT_UTF16;
   if (utf16) NNTC_TRY(from_utf16(&bytes, utf16 == NNTC_UTF16_BIG, region));
   if (memchr(bytes.at, 0, bytes.count)) return NNTC_FAIL(NNTC_BAD_MODEL, "not a text file");

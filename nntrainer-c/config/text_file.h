@@ -3,8 +3,9 @@
 #define NNTC_CONFIG_TEXT_FILE_H
 
 #include "base/region.h"
+#include "nntc/file.h"
 
 /* Gives the whole file with LF line ends and no byte-order mark. UTF-16 becomes UTF-8; other bytes stay as they are. */
-nntc_status nntc_read_text_file(const char *path, size_t most_bytes, nntc_region *region, char **text);
+nntc_status nntc_read_text_file(const nntc_file *file, size_t most_bytes, nntc_region *region, char **text);
 
 #endif

@@ -5,13 +5,15 @@
 
 #include "nntrainer-c/data/array.h"
 #include "nntrainer-c/data/classes.h"
+#include "nntrainer-c/data/given.h"
 #include "nntrainer-c/files/io.h"
 
-const char *const nntc_data_kind_names[] = {"npy", "idx", "csv", "dir", "file", "generator", NULL};
+const char *const nntc_data_kind_names[] = {"npy", "idx", "csv", "dir", "file", "generator", "application", NULL};
 
 const nntc_data_kind *nntc_data_kind_at(int index) {
-  static const nntc_data_kind *const kinds[] = {&nntc_data_npy, &nntc_data_idx,  &nntc_data_csv,
-                                                &nntc_data_dir, &nntc_data_file, &nntc_data_generator};
+  static const nntc_data_kind *const kinds[] = {&nntc_data_npy,        &nntc_data_idx,  &nntc_data_csv,
+                                                &nntc_data_dir,        &nntc_data_file, &nntc_data_generator,
+                                                &nntc_data_application};
   _Static_assert(NNTC_COUNT(kinds) + 1 == NNTC_COUNT(nntc_data_kind_names), "each kind has a name");
   return kinds[index];
 }

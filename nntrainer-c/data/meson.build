@@ -12,6 +12,7 @@ vectorized_sources += files(
 )
 library_sources += files(
   'classes.c',
+  'given.c',
   'npz.c',
   'options.c',
   'pictures/bmp_decoder.c',
@@ -26,7 +27,9 @@ library_sources += files(
 
 png = dependency('libpng', version: '>= 1.6', required: get_option('png'))
 if png.found()
-  library_sources += files('pictures/png_decoder.c')
+  library_sources += files(
+  'pictures/png_decoder.c',
+)
   library_dependencies += [png, declare_dependency(compile_args: '-DNNTC_WITH_PNG')]
 endif
 

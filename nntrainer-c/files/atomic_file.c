@@ -5,12 +5,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "nntrainer-c/files/io.h"
 
-enum { NAME_ATTEMPTS = 1000 };
+/* All processes try the same few names first, so that each clears away what a killed one has left. */
+enum { SHARED_NAMES = 8, NAME_ATTEMPTS = 1000 };
 
 /* The length of the path up to and including its last slash. */
 static int folder_length(const char *path) {
@@ -18,15 +20,37 @@ static int folder_length(const char *path) {
   return slash ? (int)(slash - path) + 1 : 0;
 }
 
+static bool is_named(int fd, const char *path) {
+  struct stat opened, named;
+  return fstat(fd, &opened) == 0 && lstat(path, &named) == 0 && opened.st_dev == named.st_dev &&
+         opened.st_ino == named.st_ino;
+}
+
+/* A writer holds a lock on its file, so one that has none was left by a process that was killed. */
+static void remove_if_abandoned(const char *path) {
+  int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+  if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0 && is_named(fd, path)) unlink(path);
+  nntc_close(&fd);
+}
+
+/* Until it is locked, another writer may take the new file for abandoned. Where locks do not work, none does. */
+static bool secure(const nntc_atomic_file *file) {
+  if (flock(file->fd, LOCK_EX | LOCK_NB) != 0) return errno != EWOULDBLOCK;
+  return is_named(file->fd, file->temporary_path);
+}
+
 static nntc_status create_beside(nntc_atomic_file *file) {
-  for (int attempt = 0; attempt < NAME_ATTEMPTS; attempt++) {
+  for (int attempt = 0; attempt < NAME_ATTEMPTS && !file->is_open; attempt++) {
+    const long owner = attempt < SHARED_NAMES ? 0 : (long)getpid();
     const int length = snprintf(file->temporary_path, sizeof file->temporary_path, "%.*s.nntc-%ld-%d.tmp",
-                                folder_length(file->path), file->path, (long)getpid(), attempt);
+                                folder_length(file->path), file->path, owner, attempt);
     if (length >= (int)sizeof file->temporary_path) return NNTC_FAIL(NNTC_IO_ERROR, "the path is too long");
+    remove_if_abandoned(file->temporary_path);
     file->fd = open(file->temporary_path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (file->fd >= 0 || errno != EEXIST) break;
+    if (file->fd < 0 && errno != EEXIST) break;
+    file->is_open = file->fd >= 0 && secure(file);
+    if (!file->is_open) nntc_close(&file->fd);
   }
-  file->is_open = file->fd >= 0;
   return file->is_open ? NNTC_OK : NNTC_FAIL_SYSTEM("cannot create");
 }
 
@@ -76,6 +100,6 @@ nntc_status nntc_atomic_file_commit(nntc_atomic_file *file) {
 void nntc_atomic_file_close(nntc_atomic_file *file) {
   if (!file->is_open) return;
   file->is_open = false;
+  unlink(file->temporary_path); /* While the lock still says that the name is ours. */
   nntc_close(&file->fd);
-  unlink(file->temporary_path);
 }

@@ -1,5 +1,7 @@
 #include "nntrainer-c/files/elements.h"
 
+#include <string.h>
+
 #include "base/sizes.h"
 #include "nntrainer-c/files/io.h"
 
@@ -13,17 +15,23 @@ static void reverse_each(unsigned char *bytes, size_t each, int64_t count) {
   }
 }
 
+nntc_status nntc_elements_read_bytes(const nntc_elements *elements, int64_t offset, void *buffer, size_t bytes) {
+  if (!elements->memory) return nntc_read_at(elements->fd, elements->offset + offset, buffer, bytes);
+  memcpy(buffer, elements->memory + elements->offset + offset, bytes);
+  return NNTC_OK;
+}
+
 nntc_status nntc_elements_read(const nntc_elements *elements, int64_t first, int64_t count, float *values) {
   const nntc_dtype *dtype = elements->dtype;
   const int64_t block = dtype->block_elements, block_bytes = (int64_t)dtype->block_bytes;
   if (dtype == &nntc_dtype_fp32 && !elements->big_endian) {
-    return nntc_read_at(elements->fd, elements->offset + first * block_bytes, values, nntc_dtype_bytes(dtype, count));
+    return nntc_elements_read_bytes(elements, first * block_bytes, values, nntc_dtype_bytes(dtype, count));
   }
   _Alignas(uint64_t) unsigned char raw[NNTC_CHUNK_FLOATS * sizeof(float)];
   for (int64_t done = 0, chunk; done < count; done += chunk) {
-    const int64_t skipped = (first + done) % block, offset = elements->offset + (first + done) / block * block_bytes;
+    const int64_t skipped = (first + done) % block, offset = (first + done) / block * block_bytes;
     chunk = nntc_min(count - done, (int64_t)sizeof raw / block_bytes * block - skipped);
-    NNTC_TRY(nntc_read_at(elements->fd, offset, raw, nntc_dtype_bytes(dtype, skipped + chunk)));
+    NNTC_TRY(nntc_elements_read_bytes(elements, offset, raw, nntc_dtype_bytes(dtype, skipped + chunk)));
     if (elements->big_endian) reverse_each(raw, dtype->block_bytes, chunk);
     nntc_dtype_read(dtype, raw, skipped, chunk, values + done);
   }

@@ -12,7 +12,11 @@ typedef struct {
   int64_t offset; /* Of element 0; it need not be aligned. */
   const nntc_dtype *dtype;
   bool big_endian;
+  const unsigned char *memory; /* If it is not null, it takes the place of the file. */
 } nntc_elements;
+
+/* Bytes, counted from element 0. */
+nntc_status nntc_elements_read_bytes(const nntc_elements *elements, int64_t offset, void *buffer, size_t bytes);
 
 nntc_status nntc_elements_read(const nntc_elements *elements, int64_t first, int64_t count, float *values);
 

@@ -24,8 +24,8 @@ nntc_status nntc_open_for_reading(const char *path, int *fd, int64_t *bytes) {
   return status;
 }
 
-nntc_status nntc_create_temporary(char path[PATH_MAX], int *fd) {
-  const char *folder = getenv("TMPDIR");
+static nntc_status create_in(const char *folder, char path[PATH_MAX], int *fd) {
+  if (!folder) folder = getenv("TMPDIR");
   if (!folder || !*folder) folder = "/tmp";
   (void)snprintf(path, PATH_MAX, "%s/nntc-XXXXXX", folder);
   *fd = mkstemp(path);
@@ -34,9 +34,12 @@ nntc_status nntc_create_temporary(char path[PATH_MAX], int *fd) {
   return NNTC_OK;
 }
 
-nntc_status nntc_open_temporary(int *fd) {
+nntc_status nntc_create_temporary(char path[PATH_MAX], int *fd) { return create_in(NULL, path, fd); }
+nntc_status nntc_open_temporary(int *fd) { return nntc_open_temporary_in(NULL, fd); }
+
+nntc_status nntc_open_temporary_in(const char *folder, int *fd) {
   char path[PATH_MAX];
-  NNTC_TRY(nntc_create_temporary(path, fd));
+  NNTC_TRY(create_in(folder, path, fd));
   unlink(path);
   return NNTC_OK;
 }

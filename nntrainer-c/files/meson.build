@@ -1,11 +1,13 @@
 library_sources += files(
   'atomic_file.c',
+  'base_tie.c',
   'bin_layout.c',
   'bin_reader.c',
   'bin_tensor.c',
   'bin_writer.c',
   'classic_order.c',
   'elements.c',
+  'extent.c',
   'io.c',
   'pytorch_names.c',
   'renaming.c',

@@ -9,7 +9,6 @@
 
 #include "base/sizes.h"
 #include "base/text.h"
-#include "nntrainer-c/files/io.h"
 
 enum { LENGTH_BYTES = 8, LARGEST_HEADER = 16 << 20 };
 
@@ -24,7 +23,7 @@ nntc_status nntc_safetensors_check_name(const char *path) {
 static nntc_status read_head(nntc_weight_file *file, char **head, int64_t *head_bytes) {
   unsigned char start[LENGTH_BYTES + 1];
   if (file->info.bytes < sizeof start) return NNTC_FAIL(NNTC_BAD_DATA, "the file is empty or cut short");
-  NNTC_TRY(nntc_read_at(file->fd, 0, start, sizeof start));
+  NNTC_TRY(nntc_extent_read(&file->extent, 0, start, sizeof start));
   uint64_t length;
   memcpy(&length, start, sizeof length);
   if (start[LENGTH_BYTES] != '{' || length > LARGEST_HEADER) return NNTC_FAIL(NNTC_BAD_DATA, "not a safetensors file");
@@ -32,7 +31,7 @@ static nntc_status read_head(nntc_weight_file *file, char **head, int64_t *head_
 
   *head_bytes = LENGTH_BYTES + (int64_t)length;
   *head = NNTC_NEW(&file->region, char, (size_t)*head_bytes + 1);
-  return *head ? nntc_read_at(file->fd, 0, *head, (size_t)*head_bytes) : NNTC_NO_MEMORY;
+  return *head ? nntc_extent_read(&file->extent, 0, *head, (size_t)*head_bytes) : NNTC_NO_MEMORY;
 }
 
 static bool read_count(const json_t *list, size_t index, int64_t *count) {
@@ -61,7 +60,7 @@ static nntc_status describe_tensor(nntc_weight_file *file, const json_t *entry, 
     return NNTC_FAIL(NNTC_BAD_DATA, "its shape %s does not match its %" PRId64 " bytes", nntc_shape_format(&shape).text,
                      end - begin);
   }
-  tensor->elements = (nntc_elements){.fd = file->fd, .offset = begin, .dtype = dtype};
+  tensor->elements = (nntc_elements){file->extent.fd, begin, dtype, .memory = file->extent.memory};
   tensor->tensor = (nntc_raw_tensor){.shape = shape, .dtype = dtype};
   if (dtype && dtype->quantizer) tensor->tensor.scheme.axis = NNTC_WHOLE_TENSOR;
   tensor->info.shape = shape;
@@ -103,7 +102,7 @@ static nntc_status place_tensors(nntc_weight_file *file, int64_t head_bytes) {
     }
     end += tensor->info.bytes;
     if (end > data_bytes) return NNTC_FAIL(NNTC_BAD_DATA, "the file is cut short, in tensor '%s'", name);
-    tensor->elements.offset += head_bytes;
+    tensor->elements.offset += file->extent.start + head_bytes;
     if (nntc_name_index_find(&file->by_name, name, &twin)) {
       return NNTC_FAIL(NNTC_BAD_DATA, "tensors '%s' and '%s' differ only in case", file->tensors[twin].info.name, name);
     }
@@ -113,14 +112,18 @@ static nntc_status place_tensors(nntc_weight_file *file, int64_t head_bytes) {
   return NNTC_FAIL(NNTC_BAD_DATA, "%" PRIu64 " stray bytes follow the last tensor", data_bytes - end);
 }
 
-nntc_status nntc_add_to_checksum(int fd, int64_t begin, int64_t end, uint32_t *crc) {
+static nntc_status add_rest_to_checksum(const nntc_extent *extent, int64_t begin, uint32_t *crc) {
   Bytef chunk[NNTC_CHUNK_FLOATS * sizeof(float)];
-  for (int64_t at = begin, count; at < end; at += count) {
-    count = nntc_min(end - at, sizeof chunk);
-    NNTC_TRY(nntc_read_at(fd, at, chunk, (size_t)count));
+  for (int64_t at = begin, count; at < extent->bytes; at += count) {
+    count = nntc_min(extent->bytes - at, sizeof chunk);
+    NNTC_TRY(nntc_extent_read(extent, at, chunk, (size_t)count));
     *crc = (uint32_t)crc32(*crc, chunk, (uInt)count);
   }
   return NNTC_OK;
+}
+
+nntc_status nntc_add_to_checksum(int fd, int64_t begin, int64_t end, uint32_t *crc) {
+  return add_rest_to_checksum(&(nntc_extent){fd, .bytes = end}, begin, crc);
 }
 
 static nntc_status verify_checksum(nntc_weight_file *file, const char *stated, char *head, int64_t head_bytes) {
@@ -129,7 +132,7 @@ static nntc_status verify_checksum(nntc_weight_file *file, const char *stated, c
   memset(place + strlen(NNTC_CHECKSUM_PREFIX), '0', NNTC_CHECKSUM_DIGITS);
 
   uint32_t crc = (uint32_t)crc32(0, (const Bytef *)head, (uInt)head_bytes);
-  NNTC_TRY(nntc_add_to_checksum(file->fd, head_bytes, (int64_t)file->info.bytes, &crc));
+  NNTC_TRY(add_rest_to_checksum(&file->extent, head_bytes, &crc));
   char actual[sizeof NNTC_BLANK_CHECKSUM];
   (void)snprintf(actual, sizeof actual, NNTC_CHECKSUM_PREFIX "%08" PRIx32, crc);
   if (strcmp(actual, stated) != 0) {
@@ -189,16 +192,23 @@ static nntc_status keep_notes(nntc_weight_file *file, json_t *metadata) {
     const nntc_note note = {nntc_region_text(&file->region, key, strlen(key)),
                             nntc_region_text(&file->region, text, strlen(text))};
     if (!note.key || !note.text) return NNTC_NO_MEMORY;
+    if (nntc_safetensors_note(file, key)) continue; /* It differs only in case. */
+    NNTC_TRY(nntc_name_index_add(&file->notes_by_key, &file->region, note.key, file->notes.count));
     NNTC_TRY(NNTC_APPEND(&file->region, &file->notes, note));
   }
   return NNTC_OK;
 }
 
 const char *nntc_safetensors_note(const nntc_weight_file *file, const char *key) {
+  size_t at;
+  return nntc_name_index_find(&file->notes_by_key, key, &at) ? file->notes.items[at].text : NULL;
+}
+
+bool nntc_safetensors_has_notes(const nntc_weight_file *file, const char *prefix) {
   for (size_t i = 0; i < file->notes.count; i++) {
-    if (strcmp(file->notes.items[i].key, key) == 0) return file->notes.items[i].text;
+    if (strncmp(file->notes.items[i].key, prefix, strlen(prefix)) == 0) return true;
   }
-  return NULL;
+  return false;
 }
 
 static nntc_status read_header(nntc_weight_file *file, json_t *header, char *head, int64_t head_bytes) {
@@ -218,14 +228,15 @@ static nntc_status read_header(nntc_weight_file *file, json_t *header, char *hea
   return list_tensors(file);
 }
 
-static nntc_status read_file(nntc_weight_file *file, const char *path) {
-  int64_t bytes, head_bytes;
+static nntc_status read_file(nntc_weight_file *file, const nntc_file *from) {
+  const char *path = nntc_file_name(from);
+  int64_t head_bytes;
   char *head;
   file->path = nntc_region_text(&file->region, path, strlen(path));
   if (!file->path) return NNTC_NO_MEMORY;
-  NNTC_TRY(nntc_safetensors_check_name(path));
-  NNTC_TRY(nntc_open_for_reading(path, &file->fd, &bytes));
-  file->info.bytes = (uint64_t)bytes;
+  if (from->kind == NNTC_AT_PATH) NNTC_TRY(nntc_safetensors_check_name(path));
+  NNTC_TRY(nntc_extent_open(from, &file->extent));
+  file->info.bytes = (uint64_t)file->extent.bytes;
   NNTC_TRY(read_head(file, &head, &head_bytes));
 
   json_error_t error;
@@ -236,30 +247,30 @@ static nntc_status read_file(nntc_weight_file *file, const char *path) {
   return status;
 }
 
-static nntc_status open_file(const nntc_context *context, const char *path, bool is_glance, nntc_weight_file **file) {
+static nntc_status open_file(const nntc_context *context, nntc_file from, bool is_glance, nntc_weight_file **file) {
   nntc_region region = {.context = context};
   *file = NNTC_NEW(&region, nntc_weight_file, 1);
   if (!*file) return NNTC_NO_MEMORY;
-  **file = (nntc_weight_file){.region = region, .fd = -1, .is_glance = is_glance};
-  const nntc_status status = read_file(*file, path);
+  **file = (nntc_weight_file){.region = region, .is_glance = is_glance};
+  const nntc_status status = read_file(*file, &from);
   if (status != NNTC_OK) {
-    nntc_error_context("%s", path);
+    nntc_error_context("%s", nntc_file_name(&from));
     nntc_safetensors_close(*file);
     *file = NULL;
   }
   return status;
 }
 
-nntc_status nntc_safetensors_open(const nntc_context *context, const char *path, nntc_weight_file **file) {
-  return open_file(context, path, false, file);
+nntc_status nntc_safetensors_open(const nntc_context *context, nntc_file from, nntc_weight_file **file) {
+  return open_file(context, from, false, file);
 }
 
-nntc_status nntc_safetensors_glance(const nntc_context *context, const char *path, nntc_weight_file **file) {
-  return open_file(context, path, true, file);
+nntc_status nntc_safetensors_glance(const nntc_context *context, nntc_file from, nntc_weight_file **file) {
+  return open_file(context, from, true, file);
 }
 
 void nntc_safetensors_close(nntc_weight_file *file) {
   if (!file) return;
-  nntc_close(&file->fd);
+  nntc_extent_close(&file->extent);
   nntc_region_release(&file->region);
 }

@@ -4,6 +4,7 @@
 #define NNTC_FILES_SAFETENSORS_H
 
 #include "base/name_index.h"
+#include "nntrainer-c/files/extent.h"
 #include "nntrainer-c/files/stored_tensor.h"
 
 /* A file states the earliest version that has all of its contents. */
@@ -21,6 +22,8 @@ enum { NNTC_FORMAT_VERSION = 1, NNTC_INTEGER_FORMAT_VERSION = 2, NNTC_CHECKSUM_D
 #define NNTC_CHANNELS_LAST_WORD "channels_last"
 /* The factor that an adapter was trained under. */
 #define NNTC_LORA_KEY_PREFIX "nntc.lora_scale."
+/* Checkpoints have such keys. */
+#define NNTC_RUN_KEY_PREFIX "nntc.run."
 #define NNTC_SCALE_SUFFIX ".scale"
 #define NNTC_ZERO_POINT_SUFFIX ".zero_point"
 
@@ -29,12 +32,15 @@ typedef struct {
   const char *key, *text;
 } nntc_note;
 
+typedef NNTC_LIST(nntc_note) nntc_notes;
+
 struct nntc_weight_file {
   nntc_region region;
   const char *path;
-  int fd;
+  nntc_extent extent;
   bool is_glance;
-  NNTC_LIST(nntc_note) notes; /* Ours, but for those of single tensors. */
+  nntc_name_index notes_by_key;
+  nntc_notes notes; /* Ours, but for those of single tensors. */
   nntc_weight_file_info info;
   nntc_stored_tensor *tensors;
   size_t stored_count;
@@ -43,13 +49,16 @@ struct nntc_weight_file {
 };
 
 /* Checks the whole structure, and the checksum if there is one. */
-nntc_status nntc_safetensors_open(const nntc_context *context, const char *path, nntc_weight_file **file);
+nntc_status nntc_safetensors_open(const nntc_context *context, nntc_file from, nntc_weight_file **file);
 /* Only for its info: it reads no data, and describes no tensors. */
-nntc_status nntc_safetensors_glance(const nntc_context *context, const char *path, nntc_weight_file **file);
+nntc_status nntc_safetensors_glance(const nntc_context *context, nntc_file from, nntc_weight_file **file);
 void nntc_safetensors_close(nntc_weight_file *file);
 
 /* The text under a key of the metadata, or null. */
 const char *nntc_safetensors_note(const nntc_weight_file *file, const char *key);
+
+/* Whether any key of the metadata starts so. */
+bool nntc_safetensors_has_notes(const nntc_weight_file *file, const char *prefix);
 
 /* Continues a CRC-32 over a stretch of a file. */
 nntc_status nntc_add_to_checksum(int fd, int64_t begin, int64_t end, uint32_t *crc);

@@ -102,7 +102,7 @@ nntc_status nntc_read_parameters(const nntc_stored_tensor *stored, const nntc_ra
 }
 
 nntc_status nntc_read_payload(const nntc_stored_tensor *stored, const nntc_raw_tensor *into) {
-  return nntc_read_at(stored->elements.fd, stored->elements.offset, into->data, nntc_tensor_bytes(into));
+  return nntc_elements_read_bytes(&stored->elements, 0, into->data, nntc_tensor_bytes(into));
 }
 
 static nntc_status cache_parameters(nntc_parameter_cache *cache, const nntc_stored_tensor *stored) {

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "memory/swap.h"
 #include "nntrainer-c/files/atomic_file.h"
 #include "nntrainer-c/files/io.h"
 #include "nntrainer-c/files/safetensors.h"
@@ -186,6 +187,7 @@ static nntc_status write_entry(writer *w, nntc_file_entry *entry) {
         nntc_encode_to_sink(&tensor, entry->source, (nntc_sink){append, w}, &w->parameters, &w->fitting, distortion));
   } else {
     NNTC_TRY(append(w, tensor.data, nntc_tensor_bytes(&tensor)));
+    if (entry->is_in_file) nntc_swap_rest(tensor.data, nntc_tensor_bytes(&tensor));
   }
   if (!has_scales(entry)) return NNTC_OK;
   begin_piece(w);

@@ -12,6 +12,7 @@ typedef struct {
   nntc_raw_tensor tensor;
   nntc_source source;
   float lora_scale; /* For an adapter. */
+  bool is_in_file;  /* Its bytes are paged state, which must not pile up in memory. */
 
   /* Filled in by writing. */
   uint64_t bytes; /* With its parameters. */

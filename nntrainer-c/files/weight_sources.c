@@ -1,6 +1,7 @@
 #include "nntrainer-c/files/weight_sources.h"
 
 #include "base/sizes.h"
+#include "nntrainer-c/files/base_tie.h"
 #include "nntrainer-c/files/io.h"
 #include "nntrainer-c/files/pytorch_names.h"
 #include "nntrainer-c/files/renaming.h"
@@ -11,11 +12,13 @@ static nntc_status open_files(nntc_weight_sources *s, const nntc_variables *vari
   if (!s->files) return NNTC_NO_MEMORY;
   for (size_t i = 0; i < paths.count; i++) {
     nntc_source_file *file = &s->files[s->file_count++];
-    *file = (nntc_source_file){paths.items[i], .bin.fd = -1};
-    if (nntc_names_bin_file(&paths.dialect, file->path)) {
+    const nntc_file from = nntc_paths_at(&paths, i);
+    *file = (nntc_source_file){nntc_file_name(&from), .bin.fd = -1};
+    if (nntc_is_bin_file(&paths.dialect, from)) {
       NNTC_TRY(nntc_bin_open(&file->bin, file->path, variables, &paths.dialect, &s->region));
     } else {
-      NNTC_TRY(nntc_safetensors_open(s->region.context, file->path, &file->safetensors));
+      NNTC_TRY(nntc_safetensors_open(s->region.context, from, &file->safetensors));
+      file->is_tied = nntc_safetensors_has_notes(file->safetensors, NNTC_BASE_KEY_PREFIX);
       file->wanted = NNTC_NEW(&s->region, bool, file->safetensors->stored_count);
       if (!file->wanted) return NNTC_NO_MEMORY;
       NNTC_TRY_IN(nntc_rename_tensors(file->safetensors, paths.renames, &variables->by_name), "%s", file->path);
@@ -50,13 +53,14 @@ static nntc_status look_in(nntc_weight_sources *s, nntc_source_file *file, const
   const bool is_moment = variable->spec.role == NNTC_ROLE_MOMENT;
   if (!file->safetensors) {
     if (!file->bin.by_variable[index].encoding || (is_moment && s->counters != &file->bin.counters)) return NNTC_OK;
-    *found = (nntc_weight_source){file->path, .bin = &file->bin.by_variable[index]};
+    *found = (nntc_weight_source){file->path, .bin = &file->bin.by_variable[index], .file = file};
     return nntc_bin_tensor_open(found->bin, &s->band, &s->region, &found->values);
   }
   nntc_stored_weight stored = {0};
   if (!is_moment) NNTC_TRY(nntc_find_stored_weight(file->safetensors, file->wanted, variables, variable, &stored));
   if (!stored.tensor) return NNTC_OK;
-  *found = (nntc_weight_source){file->path, .source = {stored.tensor, &s->cache}, .addend = {stored.addend, &s->cache}};
+  *found = (nntc_weight_source){file->path, .source = {stored.tensor, &s->cache}, .addend = {stored.addend, &s->cache},
+                                .file = file};
   found->values = stored.addend ? (nntc_source){read_sum, found} : nntc_source_of_stored(&found->source);
   return NNTC_OK;
 }
@@ -126,13 +130,16 @@ nntc_status nntc_weight_sources_open(nntc_weight_sources *sources, const nntc_co
       (nntc_weight_sources){.region.context = context, .cache.memory.context = context, .band.memory.context = context};
   NNTC_TRY(open_files(sources, variables, paths));
   sources->by_variable = NNTC_NEW(&sources->region, nntc_weight_source, variables->list.count);
-  return sources->by_variable ? match(sources, variables, partial) : NNTC_NO_MEMORY;
+  if (!sources->by_variable) return NNTC_NO_MEMORY;
+  NNTC_TRY(match(sources, variables, partial));
+  return nntc_check_base(sources, variables);
 }
 
 void nntc_weight_sources_log_unused(const nntc_weight_sources *sources) {
   for (size_t f = 0; f < sources->file_count; f++) {
     const nntc_weight_file *file = sources->files[f].safetensors;
-    for (size_t i = 0; file && i < file->stored_count; i++) {
+    if (!file || nntc_safetensors_has_notes(file, NNTC_RUN_KEY_PREFIX)) continue; /* The rest is its run. */
+    for (size_t i = 0; i < file->stored_count; i++) {
       if (sources->files[f].wanted[i] || file->tensors[i].is_parameter) continue;
       nntc_log(sources->region.context, "%s: skipped tensor '%s', which the model does not use", file->path,
                file->tensors[i].info.name);

@@ -2,6 +2,7 @@
 #ifndef NNTC_FILES_WEIGHT_SOURCES_H
 #define NNTC_FILES_WEIGHT_SOURCES_H
 
+#include "nntc/file.h"
 #include "nntrainer-c/files/bin_reader.h"
 #include "nntrainer-c/files/stored_tensor.h"
 
@@ -10,7 +11,16 @@ typedef struct {
   size_t count;
   nntc_bin_dialect dialect;
   nntc_texts renames;
+  const nntc_file *files; /* If it is not null, it takes the place of the items. */
 } nntc_paths;
+
+static inline nntc_file nntc_paths_at(const nntc_paths *paths, size_t index) {
+  return paths->files ? paths->files[index] : nntc_file_at(paths->items[index]);
+}
+
+static inline bool nntc_is_bin_file(const nntc_bin_dialect *dialect, nntc_file file) {
+  return file.kind == NNTC_AT_PATH && file.name && nntc_names_bin_file(dialect, file.name);
+}
 
 typedef struct {
   const char *path;
@@ -19,13 +29,17 @@ typedef struct {
   /* Where those come from: a tensor of a .bin file, or one or the sum of two from safetensors. */
   nntc_bin_tensor *bin;
   nntc_stored_source source, addend;
+
+  const struct nntc_source_file *file;
+  nntc_weight_mark mark; /* Known for a frozen weight. */
 } nntc_weight_source;
 
-typedef struct {
+typedef struct nntc_source_file {
   const char *path;
   nntc_weight_file *safetensors; /* Null for a .bin file. */
   bool *wanted;                  /* By tensor. */
   nntc_bin_file bin;
+  bool is_tied; /* To a base. */
 } nntc_source_file;
 
 typedef struct {

@@ -5,6 +5,7 @@
 #include "nntc/integer.h"
 #include "nntrainer-c/files/bin_writer.h"
 #include "nntrainer-c/files/schema.h"
+#include "nntrainer-c/files/tensor_writer.h"
 #include "nntrainer-c/files/weight_sources.h"
 
 /* How far the run that wrote a .bin file had come. */
@@ -26,6 +27,12 @@ typedef struct {
   NNTC_LIST(nntc_quantized_layer_info) layers;
 } nntc_save_report;
 
+/* What a checkpoint adds to the weights. */
+typedef struct {
+  NNTC_LIST(nntc_file_entry) entries;
+  nntc_notes notes;
+} nntc_file_extras;
+
 typedef struct {
   const char *path;
   nntc_format format; /* For matrices and filters whose layer names none; it may be absent. */
@@ -34,6 +41,7 @@ typedef struct {
   bool as_bin;
   const nntc_bin_trailer *trailer; /* May be null. */
   const nntc_schema *schema;       /* Files to take the weights from bring their own. */
+  const nntc_file_extras *extras;  /* If there are any, the weights are saved just as they are held. */
 } nntc_save_request;
 
 nntc_status nntc_weights_save(const nntc_variables *variables, const nntc_save_request *request,

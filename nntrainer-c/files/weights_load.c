@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "layers/variable_values.h"
 #include "nntrainer-c/files/weights.h"
 
 typedef struct {
@@ -8,23 +9,6 @@ typedef struct {
   bool partial, resumes;
   size_t encoded; /* Weights that are held neither in fp32 nor as their file has them. */
 } loader;
-
-/* With no destination, this only checks. */
-static nntc_status stream_floats(nntc_source source, const nntc_variable *variable,
-                                 const nntc_raw_tensor *destination) {
-  const int64_t total = nntc_tensor_elements(&variable->tensor);
-  float values[NNTC_CHUNK_FLOATS];
-  for (int64_t first = 0; first < total; first += NNTC_CHUNK_FLOATS) {
-    const int64_t count = nntc_min(total - first, NNTC_CHUNK_FLOATS);
-    NNTC_TRY(source.read(source.self, first, count, values));
-    NNTC_TRY(nntc_check_encodable(&nntc_dtype_fp32, first, count, values));
-    for (int64_t i = 0; variable->spec.non_negative && i < count; i++) {
-      if (values[i] < 0) return NNTC_FAIL(NNTC_BAD_DATA, "element %lld is negative", (long long)(first + i));
-    }
-    if (destination) nntc_tensor_write(destination, first, count, values);
-  }
-  return NNTC_OK;
-}
 
 /* Whether all of the stored codes, less their zero points, are codes of the other under the same scales. */
 static bool widens_exactly(const nntc_raw_tensor *stored, const nntc_raw_tensor *into) {
@@ -40,19 +24,19 @@ static nntc_status load_tensor(loader *l, const nntc_weight_source *from, const 
   const nntc_source source = from->values;
   const nntc_stored_tensor *stored = from->source.stored;
   const nntc_raw_tensor *into = &variable->tensor;
-  if (into->dtype == &nntc_dtype_fp32) return stream_floats(source, variable, rehearsal ? NULL : into);
+  if (into->dtype == &nntc_dtype_fp32) return nntc_variable_stream(variable, source, !rehearsal);
 
   /* In the same format the bytes are taken as they are, since quantizing twice could lose more. */
   if (from->bin && nntc_bin_tensor_fits_exactly(from->bin, into)) {
-    return rehearsal ? stream_floats(source, variable, NULL) : nntc_bin_tensor_copy(from->bin, into);
+    return rehearsal ? nntc_variable_stream(variable, source, false) : nntc_bin_tensor_copy(from->bin, into);
   }
   if (stored && nntc_same_format(&stored->tensor, into) && !stored->zero_points == !into->zero_points) {
-    if (rehearsal) return stream_floats(source, variable, NULL);
+    if (rehearsal) return nntc_variable_stream(variable, source, false);
     NNTC_TRY(nntc_read_parameters(stored, into));
     return nntc_read_payload(stored, into);
   }
   if (stored && widens_exactly(&stored->tensor, into)) {
-    if (rehearsal) return stream_floats(source, variable, NULL);
+    if (rehearsal) return nntc_variable_stream(variable, source, false);
     NNTC_TRY(nntc_elements_read(&stored->scales->elements, 0, nntc_scale_count(into), into->scales));
     return nntc_encode_stream(into, source, NULL, NULL);
   }
@@ -65,7 +49,7 @@ static nntc_status load_tensor(loader *l, const nntc_weight_source *from, const 
 static nntc_status load_all(loader *l, const nntc_variables *variables, bool rehearsal) {
   for (size_t i = 0; i < variables->list.count; i++) {
     nntc_weight_source *from = &l->sources.by_variable[i];
-    const nntc_variable *variable = &variables->list.items[i];
+    nntc_variable *variable = &variables->list.items[i];
     const bool is_moment = variable->spec.role == NNTC_ROLE_MOMENT;
     if (is_moment && !l->resumes) continue;
     /* Moments come with steps taken. Adapters trained on the old weights must not linger over a new base. */
@@ -74,6 +58,7 @@ static nntc_status load_all(loader *l, const nntc_variables *variables, bool reh
     } else if (from->values.read) {
       NNTC_TRY_IN(load_tensor(l, from, variable, rehearsal), "%s: tensor '%s'", from->path,
                   from->source.stored ? from->source.stored->info.name : variable->name);
+      if (!rehearsal) variable->origin = from->mark;
     } else if ((variable->spec.role == NNTC_ROLE_ADAPTER || variable->spec.is_optional) && !l->partial && !rehearsal) {
       NNTC_TRY(nntc_initialize_variable(variable, variables->seed, &l->fitting));
     }

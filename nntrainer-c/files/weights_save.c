@@ -1,6 +1,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "layers/variable_values.h"
+#include "nntrainer-c/files/base_tie.h"
 #include "nntrainer-c/files/tensor_writer.h"
 #include "nntrainer-c/files/weights.h"
 
@@ -12,17 +14,9 @@ typedef struct {
   NNTC_LIST(nntc_file_entry) entries;
 } saver;
 
-static nntc_status read_memory(void *self, int64_t first, int64_t count, float *values) {
-  const nntc_raw_tensor *tensor = &((const nntc_variable *)self)->tensor;
-  (tensor->dtype == &nntc_dtype_fp32 ? nntc_tensor_read : nntc_tensor_decode)(tensor, first, count, values);
-  if (first + count == nntc_tensor_elements(tensor)) nntc_variable_rest(self);
-  /* In memory, a NaN means that training has diverged. */
-  return nntc_check_encodable(&nntc_dtype_fp32, first, count, values) == NNTC_OK ? NNTC_OK : NNTC_NOT_FINITE;
-}
-
 /* It has no function for an adapter that the files lack. */
 static nntc_source source_of(const saver *s, size_t variable) {
-  if (!s->request->from.count) return (nntc_source){read_memory, &s->variables->list.items[variable]};
+  if (!s->request->from.count) return nntc_source_of_variable(&s->variables->list.items[variable]);
   return s->files.by_variable[variable].values;
 }
 
@@ -104,12 +98,14 @@ static nntc_status add_entry(saver *s, size_t index) {
       .name = variable->name, .source = source_of(s, index), .lora_scale = is_adapter ? variable->spec.lora_scale : 0};
   if (!entry.source.read) return NNTC_OK;
   const nntc_format format = format_for(s->request, variable);
-  NNTC_TRY(nntc_weight_in_format(s->region.context, variable, &format, &entry.tensor));
+  entry.tensor = variable->tensor;
+  entry.tensor.layout = NNTC_ROW_MAJOR;
+  if (!s->request->extras) NNTC_TRY(nntc_weight_in_format(s->region.context, variable, &format, &entry.tensor));
   if (merges) {
     NNTC_TRY(merge_adapters(s, index, &entry.source));
   } else if (!s->request->from.count && entry.tensor.dtype != &nntc_dtype_fp32 &&
              nntc_same_format(&entry.tensor, &variable->tensor)) {
-    entry = (nntc_file_entry){variable->name, variable->tensor};
+    entry = (nntc_file_entry){variable->name, variable->tensor, .is_in_file = variable->is_in_file};
   }
   return NNTC_APPEND(&s->region, &s->entries, entry);
 }
@@ -163,9 +159,18 @@ static nntc_status write_file(saver *s) {
     nntc_log(s->region.context, "%s: a .bin file keeps no class names or standardization; .safetensors would",
              request->path);
   }
-  const nntc_note notes[] = {{NNTC_ACTIVATIONS_KEY, s->variables->activations}, {NNTC_SCHEMA_KEY, schema}, {0}};
   if (request->as_bin) return write_bin(s);
-  return nntc_write_tensors(s->region.context, request->path, s->entries.items, s->entries.count, notes);
+  nntc_notes notes = {0};
+  NNTC_TRY(NNTC_APPEND(&s->region, &notes, (nntc_note){NNTC_ACTIVATIONS_KEY, s->variables->activations}));
+  NNTC_TRY(NNTC_APPEND(&s->region, &notes, (nntc_note){NNTC_SCHEMA_KEY, schema}));
+  if (request->flags & NNTC_SAVE_TRAINED_ONLY) {
+    NNTC_TRY(nntc_note_base(s->variables, request->from.count ? &s->files : NULL, &s->region, &notes));
+  }
+  for (size_t i = 0; request->extras && i < request->extras->notes.count; i++) {
+    NNTC_TRY(NNTC_APPEND(&s->region, &notes, request->extras->notes.items[i]));
+  }
+  NNTC_TRY(NNTC_APPEND(&s->region, &notes, (nntc_note){0}));
+  return nntc_write_tensors(s->region.context, request->path, s->entries.items, s->entries.count, notes.items);
 }
 
 /* The report is allocated first, so that nothing can fail once the file is in place. */
@@ -176,6 +181,9 @@ static nntc_status save(saver *s, nntc_save_report *report) {
     NNTC_TRY(nntc_weight_sources_open(&s->files, s->region.context, s->variables, request->from, false));
   }
   for (size_t i = 0; i < s->variables->list.count; i++) NNTC_TRY(add_entry(s, i));
+  for (size_t i = 0; request->extras && i < request->extras->entries.count; i++) {
+    NNTC_TRY(NNTC_APPEND(&s->region, &s->entries, request->extras->entries.items[i]));
+  }
   NNTC_TRY(fill_report(s, report));
   NNTC_TRY(write_file(s));
   for (size_t i = 0; i < s->entries.count; i++) {

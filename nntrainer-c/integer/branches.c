@@ -77,13 +77,14 @@ static nntc_status follow_files(const nntc_engine *engine, nntc_paths paths, nnt
   const nntc_settings *settings = &engine->blueprint.settings;
   const nntc_bin_dialect dialect = {.by_default = settings->document->is_classic};
   for (size_t i = 0; i < paths.count; i++) {
-    if (nntc_names_bin_file(&dialect, paths.items[i])) continue;
+    const nntc_file from = nntc_paths_at(&paths, i);
+    if (nntc_is_bin_file(&dialect, from)) continue;
     nntc_weight_file *file;
-    NNTC_TRY(nntc_safetensors_glance(engine->region.context, paths.items[i], &file));
+    NNTC_TRY(nntc_safetensors_glance(engine->region.context, from, &file));
     const nntc_status status =
         file->info.activations ? nntc_parse_integer_setup(file->info.activations, setup) : NNTC_OK;
     nntc_safetensors_close(file);
-    NNTC_TRY_IN(status, "%s", paths.items[i]);
+    NNTC_TRY_IN(status, "%s", nntc_file_name(&from));
   }
   setup->frozen_only |= engine->mode == NNTC_TRAINING || settings->model.integer_layers == NNTC_FROZEN_LAYERS;
   setup->allows_islands |= settings->model.float_islands;

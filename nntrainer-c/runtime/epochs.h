@@ -2,9 +2,21 @@
 #ifndef NNTC_RUNTIME_EPOCHS_H
 #define NNTC_RUNTIME_EPOCHS_H
 
-#include "nntrainer-c/runtime/engine.h"
+#include "nntrainer-c/runtime/feed.h"
+#include "nntrainer-c/runtime/run.h"
 
+/* Starts afresh, unless the run has just been resumed or [Model] continue_train is set. */
+nntc_status nntc_run_train(nntc_run *run, nntc_progress_fn on_step, void *user_data);
+nntc_status nntc_run_train_steps(nntc_run *run, int64_t steps, nntc_progress_fn on_step, void *user_data);
+
+/* One step on the caller's samples, which nothing judges: the run's scores no longer hold. */
+nntc_status nntc_run_train_batch(nntc_run *run, int64_t samples, const float *const *inputs, const float *const *labels,
+                                 double *loss);
+
+/* For a caller that keeps no run. */
 nntc_status nntc_engine_train(nntc_engine *engine, nntc_progress_fn on_step, void *user_data);
+
 nntc_status nntc_engine_evaluate(nntc_engine *engine, nntc_split split, nntc_metrics *metrics);
+nntc_status nntc_feed_evaluate(nntc_feed feed, nntc_metrics *metrics);
 
 #endif

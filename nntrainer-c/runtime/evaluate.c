@@ -20,10 +20,9 @@ static bool are_one_hot(const float *labels, int64_t elements, int64_t width) {
   return true;
 }
 
-nntc_status nntc_engine_evaluate_each(nntc_engine *engine, nntc_split split, nntc_audience audience,
-                                      nntc_metrics *metrics) {
-  nntc_feed feed;
-  NNTC_TRY(nntc_feed_open(&feed, engine, split, NNTC_TO_EVALUATE));
+static nntc_status evaluate(nntc_feed feed, nntc_audience audience, nntc_metrics *metrics) {
+  const nntc_engine *engine = feed.engine;
+  const char *section = nntc_split_sections[feed.dataset - engine->datasets];
   nntc_data_config in_order = *feed.config;
   in_order.shuffle = in_order.shuffle && !audience.see;
   feed.config = &in_order;
@@ -37,7 +36,7 @@ nntc_status nntc_engine_evaluate_each(nntc_engine *engine, nntc_split split, nnt
   int64_t hits = 0;
   for (int64_t batch = 0; batch < feed.batches; batch++) {
     nntc_program *program;
-    NNTC_TRY_IN(nntc_feed_run(&feed, 0, batch, &program), "evaluating [%s]", nntc_split_sections[split]);
+    NNTC_TRY_IN(nntc_feed_run(&feed, 0, batch, &program), "evaluating [%s]", section);
     if (!program) break;
     const float *labels = nntc_program_result(program, NNTC_RESULT_FIRST_LABEL);
     const int64_t elements = program->batch * port->info.elements;
@@ -52,6 +51,17 @@ nntc_status nntc_engine_evaluate_each(nntc_engine *engine, nntc_split split, nnt
   *metrics = (nntc_metrics){feed.samples, loss / (double)feed.samples, classifies ? (double)hits / (double)rows : 0,
                             classifies};
   return NNTC_OK;
+}
+
+nntc_status nntc_feed_evaluate(nntc_feed feed, nntc_metrics *metrics) {
+  return evaluate(feed, (nntc_audience){0}, metrics);
+}
+
+nntc_status nntc_engine_evaluate_each(nntc_engine *engine, nntc_split split, nntc_audience audience,
+                                      nntc_metrics *metrics) {
+  nntc_feed feed;
+  NNTC_TRY(nntc_feed_open(&feed, engine, split, NNTC_TO_EVALUATE));
+  return evaluate(feed, audience, metrics);
 }
 
 nntc_status nntc_engine_evaluate(nntc_engine *engine, nntc_split split, nntc_metrics *metrics) {

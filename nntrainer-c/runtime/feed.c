@@ -12,26 +12,63 @@ static nntc_status fail_too_few(const nntc_data_config *config, int64_t samples,
                     config->section, NULL);
 }
 
+static nntc_status cut_into_batches(nntc_feed *feed, int64_t offered, bool drops_last) {
+  const int64_t batch_size = feed->engine->blueprint.settings.model.batch_size;
+  nntc_program *program;
+  feed->samples = offered - (drops_last ? offered % batch_size : 0);
+  if (!feed->samples) return fail_too_few(feed->config, offered, batch_size);
+  feed->batches = nntc_ceil_div(feed->samples, batch_size);
+  const int64_t last = feed->samples % batch_size;
+  return last ? nntc_engine_prepare(feed->engine, feed->purpose, last, &program) : NNTC_OK;
+}
+
 nntc_status nntc_feed_open(nntc_feed *feed, nntc_engine *engine, nntc_split split, nntc_purpose purpose) {
   const nntc_settings *settings = &engine->blueprint.settings;
   const nntc_data_config *config = &settings->data[split];
-  const int64_t batch_size = settings->model.batch_size;
-  nntc_dataset *dataset = &engine->datasets[split];
+  const nntc_dataset *dataset = &engine->datasets[split];
   nntc_program *program;
   if (!config->section) {
     return nntc_blame_document(NNTC_FAIL(NNTC_BAD_MODEL, "there is no [%s] section", nntc_split_sections[split]),
                                settings->document);
   }
-  NNTC_TRY(nntc_engine_prepare(engine, purpose, batch_size, &program));
+  NNTC_TRY(nntc_engine_prepare(engine, purpose, settings->model.batch_size, &program));
   NNTC_TRY(nntc_engine_open_dataset(engine, split));
   *feed = (nntc_feed){engine, dataset, purpose, config, .batches = INT64_MAX};
-  if (dataset->source.kind->fetch) return NNTC_OK;
+  return dataset->source.kind->fetch ? NNTC_OK : cut_into_batches(feed, dataset->samples, config->drop_last);
+}
 
-  const int64_t samples = dataset->samples - (config->drop_last ? dataset->samples % batch_size : 0);
-  if (!samples) return fail_too_few(config, dataset->samples, batch_size);
-  feed->samples = samples;
-  feed->batches = nntc_ceil_div(samples, batch_size);
-  return samples % batch_size ? nntc_engine_prepare(engine, purpose, samples % batch_size, &program) : NNTC_OK;
+nntc_status nntc_feed_hold_out(nntc_feed *training, int64_t count, nntc_feed *held) {
+  training->held_out = count;
+  *held = *training;
+  held->purpose = NNTC_TO_EVALUATE;
+  NNTC_TRY(cut_into_batches(training, training->dataset->samples - count, training->config->drop_last));
+  return cut_into_batches(held, count, false);
+}
+
+nntc_status nntc_feed_check_cancelled(const nntc_feed *feed) {
+  const bool is_cancelled = feed->is_cancelled && __atomic_load_n(feed->is_cancelled, __ATOMIC_RELAXED);
+  return is_cancelled ? NNTC_FAIL(NNTC_CANCELLED, "training was cancelled") : NNTC_OK;
+}
+
+/* The names are no layer's. */
+static uint64_t key_for(const nntc_feed *feed, const char *name) {
+  return nntc_random_bits((uint64_t)feed->engine->blueprint.settings.model.seed, nntc_hash_name(name));
+}
+
+/* One at random from each of so many equal stretches, so that samples sorted by class are held out in proportion. */
+static int64_t held_sample(const nntc_feed *feed, int64_t index) {
+  const nntc_range stretch = nntc_share(feed->dataset->samples, 1, index, feed->held_out);
+  const uint64_t draw = nntc_random_bits(key_for(feed, "#hold_out"), (uint64_t)index);
+  return stretch.begin + (int64_t)(draw % (uint64_t)(stretch.end - stretch.begin));
+}
+
+static int64_t sample_at(const nntc_feed *feed, uint64_t order, int64_t place) {
+  const int64_t held = feed->held_out, rest = feed->dataset->samples - held;
+  if (held && feed->purpose != NNTC_TO_TRAIN) return held_sample(feed, place);
+  if (feed->config->shuffle && !feed->dataset->source.kind->fetch) place = nntc_random_order(order, rest, place);
+  if (!held) return place;
+  const int64_t stretch = ((place + 1) * held - 1) / rest; /* Each one before it has given up a sample. */
+  return place + stretch + (place + stretch >= held_sample(feed, stretch));
 }
 
 /* Afterwards the feed's samples are those of this pass so far. */
@@ -50,17 +87,16 @@ static nntc_status fetch(nntc_feed *feed, int64_t batch) {
 nntc_status nntc_feed_run(nntc_feed *feed, int64_t epoch, int64_t batch, nntc_program **program) {
   nntc_engine *engine = feed->engine;
   const nntc_model_config *model = &engine->blueprint.settings.model;
-  const bool streams = feed->dataset->source.kind->fetch, shuffles = feed->config->shuffle && !streams;
   *program = NULL;
-  if (streams) NNTC_TRY(fetch(feed, batch));
+  NNTC_TRY(nntc_feed_check_cancelled(feed));
+  if (feed->dataset->source.kind->fetch) NNTC_TRY(fetch(feed, batch));
   if (batch == feed->batches) return NNTC_OK;
   const int64_t first = batch * model->batch_size, count = nntc_min(model->batch_size, feed->samples - first);
-  const uint64_t stream = nntc_random_bits((uint64_t)model->seed, nntc_hash_name("#shuffle")); /* No layer's name. */
-  const uint64_t key = nntc_random_bits(stream, (uint64_t)epoch);
+  const uint64_t order = nntc_random_bits(key_for(feed, "#shuffle"), (uint64_t)epoch);
 
   NNTC_TRY(nntc_engine_prepare(engine, feed->purpose, count, program));
   for (int64_t row = 0; row < count; row++) {
-    const int64_t sample = shuffles ? nntc_random_order(key, feed->dataset->samples, first + row) : first + row;
+    const int64_t sample = sample_at(feed, order, first + row);
     NNTC_TRY(nntc_dataset_read(feed->dataset, sample, row, engine->batch_inputs, engine->batch_labels));
   }
   return nntc_engine_run(engine, *program);

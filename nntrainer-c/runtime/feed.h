@@ -10,10 +10,17 @@ typedef struct {
   nntc_purpose purpose;
   const nntc_data_config *config;
   int64_t samples, batches; /* Less those that drop_last leaves out. A stream has INT64_MAX batches until it ends. */
+  int64_t held_out;         /* So many of the dataset's samples are for judging; it takes only those, or the rest. */
+  const bool *is_cancelled; /* May be null. Another thread may set it. */
 } nntc_feed;
 
 /* Opens the files on first use, and compiles the program of a last, smaller batch, so that no step has to. */
 nntc_status nntc_feed_open(nntc_feed *feed, nntc_engine *engine, nntc_split split, nntc_purpose purpose);
+
+/* Takes samples from a feed for training, and opens one that evaluates them. Which they are follows from the seed. */
+nntc_status nntc_feed_hold_out(nntc_feed *training, int64_t count, nntc_feed *held);
+
+nntc_status nntc_feed_check_cancelled(const nntc_feed *feed);
 
 /* Reads a batch and runs it. The order of the samples is a function of the seed and the epoch.
  * There is no program if a stream has ended in a batch that drop_last leaves out. */

@@ -12,4 +12,14 @@ hot_sources += files(
   'storage.c',
   'train.c',
 )
-library_sources += files('datasets.c')
+library_sources += files(
+  'checkpoint.c',
+  'datasets.c',
+  'edit.c',
+  'rebuild.c',
+  'run.c',
+  'run_data.c',
+  'run_notes.c',
+  'safeguards.c',
+  'stash.c',
+)

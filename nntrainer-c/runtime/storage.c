@@ -60,8 +60,7 @@ static bool is_named_as_data(const nntc_settings *settings, const char *path) {
   return is_named;
 }
 
-/* A slip of the hand must not cost the user a model or a dataset. */
-static nntc_status check_replaceable(const nntc_settings *settings, const char *path) {
+nntc_status nntc_check_replaceable(const nntc_settings *settings, const char *path) {
   const nntc_document *document = settings->document;
   if (document->file && nntc_is_same_file(document->file, path)) {
     return NNTC_FAIL(NNTC_IO_ERROR, "it is the model's INI file");
@@ -89,8 +88,16 @@ nntc_status nntc_engine_save(nntc_engine *engine, nntc_paths from, const char *p
                                .schema = engine->schema};
   if (dtype && nntc_parse_format(engine->region.context, dtype, &request.format) != NNTC_OK) return NNTC_BAD_CALL;
   NNTC_TRY_IN(check_flags(variables, flags), "saving %s", path);
-  NNTC_TRY_IN(check_replaceable(settings, path), "saving %s", path);
+  NNTC_TRY_IN(nntc_check_replaceable(settings, path), "saving %s", path);
   if (flags & NNTC_SAVE_DRY_RUN) return nntc_weights_check_save(variables, &request);
   if (!from.count) NNTC_TRY(nntc_engine_start(engine));
   return nntc_weights_save(variables, &request, &engine->saved);
+}
+
+nntc_status nntc_engine_save_as_held(const nntc_engine *engine, const char *path, const nntc_file_extras *extras) {
+  const nntc_save_request request = {path, .schema = engine->schema, .extras = extras};
+  nntc_save_report report = {.region.context = engine->region.context};
+  const nntc_status status = nntc_weights_save(&engine->blueprint.variables, &request, &report);
+  nntc_region_release(&report.region);
+  return status;
 }

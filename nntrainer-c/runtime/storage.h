@@ -9,4 +9,10 @@ nntc_status nntc_engine_load(nntc_engine *engine, nntc_paths paths, bool partial
 /* With paths to read from, no pool is needed. A null dtype stands for [Model] save_dtype. */
 nntc_status nntc_engine_save(nntc_engine *engine, nntc_paths from, const char *path, const char *dtype, uint32_t flags);
 
+/* Every weight exactly, and more. The state must be open. */
+nntc_status nntc_engine_save_as_held(const nntc_engine *engine, const char *path, const nntc_file_extras *extras);
+
+/* A slip of the hand must not cost the user a model or a dataset. */
+nntc_status nntc_check_replaceable(const nntc_settings *settings, const char *path);
+
 #endif

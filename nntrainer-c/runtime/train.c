@@ -1,33 +1,66 @@
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "nntrainer-c/runtime/batches.h"
+#include "nntrainer-c/runtime/checkpoint.h"
 #include "nntrainer-c/runtime/epochs.h"
-#include "nntrainer-c/runtime/feed.h"
+#include "nntrainer-c/runtime/run_data.h"
+#include "nntrainer-c/runtime/safeguards.h"
 #include "nntrainer-c/runtime/storage.h"
 
 typedef struct {
+  nntc_run *run;
   nntc_engine *engine;
-  const nntc_settings *settings;
-  nntc_feed feed;
-  nntc_metrics validation, best;
+  const nntc_model_config *keys;
+  nntc_run_data data;
+  bool has_unsaved_steps; /* Since the last checkpoint. */
 } trainer;
 
 static nntc_status save_to(const trainer *t, const char *path, uint32_t flags) {
   return path ? nntc_engine_save(t->engine, (nntc_paths){0}, path, NULL, flags) : NNTC_OK;
 }
 
+static nntc_status save_checkpoint(trainer *t) {
+  t->has_unsaved_steps = false;
+  return t->keys->checkpoint_path ? nntc_checkpoint_save(t->run, t->keys->checkpoint_path) : NNTC_OK;
+}
+
+static nntc_status check_destinations(const trainer *t) {
+  const nntc_section *section = t->engine->blueprint.settings.model_section;
+  NNTC_TRY(nntc_blame(save_to(t, t->keys->save_path, NNTC_SAVE_DRY_RUN), section, "save_path"));
+  NNTC_TRY(nntc_blame(save_to(t, t->keys->save_best_path, NNTC_SAVE_DRY_RUN), section, "save_best_path"));
+  if (t->keys->checkpoint_path) return nntc_checkpoint_check_path(t->engine, t->keys->checkpoint_path);
+  if (!t->keys->checkpoint_every) return NNTC_OK;
+  return nntc_blame(NNTC_FAIL(NNTC_BAD_MODEL, "it needs a checkpoint_path"), section, "checkpoint_every");
+}
+
 /* Whatever could fail after hours of training is tried before the first step. */
 static nntc_status prepare(trainer *t) {
-  const nntc_settings *settings = t->settings;
-  if (settings->model.save_best_path && !settings->data[NNTC_VALID_SET].section) {
+  const nntc_settings *settings = &t->engine->blueprint.settings;
+  if (!t->run->is_checked) NNTC_TRY(check_destinations(t));
+  NNTC_TRY(nntc_run_data_open(t->run, &t->data));
+  if (t->keys->save_best_path && !t->data.validates) {
     return nntc_blame(NNTC_FAIL(NNTC_BAD_MODEL, "it needs a [valid_set] to judge by"), settings->model_section,
                       "save_best_path");
   }
-  NNTC_TRY(nntc_blame(save_to(t, settings->model.save_path, NNTC_SAVE_DRY_RUN), settings->model_section, "save_path"));
-  NNTC_TRY(nntc_blame(save_to(t, settings->model.save_best_path, NNTC_SAVE_DRY_RUN), settings->model_section,
-                      "save_best_path"));
-  NNTC_TRY(nntc_feed_open(&t->feed, t->engine, NNTC_TRAIN_SET, NNTC_TO_TRAIN));
-  for (nntc_split split = NNTC_VALID_SET; split <= NNTC_TEST_SET; split++) {
-    if (settings->data[split].section) NNTC_TRY(nntc_feed_open(&(nntc_feed){0}, t->engine, split, NNTC_TO_EVALUATE));
+  if (settings->data[NNTC_TEST_SET].section) {
+    NNTC_TRY(nntc_feed_open(&(nntc_feed){0}, t->engine, NNTC_TEST_SET, NNTC_TO_EVALUATE));
   }
+  NNTC_TRY(nntc_run_compare_data(t->run, &t->data));
+  if (t->keys->checkpoint_path) NNTC_TRY(nntc_run_know_checksum(t->run, &t->data));
+  if (!t->run->is_checked && t->engine->position.epochs >= t->keys->epochs) {
+    nntc_log(t->engine->region.context, "all epochs are done; raise [Model] epochs to go on");
+  }
+  t->run->is_checked = true;
   return NNTC_OK;
+}
+
+static nntc_status judge_start(trainer *t) {
+  nntc_metrics scores;
+  bool is_best;
+  if (!nntc_is_judged(t->keys) || t->run->record.before.samples) return NNTC_OK;
+  NNTC_TRY(nntc_feed_evaluate(t->data.judging, &scores));
+  return nntc_judge(t->run, &scores, &is_best);
 }
 
 static bool is_better(const nntc_metrics *latest, const nntc_metrics *best) {
@@ -35,57 +68,129 @@ static bool is_better(const nntc_metrics *latest, const nntc_metrics *best) {
          (latest->accuracy == best->accuracy && latest->loss < best->loss);
 }
 
-static nntc_status finish_epoch(trainer *t, nntc_progress *progress) {
-  nntc_position *position = &t->engine->position;
-  *position = (nntc_position){.steps = position->steps, .epochs = position->epochs + 1};
-  NNTC_TRY(save_to(t, t->settings->model.save_path, 0));
-  if (!t->settings->data[NNTC_VALID_SET].section) return NNTC_OK;
-  NNTC_TRY(nntc_engine_evaluate(t->engine, NNTC_VALID_SET, &t->validation));
-  progress->validation = &t->validation;
-  if (!is_better(&t->validation, &t->best)) return NNTC_OK;
-  t->best = t->validation;
-  return save_to(t, t->settings->model.save_best_path, 0);
+/* If it is cancelled, the next call that trains does it again. */
+static nntc_status review_epoch(trainer *t) {
+  nntc_run_record *record = &t->run->record;
+  nntc_metrics scores = {0};
+  bool is_best = false;
+  if (!t->keys->keep_best) NNTC_TRY(save_to(t, t->keys->save_path, 0));
+  if (t->data.judging.dataset) NNTC_TRY(nntc_feed_evaluate(t->data.judging, &scores));
+  if (nntc_is_judged(t->keys)) NNTC_TRY(nntc_judge(t->run, &scores, &is_best));
+  record->reviewed_epochs = t->engine->position.epochs;
+  if (t->keys->keep_best && is_best) NNTC_TRY(save_to(t, t->keys->save_path, 0));
+  if (t->data.validates) record->validation = scores;
+  if (t->data.validates && is_better(&scores, &record->best_saved)) {
+    record->best_saved = scores;
+    NNTC_TRY(save_to(t, t->keys->save_best_path, 0));
+  }
+  if (record->reviewed_epochs < t->keys->epochs && nntc_run_is_finished(t->run)) {
+    nntc_log(t->engine->region.context, "stopping after epoch %" PRId64 ": the last %" PRId64 " brought no new best",
+             record->reviewed_epochs, record->stale_epochs);
+  }
+  return save_checkpoint(t);
 }
 
 static nntc_status take_step(trainer *t, nntc_progress *progress) {
   nntc_position *position = &t->engine->position;
+  nntc_feed *feed = &t->data.training;
   nntc_program *program;
-  NNTC_TRY(nntc_feed_run(&t->feed, position->epochs, position->epoch_steps, &program));
+  NNTC_TRY(nntc_feed_run(feed, position->epochs, position->epoch_steps, &program));
   if (program) {
     position->epoch_steps++;
     position->epoch_samples += program->batch;
     position->epoch_loss += (double)program->batch * *nntc_program_result(program, NNTC_RESULT_LOSS);
+    t->has_unsaved_steps = true;
   }
+  t->run->record.loss = position->epoch_loss / (double)position->epoch_samples;
   *progress = (nntc_progress){.epoch = position->epochs + 1,
-                              .epochs = t->settings->model.epochs,
+                              .epochs = t->keys->epochs,
                               .epoch_step = position->epoch_steps,
-                              .epoch_steps = t->feed.batches,
+                              .epoch_steps = feed->batches,
                               .steps = position->steps,
                               .samples = position->epoch_samples,
-                              .loss = position->epoch_loss / (double)position->epoch_samples};
-  return position->epoch_steps == t->feed.batches ? finish_epoch(t, progress) : NNTC_OK;
+                              .loss = t->run->record.loss};
+  const bool ends_epoch = position->epoch_steps == feed->batches;
+  if (ends_epoch) *position = (nntc_position){.steps = position->steps, .epochs = position->epochs + 1};
+  if (program) NNTC_TRY(nntc_pull_to_base(t->run));
+  if (ends_epoch && t->data.validates) progress->validation = &t->run->record.validation;
+  if (ends_epoch) return review_epoch(t);
+  return t->keys->checkpoint_every && position->steps % t->keys->checkpoint_every == 0 ? save_checkpoint(t) : NNTC_OK;
 }
 
-static nntc_status train(trainer *t, nntc_progress_fn on_step, void *user_data) {
-  const nntc_position *position = &t->engine->position;
-  NNTC_TRY(prepare(t));
-  if (!t->settings->model.continue_train) nntc_engine_restart_training(t->engine);
-  if (position->epochs >= t->settings->model.epochs) {
-    nntc_log(t->engine->region.context, "all epochs are done; raise [Model] epochs to go on");
-  }
-  while (position->epochs < t->settings->model.epochs) {
+static nntc_status take_steps(trainer *t, int64_t steps, nntc_progress_fn on_step, void *user_data, bool *pauses) {
+  NNTC_TRY(nntc_show_latest(t->run));
+  NNTC_TRY(nntc_keep_base(t->run));
+  NNTC_TRY(judge_start(t));
+  if (t->run->record.reviewed_epochs < t->engine->position.epochs) NNTC_TRY(review_epoch(t));
+  while (!nntc_run_is_finished(t->run)) {
     nntc_progress progress;
+    *pauses = steps-- == 0;
+    if (*pauses) break;
     NNTC_TRY(take_step(t, &progress));
     if (on_step && !on_step(user_data, &progress)) break;
   }
-  return position->epoch_steps ? save_to(t, t->settings->model.save_path, 0) : NNTC_OK;
+  return NNTC_OK;
+}
+
+/* Bad samples leave the run sound, and so worth a checkpoint. A run that diverges must not replace an earlier one. */
+static nntc_status wind_up(trainer *t, nntc_status cause, bool pauses) {
+  const bool stops = (cause == NNTC_OK && !pauses) || cause == NNTC_CANCELLED;
+  const bool saves = cause == NNTC_CANCELLED || ((stops || cause == NNTC_BAD_DATA) && t->has_unsaved_steps);
+  const nntc_status saved = saves ? save_checkpoint(t) : NNTC_OK;
+  NNTC_TRY(nntc_show_best(t->run));
+  NNTC_TRY(saved);
+  const bool is_stale = t->engine->position.epoch_steps || t->keys->keep_best;
+  return stops && is_stale ? save_to(t, t->keys->save_path, 0) : NNTC_OK;
+}
+
+static nntc_status train(trainer *t, int64_t steps, nntc_progress_fn on_step, void *user_data) {
+  bool pauses = false;
+  char message[NNTC_MESSAGE_BYTES];
+  const nntc_status status = take_steps(t, steps, on_step, user_data, &pauses);
+  if (status == NNTC_OK) return wind_up(t, status, pauses);
+  (void)snprintf(message, sizeof message, "%s", nntc_error_message());
+  const nntc_status wound_up = wind_up(t, status, false);
+  return status == NNTC_CANCELLED && wound_up != NNTC_OK ? wound_up : NNTC_FAIL(status, "%s", message);
+}
+
+static nntc_status start(nntc_run *run, bool afresh, int64_t steps, nntc_progress_fn on_step, void *user_data) {
+  nntc_engine *engine = run->engine;
+  trainer t = {run, engine, &engine->blueprint.settings.model};
+  if (engine->is_training) return NNTC_FAIL(NNTC_BAD_CALL, "the model is already training");
+  engine->is_training = true;
+  nntc_status status = prepare(&t);
+  if (status == NNTC_OK && afresh) {
+    nntc_engine_restart_training(engine);
+    nntc_run_restart(run);
+  }
+  if (status == NNTC_OK) status = train(&t, steps, on_step, user_data);
+  engine->is_training = false;
+  /* A request that came too late for the last batch must not stop another run. */
+  if (status != NNTC_OK || nntc_run_is_finished(run)) __atomic_store_n(&run->is_cancelled, false, __ATOMIC_RELAXED);
+  return status;
+}
+
+nntc_status nntc_run_train(nntc_run *run, nntc_progress_fn on_step, void *user_data) {
+  const bool goes_on = run->is_resumed || run->engine->blueprint.settings.model.continue_train;
+  if (!run->engine->is_training) run->is_checked = false;
+  return start(run, !goes_on, INT64_MAX, on_step, user_data);
+}
+
+nntc_status nntc_run_train_steps(nntc_run *run, int64_t steps, nntc_progress_fn on_step, void *user_data) {
+  return start(run, false, steps, on_step, user_data);
+}
+
+nntc_status nntc_run_train_batch(nntc_run *run, int64_t samples, const float *const *inputs, const float *const *labels,
+                                 double *loss) {
+  NNTC_TRY(nntc_keep_base(run));
+  NNTC_TRY(nntc_engine_train_batch(run->engine, samples, inputs, labels, loss));
+  nntc_run_note_new_weights(run, false);
+  return nntc_pull_to_base(run);
 }
 
 nntc_status nntc_engine_train(nntc_engine *engine, nntc_progress_fn on_step, void *user_data) {
-  if (engine->is_training) return NNTC_FAIL(NNTC_BAD_CALL, "the model is already training");
-  engine->is_training = true;
-  const nntc_status status =
-      train(&(trainer){.engine = engine, .settings = &engine->blueprint.settings}, on_step, user_data);
-  engine->is_training = false;
+  nntc_run run = {.engine = engine, .record.reviewed_epochs = engine->position.epochs};
+  const nntc_status status = nntc_run_train(&run, on_step, user_data);
+  nntc_run_release(&run);
   return status;
 }

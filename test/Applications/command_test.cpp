@@ -280,4 +280,24 @@ TEST_F(Command, AnInterruptionSavesTheLastWholeStepButSparesAnEarlierFile) {
   EXPECT_EQ(Nntc("inspect stopped.interrupted").status, 0);
 }
 
+TEST_F(Command, ARunGoesOnFromItsCheckpointAsIfItHadNeverStopped) {
+  const std::string run = "--set Model.epochs=1000000 --checkpoint c ";
+  EXPECT_EQ(Nntc("train model.ini " + run + "--steps 5 --checkpoint-every 2 --json").Number("steps"), 5);
+  EXPECT_EQ(Nntc("train model.ini " + run + "--resume c", SIGINT).status, 1);
+  const Outcome idle = Nntc("train model.ini " + run + "--resume c --steps 3 --json");
+  const int steps = static_cast<int>(idle.Number("steps"));
+  EXPECT_GE(steps, 16);
+  const std::string limit = "--steps " + std::to_string(steps + 21);
+  const NamedArrays resumed = Trained(run + "--resume c " + limit);
+  EXPECT_EQ(resumed, Trained("--set Model.epochs=1000000 " + limit));
+  EXPECT_EQ(resumed, Trained("--load c --steps 0"));
+
+  WriteSamples("train", 500, 7);
+  EXPECT_THAT(Nntc("train model.ini --resume c").err, HasSubstr("a new epoch starts"));
+  EXPECT_THAT(Nntc("train model.ini --resume c --set hidden.1.activation=tanh").err, HasSubstr("different model"));
+  EXPECT_THAT(Nntc("train model.ini --checkpoint train_x.npy").err, HasSubstr("it holds a dataset"));
+  EXPECT_EQ(Nntc("train model.ini --checkpoint w --load w").status, 2);
+  EXPECT_EQ(Nntc("train model.ini --checkpoint-every 5").status, 2);
+}
+
 }  // namespace

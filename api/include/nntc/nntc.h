@@ -4,6 +4,8 @@
 
 #include "nntc/context.h"
 #include "nntc/dtype.h"
+#include "nntc/edit.h"
+#include "nntc/file.h"
 #include "nntc/fixed_point.h"
 #include "nntc/integer.h"
 #include "nntc/layer.h"
@@ -16,6 +18,7 @@
 #include "nntc/tensor.h"
 #include "nntc/tensor_math.h"
 #include "nntc/tensor_pool.h"
+#include "nntc/training.h"
 #include "nntc/weights.h"
 
 #endif

@@ -1,0 +1,62 @@
+/* Training as an app does it: on its own samples, a few steps at a time, and across being cancelled or killed. */
+#ifndef NNTC_TRAINING_H
+#define NNTC_TRAINING_H
+
+#include "nntc/run.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Gives a compiled model the samples of a split, in place of any files that its section names. The arrays are as for
+ * nntc_model_train_batch, and are not copied: they must stay as they are until they are replaced, or the model is
+ * destroyed. A count of 0 takes them away. New samples for training or validation restart an unfinished epoch. */
+NNTC_API nntc_status nntc_model_set_samples(nntc_model *model, nntc_split split, int64_t count,
+                                            const float *const *inputs, const float *const *labels);
+
+/* Fills in one sample, which starts as zeros, or returns false to fail the call that wants it. It is asked in any
+ * order, on the thread that runs the model, and must not call the model. */
+typedef bool (*nntc_sample_fn)(void *user_data, int64_t index, float *const *inputs, float *const *labels);
+
+/* The same, for samples that a function makes. */
+NNTC_API nntc_status nntc_model_set_sample_function(nntc_model *model, nntc_split split, int64_t count,
+                                                    nntc_sample_fn make, void *user_data);
+
+/* As nntc_model_train, but it always goes on from where the run is, and pauses after that many steps. A pause saves
+ * nothing, and changes no result. Between calls the model may predict, evaluate and save. */
+NNTC_API nntc_status nntc_model_train_steps(nntc_model *model, int64_t steps, nntc_progress_fn on_step,
+                                            void *user_data);
+
+/* The one call that is safe from any thread, and from a signal handler, while the model exists. The nntc_model_train
+ * or nntc_model_train_steps that is under way, or else the next, stops before its next batch, saves as the keys say,
+ * and returns NNTC_CANCELLED. nntc_model_train_steps can go on from there. */
+NNTC_API void nntc_model_cancel(nntc_model *model);
+
+/* Later releases may add fields at the end. */
+typedef struct nntc_run_info {
+  int64_t steps;
+  int64_t epochs;   /* Those that are over. */
+  double loss;      /* The mean over the latest epoch's samples. */
+  bool is_finished; /* All epochs are done, or [Model] patience has run out. */
+
+  /* Those that have not been measured have 0 samples. */
+  nntc_metrics validation; /* After the latest epoch. */
+  nntc_metrics before;     /* Under keep_best or patience: of the weights that the run started from... */
+  nntc_metrics best;       /* ...and of the best so far. */
+  int64_t best_epoch;      /* 0 while none has beaten the start. */
+} nntc_run_info;
+
+/* How far training has come. It is null for a model that is not compiled, and each call renews it. */
+NNTC_API const nntc_run_info *nntc_model_run_info(nntc_model *model);
+
+/* Saves all of the run, as safely as nntc_model_save_weights. [Model] checkpoint_path does so unasked. */
+NNTC_API nntc_status nntc_model_save_checkpoint(nntc_model *model, const char *path);
+
+/* Puts a model that is compiled for training where that run was, so that the next nntc_model_train goes on with it.
+ * A checkpoint of other layers or another optimizer is refused, and changes nothing. */
+NNTC_API nntc_status nntc_model_resume(nntc_model *model, const char *path);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,57 @@
+#include "api/handles.h"
+#include "nntrainer-c/runtime/checkpoint.h"
+#include "nntrainer-c/runtime/epochs.h"
+#include "nntrainer-c/runtime/run_data.h"
+
+static nntc_status give_samples(nntc_model *model, nntc_split split, const nntc_given_samples *samples) {
+  if ((size_t)split >= NNTC_SPLITS) return NNTC_FAIL(NNTC_BAD_CALL, "there is no such split");
+  if (samples->count < 0 || samples->count > INT32_MAX) {
+    return NNTC_FAIL(NNTC_BAD_CALL, "the number of samples must be from 0 to %d", INT32_MAX);
+  }
+  if (model->engine->is_training) return NNTC_FAIL(NNTC_BAD_CALL, "samples cannot change while the model is training");
+  NNTC_TRY(nntc_engine_give_samples(model->engine, split, samples));
+  if (split != NNTC_TEST_SET) nntc_run_note_new_data(nntc_run_of(model));
+  return NNTC_OK;
+}
+
+nntc_status nntc_model_set_samples(nntc_model *model, nntc_split split, int64_t count, const float *const *inputs,
+                                   const float *const *labels) {
+  NNTC_REQUIRE_COMPILED(model);
+  NNTC_REQUIRE(!count || (inputs && labels), "the inputs or the labels are null");
+  return give_samples(model, split, &(nntc_given_samples){count, inputs, labels});
+}
+
+nntc_status nntc_model_set_sample_function(nntc_model *model, nntc_split split, int64_t count, nntc_sample_fn make,
+                                           void *user_data) {
+  NNTC_REQUIRE_COMPILED(model);
+  NNTC_REQUIRE(!count || make, "the function is null");
+  return give_samples(model, split, &(nntc_given_samples){count, .make = make, .user_data = user_data});
+}
+
+nntc_status nntc_model_train_steps(nntc_model *model, int64_t steps, nntc_progress_fn on_step, void *user_data) {
+  NNTC_REQUIRE_COMPILED(model);
+  NNTC_REQUIRE(steps >= 0, "the number of steps is negative");
+  return nntc_run_train_steps(nntc_run_of(model), steps, on_step, user_data);
+}
+
+void nntc_model_cancel(nntc_model *model) {
+  if (model) __atomic_store_n(&model->run.is_cancelled, true, __ATOMIC_RELAXED);
+}
+
+const nntc_run_info *nntc_model_run_info(nntc_model *model) {
+  return model && model->engine ? nntc_run_describe(nntc_run_of(model)) : NULL;
+}
+
+nntc_status nntc_model_save_checkpoint(nntc_model *model, const char *path) {
+  NNTC_REQUIRE_COMPILED(model);
+  NNTC_REQUIRE_GIVEN(path);
+  NNTC_TRY(nntc_checkpoint_check_path(model->engine, path));
+  return nntc_checkpoint_save(nntc_run_of(model), path);
+}
+
+nntc_status nntc_model_resume(nntc_model *model, const char *path) {
+  NNTC_REQUIRE_COMPILED(model);
+  NNTC_REQUIRE_GIVEN(path);
+  NNTC_REQUIRE(!model->engine->is_training, "the model is training");
+  return nntc_checkpoint_resume(nntc_run_of(model), path);
+}

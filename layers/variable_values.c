@@ -1,0 +1,48 @@
+#include "layers/variable_values.h"
+
+void nntc_variable_read(const nntc_variable *variable, int64_t first, int64_t count, float *values) {
+  const nntc_raw_tensor *tensor = &variable->tensor;
+  (tensor->dtype == &nntc_dtype_fp32 ? nntc_tensor_read : nntc_tensor_decode)(tensor, first, count, values);
+  if (first + count == nntc_tensor_elements(tensor)) nntc_variable_rest(variable);
+}
+
+static nntc_status read_finite(void *self, int64_t first, int64_t count, float *values) {
+  nntc_variable_read(self, first, count, values);
+  return nntc_check_encodable(&nntc_dtype_fp32, first, count, values) == NNTC_OK ? NNTC_OK : NNTC_NOT_FINITE;
+}
+
+nntc_source nntc_source_of_variable(nntc_variable *variable) { return (nntc_source){read_finite, variable}; }
+
+nntc_status nntc_variable_stream(const nntc_variable *variable, nntc_source source, bool keeps) {
+  const int64_t total = nntc_tensor_elements(&variable->tensor);
+  float values[NNTC_CHUNK_FLOATS];
+  for (int64_t first = 0; first < total; first += NNTC_CHUNK_FLOATS) {
+    const int64_t count = nntc_min(total - first, NNTC_CHUNK_FLOATS);
+    NNTC_TRY(source.read(source.self, first, count, values));
+    NNTC_TRY(nntc_check_encodable(&nntc_dtype_fp32, first, count, values));
+    for (int64_t i = 0; variable->spec.non_negative && i < count; i++) {
+      if (values[i] < 0) return NNTC_FAIL(NNTC_BAD_DATA, "element %lld is negative", (long long)(first + i));
+    }
+    if (keeps) nntc_tensor_write(&variable->tensor, first, count, values);
+  }
+  return NNTC_OK;
+}
+
+static nntc_status encode(const nntc_context *context, const nntc_variable *variable, nntc_source source) {
+  nntc_workspace parameters = {.context = context}, fitting = {.context = context};
+  nntc_raw_tensor trial = variable->tensor;
+  nntc_status status = nntc_encode_to_sink(&trial, source, (nntc_sink){0}, &parameters, &fitting, NULL);
+  if (status == NNTC_OK) status = nntc_fill_from(&variable->tensor, source, &fitting);
+  nntc_workspace_release(&parameters);
+  nntc_workspace_release(&fitting);
+  return status;
+}
+
+nntc_status nntc_variable_assign(const nntc_context *context, nntc_variable *variable, nntc_source source) {
+  const bool is_plain = variable->tensor.dtype == &nntc_dtype_fp32;
+  NNTC_TRY(nntc_variable_stream(variable, source, false));
+  NNTC_TRY(is_plain ? nntc_variable_stream(variable, source, true) : encode(context, variable, source));
+  nntc_variable_rest(variable);
+  variable->origin = (nntc_weight_mark){0};
+  return NNTC_OK;
+}

@@ -1,0 +1,78 @@
+#include "nntrainer-c/data/given.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+typedef struct {
+  nntc_given_samples samples;
+  float **rows; /* For the function: by port, the inputs first. */
+} given_state;
+
+static nntc_status keep_arrays(nntc_region *region, const nntc_ports *ports, const char *what,
+                               const float *const **arrays) {
+  for (size_t i = 0; i < ports->count; i++) {
+    if ((*arrays)[i]) continue;
+    return NNTC_FAIL(NNTC_BAD_CALL, "the %s for layer '%s' is null", what, ports->items[i].info.layer);
+  }
+  *arrays = nntc_region_copy(region, *arrays, ports->count * sizeof **arrays);
+  return *arrays ? NNTC_OK : NNTC_NO_MEMORY;
+}
+
+static nntc_status keep(nntc_dataset *dataset, const nntc_given_samples *samples) {
+  const nntc_ports *inputs = &dataset->source.input_ports, *labels = &dataset->source.label_ports;
+  given_state *state = dataset->state = NNTC_NEW(&dataset->region, given_state, 1);
+  if (!state) return NNTC_NO_MEMORY;
+  *state = (given_state){*samples, NNTC_NEW(&dataset->region, float *, inputs->count + labels->count)};
+  if (!state->rows) return NNTC_NO_MEMORY;
+  if (samples->make) return NNTC_OK;
+  NNTC_TRY(keep_arrays(&dataset->region, inputs, "input", &state->samples.inputs));
+  return keep_arrays(&dataset->region, labels, "label", &state->samples.labels);
+}
+
+nntc_status nntc_open_given_samples(nntc_dataset *dataset, const nntc_context *context, const nntc_data_source *source,
+                                    const nntc_given_samples *samples) {
+  *dataset = (nntc_dataset){.region.context = context, .source = *source, .samples = samples->count};
+  const nntc_status status = keep(dataset, samples);
+  if (status != NNTC_OK) nntc_dataset_close(dataset);
+  return status;
+}
+
+const nntc_given_samples *nntc_given_samples_of(const nntc_dataset *dataset) {
+  const given_state *state = dataset->state;
+  return state && dataset->source.kind == &nntc_data_application ? &state->samples : NULL;
+}
+
+/* Without arrays the rows are cleared, so that a function need only set the hot element of a label. */
+static void fill_rows(const nntc_ports *ports, const float *const *arrays, int64_t sample, int64_t row,
+                      float *const *batches, float **rows) {
+  for (size_t i = 0; i < ports->count; i++) {
+    const int64_t count = ports->items[i].info.elements;
+    rows[i] = batches[i] + row * count;
+    if (arrays) {
+      memcpy(rows[i], arrays[i] + sample * count, (size_t)count * sizeof(float));
+    } else {
+      memset(rows[i], 0, (size_t)count * sizeof(float));
+    }
+  }
+}
+
+static nntc_status read_given(const nntc_dataset *dataset, int64_t sample, int64_t row, float *const *inputs,
+                              float *const *labels) {
+  const nntc_data_source *source = &dataset->source;
+  const given_state *state = dataset->state;
+  const nntc_given_samples *given = &state->samples;
+  float **label_rows = state->rows + source->input_ports.count;
+  fill_rows(&source->input_ports, given->inputs, sample, row, inputs, state->rows);
+  fill_rows(&source->label_ports, given->labels, sample, row, labels, label_rows);
+  if (given->make && !given->make(given->user_data, sample, state->rows, label_rows)) {
+    return NNTC_FAIL(NNTC_BAD_DATA, "the application's function gave no sample %" PRId64, sample);
+  }
+  return nntc_check_row(source, sample, row, inputs, labels);
+}
+
+static nntc_status refuse_to_open(nntc_dataset *dataset) {
+  return NNTC_FAIL(NNTC_BAD_CALL, "no samples have been given by nntc_model_set_samples or _set_sample_function");
+}
+
+const nntc_data_kind nntc_data_application = {
+    .name = "application", .files = NNTC_NO_FILES, .open = refuse_to_open, .read = read_given};

@@ -1,0 +1,25 @@
+/* Samples that an application holds in memory, or makes when asked for one. */
+#ifndef NNTC_DATA_GIVEN_H
+#define NNTC_DATA_GIVEN_H
+
+#include "nntc/training.h"
+#include "nntrainer-c/data/dataset.h"
+
+/* It has either the arrays, by port, or the function. */
+typedef struct {
+  int64_t count;
+  const float *const *inputs, *const *labels;
+  nntc_sample_fn make;
+  void *user_data;
+} nntc_given_samples;
+
+extern const nntc_data_kind nntc_data_application;
+
+/* It copies the lists of arrays, but not the arrays. */
+nntc_status nntc_open_given_samples(nntc_dataset *dataset, const nntc_context *context, const nntc_data_source *source,
+                                    const nntc_given_samples *samples);
+
+/* Null for a dataset of another kind, or one that is closed. */
+const nntc_given_samples *nntc_given_samples_of(const nntc_dataset *dataset);
+
+#endif

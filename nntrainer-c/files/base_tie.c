@@ -1,0 +1,149 @@
+#include "nntrainer-c/files/base_tie.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <zlib.h>
+
+#include "layers/variable_values.h"
+#include "nntrainer-c/files/safetensors.h"
+
+enum { MARK_LENGTH = 17 };
+
+static bool is_base(const nntc_variable *variable) {
+  return variable->frozen && variable->spec.role != NNTC_ROLE_MOMENT;
+}
+
+static uint32_t form_checksum(const nntc_raw_tensor *tensor) {
+  const nntc_format_text format = nntc_format_of(tensor);
+  return (uint32_t)crc32(0, (const Bytef *)format.text, (uInt)strlen(format.text));
+}
+
+static nntc_status take_mark(nntc_source values, const nntc_raw_tensor *form, int64_t total, nntc_weight_mark *mark) {
+  float chunk[NNTC_CHUNK_FLOATS];
+  uLong crc = 0;
+  for (int64_t first = 0; first < total; first += NNTC_CHUNK_FLOATS) {
+    const int64_t count = nntc_min(total - first, NNTC_CHUNK_FLOATS);
+    NNTC_TRY(values.read(values.self, first, count, chunk));
+    crc = crc32(crc, (const Bytef *)chunk, (uInt)count * sizeof *chunk);
+  }
+  *mark = (nntc_weight_mark){true, form_checksum(form), (uint32_t)crc};
+  return NNTC_OK;
+}
+
+static nntc_status mark_held(nntc_variable *variable, nntc_weight_mark *mark) {
+  return take_mark(nntc_source_of_variable(variable), &variable->tensor, nntc_tensor_elements(&variable->tensor), mark);
+}
+
+static bool parse_mark(const char *text, nntc_weight_mark *mark) {
+  static const char digits[] = "0123456789abcdef";
+  if (strspn(text, digits) != 8 || text[8] != ':' || strspn(text + 9, digits) != 8) return false;
+  *mark = (nntc_weight_mark){true, (uint32_t)strtoul(text, NULL, 16), (uint32_t)strtoul(text + 9, NULL, 16)};
+  return true;
+}
+
+static nntc_status note_marks(nntc_region *region, nntc_notes *notes, const char *prefix, const char *name,
+                              const nntc_weight_mark *marks, size_t count) {
+  char *text = NNTC_NEW(region, char, count *(MARK_LENGTH + 1) + 1);
+  const char *key = nntc_region_join(region, prefix, "", name);
+  if (!text || !key) return NNTC_NO_MEMORY;
+  for (size_t i = 0; i < count; i++) {
+    (void)snprintf(text + i * (MARK_LENGTH + 1), MARK_LENGTH + 2, "%08" PRIx32 ":%08" PRIx32 "%s", marks[i].form,
+                   marks[i].values, i + 1 < count ? " " : "");
+  }
+  return NNTC_APPEND(region, notes, (nntc_note){key, text});
+}
+
+nntc_status nntc_note_base(const nntc_variables *variables, const nntc_weight_sources *from, nntc_region *region,
+                           nntc_notes *notes) {
+  for (size_t i = 0; i < variables->list.count; i++) {
+    nntc_variable *variable = &variables->list.items[i];
+    if (!is_base(variable)) continue;
+    nntc_weight_mark marks[2] = {variable->origin, from ? from->by_variable[i].mark : (nntc_weight_mark){0}};
+    if (!from) NNTC_TRY_IN(mark_held(variable, &marks[1]), "'%s'", variable->name);
+    if (from || !marks[0].is_known) marks[0] = marks[1];
+    if (marks[0].is_known) NNTC_TRY(note_marks(region, notes, NNTC_BASE_KEY_PREFIX, variable->name, marks, 2));
+  }
+  return NNTC_OK;
+}
+
+nntc_status nntc_note_origins(const nntc_variables *variables, nntc_region *region, nntc_notes *notes) {
+  for (size_t i = 0; i < variables->list.count; i++) {
+    const nntc_variable *variable = &variables->list.items[i];
+    if (!variable->origin.is_known || variable->origin.form == form_checksum(&variable->tensor)) continue;
+    NNTC_TRY(note_marks(region, notes, NNTC_ORIGIN_KEY_PREFIX, variable->name, &variable->origin, 1));
+  }
+  return NNTC_OK;
+}
+
+static nntc_status note_of(nntc_weight_sources *s, const nntc_weight_file *file, const char *prefix, const char *name,
+                           const char **text) {
+  const char *key = file ? nntc_region_join(&s->region, prefix, "", name) : "";
+  *text = file && key ? nntc_safetensors_note(file, key) : NULL;
+  return key ? NNTC_OK : NNTC_NO_MEMORY;
+}
+
+static nntc_status mark_supplied(nntc_weight_sources *s, const nntc_variable *variable, nntc_weight_source *from) {
+  const nntc_raw_tensor fp32 = nntc_float_tensor(variable->tensor.shape);
+  const char *origin;
+  NNTC_TRY(note_of(s, from->file->safetensors, NNTC_ORIGIN_KEY_PREFIX, variable->name, &origin));
+  if (origin && parse_mark(origin, &from->mark)) return NNTC_OK;
+  return take_mark(from->values, from->source.stored ? &from->source.stored->tensor : &fp32,
+                   nntc_tensor_elements(&fp32), &from->mark);
+}
+
+typedef enum { SAME, ROUNDED_OTHERWISE, OTHER } likeness;
+
+static likeness compare(const nntc_weight_mark *base, const nntc_weight_mark *marks) {
+  if (base->values == marks[0].values || base->values == marks[1].values) return SAME;
+  return base->form == marks[0].form || base->form == marks[1].form ? OTHER : ROUNDED_OTHERWISE;
+}
+
+/* What a later file has trained since is no part of this one's base. */
+static bool is_trained_later(const nntc_source_file *tied, const nntc_weight_source *from) {
+  return from->file && from->file > tied && from->file->is_tied;
+}
+
+static nntc_status check_file(nntc_weight_sources *s, const nntc_variables *variables, const nntc_source_file *file) {
+  size_t unproven = 0;
+  for (size_t i = 0; i < variables->list.count; i++) {
+    const nntc_variable *variable = &variables->list.items[i];
+    nntc_weight_source *from = &s->by_variable[i];
+    nntc_weight_mark marks[2];
+    const char *text;
+    NNTC_TRY(note_of(s, file->safetensors, NNTC_BASE_KEY_PREFIX, variable->name, &text));
+    if (!text || from->file == file || is_trained_later(file, from)) continue;
+    if (!parse_mark(text, &marks[0]) || text[MARK_LENGTH] != ' ' || !parse_mark(text + MARK_LENGTH + 1, &marks[1])) {
+      return NNTC_FAIL(NNTC_BAD_DATA, "the checksum of its base's '%s' is malformed", variable->name);
+    }
+    if (from->values.read && !from->mark.is_known) NNTC_TRY(mark_supplied(s, variable, from));
+    const nntc_weight_mark *base = from->values.read ? &from->mark : &variable->origin;
+    const likeness found = base->is_known ? compare(base, marks) : SAME;
+    /* An integer model has folded its weights into each other. */
+    if (found == OTHER && !variables->activations) {
+      return NNTC_FAIL(NNTC_BAD_DATA, "it was trained on another base: '%s' in %s is not what it was", variable->name,
+                       from->values.read ? from->path : "the model");
+    }
+    unproven += found != SAME;
+  }
+  if (unproven) {
+    nntc_log(s->region.context, "%s: %zu weights of its base have another dtype now, and so cannot be checked",
+             file->path, unproven);
+  }
+  return NNTC_OK;
+}
+
+nntc_status nntc_check_base(nntc_weight_sources *sources, const nntc_variables *variables) {
+  for (size_t i = 0; i < variables->list.count; i++) {
+    const nntc_variable *variable = &variables->list.items[i];
+    nntc_weight_source *from = &sources->by_variable[i];
+    if (!is_base(variable) || !from->values.read) continue;
+    NNTC_TRY_IN(mark_supplied(sources, variable, from), "%s: tensor '%s'", from->path, variable->name);
+  }
+  for (size_t f = 0; f < sources->file_count; f++) {
+    const nntc_source_file *file = &sources->files[f];
+    if (file->is_tied) NNTC_TRY_IN(check_file(sources, variables, file), "%s", file->path);
+  }
+  return NNTC_OK;
+}

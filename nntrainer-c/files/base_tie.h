@@ -1,0 +1,22 @@
+/* A file of what was trained holds checksums of the frozen weights that it lacks, and so fits no other base. */
+#ifndef NNTC_FILES_BASE_TIE_H
+#define NNTC_FILES_BASE_TIE_H
+
+#include "nntrainer-c/files/tensor_writer.h"
+#include "nntrainer-c/files/weight_sources.h"
+
+/* "nntc.base.<name>": "<mark> <mark>", of the weight as it was loaded and as it was held. A mark is "<form>:<values>".
+ */
+#define NNTC_BASE_KEY_PREFIX "nntc.base."
+/* "nntc.origin.<name>": "<mark>". A checkpoint remembers what a weight was rounded from. */
+#define NNTC_ORIGIN_KEY_PREFIX "nntc.origin."
+
+/* Without files to take the weights from, they are in the model's memory. */
+nntc_status nntc_note_base(const nntc_variables *variables, const nntc_weight_sources *from, nntc_region *region,
+                           nntc_notes *notes);
+nntc_status nntc_note_origins(const nntc_variables *variables, nntc_region *region, nntc_notes *notes);
+
+/* Takes the marks of the frozen weights that the files supply, and fails if a file is tied to other ones. */
+nntc_status nntc_check_base(nntc_weight_sources *sources, const nntc_variables *variables);
+
+#endif

@@ -1,0 +1,209 @@
+#include "nntrainer-c/runtime/checkpoint.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "nntrainer-c/files/base_tie.h"
+#include "nntrainer-c/files/io.h"
+#include "nntrainer-c/files/safetensors.h"
+#include "nntrainer-c/integer/branches.h"
+#include "nntrainer-c/runtime/run_data.h"
+#include "nntrainer-c/runtime/run_notes.h"
+#include "nntrainer-c/runtime/safeguards.h"
+#include "nntrainer-c/runtime/storage.h"
+
+static const char *const copy_suffixes[] = {[NNTC_BEST_WEIGHTS] = "best", [NNTC_BASE_WEIGHTS] = "base"};
+
+typedef struct {
+  const nntc_stash *stash;
+  size_t offset;
+} stashed_weight;
+
+static nntc_status read_stashed(void *self, int64_t first, int64_t count, float *values) {
+  const stashed_weight *weight = self;
+  return nntc_stash_read(weight->stash, weight->offset + (size_t)first * sizeof *values, values,
+                         (size_t)count * sizeof *values);
+}
+
+static nntc_status add_copy(const nntc_run *run, nntc_stash_use use, nntc_region *region, nntc_file_extras *extras) {
+  const nntc_variables *variables = &run->engine->blueprint.variables;
+  for (size_t i = 0, at = 0; i < variables->list.count; i++) {
+    const nntc_variable *variable = &variables->list.items[i];
+    if (!nntc_is_safeguarded(variable)) continue;
+    const char *name = nntc_region_join(region, variable->name, ".", copy_suffixes[use]);
+    stashed_weight *weight = nntc_region_copy(region, &(stashed_weight){&run->stashes[use], at}, sizeof *weight);
+    if (!name || !weight) return NNTC_NO_MEMORY;
+    NNTC_TRY(NNTC_APPEND(region, &extras->entries, (nntc_file_entry){name, variable->tensor, {read_stashed, weight}}));
+    at += nntc_tensor_bytes(&variable->tensor);
+  }
+  return NNTC_OK;
+}
+
+static bool keeps_best(const nntc_engine *engine, const nntc_run_record *record) {
+  return engine->blueprint.settings.model.keep_best && record->before.samples;
+}
+
+static nntc_status write_checkpoint(nntc_run *run, const char *path, nntc_region *region) {
+  const nntc_variables *variables = &run->engine->blueprint.variables;
+  nntc_file_extras extras = {0};
+  for (size_t i = 0; i < variables->list.count; i++) {
+    const nntc_variable *variable = &variables->list.items[i];
+    if (variable->spec.role != NNTC_ROLE_MOMENT) continue;
+    NNTC_TRY(NNTC_APPEND(region, &extras.entries,
+                         (nntc_file_entry){variable->name, variable->tensor, .is_in_file = variable->is_in_file}));
+  }
+  if (keeps_best(run->engine, &run->record)) NNTC_TRY(add_copy(run, NNTC_BEST_WEIGHTS, region, &extras));
+  if (nntc_stash_is_open(&run->stashes[NNTC_BASE_WEIGHTS])) NNTC_TRY(add_copy(run, NNTC_BASE_WEIGHTS, region, &extras));
+  NNTC_TRY(nntc_note_run(run, region, &extras.notes));
+  NNTC_TRY(nntc_note_origins(variables, region, &extras.notes));
+  return nntc_engine_save_as_held(run->engine, path, &extras);
+}
+
+static nntc_status require_training(const nntc_engine *engine) {
+  if (engine->mode == NNTC_TRAINING) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_CALL, "the model was compiled for inference, so it has no run");
+}
+
+nntc_status nntc_checkpoint_check_path(const nntc_engine *engine, const char *path) {
+  const nntc_model_config *keys = &engine->blueprint.settings.model;
+  const char *const others[] = {keys->save_path, keys->save_best_path};
+  for (size_t i = 0; i < NNTC_COUNT(others); i++) {
+    if (!others[i] || (strcmp(path, others[i]) != 0 && !nntc_is_same_file(path, others[i]))) continue;
+    return NNTC_FAIL(NNTC_BAD_MODEL, "saving %s: a checkpoint cannot share its file with saved weights", path);
+  }
+  NNTC_TRY_IN(nntc_safetensors_check_name(path), "saving %s", path);
+  NNTC_TRY_IN(nntc_check_replaceable(&engine->blueprint.settings, path), "saving %s", path);
+  return nntc_check_destination(path);
+}
+
+static nntc_status know_data(nntc_run *run) {
+  nntc_run_data data;
+  if (run->knows_checksum || !run->engine->blueprint.settings.data[NNTC_TRAIN_SET].section) return NNTC_OK;
+  NNTC_TRY(nntc_run_data_open(run, &data));
+  data.training.is_cancelled = data.judging.is_cancelled = NULL;
+  return nntc_run_know_checksum(run, &data);
+}
+
+nntc_status nntc_checkpoint_save(nntc_run *run, const char *path) {
+  const bool showed_best = run->shows_best;
+  NNTC_TRY(require_training(run->engine));
+  NNTC_TRY(know_data(run));
+  NNTC_TRY(nntc_engine_start(run->engine));
+  NNTC_TRY(nntc_show_latest(run));
+  nntc_region region = {.context = run->engine->region.context};
+  const nntc_status status = write_checkpoint(run, path, &region);
+  nntc_region_release(&region);
+  if (showed_best) NNTC_TRY(nntc_show_best(run));
+  return status;
+}
+
+static const nntc_stored_tensor *find_stored(const nntc_weight_file *file, const char *name) {
+  size_t at;
+  return nntc_name_index_find(&file->by_name, name, &at) ? &file->tensors[at] : NULL;
+}
+
+static bool has_form_of(const nntc_stored_tensor *stored, const nntc_raw_tensor *tensor) {
+  return stored && stored->tensor.dtype && nntc_same_format(&stored->tensor, tensor) &&
+         !stored->scales == !nntc_scale_count(tensor);
+}
+
+static nntc_status read_moments(const nntc_variables *variables, const nntc_weight_file *file, bool rehearsal) {
+  for (size_t i = 0; i < variables->list.count; i++) {
+    const nntc_variable *moment = &variables->list.items[i];
+    if (moment->spec.role != NNTC_ROLE_MOMENT) continue;
+    const nntc_stored_tensor *stored = find_stored(file, moment->name);
+    if (!has_form_of(stored, &moment->tensor)) {
+      return NNTC_FAIL(NNTC_BAD_DATA, "it is of a different optimizer: it has no '%s' in %s", moment->name,
+                       nntc_format_of(&moment->tensor).text);
+    }
+    if (rehearsal) continue;
+    NNTC_TRY_IN(nntc_read_parameters(stored, &moment->tensor), "tensor '%s'", moment->name);
+    NNTC_TRY_IN(nntc_read_payload(stored, &moment->tensor), "tensor '%s'", moment->name);
+    nntc_variable_rest(moment);
+  }
+  return NNTC_OK;
+}
+
+static nntc_status stash_stored(const nntc_stored_tensor *stored, const nntc_stash *stash, size_t at) {
+  float values[NNTC_CHUNK_FLOATS];
+  for (int64_t first = 0, total = nntc_tensor_elements(&stored->tensor); first < total; first += NNTC_CHUNK_FLOATS) {
+    const int64_t count = nntc_min(total - first, NNTC_CHUNK_FLOATS);
+    NNTC_TRY(nntc_elements_read(&stored->elements, first, count, values));
+    NNTC_TRY(nntc_stash_write(stash, at + (size_t)first * sizeof *values, values, (size_t)count * sizeof *values));
+  }
+  return NNTC_OK;
+}
+
+/* The stash stays closed if the checkpoint's run kept no such copy. */
+static nntc_status read_copy(nntc_run *run, nntc_stash_use use, const nntc_weight_file *file, nntc_region *region) {
+  const nntc_variables *variables = &run->engine->blueprint.variables;
+  for (size_t i = 0, at = 0; i < variables->list.count; i++) {
+    const nntc_variable *variable = &variables->list.items[i];
+    if (!nntc_is_safeguarded(variable)) continue;
+    const char *name = nntc_region_join(region, variable->name, ".", copy_suffixes[use]);
+    if (!name) return NNTC_NO_MEMORY;
+    const nntc_stored_tensor *stored = find_stored(file, name);
+    if (!stored && !at) return NNTC_OK;
+    if (!has_form_of(stored, &variable->tensor)) return NNTC_FAIL(NNTC_BAD_DATA, "'%s' is missing or misshapen", name);
+    NNTC_TRY(nntc_open_copy(run, use));
+    NNTC_TRY(stash_stored(stored, &run->stashes[use], at));
+    at += nntc_tensor_bytes(&variable->tensor);
+  }
+  return NNTC_OK;
+}
+
+static void take_position(nntc_run *run, const nntc_noted_run *noted, const char *path) {
+  nntc_settings *settings = &run->engine->blueprint.settings;
+  const nntc_context *context = run->engine->region.context;
+  if (noted->seed != settings->model.seed && nntc_section_find(settings->model_section, "seed")) {
+    nntc_log(context, "%s: the run keeps its seed, which is %" PRId64, path, noted->seed);
+  }
+  if (noted->schedule != nntc_schedule_checksum(settings)) {
+    nntc_log(context, "%s: the keys of the optimizer or its schedule have changed, and the new ones hold", path);
+  }
+  settings->model.seed = noted->seed;
+  run->engine->position = noted->position;
+  run->record = noted->record;
+  run->is_resumed = run->knows_checksum = true;
+  run->is_checked = false;
+  if (settings->model.keep_best && !nntc_stash_is_open(&run->stashes[NNTC_BEST_WEIGHTS])) {
+    nntc_run_note_new_weights(run, false);
+  }
+}
+
+static nntc_status read_run(nntc_run *run, const nntc_noted_run *noted, nntc_weight_file *file) {
+  const nntc_engine *engine = run->engine;
+  NNTC_TRY(read_moments(&engine->blueprint.variables, file, false));
+  if (keeps_best(engine, &noted->record)) NNTC_TRY(read_copy(run, NNTC_BEST_WEIGHTS, file, &file->region));
+  if (engine->blueprint.settings.model.pull_to_base > 0)
+    NNTC_TRY(read_copy(run, NNTC_BASE_WEIGHTS, file, &file->region));
+  take_position(run, noted, file->path);
+  return nntc_show_best(run);
+}
+
+/* The weights are in. Should memory or the disk fail now, a new run starts from them. */
+static nntc_status take_over(nntc_run *run, const nntc_noted_run *noted, nntc_weight_file *file) {
+  nntc_run_restart(run);
+  const nntc_status status = read_run(run, noted, file);
+  if (status == NNTC_OK) return NNTC_OK;
+  nntc_error_context("%s", file->path);
+  run->engine->position.steps = 1; /* Or the moments would count as zero already. */
+  nntc_engine_restart_training(run->engine);
+  nntc_run_restart(run);
+  return status;
+}
+
+nntc_status nntc_checkpoint_resume(nntc_run *run, const char *path) {
+  nntc_engine *engine = run->engine;
+  nntc_weight_file *file;
+  nntc_noted_run noted;
+  NNTC_TRY(require_training(engine));
+  NNTC_TRY(nntc_safetensors_open(engine->region.context, nntc_file_at(path), &file));
+  nntc_status status = nntc_read_run_notes(engine, file, &file->region, &noted);
+  if (status == NNTC_OK) status = read_moments(&engine->blueprint.variables, file, true);
+  if (status != NNTC_OK) nntc_error_context("%s", path);
+  if (status == NNTC_OK) status = nntc_engine_load_any(engine, (nntc_paths){&path, 1}, false);
+  if (status == NNTC_OK) status = take_over(run, &noted, file);
+  nntc_safetensors_close(file);
+  return status;
+}

@@ -1,0 +1,15 @@
+/* A checkpoint is a weight file with the rest of the run added: moments, the run's copies of weights, and its notes. */
+#ifndef NNTC_RUNTIME_CHECKPOINT_H
+#define NNTC_RUNTIME_CHECKPOINT_H
+
+#include "nntrainer-c/runtime/run.h"
+
+nntc_status nntc_checkpoint_save(nntc_run *run, const char *path);
+
+/* Fails now as saving there would later. */
+nntc_status nntc_checkpoint_check_path(const nntc_engine *engine, const char *path);
+
+/* A file that does not fit changes nothing. */
+nntc_status nntc_checkpoint_resume(nntc_run *run, const char *path);
+
+#endif

@@ -1,0 +1,107 @@
+#include "nntrainer-c/runtime/edit.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "layers/variable_values.h"
+#include "nntrainer-c/runtime/rebuild.h"
+
+static nntc_status find_weight(nntc_engine *engine, const char *name, int64_t count, nntc_variable **weight) {
+  const nntc_variables *variables = &engine->blueprint.variables;
+  nntc_suggestion suggestion = {.unknown = name};
+  size_t at;
+  if (!nntc_name_index_find(&variables->by_name, name, &at) ||
+      variables->list.items[at].spec.role == NNTC_ROLE_MOMENT) {
+    for (size_t i = 0; i < variables->list.count && variables->list.items[i].spec.role != NNTC_ROLE_MOMENT; i++) {
+      nntc_suggestion_offer(&suggestion, variables->list.items[i].name);
+    }
+    return (void)nntc_fail_unknown("weight", &suggestion), NNTC_BAD_CALL;
+  }
+  *weight = &variables->list.items[at];
+  const nntc_raw_tensor *tensor = &(*weight)->tensor;
+  if (count == nntc_tensor_elements(tensor)) return nntc_engine_start(engine);
+  return NNTC_FAIL(NNTC_BAD_CALL, "'%s' has the shape %s, and so %" PRId64 " elements, not %" PRId64, name,
+                   nntc_shape_format(&tensor->shape).text, nntc_tensor_elements(tensor), count);
+}
+
+nntc_status nntc_run_get_weight(const nntc_run *run, const char *name, float *values, int64_t count) {
+  nntc_variable *weight;
+  NNTC_TRY(find_weight(run->engine, name, count, &weight));
+  nntc_variable_read(weight, 0, count, values);
+  return NNTC_OK;
+}
+
+static nntc_status read_floats(void *self, int64_t first, int64_t count, float *values) {
+  memcpy(values, *(const float **)self + first, (size_t)count * sizeof *values);
+  return NNTC_OK;
+}
+
+nntc_status nntc_run_set_weight(nntc_run *run, const char *name, const float *values, int64_t count) {
+  nntc_variable *weight;
+  NNTC_TRY(find_weight(run->engine, name, count, &weight));
+  NNTC_TRY_IN(nntc_variable_assign(run->engine->region.context, weight, (nntc_source){read_floats, &values}), "'%s'",
+              name);
+  nntc_run_note_new_weights(run, weight->frozen);
+  return NNTC_OK;
+}
+
+static nntc_status copy_document(const nntc_document *from, nntc_document *to) {
+  NNTC_TRY(nntc_document_copy_origin(to, from));
+  for (size_t i = 0; i < from->sections.count; i++) {
+    NNTC_TRY(nntc_document_copy_section(to, &from->sections.items[i], &(nntc_section *){0}));
+  }
+  return NNTC_OK;
+}
+
+/* Gives the key of each layer the value, in a copy of the document that takes its place once the engine is rebuilt. */
+static nntc_status rebuild_with(nntc_run *run, nntc_document *document, nntc_texts layers, const char *key,
+                                const char *value, bool grows) {
+  nntc_document draft = {.region.context = document->region.context};
+  if (run->engine->is_training) return NNTC_FAIL(NNTC_BAD_CALL, "the model is training");
+  nntc_status status = copy_document(document, &draft);
+  for (size_t i = 0; status == NNTC_OK && i < layers.count; i++) {
+    status = nntc_document_set(&draft, layers.items[i], key, value);
+  }
+  if (status == NNTC_OK) status = nntc_run_rebuild(run, &draft, grows);
+  nntc_document_clear(status == NNTC_OK ? document : &draft);
+  if (status == NNTC_OK) *document = draft;
+  return status;
+}
+
+static nntc_status find_layer(const nntc_engine *engine, const char *name, const nntc_node **node) {
+  const nntc_network *network = &engine->blueprint.network;
+  nntc_suggestion suggestion = {.unknown = name};
+  size_t at;
+  if (nntc_name_index_find(&network->by_name, name, &at)) return *node = &network->nodes.items[at], NNTC_OK;
+  for (size_t i = 0; i < network->nodes.count; i++) nntc_suggestion_offer(&suggestion, network->nodes.items[i].name);
+  return (void)nntc_fail_unknown("layer", &suggestion), NNTC_BAD_CALL;
+}
+
+nntc_status nntc_run_set_trainable(nntc_run *run, nntc_document *document, nntc_texts layers, bool trainable) {
+  for (size_t i = 0; i < layers.count; i++) {
+    const nntc_section *section = nntc_document_find(document, layers.items[i]);
+    const nntc_node *node;
+    if (section && nntc_section_find(section, "backbone")) continue;
+    NNTC_TRY(find_layer(run->engine, layers.items[i], &node));
+    if (!node->common.shared_from) continue;
+    return NNTC_FAIL(NNTC_BAD_CALL, "'%s' uses the weights of '%s', which decides whether they train", node->name,
+                     node->common.shared_from);
+  }
+  return rebuild_with(run, document, layers, "trainable", trainable ? "true" : "false", false);
+}
+
+nntc_status nntc_run_add_classes(nntc_run *run, nntc_document *document, const char *layer, int64_t count) {
+  const nntc_node *node;
+  int64_t classes;
+  char text[24];
+  NNTC_TRY(find_layer(run->engine, layer, &node));
+  if (strcmp(node->type->name, "fully_connected") != 0 ||
+      !nntc_parse_integer(nntc_section_find(node->section, "unit")->value, &classes)) {
+    return NNTC_FAIL(NNTC_BAD_CALL, "layer '%s' is %s, and classes are added to fully_connected", layer,
+                     node->type->name);
+  }
+  (void)snprintf(text, sizeof text, "%" PRId64, classes + count);
+  return rebuild_with(run, document, (nntc_texts){&layer, 1}, "unit", text, true);
+}

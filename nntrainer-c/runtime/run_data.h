@@ -1,0 +1,26 @@
+/* The samples of a run: those that it learns from, those that it is judged by, and a checksum of both. */
+#ifndef NNTC_RUNTIME_RUN_DATA_H
+#define NNTC_RUNTIME_RUN_DATA_H
+
+#include "nntrainer-c/data/given.h"
+#include "nntrainer-c/runtime/feed.h"
+#include "nntrainer-c/runtime/run.h"
+
+typedef struct {
+  nntc_feed training;
+  nntc_feed judging; /* It has no dataset if nothing is evaluated. */
+  bool validates;    /* Training does not see the samples that judge it. */
+} nntc_run_data;
+
+nntc_status nntc_run_data_open(nntc_run *run, nntc_run_data *data);
+
+/* Puts the checksum into the record, unless it is there. That reads every sample. */
+nntc_status nntc_run_know_checksum(nntc_run *run, const nntc_run_data *data);
+
+/* After resuming: on other data than the checkpoint's, the epoch starts again. */
+nntc_status nntc_run_compare_data(nntc_run *run, const nntc_run_data *data);
+
+/* With a count of 0, the split goes back to what the description says. */
+nntc_status nntc_engine_give_samples(nntc_engine *engine, nntc_split split, const nntc_given_samples *samples);
+
+#endif

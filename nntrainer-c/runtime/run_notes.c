@@ -1,0 +1,163 @@
+#include "nntrainer-c/runtime/run_notes.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <zlib.h>
+
+#include "base/text.h"
+#include "nntrainer-c/files/safetensors.h"
+
+#define OPTIMIZER_KEY NNTC_RUN_KEY_PREFIX "optimizer"
+#define LAYER_KEY_PREFIX NNTC_RUN_KEY_PREFIX "layer."
+
+typedef enum { COUNT, REAL, FLAG } field_type;
+
+#define FIELD(key, member, type) \
+  { NNTC_RUN_KEY_PREFIX key, offsetof(nntc_noted_run, member), (type) }
+#define SCORES(key)                                                                              \
+  FIELD(#key ".samples", record.key.samples, COUNT), FIELD(#key ".loss", record.key.loss, REAL), \
+      FIELD(#key ".accuracy", record.key.accuracy, REAL), FIELD(#key ".has_accuracy", record.key.has_accuracy, FLAG)
+
+static const struct field {
+  const char *key;
+  size_t offset;
+  field_type type;
+} fields[] = {
+    FIELD("steps", position.steps, COUNT),
+    FIELD("epochs", position.epochs, COUNT),
+    FIELD("epoch_steps", position.epoch_steps, COUNT),
+    FIELD("epoch_samples", position.epoch_samples, COUNT),
+    FIELD("epoch_loss", position.epoch_loss, REAL),
+    FIELD("seed", seed, COUNT),
+    FIELD("layers", layers, COUNT),
+    FIELD("schedule", schedule, COUNT),
+    FIELD("data", record.data_checksum, COUNT),
+    FIELD("loss", record.loss, REAL),
+    FIELD("best_epoch", record.best_epoch, COUNT),
+    FIELD("stale_epochs", record.stale_epochs, COUNT),
+    FIELD("reviewed_epochs", record.reviewed_epochs, COUNT),
+    SCORES(validation),
+    SCORES(best_saved),
+    SCORES(before),
+    SCORES(best),
+};
+
+/* Neither case nor spaces count. */
+static uint32_t add_text(uint32_t crc, const char *text) {
+  for (; *text; text++) {
+    const Bytef letter = (Bytef)nntc_lower(*text);
+    if (!nntc_is_space(*text)) crc = (uint32_t)crc32(crc, &letter, 1);
+  }
+  return (uint32_t)crc32(crc, (const Bytef *)"", 1);
+}
+
+/* A sum, so that order does not count. Nor does a key that is at its default, so later releases may add keys. */
+static uint32_t sum_keys(const nntc_section *section, const nntc_key *keys) {
+  static const char *const idle[] = {"type", "name", "input_layers", "save_dtype"};
+  uint32_t sum = 0;
+  for (const nntc_key *key = keys; section && key && key->name; key++) {
+    const nntc_entry *entry = nntc_section_find(section, key->name);
+    if (!entry && key->alias) entry = nntc_section_find(section, key->alias);
+    bool counts = entry && !(key->fallback && nntc_same_name(entry->value, key->fallback));
+    for (size_t i = 0; i < NNTC_COUNT(idle); i++) counts &= strcmp(key->name, idle[i]) != 0;
+    if (counts) sum += add_text(add_text(0, key->name), entry->value);
+  }
+  return sum;
+}
+
+static int64_t layer_checksum(const nntc_network *network, const nntc_node *node) {
+  uint32_t crc = add_text(add_text(0, node->type->name), node->added_loss ? node->added_loss->name : "");
+  for (size_t i = 0; i < node->inputs.count; i++) {
+    const nntc_connection from = node->inputs.items[i];
+    crc = add_text(crc + (uint32_t)from.output, network->nodes.items[from.node].name);
+  }
+  crc += sum_keys(node->section, nntc_common_keys) + sum_keys(node->section, node->type->keys);
+  return (uint32_t)(crc + (node->type->has_weight_keys ? sum_keys(node->section, nntc_weight_keys) : 0));
+}
+
+int64_t nntc_schedule_checksum(const nntc_settings *settings) {
+  const nntc_section *optimizer = nntc_document_find(settings->document, NNTC_OPTIMIZER_SECTION);
+  const nntc_section *schedule = nntc_document_find(settings->document, NNTC_SCHEDULE_SECTION);
+  return (uint32_t)(add_text(0, settings->schedule.type->name) + sum_keys(optimizer, settings->optimizer.type->keys) +
+                    sum_keys(optimizer, nntc_optimizer_rate_keys) +
+                    sum_keys(schedule ? schedule : optimizer, settings->schedule.type->keys));
+}
+
+NNTC_PRINTF(4, 5)
+static nntc_status add_note(nntc_region *region, nntc_notes *notes, const char *key, const char *format, ...) {
+  char text[64];
+  va_list arguments;
+  va_start(arguments, format);
+  nntc_format_message(text, sizeof text, format, arguments);
+  va_end(arguments);
+  const nntc_note note = {key, nntc_region_text(region, text, strlen(text))};
+  return note.key && note.text ? NNTC_APPEND(region, notes, note) : NNTC_NO_MEMORY;
+}
+
+static nntc_status note_field(const struct field *field, const nntc_noted_run *noted, nntc_region *region,
+                              nntc_notes *notes) {
+  const void *place = (const char *)noted + field->offset;
+  if (field->type == REAL) return add_note(region, notes, field->key, "%.17g", *(const double *)place);
+  return add_note(region, notes, field->key, "%" PRId64,
+                  field->type == FLAG ? *(const bool *)place : *(const int64_t *)place);
+}
+
+nntc_status nntc_note_run(const nntc_run *run, nntc_region *region, nntc_notes *notes) {
+  const nntc_settings *settings = &run->engine->blueprint.settings;
+  const nntc_network *network = &run->engine->blueprint.network;
+  const nntc_noted_run noted = {run->engine->position, run->record, settings->model.seed, (int64_t)network->nodes.count,
+                                nntc_schedule_checksum(settings)};
+  for (size_t i = 0; i < NNTC_COUNT(fields); i++) NNTC_TRY(note_field(&fields[i], &noted, region, notes));
+  for (size_t i = 0; i < network->nodes.count; i++) {
+    const nntc_node *node = &network->nodes.items[i];
+    NNTC_TRY(add_note(region, notes, nntc_region_join(region, LAYER_KEY_PREFIX, "", node->name), "%" PRId64,
+                      layer_checksum(network, node)));
+  }
+  return add_note(region, notes, OPTIMIZER_KEY, "%s", settings->optimizer.type->name);
+}
+
+static bool read_field(const struct field *field, const char *text, nntc_noted_run *noted) {
+  void *place = (char *)noted + field->offset;
+  int64_t number;
+  if (field->type == REAL) return nntc_parse_real(text, place);
+  if (!nntc_parse_integer(text, &number) || number < 0) return false;
+  if (field->type == FLAG) return *(bool *)place = number, true;
+  *(int64_t *)place = number;
+  return place == &noted->seed || number < INT64_C(1) << 62; /* There is room to count on. */
+}
+
+static nntc_status check_layers(const nntc_network *network, const nntc_weight_file *file, int64_t noted_layers,
+                                nntc_region *region) {
+  for (size_t i = 0; i < network->nodes.count; i++) {
+    const nntc_node *node = &network->nodes.items[i];
+    const char *key = nntc_region_join(region, LAYER_KEY_PREFIX, "", node->name);
+    if (!key) return NNTC_NO_MEMORY;
+    const char *text = nntc_safetensors_note(file, key);
+    int64_t checksum;
+    if (!text) return NNTC_FAIL(NNTC_BAD_DATA, "it is of a different model, with no layer '%s'", node->name);
+    if (nntc_parse_integer(text, &checksum) && checksum == layer_checksum(network, node)) continue;
+    return NNTC_FAIL(NNTC_BAD_DATA, "it is of a different model: layer '%s' had other keys, inputs or loss",
+                     node->name);
+  }
+  if (noted_layers == (int64_t)network->nodes.count) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_DATA, "it is of a different model, with %" PRId64 " layers", noted_layers);
+}
+
+nntc_status nntc_read_run_notes(const nntc_engine *engine, const nntc_weight_file *file, nntc_region *region,
+                                nntc_noted_run *noted) {
+  const char *optimizer = nntc_safetensors_note(file, OPTIMIZER_KEY);
+  const char *wanted = engine->blueprint.settings.optimizer.type->name;
+  *noted = (nntc_noted_run){0};
+  if (!optimizer) return NNTC_FAIL(NNTC_BAD_DATA, "it is not a checkpoint: it holds weights, but no run");
+  for (size_t i = 0; i < NNTC_COUNT(fields); i++) {
+    const char *text = nntc_safetensors_note(file, fields[i].key);
+    if (text && read_field(&fields[i], text, noted)) continue;
+    return NNTC_FAIL(NNTC_BAD_DATA, "its '%s' is missing or malformed", fields[i].key);
+  }
+  if (noted->record.reviewed_epochs > noted->position.epochs) {
+    return NNTC_FAIL(NNTC_BAD_DATA, "its counts of epochs disagree");
+  }
+  NNTC_TRY(check_layers(&engine->blueprint.network, file, noted->layers, region));
+  if (strcmp(optimizer, wanted) == 0) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_DATA, "it is of a different optimizer: %s, not %s", optimizer, wanted);
+}

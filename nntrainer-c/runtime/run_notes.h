@@ -1,0 +1,23 @@
+/* The metadata of a checkpoint: which model it is of, and how far its run has come. */
+#ifndef NNTC_RUNTIME_RUN_NOTES_H
+#define NNTC_RUNTIME_RUN_NOTES_H
+
+#include "nntrainer-c/runtime/run.h"
+
+typedef struct {
+  nntc_position position;
+  nntc_run_record record;
+  int64_t seed;
+  int64_t layers;
+  int64_t schedule; /* A checksum of the keys of the optimizer and its schedule. */
+} nntc_noted_run;
+
+nntc_status nntc_note_run(const nntc_run *run, nntc_region *region, nntc_notes *notes);
+
+/* Fails unless the file is a checkpoint of the engine's layers and optimizer. */
+nntc_status nntc_read_run_notes(const nntc_engine *engine, const nntc_weight_file *file, nntc_region *region,
+                                nntc_noted_run *noted);
+
+int64_t nntc_schedule_checksum(const nntc_settings *settings);
+
+#endif

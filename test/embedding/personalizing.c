@@ -1,0 +1,178 @@
+/* A model never ends up worse than it was. */
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "harness.h"
+
+static samples training, unseen;
+static const char *const base[] = {"base"};
+
+static weights save_base(const char *keys, const char *path) {
+  make_samples(&training, 200, 1);
+  nntc_model *model = fed(keys, &training);
+  OK(nntc_model_train(model, NULL, NULL));
+  OK(nntc_model_save_weights(model, path, NULL, 0));
+  const weights learned = weights_of(model);
+  nntc_model_destroy(model);
+  return learned;
+}
+
+static nntc_model *on_base(const char *keys) {
+  nntc_model *model = fed(keys, &training);
+  OK(nntc_model_load_weights(model, base, 1, 0));
+  return model;
+}
+
+static void harmful_training_is_rolled_back(void) {
+  const weights good = save_base("Model.epochs=10", "base");
+  make_samples(&unseen, 200, 2);
+  make_samples(&training, 23, 3);
+  shift_classes(&training);
+  nntc_model *model = on_base("Model.keep_best=true Model.patience=3 Model.epochs=50 Model.save_path=w");
+  give(model, NNTC_VALID_SET, &unseen);
+  OK(nntc_model_train_steps(model, 2, NULL, NULL));
+  CHECK(has_weights(model, &good));
+  OK(nntc_model_train_steps(model, 1000, NULL, NULL));
+  const nntc_run_info run = *nntc_model_run_info(model);
+  CHECK(run.is_finished && run.epochs == 3 && run.best_epoch == 0 && run.validation.loss > run.before.loss);
+  CHECK(has_weights(model, &good) && same_files("w", "base") && run.before.loss == scores(model, NNTC_VALID_SET).loss);
+  nntc_model_destroy(model);
+
+  model = on_base("Model.keep_best=true Optimizer.type=sgd Optimizer.learning_rate=1e38");
+  CHECK(nntc_model_train(model, NULL, NULL) == NNTC_NOT_FINITE && has_weights(model, &good));
+  nntc_model_destroy(model);
+}
+
+typedef struct {
+  nntc_model *model;
+  nntc_metrics start, best;
+  weights best_weights;
+} watcher;
+
+static bool watch(void *self, const nntc_progress *progress) {
+  watcher *w = self;
+  const nntc_metrics *now = progress->validation;
+  if (!now || now->loss >= w->best.loss || now->accuracy < w->start.accuracy) return true;
+  w->best = *now;
+  w->best_weights = weights_of(w->model);
+  return true;
+}
+
+/* Returns the bytes that the model holds afterwards. */
+static size_t watch_a_run(bool keeps_best, size_t budget) {
+  char keys[128];
+  snprintf(keys, sizeof keys, "Model.keep_best=%s Model.epochs=80 Optimizer.learning_rate=0.1 Model.memory_budget=%zu",
+           keeps_best ? "true" : "false", budget);
+  watcher w = {fed(keys, &training)};
+  give(w.model, NNTC_VALID_SET, &unseen);
+  w.start = w.best = scores(w.model, NNTC_VALID_SET);
+  OK(nntc_model_train(w.model, watch, &w));
+  const nntc_run_info run = *nntc_model_run_info(w.model);
+  const size_t held = held_bytes();
+  CHECK(has_weights(w.model, &w.best_weights) == keeps_best);
+  CHECK(!keeps_best || (run.best_epoch > 0 && run.best.loss == w.best.loss && run.before.loss == w.start.loss));
+  nntc_model_destroy(w.model);
+  return held;
+}
+
+/* Each copy that the budget has no room for goes to a file. */
+static void the_best_epoch_is_kept_inside_the_budget(void) {
+  make_samples(&unseen, 200, 2);
+  make_samples(&training, 23, 4);
+  nntc_model *model = compiled("");
+  const size_t pool = nntc_model_plan(model)->pool_bytes, copy = sizeof(float) * (24 + 6 + 24 + 112 + 51);
+  nntc_model_destroy(model);
+  for (size_t room = 0; room < 3; room++) {
+    CHECK(watch_a_run(true, pool + room * copy) == watch_a_run(false, pool + room * copy) + room * copy);
+  }
+}
+
+static int reads[MOST_SAMPLES];
+
+static bool count_read(void *user_data, int64_t index, float *const *inputs, float *const *labels) {
+  memcpy(inputs[0], training.x[index], sizeof training.x[0]);
+  memcpy(labels[0], training.y[index], sizeof training.y[0]);
+  return ++reads[index];
+}
+
+/* A held-out sample is read before the first epoch and after each; the others once in each. */
+static void without_validation_a_fifth_is_held_out(void) {
+  make_samples(&training, MOST_SAMPLES, 5);
+  for (int64_t count = 1; count < 60; count += count < 8 ? 1 : 5) {
+    nntc_model *model = compiled("Model.patience=100 bn.trainable=false");
+    const int64_t held = count == 1 ? 0 : count < 8 ? 1 : (count + 2) / 5;
+    int64_t judges = 0;
+    memset(reads, 0, sizeof reads);
+    OK(nntc_model_set_sample_function(model, NNTC_TRAIN_SET, count, count_read, NULL));
+    OK(nntc_model_train(model, NULL, NULL));
+    for (int64_t i = 0; i < count; i++) judges += reads[i] == 5;
+    for (int64_t i = 0; i < count; i++) CHECK(count == 1 ? reads[i] == 9 : reads[i] == 4 || reads[i] == 5);
+    CHECK(judges == held && nntc_model_run_info(model)->validation.samples == held);
+    CHECK(was_logged(held ? "held out" : "cannot show overfitting"));
+    nntc_model_destroy(model);
+  }
+}
+
+static void the_pull_takes_weights_part_of_the_way_back(void) {
+  make_samples(&training, 8, 6);
+  nntc_model *pulled = fed("Optimizer.type=sgd Model.pull_to_base=10 bn.trainable=false", &training);
+  nntc_model *by_hand = fed("Optimizer.type=sgd bn.trainable=false", &training);
+  const weights start = weights_of(pulled);
+  for (int step = 0; step < 3; step++) {
+    OK(nntc_model_train_steps(pulled, 1, NULL, NULL));
+    OK(nntc_model_train_steps(by_hand, 1, NULL, NULL));
+    weights expected = weights_of(by_hand);
+    const weights actual = weights_of(pulled);
+    for (int i = 0; i < MOST_WEIGHTS; i++) {
+      expected.values[i] = 0.8F * expected.values[i] + 0.2F * start.values[i];
+      CHECK(fabsf(actual.values[i] - expected.values[i]) < 1e-6);
+    }
+    const nntc_weight_info *weight;
+    for (size_t i = 0, at = 0; (weight = nntc_model_weight(pulled, i)); i++, at += weight->elements) {
+      OK(nntc_model_set_weight(by_hand, weight->name, expected.values + at, weight->elements));
+    }
+  }
+  nntc_model_destroy(pulled);
+  nntc_model_destroy(by_hand);
+}
+
+static void what_was_trained_fits_only_its_base(void) {
+  static const char *const variants[] = {"conv.trainable=false body.trainable=false",
+                                         "conv.trainable=false body.trainable=false Model.frozen_dtype=qint8"};
+  save_base("Model.seed=2", "other");
+  save_base("", "base");
+  for (int trained_as = 0; trained_as < 2; trained_as++) {
+    nntc_model *model = on_base(variants[trained_as]);
+    OK(nntc_model_convert_weights(model, base, 1, "base4", "qint4", 0));
+    OK(nntc_model_convert_weights(model, (const char *[]){"other"}, 1, "other4", "qint4", 0));
+    OK(nntc_model_train_steps(model, 3, NULL, NULL));
+    OK(nntc_model_save_checkpoint(model, "c"));
+    nntc_model_destroy(model);
+    model = compiled(variants[trained_as]);
+    OK(nntc_model_resume(model, "c"));
+    OK(nntc_model_save_weights(model, "mine", NULL, NNTC_SAVE_TRAINED_ONLY));
+    nntc_model_destroy(model);
+
+    for (int run_as = 0; run_as < 2; run_as++) {
+      model = compiled(variants[run_as]);
+      OK(nntc_model_load_weights(model, (const char *[]){"base", "mine"}, 2, 0));
+      CHECK(!was_logged("cannot be checked"));
+      OK(nntc_model_load_weights(model, (const char *[]){"base4", "mine"}, 2, 0));
+      CHECK(was_logged("2 weights of its base have another dtype"));
+      const weights before = weights_of(model);
+      FAILS(nntc_model_load_weights(model, (const char *[]){"other", "mine"}, 2, 0), NNTC_BAD_DATA,
+            "mine: it was trained on another base: 'conv.weight' in other");
+      FAILS(nntc_model_load_weights(model, (const char *[]){"other4", "mine"}, 2, 0), NNTC_BAD_DATA, "another base");
+      CHECK(has_weights(model, &before));
+      OK(nntc_model_load_weights(model, (const char *[]){"other"}, 1, 0));
+      FAILS(nntc_model_load_weights(model, (const char *[]){"mine"}, 1, NNTC_LOAD_PARTIAL), NNTC_BAD_DATA, "another");
+      nntc_model_destroy(model);
+    }
+  }
+}
+
+const test_case personalizing_cases[] = {
+    CASE(harmful_training_is_rolled_back),        CASE(the_best_epoch_is_kept_inside_the_budget),
+    CASE(without_validation_a_fifth_is_held_out), CASE(the_pull_takes_weights_part_of_the_way_back),
+    CASE(what_was_trained_fits_only_its_base),    {0}};
