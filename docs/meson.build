@@ -1,3 +1,9 @@
+# Both pages are written by running what was built.
+reference = []
+if meson.is_cross_build()
+  subdir_done()
+endif
+
 reference = custom_target(
   output: 'reference.md',
   command: executable(
@@ -7,16 +13,13 @@ reference = custom_target(
     dependencies: nntrainer_c_static_dep,
   ),
   capture: true,
-  build_by_default: not meson.is_cross_build(),
+  build_by_default: true,
 )
 
-# It is made from the command's --help, which a cross build cannot ask for.
-if not meson.is_cross_build()
-  custom_target(
-    output: 'nntc.1',
-    command: [find_program('python3'), files('write_man_page.py'), nntc],
-    capture: true,
-    install: true,
-    install_dir: get_option('mandir') / 'man1',
-  )
-endif
+custom_target(
+  output: 'nntc.1',
+  command: [find_program('python3'), files('write_man_page.py'), nntc],
+  capture: true,
+  install: true,
+  install_dir: get_option('mandir') / 'man1',
+)

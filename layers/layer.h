@@ -47,7 +47,7 @@ typedef enum {
 
 struct nntc_layer_type {
   const char *name, *alias;
-  const char *help;
+  nntc_help help;
   size_t config_size;
   const nntc_key *keys;
   bool has_weight_keys;          /* Its config starts with an nntc_weight_config. */
