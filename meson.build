@@ -29,12 +29,6 @@ if optimized and arm_kernels
   endif
 endif
 
-# A cross build writes no docs, so it needs no help texts.
-help_arguments = []
-if meson.is_cross_build()
-  help_arguments = ['-DNNTC_WITHOUT_HELP', cc.get_supported_arguments('-Wno-string-conversion')]
-endif
-
 # Phones have pages of 4 or 16 KiB, and the linker would pad the file for 64. A c_link_args of your own overrides this.
 if arm_kernels and meson.is_cross_build()
   add_project_link_arguments(cc.get_supported_link_arguments('-Wl,-z,max-page-size=16384'), language: 'c')
@@ -63,7 +57,6 @@ add_project_arguments(
     '-Wno-missing-field-initializers',
     '-Wno-unused-parameter',
   ),
-  help_arguments,
   language: 'c',
 )
 
@@ -138,7 +131,6 @@ nntrainer_c_static_dep = declare_dependency(
   link_with: library.get_static_lib(),
   include_directories: public_includes,
   dependencies: library_dependencies,
-  compile_args: help_arguments, # For tests, which include the tables' headers.
 )
 import('pkgconfig').generate(library, description: 'Trains neural networks on small devices')
 meson.override_dependency(

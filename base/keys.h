@@ -31,13 +31,6 @@ typedef struct {
 
 extern const nntc_bounds nntc_positive, nntc_non_negative, nntc_zero_to_one, nntc_below_one, nntc_inside_zero_to_one;
 
-/* Only the writer of docs/reference.md reads these texts. A build that has none keeps just the fact that one exists. */
-#ifdef NNTC_WITHOUT_HELP
-typedef bool nntc_help;
-#else
-typedef const char *nntc_help;
-#endif
-
 typedef struct nntc_key nntc_key;
 
 /* May alter the text, and keep pointers into it: it lives in the region. */
@@ -51,9 +44,9 @@ struct nntc_key {
   const char *alias;
   const char *fallback;
   bool required;
-  nntc_help help;
   const nntc_bounds *bounds;  /* For numbers. */
   const char *const *choices; /* For choices; ends with null. */
+  const char *help;
 };
 
 nntc_key_parser nntc_parse_int_key, nntc_parse_real_key, nntc_parse_bool_key, nntc_parse_choice_key,

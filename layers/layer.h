@@ -47,7 +47,7 @@ typedef enum {
 
 struct nntc_layer_type {
   const char *name, *alias;
-  nntc_help help;
+  const char *help;
   size_t config_size;
   const nntc_key *keys;
   bool has_weight_keys;          /* Its config starts with an nntc_weight_config. */

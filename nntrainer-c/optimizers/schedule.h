@@ -13,7 +13,7 @@ typedef struct {
 
 typedef struct {
   const char *name;
-  nntc_help help;
+  const char *help;
   const nntc_key *keys;
   double (*rate)(const nntc_schedule_config *config, int64_t step);
   nntc_status (*check)(const nntc_schedule_config *config); /* What single keys cannot say; may be null. */
