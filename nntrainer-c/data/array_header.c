@@ -55,7 +55,8 @@ static nntc_status parse_descr(const char *at, nntc_array_header *header) {
     header->dtype = nntc_dtype_with_kind(at[2], (size_t)(at[3] - '0'));
   }
   if (header->dtype) return NNTC_OK;
-  return NNTC_FAIL(NNTC_BAD_DATA, "its dtype %.*s is not a plain integer, float or bool", (int)strcspn(at, ","), at);
+  return NNTC_FAIL(NNTC_BAD_DATA, "its dtype %.*s is not an integer, a bool or a float of up to 64 bits",
+                   (int)strcspn(at, ","), at);
 }
 
 static nntc_status parse_shape(const char *at, nntc_shape *shape) {

@@ -78,7 +78,7 @@ TEST_F(Tables, OtherSpellingsReadLikeTheCleanFile) {
       {"sep=;\n" + Replaced(semicolons, ".", ","), ""},
       {Replaced(Replaced(kClean, ",", "\t"), ".", ","), ""},
       {Replaced(kClean, ",", " | "), ""},
-      {Replaced(kClean, ",", "   "), "separator=space classes=fig,pear,éclair label_column=4"},
+      {"# " + Replaced(kClean, ",", "   "), "separator=space classes=fig,pear,éclair label_column=kind"},
       {Replaced(kRows, ",", "  "), ""},
       {Replaced(kClean, ",", " , "), ""},
       {Replaced(kClean, "\n", ",\n"), ""},

@@ -93,12 +93,15 @@ static nntc_status judge_header(const nntc_records *r, const nntc_data_source *s
                    r->line, r->line);
 }
 
+/* NumPy starts a header with "# ", which is a cell of its own between spaces. */
 static nntc_status keep_names(const nntc_records *r, nntc_table *table) {
+  const size_t skipped = r->separator == ' ' && strcmp(nntc_cell_text(r, 0), "#") == 0;
+  if (r->extent - skipped > table->width) table->width = r->extent - skipped;
   table->names = NNTC_NEW(r->region, const char *, table->width);
   if (!table->names) return NNTC_NO_MEMORY;
   for (size_t i = 0; i < table->width; i++) {
-    const char *cell = nntc_cell_text(r, i);
-    if (!i && cell[0] == '#' && cell[1] == ' ') cell += 2; /* As NumPy writes a header. */
+    const char *cell = nntc_cell_text(r, skipped + i);
+    if (!i && cell[0] == '#' && cell[1] == ' ') cell += 2;
     char *name = NNTC_NEW(r->region, char, 3 * strlen(cell) + 1);
     if (!name) return NNTC_NO_MEMORY;
     nntc_copy_as_utf8(name, cell);
@@ -120,7 +123,6 @@ nntc_status nntc_find_table(nntc_records *r, const nntc_data_source *source, nnt
   }
   if (r->extent) NNTC_TRY(judge_header(r, source, &is_header));
   if (is_header) {
-    if (r->extent > table->width) table->width = r->extent;
     NNTC_TRY(keep_names(r, table));
     NNTC_TRY(nntc_records_next(r));
   } else if (r->extent && r->line > top) {
