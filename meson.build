@@ -41,6 +41,7 @@ add_project_arguments(
   '-DNNTC_WITH_OPENBLAS=@0@'.format(get_option('blas').allowed() ? 1 : 0),
   x86_kernels ? ['-DNNTC_X86_KERNELS'] : [],
   arm_kernels ? ['-DNNTC_ARM_KERNELS'] : [],
+  meson.is_cross_build() ? ['-DNNTC_WITHOUT_HELP'] : [],
   host_machine.system() in ['darwin', 'ios'] ? ['-D_DARWIN_C_SOURCE'] : [],
   # Kernels fuse a multiply and an add only where they say so, so that results do not depend on the optimizer.
   '-ffp-contract=off',

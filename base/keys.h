@@ -53,6 +53,13 @@ nntc_key_parser nntc_parse_int_key, nntc_parse_real_key, nntc_parse_bool_key, nn
     nntc_parse_bytes_key, nntc_parse_text_key, nntc_parse_pair_key, nntc_parse_ints_key, nntc_parse_reals_key,
     nntc_parse_texts_key, nntc_parse_shape_key;
 
+/* Only the writer of docs/reference.md reads help, so a build without it may leave the texts out. */
+#ifdef NNTC_WITHOUT_HELP
+#define NNTC_HELP(text) .help = NULL
+#else
+#define NNTC_HELP(text) .help = (text)
+#endif
+
 /* The key is named after its field, whose type is given on the right. */
 #define NNTC_KEY(config, field, parser) .name = #field, .offset = offsetof(config, field), .parse = (parser)
 #define NNTC_KEY_INT(config, field) NNTC_KEY(config, field, nntc_parse_int_key)       /* int64_t */

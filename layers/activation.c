@@ -37,8 +37,8 @@ typedef struct {
 static const nntc_bounds any_float = {-FLT_MAX, FLT_MAX, "within the range of fp32"};
 
 static const nntc_key clip_keys[] = {
-    {NNTC_KEY_REAL(clip_config, min), .bounds = &any_float, .fallback = "-3.4e38", .help = "The lower bound."},
-    {NNTC_KEY_REAL(clip_config, max), .bounds = &any_float, .fallback = "3.4e38", .help = "The upper bound."},
+    {NNTC_KEY_REAL(clip_config, min), .bounds = &any_float, .fallback = "-3.4e38", NNTC_HELP("The lower bound.")},
+    {NNTC_KEY_REAL(clip_config, max), .bounds = &any_float, .fallback = "3.4e38", NNTC_HELP("The upper bound.")},
     {0},
 };
 
@@ -50,10 +50,10 @@ static nntc_value clip_lower(nntc_builder *b, const void *config) {
 
 const nntc_layer_type nntc_activation_layers[] = {
     [NNTC_ACTIVATION_ROW] = {.name = "activation",
-                             .help = "Does nothing but apply its `activation` key.",
+                             NNTC_HELP("Does nothing but apply its `activation` key."),
                              .lower = pass_through},
     {.name = "clip",
-     .help = "Keeps values within bounds.",
+     NNTC_HELP("Keeps values within bounds."),
      .config_size = sizeof(clip_config),
      .keys = clip_keys,
      .lower = clip_lower},

@@ -8,23 +8,23 @@ typedef struct {
 
 static const nntc_key batch_norm_keys[] = {
     {NNTC_KEY_REAL(batch_norm_config, epsilon), .bounds = &nntc_positive, .fallback = "0.001",
-     .help = "Added to the variance."},
+     NNTC_HELP("Added to the variance.")},
     {NNTC_KEY_REAL(batch_norm_config, momentum), .bounds = &nntc_inside_zero_to_one, .fallback = "0.99",
-     .help = "The share of the running statistics that each step keeps: 1 minus PyTorch's momentum."},
+     NNTC_HELP("The share of the running statistics that each step keeps: 1 minus PyTorch's momentum.")},
     {NNTC_KEY_INT(batch_norm_config, axis), .bounds = &nntc_sample_axes,
-     .help = "The axis with one statistic for each index. Default: 1 if there are several channels, else 3."},
+     NNTC_HELP("The axis with one statistic for each index. Default: 1 if there are several channels, else 3.")},
     {NNTC_KEY_CHOICE(batch_norm_config, gamma_initializer), .choices = nntc_initializer_names, .fallback = "ones",
-     .help = "How the scale starts."},
+     NNTC_HELP("How the scale starts.")},
     {NNTC_KEY_CHOICE(batch_norm_config, beta_initializer), .choices = nntc_initializer_names, .fallback = "zeros",
-     .help = "How the shift starts."},
+     NNTC_HELP("How the shift starts.")},
     {NNTC_KEY_CHOICE(batch_norm_config, moving_mean_initializer), .choices = nntc_initializer_names,
-     .fallback = "zeros", .help = "How the running mean starts."},
+     .fallback = "zeros", NNTC_HELP("How the running mean starts.")},
     {NNTC_KEY_CHOICE(batch_norm_config, moving_variance_initializer), .choices = nntc_initializer_names,
-     .fallback = "ones", .help = "How the running variance starts."},
+     .fallback = "ones", NNTC_HELP("How the running variance starts.")},
     {NNTC_KEY_REAL(batch_norm_config, weight_decay), .bounds = &nntc_non_negative, .fallback = "0",
-     .help = "Adds this times the scale to its gradient, except under adamw."},
+     NNTC_HELP("Adds this times the scale to its gradient, except under adamw.")},
     {NNTC_KEY_REAL(batch_norm_config, bias_decay), .bounds = &nntc_non_negative, .fallback = "0",
-     .help = "The same for the shift."},
+     NNTC_HELP("The same for the shift.")},
     {0},
 };
 
@@ -81,8 +81,8 @@ static nntc_value batch_norm_lower(nntc_builder *b, const void *config) {
 
 const nntc_layer_type nntc_batch_norm_layers[] = {
     {.name = "batch_normalization",
-     .help = "Normalizes by the batch's mean and biased variance in training, and by their running averages in "
-             "evaluation or when frozen.",
+     NNTC_HELP("Normalizes by the batch's mean and biased variance in training, and by their running averages in "
+               "evaluation or when frozen."),
      .config_size = sizeof(batch_norm_config),
      .keys = batch_norm_keys,
      .may_mix_samples = true,

@@ -19,7 +19,7 @@ typedef struct {
 #define PAIR_KEY(field) NNTC_KEY_PAIR(conv_config, field), .bounds = &nntc_positive, .help = "Height,width."
 
 static const nntc_key conv2d_keys[] = {
-    {FILTERS_KEY, .required = true, .help = "Number of output channels."},
+    {FILTERS_KEY, .required = true, NNTC_HELP("Number of output channels.")},
     {PAIR_KEY(kernel_size), .required = true},
     {PAIR_KEY(stride), .fallback = "1,1"},
     {PAIR_KEY(dilation), .fallback = "1,1"},
@@ -29,7 +29,7 @@ static const nntc_key conv2d_keys[] = {
 };
 
 static const nntc_key depthwise_keys[] = {
-    {FILTERS_KEY, .help = "Number of output channels, a multiple of the input's. Default: as many."},
+    {FILTERS_KEY, NNTC_HELP("Number of output channels, a multiple of the input's. Default: as many.")},
     {PAIR_KEY(kernel_size), .required = true},
     {PAIR_KEY(stride), .fallback = "1,1"},
     {PAIR_KEY(dilation), .fallback = "1,1"},
@@ -38,7 +38,7 @@ static const nntc_key depthwise_keys[] = {
 };
 
 static const nntc_key transposed_keys[] = {
-    {FILTERS_KEY, .required = true, .help = "Number of output channels."},
+    {FILTERS_KEY, .required = true, NNTC_HELP("Number of output channels.")},
     {PAIR_KEY(kernel_size), .required = true},
     {PAIR_KEY(stride), .fallback = "1,1"},
     {PAIR_KEY(dilation), .fallback = "1,1"},
@@ -55,12 +55,12 @@ static nntc_status parse_width(const nntc_key *key, char *text, nntc_region *reg
 #define WIDTH_KEY(field) NNTC_KEY(conv_config, field, parse_width), .bounds = &nntc_positive, .help = "Along the width."
 
 static const nntc_key conv1d_keys[] = {
-    {FILTERS_KEY, .required = true, .help = "Number of output channels."},
+    {FILTERS_KEY, .required = true, NNTC_HELP("Number of output channels.")},
     {WIDTH_KEY(kernel_size), .required = true},
     {WIDTH_KEY(stride), .fallback = "1"},
     {WIDTH_KEY(dilation), .fallback = "1"},
     {NNTC_KEY(conv_config, padding, nntc_parse_width_padding_key), .fallback = "valid",
-     .help = "valid; same; causal, which is same with all of it in front; one number; or left,right."},
+     NNTC_HELP("valid; same; causal, which is same with all of it in front; one number; or left,right.")},
     {GROUPS_KEY},
     {0},
 };
@@ -121,23 +121,23 @@ static nntc_value transposed_lower(nntc_builder *b, const void *config) {
 
 const nntc_layer_type nntc_convolution_layers[] = {
     {.name = "conv2d",
-     .help = "Cross-correlation over height and width, with zero padding.",
+     NNTC_HELP("Cross-correlation over height and width, with zero padding."),
      CONV_LAYER(conv2d_keys),
      .variant = PLAIN,
      .lower = conv_lower},
     {.name = "conv1d",
-     .help = "The same along the width of C:1:W.",
+     NNTC_HELP("The same along the width of C:1:W."),
      CONV_LAYER(conv1d_keys),
      .variant = ALONG_WIDTH,
      .lower = conv_lower},
     {.name = "depthwiseconv2d",
-     .help = "conv2d with a group for each input channel.",
+     NNTC_HELP("conv2d with a group for each input channel."),
      CONV_LAYER(depthwise_keys),
      .variant = DEPTHWISE,
      .lower = conv_lower},
     {.name = "conv2dtranspose",
-     .help = "Spreads each input over a window of the output. Each side becomes (in - 1) * stride + extent, less the "
-             "padding, which crops.",
+     NNTC_HELP("Spreads each input over a window of the output. Each side becomes (in - 1) * stride + extent, less the "
+               "padding, which crops."),
      CONV_LAYER(transposed_keys),
      .variant = TRANSPOSED,
      .lower = transposed_lower},

@@ -8,11 +8,11 @@ typedef struct {
 
 static const nntc_key dense_keys[] = {
     {NNTC_KEY_INT(dense_config, unit), .bounds = &nntc_positive, .required = true,
-     .help = "Number of output features."},
+     NNTC_HELP("Number of output features.")},
     {NNTC_KEY_INT(dense_config, lora_rank), .bounds = &nntc_positive,
-     .help = "Freezes the weight and bias, and trains a pair of matrices of this rank beside them."},
+     NNTC_HELP("Freezes the weight and bias, and trains a pair of matrices of this rank beside them.")},
     {NNTC_KEY_REAL(dense_config, lora_alpha), .bounds = &nntc_positive,
-     .help = "That pair's product is scaled by lora_alpha / lora_rank. Default: lora_rank."},
+     NNTC_HELP("That pair's product is scaled by lora_alpha / lora_rank. Default: lora_rank.")},
     {0},
 };
 
@@ -54,7 +54,7 @@ static nntc_value dense_lower(nntc_builder *b, const void *config) {
 
 const nntc_layer_type nntc_dense_layers[] = {
     {.name = "fully_connected",
-     .help = "Multiplies the last axis by a matrix and adds a bias. It does not flatten.",
+     NNTC_HELP("Multiplies the last axis by a matrix and adds a bias. It does not flatten."),
      .config_size = sizeof(dense_config),
      .keys = dense_keys,
      .has_weight_keys = true,

@@ -5,7 +5,7 @@ typedef struct {
 } dropout_config;
 
 static const nntc_key dropout_keys[] = {
-    {NNTC_KEY_DROPOUT(dropout_config), .help = "The chance that a value is zeroed. Up to 0.001 it counts as 0."},
+    {NNTC_KEY_DROPOUT(dropout_config), NNTC_HELP("The chance that a value is zeroed. Up to 0.001 it counts as 0.")},
     {0},
 };
 
@@ -21,8 +21,8 @@ static nntc_value dropout_lower(nntc_builder *b, const void *config) {
 
 const nntc_layer_type nntc_dropout_layers[] = {
     {.name = "dropout",
-     .help =
-         "In training, zeroes values at random and scales up the others to keep the mean. Output i comes from input i.",
+     NNTC_HELP("In training, zeroes values at random and scales up the others to keep the mean. Output i comes from "
+               "input i."),
      .config_size = sizeof(dropout_config),
      .keys = dropout_keys,
      .max_inputs = NNTC_ANY_NUMBER,

@@ -7,8 +7,8 @@ typedef struct {
 
 static const nntc_key embedding_keys[] = {
     {NNTC_KEY_INT(embedding_config, in_dim), .bounds = &(const nntc_bounds){1, 1 << 24, "from 1 to 16777216"},
-     .required = true, .help = "Size of the vocabulary. Indices count from 0."},
-    {NNTC_KEY_INT(embedding_config, out_dim), .bounds = &nntc_positive, .required = true, .help = "Width of a row."},
+     .required = true, NNTC_HELP("Size of the vocabulary. Indices count from 0.")},
+    {NNTC_KEY_INT(embedding_config, out_dim), .bounds = &nntc_positive, .required = true, NNTC_HELP("Width of a row.")},
     {0},
 };
 
@@ -24,8 +24,9 @@ static nntc_value embedding_lower(nntc_builder *b, const void *config) {
 
 const nntc_layer_type nntc_embedding_layers[] = {
     {.name = "embedding",
-     .help = "Turns each index of 1:1:L into a row of its table, giving 1:L:out_dim. It has no bias. Under sgd without "
-             "momentum, decay or clipping, a step touches only the rows that it used.",
+     NNTC_HELP(
+         "Turns each index of 1:1:L into a row of its table, giving 1:L:out_dim. It has no bias. Under sgd without "
+         "momentum, decay or clipping, a step touches only the rows that it used."),
      .config_size = sizeof(embedding_config),
      .keys = embedding_keys,
      .has_weight_keys = true,

@@ -18,19 +18,19 @@ typedef struct {
 
 static const nntc_key layer_norm_keys[] = {
     {NNTC_KEY_INTS(layer_norm_config, axis), .bounds = &nntc_sample_axes, .required = true,
-     .help = "The axes that the statistics are taken over. The scale and the shift span them."},
-    {EPSILON_KEY, .help = "Added to the variance."},
+     NNTC_HELP("The axes that the statistics are taken over. The scale and the shift span them.")},
+    {EPSILON_KEY, NNTC_HELP("Added to the variance.")},
     {GAMMA_KEY},
     {NNTC_KEY_CHOICE(layer_norm_config, beta_initializer), .choices = nntc_initializer_names, .fallback = "zeros",
-     .help = "How the shift starts."},
+     NNTC_HELP("How the shift starts.")},
     {DECAY_KEY},
     {NNTC_KEY_REAL(layer_norm_config, bias_decay), .bounds = &nntc_non_negative, .fallback = "0",
-     .help = "The same for the shift."},
+     NNTC_HELP("The same for the shift.")},
     {0},
 };
 
 static const nntc_key rms_norm_keys[] = {
-    {EPSILON_KEY, .help = "Added to the mean square."}, {GAMMA_KEY}, {DECAY_KEY}, {0}};
+    {EPSILON_KEY, NNTC_HELP("Added to the mean square.")}, {GAMMA_KEY}, {DECAY_KEY}, {0}};
 
 static nntc_value layer_norm_lower(nntc_builder *b, const void *config) {
   const layer_norm_config *c = config;
@@ -65,12 +65,12 @@ static nntc_value layer_norm_lower(nntc_builder *b, const void *config) {
 
 const nntc_layer_type nntc_layer_norm_layers[] = {
     {.name = "layer_normalization",
-     .help = "Normalizes each sample by its own mean and biased variance.",
+     NNTC_HELP("Normalizes each sample by its own mean and biased variance."),
      .config_size = sizeof(layer_norm_config),
      .keys = layer_norm_keys,
      .lower = layer_norm_lower},
     {.name = "rmsnorm",
-     .help = "Divides each row by its root mean square, and scales it.",
+     NNTC_HELP("Divides each row by its root mean square, and scales it."),
      .config_size = sizeof(layer_norm_config),
      .keys = rms_norm_keys,
      .lower = layer_norm_lower},

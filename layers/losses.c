@@ -54,7 +54,7 @@ typedef struct {
 } centroid_config;
 
 static const nntc_key centroid_keys[] = {{NNTC_KEY_INT(centroid_config, num_class), .bounds = &nntc_positive,
-                                          .required = true, .help = "Number of classes."},
+                                          .required = true, NNTC_HELP("Number of classes.")},
                                          {0}};
 
 static nntc_value class_statistic(nntc_builder *b, const char *name, nntc_shape shape, nntc_shape classic_shape) {
@@ -77,35 +77,37 @@ static nntc_value centroid_lower(nntc_builder *b, const void *config) {
 
 const nntc_layer_type nntc_loss_layers[] = {
     [NNTC_MSE_ROW] = {.name = "mse",
-                      .help = "Outputs its input. The loss is the mean squared error over all elements.",
+                      NNTC_HELP("Outputs its input. The loss is the mean squared error over all elements."),
                       .label = NNTC_LABEL_ANY,
                       .lower = mse_lower},
     [NNTC_CROSS_SOFTMAX_ROW] = {.name = "cross_softmax",
-                                .help = "Outputs the softmax along the width. The loss is the cross-entropy, summed "
-                                        "over a sample and averaged over the batch.",
+                                NNTC_HELP("Outputs the softmax along the width. The loss is the cross-entropy, summed "
+                                          "over a sample and averaged over the batch."),
                                 .label = NNTC_LABEL_ONE_OF_MANY,
                                 .lower = cross_softmax_lower},
     [NNTC_CROSS_SIGMOID_ROW] =
         {.name = "cross_sigmoid",
-         .help = "Outputs the sigmoid. The loss is the binary cross-entropy, averaged over all elements.",
+         NNTC_HELP("Outputs the sigmoid. The loss is the binary cross-entropy, averaged over all elements."),
          .label = NNTC_LABEL_YES_OR_NO,
          .lower = cross_sigmoid_lower},
     [NNTC_CROSS_ROW] =
         {.name = "cross",
-         .help = "Becomes one of those two, by taking over the softmax or sigmoid of the layer that it reads.",
+         NNTC_HELP("Becomes one of those two, by taking over the softmax or sigmoid of the layer that it reads."),
          .label = NNTC_LABEL_ANY},
     [NNTC_KLD_ROW] = {.name = "kld",
-                      .help = "Outputs its input, which holds probabilities. The loss is the sum of label * log(label "
-                              "/ x) over the whole batch.",
+                      NNTC_HELP(
+                          "Outputs its input, which holds probabilities. The loss is the sum of label * log(label "
+                          "/ x) over the whole batch."),
                       .label = NNTC_LABEL_ONE_OF_MANY,
                       .lower = kld_lower},
     {.name = "constant_derivative",
-     .help = "For tests: the loss is 1, and its gradient is 1 everywhere, whatever the label.",
+     NNTC_HELP("For tests: the loss is 1, and its gradient is 1 everywhere, whatever the label."),
      .label = NNTC_LABEL_ANY,
      .lower = constant_derivative_lower},
     {.name = "centroid_knn",
-     .help = "Scores each class by minus the distance to its mean; one that has had no sample scores lowest. Training "
-             "updates the means from the labels, even with trainable = false, and adds no loss.",
+     NNTC_HELP(
+         "Scores each class by minus the distance to its mean; one that has had no sample scores lowest. Training "
+         "updates the means from the labels, even with trainable = false, and adds no loss."),
      .config_size = sizeof(centroid_config),
      .keys = centroid_keys,
      .label = NNTC_LABEL_ONE_OF_MANY,

@@ -7,8 +7,10 @@ typedef struct {
 } mol_config;
 
 static const nntc_key mol_keys[] = {
-    {NNTC_KEY_INT(mol_config, unit), .bounds = &nntc_positive, .required = true, .help = "Width of the hidden layer."},
-    {NNTC_KEY_INT(mol_config, mol_k), .bounds = &nntc_positive, .required = true, .help = "Number of distributions."},
+    {NNTC_KEY_INT(mol_config, unit), .bounds = &nntc_positive, .required = true,
+     NNTC_HELP("Width of the hidden layer.")},
+    {NNTC_KEY_INT(mol_config, mol_k), .bounds = &nntc_positive, .required = true,
+     NNTC_HELP("Number of distributions.")},
     {0},
 };
 
@@ -71,9 +73,9 @@ static nntc_value mol_lower(nntc_builder *b, const void *config) {
 
 const nntc_layer_type nntc_mol_attention_layers[] = {
     {.name = "mol_attention",
-     .help = "Mixture-of-logistics attention. The inputs are query 1:1:D, value 1:T:D, state 1:1:mol_k and perhaps a "
-             "length. "
-             "The outputs are the context and the new state.",
+     NNTC_HELP("Mixture-of-logistics attention. The inputs are query 1:1:D, value 1:T:D, state 1:1:mol_k and perhaps a "
+               "length. "
+               "The outputs are the context and the new state."),
      .config_size = sizeof(mol_config),
      .keys = mol_keys,
      .has_weight_keys = true,

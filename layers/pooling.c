@@ -13,11 +13,11 @@ typedef struct {
 
 static const nntc_key pooling_keys[] = {
     {NNTC_KEY_CHOICE(pooling_config, pooling), .choices = kinds, .required = true,
-     .help = "What to take of each window."},
+     NNTC_HELP("What to take of each window.")},
     {NNTC_KEY_PAIR(pooling_config, pool_size), .bounds = &nntc_positive,
-     .help = "Height,width. Required, except by the global kinds, which ignore it."},
+     NNTC_HELP("Height,width. Required, except by the global kinds, which ignore it.")},
     {NNTC_KEY_PAIR(pooling_config, stride), .bounds = &nntc_positive, .fallback = "1,1",
-     .help = "Height,width. It does not follow pool_size."},
+     NNTC_HELP("Height,width. It does not follow pool_size.")},
     {NNTC_KEY_PADDING(pooling_config)},
     {0},
 };
@@ -49,9 +49,9 @@ typedef struct {
 
 static const nntc_key upsample_keys[] = {
     {NNTC_KEY_CHOICE(upsample_config, upsample), .choices = interpolations, .required = true,
-     .help = "bilinear aligns the centres of the pixels, not the corners."},
+     NNTC_HELP("bilinear aligns the centres of the pixels, not the corners.")},
     {NNTC_KEY_PAIR(upsample_config, kernel_size), .bounds = &nntc_positive, .required = true,
-     .help = "The factors for height and width."},
+     NNTC_HELP("The factors for height and width.")},
     {0},
 };
 
@@ -62,12 +62,12 @@ static nntc_value upsample_lower(nntc_builder *b, const void *config) {
 
 const nntc_layer_type nntc_pooling_layers[] = {
     {.name = "pooling2d",
-     .help = "Shrinks height and width. Padding never counts, not even in an average's divisor.",
+     NNTC_HELP("Shrinks height and width. Padding never counts, not even in an average's divisor."),
      .config_size = sizeof(pooling_config),
      .keys = pooling_keys,
      .lower = pooling_lower},
     {.name = "upsample2d",
-     .help = "Enlarges height and width.",
+     NNTC_HELP("Enlarges height and width."),
      .config_size = sizeof(upsample_config),
      .keys = upsample_keys,
      .lower = upsample_lower},

@@ -14,7 +14,7 @@ typedef struct {
 
 static const nntc_key flip_keys[] = {
     {NNTC_KEY_CHOICE(preprocessing_config, flip_direction), .choices = directions,
-     .fallback = "horizontal_and_vertical", .help = "horizontal reverses the width."},
+     .fallback = "horizontal_and_vertical", NNTC_HELP("horizontal reverses the width.")},
     {0},
 };
 
@@ -26,7 +26,7 @@ static nntc_value flip_lower(nntc_builder *b, const void *config) {
 
 static const nntc_key translate_keys[] = {
     {NNTC_KEY_REAL(preprocessing_config, random_translate), .bounds = &(const nntc_bounds){-1, 1, "from -1 to 1"},
-     .required = true, .help = "The largest shift, as a share of each side. Its sign has no effect."},
+     .required = true, NNTC_HELP("The largest shift, as a share of each side. Its sign has no effect.")},
     {0},
 };
 
@@ -38,7 +38,7 @@ static nntc_value translate_lower(nntc_builder *b, const void *config) {
 
 static const nntc_key l2norm_keys[] = {
     {NNTC_KEY_REAL(preprocessing_config, epsilon), .bounds = &nntc_positive, .fallback = "0.001",
-     .help = "Added to the length."},
+     NNTC_HELP("Added to the length.")},
     {0},
 };
 
@@ -54,7 +54,7 @@ static nntc_value l2norm_lower(nntc_builder *b, const void *config) {
 }
 
 static const nntc_key cast_keys[] = {
-    {NNTC_KEY_FORMAT(preprocessing_config, tensor_dtype), .fallback = "fp32", .help = "fp32, fp16 or bf16."}, {0}};
+    {NNTC_KEY_FORMAT(preprocessing_config, tensor_dtype), .fallback = "fp32", NNTC_HELP("fp32, fp16 or bf16.")}, {0}};
 
 static nntc_value cast_lower(nntc_builder *b, const void *config) {
   const nntc_dtype *dtype = ((const preprocessing_config *)config)->tensor_dtype.dtype;
@@ -67,19 +67,19 @@ static nntc_value cast_lower(nntc_builder *b, const void *config) {
 
 const nntc_layer_type nntc_preprocessing_layers[] = {
     {.name = "preprocess_flip",
-     .help = "In training, mirrors each sample in each allowed direction half of the time. It has no gradient.",
+     NNTC_HELP("In training, mirrors each sample in each allowed direction half of the time. It has no gradient."),
      WITH(flip_keys),
      .lower = flip_lower},
     {.name = "preprocess_translate",
-     .help = "In training, shifts each sample at random, with mirrored borders. It has no gradient.",
+     NNTC_HELP("In training, shifts each sample at random, with mirrored borders. It has no gradient."),
      WITH(translate_keys),
      .lower = translate_lower},
     {.name = "preprocess_l2norm",
-     .help = "Divides each sample by its length.",
+     NNTC_HELP("Divides each sample by its length."),
      WITH(l2norm_keys),
      .lower = l2norm_lower},
     {.name = "cast",
-     .help = "Rounds the values to a dtype, and passes the gradient on unchanged.",
+     NNTC_HELP("Rounds the values to a dtype, and passes the gradient on unchanged."),
      WITH(cast_keys),
      .lower = cast_lower},
     {0},

@@ -17,26 +17,26 @@ typedef struct {
 
 /* clang-format off */
 #define CELL_KEYS \
-    {KEY(INT, unit), .bounds = &nntc_positive, .required = true, .help = "Width of the state."}, \
+    {KEY(INT, unit), .bounds = &nntc_positive, .required = true, NNTC_HELP("Width of the state.")}, \
     {KEY(CHOICE, hidden_state_activation), .choices = nntc_activation_names, .fallback = "tanh", \
-     .help = "For the new state. Any but softmax."}, \
-    {KEY(BOOL, integrate_bias), .fallback = "false", .help = "One bias in place of two."}
+     NNTC_HELP("For the new state. Any but softmax.")}, \
+    {KEY(BOOL, integrate_bias), .fallback = "false", NNTC_HELP("One bias in place of two.")}
 #define GATE_KEY \
     {KEY(CHOICE, recurrent_activation), .choices = nntc_activation_names, .fallback = "sigmoid", \
-     .help = "For the gates. Any but softmax."}
+     NNTC_HELP("For the gates. Any but softmax.")}
 #define RESET_KEY \
     {KEY(BOOL, reset_after), .fallback = "true", \
-     .help = "The reset gate multiplies the state's product, as in PyTorch, rather than the state."}
+     NNTC_HELP("The reset gate multiplies the state's product, as in PyTorch, rather than the state.")}
 #define DROPOUT_KEY \
-    {NNTC_KEY_DROPOUT(recurrent_config), .help = "Of the state at each step, both as output and as it is fed back."}
+    {NNTC_KEY_DROPOUT(recurrent_config), NNTC_HELP("Of the state at each step, both as output and as it is fed back.")}
 #define SEQUENCE_KEYS \
-    {KEY(BOOL, return_sequences), .fallback = "false", .help = "Outputs every step, not only the last."}, \
+    {KEY(BOOL, return_sequences), .fallback = "false", NNTC_HELP("Outputs every step, not only the last.")}, \
     {KEY(BOOL, bidirectional), .fallback = "false", \
-     .help = "A second set of weights reads backward, and its output follows along the width."}, \
+     NNTC_HELP("A second set of weights reads backward, and its output follows along the width.")}, \
     {KEY(BOOL, final_states), .fallback = "false", \
-     .help = "Without return_sequences, the backward half is its state after all steps. Set it unless the weights " \
-             "come from NNTrainer, where that half has seen the last step only."}, \
-    {KEY(INT, max_timestep), .bounds = &nntc_positive, .help = "Has no effect, but may not exceed the steps."}
+     NNTC_HELP("Without return_sequences, the backward half is its state after all steps. Set it unless the weights " \
+             "come from NNTrainer, where that half has seen the last step only.")}, \
+    {KEY(INT, max_timestep), .bounds = &nntc_positive, NNTC_HELP("Has no effect, but may not exceed the steps.")}
 /* clang-format on */
 
 static const nntc_key rnn_keys[] = {CELL_KEYS, DROPOUT_KEY, SEQUENCE_KEYS, {0}};
@@ -50,12 +50,12 @@ static const nntc_key zoneout_keys[] = {
     CELL_KEYS,
     GATE_KEY,
     {KEY(REAL, hidden_state_zoneout_rate), .bounds = &nntc_zero_to_one, .fallback = "0",
-     .help = "In training, the chance that an element of h keeps its old value."},
-    {KEY(REAL, cell_state_zoneout_rate), .bounds = &nntc_zero_to_one, .fallback = "0", .help = "The same for c."},
+     NNTC_HELP("In training, the chance that an element of h keeps its old value.")},
+    {KEY(REAL, cell_state_zoneout_rate), .bounds = &nntc_zero_to_one, .fallback = "0", NNTC_HELP("The same for c.")},
     {KEY(BOOL, test), .fallback = "false",
-     .help = "Takes the two masks from weights, in which 1 selects the new value."},
-    {KEY(INT, max_timestep), .bounds = &nntc_positive, .fallback = "1", .help = "The steps that those masks cover."},
-    {KEY(INT, timestep), .bounds = &nntc_non_negative, .fallback = "0", .help = "Which of them this cell is."},
+     NNTC_HELP("Takes the two masks from weights, in which 1 selects the new value.")},
+    {KEY(INT, max_timestep), .bounds = &nntc_positive, .fallback = "1", NNTC_HELP("The steps that those masks cover.")},
+    {KEY(INT, timestep), .bounds = &nntc_non_negative, .fallback = "0", NNTC_HELP("Which of them this cell is.")},
     {0},
 };
 
@@ -209,34 +209,34 @@ static nntc_value zoneout_lower(nntc_builder *b, const void *config) {
 
 const nntc_layer_type nntc_recurrent_layers[] = {
     {.name = "rnn",
-     .help = "A plain recurrence over the height of 1:T:I, from a state of zeros. It gives 1:1:unit or 1:T:unit.",
+     NNTC_HELP("A plain recurrence over the height of 1:T:I, from a state of zeros. It gives 1:1:unit or 1:T:unit."),
      RECURRENT_LAYER(NNTC_RNN, rnn_keys),
      .lower = sequence_lower},
     {.name = "lstm",
-     .help = "Likewise a long short-term memory.",
+     NNTC_HELP("Likewise a long short-term memory."),
      RECURRENT_LAYER(NNTC_LSTM, lstm_keys),
      .lower = sequence_lower},
     {.name = "gru",
-     .help = "Likewise a gated recurrent unit.",
+     NNTC_HELP("Likewise a gated recurrent unit."),
      RECURRENT_LAYER(NNTC_GRU, gru_keys),
      .lower = sequence_lower},
     {.name = "rnncell",
-     .help = "One step of rnn, from the inputs x and h.",
+     NNTC_HELP("One step of rnn, from the inputs x and h."),
      RECURRENT_LAYER(NNTC_RNN, rnn_cell_keys),
      .min_inputs = 2,
      .lower = cell_lower},
     {.name = "lstmcell",
-     .help = "One step of lstm, from the inputs x, h and c to the outputs h and c.",
+     NNTC_HELP("One step of lstm, from the inputs x, h and c to the outputs h and c."),
      RECURRENT_LAYER(NNTC_LSTM, lstm_cell_keys),
      .min_inputs = 3,
      .lower = cell_lower},
     {.name = "grucell",
-     .help = "One step of gru, from the inputs x and h.",
+     NNTC_HELP("One step of gru, from the inputs x and h."),
      RECURRENT_LAYER(NNTC_GRU, gru_cell_keys),
      .min_inputs = 2,
      .lower = cell_lower},
     {.name = "zoneout_lstmcell",
-     .help = "An lstmcell that in training keeps parts of its old state.",
+     NNTC_HELP("An lstmcell that in training keeps parts of its old state."),
      RECURRENT_LAYER(NNTC_LSTM, zoneout_keys),
      .min_inputs = 3,
      .lower = zoneout_lower},

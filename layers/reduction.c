@@ -9,7 +9,7 @@ typedef struct {
 
 static const nntc_key reduction_keys[] = {
     {NNTC_KEY_INT(reduction_config, axis), .bounds = &nntc_sample_axes,
-     .help = "It is left with size 1. Default: all three."},
+     NNTC_HELP("It is left with size 1. Default: all three.")},
     {0},
 };
 
@@ -30,7 +30,7 @@ static nntc_value reduction_lower(nntc_builder *b, const void *config) {
   .config_size = sizeof(reduction_config), .keys = reduction_keys, .variant = (kind), .lower = reduction_lower
 
 const nntc_layer_type nntc_reduction_layers[] = {
-    {.name = "reduce_sum", .help = "The sum along an axis.", REDUCTION(SUM)},
-    {.name = "reduce_mean", .help = "The mean along an axis.", REDUCTION(MEAN)},
+    {.name = "reduce_sum", NNTC_HELP("The sum along an axis."), REDUCTION(SUM)},
+    {.name = "reduce_mean", NNTC_HELP("The mean along an axis."), REDUCTION(MEAN)},
     {0},
 };

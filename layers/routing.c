@@ -12,7 +12,7 @@ typedef struct {
 #define AXIS_KEY NNTC_KEY_INT(routing_config, axis), .bounds = &nntc_sample_axes
 
 static const nntc_key concat_keys[] = {
-    {AXIS_KEY, .help = "The axis to join along. Default: 3 if the first input has several channels, else 1."}, {0}};
+    {AXIS_KEY, NNTC_HELP("The axis to join along. Default: 3 if the first input has several channels, else 1.")}, {0}};
 
 static nntc_value concat_lower(nntc_builder *b, const void *config) {
   const int axis = (int)((const routing_config *)config)->axis, usual = nntc_input_shape(b, 0).dims[1] > 1 ? 3 : 1;
@@ -20,9 +20,9 @@ static nntc_value concat_lower(nntc_builder *b, const void *config) {
 }
 
 static const nntc_key split_keys[] = {
-    {AXIS_KEY, .alias = "split_dimension", .required = true, .help = "The axis to cut."},
+    {AXIS_KEY, .alias = "split_dimension", .required = true, NNTC_HELP("The axis to cut.")},
     {NNTC_KEY_INT(routing_config, split_number), .bounds = &nntc_positive,
-     .help = "Number of parts. Default: its size."},
+     NNTC_HELP("Number of parts. Default: its size.")},
     {0},
 };
 
@@ -38,11 +38,11 @@ static nntc_value split_lower(nntc_builder *b, const void *config) {
 }
 
 static const nntc_key slice_keys[] = {
-    {AXIS_KEY, .required = true, .help = "The axis to cut."},
+    {AXIS_KEY, .required = true, NNTC_HELP("The axis to cut.")},
     {NNTC_KEY_INT(routing_config, start_index), .bounds = &nntc_positive, .required = true,
-     .help = "The first index to take, counted from 1."},
+     NNTC_HELP("The first index to take, counted from 1.")},
     {NNTC_KEY_INT(routing_config, end_index), .bounds = &nntc_positive, .required = true,
-     .help = "The first to leave out."},
+     NNTC_HELP("The first to leave out.")},
     {0},
 };
 
@@ -55,8 +55,8 @@ static nntc_value slice_lower(nntc_builder *b, const void *config) {
   return nntc_slice(b->graph, b->inputs[0], (int)c->axis, c->start_index - 1, c->end_index - c->start_index);
 }
 
-static const nntc_key gather_keys[] = {{AXIS_KEY, .required = true, .help = "The axis that the indices count along."},
-                                       {0}};
+static const nntc_key gather_keys[] = {
+    {AXIS_KEY, .required = true, NNTC_HELP("The axis that the indices count along.")}, {0}};
 
 static nntc_value gather_lower(nntc_builder *b, const void *config) {
   return nntc_gather(b->graph, b->inputs[0], b->inputs[1], (int)((const routing_config *)config)->axis);
@@ -77,24 +77,26 @@ static nntc_value identity_lower(nntc_builder *b, const void *config) {
 const nntc_layer_type nntc_routing_layers[] = {
     [NNTC_MULTIOUT_ROW] = {.name = "multiout",
                            .alias = "output",
-                           .help = "Each of its outputs is its input. Any output can have several readers without it.",
+                           NNTC_HELP(
+                               "Each of its outputs is its input. Any output can have several readers without it."),
                            .lower = multiout_lower},
     {.name = "concat",
-     .help = "Joins any number of inputs in order.",
+     NNTC_HELP("Joins any number of inputs in order."),
      ROUTING_LAYER(concat_keys),
      .max_inputs = NNTC_ANY_NUMBER,
      .lower = concat_lower},
     {.name = "split",
-     .help = "Cuts its input into equal parts, which are its outputs.",
+     NNTC_HELP("Cuts its input into equal parts, which are its outputs."),
      ROUTING_LAYER(split_keys),
      .lower = split_lower},
-    {.name = "slice", .help = "Takes a stretch of one axis.", ROUTING_LAYER(slice_keys), .lower = slice_lower},
+    {.name = "slice", NNTC_HELP("Takes a stretch of one axis."), ROUTING_LAYER(slice_keys), .lower = slice_lower},
     {.name = "gather",
-     .help = "Picks from its first input by the indices, from 0, in its second, as torch.gather does. The indices are "
-             "stretched along the other axes.",
+     NNTC_HELP(
+         "Picks from its first input by the indices, from 0, in its second, as torch.gather does. The indices are "
+         "stretched along the other axes."),
      ROUTING_LAYER(gather_keys),
      .min_inputs = 2,
      .lower = gather_lower},
-    {.name = "identity", .help = "Output i is input i.", .max_inputs = NNTC_ANY_NUMBER, .lower = identity_lower},
+    {.name = "identity", NNTC_HELP("Output i is input i."), .max_inputs = NNTC_ANY_NUMBER, .lower = identity_lower},
     {0},
 };

@@ -23,10 +23,10 @@ static nntc_value merge_axes(nntc_builder *b, int first, int last) {
 
 static const nntc_key flatten_keys[] = {
     {NNTC_KEY_INT(shaping_config, start_dimension), .bounds = &nntc_sample_axes, .fallback = "1",
-     .help = "The first axis to merge."},
+     NNTC_HELP("The first axis to merge.")},
     {NNTC_KEY_INT(shaping_config, end_dimension), .bounds = &nntc_sample_axes, .fallback = "3",
-     .help = "The last, which takes their product."},
-    {NNTC_KEY(shaping_config, target_shape, parse_target_shape), .help = "Has no effect, as in NNTrainer."},
+     NNTC_HELP("The last, which takes their product.")},
+    {NNTC_KEY(shaping_config, target_shape, parse_target_shape), NNTC_HELP("Has no effect, as in NNTrainer.")},
     {0},
 };
 
@@ -38,7 +38,7 @@ static nntc_value flatten_lower(nntc_builder *b, const void *config) {
 
 static const nntc_key reshape_keys[] = {
     {NNTC_KEY(shaping_config, target_shape, parse_target_shape), .required = true,
-     .help = "C:H:W with as many elements as the input, or -1 to flatten."},
+     NNTC_HELP("C:H:W with as many elements as the input, or -1 to flatten.")},
     {0},
 };
 
@@ -51,13 +51,13 @@ static nntc_value reshape_lower(nntc_builder *b, const void *config) {
 
 static const nntc_key permute_keys[] = {
     {NNTC_KEY_INTS(shaping_config, direction), .bounds = &nntc_sample_axes, .required = true,
-     .help = "The input's axis for each of the output's: 2,3,1 gives H:W:C."},
+     NNTC_HELP("The input's axis for each of the output's: 2,3,1 gives H:W:C.")},
     {0},
 };
 
 static const nntc_key transpose_keys[] = {
     {NNTC_KEY_INTS(shaping_config, direction), .bounds = &nntc_sample_axes, .fallback = "2,1,3",
-     .help = "As for permute."},
+     NNTC_HELP("As for permute.")},
     {0},
 };
 
@@ -72,7 +72,7 @@ static nntc_value permute_lower(nntc_builder *b, const void *config) {
 
 static const nntc_key shuffle_keys[] = {
     {NNTC_KEY_INT(shaping_config, split_number), .bounds = &nntc_positive, .required = true,
-     .help = "Number of groups."},
+     NNTC_HELP("Number of groups.")},
     {0},
 };
 
@@ -87,27 +87,27 @@ static nntc_value shuffle_lower(nntc_builder *b, const void *config) {
 
 const nntc_layer_type nntc_shaping_layers[] = {
     {.name = "flatten",
-     .help = "Merges neighbouring axes into one.",
+     NNTC_HELP("Merges neighbouring axes into one."),
      .config_size = sizeof(shaping_config),
      .keys = flatten_keys,
      .lower = flatten_lower},
     {.name = "reshape",
-     .help = "Gives each sample another shape.",
+     NNTC_HELP("Gives each sample another shape."),
      .config_size = sizeof(shaping_config),
      .keys = reshape_keys,
      .lower = reshape_lower},
     {.name = "permute",
-     .help = "Puts the axes in another order.",
+     NNTC_HELP("Puts the axes in another order."),
      .config_size = sizeof(shaping_config),
      .keys = permute_keys,
      .lower = permute_lower},
     {.name = "transpose",
-     .help = "A permute that by default swaps channels and height.",
+     NNTC_HELP("A permute that by default swaps channels and height."),
      .config_size = sizeof(shaping_config),
      .keys = transpose_keys,
      .lower = permute_lower},
     {.name = "channel_shuffle",
-     .help = "Deals the channels out: the first of each group, then the second of each.",
+     NNTC_HELP("Deals the channels out: the first of each group, then the second of each."),
      .config_size = sizeof(shaping_config),
      .keys = shuffle_keys,
      .lower = shuffle_lower},

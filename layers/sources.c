@@ -10,11 +10,11 @@ typedef struct {
 
 static const nntc_key input_keys[] = {
     {NNTC_KEY_BOOL(input_config, normalization), .fallback = "false",
-     .help = "Maps the smallest value of the whole batch to 0 and the largest to 1."},
+     NNTC_HELP("Maps the smallest value of the whole batch to 0 and the largest to 1.")},
     {NNTC_KEY_BOOL(input_config, standardization), .fallback = "false",
-     .help = "Then gives each sample of n values a mean of 0 and, as in NNTrainer, a variance of n."},
+     NNTC_HELP("Then gives each sample of n values a mean of 0 and, as in NNTrainer, a variance of n.")},
     {NNTC_KEY_BOOL(input_config, unit_variance), .fallback = "false",
-     .help = "Makes that variance 1. Use it unless the weights come from NNTrainer."},
+     NNTC_HELP("Makes that variance 1. Use it unless the weights come from NNTrainer.")},
     {0},
 };
 
@@ -48,10 +48,11 @@ static nntc_status parse_dim(const nntc_key *key, char *text, nntc_region *regio
 #define DIM_KEY NNTC_KEY(source_config, dim, parse_dim), .required = true
 
 static const nntc_key weight_keys[] = {
-    {DIM_KEY, .help = "C:H:W, the same for all samples; or N:C:H:W with the batch size, for one weight each."},
-    {NNTC_KEY_TEXT(source_config, weight_name), .fallback = "weight", .help = "Its name in files, after the layer's."},
+    {DIM_KEY, NNTC_HELP("C:H:W, the same for all samples; or N:C:H:W with the batch size, for one weight each.")},
+    {NNTC_KEY_TEXT(source_config, weight_name), .fallback = "weight",
+     NNTC_HELP("Its name in files, after the layer's.")},
     {NNTC_KEY_FORMAT(source_config, tensor_dtype), .fallback = "fp32",
-     .help = "The output is rounded to it: fp32, fp16 or bf16."},
+     NNTC_HELP("The output is rounded to it: fp32, fp16 or bf16.")},
     {0},
 };
 
@@ -74,8 +75,8 @@ static nntc_value weight_lower(nntc_builder *b, const void *config) {
 }
 
 static const nntc_key tensor_keys[] = {
-    {DIM_KEY, .help = "C:H:W."},
-    {NNTC_KEY_REAL(source_config, value), .fallback = "0", .help = "Of every element."},
+    {DIM_KEY, NNTC_HELP("C:H:W.")},
+    {NNTC_KEY_REAL(source_config, value), .fallback = "0", NNTC_HELP("Of every element.")},
     {0},
 };
 
@@ -86,21 +87,21 @@ static nntc_value tensor_lower(nntc_builder *b, const void *config) {
 
 const nntc_layer_type nntc_source_layers[] = {
     [NNTC_INPUT_ROW] = {.name = "input",
-                        .help = "Passes a model input on, rescaled if asked.",
+                        NNTC_HELP("Passes a model input on, rescaled if asked."),
                         .config_size = sizeof(input_config),
                         .keys = input_keys,
                         .may_mix_samples = true,
                         .lower = input_lower},
     {.name = "weight",
-     .help = "Outputs its one trained weight. With an input_shape it is also a model input, whose data is unused, as "
-             "in NNTrainer.",
+     NNTC_HELP("Outputs its one trained weight. With an input_shape it is also a model input, whose data is unused, as "
+               "in NNTrainer."),
      .config_size = sizeof(source_config),
      .keys = weight_keys,
      .has_weight_keys = true,
      .needs_no_input = true,
      .lower = weight_lower},
     {.name = "tensor",
-     .help = "Outputs a constant, such as a cell's first state.",
+     NNTC_HELP("Outputs a constant, such as a cell's first state."),
      .config_size = sizeof(source_config),
      .keys = tensor_keys,
      .needs_no_input = true,

@@ -11,7 +11,7 @@ static nntc_value moment(const nntc_update_request *request, const char *name, c
 
 static const nntc_key sgd_keys[] = {
     {NNTC_KEY_REAL(struct nntc_sgd_config, momentum), .bounds = &nntc_below_one, .fallback = "0",
-     .help = "As in PyTorch: velocity = momentum * velocity + gradient."},
+     NNTC_HELP("As in PyTorch: velocity = momentum * velocity + gradient.")},
     {0},
 };
 
@@ -59,7 +59,7 @@ static const nntc_key adamw_keys[] = {
     {TORCH_REF_KEY, .fallback = "false"},
     {MOMENT_KEY, .fallback = "fp32"},
     {NNTC_KEY_REAL(nntc_adam_settings, weight_decay), .bounds = &nntc_non_negative, .fallback = "0",
-     .help = "Each step first shrinks every trained weight and bias by this times the learning rate."},
+     NNTC_HELP("Each step first shrinks every trained weight and bias by this times the learning rate.")},
     {0},
 };
 
@@ -72,17 +72,17 @@ static void emit_adam(const nntc_optimizer_config *config, const nntc_update_req
 const nntc_optimizer_type *nntc_optimizer_type_at(size_t index) {
   static const nntc_optimizer_type types[] = {
       {.name = "sgd",
-       .help = "Gradient descent. The default learning rate is 0.0001.",
+       NNTC_HELP("Gradient descent. The default learning rate is 0.0001."),
        .keys = sgd_keys,
        .default_learning_rate = 1e-4,
        .emit = emit_sgd},
       {.name = "adam",
-       .help = "The default type. The default learning rate is 0.001.",
+       NNTC_HELP("The default type. The default learning rate is 0.001."),
        .keys = adam_keys,
        .default_learning_rate = 1e-3,
        .emit = emit_adam},
       {.name = "adamw",
-       .help = "Adam with decoupled weight decay, in place of the layers' own.",
+       NNTC_HELP("Adam with decoupled weight decay, in place of the layers' own."),
        .keys = adamw_keys,
        .default_learning_rate = 1e-3,
        .ignores_layer_decay = true,

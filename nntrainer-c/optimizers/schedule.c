@@ -10,20 +10,20 @@
 #define DECAY_STEPS_KEY NNTC_KEY_INT(nntc_schedule_config, decay_steps), .bounds = &nntc_positive
 
 const nntc_key nntc_optimizer_rate_keys[] = {
-    {RATE_KEY(learning_rate), .help = "A constant rate. [LearningRateScheduler] overrides it."},
-    {DECAY_RATE_KEY, .help = "With decay_steps, makes that rate decay as the exponential scheduler does."},
-    {DECAY_STEPS_KEY, .help = "See decay_rate."},
+    {RATE_KEY(learning_rate), NNTC_HELP("A constant rate. [LearningRateScheduler] overrides it.")},
+    {DECAY_RATE_KEY, NNTC_HELP("With decay_steps, makes that rate decay as the exponential scheduler does.")},
+    {DECAY_STEPS_KEY, NNTC_HELP("See decay_rate.")},
     {0},
 };
 
-static const nntc_key constant_keys[] = {{RATE_KEY(learning_rate), .required = true, .help = "The rate."}, {0}};
+static const nntc_key constant_keys[] = {{RATE_KEY(learning_rate), .required = true, NNTC_HELP("The rate.")}, {0}};
 
 static double constant_rate(const nntc_schedule_config *c, int64_t step) { return c->learning_rate; }
 
 static const nntc_key exponential_keys[] = {
-    {RATE_KEY(learning_rate), .required = true, .help = "The first rate."},
-    {DECAY_RATE_KEY, .required = true, .help = "The factor that it falls by..."},
-    {DECAY_STEPS_KEY, .required = true, .help = "...over this many steps."},
+    {RATE_KEY(learning_rate), .required = true, NNTC_HELP("The first rate.")},
+    {DECAY_RATE_KEY, .required = true, NNTC_HELP("The factor that it falls by...")},
+    {DECAY_STEPS_KEY, .required = true, NNTC_HELP("...over this many steps.")},
     {0},
 };
 
@@ -37,9 +37,9 @@ static const nntc_key step_keys[] = {
      .parse = nntc_parse_reals_key,
      .bounds = &nntc_non_negative,
      .required = true,
-     .help = "A list of rates."},
+     NNTC_HELP("A list of rates.")},
     {NNTC_KEY_INTS(nntc_schedule_config, iteration), .bounds = &nntc_non_negative, .required = true,
-     .help = "For each rate but the last, the last step that uses it."},
+     NNTC_HELP("For each rate but the last, the last step that uses it.")},
     {0},
 };
 
@@ -63,9 +63,9 @@ static double step_rate(const nntc_schedule_config *c, int64_t step) {
 }
 
 static const nntc_key descent_keys[] = {
-    {RATE_KEY(max_learning_rate), .required = true, .help = "The first rate."},
-    {RATE_KEY(min_learning_rate), .required = true, .help = "The rate that it falls to..."},
-    {DECAY_STEPS_KEY, .required = true, .help = "...over this many steps."},
+    {RATE_KEY(max_learning_rate), .required = true, NNTC_HELP("The first rate.")},
+    {RATE_KEY(min_learning_rate), .required = true, NNTC_HELP("The rate that it falls to...")},
+    {DECAY_STEPS_KEY, .required = true, NNTC_HELP("...over this many steps.")},
     {0},
 };
 
