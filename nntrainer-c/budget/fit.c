@@ -104,7 +104,7 @@ static nntc_status begin(fitter *f, nntc_program **program) {
   f->plain_cost = nntc_graph_cost(&plain->graph, &plain->device);
   f->mixes_samples = nntc_mixes_samples(&plain->graph);
   f->peaks_in_forward = request->batch > 1 && nntc_peaks_in_forward(plain);
-  f->has_sequences = plain->graph.has_long_sequence && request->purpose == NNTC_TO_TRAIN;
+  f->has_sequences = plain->graph.has_long_sequence;
   f->has_lean_kernels = request->most_bytes != SIZE_MAX && has_lean_kernels(plain);
   NNTC_TRY(plain->graph.status);
   return slice_for_free(f, program);
@@ -153,8 +153,10 @@ static nntc_status realize(const fitter *f, const nntc_program *program, const n
   NNTC_TRY(nntc_list_buffers(g, &program->device, reuse, buffers));
   NNTC_TRY(nntc_buffers_lower_bound(g, buffers, &lower_bound));
   if (lower_bound > most_bytes) return NNTC_OK;
-  NNTC_TRY(nntc_place_buffers(g, reuse, (nntc_effort){enough_bytes, is_rung ? LADDER_WORK : NNTC_USUAL_EFFORT.work},
-                              buffers));
+  NNTC_TRY(nntc_place_buffers(
+      g, reuse,
+      (nntc_effort){enough_bytes, is_rung && !f->request.is_last_resort ? LADDER_WORK : NNTC_USUAL_EFFORT.work},
+      buffers));
   c->bytes = buffers->placement.bytes;
   c->cost = nntc_graph_cost(g, &program->device) * (program->variant.is_lean ? LEAN_COST : 1);
   return NNTC_OK;
@@ -186,8 +188,8 @@ static nntc_status climb_down(const fitter *f, choice *c) {
   NNTC_TRY(try_out(f, c->program, &c->uses, most, most, &c->way));
   if (!f->blueprint->settings.model.memory_optimization) return NNTC_OK;
   const size_t floor = nntc_max_bytes(nntc_largest_op_bytes(&c->program->graph, &c->uses, f->request.pages_state), 1);
-  for (size_t rung = rung_at_most(&c->uses, most); c->way.bytes > most && rung >= floor;
-       rung = rung_at_most(&c->uses, rung - 1)) {
+  for (size_t rung = rung_at_most(&c->uses, f->request.is_last_resort ? most + most / 2 : most);
+       c->way.bytes > most && rung >= floor; rung = rung_at_most(&c->uses, rung - 1)) {
     c->way.limit = rung;
     NNTC_TRY(try_out(f, c->program, &c->uses, most, most, &c->way));
   }

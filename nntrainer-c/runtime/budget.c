@@ -163,6 +163,7 @@ nntc_status nntc_engine_fit_smaller(nntc_engine *engine, nntc_purpose purpose, i
   request.most_bytes = request.spare_bytes = engine->report.plan.arena_bytes;
   NNTC_TRY(nntc_fit_program(&engine->blueprint, &request, NULL, program));
   request.most_bytes = most_bytes;
+  request.is_last_resort = true;
   if (!*program) NNTC_TRY(nntc_fit_program(&engine->blueprint, &request, NULL, program));
   if (!*program) {
     return nntc_blame(NNTC_FAIL(NNTC_NO_MEMORY, "it holds a full batch, but not one of %" PRId64, batch),

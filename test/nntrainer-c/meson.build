@@ -2,6 +2,7 @@ test_suites += {
   'engine': files(
     'allocation_test.cpp',
     'bin_test.cpp',
+    'budget_test.cpp',
     'compiler_test.cpp',
     'data_test.cpp',
     'ini_test.cpp',

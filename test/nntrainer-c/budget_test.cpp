@@ -1,0 +1,239 @@
+// A budget is kept, and the oracle for what it may not change is the same model without one.
+#include <sys/resource.h>
+
+#include <cmath>
+#include <csignal>
+
+#include "test/nntrainer-c/random_network.h"
+#include "test/support/rationed_context.h"
+#include "test/support/status.h"
+
+namespace {
+
+size_t LeastBudget(Model &model) {
+  size_t bytes = 0;
+  EXPECT_OK(nntc_model_least_budget(model, &bytes));
+  return bytes;
+}
+
+nntc_status SetBudget(Model &model, size_t bytes) {
+  return nntc_model_set(model, "Model", "memory_budget", std::to_string(bytes).c_str());
+}
+
+bool IsExact(const nntc_plan_info *plan) { return plan->slices == 1 && plan->time_pieces == 1 && !plan->lean_kernels; }
+
+// Relative to the largest value.
+double Distance(const Floats &got, const Floats &want) {
+  double largest = 1e-3, distance = 0;
+  for (size_t i = 0; i < want.size(); i++) {
+    largest = std::max<double>(largest, std::abs(want[i]));
+    distance = std::max<double>(distance, std::abs(got.at(i) - want[i]));
+  }
+  return distance / largest;
+}
+
+double Distance(const NamedArrays &got, const NamedArrays &want) {
+  Floats all_got, all_want;
+  for (const auto &[name, array] : want) {
+    all_got.insert(all_got.end(), got.at(name).values.begin(), got.at(name).values.end());
+    all_want.insert(all_want.end(), array.values.begin(), array.values.end());
+  }
+  return Distance(all_got, all_want);
+}
+
+int Rounds(int usual) { return std::getenv("NNTC_ROUNDS") ? std::stoi(std::getenv("NNTC_ROUNDS")) : usual; }
+
+TEST(Budget, IsKeptByRandomNetworksAndChangesNoResult) {
+  const TempFolder folder;
+  std::map<std::string, int> taken;
+  for (uint32_t seed = 0; seed < static_cast<uint32_t>(Rounds(60)); seed++) {
+    // Adam would blow rounding up wherever a gradient is nearly zero.
+    std::string words = RandomNetwork(seed, true).words() + " [Model] batch_size=" + (seed % 5 ? "6" : "1") +
+                        " [Optimizer] learning_rate=0.01";
+    if (words.find("type=adam") != std::string::npos) words += " epsilon=0.01";
+    if (seed % 3 == 0) words += " [Model] swap_dir=" + folder / "";
+    SCOPED_TRACE(testing::Message() << "seed " << seed << ": " << words);
+    Model unlimited = Compiled(words);
+    const size_t most = nntc_model_plan(unlimited)->pool_bytes, least = LeastBudget(unlimited);
+    const int64_t batch = nntc_model_plan(unlimited)->batch_size;
+    ASSERT_LE(least, most);
+    const double losses[] = {unlimited.RandomStep(batch, 0), unlimited.RandomStep(batch, 1)};
+    const Batch inputs = unlimited.RandomBatch(NNTC_PORT_INPUT, batch, 2), predictions = unlimited.Predict(inputs);
+
+    for (const size_t budget : {least, least + (most - least) * (1 + seed % 7) / 8}) {
+      SCOPED_TRACE(testing::Message() << "budget " << budget);
+      Model model = Compiled(words + " [Model] memory_budget=" + std::to_string(budget));
+      const nntc_plan_info *plan = nntc_model_plan(model);
+      const double tolerance = IsExact(plan) ? 0 : 1e-3;
+      for (uint32_t step = 0; step < 2; step++)
+        ASSERT_NEAR(model.RandomStep(batch, step), losses[step], tolerance * losses[step]);
+      ASSERT_LE(Distance(model.Weights(), unlimited.Weights()), tolerance);
+      ASSERT_LE(Distance(model.Predict(inputs)[0], predictions[0]), 1e-3);
+      for (const int64_t samples : {batch * 5 / 6, batch / 2}) {
+        if (samples) model.RandomStep(samples, 3);
+      }
+      ASSERT_LE(plan->pool_bytes, budget);
+      taken["recomputing alone"] += IsExact(plan) && plan->recomputed_ops && !plan->swap_bytes;
+      taken["paging"] += IsExact(plan) && plan->swap_bytes;
+      taken["micro-batches"] += plan->slices_whole_step;
+      taken["pieces"] += plan->time_pieces > 1;
+    }
+    EXPECT_FAILS(SetBudget(unlimited, least - 1), NNTC_NO_MEMORY, "needs " + std::to_string(least));
+  }
+  for (const auto &[measure, count] : taken) EXPECT_GT(count, 0) << measure;
+  EXPECT_EQ(folder.Names(), Strings{});
+}
+
+std::string Tower(int blocks, const std::string &keys = "") {
+  std::string words =
+      "[Model] loss=mse batch_size=8 threads=2 [Optimizer] type=adam learning_rate=0.003 [in] type=input "
+      "input_shape=3:24:24";
+  for (int i = 0; i < blocks; i++) {
+    const std::string n = std::to_string(i);
+    words += " [conv" + n + "] type=conv2d filters=16 kernel_size=3,3 padding=same" + keys + " [norm" + n +
+             "] type=batch_normalization activation=relu" + keys + " [drop" + n + "] type=dropout dropout_rate=0.1";
+  }
+  return words +
+         " [pool] type=pooling2d pooling=max pool_size=8,8 stride=8,8 flatten=true [out] type=fully_connected unit=3";
+}
+
+TEST(Budget, CanChangeBetweenStepsWithoutChangingABit) {
+  const TempFolder folder;
+  RationedContext context;
+  const std::string words = Tower(5) + " [Model] winograd=false swap_dir=" + folder / "";
+  Model steady = Compiled(words), model = Compiled(words, NNTC_TRAINING, &context);
+  const size_t most = nntc_model_plan(model)->pool_bytes, least = LeastBudget(model);
+  uint32_t step = 0;
+  for (const size_t budget : {most / 2, least, most, least}) {
+    ASSERT_OK(SetBudget(model, budget));
+    EXPECT_LE(nntc_model_plan(model)->pool_bytes, budget);
+    EXPECT_FAILS(SetBudget(model, least - 1), NNTC_NO_MEMORY, "too few");
+    for (int i = 0; i < 2; i++, step++) {
+      ASSERT_EQ(model.RandomStep(8, step), steady.RandomStep(8, step));
+      const int held = context.live_blocks;
+      ASSERT_OK(nntc_model_release_arena(model));
+      EXPECT_EQ(context.live_blocks, held - 1);
+    }
+  }
+  EXPECT_EQ(nntc_model_plan(model)->state_bytes, 0u);
+  ASSERT_OK(nntc_model_set(model, "Model", "memory_budget", nullptr));
+  EXPECT_EQ(nntc_model_plan(model)->pool_bytes, most);
+  EXPECT_EQ(model.Weights(), steady.Weights());
+}
+
+TEST(Budget, LosesNothingToAFullDisk) {
+  const TempFolder folder;
+  const std::string words = Tower(3) + " [Model] swap_dir=" + folder / "";
+  Model steady = Compiled(words), model = Compiled(words);
+  ASSERT_EQ(model.RandomStep(8, 0), steady.RandomStep(8, 0));
+  const size_t least = LeastBudget(model);
+  Model fresh = Compiled(words + " memory_budget=" + std::to_string(least));
+
+  rlimit usual;
+  getrlimit(RLIMIT_FSIZE, &usual);
+  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
+  const rlimit little = {20000, usual.rlim_max};
+  setrlimit(RLIMIT_FSIZE, &little);
+  const nntc_status changing = SetBudget(model, least);
+  const nntc_status starting =
+      fresh.TryStep(fresh.RandomBatch(NNTC_PORT_INPUT, 8, 0), fresh.RandomBatch(NNTC_PORT_LABEL, 8, 0));
+  setrlimit(RLIMIT_FSIZE, &usual);
+  (void)std::signal(SIGXFSZ, handler);
+
+  EXPECT_EQ(changing, NNTC_IO_ERROR);
+  EXPECT_FAILS(starting, NNTC_IO_ERROR, "swap file");
+  EXPECT_EQ(model.RandomStep(8, 1), steady.RandomStep(8, 1));
+  EXPECT_TRUE(std::isfinite(fresh.RandomStep(8, 0)));
+  EXPECT_EQ(folder.Names(), Strings{});
+}
+
+TEST(Budget, RunsAFrozenBackboneInSlicesAndPagesItsQuantizedWeights) {
+  const TempFolder folder;
+  const std::string words =
+      Tower(2, " trainable=false") + " [in] input_shape=3:64:64 [Model] frozen_dtype=uint4:group9 winograd=false";
+  Model whole = Compiled(words + " memory_optimization=false batch_size=7"), sliced = Compiled(words);
+  Model paged = Compiled(words + " swap_dir=" + folder / "");
+  ASSERT_OK(SetBudget(paged, LeastBudget(paged)));
+  EXPECT_GT(nntc_model_plan(sliced)->slices, 1);
+  EXPECT_LT(nntc_model_plan(sliced)->arena_bytes, size_t{8} * 16 * 64 * 64 * sizeof(float));
+  EXPECT_EQ(nntc_model_plan(paged)->state_bytes, 0u);
+  for (uint32_t step = 0; step < 2; step++) {
+    const double loss = whole.RandomStep(4, step);
+    EXPECT_NEAR(sliced.RandomStep(4, step), loss, 1e-5 * loss);
+    EXPECT_NEAR(paged.RandomStep(4, step), loss, 1e-5 * loss);
+  }
+  const Batch inputs = whole.RandomBatch(NNTC_PORT_INPUT, 8, 0);
+  EXPECT_LE(Distance(sliced.Predict(inputs)[0], whole.Predict(inputs)[0]), 1e-5);
+}
+
+TEST(Budget, RecomputesAlongTimeWhenThereIsOneSample) {
+  const std::string words =
+      "[Model] loss=mse [Optimizer] type=sgd learning_rate=0.1 [lstm] type=lstm input_shape=512:4 unit=16 "
+      "dropout_rate=0.2";
+  Model unlimited = Compiled(words);
+  Model model =
+      Compiled(words + " [Model] memory_budget=" + std::to_string(nntc_model_plan(unlimited)->pool_bytes / 4));
+  EXPECT_EQ(model.RandomStep(1, 0), unlimited.RandomStep(1, 0));
+  EXPECT_LE(Distance(model.Weights(), unlimited.Weights()), 1e-6);
+}
+
+TEST(Budget, RunsInTheApplicationsBlock) {
+  RationedContext context;
+  Model usual = Compiled(Tower(2)), model = Compiled(Tower(2), NNTC_TRAINING, &context);
+  const size_t bytes = nntc_model_plan(model)->pool_bytes, granted = context.bytes_granted;
+  void *block = nullptr;
+  ASSERT_EQ(posix_memalign(&block, 64, bytes), 0);
+  EXPECT_FAILS(nntc_model_use_memory(model, block, bytes - 1), NNTC_BAD_CALL, "smaller");
+  ASSERT_OK(nntc_model_use_memory(model, block, bytes));
+  EXPECT_EQ(model.RandomStep(8, 0), usual.RandomStep(8, 0));
+  EXPECT_LT(context.bytes_granted - granted, 4096u);
+  ASSERT_OK(SetBudget(model, bytes * 9 / 10));
+  EXPECT_NEAR(model.RandomStep(8, 1), usual.RandomStep(8, 1), 1e-4);
+  std::free(block);
+}
+
+NamedArrays ChangeAfter(Model &model, int steps) {
+  NamedArrays change = model.Weights();
+  for (int step = 0; step < steps; step++) model.RandomStep(8, step % 2);
+  for (const auto &[name, array] : model.Weights()) {
+    for (size_t i = 0; i < array.values.size(); i++) change[name].values[i] -= array.values[i];
+  }
+  return change;
+}
+
+TEST(SmallForms, OfSavedActivationsTakeLessAndBarelyChangeTheGradient) {
+  // Behind a normalization a ReLU would gate by the rounded values, and a few flipped gates would hide all else.
+  std::string words = Tower(6);
+  for (int i = 0; i < 6; i++)
+    words += " [conv" + std::to_string(i) + "] activation=relu [norm" + std::to_string(i) + "] activation=none";
+  words += " [Optimizer] type=sgd learning_rate=0.1 [Model] winograd=false saved_dtype=";
+  Model exact = Compiled(words + "fp32");
+  const NamedArrays change = ChangeAfter(exact, 1);
+  for (const auto &[dtype, share, error] :
+       {std::tuple{"fp16", 0.8, 0.002}, {"bf16", 0.8, 0.01}, {"qint8", 0.55, 0.03}}) {
+    Model model = Compiled(words + dtype);
+    EXPECT_LT(nntc_model_plan(model)->arena_bytes, share * nntc_model_plan(exact)->arena_bytes) << dtype;
+    const double distance = Distance(ChangeAfter(model, 1), change);
+    EXPECT_TRUE(distance > 0 && distance < error) << dtype << " " << distance;
+  }
+  Model model = Compiled(words + "fp16");
+  Batch huge = model.RandomBatch(NNTC_PORT_INPUT, 8, 0);
+  huge[0][5] = 1e6;
+  EXPECT_FAILS(model.TryStep(huge, model.RandomBatch(NNTC_PORT_LABEL, 8, 0)), NNTC_NOT_FINITE, "saved_dtype");
+}
+
+// Rounding to the nearest code would keep the second moment from ever decaying, which only a long run shows.
+TEST(SmallForms, OfMomentsTakeLessAndFollowAdam) {
+  const std::string words =
+      "[Model] loss=mse batch_size=8 [fc] type=fully_connected input_shape=130 unit=4 [Optimizer] learning_rate=1e-5 "
+      "moment_dtype=";
+  Model exact = Compiled(words + "fp32");
+  const NamedArrays change = ChangeAfter(exact, 2000);
+  for (const auto &[dtype, share] : {std::pair{"bf16", 0.7}, {"qint8", 0.62}}) {
+    Model model = Compiled(words + dtype);
+    EXPECT_LT(nntc_model_plan(model)->state_bytes, share * nntc_model_plan(exact)->state_bytes) << dtype;
+    EXPECT_LT(Distance(ChangeAfter(model, 2000), change), 0.15) << dtype;
+  }
+}
+
+}  // namespace
