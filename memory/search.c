@@ -8,7 +8,7 @@
 #include "base/sizes.h"
 #include "memory/planner.h"
 
-enum { MOST_ROUNDS_PER_REQUEST = 20 };
+enum { ROUND_LIMITING_WORK = 10000000 }; /* Few requests have few orders: this much work buys a round for each. */
 
 typedef struct {
   size_t floor; /* The top of all that is placed and alive with it. */
@@ -75,7 +75,7 @@ static nntc_status place(nntc_region *region, const nntc_request *requests, size
   NNTC_TRY(nntc_planner_best_fit.place(region, requests, count, effort, offsets));
   size_t best = nntc_placed_bytes(requests, count, offsets), best_built = SIZE_MAX;
   const int64_t affordable = effort.work / nntc_max((int64_t)(count * count), 1);
-  const uint64_t rounds = (uint64_t)nntc_min(affordable, (int64_t)count * MOST_ROUNDS_PER_REQUEST);
+  const uint64_t rounds = (uint64_t)nntc_min(affordable, (int64_t)count * effort.work / ROUND_LIMITING_WORK);
   if (best <= effort.enough_bytes || !rounds) return NNTC_OK;
 
   const attempt a = {requests,

@@ -10,7 +10,7 @@
 #include "nntrainer-c/budget/slicing.h"
 #include "nntrainer-c/compiler/passes.h"
 
-enum { FEWEST_FREE_BYTES = 1 << 20, MANY_OPS = 1500, LADDER_WORK = 4000000, MOST_VARIANTS = 64 * 2 * 3 * 2 };
+enum { FEWEST_FREE_BYTES = 1 << 20, MANY_OPS = 1500, LADDER_WORK = 3000000, MOST_VARIANTS = 64 * 2 * 3 * 2 };
 static const double FREE_SLICING_COST = 0.02; /* Of the step. */
 static const double LEAN_COST = 2;            /* Of a step without Winograd's method, against one with it. */
 
@@ -142,21 +142,27 @@ typedef struct {
   double cost;
 } candidate;
 
+static bool evicts(const fitter *f, const nntc_uses *uses, const candidate *c) {
+  return c->limit != SIZE_MAX || f->request.pages_state ||
+         (uses->drops_any && f->blueprint->settings.model.memory_optimization);
+}
+
+static nntc_eviction eviction_for(const fitter *f, const candidate *c) {
+  return (nntc_eviction){c->limit, f->request.may_page, f->request.pages_state};
+}
+
 /* Schedules and places the graph, which is the program's own or a copy. */
 static nntc_status realize(const fitter *f, const nntc_program *program, const nntc_uses *uses, nntc_graph *g,
                            size_t enough_bytes, size_t most_bytes, nntc_buffers *buffers, candidate *c) {
   const bool reuse = f->blueprint->settings.model.memory_optimization, is_rung = c->limit != SIZE_MAX;
-  const nntc_eviction how = {c->limit, f->request.may_page, f->request.pages_state};
   size_t lower_bound;
   c->bytes = SIZE_MAX;
-  if ((is_rung || how.pages_state || (uses->drops_any && reuse)) && !nntc_evict(g, uses, how)) return g->status;
+  if (evicts(f, uses, c) && !nntc_evict(g, uses, eviction_for(f, c))) return g->status;
   NNTC_TRY(nntc_list_buffers(g, &program->device, reuse, buffers));
   NNTC_TRY(nntc_buffers_lower_bound(g, buffers, &lower_bound));
   if (lower_bound > most_bytes) return NNTC_OK;
-  NNTC_TRY(nntc_place_buffers(
-      g, reuse,
-      (nntc_effort){enough_bytes, is_rung && !f->request.is_last_resort ? LADDER_WORK : NNTC_USUAL_EFFORT.work},
-      buffers));
+  NNTC_TRY(nntc_place_buffers(g, reuse, (nntc_effort){enough_bytes, is_rung ? LADDER_WORK : NNTC_USUAL_EFFORT.work},
+                              buffers));
   c->bytes = buffers->placement.bytes;
   c->cost = nntc_graph_cost(g, &program->device) * (program->variant.is_lean ? LEAN_COST : 1);
   return NNTC_OK;
@@ -188,8 +194,8 @@ static nntc_status climb_down(const fitter *f, choice *c) {
   NNTC_TRY(try_out(f, c->program, &c->uses, most, most, &c->way));
   if (!f->blueprint->settings.model.memory_optimization) return NNTC_OK;
   const size_t floor = nntc_max_bytes(nntc_largest_op_bytes(&c->program->graph, &c->uses, f->request.pages_state), 1);
-  for (size_t rung = rung_at_most(&c->uses, f->request.is_last_resort ? most + most / 2 : most);
-       c->way.bytes > most && rung >= floor; rung = rung_at_most(&c->uses, rung - 1)) {
+  for (size_t rung = rung_at_most(&c->uses, most); c->way.bytes > most && rung >= floor;
+       rung = rung_at_most(&c->uses, rung - 1)) {
     c->way.limit = rung;
     NNTC_TRY(try_out(f, c->program, &c->uses, most, most, &c->way));
   }
@@ -231,6 +237,7 @@ static nntc_status fit(fitter *f, choice *best) {
                           f->blueprint->settings.document));
   p->extra_work = f->plain_cost > 0 ? best->way.cost / f->plain_cost - 1 : 0;
   p->is_under_pressure = is_under_pressure;
+  if (evicts(f, &best->uses, &best->way)) p->eviction = eviction_for(f, &best->way);
   return nntc_program_finish(p, f->blueprint);
 }
 

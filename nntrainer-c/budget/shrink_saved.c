@@ -4,7 +4,7 @@
 #include "tensor/ops/memory_ops.h"
 #include "tensor/ops/ops.h"
 
-enum { FEWEST_ELEMENTS = 512 }; /* Below this there is too little to gain. */
+enum { FEWEST_ELEMENTS = 512 }; /* Of a full batch. Below this there is too little to gain. */
 
 /* About the memory of one activation. */
 typedef struct {
@@ -18,6 +18,7 @@ typedef struct {
   const nntc_dtype *dtype;
   const nntc_value *viewed;
   waiting *of;
+  double fewest_elements;
 } shrinker;
 
 static bool is_gate(const nntc_op *op, int in) { return in == 1 && nntc_op_is_relu_gradient(op); }
@@ -49,7 +50,7 @@ static void put_away(const shrinker *s, nntc_value value, size_t time) {
   waiting *w = &s->of[value];
   const nntc_value_info *info = &g->values.items[value];
   if (!value || w->last_forward_use != time + 1 || info->kind != NNTC_VALUE_ACTIVATION ||
-      info->tensor.dtype != &nntc_dtype_fp32 || nntc_tensor_elements(&info->tensor) < FEWEST_ELEMENTS ||
+      info->tensor.dtype != &nntc_dtype_fp32 || (double)nntc_tensor_elements(&info->tensor) < s->fewest_elements ||
       w->needs_exact || (w->is_read && !s->dtype)) {
     return;
   }
@@ -72,8 +73,8 @@ static void bring_back(const shrinker *s, nntc_op *op, int in) {
   }
 }
 
-void nntc_shrink_saved(nntc_graph *g, const nntc_dtype *dtype) {
-  const shrinker s = {g, dtype, nntc_find_viewed(g), NNTC_PER_VALUE(g, waiting)};
+void nntc_shrink_saved(nntc_graph *g, const nntc_dtype *dtype, double share) {
+  const shrinker s = {g, dtype, nntc_find_viewed(g), NNTC_PER_VALUE(g, waiting), share * (FEWEST_ELEMENTS - 0.5)};
   const size_t backward = nntc_end_of_forward(g);
   if (!s.viewed || !s.of) return;
   find_uses(&s, backward);

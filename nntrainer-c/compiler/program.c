@@ -51,7 +51,8 @@ static nntc_status build(nntc_program *program, nntc_blueprint *blueprint) {
   nntc_verify(g, NNTC_WELL_FORMED);
   if (program->purpose == NNTC_TO_TRAIN) nntc_lower_updates(g, loss, &blueprint->settings.optimizer, &variables);
   nntc_finish_graph(g);
-  if (program->purpose == NNTC_TO_TRAIN) nntc_shrink_saved(g, blueprint->settings.model.saved_dtype);
+  const nntc_model_config *model = &blueprint->settings.model;
+  nntc_shrink_saved(g, model->saved_dtype, (double)program->batch / (double)g->slices / (double)model->batch_size);
   NNTC_TRY(blame_current_layer(g, blueprint));
   blueprint->variables.is_complete = true;
   return NNTC_OK;

@@ -2,6 +2,7 @@
 #ifndef NNTC_COMPILER_PROGRAM_H
 #define NNTC_COMPILER_PROGRAM_H
 
+#include "nntrainer-c/budget/evict.h"
 #include "nntrainer-c/compiler/buffers.h"
 #include "nntrainer-c/config/network.h"
 #include "nntrainer-c/integer/setup.h"
@@ -43,6 +44,7 @@ typedef struct nntc_program {
   struct nntc_program *slice_twin; /* Which some of its ops were taken from. */
 
   /* Set when it is fitted to its arena. */
+  nntc_eviction eviction; /* Zeros if there was none. */
   nntc_buffers buffers;
   double extra_work;      /* Over that of the plain step, as a share of it. */
   bool is_under_pressure; /* It took more than the measures that are always on. */

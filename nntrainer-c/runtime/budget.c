@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "nntrainer-c/budget/fit.h"
+#include "nntrainer-c/budget/imitate.h"
 
 /* Either all that the model offers are there, or none. */
 typedef struct {
@@ -162,8 +163,8 @@ nntc_status nntc_engine_fit_smaller(nntc_engine *engine, nntc_purpose purpose, i
   request.may_page &= budget > 0;
   request.most_bytes = request.spare_bytes = engine->report.plan.arena_bytes;
   NNTC_TRY(nntc_fit_program(&engine->blueprint, &request, NULL, program));
+  if (!*program) NNTC_TRY(nntc_imitate_program(&engine->blueprint, engine->programs[purpose], batch, program));
   request.most_bytes = most_bytes;
-  request.is_last_resort = true;
   if (!*program) NNTC_TRY(nntc_fit_program(&engine->blueprint, &request, NULL, program));
   if (!*program) {
     return nntc_blame(NNTC_FAIL(NNTC_NO_MEMORY, "it holds a full batch, but not one of %" PRId64, batch),

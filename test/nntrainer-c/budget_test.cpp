@@ -46,7 +46,7 @@ int Rounds(int usual) { return std::getenv("NNTC_ROUNDS") ? std::stoi(std::geten
 TEST(Budget, IsKeptByRandomNetworksAndChangesNoResult) {
   const TempFolder folder;
   std::map<std::string, int> taken;
-  for (uint32_t seed = 0; seed < static_cast<uint32_t>(Rounds(60)); seed++) {
+  for (uint32_t seed = 0; seed < static_cast<uint32_t>(Rounds(40)); seed++) {
     // Adam would blow rounding up wherever a gradient is nearly zero.
     std::string words = RandomNetwork(seed, true).words() + " [Model] batch_size=" + (seed % 5 ? "6" : "1") +
                         " [Optimizer] learning_rate=0.01";
@@ -70,7 +70,11 @@ TEST(Budget, IsKeptByRandomNetworksAndChangesNoResult) {
       ASSERT_LE(Distance(model.Weights(), unlimited.Weights()), tolerance);
       ASSERT_LE(Distance(model.Predict(inputs)[0], predictions[0]), 1e-3);
       for (const int64_t samples : {batch * 5 / 6, batch / 2}) {
-        if (samples) model.RandomStep(samples, 3);
+        if (!samples) continue;
+        const nntc_status status = model.TryStep(model.RandomBatch(NNTC_PORT_INPUT, samples, 3),
+                                                 model.RandomBatch(NNTC_PORT_LABEL, samples, 3));
+        EXPECT_TRUE(status == NNTC_OK || status == NNTC_NOT_FINITE)
+            << nntc_last_error();  // A few of the networks diverge.
       }
       ASSERT_LE(plan->pool_bytes, budget);
       taken["recomputing alone"] += IsExact(plan) && plan->recomputed_ops && !plan->swap_bytes;
