@@ -112,8 +112,10 @@ static int measure(const arguments *args, const nntc_model *twin, values weights
   if (status == NNTC_OK) status = compile_and_load(args, fresh.model, NNTC_INFERENCE, weights);
   if (status == NNTC_OK && has_data) status = nntc_model_evaluate(fresh.model, held_out_split(twin), &measured);
   if (status == NNTC_OK && has_data) result->metrics = *measured;
-  if (status == NNTC_OK && timed) status = time_inference(fresh.model, 0.2, &result->step_ms);
-  if (status == NNTC_OK && timed) result->pool_bytes = nntc_model_plan(fresh.model)->pool_bytes;
+  /* A model that cannot take synthetic samples, such as one with a square root, goes untimed. */
+  if (status == NNTC_OK && timed && time_inference(fresh.model, 0.2, &result->step_ms) == NNTC_OK) {
+    result->pool_bytes = nntc_model_plan(fresh.model)->pool_bytes;
+  }
   const int code = exit_status(status);
   close_model(&fresh);
   return code;

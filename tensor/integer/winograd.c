@@ -42,6 +42,7 @@ static winograd_plan plan_for(const nntc_device *device, const nntc_code_product
   const int64_t fitting = nntc_clamp(BLOCK_BYTES / (p->in_channels * 2 * PLANES) / ROWS, 1, MOST_SQUARES / ROWS) * ROWS;
   plan.block_squares = nntc_min(fitting, nntc_round_up(plan.squares, ROWS));
   b->blocks = nntc_ceil_div(plan.squares, plan.block_squares);
+  if (b->blocks > device->thread_count) b->blocks = nntc_round_up(b->blocks, device->thread_count);
   nntc_share_panels(b);
   plan.image_step = nntc_round_up(plan.block_squares * b->pixel_cells, 2 * line) + line;
   plan.filter_step = nntc_min(b->pixel_cells, CHANNELS_AT_ONCE / 2) * columns + line;
@@ -50,7 +51,7 @@ static winograd_plan plan_for(const nntc_device *device, const nntc_code_product
   plan.sums = plan.filter + nntc_cell_bytes(PLANES * plan.filter_step);
   plan.rest = plan.sums + nntc_cell_bytes(plan.block_squares * SQUARE * SQUARE * columns);
   b->slot_bytes =
-      plan.rest + nntc_max_bytes(nntc_packing_bytes(b), nntc_cell_bytes(PLANES * ROWS * columns + b->inputs));
+      plan.rest + nntc_max_bytes(nntc_packing_bytes(b), nntc_cell_bytes(columns * ROWS * PLANES + b->inputs));
   return plan;
 }
 
