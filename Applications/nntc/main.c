@@ -17,7 +17,8 @@ static const command commands[] = {
      "It evaluates [valid_set] after each epoch and [test_set] at the end, if there are any.\n"
      "Ctrl-C stops after the current step and saves, to W.interrupted if W exists.",
      FOR_MODELS | FOR_LOADING | FOR_INTEGERS | FOR_SAVING | BIT(OPTION_SAVE_DTYPE) | BIT(OPTION_SAVE_TRAINED_ONLY) |
-         BIT(OPTION_STEPS) | BIT(OPTION_CHECKPOINT) | BIT(OPTION_CHECKPOINT_EVERY) | BIT(OPTION_RESUME),
+         BIT(OPTION_STEPS) | BIT(OPTION_HISTORY) | BIT(OPTION_SVG) | BIT(OPTION_CHECKPOINT) |
+         BIT(OPTION_CHECKPOINT_EVERY) | BIT(OPTION_RESUME),
      0, run_train},
     {"eval", "MODEL.ini", "Measure loss and accuracy",
      "It uses [test_set], or else [valid_set]. For a classifier it shows each class's accuracy and mistakes.",

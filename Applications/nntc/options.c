@@ -85,12 +85,13 @@ static const struct {
     [OPTION_CHECKPOINT_EVERY] = {"--checkpoint-every", "N", "Also save it after every N steps.", is_positive_count,
                                  "a whole number above 0"},
     [OPTION_RESUME] = {"--resume", "C", .help = "Go on with the run of a checkpoint."},
+    [OPTION_HISTORY] = {"--history", "H.csv", .help = "Write a row of losses and accuracy for each epoch."},
     [OPTION_INPUT] = {"--input", "X", .help = "The samples. Repeat it for each input of the model."},
     [OPTION_OUTPUT] = {"--output", "Y.npy", .help = "Write the results here instead. Repeat it for each output."},
     [OPTION_INFERENCE] = {"--inference", .help = "The forward pass alone, rather than a training step."},
     [OPTION_CURVE] = {"--curve",
                       .help = "Show the estimated time of a step for each memory budget, down to the least."},
-    [OPTION_SVG] = {"--svg", "FILE", .help = "Draw every buffer's offset against time, or with --curve that curve."},
+    [OPTION_SVG] = {"--svg", "FILE", .help = "Draw the loss in train, and the buffers or the --curve in plan."},
     [OPTION_SECONDS] = {"--seconds", "S", "How long to measure. Default: 2.", is_duration, "a number above 0"},
     [OPTION_PROFILE] = {"--profile", .help = "Show the time, GFLOP/s and GB/s of each op, and this machine's peaks."},
     [OPTION_SET] = {"--set", "SECTION.KEY=VALUE", "Set or replace a key of the INI file. Repeatable.", is_setting,
@@ -153,6 +154,18 @@ static int take_option(const command *cmd, int count, char **words, int *at, arg
   return EXIT_DONE;
 }
 
+static int check_records_are_apart(const arguments *args) {
+  static const option written[] = {OPTION_HISTORY, OPTION_SVG, OPTION_SAVE, OPTION_CHECKPOINT};
+  for (size_t i = 0; i < 2; i++) {
+    const char *path = option_text(args, written[i]);
+    for (size_t j = i + 1; path && j < sizeof written / sizeof *written; j++) {
+      if (!is_among(path, args->of[written[j]].items, args->of[written[j]].count)) continue;
+      return complain("%s and %s name the same file", options[written[i]].name, options[written[j]].name), EXIT_USAGE;
+    }
+  }
+  return EXIT_DONE;
+}
+
 static int check_complete(const command *cmd, const arguments *args) {
   static const option needs[][2] = {
       {OPTION_CHECKPOINT_EVERY, OPTION_CHECKPOINT},    {OPTION_LOAD_PARTIAL, OPTION_LOAD},
@@ -184,11 +197,11 @@ static int check_complete(const command *cmd, const arguments *args) {
     if (!is_among(checkpoint, weights->items, weights->count)) continue;
     return complain("--checkpoint needs a file of its own, not that of --load or --save"), EXIT_USAGE;
   }
-  const char *written = option_text(args, has_option(args, OPTION_SVG) ? OPTION_SVG : OPTION_SAVE);
+  const char *written = option_text(args, has_option(args, OPTION_SAVE) ? OPTION_SAVE : OPTION_SVG);
   if (written && is_among(written, &args->file, 1)) {
     return complain("writing %s would replace the model", written), EXIT_USAGE;
   }
-  return EXIT_DONE;
+  return check_records_are_apart(args);
 }
 
 int parse_arguments(const command *cmd, int count, char **words, arguments *args) {

@@ -26,6 +26,7 @@ typedef enum {
   OPTION_CHECKPOINT,
   OPTION_CHECKPOINT_EVERY,
   OPTION_RESUME,
+  OPTION_HISTORY,
   OPTION_INPUT,
   OPTION_OUTPUT,
   OPTION_INFERENCE,
@@ -41,6 +42,7 @@ typedef enum {
   OPTION_COUNT,
 } option;
 
+_Static_assert(OPTION_COUNT < 32, "a set of options is the bits of an int");
 #define BIT(option) (1U << (option))
 
 /* The values that an option was given, in order. */

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "commands.h"
+#include "history.h"
 #include "progress.h"
 
 static volatile sig_atomic_t interrupted;
@@ -21,11 +22,13 @@ static void catch_interruptions(void) {
 
 typedef struct {
   progress_bar bar;
+  history history;
 } training_run;
 
 static bool on_step(void *user_data, const nntc_progress *progress) {
   training_run *run = user_data;
   progress_show(&run->bar, progress);
+  history_record(&run->history, progress);
   return !interrupted && progress->steps < run->bar.step_limit;
 }
 
@@ -110,9 +113,12 @@ static int train(const arguments *args, nntc_model *model) {
   print_pool_summary(stderr, nntc_model_plan(model));
 
   training_run run = {.bar = progress_start((int64_t)fmin(option_number(args, OPTION_STEPS, INFINITY), 0x1p62))};
+  if (history_open(&run.history, args, nntc_model_run_info(model)->steps))
+    return history_close(&run.history), EXIT_FAILED;
   catch_interruptions();
   const nntc_status status = take_steps(args, model, &run);
   progress_end_line(&run.bar);
+  const int recorded = history_close(&run.history);
   if (exit_status(status)) {
     if (status == NNTC_NOT_FINITE) note("Try a lower learning rate, or smaller inputs.");
     return EXIT_FAILED;
@@ -123,7 +129,7 @@ static int train(const arguments *args, nntc_model *model) {
   if (save(args, model, unfinished) != EXIT_DONE || unfinished) return EXIT_FAILED;
   signal(SIGINT, SIG_DFL);
   signal(SIGTERM, SIG_DFL);
-  return report(args, model);
+  return report(args, model) | recorded;
 }
 
 int run_train(const arguments *args) { return with_model(args, NNTC_TRAINING, train); }

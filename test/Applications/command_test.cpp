@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <sstream>
 #include <utility>
@@ -131,6 +132,75 @@ TEST_F(Command, PredictWritesTheProbabilitiesThatEvalJudges) {
   EXPECT_NEAR(Nntc("eval model.ini --load w --json").Number("accuracy"), hits / 200., 1e-9);
 }
 
+// Its class is the largest input, and it has no weights.
+const char *const kJudge =
+    "[Model] loss=cross batch_size=2 [Optimizer] type=sgd [train_set] type=csv path=rows.csv "
+    "[in] type=input input_shape=3 activation=softmax";
+
+TEST_F(Command, EvalAndPredictShowClassesByNameAsPlainText) {
+  folder.Write("model.ini", IniText(kJudge + std::string(" [test_set] type=csv path=rows.csv")));
+  folder.Write("rows.csv", "9,0,0,=1+1\n0,9,0,=1+1\n0,9,0,\"a,\"\"\x1b[2J\"\n0,0,9,猫\n9,0,0,猫\n9,0,0,猫\n");
+  Trained("");
+  EXPECT_THAT(Nntc("eval model.ini --load w").out, HasSubstr("class        samples  accuracy   0 1 2\n"
+                                                             "0 =1+1             2    50.00%   1 1 .\n"
+                                                             "1 a,\"?[2J          1   100.00%   . 1 .\n"
+                                                             "2 猫               3    33.33%   2 . 1\n"));
+  const Outcome json = Nntc("eval model.ini --load w --json");
+  EXPECT_THAT(json.out, HasSubstr(R"("confusion": [[1, 1, 0], [0, 1, 0], [2, 0, 1]])"));
+  EXPECT_THAT(json.out, HasSubstr(R"({"name": "a,\"\u001B[2J", "samples": 1, "accuracy": 1.0, "precision": 0.5)"));
+
+  folder.Write("new.csv", "0,0,200\n200,0,0\n");
+  std::remove((folder / "rows.csv").c_str());
+  EXPECT_EQ(Nntc("predict model.ini --load w --input new.csv").out,
+            "sample,class,'=1+1,\"a,\"\"?[2J\",猫\n0,猫,0,0,1\n1,'=1+1,1,0,0\n");
+  EXPECT_THAT(Nntc("predict model.ini --load w --input new.csv --json").out,
+              HasSubstr(R"({"sample": 1, "class": 0, "name": "=1+1", "values": [1.0, 0.0, 0.0]})"));
+}
+
+TEST_F(Command, EvalOfAThousandClassesListsTheWeakest) {
+  Array scores = {{1000, 1000}, Floats(1000000)}, labels = {{1000}, {}};
+  for (int i = 0; i < 1000; i++) {
+    scores.values[i * 1000 + (i == 777 ? 42 : i)] = 1;
+    labels.values.push_back(static_cast<float>(i));
+  }
+  folder.Write("model.ini",
+               IniText("[Model] loss=cross batch_size=50 [in] type=input input_shape=1000 activation=softmax" +
+                       Dataset(folder, "test_set", scores, labels)));
+  folder.Write("w", Safetensors({}));
+  const std::string table = Nntc("eval model.ini --load w").out;
+  EXPECT_THAT(table, HasSubstr("most often taken for\n777            1     0.00%  42 (1)\n"));
+  EXPECT_EQ(std::count(table.begin(), table.end(), '\n'), 24);
+  EXPECT_EQ(json_array_size(Nntc("eval model.ini --load w --json").Json("classes").get()), 1000U);
+}
+
+TEST_F(Command, TrainWritesItsHistoryAndDrawsItsLoss) {
+  const std::string train =
+      "train model.ini --json --history h.csv --svg loss.svg --set Model.epochs=20 --set valid_set.type=npy "
+      "--set valid_set.path=test_x.npy --set valid_set.label_path=test_y.npy";
+  const Outcome run = Nntc(train);
+  const std::string history = folder.Read("h.csv"), picture = folder.Read("loss.svg");
+  EXPECT_THAT(history, StartsWith("epoch,steps,loss,validation_loss,validation_accuracy\n1,16,"));
+  const std::string last = history.substr(history.rfind("\n20,320,") + 8);
+  EXPECT_NEAR(std::stod(last), run.Number("loss"), 1e-7);
+  EXPECT_NEAR(std::stod(last.substr(last.rfind(',') + 1)),
+              json_number_value(json_object_get(run.Json("validation").get(), "accuracy")), 1e-7);
+  EXPECT_THAT(picture, testing::AllOf(StartsWith("<svg "), HasSubstr(">validation<"), testing::EndsWith("</svg>\n"),
+                                      testing::Not(HasSubstr("nan"))));
+
+  EXPECT_EQ(Nntc(train + " --steps 32 --checkpoint c").status, 0);
+  EXPECT_EQ(Nntc(train + " --resume c --steps 40").status, 0);
+  EXPECT_THAT(folder.Read("h.csv"), HasSubstr("\n3,40,"));
+  EXPECT_EQ(Nntc(train + " --resume c").status, 0);
+  EXPECT_EQ(folder.Read("h.csv"), history);
+
+  const std::string data = folder.Read("train_x.npy");
+  for (const char *option : {"--history train_x.npy", "--svg train_x.npy", "--history absent/h.csv"}) {
+    EXPECT_EQ(Nntc(std::string("train model.ini ") + option).status, 1) << option;
+  }
+  EXPECT_EQ(Nntc("train model.ini --history w --save w").status, 2);
+  EXPECT_EQ(folder.Read("train_x.npy"), data);
+}
+
 TEST_F(Command, StepsStopsARunEarlyButNeverExtendsIt) {
   EXPECT_EQ(Nntc("train model.ini --steps 19 --json").Number("steps"), 19);
   EXPECT_EQ(Nntc("train model.ini --steps=99 --json").Number("steps"), 32);
@@ -243,7 +313,7 @@ TEST_F(Command, FailuresExitWithOneAndBadUsageWithTwo) {
       {"fit model.ini", 2, "no command 'fit'"},
       {"train", 2, "needs MODEL.ini"},
       {"train model.ini typo.ini", 2, "takes one file"},
-      {"train model.ini --svg pool.svg", 2, "no option --svg"},
+      {"train model.ini --seconds 1", 2, "no option --seconds"},
       {"train model.ini --save --json", 2, "--save needs a value"},
       {"train model.ini --steps -1", 2, "a whole number"},
       {"train model.ini --set epochs=1", 2, "SECTION.KEY=VALUE"},

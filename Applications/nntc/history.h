@@ -1,0 +1,41 @@
+/* The course of a training run: a CSV file with a row for each epoch, and a picture of the loss. */
+#ifndef NNTC_COMMAND_HISTORY_H
+#define NNTC_COMMAND_HISTORY_H
+
+#include <nntc/nntc.h>
+
+#include "options.h"
+
+enum { MOST_POINTS = 256 };
+
+typedef struct {
+  double step, loss;
+} point;
+
+typedef struct {
+  point *items;
+  size_t count;
+} curve;
+
+typedef struct {
+  const char *csv_path, *svg_path; /* Either may be null. */
+  FILE *csv, *svg;
+  nntc_progress last;
+  curve epochs, validation;
+
+  /* The mean loss of stretches of steps, which double in length whenever the room is used up. */
+  point recent[MOST_POINTS];
+  size_t recent_count;
+  int64_t stretch, steps_in_stretch;
+} history;
+
+/* Opens the files of --history and --svg. A run that resumes after some steps keeps the rows of those.
+ * These return an exit status. Close it even after a failure. */
+int history_open(history *h, const arguments *args, int64_t steps_taken);
+int history_close(history *h);
+
+void history_record(history *h, const nntc_progress *progress);
+
+void draw_loss(FILE *out, const history *h);
+
+#endif
