@@ -26,8 +26,9 @@ static axis axis_over(double low, double high, double least_tick) {
   return (axis){low, fmax(ceil(high / tick) * tick, low + tick), tick};
 }
 
-static axis loss_axis(double low, double high) {
-  if (low <= 0 || high < 100 * low) return axis_over(fmin(low, 0), high, 0);
+/* Single steps scatter too much to choose the scale. */
+static axis loss_axis(double low, double high, double last_mean) {
+  if (low <= 0 || high < 100 * last_mean) return axis_over(fmin(low, 0), high, 0);
   axis decades = axis_over(log10(low), log10(high), 1);
   decades.is_logarithmic = true;
   return decades;
@@ -79,8 +80,9 @@ void draw_loss(FILE *out, const history *h) {
       high = fmax(high, s->points[i].loss);
     }
   }
-  const axis steps = axis_over(0, h->epochs.items[h->epochs.count - 1].step, 1);
-  const axis loss = low <= high ? loss_axis(low, high) : axis_over(0, 1, 0);
+  const point last = h->epochs.items[h->epochs.count - 1];
+  const axis steps = axis_over(0, last.step, 1);
+  const axis loss = low <= high ? loss_axis(low, high, last.loss) : axis_over(0, 1, 0);
   fprintf(out,
           "<svg xmlns='http://www.w3.org/2000/svg' width='%d' height='%d' viewBox='0 0 %d %d' font-family='sans-serif' "
           "font-size='12'>\n<rect width='100%%' height='100%%' fill='white'/>\n"
