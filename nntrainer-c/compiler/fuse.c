@@ -1,17 +1,22 @@
 #include "nntrainer-c/compiler/passes.h"
 #include "tensor/ops/ops.h"
 
-void nntc_fuse(nntc_graph *g) {
-  struct usage {
-    nntc_op *maker;
-    int readers;
-  } *usage = NNTC_PER_VALUE(g, struct usage);
-  if (!usage) return;
+typedef struct {
+  nntc_op *maker;
+  int readers;
+} value_usage;
+
+static value_usage *count_readers(nntc_graph *g) {
+  value_usage *usage = NNTC_PER_VALUE(g, value_usage);
+  if (!usage) return NULL;
   for (size_t i = 0; i < g->results.count; i++) usage[g->results.items[i]].readers++;
   for (size_t i = 0; i < g->ops.count; i++) {
     for (int in = 0; in < NNTC_MAX_INPUTS; in++) usage[g->ops.items[i].in[in]].readers++;
   }
+  return usage;
+}
 
+static void fuse_relus(nntc_graph *g, value_usage *usage) {
   size_t kept = 0;
   for (size_t i = 0; i < g->ops.count; i++) {
     const nntc_op op = g->ops.items[i];
@@ -25,4 +30,33 @@ void nntc_fuse(nntc_graph *g) {
     usage[op.out[0]].maker = &g->ops.items[kept++];
   }
   g->ops.count = kept;
+}
+
+static bool shrinks(const nntc_pooling *pooling) {
+  return pooling && 2 * nntc_window_out_pixels(&pooling->window) <= nntc_window_in_pixels(&pooling->window);
+}
+
+/* The old normalization is left without a reader, for pruning to remove. */
+static void pool_before_normalizing(nntc_graph *g, value_usage *usage) {
+  const nntc_op_list before = g->ops;
+  g->ops = (nntc_op_list){0};
+  for (size_t i = 0; i < before.count && g->status == NNTC_OK; i++) {
+    const nntc_op *op = usage[before.items[i].out[0]].maker = &before.items[i];
+    const value_usage input = usage[op->in[0]];
+    if (!shrinks(nntc_max_pooling_of(op)) || input.readers > 1 || !input.maker ||
+        !nntc_op_normalizes_by_batch(input.maker)) {
+      nntc_keep_op(g, *op);
+      continue;
+    }
+    g->layer = input.maker->layer;
+    if (nntc_pool_then_normalize(g, input.maker, nntc_max_pooling_of(op)))
+      g->ops.items[g->ops.count - 1].out[0] = op->out[0];
+  }
+}
+
+void nntc_fuse(nntc_graph *g) {
+  value_usage *usage = count_readers(g);
+  if (!usage) return;
+  fuse_relus(g, usage);
+  pool_before_normalizing(g, usage);
 }

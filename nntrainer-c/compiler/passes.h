@@ -5,7 +5,8 @@
 
 #include "tensor/ops/graph.h"
 
-/* Folds each ReLU into the op before it, where nothing else reads that op's output. */
+/* Folds each ReLU into the op before it, where nothing else reads that op's output. In training, it also moves
+ * max pooling ahead of the batch normalization before it. */
 void nntc_fuse(nntc_graph *g);
 
 /* Appends the ops that give gradients[i], the gradient of the scalar `loss` with respect to sources[i].

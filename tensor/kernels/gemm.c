@@ -185,11 +185,31 @@ static block block_after(const gemm_plan *plan, const gemm_task *task, block at)
   return (goes_down ? below.rows > 0 : beside.columns <= 0) ? below : beside;
 }
 
+/* Fetching has a price of its own, so it is kept for what the caches are unlikely to hold. */
+static void choose_what_to_fetch(const nntc_gemm *gemm, int64_t top, block at, block next, nntc_product *product) {
+  const bool a_is_large = gemm->rows * gemm->depth > CACHED_FLOATS,
+             b_is_large = gemm->depth * gemm->columns > CACHED_FLOATS;
+  if (gemm->a.column_step == 1 && product->rows > FEW_ROWS) {
+    const nntc_matrix c = {product->c, product->c_step, 1};
+    const int64_t later_rows = product->rows - ROWS_AHEAD;
+    if (a_is_large) product->ahead[0] = runs_of(product->a, ROWS_AHEAD, later_rows, 0, at.rows);
+    if (gemm->rows * gemm->columns > CACHED_FLOATS)
+      product->ahead[1] = runs_of(c, ROWS_AHEAD, later_rows, 0, at.columns);
+    return;
+  }
+  if (!gemm->b_packer.pack && (b_is_large || product->rows <= FEW_ROWS)) {
+    product->ahead[0] = runs_of(gemm->b, next.row, next.rows, next.column, next.columns);
+  }
+  if (a_is_large && next.row != at.row && product->rows * next.rows <= MOST_FETCHED_FLOATS) {
+    product->ahead[1] = runs_of(gemm->a, top, product->rows, next.row, next.rows);
+  }
+}
+
 static void multiply_block(const gemm_plan *plan, const gemm_task *task, block at, block next, float *scratch) {
   const nntc_gemm *gemm = plan->gemm;
   const nntc_kernels *kernels = plan->device->kernels;
   const nntc_panels b = nntc_panels_for(kernels, scratch, at.rows, at.columns);
-  const bool first = at.row == task->depth.begin, a_is_transposed = gemm->a.column_step != 1;
+  const bool first = at.row == task->depth.begin;
   nntc_product product = {.rows = task->rows.end - task->rows.begin,
                           .columns = at.columns,
                           .depth = at.rows,
@@ -207,18 +227,8 @@ static void multiply_block(const gemm_plan *plan, const gemm_task *task, block a
     gemm->b_packer.pack(gemm->b_packer.source, kernels, &b, at.row, at.column, strip + plan->a_floats);
   } else {
     kernels->pack(&b, 0, at.rows, nntc_matrix_at(gemm->b, at.row, at.column));
-    if (a_is_transposed || product.rows <= FEW_ROWS)
-      product.ahead[0] = runs_of(gemm->b, next.row, next.rows, next.column, next.columns);
   }
-  if (a_is_transposed && next.row != at.row && product.rows * next.rows <= MOST_FETCHED_FLOATS) {
-    product.ahead[1] = runs_of(gemm->a, task->rows.begin, product.rows, next.row, next.rows);
-  } else if (!a_is_transposed && product.rows > FEW_ROWS) {
-    const int64_t later_rows = product.rows - ROWS_AHEAD;
-    if (gemm->rows * gemm->depth > CACHED_FLOATS)
-      product.ahead[0] = runs_of(product.a, ROWS_AHEAD, later_rows, 0, at.rows);
-    if (gemm->rows * gemm->columns > CACHED_FLOATS)
-      product.ahead[1] = runs_of((nntc_matrix){product.c, product.c_step, 1}, ROWS_AHEAD, later_rows, 0, at.columns);
-  }
+  choose_what_to_fetch(gemm, task->rows.begin, at, next, &product);
   if (plan->a_floats) {
     multiply_by_strips(kernels, &product, strip);
   } else {

@@ -155,7 +155,9 @@ typedef struct {
 typedef struct {
   nntc_window window;
   int64_t channels;
-  bool wide_winners; /* The winning taps are stored as fp32 rather than uint8. */
+  bool wide_winners;  /* The winning taps are stored as fp32 rather than uint8. */
+  const float *signs; /* If not null, cells are compared after multiplying by these: 1, 0 or -1 for each channel. */
+  bool accumulate;    /* The gradient is added to dx. */
 } nntc_pooling;
 
 /* The parameters for a run of elements. The first of each array serves them all, unless the run says otherwise. */

@@ -205,3 +205,16 @@ nntc_value nntc_batch_norm(nntc_graph *g, nntc_value x, nntc_statistics statisti
   return NNTC_EMIT(g, &batch_norm, .in = {x, statistics.mean, statistics.variance, gamma, beta},
                    .params = &(norm_params){epsilon, statistics.of_this_batch});
 }
+
+bool nntc_op_normalizes_by_batch(const nntc_op *op) {
+  return op->type == &batch_norm && ((const norm_params *)op->params)->batch_statistics;
+}
+
+nntc_value nntc_pool_then_normalize(nntc_graph *g, const nntc_op *norm, const nntc_pooling *pooling) {
+  const norm_params params = {((const norm_params *)norm->params)->epsilon};
+  const nntc_statistics statistics = {norm->in[MEAN], norm->in[VARIANCE]};
+  nntc_op after = *norm;
+  after.in[X] = nntc_pool_before_norm(g, norm->in[X], pooling, statistics, norm->in[GAMMA], params.epsilon);
+  after.params = &params;
+  return nntc_emit_op(g, after).out[0];
+}

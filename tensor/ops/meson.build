@@ -18,6 +18,7 @@ library_sources += files(
   'parts.c',
   'permute.c',
   'pool.c',
+  'pool_before_norm.c',
   'recurrence.c',
   'recurrence_gradient.c',
   'reduction.c',

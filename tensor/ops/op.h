@@ -91,6 +91,12 @@ static inline nntc_raw_tensor nntc_float_tensor(nntc_shape shape) {
   return (nntc_raw_tensor){.shape = shape, .dtype = &nntc_dtype_fp32};
 }
 
+/* The start of one sample's part of a tensor, or null for an absent one. */
+static inline void *nntc_sample_of(const nntc_raw_tensor *tensor, int64_t sample) {
+  if (!tensor->data) return NULL;
+  return (char *)tensor->data + (size_t)sample * (nntc_tensor_bytes(tensor) / (size_t)tensor->shape.dims[0]);
+}
+
 /* Runs over ranges of output 0's elements, for an op that touches `operands` floats for each. */
 static inline void nntc_split_elements(const nntc_call *call, int64_t operands, nntc_range_fn *run) {
   nntc_threads_split(call->device->threads, nntc_tensor_elements(call->out[0]), operands, run, call);
@@ -103,6 +109,7 @@ static inline void nntc_split_rows(const nntc_call *call, int64_t operands, nntc
 }
 
 /* Shape rules that several ops share. */
+nntc_status nntc_max_pool_infer(const nntc_call *call, nntc_raw_tensor *out);    /* The params start with a pooling. */
 nntc_status nntc_infer_from_params(const nntc_call *call, nntc_raw_tensor *out); /* They start with the shape. */
 nntc_status nntc_infer_same_shapes(const nntc_call *call, nntc_raw_tensor *out); /* Inputs 0 and 1 must agree. */
 

@@ -174,6 +174,7 @@ nntc_value nntc_max_pool(nntc_graph *g, nntc_value x, const nntc_sliding *slidin
 nntc_value nntc_average_pool(nntc_graph *g, nntc_value x, const nntc_sliding *sliding);
 nntc_value nntc_global_max_pool(nntc_graph *g, nntc_value x);
 nntc_value nntc_global_average_pool(nntc_graph *g, nntc_value x);
+const nntc_pooling *nntc_max_pooling_of(const nntc_op *op); /* Null for another kind of op. */
 
 /* batch_norm.c: one statistic for each index of axis 1. */
 typedef struct {
@@ -184,6 +185,13 @@ typedef struct {
 nntc_statistics nntc_batch_statistics(nntc_graph *g, nntc_value x);
 nntc_value nntc_batch_norm(nntc_graph *g, nntc_value x, nntc_statistics statistics, nntc_value gamma, nntc_value beta,
                            double epsilon);
+bool nntc_op_normalizes_by_batch(const nntc_op *op);
+/* What max pooling the output of such an op gives, but pooling comes first. */
+nntc_value nntc_pool_then_normalize(nntc_graph *g, const nntc_op *norm, const nntc_pooling *pooling);
+
+/* pool_before_norm.c, which serves the above. */
+nntc_value nntc_pool_before_norm(nntc_graph *g, nntc_value x, const nntc_pooling *pooling, nntc_statistics statistics,
+                                 nntc_value gamma, double epsilon);
 
 /* layer_norm.c: over as many trailing elements as gamma has. beta may be absent. */
 nntc_value nntc_layer_norm(nntc_graph *g, nntc_value x, nntc_value gamma, nntc_value beta, double epsilon,

@@ -8,12 +8,6 @@ static nntc_shape pooled_shape(const nntc_call *call) {
   return NNTC_SHAPE(call->in[0]->shape.dims[0], p->channels, p->window.y.out, p->window.x.out);
 }
 
-/* The start of one sample's part of a tensor, or null for an absent one. */
-static void *image_of(const nntc_raw_tensor *tensor, int64_t sample) {
-  if (!tensor->data) return NULL;
-  return (char *)tensor->data + (size_t)sample * (nntc_tensor_bytes(tensor) / (size_t)tensor->shape.dims[0]);
-}
-
 static void split_samples(const nntc_call *call, nntc_range_fn *run) {
   const nntc_pooling *p = call->params;
   const int64_t work = 3 * nntc_window_in_pixels(&p->window) * nntc_max(p->channels, call->device->kernels->lanes);
@@ -30,8 +24,8 @@ static nntc_status pool_gradient_infer(const nntc_call *call, nntc_raw_tensor *o
 static void pool_gradient_samples(const void *job, int64_t begin, int64_t end) {
   const nntc_call *call = job;
   for (int64_t i = begin; i < end; i++) {
-    call->device->kernels->pool_gradient(call->params, image_of(call->out[0], i), image_of(call->in[0], i),
-                                         image_of(call->in[1], i));
+    call->device->kernels->pool_gradient(call->params, nntc_sample_of(call->out[0], i), nntc_sample_of(call->in[0], i),
+                                         nntc_sample_of(call->in[1], i));
   }
 }
 
@@ -57,7 +51,7 @@ static nntc_status pool_infer(const nntc_call *call, nntc_raw_tensor *out) {
 static void average_samples(const void *job, int64_t begin, int64_t end) {
   const nntc_call *call = job;
   for (int64_t i = begin; i < end; i++) {
-    call->device->kernels->average_pool(call->params, image_of(call->out[0], i), image_of(call->in[0], i));
+    call->device->kernels->average_pool(call->params, nntc_sample_of(call->out[0], i), nntc_sample_of(call->in[0], i));
   }
 }
 
@@ -73,7 +67,7 @@ static const nntc_op_type average_pool = {
     .layout = NNTC_NEEDS_CHANNELS_LAST,
 };
 
-static nntc_status max_infer(const nntc_call *call, nntc_raw_tensor *out) {
+nntc_status nntc_max_pool_infer(const nntc_call *call, nntc_raw_tensor *out) {
   const nntc_pooling *p = call->params;
   out[0].shape = pooled_shape(call);
   out[1] = (nntc_raw_tensor){.shape = out[0].shape, .dtype = p->wide_winners ? &nntc_dtype_fp32 : &nntc_dtype_uint8};
@@ -83,8 +77,8 @@ static nntc_status max_infer(const nntc_call *call, nntc_raw_tensor *out) {
 static void max_samples(const void *job, int64_t begin, int64_t end) {
   const nntc_call *call = job;
   for (int64_t i = begin; i < end; i++) {
-    call->device->kernels->max_pool(call->params, image_of(call->out[0], i), image_of(call->out[1], i),
-                                    image_of(call->in[0], i));
+    call->device->kernels->max_pool(call->params, nntc_sample_of(call->out[0], i), nntc_sample_of(call->out[1], i),
+                                    nntc_sample_of(call->in[0], i));
   }
 }
 
@@ -94,19 +88,21 @@ static const nntc_op_type max_pool = {
     .name = "max_pool",
     .integer = {NNTC_INTEGER_MAX_POOL, NNTC_RANGE_OF_INPUT},
     .params_size = sizeof(nntc_pooling),
-    .infer = max_infer,
+    .infer = nntc_max_pool_infer,
     .gradient = pool_gradient,
     .run = max_run,
     .layout = NNTC_NEEDS_CHANNELS_LAST,
     .optional_outputs = NNTC_OPERAND(1),
 };
 
+const nntc_pooling *nntc_max_pooling_of(const nntc_op *op) { return op->type == &max_pool ? op->params : NULL; }
+
 static void global_max_gradient_samples(const void *job, int64_t begin, int64_t end) {
   const nntc_call *call = job;
   const nntc_pooling *p = call->params;
   for (int64_t i = begin; i < end; i++) {
-    call->device->kernels->global_max_gradient(image_of(call->out[0], i), image_of(call->in[0], i),
-                                               image_of(call->in[1], i), image_of(call->in[2], i),
+    call->device->kernels->global_max_gradient(nntc_sample_of(call->out[0], i), nntc_sample_of(call->in[0], i),
+                                               nntc_sample_of(call->in[1], i), nntc_sample_of(call->in[2], i),
                                                nntc_window_in_pixels(&p->window), p->channels);
   }
 }

@@ -233,4 +233,52 @@ TEST(Graph, KeepsTheFirstShapeError) {
   });
 }
 
+// The unfused ops, which have tests of their own, are the oracle. Some of gamma is negative, and some is zero.
+TEST(PoolingBeforeNormalizing, GivesTheSameOutputAndGradients) {
+  const struct {
+    int64_t channels, side, kernel, padding;
+    bool relu;
+  } cases[] = {{3, 6, 2, 0, true}, {35, 7, 2, 0, false}, {17, 9, 3, 1, true}, {32, 24, 2, 0, true}};
+  for (const auto &c : cases) {
+    const auto results = [&](const Device &device, bool fuse) {
+      Step step;
+      nntc_graph *g = step.g;
+      Dice dice(1);
+      const Shape image = {5, c.channels, c.side, c.side};
+      Floats scales = dice.Uniform(c.channels);
+      scales[1] = 0;
+      const Values in = {step.Input(image, dice.Uniform(image.Elements())), step.Input({c.channels}, scales),
+                         step.Input({c.channels}, dice.Uniform(c.channels, 0.1, 1))};
+      nntc_value y = nntc_batch_norm(g, in[0], nntc_batch_statistics(g, in[0]), in[1], in[2], 1e-3);
+      const nntc_sliding window = {
+          {c.kernel, c.kernel}, {2, 2}, {1, 1}, {c.padding, c.padding}, {c.padding, c.padding}};
+      y = nntc_max_pool(g, c.relu ? nntc_activate(g, y, NNTC_RELU) : y, &window);
+      const Shape pooled = nntc_shape_of(g, y);
+      const nntc_value loss = nntc_mean_squared_error(g, y, step.Input(pooled, dice.Uniform(pooled.Elements())));
+      if (fuse) nntc_fuse(g);
+      Values out = {0, 0, 0, y};
+      nntc_differentiate(g, loss, in.data(), in.size(), out.data());
+      EXPECT_OK(step.Compile(device, out));
+      EXPECT_OK(step.Run());
+      EXPECT_EQ(std::any_of(g->ops.items, g->ops.items + g->ops.count,
+                            [](const nntc_op &op) { return nntc_max_pooling_of(&op); }),
+                !fuse);
+      return std::vector<Floats>{step.Result(0), step.Result(1), step.Result(2), step.Result(3)};
+    };
+    for (const Device &device : AllDevices()) {
+      if (device.blas || device.thread_count == 2) continue;
+      SCOPED_TRACE(device.Name() + ", channels " + std::to_string(c.channels));
+      const std::vector<Floats> fused = results(device, true), plain = results(device, false);
+      EXPECT_EQ(fused[3], plain[3]);
+      for (int i = 0; i < 3; i++) {
+        Exacts expected;
+        const float largest = std::max(*std::max_element(plain[i].begin(), plain[i].end()),
+                                       -*std::min_element(plain[i].begin(), plain[i].end()));
+        for (float value : plain[i]) expected.emplace_back(value, largest);
+        EXPECT_TRUE(Matches(fused[i], expected, 16)) << "gradient " << i;
+      }
+    }
+  }
+}
+
 }  // namespace

@@ -42,21 +42,27 @@ INLINE vint load_winners(bool wide, const void *winners, int64_t at, int64_t lef
 }
 
 /* The first of equal maxima wins, and a NaN anywhere makes the result NaN. */
-INLINE vfloat largest_cell(const float *x, pool_cells cells, int64_t channels, int64_t left, vint *winner) {
-  vfloat largest = vload_n(x + cells.first, left);
+INLINE vfloat largest_cell(const float *x, pool_cells cells, int64_t channels, int64_t left, vfloat sign,
+                           vint *winner) {
+  const vfloat first = vload_n(x + cells.first, left);
+  vfloat largest = first * sign;
   vint not_a_number = {0};
   *winner = (vint){0} + cells.first_tap;
   for (int64_t row = 0; row < cells.rows; row++) {
     const float *cell = x + cells.first + row * cells.row_step;
     vint tap = (vint){0} + (cells.first_tap + (int32_t)row * cells.taps_per_row);
     for (int64_t column = 0; column < cells.columns; column++, cell += channels, tap += 1) {
-      const vfloat value = vload_n(cell, left);
+      const vfloat value = vload_n(cell, left) * sign;
       *winner = (vint)vselect(value > largest, (vfloat)tap, (vfloat)*winner);
       not_a_number |= value != value; /* NOLINT(misc-redundant-expression) */
       largest = vmax(value, largest);
     }
   }
-  return (vfloat)((vint)largest | not_a_number);
+  return (vfloat)((vint)vselect(sign == 0, first, largest * sign) | not_a_number);
+}
+
+INLINE vfloat signs_at(const nntc_pooling *p, int64_t channel) {
+  return p->signs ? vload_n(p->signs + channel, p->channels - channel) : vsplat(1);
 }
 
 /* The usual window gets loops of its own. There a vector may reach into the next pixel, which is written later. */
@@ -78,11 +84,11 @@ INLINE void max_pool_pairs(const nntc_pooling *p, float *y, uint8_t *winners, co
         const float *corner = x + 2 * pixel + channel;
         vint winner;
         if (pixel + channel + LANES <= out_line) {
-          vstore(y + at, largest_cell(corner, cells, channels, LANES, &winner));
+          vstore(y + at, largest_cell(corner, cells, channels, LANES, signs_at(p, channel), &winner));
           if (winners) vstore_bytes(winners + at, winner);
         } else {
           const int64_t left = channels - channel;
-          vstore_n(y + at, largest_cell(corner, cells, channels, left, &winner), left);
+          vstore_n(y + at, largest_cell(corner, cells, channels, left, signs_at(p, channel), &winner), left);
           if (winners) store_winners(false, winners, at, winner, left);
         }
       }
@@ -102,7 +108,8 @@ static void max_pool(const nntc_pooling *pooling, float *y, void *winners, const
       for (int64_t channel = 0; channel < p.channels; channel += LANES) {
         const int64_t left = p.channels - channel;
         vint winner;
-        vstore_n(y + at + channel, largest_cell(x + channel, cells, p.channels, left, &winner), left);
+        vstore_n(y + at + channel, largest_cell(x + channel, cells, p.channels, left, signs_at(&p, channel), &winner),
+                 left);
         if (winners) store_winners(p.wide_winners, winners, at + channel, winner, left);
       }
     }
@@ -153,6 +160,7 @@ INLINE bool covers_each_cell_once(const nntc_window_axis *axis) {
 
 /* Writes dx in order, a line at a time. */
 INLINE void max_gradient_pairs(const nntc_pooling *p, float *dx, const float *dy, const uint8_t *winners) {
+  const bool accumulate = p->accumulate;
   const int64_t channels = p->channels, line = p->window.x.in * channels, out_line = p->window.x.out * channels;
   for (int64_t y = 0; y < 2 * p->window.y.out; y++, dx += line) {
     const float *g = dy + y / 2 * out_line;
@@ -162,18 +170,20 @@ INLINE void max_gradient_pairs(const nntc_pooling *p, float *dx, const float *dy
         const int32_t tap = (int32_t)(y & 1) * 2 + x;
         float *to = dx + pixel + x * channels;
         for (int64_t at = pixel; at < pixel + channels; at += LANES) {
-          if (at + LANES <= out_line) {
-            vstore(to + at, vkeep(vload_bytes(won + at) == tap, vload(g + at)));
+          if (at + LANES <= (accumulate ? pixel + channels : out_line)) {
+            const vfloat share = vkeep(vload_bytes(won + at) == tap, vload(g + at));
+            vstore(to + at, accumulate ? vload(to + at) + share : share);
           } else {
             const int64_t left = pixel + channels - at;
-            vstore_n(to + at, vkeep(load_winners(false, won, at, left) == tap, vload_n(g + at, left)), left);
+            const vfloat share = vkeep(load_winners(false, won, at, left) == tap, vload_n(g + at, left));
+            vstore_n(to + at, accumulate ? vload_n(to + at, left) + share : share, left);
           }
         }
       }
     }
-    if (line > 2 * out_line) memset(dx + 2 * out_line, 0, (size_t)(line - 2 * out_line) * sizeof *dx);
+    if (!accumulate && line > 2 * out_line) memset(dx + 2 * out_line, 0, (size_t)(line - 2 * out_line) * sizeof *dx);
   }
-  memset(dx, 0, (size_t)((p->window.y.in - 2 * p->window.y.out) * line) * sizeof *dx);
+  if (!accumulate) memset(dx, 0, (size_t)((p->window.y.in - 2 * p->window.y.out) * line) * sizeof *dx);
 }
 
 static void pool_gradient(const nntc_pooling *pooling, float *dx, const float *dy, const void *winners) {
@@ -182,8 +192,8 @@ static void pool_gradient(const nntc_pooling *pooling, float *dx, const float *d
     max_gradient_pairs(&p, dx, dy, winners);
     return;
   }
-  const bool accumulate = !covers_each_cell_once(&p.window.y) || !covers_each_cell_once(&p.window.x);
-  if (accumulate) memset(dx, 0, (size_t)(nntc_window_in_pixels(&p.window) * p.channels) * sizeof *dx);
+  const bool accumulate = p.accumulate || !covers_each_cell_once(&p.window.y) || !covers_each_cell_once(&p.window.x);
+  if (accumulate && !p.accumulate) memset(dx, 0, (size_t)(nntc_window_in_pixels(&p.window) * p.channels) * sizeof *dx);
   for (int64_t out_y = 0, at = 0; out_y < p.window.y.out; out_y++) {
     for (int64_t out_x = 0; out_x < p.window.x.out; out_x++, at += p.channels) {
       const pool_cells cells = cells_at(&p.window, p.channels, out_y, out_x);
