@@ -2,14 +2,10 @@
 
 #include "commands.h"
 
-/* A name comes from the file, so its control characters must not reach the terminal. */
 static void print_plainly(const char *text, int width) {
-  for (const unsigned char *at = (const unsigned char *)text; *at; at++, width--) {
-    const bool wide_control = at[0] == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0;
-    putchar(*at < ' ' || *at == 0x7f || wide_control ? '?' : *at);
-    at += wide_control;
-  }
-  printf("%*s  ", width > 0 ? width : 0, "");
+  const int spaces = width - text_width(text);
+  print_name(stdout, text);
+  printf("%*s  ", spaces > 0 ? spaces : 0, "");
 }
 
 static void print_table(const nntc_weight_file *file) {
