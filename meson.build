@@ -110,11 +110,17 @@ hot_library = static_library(
   override_options: for_speed,
   pic: true,
 )
+
+# As objects, since --exclude-libs would hide the public functions of an archive.
+own_objects = []
+foreach part : [hot_library] + kernel_libraries
+  own_objects += part.extract_all_objects(recursive: false)
+endforeach
+
 library = both_libraries(
   'nntrainer-c',
   library_sources,
-  objects: hot_library.extract_all_objects(recursive: false), # As objects, so that --exclude-libs spares them.
-  link_whole: kernel_libraries,
+  objects: own_objects,
   # The last keeps the symbols of dependencies private where they are linked statically, as on Android.
   link_args: cc.get_supported_link_arguments('-Wl,--gc-sections', '-Wl,-dead_strip', '-Wl,--exclude-libs,ALL'),
   override_options: for_size,
@@ -150,6 +156,9 @@ nntc = executable(
 )
 meson.override_find_program('nntc', nntc)
 
+if get_option('java')
+  subdir('api/jni')
+endif
 if meson.is_subproject()
   subdir_done()
 endif

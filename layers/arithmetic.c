@@ -10,7 +10,7 @@ typedef struct {
 } arithmetic_config;
 
 #define INPLACE_KEY \
-  NNTC_KEY_BOOL(arithmetic_config, inplace), .help = "Has no effect: memory is reused wherever that is safe."
+  NNTC_KEY_BOOL(arithmetic_config, inplace), NNTC_HELP("Has no effect: memory is reused wherever that is safe.")
 
 static const nntc_key addition_keys[] = {{NNTC_KEY_PRINT(arithmetic_config)}, {0}};
 static const nntc_key unary_keys[] = {{NNTC_KEY_PRINT(arithmetic_config)}, {INPLACE_KEY}, {0}};

@@ -15,8 +15,8 @@ typedef struct {
 #define GROUPS_KEY                               \
   NNTC_KEY_INT(conv_config, groups),             \
       .bounds = &nntc_positive, .fallback = "1", \
-      .help = "Splits the channels into groups that do not mix. One channel each is depthwise."
-#define PAIR_KEY(field) NNTC_KEY_PAIR(conv_config, field), .bounds = &nntc_positive, .help = "Height,width."
+      NNTC_HELP("Splits the channels into groups that do not mix. One channel each is depthwise.")
+#define PAIR_KEY(field) NNTC_KEY_PAIR(conv_config, field), .bounds = &nntc_positive, NNTC_HELP("Height,width.")
 
 static const nntc_key conv2d_keys[] = {
     {FILTERS_KEY, .required = true, NNTC_HELP("Number of output channels.")},
@@ -52,7 +52,8 @@ static nntc_status parse_width(const nntc_key *key, char *text, nntc_region *reg
   return nntc_parse_int_key(key, text, region, &pair[1]);
 }
 
-#define WIDTH_KEY(field) NNTC_KEY(conv_config, field, parse_width), .bounds = &nntc_positive, .help = "Along the width."
+#define WIDTH_KEY(field) \
+  NNTC_KEY(conv_config, field, parse_width), .bounds = &nntc_positive, NNTC_HELP("Along the width.")
 
 static const nntc_key conv1d_keys[] = {
     {FILTERS_KEY, .required = true, NNTC_HELP("Number of output channels.")},

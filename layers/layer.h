@@ -100,7 +100,7 @@ nntc_value nntc_weight(nntc_builder *b, nntc_weight_spec spec);
 extern const nntc_bounds nntc_sample_axes;
 
 #define NNTC_KEY_PRINT(config) \
-  NNTC_KEY_BOOL(config, print), .fallback = "false", .help = "Has no effect, as in NNTrainer."
+  NNTC_KEY_BOOL(config, print), .fallback = "false", NNTC_HELP("Has no effect, as in NNTrainer.")
 #define NNTC_KEY_DROPOUT(config) \
   NNTC_KEY_REAL(config, dropout_rate), .alias = "dropout", .bounds = &nntc_zero_to_one, .fallback = "0"
 

@@ -10,11 +10,11 @@ typedef struct {
 #define EPSILON_KEY NNTC_KEY_REAL(layer_norm_config, epsilon), .bounds = &nntc_positive, .fallback = "0.001"
 #define GAMMA_KEY                                                                                               \
   NNTC_KEY_CHOICE(layer_norm_config, gamma_initializer), .choices = nntc_initializer_names, .fallback = "ones", \
-                                                         .help = "How the scale starts."
+                                                         NNTC_HELP("How the scale starts.")
 #define DECAY_KEY                                    \
   NNTC_KEY_REAL(layer_norm_config, weight_decay),    \
       .bounds = &nntc_non_negative, .fallback = "0", \
-      .help = "Adds this times the scale to its gradient, except under adamw."
+      NNTC_HELP("Adds this times the scale to its gradient, except under adamw.")
 
 static const nntc_key layer_norm_keys[] = {
     {NNTC_KEY_INTS(layer_norm_config, axis), .bounds = &nntc_sample_axes, .required = true,

@@ -3,9 +3,9 @@
 set -uo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 source scripts/setup.sh
-need "${BUILD_PACKAGES[@]}" g++ git || exit
+need "${BUILD_PACKAGES[@]}" g++ git default-jdk-headless || exit
 
-checkout=$PWD work=$(mktemp -d)
+checkout=$PWD example=$PWD/Applications/Embedding/embed.c work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work" || exit
 quickly=(--buildtype=plain --libdir=lib -Dc_args=-O0)
@@ -24,7 +24,8 @@ install_from_archive() {
   meson dist -C origin/build --no-tests --formats gztar
   mkdir archive
   tar -C archive --strip-components=1 -xf origin/build/meson-dist/*.tar.gz
-  meson setup archive/build archive "${quickly[@]}" --prefix="$work/full" -Dtests=disabled -Dpng=enabled -Djpeg=enabled
+  meson setup archive/build archive "${quickly[@]}" --prefix="$work/full" -Dtests=disabled \
+    -Dpng=enabled -Djpeg=enabled -Djava=true -Dwerror=true
   meson install -C archive/build
   rm -r archive
 }
@@ -73,6 +74,7 @@ headers_stand_alone() {
 # A C++ program can name each export only if a public header declares it, and link only if that is as C.
 exports_are_the_public_functions() {
   diff /dev/null <(exports full/lib/libnntrainer-c.so | grep -vE '^(nntc|ml)_')
+  diff <(echo JNI_OnLoad) <(exports full/lib/libnntrainer-c-jni.so)
   {
     find full/include -name '*.h' -printf '#include <%P>\n'
     exports full/lib/libnntrainer-c.so | sed 's/.*/auto *address_of_& = \&&;/'
@@ -92,8 +94,15 @@ minimal_has_nothing_optional() {
   diff /dev/null <(grep -aoE 'lib(openblas|png[0-9]*|jpeg)\.so' minimal/lib/libnntrainer-c.so)
 }
 
-example=$work/embed.c
-awk '/^```/ && inside { exit } inside; /^```c/ { inside = 1 }' "$checkout/docs/api.md" >"$example"
+# It reports its own cases. The JVM only prints what -Xcheck:jni finds.
+java_tests() {
+  local status=0
+  in_empty_folder java -Xcheck:jni -Djava.library.path="$work/full/lib" -cp "$work/full/share/java/nntrainer-c.jar" \
+    "$checkout/test/jni/ModelTest.java" >java.log 2>&1 || status=1
+  cat java.log
+  ((status == 0)) && ! grep -q WARNING java.log
+}
+
 test_case 'packaging: the tree can be published' publish
 test_case 'packaging: a dist archive installs' install_from_archive
 test_case 'packaging: a clone serves as a subproject, and installs' install_from_clone
@@ -106,4 +115,4 @@ test_case 'packaging: each header compiles alone, as C and as C++' headers_stand
 test_case 'packaging: the exports are the public functions' exports_are_the_public_functions
 test_case 'packaging: the man page has every option' manual_has_every_option
 test_case 'packaging: the minimal library needs nothing optional' minimal_has_nothing_optional
-((failed_cases == 0))
+java_tests && ((failed_cases == 0))

@@ -4,10 +4,10 @@ set -uo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 source scripts/setup.sh
 need "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" clang-format clang-tidy git python3-venv \
-  gcc-aarch64-linux-gnu libc6-dev-arm64-cross || exit
+  gcc-aarch64-linux-gnu libc6-dev-arm64-cross default-jdk-headless || exit
 
 tools=build-lint/venv/bin
-configure build-lint -Dtests=enabled -Dwerror=true || exit
+configure build-lint -Dtests=enabled -Djava=true -Dwerror=true || exit
 [[ -x $tools/mypy ]] || { python3 -m venv build-lint/venv && $tools/pip install -q ruff==0.17.8 mypy==2.5.0 numpy; } || exit
 
 failed=0

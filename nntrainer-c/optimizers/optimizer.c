@@ -22,15 +22,15 @@ static void emit_sgd(const nntc_optimizer_config *config, const nntc_update_requ
 }
 
 #define BETA1_KEY \
-  NNTC_KEY_REAL(nntc_adam_settings, beta1), .bounds = &nntc_below_one, .help = "Decay of the first moment."
+  NNTC_KEY_REAL(nntc_adam_settings, beta1), .bounds = &nntc_below_one, NNTC_HELP("Decay of the first moment.")
 #define BETA2_KEY \
-  NNTC_KEY_REAL(nntc_adam_settings, beta2), .bounds = &nntc_below_one, .help = "Decay of the second moment."
+  NNTC_KEY_REAL(nntc_adam_settings, beta2), .bounds = &nntc_below_one, NNTC_HELP("Decay of the second moment.")
 #define EPSILON_KEY                                                     \
   NNTC_KEY_REAL(nntc_adam_settings, epsilon), .bounds = &nntc_positive, \
-                                              .help = "Added to the root of the second moment."
+                                              NNTC_HELP("Added to the root of the second moment.")
 #define TORCH_REF_KEY                           \
   NNTC_KEY_BOOL(nntc_adam_settings, torch_ref), \
-      .help = "Adds epsilon after the bias correction, as PyTorch does, rather than before it."
+      NNTC_HELP("Adds epsilon after the bias correction, as PyTorch does, rather than before it.")
 
 static nntc_status parse_moment_dtype(const nntc_key *key, char *text, nntc_region *region, void *field) {
   static const nntc_dtype *const dtypes[] = {&nntc_dtype_fp32, &nntc_dtype_bf16, &nntc_dtype_root8};
@@ -45,7 +45,7 @@ static const char *const moment_dtypes[] = {"fp32", "bf16", "qint8", NULL};
 #define MOMENT_KEY                                                \
   NNTC_KEY(nntc_adam_settings, moment_dtype, parse_moment_dtype), \
       .choices = moment_dtypes,                                   \
-      .help = "How the moments are kept. qint8 takes a byte each, in blocks of 128 that share a scale."
+      NNTC_HELP("How the moments are kept. qint8 takes a byte each, in blocks of 128 that share a scale.")
 
 static const nntc_key adam_keys[] = {
     {BETA1_KEY, .fallback = "0.9"},       {BETA2_KEY, .fallback = "0.999"}, {EPSILON_KEY, .fallback = "1e-7"},

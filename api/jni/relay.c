@@ -1,0 +1,62 @@
+#include "api/jni/relay.h"
+
+#include <math.h>
+#include <string.h>
+
+/* Set once, as the library loads. */
+static JavaVM *machine;
+static jclass metrics_class;
+static jmethodID on_notice, on_step, new_metrics;
+
+bool nntc_java_find_methods(JavaVM *vm, JNIEnv *env) {
+  machine = vm;
+  jclass relay = (*env)->FindClass(env, "nntc/Relay");
+  if (relay) on_notice = (*env)->GetMethodID(env, relay, "notice", "([B)V");
+  if (on_notice) on_step = (*env)->GetMethodID(env, relay, "step", "(JJJJJJDLnntc/Metrics;)Z");
+  jclass metrics = on_step ? (*env)->FindClass(env, "nntc/Metrics") : NULL;
+  if (metrics) new_metrics = (*env)->GetMethodID(env, metrics, "<init>", "(JDD)V");
+  if (new_metrics) metrics_class = (*env)->NewGlobalRef(env, metrics);
+  return metrics_class != NULL;
+}
+
+/* Callbacks come on the thread that called the model. Null if Java may not be entered now. */
+static JNIEnv *enter(void) {
+  JNIEnv *env;
+  if ((*machine)->GetEnv(machine, (void **)&env, JNI_VERSION_1_6) != JNI_OK) return NULL;
+  return (*env)->ExceptionCheck(env) || (*env)->PushLocalFrame(env, 2) != JNI_OK ? NULL : env;
+}
+
+static bool leave(JNIEnv *env) {
+  (*env)->PopLocalFrame(env, NULL);
+  return !(*env)->ExceptionCheck(env);
+}
+
+void nntc_java_notice(void *relay, const char *message) {
+  JNIEnv *env = enter();
+  if (!env) return;
+  jbyteArray bytes = nntc_java_bytes(env, message);
+  if (bytes) (*env)->CallVoidMethod(env, relay, on_notice, bytes);
+  leave(env);
+}
+
+bool nntc_java_step(void *relay, const nntc_progress *p) {
+  JNIEnv *env = enter();
+  if (!env) return false;
+  jobject validation = p->validation ? nntc_java_metrics(env, p->validation) : NULL;
+  const bool goes_on = !(*env)->ExceptionCheck(env) &&
+                       (*env)->CallBooleanMethod(env, relay, on_step, p->epoch, p->epochs, p->epoch_step,
+                                                 p->epoch_steps, p->steps, p->samples, p->loss, validation);
+  return leave(env) && goes_on;
+}
+
+jobject nntc_java_metrics(JNIEnv *env, const nntc_metrics *metrics) {
+  return (*env)->NewObject(env, metrics_class, new_metrics, metrics->samples, metrics->loss,
+                           metrics->has_accuracy ? metrics->accuracy : (double)NAN);
+}
+
+jbyteArray nntc_java_bytes(JNIEnv *env, const char *text) {
+  const jsize length = (jsize)strlen(text);
+  jbyteArray bytes = (*env)->NewByteArray(env, length);
+  if (bytes) (*env)->SetByteArrayRegion(env, bytes, 0, length, (const jbyte *)text);
+  return bytes;
+}
