@@ -58,7 +58,8 @@ example_trains() {
 }
 
 example_trains_statically() {
-  "${CC:-cc}" -std=c11 "$example" -o embed $(flags "$1" --static --cflags --libs | sed 's/-lnntrainer-c/-l:libnntrainer-c.a/')
+  "${CC:-cc}" -std=c11 "$example" -o embed \
+    $(flags "$1" --static --cflags --libs | sed 's/-lnntrainer-c/-l:libnntrainer-c.a/')
   in_empty_folder "$work/embed"
 }
 

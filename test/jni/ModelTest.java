@@ -22,9 +22,8 @@ import nntc.Source;
 /** The Java binding, as an application uses it. It writes to the working directory, and reports as GoogleTest does. */
 public final class ModelTest {
   static final String XOR = String.join("\n", "[Model]", "loss = cross", "batch_size = 2", "epochs = 100",
-      "[Optimizer]", "type = adam", "learning_rate = 0.05",
-      "[hidden]", "type = fully_connected", "input_shape = 2", "unit = 8", "activation = tanh",
-      "[out]", "type = fully_connected", "unit = 2", "activation = softmax");
+      "[Optimizer]", "type = adam", "learning_rate = 0.05", "[hidden]", "type = fully_connected", "input_shape = 2",
+      "unit = 8", "activation = tanh", "[out]", "type = fully_connected", "unit = 2", "activation = softmax");
   static final FloatBuffer X = floats(0, 0, 0, 1, 1, 0, 1, 1), Y = floats(1, 0, 0, 1, 0, 1, 1, 0);
 
   static void testAStepMatchesTheFormula() {
@@ -120,10 +119,11 @@ public final class ModelTest {
     for (boolean closes : new boolean[] {false, true}) {
       Model model = xor().set("Model", "epochs", "1000000000");
       CountDownLatch started = new CountDownLatch(1);
-      CompletableFuture<Void> training = CompletableFuture.runAsync(() -> fails(Status.CANCELLED, "", () -> model.train(progress -> {
-        started.countDown();
-        return answers(model) != null;
-      })));
+      CompletableFuture<Void> training =
+          CompletableFuture.runAsync(() -> fails(Status.CANCELLED, "", () -> model.train(progress -> {
+            started.countDown();
+            return answers(model) != null;
+          })));
       expect(started.await(60, TimeUnit.SECONDS));
       if (closes) model.close();
       model.cancel();
@@ -153,17 +153,20 @@ public final class ModelTest {
     try (Model model = self[0] = new Model(notice -> expect(notices.add(notice) && self[0].isFinished()))) {
       model.readIni(Source.buffer(direct(XOR.replace("[out]", "[other]").getBytes())));
       model.compile(Mode.INFERENCE);
-      fails(IllegalStateException.class, "the log may not", () -> model.loadWeights(Model.LOAD_PARTIAL, Source.path("head.safetensors")));
+      fails(IllegalStateException.class, "the log may not",
+          () -> model.loadWeights(Model.LOAD_PARTIAL, Source.path("head.safetensors")));
       expect(notices.size() == 1 && answers(model) != null);
     }
   }
 
   static void testFailuresCarryTheStatusAndTheCause() {
     try (Model model = xor(); Model empty = new Model()) {
-      fails(Status.IO_ERROR, "n\u00f6ne\ud83d\ude00.ini", () -> empty.readIni(Source.path("n\u00f6ne\ud83d\ude00.ini")));
+      fails(
+          Status.IO_ERROR, "n\u00f6ne\ud83d\ude00.ini", () -> empty.readIni(Source.path("n\u00f6ne\ud83d\ude00.ini")));
       fails(Status.BAD_CALL, "not compiled", () -> answers(empty));
       fails(Status.BAD_CALL, "", () -> empty.set(null, "type", "input"));
-      fails(Status.BAD_MODEL, "dense", () -> empty.set("Model", "loss", "mse").set("a", "type", "dense").compile(Mode.TRAINING));
+      fails(Status.BAD_MODEL, "dense",
+          () -> empty.set("Model", "loss", "mse").set("a", "type", "dense").compile(Mode.TRAINING));
       fails(Status.NOT_FINITE, "", () -> model.trainBatch(1, floats(Float.NaN, 0), Y));
       fails(Status.BAD_CALL, "", () -> model.trainBatch(-1, X, Y));
       fails(NntcException.class, "hidden.weight", () -> model.getWeight("hidden.weight", Model.floats(15)));
@@ -175,11 +178,13 @@ public final class ModelTest {
       fails(refused, "not direct", () -> Source.buffer(ByteBuffer.allocate(8)));
       fails(refused, "input 0 is not direct", () -> model.predict(1, FloatBuffer.allocate(2), Model.floats(2)));
       fails(refused, "byte order", () -> model.predict(1, X, bytes.asFloatBuffer()));
-      fails(refused, "multiple of 4", () -> model.predict(1, X, bytes.position(1).order(ByteOrder.nativeOrder()).asFloatBuffer()));
+      fails(refused, "multiple of 4",
+          () -> model.predict(1, X, bytes.position(1).order(ByteOrder.nativeOrder()).asFloatBuffer()));
       fails(refused, "read-only", () -> model.predict(1, X, Y.asReadOnlyBuffer()));
       fails(refused, "output 0 has 7 floats", () -> model.predict(4, X, Model.floats(7)));
       fails(refused, "label 0 has 3 floats", () -> model.trainBatch(2, X, Model.floats(3)));
-      fails(refused, "1 input buffers, not 2", () -> model.trainBatch(2, new FloatBuffer[] {X, X}, new FloatBuffer[] {Y}));
+      fails(refused, "1 input buffers, not 2",
+          () -> model.trainBatch(2, new FloatBuffer[] {X, X}, new FloatBuffer[] {Y}));
     }
   }
 
@@ -235,7 +240,8 @@ public final class ModelTest {
         verdict = "[  FAILED  ]";
         status = 1;
       }
-      System.out.printf("%s java: %s (%d ms)%n", verdict, test.getName().substring(4), System.currentTimeMillis() - start);
+      System.out.printf(
+          "%s java: %s (%d ms)%n", verdict, test.getName().substring(4), System.currentTimeMillis() - start);
     }
     System.exit(status);
   }

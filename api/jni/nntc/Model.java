@@ -43,7 +43,9 @@ public final class Model implements AutoCloseable {
 
   /** A buffer of zeros that the methods here accept. */
   public static FloatBuffer floats(int count) {
-    return ByteBuffer.allocateDirect(Math.multiplyExact(count, Float.BYTES)).order(ByteOrder.nativeOrder()).asFloatBuffer();
+    return ByteBuffer.allocateDirect(Math.multiplyExact(count, Float.BYTES))
+        .order(ByteOrder.nativeOrder())
+        .asFloatBuffer();
   }
 
   public synchronized void readIni(Source source) {
@@ -111,8 +113,8 @@ public final class Model implements AutoCloseable {
   public synchronized double trainBatch(int samples, FloatBuffer[] inputs, FloatBuffer[] labels) {
     long model = open();
     double[] loss = new double[1];
-    check(Native.trainBatch(
-        model, samples, Ports.INPUTS.slices(model, samples, inputs), Ports.LABELS.slices(model, samples, labels), loss));
+    check(Native.trainBatch(model, samples, Ports.INPUTS.slices(model, samples, inputs),
+        Ports.LABELS.slices(model, samples, labels), loss));
     return loss[0];
   }
 

@@ -28,7 +28,8 @@ enum Ports {
   FloatBuffer[] slices(long model, int samples, FloatBuffer[] buffers) {
     long[] sizes = sizes(model);
     if (buffers.length != sizes.length) {
-      throw new IllegalArgumentException("the model takes " + sizes.length + " " + word + " buffers, not " + buffers.length);
+      throw new IllegalArgumentException(
+          "the model takes " + sizes.length + " " + word + " buffers, not " + buffers.length);
     }
     FloatBuffer[] slices = new FloatBuffer[sizes.length];
     for (int i = 0; i < sizes.length; i++) {
@@ -45,11 +46,13 @@ enum Ports {
   /** From the position to the limit, which no other thread can then move. */
   static FloatBuffer slice(String name, FloatBuffer buffer, boolean isWritten) {
     FloatBuffer slice = buffer.slice();
-    String fault = !slice.isDirect() ? "is not direct"
+    String fault = !slice.isDirect()               ? "is not direct"
         : slice.order() != ByteOrder.nativeOrder() ? "is not in native byte order"
-        : !Native.isAligned(slice) ? "does not start at a multiple of 4 bytes"
-        : isWritten && slice.isReadOnly() ? "is read-only" : null;
-    if (fault != null) throw new IllegalArgumentException(name + " " + fault + "; Model.floats makes a buffer that serves");
+        : !Native.isAligned(slice)                 ? "does not start at a multiple of 4 bytes"
+        : isWritten && slice.isReadOnly()          ? "is read-only"
+                                                   : null;
+    if (fault != null)
+      throw new IllegalArgumentException(name + " " + fault + "; Model.floats makes a buffer that serves");
     return slice;
   }
 }
