@@ -167,7 +167,7 @@ public final class ModelTest {
       fails(Status.BAD_CALL, "", () -> empty.set(null, "type", "input"));
       fails(Status.BAD_MODEL, "dense",
           () -> empty.set("Model", "loss", "mse").set("a", "type", "dense").compile(Mode.TRAINING));
-      fails(Status.NOT_FINITE, "", () -> model.trainBatch(1, floats(Float.NaN, 0), Y));
+      fails(Status.BAD_DATA, "is nan", () -> model.trainBatch(1, floats(Float.NaN, 0), Y));
       fails(Status.BAD_CALL, "", () -> model.trainBatch(-1, X, Y));
       fails(NntcException.class, "hidden.weight", () -> model.getWeight("hidden.weight", Model.floats(15)));
       fails(NullPointerException.class, "", () -> model.predict(1, X, null));
