@@ -46,7 +46,7 @@ static unsigned char next_byte(j_decompress_ptr decoder) {
 
 /* libjpeg could save these markers, but phones fill them with megabytes of depth maps too. */
 static boolean read_exif_marker(j_decompress_ptr decoder) {
-  static const char name[6] = "Exif";
+  static const unsigned char name[6] = "Exif";
   nntc_jpeg_client *client = decoder->client_data;
   size_t left = (size_t)next_byte(decoder) << 8, matched = 0;
   left |= next_byte(decoder);
