@@ -22,7 +22,7 @@ INLINE vfloat activation_value(nntc_activation activation, vfloat x) {
     case NNTC_SIGMOID: return vsigmoid(x);
     case NNTC_TANH: return vtanh(x);
     case NNTC_SWISH: return x * vsigmoid(x);
-    case NNTC_GELU: return x * vnormal_cdf(x);
+    case NNTC_GELU: return vgelu(x);
     case NNTC_TANH_GELU: return x * tanh_gelu_gate(x);
     case NNTC_SIGMOID_GELU: return x * vsigmoid(SIGMOID_GELU_GAIN * x);
     case NNTC_SOFTPLUS: return vsoftplus(x);

@@ -66,4 +66,16 @@ INLINE vfloat vnormal_cdf(vfloat x) {
   return vselect(x < 0, tail, 1 - tail);
 }
 
+/* x times that function, by their 26.2.19, which is as good and needs no exponential: the tail is 0.5 / (1 + u)^16.
+ * The 1 is left out of the first squarings, where it would cost u its last bits. */
+INLINE vfloat vgelu(vfloat x) {
+  static const float fit[][2] = {
+      {5.3830e-6f, 4.88906e-5f}, {3.80036e-5f, 3.2776263e-3f}, {2.11410061e-2f, 4.98673470e-2f}};
+  const vfloat t = vabs(x), t2 = t * t;
+  vfloat u = t * vfma(vfma(vpolynomial(t, fit[0], 2), t2, vpolynomial(t, fit[1], 2)), t2, vpolynomial(t, fit[2], 2));
+  u = vfma(u, u, u + u);
+  const vfloat fourth = vfma(u, u, u + u) + 1, eighth = fourth * fourth;
+  return vfma(t / (eighth * eighth), vsplat(-0.5f), vrelu(x));
+}
+
 #endif
