@@ -109,6 +109,11 @@ nntc_status nntc_bin_tensor_open(nntc_bin_tensor *tensor, nntc_band *band, nntc_
   return nntc_read_at(parameters.fd, parameters.offset, tensor->scales, (size_t)bytes);
 }
 
+bool nntc_bin_tensor_turns_into(const nntc_bin_tensor *tensor, const nntc_raw_tensor *into) {
+  return into->dtype == &nntc_dtype_fp32 && into->shape.rank == 2 && tensor->spec->classic.swaps_axes &&
+         !tensor->encoding->in_our_order;
+}
+
 bool nntc_bin_tensor_fits_exactly(const nntc_bin_tensor *tensor, const nntc_raw_tensor *into) {
   const nntc_dtype *dtype = into->dtype;
   if (dtype != tensor->encoding->declared) return false;

@@ -31,6 +31,9 @@ nntc_bin_tensor nntc_bin_tensor_at(int fd, int64_t offset, const nntc_bin_encodi
 /* Reads its scales, and gives its real values in our order. */
 nntc_status nntc_bin_tensor_open(nntc_bin_tensor *tensor, nntc_band *band, nntc_region *region, nntc_source *source);
 
+/* Whether nntc_turn_matrix can read it into the other. */
+bool nntc_bin_tensor_turns_into(const nntc_bin_tensor *tensor, const nntc_raw_tensor *into);
+
 /* Whether the other can hold the very same codes and scales; and copying them, where it can. */
 bool nntc_bin_tensor_fits_exactly(const nntc_bin_tensor *tensor, const nntc_raw_tensor *into);
 nntc_status nntc_bin_tensor_copy(nntc_bin_tensor *tensor, const nntc_raw_tensor *into);

@@ -21,4 +21,8 @@ typedef struct {
 
 nntc_source nntc_source_of_reordering(nntc_reordering *reordering);
 
+/* A matrix from NNTrainer's order into row-major floats, or with none only checked for NaN and infinity. It reads its
+ * source in sequence, which for a file is many times faster. */
+nntc_status nntc_turn_matrix(const nntc_reordering *reordering, float *into);
+
 #endif

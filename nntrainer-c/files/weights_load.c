@@ -24,6 +24,9 @@ static nntc_status load_tensor(loader *l, const nntc_weight_source *from, const 
   const nntc_source source = from->values;
   const nntc_stored_tensor *stored = from->source.stored;
   const nntc_raw_tensor *into = &variable->tensor;
+  if (from->bin && nntc_bin_tensor_turns_into(from->bin, into)) {
+    return nntc_turn_matrix(&from->bin->reordering, rehearsal ? NULL : into->data);
+  }
   if (into->dtype == &nntc_dtype_fp32) return nntc_variable_stream(variable, source, !rehearsal);
 
   /* In the same format the bytes are taken as they are, since quantizing twice could lose more. */

@@ -288,6 +288,19 @@ TEST_F(Bin, SwapsTheGatesOfAGruAndSkipsTheBiasThatConv1dKeeps) {
   EXPECT_THAT(context.log, HasSubstr("remove disable_bias"));
 }
 
+TEST_F(Bin, TurnsAMatrixOfSeveralBandsAndChangesNothingIfItsLastValueIsNaN) {
+  const std::string words = "[fc] type=fully_connected input_shape=500 unit=301";
+  Model model = Make(words, NNTC_INFERENCE);
+  const NamedArrays weights = Randomize(model);
+  const std::string bytes = Dense(weights, "fc");
+  EXPECT_TRUE(Saved(model) == bytes);
+  EXPECT_TRUE(Loaded(words, bytes) == weights);
+  std::string faulty(bytes.size(), '\0');
+  faulty.replace((500 * 301 - 1) * sizeof(float), sizeof(float), Bytes<float>({NAN}));
+  EXPECT_FAILS(Load(model, faulty), NNTC_BAD_DATA, "element 150499 is NaN");
+  EXPECT_TRUE(model.Weights() == weights);
+}
+
 TEST_F(Bin, SafetensorsMayStackProjectionsAndSplitBiases) {
   Model attention = Make("[x] type=input input_shape=1:3:2 [m] type=multi_head_attention input_layers=x,x,x");
   NamedArrays w = Randomize(attention), theirs = {{"m.in_proj_weight", {{6, 2}, {}}}, {"m.in_proj_bias", {{6}, {}}}};
