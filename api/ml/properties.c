@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "nntrainer-c/config/properties.h"
 #include "nntrainer-c/config/settings.h"
 
 nntc_status nntc_ml_check_property(const nntc_ml_keys *keys, const char *name, const char *value,
@@ -37,30 +38,18 @@ static void drop_spaces_and_brackets(char *text) {
   *to = '\0';
 }
 
-/* A path may hold a bar, unless another property follows it. */
-static char *find_end(char *value, bool is_path) {
-  char *bar = strchr(value, '|');
-  for (; bar && is_path; bar = strchr(bar + 1, '|')) {
-    if (bar[1 + strcspn(bar + 1, "=|/.")] == '=') break;
-  }
-  return bar;
-}
-
 static nntc_status set_each(char *text, const nntc_ml_keys *keys, nntc_ml_setter *set, void *self, nntc_region *work) {
-  for (char *name = text, *next; name; name = next) {
-    char *value = name + strcspn(name, "=|");
-    if (*value != '=') return NNTC_FAIL(NNTC_BAD_CALL, "expected 'key=value', not '%.60s'", name);
-    *value++ = '\0';
+  while (text) {
+    char *name, *value;
+    NNTC_TRY(nntc_take_property(&text, &name, &value));
     drop_spaces_and_brackets(name);
     const bool is_path = nntc_key_is_path(name);
-    next = find_end(value, is_path);
-    if (next) *next++ = '\0';
     if (!is_path) drop_spaces_and_brackets(value);
     if (nntc_same_name(name, "type")) return NNTC_FAIL(NNTC_BAD_CALL, "'type' is no property");
 
     const nntc_key *key;
     NNTC_TRY(nntc_ml_check_property(keys, name, value, &key));
-    const char *kept = is_path ? nntc_absolute_path(nntc_trim(value), work) : value;
+    const char *kept = is_path ? nntc_absolute_path(value, work) : value;
     NNTC_TRY(kept ? set(self, key, kept) : NNTC_NO_MEMORY);
   }
   return NNTC_OK;
