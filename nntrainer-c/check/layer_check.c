@@ -114,6 +114,34 @@ static nntc_status check_twin(checker *c, nntc_rig_options options, double toler
   return NNTC_OK;
 }
 
+static bool claims_independence(const nntc_graph *g) {
+  for (size_t i = 0; i < g->ops.count; i++) {
+    const nntc_op *op = &g->ops.items[i];
+    if (op->mixes_samples && op->layer && strcmp(op->layer, NNTC_RIG_LAYER) == 0) return false;
+  }
+  return true;
+}
+
+/* A memory budget relies on that claim to run a few samples at a time. */
+static nntc_status check_samples_alone(checker *c) {
+  nntc_rig *twin = &c->second;
+  nntc_program *program;
+  NNTC_TRY(reopen(c, twin, (nntc_rig_options){0}));
+  NNTC_TRY(nntc_engine_prepare(twin->engine, NNTC_TO_PREDICT, c->batch, &program));
+  if (!claims_independence(&program->graph)) return NNTC_OK;
+  const nntc_ports *ports = &twin->engine->report.ports[NNTC_PORT_OUTPUT];
+  for (int64_t sample = 0; sample < c->batch; sample++) {
+    nntc_rig_copy_to_front(twin, sample);
+    NNTC_TRY(nntc_rig_predict(twin, 1));
+    for (size_t i = 0; i < ports->count; i++) {
+      const int64_t size = ports->items[i].info.elements;
+      NNTC_TRY_IN(compare("its output", twin->outputs[i], c->first.outputs[i] + sample * size, (size_t)size, ROUNDING),
+                  "samples_are_independent is claimed, but with sample %lld alone", (long long)sample);
+    }
+  }
+  return NNTC_OK;
+}
+
 static nntc_status load_and_predict(checker *c, nntc_rig *rig, const char *weight_dtype) {
   NNTC_TRY(reopen(c, rig, (nntc_rig_options){NNTC_INFERENCE, .weight_dtype = weight_dtype}));
   memset(rig->engine->pool.state, 0, rig->engine->pool.state_bytes);
@@ -162,6 +190,7 @@ static nntc_status check_all(checker *c) {
   if (!c->stepped) return NNTC_NO_MEMORY;
 
   NNTC_TRY(check_gradients(c, loss));
+  NNTC_TRY(check_samples_alone(c));
   NNTC_TRY_IN(check_twin(c, (nntc_rig_options){.without_reuse = true}, 0), "without memory reuse");
   const nntc_kernels *kernels;
   for (size_t i = 0; (kernels = nntc_supported_kernels(i)); i++) {

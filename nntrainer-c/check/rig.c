@@ -158,6 +158,21 @@ void nntc_rig_rewind(nntc_rig *rig) {
   nntc_engine_restart_training(rig->engine);
 }
 
+static void copy_to_front(float *samples, int64_t size, int64_t sample) {
+  memmove(samples, samples + sample * size, (size_t)size * sizeof *samples);
+}
+
+void nntc_rig_copy_to_front(nntc_rig *rig, int64_t sample) {
+  const nntc_ports *ports = &rig->engine->report.ports[NNTC_PORT_INPUT];
+  for (size_t i = 0; i < ports->count; i++) copy_to_front(rig->inputs[i], ports->items[i].info.elements, sample);
+  const nntc_variables *variables = &rig->engine->blueprint.variables;
+  for (size_t i = 0; i < variables->list.count; i++) {
+    const nntc_variable *variable = &variables->list.items[i];
+    if (strcmp(variable->layer, NNTC_RIG_LAYER) == 0) continue;
+    copy_to_front(variable->tensor.data, nntc_shape_product(&variable->spec.shape, 1, 4), sample);
+  }
+}
+
 nntc_status nntc_rig_step(nntc_rig *rig, int64_t samples, double *loss) {
   return nntc_engine_train_batch(rig->engine, samples, (const float *const *)rig->inputs,
                                  (const float *const *)rig->labels, loss);

@@ -35,6 +35,8 @@ nntc_status nntc_rig_open(nntc_rig *rig, const nntc_context *context, const nntc
 void nntc_rig_close(nntc_rig *rig);
 
 void nntc_rig_rewind(nntc_rig *rig);
+/* Overwrites the first sample of every input with that one. */
+void nntc_rig_copy_to_front(nntc_rig *rig, int64_t sample);
 nntc_status nntc_rig_step(nntc_rig *rig, int64_t samples, double *loss);
 nntc_status nntc_rig_predict(nntc_rig *rig, int64_t samples);
 

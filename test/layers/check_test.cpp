@@ -189,6 +189,22 @@ nntc_value Square(nntc_builder *b, nntc_value x, float slope, bool has_backward 
   return nntc_build_op(b, &op, &x, 1, &shape);
 }
 
+// Reverses the batch, and so does its gradient.
+nntc_value Reversed(nntc_builder *b, nntc_value x, bool claims_independence) {
+  nntc_op_descriptor op = {sizeof op};
+  op.samples_are_independent = claims_independence;
+  op.backward = [](const void *, const nntc_operand *, const nntc_operand *dy, const nntc_operand *dx) {
+    const int64_t samples = dy->shape.dims[0], size = nntc_shape_elements(&dy->shape) / samples;
+    for (int64_t i = 0; i < samples * size; i++) dx->data[i] = dy->data[(samples - 1 - i / size) * size + i % size];
+  };
+  op.forward = [](const void *, const nntc_operand *in, const nntc_operand *y) {
+    const int64_t samples = y->shape.dims[0], size = nntc_shape_elements(&y->shape) / samples;
+    for (int64_t i = 0; i < samples * size; i++) y->data[i] = in->data[(samples - 1 - i / size) * size + i % size];
+  };
+  const nntc_shape shape = nntc_build_shape(b, x);
+  return nntc_build_op(b, &op, &x, 1, &shape);
+}
+
 nntc_value Weight(nntc_builder *b, nntc_shape shape, const char *initializer = "ones") {
   return nntc_build_weight(b, "w", &shape, initializer);
 }
@@ -207,6 +223,8 @@ TEST_F(LayerCheck, IsPassedByMatricesNestedLayersAndSeveralOutputs) {
     return nntc_build_layer(b, "product", "matmul", nullptr, pair, 2);
   };
   EXPECT_TRUE(Passes({"mine", "", "1:2:3 1:1:3", "1:2:2 1:2:3"}));
+  build = [](nntc_builder *b, nntc_value x) { return Reversed(b, x, false); };
+  EXPECT_TRUE(Passes({"mine", "", "1:2:3", "1:2:3"}));
 }
 
 TEST_F(LayerCheck, NamesTheFaultOfALayer) {
@@ -215,6 +233,7 @@ TEST_F(LayerCheck, NamesTheFaultOfALayer) {
       {[](B b, int x) { return Square(b, x, 2.05); }, "of 'input0.weight': its gradient is"},
       {[](B b, int x) { return Square(b, x, 0); }, "but finite differences give"},
       {[](B b, int x) { return Square(b, x, NAN); }, "checking mine"},
+      {[](B b, int x) { return Reversed(b, x, true); }, "samples_are_independent is claimed, but with sample 0 alone"},
       {[](B b, int x) {
          return Times(b, x, Square(b, Weight(b, {1, {3}}), -2));
        },

@@ -34,6 +34,7 @@ typedef struct nntc_layer_check {
 /* Trains the layer alone on random values, which are the same in every run, and checks:
  * - the shapes of its outputs, for the batch and for a single sample;
  * - the gradients of its weights and variable inputs, against finite differences;
+ * - that each sample alone gives the same output, unless an op says that it mixes samples;
  * - that memory reuse changes no bit, and that it reads no dead memory;
  * - that every instruction set of this CPU gives the same results, to rounding;
  * - that its weights survive saving and loading in each built-in dtype, and that it runs from each.
