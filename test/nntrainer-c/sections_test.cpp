@@ -117,6 +117,7 @@ TEST_F(Sections, RawFilesAreCheckedAgainstTheModel) {
   const std::pair<std::string, const char *> cases[] = {
       {whole.substr(0, 19), "19 bytes hold no sample: one takes 20"},
       {Npy(inputs), "npy format"},
+      {"0.5,1.5,2.5,0.0,1.0\n1.5,2.5,3.5,1.0,0.0\n", "it is text, not raw floats"},
       {whole.substr(0, 44) + nan + whole.substr(48), "data.dat: the input for layer 'fc': sample 2: element 1"},
       {whole + "abc", nullptr}};
   for (const auto &[bytes, cause] : cases) {
