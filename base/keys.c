@@ -15,13 +15,21 @@ const nntc_bounds nntc_below_one = {0, 1 - FLT_EPSILON / 2, "at least 0 and belo
 const nntc_bounds nntc_inside_zero_to_one = {FLT_MIN, 1 - FLT_EPSILON / 2, "above 0 and below 1"};
 
 static nntc_status check_bounds(const nntc_bounds *bounds, double value, const char *text) {
-  if (value > FLT_MAX) return NNTC_FAIL(NNTC_BAD_MODEL, "%s is too large", text);
+  if (value > FLT_MAX || (!bounds && value < -FLT_MAX)) return NNTC_FAIL(NNTC_BAD_MODEL, "%s is too large", text);
   if (!bounds || (value >= bounds->min && value <= bounds->max)) return NNTC_OK;
   return NNTC_FAIL(NNTC_BAD_MODEL, "%s is out of range: it must be %s", text, bounds->wording);
 }
 
+/* NNTrainer deletes every bracket, so its files may have them around any number or shape. */
+static char *without_brackets(char *text) {
+  text += strspn(text, "[ ");
+  for (size_t length = strlen(text); length && strchr("] ", text[length - 1]);) text[--length] = '\0';
+  return text;
+}
+
 /* Unless its bounds say otherwise a whole number fits 32 bits, so that shape rules can multiply two of them. */
-static nntc_status parse_integer(const nntc_bounds *bounds, const char *text, int64_t *value) {
+static nntc_status parse_integer(const nntc_bounds *bounds, char *text, int64_t *value) {
+  text = without_brackets(text);
   const bool parsed = nntc_parse_integer(text, value);
   const bool only_digits = *text && !text[strspn(text, "0123456789")];
   if (!parsed && !only_digits) return NNTC_FAIL(NNTC_BAD_MODEL, "'%s' is not a whole number", text);
@@ -32,7 +40,8 @@ static nntc_status parse_integer(const nntc_bounds *bounds, const char *text, in
   return check_bounds(bounds, (double)*value, text);
 }
 
-static nntc_status parse_real(const nntc_bounds *bounds, const char *text, double *value) {
+static nntc_status parse_real(const nntc_bounds *bounds, char *text, double *value) {
+  text = without_brackets(text);
   if (nntc_parse_real(text, value)) return check_bounds(bounds, *value, text);
   return NNTC_FAIL(NNTC_BAD_MODEL, "'%s' is not a number%s", text,
                    strchr(text, ',') ? "; the decimal mark is a point" : "");
@@ -66,7 +75,7 @@ static nntc_status parse_integers(const nntc_bounds *bounds, char *text, char se
   NNTC_TRY(split(text, separator, region, &words));
   int64_t *items = NNTC_NEW(region, int64_t, words.count);
   if (!items) return NNTC_NO_MEMORY;
-  for (size_t i = 0; i < words.count; i++) NNTC_TRY(parse_integer(bounds, words.items[i], &items[i]));
+  for (size_t i = 0; i < words.count; i++) NNTC_TRY(parse_integer(bounds, (char *)words.items[i], &items[i]));
   *list = (nntc_integers){items, words.count};
   return NNTC_OK;
 }
@@ -125,7 +134,7 @@ nntc_status nntc_parse_reals_key(const nntc_key *key, char *text, nntc_region *r
   NNTC_TRY(split(text, ',', region, &words));
   double *items = NNTC_NEW(region, double, words.count);
   if (!items) return NNTC_NO_MEMORY;
-  for (size_t i = 0; i < words.count; i++) NNTC_TRY(parse_real(key->bounds, words.items[i], &items[i]));
+  for (size_t i = 0; i < words.count; i++) NNTC_TRY(parse_real(key->bounds, (char *)words.items[i], &items[i]));
   *(nntc_reals *)field = (nntc_reals){items, words.count};
   return NNTC_OK;
 }

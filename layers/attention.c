@@ -1,4 +1,5 @@
 /* Attention over sequences, which run along the height. */
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 
@@ -75,13 +76,21 @@ static nntc_value heads_apart(nntc_graph *g, nntc_value x, int64_t heads) {
                       (nntc_axes){{0, 2, 1, 3}});
 }
 
+/* A row that is all minus infinity gives zeros, as in the fused op. */
+static nntc_value masked_softmax(nntc_graph *g, nntc_value scores, nntc_value mask) {
+  if (!mask) return nntc_softmax(g, scores);
+  const nntc_value finite = nntc_clip(g, mask, (nntc_interval){-FLT_MAX, FLT_MAX});
+  const nntc_value is_finite = nntc_apply(g, NNTC_STEP, nntc_apply(g, NNTC_PLUS_K, mask, FLT_MAX), 0);
+  return nntc_multiply(g, nntc_softmax(g, nntc_add(g, scores, finite)), is_finite);
+}
+
 /* The fused op never holds all of the weights, so they are made a second time. Unless they are read, that is pruned. */
 static nntc_value attention_weights(nntc_graph *g, const heads_config *c, const nntc_value *operands,
                                     const nntc_attention *how) {
   const nntc_value queries = heads_apart(g, operands[QUERY], how->heads),
                    keys = heads_apart(g, operands[KEY], how->heads);
   const nntc_value scores = nntc_scale(g, nntc_matrix_product(g, queries, false, keys, true), how->scale);
-  nntc_value weights = nntc_softmax(g, nntc_add(g, scores, operands[MASK]));
+  nntc_value weights = masked_softmax(g, scores, operands[MASK]);
   if (c->return_attention_weight == AFTER_DROPOUT && how->dropout_rate > 0) {
     weights = nntc_dropout(g, weights, how->dropout_rate, how->stream);
   }

@@ -65,6 +65,7 @@ static nntc_value class_statistic(nntc_builder *b, const char *name, nntc_shape 
 static nntc_value centroid_lower(nntc_builder *b, const void *config) {
   const nntc_shape x = nntc_input_shape(b, 0);
   const int64_t classes = ((const centroid_config *)config)->num_class, features = nntc_shape_product(&x, 1, 4);
+  if (b->distributed) return NNTC_REFUSE(b, "centroid_knn cannot be distributed");
   b->frozen = false; /* NNTrainer's models mark this layer trainable = false, and expect it to learn. */
   const nntc_value means =
       class_statistic(b, "map", NNTC_SHAPE(classes, features), NNTC_SHAPE(1, 1, classes, features));

@@ -3,9 +3,11 @@
 
 #include "layers/layer.h"
 
-/* A lone -1 leaves the shape's rank at 0. */
+/* A lone -1, also behind ones, leaves the shape's rank at 0. */
 static nntc_status parse_target_shape(const nntc_key *key, char *text, nntc_region *region, void *field) {
-  return strcmp(text, "-1") == 0 ? NNTC_OK : nntc_parse_shape_key(key, text, region, field);
+  const char *last = text;
+  while (strncmp(last, "1:", 2) == 0) last += 2;
+  return strcmp(last, "-1") == 0 ? NNTC_OK : nntc_parse_shape_key(key, text, region, field);
 }
 
 typedef struct {

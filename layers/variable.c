@@ -58,6 +58,9 @@ static nntc_status find_or_add(nntc_variables *table, const char *name, nntc_var
     if (variable.spec.role != NNTC_ROLE_MOMENT && strcmp(owner, variable.layer) != 0) {
       return NNTC_FAIL(NNTC_BAD_MODEL, "'%s' is also the name of a weight of layer '%s'; rename one", name, owner);
     }
+    if (variable.spec.lora_scale != table->list.items[*index].spec.lora_scale) {
+      return NNTC_FAIL(NNTC_BAD_MODEL, "the layers that share '%s' must agree in lora_rank and lora_alpha", name);
+    }
     if (nntc_shape_equal(first, &variable.spec.shape)) return NNTC_OK;
     return NNTC_FAIL(NNTC_BAD_MODEL, "the shared '%s' has the shape %s, but this layer needs %s", name,
                      nntc_shape_format(first).text, nntc_shape_format(&variable.spec.shape).text);

@@ -100,6 +100,24 @@ static void lower_node(lowering *l, size_t index) {
   }
 }
 
+/* A sharer may be lowered before its owner, so only now is it known which weights the owner has. */
+static void check_sharers(const lowering *l) {
+  nntc_graph *g = &l->program->graph;
+  const nntc_variables *table = l->variables->table;
+  const nntc_weight_use *uses = table->uses.items;
+  bool *is_owned = nntc_pass_array(g, table->list.count, sizeof *is_owned);
+  for (size_t i = 0; is_owned && i < table->uses.count; i++) {
+    is_owned[uses[i].variable] |= uses[i].layer == table->list.items[uses[i].variable].layer;
+  }
+  for (size_t i = 0; is_owned && i < table->uses.count && g->status == NNTC_OK; i++) {
+    if (is_owned[uses[i].variable]) continue;
+    g->layer = uses[i].layer;
+    g->key_at_fault = "shared_from";
+    (void)NNTC_GRAPH_FAIL(g, "this layer needs '%s', which that one does not have; give both the same keys",
+                          table->list.items[uses[i].variable].name);
+  }
+}
+
 static void add_regularizers(lowering *l) {
   nntc_graph *g = &l->program->graph;
   for (size_t i = 0; i < l->variables->values.count && g->status == NNTC_OK; i++) {
@@ -130,6 +148,7 @@ nntc_value nntc_lower_network(nntc_program *program, const nntc_blueprint *bluep
   const nntc_node_list *order = &blueprint->network.order;
   l.outputs = nntc_pass_array(g, order->count, sizeof *l.outputs);
   for (size_t i = 0; l.outputs && i < order->count && g->status == NNTC_OK; i++) lower_node(&l, order->items[i]);
+  if (g->status == NNTC_OK && !variables->table->is_complete) check_sharers(&l);
   if (l.loss) add_regularizers(&l);
   if (g->status != NNTC_OK) return 0;
   g->layer = NULL;

@@ -13,6 +13,19 @@ static nntc_status find_node(const nntc_network *network, const char *name, size
   return nntc_fail_unknown("layer", &suggestion);
 }
 
+/* In NNTrainer a layer's activation and flattening are layers of their own, and the last of them gives its output. */
+static bool find_realized(const nntc_network *network, char *name, size_t *index) {
+  char *slash = strrchr(name, '/');
+  if (!slash || nntc_name_index_find(&network->by_name, name, index)) return false;
+  *slash = '\0';
+  const bool exists = nntc_name_index_find(&network->by_name, name, index);
+  *slash = '/';
+  if (!exists) return false;
+  const nntc_node *node = &network->nodes.items[*index];
+  if (node->common.flatten) return nntc_same_name(slash, "/flatten_realized");
+  return nntc_section_find(node->section, "activation") && nntc_same_name(slash, "/activation_realized");
+}
+
 /* "name" or "name(1)". */
 static nntc_status find_connection(const nntc_network *network, const char *text, nntc_region *region,
                                    nntc_connection *connection) {
@@ -29,7 +42,8 @@ static nntc_status find_connection(const nntc_network *network, const char *text
     }
   }
   connection->output = (size_t)output;
-  return find_node(network, nntc_trim(name), &connection->node);
+  name = nntc_trim(name);
+  return find_realized(network, name, &connection->node) ? NNTC_OK : find_node(network, name, &connection->node);
 }
 
 static nntc_status add_edge(nntc_network *network, nntc_connection from, size_t to, nntc_region *region) {

@@ -1,5 +1,6 @@
 /* Attention, a head at a time and a band of queries at a time. The scores of a band live in scratch, and the gradient
  * makes them again, so no full score matrix ever exists. */
+#include <math.h>
 #include <string.h>
 
 #include "tensor/kernels/packed_product.h"
@@ -107,6 +108,12 @@ static nntc_runs of_next_head(const head *h, int operand, int64_t top) {
 
 static int64_t first_score(const head *h, int64_t top) { return (h->index * h->job->queries + top) * h->job->keys; }
 
+static bool hides_all(const float *mask, int64_t keys) {
+  int64_t key = 0;
+  while (key < keys && mask[key] == -INFINITY) key++;
+  return key == keys;
+}
+
 static float *weigh_band(const head *h, nntc_panels keys_across, int64_t top, int64_t rows) {
   const attention_job *job = h->job;
   const float *mask = job->call->in[MASK]->data;
@@ -119,6 +126,10 @@ static float *weigh_band(const head *h, nntc_panels keys_across, int64_t top, in
     for (int64_t key = top + row + 1; key < job->keys; key++) weights[row * job->keys + key] += HIDDEN;
   }
   job->kernels->softmax(weights, weights, rows, job->keys);
+  for (int64_t row = 0; mask && row < rows; row++) { /* A query with no key left attends to nothing. */
+    if (!hides_all(mask + first_score(h, top + row), job->keys)) continue;
+    memset(weights + row * job->keys, 0, (size_t)job->keys * sizeof *weights);
+  }
   return weights;
 }
 

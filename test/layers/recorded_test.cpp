@@ -210,6 +210,23 @@ TEST(Cast, RoundsTheValueAndPassesTheGradientOn) {
   EXPECT_EQ(model.Weights()["fc.bias"].values, Floats{-2});
 }
 
+TEST(Attention, GivesNoWeightToAnyKeyOfAQueryThatHasThemAllHidden) {
+  // All projections are 1, so the first query takes the first value, 3.
+  Model model = Compiled(kPlain +
+                         "[Model] input_layers=x,mask [x] type=input input_shape=2:1 [mask] type=input input_shape=2:2 "
+                         "[a] type=multi_head_attention input_layers=x,x,x,mask weight_initializer=ones "
+                         "return_attention_weight=before [y] type=concat axis=3 input_layers=a(0),a(1)");
+  const Batch inputs = {{3, 5}, {0, -INFINITY, -INFINITY, -INFINITY}};
+  const Floats expected = {3, 1, 0, 0, 0, 0};
+  EXPECT_TRUE(Matches(model.Predict(inputs)[0], expected));
+  model.Step(inputs, {{3, 1, 0, 3, 3, 3}});
+  NamedArrays weights = model.Weights();
+  EXPECT_TRUE(Matches(weights["a.out_proj.bias"].values, {1}));
+  for (const char *name : {"a.q_proj.bias", "a.k_proj.bias", "a.v_proj.bias"}) {
+    EXPECT_TRUE(Matches(weights[name].values, {0})) << name;
+  }
+}
+
 TEST(SharedWeights, FollowTheKeysOfTheirOwnerWhereverItStands) {
   Model model = Compiled(kPlain +
                          "[first] type=fully_connected input_shape=1 unit=1 shared_from=owner weight_decay=0.5 "
@@ -228,6 +245,15 @@ TEST(Outputs, ComeInTheOrderOfNNTrainerWhichTakesTheReadersOfASharedOutputFirst)
   EXPECT_EQ(model.Predict({{1, 2}}), Batch({{1}, {-2}, {2}}));
 }
 
+TEST(Wiring, TakesTheBracketsAndTheGeneratedNamesOfNNTrainer) {
+  Model model = Compiled(kPlain +
+                         "[a] type=pow exponent=[3] input_shape=[2:1] activation=relu "
+                         "[b] type=slice axis=[2] start_index=1 end_index=3 flatten=true "
+                         "[c] type=reshape target_shape=1:1:-1 input_layers=a/activation_realized "
+                         "[d] type=add input_layers=b/flatten_realized(0),c input_shape=[1:1:2],[1:1:2]");
+  EXPECT_EQ(model.Predict({{-1, 2}})[0], Floats({0, 16}));
+}
+
 TEST(Wiring, ThatCannotWorkIsRefusedWithItsCause) {
   const std::string fc = " type=fully_connected unit=4 ", heads = " type=multi_head_attention input_layers=x,x,x ";
   const std::pair<std::string, const char *> cases[] = {
@@ -237,9 +263,17 @@ TEST(Wiring, ThatCannotWorkIsRefusedWithItsCause) {
       {"[a]" + fc + "shared_from=b [b]" + fc + "shared_from=a", "in a circle"},
       {"[a]" + fc + "[b]" + fc + "shared_from=a trainable=false", "differs in trainable"},
       {"[a]" + fc + "[b]" + fc + "shared_from=a unit=2", "has the shape"},
+      {"[a]" + fc + "disable_bias=true [b]" + fc + "shared_from=a", "[b] shared_from: this layer needs 'a.bias'"},
+      {"[a]" + fc + "shared_from=b [b]" + fc + "disable_bias=true", "[a] shared_from: this layer needs 'b.bias'"},
+      {"[a]" + fc + "shared_from=b [b]" + fc + "lora_rank=2", "agree in lora_rank"},
+      {"[a] type=rnn unit=4 [b] type=rnn unit=4 shared_from=a bidirectional=true", "'a.weight_ih_l0_reverse'"},
       {"[a]" + heads + "[a.out_proj]" + fc, "'a.out_proj.weight' is also the name"},
       {"[a] type=split axis=3 distribute=true", "one output"},
       {"[a] type=transpose [b]" + fc + "distribute=true", "under distribute"},
+      {"[a] type=centroid_knn num_class=2 distribute=true", "cannot be distributed"},
+      {"[a] type=pow exponent=-1e40", "too large"},
+      {"[a] type=sin input_layers=x/activation_realized", "unknown layer"},
+      {"[a]" + fc + "activation=relu flatten=true [b] type=sin input_layers=a/activation_realized", "unknown layer"},
       {"[a] type=time_dist", "distribute = true"},
       {"[a] type=cross", "softmax or sigmoid"},
       {"[a] type=lstm unit=2 final_states=true", "needs bidirectional"},
