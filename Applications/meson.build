@@ -43,3 +43,4 @@ character_example = executable(
   dependencies: [nntrainer_c_dep, cc.find_library('m', required: false)],
 )
 embedding_example = executable('embed', 'Embedding/embed.c', dependencies: nntrainer_c_dep)
+personalize_example = executable('personalize', 'Personalize/personalize.c', dependencies: nntrainer_c_dep)

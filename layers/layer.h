@@ -104,9 +104,12 @@ extern const nntc_bounds nntc_sample_axes;
 #define NNTC_KEY_DROPOUT(config) \
   NNTC_KEY_REAL(config, dropout_rate), .alias = "dropout", .bounds = &nntc_zero_to_one, .fallback = "0"
 
+/* Whether the program trains, for a layer whose forward pass depends on it. */
+bool nntc_acts_in_training(const nntc_builder *b);
+
 /* 0 outside training, and as in NNTrainer for a rate up to 0.001. */
 static inline double nntc_dropout_rate(const nntc_builder *b, double rate) {
-  return b->training && rate > 0.001 ? rate : 0;
+  return rate > 0.001 && nntc_acts_in_training(b) ? rate : 0;
 }
 
 /* Tells the random numbers of one use apart from all others. */

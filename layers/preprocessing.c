@@ -21,7 +21,7 @@ static const nntc_key flip_keys[] = {
 static nntc_value flip_lower(nntc_builder *b, const void *config) {
   const int direction = ((const preprocessing_config *)config)->flip_direction;
   const nntc_augmentation how = {{direction != HORIZONTAL, direction != VERTICAL}, .stream = nntc_random_stream(b, 0)};
-  return b->training ? nntc_augment(b->graph, b->inputs[0], how) : b->inputs[0];
+  return nntc_acts_in_training(b) ? nntc_augment(b->graph, b->inputs[0], how) : b->inputs[0];
 }
 
 static const nntc_key translate_keys[] = {
@@ -33,7 +33,7 @@ static const nntc_key translate_keys[] = {
 static nntc_value translate_lower(nntc_builder *b, const void *config) {
   const nntc_augmentation how = {.shift = fabs(((const preprocessing_config *)config)->random_translate),
                                  .stream = nntc_random_stream(b, 0)};
-  return b->training && how.shift > 1e-5 ? nntc_augment(b->graph, b->inputs[0], how) : b->inputs[0];
+  return how.shift > 1e-5 && nntc_acts_in_training(b) ? nntc_augment(b->graph, b->inputs[0], how) : b->inputs[0];
 }
 
 static const nntc_key l2norm_keys[] = {

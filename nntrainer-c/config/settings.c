@@ -96,6 +96,8 @@ const nntc_key nntc_model_keys[] = {
      NNTC_HELP("This share of [train_set] stands in for a [valid_set]. Default: 0.2 under keep_best or patience.")},
     {NNTC_KEY_REAL(nntc_model_config, pull_to_base), .bounds = &nntc_non_negative, .fallback = "0",
      NNTC_HELP("After each step, weights go this times the learning rate of the way back to where the run began.")},
+    {NNTC_KEY_BOOL(nntc_model_config, cache_features),
+     NNTC_HELP("Runs a [frozen backbone](embedding.md#frozen-backbones) once a sample. Default: where that pays.")},
     {NNTC_KEY_FORMAT(nntc_model_config, save_dtype), NNTC_HELP("Matrices and filters are saved in it.")},
     {NNTC_KEY_FORMAT(nntc_model_config, frozen_dtype), NNTC_HELP("Frozen matrices and filters stay in it in memory.")},
     {.name = "model_tensor_type",

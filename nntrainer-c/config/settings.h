@@ -27,7 +27,7 @@ typedef struct {
   const char *checkpoint_path;
   int64_t checkpoint_every, patience;
   double hold_out, pull_to_base;
-  bool keep_best;
+  bool keep_best, cache_features;
 } nntc_model_config;
 
 typedef struct {

@@ -24,9 +24,13 @@ nntc_status nntc_open_for_reading(const char *path, int *fd, int64_t *bytes) {
   return status;
 }
 
+const char *nntc_temporary_folder(const char *chosen) {
+  if (!chosen) chosen = getenv("TMPDIR");
+  return chosen && *chosen ? chosen : "/tmp";
+}
+
 static nntc_status create_in(const char *folder, char path[PATH_MAX], int *fd) {
-  if (!folder) folder = getenv("TMPDIR");
-  if (!folder || !*folder) folder = "/tmp";
+  folder = nntc_temporary_folder(folder);
   (void)snprintf(path, PATH_MAX, "%s/nntc-XXXXXX", folder);
   *fd = mkstemp(path);
   if (*fd < 0) return NNTC_FAIL_SYSTEM("cannot create a temporary file in %s (set TMPDIR)", folder);

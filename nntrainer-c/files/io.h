@@ -11,10 +11,13 @@
 /* Refuses anything but a regular file, and so never blocks. */
 nntc_status nntc_open_for_reading(const char *path, int *fd, int64_t *bytes);
 
-/* A new file in $TMPDIR or /tmp. The second has no name, and so vanishes when it is closed. */
+/* Given null, $TMPDIR or /tmp. */
+const char *nntc_temporary_folder(const char *chosen);
+
+/* A new file there. The second has no name, and so vanishes when it is closed. */
 nntc_status nntc_create_temporary(char path[PATH_MAX], int *fd);
 nntc_status nntc_open_temporary(int *fd);
-nntc_status nntc_open_temporary_in(const char *folder, int *fd); /* Null stands for those. */
+nntc_status nntc_open_temporary_in(const char *folder, int *fd);
 
 /* Whether both exist and are one file. */
 bool nntc_is_same_file(const char *a, const char *b);

@@ -210,15 +210,11 @@ static nntc_status find_program(nntc_engine *engine, nntc_purpose purpose, int64
   return NNTC_OK;
 }
 
-nntc_status nntc_engine_prepare(nntc_engine *engine, nntc_purpose purpose, int64_t batch, nntc_program **program) {
+nntc_status nntc_engine_bind_program(nntc_engine *engine, nntc_program *p) {
   const nntc_blueprint *blueprint = &engine->blueprint;
-  NNTC_TRY(check_purpose(engine, purpose));
-  NNTC_TRY(start_once(engine));
-  NNTC_TRY(find_program(engine, purpose, batch, program));
   nntc_pool *pool = &engine->pool;
   NNTC_TRY(nntc_pool_reserve_arena(pool, engine->report.plan.arena_bytes, blueprint->settings.model.swap_dir,
                                    engine->arena_file_bytes));
-  nntc_program *p = *program;
   p->device.threads = blueprint->device.threads;
   p->device.blas = blueprint->device.blas;
   if (p->bound_arena != pool->arena || p->bound_file != pool->arena_file.start) {
@@ -226,6 +222,16 @@ nntc_status nntc_engine_prepare(nntc_engine *engine, nntc_purpose purpose, int64
     nntc_program_bind(p, &blueprint->variables, &p->device, pool->arena);
   }
   if (engine->watch.poison) memset(engine->pool.arena, 0xff, engine->pool.arena_bytes);
+  return NNTC_OK;
+}
+
+nntc_status nntc_engine_prepare(nntc_engine *engine, nntc_purpose purpose, int64_t batch, nntc_program **program) {
+  const nntc_blueprint *blueprint = &engine->blueprint;
+  NNTC_TRY(check_purpose(engine, purpose));
+  NNTC_TRY(start_once(engine));
+  NNTC_TRY(find_program(engine, purpose, batch, program));
+  const nntc_program *p = *program;
+  NNTC_TRY(nntc_engine_bind_program(engine, *program));
   for (size_t i = 0; i < blueprint->network.inputs.count; i++) {
     engine->batch_inputs[i] = nntc_program_floats(p, p->inputs[i]);
   }

@@ -66,6 +66,9 @@ void nntc_engine_restart_training(nntc_engine *engine);
  * It allocates only for a purpose and batch size that it has not met lately. */
 nntc_status nntc_engine_prepare(nntc_engine *engine, nntc_purpose purpose, int64_t batch, nntc_program **program);
 
+/* The part of that which gives a program the arena of an engine that has started. */
+nntc_status nntc_engine_bind_program(nntc_engine *engine, nntc_program *program);
+
 /* A training program that succeeds counts as a step. */
 nntc_status nntc_engine_run(nntc_engine *engine, nntc_program *program);
 

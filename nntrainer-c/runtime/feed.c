@@ -94,10 +94,15 @@ nntc_status nntc_feed_run(nntc_feed *feed, int64_t epoch, int64_t batch, nntc_pr
   const int64_t first = batch * model->batch_size, count = nntc_min(model->batch_size, feed->samples - first);
   const uint64_t order = nntc_random_bits(key_for(feed, "#shuffle"), (uint64_t)epoch);
 
-  NNTC_TRY(nntc_engine_prepare(engine, feed->purpose, count, program));
+  if (feed->kept && nntc_stash_is_open(feed->kept)) {
+    NNTC_TRY(nntc_features_prepare(feed->features, feed->purpose, count, program));
+  }
+  const bool is_head = *program != NULL;
+  if (!is_head) NNTC_TRY(nntc_engine_prepare(engine, feed->purpose, count, program));
   for (int64_t row = 0; row < count; row++) {
     const int64_t sample = sample_at(feed, order, first + row);
-    NNTC_TRY(nntc_dataset_read(feed->dataset, sample, row, engine->batch_inputs, engine->batch_labels));
+    NNTC_TRY(is_head ? nntc_features_read(feed->kept, sample, *program, row)
+                     : nntc_dataset_read(feed->dataset, sample, row, engine->batch_inputs, engine->batch_labels));
   }
   return nntc_engine_run(engine, *program);
 }

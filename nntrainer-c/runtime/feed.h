@@ -2,7 +2,7 @@
 #ifndef NNTC_RUNTIME_FEED_H
 #define NNTC_RUNTIME_FEED_H
 
-#include "nntrainer-c/runtime/engine.h"
+#include "nntrainer-c/runtime/features.h"
 
 typedef struct {
   nntc_engine *engine;
@@ -12,6 +12,8 @@ typedef struct {
   int64_t samples, batches; /* Less those that drop_last leaves out. A stream has INT64_MAX batches until it ends. */
   int64_t held_out;         /* So many of the dataset's samples are for judging; it takes only those, or the rest. */
   const bool *is_cancelled; /* May be null. Another thread may set it. */
+  const nntc_stash *kept;   /* May be null. While it is open, the features are read from it and only the head runs. */
+  nntc_features *features;
 } nntc_feed;
 
 /* Opens the files on first use, and compiles the program of a last, smaller batch, so that no step has to. */

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "layers/variable_values.h"
+#include "nntrainer-c/files/io.h"
 #include "nntrainer-c/runtime/datasets.h"
 #include "nntrainer-c/runtime/run_data.h"
 
@@ -60,8 +61,35 @@ static nntc_status carry_state(const nntc_engine *from, nntc_engine *to, bool gr
   return NNTC_OK;
 }
 
+/* The new state must not join the old one beyond the budget, nor overwrite it in the application's block. */
+static nntc_status make_way(nntc_engine *from, nntc_engine *to) {
+  const nntc_model_config *keys = &from->blueprint.settings.model;
+  const size_t both = from->report.plan.state_bytes + to->report.plan.state_bytes;
+  nntc_pool_release_arena(&from->pool);
+  if (!from->pool.lent && (!keys->memory_budget || both <= (uint64_t)keys->memory_budget)) return NNTC_OK;
+  NNTC_TRY(nntc_pool_place_state(&from->pool, from->state_bytes, nntc_temporary_folder(keys->swap_dir)));
+  nntc_engine_bind_variables(from);
+  return NNTC_OK;
+}
+
+/* Should even this fail, the state serves from its file. */
+static void move_back(nntc_engine *engine) {
+  if (!engine->pool.state) return;
+  if (!engine->pages_state) (void)nntc_pool_place_state(&engine->pool, engine->state_bytes, NULL);
+  nntc_engine_bind_variables(engine);
+  for (int slot = 0; slot < NNTC_PROGRAM_SLOTS; slot++) {
+    if (engine->programs[slot]) engine->programs[slot]->bound_arena = NULL;
+  }
+}
+
 static nntc_status carry_over(nntc_engine *from, nntc_engine *to, bool grows) {
   NNTC_TRY(check_carries_over(from, to, grows));
+  if (from->pool.lent && to->report.plan.pool_bytes > from->pool.lent_bytes) {
+    return NNTC_FAIL(NNTC_NO_MEMORY, "the pool would outgrow the application's block of %zu bytes",
+                     from->pool.lent_bytes);
+  }
+  to->pool.lent = from->pool.lent;
+  to->pool.lent_bytes = from->pool.lent_bytes;
   for (nntc_split split = NNTC_TRAIN_SET; !grows && split <= NNTC_TEST_SET; split++) {
     const nntc_given_samples *given = nntc_given_samples_of(&from->datasets[split]);
     if (given) NNTC_TRY(nntc_engine_give_samples(to, split, given));
@@ -71,20 +99,23 @@ static nntc_status carry_over(nntc_engine *from, nntc_engine *to, bool grows) {
   if (!grows) to->position = from->position;
   if (!grows && !from->pool.state) return NNTC_OK;
   NNTC_TRY(nntc_engine_start(from));
+  NNTC_TRY(make_way(from, to));
   return carry_state(from, to, grows);
 }
 
 nntc_status nntc_run_rebuild(nntc_run *run, const nntc_document *document, bool grows) {
   nntc_engine *fresh;
   NNTC_TRY(nntc_engine_create(document, run->engine->mode, &fresh));
+  nntc_run_forget_features(run);
   const nntc_status status = carry_over(run->engine, fresh, grows);
   if (status == NNTC_OK) nntc_engine_adopt_schema(fresh, run->engine->schema);
   nntc_engine_destroy(status == NNTC_OK ? run->engine : fresh);
-  if (status != NNTC_OK) return status;
+  if (status != NNTC_OK) return move_back(run->engine), status;
   run->engine = fresh;
   nntc_run_release(run);
   nntc_run_note_new_weights(run, true);
   if (grows) nntc_run_restart(run);
   run->knows_checksum &= !grows;
+  run->is_checked = false;
   return NNTC_OK;
 }

@@ -1,6 +1,15 @@
 #include "nntrainer-c/runtime/run.h"
 
+void nntc_run_forget_features(nntc_run *run) {
+  nntc_stash_close(&run->stashes[NNTC_TRAIN_FEATURES]);
+  nntc_stash_close(&run->stashes[NNTC_VALID_FEATURES]);
+  nntc_features_destroy(run->features);
+  run->features = NULL;
+  run->has_sought_features = false;
+}
+
 void nntc_run_release(nntc_run *run) {
+  nntc_run_forget_features(run);
   for (int use = 0; use < NNTC_STASHES; use++) nntc_stash_close(&run->stashes[use]);
 }
 
@@ -9,11 +18,6 @@ static void forget_scores(nntc_run *run) {
   record->before = record->best = (nntc_metrics){0};
   record->best_epoch = record->stale_epochs = 0;
   run->shows_best = false;
-}
-
-static void forget_features(nntc_run *run) {
-  nntc_stash_close(&run->stashes[NNTC_TRAIN_FEATURES]);
-  nntc_stash_close(&run->stashes[NNTC_VALID_FEATURES]);
 }
 
 void nntc_run_restart(nntc_run *run) {
@@ -25,12 +29,12 @@ void nntc_run_restart(nntc_run *run) {
 }
 
 void nntc_run_note_new_weights(nntc_run *run, bool frozen_ones_too) {
-  if (frozen_ones_too) forget_features(run);
+  if (frozen_ones_too) nntc_run_forget_features(run);
   if (!run->engine->is_training) forget_scores(run);
 }
 
 void nntc_run_note_load(nntc_run *run) {
-  forget_features(run);
+  nntc_run_forget_features(run);
   if (run->engine->is_training) return;
   nntc_run_restart(run);
   run->knows_checksum = false; /* The file may have brought other classes, or another standardization. */
@@ -38,7 +42,7 @@ void nntc_run_note_load(nntc_run *run) {
 
 void nntc_run_note_new_data(nntc_run *run) {
   nntc_position *position = &run->engine->position;
-  forget_features(run);
+  nntc_run_forget_features(run);
   run->is_checked = false;
   if (run->is_resumed) return; /* It may be the very data of the checkpoint. */
   *position = (nntc_position){.steps = position->steps, .epochs = position->epochs};
@@ -90,6 +94,7 @@ nntc_status nntc_run_open_stash(nntc_run *run, nntc_stash_use use, size_t bytes,
 }
 
 nntc_status nntc_run_fit_budget(nntc_run *run) {
+  nntc_features_drop_programs(run->features);
   for (int use = NNTC_STASHES - 1; use >= 0 && used_bytes(run) > budget_of(run); use--) {
     NNTC_TRY(nntc_stash_move_to_file(&run->stashes[use], stash_folder(run)));
   }

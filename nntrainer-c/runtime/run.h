@@ -3,8 +3,7 @@
 #define NNTC_RUNTIME_RUN_H
 
 #include "nntc/training.h"
-#include "nntrainer-c/runtime/engine.h"
-#include "nntrainer-c/runtime/stash.h"
+#include "nntrainer-c/runtime/features.h"
 
 /* The part that checkpoints hold. */
 typedef struct {
@@ -32,6 +31,8 @@ typedef struct {
   bool is_cancelled; /* Only ever touched atomically. */
   nntc_run_record record;
   nntc_stash stashes[NNTC_STASHES];
+  nntc_features *features; /* May be null. */
+  bool has_sought_features;
   bool shows_best;     /* Under keep_best, it does whenever no training call is under way. */
   bool is_resumed;     /* And the data has not yet been compared with the record. */
   bool knows_checksum; /* Of the data. */
@@ -40,6 +41,7 @@ typedef struct {
 } nntc_run;
 
 void nntc_run_release(nntc_run *run);
+void nntc_run_forget_features(nntc_run *run);
 
 /* Forgets the run; the weights that the model shows are the start of the next. */
 void nntc_run_restart(nntc_run *run);
@@ -56,7 +58,7 @@ const nntc_run_info *nntc_run_describe(nntc_run *run);
 size_t nntc_run_spare_bytes(const nntc_run *run);
 nntc_status nntc_run_open_stash(nntc_run *run, nntc_stash_use use, size_t bytes, bool in_memory);
 
-/* Moves stashes to files until the rest, and the pool, fit the budget. */
+/* Follows a change of the budget: moves stashes to files until the rest fit it beside the pool. */
 nntc_status nntc_run_fit_budget(nntc_run *run);
 
 #endif

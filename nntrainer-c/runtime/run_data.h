@@ -20,6 +20,9 @@ nntc_status nntc_run_know_checksum(nntc_run *run, const nntc_run_data *data);
 /* After resuming: on other data than the checkpoint's, the epoch starts again. */
 nntc_status nntc_run_compare_data(nntc_run *run, const nntc_run_data *data);
 
+/* Has the feeds skip a frozen backbone where they can. The first call runs it on every sample. */
+nntc_status nntc_run_use_features(nntc_run *run, nntc_run_data *data);
+
 /* With a count of 0, the split goes back to what the description says. */
 nntc_status nntc_engine_give_samples(nntc_engine *engine, nntc_split split, const nntc_given_samples *samples);
 

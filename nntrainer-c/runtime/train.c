@@ -118,6 +118,7 @@ static nntc_status take_step(trainer *t, nntc_progress *progress) {
 }
 
 static nntc_status take_steps(trainer *t, int64_t steps, nntc_progress_fn on_step, void *user_data, bool *pauses) {
+  if (!nntc_run_is_finished(t->run)) NNTC_TRY(nntc_run_use_features(t->run, &t->data));
   NNTC_TRY(nntc_show_latest(t->run));
   NNTC_TRY(nntc_keep_base(t->run));
   NNTC_TRY(judge_start(t));

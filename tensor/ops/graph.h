@@ -33,9 +33,10 @@ struct nntc_graph {
   nntc_op_list ops;
   nntc_value_list results; /* Read after the last op, in row-major order. An entry may be absent. */
   nntc_status status;
-  const char *key_at_fault; /* Of the current layer, if a failure is known to lie there. */
-  int64_t slices;           /* That the batch is cut into, for the ops between the marks. */
-  bool has_long_sequence;   /* A recurrence could be taken in pieces. */
+  const char *key_at_fault;                /* Of the current layer, if a failure is known to lie there. */
+  int64_t slices;                          /* That the batch is cut into, for the ops between the marks. */
+  bool has_long_sequence;                  /* A recurrence could be taken in pieces. */
+  NNTC_LIST(const char *) training_layers; /* Those whose forward pass is another in training, as with dropout. */
 
   /* Stamped on whatever is added. */
   const char *layer;

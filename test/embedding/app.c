@@ -165,6 +165,32 @@ static void freezing_keeps_the_run(void) {
   nntc_model_destroy(twin);
 }
 
+/* The old and the new state do not fit side by side, in the budget or in the block. */
+static void unfreezing_keeps_to_the_budget_and_the_block(void) {
+  static _Alignas(64) char block[90000];
+  static float before[512 * 6], after[512 * 6];
+  const char *const body[] = {"body"};
+  make_samples(&training, 16, 3);
+  for (int lends = 0; lends < 2; lends++) {
+    nntc_model *model =
+        fed("body.unit=512 Model.batch_size=1 body.trainable=false Model.memory_budget=90000", &training);
+    if (lends) OK(nntc_model_use_memory(model, block, 90000));
+    OK(nntc_model_train_steps(model, 1, NULL, NULL));
+    OK(nntc_model_get_weight(model, "body.weight", before, 512 * 6));
+    FAILS(nntc_model_add_classes(model, "head", 100), NNTC_NO_MEMORY, "too few");
+    OK(nntc_model_set_trainable(model, body, 1, true));
+    OK(nntc_model_get_weight(model, "body.weight", after, 512 * 6));
+    CHECK(memcmp((char *)before, (char *)after, sizeof before) == 0);
+    OK(nntc_model_train_steps(model, 1, NULL, NULL));
+    OK(nntc_model_get_weight(model, "body.weight", after, 512 * 6));
+    bool is_in_block = false;
+    for (size_t at = 0; at < sizeof block - sizeof after; at += 4)
+      is_in_block |= !memcmp(block + at, (char *)after, sizeof after);
+    CHECK(is_in_block == lends && after[0] != before[0]);
+    nntc_model_destroy(model);
+  }
+}
+
 static void a_new_class_leaves_the_old_answers(void) {
   static float before[100][CLASSES], after[100][CLASSES + 2];
   make_samples(&training, 100, 4);
@@ -200,5 +226,6 @@ const test_case app_cases[] = {CASE(reads_buffers_and_stretches_of_descriptors),
                                CASE(pauses_and_predictions_change_no_result),
                                CASE(weights_by_name_are_those_of_files),
                                CASE(freezing_keeps_the_run),
+                               CASE(unfreezing_keeps_to_the_budget_and_the_block),
                                CASE(a_new_class_leaves_the_old_answers),
                                {0}};

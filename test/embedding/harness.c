@@ -19,7 +19,7 @@ const char model_ini[] =
 
 static nntc_context *context;
 static _Thread_local char notices[4096];
-static _Thread_local size_t held, peak;
+static _Thread_local size_t held;
 
 void fail(const char *what, const char *file, int line) {
   fprintf(stderr, "%s:%d: %s\nthe last error: %s\nnotices:\n%s", file, line, what, nntc_last_error(), notices);
@@ -48,7 +48,6 @@ static void *allocate(void *user_data, size_t bytes, size_t alignment) {
   if (posix_memalign(&block, PREFIX, PREFIX + bytes)) return NULL;
   *(size_t *)block = bytes;
   held += bytes;
-  if (held > peak) peak = held;
   return (char *)block + PREFIX;
 }
 
@@ -59,12 +58,6 @@ static void release(void *user_data, void *block) {
 }
 
 size_t held_bytes(void) { return held; }
-
-size_t peak_bytes(void) {
-  const size_t most = peak;
-  peak = held;
-  return most;
-}
 
 uint32_t next_random(uint32_t *state) { return (*state = *state * 1664525 + 1013904223) >> 8; }
 

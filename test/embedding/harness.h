@@ -62,8 +62,7 @@ void read_file(const char *path, file_bytes *read);
 bool same_files(const char *a, const char *b);
 int files_here(void);
 
-/* What the models of this thread hold, and the most that they have held since that was last asked. */
+/* What the models of this thread hold. */
 size_t held_bytes(void);
-size_t peak_bytes(void);
 
 #endif

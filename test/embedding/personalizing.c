@@ -172,7 +172,81 @@ static void what_was_trained_fits_only_its_base(void) {
   }
 }
 
-const test_case personalizing_cases[] = {
-    CASE(harmful_training_is_rolled_back),        CASE(the_best_epoch_is_kept_inside_the_budget),
-    CASE(without_validation_a_fifth_is_held_out), CASE(the_pull_takes_weights_part_of_the_way_back),
-    CASE(what_was_trained_fits_only_its_base),    {0}};
+static void count_convolution(void *count, const nntc_op_info *op) {
+  *(int *)count += strcmp(op->layer, "conv") == 0 && op->flop > 0;
+}
+
+static int convolutions_in_training(nntc_model *model, weights *learned) {
+  int count = 0;
+  OK(nntc_model_observe(model, count_convolution, &count));
+  OK(nntc_model_train(model, NULL, NULL));
+  *learned = weights_of(model);
+  nntc_model_destroy(model);
+  return count;
+}
+
+/* 21 samples are 3 batches, and 9 more for validation are 2. */
+static void a_frozen_backbone_runs_once_unless_something_random_precedes_it(void) {
+  static const struct {
+    const char *keys;
+    int convolutions;
+  } variants[] = {{"", 5},
+                  {"body.trainable=false Model.keep_best=true", 5},
+                  {"bn.trainable=true", 5},
+                  {"body.lora_rank=2 Model.frozen_dtype=qint8", 5},
+                  {"Model.swap_dir=. Model.memory_budget=2500", 0},
+                  {"sum.type=concat sum.axis=3 sum.input_layers=drop,bn head.input_layers=sum", 5},
+                  {"in.type=input in.input_shape=2:1:2 conv.input_layers=in", 5},
+                  {"in.type=preprocess_flip in.input_shape=2:1:2 conv.input_layers=in", 20},
+                  {"in.type=dropout in.dropout_rate=0.3 in.input_shape=2:1:2 conv.input_layers=in", 20},
+                  {"in.type=input in.normalization=true in.input_shape=2:1:2 conv.input_layers=in", 20}};
+  make_samples(&training, 21, 7);
+  make_samples(&unseen, 9, 8);
+  for (size_t v = 0; v < sizeof variants / sizeof *variants; v++) {
+    weights learned[2];
+    int counts[2];
+    for (int caches = 0; caches < 2; caches++) {
+      char keys[256];
+      snprintf(keys, sizeof keys, "conv.trainable=false bn.trainable=false Optimizer.type=sgd %s %s", variants[v].keys,
+               caches ? "" : "Model.cache_features=false");
+      nntc_model *model = fed(keys, &training);
+      give(model, NNTC_VALID_SET, &unseen);
+      counts[caches] = convolutions_in_training(model, &learned[caches]);
+    }
+    CHECK(counts[0] >= 20 && (!variants[v].convolutions || counts[1] == variants[v].convolutions));
+    for (int i = 0; i < MOST_WEIGHTS; i++) CHECK(fabsf(learned[0].values[i] - learned[1].values[i]) < 1e-5);
+  }
+}
+
+static bool meddle(void *model, const nntc_progress *progress) {
+  if (progress->steps == 2) OK(nntc_model_set(model, "Model", "memory_budget", "5000"));
+  if (progress->steps == 3) OK(nntc_model_release_arena(model));
+  if (progress->steps == 5) OK(nntc_model_set_weight(model, "conv.bias", (float[6]){1, 2, 3}, 6));
+  return true;
+}
+
+static void kept_features_follow_changes_to_the_model(void) {
+  weights learned[2];
+  make_samples(&training, 21, 7);
+  for (int caches = 0; caches < 2; caches++) {
+    nntc_model *model = fed(caches ? "conv.trainable=false Optimizer.type=sgd"
+                                   : "conv.trainable=false Optimizer.type=sgd Model.cache_features=false",
+                            &training);
+    OK(nntc_model_train_steps(model, 7, meddle, model));
+    OK(nntc_model_train_steps(model, 2, NULL, NULL));
+    OK(nntc_model_set_weight(model, "conv.bias", (float[6]){3, 2, 1}, 6));
+    OK(nntc_model_train_steps(model, 2, NULL, NULL));
+    learned[caches] = weights_of(model);
+    nntc_model_destroy(model);
+  }
+  for (int i = 0; i < MOST_WEIGHTS; i++) CHECK(fabsf(learned[0].values[i] - learned[1].values[i]) < 1e-5);
+}
+
+const test_case personalizing_cases[] = {CASE(a_frozen_backbone_runs_once_unless_something_random_precedes_it),
+                                         CASE(kept_features_follow_changes_to_the_model),
+                                         CASE(harmful_training_is_rolled_back),
+                                         CASE(the_best_epoch_is_kept_inside_the_budget),
+                                         CASE(without_validation_a_fifth_is_held_out),
+                                         CASE(the_pull_takes_weights_part_of_the_way_back),
+                                         CASE(what_was_trained_fits_only_its_base),
+                                         {0}};

@@ -1,0 +1,145 @@
+/* Teaches a published ResNet-18 the user's own classes, from a folder with a subfolder of pictures for each.
+ * Only the head is saved. If it is there already, training goes on from it, and new subfolders add classes to it. */
+#include <dirent.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <nntc/nntc.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static const char usage[] =
+    "Usage: personalize personalize.ini BASE.safetensors PICTURES HEAD.safetensors [TEST_PICTURES]\n"
+    "BASE is model.safetensors of timm/resnet18.a1_in1k.\n";
+
+static void must(nntc_status status) {
+  if (status == NNTC_OK) return;
+  fprintf(stderr, "personalize: %s\n", nntc_last_error());
+  exit(1);
+}
+
+_Noreturn static void give_up(const char *path, const char *cause) {
+  fprintf(stderr, "personalize: %s: %s\n", path, cause);
+  exit(1);
+}
+
+/* The base is known to have counters that the model does not use, and a head of its own. */
+static void show_notice(void *user_data, const char *message) {
+  if (!strstr(message, "num_batches_tracked") && !strstr(message, "tensor 'fc.")) fprintf(stderr, "%s\n", message);
+}
+
+static bool knows_class(const nntc_model *model, const char *name) {
+  const char *known;
+  for (size_t i = 0; (known = nntc_model_class_name(model, i)); i++) {
+    if (strcmp(known, name) == 0) return true;
+  }
+  return false;
+}
+
+static int64_t count_new_classes(const nntc_model *model, const char *pictures) {
+  DIR *folder = opendir(pictures);
+  int64_t count = 0;
+  struct stat info;
+  if (!folder) give_up(pictures, "cannot open the folder");
+  for (const struct dirent *entry; (entry = readdir(folder));) {
+    const bool is_class =
+        entry->d_name[0] != '.' && fstatat(dirfd(folder), entry->d_name, &info, 0) == 0 && S_ISDIR(info.st_mode);
+    count += is_class && !knows_class(model, entry->d_name);
+  }
+  closedir(folder);
+  return count;
+}
+
+/* Its first axis, or 0 if the file lacks it. */
+static int64_t rows_in(const nntc_weight_file *file, const char *name) {
+  const nntc_stored_tensor_info *tensor;
+  for (size_t i = 0; (tensor = nntc_weight_file_tensor(file, i)); i++) {
+    if (strcmp(tensor->name, name) == 0) return tensor->shape.dims[0];
+  }
+  return 0;
+}
+
+static void compile_for(nntc_model *model, int64_t classes) {
+  char text[24];
+  snprintf(text, sizeof text, "%" PRId64, classes);
+  must(nntc_model_set(model, "fc", "unit", text));
+  must(nntc_model_set(model, "fc", "trainable", "true"));
+  must(nntc_model_set(model, "fc", "weight_initializer", "zeros"));
+  must(nntc_model_compile(model, NNTC_TRAINING));
+}
+
+static void start_afresh(nntc_model *model, const char *base, const char *pictures) {
+  const int64_t classes = count_new_classes(model, pictures);
+  const nntc_weight_info *weight;
+  nntc_weight_file *file;
+  if (classes < 2) give_up(pictures, "it needs a subfolder for each of at least two classes");
+  must(nntc_model_set(model, "Model", "hold_out", "0")); /* With no head to lose, every picture is better spent. */
+  compile_for(model, classes);
+
+  /* A partial load must leave out the head alone. */
+  must(nntc_weight_file_open(NULL, base, &file));
+  for (size_t i = 0; (weight = nntc_model_weight(model, i)); i++) {
+    if (weight->is_frozen && rows_in(file, weight->name) != weight->shape.dims[0]) give_up(base, "it is no ResNet-18");
+  }
+  nntc_weight_file_close(file);
+  must(nntc_model_load_weights(model, &base, 1, NNTC_LOAD_PARTIAL));
+}
+
+static void go_on_from(nntc_model *model, const char *base, const char *head, const char *pictures) {
+  nntc_weight_file *file;
+  must(nntc_weight_file_open(NULL, head, &file));
+  const int64_t classes = rows_in(file, "fc.bias");
+  if (!classes || rows_in(file, "conv1.weight")) give_up(head, "it is not a head that this program has saved");
+  nntc_weight_file_close(file);
+  compile_for(model, classes);
+  must(nntc_model_load_weights(model, (const char *[]){base, head}, 2, 0));
+  const int64_t more = count_new_classes(model, pictures);
+  if (more) must(nntc_model_add_classes(model, "fc", more));
+}
+
+static void name_folder(nntc_model *model, const char *section, const char *path) {
+  char whole[PATH_MAX]; /* A relative path would start from the INI file. */
+  if (!realpath(path, whole)) give_up(path, "there is no such folder");
+  must(nntc_model_set(model, section, "type", "dir"));
+  must(nntc_model_set(model, section, "path", whole));
+}
+
+static void show(const char *when, const nntc_metrics *scores) {
+  printf("%s: %.2f%% right, loss %.4f, on %" PRId64 " pictures\n", when, 100 * scores->accuracy, scores->loss,
+         scores->samples);
+}
+
+int main(int argc, char **argv) {
+  if (argc != 5 && argc != 6) return fputs(usage, stderr), 2;
+  const char *base = argv[2], *pictures = argv[3], *head = argv[4], *test = argv[5];
+  nntc_context *context;
+  nntc_model *model;
+  must(nntc_context_create(NULL, &context));
+  must(nntc_context_set_log(context, show_notice, NULL));
+  must(nntc_model_create(context, &model));
+  must(nntc_model_read_ini(model, argv[1]));
+  name_folder(model, "train_set", pictures);
+  if (test) name_folder(model, "test_set", test);
+  if (access(head, F_OK) == 0) {
+    go_on_from(model, base, head, pictures);
+  } else {
+    start_afresh(model, base, pictures);
+  }
+
+  must(nntc_model_save_weights(model, head, NULL, NNTC_SAVE_TRAINED_ONLY | NNTC_SAVE_DRY_RUN));
+  printf("pool: %.1f MiB\n", (double)nntc_model_plan(model)->pool_bytes / 0x1p20);
+  must(nntc_model_train(model, NULL, NULL));
+  must(nntc_model_save_weights(model, head, NULL, NNTC_SAVE_TRAINED_ONLY));
+  show("before", &nntc_model_run_info(model)->before);
+  show("after", &nntc_model_run_info(model)->best);
+  if (test) {
+    const nntc_metrics *scores;
+    must(nntc_model_evaluate(model, NNTC_TEST_SET, &scores));
+    show("test", scores);
+  }
+  nntc_model_destroy(model);
+  nntc_context_destroy(context);
+  return 0;
+}

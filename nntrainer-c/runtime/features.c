@@ -1,0 +1,154 @@
+#include "nntrainer-c/runtime/features.h"
+
+#include <string.h>
+
+#include "nntrainer-c/budget/fit.h"
+#include "nntrainer-c/runtime/halves.h"
+
+/* The backbone's, and the head's for training and evaluating, each with a full and a last batch. */
+enum { MOST_PROGRAMS = 5 };
+
+struct nntc_features {
+  nntc_region region; /* Holds this itself. */
+  nntc_engine *engine;
+  nntc_halves halves;
+  size_t feature_bytes, label_bytes; /* Of one sample. */
+  float **input_rows, **label_rows;  /* The second lie back to back. */
+  nntc_program *programs[MOST_PROGRAMS];
+  size_t program_count;
+  bool has_no_room;
+};
+
+static nntc_status make_rows(nntc_features *f) {
+  const nntc_network *head = &f->halves.head.network;
+  const nntc_ports *ports = f->engine->report.ports, labels = ports[NNTC_PORT_LABEL];
+  for (size_t i = 0; i < head->inputs.count; i++) {
+    const nntc_shape *shape = head->nodes.items[head->inputs.items[i]].common.input_shape.items;
+    f->feature_bytes += (size_t)nntc_shape_elements(shape) * sizeof(float);
+  }
+  f->label_bytes = (size_t)nntc_ports_elements(labels) * sizeof(float);
+  f->input_rows = NNTC_NEW(&f->region, float *, ports[NNTC_PORT_INPUT].count);
+  f->label_rows = NNTC_NEW(&f->region, float *, labels.count);
+  float *row = nntc_region_allocate(&f->region, 1, f->label_bytes);
+  if (!f->input_rows || !f->label_rows || !row) return NNTC_NO_MEMORY;
+  for (size_t i = 0; i < labels.count; row += labels.items[i++].info.elements) f->label_rows[i] = row;
+  return NNTC_OK;
+}
+
+nntc_status nntc_features_create(nntc_engine *engine, nntc_features **features) {
+  nntc_region region = {.context = engine->region.context};
+  nntc_features *f = NNTC_NEW(&region, nntc_features, 1);
+  bool is_cut = false;
+  *features = NULL;
+  if (!f) return NNTC_NO_MEMORY;
+  f->region = region;
+  f->engine = engine;
+  nntc_status status = nntc_cut_in_halves(&engine->blueprint, &f->region, &f->halves, &is_cut);
+  if (status == NNTC_OK && is_cut) status = make_rows(f);
+  if (status == NNTC_OK && is_cut) return *features = f, NNTC_OK;
+  nntc_features_destroy(f);
+  return status;
+}
+
+void nntc_features_drop_programs(nntc_features *features) {
+  if (!features) return;
+  while (features->program_count) nntc_program_destroy(features->programs[--features->program_count]);
+  features->has_no_room = false;
+}
+
+void nntc_features_destroy(nntc_features *features) {
+  nntc_features_drop_programs(features);
+  if (features) nntc_region_release(&features->region);
+}
+
+size_t nntc_features_sample_bytes(const nntc_features *features) {
+  return features->feature_bytes + features->label_bytes;
+}
+
+/* It makes do with the arena and the swap file that the whole model has. */
+static nntc_status compile(nntc_features *f, nntc_purpose purpose, int64_t batch, nntc_program **program) {
+  const nntc_engine *engine = f->engine;
+  const nntc_plan_info *plan = &engine->report.plan;
+  const nntc_fit_request request = {
+      purpose, batch, plan->arena_bytes, plan->arena_bytes, plan->swap_bytes > 0, engine->pages_state};
+  nntc_blueprint *half = purpose == NNTC_TO_PREDICT ? &f->halves.backbone : &f->halves.head;
+  half->device = engine->blueprint.device;
+  NNTC_TRY(nntc_fit_program(half, &request, NULL, program));
+  f->has_no_room = !*program || (*program)->buffers.file_bytes > engine->arena_file_bytes;
+  if (f->has_no_room) {
+    nntc_program_destroy(*program);
+    *program = NULL;
+    return NNTC_OK;
+  }
+  if (f->program_count == MOST_PROGRAMS) nntc_features_drop_programs(f);
+  f->programs[f->program_count++] = *program;
+  return NNTC_OK;
+}
+
+nntc_status nntc_features_prepare(nntc_features *features, nntc_purpose purpose, int64_t batch,
+                                  nntc_program **program) {
+  *program = NULL;
+  if (features->has_no_room) return NNTC_OK;
+  for (size_t i = 0; i < features->program_count; i++) {
+    if (features->programs[i]->purpose == purpose && features->programs[i]->batch == batch) {
+      *program = features->programs[i];
+    }
+  }
+  if (!*program) NNTC_TRY(compile(features, purpose, batch, program));
+  return *program ? nntc_engine_bind_program(features->engine, *program) : NNTC_OK;
+}
+
+static int64_t row_elements(const nntc_program *program, nntc_value value) {
+  return nntc_tensor_elements(nntc_tensor_of(&program->graph, value)) / program->batch;
+}
+
+static float *row_of(const nntc_program *program, nntc_value value, int64_t row) {
+  return nntc_program_floats(program, value) + row * row_elements(program, value);
+}
+
+/* A last batch is filled up with its last sample, so that one program makes all of the features. */
+nntc_status nntc_features_compute(nntc_features *features, const nntc_dataset *dataset, int64_t first,
+                                  const nntc_stash *kept) {
+  const size_t sample_bytes = nntc_features_sample_bytes(features);
+  const int64_t batch = dataset->source.batch_size, count = nntc_min(batch, dataset->samples - first);
+  nntc_program *program;
+  NNTC_TRY(nntc_features_prepare(features, NNTC_TO_PREDICT, batch, &program));
+  for (int64_t row = 0; row < batch; row++) {
+    for (size_t i = 0; i < program->input_count; i++) {
+      float *values = features->input_rows[i] = row_of(program, program->inputs[i], row);
+      const int64_t size = row_elements(program, program->inputs[i]);
+      if (row >= count) memcpy(values, values - size, (size_t)size * sizeof *values);
+    }
+    if (row >= count) continue;
+    NNTC_TRY(nntc_dataset_read(dataset, first + row, 0, features->input_rows, features->label_rows));
+    NNTC_TRY(nntc_stash_write(kept, (size_t)(first + row) * sample_bytes + features->feature_bytes,
+                              features->label_rows[0], features->label_bytes));
+  }
+  NNTC_TRY(nntc_engine_run(features->engine, program));
+  const nntc_value_list *results = &program->graph.results;
+  for (int64_t row = 0; row < count; row++) {
+    for (size_t i = NNTC_RESULT_OUTPUTS, at = (size_t)(first + row) * sample_bytes; i < results->count; i++) {
+      const size_t bytes = (size_t)row_elements(program, results->items[i]) * sizeof(float);
+      NNTC_TRY(nntc_stash_write(kept, at, row_of(program, results->items[i], row), bytes));
+      at += bytes;
+    }
+  }
+  return NNTC_OK;
+}
+
+static nntc_value port_value(const nntc_program *program, size_t port) {
+  return port < program->input_count ? program->inputs[port] : program->labels[port - program->input_count];
+}
+
+nntc_status nntc_features_read(const nntc_stash *kept, int64_t sample, const nntc_program *program, int64_t row) {
+  const size_t ports = program->input_count + program->label_count;
+  size_t at = 0;
+  for (size_t i = 0; i < ports; i++)
+    at += (size_t)(sample * row_elements(program, port_value(program, i))) * sizeof(float);
+  for (size_t i = 0; i < ports; i++) {
+    const size_t bytes = (size_t)row_elements(program, port_value(program, i)) * sizeof(float);
+    NNTC_TRY(nntc_stash_read(kept, at, row_of(program, port_value(program, i), row), bytes));
+    at += bytes;
+  }
+  return NNTC_OK;
+}

@@ -1,0 +1,31 @@
+/* Running a frozen backbone once for each sample, and from then on the head alone. */
+#ifndef NNTC_RUNTIME_FEATURES_H
+#define NNTC_RUNTIME_FEATURES_H
+
+#include "nntrainer-c/runtime/engine.h"
+#include "nntrainer-c/runtime/stash.h"
+
+/* The two halves of an engine, whose programs run in its arena. */
+typedef struct nntc_features nntc_features;
+
+/* It gives null if the model has no backbone to spare. */
+nntc_status nntc_features_create(nntc_engine *engine, nntc_features **features);
+void nntc_features_destroy(nntc_features *features);
+
+/* Call it when the engine's memory has been planned anew. */
+void nntc_features_drop_programs(nntc_features *features);
+
+/* What is kept of one sample: its features, then its labels. */
+size_t nntc_features_sample_bytes(const nntc_features *features);
+
+/* Keeps the batch of samples that starts at `first`. */
+nntc_status nntc_features_compute(nntc_features *features, const nntc_dataset *dataset, int64_t first,
+                                  const nntc_stash *kept);
+
+/* The head's program, or for NNTC_TO_PREDICT the backbone's, ready to be filled. It is null if it would not fit. */
+nntc_status nntc_features_prepare(nntc_features *features, nntc_purpose purpose, int64_t batch, nntc_program **program);
+
+/* Puts a kept sample into a row of a program of the head. */
+nntc_status nntc_features_read(const nntc_stash *kept, int64_t sample, const nntc_program *program, int64_t row);
+
+#endif
