@@ -28,7 +28,9 @@ CLASSES, EPOCHS, BATCH, LEARNING_RATE = 10, 40, 10, 0.01  # As in personalize.in
 
 
 def read_idx(folder: Path, split: str) -> tuple[Array, Array]:
-    pixels = np.frombuffer(gzip.decompress((folder / f"{split}-images-idx3-ubyte.gz").read_bytes()), np.uint8, offset=16)
+    pixels = np.frombuffer(
+        gzip.decompress((folder / f"{split}-images-idx3-ubyte.gz").read_bytes()), np.uint8, offset=16
+    )
     labels = np.frombuffer(gzip.decompress((folder / f"{split}-labels-idx1-ubyte.gz").read_bytes()), np.uint8, offset=8)
     return pixels.reshape(-1, 28, 28), labels
 
@@ -64,7 +66,9 @@ def features(weights: dict[str, Tensor], x: Tensor) -> Tensor:
     def unit(x: Tensor, conv: str, norm: str, stride: int) -> Tensor:
         kernel = weights[f"{conv}.weight"]
         y = functional.conv2d(x, kernel, stride=stride, padding=kernel.shape[-1] // 2)
-        mean, variance, scale, shift = (weights[f"{norm}.{n}"] for n in ("running_mean", "running_var", "weight", "bias"))
+        mean, variance, scale, shift = (
+            weights[f"{norm}.{n}"] for n in ("running_mean", "running_var", "weight", "bias")
+        )
         return functional.batch_norm(y, mean, variance, scale, shift)
 
     x = functional.max_pool2d(unit(x, "conv1", "bn1", 2).relu(), 3, 2, 1)

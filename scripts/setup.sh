@@ -2,7 +2,7 @@
 
 BUILD_PACKAGES=(gcc libc6-dev meson ninja-build pkg-config libiniparser-dev libjansson-dev zlib1g-dev libopenblas-dev
   libpng-dev libjpeg-dev)
-TEST_PACKAGES=(g++ libgtest-dev libgmock-dev)
+TEST_PACKAGES=(g++ libgtest-dev libgmock-dev locales)
 
 # Whether a package's contents are here, however they were installed.
 has() {
@@ -24,6 +24,7 @@ has() {
     default-jdk-headless) command -v javac ;;
     libgtest-dev) pkg-config --exists gtest_main ;;
     libgmock-dev) pkg-config --exists gmock ;;
+    locales) test -r /usr/share/i18n/locales/de_DE ;;
     dataset-fashion-mnist) test -r /usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz ;;
     python3-venv) python3 -c 'import ensurepip' ;;
     *) command -v "$1" ;;

@@ -95,8 +95,9 @@ static void go_on_from(nntc_model *model, const char *base, const char *head, co
   nntc_weight_file_close(file);
   compile_for(model, classes);
   must(nntc_model_load_weights(model, (const char *[]){base, head}, 2, 0));
-  const int64_t more = count_new_classes(model, pictures);
-  if (more) must(nntc_model_add_classes(model, "fc", more));
+  int64_t more = count_new_classes(model, pictures);
+  for (int64_t i = 0; i < classes; i++) more -= !nntc_model_class_name(model, (size_t)i); /* A folder was empty. */
+  if (more > 0) must(nntc_model_add_classes(model, "fc", more));
 }
 
 static void name_folder(nntc_model *model, const char *section, const char *path) {

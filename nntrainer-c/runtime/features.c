@@ -16,6 +16,7 @@ struct nntc_features {
   float **input_rows, **label_rows;  /* The second lie back to back. */
   nntc_program *programs[MOST_PROGRAMS];
   size_t program_count;
+  size_t most_bytes; /* Of the arena, if that may grow. */
   bool has_no_room;
 };
 
@@ -35,7 +36,7 @@ static nntc_status make_rows(nntc_features *f) {
   return NNTC_OK;
 }
 
-nntc_status nntc_features_create(nntc_engine *engine, nntc_features **features) {
+nntc_status nntc_features_create(nntc_engine *engine, size_t room, nntc_features **features) {
   nntc_region region = {.context = engine->region.context};
   nntc_features *f = NNTC_NEW(&region, nntc_features, 1);
   bool is_cut = false;
@@ -43,6 +44,7 @@ nntc_status nntc_features_create(nntc_engine *engine, nntc_features **features) 
   if (!f) return NNTC_NO_MEMORY;
   f->region = region;
   f->engine = engine;
+  f->most_bytes = room == SIZE_MAX ? room : engine->report.plan.arena_bytes + room;
   nntc_status status = nntc_cut_in_halves(&engine->blueprint, &f->region, &f->halves, &is_cut);
   if (status == NNTC_OK && is_cut) status = make_rows(f);
   if (status == NNTC_OK && is_cut) return *features = f, NNTC_OK;
@@ -54,6 +56,7 @@ void nntc_features_drop_programs(nntc_features *features) {
   if (!features) return;
   while (features->program_count) nntc_program_destroy(features->programs[--features->program_count]);
   features->has_no_room = false;
+  features->most_bytes = 0;
 }
 
 void nntc_features_destroy(nntc_features *features) {
@@ -65,21 +68,25 @@ size_t nntc_features_sample_bytes(const nntc_features *features) {
   return features->feature_bytes + features->label_bytes;
 }
 
-/* It makes do with the arena and the swap file that the whole model has. */
+/* Half of a network needs no more than the whole, but may be placed a little worse. */
 static nntc_status compile(nntc_features *f, nntc_purpose purpose, int64_t batch, nntc_program **program) {
-  const nntc_engine *engine = f->engine;
-  const nntc_plan_info *plan = &engine->report.plan;
-  const nntc_fit_request request = {
+  nntc_engine *engine = f->engine;
+  nntc_plan_info *plan = &engine->report.plan;
+  nntc_fit_request request = {
       purpose, batch, plan->arena_bytes, plan->arena_bytes, plan->swap_bytes > 0, engine->pages_state};
   nntc_blueprint *half = purpose == NNTC_TO_PREDICT ? &f->halves.backbone : &f->halves.head;
   half->device = engine->blueprint.device;
   NNTC_TRY(nntc_fit_program(half, &request, NULL, program));
+  request.most_bytes = f->most_bytes;
+  if (!*program && f->most_bytes > plan->arena_bytes) NNTC_TRY(nntc_fit_program(half, &request, NULL, program));
   f->has_no_room = !*program || (*program)->buffers.file_bytes > engine->arena_file_bytes;
   if (f->has_no_room) {
     nntc_program_destroy(*program);
     *program = NULL;
     return NNTC_OK;
   }
+  plan->arena_bytes = nntc_max_bytes(plan->arena_bytes, (*program)->buffers.placement.bytes);
+  plan->pool_bytes = plan->state_bytes + plan->arena_bytes;
   if (f->program_count == MOST_PROGRAMS) nntc_features_drop_programs(f);
   f->programs[f->program_count++] = *program;
   return NNTC_OK;

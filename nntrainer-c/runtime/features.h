@@ -8,8 +8,8 @@
 /* The two halves of an engine, whose programs run in its arena. */
 typedef struct nntc_features nntc_features;
 
-/* It gives null if the model has no backbone to spare. */
-nntc_status nntc_features_create(nntc_engine *engine, nntc_features **features);
+/* It gives null if the model has no backbone to spare. Its first programs may enlarge the arena by `room`. */
+nntc_status nntc_features_create(nntc_engine *engine, size_t room, nntc_features **features);
 void nntc_features_destroy(nntc_features *features);
 
 /* Call it when the engine's memory has been planned anew. */

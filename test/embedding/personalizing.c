@@ -218,6 +218,21 @@ static void a_frozen_backbone_runs_once_unless_something_random_precedes_it(void
   }
 }
 
+static void features_come_from_an_integer_backbone_too(void) {
+  static const char frozen[] = "conv.trainable=false bn.trainable=false Optimizer.type=sgd Model.integer_layers=frozen";
+  weights learned[2];
+  make_samples(&training, 21, 7);
+  nntc_model *model = fed(frozen, &training);
+  OK(nntc_model_quantize(model, &(nntc_integer_options){sizeof(nntc_integer_options), "qint8"}, "base"));
+  nntc_model_destroy(model);
+  for (int caches = 0; caches < 2; caches++) {
+    char keys[128];
+    snprintf(keys, sizeof keys, "%s Model.cache_features=%s", frozen, caches ? "true" : "false");
+    CHECK(convolutions_in_training(on_base(keys), &learned[caches]) == (caches ? 3 : 12));
+  }
+  for (int i = 0; i < MOST_WEIGHTS; i++) CHECK(fabsf(learned[0].values[i] - learned[1].values[i]) < 1e-5);
+}
+
 static bool meddle(void *model, const nntc_progress *progress) {
   if (progress->steps == 2) OK(nntc_model_set(model, "Model", "memory_budget", "5000"));
   if (progress->steps == 3) OK(nntc_model_release_arena(model));
@@ -243,6 +258,7 @@ static void kept_features_follow_changes_to_the_model(void) {
 }
 
 const test_case personalizing_cases[] = {CASE(a_frozen_backbone_runs_once_unless_something_random_precedes_it),
+                                         CASE(features_come_from_an_integer_backbone_too),
                                          CASE(kept_features_follow_changes_to_the_model),
                                          CASE(harmful_training_is_rolled_back),
                                          CASE(the_best_epoch_is_kept_inside_the_budget),
