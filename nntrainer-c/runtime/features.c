@@ -120,6 +120,7 @@ nntc_status nntc_features_compute(nntc_features *features, const nntc_dataset *d
   const int64_t batch = dataset->source.batch_size, count = nntc_min(batch, dataset->samples - first);
   nntc_program *program;
   NNTC_TRY(nntc_features_prepare(features, NNTC_TO_PREDICT, batch, &program));
+  if (!program) return NNTC_FAIL(NNTC_NO_MEMORY, "the backbone alone does not fit the arena");
   for (int64_t row = 0; row < batch; row++) {
     for (size_t i = 0; i < program->input_count; i++) {
       float *values = features->input_rows[i] = row_of(program, program->inputs[i], row);

@@ -168,7 +168,8 @@ static void freezing_keeps_the_run(void) {
 /* The old and the new state do not fit side by side, in the budget or in the block. */
 static void unfreezing_keeps_to_the_budget_and_the_block(void) {
   static _Alignas(64) char block[90000];
-  static float before[512 * 6], after[512 * 6];
+  enum { COUNT = 512 * 6 };
+  static float before[COUNT], after[COUNT];
   const char *const body[] = {"body"};
   make_samples(&training, 16, 3);
   for (int lends = 0; lends < 2; lends++) {
@@ -176,13 +177,13 @@ static void unfreezing_keeps_to_the_budget_and_the_block(void) {
         fed("body.unit=512 Model.batch_size=1 body.trainable=false Model.memory_budget=90000", &training);
     if (lends) OK(nntc_model_use_memory(model, block, 90000));
     OK(nntc_model_train_steps(model, 1, NULL, NULL));
-    OK(nntc_model_get_weight(model, "body.weight", before, 512 * 6));
+    OK(nntc_model_get_weight(model, "body.weight", before, COUNT));
     FAILS(nntc_model_add_classes(model, "head", 100), NNTC_NO_MEMORY, "too few");
     OK(nntc_model_set_trainable(model, body, 1, true));
-    OK(nntc_model_get_weight(model, "body.weight", after, 512 * 6));
+    OK(nntc_model_get_weight(model, "body.weight", after, COUNT));
     CHECK(memcmp((char *)before, (char *)after, sizeof before) == 0);
     OK(nntc_model_train_steps(model, 1, NULL, NULL));
-    OK(nntc_model_get_weight(model, "body.weight", after, 512 * 6));
+    OK(nntc_model_get_weight(model, "body.weight", after, COUNT));
     bool is_in_block = false;
     for (size_t at = 0; at < sizeof block - sizeof after; at += 4)
       is_in_block |= !memcmp(block + at, (char *)after, sizeof after);
