@@ -97,8 +97,6 @@ static nntc_coded codes_of(rewriter *r, nntc_value value) {
   return forms->coded;
 }
 
-static void keep(rewriter *r, nntc_op op) { nntc_graph_note(r->g, NNTC_APPEND(r->g->region, &r->g->ops, op)); }
-
 /* A loss that reads logits and their probabilities gets those unrounded, since it takes the logarithm of small ones. */
 static void keep_in_floats(rewriter *r, const nntc_op *op, bool may_be_loss) {
   nntc_op kept = *op;
@@ -108,7 +106,7 @@ static void keep_in_floats(rewriter *r, const nntc_op *op, bool may_be_loss) {
                       ? NNTC_EMIT(r->g, squasher->type, .in = {kept.in[0]}, .params = squasher->params)
                       : floats_of(r, op->in[in]);
   }
-  keep(r, kept);
+  nntc_keep_op(r->g, kept);
 }
 
 /* The kernels read qint8 by channel. Training and calibration keep the floats, and by default save them as that. */
@@ -142,7 +140,7 @@ static nntc_value simulated_weight(rewriter *r, nntc_value weight) {
 /* An op of a chain, where integers only are simulated or observed. The chain's last op is rounded. */
 static void keep_in_chain(rewriter *r, nntc_op op, nntc_value encoding_of_input) {
   value_forms *forms = &r->forms[op.out[0]];
-  keep(r, op);
+  nntc_keep_op(r->g, op);
   forms->coded = (nntc_coded){op.out[0], encoding_of_input};
   if (!forms->head) return;
   const nntc_integer_rule *rule = &forms->head->rule;
