@@ -55,7 +55,7 @@ static nntc_status unpack_row(const bitmap *b, const unsigned char *packed, unsi
       const uint32_t pixel = number_at(packed + bit / 8, (size_t)b->bits / 8);
       for (int i = 0; i < RGBA; i++) {
         const uint64_t mask = b->masks[i];
-        rgba[i] = mask ? (unsigned char)(((pixel & mask) * UINT8_MAX + mask / 2) / mask) : UINT8_MAX;
+        rgba[i] = (unsigned char)(mask ? ((pixel & mask) * UINT8_MAX + mask / 2) / mask : UINT8_MAX);
       }
       continue;
     }
