@@ -8,7 +8,7 @@ typedef struct {
   bool wanted;          /* An included op or the model's output depends on it. */
   bool trained, frozen; /* It depends on such a weight. */
   bool varies;          /* It depends on the samples. */
-  bool read_as_floats;
+  bool read_as_floats, makes_indices;
   int readers;
   size_t reader; /* The last of them. */
 } value_facts;
@@ -71,6 +71,17 @@ static void find_weights(const nntc_graph *g, nntc_op_role *roles, value_facts *
     } else {
       roles[i].rule.kernel = NNTC_NO_INTEGER_KERNEL;
     }
+  }
+}
+
+/* A rounded index picks another row, so what leads up to one stays float, as far back as a product. */
+static void spare_indices(const nntc_graph *g, nntc_op_role *roles, value_facts *facts) {
+  for (size_t i = g->ops.count; i--;) {
+    const nntc_op *op = &g->ops.items[i];
+    facts[op->in[0]].makes_indices |= roles[i].rule.reads_indices;
+    if (!op->out[0] || !facts[op->out[0]].makes_indices || roles[i].weight) continue;
+    roles[i].included = false;
+    for (int in = 0; in < NNTC_MAX_INPUTS; in++) facts[op->in[in]].makes_indices = true;
   }
 }
 
@@ -142,6 +153,7 @@ nntc_op_role *nntc_find_roles(nntc_program *program, const nntc_blueprint *bluep
   }
   keep_sources(g, roles, facts);
   find_weights(g, roles, facts);
+  spare_indices(g, roles, facts);
   if (blueprint->integer.frozen_only) keep_to_backbone(g, roles, facts);
   for (size_t i = 0; i < g->ops.count; i++) {
     if (roles[i].included && !roles[i].fused) find_chain(g, roles, facts, i);

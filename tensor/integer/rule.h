@@ -31,6 +31,7 @@ typedef struct {
   nntc_interval clamp; /* For a clamp. */
   double epsilon;      /* For a normalization. */
   bool takes_codes;    /* For a move that works on elements of any size. */
+  bool reads_indices;  /* In input 0. */
 } nntc_integer_rule;
 
 #endif

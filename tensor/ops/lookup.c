@@ -70,7 +70,12 @@ static void embed_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *d
 }
 
 static const nntc_op_type embed = {
-    .name = "embedding", .infer = embed_infer, .gradient = embed_gradient, .run = embed_run};
+    .name = "embedding",
+    .infer = embed_infer,
+    .gradient = embed_gradient,
+    .run = embed_run,
+    .integer.reads_indices = true,
+};
 
 nntc_value nntc_embed(nntc_graph *g, nntc_value indices, nntc_value table) {
   guard(g, indices, nntc_shape_of(g, table).dims[0]);
@@ -111,6 +116,7 @@ static const nntc_op_type gather = {
     .infer = nntc_infer_from_params,
     .gradient = gather_gradient,
     .run = gather_run,
+    .integer.reads_indices = true,
 };
 
 nntc_value nntc_gather(nntc_graph *g, nntc_value x, nntc_value indices, int axis) {

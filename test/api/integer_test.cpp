@@ -252,6 +252,25 @@ TEST_F(IntegerModel, AnOpWithNoKernelIsNamedUnlessIslandsAreAllowed) {
   EXPECT_LT(RelativeError(Loaded(words).Predict(inputs)[0], model.Predict(inputs)[0]), 0.03);
 }
 
+TEST_F(IntegerModel, IndicesAreNeverRounded) {
+  const std::string embed = " [e] type=embedding in_dim=2000 out_dim=3 ";
+  for (const std::string &layers :
+       {"[j] type=concat axis=3 input_layers=a,a" + embed, "[j] type=addition input_layers=a,a" + embed,
+        "[n] type=negative [j] type=permute direction=1,3,2 input_layers=a [r] type=flatten" + embed +
+            "[z] type=subtract input_layers=n,n [y] type=addition input_layers=e,z",
+        std::string("[w] type=weight dim=1:1:2000 [j] type=addition input_layers=a,a [e] type=gather axis=3 "
+                    "input_layers=w,j")}) {
+    const std::string words =
+        "[Model] batch_size=4 float_islands=true [a] type=input input_shape=3 " + layers + " [out] type=negative";
+    Model model = Compiled(words, NNTC_INFERENCE);
+    Randomize(model);
+    Batch inputs = Samples(model, 9, 0, 999);
+    for (float &x : inputs[0]) x = std::floor(x);
+    ASSERT_OK(Quantize(model, "qint8", inputs, 9));
+    EXPECT_LT(RelativeError(Loaded(words).Predict(inputs)[0], model.Predict(inputs)[0]), 0.02) << layers;
+  }
+}
+
 TEST_F(IntegerModel, AFloatHeadTrainsOnAnIntegerBackbone) {
   const std::string words = kNetwork + kFrozen + "[drop] dropout_rate=0 ";
   const Model base = Compiled(kNetwork);
