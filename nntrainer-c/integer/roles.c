@@ -85,6 +85,27 @@ static void spare_indices(const nntc_graph *g, nntc_op_role *roles, value_facts 
   }
 }
 
+/* Whether axis 1 of the normalization's input is the head's axis of channels. */
+static bool can_fold(const nntc_graph *g, const nntc_op *head, const nntc_op_role *role, const nntc_op *norm) {
+  const nntc_shape made = nntc_shape_of(g, head->out[0]), seen = nntc_shape_of(g, norm->in[0]);
+  if (!role->weight || role->norm || isfinite(role->clamp.low) || isfinite(role->clamp.high)) return false;
+  const int axis = role->rule.kernel == NNTC_INTEGER_LINEAR ? made.rank - 1 : 1;
+  return seen.dims[1] == made.dims[axis] &&
+         nntc_shape_product(&seen, 2, seen.rank) == nntc_shape_product(&made, axis + 1, made.rank);
+}
+
+/* Its output then has no range in a file that is integer throughout. */
+static bool folds_into_trained(const nntc_graph *g, const nntc_op_role *roles, const value_facts *facts, size_t head) {
+  const nntc_op *ops = g->ops.items;
+  size_t at = head;
+  do {
+    if (ops[at].relu || facts[ops[at].out[0]].readers != 1) return false;
+    at = facts[ops[at].out[0]].reader;
+  } while (ops[at].type->is_view || roles[at].rule.kernel == NNTC_INTEGER_ONLY_TRAINS);
+  return roles[at].rule.kernel == NNTC_INTEGER_NORMALIZE && facts[ops[at].out[0]].trained &&
+         can_fold(g, &ops[head], &roles[head], &ops[at]);
+}
+
 /* The backbone ends with the last integer kernels that come behind frozen weights and behind no others. */
 static void keep_to_backbone(const nntc_graph *g, nntc_op_role *roles, value_facts *facts) {
   for (size_t v = 0; v < g->values.count; v++) facts[v].wanted = false;
@@ -93,18 +114,10 @@ static void keep_to_backbone(const nntc_graph *g, nntc_op_role *roles, value_fac
     value_facts *made = &facts[g->ops.items[i].out[0]];
     const bool computes =
         kernel != NNTC_INTEGER_MOVE && kernel != NNTC_INTEGER_CONCAT && nntc_integer_methods[kernel].emit;
-    made->wanted = roles[i].included && computes && made->frozen && !made->trained;
+    made->wanted =
+        roles[i].included && computes && made->frozen && !made->trained && !folds_into_trained(g, roles, facts, i);
   }
   keep_sources(g, roles, facts);
-}
-
-/* Whether axis 1 of the normalization's input is the head's axis of channels. */
-static bool can_fold(const nntc_graph *g, const nntc_op *head, const nntc_op_role *role, const nntc_op *norm) {
-  const nntc_shape made = nntc_shape_of(g, head->out[0]), seen = nntc_shape_of(g, norm->in[0]);
-  if (!role->weight || role->norm || isfinite(role->clamp.low) || isfinite(role->clamp.high)) return false;
-  const int axis = role->rule.kernel == NNTC_INTEGER_LINEAR ? made.rank - 1 : 1;
-  return seen.dims[1] == made.dims[axis] &&
-         nntc_shape_product(&seen, 2, seen.rank) == nntc_shape_product(&made, axis + 1, made.rank);
 }
 
 static void add_clamp(nntc_interval *clamp, nntc_interval next) {
@@ -121,7 +134,6 @@ static void extend_chain(nntc_op_role *head, const nntc_op *op, const nntc_integ
 static void find_chain(const nntc_graph *g, nntc_op_role *roles, const value_facts *facts, size_t index) {
   const nntc_op *ops = g->ops.items;
   nntc_op_role *head = &roles[index];
-  head->clamp = (nntc_interval){-INFINITY, INFINITY};
   extend_chain(head, &ops[index], &head->rule);
   const bool joins = head->rule.kernel == NNTC_INTEGER_CONCAT;
   if (!joins && !nntc_integer_methods[head->rule.kernel].takes_clamp) return;
@@ -144,7 +156,7 @@ nntc_op_role *nntc_find_roles(nntc_program *program, const nntc_blueprint *bluep
   value_facts *facts = NNTC_PER_VALUE(g, value_facts);
   if (!roles || !facts) return NULL;
   for (size_t i = 0; i < g->ops.count; i++)
-    roles[i] = (nntc_op_role){nntc_integer_rule_of(&g->ops.items[i]), .included = true};
+    roles[i] = (nntc_op_role){nntc_integer_rule_of(&g->ops.items[i]), .included = true, .clamp = {-INFINITY, INFINITY}};
   trace_values(g, &blueprint->variables, roles, facts);
   for (size_t i = 0; i < blueprint->network.outputs.count; i++) {
     value_facts *output = &facts[program->node_outputs[blueprint->network.outputs.items[i]]];

@@ -292,6 +292,23 @@ TEST_F(IntegerModel, AFloatHeadTrainsOnAnIntegerBackbone) {
   EXPECT_EQ(deployed.Predict(inputs), head.Predict(features));
 }
 
+TEST_F(IntegerModel, TheBackboneEndsBeforeALayerWhoseNormalizationTrains) {
+  for (const std::string between : {"", "[d] type=dropout dropout_rate=0.01 "}) {
+    const std::string words =
+        "[Model] batch_size=4 loss=mse [Optimizer] type=sgd learning_rate=0.01 [a] type=conv2d input_shape=2:3:3 "
+        "filters=3 kernel_size=2,2 trainable=false [c] type=conv2d filters=3 kernel_size=1,1 trainable=false " +
+        between + "[n] type=batch_normalization";
+    Model floats = Compiled(words);
+    const Batch inputs = Samples(floats, 4), labels = floats.RandomBatch(NNTC_PORT_LABEL, 4, 2);
+    ASSERT_OK(Quantize(floats, "qint8", inputs, 4));
+    Model model = Loaded(words, NNTC_TRAINING);
+    EXPECT_NEAR(model.Step(inputs, labels), floats.Step(inputs, labels), 0.02);
+    ASSERT_OK(model.Save(path));
+    EXPECT_EQ(Stored("a.range2").size(), 2u);
+    EXPECT_LT(RelativeError(Loaded(words).Predict(inputs)[0], model.Predict(inputs)[0]), 0.02);
+  }
+}
+
 TEST_F(IntegerModel, TrainingSimulatesWhatIsSavedAndBeatsPlainQuantization) {
   const std::string four_bits =
       kNetwork +
