@@ -87,6 +87,9 @@ nntc_status nntc_engine_save(nntc_engine *engine, nntc_paths from, const char *p
                                .trailer = engine->mode == NNTC_TRAINING ? &trailer : NULL,
                                .schema = engine->schema};
   if (dtype && nntc_parse_format(engine->region.context, dtype, &request.format) != NNTC_OK) return NNTC_BAD_CALL;
+  if (request.as_bin && variables->activations) {
+    return NNTC_FAIL(NNTC_BAD_CALL, "saving %s: a .bin file cannot hold an integer model; name it .safetensors", path);
+  }
   NNTC_TRY_IN(check_flags(variables, flags), "saving %s", path);
   NNTC_TRY_IN(nntc_check_replaceable(settings, path), "saving %s", path);
   if (flags & NNTC_SAVE_DRY_RUN) return nntc_weights_check_save(variables, &request);

@@ -89,6 +89,15 @@ TEST_F(QuantizeCommand, MakesAnIntegerModelThatRunsInABudgetTooSmallForFloats) {
   EXPECT_EQ(Nntc("eval" + wide + "--memory-budget 1.1MB --load small"), 0) << folder.Read("err");
 }
 
+TEST_F(QuantizeCommand, AnIntegerModelNeverGoesIntoABinFile) {
+  folder.Write("w.bin", "earlier");
+  for (const std::string command : {"quantize", "train"}) {
+    EXPECT_NE(Nntc(command + " model.ini --load fp32 --activations qint8 --save w.bin"), 0);
+    EXPECT_THAT(folder.Read("err"), HasSubstr("cannot hold an integer model"));
+    EXPECT_EQ(folder.Read("w.bin"), "earlier");
+  }
+}
+
 TEST_F(QuantizeCommand, AnUnknownDtypeWritesNothing) {
   for (const std::string command : {"quantize model.ini --load fp32 --dtype", "train model.ini --save-dtype"}) {
     EXPECT_EQ(Nntc(command + " qint9 --save w"), 2);
