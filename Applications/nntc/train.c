@@ -70,7 +70,7 @@ static int report(const arguments *args, nntc_model *model) {
     return EXIT_FAILED;
   }
   if (test && !was_saved_exactly(model)) {
-    note("note: the test is of the weights before quantizing; 'nntc eval' tests the file");
+    note("note: the test is of the model in memory; 'nntc eval' tests the quantized file");
   }
   const nntc_run_info *run = nntc_model_run_info(model);
   if (has_option(args, OPTION_JSON)) {
