@@ -120,8 +120,7 @@ static nntc_status check_file(nntc_weight_sources *s, const nntc_variables *vari
     if (from->values.read && !from->mark.is_known) NNTC_TRY(mark_supplied(s, variable, from));
     const nntc_weight_mark *base = from->values.read ? &from->mark : &variable->origin;
     const likeness found = base->is_known ? compare(base, marks) : SAME;
-    /* An integer model has folded its weights into each other. */
-    if (found == OTHER && !variables->activations) {
+    if (found == OTHER) {
       return NNTC_FAIL(NNTC_BAD_DATA, "it was trained on another base: '%s' in %s is not what it was", variable->name,
                        from->values.read ? from->path : "the model");
     }

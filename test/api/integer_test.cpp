@@ -290,6 +290,9 @@ TEST_F(IntegerModel, AFloatHeadTrainsOnAnIntegerBackbone) {
   Model deployed = Compiled(words, NNTC_INFERENCE);
   ASSERT_OK(deployed.Load({path, other_path}));
   EXPECT_EQ(deployed.Predict(inputs), head.Predict(features));
+
+  ASSERT_OK(Quantize(Compiled(kNetwork + "[Model] seed=7"), "qint8", inputs, 8));
+  EXPECT_FAILS(deployed.Load({path, other_path}), NNTC_BAD_DATA, "trained on another base");
 }
 
 TEST_F(IntegerModel, TheBackboneEndsBeforeALayerWhoseNormalizationTrains) {
