@@ -72,6 +72,28 @@ nntc_status nntc_engine_inherit(nntc_engine *engine, const nntc_engine *waiting)
   return status;
 }
 
+nntc_status nntc_engine_create_successor(const nntc_engine *old, const nntc_document *document, nntc_engine **fresh) {
+  NNTC_TRY(nntc_engine_create(document, old->mode, fresh));
+  if (!old->blueprint.variables.activations) return NNTC_OK;
+  nntc_status status = NNTC_OK;
+  if (!(*fresh)->blueprint.integer.type) {
+    nntc_engine floats;
+    status = nntc_engine_branch(*fresh, old->mode, old->blueprint.integer, &floats);
+    nntc_engine_drop(&floats);
+  }
+  const nntc_variables *variables = &(*fresh)->blueprint.variables;
+  for (size_t i = 0, at; status == NNTC_OK && i < variables->list.count; i++) {
+    const nntc_variable *variable = &variables->list.items[i];
+    if (variable->spec.role == NNTC_ROLE_STATISTIC &&
+        !nntc_name_index_find(&old->blueprint.variables.by_name, variable->name, &at)) {
+      status =
+          NNTC_FAIL(NNTC_BAD_CALL, "'%s' is not loaded; freeze layers before loading an integer model", variable->name);
+    }
+  }
+  if (status != NNTC_OK) nntc_engine_destroy(*fresh);
+  return status;
+}
+
 /* The last file that states its activations decides. Training runs only its frozen backbone in integers. */
 static nntc_status follow_files(const nntc_engine *engine, nntc_paths paths, nntc_integer_setup *setup) {
   const nntc_settings *settings = &engine->blueprint.settings;

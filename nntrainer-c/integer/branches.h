@@ -13,6 +13,9 @@ void nntc_engine_drop(nntc_engine *waiting);
 /* Starts the engine, with those weights of the waiting form that it has too. */
 nntc_status nntc_engine_inherit(nntc_engine *engine, const nntc_engine *waiting);
 
+/* nntc_engine_create, for an engine that is to take the place of `old`, and so runs in the same integers. */
+nntc_status nntc_engine_create_successor(const nntc_engine *old, const nntc_document *document, nntc_engine **fresh);
+
 /* nntc_engine_load, in the form that the files ask for. */
 nntc_status nntc_engine_load_any(nntc_engine *engine, nntc_paths paths, bool partial);
 

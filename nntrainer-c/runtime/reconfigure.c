@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "nntrainer-c/integer/branches.h"
 #include "nntrainer-c/runtime/datasets.h"
 
 static nntc_status copy_state(const nntc_engine *from, nntc_engine *to) {
@@ -22,7 +23,7 @@ static nntc_status copy_state(const nntc_engine *from, nntc_engine *to) {
 
 static nntc_status replace(nntc_engine **engine, const nntc_document *document) {
   nntc_engine *fresh;
-  NNTC_TRY(nntc_engine_create(document, (*engine)->mode, &fresh));
+  NNTC_TRY(nntc_engine_create_successor(*engine, document, &fresh));
   const nntc_status status = (*engine)->pool.state ? copy_state(*engine, fresh) : NNTC_OK;
   if (status == NNTC_OK) nntc_engine_adopt_schema(fresh, (*engine)->schema);
   nntc_engine_destroy(status == NNTC_OK ? *engine : fresh);

@@ -2,6 +2,7 @@
 // weights.
 #include <cmath>
 
+#include "nntrainer.h"
 #include "test/support/model.h"
 #include "test/support/rationed_context.h"
 #include "test/support/tensors.h"
@@ -310,6 +311,25 @@ TEST_F(IntegerModel, TheBackboneEndsBeforeALayerWhoseNormalizationTrains) {
     EXPECT_EQ(Stored("a.range2").size(), 2u);
     EXPECT_LT(RelativeError(Loaded(words).Predict(inputs)[0], model.Predict(inputs)[0]), 0.02);
   }
+}
+
+TEST_F(IntegerModel, TheClassicApiKeepsTheBackboneInIntegersAtAnotherBatchSize) {
+  const std::string words =
+      "[Model] batch_size=4 loss=mse [Optimizer] type=sgd learning_rate=0.1 [train_set] type=file path=" +
+      folder.Write("data", std::string(4 * (3 + 2) * sizeof(float), '\0')) +
+      " [a] type=fully_connected input_shape=3 unit=5 trainable=false [y] type=fully_connected unit=2";
+  const Model base = Compiled(words);
+  ASSERT_OK(Quantize(base, "qint8", Samples(base, 4), 4));
+  const std::string ini = folder.Write("m.ini", IniText(words)),
+                    tuned = folder.Write("tuned.safetensors", folder.Read("integer"));
+  ml_train_model_h model;
+  ASSERT_EQ(ml_train_model_construct_with_conf(ini.c_str(), &model), 0) << nntc_last_error();
+  EXPECT_EQ(ml_train_model_compile(model, nullptr), 0) << nntc_last_error();
+  EXPECT_EQ(ml_train_model_load(model, tuned.c_str(), ML_TRAIN_MODEL_FORMAT_BIN), 0) << nntc_last_error();
+  EXPECT_EQ(ml_train_model_run(model, "batch_size=2", nullptr), 0) << nntc_last_error();
+  EXPECT_EQ(ml_train_model_save(model, tuned.c_str(), ML_TRAIN_MODEL_FORMAT_BIN), 0) << nntc_last_error();
+  EXPECT_EQ(ml_train_model_destroy(model), 0);
+  EXPECT_EQ(ReadTensor(tuned, "a.range2").Values(), Stored("a.range2"));
 }
 
 TEST_F(IntegerModel, TrainingSimulatesWhatIsSavedAndBeatsPlainQuantization) {
