@@ -4,6 +4,7 @@
 
 #include "layers/variable_values.h"
 #include "nntrainer-c/files/io.h"
+#include "nntrainer-c/integer/branches.h"
 #include "nntrainer-c/runtime/datasets.h"
 #include "nntrainer-c/runtime/run_data.h"
 
@@ -105,7 +106,7 @@ static nntc_status carry_over(nntc_engine *from, nntc_engine *to, bool grows) {
 
 nntc_status nntc_run_rebuild(nntc_run *run, const nntc_document *document, bool grows) {
   nntc_engine *fresh;
-  NNTC_TRY(nntc_engine_create(document, run->engine->mode, &fresh));
+  NNTC_TRY(nntc_engine_create_successor(run->engine, document, &fresh));
   nntc_run_forget_features(run);
   const nntc_status status = carry_over(run->engine, fresh, grows);
   if (status == NNTC_OK) nntc_engine_adopt_schema(fresh, run->engine->schema);

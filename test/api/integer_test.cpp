@@ -313,6 +313,21 @@ TEST_F(IntegerModel, TheBackboneEndsBeforeALayerWhoseNormalizationTrains) {
   }
 }
 
+TEST_F(IntegerModel, AHeadGrowsOnAnIntegerBackboneWhoseExtentIsFixed) {
+  const Model base = Compiled(kNetwork);
+  const Batch inputs = Samples(base, 1);
+  ASSERT_OK(Quantize(base, "qint8", inputs, 1));
+  Model model = Loaded(kNetwork + kFrozen, NNTC_TRAINING);
+  const Floats before = model.Predict(inputs)[0];
+  const char *const head = "head", *const inner = "c2";
+  EXPECT_FAILS(nntc_model_set_trainable(model, &head, 1, false), NNTC_BAD_CALL, "freeze layers before loading");
+  EXPECT_FAILS(nntc_model_set_trainable(model, &inner, 1, true), NNTC_BAD_CALL, "would lose 'c2.range'");
+  ASSERT_OK(nntc_model_add_classes(model, head, 1));
+  const Floats after = model.Predict(inputs)[0];
+  ASSERT_EQ(after.size(), 4u);
+  EXPECT_LT(RelativeError(after, before), 1e-6);
+}
+
 TEST_F(IntegerModel, TheClassicApiKeepsTheBackboneInIntegersAtAnotherBatchSize) {
   const std::string words =
       "[Model] batch_size=4 loss=mse [Optimizer] type=sgd learning_rate=0.1 [train_set] type=file path=" +
