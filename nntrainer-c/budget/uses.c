@@ -125,7 +125,7 @@ nntc_status nntc_find_uses(nntc_graph *g, const nntc_device *device, nntc_uses *
 }
 
 size_t nntc_largest_op_bytes(const nntc_graph *g, const nntc_uses *u, bool pages_state) {
-  size_t largest = 0;
+  size_t largest = 0, filled_by_slices = 0; /* Those stay in memory throughout the loop. */
   for (size_t time = 0; time < u->ops.count; time++) {
     const nntc_op *op = &u->ops.items[time];
     size_t bytes = u->scratch_bytes[time];
@@ -139,6 +139,7 @@ size_t nntc_largest_op_bytes(const nntc_graph *g, const nntc_uses *u, bool pages
       bytes += u->values[op->out[out]].bytes;
     }
     largest = nntc_max_bytes(largest, bytes);
+    if (op->type->spans_slices) filled_by_slices += u->values[op->out[0]].bytes;
   }
-  return largest;
+  return nntc_max_bytes(largest, filled_by_slices);
 }

@@ -32,7 +32,7 @@ typedef struct {
 
 nntc_status nntc_find_uses(nntc_graph *g, const nntc_device *device, nntc_uses *uses);
 
-/* No schedule needs less than the largest op. */
+/* No schedule needs less than the largest op, nor than all that the slices fill. */
 size_t nntc_largest_op_bytes(const nntc_graph *g, const nntc_uses *uses, bool pages_state);
 
 #endif

@@ -70,6 +70,24 @@ TEST(Planner, NoByteHasTwoOwnersAtOnce) {
   });
 }
 
+// A long program with few buffers alive at a time takes a faster route, which must lead to the same places.
+TEST(Planner, PlacesEpisodesThatFollowEachOtherAsItDoesOneAlone) {
+  for (int seed = 0; seed < 10; seed++) {
+    Requests episode = RandomRequests(seed), series;
+    for (nntc_request &request : episode) request.bytes++;
+    for (int32_t start = 0; start < 200 * kSteps; start += kSteps) {
+      for (nntc_request request : episode) {
+        request.first += start;
+        request.last += start;
+        series.push_back(request);
+      }
+    }
+    const Plan alone(nntc_planner_best_fit, episode), all(nntc_planner_best_fit, series);
+    ASSERT_OK(all.status);
+    for (size_t i = 0; i < series.size(); i++) ASSERT_EQ(all.offsets[i], alone.offsets[i % episode.size()]) << seed;
+  }
+}
+
 TEST(Planner, AlignsEveryRequest) {
   ForRandomPlans([](const Requests &requests, const Plan &plan) {
     for (size_t i = 0; i < requests.size(); i++) {
