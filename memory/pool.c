@@ -22,8 +22,16 @@ static nntc_status take(const nntc_pool *pool, size_t offset, size_t bytes, unsi
   return *block ? NNTC_OK : NNTC_NO_MEMORY;
 }
 
+/* An allocator may keep a freed block for later, and the system would still count its pages against the process. */
+static void give_back(const nntc_pool *pool, unsigned char *block, size_t bytes) {
+  if (pool->lent || !block) return;
+  const size_t page = (size_t)sysconf(_SC_PAGESIZE), before = (page - (uintptr_t)block % page) % page;
+  if (bytes > before) nntc_swap_rest(block + before, (bytes - before) / page * page);
+  nntc_release(pool->context, block);
+}
+
 static void release_state(nntc_pool *pool) {
-  if (!pool->lent && !pool->state_file.start) nntc_release(pool->context, pool->state);
+  if (!pool->state_file.start) give_back(pool, pool->state, pool->state_bytes);
   nntc_swap_close(&pool->state_file);
   pool->state = NULL;
 }
@@ -62,7 +70,7 @@ nntc_status nntc_pool_reserve_arena(nntc_pool *pool, size_t bytes, const char *s
 }
 
 void nntc_pool_release_arena_memory(nntc_pool *pool) {
-  if (!pool->lent) nntc_release(pool->context, pool->arena);
+  give_back(pool, pool->arena, pool->arena_bytes);
   pool->arena = NULL;
   pool->arena_bytes = 0;
 }

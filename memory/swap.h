@@ -28,7 +28,7 @@ nntc_status nntc_swap_read(const nntc_swap *swap, const void *place, void *to, s
 nntc_status nntc_swap_write(const nntc_swap *swap, const void *place, const void *from, size_t bytes);
 void nntc_swap_prefetch(const nntc_swap *swap, const void *place, size_t bytes);
 
-/* Gives back the pages of a mapping that were touched in that stretch. Their contents stay in the file. */
+/* Gives back the pages of a mapping that were touched in that stretch. A file's keep their contents. */
 void nntc_swap_rest(void *place, size_t bytes);
 
 #endif

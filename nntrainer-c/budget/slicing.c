@@ -35,7 +35,7 @@ static void carry_out(nntc_graph *g, nntc_value value, crossing *of) {
   const nntc_value_info info = g->values.items[value];
   if (!value || !of[value].is_read_after) return;
   g->layer = info.layer;
-  g->kind = info.kind;
+  g->kind = info.kind == NNTC_VALUE_STATE ? NNTC_VALUE_ACTIVATION : info.kind;
   of[value].twin = of[value].is_collected
                        ? nntc_emit_described(g, &nntc_op_collect_slices, value,
                                              with_samples(info.tensor, info.tensor.shape.dims[0] * g->slices))
@@ -104,11 +104,13 @@ void nntc_slice_whole_step(nntc_program *program) {
       carry_out(g, op->out[out], of);
     }
   }
-  keep_the_rest(g, before, end + 1, of);
+  /* When a slice is one sample, an output can be a weight itself, which no op makes. */
   for (size_t i = NNTC_RESULT_FIRST_LABEL; i < g->results.count; i++) {
     const nntc_value result = g->results.items[i];
-    if (result && nntc_shape_of(g, result).dims[0] != program->batch) (void)NNTC_GRAPH_FAIL(g, "no op makes an output");
+    if (!of[result].is_inside) carry_out(g, result, of);
+    of[result].is_inside = true;
   }
+  keep_the_rest(g, before, end + 1, of);
 }
 
 typedef enum { UNRELATED, SAME, BY_SAMPLE } relation;

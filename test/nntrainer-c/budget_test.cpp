@@ -1,8 +1,11 @@
 // A budget is kept, and the oracle for what it may not change is the same model without one.
+#include <sys/mman.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <cmath>
 #include <csignal>
+#include <utility>
 
 #include "test/nntrainer-c/random_network.h"
 #include "test/support/rationed_context.h"
@@ -194,6 +197,48 @@ TEST(Budget, RunsInTheApplicationsBlock) {
   ASSERT_OK(SetBudget(model, bytes * 9 / 10));
   EXPECT_NEAR(model.RandomStep(8, 1), usual.RandomStep(8, 1), 1e-4);
   std::free(block);
+}
+
+TEST(Budget, HoldsAPrimeLastBatchWhenAnOutputIsAWeight) {
+  const std::string words =
+      "[Model] batch_size=8 [wide] type=fully_connected input_shape=24:8 unit=64 activation=tanh "
+      "[out] type=reduce_sum [w] type=weight dim=1:1:4";
+  Model unlimited = Compiled(words, NNTC_INFERENCE), model = Compiled(words, NNTC_INFERENCE);
+  ASSERT_OK(SetBudget(model, nntc_model_plan(model)->pool_bytes / 2));
+  const Batch inputs = model.RandomBatch(NNTC_PORT_INPUT, 7, 0);
+  const Batch got = model.Predict(inputs), want = unlimited.Predict(inputs);
+  for (size_t port = 0; port < 2; port++) EXPECT_LE(Distance(got.at(port), want.at(port)), 1e-5);
+}
+
+// This allocator keeps what is freed, as the C library's often does.
+TEST(Budget, GivesTheArenasPagesBackToTheSystem) {
+  struct Heap {
+    size_t bytes = 64 << 20, used = 0, page = sysconf(_SC_PAGESIZE);
+    char *start = static_cast<char *>(mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    size_t ResidentBytes() const {
+      std::vector<unsigned char> pages(bytes / page);
+      EXPECT_EQ(mincore(start, bytes, pages.data()), 0);
+      return page * std::count_if(pages.begin(), pages.end(), [](unsigned char flags) { return flags & 1; });
+    }
+  } heap;
+  const auto allocate = [](void *self, size_t bytes, size_t) -> void * {
+    Heap *h = static_cast<Heap *>(self);
+    const size_t at = std::exchange(h->used, h->used + (bytes + 64) / 64 * 64);
+    return h->used <= h->bytes ? h->start + at : nullptr;
+  };
+  const nntc_allocator allocator = {sizeof allocator, allocate, [](void *, void *) {}, &heap};
+  nntc_context *context;
+  ASSERT_OK(nntc_context_create(&allocator, &context));
+  {
+    Model model = Compiled(Tower(2), NNTC_TRAINING, context);
+    const double loss = model.RandomStep(8, 0);
+    const size_t before = heap.ResidentBytes();
+    ASSERT_OK(nntc_model_release_arena(model));
+    EXPECT_LT(heap.ResidentBytes(), before - nntc_model_plan(model)->arena_bytes / 2);
+    EXPECT_LT(model.RandomStep(8, 0), loss);
+  }
+  nntc_context_destroy(context);
+  munmap(heap.start, heap.bytes);
 }
 
 NamedArrays ChangeAfter(Model &model, int steps) {
