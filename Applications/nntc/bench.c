@@ -58,6 +58,7 @@ static nntc_status run_for(benchmark *b, double seconds, int64_t fewest_steps) {
     status = b->inference ? nntc_model_predict(b->model, samples, inputs, b->others.arrays)
                           : nntc_model_train_batch(b->model, samples, inputs, labels, NULL);
     const double after = seconds_now();
+    count_profiled_step(b->profile);
     b->step_seconds[b->steps % MOST_STEPS_KEPT] = (float)(after - before);
     before = after;
   }

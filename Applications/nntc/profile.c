@@ -16,7 +16,7 @@ typedef struct {
 struct profile {
   nntc_model *model;
   op_record *ops;
-  size_t count, room;
+  size_t count, room, steps;
 };
 
 static void record_op(void *user_data, const nntc_op_info *op) {
@@ -41,6 +41,10 @@ profile *start_profile(nntc_model *model) {
   return p;
 }
 
+void count_profiled_step(profile *p) {
+  if (p) p->steps++;
+}
+
 void release_profile(profile *p) {
   if (!p) return;
   nntc_model_observe(p->model, NULL, NULL);
@@ -48,14 +52,19 @@ void release_profile(profile *p) {
   free(p);
 }
 
-/* Leaves the ops that ran, each with its median time, and returns the sum of those. */
+/* Leaves the ops that ran, each with its median time, and returns the sum of those. One that runs for each slice of
+ * the batch counts that many times. */
 static double take_medians(profile *p) {
   double total = 0;
   size_t kept = 0;
   for (size_t i = 0; i < p->count; i++) {
     op_record *op = &p->ops[i];
     if (!op->runs) continue;
-    total += op->info.seconds = median_of(op->seconds, op->runs < STEPS_KEPT ? op->runs : STEPS_KEPT);
+    const double runs_in_step = (double)op->runs / (double)p->steps;
+    op->info.seconds = runs_in_step * median_of(op->seconds, op->runs < STEPS_KEPT ? op->runs : STEPS_KEPT);
+    op->info.flop *= runs_in_step;
+    op->info.bytes *= runs_in_step;
+    total += op->info.seconds;
     p->ops[kept++] = *op;
   }
   p->count = kept;

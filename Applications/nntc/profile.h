@@ -8,6 +8,7 @@ typedef struct profile profile;
 
 /* Records the ops of the model's steps from now on. */
 profile *start_profile(nntc_model *model);
+void count_profiled_step(profile *p);
 void release_profile(profile *p);
 
 /* Both measure the machine's peaks too. */

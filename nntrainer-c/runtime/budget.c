@@ -1,6 +1,7 @@
 #include "nntrainer-c/runtime/budget.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "nntrainer-c/budget/fit.h"
 #include "nntrainer-c/budget/imitate.h"
@@ -80,13 +81,19 @@ nntc_status nntc_engine_least_budget(nntc_engine *engine, size_t *bytes) {
   return NNTC_OK;
 }
 
+/* To four digits, and upward, so that it can be given as the budget. */
+static double enough_mebibytes(size_t bytes) {
+  const double exact = (double)bytes / 0x1p20, scale = pow(10, 3 - floor(log10(exact)));
+  return ceil(exact * scale) / scale;
+}
+
 static nntc_status refuse(nntc_engine *engine, int64_t budget) {
   const nntc_settings *settings = &engine->blueprint.settings;
   size_t least;
   NNTC_TRY(nntc_blame_document(nntc_engine_least_budget(engine, &least), settings->document));
   const char *hint = settings->model.swap_dir || !engine->state_bytes ? "" : ", or less with swap_dir";
-  return nntc_blame(NNTC_FAIL(NNTC_NO_MEMORY, "%" PRId64 " bytes are too few: the model needs %zu (%.4g MiB)%s", budget,
-                              least, (double)least / 0x1p20,
+  return nntc_blame(NNTC_FAIL(NNTC_NO_MEMORY, "%" PRId64 " bytes are too few: the model needs %zu (%.7g MiB)%s", budget,
+                              least, enough_mebibytes(least),
                               settings->model.memory_optimization ? hint : " with memory_optimization = false"),
                     settings->model_section, "memory_budget");
 }

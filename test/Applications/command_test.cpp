@@ -248,6 +248,44 @@ TEST_F(Command, PlanDrawsThePool) {
   }
 }
 
+// Without the normalization's statistics, the batch can be cut.
+const char kSliceable[] = " model.ini --json --set bn.trainable=false --set hidden.1.unit=256 ";
+
+TEST_F(Command, PlanTracesACurveThatBudgetsThenFollow) {
+  const std::string plan = std::string("plan") + kSliceable;
+  const auto curve = Nntc(plan + "--curve --svg curve.svg").Json("curve");
+  const size_t count = json_array_size(curve.get());
+  ASSERT_GT(count, 2u);
+  EXPECT_THAT(folder.Read("curve.svg"), HasSubstr("micro-batches</title>"));
+  json_int_t larger_pool = INT64_MAX, budget = 0, pool = 0;
+  json_t *measures = nullptr;
+  for (size_t i = 0; i < count; i++, larger_pool = pool) {
+    ASSERT_EQ(json_unpack(json_array_get(curve.get(), i), "{s:I, s:I, s:o}", "budget_bytes", &budget, "pool_bytes",
+                          &pool, "measures", &measures),
+              0);
+    EXPECT_TRUE(pool <= budget && pool <= larger_pool) << i;
+    EXPECT_EQ(json_number_value(json_object_get(measures, "extra_work")) > 0, i > 0);
+  }
+  const Outcome least = Nntc(plan + "--memory-budget " + std::to_string(budget));
+  EXPECT_EQ(least.Number("pool_bytes"), pool);
+  EXPECT_TRUE(json_equal(least.Json("measures").get(), measures));
+  EXPECT_TRUE(json_is_true(json_object_get(measures, "slices_whole_step")));
+
+  const std::string refusal = Nntc(plan + "--memory-budget " + std::to_string(budget - 1)).err;
+  ASSERT_THAT(refusal, HasSubstr("needs " + std::to_string(budget) + " ("));
+  EXPECT_GE(std::stod(refusal.substr(refusal.rfind('(') + 1)) * 0x1p20, budget);
+}
+
+TEST_F(Command, BenchProfilesAllSlicesOfAStep) {
+  const Outcome bench = Nntc(std::string("bench") + kSliceable + "--seconds 0.001 --profile --memory-budget 32KiB");
+  const auto ops = bench.Json("ops");
+  double flop = 0;
+  for (size_t i = 0; i < json_array_size(ops.get()); i++) {
+    flop += json_number_value(json_object_get(json_array_get(ops.get(), i), "flop"));
+  }
+  EXPECT_GE(flop, 5 * 2 * 32 * 2 * 256);  // Two products for the first layer, and three for the second.
+}
+
 TEST_F(Command, BenchRunsInThePlannedPoolWithoutData) {
   for (const std::string mode : {"", " --inference"}) {
     const Outcome bench = Nntc("bench model.ini --seconds 0.001 --set train_set.path=absent.npy --json" + mode);
