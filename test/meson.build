@@ -3,6 +3,7 @@ test_arguments = [
   '-DNNTC_SOURCE_DIR="@0@"'.format(meson.project_source_root()),
   '-DNNTC_WITH_OPENBLAS=@0@'.format(get_option('blas').allowed() and not meson.is_cross_build() ? 1 : 0),
   '-Wno-missing-field-initializers',
+  '-fno-sanitize=all', # The sanitizers are for the library. They would double the time that the tests take to build.
 ]
 
 if x86_kernels
@@ -33,6 +34,12 @@ test_dep = declare_dependency(
   dependencies: [nntrainer_c_static_dep, gtest, gmock],
 )
 test_options = ['optimization=0', 'debug=false', 'cpp_std=gnu++2a']
+test_support = static_library(
+  'support',
+  files('support/files.cpp', 'support/model.cpp'),
+  dependencies: test_dep,
+  override_options: test_options,
+)
 
 # Each folder lists its sources under the name of its suite.
 test_suites = {}
@@ -49,7 +56,7 @@ subdir('arm')
 foreach suite, sources : test_suites
   test(
     suite,
-    executable(suite + '_test', sources, dependencies: test_dep, override_options: test_options),
+    executable(suite + '_test', sources, link_with: test_support, dependencies: test_dep, override_options: test_options),
     env: {
       'NNTC_COMMAND': nntc.full_path(),
       'NNTC_NF4_EXAMPLE': nf4_example.full_path(),

@@ -1,3 +1,3 @@
 test_suites += {
-  'command': files('command_test.cpp', 'quantize_test.cpp', '../support/files.cpp', '../support/model.cpp'),
+  'command': files('command_test.cpp', 'quantize_test.cpp'),
 }

@@ -8,7 +8,6 @@ test_suites += {
     'tensor_files_test.cpp',
     'tensor_math_test.cpp',
     'views_test.cpp',
-    '../support/files.cpp',
-    '../support/model.cpp',
+    
   ),
 }

@@ -5,8 +5,7 @@ test_suites += {
     'recorded_test.cpp',
     'shapes_test.cpp',
     'values_test.cpp',
-    '../support/files.cpp',
-    '../support/model.cpp',
+    
     '../../Applications/CustomLayer/layers.c',
   ),
 }

@@ -13,7 +13,6 @@ test_suites += {
     'tables_test.cpp',
     'training_test.cpp',
     'weights_test.cpp',
-    '../support/files.cpp',
-    '../support/model.cpp',
+    
   ),
 }
