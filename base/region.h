@@ -33,6 +33,12 @@ char *nntc_region_join(nntc_region *region, const char *first, const char *separ
 
 bool nntc_region_make_room(nntc_region *region, void *items_address, size_t count, size_t *capacity, size_t each);
 
+/* Copies the items into the region, and evaluates to whether that worked. */
+#define NNTC_MOVE_LIST(region, list) \
+  ((list)->capacity = (list)->count, \
+   !(list)->count ||                 \
+       ((list)->items = nntc_region_copy((region), (list)->items, (list)->count * sizeof((list)->items[0]))))
+
 /* Evaluates to a status. */
 #define NNTC_APPEND(region, list, ...)                                                                         \
   (nntc_region_make_room((region), &(list)->items, (list)->count, &(list)->capacity, sizeof((list)->items[0])) \

@@ -34,13 +34,15 @@ static nntc_status build(nntc_program *program, nntc_blueprint *blueprint) {
   nntc_graph *g = &program->graph;
   const nntc_network *network = &blueprint->network;
   nntc_variable_scope variables = {.table = &blueprint->variables};
-  NNTC_TRY(nntc_graph_init(g, &program->region));
+  program->work.context = program->region.context;
+  NNTC_TRY(nntc_graph_init(g, &program->work));
+  g->params_region = &program->region;
   g->slices = nntc_max(program->variant.slices, 1);
   program->input_count = network->inputs.count;
   program->label_count = network->label_count;
-  program->inputs = NNTC_NEW(g->region, nntc_value, network->inputs.count);
-  program->labels = NNTC_NEW(g->region, nntc_value, network->label_count);
-  program->node_outputs = NNTC_NEW(g->region, nntc_value, network->nodes.count);
+  program->inputs = NNTC_NEW(&program->region, nntc_value, network->inputs.count);
+  program->labels = NNTC_NEW(&program->region, nntc_value, network->label_count);
+  program->node_outputs = NNTC_NEW(&program->region, nntc_value, network->nodes.count);
   if (!program->inputs || !program->labels || !program->node_outputs) return NNTC_NO_MEMORY;
 
   const nntc_value loss = nntc_lower_network(program, blueprint, &variables);
@@ -62,8 +64,20 @@ nntc_status nntc_program_finish(nntc_program *program, const nntc_blueprint *blu
   nntc_graph *g = &program->graph;
   g->layer = NULL;
   nntc_verify(g, NNTC_SCHEDULED);
-  program->calls = nntc_pass_array(g, g->ops.count, sizeof *program->calls);
-  return blame_current_layer(g, blueprint);
+  NNTC_TRY(blame_current_layer(g, blueprint));
+
+  nntc_region *region = &program->region;
+  nntc_buffers *buffers = &program->buffers;
+  NNTC_TRY(nntc_graph_copy(g, g, region));
+  buffers->home = nntc_region_copy(region, buffers->home, g->values.count * sizeof *buffers->home);
+  program->calls = NNTC_NEW(region, nntc_call, g->ops.count);
+  if (!buffers->home || !program->calls || !NNTC_MOVE_LIST(region, &buffers->list) ||
+      !NNTC_MOVE_LIST(region, &buffers->in_file)) {
+    return NNTC_NO_MEMORY;
+  }
+  nntc_region_release(&program->work);
+  if (program->slice_twin) nntc_region_release(&program->slice_twin->work);
+  return NNTC_OK;
 }
 
 nntc_status nntc_program_draft(nntc_blueprint *blueprint, nntc_purpose purpose, int64_t batch, nntc_variant variant,
@@ -84,7 +98,13 @@ nntc_status nntc_program_draft(nntc_blueprint *blueprint, nntc_purpose purpose, 
   return status;
 }
 
+static void release(nntc_program *program) {
+  if (!program) return;
+  nntc_region_release(&program->work);
+  nntc_region_release(&program->region);
+}
+
 void nntc_program_destroy(nntc_program *program) {
-  if (program && program->slice_twin) nntc_region_release(&program->slice_twin->region);
-  if (program) nntc_region_release(&program->region);
+  if (program) release(program->slice_twin);
+  release(program);
 }

@@ -38,6 +38,7 @@ typedef struct nntc_program {
   nntc_variant variant;
   nntc_device device;
   nntc_graph graph;
+  nntc_region work;            /* What compiling needs, until the program is finished. */
   nntc_value *inputs, *labels; /* By port. */
   size_t input_count, label_count;
   nntc_value *node_outputs;        /* Good for their shapes only, and only in a plain draft. */
@@ -58,7 +59,7 @@ typedef struct nntc_program {
 nntc_status nntc_program_draft(nntc_blueprint *blueprint, nntc_purpose purpose, int64_t batch, nntc_variant variant,
                                nntc_program **program);
 
-/* Makes one whose buffers are placed ready to be bound. */
+/* Makes one whose buffers are placed ready to be bound, and gives back the memory that compiling took. */
 nntc_status nntc_program_finish(nntc_program *program, const nntc_blueprint *blueprint);
 
 void nntc_program_destroy(nntc_program *program);

@@ -1,20 +1,18 @@
 #include "tensor/ops/graph.h"
 
 nntc_status nntc_graph_init(nntc_graph *g, nntc_region *region) {
-  *g = (nntc_graph){.region = region, .slices = 1};
+  *g = (nntc_graph){.region = region, .params_region = region, .slices = 1};
   /* "No value" has a harmless shape, since layers go on computing with it after a failure. */
   return NNTC_APPEND(region, &g->values, (nntc_value_info){.tensor.shape = NNTC_SHAPE(1, 1, 1, 1)});
 }
 
 nntc_status nntc_graph_copy(nntc_graph *copy, const nntc_graph *g, nntc_region *region) {
   *copy = *g;
-  copy->region = region;
-  copy->values.items = nntc_region_copy(region, g->values.items, g->values.count * sizeof *g->values.items);
-  copy->results.items = nntc_region_copy(region, g->results.items, g->results.count * sizeof *g->results.items);
-  copy->values.capacity = g->values.count;
-  copy->results.capacity = g->results.count;
-  copy->ops.capacity = g->ops.count;
-  return copy->values.items && copy->results.items ? NNTC_OK : NNTC_NO_MEMORY;
+  copy->region = copy->params_region = region;
+  return NNTC_MOVE_LIST(region, &copy->values) && NNTC_MOVE_LIST(region, &copy->ops) &&
+                 NNTC_MOVE_LIST(region, &copy->results)
+             ? NNTC_OK
+             : NNTC_NO_MEMORY;
 }
 
 bool nntc_graph_note(nntc_graph *g, nntc_status status) {
@@ -72,7 +70,7 @@ static void add_outputs(nntc_graph *g, nntc_op *op) {
 nntc_op nntc_emit_op(nntc_graph *g, nntc_op op) {
   op.layer = g->layer;
   if (g->status == NNTC_OK && op.type->params_size) {
-    op.params = nntc_region_copy(g->region, op.params, op.type->params_size);
+    op.params = nntc_region_copy(g->params_region, op.params, op.type->params_size);
     if (!op.params) g->status = NNTC_NO_MEMORY;
   }
   if (g->status == NNTC_OK && !op.type->check) add_outputs(g, &op);

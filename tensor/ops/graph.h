@@ -28,7 +28,7 @@ typedef NNTC_LIST(nntc_value) nntc_value_list;
 /* A graph keeps its first error and ignores later calls, which then give no value. So a run of calls reads like its
  * formula, with one look at `status` at the end. */
 struct nntc_graph {
-  nntc_region *region;
+  nntc_region *region, *params_region; /* The first also takes what passes leave behind. */
   NNTC_LIST(nntc_value_info) values;
   nntc_op_list ops;
   nntc_value_list results; /* Read after the last op, in row-major order. An entry may be absent. */
