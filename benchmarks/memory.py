@@ -4,6 +4,7 @@
 import argparse
 import json
 import math
+import statistics
 import tempfile
 import time
 from pathlib import Path
@@ -16,6 +17,7 @@ NNTC = ROOT / "build" / "nntc"
 MODELS = ROOT / "benchmarks" / "models"
 DEMO = ROOT / "Applications" / "FashionMNIST" / "cnn.ini"
 MIB = 2**20
+SEEDS = "12345"  # One run's accuracy swings by more than any setting changes it.
 
 # Peak memory of the whole process, for NNTrainer 0.6 on 2 threads. It cannot run dscnn.
 NNTRAINER_MIB = {
@@ -67,19 +69,17 @@ def budgets() -> None:
 
 
 def lossy() -> None:
-    print(
-        "| Setting | Demo's accuracy | Demo's pool, MiB | dscnn's | transformer's | resnet18's |\n" + "| --- " * 6 + "|"
-    )
-    settings = ["Model.saved_dtype=fp32", "Model.saved_dtype=bf16", "Model.saved_dtype=qint8"]
-    for setting in [*settings, "Optimizer.moment_dtype=bf16", "Optimizer.moment_dtype=qint8"]:
-        result, _ = nntc("train", DEMO, "--set", setting)
-        names = ["dscnn", "transformer"] + (["resnet18"] if setting in settings else [])  # resnet18 has no moments.
-        pools = [result["pool_bytes"]] + [
-            nntc("plan", MODELS / f"{n}.ini", "--set", setting)[0]["pool_bytes"] for n in names
-        ]
-        cells = " | ".join(f"{pool / MIB:.1f}" for pool in pools) + " |" * (5 - len(pools))
+    print("| Setting | Demo's accuracy | Its range | Demo's pool, MiB | dscnn's | transformer's | resnet18's |")
+    print("| --- " * 7 + "|")
+    for setting in ["Model.saved_dtype=fp32", "Model.saved_dtype=qint8", "Optimizer.moment_dtype=qint8"]:
+        scores = [nntc("train", DEMO, "--set", setting, "--seed", seed)[0]["test"]["accuracy"] for seed in SEEDS]
+        models = [DEMO, MODELS / "dscnn.ini", MODELS / "transformer.ini"]
+        models += [] if "moment" in setting else [MODELS / "resnet18.ini"]
+        pools = [f"{nntc('plan', model, '--set', setting)[0]['pool_bytes'] / MIB:.1f} " for model in models]
         print(
-            f"| `{setting.split('.')[1].replace('=', ' = ')}` | {result['test']['accuracy']:.2%} | {cells}", flush=True
+            f"| `{setting.split('.')[1].replace('=', ' = ')}` | {statistics.mean(scores):.2%} "
+            f"| {min(scores):.1%} to {max(scores):.1%} | {'| '.join([*pools, ''][:4])}|",
+            flush=True,
         )
 
 

@@ -8,6 +8,5 @@ test_suites += {
     'tensor_files_test.cpp',
     'tensor_math_test.cpp',
     'views_test.cpp',
-    
   ),
 }

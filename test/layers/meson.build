@@ -5,7 +5,6 @@ test_suites += {
     'recorded_test.cpp',
     'shapes_test.cpp',
     'values_test.cpp',
-    
     '../../Applications/CustomLayer/layers.c',
   ),
 }

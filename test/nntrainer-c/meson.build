@@ -13,6 +13,5 @@ test_suites += {
     'tables_test.cpp',
     'training_test.cpp',
     'weights_test.cpp',
-    
   ),
 }
