@@ -11,8 +11,8 @@ typedef struct {
 
 static const nntc_key attention_keys[] = {
     {NNTC_KEY_BOOL(attention_config, scaled_dot_product), .fallback = "false",
-     .help = "Divides the scores by the root of the width."},
-    {NNTC_KEY_BOOL(attention_config, causal_mask), .fallback = "false", .help = "Hides later keys from each query."},
+     NNTC_HELP("Divides the scores by the root of the width.")},
+    {NNTC_KEY_BOOL(attention_config, causal_mask), .fallback = "false", NNTC_HELP("Hides later keys from each query.")},
     {0},
 };
 
@@ -41,18 +41,18 @@ typedef struct {
 } heads_config;
 
 static const nntc_key heads_keys[] = {
-    {NNTC_KEY_INT(heads_config, num_heads), .bounds = &nntc_positive, .fallback = "1", .help = "Number of heads."},
+    {NNTC_KEY_INT(heads_config, num_heads), .bounds = &nntc_positive, .fallback = "1", NNTC_HELP("Number of heads.")},
     {NNTC_KEY_INT(heads_config, projected_key_dim), .bounds = &nntc_positive,
-     .help = "Width of a head's queries and keys. Default: the query's width over num_heads."},
+     NNTC_HELP("Width of a head's queries and keys. Default: the query's width over num_heads.")},
     {NNTC_KEY_INT(heads_config, projected_value_dim), .bounds = &nntc_positive,
-     .help = "Width of a head's values. Default: projected_key_dim."},
+     NNTC_HELP("Width of a head's values. Default: projected_key_dim.")},
     {NNTC_KEY_INT(heads_config, output_shape), .bounds = &nntc_positive,
-     .help = "Width of the output. Default: the query's."},
-    {NNTC_KEY_DROPOUT(heads_config), .help = "Of the attention weights."},
+     NNTC_HELP("Width of the output. Default: the query's.")},
+    {NNTC_KEY_DROPOUT(heads_config), NNTC_HELP("Of the attention weights.")},
     {NNTC_KEY_CHOICE(heads_config, return_attention_weight), .choices = weight_choices, .fallback = "none",
-     .help = "Makes those weights output 1, before or after their dropout."},
+     NNTC_HELP("Makes those weights output 1, before or after their dropout.")},
     {NNTC_KEY_BOOL(heads_config, average_attention_weight), .fallback = "true",
-     .help = "Output 1 is their mean over the heads."},
+     NNTC_HELP("Output 1 is their mean over the heads.")},
     {0},
 };
 
@@ -135,7 +135,7 @@ typedef struct {
 
 static const nntc_key positions_keys[] = {
     {NNTC_KEY_INT(positions_config, max_timestep), .bounds = &nntc_positive,
-     .help = "Has no effect, but may not be below the steps."},
+     NNTC_HELP("Has no effect, but may not be below the steps.")},
     {0},
 };
 
@@ -148,17 +148,17 @@ static nntc_value positions_lower(nntc_builder *b, const void *config) {
 
 const nntc_layer_type nntc_attention_layers[] = {
     {.name = "attention",
-     .help = "softmax(query * key^T) * value, with no weights. The inputs are query, value and, if it is not the "
-             "value, key.",
+     NNTC_HELP("softmax(query * key^T) * value, with no weights. The inputs are query, value and, if it is not the "
+               "value, key."),
      .config_size = sizeof(attention_config),
      .keys = attention_keys,
      .min_inputs = 2,
      .max_inputs = 3,
      .lower = attention_lower},
     {.name = "multi_head_attention",
-     .help = "The inputs are query, key and value, each 1:T:W, and perhaps a mask of heads:queries:keys, which is "
-             "added to the "
-             "scores and stretched along axes of size 1.",
+     NNTC_HELP("The inputs are query, key and value, each 1:T:W, and perhaps a mask of heads:queries:keys, which is "
+               "added to the "
+               "scores and stretched along axes of size 1."),
      .config_size = sizeof(heads_config),
      .keys = heads_keys,
      .has_weight_keys = true,
@@ -167,7 +167,7 @@ const nntc_layer_type nntc_attention_layers[] = {
      .mask_input = MASK,
      .lower = heads_lower},
     {.name = "positional_encoding",
-     .help = "Adds sin(t / 10000^(j / W)) to each even column j of row t, and the cosine to the next column.",
+     NNTC_HELP("Adds sin(t / 10000^(j / W)) to each even column j of row t, and the cosine to the next column."),
      .config_size = sizeof(positions_config),
      .keys = positions_keys,
      .lower = positions_lower},

@@ -50,9 +50,9 @@ struct nntc_layer_type {
   const char *help;
   size_t config_size;
   const nntc_key *keys;
-  bool has_weight_keys;          /* Its config starts with an nntc_weight_config. */
   size_t min_inputs, max_inputs; /* 0 counts as 1. */
   size_t mask_input;             /* If not 0, that input is added to scores, and may hold minus infinity. */
+  bool has_weight_keys;          /* Its config starts with an nntc_weight_config. */
   bool needs_no_input;
   bool may_mix_samples; /* So under distribute it takes one row at a time. */
   nntc_label_kind label;

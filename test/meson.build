@@ -8,17 +8,19 @@ test_arguments = [
 
 if x86_kernels
   test_arguments += '-DNNTC_X86_KERNELS'
+  # ASan checks the masks. UBSan, on every emulated lane, would take minutes to build.
+  emulation_arguments = ['-mavx2', '-mfma', '-Wno-psabi', '-fno-sanitize=undefined']
   test_libraries += static_library(
     'kernels-avx512-emulated',
     kernel_source,
-    c_args: ['-DNNTC_ISA_AVX512', '-DISA_KERNELS=nntc_kernels_avx512_emulated', '-mavx2', '-mfma', '-Wno-psabi'],
+    c_args: ['-DNNTC_ISA_AVX512', '-DISA_KERNELS=nntc_kernels_avx512_emulated', emulation_arguments],
     include_directories: [include_directories('support/avx512_emulation'), internal_includes],
     override_options: ['optimization=1'],
   )
   test_libraries += static_library(
     'integer-tile-vnni-emulated',
     vnni_source,
-    c_args: ['-DVNNI_TILE=nntc_tile_avx512_vnni_emulated', '-mavx2', '-mfma', '-Wno-psabi'],
+    c_args: ['-DVNNI_TILE=nntc_tile_avx512_vnni_emulated', emulation_arguments],
     include_directories: [include_directories('support/avx512_emulation'), internal_includes],
     override_options: ['optimization=1'],
   )
