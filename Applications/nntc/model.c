@@ -56,6 +56,22 @@ nntc_status open_model(const arguments *args, opened_model *opened) {
   return status == NNTC_OK ? describe(args, opened->model) : status;
 }
 
+/* Only a model that is described as an integer one has ranges before any weights are loaded. */
+static bool asks_for_integers(const arguments *args, nntc_mode mode) {
+  nntc_model *model = NULL;
+  const nntc_buffer_info *buffer;
+  bool has_range = false;
+  if (nntc_model_create(NULL, &model) == NNTC_OK && describe(args, model) == NNTC_OK &&
+      nntc_model_set(model, "Model", "memory_budget", NULL) == NNTC_OK && nntc_model_compile(model, mode) == NNTC_OK) {
+    for (size_t i = 0; !has_range && (buffer = nntc_model_buffer(model, i)); i++) {
+      const char *suffix = strrchr(buffer->name, '.');
+      has_range = suffix && strcmp(suffix, ".range") == 0;
+    }
+  }
+  nntc_model_destroy(model);
+  return has_range;
+}
+
 /* Loading would compile for integers by itself, but a budget that only they fit refuses the floats first. */
 static void describe_as_integers(nntc_model *model, nntc_mode mode, values weights) {
   bool found = false;
@@ -75,8 +91,8 @@ static void describe_as_integers(nntc_model *model, nntc_mode mode, values weigh
 
 nntc_status compile_and_load(const arguments *args, nntc_model *model, nntc_mode mode, values weights) {
   nntc_status status = nntc_model_compile(model, mode);
-  if (status == NNTC_NO_MEMORY && !has_option(args, OPTION_ACTIVATIONS)) {
-    describe_as_integers(model, mode, weights);
+  if (status == NNTC_NO_MEMORY && weights.count && !has_option(args, OPTION_ACTIVATIONS)) {
+    if (!asks_for_integers(args, mode)) describe_as_integers(model, mode, weights);
     status = nntc_model_compile(model, mode);
   }
   if (status != NNTC_OK || !weights.count) return status;

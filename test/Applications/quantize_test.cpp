@@ -87,6 +87,12 @@ TEST_F(QuantizeCommand, MakesAnIntegerModelThatRunsInABudgetTooSmallForFloats) {
   ASSERT_EQ(Nntc("train" + wide + "--save small --activations qint8"), 0) << folder.Read("err");
   EXPECT_EQ(Nntc("eval" + wide + "--memory-budget 1.1MB --load big"), 1);
   EXPECT_EQ(Nntc("eval" + wide + "--memory-budget 1.1MB --load small"), 0) << folder.Read("err");
+  // To meet the budget, it must not give up the simulation that was asked for.
+  const std::string aware = "train" + wide + "--load small --set Model.activation_dtype=qint8 --memory-budget 1";
+  EXPECT_EQ(Nntc(aware + " --activations qint8"), 1);
+  const std::string refusal = folder.Read("err");
+  EXPECT_EQ(Nntc(aware), 1);
+  EXPECT_EQ(folder.Read("err"), refusal);
 }
 
 TEST_F(QuantizeCommand, AnIntegerModelNeverGoesIntoABinFile) {
