@@ -5,8 +5,9 @@
 #include "nntrainer-c/integer/branches.h"
 #include "nntrainer-c/runtime/datasets.h"
 
-static nntc_status copy_state(const nntc_engine *from, nntc_engine *to) {
+static nntc_status copy_state(nntc_engine *from, nntc_engine *to) {
   const nntc_variables *old = &from->blueprint.variables, *fresh = &to->blueprint.variables;
+  nntc_pool_release_arena_memory(&from->pool); /* It makes room for the second state. */
   NNTC_TRY(nntc_engine_start(to));
   for (size_t i = 0, at; i < fresh->list.count; i++) {
     const nntc_variable *variable = &fresh->list.items[i];
@@ -15,6 +16,8 @@ static nntc_status copy_state(const nntc_engine *from, nntc_engine *to) {
       return NNTC_FAIL(NNTC_BAD_MODEL, "the batch size cannot change, since '%s' depends on it", variable->name);
     }
     memcpy(variable->tensor.data, old->list.items[at].tensor.data, nntc_tensor_footprint(&variable->tensor));
+    nntc_variable_rest(&old->list.items[at]);
+    nntc_variable_rest(variable);
   }
   /* The steps of an unfinished epoch would now stand for other samples. */
   to->position = (nntc_position){.steps = from->position.steps, .epochs = from->position.epochs};

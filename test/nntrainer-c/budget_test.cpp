@@ -5,11 +5,17 @@
 
 #include <cmath>
 #include <csignal>
+#include <fstream>
 #include <utility>
 
 #include "test/nntrainer-c/random_network.h"
 #include "test/support/rationed_context.h"
 #include "test/support/status.h"
+
+extern "C" {
+#include "api/handles.h"
+#include "nntrainer-c/runtime/reconfigure.h"
+}
 
 namespace {
 
@@ -239,6 +245,27 @@ TEST(Budget, GivesTheArenasPagesBackToTheSystem) {
   }
   nntc_context_destroy(context);
   munmap(heap.start, heap.bytes);
+}
+
+int64_t BytesResidentFromFiles() {
+  int64_t all, resident, shared;
+  std::ifstream("/proc/self/statm") >> all >> resident >> shared;
+  return shared * sysconf(_SC_PAGESIZE);
+}
+
+TEST(Budget, KeepsPagedStateOutOfMemoryWhenTheBatchSizeChanges) {
+  const TempFolder folder;
+  std::string words = "[Model] loss=mse memory_budget=5MiB swap_dir=" + folder / "" +
+                      " [Optimizer] type=adam [in] type=input input_shape=512";
+  for (const char *name : {"[a]", "[b]", "[c]", "[d]"})
+    words += std::string(" ") + name + " type=fully_connected unit=512";
+  Model model = Compiled(words);
+  model.RandomStep(1, 0);
+  nntc_model *handle = model;
+  const int64_t before = BytesResidentFromFiles();
+  ASSERT_OK(nntc_document_set(&handle->document, "Model", "batch_size", "2"));
+  ASSERT_OK(nntc_engine_reconfigure(&handle->engine, &handle->document, &handle->document.region));
+  EXPECT_LT(BytesResidentFromFiles() - before, 6 << 20);  // Half of the state.
 }
 
 NamedArrays ChangeAfter(Model &model, int steps) {
