@@ -38,7 +38,7 @@ static nntc_status fit_set(nntc_engine *engine, int64_t budget, nntc_program *pl
     nntc_program **program = &set->by_purpose[order[i]];
     if (*program || !offers(engine, order[i])) continue;
     nntc_fit_request request = request_for(engine, order[i], budget, set->pages_state);
-    if (i && !budget) request.spare_bytes = set->by_purpose[main]->buffers.placement.bytes;
+    if (set->by_purpose[main] && !budget) request.spare_bytes = set->by_purpose[main]->buffers.placement.bytes;
     const nntc_status status = nntc_fit_program(&engine->blueprint, &request, i ? NULL : plain, program);
     if (*program) continue;
     discard(set);
