@@ -84,11 +84,17 @@ typedef struct {
   double max_gradient_norm; /* 0 for no clipping. */
   bool is_in_file;          /* Its memory is a mapped swap file. */
   bool is_updated;          /* Training gives it a gradient. */
+  bool was_trained;         /* Since its base was loaded. Freezing does not make it part of that again. */
   nntc_weight_mark origin;  /* Of a frozen weight, as its file had it. */
 } nntc_variable;
 
 static inline bool nntc_variable_is_trained(const nntc_variable *variable) {
   return !variable->frozen && variable->spec.role != NNTC_ROLE_STATISTIC && variable->spec.role != NNTC_ROLE_MOMENT;
+}
+
+/* Call it once training has changed the weights that are not frozen. */
+static inline void nntc_mark_trained(nntc_variable *variables, size_t count) {
+  for (size_t i = 0; i < count; i++) variables[i].was_trained |= !variables[i].frozen;
 }
 
 /* Call it after going through a variable, so that paged state never piles up in memory. */

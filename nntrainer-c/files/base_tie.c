@@ -11,7 +11,7 @@
 
 enum { MARK_LENGTH = 17 };
 
-static bool is_base(const nntc_variable *variable) {
+static bool is_frozen_weight(const nntc_variable *variable) {
   return variable->frozen && variable->spec.role != NNTC_ROLE_MOMENT;
 }
 
@@ -55,11 +55,20 @@ static nntc_status note_marks(nntc_region *region, nntc_notes *notes, const char
   return NNTC_APPEND(region, notes, (nntc_note){key, text});
 }
 
+static nntc_status note_trained(nntc_region *region, nntc_notes *notes, const char *name) {
+  const char *key = nntc_region_join(region, NNTC_TRAINED_KEY_PREFIX, "", name);
+  return key ? NNTC_APPEND(region, notes, (nntc_note){key, "1"}) : NNTC_NO_MEMORY;
+}
+
 nntc_status nntc_note_base(const nntc_variables *variables, const nntc_weight_sources *from, nntc_region *region,
                            nntc_notes *notes) {
   for (size_t i = 0; i < variables->list.count; i++) {
     nntc_variable *variable = &variables->list.items[i];
-    if (!is_base(variable)) continue;
+    if (!is_frozen_weight(variable)) continue;
+    if (!nntc_is_base(variables, from, i)) {
+      NNTC_TRY(note_trained(region, notes, variable->name));
+      continue;
+    }
     nntc_weight_mark marks[2] = {variable->origin, from ? from->by_variable[i].mark : (nntc_weight_mark){0}};
     if (!from) NNTC_TRY_IN(mark_held(variable, &marks[1]), "'%s'", variable->name);
     if (from || !marks[0].is_known) marks[0] = marks[1];
@@ -71,6 +80,7 @@ nntc_status nntc_note_base(const nntc_variables *variables, const nntc_weight_so
 nntc_status nntc_note_origins(const nntc_variables *variables, nntc_region *region, nntc_notes *notes) {
   for (size_t i = 0; i < variables->list.count; i++) {
     const nntc_variable *variable = &variables->list.items[i];
+    if (variable->frozen && variable->was_trained) NNTC_TRY(note_trained(region, notes, variable->name));
     if (!variable->origin.is_known || variable->origin.form == form_checksum(&variable->tensor)) continue;
     NNTC_TRY(note_marks(region, notes, NNTC_ORIGIN_KEY_PREFIX, variable->name, &variable->origin, 1));
   }
@@ -137,7 +147,11 @@ nntc_status nntc_check_base(nntc_weight_sources *sources, const nntc_variables *
   for (size_t i = 0; i < variables->list.count; i++) {
     const nntc_variable *variable = &variables->list.items[i];
     nntc_weight_source *from = &sources->by_variable[i];
-    if (!is_base(variable) || !from->values.read) continue;
+    const char *trained;
+    if (!from->values.read) continue;
+    NNTC_TRY(note_of(sources, from->file->safetensors, NNTC_TRAINED_KEY_PREFIX, variable->name, &trained));
+    from->was_trained = trained != NULL;
+    if (!is_frozen_weight(variable)) continue;
     NNTC_TRY_IN(mark_supplied(sources, variable, from), "%s: tensor '%s'", from->path, variable->name);
   }
   for (size_t f = 0; f < sources->file_count; f++) {

@@ -10,8 +10,16 @@
 #define NNTC_BASE_KEY_PREFIX "nntc.base."
 /* "nntc.origin.<name>": "<mark>". A checkpoint remembers what a weight was rounded from. */
 #define NNTC_ORIGIN_KEY_PREFIX "nntc.origin."
+/* "nntc.trained.<name>": "1". In either kind of file, the weight was trained before it was frozen. */
+#define NNTC_TRAINED_KEY_PREFIX "nntc.trained."
 
-/* Without files to take the weights from, they are in the model's memory. */
+/* Whether a file of what was trained leaves it out. Here and below, without files to take the weights from, they are
+ * in the model's memory. */
+static inline bool nntc_is_base(const nntc_variables *variables, const nntc_weight_sources *from, size_t index) {
+  const nntc_variable *variable = &variables->list.items[index];
+  return variable->frozen && !(from ? from->by_variable[index].was_trained : variable->was_trained);
+}
+
 nntc_status nntc_note_base(const nntc_variables *variables, const nntc_weight_sources *from, nntc_region *region,
                            nntc_notes *notes);
 nntc_status nntc_note_origins(const nntc_variables *variables, nntc_region *region, nntc_notes *notes);

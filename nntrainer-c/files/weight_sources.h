@@ -32,6 +32,7 @@ typedef struct {
 
   const struct nntc_source_file *file;
   nntc_weight_mark mark; /* Known for a frozen weight. */
+  bool was_trained;      /* And then frozen, as its file notes. */
 } nntc_weight_source;
 
 typedef struct nntc_source_file {

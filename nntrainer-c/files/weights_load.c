@@ -62,6 +62,7 @@ static nntc_status load_all(loader *l, const nntc_variables *variables, bool reh
       NNTC_TRY_IN(load_tensor(l, from, variable, rehearsal), "%s: tensor '%s'", from->path,
                   from->source.stored ? from->source.stored->info.name : variable->name);
       if (!rehearsal) variable->origin = from->mark;
+      if (!rehearsal) variable->was_trained = from->was_trained;
     } else if ((variable->spec.role == NNTC_ROLE_ADAPTER || variable->spec.is_optional) && !l->partial && !rehearsal) {
       NNTC_TRY(nntc_initialize_variable(variable, variables->seed, &l->fitting));
     }

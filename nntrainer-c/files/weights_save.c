@@ -85,13 +85,15 @@ static nntc_format format_for(const nntc_save_request *request, const nntc_varia
   return takes_adapters(request, variable) ? fp32 : nntc_declared_format(variable);
 }
 
+static const nntc_weight_sources *files_of(const saver *s) { return s->request->from.count ? &s->files : NULL; }
+
 static nntc_status add_entry(saver *s, size_t index) {
   const nntc_variable *variable = &s->variables->list.items[index];
   const uint32_t flags = s->request->flags;
   const bool is_adapter = variable->spec.role == NNTC_ROLE_ADAPTER;
   const bool merges = takes_adapters(s->request, variable);
   const bool merged_away = (flags & NNTC_SAVE_MERGE_LORA) && is_adapter;
-  const bool untrained = (flags & NNTC_SAVE_TRAINED_ONLY) && variable->frozen && !merges;
+  const bool untrained = (flags & NNTC_SAVE_TRAINED_ONLY) && nntc_is_base(s->variables, files_of(s), index) && !merges;
   if (variable->spec.role == NNTC_ROLE_MOMENT || merged_away || untrained) return NNTC_OK;
 
   nntc_file_entry entry = {
@@ -164,7 +166,7 @@ static nntc_status write_file(saver *s) {
   NNTC_TRY(NNTC_APPEND(&s->region, &notes, (nntc_note){NNTC_ACTIVATIONS_KEY, s->variables->activations}));
   NNTC_TRY(NNTC_APPEND(&s->region, &notes, (nntc_note){NNTC_SCHEMA_KEY, schema}));
   if (request->flags & NNTC_SAVE_TRAINED_ONLY) {
-    NNTC_TRY(nntc_note_base(s->variables, request->from.count ? &s->files : NULL, &s->region, &notes));
+    NNTC_TRY(nntc_note_base(s->variables, files_of(s), &s->region, &notes));
   }
   for (size_t i = 0; request->extras && i < request->extras->notes.count; i++) {
     NNTC_TRY(NNTC_APPEND(&s->region, &notes, request->extras->notes.items[i]));

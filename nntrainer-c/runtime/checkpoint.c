@@ -178,6 +178,7 @@ static nntc_status read_run(nntc_run *run, const nntc_noted_run *noted, nntc_wei
   if (engine->blueprint.settings.model.pull_to_base > 0)
     NNTC_TRY(read_copy(run, NNTC_BASE_WEIGHTS, file, &file->region));
   take_position(run, noted, file->path);
+  nntc_mark_trained(engine->blueprint.variables.list.items, engine->blueprint.variables.list.count);
   return nntc_show_best(run);
 }
 

@@ -252,5 +252,6 @@ nntc_status nntc_engine_run(nntc_engine *engine, nntc_program *program) {
   step.learning_rate = settings->schedule.type->rate(&settings->schedule.config, step.index);
   NNTC_TRY_IN(nntc_program_run(program, &step, engine->watch), "training step %" PRId64, step.index + 1);
   engine->position.steps++;
+  nntc_mark_trained(engine->blueprint.variables.list.items, engine->blueprint.variables.list.count);
   return NNTC_OK;
 }

@@ -50,11 +50,12 @@ static nntc_status carry_state(const nntc_engine *from, nntc_engine *to, bool gr
   for (size_t i = 0; i < to->blueprint.variables.list.count; i++) {
     nntc_variable *fresh = &to->blueprint.variables.list.items[i], *old = namesake(from, fresh);
     if (!old || (grows && fresh->spec.role == NNTC_ROLE_MOMENT)) continue;
+    fresh->was_trained = old->was_trained;
     if (nntc_same_format(&old->tensor, &fresh->tensor)) {
       memcpy(fresh->tensor.data, old->tensor.data, nntc_tensor_footprint(&fresh->tensor));
       nntc_variable_rest(old);
       nntc_variable_rest(fresh);
-      if (fresh->frozen) fresh->origin = old->origin;
+      if (fresh->frozen && old->frozen) fresh->origin = old->origin;
     } else if (fresh->spec.role != NNTC_ROLE_MOMENT) {
       NNTC_TRY_IN(nntc_variable_assign(to->region.context, fresh, (nntc_source){read_grown, old}), "'%s'", fresh->name);
     }

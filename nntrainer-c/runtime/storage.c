@@ -34,7 +34,7 @@ static nntc_status check_flags(const nntc_variables *variables, uint32_t flags) 
   bool has_adapters = false, has_trained = false;
   for (size_t i = 0; i < variables->list.count; i++) {
     has_adapters |= variables->list.items[i].spec.role == NNTC_ROLE_ADAPTER;
-    has_trained |= !variables->list.items[i].frozen;
+    has_trained |= !variables->list.items[i].frozen || variables->list.items[i].was_trained;
   }
   if ((flags & NNTC_SAVE_MERGE_LORA) && !has_adapters) {
     return NNTC_FAIL(NNTC_BAD_MODEL, "no layer has a lora_rank, so there is nothing to merge");

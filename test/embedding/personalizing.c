@@ -172,6 +172,32 @@ static void what_was_trained_fits_only_its_base(void) {
   }
 }
 
+/* It goes through a checkpoint before and after it is frozen, and through its own file. */
+static void a_layer_that_is_frozen_after_training_is_still_saved(void) {
+  const char *const both[] = {"base", "mine"};
+  save_base("", "base");
+  for (int stage = 0; stage < 4; stage++) {
+    nntc_model *model = on_base("body.trainable=false");
+    OK(nntc_model_train_steps(model, 3, NULL, NULL));
+    if (stage == 1) OK(nntc_model_save_checkpoint(model, "c"));
+    if (stage == 1) OK(nntc_model_resume(model, "c"));
+    OK(nntc_model_set_trainable(model, (const char *[]){"conv", "bn"}, 2, false));
+    if (stage == 2) OK(nntc_model_save_checkpoint(model, "c"));
+    if (stage == 2) OK(nntc_model_resume(model, "c"));
+    if (stage == 3) OK(nntc_model_save_weights(model, "mine", NULL, NNTC_SAVE_TRAINED_ONLY));
+    if (stage == 3) OK(nntc_model_load_weights(model, both, 2, 0));
+    OK(nntc_model_save_weights(model, "mine", NULL, NNTC_SAVE_TRAINED_ONLY));
+    const weights learned = weights_of(model);
+    nntc_model_destroy(model);
+
+    model = compiled("");
+    FAILS(nntc_model_load_weights(model, both + 1, 1, 0), NNTC_BAD_DATA, "body.weight");
+    OK(nntc_model_load_weights(model, both, 2, 0));
+    CHECK(has_weights(model, &learned));
+    nntc_model_destroy(model);
+  }
+}
+
 static void count_convolution(void *count, const nntc_op_info *op) {
   *(int *)count += strcmp(op->layer, "conv") == 0 && op->flop > 0;
 }
@@ -265,4 +291,5 @@ const test_case personalizing_cases[] = {CASE(a_frozen_backbone_runs_once_unless
                                          CASE(without_validation_a_fifth_is_held_out),
                                          CASE(the_pull_takes_weights_part_of_the_way_back),
                                          CASE(what_was_trained_fits_only_its_base),
+                                         CASE(a_layer_that_is_frozen_after_training_is_still_saved),
                                          {0}};
