@@ -25,7 +25,7 @@ void nntc_run_restart(nntc_run *run) {
   run->record =
       (nntc_run_record){.reviewed_epochs = run->engine->position.epochs, .data_checksum = run->record.data_checksum};
   run->knows_checksum &= !run->is_resumed;
-  run->shows_best = run->is_resumed = false;
+  run->shows_best = run->is_resumed = run->has_unsaved_steps = false;
 }
 
 void nntc_run_note_new_weights(nntc_run *run, bool frozen_ones_too) {

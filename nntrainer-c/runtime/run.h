@@ -33,10 +33,11 @@ typedef struct {
   nntc_stash stashes[NNTC_STASHES];
   nntc_features *features; /* May be null. */
   bool has_sought_features;
-  bool shows_best;     /* Under keep_best, it does whenever no training call is under way. */
-  bool is_resumed;     /* And the data has not yet been compared with the record. */
-  bool knows_checksum; /* Of the data. */
-  bool is_checked;     /* Its destinations have been tried, and its notices given. */
+  bool shows_best;        /* Under keep_best, it does whenever no training call is under way. */
+  bool is_resumed;        /* And the data has not yet been compared with the record. */
+  bool knows_checksum;    /* Of the data. */
+  bool is_checked;        /* Its destinations have been tried, and its notices given. */
+  bool has_unsaved_steps; /* Since the last checkpoint, in this call or an earlier one. */
   nntc_run_info info;
 } nntc_run;
 

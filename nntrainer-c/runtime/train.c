@@ -13,7 +13,6 @@ typedef struct {
   nntc_engine *engine;
   const nntc_model_config *keys;
   nntc_run_data data;
-  bool has_unsaved_steps; /* Since the last checkpoint. */
 } trainer;
 
 static nntc_status save_to(const trainer *t, const char *path, uint32_t flags) {
@@ -21,8 +20,9 @@ static nntc_status save_to(const trainer *t, const char *path, uint32_t flags) {
 }
 
 static nntc_status save_checkpoint(trainer *t) {
-  t->has_unsaved_steps = false;
-  return t->keys->checkpoint_path ? nntc_checkpoint_save(t->run, t->keys->checkpoint_path) : NNTC_OK;
+  if (t->keys->checkpoint_path) NNTC_TRY(nntc_checkpoint_save(t->run, t->keys->checkpoint_path));
+  t->run->has_unsaved_steps = false;
+  return NNTC_OK;
 }
 
 static nntc_status check_destinations(const trainer *t) {
@@ -99,7 +99,7 @@ static nntc_status take_step(trainer *t, nntc_progress *progress) {
     position->epoch_steps++;
     position->epoch_samples += program->batch;
     position->epoch_loss += (double)program->batch * *nntc_program_result(program, NNTC_RESULT_LOSS);
-    t->has_unsaved_steps = true;
+    t->run->has_unsaved_steps = true;
   }
   t->run->record.loss = position->epoch_loss / (double)position->epoch_samples;
   *progress = (nntc_progress){.epoch = position->epochs + 1,
@@ -136,7 +136,7 @@ static nntc_status take_steps(trainer *t, int64_t steps, nntc_progress_fn on_ste
 /* Bad samples leave the run sound, and so worth a checkpoint. A run that diverges must not replace an earlier one. */
 static nntc_status wind_up(trainer *t, nntc_status cause, bool pauses) {
   const bool stops = (cause == NNTC_OK && !pauses) || cause == NNTC_CANCELLED;
-  const bool saves = cause == NNTC_CANCELLED || ((stops || cause == NNTC_BAD_DATA) && t->has_unsaved_steps);
+  const bool saves = cause == NNTC_CANCELLED || ((stops || cause == NNTC_BAD_DATA) && t->run->has_unsaved_steps);
   const nntc_status saved = saves ? save_checkpoint(t) : NNTC_OK;
   NNTC_TRY(nntc_show_best(t->run));
   NNTC_TRY(saved);

@@ -112,6 +112,30 @@ static void a_save_that_fails_anywhere_leaves_the_earlier_file(void) {
   nntc_model_destroy(model);
 }
 
+static int64_t steps_in_checkpoint(void) {
+  nntc_model *model = compiled("");
+  OK(nntc_model_resume(model, "c"));
+  const int64_t steps = nntc_model_run_info(model)->steps;
+  nntc_model_destroy(model);
+  return steps;
+}
+
+static void steps_of_earlier_calls_reach_the_checkpoint(void) {
+  make_samples(&training, 32, 2);
+  nntc_model *model = fed("Model.checkpoint_path=c", &training);
+  OK(nntc_model_train_steps(model, 3, NULL, NULL));
+  for (int i = 0; i < 32; i++) training.x[i][0] = NAN;
+  CHECK(nntc_model_train_steps(model, 1, NULL, NULL) == NNTC_BAD_DATA && steps_in_checkpoint() == 3);
+
+  make_samples(&training, 32, 2);
+  OK(nntc_model_train_steps(model, 12, NULL, NULL));
+  calls_until_fault = 0;
+  FAILS(nntc_model_train_steps(model, 1, NULL, NULL), NNTC_IO_ERROR, "No space");
+  OK(nntc_model_train_steps(model, 1, NULL, NULL));
+  CHECK(steps_in_checkpoint() == 16);
+  nntc_model_destroy(model);
+}
+
 static void another_model_is_refused(void) {
   static const char *const others[][2] = {{"body.activation=relu", "layer 'body' had other keys"},
                                           {"body.unit=17", "layer 'body'"},
@@ -186,7 +210,10 @@ static void the_checkpoint_of_version_1_opens(void) {
   nntc_model_destroy(unbroken);
 }
 
-const test_case checkpoint_cases[] = {
-    CASE(a_hundred_kills_change_no_bit),     CASE(a_save_that_fails_anywhere_leaves_the_earlier_file),
-    CASE(another_model_is_refused),          CASE(changed_data_starts_a_new_epoch),
-    CASE(the_checkpoint_of_version_1_opens), {0}};
+const test_case checkpoint_cases[] = {CASE(a_hundred_kills_change_no_bit),
+                                      CASE(a_save_that_fails_anywhere_leaves_the_earlier_file),
+                                      CASE(steps_of_earlier_calls_reach_the_checkpoint),
+                                      CASE(another_model_is_refused),
+                                      CASE(changed_data_starts_a_new_epoch),
+                                      CASE(the_checkpoint_of_version_1_opens),
+                                      {0}};
