@@ -35,7 +35,7 @@ static nntc_status check_destinations(const trainer *t) {
 }
 
 /* Whatever could fail after hours of training is tried before the first step. */
-static nntc_status prepare(trainer *t) {
+static nntc_status prepare(trainer *t, bool afresh) {
   const nntc_settings *settings = &t->engine->blueprint.settings;
   if (!t->run->is_checked) NNTC_TRY(check_destinations(t));
   NNTC_TRY(nntc_run_data_open(t->run, &t->data));
@@ -48,7 +48,7 @@ static nntc_status prepare(trainer *t) {
   }
   NNTC_TRY(nntc_run_compare_data(t->run, &t->data));
   if (t->keys->checkpoint_path) NNTC_TRY(nntc_run_know_checksum(t->run, &t->data));
-  if (!t->run->is_checked && t->engine->position.epochs >= t->keys->epochs) {
+  if (!afresh && !t->run->is_checked && t->engine->position.epochs >= t->keys->epochs) {
     nntc_log(t->engine->region.context, "all epochs are done; raise [Model] epochs to go on");
   }
   t->run->is_checked = true;
@@ -159,7 +159,7 @@ static nntc_status start(nntc_run *run, bool afresh, int64_t steps, nntc_progres
   trainer t = {run, engine, &engine->blueprint.settings.model};
   if (engine->is_training) return NNTC_FAIL(NNTC_BAD_CALL, "the model is already training");
   engine->is_training = true;
-  nntc_status status = prepare(&t);
+  nntc_status status = prepare(&t, afresh);
   if (status == NNTC_OK && afresh) {
     nntc_engine_restart_training(engine);
     nntc_run_restart(run);

@@ -116,6 +116,18 @@ static void pauses_and_predictions_change_no_result(void) {
   }
 }
 
+static void only_a_call_that_trains_nothing_says_so(void) {
+  make_samples(&training, 8, 2);
+  nntc_model *model = fed("", &training);
+  OK(nntc_model_train(model, NULL, NULL));
+  OK(nntc_model_train(model, NULL, NULL));
+  CHECK(!was_logged("all epochs are done"));
+  give(model, NNTC_TRAIN_SET, &training);
+  OK(nntc_model_train_steps(model, 1, NULL, NULL));
+  CHECK(was_logged("all epochs are done"));
+  nntc_model_destroy(model);
+}
+
 static void weights_by_name_are_those_of_files(void) {
   nntc_model *model = compiled("body.trainable=false body.weight_dtype=qint8");
   float values[96], back[96];
@@ -225,6 +237,7 @@ static void a_new_class_leaves_the_old_answers(void) {
 const test_case app_cases[] = {CASE(reads_buffers_and_stretches_of_descriptors),
                                CASE(arrays_functions_and_batches_train_alike),
                                CASE(pauses_and_predictions_change_no_result),
+                               CASE(only_a_call_that_trains_nothing_says_so),
                                CASE(weights_by_name_are_those_of_files),
                                CASE(freezing_keeps_the_run),
                                CASE(unfreezing_keeps_to_the_budget_and_the_block),
