@@ -45,6 +45,8 @@ nntc_status nntc_features_create(nntc_engine *engine, size_t room, nntc_features
   f->region = region;
   f->engine = engine;
   f->most_bytes = room == SIZE_MAX ? room : engine->report.plan.arena_bytes + room;
+  const size_t in_block = engine->pool.lent_bytes - engine->report.plan.state_bytes;
+  if (engine->pool.lent && in_block < f->most_bytes) f->most_bytes = in_block;
   nntc_status status = nntc_cut_in_halves(&engine->blueprint, &f->region, &f->halves, &is_cut);
   if (status == NNTC_OK && is_cut) status = make_rows(f);
   if (status == NNTC_OK && is_cut) return *features = f, NNTC_OK;

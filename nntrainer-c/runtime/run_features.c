@@ -4,15 +4,19 @@
 
 static const size_t largest_file = (size_t)1 << 30;
 
+static bool may_vary(const nntc_feed *feed) {
+  const nntc_given_samples *given = feed->dataset ? nntc_given_samples_of(feed->dataset) : NULL;
+  return given && given->make;
+}
+
 static bool is_wanted(const nntc_engine *engine, const nntc_run_data *data) {
   const nntc_settings *settings = &engine->blueprint.settings;
-  const nntc_given_samples *given = nntc_given_samples_of(data->training.dataset);
   bool has_frozen = false;
   for (size_t i = 0; i < engine->blueprint.variables.list.count; i++) {
     has_frozen |= engine->blueprint.variables.list.items[i].frozen;
   }
-  /* An application's function may vary its samples. */
-  const bool by_default = !(given && given->make) && (settings->model.epochs > 1 || nntc_is_judged(&settings->model));
+  const bool is_steady = !may_vary(&data->training) && !may_vary(&data->judging);
+  const bool by_default = is_steady && (settings->model.epochs > 1 || nntc_is_judged(&settings->model));
   const bool is_asked = nntc_section_find(settings->model_section, "cache_features");
   return has_frozen && data->training.dataset->samples && (is_asked ? settings->model.cache_features : by_default);
 }

@@ -259,6 +259,30 @@ static void features_come_from_an_integer_backbone_too(void) {
   for (int i = 0; i < MOST_WEIGHTS; i++) CHECK(fabsf(learned[0].values[i] - learned[1].values[i]) < 1e-5);
 }
 
+static void validation_samples_from_a_function_are_not_kept(void) {
+  make_samples(&training, 21, 7);
+  nntc_model *model = fed("conv.trainable=false", &training);
+  OK(nntc_model_set_sample_function(model, NNTC_VALID_SET, 9, count_read, NULL));
+  OK(nntc_model_train(model, NULL, NULL));
+  CHECK(reads[0] == 4);
+  nntc_model_destroy(model);
+}
+
+/* At some budgets half of the network is placed worse than the whole. */
+static void features_keep_to_the_block(void) {
+  static _Alignas(64) char block[4000];
+  make_samples(&training, 21, 7);
+  for (size_t budget = 2900; budget < 3400; budget += 25) {
+    char keys[160];
+    snprintf(keys, sizeof keys, "conv.trainable=false bn.trainable=false body.trainable=false Model.memory_budget=%zu",
+             budget);
+    nntc_model *model = fed(keys, &training);
+    OK(nntc_model_use_memory(model, block, nntc_model_plan(model)->pool_bytes));
+    OK(nntc_model_train(model, NULL, NULL));
+    nntc_model_destroy(model);
+  }
+}
+
 static bool meddle(void *model, const nntc_progress *progress) {
   if (progress->steps == 2) OK(nntc_model_set(model, "Model", "memory_budget", "5000"));
   if (progress->steps == 3) OK(nntc_model_release_arena(model));
@@ -285,6 +309,8 @@ static void kept_features_follow_changes_to_the_model(void) {
 
 const test_case personalizing_cases[] = {CASE(a_frozen_backbone_runs_once_unless_something_random_precedes_it),
                                          CASE(features_come_from_an_integer_backbone_too),
+                                         CASE(validation_samples_from_a_function_are_not_kept),
+                                         CASE(features_keep_to_the_block),
                                          CASE(kept_features_follow_changes_to_the_model),
                                          CASE(harmful_training_is_rolled_back),
                                          CASE(the_best_epoch_is_kept_inside_the_budget),
