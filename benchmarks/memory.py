@@ -17,7 +17,7 @@ NNTC = ROOT / "build" / "nntc"
 MODELS = ROOT / "benchmarks" / "models"
 DEMO = ROOT / "Applications" / "FashionMNIST" / "cnn.ini"
 MIB = 2**20
-SEEDS = "12345"  # One run's accuracy swings by more than any setting changes it.
+SEEDS = range(1, 11)  # One run's accuracy swings by more than any setting changes it.
 
 # Peak memory of the whole process, for NNTrainer 0.6 on 2 threads. It cannot run dscnn.
 NNTRAINER_MIB = {
@@ -31,9 +31,9 @@ NNTRAINER_MIB = {
 }
 
 
-def nntc(*arguments: str | Path) -> tuple[dict[str, Any], float]:
+def nntc(*arguments: str | Path, threads: int = 2) -> tuple[dict[str, Any], float]:
     """Returns the command's result, and its peak memory in MiB."""
-    finished = run([NNTC, *arguments, "--threads", "2", "--json"])
+    finished = run([NNTC, *arguments, "--threads", str(threads), "--json"])
     return json.loads(finished.output), finished.peak_bytes / MIB
 
 
@@ -62,23 +62,28 @@ def budgets() -> None:
             result, peak = nntc("bench", model, "--seconds", "3", *options)
             usual_ms = usual_ms or result["step_ms"]
             print(
-                f"| {budget or 'none'}{', with `swap_dir`' if pages else ''} | {result['pool_bytes'] / MIB:.1f} | {peak:.1f} "
+                f"| {budget or 'none'}{', with `swap_dir`' if pages else ''} "
+                f"| {result['pool_bytes'] / MIB:.1f} | {peak:.1f} "
                 f"| {result['step_ms'] / usual_ms:.2f} | {1 + measures['extra_work']:.2f} "
                 f"| {measures['recomputed_ops']} | {measures['swap_bytes'] / MIB:.0f} |"
             )
 
 
 def lossy() -> None:
-    print("| Setting | Demo's accuracy | Its range | Demo's pool, MiB | dscnn's | transformer's | resnet18's |")
-    print("| --- " * 7 + "|")
+    print(
+        "| Setting | Demo's accuracy | Its range | Training loss | Pool, MiB | dscnn's | transformer's | resnet18's |"
+    )
+    print("| --- " * 8 + "|")
     for setting in ["Model.saved_dtype=fp32", "Model.saved_dtype=qint8", "Optimizer.moment_dtype=qint8"]:
-        scores = [nntc("train", DEMO, "--set", setting, "--seed", seed)[0]["test"]["accuracy"] for seed in SEEDS]
+        runs = [nntc("train", DEMO, "--set", setting, "--seed", str(seed), threads=1)[0] for seed in SEEDS]
+        scores = [one["test"]["accuracy"] for one in runs]
         models = [DEMO, MODELS / "dscnn.ini", MODELS / "transformer.ini"]
         models += [] if "moment" in setting else [MODELS / "resnet18.ini"]
         pools = [f"{nntc('plan', model, '--set', setting)[0]['pool_bytes'] / MIB:.1f} " for model in models]
         print(
             f"| `{setting.split('.')[1].replace('=', ' = ')}` | {statistics.mean(scores):.2%} "
-            f"| {min(scores):.1%} to {max(scores):.1%} | {'| '.join([*pools, ''][:4])}|",
+            f"| {min(scores):.1%} to {max(scores):.1%} | {statistics.mean(one['loss'] for one in runs):.3f} "
+            f"| {'| '.join([*pools, ''][:4])}|",
             flush=True,
         )
 
@@ -93,7 +98,8 @@ def compiling() -> None:
         deep = Path(folder) / "deep.ini"
         layers = "".join(f"[fc{i}]\ntype = fully_connected\nunit = 32\nactivation = tanh\n" for i in range(2000))
         deep.write_text(
-            f"[Model]\nloss = mse\nbatch_size = 64\n[Optimizer]\ntype = adam\n[in]\ntype = input\ninput_shape = 32\n{layers}"
+            "[Model]\nloss = mse\nbatch_size = 64\n[Optimizer]\ntype = adam\n"
+            f"[in]\ntype = input\ninput_shape = 32\n{layers}"
         )
         print(
             f"2,000 layers: {seconds_for(deep):.2f} s; in 30 MiB: {seconds_for(deep, '--memory-budget', '30MiB'):.2f} s"

@@ -41,7 +41,7 @@ static size_t build_upward(const attempt *a) {
     waiting best = {.floor = SIZE_MAX};
     for (size_t i = 0; i < left; i++) {
       waiting *w = &a->queue[i];
-      w->floor = nntc_max_bytes(w->floor, (w->last >= placed.first) & (w->first <= placed.last) ? top : 0);
+      w->floor = nntc_max_bytes(w->floor, ((w->last >= placed.first) & (w->first <= placed.last)) ? top : 0);
       if (w->floor > best.floor || (w->floor == best.floor && w->urgency <= best.urgency)) continue;
       best = *w;
       next = i;

@@ -331,7 +331,7 @@ TEST_F(IntegerModel, AHeadGrowsOnAnIntegerBackboneWhoseExtentIsFixed) {
 TEST_F(IntegerModel, TheClassicApiKeepsTheBackboneInIntegersAtAnotherBatchSize) {
   const std::string words =
       "[Model] batch_size=4 loss=mse [Optimizer] type=sgd learning_rate=0.1 [train_set] type=file path=" +
-      folder.Write("data", std::string(4 * (3 + 2) * sizeof(float), '\0')) +
+      folder.Write("data", std::string(sizeof(float) * 4 * (3 + 2), '\0')) +
       " [a] type=fully_connected input_shape=3 unit=5 trainable=false [y] type=fully_connected unit=2";
   const Model base = Compiled(words);
   ASSERT_OK(Quantize(base, "qint8", Samples(base, 4), 4));
