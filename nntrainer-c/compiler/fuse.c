@@ -16,7 +16,9 @@ static value_usage *count_readers(nntc_graph *g) {
   return usage;
 }
 
-static void fuse_relus(nntc_graph *g, value_usage *usage) {
+void nntc_fuse(nntc_graph *g) {
+  value_usage *usage = count_readers(g);
+  if (!usage) return;
   size_t kept = 0;
   for (size_t i = 0; i < g->ops.count; i++) {
     const nntc_op op = g->ops.items[i];
@@ -37,7 +39,9 @@ static bool shrinks(const nntc_pooling *pooling) {
 }
 
 /* The old normalization is left without a reader, for pruning to remove. */
-static void pool_before_normalizing(nntc_graph *g, value_usage *usage) {
+void nntc_pool_before_normalizing(nntc_graph *g) {
+  value_usage *usage = count_readers(g);
+  if (!usage) return;
   const nntc_op_list before = g->ops;
   g->ops = (nntc_op_list){0};
   for (size_t i = 0; i < before.count && g->status == NNTC_OK; i++) {
@@ -52,11 +56,4 @@ static void pool_before_normalizing(nntc_graph *g, value_usage *usage) {
     if (nntc_pool_then_normalize(g, input.maker, nntc_max_pooling_of(op)))
       g->ops.items[g->ops.count - 1].out[0] = op->out[0];
   }
-}
-
-void nntc_fuse(nntc_graph *g) {
-  value_usage *usage = count_readers(g);
-  if (!usage) return;
-  fuse_relus(g, usage);
-  pool_before_normalizing(g, usage);
 }

@@ -5,9 +5,12 @@
 
 #include "tensor/ops/graph.h"
 
-/* Folds each ReLU into the op before it, where nothing else reads that op's output. In training, it also moves
- * max pooling ahead of the batch normalization before it. */
+/* Folds each ReLU into the op before it, where nothing else reads that op's output. */
 void nntc_fuse(nntc_graph *g);
+
+/* Moves a max pooling ahead of the training batch normalization that feeds it. Its op has no integer form, so this
+ * comes after the integer pass. */
+void nntc_pool_before_normalizing(nntc_graph *g);
 
 /* Appends the ops that give gradients[i], the gradient of the scalar `loss` with respect to sources[i].
  * It is absent where the source is absent, or has no bearing on the loss. */

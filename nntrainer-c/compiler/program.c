@@ -50,6 +50,7 @@ static nntc_status build(nntc_program *program, nntc_blueprint *blueprint) {
   nntc_verify(g, NNTC_WELL_FORMED);
   nntc_fuse(g);
   nntc_rewrite_in_integers(program, blueprint, &variables);
+  nntc_pool_before_normalizing(g);
   nntc_verify(g, NNTC_WELL_FORMED);
   if (program->purpose == NNTC_TO_TRAIN) nntc_lower_updates(g, loss, &blueprint->settings.optimizer, &variables);
   nntc_finish_graph(g);

@@ -371,6 +371,18 @@ TEST_F(IntegerModel, TrainingSimulatesWhatIsSavedAndBeatsPlainQuantization) {
   EXPECT_LT(RelativeError(integer, labels[0]), 0.7 * plain_error);
 }
 
+TEST_F(IntegerModel, TrainingSimulatesAPoolingBehindANormalization) {
+  const std::string words =
+      "[Model] batch_size=4 loss=mse [Optimizer] learning_rate=1e-4 "
+      "[c] type=conv2d input_shape=2:6:6 filters=4 kernel_size=3,3 [n] type=batch_normalization activation=relu "
+      "momentum=0.5 [p] type=pooling2d pooling=max pool_size=2,2 stride=2,2 ";
+  Model aware = Compiled(words + "[Model] activation_dtype=qint8");
+  const Batch inputs = Samples(aware, 4), labels = aware.RandomBatch(NNTC_PORT_LABEL, 4, 2);
+  for (int step = 0; step < 20; step++) aware.Step(inputs, labels);
+  ASSERT_OK(aware.Save(path));
+  EXPECT_LT(RelativeError(Loaded(words).Predict(inputs)[0], aware.Predict(inputs)[0]), 0.02);
+}
+
 TEST_F(IntegerModel, AFailedAllocationLeaksNothingAndLeavesTheModelAsItWas) {
   const std::string words =
       "[Model] batch_size=2 threads=1 [a] type=fully_connected input_shape=4 unit=3 activation=relu [b] type=negative";
