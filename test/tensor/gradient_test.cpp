@@ -30,6 +30,7 @@ struct Problem : Step {
     const nntc_value loss = nntc_mean_squared_error(g, y, label);
     Values gradients(x.size());
     nntc_fuse(g);
+    nntc_pool_before_normalizing(g);
     nntc_differentiate(g, loss, x.data(), x.size(), gradients.data());
     ASSERT_OK(Compile(device, gradients));
     ASSERT_THAT(gradients, testing::Not(testing::Contains(0)));

@@ -255,7 +255,10 @@ TEST(PoolingBeforeNormalizing, GivesTheSameOutputAndGradients) {
       y = nntc_max_pool(g, c.relu ? nntc_activate(g, y, NNTC_RELU) : y, &window);
       const Shape pooled = nntc_shape_of(g, y);
       const nntc_value loss = nntc_mean_squared_error(g, y, step.Input(pooled, dice.Uniform(pooled.Elements())));
-      if (fuse) nntc_fuse(g);
+      if (fuse) {
+        nntc_fuse(g);
+        nntc_pool_before_normalizing(g);
+      }
       Values out = {0, 0, 0, y};
       nntc_differentiate(g, loss, in.data(), in.size(), out.data());
       EXPECT_OK(step.Compile(device, out));
