@@ -66,19 +66,12 @@ void nntc_recurrence_drop(const nntc_recurrence_job *job, float *h, int64_t samp
   job->kernels->dropout(h, h, 1, job->units, &mask);
 }
 
-/* One time step of a run of samples. */
-typedef struct {
-  const nntc_recurrence_job *job;
-  nntc_range samples;
-  int64_t turn, time;
-} moment;
-
 typedef struct {
   const float *a;
   float *saved, *extra, *h, *u;
 } sample_rows;
 
-static sample_rows rows_of(const moment *m, int64_t sample) {
+static sample_rows rows_of(const nntc_recurrence_turn *m, int64_t sample) {
   const nntc_call *call = m->job->call;
   float *h = m->job->rows + sample * m->job->row_step;
   return (sample_rows){nntc_row_at(call->in[NNTC_RNN_GATES], sample, m->time),
@@ -87,7 +80,7 @@ static sample_rows rows_of(const moment *m, int64_t sample) {
 }
 
 /* Fills u from that column on. A null source stands for h. */
-static void multiply(const moment *m, const nntc_matrix *source, nntc_panels weight, int64_t column) {
+static void multiply(const nntc_recurrence_turn *m, const nntc_matrix *source, nntc_panels weight, int64_t column) {
   const nntc_recurrence_job *job = m->job;
   const sample_rows first = rows_of(m, m->samples.begin);
   const float *bias = job->call->in[NNTC_RNN_BIAS]->data;
@@ -104,7 +97,7 @@ static void multiply(const moment *m, const nntc_matrix *source, nntc_panels wei
   nntc_multiply_packed(job->kernels, product);
 }
 
-static void rnn_step(const moment *m) {
+static void rnn_step(const nntc_recurrence_turn *m) {
   const nntc_recurrence_job *job = m->job;
   const nntc_activation activation = job->params.cell.hidden;
   for (int64_t sample = m->samples.begin; sample < m->samples.end; sample++) {
@@ -115,7 +108,7 @@ static void rnn_step(const moment *m) {
   }
 }
 
-static void lstm_step(const moment *m) {
+static void lstm_step(const nntc_recurrence_turn *m) {
   const nntc_recurrence_job *job = m->job;
   for (int64_t sample = m->samples.begin; sample < m->samples.end; sample++) {
     const sample_rows r = rows_of(m, sample);
@@ -125,7 +118,7 @@ static void lstm_step(const moment *m) {
 }
 
 /* The reset gate multiplies the candidate's product, or else h before that product. */
-static void gru_step(const moment *m) {
+static void gru_step(const nntc_recurrence_turn *m) {
   const nntc_recurrence_job *job = m->job;
   const int64_t third = 2 * job->units;
   const bool after = job->params.reset_after;
@@ -144,11 +137,11 @@ static void gru_step(const moment *m) {
 }
 
 static void forward_task(const void *context, int64_t task, int slot) {
-  static void (*const steps[])(const moment *) = {
+  static void (*const steps[])(const nntc_recurrence_turn *) = {
       [NNTC_RNN] = rnn_step, [NNTC_LSTM] = lstm_step, [NNTC_GRU] = gru_step};
   const nntc_recurrence_job *job = context;
   const nntc_call *call = job->call;
-  moment m = {job, nntc_recurrence_samples(job, task)};
+  nntc_recurrence_turn m = {job, nntc_recurrence_samples(job, task)};
   for (int64_t sample = m.samples.begin; sample < m.samples.end; sample++) {
     nntc_copy_row(rows_of(&m, sample).h, nntc_row_at(call->in[NNTC_RNN_FIRST_STATE], sample, 0), job->state);
   }

@@ -20,6 +20,13 @@ typedef struct {
   int64_t row_step;
 } nntc_recurrence_job;
 
+/* One task's samples at one time. */
+typedef struct {
+  const nntc_recurrence_job *job;
+  nntc_range samples;
+  int64_t turn, time;
+} nntc_recurrence_turn;
+
 size_t nntc_recurrence_scratch_bytes(const nntc_call *call);
 double nntc_recurrence_flop(const nntc_call *call);
 

@@ -7,17 +7,11 @@ enum { SAVED, WEIGHT, FIRST_STATE, HIDDEN, EXTRA, D_HIDDEN, D_LAST_STATE };
 enum { D_GATES, OLD_HIDDEN, D_FIRST_STATE, D_CANDIDATE };
 
 typedef struct {
-  const nntc_recurrence_job *job;
-  nntc_range samples;
-  int64_t turn, time;
-} moment;
-
-typedef struct {
   const float *saved, *extra;
   float *da, *old_h, *dh, *spare;
 } sample_rows;
 
-static sample_rows rows_of(const moment *m, int64_t sample) {
+static sample_rows rows_of(const nntc_recurrence_turn *m, int64_t sample) {
   const nntc_call *call = m->job->call;
   float *dh = m->job->rows + sample * m->job->row_step;
   return (sample_rows){nntc_row_at(call->in[SAVED], sample, m->time),
@@ -29,14 +23,15 @@ static sample_rows rows_of(const moment *m, int64_t sample) {
 }
 
 /* What a sequence held one turn earlier, which at first is part of the first state, or null for zeros. */
-static const float *earlier(const moment *m, int sequence, int64_t sample, int64_t offset_in_state) {
+static const float *earlier(const nntc_recurrence_turn *m, int sequence, int64_t sample, int64_t offset_in_state) {
   const nntc_call *call = m->job->call;
   if (m->turn) return nntc_row_at(call->in[sequence], sample, nntc_recurrence_time(m->job, m->turn - 1));
   const float *state = nntc_row_at(call->in[FIRST_STATE], sample, 0);
   return state ? state + offset_in_state : NULL;
 }
 
-static void multiply(const moment *m, int output, int64_t column, nntc_panels weight, float *to, bool accumulate) {
+static void multiply(const nntc_recurrence_turn *m, int output, int64_t column, nntc_panels weight, float *to,
+                     bool accumulate) {
   const nntc_raw_tensor *from = m->job->call->out[output];
   const nntc_matrix a = {nntc_row_at(from, m->samples.begin, m->time) + column, m->job->steps * from->shape.dims[3], 1};
   nntc_packed_product product = {m->samples.end - m->samples.begin, a, weight, to, m->job->row_step,
@@ -48,14 +43,14 @@ static void multiply(const moment *m, int output, int64_t column, nntc_panels we
   nntc_multiply_packed(m->job->kernels, product);
 }
 
-static void rnn_step(const moment *m) {
+static void rnn_step(const nntc_recurrence_turn *m) {
   for (int64_t sample = m->samples.begin; sample < m->samples.end; sample++) {
     const sample_rows r = rows_of(m, sample);
     m->job->kernels->activation_gradient(m->job->params.cell.hidden, r.da, r.dh, r.saved, m->job->units);
   }
 }
 
-static void lstm_step(const moment *m) {
+static void lstm_step(const nntc_recurrence_turn *m) {
   const nntc_recurrence_job *job = m->job;
   for (int64_t sample = m->samples.begin; sample < m->samples.end; sample++) {
     const sample_rows r = rows_of(m, sample);
@@ -66,7 +61,7 @@ static void lstm_step(const moment *m) {
   }
 }
 
-static void gru_step(const moment *m) {
+static void gru_step(const nntc_recurrence_turn *m) {
   const nntc_recurrence_job *job = m->job;
   const nntc_cell *cell = &job->params.cell;
   const sample_rows first = rows_of(m, m->samples.begin);
@@ -90,7 +85,7 @@ static void gru_step(const moment *m) {
   }
 }
 
-static void enter_step(const moment *m, int64_t sample) {
+static void enter_step(const nntc_recurrence_turn *m, int64_t sample) {
   const nntc_recurrence_job *job = m->job;
   const sample_rows r = rows_of(m, sample);
   const float *dy = nntc_row_at(job->call->in[D_HIDDEN], sample, m->time);
@@ -100,10 +95,10 @@ static void enter_step(const moment *m, int64_t sample) {
 }
 
 static void backward_task(const void *context, int64_t task, int slot) {
-  static void (*const steps[])(const moment *) = {
+  static void (*const steps[])(const nntc_recurrence_turn *) = {
       [NNTC_RNN] = rnn_step, [NNTC_LSTM] = lstm_step, [NNTC_GRU] = gru_step};
   const nntc_recurrence_job *job = context;
-  moment m = {job, nntc_recurrence_samples(job, task)};
+  nntc_recurrence_turn m = {job, nntc_recurrence_samples(job, task)};
   for (int64_t sample = m.samples.begin; sample < m.samples.end; sample++) {
     nntc_copy_row(rows_of(&m, sample).dh, nntc_row_at(job->call->in[D_LAST_STATE], sample, 0), job->state);
   }
