@@ -1,4 +1,4 @@
-#include "nntrainer-c/runtime/edit.h"
+#include "nntrainer-c/training/edit.h"
 
 #include "api/handles.h"
 

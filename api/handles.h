@@ -3,7 +3,7 @@
 #define NNTC_API_HANDLES_H
 
 #include "nntc/nntc.h"
-#include "nntrainer-c/runtime/run.h"
+#include "nntrainer-c/training/run.h"
 #include "tensor/views/handle.h"
 
 struct nntc_model {

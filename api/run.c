@@ -2,8 +2,9 @@
 #include "nntrainer-c/config/expand.h"
 #include "nntrainer-c/runtime/batches.h"
 #include "nntrainer-c/runtime/datasets.h"
-#include "nntrainer-c/runtime/epochs.h"
+#include "nntrainer-c/runtime/evaluate.h"
 #include "nntrainer-c/runtime/predict_files.h"
+#include "nntrainer-c/training/train.h"
 
 bool nntc_model_has_data(const nntc_model *model, nntc_split split) {
   if (!model || (size_t)split >= NNTC_SPLITS) return false;
@@ -26,7 +27,7 @@ nntc_status nntc_model_evaluate_each(nntc_model *model, nntc_split split, nntc_p
   NNTC_REQUIRE_GIVEN(metrics);
   NNTC_REQUIRE((size_t)split < NNTC_SPLITS, "there is no such split");
   const nntc_status status =
-      nntc_engine_evaluate_each(model->engine, split, (nntc_audience){on_row, user_data}, &model->engine->metrics);
+      nntc_engine_evaluate(model->engine, split, (nntc_audience){on_row, user_data}, &model->engine->metrics);
   *metrics = status == NNTC_OK ? &model->engine->metrics : NULL;
   return status;
 }

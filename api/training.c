@@ -1,7 +1,7 @@
 #include "api/handles.h"
-#include "nntrainer-c/runtime/checkpoint.h"
-#include "nntrainer-c/runtime/epochs.h"
-#include "nntrainer-c/runtime/run_data.h"
+#include "nntrainer-c/training/checkpoint.h"
+#include "nntrainer-c/training/run_data.h"
+#include "nntrainer-c/training/train.h"
 
 static nntc_status give_samples(nntc_model *model, nntc_split split, const nntc_given_samples *samples) {
   if ((size_t)split >= NNTC_SPLITS) return NNTC_FAIL(NNTC_BAD_CALL, "there is no such split");

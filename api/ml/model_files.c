@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "nntrainer-c/config/ini.h"
 #include "nntrainer-c/config/ini_writer.h"
-#include "nntrainer-c/integer/branches.h"
+#include "nntrainer-c/runtime/forms.h"
 #include "nntrainer-c/runtime/storage.h"
 
 static nntc_status add_layers(nntc_ml_model *model, const nntc_document *file) {

@@ -4,6 +4,7 @@ library_sources += files(
   'custom_layers.c',
   'differentiate.c',
   'fuse.c',
+  'halves.c',
   'hoist_updates.c',
   'lower_layer.c',
   'lower_network.c',

@@ -1,5 +1,4 @@
 library_sources += files(
-  'branches.c',
   'quantize_model.c',
   'rewrite.c',
   'roles.c',

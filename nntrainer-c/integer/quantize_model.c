@@ -4,10 +4,10 @@
 #include <math.h>
 #include <string.h>
 
-#include "nntrainer-c/integer/branches.h"
 #include "nntrainer-c/integer/histogram.h"
 #include "nntrainer-c/runtime/batches.h"
 #include "nntrainer-c/runtime/feed.h"
+#include "nntrainer-c/runtime/forms.h"
 #include "nntrainer-c/runtime/storage.h"
 
 enum { DEFAULT_SAMPLES = 1024, SAMPLES_COMPARED = 32 };

@@ -1,6 +1,4 @@
-#include "nntrainer-c/runtime/epochs.h"
-#include "nntrainer-c/runtime/feed.h"
-#include "nntrainer-c/runtime/predictions.h"
+#include "nntrainer-c/runtime/evaluate.h"
 
 static int64_t count_hits(const float *outputs, const float *labels, int64_t elements, int64_t width) {
   int64_t hits = 0;
@@ -57,13 +55,8 @@ nntc_status nntc_feed_evaluate(nntc_feed feed, nntc_metrics *metrics) {
   return evaluate(feed, (nntc_audience){0}, metrics);
 }
 
-nntc_status nntc_engine_evaluate_each(nntc_engine *engine, nntc_split split, nntc_audience audience,
-                                      nntc_metrics *metrics) {
+nntc_status nntc_engine_evaluate(nntc_engine *engine, nntc_split split, nntc_audience audience, nntc_metrics *metrics) {
   nntc_feed feed;
   NNTC_TRY(nntc_feed_open(&feed, engine, split, NNTC_TO_EVALUATE));
   return evaluate(feed, audience, metrics);
-}
-
-nntc_status nntc_engine_evaluate(nntc_engine *engine, nntc_split split, nntc_metrics *metrics) {
-  return nntc_engine_evaluate_each(engine, split, (nntc_audience){0}, metrics);
 }

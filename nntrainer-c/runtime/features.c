@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "nntrainer-c/budget/fit.h"
-#include "nntrainer-c/runtime/halves.h"
+#include "nntrainer-c/compiler/halves.h"
 
 /* The backbone's, and the head's for training and evaluating, each with a full and a last batch. */
 enum { MOST_PROGRAMS = 5 };

@@ -16,8 +16,4 @@ int64_t nntc_class_of(const float *row, int64_t width);
 void nntc_show_predictions(nntc_audience audience, const nntc_engine *engine, const nntc_program *program,
                            const nntc_dataset *dataset, int64_t first, const float *labels);
 
-/* nntc_engine_evaluate, which takes the samples in their order if anyone looks on. */
-nntc_status nntc_engine_evaluate_each(nntc_engine *engine, nntc_split split, nntc_audience audience,
-                                      nntc_metrics *metrics);
-
 #endif

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "nntrainer-c/integer/branches.h"
 #include "nntrainer-c/runtime/datasets.h"
+#include "nntrainer-c/runtime/forms.h"
 
 static nntc_status copy_state(nntc_engine *from, nntc_engine *to) {
   const nntc_variables *old = &from->blueprint.variables, *fresh = &to->blueprint.variables;

@@ -1,4 +1,4 @@
-#include "nntrainer-c/runtime/checkpoint.h"
+#include "nntrainer-c/training/checkpoint.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -6,11 +6,11 @@
 #include "nntrainer-c/files/base_tie.h"
 #include "nntrainer-c/files/io.h"
 #include "nntrainer-c/files/safetensors.h"
-#include "nntrainer-c/integer/branches.h"
-#include "nntrainer-c/runtime/run_data.h"
-#include "nntrainer-c/runtime/run_notes.h"
-#include "nntrainer-c/runtime/safeguards.h"
+#include "nntrainer-c/runtime/forms.h"
 #include "nntrainer-c/runtime/storage.h"
+#include "nntrainer-c/training/run_data.h"
+#include "nntrainer-c/training/run_notes.h"
+#include "nntrainer-c/training/safeguards.h"
 
 static const char *const copy_suffixes[] = {[NNTC_BEST_WEIGHTS] = "best", [NNTC_BASE_WEIGHTS] = "base"};
 

@@ -1,6 +1,6 @@
 /* Compiling an engine anew, in integers or out of them, while its earlier form waits to come back. */
-#ifndef NNTC_INTEGER_BRANCHES_H
-#define NNTC_INTEGER_BRANCHES_H
+#ifndef NNTC_RUNTIME_FORMS_H
+#define NNTC_RUNTIME_FORMS_H
 
 #include "nntrainer-c/runtime/engine.h"
 

@@ -1,4 +1,4 @@
-#include "nntrainer-c/integer/branches.h"
+#include "nntrainer-c/runtime/forms.h"
 
 #include <string.h>
 

@@ -1,10 +1,10 @@
 /* The samples of a run: those that it learns from, those that it is judged by, and a checksum of both. */
-#ifndef NNTC_RUNTIME_RUN_DATA_H
-#define NNTC_RUNTIME_RUN_DATA_H
+#ifndef NNTC_TRAINING_RUN_DATA_H
+#define NNTC_TRAINING_RUN_DATA_H
 
 #include "nntrainer-c/data/given.h"
 #include "nntrainer-c/runtime/feed.h"
-#include "nntrainer-c/runtime/run.h"
+#include "nntrainer-c/training/run.h"
 
 typedef struct {
   nntc_feed training;

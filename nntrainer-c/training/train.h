@@ -1,9 +1,8 @@
-/* Training and evaluating over the datasets of the description. */
-#ifndef NNTC_RUNTIME_EPOCHS_H
-#define NNTC_RUNTIME_EPOCHS_H
+/* Training over the datasets of the description. */
+#ifndef NNTC_TRAINING_TRAIN_H
+#define NNTC_TRAINING_TRAIN_H
 
-#include "nntrainer-c/runtime/feed.h"
-#include "nntrainer-c/runtime/run.h"
+#include "nntrainer-c/training/run.h"
 
 /* Starts afresh, unless the run has just been resumed or [Model] continue_train is set. */
 nntc_status nntc_run_train(nntc_run *run, nntc_progress_fn on_step, void *user_data);
@@ -15,8 +14,5 @@ nntc_status nntc_run_train_batch(nntc_run *run, int64_t samples, const float *co
 
 /* For a caller that keeps no run. */
 nntc_status nntc_engine_train(nntc_engine *engine, nntc_progress_fn on_step, void *user_data);
-
-nntc_status nntc_engine_evaluate(nntc_engine *engine, nntc_split split, nntc_metrics *metrics);
-nntc_status nntc_feed_evaluate(nntc_feed feed, nntc_metrics *metrics);
 
 #endif

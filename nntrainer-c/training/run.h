@@ -1,6 +1,6 @@
 /* What a training run knows and keeps beyond the engine's weights, moments and position. */
-#ifndef NNTC_RUNTIME_RUN_H
-#define NNTC_RUNTIME_RUN_H
+#ifndef NNTC_TRAINING_RUN_H
+#define NNTC_TRAINING_RUN_H
 
 #include "nntc/training.h"
 #include "nntrainer-c/runtime/features.h"

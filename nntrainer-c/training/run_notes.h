@@ -1,8 +1,8 @@
 /* The metadata of a checkpoint: which model it is of, and how far its run has come. */
-#ifndef NNTC_RUNTIME_RUN_NOTES_H
-#define NNTC_RUNTIME_RUN_NOTES_H
+#ifndef NNTC_TRAINING_RUN_NOTES_H
+#define NNTC_TRAINING_RUN_NOTES_H
 
-#include "nntrainer-c/runtime/run.h"
+#include "nntrainer-c/training/run.h"
 
 typedef struct {
   nntc_position position;

@@ -1,10 +1,10 @@
-#include "nntrainer-c/runtime/run_data.h"
+#include "nntrainer-c/training/run_data.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <zlib.h>
 
-#include "nntrainer-c/runtime/safeguards.h"
+#include "nntrainer-c/training/safeguards.h"
 
 static const double default_hold_out = 0.2;
 

@@ -1,6 +1,6 @@
 /* A network cut in two: a frozen backbone, which always gives a sample the same features, and the head behind it. */
-#ifndef NNTC_RUNTIME_HALVES_H
-#define NNTC_RUNTIME_HALVES_H
+#ifndef NNTC_COMPILER_HALVES_H
+#define NNTC_COMPILER_HALVES_H
 
 #include "nntrainer-c/compiler/program.h"
 

@@ -1,6 +1,6 @@
 /* Deciding whether a run keeps its features, and where. */
-#include "nntrainer-c/runtime/run_data.h"
-#include "nntrainer-c/runtime/safeguards.h"
+#include "nntrainer-c/training/run_data.h"
+#include "nntrainer-c/training/safeguards.h"
 
 static const size_t largest_file = (size_t)1 << 30;
 

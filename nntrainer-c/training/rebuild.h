@@ -1,8 +1,8 @@
 /* Compiling a model anew from a changed description, and carrying over all that it has learned. */
-#ifndef NNTC_RUNTIME_REBUILD_H
-#define NNTC_RUNTIME_REBUILD_H
+#ifndef NNTC_TRAINING_REBUILD_H
+#define NNTC_TRAINING_REBUILD_H
 
-#include "nntrainer-c/runtime/run.h"
+#include "nntrainer-c/training/run.h"
 
 /* Weights may change their dtype, and if it `grows` they may gain rows; then the run ends. A failure changes nothing.
  */

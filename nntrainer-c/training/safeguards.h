@@ -1,8 +1,8 @@
 /* What keeps a run from harming the model: scores before and after, the best weights, and a pull toward the first. */
-#ifndef NNTC_RUNTIME_SAFEGUARDS_H
-#define NNTC_RUNTIME_SAFEGUARDS_H
+#ifndef NNTC_TRAINING_SAFEGUARDS_H
+#define NNTC_TRAINING_SAFEGUARDS_H
 
-#include "nntrainer-c/runtime/run.h"
+#include "nntrainer-c/training/run.h"
 
 /* Whether the run's copies of the weights hold it. All such are fp32. */
 static inline bool nntc_is_safeguarded(const nntc_variable *variable) {

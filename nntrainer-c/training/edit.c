@@ -1,4 +1,4 @@
-#include "nntrainer-c/runtime/edit.h"
+#include "nntrainer-c/training/edit.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 #include "layers/variable_values.h"
-#include "nntrainer-c/runtime/rebuild.h"
+#include "nntrainer-c/training/rebuild.h"
 
 static nntc_status find_weight(nntc_engine *engine, const char *name, int64_t count, nntc_variable **weight) {
   const nntc_variables *variables = &engine->blueprint.variables;

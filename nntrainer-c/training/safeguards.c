@@ -1,4 +1,4 @@
-#include "nntrainer-c/runtime/safeguards.h"
+#include "nntrainer-c/training/safeguards.h"
 
 #include <math.h>
 

@@ -1,4 +1,4 @@
-#include "nntrainer-c/runtime/run.h"
+#include "nntrainer-c/training/run.h"
 
 void nntc_run_forget_features(nntc_run *run) {
   nntc_stash_close(&run->stashes[NNTC_TRAIN_FEATURES]);

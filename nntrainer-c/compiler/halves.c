@@ -1,4 +1,4 @@
-#include "nntrainer-c/runtime/halves.h"
+#include "nntrainer-c/compiler/halves.h"
 
 typedef struct {
   bool is_in_head, is_feature, has_weights;

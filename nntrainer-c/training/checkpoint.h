@@ -1,8 +1,8 @@
 /* A checkpoint is a weight file with the rest of the run added: moments, the run's copies of weights, and its notes. */
-#ifndef NNTC_RUNTIME_CHECKPOINT_H
-#define NNTC_RUNTIME_CHECKPOINT_H
+#ifndef NNTC_TRAINING_CHECKPOINT_H
+#define NNTC_TRAINING_CHECKPOINT_H
 
-#include "nntrainer-c/runtime/run.h"
+#include "nntrainer-c/training/run.h"
 
 nntc_status nntc_checkpoint_save(nntc_run *run, const char *path);
 

@@ -1,12 +1,12 @@
-#include "nntrainer-c/runtime/rebuild.h"
+#include "nntrainer-c/training/rebuild.h"
 
 #include <string.h>
 
 #include "layers/variable_values.h"
 #include "nntrainer-c/files/io.h"
-#include "nntrainer-c/integer/branches.h"
 #include "nntrainer-c/runtime/datasets.h"
-#include "nntrainer-c/runtime/run_data.h"
+#include "nntrainer-c/runtime/forms.h"
+#include "nntrainer-c/training/run_data.h"
 
 static nntc_variable *namesake(const nntc_engine *engine, const nntc_variable *variable) {
   const nntc_variables *variables = &engine->blueprint.variables;

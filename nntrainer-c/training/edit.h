@@ -1,8 +1,8 @@
 /* Changing a compiled model. */
-#ifndef NNTC_RUNTIME_EDIT_H
-#define NNTC_RUNTIME_EDIT_H
+#ifndef NNTC_TRAINING_EDIT_H
+#define NNTC_TRAINING_EDIT_H
 
-#include "nntrainer-c/runtime/run.h"
+#include "nntrainer-c/training/run.h"
 
 nntc_status nntc_run_get_weight(const nntc_run *run, const char *name, float *values, int64_t count);
 nntc_status nntc_run_set_weight(nntc_run *run, const char *name, const float *values, int64_t count);

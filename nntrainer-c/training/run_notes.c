@@ -1,4 +1,4 @@
-#include "nntrainer-c/runtime/run_notes.h"
+#include "nntrainer-c/training/run_notes.h"
 
 #include <inttypes.h>
 #include <string.h>

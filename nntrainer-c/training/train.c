@@ -1,12 +1,14 @@
+#include "nntrainer-c/training/train.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "nntrainer-c/runtime/batches.h"
-#include "nntrainer-c/runtime/checkpoint.h"
-#include "nntrainer-c/runtime/epochs.h"
-#include "nntrainer-c/runtime/run_data.h"
-#include "nntrainer-c/runtime/safeguards.h"
+#include "nntrainer-c/runtime/evaluate.h"
 #include "nntrainer-c/runtime/storage.h"
+#include "nntrainer-c/training/checkpoint.h"
+#include "nntrainer-c/training/run_data.h"
+#include "nntrainer-c/training/safeguards.h"
 
 typedef struct {
   nntc_run *run;

@@ -1,0 +1,11 @@
+library_sources += files(
+  'checkpoint.c',
+  'edit.c',
+  'rebuild.c',
+  'run.c',
+  'run_data.c',
+  'run_features.c',
+  'run_notes.c',
+  'safeguards.c',
+  'train.c',
+)
