@@ -1,5 +1,6 @@
 command_sources = files(
   'nntc/bench.c',
+  'nntc/conflicts.c',
   'nntc/confusion.c',
   'nntc/eval.c',
   'nntc/history.c',
@@ -9,16 +10,17 @@ command_sources = files(
   'nntc/model.c',
   'nntc/names.c',
   'nntc/options.c',
+  'nntc/outputs.c',
   'nntc/peaks.c',
   'nntc/plan.c',
   'nntc/plan_curve.c',
   'nntc/plan_svg.c',
-  'nntc/svg.c',
   'nntc/predict.c',
   'nntc/print.c',
   'nntc/profile.c',
   'nntc/progress.c',
   'nntc/quantize.c',
+  'nntc/support.c',
   'nntc/train.c',
 )
 
@@ -26,21 +28,22 @@ if meson.is_subproject()
   subdir_done()
 endif
 
-nf4_example = executable('nf4', 'NF4/nf4.c', dependencies: [nntrainer_c_dep, cc.find_library('m', required: false)])
+example_dependencies = [nntrainer_c_dep, cc.find_library('m', required: false)]
+nf4_example = executable('nf4', 'NF4/nf4.c', dependencies: example_dependencies)
 logistic_example = executable(
   'logistic_regression',
   'LogisticRegression/logistic_regression.c',
-  dependencies: [nntrainer_c_dep, cc.find_library('m', required: false)],
+  dependencies: example_dependencies,
 )
 custom_layer_example = executable(
   'custom_layer',
   files('CustomLayer/layers.c', 'CustomLayer/main.c'),
-  dependencies: [nntrainer_c_dep, cc.find_library('m', required: false)],
+  dependencies: example_dependencies,
 )
 character_example = executable(
   'character_model',
   'CharacterModel/character_model.c',
-  dependencies: [nntrainer_c_dep, cc.find_library('m', required: false)],
+  dependencies: example_dependencies,
 )
 embedding_example = executable('embed', 'Embedding/embed.c', dependencies: nntrainer_c_dep)
 personalize_example = executable('personalize', 'Personalize/personalize.c', dependencies: nntrainer_c_dep)

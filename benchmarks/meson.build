@@ -1,7 +1,12 @@
 benchmark_programs = [
   executable(
     'gemm_speed',
-    files('gemm_speed.c', '../Applications/nntc/peaks.c', '../Applications/nntc/print.c'),
+    files(
+      'gemm_speed.c',
+      '../Applications/nntc/peaks.c',
+      '../Applications/nntc/print.c',
+      '../Applications/nntc/support.c',
+    ),
     include_directories: internal_includes,
     dependencies: [nntrainer_c_static_dep, jansson],
   ),

@@ -1,7 +1,9 @@
 #include <stdlib.h>
 
 #include "commands.h"
+#include "plan.h"
 #include "profile.h"
+#include "support.h"
 
 enum { FEWEST_STEPS = 3, MOST_STEPS_KEPT = 16384 };
 
@@ -41,16 +43,16 @@ static void release_batch(synthetic_batch batch) {
 typedef struct {
   nntc_model *model;
   bool inference;
-  synthetic_batch inputs, others;
-  float *step_seconds; /* The latest MOST_STEPS_KEPT, so that a long run takes no more memory. */
+  synthetic_batch inputs, others; /* The labels, or for inference the outputs. */
+  float *step_seconds;            /* The latest MOST_STEPS_KEPT, so that a long run takes no more memory. */
   int64_t steps;
   profile *profile;
 } benchmark;
 
 static nntc_status run_for(benchmark *b, double seconds, int64_t fewest_steps) {
   const int64_t samples = nntc_model_plan(b->model)->batch_size;
-  const float *const *inputs = (const float *const *)b->inputs.arrays, *const *labels =
-                                                                           (const float *const *)b->others.arrays;
+  const float *const *inputs = (const float *const *)b->inputs.arrays;
+  const float *const *labels = (const float *const *)b->others.arrays;
   nntc_status status = NNTC_OK;
   double before = seconds_now();
   const double end = before + seconds;

@@ -1,4 +1,6 @@
 #include "confusion.h"
+#include "names.h"
+#include "support.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -7,27 +7,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "outputs.h"
 #include "print.h"
+#include "support.h"
 
 static const char heading[] = "epoch,steps,loss,validation_loss,validation_accuracy\n";
 
 static void add_point(curve *c, double step, double loss) {
   c->items = make_room_or_exit(c->items, c->count, sizeof *c->items);
   c->items[c->count++] = (point){step, loss};
-}
-
-static int fail_to_write(const char *path) { return note("%s: cannot write: %s", path, strerror(errno)), EXIT_FAILED; }
-
-/* Datasets are CSV files too, so a file is replaced only if it starts as ours do. */
-static int check_replaceable(const char *path, const char *start) {
-  char found[sizeof heading] = "";
-  struct stat info;
-  if (stat(path, &info) != 0 || !S_ISREG(info.st_mode) || !info.st_size) return EXIT_DONE;
-  FILE *file = fopen(path, "r");
-  if (!file) return fail_to_write(path);
-  const bool is_ours = fgets(found, sizeof found, file) && strncmp(found, start, strlen(start) - 1) == 0;
-  fclose(file);
-  return is_ours ? EXIT_DONE : (complain("%s holds something else, and is not replaced", path), EXIT_FAILED);
 }
 
 /* Cuts the file off after the last row that the resumed run has behind it. */
@@ -61,7 +49,7 @@ static int open_csv(history *h, int64_t steps_taken) {
 int history_open(history *h, const arguments *args, int64_t steps_taken) {
   *h = (history){option_text(args, OPTION_HISTORY), option_text(args, OPTION_SVG), .stretch = 1};
   if (h->csv_path && check_replaceable(h->csv_path, heading)) return EXIT_FAILED;
-  if (h->svg_path && check_replaceable(h->svg_path, "<svg ")) return EXIT_FAILED;
+  if (h->svg_path && check_replaceable(h->svg_path, SVG_START)) return EXIT_FAILED;
   /* The picture is emptied only when there is a new one. */
   if (h->svg_path && !(h->svg = fopen(h->svg_path, "a"))) return fail_to_write(h->svg_path);
   return h->csv_path ? open_csv(h, steps_taken) : EXIT_DONE;
@@ -108,11 +96,6 @@ void history_record(history *h, const nntc_progress *p) {
   h->last.validation = NULL;
 }
 
-static int close_file(FILE *file, const char *path) {
-  const bool is_whole = !file || !ferror(file);
-  return (!file || fclose(file) == 0) && is_whole ? EXIT_DONE : fail_to_write(path);
-}
-
 int history_close(history *h) {
   if (h->last.epoch_step != h->last.epoch_steps) add_row(h, &h->last);
   if (h->svg && h->epochs.count) {
@@ -121,5 +104,5 @@ int history_close(history *h) {
   }
   free(h->epochs.items);
   free(h->validation.items);
-  return close_file(h->csv, h->csv_path) | close_file(h->svg, h->svg_path);
+  return close_output(h->csv, h->csv_path) | close_output(h->svg, h->svg_path);
 }

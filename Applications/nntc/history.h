@@ -3,6 +3,7 @@
 #define NNTC_COMMAND_HISTORY_H
 
 #include <nntc/nntc.h>
+#include <stdio.h>
 
 #include "options.h"
 

@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "commands.h"
+#include "names.h"
 
 static void print_plainly(const char *text, int width) {
   const int spaces = width - text_width(text);

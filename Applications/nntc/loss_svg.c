@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "history.h"
+#include "outputs.h"
 #include "print.h"
 
 enum { WIDTH = 800, HEIGHT = 440, LEFT = 70, TOP = 44, PLOT_WIDTH = 700, PLOT_HEIGHT = 346, MOST_DOTS = 60 };
@@ -52,18 +53,20 @@ static void draw_axes(FILE *out, axis steps, axis loss) {
   fprintf(out, "<text x='%d' y='%d' text-anchor='middle'>steps</text>\n", LEFT + PLOT_WIDTH / 2, HEIGHT - 10);
 }
 
+static double x_of(axis steps, point p) { return LEFT + PLOT_WIDTH * share_of(steps, p.step); }
+static double y_of(axis loss, point p) { return TOP + PLOT_HEIGHT * (1 - share_of(loss, p.loss)); }
+
 static void draw_series(FILE *out, const series *s, axis steps, axis loss) {
-  const bool has_dots = s->has_dots && s->count <= MOST_DOTS;
-  for (int dots = 0; dots <= has_dots; dots++) {
-    if (!dots) fprintf(out, "<polyline fill='none' stroke='%s' stroke-width='1.5' points='", s->colour);
-    for (const point *p = s->points; p < s->points + s->count; p++) {
-      if (!isfinite(p->loss)) continue;
-      const double x = LEFT + PLOT_WIDTH * share_of(steps, p->step),
-                   y = TOP + PLOT_HEIGHT * (1 - share_of(loss, p->loss));
-      if (dots) fprintf(out, "<circle cx='%.1f' cy='%.1f' r='3' fill='%s'/>\n", x, y, s->colour);
-      if (!dots) fprintf(out, "%.1f,%.1f ", x, y);
-    }
-    if (!dots) fputs("'/>\n", out);
+  const point *end = s->points + s->count;
+  fprintf(out, "<polyline fill='none' stroke='%s' stroke-width='1.5' points='", s->colour);
+  for (const point *p = s->points; p < end; p++) {
+    if (isfinite(p->loss)) fprintf(out, "%.1f,%.1f ", x_of(steps, *p), y_of(loss, *p));
+  }
+  fputs("'/>\n", out);
+  if (!s->has_dots || s->count > MOST_DOTS) return;
+  for (const point *p = s->points; p < end; p++) {
+    if (!isfinite(p->loss)) continue;
+    fprintf(out, "<circle cx='%.1f' cy='%.1f' r='3' fill='%s'/>\n", x_of(steps, *p), y_of(loss, *p), s->colour);
   }
 }
 
@@ -83,11 +86,9 @@ void draw_loss(FILE *out, const history *h) {
   const point last = h->epochs.items[h->epochs.count - 1];
   const axis steps = axis_over(0, last.step, 1);
   const axis loss = low <= high ? loss_axis(low, high, last.loss) : axis_over(0, 1, 0);
-  fprintf(out,
-          "<svg xmlns='http://www.w3.org/2000/svg' width='%d' height='%d' viewBox='0 0 %d %d' font-family='sans-serif' "
-          "font-size='12'>\n<rect width='100%%' height='100%%' fill='white'/>\n"
-          "<text x='%d' y='26' font-size='15'>Loss%s</text>\n",
-          WIDTH, HEIGHT, WIDTH, HEIGHT, LEFT, loss.is_logarithmic ? ", on a logarithmic scale" : "");
+  begin_svg(out, WIDTH, HEIGHT);
+  fprintf(out, "<text x='%d' y='26' font-size='15'>Loss%s</text>\n", LEFT,
+          loss.is_logarithmic ? ", on a logarithmic scale" : "");
   draw_axes(out, steps, loss);
   int x = WIDTH / 2;
   for (const series *s = all; s < end; s++) {

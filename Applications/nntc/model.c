@@ -1,10 +1,12 @@
-/* From the command line to a compiled model. */
+#include "model.h"
+
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "commands.h"
+#include "print.h"
+#include "support.h"
 
 static void print_notice(void *user_data, const char *message) { note("note: %s", message); }
 
@@ -123,8 +125,10 @@ uint32_t save_flags(const arguments *args) {
          (has_option(args, OPTION_MERGE_LORA) ? NNTC_SAVE_MERGE_LORA : 0);
 }
 
-int check_save(nntc_model *model, const char *path, const char *dtype) {
-  return exit_status(nntc_model_save_weights(model, path, dtype, NNTC_SAVE_DRY_RUN));
+int check_save(const arguments *args, nntc_model *model) {
+  if (!has_option(args, OPTION_SAVE)) return EXIT_DONE;
+  return exit_status(nntc_model_save_weights(model, option_text(args, OPTION_SAVE), option_text(args, OPTION_DTYPE),
+                                             save_flags(args) | NNTC_SAVE_DRY_RUN));
 }
 
 size_t port_count(const nntc_model *model, nntc_port_kind kind) {

@@ -1,9 +1,10 @@
-/* Showing names from users' files as plain text. */
+#include "names.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "print.h"
+#include "support.h"
 
 typedef struct {
   uint32_t code;
@@ -37,14 +38,19 @@ int text_width(const char *text) {
   return width;
 }
 
-phrase name_phrase(const char *name, int longest) {
-  phrase result = {""};
-  char *to = result.text;
+/* Copies up to so many characters, and returns the rest. */
+static const char *copy_plain(char *to, const char *name, size_t longest) {
   for (character c; *name && longest > 0; name += c.bytes, longest--) {
     c = character_at(name);
     to = c.is_plain ? stpncpy(to, name, c.bytes) : stpcpy(to, "?");
   }
-  if (*name) stpcpy(to, "...");
+  *to = '\0';
+  return name;
+}
+
+phrase name_phrase(const char *name, int longest) {
+  phrase result;
+  if (*copy_plain(result.text, name, (size_t)longest)) stpcpy(strchr(result.text, '\0'), "...");
   return result;
 }
 
@@ -80,11 +86,8 @@ void print_csv_name(FILE *stream, const char *name) {
 json_t *name_json(const char *name) {
   json_t *text = json_string(name);
   if (text) return text;
-  char *copy = allocate_or_exit(strlen(name) + 1, 1), *to = copy;
-  for (character c; *name; name += c.bytes) {
-    c = character_at(name);
-    to = c.is_plain ? stpncpy(to, name, c.bytes) : stpcpy(to, "?");
-  }
+  char *copy = allocate_or_exit(strlen(name) + 1, 1);
+  copy_plain(copy, name, SIZE_MAX);
   text = json_string(copy);
   free(copy);
   return text;

@@ -3,9 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/stat.h>
 
+#include "conflicts.h"
 #include "print.h"
+#include "support.h"
 
 static bool is_count(const char *text) { return *text && strlen(text) <= 19 && !text[strspn(text, "0123456789")]; }
 static bool is_positive_count(const char *text) { return is_count(text) && strtod(text, NULL) >= 1; }
@@ -115,14 +116,7 @@ double option_number(const arguments *args, option which, double fallback) {
   return has_option(args, which) ? strtod(option_text(args, which), NULL) : fallback;
 }
 
-bool is_among(const char *path, const char *const *others, size_t count) {
-  struct stat a, b;
-  for (size_t i = 0; i < count; i++) {
-    if (strcmp(path, others[i]) == 0) return true;
-    if (stat(path, &a) == 0 && stat(others[i], &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino) return true;
-  }
-  return false;
-}
+const char *option_name(option which) { return options[which].name; }
 
 static int misuse(const command *cmd) {
   note("Try 'nntc %s --help'.", cmd->name);
@@ -154,18 +148,6 @@ static int take_option(const command *cmd, int count, char **words, int *at, arg
   return EXIT_DONE;
 }
 
-static int check_records_are_apart(const arguments *args) {
-  static const option written[] = {OPTION_HISTORY, OPTION_SVG, OPTION_SAVE, OPTION_CHECKPOINT};
-  for (size_t i = 0; i < 2; i++) {
-    const char *path = option_text(args, written[i]);
-    for (size_t j = i + 1; path && j < sizeof written / sizeof *written; j++) {
-      if (!is_among(path, args->of[written[j]].items, args->of[written[j]].count)) continue;
-      return complain("%s and %s name the same file", options[written[i]].name, options[written[j]].name), EXIT_USAGE;
-    }
-  }
-  return EXIT_DONE;
-}
-
 static int check_complete(const command *cmd, const arguments *args) {
   static const option needs[][2] = {
       {OPTION_CHECKPOINT_EVERY, OPTION_CHECKPOINT},    {OPTION_LOAD_PARTIAL, OPTION_LOAD},
@@ -184,24 +166,7 @@ static int check_complete(const command *cmd, const arguments *args) {
   if ((cmd->accepted & BIT(OPTION_DTYPE)) && !has_option(args, OPTION_DTYPE) && !has_option(args, OPTION_ACTIVATIONS)) {
     return complain("%s needs --dtype T or --activations A", cmd->name), misuse(cmd);
   }
-  if (has_option(args, OPTION_ACTIVATIONS) && has_option(args, OPTION_MERGE_LORA)) {
-    return complain("--merge-lora changes the model, so do that first, and --activations on its result"), EXIT_USAGE;
-  }
-  if (has_option(args, OPTION_SAVE_TRAINED_ONLY) && has_option(args, OPTION_LOAD) &&
-      is_among(option_text(args, OPTION_SAVE), args->of[OPTION_LOAD].items, 1)) {
-    return complain("--save-trained-only would replace the base weights with a file that lacks them"), EXIT_USAGE;
-  }
-  const char *checkpoint = option_text(args, OPTION_CHECKPOINT);
-  for (size_t i = 0; checkpoint && i < 2; i++) {
-    const values *weights = &args->of[i ? OPTION_SAVE : OPTION_LOAD];
-    if (!is_among(checkpoint, weights->items, weights->count)) continue;
-    return complain("--checkpoint needs a file of its own, not that of --load or --save"), EXIT_USAGE;
-  }
-  const char *written = option_text(args, has_option(args, OPTION_SAVE) ? OPTION_SAVE : OPTION_SVG);
-  if (written && is_among(written, &args->file, 1)) {
-    return complain("writing %s would replace the model", written), EXIT_USAGE;
-  }
-  return check_records_are_apart(args);
+  return check_conflicts(args);
 }
 
 int parse_arguments(const command *cmd, int count, char **words, arguments *args) {

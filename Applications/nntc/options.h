@@ -5,7 +5,6 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
-#include <stdio.h>
 
 enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2 };
 
@@ -42,8 +41,10 @@ typedef enum {
   OPTION_COUNT,
 } option;
 
-_Static_assert(OPTION_COUNT < 32, "a set of options is the bits of an int");
-#define BIT(option) (1U << (option))
+typedef uint64_t option_set;
+_Static_assert(OPTION_COUNT <= 64, "each option is a bit of a set");
+
+#define BIT(option) ((option_set)1 << (option))
 
 /* The values that an option was given, in order. */
 typedef struct {
@@ -59,7 +60,7 @@ typedef struct {
 
 typedef struct {
   const char *name, *operand, *summary, *details;
-  unsigned accepted, required; /* Bits of options. */
+  option_set accepted, required;
   int (*run)(const arguments *args);
 } command;
 
@@ -68,6 +69,8 @@ int parse_arguments(const command *cmd, int count, char **words, arguments *args
 void release_arguments(arguments *args);
 
 void print_command_help(const command *cmd);
+
+const char *option_name(option which);
 
 static inline bool has_option(const arguments *args, option which) { return args->of[which].count > 0; }
 
@@ -80,9 +83,6 @@ double option_number(const arguments *args, option which, double fallback);
 
 /* The nntc_calibration that --calibration calls so, or -1. */
 int calibration_named(const char *name);
-
-/* Whether the path is one of the others, or another name for one. */
-bool is_among(const char *path, const char *const *others, size_t count);
 
 /* Where SECTION ends in SECTION.KEY=VALUE, or null if it has another form. */
 const char *setting_dot(const char *setting);

@@ -1,10 +1,11 @@
 #include "peaks.h"
 
 #include <pthread.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "print.h"
+#include "support.h"
 
 #ifdef NNTC_X86_KERNELS
 #include <immintrin.h>

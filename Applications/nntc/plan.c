@@ -1,27 +1,34 @@
+#include <stdarg.h>
 #include <string.h>
 
 #include "commands.h"
+#include "outputs.h"
+#include "plan.h"
 
-static void add_measure(phrase *list, bool is_taken, const char *before, const char *amount, const char *after) {
-  const size_t used = strlen(list->text);
-  if (!is_taken) return;
-  if (snprintf(list->text + used, sizeof list->text - used, "%s%s%.24s%s", used ? ", " : "", before, amount, after) <
-      0) {
-    list->text[used] = 0;
-  }
+__attribute__((format(printf, 2, 3))) static void add_to_list(phrase *list, const char *format, ...) {
+  char item[sizeof list->text];
+  va_list rest;
+  va_start(rest, format);
+  vsnprintf(item, sizeof item, format, rest);
+  va_end(rest);
+  if (*list->text) strncat(list->text, ", ", sizeof list->text - 1 - strlen(list->text));
+  strncat(list->text, item, sizeof list->text - 1 - strlen(list->text));
 }
 
 phrase savings_phrase(const nntc_plan_info *plan) {
   phrase list = {""};
-  add_measure(&list, plan->lean_kernels, "lean kernels", "", "");
-  add_measure(&list, plan->recomputed_ops, "", count_phrase(plan->recomputed_ops).text, " ops recomputed");
-  add_measure(&list, plan->time_pieces > 1, "sequences in ", count_phrase(plan->time_pieces).text, " pieces");
-  add_measure(&list, plan->slices > 1, plan->slices_whole_step ? "" : "the widest layers in ",
-              count_phrase(plan->slices).text, plan->slices_whole_step ? " micro-batches" : " slices");
-  add_measure(&list, plan->swap_bytes, "", bytes_phrase((double)plan->swap_bytes).text,
-              plan->state_bytes ? " paged" : " paged with the state");
-  add_measure(&list, !*list.text, "none", "", "");
-  return list;
+  if (plan->lean_kernels) add_to_list(&list, "lean kernels");
+  if (plan->recomputed_ops) add_to_list(&list, "%s ops recomputed", count_phrase(plan->recomputed_ops).text);
+  if (plan->time_pieces > 1) add_to_list(&list, "sequences in %s pieces", count_phrase(plan->time_pieces).text);
+  if (plan->slices > 1) {
+    add_to_list(&list, plan->slices_whole_step ? "%s micro-batches" : "the widest layers in %s slices",
+                count_phrase(plan->slices).text);
+  }
+  if (plan->swap_bytes) {
+    add_to_list(&list, "%s paged%s", bytes_phrase((double)plan->swap_bytes).text,
+                plan->state_bytes ? "" : " with the state");
+  }
+  return *list.text ? list : (phrase){"none"};
 }
 
 json_t *savings_json(const nntc_plan_info *plan) {

@@ -2,6 +2,8 @@
 #include <math.h>
 
 #include "commands.h"
+#include "outputs.h"
+#include "plan.h"
 
 enum { MOST_POINTS = 48, WIDTH = 720, HEIGHT = 440, LEFT = 70, TOP = 44, PLOT_WIDTH = 620, PLOT_HEIGHT = 340 };
 

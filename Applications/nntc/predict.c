@@ -4,6 +4,9 @@
 #include <string.h>
 
 #include "commands.h"
+#include "conflicts.h"
+#include "names.h"
+#include "support.h"
 
 /* One path for each port, from repeating the option or from one comma-separated list. */
 typedef struct {
@@ -46,22 +49,43 @@ typedef struct {
   bool has_begun;
 } listing;
 
-/* A row of CSV. The class is left out for a lone value that has no names, which may be any quantity. */
-static void print_row(listing *list, const nntc_prediction *p) {
-  const char *name = nntc_model_class_name(list->model, (size_t)p->best);
-  const bool has_class = name || p->width > 1;
-  if (!list->has_begun) printf("%s%s", p->path ? "path" : "sample", has_class ? ",class" : "");
-  for (int64_t i = 0; !list->has_begun && i < p->width; i++) {
-    const char *heading = nntc_model_class_name(list->model, p->width > 1 ? (size_t)i : 1);
-    putchar(',');
-    print_csv_name(stdout, heading ? heading : p->width > 1 ? class_phrase(list->model, i, 1).text : "value");
+/* The class is left out for a lone value that has no names, which may be any quantity. */
+static bool has_class(const nntc_model *model, const nntc_prediction *p) {
+  return p->width > 1 || nntc_model_class_name(model, (size_t)p->best);
+}
+
+static void print_class_cell(const nntc_model *model, int64_t index) {
+  const char *name = nntc_model_class_name(model, (size_t)index);
+  putchar(',');
+  if (name) {
+    print_csv_name(stdout, name);
+  } else {
+    printf("%" PRId64, index);
   }
-  if (!list->has_begun) putchar('\n');
+}
+
+/* A lone value is the probability of the second class. */
+static void print_heading(const nntc_model *model, const nntc_prediction *p) {
+  printf("%s%s", p->path ? "path" : "sample", has_class(model, p) ? ",class" : "");
+  if (p->width > 1) {
+    for (int64_t i = 0; i < p->width; i++) print_class_cell(model, i);
+  } else if (nntc_model_class_name(model, 1)) {
+    print_class_cell(model, 1);
+  } else {
+    fputs(",value", stdout);
+  }
+  putchar('\n');
+}
+
+static void print_row(listing *list, const nntc_prediction *p) {
+  if (!list->has_begun) print_heading(list->model, p);
   list->has_begun = true;
-  if (p->path) print_csv_name(stdout, p->path);
-  if (!p->path) printf("%" PRId64, p->sample);
-  if (has_class) putchar(',');
-  if (has_class) print_csv_name(stdout, name ? name : class_phrase(list->model, p->best, 1).text);
+  if (p->path) {
+    print_csv_name(stdout, p->path);
+  } else {
+    printf("%" PRId64, p->sample);
+  }
+  if (has_class(list->model, p)) print_class_cell(list->model, p->best);
   for (int64_t i = 0; i < p->width; i++) printf(",%.7g", p->values[i]);
   putchar('\n');
 }

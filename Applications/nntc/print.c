@@ -3,9 +3,6 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <time.h>
 
 #include "options.h"
 
@@ -34,21 +31,6 @@ int exit_status(nntc_status status) {
   if (status == NNTC_OK) return EXIT_DONE;
   note("%s", nntc_last_error());
   return EXIT_FAILED;
-}
-
-void *allocate_or_exit(size_t count, size_t each) {
-  void *block = calloc(count ? count : 1, each);
-  if (block) return block;
-  complain("out of memory");
-  exit(EXIT_FAILED);
-}
-
-void *make_room_or_exit(void *items, size_t count, size_t each) {
-  if (count & (count - 1)) return items;
-  void *grown = allocate_or_exit(count ? 2 * count : 1, each);
-  if (count) memcpy(grown, items, count * each);
-  free(items);
-  return grown;
 }
 
 phrase bytes_phrase(double bytes) {
@@ -118,20 +100,4 @@ int print_json(json_t *object) {
   if (!printed) return complain("cannot print the result"), EXIT_FAILED;
   putchar('\n');
   return EXIT_DONE;
-}
-
-double seconds_now(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
-
-static int compare_floats(const void *left, const void *right) {
-  const float a = *(const float *)left, b = *(const float *)right;
-  return (a > b) - (a < b);
-}
-
-double median_of(float *numbers, size_t count) {
-  qsort(numbers, count, sizeof *numbers, compare_floats);
-  return ((double)numbers[(count - 1) / 2] + numbers[count / 2]) / 2;
 }

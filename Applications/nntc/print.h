@@ -12,12 +12,6 @@ void complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* Returns the exit status for a library call, having shown its message if it failed. */
 int exit_status(nntc_status status);
 
-/* Zeroed. */
-void *allocate_or_exit(size_t count, size_t each);
-
-/* For a list that grows by one: returns it with room for item `count`. */
-void *make_room_or_exit(void *items, size_t count, size_t each);
-
 /* These return their text by value, so that they can stand in an argument list. */
 typedef struct {
   char text[128];
@@ -29,26 +23,10 @@ phrase duration_phrase(double seconds); /* "1:05" */
 phrase shape_phrase(const nntc_shape *shape);
 phrase metrics_phrase(const nntc_metrics *metrics);
 
-/* Names come from users' files, so they must never act on a terminal or a spreadsheet. A phrase is cut short after
- * `longest` characters, of which 30 always fit. A class without a name gives its number. */
-phrase name_phrase(const char *name, int longest);
-phrase class_phrase(const nntc_model *model, int64_t index, int longest);
-void print_name(FILE *stream, const char *name);
-void print_csv_name(FILE *stream, const char *name);
-json_t *name_json(const char *name);
-
-/* In a terminal's columns. */
-int text_width(const char *text);
-
 json_t *shape_json(const nntc_shape *shape);
 json_t *metrics_json(const nntc_metrics *metrics);
 
 /* Takes over the object, and returns an exit status. */
 int print_json(json_t *object);
-
-double seconds_now(void);
-
-/* Sorts them. */
-double median_of(float *numbers, size_t count);
 
 #endif

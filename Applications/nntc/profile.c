@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "peaks.h"
+#include "support.h"
 
 enum { STEPS_KEPT = 63 };
 

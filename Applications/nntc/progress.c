@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "print.h"
+#include "support.h"
 
 enum { BAR_WIDTH = 16 };
 

@@ -99,26 +99,50 @@ static nntc_status hold_in_fp32(nntc_model *model, const nntc_model *compiled_tw
   return status;
 }
 
-/* A fresh model each time, so that its pool is gone before the conversion starts. */
-static int measure(const arguments *args, const nntc_model *twin, values weights, const char *activations,
-                   measures *result) {
-  const bool has_data = nntc_model_has_data(twin, held_out_split(twin)), timed = has_option(args, OPTION_ACTIVATIONS);
-  if (has_option(args, OPTION_NO_EVAL) || !(has_data || timed)) return EXIT_DONE;
+static bool is_measured(const arguments *args, const nntc_model *twin) {
+  return !has_option(args, OPTION_NO_EVAL) &&
+         (nntc_model_has_data(twin, held_out_split(twin)) || has_option(args, OPTION_ACTIVATIONS));
+}
+
+/* A fresh model each time, so that its pool is gone before the conversion starts. The activations may be null. */
+static nntc_status open_to_measure(const arguments *args, const nntc_model *twin, const char *activations,
+                                   values weights, opened_model *fresh) {
+  nntc_status status = open_model(args, fresh);
+  if (status == NNTC_OK) status = hold_in_fp32(fresh->model, twin);
+  if (status == NNTC_OK && activations) status = nntc_model_set(fresh->model, "Model", "activation_dtype", activations);
+  return status == NNTC_OK ? compile_and_load(args, fresh->model, NNTC_INFERENCE, weights) : status;
+}
+
+static nntc_status measure(const arguments *args, const nntc_model *twin, const char *activations, values weights,
+                           measures *result) {
+  if (!is_measured(args, twin)) return NNTC_OK;
   opened_model fresh;
   const nntc_metrics *measured = NULL;
-  nntc_status status = open_model(args, &fresh);
-  if (status == NNTC_OK) status = hold_in_fp32(fresh.model, twin);
-  if (status == NNTC_OK && timed) status = nntc_model_set(fresh.model, "Model", "activation_dtype", activations);
-  if (status == NNTC_OK) status = compile_and_load(args, fresh.model, NNTC_INFERENCE, weights);
-  if (status == NNTC_OK && has_data) status = nntc_model_evaluate(fresh.model, held_out_split(twin), &measured);
-  if (status == NNTC_OK && has_data) result->metrics = *measured;
+  const nntc_split split = held_out_split(twin);
+  nntc_status status = open_to_measure(args, twin, activations, weights, &fresh);
+  if (status == NNTC_OK && nntc_model_has_data(twin, split))
+    status = nntc_model_evaluate(fresh.model, split, &measured);
+  if (measured) result->metrics = *measured;
   /* A model that cannot take synthetic samples, such as one with a square root, goes untimed. */
-  if (status == NNTC_OK && timed && time_inference(fresh.model, 0.2, &result->step_ms) == NNTC_OK) {
+  if (status == NNTC_OK && activations && time_inference(fresh.model, 0.2, &result->step_ms) == NNTC_OK) {
     result->pool_bytes = nntc_model_plan(fresh.model)->pool_bytes;
   }
-  const int code = exit_status(status);
   close_model(&fresh);
-  return code;
+  return status;
+}
+
+/* The budget is for the result. An integer model is planned before anything is saved, and its source may not fit. */
+static nntc_status measure_source(const arguments *args, const nntc_model *twin, measures *result) {
+  const char *activations = option_text(args, OPTION_ACTIVATIONS);
+  if (!activations || !is_measured(args, twin)) return measure(args, twin, NULL, args->of[OPTION_LOAD], result);
+  opened_model planned;
+  nntc_status status = open_to_measure(args, twin, activations, (values){0}, &planned);
+  close_model(&planned);
+  if (status != NNTC_OK) return status;
+  status = measure(args, twin, "fp32", args->of[OPTION_LOAD], result);
+  if (status != NNTC_NO_MEMORY) return status;
+  note("note: the float model is not measured: %s", nntc_last_error());
+  return NNTC_OK;
 }
 
 static nntc_status convert(const arguments *args, nntc_model *model) {
@@ -142,11 +166,12 @@ static nntc_status convert(const arguments *args, nntc_model *model) {
 static int quantize(const arguments *args, nntc_model *model) {
   const char *destination = option_text(args, OPTION_SAVE);
   outcome result = {0};
-  if (check_save(model, destination, option_text(args, OPTION_DTYPE))) return EXIT_FAILED;
-  if (measure(args, model, args->of[OPTION_LOAD], "fp32", &result.before)) return EXIT_FAILED;
+  if (check_save(args, model)) return EXIT_FAILED;
+  if (exit_status(measure_source(args, model, &result.before))) return EXIT_FAILED;
   if (exit_status(convert(args, model))) return EXIT_FAILED;
   note("saved the weights to %s", destination);
-  if (measure(args, model, (values){&destination, 1}, option_text(args, OPTION_ACTIVATIONS), &result.after)) {
+  if (exit_status(
+          measure(args, model, option_text(args, OPTION_ACTIVATIONS), (values){&destination, 1}, &result.after))) {
     return EXIT_FAILED;
   }
 

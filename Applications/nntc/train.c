@@ -6,7 +6,9 @@
 
 #include "commands.h"
 #include "history.h"
+#include "plan.h"
 #include "progress.h"
+#include "support.h"
 
 static volatile sig_atomic_t interrupted;
 
@@ -107,8 +109,7 @@ static nntc_status take_steps(const arguments *args, nntc_model *model, training
 }
 
 static int train(const arguments *args, nntc_model *model) {
-  const char *destination = option_text(args, OPTION_SAVE);
-  if (destination && check_save(model, destination, NULL)) return EXIT_FAILED;
+  if (check_save(args, model)) return EXIT_FAILED;
   if (has_option(args, OPTION_RESUME) && resume(model, option_text(args, OPTION_RESUME))) return EXIT_FAILED;
   print_pool_summary(stderr, nntc_model_plan(model));
 

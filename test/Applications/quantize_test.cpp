@@ -87,6 +87,12 @@ TEST_F(QuantizeCommand, MakesAnIntegerModelThatRunsInABudgetTooSmallForFloats) {
   ASSERT_EQ(Nntc("train" + wide + "--save small --activations qint8"), 0) << folder.Read("err");
   EXPECT_EQ(Nntc("eval" + wide + "--memory-budget 1.1MB --load big"), 1);
   EXPECT_EQ(Nntc("eval" + wide + "--memory-budget 1.1MB --load small"), 0) << folder.Read("err");
+  // The budget is for the result: one that is too small saves nothing, and the floats need not fit.
+  const std::string convert = "quantize" + wide + "--load big --save new --activations qint8 --memory-budget ";
+  EXPECT_EQ(Nntc(convert + "1000"), 1);
+  EXPECT_THAT(folder.Names(), testing::Not(testing::Contains("new")));
+  EXPECT_EQ(Nntc(convert + "1.1MB"), 0) << folder.Read("err");
+  EXPECT_THAT(folder.Read("out"), testing::AllOf(HasSubstr("after:"), testing::Not(HasSubstr("before:"))));
   // To meet the budget, it must not give up the simulation that was asked for.
   const std::string aware = "train" + wide + "--load small --set Model.activation_dtype=qint8 --memory-budget 1";
   EXPECT_EQ(Nntc(aware + " --activations qint8"), 1);
@@ -145,6 +151,20 @@ TEST_F(QuantizeCommand, TrainsAndMergesAdaptersButNeverOverTheirBase) {
       << folder.Read("err");
   EXPECT_NEAR(LossOf("merged"), LossOf("fp32 --load adapter --set fc.lora_rank=2"), 1e-6);
   EXPECT_LT(LossOf("merged"), LossOf("fp32"));
+}
+
+TEST_F(QuantizeCommand, RefusesBeforeTrainingWhatCouldNotBeSavedAfterIt) {
+  for (const std::string options : {"--merge-lora --save w", "--save-trained-only --save w.bin"}) {
+    EXPECT_EQ(Nntc("train model.ini " + options), 1);
+    EXPECT_THAT(folder.Read("err"), testing::StartsWith("saving w")) << options;
+  }
+}
+
+TEST_F(QuantizeCommand, APictureOfThePlanReplacesOnlyAPicture) {
+  const std::string weights = folder.Read("fp32");
+  EXPECT_EQ(Nntc("plan model.ini --svg fp32"), 1);
+  EXPECT_EQ(folder.Read("fp32"), weights);
+  for (int time = 0; time < 2; time++) EXPECT_EQ(Nntc("plan model.ini --svg pool"), 0);
 }
 
 TEST_F(QuantizeCommand, KeepsARunWhoseWeightsTheDtypeCannotHold) {

@@ -1,0 +1,52 @@
+#include "conflicts.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#include "print.h"
+
+bool is_among(const char *path, const char *const *others, size_t count) {
+  struct stat a, b;
+  for (size_t i = 0; i < count; i++) {
+    if (strcmp(path, others[i]) == 0) return true;
+    if (stat(path, &a) == 0 && stat(others[i], &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino) return true;
+  }
+  return false;
+}
+
+/* Whether the file that one option writes is any of those of another. */
+static bool overwrites(const arguments *args, option writer, option other) {
+  const char *path = option_text(args, writer);
+  return path && is_among(path, args->of[other].items, args->of[other].count);
+}
+
+static int check_outputs_are_apart(const arguments *args) {
+  static const option pairs[][2] = {{OPTION_HISTORY, OPTION_SVG},
+                                    {OPTION_HISTORY, OPTION_SAVE},
+                                    {OPTION_HISTORY, OPTION_CHECKPOINT},
+                                    {OPTION_SVG, OPTION_SAVE},
+                                    {OPTION_SVG, OPTION_CHECKPOINT}};
+  for (size_t i = 0; i < sizeof pairs / sizeof *pairs; i++) {
+    if (!overwrites(args, pairs[i][0], pairs[i][1])) continue;
+    return complain("%s and %s name the same file", option_name(pairs[i][0]), option_name(pairs[i][1])), EXIT_USAGE;
+  }
+  return EXIT_DONE;
+}
+
+int check_conflicts(const arguments *args) {
+  if (has_option(args, OPTION_ACTIVATIONS) && has_option(args, OPTION_MERGE_LORA)) {
+    return complain("--merge-lora changes the model, so do that first, and --activations on its result"), EXIT_USAGE;
+  }
+  if (has_option(args, OPTION_SAVE_TRAINED_ONLY) && has_option(args, OPTION_LOAD) &&
+      is_among(option_text(args, OPTION_SAVE), args->of[OPTION_LOAD].items, 1)) {
+    return complain("--save-trained-only would replace the base weights with a file that lacks them"), EXIT_USAGE;
+  }
+  if (overwrites(args, OPTION_CHECKPOINT, OPTION_LOAD) || overwrites(args, OPTION_CHECKPOINT, OPTION_SAVE)) {
+    return complain("--checkpoint needs a file of its own, not that of --load or --save"), EXIT_USAGE;
+  }
+  const char *written = option_text(args, has_option(args, OPTION_SAVE) ? OPTION_SAVE : OPTION_SVG);
+  if (written && is_among(written, &args->file, 1)) {
+    return complain("writing %s would replace the model", written), EXIT_USAGE;
+  }
+  return check_outputs_are_apart(args);
+}

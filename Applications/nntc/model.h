@@ -1,0 +1,31 @@
+/* From the command line to a compiled model. */
+#ifndef NNTC_COMMAND_MODEL_H
+#define NNTC_COMMAND_MODEL_H
+
+#include <nntc/nntc.h>
+#include "options.h"
+
+typedef struct {
+  nntc_context *context;
+  nntc_model *model;
+} opened_model;
+
+/* Reads the INI file and applies the options. Close it even after a failure. */
+nntc_status open_model(const arguments *args, opened_model *opened);
+nntc_status compile_and_load(const arguments *args, nntc_model *model, nntc_mode mode, values weights);
+void close_model(opened_model *opened);
+
+/* Calls `use` on the compiled model, with the weights of --load. */
+int with_model(const arguments *args, nntc_mode mode, int (*use)(const arguments *args, nntc_model *model));
+
+/* [test_set] if there is one, else [valid_set]. */
+nntc_split held_out_split(const nntc_model *model);
+
+uint32_t save_flags(const arguments *args);
+
+/* Returns the exit status that --save would end in, if its path, dtype or flags do not suit the model. */
+int check_save(const arguments *args, nntc_model *model);
+
+size_t port_count(const nntc_model *model, nntc_port_kind kind);
+
+#endif
