@@ -39,6 +39,9 @@ typedef struct {
   nntc_classic_type type;
 } nntc_classic_form;
 
+/* Beyond this, squares are no floats. No model's activations get there, and in such a range all others are zero. */
+#define NNTC_LARGEST_RANGE 1e19f
+
 /* What a layer says about one of its weights. */
 typedef struct {
   const char *name;
@@ -50,6 +53,7 @@ typedef struct {
   double l2;    /* The same, and also adds l2 / 2 * |w|^2 to the loss. */
   bool frozen;  /* Even in a layer that trains. */
   bool non_negative;
+  bool is_range;    /* The lowest and the highest value of an activation. */
   bool is_optional; /* Files may lack it, and then it starts afresh. */
   float lora_scale; /* Of a matrix that has adapters, and of those adapters. */
 } nntc_weight_spec;
@@ -120,8 +124,14 @@ typedef struct {
   nntc_name_index by_name;
   NNTC_LIST(nntc_weight_use) uses; /* By layer in sorted order, then in the order of NNTrainer's files. */
   bool is_complete;
+  bool is_torn; /* A failure has left some of them changed and others not. Only loading them all mends that. */
   const char *activations; /* Null unless they make an integer model; see nntc_integer_setup_text. */
 } nntc_variables;
+
+static inline nntc_status nntc_check_whole(const nntc_variables *variables) {
+  if (!variables->is_torn) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_CALL, "an earlier failure left the weights half changed; load weights or a checkpoint");
+}
 
 /* One program's view of the table: values.items[i] is variable i as the step finds it. */
 typedef struct {

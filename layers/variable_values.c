@@ -13,6 +13,12 @@ static nntc_status read_finite(void *self, int64_t first, int64_t count, float *
 
 nntc_source nntc_source_of_variable(nntc_variable *variable) { return (nntc_source){read_finite, variable}; }
 
+static nntc_status check_range(float low, float high) {
+  if (-NNTC_LARGEST_RANGE <= low && low <= high && high <= NNTC_LARGEST_RANGE) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_DATA, "%g to %g is no range: it must rise, within %g of zero", low, high,
+                   NNTC_LARGEST_RANGE);
+}
+
 nntc_status nntc_variable_stream(const nntc_variable *variable, nntc_source source, bool keeps) {
   const int64_t total = nntc_tensor_elements(&variable->tensor);
   float values[NNTC_CHUNK_FLOATS];
@@ -23,6 +29,7 @@ nntc_status nntc_variable_stream(const nntc_variable *variable, nntc_source sour
     for (int64_t i = 0; variable->spec.non_negative && i < count; i++) {
       if (values[i] < 0) return NNTC_FAIL(NNTC_BAD_DATA, "element %lld is negative", (long long)(first + i));
     }
+    if (variable->spec.is_range) NNTC_TRY(check_range(values[0], values[1]));
     if (keeps) nntc_tensor_write(&variable->tensor, first, count, values);
   }
   return NNTC_OK;

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "nntrainer-c/config/ini.h"
 #include "nntrainer-c/config/ini_writer.h"
+#include "nntrainer-c/files/io.h"
 #include "nntrainer-c/runtime/forms.h"
 #include "nntrainer-c/runtime/storage.h"
 
@@ -72,7 +73,7 @@ int ml_train_model_load(ml_train_model_h model, const char *file_path, ml_train_
   }
   if (!m->engine) return NNTC_FAIL(ML_ERROR_UNKNOWN, "%s: compile the model before loading weights", __func__);
   /* In "a;b", the first file is for an accelerator. */
-  if (strchr(file_path, ';') && access(file_path, F_OK) != 0) file_path = strchr(file_path, ';') + 1;
+  if (strchr(file_path, ';') && nntc_is_missing(file_path)) file_path = strchr(file_path, ';') + 1;
   return nntc_ml_code(nntc_engine_load_any(m->engine, (nntc_paths){&file_path, 1}, false));
 }
 
@@ -101,7 +102,7 @@ static nntc_status save_weights_beside(nntc_ml_model *model, const char *ini_pat
 }
 
 static nntc_status save_ini(nntc_ml_model *model, const char *path, bool with_weights) {
-  if (access(path, F_OK) == 0) return NNTC_FAIL(NNTC_BAD_CALL, "%s exists already", path);
+  if (!nntc_is_missing(path)) return NNTC_FAIL(NNTC_BAD_CALL, "%s exists already", path);
   nntc_document document = {.region.context = model->object.keys.region.context};
   nntc_status status = nntc_ml_describe(model, &document);
   if (status == NNTC_OK && with_weights) status = save_weights_beside(model, path, &document);

@@ -2,6 +2,7 @@
  * comments, so a pre-pass deals with whole lines and hands it each section's clean ones, led by their numbers. */
 #include "nntrainer-c/config/ini.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -38,11 +39,17 @@ static nntc_status add_parsed_entries(reader *r, const dictionary *parsed) {
     if (!parsed->key[i]) continue;
     char *key;
     const int line = (int)strtol(parsed->key[i] + 1, &key, 10); /* ":12 name", being outside any section. */
-    const nntc_status status = nntc_document_add_entry(
-        r->document, r->section, (nntc_entry){key + 1, parsed->val[i] ? parsed->val[i] : "", line});
+    const nntc_status status =
+        nntc_document_add_entry(r->document, r->section, (nntc_entry){key + 1, parsed->val[i], line});
     if (status != NNTC_OK) return r->line = line, status;
   }
   return NNTC_OK;
+}
+
+/* Where iniparser cannot copy a key or a value, it goes on with a null. */
+static bool is_whole(const dictionary *parsed, int lines) {
+  for (ssize_t i = 0; i < (ssize_t)parsed->size; i++) lines -= parsed->key[i] && parsed->val[i];
+  return !lines;
 }
 
 static nntc_status parse_pending(reader *r) {
@@ -53,7 +60,8 @@ static nntc_status parse_pending(reader *r) {
   r->pending_bytes = 0;
 
   dictionary *parsed = iniparser_load(r->relay.path);
-  const nntc_status status = parsed && (int)parsed->n == lines
+  if (!parsed && errno != ENOMEM) return NNTC_FAIL_SYSTEM("iniparser cannot read the text");
+  const nntc_status status = parsed && is_whole(parsed, lines)
                                  ? add_parsed_entries(r, parsed)
                                  : NNTC_FAIL(NNTC_NO_MEMORY, "out of memory in iniparser");
   if (parsed) iniparser_freedict(parsed);

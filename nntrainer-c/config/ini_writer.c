@@ -2,13 +2,13 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/text.h"
 #include "nntrainer-c/config/expand.h"
 #include "nntrainer-c/config/ini.h"
 #include "nntrainer-c/config/settings.h"
 #include "nntrainer-c/files/atomic_file.h"
+#include "nntrainer-c/files/io.h"
 
 typedef struct {
   nntc_region region;
@@ -31,7 +31,7 @@ static nntc_status rebase_data_paths(writer *w, bool may_be_list, const char **v
   const char *whole = nntc_resolve_path(w->document, *value, true, &w->region);
   if (!whole) return NNTC_NO_MEMORY;
   nntc_texts paths = {value, 1};
-  if (may_be_list && access(whole, F_OK) != 0) {
+  if (may_be_list && nntc_is_missing(whole)) {
     NNTC_TRY(nntc_key_assign(&(nntc_key){.parse = nntc_parse_texts_key}, *value, &w->region, &paths));
   }
   const char *list = "";

@@ -29,7 +29,9 @@ nntc_status nntc_relay_open(nntc_relay *relay) {
 }
 
 nntc_status nntc_relay_write(nntc_relay *relay, const char *text, size_t bytes) {
-  if (ftruncate(relay->fd, 0) != 0) return NNTC_FAIL_SYSTEM("cannot buffer the text");
+  int result;
+  NNTC_UNINTERRUPTED(result, ftruncate(relay->fd, 0));
+  if (result != 0) return NNTC_FAIL_SYSTEM("cannot buffer the text");
   return nntc_write_at(relay->fd, 0, text, bytes);
 }
 

@@ -1,10 +1,10 @@
 #include "nntrainer-c/data/array.h"
 
+#include <errno.h>
 #include <float.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/sizes.h"
 #include "base/text.h"
@@ -122,21 +122,27 @@ static bool starts_with(const file_start *start, const char *magic) {
 
 static bool is_gzipped(const file_start *start) { return starts_with(start, "\x1f\x8b\x08"); }
 
-bool nntc_is_array_file(const char *path) {
+nntc_status nntc_is_array_file(const char *path, bool *is_array) {
   nntc_file_part file = {0};
   file_start start;
   nntc_array_header header;
-  const bool readable = nntc_open_for_reading(path, &file.fd, &file.bytes) == NNTC_OK && peek(&file, &start) == NNTC_OK;
+  *is_array = false;
+  errno = 0;
+  nntc_status status = nntc_open_for_reading(path, &file.fd, &file.bytes);
+  if (status != NNTC_OK) return nntc_system_is_at_fault() ? status : NNTC_OK;
+  status = peek(&file, &start);
   nntc_close(&file.fd);
-  return readable && (is_gzipped(&start) || starts_with(&start, NNTC_ZIP_MAGIC) ||
-                      (nntc_parse_array_header(start.bytes, start.count, &header) == NNTC_OK && header.shape.rank));
+  NNTC_TRY(status);
+  *is_array = is_gzipped(&start) || starts_with(&start, NNTC_ZIP_MAGIC) ||
+              (nntc_parse_array_header(start.bytes, start.count, &header) == NNTC_OK && header.shape.rank);
+  return NNTC_OK;
 }
 
 static nntc_status open_part(const char *path, nntc_file_part *part, file_start *start) {
   char file[PATH_MAX];
   const char *colon = strrchr(path, ':'), *member = "";
   (void)snprintf(file, sizeof file, "%.*s", colon ? (int)(colon - path) : 0, path);
-  if (colon && nntc_ends_with(file, ".npz") && access(path, F_OK) != 0) {
+  if (colon && nntc_ends_with(file, ".npz") && nntc_is_missing(path)) {
     member = colon + 1;
     path = file;
   }

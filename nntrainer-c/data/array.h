@@ -20,8 +20,8 @@ typedef struct {
 nntc_status nntc_array_open(nntc_array *array, const nntc_context *context, const char *path);
 void nntc_array_close(nntc_array *array);
 
-/* Judging by its first bytes. */
-bool nntc_is_array_file(const char *path);
+/* Judging by its first bytes. What is absent or may not be read is none. */
+nntc_status nntc_is_array_file(const char *path, bool *is_array);
 
 /* Axes of size 1 do not count, and a flat vector fits any shape of its size. */
 bool nntc_array_fits(const nntc_array *array, const nntc_shape *sample_shape);

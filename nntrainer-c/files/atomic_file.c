@@ -1,6 +1,5 @@
 #include "nntrainer-c/files/atomic_file.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -36,7 +35,8 @@ static void remove_if_abandoned(const char *path) {
 /* Until it is locked, another writer may take the new file for abandoned. Where locks do not work, none does. */
 static bool secure(const nntc_atomic_file *file) {
   if (flock(file->fd, LOCK_EX | LOCK_NB) != 0) return errno != EWOULDBLOCK;
-  return is_named(file->fd, file->temporary_path);
+  errno = 0;
+  return is_named(file->fd, file->temporary_path) || nntc_system_is_at_fault();
 }
 
 static nntc_status create_beside(nntc_atomic_file *file) {
@@ -46,7 +46,7 @@ static nntc_status create_beside(nntc_atomic_file *file) {
                                 folder_length(file->path), file->path, owner, attempt);
     if (length >= (int)sizeof file->temporary_path) return NNTC_FAIL(NNTC_IO_ERROR, "the path is too long");
     remove_if_abandoned(file->temporary_path);
-    file->fd = open(file->temporary_path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    NNTC_UNINTERRUPTED(file->fd, open(file->temporary_path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
     if (file->fd < 0 && errno != EEXIST) break;
     file->is_open = file->fd >= 0 && secure(file);
     if (!file->is_open) nntc_close(&file->fd);
@@ -67,10 +67,16 @@ nntc_status nntc_atomic_file_open(nntc_atomic_file *file, const char *path) {
   if (exists && access(path, W_OK) != 0) return NNTC_FAIL_SYSTEM("cannot replace");
 
   /* Through a symbolic link, it is the target that is replaced. */
-  if (!exists || !realpath(path, file->path)) (void)snprintf(file->path, sizeof file->path, "%s", path);
+  if (!exists || !realpath(path, file->path)) {
+    if (nntc_system_is_at_fault()) return NNTC_FAIL_SYSTEM("cannot replace");
+    (void)snprintf(file->path, sizeof file->path, "%s", path);
+  }
   NNTC_TRY(create_beside(file));
-  if (exists) fchmod(file->fd, existing.st_mode & 0777);
-  return NNTC_OK;
+  /* Not every file system has permissions. */
+  if (!exists || fchmod(file->fd, existing.st_mode & 0777) == 0 || !nntc_system_is_at_fault()) return NNTC_OK;
+  const nntc_status status = NNTC_FAIL_SYSTEM("cannot replace");
+  nntc_atomic_file_close(file);
+  return status;
 }
 
 nntc_status nntc_atomic_file_append(nntc_atomic_file *file, const void *data, size_t bytes) {
@@ -89,7 +95,9 @@ static void sync_folder(const char *path) {
 }
 
 nntc_status nntc_atomic_file_commit(nntc_atomic_file *file) {
-  if (fsync(file->fd) != 0) return NNTC_FAIL_SYSTEM("cannot write");
+  int result;
+  NNTC_UNINTERRUPTED(result, fsync(file->fd));
+  if (result != 0) return NNTC_FAIL_SYSTEM("cannot write");
   if (rename(file->temporary_path, file->path) != 0) return NNTC_FAIL_SYSTEM("cannot replace");
   file->is_open = false;
   nntc_close(&file->fd);

@@ -1,6 +1,5 @@
 #include "nntrainer-c/files/io.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
@@ -8,8 +7,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+bool nntc_system_is_at_fault(void) {
+  return errno == EIO || errno == EINTR || errno == ENOMEM || errno == ENOSPC || errno == EMFILE || errno == ENFILE;
+}
+
+bool nntc_is_missing(const char *path) { return access(path, F_OK) != 0 && !nntc_system_is_at_fault(); }
+
 nntc_status nntc_open_for_reading(const char *path, int *fd, int64_t *bytes) {
-  *fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  NNTC_UNINTERRUPTED(*fd, open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   if (*fd < 0) return NNTC_FAIL_SYSTEM("cannot open");
   struct stat info;
   nntc_status status = NNTC_OK;
@@ -52,4 +57,10 @@ bool nntc_is_same_file(const char *a, const char *b) {
   struct stat first, second;
   return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
          first.st_ino == second.st_ino;
+}
+
+nntc_status nntc_check_distinct(const char *a, const char *b, const char *complaint) {
+  errno = 0;
+  if (nntc_is_same_file(a, b)) return NNTC_FAIL(NNTC_IO_ERROR, "%s", complaint);
+  return nntc_system_is_at_fault() ? NNTC_FAIL_SYSTEM("cannot tell it from %s", a) : NNTC_OK;
 }

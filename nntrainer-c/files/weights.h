@@ -14,11 +14,11 @@ typedef struct {
   nntc_bin_counters counters;
 } nntc_loaded_progress;
 
-/* Nothing changes until every file has been read through and found sound. Given somewhere to put the progress, and a
- * file that states it, the moments are loaded too, and those that the file lacks become zero. The schema starts
- * empty, and takes that of the files. */
-nntc_status nntc_weights_load(const nntc_context *context, const nntc_variables *variables, nntc_paths paths,
-                              bool partial, nntc_loaded_progress *progress, nntc_schema *schema);
+/* Nothing changes until every file has been read through and found sound; should the second reading fail, the
+ * variables are torn. Given somewhere to put the progress, and a file that states it, the moments are loaded too, and
+ * those that the file lacks become zero. The schema starts empty, and takes that of the files. */
+nntc_status nntc_weights_load(const nntc_context *context, nntc_variables *variables, nntc_paths paths, bool partial,
+                              nntc_loaded_progress *progress, nntc_schema *schema);
 
 /* What the last save wrote. Start one with {.region.context = context}. */
 typedef struct {

@@ -76,14 +76,17 @@ static nntc_status load_schema(const nntc_weight_sources *sources, nntc_schema *
   return NNTC_OK;
 }
 
-nntc_status nntc_weights_load(const nntc_context *context, const nntc_variables *variables, nntc_paths paths,
-                              bool partial, nntc_loaded_progress *progress, nntc_schema *schema) {
+nntc_status nntc_weights_load(const nntc_context *context, nntc_variables *variables, nntc_paths paths, bool partial,
+                              nntc_loaded_progress *progress, nntc_schema *schema) {
   loader l = {.parameters.context = context, .fitting.context = context, .partial = partial};
   nntc_status status = nntc_weight_sources_open(&l.sources, context, variables, paths, partial);
   l.resumes = progress && l.sources.counters;
   if (status == NNTC_OK) status = load_schema(&l.sources, schema);
   if (status == NNTC_OK) status = load_all(&l, variables, true);
-  if (status == NNTC_OK) status = load_all(&l, variables, false);
+  if (status == NNTC_OK) {
+    status = load_all(&l, variables, false);
+    variables->is_torn |= status != NNTC_OK;
+  }
   if (status == NNTC_OK && progress && l.resumes) *progress = (nntc_loaded_progress){true, *l.sources.counters};
   if (status == NNTC_OK) nntc_weight_sources_log_unused(&l.sources);
   if (status == NNTC_OK && l.encoded) {

@@ -43,7 +43,9 @@ static nntc_status see_range(void *self, size_t variable, const float *values, i
   if (q->phase == COUNTING) nntc_histogram_add(q->histograms[variable], values, count);
   if (q->phase != FINDING_EXTREMES) return NNTC_OK;
   const nntc_kernels *kernels = q->engine->blueprint.device.kernels;
-  if (!kernels->all_within(values, count, FLT_MAX)) return NNTC_FAIL(NNTC_NOT_FINITE, "an activation is not finite");
+  if (!kernels->all_within(values, count, NNTC_LARGEST_RANGE)) {
+    return NNTC_FAIL(NNTC_NOT_FINITE, "an activation is not finite, or is beyond %g", NNTC_LARGEST_RANGE);
+  }
   kernels->widen_range(&range->low, &range->high, false, values, count);
   return NNTC_OK;
 }

@@ -45,10 +45,11 @@ static nntc_value declare_range(rewriter *r, const char *layer) {
   const int ordinal = ++r->ranges_by_node[node_of(r, layer)];
   if (ordinal > 1) (void)snprintf(name, sizeof name, "range%d", ordinal);
   const bool runs = r->setup.mode == NNTC_RUN_INTEGERS;
-  const nntc_variable variable = {.layer = layer,
-                                  .spec = {name, NNTC_SHAPE(2), NNTC_ROLE_STATISTIC, NNTC_ZEROS,
-                                           .classic.shape = NNTC_SHAPE(1, 1, 1, 2), .is_optional = !runs},
-                                  .frozen = runs};
+  const nntc_variable variable = {
+      .layer = layer,
+      .spec = {name, NNTC_SHAPE(2), NNTC_ROLE_STATISTIC, NNTC_ZEROS, .classic.shape = NNTC_SHAPE(1, 1, 1, 2),
+               .is_range = true, .is_optional = !runs},
+      .frozen = runs};
   const size_t uses = r->variables->table->uses.count;
   const nntc_value range = nntc_declare_variable(r->g, r->variables, layer, variable);
   r->variables->table->uses.count = uses;

@@ -1,12 +1,12 @@
 #include "nntrainer-c/runtime/datasets.h"
 
 #include <string.h>
-#include <unistd.h>
 
 #include "base/text.h"
 #include "nntrainer-c/data/classes.h"
 #include "nntrainer-c/data/pictures/folder.h"
 #include "nntrainer-c/data/pictures/picture.h"
+#include "nntrainer-c/files/io.h"
 
 /* With one file the whole text is the path, commas and all. */
 static nntc_status list_paths(const nntc_engine *engine, const char *text, size_t count, nntc_region *region,
@@ -62,7 +62,7 @@ static nntc_status learn_from_training_set(nntc_engine *engine) {
   }
   nntc_region work = {.context = nntc_context_or_default(NULL)}; /* Opening it gives the notices. */
   const char *path = nntc_resolve_path(settings->document, config->path, true, &work);
-  const bool is_absent = path && access(path, F_OK) != 0;
+  const bool is_absent = path && nntc_is_missing(path);
   nntc_region_release(&work);
   return is_absent ? NNTC_OK : open_section(engine, NNTC_TRAIN_SET);
 }
@@ -87,7 +87,7 @@ nntc_status nntc_engine_open_dataset(nntc_engine *engine, nntc_split split) {
 static nntc_status guess_kind(const char *path, const nntc_data_kind **kind) {
   static const char *const table_endings[] = {".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz"};
   bool is_picture = nntc_is_folder(path);
-  if (!is_picture && access(path, F_OK) == 0) NNTC_TRY_IN(nntc_is_picture(path, &is_picture), "%s", path);
+  if (!is_picture && !nntc_is_missing(path)) NNTC_TRY_IN(nntc_is_picture(path, &is_picture), "%s", path);
   *kind = is_picture ? &nntc_data_dir : &nntc_data_arrays;
   for (size_t i = 0; i < NNTC_COUNT(table_endings); i++) {
     if (nntc_ends_with(path, table_endings[i])) *kind = &nntc_data_csv;

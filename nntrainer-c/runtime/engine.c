@@ -150,9 +150,14 @@ static nntc_status start_once(nntc_engine *engine) {
   return status;
 }
 
-nntc_status nntc_engine_start(nntc_engine *engine) {
+nntc_status nntc_engine_start_to_load(nntc_engine *engine) {
   if (engine->pages_state) nntc_pool_release_arena_memory(&engine->pool);
   return start_once(engine);
+}
+
+nntc_status nntc_engine_start(nntc_engine *engine) {
+  NNTC_TRY(nntc_check_whole(&engine->blueprint.variables));
+  return nntc_engine_start_to_load(engine);
 }
 
 /* OpenBLAS allocates memory of its own, so it is given up for good. */
@@ -189,7 +194,7 @@ nntc_status nntc_engine_set(nntc_engine *engine, const char *section, const char
 
 void nntc_engine_restart_training(nntc_engine *engine) {
   const nntc_variables *variables = &engine->blueprint.variables;
-  for (size_t i = 0; engine->position.steps && i < variables->list.count; i++) {
+  for (size_t i = 0; (engine->position.steps || variables->is_torn) && i < variables->list.count; i++) {
     const nntc_variable *variable = &variables->list.items[i];
     if (variable->spec.role != NNTC_ROLE_MOMENT) continue;
     memset(variable->tensor.data, 0, nntc_tensor_bytes(&variable->tensor));
@@ -246,11 +251,14 @@ nntc_status nntc_engine_run(nntc_engine *engine, nntc_program *program) {
   nntc_step step = {.seed = (uint64_t)settings->model.seed, .index = engine->position.steps};
   nntc_pager pager = {{&engine->pool.state_file, &engine->pool.arena_file},
                       (size_t)(settings->model.fsu_lookahead ? settings->model.fsu_lookahead : USUAL_LOOKAHEAD)};
+  NNTC_TRY(nntc_check_whole(&engine->blueprint.variables));
   if (engine->report.plan.swap_bytes) step.pager = &pager;
   if (program->purpose != NNTC_TO_TRAIN) return nntc_program_run(program, &step, engine->watch);
 
   step.learning_rate = settings->schedule.type->rate(&settings->schedule.config, step.index);
-  NNTC_TRY_IN(nntc_program_run(program, &step, engine->watch), "training step %" PRId64, step.index + 1);
+  const nntc_status status = nntc_program_run(program, &step, engine->watch);
+  engine->blueprint.variables.is_torn = pager.status != NNTC_OK && pager.has_updated;
+  NNTC_TRY_IN(status, "training step %" PRId64, step.index + 1);
   engine->position.steps++;
   nntc_mark_trained(engine->blueprint.variables.list.items, engine->blueprint.variables.list.count);
   return NNTC_OK;

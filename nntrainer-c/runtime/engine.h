@@ -53,6 +53,9 @@ static inline nntc_purpose nntc_engine_main_purpose(const nntc_engine *engine) {
  * If they are paged, the arena makes way for them, and so the last step's results are gone. */
 nntc_status nntc_engine_start(nntc_engine *engine);
 
+/* The same, but it takes variables that are torn too. */
+nntc_status nntc_engine_start_to_load(nntc_engine *engine);
+
 /* Points the variables at the pool's state. */
 void nntc_engine_bind_variables(nntc_engine *engine);
 

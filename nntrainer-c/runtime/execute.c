@@ -77,6 +77,7 @@ static nntc_status run_op(nntc_program *program, size_t index, const nntc_step *
   if (pager && index + pager->lookahead < ops->count && ops->items[index + pager->lookahead].type == &nntc_op_page_in) {
     nntc_prefetch_page(pager, &program->calls[index + pager->lookahead]);
   }
+  if (pager && op->type->updated_inputs) pager->has_updated = true;
   call->step = step;
   if (op->type->run) op->type->run(call);
   const nntc_status status = op->type->check ? op->type->check(call) : (pager ? pager->status : NNTC_OK);

@@ -61,6 +61,7 @@ static nntc_status copy_weight(const nntc_raw_tensor *to, nntc_raw_tensor *from,
 nntc_status nntc_engine_inherit(nntc_engine *engine, const nntc_engine *waiting) {
   const nntc_variables *ours = &engine->blueprint.variables, *theirs = &waiting->blueprint.variables;
   nntc_workspace workspace = {.context = engine->region.context};
+  NNTC_TRY(nntc_check_whole(theirs));
   nntc_status status = nntc_engine_start(engine);
   for (size_t i = 0, at; status == NNTC_OK && waiting->pool.state && i < ours->list.count; i++) {
     const nntc_variable *variable = &ours->list.items[i];

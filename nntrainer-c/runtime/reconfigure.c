@@ -7,6 +7,7 @@
 
 static nntc_status copy_state(nntc_engine *from, nntc_engine *to) {
   const nntc_variables *old = &from->blueprint.variables, *fresh = &to->blueprint.variables;
+  NNTC_TRY(nntc_check_whole(old));
   nntc_pool_release_arena_memory(&from->pool); /* It makes room for the second state. */
   NNTC_TRY(nntc_engine_start(to));
   for (size_t i = 0, at; i < fresh->list.count; i++) {

@@ -13,12 +13,13 @@ nntc_status nntc_engine_load(nntc_engine *engine, nntc_paths paths, bool partial
   const nntc_settings *settings = &engine->blueprint.settings;
   /* Through nntrainer.h, continue_train may be given as late as the run, which otherwise restarts by itself. */
   const bool continues = settings->model.continue_train || settings->document->is_classic;
+  nntc_variables *variables = &engine->blueprint.variables;
   nntc_loaded_progress loaded = {0};
   paths.dialect = dialect_of(settings);
   paths.renames = settings->model.rename;
-  NNTC_TRY(nntc_engine_start(engine));
+  NNTC_TRY(nntc_engine_start_to_load(engine));
   nntc_schema schema = {.region.context = engine->region.context};
-  const nntc_status status = nntc_weights_load(engine->region.context, &engine->blueprint.variables, paths, partial,
+  const nntc_status status = nntc_weights_load(engine->region.context, variables, paths, partial,
                                                continues && !engine->is_training ? &loaded : NULL, &schema);
   if (status == NNTC_OK && !engine->is_training) nntc_engine_adopt_schema(engine, &schema);
   nntc_schema_clear(&schema);
@@ -26,7 +27,9 @@ nntc_status nntc_engine_load(nntc_engine *engine, nntc_paths paths, bool partial
   if (loaded.is_known)
     engine->position = (nntc_position){.steps = loaded.counters.steps, .epochs = loaded.counters.epochs};
   /* The moments belong to the weights that were replaced. */
-  if (!engine->is_training && !continues) nntc_engine_restart_training(engine);
+  const bool keeps_moments = loaded.is_known || (continues && !variables->is_torn);
+  if (!engine->is_training && !keeps_moments) nntc_engine_restart_training(engine);
+  variables->is_torn &= partial;
   return NNTC_OK;
 }
 
@@ -45,28 +48,31 @@ static nntc_status check_flags(const nntc_variables *variables, uint32_t flags) 
   return NNTC_OK;
 }
 
+static const char holds_data[] = "it holds a dataset, not weights";
+
 /* A raw data file has no header to know it by. */
-static bool is_named_as_data(const nntc_settings *settings, const char *path) {
-  nntc_context silent = *settings->document->region.context; /* Opening the data gives the notices. */
-  silent.log = NULL;
-  nntc_region work = {.context = &silent};
-  bool is_named = false;
-  for (int split = 0; split < NNTC_SPLITS && !is_named; split++) {
-    const char *data = settings->data[split].path;
-    if (data) data = nntc_resolve_path(settings->document, data, true, &work);
-    is_named = data && nntc_is_same_file(data, path);
+static nntc_status check_not_named_as_data(const nntc_settings *settings, const char *path, nntc_region *work) {
+  for (int split = 0; split < NNTC_SPLITS; split++) {
+    if (!settings->data[split].path) continue;
+    const char *data = nntc_resolve_path(settings->document, settings->data[split].path, true, work);
+    NNTC_TRY(data ? nntc_check_distinct(data, path, holds_data) : NNTC_NO_MEMORY);
   }
-  nntc_region_release(&work);
-  return is_named;
+  return NNTC_OK;
 }
 
 nntc_status nntc_check_replaceable(const nntc_settings *settings, const char *path) {
   const nntc_document *document = settings->document;
-  if (document->file && nntc_is_same_file(document->file, path)) {
-    return NNTC_FAIL(NNTC_IO_ERROR, "it is the model's INI file");
-  }
-  const bool is_data = nntc_is_array_file(path) || is_named_as_data(settings, path);
-  return is_data ? NNTC_FAIL(NNTC_IO_ERROR, "it holds a dataset, not weights") : NNTC_OK;
+  bool is_array;
+  if (document->file) NNTC_TRY(nntc_check_distinct(document->file, path, "it is the model's INI file"));
+  NNTC_TRY(nntc_is_array_file(path, &is_array));
+  if (is_array) return NNTC_FAIL(NNTC_IO_ERROR, "%s", holds_data);
+
+  nntc_context silent = *document->region.context; /* Opening the data gives the notices. */
+  silent.log = NULL;
+  nntc_region work = {.context = &silent};
+  const nntc_status status = check_not_named_as_data(settings, path, &work);
+  nntc_region_release(&work);
+  return status;
 }
 
 nntc_status nntc_engine_save(nntc_engine *engine, nntc_paths from, const char *path, const char *dtype,

@@ -182,16 +182,13 @@ static nntc_status read_run(nntc_run *run, const nntc_noted_run *noted, nntc_wei
   return nntc_show_best(run);
 }
 
-/* The weights are in. Should memory or the disk fail now, a new run starts from them. */
+/* The weights are in. Should memory or the disk fail now, they must not pass for the run. */
 static nntc_status take_over(nntc_run *run, const nntc_noted_run *noted, nntc_weight_file *file) {
   nntc_run_restart(run);
   const nntc_status status = read_run(run, noted, file);
-  if (status == NNTC_OK) return NNTC_OK;
-  nntc_error_context("%s", file->path);
-  run->engine->position.steps = 1; /* Or the moments would count as zero already. */
-  nntc_engine_restart_training(run->engine);
-  nntc_run_restart(run);
-  return status;
+  run->engine->blueprint.variables.is_torn = status != NNTC_OK;
+  NNTC_TRY_IN(status, "%s", file->path);
+  return NNTC_OK;
 }
 
 nntc_status nntc_checkpoint_resume(nntc_run *run, const char *path) {

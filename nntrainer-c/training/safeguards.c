@@ -12,6 +12,11 @@ nntc_status nntc_open_copy(nntc_run *run, nntc_stash_use use) {
   return nntc_run_open_stash(run, use, bytes, bytes <= nntc_run_spare_bytes(run));
 }
 
+static nntc_status torn_unless(nntc_status status, const nntc_run *run) {
+  run->engine->blueprint.variables.is_torn |= status != NNTC_OK;
+  return status;
+}
+
 typedef enum { TO_STASH, TO_MODEL } direction;
 
 static nntc_status copy_weights(nntc_run *run, nntc_stash_use use, direction way) {
@@ -24,10 +29,19 @@ static nntc_status copy_weights(nntc_run *run, nntc_stash_use use, direction way
     const nntc_raw_tensor *tensor = &variables->list.items[i].tensor;
     const size_t bytes = nntc_tensor_bytes(tensor);
     NNTC_TRY(way == TO_STASH ? nntc_stash_write(stash, at, tensor->data, bytes)
-                             : nntc_stash_read(stash, at, tensor->data, bytes));
+                             : torn_unless(nntc_stash_read(stash, at, tensor->data, bytes), run));
     nntc_variable_rest(&variables->list.items[i]);
     at += bytes;
   }
+  return NNTC_OK;
+}
+
+/* By way of the idle copy of the latest, so that a failure leaves the earlier best whole. */
+static nntc_status keep_as_best(nntc_run *run) {
+  NNTC_TRY(copy_weights(run, NNTC_LATEST_WEIGHTS, TO_STASH));
+  const nntc_stash earlier = run->stashes[NNTC_BEST_WEIGHTS];
+  run->stashes[NNTC_BEST_WEIGHTS] = run->stashes[NNTC_LATEST_WEIGHTS];
+  run->stashes[NNTC_LATEST_WEIGHTS] = earlier;
   return NNTC_OK;
 }
 
@@ -43,8 +57,8 @@ nntc_status nntc_judge(nntc_run *run, const nntc_metrics *scores, bool *is_best)
   if (!*is_best) return record->stale_epochs++, NNTC_OK;
   if (run->engine->blueprint.settings.model.keep_best) {
     /* Taking the room for the latest now means that rolling back cannot fail for want of it. */
-    if (is_start) NNTC_TRY(copy_weights(run, NNTC_LATEST_WEIGHTS, TO_STASH));
-    NNTC_TRY(copy_weights(run, NNTC_BEST_WEIGHTS, TO_STASH));
+    if (is_start) NNTC_TRY(copy_weights(run, NNTC_BEST_WEIGHTS, TO_STASH));
+    NNTC_TRY(keep_as_best(run));
   }
   if (is_start) record->before = *scores;
   record->best = *scores;
@@ -96,7 +110,9 @@ nntc_status nntc_pull_to_base(const nntc_run *run) {
   for (size_t i = 0, at = 0; i < variables->list.count; i++) {
     const nntc_variable *variable = &variables->list.items[i];
     if (!nntc_is_safeguarded(variable)) continue;
-    if (variable->is_updated) NNTC_TRY(pull(&variable->tensor, &run->stashes[NNTC_BASE_WEIGHTS], at, share));
+    if (variable->is_updated) {
+      NNTC_TRY(torn_unless(pull(&variable->tensor, &run->stashes[NNTC_BASE_WEIGHTS], at, share), run));
+    }
     nntc_variable_rest(variable);
     at += nntc_tensor_bytes(&variable->tensor);
   }

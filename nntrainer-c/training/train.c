@@ -70,21 +70,21 @@ static bool is_better(const nntc_metrics *latest, const nntc_metrics *best) {
          (latest->accuracy == best->accuracy && latest->loss < best->loss);
 }
 
-/* If it is cancelled, the next call that trains does it again. */
+/* If it is cancelled or fails, the next call that trains does it again. */
 static nntc_status review_epoch(trainer *t) {
   nntc_run_record *record = &t->run->record;
   nntc_metrics scores = {0};
   bool is_best = false;
   if (!t->keys->keep_best) NNTC_TRY(save_to(t, t->keys->save_path, 0));
   if (t->data.judging.dataset) NNTC_TRY(nntc_feed_evaluate(t->data.judging, &scores));
+  if (t->data.validates && is_better(&scores, &record->best_saved)) {
+    NNTC_TRY(save_to(t, t->keys->save_best_path, 0));
+    record->best_saved = scores;
+  }
   if (nntc_is_judged(t->keys)) NNTC_TRY(nntc_judge(t->run, &scores, &is_best));
   record->reviewed_epochs = t->engine->position.epochs;
-  if (t->keys->keep_best && is_best) NNTC_TRY(save_to(t, t->keys->save_path, 0));
   if (t->data.validates) record->validation = scores;
-  if (t->data.validates && is_better(&scores, &record->best_saved)) {
-    record->best_saved = scores;
-    NNTC_TRY(save_to(t, t->keys->save_best_path, 0));
-  }
+  if (t->keys->keep_best && is_best) NNTC_TRY(save_to(t, t->keys->save_path, 0));
   if (record->reviewed_epochs < t->keys->epochs && nntc_run_is_finished(t->run)) {
     nntc_log(t->engine->region.context, "stopping after epoch %" PRId64 ": the last %" PRId64 " brought no new best",
              record->reviewed_epochs, record->stale_epochs);

@@ -27,6 +27,7 @@ struct nntc_pager {
   const nntc_swap *files[2];
   size_t lookahead;   /* How many ops before its turn a page is asked for. */
   nntc_status status; /* Of the latest transfer. */
+  bool has_updated;   /* The step has begun to change the state. */
 };
 
 extern const nntc_op_type nntc_op_page_out, nntc_op_page_in, nntc_op_write_back;
