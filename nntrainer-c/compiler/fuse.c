@@ -16,6 +16,30 @@ static value_usage *count_readers(nntc_graph *g) {
   return usage;
 }
 
+/* The values stay where they are. */
+static void trade_places(nntc_graph *g, nntc_op *first, nntc_op *second) {
+  const nntc_op early = *first, late = *second;
+  *first = late;
+  *second = early;
+  first->in[0] = early.in[0];
+  first->out[0] = second->in[0] = early.out[0];
+  second->out[0] = late.out[0];
+  g->values.items[first->out[0]].layer = first->layer;
+  g->values.items[second->out[0]].layer = second->layer;
+}
+
+void nntc_relu_before_dropout(nntc_graph *g) {
+  value_usage *usage = count_readers(g);
+  for (size_t i = 0; usage && i < g->ops.count; i++) {
+    nntc_op *op = usage[g->ops.items[i].out[0]].maker = &g->ops.items[i], *before;
+    for (; nntc_op_is_relu(op) && usage[op->in[0]].readers == 1; op = before) {
+      before = usage[op->in[0]].maker;
+      if (!before || !nntc_op_is_dropout(before)) break;
+      trade_places(g, before, op);
+    }
+  }
+}
+
 void nntc_fuse(nntc_graph *g) {
   value_usage *usage = count_readers(g);
   if (!usage) return;

@@ -1,9 +1,12 @@
-/* Rewrites of a graph's op list, in the order in which they run. Each is in the file of its name, and leaves a
- * failure in the graph. */
+/* Rewrites of a graph's op list, in the order in which they run. Each leaves a failure in the graph. */
 #ifndef NNTC_COMPILER_PASSES_H
 #define NNTC_COMPILER_PASSES_H
 
 #include "tensor/ops/graph.h"
+
+/* Lets a ReLU trade places with the dropout that feeds it, which changes no result. An integer model needs that: its
+ * ranges are those of inference, where no dropout parts the ReLU from the op before it. */
+void nntc_relu_before_dropout(nntc_graph *g);
 
 /* Folds each ReLU into the op before it, where nothing else reads that op's output. */
 void nntc_fuse(nntc_graph *g);

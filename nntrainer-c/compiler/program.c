@@ -48,6 +48,7 @@ static nntc_status build(nntc_program *program, nntc_blueprint *blueprint) {
   const nntc_value loss = nntc_lower_network(program, blueprint, &variables);
   keep_to_first_shapes(program, blueprint);
   nntc_verify(g, NNTC_WELL_FORMED);
+  if (blueprint->integer.type) nntc_relu_before_dropout(g);
   nntc_fuse(g);
   nntc_rewrite_in_integers(program, blueprint, &variables);
   nntc_pool_before_normalizing(g);

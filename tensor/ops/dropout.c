@@ -54,3 +54,5 @@ static const nntc_op_type dropout = {
 nntc_value nntc_dropout(nntc_graph *g, nntc_value x, double rate, uint64_t stream) {
   return NNTC_EMIT(g, &dropout, .in = {x}, .params = &(dropout_params){rate, stream});
 }
+
+bool nntc_op_is_dropout(const nntc_op *op) { return op->type == &dropout; }

@@ -98,6 +98,7 @@ nntc_value nntc_clip(nntc_graph *g, nntc_value x, nntc_interval bounds);
 
 /* dropout.c. Streams tell the layers of one step apart. */
 nntc_value nntc_dropout(nntc_graph *g, nntc_value x, double rate, uint64_t stream);
+bool nntc_op_is_dropout(const nntc_op *op);
 uint64_t nntc_step_key(const nntc_step *step, uint64_t stream);
 /* For ops that drop values themselves: the mask of consecutive elements, from `first` on. */
 nntc_dropout_mask nntc_dropout_mask_at(const nntc_step *step, uint64_t stream, double rate, int64_t first);

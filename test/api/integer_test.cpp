@@ -313,6 +313,23 @@ TEST_F(IntegerModel, TheBackboneEndsBeforeALayerWhoseNormalizationTrains) {
   }
 }
 
+TEST_F(IntegerModel, ADropoutMayPartAFrozenLayerFromItsRelu) {
+  for (const std::string between : {"", "[f] type=flatten ", "[e] type=dropout dropout_rate=0.2 "}) {
+    const std::string words =
+        "[Model] batch_size=4 loss=mse [Optimizer] type=sgd learning_rate=0.01 [a] type=fully_connected "
+        "input_shape=1:2:3 unit=8 trainable=false " +
+        between +
+        "[d] type=dropout dropout_rate=0.3 [r] type=activation activation=relu [y] type=fully_connected unit=2";
+    Model floats = Compiled(words);
+    const Batch inputs = Samples(floats, 4), labels = floats.RandomBatch(NNTC_PORT_LABEL, 4, 2);
+    ASSERT_OK(Quantize(floats, "qint8", inputs, 4));
+    Model model = Loaded(words, NNTC_TRAINING);
+    for (int step = 0; step < 3; step++)
+      EXPECT_NEAR(model.Step(inputs, labels) / floats.Step(inputs, labels), 1, 0.02) << between;
+    EXPECT_LT(RelativeError(model.Predict(inputs)[0], floats.Predict(inputs)[0]), 0.03) << between;
+  }
+}
+
 TEST_F(IntegerModel, AHeadGrowsOnAnIntegerBackboneWhoseExtentIsFixed) {
   const Model base = Compiled(kNetwork);
   const Batch inputs = Samples(base, 1);
