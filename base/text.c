@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -41,6 +42,11 @@ char *nntc_trim(char *text) {
   while (length && nntc_is_space(text[length - 1])) length--;
   text[length] = '\0';
   return text;
+}
+
+void nntc_list_item(char *list, size_t capacity, const char *separator, const char *item) {
+  const size_t used = strlen(list);
+  (void)snprintf(list + used, capacity - used, "%s%s", used ? separator : "", item);
 }
 
 bool nntc_parse_integer(const char *text, int64_t *value) {

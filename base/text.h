@@ -28,6 +28,9 @@ uint64_t nntc_hash_name(const char *name);
 /* Cuts white space off both ends, in place. */
 char *nntc_trim(char *text);
 
+/* Adds an item to a list for a message, which starts as "" and is cut short where it is full. */
+void nntc_list_item(char *list, size_t capacity, const char *separator, const char *item);
+
 /* The whole text must be the number, in base 10. */
 bool nntc_parse_integer(const char *text, int64_t *value);
 bool nntc_parse_real(const char *text, double *value);

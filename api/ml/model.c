@@ -6,11 +6,29 @@
 
 #include "base/text.h"
 
+/* Each run gives some of them again. */
+static void keep_notice(void *self, const char *message) {
+  enum { MOST_NOTICES = 100 };
+  nntc_ml_model *model = self;
+  for (size_t i = 0; i < model->notices.count; i++) {
+    if (strcmp(model->notices.items[i], message) == 0) return;
+  }
+  if (model->notices.count == MOST_NOTICES) return;
+  const char *copy = nntc_region_text(&model->object.keys.region, message, strlen(message));
+  if (copy) (void)NNTC_APPEND(&model->object.keys.region, &model->notices, copy);
+}
+
 int ml_train_model_construct(ml_train_model_h *model) {
   NNTC_ML_REQUIRE_GIVEN(model);
   nntc_ml_object *object;
   const nntc_status status =
       nntc_ml_create_typed(NNTC_ML_MODEL, sizeof(nntc_ml_model), NNTC_MODEL_SECTION, "NeuralNetwork", &object);
+  if (status == NNTC_OK) {
+    nntc_ml_model *m = (nntc_ml_model *)object;
+    m->context = *nntc_context_or_default(NULL);
+    m->context.log = keep_notice;
+    m->context.log_data = m;
+  }
   return nntc_ml_hand_out(status, object, model);
 }
 
@@ -74,12 +92,27 @@ int ml_train_model_add_layer(ml_train_model_h model, ml_train_layer_h layer) {
   return nntc_ml_code(nntc_ml_append_layer(m, added));
 }
 
+/* NNTrainer makes layers of its own of a layer's activation and flattening. Here they are parts of that layer. */
+static const nntc_ml_layer *find_realized(const nntc_ml_model *model, const char *name) {
+  static const char *const parts[][2] = {{"/activation_realized", "activation"}, {"/flatten_realized", "flatten"}};
+  char owner[NNTC_MESSAGE_BYTES];
+  for (size_t i = 0; i < NNTC_COUNT(parts); i++) {
+    if (!nntc_ends_with(name, parts[i][0])) continue;
+    (void)snprintf(owner, sizeof owner, "%.*s", (int)(strrchr(name, '/') - name), name);
+    const nntc_ml_layer *layer = nntc_ml_find_layer(model, owner);
+    if (layer && nntc_section_find(layer->object.keys.sections.items, parts[i][1])) return layer;
+  }
+  return NULL;
+}
+
 int ml_train_model_get_layer(ml_train_model_h model, const char *layer_name, ml_train_layer_h *layer) {
   const nntc_ml_model *m = nntc_ml_find(model, NNTC_ML_MODEL);
   NNTC_ML_REQUIRE_FOUND(m);
   NNTC_ML_REQUIRE_GIVEN(layer_name);
   NNTC_ML_REQUIRE_GIVEN(layer);
   const nntc_ml_layer *found = nntc_ml_find_layer(m, layer_name);
+  if (!found && m->engine)
+    found = find_realized(m, layer_name); /* Until then a property could reach the wrong layer. */
   if (!found) return NNTC_ML_REFUSE("there is no layer '%s'", layer_name);
   *layer = found->object.handle;
   return ML_ERROR_NONE;

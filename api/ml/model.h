@@ -26,6 +26,8 @@ typedef struct {
 
   nntc_engine *engine;      /* Null until it is compiled. */
   nntc_region run_settings; /* For nntc_engine_reconfigure. */
+  nntc_context context;     /* For all that is compiled. It gathers the notices, which the summary shows. */
+  NNTC_LIST(const char *) notices;
   double training_loss;
   nntc_metrics validation, test;
 } nntc_ml_model;

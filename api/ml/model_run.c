@@ -10,7 +10,7 @@
 static const nntc_ml_keys model_keys = {{{nntc_model_keys, sizeof(nntc_model_config)}}};
 
 static nntc_status compile(nntc_ml_model *model) {
-  nntc_document document = {.region.context = model->object.keys.region.context};
+  nntc_document document = {.region.context = &model->context};
   nntc_status status = nntc_ml_describe(model, &document);
   if (status == NNTC_OK) status = nntc_engine_create(&document, NNTC_TRAINING, &model->engine);
   nntc_document_clear(&document);
@@ -57,7 +57,7 @@ static nntc_status set_for_run(void *self, const nntc_key *key, const char *valu
 }
 
 static nntc_status reconfigure(nntc_ml_model *model) {
-  nntc_region settings = {.context = model->object.keys.region.context};
+  nntc_region settings = {.context = &model->context};
   nntc_document document = {.region = settings};
   nntc_status status = nntc_ml_describe(model, &document);
   if (status == NNTC_OK) status = nntc_engine_reconfigure(&model->engine, &document, &settings);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "api/ml/model.h"
+#include "layers/variable_values.h"
 
 static int append_tensor(ml_tensors_info_h info, unsigned index, const char *name, const nntc_shape *shape) {
   ml_tensor_dimension dimension = {0};
@@ -69,11 +70,10 @@ static int describe_weights(const nntc_ml_model *model, const nntc_ml_layer *lay
 }
 
 static void copy_in_classic_order(const nntc_variable *weight, float *to) {
-  const nntc_raw_tensor *tensor = &weight->tensor;
   float values[NNTC_CHUNK_FLOATS];
-  for (int64_t first = 0, total = nntc_tensor_elements(tensor); first < total; first += NNTC_CHUNK_FLOATS) {
+  for (int64_t first = 0, total = nntc_tensor_elements(&weight->tensor); first < total; first += NNTC_CHUNK_FLOATS) {
     const int64_t count = nntc_min(total - first, NNTC_CHUNK_FLOATS);
-    (tensor->dtype == &nntc_dtype_fp32 ? nntc_tensor_read : nntc_tensor_decode)(tensor, first, count, values);
+    nntc_variable_read(weight, first, count, values);
     for (int64_t i = 0; i < count; i++) to[nntc_index_to_classic(&weight->spec, first + i)] = values[i];
   }
 }

@@ -13,8 +13,10 @@ static const char *inputs_of(const nntc_ml_model *model, size_t index) {
   const nntc_section *section = model->layers.items[index]->object.keys.sections.items;
   const nntc_entry *listed = nntc_section_find(section, "input_layers");
   if (listed) return listed->value;
-  const bool is_source = !index || nntc_section_find(section, "input_shape") ||
-                         nntc_same_name(nntc_ml_type_of(&model->layers.items[index]->object), "weight");
+  const nntc_layer_type *type;
+  if (nntc_find_layer_type(&model->context, nntc_ml_type_of(&model->layers.items[index]->object), &type) != NNTC_OK)
+    return "?";
+  const bool is_source = !index || nntc_section_find(section, "input_shape") || type->needs_no_input;
   return is_source ? "" : model->layers.items[index - 1]->name;
 }
 
@@ -56,6 +58,7 @@ static void print_summary(FILE *out, const nntc_ml_model *model, int level) {
   }
   (void)fprintf(out, row_format, "layer", "type", "output", "inputs");
   for (size_t i = 0; i < model->layers.count; i++) print_layer(out, model, i, (ml_train_summary_type_e)level);
+  for (size_t i = 0; i < model->notices.count; i++) (void)fprintf(out, "notice: %s\n", model->notices.items[i]);
   if (level < ML_TRAIN_SUMMARY_TENSOR) return;
   (void)fprintf(out, "training loss: %g\n", model->training_loss);
   print_metrics(out, "validation", &model->validation);

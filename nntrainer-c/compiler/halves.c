@@ -12,11 +12,7 @@ typedef struct {
   node_facts *of;
 } cutter;
 
-static node_facts *facts_of(const cutter *c, const char *layer) {
-  size_t node = 0;
-  nntc_name_index_find(&c->network->by_name, layer, &node);
-  return &c->of[node];
-}
+static node_facts *facts_of(const cutter *c, const char *layer) { return &c->of[nntc_node_index(c->network, layer)]; }
 
 static void find_unsteady_layers(const cutter *c, const nntc_graph *g) {
   const nntc_variables *variables = &c->whole->variables;

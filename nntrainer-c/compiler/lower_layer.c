@@ -24,7 +24,7 @@ static nntc_value lower_rows(nntc_builder b, int64_t first, int64_t rows) {
   char digits[24];
   (void)snprintf(digits, sizeof digits, "%lld", (long long)first);
   if (first) b.name = nntc_region_join(g->region, b.name, "#", digits); /* For random numbers of its own. */
-  if (!inputs || !b.name) return nntc_graph_note(g, NNTC_NO_MEMORY);
+  if (!inputs || !b.name) return nntc_graph_note(g, NNTC_NO_MEMORY), 0;
   b.batch *= rows;
   b.full_batch *= rows;
   for (size_t i = 0; i < b.input_count; i++) {

@@ -84,6 +84,14 @@ nntc_status nntc_document_copy_origin(nntc_document *document, const nntc_docume
   return copy_if_given(document, from->folder, &document->folder);
 }
 
+nntc_status nntc_document_copy(nntc_document *document, const nntc_document *from) {
+  NNTC_TRY(nntc_document_copy_origin(document, from));
+  for (size_t i = 0; i < from->sections.count; i++) {
+    NNTC_TRY(nntc_document_copy_section(document, &from->sections.items[i], &(nntc_section *){0}));
+  }
+  return NNTC_OK;
+}
+
 nntc_status nntc_document_set(nntc_document *document, const char *section_name, const char *key, const char *value) {
   nntc_section *section = nntc_document_find(document, section_name);
   nntc_entry *old = section ? nntc_section_find(section, key) : NULL;

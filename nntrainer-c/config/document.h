@@ -47,7 +47,8 @@ nntc_status nntc_document_add_entry(nntc_document *document, nntc_section *secti
 /* Appends a section from elsewhere, which remembers its file and lines. */
 nntc_status nntc_document_copy_section(nntc_document *document, const nntc_section *from, nntc_section **section);
 
-/* Takes over all but the sections. */
+/* These fill an empty document. The second leaves out the sections. */
+nntc_status nntc_document_copy(nntc_document *document, const nntc_document *from);
 nntc_status nntc_document_copy_origin(nntc_document *document, const nntc_document *from);
 
 /* Adds, replaces or, given a null value, removes. */

@@ -58,6 +58,16 @@ static inline nntc_label_kind nntc_node_label(const nntc_node *node) {
   return (node->added_loss ? node->added_loss : node->type)->label;
 }
 
+/* Fails with the nearest name. */
+nntc_status nntc_network_find(const nntc_network *network, const char *name, size_t *node);
+
+/* Of a layer that an op or a variable names. Those that name none count as the first's. */
+static inline size_t nntc_node_index(const nntc_network *network, const char *layer) {
+  size_t node = 0;
+  if (layer) nntc_name_index_find(&network->by_name, layer, &node);
+  return node;
+}
+
 nntc_status nntc_network_parse(nntc_network *network, const nntc_settings *settings, nntc_region *region);
 
 /* Its last stage, in topology.c: given the nodes, fills in all the rest. */

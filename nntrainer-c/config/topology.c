@@ -1,12 +1,11 @@
 /* Connects the nodes, sorts them, and finds the model's inputs, outputs and losses. */
-#include <stdio.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "layers/activation.h"
 #include "nntrainer-c/config/network.h"
 
-static nntc_status find_node(const nntc_network *network, const char *name, size_t *node) {
+nntc_status nntc_network_find(const nntc_network *network, const char *name, size_t *node) {
   if (nntc_name_index_find(&network->by_name, name, node)) return NNTC_OK;
   nntc_suggestion suggestion = {.unknown = name};
   for (size_t i = 0; i < network->nodes.count; i++) nntc_suggestion_offer(&suggestion, network->nodes.items[i].name);
@@ -43,7 +42,8 @@ static nntc_status find_connection(const nntc_network *network, const char *text
   }
   connection->output = (size_t)output;
   name = nntc_trim(name);
-  return find_realized(network, name, &connection->node) ? NNTC_OK : find_node(network, name, &connection->node);
+  return find_realized(network, name, &connection->node) ? NNTC_OK
+                                                         : nntc_network_find(network, name, &connection->node);
 }
 
 static nntc_status add_edge(nntc_network *network, nntc_connection from, size_t to, nntc_region *region) {
@@ -80,10 +80,13 @@ static nntc_status connect_node(nntc_network *network, size_t index, nntc_region
   if (listed) return nntc_blame(add_listed_edges(network, index, region), node->section, "input_layers");
   NNTC_TRY(nntc_blame(nntc_check_input_count(node->type, 1), node->section, NULL));
   if (shapes || node->type->needs_no_input) return NNTC_OK;
-  if (index && node->type != &nntc_source_layers[NNTC_INPUT_ROW]) {
-    return nntc_blame(add_edge(network, (nntc_connection){index - 1}, index, region), node->section, NULL);
+  if (!index)
+    return nntc_blame(NNTC_FAIL(NNTC_BAD_MODEL, "a model input needs the key 'input_shape'"), node->section, NULL);
+  if (node->type == &nntc_source_layers[NNTC_INPUT_ROW]) {
+    nntc_log(region->context, "[%s] has no input_shape, so it is no model input, and reads '%s'", node->name,
+             node[-1].name);
   }
-  return nntc_blame(NNTC_FAIL(NNTC_BAD_MODEL, "a model input needs the key 'input_shape'"), node->section, NULL);
+  return nntc_blame(add_edge(network, (nntc_connection){index - 1}, index, region), node->section, NULL);
 }
 
 static nntc_status find_owner(const nntc_network *network, size_t index) {
@@ -91,7 +94,7 @@ static nntc_status find_owner(const nntc_network *network, size_t index) {
   const nntc_node *owner = node;
   node->owner = index;
   for (size_t hops = 0; owner->common.shared_from; hops++) {
-    NNTC_TRY(find_node(network, owner->common.shared_from, &node->owner));
+    NNTC_TRY(nntc_network_find(network, owner->common.shared_from, &node->owner));
     if (&network->nodes.items[node->owner] == owner) break; /* NNTrainer lets the first step of a loop name itself. */
     owner = &network->nodes.items[node->owner];
     if (hops == network->nodes.count) return NNTC_FAIL(NNTC_BAD_MODEL, "the layers share from each other in a circle");
@@ -133,12 +136,10 @@ static nntc_status fail_cycle(const nntc_network *network, const path_step *path
   char names[NNTC_MESSAGE_BYTES / 2] = "";
   size_t start = 0;
   while (path[start].node != again) start++;
-  for (size_t i = start; i < depth; i++) {
-    const size_t used = strlen(names);
-    (void)snprintf(names + used, sizeof names - used, "%s -> ", network->nodes.items[path[i].node].name);
-  }
+  for (size_t i = start; i < depth; i++)
+    nntc_list_item(names, sizeof names, " -> ", network->nodes.items[path[i].node].name);
   const nntc_node *node = &network->nodes.items[again];
-  return nntc_blame(NNTC_FAIL(NNTC_BAD_MODEL, "the layers form a cycle: %s%s", names, node->name), node->section,
+  return nntc_blame(NNTC_FAIL(NNTC_BAD_MODEL, "the layers form a cycle: %s -> %s", names, node->name), node->section,
                     node->common.input_layers.count ? "input_layers" : NULL);
 }
 
@@ -239,8 +240,7 @@ static void report_order(const nntc_network *network, const size_t *nodes, size_
   char names[NNTC_MESSAGE_BYTES / 2] = "";
   bool as_declared = true;
   for (size_t i = 0; i < count; i++) {
-    const size_t used = strlen(names);
-    (void)snprintf(names + used, sizeof names - used, "%s%s", i ? ", " : "", network->nodes.items[nodes[i]].name);
+    nntc_list_item(names, sizeof names, ", ", network->nodes.items[nodes[i]].name);
     as_declared &= !i || nodes[i - 1] < nodes[i];
   }
   if (!as_declared) nntc_log(context, "%s are taken in the order %s; [Model] %s sets another", what, names, key);

@@ -1,6 +1,5 @@
 #include "nntrainer-c/data/classes.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #include "base/sizes.h"
@@ -33,11 +32,11 @@ static bool find(const nntc_classes *classes, const char *name, size_t *place) {
 /* The others are listed, since one of them may be a misspelling. */
 static nntc_status fail_too_many(const nntc_classes *classes, const nntc_port *port, const char *name) {
   char listing[NNTC_MESSAGE_BYTES / 4] = "";
-  for (size_t i = 0, used; i < classes->met.count && (used = strlen(listing)) + 1 < sizeof listing; i++) {
-    (void)snprintf(listing + used, sizeof listing - used, "%s'%s'", i ? ", " : "", classes->met.items[i].name);
-  }
-  return NNTC_FAIL(NNTC_BAD_DATA, "with '%s' there are %zu classes, but layer '%s' has room for %zu; the others are %s",
-                   name, classes->met.count + 1, port->info.layer, classes->met.count, listing);
+  for (size_t i = 0; i < classes->met.count; i++)
+    nntc_list_item(listing, sizeof listing, "', '", classes->met.items[i].name);
+  return NNTC_FAIL(NNTC_BAD_DATA,
+                   "with '%s' there are %zu classes, but layer '%s' has room for %zu; the others are '%s'", name,
+                   classes->met.count + 1, port->info.layer, classes->met.count, listing);
 }
 
 nntc_status nntc_classes_meet(nntc_classes *classes, nntc_dataset *dataset, const char *name, int64_t *arrival) {
@@ -103,7 +102,9 @@ nntc_status nntc_classes_number(nntc_classes *classes, nntc_dataset *dataset) {
   for (size_t i = 0; i < count; i++) classes->numbers[i] = UNNUMBERED;
   for (size_t i = 0, place; i < known.count; i++) {
     if (!find(classes, known.items[i], &place)) continue;
-    classes->numbers[classes->met.items[place].arrival] = (int64_t)i;
+    int64_t *number = &classes->numbers[classes->met.items[place].arrival];
+    if (*number != UNNUMBERED) return NNTC_FAIL(NNTC_BAD_DATA, "the weights name the class '%s' twice", known.items[i]);
+    *number = (int64_t)i;
     shared++;
   }
   if (shared == count) return NNTC_OK;

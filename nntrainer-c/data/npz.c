@@ -1,6 +1,5 @@
 #include "nntrainer-c/data/npz.h"
 
-#include <stdio.h>
 #include <string.h>
 #include <zlib.h>
 
@@ -86,8 +85,7 @@ static nntc_status find_member(const nntc_file_part *archive, const char *name, 
   for (int64_t i = 0; i < entries; i++) {
     NNTC_TRY(read_entry(archive->fd, &at, m));
     if (*name ? strcmp(m->name, name) == 0 : entries == 1) return NNTC_OK;
-    const size_t used = strlen(listing);
-    if (snprintf(listing + used, sizeof listing - used, "%s%s", i ? ", " : "", m->name) < 0) break;
+    nntc_list_item(listing, sizeof listing, ", ", m->name);
   }
   return NNTC_FAIL(NNTC_BAD_DATA, "name one of its arrays, as in FILE.npz:NAME; it holds %s", listing);
 }

@@ -14,10 +14,9 @@ static nntc_status report_layers(nntc_report *report, const nntc_blueprint *blue
                                    .output_bytes = nntc_tensor_bytes(output)};
     NNTC_TRY(NNTC_APPEND(region, &report->layers, layer));
   }
-  for (size_t i = 0, node = 0; i < blueprint->variables.list.count; i++) {
+  for (size_t i = 0; i < blueprint->variables.list.count; i++) {
     const nntc_variable *variable = &blueprint->variables.list.items[i];
-    nntc_name_index_find(&network->by_name, variable->layer, &node);
-    nntc_layer_info *layer = &report->layers.items[node];
+    nntc_layer_info *layer = &report->layers.items[nntc_node_index(network, variable->layer)];
     const int64_t elements = nntc_tensor_elements(&variable->tensor);
     layer->state_bytes += nntc_tensor_footprint(&variable->tensor);
     if (variable->spec.role != NNTC_ROLE_MOMENT && variable->spec.role != NNTC_ROLE_STATISTIC) {

@@ -47,20 +47,12 @@ nntc_status nntc_run_set_weight(nntc_run *run, const char *name, const float *va
   return NNTC_OK;
 }
 
-static nntc_status copy_document(const nntc_document *from, nntc_document *to) {
-  NNTC_TRY(nntc_document_copy_origin(to, from));
-  for (size_t i = 0; i < from->sections.count; i++) {
-    NNTC_TRY(nntc_document_copy_section(to, &from->sections.items[i], &(nntc_section *){0}));
-  }
-  return NNTC_OK;
-}
-
 /* Gives the key of each layer the value, in a copy of the document that takes its place once the engine is rebuilt. */
 static nntc_status rebuild_with(nntc_run *run, nntc_document *document, nntc_texts layers, const char *key,
                                 const char *value, bool grows) {
   nntc_document draft = {.region.context = document->region.context};
   if (run->engine->is_training) return NNTC_FAIL(NNTC_BAD_CALL, "the model is training");
-  nntc_status status = copy_document(document, &draft);
+  nntc_status status = nntc_document_copy(&draft, document);
   for (size_t i = 0; status == NNTC_OK && i < layers.count; i++) {
     status = nntc_document_set(&draft, layers.items[i], key, value);
   }
@@ -71,12 +63,10 @@ static nntc_status rebuild_with(nntc_run *run, nntc_document *document, nntc_tex
 }
 
 static nntc_status find_layer(const nntc_engine *engine, const char *name, const nntc_node **node) {
-  const nntc_network *network = &engine->blueprint.network;
-  nntc_suggestion suggestion = {.unknown = name};
   size_t at;
-  if (nntc_name_index_find(&network->by_name, name, &at)) return *node = &network->nodes.items[at], NNTC_OK;
-  for (size_t i = 0; i < network->nodes.count; i++) nntc_suggestion_offer(&suggestion, network->nodes.items[i].name);
-  return (void)nntc_fail_unknown("layer", &suggestion), NNTC_BAD_CALL;
+  if (nntc_network_find(&engine->blueprint.network, name, &at) != NNTC_OK) return NNTC_BAD_CALL;
+  *node = &engine->blueprint.network.nodes.items[at];
+  return NNTC_OK;
 }
 
 nntc_status nntc_run_set_trainable(nntc_run *run, nntc_document *document, nntc_texts layers, bool trainable) {

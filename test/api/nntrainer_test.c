@@ -262,12 +262,34 @@ static void takes_an_ini_file_and_data_files(void) {
   OK(remove("model.ini") || remove("Data.dat"));
 }
 
+static void sums_up_its_layers_and_notices(void) {
+  static const char text[] =
+      "[Model]\nloss = mse\n[Optimizer]\n[fc]\ntype = fully_connected\ninput_shape = 2\nunit = 2\nactivation = relu\n"
+      "[zeros]\ntype = tensor\ndim = 1:1:2\n[sum]\ntype = addition\ninput_layers = fc,zeros\nbias_initializer = ones\n";
+  ml_train_model_h model;
+  ml_train_layer_h layer, activation;
+  char *summary = NULL;
+  write_file("model.ini", text, sizeof text - 1);
+  OK(ml_train_model_construct_with_conf("model.ini", &model));
+  OK(ml_train_model_compile(model, NULL));
+  OK(ml_train_model_get_layer(model, "fc", &layer));
+  OK(ml_train_model_get_layer(model, "fc/activation_realized", &activation));
+  EXPECT(activation == layer);
+  INVALID(ml_train_model_get_layer(model, "fc/flatten_realized", &activation));
+  OK(ml_train_model_get_summary(model, ML_TRAIN_SUMMARY_MODEL, &summary));
+  EXPECT(summary && strstr(summary, " \nsum ") && strstr(summary, "notice: [sum] bias_initializer has no effect"));
+  free(summary);
+  OK(ml_train_model_destroy(model));
+  OK(remove("model.ini"));
+}
+
 int main(void) {
   char folder[] = "nntc-XXXXXX";
   if (chdir(getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp") != 0 || !mkdtemp(folder) || chdir(folder) != 0) return 1;
   trains_as_gradient_descent_does();
   resumes_from_its_files();
   takes_an_ini_file_and_data_files();
+  sums_up_its_layers_and_notices();
   keeps_to_the_rules_of_ownership();
   refuses_bad_arguments();
   describes_tensors();

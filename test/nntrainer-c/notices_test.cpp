@@ -20,6 +20,12 @@ TEST(Notices, GiveTheOrderOfInputsUnlessAKeyHasSetIt) {
   EXPECT_EQ(NoticesOfCompiling(words + "[Model] input_layers=a,b"), "");
 }
 
+TEST(Notices, TellThatAnInputLayerWithoutAShapeReadsTheLayerAbove) {
+  const std::string words = "[a] type=negative input_shape=2 [b] type=input ";
+  EXPECT_THAT(NoticesOfCompiling(words), HasSubstr("[b] has no input_shape, so it is no model input, and reads 'a'"));
+  EXPECT_EQ(Compiled("[Model] batch_size=1 " + words, NNTC_INFERENCE).Predict({{1, -2}}), (Batch{{-1, 2}}));
+}
+
 TEST(Notices, TellOfBatchNormalizationOverOneValue) {
   const std::string words = "[bn] type=batch_normalization input_shape=4 ";
   EXPECT_THAT(NoticesOfCompiling(words), HasSubstr("layer 'bn' has one value"));

@@ -156,13 +156,14 @@ static nntc_status report_twins(parser *p) {
 }
 
 static nntc_status parse(parser *p) {
+  static const char marks[] = {[NNTC_UNSTATED] = '\0', '.', ','};
   const nntc_data_source *source = &p->dataset->source;
   const int mark = source->options->decimal_mark;
   NNTC_TRY(nntc_records_open(&p->records, source->input_paths[0]));
   NNTC_TRY(nntc_find_table(&p->records, source, &p->table));
   NNTC_TRY(nntc_choose_columns(source, &p->table, &p->region, &p->columns));
   NNTC_TRY(choose_label_form(p));
-  p->decimals = (nntc_decimals){p->records.separator, "\0.,"[mark], mark != NNTC_UNSTATED};
+  p->decimals = (nntc_decimals){p->records.separator, marks[mark], mark != NNTC_UNSTATED};
 
   const size_t inputs = p->columns.inputs.count, cells = inputs + p->columns.labels.count;
   p->parsed->input_bytes = (int64_t)(inputs * sizeof(float));

@@ -76,6 +76,12 @@ static nntc_status keep(nntc_records *r, int c) {
                    LONGEST_RECORD >> 20);
 }
 
+static void trim_last_cell(nntc_records *r) {
+  size_t *start = &r->cells.items[r->cells.count - 1];
+  while (r->text.count > *start && nntc_is_space(r->text.items[r->text.count - 1])) r->text.count--;
+  while (*start < r->text.count && nntc_is_space(r->text.items[*start])) ++*start;
+}
+
 /* A quote counts only in a cell that starts with one. There a doubled quote stands for itself. */
 static nntc_status read_cell(nntc_records *r, int *c) {
   const size_t start = r->text.count;
@@ -92,10 +98,7 @@ static nntc_status read_cell(nntc_records *r, int *c) {
     just_closed = toggles && inside;
     inside ^= toggles;
   }
-  while (r->text.count > start && nntc_is_space(r->text.items[r->text.count - 1])) r->text.count--;
-  while (r->cells.items[r->cells.count - 1] < r->text.count && nntc_is_space(*nntc_cell_text(r, r->cells.count - 1))) {
-    r->cells.items[r->cells.count - 1]++;
-  }
+  trim_last_cell(r);
   if (r->text.count > start) r->extent = r->cells.count;
   return keep(r, '\0');
 }
