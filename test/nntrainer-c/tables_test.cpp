@@ -228,7 +228,7 @@ TEST_F(Tables, WeightsThatNameAClassTwiceLeaveNoOtherWithoutAnOutput) {
   const std::string header = R"({"__metadata__":{"nntc.data":"{\"classes\":[\"m\",\"m\"]}"}})";
   const std::string length = static_cast<char>(header.size()) + std::string(7, '\0');
   Model model = Echo(Set("train_set", "4,5,6,m\n4,5,6,n\n"));
-  ASSERT_OK(model.Load({folder.Write("weights", length + header)}, NNTC_LOAD_PARTIAL));
+  ASSERT_OK(model.Load({folder.Write("weights", length + header)}));
   EXPECT_FAILS(model.Train(), NNTC_BAD_DATA, "the class 'm' twice");
 }
 
