@@ -5,10 +5,24 @@
 
 #include "base/sizes.h"
 
+/* ASan cannot see the blocks within a chunk, unless it is told where they end. */
+#ifndef __has_feature
+#define __has_feature(name) 0
+#endif
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
+#include <sanitizer/asan_interface.h>
+enum { GUARD_BYTES = 1 };
+#else
+#define ASAN_POISON_MEMORY_REGION(start, bytes) (void)0
+#define ASAN_UNPOISON_MEMORY_REGION(start, bytes) (void)0
+enum { GUARD_BYTES = 0 };
+#endif
+
 enum { CHUNK_BYTES = 8192, FIRST_LIST_CAPACITY = 4 };
 
 struct nntc_region_chunk {
   struct nntc_region_chunk *next;
+  size_t capacity;
   alignas(max_align_t) unsigned char bytes[];
 };
 
@@ -18,6 +32,7 @@ void nntc_region_release(nntc_region *region) {
   *region = (nntc_region){.context = old.context};
   for (struct nntc_region_chunk *chunk = old.chunks, *next; chunk; chunk = next) {
     next = chunk->next;
+    ASAN_UNPOISON_MEMORY_REGION(chunk->bytes, chunk->capacity);
     nntc_release(old.context, chunk);
   }
 }
@@ -28,19 +43,21 @@ void *nntc_region_allocate(nntc_region *region, size_t count, size_t each) {
     nntc_error_set("out of memory: cannot allocate %zu items of %zu bytes", count, each);
     return NULL;
   }
-  bytes = nntc_align(bytes, alignof(max_align_t));
+  const size_t taken = nntc_align(bytes + GUARD_BYTES, alignof(max_align_t));
   struct nntc_region_chunk *chunk = region->chunks;
-  if (!chunk || bytes > region->capacity - region->used) {
-    const size_t capacity = nntc_max_bytes(bytes, CHUNK_BYTES);
+  if (!chunk || taken > chunk->capacity - region->used) {
+    const size_t capacity = nntc_max_bytes(taken, CHUNK_BYTES);
     chunk = nntc_allocate(region->context, sizeof *chunk + capacity);
     if (!chunk) return NULL;
     chunk->next = region->chunks;
+    chunk->capacity = capacity;
+    ASAN_POISON_MEMORY_REGION(chunk->bytes, capacity);
     region->chunks = chunk;
-    region->capacity = capacity;
     region->used = 0;
   }
   void *block = chunk->bytes + region->used;
-  region->used += bytes;
+  region->used += taken;
+  ASAN_UNPOISON_MEMORY_REGION(block, bytes);
   return memset(block, 0, bytes);
 }
 

@@ -10,7 +10,7 @@
 typedef struct {
   const nntc_context *context;
   struct nntc_region_chunk *chunks;
-  size_t used, capacity; /* Of the first chunk. */
+  size_t used; /* Of the first chunk. */
 } nntc_region;
 
 /* Frees everything and leaves the region ready for reuse. */
