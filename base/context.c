@@ -34,6 +34,14 @@ void nntc_release(const nntc_context *context, void *block) {
   if (block) context->allocator.release(context->allocator.user_data, block);
 }
 
+nntc_status nntc_check_extension_name(const char *name) {
+  bool valid = name && *name && strlen(name) < sizeof((nntc_extension *)0)->name;
+  for (const char *at = name; valid && *at; at++) {
+    valid = nntc_is_digit(*at) || *at == '_' || (nntc_lower(*at) >= 'a' && nntc_lower(*at) <= 'z');
+  }
+  return valid ? NNTC_OK : NNTC_FAIL(NNTC_BAD_CALL, "a name has 1 to 31 letters, digits and underscores");
+}
+
 nntc_extension *nntc_context_extend(nntc_context *context, const void *kind, const char *name, size_t item_bytes) {
   nntc_extension *extension = nntc_allocate(context, sizeof *extension + item_bytes);
   if (!extension) return NULL;

@@ -20,7 +20,9 @@ typedef struct nntc_extension {
   max_align_t item[];
 } nntc_extension;
 
-/* Returns zeroed room for the item, which lasts as long as the context. The name must be new and must fit. */
+nntc_status nntc_check_extension_name(const char *name);
+
+/* Returns zeroed room for the item, which lasts as long as the context. The name must be new and pass that check. */
 nntc_extension *nntc_context_extend(nntc_context *context, const void *kind, const char *name, size_t item_bytes);
 
 /* The item, or null. */

@@ -9,7 +9,7 @@
 #define NNTC_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
 /* A cache line, and the widest vector. */
-enum { NNTC_VECTOR_ALIGNMENT = 64 };
+enum { NNTC_VECTOR_ALIGNMENT = 64, NNTC_FLOATS_PER_LINE = NNTC_VECTOR_ALIGNMENT / sizeof(float) };
 
 /* No tensor or pool is larger, which leaves room to add a few such sizes without overflow. */
 #define NNTC_MAX_BYTES ((size_t)(SIZE_MAX > UINT32_MAX ? UINT64_C(1) << 44 : UINT64_C(1) << 30))

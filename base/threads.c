@@ -207,8 +207,8 @@ static void run_range(const void *job, int64_t task, int slot) {
 
 void nntc_threads_split(nntc_threads *threads, int64_t count, int64_t work_per_item, nntc_range_fn *run,
                         const void *job) {
-  enum { FLOATS_PER_LINE = NNTC_VECTOR_ALIGNMENT / sizeof(float) };
   const int64_t tasks = nntc_min(nntc_tasks_for(threads ? threads->count : 1, count * work_per_item), count);
-  const int64_t unit = count > tasks * FLOATS_PER_LINE * FLOATS_PER_LINE ? FLOATS_PER_LINE : 1;
+  /* Long ranges end on whole cache lines, so that no two tasks write to the same one. */
+  const int64_t unit = count > tasks * NNTC_FLOATS_PER_LINE * NNTC_FLOATS_PER_LINE ? NNTC_FLOATS_PER_LINE : 1;
   nntc_threads_run(threads, tasks, run_range, &(split_job){run, job, count, unit, tasks});
 }

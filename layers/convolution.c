@@ -11,38 +11,28 @@ typedef struct {
   nntc_padding padding;
 } conv_config;
 
-#define FILTERS_KEY NNTC_KEY_INT(conv_config, filters), .bounds = &nntc_positive
-#define GROUPS_KEY                               \
-  NNTC_KEY_INT(conv_config, groups),             \
-      .bounds = &nntc_positive, .fallback = "1", \
-      NNTC_HELP("Splits the channels into groups that do not mix. One channel each is depthwise.")
+/* clang-format off */
+#define FILTERS_KEY \
+    {NNTC_KEY_INT(conv_config, filters), .bounds = &nntc_positive, .required = true, \
+     NNTC_HELP("Number of output channels.")}
+#define GROUPS_KEY \
+    {NNTC_KEY_INT(conv_config, groups), .bounds = &nntc_positive, .fallback = "1", \
+     NNTC_HELP("Splits the channels into groups that do not mix. One channel each is depthwise.")}
 #define PAIR_KEY(field) NNTC_KEY_PAIR(conv_config, field), .bounds = &nntc_positive, NNTC_HELP("Height,width.")
+#define WINDOW_KEYS \
+    {PAIR_KEY(kernel_size), .required = true}, \
+    {PAIR_KEY(stride), .fallback = "1,1"}, \
+    {PAIR_KEY(dilation), .fallback = "1,1"}, \
+    {NNTC_KEY_PADDING(conv_config)}
+/* clang-format on */
 
-static const nntc_key conv2d_keys[] = {
-    {FILTERS_KEY, .required = true, NNTC_HELP("Number of output channels.")},
-    {PAIR_KEY(kernel_size), .required = true},
-    {PAIR_KEY(stride), .fallback = "1,1"},
-    {PAIR_KEY(dilation), .fallback = "1,1"},
-    {NNTC_KEY_PADDING(conv_config)},
-    {GROUPS_KEY},
-    {0},
-};
+static const nntc_key conv2d_keys[] = {FILTERS_KEY, WINDOW_KEYS, GROUPS_KEY, {0}};
+static const nntc_key transposed_keys[] = {FILTERS_KEY, WINDOW_KEYS, {0}};
 
 static const nntc_key depthwise_keys[] = {
-    {FILTERS_KEY, NNTC_HELP("Number of output channels, a multiple of the input's. Default: as many.")},
-    {PAIR_KEY(kernel_size), .required = true},
-    {PAIR_KEY(stride), .fallback = "1,1"},
-    {PAIR_KEY(dilation), .fallback = "1,1"},
-    {NNTC_KEY_PADDING(conv_config)},
-    {0},
-};
-
-static const nntc_key transposed_keys[] = {
-    {FILTERS_KEY, .required = true, NNTC_HELP("Number of output channels.")},
-    {PAIR_KEY(kernel_size), .required = true},
-    {PAIR_KEY(stride), .fallback = "1,1"},
-    {PAIR_KEY(dilation), .fallback = "1,1"},
-    {NNTC_KEY_PADDING(conv_config)},
+    {NNTC_KEY_INT(conv_config, filters), .bounds = &nntc_positive,
+     NNTC_HELP("Number of output channels, a multiple of the input's. Default: as many.")},
+    WINDOW_KEYS,
     {0},
 };
 
@@ -56,13 +46,13 @@ static nntc_status parse_width(const nntc_key *key, char *text, nntc_region *reg
   NNTC_KEY(conv_config, field, parse_width), .bounds = &nntc_positive, NNTC_HELP("Along the width.")
 
 static const nntc_key conv1d_keys[] = {
-    {FILTERS_KEY, .required = true, NNTC_HELP("Number of output channels.")},
+    FILTERS_KEY,
     {WIDTH_KEY(kernel_size), .required = true},
     {WIDTH_KEY(stride), .fallback = "1"},
     {WIDTH_KEY(dilation), .fallback = "1"},
     {NNTC_KEY(conv_config, padding, nntc_parse_width_padding_key), .fallback = "valid",
      NNTC_HELP("valid; same; causal, which is same with all of it in front; one number; or left,right.")},
-    {GROUPS_KEY},
+    GROUPS_KEY,
     {0},
 };
 

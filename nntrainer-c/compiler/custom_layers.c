@@ -6,7 +6,6 @@
 #include "layers/activation.h"
 #include "nntrainer-c/config/network.h"
 #include "nntrainer-c/config/properties.h"
-#include "tensor/quant/quantizer.h"
 
 enum { MOST_KEYS = 100, DEEPEST_NESTING = 32 };
 

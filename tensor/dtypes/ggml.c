@@ -16,22 +16,12 @@ typedef struct {
   uint8_t pairs[HALF_BLOCK]; /* Value i in the low half, and value i + 16 in the high. */
 } q4_block;
 
-/* Magnitudes order as their bits do, and an integer maximum vectorizes. */
-static float largest_magnitude(const float *values) {
-  int32_t largest = 0;
-  for (int i = 0; i < BLOCK; i++) {
-    const int32_t magnitude = (int32_t)(nntc_float_bits(values[i]) & INT32_MAX);
-    largest = magnitude > largest ? magnitude : largest;
-  }
-  return nntc_bits_float((uint32_t)largest);
-}
-
 /* A scale too small to invert is zero in fp16 anyway. */
 static float inverse_of(float scale) { return isfinite(1 / scale) ? 1 / scale : 0; }
 
 static void q8_encode(void *user_data, void *bytes, const float *values, int64_t count) {
   for (q8_block *block = bytes; count > 0; count -= BLOCK, values += BLOCK, block++) {
-    const float scale = largest_magnitude(values) / INT8_MAX, inverse = inverse_of(scale);
+    const float scale = nntc_largest_magnitude(values, BLOCK) / INT8_MAX, inverse = inverse_of(scale);
     int8_t codes[BLOCK];
     for (int i = 0; i < BLOCK; i++) {
       const float x = values[i] * inverse;
@@ -52,7 +42,7 @@ static void q8_decode(void *user_data, float *restrict values, const void *restr
 /* The first value of the largest magnitude becomes code 0, so the scale may be negative. */
 static void q4_encode(void *user_data, void *bytes, const float *values, int64_t count) {
   for (q4_block *block = bytes; count > 0; count -= BLOCK, values += BLOCK, block++) {
-    const float largest = largest_magnitude(values);
+    const float largest = nntc_largest_magnitude(values, BLOCK);
     int extreme = 0;
     while (extreme + 1 < BLOCK && fabsf(values[extreme]) != largest) extreme++;
     const float scale = (largest > 0 ? values[extreme] : 0) / -8, inverse = inverse_of(scale);

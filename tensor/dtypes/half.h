@@ -1,4 +1,5 @@
-/* IEEE binary16, in integer arithmetic and selections, so that it needs no hardware and loops over it vectorize. */
+/* The bits of floats, and IEEE binary16. Integer arithmetic and selections need no hardware, and loops over them
+ * vectorize. */
 #ifndef NNTC_TENSOR_DTYPES_HALF_H
 #define NNTC_TENSOR_DTYPES_HALF_H
 
@@ -23,6 +24,16 @@ static inline float nntc_bits_float(uint32_t bits) {
 /* Without a branch, which would keep the compiler from computing both sides for a whole vector. */
 static inline uint32_t nntc_pick(bool condition, uint32_t yes, uint32_t no) {
   return no ^ ((yes ^ no) & -(uint32_t)condition);
+}
+
+/* Magnitudes order as their bits do, with NaN on top, and an integer maximum vectorizes. */
+static inline float nntc_largest_magnitude(const float *values, int count) {
+  int32_t largest = 0;
+  for (int i = 0; i < count; i++) {
+    const int32_t magnitude = (int32_t)(nntc_float_bits(values[i]) & INT32_MAX);
+    largest = magnitude > largest ? magnitude : largest;
+  }
+  return nntc_bits_float((uint32_t)largest);
 }
 
 static inline float nntc_half_value(uint16_t half) {

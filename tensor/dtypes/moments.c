@@ -18,12 +18,8 @@ typedef struct {
 static uint32_t draw(uint32_t key, uint32_t index) { return key + index * UINT32_C(0x9e3779b9); }
 
 static void encode_block(root_block *block, const float *values, uint32_t key, float noise) {
-  int32_t largest = 0;
-  for (int i = 0; i < BLOCK; i++) {
-    const int32_t magnitude = (int32_t)(nntc_float_bits(values[i]) & INT32_MAX);
-    largest = magnitude > largest ? magnitude : largest;
-  }
-  const uint32_t exponent = ((uint32_t)largest >> 23) + 1;
+  const float largest = nntc_largest_magnitude(values, BLOCK);
+  const uint32_t exponent = (nntc_float_bits(largest) >> 23) + 1;
   const float scale = nntc_bits_float((exponent < 253 ? exponent : 253) << 23), inverse = 1 / scale;
   int8_t codes[BLOCK];
   for (uint32_t i = 0; i < BLOCK; i++) {
@@ -33,7 +29,7 @@ static void encode_block(root_block *block, const float *values, uint32_t key, f
     code += (code == 0) & (values[i] != 0);
     codes[i] = (int8_t)(values[i] < 0 ? -code : code);
   }
-  block->scale = largest < (int32_t)nntc_float_bits(INFINITY) ? scale : NAN;
+  block->scale = isfinite(largest) ? scale : NAN;
   memcpy(block->codes, codes, sizeof codes);
 }
 

@@ -10,10 +10,6 @@ enum {
   PACKING_COST = 4, /* In pixels. */
 };
 
-static int64_t inputs_under(const nntc_window_axis *axis, int64_t outputs) {
-  return (outputs - 1) * axis->stride + (axis->kernel - 1) * axis->dilation + 1;
-}
-
 static nntc_window_axis without_skipped(nntc_window_axis axis) {
   if (axis.kernel > 1 || axis.before) return axis;
   axis.in = nntc_ceil_div(axis.in, axis.stride);
@@ -21,7 +17,7 @@ static nntc_window_axis without_skipped(nntc_window_axis axis) {
   return axis;
 }
 
-static int64_t staged_height(const nntc_blocking *b, int64_t rows) { return inputs_under(&b->window.y, rows); }
+static int64_t staged_height(const nntc_blocking *b, int64_t rows) { return nntc_window_extent(&b->window.y, rows); }
 
 nntc_blocking nntc_cut_product(const nntc_device *device, const nntc_code_product *p, const nntc_integer_tile *tile,
                                int64_t block_bytes) {
@@ -34,7 +30,7 @@ nntc_blocking nntc_cut_product(const nntc_device *device, const nntc_code_produc
   b.inputs = p->in_channels / b.groups;
   b.outputs = p->out_channels / b.groups;
   b.pixel_cells = nntc_round_up(nntc_ceil_div(b.inputs, tile->codes_per_cell), tile->cells_at_once);
-  b.width = inputs_under(&w->x, w->x.out);
+  b.width = nntc_window_extent(&w->x, w->x.out);
   b.panels = nntc_ceil_div(b.outputs, tile->columns);
 
   const int64_t rows_that_fit = block_bytes / (b.width * b.pixel_cells * (int64_t)sizeof(int32_t));
@@ -53,7 +49,7 @@ nntc_blocking nntc_cut_product(const nntc_device *device, const nntc_code_produc
 /* Sharing out a block's panels costs only staging it again. */
 void nntc_share_panels(nntc_blocking *b) {
   const nntc_code_product *p = b->product;
-  const int64_t depth = p->in_channels / p->groups * nntc_window_taps(&p->window) + OUTPUT_COST;
+  const int64_t depth = nntc_product_depth(p) + OUTPUT_COST;
   const int64_t work =
       nntc_product_work(p->batch * nntc_window_out_pixels(&p->window) + PACKING_COST, p->out_channels, depth);
   const int64_t threads = nntc_min(nntc_tasks_for(b->device->thread_count, work), b->device->thread_count);

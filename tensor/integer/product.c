@@ -11,16 +11,12 @@ enum {
   FEW_ROWS = 3
 };
 
-static int64_t depth_of(const nntc_code_product *p) {
-  return p->in_channels / p->groups * nntc_window_taps(&p->window);
-}
-
 /* How many products a 32-bit sum can take. */
 static int64_t safe_depth(const nntc_code_product *p) {
   return NNTC_NARROW_SUM_LIMIT / ((int64_t)128 * (p->bytes == 1 ? 256 : 32768));
 }
 
-bool nntc_product_is_wide(const nntc_code_product *p) { return p->bytes > 1 || depth_of(p) > safe_depth(p); }
+bool nntc_product_is_wide(const nntc_code_product *p) { return p->bytes > 1 || nntc_product_depth(p) > safe_depth(p); }
 
 typedef struct {
   nntc_blocking blocking;
@@ -37,7 +33,7 @@ static direct_plan plan_for(const nntc_device *device, const nntc_code_product *
   const nntc_integer_tile *tile = plan.depthwise ? &kernels->depthwise : plan.wide ? &kernels->pairs : p->tile;
   plan.unpacked = !plan.depthwise && nntc_window_taps(w) == 1 && p->batch * nntc_window_out_pixels(w) <= FEW_ROWS;
   /* Each block packs the filter again, so a large filter gets large blocks. */
-  const int64_t block_bytes = nntc_clamp(depth_of(p) * p->out_channels, SMALL_BLOCK, LARGE_BLOCK);
+  const int64_t block_bytes = nntc_clamp(nntc_product_depth(p) * p->out_channels, SMALL_BLOCK, LARGE_BLOCK);
   plan.blocking = nntc_cut_product(device, p, plan.unpacked ? &kernels->pairs : tile, block_bytes);
 
   const nntc_blocking *b = &plan.blocking;

@@ -25,6 +25,11 @@ typedef struct {
   void *y;
 } nntc_code_product;
 
+/* The products that add up to one output. */
+static inline int64_t nntc_product_depth(const nntc_code_product *p) {
+  return p->in_channels / p->groups * nntc_window_taps(&p->window);
+}
+
 /* Whether its sums and biases take 64 bits rather than 32. */
 bool nntc_product_is_wide(const nntc_code_product *product);
 

@@ -58,8 +58,7 @@ static size_t product_scratch_bytes(const nntc_call *call) {
 
 static double product_flop(const nntc_call *call) {
   const nntc_code_product p = product_of(call);
-  const int64_t depth = p.in_channels / p.groups * nntc_window_taps(&p.window);
-  return 2.0 * (double)nntc_tensor_elements(call->out[0]) * (double)depth;
+  return 2 * (double)nntc_tensor_elements(call->out[0]) * (double)nntc_product_depth(&p);
 }
 
 static void product_run(const nntc_call *call) {

@@ -82,14 +82,10 @@ static void weight_run(const nntc_call *call) {
   }
 }
 
-static void pass_straight_through(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
-  dx[0] = dy[0];
-}
-
 static const nntc_op_type simulate_weight = {
     .name = "simulate_weight",
     .params_size = sizeof(nntc_raw_tensor),
-    .gradient = pass_straight_through,
+    .gradient = nntc_pass_gradient_on,
     .scratch_bytes = weight_scratch_bytes,
     .run = weight_run,
 };

@@ -19,12 +19,11 @@ enum {
 
 static int64_t squares_along(const nntc_window_axis *axis) { return nntc_ceil_div(axis->out, SQUARE); }
 static int64_t squares_of_image(const nntc_window *w) { return squares_along(&w->y) * squares_along(&w->x); }
-static bool is_plain_three(const nntc_window_axis *a) { return a->kernel == 3 && a->stride == 1 && a->dilation == 1; }
 
 bool nntc_code_winograd_suits(const nntc_code_product *p) {
   const nntc_window *w = &p->window;
-  return p->tile->codes_per_cell == 2 && !nntc_product_is_wide(p) && is_plain_three(&w->y) && is_plain_three(&w->x) &&
-         p->groups == 1 && p->in_channels % CHANNEL_UNIT == 0 && p->batch * squares_of_image(w) >= 3 &&
+  return p->tile->codes_per_cell == 2 && !nntc_product_is_wide(p) && nntc_window_is_plain_3x3(w) && p->groups == 1 &&
+         p->in_channels % CHANNEL_UNIT == 0 && p->batch * squares_of_image(w) >= 3 &&
          6 * squares_of_image(w) <= nntc_window_out_pixels(w);
 }
 

@@ -52,8 +52,7 @@ static planar_plan plan_planar(const nntc_device *device, const nntc_conv *conv)
       nntc_even_block(y->out, nntc_max(BAND_FLOATS / plan.pitch / (plan.sources + plan.targets), reach(y)), 1);
   plan.bands = nntc_ceil_div(y->out, plan.band_lines);
   plan.target_plane = nntc_round_up(plan.band_lines * plan.pitch, device->kernels->panel_width);
-  plan.source_plane =
-      nntc_scratch_floats(plan.target_plane + reach(y) * plan.pitch + reach(x)) | nntc_scratch_floats(1);
+  plan.source_plane = nntc_plane_floats(plan.target_plane + reach(y) * plan.pitch + reach(x));
   plan.slot_floats = nntc_scratch_floats(plan.sources * plan.source_plane + plan.targets * plan.target_plane);
   const int64_t work = nntc_product_work(conv->batch * y->out, plan.pitch, weights_of(conv));
   plan.tasks = nntc_min(nntc_tasks_for(device->thread_count, work), conv->batch * plan.bands);

@@ -18,10 +18,6 @@ typedef struct {
   float *partials;
 } thin_plan;
 
-static int64_t extent(const nntc_window_axis *axis, int64_t outputs) {
-  return (outputs - 1) * axis->stride + (axis->kernel - 1) * axis->dilation + 1;
-}
-
 static thin_plan plan_thin(const nntc_device *device, const nntc_conv *conv) {
   const nntc_window *window = &conv->window;
   thin_plan plan = {.kernels = device->kernels, .conv = conv, .depthwise = nntc_conv_is_depthwise(conv)};
@@ -34,8 +30,8 @@ static thin_plan plan_thin(const nntc_device *device, const nntc_conv *conv) {
   if (plan.partial_floats > BAND_FLOATS) plan.tasks = plan.slots;
   plan.band_rows = nntc_even_block(window->y.out, BAND_FLOATS / (window->x.out * plan.dy_step), 1);
   if (plan.depthwise) return plan;
-  plan.line_floats = extent(&window->x, window->x.out) * conv->in_channels;
-  plan.padded_floats = nntc_scratch_floats(extent(&window->y, plan.band_rows) * plan.line_floats);
+  plan.line_floats = nntc_window_extent(&window->x, window->x.out) * conv->in_channels;
+  plan.padded_floats = nntc_scratch_floats(nntc_window_extent(&window->y, plan.band_rows) * plan.line_floats);
   plan.slot_floats = plan.padded_floats;
   if (plan.dy_step > conv->out_channels)
     plan.slot_floats += nntc_scratch_floats(plan.band_rows * window->x.out * plan.dy_step);
@@ -72,7 +68,7 @@ static void add_depthwise_band(const thin_plan *plan, int64_t sample, nntc_range
 static void pad_band(const thin_plan *plan, int64_t sample, nntc_range band, float *padded) {
   const nntc_window_axis *y = &plan->conv->window.y, *x = &plan->conv->window.x;
   const int64_t pixel = plan->conv->in_channels, top = nntc_window_source(y, band.begin, 0);
-  const int64_t lines = extent(y, band.end - band.begin),
+  const int64_t lines = nntc_window_extent(y, band.end - band.begin),
                 floats = nntc_min(x->in * pixel, plan->line_floats - x->before * pixel);
   memset(padded, 0, (size_t)(lines * plan->line_floats) * sizeof *padded);
   for (int64_t line = nntc_max(top, 0); floats > 0 && line < nntc_min(top + lines, y->in); line++) {
@@ -135,7 +131,8 @@ static bool suits(const nntc_device *device, const nntc_conv *conv) {
   if (conv->direction != NNTC_CONV_FILTER_GRADIENT) return false;
   if (conv->groups > 1) return nntc_conv_is_depthwise(conv);
   const nntc_window *window = &conv->window;
-  const double padded_band = (double)extent(&window->y, window->y.out) * (double)extent(&window->x, window->x.out);
+  const double padded_band =
+      (double)nntc_window_extent(&window->y, window->y.out) * (double)nntc_window_extent(&window->x, window->x.out);
   if (conv->in_channels > MOST_CHANNELS || padded_band > INT32_MAX || window->x.out < 4) return false;
   const thin_plan plan = plan_thin(device, conv);
   return plan.partial_floats <= MOST_WEIGHTS && plan.slot_floats <= MOST_BAND_FLOATS;

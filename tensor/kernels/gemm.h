@@ -34,9 +34,10 @@ static inline nntc_panels nntc_panels_for(const nntc_kernels *kernels, float *da
 }
 
 /* Rounded up to whole cache lines. */
-static inline int64_t nntc_scratch_floats(int64_t count) {
-  return nntc_round_up(count, NNTC_VECTOR_ALIGNMENT / sizeof(float));
-}
+static inline int64_t nntc_scratch_floats(int64_t count) { return nntc_round_up(count, NNTC_FLOATS_PER_LINE); }
+
+/* To an odd number of lines, so that planes which lie back to back fall into different sets of the cache. */
+static inline int64_t nntc_plane_floats(int64_t count) { return nntc_scratch_floats(count) | NNTC_FLOATS_PER_LINE; }
 
 static inline int64_t nntc_panels_floats(const nntc_kernels *kernels, int64_t depth, int64_t columns) {
   return nntc_scratch_floats(depth * nntc_round_up(columns, nntc_panels_for(kernels, NULL, depth, columns).width));

@@ -16,6 +16,10 @@ static inline nntc_matrix nntc_matrix_at(nntc_matrix matrix, int64_t row, int64_
   return matrix;
 }
 
+static inline nntc_matrix nntc_transposed(nntc_matrix matrix) {
+  return (nntc_matrix){matrix.data, matrix.column_step, matrix.row_step};
+}
+
 /* The right operand of a product, packed as strips of `width` columns, each `depth` rows deep. Where the columns
  * end inside a vector, zeros fill it. */
 typedef struct {
@@ -39,12 +43,13 @@ typedef struct {
   int64_t depth, a_step; /* The innermost loop, along which b advances by one row. */
   const float *bias;     /* By column, or null. */
   bool accumulate, relu;
-  int64_t a_ahead,
-      c_ahead; /* If not 0, the floats from each row to that of a later tile, which is fetched meanwhile. */
+  /* If not 0, the floats from each row to that of a later tile, which is fetched meanwhile. */
+  int64_t a_ahead, c_ahead;
 } nntc_tile_job;
 
 typedef void nntc_tile_fn(const nntc_tile_job *job, const float *const *a, float *const *c, int64_t rows);
 
+/* Memory to be fetched: `count` runs of so many floats, whose starts are `step` apart. */
 typedef struct {
   const float *data;
   int64_t count, floats, step;
@@ -160,12 +165,11 @@ typedef struct {
   bool accumulate;    /* The gradient is added to dx. */
 } nntc_pooling;
 
-/* The parameters for a run of elements. The first of each array serves them all, unless the run says otherwise. */
+/* The parameters for a run of elements. */
 typedef struct {
   const float *scales;
   const int32_t *zero_points; /* Null counts as zeros. */
-  bool each;                  /* Every element has its own. */
-  int64_t group_size;         /* If not 0, every so many elements have their own. */
+  int64_t group_size; /* Every so many elements have their own. With 0, the first of each array serves them all. */
 } nntc_run_parameters;
 
 typedef struct {
@@ -203,8 +207,7 @@ typedef struct {
   void (*softmax_gradient)(float *dx, const float *dy, const float *y, int64_t rows, int64_t columns);
 
   double (*sum)(const float *x, int64_t count);
-  /* Widens the range from *low to *high until it holds x, or with `each`, range i until it holds x[i]. NaN is skipped.
-   */
+  /* Until *low to *high holds x or, with `each`, until range i holds x[i]. NaN is skipped. */
   void (*widen_range)(float *low, float *high, bool each, const float *x, int64_t count);
   bool (*all_within)(const float *x, int64_t count, float largest); /* False for a NaN. */
   /* A null b counts as zeros. */

@@ -21,6 +21,17 @@ static inline int64_t nntc_window_source(const nntc_window_axis *axis, int64_t o
   return output * axis->stride + tap * axis->dilation - axis->before;
 }
 
+/* How many inputs, padding included, lie under that many neighbouring outputs. */
+static inline int64_t nntc_window_extent(const nntc_window_axis *axis, int64_t outputs) {
+  return (outputs - 1) * axis->stride + (axis->kernel - 1) * axis->dilation + 1;
+}
+
+/* As Winograd's method needs: no stride and no dilation. */
+static inline bool nntc_window_is_plain_3x3(const nntc_window *window) {
+  const nntc_window_axis *y = &window->y, *x = &window->x;
+  return y->kernel == 3 && y->stride == 1 && y->dilation == 1 && x->kernel == 3 && x->stride == 1 && x->dilation == 1;
+}
+
 /* The i in 0..count for which start + i * step lies inside the input. */
 static inline nntc_range nntc_window_inside(const nntc_window_axis *axis, int64_t start, int64_t step, int64_t count) {
   const int64_t begin = start >= 0 ? 0 : nntc_min(nntc_ceil_div(-start, step), count);

@@ -14,10 +14,6 @@ enum { HELD_DEPTH = 128, HELD_FLOATS = 8192, HELD_ROWS = 12 }; /* Where the filt
 enum { IMAGE_ROWS = 48, IMAGE_COLUMNS = 32, IMAGE_DEPTH = 64 };
 enum { FILTER_ROWS = 64, FILTER_COLUMNS = 64, FILTER_DEPTH = 32 };
 
-static bool has_three_adjacent_taps(const nntc_window_axis *axis) {
-  return axis->kernel == 3 && axis->stride == 1 && axis->dilation == 1;
-}
-
 static int64_t tiled_side(const nntc_conv *conv, const nntc_window_axis *axis) {
   return conv->direction == NNTC_CONV_INPUT_GRADIENT ? axis->in : axis->out;
 }
@@ -33,7 +29,7 @@ static double products_off_padding(const nntc_window_axis *axis) {
 
 int nntc_winograd_tile_for(const nntc_conv *conv) {
   const nntc_window_axis *y = &conv->window.y, *x = &conv->window.x;
-  if (conv->groups > 1 || !has_three_adjacent_taps(y) || !has_three_adjacent_taps(x)) return 0;
+  if (conv->groups > 1 || !nntc_window_is_plain_3x3(&conv->window)) return 0;
   if (nntc_min(conv->in_channels, conv->out_channels) < FEWEST_CHANNELS) return 0;
 
   /* In multiply-adds for each sample, which bears a share of transforming the filter. */
@@ -51,9 +47,6 @@ int nntc_winograd_tile_for(const nntc_conv *conv) {
   }
   return best;
 }
-
-/* An odd number of cache lines, so that the planes fall into different sets. */
-static int64_t plane_floats(int64_t count) { return nntc_scratch_floats(count) | nntc_scratch_floats(1); }
 
 typedef struct {
   int64_t rows, columns, depth;
@@ -80,9 +73,9 @@ static void choose_blocks(nntc_winograd_plan *plan, block_limits most, bool for_
   plan->block_columns = most.columns;
   plan->block_depth = most.depth;
   plan->a_step = nntc_scratch_floats(for_filter ? plan->block_rows : plan->block_depth);
-  plan->a_plane = plane_floats(plan->a_step * (for_filter ? plan->block_depth : plan->block_rows));
-  plan->b_plane = plane_floats(plan->block_depth * plan->block_columns);
-  plan->sums_plane = plane_floats(plan->block_rows * plan->block_columns);
+  plan->a_plane = nntc_plane_floats(plan->a_step * (for_filter ? plan->block_depth : plan->block_rows));
+  plan->b_plane = nntc_plane_floats(plan->block_depth * plan->block_columns);
+  plan->sums_plane = nntc_plane_floats(plan->block_rows * plan->block_columns);
 }
 
 /* Over several blocks of the depth, the sums of a whole band must be kept, which limits its width. */
@@ -104,8 +97,8 @@ static void choose_tasks(nntc_winograd_plan *plan, bool for_filter) {
 static void size_scratch(nntc_winograd_plan *plan, const nntc_kernels *kernels, const nntc_conv *conv,
                          block_limits most) {
   const bool for_filter = conv->direction == NNTC_CONV_FILTER_GRADIENT;
-  const int64_t blocks = nntc_ceil_div(plan->columns, most.columns), sums = plane_floats(most.rows * most.columns);
-  const int64_t operands = plane_floats(plan->a_step * (for_filter ? most.depth : most.rows)) + plan->b_plane;
+  const int64_t blocks = nntc_ceil_div(plan->columns, most.columns), sums = nntc_plane_floats(most.rows * most.columns);
+  const int64_t operands = nntc_plane_floats(plan->a_step * (for_filter ? most.depth : most.rows)) + plan->b_plane;
   const int64_t plane =
       plan->depth > most.depth ? nntc_clamp(PLANE_FLOATS, operands + sums, operands + blocks * sums) : operands + sums;
   plan->cell_floats = nntc_scratch_floats(nntc_max(plan->a_step, plan->block_columns));

@@ -79,10 +79,6 @@ static nntc_matrix rows_of(const head *h, int operand, int64_t row) {
   return (nntc_matrix){columns_of(h, tensor, row), tensor->shape.dims[3], 1};
 }
 
-static nntc_matrix turned(nntc_matrix matrix) {
-  return (nntc_matrix){matrix.data, matrix.column_step, matrix.row_step};
-}
-
 static nntc_panels pack(const head *h, int area, nntc_matrix matrix, int64_t depth, int64_t columns, float scale) {
   const nntc_panels panels = nntc_pack_matrix(h->job->kernels, area_of(h, area), matrix, depth, columns);
   for (int64_t i = 0, count = depth * nntc_round_up(columns, panels.width); scale != 1 && i < count; i++) {
@@ -146,7 +142,7 @@ static float *drop(const head *h, float *to, float *from, int64_t top, int64_t r
 static void attend(const head *h) {
   const attention_job *job = h->job;
   const nntc_panels keys =
-      pack(h, KEYS_ACROSS, turned(rows_of(h, KEY, 0)), job->key_size, job->keys, job->params.scale);
+      pack(h, KEYS_ACROSS, nntc_transposed(rows_of(h, KEY, 0)), job->key_size, job->keys, job->params.scale);
   const nntc_panels values = pack(h, VALUES, rows_of(h, VALUE, 0), job->keys, job->value_size, 1);
   for (int64_t top = 0; top < job->queries; top += job->band_rows) {
     const int64_t rows = nntc_min(job->band_rows, job->queries - top);
@@ -162,9 +158,11 @@ static void attend(const head *h) {
 static void attend_backward(const head *h) {
   const attention_job *job = h->job;
   const float scale = job->params.scale;
-  const nntc_panels keys_across = pack(h, KEYS_ACROSS, turned(rows_of(h, KEY, 0)), job->key_size, job->keys, scale);
+  const nntc_panels keys_across =
+      pack(h, KEYS_ACROSS, nntc_transposed(rows_of(h, KEY, 0)), job->key_size, job->keys, scale);
   const nntc_panels keys = pack(h, KEYS, rows_of(h, KEY, 0), job->keys, job->key_size, scale);
-  const nntc_panels values = pack(h, VALUES_ACROSS, turned(rows_of(h, VALUE, 0)), job->value_size, job->keys, 1);
+  const nntc_panels values =
+      pack(h, VALUES_ACROSS, nntc_transposed(rows_of(h, VALUE, 0)), job->value_size, job->keys, 1);
   float *gradients = area_of(h, WEIGHT_GRADIENTS), *of_mask = job->call->out[MASK]->data;
   for (int64_t top = 0; top < job->queries; top += job->band_rows) {
     const int64_t rows = nntc_min(job->band_rows, job->queries - top);
@@ -197,18 +195,11 @@ static void run(const nntc_call *call) {
   nntc_threads_run(call->device->threads, job.tasks, run_heads, &job);
 }
 
-static nntc_status gradient_infer(const nntc_call *call, nntc_raw_tensor *out) {
-  for (int i = QUERY; i <= MASK; i++) {
-    if (call->in[i]->dtype) out[i] = nntc_float_tensor(call->in[i]->shape);
-  }
-  return NNTC_OK;
-}
-
 static const nntc_op_type attention_gradient_op = {
     .name = "attention_gradient",
     .bears_rounding = NNTC_OPERAND(QUERY) | NNTC_OPERAND(KEY) | NNTC_OPERAND(VALUE),
     .params_size = sizeof(nntc_attention),
-    .infer = gradient_infer,
+    .infer = nntc_infer_gradients,
     .scratch_bytes = scratch_bytes,
     .flop = flop,
     .run = run,

@@ -48,11 +48,7 @@ static void augment_samples(const void *job, int64_t begin, int64_t end) {
   }
 }
 
-static void augment_run(const nntc_call *call) {
-  const nntc_shape *shape = &call->in[0]->shape;
-  nntc_threads_split(call->device->threads, shape->dims[0], 32 * nntc_shape_product(shape, 1, 4), augment_samples,
-                     call);
-}
+static void augment_run(const nntc_call *call) { nntc_split_samples(call, 32, augment_samples); }
 
 static const nntc_op_type augment = {.name = "augmentation",
                                      .params_size = sizeof(nntc_augmentation),

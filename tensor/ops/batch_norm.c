@@ -73,34 +73,23 @@ static float inverse_deviation(const nntc_call *call, int64_t channel) {
   return 1 / sqrtf(nntc_floats(call->in[VARIANCE])[channel] + (float)p->epsilon);
 }
 
+/* `scale` is room for a float for each channel. */
+static nntc_normalization normalization_of(const nntc_call *call, float *scale) {
+  const int64_t channels = channels_of(call);
+  for (int64_t c = 0; c < channels; c++) scale[c] = nntc_floats(call->in[GAMMA])[c] * inverse_deviation(call, c);
+  return (nntc_normalization){channels, call->in[MEAN]->data, scale, call->in[BETA]->data, call->relu};
+}
+
 typedef struct {
   const nntc_call *call;
   nntc_normalization by;
-  nntc_reduction reduction;
-  const float *slope, *offset;
+  const float *slope, *offset; /* For the input's gradient. */
 } norm_job;
-
-static norm_job prepare_job(const nntc_call *call, float *scale) {
-  const int64_t channels = channels_of(call);
-  for (int64_t c = 0; c < channels; c++) scale[c] = nntc_floats(call->in[GAMMA])[c] * inverse_deviation(call, c);
-  return (norm_job){call, .by = {channels, call->in[MEAN]->data, scale, call->in[BETA]->data, call->relu}};
-}
-
-static void sums_task(const void *context, int64_t task, int slot) {
-  const norm_job *job = context;
-  const nntc_reduction *r = &job->reduction;
-  const nntc_range rows = nntc_reduction_rows(r, task);
-  const int64_t at = rows.begin * r->columns;
-  job->call->device->kernels->normalize_sums(&job->by, nntc_reduction_partial(r, task, 0),
-                                             nntc_reduction_partial(r, task, 1), nntc_floats(job->call->in[DY]) + at,
-                                             nntc_floats(job->call->in[X]) + at, rows.end - rows.begin);
-}
 
 static void weight_gradient_run(const nntc_call *call) {
   const nntc_reduction r = nntc_reduction_of(call, channels_of(call), 2);
-  norm_job job = prepare_job(call, nntc_reduction_partial(&r, r.tasks, 0));
-  job.reduction = r;
-  nntc_threads_run(call->device->threads, r.tasks, sums_task, &job);
+  const nntc_normalization by = normalization_of(call, nntc_reduction_partial(&r, r.tasks, 0));
+  nntc_reduce_normalized(&r, &by, call->in[DY]->data, call->in[X]->data);
   for (int64_t c = 0; c < r.columns; c++) {
     nntc_floats(call->out[0])[c] = (float)(nntc_reduction_total(&r, 1, c) * inverse_deviation(call, c));
     nntc_floats(call->out[1])[c] = (float)nntc_reduction_total(&r, 0, c);
@@ -138,9 +127,7 @@ static void input_gradient_run(const nntc_call *call) {
     slope[c] = of_gamma ? -of_gamma[c] * inverse_deviation(call, c) / (float)rows : 0;
     offset[c] = of_beta ? -of_beta[c] / (float)rows : 0;
   }
-  norm_job job = prepare_job(call, scale);
-  job.slope = slope;
-  job.offset = offset;
+  const norm_job job = {call, normalization_of(call, scale), slope, offset};
   nntc_threads_split(call->device->threads, rows, 3 * channels, input_gradient_rows, &job);
 }
 
@@ -180,7 +167,7 @@ static void norm_rows(const void *context, int64_t begin, int64_t end) {
 }
 
 static void norm_run(const nntc_call *call) {
-  const norm_job job = prepare_job(call, call->scratch);
+  const norm_job job = {call, normalization_of(call, call->scratch)};
   nntc_threads_split(call->device->threads, rows_of(call), 2 * channels_of(call), norm_rows, &job);
 }
 

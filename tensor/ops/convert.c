@@ -28,13 +28,11 @@ static void round_range(const void *job, int64_t begin, int64_t end) {
 
 static void round_run(const nntc_call *call) { nntc_split_elements(call, 8, round_range); }
 
-static void straight_through(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) { dx[0] = dy[0]; }
-
 static const nntc_op_type round_to = {
     .name = "cast",
     .integer = {NNTC_INTEGER_TABLE},
     .params_size = sizeof(const void *),
-    .gradient = straight_through,
+    .gradient = nntc_pass_gradient_on,
     .run = round_run,
     .layout = NNTC_NEEDS_ONE_LAYOUT,
     .in_place = NNTC_OPERAND(0),

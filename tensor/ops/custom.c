@@ -3,7 +3,7 @@
 
 #include "tensor/ops/ops.h"
 
-_Static_assert((int)NNTC_MAX_OP_INPUTS <= (int)NNTC_MAX_OUTPUTS, "the gradient has an output for each input");
+_Static_assert((int)NNTC_MAX_OP_INPUTS == (int)NNTC_MAX_OUTPUTS, "the gradient has an output for each input");
 enum { DY = NNTC_MAX_OP_INPUTS };
 
 typedef struct {
@@ -29,15 +29,10 @@ static void custom_run(const nntc_call *call) {
   }
 }
 
-static nntc_status gradient_infer(const nntc_call *call, nntc_raw_tensor *out) {
-  for (int i = 0; i < NNTC_MAX_OP_INPUTS && call->in[i]->dtype; i++) out[i] = nntc_float_tensor(call->in[i]->shape);
-  return NNTC_OK;
-}
-
 static const nntc_op_type custom_gradient_op = {
     .name = "custom_gradient",
     .params_size = sizeof(custom_params),
-    .infer = gradient_infer,
+    .infer = nntc_infer_gradients,
     .run = custom_run,
     .optional_outputs = NNTC_OPERAND(NNTC_MAX_OP_INPUTS) - 1,
 };

@@ -77,14 +77,3 @@ nntc_op nntc_emit_op(nntc_graph *g, nntc_op op) {
   nntc_keep_op(g, op);
   return g->status == NNTC_OK ? op : (nntc_op){0};
 }
-
-nntc_status nntc_infer_from_params(const nntc_call *call, nntc_raw_tensor *out) {
-  out[0].shape = *(const nntc_shape *)call->params;
-  return NNTC_OK;
-}
-
-nntc_status nntc_infer_same_shapes(const nntc_call *call, nntc_raw_tensor *out) {
-  const nntc_shape *a = &call->in[0]->shape, *b = &call->in[1]->shape;
-  if (nntc_shape_equal(a, b)) return NNTC_OK;
-  return NNTC_FAIL(NNTC_BAD_MODEL, "the shapes %s and %s differ", nntc_shape_format(a).text, nntc_shape_format(b).text);
-}

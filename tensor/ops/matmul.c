@@ -14,9 +14,8 @@ static int64_t side_of(const nntc_call *call, int operand, int side) {
 
 static nntc_matrix matrix_of(const nntc_call *call, int operand) {
   const nntc_raw_tensor *tensor = call->in[operand];
-  const int64_t width = nntc_shape_last(&tensor->shape);
-  return ((const matmul_params *)call->params)->transposes[operand] ? (nntc_matrix){tensor->data, 1, width}
-                                                                    : (nntc_matrix){tensor->data, width, 1};
+  const nntc_matrix matrix = {tensor->data, nntc_shape_last(&tensor->shape), 1};
+  return ((const matmul_params *)call->params)->transposes[operand] ? nntc_transposed(matrix) : matrix;
 }
 
 static nntc_status matmul_infer(const nntc_call *call, nntc_raw_tensor *out) {

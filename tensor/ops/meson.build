@@ -14,6 +14,7 @@ library_sources += files(
   'lookup.c',
   'loss.c',
   'matmul.c',
+  'op.c',
   'paging.c',
   'parts.c',
   'permute.c',

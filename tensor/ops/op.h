@@ -97,20 +97,16 @@ static inline void *nntc_sample_of(const nntc_raw_tensor *tensor, int64_t sample
   return (char *)tensor->data + (size_t)sample * (nntc_tensor_bytes(tensor) / (size_t)tensor->shape.dims[0]);
 }
 
-/* Runs over ranges of output 0's elements, for an op that touches `operands` floats for each. */
-static inline void nntc_split_elements(const nntc_call *call, int64_t operands, nntc_range_fn *run) {
-  nntc_threads_split(call->device->threads, nntc_tensor_elements(call->out[0]), operands, run, call);
-}
+/* These share out ranges of output 0 among the threads. The work is in floats touched for each of its elements. */
+void nntc_split_elements(const nntc_call *call, int64_t work, nntc_range_fn *run);
+void nntc_split_rows(const nntc_call *call, int64_t work, nntc_range_fn *run);
+void nntc_split_samples(const nntc_call *call, int64_t work, nntc_range_fn *run);
 
-/* The same over its rows. */
-static inline void nntc_split_rows(const nntc_call *call, int64_t operands, nntc_range_fn *run) {
-  const int64_t width = nntc_shape_last(&call->out[0]->shape);
-  nntc_threads_split(call->device->threads, nntc_tensor_elements(call->out[0]) / width, width * operands, run, call);
-}
-
-/* Shape rules that several ops share. */
-nntc_status nntc_max_pool_infer(const nntc_call *call, nntc_raw_tensor *out);    /* The params start with a pooling. */
+/* Rules that several ops share. */
 nntc_status nntc_infer_from_params(const nntc_call *call, nntc_raw_tensor *out); /* They start with the shape. */
 nntc_status nntc_infer_same_shapes(const nntc_call *call, nntc_raw_tensor *out); /* Inputs 0 and 1 must agree. */
+nntc_status nntc_infer_gradients(const nntc_call *call, nntc_raw_tensor *out);   /* Output i is shaped as input i. */
+nntc_status nntc_max_pool_infer(const nntc_call *call, nntc_raw_tensor *out);    /* The params start with a pooling. */
+void nntc_pass_gradient_on(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx);
 
 #endif

@@ -17,8 +17,7 @@ enum { DY, WINNERS, POOLED = VARIANCE + 1, UNPOOLED };
 typedef struct {
   const nntc_call *call;
   nntc_pooling pooling;
-  nntc_normalization by;
-  nntc_reduction reduction;
+  nntc_normalization by; /* For the gradient: what each cell gets by way of the statistics. */
 } pool_job;
 
 static pool_job job_of(const nntc_call *call) { return (pool_job){call, ((const pool_params *)call->params)->pooling}; }
@@ -31,16 +30,6 @@ static void split_samples(const pool_job *job, nntc_range_fn *run) {
 static size_t gradient_scratch_bytes(const nntc_call *call) {
   const nntc_reduction r = nntc_reduction_of(call, job_of(call).pooling.channels, 2);
   return nntc_reduction_scratch_bytes(&r, 2);
-}
-
-static void sums_task(const void *context, int64_t task, int slot) {
-  const pool_job *job = context;
-  const nntc_reduction *r = &job->reduction;
-  const nntc_range rows = nntc_reduction_rows(r, task);
-  const int64_t at = rows.begin * r->columns;
-  job->call->device->kernels->normalize_sums(&job->by, nntc_reduction_partial(r, task, 0),
-                                             nntc_reduction_partial(r, task, 1), nntc_floats(job->call->in[DY]) + at,
-                                             nntc_floats(job->call->in[POOLED]) + at, rows.end - rows.begin);
 }
 
 static void gradient_samples(const void *context, int64_t begin, int64_t end) {
@@ -61,15 +50,15 @@ static void gradient_run(const nntc_call *call) {
   const int64_t channels = job.pooling.channels, cells = nntc_tensor_elements(call->in[UNPOOLED]) / channels;
   const double epsilon = ((const pool_params *)call->params)->epsilon;
   const float *mean = call->in[MEAN]->data, *variance = call->in[VARIANCE]->data;
-  job.reduction = nntc_reduction_of(call, channels, 2);
-  job.by = (nntc_normalization){channels, mean, mean, mean}; /* Without a ReLU, the sums use only the first. */
-  nntc_threads_run(call->device->threads, job.reduction.tasks, sums_task, &job);
+  const nntc_reduction r = nntc_reduction_of(call, channels, 2);
+  const nntc_normalization centering = {channels, mean, mean, mean}; /* Without a ReLU, only the first counts. */
+  nntc_reduce_normalized(&r, &centering, call->in[DY]->data, call->in[POOLED]->data);
 
-  float *slope = nntc_reduction_partial(&job.reduction, job.reduction.tasks, 0);
-  float *offset = nntc_reduction_partial(&job.reduction, job.reduction.tasks, 1);
+  float *slope = nntc_reduction_partial(&r, r.tasks, 0);
+  float *offset = nntc_reduction_partial(&r, r.tasks, 1);
   for (int64_t c = 0; c < channels; c++) {
-    offset[c] = (float)(-nntc_reduction_total(&job.reduction, 0, c) / (double)cells);
-    slope[c] = (float)(-nntc_reduction_total(&job.reduction, 1, c) / (double)cells / (variance[c] + epsilon));
+    offset[c] = (float)(-nntc_reduction_total(&r, 0, c) / (double)cells);
+    slope[c] = (float)(-nntc_reduction_total(&r, 1, c) / (double)cells / (variance[c] + epsilon));
   }
   job.by = (nntc_normalization){channels, mean, slope, offset};
   job.pooling.accumulate = true;

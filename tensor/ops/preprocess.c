@@ -37,11 +37,7 @@ static void standardize_samples(const void *job, int64_t begin, int64_t end) {
   }
 }
 
-static void standardize_run(const nntc_call *call) {
-  const nntc_shape *shape = &call->in[0]->shape;
-  nntc_threads_split(call->device->threads, shape->dims[0], 32 * nntc_shape_product(shape, 1, shape->rank),
-                     standardize_samples, call);
-}
+static void standardize_run(const nntc_call *call) { nntc_split_samples(call, 32, standardize_samples); }
 
 static const nntc_op_type standardize = {
     .name = "standardization",

@@ -31,4 +31,8 @@ static inline nntc_range nntc_reduction_rows(const nntc_reduction *reduction, in
 
 double nntc_reduction_total(const nntc_reduction *reduction, int vector, int64_t column);
 
+/* Runs the kernel normalize_sums: vector 0 gets the sums of dy, and vector 1 those of dy * (x - mean). */
+void nntc_reduce_normalized(const nntc_reduction *reduction, const nntc_normalization *by, const float *dy,
+                            const float *x);
+
 #endif

@@ -52,11 +52,7 @@ static void relayout_samples(const void *job, int64_t begin, int64_t end) {
   }
 }
 
-static void relayout_run(const nntc_call *call) {
-  const nntc_shape *shape = &call->in[0]->shape;
-  nntc_threads_split(call->device->threads, shape->dims[0], 4 * nntc_shape_product(shape, 1, shape->rank),
-                     relayout_samples, call);
-}
+static void relayout_run(const nntc_call *call) { nntc_split_samples(call, 4, relayout_samples); }
 
 const nntc_op_type nntc_op_relayout = {
     .name = "relayout",

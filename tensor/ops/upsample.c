@@ -45,11 +45,7 @@ static void upsample_samples(const void *job, int64_t begin, int64_t end) {
   }
 }
 
-static void upsample_run(const nntc_call *call) {
-  const nntc_shape *shape = &call->out[0]->shape;
-  nntc_threads_split(call->device->threads, shape->dims[0], 8 * nntc_shape_product(shape, 1, 4), upsample_samples,
-                     call);
-}
+static void upsample_run(const nntc_call *call) { nntc_split_samples(call, 8, upsample_samples); }
 
 static void upsample_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
   upsample_params back = *(const upsample_params *)op->params;

@@ -84,7 +84,7 @@ nntc_status nntc_check_parameters(const nntc_raw_tensor *tensor, const float *sc
 
 static nntc_run_parameters parameters_of(const nntc_raw_tensor *tensor, nntc_group_run run) {
   return (nntc_run_parameters){tensor->scales + run.group * tensor->dtype->scales_per_group,
-                               tensor->zero_points ? tensor->zero_points + run.group : NULL, run.size == 1, run.size};
+                               tensor->zero_points ? tensor->zero_points + run.group : NULL, run.size};
 }
 
 /* With no values it goes from codes to values, in place. */

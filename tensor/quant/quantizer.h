@@ -29,6 +29,5 @@ static inline bool nntc_dtype_needs_zero_points(const nntc_dtype *dtype) {
 
 nntc_status nntc_find_quantizer(const nntc_context *context, const char *name, const nntc_quantizer **quantizer);
 nntc_status nntc_register_quantizer(nntc_context *context, const nntc_quantizer_descriptor *descriptor);
-nntc_status nntc_check_extension_name(const char *name);
 
 #endif

@@ -34,14 +34,6 @@ nntc_status nntc_find_quantizer(const nntc_context *context, const char *name, c
   return *quantizer ? NNTC_OK : NNTC_FAIL(NNTC_BAD_CALL, "there is no quantizer '%s'; register it first", name);
 }
 
-nntc_status nntc_check_extension_name(const char *name) {
-  bool valid = name && *name && strlen(name) < sizeof((nntc_extension *)0)->name;
-  for (const char *at = name; valid && *at; at++) {
-    valid = nntc_is_digit(*at) || *at == '_' || (nntc_lower(*at) >= 'a' && nntc_lower(*at) <= 'z');
-  }
-  return valid ? NNTC_OK : NNTC_FAIL(NNTC_BAD_CALL, "a name has 1 to 31 letters, digits and underscores");
-}
-
 nntc_status nntc_register_quantizer(nntc_context *context, const nntc_quantizer_descriptor *descriptor) {
   const char *name = descriptor->name;
   NNTC_TRY(nntc_check_extension_name(name));

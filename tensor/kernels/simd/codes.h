@@ -61,10 +61,13 @@ INLINE void quantize_vector(affine_terms terms, float low, float high, float *co
 
 static void affine_quantize(nntc_run_parameters by, float low, float high, float *codes, const float *x,
                             int64_t count) {
-  for (int64_t i = 0; by.each && i < count; i += LANES) {
-    quantize_vector(own_terms(by, i, count - i), low, high, codes + i, x + i, count - i);
+  if (by.group_size == 1) {
+    for (int64_t i = 0; i < count; i += LANES) {
+      quantize_vector(own_terms(by, i, count - i), low, high, codes + i, x + i, count - i);
+    }
+    return;
   }
-  for (int64_t start = 0, group = 0, end; !by.each && start < count; start = end, group++) {
+  for (int64_t start = 0, group = 0, end; start < count; start = end, group++) {
     const affine_terms terms = group_terms(by, group);
     end = by.group_size ? nntc_min(start + by.group_size, count) : count;
     for (int64_t i = start; i < end; i += LANES) quantize_vector(terms, low, high, codes + i, x + i, end - i);
@@ -76,10 +79,11 @@ INLINE void dequantize_vector(affine_terms terms, float *values, int64_t left) {
 }
 
 static void affine_dequantize(nntc_run_parameters by, float *values, int64_t count) {
-  for (int64_t i = 0; by.each && i < count; i += LANES) {
-    dequantize_vector(own_terms(by, i, count - i), values + i, count - i);
+  if (by.group_size == 1) {
+    for (int64_t i = 0; i < count; i += LANES) dequantize_vector(own_terms(by, i, count - i), values + i, count - i);
+    return;
   }
-  for (int64_t start = 0, group = 0, end; !by.each && start < count; start = end, group++) {
+  for (int64_t start = 0, group = 0, end; start < count; start = end, group++) {
     const affine_terms terms = group_terms(by, group);
     end = by.group_size ? nntc_min(start + by.group_size, count) : count;
     for (int64_t i = start; i < end; i += LANES) dequantize_vector(terms, values + i, end - i);

@@ -5,7 +5,6 @@
 #include "base/sizes.h"
 #include "tensor/kernels/simd/vector.h"
 
-enum { FLOATS_PER_LINE = NNTC_VECTOR_ALIGNMENT / sizeof(float) };
 enum { STREAM_AHEAD = 192 }; /* Even a plain walk gains from this, at the starts of pages. */
 
 /* The place may lie past the end of x, so its address is made as a number. */

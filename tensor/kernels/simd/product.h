@@ -61,14 +61,15 @@ typedef struct {
 } fetcher;
 
 INLINE fetcher fetcher_for(nntc_runs runs, int64_t tiles) {
-  return (fetcher){runs, 0,
-                   runs.count > 0 ? nntc_ceil_div(runs.count * nntc_ceil_div(runs.floats, FLOATS_PER_LINE), tiles) : 0};
+  return (fetcher){
+      runs, 0,
+      runs.count > 0 ? nntc_ceil_div(runs.count * nntc_ceil_div(runs.floats, NNTC_FLOATS_PER_LINE), tiles) : 0};
 }
 
 INLINE void fetch_share(fetcher *f, int64_t tiles) {
   for (int64_t lines = f->lines_each * tiles; lines && f->left.count > 0; lines--) {
     fetch(f->left.data, f->at);
-    if ((f->at += FLOATS_PER_LINE) < f->left.floats) continue;
+    if ((f->at += NNTC_FLOATS_PER_LINE) < f->left.floats) continue;
     f->at = 0;
     if (--f->left.count) f->left.data += f->left.step;
   }

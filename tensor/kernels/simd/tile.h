@@ -91,15 +91,15 @@ INLINE void multiply_channels(tile_sums sums, const float *const *a, int64_t at,
 
 /* The panels share out the cache lines of a run. */
 INLINE void fetch_run(const nntc_tile_job *job, const float *const *a, int64_t at, int64_t column) {
-  const int64_t step = nntc_ceil_div(job->b.columns, PANEL_WIDTH) * FLOATS_PER_LINE;
-  for (int64_t i = column / PANEL_WIDTH * FLOATS_PER_LINE; i < job->depth; i += step) {
+  const int64_t step = nntc_ceil_div(job->b.columns, PANEL_WIDTH) * NNTC_FLOATS_PER_LINE;
+  for (int64_t i = column / PANEL_WIDTH * NNTC_FLOATS_PER_LINE; i < job->depth; i += step) {
     UNROLL for (int r = 0; r < NNTC_TILE_ROWS; r++) fetch(a[r], at + job->a_ahead + i);
   }
 }
 
 INLINE void fetch_panel(const float *const *rows, int64_t at, int vectors) {
   UNROLL for (int r = 0; r < NNTC_TILE_ROWS; r++) {
-    UNROLL for (int i = 0; i < vectors * LANES; i += FLOATS_PER_LINE) fetch(rows[r], at + i);
+    UNROLL for (int i = 0; i < vectors * LANES; i += NNTC_FLOATS_PER_LINE) fetch(rows[r], at + i);
   }
 }
 
