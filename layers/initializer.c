@@ -1,10 +1,12 @@
 #include "layers/initializer.h"
 
 #include <math.h>
-#include <stddef.h>
+#include <string.h>
 
 #include "base/random.h"
-#include "base/sizes.h"
+#include "base/text.h"
+#include "layers/variable.h"
+#include "tensor/quant/stream.h"
 
 const char *const nntc_initializer_names[] = {
     "zeros",         "ones",           "none",      "lecun_normal", "lecun_uniform",
@@ -12,13 +14,16 @@ const char *const nntc_initializer_names[] = {
 
 static double symmetric_uniform(uint64_t key, uint64_t index) { return 2 * nntc_random_uniform(key, index) - 1; }
 
-/* In the order of the names. A random value is draw * sqrt(gain / fans). */
-static const struct {
+/* A random value is draw * sqrt(gain / fans). */
+typedef struct {
   double (*draw)(uint64_t key, uint64_t index);
   double gain;
   bool counts_fan_out;
   float constant;
-} initializers[] = {
+} initializer;
+
+/* In the order of the names. */
+static const initializer initializers[] = {
     {.constant = 0},
     {.constant = 1},
     {.constant = 0},
@@ -39,15 +44,49 @@ static double fans(const nntc_shape *shape, bool counts_fan_out) {
   return (double)(counts_fan_out ? in + out : in);
 }
 
-void nntc_initial_values(int initializer, const nntc_shape *classic_shape, uint64_t key, int64_t first, int64_t count,
-                         float *values) {
-  if (!initializers[initializer].draw) {
-    for (int64_t i = 0; i < count; i++) values[i] = initializers[initializer].constant;
-    return;
-  }
-  const double scale =
-      sqrt(initializers[initializer].gain / fans(classic_shape, initializers[initializer].counts_fan_out));
+typedef struct {
+  const nntc_weight_spec *spec;
+  uint64_t key;
+} starting_values;
+
+/* In row-major order. Each value depends only on the key and its own index. */
+static nntc_status read_starting_values(void *self, int64_t first, int64_t count, float *values) {
+  const starting_values *start = self;
+  const initializer *rule = &initializers[start->spec->initializer];
+  const double scale = sqrt(rule->gain / fans(&start->spec->classic.shape, rule->counts_fan_out));
   for (int64_t i = 0; i < count; i++) {
-    values[i] = (float)(initializers[initializer].draw(key, (uint64_t)(first + i)) * scale);
+    values[i] = rule->draw ? (float)(rule->draw(start->key, (uint64_t)(first + i)) * scale) : rule->constant;
   }
+  return NNTC_OK;
+}
+
+/* Keyed by name, so that adding a layer leaves the others' initial weights as they were. */
+nntc_status nntc_initialize_variable(const nntc_variable *variable, uint64_t seed, nntc_workspace *workspace) {
+  starting_values start = {&variable->spec, nntc_random_bits(seed, nntc_hash_name(variable->name))};
+  const nntc_raw_tensor *tensor = &variable->tensor;
+  if (variable->spec.role == NNTC_ROLE_MOMENT) {
+    memset(tensor->data, 0, nntc_tensor_bytes(tensor));
+    return NNTC_OK;
+  }
+  if (tensor->layout == NNTC_ROW_MAJOR) {
+    return nntc_fill_from(tensor, (nntc_source){read_starting_values, &start}, workspace);
+  }
+  float values[NNTC_CHUNK_FLOATS];
+  for (int64_t first = 0, total = nntc_tensor_elements(tensor); first < total; first += NNTC_CHUNK_FLOATS) {
+    const int64_t count = nntc_min(total - first, NNTC_CHUNK_FLOATS);
+    NNTC_TRY(read_starting_values(&start, first, count, values));
+    nntc_tensor_write(tensor, first, count, values);
+  }
+  return NNTC_OK;
+}
+
+nntc_status nntc_initialize_variables(const nntc_variables *variables) {
+  nntc_workspace workspace = {.context = variables->region->context};
+  nntc_status status = NNTC_OK;
+  for (size_t i = 0; status == NNTC_OK && i < variables->list.count; i++) {
+    status = nntc_initialize_variable(&variables->list.items[i], variables->seed, &workspace);
+    nntc_variable_rest(&variables->list.items[i]);
+  }
+  nntc_workspace_release(&workspace);
+  return status;
 }

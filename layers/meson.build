@@ -3,6 +3,8 @@ library_sources += files(
   'arithmetic.c',
   'attention.c',
   'batch_norm.c',
+  'builder.c',
+  'classic_form.c',
   'convolution.c',
   'dense.c',
   'dropout.c',

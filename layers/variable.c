@@ -2,10 +2,8 @@
 
 #include <string.h>
 
-#include "base/random.h"
-#include "base/text.h"
 #include "memory/swap.h"
-#include "tensor/quant/stream.h"
+#include "tensor/quant/groups.h"
 
 void nntc_variable_rest(const nntc_variable *variable) {
   if (variable->is_in_file) nntc_swap_rest(variable->tensor.data, nntc_tensor_footprint(&variable->tensor));
@@ -110,67 +108,4 @@ nntc_value nntc_declare_variable(nntc_graph *g, nntc_variable_scope *scope, cons
   nntc_value *value = &scope->values.items[index];
   if (!*value) *value = nntc_graph_add_state(g, scope->table->list.items[index].tensor, index);
   return *value;
-}
-
-static int64_t classic_row(const nntc_weight_spec *spec, int64_t row) {
-  const int64_t block = spec->classic.swapped_rows;
-  return row < 2 * block ? (row + block) % (2 * block) : row;
-}
-
-int64_t nntc_index_from_classic(const nntc_weight_spec *spec, int64_t classic_index) {
-  const int64_t rows = spec->shape.dims[0], row_size = nntc_shape_elements(&spec->shape) / rows;
-  if (!spec->classic.swaps_axes)
-    return classic_row(spec, classic_index / row_size) * row_size + classic_index % row_size;
-  const int64_t cell = row_size / spec->shape.dims[1], pair = classic_index / cell;
-  return classic_row(spec, pair % rows) * row_size + pair / rows * cell + classic_index % cell;
-}
-
-int64_t nntc_index_to_classic(const nntc_weight_spec *spec, int64_t index) {
-  const int64_t rows = spec->shape.dims[0], row_size = nntc_shape_elements(&spec->shape) / rows;
-  const int64_t row = classic_row(spec, index / row_size), within = index % row_size;
-  if (!spec->classic.swaps_axes) return row * row_size + within;
-  const int64_t cell = row_size / spec->shape.dims[1];
-  return (within / cell * rows + row) * cell + within % cell;
-}
-
-typedef struct {
-  const nntc_weight_spec *spec;
-  uint64_t key;
-} starting_values;
-
-static nntc_status read_starting_values(void *self, int64_t first, int64_t count, float *values) {
-  const starting_values *start = self;
-  nntc_initial_values(start->spec->initializer, &start->spec->classic.shape, start->key, first, count, values);
-  return NNTC_OK;
-}
-
-/* Keyed by name, so that adding a layer leaves the others' initial weights as they were. */
-nntc_status nntc_initialize_variable(const nntc_variable *variable, uint64_t seed, nntc_workspace *workspace) {
-  starting_values start = {&variable->spec, nntc_random_bits(seed, nntc_hash_name(variable->name))};
-  const nntc_raw_tensor *tensor = &variable->tensor;
-  if (variable->spec.role == NNTC_ROLE_MOMENT) {
-    memset(tensor->data, 0, nntc_tensor_bytes(tensor));
-    return NNTC_OK;
-  }
-  if (tensor->layout == NNTC_ROW_MAJOR) {
-    return nntc_fill_from(tensor, (nntc_source){read_starting_values, &start}, workspace);
-  }
-  float values[NNTC_CHUNK_FLOATS];
-  for (int64_t first = 0, total = nntc_tensor_elements(tensor); first < total; first += NNTC_CHUNK_FLOATS) {
-    const int64_t count = nntc_min(total - first, NNTC_CHUNK_FLOATS);
-    NNTC_TRY(read_starting_values(&start, first, count, values));
-    nntc_tensor_write(tensor, first, count, values);
-  }
-  return NNTC_OK;
-}
-
-nntc_status nntc_initialize_variables(const nntc_variables *variables) {
-  nntc_workspace workspace = {.context = variables->region->context};
-  nntc_status status = NNTC_OK;
-  for (size_t i = 0; status == NNTC_OK && i < variables->list.count; i++) {
-    status = nntc_initialize_variable(&variables->list.items[i], variables->seed, &workspace);
-    nntc_variable_rest(&variables->list.items[i]);
-  }
-  nntc_workspace_release(&workspace);
-  return status;
 }

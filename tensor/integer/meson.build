@@ -7,6 +7,8 @@ integer_ops = files(
   'conversions.c',
   'fixed_point.c',
   'kernels.c',
+  'observation.c',
+  'pooling.c',
   'product.c',
   'product_ops.c',
   'rules.c',

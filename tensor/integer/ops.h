@@ -31,10 +31,11 @@ typedef struct {
 
 /* These give the codes of the output. */
 typedef nntc_value nntc_integer_emitter(nntc_graph *g, const nntc_integer_request *request);
-nntc_integer_emitter nntc_integer_product;                                           /* product_ops.c */
-nntc_integer_emitter nntc_integer_combine, nntc_integer_divide;                      /* arithmetic.c */
-nntc_integer_emitter nntc_integer_table, nntc_integer_softmax;                       /* tables.c */
-nntc_integer_emitter nntc_integer_pool, nntc_integer_concat, nntc_integer_rearrange; /* shaping.c */
+nntc_integer_emitter nntc_integer_product;                        /* product_ops.c */
+nntc_integer_emitter nntc_integer_combine, nntc_integer_divide;   /* arithmetic.c */
+nntc_integer_emitter nntc_integer_table, nntc_integer_softmax;    /* tables.c */
+nntc_integer_emitter nntc_integer_pool;                           /* pooling.c */
+nntc_integer_emitter nntc_integer_concat, nntc_integer_rearrange; /* shaping.c */
 
 /* The same values under another encoding. */
 nntc_value nntc_recode(nntc_graph *g, nntc_coded x, nntc_value encoding);
@@ -57,7 +58,9 @@ extern const nntc_integer_method nntc_integer_methods[NNTC_INTEGER_KERNELS];
 /* simulation.c. Values are rounded but stay floats, and gradients pass straight through where nothing is clamped. */
 nntc_value nntc_simulate_codes(nntc_graph *g, nntc_value x, nntc_value encoding);
 nntc_value nntc_simulate_weight(nntc_graph *g, nntc_value weight, const nntc_raw_tensor *form);
-/* The range moved a little toward the extremes of x, or all the way if it is empty. It is finite only if x is. */
+
+/* observation.c. The range moved a little toward the extremes of x, or all the way if it is empty. It is finite only
+ * if x is. */
 nntc_value nntc_follow_range(nntc_graph *g, nntc_value range, nntc_value x);
 
 /* Shows a float value to whoever measures the model. */

@@ -4,7 +4,7 @@
 
 #include "tensor/integer/ops.h"
 #include "tensor/integer/product.h"
-#include "tensor/kernels/conv.h"
+#include "tensor/kernels/conv/conv.h"
 
 typedef struct {
   int64_t count, bias_limit;

@@ -1,20 +1,20 @@
 library_sources += files(
-  'conv.c',
-  'conv_direct.c',
-  'conv_filter_gradient.c',
-  'conv_pointwise.c',
-  'conv_thin_gradient.c',
-  'conv_winograd.c',
+  'conv/conv.c',
+  'conv/direct.c',
+  'conv/filter_blocks.c',
+  'conv/patches.c',
+  'conv/pointwise.c',
+  'conv/spans.c',
+  'conv/thin.c',
+  'conv/winograd.c',
+  'conv/winograd_plan.c',
   'device.c',
   'encoded_weights.c',
-  'filter_blocks.c',
   'gemm.c',
   'openblas.c',
   'packed_product.c',
-  'spans.c',
-  'winograd_plan.c',
 )
-vectorized_sources += files('conv_planar.c')
+vectorized_sources += files('conv/planar.c')
 
 # One copy of the float kernels for each instruction set. The CPU picks one at run time.
 kernel_source = files('simd/table.c')

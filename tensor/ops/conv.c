@@ -1,5 +1,5 @@
 /* Two-dimensional convolution and its gradients. The params start with the kernels' own description, less the data. */
-#include "tensor/kernels/conv.h"
+#include "tensor/kernels/conv/conv.h"
 
 #include "tensor/kernels/encoded_weights.h"
 #include "tensor/ops/ops.h"

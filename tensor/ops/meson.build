@@ -7,6 +7,7 @@ library_sources += files(
   'convert.c',
   'custom.c',
   'dropout.c',
+  'finite.c',
   'functions.c',
   'graph.c',
   'layer_norm.c',
@@ -27,6 +28,7 @@ library_sources += files(
   'shaping.c',
   'slices.c',
   'sliding.c',
+  'softmax.c',
   'sums.c',
 )
 vectorized_sources += files(

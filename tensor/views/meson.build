@@ -5,6 +5,7 @@ library_sources += files(
   'handle.c',
   'inspect.c',
   'matmul.c',
+  'reduce.c',
   'tensor_pool.c',
   'view.c',
 )

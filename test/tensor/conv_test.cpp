@@ -3,7 +3,7 @@
 #include "test/support/floats.h"
 
 extern "C" {
-#include "tensor/kernels/conv.h"
+#include "tensor/kernels/conv/conv.h"
 }
 
 namespace {
@@ -227,7 +227,7 @@ TEST(Convolution, KeepsWinogradsScratchSmallAndItsBitsAtAnyBatchSize) {
     const bool for_filter = direction == NNTC_CONV_FILTER_GRADIENT;
     const Floats all = run(direction, 17, nntc_conv_winograd),
                  one = run(direction, for_filter ? 17 : 1, nntc_conv_winograd);
-    const Floats direct = run(direction, 17, for_filter ? nntc_conv_filter_gradient : nntc_conv_direct);
+    const Floats direct = run(direction, 17, for_filter ? nntc_conv_patches : nntc_conv_direct);
     for (size_t i = 0; i < all.size(); i++) ASSERT_NEAR(all[i], direct[i], 1e-3) << "direction " << direction;
     EXPECT_TRUE(for_filter || std::equal(one.begin(), one.end(), all.begin())) << "direction " << direction;
   }

@@ -3,7 +3,7 @@
 #include "test/support/floats.h"
 
 extern "C" {
-#include "tensor/kernels/conv.h"
+#include "tensor/kernels/conv/conv.h"
 }
 
 namespace {

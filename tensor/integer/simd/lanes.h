@@ -28,6 +28,7 @@ typedef VECTOR_OF(uint32_t) bits; /* For sums and shifts that may wrap. */
 typedef VECTOR_OF(int16_t) shorts;
 typedef VECTOR_OF(int8_t) chars;
 typedef VECTOR_OF(float) floats;
+typedef int16_t pairs __attribute__((vector_size(sizeof(ints)), aligned(1), may_alias)); /* Two to a lane. */
 
 #ifdef NNTC_COMPACT_KERNELS /* For a table that no CPU picks unless told to. */
 #define UNROLLED
@@ -119,13 +120,39 @@ ALWAYS_INLINE ints load_chars(const void *from) { return __builtin_convertvector
 ALWAYS_INLINE ints load_shorts(const void *from) { return __builtin_convertvector(*(const shorts *)from, ints); }
 
 ALWAYS_INLINE ints load_char_pairs(const void *from) {
-  const ints pairs = load_shorts(from);
-  return ((shift_left(pairs, 24) >> 24) & 0xffff) | shift_left(pairs >> 8, 16);
+  const ints two = load_shorts(from);
+  return ((shift_left(two, 24) >> 24) & 0xffff) | shift_left(two >> 8, 16);
 }
 
 ALWAYS_INLINE shorts to_shorts(ints v) { return __builtin_convertvector(v, shorts); }
 ALWAYS_INLINE void store_chars(void *to, ints v) { *(chars *)to = __builtin_convertvector(v, chars); }
 
+#endif
+
+/* Running sums of pair_products. */
+#ifdef NNTC_ISA_NEON
+/* With registers to spare, the two products of a lane meet only at the end, which halves the instructions. */
+typedef struct {
+  int32x4_t low, high;
+} pair_sums;
+
+ALWAYS_INLINE void add_products(pair_sums *total, ints a, ints b) {
+  total->low = vmlal_s16(total->low, vget_low_s16((int16x8_t)a), vget_low_s16((int16x8_t)b));
+  total->high = vmlal_high_s16(total->high, (int16x8_t)a, (int16x8_t)b);
+}
+
+ALWAYS_INLINE ints finished(pair_sums total) { return vpaddq_s32(total.low, total.high); }
+#else
+typedef ints pair_sums;
+
+ALWAYS_INLINE void add_products(pair_sums *total, ints a, ints b) {
+  *total = wrapping_add(*total, pair_products(a, b));
+#ifdef NNTC_ISA_AVX2
+  __asm__ volatile("" : "+x"(*total)); /* Else the products are all made first, and they spill. */
+#endif
+}
+
+ALWAYS_INLINE ints finished(pair_sums total) { return total; }
 #endif
 
 ALWAYS_INLINE ints clamp(ints x, ints low, ints high) { return lesser(greater(x, low), high); }

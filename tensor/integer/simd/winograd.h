@@ -6,8 +6,6 @@
 
 enum { SIDE = NNTC_PLANE_SIDE, SQUARE = NNTC_SQUARE_SIDE };
 
-typedef int16_t pairs __attribute__((vector_size(sizeof(ints)), aligned(1), may_alias));
-
 /* Values grow 10 times at most. */
 ALWAYS_INLINE void spread_six(int32_t *to, int64_t step, const pairs d[SIDE]) {
   const pairs outer = d[4] - d[2], inner = d[3] - d[1], even = d[4] - 4 * d[2], odd = d[3] - 4 * d[1];

@@ -1,4 +1,4 @@
-/* Element-wise arithmetic and dropout. */
+/* Element-wise arithmetic. */
 #ifndef NNTC_TENSOR_KERNELS_SIMD_ELEMENTWISE_H
 #define NNTC_TENSOR_KERNELS_SIMD_ELEMENTWISE_H
 
@@ -27,26 +27,6 @@ static void multiply(float *y, const float *a, const float *b, int64_t count) {
 static void divide(float *y, const float *a, const float *b, int64_t count) {
   for (int64_t i = 0; i < count; i += LANES) {
     vstore_n(y + i, vload_n(a + i, count - i) / vload_n(b + i, count - i), count - i);
-  }
-}
-
-/* The finalizer of MurmurHash3, whose 32-bit products every instruction set has. */
-INLINE vuint vscramble(vuint x) {
-  x = (x ^ (x >> 16)) * 0x85ebca6bU;
-  x = (x ^ (x >> 13)) * 0xc2b2ae35U;
-  return x ^ (x >> 16);
-}
-
-static void dropout(float *y, const float *x, int64_t rows, int64_t columns, const nntc_dropout_mask *mask) {
-  const int32_t threshold = (int32_t)(mask->rate * 0x1p24f);
-  const float scale = mask->rate < 1 ? 1 / (1 - mask->rate) : 0;
-  const uint32_t low_key = (uint32_t)mask->key, high_key = (uint32_t)(mask->key >> 32);
-  for (int64_t row = 0; row < rows; row++, x += columns, y += columns) {
-    vuint index = (vuint)vlane_numbers() * mask->column_step + (mask->first + (uint32_t)row * mask->row_step);
-    for (int64_t i = 0; i < columns; i += LANES, index += LANES * mask->column_step) {
-      const vint draw = (vint)(vscramble(vscramble(index ^ low_key) + high_key) >> 8);
-      vstore_n(y + i, vload_n(x + i, columns - i) * vkeep(draw >= threshold, vsplat(scale)), columns - i);
-    }
   }
 }
 

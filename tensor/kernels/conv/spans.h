@@ -1,7 +1,7 @@
 /* Along one axis, a convolution's targets fall into spans whose members all see the same taps: the interior, the
  * borders, and for the input gradient each phase of the stride. Within a span no tap needs a test for padding. */
-#ifndef NNTC_TENSOR_KERNELS_SPANS_H
-#define NNTC_TENSOR_KERNELS_SPANS_H
+#ifndef NNTC_TENSOR_KERNELS_CONV_SPANS_H
+#define NNTC_TENSOR_KERNELS_CONV_SPANS_H
 
 #include "tensor/kernels/window.h"
 

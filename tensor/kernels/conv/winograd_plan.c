@@ -1,6 +1,6 @@
-#include "tensor/kernels/winograd_plan.h"
+#include "tensor/kernels/conv/winograd_plan.h"
 
-#include "tensor/kernels/filter_blocks.h"
+#include "tensor/kernels/conv/filter_blocks.h"
 #include "tensor/kernels/gemm.h"
 
 enum { FEWEST_CHANNELS = 16, CHANNELS_OF_LARGE_FILTER = 128, USUAL_BATCH = 10 };

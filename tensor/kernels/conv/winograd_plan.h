@@ -4,10 +4,10 @@
  * it spreads its left operand, a; then for each block of the band it spreads the right one, b, and multiplies. So a is
  * spread once for each band and b once for each block of rows, and larger blocks trade scratch for fewer repeats.
  * Where a band of the filter is a single block, it is spread once and serves all of a thread's tasks. */
-#ifndef NNTC_TENSOR_KERNELS_WINOGRAD_PLAN_H
-#define NNTC_TENSOR_KERNELS_WINOGRAD_PLAN_H
+#ifndef NNTC_TENSOR_KERNELS_CONV_WINOGRAD_PLAN_H
+#define NNTC_TENSOR_KERNELS_CONV_WINOGRAD_PLAN_H
 
-#include "tensor/kernels/conv.h"
+#include "tensor/kernels/conv/conv.h"
 
 enum { NNTC_WINOGRAD_PACKED_DEPTH = 16 }; /* The channels of a filter that are packed and spread at once. */
 

@@ -3,7 +3,7 @@
  * output channel. No patch is unfolded. */
 #include <string.h>
 
-#include "tensor/kernels/conv.h"
+#include "tensor/kernels/conv/conv.h"
 #include "tensor/kernels/gemm.h"
 
 enum { MOST_CHANNELS = 32, MOST_WEIGHTS = 32768, BAND_FLOATS = 4096, MOST_BAND_FLOATS = 65536 };
@@ -154,4 +154,4 @@ static void run(const nntc_device *device, const nntc_conv *conv, void *scratch)
   plan.kernels->transpose(conv->result, plan.rows, plan.partials, conv->out_channels, plan.rows, conv->out_channels);
 }
 
-const nntc_conv_method nntc_conv_thin_gradient = {"thin", suits, scratch_bytes, run};
+const nntc_conv_method nntc_conv_thin = {"thin", suits, scratch_bytes, run};

@@ -1,4 +1,4 @@
-#include "tensor/kernels/filter_blocks.h"
+#include "tensor/kernels/conv/filter_blocks.h"
 
 #include "tensor/kernels/encoded_weights.h"
 

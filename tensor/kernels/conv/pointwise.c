@@ -1,5 +1,5 @@
 /* A 1 by 1 convolution that keeps every pixel is a plain matrix product. */
-#include "tensor/kernels/conv.h"
+#include "tensor/kernels/conv/conv.h"
 #include "tensor/kernels/encoded_weights.h"
 
 static bool maps_pixels_one_to_one(const nntc_window_axis *axis) {

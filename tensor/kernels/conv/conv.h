@@ -1,6 +1,7 @@
-/* Convolution in all three directions, on channels-last images with out:h:w:in filters. */
-#ifndef NNTC_TENSOR_KERNELS_CONV_H
-#define NNTC_TENSOR_KERNELS_CONV_H
+/* Convolution in all three directions, on channels-last images with out:h:w:in filters. Each method has a file of its
+ * name in this folder. */
+#ifndef NNTC_TENSOR_KERNELS_CONV_CONV_H
+#define NNTC_TENSOR_KERNELS_CONV_CONV_H
 
 #include "tensor/kernels/device.h"
 #include "tensor/tensor.h"
@@ -31,7 +32,7 @@ typedef struct {
 } nntc_conv_method;
 
 extern const nntc_conv_method nntc_conv_pointwise, nntc_conv_winograd, nntc_conv_planar, nntc_conv_direct,
-    nntc_conv_thin_gradient, nntc_conv_filter_gradient;
+    nntc_conv_thin, nntc_conv_patches;
 
 /* Chosen by a fixed rule from the shapes, so that runs repeat. */
 const nntc_conv_method *nntc_conv_method_on(const nntc_device *device, const nntc_conv *conv);

@@ -1,8 +1,8 @@
 /* Packing a block of a filter as the right operand of the forward pass or the input gradient. */
-#ifndef NNTC_TENSOR_KERNELS_FILTER_BLOCKS_H
-#define NNTC_TENSOR_KERNELS_FILTER_BLOCKS_H
+#ifndef NNTC_TENSOR_KERNELS_CONV_FILTER_BLOCKS_H
+#define NNTC_TENSOR_KERNELS_CONV_FILTER_BLOCKS_H
 
-#include "tensor/kernels/conv.h"
+#include "tensor/kernels/conv/conv.h"
 
 /* Its rows are ordered by tap, then by the channel that is read. Its columns are the channels that are written. */
 typedef struct {

@@ -2,7 +2,7 @@
  * at a time as the product packs them, so no unfolded image ever exists. */
 #include <string.h>
 
-#include "tensor/kernels/conv.h"
+#include "tensor/kernels/conv/conv.h"
 #include "tensor/kernels/gemm.h"
 
 enum { PATCHES_AT_ONCE = 32 };
@@ -112,4 +112,4 @@ static void run(const nntc_device *device, const nntc_conv *conv, void *scratch)
   }
 }
 
-const nntc_conv_method nntc_conv_filter_gradient = {"patches", suits, scratch_bytes, run};
+const nntc_conv_method nntc_conv_patches = {"patches", suits, scratch_bytes, run};

@@ -3,7 +3,7 @@
  * then the channels that are written, and the planes, shifted by each tap in turn, serve as its panels. */
 #include <string.h>
 
-#include "tensor/kernels/conv.h"
+#include "tensor/kernels/conv/conv.h"
 #include "tensor/kernels/gemm.h"
 #include "tensor/quant/groups.h"
 

@@ -1,9 +1,9 @@
 /* The forward pass and the input gradient, as one matrix product for each pair of spans (see spans.h). Tiles read the
  * image in place, only the filter is packed, and no time goes into multiplying by padding. */
-#include "tensor/kernels/conv.h"
-#include "tensor/kernels/filter_blocks.h"
+#include "tensor/kernels/conv/conv.h"
+#include "tensor/kernels/conv/filter_blocks.h"
+#include "tensor/kernels/conv/spans.h"
 #include "tensor/kernels/gemm.h"
-#include "tensor/kernels/spans.h"
 
 enum {
   BLOCK_FLOATS = 40960,    /* The packed block of the filter, which streams from the second-level cache. */

@@ -1,4 +1,4 @@
-#include "tensor/kernels/spans.h"
+#include "tensor/kernels/conv/spans.h"
 
 static int64_t greatest_common_divisor(int64_t a, int64_t b) { return b ? greatest_common_divisor(b, a % b) : a; }
 

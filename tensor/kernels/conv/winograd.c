@@ -3,9 +3,9 @@
  * those products are cut up. */
 #include <string.h>
 
-#include "tensor/kernels/filter_blocks.h"
+#include "tensor/kernels/conv/filter_blocks.h"
+#include "tensor/kernels/conv/winograd_plan.h"
 #include "tensor/kernels/gemm.h"
-#include "tensor/kernels/winograd_plan.h"
 
 enum { MOST_CELLS = 36, TAPS = 9 };
 

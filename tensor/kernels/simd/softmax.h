@@ -1,0 +1,55 @@
+/* Softmax along rows, and its gradient. */
+#ifndef NNTC_TENSOR_KERNELS_SIMD_SOFTMAX_H
+#define NNTC_TENSOR_KERNELS_SIMD_SOFTMAX_H
+
+#include <math.h>
+
+#include "tensor/kernels/simd/functions.h"
+
+INLINE float largest_of_row(const float *x, int64_t columns) {
+  vfloat largest = vsplat(-INFINITY);
+  int64_t i = 0;
+  for (; i + LANES <= columns; i += LANES) largest = vmax(largest, vload(x + i));
+  if (i < columns) largest = vmax(largest, vselect(vfirst_lanes(columns - i), vload_part(x + i, columns - i), largest));
+  return vlargest(largest);
+}
+
+INLINE float exponentiate_row(float *y, const float *x, int64_t columns, float shift) {
+  vfloat sum = VZERO;
+  for (int64_t i = 0; i < columns; i += LANES) {
+    const vfloat e = vexp(vload_n(x + i, columns - i) - shift);
+    vstore_n(y + i, e, columns - i);
+    sum += __builtin_expect(columns - i >= LANES, 1) ? e : vkeep(vfirst_lanes(columns - i), e);
+  }
+  return vsum(sum);
+}
+
+static void softmax(float *y, const float *x, int64_t rows, int64_t columns) {
+  for (int64_t count; rows > 0; rows -= count, x += count * columns, y += count * columns) {
+    float of_row[ROWS_PER_PASS];
+    count = nntc_min(rows, rows_per_pass(columns));
+    for (int64_t row = 0; row < count; row++) of_row[row] = largest_of_row(x + row * columns, columns);
+    for (int64_t row = 0; row < count; row++)
+      of_row[row] = 1 / exponentiate_row(y + row * columns, x + row * columns, columns, of_row[row]);
+    for (int64_t row = 0; row < count; row++) {
+      float *to = y + row * columns;
+      for (int64_t i = 0; i < columns; i += LANES)
+        vstore_n(to + i, vload_n(to + i, columns - i) * of_row[row], columns - i);
+    }
+  }
+}
+
+static void softmax_gradient(float *dx, const float *dy, const float *y, int64_t rows, int64_t columns) {
+  for (int64_t row = 0; row < rows; row++, dx += columns, dy += columns, y += columns) {
+    vfloat products = VZERO;
+    for (int64_t i = 0; i < columns; i += LANES) {
+      products = vfma(vload_n(dy + i, columns - i), vload_n(y + i, columns - i), products);
+    }
+    const float mean = vsum(products);
+    for (int64_t i = 0; i < columns; i += LANES) {
+      vstore_n(dx + i, (vload_n(dy + i, columns - i) - mean) * vload_n(y + i, columns - i), columns - i);
+    }
+  }
+}
+
+#endif
