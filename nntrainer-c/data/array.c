@@ -8,8 +8,8 @@
 
 #include "base/sizes.h"
 #include "base/text.h"
-#include "nntrainer-c/data/gzip.h"
 #include "nntrainer-c/data/npz.h"
+#include "nntrainer-c/data/stream.h"
 #include "nntrainer-c/files/io.h"
 #include "tensor/tensor.h"
 
@@ -39,26 +39,24 @@ static nntc_status check_length(int64_t actual, int64_t expected) {
 }
 
 /* The header comes first, so that no more is inflated than it promises. */
-static nntc_status inflate_into(nntc_array *array, gzFile stream, nntc_array_header *header) {
-  unsigned char chunk[NNTC_CHUNK_FLOATS * sizeof(float)];
+static nntc_status inflate_into(nntc_array *array, nntc_stream *stream, nntc_array_header *header) {
   int64_t done = 0, expected = 0;
   NNTC_TRY(nntc_open_temporary(&array->elements.fd));
-  for (int count = 1; count > 0 && done <= expected; done += count) {
-    count = gzread(stream, chunk, sizeof chunk);
-    NNTC_TRY(nntc_gzip_status(stream));
-    if (!done) NNTC_TRY(describe(array, chunk, (size_t)count, header, &expected));
-    NNTC_TRY_IN(nntc_write_at(array->elements.fd, done, chunk, (size_t)count), "inflating it into TMPDIR");
+  for (int64_t count = 1; count > 0 && done <= expected; done += count) {
+    NNTC_TRY(nntc_stream_fetch(stream));
+    count = stream->end - stream->at;
+    if (!done) NNTC_TRY(describe(array, stream->at, (size_t)count, header, &expected));
+    NNTC_TRY_IN(nntc_write_at(array->elements.fd, done, stream->at, (size_t)count), "inflating it into TMPDIR");
   }
   return check_length(done, expected);
 }
 
-static nntc_status open_gzipped(nntc_array *array, nntc_array_header *header) {
-  gzFile stream;
-  const int fd = array->elements.fd;
+static nntc_status open_gzipped(nntc_array *array, nntc_extent file, nntc_array_header *header) {
+  nntc_stream stream = {file, NNTC_MAYBE_GZIPPED};
   array->elements.fd = -1;
-  NNTC_TRY(nntc_gzip_open(fd, &stream));
-  const nntc_status status = inflate_into(array, stream, header);
-  gzclose(stream);
+  const nntc_status status = inflate_into(array, &stream, header);
+  nntc_stream_reset(&stream);
+  nntc_close(&file.fd);
   return status;
 }
 
@@ -111,19 +109,19 @@ typedef struct {
   size_t count;
 } file_start;
 
-static nntc_status peek(const nntc_file_part *part, file_start *start) {
+static nntc_status peek(const nntc_extent *part, file_start *start) {
   start->count = (size_t)nntc_min(part->bytes, sizeof start->bytes);
-  return nntc_read_at(part->fd, part->offset, start->bytes, start->count);
+  return nntc_extent_read(part, 0, start->bytes, start->count);
 }
 
 static bool starts_with(const file_start *start, const char *magic) {
   return start->count >= strlen(magic) && memcmp(start->bytes, magic, strlen(magic)) == 0;
 }
 
-static bool is_gzipped(const file_start *start) { return starts_with(start, "\x1f\x8b\x08"); }
+static bool is_gzipped(const file_start *start) { return starts_with(start, NNTC_GZIP_MAGIC "\x08"); }
 
 nntc_status nntc_is_array_file(const char *path, bool *is_array) {
-  nntc_file_part file = {0};
+  nntc_extent file = {0};
   file_start start;
   nntc_array_header header;
   *is_array = false;
@@ -138,7 +136,7 @@ nntc_status nntc_is_array_file(const char *path, bool *is_array) {
   return NNTC_OK;
 }
 
-static nntc_status open_part(const char *path, nntc_file_part *part, file_start *start) {
+static nntc_status open_part(const char *path, nntc_extent *part, file_start *start) {
   char file[PATH_MAX];
   const char *colon = strrchr(path, ':'), *member = "";
   (void)snprintf(file, sizeof file, "%.*s", colon ? (int)(colon - path) : 0, path);
@@ -158,16 +156,16 @@ static nntc_status open_array(nntc_array *array, const nntc_context *context) {
   file_start start;
   int64_t expected;
   nntc_array_header header = {0};
-  nntc_file_part part = {.fd = -1};
+  nntc_extent part = {.fd = -1};
   const nntc_status status = open_part(array->path, &part, &start);
   array->elements.fd = part.fd;
   NNTC_TRY(status);
   if (is_gzipped(&start)) {
-    NNTC_TRY(open_gzipped(array, &header));
+    NNTC_TRY(open_gzipped(array, part, &header));
   } else {
     NNTC_TRY(describe(array, start.bytes, start.count, &header, &expected));
     NNTC_TRY(check_length(part.bytes, expected));
-    array->elements.offset += part.offset;
+    array->elements.offset += part.start;
   }
   array->holds_bytes = header.dtype == &nntc_dtype_uint8;
   return header.fortran_order ? reorder(array, context) : NNTC_OK;

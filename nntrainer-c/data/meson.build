@@ -19,6 +19,7 @@ library_sources += files(
   'pictures/dir_dataset.c',
   'pictures/folder.c',
   'pictures/picture.c',
+  'stream.c',
   'tables/columns.c',
   'tables/csv_dataset.c',
   'tables/layout.c',

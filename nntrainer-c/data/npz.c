@@ -1,12 +1,11 @@
 #include "nntrainer-c/data/npz.h"
 
 #include <string.h>
-#include <zlib.h>
 
 #include "base/sizes.h"
 #include "base/text.h"
+#include "nntrainer-c/data/stream.h"
 #include "nntrainer-c/files/io.h"
-#include "nntrainer-c/files/safetensors.h"
 
 enum { END_BYTES = 22, LOCATOR_BYTES = 20, WIDE_END_BYTES = 56, ENTRY_BYTES = 46, LOCAL_BYTES = 30 };
 enum { STORED = 0, DEFLATED = 8, ENCRYPTED = 1, WIDE_FIELDS = 1, CHUNK_BYTES = 8192 };
@@ -26,7 +25,7 @@ static int64_t number_at(const unsigned char *at, size_t bytes) {
   return number < INT64_MAX / 8 ? (int64_t)number : INT64_MAX / 8;
 }
 
-static nntc_status find_directory(const nntc_file_part *archive, int64_t *offset, int64_t *entries) {
+static nntc_status find_directory(const nntc_extent *archive, int64_t *offset, int64_t *entries) {
   unsigned char tail[CHUNK_BYTES], wide[WIDE_END_BYTES];
   const int64_t count = nntc_min(archive->bytes, sizeof tail);
   NNTC_TRY(nntc_read_at(archive->fd, archive->bytes - count, tail, (size_t)count));
@@ -78,7 +77,7 @@ static nntc_status read_entry(int fd, int64_t *at, member *m) {
   return widen(fd, extra, extra_end, m);
 }
 
-static nntc_status find_member(const nntc_file_part *archive, const char *name, member *m) {
+static nntc_status find_member(const nntc_extent *archive, const char *name, member *m) {
   int64_t at, entries;
   char listing[NNTC_MESSAGE_BYTES / 2] = "";
   NNTC_TRY(find_directory(archive, &at, &entries));
@@ -90,48 +89,28 @@ static nntc_status find_member(const nntc_file_part *archive, const char *name, 
   return NNTC_FAIL(NNTC_BAD_DATA, "name one of its arrays, as in FILE.npz:NAME; it holds %s", listing);
 }
 
-typedef struct {
-  z_stream stream;
-  unsigned char packed[CHUNK_BYTES];
-} inflater;
-
-static nntc_status inflate_member(inflater *state, int from, const member *m, int to) {
-  z_stream *stream = &state->stream;
-  unsigned char plain[CHUNK_BYTES];
-  int64_t taken = 0, made = 0;
-  for (int code = Z_OK; code != Z_STREAM_END;) {
-    if (!stream->avail_in) {
-      stream->next_in = state->packed;
-      stream->avail_in = (uInt)nntc_min(m->packed_bytes - taken, sizeof state->packed);
-      NNTC_TRY(nntc_read_at(from, m->offset + taken, state->packed, stream->avail_in));
-      taken += stream->avail_in;
-    }
-    stream->next_out = plain;
-    stream->avail_out = sizeof plain;
-    code = inflate(stream, Z_NO_FLUSH);
-    const size_t count = sizeof plain - stream->avail_out;
-    if (code == Z_MEM_ERROR) return NNTC_FAIL(NNTC_NO_MEMORY, "out of memory");
-    if ((code != Z_OK && code != Z_STREAM_END) || made + (int64_t)count > m->bytes) return fail_damaged();
-    NNTC_TRY_IN(nntc_write_at(to, made, plain, count), "inflating it into TMPDIR");
-    made += (int64_t)count;
+static nntc_status inflate_member(nntc_stream *stream, int64_t bytes, int to) {
+  for (int64_t made = 0, count = 1; count; made += count) {
+    const nntc_status status = nntc_stream_fetch(stream);
+    count = stream->end - stream->at;
+    if (status == NNTC_BAD_DATA || made + count > bytes) return fail_damaged();
+    NNTC_TRY(status);
+    NNTC_TRY_IN(nntc_write_at(to, made, stream->at, (size_t)count), "inflating it into TMPDIR");
   }
   return NNTC_OK;
 }
 
-static nntc_status unpack(nntc_file_part *part, const member *m) {
-  inflater state = {0};
-  int archive = part->fd;
-  if (inflateInit2(&state.stream, -MAX_WBITS) != Z_OK) return NNTC_FAIL(NNTC_NO_MEMORY, "out of memory");
-  part->fd = -1;
-  part->offset = 0;
+static nntc_status unpack(nntc_extent *part, const member *m) {
+  nntc_stream stream = {{part->fd, .start = m->offset, .bytes = m->packed_bytes}, NNTC_DEFLATED};
+  *part = (nntc_extent){-1, .bytes = m->bytes};
   nntc_status status = nntc_open_temporary(&part->fd);
-  if (status == NNTC_OK) status = inflate_member(&state, archive, m, part->fd);
-  inflateEnd(&state.stream);
-  nntc_close(&archive);
+  if (status == NNTC_OK) status = inflate_member(&stream, m->bytes, part->fd);
+  nntc_stream_reset(&stream);
+  nntc_close(&stream.from.fd);
   return status;
 }
 
-nntc_status nntc_npz_select(nntc_file_part *part, const char *name) {
+nntc_status nntc_npz_select(nntc_extent *part, const char *name) {
   member m;
   unsigned char local[LOCAL_BYTES];
   NNTC_TRY(find_member(part, name, &m));
@@ -140,9 +119,9 @@ nntc_status nntc_npz_select(nntc_file_part *part, const char *name) {
   }
   NNTC_TRY(nntc_read_at(part->fd, m.offset, local, sizeof local));
   m.offset += LOCAL_BYTES + number_at(local + 26, 2) + number_at(local + 28, 2);
-  *part = (nntc_file_part){part->fd, m.offset, m.bytes};
+  *part = (nntc_extent){part->fd, .start = m.offset, .bytes = m.bytes};
   if (m.method == DEFLATED) NNTC_TRY(unpack(part, &m));
   uint32_t crc = 0;
-  NNTC_TRY(nntc_add_to_checksum(part->fd, part->offset, part->offset + part->bytes, &crc));
+  NNTC_TRY(nntc_extent_checksum(part, 0, &crc));
   return crc == m.crc ? NNTC_OK : fail_damaged();
 }

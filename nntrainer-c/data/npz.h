@@ -2,20 +2,12 @@
 #ifndef NNTC_DATA_NPZ_H
 #define NNTC_DATA_NPZ_H
 
-#include <stdint.h>
-
-#include "base/error.h"
+#include "nntrainer-c/files/extent.h"
 
 #define NNTC_ZIP_MAGIC "PK\3\4"
 
-/* A stretch of an open file. */
-typedef struct {
-  int fd;
-  int64_t offset, bytes;
-} nntc_file_part;
-
 /* Narrows a whole archive to one array, whose checksum is verified. A compressed one is inflated into a temporary file,
  * which takes the archive's place. The name may be empty if there is only one. */
-nntc_status nntc_npz_select(nntc_file_part *part, const char *name);
+nntc_status nntc_npz_select(nntc_extent *part, const char *name);
 
 #endif

@@ -16,26 +16,25 @@ typedef struct {
 static int64_t bytes_of(nntc_ports ports) { return nntc_ports_elements(ports) * (int64_t)sizeof(float); }
 
 /* Any four characters are also a float, so a table of numbers would train without a sign. */
-static bool is_text(int fd, int64_t bytes) {
-  unsigned char start[4096];
-  const size_t count = (size_t)nntc_min(bytes, sizeof start);
-  if (count < 32 || nntc_read_at(fd, 0, start, count) != NNTC_OK) return false;
+static bool is_text(const unsigned char *start, size_t count) {
   bool has_separator = false;
   for (size_t i = 0; i < count; i++) {
     if (!nntc_is_space((char)start[i]) && (start[i] < ' ' || start[i] > '~')) return false;
     has_separator |= start[i] == '\n' || start[i] == ',';
   }
-  return has_separator;
+  return has_separator && count >= 32;
 }
 
 static nntc_status count_samples(nntc_dataset *dataset, raw_file *file, const char *path) {
   int64_t bytes;
-  char start[sizeof NNTC_NPY_MAGIC - 1];
+  unsigned char start[4096] = "";
   NNTC_TRY(nntc_open_for_reading(path, &file->fd, &bytes));
-  if (nntc_read_at(file->fd, 0, start, sizeof start) == NNTC_OK && memcmp(start, NNTC_NPY_MAGIC, sizeof start) == 0) {
+  const size_t count = (size_t)nntc_min(bytes, sizeof start);
+  NNTC_TRY(nntc_read_at(file->fd, 0, start, count));
+  if (memcmp(start, NNTC_NPY_MAGIC, strlen(NNTC_NPY_MAGIC)) == 0) {
     return NNTC_FAIL(NNTC_BAD_DATA, "it is in the npy format, not raw floats");
   }
-  if (is_text(file->fd, bytes)) return NNTC_FAIL(NNTC_BAD_DATA, "it is text, not raw floats; a table needs type = csv");
+  if (is_text(start, count)) return NNTC_FAIL(NNTC_BAD_DATA, "it is text, not raw floats; a table needs type = csv");
   dataset->samples = bytes / file->sample_bytes;
   if (!dataset->samples) {
     return NNTC_FAIL(NNTC_BAD_DATA, "its %" PRId64 " bytes hold no sample: one takes %" PRId64, bytes,

@@ -111,3 +111,10 @@ void nntc_atomic_file_close(nntc_atomic_file *file) {
   unlink(file->temporary_path); /* While the lock still says that the name is ours. */
   nntc_close(&file->fd);
 }
+
+nntc_status nntc_check_destination(const char *path) {
+  nntc_atomic_file probe;
+  NNTC_TRY_IN(nntc_atomic_file_open(&probe, path), "saving %s", path);
+  nntc_atomic_file_close(&probe);
+  return NNTC_OK;
+}

@@ -22,4 +22,7 @@ nntc_status nntc_atomic_file_commit(nntc_atomic_file *file);
 /* Without a commit, the old file survives. It accepts a zeroed file, or one that failed to open. */
 void nntc_atomic_file_close(nntc_atomic_file *file);
 
+/* Fails now as writing to that path would later, but leaves nothing behind. */
+nntc_status nntc_check_destination(const char *path);
+
 #endif

@@ -18,7 +18,7 @@ typedef struct {
   nntc_bin_layout layout;
   nntc_bin_tensor *slots; /* One for each of the layout's weights. */
   int64_t weight_bytes, moment_bytes;
-  bool is_sound;
+  bool is_sound, is_tagged;
 } reader;
 
 enum { COUNTER_BYTES = sizeof(nntc_bin_counters), TAG_AND_COUNTER_BYTES = NNTC_BIN_TAG_BYTES + COUNTER_BYTES };
@@ -53,31 +53,30 @@ static nntc_status try_reading(reader *r, unsigned variant) {
     if (!(variant & NNTC_BIN_ALL_FP32)) {
       NNTC_TRY(nntc_bin_encoding_of(&r->variables->list.items[slot.variable], r->dialect->activation_type, &encoding));
     }
-    r->slots[i] = nntc_bin_tensor_at(r->file->fd, r->weight_bytes, encoding, spec);
+    NNTC_TRY(nntc_bin_tensor_at(r->file->fd, r->weight_bytes, encoding, spec, &r->slots[i]));
     r->weight_bytes = r->slots[i].end;
     r->is_sound &= r->slots[i].is_sound;
   }
   for (size_t i = 0; i < r->layout.moments.count; i++)
     r->moment_bytes += 2 * moment_bytes(r, r->layout.moments.items[i]);
+  char tag[NNTC_BIN_TAG_BYTES];
+  NNTC_TRY(nntc_bin_peek(r->file->fd, r->weight_bytes, tag, sizeof tag));
+  r->is_tagged = memcmp(tag, NNTC_BIN_TAG, sizeof tag) == 0;
   return NNTC_OK;
-}
-
-static bool holds_at(const reader *r, int64_t offset, const char *expected) {
-  char found[4];
-  return nntc_read_at(r->file->fd, offset, found, sizeof found) == NNTC_OK && !memcmp(found, expected, sizeof found);
 }
 
 static bool reading_fits(const reader *r, unsigned variant) {
   const int64_t rest = r->bytes - r->weight_bytes;
   if (!r->is_sound || rest < 0) return false;
-  const bool tagged = holds_at(r, r->weight_bytes, NNTC_BIN_TAG);
-  if (variant & NNTC_BIN_FROM_INFERENCE) return tagged && rest == NNTC_BIN_TAG_BYTES;
-  if (!tagged) return rest == 0 || rest == COUNTER_BYTES;
+  if (variant & NNTC_BIN_FROM_INFERENCE) return r->is_tagged && rest == NNTC_BIN_TAG_BYTES;
+  if (!r->is_tagged) return rest == 0 || rest == COUNTER_BYTES;
   return rest == TAG_AND_COUNTER_BYTES || rest == TAG_AND_COUNTER_BYTES + r->moment_bytes;
 }
 
 static nntc_status fail_length(reader *r) {
-  if (holds_at(r, 0, "PK\3\4")) {
+  char start[4];
+  NNTC_TRY(nntc_bin_peek(r->file->fd, 0, start, sizeof start));
+  if (memcmp(start, "PK\3\4", sizeof start) == 0) {
     return NNTC_FAIL(NNTC_BAD_DATA, "it is a zip archive, as from torch.save; save the weights as safetensors instead");
   }
   NNTC_TRY_IN(try_reading(r, 0), "its length does not fit weights in FP32");
@@ -101,7 +100,7 @@ static nntc_status report_rival(reader *r, unsigned variant) {
 static nntc_status choose_reading(reader *r) {
   for (unsigned variant = 0; variant < NNTC_BIN_VARIANTS; variant++) {
     const nntc_status status = try_reading(r, variant);
-    if (status == NNTC_NO_MEMORY) return status;
+    if (status != NNTC_OK && status != NNTC_BAD_DATA) return status;
     if (status == NNTC_OK && reading_fits(r, variant)) return report_rival(r, variant);
   }
   return fail_length(r);
@@ -131,10 +130,19 @@ static nntc_status take_moments(reader *r) {
     NNTC_TRY(nntc_find_adam_moments(r->variables, slot.variable, &r->work, moments));
     for (int m = 0; m < 2; m++, offset += moment_bytes(r, slot)) {
       if (slot.is_needless_bias || moments[m] == SIZE_MAX) continue;
-      r->file->by_variable[moments[m]] = nntc_bin_tensor_at(r->file->fd, offset, nntc_bin_fp32, spec_of(r, slot));
+      NNTC_TRY(
+          nntc_bin_tensor_at(r->file->fd, offset, nntc_bin_fp32, spec_of(r, slot), &r->file->by_variable[moments[m]]));
     }
   }
   return NNTC_OK;
+}
+
+/* A file that is cut may have a length that fits, with two of its floats in the place of the counters. The bits of a
+ * float other than zero make a count in the millions, which epochs never reach, nor steps before one has ended. */
+static nntc_status check_counters(nntc_bin_counters counters, bool has_moments) {
+  const uint32_t least_float = 1 << 23;
+  if (counters.epochs < least_float && (counters.epochs || has_moments || counters.steps < least_float)) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_DATA, "the file is cut short or of another model: it ends in floats, not in counters");
 }
 
 static nntc_status take_reading(reader *r) {
@@ -152,6 +160,7 @@ static nntc_status take_reading(reader *r) {
   r->file->has_counters = rest >= COUNTER_BYTES;
   if (!r->file->has_counters) return NNTC_OK;
   NNTC_TRY(nntc_read_at(r->file->fd, r->bytes - COUNTER_BYTES, &r->file->counters, COUNTER_BYTES));
+  NNTC_TRY(check_counters(r->file->counters, rest > TAG_AND_COUNTER_BYTES));
   return rest > TAG_AND_COUNTER_BYTES ? take_moments(r) : NNTC_OK;
 }
 

@@ -1,5 +1,7 @@
 #include "nntrainer-c/files/bin_tensor.h"
 
+#include <string.h>
+
 #include "base/sizes.h"
 #include "nntrainer-c/files/io.h"
 
@@ -55,28 +57,34 @@ nntc_status nntc_bin_encoding_of(const nntc_variable *variable, const nntc_dtype
   return NNTC_FAIL(NNTC_BAD_DATA, "'%s' cannot be read as %s", variable->name, (*encoding)->ambiguity);
 }
 
-nntc_bin_tensor nntc_bin_tensor_at(int fd, int64_t offset, const nntc_bin_encoding *encoding,
-                                   const nntc_weight_spec *spec) {
+nntc_status nntc_bin_peek(int fd, int64_t offset, void *buffer, size_t bytes) {
+  const nntc_status status = nntc_read_at(fd, offset, buffer, bytes);
+  if (status != NNTC_BAD_DATA) return status;
+  memset(buffer, UINT8_MAX, bytes);
+  return NNTC_OK;
+}
+
+nntc_status nntc_bin_tensor_at(int fd, int64_t offset, const nntc_bin_encoding *encoding, const nntc_weight_spec *spec,
+                               nntc_bin_tensor *tensor) {
   const int64_t count = nntc_shape_elements(&spec->shape);
-  nntc_bin_tensor tensor = {encoding, spec, {fd, offset, encoding->stored}, .scale_stride = 1};
-  tensor.is_sound = !encoding->in_our_order || count % encoding->stored->block_elements == 0;
+  *tensor = (nntc_bin_tensor){encoding, spec, {fd, offset, encoding->stored}, .scale_stride = 1};
+  tensor->is_sound = !encoding->in_our_order || count % encoding->stored->block_elements == 0;
   if (encoding->scale_axis) {
-    uint16_t scheme = 0;
-    tensor.is_sound = nntc_read_at(fd, offset, &scheme, sizeof scheme) == NNTC_OK && scheme <= PER_CHANNEL;
-    const bool per_channel = (tensor.is_sound ? scheme : encoding->usual_scheme) == PER_CHANNEL;
-    tensor.elements.offset += sizeof scheme;
-    tensor.scale_count = per_channel ? spec->classic.shape.dims[encoding->scale_axis] : 1;
-    tensor.scale_stride = nntc_shape_product(&spec->classic.shape, encoding->scale_axis + 1, 4);
+    uint16_t scheme;
+    NNTC_TRY(nntc_bin_peek(fd, offset, &scheme, sizeof scheme));
+    tensor->is_sound = scheme <= PER_CHANNEL;
+    const bool per_channel = (tensor->is_sound ? scheme : encoding->usual_scheme) == PER_CHANNEL;
+    tensor->elements.offset += sizeof scheme;
+    tensor->scale_count = per_channel ? spec->classic.shape.dims[encoding->scale_axis] : 1;
+    tensor->scale_stride = nntc_shape_product(&spec->classic.shape, encoding->scale_axis + 1, 4);
   }
-  tensor.end = tensor.elements.offset + (int64_t)nntc_dtype_bytes(encoding->stored, count) +
-               tensor.scale_count * (int64_t)(sizeof(float) + (encoding->has_zero_points ? sizeof(uint32_t) : 0));
-  uint32_t zero_point = 0; /* The bits of a float, read as one, lie far outside any codes. */
-  if (encoding->has_zero_points && tensor.is_sound) {
-    tensor.is_sound =
-        nntc_read_at(fd, tensor.end - (int64_t)sizeof zero_point, &zero_point, sizeof zero_point) == NNTC_OK &&
-        zero_point <= UINT16_MAX;
-  }
-  return tensor;
+  tensor->end = tensor->elements.offset + (int64_t)nntc_dtype_bytes(encoding->stored, count) +
+                tensor->scale_count * (int64_t)(sizeof(float) + (encoding->has_zero_points ? sizeof(uint32_t) : 0));
+  if (!encoding->has_zero_points || !tensor->is_sound) return NNTC_OK;
+  uint32_t zero_point; /* The bits of a float, read as one, lie far outside any codes. */
+  NNTC_TRY(nntc_bin_peek(fd, tensor->end - (int64_t)sizeof zero_point, &zero_point, sizeof zero_point));
+  tensor->is_sound = zero_point <= UINT16_MAX;
+  return NNTC_OK;
 }
 
 static nntc_status read_values(void *self, int64_t first, int64_t count, float *values) {

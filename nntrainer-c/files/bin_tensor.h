@@ -24,9 +24,12 @@ nntc_status nntc_bin_encoding_of(const nntc_variable *variable, const nntc_dtype
                                  const nntc_bin_encoding **encoding);
 extern const nntc_bin_encoding *const nntc_bin_fp32;
 
+/* For trying a reading: what would pass the end of the file is all ones. */
+nntc_status nntc_bin_peek(int fd, int64_t offset, void *buffer, size_t bytes);
+
 /* Finds where a tensor that starts at the offset would end. */
-nntc_bin_tensor nntc_bin_tensor_at(int fd, int64_t offset, const nntc_bin_encoding *encoding,
-                                   const nntc_weight_spec *spec);
+nntc_status nntc_bin_tensor_at(int fd, int64_t offset, const nntc_bin_encoding *encoding, const nntc_weight_spec *spec,
+                               nntc_bin_tensor *tensor);
 
 /* Reads its scales, and gives its real values in our order. */
 nntc_status nntc_bin_tensor_open(nntc_bin_tensor *tensor, nntc_band *band, nntc_region *region, nntc_source *source);

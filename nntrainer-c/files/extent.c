@@ -3,7 +3,9 @@
 #include <inttypes.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <zlib.h>
 
+#include "base/sizes.h"
 #include "nntrainer-c/files/io.h"
 
 static nntc_status open_descriptor(const nntc_file *file, nntc_extent *extent) {
@@ -41,6 +43,16 @@ nntc_status nntc_extent_read(const nntc_extent *extent, int64_t offset, void *bu
   if (offset + (int64_t)bytes > extent->bytes) return NNTC_FAIL(NNTC_BAD_DATA, "the file is cut short");
   if (!extent->memory) return nntc_read_at(extent->fd, extent->start + offset, buffer, bytes);
   memcpy(buffer, extent->memory + offset, bytes);
+  return NNTC_OK;
+}
+
+nntc_status nntc_extent_checksum(const nntc_extent *extent, int64_t offset, uint32_t *crc) {
+  Bytef chunk[1 << 14];
+  for (int64_t at = offset, count; at < extent->bytes; at += count) {
+    count = nntc_min(extent->bytes - at, sizeof chunk);
+    NNTC_TRY(nntc_extent_read(extent, at, chunk, (size_t)count));
+    *crc = (uint32_t)crc32(*crc, chunk, (uInt)count);
+  }
   return NNTC_OK;
 }
 

@@ -21,6 +21,9 @@ void nntc_extent_close(nntc_extent *extent);
 /* All of the bytes, or a failure. */
 nntc_status nntc_extent_read(const nntc_extent *extent, int64_t offset, void *buffer, size_t bytes);
 
+/* Continues a CRC-32 over its bytes from that offset on. */
+nntc_status nntc_extent_checksum(const nntc_extent *extent, int64_t offset, uint32_t *crc);
+
 /* What messages call it. */
 const char *nntc_file_name(const nntc_file *file);
 

@@ -9,6 +9,8 @@ library_sources += files(
   'elements.c',
   'extent.c',
   'io.c',
+  'json.c',
+  'lora_merge.c',
   'pytorch_names.c',
   'renaming.c',
   'safetensors.c',

@@ -1,7 +1,6 @@
 #include "nntrainer-c/files/safetensors.h"
 
 #include <inttypes.h>
-#include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +8,7 @@
 
 #include "base/sizes.h"
 #include "base/text.h"
+#include "nntrainer-c/files/json.h"
 
 enum { LENGTH_BYTES = 8, LARGEST_HEADER = 16 << 20 };
 
@@ -112,27 +112,13 @@ static nntc_status place_tensors(nntc_weight_file *file, int64_t head_bytes) {
   return NNTC_FAIL(NNTC_BAD_DATA, "%" PRIu64 " stray bytes follow the last tensor", data_bytes - end);
 }
 
-static nntc_status add_rest_to_checksum(const nntc_extent *extent, int64_t begin, uint32_t *crc) {
-  Bytef chunk[NNTC_CHUNK_FLOATS * sizeof(float)];
-  for (int64_t at = begin, count; at < extent->bytes; at += count) {
-    count = nntc_min(extent->bytes - at, sizeof chunk);
-    NNTC_TRY(nntc_extent_read(extent, at, chunk, (size_t)count));
-    *crc = (uint32_t)crc32(*crc, chunk, (uInt)count);
-  }
-  return NNTC_OK;
-}
-
-nntc_status nntc_add_to_checksum(int fd, int64_t begin, int64_t end, uint32_t *crc) {
-  return add_rest_to_checksum(&(nntc_extent){fd, .bytes = end}, begin, crc);
-}
-
 static nntc_status verify_checksum(nntc_weight_file *file, const char *stated, char *head, int64_t head_bytes) {
   char *place = strlen(stated) == strlen(NNTC_BLANK_CHECKSUM) ? strstr(head + LENGTH_BYTES, stated) : NULL;
   if (!place) return NNTC_FAIL(NNTC_BAD_DATA, "the file is damaged: its checksum is malformed");
   memset(place + strlen(NNTC_CHECKSUM_PREFIX), '0', NNTC_CHECKSUM_DIGITS);
 
   uint32_t crc = (uint32_t)crc32(0, (const Bytef *)head, (uInt)head_bytes);
-  NNTC_TRY(add_rest_to_checksum(&file->extent, head_bytes, &crc));
+  NNTC_TRY(nntc_extent_checksum(&file->extent, head_bytes, &crc));
   char actual[sizeof NNTC_BLANK_CHECKSUM];
   (void)snprintf(actual, sizeof actual, NNTC_CHECKSUM_PREFIX "%08" PRIx32, crc);
   if (strcmp(actual, stated) != 0) {
@@ -239,10 +225,11 @@ static nntc_status read_file(nntc_weight_file *file, const nntc_file *from) {
   file->info.bytes = (uint64_t)file->extent.bytes;
   NNTC_TRY(read_head(file, &head, &head_bytes));
 
-  json_error_t error;
-  json_t *header = json_loadb(head + LENGTH_BYTES, (size_t)head_bytes - LENGTH_BYTES, JSON_REJECT_DUPLICATES, &error);
-  if (!header) return NNTC_FAIL(NNTC_BAD_DATA, "the header is damaged: %s", error.text);
-  const nntc_status status = read_header(file, header, head, head_bytes);
+  json_t *header;
+  nntc_status status =
+      nntc_json_parse(file->region.context, head + LENGTH_BYTES, (size_t)head_bytes - LENGTH_BYTES, &header);
+  if (status == NNTC_BAD_DATA) nntc_error_context("the header is damaged");
+  if (status == NNTC_OK) status = read_header(file, header, head, head_bytes);
   json_decref(header);
   return status;
 }

@@ -60,9 +60,6 @@ const char *nntc_safetensors_note(const nntc_weight_file *file, const char *key)
 /* Whether any key of the metadata starts so. */
 bool nntc_safetensors_has_notes(const nntc_weight_file *file, const char *prefix);
 
-/* Continues a CRC-32 over a stretch of a file. */
-nntc_status nntc_add_to_checksum(int fd, int64_t begin, int64_t end, uint32_t *crc);
-
 /* Fails for a name that promises another format. */
 nntc_status nntc_safetensors_check_name(const char *path);
 

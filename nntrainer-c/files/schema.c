@@ -1,10 +1,10 @@
 #include "nntrainer-c/files/schema.h"
 
-#include <jansson.h>
 #include <string.h>
 
 #include "base/sizes.h"
 #include "base/text.h"
+#include "nntrainer-c/files/json.h"
 
 static const struct {
   const char *name;
@@ -109,9 +109,8 @@ static nntc_status parse_list(nntc_schema *schema, const json_t *array, size_t w
 }
 
 nntc_status nntc_schema_parse(nntc_schema *schema, const char *text) {
-  const nntc_locale_guard guard = nntc_enter_c_locale();
-  json_t *object = json_loads(text, JSON_REJECT_DUPLICATES, NULL);
-  nntc_leave_c_locale(guard);
+  json_t *object;
+  if (nntc_json_parse(schema->region.context, text, strlen(text), &object) == NNTC_NO_MEMORY) return NNTC_NO_MEMORY;
   nntc_status status = json_is_object(object) ? NNTC_OK : fail_malformed();
   const json_t *resize = json_object_get(object, "resize");
   if (resize) status = parse_text(schema, resize, &schema->resize);

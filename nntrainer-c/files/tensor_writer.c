@@ -1,5 +1,6 @@
 #include "nntrainer-c/files/tensor_writer.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <jansson.h>
 #include <stdio.h>
@@ -93,8 +94,9 @@ static nntc_status describe_piece(writer *w, const piece *p) {
   json_t *described = json_pack("{s:s, s:o, s:[II]}", "dtype", p->dtype->file_tag, "shape", dims, "data_offsets",
                                 (json_int_t)p->offset, (json_int_t)p->offset + p->bytes);
   if (!described) return fail_memory();
+  errno = 0;
   if (json_object_set_new(w->header, p->name, described) == 0) return NNTC_OK;
-  return NNTC_FAIL(NNTC_BAD_CALL, "the name '%s' is not UTF-8", p->name);
+  return errno == ENOMEM ? fail_memory() : NNTC_FAIL(NNTC_BAD_CALL, "the name '%s' is not UTF-8", p->name);
 }
 
 /* The format allows no gaps, so pieces of awkward lengths go last. That leaves each aligned to its elements. */
@@ -215,7 +217,7 @@ static nntc_status write_file(writer *w, const char *path, nntc_file_entry *entr
   NNTC_TRY(write_header(w));
   for (size_t i = 0; i < count; i++) NNTC_TRY_IN(write_entry(w, &entries[i]), "tensor '%s'", entries[i].name);
   uint32_t crc = 0;
-  NNTC_TRY(nntc_add_to_checksum(w->file.fd, 0, w->data_start + w->end, &crc));
+  NNTC_TRY(nntc_extent_checksum(&(nntc_extent){w->file.fd, .bytes = w->data_start + w->end}, 0, &crc));
   char digits[NNTC_CHECKSUM_DIGITS + 1];
   (void)snprintf(digits, sizeof digits, "%08" PRIx32, crc);
   NNTC_TRY(nntc_write_at(w->file.fd, w->checksum_offset, digits, NNTC_CHECKSUM_DIGITS));
@@ -233,11 +235,4 @@ nntc_status nntc_write_tensors(const nntc_context *context, const char *path, nn
   nntc_workspace_release(&w.fitting);
   nntc_region_release(&w.region);
   return status;
-}
-
-nntc_status nntc_check_destination(const char *path) {
-  nntc_atomic_file probe;
-  NNTC_TRY_IN(nntc_atomic_file_open(&probe, path), "saving %s", path);
-  nntc_atomic_file_close(&probe);
-  return NNTC_OK;
 }

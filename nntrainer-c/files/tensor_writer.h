@@ -23,7 +23,4 @@ typedef struct {
 nntc_status nntc_write_tensors(const nntc_context *context, const char *path, nntc_file_entry *entries, size_t count,
                                const nntc_note *notes);
 
-/* Fails now as writing to that path would later, but leaves nothing behind. */
-nntc_status nntc_check_destination(const char *path);
-
 #endif

@@ -3,6 +3,7 @@
 #define NNTC_FILES_WEIGHTS_H
 
 #include "nntc/integer.h"
+#include "nntrainer-c/files/atomic_file.h"
 #include "nntrainer-c/files/bin_writer.h"
 #include "nntrainer-c/files/schema.h"
 #include "nntrainer-c/files/tensor_writer.h"

@@ -3,7 +3,7 @@
 
 #include "layers/variable_values.h"
 #include "nntrainer-c/files/base_tie.h"
-#include "nntrainer-c/files/tensor_writer.h"
+#include "nntrainer-c/files/lora_merge.h"
 #include "nntrainer-c/files/weights.h"
 
 typedef struct {
@@ -11,64 +11,20 @@ typedef struct {
   const nntc_variables *variables;
   const nntc_save_request *request;
   nntc_weight_sources files;
+  nntc_source *sources; /* By variable. That of an adapter which the files lack has no function. */
   NNTC_LIST(nntc_file_entry) entries;
 } saver;
 
-/* It has no function for an adapter that the files lack. */
-static nntc_source source_of(const saver *s, size_t variable) {
-  if (!s->request->from.count) return nntc_source_of_variable(&s->variables->list.items[variable]);
-  return s->files.by_variable[variable].values;
-}
-
-/* weight + scale * up * down, where down is [rank, in] and up is [out, rank]. */
-typedef struct {
-  nntc_source base;
-  const float *down, *up;
-  int64_t rank, in;
-  float scale;
-} merged_weight;
-
-static nntc_status read_merged(void *self, int64_t first, int64_t count, float *values) {
-  const merged_weight *m = self;
-  NNTC_TRY(m->base.read(m->base.self, first, count, values));
-  for (int64_t done = 0, run; done < count; done += run) {
-    const int64_t row = (first + done) / m->in, column = (first + done) % m->in;
-    run = nntc_min(m->in - column, count - done);
-    for (int64_t r = 0; r < m->rank; r++) {
-      const float factor = m->scale * m->up[row * m->rank + r], *down = m->down + r * m->in + column;
-      for (int64_t i = 0; i < run; i++) values[done + i] += factor * down[i];
-    }
+static nntc_status find_sources(saver *s) {
+  const nntc_variables *variables = s->variables;
+  const nntc_paths from = s->request->from;
+  if (from.count) NNTC_TRY(nntc_weight_sources_open(&s->files, s->region.context, variables, from, false));
+  s->sources = NNTC_NEW(&s->region, nntc_source, variables->list.count);
+  if (!s->sources) return NNTC_NO_MEMORY;
+  for (size_t i = 0; i < variables->list.count; i++) {
+    s->sources[i] = from.count ? s->files.by_variable[i].values : nntc_source_of_variable(&variables->list.items[i]);
   }
   return NNTC_OK;
-}
-
-static nntc_status read_adapter(saver *s, size_t variable, const float **values) {
-  const nntc_source source = source_of(s, variable);
-  const nntc_variable *adapter = &s->variables->list.items[variable];
-  if (!source.read) return NNTC_FAIL(NNTC_BAD_DATA, "cannot merge: no file holds the adapter '%s'", adapter->name);
-  const int64_t count = nntc_tensor_elements(&adapter->tensor);
-  float *copy = NNTC_NEW(&s->region, float, (size_t)count);
-  *values = copy;
-  return copy ? source.read(source.self, 0, count, copy) : NNTC_NO_MEMORY;
-}
-
-/* A layer's weights are neighbours in the table, and its adapters follow its matrix. */
-static size_t find_adapter(const saver *s, size_t base, const char *name) {
-  size_t at = base;
-  while (strcmp(s->variables->list.items[at].spec.name, name) != 0) at++;
-  return at;
-}
-
-static nntc_status merge_adapters(saver *s, size_t variable, nntc_source *source) {
-  const size_t down = find_adapter(s, variable, NNTC_LORA_DOWN), up = find_adapter(s, variable, NNTC_LORA_UP);
-  const nntc_variable *base = &s->variables->list.items[variable];
-  const nntc_shape *pair = &s->variables->list.items[down].tensor.shape;
-  merged_weight *m = NNTC_NEW(&s->region, merged_weight, 1);
-  if (!m) return NNTC_NO_MEMORY;
-  *m = (merged_weight){*source, .rank = pair->dims[0], .in = pair->dims[1], .scale = base->spec.lora_scale};
-  *source = (nntc_source){read_merged, m};
-  NNTC_TRY(read_adapter(s, down, &m->down));
-  return read_adapter(s, up, &m->up);
 }
 
 static bool takes_adapters(const nntc_save_request *request, const nntc_variable *variable) {
@@ -97,14 +53,14 @@ static nntc_status add_entry(saver *s, size_t index) {
   if (variable->spec.role == NNTC_ROLE_MOMENT || merged_away || untrained) return NNTC_OK;
 
   nntc_file_entry entry = {
-      .name = variable->name, .source = source_of(s, index), .lora_scale = is_adapter ? variable->spec.lora_scale : 0};
+      .name = variable->name, .source = s->sources[index], .lora_scale = is_adapter ? variable->spec.lora_scale : 0};
   if (!entry.source.read) return NNTC_OK;
   const nntc_format format = format_for(s->request, variable);
   entry.tensor = variable->tensor;
   entry.tensor.layout = NNTC_ROW_MAJOR;
   if (!s->request->extras) NNTC_TRY(nntc_weight_in_format(s->region.context, variable, &format, &entry.tensor));
   if (merges) {
-    NNTC_TRY(merge_adapters(s, index, &entry.source));
+    NNTC_TRY(nntc_merge_adapters(s->variables, s->sources, index, &s->region, &entry.source));
   } else if (!s->request->from.count && entry.tensor.dtype != &nntc_dtype_fp32 &&
              nntc_same_format(&entry.tensor, &variable->tensor)) {
     entry = (nntc_file_entry){variable->name, variable->tensor, .is_in_file = variable->is_in_file};
@@ -142,7 +98,7 @@ static nntc_status write_bin(saver *s) {
   nntc_source *sources = NNTC_NEW(&s->region, nntc_source, variables->list.count);
   if (!sources) return NNTC_NO_MEMORY;
   for (size_t i = 0; i < variables->list.count; i++) {
-    if (variables->list.items[i].spec.role == NNTC_ROLE_MOMENT) sources[i] = source_of(s, i);
+    if (variables->list.items[i].spec.role == NNTC_ROLE_MOMENT) sources[i] = s->sources[i];
   }
   for (size_t i = 0, variable; i < s->entries.count; i++) {
     nntc_file_entry *entry = &s->entries.items[i];
@@ -179,9 +135,7 @@ static nntc_status write_file(saver *s) {
 static nntc_status save(saver *s, nntc_save_report *report) {
   const nntc_save_request *request = s->request;
   if (request->as_bin) NNTC_TRY_IN(check_fits_bin(s->variables, request), "saving %s", request->path);
-  if (request->from.count) {
-    NNTC_TRY(nntc_weight_sources_open(&s->files, s->region.context, s->variables, request->from, false));
-  }
+  NNTC_TRY(find_sources(s));
   for (size_t i = 0; i < s->variables->list.count; i++) NNTC_TRY(add_entry(s, i));
   for (size_t i = 0; request->extras && i < request->extras->entries.count; i++) {
     NNTC_TRY(NNTC_APPEND(&s->region, &s->entries, request->extras->entries.items[i]));

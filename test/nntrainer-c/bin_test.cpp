@@ -90,15 +90,17 @@ TEST_F(Bin, TakesEveryTrailerAndNoOtherLength) {
   for (size_t length = 0; length <= whole.size(); length++) {
     SCOPED_TRACE(length);
     model.SetWeights(before);
-    if (length == 32 || length == 36 || length == 44 || length == 108) {
+    if (length == 32 || length == 36 || length == 108) {
       EXPECT_OK(Load(model, whole.substr(0, length)));
       EXPECT_EQ(Dense(model.Weights(), "fc"), whole.substr(0, 32));
     } else {
-      EXPECT_FAILS(Load(model, whole.substr(0, length)), NNTC_BAD_DATA, "expected 32 of weights");
+      EXPECT_FAILS(Load(model, whole.substr(0, length)), NNTC_BAD_DATA,
+                   length == 44 ? "ends in floats" : "expected 32 of weights");
       EXPECT_EQ(model.Weights(), before);
     }
   }
   EXPECT_OK(Load(model, whole.substr(0, 32) + Counters(1, 2)));
+  EXPECT_OK(Load(model, whole.substr(0, 36) + Counters(1, 2)));
   EXPECT_FAILS(Load(model, whole.substr(0, 32) + "sgd!" + Counters(1, 2)), NNTC_BAD_DATA, "44 bytes do not fit");
   EXPECT_FAILS(Load(model, "PK\3\4 and so on"), NNTC_BAD_DATA, "zip archive");
   model.SetWeights(before);

@@ -1,5 +1,6 @@
 /* A subfolder of pictures for each class. Without labels: any folder of pictures, or just one picture. */
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/text.h"

@@ -20,7 +20,6 @@ static void on_error(j_common_ptr decoder) {
   const int code = decoder->err->msg_code;
   char message[JMSG_LENGTH_MAX];
   decoder->err->format_message(decoder, message);
-  if (code == JWRN_JPEG_EOF) give_up(decoder, NNTC_FAIL(NNTC_BAD_DATA, "the file is cut short"));
   give_up(decoder, NNTC_FAIL(code == JERR_OUT_OF_MEMORY ? NNTC_NO_MEMORY : NNTC_BAD_DATA, "cannot decode this JPEG: %s",
                              message));
 }
@@ -38,8 +37,27 @@ static void on_progress(j_common_ptr decoder) {
   give_up(decoder, NNTC_FAIL(NNTC_BAD_DATA, "this JPEG has more than %d scans", MOST_SCANS));
 }
 
+static boolean fetch_bytes(j_decompress_ptr decoder) {
+  nntc_stream *file = ((nntc_jpeg_client *)decoder->client_data)->file;
+  const nntc_status status = nntc_stream_fetch_more(file);
+  if (status != NNTC_OK) give_up((j_common_ptr)decoder, status);
+  decoder->src->next_input_byte = file->at;
+  decoder->src->bytes_in_buffer = (size_t)(file->end - file->at);
+  return TRUE;
+}
+
+static void skip_bytes(j_decompress_ptr decoder, long count) {
+  struct jpeg_source_mgr *source = decoder->src;
+  for (; count > (long)source->bytes_in_buffer; fetch_bytes(decoder)) count -= (long)source->bytes_in_buffer;
+  if (count <= 0) return;
+  source->next_input_byte += count;
+  source->bytes_in_buffer -= (size_t)count;
+}
+
+static void do_nothing(j_decompress_ptr decoder) {}
+
 static unsigned char next_byte(j_decompress_ptr decoder) {
-  if (!decoder->src->bytes_in_buffer) decoder->src->fill_input_buffer(decoder);
+  if (!decoder->src->bytes_in_buffer) fetch_bytes(decoder);
   decoder->src->bytes_in_buffer--;
   return *decoder->src->next_input_byte++;
 }
@@ -55,7 +73,7 @@ static boolean read_exif_marker(j_decompress_ptr decoder) {
     if (next_byte(decoder) != name[matched]) break;
   }
   if (matched < sizeof name || client->orientation) {
-    decoder->src->skip_input_data(decoder, (long)left);
+    skip_bytes(decoder, (long)left);
     return TRUE;
   }
   unsigned char *exif = decoder->mem->alloc_large((j_common_ptr)decoder, JPOOL_IMAGE, left + 1);
@@ -102,22 +120,23 @@ static nntc_status decode(j_decompress_ptr decoder, nntc_canvas *canvas) {
   return NNTC_OK;
 }
 
-static void try_decoding(j_decompress_ptr decoder, nntc_jpeg_client *client, FILE *file, nntc_canvas *canvas) {
+static void try_decoding(j_decompress_ptr decoder, nntc_jpeg_client *client, nntc_canvas *canvas) {
   struct jpeg_progress_mgr progress = {on_progress};
+  struct jpeg_source_mgr source = {NULL, 0, do_nothing, fetch_bytes, skip_bytes, jpeg_resync_to_restart, do_nothing};
   if (setjmp(client->on_failure)) return;
   jpeg_create_decompress(decoder);
   decoder->progress = &progress;
-  jpeg_stdio_src(decoder, file);
+  decoder->src = &source;
   client->status = decode(decoder, canvas);
 }
 
-nntc_status nntc_decode_jpeg(FILE *file, nntc_canvas *canvas) {
+nntc_status nntc_decode_jpeg(nntc_stream *file, nntc_canvas *canvas) {
   struct jpeg_error_mgr errors;
-  nntc_jpeg_client client = {.fd = -1};
+  nntc_jpeg_client client = {file, .fd = -1};
   struct jpeg_decompress_struct decoder = {.err = jpeg_std_error(&errors), .client_data = &client};
   errors.error_exit = on_error;
   errors.emit_message = on_message;
-  try_decoding(&decoder, &client, file, canvas);
+  try_decoding(&decoder, &client, canvas);
   jpeg_destroy_decompress(&decoder);
   nntc_close(&client.fd);
   return client.status;

@@ -10,10 +10,11 @@
 /* After stdio.h, which it needs. */
 #include <jpeglib.h>
 
-#include "base/error.h"
+#include "nntrainer-c/data/stream.h"
 
 /* The decoder's client_data. */
 typedef struct {
+  nntc_stream *file;
   jmp_buf on_failure;
   nntc_status status; /* Set before jumping. */
   int fd;             /* Starts at -1, and is the caller's to close. */

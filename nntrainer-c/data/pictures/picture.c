@@ -7,7 +7,7 @@
 
 typedef struct {
   const char *name, *magic;
-  nntc_status (*decode)(FILE *file, nntc_canvas *canvas);
+  nntc_status (*decode)(nntc_stream *file, nntc_canvas *canvas);
 } picture_format;
 
 static const picture_format formats[] = {
@@ -25,14 +25,13 @@ static const picture_format formats[] = {
 };
 
 /* Close the file even after a failure. */
-static nntc_status open_picture(const char *path, int *fd, const picture_format **format) {
+static nntc_status open_picture(const char *path, nntc_extent *file, const picture_format **format) {
   char start[18] = "";
-  int64_t bytes;
   *format = NULL;
-  NNTC_TRY(nntc_open_for_reading(path, fd, &bytes));
-  NNTC_TRY(nntc_read_at(*fd, 0, start, (size_t)nntc_min(bytes, sizeof start)));
+  NNTC_TRY(nntc_open_for_reading(path, &file->fd, &file->bytes));
+  NNTC_TRY(nntc_extent_read(file, 0, start, (size_t)nntc_min(file->bytes, sizeof start)));
   /* A text may start with "BM" too, but has no zeros where the length of a bitmap's header has. */
-  if (start[0] == 'B' && (bytes < (int64_t)sizeof start || start[sizeof start - 1])) return NNTC_OK;
+  if (start[0] == 'B' && (file->bytes < (int64_t)sizeof start || start[sizeof start - 1])) return NNTC_OK;
   for (size_t i = 0; i < NNTC_COUNT(formats); i++) {
     if (strncmp(start, formats[i].magic, strlen(formats[i].magic)) == 0) *format = &formats[i];
   }
@@ -41,27 +40,21 @@ static nntc_status open_picture(const char *path, int *fd, const picture_format 
 }
 
 nntc_status nntc_is_picture(const char *path, bool *is_picture) {
-  int fd;
+  nntc_extent file = {0};
   const picture_format *format;
-  const nntc_status status = open_picture(path, &fd, &format);
-  nntc_close(&fd);
+  const nntc_status status = open_picture(path, &file, &format);
+  nntc_close(&file.fd);
   *is_picture = format;
   return status;
 }
 
 nntc_status nntc_picture_read(const char *path, nntc_canvas *canvas) {
-  int fd;
+  nntc_stream file = {.packing = NNTC_UNPACKED};
   const picture_format *format;
-  nntc_status status = open_picture(path, &fd, &format);
-  if (status == NNTC_OK && !format) status = NNTC_FAIL(NNTC_BAD_DATA, "not a PNG, JPEG or BMP picture");
-  FILE *file = status == NNTC_OK ? fdopen(fd, "rb") : NULL;
-  if (!file) {
-    if (status == NNTC_OK) status = NNTC_FAIL_SYSTEM("cannot read");
-    nntc_close(&fd);
-    return status;
+  nntc_status status = open_picture(path, &file.from, &format);
+  if (status == NNTC_OK) {
+    status = format ? format->decode(&file, canvas) : NNTC_FAIL(NNTC_BAD_DATA, "not a PNG, JPEG or BMP picture");
   }
-  status = format->decode(file, canvas);
-  if (status != NNTC_OK && ferror(file)) status = NNTC_FAIL(NNTC_IO_ERROR, "cannot read");
-  (void)fclose(file);
+  nntc_close(&file.from.fd);
   return status;
 }

@@ -1,13 +1,39 @@
 #include <png.h>
+#include <stdlib.h>
+#include <string.h>
 
+#include "base/sizes.h"
 #include "nntrainer-c/data/pictures/picture.h"
 
-static void on_error(png_structp png, png_const_charp message) {
-  if (feof((FILE *)png_get_error_ptr(png))) {
-    nntc_error_set("the file is cut short");
-  } else {
-    nntc_error_set("cannot decode this PNG: %s", message);
+typedef struct {
+  nntc_stream *file;
+  nntc_status status; /* The first failure. */
+} png_client;
+
+/* libpng takes some failures lightly, such as of the room for the orientation. */
+static png_voidp allocate(png_structp png, png_alloc_size_t bytes) {
+  png_client *client = png_get_mem_ptr(png);
+  void *block = malloc(bytes);
+  if (!block) client->status = NNTC_FAIL(NNTC_NO_MEMORY, "out of memory");
+  return block;
+}
+
+static void release(png_structp png, png_voidp block) { free(block); }
+
+static void read_bytes(png_structp png, png_bytep into, size_t count) {
+  png_client *client = png_get_io_ptr(png);
+  nntc_stream *file = client->file;
+  for (size_t done = 0, run; done < count; done += run, file->at += run) {
+    if (client->status == NNTC_OK && file->at == file->end) client->status = nntc_stream_fetch_more(file);
+    if (client->status != NNTC_OK) png_longjmp(png, 1);
+    run = (size_t)nntc_min((int64_t)(count - done), file->end - file->at);
+    memcpy(into + done, file->at, run);
   }
+}
+
+static void on_error(png_structp png, png_const_charp message) {
+  png_client *client = png_get_error_ptr(png);
+  if (client->status == NNTC_OK) client->status = NNTC_FAIL(NNTC_BAD_DATA, "cannot decode this PNG: %s", message);
   png_longjmp(png, 1);
 }
 
@@ -51,9 +77,9 @@ static nntc_status decode(png_structp png, png_infop info, nntc_canvas *canvas) 
   return NNTC_OK;
 }
 
-static nntc_status try_decoding(png_structp png, png_infop info, FILE *file, nntc_canvas *canvas) {
+static nntc_status try_decoding(png_structp png, png_infop info, png_client *client, nntc_canvas *canvas) {
   if (setjmp(png_jmpbuf(png))) return NNTC_BAD_DATA;
-  png_init_io(png, file);
+  png_set_read_fn(png, client, read_bytes);
   /* Texts and profiles are of no use, and may be large. A failed check of the pixels must not be a mere warning. */
   png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
   png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_AS_DEFAULT, (png_const_bytep) "eXIf", 1);
@@ -61,10 +87,13 @@ static nntc_status try_decoding(png_structp png, png_infop info, FILE *file, nnt
   return decode(png, info, canvas);
 }
 
-nntc_status nntc_decode_png(FILE *file, nntc_canvas *canvas) {
-  png_structp png = png_create_read_struct(PNG_LIBPNG_VER_STRING, file, on_error, on_warning);
+nntc_status nntc_decode_png(nntc_stream *file, nntc_canvas *canvas) {
+  png_client client = {file};
+  png_structp png =
+      png_create_read_struct_2(PNG_LIBPNG_VER_STRING, &client, on_error, on_warning, &client, allocate, release);
   png_infop info = png ? png_create_info_struct(png) : NULL;
-  const nntc_status status = info ? try_decoding(png, info, file, canvas) : NNTC_FAIL(NNTC_NO_MEMORY, "out of memory");
+  const nntc_status status =
+      info ? try_decoding(png, info, &client, canvas) : NNTC_FAIL(NNTC_NO_MEMORY, "out of memory");
   png_destroy_read_struct(&png, &info, NULL);
-  return status;
+  return client.status != NNTC_OK ? client.status : status;
 }

@@ -4,47 +4,55 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/sizes.h"
 #include "base/text.h"
-#include "nntrainer-c/data/gzip.h"
-#include "nntrainer-c/files/io.h"
 
 enum { LONGEST_RECORD = 16 << 20, REPLACEMENT_CHARACTER = 0xfffd };
 
 nntc_status nntc_records_open(nntc_records *r, const char *path) {
-  int fd;
+  const nntc_file file = nntc_file_at(path);
   unsigned char start[4] = "";
-  NNTC_TRY(nntc_open_for_reading(path, &fd, &(int64_t){0}));
-  NNTC_TRY(nntc_gzip_open(fd, &r->stream));
-  if (gzread(r->stream, start, sizeof start) >= 2) r->utf16 = nntc_detect_utf16(start);
+  r->stream.packing = NNTC_MAYBE_GZIPPED;
+  NNTC_TRY(nntc_extent_open(&file, &r->stream.from));
+  NNTC_TRY(nntc_stream_fetch(&r->stream));
+  const int64_t count = nntc_min(r->stream.end - r->stream.at, sizeof start);
+  memcpy(start, r->stream.at, (size_t)count);
+  if (count >= 2) r->utf16 = nntc_detect_utf16(start);
   if (memcmp(start, "PK\3\4", sizeof start) == 0) {
     return NNTC_FAIL(NNTC_BAD_DATA, "it is a workbook or a ZIP archive; export the table as CSV");
   }
   r->mark_bytes = memcmp(start, "\xef\xbb\xbf", 3) == 0 ? 3 : r->utf16 && start[0] && start[1] ? 2 : 0;
-  return nntc_gzip_status(r->stream);
+  return NNTC_OK;
 }
 
 void nntc_records_close(nntc_records *r) {
-  if (r->stream) gzclose(r->stream);
-  r->stream = NULL;
+  nntc_stream_reset(&r->stream);
+  nntc_extent_close(&r->stream.from);
+}
+
+static int next_stored(nntc_records *r) {
+  if (r->stream.at == r->stream.end && r->status == NNTC_OK) r->status = nntc_stream_fetch(&r->stream);
+  return r->stream.at == r->stream.end ? EOF : *r->stream.at++;
 }
 
 nntc_status nntc_records_rewind(nntc_records *r) {
   r->decoded[0] = 0;
   r->after_cr = false;
   r->lines_ended = 0;
-  if (gzrewind(r->stream) != 0) return NNTC_FAIL(NNTC_IO_ERROR, "cannot read");
-  for (int64_t i = 0; i < r->mark_bytes; i++) (void)gzgetc(r->stream);
-  return NNTC_OK;
+  r->status = NNTC_OK;
+  nntc_stream_reset(&r->stream);
+  for (int64_t i = 0; i < r->mark_bytes; i++) (void)next_stored(r);
+  return r->status;
 }
 
 static int next_unit(nntc_records *r) {
-  const int first = gzgetc(r->stream), second = gzgetc(r->stream);
+  const int first = next_stored(r), second = next_stored(r);
   if (second < 0) return first < 0 ? EOF : REPLACEMENT_CHARACTER;
   return r->utf16 == NNTC_UTF16_BIG ? first << 8 | second : second << 8 | first;
 }
 
 static int next_byte(nntc_records *r) {
-  if (!r->utf16) return gzgetc(r->stream);
+  if (!r->utf16) return next_stored(r);
   if (!r->decoded[0]) {
     int code = next_unit(r);
     if (code <= 0) return code;
@@ -90,6 +98,7 @@ static nntc_status read_cell(nntc_records *r, int *c) {
   while (*c == ' ' || (*c == '\t' && r->separator != '\t'));
   const bool has_quotes = *c == '"';
   for (bool inside = false, just_closed = false; *c != EOF || inside; *c = next_character(r)) {
+    if (*c <= 0) NNTC_TRY(r->status);
     if (*c == EOF) return NNTC_FAIL(NNTC_BAD_DATA, "row %" PRId64 ": a quote is never closed", r->line);
     if (!*c) return NNTC_FAIL(NNTC_BAD_DATA, "row %" PRId64 ": not a text file", r->line);
     if (!inside && (*c == r->separator || *c == '\n')) break;
@@ -111,5 +120,5 @@ nntc_status nntc_records_next(nntc_records *r) {
     do NNTC_TRY(read_cell(r, &c));
     while (c == r->separator);
   }
-  return c == EOF ? nntc_gzip_status(r->stream) : NNTC_OK;
+  return r->status;
 }

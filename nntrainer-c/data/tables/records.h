@@ -2,16 +2,16 @@
 #ifndef NNTC_TABLES_RECORDS_H
 #define NNTC_TABLES_RECORDS_H
 
-#include <zlib.h>
-
 #include "base/region.h"
 #include "base/unicode.h"
+#include "nntrainer-c/data/stream.h"
 
 /* Start one with {.region = region}. */
 typedef struct {
   nntc_region *region;
   char separator;
-  gzFile stream;
+  nntc_stream stream;
+  nntc_status status; /* Of the stream, whose failure looks like its end. */
   nntc_utf16 utf16;
   int64_t mark_bytes;       /* Of the byte-order mark. */
   unsigned char decoded[5]; /* The bytes of a UTF-16 character that are still to come. */

@@ -1,0 +1,36 @@
+/* Reading a file from its start to its end, and inflating it on the way if need be. Unlike the streams of stdio and
+ * zlib, it outlasts a signal, and tells a failing disk from a damaged file. */
+#ifndef NNTC_DATA_STREAM_H
+#define NNTC_DATA_STREAM_H
+
+#include <zlib.h>
+
+#include "nntrainer-c/files/extent.h"
+
+#define NNTC_GZIP_MAGIC "\x1f\x8b"
+enum { NNTC_STREAM_BYTES = 8192 };
+
+typedef enum { NNTC_UNPACKED, NNTC_DEFLATED, NNTC_MAYBE_GZIPPED } nntc_packing;
+
+/* Start one with {from, packing}. The file stays the caller's. */
+typedef struct {
+  nntc_extent from;
+  nntc_packing packing;
+  const unsigned char *at, *end; /* What has been fetched and not yet used. */
+
+  int64_t taken;
+  bool inflates, has_ended;
+  z_stream inflater;
+  unsigned char packed[NNTC_STREAM_BYTES], plain[NNTC_STREAM_BYTES];
+} nntc_stream;
+
+/* Fetches the next NNTC_STREAM_BYTES. There are fewer only at the end, and none after it. */
+nntc_status nntc_stream_fetch(nntc_stream *s);
+
+/* The same, where the end would come too early. */
+nntc_status nntc_stream_fetch_more(nntc_stream *s);
+
+/* Releases what it holds. The next fetch starts from the beginning. */
+void nntc_stream_reset(nntc_stream *s);
+
+#endif
