@@ -33,8 +33,10 @@ INLINE void transpose_by(int side, float *to, int64_t to_step, const float *from
   for (int64_t down = 0; down < rows; down += side) {
     for (int64_t across = 0; across < columns; across += side) {
       const int64_t row = nntc_min(down, rows - side), column = nntc_min(across, columns - side);
-      (side == SQUARE ? transpose_square : transpose_four)(to + column * to_step + row, to_step,
-                                                           from + row * from_step + column, from_step);
+      float *const target = to + column * to_step + row;
+      const float *const source = from + row * from_step + column;
+      side == SQUARE ? transpose_square(target, to_step, source, from_step)
+                     : transpose_four(target, to_step, source, from_step);
     }
   }
 }

@@ -79,6 +79,14 @@ INLINE void gather_line_4(nntc_winograd_part part, vfloat *to, const vfloat *v) 
   }
 }
 
+INLINE void spread_line(nntc_winograd_part part, int tile, vfloat *to, const vfloat *v) {
+  tile == 2 ? spread_line_2(part, to, v) : spread_line_4(part, to, v);
+}
+
+INLINE void gather_line(nntc_winograd_part part, int tile, vfloat *to, const vfloat *v) {
+  tile == 2 ? gather_line_2(part, to, v) : gather_line_4(part, to, v);
+}
+
 enum { MOST_POINTS = 6 };
 
 /* Keeps the compiler from working out all 36 addresses ahead, and spilling them. */
@@ -90,12 +98,12 @@ INLINE void spread_vector(nntc_winograd_part part, int tile, float *planes, int6
   vfloat line[MOST_POINTS], half_done[MOST_POINTS][MOST_POINTS];
   UNROLL for (int x = 0; x < side; x++) {
     UNROLL for (int y = 0; y < side; y++) line[y] = vload(cells[y * side + x] + at);
-    (tile == 2 ? spread_line_2 : spread_line_4)(part, half_done[x], line);
+    spread_line(part, tile, half_done[x], line);
   }
   UNROLL for (int y = 0; y < points; y++) {
     vfloat done[MOST_POINTS];
     UNROLL for (int x = 0; x < side; x++) line[x] = half_done[x][y];
-    (tile == 2 ? spread_line_2 : spread_line_4)(part, done, line);
+    spread_line(part, tile, done, line);
     UNROLL for (int x = 0; x < points; x++, planes += plane_step) {
       OPAQUE(planes);
       vstore(planes, done[x]);
@@ -136,13 +144,13 @@ INLINE void gather_vector(nntc_winograd_part part, int tile, const nntc_winograd
       OPAQUE(planes);
       line[x] = vload(planes);
     }
-    (tile == 2 ? gather_line_2 : gather_line_4)(part, half_done[y], line);
+    gather_line(part, tile, half_done[y], line);
   }
   const vfloat bias = s->bias ? vload_n(s->bias + at, left) : VZERO, floor = vsplat(s->relu ? 0 : -INFINITY);
   UNROLL for (int x = 0; x < side; x++) {
     vfloat done[MOST_POINTS];
     UNROLL for (int y = 0; y < points; y++) line[y] = half_done[y][x];
-    (tile == 2 ? gather_line_2 : gather_line_4)(part, done, line);
+    gather_line(part, tile, done, line);
     UNROLL for (int y = 0; y < side; y++) {
       vstore(cells[y * side + x] + at, part == NNTC_WINOGRAD_OUTPUT ? vmax(floor, done[y] + bias) : done[y]);
     }
