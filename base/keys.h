@@ -39,11 +39,11 @@ typedef nntc_status nntc_key_parser(const nntc_key *key, char *text, nntc_region
 /* A table ends with a zeroed row. A key with no fallback leaves its field zero when it is not given. */
 struct nntc_key {
   const char *name;
-  size_t offset;
+  uint32_t offset;
+  bool required;
   nntc_key_parser *parse;
   const char *alias;
   const char *fallback;
-  bool required;
   const nntc_bounds *bounds;  /* For numbers. */
   const char *const *choices; /* For choices; ends with null. */
   const char *help;

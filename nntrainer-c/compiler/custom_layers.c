@@ -78,7 +78,10 @@ nntc_status nntc_register_layer(nntc_context *context, const nntc_layer_descript
                                    .lower = custom_lower};
   for (size_t i = 0; i < count; i++) {
     const nntc_layer_key *key = &descriptor->keys[i];
-    custom->keys[i] = (nntc_key){key->name, i * sizeof(const char *), nntc_parse_text_key, .fallback = key->fallback,
+    custom->keys[i] = (nntc_key){.name = key->name,
+                                 .offset = (uint32_t)(i * sizeof(const char *)),
+                                 .parse = nntc_parse_text_key,
+                                 .fallback = key->fallback,
                                  .required = !key->fallback};
   }
   return NNTC_OK;
@@ -101,7 +104,9 @@ static bool parse_value(nntc_builder *b, const nntc_key *key, const char *text, 
 
 double nntc_custom_number(nntc_builder *b, const char *key) {
   double number = 0;
-  return parse_value(b, &(nntc_key){key, .parse = nntc_parse_real_key}, nntc_custom_text(b, key), &number) ? number : 0;
+  return parse_value(b, &(nntc_key){.name = key, .parse = nntc_parse_real_key}, nntc_custom_text(b, key), &number)
+             ? number
+             : 0;
 }
 
 nntc_value nntc_custom_weight(nntc_builder *b, const char *name, nntc_shape shape, const char *initializer) {
