@@ -44,6 +44,8 @@ typedef struct {
   int64_t begin, end;
 } nntc_range;
 
+static inline int64_t nntc_length(nntc_range range) { return range.end - range.begin; }
+
 /* One of `parts` near-equal pieces of 0..total, cut at multiples of unit. */
 static inline nntc_range nntc_share(int64_t total, int64_t unit, int64_t part, int64_t parts) {
   const int64_t units = nntc_ceil_div(total, unit);

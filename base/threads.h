@@ -31,6 +31,11 @@ void nntc_threads_run(nntc_threads *threads, int64_t tasks, nntc_task_fn *run, c
 /* Into how many tasks `work` is worth cutting, counted in floats read or written. */
 int64_t nntc_tasks_for(int thread_count, int64_t work);
 
+/* The same, where a thread is to have only one task. */
+static inline int64_t nntc_threads_for(int thread_count, int64_t work) {
+  return nntc_min(nntc_tasks_for(thread_count, work), thread_count);
+}
+
 typedef void nntc_range_fn(const void *job, int64_t begin, int64_t end);
 
 /* Covers 0..count with ranges, for work whose result does not depend on where it is cut. */

@@ -87,8 +87,8 @@ static nntc_value masked_softmax(nntc_graph *g, nntc_value scores, nntc_value ma
 /* The fused op never holds all of the weights, so they are made a second time. Unless they are read, that is pruned. */
 static nntc_value attention_weights(nntc_graph *g, const heads_config *c, const nntc_value *operands,
                                     const nntc_attention *how) {
-  const nntc_value queries = heads_apart(g, operands[QUERY], how->heads),
-                   keys = heads_apart(g, operands[KEY], how->heads);
+  const nntc_value queries = heads_apart(g, operands[QUERY], how->heads);
+  const nntc_value keys = heads_apart(g, operands[KEY], how->heads);
   const nntc_value scores = nntc_scale(g, nntc_matrix_product(g, queries, false, keys, true), how->scale);
   nntc_value weights = masked_softmax(g, scores, operands[MASK]);
   if (c->return_attention_weight == AFTER_DROPOUT && how->dropout_rate > 0) {
@@ -115,8 +115,9 @@ static nntc_value heads_lower(nntc_builder *b, const void *config) {
   const int64_t value_size = c->projected_value_dim ? c->projected_value_dim : key_size;
 
   nntc_value operands[MASK + 1] = {0};
-  for (int i = QUERY; i <= VALUE; i++)
+  for (int i = QUERY; i <= VALUE; i++) {
     operands[i] = project(b, c, i, b->inputs[i], heads * (i == VALUE ? value_size : key_size));
+  }
   if (b->input_count > MASK) {
     operands[MASK] = nntc_stretch(b->graph, b->inputs[MASK], NNTC_SHAPE(samples, heads, query.dims[2], keys));
   }
@@ -157,8 +158,7 @@ const nntc_layer_type nntc_attention_layers[] = {
      .lower = attention_lower},
     {.name = "multi_head_attention",
      NNTC_HELP("The inputs are query, key and value, each 1:T:W, and perhaps a mask of heads:queries:keys, which is "
-               "added to the "
-               "scores and stretched along axes of size 1."),
+               "added to the scores and stretched along axes of size 1."),
      .config_size = sizeof(heads_config),
      .keys = heads_keys,
      .has_weight_keys = true,

@@ -31,7 +31,7 @@ static const nntc_key batch_norm_keys[] = {
 /* A weight with one value for each index of the axis. */
 static nntc_value weight_along(nntc_builder *b, int axis, nntc_role role, nntc_weight_spec spec) {
   spec.role = role;
-  spec.shape = NNTC_SHAPE(nntc_shape_of(b->graph, b->inputs[0]).dims[axis]);
+  spec.shape = NNTC_SHAPE(nntc_input_shape(b, 0).dims[axis]);
   spec.classic.shape = NNTC_SHAPE(1, 1, 1, 1);
   spec.classic.shape.dims[axis] = spec.shape.dims[0];
   return nntc_weight(b, spec);
@@ -40,7 +40,7 @@ static nntc_value weight_along(nntc_builder *b, int axis, nntc_role role, nntc_w
 static nntc_value batch_norm_lower(nntc_builder *b, const void *config) {
   const batch_norm_config *c = config;
   nntc_graph *g = b->graph;
-  const nntc_shape shape = nntc_shape_of(g, b->inputs[0]);
+  const nntc_shape shape = nntc_input_shape(b, 0);
   const int axis = c->axis ? (int)c->axis : (shape.dims[1] > 1 ? 1 : 3);
   const nntc_weight_spec mean = {
       .name = "running_mean", .classic.name = "moving_mean", .initializer = c->moving_mean_initializer};

@@ -8,8 +8,9 @@ static int64_t classic_row(const nntc_weight_spec *spec, int64_t row) {
 
 int64_t nntc_index_from_classic(const nntc_weight_spec *spec, int64_t classic_index) {
   const int64_t rows = spec->shape.dims[0], row_size = nntc_shape_elements(&spec->shape) / rows;
-  if (!spec->classic.swaps_axes)
+  if (!spec->classic.swaps_axes) {
     return classic_row(spec, classic_index / row_size) * row_size + classic_index % row_size;
+  }
   const int64_t cell = row_size / spec->shape.dims[1], pair = classic_index / cell;
   return classic_row(spec, pair % rows) * row_size + pair / rows * cell + classic_index % cell;
 }

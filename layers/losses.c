@@ -23,8 +23,9 @@ static nntc_value cross_softmax_lower(nntc_builder *b, const void *config) {
                        "a softmax over a width of 1 is always 1 and learns nothing; flatten first, or use a sigmoid");
   }
   const nntc_value probabilities = nntc_softmax(b->graph, b->inputs[0]);
-  if (take_label(b, probabilities))
+  if (take_label(b, probabilities)) {
     b->loss = nntc_softmax_cross_entropy(b->graph, b->inputs[0], probabilities, b->label);
+  }
   return probabilities;
 }
 

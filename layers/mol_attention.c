@@ -63,7 +63,7 @@ static nntc_value mol_lower(nntc_builder *b, const void *config) {
   if (b->input_count > LENGTH) {
     /* NNTrainer takes the length as a uint32, so programs written for it pass those bits. */
     const nntc_value lengths =
-        nntc_stretch(g, nntc_apply(g, NNTC_COUNT_IN, b->inputs[LENGTH], 0), NNTC_SHAPE(samples, 1, 1, steps));
+        nntc_stretch(g, nntc_apply(g, NNTC_AS_COUNT, b->inputs[LENGTH], 0), NNTC_SHAPE(samples, 1, 1, steps));
     const nntc_value room = nntc_pairwise(g, NNTC_DIFFERENCE, lengths, nntc_ramp(g, NNTC_SHAPE(1, 1, 1, steps), 1, 1));
     scores = nntc_multiply(g, scores, nntc_apply(g, NNTC_STEP, room, 0));
   }
@@ -74,8 +74,7 @@ static nntc_value mol_lower(nntc_builder *b, const void *config) {
 const nntc_layer_type nntc_mol_attention_layers[] = {
     {.name = "mol_attention",
      NNTC_HELP("Mixture-of-logistics attention. The inputs are query 1:1:D, value 1:T:D, state 1:1:mol_k and perhaps a "
-               "length. "
-               "The outputs are the context and the new state."),
+               "length. The outputs are the context and the new state."),
      .config_size = sizeof(mol_config),
      .keys = mol_keys,
      .has_weight_keys = true,

@@ -58,8 +58,9 @@ static const nntc_key cast_keys[] = {
 
 static nntc_value cast_lower(nntc_builder *b, const void *config) {
   const nntc_dtype *dtype = ((const preprocessing_config *)config)->tensor_dtype.dtype;
-  if (!nntc_dtype_is_float(dtype))
+  if (!nntc_dtype_is_float(dtype)) {
     return NNTC_REFUSE(b, "a cast has no scales, so it takes a float dtype, not %s", dtype->name);
+  }
   return nntc_round_to(b->graph, b->inputs[0], dtype);
 }
 

@@ -65,7 +65,7 @@ typedef struct {
   nntc_value weight_ih, weight_hh, bias_ih, bias_hh;
 } cell;
 
-enum { MOST_PIECES = 16 };
+enum { MOST_PIECES = 16, FEWEST_STEPS_TO_CUT = 8 };
 enum { WEIGHT_IH, WEIGHT_HH, BIAS_IH, BIAS_HH, BIAS_H };
 typedef enum { ONE_STEP, FORWARD, BACKWARD } direction;
 
@@ -118,10 +118,10 @@ static nntc_sequence run_cell(nntc_graph *g, const cell *of, nntc_value x, nntc_
 
 static nntc_sequence run_in_pieces(nntc_builder *b, cell of, nntc_value x) {
   nntc_graph *g = b->graph;
-  const int64_t steps = nntc_shape_of(g, x).dims[2],
-                pieces = nntc_clamp(b->time_pieces, 1, nntc_min(steps, MOST_PIECES));
+  const int64_t steps = nntc_shape_of(g, x).dims[2];
+  const int64_t pieces = nntc_clamp(b->time_pieces, 1, nntc_min(steps, MOST_PIECES));
   nntc_value hidden[MOST_PIECES] = {0}, state = 0;
-  g->has_long_sequence |= steps >= 8;
+  g->has_long_sequence |= steps >= FEWEST_STEPS_TO_CUT;
   for (int64_t turn = 0; turn < pieces; turn++) {
     const int64_t piece = of.settings.reverse ? pieces - 1 - turn : turn;
     const nntc_range times = nntc_share(steps, 1, piece, pieces);
@@ -147,8 +147,9 @@ static nntc_value sequence_lower(nntc_builder *b, const void *config) {
   const recurrent_config *c = config;
   const nntc_shape x = nntc_input_shape(b, 0);
   if (!nntc_require_shape(b, 0, "the sequence", NNTC_SHAPE(x.dims[0], 1, x.dims[2], x.dims[3]))) return 0;
-  if (c->max_timestep > x.dims[2])
+  if (c->max_timestep > x.dims[2]) {
     return NNTC_REFUSE(b, "max_timestep exceeds the input's %" PRId64 " steps", x.dims[2]);
+  }
   if (c->final_states && (!c->bidirectional || c->return_sequences)) {
     return NNTC_REFUSE(b, "final_states needs bidirectional = true and return_sequences = false");
   }

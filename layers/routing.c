@@ -32,8 +32,9 @@ static nntc_value split_lower(nntc_builder *b, const void *config) {
   if (size % parts) return NNTC_REFUSE(b, "%" PRId64 " parts do not divide a size of %" PRId64, parts, size);
   if (parts > MOST_OUTPUTS) return NNTC_REFUSE(b, "there are too many parts: the limit is %d", MOST_OUTPUTS);
   const nntc_value first = nntc_slice(b->graph, b->inputs[0], (int)c->axis, 0, size / parts);
-  for (int64_t i = 1; i < parts; i++)
+  for (int64_t i = 1; i < parts; i++) {
     nntc_add_output(b, nntc_slice(b->graph, b->inputs[0], (int)c->axis, i * (size / parts), size / parts));
+  }
   return first;
 }
 

@@ -17,7 +17,7 @@ typedef struct {
 } shaping_config;
 
 static nntc_value merge_axes(nntc_builder *b, int first, int last) {
-  nntc_shape shape = nntc_shape_of(b->graph, b->inputs[0]);
+  nntc_shape shape = nntc_input_shape(b, 0);
   shape.dims[last] = nntc_shape_product(&shape, first, last + 1);
   for (int axis = first; axis < last; axis++) shape.dims[axis] = 1;
   return nntc_reshape(b->graph, b->inputs[0], shape);
@@ -47,7 +47,7 @@ static const nntc_key reshape_keys[] = {
 static nntc_value reshape_lower(nntc_builder *b, const void *config) {
   nntc_shape shape = ((const shaping_config *)config)->target_shape;
   if (!shape.rank) return merge_axes(b, 1, 3);
-  shape.dims[0] = nntc_shape_of(b->graph, b->inputs[0]).dims[0];
+  shape.dims[0] = nntc_input_shape(b, 0).dims[0];
   return nntc_reshape(b->graph, b->inputs[0], shape);
 }
 

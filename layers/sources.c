@@ -58,8 +58,9 @@ static const nntc_key weight_keys[] = {
 
 static nntc_value for_each_sample(nntc_builder *b, nntc_value x) {
   nntc_shape shape = nntc_shape_of(b->graph, x);
-  if (shape.dims[0] > 1 && shape.dims[0] != b->full_batch)
+  if (shape.dims[0] > 1 && shape.dims[0] != b->full_batch) {
     return NNTC_REFUSE(b, "the N of dim must be 1 or the batch size");
+  }
   if (shape.dims[0] > 1) return nntc_slice(b->graph, x, 0, 0, b->batch);
   shape.dims[0] = b->batch;
   return nntc_stretch(b->graph, x, shape);

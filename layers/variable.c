@@ -14,8 +14,8 @@ nntc_format nntc_declared_format(const nntc_variable *variable) {
   nntc_format format = storage->own;
   if (!format.dtype && variable->frozen) format = storage->if_frozen;
   if (!format.dtype) format = storage->otherwise;
-  return format.dtype && nntc_role_is_quantized(variable->spec.role) ? format
-                                                                     : (nntc_format){.dtype = &nntc_dtype_fp32};
+  if (format.dtype && nntc_role_is_quantized(variable->spec.role)) return format;
+  return (nntc_format){.dtype = &nntc_dtype_fp32};
 }
 
 nntc_status nntc_weight_in_format(const nntc_context *context, const nntc_variable *variable, const nntc_format *format,
@@ -49,19 +49,21 @@ static nntc_status choose_tensor(const nntc_context *context, nntc_variable *var
   return NNTC_OK;
 }
 
+static nntc_status check_sharing(const char *name, const nntc_variable *first, const nntc_variable *again) {
+  if (again->spec.role != NNTC_ROLE_MOMENT && strcmp(first->layer, again->layer) != 0) {
+    return NNTC_FAIL(NNTC_BAD_MODEL, "'%s' is also the name of a weight of layer '%s'; rename one", name, first->layer);
+  }
+  if (again->spec.lora_scale != first->spec.lora_scale) {
+    return NNTC_FAIL(NNTC_BAD_MODEL, "the layers that share '%s' must agree in lora_rank and lora_alpha", name);
+  }
+  if (nntc_shape_equal(&first->spec.shape, &again->spec.shape)) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_MODEL, "the shared '%s' has the shape %s, but this layer needs %s", name,
+                   nntc_shape_format(&first->spec.shape).text, nntc_shape_format(&again->spec.shape).text);
+}
+
 static nntc_status find_or_add(nntc_variables *table, const char *name, nntc_variable variable, size_t *index) {
   if (nntc_name_index_find(&table->by_name, name, index)) {
-    const nntc_shape *first = &table->list.items[*index].spec.shape;
-    const char *owner = table->list.items[*index].layer;
-    if (variable.spec.role != NNTC_ROLE_MOMENT && strcmp(owner, variable.layer) != 0) {
-      return NNTC_FAIL(NNTC_BAD_MODEL, "'%s' is also the name of a weight of layer '%s'; rename one", name, owner);
-    }
-    if (variable.spec.lora_scale != table->list.items[*index].spec.lora_scale) {
-      return NNTC_FAIL(NNTC_BAD_MODEL, "the layers that share '%s' must agree in lora_rank and lora_alpha", name);
-    }
-    if (nntc_shape_equal(first, &variable.spec.shape)) return NNTC_OK;
-    return NNTC_FAIL(NNTC_BAD_MODEL, "the shared '%s' has the shape %s, but this layer needs %s", name,
-                     nntc_shape_format(first).text, nntc_shape_format(&variable.spec.shape).text);
+    return check_sharing(name, &table->list.items[*index], &variable);
   }
   if (table->is_complete) return NNTC_FAIL(NNTC_BAD_MODEL, "'%s' must be declared in every mode and batch size", name);
   *index = table->list.count;
@@ -95,8 +97,9 @@ static nntc_status declare(nntc_graph *g, nntc_variable_scope *scope, const char
   if (!name) return NNTC_NO_MEMORY;
   if (!variable.layer) variable.layer = g->layer;
   NNTC_TRY(find_or_add(table, name, variable, index));
-  if (!table->is_complete && variable.spec.role != NNTC_ROLE_MOMENT)
+  if (!table->is_complete && variable.spec.role != NNTC_ROLE_MOMENT) {
     NNTC_TRY(note_use(table, g->layer, &variable, *index));
+  }
   while (scope->values.count <= *index) NNTC_TRY(NNTC_APPEND(g->region, &scope->values, 0));
   return NNTC_OK;
 }

@@ -11,8 +11,8 @@ static void combine_range(const void *job, int64_t begin, int64_t end) {
   const nntc_call *call = job;
   const nntc_integer_kernel kernel = *(const nntc_integer_kernel *)call->params;
   const bool swaps = nntc_encoding_in(call->in[B_ENCODING])->scale > nntc_encoding_in(call->in[A_ENCODING])->scale;
-  const nntc_encoding *a = nntc_encoding_in(call->in[A_ENCODING + swaps]),
-                      *b = nntc_encoding_in(call->in[B_ENCODING - swaps]);
+  const nntc_encoding *a = nntc_encoding_in(call->in[A_ENCODING + swaps]);
+  const nntc_encoding *b = nntc_encoding_in(call->in[B_ENCODING - swaps]);
   nntc_code_arithmetic c = {.a_shift = nntc_code_bytes(call->in[A]) == 1 ? 19 : 14,
                             .a_zero = a->zero_point,
                             .b_zero = b->zero_point,
@@ -30,8 +30,15 @@ static void combine_range(const void *job, int64_t begin, int64_t end) {
 
 static void combine_run(const nntc_call *call) { nntc_split_elements(call, 6, combine_range); }
 
-/* Both scales become whole numbers of one unit: exactly, unless one is over 2^16 times the other. Dividing by zero
- * saturates, and leaves no remainder. */
+/* Dividing by zero saturates, and leaves no remainder. */
+static int64_t floor_quotient(int64_t u, int64_t v) {
+  if (!v) return nntc_clamp(u, -1, 1) * INT64_MAX;
+  return u / v - (u % v && (u < 0) != (v < 0));
+}
+
+static int64_t floor_remainder(int64_t u, int64_t v) { return v ? u - floor_quotient(u, v) * v : 0; }
+
+/* Both scales become whole numbers of one unit: exactly, unless one is over 2^16 times the other. */
 static void divide_range(const void *job, int64_t begin, int64_t end) {
   const nntc_call *call = job;
   const nntc_encoding *a = nntc_encoding_in(call->in[A_ENCODING]), *b = nntc_encoding_in(call->in[B_ENCODING]);
@@ -46,8 +53,7 @@ static void divide_range(const void *job, int64_t begin, int64_t end) {
   for (int64_t i = begin; i < end; i++) {
     const int64_t u = (nntc_code_at(call->in[A]->data, bytes, i) - a->zero_point) * a_step;
     const int64_t v = (nntc_code_at(call->in[B]->data, bytes, i) - b->zero_point) * b_step;
-    const int64_t quotient = v ? u / v - (u % v && (u < 0) != (v < 0)) : nntc_clamp(u, -1, 1) * INT64_MAX;
-    const int64_t result = gives_quotient ? quotient : v ? (u - quotient * v) >> DROPPED_BITS : 0;
+    const int64_t result = gives_quotient ? floor_quotient(u, v) : floor_remainder(u, v) >> DROPPED_BITS;
     const int64_t code = (int64_t)nntc_multiplier_apply(to_output, result) + y->zero_point;
     nntc_set_code(call->out[0]->data, bytes, i, nntc_clamp(code, y->codes.min, y->codes.max));
   }

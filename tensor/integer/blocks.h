@@ -1,5 +1,4 @@
-/* What the methods of an integer product share: cutting it into tasks, and bringing both operands into a tile's form.
- */
+/* What the methods of an integer product share: cutting it into tasks, and putting its operands in a tile's form. */
 #ifndef NNTC_TENSOR_INTEGER_BLOCKS_H
 #define NNTC_TENSOR_INTEGER_BLOCKS_H
 

@@ -38,8 +38,7 @@ static nntc_status check_calibrated(const nntc_call *call) {
   const nntc_interval *range = call->in[0]->data;
   if (range->low < range->high) return NNTC_OK;
   return NNTC_FAIL(NNTC_BAD_DATA,
-                   "its range is not calibrated; load an integer model, as 'nntc quantize "
-                   "--activations' makes one");
+                   "its range is not calibrated; load an integer model, as 'nntc quantize --activations' makes one");
 }
 
 static const nntc_op_type require_calibrated = {.name = "require_calibrated", .check = check_calibrated};

@@ -14,7 +14,7 @@ static void average_row(const nntc_pooling *p, size_t bytes, void *y, const void
   const nntc_range rows = nntc_window_taps_inside(&w->y, row);
   for (int64_t column = 0; column < w->x.out; column++) {
     const nntc_range columns = nntc_window_taps_inside(&w->x, column);
-    const int64_t across = columns.end - columns.begin, cells = (rows.end - rows.begin) * across;
+    const int64_t across = nntc_length(columns), cells = nntc_length(rows) * across;
     const int64_t corner =
         nntc_window_source(&w->y, row, rows.begin) * w->x.in + nntc_window_source(&w->x, column, columns.begin);
     for (int64_t first = 0; cells > 0 && first < p->channels; first += AT_ONCE) {

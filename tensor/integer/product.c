@@ -6,9 +6,9 @@
 enum {
   ROWS = NNTC_CODE_TILE_ROWS,
   ROWS_AT_ONCE = 8 * ROWS,
-  SMALL_BLOCK = 192 << 10,
+  FEW_ROWS = 3,
+  SMALL_BLOCK = 192 << 10, /* In bytes of staged input. */
   LARGE_BLOCK = 672 << 10,
-  FEW_ROWS = 3
 };
 
 /* How many products a 32-bit sum can take. */
@@ -117,7 +117,7 @@ static void multiply_wide(const strip *s, int32_t *sums) {
       for (int64_t i = 0; i < count; i++) totals[i] += sums[i];
     }
   }
-  for (int64_t column = 0; column < s->channels.end - s->channels.begin; column++) {
+  for (int64_t column = 0; column < nntc_length(s->channels); column++) {
     store_wide(s, (nntc_range){0, s->count}, column, totals + column, tile->columns);
   }
 }
@@ -134,9 +134,10 @@ static void multiply_strip(strip *s, const nntc_requantizer *requantizer) {
   } else {
     multiply_rows(s, &s->walk, sums);
     int8_t *outputs[ROWS_AT_ONCE];
-    for (int64_t row = 0; row < s->count; row++)
+    for (int64_t row = 0; row < s->count; row++) {
       outputs[row] = (int8_t *)p->y + s->first_output + row * p->out_channels;
-    tile->kernels->requantize(requantizer, outputs, sums, tile->columns, s->count, s->channels.end - s->channels.begin);
+    }
+    tile->kernels->requantize(requantizer, outputs, sums, tile->columns, s->count, nntc_length(s->channels));
   }
   s->first_output += s->count * p->out_channels;
   s->count = 0;
@@ -181,8 +182,9 @@ static void run_task(const void *job, int64_t task, int slot) {
     } else if (!plan->unpacked) {
       nntc_pack_panel(b, s.channels, panel, column_sums, (char *)panel + plan->panel_bytes);
     }
-    if (!plan->unpacked && !plan->wide)
+    if (!plan->unpacked && !plan->wide) {
       nntc_fill_requantizer(b->product, s.channels, nntc_staged_zero(b), column_sums, &requantizer);
+    }
     multiply_block(&s, &block, &requantizer);
   }
 }

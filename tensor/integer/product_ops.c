@@ -11,6 +11,7 @@ typedef struct {
   double epsilon;
 } channel_params;
 
+/* The four of the normalization are numbered as in that op. */
 enum { WEIGHT, MEAN, VARIANCE, GAMMA, BETA, BIAS, X_ENCODING, Y_ENCODING };
 
 static nntc_status channels_infer(const nntc_call *call, nntc_raw_tensor *out) {
@@ -44,7 +45,8 @@ typedef struct {
   nntc_code_product product;
 } product_params;
 
-/* Its inputs are x, the weight, the channels and the two encodings. */
+enum { CODES, WEIGHT_CODES, CHANNELS, FROM_ENCODING, TO_ENCODING };
+
 static nntc_code_product product_of(const nntc_call *call) {
   nntc_code_product product = ((const product_params *)call->params)->product;
   product.tile = nntc_tile_beside(call->device->kernels);
@@ -63,11 +65,11 @@ static double product_flop(const nntc_call *call) {
 
 static void product_run(const nntc_call *call) {
   nntc_code_product product = product_of(call);
-  product.x = call->in[0]->data;
-  product.weights = call->in[1]->data;
-  product.channels = call->in[2]->data;
-  product.zero_point = nntc_encoding_in(call->in[3])->zero_point;
-  product.codes = nntc_encoding_in(call->in[4])->codes;
+  product.x = call->in[CODES]->data;
+  product.weights = call->in[WEIGHT_CODES]->data;
+  product.channels = call->in[CHANNELS]->data;
+  product.zero_point = nntc_encoding_in(call->in[FROM_ENCODING])->zero_point;
+  product.codes = nntc_encoding_in(call->in[TO_ENCODING])->codes;
   product.y = call->out[0]->data;
   nntc_product_run(call->device, &product, call->scratch);
 }

@@ -68,8 +68,9 @@ static void multiply_binary(const job *j, int64_t row, int64_t begin, int64_t en
     const float *scales = j->weight->scales + (begin * grouping.groups_per_row + first / group_pieces) * planes;
     for (int64_t column = begin; column < end; column++) {
       float sum = 0;
-      for (int64_t plane = 0; plane < planes; plane++)
+      for (int64_t plane = 0; plane < planes; plane++) {
         sum += scales[plane] * look_up(tables, signs + plane, planes, pieces);
+      }
       g->c[row * g->columns + column] += sum;
       signs += g->depth / PIECE * planes;
       scales += grouping.groups_per_row * planes;
@@ -85,13 +86,12 @@ static void multiply_share(const void *context, int64_t task, int slot) {
     float *y = g->c + row * g->columns;
     for (int64_t i = columns.begin; i < columns.end; i++) y[i] = g->bias ? g->bias[i] : 0;
     (is_binary(j->weight) ? multiply_binary : multiply_blocks)(j, row, columns.begin, columns.end);
-    if (g->relu)
-      j->device->kernels->activate(NNTC_RELU, y + columns.begin, y + columns.begin, columns.end - columns.begin);
+    if (g->relu) j->device->kernels->activate(NNTC_RELU, y + columns.begin, y + columns.begin, nntc_length(columns));
   }
 }
 
 void nntc_row_products_run(const nntc_device *device, const nntc_gemm *gemm, const nntc_raw_tensor *weight) {
-  const int64_t worthwhile = nntc_tasks_for(device->thread_count, gemm->rows * gemm->columns * gemm->depth / 2);
-  const job j = {device, gemm, weight, nntc_min(worthwhile, device->thread_count)};
+  const int64_t work = gemm->rows * gemm->columns * gemm->depth / 2;
+  const job j = {device, gemm, weight, nntc_threads_for(device->thread_count, work)};
   nntc_threads_run(device->threads, j.tasks, multiply_share, &j);
 }

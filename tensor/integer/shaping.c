@@ -12,8 +12,9 @@ void nntc_transpose_codes(const nntc_raw_tensor *y, const nntc_raw_tensor *x, in
   const void *from = nntc_codes_from(x, at);
   void *to = nntc_codes_from(y, at);
   for (int64_t row = 0; row < rows; row++) {
-    for (int64_t i = 0; i < columns; i++)
+    for (int64_t i = 0; i < columns; i++) {
       nntc_set_code(to, bytes, i * rows + row, nntc_code_at(from, bytes, row * columns + i));
+    }
   }
 }
 

@@ -44,8 +44,9 @@ static void look_up_range(const void *job, int64_t begin, int64_t end) {
   const size_t bytes = nntc_code_bytes(call->in[X]);
   const void *x = call->in[X]->data, *middle = (const char *)call->scratch + table_bytes(call) / 2;
   void *y = call->out[0]->data;
-  for (int64_t i = begin; i < end; i++)
+  for (int64_t i = begin; i < end; i++) {
     nntc_set_code(y, bytes, i, nntc_code_at(middle, bytes, nntc_code_at(x, bytes, i)));
+  }
 }
 
 static void table_run(const nntc_call *call) {

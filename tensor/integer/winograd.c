@@ -86,13 +86,13 @@ static void multiply_planes(const winograd_plan *plan, char *memory, nntc_range 
   const int64_t columns = tile->columns, tile_sums = ROWS * columns;
   int32_t *filter = (int32_t *)(memory + plan->filter), *products = (int32_t *)(memory + plan->rest);
   tile->kernels->spread_filter(filter, plan->filter_step, (int32_t *)(memory + plan->panel) + cells.begin * columns,
-                               b->pixel_cells * columns, (cells.end - cells.begin) * columns);
+                               b->pixel_cells * columns, nntc_length(cells) * columns);
   for (int64_t first = 0; first < squares; first += ROWS) {
     const int32_t *rows[ROWS];
     for (int i = 0; i < ROWS; i++) rows[i] = (int32_t *)memory + nntc_min(first + i, squares - 1) * b->pixel_cells;
     for (int64_t plane = 0; plane < PLANES; plane++) {
       const int64_t start = plane * plan->image_step + cells.begin;
-      const nntc_cell_walk walk = {&start, 1, cells.end - cells.begin, filter + plane * plan->filter_step};
+      const nntc_cell_walk walk = {&start, 1, nntc_length(cells), filter + plane * plan->filter_step};
       tile->multiply(&walk, rows, products + plane * tile_sums);
     }
     for (int64_t i = first; i < nntc_min(first + ROWS, squares); i++) {
@@ -113,7 +113,7 @@ static void store_squares(const nntc_code_product *p, const nntc_requantizer *re
       outputs[i] = y < w->y.out && x < w->x.out ? (int8_t *)p->y + pixel * p->out_channels + channels.begin : unused;
     }
     p->tile->kernels->requantize(requantizer, outputs, sums, p->tile->columns, NNTC_COUNT(outputs),
-                                 channels.end - channels.begin);
+                                 nntc_length(channels));
     sums += NNTC_COUNT(outputs) * p->tile->columns;
   }
 }
@@ -133,7 +133,7 @@ static void run_task(const void *job, int64_t task, int slot) {
     nntc_fill_requantizer(b->product, channels, b->product->zero_point, column_sums, &requantizer);
     for (int64_t cell = 0; cell < b->pixel_cells; cell += CHANNELS_AT_ONCE / 2) {
       multiply_planes(plan, memory, (nntc_range){cell, nntc_min(cell + CHANNELS_AT_ONCE / 2, b->pixel_cells)},
-                      squares.end - squares.begin);
+                      nntc_length(squares));
     }
     store_squares(b->product, &requantizer, squares, channels, (int32_t *)(memory + plan->sums));
   }

@@ -70,6 +70,7 @@ static void choose_grid(gemm_plan *plan) {
   const int64_t panels = nntc_ceil_div(gemm->columns, plan->device->kernels->panel_width);
   const bool may_cut_sums = gemm->rows <= rows_for_cutting_sums(gemm) && gemm->depth >= tasks;
   double least = cost_of_slowest_task(plan);
+  /* With 0 parts across, it is the depth that is cut. */
   for (int64_t across = may_cut_sums ? 0 : 1; across <= nntc_min(tasks, panels); across++) {
     gemm_plan other = *plan;
     other.row_parts = across ? nntc_min(tasks / across, tiles) : 1;
@@ -89,8 +90,8 @@ static int64_t most_depth(const nntc_gemm *gemm) { return gemm->a.column_step ==
 static void size_scratch(gemm_plan *plan) {
   const nntc_gemm *gemm = plan->gemm;
   const nntc_kernels *kernels = plan->device->kernels;
-  const int64_t depth = nntc_min(nntc_round_up(gemm->depth, 8), most_depth(gemm)),
-                columns = nntc_min(gemm->columns, MOST_BLOCK_COLUMNS);
+  const int64_t depth = nntc_min(nntc_round_up(gemm->depth, 8), most_depth(gemm));
+  const int64_t columns = nntc_min(gemm->columns, MOST_BLOCK_COLUMNS);
   const int64_t block_floats =
       has_few_rows(gemm) ? nntc_max(FEW_ROWS_BLOCK_FLOATS, BLOCK_DEPTH * kernels->panel_width) : BLOCK_FLOATS;
   plan->panel_floats = nntc_min(nntc_panels_floats(kernels, depth, columns), block_floats);
@@ -104,7 +105,7 @@ static void size_scratch(gemm_plan *plan) {
 static gemm_plan plan_gemm(const nntc_device *device, const nntc_gemm *gemm) {
   gemm_plan plan = {.device = device, .gemm = gemm, .row_parts = 1, .column_parts = 1, .depth_parts = 1};
   const int64_t work = nntc_product_work(gemm->rows + NNTC_TILE_ROWS, gemm->columns, gemm->depth);
-  plan.slots = nntc_min(nntc_tasks_for(device->thread_count, work), device->thread_count);
+  plan.slots = nntc_threads_for(device->thread_count, work);
   if (plan.slots > 1) choose_grid(&plan);
 
   const int64_t width = device->kernels->panel_width;
@@ -135,7 +136,7 @@ static void multiply_by_strips(const nntc_kernels *kernels, const nntc_product *
   for (int64_t i = 0; i < strips; i++) {
     const nntc_range rows = nntc_share(whole->rows, 1, i, strips);
     nntc_product part = *whole;
-    part.rows = rows.end - rows.begin;
+    part.rows = nntc_length(rows);
     part.a = (nntc_matrix){strip, 1, STRIP_ROWS};
     part.c += rows.begin * whole->c_step;
     for (int j = 0; j < 2; j++) part.ahead[j] = nntc_share_of_runs(whole->ahead[j], i, strips);
@@ -187,14 +188,15 @@ static block block_after(const gemm_plan *plan, const gemm_task *task, block at)
 
 /* Fetching has a price of its own, so it is kept for what the caches are unlikely to hold. */
 static void choose_what_to_fetch(const nntc_gemm *gemm, int64_t top, block at, block next, nntc_product *product) {
-  const bool a_is_large = gemm->rows * gemm->depth > CACHED_FLOATS,
-             b_is_large = gemm->depth * gemm->columns > CACHED_FLOATS;
+  const bool a_is_large = gemm->rows * gemm->depth > CACHED_FLOATS;
+  const bool b_is_large = gemm->depth * gemm->columns > CACHED_FLOATS;
   if (gemm->a.column_step == 1 && product->rows > FEW_ROWS) {
     const nntc_matrix c = {product->c, product->c_step, 1};
     const int64_t later_rows = product->rows - ROWS_AHEAD;
     if (a_is_large) product->ahead[0] = runs_of(product->a, ROWS_AHEAD, later_rows, 0, at.rows);
-    if (gemm->rows * gemm->columns > CACHED_FLOATS)
+    if (gemm->rows * gemm->columns > CACHED_FLOATS) {
       product->ahead[1] = runs_of(c, ROWS_AHEAD, later_rows, 0, at.columns);
+    }
     return;
   }
   if (!gemm->b_packer.pack && (b_is_large || product->rows <= FEW_ROWS)) {
@@ -210,7 +212,7 @@ static void multiply_block(const gemm_plan *plan, const gemm_task *task, block a
   const nntc_kernels *kernels = plan->device->kernels;
   const nntc_panels b = nntc_panels_for(kernels, scratch, at.rows, at.columns);
   const bool first = at.row == task->depth.begin;
-  nntc_product product = {.rows = task->rows.end - task->rows.begin,
+  nntc_product product = {.rows = nntc_length(task->rows),
                           .columns = at.columns,
                           .depth = at.rows,
                           .a = nntc_matrix_at(gemm->a, task->rows.begin, at.row),
@@ -250,13 +252,13 @@ static void run_openblas_task(const void *context, int64_t index, int slot) {
   const gemm_plan *plan = context;
   const nntc_gemm *gemm = plan->gemm;
   const gemm_task task = task_at(plan, index);
-  const int64_t rows = task.rows.end - task.rows.begin, columns = task.columns.end - task.columns.begin;
+  const int64_t rows = nntc_length(task.rows), columns = nntc_length(task.columns);
   float *c = task.c + task.rows.begin * gemm->columns + task.columns.begin;
 
   for (int64_t row = 0; task.bias && row < rows; row++) {
     memcpy(c + row * gemm->columns, task.bias + task.columns.begin, (size_t)columns * sizeof *c);
   }
-  nntc_openblas_multiply(plan->device->blas, rows, columns, task.depth.end - task.depth.begin,
+  nntc_openblas_multiply(plan->device->blas, rows, columns, nntc_length(task.depth),
                          nntc_matrix_at(gemm->a, task.rows.begin, task.depth.begin),
                          nntc_matrix_at(gemm->b, task.depth.begin, task.columns.begin), c, gemm->columns, task.bias);
   for (int64_t row = 0; gemm->relu && row < rows; row++, c += gemm->columns) {

@@ -15,10 +15,18 @@ void nntc_multiply_packed(const nntc_kernels *kernels, nntc_packed_product produ
                             ? b->columns
                             : nntc_even_block(b->columns, BLOCK_FLOATS / b->depth, b->width);
   for (int64_t column = 0; column < b->columns; column += block) {
-    kernels->product(&(nntc_product){
-        product.rows, nntc_min(block, b->columns - column), b->depth, product.a, b->data + column * b->depth, b->width,
-        b->width * b->depth, product.c + column, product.c_row_step, product.bias ? product.bias + column : NULL,
-        product.accumulate,
-        .ahead = {column ? (nntc_runs){0} : product.ahead[0], column ? (nntc_runs){0} : product.ahead[1]}});
+    nntc_product part = {.rows = product.rows,
+                         .columns = nntc_min(block, b->columns - column),
+                         .depth = b->depth,
+                         .a = product.a,
+                         .b = b->data + column * b->depth,
+                         .b_step = b->width,
+                         .panel_step = b->width * b->depth,
+                         .c = product.c + column,
+                         .c_step = product.c_row_step,
+                         .bias = product.bias ? product.bias + column : NULL,
+                         .accumulate = product.accumulate};
+    if (!column) part.ahead[0] = product.ahead[0], part.ahead[1] = product.ahead[1];
+    kernels->product(&part);
   }
 }

@@ -117,7 +117,7 @@ static nntc_integer_rule combine_integer_rule(const void *params) {
   return rules[*(const nntc_combination *)params];
 }
 
-const nntc_op_type nntc_op_pairwise = {
+static const nntc_op_type pairwise = {
     .name = "arithmetic",
     .integer_for = combine_integer_rule,
     .params_size = sizeof(nntc_combination),
@@ -129,5 +129,5 @@ const nntc_op_type nntc_op_pairwise = {
 };
 
 nntc_value nntc_pairwise(nntc_graph *g, nntc_combination how, nntc_value a, nntc_value b) {
-  return NNTC_EMIT(g, &nntc_op_pairwise, .in = {a, nntc_stretch(g, b, nntc_shape_of(g, a))}, .params = &how);
+  return NNTC_EMIT(g, &pairwise, .in = {a, nntc_stretch(g, b, nntc_shape_of(g, a))}, .params = &how);
 }

@@ -8,9 +8,10 @@
 
 enum { QUERY, KEY, VALUE, MASK, DY };
 enum { MOST_BAND_ROWS = 72 };
-static const float HIDDEN = -1e10f;
+enum { SOFTMAX_COST = 32 };         /* For each score, in multiply-adds. */
+static const float HIDDEN = -1e10f; /* Added to the score of a key that comes after its query. */
 
-/* The last five are only for the gradient. */
+/* The areas of a thread's scratch. ACROSS means transposed. The last five are only for the gradient. */
 enum { KEYS_ACROSS, VALUES, WEIGHTS, KEYS, VALUES_ACROSS, BAND, WEIGHT_GRADIENTS, DROPPED, AREAS };
 
 typedef struct {
@@ -25,12 +26,17 @@ typedef struct {
 static attention_job job_of(const nntc_call *call) {
   const nntc_kernels *k = call->device->kernels;
   const nntc_shape *query = &call->in[QUERY]->shape, *value = &call->in[VALUE]->shape;
-  attention_job job = {call, k, *(const nntc_attention *)call->params, query->dims[2], value->dims[2]};
+  attention_job job = {.call = call,
+                       .kernels = k,
+                       .params = *(const nntc_attention *)call->params,
+                       .queries = query->dims[2],
+                       .keys = value->dims[2]};
   job.key_size = query->dims[3] / job.params.heads;
   job.value_size = value->dims[3] / job.params.heads;
   job.band_rows = nntc_min(nntc_even_block(job.queries, MOST_BAND_ROWS, NNTC_TILE_ROWS), job.queries);
   job.head_count = query->dims[0] * query->dims[1] * job.params.heads;
-  const int64_t work = nntc_product_work(job.head_count * job.queries, job.keys, job.key_size + job.value_size + 32);
+  const int64_t work =
+      nntc_product_work(job.head_count * job.queries, job.keys, job.key_size + job.value_size + SOFTMAX_COST);
   job.tasks = nntc_min(nntc_tasks_for(call->device->thread_count, work), job.head_count);
 
   const int64_t scores = nntc_scratch_floats(job.band_rows * job.keys);
@@ -81,9 +87,8 @@ static nntc_matrix rows_of(const head *h, int operand, int64_t row) {
 
 static nntc_panels pack(const head *h, int area, nntc_matrix matrix, int64_t depth, int64_t columns, float scale) {
   const nntc_panels panels = nntc_pack_matrix(h->job->kernels, area_of(h, area), matrix, depth, columns);
-  for (int64_t i = 0, count = depth * nntc_round_up(columns, panels.width); scale != 1 && i < count; i++) {
-    panels.data[i] *= scale;
-  }
+  if (scale == 1) return panels;
+  for (int64_t i = 0, count = depth * nntc_round_up(columns, panels.width); i < count; i++) panels.data[i] *= scale;
   return panels;
 }
 
@@ -129,6 +134,7 @@ static float *weigh_band(const head *h, nntc_panels keys_across, int64_t top, in
   return weights;
 }
 
+/* Returns where the weights then are: without dropout, they stay where they were. */
 static float *drop(const head *h, float *to, float *from, int64_t top, int64_t rows) {
   const attention_job *job = h->job;
   if (job->params.dropout_rate == 0) return from;
@@ -147,11 +153,8 @@ static void attend(const head *h) {
   for (int64_t top = 0; top < job->queries; top += job->band_rows) {
     const int64_t rows = nntc_min(job->band_rows, job->queries - top);
     float *weights = weigh_band(h, keys, top, rows);
-    multiply_into(h, 0, top,
-                  (nntc_packed_product){rows,
-                                        {drop(h, weights, weights, top, rows), job->keys, 1},
-                                        values,
-                                        .ahead = {of_next_head(h, VALUE, top)}});
+    const nntc_matrix used = {drop(h, weights, weights, top, rows), job->keys, 1};
+    multiply_into(h, 0, top, (nntc_packed_product){rows, used, values, .ahead = {of_next_head(h, VALUE, top)}});
   }
 }
 

@@ -22,8 +22,8 @@ static movement draw_movement(const nntc_call *call, int64_t sample, int axis) {
 
 /* Beyond its edges the image continues as its own mirror image. */
 static int64_t source_of(const movement *along, int64_t i, int64_t next) {
-  const int64_t period = 2 * along->size,
-                at = ((along->first + i * along->direction + next) % period + period) % period;
+  const int64_t period = 2 * along->size;
+  const int64_t at = ((along->first + i * along->direction + next) % period + period) % period;
   return at < along->size ? at : period - 1 - at;
 }
 
@@ -37,8 +37,8 @@ static void augment_samples(const void *job, int64_t begin, int64_t end) {
     const float *x = nntc_floats(call->in[0]) + plane * down.size * across.size;
     float *y = nntc_floats(call->out[0]) + plane * down.size * across.size;
     for (int64_t row = 0; row < down.size; row++) {
-      const float *upper = x + source_of(&down, row, 0) * across.size,
-                  *lower = x + source_of(&down, row, 1) * across.size;
+      const float *upper = x + source_of(&down, row, 0) * across.size;
+      const float *lower = x + source_of(&down, row, 1) * across.size;
       for (int64_t column = 0; column < across.size; column++) {
         const int64_t left = source_of(&across, column, 0), right = source_of(&across, column, 1);
         *y++ = blend(blend(upper[left], upper[right], across.fraction),

@@ -31,7 +31,7 @@ static void statistics_task(const void *job, int64_t task, int slot) {
   const nntc_reduction *r = job;
   const nntc_range rows = nntc_reduction_rows(r, task);
   r->call->device->kernels->column_moments(nntc_reduction_partial(r, task, 0), nntc_reduction_partial(r, task, 1),
-                                           nntc_floats(r->call->in[X]) + rows.begin * r->columns, rows.end - rows.begin,
+                                           nntc_floats(r->call->in[X]) + rows.begin * r->columns, nntc_length(rows),
                                            r->columns);
 }
 
@@ -43,7 +43,7 @@ static void statistics_run(const nntc_call *call) {
   for (int64_t task = 0; task < r.tasks; task++) {
     const nntc_range rows = nntc_reduction_rows(&r, task);
     const float *own_mean = nntc_reduction_partial(&r, task, 0), *own_spread = nntc_reduction_partial(&r, task, 1);
-    const double share = (double)(rows.end - rows.begin) / (double)rows.end, per_row = 1 / (double)rows.end;
+    const double share = (double)nntc_length(rows) / (double)rows.end, per_row = 1 / (double)rows.end;
     for (int64_t c = 0; c < r.columns; c++) {
       const double old_mean = task ? mean[c] : own_mean[c], old_variance = task ? variance[c] : 0;
       const double gap = own_mean[c] - old_mean;

@@ -48,8 +48,9 @@ nntc_value nntc_stretch(nntc_graph *g, nntc_value x, nntc_shape shape) {
   const nntc_shape small = nntc_shape_of(g, x);
   if (nntc_shape_equal(&small, &shape)) return x;
   bool fits = small.rank == shape.rank;
-  for (int axis = 0; fits && axis < shape.rank; axis++)
+  for (int axis = 0; fits && axis < shape.rank; axis++) {
     fits = small.dims[axis] == 1 || small.dims[axis] == shape.dims[axis];
+  }
   if (!fits) {
     return NNTC_GRAPH_FAIL(g, "the shapes %s and %s differ", nntc_shape_format(&shape).text,
                            nntc_shape_format(&small).text);

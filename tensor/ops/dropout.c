@@ -1,5 +1,5 @@
-/* The mask is a function of seed, step, stream and logical index, so it is never stored: the gradient is the same op.
- */
+/* The mask is a function of seed, step, stream and logical index, so it is never stored. The gradient is the same
+ * op. */
 #include "base/random.h"
 #include "tensor/ops/ops.h"
 
@@ -31,11 +31,7 @@ static void dropout_samples(const void *job, int64_t begin, int64_t end) {
   }
 }
 
-static void dropout_run(const nntc_call *call) {
-  const nntc_shape *shape = &call->in[0]->shape;
-  nntc_threads_split(call->device->threads, shape->dims[0], 6 * nntc_shape_product(shape, 1, shape->rank),
-                     dropout_samples, call);
-}
+static void dropout_run(const nntc_call *call) { nntc_split_samples(call, 6, dropout_samples); }
 
 static void dropout_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
   dx[0] = NNTC_EMIT(g, op->type, .in = {dy[0]}, .params = op->params);

@@ -6,6 +6,11 @@
 
 enum { WORK_PER_CALL = 32 };
 
+typedef struct {
+  nntc_function function;
+  float k;
+} function_params;
+
 typedef float function_fn(float x, float k);
 
 static float shifted(float x, float k) { return x + k; }
@@ -22,7 +27,7 @@ static float tangent_slope(float x, float k) { return 1 / (cosf(x) * cosf(x)); }
 static float rounded_down(float x, float k) { return floorf(x); }
 static float rounded_up(float x, float k) { return ceilf(x); }
 static float step_up(float x, float k) { return (float)(x >= 0); }
-static float count_in(float x, float k) {
+static float as_count(float x, float k) {
   const uint32_t bits = nntc_float_bits(x);
   return bits < UINT32_C(1) << 23 ? (float)bits : x;
 }
@@ -36,13 +41,13 @@ static const struct {
     [NNTC_PLUS_K] = {shifted, steady},       [NNTC_POWER_K] = {power, power_slope}, [NNTC_SQRT] = {root, root_slope},
     [NNTC_EXP] = {exponential, exponential}, [NNTC_SIN] = {sine, cosine},           [NNTC_COS] = {cosine, cosine_slope},
     [NNTC_TAN] = {tangent, tangent_slope},   [NNTC_FLOOR] = {rounded_down, flat},   [NNTC_CEIL] = {rounded_up, flat},
-    [NNTC_STEP] = {step_up, flat},           [NNTC_COUNT_IN] = {count_in, flat},
+    [NNTC_STEP] = {step_up, flat},           [NNTC_AS_COUNT] = {as_count, flat},
 };
 
 /* Given a dy as input 1, it passes that back instead. */
 static void function_range(const void *job, int64_t begin, int64_t end) {
   const nntc_call *call = job;
-  const nntc_function_params *p = call->params;
+  const function_params *p = call->params;
   const float *x = call->in[0]->data, *dy = call->in[1]->data;
   float *y = call->out[0]->data;
   for (int64_t i = begin; i < end; i++) {
@@ -54,7 +59,7 @@ static void function_run(const nntc_call *call) { nntc_split_elements(call, WORK
 
 static const nntc_op_type function_gradient_op = {
     .name = "function_gradient",
-    .params_size = sizeof(nntc_function_params),
+    .params_size = sizeof(function_params),
     .run = function_run,
     .layout = NNTC_NEEDS_ONE_LAYOUT,
     .in_place = NNTC_OPERAND(0) | NNTC_OPERAND(1),
@@ -65,16 +70,16 @@ static void function_gradient(nntc_graph *g, const nntc_op *op, const nntc_value
 }
 
 static nntc_integer_rule function_integer_rule(const void *params) {
-  const nntc_function function = ((const nntc_function_params *)params)->function;
+  const nntc_function function = ((const function_params *)params)->function;
   const bool whole = function == NNTC_FLOOR || function == NNTC_CEIL;
-  return (nntc_integer_rule){function == NNTC_COUNT_IN ? NNTC_NO_INTEGER_KERNEL : NNTC_INTEGER_TABLE,
+  return (nntc_integer_rule){function == NNTC_AS_COUNT ? NNTC_NO_INTEGER_KERNEL : NNTC_INTEGER_TABLE,
                              whole ? NNTC_RANGE_WHOLE : NNTC_RANGE_OBSERVED};
 }
 
-const nntc_op_type nntc_op_function = {
+static const nntc_op_type function_op = {
     .name = "function",
     .integer_for = function_integer_rule,
-    .params_size = sizeof(nntc_function_params),
+    .params_size = sizeof(function_params),
     .gradient = function_gradient,
     .run = function_run,
     .layout = NNTC_NEEDS_ONE_LAYOUT,
@@ -82,5 +87,5 @@ const nntc_op_type nntc_op_function = {
 };
 
 nntc_value nntc_apply(nntc_graph *g, nntc_function function, nntc_value x, double k) {
-  return NNTC_EMIT(g, &nntc_op_function, .in = {x}, .params = &(nntc_function_params){function, (float)k});
+  return NNTC_EMIT(g, &function_op, .in = {x}, .params = &(function_params){function, (float)k});
 }

@@ -9,10 +9,9 @@ nntc_status nntc_graph_init(nntc_graph *g, nntc_region *region) {
 nntc_status nntc_graph_copy(nntc_graph *copy, const nntc_graph *g, nntc_region *region) {
   *copy = *g;
   copy->region = copy->params_region = region;
-  return NNTC_MOVE_LIST(region, &copy->values) && NNTC_MOVE_LIST(region, &copy->ops) &&
-                 NNTC_MOVE_LIST(region, &copy->results)
-             ? NNTC_OK
-             : NNTC_NO_MEMORY;
+  const bool moved = NNTC_MOVE_LIST(region, &copy->values) && NNTC_MOVE_LIST(region, &copy->ops) &&
+                     NNTC_MOVE_LIST(region, &copy->results);
+  return moved ? NNTC_OK : NNTC_NO_MEMORY;
 }
 
 bool nntc_graph_note(nntc_graph *g, nntc_status status) {

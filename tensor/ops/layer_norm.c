@@ -30,7 +30,7 @@ static void gradient_task(const void *job, int64_t task, int slot) {
   call->device->kernels->normalize_rows_gradient(&by, call->out[X]->data ? nntc_floats(call->out[X]) + at : NULL,
                                                  nntc_reduction_partial(r, task, 0), nntc_reduction_partial(r, task, 1),
                                                  nntc_floats(call->in[DY]) + at, nntc_floats(call->in[X]) + at,
-                                                 rows.end - rows.begin);
+                                                 nntc_length(rows));
 }
 
 static void gradient_run(const nntc_call *call) {

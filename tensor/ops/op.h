@@ -106,7 +106,6 @@ void nntc_split_samples(const nntc_call *call, int64_t work, nntc_range_fn *run)
 nntc_status nntc_infer_from_params(const nntc_call *call, nntc_raw_tensor *out); /* They start with the shape. */
 nntc_status nntc_infer_same_shapes(const nntc_call *call, nntc_raw_tensor *out); /* Inputs 0 and 1 must agree. */
 nntc_status nntc_infer_gradients(const nntc_call *call, nntc_raw_tensor *out);   /* Output i is shaped as input i. */
-nntc_status nntc_max_pool_infer(const nntc_call *call, nntc_raw_tensor *out);    /* The params start with a pooling. */
 void nntc_pass_gradient_on(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx);
 
 #endif

@@ -19,13 +19,6 @@ nntc_value nntc_permute(nntc_graph *g, nntc_value x, nntc_axes order);
 nntc_axes nntc_inverse_order(nntc_axes order, int rank);
 
 /* parts.c */
-typedef struct {
-  int axis;
-  int64_t begin, size; /* Where the part starts in the whole, and the size of the output. */
-  bool adds;           /* Placing adds to what is there. */
-} nntc_part;
-
-extern const nntc_op_type nntc_op_slice, nntc_op_place;
 nntc_value nntc_slice(nntc_graph *g, nntc_value x, int axis, int64_t begin, int64_t size);
 nntc_value nntc_concat(nntc_graph *g, const nntc_value *parts, size_t count, int axis);
 /* whole + padded, touching only the part, if the last op made `padded` of zeros and one part; else absent. */
@@ -47,7 +40,6 @@ nntc_value nntc_round_to(nntc_graph *g, nntc_value x, const nntc_dtype *dtype); 
 /* arithmetic.c. b is stretched to the shape of a. */
 typedef enum { NNTC_DIFFERENCE, NNTC_PRODUCT, NNTC_QUOTIENT, NNTC_FLOOR_DIV, NNTC_FLOOR_MOD } nntc_combination;
 
-extern const nntc_op_type nntc_op_pairwise;
 nntc_value nntc_scale(nntc_graph *g, nntc_value x, float factor);
 nntc_value nntc_add(nntc_graph *g, nntc_value a, nntc_value b); /* Either may be absent, which gives the other. */
 nntc_value nntc_pairwise(nntc_graph *g, nntc_combination how, nntc_value a, nntc_value b);
@@ -68,19 +60,12 @@ typedef enum {
   NNTC_FLOOR,
   NNTC_CEIL,
   NNTC_STEP,     /* 1 from 0 upward. */
-  NNTC_COUNT_IN, /* x itself, but a denormal is read as the uint32 that has its bits. */
+  NNTC_AS_COUNT, /* x itself, but a denormal is read as the uint32 that has its bits. */
 } nntc_function;
 
-typedef struct {
-  nntc_function function;
-  float k;
-} nntc_function_params;
-
-extern const nntc_op_type nntc_op_function;
 nntc_value nntc_apply(nntc_graph *g, nntc_function function, nntc_value x, double k);
 
-/* sums.c */
-/* The sum over all axes but one, which is 1 or the last. */
+/* sums.c. The sum over all axes but one, which is 1 or the last. */
 nntc_value nntc_sum_by_channel(nntc_graph *g, nntc_value x);
 nntc_value nntc_sum_by_column(nntc_graph *g, nntc_value x);
 /* A scalar that has no gradient. */
@@ -91,7 +76,9 @@ nntc_value nntc_activate(nntc_graph *g, nntc_value x, nntc_activation activation
 nntc_value nntc_activation_gradient(nntc_graph *g, nntc_value dy, nntc_value saved, nntc_activation activation);
 bool nntc_op_is_relu(const nntc_op *op);
 bool nntc_op_is_relu_gradient(const nntc_op *op);
-nntc_value nntc_softmax(nntc_graph *g, nntc_value x); /* Along the last axis. */
+
+/* softmax.c: along the last axis. */
+nntc_value nntc_softmax(nntc_graph *g, nntc_value x);
 
 /* clip.c */
 nntc_value nntc_clip(nntc_graph *g, nntc_value x, nntc_interval bounds);
@@ -175,7 +162,8 @@ nntc_value nntc_max_pool(nntc_graph *g, nntc_value x, const nntc_sliding *slidin
 nntc_value nntc_average_pool(nntc_graph *g, nntc_value x, const nntc_sliding *sliding);
 nntc_value nntc_global_max_pool(nntc_graph *g, nntc_value x);
 nntc_value nntc_global_average_pool(nntc_graph *g, nntc_value x);
-const nntc_pooling *nntc_max_pooling_of(const nntc_op *op); /* Null for another kind of op. */
+const nntc_pooling *nntc_max_pooling_of(const nntc_op *op);                   /* Null for another kind of op. */
+nntc_status nntc_max_pool_infer(const nntc_call *call, nntc_raw_tensor *out); /* The params start with a pooling. */
 
 /* batch_norm.c: one statistic for each index of axis 1. */
 typedef struct {
@@ -247,7 +235,8 @@ void nntc_adam_update(nntc_graph *g, const nntc_update *update, nntc_value first
                       const nntc_adam_settings *settings);
 /* running = momentum * running + (1 - momentum) * latest */
 void nntc_running_average(nntc_graph *g, nntc_value running, nntc_value latest, double momentum);
-/* Stops the step unless x is finite. `what` names it in the message, and must be a constant. */
+
+/* finite.c. Stops the step unless x is finite. `what` names it in the message, and must be a constant. */
 void nntc_require_finite(nntc_graph *g, nntc_value x, const char *what);
 
 #endif

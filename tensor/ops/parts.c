@@ -3,6 +3,12 @@
 
 #include "tensor/ops/ops.h"
 
+typedef struct {
+  int axis;
+  int64_t begin, size; /* Where the part starts in the whole, and the size of the output. */
+  bool adds;           /* Placing adds to what is there. */
+} part_params;
+
 enum { PART, REST };
 
 /* The two tensors as rows in memory, of which the part's lie inside the whole's. */
@@ -14,7 +20,7 @@ typedef struct {
 
 static void split_part(const nntc_call *call, const nntc_raw_tensor *whole, const nntc_raw_tensor *part,
                        nntc_range_fn *run) {
-  const nntc_part *p = call->params;
+  const part_params *p = call->params;
   const int64_t stride =
       nntc_layout_stride(&whole->shape, call->out[0]->layout, p->axis) * (int64_t)part->dtype->block_bytes;
   const part_job job = {call, (char *)whole->data + p->begin * stride, part->data, whole->shape.dims[p->axis] * stride,
@@ -24,7 +30,7 @@ static void split_part(const nntc_call *call, const nntc_raw_tensor *whole, cons
 }
 
 static nntc_status resize_axis(const nntc_call *call, nntc_raw_tensor *out) {
-  const nntc_part *p = call->params;
+  const part_params *p = call->params;
   out[0].shape.dims[p->axis] = p->size;
   out[0].dtype = call->in[0]->dtype;
   return NNTC_OK;
@@ -35,7 +41,7 @@ static void place_rows(const void *context, int64_t begin, int64_t end) {
   for (int64_t row = begin; row < end; row++) {
     void *to = job->whole + row * job->whole_row;
     const void *from = job->part + row * job->part_row;
-    if (((const nntc_part *)job->call->params)->adds) {
+    if (((const part_params *)job->call->params)->adds) {
       job->call->device->kernels->add(to, to, from, job->part_row / (int64_t)sizeof(float), false);
     } else {
       memcpy(to, from, (size_t)job->part_row);
@@ -51,15 +57,15 @@ static void place_run(const nntc_call *call) {
 }
 
 static void place_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
-  const nntc_part *p = op->params;
+  const part_params *p = op->params;
   dx[PART] = nntc_slice(g, dy[0], p->axis, p->begin, nntc_shape_of(g, op->in[PART]).dims[p->axis]);
   dx[REST] = dy[0];
 }
 
-const nntc_op_type nntc_op_place = {
+static const nntc_op_type place = {
     .name = "place",
     .integer = {NNTC_INTEGER_CONCAT},
-    .params_size = sizeof(nntc_part),
+    .params_size = sizeof(part_params),
     .infer = resize_axis,
     .gradient = place_gradient,
     .run = place_run,
@@ -69,7 +75,7 @@ const nntc_op_type nntc_op_place = {
 
 nntc_value nntc_concat(nntc_graph *g, const nntc_value *parts, size_t count, int axis) {
   const nntc_shape first = nntc_shape_of(g, parts[0]);
-  nntc_part part = {.axis = axis};
+  part_params part = {.axis = axis};
   for (size_t i = 0; i < count; i++) {
     nntc_shape shape = nntc_shape_of(g, parts[i]);
     part.size += shape.dims[axis];
@@ -80,18 +86,19 @@ nntc_value nntc_concat(nntc_graph *g, const nntc_value *parts, size_t count, int
   }
   if (count == 1) return parts[0];
   nntc_value whole = 0;
-  for (size_t i = 0; i < count; part.begin += nntc_shape_of(g, parts[i++]).dims[axis]) {
-    whole = NNTC_EMIT(g, &nntc_op_place, .in = {parts[i], whole}, .params = &part);
+  for (size_t i = 0; i < count; i++) {
+    whole = NNTC_EMIT(g, &place, .in = {parts[i], whole}, .params = &part);
+    part.begin += nntc_shape_of(g, parts[i]).dims[axis];
   }
   return whole;
 }
 
 nntc_value nntc_add_if_part(nntc_graph *g, nntc_value whole, nntc_value padded) {
   const nntc_op *last = g->ops.count ? &g->ops.items[g->ops.count - 1] : NULL;
-  if (!last || last->type != &nntc_op_place || last->out[0] != padded || last->in[REST]) return 0;
-  nntc_part part = *(const nntc_part *)last->params;
+  if (!last || last->type != &place || last->out[0] != padded || last->in[REST]) return 0;
+  part_params part = *(const part_params *)last->params;
   part.adds = true;
-  return NNTC_EMIT(g, &nntc_op_place, .in = {last->in[PART], whole}, .params = &part);
+  return NNTC_EMIT(g, &place, .in = {last->in[PART], whole}, .params = &part);
 }
 
 static void slice_rows(const void *context, int64_t begin, int64_t end) {
@@ -104,15 +111,15 @@ static void slice_rows(const void *context, int64_t begin, int64_t end) {
 static void slice_run(const nntc_call *call) { split_part(call, call->in[0], call->out[0], slice_rows); }
 
 static void slice_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
-  nntc_part part = *(const nntc_part *)op->params;
+  part_params part = *(const part_params *)op->params;
   part.size = nntc_shape_of(g, op->in[0]).dims[part.axis];
-  dx[0] = NNTC_EMIT(g, &nntc_op_place, .in = {dy[0]}, .params = &part);
+  dx[0] = NNTC_EMIT(g, &place, .in = {dy[0]}, .params = &part);
 }
 
-const nntc_op_type nntc_op_slice = {
+static const nntc_op_type slice = {
     .name = "slice",
     .integer = {NNTC_INTEGER_MOVE, NNTC_RANGE_OF_INPUT, .takes_codes = true},
-    .params_size = sizeof(nntc_part),
+    .params_size = sizeof(part_params),
     .infer = resize_axis,
     .gradient = slice_gradient,
     .run = slice_run,
@@ -121,5 +128,5 @@ const nntc_op_type nntc_op_slice = {
 
 nntc_value nntc_slice(nntc_graph *g, nntc_value x, int axis, int64_t begin, int64_t size) {
   if (size == nntc_shape_of(g, x).dims[axis]) return x;
-  return NNTC_EMIT(g, &nntc_op_slice, .in = {x}, .params = &(nntc_part){axis, begin, size}, .mixes_samples = axis == 0);
+  return NNTC_EMIT(g, &slice, .in = {x}, .params = &(part_params){axis, begin, size}, .mixes_samples = axis == 0);
 }

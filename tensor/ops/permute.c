@@ -22,8 +22,10 @@ static void permute_rows(const void *job, int64_t begin, int64_t end) {
   for (int64_t row = begin; row < end; row++) {
     const float *x = call->in[0]->data;
     float *y = nntc_floats(call->out[0]) + row * width;
-    for (int64_t axis = to->rank - 2, rest = row; axis >= 0; rest /= to->dims[axis--])
+    for (int64_t axis = to->rank - 2, rest = row; axis >= 0; axis--) {
       x += rest % to->dims[axis] * steps[axis];
+      rest /= to->dims[axis];
+    }
     if (step == 1) {
       memcpy(y, x, (size_t)width * sizeof *y);
     } else {

@@ -3,16 +3,22 @@
 
 #include <string.h>
 
+enum { GATE_COST = 32 }; /* Of an activation, in multiply-adds. */
+
 static nntc_recurrence_job job_of(const nntc_call *call) {
   const nntc_recurrence *p = call->params;
   const nntc_shape *gates = &call->in[NNTC_RNN_GATES]->shape;
-  nntc_recurrence_job job = {call,          call->device->kernels, *p, gates->dims[0], gates->dims[2],
-                             p->cell.units, gates->dims[3]};
+  nntc_recurrence_job job = {.call = call,
+                             .kernels = call->device->kernels,
+                             .params = *p,
+                             .samples = gates->dims[0],
+                             .steps = gates->dims[2],
+                             .units = p->cell.units,
+                             .gates = gates->dims[3]};
   job.state = job.units * (p->kind == NNTC_LSTM ? 2 : 1);
   job.row_step = nntc_scratch_floats(job.state + job.gates);
-  const int64_t work = nntc_product_work(job.samples * job.steps, job.gates, job.units + 32);
-  job.tasks =
-      nntc_min(nntc_min(nntc_tasks_for(call->device->thread_count, work), call->device->thread_count), job.samples);
+  const int64_t work = nntc_product_work(job.samples * job.steps, job.gates, job.units + GATE_COST);
+  job.tasks = nntc_min(nntc_threads_for(call->device->thread_count, work), job.samples);
   return job;
 }
 
@@ -66,72 +72,73 @@ void nntc_recurrence_drop(const nntc_recurrence_job *job, float *h, int64_t samp
   job->kernels->dropout(h, h, 1, job->units, &mask);
 }
 
+/* a and u are the products of the input and of the state, as in kernels/simd/cells.h. */
 typedef struct {
   const float *a;
   float *saved, *extra, *h, *u;
 } sample_rows;
 
-static sample_rows rows_of(const nntc_recurrence_turn *m, int64_t sample) {
-  const nntc_call *call = m->job->call;
-  float *h = m->job->rows + sample * m->job->row_step;
-  return (sample_rows){nntc_row_at(call->in[NNTC_RNN_GATES], sample, m->time),
-                       nntc_row_at(call->out[NNTC_RNN_SAVED], sample, m->time),
-                       nntc_row_at(call->out[NNTC_RNN_EXTRA], sample, m->time), h, h + m->job->state};
+static sample_rows rows_of(const nntc_recurrence_turn *now, int64_t sample) {
+  const nntc_call *call = now->job->call;
+  float *h = now->job->rows + sample * now->job->row_step;
+  return (sample_rows){nntc_row_at(call->in[NNTC_RNN_GATES], sample, now->time),
+                       nntc_row_at(call->out[NNTC_RNN_SAVED], sample, now->time),
+                       nntc_row_at(call->out[NNTC_RNN_EXTRA], sample, now->time), h, h + now->job->state};
 }
 
 /* Fills u from that column on. A null source stands for h. */
-static void multiply(const nntc_recurrence_turn *m, const nntc_matrix *source, nntc_panels weight, int64_t column) {
-  const nntc_recurrence_job *job = m->job;
-  const sample_rows first = rows_of(m, m->samples.begin);
+static void multiply(const nntc_recurrence_turn *now, const nntc_matrix *source, nntc_panels weight, int64_t column) {
+  const nntc_recurrence_job *job = now->job;
+  const sample_rows first = rows_of(now, now->samples.begin);
   const float *bias = job->call->in[NNTC_RNN_BIAS]->data;
-  nntc_packed_product product = {m->samples.end - m->samples.begin,
-                                 source ? *source : (nntc_matrix){first.h, job->row_step, 1},
-                                 weight,
-                                 first.u + column,
-                                 job->row_step,
-                                 bias ? bias + column : NULL};
+  nntc_packed_product product = {.rows = nntc_length(now->samples),
+                                 .a = source ? *source : (nntc_matrix){first.h, job->row_step, 1},
+                                 .b = weight,
+                                 .c = first.u + column,
+                                 .c_row_step = job->row_step,
+                                 .bias = bias ? bias + column : NULL};
   if (!column) {
-    product.ahead[0] = nntc_rows_in_turn(job, job->call->in[NNTC_RNN_GATES], m->samples, m->turn);
-    product.ahead[1] = nntc_rows_in_turn(job, job->call->out[NNTC_RNN_EXTRA], m->samples, m->turn);
+    product.ahead[0] = nntc_rows_in_turn(job, job->call->in[NNTC_RNN_GATES], now->samples, now->turn);
+    product.ahead[1] = nntc_rows_in_turn(job, job->call->out[NNTC_RNN_EXTRA], now->samples, now->turn);
   }
   nntc_multiply_packed(job->kernels, product);
 }
 
-static void rnn_step(const nntc_recurrence_turn *m) {
-  const nntc_recurrence_job *job = m->job;
+static void rnn_step(const nntc_recurrence_turn *now) {
+  const nntc_recurrence_job *job = now->job;
   const nntc_activation activation = job->params.cell.hidden;
-  for (int64_t sample = m->samples.begin; sample < m->samples.end; sample++) {
-    const sample_rows r = rows_of(m, sample);
+  for (int64_t sample = now->samples.begin; sample < now->samples.end; sample++) {
+    const sample_rows r = rows_of(now, sample);
     job->kernels->add(r.saved, r.a, r.u, job->units, false);
     job->kernels->activate(activation, r.h, r.saved, job->units);
     if (nntc_slope_from_output(activation)) nntc_copy_row(r.saved, r.h, job->units);
   }
 }
 
-static void lstm_step(const nntc_recurrence_turn *m) {
-  const nntc_recurrence_job *job = m->job;
-  for (int64_t sample = m->samples.begin; sample < m->samples.end; sample++) {
-    const sample_rows r = rows_of(m, sample);
+static void lstm_step(const nntc_recurrence_turn *now) {
+  const nntc_recurrence_job *job = now->job;
+  for (int64_t sample = now->samples.begin; sample < now->samples.end; sample++) {
+    const sample_rows r = rows_of(now, sample);
     job->kernels->lstm_step(&job->params.cell, r.saved, r.a, r.u, r.h, r.h + job->units);
     nntc_copy_row(r.extra, r.h + job->units, job->units);
   }
 }
 
 /* The reset gate multiplies the candidate's product, or else h before that product. */
-static void gru_step(const nntc_recurrence_turn *m) {
-  const nntc_recurrence_job *job = m->job;
+static void gru_step(const nntc_recurrence_turn *now) {
+  const nntc_recurrence_job *job = now->job;
   const int64_t third = 2 * job->units;
   const bool after = job->params.reset_after;
-  if (after) multiply(m, NULL, job->candidate_weight, third);
-  for (int64_t sample = m->samples.begin; sample < m->samples.end; sample++) {
-    const sample_rows r = rows_of(m, sample);
+  if (after) multiply(now, NULL, job->candidate_weight, third);
+  for (int64_t sample = now->samples.begin; sample < now->samples.end; sample++) {
+    const sample_rows r = rows_of(now, sample);
     if (after) nntc_copy_row(r.extra, r.u + third, job->units);
     job->kernels->gru_reset(&job->params.cell, r.saved, r.a, r.u, after ? r.u + third : r.extra, after ? r.extra : r.h);
   }
-  const nntc_matrix reset_h = {rows_of(m, m->samples.begin).extra, job->steps * job->units, 1};
-  if (!after) multiply(m, &reset_h, job->candidate_weight, third);
-  for (int64_t sample = m->samples.begin; sample < m->samples.end; sample++) {
-    const sample_rows r = rows_of(m, sample);
+  const nntc_matrix reset_h = {rows_of(now, now->samples.begin).extra, job->steps * job->units, 1};
+  if (!after) multiply(now, &reset_h, job->candidate_weight, third);
+  for (int64_t sample = now->samples.begin; sample < now->samples.end; sample++) {
+    const sample_rows r = rows_of(now, sample);
     job->kernels->gru_blend(&job->params.cell, r.saved, r.a, r.u, r.h);
   }
 }
@@ -141,22 +148,22 @@ static void forward_task(const void *context, int64_t task, int slot) {
       [NNTC_RNN] = rnn_step, [NNTC_LSTM] = lstm_step, [NNTC_GRU] = gru_step};
   const nntc_recurrence_job *job = context;
   const nntc_call *call = job->call;
-  nntc_recurrence_turn m = {job, nntc_recurrence_samples(job, task)};
-  for (int64_t sample = m.samples.begin; sample < m.samples.end; sample++) {
-    nntc_copy_row(rows_of(&m, sample).h, nntc_row_at(call->in[NNTC_RNN_FIRST_STATE], sample, 0), job->state);
+  nntc_recurrence_turn now = {job, nntc_recurrence_samples(job, task)};
+  for (int64_t sample = now.samples.begin; sample < now.samples.end; sample++) {
+    nntc_copy_row(rows_of(&now, sample).h, nntc_row_at(call->in[NNTC_RNN_FIRST_STATE], sample, 0), job->state);
   }
-  for (m.turn = 0; m.turn < job->steps; m.turn++) {
-    m.time = nntc_recurrence_time(job, m.turn);
-    multiply(&m, NULL, job->weight, 0);
-    steps[job->params.kind](&m);
-    for (int64_t sample = m.samples.begin; sample < m.samples.end; sample++) {
+  for (now.turn = 0; now.turn < job->steps; now.turn++) {
+    now.time = nntc_recurrence_time(job, now.turn);
+    multiply(&now, NULL, job->weight, 0);
+    steps[job->params.kind](&now);
+    for (int64_t sample = now.samples.begin; sample < now.samples.end; sample++) {
       float *h = job->rows + sample * job->row_step;
-      nntc_recurrence_drop(job, h, sample, m.time);
-      nntc_copy_row(nntc_row_at(call->out[NNTC_RNN_HIDDEN], sample, m.time), h, job->units);
+      nntc_recurrence_drop(job, h, sample, now.time);
+      nntc_copy_row(nntc_row_at(call->out[NNTC_RNN_HIDDEN], sample, now.time), h, job->units);
     }
   }
-  for (int64_t sample = m.samples.begin; sample < m.samples.end; sample++) {
-    nntc_copy_row(nntc_row_at(call->out[NNTC_RNN_LAST_STATE], sample, 0), rows_of(&m, sample).h, job->state);
+  for (int64_t sample = now.samples.begin; sample < now.samples.end; sample++) {
+    nntc_copy_row(nntc_row_at(call->out[NNTC_RNN_LAST_STATE], sample, 0), rows_of(&now, sample).h, job->state);
   }
 }
 

@@ -52,8 +52,8 @@ static inline nntc_runs nntc_rows_in_turn(const nntc_recurrence_job *job, const 
                                           nntc_range samples, int64_t turn) {
   if (!tensor->data || turn < 0 || turn >= job->steps) return (nntc_runs){0};
   const int64_t width = tensor->shape.dims[3];
-  return (nntc_runs){nntc_row_at(tensor, samples.begin, nntc_recurrence_time(job, turn)), samples.end - samples.begin,
-                     width, job->steps * width};
+  return (nntc_runs){nntc_row_at(tensor, samples.begin, nntc_recurrence_time(job, turn)), nntc_length(samples), width,
+                     job->steps * width};
 }
 
 /* Null stands for zeros, or for no destination. */

@@ -35,7 +35,7 @@ static void normalized_task(const void *context, int64_t task, int slot) {
   const int64_t at = rows.begin * r->columns;
   r->call->device->kernels->normalize_sums(job->by, nntc_reduction_partial(r, task, 0),
                                            nntc_reduction_partial(r, task, 1), job->dy + at, job->x + at,
-                                           rows.end - rows.begin);
+                                           nntc_length(rows));
 }
 
 void nntc_reduce_normalized(const nntc_reduction *reduction, const nntc_normalization *by, const float *dy,

@@ -25,7 +25,7 @@ static void sum_task(const void *job, int64_t task, int slot) {
   const nntc_reduction *r = job;
   const nntc_range rows = nntc_reduction_rows(r, task);
   r->call->device->kernels->column_sums(nntc_reduction_partial(r, task, 0),
-                                        nntc_floats(r->call->in[0]) + rows.begin * r->columns, rows.end - rows.begin,
+                                        nntc_floats(r->call->in[0]) + rows.begin * r->columns, nntc_length(rows),
                                         r->columns);
 }
 
@@ -64,7 +64,7 @@ static void squares_task(const void *job, int64_t task, int slot) {
   const nntc_call *call = job;
   const nntc_range range = nntc_share(nntc_tensor_elements(call->in[0]), 1, task, squares_tasks(call));
   ((double *)call->scratch)[task] =
-      call->device->kernels->squared_distance(nntc_floats(call->in[0]) + range.begin, NULL, range.end - range.begin);
+      call->device->kernels->squared_distance(nntc_floats(call->in[0]) + range.begin, NULL, nntc_length(range));
 }
 
 static void squares_run(const nntc_call *call) {

@@ -111,11 +111,12 @@ static const nntc_op_type adam = {
 };
 
 static void sparse_sgd_run(const nntc_call *call) {
+  enum { INDICES = 1, ROWS };
   const nntc_update_step step = {.clip = 1, .learning_rate = (float)call->step->learning_rate};
   const int64_t width = nntc_shape_last(&call->in[WEIGHT]->shape);
-  for (int64_t i = 0, count = nntc_tensor_elements(call->in[1]); i < count; i++) {
-    float *row = nntc_floats(call->in[WEIGHT]) + (int64_t)nntc_floats(call->in[1])[i] * width;
-    call->device->kernels->sgd(&step, row, NULL, nntc_floats(call->in[2]) + i * width, width);
+  for (int64_t i = 0, count = nntc_tensor_elements(call->in[INDICES]); i < count; i++) {
+    float *row = nntc_floats(call->in[WEIGHT]) + (int64_t)nntc_floats(call->in[INDICES])[i] * width;
+    call->device->kernels->sgd(&step, row, NULL, nntc_floats(call->in[ROWS]) + i * width, width);
   }
 }
 

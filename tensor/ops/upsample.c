@@ -21,26 +21,33 @@ static neighbours sources_of(const upsample_params *p, int axis, int64_t out, in
   return (neighbours){{(int64_t)at, nntc_min((int64_t)at + 1, in_size - 1)}, {(float)(1 - fraction), (float)fraction}};
 }
 
+/* Adds between one line of the large image and the small image, in the direction of the op. */
+static void upsample_line(const upsample_params *p, const nntc_shape *small_shape, float *small, float *large,
+                          int64_t line) {
+  const int64_t channels = small_shape->dims[1], width = small_shape->dims[3];
+  const neighbours y = sources_of(p, 0, line, small_shape->dims[2]);
+  for (int64_t column = 0; column < width * p->factors[1]; column++, large += channels) {
+    const neighbours x = sources_of(p, 1, column, width);
+    for (int corner = 0; corner < (p->bilinear ? 4 : 1); corner++) {
+      float *source = small + (y.index[corner / 2] * width + x.index[corner % 2]) * channels;
+      float *to = p->backward ? source : large;
+      const float *from = p->backward ? large : source, weight = y.weight[corner / 2] * x.weight[corner % 2];
+      for (int64_t c = 0; c < channels; c++) to[c] += weight * from[c];
+    }
+  }
+}
+
 static void upsample_samples(const void *job, int64_t begin, int64_t end) {
   const nntc_call *call = job;
   const upsample_params *p = call->params;
-  const nntc_raw_tensor *small = p->backward ? call->out[0] : call->in[0],
-                        *large = p->backward ? call->in[0] : call->out[0];
-  const int64_t channels = small->shape.dims[1], height = small->shape.dims[2], width = small->shape.dims[3];
-  const int64_t size = nntc_shape_product(&p->result, 1, 4), *sides = large->shape.dims + 2;
-  memset(nntc_floats(call->out[0]) + begin * size, 0, (size_t)((end - begin) * size) * sizeof(float));
-  for (int64_t line = begin * sides[0]; line < end * sides[0]; line++) {
-    const neighbours y = sources_of(p, 0, line % sides[0], height);
-    float *image = nntc_floats(small) + line / sides[0] * height * width * channels;
-    for (int64_t column = 0; column < sides[1]; column++) {
-      const neighbours x = sources_of(p, 1, column, width);
-      float *far = nntc_floats(large) + (line * sides[1] + column) * channels;
-      for (int corner = 0; corner < (p->bilinear ? 4 : 1); corner++) {
-        float *near = image + (y.index[corner / 2] * width + x.index[corner % 2]) * channels;
-        const float weight = y.weight[corner / 2] * x.weight[corner % 2], *from = p->backward ? far : near;
-        float *to = p->backward ? near : far;
-        for (int64_t c = 0; c < channels; c++) to[c] += weight * from[c];
-      }
+  const nntc_raw_tensor *small = p->backward ? call->out[0] : call->in[0];
+  const nntc_raw_tensor *large = p->backward ? call->in[0] : call->out[0];
+  const int64_t line_floats = large->shape.dims[3] * large->shape.dims[1];
+  for (int64_t sample = begin; sample < end; sample++) {
+    float *small_image = nntc_sample_of(small, sample), *large_image = nntc_sample_of(large, sample);
+    memset(p->backward ? small_image : large_image, 0, (size_t)nntc_shape_product(&p->result, 1, 4) * sizeof(float));
+    for (int64_t line = 0; line < large->shape.dims[2]; line++) {
+      upsample_line(p, &small->shape, small_image, large_image + line * line_floats, line);
     }
   }
 }

@@ -29,13 +29,16 @@ nntc_status nntc_fill_view(const nntc_view *view, float value) {
   return NNTC_OK;
 }
 
+static nntc_status check_whole(const nntc_tensor *tensor) {
+  if (nntc_view_is_whole(&tensor->view)) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_CALL, "scales belong to a whole tensor, not a part");
+}
+
 static nntc_status draft_given(const nntc_tensor *tensor, nntc_given_scales given, nntc_raw_tensor *draft) {
   const nntc_storage *storage = tensor->storage;
   const size_t count = (size_t)nntc_scale_count(&storage->raw);
   if (!count) return NNTC_FAIL(NNTC_BAD_CALL, "%s takes no scales", storage->format.text);
-  if (!nntc_view_is_whole(&tensor->view)) {
-    return NNTC_FAIL(NNTC_BAD_CALL, "scales belong to a whole tensor, not a part");
-  }
+  NNTC_TRY(check_whole(tensor));
   if (given.scales && given.count != count) {
     return NNTC_FAIL(NNTC_BAD_CALL, "%s of shape %s takes %zu scales, not %zu", storage->format.text,
                      nntc_shape_format(&storage->raw.shape).text, count, given.count);
@@ -90,16 +93,6 @@ static nntc_status encode_whole(nntc_tensor *target, nntc_view *source, const nn
   return status;
 }
 
-static void move_values(const nntc_view *target, const nntc_view *source) {
-  float staged[NNTC_CHUNK_FLOATS];
-  float *direct = nntc_view_floats(target);
-  for (int64_t first = 0, total = nntc_view_elements(target); first < total; first += NNTC_CHUNK_FLOATS) {
-    const int64_t count = nntc_min(total - first, NNTC_CHUNK_FLOATS);
-    nntc_view_read(source, first, count, direct ? direct + first : staged);
-    if (!direct) nntc_view_write(target, first, count, staged);
-  }
-}
-
 static nntc_status transfer_detached(nntc_tensor *target, nntc_view source, const nntc_given_scales *given) {
   nntc_view views[] = {target->view, source};
   nntc_follow_memory(views, 2);
@@ -110,7 +103,7 @@ static nntc_status transfer_detached(nntc_tensor *target, nntc_view source, cons
     }
     NNTC_TRY(check_all(dtype_of(target), &source));
   }
-  move_values(&views[0], &views[1]);
+  nntc_view_assign(&views[0], &views[1]);
   return NNTC_OK;
 }
 
@@ -141,9 +134,7 @@ static nntc_status check_direction(const nntc_tensor *target, const nntc_tensor 
 
 nntc_status nntc_quantize(nntc_tensor *target, const nntc_tensor *source, const nntc_given_scales *given) {
   NNTC_TRY(check_direction(target, source, false));
-  if (!nntc_view_is_whole(&target->view)) {
-    return NNTC_FAIL(NNTC_BAD_CALL, "scales belong to a whole tensor, not a part");
-  }
+  NNTC_TRY(check_whole(target));
   return transfer(target, source, given);
 }
 

@@ -30,12 +30,7 @@ static nntc_status copy_codes(const nntc_tensor *target, nntc_view to, nntc_view
   from.raw = &bare_from;
   nntc_tensor *copy;
   NNTC_TRY(nntc_detach(target, &from, &copy));
-  float codes[NNTC_CHUNK_FLOATS];
-  for (int64_t first = 0, total = nntc_view_elements(&to); first < total; first += NNTC_CHUNK_FLOATS) {
-    const int64_t count = nntc_min(total - first, NNTC_CHUNK_FLOATS);
-    nntc_view_read(&from, first, count, codes);
-    nntc_view_write(&to, first, count, codes);
-  }
+  nntc_view_assign(&to, &from);
   nntc_handle_destroy(copy);
   return NNTC_OK;
 }

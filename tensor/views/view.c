@@ -194,3 +194,13 @@ void nntc_view_read(const nntc_view *view, int64_t first, int64_t count, float *
 void nntc_view_write(const nntc_view *view, int64_t first, int64_t count, float *values) {
   walk(view, first, count, values, write_run);
 }
+
+void nntc_view_assign(const nntc_view *target, const nntc_view *source) {
+  float staged[NNTC_CHUNK_FLOATS];
+  float *direct = nntc_view_floats(target);
+  for (int64_t first = 0, total = nntc_view_elements(target); first < total; first += NNTC_CHUNK_FLOATS) {
+    const int64_t count = nntc_min(total - first, NNTC_CHUNK_FLOATS);
+    nntc_view_read(source, first, count, direct ? direct + first : staged);
+    if (!direct) nntc_view_write(target, first, count, staged);
+  }
+}

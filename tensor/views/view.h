@@ -24,8 +24,8 @@ bool nntc_view_is_contiguous(const nntc_view *view);
 
 /* Its values as a plain array, or null unless it is contiguous fp32. */
 static inline float *nntc_view_floats(const nntc_view *view) {
-  return view->raw->dtype == &nntc_dtype_fp32 && nntc_view_is_contiguous(view) ? (float *)view->raw->data + view->offset
-                                                                               : NULL;
+  const bool is_array = view->raw->dtype == &nntc_dtype_fp32 && nntc_view_is_contiguous(view);
+  return is_array ? (float *)view->raw->data + view->offset : NULL;
 }
 
 /* Errs on the side of true. */
@@ -52,5 +52,8 @@ int64_t nntc_view_position(const nntc_view *view, int64_t index);
 /* Runs of values, counted likewise. Writing uses the scales that the tensor has, and the values as scratch. */
 void nntc_view_read(const nntc_view *view, int64_t first, int64_t count, float *values);
 void nntc_view_write(const nntc_view *view, int64_t first, int64_t count, float *values);
+
+/* All of the values, between views that do not overlap. */
+void nntc_view_assign(const nntc_view *target, const nntc_view *source);
 
 #endif

@@ -24,7 +24,7 @@ enum { LANES = 4 };
 
 #define VECTOR_OF(type) type __attribute__((vector_size(LANES * sizeof(type)), aligned(1), may_alias))
 typedef VECTOR_OF(int32_t) ints;
-typedef VECTOR_OF(uint32_t) bits; /* For sums and shifts that may wrap. */
+typedef VECTOR_OF(uint32_t) uints; /* For sums and shifts that may wrap. */
 typedef VECTOR_OF(int16_t) shorts;
 typedef VECTOR_OF(int8_t) chars;
 typedef VECTOR_OF(float) floats;
@@ -41,8 +41,8 @@ typedef int16_t pairs __attribute__((vector_size(sizeof(ints)), aligned(1), may_
 ALWAYS_INLINE ints splat(int32_t x) { return (ints){0} + x; }
 ALWAYS_INLINE ints load(const void *from) { return *(const ints *)from; }
 ALWAYS_INLINE void store(void *to, ints v) { *(ints *)to = v; }
-ALWAYS_INLINE ints wrapping_add(ints a, ints b) { return (ints)((bits)a + (bits)b); }
-ALWAYS_INLINE ints shift_left(ints a, int count) { return (ints)((bits)a << count); }
+ALWAYS_INLINE ints wrapping_add(ints a, ints b) { return (ints)((uints)a + (uints)b); }
+ALWAYS_INLINE ints shift_left(ints a, int count) { return (ints)((uints)a << count); }
 
 #ifdef NNTC_ISA_AVX2
 

@@ -34,7 +34,7 @@ static void requantize(const nntc_requantizer *by, int8_t *const *y, const int32
     const ints left = clamp(exponent + 1, splat(0), splat(30)), limit = splat(INT32_MAX) >> left;
     for (int64_t row = 0; row < rows; row++) {
       ints x = wrapping_add(load(sums + row * sums_step + c), bias);
-      if (__builtin_expect(enlarges, false)) x = (ints)((bits)limited(x, limit) << (bits)left);
+      if (__builtin_expect(enlarges, false)) x = (ints)((uints)limited(x, limit) << (uints)left);
       const ints codes = clamp(halve(high_product(x, mantissa) >> right) + offset, low, high);
       if (__builtin_expect(columns - c >= LANES, true)) {
         store_chars(y[row] + c, codes);
@@ -56,8 +56,9 @@ ALWAYS_INLINE void combine_vector(const nntc_code_arithmetic *c, size_t bytes, b
 static void combine(const nntc_code_arithmetic *how, void *y, const void *a, const void *b, int64_t count) {
   const nntc_code_arithmetic c = *how;
   int64_t at = 0;
-  for (; c.bytes == 1 && !c.is_product && at + LANES <= count; at += LANES)
+  for (; c.bytes == 1 && !c.is_product && at + LANES <= count; at += LANES) {
     combine_vector(&c, 1, false, y, a, b, at, LANES);
+  }
   for (; at < count; at += LANES) combine_vector(&c, c.bytes, c.is_product, y, a, b, at, count - at);
 }
 

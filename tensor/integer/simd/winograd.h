@@ -41,10 +41,10 @@ static void spread_filter(int32_t *planes, int64_t plane_step, const int32_t *ta
   }
 }
 
-ALWAYS_INLINE void gather_six(bits out[SQUARE], const int32_t *from, int64_t step) {
-  bits m[SIDE];
-  UNROLLED for (int i = 0; i < SIDE; i++) m[i] = (bits)load(from + i * step);
-  const bits near = m[1] + m[2], near_gap = m[1] - m[2], far = m[3] + m[4], far_gap = m[3] - m[4];
+ALWAYS_INLINE void gather_six(uints out[SQUARE], const int32_t *from, int64_t step) {
+  uints m[SIDE];
+  UNROLLED for (int i = 0; i < SIDE; i++) m[i] = (uints)load(from + i * step);
+  const uints near = m[1] + m[2], near_gap = m[1] - m[2], far = m[3] + m[4], far_gap = m[3] - m[4];
   out[0] = m[0] + near + far;
   out[1] = near_gap + 2 * far_gap;
   out[2] = near + 4 * far;
@@ -55,7 +55,7 @@ ALWAYS_INLINE void gather_six(bits out[SQUARE], const int32_t *from, int64_t ste
 static void gather(int32_t *sums, const int32_t *planes, int64_t plane_step, int64_t columns, bool accumulate) {
   const uint32_t ninth = 954437177;
   for (int64_t c = 0; c < columns; c += LANES) {
-    bits half[SIDE][SQUARE], out[SQUARE];
+    uints half[SIDE][SQUARE], out[SQUARE];
     for (int x = 0; x < SIDE; x++) gather_six(half[x], planes + x * plane_step + c, SIDE * plane_step);
     for (int y = 0; y < SQUARE; y++) {
       gather_six(out, (const int32_t *)&half[0][y], (int64_t)SQUARE * LANES);

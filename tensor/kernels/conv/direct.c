@@ -9,6 +9,7 @@ enum {
   BLOCK_FLOATS = 40960,    /* The packed block of the filter, which streams from the second-level cache. */
   ROWS_PER_PACKING = 1024, /* Enough to hide the cost of packing that block. */
   ROWS_AHEAD = 2 * NNTC_TILE_ROWS,
+  SHORTEST_FETCHED_RUN = 32,
   CACHED_FLOATS = 524288, /* A larger image is worth fetching ahead. */
 };
 
@@ -49,8 +50,8 @@ static void choose_tasks(direct_plan *plan, int thread_count) {
   plan->tasks = blocks * plan->row_parts;
   /* Scratch does not depend on the batch, so that a smaller one fits the same plan. */
   plan->slots = thread_count;
-  plan->slot_floats = plan->panel_floats = nntc_panels_floats(plan->kernels, taps * plan->block_depth, widest_block);
-  plan->slot_floats += nntc_filter_block_scratch_floats(plan->kernels, plan->conv);
+  plan->panel_floats = nntc_panels_floats(plan->kernels, taps * plan->block_depth, widest_block);
+  plan->slot_floats = plan->panel_floats + nntc_filter_block_scratch_floats(plan->kernels, plan->conv);
 }
 
 static direct_plan plan_direct(const nntc_device *device, const nntc_conv *conv) {
@@ -115,6 +116,15 @@ static int64_t offset_of_later_tile(const pixel_grid *grid, int64_t width) {
                                          : nntc_ceil_div(NNTC_TILE_ROWS, width) * grid->per_row;
 }
 
+static void choose_what_to_fetch(const direct_plan *plan, const pixel_grid *from, const pixel_grid *to, int64_t width,
+                                 nntc_tile_job *job) {
+  if (plan->conv->batch * nntc_max(from->per_sample, to->per_sample) <= CACHED_FLOATS) return;
+  job->c_ahead = offset_of_later_tile(to, width);
+  if (plan->depthwise || job->depth >= SHORTEST_FETCHED_RUN) job->a_ahead = offset_of_later_tile(from, width);
+  /* Only the lowest row of taps meets new pixels. */
+  if (plan->depthwise) job->a_ahead += nntc_max((job->outer.count - 1) * job->outer.a_step, 0);
+}
+
 static void convolve_spans(const direct_plan *plan, const nntc_filter_block *block, const nntc_span *y,
                            const nntc_span *x, int64_t part) {
   const nntc_conv *conv = plan->conv;
@@ -129,20 +139,14 @@ static void convolve_spans(const direct_plan *plan, const nntc_filter_block *blo
   }
   const pixel_grid to = grid_of(plan->target, y->target, x->target, block->group * plan->columns + block->column,
                                 plan->y.target_step, plan->x.target_step);
-  if (conv->batch * nntc_max(from.per_sample, to.per_sample) > CACHED_FLOATS) {
-    job.c_ahead = offset_of_later_tile(&to, x->count);
-    if (job.depth >= 32) job.a_ahead = offset_of_later_tile(&from, x->count);
-    /* Only the lowest row of taps meets new pixels. */
-    if (plan->depthwise)
-      job.a_ahead = offset_of_later_tile(&from, x->count) + nntc_max((job.outer.count - 1) * job.outer.a_step, 0);
-  }
+  choose_what_to_fetch(plan, &from, &to, x->count, &job);
 
   const nntc_range pixels = nntc_share(conv->batch * y->count * x->count, NNTC_TILE_ROWS, part, plan->row_parts);
   const float *a[NNTC_TILE_ROWS];
   float *c[NNTC_TILE_ROWS];
   int64_t filled = 0, column = pixels.begin % x->count;
   int64_t row = pixels.begin / x->count % y->count, sample = pixels.begin / x->count / y->count;
-  for (int64_t left = pixels.end - pixels.begin; left > 0; column = 0) {
+  for (int64_t left = nntc_length(pixels); left > 0; column = 0) {
     int64_t from_at = offset_in(&from, sample, row, column), to_at = offset_in(&to, sample, row, column);
     for (; column < x->count && left > 0; column++, left--, from_at += from.per_column, to_at += to.per_column) {
       a[filled] = source + from_at;

@@ -57,7 +57,7 @@ static void unfold_run(const patches *source, const nntc_kernels *kernels, const
   const nntc_window *window = &source->conv->window;
   const int64_t line_floats = window->x.in * source->conv->in_channels, first_line = rows.begin / window->x.out;
   int64_t out_x = rows.begin % window->x.out, out_y = first_line % window->y.out, sample = first_line / window->y.out;
-  for (int64_t left = rows.end - rows.begin; left > 0; out_x = 0) {
+  for (int64_t left = nntc_length(rows); left > 0; out_x = 0) {
     const int64_t count = nntc_min(window->x.out - out_x, left), y = nntc_window_source(&window->y, out_y, run->tap_y);
     const float *line = y >= 0 && y < window->y.in ? source->x + (sample * window->y.in + y) * line_floats : NULL;
     unfold_row(source, kernels, run, line, (nntc_range){out_x, out_x + count}, to, to_step);
@@ -78,7 +78,7 @@ static void pack_patches(const void *context, const nntc_kernels *kernels, const
       unfold_run(context, kernels, &run, rows, scratch + at, step);
       at += run.length;
     }
-    kernels->pack(panels, done, rows.end - rows.begin, (nntc_matrix){scratch, step, 1});
+    kernels->pack(panels, done, nntc_length(rows), (nntc_matrix){scratch, step, 1});
   }
 }
 

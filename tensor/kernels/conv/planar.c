@@ -26,7 +26,7 @@ typedef struct {
   float *scratch;
 } planar_plan;
 
-static int64_t reach(const nntc_window_axis *axis) { return (axis->kernel - 1) * axis->dilation; }
+static int64_t reach(const nntc_window_axis *axis) { return nntc_window_extent(axis, 1) - 1; }
 
 /* The input gradient is a convolution too, whose taps are reversed. */
 static nntc_window_axis seen_from(nntc_conv_direction direction, nntc_window_axis axis) {
@@ -41,7 +41,8 @@ static int64_t weights_of(const nntc_conv *conv) {
 static planar_plan plan_planar(const nntc_device *device, const nntc_conv *conv) {
   const bool forward = conv->direction == NNTC_CONV_FORWARD;
   planar_plan plan = {
-      device->kernels, conv,
+      .kernels = device->kernels,
+      .conv = conv,
       .window = {seen_from(conv->direction, conv->window.y), seen_from(conv->direction, conv->window.x)},
       .sources = forward ? conv->in_channels : conv->out_channels,
       .targets = forward ? conv->out_channels : conv->in_channels};
@@ -84,10 +85,11 @@ static void convolve_pixels(const planar_plan *plan, float *planes, float *resul
   const nntc_window_axis *y = &plan->window.y, *x = &plan->window.x;
   const nntc_tile_loop along = {x->kernel, plan->steps.x, x->dilation};
   const nntc_tile_loop through = {plan->sources, plan->steps.source, plan->source_plane};
+  /* The longer of the two goes innermost. */
   const nntc_tile_loop *longer = through.count > along.count ? &through : &along;
   const int64_t first_tap = taps.begin < taps.end ? taps.begin : 0;
   const nntc_tile_job job = {.b = {planes + first_tap * y->dilation * plan->pitch, 1, pixels, longer->b_step},
-                             .outer = {taps.end - taps.begin, plan->steps.y, y->dilation * plan->pitch},
+                             .outer = {nntc_length(taps), plan->steps.y, y->dilation * plan->pitch},
                              .inner = longer == &along ? through : along,
                              .depth = longer->count,
                              .a_step = longer->a_step,
@@ -102,14 +104,14 @@ static void convolve_pixels(const planar_plan *plan, float *planes, float *resul
       a[target - targets.begin] = plan->filter + target * plan->steps.target + first_tap * plan->steps.y;
       c[target - targets.begin] = results + target * plan->target_plane;
     }
-    plan->kernels->tile(&job, a, c, targets.end - targets.begin);
+    plan->kernels->tile(&job, a, c, nntc_length(targets));
   }
 }
 
 static void convolve_band(const planar_plan *plan, int64_t sample, nntc_range band, float *planes) {
   const int64_t width = plan->kernels->panel_width, line_floats = plan->window.x.out * plan->targets;
   const int64_t pixels =
-      nntc_round_up((band.end - band.begin - 1) * plan->pitch + plan->window.x.out, plan->kernels->lanes);
+      nntc_round_up((nntc_length(band) - 1) * plan->pitch + plan->window.x.out, plan->kernels->lanes);
   float *results = planes + plan->sources * plan->source_plane;
   fill_planes(plan, sample, band, planes);
   for (int64_t target = 0; plan->conv->bias && target < plan->targets; target++) {
@@ -119,7 +121,8 @@ static void convolve_band(const planar_plan *plan, int64_t sample, nntc_range ba
   for (int64_t at = 0, count; at < pixels; at += count) {
     const nntc_range taps = taps_of_panel(plan, band, at);
     const int64_t clear_lines = nntc_window_outputs_inside(&plan->window.y, plan->window.y.kernel - 1).end - band.begin;
-    const bool uses_all = taps.end - taps.begin == plan->window.y.kernel;
+    const bool uses_all = nntc_length(taps) == plan->window.y.kernel;
+    /* Away from the top and the bottom, all panels have the same taps, and go in one call. */
     count = nntc_min(uses_all ? nntc_round_up(nntc_max(clear_lines * plan->pitch - at, 1), width) : width, pixels - at);
     convolve_pixels(plan, planes + at, results + at, count, taps);
   }
@@ -147,6 +150,7 @@ static bool suits(const nntc_device *device, const nntc_conv *conv) {
   if (conv->direction == NNTC_CONV_FILTER_GRADIENT || conv->groups > 1 || weights_of(conv) > MOST_FLOATS) return false;
   if (!has_modest_padding(&conv->window.y) || !has_modest_padding(&conv->window.x)) return false;
   const planar_plan plan = plan_planar(device, conv);
+  /* The lanes that each way spends on a sample. This one must save an eighth, to pay for its transposing. */
   const int64_t by_pixel = plan.targets * plan.bands * nntc_round_up(plan.band_lines * plan.pitch, plan.kernels->lanes);
   const int64_t by_channel = nntc_round_up(plan.targets, plan.kernels->lanes) * nntc_window_out_pixels(&plan.window);
   return plan.slot_floats <= MOST_FLOATS && 8 * by_pixel < 7 * by_channel;

@@ -18,20 +18,14 @@ static nntc_gemm as_plain_gemm(const nntc_conv *conv) {
       return (nntc_gemm){pixels, in, out, .a = {conv->dy, out, 1}, .b = {conv->filter, in, 1}, .c = conv->result};
     case NNTC_CONV_FILTER_GRADIENT:
       return (nntc_gemm){out, in, pixels, .a = {conv->dy, 1, out}, .b = {conv->x, in, 1}, .c = conv->result};
-    default:
-      return (nntc_gemm){pixels,
-                         out,
-                         in,
-                         .a = {conv->x, in, 1},
-                         .b = {conv->filter, 1, in},
-                         .c = conv->result,
-                         .bias = conv->bias,
-                         .relu = conv->relu};
+    default: return (nntc_gemm){pixels, out, in, .a = {conv->x, in, 1}, .b = {conv->filter, 1, in}, .c = conv->result};
   }
 }
 
 static nntc_gemm as_gemm(const nntc_device *device, const nntc_conv *conv) {
   nntc_gemm gemm = as_plain_gemm(conv);
+  gemm.bias = conv->bias;
+  gemm.relu = conv->relu;
   if (conv->encoded_filter) {
     gemm.b_packer =
         nntc_encoded_matrix_packer(device->kernels, conv->encoded_filter, conv->direction == NNTC_CONV_FORWARD);

@@ -4,7 +4,7 @@ static int64_t greatest_common_divisor(int64_t a, int64_t b) { return b ? greate
 
 static nntc_span span_of_output(const nntc_window_axis *axis, int64_t output) {
   const nntc_range taps = nntc_window_taps_inside(axis, output);
-  return (nntc_span){output, 1, taps.begin, taps.end - taps.begin, nntc_window_source(axis, output, taps.begin)};
+  return (nntc_span){output, 1, taps.begin, nntc_length(taps), nntc_window_source(axis, output, taps.begin)};
 }
 
 static nntc_span span_of_input(const nntc_window_axis *axis, int64_t input) {

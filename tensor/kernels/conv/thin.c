@@ -33,8 +33,9 @@ static thin_plan plan_thin(const nntc_device *device, const nntc_conv *conv) {
   plan.line_floats = nntc_window_extent(&window->x, window->x.out) * conv->in_channels;
   plan.padded_floats = nntc_scratch_floats(nntc_window_extent(&window->y, plan.band_rows) * plan.line_floats);
   plan.slot_floats = plan.padded_floats;
-  if (plan.dy_step > conv->out_channels)
+  if (plan.dy_step > conv->out_channels) {
     plan.slot_floats += nntc_scratch_floats(plan.band_rows * window->x.out * plan.dy_step);
+  }
   return plan;
 }
 
@@ -52,8 +53,8 @@ static void correlate_tap(const thin_plan *plan, int64_t sample, nntc_range band
   const int64_t out = (sample * y->out + rows.begin) * x->out + columns.begin;
   plan->kernels->correlate(sums,
                            (nntc_patch){conv->x + in * channels, y->stride * x->in * channels, x->stride * channels},
-                           (nntc_patch){conv->dy + out * channels, x->out * channels, channels}, rows.end - rows.begin,
-                           columns.end - columns.begin, channels);
+                           (nntc_patch){conv->dy + out * channels, x->out * channels, channels}, nntc_length(rows),
+                           nntc_length(columns), channels);
 }
 
 static void add_depthwise_band(const thin_plan *plan, int64_t sample, nntc_range band, float *sums) {
@@ -68,8 +69,8 @@ static void add_depthwise_band(const thin_plan *plan, int64_t sample, nntc_range
 static void pad_band(const thin_plan *plan, int64_t sample, nntc_range band, float *padded) {
   const nntc_window_axis *y = &plan->conv->window.y, *x = &plan->conv->window.x;
   const int64_t pixel = plan->conv->in_channels, top = nntc_window_source(y, band.begin, 0);
-  const int64_t lines = nntc_window_extent(y, band.end - band.begin),
-                floats = nntc_min(x->in * pixel, plan->line_floats - x->before * pixel);
+  const int64_t lines = nntc_window_extent(y, nntc_length(band));
+  const int64_t floats = nntc_min(x->in * pixel, plan->line_floats - x->before * pixel);
   memset(padded, 0, (size_t)(lines * plan->line_floats) * sizeof *padded);
   for (int64_t line = nntc_max(top, 0); floats > 0 && line < nntc_min(top + lines, y->in); line++) {
     memcpy(padded + (line - top) * plan->line_floats + x->before * pixel,
@@ -81,7 +82,7 @@ static void pad_band(const thin_plan *plan, int64_t sample, nntc_range band, flo
 static void add_dense_band(const thin_plan *plan, int64_t sample, nntc_range band, float *sums, float *padded) {
   const nntc_conv *conv = plan->conv;
   const nntc_window_axis *y = &conv->window.y, *x = &conv->window.x;
-  const int64_t pixel = conv->in_channels, columns = conv->out_channels, lines = band.end - band.begin;
+  const int64_t pixel = conv->in_channels, columns = conv->out_channels, lines = nntc_length(band);
   float *dy = (float *)conv->dy + (sample * y->out + band.begin) * x->out * columns;
   pad_band(plan, sample, band, padded);
   if (plan->dy_step > columns) {
@@ -98,6 +99,7 @@ static void add_dense_band(const thin_plan *plan, int64_t sample, nntc_range ban
   for (int64_t left = plan->rows, tiles = nntc_ceil_div(left, NNTC_TILE_ROWS), count; left; left -= count, tiles--) {
     const float *a[NNTC_TILE_ROWS];
     float *c[NNTC_TILE_ROWS];
+    /* A low tile is slow, so the rows are shared out evenly. */
     count = left > (NNTC_TILE_ROWS - 1) * tiles ? NNTC_TILE_ROWS : nntc_min(left, NNTC_TILE_ROWS - 1);
     for (int64_t r = 0; r < count; r++, sums += columns) {
       a[r] = padded + tap_y * y->dilation * plan->line_floats + tap_x * x->dilation * pixel + channel;

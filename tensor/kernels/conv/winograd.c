@@ -8,6 +8,7 @@
 #include "tensor/kernels/gemm.h"
 
 enum { MOST_CELLS = 36, TAPS = 9 };
+static const nntc_runs NOTHING = {0};
 
 /* Where the squares of an image lie. */
 typedef struct {
@@ -27,32 +28,35 @@ typedef struct {
 
 /* One slot's scratch. */
 typedef struct {
-  float *a, *b, *sums, *packed, *zeros, *unused;
+  float *a, *b, *sums;   /* Planes. */
+  float *packed;         /* Part of the filter, before it is spread. */
+  float *zeros, *unused; /* The cell that is read, and the one that is written, off the image. */
 } workspace;
-
-static int64_t length(nntc_range range) { return range.end - range.begin; }
 
 static nntc_range block_at(int64_t begin, int64_t size, nntc_range whole) {
   return (nntc_range){begin, nntc_min(begin + size, whole.end)};
 }
 
+typedef enum { SPREAD, GATHER } transform;
+
 /* Spreads or gathers the tiles' squares, each to or from one row of the planes. Cells off the image are `outside`. */
 static void transform_tiles(const winograd_job *job, const image *im, nntc_range tiles, int64_t channel,
-                            nntc_winograd_square square, int64_t row_step, bool gather, float *outside) {
+                            nntc_winograd_square square, int64_t row_step, transform way, float *outside) {
   const nntc_winograd_plan *plan = &job->plan;
   const int64_t side = nntc_winograd_side(square.part, plan->tile), first_row = tiles.begin / plan->tiles_across;
   int64_t across = tiles.begin % plan->tiles_across, down = first_row % plan->tiles_down;
   int64_t sample = first_row / plan->tiles_down;
-  for (int64_t left = length(tiles); left--; square.planes += row_step) {
+  for (int64_t left = nntc_length(tiles); left--; square.planes += row_step) {
     const int64_t top = down * plan->tile - im->above, edge = across * plan->tile - im->left;
     float *cells[MOST_CELLS], **cell = cells;
     for (int64_t y = top; y < top + side; y++) {
       const uint64_t width = y >= 0 && y < im->height ? (uint64_t)im->width : 0;
       int64_t at = ((sample * im->height + y) * im->width + edge) * im->channels + channel;
-      for (int64_t x = edge; x < edge + side; x++, at += im->channels)
+      for (int64_t x = edge; x < edge + side; x++, at += im->channels) {
         *cell++ = (uint64_t)x < width ? im->data + at : outside;
+      }
     }
-    if (gather) {
+    if (way == GATHER) {
       job->kernels->winograd_gather(&square, cells);
     } else {
       job->kernels->winograd_spread(&square, (const float *const *)cells);
@@ -72,10 +76,13 @@ static void spread_filter(const winograd_job *job, const workspace *w, nntc_rang
   for (int64_t column = columns.begin; column < columns.end; column += width) {
     for (int64_t channel = depth.begin; channel < depth.end; channel += DEPTH_AT_ONCE) {
       const int64_t rows = nntc_min(DEPTH_AT_ONCE, depth.end - channel), count = rows * width;
-      const nntc_filter_block block = {
-          {w->packed, TAPS * rows, nntc_min(width, columns.end - column), width}, 0, column, channel, rows};
-      if (block.panels.columns <= width - job->kernels->lanes)
+      const nntc_filter_block block = {.panels = {w->packed, TAPS * rows, nntc_min(width, columns.end - column), width},
+                                       .column = column,
+                                       .channel = channel,
+                                       .depth = rows};
+      if (block.panels.columns <= width - job->kernels->lanes) {
         memset(w->packed, 0, (size_t)(TAPS * count) * sizeof(float));
+      }
       nntc_pack_filter_block(job->kernels, job->conv, &block, w->packed + width * TAPS * DEPTH_AT_ONCE);
       const float *cells[TAPS];
       for (int tap = 0; tap < TAPS; tap++) cells[reversed ? TAPS - 1 - tap : tap] = w->packed + tap * count;
@@ -98,24 +105,25 @@ static void multiply_planes(const winograd_job *job, nntc_product product, nntc_
   }
 }
 
-/* As many pixels as those tiles cover, in the order of memory, and a row of tiles further on, since tiles reach down.
- */
+/* As many pixels as those tiles cover, in the order of memory. They lie a row of tiles further on, since tiles reach
+ * down. */
 static nntc_runs pixels_ahead(const winograd_job *job, const image *im, nntc_range tiles, nntc_range channels) {
   const nntc_winograd_plan *plan = &job->plan;
   const int64_t pixels = im->height * im->width, lead = plan->tiles_down > 1 ? plan->tiles_across : 0;
   const double per_tile = (double)pixels / (double)(plan->tiles_down * plan->tiles_across);
   const int64_t begin = (int64_t)((double)(tiles.begin + lead) * per_tile);
   const int64_t end = nntc_min((int64_t)((double)(tiles.end + lead) * per_tile), job->conv->batch * pixels);
-  if (begin >= end) return (nntc_runs){0};
-  return (nntc_runs){im->data + begin * im->channels + channels.begin, end - begin, length(channels), im->channels};
+  if (begin >= end) return NOTHING;
+  return (nntc_runs){im->data + begin * im->channels + channels.begin, end - begin, nntc_length(channels),
+                     im->channels};
 }
 
-static nntc_range following(nntc_range tiles) { return (nntc_range){tiles.end, tiles.end + length(tiles)}; }
+static nntc_range following(nntc_range tiles) { return (nntc_range){tiles.end, tiles.end + nntc_length(tiles)}; }
 
 static nntc_runs part_of_filter(const nntc_conv *conv, const float *filter, nntc_range outs, nntc_range ins) {
-  if (!filter || length(outs) <= 0 || length(ins) <= 0) return (nntc_runs){0};
-  return (nntc_runs){filter + outs.begin * TAPS * conv->in_channels + ins.begin, length(outs) * TAPS, length(ins),
-                     conv->in_channels};
+  if (!filter || nntc_length(outs) <= 0 || nntc_length(ins) <= 0) return NOTHING;
+  return (nntc_runs){filter + outs.begin * TAPS * conv->in_channels + ins.begin, nntc_length(outs) * TAPS,
+                     nntc_length(ins), conv->in_channels};
 }
 
 static nntc_runs next_filter_block(const winograd_job *job, const nntc_winograd_task *task, nntc_range depth,
@@ -146,6 +154,15 @@ static float *sums_of_block(const nntc_winograd_plan *plan, const workspace *w, 
   return plan->depth > plan->block_depth ? w->sums + block * plan->planes * plan->sums_plane : w->sums;
 }
 
+static void gather_image(const winograd_job *job, const workspace *w, nntc_range tiles, float *sums,
+                         nntc_range columns) {
+  const nntc_winograd_plan *plan = &job->plan;
+  nntc_winograd_square square = {NNTC_WINOGRAD_OUTPUT, plan->tile, sums, plan->sums_plane, nntc_length(columns)};
+  square.bias = job->conv->bias ? job->conv->bias + columns.begin : NULL;
+  square.relu = job->conv->relu;
+  transform_tiles(job, &job->tiled, tiles, columns.begin, square, plan->block_columns, GATHER, w->unused);
+}
+
 /* Rows are tiles, and the depth is the channels that are read. */
 static void image_task(const void *context, int64_t index, int slot) {
   const winograd_job *job = context;
@@ -157,34 +174,29 @@ static void image_task(const void *context, int64_t index, int slot) {
 
   for (int64_t k = 0; k < plan->depth; k += plan->block_depth) {
     const nntc_range depth = block_at(k, plan->block_depth, task.depth);
-    const nntc_winograd_square input = {NNTC_WINOGRAD_INPUT, plan->tile, w.a, plan->a_plane, length(depth)};
-    transform_tiles(job, &job->read, task.rows, k, input, plan->a_step, false, w.zeros);
+    const nntc_winograd_square input = {NNTC_WINOGRAD_INPUT, plan->tile, w.a, plan->a_plane, nntc_length(depth)};
+    transform_tiles(job, &job->read, task.rows, k, input, plan->a_step, SPREAD, w.zeros);
     for (int64_t column = task.columns.begin, block = 0; column < task.columns.end; column += plan->block_columns) {
       const nntc_range columns = block_at(column, plan->block_columns, task.columns);
       float *sums = sums_of_block(plan, &w, block++);
       if (!filter_is_held) spread_filter(job, &w, depth, columns);
-      const nntc_product product = {length(task.rows),
-                                    length(columns),
-                                    length(depth),
+      const nntc_product product = {.rows = nntc_length(task.rows),
+                                    .columns = nntc_length(columns),
+                                    .depth = nntc_length(depth),
                                     .a = {w.a, plan->a_step, 1},
-                                    w.b,
-                                    plan->panel_width,
-                                    plan->panel_width * length(depth),
-                                    sums,
-                                    plan->block_columns,
+                                    .b = w.b,
+                                    .b_step = plan->panel_width,
+                                    .panel_step = plan->panel_width * nntc_length(depth),
+                                    .c = sums,
+                                    .c_step = plan->block_columns,
                                     .accumulate = k > 0};
       if (plan->depth > plan->block_depth) {
-        multiply_planes(job, product, next_filter_block(job, &task, depth, columns), (nntc_runs){0});
+        multiply_planes(job, product, next_filter_block(job, &task, depth, columns), NOTHING);
       } else {
         multiply_planes(job, product, pixels_ahead(job, &job->tiled, task.rows, columns),
                         pixels_ahead(job, &job->read, following(task.rows), depth));
       }
-      if (depth.end < plan->depth) continue;
-      const nntc_winograd_square output = {
-          NNTC_WINOGRAD_OUTPUT, plan->tile,      sums,
-          plan->sums_plane,     length(columns), job->conv->bias ? job->conv->bias + column : NULL,
-          job->conv->relu};
-      transform_tiles(job, &job->tiled, task.rows, column, output, plan->block_columns, true, w.unused);
+      if (depth.end == plan->depth) gather_image(job, &w, task.rows, sums, columns);
     }
   }
 }
@@ -197,7 +209,7 @@ static float *filter_of_part(const winograd_job *job, int64_t part) {
 
 static void gather_filter(const winograd_job *job, const nntc_winograd_task *task, float *sums, nntc_range columns) {
   const nntc_winograd_plan *plan = &job->plan;
-  nntc_winograd_square square = {NNTC_WINOGRAD_FILTER, plan->tile, sums, plan->sums_plane, length(columns)};
+  nntc_winograd_square square = {NNTC_WINOGRAD_FILTER, plan->tile, sums, plan->sums_plane, nntc_length(columns)};
   float *filter = filter_of_part(job, task->depth_part) + columns.begin, *cells[TAPS];
   for (int64_t out = task->rows.begin; out < task->rows.end; out++, square.planes += plan->block_columns) {
     for (int tap = 0; tap < TAPS; tap++) cells[tap] = filter + (out * TAPS + tap) * plan->columns;
@@ -211,38 +223,37 @@ static void filter_task(const void *context, int64_t index, int slot) {
   const nntc_winograd_plan *plan = &job->plan;
   const nntc_winograd_task task = nntc_winograd_task_at(plan, index);
   const workspace w = workspace_at(job, slot);
-  const int64_t block_depth = nntc_even_block(length(task.depth), plan->block_depth, 1);
+  const int64_t block_depth = nntc_even_block(nntc_length(task.depth), plan->block_depth, 1);
 
   for (int64_t k = task.depth.begin; k < task.depth.end; k += block_depth) {
     const nntc_range tiles = block_at(k, block_depth, task.depth);
     const bool is_last = tiles.end == task.depth.end;
-    const nntc_winograd_square output = {NNTC_WINOGRAD_OUTPUT, plan->tile, w.a, plan->a_plane, length(task.rows)};
-    transform_tiles(job, &job->tiled, tiles, task.rows.begin, output, plan->a_step, false, w.zeros);
+    const nntc_winograd_square output = {NNTC_WINOGRAD_OUTPUT, plan->tile, w.a, plan->a_plane, nntc_length(task.rows)};
+    transform_tiles(job, &job->tiled, tiles, task.rows.begin, output, plan->a_step, SPREAD, w.zeros);
     for (int64_t column = task.columns.begin, block = 0; column < task.columns.end; column += plan->block_columns) {
       const nntc_range columns = block_at(column, plan->block_columns, task.columns);
-      const nntc_winograd_square input = {NNTC_WINOGRAD_INPUT, plan->tile, w.b, plan->b_plane, length(columns)};
+      const nntc_winograd_square input = {NNTC_WINOGRAD_INPUT, plan->tile, w.b, plan->b_plane, nntc_length(columns)};
       float *sums = sums_of_block(plan, &w, block++);
-      transform_tiles(job, &job->read, tiles, column, input, plan->block_columns, false, w.zeros);
-      const nntc_product product = {length(task.rows),
-                                    length(columns),
-                                    length(tiles),
+      transform_tiles(job, &job->read, tiles, column, input, plan->block_columns, SPREAD, w.zeros);
+      const nntc_product product = {.rows = nntc_length(task.rows),
+                                    .columns = nntc_length(columns),
+                                    .depth = nntc_length(tiles),
                                     .a = {w.a, 1, plan->a_step},
-                                    w.b,
-                                    plan->block_columns,
-                                    job->kernels->panel_width,
-                                    sums,
-                                    plan->block_columns,
+                                    .b = w.b,
+                                    .b_step = plan->block_columns,
+                                    .panel_step = job->kernels->panel_width,
+                                    .c = sums,
+                                    .c_step = plan->block_columns,
                                     .accumulate = k > task.depth.begin};
       if (is_last) {
-        multiply_planes(job, product,
-                        part_of_filter(job->conv, filter_of_part(job, task.depth_part), task.rows, columns),
-                        (nntc_runs){0});
+        const float *result = filter_of_part(job, task.depth_part);
+        multiply_planes(job, product, part_of_filter(job->conv, result, task.rows, columns), NOTHING);
+        gather_filter(job, &task, sums, columns);
       } else {
+        const bool band_ends = columns.end == task.columns.end;
         multiply_planes(job, product, pixels_ahead(job, &job->read, following(tiles), columns),
-                        columns.end < task.columns.end ? (nntc_runs){0}
-                                                       : pixels_ahead(job, &job->tiled, following(tiles), task.rows));
+                        band_ends ? pixels_ahead(job, &job->tiled, following(tiles), task.rows) : NOTHING);
       }
-      if (is_last) gather_filter(job, &task, sums, columns);
     }
   }
 }
@@ -267,9 +278,9 @@ static size_t scratch_bytes(const nntc_device *device, const nntc_conv *conv) {
 static void run(const nntc_device *device, const nntc_conv *conv, void *scratch) {
   const nntc_window_axis *y = &conv->window.y, *x = &conv->window.x;
   int64_t bands_held[NNTC_MAX_THREADS] = {0};
-  winograd_job job = {nntc_plan_winograd(device, conv),
-                      device->kernels,
-                      conv,
+  winograd_job job = {.plan = nntc_plan_winograd(device, conv),
+                      .kernels = device->kernels,
+                      .conv = conv,
                       .read = {(float *)conv->x, y->in, x->in, conv->in_channels, y->before, x->before},
                       .tiled = {conv->result, y->out, x->out, conv->out_channels},
                       .scratch = scratch,

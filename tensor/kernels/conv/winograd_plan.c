@@ -22,7 +22,7 @@ static double products_off_padding(const nntc_window_axis *axis) {
   int64_t count = 0;
   for (int64_t tap = 0; tap < axis->kernel; tap++) {
     const nntc_range outputs = nntc_window_outputs_inside(axis, tap);
-    count += outputs.end - outputs.begin;
+    count += nntc_length(outputs);
   }
   return (double)count;
 }
@@ -38,6 +38,7 @@ int nntc_winograd_tile_for(const nntc_conv *conv) {
   const double filter_share = (double)FILTER_COST / (double)(counts_batch ? conv->batch : USUAL_BATCH);
   const double pairs = (double)conv->in_channels * (double)conv->out_channels;
   const double per_plane = pairs + IMAGE_COST * (double)(conv->in_channels + conv->out_channels);
+  /* It must save a tenth of what the direct method multiplies. */
   double least = 0.9 * pairs * products_off_padding(y) * products_off_padding(x);
   int best = 0;
   for (int tile = 2; tile <= 4; tile += 2) {
@@ -89,8 +90,10 @@ static void choose_tasks(nntc_winograd_plan *plan, bool for_filter) {
         nntc_clamp(plan->slots / (plan->row_parts * plan->bands), 1, nntc_ceil_div(plan->depth, plan->block_depth));
   }
   const int64_t others = plan->row_parts * plan->depth_parts, panels = nntc_ceil_div(plan->columns, plan->panel_width);
-  while (plan->bands < panels && others * plan->bands < 4 * plan->slots && others * plan->bands % plan->slots)
+  /* With few tasks, there are more bands until the threads get equal shares. */
+  while (plan->bands < panels && others * plan->bands < 4 * plan->slots && others * plan->bands % plan->slots) {
     plan->bands++;
+  }
   plan->tasks = others * plan->bands;
 }
 
@@ -102,9 +105,8 @@ static void size_scratch(nntc_winograd_plan *plan, const nntc_kernels *kernels, 
   const int64_t plane =
       plan->depth > most.depth ? nntc_clamp(PLANE_FLOATS, operands + sums, operands + blocks * sums) : operands + sums;
   plan->cell_floats = nntc_scratch_floats(nntc_max(plan->a_step, plan->block_columns));
-  plan->packed_floats =
-      for_filter ? 0
-                 : plan->panel_width * 9 * NNTC_WINOGRAD_PACKED_DEPTH + nntc_filter_block_scratch_floats(kernels, conv);
+  const int64_t block_floats = plan->panel_width * nntc_window_taps(&conv->window) * NNTC_WINOGRAD_PACKED_DEPTH;
+  plan->packed_floats = for_filter ? 0 : block_floats + nntc_filter_block_scratch_floats(kernels, conv);
   plan->slot_floats = plan->planes * plane + 2 * plan->cell_floats + plan->packed_floats;
   plan->partial_filters =
       for_filter && plan->row_parts * blocks <= plan->slots * 2 ? nntc_max(plan->slots / plan->row_parts - 1, 0) : 0;

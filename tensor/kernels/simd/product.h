@@ -102,13 +102,15 @@ INLINE void product_rows(const nntc_product *p, fetcher *fetchers, int64_t row, 
   }
 }
 
-/* A low tile has too few sums to hide the latency of a multiply-add, so the rows are shared out evenly. */
+/* A low tile has too few sums to hide the latency of a multiply-add, so the rows are shared out evenly: into sixes
+ * only while fives would need a tile more, and 8 rows as 4 and 4. */
 static void product(const nntc_product *p) {
   const int64_t all_tiles = nntc_ceil_div(p->rows, NNTC_TILE_ROWS) * nntc_ceil_div(p->columns, PANEL_WIDTH);
   fetcher fetchers[] = {fetcher_for(p->ahead[0], all_tiles), fetcher_for(p->ahead[1], all_tiles)};
   int64_t row = 0;
-  for (int64_t tiles = nntc_ceil_div(p->rows, NNTC_TILE_ROWS); p->rows - row > 5 * tiles; tiles--, row += 6)
+  for (int64_t tiles = nntc_ceil_div(p->rows, NNTC_TILE_ROWS); p->rows - row > 5 * tiles; tiles--, row += 6) {
     product_rows(p, fetchers, row, 6);
+  }
   for (; p->rows - row >= 5 && p->rows - row != 8; row += 5) product_rows(p, fetchers, row, 5);
   for (; p->rows - row >= 4; row += 4) product_rows(p, fetchers, row, 4);
   for (; p->rows - row >= 2; row += 2) product_rows(p, fetchers, row, 2);

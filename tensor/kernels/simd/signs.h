@@ -11,8 +11,9 @@ _Static_assert(NNTC_SIGN_BLOCK % (32 * LANES) == 0, "a block holds whole groups"
 static void pack_signs(uint32_t *signs, const float *x, int64_t count) {
   for (int64_t i = 0; i < count; signs += LANES) {
     vuint words = {0}, bit = words + 1;
-    for (int j = 0; j < 32 && i < count; j++, i += LANES, bit += bit)
+    for (int j = 0; j < 32 && i < count; j++, i += LANES, bit += bit) {
       words |= (vuint)(vload_n(x + i, count - i) > 0) & bit;
+    }
     memcpy(signs, &words, sizeof words);
   }
 }

@@ -29,12 +29,14 @@ static void softmax(float *y, const float *x, int64_t rows, int64_t columns) {
     float of_row[ROWS_PER_PASS];
     count = nntc_min(rows, rows_per_pass(columns));
     for (int64_t row = 0; row < count; row++) of_row[row] = largest_of_row(x + row * columns, columns);
-    for (int64_t row = 0; row < count; row++)
+    for (int64_t row = 0; row < count; row++) {
       of_row[row] = 1 / exponentiate_row(y + row * columns, x + row * columns, columns, of_row[row]);
+    }
     for (int64_t row = 0; row < count; row++) {
       float *to = y + row * columns;
-      for (int64_t i = 0; i < columns; i += LANES)
+      for (int64_t i = 0; i < columns; i += LANES) {
         vstore_n(to + i, vload_n(to + i, columns - i) * of_row[row], columns - i);
+      }
     }
   }
 }

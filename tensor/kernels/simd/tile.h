@@ -32,8 +32,9 @@ INLINE void store_vector_of_rows(vfloat *values, float *const *c, int64_t column
 /* Out of line, as a copy in each shape of tile would be a third of their code. */
 __attribute__((noinline)) static void store_partial_vectors(vfloat *values, float *const *c, int64_t column,
                                                             int64_t left, bool accumulate, bool relu, int rows) {
-  for (int r = 0; r < rows; r++)
+  for (int r = 0; r < rows; r++) {
     store_vector_of_rows(values + r, c + r, column, left & (LANES - 1), accumulate, relu, 1);
+  }
 }
 
 INLINE void store_sums(tile_sums sums, float *const *c, int64_t column, int64_t left, bool accumulate, bool relu,
