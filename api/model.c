@@ -1,6 +1,7 @@
 #include "api/handles.h"
 #include "nntrainer-c/config/ini.h"
 #include "nntrainer-c/config/ini_writer.h"
+#include "nntrainer-c/runtime/reconfigure.h"
 
 nntc_status nntc_model_create(const nntc_context *context, nntc_model **model) {
   NNTC_REQUIRE_GIVEN(model);

@@ -3,7 +3,6 @@
 #include "nntrainer-c/runtime/batches.h"
 #include "nntrainer-c/runtime/datasets.h"
 #include "nntrainer-c/runtime/evaluate.h"
-#include "nntrainer-c/runtime/predict_files.h"
 #include "nntrainer-c/training/train.h"
 
 bool nntc_model_has_data(const nntc_model *model, nntc_split split) {

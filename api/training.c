@@ -8,10 +8,7 @@ static nntc_status give_samples(nntc_model *model, nntc_split split, const nntc_
   if (samples->count < 0 || samples->count > INT32_MAX) {
     return NNTC_FAIL(NNTC_BAD_CALL, "the number of samples must be from 0 to %d", INT32_MAX);
   }
-  if (model->engine->is_training) return NNTC_FAIL(NNTC_BAD_CALL, "samples cannot change while the model is training");
-  NNTC_TRY(nntc_engine_give_samples(model->engine, split, samples));
-  if (split != NNTC_TEST_SET) nntc_run_note_new_data(nntc_run_of(model));
-  return NNTC_OK;
+  return nntc_run_give_samples(nntc_run_of(model), split, samples);
 }
 
 nntc_status nntc_model_set_samples(nntc_model *model, nntc_split split, int64_t count, const float *const *inputs,

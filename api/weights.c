@@ -1,13 +1,12 @@
 #include "api/handles.h"
 #include "nntrainer-c/files/safetensors.h"
 #include "nntrainer-c/files/tensor_files.h"
-#include "nntrainer-c/runtime/forms.h"
 #include "nntrainer-c/runtime/storage.h"
 
 enum { ALL_SAVE_FLAGS = NNTC_SAVE_TRAINED_ONLY | NNTC_SAVE_DRY_RUN | NNTC_SAVE_MERGE_LORA };
 
 static nntc_status load(nntc_model *model, nntc_paths paths, uint32_t flags) {
-  NNTC_TRY(nntc_engine_load_any(model->engine, paths, flags & NNTC_LOAD_PARTIAL));
+  NNTC_TRY(nntc_engine_load(model->engine, paths, flags & NNTC_LOAD_PARTIAL));
   nntc_run_note_load(nntc_run_of(model));
   return NNTC_OK;
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "Applications/nntc/peaks.h"
+#include "Applications/nntc/print.h"
 #include "Applications/nntc/support.h"
 #include "tensor/kernels/gemm.h"
 

@@ -7,7 +7,6 @@
 #include "nntrainer-c/config/ini.h"
 #include "nntrainer-c/config/ini_writer.h"
 #include "nntrainer-c/files/io.h"
-#include "nntrainer-c/runtime/forms.h"
 #include "nntrainer-c/runtime/storage.h"
 
 static nntc_status add_layers(nntc_ml_model *model, const nntc_document *file) {
@@ -74,7 +73,7 @@ int ml_train_model_load(ml_train_model_h model, const char *file_path, ml_train_
   if (!m->engine) return NNTC_FAIL(ML_ERROR_UNKNOWN, "%s: compile the model before loading weights", __func__);
   /* In "a;b", the first file is for an accelerator. */
   if (strchr(file_path, ';') && nntc_is_missing(file_path)) file_path = strchr(file_path, ';') + 1;
-  return nntc_ml_code(nntc_engine_load_any(m->engine, (nntc_paths){&file_path, 1}, false));
+  return nntc_ml_code(nntc_engine_load(m->engine, (nntc_paths){&file_path, 1}, false));
 }
 
 int ml_train_model_construct_with_conf(const char *model_conf, ml_train_model_h *model) {

@@ -3,8 +3,8 @@
 
 #include "api/ml/model.h"
 #include "nntrainer-c/runtime/evaluate.h"
-#include "nntrainer-c/runtime/forms.h"
 #include "nntrainer-c/runtime/reconfigure.h"
+#include "nntrainer-c/runtime/storage.h"
 #include "nntrainer-c/training/train.h"
 
 static const nntc_ml_keys model_keys = {{{nntc_model_keys, sizeof(nntc_model_config)}}};
@@ -15,7 +15,7 @@ static nntc_status compile(nntc_ml_model *model) {
   if (status == NNTC_OK) status = nntc_engine_create(&document, NNTC_TRAINING, &model->engine);
   nntc_document_clear(&document);
   if (status == NNTC_OK && model->weights_to_load) {
-    status = nntc_engine_load_any(model->engine, (nntc_paths){&model->weights_to_load, 1}, false);
+    status = nntc_engine_load(model->engine, (nntc_paths){&model->weights_to_load, 1}, false);
   }
   model->object.is_fixed = status == NNTC_OK;
   if (status == NNTC_OK) return status;

@@ -145,7 +145,7 @@ static nntc_status check_samples_alone(checker *c) {
 static nntc_status load_and_predict(checker *c, nntc_rig *rig, const char *weight_dtype) {
   NNTC_TRY(reopen(c, rig, (nntc_rig_options){NNTC_INFERENCE, .weight_dtype = weight_dtype}));
   memset(rig->engine->pool.state, 0, rig->engine->pool.state_bytes);
-  NNTC_TRY(nntc_engine_load(rig->engine, (nntc_paths){(const char *[]){c->path}, 1}, false));
+  NNTC_TRY(nntc_engine_load_as_compiled(rig->engine, (nntc_paths){(const char *[]){c->path}, 1}, false));
   return nntc_rig_predict(rig, c->batch);
 }
 

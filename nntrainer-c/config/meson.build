@@ -5,9 +5,11 @@ library_sources += files(
   'ini.c',
   'ini_writer.c',
   'network.c',
+  'paths.c',
   'properties.c',
   'relay.c',
   'settings.c',
+  'settings_keys.c',
   'text_file.c',
   'topology.c',
 )

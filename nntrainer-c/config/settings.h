@@ -2,7 +2,7 @@
 #ifndef NNTC_CONFIG_SETTINGS_H
 #define NNTC_CONFIG_SETTINGS_H
 
-#include "nntrainer-c/config/document.h"
+#include "nntrainer-c/config/paths.h"
 #include "nntrainer-c/data/dataset.h"
 #include "nntrainer-c/optimizers/optimizer.h"
 #include "nntrainer-c/optimizers/schedule.h"
@@ -54,19 +54,10 @@ extern const char *const nntc_split_sections[NNTC_SPLITS];
 
 /* Every other section is a layer. */
 bool nntc_section_is_reserved(const nntc_section *section);
+/* The reserved name that it could be a misspelling of, or null. */
 const char *nntc_reserved_name_like(const char *name);
 
 /* The settings owe nothing to the document afterwards. */
 nntc_status nntc_settings_parse(nntc_settings *settings, const nntc_document *document, nntc_region *region);
-
-/* A relative path starts from the INI file's folder. A file to read that is not there is also sought in the working
- * directory, where NNTrainer looks. Returns null when out of memory. */
-const char *nntc_resolve_path(const nntc_document *document, const char *path, bool for_reading, nntc_region *region);
-
-/* Starts from the working directory. Returns null on failure. */
-const char *nntc_absolute_path(const char *path, nntc_region *region);
-
-/* Of the keys of reserved sections. */
-bool nntc_key_is_path(const char *key);
 
 #endif

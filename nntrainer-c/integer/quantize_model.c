@@ -133,14 +133,14 @@ static nntc_status calibrate(quantizer *q) {
   const nntc_variables *variables = &q->engine->blueprint.variables;
   const size_t count = variables->list.count;
   for (size_t i = 0; i < count; i++) {
-    if (variables->list.items[i].spec.is_optional) *range_of(q, i) = (nntc_interval){0, FLT_MIN};
+    if (variables->list.items[i].spec.is_range) *range_of(q, i) = (nntc_interval){0, FLT_MIN};
   }
   NNTC_TRY(run_all(q, FINDING_EXTREMES));
   if (q->options->calibration == NNTC_CALIBRATE_MIN_MAX) return NNTC_OK;
 
   if (!(q->histograms = NNTC_NEW(&q->region, nntc_histogram *, count))) return NNTC_NO_MEMORY;
   for (size_t i = 0; i < count; i++) {
-    if (!variables->list.items[i].spec.is_optional) continue;
+    if (!variables->list.items[i].spec.is_range) continue;
     if (!(q->histograms[i] = NNTC_NEW(&q->region, nntc_histogram, 1))) return NNTC_NO_MEMORY;
     q->histograms[i]->extremes = *range_of(q, i);
   }
@@ -160,9 +160,9 @@ static nntc_status compare(quantizer *q, nntc_engine *floats) {
   const nntc_network *network = &engine->blueprint.network;
   const int64_t samples = q->options->samples ? nntc_min(q->options->samples, SAMPLES_COMPARED) : SAMPLES_COMPARED;
   for (int64_t sample = 0; sample < samples; sample++) {
-    nntc_engine_swap(engine, floats);
+    nntc_swap_forms(engine, floats);
     const nntc_status status = run_one(q, SHOWING_FLOATS, sample);
-    nntc_engine_swap(engine, floats);
+    nntc_swap_forms(engine, floats);
     NNTC_TRY(status);
     NNTC_TRY(run_one(q, SHOWING_INTEGERS, sample));
     for (layer_record *layer = q->layers; layer < q->layers + network->nodes.count; layer++) {
@@ -187,11 +187,11 @@ static nntc_status compare_with_file(quantizer *q, const char *path) {
   nntc_integer_setup setup = engine->blueprint.integer;
   setup.mode = NNTC_RUN_INTEGERS;
   setup.observer.see_range = NULL;
-  nntc_status status = nntc_engine_branch(engine, NNTC_INFERENCE, setup, &floats);
-  if (status == NNTC_OK) status = nntc_engine_load(engine, (nntc_paths){&path, 1}, false);
+  nntc_status status = nntc_engine_change_form(engine, NNTC_INFERENCE, setup, &floats);
+  if (status == NNTC_OK) status = nntc_engine_load_as_compiled(engine, (nntc_paths){&path, 1}, false);
   if (status == NNTC_OK) status = compare(q, &floats);
-  nntc_engine_swap(engine, &floats);
-  nntc_engine_drop(&floats);
+  nntc_swap_forms(engine, &floats);
+  nntc_drop_form(&floats);
   return status;
 }
 
@@ -201,8 +201,8 @@ static nntc_status quantize(quantizer *q, const nntc_engine *original, const cha
   const nntc_integer_options *o = q->options;
   if (!engine->blueprint.variables.activations) return NNTC_FAIL(NNTC_BAD_MODEL, "no layer would run in integers");
   NNTC_TRY(nntc_engine_save(engine, (nntc_paths){0}, path, o->weight_dtype, NNTC_SAVE_DRY_RUN));
-  NNTC_TRY(o->source_count ? nntc_engine_load(engine, (nntc_paths){o->sources, o->source_count}, false)
-                           : nntc_engine_inherit(engine, original));
+  NNTC_TRY(o->source_count ? nntc_engine_load_as_compiled(engine, (nntc_paths){o->sources, o->source_count}, false)
+                           : nntc_engine_inherit(engine, original, false));
   if (!(q->layers = NNTC_NEW(&q->region, layer_record, engine->blueprint.network.nodes.count))) return NNTC_NO_MEMORY;
   if (o->inputs) NNTC_TRY(make_ports(q));
   NNTC_TRY(calibrate(q));
@@ -218,10 +218,10 @@ nntc_status nntc_engine_quantize(nntc_engine *engine, const nntc_integer_options
   setup.mode = NNTC_OBSERVE_RANGES;
   setup.observer = (nntc_observer){see_range, see_output, see_island, &q};
   nntc_engine original;
-  nntc_status status = nntc_engine_branch(engine, NNTC_INFERENCE, setup, &original);
+  nntc_status status = nntc_engine_change_form(engine, NNTC_INFERENCE, setup, &original);
   if (status == NNTC_OK) status = quantize(&q, &original, path);
-  nntc_engine_swap(engine, &original);
-  nntc_engine_drop(&original);
+  nntc_swap_forms(engine, &original);
+  nntc_drop_form(&original);
   nntc_region_release(&q.region);
   return status;
 }

@@ -33,11 +33,7 @@ typedef struct {
   int *ranges_by_node;
 } rewriter;
 
-static size_t node_of(const rewriter *r, const char *layer) {
-  size_t node = 0;
-  if (layer) nntc_name_index_find(&r->blueprint->network.by_name, layer, &node);
-  return node;
-}
+static size_t node_of(const rewriter *r, const char *layer) { return nntc_node_index(&r->blueprint->network, layer); }
 
 /* "<layer>.range", then "<layer>.range2" and so on. NNTrainer's files have no place for them. */
 static nntc_value declare_range(rewriter *r, const char *layer) {

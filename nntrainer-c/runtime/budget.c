@@ -126,6 +126,17 @@ static nntc_status move_memory(nntc_engine *engine, bool pages_state, size_t are
   return NNTC_OK;
 }
 
+nntc_status nntc_check_fits_block(const nntc_engine *engine, const nntc_plan_info *plan) {
+  if (!engine->pool.lent || plan->pool_bytes <= engine->pool.lent_bytes) return NNTC_OK;
+  return NNTC_FAIL(NNTC_NO_MEMORY, "the pool would outgrow the application's block of %zu bytes",
+                   engine->pool.lent_bytes);
+}
+
+size_t nntc_limit_to_block(const nntc_engine *engine, size_t arena_bytes) {
+  const size_t room = engine->pool.lent_bytes - engine->report.plan.state_bytes;
+  return engine->pool.lent && room < arena_bytes ? room : arena_bytes;
+}
+
 static nntc_status adopt(nntc_engine *engine, program_set *set) {
   nntc_program *main = set->by_purpose[nntc_engine_main_purpose(engine)];
   nntc_report report = engine->report;
@@ -135,10 +146,7 @@ static nntc_status adopt(nntc_engine *engine, program_set *set) {
   for (int i = 0; i < NNTC_FULL_BATCH_PROGRAMS; i++) {
     if (set->by_purpose[i]) include_in_plan(&report.plan, &arena_file_bytes, set->by_purpose[i]);
   }
-  if (engine->pool.lent && report.plan.pool_bytes > engine->pool.lent_bytes) {
-    return NNTC_FAIL(NNTC_NO_MEMORY, "the pool would outgrow the application's block of %zu bytes",
-                     engine->pool.lent_bytes);
-  }
+  NNTC_TRY(nntc_check_fits_block(engine, &report.plan));
   NNTC_TRY(nntc_report_program(&report, &engine->blueprint, main, set->pages_state ? NULL : engine->state_offsets));
   NNTC_TRY(move_memory(engine, set->pages_state, arena_file_bytes));
 
@@ -165,7 +173,7 @@ nntc_status nntc_engine_fit(nntc_engine *engine, int64_t budget, nntc_program *p
 nntc_status nntc_engine_fit_smaller(nntc_engine *engine, nntc_purpose purpose, int64_t batch, nntc_program **program) {
   const int64_t budget = engine->blueprint.settings.model.memory_budget;
   nntc_fit_request request = request_for(engine, purpose, budget, engine->pages_state);
-  const size_t most_bytes = request.most_bytes;
+  const size_t most_bytes = nntc_limit_to_block(engine, request.most_bytes);
   request.batch = batch;
   request.may_page &= budget > 0;
   request.most_bytes = request.spare_bytes = engine->report.plan.arena_bytes;
@@ -174,8 +182,7 @@ nntc_status nntc_engine_fit_smaller(nntc_engine *engine, nntc_purpose purpose, i
   request.most_bytes = most_bytes;
   if (!*program) NNTC_TRY(nntc_fit_program(&engine->blueprint, &request, NULL, program));
   if (!*program) {
-    return nntc_blame(NNTC_FAIL(NNTC_NO_MEMORY, "it holds a full batch, but not one of %" PRId64, batch),
-                      engine->blueprint.settings.model_section, "memory_budget");
+    return NNTC_FAIL(NNTC_NO_MEMORY, "the budget or block holds a full batch, but not one of %" PRId64, batch);
   }
   include_in_plan(&engine->report.plan, &engine->arena_file_bytes, *program);
   return NNTC_OK;

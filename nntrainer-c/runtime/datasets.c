@@ -84,6 +84,30 @@ nntc_status nntc_engine_open_dataset(nntc_engine *engine, nntc_split split) {
   return open_section(engine, split);
 }
 
+nntc_status nntc_engine_give_samples(nntc_engine *engine, nntc_split split, const nntc_given_samples *samples) {
+  static const nntc_section unwritten[NNTC_SPLITS] = {{"train_set"}, {"valid_set"}, {"test_set"}};
+  nntc_settings *settings = &engine->blueprint.settings;
+  nntc_data_config *config = &settings->data[split];
+  nntc_dataset dataset = {0};
+  if (samples->count) {
+    const nntc_data_source source = {&nntc_data_application,
+                                     engine->report.ports[NNTC_PORT_INPUT],
+                                     engine->report.ports[NNTC_PORT_LABEL],
+                                     .batch_size = settings->model.batch_size,
+                                     .options = &nntc_default_data_options,
+                                     .schema = engine->schema};
+    NNTC_TRY(nntc_open_given_samples(&dataset, engine->region.context, &source, samples));
+  }
+  nntc_dataset_close(&engine->datasets[split]);
+  engine->datasets[split] = dataset;
+  if (config->section && config->section != &unwritten[split]) return NNTC_OK;
+  *config = (nntc_data_config){.section = samples->count ? &unwritten[split] : NULL,
+                               .shuffle = split == NNTC_TRAIN_SET,
+                               .drop_last = settings->model.drop_last,
+                               .options = nntc_default_data_options};
+  return NNTC_OK;
+}
+
 static nntc_status guess_kind(const char *path, const nntc_data_kind **kind) {
   static const char *const table_endings[] = {".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz"};
   bool is_picture = nntc_is_folder(path);

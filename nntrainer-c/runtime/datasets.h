@@ -2,10 +2,14 @@
 #ifndef NNTC_RUNTIME_DATASETS_H
 #define NNTC_RUNTIME_DATASETS_H
 
+#include "nntrainer-c/data/given.h"
 #include "nntrainer-c/runtime/engine.h"
 
 /* Of a section that exists. It stays open. */
 nntc_status nntc_engine_open_dataset(nntc_engine *engine, nntc_split split);
+
+/* With a count of 0, the split goes back to what the description says. */
+nntc_status nntc_engine_give_samples(nntc_engine *engine, nntc_split split, const nntc_given_samples *samples);
 
 /* Samples without labels, from files of any kind: one for each input, or else one table. */
 nntc_status nntc_engine_open_inputs(nntc_engine *engine, const char *const *paths, nntc_dataset *dataset);

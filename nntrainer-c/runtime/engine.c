@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/text.h"
 #include "nntrainer-c/runtime/budget.h"
 #include "tensor/ops/memory_ops.h"
 
@@ -158,38 +157,6 @@ nntc_status nntc_engine_start_to_load(nntc_engine *engine) {
 nntc_status nntc_engine_start(nntc_engine *engine) {
   NNTC_TRY(nntc_check_whole(&engine->blueprint.variables));
   return nntc_engine_start_to_load(engine);
-}
-
-/* OpenBLAS allocates memory of its own, so it is given up for good. */
-static nntc_status change_budget(nntc_engine *engine, int64_t budget) {
-  nntc_device *device = &engine->blueprint.device;
-  if (budget && device->blas_choice == NNTC_BLAS_REQUIRED) {
-    return NNTC_FAIL(NNTC_BAD_CALL, "NNTC_GEMM=openblas cannot keep a memory budget");
-  }
-  NNTC_TRY(nntc_engine_fit(engine, budget, NULL));
-  if (!budget) return NNTC_OK;
-  device->blas_choice = NNTC_BLAS_NEVER;
-  device->blas = NULL;
-  engine->report.plan.gemm = "builtin";
-  return NNTC_OK;
-}
-
-nntc_status nntc_engine_set(nntc_engine *engine, const char *section, const char *key, const char *value) {
-  nntc_settings *settings = &engine->blueprint.settings;
-  const bool is_budget = nntc_same_name(key, "memory_budget");
-  if (!nntc_same_name(section, settings->model_section->name) ||
-      (!is_budget && (!nntc_same_name(key, "epochs") || !value))) {
-    return NNTC_FAIL(NNTC_BAD_CALL,
-                     "the model is already compiled, so only [Model] epochs and memory_budget can be set");
-  }
-  nntc_model_config changed = {.epochs = settings->model.epochs};
-  nntc_region work = {.context = engine->region.context};
-  const nntc_status status =
-      value ? nntc_key_assign(nntc_key_find(nntc_model_keys, key), value, &work, &changed) : NNTC_OK;
-  nntc_region_release(&work);
-  NNTC_TRY_IN(status, "[Model] %s", key);
-  settings->model.epochs = changed.epochs;
-  return is_budget ? change_budget(engine, changed.memory_budget) : NNTC_OK;
 }
 
 void nntc_engine_restart_training(nntc_engine *engine) {

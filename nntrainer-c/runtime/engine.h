@@ -33,12 +33,12 @@ typedef struct {
   bool is_training;
   nntc_dataset datasets[NNTC_SPLITS];
   nntc_schema *schema;
-  nntc_metrics metrics;
-  nntc_save_report saved;
+  nntc_metrics metrics;   /* Of the last evaluation. */
+  nntc_save_report saved; /* By the last save. */
   nntc_watch watch;
 } nntc_engine;
 
-/* The document must outlive the engine. */
+/* The engine owes nothing to the document afterwards. */
 nntc_status nntc_engine_create(const nntc_document *document, nntc_mode mode, nntc_engine **engine);
 void nntc_engine_destroy(nntc_engine *engine);
 
@@ -59,11 +59,13 @@ nntc_status nntc_engine_start_to_load(nntc_engine *engine);
 /* Points the variables at the pool's state. */
 void nntc_engine_bind_variables(nntc_engine *engine);
 
-/* Of all keys, only [Model] epochs and memory_budget can change after compiling. */
-nntc_status nntc_engine_set(nntc_engine *engine, const char *section, const char *key, const char *value);
-
 /* Forgets the position and zeroes the moments. */
 void nntc_engine_restart_training(nntc_engine *engine);
+
+/* For when the steps of an unfinished epoch would now stand for other samples. */
+static inline void nntc_engine_restart_epoch(nntc_engine *engine) {
+  engine->position = (nntc_position){.steps = engine->position.steps, .epochs = engine->position.epochs};
+}
 
 /* Finds or compiles a program and sets batch_inputs and batch_labels. All is valid until the next call.
  * It allocates only for a purpose and batch size that it has not met lately. */

@@ -4,6 +4,7 @@
 
 #include "nntrainer-c/budget/fit.h"
 #include "nntrainer-c/compiler/halves.h"
+#include "nntrainer-c/runtime/budget.h"
 
 /* The backbone's, and the head's for training and evaluating, each with a full and a last batch. */
 enum { MOST_PROGRAMS = 5 };
@@ -44,9 +45,7 @@ nntc_status nntc_features_create(nntc_engine *engine, size_t room, nntc_features
   if (!f) return NNTC_NO_MEMORY;
   f->region = region;
   f->engine = engine;
-  f->most_bytes = room == SIZE_MAX ? room : engine->report.plan.arena_bytes + room;
-  const size_t in_block = engine->pool.lent_bytes - engine->report.plan.state_bytes;
-  if (engine->pool.lent && in_block < f->most_bytes) f->most_bytes = in_block;
+  f->most_bytes = nntc_limit_to_block(engine, room == SIZE_MAX ? room : engine->report.plan.arena_bytes + room);
   nntc_status status = nntc_cut_in_halves(&engine->blueprint, &f->region, &f->halves, &is_cut);
   if (status == NNTC_OK && is_cut) status = make_rows(f);
   if (status == NNTC_OK && is_cut) return *features = f, NNTC_OK;

@@ -4,7 +4,6 @@ hot_sources += files(
   'evaluate.c',
   'execute.c',
   'feed.c',
-  'predict_files.c',
   'predictions.c',
 )
 library_sources += files(
@@ -16,4 +15,5 @@ library_sources += files(
   'report.c',
   'stash.c',
   'storage.c',
+  'successor.c',
 )

@@ -1,5 +1,9 @@
 #include "nntrainer-c/runtime/predictions.h"
 
+#include "nntrainer-c/data/array_header.h"
+#include "nntrainer-c/files/atomic_file.h"
+#include "nntrainer-c/runtime/datasets.h"
+
 int64_t nntc_class_of(const float *row, int64_t width) {
   int64_t best = 0;
   for (int64_t i = 1; i < width; i++) best = row[i] > row[best] ? i : best;
@@ -19,4 +23,80 @@ void nntc_show_predictions(nntc_audience audience, const nntc_engine *engine, co
         &(nntc_prediction){sample, kind->name_sample ? kind->name_sample(dataset, sample) : NULL, values, width,
                            nntc_class_of(values, width), labels ? nntc_class_of(labels + at, width) : -1});
   }
+}
+
+typedef struct {
+  nntc_engine *engine;
+  nntc_ports ports;
+  const char *const *paths;
+  nntc_atomic_file *files;
+  nntc_dataset dataset;
+  nntc_audience audience;
+} predictor;
+
+/* Leading axes of size 1 are left out, so that a classifier's output is samples by classes. */
+static nntc_shape file_shape(int64_t samples, const nntc_shape *sample) {
+  nntc_shape shape = NNTC_SHAPE(samples);
+  for (int axis = 0; axis < sample->rank; axis++) {
+    if (shape.rank > 1 || sample->dims[axis] > 1 || axis + 1 == sample->rank) {
+      shape.dims[shape.rank++] = sample->dims[axis];
+    }
+  }
+  return shape;
+}
+
+static nntc_status begin_output(const predictor *p, size_t i) {
+  char header[NNTC_LARGEST_ARRAY_HEADER];
+  const nntc_shape shape = file_shape(p->dataset.samples, &p->ports.items[i].info.shape);
+  NNTC_TRY(nntc_atomic_file_open(&p->files[i], p->paths[i]));
+  return nntc_atomic_file_append(&p->files[i], header, nntc_format_npy_header(&shape, header));
+}
+
+static nntc_status predict_batch(const predictor *p, int64_t first, int64_t count) {
+  nntc_program *program;
+  NNTC_TRY(nntc_engine_prepare(p->engine, NNTC_TO_PREDICT, count, &program));
+  for (int64_t row = 0; row < count; row++) {
+    NNTC_TRY(nntc_dataset_read(&p->dataset, first + row, row, p->engine->batch_inputs, NULL));
+  }
+  NNTC_TRY(nntc_engine_run(p->engine, program));
+  nntc_show_predictions(p->audience, p->engine, program, &p->dataset, first, NULL);
+  for (size_t i = 0; i < p->ports.count; i++) {
+    const size_t bytes = (size_t)(count * p->ports.items[i].info.elements) * sizeof(float);
+    NNTC_TRY_IN(nntc_atomic_file_append(&p->files[i], nntc_program_result(program, NNTC_RESULT_OUTPUTS + i), bytes),
+                "%s", p->paths[i]);
+  }
+  return NNTC_OK;
+}
+
+static nntc_status predict_all(const predictor *p) {
+  const int64_t batch_size = p->engine->report.plan.batch_size;
+  for (size_t i = 0; i < p->ports.count; i++) NNTC_TRY_IN(begin_output(p, i), "%s", p->paths[i]);
+  for (int64_t first = 0; first < p->dataset.samples; first += batch_size) {
+    NNTC_TRY(predict_batch(p, first, nntc_min(batch_size, p->dataset.samples - first)));
+  }
+  for (size_t i = 0; i < p->ports.count; i++) NNTC_TRY_IN(nntc_atomic_file_commit(&p->files[i]), "%s", p->paths[i]);
+  return NNTC_OK;
+}
+
+static nntc_status check_paths(const char *const *paths, nntc_ports ports) {
+  for (size_t i = 0; i < ports.count; i++) {
+    if (!paths[i]) return NNTC_FAIL(NNTC_BAD_CALL, "the path for layer '%s' is null", ports.items[i].info.layer);
+  }
+  return NNTC_OK;
+}
+
+nntc_status nntc_engine_predict_files(nntc_engine *engine, const char *const *input_paths,
+                                      const char *const *output_paths, nntc_audience audience) {
+  const nntc_ports inputs = engine->report.ports[NNTC_PORT_INPUT];
+  predictor p = {
+      .engine = engine, .ports = engine->report.ports[NNTC_PORT_OUTPUT], .paths = output_paths, .audience = audience};
+  if (!output_paths) p.ports.count = 0;
+  NNTC_TRY(check_paths(input_paths, inputs));
+  NNTC_TRY(check_paths(output_paths, p.ports));
+  NNTC_TRY(nntc_engine_open_inputs(engine, input_paths, &p.dataset));
+  p.files = NNTC_NEW(&p.dataset.region, nntc_atomic_file, p.ports.count);
+  const nntc_status status = p.files ? predict_all(&p) : NNTC_NO_MEMORY;
+  for (size_t i = 0; p.files && i < p.ports.count; i++) nntc_atomic_file_close(&p.files[i]);
+  nntc_dataset_close(&p.dataset);
+  return status;
 }

@@ -1,4 +1,4 @@
-/* Showing an application the class that the model gives to each sample. */
+/* A model's answers for the samples of a dataset: shown to the application one by one, or written to files. */
 #ifndef NNTC_RUNTIME_PREDICTIONS_H
 #define NNTC_RUNTIME_PREDICTIONS_H
 
@@ -15,5 +15,9 @@ int64_t nntc_class_of(const float *row, int64_t width);
 /* Of a program that has just run on the dataset's samples from `first` on. The labels may be null. */
 void nntc_show_predictions(nntc_audience audience, const nntc_engine *engine, const nntc_program *program,
                            const nntc_dataset *dataset, int64_t first, const float *labels);
+
+/* Streams from files of samples to one .npy file for each output, unless there are no such paths. */
+nntc_status nntc_engine_predict_files(nntc_engine *engine, const char *const *input_paths,
+                                      const char *const *output_paths, nntc_audience audience);
 
 #endif

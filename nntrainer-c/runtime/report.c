@@ -82,8 +82,9 @@ static bool is_only_a_mask(const nntc_network *network, size_t index, int depth)
       only = is_only_a_mask(network, node->readers.items[i].node, depth + 1);
       continue;
     }
-    for (size_t in = 0; in < reader->inputs.count; in++)
-      only &= reader->inputs.items[in].node != index || (in && in == reader->type->mask_input);
+    for (size_t in = 0; only && in < reader->inputs.count; in++) {
+      only = reader->inputs.items[in].node != index || (in && in == reader->type->mask_input);
+    }
   }
   return only;
 }

@@ -4,12 +4,13 @@
 #include "nntrainer-c/data/array.h"
 #include "nntrainer-c/files/io.h"
 #include "nntrainer-c/runtime/datasets.h"
+#include "nntrainer-c/runtime/forms.h"
 
 static nntc_bin_dialect dialect_of(const nntc_settings *settings) {
   return (nntc_bin_dialect){settings->model.activation_type, settings->document->is_classic};
 }
 
-nntc_status nntc_engine_load(nntc_engine *engine, nntc_paths paths, bool partial) {
+nntc_status nntc_engine_load_as_compiled(nntc_engine *engine, nntc_paths paths, bool partial) {
   const nntc_settings *settings = &engine->blueprint.settings;
   /* Through nntrainer.h, continue_train may be given as late as the run, which otherwise restarts by itself. */
   const bool continues = settings->model.continue_train || settings->document->is_classic;
@@ -31,6 +32,47 @@ nntc_status nntc_engine_load(nntc_engine *engine, nntc_paths paths, bool partial
   if (!engine->is_training && !keeps_moments) nntc_engine_restart_training(engine);
   variables->is_torn &= partial;
   return NNTC_OK;
+}
+
+/* The last file that states its activations decides. Training runs only its frozen backbone in integers. */
+static nntc_status follow_files(const nntc_engine *engine, nntc_paths paths, nntc_integer_setup *setup) {
+  const nntc_settings *settings = &engine->blueprint.settings;
+  const nntc_bin_dialect dialect = dialect_of(settings);
+  for (size_t i = 0; i < paths.count; i++) {
+    const nntc_file from = nntc_paths_at(&paths, i);
+    if (nntc_is_bin_file(&dialect, from)) continue;
+    nntc_weight_file *file;
+    NNTC_TRY(nntc_safetensors_glance(engine->region.context, from, &file));
+    const nntc_status status =
+        file->info.activations ? nntc_parse_integer_setup(file->info.activations, setup) : NNTC_OK;
+    nntc_safetensors_close(file);
+    NNTC_TRY_IN(status, "%s", nntc_file_name(&from));
+  }
+  setup->frozen_only |= engine->mode == NNTC_TRAINING || settings->model.integer_layers == NNTC_FROZEN_LAYERS;
+  setup->allows_islands |= settings->model.float_islands;
+  return NNTC_OK;
+}
+
+nntc_status nntc_engine_load(nntc_engine *engine, nntc_paths paths, bool partial) {
+  const nntc_integer_setup now = engine->blueprint.integer;
+  nntc_integer_setup setup = partial ? now : (nntc_integer_setup){0};
+  if (nntc_section_find(engine->blueprint.settings.model_section, "activation_dtype")) {
+    return nntc_engine_load_as_compiled(engine, paths, partial);
+  }
+  NNTC_TRY(follow_files(engine, paths, &setup));
+  if (setup.type == now.type && (!setup.type || setup.frozen_only == now.frozen_only)) {
+    return nntc_engine_load_as_compiled(engine, paths, partial);
+  }
+  if (engine->is_training) return NNTC_FAIL(NNTC_BAD_CALL, "a model cannot change to or from integers while it trains");
+
+  nntc_engine waiting;
+  setup.mode = NNTC_RUN_INTEGERS;
+  nntc_status status = nntc_engine_change_form(engine, engine->mode, setup, &waiting);
+  if (status == NNTC_OK && partial) status = nntc_engine_inherit(engine, &waiting, false);
+  if (status == NNTC_OK) status = nntc_engine_load_as_compiled(engine, paths, partial);
+  if (status != NNTC_OK) nntc_swap_forms(engine, &waiting);
+  nntc_drop_form(&waiting);
+  return status;
 }
 
 static nntc_status check_flags(const nntc_variables *variables, uint32_t flags) {
@@ -75,6 +117,17 @@ nntc_status nntc_check_replaceable(const nntc_settings *settings, const char *pa
   return status;
 }
 
+static nntc_status check_calibrated(const nntc_variables *variables) {
+  for (size_t i = 0; i < variables->list.count; i++) {
+    const nntc_variable *variable = &variables->list.items[i];
+    const nntc_interval *range = variable->tensor.data;
+    if (!variable->spec.is_range || range->low < range->high) continue;
+    return NNTC_FAIL(NNTC_BAD_CALL, "'%s' is not calibrated; take a training step, or quantize instead",
+                     variable->name);
+  }
+  return NNTC_OK;
+}
+
 nntc_status nntc_engine_save(nntc_engine *engine, nntc_paths from, const char *path, const char *dtype,
                              uint32_t flags) {
   const nntc_variables *variables = &engine->blueprint.variables;
@@ -99,7 +152,10 @@ nntc_status nntc_engine_save(nntc_engine *engine, nntc_paths from, const char *p
   NNTC_TRY_IN(check_flags(variables, flags), "saving %s", path);
   NNTC_TRY_IN(nntc_check_replaceable(settings, path), "saving %s", path);
   if (flags & NNTC_SAVE_DRY_RUN) return nntc_weights_check_save(variables, &request);
-  if (!from.count) NNTC_TRY(nntc_engine_start(engine));
+  if (!from.count) {
+    NNTC_TRY(nntc_engine_start(engine));
+    NNTC_TRY_IN(check_calibrated(variables), "saving %s", path);
+  }
   return nntc_weights_save(variables, &request, &engine->saved);
 }
 

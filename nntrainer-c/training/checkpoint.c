@@ -6,7 +6,6 @@
 #include "nntrainer-c/files/base_tie.h"
 #include "nntrainer-c/files/io.h"
 #include "nntrainer-c/files/safetensors.h"
-#include "nntrainer-c/runtime/forms.h"
 #include "nntrainer-c/runtime/storage.h"
 #include "nntrainer-c/training/run_data.h"
 #include "nntrainer-c/training/run_notes.h"
@@ -39,10 +38,6 @@ static nntc_status add_copy(const nntc_run *run, nntc_stash_use use, nntc_region
   return NNTC_OK;
 }
 
-static bool keeps_best(const nntc_engine *engine, const nntc_run_record *record) {
-  return engine->blueprint.settings.model.keep_best && record->before.samples;
-}
-
 static nntc_status write_checkpoint(nntc_run *run, const char *path, nntc_region *region) {
   const nntc_variables *variables = &run->engine->blueprint.variables;
   nntc_file_extras extras = {0};
@@ -52,7 +47,7 @@ static nntc_status write_checkpoint(nntc_run *run, const char *path, nntc_region
     NNTC_TRY(NNTC_APPEND(region, &extras.entries,
                          (nntc_file_entry){variable->name, variable->tensor, .is_in_file = variable->is_in_file}));
   }
-  if (keeps_best(run->engine, &run->record)) NNTC_TRY(add_copy(run, NNTC_BEST_WEIGHTS, region, &extras));
+  if (nntc_has_best(run->engine, &run->record)) NNTC_TRY(add_copy(run, NNTC_BEST_WEIGHTS, region, &extras));
   if (nntc_stash_is_open(&run->stashes[NNTC_BASE_WEIGHTS])) NNTC_TRY(add_copy(run, NNTC_BASE_WEIGHTS, region, &extras));
   NNTC_TRY(nntc_note_run(run, region, &extras.notes));
   NNTC_TRY(nntc_note_origins(variables, region, &extras.notes));
@@ -174,7 +169,7 @@ static void take_position(nntc_run *run, const nntc_noted_run *noted, const char
 static nntc_status read_run(nntc_run *run, const nntc_noted_run *noted, nntc_weight_file *file) {
   const nntc_engine *engine = run->engine;
   NNTC_TRY(read_moments(&engine->blueprint.variables, file, false));
-  if (keeps_best(engine, &noted->record)) NNTC_TRY(read_copy(run, NNTC_BEST_WEIGHTS, file, &file->region));
+  if (nntc_has_best(engine, &noted->record)) NNTC_TRY(read_copy(run, NNTC_BEST_WEIGHTS, file, &file->region));
   if (engine->blueprint.settings.model.pull_to_base > 0)
     NNTC_TRY(read_copy(run, NNTC_BASE_WEIGHTS, file, &file->region));
   take_position(run, noted, file->path);
@@ -200,7 +195,7 @@ nntc_status nntc_checkpoint_resume(nntc_run *run, const char *path) {
   nntc_status status = nntc_read_run_notes(engine, file, &file->region, &noted);
   if (status == NNTC_OK) status = read_moments(&engine->blueprint.variables, file, true);
   if (status != NNTC_OK) nntc_error_context("%s", path);
-  if (status == NNTC_OK) status = nntc_engine_load_any(engine, (nntc_paths){&path, 1}, false);
+  if (status == NNTC_OK) status = nntc_engine_load(engine, (nntc_paths){&path, 1}, false);
   if (status == NNTC_OK) status = take_over(run, &noted, file);
   nntc_safetensors_close(file);
   return status;

@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 #include "layers/variable_values.h"
-#include "nntrainer-c/training/rebuild.h"
+#include "nntrainer-c/runtime/successor.h"
 
 static nntc_status find_weight(nntc_engine *engine, const char *name, int64_t count, nntc_variable **weight) {
   const nntc_variables *variables = &engine->blueprint.variables;
@@ -47,6 +47,17 @@ nntc_status nntc_run_set_weight(nntc_run *run, const char *name, const float *va
   return NNTC_OK;
 }
 
+static nntc_status rebuild(nntc_run *run, const nntc_document *document, bool grows) {
+  nntc_run_forget_features(run);
+  NNTC_TRY(nntc_engine_replace(&run->engine, document, grows));
+  nntc_run_release(run);
+  nntc_run_note_new_weights(run, true);
+  if (grows) nntc_run_restart(run);
+  run->knows_checksum &= !grows;
+  run->is_checked = false;
+  return NNTC_OK;
+}
+
 /* Gives the key of each layer the value, in a copy of the document that takes its place once the engine is rebuilt. */
 static nntc_status rebuild_with(nntc_run *run, nntc_document *document, nntc_texts layers, const char *key,
                                 const char *value, bool grows) {
@@ -56,7 +67,7 @@ static nntc_status rebuild_with(nntc_run *run, nntc_document *document, nntc_tex
   for (size_t i = 0; status == NNTC_OK && i < layers.count; i++) {
     status = nntc_document_set(&draft, layers.items[i], key, value);
   }
-  if (status == NNTC_OK) status = nntc_run_rebuild(run, &draft, grows);
+  if (status == NNTC_OK) status = rebuild(run, &draft, grows);
   nntc_document_clear(status == NNTC_OK ? document : &draft);
   if (status == NNTC_OK) *document = draft;
   return status;

@@ -1,7 +1,6 @@
 library_sources += files(
   'checkpoint.c',
   'edit.c',
-  'rebuild.c',
   'run.c',
   'run_data.c',
   'run_features.c',

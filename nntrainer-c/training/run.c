@@ -41,11 +41,10 @@ void nntc_run_note_load(nntc_run *run) {
 }
 
 void nntc_run_note_new_data(nntc_run *run) {
-  nntc_position *position = &run->engine->position;
   nntc_run_forget_features(run);
   run->is_checked = false;
   if (run->is_resumed) return; /* It may be the very data of the checkpoint. */
-  *position = (nntc_position){.steps = position->steps, .epochs = position->epochs};
+  nntc_engine_restart_epoch(run->engine);
   run->record.best_saved = (nntc_metrics){0};
   run->knows_checksum = false;
   forget_scores(run);

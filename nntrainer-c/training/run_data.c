@@ -4,6 +4,7 @@
 #include <math.h>
 #include <zlib.h>
 
+#include "nntrainer-c/runtime/datasets.h"
 #include "nntrainer-c/training/safeguards.h"
 
 static const double default_hold_out = 0.2;
@@ -78,9 +79,7 @@ static nntc_status add_feed(const nntc_feed *feed, uLong *crc) {
 static nntc_status take_checksum(const nntc_run_data *data, int64_t *checksum) {
   uLong crc = 0;
   NNTC_TRY(add_feed(&data->training, &crc));
-  if (data->judging.dataset && data->judging.dataset != data->training.dataset) {
-    NNTC_TRY(add_feed(&data->judging, &crc));
-  }
+  if (nntc_judges_apart(data)) NNTC_TRY(add_feed(&data->judging, &crc));
   *checksum = (int64_t)crc;
   return NNTC_OK;
 }
@@ -109,26 +108,9 @@ nntc_status nntc_run_compare_data(nntc_run *run, const nntc_run_data *data) {
   return NNTC_OK;
 }
 
-nntc_status nntc_engine_give_samples(nntc_engine *engine, nntc_split split, const nntc_given_samples *samples) {
-  static const nntc_section unwritten[NNTC_SPLITS] = {{"train_set"}, {"valid_set"}, {"test_set"}};
-  nntc_settings *settings = &engine->blueprint.settings;
-  nntc_data_config *config = &settings->data[split];
-  nntc_dataset dataset = {0};
-  if (samples->count) {
-    const nntc_data_source source = {&nntc_data_application,
-                                     engine->report.ports[NNTC_PORT_INPUT],
-                                     engine->report.ports[NNTC_PORT_LABEL],
-                                     .batch_size = settings->model.batch_size,
-                                     .options = &nntc_default_data_options,
-                                     .schema = engine->schema};
-    NNTC_TRY(nntc_open_given_samples(&dataset, engine->region.context, &source, samples));
-  }
-  nntc_dataset_close(&engine->datasets[split]);
-  engine->datasets[split] = dataset;
-  if (config->section && config->section != &unwritten[split]) return NNTC_OK;
-  *config = (nntc_data_config){.section = samples->count ? &unwritten[split] : NULL,
-                               .shuffle = split == NNTC_TRAIN_SET,
-                               .drop_last = settings->model.drop_last,
-                               .options = nntc_default_data_options};
+nntc_status nntc_run_give_samples(nntc_run *run, nntc_split split, const nntc_given_samples *samples) {
+  if (run->engine->is_training) return NNTC_FAIL(NNTC_BAD_CALL, "samples cannot change while the model is training");
+  NNTC_TRY(nntc_engine_give_samples(run->engine, split, samples));
+  if (split != NNTC_TEST_SET) nntc_run_note_new_data(run);
   return NNTC_OK;
 }

@@ -12,6 +12,11 @@ typedef struct {
   bool validates;    /* Training does not see the samples that judge it. */
 } nntc_run_data;
 
+/* Whether the run reads two datasets. */
+static inline bool nntc_judges_apart(const nntc_run_data *data) {
+  return data->judging.dataset && data->judging.dataset != data->training.dataset;
+}
+
 nntc_status nntc_run_data_open(nntc_run *run, nntc_run_data *data);
 
 /* Puts the checksum into the record, unless it is there. That reads every sample. */
@@ -23,7 +28,6 @@ nntc_status nntc_run_compare_data(nntc_run *run, const nntc_run_data *data);
 /* Has the feeds skip a frozen backbone where they can. The first call runs it on every sample. */
 nntc_status nntc_run_use_features(nntc_run *run, nntc_run_data *data);
 
-/* With a count of 0, the split goes back to what the description says. */
-nntc_status nntc_engine_give_samples(nntc_engine *engine, nntc_split split, const nntc_given_samples *samples);
+nntc_status nntc_run_give_samples(nntc_run *run, nntc_split split, const nntc_given_samples *samples);
 
 #endif

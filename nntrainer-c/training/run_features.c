@@ -53,10 +53,6 @@ static nntc_status compile_head(const nntc_run *run, const nntc_feed *feed) {
   return last ? nntc_features_prepare(run->features, feed->purpose, last, &program) : NNTC_OK;
 }
 
-static bool judges_apart(const nntc_run_data *data) {
-  return data->judging.dataset && data->judging.dataset != data->training.dataset;
-}
-
 static nntc_status keep_all(nntc_run *run, const nntc_run_data *data) {
   nntc_program *backbone;
   if (is_wanted(run->engine, data))
@@ -67,7 +63,7 @@ static nntc_status keep_all(nntc_run *run, const nntc_run_data *data) {
   NNTC_TRY(nntc_features_prepare(run->features, NNTC_TO_PREDICT, run->engine->report.plan.batch_size, &backbone));
   if (!backbone) return NNTC_OK;
   NNTC_TRY(keep(run, &data->training, NNTC_TRAIN_FEATURES));
-  return judges_apart(data) ? keep(run, &data->judging, NNTC_VALID_FEATURES) : NNTC_OK;
+  return nntc_judges_apart(data) ? keep(run, &data->judging, NNTC_VALID_FEATURES) : NNTC_OK;
 }
 
 nntc_status nntc_run_use_features(nntc_run *run, nntc_run_data *data) {
@@ -78,6 +74,6 @@ nntc_status nntc_run_use_features(nntc_run *run, nntc_run_data *data) {
   }
   data->training.features = data->judging.features = run->features;
   data->training.kept = &run->stashes[NNTC_TRAIN_FEATURES];
-  data->judging.kept = &run->stashes[judges_apart(data) ? NNTC_VALID_FEATURES : NNTC_TRAIN_FEATURES];
+  data->judging.kept = &run->stashes[nntc_judges_apart(data) ? NNTC_VALID_FEATURES : NNTC_TRAIN_FEATURES];
   return NNTC_OK;
 }

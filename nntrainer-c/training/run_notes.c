@@ -143,6 +143,17 @@ static nntc_status check_layers(const nntc_network *network, const nntc_weight_f
   return NNTC_FAIL(NNTC_BAD_DATA, "it is of a different model, with %" PRId64 " layers", noted_layers);
 }
 
+/* Without the key, loading would take the ranges for those of a frozen backbone, and the run would go on in floats. */
+static nntc_status check_simulation(const nntc_settings *settings, const nntc_weight_file *file) {
+  nntc_integer_setup setup;
+  if (!file->info.activations || nntc_section_find(settings->model_section, "activation_dtype")) return NNTC_OK;
+  NNTC_TRY(nntc_parse_integer_setup(file->info.activations, &setup));
+  if (setup.frozen_only) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_DATA,
+                   "its run simulates %s; resume with its activation_dtype (--activations) and save_dtype",
+                   nntc_code_type_names[setup.type]);
+}
+
 nntc_status nntc_read_run_notes(const nntc_engine *engine, const nntc_weight_file *file, nntc_region *region,
                                 nntc_noted_run *noted) {
   const char *optimizer = nntc_safetensors_note(file, OPTIMIZER_KEY);
@@ -158,6 +169,7 @@ nntc_status nntc_read_run_notes(const nntc_engine *engine, const nntc_weight_fil
     return NNTC_FAIL(NNTC_BAD_DATA, "its counts of epochs disagree");
   }
   NNTC_TRY(check_layers(&engine->blueprint.network, file, noted->layers, region));
+  NNTC_TRY(check_simulation(&engine->blueprint.settings, file));
   if (strcmp(optimizer, wanted) == 0) return NNTC_OK;
   return NNTC_FAIL(NNTC_BAD_DATA, "it is of a different optimizer: %s, not %s", optimizer, wanted);
 }

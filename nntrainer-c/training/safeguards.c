@@ -68,8 +68,7 @@ nntc_status nntc_judge(nntc_run *run, const nntc_metrics *scores, bool *is_best)
 }
 
 nntc_status nntc_show_best(nntc_run *run) {
-  const bool has_best = run->engine->blueprint.settings.model.keep_best && run->record.before.samples;
-  if (!has_best || run->shows_best) return NNTC_OK;
+  if (!nntc_has_best(run->engine, &run->record) || run->shows_best) return NNTC_OK;
   NNTC_TRY(copy_weights(run, NNTC_LATEST_WEIGHTS, TO_STASH));
   run->shows_best = true;
   return copy_weights(run, NNTC_BEST_WEIGHTS, TO_MODEL);

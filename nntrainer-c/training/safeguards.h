@@ -11,6 +11,10 @@ static inline bool nntc_is_safeguarded(const nntc_variable *variable) {
 
 static inline bool nntc_is_judged(const nntc_model_config *model) { return model->keep_best || model->patience; }
 
+static inline bool nntc_has_best(const nntc_engine *engine, const nntc_run_record *record) {
+  return engine->blueprint.settings.model.keep_best && record->before.samples;
+}
+
 /* Makes room for one of those copies, unless there is some. */
 nntc_status nntc_open_copy(nntc_run *run, nntc_stash_use use);
 

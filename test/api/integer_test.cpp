@@ -388,6 +388,18 @@ TEST_F(IntegerModel, TrainingSimulatesWhatIsSavedAndBeatsPlainQuantization) {
   EXPECT_LT(RelativeError(integer, labels[0]), 0.7 * plain_error);
 }
 
+TEST_F(IntegerModel, ASimulationIsNeitherSavedUncalibratedNorResumedInFloats) {
+  const std::string words = kNetwork + "[Model] activation_dtype=qint8";
+  Model aware = Compiled(words), resumed = Compiled(words);
+  EXPECT_FAILS(aware.Save(path), NNTC_BAD_CALL, "'in.range' is not calibrated");
+  EXPECT_EQ(folder.Names(), Strings{});
+  aware.RandomStep(8, 1);
+  ASSERT_OK(nntc_model_save_checkpoint(aware, path.c_str()));
+  EXPECT_FAILS(nntc_model_resume(Compiled(kNetwork), path.c_str()), NNTC_BAD_DATA, "its run simulates qint8");
+  ASSERT_OK(nntc_model_resume(resumed, path.c_str()));
+  EXPECT_EQ(resumed.RandomStep(8, 2), aware.RandomStep(8, 2));
+}
+
 TEST_F(IntegerModel, TrainingSimulatesAPoolingBehindANormalization) {
   const std::string words =
       "[Model] batch_size=4 loss=mse [Optimizer] learning_rate=1e-4 "

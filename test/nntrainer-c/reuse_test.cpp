@@ -104,4 +104,16 @@ TEST(SmallerBatches, OfABenchmarkFitItsArena) {
   }
 }
 
+// No smaller batch is known to need more than the full one, so a larger one stands in for it.
+TEST(SmallerBatches, NeverGrowThePlanBeyondTheApplicationsBlock) {
+  alignas(64) static char block[1 << 16];
+  Model model =
+      Compiled("[Model] batch_size=4 loss=mse [Optimizer] type=sgd [fc] type=fully_connected input_shape=64 unit=8");
+  nntc_engine *engine = static_cast<nntc_model *>(model)->engine;
+  nntc_program *program;
+  ASSERT_OK(nntc_model_use_memory(model, block, nntc_model_plan(model)->pool_bytes));
+  EXPECT_FAILS(nntc_engine_fit_smaller(engine, NNTC_TO_TRAIN, 1000, &program), NNTC_NO_MEMORY, "block");
+  EXPECT_EQ(nntc_model_plan(model)->pool_bytes, engine->pool.lent_bytes);
+}
+
 }  // namespace

@@ -1,17 +1,31 @@
-#include "nntrainer-c/training/rebuild.h"
+#include "nntrainer-c/runtime/successor.h"
 
-#include <string.h>
-
-#include "layers/variable_values.h"
 #include "nntrainer-c/files/io.h"
+#include "nntrainer-c/runtime/budget.h"
 #include "nntrainer-c/runtime/datasets.h"
 #include "nntrainer-c/runtime/forms.h"
-#include "nntrainer-c/training/run_data.h"
 
-static nntc_variable *namesake(const nntc_engine *engine, const nntc_variable *variable) {
+static const nntc_variable *namesake(const nntc_engine *engine, const nntc_variable *variable) {
   const nntc_variables *variables = &engine->blueprint.variables;
   size_t at;
   return nntc_name_index_find(&variables->by_name, variable->name, &at) ? &variables->list.items[at] : NULL;
+}
+
+/* The integers that loaded weights have brought are in no document. */
+static nntc_status take_form(const nntc_engine *from, nntc_engine *to) {
+  if (!from->blueprint.variables.activations) return NNTC_OK;
+  if (!to->blueprint.integer.type) {
+    nntc_engine floats;
+    const nntc_status status = nntc_engine_change_form(to, from->mode, from->blueprint.integer, &floats);
+    nntc_drop_form(&floats);
+    NNTC_TRY(status);
+  }
+  for (size_t i = 0; i < to->blueprint.variables.list.count; i++) {
+    const nntc_variable *fresh = &to->blueprint.variables.list.items[i];
+    if (!fresh->spec.is_range || namesake(from, fresh)) continue;
+    return NNTC_FAIL(NNTC_BAD_CALL, "'%s' is not loaded; freeze layers before loading an integer model", fresh->name);
+  }
+  return NNTC_OK;
 }
 
 static nntc_status check_carries_over(const nntc_engine *from, const nntc_engine *to, bool grows) {
@@ -24,41 +38,6 @@ static nntc_status check_carries_over(const nntc_engine *from, const nntc_engine
     if (nntc_shape_equal(&shape, &fresh->tensor.shape)) continue;
     return NNTC_FAIL(NNTC_BAD_CALL, "'%s' would go from the shape %s to %s", old->name,
                      nntc_shape_format(&old->tensor.shape).text, nntc_shape_format(&fresh->tensor.shape).text);
-  }
-  return NNTC_OK;
-}
-
-/* A weight's values, and behind them as many rows as are asked for, each the mean of its own. */
-static nntc_status read_grown(void *self, int64_t first, int64_t count, float *values) {
-  const nntc_variable *old = self;
-  const int64_t total = nntc_tensor_elements(&old->tensor), rows = old->tensor.shape.dims[0], width = total / rows;
-  const int64_t kept = nntc_clamp(total - first, 0, count);
-  if (kept) nntc_variable_read(old, first, kept, values);
-  for (int64_t i = kept; i < count; i++) {
-    double sum = 0;
-    for (int64_t row = 0; row < rows; row++) {
-      nntc_variable_read(old, row * width + (first + i) % width, 1, &values[i]);
-      sum += values[i];
-    }
-    values[i] = (float)(sum / (double)rows);
-  }
-  return NNTC_OK;
-}
-
-static nntc_status carry_state(const nntc_engine *from, nntc_engine *to, bool grows) {
-  NNTC_TRY(nntc_engine_start(to));
-  for (size_t i = 0; i < to->blueprint.variables.list.count; i++) {
-    nntc_variable *fresh = &to->blueprint.variables.list.items[i], *old = namesake(from, fresh);
-    if (!old || (grows && fresh->spec.role == NNTC_ROLE_MOMENT)) continue;
-    fresh->was_trained = old->was_trained;
-    if (nntc_same_format(&old->tensor, &fresh->tensor)) {
-      memcpy(fresh->tensor.data, old->tensor.data, nntc_tensor_footprint(&fresh->tensor));
-      nntc_variable_rest(old);
-      nntc_variable_rest(fresh);
-      if (fresh->frozen && old->frozen) fresh->origin = old->origin;
-    } else if (fresh->spec.role != NNTC_ROLE_MOMENT) {
-      NNTC_TRY_IN(nntc_variable_assign(to->region.context, fresh, (nntc_source){read_grown, old}), "'%s'", fresh->name);
-    }
   }
   return NNTC_OK;
 }
@@ -85,11 +64,9 @@ static void move_back(nntc_engine *engine) {
 }
 
 static nntc_status carry_over(nntc_engine *from, nntc_engine *to, bool grows) {
+  NNTC_TRY(take_form(from, to));
   NNTC_TRY(check_carries_over(from, to, grows));
-  if (from->pool.lent && to->report.plan.pool_bytes > from->pool.lent_bytes) {
-    return NNTC_FAIL(NNTC_NO_MEMORY, "the pool would outgrow the application's block of %zu bytes",
-                     from->pool.lent_bytes);
-  }
+  NNTC_TRY(nntc_check_fits_block(from, &to->report.plan));
   to->pool.lent = from->pool.lent;
   to->pool.lent_bytes = from->pool.lent_bytes;
   for (nntc_split split = NNTC_TRAIN_SET; !grows && split <= NNTC_TEST_SET; split++) {
@@ -102,22 +79,20 @@ static nntc_status carry_over(nntc_engine *from, nntc_engine *to, bool grows) {
   if (!grows && !from->pool.state) return NNTC_OK;
   NNTC_TRY(nntc_engine_start(from));
   NNTC_TRY(make_way(from, to));
-  return carry_state(from, to, grows);
+  return nntc_engine_inherit(to, from, !grows);
 }
 
-nntc_status nntc_run_rebuild(nntc_run *run, const nntc_document *document, bool grows) {
-  nntc_engine *fresh;
-  NNTC_TRY(nntc_engine_create_successor(run->engine, document, &fresh));
-  nntc_run_forget_features(run);
-  const nntc_status status = carry_over(run->engine, fresh, grows);
-  if (status == NNTC_OK) nntc_engine_adopt_schema(fresh, run->engine->schema);
-  nntc_engine_destroy(status == NNTC_OK ? run->engine : fresh);
-  if (status != NNTC_OK) return move_back(run->engine), status;
-  run->engine = fresh;
-  nntc_run_release(run);
-  nntc_run_note_new_weights(run, true);
-  if (grows) nntc_run_restart(run);
-  run->knows_checksum &= !grows;
-  run->is_checked = false;
+nntc_status nntc_engine_replace(nntc_engine **engine, const nntc_document *document, bool grows) {
+  nntc_engine *old = *engine, *fresh;
+  NNTC_TRY(nntc_engine_create(document, old->mode, &fresh));
+  const nntc_status status = carry_over(old, fresh, grows);
+  if (status != NNTC_OK) {
+    nntc_engine_destroy(fresh);
+    move_back(old);
+    return status;
+  }
+  nntc_engine_adopt_schema(fresh, old->schema);
+  nntc_engine_destroy(old);
+  *engine = fresh;
   return NNTC_OK;
 }
