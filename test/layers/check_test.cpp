@@ -288,6 +288,21 @@ TEST_F(LayerCheck, NamesTheFaultOfALayer) {
   EXPECT_THAT(Passes({"sin", "", "", "1:2:3"}).message(), HasSubstr("takes one input, not 0"));
 }
 
+TEST_F(LayerCheck, ABudgetDoesNotChangeTheDropoutOfAWeight) {
+  build = [](nntc_builder *b, nntc_value x) {
+    const nntc_value weight = Weight(b, {1, {64}});
+    return Times(b, x, nntc_build_layer(b, "drop", "dropout", "dropout_rate=0.5", &weight, 1));
+  };
+  const std::string words =
+      "[Model] batch_size=8 loss=mse [Optimizer] type=sgd learning_rate=0.1 "
+      "[wide] type=fully_connected input_shape=24:2 unit=64 activation=tanh [m] type=mine [out] type=reduce_mean";
+  Model model = Compiled(words, NNTC_TRAINING, context());
+  size_t least = 0;
+  ASSERT_OK(nntc_model_least_budget(model, &least));
+  Model tight = Compiled(words + " [Model] memory_budget=" + std::to_string(least), NNTC_TRAINING, context());
+  EXPECT_NEAR(tight.RandomStep(8, 0), model.RandomStep(8, 0), 1e-6);
+}
+
 TEST_F(LayerCheck, ATypeNeedsANameAndKeysOfItsOwn) {
   EXPECT_FAILS(nntc_context_add_layer(context(), &snake_layer), NNTC_BAD_CALL, "already");
   nntc_layer_descriptor layer = snake_layer;
