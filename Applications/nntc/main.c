@@ -36,7 +36,7 @@ static const command commands[] = {
      "It streams from file to file, and reports each tensor's size and error. Given a [test_set] or\n"
      "[valid_set], it also evaluates both files.\n"
      "With --activations it calibrates on [train_set], and the result runs in integers when it is loaded.\n"
-     "T is fp32, fp16, bf16, qint16, qint8, qint4, uint16, uint8, uint4, q8_0, q4_0 or bcq1 to bcq4.\n"
+     "T is fp32, fp16, bf16, qint16, qint8, qint4, uint16, uint8, uint4, q8_0, q6_k, q4_0 or bcq1 to bcq4.\n"
      "Scales are per output channel, unless T ends in :tensor, :axis<N> or :group<N>, as in qint4:group32.",
      FOR_MODELS | FOR_SAVING | BIT(OPTION_LOAD) | BIT(OPTION_DTYPE) | BIT(OPTION_NO_EVAL) | FOR_INTEGERS |
          BIT(OPTION_CALIBRATION) | BIT(OPTION_CALIBRATION_SAMPLES),
@@ -59,6 +59,7 @@ static void print_overview(FILE *stream) {
       "\nEnvironment:\n"
       "  NNTC_ISA=portable|avx2|avx512|neon  Caps the instruction set\n"
       "  NNTC_GEMM=builtin|openblas          Forces a backend for matrix products\n"
+      "  TMPDIR                              Holds unpacked datasets and other temporary files\n"
       "\n'nntc COMMAND --help' lists a command's options, and 'nntc --version' prints the version.\n"
       "Exit status: 0 done, 1 a bad file or a failed run, 2 bad usage.\n",
       stream);

@@ -101,8 +101,8 @@ static const struct {
                      "a whole number"},
     [OPTION_THREADS] = {"--threads", "N", "Default: one for each core, up to 8.", is_thread_count,
                         "a number from 1 to 64"},
-    [OPTION_MEMORY_BUDGET] = {"--memory-budget", "SIZE", "Refuse a model whose pool is larger than this.", is_size,
-                              "a size such as 64MiB, 1.5GB or 1000000"},
+    [OPTION_MEMORY_BUDGET] = {"--memory-budget", "SIZE", "Fit the pool into this, such as 64MiB, or refuse the model.",
+                              is_size, "a size such as 64MiB, 1.5GB or 1000000"},
     [OPTION_JSON] = {"--json", .help = "Print the result as one JSON object."},
 };
 

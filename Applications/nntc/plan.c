@@ -18,7 +18,10 @@ __attribute__((format(printf, 2, 3))) static void add_to_list(phrase *list, cons
 phrase savings_phrase(const nntc_plan_info *plan) {
   phrase list = {""};
   if (plan->lean_kernels) add_to_list(&list, "lean kernels");
-  if (plan->recomputed_ops) add_to_list(&list, "%s ops recomputed", count_phrase(plan->recomputed_ops).text);
+  if (plan->recomputed_ops) {
+    add_to_list(&list, "%s op%s recomputed", count_phrase(plan->recomputed_ops).text,
+                plan->recomputed_ops > 1 ? "s" : "");
+  }
   if (plan->time_pieces > 1) add_to_list(&list, "sequences in %s pieces", count_phrase(plan->time_pieces).text);
   if (plan->slices > 1) {
     add_to_list(&list, plan->slices_whole_step ? "%s micro-batches" : "the widest layers in %s slices",
