@@ -43,6 +43,7 @@ void nntc_lower_updates(nntc_graph *g, nntc_value loss, const nntc_optimizer *op
     nntc_update update = {
         .weight = weights[i],
         .gradient = gradients[i],
+        .variable = i,
         .squared_norm = is_clipped(variable) ? squared_norm : 0,
         .max_norm = variable->max_gradient_norm,
         .decay = variable->spec.l2 + (optimizer->type->ignores_layer_decay ? 0 : layer_decay(variable))};

@@ -28,7 +28,8 @@ static nntc_status plan_state(nntc_engine *engine) {
   const size_t count = variables->list.count;
   nntc_request *requests = NNTC_NEW(&engine->region, nntc_request, count);
   engine->state_offsets = NNTC_NEW(&engine->region, size_t, count);
-  if (!requests || !engine->state_offsets) return NNTC_NO_MEMORY;
+  engine->missed_steps = NNTC_NEW(&engine->region, int64_t, count);
+  if (!requests || !engine->state_offsets || !engine->missed_steps) return NNTC_NO_MEMORY;
   for (size_t i = 0; i < count; i++) {
     const nntc_raw_tensor *tensor = &variables->list.items[i].tensor;
     requests[i].bytes = nntc_tensor_footprint(tensor);
@@ -159,6 +160,11 @@ nntc_status nntc_engine_start(nntc_engine *engine) {
   return nntc_engine_start_to_load(engine);
 }
 
+void nntc_engine_set_position(nntc_engine *engine, nntc_position position) {
+  engine->position = position;
+  memset(engine->missed_steps, 0, engine->blueprint.variables.list.count * sizeof *engine->missed_steps);
+}
+
 void nntc_engine_restart_training(nntc_engine *engine) {
   const nntc_variables *variables = &engine->blueprint.variables;
   for (size_t i = 0; (engine->position.steps || variables->is_torn) && i < variables->list.count; i++) {
@@ -167,7 +173,7 @@ void nntc_engine_restart_training(nntc_engine *engine) {
     memset(variable->tensor.data, 0, nntc_tensor_bytes(&variable->tensor));
     nntc_variable_rest(variable);
   }
-  engine->position = (nntc_position){0};
+  nntc_engine_set_position(engine, (nntc_position){0});
 }
 
 static nntc_status find_program(nntc_engine *engine, nntc_purpose purpose, int64_t batch, nntc_program **program) {
@@ -215,7 +221,8 @@ nntc_status nntc_engine_prepare(nntc_engine *engine, nntc_purpose purpose, int64
 
 nntc_status nntc_engine_run(nntc_engine *engine, nntc_program *program) {
   const nntc_settings *settings = &engine->blueprint.settings;
-  nntc_step step = {.seed = (uint64_t)settings->model.seed, .index = engine->position.steps};
+  nntc_step step = {
+      .seed = (uint64_t)settings->model.seed, .index = engine->position.steps, .missed_steps = engine->missed_steps};
   nntc_pager pager = {{&engine->pool.state_file, &engine->pool.arena_file},
                       (size_t)(settings->model.fsu_lookahead ? settings->model.fsu_lookahead : USUAL_LOOKAHEAD)};
   NNTC_TRY(nntc_check_whole(&engine->blueprint.variables));

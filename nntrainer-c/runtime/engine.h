@@ -30,6 +30,7 @@ typedef struct {
   float **batch_inputs, **batch_labels; /* By port: where the prepared program takes its samples. */
 
   nntc_position position;
+  int64_t *missed_steps; /* By variable: the steps before it was unfrozen, which its moments have not seen. */
   bool is_training;
   nntc_dataset datasets[NNTC_SPLITS];
   nntc_schema *schema;
@@ -58,6 +59,9 @@ nntc_status nntc_engine_start_to_load(nntc_engine *engine);
 
 /* Points the variables at the pool's state. */
 void nntc_engine_bind_variables(nntc_engine *engine);
+
+/* That of a run in which no weight has missed a step. */
+void nntc_engine_set_position(nntc_engine *engine, nntc_position position);
 
 /* Forgets the position and zeroes the moments. */
 void nntc_engine_restart_training(nntc_engine *engine);

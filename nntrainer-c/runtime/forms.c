@@ -76,6 +76,8 @@ nntc_status nntc_engine_inherit(nntc_engine *engine, const nntc_engine *from, bo
     if (!nntc_name_index_find(&theirs->by_name, fresh->name, &at)) continue;
     nntc_variable *old = &theirs->list.items[at];
     NNTC_TRY_IN(inherit_values(engine->region.context, fresh, old), "'%s'", fresh->name);
+    if (!with_moments || !fresh->is_updated) continue;
+    engine->missed_steps[i] = old->is_updated ? from->missed_steps[at] : from->position.steps;
   }
   return NNTC_OK;
 }

@@ -25,8 +25,9 @@ nntc_status nntc_engine_load_as_compiled(nntc_engine *engine, nntc_paths paths, 
   if (status == NNTC_OK && !engine->is_training) nntc_engine_adopt_schema(engine, &schema);
   nntc_schema_clear(&schema);
   NNTC_TRY(status);
-  if (loaded.is_known)
-    engine->position = (nntc_position){.steps = loaded.counters.steps, .epochs = loaded.counters.epochs};
+  if (loaded.is_known) {
+    nntc_engine_set_position(engine, (nntc_position){.steps = loaded.counters.steps, .epochs = loaded.counters.epochs});
+  }
   /* The moments belong to the weights that were replaced. */
   const bool keeps_moments = loaded.is_known || (continues && !variables->is_torn);
   if (!engine->is_training && !keeps_moments) nntc_engine_restart_training(engine);

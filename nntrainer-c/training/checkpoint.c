@@ -102,19 +102,28 @@ static bool has_form_of(const nntc_stored_tensor *stored, const nntc_raw_tensor 
          !stored->scales == !nntc_scale_count(tensor);
 }
 
-static nntc_status read_moments(const nntc_variables *variables, const nntc_weight_file *file, bool rehearsal) {
+static nntc_status read_moment(const nntc_variable *moment, const nntc_weight_file *file, bool rehearsal) {
+  const nntc_stored_tensor *stored = find_stored(file, moment->name);
+  if (!has_form_of(stored, &moment->tensor)) {
+    return NNTC_FAIL(NNTC_BAD_DATA, "it is of a different optimizer: it has no '%s' in %s", moment->name,
+                     nntc_format_of(&moment->tensor).text);
+  }
+  if (rehearsal) return NNTC_OK;
+  NNTC_TRY_IN(nntc_read_parameters(stored, &moment->tensor), "tensor '%s'", moment->name);
+  NNTC_TRY_IN(nntc_read_payload(stored, &moment->tensor), "tensor '%s'", moment->name);
+  nntc_variable_rest(moment);
+  return NNTC_OK;
+}
+
+static nntc_status read_optimizer_state(const nntc_engine *engine, nntc_weight_file *file, int64_t steps,
+                                        bool rehearsal) {
+  const nntc_variables *variables = &engine->blueprint.variables;
   for (size_t i = 0; i < variables->list.count; i++) {
-    const nntc_variable *moment = &variables->list.items[i];
-    if (moment->spec.role != NNTC_ROLE_MOMENT) continue;
-    const nntc_stored_tensor *stored = find_stored(file, moment->name);
-    if (!has_form_of(stored, &moment->tensor)) {
-      return NNTC_FAIL(NNTC_BAD_DATA, "it is of a different optimizer: it has no '%s' in %s", moment->name,
-                       nntc_format_of(&moment->tensor).text);
-    }
-    if (rehearsal) continue;
-    NNTC_TRY_IN(nntc_read_parameters(stored, &moment->tensor), "tensor '%s'", moment->name);
-    NNTC_TRY_IN(nntc_read_payload(stored, &moment->tensor), "tensor '%s'", moment->name);
-    nntc_variable_rest(moment);
+    const nntc_variable *variable = &variables->list.items[i];
+    int64_t missed = 0;
+    if (variable->spec.role == NNTC_ROLE_MOMENT) NNTC_TRY(read_moment(variable, file, rehearsal));
+    if (variable->is_updated) NNTC_TRY(nntc_read_missed_steps(variable, file, steps, &missed));
+    if (!rehearsal) engine->missed_steps[i] = missed;
   }
   return NNTC_OK;
 }
@@ -168,7 +177,7 @@ static void take_position(nntc_run *run, const nntc_noted_run *noted, const char
 
 static nntc_status read_run(nntc_run *run, const nntc_noted_run *noted, nntc_weight_file *file) {
   const nntc_engine *engine = run->engine;
-  NNTC_TRY(read_moments(&engine->blueprint.variables, file, false));
+  NNTC_TRY(read_optimizer_state(engine, file, noted->position.steps, false));
   if (nntc_has_best(engine, &noted->record)) NNTC_TRY(read_copy(run, NNTC_BEST_WEIGHTS, file, &file->region));
   if (engine->blueprint.settings.model.pull_to_base > 0)
     NNTC_TRY(read_copy(run, NNTC_BASE_WEIGHTS, file, &file->region));
@@ -193,7 +202,7 @@ nntc_status nntc_checkpoint_resume(nntc_run *run, const char *path) {
   NNTC_TRY(require_training(engine));
   NNTC_TRY(nntc_safetensors_open(engine->region.context, nntc_file_at(path), &file));
   nntc_status status = nntc_read_run_notes(engine, file, &file->region, &noted);
-  if (status == NNTC_OK) status = read_moments(&engine->blueprint.variables, file, true);
+  if (status == NNTC_OK) status = read_optimizer_state(engine, file, noted.position.steps, true);
   if (status != NNTC_OK) nntc_error_context("%s", path);
   if (status == NNTC_OK) status = nntc_engine_load(engine, (nntc_paths){&path, 1}, false);
   if (status == NNTC_OK) status = take_over(run, &noted, file);

@@ -9,6 +9,7 @@
 
 #define OPTIMIZER_KEY NNTC_RUN_KEY_PREFIX "optimizer"
 #define LAYER_KEY_PREFIX NNTC_RUN_KEY_PREFIX "layer."
+#define MISSED_KEY_PREFIX NNTC_RUN_KEY_PREFIX "missed_steps." /* Only where there are any. */
 
 typedef enum { COUNT, REAL, FLAG } field_type;
 
@@ -113,7 +114,17 @@ nntc_status nntc_note_run(const nntc_run *run, nntc_region *region, nntc_notes *
     NNTC_TRY(add_note(region, notes, nntc_region_join(region, LAYER_KEY_PREFIX, "", node->name), "%" PRId64,
                       layer_checksum(network, node)));
   }
+  const nntc_variables *variables = &run->engine->blueprint.variables;
+  for (size_t i = 0; i < variables->list.count; i++) {
+    if (!run->engine->missed_steps[i]) continue;
+    NNTC_TRY(add_note(region, notes, nntc_region_join(region, MISSED_KEY_PREFIX, "", variables->list.items[i].name),
+                      "%" PRId64, run->engine->missed_steps[i]));
+  }
   return add_note(region, notes, OPTIMIZER_KEY, "%s", settings->optimizer.type->name);
+}
+
+static nntc_status fail_malformed(const char *key) {
+  return NNTC_FAIL(NNTC_BAD_DATA, "its '%s' is missing or malformed", key);
 }
 
 static bool read_field(const struct field *field, const char *text, nntc_noted_run *noted) {
@@ -143,6 +154,16 @@ static nntc_status check_layers(const nntc_network *network, const nntc_weight_f
   return NNTC_FAIL(NNTC_BAD_DATA, "it is of a different model, with %" PRId64 " layers", noted_layers);
 }
 
+nntc_status nntc_read_missed_steps(const nntc_variable *weight, nntc_weight_file *file, int64_t steps,
+                                   int64_t *missed) {
+  const char *key = nntc_region_join(&file->region, MISSED_KEY_PREFIX, "", weight->name);
+  if (!key) return NNTC_NO_MEMORY;
+  const char *text = nntc_safetensors_note(file, key);
+  *missed = 0;
+  if (!text || (nntc_parse_integer(text, missed) && *missed >= 0 && *missed <= steps)) return NNTC_OK;
+  return fail_malformed(key);
+}
+
 /* Without the key, loading would take the ranges for those of a frozen backbone, and the run would go on in floats. */
 static nntc_status check_simulation(const nntc_settings *settings, const nntc_weight_file *file) {
   nntc_integer_setup setup;
@@ -163,7 +184,7 @@ nntc_status nntc_read_run_notes(const nntc_engine *engine, const nntc_weight_fil
   for (size_t i = 0; i < NNTC_COUNT(fields); i++) {
     const char *text = nntc_safetensors_note(file, fields[i].key);
     if (text && read_field(&fields[i], text, noted)) continue;
-    return NNTC_FAIL(NNTC_BAD_DATA, "its '%s' is missing or malformed", fields[i].key);
+    return fail_malformed(fields[i].key);
   }
   if (noted->record.reviewed_epochs > noted->position.epochs) {
     return NNTC_FAIL(NNTC_BAD_DATA, "its counts of epochs disagree");

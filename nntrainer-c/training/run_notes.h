@@ -18,6 +18,9 @@ nntc_status nntc_note_run(const nntc_run *run, nntc_region *region, nntc_notes *
 nntc_status nntc_read_run_notes(const nntc_engine *engine, const nntc_weight_file *file, nntc_region *region,
                                 nntc_noted_run *noted);
 
+/* Of a run that has taken so many steps. */
+nntc_status nntc_read_missed_steps(const nntc_variable *weight, nntc_weight_file *file, int64_t steps, int64_t *missed);
+
 int64_t nntc_schedule_checksum(const nntc_settings *settings);
 
 #endif

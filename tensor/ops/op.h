@@ -31,6 +31,7 @@ typedef struct {
   double learning_rate;
   int64_t slice, slices; /* While ops run a slice of the batch at a time; otherwise the slice is 0. */
   nntc_pager *pager;
+  const int64_t *missed_steps; /* By variable: those of the updates that it sat out, being frozen. May be null. */
 } nntc_step;
 
 /* An op with its operands looked up. An absent operand has no dtype and no data. While planning, none has data. */

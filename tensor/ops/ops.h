@@ -222,6 +222,7 @@ typedef struct {
   double max_norm;
   double decay;            /* Adds decay * weight to the gradient, after clipping. */
   nntc_sparse_rows sparse; /* The same gradient, for an optimizer that can leave the other rows alone. */
+  size_t variable;         /* The weight's. */
 } nntc_update;
 
 typedef struct {

@@ -10,6 +10,7 @@
 typedef struct {
   double max_norm, decay, momentum;
   nntc_adam_settings adam;
+  size_t variable;
 } update_params;
 
 enum { WEIGHT, FIRST_MOMENT, SECOND_MOMENT, GRADIENT, SQUARED_NORM };
@@ -75,8 +76,10 @@ static void adam_blocks(const void *context, int64_t begin, int64_t end) {
 
 /* Both bias corrections fold into the rate. PyTorch's formula then differs only by a factor on epsilon. */
 static void adam_run(const nntc_call *call) {
-  const nntc_adam_settings *adam = &((const update_params *)call->params)->adam;
-  const double rate = call->step->learning_rate, steps = (double)call->step->index + 1;
+  const update_params *p = call->params;
+  const nntc_adam_settings *adam = &p->adam;
+  const int64_t missed = call->step->missed_steps ? call->step->missed_steps[p->variable] : 0;
+  const double rate = call->step->learning_rate, steps = (double)(call->step->index - missed) + 1;
   const double second_correction = sqrt(1 - pow(adam->beta2, steps));
   update_job job = prepare_job(call);
   job.step.learning_rate = (float)(rate * second_correction / (1 - pow(adam->beta1, steps)));
@@ -135,7 +138,8 @@ void nntc_sgd_update(nntc_graph *g, const nntc_update *update, nntc_value veloci
 
 void nntc_adam_update(nntc_graph *g, const nntc_update *update, nntc_value first, nntc_value second,
                       const nntc_adam_settings *settings) {
-  const update_params params = {update->max_norm, update->decay, settings->beta1, *settings};
+  const update_params params = {update->max_norm, update->decay, settings->beta1, *settings,
+                                .variable = update->variable};
   nntc_emit_op(
       g, (nntc_op){&adam, {update->weight, first, second, update->gradient, update->squared_norm}, .params = &params});
 }

@@ -177,6 +177,32 @@ static void freezing_keeps_the_run(void) {
   nntc_model_destroy(twin);
 }
 
+/* Adam's first step moves a weight by the learning rate, whatever its gradient. */
+static void an_unfrozen_layer_takes_its_own_first_step(void) {
+  const char *const keys = "Optimizer.type=adam Optimizer.learning_rate=0.01 Optimizer.epsilon=1e-12 Model.epochs=99";
+  const char *const head[] = {"head"};
+  float before[CLASSES], after[CLASSES];
+  make_samples(&training, 40, 3);
+  nntc_model *model = fed(keys, &training), *resumed = fed(keys, &training);
+  OK(nntc_model_set_trainable(model, head, 1, false));
+  OK(nntc_model_train_steps(model, 60, NULL, NULL));
+  OK(nntc_model_set_trainable(model, head, 1, true));
+  OK(nntc_model_set_trainable(model, (const char *[]){"conv"}, 1, true));
+  OK(nntc_model_get_weight(model, "head.bias", before, CLASSES));
+  OK(nntc_model_train_steps(model, 1, NULL, NULL));
+  OK(nntc_model_get_weight(model, "head.bias", after, CLASSES));
+  for (int i = 0; i < CLASSES; i++) CHECK(fabsf(fabsf(after[i] - before[i]) - 0.01f) < 1e-6f);
+
+  OK(nntc_model_save_checkpoint(model, "run"));
+  OK(nntc_model_resume(resumed, "run"));
+  OK(nntc_model_train_steps(model, 2, NULL, NULL));
+  OK(nntc_model_train_steps(resumed, 2, NULL, NULL));
+  const weights unbroken = weights_of(model);
+  CHECK(has_weights(resumed, &unbroken));
+  nntc_model_destroy(model);
+  nntc_model_destroy(resumed);
+}
+
 /* The old and the new state do not fit side by side, in the budget or in the block. */
 static void unfreezing_keeps_to_the_budget_and_the_block(void) {
   static _Alignas(64) char block[90000];
@@ -234,12 +260,9 @@ static void a_new_class_leaves_the_old_answers(void) {
   nntc_model_destroy(model);
 }
 
-const test_case app_cases[] = {CASE(reads_buffers_and_stretches_of_descriptors),
-                               CASE(arrays_functions_and_batches_train_alike),
-                               CASE(pauses_and_predictions_change_no_result),
-                               CASE(only_a_call_that_trains_nothing_says_so),
-                               CASE(weights_by_name_are_those_of_files),
-                               CASE(freezing_keeps_the_run),
-                               CASE(unfreezing_keeps_to_the_budget_and_the_block),
-                               CASE(a_new_class_leaves_the_old_answers),
-                               {0}};
+const test_case app_cases[] = {
+    CASE(reads_buffers_and_stretches_of_descriptors), CASE(arrays_functions_and_batches_train_alike),
+    CASE(pauses_and_predictions_change_no_result),    CASE(only_a_call_that_trains_nothing_says_so),
+    CASE(weights_by_name_are_those_of_files),         CASE(freezing_keeps_the_run),
+    CASE(an_unfrozen_layer_takes_its_own_first_step), CASE(unfreezing_keeps_to_the_budget_and_the_block),
+    CASE(a_new_class_leaves_the_old_answers),         {0}};
