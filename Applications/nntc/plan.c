@@ -6,13 +6,12 @@
 #include "plan.h"
 
 __attribute__((format(printf, 2, 3))) static void add_to_list(phrase *list, const char *format, ...) {
-  char item[sizeof list->text];
+  char *end = strchr(list->text, '\0'), *const limit = list->text + sizeof list->text;
+  if (*list->text && limit - end > 2) end = stpcpy(end, ", ");
   va_list rest;
   va_start(rest, format);
-  vsnprintf(item, sizeof item, format, rest);
+  vsnprintf(end, (size_t)(limit - end), format, rest);
   va_end(rest);
-  if (*list->text) strncat(list->text, ", ", sizeof list->text - 1 - strlen(list->text));
-  strncat(list->text, item, sizeof list->text - 1 - strlen(list->text));
 }
 
 phrase savings_phrase(const nntc_plan_info *plan) {

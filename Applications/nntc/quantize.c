@@ -108,6 +108,7 @@ static bool is_measured(const arguments *args, const nntc_model *twin) {
 static nntc_status open_to_measure(const arguments *args, const nntc_model *twin, const char *activations,
                                    values weights, opened_model *fresh) {
   nntc_status status = open_model(args, fresh);
+  if (status == NNTC_OK && !weights.count) status = nntc_context_set_log(fresh->context, NULL, NULL); /* A mere plan. */
   if (status == NNTC_OK) status = hold_in_fp32(fresh->model, twin);
   if (status == NNTC_OK && activations) status = nntc_model_set(fresh->model, "Model", "activation_dtype", activations);
   return status == NNTC_OK ? compile_and_load(args, fresh->model, NNTC_INFERENCE, weights) : status;
