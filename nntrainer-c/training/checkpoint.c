@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "layers/variable_values.h"
 #include "nntrainer-c/files/base_tie.h"
 #include "nntrainer-c/files/io.h"
 #include "nntrainer-c/files/safetensors.h"
@@ -102,13 +103,24 @@ static bool has_form_of(const nntc_stored_tensor *stored, const nntc_raw_tensor 
          !stored->scales == !nntc_scale_count(tensor);
 }
 
+/* As for a weight, so that nothing is found wrong once the weights are in. */
+static nntc_status check_values(const nntc_variable *variable, const nntc_weight_file *file,
+                                const nntc_stored_tensor *stored) {
+  nntc_parameter_cache cache = {.memory.context = file->region.context};
+  nntc_stored_source source = {stored, &cache};
+  const nntc_status status = nntc_variable_stream(variable, nntc_source_of_stored(&source), false);
+  nntc_workspace_release(&cache.memory);
+  NNTC_TRY_IN(status, "tensor '%s'", stored->info.name);
+  return NNTC_OK;
+}
+
 static nntc_status read_moment(const nntc_variable *moment, const nntc_weight_file *file, bool rehearsal) {
   const nntc_stored_tensor *stored = find_stored(file, moment->name);
   if (!has_form_of(stored, &moment->tensor)) {
     return NNTC_FAIL(NNTC_BAD_DATA, "it is of a different optimizer: it has no '%s' in %s", moment->name,
                      nntc_format_of(&moment->tensor).text);
   }
-  if (rehearsal) return NNTC_OK;
+  if (rehearsal) return check_values(moment, file, stored);
   NNTC_TRY_IN(nntc_read_parameters(stored, &moment->tensor), "tensor '%s'", moment->name);
   NNTC_TRY_IN(nntc_read_payload(stored, &moment->tensor), "tensor '%s'", moment->name);
   nntc_variable_rest(moment);
@@ -139,21 +151,30 @@ static nntc_status stash_stored(const nntc_stored_tensor *stored, const nntc_sta
 }
 
 /* The stash stays closed if the checkpoint's run kept no such copy. */
-static nntc_status read_copy(nntc_run *run, nntc_stash_use use, const nntc_weight_file *file, nntc_region *region) {
+static nntc_status read_copy(nntc_run *run, nntc_stash_use use, nntc_weight_file *file, bool rehearsal) {
   const nntc_variables *variables = &run->engine->blueprint.variables;
   for (size_t i = 0, at = 0; i < variables->list.count; i++) {
     const nntc_variable *variable = &variables->list.items[i];
     if (!nntc_is_safeguarded(variable)) continue;
-    const char *name = nntc_region_join(region, variable->name, ".", copy_suffixes[use]);
+    const char *name = nntc_region_join(&file->region, variable->name, ".", copy_suffixes[use]);
     if (!name) return NNTC_NO_MEMORY;
     const nntc_stored_tensor *stored = find_stored(file, name);
     if (!stored && !at) return NNTC_OK;
     if (!has_form_of(stored, &variable->tensor)) return NNTC_FAIL(NNTC_BAD_DATA, "'%s' is missing or misshapen", name);
-    NNTC_TRY(nntc_open_copy(run, use));
-    NNTC_TRY(stash_stored(stored, &run->stashes[use], at));
+    NNTC_TRY(rehearsal ? check_values(variable, file, stored) : nntc_open_copy(run, use));
+    if (!rehearsal) NNTC_TRY(stash_stored(stored, &run->stashes[use], at));
     at += nntc_tensor_bytes(&variable->tensor);
   }
   return NNTC_OK;
+}
+
+/* All but the weights. A rehearsal changes nothing. */
+static nntc_status read_tensors(nntc_run *run, const nntc_noted_run *noted, nntc_weight_file *file, bool rehearsal) {
+  const nntc_engine *engine = run->engine;
+  NNTC_TRY(read_optimizer_state(engine, file, noted->position.steps, rehearsal));
+  if (nntc_has_best(engine, &noted->record)) NNTC_TRY(read_copy(run, NNTC_BEST_WEIGHTS, file, rehearsal));
+  const bool keeps_base = engine->blueprint.settings.model.pull_to_base > 0;
+  return keeps_base ? read_copy(run, NNTC_BASE_WEIGHTS, file, rehearsal) : NNTC_OK;
 }
 
 static void take_position(nntc_run *run, const nntc_noted_run *noted, const char *path) {
@@ -177,10 +198,7 @@ static void take_position(nntc_run *run, const nntc_noted_run *noted, const char
 
 static nntc_status read_run(nntc_run *run, const nntc_noted_run *noted, nntc_weight_file *file) {
   const nntc_engine *engine = run->engine;
-  NNTC_TRY(read_optimizer_state(engine, file, noted->position.steps, false));
-  if (nntc_has_best(engine, &noted->record)) NNTC_TRY(read_copy(run, NNTC_BEST_WEIGHTS, file, &file->region));
-  if (engine->blueprint.settings.model.pull_to_base > 0)
-    NNTC_TRY(read_copy(run, NNTC_BASE_WEIGHTS, file, &file->region));
+  NNTC_TRY(read_tensors(run, noted, file, false));
   take_position(run, noted, file->path);
   nntc_mark_trained(engine->blueprint.variables.list.items, engine->blueprint.variables.list.count);
   return nntc_show_best(run);
@@ -202,7 +220,7 @@ nntc_status nntc_checkpoint_resume(nntc_run *run, const char *path) {
   NNTC_TRY(require_training(engine));
   NNTC_TRY(nntc_safetensors_open(engine->region.context, nntc_file_at(path), &file));
   nntc_status status = nntc_read_run_notes(engine, file, &file->region, &noted);
-  if (status == NNTC_OK) status = read_optimizer_state(engine, file, noted.position.steps, true);
+  if (status == NNTC_OK) status = read_tensors(run, &noted, file, true);
   if (status != NNTC_OK) nntc_error_context("%s", path);
   if (status == NNTC_OK) status = nntc_engine_load(engine, (nntc_paths){&path, 1}, false);
   if (status == NNTC_OK) status = take_over(run, &noted, file);
