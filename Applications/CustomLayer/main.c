@@ -8,6 +8,23 @@
 
 enum { SAMPLES = 64, STEPS = 600 };
 
+/* An INI file could say the same. */
+static const char *const keys[][3] = {
+    {"Model", "batch_size", "64"},
+    {"Model", "loss", "mse"},
+    {"Optimizer", "type", "adam"},
+    {"Optimizer", "learning_rate", "0.01"},
+    {"spread", "type", "fully_connected"},
+    {"spread", "input_shape", "1"},
+    {"spread", "unit", "16"},
+    {"waves", "type", "snake"},
+    {"waves", "amplitude", "2"},
+    {"block", "type", "rezero"},
+    {"block", "unit", "8"},
+    {"answer", "type", "fully_connected"},
+    {"answer", "unit", "1"},
+};
+
 static void check(nntc_status status) {
   if (status == NNTC_OK) return;
   (void)fprintf(stderr, "custom_layer: %s\n", nntc_last_error());
@@ -15,22 +32,6 @@ static void check(nntc_status status) {
 }
 
 int main(void) {
-  /* An INI file could say the same. */
-  static const char *const keys[][3] = {
-      {"Model", "batch_size", "64"},
-      {"Model", "loss", "mse"},
-      {"Optimizer", "type", "adam"},
-      {"Optimizer", "learning_rate", "0.01"},
-      {"spread", "type", "fully_connected"},
-      {"spread", "input_shape", "1"},
-      {"spread", "unit", "16"},
-      {"waves", "type", "snake"},
-      {"waves", "amplitude", "2"},
-      {"block", "type", "rezero"},
-      {"block", "unit", "8"},
-      {"answer", "type", "fully_connected"},
-      {"answer", "unit", "1"},
-  };
   nntc_context *context;
   check(nntc_context_create(NULL, &context));
   check(nntc_context_add_layer(context, &rezero_layer));

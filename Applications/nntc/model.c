@@ -85,8 +85,9 @@ static void describe_as_integers(nntc_model *model, nntc_mode mode, values weigh
     found = words && sscanf(words, "%7s", type) == 1;
     if (found) nntc_model_set(model, "Model", "activation_dtype", type);
     if (found && strstr(words, "islands")) nntc_model_set(model, "Model", "float_islands", "true");
-    if (found && (mode == NNTC_TRAINING || strstr(words, "frozen")))
+    if (found && (mode == NNTC_TRAINING || strstr(words, "frozen"))) {
       nntc_model_set(model, "Model", "integer_layers", "frozen");
+    }
     nntc_weight_file_close(file);
   }
 }

@@ -128,8 +128,9 @@ static int predict_paths(const arguments *args, nntc_model *model, const path_li
   for (size_t i = 0; i < outputs->count; i++) {
     const char *path = outputs->items[i];
     const char *ending = strrchr(path, '.');
-    if (ending && strcmp(ending, ".csv") == 0)
+    if (ending && strcmp(ending, ".csv") == 0) {
       note("note: %s will be in the .npy format; without --output, CSV is printed", path);
+    }
     if (is_among(path, inputs->items, inputs->count) || is_among(path, outputs->items, i) ||
         is_among(path, weights->items, weights->count) || is_among(path, &args->file, 1)) {
       return complain("--output %s would replace another file of this command", path), EXIT_USAGE;

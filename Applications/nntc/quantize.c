@@ -121,8 +121,9 @@ static nntc_status measure(const arguments *args, const nntc_model *twin, const 
   const nntc_metrics *measured = NULL;
   const nntc_split split = held_out_split(twin);
   nntc_status status = open_to_measure(args, twin, activations, weights, &fresh);
-  if (status == NNTC_OK && nntc_model_has_data(twin, split))
+  if (status == NNTC_OK && nntc_model_has_data(twin, split)) {
     status = nntc_model_evaluate(fresh.model, split, &measured);
+  }
   if (measured) result->metrics = *measured;
   /* A model that cannot take synthetic samples, such as one with a square root, goes untimed. */
   if (status == NNTC_OK && activations && time_inference(fresh.model, 0.2, &result->step_ms) == NNTC_OK) {
@@ -158,8 +159,9 @@ static nntc_status convert(const arguments *args, nntc_model *model) {
                                   .samples = (int64_t)option_number(args, OPTION_CALIBRATION_SAMPLES, 0),
                                   .sources = sources.items,
                                   .source_count = sources.count};
-  if (has_option(args, OPTION_CALIBRATION))
+  if (has_option(args, OPTION_CALIBRATION)) {
     options.calibration = calibration_named(option_text(args, OPTION_CALIBRATION));
+  }
   return nntc_model_quantize(model, &options, destination);
 }
 

@@ -114,8 +114,9 @@ static int train(const arguments *args, nntc_model *model) {
   print_pool_summary(stderr, nntc_model_plan(model));
 
   training_run run = {.bar = progress_start((int64_t)fmin(option_number(args, OPTION_STEPS, INFINITY), 0x1p62))};
-  if (history_open(&run.history, args, nntc_model_run_info(model)->steps))
+  if (history_open(&run.history, args, nntc_model_run_info(model)->steps)) {
     return history_close(&run.history), EXIT_FAILED;
+  }
   catch_interruptions();
   const nntc_status status = take_steps(args, model, &run);
   progress_end_line(&run.bar);

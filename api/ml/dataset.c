@@ -50,8 +50,9 @@ int ml_train_dataset_create_with_generator(ml_train_dataset_h *dataset, ml_train
   nntc_ml_object *object;
   nntc_status status = nntc_ml_create(NNTC_ML_DATASET, sizeof *object, &object);
   for (ml_train_dataset_mode_e mode = 0; status == NNTC_OK && mode <= ML_TRAIN_DATASET_MODE_TEST; mode++) {
-    if (callbacks[mode] || mode == ML_TRAIN_DATASET_MODE_TRAIN)
+    if (callbacks[mode] || mode == ML_TRAIN_DATASET_MODE_TRAIN) {
       status = set_generator(object, mode, (nntc_generator){callbacks[mode]});
+    }
   }
   return nntc_ml_hand_out(status, object, dataset);
 }

@@ -46,7 +46,7 @@ static nntc_status load_ini(nntc_ml_model *model, const char *path, bool with_we
     return NNTC_FAIL(NNTC_BAD_CALL, "%s: a model takes one INI file, before it is compiled", path);
   }
   const size_t layers_before = model->layers.count;
-  nntc_document file = {.region.context = model->object.keys.region.context, .is_classic = true};
+  nntc_document file = {.region.context = &model->context, .is_classic = true};
   nntc_status status = nntc_ini_read(&file, nntc_file_at(path));
   if (status == NNTC_OK) status = take_description(model, &file, with_weights);
   nntc_document_clear(&file);
@@ -90,8 +90,9 @@ int ml_train_model_construct_with_conf(const char *model_conf, ml_train_model_h 
 static nntc_status save_weights_beside(nntc_ml_model *model, const char *ini_path, nntc_document *document) {
   const char *whole = nntc_absolute_path(ini_path, &document->region);
   if (!whole) return NNTC_NO_MEMORY;
-  if (nntc_ends_with(whole, ".bin"))
+  if (nntc_ends_with(whole, ".bin")) {
     return NNTC_FAIL(NNTC_BAD_CALL, "%s: that name is needed for the weights", ini_path);
+  }
   const char *dot = strrchr(strrchr(whole, '/'), '.');
   const char *stem = nntc_region_text(&document->region, whole, dot ? (size_t)(dot - whole) : strlen(whole));
   const char *path = stem ? nntc_region_join(&document->region, stem, "", ".bin") : NULL;
@@ -116,7 +117,8 @@ int ml_train_model_save(ml_train_model_h model, const char *file_path, ml_train_
   NNTC_ML_REQUIRE_GIVEN(file_path);
   if (check_format(format)) return ML_ERROR_INVALID_PARAMETER;
   if (!m->engine) return NNTC_FAIL(ML_ERROR_UNKNOWN, "%s: compile the model before saving it", __func__);
-  if (format == ML_TRAIN_MODEL_FORMAT_BIN)
+  if (format == ML_TRAIN_MODEL_FORMAT_BIN) {
     return nntc_ml_code(nntc_engine_save(m->engine, (nntc_paths){0}, file_path, NULL, 0));
+  }
   return nntc_ml_code(save_ini(m, file_path, format == ML_TRAIN_MODEL_FORMAT_INI_WITH_BIN));
 }

@@ -171,8 +171,9 @@ int ml_tensors_info_get_tensor_size(ml_tensors_info_h info, int index, size_t *d
   const info_list *list = nntc_ml_find(info, NNTC_ML_INFO);
   NNTC_ML_REQUIRE_FOUND(list);
   NNTC_ML_REQUIRE_GIVEN(data_size);
-  if (index < -1 || index >= (int)list->count)
+  if (index < -1 || index >= (int)list->count) {
     return NNTC_ML_REFUSE("there is no tensor %d among %u", index, list->count);
+  }
   *data_size = 0;
   for (int i = 0; i < (int)list->count; i++) *data_size += index == -1 || index == i ? size_of(&list->tensors[i]) : 0;
   return ML_ERROR_NONE;
@@ -212,8 +213,9 @@ int ml_tensors_data_set_tensor_data(ml_tensors_data_h data, unsigned int index, 
   size_t size;
   const int code = ml_tensors_data_get_tensor_data(data, index, &bytes, &size);
   if (code) return code;
-  if (!data_size || data_size > size)
+  if (!data_size || data_size > size) {
     return NNTC_ML_REFUSE("the tensor takes 1 to %zu bytes, not %zu", size, data_size);
+  }
   memmove(bytes, raw_data, data_size);
   return ML_ERROR_NONE;
 }

@@ -167,14 +167,16 @@ static nntc_status check_dtypes(checker *c) {
   static const char *const dtypes[] = {"fp32",  "fp16", "bf16", "qint16", "qint8", "qint4", "uint16", "uint8",
                                        "uint4", "q8_0", "q4_0", "bcq1",   "bcq2",  "bcq3",  "bcq4"};
   bool has_matrices = false;
-  for (size_t v = 0; variable_at(&c->first, v); v++)
+  for (size_t v = 0; variable_at(&c->first, v); v++) {
     has_matrices |= nntc_role_is_quantized(variable_at(&c->first, v)->spec.role);
+  }
   if (!variable_at(&c->first, 0)) return NNTC_OK;
   int fd;
   NNTC_TRY(nntc_create_temporary(c->path, &fd));
   nntc_close(&fd);
-  for (size_t i = 0; i < (has_matrices ? NNTC_COUNT(dtypes) : 1); i++)
+  for (size_t i = 0; i < (has_matrices ? NNTC_COUNT(dtypes) : 1); i++) {
     NNTC_TRY_IN(check_dtype(c, dtypes[i]), "saved as %s", dtypes[i]);
+  }
   return NNTC_OK;
 }
 

@@ -59,8 +59,9 @@ static nntc_status describe(nntc_document *document, const nntc_layer_check *che
   NNTC_TRY(nntc_document_set(document, "Optimizer", "learning_rate", "1"));
   if (options.isa) NNTC_TRY(nntc_document_set(document, "Model", "isa", options.isa));
   NNTC_TRY(describe_layer(document, check));
-  if (type == &nntc_loss_layers[NNTC_CROSS_ROW])
+  if (type == &nntc_loss_layers[NNTC_CROSS_ROW]) {
     NNTC_TRY(nntc_document_set(document, "input0", "activation", "softmax"));
+  }
   if (options.weight_dtype) NNTC_TRY(nntc_document_set(document, NNTC_RIG_LAYER, "weight_dtype", options.weight_dtype));
   for (size_t i = 0; !type->label && i < check->output_count; i++) {
     const numbered name = name_of("output", i, "");
@@ -104,8 +105,9 @@ static nntc_status fill_ports(nntc_rig *rig, nntc_port_kind kind, float ***array
     if (!values) return NNTC_NO_MEMORY;
     fill(values, count, port->info.layer,
          kind == NNTC_PORT_LABEL ? (nntc_check_input){.high = 1} : range_for(rig->check, port->info.layer));
-    if (port->label == NNTC_LABEL_ONE_OF_MANY && kind == NNTC_PORT_LABEL)
+    if (port->label == NNTC_LABEL_ONE_OF_MANY && kind == NNTC_PORT_LABEL) {
       make_rows_sum_to_one(values, count, nntc_shape_last(&port->info.shape));
+    }
   }
   return *arrays ? NNTC_OK : NNTC_NO_MEMORY;
 }

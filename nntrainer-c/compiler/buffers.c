@@ -34,8 +34,9 @@ static void stretch_over_slices(const nntc_graph *g, lifespan *spans) {
     if (op->type == &nntc_op_first_slice) begin = time;
     if (op->type->spans_slices) spans[op->out[0]].first = begin;
     for (size_t value = 0; op->type == &nntc_op_next_slice && value < g->values.count; value++) {
-      if (spans[value].first <= begin && spans[value].last > begin && spans[value].last < time)
+      if (spans[value].first <= begin && spans[value].last > begin && spans[value].last < time) {
         spans[value].last = time;
+      }
     }
   }
 }

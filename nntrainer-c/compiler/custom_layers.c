@@ -18,8 +18,9 @@ typedef struct {
 
 bool nntc_custom_values_exist(nntc_builder *b, const nntc_value *values, size_t count) {
   for (size_t i = 0; i < count; i++) {
-    if (values[i] > 0 && (size_t)values[i] < b->graph->values.count && nntc_shape_of(b->graph, values[i]).rank == 4)
+    if (values[i] > 0 && (size_t)values[i] < b->graph->values.count && nntc_shape_of(b->graph, values[i]).rank == 4) {
       continue;
+    }
     return NNTC_REFUSE(b, "%s uses a value that this builder did not give it", b->type->name);
   }
   return b->graph->status == NNTC_OK;
@@ -52,8 +53,9 @@ static nntc_status check_descriptor(const nntc_context *context, const nntc_laye
   for (size_t i = 0; i < descriptor->key_count; i++) {
     const char *key = descriptor->keys[i].name;
     NNTC_TRY_IN(nntc_check_extension_name(key), "key %zu of layer type '%s'", i, descriptor->name);
-    if (nntc_key_find(nntc_common_keys, key))
+    if (nntc_key_find(nntc_common_keys, key)) {
       return NNTC_FAIL(NNTC_BAD_CALL, "every layer has the key '%s' already", key);
+    }
     for (size_t j = 0; j < i; j++) {
       if (nntc_same_name(descriptor->keys[j].name, key)) return NNTC_FAIL(NNTC_BAD_CALL, "'%s' is a key twice", key);
     }
@@ -128,8 +130,9 @@ static nntc_status configure(nntc_builder *inner, const char *name, const char *
   if (++inner->depth > DEEPEST_NESTING) return NNTC_FAIL(NNTC_BAD_MODEL, "layers nest deeper than %d", DEEPEST_NESTING);
   NNTC_TRY(nntc_find_layer_type(region->context, type, &inner->type));
   if (inner->type->label) return NNTC_FAIL(NNTC_BAD_MODEL, "%s takes a label, so it needs a section of its own", type);
-  if (inner->input_count || !inner->type->needs_no_input)
+  if (inner->input_count || !inner->type->needs_no_input) {
     NNTC_TRY(nntc_check_input_count(inner->type, inner->input_count));
+  }
 
   nntc_section section = {.name = name};
   void *config = nntc_region_allocate(region, 1, inner->type->config_size);

@@ -77,7 +77,8 @@ void nntc_pool_before_normalizing(nntc_graph *g) {
       continue;
     }
     g->layer = input.maker->layer;
-    if (nntc_pool_then_normalize(g, input.maker, nntc_max_pooling_of(op)))
+    if (nntc_pool_then_normalize(g, input.maker, nntc_max_pooling_of(op))) {
       g->ops.items[g->ops.count - 1].out[0] = op->out[0];
+    }
   }
 }

@@ -14,6 +14,7 @@ typedef struct {
 
 static node_facts *facts_of(const cutter *c, const char *layer) { return &c->of[nntc_node_index(c->network, layer)]; }
 
+/* Those that train, or treat a sample otherwise from one time to the next, are the start of the head. */
 static void find_unsteady_layers(const cutter *c, const nntc_graph *g) {
   const nntc_variables *variables = &c->whole->variables;
   for (size_t i = 0; i < g->training_layers.count; i++) facts_of(c, g->training_layers.items[i])->is_in_head = true;
@@ -23,7 +24,7 @@ static void find_unsteady_layers(const cutter *c, const nntc_graph *g) {
   for (size_t i = 0; i < variables->uses.count; i++) {
     const nntc_weight_use use = variables->uses.items[i];
     const nntc_variable *variable = &variables->list.items[use.variable];
-    if (variable->spec.is_optional) continue; /* A range of integers. */
+    if (variable->spec.is_range) continue;
     facts_of(c, use.layer)->has_weights = true;
     facts_of(c, use.layer)->is_in_head |= !variable->frozen;
   }
@@ -40,7 +41,7 @@ static bool belongs_in_head(const cutter *c, const nntc_node *node) {
   return belongs;
 }
 
-static bool find_features(const cutter *c) {
+static void grow_head(const cutter *c) {
   const nntc_network *network = c->network;
   for (bool grows = true; grows;) {
     grows = false;
@@ -49,6 +50,11 @@ static bool find_features(const cutter *c) {
       grows = c->of[*at].is_in_head = true;
     }
   }
+}
+
+/* Marks the outputs of the backbone, and says whether the cut is possible and spares any weights. */
+static bool find_features(const cutter *c) {
+  const nntc_network *network = c->network;
   bool is_worthwhile = false;
   for (size_t i = 0; i < network->nodes.count; i++) {
     const nntc_node *node = &network->nodes.items[i];
@@ -129,6 +135,7 @@ nntc_status nntc_cut_in_halves(nntc_blueprint *whole, nntc_region *region, nntc_
                               (nntc_variant){.is_trial = true}, &draft));
   find_unsteady_layers(&c, &draft->graph);
   nntc_program_destroy(draft);
+  grow_head(&c);
   *is_cut = find_features(&c) && (!whole->integer.type || whole->integer.frozen_only);
   if (!*is_cut) return NNTC_OK;
   NNTC_TRY(make_half(&c, false, &halves->backbone));

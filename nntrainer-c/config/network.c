@@ -93,8 +93,9 @@ static void report_idle_keys(const nntc_node *node, const nntc_context *context)
     if (!entry || nntc_key_find(node->type->keys, key->name) || nntc_same_name(entry->value, key->fallback)) continue;
     nntc_log(context, "[%s] %s has no effect on a layer of type %s", node->name, key->name, node->type->name);
   }
-  if (node->common.distribute && node->common.flatten)
+  if (node->common.distribute && node->common.flatten) {
     nntc_log(context, "[%s] flatten has no effect under distribute", node->name);
+  }
 }
 
 static nntc_status parse_node(nntc_node *node, const nntc_section *section, nntc_region *region) {

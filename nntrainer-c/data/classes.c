@@ -32,8 +32,9 @@ static bool find(const nntc_classes *classes, const char *name, size_t *place) {
 /* The others are listed, since one of them may be a misspelling. */
 static nntc_status fail_too_many(const nntc_classes *classes, const nntc_port *port, const char *name) {
   char listing[NNTC_MESSAGE_BYTES / 4] = "";
-  for (size_t i = 0; i < classes->met.count; i++)
+  for (size_t i = 0; i < classes->met.count; i++) {
     nntc_list_item(listing, sizeof listing, "', '", classes->met.items[i].name);
+  }
   return NNTC_FAIL(NNTC_BAD_DATA,
                    "with '%s' there are %zu classes, but layer '%s' has room for %zu; the others are '%s'", name,
                    classes->met.count + 1, port->info.layer, classes->met.count, listing);
@@ -91,13 +92,11 @@ static nntc_status add_new_classes(nntc_classes *classes, nntc_dataset *dataset,
   return nntc_schema_keep_texts(schema, &schema->classes, (nntc_texts){names, count});
 }
 
-nntc_status nntc_classes_number(nntc_classes *classes, nntc_dataset *dataset) {
-  const nntc_data_source *source = &dataset->source;
-  const nntc_port *port = source->label_ports.items;
-  const size_t count = classes->met.count, capacity = (size_t)nntc_class_capacity(port);
-  nntc_texts known = nntc_known_classes(source);
-  size_t shared = 0;
-  classes->numbers = NNTC_NEW(&dataset->region, int64_t, count);
+/* Counts those that are both met and known. */
+static nntc_status number_known_classes(nntc_classes *classes, nntc_region *region, nntc_texts known, size_t *shared) {
+  const size_t count = classes->met.count;
+  *shared = 0;
+  classes->numbers = NNTC_NEW(region, int64_t, count);
   if (!classes->numbers) return NNTC_NO_MEMORY;
   for (size_t i = 0; i < count; i++) classes->numbers[i] = UNNUMBERED;
   for (size_t i = 0, place; i < known.count; i++) {
@@ -105,12 +104,23 @@ nntc_status nntc_classes_number(nntc_classes *classes, nntc_dataset *dataset) {
     int64_t *number = &classes->numbers[classes->met.items[place].arrival];
     if (*number != UNNUMBERED) return NNTC_FAIL(NNTC_BAD_DATA, "the weights name the class '%s' twice", known.items[i]);
     *number = (int64_t)i;
-    shared++;
+    ++*shared;
   }
+  return NNTC_OK;
+}
+
+nntc_status nntc_classes_number(nntc_classes *classes, nntc_dataset *dataset) {
+  const nntc_data_source *source = &dataset->source;
+  const nntc_port *port = source->label_ports.items;
+  const size_t count = classes->met.count, capacity = (size_t)nntc_class_capacity(port);
+  nntc_texts known = nntc_known_classes(source);
+  size_t shared;
+  NNTC_TRY(number_known_classes(classes, &dataset->region, known, &shared));
   if (shared == count) return NNTC_OK;
 
   const bool is_settled = source->options->classes.count || (known.count && !source->trains);
-  for (const nntc_class *c = classes->met.items; is_settled; c++) {
+  for (size_t i = 0; is_settled && i < count; i++) {
+    const nntc_class *c = &classes->met.items[i];
     if (classes->numbers[c->arrival] == UNNUMBERED) return fail_unknown(c->name, known);
   }
   if (!source->trains && count < capacity) {

@@ -18,8 +18,9 @@ void nntc_histogram_add(nntc_histogram *h, const float *values, int64_t count) {
 static nntc_interval percentile_range(const nntc_histogram *h) {
   int64_t total = 0, low = 0, high = BINS - 1;
   for (int bin = 0; bin < BINS; bin++) total += h->counts[bin];
-  for (int64_t left = total / ONE_OUTSIDE_IN; total && (left -= h->counts[low]) >= 0;) low++;
-  for (int64_t left = total / ONE_OUTSIDE_IN; total && (left -= h->counts[high]) >= 0;) high--;
+  const int64_t most_outside = total / ONE_OUTSIDE_IN; /* At each end. */
+  for (int64_t below = h->counts[low]; total && below <= most_outside;) below += h->counts[++low];
+  for (int64_t above = h->counts[high]; total && above <= most_outside;) above += h->counts[--high];
   return (nntc_interval){fminf(edge(h, (double)low), 0), fmaxf(edge(h, (double)high + 1), 0)};
 }
 

@@ -28,7 +28,8 @@ typedef struct {
   nntc_blueprint *blueprint;
   nntc_variable_scope *variables;
   nntc_integer_setup setup;
-  bool trains, is_first;
+  bool trains;
+  bool is_first; /* Of the model's programs, which settles how weights are held and gives the notices. */
   value_forms *forms;
   int *ranges_by_node;
 } rewriter;
@@ -46,7 +47,7 @@ static nntc_value declare_range(rewriter *r, const char *layer) {
       .spec = {name, NNTC_SHAPE(2), NNTC_ROLE_STATISTIC, NNTC_ZEROS, .classic.shape = NNTC_SHAPE(1, 1, 1, 2),
                .is_range = true, .is_optional = !runs},
       .frozen = runs};
-  const size_t uses = r->variables->table->uses.count;
+  const size_t uses = r->variables->table->uses.count; /* It is no weight that the layer uses. */
   const nntc_value range = nntc_declare_variable(r->g, r->variables, layer, variable);
   r->variables->table->uses.count = uses;
   if (runs || (r->setup.mode == NNTC_SIMULATE_INTEGERS && !r->trains)) nntc_require_calibrated(r->g, range);
@@ -129,8 +130,9 @@ static nntc_value simulated_weight(rewriter *r, nntc_value weight) {
   if (format.dtype->quantizer && !format.dtype->quantizer->is_affine) {
     nntc_graph_note(r->g, NNTC_FAIL(NNTC_BAD_MODEL, "training cannot simulate %s weights", format.dtype->name));
   }
-  if (r->g->status == NNTC_OK)
+  if (r->g->status == NNTC_OK) {
     r->g->status = nntc_weight_in_format(nntc_context_or_default(NULL), variable, &format, &form);
+  }
   return r->g->status == NNTC_OK ? nntc_simulate_weight(r->g, weight, &form) : 0;
 }
 
@@ -223,6 +225,53 @@ static bool rewrite_op(rewriter *r, const nntc_op *op, const nntc_op_role *role)
   return true;
 }
 
+/* The observer is shown the output of each chain's last op. */
+static void show_output(rewriter *r, const nntc_op *op) {
+  if (!r->setup.observer.see_output) return;
+  const nntc_coded made = r->forms[op->out[0]].coded;
+  const nntc_value floats = r->setup.mode == NNTC_RUN_INTEGERS ? nntc_to_floats(r->g, made) : made.codes;
+  probe(r, floats, r->setup.observer.see_output, node_of(r, op->layer));
+}
+
+/* Says whether any op now gives codes. */
+static bool rewrite_ops(rewriter *r, const nntc_op_role *roles) {
+  nntc_graph *g = r->g;
+  bool *ends_chain = NNTC_PER_VALUE(g, bool), any = false;
+  if (!ends_chain) return false;
+  const nntc_op_list before = g->ops;
+  g->ops = (nntc_op_list){0};
+  for (size_t i = 0; i < before.count && g->status == NNTC_OK; i++) {
+    const nntc_op *op = &before.items[i];
+    g->layer = op->layer;
+    if (!rewrite_op(r, op, &roles[i])) continue;
+    any = true;
+    if (!roles[i].fused) ends_chain[roles[i].last->out[0]] = true;
+    if (ends_chain[op->out[0]]) show_output(r, op);
+  }
+  return any;
+}
+
+/* Results leave as floats, and layers are reported by their codes. */
+static void redirect_outputs(rewriter *r, nntc_program *program) {
+  nntc_value_list *results = &r->g->results;
+  for (size_t i = 0; i < results->count; i++) results->items[i] = floats_of(r, results->items[i]);
+  for (size_t i = 0; r->setup.mode == NNTC_RUN_INTEGERS && i < r->blueprint->network.nodes.count; i++) {
+    const nntc_value codes = r->forms[program->node_outputs[i]].coded.codes;
+    if (codes) program->node_outputs[i] = codes;
+  }
+}
+
+static void note_activations(const rewriter *r, bool has_codes) {
+  nntc_variables *table = r->variables->table;
+  if (has_codes) {
+    table->activations = nntc_integer_setup_text(&r->setup, table->region);
+    if (!table->activations) r->g->status = NNTC_NO_MEMORY;
+  } else {
+    nntc_log(r->g->region->context, "no layer runs in integers%s",
+             r->setup.frozen_only ? ", since only frozen ones can here" : "");
+  }
+}
+
 void nntc_rewrite_in_integers(nntc_program *program, nntc_blueprint *blueprint, nntc_variable_scope *variables) {
   if (!blueprint->integer.type) return;
   nntc_graph *g = &program->graph;
@@ -230,39 +279,16 @@ void nntc_rewrite_in_integers(nntc_program *program, nntc_blueprint *blueprint, 
                 blueprint,
                 variables,
                 blueprint->integer,
-                program->purpose == NNTC_TO_TRAIN,
+                .trains = program->purpose == NNTC_TO_TRAIN,
                 .is_first = !variables->table->is_complete};
   const nntc_op_role *roles = nntc_find_roles(program, blueprint);
-  bool *ends_chain = NNTC_PER_VALUE(g, bool), any = false;
   r.forms = NNTC_PER_VALUE(g, value_forms);
   r.ranges_by_node = nntc_pass_array(g, blueprint->network.nodes.count, sizeof(int));
-  if (!roles || !ends_chain || !r.forms || !r.ranges_by_node) return;
+  if (!roles || !r.forms || !r.ranges_by_node) return;
 
-  const nntc_op_list before = g->ops;
-  g->ops = (nntc_op_list){0};
-  for (size_t i = 0; i < before.count && g->status == NNTC_OK; i++) {
-    const nntc_op *op = &before.items[i];
-    g->layer = op->layer;
-    if (!rewrite_op(&r, op, &roles[i])) continue;
-    any = true;
-    if (!roles[i].fused) ends_chain[roles[i].last->out[0]] = true;
-    if (!r.setup.observer.see_output || !ends_chain[op->out[0]]) continue;
-    const nntc_coded made = r.forms[op->out[0]].coded;
-    probe(&r, r.setup.mode == NNTC_RUN_INTEGERS ? nntc_to_floats(g, made) : made.codes, r.setup.observer.see_output,
-          node_of(&r, op->layer));
-  }
+  const bool has_codes = rewrite_ops(&r, roles);
   if (g->status != NNTC_OK) return;
-  for (size_t i = 0; i < g->results.count; i++) g->results.items[i] = floats_of(&r, g->results.items[i]);
-  for (size_t i = 0; i < blueprint->network.nodes.count; i++) {
-    const nntc_value codes = r.forms[program->node_outputs[i]].coded.codes;
-    if (codes && r.setup.mode == NNTC_RUN_INTEGERS) program->node_outputs[i] = codes;
-  }
+  redirect_outputs(&r, program);
   g->layer = NULL;
-  if (!r.is_first) return;
-  if (!any)
-    nntc_log(g->region->context, "no layer runs in integers%s",
-             r.setup.frozen_only ? ", since only frozen ones can here" : "");
-  if (any && !(variables->table->activations = nntc_integer_setup_text(&r.setup, variables->table->region))) {
-    g->status = NNTC_NO_MEMORY;
-  }
+  if (r.is_first) note_activations(&r, has_codes);
 }

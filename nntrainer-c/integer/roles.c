@@ -147,7 +147,10 @@ static void find_chain(const nntc_graph *g, nntc_op_role *roles, const value_fac
     if (folds) head->norm = &ops[at];
     extend_chain(head, &ops[at], &roles[at].rule);
   }
-  for (size_t at = index; &ops[at] != head->last; roles[at].fused = true) at = facts[ops[at].out[0]].reader;
+  for (size_t at = index; &ops[at] != head->last;) {
+    at = facts[ops[at].out[0]].reader;
+    roles[at].fused = true;
+  }
 }
 
 nntc_op_role *nntc_find_roles(nntc_program *program, const nntc_blueprint *blueprint) {
@@ -155,8 +158,9 @@ nntc_op_role *nntc_find_roles(nntc_program *program, const nntc_blueprint *bluep
   nntc_op_role *roles = nntc_pass_array(g, g->ops.count, sizeof *roles);
   value_facts *facts = NNTC_PER_VALUE(g, value_facts);
   if (!roles || !facts) return NULL;
-  for (size_t i = 0; i < g->ops.count; i++)
+  for (size_t i = 0; i < g->ops.count; i++) {
     roles[i] = (nntc_op_role){nntc_integer_rule_of(&g->ops.items[i]), .included = true, .clamp = {-INFINITY, INFINITY}};
+  }
   trace_values(g, &blueprint->variables, roles, facts);
   for (size_t i = 0; i < blueprint->network.outputs.count; i++) {
     value_facts *output = &facts[program->node_outputs[blueprint->network.outputs.items[i]]];

@@ -52,8 +52,9 @@ static nntc_status choose_set(nntc_engine *engine, int64_t budget, nntc_program 
   const nntc_purpose main = nntc_engine_main_purpose(engine);
   NNTC_TRY(fit_set(engine, budget, plain, set));
   const nntc_program *in_memory = set->by_purpose[main];
-  if (!budget || !engine->blueprint.settings.model.swap_dir || (in_memory && !in_memory->is_under_pressure))
+  if (!budget || !engine->blueprint.settings.model.swap_dir || (in_memory && !in_memory->is_under_pressure)) {
     return NNTC_OK;
+  }
   program_set paged = {.pages_state = true};
   const nntc_status status = fit_set(engine, budget, NULL, &paged);
   if (paged.by_purpose[main] && (!in_memory || paged.by_purpose[main]->extra_work < in_memory->extra_work)) {

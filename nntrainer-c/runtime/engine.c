@@ -77,8 +77,9 @@ nntc_status nntc_engine_compile_programs(nntc_engine *engine) {
   if (status == NNTC_OK) status = nntc_report_model(&engine->report, blueprint, plain, region);
   if (status != NNTC_OK) return nntc_program_destroy(plain), status;
   NNTC_TRY(nntc_engine_fit(engine, model->memory_budget, plain));
-  if (model->fsu && !model->memory_budget)
+  if (model->fsu && !model->memory_budget) {
     nntc_log(region->context, "fsu pages nothing until there is a memory_budget");
+  }
   if (main == NNTC_TO_TRAIN) report_idle_weights(engine);
   report_idle_frozen_dtype(engine);
 

@@ -18,36 +18,55 @@ static bool are_one_hot(const float *labels, int64_t elements, int64_t width) {
   return true;
 }
 
+/* Over the batches so far. */
+typedef struct {
+  const nntc_port *port; /* The first label, whose rows are judged. */
+  int64_t width, hits;
+  double loss;
+  bool is_one_hot;
+} tally;
+
+static tally start_tally(const nntc_feed *feed) {
+  const nntc_port *port = &feed->engine->report.ports[NNTC_PORT_LABEL].items[0];
+  /* Several yes-or-no labels may hold at once, so each is judged alone. */
+  const bool is_each_alone = port->label == NNTC_LABEL_YES_OR_NO && !feed->dataset->has_classes;
+  const int64_t width = is_each_alone ? 1 : nntc_shape_last(&port->info.shape);
+  /* NNTrainer's kinds of data cannot hold class indices, so there one-hot rows show a classifier. */
+  return (tally){port, width, .is_one_hot = feed->dataset->source.kind->files != NNTC_FILE_PER_PORT && width > 1};
+}
+
+static void count_batch(tally *t, const nntc_program *program) {
+  const float *labels = nntc_program_result(program, NNTC_RESULT_FIRST_LABEL);
+  const int64_t elements = program->batch * t->port->info.elements;
+  t->is_one_hot = t->is_one_hot && are_one_hot(labels, elements, t->width);
+  t->loss += (double)program->batch * *nntc_program_result(program, NNTC_RESULT_LOSS);
+  t->hits += count_hits(nntc_program_result(program, NNTC_RESULT_OUTPUTS), labels, elements, t->width);
+}
+
+static nntc_metrics metrics_of(const tally *t, const nntc_feed *feed) {
+  const bool classifies = t->port->label != NNTC_LABEL_ANY || feed->dataset->has_classes || t->is_one_hot;
+  const int64_t rows = feed->samples * (t->port->info.elements / t->width);
+  return (nntc_metrics){feed->samples, t->loss / (double)feed->samples, classifies ? (double)t->hits / (double)rows : 0,
+                        classifies};
+}
+
 static nntc_status evaluate(nntc_feed feed, nntc_audience audience, nntc_metrics *metrics) {
   const nntc_engine *engine = feed.engine;
   const char *section = nntc_split_sections[feed.dataset - engine->datasets];
   nntc_data_config in_order = *feed.config;
   in_order.shuffle = in_order.shuffle && !audience.see;
   feed.config = &in_order;
-  const nntc_port *port = &engine->report.ports[NNTC_PORT_LABEL].items[0];
-  const bool has_classes = feed.dataset->has_classes;
-  /* Several yes-or-no labels may hold at once, so each is judged alone. */
-  const int64_t width = port->label == NNTC_LABEL_YES_OR_NO && !has_classes ? 1 : nntc_shape_last(&port->info.shape);
-  /* NNTrainer's kinds of data cannot hold class indices, so there one-hot rows show a classifier. */
-  bool one_hot = feed.dataset->source.kind->files != NNTC_FILE_PER_PORT && width > 1;
-  double loss = 0;
-  int64_t hits = 0;
+  tally t = start_tally(&feed);
+  const bool shows_labels = t.width == nntc_shape_last(&t.port->info.shape);
   for (int64_t batch = 0; batch < feed.batches; batch++) {
     nntc_program *program;
     NNTC_TRY_IN(nntc_feed_run(&feed, 0, batch, &program), "evaluating [%s]", section);
     if (!program) break;
-    const float *labels = nntc_program_result(program, NNTC_RESULT_FIRST_LABEL);
-    const int64_t elements = program->batch * port->info.elements;
-    one_hot = one_hot && are_one_hot(labels, elements, width);
-    loss += (double)program->batch * *nntc_program_result(program, NNTC_RESULT_LOSS);
-    hits += count_hits(nntc_program_result(program, NNTC_RESULT_OUTPUTS), labels, elements, width);
+    count_batch(&t, program);
     nntc_show_predictions(audience, engine, program, feed.dataset, batch * engine->report.plan.batch_size,
-                          width == nntc_shape_last(&port->info.shape) ? labels : NULL);
+                          shows_labels ? nntc_program_result(program, NNTC_RESULT_FIRST_LABEL) : NULL);
   }
-  const bool classifies = port->label != NNTC_LABEL_ANY || has_classes || one_hot;
-  const int64_t rows = feed.samples * (port->info.elements / width);
-  *metrics = (nntc_metrics){feed.samples, loss / (double)feed.samples, classifies ? (double)hits / (double)rows : 0,
-                            classifies};
+  *metrics = metrics_of(&t, &feed);
   return NNTC_OK;
 }
 

@@ -6,14 +6,9 @@
 #include "tensor/ops/memory_ops.h"
 #include "tensor/quant/groups.h"
 
-void nntc_program_bind(nntc_program *program, const nntc_variables *variables, const nntc_device *device,
-                       unsigned char *arena) {
+static void bind_buffers(nntc_program *program, unsigned char *arena) {
   nntc_graph *g = &program->graph;
   const nntc_buffers *buffers = &program->buffers;
-  for (size_t i = 0; i < g->ops.count; i++) {
-    program->calls[i] = nntc_graph_call(g, &g->ops.items[i]);
-    program->calls[i].device = device;
-  }
   for (size_t i = 0; i < buffers->list.count; i++) {
     const nntc_buffer *buffer = &buffers->list.items[i];
     if (g->values.items[buffer->value].kind == NNTC_VALUE_STATE_COPY) {
@@ -27,8 +22,18 @@ void nntc_program_bind(nntc_program *program, const nntc_variables *variables, c
   for (size_t i = 0; i < buffers->in_file.count; i++) {
     nntc_tensor_of(g, buffers->in_file.items[i].value)->data = program->bound_file + buffers->in_file.items[i].offset;
   }
+}
+
+void nntc_program_bind(nntc_program *program, const nntc_variables *variables, const nntc_device *device,
+                       unsigned char *arena) {
+  nntc_graph *g = &program->graph;
+  for (size_t i = 0; i < g->ops.count; i++) {
+    program->calls[i] = nntc_graph_call(g, &g->ops.items[i]);
+    program->calls[i].device = device;
+  }
+  bind_buffers(program, arena);
   for (size_t value = 1; value < g->values.count; value++) {
-    const nntc_value_info *home = &g->values.items[buffers->home[value]];
+    const nntc_value_info *home = &g->values.items[program->buffers.home[value]];
     const nntc_raw_tensor *memory =
         home->kind == NNTC_VALUE_STATE ? &variables->list.items[home->variable].tensor : &home->tensor;
     nntc_raw_tensor *tensor = &g->values.items[value].tensor;

@@ -152,8 +152,9 @@ static nntc_value port_value(const nntc_program *program, size_t port) {
 nntc_status nntc_features_read(const nntc_stash *kept, int64_t sample, const nntc_program *program, int64_t row) {
   const size_t ports = program->input_count + program->label_count;
   size_t at = 0;
-  for (size_t i = 0; i < ports; i++)
+  for (size_t i = 0; i < ports; i++) {
     at += (size_t)(sample * row_elements(program, port_value(program, i))) * sizeof(float);
+  }
   for (size_t i = 0; i < ports; i++) {
     const size_t bytes = (size_t)row_elements(program, port_value(program, i)) * sizeof(float);
     NNTC_TRY(nntc_stash_read(kept, at, row_of(program, port_value(program, i), row), bytes));

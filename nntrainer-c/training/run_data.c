@@ -24,8 +24,9 @@ static nntc_status open_judging(nntc_run *run, nntc_run_data *data) {
   const nntc_context *context = run->engine->region.context;
   data->validates = settings->data[NNTC_VALID_SET].section != NULL;
   if (data->validates) {
-    if (!run->is_checked && settings->model.hold_out > 0)
+    if (!run->is_checked && settings->model.hold_out > 0) {
       nntc_log(context, "hold_out has no effect beside [valid_set]");
+    }
     return nntc_feed_open(&data->judging, run->engine, NNTC_VALID_SET, NNTC_TO_EVALUATE);
   }
   int64_t held;

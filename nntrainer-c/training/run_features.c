@@ -55,8 +55,9 @@ static nntc_status compile_head(const nntc_run *run, const nntc_feed *feed) {
 
 static nntc_status keep_all(nntc_run *run, const nntc_run_data *data) {
   nntc_program *backbone;
-  if (is_wanted(run->engine, data))
+  if (is_wanted(run->engine, data)) {
     NNTC_TRY(nntc_features_create(run->engine, nntc_run_spare_bytes(run), &run->features));
+  }
   if (!run->features) return NNTC_OK;
   NNTC_TRY(compile_head(run, &data->training));
   if (data->judging.dataset) NNTC_TRY(compile_head(run, &data->judging));

@@ -264,7 +264,8 @@ static void takes_an_ini_file_and_data_files(void) {
 
 static void sums_up_its_layers_and_notices(void) {
   static const char text[] =
-      "[Model]\nloss = mse\n[Optimizer]\n[fc]\ntype = fully_connected\ninput_shape = 2\nunit = 2\nactivation = relu\n"
+      "[Model]\nloss = mse\nbeta1 = 0\n[Optimizer]\n"
+      "[fc]\ntype = fully_connected\ninput_shape = 2\nunit = 2\nactivation = relu\n"
       "[zeros]\ntype = tensor\ndim = 1:1:2\n[sum]\ntype = addition\ninput_layers = fc,zeros\nbias_initializer = ones\n";
   ml_train_model_h model;
   ml_train_layer_h layer, activation;
@@ -278,6 +279,7 @@ static void sums_up_its_layers_and_notices(void) {
   INVALID(ml_train_model_get_layer(model, "fc/flatten_realized", &activation));
   OK(ml_train_model_get_summary(model, ML_TRAIN_SUMMARY_MODEL, &summary));
   EXPECT(summary && strstr(summary, " \nsum ") && strstr(summary, "notice: [sum] bias_initializer has no effect"));
+  EXPECT(summary && strstr(summary, "notice: [Model] beta1 has no effect"));
   free(summary);
   OK(ml_train_model_destroy(model));
   OK(remove("model.ini"));

@@ -87,8 +87,9 @@ static void inks_to_rgb(unsigned char *row, size_t pixels, bool inverted) {
   const int flip = inverted ? 0 : UINT8_MAX;
   for (size_t x = 0; x < pixels; x++) {
     const int light = row[4 * x + 3] ^ flip;
-    for (size_t i = 0; i < 3; i++)
+    for (size_t i = 0; i < 3; i++) {
       row[3 * x + i] = (unsigned char)(((row[4 * x + i] ^ flip) * light + 127) / UINT8_MAX);
+    }
   }
 }
 

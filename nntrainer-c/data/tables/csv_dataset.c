@@ -121,8 +121,9 @@ static nntc_status settle_standardization(parser *p) {
   if (!source->trains) {
     return NNTC_FAIL(NNTC_BAD_DATA, "standardize: neither the weights nor a [train_set] give the means and deviations");
   }
-  for (size_t i = 0; i < count; i++)
+  for (size_t i = 0; i < count; i++) {
     p->spread[i] = p->spread[i] > 0 ? sqrt(p->spread[i] / (double)p->dataset->samples) : 1;
+  }
   NNTC_TRY(nntc_schema_keep_reals(schema, &schema->column_deviation, (nntc_reals){p->spread, count}));
   return nntc_schema_keep_reals(schema, &schema->column_mean, (nntc_reals){p->mean, count});
 }
