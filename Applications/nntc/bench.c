@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
 #include "commands.h"
-#include "plan.h"
+#include "plan_views.h"
 #include "profile.h"
 #include "support.h"
 

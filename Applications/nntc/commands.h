@@ -2,7 +2,7 @@
 #ifndef NNTC_COMMAND_COMMANDS_H
 #define NNTC_COMMAND_COMMANDS_H
 
-#include "model.h"
+#include "opened_model.h"
 #include "print.h"
 
 int run_train(const arguments *args);

@@ -3,7 +3,7 @@
 
 #include "commands.h"
 #include "outputs.h"
-#include "plan.h"
+#include "plan_views.h"
 
 __attribute__((format(printf, 2, 3))) static void add_to_list(phrase *list, const char *format, ...) {
   char *end = strchr(list->text, '\0'), *const limit = list->text + sizeof list->text;

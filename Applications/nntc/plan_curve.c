@@ -3,7 +3,7 @@
 
 #include "commands.h"
 #include "outputs.h"
-#include "plan.h"
+#include "plan_views.h"
 
 enum { MOST_POINTS = 48, WIDTH = 720, HEIGHT = 440, LEFT = 70, TOP = 44, PLOT_WIDTH = 620, PLOT_HEIGHT = 340 };
 

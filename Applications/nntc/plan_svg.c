@@ -4,7 +4,7 @@
 
 #include "commands.h"
 #include "outputs.h"
-#include "plan.h"
+#include "plan_views.h"
 
 enum { WIDTH = 1000, HEIGHT = 560, LEFT = 80, TOP = 44, PLOT_WIDTH = 730, PLOT_HEIGHT = 470, MOST_KINDS = 24 };
 

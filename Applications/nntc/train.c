@@ -6,7 +6,7 @@
 
 #include "commands.h"
 #include "history.h"
-#include "plan.h"
+#include "plan_views.h"
 #include "progress.h"
 #include "support.h"
 

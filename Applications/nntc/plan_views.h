@@ -1,6 +1,6 @@
 /* Showing what compiling has decided. */
-#ifndef NNTC_COMMAND_PLAN_H
-#define NNTC_COMMAND_PLAN_H
+#ifndef NNTC_COMMAND_PLAN_VIEWS_H
+#define NNTC_COMMAND_PLAN_VIEWS_H
 
 #include "options.h"
 #include "print.h"

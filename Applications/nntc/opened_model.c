@@ -1,4 +1,4 @@
-#include "model.h"
+#include "opened_model.h"
 
 #include <limits.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* From the command line to a compiled model. */
-#ifndef NNTC_COMMAND_MODEL_H
-#define NNTC_COMMAND_MODEL_H
+#ifndef NNTC_COMMAND_OPENED_MODEL_H
+#define NNTC_COMMAND_OPENED_MODEL_H
 
 #include <nntc/nntc.h>
 #include "options.h"
