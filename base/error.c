@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "base/unicode.h"
 
 static _Thread_local char message[NNTC_MESSAGE_BYTES];
 
@@ -12,6 +13,7 @@ void nntc_format_message(char *text, size_t capacity, const char *format, va_lis
   const nntc_locale_guard guard = nntc_enter_c_locale();
   if (vsnprintf(text, capacity, format, arguments) < 0) text[0] = '\0';
   nntc_leave_c_locale(guard);
+  for (char *at = text; *(at += nntc_utf8_length(at));) *at = '?';
   for (char *at = text; *at; at++) {
     if ((unsigned char)*at < ' ' || *at == '\x7f') *at = '?';
     if (at[0] == '\xc2' && (at[1] & 0xe0) == 0x80) at[0] = at[1] = '?'; /* Terminals obey U+0080 to U+009F too. */

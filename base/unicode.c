@@ -16,19 +16,21 @@ unsigned char *nntc_put_utf8(unsigned char *to, uint32_t code) {
   return to;
 }
 
-static bool is_utf8(const unsigned char *at) {
-  static const uint32_t least[] = {0, 0x80, 0x800, 0x10000};
-  while (*at) {
+size_t nntc_utf8_length(const char *text) {
+  static const uint32_t least[] = {1, 0x80, 0x800, 0x10000};
+  const unsigned char *at = (const unsigned char *)text;
+  size_t length = 0;
+  for (;;) {
     const int more = (*at >= 0xc0) + (*at >= 0xe0) + (*at >= 0xf0);
-    if ((!more && *at >= 0x80) || *at >= 0xf8) return false;
+    if ((!more && *at >= 0x80) || *at >= 0xf8) return length;
     uint32_t code = *at++ & (0x7fU >> more);
     for (int i = 0; i < more; i++) {
-      if ((*at & 0xc0) != 0x80) return false;
+      if ((*at & 0xc0) != 0x80) return length;
       code = code << 6 | (*at++ & 0x3f);
     }
-    if (code < least[more] || code > 0x10ffff || (code & ~0x7ffU) == 0xd800) return false;
+    if (code < least[more] || code > 0x10ffff || (code & ~0x7ffU) == 0xd800) return length;
+    length += 1 + (size_t)more;
   }
-  return true;
 }
 
 void nntc_copy_as_utf8(char *to, const char *text) {
@@ -36,7 +38,7 @@ void nntc_copy_as_utf8(char *to, const char *text) {
   static const uint_least16_t windows_1252[] = u"€\ufffd‚ƒ„…†‡ˆ‰Š‹Œ\ufffdŽ\ufffd\ufffd‘’“”•–—˜™š›œ\ufffdžŸ";
   const unsigned char *from = (const unsigned char *)text;
   unsigned char *at = (unsigned char *)to;
-  for (const bool as_it_is = is_utf8(from); *from; from++) {
+  for (const bool as_it_is = !text[nntc_utf8_length(text)]; *from; from++) {
     if (as_it_is) {
       *at++ = *from;
     } else {

@@ -66,6 +66,11 @@ TEST(Text, NamesIgnoreOnlyTheCaseOfLetters) {
 }
 
 // It seeds weights and dropout, so another hash would change every seeded run.
+TEST(Text, AMessageIsUtf8WhateverItQuotesAndWhereverItIsCut) {
+  nntc_error_set("%s %.3s", "caf\xe9 \xed\xa0\x80 \xc0\xaf \U0001f600", "\u00e9\u00e9");
+  EXPECT_STREQ(nntc_last_error(), "caf? ??? ?? \U0001f600 \u00e9?");
+}
+
 TEST(Text, TheNameHashIsFnv1aOfTheLowerCase) { EXPECT_EQ(nntc_hash_name("FooBar"), 0x85944171f73967e8u); }
 
 std::string Complaint(const std::string &unknown) {
