@@ -4,7 +4,8 @@
 
 #include "base/sizes.h"
 #include "base/text.h"
-#include "nntrainer-c/data/array_header.h"
+#include "base/unicode.h"
+#include "nntrainer-c/data/array.h"
 #include "nntrainer-c/data/dataset.h"
 #include "nntrainer-c/files/io.h"
 
@@ -15,26 +16,47 @@ typedef struct {
 
 static int64_t bytes_of(nntc_ports ports) { return nntc_ports_elements(ports) * (int64_t)sizeof(float); }
 
-/* Any four characters are also a float, so a table of numbers would train without a sign. */
-static bool is_text(const unsigned char *start, size_t count) {
-  bool has_separator = false;
+enum { BYTES_TO_JUDGE_BY = 4096 };
+
+/* Keeps ASCII, and puts a byte that is not UTF-8 for each other character. Returns how many there are. */
+static size_t narrow_utf16(unsigned char *text, size_t bytes, bool big_endian) {
+  size_t count = 0;
+  for (size_t i = 0; i + 1 < bytes; i += 2) text[count++] = text[i + !big_endian] ? UINT8_MAX : text[i + big_endian];
+  text[count] = '\0';
+  return count;
+}
+
+/* Any four characters are also a float, so a table of numbers would train without a sign. It may have a few letters
+ * of another encoding than UTF-8. The bytes end with a null. */
+static bool is_text(unsigned char *start, size_t count) {
+  const nntc_utf16 utf16 = nntc_detect_utf16(start);
+  if (utf16) count = narrow_utf16(start, count, utf16 == NNTC_UTF16_BIG);
   for (size_t i = 0; i < count; i++) {
-    if (!nntc_is_space((char)start[i]) && (start[i] < ' ' || start[i] > '~')) return false;
-    has_separator |= start[i] == '\n' || start[i] == ',';
+    if (start[i] < ' ' && !nntc_is_space((char)start[i])) return false;
   }
-  return has_separator && count >= 32;
+  size_t foreign = 0;
+  for (const char *at = (char *)start; *(at += nntc_utf8_length(at)); at++) foreign++;
+  return count >= 32 && foreign <= count / 16 && strpbrk((char *)start, "\n\r,");
+}
+
+static nntc_status check_is_raw(const char *path, int fd, int64_t bytes) {
+  unsigned char start[BYTES_TO_JUDGE_BY + 1] = "";
+  const size_t count = (size_t)nntc_min(bytes, BYTES_TO_JUDGE_BY);
+  bool is_array;
+  NNTC_TRY(nntc_read_at(fd, 0, start, count));
+  NNTC_TRY(nntc_is_array_file(path, &is_array));
+  const bool is_npy = memcmp(start, NNTC_NPY_MAGIC, strlen(NNTC_NPY_MAGIC)) == 0;
+  if (is_npy || is_array) {
+    return NNTC_FAIL(NNTC_BAD_DATA, "it is in the %s format, not raw floats", is_npy ? "npy" : "npz, idx or gzip");
+  }
+  if (!is_text(start, count)) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_DATA, "it is text, not raw floats; a table needs type = csv");
 }
 
 static nntc_status count_samples(nntc_dataset *dataset, raw_file *file, const char *path) {
   int64_t bytes;
-  unsigned char start[4096] = "";
   NNTC_TRY(nntc_open_for_reading(path, &file->fd, &bytes));
-  const size_t count = (size_t)nntc_min(bytes, sizeof start);
-  NNTC_TRY(nntc_read_at(file->fd, 0, start, count));
-  if (memcmp(start, NNTC_NPY_MAGIC, strlen(NNTC_NPY_MAGIC)) == 0) {
-    return NNTC_FAIL(NNTC_BAD_DATA, "it is in the npy format, not raw floats");
-  }
-  if (is_text(start, count)) return NNTC_FAIL(NNTC_BAD_DATA, "it is text, not raw floats; a table needs type = csv");
+  NNTC_TRY(check_is_raw(path, file->fd, bytes));
   dataset->samples = bytes / file->sample_bytes;
   if (!dataset->samples) {
     return NNTC_FAIL(NNTC_BAD_DATA, "its %" PRId64 " bytes hold no sample: one takes %" PRId64, bytes,

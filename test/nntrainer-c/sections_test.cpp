@@ -114,10 +114,20 @@ TEST_F(Sections, MistakesAreNamed) {
 
 TEST_F(Sections, RawFilesAreCheckedAgainstTheModel) {
   const std::string whole = folder.Read("data.dat"), nan = {0, 0, '\xc0', '\x7f'};
+  const std::string table = "0.5,1.5,2.5,0.0,1.0\n1.5,2.5,3.5,1.0,0.0\n";
+  std::string utf16 = "\xff\xfe";
+  for (const char letter : table) utf16 += {letter, 0};
   const std::pair<std::string, const char *> cases[] = {
       {whole.substr(0, 19), "19 bytes hold no sample: one takes 20"},
       {Npy(inputs), "npy format"},
-      {"0.5,1.5,2.5,0.0,1.0\n1.5,2.5,3.5,1.0,0.0\n", "it is text, not raw floats"},
+      {"\x1f\x8b\x08" + whole, "gzip format"},
+      {table, "it is text, not raw floats"},
+      {"\ufeffдлина,ширина\n" + table, "it is text"},
+      {"Gr\xf6\xdf"
+       "e\n" +
+           table,
+       "it is text"},
+      {utf16, "it is text"},
       {whole.substr(0, 44) + nan + whole.substr(48), "data.dat: the input for layer 'fc': sample 2: element 1"},
       {whole + "abc", nullptr}};
   for (const auto &[bytes, cause] : cases) {
