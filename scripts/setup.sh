@@ -20,6 +20,7 @@ has() {
     gcc-aarch64-linux-gnu) command -v aarch64-linux-gnu-gcc ;;
     g++-aarch64-linux-gnu) command -v aarch64-linux-gnu-g++ ;;
     libc6-dev-arm64-cross) CC=aarch64-linux-gnu-gcc has_header stdio.h ;;
+    libclang-rt-dev) compgen -G "$(clang -print-resource-dir)/lib/*/libclang_rt.fuzzer*.a" ;;
     qemu-user) command -v qemu-aarch64 ;;
     default-jdk-headless) command -v javac ;;
     libgtest-dev) pkg-config --exists gtest_main ;;

@@ -1,0 +1,19 @@
+# Only scripts/fuzz.sh builds these, with clang.
+fuzz_harness = static_library(
+  'fuzz-harness',
+  files('harness.c', 'mutate.c', 'uses.c'),
+  include_directories: internal_includes,
+  dependencies: nntrainer_c_static_dep,
+  build_by_default: false,
+)
+foreach name : ['arrays', 'bin', 'csv', 'ini', 'pictures', 'properties', 'weights']
+  executable(
+    name,
+    name + '.c',
+    include_directories: internal_includes,
+    dependencies: nntrainer_c_static_dep,
+    link_whole: fuzz_harness,
+    link_args: '-fsanitize=fuzzer',
+    build_by_default: false,
+  )
+endforeach

@@ -1,0 +1,175 @@
+/* safetensors files with all that we add to them: quantized tensors, integer models, checkpoints, and what is kept
+ * about the data. After three choices come the JSON header, a null, and the tensors' bytes. */
+#include <inttypes.h>
+#include <jansson.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <zlib.h>
+
+#include "test/fuzz/harness.h"
+
+#define INPUT "[train_set] type=application [in] type=input input_shape=1:2:2 "
+#define HEAD "[head] type=fully_connected unit=3 activation=softmax "
+
+static const char *const models[] = {
+    "[Model] loss=cross batch_size=2 epochs=9 keep_best=true pull_to_base=0.1 [Optimizer] type=sgd momentum=0.5 " INPUT
+    "[conv] type=conv2d filters=2 kernel_size=2,2 padding=same [norm] type=batch_normalization flatten=true " HEAD,
+    "[Model] loss=cross batch_size=2 epochs=9 frozen_dtype=qint8 [Optimizer] type=adam moment_dtype=qint8 " INPUT
+    "[body] type=fully_connected unit=4 trainable=false flatten=true " HEAD "lora_rank=1",
+    "[Model] loss=cross batch_size=2 epochs=9 float_islands=true rename=module:,fc:head,.gamma:.weight [Optimizer] "
+    "type=sgd " INPUT
+    "[look] type=multi_head_attention input_layers=in,in,in disable_bias=true "
+    "[rnn] type=rnn unit=2 integrate_bias=true " HEAD,
+};
+
+enum { FOR_INFERENCE, FOR_TRAINING, PARTLY, RESUME, CONVERT, USES };
+enum { SEALED, LAID_OUT_ANEW, AS_IT_IS, SEALINGS };
+enum { LENGTH_BYTES = 8, MOST_DATA = 1 << 14 };
+static const char *const path = "given.safetensors";
+
+static json_int_t bytes_of(const json_t *tensor) {
+  const char *dtype = json_string_value(json_object_get(tensor, "dtype"));
+  const json_t *shape = json_object_get(tensor, "shape");
+  double bytes = dtype ? fmax(strtod(dtype + strcspn(dtype, "123456789"), NULL) / 8, 1) : 0;
+  for (size_t i = 0; i < json_array_size(shape); i++) bytes *= json_number_value(json_array_get(shape, i));
+  return bytes >= 0 && bytes <= MOST_DATA ? (json_int_t)bytes : 0;
+}
+
+/* Makes the offsets suit the shapes and dtypes, so that those can change. Returns null or a text to free. */
+static char *lay_out(const char *header, size_t *data_bytes) {
+  json_t *tensors = json_loads(header, 0, NULL);
+  json_int_t end = 0;
+  for (void *at = json_object_iter(tensors); at; at = json_object_iter_next(tensors, at)) {
+    json_t *tensor = json_object_iter_value(at);
+    if (!json_object_get(tensor, "shape")) continue;
+    const json_int_t begin = end;
+    end += bytes_of(tensor);
+    json_object_set_new(tensor, "data_offsets", json_pack("[II]", begin, end));
+  }
+  char *text = end <= MOST_DATA ? json_dumps(tensors, JSON_COMPACT) : NULL;
+  if (text) *data_bytes = (size_t)end;
+  json_decref(tensors);
+  return text;
+}
+
+static void write_sealed(const char *header, fuzz_bytes data, size_t data_bytes) {
+  const uint64_t length = strlen(header);
+  const fuzz_bytes file = {calloc(LENGTH_BYTES + length + data_bytes + 1, 1), LENGTH_BYTES + length + data_bytes};
+  CHECK(file.at);
+  memcpy(file.at, &length, LENGTH_BYTES);
+  unsigned char *end = (unsigned char *)stpcpy((char *)file.at + LENGTH_BYTES, header);
+  char *checksum = strstr((char *)file.at + LENGTH_BYTES, "crc32:"), digits[9];
+  const bool has_digits = checksum && strlen(checksum += strlen("crc32:")) >= 8;
+  for (size_t i = 0; data.count && i < data_bytes; i++) end[i] = data.at[i % data.count];
+  if (has_digits) {
+    memset(checksum, '0', 8);
+    (void)snprintf(digits, sizeof digits, "%08" PRIx32, (uint32_t)crc32(0, file.at, (uInt)file.count));
+    memcpy(checksum, digits, 8);
+  }
+  fuzz_write(path, file);
+  free(file.at);
+}
+
+static void write_given(size_t sealing, fuzz_bytes input) {
+  if (sealing == AS_IT_IS) {
+    fuzz_write(path, input);
+    return;
+  }
+  const char *header = (char *)fuzz_take(&input, '\0').at;
+  size_t data_bytes = input.count;
+  char *laid_out = sealing == LAID_OUT_ANEW ? lay_out(header, &data_bytes) : NULL;
+  write_sealed(laid_out ? laid_out : header, input, data_bytes);
+  free(laid_out);
+}
+
+static bool read_each_tensor(void) {
+  nntc_weight_file *file;
+  if (!SUCCEEDS(nntc_weight_file_open(fuzz_context(), path, &file))) return false;
+  for (size_t i = 0; i < nntc_weight_file_describe(file)->tensor_count; i++) {
+    nntc_tensor *tensor;
+    double difference;
+    if (!SUCCEEDS(nntc_weight_file_read(file, nntc_weight_file_tensor(file, i)->name, &tensor))) continue;
+    CHECK(SUCCEEDS(nntc_tensor_compare(tensor, tensor, &difference)) && difference == 0);
+    nntc_tensor_destroy(tensor);
+  }
+  nntc_weight_file_close(file);
+  return true;
+}
+
+static void name_class(void *model, const nntc_prediction *prediction) {
+  const char *name = nntc_model_class_name(model, (size_t)prediction->best);
+  CHECK(!name || strlen(name) < SIZE_MAX);
+}
+
+/* These go by the columns and the preparation that the weights keep. */
+static void predict_from_files(nntc_model *model) {
+  static unsigned char table[] = "d,b,c,a\n1,2,3,4\n";
+  static unsigned char bitmap[] = "BM\36\0\0\0\0\0\0\0\32\0\0\0\14\0\0\0\1\0\1\0\1\0\30\0rgb";
+  const char *const paths[] = {"table.csv", "picture.bmp"};
+  fuzz_write(paths[0], (fuzz_bytes){table, sizeof table - 1});
+  fuzz_write(paths[1], (fuzz_bytes){bitmap, sizeof bitmap});
+  for (size_t i = 0; i < NNTC_COUNT(paths); i++) {
+    (void)SUCCEEDS(nntc_model_predict_each(model, &paths[i], NULL, name_class, model));
+  }
+}
+
+static void load(nntc_model *model, size_t use) {
+  const char *before = "before.safetensors", *after = "after.safetensors";
+  CHECK(SUCCEEDS(nntc_model_save_weights(model, before, NULL, 0)));
+  const bool is_loaded = SUCCEEDS(use == RESUME ? nntc_model_resume(model, path)
+                                                : nntc_model_load_weights(model, &path, 1, use == PARTLY));
+  CHECK(SUCCEEDS(nntc_model_save_weights(model, after, NULL, 0)));
+  CHECK(is_loaded || fuzz_same_files(before, after));
+  if (!is_loaded) return;
+  predict_from_files(model);
+  if (use != FOR_INFERENCE) fuzz_train(model, 3);
+  if (use == RESUME && SUCCEEDS(nntc_model_save_checkpoint(model, after)))
+    CHECK(SUCCEEDS(nntc_model_resume(model, after)));
+}
+
+void fuzz(fuzz_bytes input) {
+  const char *description = FUZZ_PICK(&input, models);
+  const size_t use = fuzz_choose(&input, USES), sealing = fuzz_choose(&input, SEALINGS);
+  write_given(sealing, input);
+  if (!read_each_tensor()) return;
+  nntc_model *model = fuzz_model(description, use == FOR_INFERENCE ? NNTC_INFERENCE : NNTC_TRAINING);
+  if (use == CONVERT) {
+    (void)SUCCEEDS(nntc_model_convert_weights(model, &path, 1, "converted.safetensors", "uint4:group2", 0));
+  } else {
+    load(model, use);
+  }
+  nntc_model_destroy(model);
+}
+
+static void add_seed(size_t model, size_t use) {
+  const fuzz_bytes file = fuzz_read(path);
+  uint64_t length;
+  memcpy(&length, file.at, LENGTH_BYTES);
+  memmove(file.at + LENGTH_BYTES - 1, file.at + LENGTH_BYTES, length);
+  file.at[LENGTH_BYTES - 1 + length] = '\0';
+  const unsigned char choices[] = {(unsigned char)model, (unsigned char)use, LAID_OUT_ANEW};
+  fuzz_add_seed(choices, sizeof choices, (fuzz_bytes){file.at + LENGTH_BYTES - 1, file.count - LENGTH_BYTES + 1});
+  free(file.at);
+}
+
+void fuzz_make_seeds(void) {
+  static const char *const dtypes[] = {"fp16", "qint8", "uint4:group3", "bcq2", "q4_0", "uint8:axis1"};
+  static const char *const activations[] = {"qint8", "uint8", "qint16"};
+  for (size_t i = 0; i < NNTC_COUNT(models); i++) {
+    nntc_model *model = fuzz_model(models[i], NNTC_TRAINING);
+    fuzz_train(model, 5);
+    for (size_t d = 0; d < NNTC_COUNT(dtypes); d++) {
+      CHECK(SUCCEEDS(nntc_model_save_weights(model, path, dtypes[d], d ? 0 : NNTC_SAVE_TRAINED_ONLY)));
+      add_seed(i, d % USES == RESUME ? FOR_INFERENCE : d % USES);
+    }
+    CHECK(SUCCEEDS(nntc_model_save_checkpoint(model, path)));
+    add_seed(i, RESUME);
+    const nntc_integer_options options = {sizeof options, activations[i]};
+    CHECK(SUCCEEDS(nntc_model_quantize(model, &options, path)));
+    add_seed(i, FOR_INFERENCE);
+    add_seed(i, FOR_TRAINING);
+    nntc_model_destroy(model);
+  }
+}

@@ -1,0 +1,198 @@
+"""Writes a folder of seeds and a dictionary for each fuzz target.
+
+Each target's source says how its inputs are laid out. Those in kept/ once found a fault, and are seeds too.
+"""
+
+import gzip
+import io
+import json
+import re
+import struct
+import sys
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+
+HERE = Path(__file__).parent
+ROOT = HERE.parent.parent
+
+DENSE = "[in] type=input input_shape=1:1:4 [fc] type=fully_connected unit=3 activation=softmax"
+DESCRIPTIONS = [
+    "[Model] loss=cross batch_size=2 epochs=2 keep_best=true patience=2 pull_to_base=0.1 checkpoint_path=run "
+    "checkpoint_every=2 save_path=out.bin save_best_path=best clip_grad_by_norm=1 [Optimizer] type=adamw "
+    "moment_dtype=qint8 [LearningRateScheduler] type=step learning_rate=0.1,0.01 iteration=1 " + DENSE,
+    "[Model] loss=mse optimizer=adam learning_rate=1e-3 decay_rate=0.9 decay_steps=2 model_tensor_type=QINT8-FP16 "
+    "rename=a:fc,.gamma:.weight save_dtype=uint4:axis1:group2 [DataSet] TrainData=a.ini TestData=b.ini " + DENSE,
+    "[Model] loss=mse batch_size=8 memory_budget=12KiB swap_dir=. saved_dtype=bf16 isa=portable [Optimizer] type=sgd "
+    "[conv] type=conv2d input_shape=2:6:6 filters=4 kernel_size=3,3 padding=1,1,0,2 [norm] type=batch_normalization "
+    "activation=relu [pool] type=pooling2d pooling=max pool_size=2,2 stride=2,2 [drop] type=dropout dropout_rate=0.5",
+    "[Model] loss=mse activation_dtype=qint8 float_islands=true [Optimizer] [LearningRateScheduler] type=cosine "
+    "max_learning_rate=1 min_learning_rate=0 decay_steps=2 [test_set] type=csv path='a.ini' classes=a,b,c ;remark "
+    + DENSE
+    + " lora_rank=1\f1,2,3,4,a",
+    "[Model] loss=mse frozen_dtype=bcq2 cache_features=true [Optimizer] [in] type=input input_shape=4 "
+    "[one] backbone=a.ini trainable=false [two] backbone=a.ini [sum] type=addition input_layers=x,\\ y(0)"
+    "\f[x] type=fully_connected unit=4 [more] backbone=b.ini\f[y] type=identity input_layers=x",
+]
+
+
+def ini() -> Iterator[bytes]:
+    recorded = (ROOT / "test/layers/recorded/models.txt").read_text().splitlines()
+    texts = [words.replace(" ", "\n") + "\n" for words in DESCRIPTIONS + [line.split(" ", 1)[1] for line in recorded]]
+    yield from (text.encode() for text in texts)
+    for encoding in "utf-8-sig", "utf-16", "utf-16-be":
+        yield ("# é\U0001f600\u00a0\n" + texts[0]).replace("\n", "\r\n").encode(encoding)
+
+
+def properties() -> Iterator[bytes]:
+    ending = b"\2\4buffer_size=2|path=data.raw\n\3\0loss=mse | batch_size=2\n\4\0save_path=a|b.bin\n\5\1fc\n"
+    start = b"\0\0input_shape=2:4:4|name=in\n"
+    yield start + b"\0\1unit=2 | name=FC|activation=relu\n\1\1learning_rate=0.1\n" + ending
+    yield (
+        start
+        + b"\0\3filters=2|kernel_size=[3, 3]\n\0\2axis=1\n\1\x08beta1=0.5\flearning_rate=1,2|iteration=1\n"
+        + ending
+    )
+    yield b"\0\x0cinput_shape=1:3:2|unit=2\n\0\x80name=loss\n\1\2weight_decay=0.1\n" + ending
+
+
+def csv() -> Iterator[bytes]:
+    yield b'\1\0\0standardize=true\na,b,label\n1,2.5,cat\n3e2,-4,"d""og"\n5,6,Cat\n'
+    yield b"\1\0\1label_column=1|ignore_columns=id\nTitle\r\n\r\ny;id;a;b\r\n0;x;1,5;2\r\n2;y;1.234,5;4\r\n"
+    yield b"\0\1\0classes=no,yes|header_row=0\n" + "1\tno\n2\tyes\n\U0001f600".encode("utf-16")
+    yield b"\2\3\0label_column=-1,-2|separator=space|decimal_mark=point\n# a b c d e\n1 2 3 4 5\n6 7 8 9 0"
+    yield b"\1\2\0\n" + gzip.compress(b",0,1,2\n0,1,2,3\n1,4,5,6\n", mtime=0)
+    yield b"\0\0\0\n\xef\xbb\xbfa|caf\xe9\n1|\x80\n2|b\n"
+
+
+def npy(descr: str, shape: tuple[int, ...], data: bytes, fortran: bool = False) -> bytes:
+    header = repr({"descr": descr, "fortran_order": fortran, "shape": shape}).encode()
+    return b"\x93NUMPY\1\0" + struct.pack("<H", len(header)) + header + data
+
+
+def npz(method: int, members: dict[str, bytes]) -> bytes:
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as writer:
+        for name, member in members.items():
+            writer.writestr(zipfile.ZipInfo(name), member, method)
+    return archive.getvalue()
+
+
+def widened(archive: bytes) -> bytes:
+    """The same archive of one member, with the records of ZIP64."""
+    start = archive.index(b"PK\1\2")
+    entry, end = bytearray(archive[start:-22]), archive[-22:]
+    packed, plain = struct.unpack_from("<II", entry, 20)
+    struct.pack_into("<IIHH", entry, 20, 2**32 - 1, 2**32 - 1, len(entry) - 46, 20)
+    body = archive[:start] + entry + struct.pack("<HHQQ", 1, 16, plain, packed)
+    wide_end = b"PK\6\6" + struct.pack("<QHHIIQQQQ", 44, 45, 45, 0, 0, 1, 1, len(body) - start, start)
+    return body + wide_end + b"PK\6\7" + struct.pack("<IQI", 0, len(body), 1) + end
+
+
+def arrays() -> Iterator[bytes]:
+    floats = npy("<f4", (2, 2), struct.pack("<4f", 0, 1, 0.5, 1))
+    idx = b"\0\0\x08\3" + struct.pack(">3I", 2, 2, 2) + bytes(range(8))
+    yield from (b"\0\2\0" + floats, b"\1\1\0" + floats, b"\0\3\0" + idx, b"\0\0\0" + gzip.compress(idx, mtime=0))
+    yield b"\0\2\1" + npy(">i2", (2, 3, 2), struct.pack(">12h", *[0, 1, 2] * 4), fortran=True)
+    yield b"\0\0\0" + npz(zipfile.ZIP_DEFLATED, {"x.npy": floats})
+    yield b"\0\0\0" + widened(npz(zipfile.ZIP_STORED, {"x.npy": floats}))
+    yield b"\2\0\0" + npz(zipfile.ZIP_STORED, {"y.npy": b"", "x.npy": npy("|b1", (2,), b"\0\1")})
+    yield b"\3\3\0" + struct.pack("<9f", *[0, 2, 1] * 3)
+
+
+def bmp(bits: int, method: int, extra: bytes, height: int = 2) -> bytes:
+    info = struct.pack("<IiiHHI20x", 40, 3, height, 1, bits, method) + extra
+    return b"BM" + struct.pack("<8xI", 14 + len(info)) + info + bytes([1, 0] * 12)
+
+
+def png(depth: int, colour: int, interlaced: bool, chunks: dict[bytes, bytes]) -> bytes:
+    header = struct.pack(">II5B", 3, 2, depth, colour, 0, 0, interlaced)
+    chunks = {b"IHDR": header, **chunks, b"ROWS": bytes([0, 1] * 32), b"IEND": b""}
+    return b"\x89PNG\r\n\x1a\n" + b"".join(struct.pack(">I", len(v)) + k + v + bytes(4) for k, v in chunks.items())
+
+
+def jpeg(width: int, height: int, components: int, progressive: bool, marker: bytes) -> bytes:
+    """A grey picture, in which a zero bit codes each difference and each end of a block."""
+
+    def segment(code: int, body: bytes) -> bytes:
+        return struct.pack(">BBH", 0xFF, code, len(body) + 2) + body
+
+    numbers = range(1, components + 1)
+    frame = struct.pack(">BHHB", 8, height, width, components) + b"".join(bytes([n, 0x11, 0]) for n in numbers)
+    codes = b"".join(bytes([kind, 1, 1, *[0] * 14, 0, 3]) for kind in (0, 0x10))
+    scan = bytes([components, *(byte for n in numbers for byte in (n, 0)), 0, 0 if progressive else 63, 0])
+    blocks = -(-width // 8) * -(-height // 8) * components
+    parts = [(marker[0], marker[1:]), (0xDB, bytes([0, *[9] * 64])), (0xC0 + 2 * progressive, frame), (0xC4, codes)]
+    data = bytes(-(-blocks // (8 if progressive else 4)))
+    return b"\xff\xd8" + b"".join(segment(*part) for part in [*parts, (0xDA, scan)]) + data + b"\xff\xd9"
+
+
+def pictures() -> Iterator[bytes]:
+    exif = b"MM\0*" + struct.pack(">IHHHIH6x", 8, 1, 0x112, 3, 1, 6)
+    files = [
+        bmp(24, 0, b""),
+        bmp(4, 0, bytes(range(8)), height=-2),
+        bmp(16, 3, struct.pack("<3I", 0xF800, 0x7E0, 0x1F)),
+        b"BM" + struct.pack("<8xIIHHHH", 32, 12, 3, 2, 1, 1) + bytes(range(14)),
+        png(8, 2, False, {b"eXIf": exif}),
+        png(16, 6, True, {}),
+        png(2, 3, False, {b"PLTE": bytes(range(12)), b"tRNS": b"\x80"}),
+        jpeg(50, 60, 3, False, b"\xe1Exif\0\0" + exif),
+        jpeg(9, 8, 4, False, b"\xeeAdobe\0d\0\0\0\0\0"),
+        jpeg(730, 730, 1, True, b"\xfe"),
+    ]
+    yield from (bytes([i, i // 4]) + b"at\n" + file for i, file in enumerate(files))
+
+
+def weights() -> Iterator[bytes]:
+    """The target makes more. These are files from elsewhere, and ones that keep what we know of the data."""
+
+    def seed(model: int, shapes: dict[str, list[int]], dtype: str, notes: dict[str, str]) -> bytes:
+        tensors = {name: {"dtype": dtype, "shape": shape} for name, shape in shapes.items()}
+        return bytes([model, 2, 1]) + json.dumps({"__metadata__": notes, **tensors}).encode() + b"\0\1\2\3\x3e"
+
+    table = {"classes": ["x", "y"], "columns": list("abcd"), "column_mean": [0] * 4, "column_deviation": [2] * 4}
+    for kept in table, {"resize": "stretch", "mean": [0.5], "deviation": [0.25]}:
+        yield seed(0, {"head.bias": [3]}, "BF16", {"nntc.data": json.dumps(kept)})
+    theirs = {"module.look.in_proj_weight": [6, 2], "rnn.bias_ih_l0": [2], "rnn.bias_hh_l0": [2], "fc.gamma": [3, 2]}
+    yield seed(2, theirs, "F64", {"format": "pt"})
+    yield b"\0\0\2" + (ROOT / "test/api/formats/version2.safetensors").read_bytes()
+
+
+def documented_words(*pages: str) -> list[bytes]:
+    text = "".join((ROOT / "docs" / page).read_text() for page in pages)
+    quoted = re.findall(r"`(?:type = )?([\w.:-]{2,40})`", text)
+    choices = ", ".join(re.findall(r"\| (\w+(?:, \w+)+) \|", text)).split(", ")
+    return sorted({word.encode() for word in quoted + choices})
+
+
+def main() -> None:
+    numbers = [b"0", b"-1", b"65536", b"2147483647", b"4294967296", b"9223372036854775807", b"1e38", b"1e-45", b"nan"]
+    keys = documented_words("reference.md", "quantization.md") + numbers
+    stored = documented_words("files.md", "quantization.md") + numbers + b"F16 BF16 F64 I8 U8 I32 I64 BOOL".split()
+    floats = [struct.pack("<f", value) for value in (1, -1, 3e38, 1e-45, float("inf"), float("nan"))]
+    targets = {
+        "arrays": (arrays(), numbers + floats + b"<f2 >f8 <i8 >u4 |u1 True False PK\6\7".split()),
+        "bin": (iter([]), [b"adam", *floats]),
+        "csv": (
+            csv(),
+            numbers + b'label class target \r\n "" auto header_row= classes= decimal_mark=comma'.split(b" "),
+        ),
+        "ini": (ini(), keys + [b"\n%s=" % key for key in keys] + [b"\n[z]\ntype=", b"[valid_set]"]),
+        "pictures": (pictures(), b"tRNS PLTE eXIf IDAT ROWS Exif II* \xff\xc9 \xff\xca \xff\xda \xff\xdd".split()),
+        "properties": (properties(), keys + [b"|%s=" % key for key in keys]),
+        "weights": (weights(), stored + floats),
+    }
+    for name, (seeds, words) in targets.items():
+        folder = Path(sys.argv[1], name)
+        folder.mkdir(parents=True)
+        for number, seed in enumerate(seeds):
+            (folder / str(number)).write_bytes(seed)
+        for kept in HERE.glob(f"kept/{name}-*"):
+            (folder / kept.name).write_bytes(kept.read_bytes())
+        escaped = ("".join(f"\\x{byte:02x}" for byte in word) for word in words)
+        folder.with_suffix(".dict").write_text("".join(f'"{word}"\n' for word in escaped))
+
+
+if __name__ == "__main__":
+    main()
