@@ -120,7 +120,8 @@ static void load(nntc_model *model, size_t use) {
   CHECK(SUCCEEDS(nntc_model_save_weights(model, before, NULL, 0)));
   const bool is_loaded = SUCCEEDS(use == RESUME ? nntc_model_resume(model, path)
                                                 : nntc_model_load_weights(model, &path, 1, use == PARTLY));
-  CHECK(SUCCEEDS(nntc_model_save_weights(model, after, NULL, 0)));
+  const nntc_status saving = nntc_model_save_weights(model, after, NULL, 0);
+  CHECK(saving == NNTC_OK || (is_loaded && saving == NNTC_BAD_CALL)); /* Integers may not be calibrated yet. */
   CHECK(is_loaded || fuzz_same_files(before, after));
   if (!is_loaded) return;
   predict_from_files(model);

@@ -62,6 +62,7 @@ def csv() -> Iterator[bytes]:
     yield b"\0\1\0classes=no,yes|header_row=0\n" + "1\tno\n2\tyes\n\U0001f600".encode("utf-16")
     yield b"\2\3\0label_column=-1,-2|separator=space|decimal_mark=point\n# a b c d e\n1 2 3 4 5\n6 7 8 9 0"
     yield b"\1\2\0\n" + gzip.compress(b",0,1,2\n0,1,2,3\n1,4,5,6\n", mtime=0)
+    yield b"\1\0\2\na,b,label\n1,2,cat\n3,4,dog\n5,6,fox\n"
     yield b"\0\0\0\n\xef\xbb\xbfa|caf\xe9\n1|\x80\n2|b\n"
 
 
