@@ -53,6 +53,7 @@ subdir('nntrainer-c')
 subdir('api')
 subdir('Applications')
 subdir('embedding')
+subdir('faults')
 subdir('arm')
 
 foreach suite, sources : test_suites

@@ -1,12 +1,7 @@
 #include "harness.h"
 
-#include <dirent.h>
-#include <ftw.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 const char model_ini[] =
     "[Model]\nloss = cross\nbatch_size = 8\nepochs = 4\nthreads = 1\n"
@@ -18,28 +13,7 @@ const char model_ini[] =
     "[head]\ntype = fully_connected\nunit = 3\nactivation = softmax\n";
 
 static nntc_context *context;
-static _Thread_local char notices[4096];
 static _Thread_local size_t held;
-
-void fail(const char *what, const char *file, int line) {
-  fprintf(stderr, "%s:%d: %s\nthe last error: %s\nnotices:\n%s", file, line, what, nntc_last_error(), notices);
-  _exit(1);
-}
-
-bool failed_with(nntc_status status, nntc_status expected, const char *part_of_message) {
-  return status == expected && strstr(nntc_last_error(), part_of_message);
-}
-
-static void keep_notice(void *user_data, const char *message) {
-  const size_t used = strlen(notices) < sizeof notices / 2 ? strlen(notices) : 0;
-  snprintf(notices + used, sizeof notices - used, "%s\n", message);
-}
-
-bool was_logged(const char *part) {
-  const bool found = strstr(notices, part);
-  notices[0] = '\0';
-  return found;
-}
 
 enum { PREFIX = 64 };
 
@@ -88,12 +62,9 @@ void give(nntc_model *model, nntc_split split, const samples *given) {
 nntc_model *described(const char *changes) {
   const nntc_file ini = nntc_file_in_buffer(model_ini, strlen(model_ini));
   nntc_model *model;
-  char section[32], key[32], value[64];
   OK(nntc_model_create(context, &model));
   OK(nntc_model_read_ini_from(model, &ini));
-  for (int used; sscanf(changes, " %31[^.].%31[^=]=%63s%n", section, key, value, &used) == 3; changes += used) {
-    OK(nntc_model_set(model, section, key, value));
-  }
+  OK(change_keys(model, changes));
   return model;
 }
 
@@ -132,60 +103,15 @@ nntc_metrics scores(nntc_model *model, nntc_split split) {
   return *metrics;
 }
 
-void read_file(const char *path, file_bytes *read) {
-  FILE *file = fopen(path, "rb");
-  CHECK(file);
-  read->size = fread(read->bytes, 1, sizeof read->bytes - 1, file);
-  read->bytes[read->size] = '\0';
-  CHECK(feof(file) && fclose(file) == 0);
+static void with_counted_memory(void (*run)(void)) {
+  OK(nntc_context_create(&(nntc_allocator){sizeof(nntc_allocator), allocate, release}, &context));
+  OK(nntc_context_set_log(context, keep_notice, NULL));
+  run();
+  nntc_context_destroy(context);
+  CHECK(held == 0);
 }
 
-bool same_files(const char *a, const char *b) {
-  static file_bytes first, second;
-  read_file(a, &first);
-  read_file(b, &second);
-  return first.size == second.size && memcmp(first.bytes, second.bytes, first.size) == 0;
-}
-
-int files_here(void) {
-  DIR *folder = opendir(".");
-  int count = -2;
-  CHECK(folder);
-  while (readdir(folder)) count++;
-  closedir(folder);
-  return count;
-}
-
-static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *walk) { return remove(path); }
-
-static bool passes(const test_case *test) {
-  char folder[] = "/tmp/nntc-embedding-XXXXXX";
-  int status;
-  CHECK(mkdtemp(folder));
-  const pid_t child = fork();
-  if (!child) {
-    CHECK(chdir(folder) == 0);
-    OK(nntc_context_create(&(nntc_allocator){sizeof(nntc_allocator), allocate, release}, &context));
-    OK(nntc_context_set_log(context, keep_notice, NULL));
-    test->run();
-    nntc_context_destroy(context);
-    CHECK(held == 0);
-    exit(0);
-  }
-  CHECK(waitpid(child, &status, 0) == child && nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS) == 0);
-  printf("%s Embedding.%s (0 ms)\n", status ? "[  FAILED  ]" : "[       OK ]", test->name);
-  fflush(stdout);
-  return !status;
-}
-
-/* An argument picks the cases that have it in their names. */
 int main(int argc, char **argv) {
-  const test_case *const tables[] = {app_cases, checkpoint_cases, guest_cases, personalizing_cases};
-  int failures = 0;
-  for (size_t i = 0; i < sizeof tables / sizeof tables[0]; i++) {
-    for (const test_case *test = tables[i]; test->name; test++) {
-      if (argc < 2 || strstr(test->name, argv[1])) failures += !passes(test);
-    }
-  }
-  return failures > 0;
+  const test_case *const tables[] = {app_cases, checkpoint_cases, guest_cases, personalizing_cases, NULL};
+  return run_suite(&(test_suite){"Embedding", tables, with_counted_memory}, argc, argv);
 }

@@ -1,26 +1,10 @@
-/* Each case runs in an empty folder of its own, and ends at its first failure. */
+/* The model and the samples that the cases share. */
 #ifndef NNTC_TEST_EMBEDDING_HARNESS_H
 #define NNTC_TEST_EMBEDDING_HARNESS_H
 
-#include <nntc/nntc.h>
+#include "../support/cases.h"
 
-typedef struct {
-  const char *name;
-  void (*run)(void);
-} test_case;
-
-#define CASE(function) \
-  { #function, function }
-
-/* Each ends with a zeroed row. */
 extern const test_case app_cases[], checkpoint_cases[], guest_cases[], personalizing_cases[];
-
-_Noreturn void fail(const char *what, const char *file, int line);
-bool failed_with(nntc_status status, nntc_status expected, const char *part_of_message);
-
-#define CHECK(condition) ((condition) ? (void)0 : fail(#condition, __FILE__, __LINE__))
-#define OK(call) CHECK((call) == NNTC_OK)
-#define FAILS(call, status, part_of_message) CHECK(failed_with((call), (status), (part_of_message)))
 
 /* Points in 4 dimensions, whose class is the largest of the first 3. */
 enum { WIDTH = 4, CLASSES = 3, MOST_SAMPLES = 200, MOST_WEIGHTS = 1024 };
@@ -50,17 +34,7 @@ weights weights_of(nntc_model *model);
 bool has_weights(nntc_model *model, const weights *expected); /* Bit for bit. */
 nntc_metrics scores(nntc_model *model, nntc_split split);
 
-/* Whether a model of this thread has logged that since it was last asked. */
-bool was_logged(const char *part);
-
-typedef struct {
-  size_t size;
-  char bytes[1 << 16];
-} file_bytes;
-
-void read_file(const char *path, file_bytes *read);
-bool same_files(const char *a, const char *b);
-int files_here(void);
+static inline int files_here(void) { return files_in("."); }
 
 /* What the models of this thread hold. */
 size_t held_bytes(void);

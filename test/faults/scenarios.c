@@ -1,0 +1,284 @@
+/* What is swept. A scenario that trains begins by loading, so that it can start over on a torn model. */
+#include <nntrainer.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "sweep.h"
+
+#define START "start.safetensors"
+#define FROZEN "features.trainable=false "
+#define TRAINED_ON(type, path) "train_set.type=" type " train_set.path=" path " "
+
+static nntc_status load(nntc_model *model, const char *path) { return nntc_model_load_weights(model, &path, 1, 0); }
+static nntc_status train(nntc_model *model) { return nntc_model_train_steps(model, INT64_MAX, NULL, NULL); }
+
+/* Its seed is not that of the scenarios' models. */
+static void save_trained(const char *changes, const char *path, const char *dtype) {
+  char all[256];
+  snprintf(all, sizeof all, "Model.seed=7 %s", changes);
+  nntc_model *model = compiled(all, NNTC_TRAINING);
+  OK(train(model));
+  OK(nntc_model_save_weights(model, path, dtype, 0));
+  nntc_model_destroy(model);
+}
+
+static void prepare(const char *changes) {
+  fill_folder();
+  save_trained(changes, START, NULL);
+}
+
+static void note_run(nntc_model *model) {
+  const nntc_run_info *run = nntc_model_run_info(model);
+  const double numbers[] = {(double)run->steps, run->loss, run->validation.loss, run->best.loss,
+                            (double)run->best_epoch};
+  note(numbers, sizeof numbers);
+}
+
+static void load_train_save(nntc_model *model) {
+  STEP(load(model, START));
+  TAKE(IN_STAGES, train(model));
+  STEP(nntc_model_save_weights(model, OUTPUT, NULL, 0));
+  note_run(model);
+}
+
+static void a_whole_run_outlasts_every_failure(void) {
+  prepare("");
+  sweep((scenario){load_train_save, "Model.threads=2", .compiling_fails_too = true});
+}
+
+static void evaluate(nntc_model *model) {
+  const nntc_metrics *metrics;
+  STEP(nntc_model_evaluate(model, NNTC_TRAIN_SET, &metrics));
+  note(&metrics->loss, sizeof metrics->loss);
+  for (size_t i = 0; nntc_model_class_name(model, i); i++) note(nntc_model_class_name(model, i), 3);
+}
+
+static void each_kind_of_dataset_outlasts_every_failure(void) {
+  static const char *const kinds[] = {
+      TRAINED_ON("idx", "inputs.idx.gz") "train_set.label_path=labels.idx",
+      TRAINED_ON("npy", "arrays.npz:fortran") "train_set.label_path=arrays.npz:labels",
+      TRAINED_ON("csv", "table.csv.gz") "train_set.standardize=true",
+      TRAINED_ON("csv", "utf16.csv"),
+      TRAINED_ON("dir", "pictures"),
+      TRAINED_ON("file", "samples.dat"),
+  };
+  fill_folder();
+  for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++) {
+    char changes[256];
+    snprintf(changes, sizeof changes, "Model.batch_size=5 %s", kinds[i]);
+    sweep((scenario){evaluate, changes, NNTC_INFERENCE});
+  }
+}
+
+static void predict_to_files(nntc_model *model) {
+  STEP(nntc_model_predict_files(model, (const char *[]){"inputs.npy"}, (const char *[]){OUTPUT}));
+  STEP(nntc_model_predict_files(model, (const char *[]){"progressive.jpg"}, (const char *[]){SECOND_OUTPUT}));
+}
+
+static void predicting_outlasts_every_failure(void) {
+  fill_folder();
+  sweep((scenario){predict_to_files, "", NNTC_INFERENCE});
+}
+
+static void convert(nntc_model *model) {
+  STEP(load(model, START));
+  STEP(nntc_model_save_weights(model, SECOND_OUTPUT, "uint4:group4", 0));
+  STEP(nntc_model_convert_weights(model, (const char *[]){SECOND_OUTPUT}, 1, OUTPUT, "bcq2", 0));
+}
+
+static void quantized_files_and_class_names_outlast_every_failure(void) {
+  prepare(TRAINED_ON("csv", "table.csv.gz") "train_set.standardize=true");
+  sweep((scenario){convert, "Model.model_tensor_type=QINT8-FP32", NNTC_INFERENCE});
+}
+
+static void go_on_from_bin(nntc_model *model) {
+  STEP(load(model, "start.bin"));
+  STEP(nntc_model_save_weights(model, BIN_OUTPUT, NULL, 0));
+}
+
+static void bin_files_outlast_every_failure(void) {
+  fill_folder();
+  save_trained("", "start.bin", NULL);
+  sweep((scenario){go_on_from_bin, "Model.continue_train=true"});
+}
+
+static void adapt(nntc_model *model) {
+  STEP(nntc_model_load_weights(model, (const char *[]){START, "adapters"}, 2, 0));
+  STEP(nntc_model_save_weights(model, OUTPUT, NULL, NNTC_SAVE_TRAINED_ONLY));
+  STEP(nntc_model_save_weights(model, THIRD_OUTPUT, NULL, NNTC_SAVE_MERGE_LORA));
+}
+
+static void a_base_and_what_was_trained_outlast_every_failure(void) {
+  static const char changes[] = FROZEN "head.lora_rank=1 Model.frozen_dtype=qint8";
+  prepare("");
+  nntc_model *model = compiled(changes, NNTC_TRAINING);
+  OK(load(model, START));
+  OK(train(model));
+  OK(nntc_model_save_weights(model, "adapters", NULL, NNTC_SAVE_TRAINED_ONLY));
+  nntc_model_destroy(model);
+  sweep((scenario){adapt, changes});
+}
+
+static void resume(nntc_model *model) {
+  STEP(nntc_model_resume(model, "checkpoint"));
+  TAKE(IN_STAGES, train(model));
+  note_run(model);
+}
+
+static void a_resumed_run_outlasts_every_failure(void) {
+  static const char changes[] = FROZEN
+      "Model.keep_best=true Model.pull_to_base=1 Optimizer.moment_dtype=qint8 Model.epochs=2 "
+      "Model.cache_features=false Model.checkpoint_path=" THIRD_OUTPUT;
+  fill_folder();
+  nntc_model *model = compiled(changes, NNTC_TRAINING);
+  OK(nntc_model_train_steps(model, 3, NULL, NULL));
+  OK(nntc_model_save_checkpoint(model, "checkpoint"));
+  nntc_model_destroy(model);
+  sweep((scenario){resume, changes});
+}
+
+static void load_and_train(nntc_model *model) {
+  STEP(load(model, START));
+  TAKE(IN_STAGES, train(model));
+  note_run(model);
+}
+
+/* The budget leaves that much beside the least pool. */
+static void sweep_within_budget(const char *changes, size_t spare_bytes, scenario s) {
+  char all[512];
+  size_t least;
+  nntc_model *model = compiled(changes, NNTC_TRAINING);
+  OK(nntc_model_least_budget(model, &least));
+  nntc_model_destroy(model);
+  snprintf(all, sizeof all, "%s Model.memory_budget=%zu", changes, least + spare_bytes);
+  s.changes = all;
+  sweep(s);
+}
+
+static void paging_outlasts_every_failure(void) {
+  prepare("");
+  sweep_within_budget("Model.swap_dir=. Model.batch_size=5", 0, (scenario){load_and_train, .tears = true});
+}
+
+static void the_best_weights_in_a_file_outlast_every_failure(void) {
+  prepare("");
+  sweep_within_budget(FROZEN
+                      "Model.epochs=2 Model.keep_best=true Model.pull_to_base=1 Model.cache_features=false "
+                      "Model.save_path=" OUTPUT " Model.save_best_path=" THIRD_OUTPUT,
+                      0, (scenario){load_and_train, .tears = true});
+}
+
+static void cached_features_outlast_every_failure(void) {
+  prepare("");
+  sweep((scenario){load_and_train, FROZEN "Model.cache_features=true"});
+  sweep_within_budget(FROZEN "Model.cache_features=true", 0, (scenario){load_and_train});
+}
+
+static void edit(nntc_model *model) {
+  STEP(nntc_model_set_trainable(model, (const char *[]){"features"}, 1, false));
+  STEP(nntc_model_add_classes(model, "head", 1));
+  STEP(nntc_model_set(model, "Model", "memory_budget", "1MiB"));
+}
+
+static void editing_outlasts_every_failure(void) {
+  fill_folder();
+  sweep((scenario){edit, "", NNTC_INFERENCE});
+}
+
+static void calibrate(nntc_model *model) {
+  const nntc_integer_options options = {sizeof options, "qint8", .calibration = NNTC_CALIBRATE_PERCENTILE};
+  TAKE(IN_STAGES, nntc_model_quantize(model, &options, OUTPUT));
+  STEP(load(model, OUTPUT));
+  evaluate(model);
+}
+
+static void calibrating_outlasts_every_failure(void) {
+  fill_folder();
+  sweep((scenario){calibrate, "Model.batch_size=1", NNTC_INFERENCE});
+}
+
+static void write_ini(nntc_model *model) { STEP(nntc_model_write_ini(model, SECOND_OUTPUT)); }
+
+static void writing_an_ini_outlasts_every_failure(void) {
+  fill_folder();
+  sweep((scenario){write_ini, "", NNTC_INFERENCE});
+}
+
+static void save_over_data(nntc_model *model) {
+  TAKE(REFUSED, nntc_model_save_weights(model, "array", NULL, 0));
+  TAKE(REFUSED, nntc_model_save_weights(model, THIRD_OUTPUT, NULL, 0));
+}
+
+static void no_failure_lets_a_save_replace_a_dataset(void) {
+  static file_bytes array;
+  fill_folder();
+  read_file("inputs.npy", &array);
+  write_file("array", array.bytes, array.size);
+  sweep((scenario){save_over_data, "test_set.type=file test_set.path=" THIRD_OUTPUT, NNTC_INFERENCE});
+}
+
+static void copy_tensors(nntc_model *none) {
+  nntc_weight_file *file;
+  nntc_tensor *tensors[2];
+  STEP(nntc_weight_file_open(NULL, "quantized", &file));
+  STEP(nntc_weight_file_read(file, "head.weight", &tensors[0]));
+  STEP(nntc_tensor_transpose(tensors[0], (const int32_t[]){1, 0}, &tensors[1]));
+  STEP(nntc_weight_file_write(OUTPUT, (const char *[]){"as it was", "transposed"}, tensors, 2));
+  nntc_tensor_destroy(tensors[1]);
+  nntc_tensor_destroy(tensors[0]);
+  nntc_weight_file_close(file);
+}
+
+static void tensor_files_outlast_every_failure(void) {
+  fill_folder();
+  save_trained("", "quantized", "uint8");
+  sweep((scenario){copy_tensors});
+}
+
+static void use_nntrainers_api(nntc_model *none) {
+  ml_train_model_h model;
+  ml_train_layer_h layer;
+  ml_train_optimizer_h optimizer;
+  ml_train_dataset_h dataset;
+  ml_tensors_data_h weights;
+  ml_tensors_info_h info;
+  STEP(ml_train_model_construct_with_conf("backbone.ini", &model));
+  STEP(ml_train_layer_create(&layer, ML_TRAIN_LAYER_TYPE_FC));
+  STEP(ml_train_layer_set_property(layer, "name=head | unit=2", "activation=softmax", NULL));
+  STEP(ml_train_model_add_layer(model, layer));
+  STEP(ml_train_optimizer_create(&optimizer, ML_TRAIN_OPTIMIZER_TYPE_ADAM));
+  STEP(ml_train_model_set_optimizer(model, optimizer));
+  STEP(ml_train_dataset_create_with_file(&dataset, "samples.dat", NULL, NULL));
+  STEP(ml_train_model_set_dataset(model, dataset));
+  STEP(ml_train_model_compile(model, "loss=cross", "batch_size=5", "threads=1", NULL));
+  STEP(ml_train_model_load(model, "start.bin", ML_TRAIN_MODEL_FORMAT_BIN));
+  STEP(ml_train_model_run(model, "epochs=2", "continue_train=true", NULL));
+  STEP(ml_train_model_get_weight(model, "head", &weights, &info));
+  TAKE(IN_STAGES, ml_train_model_save(model, NEW_OUTPUT, ML_TRAIN_MODEL_FORMAT_INI_WITH_BIN));
+  CHECK(!ml_tensors_data_destroy(weights) && !ml_tensors_info_destroy(info) && !ml_train_model_destroy(model));
+}
+
+static void nntrainers_api_outlasts_every_failure(void) {
+  fill_folder();
+  save_trained("", "start.bin", NULL);
+  sweep((scenario){use_nntrainers_api});
+}
+
+const test_case sweep_cases[] = {CASE(a_whole_run_outlasts_every_failure),
+                                 CASE(each_kind_of_dataset_outlasts_every_failure),
+                                 CASE(predicting_outlasts_every_failure),
+                                 CASE(quantized_files_and_class_names_outlast_every_failure),
+                                 CASE(bin_files_outlast_every_failure),
+                                 CASE(a_base_and_what_was_trained_outlast_every_failure),
+                                 CASE(a_resumed_run_outlasts_every_failure),
+                                 CASE(paging_outlasts_every_failure),
+                                 CASE(the_best_weights_in_a_file_outlast_every_failure),
+                                 CASE(cached_features_outlast_every_failure),
+                                 CASE(editing_outlasts_every_failure),
+                                 CASE(calibrating_outlasts_every_failure),
+                                 CASE(writing_an_ini_outlasts_every_failure),
+                                 CASE(no_failure_lets_a_save_replace_a_dataset),
+                                 CASE(tensor_files_outlast_every_failure),
+                                 CASE(nntrainers_api_outlasts_every_failure),
+                                 {0}};
