@@ -1,5 +1,6 @@
 library_sources += files(
   'best_fit.c',
+  'gaps.c',
   'no_reuse.c',
   'planner.c',
   'pool.c',

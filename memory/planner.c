@@ -18,7 +18,7 @@ nntc_status nntc_measure_pressure(nntc_region *region, const nntc_request *reque
     bytes_at[requests[i].first] += requests[i].bytes;
     bytes_at[requests[i].last + 1] -= requests[i].bytes;
   }
-  *pressure = (nntc_pressure){.bytes_at = bytes_at, .peak = bytes_at[0]};
+  *pressure = (nntc_pressure){bytes_at, times, .peak = bytes_at[0]};
   for (size_t time = 1; time < times; time++) {
     bytes_at[time] += bytes_at[time - 1];
     pressure->peak = nntc_max_bytes(pressure->peak, bytes_at[time]);

@@ -51,7 +51,7 @@ size_t nntc_alignment_for(size_t bytes, size_t element_alignment);
 /* For planners: the bytes alive at each time, and the largest of them. */
 typedef struct {
   size_t *bytes_at;
-  size_t peak;
+  size_t times, peak;
 } nntc_pressure;
 
 nntc_status nntc_measure_pressure(nntc_region *region, const nntc_request *requests, size_t count,

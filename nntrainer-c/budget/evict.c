@@ -8,16 +8,22 @@
 #include "nntrainer-c/compiler/passes.h"
 #include "tensor/ops/memory_ops.h"
 
-enum { MOST_OPS_PER_OP = 16 }; /* Beyond this a schedule is thrashing. */
+/* A schedule with more ops is thrashing. That is told sooner for a long one, whose failures take long too. */
+static size_t most_ops(const nntc_uses *uses) {
+  const int64_t ops = (int64_t)uses->ops.count;
+  return (size_t)nntc_min(16 * ops + 64, 3 * ops + 20000);
+}
 
 typedef struct {
   nntc_graph *g;
   const nntc_uses *uses;
   nntc_eviction how;
+  size_t most_ops;
   nntc_residents residents;
   NNTC_LIST(int32_t) cone; /* The ops that make the absent inputs of the current one. */
   bool *is_in_cone;
   nntc_value_list looped; /* Pinned while the slices run. */
+  nntc_range *alike;
   bool is_stuck;
 } rehearsal;
 
@@ -25,8 +31,8 @@ static bool goes_on(const rehearsal *r) { return !r->is_stuck && r->g->status ==
 
 /* Absent for no value, and for state that lies in memory of its own. */
 static nntc_value root_of(const rehearsal *r, nntc_value value) {
-  const nntc_value root = r->uses->values[value].root;
-  return r->g->values.items[root].kind == NNTC_VALUE_STATE && !r->how.pages_state ? 0 : root;
+  const nntc_value_uses *of = &r->uses->values[value];
+  return of->is_state && !r->how.pages_state ? 0 : of->root;
 }
 
 static nntc_residence *residence(const rehearsal *r, nntc_value value) { return &r->residents.of[root_of(r, value)]; }
@@ -41,8 +47,17 @@ static nntc_value transfer(rehearsal *r, const nntc_op_type *type, nntc_value fr
   return nntc_emit_described(g, type, from, info.tensor);
 }
 
+/* Only here does the size of the limit have a say. */
+static bool lacks_room(const rehearsal *r, size_t more_bytes) {
+  const size_t bytes = r->residents.bytes + more_bytes;
+  const bool lacks = bytes > r->how.most_bytes;
+  if (lacks) r->alike->end = nntc_min(r->alike->end, (int64_t)bytes);
+  if (!lacks) r->alike->begin = nntc_max(r->alike->begin, (int64_t)bytes);
+  return lacks;
+}
+
 static void make_room(rehearsal *r, size_t bytes) {
-  while (goes_on(r) && r->residents.bytes + bytes > r->how.most_bytes) {
+  while (goes_on(r) && lacks_room(r, bytes)) {
     bool must_store = false;
     const nntc_value victim = nntc_choose_victim(&r->residents, &must_store);
     r->is_stuck = !victim;
@@ -133,7 +148,7 @@ static void run(rehearsal *r, int32_t index, bool again) {
     bytes += r->uses->values[old->out[out]].bytes;
   }
   make_room(r, bytes);
-  r->is_stuck |= r->g->ops.count > MOST_OPS_PER_OP * r->uses->ops.count + 64;
+  r->is_stuck |= r->g->ops.count > r->most_ops;
   if (!goes_on(r)) return;
 
   for (int in = 0; in < NNTC_MAX_INPUTS; in++) op.in[in] = operand_for(r, old->in[in]);
@@ -190,9 +205,11 @@ static void enter_loop(rehearsal *r) {
     r->residents.of[r->residents.list[i]].pins++;
     nntc_graph_note(r->g, NNTC_APPEND(r->g->region, &r->looped, r->residents.list[i]));
   }
+  r->residents.fixed_count = r->residents.count;
 }
 
 static void leave_loop(rehearsal *r) {
+  r->residents.fixed_count = 0;
   for (size_t i = 0; i < r->looped.count; i++) {
     residence(r, r->looped.items[i])->pins--;
     retire(r, r->looped.items[i], false);
@@ -205,7 +222,7 @@ static void enter_sources(rehearsal *r) {
     if (kind == NNTC_VALUE_BATCH) nntc_residents_enter(&r->residents, value, value);
     if (kind == NNTC_VALUE_STATE) r->residents.of[value].stored = value;
   }
-  r->is_stuck = r->residents.bytes > r->how.most_bytes;
+  r->is_stuck = lacks_room(r, 0);
 }
 
 /* Sources outlive their last reader for the sake of others, so no op's end is there to retire them. */
@@ -223,8 +240,10 @@ static void bring_in_results(rehearsal *r) {
   for (size_t i = 0; i < results->count && goes_on(r); i++) results->items[i] = operand_for(r, results->items[i]);
 }
 
-bool nntc_evict(nntc_graph *g, const nntc_uses *uses, nntc_eviction how) {
-  rehearsal r = {g, uses, how, .is_in_cone = nntc_pass_array(g, uses->ops.count, sizeof(bool))};
+bool nntc_evict(nntc_graph *g, const nntc_uses *uses, nntc_eviction how, nntc_range *alike) {
+  *alike = (nntc_range){0, INT64_MAX};
+  rehearsal r = {
+      g, uses, how, most_ops(uses), .alike = alike, .is_in_cone = nntc_pass_array(g, uses->ops.count, sizeof(bool))};
   if (!r.is_in_cone || !nntc_graph_note(g, nntc_residents_init(&r.residents, uses, g->region, how.may_page)))
     return false;
   g->ops = (nntc_op_list){0};
@@ -236,7 +255,7 @@ bool nntc_evict(nntc_graph *g, const nntc_uses *uses, nntc_eviction how) {
     restore(&r, op->in, NNTC_MAX_INPUTS);
     if (goes_on(&r)) run(&r, *now, false);
     if (op->type == &nntc_op_next_slice) leave_loop(&r);
-    if (how.most_bytes != SIZE_MAX) retire_sources(&r);
+    if (how.most_bytes != SIZE_MAX && uses->ends_keeping[*now]) retire_sources(&r);
   }
   if (goes_on(&r)) bring_in_results(&r);
   if (goes_on(&r)) nntc_prune(g);

@@ -10,7 +10,8 @@ typedef struct {
 } nntc_eviction;
 
 /* Rewrites the scheduled graph that `uses` describes so that it keeps within the limit, by making values again or
- * paging them. No result changes by a bit. Returns false if it finds no way, and the graph is then spoilt. */
-bool nntc_evict(nntc_graph *g, const nntc_uses *uses, nntc_eviction how);
+ * paging them. No result changes by a bit. Returns false if it finds no way, and the graph is then spoilt.
+ * Either way it gives the limits, this one among them, that would all have had the same outcome. */
+bool nntc_evict(nntc_graph *g, const nntc_uses *uses, nntc_eviction how, nntc_range *alike);
 
 #endif

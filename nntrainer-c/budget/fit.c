@@ -29,8 +29,7 @@ typedef struct {
 
 /* The next larger number of slices that at least halves their size, or 0. */
 static int64_t more_slices(int64_t batch, int64_t slices) {
-  int64_t size = batch / slices / 2;
-  while (size && batch % size) size--;
+  const int64_t size = nntc_slice_size(batch, batch / slices / 2);
   return size ? batch / size : 0;
 }
 
@@ -140,6 +139,7 @@ typedef struct {
   size_t limit; /* SIZE_MAX for the variant as it is. */
   size_t bytes; /* SIZE_MAX if it found no schedule, or one that cannot be small enough. */
   double cost;
+  nntc_range alike; /* The limits that give the same schedule, and so need not be tried. */
 } candidate;
 
 static bool evicts(const fitter *f, const nntc_uses *uses, const candidate *c) {
@@ -157,7 +157,7 @@ static nntc_status realize(const fitter *f, const nntc_program *program, const n
   const bool reuse = f->blueprint->settings.model.memory_optimization, is_rung = c->limit != SIZE_MAX;
   size_t lower_bound;
   c->bytes = SIZE_MAX;
-  if (evicts(f, uses, c) && !nntc_evict(g, uses, eviction_for(f, c))) return g->status;
+  if (evicts(f, uses, c) && !nntc_evict(g, uses, eviction_for(f, c), &c->alike)) return g->status;
   NNTC_TRY(nntc_list_buffers(g, &program->device, reuse, buffers));
   NNTC_TRY(nntc_buffers_lower_bound(g, buffers, &lower_bound));
   if (lower_bound > most_bytes) return NNTC_OK;
@@ -193,11 +193,11 @@ static nntc_status climb_down(const fitter *f, choice *c) {
   if (most == SIZE_MAX) return NNTC_OK;
   NNTC_TRY(try_out(f, c->program, &c->uses, most, most, &c->way));
   if (!f->blueprint->settings.model.memory_optimization) return NNTC_OK;
-  const size_t floor = nntc_max_bytes(nntc_largest_op_bytes(&c->program->graph, &c->uses, f->request.pages_state), 1);
-  for (size_t rung = rung_at_most(&c->uses, most); c->way.bytes > most && rung >= floor;
-       rung = rung_at_most(&c->uses, rung - 1)) {
+  const size_t floor = nntc_largest_op_bytes(&c->uses, f->request.pages_state);
+  for (size_t rung = rung_at_most(&c->uses, most); c->way.bytes > most && rung >= floor;) {
     c->way.limit = rung;
     NNTC_TRY(try_out(f, c->program, &c->uses, most, most, &c->way));
+    rung = rung_at_most(&c->uses, (size_t)nntc_max(c->way.alike.begin - 1, 0));
   }
   return NNTC_OK;
 }
@@ -257,11 +257,11 @@ static nntc_status climb_up(const fitter *f, nntc_program *program, size_t enoug
   nntc_uses uses;
   candidate c = {SIZE_MAX};
   NNTC_TRY(nntc_find_uses(&program->graph, &program->device, &uses));
-  const size_t floor = nntc_max_bytes(nntc_largest_op_bytes(&program->graph, &uses, f->request.pages_state), 1);
+  const size_t floor = nntc_largest_op_bytes(&uses, f->request.pages_state);
   const bool has_ladder = f->blueprint->settings.model.memory_optimization;
-  for (c.limit = rung_at_most(&uses, floor); has_ladder && c.limit<*least && * least> enough;
+  for (c.limit = rung_at_most(&uses, floor); has_ladder && enough < *least && c.limit < *least;
        c.limit += rung_step(&uses, c.limit)) {
-    if (c.limit < floor) continue;
+    if (c.limit < floor || (int64_t)c.limit < c.alike.end) continue;
     NNTC_TRY(try_out(f, program, &uses, c.limit, *least, &c));
     if (c.bytes < *least) *least = nntc_max_bytes(c.bytes, c.limit);
   }

@@ -8,11 +8,7 @@ static nntc_status draft_like(nntc_blueprint *blueprint, const nntc_program *ful
                               nntc_program **program) {
   nntc_variant variant = full->variant;
   variant.is_trial = true;
-  if (variant.slices > 1) {
-    int64_t size = full->batch / variant.slices;
-    while (batch % size) size--;
-    variant.slices = batch / size;
-  }
+  if (variant.slices > 1) variant.slices = batch / nntc_slice_size(batch, full->batch / variant.slices);
   NNTC_TRY(nntc_program_draft(blueprint, full->purpose, batch, variant, program));
   if (variant.slices > 1) nntc_slice_whole_step(*program);
   return (*program)->graph.status;
@@ -47,7 +43,7 @@ static nntc_status imitate(const nntc_program *full, nntc_program *pattern, nntc
     nntc_uses uses;
     NNTC_TRY(nntc_find_uses(&pattern->graph, &pattern->device, &uses));
     uses.ops = g->ops;
-    if (!nntc_evict(g, &uses, full->eviction)) return g->status;
+    if (!nntc_evict(g, &uses, full->eviction, &(nntc_range){0})) return g->status;
   }
   NNTC_TRY(nntc_list_buffers(g, &program->device, true, buffers));
   *fits = take_offsets(&buffers->list, &full->buffers.list) && take_offsets(&buffers->in_file, &full->buffers.in_file);

@@ -6,7 +6,8 @@
 
 #include "nntrainer-c/budget/cost.h"
 
-enum { MOST_NEIGHBOURS = 16 };
+/* These keep the time of an eviction from growing with the model. */
+enum { MOST_NEIGHBOURS = 16, MOST_READERS_SEEN = 32, MOST_CANDIDATES = 384 };
 
 nntc_status nntc_residents_init(nntc_residents *r, const nntc_uses *uses, nntc_region *region, bool may_page) {
   *r = (nntc_residents){uses, region, NNTC_NEW(region, nntc_residence, uses->value_count),
@@ -43,7 +44,7 @@ static neighbours neighbours_of(nntc_residents *r, nntc_value root) {
   for (int in = 0; in < NNTC_MAX_INPUTS; in++) {
     if (ops[value->maker].in[in]) add_neighbour(r, &found, ops[value->maker].in[in]);
   }
-  for (int32_t i = 0; i < value->use_count && value->uses[i] < r->now; i++) {
+  for (int32_t i = 0; i < nntc_min(value->use_count, MOST_READERS_SEEN) && value->uses[i] < r->now; i++) {
     const nntc_value *made = ops[value->uses[i]].out;
     for (int out = 0; out < NNTC_MAX_OUTPUTS && made[out]; out++) add_neighbour(r, &found, made[out]);
   }
@@ -99,10 +100,10 @@ static double redo_cost(nntc_residents *r, nntc_value root) {
   return cost;
 }
 
-nntc_value nntc_choose_victim(nntc_residents *r, bool *must_store) {
+static nntc_value cheapest_among(nntc_residents *r, size_t first, size_t stride, bool *must_store) {
   nntc_value best = 0;
   double best_price = INFINITY;
-  for (size_t i = 0; i < r->count; i++) {
+  for (size_t i = first; i < r->count; i += stride) {
     const nntc_value root = r->list[i];
     const nntc_residence *of = &r->of[root];
     if (of->pins) continue;
@@ -117,4 +118,13 @@ nntc_value nntc_choose_victim(nntc_residents *r, bool *must_store) {
     *must_store = !of->stored && cost == paging;
   }
   return best;
+}
+
+nntc_value nntc_choose_victim(nntc_residents *r, bool *must_store) {
+  const size_t stride = (r->count - r->fixed_count) / MOST_CANDIDATES + 1;
+  nntc_value victim = 0;
+  for (size_t i = 0; i < stride && !victim; i++) {
+    victim = cheapest_among(r, r->fixed_count + r->samplings++ % stride, stride, must_store);
+  }
+  return victim;
 }

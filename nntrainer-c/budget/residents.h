@@ -26,6 +26,8 @@ typedef struct {
   nntc_residence *of;
   nntc_value *list;
   size_t count, bytes;
+  size_t fixed_count; /* So many at the head of the list stay while the slices run. */
+  size_t samplings;
   NNTC_LIST(nntc_absent_group) groups;
   int32_t now;
   bool may_page;
@@ -38,7 +40,8 @@ nntc_status nntc_residents_leave(nntc_residents *r, nntc_value root);
 /* The first time from `from` on that it is needed, or NNTC_NEVER. */
 int32_t nntc_next_need(nntc_residents *r, nntc_value root, int32_t from);
 
-/* The one whose going costs least for the bytes and the time that it frees; absent if none can go. */
+/* The one whose going costs least for the bytes and the time that it frees; absent if none can go.
+ * Among very many it is the best of a sample. */
 nntc_value nntc_choose_victim(nntc_residents *r, bool *must_store);
 
 #endif

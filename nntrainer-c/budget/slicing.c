@@ -11,6 +11,16 @@ bool nntc_mixes_samples(const nntc_graph *g) {
   return false;
 }
 
+int64_t nntc_slice_size(int64_t batch, int64_t most) {
+  int64_t best = 0;
+  for (int64_t size = 1; size <= most && size * size <= batch; size++) {
+    if (batch % size) continue;
+    if (batch / size <= most) return batch / size;
+    best = size;
+  }
+  return best;
+}
+
 /* For each value: the other form that it has inside the loop or outside it. */
 typedef struct {
   bool is_read_after, is_collected, is_inside;

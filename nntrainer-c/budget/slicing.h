@@ -7,6 +7,9 @@
 /* Whether an op makes one sample's result depend on the others, or on its place among them. */
 bool nntc_mixes_samples(const nntc_graph *g);
 
+/* The largest that divides the batch and is at most `most`, or 0. */
+int64_t nntc_slice_size(int64_t batch, int64_t most);
+
 /* For a program that was lowered for one slice. Gradients and the loss are averaged before the updates. */
 void nntc_slice_whole_step(nntc_program *program);
 

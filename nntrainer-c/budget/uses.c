@@ -14,7 +14,8 @@ static void describe_values(const nntc_graph *g, const nntc_value *viewed, nntc_
   for (nntc_value value = 0; value < (nntc_value)u->value_count; value++) {
     const nntc_raw_tensor *tensor = nntc_tensor_of(g, value);
     const size_t bytes = !value ? 0 : (is_state(g, value) ? nntc_tensor_footprint : nntc_tensor_bytes)(tensor);
-    u->values[value] = (nntc_value_uses){viewed[value], viewed[value], -1, bytes, .deadline = NNTC_NEVER};
+    u->values[value] = (nntc_value_uses){viewed[value], viewed[value],          -1,
+                                         bytes,         .deadline = NNTC_NEVER, .is_state = is_state(g, viewed[value])};
   }
   for (int32_t time = 0; time < (int32_t)u->ops.count; time++) {
     const nntc_op *op = &u->ops.items[time];
@@ -24,6 +25,7 @@ static void describe_values(const nntc_graph *g, const nntc_value *viewed, nntc_
       made->maker = time;
       if (out >= op->type->updated_inputs) continue;
       made->root = u->values[op->in[out]].root;
+      made->is_state = u->values[made->root].is_state;
       u->values[made->root].deadline = (int32_t)nntc_min(u->values[made->root].deadline, time);
     }
   }
@@ -75,6 +77,7 @@ static void find_what_can_be_redone(const nntc_graph *g, nntc_uses *u) {
   }
   for (nntc_value value = 0; value < (nntc_value)u->value_count; value++) {
     if (u->values[value].can_redo || is_state(g, value)) u->values[value].kept_until = 0;
+    u->ends_keeping[u->values[value].kept_until] = true;
   }
 }
 
@@ -105,8 +108,9 @@ nntc_status nntc_find_uses(nntc_graph *g, const nntc_device *device, nntc_uses *
                    NNTC_PER_VALUE(g, nntc_value_uses),
                    nntc_pass_array(g, g->ops.count, sizeof(double)),
                    nntc_pass_array(g, g->ops.count, sizeof(size_t)),
+                   nntc_pass_array(g, g->ops.count + 1, sizeof(bool)),
                    nntc_end_of_forward(g)};
-  if (!viewed || !u->values || !u->costs || !u->scratch_bytes) return g->status;
+  if (!viewed || !u->values || !u->costs || !u->scratch_bytes || !u->ends_keeping) return g->status;
   for (size_t time = 0; time < g->ops.count; time++) {
     u->costs[time] = nntc_op_cost(g, &g->ops.items[time], device);
     u->scratch_bytes[time] = nntc_op_scratch_bytes(g, &g->ops.items[time], device);
@@ -124,13 +128,13 @@ nntc_status nntc_find_uses(nntc_graph *g, const nntc_device *device, nntc_uses *
   return NNTC_OK;
 }
 
-size_t nntc_largest_op_bytes(const nntc_graph *g, const nntc_uses *u, bool pages_state) {
-  size_t largest = 0, filled_by_slices = 0; /* Those stay in memory throughout the loop. */
+size_t nntc_largest_op_bytes(const nntc_uses *u, bool pages_state) {
+  size_t largest = 1, filled_by_slices = 0; /* Those stay in memory throughout the loop. */
   for (size_t time = 0; time < u->ops.count; time++) {
     const nntc_op *op = &u->ops.items[time];
     size_t bytes = u->scratch_bytes[time];
     for (int in = 0; in < NNTC_MAX_INPUTS && !op->type->is_view; in++) {
-      bool counts = pages_state || !is_state(g, u->values[op->in[in]].root);
+      bool counts = pages_state || !u->values[op->in[in]].is_state;
       for (int other = 0; other < in; other++) counts &= root_of(u, op->in[other]) != root_of(u, op->in[in]);
       if (counts) bytes += root_of(u, op->in[in])->bytes;
     }

@@ -52,9 +52,10 @@ nntc_call nntc_graph_call(const nntc_graph *g, const nntc_op *op) {
 static void add_outputs(nntc_graph *g, nntc_op *op) {
   if (op->type->updated_inputs) {
     for (int i = 0; i < op->type->updated_inputs; i++) {
+      const nntc_value given = op->in[i];
       while (g->values.items[op->in[i]].next_version) op->in[i] = g->values.items[op->in[i]].next_version;
       if (op->in[i]) op->out[i] = add_value(g, g->values.items[op->in[i]]);
-      g->values.items[op->in[i]].next_version = op->out[i];
+      g->values.items[given].next_version = g->values.items[op->in[i]].next_version = op->out[i];
     }
     return;
   }

@@ -18,7 +18,7 @@ typedef struct {
   nntc_raw_tensor tensor;
   nntc_value_kind kind;
   size_t variable;         /* For state. */
-  nntc_value next_version; /* Of state that is updated. A further update starts from there. */
+  nntc_value next_version; /* A later one, of state that is updated. A further update starts from the last. */
   const char *layer;
 } nntc_value_info;
 

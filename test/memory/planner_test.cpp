@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 
 #include "test/support/floats.h"
 #include "test/support/rationed_context.h"
@@ -6,7 +7,7 @@
 
 extern "C" {
 #include "base/sizes.h"
-#include "memory/planner.h"
+#include "memory/gaps.h"
 }
 
 namespace {
@@ -85,6 +86,38 @@ TEST(Planner, PlacesEpisodesThatFollowEachOtherAsItDoesOneAlone) {
     const Plan alone(nntc_planner_best_fit, episode), all(nntc_planner_best_fit, series);
     ASSERT_OK(all.status);
     for (size_t i = 0; i < series.size(); i++) ASSERT_EQ(all.offsets[i], alone.offsets[i % episode.size()]) << seed;
+  }
+}
+
+// Lives are nested as in training, or cross, or are short; and small sizes leave many narrow gaps.
+TEST(Planner, KeepsACrowdApartWhenItPlacesItInLots) {
+  constexpr int32_t kTimes = 2000;
+  for (int seed = 0; seed < 6; seed++) {
+    Dice dice(seed);
+    Requests requests(3500);
+    std::vector<double> priorities;
+    for (nntc_request &request : requests) {
+      const int32_t first = dice.Between(0, kTimes / 2), ends[] = {kTimes - first, first + 300, first};
+      request = {static_cast<size_t>(dice.Between(0, 200)), size_t{1} << dice.Between(0, 6), first,
+                 ends[seed % 2 ? dice.Between(0, 2) : 0]};
+      priorities.push_back(dice.Between(0, 9));
+    }
+    RationedContext context;
+    nntc_region region = {&context};
+    std::vector<size_t> offsets(requests.size()), by_offset(requests.size());
+    ASSERT_OK(nntc_fill_gaps(&region, NNTC_FILL_IN_LOTS, requests.data(), priorities.data(), requests.size(),
+                             offsets.data()));
+    nntc_region_release(&region);
+    std::iota(by_offset.begin(), by_offset.end(), 0);
+    std::sort(by_offset.begin(), by_offset.end(), [&](size_t a, size_t b) { return offsets[a] < offsets[b]; });
+    for (auto low = by_offset.begin(); low != by_offset.end(); low++) {
+      const nntc_request &a = requests[*low];
+      ASSERT_EQ(offsets[*low] % a.alignment, 0u) << seed;
+      for (auto high = low + 1; high != by_offset.end() && offsets[*high] < offsets[*low] + a.bytes; high++) {
+        const nntc_request &b = requests[*high];
+        ASSERT_TRUE(!b.bytes || a.last < b.first || b.last < a.first) << seed << ": " << *low << " and " << *high;
+      }
+    }
   }
 }
 
