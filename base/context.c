@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/machine.h"
 #include "base/sizes.h"
 #include "base/text.h"
 
@@ -25,6 +26,7 @@ const nntc_context *nntc_context_or_default(const nntc_context *context) {
 
 void *nntc_allocate(const nntc_context *context, size_t bytes) {
   const nntc_allocator *allocator = &context->allocator;
+  if (nntc_check_spare_memory(bytes) != NNTC_OK) return NULL;
   void *block = allocator->allocate(allocator->user_data, bytes ? bytes : 1, NNTC_VECTOR_ALIGNMENT);
   if (!block) nntc_error_set("out of memory: cannot allocate %zu bytes", bytes);
   return block;

@@ -1,6 +1,8 @@
 #include "base/io.h"
 
 #include <errno.h>
+#include <inttypes.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 void nntc_close(int *fd) {
@@ -25,4 +27,13 @@ nntc_status nntc_write_at(int fd, int64_t offset, const void *buffer, size_t byt
     if (count > 0) done += (size_t)count;
   }
   return NNTC_OK;
+}
+
+nntc_status nntc_check_space(int fd, uint64_t bytes) {
+  struct statvfs disk;
+  if (fstatvfs(fd, &disk) != 0 || !disk.f_blocks) return NNTC_OK; /* Not every file system tells. */
+  const uint64_t free_bytes = (uint64_t)disk.f_bfree * disk.f_frsize;
+  if (bytes <= free_bytes) return NNTC_OK;
+  errno = ENOSPC;
+  return NNTC_FAIL_SYSTEM("it needs %" PRIu64 " MiB, and the disk has %" PRIu64 " free", bytes >> 20, free_bytes >> 20);
 }

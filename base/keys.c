@@ -143,6 +143,14 @@ nntc_status nntc_parse_texts_key(const nntc_key *key, char *text, nntc_region *r
   return split(text, ',', region, field);
 }
 
+char *nntc_join_texts(nntc_texts list, const char *separator, nntc_region *region) {
+  size_t bytes = 1;
+  for (size_t i = 0; i < list.count; i++) bytes += strlen(separator) + strlen(list.items[i]);
+  char *joined = NNTC_NEW(region, char, bytes), *end = joined;
+  for (size_t i = 0; joined && i < list.count; i++) end = stpcpy(stpcpy(end, i ? separator : ""), list.items[i]);
+  return joined;
+}
+
 nntc_status nntc_parse_shape_key(const nntc_key *key, char *text, nntc_region *region, void *field) {
   nntc_integers list;
   NNTC_TRY(parse_integers(&nntc_positive, text, ':', region, &list));

@@ -79,4 +79,7 @@ const nntc_key *nntc_key_find(const nntc_key *table, const char *name);
 
 nntc_status nntc_key_assign(const nntc_key *key, const char *text, nntc_region *region, void *config);
 
+/* A list as a value again. Null when out of memory. */
+char *nntc_join_texts(nntc_texts list, const char *separator, nntc_region *region);
+
 #endif

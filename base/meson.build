@@ -3,6 +3,7 @@ library_sources += files(
   'error.c',
   'io.c',
   'keys.c',
+  'machine.c',
   'name_index.c',
   'random.c',
   'region.c',

@@ -10,7 +10,7 @@ typedef struct {
   size_t count, capacity;
 } nntc_name_index;
 
-/* The name must be new, and must outlive the index. */
+/* The name must outlive the index. One that is there already gets the new position. */
 nntc_status nntc_name_index_add(nntc_name_index *index, nntc_region *region, const char *name, size_t position);
 bool nntc_name_index_find(const nntc_name_index *index, const char *name, size_t *position);
 

@@ -4,20 +4,11 @@
 #include <string.h>
 #include <unistd.h>
 
-/* An overcommitting system grants any size, then kills the process that touches it. */
-static nntc_status check_physical_memory(size_t bytes) {
-  const long pages = sysconf(_SC_PHYS_PAGES), page_bytes = sysconf(_SC_PAGESIZE);
-  if (pages <= 0 || page_bytes <= 0 || bytes / (size_t)page_bytes <= (size_t)pages) return NNTC_OK;
-  return NNTC_FAIL(NNTC_NO_MEMORY, "out of memory: the pool needs %zu MiB and this machine has %llu MiB", bytes >> 20,
-                   (unsigned long long)pages * (unsigned long long)page_bytes >> 20);
-}
-
 static nntc_status take(const nntc_pool *pool, size_t offset, size_t bytes, unsigned char **block) {
   if (pool->lent && offset + bytes > pool->lent_bytes) {
     return NNTC_FAIL(NNTC_NO_MEMORY, "the pool needs %zu bytes, and the application's block has %zu", offset + bytes,
                      pool->lent_bytes);
   }
-  if (!pool->lent) NNTC_TRY(check_physical_memory(offset + bytes));
   *block = pool->lent ? pool->lent + offset : nntc_allocate(pool->context, bytes);
   return *block ? NNTC_OK : NNTC_NO_MEMORY;
 }

@@ -28,6 +28,7 @@ static int create_nameless(const char *folder) {
 /* Written rather than merely reserved: not every system can reserve, and written zeros are as certain as anything. */
 static nntc_status take_space(int fd, size_t bytes) {
   static char zeros[1 << 14]; /* Not const, which would store them in the library. */
+  NNTC_TRY(nntc_check_space(fd, bytes));
   for (size_t at = 0; at < bytes; at += sizeof zeros) {
     NNTC_TRY(nntc_write_at(fd, (int64_t)at, zeros, bytes - at < sizeof zeros ? bytes - at : sizeof zeros));
   }

@@ -12,7 +12,8 @@ nntc_status nntc_tensor_check_size(const nntc_raw_tensor *tensor) {
   if (!nntc_shape_checked_elements(&tensor->shape, &elements) || (uint64_t)elements > NNTC_MAX_BYTES ||
       !nntc_checked_bytes((size_t)nntc_ceil_div(elements, tensor->dtype->block_elements), tensor->dtype->block_bytes,
                           &bytes)) {
-    return NNTC_FAIL(NNTC_BAD_MODEL, "a tensor of shape %s is too large", nntc_shape_format(&tensor->shape).text);
+    return NNTC_FAIL(NNTC_BAD_MODEL, "a tensor of shape %s is too large: the limit is %zu GiB",
+                     nntc_shape_format(&tensor->shape).text, NNTC_MAX_BYTES >> 30);
   }
   if (elements) return NNTC_OK;
   return NNTC_FAIL(NNTC_BAD_MODEL, "a tensor of shape %s is empty", nntc_shape_format(&tensor->shape).text);

@@ -55,17 +55,19 @@ int ml_train_model_destroy(ml_train_model_h model) {
 }
 
 nntc_ml_layer *nntc_ml_find_layer(const nntc_ml_model *model, const char *name) {
-  for (size_t i = 0; i < model->layers.count; i++) {
-    if (nntc_same_name(model->layers.items[i]->name, name)) return model->layers.items[i];
-  }
-  return NULL;
+  size_t at;
+  if (!nntc_name_index_find(&model->layers_by_name, name, &at) || at >= model->layers.count) return NULL;
+  return nntc_same_name(model->layers.items[at]->name, name) ? model->layers.items[at] : NULL;
 }
 
-nntc_status nntc_ml_check_name(const nntc_ml_model *model, const nntc_ml_layer *layer, const char *name) {
+nntc_status nntc_ml_claim_name(nntc_ml_model *model, const nntc_ml_layer *layer, const char *name) {
   const nntc_ml_layer *twin = nntc_ml_find_layer(model, name);
   if (twin && twin != layer) return NNTC_FAIL(NNTC_BAD_MODEL, "there is a layer '%s' already", name);
   const nntc_section section = {name, .entries = layer->object.keys.sections.items->entries};
-  return nntc_section_is_reserved(&section) ? NNTC_FAIL(NNTC_BAD_MODEL, "the name '%s' is reserved", name) : NNTC_OK;
+  if (nntc_section_is_reserved(&section)) return NNTC_FAIL(NNTC_BAD_MODEL, "the name '%s' is reserved", name);
+  nntc_region *region = &model->object.keys.region;
+  const char *kept = nntc_region_text(region, name, strlen(name));
+  return kept ? nntc_name_index_add(&model->layers_by_name, region, kept, layer->position) : NNTC_NO_MEMORY;
 }
 
 nntc_status nntc_ml_append_layer(nntc_ml_model *model, nntc_ml_layer *layer) {
@@ -76,7 +78,9 @@ nntc_status nntc_ml_append_layer(nntc_ml_model *model, nntc_ml_layer *layer) {
     name = nntc_region_join(&layer->object.keys.region, nntc_ml_type_of(&layer->object), "", number);
     if (!name) return NNTC_NO_MEMORY;
   }
-  NNTC_TRY(nntc_ml_check_name(model, layer, name));
+  layer->position = model->layers.count;
+  NNTC_TRY(nntc_check_section_count(layer->position + 1));
+  NNTC_TRY(nntc_ml_claim_name(model, layer, name));
   NNTC_TRY(NNTC_APPEND(&model->object.keys.region, &model->layers, layer));
   layer->name = name;
   layer->object.owner = &model->object;

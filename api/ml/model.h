@@ -9,6 +9,7 @@
 typedef struct {
   nntc_ml_object object;
   const char *name; /* Null until it is given one. */
+  size_t position;  /* In its model. */
 } nntc_ml_layer;
 
 typedef struct {
@@ -19,6 +20,7 @@ typedef struct {
 typedef struct {
   nntc_ml_object object; /* Its keys are the reserved sections. */
   NNTC_LIST(nntc_ml_layer *) layers;
+  nntc_name_index layers_by_name; /* It keeps former names too. */
   size_t next_layer_number;
   nntc_ml_object *optimizer, *dataset;
   bool has_read_ini, is_running;
@@ -41,8 +43,8 @@ nntc_ml_layer *nntc_ml_find_layer(const nntc_ml_model *model, const char *name);
 /* Of a compiled model, in the order of files; null past the last. */
 const nntc_variable *nntc_ml_weight_at(const nntc_ml_model *model, const nntc_ml_layer *layer, size_t index);
 
-/* Fails if the name is taken by another layer or by a reserved section. */
-nntc_status nntc_ml_check_name(const nntc_ml_model *model, const nntc_ml_layer *layer, const char *name);
+/* Makes the layer's position known by that name. Fails if another layer or a reserved section has it. */
+nntc_status nntc_ml_claim_name(nntc_ml_model *model, const nntc_ml_layer *layer, const char *name);
 nntc_status nntc_ml_append_layer(nntc_ml_model *model, nntc_ml_layer *layer);
 
 /* Checks the section's type, and each key on its own. */

@@ -48,13 +48,27 @@ int ml_train_model_get_output_tensors_info(ml_train_model_h model, ml_tensors_in
   return describe_ports(model, NNTC_PORT_LABEL, info);
 }
 
+static size_t rank_of(const nntc_network *network, const char *layer) {
+  size_t node;
+  return nntc_name_index_find(&network->by_name, layer, &node) ? network->nodes.items[node].rank : SIZE_MAX;
+}
+
 const nntc_variable *nntc_ml_weight_at(const nntc_ml_model *model, const nntc_ml_layer *layer, size_t index) {
   const nntc_variables *variables = &model->engine->blueprint.variables;
-  for (size_t i = 0; i < variables->uses.count; i++) {
-    const nntc_weight_use *use = &variables->uses.items[i];
-    if (strcmp(use->layer, layer->name) == 0 && !index--) return &variables->list.items[use->variable];
+  const nntc_network *network = &model->engine->blueprint.network;
+  const nntc_weight_use *uses = variables->uses.items;
+  const size_t rank = rank_of(network, layer->name);
+  size_t first = 0;
+  for (size_t end = variables->uses.count; first < end;) {
+    const size_t middle = first + (end - first) / 2;
+    if (rank_of(network, uses[middle].layer) < rank) {
+      first = middle + 1;
+    } else {
+      end = middle;
+    }
   }
-  return NULL;
+  const bool exists = first + index < variables->uses.count && rank_of(network, uses[first + index].layer) == rank;
+  return exists ? &variables->list.items[uses[first + index].variable] : NULL;
 }
 
 static int describe_weights(const nntc_ml_model *model, const nntc_ml_layer *layer, ml_tensors_info_h info) {

@@ -21,11 +21,11 @@ static const char *inputs_of(const nntc_ml_model *model, size_t index) {
 }
 
 static nntc_shape_text output_shape(const nntc_ml_model *model, const nntc_ml_layer *layer) {
-  for (size_t i = 0; model->engine && i < model->engine->report.layers.count; i++) {
-    const nntc_layer_info *info = &model->engine->report.layers.items[i];
-    if (strcmp(info->name, layer->name) == 0) return nntc_shape_format(&info->output);
+  size_t node;
+  if (!model->engine || !nntc_name_index_find(&model->engine->blueprint.network.by_name, layer->name, &node)) {
+    return (nntc_shape_text){"?"};
   }
-  return (nntc_shape_text){"?"};
+  return nntc_shape_format(&model->engine->report.layers.items[node].output);
 }
 
 static void print_layer(FILE *out, const nntc_ml_model *model, size_t index, ml_train_summary_type_e level) {

@@ -5,11 +5,14 @@
 #include "nntrainer-c/compiler/lower.h"
 #include "nntrainer-c/compiler/passes.h"
 
+enum { MOST_FORWARD_OPS = 200000 }; /* A few lines can ask for any number, through split or distribute. */
+
 static nntc_value_list lower_type(nntc_builder *b) {
   nntc_graph *g = b->graph;
   nntc_value_list outputs = {0};
   b->more_outputs.count = 0;
   const nntc_value first = g->status == NNTC_OK ? b->type->lower(b, b->config) : 0;
+  if (g->ops.count > MOST_FORWARD_OPS) (void)NNTC_REFUSE(b, "too many ops: the limit is %d in all", MOST_FORWARD_OPS);
   for (size_t i = 0; g->status == NNTC_OK && i <= b->more_outputs.count; i++) {
     g->status = NNTC_APPEND(g->region, &outputs, i ? b->more_outputs.items[i - 1] : first);
   }

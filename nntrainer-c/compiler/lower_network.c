@@ -9,12 +9,6 @@ typedef struct {
   nntc_value loss;
 } lowering;
 
-static size_t position_in(const nntc_node_list *list, size_t node) {
-  size_t at = 0;
-  while (list->items[at] != node) at++;
-  return at;
-}
-
 static nntc_shape stated_shape(const lowering *l, const nntc_node *node, size_t input) {
   nntc_shape shape = node->common.input_shape.items[input];
   shape.dims[0] = l->program->batch / l->program->graph.slices;
@@ -25,7 +19,7 @@ static void gather_inputs(lowering *l, size_t index, nntc_builder *b) {
   const nntc_network *network = &l->blueprint->network;
   const nntc_node *node = &network->nodes.items[index];
   if (nntc_node_is_model_input(node)) {
-    nntc_value *input = &l->program->inputs[position_in(&network->inputs, index)];
+    nntc_value *input = &l->program->inputs[node->input_port];
     *input = nntc_graph_add_batch(b->graph, stated_shape(l, node, 0));
     b->inputs = input;
     b->input_count = 1;
@@ -89,7 +83,7 @@ static void lower_node(lowering *l, size_t index) {
   if (g->status != NNTC_OK) return;
 
   const nntc_value y = l->program->node_outputs[index] = l->outputs[index].items[0];
-  if (b.label) l->program->labels[position_in(&network->outputs, index)] = b.label;
+  if (b.label) l->program->labels[node->output_port] = b.label;
   if (b.loss) nntc_require_finite(g, b.loss, "the loss");
   l->loss = nntc_add(g, l->loss, b.loss);
   if (node->readers.count) return;

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-enum { MOST_SECTIONS = 20000, MOST_KEYS_IN_A_SECTION = 200 };
+enum { MOST_KEYS_IN_A_SECTION = 200 };
 
 void nntc_document_clear(nntc_document *document) {
   nntc_region_release(&document->region);
@@ -28,6 +28,15 @@ nntc_entry *nntc_section_find(const nntc_section *section, const char *key) {
   return NULL;
 }
 
+nntc_status nntc_check_section_count(size_t count) {
+  if (count <= NNTC_MOST_SECTIONS) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_MODEL, "too many layers: the limit is %d sections in all", NNTC_MOST_SECTIONS);
+}
+
+nntc_status nntc_check_length(const char *what, size_t bytes, size_t most) {
+  return bytes <= most ? NNTC_OK : NNTC_FAIL(NNTC_BAD_MODEL, "%s is too long: the limit is %zu bytes", what, most);
+}
+
 static char *copy_trimmed(nntc_document *document, const char *text) {
   char *copy = nntc_region_text(&document->region, text, strlen(text));
   return copy ? nntc_trim(copy) : NULL;
@@ -38,7 +47,8 @@ nntc_status nntc_document_add_section(nntc_document *document, const char *name,
   if (twin) return NNTC_FAIL(NNTC_BAD_MODEL, "duplicate section [%s]; the first is on line %d", name, twin->line);
   if (!*name) return NNTC_FAIL(NNTC_BAD_MODEL, "a section has no name");
   const size_t at = document->sections.count;
-  if (at == MOST_SECTIONS) return NNTC_FAIL(NNTC_BAD_MODEL, "too many sections: the limit is %d", MOST_SECTIONS);
+  NNTC_TRY(nntc_check_section_count(at + 1));
+  NNTC_TRY(nntc_check_length("the name", strlen(name), NNTC_LONGEST_NAME));
 
   name = usual_name(name);
   const char *copy = nntc_region_text(&document->region, name, strlen(name));
@@ -56,6 +66,8 @@ nntc_status nntc_document_add_entry(nntc_document *document, nntc_section *secti
   if (section->entries.count == MOST_KEYS_IN_A_SECTION) {
     return NNTC_FAIL(NNTC_BAD_MODEL, "too many keys in [%s]: the limit is %d", section->name, MOST_KEYS_IN_A_SECTION);
   }
+  NNTC_TRY(nntc_check_length("the key", strlen(entry.key), NNTC_LONGEST_NAME));
+  NNTC_TRY(nntc_check_length("the value", strlen(entry.value), NNTC_LONGEST_LINE));
   entry.key = copy_trimmed(document, entry.key);
   entry.value = copy_trimmed(document, entry.value);
   return entry.key && entry.value ? NNTC_APPEND(&document->region, &section->entries, entry) : NNTC_NO_MEMORY;
@@ -99,6 +111,7 @@ nntc_status nntc_document_set(nntc_document *document, const char *section_name,
     if (old) memmove(old, old + 1, (size_t)(section->entries.items + --section->entries.count - old) * sizeof *old);
     return NNTC_OK;
   }
+  NNTC_TRY(nntc_check_length("the value", strlen(value), NNTC_LONGEST_LINE));
   if (!section) NNTC_TRY(nntc_document_add_section(document, section_name, 0, &section));
   if (!old) return nntc_document_add_entry(document, section, (nntc_entry){key, value, 0});
   value = copy_trimmed(document, value);

@@ -14,6 +14,9 @@
 
 enum { NNTC_SPLITS = NNTC_TEST_SET + 1 };
 
+/* The last two are in bytes. */
+enum { NNTC_MOST_SECTIONS = 20000, NNTC_LONGEST_NAME = 1000, NNTC_LONGEST_LINE = 1 << 20 };
+
 /* A line of 0 means that a call set it, not the file. */
 typedef struct {
   const char *key, *value;
@@ -32,6 +35,7 @@ typedef struct {
   nntc_region region;
   const char *file;   /* As the user named it, or null. */
   const char *folder; /* Which relative paths start from, or null. */
+  size_t file_bytes;
   NNTC_LIST(nntc_section) sections;
   nntc_name_index by_name;
   bool is_classic; /* Made through nntrainer.h, whose weight files are .bin files whatever their names. */
@@ -39,6 +43,9 @@ typedef struct {
 } nntc_document;
 
 void nntc_document_clear(nntc_document *document);
+
+nntc_status nntc_check_section_count(size_t count);
+nntc_status nntc_check_length(const char *what, size_t bytes, size_t most);
 
 /* These copy their texts, and refuse a duplicate. The section is valid until the next is added. */
 nntc_status nntc_document_add_section(nntc_document *document, const char *name, int line, nntc_section **section);

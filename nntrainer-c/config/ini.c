@@ -21,7 +21,7 @@
 
 enum {
   LARGEST_FILE = 16 << 20,
-  LONGEST_LINE = 1000,       /* With its number, it fits iniparser's buffer of 1024. */
+  LONGEST_RELAYED = 1000,    /* With its number, it fits iniparser's buffer of 1024. */
   PENDING_BYTES = 16 * 1024, /* Loading takes time quadratic in the lines, so they go in small lots. */
 };
 
@@ -106,17 +106,16 @@ static nntc_status take_line(char **text, char **line) {
   return NNTC_OK;
 }
 
-/* Joins lines that end in a backslash, and counts the physical lines taken. */
-static nntc_status take_logical_line(char **text, char joined[LONGEST_LINE + 1], int *lines) {
+/* Joins lines that end in a backslash, leaving the result where the first began. It counts the physical lines. */
+static nntc_status take_logical_line(char **text, int *lines) {
+  char *joined = *text;
   for (size_t used = 0;; used--) {
     char *line;
     ++*lines;
     NNTC_TRY(take_line(text, &line));
     const size_t length = strlen(line);
-    if (used + length > LONGEST_LINE) {
-      return NNTC_FAIL(NNTC_BAD_MODEL, "the line is too long: the limit is %d bytes", LONGEST_LINE);
-    }
-    memcpy(joined + used, line, length + 1);
+    NNTC_TRY(nntc_check_length("the line", used + length, NNTC_LONGEST_LINE));
+    memmove(joined + used, line, length + 1);
     used += length;
     if (!used || joined[used - 1] != '\\') return NNTC_OK;
     if (!**text || !length) return NNTC_FAIL(NNTC_BAD_MODEL, "the line ends in a backslash, but nothing follows");
@@ -132,22 +131,37 @@ static nntc_status begin_section(reader *r, char *line) {
   return nntc_document_add_section(r->document, nntc_trim(line + 1), r->line, &r->section);
 }
 
-static nntc_status queue_entry(reader *r, const char *line) {
+/* For a line that iniparser has no room for, such as a list of a thousand classes. */
+static nntc_status add_long_entry(reader *r, char *line) {
+  NNTC_TRY(parse_pending(r));
+  char *equals = strchr(line, '='), *value = nntc_trim(equals + 1);
+  const size_t length = strlen(value);
+  *equals = '\0';
+  if (length > 1 && strchr("\"'", *value) && value[length - 1] == *value) {
+    value[length - 1] = '\0';
+    value++;
+  }
+  for (char *at = line; *at; at++) *at = nntc_lower(*at);
+  return nntc_document_add_entry(r->document, r->section, (nntc_entry){nntc_trim(line), value, r->line});
+}
+
+static nntc_status queue_entry(reader *r, char *line) {
   if (!strchr(line, '=') || line[0] == '=') {
     return NNTC_FAIL(NNTC_BAD_MODEL, "expected 'key = value' or '[section]', not '%.60s'", line);
   }
   if (!r->section) return NNTC_FAIL(NNTC_BAD_MODEL, "'%.60s' stands before the first section", line);
-  if (sizeof r->pending - r->pending_bytes < (size_t)2 * LONGEST_LINE) NNTC_TRY(parse_pending(r));
+  if (strlen(line) > LONGEST_RELAYED) return add_long_entry(r, line);
+  if (sizeof r->pending - r->pending_bytes < (size_t)2 * LONGEST_RELAYED) NNTC_TRY(parse_pending(r));
   r->pending_bytes +=
       (size_t)snprintf(r->pending + r->pending_bytes, sizeof r->pending - r->pending_bytes, "%d %s\n", r->line, line);
   return NNTC_OK;
 }
 
 static nntc_status parse_lines(reader *r, char *text) {
-  char line[LONGEST_LINE + 1];
   for (int lines = 0; *text;) {
+    char *line = text;
     r->line = lines + 1;
-    NNTC_TRY(take_logical_line(&text, line, &lines));
+    NNTC_TRY(take_logical_line(&text, &lines));
     if (line[0]) NNTC_TRY(line[0] == '[' ? begin_section(r, line) : queue_entry(r, line));
   }
   return parse_pending(r);
@@ -170,6 +184,7 @@ nntc_status nntc_ini_read(nntc_document *document, nntc_file file) {
   reader r = {.document = document, .relay.fd = -1};
   char *text = NULL;
   nntc_status status = nntc_read_text_file(&file, LARGEST_FILE, &work, &text);
+  if (status == NNTC_OK) document->file_bytes = strlen(text);
   if (status == NNTC_OK) status = note_origin(document, &file);
   if (status == NNTC_OK) status = nntc_relay_open(&r.relay);
   if (status == NNTC_OK) status = parse_lines(&r, text);

@@ -34,13 +34,13 @@ static nntc_status rebase_data_paths(writer *w, bool may_be_list, const char **v
   if (may_be_list && nntc_is_missing(whole)) {
     NNTC_TRY(nntc_key_assign(&(nntc_key){.parse = nntc_parse_texts_key}, *value, &w->region, &paths));
   }
-  const char *list = "";
-  for (size_t i = 0; list && i < paths.count; i++) {
-    const char *path = rebase(w, paths.items[i], true);
-    list = path ? nntc_region_join(&w->region, list, i ? ", " : "", path) : NULL;
+  const char **rebased = NNTC_NEW(&w->region, const char *, paths.count);
+  if (!rebased) return NNTC_NO_MEMORY;
+  for (size_t i = 0; i < paths.count; i++) {
+    if (!(rebased[i] = rebase(w, paths.items[i], true))) return NNTC_NO_MEMORY;
   }
-  *value = list;
-  return list ? NNTC_OK : NNTC_NO_MEMORY;
+  *value = nntc_join_texts((nntc_texts){rebased, paths.count}, ", ", &w->region);
+  return *value ? NNTC_OK : NNTC_NO_MEMORY;
 }
 
 static nntc_status value_to_write(writer *w, const nntc_section *section, const nntc_entry *entry, const char **value) {

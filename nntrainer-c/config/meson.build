@@ -2,6 +2,7 @@ library_sources += files(
   'backbones.c',
   'document.c',
   'expand.c',
+  'includes.c',
   'ini.c',
   'ini_writer.c',
   'network.c',

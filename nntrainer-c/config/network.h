@@ -39,6 +39,8 @@ typedef struct {
   NNTC_LIST(nntc_connection) readers; /* With the output of this node that each reads. A model output has none. */
   size_t outputs_read;                /* One more than the highest of those. */
   size_t owner;                       /* Of its weights: itself, unless it has shared_from. */
+  size_t rank;                        /* Its place in the sorted order. */
+  size_t input_port, output_port;     /* If it is one of the model's. */
   const nntc_layer_type *added_loss;  /* From [Model] loss. */
 } nntc_node;
 
@@ -48,6 +50,7 @@ typedef struct {
   nntc_node_list order;
   nntc_node_list inputs, outputs; /* The outputs that take a label come first. */
   size_t label_count;
+  size_t connection_count; /* Outputs that are passed over count too. */
 } nntc_network;
 
 static inline bool nntc_node_is_model_input(const nntc_node *node) {

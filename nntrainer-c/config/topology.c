@@ -5,6 +5,8 @@
 #include "layers/activation.h"
 #include "nntrainer-c/config/network.h"
 
+enum { MOST_CONNECTIONS = 200000 };
+
 nntc_status nntc_network_find(const nntc_network *network, const char *name, size_t *node) {
   if (nntc_name_index_find(&network->by_name, name, node)) return NNTC_OK;
   nntc_suggestion suggestion = {.unknown = name};
@@ -52,7 +54,12 @@ static nntc_status add_edge(nntc_network *network, nntc_connection from, size_t 
     return NNTC_FAIL(NNTC_BAD_MODEL, "it reads the loss layer '%s', which must be an output of the model",
                      source->name);
   }
-  source->outputs_read = nntc_max_bytes(source->outputs_read, from.output + 1);
+  const size_t outputs_read = nntc_max_bytes(source->outputs_read, from.output + 1);
+  network->connection_count += nntc_max_bytes(outputs_read - source->outputs_read, 1);
+  if (network->connection_count > MOST_CONNECTIONS) {
+    return NNTC_FAIL(NNTC_BAD_MODEL, "too many connections: the limit is %d in all", MOST_CONNECTIONS);
+  }
+  source->outputs_read = outputs_read;
   NNTC_TRY(NNTC_APPEND(region, &reader->inputs, from));
   return NNTC_APPEND(region, &source->readers, (nntc_connection){to, from.output});
 }
@@ -89,16 +96,25 @@ static nntc_status connect_node(nntc_network *network, size_t index, nntc_region
   return nntc_blame(add_edge(network, (nntc_connection){index - 1}, index, region), node->section, NULL);
 }
 
-static nntc_status find_owner(const nntc_network *network, size_t index) {
+static nntc_status find_lender(const nntc_network *network, size_t index) {
   nntc_node *node = &network->nodes.items[index];
-  const nntc_node *owner = node;
   node->owner = index;
-  for (size_t hops = 0; owner->common.shared_from; hops++) {
-    NNTC_TRY(nntc_network_find(network, owner->common.shared_from, &node->owner));
-    if (&network->nodes.items[node->owner] == owner) break; /* NNTrainer lets the first step of a loop name itself. */
-    owner = &network->nodes.items[node->owner];
-    if (hops == network->nodes.count) return NNTC_FAIL(NNTC_BAD_MODEL, "the layers share from each other in a circle");
+  return node->common.shared_from ? nntc_network_find(network, node->common.shared_from, &node->owner) : NNTC_OK;
+}
+
+/* Follows the lenders to one that is its own, which NNTrainer lets the first step of a loop be by naming itself. */
+static nntc_status find_owner(const nntc_network *network, size_t index) {
+  nntc_node *nodes = network->nodes.items;
+  size_t last = index;
+  for (size_t hops = 0; nodes[last].owner != last; last = nodes[last].owner) {
+    if (hops++ == network->nodes.count)
+      return NNTC_FAIL(NNTC_BAD_MODEL, "the layers share from each other in a circle");
   }
+  for (size_t at = index, next; at != last; at = next) {
+    next = nodes[at].owner;
+    nodes[at].owner = last;
+  }
+  const nntc_node *node = &nodes[index], *owner = &nodes[last];
   if (owner->type != node->type)
     return NNTC_FAIL(NNTC_BAD_MODEL, "'%s' has the type %s", owner->name, owner->type->name);
   if (owner->common.trainable == node->common.trainable) return NNTC_OK;
@@ -110,18 +126,19 @@ static nntc_status order_readers(nntc_node *node, nntc_region *region) {
   if (node->outputs_read < 2) return NNTC_OK;
   const size_t count = node->readers.count;
   const nntc_connection *listed = nntc_region_copy(region, node->readers.items, count * sizeof *listed);
-  size_t *ranks = NNTC_NEW(region, size_t, count);
-  if (!listed || !ranks) return NNTC_NO_MEMORY;
-  for (size_t i = 0; i < count; i++) {
-    ranks[i] = SIZE_MAX;
-    for (size_t j = 0; j < count; j++) {
-      if (j != i && listed[j].output == listed[i].output) ranks[i] = listed[i].output;
-    }
+  struct {
+    size_t readers, place;
+  } *of = nntc_region_allocate(region, node->outputs_read, sizeof *of);
+  if (!listed || !of) return NNTC_NO_MEMORY;
+  size_t place = 0;
+  for (size_t i = 0; i < count; i++) of[listed[i].output].readers++;
+  for (size_t output = 0; output < node->outputs_read; output++) {
+    of[output].place = place;
+    if (of[output].readers > 1) place += of[output].readers;
   }
   for (size_t i = 0; i < count; i++) {
-    size_t place = 0;
-    for (size_t j = 0; j < count; j++) place += ranks[j] < ranks[i] || (ranks[j] == ranks[i] && j < i);
-    node->readers.items[place] = listed[i];
+    const size_t output = listed[i].output;
+    node->readers.items[of[output].readers > 1 ? of[output].place++ : place++] = listed[i];
   }
   return NNTC_OK;
 }
@@ -162,6 +179,7 @@ static nntc_status sort_nodes(nntc_network *network, nntc_region *region) {
       if (step->next_reader == node->readers.count) {
         states[step->node] = FINISHED;
         network->order.items[--unplaced] = step->node;
+        network->nodes.items[step->node].rank = unplaced;
         depth--;
         continue;
       }
@@ -247,7 +265,10 @@ static void report_order(const nntc_network *network, const size_t *nodes, size_
 }
 
 nntc_status nntc_network_connect(nntc_network *network, const nntc_settings *settings, nntc_region *region) {
-  for (size_t i = 0; i < network->nodes.count; i++) NNTC_TRY(connect_node(network, i, region));
+  for (size_t i = 0; i < network->nodes.count; i++) {
+    NNTC_TRY(connect_node(network, i, region));
+    NNTC_TRY(nntc_blame(find_lender(network, i), network->nodes.items[i].section, "shared_from"));
+  }
   for (size_t i = 0; i < network->nodes.count; i++) {
     NNTC_TRY(nntc_blame(find_owner(network, i), network->nodes.items[i].section, "shared_from"));
     NNTC_TRY(order_readers(&network->nodes.items[i], region));
@@ -264,7 +285,10 @@ nntc_status nntc_network_connect(nntc_network *network, const nntc_settings *set
   NNTC_TRY(nntc_blame(
       reorder(network, &model->input_layers, "a model input", network->inputs.items, network->inputs.count, region),
       settings->model_section, "input_layers"));
-  return nntc_blame(reorder(network, &model->label_layers, "an output with a loss", network->outputs.items,
-                            network->label_count, region),
-                    settings->model_section, "label_layers");
+  NNTC_TRY(nntc_blame(reorder(network, &model->label_layers, "an output with a loss", network->outputs.items,
+                              network->label_count, region),
+                      settings->model_section, "label_layers"));
+  for (size_t i = 0; i < network->inputs.count; i++) network->nodes.items[network->inputs.items[i]].input_port = i;
+  for (size_t i = 0; i < network->outputs.count; i++) network->nodes.items[network->outputs.items[i]].output_port = i;
+  return NNTC_OK;
 }

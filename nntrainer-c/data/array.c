@@ -46,6 +46,7 @@ static nntc_status inflate_into(nntc_array *array, nntc_stream *stream, nntc_arr
     NNTC_TRY(nntc_stream_fetch(stream));
     count = stream->end - stream->at;
     if (!done) NNTC_TRY(describe(array, stream->at, (size_t)count, header, &expected));
+    if (!done) NNTC_TRY_IN(nntc_check_space(array->elements.fd, (uint64_t)expected), "inflating it into TMPDIR");
     NNTC_TRY_IN(nntc_write_at(array->elements.fd, done, stream->at, (size_t)count), "inflating it into TMPDIR");
   }
   return check_length(done, expected);

@@ -73,6 +73,9 @@ nntc_status nntc_check_label(const nntc_port *port, bool is_index, float label) 
     return NNTC_FAIL(NNTC_BAD_DATA, "label %g is out of range: layer '%s' has the classes 0 to %" PRId64 "%s", label,
                      port->info.layer, classes - 1, label == (float)classes ? " (do the labels start at 1?)" : "");
   }
+  if (is_index && label >= 0x1p24f) { /* From there on, a float may stand for its neighbour. */
+    return NNTC_FAIL(NNTC_BAD_DATA, "label %g is too large: the limit is %d classes", label, 1 << 24);
+  }
   if (is_index || port->label == NNTC_LABEL_ANY || (label >= 0 && label <= 1)) return NNTC_OK;
   return NNTC_FAIL(NNTC_BAD_DATA, "label %g is out of range: layer '%s' takes values from 0 to 1", label,
                    port->info.layer);

@@ -90,6 +90,7 @@ static nntc_status find_member(const nntc_extent *archive, const char *name, mem
 }
 
 static nntc_status inflate_member(nntc_stream *stream, int64_t bytes, int to) {
+  NNTC_TRY_IN(nntc_check_space(to, (uint64_t)bytes), "inflating it into TMPDIR");
   for (int64_t made = 0, count = 1; count; made += count) {
     const nntc_status status = nntc_stream_fetch(stream);
     count = stream->end - stream->at;

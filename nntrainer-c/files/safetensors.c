@@ -10,7 +10,21 @@
 #include "base/text.h"
 #include "nntrainer-c/files/json.h"
 
-enum { LENGTH_BYTES = 8, LARGEST_HEADER = 16 << 20 };
+enum { LENGTH_BYTES = 8, LARGEST_HEADER = 16 << 20, MOST_TENSORS = 200000 };
+
+static nntc_status check_header_length(uint64_t bytes) {
+  if (bytes <= LARGEST_HEADER) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_DATA, "the header is too large: the limit is %d MiB", LARGEST_HEADER >> 20);
+}
+
+/* A tensor opens three brackets. They are counted before parsing, which takes up to a hundred times their bytes. */
+nntc_status nntc_safetensors_check_header(const char *text, size_t bytes) {
+  size_t brackets = 0;
+  NNTC_TRY(check_header_length(bytes));
+  for (size_t i = 0; i < bytes; i++) brackets += text[i] == '{' || text[i] == '[';
+  return brackets / 3 <= MOST_TENSORS ? NNTC_OK
+                                      : NNTC_FAIL(NNTC_BAD_DATA, "too many tensors: the limit is %d", MOST_TENSORS);
+}
 
 nntc_status nntc_safetensors_check_name(const char *path) {
   if (!nntc_ends_with(path, ".bin")) return NNTC_OK;
@@ -26,7 +40,8 @@ static nntc_status read_head(nntc_weight_file *file, char **head, int64_t *head_
   NNTC_TRY(nntc_extent_read(&file->extent, 0, start, sizeof start));
   uint64_t length;
   memcpy(&length, start, sizeof length);
-  if (start[LENGTH_BYTES] != '{' || length > LARGEST_HEADER) return NNTC_FAIL(NNTC_BAD_DATA, "not a safetensors file");
+  if (start[LENGTH_BYTES] != '{' || length > UINT32_MAX) return NNTC_FAIL(NNTC_BAD_DATA, "not a safetensors file");
+  NNTC_TRY(check_header_length(length));
   if (LENGTH_BYTES + length > file->info.bytes) return NNTC_FAIL(NNTC_BAD_DATA, "the file is cut short in its header");
 
   *head_bytes = LENGTH_BYTES + (int64_t)length;
@@ -224,6 +239,7 @@ static nntc_status read_file(nntc_weight_file *file, const nntc_file *from) {
   NNTC_TRY(nntc_extent_open(from, &file->extent));
   file->info.bytes = (uint64_t)file->extent.bytes;
   NNTC_TRY(read_head(file, &head, &head_bytes));
+  NNTC_TRY(nntc_safetensors_check_header(head + LENGTH_BYTES, (size_t)head_bytes - LENGTH_BYTES));
 
   json_t *header;
   nntc_status status =

@@ -63,4 +63,7 @@ bool nntc_safetensors_has_notes(const nntc_weight_file *file, const char *prefix
 /* Fails for a name that promises another format. */
 nntc_status nntc_safetensors_check_name(const char *path);
 
+/* The limits on a header, which a writer keeps too. */
+nntc_status nntc_safetensors_check_header(const char *text, size_t bytes);
+
 #endif

@@ -161,6 +161,7 @@ static nntc_status write_header(writer *w) {
   if (!text || !length || json_dumpb(w->header, memset(text, ' ', (size_t)padded), length, JSON_COMPACT) != length) {
     return fail_memory();
   }
+  NNTC_TRY(nntc_safetensors_check_header(text, (size_t)padded));
   w->checksum_offset =
       (int64_t)(sizeof padded + strlen(NNTC_CHECKSUM_PREFIX)) + (strstr(text, NNTC_BLANK_CHECKSUM) - text);
   w->data_start = (int64_t)(sizeof padded + padded);

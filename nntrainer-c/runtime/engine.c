@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/machine.h"
 #include "nntrainer-c/runtime/budget.h"
 #include "tensor/ops/memory_ops.h"
 
@@ -139,6 +140,7 @@ void nntc_engine_bind_variables(nntc_engine *engine) {
 static nntc_status start_once(nntc_engine *engine) {
   if (engine->pool.state) return NNTC_OK;
   nntc_blueprint *blueprint = &engine->blueprint;
+  if (!engine->pool.lent) NNTC_TRY(nntc_check_spare_memory(engine->report.plan.pool_bytes));
   NNTC_TRY(nntc_pool_place_state(&engine->pool, engine->state_bytes,
                                  engine->pages_state ? blueprint->settings.model.swap_dir : NULL));
   nntc_engine_bind_variables(engine);

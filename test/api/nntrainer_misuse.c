@@ -175,6 +175,23 @@ void refuses_bad_arguments(void) {
   OK(ml_train_dataset_destroy(dataset));
 }
 
+void takes_layers_up_to_the_limit(void) {
+  ml_train_model_h model;
+  ml_train_layer_h layer, found;
+  OK(ml_train_model_construct(&model));
+  for (int i = 0; i < 20000; i++) {
+    OK(ml_train_layer_create(&layer, ML_TRAIN_LAYER_TYPE_IDENTITY) || ml_train_model_add_layer(model, layer));
+  }
+  OK(ml_train_layer_set_property(layer, "name=last", NULL));
+  EXPECT(ml_train_model_get_layer(model, "LAST", &found) == 0 && found == layer);
+  INVALID(ml_train_model_get_layer(model, "identity19999", &found));
+  OK(ml_train_model_get_layer(model, "identity7", &found));
+  OK(ml_train_layer_set_property(found, "name=identity19999", NULL));
+  OK(ml_train_layer_create(&layer, ML_TRAIN_LAYER_TYPE_IDENTITY));
+  INVALID(ml_train_model_add_layer(model, layer));
+  OK(ml_train_layer_destroy(layer) || ml_train_model_destroy(model));
+}
+
 void describes_tensors(void) {
   ml_tensors_info_h info, plain;
   ml_tensors_data_h data;

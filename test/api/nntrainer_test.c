@@ -294,6 +294,7 @@ int main(void) {
   sums_up_its_layers_and_notices();
   keeps_to_the_rules_of_ownership();
   refuses_bad_arguments();
+  takes_layers_up_to_the_limit();
   describes_tensors();
   OK(chdir("..") || rmdir(folder));
   return failures != 0;

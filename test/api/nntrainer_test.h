@@ -20,6 +20,7 @@ void expect_tensor(ml_tensors_info_h info, unsigned index, const char *name, con
 
 void keeps_to_the_rules_of_ownership(void);
 void refuses_bad_arguments(void);
+void takes_layers_up_to_the_limit(void);
 void describes_tensors(void);
 
 #endif

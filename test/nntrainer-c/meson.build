@@ -6,6 +6,7 @@ test_suites += {
     'compiler_test.cpp',
     'data_test.cpp',
     'ini_test.cpp',
+    'limits_test.cpp',
     'notices_test.cpp',
     'pictures_test.cpp',
     'reuse_test.cpp',

@@ -183,7 +183,7 @@ TEST_F(Sections, AWrittenFileFindsItsDataFromAnotherFolder) {
   EXPECT_EQ(Trained(std::move(reread)), model.Weights());
 
   const std::string before = folder.Read("sub/m.ini");
-  for (const std::string &value : Strings{"two\nlines", "a\nb = c", "'\"#", std::string(2000, 'x')}) {
+  for (const std::string &value : Strings{"two\nlines", "a\nb = c", "'\"#", std::string(1 << 20, 'x')}) {
     const Model unwritable;
     ASSERT_OK(nntc_model_set(unwritable, "Model", "type", value.c_str()));
     EXPECT_EQ(nntc_model_write_ini(unwritable, (folder / "sub/m.ini").c_str()), NNTC_BAD_MODEL) << value;

@@ -10,14 +10,15 @@
 #include "base/text.h"
 #include "nntrainer-c/data/pictures/picture.h"
 
-enum { DEEPEST = 16 };
+/* A few links to folders can multiply into any number of files. */
+enum { DEEPEST = 16, MOST_LINKS = 30000, MOST_PICTURES = 10000000 };
 
 typedef NNTC_LIST(const char *) path_list;
 
 typedef struct {
   nntc_region *region;
   nntc_picture_files *found;
-  size_t strays;
+  size_t links, strays;
   const char *first_stray;
 } search;
 
@@ -60,6 +61,9 @@ static nntc_status read_entries(DIR *folder, const char *path, nntc_region *regi
 static nntc_status visit_file(search *s, const char *path) {
   bool is_picture;
   NNTC_TRY(nntc_is_picture(path, &is_picture));
+  if (is_picture && s->found->count == MOST_PICTURES) {
+    return NNTC_FAIL(NNTC_BAD_DATA, "too many pictures: the limit is %d", MOST_PICTURES);
+  }
   if (is_picture) return NNTC_APPEND(s->region, s->found, (nntc_picture_file){path});
   if (is_named_as_picture(path)) return NNTC_FAIL(NNTC_BAD_DATA, "despite its name, it is not a PNG, JPEG or BMP");
   if (!s->strays++) s->first_stray = path;
@@ -73,6 +77,10 @@ static nntc_status visit(search *s, const char *path, int depth) { /* NOLINT(mis
   }
   if (depth > DEEPEST)
     return NNTC_FAIL(NNTC_BAD_DATA, "folders nest more than %d deep, or in a loop: %s", DEEPEST, path);
+  struct stat info;
+  if (lstat(path, &info) == 0 && S_ISLNK(info.st_mode) && s->links++ == MOST_LINKS) {
+    return NNTC_FAIL(NNTC_BAD_DATA, "%s: too many links to folders: the limit is %d", path, MOST_LINKS);
+  }
   DIR *folder = opendir(path);
   if (!folder) return NNTC_FAIL_SYSTEM("%s: cannot open", path);
   path_list entries = {0};

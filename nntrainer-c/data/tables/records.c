@@ -7,7 +7,7 @@
 #include "base/sizes.h"
 #include "base/text.h"
 
-enum { LONGEST_RECORD = 16 << 20, REPLACEMENT_CHARACTER = 0xfffd };
+enum { LONGEST_RECORD = 16 << 20, MOST_COLUMNS = 1 << 20, REPLACEMENT_CHARACTER = 0xfffd };
 
 nntc_status nntc_records_open(nntc_records *r, const char *path) {
   const nntc_file file = nntc_file_at(path);
@@ -93,6 +93,9 @@ static void trim_last_cell(nntc_records *r) {
 /* A quote counts only in a cell that starts with one. There a doubled quote stands for itself. */
 static nntc_status read_cell(nntc_records *r, int *c) {
   const size_t start = r->text.count;
+  if (r->cells.count == MOST_COLUMNS) {
+    return NNTC_FAIL(NNTC_BAD_DATA, "row %" PRId64 " has too many columns: the limit is %d", r->line, MOST_COLUMNS);
+  }
   NNTC_TRY(NNTC_APPEND(r->region, &r->cells, start));
   do *c = next_character(r);
   while (*c == ' ' || (*c == '\t' && r->separator != '\t'));
