@@ -50,7 +50,7 @@ int history_open(history *h, const arguments *args, int64_t steps_taken) {
   *h = (history){option_text(args, OPTION_HISTORY), option_text(args, OPTION_SVG), .stretch = 1};
   if (h->csv_path && check_replaceable(h->csv_path, heading)) return EXIT_FAILED;
   if (h->svg_path && check_replaceable(h->svg_path, SVG_START)) return EXIT_FAILED;
-  /* The picture is emptied only when there is a new one. */
+  /* Only to fail before the run rather than after it. It stays open for the sake of a pipe. */
   if (h->svg_path && !(h->svg = fopen(h->svg_path, "a"))) return fail_to_write(h->svg_path);
   return h->csv_path ? open_csv(h, steps_taken) : EXIT_DONE;
 }
@@ -98,11 +98,8 @@ void history_record(history *h, const nntc_progress *p) {
 
 int history_close(history *h) {
   if (h->last.epoch_step != h->last.epoch_steps) add_row(h, &h->last);
-  if (h->svg && h->epochs.count) {
-    /* A pipe cannot be emptied, and need not be. */
-    if (ftruncate(fileno(h->svg), 0) == 0 || errno == EINVAL) draw_loss(h->svg, h);
-  }
+  const int drawn = h->svg && h->epochs.count ? write_svg(h->svg_path, draw_loss, h) : EXIT_DONE;
   free(h->epochs.items);
   free(h->validation.items);
-  return close_output(h->csv, h->csv_path) | close_output(h->svg, h->svg_path);
+  return drawn | close_output(h->csv, h->csv_path) | close_output(h->svg, h->svg_path);
 }

@@ -37,6 +37,6 @@ int history_close(history *h);
 
 void history_record(history *h, const nntc_progress *progress);
 
-void draw_loss(FILE *out, const history *h);
+void draw_loss(FILE *out, const void *recorded); /* Of a history. */
 
 #endif

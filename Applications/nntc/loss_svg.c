@@ -70,7 +70,8 @@ static void draw_series(FILE *out, const series *s, axis steps, axis loss) {
   }
 }
 
-void draw_loss(FILE *out, const history *h) {
+void draw_loss(FILE *out, const void *recorded) {
+  const history *h = recorded;
   const series all[] = {{h->recent, h->recent_count, "training steps", "#b5cdeb"},
                         {h->epochs.items, h->epochs.count, "epoch's mean", "#2b6cb0", true},
                         {h->validation.items, h->validation.count, "validation", "#dd6b20", true}};

@@ -1,8 +1,10 @@
 #include "outputs.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "options.h"
 #include "print.h"
@@ -32,10 +34,26 @@ void begin_svg(FILE *out, int width, int height) {
           width, height, width, height);
 }
 
+/* A new file that is to replace a plain one. It is null for a link, a pipe or a device, or if there can be none. */
+static FILE *open_draft(const char *path, char draft[PATH_MAX]) {
+  struct stat info;
+  errno = 0;
+  const bool exists = lstat(path, &info) == 0;
+  if (exists && (!S_ISREG(info.st_mode) || access(path, W_OK) != 0)) return NULL;
+  FILE *out = snprintf(draft, PATH_MAX, "%s.%ld", path, (long)getpid()) < PATH_MAX ? fopen(draft, "wx") : NULL;
+  if (out && exists) fchmod(fileno(out), info.st_mode & 0777);
+  return out;
+}
+
 int write_svg(const char *path, void (*draw)(FILE *out, const void *subject), const void *subject) {
+  char draft[PATH_MAX];
   if (check_replaceable(path, SVG_START)) return EXIT_FAILED;
-  FILE *out = fopen(path, "w");
-  if (!out) return fail_to_write(path);
+  FILE *out = open_draft(path, draft);
+  const bool is_draft = out;
+  if (!out && (errno == ENOSPC || !(out = fopen(path, "w")))) return fail_to_write(path);
   draw(out, subject);
-  return close_output(out, path);
+  int status = close_output(out, path);
+  if (is_draft && status == EXIT_DONE && rename(draft, path) != 0) status = fail_to_write(path);
+  if (is_draft && status != EXIT_DONE) unlink(draft);
+  return status;
 }

@@ -17,6 +17,8 @@ int close_output(FILE *file, const char *path);
 
 /* The opening tag and a white ground. */
 void begin_svg(FILE *out, int width, int height);
+
+/* An earlier picture survives a full disk. */
 int write_svg(const char *path, void (*draw)(FILE *out, const void *subject), const void *subject);
 
 #endif

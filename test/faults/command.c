@@ -52,6 +52,9 @@ static void the_command_fails_when_its_files_find_no_room(void) {
       "train model.ini --checkpoint",
       "quantize model.ini --load w --dtype qint8 --save",
       "predict model.ini --load w --input many.npy --output",
+      "train model.ini --svg",
+      "plan model.ini --svg",
+      "plan model.ini --curve --svg",
   };
   static const char old[] = "<svg />";
   static file_bytes many = {128 + 100 * 9 * sizeof(float), "\x93NUMPY\1\0\x76"};
