@@ -103,24 +103,14 @@ static bool has_form_of(const nntc_stored_tensor *stored, const nntc_raw_tensor 
          !stored->scales == !nntc_scale_count(tensor);
 }
 
-/* As for a weight, so that nothing is found wrong once the weights are in. */
-static nntc_status check_values(const nntc_variable *variable, const nntc_weight_file *file,
-                                const nntc_stored_tensor *stored) {
-  nntc_parameter_cache cache = {.memory.context = file->region.context};
-  nntc_stored_source source = {stored, &cache};
-  const nntc_status status = nntc_variable_stream(variable, nntc_source_of_stored(&source), false);
-  nntc_workspace_release(&cache.memory);
-  NNTC_TRY_IN(status, "tensor '%s'", stored->info.name);
-  return NNTC_OK;
-}
-
+/* Its values are not checked: a square that has overflowed only holds its weight still, and the run goes on. */
 static nntc_status read_moment(const nntc_variable *moment, const nntc_weight_file *file, bool rehearsal) {
   const nntc_stored_tensor *stored = find_stored(file, moment->name);
   if (!has_form_of(stored, &moment->tensor)) {
     return NNTC_FAIL(NNTC_BAD_DATA, "it is of a different optimizer: it has no '%s' in %s", moment->name,
                      nntc_format_of(&moment->tensor).text);
   }
-  if (rehearsal) return check_values(moment, file, stored);
+  if (rehearsal) return NNTC_OK;
   NNTC_TRY_IN(nntc_read_parameters(stored, &moment->tensor), "tensor '%s'", moment->name);
   NNTC_TRY_IN(nntc_read_payload(stored, &moment->tensor), "tensor '%s'", moment->name);
   nntc_variable_rest(moment);
@@ -150,6 +140,13 @@ static nntc_status stash_stored(const nntc_stored_tensor *stored, const nntc_sta
   return NNTC_OK;
 }
 
+/* Copies are in fp32, so there are no scales to cache. */
+static nntc_status check_copy(const nntc_variable *variable, const nntc_stored_tensor *stored) {
+  nntc_stored_source source = {stored};
+  NNTC_TRY_IN(nntc_variable_stream(variable, nntc_source_of_stored(&source), false), "tensor '%s'", stored->info.name);
+  return NNTC_OK;
+}
+
 /* The stash stays closed if the checkpoint's run kept no such copy. */
 static nntc_status read_copy(nntc_run *run, nntc_stash_use use, nntc_weight_file *file, bool rehearsal) {
   const nntc_variables *variables = &run->engine->blueprint.variables;
@@ -161,7 +158,7 @@ static nntc_status read_copy(nntc_run *run, nntc_stash_use use, nntc_weight_file
     const nntc_stored_tensor *stored = find_stored(file, name);
     if (!stored && !at) return NNTC_OK;
     if (!has_form_of(stored, &variable->tensor)) return NNTC_FAIL(NNTC_BAD_DATA, "'%s' is missing or misshapen", name);
-    NNTC_TRY(rehearsal ? check_values(variable, file, stored) : nntc_open_copy(run, use));
+    NNTC_TRY(rehearsal ? check_copy(variable, stored) : nntc_open_copy(run, use));
     if (!rehearsal) NNTC_TRY(stash_stored(stored, &run->stashes[use], at));
     at += nntc_tensor_bytes(&variable->tensor);
   }
