@@ -31,7 +31,7 @@ FAULTY_PAGES = {
     "```sh\necho 12 pears\n```\n```text output roughly\n1 apple\n```": "the output is",
     "```c\nint main(void) { int unused; }\n```": "unused",
     "```c\nint main(void) { return 3; }\n```": "exit status 3",
-    "```diff\n--- page.md\n+new\n absent\n```": "exactly once",
+    "```diff\n--- page.md\n+new\n-two\n-lines\n```": "exactly once",
     "```sh\nnntc": "not closed",
     """<!-- run: echo '{"accuracy": 0.5}' | at_least accuracy 0.9 -->""": "exit status 1",
     "[a](absent.md)": "there is no absent.md",
