@@ -78,10 +78,11 @@ int ml_train_model_get_summary(ml_train_model_h model, ml_train_summary_type_e v
   FILE *out = open_memstream(summary, &length);
   if (!out) return NNTC_FAIL(ML_ERROR_OUT_OF_MEMORY, "out of memory");
   const nntc_locale_guard guard = nntc_enter_c_locale();
+  errno = 0;
   print_summary(out, m, level);
   nntc_leave_c_locale(guard);
-  const bool failed = ferror(out);
-  if (fclose(out) == 0 && !failed) return ML_ERROR_NONE;
+  const bool failed = ferror(out) || errno == ENOMEM; /* glibc marks no error on such a stream, nor on closing it. */
+  if (fclose(out) == 0 && !failed && *summary) return ML_ERROR_NONE;
   free(*summary);
   *summary = NULL;
   return NNTC_FAIL(ML_ERROR_OUT_OF_MEMORY, "out of memory");

@@ -52,6 +52,11 @@ static bool is_whole(const dictionary *parsed, int lines) {
   return !lines;
 }
 
+static nntc_status fail_in_iniparser(void) {
+  if (errno && errno != ENOMEM) return NNTC_FAIL_SYSTEM("iniparser cannot read the text");
+  return NNTC_FAIL(NNTC_NO_MEMORY, "out of memory in iniparser");
+}
+
 static nntc_status parse_pending(reader *r) {
   if (!r->pending_bytes) return NNTC_OK;
   int lines = 0;
@@ -59,11 +64,9 @@ static nntc_status parse_pending(reader *r) {
   NNTC_TRY(nntc_relay_write(&r->relay, r->pending, r->pending_bytes));
   r->pending_bytes = 0;
 
+  errno = 0;
   dictionary *parsed = iniparser_load(r->relay.path);
-  if (!parsed && errno != ENOMEM) return NNTC_FAIL_SYSTEM("iniparser cannot read the text");
-  const nntc_status status = parsed && is_whole(parsed, lines)
-                                 ? add_parsed_entries(r, parsed)
-                                 : NNTC_FAIL(NNTC_NO_MEMORY, "out of memory in iniparser");
+  const nntc_status status = parsed && is_whole(parsed, lines) ? add_parsed_entries(r, parsed) : fail_in_iniparser();
   if (parsed) iniparser_freedict(parsed);
   return status;
 }

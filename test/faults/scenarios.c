@@ -186,6 +186,30 @@ static void editing_outlasts_every_failure(void) {
   sweep((scenario){edit, "", NNTC_INFERENCE});
 }
 
+/* The state and the copies of keep_best move to files, and the state moves back. */
+static void tighten_and_loosen(nntc_model *model) {
+  static char least[24];
+  size_t bytes;
+  STEP(load(model, START));
+  TAKE(IN_STAGES, nntc_model_train_steps(model, 0, NULL, NULL));
+  if (!*least) snprintf(least, sizeof least, "%zu", (OK(nntc_model_least_budget(model, &bytes)), bytes));
+  STEP(nntc_model_set(model, "Model", "memory_budget", least));
+  STEP(nntc_model_set_trainable(model, (const char *[]){"features"}, 1, false));
+  STEP(nntc_model_set(model, "Model", "memory_budget", NULL));
+  TAKE(IN_STAGES, train(model));
+  note_run(model);
+}
+
+static void changing_the_budget_outlasts_every_failure(void) {
+  prepare("");
+  sweep((scenario){tighten_and_loosen, "Model.swap_dir=. Model.keep_best=true", .spares_regions = true});
+}
+
+static void simulating_integers_outlasts_every_failure(void) {
+  prepare("");
+  sweep((scenario){load_train_save, "Model.activation_dtype=qint8 Model.batch_size=5"});
+}
+
 static void calibrate(nntc_model *model) {
   const nntc_integer_options options = {sizeof options, "qint8", .calibration = NNTC_CALIBRATE_PERCENTILE};
   TAKE(IN_STAGES, nntc_model_quantize(model, &options, OUTPUT));
@@ -243,6 +267,7 @@ static void use_nntrainers_api(nntc_model *none) {
   ml_train_dataset_h dataset;
   ml_tensors_data_h weights;
   ml_tensors_info_h info;
+  char *summary;
   STEP(ml_train_model_construct_with_conf("backbone.ini", &model));
   STEP(ml_train_layer_create(&layer, ML_TRAIN_LAYER_TYPE_FC));
   STEP(ml_train_layer_set_property(layer, "name=head | unit=2", "activation=softmax", NULL));
@@ -256,6 +281,9 @@ static void use_nntrainers_api(nntc_model *none) {
   STEP(ml_train_model_run(model, "epochs=2", "continue_train=true", NULL));
   STEP(ml_train_model_get_weight(model, "head", &weights, &info));
   TAKE(IN_STAGES, ml_train_model_save(model, NEW_OUTPUT, ML_TRAIN_MODEL_FORMAT_INI_WITH_BIN));
+  STEP(ml_train_model_get_summary(model, ML_TRAIN_SUMMARY_TENSOR, &summary));
+  note(summary, strlen(summary));
+  free(summary);
   CHECK(!ml_tensors_data_destroy(weights) && !ml_tensors_info_destroy(info) && !ml_train_model_destroy(model));
 }
 
@@ -275,6 +303,8 @@ const test_case sweep_cases[] = {CASE(a_whole_run_outlasts_every_failure),
                                  CASE(paging_outlasts_every_failure),
                                  CASE(the_best_weights_in_a_file_outlast_every_failure),
                                  CASE(cached_features_outlast_every_failure),
+                                 CASE(changing_the_budget_outlasts_every_failure),
+                                 CASE(simulating_integers_outlasts_every_failure),
                                  CASE(editing_outlasts_every_failure),
                                  CASE(calibrating_outlasts_every_failure),
                                  CASE(writing_an_ini_outlasts_every_failure),

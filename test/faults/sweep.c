@@ -91,7 +91,7 @@ static bool is_version(uint32_t digest) {
 /* A failed look at whether a file exists may come out as whatever follows from either answer. */
 static bool names_the_cause(void) {
   const char *message = nntc_last_error(), *call = trial.fault.call;
-  if (strcmp(call, "access") == 0 || strcmp(call, "stat64") == 0 || strcmp(call, "fgets") == 0) return *message;
+  if (strcmp(call, "access") == 0 || strcmp(call, "stat64") == 0) return *message;
   if (trial.fault.error == ENOMEM) return strstr(message, "memory") || strstr(message, "threads");
   return strstr(message, strerror(trial.fault.error));
 }
@@ -216,6 +216,7 @@ void sweep(scenario s) {
   run_trial(&s, (fault){.hiccups = true}, false);
   for (size_t i = 0; i < NNTC_COUNT(plans); i++) {
     fault plan = plans[i];
+    if (s.spares_regions) plan.kinds &= ~OF_REGIONS;
     for (; run_trial(&s, plan, false); plan.calls_before += plan.kinds == OF_FILES && !plan.lasts ? 1 : NNTC_STRIDE)
       torn += trial.is_torn;
     CHECK((counts[i] = plan.calls_before) > 0);

@@ -14,7 +14,8 @@ typedef struct {
   const char *changes; /* To files/model.ini. Without any, the scenario gets no model. */
   nntc_mode mode;
   bool compiling_fails_too;
-  bool tears; /* Some failure must leave the model refusing for good. */
+  bool spares_regions; /* Only whole blocks fail, where the pieces would take too long. */
+  bool tears;          /* Some failure must leave the model refusing for good. */
 } scenario;
 
 /* The working folder holds a copy of files/, and these, which have old contents. */
