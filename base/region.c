@@ -37,7 +37,8 @@ void nntc_region_release(nntc_region *region) {
   }
 }
 
-void *nntc_region_allocate(nntc_region *region, size_t count, size_t each) {
+/* Not cleared, so the pages that a long list has yet to grow into cost nothing. */
+static void *take(nntc_region *region, size_t count, size_t each) {
   size_t bytes;
   if (!nntc_checked_bytes(count, each, &bytes)) {
     nntc_error_set("out of memory: cannot allocate %zu items of %zu bytes", count, each);
@@ -58,11 +59,16 @@ void *nntc_region_allocate(nntc_region *region, size_t count, size_t each) {
   void *block = chunk->bytes + region->used;
   region->used += taken;
   ASAN_UNPOISON_MEMORY_REGION(block, bytes);
-  return memset(block, 0, bytes);
+  return block;
+}
+
+void *nntc_region_allocate(nntc_region *region, size_t count, size_t each) {
+  void *block = take(region, count, each);
+  return block ? memset(block, 0, count * each) : NULL;
 }
 
 void *nntc_region_copy(nntc_region *region, const void *source, size_t bytes) {
-  void *copy = nntc_region_allocate(region, 1, bytes);
+  void *copy = take(region, 1, bytes);
   return copy ? memcpy(copy, source, bytes) : NULL;
 }
 
@@ -80,7 +86,7 @@ char *nntc_region_join(nntc_region *region, const char *first, const char *separ
 bool nntc_region_make_room(nntc_region *region, void *items_address, size_t count, size_t *capacity, size_t each) {
   if (count < *capacity) return true;
   const size_t grown = count ? 2 * count : FIRST_LIST_CAPACITY;
-  void *items = nntc_region_allocate(region, grown, each);
+  void *items = take(region, grown, each);
   if (!items) return false;
   void *old_items;
   memcpy(&old_items, items_address, sizeof old_items);

@@ -201,7 +201,12 @@ def measure_shape(meter: Meter, name: str, layers: int) -> dict[str, Usage]:
     if shape.in_integers:
         used["quantize"] = meter("quantize", *model, "--load", "w", "--save", "q", "--activations", "qint8")
     weights = "q" if shape.in_integers else "w"
-    return used | {"eval": meter("eval", *model, "--load", weights), "inspect": meter("inspect", weights)}
+    used["eval"] = meter("eval", *model, "--load", weights)
+    if name == "dense":
+        model += ["--set", "Model.keep_best=true"]
+        used["checkpoint"] = meter("train", *model, "--checkpoint", "c")
+        used["resume"] = meter("train", *model, "--resume", "c", "--set", "Model.epochs=2")
+    return used | {"inspect": meter("inspect", weights)}
 
 
 DATA_KINDS = ["npy", "npy, Fortran", "npz", "npz, compressed", "idx", "idx.gz", "idx.gz, in order", "csv", "dir"]

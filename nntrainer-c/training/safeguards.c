@@ -5,10 +5,10 @@
 nntc_status nntc_open_copy(nntc_run *run, nntc_stash_use use) {
   const nntc_variables *variables = &run->engine->blueprint.variables;
   size_t bytes = 0;
+  if (nntc_stash_is_open(&run->stashes[use])) return NNTC_OK;
   for (size_t i = 0; i < variables->list.count; i++) {
     if (nntc_is_safeguarded(&variables->list.items[i])) bytes += nntc_tensor_bytes(&variables->list.items[i].tensor);
   }
-  if (nntc_stash_is_open(&run->stashes[use])) return NNTC_OK;
   return nntc_run_open_stash(run, use, bytes, bytes <= nntc_run_spare_bytes(run));
 }
 
