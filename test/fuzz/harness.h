@@ -33,6 +33,7 @@ typedef struct {
 /* A target that has changes of its own to make defines this too, with the help of those below it. */
 void fuzz_mutate(fuzz_draft *draft);
 size_t fuzz_random(fuzz_draft *draft, size_t below);
+#define FUZZ_RANDOM_ITEM(draft, list) ((list)[fuzz_random((draft), NNTC_COUNT(list))])
 size_t fuzz_random_line(fuzz_draft *draft); /* Where it starts. */
 const char *fuzz_random_number(fuzz_draft *draft);
 void fuzz_replace(fuzz_draft *draft, size_t begin, size_t end, const void *with, size_t count); /* If there is room. */

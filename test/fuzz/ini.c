@@ -65,7 +65,7 @@ static const char *random_value(fuzz_draft *draft, const nntc_key *key, char roo
   while (key->choices && key->choices[choices]) choices++;
   if (choices) return key->choices[fuzz_random(draft, choices)];
   if (key->parse == nntc_parse_bool_key) return fuzz_random(draft, 2) ? "true" : "false";
-  if (strstr(key->name, "dtype")) return dtypes[fuzz_random(draft, NNTC_COUNT(dtypes))];
+  if (strstr(key->name, "dtype")) return FUZZ_RANDOM_ITEM(draft, dtypes);
   const bool is_shape = strstr(key->name, "shape") || strcmp(key->name, "dim") == 0;
   const bool is_list = is_shape || key->parse == nntc_parse_ints_key || strcmp(key->name, "padding") == 0;
   const size_t count = key->parse == nntc_parse_pair_key ? 2 : is_list ? fuzz_random(draft, 3) + 1 : 1;

@@ -25,8 +25,7 @@ const char *fuzz_random_number(fuzz_draft *draft) {
   static const char *const extreme[] = {
       "-1",         "255",   "1000",   "65536", "16777217", "2147483647", "4294967296",          "1099511627776",
       "3037000500", "1e-45", "1e-300", "3e38",  "1e300",    "0.9999999",  "4611686018427387903", "9223372036854775807"};
-  if (fuzz_random(draft, 3)) return usual[fuzz_random(draft, NNTC_COUNT(usual))];
-  return extreme[fuzz_random(draft, NNTC_COUNT(extreme))];
+  return fuzz_random(draft, 3) ? FUZZ_RANDOM_ITEM(draft, usual) : FUZZ_RANDOM_ITEM(draft, extreme);
 }
 
 static size_t line_start(const uint8_t *text, size_t at) {
@@ -59,7 +58,7 @@ __attribute__((weak)) void fuzz_mutate(fuzz_draft *draft) {}
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned seed) {
   static void (*const changes[])(fuzz_draft *) = {change_number, change_number, drop_line, fuzz_mutate, fuzz_mutate};
   fuzz_draft draft = {data, size, room, seed};
-  if (fuzz_random(&draft, 2)) changes[fuzz_random(&draft, NNTC_COUNT(changes))](&draft);
+  if (fuzz_random(&draft, 2)) FUZZ_RANDOM_ITEM(&draft, changes)(&draft);
   return draft.is_changed && draft.count ? draft.count : LLVMFuzzerMutate(data, size, room);
 }
 

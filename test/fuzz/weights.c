@@ -8,6 +8,7 @@
 #include <string.h>
 #include <zlib.h>
 
+#include "base/unicode.h"
 #include "test/fuzz/harness.h"
 
 #define INPUT "[train_set] type=application [in] type=input input_shape=1:2:2 "
@@ -24,7 +25,7 @@ static const char *const models[] = {
     "[rnn] type=rnn unit=2 integrate_bias=true " HEAD,
 };
 
-enum { FOR_INFERENCE, FOR_TRAINING, PARTLY, RESUME, CONVERT, USES };
+enum { FOR_INFERENCE, FOR_TRAINING, PARTLY, RESUME, CONVERT, OVER_BASE, USES };
 enum { SEALED, LAID_OUT_ANEW, AS_IT_IS, SEALINGS };
 enum { LENGTH_BYTES = 8, MOST_DATA = 1 << 14 };
 static const char *const path = "given.safetensors";
@@ -100,7 +101,7 @@ static bool read_each_tensor(void) {
 
 static void name_class(void *model, const nntc_prediction *prediction) {
   const char *name = nntc_model_class_name(model, (size_t)prediction->best);
-  CHECK(!name || strlen(name) < SIZE_MAX);
+  CHECK(!name || !name[nntc_utf8_length(name)]);
 }
 
 /* These go by the columns and the preparation that the weights keep. */
@@ -118,8 +119,10 @@ static void predict_from_files(nntc_model *model) {
 static void load(nntc_model *model, size_t use) {
   const char *before = "before.safetensors", *after = "after.safetensors";
   CHECK(SUCCEEDS(nntc_model_save_weights(model, before, NULL, 0)));
-  const bool is_loaded = SUCCEEDS(use == RESUME ? nntc_model_resume(model, path)
-                                                : nntc_model_load_weights(model, &path, 1, use == PARTLY));
+  const char *const paths[] = {use == OVER_BASE ? before : path, path};
+  const bool is_loaded =
+      SUCCEEDS(use == RESUME ? nntc_model_resume(model, path)
+                             : nntc_model_load_weights(model, paths, use == OVER_BASE ? 2 : 1, use == PARTLY));
   const nntc_status saving = nntc_model_save_weights(model, after, NULL, 0);
   CHECK(saving == NNTC_OK || (is_loaded && saving == NNTC_BAD_CALL)); /* Integers may not be calibrated yet. */
   CHECK(is_loaded || fuzz_same_files(before, after));
@@ -144,6 +147,22 @@ void fuzz(fuzz_bytes input) {
   nntc_model_destroy(model);
 }
 
+/* Adds a note about a tensor. */
+void fuzz_mutate(fuzz_draft *draft) {
+  static const char start[] = "\"__metadata__\":{";
+  static const char *const keys[] = {"tensor.", "lora_scale.", "base.", "origin.", "trained.", "run.missed_steps."};
+  static const char *const tensors[] = {"head.weight", "head.bias", "body.weight", "conv.weight", "head.lora_A.weight"};
+  static const char *const texts[] = {"qint4 4:2", "qint8:axis1 2:1:2:2 channels_last", "bcq1:group3 3:8",
+                                      "fp16 scalar", "01234567:89abcdef 01234567:89abcdef"};
+  size_t at = 0;
+  while (at + strlen(start) <= draft->count && memcmp(draft->at + at, start, strlen(start)) != 0) at++;
+  if ((at += strlen(start)) > draft->count) return;
+  const char *key = FUZZ_RANDOM_ITEM(draft, keys), *tensor = FUZZ_RANDOM_ITEM(draft, tensors);
+  const char *text = fuzz_random(draft, 2) ? FUZZ_RANDOM_ITEM(draft, texts) : fuzz_random_number(draft);
+  char note[128];
+  fuzz_replace(draft, at, at, note, (size_t)snprintf(note, sizeof note, "\"nntc.%s%s\":\"%s\",", key, tensor, text));
+}
+
 static void add_seed(size_t model, size_t use) {
   const fuzz_bytes file = fuzz_read(path);
   uint64_t length;
@@ -156,15 +175,17 @@ static void add_seed(size_t model, size_t use) {
 }
 
 void fuzz_make_seeds(void) {
-  static const char *const dtypes[] = {"fp16", "qint8", "uint4:group3", "bcq2", "q4_0", "uint8:axis1"};
+  static const char *const dtypes[] = {"fp16", "qint4", "uint4:group3", "bcq2", "q4_0", "uint8:axis1"};
   static const char *const activations[] = {"qint8", "uint8", "qint16"};
   for (size_t i = 0; i < NNTC_COUNT(models); i++) {
     nntc_model *model = fuzz_model(models[i], NNTC_TRAINING);
     fuzz_train(model, 5);
     for (size_t d = 0; d < NNTC_COUNT(dtypes); d++) {
-      CHECK(SUCCEEDS(nntc_model_save_weights(model, path, dtypes[d], d ? 0 : NNTC_SAVE_TRAINED_ONLY)));
+      CHECK(SUCCEEDS(nntc_model_save_weights(model, path, dtypes[d], 0)));
       add_seed(i, d % USES == RESUME ? FOR_INFERENCE : d % USES);
     }
+    CHECK(SUCCEEDS(nntc_model_save_weights(model, path, NULL, NNTC_SAVE_TRAINED_ONLY)));
+    add_seed(i, OVER_BASE);
     CHECK(SUCCEEDS(nntc_model_save_checkpoint(model, path)));
     add_seed(i, RESUME);
     const nntc_integer_options options = {sizeof options, activations[i]};
