@@ -52,7 +52,8 @@ static nntc_status place_layer(splicer *s, scope *home, const nntc_section *laye
 }
 
 static nntc_status add_layers(splicer *s, scope *home, const nntc_included_file *file) {
-  for (const nntc_part_of_file *part = file->parts.items; part < file->parts.items + file->parts.count; part++) {
+  for (size_t i = 0; i < file->parts.count; i++) {
+    const nntc_part_of_file *part = &file->parts.items[i];
     if (!part->backbone) {
       NNTC_TRY(place_layer(s, home, part->section));
       continue;
