@@ -97,6 +97,7 @@ static nntc_status add_node(const cutter *c, size_t index, bool is_head, nntc_ne
   const size_t place = c->of[index].index = half->nodes.count;
   nntc_node node = c->network->nodes.items[index];
   if (is_head && c->of[index].is_feature) NNTC_TRY(as_input(c, index, &node));
+  if (is_head) node.input_port = half->inputs.count;
   NNTC_TRY(renumber_inputs(c, &node));
   NNTC_TRY(NNTC_APPEND(c->region, &half->nodes, node));
   NNTC_TRY(NNTC_APPEND(c->region, &half->order, place));
