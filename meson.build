@@ -164,6 +164,7 @@ if meson.is_subproject()
 endif
 
 subdir('benchmarks')
+subdir('test/fuzz')
 subdir('docs')
 alias_target('programs', nntc, nf4_example, logistic_example, custom_layer_example, character_example, benchmark_programs, library, reference)
 
