@@ -4,6 +4,7 @@
 import argparse
 import json
 import math
+import re
 import statistics
 import tempfile
 import time
@@ -60,12 +61,13 @@ def budgets() -> None:
             options += ["--set", f"Model.swap_dir={folder}"] if pages else []
             measures = nntc("plan", model, *options)[0]["measures"]
             result, peak = nntc("bench", model, "--seconds", "3", *options)
+            recomputed = re.search(r"(\d+) ops recomputed", measures["description"])
             usual_ms = usual_ms or result["step_ms"]
             print(
                 f"| {budget or 'none'}{', with `swap_dir`' if pages else ''} "
                 f"| {result['pool_bytes'] / MIB:.1f} | {peak:.1f} "
                 f"| {result['step_ms'] / usual_ms:.2f} | {1 + measures['extra_work']:.2f} "
-                f"| {measures['recomputed_ops']} | {measures['swap_bytes'] / MIB:.0f} |"
+                f"| {recomputed[1] if recomputed else 0} | {measures['swap_bytes'] / MIB:.0f} |"
             )
 
 

@@ -58,20 +58,13 @@ nntc_status open_model(const arguments *args, opened_model *opened) {
   return status == NNTC_OK ? describe(args, opened->model) : status;
 }
 
-/* Only a model that is described as an integer one has ranges before any weights are loaded. */
 static bool asks_for_integers(const arguments *args, nntc_mode mode) {
   nntc_model *model = NULL;
-  const nntc_buffer_info *buffer;
-  bool has_range = false;
-  if (nntc_model_create(NULL, &model) == NNTC_OK && describe(args, model) == NNTC_OK &&
-      nntc_model_set(model, "Model", "memory_budget", NULL) == NNTC_OK && nntc_model_compile(model, mode) == NNTC_OK) {
-    for (size_t i = 0; !has_range && (buffer = nntc_model_buffer(model, i)); i++) {
-      const char *suffix = strrchr(buffer->name, '.');
-      has_range = suffix && strcmp(suffix, ".range") == 0;
-    }
-  }
+  const bool asks = nntc_model_create(NULL, &model) == NNTC_OK && describe(args, model) == NNTC_OK &&
+                    nntc_model_set(model, "Model", "memory_budget", NULL) == NNTC_OK &&
+                    nntc_model_compile(model, mode) == NNTC_OK && nntc_model_plan(model)->activations;
   nntc_model_destroy(model);
-  return has_range;
+  return asks;
 }
 
 /* Loading would compile for integers by itself, but a budget that only they fit refuses the floats first. */

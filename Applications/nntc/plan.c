@@ -1,43 +1,23 @@
-#include <stdarg.h>
 #include <string.h>
 
 #include "commands.h"
 #include "outputs.h"
 #include "plan_views.h"
 
-__attribute__((format(printf, 2, 3))) static void add_to_list(phrase *list, const char *format, ...) {
-  char *end = strchr(list->text, '\0'), *const limit = list->text + sizeof list->text;
-  if (*list->text && limit - end > 2) end = stpcpy(end, ", ");
-  va_list rest;
-  va_start(rest, format);
-  vsnprintf(end, (size_t)(limit - end), format, rest);
-  va_end(rest);
-}
-
 phrase savings_phrase(const nntc_plan_info *plan) {
-  phrase list = {""};
-  if (plan->lean_kernels) add_to_list(&list, "lean kernels");
-  if (plan->recomputed_ops) {
-    add_to_list(&list, "%s op%s recomputed", count_phrase(plan->recomputed_ops).text,
-                plan->recomputed_ops > 1 ? "s" : "");
+  phrase list;
+  if (!plan->swap_bytes) {
+    snprintf(list.text, sizeof list.text, "%s", *plan->measures ? plan->measures : "none");
+  } else {
+    snprintf(list.text, sizeof list.text, "%s%s%.12s paged%s", plan->measures, *plan->measures ? ", " : "",
+             bytes_phrase((double)plan->swap_bytes).text, plan->state_bytes ? "" : " with the state");
   }
-  if (plan->time_pieces > 1) add_to_list(&list, "sequences in %s pieces", count_phrase(plan->time_pieces).text);
-  if (plan->slices > 1) {
-    add_to_list(&list, plan->slices_whole_step ? "%s micro-batches" : "the widest layers in %s slices",
-                count_phrase(plan->slices).text);
-  }
-  if (plan->swap_bytes) {
-    add_to_list(&list, "%s paged%s", bytes_phrase((double)plan->swap_bytes).text,
-                plan->state_bytes ? "" : " with the state");
-  }
-  return *list.text ? list : (phrase){"none"};
+  return list;
 }
 
-json_t *savings_json(const nntc_plan_info *plan) {
-  return json_pack("{s:f, s:b, s:i, s:I, s:I, s:b, s:I}", "extra_work", plan->extra_work, "lean_kernels",
-                   plan->lean_kernels, "recomputed_ops", plan->recomputed_ops, "time_pieces",
-                   (json_int_t)plan->time_pieces, "slices", (json_int_t)plan->slices, "slices_whole_step",
-                   plan->slices_whole_step, "swap_bytes", (json_int_t)plan->swap_bytes);
+json_t *savings_json(const nntc_plan_info *plan, const char *description) {
+  return json_pack("{s:f, s:I, s:s}", "extra_work", plan->extra_work, "swap_bytes", (json_int_t)plan->swap_bytes,
+                   "description", description);
 }
 
 void print_pool_summary(FILE *stream, const nntc_plan_info *plan) {
@@ -88,7 +68,7 @@ static json_t *plan_json(const nntc_model *model) {
                    "lower_bound_bytes", (json_int_t)plan->lower_bound_bytes, "state_bytes",
                    (json_int_t)plan->state_bytes, "arena_bytes", (json_int_t)plan->arena_bytes, "no_reuse_bytes",
                    (json_int_t)plan->no_reuse_bytes, "threads", plan->threads, "isa", plan->isa, "measures",
-                   savings_json(plan), "layers", layers);
+                   savings_json(plan, savings_phrase(plan).text), "layers", layers);
 }
 
 static int show_plan(const arguments *args, nntc_model *model) {

@@ -9,6 +9,7 @@ enum { MOST_POINTS = 48, WIDTH = 720, HEIGHT = 440, LEFT = 70, TOP = 44, PLOT_WI
 
 typedef struct {
   nntc_plan_info plans[MOST_POINTS];
+  phrase savings[MOST_POINTS]; /* A plan's own strings end with it. */
   size_t budgets[MOST_POINTS];
   int count;
 } curve;
@@ -18,6 +19,7 @@ static nntc_status add_point(nntc_model *model, size_t budget, curve *c) {
   snprintf(text, sizeof text, "%zu", budget);
   const nntc_status status = nntc_model_set(model, "Model", "memory_budget", budget ? text : NULL);
   c->plans[c->count] = *nntc_model_plan(model);
+  c->savings[c->count] = savings_phrase(&c->plans[c->count]);
   c->budgets[c->count] = budget ? budget : c->plans[c->count].pool_bytes;
   c->count += status == NNTC_OK;
   return status;
@@ -62,7 +64,7 @@ static void draw_curve(FILE *out, const void *subject) {
             LEFT + PLOT_WIDTH * (double)c->budgets[before] / most,
             TOP + PLOT_HEIGHT * (1 - (1 + c->plans[before].extra_work) / top));
     fprintf(out, "<circle cx='%.1f' cy='%.1f' r='4' fill='#3b6fb0'><title>%s: %s</title></circle>\n", x, y,
-            bytes_phrase((double)c->budgets[i]).text, savings_phrase(&c->plans[i]).text);
+            bytes_phrase((double)c->budgets[i]).text, c->savings[i].text);
   }
   fputs("</svg>\n", out);
 }
@@ -75,9 +77,9 @@ int show_curve(const arguments *args, nntc_model *model) {
   if (has_option(args, OPTION_JSON)) {
     json_t *points = json_array();
     for (int i = 0; i < c.count; i++) {
-      json_array_append_new(points,
-                            json_pack("{s:I, s:I, s:o}", "budget_bytes", (json_int_t)c.budgets[i], "pool_bytes",
-                                      (json_int_t)c.plans[i].pool_bytes, "measures", savings_json(&c.plans[i])));
+      json_array_append_new(points, json_pack("{s:I, s:I, s:o}", "budget_bytes", (json_int_t)c.budgets[i], "pool_bytes",
+                                              (json_int_t)c.plans[i].pool_bytes, "measures",
+                                              savings_json(&c.plans[i], c.savings[i].text)));
     }
     return print_json(json_pack("{s:I, s:I, s:o}", "pool_bytes", (json_int_t)c.plans[0].pool_bytes, "lower_bound_bytes",
                                 (json_int_t)c.plans[0].lower_bound_bytes, "curve", points));
@@ -85,7 +87,7 @@ int show_curve(const arguments *args, nntc_model *model) {
   printf("%14s %11s %9s  %s\n", "budget, bytes", "pool", "est. time", "measures");
   for (int i = 0; i < c.count; i++) {
     printf("%14zu %11s %8.2fx  %s\n", c.budgets[i], bytes_phrase((double)c.plans[i].pool_bytes).text,
-           1 + c.plans[i].extra_work, savings_phrase(&c.plans[i]).text);
+           1 + c.plans[i].extra_work, c.savings[i].text);
   }
   return EXIT_DONE;
 }

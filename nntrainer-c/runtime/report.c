@@ -1,5 +1,7 @@
 #include "nntrainer-c/runtime/report.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "tensor/quant/groups.h"
@@ -114,20 +116,38 @@ nntc_status nntc_report_model(nntc_report *report, const nntc_blueprint *bluepri
   return report_ports(report, &blueprint->network, draft, region);
 }
 
+/* Null when out of memory. */
+static const char *describe_measures(nntc_program *program) {
+  const nntc_graph *graph = &program->graph;
+  int64_t repeats = 0;
+  for (size_t i = 0; i < graph->ops.count; i++) repeats += graph->ops.items[i].is_repeat;
+
+  char text[160] = ", ", *end = text; /* Room for all, whatever the numbers. The first comma is cut off. */
+  if (program->variant.is_lean) end += sprintf(end, ", lean kernels");
+  if (repeats) end += sprintf(end, ", %" PRId64 " ops recomputed", repeats);
+  if (program->variant.time_pieces > 1) {
+    end += sprintf(end, ", sequences in %" PRId64 " pieces", program->variant.time_pieces);
+  }
+  if (graph->slices > 1) {
+    sprintf(end,
+            program->variant.slices > 1 ? ", %" PRId64 " micro-batches" : ", the widest layers in %" PRId64 " slices",
+            graph->slices);
+  }
+  return nntc_region_text(&program->region, text + 2, strlen(text + 2));
+}
+
 nntc_status nntc_report_program(nntc_report *report, const nntc_blueprint *blueprint, nntc_program *program,
                                 const size_t *state_offsets) {
-  const nntc_op_list *ops = &program->graph.ops;
   nntc_plan_info *plan = &report->plan;
   plan->batch_size = program->batch;
-  plan->op_count = (int32_t)ops->count;
+  plan->op_count = (int32_t)program->graph.ops.count;
   plan->threads = blueprint->device.thread_count;
   plan->isa = blueprint->device.kernels->name;
   plan->gemm = blueprint->device.blas_choice == NNTC_BLAS_NEVER ? "builtin" : "openblas";
   plan->extra_work = program->extra_work;
-  for (size_t i = 0; i < ops->count; i++) plan->recomputed_ops += ops->items[i].is_repeat;
-  plan->slices = program->graph.slices;
-  plan->slices_whole_step = program->variant.slices > 1;
-  plan->time_pieces = nntc_max(program->variant.time_pieces, 1);
-  plan->lean_kernels = program->variant.is_lean;
+  plan->measures = describe_measures(program);
+  const bool uses_integers = blueprint->integer.type != NNTC_FLOAT_CODES;
+  plan->activations = uses_integers ? nntc_integer_setup_text(&blueprint->integer, &program->region) : NULL;
+  if (!plan->measures || (uses_integers && !plan->activations)) return NNTC_NO_MEMORY;
   return report_buffers(report, &blueprint->variables, program, state_offsets, &program->region);
 }

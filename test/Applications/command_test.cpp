@@ -269,7 +269,7 @@ TEST_F(Command, PlanTracesACurveThatBudgetsThenFollow) {
   const Outcome least = Nntc(plan + "--memory-budget " + std::to_string(budget));
   EXPECT_EQ(least.Number("pool_bytes"), pool);
   EXPECT_TRUE(json_equal(least.Json("measures").get(), measures));
-  EXPECT_TRUE(json_is_true(json_object_get(measures, "slices_whole_step")));
+  EXPECT_THAT(json_string_value(json_object_get(measures, "description")), HasSubstr("micro-batches"));
 
   const std::string refusal = Nntc(plan + "--memory-budget " + std::to_string(budget - 1)).err;
   ASSERT_THAT(refusal, HasSubstr("needs " + std::to_string(budget) + " ("));

@@ -29,7 +29,11 @@ nntc_status SetBudget(Model &model, size_t bytes) {
   return nntc_model_set(model, "Model", "memory_budget", std::to_string(bytes).c_str());
 }
 
-bool IsExact(const nntc_plan_info *plan) { return plan->slices == 1 && plan->time_pieces == 1 && !plan->lean_kernels; }
+bool Takes(const nntc_plan_info *plan, const char *measure) { return strstr(plan->measures, measure); }
+
+bool IsExact(const nntc_plan_info *plan) {
+  return !Takes(plan, "slices") && !Takes(plan, "micro-batches") && !Takes(plan, "pieces") && !Takes(plan, "lean");
+}
 
 // Relative to the largest value.
 double Distance(const Floats &got, const Floats &want) {
@@ -86,10 +90,10 @@ TEST(Budget, IsKeptByRandomNetworksAndChangesNoResult) {
             << nntc_last_error();  // A few of the networks diverge.
       }
       ASSERT_LE(plan->pool_bytes, budget);
-      taken["recomputing alone"] += IsExact(plan) && plan->recomputed_ops && !plan->swap_bytes;
+      taken["recomputing alone"] += IsExact(plan) && Takes(plan, "recomputed") && !plan->swap_bytes;
       taken["paging"] += IsExact(plan) && plan->swap_bytes;
-      taken["micro-batches"] += plan->slices_whole_step;
-      taken["pieces"] += plan->time_pieces > 1;
+      taken["micro-batches"] += Takes(plan, "micro-batches");
+      taken["pieces"] += Takes(plan, "pieces");
     }
     EXPECT_FAILS(SetBudget(unlimited, least - 1), NNTC_NO_MEMORY, "needs " + std::to_string(least));
   }
@@ -167,7 +171,7 @@ TEST(Budget, RunsAFrozenBackboneInSlicesAndPagesItsQuantizedWeights) {
   Model whole = Compiled(words + " memory_optimization=false batch_size=7"), sliced = Compiled(words);
   Model paged = Compiled(words + " swap_dir=" + folder / "");
   ASSERT_OK(SetBudget(paged, LeastBudget(paged)));
-  EXPECT_GT(nntc_model_plan(sliced)->slices, 1);
+  EXPECT_TRUE(Takes(nntc_model_plan(sliced), "slices"));
   EXPECT_LT(nntc_model_plan(sliced)->arena_bytes, size_t{8} * 16 * 64 * 64 * sizeof(float));
   EXPECT_EQ(nntc_model_plan(paged)->state_bytes, 0u);
   for (uint32_t step = 0; step < 2; step++) {

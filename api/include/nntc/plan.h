@@ -1,6 +1,7 @@
 /* What compiling decided. The model owns these structs, and later releases may add fields at their ends.
  * Each function returns null for a model that is not compiled, and for an index past the last.
- * Changing the budget changes the plan, and ends the life of the buffers' structs. */
+ * Changing the budget changes the plan, and ends the life of its strings and of the buffers' structs.
+ * The wording of measures, and the names of ops and buffers, are for people to read, and vary between releases. */
 #ifndef NNTC_PLAN_H
 #define NNTC_PLAN_H
 
@@ -22,16 +23,12 @@ typedef struct nntc_plan_info {
   int64_t batch_size;
   int32_t op_count; /* Ops in one step. */
   int32_t threads;
-  const char *isa;  /* "portable", "avx2", "avx512" or "neon". */
-  const char *gemm; /* "builtin" or "openblas". */
-  /* The measures that save memory. Recomputing and paging change no result, and the others only its rounding. */
-  double extra_work;      /* Their estimated cost, as a share of a step without them. */
-  int32_t recomputed_ops; /* Among op_count. */
-  size_t swap_bytes;      /* In files. If the state is there, state_bytes is 0. */
-  int64_t slices;         /* Some ops see the batch in this many parts... */
-  bool slices_whole_step; /* ...or all of them do, up to the updates. */
-  bool lean_kernels;      /* Convolutions do without Winograd's method. */
-  int64_t time_pieces;    /* Recurrent layers see their sequence in up to this many. */
+  const char *isa;         /* "portable", "avx2", "avx512" or "neon". */
+  const char *gemm;        /* "builtin" or "openblas". */
+  const char *activations; /* Null unless the model uses integers; else their dtype, and perhaps more words. */
+  const char *measures;    /* What was done to save memory, such as "9 ops recomputed, 4 micro-batches"; or "". */
+  double extra_work;       /* Its estimated cost, as a share of a step without it. */
+  size_t swap_bytes;       /* In files. If the state is there, state_bytes is 0. */
 } nntc_plan_info;
 
 typedef struct nntc_layer_info {
