@@ -5,9 +5,9 @@
 set -uo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 source scripts/setup.sh
-need "${BUILD_PACKAGES[@]}" clang libclang-rt-dev || exit
+need "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" clang libclang-rt-dev || exit
 
-declare -A runs=([arrays]=20000 [bin]=1000 [csv]=10000 [ini]=1000 [pictures]=5000 [properties]=1000 [weights]=1500)
+declare -A runs=([arrays]=20000 [bin]=1000 [csv]=10000 [ini]=2000 [pictures]=5000 [properties]=1000 [weights]=1500)
 seconds=${1-} targets=("${@:2}")
 ((${#targets[@]})) || mapfile -t targets < <(printf '%s\n' "${!runs[@]}" | sort)
 out=$PWD/build-fuzz
@@ -16,18 +16,15 @@ prepare() {
   local list=$PWD/test/fuzz/unwatched.txt
   local flags="-fno-sanitize-recover=all -fsanitize=float-cast-overflow -fsanitize-ignorelist=$list -gline-tables-only"
   flags+=" -fsanitize-coverage=inline-8bit-counters,pc-table,trace-cmp -fsanitize-coverage-ignorelist=$list"
-  CC=${FUZZ_CC:-clang} configure "$out" -Dtests=disabled -Dblas=disabled -Db_sanitize=address,undefined \
+  CC=clang configure "$out" -Dtests=enabled -Dblas=disabled -Db_sanitize=address,undefined \
     -Db_lundef=false -Doptimization=1 -Dc_args="$flags"
   build "$out" "${targets[@]/#/test/fuzz/}"
   rm -rf "$out/seeds"
   python3 test/fuzz/write_seeds.py "$out/seeds"
 }
 
-fixed=(setarch -R) # Older runtimes cannot cope with all of a newer kernel's random addresses.
-"${fixed[@]}" true 2>/dev/null || fixed=()
-
 fuzz() {
-  local target=("${fixed[@]}" "$out/test/fuzz/$1") corpus=$out/corpus/$1 length
+  local target=(with_fixed_addresses "$out/test/fuzz/$1") corpus=$out/corpus/$1 length
   # What the library compares includes addresses and temporary names, so a run that must repeat cannot learn from that.
   length=(-seed=1 -runs="${runs[$1]}" -reload=0 -use_cmp=0 -use_memmem=0)
   if [[ $seconds ]]; then length=(-max_total_time="$seconds"); else corpus=$(mktemp -dp "$TMPDIR"); fi
@@ -41,7 +38,8 @@ test_case 'the fuzz targets build' prepare
 ((failed_cases == 0)) || exit
 
 TMPDIR=$(mktemp -dp /dev/shm 2>/dev/null || mktemp -d) || exit # Each input is a few files, which a disk makes slow.
-export TMPDIR UBSAN_OPTIONS=print_stacktrace=1
+export TMPDIR ASAN_OPTIONS=allow_addr2line=1 UBSAN_OPTIONS=print_stacktrace=1
+export NNTC_ISA=${NNTC_ISA:-avx2} # So that CPUs with more take the same paths.
 trap 'rm -rf "$TMPDIR"' EXIT
 for target in "${targets[@]}"; do test_case "fuzzing $target finds nothing" fuzz "$target"; done
 ((failed_cases == 0))

@@ -69,6 +69,11 @@ build() {
   fi
 }
 
+# with_fixed_addresses COMMAND...: older sanitizers cannot cope with all of a newer kernel's random addresses.
+with_fixed_addresses() {
+  if setarch -R true 2>/dev/null; then setarch -R "$@"; else "$@"; fi
+}
+
 # test_case NAME COMMAND...: reports as GoogleTest does, which .ci/run counts, and is otherwise quiet unless it fails.
 # The command stops at its first failure, provided that the caller does not test this function's status.
 failed_cases=0

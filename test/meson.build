@@ -54,6 +54,7 @@ subdir('api')
 subdir('Applications')
 subdir('embedding')
 subdir('faults')
+subdir('fuzz')
 subdir('arm')
 
 foreach suite, sources : test_suites
