@@ -5,7 +5,7 @@
 set -uo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 source scripts/setup.sh
-need "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" clang libclang-rt-dev || exit
+need "${BUILD_PACKAGES[@]}" clang libclang-rt-dev || exit
 
 declare -A runs=([arrays]=20000 [bin]=1000 [csv]=10000 [ini]=2000 [pictures]=5000 [properties]=1000 [weights]=1500)
 seconds=${1-} targets=("${@:2}")
@@ -16,7 +16,7 @@ prepare() {
   local list=$PWD/test/fuzz/unwatched.txt
   local flags="-fno-sanitize-recover=all -fsanitize=float-cast-overflow -fsanitize-ignorelist=$list -gline-tables-only"
   flags+=" -fsanitize-coverage=inline-8bit-counters,pc-table,trace-cmp -fsanitize-coverage-ignorelist=$list"
-  CC=clang configure "$out" -Dtests=enabled -Dblas=disabled -Db_sanitize=address,undefined \
+  CC=clang configure "$out" -Dtests=disabled -Dblas=disabled -Db_sanitize=address,undefined \
     -Db_lundef=false -Doptimization=1 -Dc_args="$flags"
   build "$out" "${targets[@]/#/test/fuzz/}"
   rm -rf "$out/seeds"

@@ -54,7 +54,6 @@ subdir('api')
 subdir('Applications')
 subdir('embedding')
 subdir('faults')
-subdir('fuzz')
 subdir('arm')
 
 foreach suite, sources : test_suites
