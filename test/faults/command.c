@@ -15,7 +15,7 @@ static void check_fails(const char *before, const char *arguments, const char *c
   const int status = pclose(output);
   if (WIFEXITED(status) && WEXITSTATUS(status) == 1 && strstr(messages, cause)) return;
   fprintf(stderr, "%s\nended with %d, after:\n%s", command, status, messages);
-  CHECK(!"it fails and says why");
+  fail("it must fail and say why", __FILE__, __LINE__);
 }
 
 static void save_weights(void) {
@@ -57,7 +57,7 @@ static void the_command_fails_when_its_files_find_no_room(void) {
       "plan model.ini --curve --svg",
   };
   static const char old[] = "<svg />";
-  static file_bytes many = {128 + 100 * 9 * sizeof(float), "\x93NUMPY\1\0\x76"};
+  static file_bytes many = {128 + sizeof(float[100][9]), "\x93NUMPY\1\0\x76"};
   save_weights();
   snprintf(many.bytes + 10, 119, "%-117s\n", "{'descr': '<f4', 'fortran_order': False, 'shape': (100, 9), }");
   write_file("many.npy", many.bytes, many.size);

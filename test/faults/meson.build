@@ -10,6 +10,7 @@ if not meson.is_cross_build() and cc.get_define('__GLIBC__', prefix: '#include <
     files('../support/cases.c', 'command.c', 'fixtures.c', 'injection.c', 'main.c', 'scenarios.c', 'stored.c', 'sweep.c'),
     c_args: [
       '-DNNTC_SOURCE_DIR="@0@"'.format(meson.project_source_root()),
+      # Sanitizers are slow, so under them most sweeps take only every seventh call, length or bit.
       '-DNNTC_STRIDE=@0@'.format(get_option('b_sanitize') == 'none' ? 1 : 7),
       '-fno-sanitize=all', # The replaced malloc is called before a sanitizer has started.
     ],

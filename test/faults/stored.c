@@ -63,7 +63,7 @@ static void check_refused(const fixture *f, nntc_model *model, size_t length, co
   free(buffer);
   if (from_buffer == NNTC_BAD_DATA && from_path == NNTC_BAD_DATA) return;
   fprintf(stderr, "%s, %s %zu, gives the statuses %d and %d\n", f->name, damage, at, from_buffer, from_path);
-  CHECK(!"it is refused");
+  fail("it must be refused", __FILE__, __LINE__);
 }
 
 static void damage_each(void (*damage)(const fixture *f, nntc_model *model, int copy)) {

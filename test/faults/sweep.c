@@ -217,8 +217,8 @@ void sweep(scenario s) {
   for (size_t i = 0; i < NNTC_COUNT(plans); i++) {
     fault plan = plans[i];
     if (s.spares_regions) plan.kinds &= ~OF_REGIONS;
-    for (; run_trial(&s, plan, false); plan.calls_before += plan.kinds == OF_FILES && !plan.lasts ? 1 : NNTC_STRIDE)
-      torn += trial.is_torn;
+    const long stride = nntc_max(1, i ? NNTC_STRIDE : 0); /* The first sweep is never thinned out. */
+    for (; run_trial(&s, plan, false); plan.calls_before += stride) torn += trial.is_torn;
     CHECK((counts[i] = plan.calls_before) > 0);
   }
   CHECK(!torn == !s.tears);
