@@ -5,6 +5,9 @@
 #include "base/sizes.h"
 #include "nntrainer-c/data/pictures/picture.h"
 
+/* libpng allocates whatever length an EXIF chunk states, before it reads any of it. */
+enum { LARGEST_CHUNK = 8 << 20 };
+
 typedef struct {
   nntc_stream *file;
   nntc_status status; /* The first failure. */
@@ -13,6 +16,10 @@ typedef struct {
 /* libpng takes some failures lightly, such as of the room for the orientation. */
 static png_voidp allocate(png_structp png, png_alloc_size_t bytes) {
   png_client *client = png_get_mem_ptr(png);
+  if (bytes > LARGEST_CHUNK) {
+    client->status = NNTC_FAIL(NNTC_BAD_DATA, "a chunk of this PNG is larger than %d MiB", LARGEST_CHUNK >> 20);
+    return NULL;
+  }
   void *block = malloc(bytes);
   if (!block) client->status = NNTC_FAIL(NNTC_NO_MEMORY, "out of memory");
   return block;
