@@ -1,6 +1,7 @@
 #include "nntrainer-c/runtime/engine.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #include "base/machine.h"
@@ -222,6 +223,25 @@ nntc_status nntc_engine_prepare(nntc_engine *engine, nntc_purpose purpose, int64
   return NNTC_OK;
 }
 
+/* No error, since NNTrainer takes such labels. */
+static void report_labels_that_are_no_distribution(nntc_engine *engine, const nntc_program *program) {
+  const nntc_ports ports = engine->report.ports[NNTC_PORT_LABEL];
+  for (size_t i = 0; i < ports.count; i++) {
+    const nntc_port_info *info = &ports.items[i].info;
+    const int64_t width = nntc_shape_last(&info->shape), count = program->batch * info->elements;
+    if (ports.items[i].label != NNTC_LABEL_ONE_OF_MANY) continue;
+    for (int64_t at = 0; at < count && !engine->has_reported_labels; at += width) {
+      const double sum = program->device.kernels->sum(engine->batch_labels[i] + at, width);
+      if (fabs(sum - 1) < 0.02) continue;
+      nntc_log(engine->region.context,
+               "a label for layer '%s' sums to %g, but it learns rightly only from labels that sum to 1; "
+               "where a sample has several classes or none, use a sigmoid",
+               info->layer, sum);
+      engine->has_reported_labels = true;
+    }
+  }
+}
+
 nntc_status nntc_engine_run(nntc_engine *engine, nntc_program *program) {
   const nntc_settings *settings = &engine->blueprint.settings;
   nntc_step step = {
@@ -232,6 +252,7 @@ nntc_status nntc_engine_run(nntc_engine *engine, nntc_program *program) {
   if (engine->report.plan.swap_bytes) step.pager = &pager;
   if (program->purpose != NNTC_TO_TRAIN) return nntc_program_run(program, &step, engine->watch);
 
+  report_labels_that_are_no_distribution(engine, program);
   step.learning_rate = settings->schedule.type->rate(&settings->schedule.config, step.index);
   const nntc_status status = nntc_program_run(program, &step, engine->watch);
   engine->blueprint.variables.is_torn = pager.status != NNTC_OK && pager.has_updated;

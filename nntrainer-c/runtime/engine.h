@@ -31,7 +31,7 @@ typedef struct {
 
   nntc_position position;
   int64_t *missed_steps; /* By variable: the steps before it was unfrozen, which its moments have not seen. */
-  bool is_training;
+  bool is_training, has_reported_labels;
   nntc_dataset datasets[NNTC_SPLITS];
   nntc_schema *schema;
   nntc_metrics metrics;   /* Of the last evaluation. */

@@ -32,6 +32,25 @@ TEST(Notices, TellOfBatchNormalizationOverOneValue) {
   EXPECT_EQ(NoticesOfCompiling(words + "[Model] batch_size=2"), "");
 }
 
+TEST(Notices, TellOnceOfSoftmaxLabelsThatDoNotSumToOne) {
+  const auto notices = [](const std::string &activation, const Floats &labels) {
+    const LoggingContext context;
+    Model model = Compiled(
+        "[Model] loss=cross batch_size=2 [Optimizer] type=sgd [fc] type=fully_connected "
+        "input_shape=1 unit=2 activation=" +
+            activation,
+        NNTC_TRAINING, context);
+    for (int step = 0; step < 2; step++) model.Step({{1, 2}}, {labels});
+    return context.log;
+  };
+  EXPECT_THAT(notices("softmax", {1, 0, 1, 1}), HasSubstr("sums to 2"));
+  const std::string of_none = notices("softmax", {0, 0, 0, 0});
+  EXPECT_THAT(of_none, HasSubstr("sums to 0"));
+  EXPECT_EQ(of_none.find("sums to"), of_none.rfind("sums to"));
+  EXPECT_EQ(notices("softmax", {0.33f, 0.66f, 0, 1}), "");
+  EXPECT_EQ(notices("sigmoid", {0, 0, 1, 1}), "");
+}
+
 TEST(Notices, TellThatATrainedWeightIsQuantizedOnlyWhenSaved) {
   const LoggingContext context;
   const TempFolder folder;
