@@ -1,5 +1,6 @@
 #include "test/fuzz/harness.h"
 
+#include <ctype.h>
 #include <ftw.h>
 #include <jansson.h>
 #include <limits.h>
@@ -57,8 +58,8 @@ fuzz_bytes fuzz_take(fuzz_bytes *input, char separator) {
 }
 
 void fuzz_confine(fuzz_bytes text) {
-  for (unsigned char *slash = text.at; (slash = memchr(slash, '/', (size_t)(text.at + text.count - slash)));) {
-    *slash = '_';
+  for (size_t i = 0; i < text.count; i++) {
+    if (text.at[i] == '/' && !(i && isalnum(text.at[i - 1]) && isalnum(text.at[i + 1]))) text.at[i] = '_';
   }
 }
 

@@ -45,7 +45,8 @@ size_t fuzz_choose(fuzz_bytes *input, size_t ways);
 /* Takes the bytes before the separator, which becomes a null. */
 fuzz_bytes fuzz_take(fuzz_bytes *input, char separator);
 
-/* Without slashes a path gets no further than "..", which is ours too. Any input that can name a path needs this. */
+/* Leaves slashes only between letters or digits, so a path gets no further out than "..", which is ours too.
+ * Any input that can name a path needs this. */
 void fuzz_confine(fuzz_bytes text);
 
 void fuzz_write(const char *path, fuzz_bytes bytes);

@@ -60,8 +60,8 @@ void fuzz(fuzz_bytes input) {
   const nntc_shape shape = FUZZ_PICK(&input, shapes);
   nntc_data_options options = nntc_default_data_options;
   options.resize = fuzz_choose(&input, 2) ? NNTC_STRETCH : NNTC_CROP;
-  const fuzz_bytes name = fuzz_take(&input, '\n');
-  fuzz_confine(name);
+  fuzz_bytes line = fuzz_take(&input, '\n');
+  const fuzz_bytes name = fuzz_take(&line, '/');
   if (is_slow_jpeg(input)) return;
 
   char path[256];

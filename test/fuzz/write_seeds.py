@@ -30,6 +30,9 @@ DESCRIPTIONS = [
     "max_learning_rate=1 min_learning_rate=0 decay_steps=2 [test_set] type=csv path='a.ini' classes=a,b,c ;remark "
     + DENSE
     + " lora_rank=1\f1,2,3,4,a",
+    "[Model] loss=mse rename=fc:out,.bias:.b [Optimizer] epsilon=0.000000 [train_set] type=npy path=a,b label_path=c "
+    "[valid_set] type=dir path=. mean=[0.5,0.5] classes='" + "x" * 1100 + ",y' " + DENSE + " flatten=true "
+    "[out] type=fully_connected unit=3 shared_from=fc input_layers=in [loss] type=mse input_layers=fc/flatten_realized",
     "[Model] loss=mse frozen_dtype=bcq2 cache_features=true [Optimizer] [in] type=input input_shape=4 "
     "[one] backbone=a.ini trainable=false [two] backbone=a.ini [sum] type=addition input_layers=x,\\ y(0)"
     "\f[x] type=fully_connected unit=4 [more] backbone=b.ini\f[y] type=identity input_layers=x",
