@@ -17,8 +17,8 @@ static void add_layer(ml_train_model_h model, int number, const char *text) {
   if (!SUCCEEDS(ml_train_model_add_layer(model, layer))) CHECK(SUCCEEDS(ml_train_layer_destroy(layer)));
 }
 
-/* The first line of the text is for the optimizer, and any second for a scheduler. */
-static void set_optimizer(ml_train_model_h model, int number, fuzz_bytes text) {
+/* What follows a form feed is for a scheduler. Whatever is refused or replaced is ours to destroy. */
+static void set_optimizer(ml_train_model_h model, int number, fuzz_bytes text, ml_train_optimizer_h *attached) {
   ml_train_optimizer_h optimizer;
   ml_train_lr_scheduler_h scheduler;
   if (!SUCCEEDS(ml_train_optimizer_create(&optimizer, (ml_train_optimizer_type_e)(number % 4)))) return;
@@ -28,15 +28,19 @@ static void set_optimizer(ml_train_model_h model, int number, fuzz_bytes text) {
     (void)SUCCEEDS(ml_train_lr_scheduler_set_property_with_single_param(scheduler, (char *)text.at));
     CHECK(SUCCEEDS(ml_train_optimizer_set_lr_scheduler(optimizer, scheduler)));
   }
-  if (!SUCCEEDS(ml_train_model_set_optimizer(model, optimizer))) CHECK(SUCCEEDS(ml_train_optimizer_destroy(optimizer)));
+  const bool is_set = SUCCEEDS(ml_train_model_set_optimizer(model, optimizer));
+  if (!is_set || *attached) CHECK(SUCCEEDS(ml_train_optimizer_destroy(is_set ? *attached : optimizer)));
+  if (is_set) *attached = optimizer;
 }
 
-static void set_dataset(ml_train_model_h model, int number, const char *text) {
+static void set_dataset(ml_train_model_h model, int number, const char *text, ml_train_dataset_h *attached) {
   ml_train_dataset_h dataset;
   CHECK(SUCCEEDS(ml_train_dataset_create_with_file(&dataset, DATA_PATH, number & 4 ? DATA_PATH : NULL, NULL)));
   (void)SUCCEEDS(
       ml_train_dataset_set_property_for_mode_with_single_param(dataset, (ml_train_dataset_mode_e)(number % 4), text));
-  if (!SUCCEEDS(ml_train_model_set_dataset(model, dataset))) CHECK(SUCCEEDS(ml_train_dataset_destroy(dataset)));
+  const bool is_set = SUCCEEDS(ml_train_model_set_dataset(model, dataset));
+  if (!is_set || *attached) CHECK(SUCCEEDS(ml_train_dataset_destroy(is_set ? *attached : dataset)));
+  if (is_set) *attached = dataset;
 }
 
 static void write_samples(const nntc_model *model) {
@@ -51,7 +55,7 @@ static void write_samples(const nntc_model *model) {
 }
 
 /* A model that is saved as an INI file compiles from it too, and that tells its size. */
-static bool prepare_run(ml_train_model_h model) {
+static bool prepare(ml_train_model_h model) {
   nntc_model *twin;
   if (!SUCCEEDS(ml_train_model_save(model, "saved.ini", ML_TRAIN_MODEL_FORMAT_INI))) return false;
   CHECK(SUCCEEDS(nntc_model_create(fuzz_context(), &twin)) && SUCCEEDS(nntc_model_read_ini(twin, "saved.ini")));
@@ -72,6 +76,8 @@ static void look_at(ml_train_model_h model, int number, const char *layer_name) 
 void fuzz(fuzz_bytes input) {
   enum { LAYER, OPTIMIZER, DATASET, COMPILE, RUN, LOOK, KINDS };
   ml_train_model_h model;
+  ml_train_optimizer_h optimizer = NULL;
+  ml_train_dataset_h dataset = NULL;
   bool can_run = false;
   fuzz_confine(input);
   fuzz_write(DATA_PATH, (fuzz_bytes){input.at, 0});
@@ -82,10 +88,9 @@ void fuzz(fuzz_bytes input) {
     const fuzz_bytes line = fuzz_take(&input, '\n');
     const char *text = (char *)line.at;
     if (kind == LAYER) add_layer(model, number, text);
-    if (kind == OPTIMIZER) set_optimizer(model, number, line);
-    if (kind == DATASET) set_dataset(model, number, text);
-    if (kind == COMPILE && SUCCEEDS(ml_train_model_compile(model, text, "threads=1", NULL)))
-      can_run = prepare_run(model);
+    if (kind == OPTIMIZER) set_optimizer(model, number, line, &optimizer);
+    if (kind == DATASET) set_dataset(model, number, text, &dataset);
+    if (kind == COMPILE) can_run |= SUCCEEDS(ml_train_model_compile(model, text, "threads=1", NULL)) && prepare(model);
     if (kind == RUN && can_run) (void)SUCCEEDS(ml_train_model_run(model, text, "epochs=1|batch_size=2", NULL));
     if (kind == LOOK) look_at(model, number, text);
   }
