@@ -10,7 +10,8 @@
 #include "nntrainer-c/budget/slicing.h"
 #include "nntrainer-c/compiler/passes.h"
 
-enum { FEWEST_FREE_BYTES = 1 << 20, MANY_OPS = 1500, LADDER_WORK = 3000000, MOST_VARIANTS = 64 * 2 * 3 * 2 };
+enum { FEWEST_FREE_BYTES = 1 << 20, LADDER_WORK = 3000000, MOST_VARIANTS = 64 * 2 * 3 * 2 };
+enum { MANY_OPS = 1500, VERY_MANY_OPS = 20000 };
 static const double FREE_SLICING_COST = 0.02; /* Of the step. */
 static const double LEAN_COST = 2;            /* Of a step without Winograd's method, against one with it. */
 
@@ -126,10 +127,11 @@ static size_t list_recipes(const fitter *f, recipe *recipes) {
   return count;
 }
 
-/* Rungs are the numbers with few leading bits: 1 to 2% apart, and for a large graph 6 to 12%. */
+/* Rungs are the numbers with few leading bits: 1 to 2% apart, or for larger graphs 6 to 12% and 12 to 25%. */
 static size_t rung_step(const nntc_uses *uses, size_t bytes) {
+  const size_t most_steps = uses->ops.count > VERY_MANY_OPS ? 8 : uses->ops.count > MANY_OPS ? 16 : 128;
   size_t step = 1;
-  while (bytes / step >= (uses->ops.count > MANY_OPS ? 16U : 128U)) step *= 2;
+  while (bytes / step >= most_steps) step *= 2;
   return step;
 }
 

@@ -7,7 +7,8 @@
 #include "nntrainer-c/budget/cost.h"
 
 /* These keep the time of an eviction from growing with the model. */
-enum { MOST_NEIGHBOURS = 16, MOST_READERS_SEEN = 32, MOST_CANDIDATES = 384 };
+enum { MOST_NEIGHBOURS = 16, MOST_READERS_SEEN = 32 };
+enum { LARGE_SAMPLE = 384, SMALL_SAMPLE = 64, MOST_LARGE_SAMPLES = 32768 };
 
 nntc_status nntc_residents_init(nntc_residents *r, const nntc_uses *uses, nntc_region *region, bool may_page) {
   *r = (nntc_residents){uses, region, NNTC_NEW(region, nntc_residence, uses->value_count),
@@ -121,7 +122,8 @@ static nntc_value cheapest_among(nntc_residents *r, size_t first, size_t stride,
 }
 
 nntc_value nntc_choose_victim(nntc_residents *r, bool *must_store) {
-  const size_t stride = (r->count - r->fixed_count) / MOST_CANDIDATES + 1;
+  const size_t sample = r->samplings < MOST_LARGE_SAMPLES ? LARGE_SAMPLE : SMALL_SAMPLE;
+  const size_t stride = (r->count - r->fixed_count) / sample + 1;
   nntc_value victim = 0;
   for (size_t i = 0; i < stride && !victim; i++) {
     victim = cheapest_among(r, r->fixed_count + r->samplings++ % stride, stride, must_store);
