@@ -19,6 +19,7 @@ nntc_status nntc_model_get_weight(nntc_model *model, const char *name, float *va
 nntc_status nntc_model_set_weight(nntc_model *model, const char *name, const float *values, int64_t count) {
   NNTC_REQUIRE_COMPILED(model);
   NNTC_REQUIRE(name && values, "the name or the values are null");
+  model->was_given_weights = true;
   return nntc_run_set_weight(nntc_run_of(model), name, values, count);
 }
 

@@ -11,6 +11,16 @@ bool nntc_model_has_data(const nntc_model *model, nntc_split split) {
   return nntc_document_has_split(&model->document, split);
 }
 
+/* A model that cannot train has no other way to get them. */
+static nntc_engine *engine_to_run(nntc_model *model) {
+  nntc_engine *engine = model->engine;
+  if (engine->mode == NNTC_INFERENCE && !model->was_given_weights && engine->blueprint.variables.list.count) {
+    nntc_log(engine->region.context, "no weights have been loaded, so the model runs on its initial ones");
+    model->was_given_weights = true;
+  }
+  return engine;
+}
+
 nntc_status nntc_model_train(nntc_model *model, nntc_progress_fn on_step, void *user_data) {
   NNTC_REQUIRE_COMPILED(model);
   return nntc_run_train(nntc_run_of(model), on_step, user_data);
@@ -26,7 +36,7 @@ nntc_status nntc_model_evaluate_each(nntc_model *model, nntc_split split, nntc_p
   NNTC_REQUIRE_GIVEN(metrics);
   NNTC_REQUIRE((size_t)split < NNTC_SPLITS, "there is no such split");
   const nntc_status status =
-      nntc_engine_evaluate(model->engine, split, (nntc_audience){on_row, user_data}, &model->engine->metrics);
+      nntc_engine_evaluate(engine_to_run(model), split, (nntc_audience){on_row, user_data}, &model->engine->metrics);
   *metrics = status == NNTC_OK ? &model->engine->metrics : NULL;
   return status;
 }
@@ -43,7 +53,7 @@ nntc_status nntc_model_predict(nntc_model *model, int64_t samples, const float *
   NNTC_REQUIRE_COMPILED(model);
   NNTC_REQUIRE_GIVEN(inputs);
   NNTC_REQUIRE_GIVEN(outputs);
-  return nntc_engine_predict(model->engine, samples, inputs, outputs);
+  return nntc_engine_predict(engine_to_run(model), samples, inputs, outputs);
 }
 
 nntc_status nntc_model_predict_files(nntc_model *model, const char *const *input_paths,
@@ -51,14 +61,14 @@ nntc_status nntc_model_predict_files(nntc_model *model, const char *const *input
   NNTC_REQUIRE_COMPILED(model);
   NNTC_REQUIRE_GIVEN(input_paths);
   NNTC_REQUIRE_GIVEN(output_paths);
-  return nntc_engine_predict_files(model->engine, input_paths, output_paths, (nntc_audience){0});
+  return nntc_engine_predict_files(engine_to_run(model), input_paths, output_paths, (nntc_audience){0});
 }
 
 nntc_status nntc_model_predict_each(nntc_model *model, const char *const *input_paths, const char *const *output_paths,
                                     nntc_prediction_fn on_row, void *user_data) {
   NNTC_REQUIRE_COMPILED(model);
   NNTC_REQUIRE_GIVEN(input_paths);
-  return nntc_engine_predict_files(model->engine, input_paths, output_paths, (nntc_audience){on_row, user_data});
+  return nntc_engine_predict_files(engine_to_run(model), input_paths, output_paths, (nntc_audience){on_row, user_data});
 }
 
 const char *nntc_model_class_name(const nntc_model *model, size_t index) {

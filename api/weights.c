@@ -8,6 +8,7 @@ enum { ALL_SAVE_FLAGS = NNTC_SAVE_TRAINED_ONLY | NNTC_SAVE_DRY_RUN | NNTC_SAVE_M
 static nntc_status load(nntc_model *model, nntc_paths paths, uint32_t flags) {
   NNTC_TRY(nntc_engine_load(model->engine, paths, flags & NNTC_LOAD_PARTIAL));
   nntc_run_note_load(nntc_run_of(model));
+  model->was_given_weights = true;
   return NNTC_OK;
 }
 

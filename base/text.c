@@ -105,10 +105,23 @@ static int edit_distance(const char *a, const char *b, int b_length) {
   return row[b_length];
 }
 
+/* What other frameworks call it. */
+static bool is_synonym(const char *theirs, const char *ours) {
+  static const char *const pairs[][2] = {
+      {"dense", "fully_connected"}, {"linear", "fully_connected"}, {"batchnorm", "batch_normalization"},
+      {"maxpool2d", "pooling2d"},   {"lr", "learning_rate"},       {"scheduler", "LearningRateScheduler"}};
+  bool found = false;
+  for (size_t i = 0; i < NNTC_COUNT(pairs); i++) {
+    found |= nntc_same_name(theirs, pairs[i][0]) && strcmp(ours, pairs[i][1]) == 0;
+  }
+  return found;
+}
+
 void nntc_suggestion_offer(nntc_suggestion *suggestion, const char *candidate) {
   const size_t length = strlen(candidate);
   if (length > LONGEST_SUGGESTION) return;
-  const int distance = edit_distance(suggestion->unknown, candidate, (int)length);
+  const char *unknown = suggestion->unknown;
+  const int distance = is_synonym(unknown, candidate) ? 1 : edit_distance(unknown, candidate, (int)length);
   const bool plausible = distance <= nntc_max(2, (int64_t)length / 3);
   if (plausible && (!suggestion->nearest || distance < suggestion->distance)) {
     suggestion->nearest = candidate;

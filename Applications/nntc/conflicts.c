@@ -1,15 +1,30 @@
 #include "conflicts.h"
 
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "print.h"
 
-bool is_among(const char *path, const char *const *others, size_t count) {
+static bool is_same_file(const char *first, const char *second) {
   struct stat a, b;
+  return stat(first, &a) == 0 && stat(second, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
+/* Returns the name within the folder. */
+static const char *split_path(const char *path, char folder[PATH_MAX]) {
+  const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+  snprintf(folder, PATH_MAX, "%.*s.", (int)(name - path), path);
+  return name;
+}
+
+bool is_among(const char *path, const char *const *others, size_t count) {
+  char folder[PATH_MAX], other_folder[PATH_MAX];
+  const char *name = split_path(path, folder);
   for (size_t i = 0; i < count; i++) {
-    if (strcmp(path, others[i]) == 0) return true;
-    if (stat(path, &a) == 0 && stat(others[i], &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino) return true;
+    if (strcmp(path, others[i]) == 0 || is_same_file(path, others[i])) return true;
+    if (strcmp(name, split_path(others[i], other_folder)) == 0 && is_same_file(folder, other_folder)) return true;
   }
   return false;
 }

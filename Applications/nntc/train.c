@@ -19,6 +19,7 @@ static void catch_interruptions(void) {
   struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESETHAND | SA_RESTART};
   sigaction(SIGINT, &action, NULL);
   sigaction(SIGTERM, &action, NULL);
+  if (signal(SIGHUP, SIG_IGN) != SIG_IGN) sigaction(SIGHUP, &action, NULL); /* Under nohup it stays ignored. */
   signal(SIGPIPE, SIG_IGN); /* Losing the reader of the progress must not lose the run. */
 }
 
@@ -108,9 +109,29 @@ static nntc_status take_steps(const arguments *args, nntc_model *model, training
   return nntc_model_save_checkpoint(model, checkpoint);
 }
 
+/* Each of these shows only once the run is over, if at all. */
+static void note_omissions(const arguments *args, const nntc_model *model) {
+  const char *path = option_text(args, OPTION_SAVE), *ending = path ? strrchr(path, '.') : NULL;
+  static const char *const foreign[] = {".pt", ".pth", ".onnx", ".tflite", ".h5", ".keras", ".npz", ".gguf"};
+  for (size_t i = 0; ending && i < sizeof foreign / sizeof *foreign; i++) {
+    if (strcmp(ending, foreign[i]) == 0) note("note: %s will be in the safetensors format", path);
+  }
+  if (!path && !has_option(args, OPTION_CHECKPOINT)) {
+    note("note: without --save, weights are kept only where [Model] names a path for them");
+  }
+  const bool has_weights = has_option(args, OPTION_LOAD) || has_option(args, OPTION_RESUME);
+  const nntc_layer_info *layer;
+  for (size_t i = 0; !has_weights && (layer = nntc_model_layer(model, i)); i++) {
+    if (layer->trainable_parameters == layer->parameters) continue;
+    note("note: without --load, the frozen weights of '%s' stay as they were initialized", layer->name);
+    break;
+  }
+}
+
 static int train(const arguments *args, nntc_model *model) {
   if (check_save(args, model)) return EXIT_FAILED;
   if (has_option(args, OPTION_RESUME) && resume(model, option_text(args, OPTION_RESUME))) return EXIT_FAILED;
+  note_omissions(args, model);
   print_pool_summary(stderr, nntc_model_plan(model));
 
   training_run run = {.bar = progress_start((int64_t)fmin(option_number(args, OPTION_STEPS, INFINITY), 0x1p62))};

@@ -1,3 +1,4 @@
+#include "layers/activation.h"
 #include "nntrainer-c/compiler/lower.h"
 #include "nntrainer-c/compiler/passes.h"
 
@@ -86,6 +87,10 @@ static void lower_node(lowering *l, size_t index) {
   if (b.label) l->program->labels[node->output_port] = b.label;
   if (b.loss) nntc_require_finite(g, b.loss, "the loss");
   l->loss = nntc_add(g, l->loss, b.loss);
+  const bool has_softmax = node->common.activation == NNTC_SOFTMAX;
+  if (has_softmax && nntc_shape_of(g, y).dims[3] == 1 && !l->variables->table->is_complete) {
+    nntc_log(g->region->context, "[%s] a softmax over a width of 1 is always 1", node->name);
+  }
   if (node->readers.count) return;
   if (l->program->purpose == NNTC_TO_PREDICT) nntc_require_finite(g, y, "the output");
   if (l->outputs[index].count > 1 && !l->variables->table->is_complete) {

@@ -98,11 +98,25 @@ static void blank_no_break_spaces(char *line) {
   }
 }
 
+/* Pasting brings zero-width spaces, and joining files brings byte-order marks. */
+static void drop_invisibles(char *line) {
+  char *to = line;
+  for (const char *from = line; *from;) {
+    if (strncmp(from, "\xe2\x80\x8b", 3) == 0 || strncmp(from, "\xef\xbb\xbf", 3) == 0) {
+      from += 3;
+    } else {
+      *to++ = *from++;
+    }
+  }
+  *to = '\0';
+}
+
 /* Takes one physical line off the text, without its comment or outer spaces. */
 static nntc_status take_line(char **text, char **line) {
   *line = *text;
   *text += strcspn(*text, "\n");
   if (**text) *(*text)++ = '\0';
+  drop_invisibles(*line);
   blank_no_break_spaces(*line);
   NNTC_TRY(cut_comment(*line));
   *line = nntc_trim(*line);

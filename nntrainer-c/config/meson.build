@@ -1,11 +1,13 @@
 library_sources += files(
   'backbones.c',
+  'checksums.c',
   'document.c',
   'expand.c',
   'includes.c',
   'ini.c',
   'ini_writer.c',
   'network.c',
+  'oversights.c',
   'paths.c',
   'properties.c',
   'relay.c',

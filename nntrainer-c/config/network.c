@@ -5,6 +5,8 @@
 
 #include "base/text.h"
 #include "layers/activation.h"
+#include "nntrainer-c/config/checksums.h"
+#include "nntrainer-c/config/oversights.h"
 
 static nntc_status parse_shapes_key(const nntc_key *key, char *text, nntc_region *region, void *field) {
   nntc_texts words;
@@ -76,9 +78,12 @@ static nntc_status find_type(const nntc_section *section, const nntc_context *co
   if (found == NNTC_OK) return NNTC_OK;
 
   const char *reserved = nntc_reserved_name_like(section->name);
-  if (reserved) {
+  if (reserved && !nntc_same_name(reserved, section->name)) {
     return nntc_blame(NNTC_FAIL(NNTC_BAD_MODEL, "it has no known layer type; did you mean [%s]?", reserved), section,
                       NULL);
+  }
+  if (entry && nntc_section_find(section, "path")) {
+    nntc_error_append("datasets go in [train_set], [valid_set] and [test_set]");
   }
   if (entry) return nntc_blame(found, section, "type");
   const char *cause =
@@ -136,5 +141,7 @@ nntc_status nntc_network_parse(nntc_network *network, const nntc_settings *setti
     NNTC_TRY(NNTC_APPEND(region, &network->nodes, node));
   }
   if (!network->nodes.count) return nntc_blame_document(NNTC_FAIL(NNTC_BAD_MODEL, "there are no layers"), document);
-  return nntc_network_connect(network, settings, region);
+  NNTC_TRY(nntc_network_connect(network, settings, region));
+  nntc_report_oversights(network, settings, region->context);
+  return nntc_note_computations(network, region, &network->computations);
 }

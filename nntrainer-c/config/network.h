@@ -4,6 +4,7 @@
 
 #include "layers/layer.h"
 #include "nntrainer-c/config/settings.h"
+#include "nntrainer-c/files/safetensors.h"
 
 typedef struct {
   nntc_shape *items;
@@ -50,6 +51,7 @@ typedef struct {
   nntc_node_list order;
   nntc_node_list inputs, outputs; /* The outputs that take a label come first. */
   size_t label_count;
+  nntc_notes computations; /* For weight files; see checksums.h. */
   size_t connection_count; /* Outputs that are passed over count too. */
 } nntc_network;
 

@@ -1,12 +1,14 @@
 #include "nntrainer-c/config/paths.h"
 
 #include <limits.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/text.h"
+#include "base/unicode.h"
 #include "nntrainer-c/files/io.h"
 
-const char *nntc_resolve_path(const nntc_document *document, const char *path, bool for_reading, nntc_region *region) {
+static const char *place(const nntc_document *document, const char *path, bool for_reading, nntc_region *region) {
   if (path[0] == '/' || !document->folder) return path;
   const char *beside_ini = nntc_region_join(region, document->folder, "/", path);
   if (!beside_ini || !for_reading || nntc_is_missing(path)) return beside_ini;
@@ -15,6 +17,18 @@ const char *nntc_resolve_path(const nntc_document *document, const char *path, b
     nntc_log(region->context, "reading %s, not the %s of the working directory", beside_ini, path);
   }
   return beside_ini;
+}
+
+/* One that is not there may have been written on Windows, with backslashes or in its code page. */
+const char *nntc_resolve_path(const nntc_document *document, const char *path, bool for_reading, nntc_region *region) {
+  const char *as_written = place(document, path, for_reading, region);
+  const bool is_plain = !strchr(path, '\\') && !path[nntc_utf8_length(path)];
+  if (!as_written || !for_reading || is_plain || !nntc_is_missing(as_written)) return as_written;
+  char *ours = NNTC_NEW(region, char, 3 * strlen(path) + 1);
+  if (!ours) return NULL;
+  nntc_copy_as_utf8(ours, path);
+  for (char *at = ours; (at = strchr(at, '\\'));) *at = '/';
+  return place(document, ours, true, region);
 }
 
 const char *nntc_absolute_path(const char *path, nntc_region *region) {

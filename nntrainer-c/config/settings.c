@@ -71,6 +71,9 @@ static nntc_status parse_optimizer(nntc_settings *settings, const nntc_section *
   NNTC_TRY(nntc_section_parse(section, groups, NNTC_COUNT(groups), region));
 
   if (!nntc_section_find(section, "learning_rate")) rate->learning_rate = optimizer->type->default_learning_rate;
+  if ((float)rate->learning_rate == 0 && !nntc_document_find(settings->document, NNTC_SCHEDULE_SECTION)) {
+    nntc_log(region->context, "[%s] learning_rate is 0, so nothing is learnt", section->name);
+  }
   if ((rate->decay_rate > 0) != (rate->decay_steps > 0)) {
     return nntc_blame(NNTC_FAIL(NNTC_BAD_MODEL, "give both decay_rate and decay_steps, or neither"), section, NULL);
   }
@@ -142,6 +145,12 @@ static nntc_status resolve_destination(const nntc_document *document, const char
 nntc_status nntc_settings_parse(nntc_settings *settings, const nntc_document *document, nntc_region *region) {
   NNTC_TRY(nntc_document_expand(document, region, &document));
   *settings = (nntc_settings){.document = document, .model_section = nntc_document_find(document, NNTC_MODEL_SECTION)};
+  for (size_t i = 0; !settings->model_section && i < document->sections.count; i++) {
+    const nntc_section *section = &document->sections.items[i];
+    const char *reserved = nntc_reserved_name_like(section->name);
+    if (!reserved || strcmp(reserved, NNTC_MODEL_SECTION) != 0) continue;
+    return nntc_blame(NNTC_FAIL(NNTC_BAD_MODEL, "did you mean [Model]?"), section, NULL);
+  }
   if (!settings->model_section) {
     return nntc_blame_document(NNTC_FAIL(NNTC_BAD_MODEL, "there is no [Model] section"), document);
   }

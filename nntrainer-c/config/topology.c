@@ -211,9 +211,13 @@ static nntc_status add_loss(nntc_network *network, nntc_node *node, nntc_loss_ch
   node->added_loss = loss == NNTC_LOSS_CROSS ? take_over_activation(node)
                                              : &nntc_loss_layers[loss == NNTC_LOSS_MSE ? NNTC_MSE_ROW : NNTC_KLD_ROW];
   if (node->added_loss) return NNTC_OK;
-  return NNTC_FAIL(NNTC_BAD_MODEL,
-                   "no layer reads this one, so it is an output, and loss = cross needs it to end in "
-                   "activation = softmax or sigmoid");
+  nntc_error_set(
+      "no layer reads this one, so it is an output, and loss = cross needs it to end in "
+      "activation = softmax or sigmoid");
+  if (node + 1 < network->nodes.items + network->nodes.count && nntc_node_is_model_input(node + 1)) {
+    nntc_error_append("the next layer's input_shape makes that a model input");
+  }
+  return NNTC_BAD_MODEL;
 }
 
 /* Puts the nodes into the order of the listing, which must name each of them once. */

@@ -207,7 +207,7 @@ nntc_status nntc_array_read(const nntc_array *array, int64_t first_sample, int64
   const int64_t bad =
       nntc_dtype_is_float(array->elements.dtype) ? nntc_find_unusable(values, samples * size, array->is_mask) : -1;
   if (bad < 0) return NNTC_OK;
-  return NNTC_FAIL(NNTC_BAD_DATA, "%s: sample %" PRId64 ": element %" PRId64 " is NaN or infinite", array->path,
+  return NNTC_FAIL(NNTC_BAD_DATA, "%s: sample %" PRId64 ": element %" PRId64 " is NaN or infinite in fp32", array->path,
                    first_sample + bad / size, bad % size);
 }
 

@@ -1,5 +1,6 @@
 /* An array file for each of the model's inputs and labels. All labels are checked on opening, before any is used. */
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #include "base/sizes.h"
@@ -36,15 +37,37 @@ static nntc_status read_labels(const nntc_array *array, const nntc_port *port, i
   return check_label_values(array, port, first_sample, values, samples * array->sample_elements);
 }
 
-static nntc_status check_all_labels(const nntc_context *context, const nntc_array *array, const nntc_port *port) {
+static nntc_status check_all_labels(nntc_dataset *dataset, const nntc_array *array, const nntc_port *port) {
+  const nntc_context *context = dataset->region.context;
   const int64_t at_once = nntc_ceil_div(NNTC_CHUNK_FLOATS, array->sample_elements);
   float *values = nntc_allocate(context, (size_t)(at_once * array->sample_elements) * sizeof *values);
   nntc_status status = values ? NNTC_OK : NNTC_NO_MEMORY;
   for (int64_t first = 0; status == NNTC_OK && first < array->samples; first += at_once) {
-    status = read_labels(array, port, first, nntc_min(at_once, array->samples - first), values);
+    const int64_t samples = nntc_min(at_once, array->samples - first);
+    status = read_labels(array, port, first, samples, values);
+    const bool is_seen = status == NNTC_OK && array == labels_of(dataset);
+    for (int64_t i = 0; is_seen && i < samples * array->sample_elements; i++) nntc_see_label(dataset, values[i]);
   }
   nntc_release(context, values);
   return status;
+}
+
+/* Pixels that were converted to a wider dtype, but not divided, still show in their values. */
+static nntc_status report_unscaled_pixels(const nntc_context *context, const nntc_array *array) {
+  enum { FEWEST_PIXELS = 64, ENOUGH_TO_TELL = 1024 };
+  float values[ENOUGH_TO_TELL], brightest = 0;
+  const bool may_be_widened = !array->holds_bytes && array->sample_elements >= FEWEST_PIXELS;
+  const int64_t count = may_be_widened ? nntc_min(array->sample_elements, ENOUGH_TO_TELL) : 0;
+  if (count) NNTC_TRY_IN(nntc_elements_read(&array->elements, 0, count, values), "%s", array->path);
+  for (int64_t i = 0; i < count; i++) {
+    if (!(values[i] >= 0 && values[i] <= 255) || values[i] != floorf(values[i])) return NNTC_OK;
+    brightest = fmaxf(brightest, values[i]);
+  }
+  if (array->holds_bytes || brightest >= 128) {
+    nntc_log(context, "%s: its %s are used as they are, from 0 to 255; only idx pixels are scaled", array->path,
+             array->holds_bytes ? "bytes" : "values");
+  }
+  return NNTC_OK;
 }
 
 static nntc_status open_for_port(nntc_dataset *dataset, nntc_array *array, const char *path, const nntc_port *port,
@@ -63,11 +86,10 @@ static nntc_status open_for_port(nntc_dataset *dataset, nntc_array *array, const
                      path, array->samples, nntc_shape_format(&array->sample_shape).text, port->info.layer,
                      is_label ? "class indices or labels of shape " : "", nntc_shape_format(&port->info.shape).text);
   }
-  if (!is_label && array->holds_bytes && array->format == NNTC_ARRAY_NPY) {
-    nntc_log(dataset->region.context, "%s: its bytes are used as they are, from 0 to 255; only idx pixels are scaled",
-             path);
+  if (!is_label && !port->indices && array->format == NNTC_ARRAY_NPY) {
+    NNTC_TRY(report_unscaled_pixels(dataset->region.context, array));
   }
-  return is_label ? check_all_labels(dataset->region.context, array, port) : NNTC_OK;
+  return is_label ? check_all_labels(dataset, array, port) : NNTC_OK;
 }
 
 static nntc_status open_arrays(nntc_dataset *dataset) {

@@ -99,7 +99,7 @@ nntc_status nntc_parse_array_header(const unsigned char *start, size_t bytes, nn
     return parse_npy(start, bytes, header);
   }
   if (bytes >= 4 && !start[0] && !start[1] && idx_dtype(start[2])) return parse_idx(start, bytes, header);
-  return NNTC_FAIL(NNTC_BAD_DATA, "not a .npy or IDX file");
+  return NNTC_FAIL(NNTC_BAD_DATA, NNTC_NOT_AN_ARRAY);
 }
 
 size_t nntc_format_npy_header(const nntc_shape *shape, char header[NNTC_LARGEST_ARRAY_HEADER]) {

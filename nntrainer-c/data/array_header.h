@@ -5,6 +5,8 @@
 #include "nntrainer-c/files/elements.h"
 #include "tensor/shape.h"
 
+#define NNTC_NOT_AN_ARRAY "not a .npy or IDX file"
+
 typedef enum { NNTC_ARRAY_NPY, NNTC_ARRAY_IDX } nntc_array_format;
 
 /* Indexed by format; ends with null. */

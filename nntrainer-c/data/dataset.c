@@ -18,10 +18,30 @@ const nntc_data_kind *nntc_data_kind_at(int index) {
   return kinds[index];
 }
 
+/* Training would go on without a sign, and learn too little. */
+static void report_labels(const nntc_dataset *dataset) {
+  const nntc_port *port = dataset->source.label_ports.items;
+  const nntc_context *context = dataset->region.context;
+  const float low = dataset->first_labels.low, high = dataset->first_labels.high;
+  const int64_t classes = nntc_class_capacity(port), named = (int64_t)dataset->source.schema->classes.count;
+  if (named && named < classes) {
+    nntc_log(context, "[train_set] names %" PRId64 " of the %" PRId64 " classes of layer '%s'", named, classes,
+             port->info.layer);
+  } else if (low <= high && dataset->samples > 1) {
+    const nntc_interval given = dataset->has_classes ? (nntc_interval){0, (float)(classes - 1)} : port->reach;
+    const bool leaves_classes =
+        dataset->has_classes ? low > 0 || high < given.high : port->label != NNTC_LABEL_ANY && low == high;
+    if (!leaves_classes && low >= given.low && high <= given.high) return;
+    nntc_log(context, "the labels of [train_set] run from %g to %g, but layer '%s' gives %g to %g", low, high,
+             port->info.layer, given.low, given.high);
+  }
+}
+
 nntc_status nntc_dataset_open(nntc_dataset *dataset, nntc_region region, const nntc_data_source *source) {
-  *dataset = (nntc_dataset){region, *source};
+  *dataset = (nntc_dataset){region, *source, .first_labels = {INFINITY, -INFINITY}};
   nntc_status status = nntc_keep_listed_classes(dataset);
   if (status == NNTC_OK) status = source->kind->open(dataset);
+  if (status == NNTC_OK && source->trains && source->label_ports.count) report_labels(dataset);
   if (status != NNTC_OK) nntc_dataset_close(dataset);
   return status;
 }
@@ -32,11 +52,27 @@ void nntc_dataset_close(nntc_dataset *dataset) {
   *dataset = (nntc_dataset){0};
 }
 
+/* The lookup would cut fractions off, and could not name the sample. */
+static nntc_status check_indices(const nntc_port *port, int64_t sample, const float *values) {
+  for (int64_t i = 0; port->indices && i < port->info.elements; i++) {
+    if (values[i] >= 0 && values[i] < (double)port->indices && values[i] == floorf(values[i])) continue;
+    return NNTC_FAIL(NNTC_BAD_DATA,
+                     "sample %" PRId64
+                     ": the index %.9g is out of range: layer '%s' takes whole numbers below %" PRId64,
+                     sample, values[i], port->info.layer, port->indices);
+  }
+  return NNTC_OK;
+}
+
 nntc_status nntc_dataset_read(const nntc_dataset *dataset, int64_t sample, int64_t row, float *const *inputs,
                               float *const *labels) {
   const nntc_data_source *source = &dataset->source;
   NNTC_TRY(source->kind->read(dataset, sample, row, inputs, labels));
   if (source->schema) nntc_standardize_rows(source->schema, source->input_ports, (nntc_range){row, row + 1}, inputs);
+  for (size_t i = 0; i < source->input_ports.count; i++) {
+    const nntc_port *port = &source->input_ports.items[i];
+    NNTC_TRY(check_indices(port, sample, inputs[i] + row * port->info.elements));
+  }
   return NNTC_OK;
 }
 

@@ -8,11 +8,14 @@
 #include "nntrainer-c/data/generator.h"
 #include "nntrainer-c/data/options.h"
 #include "nntrainer-c/files/schema.h"
+#include "tensor/integer/fixed_point.h"
 
 typedef struct {
   nntc_port_info info;
   nntc_label_kind label;
-  bool is_mask; /* An input that only hides attention scores, and so may hold minus infinity. */
+  bool is_mask;        /* An input that only hides attention scores, and so may hold minus infinity. */
+  int64_t indices;     /* For an input of embeddings, how many they have; else 0. */
+  nntc_interval reach; /* Of an output's activation. */
 } nntc_port;
 
 typedef struct {
@@ -68,6 +71,7 @@ struct nntc_dataset {
   void *state;
   int64_t samples;  /* 0 for a stream. */
   bool has_classes; /* The first label is stored as class indices, rather than values shaped like the output. */
+  nntc_interval first_labels; /* The range of that label as it is stored, where opening has seen it all. */
 };
 
 /* It takes over the region, which may be empty or hold the paths. */
@@ -88,6 +92,11 @@ nntc_status nntc_check_row(const nntc_data_source *source, int64_t sample, int64
 
 /* One stored label: a class index, or a value like the output's. */
 nntc_status nntc_check_label(const nntc_port *port, bool is_index, float label);
+
+static inline void nntc_see_label(nntc_dataset *dataset, float label) {
+  if (label < dataset->first_labels.low) dataset->first_labels.low = label;
+  if (label > dataset->first_labels.high) dataset->first_labels.high = label;
+}
 
 /* Reads one row of each port's batch from fp32 that lies back to back in a file. */
 nntc_status nntc_read_ports(int fd, int64_t offset, nntc_ports ports, int64_t row, float *const *batches);

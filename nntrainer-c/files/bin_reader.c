@@ -5,6 +5,7 @@
 
 #include "base/sizes.h"
 #include "nntrainer-c/files/io.h"
+#include "nntrainer-c/files/safetensors.h"
 
 typedef struct {
   nntc_bin_file *file;
@@ -77,7 +78,7 @@ static nntc_status fail_length(reader *r) {
   char start[4];
   NNTC_TRY(nntc_bin_peek(r->file->fd, 0, start, sizeof start));
   if (memcmp(start, "PK\3\4", sizeof start) == 0) {
-    return NNTC_FAIL(NNTC_BAD_DATA, "it is a zip archive, as from torch.save; save the weights as safetensors instead");
+    return NNTC_FAIL(NNTC_BAD_DATA, NNTC_ZIP_COMPLAINT);
   }
   NNTC_TRY_IN(try_reading(r, 0), "its length does not fit weights in FP32");
   return NNTC_FAIL(NNTC_BAD_DATA,

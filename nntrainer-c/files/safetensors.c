@@ -40,6 +40,8 @@ static nntc_status read_head(nntc_weight_file *file, char **head, int64_t *head_
   NNTC_TRY(nntc_extent_read(&file->extent, 0, start, sizeof start));
   uint64_t length;
   memcpy(&length, start, sizeof length);
+  if (memcmp(start, "PK\3\4", 4) == 0 && start[LENGTH_BYTES] != '{')
+    return NNTC_FAIL(NNTC_BAD_DATA, NNTC_ZIP_COMPLAINT);
   if (start[LENGTH_BYTES] != '{' || length > UINT32_MAX) return NNTC_FAIL(NNTC_BAD_DATA, "not a safetensors file");
   NNTC_TRY(check_header_length(length));
   if (LENGTH_BYTES + length > file->info.bytes) return NNTC_FAIL(NNTC_BAD_DATA, "the file is cut short in its header");

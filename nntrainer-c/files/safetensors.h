@@ -27,6 +27,9 @@ enum { NNTC_FORMAT_VERSION = 1, NNTC_INTEGER_FORMAT_VERSION = 2, NNTC_CHECKSUM_D
 #define NNTC_SCALE_SUFFIX ".scale"
 #define NNTC_ZERO_POINT_SUFFIX ".zero_point"
 
+#define NNTC_ZIP_COMPLAINT "it is a zip archive, as from torch.save; save the weights as safetensors instead"
+#define NNTC_COMPUTATION_KEY_PREFIX "nntc.layer."
+
 /* An entry of the metadata. */
 typedef struct {
   const char *key, *text;

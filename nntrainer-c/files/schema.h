@@ -10,6 +10,7 @@
 /* Each list may be empty. Start one with {.region.context = context}. */
 typedef struct {
   nntc_region region;
+  bool is_loaded; /* It came with weights, and is of their inputs. */
   nntc_texts classes;
 
   nntc_texts columns;                       /* Of a table, one for each element of the inputs. */

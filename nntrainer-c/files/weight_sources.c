@@ -1,5 +1,8 @@
 #include "nntrainer-c/files/weight_sources.h"
 
+#include <stdio.h>
+#include <string.h>
+
 #include "base/sizes.h"
 #include "nntrainer-c/files/base_tie.h"
 #include "nntrainer-c/files/io.h"
@@ -88,6 +91,18 @@ static nntc_status check_usable(const nntc_variable *variable, const nntc_stored
   return NNTC_FAIL(NNTC_BAD_DATA, "it is channels-last, and weights must be row-major");
 }
 
+/* The message is that of a missing tensor. */
+static void suggest_renaming(const nntc_source_file *file) {
+  for (size_t i = 0; file->safetensors && i < file->safetensors->stored_count; i++) {
+    const nntc_stored_tensor *tensor = &file->safetensors->tensors[i];
+    if (file->wanted[i] || tensor->is_parameter) continue;
+    char advice[NNTC_MESSAGE_BYTES / 4];
+    (void)snprintf(advice, sizeof advice, "[Model] rename maps unused ones, such as '%.100s'", tensor->info.name);
+    nntc_error_append(advice);
+    return;
+  }
+}
+
 static nntc_status match(nntc_weight_sources *s, const nntc_variables *variables, bool partial) {
   const char *last_path = s->files[s->file_count - 1].path;
   /* A base model has no adapters at all, which is how LoRA starts. Lacking only some is a mistake. */
@@ -113,6 +128,7 @@ static nntc_status match(nntc_weight_sources *s, const nntc_variables *variables
       usable++;
       continue;
     }
+    if (!partial && !found->source.stored) suggest_renaming(&s->files[s->file_count - 1]);
     if (!partial) return NNTC_BAD_DATA;
     nntc_log(s->region.context, "%s; not loaded", nntc_error_message());
     *found = (nntc_weight_source){found->path};
@@ -124,6 +140,17 @@ static nntc_status match(nntc_weight_sources *s, const nntc_variables *variables
   return NNTC_OK;
 }
 
+/* Names and shapes say nothing of activations, strides or layers without weights. */
+static void report_other_computation(const nntc_source_file *file, nntc_notes ours, const nntc_context *context) {
+  for (size_t i = 0; file->safetensors && i < ours.count; i++) {
+    const char *theirs = nntc_safetensors_note(file->safetensors, ours.items[i].key);
+    if (!theirs || strcmp(theirs, ours.items[i].text) == 0) continue;
+    nntc_log(context, "%s: it was saved from another model: layer '%s', or what leads to it, differs", file->path,
+             ours.items[i].key + strlen(NNTC_COMPUTATION_KEY_PREFIX));
+    return;
+  }
+}
+
 nntc_status nntc_weight_sources_open(nntc_weight_sources *sources, const nntc_context *context,
                                      const nntc_variables *variables, nntc_paths paths, bool partial) {
   *sources =
@@ -132,7 +159,9 @@ nntc_status nntc_weight_sources_open(nntc_weight_sources *sources, const nntc_co
   sources->by_variable = NNTC_NEW(&sources->region, nntc_weight_source, variables->list.count);
   if (!sources->by_variable) return NNTC_NO_MEMORY;
   NNTC_TRY(match(sources, variables, partial));
-  return nntc_check_base(sources, variables);
+  NNTC_TRY(nntc_check_base(sources, variables));
+  for (size_t i = 0; i < paths.count; i++) report_other_computation(&sources->files[i], paths.computations, context);
+  return NNTC_OK;
 }
 
 void nntc_weight_sources_log_unused(const nntc_weight_sources *sources) {

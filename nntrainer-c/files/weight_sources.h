@@ -4,14 +4,15 @@
 
 #include "nntc/file.h"
 #include "nntrainer-c/files/bin_reader.h"
-#include "nntrainer-c/files/stored_tensor.h"
+#include "nntrainer-c/files/safetensors.h"
 
 typedef struct {
   const char *const *items;
   size_t count;
   nntc_bin_dialect dialect;
   nntc_texts renames;
-  const nntc_file *files; /* If it is not null, it takes the place of the items. */
+  const nntc_file *files;  /* If it is not null, it takes the place of the items. */
+  nntc_notes computations; /* Of the model's layers, to compare with the files' and to write. */
 } nntc_paths;
 
 static inline nntc_file nntc_paths_at(const nntc_paths *paths, size_t index) {

@@ -121,6 +121,9 @@ static nntc_status write_file(saver *s) {
   nntc_notes notes = {0};
   NNTC_TRY(NNTC_APPEND(&s->region, &notes, (nntc_note){NNTC_ACTIVATIONS_KEY, s->variables->activations}));
   NNTC_TRY(NNTC_APPEND(&s->region, &notes, (nntc_note){NNTC_SCHEMA_KEY, schema}));
+  for (size_t i = 0; i < request->from.computations.count; i++) {
+    NNTC_TRY(NNTC_APPEND(&s->region, &notes, request->from.computations.items[i]));
+  }
   if (request->flags & NNTC_SAVE_TRAINED_ONLY) {
     NNTC_TRY(nntc_note_base(s->variables, files_of(s), &s->region, &notes));
   }

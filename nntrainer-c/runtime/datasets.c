@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "nntrainer-c/data/array_header.h"
 #include "nntrainer-c/data/classes.h"
 #include "nntrainer-c/data/pictures/folder.h"
 #include "nntrainer-c/data/pictures/picture.h"
@@ -144,7 +145,11 @@ nntc_status nntc_engine_open_inputs(nntc_engine *engine, const char *const *path
   const nntc_data_options options = options_for(&engine->blueprint.settings, source.kind);
   nntc_region region = {.context = engine->region.context};
   source.options = nntc_region_copy(&region, &options, sizeof options);
-  return source.options ? nntc_dataset_open(dataset, region, &source) : NNTC_NO_MEMORY;
+  const nntc_status status = source.options ? nntc_dataset_open(dataset, region, &source) : NNTC_NO_MEMORY;
+  if (status == NNTC_BAD_DATA && nntc_ends_with(nntc_error_message(), NNTC_NOT_AN_ARRAY)) {
+    nntc_error_append("nor is it a PNG, JPEG or BMP, or named .csv, .tsv or .txt");
+  }
+  return status;
 }
 
 void nntc_engine_adopt_schema(nntc_engine *engine, nntc_schema *schema) {
@@ -156,6 +161,7 @@ void nntc_engine_adopt_schema(nntc_engine *engine, nntc_schema *schema) {
   }
   if (schema->columns.count != inputs) schema->columns.count = 0;
   if (schema->column_mean.count != inputs) schema->column_mean.count = schema->column_deviation.count = 0;
+  schema->is_loaded = true;
   *engine->schema = *schema;
   *schema = old;
   for (nntc_dataset *dataset = engine->datasets; dataset < engine->datasets + NNTC_SPLITS; dataset++) {

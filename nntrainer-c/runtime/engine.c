@@ -231,7 +231,7 @@ static void report_labels_that_are_no_distribution(nntc_engine *engine, const nn
     const int64_t width = nntc_shape_last(&info->shape), count = program->batch * info->elements;
     if (ports.items[i].label != NNTC_LABEL_ONE_OF_MANY) continue;
     for (int64_t at = 0; at < count && !engine->has_reported_labels; at += width) {
-      const double sum = program->device.kernels->sum(engine->batch_labels[i] + at, width);
+      const double sum = program->device.kernels->sum(nntc_program_floats(program, program->labels[i]) + at, width);
       if (fabs(sum - 1) < 0.02) continue;
       nntc_log(engine->region.context,
                "a label for layer '%s' sums to %g, but it learns rightly only from labels that sum to 1; "

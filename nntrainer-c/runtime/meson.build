@@ -9,6 +9,7 @@ hot_sources += files(
 library_sources += files(
   'budget.c',
   'datasets.c',
+  'destinations.c',
   'features.c',
   'forms.c',
   'reconfigure.c',

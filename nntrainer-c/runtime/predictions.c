@@ -2,7 +2,9 @@
 
 #include "nntrainer-c/data/array_header.h"
 #include "nntrainer-c/files/atomic_file.h"
+#include "nntrainer-c/files/io.h"
 #include "nntrainer-c/runtime/datasets.h"
+#include "nntrainer-c/runtime/destinations.h"
 
 int64_t nntc_class_of(const float *row, int64_t width) {
   int64_t best = 0;
@@ -48,6 +50,7 @@ static nntc_shape file_shape(int64_t samples, const nntc_shape *sample) {
 static nntc_status begin_output(const predictor *p, size_t i) {
   char header[NNTC_LARGEST_ARRAY_HEADER];
   const nntc_shape shape = file_shape(p->dataset.samples, &p->ports.items[i].info.shape);
+  NNTC_TRY(nntc_check_replaceable_by_array(&p->engine->blueprint.settings, p->paths[i]));
   NNTC_TRY(nntc_atomic_file_open(&p->files[i], p->paths[i]));
   return nntc_atomic_file_append(&p->files[i], header, nntc_format_npy_header(&shape, header));
 }
@@ -93,6 +96,10 @@ nntc_status nntc_engine_predict_files(nntc_engine *engine, const char *const *in
   if (!output_paths) p.ports.count = 0;
   NNTC_TRY(check_paths(input_paths, inputs));
   NNTC_TRY(check_paths(output_paths, p.ports));
+  for (size_t i = 0; i < p.ports.count * inputs.count; i++) {
+    const char *output = output_paths[i / inputs.count];
+    NNTC_TRY_IN(nntc_check_distinct(input_paths[i % inputs.count], output, "it is an input too"), "%s", output);
+  }
   NNTC_TRY(nntc_engine_open_inputs(engine, input_paths, &p.dataset));
   p.files = NNTC_NEW(&p.dataset.region, nntc_atomic_file, p.ports.count);
   const nntc_status status = p.files ? predict_all(&p) : NNTC_NO_MEMORY;

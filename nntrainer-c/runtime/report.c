@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/text.h"
+#include "nntrainer-c/config/oversights.h"
 #include "tensor/quant/groups.h"
 
 static nntc_status report_layers(nntc_report *report, const nntc_blueprint *blueprint, const nntc_program *program,
@@ -74,6 +76,16 @@ static nntc_port port_of(const nntc_program *program, const nntc_node *node, nnt
   return (nntc_port){{node->name, sample, nntc_shape_elements(&sample)}, nntc_node_label(node)};
 }
 
+/* Of the embedding that an input is, or that alone reads it. */
+static int64_t count_indices(const nntc_network *network, const nntc_node *node) {
+  int64_t count = 0;
+  if (node->type == &nntc_source_layers[NNTC_INPUT_ROW] && node->readers.count == 1) {
+    node = &network->nodes.items[node->readers.items[0].node];
+  }
+  if (strcmp(node->type->name, "embedding") != 0) return 0;
+  return nntc_parse_integer(nntc_section_find(node->section, "in_dim")->value, &count) ? count : 0;
+}
+
 /* Whether all readers take it as their mask, perhaps through layers that only pass it on. */
 static bool is_only_a_mask(const nntc_network *network, size_t index, int depth) {
   const nntc_node *node = &network->nodes.items[index];
@@ -99,10 +111,14 @@ static nntc_status report_ports(nntc_report *report, const nntc_network *network
   for (size_t i = 0; i < network->inputs.count; i++) {
     inputs[i] = port_of(program, &network->nodes.items[network->inputs.items[i]], program->inputs[i]);
     inputs[i].is_mask = is_only_a_mask(network, network->inputs.items[i], 0);
+    inputs[i].indices = count_indices(network, &network->nodes.items[network->inputs.items[i]]);
   }
   for (size_t i = 0; i < network->outputs.count; i++) {
     const size_t node = network->outputs.items[i];
     outputs[i] = port_of(program, &network->nodes.items[node], program->node_outputs[node]);
+    const nntc_node *activated = nntc_last_activated(network, &network->nodes.items[node]);
+    const int activation = activated ? activated->common.activation : NNTC_IDENTITY;
+    outputs[i].reach = nntc_activation_reach(outputs[i].label == NNTC_LABEL_ANY ? activation : NNTC_SIGMOID);
   }
   report->ports[NNTC_PORT_INPUT] = (nntc_ports){inputs, network->inputs.count};
   report->ports[NNTC_PORT_LABEL] = (nntc_ports){outputs, network->label_count};

@@ -1,9 +1,8 @@
 #include "nntrainer-c/runtime/storage.h"
 
 #include "base/text.h"
-#include "nntrainer-c/data/array.h"
-#include "nntrainer-c/files/io.h"
 #include "nntrainer-c/runtime/datasets.h"
+#include "nntrainer-c/runtime/destinations.h"
 #include "nntrainer-c/runtime/forms.h"
 
 static nntc_bin_dialect dialect_of(const nntc_settings *settings) {
@@ -18,6 +17,7 @@ nntc_status nntc_engine_load_as_compiled(nntc_engine *engine, nntc_paths paths, 
   nntc_loaded_progress loaded = {0};
   paths.dialect = dialect_of(settings);
   paths.renames = settings->model.rename;
+  paths.computations = engine->blueprint.network.computations;
   NNTC_TRY(nntc_engine_start_to_load(engine));
   nntc_schema schema = {.region.context = engine->region.context};
   const nntc_status status = nntc_weights_load(engine->region.context, variables, paths, partial,
@@ -91,33 +91,6 @@ static nntc_status check_flags(const nntc_variables *variables, uint32_t flags) 
   return NNTC_OK;
 }
 
-static const char holds_data[] = "it holds a dataset, not weights";
-
-/* A raw data file has no header to know it by. */
-static nntc_status check_not_named_as_data(const nntc_settings *settings, const char *path, nntc_region *work) {
-  for (int split = 0; split < NNTC_SPLITS; split++) {
-    if (!settings->data[split].path) continue;
-    const char *data = nntc_resolve_path(settings->document, settings->data[split].path, true, work);
-    NNTC_TRY(data ? nntc_check_distinct(data, path, holds_data) : NNTC_NO_MEMORY);
-  }
-  return NNTC_OK;
-}
-
-nntc_status nntc_check_replaceable(const nntc_settings *settings, const char *path) {
-  const nntc_document *document = settings->document;
-  bool is_array;
-  if (document->file) NNTC_TRY(nntc_check_distinct(document->file, path, "it is the model's INI file"));
-  NNTC_TRY(nntc_is_array_file(path, &is_array));
-  if (is_array) return NNTC_FAIL(NNTC_IO_ERROR, "%s", holds_data);
-
-  nntc_context silent = *document->region.context; /* Opening the data gives the notices. */
-  silent.log = NULL;
-  nntc_region work = {.context = &silent};
-  const nntc_status status = check_not_named_as_data(settings, path, &work);
-  nntc_region_release(&work);
-  return status;
-}
-
 static nntc_status check_calibrated(const nntc_variables *variables) {
   for (size_t i = 0; i < variables->list.count; i++) {
     const nntc_variable *variable = &variables->list.items[i];
@@ -139,6 +112,7 @@ nntc_status nntc_engine_save(nntc_engine *engine, nntc_paths from, const char *p
        (uint32_t)nntc_min(engine->position.steps, UINT32_MAX)}};
   from.dialect = dialect_of(settings);
   from.renames = settings->model.rename;
+  from.computations = engine->blueprint.network.computations;
   nntc_save_request request = {path,
                                settings->model.save_dtype,
                                flags,
@@ -152,7 +126,10 @@ nntc_status nntc_engine_save(nntc_engine *engine, nntc_paths from, const char *p
   }
   NNTC_TRY_IN(check_flags(variables, flags), "saving %s", path);
   NNTC_TRY_IN(nntc_check_replaceable(settings, path), "saving %s", path);
-  if (flags & NNTC_SAVE_DRY_RUN) return nntc_weights_check_save(variables, &request);
+  if (flags & NNTC_SAVE_DRY_RUN) {
+    nntc_report_shared_destination(settings, path);
+    return nntc_weights_check_save(variables, &request);
+  }
   if (!from.count) {
     NNTC_TRY(nntc_engine_start(engine));
     NNTC_TRY_IN(check_calibrated(variables), "saving %s", path);
@@ -161,7 +138,8 @@ nntc_status nntc_engine_save(nntc_engine *engine, nntc_paths from, const char *p
 }
 
 nntc_status nntc_engine_save_as_held(const nntc_engine *engine, const char *path, const nntc_file_extras *extras) {
-  const nntc_save_request request = {path, .schema = engine->schema, .extras = extras};
+  const nntc_save_request request = {path, .from.computations = engine->blueprint.network.computations,
+                                     .schema = engine->schema, .extras = extras};
   nntc_save_report report = {.region.context = engine->region.context};
   const nntc_status status = nntc_weights_save(&engine->blueprint.variables, &request, &report);
   nntc_region_release(&report.region);

@@ -14,7 +14,4 @@ nntc_status nntc_engine_save(nntc_engine *engine, nntc_paths from, const char *p
 /* Every weight exactly, and more. The state must be open. */
 nntc_status nntc_engine_save_as_held(const nntc_engine *engine, const char *path, const nntc_file_extras *extras);
 
-/* A slip of the hand must not cost the user a model or a dataset. */
-nntc_status nntc_check_replaceable(const nntc_settings *settings, const char *path);
-
 #endif

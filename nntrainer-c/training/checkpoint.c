@@ -7,6 +7,7 @@
 #include "nntrainer-c/files/base_tie.h"
 #include "nntrainer-c/files/io.h"
 #include "nntrainer-c/files/safetensors.h"
+#include "nntrainer-c/runtime/destinations.h"
 #include "nntrainer-c/runtime/storage.h"
 #include "nntrainer-c/training/run_data.h"
 #include "nntrainer-c/training/run_notes.h"
@@ -64,7 +65,7 @@ nntc_status nntc_checkpoint_check_path(const nntc_engine *engine, const char *pa
   const nntc_model_config *keys = &engine->blueprint.settings.model;
   const char *const others[] = {keys->save_path, keys->save_best_path};
   for (size_t i = 0; i < NNTC_COUNT(others); i++) {
-    if (!others[i] || (strcmp(path, others[i]) != 0 && !nntc_is_same_file(path, others[i]))) continue;
+    if (!others[i] || !nntc_is_same_place(path, others[i])) continue;
     return NNTC_FAIL(NNTC_BAD_MODEL, "saving %s: a checkpoint cannot share its file with saved weights", path);
   }
   NNTC_TRY_IN(nntc_safetensors_check_name(path), "saving %s", path);

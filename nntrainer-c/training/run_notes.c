@@ -2,9 +2,9 @@
 
 #include <inttypes.h>
 #include <string.h>
-#include <zlib.h>
 
 #include "base/text.h"
+#include "nntrainer-c/config/checksums.h"
 #include "nntrainer-c/files/safetensors.h"
 
 #define OPTIMIZER_KEY NNTC_RUN_KEY_PREFIX "optimizer"
@@ -43,47 +43,6 @@ static const struct field {
     SCORES(best),
 };
 
-/* Neither case nor spaces count. */
-static uint32_t add_text(uint32_t crc, const char *text) {
-  for (; *text; text++) {
-    const Bytef letter = (Bytef)nntc_lower(*text);
-    if (!nntc_is_space(*text)) crc = (uint32_t)crc32(crc, &letter, 1);
-  }
-  return (uint32_t)crc32(crc, (const Bytef *)"", 1);
-}
-
-/* A sum, so that order does not count. Nor does a key that is at its default, so later releases may add keys. */
-static uint32_t sum_keys(const nntc_section *section, const nntc_key *keys) {
-  static const char *const idle[] = {"type", "name", "input_layers", "save_dtype"};
-  uint32_t sum = 0;
-  for (const nntc_key *key = keys; section && key && key->name; key++) {
-    const nntc_entry *entry = nntc_section_find(section, key->name);
-    if (!entry && key->alias) entry = nntc_section_find(section, key->alias);
-    bool counts = entry && !(key->fallback && nntc_same_name(entry->value, key->fallback));
-    for (size_t i = 0; i < NNTC_COUNT(idle); i++) counts &= strcmp(key->name, idle[i]) != 0;
-    if (counts) sum += add_text(add_text(0, key->name), entry->value);
-  }
-  return sum;
-}
-
-static int64_t layer_checksum(const nntc_network *network, const nntc_node *node) {
-  uint32_t crc = add_text(add_text(0, node->type->name), node->added_loss ? node->added_loss->name : "");
-  for (size_t i = 0; i < node->inputs.count; i++) {
-    const nntc_connection from = node->inputs.items[i];
-    crc = add_text(crc + (uint32_t)from.output, network->nodes.items[from.node].name);
-  }
-  crc += sum_keys(node->section, nntc_common_keys) + sum_keys(node->section, node->type->keys);
-  return (uint32_t)(crc + (node->type->has_weight_keys ? sum_keys(node->section, nntc_weight_keys) : 0));
-}
-
-int64_t nntc_schedule_checksum(const nntc_settings *settings) {
-  const nntc_section *optimizer = nntc_document_find(settings->document, NNTC_OPTIMIZER_SECTION);
-  const nntc_section *schedule = nntc_document_find(settings->document, NNTC_SCHEDULE_SECTION);
-  return (uint32_t)(add_text(0, settings->schedule.type->name) + sum_keys(optimizer, settings->optimizer.type->keys) +
-                    sum_keys(optimizer, nntc_optimizer_rate_keys) +
-                    sum_keys(schedule ? schedule : optimizer, settings->schedule.type->keys));
-}
-
 NNTC_PRINTF(4, 5)
 static nntc_status add_note(nntc_region *region, nntc_notes *notes, const char *key, const char *format, ...) {
   char text[64];
@@ -112,7 +71,7 @@ nntc_status nntc_note_run(const nntc_run *run, nntc_region *region, nntc_notes *
   for (size_t i = 0; i < network->nodes.count; i++) {
     const nntc_node *node = &network->nodes.items[i];
     NNTC_TRY(add_note(region, notes, nntc_region_join(region, LAYER_KEY_PREFIX, "", node->name), "%" PRId64,
-                      layer_checksum(network, node)));
+                      nntc_layer_checksum(network, node)));
   }
   const nntc_variables *variables = &run->engine->blueprint.variables;
   for (size_t i = 0; i < variables->list.count; i++) {
@@ -146,7 +105,7 @@ static nntc_status check_layers(const nntc_network *network, const nntc_weight_f
     const char *text = nntc_safetensors_note(file, key);
     int64_t checksum;
     if (!text) return NNTC_FAIL(NNTC_BAD_DATA, "it is of a different model, with no layer '%s'", node->name);
-    if (nntc_parse_integer(text, &checksum) && checksum == layer_checksum(network, node)) continue;
+    if (nntc_parse_integer(text, &checksum) && checksum == nntc_layer_checksum(network, node)) continue;
     return NNTC_FAIL(NNTC_BAD_DATA, "it is of a different model: layer '%s' had other keys, inputs or loss",
                      node->name);
   }

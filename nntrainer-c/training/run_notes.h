@@ -2,6 +2,7 @@
 #ifndef NNTC_TRAINING_RUN_NOTES_H
 #define NNTC_TRAINING_RUN_NOTES_H
 
+#include "nntrainer-c/config/checksums.h"
 #include "nntrainer-c/training/run.h"
 
 typedef struct {
@@ -20,7 +21,5 @@ nntc_status nntc_read_run_notes(const nntc_engine *engine, const nntc_weight_fil
 
 /* Of a run that has taken so many steps. */
 nntc_status nntc_read_missed_steps(const nntc_variable *weight, nntc_weight_file *file, int64_t steps, int64_t *missed);
-
-int64_t nntc_schedule_checksum(const nntc_settings *settings);
 
 #endif

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "nntrainer-c/files/io.h"
 #include "nntrainer-c/runtime/batches.h"
 #include "nntrainer-c/runtime/evaluate.h"
 #include "nntrainer-c/runtime/storage.h"
@@ -31,7 +32,11 @@ static nntc_status check_destinations(const trainer *t) {
   const nntc_section *section = t->engine->blueprint.settings.model_section;
   NNTC_TRY(nntc_blame(save_to(t, t->keys->save_path, NNTC_SAVE_DRY_RUN), section, "save_path"));
   NNTC_TRY(nntc_blame(save_to(t, t->keys->save_best_path, NNTC_SAVE_DRY_RUN), section, "save_best_path"));
-  if (t->keys->checkpoint_path) return nntc_checkpoint_check_path(t->engine, t->keys->checkpoint_path);
+  const char *checkpoint = t->keys->checkpoint_path;
+  if (checkpoint && !t->run->is_resumed && !t->engine->position.steps && !nntc_is_missing(checkpoint)) {
+    nntc_log(t->engine->region.context, "this run starts afresh and will replace %s; resume that to go on", checkpoint);
+  }
+  if (checkpoint) return nntc_checkpoint_check_path(t->engine, checkpoint);
   if (!t->keys->checkpoint_every) return NNTC_OK;
   return nntc_blame(NNTC_FAIL(NNTC_BAD_MODEL, "it needs a checkpoint_path"), section, "checkpoint_every");
 }

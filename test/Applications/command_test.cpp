@@ -336,7 +336,16 @@ TEST_F(Command, FailuresExitWithOneAndBadUsageWithTwo) {
   Trained("--steps 0");
   folder.Write("cut", folder.Read("w").substr(0, 100));
   folder.Write("typo.ini", "[Model]\nepocs = 3\n");
+  folder.Write("w.pt", "PK\3\4 and so on");
+  folder.Write("prefixed", Safetensors({{"module.bn.weight", {{2}, {1, 1}}}}));
   const std::tuple<const char *, int, const char *> cases[] = {
+      {"train model.ini --save typo.ini", 1, "it holds text"},
+      {"predict model.ini --load w --input test_x.npy --output typo.ini", 1, "it holds text"},
+      {"predict model.ini --load w --input test_x.npy --output train_y.npy", 1, "it holds a dataset"},
+      {"predict model.ini --load w --input typo.ini", 1, "nor is it a PNG"},
+      {"eval model.ini --load w.pt", 1, "as from torch.save"},
+      {"eval model.ini --load prefixed", 1, "rename maps unused ones, such as 'module.bn.weight'"},
+      {"train model.ini --save new --history ./new", 2, "name the same file"},
       {"train absent.ini", 1, "absent.ini"},
       {"plan typo.ini --json", 1, "typo.ini:2: [Model]"},
       {"plan model.ini --set head.unit=x", 1, "[head] unit"},
@@ -372,6 +381,26 @@ TEST_F(Command, FailuresExitWithOneAndBadUsageWithTwo) {
   EXPECT_EQ(folder.Names(), names);
 }
 
+TEST_F(Command, TrainSaysBeforehandWhatWouldBeLost) {
+  const std::pair<const char *, const char *> cases[] = {
+      {"--save w.txt", ""},
+      {"--checkpoint c", ""},
+      {"--checkpoint c --resume c", ""},
+      {"--save w.txt --load w.txt --set bn.trainable=false", ""},
+      {"", "without --save"},
+      {"--checkpoint c", "starts afresh"},
+      {"--save w --set bn.trainable=false", "without --load, the frozen weights of 'bn'"},
+      {"--save best --set Model.save_best_path=./best --set Model.hold_out=0.5", "also the save_best_path"},
+      {"--save d --set Model.checkpoint_path=d", "also the checkpoint_path"},
+      {"--save w.onnx", "in the safetensors format"},
+  };
+  for (const auto &[options, notice] : cases) {
+    const Outcome run = Nntc(std::string("train model.ini --steps 1 ") + options);
+    EXPECT_EQ(run.status, 0) << run.err;
+    EXPECT_EQ(run.err.find(*notice ? notice : "note: ") != run.err.npos, *notice != 0) << options << ": " << run.err;
+  }
+}
+
 TEST_F(Command, AnInterruptionSavesTheLastWholeStepButSparesAnEarlierFile) {
   const std::string endless = "train model.ini --set Model.epochs=1000000 --save ";
   const Outcome first = Nntc(endless + "stopped", SIGINT);
@@ -386,6 +415,10 @@ TEST_F(Command, AnInterruptionSavesTheLastWholeStepButSparesAnEarlierFile) {
   EXPECT_EQ(Nntc(endless + "stopped", SIGTERM).status, 1);
   EXPECT_EQ(folder.Read("stopped"), saved);
   EXPECT_EQ(Nntc("inspect stopped.interrupted").status, 0);
+
+  const auto inherited = std::signal(SIGHUP, SIG_DFL);
+  EXPECT_THAT(Nntc(endless + "hung_up", SIGHUP).err, HasSubstr("saved the weights"));
+  std::signal(SIGHUP, inherited);
 }
 
 TEST_F(Command, ARunGoesOnFromItsCheckpointAsIfItHadNeverStopped) {

@@ -197,6 +197,24 @@ TEST_F(Data, LabelsThatDoNotFitAreRefusedBeforeTheFirstStep) {
   }
 }
 
+TEST_F(Data, PredictionsNeverReplaceTheirInput) {
+  const std::string input = folder.Write("x.npy", Npy(Counting({2, 3}))), output = folder / "./x.npy";
+  const char *from = input.c_str(), *to = output.c_str();
+  const Model model = Compiled("[Model] threads=1 [in] type=negative input_shape=3", NNTC_INFERENCE);
+  EXPECT_FAILS(nntc_model_predict_files(model, &from, &to), NNTC_IO_ERROR, "it is an input too");
+}
+
+TEST_F(Data, TokensThatNoEmbeddingHasAreNamedWithTheirSample) {
+  for (const char *input : {"[e] input_shape=2", "[in] type=input input_shape=2 [e]"}) {
+    for (const float token : {5.f, -1.f, 0.5f}) {
+      Model model = Compiled(std::string("[Model] loss=mse [Optimizer] type=sgd ") + input +
+                             " type=embedding in_dim=5 out_dim=1" +
+                             Dataset(folder, "train_set", {{2, 2}, {0, 4, 1, token}}, Counting({2, 2})));
+      EXPECT_FAILS(model.Train(), NNTC_BAD_DATA, "sample 1: the index ");
+    }
+  }
+}
+
 TEST_F(Data, AMissingFileOrTheWrongTypeIsNamed) {
   const Array inputs = Counting({3, 3}), labels = Counting({3});
   EXPECT_FAILS(Classifier(inputs, labels, "path=" + folder / "absent.npy").Train(), NNTC_IO_ERROR, "absent.npy");

@@ -107,6 +107,8 @@ TEST_F(Ini, OtherSpellingsReadLikeTheCleanFile) {
       {"no spaces", Edited(" ", "")},
       {"tabs and blank lines", Edited("\n", " \t\n\n\t ", Edited(" ", "\t"))},
       {"no-break spaces", Edited(" ", "\xc2\xa0")},
+      {"invisible characters", Edited("[head]", "\xef\xbb\xbf[head]", Edited(" = ", "\xe2\x80\x8b=\xe2\x80\x8b"))},
+      {"a comment after a header", Edited("]\n", "] # [not] this\n")},
       {"spaces in a header", Edited("[conv]", "[ conv ]")},
       {"double quotes", Edited("3,2", "\"3,2\" # quoted")},
       {"single quotes", Edited("softmax", "'softmax'")},
@@ -150,6 +152,12 @@ TEST_F(Ini, MistakesAreReportedWithFileLineAndSection) {
       {"= image", "= imgae", "12: [conv]", "did you mean 'image'"},
       {"= image", "= image(1)", "12: [conv]", "only output 0"},
       {"[Optimizer]", "[Optimiser]", "4: [Optimiser]", "did you mean [Optimizer]"},
+      {"[Model]", "[Modle]", "1: [Modle]", "did you mean [Model]"},
+      {"[Optimizer]", "[scheduler]", "4: [scheduler]", "did you mean [LearningRateScheduler]"},
+      {"[head]", "[dataset]\ntype = npy\npath = x\n[head]", "17: [dataset]", "datasets go in [train_set]"},
+      {"fully_connected", "Linear", "17: [head]", "did you mean 'fully_connected'"},
+      {"learning_rate", "lr", "6: [Optimizer]", "did you mean 'learning_rate'"},
+      {"unit = 4", "unit = 4\ninput_shape = 60", "10: [conv]", "the next layer's input_shape"},
       {"[head]", "[my head]", "16: [my head]", "a layer's name"},
       {"[head]", "[CONV]", "16: ", "duplicate section [CONV]; the first is on line 10"},
       {"flatten = true", "Filters = 3", "15: ", "duplicate key 'filters'; the first is on line 13"},
@@ -236,6 +244,12 @@ TEST_F(Ini, PathsAreKeptIntactAndStartAtItsFolder) {
                             "[train_set]\ntype = npy\npath = \"My [1], a=b #2.npy\"\nlabel_path = größe.npy\n"));
   ASSERT_OK(model.Train());
   EXPECT_THAT(folder.Names(), testing::Contains("Saved Weights"));
+
+  Model from_windows;
+  ASSERT_OK(Read(from_windows, kClean + "[train_set]\ntype = npy\npath = '.\\My [1], a=b #2.npy'\n"
+                                        "label_path = gr\xf6\xdf"
+                                        "e.npy\n"));
+  EXPECT_OK(from_windows.Train());
 }
 
 }  // namespace

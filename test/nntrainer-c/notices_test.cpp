@@ -70,12 +70,136 @@ TEST(Notices, TellThatNpyBytesAreNotScaled) {
   ASSERT_OK(nntc_model_predict_files(
       Compiled("[Model] batch_size=1 [in] type=input input_shape=2", NNTC_INFERENCE, context), &from, &to));
   EXPECT_THAT(context.log, HasSubstr("bytes are used as they are"));
+
+  const Model wide = Compiled("[Model] batch_size=1 [in] type=input input_shape=64", NNTC_INFERENCE, context);
+  for (const float value : {1.f, 200.5f, 300.f, 200.f}) {
+    folder.Write("bytes.npy", Npy({{1, 64}, Floats(64, value)}));
+    ASSERT_OK(nntc_model_predict_files(wide, &from, &to));
+    EXPECT_EQ(context.log.find("values are used as they are") != std::string::npos, value == 200) << value;
+  }
 }
 
 TEST(Notices, TellOfAFrozenDtypeWithNothingFrozen) {
   const std::string words = "[Model] frozen_dtype=qint8 [fc] type=fully_connected input_shape=4 unit=2 ";
   EXPECT_THAT(NoticesOfCompiling(words), HasSubstr("frozen_dtype has no effect"));
   EXPECT_EQ(NoticesOfCompiling(words + "lora_rank=1"), "");
+}
+
+TEST(Notices, TellOfKeysThatDefeatEachOther) {
+  const std::pair<const char *, const char *> cases[] = {
+      {"", ""},
+      {"activation=softmax [Model] loss=cross", ""},
+      {"activation=sigmoid [l] type=cross [Model] loss=cross", ""},
+      {"activation=softmax [Model] loss=kld", ""},
+      {"activation=tanh [o] type=fully_connected unit=2 activation=softmax [Model] loss=cross", ""},
+      {"activation=softmax [s] type=activation activation=softmax [Model] loss=cross",
+       "[fc] activation = softmax limits"},
+      {"activation=softmax [l] type=cross_softmax [Model] loss=none", "since cross_softmax applies its own"},
+      {"activation=relu [d] type=dropout dropout=0.5 [l] type=cross_sigmoid [Model] loss=none",
+       "relu limits the logits"},
+      {"[Model] loss=kld", "kld takes probabilities"},
+      {"[l] type=cross_softmax", "[Model] loss has no effect"},
+      {"unit=1 activation=softmax", "is always 1"},
+      {"weight_decay=0.1", ""},
+      {"bias_decay=0.1 [Optimizer] type=adamw", "decay has no effect under adamw"},
+      {"weight_regularizer_constant=0.1", "no effect without weight_regularizer"},
+      {"[d] type=dropout", "no effect without dropout_rate"},
+      {"[Optimizer] learning_rate=1e-50", "nothing is learnt"},
+  };
+  for (const auto &[words, notice] : cases) {
+    const std::string log = NoticesOfCompiling(std::string("[fc] type=fully_connected input_shape=4 unit=3 ") + words);
+    EXPECT_TRUE(*notice ? log.find(notice) != log.npos : log.empty()) << words << ": " << log;
+  }
+}
+
+TEST(Notices, TellOfLabelsThatTheOutputCannotMeetOrThatLeaveClassesOut) {
+  const TempFolder folder;
+  const struct {
+    Floats labels;
+    const char *keys, *notice;
+  } cases[] = {
+      {{0, 2, 1}, "unit=3 activation=softmax [Model] loss=cross", ""},
+      {{1, 2, 3}, "unit=4 activation=softmax [Model] loss=cross", "from 1 to 3, but layer 'fc' gives 0 to 3"},
+      {{0, 1, 2}, "unit=4 activation=softmax [Model] loss=cross", "from 0 to 2"},
+      {{0, 1, 2}, "unit=3 activation=softmax [Model] loss=cross [train_set] classes=a,b", "names 2 of the 3 classes"},
+      {{0, 1, 1}, "unit=1 activation=sigmoid [Model] loss=cross", ""},
+      {{1, 1, 1}, "unit=1 activation=sigmoid [Model] loss=cross", "from 1 to 1"},
+      {{-5, 0, 50}, "unit=1", ""},
+      {{0, 0, 50}, "unit=1 activation=relu", ""},
+      {{-5, 0, 50}, "unit=1 activation=relu", "from -5 to 50"},
+      {{0, 0, 50}, "unit=1 activation=sigmoid [l] type=mse", "gives 0 to 1"},
+  };
+  for (const auto &[labels, keys, notice] : cases) {
+    std::string table = "x,label\n";
+    for (const float label : labels) table += "7," + std::to_string(label) + "\n";
+    for (const std::string &data : {Dataset(folder, "train_set", RandomArray({3, 1}, 0), {{3}, labels}),
+                                    " [train_set] type=csv path=" + folder.Write("table", table)}) {
+      const LoggingContext context;
+      const std::string words = " [Model] loss=mse [Optimizer] type=sgd [fc] type=fully_connected input_shape=1 ";
+      EXPECT_OK(Compiled(data + words + keys, NNTC_TRAINING, context).Train());
+      EXPECT_TRUE(*notice ? context.log.find(notice) != std::string::npos : context.log.empty())
+          << data << keys << ": " << context.log;
+    }
+  }
+}
+
+TEST(Notices, TellOfWeightsThatFitButWereSavedFromAnotherModel) {
+  const TempFolder folder;
+  const std::string words =
+      "[Model] loss=cross [Optimizer] type=sgd [in] type=input input_shape=1:4:4 [conv] type=conv2d filters=2 "
+      "kernel_size=3,3 activation=relu flatten=true [fc] type=fully_connected unit=3 activation=softmax ";
+  ASSERT_OK(Compiled(words).Save(folder / "weights"));
+  const std::pair<const char *, const char *> cases[] = {
+      {"[Model] batch_size=7 loss=none", ""},
+      {"[conv] stride=1,1 trainable=false weight_initializer=zeros weight_decay=0.1", ""},
+      {"[fc] input_layers=d [d] type=dropout dropout=0.5 input_layers=conv", ""},
+      {"[conv] activation=none [fc] input_layers=a [a] type=activation activation=relu input_layers=conv", ""},
+      {"[conv] activation=tanh", "layer 'fc', or what leads to it"},
+      {"[conv] padding=1 stride=2,2", "layer 'conv'"},
+      {"[in] normalization=true", "layer 'conv'"},
+      {"[fc] input_layers=n [n] type=negative input_layers=conv", "layer 'fc'"},
+  };
+  for (const auto &[change, notice] : cases) {
+    const LoggingContext context;
+    ASSERT_OK(Compiled(words + change, NNTC_INFERENCE, context).Load({folder / "weights"}));
+    EXPECT_TRUE(*notice ? context.log.find(notice) != std::string::npos : context.log.empty())
+        << change << ": " << context.log;
+  }
+}
+
+TEST(Notices, TellOnceOfInferenceWithoutWeights) {
+  const LoggingContext context;
+  const std::string words = "[Model] batch_size=1 [fc] type=fully_connected input_shape=1 unit=1";
+  Model given = Compiled(words, NNTC_INFERENCE, context), bare = Compiled(words, NNTC_INFERENCE, context);
+  const float weight = 2;
+  ASSERT_OK(nntc_model_set_weight(given, "fc.weight", &weight, 1));
+  for (Model *model : {&given, &bare, &bare}) model->Predict({{1}});
+  EXPECT_EQ(context.log, "no weights have been loaded, so the model runs on its initial ones\n");
+}
+
+TEST(Notices, TellOfColumnsAndScalesThatAreProbablyNotMeant) {
+  const LoggingContext context;
+  const TempFolder folder;
+  std::string table = "a,id,label\n";
+  for (int row = 0; row < 10; row++) table += "0.5," + std::to_string(2000 + row * 3 % 10) + ",1\n";
+  const std::string words =
+      "[Model] loss=mse [Optimizer] type=adam [fc] type=fully_connected input_shape=2 unit=1 "
+      "[train_set] type=csv path=" +
+      folder.Write("table", table);
+  Model first = Compiled(words, NNTC_TRAINING, context);
+  ASSERT_OK(first.Train());
+  ASSERT_OK(first.Save(folder / "weights"));
+  EXPECT_THAT(context.log, testing::AllOf(HasSubstr("column 2 seems to number"), testing::Not(HasSubstr("column 1"))));
+
+  EXPECT_THAT(context.log, HasSubstr("column 2 has values of about 2e+03"));
+
+  Model second = Compiled(words + " standardize=true", NNTC_INFERENCE, context);
+  ASSERT_OK(second.Load({folder / "weights"}));
+  const std::string path = folder.Write("new.csv", "1,0.5,100\n");
+  const char *from = path.c_str();
+  ASSERT_OK(nntc_model_predict_each(second, &from, nullptr, nullptr, nullptr));
+  EXPECT_THAT(context.log, HasSubstr("the weights were trained without it"));
+  EXPECT_THAT(context.log, HasSubstr("new.csv: the label is column 3"));
 }
 
 TEST(Notices, TellOfWeightsThatLoadingRounds) {

@@ -10,6 +10,7 @@
 #include "test/support/rationed_context.h"
 #include "test/support/scoped_variable.h"
 #include "test/support/status.h"
+#include "test/support/tensors.h"
 
 #ifdef NNTC_WITH_JPEG
 #include <jpeglib.h>
@@ -201,6 +202,16 @@ TEST_F(Pictures, FoldersAreSortedAndStraysAreSkipped) {
   EXPECT_EQ(metrics.accuracy, 1);
   EXPECT_STREQ(nntc_model_class_name(model, 2), "é, \"blue\"");
   EXPECT_EQ(nntc_model_class_name(model, 3), nullptr);
+
+  const LoggingContext log;
+  for (const char *path : {"sets/train/a/a.bmp", "sets/test/a/a.bmp"}) Add(path, 0);
+  Compiled(
+      "[Model] loss=cross [in] type=input input_shape=3:2:2 flatten=true [out] type=activation activation=softmax" +
+          Set("train_set", "sets"),
+      NNTC_INFERENCE, log)
+      .Evaluate(NNTC_TRAIN_SET);
+  EXPECT_THAT(log.log, testing::AllOf(testing::HasSubstr("'train' is taken for a class"),
+                                      testing::HasSubstr("2 of the 12 classes")));
 
   const auto refusal = [&](const char *name) { return Classifier(Set("train_set", name)).Train(); };
   EXPECT_FAILS(refusal("all/Red"), NNTC_BAD_DATA, "all/Red/a has no class");

@@ -80,6 +80,10 @@ static nntc_status label_pictures(nntc_dataset *dataset, gallery *g, const char 
     NNTC_TRY_IN(nntc_classes_meet(&g->classes, dataset, name, &file->tag), "%s", root);
   }
   NNTC_TRY_IN(nntc_classes_number(&g->classes, dataset), "%s", root);
+  for (size_t i = 0; i < g->classes.met.count; i++) {
+    if (!nntc_same_name(g->classes.met.items[i].name, "train")) continue;
+    nntc_log(dataset->region.context, "%s: the subfolder 'train' is taken for a class", root);
+  }
   dataset->has_classes = true;
   return NNTC_OK;
 }

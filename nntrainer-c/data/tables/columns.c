@@ -109,6 +109,7 @@ static nntc_status remember_inputs(const chooser *c) {
     names[i] = c->table->names[inputs->items[i]];
     are_distinct &= *names[i] && !c->has_twin[inputs->items[i]];
   }
+  schema->is_loaded &= !schema->columns.count;
   if (schema->columns.count) schema->column_mean.count = schema->column_deviation.count = 0;
   return nntc_schema_keep_texts(schema, &schema->columns, (nntc_texts){names, are_distinct ? inputs->count : 0});
 }

@@ -62,7 +62,9 @@ static nntc_status read_label(parser *p, size_t which, const char *cell, float *
   const label_form form = p->parsed->form;
   if (form == CLASS_NAMES && *cell) {
     int64_t arrival;
-    NNTC_TRY(nntc_classes_meet(&p->parsed->classes, p->dataset, cell, &arrival));
+    const nntc_status status = nntc_classes_meet(&p->parsed->classes, p->dataset, cell, &arrival);
+    if (status == NNTC_BAD_DATA && !p->table.names) nntc_error_append("set header_row if one of them heads the column");
+    NNTC_TRY(status);
     *value = (float)arrival;
     return NNTC_OK;
   }
@@ -105,6 +107,9 @@ static nntc_status read_row(parser *p) {
     p->mean[i] += offset / (double)(before + 1);
     p->spread[i] += offset * (p->sample[i] - p->mean[i]);
   }
+  if (p->parsed->form != CLASS_NAMES && p->dataset->source.label_ports.count == 1) {
+    for (size_t i = 0; i < p->columns.labels.count; i++) nntc_see_label(p->dataset, p->sample[inputs + i]);
+  }
   if (!before) p->first_label = p->sample[inputs];
   p->labels_vary |= p->sample[inputs] != p->first_label;
   const int64_t bytes = p->parsed->sample_bytes;
@@ -121,6 +126,7 @@ static nntc_status settle_standardization(parser *p) {
   if (!source->trains) {
     return NNTC_FAIL(NNTC_BAD_DATA, "standardize: neither the weights nor a [train_set] give the means and deviations");
   }
+  if (schema->is_loaded) nntc_log(p->region.context, "standardize is set, but the weights were trained without it");
   for (size_t i = 0; i < count; i++) {
     p->spread[i] = p->spread[i] > 0 ? sqrt(p->spread[i] / (double)p->dataset->samples) : 1;
   }
@@ -129,9 +135,10 @@ static nntc_status settle_standardization(parser *p) {
 }
 
 static nntc_status check_assumed_label(const parser *p) {
-  if (!p->columns.label_is_assumed || !p->dataset->source.trains) return NNTC_OK;
+  const bool predicts = !p->dataset->source.label_ports.count;
+  if (!p->columns.label_is_assumed || !(p->dataset->source.trains || predicts)) return NNTC_OK;
   const size_t column = p->columns.labels.items[0];
-  if (!p->labels_vary && p->dataset->samples > 1) {
+  if (!predicts && !p->labels_vary && p->dataset->samples > 1) {
     return NNTC_FAIL(NNTC_BAD_DATA, "column %zu, taken for the label, is the same in all rows; set label_column",
                      column + 1);
   }
@@ -139,6 +146,29 @@ static nntc_status check_assumed_label(const parser *p) {
            p->dataset->source.input_paths[0], column + 1, p->table.names ? ", " : "",
            p->table.names ? p->table.names[column] : "");
   return NNTC_OK;
+}
+
+/* In whatever order they come, n numbers in a row have this spread. A model would learn the samples by them. */
+static void report_row_numbers(const parser *p) {
+  const double n = (double)p->dataset->samples, of_a_count = n * (n * n - 1) / 12;
+  for (size_t i = 0; p->dataset->source.trains && n >= 10 && i < p->columns.inputs.count; i++) {
+    if (fabs(p->spread[i] / of_a_count - 1) > 1e-9) continue;
+    nntc_log(p->region.context, "%s: column %zu seems to number the rows; ignore_columns leaves it out",
+             p->dataset->source.input_paths[0], p->columns.inputs.items[i] + 1);
+  }
+}
+
+/* Incomes or timestamps as they stand saturate the first layer. */
+static void report_large_inputs(const parser *p) {
+  const nntc_data_source *source = &p->dataset->source;
+  if (!source->trains || source->options->standardize || source->schema->column_mean.count) return;
+  for (size_t i = 0; !source->input_ports.items->indices && i < p->columns.inputs.count; i++) {
+    const double size = sqrt(p->mean[i] * p->mean[i] + p->spread[i] / (double)p->dataset->samples);
+    if (size < 1000) continue;
+    nntc_log(p->region.context, "%s: column %zu has values of about %.2g; standardize = true scales them",
+             source->input_paths[0], p->columns.inputs.items[i] + 1, size);
+    return;
+  }
 }
 
 /* Typed labels often differ in case by accident. */
@@ -180,6 +210,8 @@ static nntc_status parse(parser *p) {
   }
   NNTC_TRY(nntc_check_decimals(&p->decimals));
   NNTC_TRY(check_assumed_label(p));
+  report_row_numbers(p);
+  report_large_inputs(p);
   if (p->parsed->form == CLASS_NAMES) {
     NNTC_TRY(report_twins(p));
     NNTC_TRY(nntc_classes_number(&p->parsed->classes, p->dataset));

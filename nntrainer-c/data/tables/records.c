@@ -84,10 +84,23 @@ static nntc_status keep(nntc_records *r, int c) {
                    LONGEST_RECORD >> 20);
 }
 
+static bool is_no_break_space(const char *text) { return text[0] == '\xc2' && text[1] == '\xa0'; }
+
 static void trim_last_cell(nntc_records *r) {
-  size_t *start = &r->cells.items[r->cells.count - 1];
-  while (r->text.count > *start && nntc_is_space(r->text.items[r->text.count - 1])) r->text.count--;
-  while (*start < r->text.count && nntc_is_space(r->text.items[*start])) ++*start;
+  size_t *start = &r->cells.items[r->cells.count - 1], *end = &r->text.count;
+  const char *text = r->text.items;
+  for (size_t length = 0; length != *end - *start;) {
+    length = *end - *start;
+    if (length && nntc_is_space(text[*end - 1])) {
+      --*end;
+    } else if (length && nntc_is_space(text[*start])) {
+      ++*start;
+    } else if (length > 1 && is_no_break_space(text + *end - 2)) {
+      *end -= 2;
+    } else if (length > 1 && is_no_break_space(text + *start)) {
+      *start += 2;
+    }
+  }
 }
 
 /* A quote counts only in a cell that starts with one. There a doubled quote stands for itself. */

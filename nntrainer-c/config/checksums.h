@@ -1,0 +1,14 @@
+/* Checksums of a description, by which files tell whether they were made under another. */
+#ifndef NNTC_CONFIG_CHECKSUMS_H
+#define NNTC_CONFIG_CHECKSUMS_H
+
+#include "nntrainer-c/config/network.h"
+
+/* For checkpoints: of all that bears on a run. */
+int64_t nntc_layer_checksum(const nntc_network *network, const nntc_node *node);
+int64_t nntc_schedule_checksum(const nntc_settings *settings);
+
+/* For weight files: in sorted order, one for what each layer computes from the model's inputs when it predicts. */
+nntc_status nntc_note_computations(const nntc_network *network, nntc_region *region, nntc_notes *notes);
+
+#endif
