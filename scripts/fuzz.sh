@@ -30,8 +30,8 @@ fuzz() {
   if [[ $seconds ]]; then length=(-max_total_time="$seconds"); else corpus=$(mktemp -dp "$TMPDIR"); fi
   mkdir -p "$corpus"
   NNTC_FUZZ_SEEDS=$out/seeds/$1 "${target[@]}"
-  "${target[@]}" "${length[@]}" -dict="$out/seeds/$1.dict" -max_len=8192 -len_control=50 -timeout=60 -malloc_limit_mb=256 \
-    -artifact_prefix="$out/$1-" "$corpus" "$out/seeds/$1"
+  "${target[@]}" "${length[@]}" -dict="$out/seeds/$1.dict" -max_len=8192 -len_control=50 -timeout=60 \
+    -malloc_limit_mb=256 -artifact_prefix="$out/$1-" "$corpus" "$out/seeds/$1"
 }
 
 test_case 'the fuzz targets build' prepare
