@@ -117,29 +117,46 @@ foreach part : [hot_library] + kernel_libraries
   own_objects += part.extract_all_objects(recursive: false)
 endforeach
 
-library = both_libraries(
+library_settings = {
+  'override_options': for_size,
+  'include_directories': internal_includes,
+  'dependencies': library_dependencies,
+  'gnu_symbol_visibility': 'hidden',
+  'install': true,
+}
+archive = static_library('nntrainer-c', library_sources, objects: own_objects, pic: true, kwargs: library_settings)
+
+# On Arm, optimizing at link time saves 2%. The archive does without, or only this compiler could link it.
+link_time = optimized and arm_kernels and cc.get_id() == 'gcc' ? ['-flto', '-flto-partition=one'] : []
+library = shared_library(
   'nntrainer-c',
-  library_sources,
-  objects: own_objects,
+  link_time == [] ? [] : library_sources,
+  objects: link_time == [] ? archive.extract_all_objects(recursive: true) : own_objects,
+  c_args: link_time,
   # The last keeps the symbols of dependencies private where they are linked statically, as on Android.
-  link_args: cc.get_supported_link_arguments('-Wl,--gc-sections', '-Wl,-dead_strip', '-Wl,--exclude-libs,ALL'),
-  override_options: for_size,
-  include_directories: internal_includes,
-  dependencies: library_dependencies,
-  gnu_symbol_visibility: 'hidden',
+  link_args: link_time + cc.get_supported_link_arguments(
+    '-Wl,--gc-sections',
+    '-Wl,-dead_strip',
+    '-Wl,-Bsymbolic-functions',
+    '-Wl,--exclude-libs,ALL',
+  ),
   version: meson.project_version(),
-  install: true,
+  kwargs: library_settings,
 )
 install_subdir('api/include/nntc', install_dir: get_option('includedir'))
 install_headers('api/include/nntrainer.h', 'api/include/nntrainer-api-common.h', 'api/include/ml-api-common.h')
 
-nntrainer_c_dep = declare_dependency(link_with: library.get_shared_lib(), include_directories: public_includes)
+nntrainer_c_dep = declare_dependency(link_with: library, include_directories: public_includes)
 nntrainer_c_static_dep = declare_dependency(
-  link_with: library.get_static_lib(),
+  link_with: archive,
   include_directories: public_includes,
   dependencies: library_dependencies,
 )
-import('pkgconfig').generate(library, description: 'Trains neural networks on small devices')
+import('pkgconfig').generate(
+  library,
+  libraries_private: library_dependencies,
+  description: 'Trains neural networks on small devices',
+)
 meson.override_dependency(
   'nntrainer-c',
   get_option('default_library') == 'static' ? nntrainer_c_static_dep : nntrainer_c_dep,
@@ -166,7 +183,18 @@ endif
 subdir('benchmarks')
 subdir('test/fuzz')
 subdir('docs')
-alias_target('programs', nntc, nf4_example, logistic_example, custom_layer_example, character_example, benchmark_programs, library, reference)
+alias_target(
+  'programs',
+  nntc,
+  nf4_example,
+  logistic_example,
+  custom_layer_example,
+  character_example,
+  benchmark_programs,
+  library,
+  archive,
+  reference,
+)
 
 if add_languages('cpp', required: get_option('tests'), native: false)
   gtest = dependency('gtest', main: true, required: get_option('tests'))
