@@ -153,6 +153,9 @@ static nntc_value sequence_lower(nntc_builder *b, const void *config) {
   if (c->final_states && (!c->bidirectional || c->return_sequences)) {
     return NNTC_REFUSE(b, "final_states needs bidirectional = true and return_sequences = false");
   }
+  if (x.dims[2] == 1 && !b->variables->table->is_complete) {
+    nntc_log(b->graph->region->context, "[%s] gets a sequence of one step; T steps are 1:T:W", b->name);
+  }
   nntc_value halves[2] = {run_direction(b, c, FORWARD)};
   if (c->bidirectional) halves[1] = run_direction(b, c, BACKWARD);
   return nntc_concat(b->graph, halves, c->bidirectional ? 2 : 1, 3);

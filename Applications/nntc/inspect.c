@@ -3,12 +3,6 @@
 #include "commands.h"
 #include "names.h"
 
-static void print_plainly(const char *text, int width) {
-  const int spaces = width - text_width(text);
-  print_name(stdout, text);
-  printf("%*s  ", spaces > 0 ? spaces : 0, "");
-}
-
 static void print_table(const nntc_weight_file *file) {
   const nntc_stored_tensor_info *tensor;
   size_t width = strlen("tensor");
@@ -17,8 +11,8 @@ static void print_table(const nntc_weight_file *file) {
   }
   printf("%-*s  %-14s  %-16s %10s\n", (int)width, "tensor", "dtype", "shape", "bytes");
   for (size_t i = 0; (tensor = nntc_weight_file_tensor(file, i)); i++) {
-    print_plainly(tensor->name, (int)width);
-    print_plainly(tensor->dtype, 14);
+    print_padded_name(tensor->name, (int)width);
+    print_padded_name(tensor->dtype, 14);
     printf("%-16s %10s\n", shape_phrase(&tensor->shape).text, bytes_phrase((double)tensor->bytes).text);
   }
   const nntc_weight_file_info *info = nntc_weight_file_describe(file);
@@ -30,7 +24,7 @@ static void print_table(const nntc_weight_file *file) {
   }
   if (!info->activations) return;
   printf("an integer model, with activations: ");
-  print_plainly(info->activations, 0);
+  print_padded_name(info->activations, 0);
   putchar('\n');
 }
 

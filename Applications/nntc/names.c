@@ -72,6 +72,12 @@ static void print_plain(FILE *stream, const char *name, bool doubles_quotes) {
 
 void print_name(FILE *stream, const char *name) { print_plain(stream, name, false); }
 
+void print_padded_name(const char *name, int width) {
+  print_name(stdout, name);
+  const int spaces = width - text_width(name);
+  printf("%*s  ", spaces > 0 ? spaces : 0, "");
+}
+
 /* An apostrophe keeps a spreadsheet from taking it for a formula. */
 void print_csv_name(FILE *stream, const char *name) {
   const bool needs_quotes = strpbrk(name, ",;\"") != NULL;
@@ -80,6 +86,19 @@ void print_csv_name(FILE *stream, const char *name) {
   if (*first && strchr("=+-@", *first) && name[strspn(name, "+-.0123456789")]) fputc('\'', stream);
   print_plain(stream, name, true);
   if (needs_quotes) fputc('"', stream);
+}
+
+void print_xml_name(FILE *stream, const char *name) {
+  for (character c; *name; name += c.bytes) {
+    c = character_at(name);
+    const bool is_character = c.is_plain && c.code != 0xfffe && c.code != 0xffff;
+    const uint32_t code = is_character ? c.code : '?';
+    if (code < 0x80 && !strchr("<>&", (int)code)) {
+      fputc((int)code, stream);
+    } else {
+      fprintf(stream, "&#%" PRIu32 ";", code);
+    }
+  }
 }
 
 /* JSON escapes controls by itself, but cannot hold a file name that is not UTF-8. */

@@ -10,6 +10,8 @@ phrase class_phrase(const nntc_model *model, int64_t index, int longest);
 
 void print_name(FILE *stream, const char *name);
 void print_csv_name(FILE *stream, const char *name);
+void print_xml_name(FILE *stream, const char *name);
+void print_padded_name(const char *name, int width); /* As a column of a table. */
 json_t *name_json(const char *name);
 
 /* In a terminal's columns. */

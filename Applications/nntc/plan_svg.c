@@ -1,8 +1,9 @@
-/* The pool as a picture: time runs to the right, offsets run up. Layer names hold no markup, so none is escaped. */
+/* The pool as a picture: time runs to the right, offsets run up. */
 #include <math.h>
 #include <string.h>
 
 #include "commands.h"
+#include "names.h"
 #include "outputs.h"
 #include "plan_views.h"
 
@@ -61,12 +62,14 @@ static void draw_buffer(FILE *out, const nntc_plan_info *plan, const nntc_buffer
   const double y = y_of(plan, (double)(b->offset + b->bytes)), height = y_of(plan, (double)b->offset) - y;
   const bool is_state = b->offset < plan->state_bytes;
   const char *label = is_state ? b->name : b->layer;
-  fprintf(out,
-          "<rect x='%.2f' y='%.2f' width='%.2f' height='%.2f' fill='%s'%s><title>%s: %s, %s %s, %s</title></rect>\n", x,
-          y, width, height, fill.text, height > 2 ? " stroke='white' stroke-width='0.5'" : "", b->layer, b->name,
-          b->dtype, b->role, bytes_phrase((double)b->bytes).text);
+  fprintf(out, "<rect x='%.2f' y='%.2f' width='%.2f' height='%.2f' fill='%s'%s><title>%s: ", x, y, width, height,
+          fill.text, height > 2 ? " stroke='white' stroke-width='0.5'" : "", b->layer);
+  print_xml_name(out, b->name);
+  fprintf(out, ", %s %s, %s</title></rect>\n", b->dtype, b->role, bytes_phrase((double)b->bytes).text);
   if (height >= 13 && width >= 6.5 * (double)strlen(label) + 6) {
-    fprintf(out, "<text x='%.1f' y='%.1f' font-size='11'>%s</text>\n", x + 3, y + height / 2 + 4, label);
+    fprintf(out, "<text x='%.1f' y='%.1f' font-size='11'>", x + 3, y + height / 2 + 4);
+    print_xml_name(out, label);
+    fputs("</text>\n", out);
   }
 }
 

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "commands.h"
+#include "names.h"
 
 static double fp32_bytes(const nntc_shape *shape) {
   double bytes = sizeof(float);
@@ -66,9 +67,9 @@ static void print_table(const nntc_model *model, const outcome *result) {
   printf("%-*s  %-15s %10s %10s %15s %14s\n", width, "tensor", "dtype", "as fp32", "bytes", "relative error",
          "largest error");
   for (size_t i = 0; (t = nntc_model_saved_tensor(model, i)); i++) {
-    printf("%-*s  %-15s %10s %10s %14.3f%% %14.3g\n", width, t->name, t->dtype,
-           bytes_phrase(fp32_bytes(&t->shape)).text, bytes_phrase((double)t->bytes).text, 100 * t->relative_error,
-           t->largest_error);
+    print_padded_name(t->name, width);
+    printf("%-15s %10s %10s %14.3f%% %14.3g\n", t->dtype, bytes_phrase(fp32_bytes(&t->shape)).text,
+           bytes_phrase((double)t->bytes).text, 100 * t->relative_error, t->largest_error);
   }
   print_layers(model, width);
   printf("\nsize: %s, from %s as fp32\n", bytes_phrase(result->bytes).text, bytes_phrase(result->fp32_bytes).text);

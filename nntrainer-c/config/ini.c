@@ -174,10 +174,21 @@ static nntc_status queue_entry(reader *r, char *line) {
   return NNTC_OK;
 }
 
+/* In `run#1.bin` or `3;3`, the rest is probably not meant as a comment. */
+static void report_split_word(const reader *r, const char *line) {
+  const size_t at = strcspn(line, "#;\"'\n");
+  const bool splits = (line[at] == '#' || line[at] == ';') && memchr(line, '=', at) && !nntc_is_space(line[at - 1]) &&
+                      line[at + 1] && !nntc_is_space(line[at + 1]);
+  if (!splits) return;
+  nntc_log(r->document->region.context, "%s:%d: '%c' starts a comment; quote a value that holds it", r->document->file,
+           r->line, line[at]);
+}
+
 static nntc_status parse_lines(reader *r, char *text) {
   for (int lines = 0; *text;) {
     char *line = text;
     r->line = lines + 1;
+    report_split_word(r, line);
     NNTC_TRY(take_logical_line(&text, &lines));
     if (line[0]) NNTC_TRY(line[0] == '[' ? begin_section(r, line) : queue_entry(r, line));
   }

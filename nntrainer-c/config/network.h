@@ -59,9 +59,12 @@ static inline bool nntc_node_is_model_input(const nntc_node *node) {
   return !node->inputs.count && node->common.input_shape.count;
 }
 
-static inline nntc_label_kind nntc_node_label(const nntc_node *node) {
-  return (node->added_loss ? node->added_loss : node->type)->label;
+/* Of a node that has no loss, its own type. */
+static inline const nntc_layer_type *nntc_node_loss(const nntc_node *node) {
+  return node->added_loss ? node->added_loss : node->type;
 }
+
+static inline nntc_label_kind nntc_node_label(const nntc_node *node) { return nntc_node_loss(node)->label; }
 
 /* Fails with the nearest name. */
 nntc_status nntc_network_find(const nntc_network *network, const char *name, size_t *node);

@@ -31,7 +31,7 @@ nntc_interval nntc_activation_reach(int activation) {
 }
 
 static void report_loss(const nntc_network *network, const nntc_node *output, const nntc_context *context) {
-  const nntc_layer_type *loss = output->added_loss ? output->added_loss : output->type;
+  const nntc_layer_type *loss = nntc_node_loss(output);
   const nntc_node *activated = nntc_last_activated(network, output);
   const int activation = activated ? activated->common.activation : NNTC_IDENTITY;
   const nntc_interval reach = nntc_activation_reach(activation);
@@ -84,10 +84,24 @@ static void report_idle_regularization(const nntc_node *node, const nntc_setting
   }
 }
 
+static void report_connections(const nntc_network *network, const nntc_node *node, const nntc_context *context) {
+  if (node->inputs.count != 1) return;
+  const char *type = node->type->name;
+  const nntc_node *source = &network->nodes.items[node->inputs.items[0].node];
+  if ((strcmp(type, "addition") == 0 || strcmp(type, "concat") == 0) && !node->common.input_layers.count) {
+    nntc_log(context, "[%s] has no effect without input_layers", node->name);
+  }
+  /* As when a classifier serves as a backbone, or a layer is added behind it. */
+  if (strcmp(type, "fully_connected") == 0 && source->common.activation == NNTC_SOFTMAX) {
+    nntc_log(context, "[%s] reads the softmax of '%s', which leaves it little to learn from", node->name, source->name);
+  }
+}
+
 void nntc_report_oversights(const nntc_network *network, const nntc_settings *settings, const nntc_context *context) {
   for (size_t i = 0; i < network->nodes.count; i++) {
     const nntc_node *node = &network->nodes.items[i];
     report_idle_regularization(node, settings, context);
+    report_connections(network, node, context);
     if (nntc_node_label(node)) report_loss(network, node, context);
   }
   report_idle_loss(network, settings, context);

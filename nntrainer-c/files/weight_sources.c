@@ -160,6 +160,9 @@ nntc_status nntc_weight_sources_open(nntc_weight_sources *sources, const nntc_co
   if (!sources->by_variable) return NNTC_NO_MEMORY;
   NNTC_TRY(match(sources, variables, partial));
   NNTC_TRY(nntc_check_base(sources, variables));
+  if (paths.count > 1 && sources->files[0].is_tied && !sources->files[paths.count - 1].is_tied) {
+    nntc_log(context, "%s: load its base before it, since the last file wins", sources->files[0].path);
+  }
   for (size_t i = 0; i < paths.count; i++) report_other_computation(&sources->files[i], paths.computations, context);
   return NNTC_OK;
 }

@@ -1,6 +1,7 @@
 #include "nntrainer-c/training/train.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 
 #include "nntrainer-c/files/io.h"
@@ -75,6 +76,20 @@ static bool is_better(const nntc_metrics *latest, const nntc_metrics *best) {
          (latest->accuracy == best->accuracy && latest->loss < best->loss);
 }
 
+/* Whatever the cause: weights that start at zero, a rate far too high, inputs that are all alike. */
+static void report_guessing(const trainer *t) {
+  enum { FEWEST_STEPS = 30 };
+  const nntc_network *network = &t->engine->blueprint.network;
+  const nntc_node *output = &network->nodes.items[network->outputs.items[0]];
+  if (network->label_count > 1 || nntc_node_loss(output) != &nntc_loss_layers[NNTC_CROSS_SOFTMAX_ROW]) return;
+  const nntc_port_info *port = &t->engine->report.ports[NNTC_PORT_LABEL].items->info;
+  const double classes = (double)nntc_shape_last(&port->shape),
+               of_guessing = (double)port->elements / classes * log(classes);
+  if (t->engine->position.steps < FEWEST_STEPS || t->run->record.loss < 0.99 * of_guessing) return;
+  nntc_log(t->engine->region.context, "the loss, %.4g, is no better than that of guessing, %.4g", t->run->record.loss,
+           of_guessing);
+}
+
 /* If it is cancelled or fails, the next call that trains does it again. */
 static nntc_status review_epoch(trainer *t) {
   nntc_run_record *record = &t->run->record;
@@ -90,6 +105,7 @@ static nntc_status review_epoch(trainer *t) {
   record->reviewed_epochs = t->engine->position.epochs;
   if (t->data.validates) record->validation = scores;
   if (t->keys->keep_best && is_best) NNTC_TRY(save_to(t, t->keys->save_path, 0));
+  if (nntc_run_is_finished(t->run)) report_guessing(t);
   if (record->reviewed_epochs < t->keys->epochs && nntc_run_is_finished(t->run)) {
     nntc_log(t->engine->region.context, "stopping after epoch %" PRId64 ": the last %" PRId64 " brought no new best",
              record->reviewed_epochs, record->stale_epochs);

@@ -248,6 +248,19 @@ TEST_F(Command, PlanDrawsThePool) {
   }
 }
 
+TEST_F(Command, AWeightsNameStaysPlainTextInPicturesAndTables) {
+  folder.Write(
+      "model.ini",
+      IniText("[Model] loss=mse [Optimizer] type=sgd [w] type=weight dim=4 input_shape=4 weight_name=<a&é\x1b>"));
+  ASSERT_EQ(Nntc("plan model.ini --svg pool.svg").status, 0);
+  EXPECT_THAT(folder.Read("pool.svg"),
+              testing::AllOf(HasSubstr("w.&#60;a&#38;&#233;?&#62;"), testing::Not(HasSubstr("<a"))));
+  folder.Write("w", Safetensors({{"w.<a&é\\u001b>", {{1, 1, 1, 4}, Floats(4)}}}));
+  for (const char *command : {"inspect w", "quantize model.ini --load w --dtype fp16 --save half"}) {
+    EXPECT_THAT(Nntc(command).out, HasSubstr("w.<a&é?>")) << command;
+  }
+}
+
 // Without the normalization's statistics, the batch can be cut.
 const char kSliceable[] = " model.ini --json --set bn.trainable=false --set hidden.1.unit=256 ";
 

@@ -103,6 +103,9 @@ TEST(Notices, TellOfKeysThatDefeatEachOther) {
       {"weight_decay=0.1", ""},
       {"bias_decay=0.1 [Optimizer] type=adamw", "decay has no effect under adamw"},
       {"weight_regularizer_constant=0.1", "no effect without weight_regularizer"},
+      {"[sum] type=addition", "no effect without input_layers"},
+      {"activation=softmax [head] type=fully_connected unit=2", "reads the softmax of 'fc'"},
+      {"[r] type=lstm unit=2", "a sequence of one step"},
       {"[d] type=dropout", "no effect without dropout_rate"},
       {"[Optimizer] learning_rate=1e-50", "nothing is learnt"},
   };
@@ -165,6 +168,45 @@ TEST(Notices, TellOfWeightsThatFitButWereSavedFromAnotherModel) {
     EXPECT_TRUE(*notice ? context.log.find(notice) != std::string::npos : context.log.empty())
         << change << ": " << context.log;
   }
+}
+
+TEST(Notices, TellOfARunThatEndsNoBetterThanGuessing) {
+  const TempFolder folder;
+  const std::string words =
+      "[Model] loss=cross epochs=40 batch_size=2 threads=1 [Optimizer] learning_rate=0.05 [hidden] "
+      "type=fully_connected "
+      "input_shape=1 unit=4 activation=tanh [out] type=fully_connected unit=2 activation=softmax" +
+      Dataset(folder, "train_set", {{2, 1}, {-1, 1}}, {{2}, {0, 1}});
+  const LoggingContext context;
+  ASSERT_OK(Compiled(words, NNTC_TRAINING, context).Train());
+  EXPECT_EQ(context.log, "");
+  ASSERT_OK(
+      Compiled(words + " [hidden] weight_initializer=zeros [out] weight_initializer=zeros", NNTC_TRAINING, context)
+          .Train());
+  EXPECT_EQ(context.log, "the loss, 0.6931, is no better than that of guessing, 0.6931\n");
+}
+
+TEST(Notices, TellOfABaseThatIsLoadedLast) {
+  const TempFolder folder;
+  const LoggingContext context;
+  Model model = Compiled(
+      "[Model] loss=mse [Optimizer] type=sgd [base] type=fully_connected input_shape=2 unit=2 trainable=false "
+      "[head] type=fully_connected unit=1",
+      NNTC_TRAINING, context);
+  ASSERT_OK(model.Save(folder / "base"));
+  ASSERT_OK(model.Save(folder / "head", NNTC_SAVE_TRAINED_ONLY));
+  ASSERT_OK(model.Load({folder / "base", folder / "head"}));
+  EXPECT_EQ(context.log, "");
+  ASSERT_OK(model.Load({folder / "head", folder / "base"}));
+  EXPECT_THAT(context.log, HasSubstr("head: load its base before it"));
+}
+
+TEST(Notices, TellOfACommentThatStartsWithinAWord) {
+  const TempFolder folder;
+  const LoggingContext context;
+  const std::string path = folder.Write("model.ini", "#a=b#c\n[Model]#a\na = b #c\nb = 'b#c'\nc = b; c\nd = run#1\n");
+  ASSERT_OK(nntc_model_read_ini(Model(context), path.c_str()));
+  EXPECT_EQ(context.log, path + ":6: '#' starts a comment; quote a value that holds it\n");
 }
 
 TEST(Notices, TellOnceOfInferenceWithoutWeights) {
