@@ -1,9 +1,31 @@
+#define _GNU_SOURCE /* NOLINT: for O_TMPFILE. */
 #include "base/io.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
+
+int nntc_create_unique(const char *folder, char path[PATH_MAX]) {
+  if (snprintf(path, PATH_MAX, "%s/nntc-XXXXXX", folder) >= PATH_MAX) return errno = ENAMETOOLONG, -1;
+  const int fd = mkstemp(path);
+  if (fd >= 0) fcntl(fd, F_SETFD, FD_CLOEXEC);
+  return fd;
+}
+
+int nntc_create_nameless(const char *folder) {
+#ifdef O_TMPFILE
+  const int unnamed = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+  if (unnamed >= 0) return unnamed;
+#endif
+  char path[PATH_MAX];
+  const int fd = nntc_create_unique(folder, path);
+  if (fd >= 0) unlink(path);
+  return fd;
+}
 
 void nntc_close(int *fd) {
   if (*fd >= 0) close(*fd);

@@ -1,10 +1,15 @@
-/* Reading and writing by offset. Messages leave out the path, which callers add. */
+/* Scratch files, and reading and writing by offset. Messages leave out the path, which callers add. */
 #ifndef NNTC_BASE_IO_H
 #define NNTC_BASE_IO_H
 
+#include <limits.h>
 #include <stdint.h>
 
 #include "base/error.h"
+
+/* The descriptor of a new file in the folder, or -1 with errno set. The second file vanishes when it is closed. */
+int nntc_create_unique(const char *folder, char path[PATH_MAX]);
+int nntc_create_nameless(const char *folder);
 
 /* Accepts -1, and leaves -1. */
 void nntc_close(int *fd);

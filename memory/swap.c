@@ -1,29 +1,11 @@
-#define _GNU_SOURCE /* NOLINT: for O_TMPFILE and madvise. */
+#define _GNU_SOURCE /* NOLINT: for madvise. */
 #include "memory/swap.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/io.h"
-
-static int create_nameless(const char *folder) {
-#ifdef O_TMPFILE
-  const int unnamed = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-  if (unnamed >= 0) return unnamed;
-#endif
-  char path[PATH_MAX];
-  if (snprintf(path, sizeof path, "%s/nntc-swap-XXXXXX", folder) >= (int)sizeof path) return errno = ENAMETOOLONG, -1;
-  const int fd = mkstemp(path);
-  if (fd < 0) return fd;
-  unlink(path);
-  fcntl(fd, F_SETFD, FD_CLOEXEC);
-  return fd;
-}
 
 /* Written rather than merely reserved: not every system can reserve, and written zeros are as certain as anything. */
 static nntc_status take_space(int fd, size_t bytes) {
@@ -38,7 +20,7 @@ static nntc_status take_space(int fd, size_t bytes) {
 nntc_status nntc_swap_open(nntc_swap *swap, const char *folder, size_t bytes) {
   *swap = (nntc_swap){0};
   if (!bytes) return NNTC_OK;
-  int fd = create_nameless(folder);
+  int fd = nntc_create_nameless(folder);
   if (fd < 0) return NNTC_FAIL_SYSTEM("cannot create a swap file in %s", folder);
   nntc_status status = take_space(fd, bytes);
   void *start = status == NNTC_OK ? mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0) : MAP_FAILED;

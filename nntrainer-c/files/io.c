@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -34,23 +33,22 @@ const char *nntc_temporary_folder(const char *chosen) {
   return chosen && *chosen ? chosen : "/tmp";
 }
 
-static nntc_status create_in(const char *folder, char path[PATH_MAX], int *fd) {
-  folder = nntc_temporary_folder(folder);
-  (void)snprintf(path, PATH_MAX, "%s/nntc-XXXXXX", folder);
-  *fd = mkstemp(path);
-  if (*fd < 0) return NNTC_FAIL_SYSTEM("cannot create a temporary file in %s (set TMPDIR)", folder);
-  fcntl(*fd, F_SETFD, FD_CLOEXEC);
-  return NNTC_OK;
+static nntc_status check_created(int fd, const char *folder) {
+  return fd < 0 ? NNTC_FAIL_SYSTEM("cannot create a temporary file in %s (set TMPDIR)", folder) : NNTC_OK;
 }
 
-nntc_status nntc_create_temporary(char path[PATH_MAX], int *fd) { return create_in(NULL, path, fd); }
+nntc_status nntc_create_temporary(char path[PATH_MAX], int *fd) {
+  const char *folder = nntc_temporary_folder(NULL);
+  *fd = nntc_create_unique(folder, path);
+  return check_created(*fd, folder);
+}
+
 nntc_status nntc_open_temporary(int *fd) { return nntc_open_temporary_in(NULL, fd); }
 
 nntc_status nntc_open_temporary_in(const char *folder, int *fd) {
-  char path[PATH_MAX];
-  NNTC_TRY(create_in(folder, path, fd));
-  unlink(path);
-  return NNTC_OK;
+  folder = nntc_temporary_folder(folder);
+  *fd = nntc_create_nameless(folder);
+  return check_created(*fd, folder);
 }
 
 bool nntc_is_same_file(const char *a, const char *b) {
