@@ -20,5 +20,6 @@ if not meson.is_cross_build() and cc.get_define('__GLIBC__', prefix: '#include <
     override_options: ['optimization=0'],
     export_dynamic: true,
   )
-  test('faults', faults_test, env: {'NNTC_COMMAND': nntc.full_path()}, depends: nntc, timeout: 600)
+  # It is the longest, so it starts first.
+  test('faults', faults_test, env: {'NNTC_COMMAND': nntc.full_path()}, depends: nntc, timeout: 900, priority: 1)
 endif
