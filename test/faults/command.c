@@ -6,12 +6,13 @@
 
 #include "sweep.h"
 
-/* Its messages go to a pipe, which no limit on files touches. */
+/* Its messages go to a pipe, which no limit on files touches. The limit would cut gcov's files, so it writes none. */
 static void check_fails(const char *before, const char *arguments, const char *cause) {
   char command[512], messages[4096] = "";
-  snprintf(command, sizeof command, "%s \"$NNTC_COMMAND\" 2>&1 >/dev/null %s", before, arguments);
+  snprintf(command, sizeof command, "%s GCOV_PREFIX=/dev/null \"$NNTC_COMMAND\" 2>&1 >/dev/null %s", before, arguments);
   FILE *output = popen(command, "r");
-  CHECK(output && fread(messages, 1, sizeof messages - 1, output) < sizeof messages - 1);
+  CHECK(output && fread(messages, 1, sizeof messages - 1, output));
+  while (getc(output) != EOF) continue;
   const int status = pclose(output);
   if (WIFEXITED(status) && WEXITSTATUS(status) == 1 && strstr(messages, cause)) return;
   fprintf(stderr, "%s\nended with %d, after:\n%s", command, status, messages);
