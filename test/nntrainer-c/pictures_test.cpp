@@ -323,7 +323,9 @@ Picture Waves(int height, int width) {
   return picture;
 }
 
-std::string Jpeg(Picture picture, bool progressive, int orientation = 1) {
+// Given some black ink, it is in CMYK, inverted as Adobe stores it.
+std::string Jpeg(Picture picture, bool progressive, int orientation = 1, double black = 0) {
+  const int channels = black > 0 ? 4 : 3;
   jpeg_error_mgr errors;
   jpeg_compress_struct encoder = {jpeg_std_error(&errors)};
   unsigned char *bytes = nullptr;
@@ -332,8 +334,8 @@ std::string Jpeg(Picture picture, bool progressive, int orientation = 1) {
   jpeg_mem_dest(&encoder, &bytes, &size);
   encoder.image_width = picture.width;
   encoder.image_height = picture.height;
-  encoder.input_components = 3;
-  encoder.in_color_space = JCS_RGB;
+  encoder.input_components = channels;
+  encoder.in_color_space = black > 0 ? JCS_CMYK : JCS_RGB;
   jpeg_set_defaults(&encoder);
   jpeg_set_quality(&encoder, 98, TRUE);
   if (progressive) jpeg_simple_progression(&encoder);
@@ -345,10 +347,12 @@ std::string Jpeg(Picture picture, bool progressive, int orientation = 1) {
   const std::string other = "Extended metadata" + std::string(orientation * 1000UL, 'x');
   jpeg_write_marker(&encoder, JPEG_APP0 + 1, reinterpret_cast<const JOCTET *>(other.data()), other.size());
   jpeg_write_marker(&encoder, JPEG_APP0 + 1, reinterpret_cast<const JOCTET *>(exif.data()), exif.size());
-  std::vector<JSAMPLE> row(3UL * picture.width);
+  std::vector<JSAMPLE> row(4UL * picture.width);
   for (int y = 0; y < picture.height; y++) {
     JSAMPROW start = row.data();
-    for (int i = 0; i < 3 * picture.width; i++) start[i] = std::lround(picture.at(i % 3, y, i / 3) * 255);
+    for (int i = 0; i < channels * picture.width; i++) {
+      start[i] = std::lround((i % channels == 3 ? 1 - black : picture.at(i % channels, y, i / channels)) * 255);
+    }
     jpeg_write_scanlines(&encoder, &start, 1);
   }
   jpeg_finish_compress(&encoder);
@@ -376,6 +380,12 @@ TEST_F(Pictures, JpegsAreTurnedUpright) {
         << "orientation " << orientation;
   }
   for (bool progressive : {false, true}) ExpectToSurviveDamage(Jpeg(Waves(16, 16), progressive), 2);
+}
+
+TEST_F(Pictures, InksOfAJpegBecomeLight) {
+  Floats darkened = Resized(Waves(24, 20), 6, 5, true);
+  for (float &value : darkened) value *= 0.75f;
+  EXPECT_THAT(Decoded(Jpeg(Waves(24, 20), false, 1, 0.25), 6, 5), Pointwise(FloatNear(0.01), darkened));
 }
 
 TEST_F(Pictures, LargeJpegsTakeMemoryForARowAndProgressiveOnesPageTheRest) {
