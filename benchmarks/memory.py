@@ -61,7 +61,7 @@ def budgets() -> None:
             options += ["--set", f"Model.swap_dir={folder}"] if pages else []
             measures = nntc("plan", model, *options)[0]["measures"]
             result, peak = nntc("bench", model, "--seconds", "3", *options)
-            recomputed = re.search(r"(\d+) ops recomputed", measures["description"])
+            recomputed = re.search(r"(\d+) ops? recomputed", measures["description"])
             usual_ms = usual_ms or result["step_ms"]
             print(
                 f"| {budget or 'none'}{', with `swap_dir`' if pages else ''} "

@@ -140,7 +140,7 @@ static const char *describe_measures(nntc_program *program) {
 
   char text[160] = ", ", *end = text; /* Room for all, whatever the numbers. The first comma is cut off. */
   if (program->variant.is_lean) end += sprintf(end, ", lean kernels");
-  if (repeats) end += sprintf(end, ", %" PRId64 " ops recomputed", repeats);
+  if (repeats) end += sprintf(end, ", %" PRId64 " op%s recomputed", repeats, repeats == 1 ? "" : "s");
   if (program->variant.time_pieces > 1) {
     end += sprintf(end, ", sequences in %" PRId64 " pieces", program->variant.time_pieces);
   }
