@@ -290,7 +290,8 @@ TEST_F(Command, PlanTracesACurveThatBudgetsThenFollow) {
 }
 
 TEST_F(Command, BenchProfilesAllSlicesOfAStep) {
-  const Outcome bench = Nntc(std::string("bench") + kSliceable + "--seconds 0.001 --profile --memory-budget 32KiB");
+  const Outcome bench = Nntc(std::string("bench") + kSliceable +
+                             "--seconds 0.001 --profile --memory-budget 32KiB --set Model.isa=portable");
   const auto ops = bench.Json("ops");
   double flop = 0;
   for (size_t i = 0; i < json_array_size(ops.get()); i++) {

@@ -203,7 +203,7 @@ static void an_unfrozen_layer_takes_its_own_first_step(void) {
   nntc_model_destroy(resumed);
 }
 
-/* The old and the new state do not fit side by side, in the budget or in the block. */
+/* The old and the new state do not fit side by side, in the budget or in the block. Bytes depend on the kernels. */
 static void unfreezing_keeps_to_the_budget_and_the_block(void) {
   static _Alignas(64) char block[90000];
   enum { COUNT = 512 * 6 };
@@ -212,7 +212,8 @@ static void unfreezing_keeps_to_the_budget_and_the_block(void) {
   make_samples(&training, 16, 3);
   for (int lends = 0; lends < 2; lends++) {
     nntc_model *model =
-        fed("body.unit=512 Model.batch_size=1 body.trainable=false Model.memory_budget=90000", &training);
+        fed("body.unit=512 Model.batch_size=1 body.trainable=false Model.memory_budget=90000 Model.isa=portable",
+            &training);
     if (lends) OK(nntc_model_use_memory(model, block, 90000));
     OK(nntc_model_train_steps(model, 1, NULL, NULL));
     OK(nntc_model_get_weight(model, "body.weight", before, COUNT));

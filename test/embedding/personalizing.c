@@ -274,7 +274,9 @@ static void features_keep_to_the_block(void) {
   make_samples(&training, 21, 7);
   for (size_t budget = 2900; budget < 3400; budget += 25) {
     char keys[160];
-    snprintf(keys, sizeof keys, "conv.trainable=false bn.trainable=false body.trainable=false Model.memory_budget=%zu",
+    snprintf(keys, sizeof keys,
+             "conv.trainable=false bn.trainable=false body.trainable=false Model.memory_budget=%zu "
+             "Model.isa=portable", /* These budgets are the tightest for its kernels. */
              budget);
     nntc_model *model = fed(keys, &training);
     OK(nntc_model_use_memory(model, block, nntc_model_plan(model)->pool_bytes));
