@@ -59,6 +59,22 @@ int64_t nntc_schedule_checksum(const nntc_settings *settings) {
                     sum_keys(schedule ? schedule : optimizer, settings->schedule.type->keys));
 }
 
+static uint32_t add_value(uint32_t crc, const nntc_section *section, const char *key) {
+  const nntc_entry *entry = section ? nntc_section_find(section, key) : NULL;
+  return add_text(crc, entry ? entry->value : "");
+}
+
+int64_t nntc_simulation_checksum(const nntc_network *network, const nntc_settings *settings) {
+  const nntc_section *model = settings->model_section;
+  if (!nntc_section_find(model, "activation_dtype") || settings->model.integer_layers == NNTC_FROZEN_LAYERS) return 0;
+  uint32_t crc = add_value(add_value(0, model, "activation_dtype"), model, "save_dtype");
+  for (size_t i = 0; i < network->nodes.count; i++) {
+    const nntc_node *node = &network->nodes.items[i];
+    crc += add_value(add_text(0, node->name), node->section, "save_dtype");
+  }
+  return crc;
+}
+
 /* Those that bear only on training, and those that show in the shapes of the weights. */
 static bool is_idle_in_prediction(const char *key) {
   static const char parts[][12] = {"initializer", "decay", "regularizer", "lora_", "dropout", "momentum", "unit"};

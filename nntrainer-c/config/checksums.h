@@ -8,6 +8,9 @@
 int64_t nntc_layer_checksum(const nntc_network *network, const nntc_node *node);
 int64_t nntc_schedule_checksum(const nntc_settings *settings);
 
+/* Of the dtypes that quantization-aware training rounds to; 0 for another run. */
+int64_t nntc_simulation_checksum(const nntc_network *network, const nntc_settings *settings);
+
 /* For weight files: in sorted order, one for what each layer computes from the model's inputs when it predicts. */
 nntc_status nntc_note_computations(const nntc_network *network, nntc_region *region, nntc_notes *notes);
 

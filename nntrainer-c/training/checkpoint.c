@@ -184,6 +184,9 @@ static void take_position(nntc_run *run, const nntc_noted_run *noted, const char
   if (noted->schedule != nntc_schedule_checksum(settings)) {
     nntc_log(context, "%s: the keys of the optimizer or its schedule have changed, and the new ones hold", path);
   }
+  if (noted->simulation && noted->simulation != nntc_simulation_checksum(&run->engine->blueprint.network, settings)) {
+    nntc_log(context, "%s: its run simulated another activation_dtype or save_dtype, and the new ones hold", path);
+  }
   settings->model.seed = noted->seed;
   run->engine->position = noted->position;
   run->record = noted->record;

@@ -9,6 +9,7 @@
 
 #define OPTIMIZER_KEY NNTC_RUN_KEY_PREFIX "optimizer"
 #define LAYER_KEY_PREFIX NNTC_RUN_KEY_PREFIX "layer."
+#define SIMULATION_KEY NNTC_RUN_KEY_PREFIX "simulation"       /* Only in a run that simulates integers. */
 #define MISSED_KEY_PREFIX NNTC_RUN_KEY_PREFIX "missed_steps." /* Only where there are any. */
 
 typedef enum { COUNT, REAL, FLAG } field_type;
@@ -79,6 +80,8 @@ nntc_status nntc_note_run(const nntc_run *run, nntc_region *region, nntc_notes *
     NNTC_TRY(add_note(region, notes, nntc_region_join(region, MISSED_KEY_PREFIX, "", variables->list.items[i].name),
                       "%" PRId64, run->engine->missed_steps[i]));
   }
+  const int64_t simulation = nntc_simulation_checksum(network, settings);
+  if (simulation) NNTC_TRY(add_note(region, notes, SIMULATION_KEY, "%" PRId64, simulation));
   return add_note(region, notes, OPTIMIZER_KEY, "%s", settings->optimizer.type->name);
 }
 
@@ -150,6 +153,8 @@ nntc_status nntc_read_run_notes(const nntc_engine *engine, const nntc_weight_fil
   }
   NNTC_TRY(check_layers(&engine->blueprint.network, file, noted->layers, region));
   NNTC_TRY(check_simulation(&engine->blueprint.settings, file));
+  const char *simulation = nntc_safetensors_note(file, SIMULATION_KEY);
+  if (simulation && !nntc_parse_integer(simulation, &noted->simulation)) return fail_malformed(SIMULATION_KEY);
   if (strcmp(optimizer, wanted) == 0) return NNTC_OK;
   return NNTC_FAIL(NNTC_BAD_DATA, "it is of a different optimizer: %s, not %s", optimizer, wanted);
 }

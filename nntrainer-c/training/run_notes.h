@@ -10,7 +10,8 @@ typedef struct {
   nntc_run_record record;
   int64_t seed;
   int64_t layers;
-  int64_t schedule; /* A checksum of the keys of the optimizer and its schedule. */
+  int64_t schedule;   /* A checksum of the keys of the optimizer and its schedule. */
+  int64_t simulation; /* One of the dtypes that it rounds to, or 0. */
 } nntc_noted_run;
 
 nntc_status nntc_note_run(const nntc_run *run, nntc_region *region, nntc_notes *notes);

@@ -400,6 +400,18 @@ TEST_F(IntegerModel, ASimulationIsNeitherSavedUncalibratedNorResumedInFloats) {
   EXPECT_EQ(resumed.RandomStep(8, 2), aware.RandomStep(8, 2));
 }
 
+TEST_F(IntegerModel, ASimulationThatIsResumedInOtherDtypesSaysSo) {
+  const std::string words = kNetwork + "[Model] activation_dtype=qint8 save_dtype=qint4 ";
+  Model aware = Compiled(words);
+  aware.RandomStep(8, 1);
+  ASSERT_OK(nntc_model_save_checkpoint(aware, path.c_str()));
+  for (const std::string change : {"", "save_dtype=qint8", "activation_dtype=uint8", "[c2] save_dtype=qint8"}) {
+    const LoggingContext context;
+    ASSERT_OK(nntc_model_resume(Compiled(words + change, NNTC_TRAINING, context), path.c_str()));
+    EXPECT_EQ(context.log.find("simulated another") != std::string::npos, !change.empty()) << change;
+  }
+}
+
 TEST_F(IntegerModel, TrainingSimulatesAPoolingBehindANormalization) {
   const std::string words =
       "[Model] batch_size=4 loss=mse [Optimizer] learning_rate=1e-4 "
