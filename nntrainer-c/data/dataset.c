@@ -105,12 +105,12 @@ nntc_status nntc_read_ports(int fd, int64_t offset, nntc_ports ports, int64_t ro
 
 nntc_status nntc_check_label(const nntc_port *port, bool is_index, float label) {
   const int64_t classes = nntc_shape_last(&port->info.shape);
-  if (is_index && !(label >= 0 && label < (float)classes && label == floorf(label))) {
-    return NNTC_FAIL(NNTC_BAD_DATA, "label %g is out of range: layer '%s' has the classes 0 to %" PRId64 "%s", label,
+  if (is_index && !(label >= 0 && label < (double)classes && label == floorf(label))) {
+    return NNTC_FAIL(NNTC_BAD_DATA, "label %.8g is out of range: layer '%s' has the classes 0 to %" PRId64 "%s", label,
                      port->info.layer, classes - 1, label == (float)classes ? " (do the labels start at 1?)" : "");
   }
   if (is_index && label >= 0x1p24f) { /* From there on, a float may stand for its neighbour. */
-    return NNTC_FAIL(NNTC_BAD_DATA, "label %g is too large: the limit is %d classes", label, 1 << 24);
+    return NNTC_FAIL(NNTC_BAD_DATA, "label %.8g is too large: the limit is %d classes", label, 1 << 24);
   }
   if (is_index || port->label == NNTC_LABEL_ANY || (label >= 0 && label <= 1)) return NNTC_OK;
   return NNTC_FAIL(NNTC_BAD_DATA, "label %g is out of range: layer '%s' takes values from 0 to 1", label,

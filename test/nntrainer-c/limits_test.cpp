@@ -188,6 +188,18 @@ TEST_F(Limits, OnDatasetsAreNamed) {
                "longer than its header");
 }
 
+TEST_F(Limits, AClassIndexMustBeExactInAFloat) {
+  const string words =
+      "[Model] loss=mse batch_size=1 [in] type=input input_shape=1 [up] type=upsample2d upsample=nearest "
+      "kernel_size=1,16777217";
+  const auto evaluate = [&](float label) {
+    const nntc_metrics *metrics;
+    const string data = Dataset(folder, "test_set", {{1, 1}, {0}}, {{1}, {label}});
+    return nntc_model_evaluate(Compiled(words + data, NNTC_INFERENCE), NNTC_TEST_SET, &metrics);
+  };
+  EXPECT_FAILS(evaluate(0x1p24f), NNTC_BAD_DATA, "label 16777216 is too large: the limit is 16777216 classes");
+}
+
 TEST_F(Limits, OnPicturesAreNamed) {
   string folders = "set";
   const auto train = [&](uint32_t width, uint32_t height) {

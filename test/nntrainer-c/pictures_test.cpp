@@ -324,7 +324,8 @@ Picture Waves(int height, int width) {
 }
 
 // Given some black ink, it is in CMYK, inverted as Adobe stores it.
-std::string Jpeg(Picture picture, bool progressive, int orientation = 1, double black = 0) {
+std::string Jpeg(Picture picture, bool progressive, int orientation = 1, double black = 0,
+                 const std::vector<jpeg_scan_info> &scans = {}) {
   const int channels = black > 0 ? 4 : 3;
   jpeg_error_mgr errors;
   jpeg_compress_struct encoder = {jpeg_std_error(&errors)};
@@ -339,6 +340,10 @@ std::string Jpeg(Picture picture, bool progressive, int orientation = 1, double 
   jpeg_set_defaults(&encoder);
   jpeg_set_quality(&encoder, 98, TRUE);
   if (progressive) jpeg_simple_progression(&encoder);
+  if (!scans.empty()) {
+    encoder.scan_info = scans.data();
+    encoder.num_scans = static_cast<int>(scans.size());
+  }
   jpeg_start_compress(&encoder, TRUE);
   const bool big = orientation % 2;
   const std::string exif = "Exif" + Bytes(0, 2) + (big ? "MM" : "II") + Bytes(42, 2, big) + Bytes(8, 4, big) +
@@ -386,6 +391,18 @@ TEST_F(Pictures, InksOfAJpegBecomeLight) {
   Floats darkened = Resized(Waves(24, 20), 6, 5, true);
   for (float &value : darkened) value *= 0.75f;
   EXPECT_THAT(Decoded(Jpeg(Waves(24, 20), false, 1, 0.25), 6, 5), Pointwise(FloatNear(0.01), darkened));
+}
+
+TEST_F(Pictures, AJpegMayHaveAHundredScans) {
+  std::vector<jpeg_scan_info> scans = {{3, {0, 1, 2}}};
+  const auto read_with = [&](size_t count) {
+    for (int i = static_cast<int>(scans.size()) - 1; scans.size() < count; i++) {
+      scans.push_back({1, {i % 3}, 1 + i / 3, 1 + i / 3});  // One coefficient of one channel.
+    }
+    return Read(Jpeg(Waves(16, 16), true, 1, 0, scans), "3:4:4");
+  };
+  EXPECT_OK(read_with(100));
+  EXPECT_FAILS(read_with(101), NNTC_BAD_DATA, "more than 100 scans");
 }
 
 TEST_F(Pictures, LargeJpegsTakeMemoryForARowAndProgressiveOnesPageTheRest) {
