@@ -10,7 +10,7 @@ struct nntc_model {
   nntc_document document;
   nntc_engine *engine; /* Null until it is compiled. */
   nntc_run run;
-  bool was_given_weights;  /* Or was told that it has none. */
+  bool was_given_weights;  /* Or has trained them, or was told that it has none. */
   nntc_weight_info weight; /* The last that was asked for. */
 };
 

@@ -11,14 +11,21 @@ bool nntc_model_has_data(const nntc_model *model, nntc_split split) {
   return nntc_document_has_split(&model->document, split);
 }
 
-/* A model that cannot train has no other way to get them. */
-static nntc_engine *engine_to_run(nntc_model *model) {
-  nntc_engine *engine = model->engine;
-  if (engine->mode == NNTC_INFERENCE && !model->was_given_weights && engine->blueprint.variables.list.count) {
-    nntc_log(engine->region.context, "no weights have been loaded, so the model runs on its initial ones");
-    model->was_given_weights = true;
+static bool has_only_initial_weights(const nntc_engine *engine) {
+  const nntc_variables *variables = &engine->blueprint.variables;
+  for (size_t i = 0; i < variables->list.count; i++) {
+    if (variables->list.items[i].was_trained) return false;
   }
-  return engine;
+  return variables->list.count && !engine->position.steps;
+}
+
+static nntc_engine *engine_to_run(nntc_model *model) {
+  if (!model->was_given_weights && has_only_initial_weights(model->engine)) {
+    nntc_log(model->engine->region.context,
+             "no weights have been loaded or trained, so the model runs on its initial ones");
+  }
+  model->was_given_weights = true;
+  return model->engine;
 }
 
 nntc_status nntc_model_train(nntc_model *model, nntc_progress_fn on_step, void *user_data) {

@@ -127,6 +127,7 @@ int run_bench(const arguments *args) {
   /* It would have the real samples read. */
   if (status == NNTC_OK) status = nntc_model_set(opened.model, "train_set", "standardize", NULL);
   if (status == NNTC_OK) status = compile_and_load(args, opened.model, mode, args->of[OPTION_LOAD]);
+  if (status == NNTC_OK) mute_notices(&opened);
   const int result = status == NNTC_OK ? bench(args, opened.model) : exit_status(status);
   close_model(&opened);
   return result;

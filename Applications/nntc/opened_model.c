@@ -58,6 +58,8 @@ nntc_status open_model(const arguments *args, opened_model *opened) {
   return status == NNTC_OK ? describe(args, opened->model) : status;
 }
 
+void mute_notices(const opened_model *opened) { (void)nntc_context_set_log(opened->context, NULL, NULL); }
+
 static bool asks_for_integers(const arguments *args, nntc_mode mode) {
   nntc_model *model = NULL;
   const bool asks = nntc_model_create(NULL, &model) == NNTC_OK && describe(args, model) == NNTC_OK &&

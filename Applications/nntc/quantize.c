@@ -109,7 +109,7 @@ static bool is_measured(const arguments *args, const nntc_model *twin) {
 static nntc_status open_to_measure(const arguments *args, const nntc_model *twin, const char *activations,
                                    values weights, opened_model *fresh) {
   nntc_status status = open_model(args, fresh);
-  if (status == NNTC_OK && !weights.count) status = nntc_context_set_log(fresh->context, NULL, NULL); /* A mere plan. */
+  if (!weights.count) mute_notices(fresh); /* A mere plan. */
   if (status == NNTC_OK) status = hold_in_fp32(fresh->model, twin);
   if (status == NNTC_OK && activations) status = nntc_model_set(fresh->model, "Model", "activation_dtype", activations);
   return status == NNTC_OK ? compile_and_load(args, fresh->model, NNTC_INFERENCE, weights) : status;
@@ -127,6 +127,7 @@ static nntc_status measure(const arguments *args, const nntc_model *twin, const 
   }
   if (measured) result->metrics = *measured;
   /* A model that cannot take synthetic samples, such as one with a square root, goes untimed. */
+  mute_notices(&fresh);
   if (status == NNTC_OK && activations && time_inference(fresh.model, 0.2, &result->step_ms) == NNTC_OK) {
     result->pool_bytes = nntc_model_plan(fresh.model)->pool_bytes;
   }

@@ -41,6 +41,7 @@ typedef struct nntc_program {
   nntc_region work;            /* What compiling needs, until the program is finished. */
   nntc_value *inputs, *labels; /* By port. */
   size_t input_count, label_count;
+  bool takes_features;             /* Its inputs are not the model's, but what a backbone made of them. */
   nntc_value *node_outputs;        /* Good for their shapes only, and only in a plain draft. */
   struct nntc_program *slice_twin; /* Which some of its ops were taken from. */
 

@@ -8,6 +8,7 @@ library_sources += files(
   'classic_order.c',
   'elements.c',
   'extent.c',
+  'input_peaks.c',
   'io.c',
   'json.c',
   'lora_merge.c',

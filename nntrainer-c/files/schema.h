@@ -4,6 +4,7 @@
 #define NNTC_FILES_SCHEMA_H
 
 #include "base/keys.h"
+#include "nntrainer-c/files/input_peaks.h"
 
 #define NNTC_SCHEMA_KEY "nntc.data"
 
@@ -18,6 +19,8 @@ typedef struct {
 
   const char *resize; /* Of pictures; may be null. */
   nntc_reals mean, deviation;
+
+  nntc_input_peaks input_peaks; /* They have a key of their own, and a schema with only them is empty. */
 } nntc_schema;
 
 /* Leaves it empty, and ready for reuse. */

@@ -10,6 +10,11 @@
 #include "nntrainer-c/files/renaming.h"
 #include "nntrainer-c/files/schema.h"
 
+static void take_note(const nntc_source_file *file, const char *key, nntc_source_note *note) {
+  const char *text = nntc_safetensors_note(file->safetensors, key);
+  if (text) *note = (nntc_source_note){text, file->path};
+}
+
 static nntc_status open_files(nntc_weight_sources *s, const nntc_variables *variables, nntc_paths paths) {
   s->files = NNTC_NEW(&s->region, nntc_source_file, paths.count);
   if (!s->files) return NNTC_NO_MEMORY;
@@ -25,11 +30,8 @@ static nntc_status open_files(nntc_weight_sources *s, const nntc_variables *vari
       file->wanted = NNTC_NEW(&s->region, bool, file->safetensors->stored_count);
       if (!file->wanted) return NNTC_NO_MEMORY;
       NNTC_TRY_IN(nntc_rename_tensors(file->safetensors, paths.renames, &variables->by_name), "%s", file->path);
-      const char *schema = nntc_safetensors_note(file->safetensors, NNTC_SCHEMA_KEY);
-      if (schema) {
-        s->schema = schema;
-        s->schema_path = file->path;
-      }
+      take_note(file, NNTC_SCHEMA_KEY, &s->schema);
+      take_note(file, NNTC_INPUT_PEAKS_KEY, &s->input_peaks);
     }
     s->counters = file->bin.has_counters ? &file->bin.counters : NULL;
   }

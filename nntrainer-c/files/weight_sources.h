@@ -44,6 +44,11 @@ typedef struct nntc_source_file {
   bool is_tied; /* To a base. */
 } nntc_source_file;
 
+/* From the last file that has it, or nulls. */
+typedef struct {
+  const char *text, *path;
+} nntc_source_note;
+
 typedef struct {
   nntc_region region;
   nntc_parameter_cache cache;
@@ -52,7 +57,7 @@ typedef struct {
   size_t file_count;
   nntc_weight_source *by_variable;
   const nntc_bin_counters *counters; /* Null unless the last file has them. Only then may moments have values. */
-  const char *schema, *schema_path;  /* From the last file that has one, or null. */
+  nntc_source_note schema, input_peaks;
 } nntc_weight_sources;
 
 /* Where several files hold a weight, the last wins. Close it even after a failure. */

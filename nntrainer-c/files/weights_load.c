@@ -71,8 +71,11 @@ static nntc_status load_all(loader *l, const nntc_variables *variables, bool reh
   return NNTC_OK;
 }
 
-static nntc_status load_schema(const nntc_weight_sources *sources, nntc_schema *schema) {
-  if (sources->schema) NNTC_TRY_IN(nntc_schema_parse(schema, sources->schema), "%s", sources->schema_path);
+static nntc_status load_schema(nntc_weight_sources *sources, nntc_schema *schema) {
+  const nntc_source_note data = sources->schema, peaks = sources->input_peaks;
+  if (data.text) NNTC_TRY_IN(nntc_schema_parse(schema, data.text), "%s", data.path);
+  if (peaks.text)
+    NNTC_TRY_IN(nntc_input_peaks_parse(&schema->input_peaks, &sources->region, peaks.text), "%s", peaks.path);
   return NNTC_OK;
 }
 

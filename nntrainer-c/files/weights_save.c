@@ -111,8 +111,11 @@ static nntc_status write_bin(saver *s) {
 
 static nntc_status write_file(saver *s) {
   const nntc_save_request *request = s->request;
-  const char *schema = s->files.schema;
-  if (!request->from.count) NNTC_TRY(nntc_schema_format(request->schema, &s->region, &schema));
+  const char *schema = s->files.schema.text, *peaks = s->files.input_peaks.text;
+  if (!request->from.count) {
+    NNTC_TRY(nntc_schema_format(request->schema, &s->region, &schema));
+    NNTC_TRY(nntc_input_peaks_format(&request->schema->input_peaks, &s->region, &peaks));
+  }
   if (request->as_bin && schema) {
     nntc_log(s->region.context, "%s: a .bin file keeps no class names or standardization; .safetensors would",
              request->path);
@@ -121,6 +124,7 @@ static nntc_status write_file(saver *s) {
   nntc_notes notes = {0};
   NNTC_TRY(NNTC_APPEND(&s->region, &notes, (nntc_note){NNTC_ACTIVATIONS_KEY, s->variables->activations}));
   NNTC_TRY(NNTC_APPEND(&s->region, &notes, (nntc_note){NNTC_SCHEMA_KEY, schema}));
+  NNTC_TRY(NNTC_APPEND(&s->region, &notes, (nntc_note){NNTC_INPUT_PEAKS_KEY, peaks}));
   for (size_t i = 0; i < request->from.computations.count; i++) {
     NNTC_TRY(NNTC_APPEND(&s->region, &notes, request->from.computations.items[i]));
   }

@@ -155,6 +155,8 @@ nntc_status nntc_engine_open_inputs(nntc_engine *engine, const char *const *path
 void nntc_engine_adopt_schema(nntc_engine *engine, nntc_schema *schema) {
   const size_t inputs = (size_t)nntc_ports_elements(engine->report.ports[NNTC_PORT_INPUT]);
   const nntc_schema old = *engine->schema;
+  engine->schema->input_peaks = schema->input_peaks;
+  engine->has_reported_scale = false;
   if (nntc_schema_is_empty(schema)) return;
   if (schema->classes.count > (size_t)nntc_class_capacity(engine->report.ports[NNTC_PORT_OUTPUT].items)) {
     schema->classes.count = 0;

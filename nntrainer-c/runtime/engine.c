@@ -6,6 +6,7 @@
 
 #include "base/machine.h"
 #include "nntrainer-c/runtime/budget.h"
+#include "nntrainer-c/runtime/input_scale.h"
 #include "tensor/ops/memory_ops.h"
 
 enum { USUAL_LOOKAHEAD = 8 };
@@ -250,6 +251,7 @@ nntc_status nntc_engine_run(nntc_engine *engine, nntc_program *program) {
                       (size_t)(settings->model.fsu_lookahead ? settings->model.fsu_lookahead : USUAL_LOOKAHEAD)};
   NNTC_TRY(nntc_check_whole(&engine->blueprint.variables));
   if (engine->report.plan.swap_bytes) step.pager = &pager;
+  const nntc_input_peaks peaks = nntc_watch_input_scale(engine, program);
   if (program->purpose != NNTC_TO_TRAIN) return nntc_program_run(program, &step, engine->watch);
 
   report_labels_that_are_no_distribution(engine, program);
@@ -258,6 +260,7 @@ nntc_status nntc_engine_run(nntc_engine *engine, nntc_program *program) {
   engine->blueprint.variables.is_torn = pager.status != NNTC_OK && pager.has_updated;
   NNTC_TRY_IN(status, "training step %" PRId64, step.index + 1);
   engine->position.steps++;
+  engine->schema->input_peaks = peaks;
   nntc_mark_trained(engine->blueprint.variables.list.items, engine->blueprint.variables.list.count);
   return NNTC_OK;
 }

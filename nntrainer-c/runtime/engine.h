@@ -31,7 +31,7 @@ typedef struct {
 
   nntc_position position;
   int64_t *missed_steps; /* By variable: the steps before it was unfrozen, which its moments have not seen. */
-  bool is_training, has_reported_labels;
+  bool is_training, has_reported_labels, has_reported_scale;
   nntc_dataset datasets[NNTC_SPLITS];
   nntc_schema *schema;
   nntc_metrics metrics;   /* Of the last evaluation. */

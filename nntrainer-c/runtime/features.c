@@ -86,6 +86,7 @@ static nntc_status compile(nntc_features *f, nntc_purpose purpose, int64_t batch
     *program = NULL;
     return NNTC_OK;
   }
+  (*program)->takes_features = half == &f->halves.head;
   plan->arena_bytes = nntc_max_bytes(plan->arena_bytes, (*program)->buffers.placement.bytes);
   plan->pool_bytes = plan->state_bytes + plan->arena_bytes;
   if (f->program_count == MOST_PROGRAMS) nntc_features_drop_programs(f);

@@ -12,6 +12,7 @@ library_sources += files(
   'destinations.c',
   'features.c',
   'forms.c',
+  'input_scale.c',
   'reconfigure.c',
   'report.c',
   'stash.c',

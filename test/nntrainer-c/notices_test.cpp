@@ -79,6 +79,75 @@ TEST(Notices, TellThatNpyBytesAreNotScaled) {
   }
 }
 
+TEST(Notices, TellOfInputsOnAnotherScaleThanInTraining) {
+  const TempFolder folder;
+  const std::string words =
+      "[Model] loss=mse batch_size=2 [Optimizer] type=sgd [fc] type=fully_connected input_shape=2 unit=1";
+  Model trained = Compiled(words);
+  trained.Step({{0.5, -0.25, 0, 0}}, {{0, 1}});
+  trained.Step({{0.5, -1}}, {{0}});
+  ASSERT_OK(trained.Save(folder / "weights"));
+  const std::string source = folder / "weights", converted = folder / "converted";
+  const char *from = source.c_str();
+  ASSERT_OK(nntc_model_convert_weights(Compiled(words), &from, 1, converted.c_str(), "qint8", 0));
+
+  const auto notice = [](const std::string &peak) {
+    return "samples for layer 'fc' peak at " + peak +
+           ", but the weights were trained on peaks of 0.5 to 1; are they scaled alike?\n";
+  };
+  const std::pair<Floats, std::string> cases[] = {
+      {{16, 0, 16, 0}, ""},
+      {{1 / 32.f, 0, 1 / 32.f, 0}, ""},
+      {{0, 0, 0, 0}, ""},
+      {{255, 3, 1, 0}, ""},  // An outlier.
+      {{255, 3, 0, -17}, notice("255")},
+      {{0, 0, 0.03f, 0}, notice("0.03")},
+  };
+  for (const auto &[inputs, expected] : cases) {
+    for (const nntc_mode mode : {NNTC_INFERENCE, NNTC_TRAINING}) {
+      const LoggingContext context;
+      Model model = Compiled(words, mode, context);
+      ASSERT_OK(model.Load({mode == NNTC_TRAINING ? source : converted}));
+      if (mode == NNTC_TRAINING) model.Step({inputs}, {{0, 1}});
+      for (int call = 0; call < 2; call++) model.Predict({inputs});
+      EXPECT_EQ(context.log, expected) << testing::PrintToString(inputs);
+    }
+  }
+}
+
+TEST(Notices, OfScaleFollowTheWeightsAndSpareARunItsOwnSamples) {
+  const TempFolder folder;
+  const LoggingContext context;
+  Model model = Compiled(
+      "[Model] loss=mse batch_size=1 [Optimizer] type=adam [a] type=fully_connected input_shape=1 unit=1 "
+      "[b] type=fully_connected unit=1",
+      NNTC_TRAINING, context);
+  ASSERT_OK(model.Save(folder / "untrained"));
+  for (const float value : {1.f, 100.f}) model.Step({{value}}, {{0}});
+  EXPECT_NE(model.TryStep({{1e30f}}, {{0}}), NNTC_OK);
+  model.Predict({{1600}});
+  EXPECT_EQ(context.log, "");
+
+  const char *frozen = "a";
+  ASSERT_OK(nntc_model_set_trainable(model, &frozen, 1, false));
+  model.Predict({{1700}});
+  const std::string told = context.log;
+  EXPECT_THAT(told, HasSubstr("trained on peaks of 1 to 100;"));
+  ASSERT_OK(model.Load({folder / "untrained"}));
+  model.Predict({{1700}});
+  EXPECT_EQ(context.log, told);
+}
+
+TEST(Notices, TellOfClassesThatDifferOnlyInCase) {
+  const TempFolder folder;
+  const LoggingContext context;
+  const std::string words =
+      "[Model] loss=cross [Optimizer] type=sgd [fc] type=fully_connected input_shape=1 unit=3 activation=softmax "
+      "[train_set] type=csv path=";
+  ASSERT_OK(Compiled(words + folder.Write("t", "x,label\n1,cat\n1,dog\n1,Cat\n"), NNTC_TRAINING, context).Train());
+  EXPECT_THAT(context.log, HasSubstr("'Cat' and 'cat' are different classes"));
+}
+
 TEST(Notices, TellOfAFrozenDtypeWithNothingFrozen) {
   const std::string words = "[Model] frozen_dtype=qint8 [fc] type=fully_connected input_shape=4 unit=2 ";
   EXPECT_THAT(NoticesOfCompiling(words), HasSubstr("frozen_dtype has no effect"));
@@ -216,7 +285,17 @@ TEST(Notices, TellOnceOfInferenceWithoutWeights) {
   const float weight = 2;
   ASSERT_OK(nntc_model_set_weight(given, "fc.weight", &weight, 1));
   for (Model *model : {&given, &bare, &bare}) model->Predict({{1}});
-  EXPECT_EQ(context.log, "no weights have been loaded, so the model runs on its initial ones\n");
+  const std::string notice = "no weights have been loaded or trained, so the model runs on its initial ones\n";
+  EXPECT_EQ(context.log, notice);
+
+  const std::string to_train = words + " [Model] loss=mse [Optimizer] type=sgd";
+  Model trained = Compiled(to_train, NNTC_TRAINING, context), untrained = Compiled(to_train, NNTC_TRAINING, context);
+  trained.Step({{1}}, {{1}});
+  ASSERT_OK(nntc_model_add_classes(trained, "fc", 1));
+  trained.Predict({{1}});
+  EXPECT_EQ(context.log, notice);
+  untrained.Predict({{1}});
+  EXPECT_EQ(context.log, notice + notice);
 }
 
 TEST(Notices, TellOfColumnsAndScalesThatAreProbablyNotMeant) {

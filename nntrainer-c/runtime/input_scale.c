@@ -1,0 +1,46 @@
+#include "nntrainer-c/runtime/input_scale.h"
+
+/* A few samples of each batch show the scale, and cost a step next to nothing. */
+enum { SAMPLES_SEEN = 4, TIMES_TOO_FAR = 16 };
+
+static float peak_of(const nntc_program *program, const float *values, int64_t count) {
+  float low = 0, high = 0;
+  program->device.kernels->widen_range(&low, &high, false, values, count);
+  return -low > high ? -low : high;
+}
+
+/* Zeros are the same on every scale. */
+static void widen(nntc_peak_range *range, float peak) {
+  if (peak > 0 && (peak < range->least || range->most == 0)) range->least = peak;
+  if (peak > range->most) range->most = peak;
+}
+
+static bool are_far_apart(nntc_peak_range a, nntc_peak_range b) {
+  return a.most > 0 && b.most > 0 && (a.least > TIMES_TOO_FAR * b.most || b.least > TIMES_TOO_FAR * a.most);
+}
+
+nntc_input_peaks nntc_watch_input_scale(nntc_engine *engine, const nntc_program *program) {
+  const nntc_ports ports = engine->report.ports[NNTC_PORT_INPUT];
+  nntc_input_peaks peaks = engine->schema->input_peaks;
+  /* After its first step, a run would be compared with itself. */
+  const bool compares = program->purpose != NNTC_TO_TRAIN || !engine->position.steps;
+  for (size_t i = 0; !program->takes_features && i < ports.count && i < NNTC_WATCHED_INPUTS; i++) {
+    const nntc_port *port = &ports.items[i];
+    if (port->is_mask || port->indices) continue;
+    const float *values = nntc_program_floats(program, program->inputs[i]);
+    nntc_peak_range batch = {0}, *trained = &peaks.of[i];
+    for (int64_t row = 0; row < program->batch && row < SAMPLES_SEEN; row++) {
+      widen(&batch, peak_of(program, values + row * port->info.elements, port->info.elements));
+    }
+    if (compares && !engine->has_reported_scale && are_far_apart(batch, *trained)) {
+      nntc_log(engine->region.context,
+               "samples for layer '%s' peak at %.3g, but the weights were trained on peaks of %.3g to %.3g; "
+               "are they scaled alike?",
+               port->info.layer, batch.most, trained->least, trained->most);
+      engine->has_reported_scale = true;
+    }
+    widen(trained, batch.least);
+    widen(trained, batch.most);
+  }
+  return peaks;
+}
