@@ -158,6 +158,7 @@ def weights() -> Iterator[bytes]:
     table = {"classes": ["x", "y"], "columns": list("abcd"), "column_mean": [0] * 4, "column_deviation": [2] * 4}
     for kept in table, {"resize": "stretch", "mean": [0.5], "deviation": [0.25]}:
         yield seed(0, {"head.bias": [3]}, "BF16", {"nntc.data": json.dumps(kept)})
+    yield seed(0, {"head.bias": [3]}, "BF16", {"nntc.input_peaks": "0.5,1"})
     theirs = {"module.look.in_proj_weight": [6, 2], "rnn.bias_ih_l0": [2], "rnn.bias_hh_l0": [2], "fc.gamma": [3, 2]}
     yield seed(2, theirs, "F64", {"format": "pt"})
     yield b"\0\0\2" + (ROOT / "test/api/formats/version2.safetensors").read_bytes()

@@ -138,6 +138,29 @@ TEST(Notices, OfScaleFollowTheWeightsAndSpareARunItsOwnSamples) {
   EXPECT_EQ(context.log, told);
 }
 
+TEST(Notices, TakeTheScaleFromAFileAsItIsDocumented) {
+  const TempFolder folder;
+  const auto file_with = [&](const std::string &peaks) {
+    const std::string header = R"({"__metadata__": {"nntc.input_peaks": ")" + peaks +
+                               R"("}, "fc.weight": {"dtype": "F32", "shape": [1, 1], "data_offsets": [0, 4]}})";
+    const uint64_t length = header.size();
+    return folder.Write("weights", std::string(reinterpret_cast<const char *>(&length), 8) + header + "\1\1\1\77");
+  };
+  const LoggingContext context;
+  Model model = Compiled("[Model] batch_size=1 [fc] type=fully_connected input_shape=1 unit=1 disable_bias=true",
+                         NNTC_INFERENCE, context);
+  for (const char *malformed : {"1", "1,2,3", "2,1", "-1,1", "0,x", "0,nan", "0,1e39"}) {
+    SCOPED_TRACE(malformed);
+    EXPECT_FAILS(model.Load({file_with(malformed)}), NNTC_BAD_DATA, "its nntc.input_peaks is malformed");
+  }
+  ASSERT_OK(model.Load({file_with("0,0")}));
+  model.Predict({{255}});
+  EXPECT_EQ(context.log, "");
+  ASSERT_OK(model.Load({file_with("0.25,2.5e0")}));
+  model.Predict({{255}});
+  EXPECT_THAT(context.log, HasSubstr("trained on peaks of 0.25 to 2.5;"));
+}
+
 TEST(Notices, TellOfClassesThatDifferOnlyInCase) {
   const TempFolder folder;
   const LoggingContext context;
