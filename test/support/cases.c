@@ -72,9 +72,10 @@ int files_in(const char *path) {
 static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *walk) { return remove(path); }
 
 static bool passes(const test_suite *suite, const test_case *test) {
-  char folder[] = "/tmp/nntc-case-XXXXXX";
+  char in_memory[] = "/dev/shm/nntc-case-XXXXXX", on_disk[] = "/tmp/nntc-case-XXXXXX";
+  const char *folder = suite->prefers_memory && mkdtemp(in_memory) ? in_memory : mkdtemp(on_disk);
   int status;
-  CHECK(mkdtemp(folder));
+  CHECK(folder);
   const pid_t child = fork();
   if (!child) {
     CHECK(chdir(folder) == 0);

@@ -16,6 +16,7 @@ typedef struct {
   const char *name;
   const test_case *const *tables;      /* They end with a null, and each with a zeroed row. */
   void (*surround)(void (*run)(void)); /* If it is not null, it calls the case. */
+  bool prefers_memory;                 /* For its folders, where it writes so many files that a disk is slow. */
 } test_suite;
 
 /* The whole of a main function. An argument picks the cases that have it in their names. */
