@@ -19,9 +19,13 @@ check() {
 sources() { git ls-files --cached --others --exclude-standard -z -- "$@"; }
 format_c() { sources '*.c' '*.h' '*.cpp' | xargs -0 clang-format --dry-run --Werror; }
 arm_only=(tensor/integer/simd/tile_{dotprod,i8mm}.c)
-tidy_c() {
-  sources '*.cpp' '*.c' "${arm_only[@]/#/:!}" |
-    xargs -0 -P "$(nproc)" -n 2 clang-tidy -p build-lint --quiet 2>&1 | sed '/ generated\.$/d'
+tidy() { xargs -0 -P "$(nproc)" -n 2 clang-tidy -p build-lint --quiet "$@" 2>&1 | sed '/ generated\.$/d'; }
+tidy_c() { sources '*.c' '*.cpp' ':!test/*.cpp' "${arm_only[@]/#/:!}" | tidy; }
+
+# As they are built: through the file that includes all of a suite.
+tidy_suites() {
+  printf '%s\0' build-lint/test/*.p/*-unity0.cpp |
+    tidy --config-file=test/.clang-tidy --checks=-bugprone-suspicious-include --header-filter='^\.\./|_test\.cpp$|/test/support/'
 }
 tidy_arm() {
   clang-tidy --quiet --header-filter='neon|lanes|arm_' "${arm_only[@]}" tensor/{kernels,integer}/simd/table.c tensor/integer/kernels.c -- \
@@ -34,6 +38,7 @@ check 'folder order' scripts/check_includes.sh
 check 'compiler warnings' build build-lint programs
 check 'reference docs' cmp docs/reference.md build-lint/docs/reference.md
 check clang-tidy tidy_c
+check 'clang-tidy for the suites' tidy_suites
 check 'clang-tidy for Arm' tidy_arm
 check ruff $tools/ruff check -q .
 check 'ruff format' $tools/ruff format -q --check .

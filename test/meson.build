@@ -28,14 +28,16 @@ elif arm_kernels
   test_arguments += '-DNNTC_ARM_KERNELS'
 endif
 
-# Tests reach inside the library, so they link the static one. They are built lightly, since building is most of their time.
+# Tests reach inside the library, so they link the static one.
 test_dep = declare_dependency(
   compile_args: test_arguments,
   link_with: test_libraries,
   include_directories: internal_includes,
   dependencies: [nntrainer_c_static_dep, gtest, gmock],
 )
-test_options = ['optimization=0', 'debug=false', 'cpp_std=gnu++2a']
+
+# Building is most of their time, and GoogleTest's headers are most of that. So each suite is one translation unit.
+test_options = ['optimization=0', 'debug=false', 'cpp_std=gnu++2a', 'unity=on', 'unity_size=1000']
 test_support = static_library(
   'support',
   files('support/files.cpp', 'support/model.cpp'),

@@ -14,7 +14,7 @@ std::string Replaced(std::string text, const std::string &from, const std::strin
 std::string Utf16(const std::u16string &text) { return {reinterpret_cast<const char *>(text.data()), 2 * text.size()}; }
 
 const std::string kRows = "1.5,-2,0.25,pear\n3,4e1,5,fig\n0,0.125,7,éclair\n";
-const std::string kClean = "a,b,c,kind\n" + kRows;
+const std::string kCleanTable = "a,b,c,kind\n" + kRows;
 const Floats kInputs = {1.5, -2, 0.25, 3, 40, 5, 0, 0.125, 7};
 
 struct Rows {
@@ -63,30 +63,30 @@ class Tables : public testing::Test {
 };
 
 TEST_F(Tables, OtherSpellingsReadLikeTheCleanFile) {
-  const std::string semicolons = Replaced(kClean, ",", ";");
+  const std::string semicolons = Replaced(kCleanTable, ",", ";");
   const std::pair<std::string, const char *> spellings[] = {
-      {kClean, ""},
+      {kCleanTable, ""},
       {kRows, ""},
-      {Gzip(kClean), ""},
+      {Gzip(kCleanTable), ""},
       {"\xef\xbb\xbf" + kRows, ""},
-      {Replaced(kClean, "\n", "\r\n"), ""},
-      {Replaced(kClean, "\n", "\r"), ""},
-      {kClean.substr(0, kClean.size() - 1), ""},
-      {Replaced(kClean, "é", "\xe9"), ""},
+      {Replaced(kCleanTable, "\n", "\r\n"), ""},
+      {Replaced(kCleanTable, "\n", "\r"), ""},
+      {kCleanTable.substr(0, kCleanTable.size() - 1), ""},
+      {Replaced(kCleanTable, "é", "\xe9"), ""},
       {Utf16(u"\ufeffa\tb\t🙂\tkind\r\n1.5\t-2\t0.25\tpear\r\n3\t40\t5\tfig\r\n0\t.125\t7\téclair\r\n"), ""},
       {semicolons, ""},
       {"sep=;\n" + Replaced(semicolons, ".", ","), ""},
-      {Replaced(Replaced(kClean, ",", "\t"), ".", ","), ""},
-      {Replaced(kClean, ",", " | "), ""},
-      {"# " + Replaced(kClean, ",", "   "), "separator=space classes=fig,pear,éclair label_column=kind"},
+      {Replaced(Replaced(kCleanTable, ",", "\t"), ".", ","), ""},
+      {Replaced(kCleanTable, ",", " | "), ""},
+      {"# " + Replaced(kCleanTable, ",", "   "), "separator=space classes=fig,pear,éclair label_column=kind"},
       {Replaced(kRows, ",", "  "), ""},
-      {Replaced(kClean, ",", " , "), ""},
-      {Replaced(kClean, ",", "\xc2\xa0 ,\xc2\xa0"), ""},
-      {Replaced(kClean, "\n", ",\n"), ""},
+      {Replaced(kCleanTable, ",", " , "), ""},
+      {Replaced(kCleanTable, ",", "\xc2\xa0 ,\xc2\xa0"), ""},
+      {Replaced(kCleanTable, "\n", ",\n"), ""},
       {"\"a,\n\"\"1\"\"\",b,c,kind\n\"1,5\",-2,\"0,25\", \"pear\"\n3,40,5,fig\n0,\"0,125\",7,\" éclair \"\n", ""},
-      {"\n" + Replaced(kClean, "\n", "\n\n,,,\n \n"), ""},
-      {"Harvest, by weight\n\nExported,2024,,\n" + kClean, ""},
-      {"one,two,three,four,five\n" + kClean, "header_row=2"},
+      {"\n" + Replaced(kCleanTable, "\n", "\n\n,,,\n \n"), ""},
+      {"Harvest, by weight\n\nExported,2024,,\n" + kCleanTable, ""},
+      {"one,two,three,four,five\n" + kCleanTable, "header_row=2"},
       {"0,1,2,kind\n" + kRows, "header_row=1"},
       {"2019,2020,2021,kind\n" + kRows, "label_column=KIND"},
       {",a,b,c,kind\n0,1.5,-2,0.25,pear\n1,3,40,5,fig\n2,0,0.125,7,éclair\n", ""},
@@ -108,38 +108,38 @@ TEST_F(Tables, MistakesAreNamedWithRowAndColumn) {
     std::string text;
     const char *cause, *keys = "";
   } mistakes[] = {
-      {Replaced(kClean, "4e1", ""), "row 3, column 2 (b): the cell is empty"},
+      {Replaced(kCleanTable, "4e1", ""), "row 3, column 2 (b): the cell is empty"},
       {Replaced(kRows, "-2", "n/a"), "row 1, column 2: 'n/a' is not a number"},
-      {Replaced(kClean, "4e1", "NaN"), "row 3, column 2 (b): 'NaN' is not a number"},
-      {Replaced(kClean, "4e1", "4e40"), "too large"},
-      {Replaced(kClean, "4e1", "\x1b[2J\xc2\x9b"), "'?[2J?\?' is not"},
-      {Replaced(kClean, "fig", ""), "row 3, column 4 (kind): the cell is empty"},
+      {Replaced(kCleanTable, "4e1", "NaN"), "row 3, column 2 (b): 'NaN' is not a number"},
+      {Replaced(kCleanTable, "4e1", "4e40"), "too large"},
+      {Replaced(kCleanTable, "4e1", "\x1b[2J\xc2\x9b"), "'?[2J?\?' is not"},
+      {Replaced(kCleanTable, "fig", ""), "row 3, column 4 (kind): the cell is empty"},
       {Replaced(kRows, "pear", ""), "row 1, column 4: the cell is empty"},
-      {Replaced(kClean, ",5,", ","), "row 3 has 3 cells, but the table has 4"},
-      {Replaced(kClean, "1.5", "1,5"), "row 2 has 5 cells"},
-      {Replaced(kClean, "fig", "\"fig"), "row 3: a quote is never closed"},
-      {Replaced(kClean, "4e1", "\"1,234\""), "'1,234' has a comma, but '1.5' in row 2 has a point"},
+      {Replaced(kCleanTable, ",5,", ","), "row 3 has 3 cells, but the table has 4"},
+      {Replaced(kCleanTable, "1.5", "1,5"), "row 2 has 5 cells"},
+      {Replaced(kCleanTable, "fig", "\"fig"), "row 3: a quote is never closed"},
+      {Replaced(kCleanTable, "4e1", "\"1,234\""), "'1,234' has a comma, but '1.5' in row 2 has a point"},
       {"\"1,234\",2,3,0\n4,5,6,1\n", "row 1: the comma in '1,234' may group thousands"},
       {"1;2;3;0\n4;5.678;6;1\n", "row 2: the point in '5.678' may group thousands"},
-      {kClean, "goes against decimal_mark = comma", "decimal_mark=comma"},
+      {kCleanTable, "goes against decimal_mark = comma", "decimal_mark=comma"},
       {"0,1,2,3\n4,5,6,1\n", "set header_row = 1"},
       {"2019,2020,2021,kind\n" + kRows, "set header_row if one of them heads the column"},
       {"4,5,6,1\n4,5,6,2\n4,5,6,3\n", "row 3, column 4: label 3 is out of range"},
       {"4,5,6,1\n4,5,6,3\n", "start at 1"},
       {"1,5,6,0\n2,5,6,0\n", "column 4, taken for the label, is the same in all rows"},
       {"kind,a,b,c\nfig,1,2,0\n", "set label_column"},
-      {kClean + "1,2,3,Fig\n", "row 5, column 4 (kind): with 'Fig' there are 4 classes"},
-      {kClean, "unknown class 'pear'; did you mean 'peer'?", "classes=fig,peer,éclair"},
-      {kClean, "there is no column 'knid'; the nearest is kind", "label_column=knid"},
-      {kClean, "they count from 1 to 4", "label_column=0"},
+      {kCleanTable + "1,2,3,Fig\n", "row 5, column 4 (kind): with 'Fig' there are 4 classes"},
+      {kCleanTable, "unknown class 'pear'; did you mean 'peer'?", "classes=fig,peer,éclair"},
+      {kCleanTable, "there is no column 'knid'; the nearest is kind", "label_column=knid"},
+      {kCleanTable, "they count from 1 to 4", "label_column=0"},
       {kRows, "no header", "label_column=kind"},
       {"a,a,c,kind\n" + kRows, "two columns are called 'a'", "label_column=a"},
-      {kClean, "2 of its 4 columns are left for the inputs, but the model takes 3", "ignore_columns=a"},
+      {kCleanTable, "2 of its 4 columns are left for the inputs, but the model takes 3", "ignore_columns=a"},
       {"a,b,c,kind\n", "no samples"},
       {"", "no samples"},
       {"PK\3\4....", "export the table as CSV"},
       {Npy({{1}, {1}}), "not a text file"},
-      {Gzip(kClean).substr(0, 40), "cut short"},
+      {Gzip(kCleanTable).substr(0, 40), "cut short"},
   };
   for (const auto &[text, cause, keys] : mistakes) {
     Model model = Echo(Set("train_set", text) + keys);
@@ -147,7 +147,7 @@ TEST_F(Tables, MistakesAreNamedWithRowAndColumn) {
     EXPECT_THAT(nntc_last_error(), testing::HasSubstr("train_set.csv: "));
   }
   Model wrong_key;
-  wrong_key.Set("[Model] threads=1 [in] type=input input_shape=3" + Set("train_set", kClean) + "mean=0.5");
+  wrong_key.Set("[Model] threads=1 [in] type=input input_shape=3" + Set("train_set", kCleanTable) + "mean=0.5");
   EXPECT_FAILS(nntc_model_compile(wrong_key, NNTC_INFERENCE), NNTC_BAD_MODEL, "mean: type = csv takes none");
 }
 
@@ -237,7 +237,7 @@ TEST_F(Tables, WeightsThatNameAClassTwiceLeaveNoOtherWithoutAnOutput) {
 TEST_F(Tables, TenTimesTheRowsTakeNoMoreMemoryAndAnyAllocationMayFail) {
   size_t bytes[2];
   for (int large : {0, 1}) {
-    std::string text = kClean;
+    std::string text = kCleanTable;
     for (int i = 0; i < (large ? 1001 : 101); i++) text += kRows;
     context.bytes_granted = 0;
     ASSERT_OK(Echo(Set("train_set", text) + "standardize=true").Train());
@@ -248,7 +248,7 @@ TEST_F(Tables, TenTimesTheRowsTakeNoMoreMemoryAndAnyAllocationMayFail) {
   nntc_status status = NNTC_NO_MEMORY;
   for (int grants = 0; status == NNTC_NO_MEMORY; grants++) {
     context.grants_left = INT_MAX;
-    Model model = Echo(Set("train_set", kClean) + "standardize=true");
+    Model model = Echo(Set("train_set", kCleanTable) + "standardize=true");
     context.grants_left = grants;
     status = model.Train();
     if (status == NNTC_OK) status = model.Save(folder / "weights");

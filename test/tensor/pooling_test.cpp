@@ -6,7 +6,7 @@
 namespace {
 
 // Windows may overlap, tile or leave gaps, but none holds only padding.
-nntc_window_axis RandomAxis(Dice &dice) {
+nntc_window_axis RandomWindowAxis(Dice &dice) {
   for (;;) {
     const int64_t in = dice.Between(1, 9), kernel = dice.Between(1, 4);
     const int64_t stride = dice.Flip() ? kernel : dice.Between(1, 4), before = dice.Between(0, kernel - 1);
@@ -69,7 +69,8 @@ TEST_P(Pooling, MaxSendsTheGradientToTheFirstOfEqualMaxima) {
   for (int seed = 0; seed < 200; seed++) {
     SCOPED_TRACE(testing::Message() << "seed " << seed);
     Dice dice(seed);
-    const nntc_pooling p = {{RandomAxis(dice), RandomAxis(dice)}, dice.Between(1, 2 * kernels.lanes + 1), dice.Flip()};
+    const nntc_pooling p = {
+        {RandomWindowAxis(dice), RandomWindowAxis(dice)}, dice.Between(1, 2 * kernels.lanes + 1), dice.Flip()};
     ASSERT_NO_FATAL_FAILURE(CheckMaxPool(kernels, p, FewNegativeLevels(dice, Inputs(p))));
   }
 }
@@ -101,7 +102,7 @@ TEST_P(Pooling, AverageLeavesThePaddingOutOfTheCount) {
   for (int seed = 0; seed < 200; seed++) {
     SCOPED_TRACE(testing::Message() << "seed " << seed);
     Dice dice(seed);
-    const nntc_pooling p = {{RandomAxis(dice), RandomAxis(dice)}, dice.Between(1, 2 * kernels.lanes + 1)};
+    const nntc_pooling p = {{RandomWindowAxis(dice), RandomWindowAxis(dice)}, dice.Between(1, 2 * kernels.lanes + 1)};
     const Floats x = dice.Uniform(Inputs(p)), dy = dice.Uniform(Outputs(p));
     Exacts expected_y(Outputs(p)), expected_dx(Inputs(p));
     for (int64_t i = 0; i < Outputs(p); i++) {
