@@ -68,9 +68,7 @@ std::string FileWith(const std::string &description, const Floats &scales) {
   const std::string header = R"({"__metadata__": {"nntc.tensor.t": ")" + description + R"("},
       "t": {"dtype": "I8", "shape": [2, 2], "data_offsets": [0, 4]},
       "t.scale": {"dtype": "F32", "shape": [2], "data_offsets": [4, 12]}})";
-  const uint64_t length = header.size();
-  return std::string(reinterpret_cast<const char *>(&length), 8) + header + "\1\2\3\4" +
-         std::string(reinterpret_cast<const char *>(scales.data()), 8);
+  return Framed(header) + "\1\2\3\4" + std::string(reinterpret_cast<const char *>(scales.data()), 8);
 }
 
 TEST_F(TensorFiles, ADescriptionMustAgreeWithTheData) {

@@ -16,8 +16,6 @@ Array Counting(const Dims &shape, float step = 1) {
   return array;
 }
 
-std::string Field(uint64_t number, size_t bytes) { return {reinterpret_cast<const char *>(&number), bytes}; }
-
 // With `wide`, the sizes and offsets are in ZIP64's fields.
 std::string Npz(const std::map<std::string, std::string> &members, bool compressed, bool wide = false) {
   std::string file, directory;

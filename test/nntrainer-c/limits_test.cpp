@@ -23,8 +23,6 @@ string Repeated(size_t times, const string &text) {
   return all;
 }
 
-string Bytes(uint64_t number, size_t count) { return string(reinterpret_cast<const char *>(&number), count); }
-
 class Limits : public testing::Test {
  protected:
   nntc_status Read(const string &text) { return nntc_model_read_ini(Model(), folder.Write("model.ini", text).c_str()); }
@@ -41,7 +39,7 @@ class Limits : public testing::Test {
     nntc_weight_file_close(file);
     return status;
   }
-  nntc_status OpenHeader(const string &json) { return Open(folder.Write("w", Bytes(json.size(), 8) + json)); }
+  nntc_status OpenHeader(const string &json) { return Open(folder.Write("w", Framed(json))); }
 
   nntc_status TrainOn(const string &keys) { return Compiled(kOneLayer + "[train_set] " + keys).Train(); }
 
@@ -155,7 +153,7 @@ TEST_F(Limits, OnAWeightFileHoldForReadingAndWriting) {
   EXPECT_OK(OpenHeader(of_rank(6)));
   EXPECT_FAILS(OpenHeader(of_rank(7)), NNTC_BAD_DATA, "more than 6 axes");
   EXPECT_OK(OpenHeader("{}" + string(16 * kMiB - 2, ' ')));
-  EXPECT_FAILS(Open(folder.Write("w", Bytes(16 * kMiB + 1, 8) + "{}")), NNTC_BAD_DATA, "the limit is 16 MiB");
+  EXPECT_FAILS(Open(folder.Write("w", Field(16 * kMiB + 1, 8) + "{}")), NNTC_BAD_DATA, "the limit is 16 MiB");
   EXPECT_FAILS(OpenHeader("{" + Repeated(200001, R"("":{"":[],"":[]},)")), NNTC_BAD_DATA,
                "too many tensors: the limit is 200000");
 
@@ -179,9 +177,9 @@ TEST_F(Limits, OnDatasetsAreNamed) {
   const string labels = " label_path=" + folder.Write("y", Npy({{1}, {0}}));
   const string vast = string("\0\0\x08\x02", 4) + Repeated(2, string("\x40\0\0\0", 4));
   EXPECT_FAILS(TrainOn("type=idx path=" + folder.Write("x.gz", Gzip(vast)) + labels), NNTC_IO_ERROR, "the disk has");
-  const string entry = "PK\1\2" + Bytes(0, 6) + Bytes(8, 8) + Bytes(0, 6) + Bytes(UINT32_MAX, 4) + Bytes(12 << 16, 8) +
-                       Bytes(0, 6) + Bytes(0, 4) + Bytes(8 << 16 | 1, 4) + Bytes(uint64_t{1} << 59, 8);
-  const string archive = "PK\3\4" + string(26, 0) + entry + "PK\5\6" + Bytes(0, 6) + Bytes(1, 6) + Bytes(30, 6);
+  const string entry = "PK\1\2" + Field(0, 6) + Field(8, 8) + Field(0, 6) + Field(UINT32_MAX, 4) + Field(12 << 16, 8) +
+                       Field(0, 6) + Field(0, 4) + Field(8 << 16 | 1, 4) + Field(uint64_t{1} << 59, 8);
+  const string archive = "PK\3\4" + string(26, 0) + entry + "PK\5\6" + Field(0, 6) + Field(1, 6) + Field(30, 6);
   EXPECT_FAILS(TrainOn("type=npy path=" + folder.Write("x.npz", archive) + labels), NNTC_IO_ERROR, "the disk has");
   const string overlong = Gzip(Idx({{1, 2}, {0, 0}}) + string(kMiB, 0));
   EXPECT_FAILS(TrainOn("type=idx path=" + folder.Write("x.gz", overlong) + labels), NNTC_BAD_DATA,
@@ -204,7 +202,7 @@ TEST_F(Limits, OnPicturesAreNamed) {
   string folders = "set";
   const auto train = [&](uint32_t width, uint32_t height) {
     const string header =
-        "BM" + Bytes(0, 8) + Bytes(54, 4) + Bytes(40, 4) + Bytes(width, 4) + Bytes(height, 4) + Bytes(24 << 16 | 1, 4);
+        "BM" + Field(0, 8) + Field(54, 4) + Field(40, 4) + Field(width, 4) + Field(height, 4) + Field(24 << 16 | 1, 4);
     folder.Write(folders + "/a.bmp", header + string(24 + 4 * 65535, 0));
     return Compiled(kOneLayer + kPictures + folder / "set").Train();
   };

@@ -143,8 +143,7 @@ TEST(Notices, TakeTheScaleFromAFileAsItIsDocumented) {
   const auto file_with = [&](const std::string &peaks) {
     const std::string header = R"({"__metadata__": {"nntc.input_peaks": ")" + peaks +
                                R"("}, "fc.weight": {"dtype": "F32", "shape": [1, 1], "data_offsets": [0, 4]}})";
-    const uint64_t length = header.size();
-    return folder.Write("weights", std::string(reinterpret_cast<const char *>(&length), 8) + header + "\1\1\1\77");
+    return folder.Write("weights", Framed(header) + "\1\1\1\77");
   };
   const LoggingContext context;
   Model model = Compiled("[Model] batch_size=1 [fc] type=fully_connected input_shape=1 unit=1 disable_bias=true",

@@ -34,12 +34,6 @@ Picture Noise(int height, int width) {
   return picture;
 }
 
-std::string Bytes(uint64_t number, int count, bool big_endian = false) {
-  std::string bytes;
-  for (int i = 0; i < count; i++) bytes += static_cast<char>(number >> 8 * (big_endian ? count - 1 - i : i));
-  return bytes;
-}
-
 // A row of levels, most significant bit first.
 std::string Packed(const std::vector<int> &levels, int bits) {
   std::string row((levels.size() * bits + 7) / 8, 0);
@@ -50,8 +44,8 @@ std::string Packed(const std::vector<int> &levels, int bits) {
 }
 
 std::string BmpFile(int width, int height, int bits, int method, const std::string &table, const Strings &rows) {
-  std::string file = "BM" + Bytes(0, 8) + Bytes(54 + table.size(), 4) + Bytes(40, 4) + Bytes(width, 4) +
-                     Bytes(height, 4) + Bytes(1, 2) + Bytes(bits, 2) + Bytes(method, 4) + std::string(20, 0) + table;
+  std::string file = "BM" + Field(0, 8) + Field(54 + table.size(), 4) + Field(40, 4) + Field(width, 4) +
+                     Field(height, 4) + Field(1, 2) + Field(bits, 2) + Field(method, 4) + std::string(20, 0) + table;
   for (const std::string &row : rows) file += row + std::string(-row.size() % 4, 0);
   return file;
 }
@@ -60,7 +54,7 @@ std::string Bmp(Picture picture) {
   Strings rows(picture.height);
   for (int y = 0; y < picture.height; y++) {
     for (int i = 0; i < 3 * picture.width; i++) {
-      rows[picture.height - 1 - y] += Bytes(std::lround(picture.at(2 - i % 3, y, i / 3) * 255), 1);
+      rows[picture.height - 1 - y] += Field(std::lround(picture.at(2 - i % 3, y, i / 3) * 255), 1);
     }
   }
   return BmpFile(picture.width, picture.height, 24, 0, "", rows);
@@ -172,14 +166,14 @@ TEST_F(Pictures, AreNormalizedByChannelAndMadeGreyByLuma) {
 }
 
 TEST_F(Pictures, BmpsComeInEveryDepthAndEitherRowOrder) {
-  const std::string palette = Bytes(0xff0000, 4) + Bytes(0x00ffff, 4);
-  const std::string masks = Bytes(0xf800, 4) + Bytes(0x7e0, 4) + Bytes(0x1f, 4);
+  const std::string palette = Field(0xff0000, 4) + Field(0x00ffff, 4);
+  const std::string masks = Field(0xf800, 4) + Field(0x7e0, 4) + Field(0x1f, 4);
   const std::string files[] = {BmpFile(1, 2, 1, 0, palette, {Packed({1}, 1), Packed({0}, 1)}),
                                BmpFile(1, -2, 4, 0, palette, {Packed({0}, 4), Packed({1}, 4)}),
-                               BmpFile(1, -2, 8, 0, palette, {Bytes(0, 1), Bytes(1, 1)}),
-                               BmpFile(1, -2, 16, 0, "", {Bytes(0x7c00, 2), Bytes(0x3ff, 2)}),
-                               BmpFile(1, -2, 16, 3, masks, {Bytes(0xf800, 2), Bytes(0x7ff, 2)}),
-                               BmpFile(1, -2, 32, 0, "", {Bytes(0xff0000, 4), Bytes(0xffff, 4)})};
+                               BmpFile(1, -2, 8, 0, palette, {Field(0, 1), Field(1, 1)}),
+                               BmpFile(1, -2, 16, 0, "", {Field(0x7c00, 2), Field(0x3ff, 2)}),
+                               BmpFile(1, -2, 16, 3, masks, {Field(0xf800, 2), Field(0x7ff, 2)}),
+                               BmpFile(1, -2, 32, 0, "", {Field(0xff0000, 4), Field(0xffff, 4)})};
   for (const std::string &file : files) EXPECT_EQ(Decoded(file, 2, 1), (Floats{1, 0, 0, 1, 0, 1}));
   EXPECT_FAILS(Read(BmpFile(1, 1, 8, 1, palette, {"x"}), "3:2:1"), NNTC_BAD_DATA, "compressed");
   EXPECT_FAILS(Read(BmpFile(1, 1, 8, 0, palette, {"x"}), "3:2:1"), NNTC_BAD_DATA, "palette");
@@ -246,8 +240,8 @@ TEST_F(Pictures, ClassesAndNormalizationTravelWithTheWeights) {
 #ifdef NNTC_WITH_PNG
 std::string Chunk(const std::string &type_and_data) {
   const auto *bytes = reinterpret_cast<const Bytef *>(type_and_data.data());
-  return Bytes(type_and_data.size() - 4, 4, true) + type_and_data +
-         Bytes(crc32(0, bytes, type_and_data.size()), 4, true);
+  return Field(type_and_data.size() - 4, 4, true) + type_and_data +
+         Field(crc32(0, bytes, type_and_data.size()), 4, true);
 }
 
 // The levels are by row, then pixel, then channel.
@@ -271,8 +265,8 @@ std::string Png(int height, int width, int type, int bits, bool interlaced, cons
   std::string packed(size, 0);
   compress(reinterpret_cast<Bytef *>(packed.data()), &size, reinterpret_cast<const Bytef *>(raw.data()), raw.size());
   return "\x89PNG\r\n\x1a\n" +
-         Chunk("IHDR" + Bytes(width, 4, true) + Bytes(height, 4, true) + Bytes(bits, 1) + Bytes(type, 3) +
-               Bytes(interlaced, 1)) +
+         Chunk("IHDR" + Field(width, 4, true) + Field(height, 4, true) + Field(bits, 1) + Field(type, 3) +
+               Field(interlaced, 1)) +
          chunks + Chunk("IDAT" + packed.substr(0, size)) + Chunk("IEND");
 }
 
@@ -288,8 +282,8 @@ TEST_F(Pictures, PngsComeInEveryTypeAndDepthAndLieOverWhite) {
     for (float value : RandomArray({kHeight, kWidth, channels}, 3).values) levels.push_back(std::lround(value * top));
     std::string colours = "PLTE", alphas = "tRNS";
     for (int i = 0; i <= top && type == kPalette; i++) {
-      colours += Bytes(i, 1) + Bytes(255 - i, 1) + Bytes(51, 1);
-      alphas += Bytes(255 - i / 2, 1);
+      colours += Field(i, 1) + Field(255 - i, 1) + Field(51, 1);
+      alphas += Field(255 - i / 2, 1);
     }
     Picture expected = {kHeight, kWidth};
     for (int i = 0, area = kHeight * kWidth; i < 3 * area; i++) {
@@ -346,9 +340,9 @@ std::string Jpeg(Picture picture, bool progressive, int orientation = 1, double 
   }
   jpeg_start_compress(&encoder, TRUE);
   const bool big = orientation % 2;
-  const std::string exif = "Exif" + Bytes(0, 2) + (big ? "MM" : "II") + Bytes(42, 2, big) + Bytes(8, 4, big) +
-                           Bytes(1, 2, big) + Bytes(0x112, 2, big) + Bytes(3, 2, big) + Bytes(1, 4, big) +
-                           Bytes(orientation, 2, big) + Bytes(0, 6);
+  const std::string exif = "Exif" + Field(0, 2) + (big ? "MM" : "II") + Field(42, 2, big) + Field(8, 4, big) +
+                           Field(1, 2, big) + Field(0x112, 2, big) + Field(3, 2, big) + Field(1, 4, big) +
+                           Field(orientation, 2, big) + Field(0, 6);
   const std::string other = "Extended metadata" + std::string(orientation * 1000UL, 'x');
   jpeg_write_marker(&encoder, JPEG_APP0 + 1, reinterpret_cast<const JOCTET *>(other.data()), other.size());
   jpeg_write_marker(&encoder, JPEG_APP0 + 1, reinterpret_cast<const JOCTET *>(exif.data()), exif.size());

@@ -11,7 +11,9 @@ std::string Replaced(std::string text, const std::string &from, const std::strin
   return text;
 }
 
-std::string Utf16(const std::u16string &text) { return {reinterpret_cast<const char *>(text.data()), 2 * text.size()}; }
+std::string Utf16Bytes(const std::u16string &text) {
+  return {reinterpret_cast<const char *>(text.data()), 2 * text.size()};
+}
 
 const std::string kRows = "1.5,-2,0.25,pear\n3,4e1,5,fig\n0,0.125,7,éclair\n";
 const std::string kCleanTable = "a,b,c,kind\n" + kRows;
@@ -73,7 +75,7 @@ TEST_F(Tables, OtherSpellingsReadLikeTheCleanFile) {
       {Replaced(kCleanTable, "\n", "\r"), ""},
       {kCleanTable.substr(0, kCleanTable.size() - 1), ""},
       {Replaced(kCleanTable, "é", "\xe9"), ""},
-      {Utf16(u"\ufeffa\tb\t🙂\tkind\r\n1.5\t-2\t0.25\tpear\r\n3\t40\t5\tfig\r\n0\t.125\t7\téclair\r\n"), ""},
+      {Utf16Bytes(u"\ufeffa\tb\t🙂\tkind\r\n1.5\t-2\t0.25\tpear\r\n3\t40\t5\tfig\r\n0\t.125\t7\téclair\r\n"), ""},
       {semicolons, ""},
       {"sep=;\n" + Replaced(semicolons, ".", ","), ""},
       {Replaced(Replaced(kCleanTable, ",", "\t"), ".", ","), ""},
@@ -228,9 +230,8 @@ TEST_F(Tables, FurtherTrainingKeepsKnownClassesInTheirPlaces) {
 
 TEST_F(Tables, WeightsThatNameAClassTwiceLeaveNoOtherWithoutAnOutput) {
   const std::string header = R"({"__metadata__":{"nntc.data":"{\"classes\":[\"m\",\"m\"]}"}})";
-  const std::string length = static_cast<char>(header.size()) + std::string(7, '\0');
   Model model = Echo(Set("train_set", "4,5,6,m\n4,5,6,n\n"));
-  ASSERT_OK(model.Load({folder.Write("weights", length + header)}));
+  ASSERT_OK(model.Load({folder.Write("weights", Framed(header))}));
   EXPECT_FAILS(model.Train(), NNTC_BAD_DATA, "the class 'm' twice");
 }
 

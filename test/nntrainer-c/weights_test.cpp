@@ -95,7 +95,7 @@ TEST_F(Weights, FromElsewhereLoadInAnyFloatTypeAndAreSavedAsTheyCame) {
 TEST(WeightTypes, IncludeTheBf16OfOtherWriters) {
   const TempFolder folder;
   const std::string header = R"({"a.weight":{"dtype":"BF16","shape":[1,2],"data_offsets":[0,4]}} )";
-  const std::string file = static_cast<char>(header.size()) + std::string(7, 0) + header + "\xc0\x3f\x20\xc1";
+  const std::string file = Framed(header) + "\xc0\x3f\x20\xc1";
   Model model =
       Compiled("[Model] threads=1 [a] type=fully_connected unit=1 input_shape=2 disable_bias=true", NNTC_INFERENCE);
   ASSERT_OK(model.Load({folder.Write("theirs", file)}));

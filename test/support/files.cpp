@@ -138,6 +138,14 @@ std::string Idx(const Array &array, const std::string &dtype) {
   return bytes + Encode(array.values, dtype);
 }
 
+std::string Field(uint64_t number, int count, bool big_endian) {
+  std::string bytes;
+  for (int i = 0; i < count; i++) bytes += static_cast<char>(number >> 8 * (big_endian ? count - 1 - i : i));
+  return bytes;
+}
+
+std::string Framed(const std::string &header) { return Field(header.size(), 8) + header; }
+
 std::string Safetensors(const NamedArrays &arrays, const std::string &dtype) {
   const std::string tag = static_cast<char>(std::toupper(dtype[1])) + std::to_string(8 * (dtype[2] - '0'));
   std::string header, data;
@@ -147,7 +155,7 @@ std::string Safetensors(const NamedArrays &arrays, const std::string &dtype) {
     header += (header.empty() ? "\"" : ", \"") + name + R"(": {"dtype": ")" + tag + R"(", "shape": [)" +
               Join(array.shape) + R"(], "data_offsets": [)" + Join({begin, static_cast<int64_t>(data.size())}) + "]}";
   }
-  return BytesOf<uint64_t>(header.size() + 2) + "{" + header + "}" + data;
+  return Framed("{" + header + "}") + data;
 }
 
 std::string Gzip(const std::string &bytes) {

@@ -37,6 +37,12 @@ class TempFolder {
   std::string path_;
 };
 
+// An integer in `count` bytes, at most 8.
+std::string Field(uint64_t number, int count, bool big_endian = false);
+
+// The start of a safetensors file: the header's length, then the header.
+std::string Framed(const std::string &header);
+
 // A dtype is spelt as in NumPy: byte order, kind and size, such as "<f4" or ">i2".
 std::string Npy(const Array &array, const std::string &dtype = "<f4", bool fortran_order = false);
 std::string Idx(const Array &array, const std::string &dtype = ">u1");
