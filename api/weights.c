@@ -1,7 +1,8 @@
 #include "api/handles.h"
 #include "nntrainer-c/files/safetensors.h"
 #include "nntrainer-c/files/tensor_files.h"
-#include "nntrainer-c/runtime/storage.h"
+#include "nntrainer-c/runtime/load.h"
+#include "nntrainer-c/runtime/save.h"
 
 enum { ALL_SAVE_FLAGS = NNTC_SAVE_TRAINED_ONLY | NNTC_SAVE_DRY_RUN | NNTC_SAVE_MERGE_LORA };
 

@@ -78,6 +78,9 @@ typedef struct {
   uint32_t form, values;
 } nntc_weight_mark;
 
+/* Where a variable's values came from, before any training. */
+typedef enum { NNTC_INITIALIZED, NNTC_LOADED_OR_SET, NNTC_LOADED_FROM_BIN } nntc_provenance;
+
 typedef struct {
   const char *name; /* "<layer>.<weight>" */
   const char *layer;
@@ -89,7 +92,8 @@ typedef struct {
   bool is_in_file;          /* Its memory is a mapped swap file. */
   bool is_updated;          /* Training gives it a gradient. */
   bool was_trained;         /* Since its base was loaded. Freezing does not make it part of that again. */
-  nntc_weight_mark origin;  /* Of a frozen weight, as its file had it. */
+  nntc_provenance provenance;
+  nntc_weight_mark origin; /* Of a frozen weight, as its file had it. */
 } nntc_variable;
 
 static inline bool nntc_variable_is_trained(const nntc_variable *variable) {

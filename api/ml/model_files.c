@@ -7,7 +7,8 @@
 #include "nntrainer-c/config/ini.h"
 #include "nntrainer-c/config/ini_writer.h"
 #include "nntrainer-c/files/io.h"
-#include "nntrainer-c/runtime/storage.h"
+#include "nntrainer-c/runtime/load.h"
+#include "nntrainer-c/runtime/save.h"
 
 static nntc_status add_layers(nntc_ml_model *model, const nntc_document *file) {
   const size_t before = model->layers.count;

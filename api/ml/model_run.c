@@ -3,8 +3,8 @@
 
 #include "api/ml/model.h"
 #include "nntrainer-c/runtime/evaluate.h"
+#include "nntrainer-c/runtime/load.h"
 #include "nntrainer-c/runtime/reconfigure.h"
-#include "nntrainer-c/runtime/storage.h"
 #include "nntrainer-c/training/train.h"
 
 static const nntc_ml_keys model_keys = {{{nntc_model_keys, sizeof(nntc_model_config)}}};

@@ -8,7 +8,8 @@
 #include "base/random.h"
 #include "nntrainer-c/check/rig.h"
 #include "nntrainer-c/files/io.h"
-#include "nntrainer-c/runtime/storage.h"
+#include "nntrainer-c/runtime/load.h"
+#include "nntrainer-c/runtime/save.h"
 
 enum { MOST_PROBES = 48 }; /* For each tensor. */
 static const double ROUNDING = 1e-4;

@@ -150,9 +150,9 @@ static nntc_status read_version(const char *text, int32_t *version) {
   if (!text || !nntc_parse_integer(text, &number) || number < 1) {
     return NNTC_FAIL(NNTC_BAD_DATA, "the file is damaged: its format version is missing or malformed");
   }
-  if (number > NNTC_INTEGER_FORMAT_VERSION) {
+  if (number > NNTC_LATEST_FORMAT_VERSION) {
     return NNTC_FAIL(NNTC_BAD_DATA, "its format version is %s and this release reads up to %d; upgrade nntrainer-c",
-                     text, NNTC_INTEGER_FORMAT_VERSION);
+                     text, NNTC_LATEST_FORMAT_VERSION);
   }
   *version = (int32_t)number;
   return NNTC_OK;

@@ -61,6 +61,7 @@ static nntc_status load_all(loader *l, const nntc_variables *variables, bool reh
     } else if (from->values.read) {
       NNTC_TRY_IN(load_tensor(l, from, variable, rehearsal), "%s: tensor '%s'", from->path,
                   from->source.stored ? from->source.stored->info.name : variable->name);
+      if (!rehearsal) variable->provenance = from->bin ? NNTC_LOADED_FROM_BIN : NNTC_LOADED_OR_SET;
       if (!rehearsal) variable->origin = from->mark;
       if (!rehearsal) variable->was_trained = from->was_trained;
     } else if ((variable->spec.role == NNTC_ROLE_ADAPTER || variable->spec.is_optional) && !l->partial && !rehearsal) {

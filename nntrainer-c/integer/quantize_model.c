@@ -8,7 +8,8 @@
 #include "nntrainer-c/runtime/batches.h"
 #include "nntrainer-c/runtime/feed.h"
 #include "nntrainer-c/runtime/forms.h"
-#include "nntrainer-c/runtime/storage.h"
+#include "nntrainer-c/runtime/load.h"
+#include "nntrainer-c/runtime/save.h"
 
 enum { DEFAULT_SAMPLES = 1024, SAMPLES_COMPARED = 32 };
 

@@ -56,6 +56,7 @@ static nntc_status read_grown(void *self, int64_t first, int64_t count, float *v
 
 static nntc_status inherit_values(const nntc_context *context, nntc_variable *fresh, nntc_variable *old) {
   fresh->was_trained = old->was_trained;
+  fresh->provenance = old->provenance;
   if (!nntc_same_format(&old->tensor, &fresh->tensor)) {
     return nntc_variable_assign(context, fresh, (nntc_source){read_grown, old});
   }

@@ -13,9 +13,10 @@ library_sources += files(
   'features.c',
   'forms.c',
   'input_scale.c',
+  'load.c',
   'reconfigure.c',
   'report.c',
+  'save.c',
   'stash.c',
-  'storage.c',
   'successor.c',
 )

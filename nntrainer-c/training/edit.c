@@ -43,6 +43,7 @@ nntc_status nntc_run_set_weight(nntc_run *run, const char *name, const float *va
   NNTC_TRY(find_weight(run->engine, name, count, &weight));
   NNTC_TRY_IN(nntc_variable_assign(run->engine->region.context, weight, (nntc_source){read_floats, &values}), "'%s'",
               name);
+  weight->provenance = NNTC_LOADED_OR_SET;
   nntc_run_note_new_weights(run, weight->frozen);
   return NNTC_OK;
 }

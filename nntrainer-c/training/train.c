@@ -7,7 +7,7 @@
 #include "nntrainer-c/files/io.h"
 #include "nntrainer-c/runtime/batches.h"
 #include "nntrainer-c/runtime/evaluate.h"
-#include "nntrainer-c/runtime/storage.h"
+#include "nntrainer-c/runtime/save.h"
 #include "nntrainer-c/training/checkpoint.h"
 #include "nntrainer-c/training/run_data.h"
 #include "nntrainer-c/training/safeguards.h"

@@ -1,0 +1,75 @@
+#include "nntrainer-c/runtime/load.h"
+
+#include "nntrainer-c/runtime/datasets.h"
+#include "nntrainer-c/runtime/forms.h"
+
+nntc_bin_dialect nntc_bin_dialect_of(const nntc_settings *settings) {
+  return (nntc_bin_dialect){settings->model.activation_type, settings->document->is_classic};
+}
+
+nntc_status nntc_engine_load_as_compiled(nntc_engine *engine, nntc_paths paths, bool partial) {
+  const nntc_settings *settings = &engine->blueprint.settings;
+  /* Through nntrainer.h, continue_train may be given as late as the run, which otherwise restarts by itself. */
+  const bool continues = settings->model.continue_train || settings->document->is_classic;
+  nntc_variables *variables = &engine->blueprint.variables;
+  nntc_loaded_progress loaded = {0};
+  paths.dialect = nntc_bin_dialect_of(settings);
+  paths.renames = settings->model.rename;
+  paths.computations = engine->blueprint.network.computations;
+  NNTC_TRY(nntc_engine_start_to_load(engine));
+  nntc_schema schema = {.region.context = engine->region.context};
+  const nntc_status status = nntc_weights_load(engine->region.context, variables, paths, partial,
+                                               continues && !engine->is_training ? &loaded : NULL, &schema);
+  if (status == NNTC_OK && !engine->is_training) nntc_engine_adopt_schema(engine, &schema);
+  nntc_schema_clear(&schema);
+  NNTC_TRY(status);
+  if (loaded.is_known) {
+    nntc_engine_set_position(engine, (nntc_position){.steps = loaded.counters.steps, .epochs = loaded.counters.epochs});
+  }
+  /* The moments belong to the weights that were replaced. */
+  const bool keeps_moments = loaded.is_known || (continues && !variables->is_torn);
+  if (!engine->is_training && !keeps_moments) nntc_engine_restart_training(engine);
+  variables->is_torn &= partial;
+  return NNTC_OK;
+}
+
+/* The last file that states its activations decides. Training runs only its frozen backbone in integers. */
+static nntc_status follow_files(const nntc_engine *engine, nntc_paths paths, nntc_integer_setup *setup) {
+  const nntc_settings *settings = &engine->blueprint.settings;
+  const nntc_bin_dialect dialect = nntc_bin_dialect_of(settings);
+  for (size_t i = 0; i < paths.count; i++) {
+    const nntc_file from = nntc_paths_at(&paths, i);
+    if (nntc_is_bin_file(&dialect, from)) continue;
+    nntc_weight_file *file;
+    NNTC_TRY(nntc_safetensors_glance(engine->region.context, from, &file));
+    const nntc_status status =
+        file->info.activations ? nntc_parse_integer_setup(file->info.activations, setup) : NNTC_OK;
+    nntc_safetensors_close(file);
+    NNTC_TRY_IN(status, "%s", nntc_file_name(&from));
+  }
+  setup->frozen_only |= engine->mode == NNTC_TRAINING || settings->model.integer_layers == NNTC_FROZEN_LAYERS;
+  setup->allows_islands |= settings->model.float_islands;
+  return NNTC_OK;
+}
+
+nntc_status nntc_engine_load(nntc_engine *engine, nntc_paths paths, bool partial) {
+  const nntc_integer_setup now = engine->blueprint.integer;
+  nntc_integer_setup setup = partial ? now : (nntc_integer_setup){0};
+  if (nntc_section_find(engine->blueprint.settings.model_section, "activation_dtype")) {
+    return nntc_engine_load_as_compiled(engine, paths, partial);
+  }
+  NNTC_TRY(follow_files(engine, paths, &setup));
+  if (setup.type == now.type && (!setup.type || setup.frozen_only == now.frozen_only)) {
+    return nntc_engine_load_as_compiled(engine, paths, partial);
+  }
+  if (engine->is_training) return NNTC_FAIL(NNTC_BAD_CALL, "a model cannot change to or from integers while it trains");
+
+  nntc_engine waiting;
+  setup.mode = NNTC_RUN_INTEGERS;
+  nntc_status status = nntc_engine_change_form(engine, engine->mode, setup, &waiting);
+  if (status == NNTC_OK && partial) status = nntc_engine_inherit(engine, &waiting, false);
+  if (status == NNTC_OK) status = nntc_engine_load_as_compiled(engine, paths, partial);
+  if (status != NNTC_OK) nntc_swap_forms(engine, &waiting);
+  nntc_drop_form(&waiting);
+  return status;
+}
