@@ -7,7 +7,8 @@
 #include "nntrainer-c/config/network.h"
 #include "nntrainer-c/integer/setup.h"
 
-typedef enum { NNTC_TO_TRAIN, NNTC_TO_EVALUATE, NNTC_TO_PREDICT } nntc_purpose;
+/* Updating statistics is evaluating, but batch normalization measures each batch as it does in training. */
+typedef enum { NNTC_TO_TRAIN, NNTC_TO_UPDATE_STATISTICS, NNTC_TO_EVALUATE, NNTC_TO_PREDICT } nntc_purpose;
 
 /* What all of a model's programs are compiled from. */
 typedef struct {
