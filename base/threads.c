@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/float_mode.h"
+#include "base/forks.h"
 
 enum {
   SPIN_NANOSECONDS = 300000, /* Longer than the gaps inside a step, short enough that an idle model is idle. */
@@ -29,6 +30,7 @@ typedef struct {
 struct nntc_threads {
   const nntc_context *context;
   int count, started;
+  unsigned fork_depth; /* Of the process that the workers run in. */
   pthread_mutex_t lock;
   pthread_cond_t wake;
 
@@ -126,6 +128,33 @@ static void *serve(void *argument) {
   }
 }
 
+/* In a forked child this abandons the lock and the condition, whose holders and waiters are gone. */
+static void start_workers(nntc_threads *pool) {
+  pool->fork_depth = nntc_fork_depth();
+  pthread_mutex_init(&pool->lock, NULL);
+  pthread_cond_init(&pool->wake, NULL);
+  atomic_store(&pool->sleepers, 0);
+
+  /* Workers inherit this mask, so the application's signals never land on them. */
+  sigset_t all, previous;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &previous);
+  for (pool->started = 1; pool->started < pool->count; pool->started++) {
+    worker *next = &pool->workers[pool->started];
+    next->pool = pool;
+    if (pthread_create(&next->thread, NULL, serve, next) != 0) break;
+  }
+  pthread_sigmask(SIG_SETMASK, &previous, NULL);
+}
+
+static void stop_workers(nntc_threads *pool) {
+  atomic_store(&pool->stopping, true);
+  start_generation(pool);
+  for (int i = 1; i < pool->started; i++) pthread_join(pool->workers[i].thread, NULL);
+  pthread_cond_destroy(&pool->wake);
+  pthread_mutex_destroy(&pool->lock);
+}
+
 nntc_status nntc_threads_create(const nntc_context *context, int count, nntc_threads **threads) {
   *threads = NULL;
   if (count <= 1) return NNTC_OK;
@@ -135,20 +164,7 @@ nntc_status nntc_threads_create(const nntc_context *context, int count, nntc_thr
   memset(pool, 0, bytes);
   pool->context = context;
   pool->count = count;
-  pthread_mutex_init(&pool->lock, NULL);
-  pthread_cond_init(&pool->wake, NULL);
-
-  /* Workers inherit this mask, so the application's signals never land on them. */
-  sigset_t all, previous;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &previous);
-  for (pool->started = 1; pool->started < count; pool->started++) {
-    worker *next = &pool->workers[pool->started];
-    next->pool = pool;
-    if (pthread_create(&next->thread, NULL, serve, next) != 0) break;
-  }
-  pthread_sigmask(SIG_SETMASK, &previous, NULL);
-
+  start_workers(pool);
   if (pool->started < count) {
     nntc_threads_destroy(pool);
     return NNTC_FAIL(NNTC_NO_MEMORY, "cannot start %d threads; ask for fewer", count);
@@ -159,11 +175,7 @@ nntc_status nntc_threads_create(const nntc_context *context, int count, nntc_thr
 
 void nntc_threads_destroy(nntc_threads *threads) {
   if (!threads) return;
-  atomic_store(&threads->stopping, true);
-  start_generation(threads);
-  for (int i = 1; i < threads->started; i++) pthread_join(threads->workers[i].thread, NULL);
-  pthread_cond_destroy(&threads->wake);
-  pthread_mutex_destroy(&threads->lock);
+  if (threads->fork_depth == nntc_fork_depth()) stop_workers(threads);
   nntc_release(threads->context, threads);
 }
 
@@ -172,6 +184,8 @@ void nntc_threads_run(nntc_threads *threads, int64_t tasks, nntc_task_fn *run, c
     for (int64_t task = 0; task < tasks; task++) run(job, task, 0);
     return;
   }
+  /* A forked child has no workers. The tasks of any that cannot start are stolen. */
+  if (threads->fork_depth != nntc_fork_depth()) start_workers(threads);
   /* Plain stores, since each would otherwise wait for its cache line to come from another core. */
   threads->run = run;
   threads->job = job;

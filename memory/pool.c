@@ -33,7 +33,7 @@ nntc_status nntc_pool_place_state(nntc_pool *pool, size_t bytes, const char *swa
   nntc_pool_release_arena_memory(pool);
   nntc_pool moved = *pool;
   moved.state_bytes = bytes;
-  NNTC_TRY(nntc_swap_open(&moved.state_file, swap_folder, swap_folder ? bytes : 0));
+  NNTC_TRY(nntc_swap_open(&moved.state_file, pool->context, swap_folder, swap_folder ? bytes : 0));
   moved.state = moved.state_file.start;
   if (!swap_folder) NNTC_TRY(take(pool, 0, bytes, &moved.state));
 
@@ -48,10 +48,12 @@ nntc_status nntc_pool_place_state(nntc_pool *pool, size_t bytes, const char *swa
 nntc_status nntc_pool_reserve_arena(nntc_pool *pool, size_t bytes, const char *swap_folder, size_t swap_bytes) {
   if (swap_bytes > pool->arena_file.bytes) {
     nntc_swap larger;
-    NNTC_TRY(nntc_swap_open(&larger, swap_folder, swap_bytes));
+    NNTC_TRY(nntc_swap_open(&larger, pool->context, swap_folder, swap_bytes));
     nntc_swap_close(&pool->arena_file);
     pool->arena_file = larger;
   }
+  NNTC_TRY(nntc_swap_unshare(&pool->state_file));
+  NNTC_TRY(nntc_swap_unshare(&pool->arena_file));
   if (pool->arena && bytes <= pool->arena_bytes) return NNTC_OK;
   nntc_pool_release_arena_memory(pool);
   nntc_swap_rest(pool->state_file.start, pool->state_file.bytes);

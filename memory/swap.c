@@ -17,27 +17,24 @@ static nntc_status take_space(int fd, size_t bytes) {
   return NNTC_OK;
 }
 
-nntc_status nntc_swap_open(nntc_swap *swap, const char *folder, size_t bytes) {
+nntc_status nntc_swap_open(nntc_swap *swap, const nntc_context *context, const char *folder, size_t bytes) {
   *swap = (nntc_swap){0};
   if (!bytes) return NNTC_OK;
-  int fd = nntc_create_nameless(folder);
-  if (fd < 0) return NNTC_FAIL_SYSTEM("cannot create a swap file in %s", folder);
-  nntc_status status = take_space(fd, bytes);
-  void *start = status == NNTC_OK ? mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0) : MAP_FAILED;
-  if (start != MAP_FAILED) {
-    *swap = (nntc_swap){start, bytes, fd};
-    return NNTC_OK;
+  nntc_scratch_file *file;
+  NNTC_TRY_IN(nntc_scratch_file_open(context, folder, &file), "the swap file");
+  nntc_status status = take_space(file->fd, bytes);
+  if (status == NNTC_OK) status = nntc_scratch_file_map(file, bytes);
+  if (status != NNTC_OK) {
+    nntc_error_context("a swap file of %zu bytes in %s", bytes, folder);
+    nntc_scratch_file_close(file);
+    return status;
   }
-  if (status == NNTC_OK) status = NNTC_FAIL_SYSTEM("cannot map it");
-  nntc_error_context("a swap file of %zu bytes in %s", bytes, folder);
-  nntc_close(&fd);
-  return status;
+  *swap = (nntc_swap){file->map, bytes, file};
+  return NNTC_OK;
 }
 
 void nntc_swap_close(nntc_swap *swap) {
-  if (!swap->start) return;
-  munmap(swap->start, swap->bytes);
-  nntc_close(&swap->fd);
+  nntc_scratch_file_close(swap->file);
   *swap = (nntc_swap){0};
 }
 
@@ -46,18 +43,19 @@ static int64_t offset_of(const nntc_swap *swap, const void *place) {
 }
 
 nntc_status nntc_swap_read(const nntc_swap *swap, const void *place, void *to, size_t bytes) {
-  NNTC_TRY_IN(nntc_read_at(swap->fd, offset_of(swap, place), to, bytes), "the swap file");
+  NNTC_TRY_IN(nntc_read_at(swap->file->fd, offset_of(swap, place), to, bytes), "the swap file");
   return NNTC_OK;
 }
 
 nntc_status nntc_swap_write(const nntc_swap *swap, const void *place, const void *from, size_t bytes) {
-  NNTC_TRY_IN(nntc_write_at(swap->fd, offset_of(swap, place), from, bytes), "the swap file");
+  NNTC_TRY(nntc_swap_unshare(swap));
+  NNTC_TRY_IN(nntc_write_at(swap->file->fd, offset_of(swap, place), from, bytes), "the swap file");
   return NNTC_OK;
 }
 
 void nntc_swap_prefetch(const nntc_swap *swap, const void *place, size_t bytes) {
 #ifdef POSIX_FADV_WILLNEED
-  (void)posix_fadvise(swap->fd, offset_of(swap, place), (off_t)bytes, POSIX_FADV_WILLNEED);
+  (void)posix_fadvise(swap->file->fd, offset_of(swap, place), (off_t)bytes, POSIX_FADV_WILLNEED);
 #endif
 }
 

@@ -6,18 +6,21 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/error.h"
+#include "base/scratch_file.h"
 
 /* Starts zeroed, which is closed. */
 typedef struct {
   unsigned char *start;
   size_t bytes;
-  int fd;
+  nntc_scratch_file *file;
 } nntc_swap;
 
 /* All of its disk space is taken now, so that a full disk cannot stop a step halfway. */
-nntc_status nntc_swap_open(nntc_swap *swap, const char *folder, size_t bytes);
+nntc_status nntc_swap_open(nntc_swap *swap, const nntc_context *context, const char *folder, size_t bytes);
 void nntc_swap_close(nntc_swap *swap);
+
+/* Call it before writing through the mapping, which a forked process may share. It accepts a closed file. */
+static inline nntc_status nntc_swap_unshare(const nntc_swap *swap) { return nntc_scratch_file_unshare(swap->file); }
 
 static inline bool nntc_swap_holds(const nntc_swap *swap, const void *place) {
   return (uintptr_t)place - (uintptr_t)swap->start < swap->bytes;

@@ -14,6 +14,14 @@ static struct {
   uintptr_t last_handle;
 } live = {PTHREAD_MUTEX_INITIALIZER, .last_handle = 0x10000}; /* No small number is a handle. */
 
+static void lock_list(void) { pthread_mutex_lock(&live.lock); }
+static void unlock_list(void) { pthread_mutex_unlock(&live.lock); }
+
+/* A child must not inherit the lock from another thread. */
+__attribute__((constructor)) static void hold_lock_across_forks(void) {
+  (void)pthread_atfork(lock_list, unlock_list, unlock_list);
+}
+
 static int compare_handles(const void *handle, const void *item) {
   const uintptr_t a = (uintptr_t)handle, b = (uintptr_t)(*(nntc_ml_object *const *)item)->handle;
   return (a > b) - (a < b);
@@ -42,9 +50,9 @@ nntc_status nntc_ml_create(nntc_ml_kind kind, size_t bytes, nntc_ml_object **obj
   *object = nntc_region_allocate(&region, 1, bytes);
   if (!*object) return NNTC_NO_MEMORY;
   **object = (nntc_ml_object){.kind = kind, .keys = {.region = region, .is_classic = true}};
-  pthread_mutex_lock(&live.lock);
+  lock_list();
   const bool enlisted = enlist(*object);
-  pthread_mutex_unlock(&live.lock);
+  unlock_list();
   if (enlisted) return NNTC_OK;
   nntc_region_release(&region);
   *object = NULL;
@@ -53,7 +61,7 @@ nntc_status nntc_ml_create(nntc_ml_kind kind, size_t bytes, nntc_ml_object **obj
 
 void nntc_ml_destroy(nntc_ml_object *object) {
   if (!object) return;
-  pthread_mutex_lock(&live.lock);
+  lock_list();
   nntc_ml_object **place = place_of(object->handle);
   if (place) memmove(place, place + 1, (size_t)(live.items + --live.count - place) * sizeof *place);
   if (!live.count) {
@@ -61,16 +69,16 @@ void nntc_ml_destroy(nntc_ml_object *object) {
     live.items = NULL;
     live.capacity = 0;
   }
-  pthread_mutex_unlock(&live.lock);
+  unlock_list();
   nntc_region_release(&object->keys.region);
 }
 
 static const char *const kind_names[] = {"model", "layer", "optimizer", "scheduler", "dataset", "info", "data"};
 
 void *nntc_ml_find(void *handle, nntc_ml_kind kind) {
-  pthread_mutex_lock(&live.lock);
+  lock_list();
   nntc_ml_object **place = place_of(handle), *object = place && (*place)->kind == kind ? *place : NULL;
-  pthread_mutex_unlock(&live.lock);
+  unlock_list();
   if (!object) nntc_error_set("the %s handle is null, destroyed or of another kind", kind_names[kind]);
   return object;
 }

@@ -148,8 +148,13 @@ static nntc_status begin_section(reader *r, char *line) {
   return nntc_document_add_section(r->document, nntc_trim(line + 1), r->line, &r->section);
 }
 
-/* For a line that iniparser has no room for, such as a list of a thousand classes. */
-static nntc_status add_long_entry(reader *r, char *line) {
+/* It has no room for a list of a thousand classes, and from version 4.2 it drops backslashes between quotes. */
+static bool suits_iniparser(const reader *r, const char *line) {
+  return r->relay.fd >= 0 && strlen(line) <= LONGEST_RELAYED && !strchr(line, '\\');
+}
+
+/* Splits and unquotes a line as iniparser 4.1 does. */
+static nntc_status add_entry(reader *r, char *line) {
   NNTC_TRY(parse_pending(r));
   char *equals = strchr(line, '='), *value = nntc_trim(equals + 1);
   const size_t length = strlen(value);
@@ -167,7 +172,7 @@ static nntc_status queue_entry(reader *r, char *line) {
     return NNTC_FAIL(NNTC_BAD_MODEL, "expected 'key = value' or '[section]', not '%.60s'", line);
   }
   if (!r->section) return NNTC_FAIL(NNTC_BAD_MODEL, "'%.60s' stands before the first section", line);
-  if (strlen(line) > LONGEST_RELAYED) return add_long_entry(r, line);
+  if (!suits_iniparser(r, line)) return add_entry(r, line);
   if (sizeof r->pending - r->pending_bytes < (size_t)2 * LONGEST_RELAYED) NNTC_TRY(parse_pending(r));
   r->pending_bytes +=
       (size_t)snprintf(r->pending + r->pending_bytes, sizeof r->pending - r->pending_bytes, "%d %s\n", r->line, line);
@@ -209,14 +214,14 @@ static nntc_status note_origin(nntc_document *document, const nntc_file *file) {
 nntc_status nntc_ini_read(nntc_document *document, nntc_file file) {
   const char *path = nntc_file_name(&file);
   nntc_region work = {.context = document->region.context};
-  reader r = {.document = document, .relay.fd = -1};
+  reader r = {.document = document};
+  nntc_relay_open(&r.relay);
   char *text = NULL;
   nntc_status status = nntc_read_text_file(&file, LARGEST_FILE, &work, &text);
   if (status == NNTC_OK) document->file_bytes = strlen(text);
   if (status == NNTC_OK) status = note_origin(document, &file);
-  if (status == NNTC_OK) status = nntc_relay_open(&r.relay);
   if (status == NNTC_OK) status = parse_lines(&r, text);
-  nntc_relay_close(&r.relay);
+  nntc_close(&r.relay.fd);
   nntc_region_release(&work);
   if (status == NNTC_OK) return status;
 

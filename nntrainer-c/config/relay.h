@@ -1,24 +1,17 @@
-/* Gives a text a path, since iniparser 4.1 reads nothing else. */
+/* A file in memory that has a path, since iniparser 4.1 reads only paths. */
 #ifndef NNTC_CONFIG_RELAY_H
 #define NNTC_CONFIG_RELAY_H
 
-#include <limits.h>
-#include <stdbool.h>
-
-#include "base/error.h"
+#include "base/io.h"
 
 typedef struct {
-  int fd; /* Start it at -1. */
-  bool is_on_disk;
-  char path[PATH_MAX];
+  int fd; /* -1 where the system offers no such file, as on Android and iOS. */
+  char path[32];
 } nntc_relay;
 
-/* A file in memory where /proc/self/fd can name one. Elsewhere, as on iOS, it is a temporary file. */
-nntc_status nntc_relay_open(nntc_relay *relay);
+void nntc_relay_open(nntc_relay *relay);
 
-/* Replaces the text. */
+/* Replaces the contents. */
 nntc_status nntc_relay_write(nntc_relay *relay, const char *text, size_t bytes);
-
-void nntc_relay_close(nntc_relay *relay);
 
 #endif

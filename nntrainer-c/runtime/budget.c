@@ -115,7 +115,7 @@ static nntc_status move_memory(nntc_engine *engine, bool pages_state, size_t are
   const char *folder = engine->blueprint.settings.model.swap_dir;
   nntc_swap arena_file;
   if (!engine->pool.state) return NNTC_OK;
-  NNTC_TRY(nntc_swap_open(&arena_file, folder, arena_file_bytes));
+  NNTC_TRY(nntc_swap_open(&arena_file, engine->pool.context, folder, arena_file_bytes));
   const nntc_status status = nntc_pool_place_state(&engine->pool, engine->state_bytes, pages_state ? folder : NULL);
   if (status != NNTC_OK) {
     nntc_swap_close(&arena_file);

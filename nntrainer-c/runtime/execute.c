@@ -59,6 +59,7 @@ static double operand_bytes(const nntc_raw_tensor *const *operands, int count) {
 
 static void report_op(const nntc_program *program, size_t index, int64_t start, nntc_watch watch,
                       uint64_t callers_mode) {
+  if (nntc_watch_is_stopped(watch)) return;
   const double seconds = 1e-9 * (double)(nntc_now_nanoseconds() - start);
   const nntc_op *op = &program->graph.ops.items[index];
   const nntc_call *call = &program->calls[index];
@@ -91,6 +92,7 @@ static nntc_status run_op(nntc_program *program, size_t index, const nntc_step *
 }
 
 nntc_status nntc_program_run(nntc_program *program, const nntc_step *step, nntc_watch watch) {
+  if (nntc_watch_is_stopped(watch)) return NNTC_FAIL(NNTC_CANCELLED, "the model has been destroyed");
   const uint64_t callers_mode = nntc_float_mode();
   nntc_set_float_mode(NNTC_FLOAT_MODE_FAST);
   nntc_status status = NNTC_OK;

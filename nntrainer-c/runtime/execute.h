@@ -21,7 +21,10 @@ typedef struct {
   bool poison; /* For tests: each buffer is filled with NaN as it dies, so that a wrong lifespan shows. */
   nntc_op_fn on_op;
   void *user_data;
+  const bool *is_stopped; /* May be null. Once it is true, no callback is made and no program starts. */
 } nntc_watch;
+
+static inline bool nntc_watch_is_stopped(nntc_watch watch) { return watch.is_stopped && *watch.is_stopped; }
 
 nntc_status nntc_program_run(nntc_program *program, const nntc_step *step, nntc_watch watch);
 

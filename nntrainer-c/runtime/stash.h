@@ -4,14 +4,14 @@
 
 #include <stdbool.h>
 
-#include "base/context.h"
+#include "base/scratch_file.h"
 
 /* Starts zeroed, which is closed. */
 typedef struct {
   const nntc_context *context;
   size_t bytes;
   unsigned char *memory; /* Null if it is in the file. */
-  int fd;
+  nntc_scratch_file *file;
 } nntc_stash;
 
 /* The folder is for the file; null stands for $TMPDIR. */

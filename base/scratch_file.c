@@ -1,0 +1,77 @@
+#include "base/scratch_file.h"
+
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "base/forks.h"
+#include "base/io.h"
+#include "base/sizes.h"
+
+static nntc_status create(const char *folder, int *fd) {
+  *fd = nntc_create_nameless(folder);
+  return *fd < 0 ? NNTC_FAIL_SYSTEM("cannot create a file in %s", folder) : NNTC_OK;
+}
+
+nntc_status nntc_scratch_file_open(const nntc_context *context, const char *folder, nntc_scratch_file **file) {
+  const size_t folder_bytes = strlen(folder) + 1;
+  *file = nntc_allocate(context, sizeof **file + folder_bytes);
+  if (!*file) return NNTC_NO_MEMORY;
+  **file = (nntc_scratch_file){context, .fork_count = nntc_fork_count()};
+  memcpy((*file)->folder, folder, folder_bytes);
+  const nntc_status status = create(folder, &(*file)->fd);
+  if (status == NNTC_OK) return NNTC_OK;
+  nntc_release(context, *file);
+  *file = NULL;
+  return status;
+}
+
+void nntc_scratch_file_close(nntc_scratch_file *file) {
+  if (!file) return;
+  if (file->map) munmap(file->map, file->mapped_bytes);
+  nntc_close(&file->fd);
+  nntc_release(file->context, file);
+}
+
+/* A mapping that exists is replaced in place. */
+static nntc_status map(nntc_scratch_file *file, int fd, size_t bytes) {
+  void *start = mmap(file->map, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | (file->map ? MAP_FIXED : 0), fd, 0);
+  if (start == MAP_FAILED) return NNTC_FAIL_SYSTEM("cannot map it");
+  file->map = start;
+  file->mapped_bytes = bytes;
+  return NNTC_OK;
+}
+
+nntc_status nntc_scratch_file_map(nntc_scratch_file *file, size_t bytes) { return map(file, file->fd, bytes); }
+
+static nntc_status copy_contents(int from, int to) {
+  struct stat info;
+  if (fstat(from, &info) != 0) return NNTC_FAIL_SYSTEM("cannot read");
+  NNTC_TRY(nntc_check_space(to, (uint64_t)info.st_size));
+  char chunk[1 << 14];
+  for (int64_t at = 0; at < info.st_size; at += (int64_t)sizeof chunk) {
+    const size_t bytes = (size_t)nntc_min(info.st_size - at, sizeof chunk);
+    NNTC_TRY(nntc_read_at(from, at, chunk, bytes));
+    NNTC_TRY(nntc_write_at(to, at, chunk, bytes));
+  }
+  return NNTC_OK;
+}
+
+nntc_status nntc_scratch_file_unshare(nntc_scratch_file *file) {
+  if (!file) return NNTC_OK;
+  const unsigned fork_count = nntc_fork_count();
+  if (file->fork_count == fork_count) return NNTC_OK;
+  int copy;
+  nntc_status status = create(file->folder, &copy);
+  if (status == NNTC_OK) status = copy_contents(file->fd, copy);
+  if (status == NNTC_OK && file->map) status = map(file, copy, file->mapped_bytes);
+  if (status != NNTC_OK) {
+    nntc_error_context("copying a temporary file after a fork");
+    nntc_close(&copy);
+    return status;
+  }
+  nntc_close(&file->fd);
+  file->fd = copy;
+  file->fork_count = fork_count;
+  return NNTC_OK;
+}
