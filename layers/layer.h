@@ -23,6 +23,7 @@ struct nntc_builder {
   int64_t time_pieces;          /* That a sequence is cut into, so that each can be recomputed alone. */
   int depth;                    /* How many custom layers it is part of. */
   bool training;                /* Of the program, rather than evaluation. */
+  bool updates_statistics;      /* The program only recomputes running statistics. */
   bool distributed;             /* For a loss: each index of the height is a batch of its own. */
 
   /* About its weights. Under shared_from the owner is another layer. */

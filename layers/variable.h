@@ -53,9 +53,12 @@ typedef struct {
   double l2;    /* The same, and also adds l2 / 2 * |w|^2 to the loss. */
   bool frozen;  /* Even in a layer that trains. */
   bool non_negative;
-  bool is_range;    /* The lowest and the highest value of an activation. */
-  bool is_optional; /* Files may lack it, and then it starts afresh. */
-  float lora_scale; /* Of a matrix that has adapters, and of those adapters. */
+  bool is_range;              /* The lowest and the highest value of an activation. */
+  bool is_optional;           /* Files may lack it, and then it starts afresh. */
+  bool is_running_mean;       /* Of a batch normalization. */
+  bool has_explicit_momentum; /* Its layer has the key. */
+  bool needs_two_samples;     /* Each sample gives it one value, and one value has no variance. */
+  float lora_scale;           /* Of a matrix that has adapters, and of those adapters. */
 } nntc_weight_spec;
 
 /* Where an element, counted in NNTrainer's order, lies in our row-major order; and the reverse. */

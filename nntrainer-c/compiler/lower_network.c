@@ -62,6 +62,7 @@ static nntc_builder builder_for(const lowering *l, const nntc_node *node) {
       .batch = l->program->batch / l->program->graph.slices,
       .full_batch = model->batch_size,
       .training = training,
+      .updates_statistics = l->program->purpose == NNTC_TO_UPDATE_STATISTICS,
       .time_pieces = l->program->variant.time_pieces,
       .owner = owner->name,
       .prefix = owner->name,

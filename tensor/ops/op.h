@@ -31,7 +31,10 @@ typedef struct {
   double learning_rate;
   int64_t slice, slices; /* While ops run a slice of the batch at a time; otherwise the slice is 0. */
   nntc_pager *pager;
-  const int64_t *missed_steps; /* By variable: those of the updates that it sat out, being frozen. May be null. */
+  const int64_t *missed_steps;   /* By variable: those of the updates that it sat out, being frozen. May be null. */
+  struct nntc_average *averages; /* By variable, for running statistics. Null gives each the plain moving average. */
+  int64_t unlabeled_samples;     /* Of the whole batch. Losses leave them out of their means. */
+  const size_t **not_finite;     /* An update that would overflow points it at its variable's index. May be null. */
 } nntc_step;
 
 /* An op with its operands looked up. An absent operand has no dtype and no data. While planning, none has data. */
