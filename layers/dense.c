@@ -26,6 +26,7 @@ static nntc_value adapter(nntc_builder *b, const dense_config *c, nntc_weight_na
   spec.role = NNTC_ROLE_ADAPTER;
   spec.initializer = initializer;
   spec.lora_scale = lora_scale(c);
+  spec.has_lora_alpha = c->lora_alpha > 0;
   return nntc_weight(b, spec);
 }
 

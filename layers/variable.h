@@ -59,6 +59,7 @@ typedef struct {
   bool has_explicit_momentum; /* Its layer has the key. */
   bool needs_two_samples;     /* Each sample gives it one value, and one value has no variance. */
   float lora_scale;           /* Of a matrix that has adapters, and of those adapters. */
+  bool has_lora_alpha;        /* Of an adapter: the model states its scale. */
 } nntc_weight_spec;
 
 /* Where an element, counted in NNTrainer's order, lies in our row-major order; and the reverse. */

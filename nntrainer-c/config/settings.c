@@ -133,6 +133,7 @@ static nntc_status parse_data(nntc_settings *settings, nntc_split split, nntc_re
   data->generator = settings->document->generators[split];
   const nntc_data_files files = nntc_data_kind_at(data->type)->files;
   NNTC_TRY(check_presence(data, "path", data->path, files != NNTC_NO_FILES));
+  if (split == NNTC_TRAIN_SET && !data->label_path) return NNTC_OK; /* Calibration needs no labels. */
   return check_presence(data, "label_path", data->label_path, files == NNTC_FILE_PER_PORT);
 }
 
