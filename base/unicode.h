@@ -1,22 +1,16 @@
-/* Text from users' files becomes UTF-8. */
+/* All text is UTF-8. */
 #ifndef NNTC_BASE_UNICODE_H
 #define NNTC_BASE_UNICODE_H
 
+#include <stdbool.h>
 #include <stddef.h>
-#include <stdint.h>
 
-typedef enum { NNTC_NOT_UTF16, NNTC_UTF16_LITTLE, NNTC_UTF16_BIG } nntc_utf16;
+#define NNTC_UTF8_BOM "\xef\xbb\xbf"
+#define NNTC_NOT_UTF8 "not a text file in UTF-8; save it as UTF-8"
 
-/* By the first two bytes of a file. */
-nntc_utf16 nntc_detect_utf16(const unsigned char start[2]);
-
-/* Writes up to 4 bytes, and returns their end. */
-unsigned char *nntc_put_utf8(unsigned char *to, uint32_t code);
-
-/* Of the longest start of the text that is UTF-8, in bytes. */
+/* The length in bytes of the longest prefix of the text that is valid UTF-8. */
 size_t nntc_utf8_length(const char *text);
 
-/* A text that is not UTF-8 is taken as Windows-1252, which spreadsheets write. It may grow to 3 times its length. */
-void nntc_copy_as_utf8(char *to, const char *text);
+static inline bool nntc_is_utf8(const char *text) { return !text[nntc_utf8_length(text)]; }
 
 #endif

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "base/unicode.h"
 #include "nntrainer-c/files/io.h"
 
 static const char *place(const nntc_document *document, const char *path, bool for_reading, nntc_region *region) {
@@ -19,14 +18,12 @@ static const char *place(const nntc_document *document, const char *path, bool f
   return beside_ini;
 }
 
-/* One that is not there may have been written on Windows, with backslashes or in its code page. */
+/* One that is not there may have been written on Windows, with backslashes. */
 const char *nntc_resolve_path(const nntc_document *document, const char *path, bool for_reading, nntc_region *region) {
   const char *as_written = place(document, path, for_reading, region);
-  const bool is_plain = !strchr(path, '\\') && !path[nntc_utf8_length(path)];
-  if (!as_written || !for_reading || is_plain || !nntc_is_missing(as_written)) return as_written;
-  char *ours = NNTC_NEW(region, char, 3 * strlen(path) + 1);
+  if (!as_written || !for_reading || !strchr(path, '\\') || !nntc_is_missing(as_written)) return as_written;
+  char *ours = nntc_region_text(region, path, strlen(path));
   if (!ours) return NULL;
-  nntc_copy_as_utf8(ours, path);
   for (char *at = ours; (at = strchr(at, '\\'));) *at = '/';
   return place(document, ours, true, region);
 }

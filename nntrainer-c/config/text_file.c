@@ -24,22 +24,6 @@ static nntc_status read_bytes(const nntc_file *file, size_t most_bytes, nntc_reg
   return status;
 }
 
-static nntc_status from_utf16(byte_run *bytes, bool big_endian, nntc_region *region) {
-  unsigned char *start = NNTC_NEW(region, unsigned char, bytes->count / 2 * 3 + 1), *to = start;
-  if (!start) return NNTC_NO_MEMORY;
-  uint32_t high_half = 0;
-  for (size_t i = 0; i + 1 < bytes->count; i += 2) {
-    const uint32_t unit = (uint32_t)bytes->at[i + !big_endian] << 8 | bytes->at[i + big_endian];
-    const bool is_high = (unit & 0xfc00) == 0xd800, is_low = (unit & 0xfc00) == 0xdc00;
-    if (is_low != (high_half != 0)) return NNTC_FAIL(NNTC_BAD_MODEL, "its UTF-16 is malformed");
-    if (!is_high) to = nntc_put_utf8(to, is_low ? 0x10000 + ((high_half & 0x3ff) << 10 | (unit & 0x3ff)) : unit);
-    high_half = is_high ? unit : 0;
-  }
-  if (high_half || bytes->count % 2) return NNTC_FAIL(NNTC_BAD_MODEL, "its UTF-16 is cut short");
-  *bytes = (byte_run){start, (size_t)(to - start)};
-  return NNTC_OK;
-}
-
 static void unify_line_ends(char *text) {
   char *to = text;
   for (const char *from = text; *from; from++) {
@@ -51,11 +35,14 @@ static void unify_line_ends(char *text) {
 nntc_status nntc_read_text_file(const nntc_file *file, size_t most_bytes, nntc_region *region, char **text) {
   byte_run bytes;
   NNTC_TRY(read_bytes(file, most_bytes, region, &bytes));
-  const nntc_utf16 utf16 = bytes.count >= 2 ? nntc_detect_utf16(bytes.at) : NNTC_NOT_UTF16;
-  if (utf16) NNTC_TRY(from_utf16(&bytes, utf16 == NNTC_UTF16_BIG, region));
-  if (memchr(bytes.at, 0, bytes.count)) return NNTC_FAIL(NNTC_BAD_MODEL, "not a text file");
   *text = (char *)bytes.at;
-  if (strncmp(*text, "\xef\xbb\xbf", 3) == 0) *text += 3;
+  const size_t valid = nntc_utf8_length(*text);
+  if (valid != bytes.count) {
+    size_t line = 1;
+    for (size_t i = 0; i < valid; i++) line += bytes.at[i] == '\n';
+    return NNTC_FAIL(NNTC_BAD_MODEL, "line %zu: " NNTC_NOT_UTF8, line);
+  }
+  if (strncmp(*text, NNTC_UTF8_BOM, strlen(NNTC_UTF8_BOM)) == 0) *text += strlen(NNTC_UTF8_BOM);
   unify_line_ends(*text);
   return NNTC_OK;
 }

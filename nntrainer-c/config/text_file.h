@@ -5,7 +5,7 @@
 #include "base/region.h"
 #include "nntc/file.h"
 
-/* Gives the whole file with LF line ends and no byte-order mark. UTF-16 becomes UTF-8; other bytes stay as they are. */
+/* Gives the whole file with LF line ends and no byte-order mark. It fails unless the file is UTF-8. */
 nntc_status nntc_read_text_file(const nntc_file *file, size_t most_bytes, nntc_region *region, char **text);
 
 #endif

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <float.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -201,9 +202,25 @@ int64_t nntc_find_unusable(const float *values, int64_t count, bool is_mask) {
   return -1;
 }
 
+/* True hides a key, as in nn.MultiheadAttention. An integer 1 hides in some libraries and keeps in others. */
+static nntc_status convert_mask(const nntc_array *array, float *values, int64_t count) {
+  for (int64_t i = 0; i < count; i++) {
+    if (values[i] != 1) continue;
+    if (array->elements.dtype != &nntc_dtype_bool) {
+      return NNTC_FAIL(
+          NNTC_BAD_DATA,
+          "%s: a mask of integers is ambiguous; save it as bool, where True hides a key, or as floats to add",
+          array->path);
+    }
+    values[i] = -INFINITY;
+  }
+  return NNTC_OK;
+}
+
 nntc_status nntc_array_read(const nntc_array *array, int64_t first_sample, int64_t samples, float *values) {
   const int64_t size = array->sample_elements;
   NNTC_TRY_IN(nntc_elements_read(&array->elements, first_sample * size, samples * size, values), "%s", array->path);
+  if (array->is_mask && !nntc_dtype_is_float(array->elements.dtype)) return convert_mask(array, values, samples * size);
   const int64_t bad =
       nntc_dtype_is_float(array->elements.dtype) ? nntc_find_unusable(values, samples * size, array->is_mask) : -1;
   if (bad < 0) return NNTC_OK;

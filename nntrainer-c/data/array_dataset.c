@@ -143,6 +143,16 @@ static nntc_status read_arrays(const nntc_dataset *dataset, int64_t sample, int6
   return NNTC_OK;
 }
 
-const nntc_data_kind nntc_data_npy = {"npy", NNTC_FILE_PER_PORT, open_arrays, close_arrays, read_arrays};
-const nntc_data_kind nntc_data_idx = {"idx", NNTC_FILE_PER_PORT, open_arrays, close_arrays, read_arrays};
-const nntc_data_kind nntc_data_arrays = {NULL, NNTC_FILE_PER_PORT, open_arrays, close_arrays, read_arrays};
+static nntc_elements locate_input(const nntc_dataset *dataset, int64_t sample, size_t port) {
+  const nntc_array *array = &inputs_of(dataset)[port];
+  nntc_elements elements = array->elements;
+  elements.offset += sample * array->sample_elements * (int64_t)elements.dtype->block_bytes;
+  return elements;
+}
+
+const nntc_data_kind nntc_data_npy = {"npy",        NNTC_FILE_PER_PORT, open_arrays,
+                                      close_arrays, read_arrays,        .locate_input = locate_input};
+const nntc_data_kind nntc_data_idx = {"idx",        NNTC_FILE_PER_PORT, open_arrays,
+                                      close_arrays, read_arrays,        .locate_input = locate_input};
+const nntc_data_kind nntc_data_arrays = {NULL,         NNTC_FILE_PER_PORT, open_arrays,
+                                         close_arrays, read_arrays,        .locate_input = locate_input};

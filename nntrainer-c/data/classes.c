@@ -1,5 +1,8 @@
 #include "nntrainer-c/data/classes.h"
 
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/sizes.h"
@@ -42,16 +45,16 @@ static nntc_status fail_too_many(const nntc_classes *classes, const nntc_port *p
 
 nntc_status nntc_classes_meet(nntc_classes *classes, nntc_dataset *dataset, const char *name, int64_t *arrival) {
   const nntc_port *port = dataset->source.label_ports.items;
-  char utf8[NNTC_MESSAGE_BYTES];
   size_t place;
   if (strlen(name) > NNTC_LONGEST_CLASS_NAME) {
     return NNTC_FAIL(NNTC_BAD_DATA, "a class name has at most %d bytes", NNTC_LONGEST_CLASS_NAME);
   }
-  nntc_copy_as_utf8(utf8, name);
-  if (!find(classes, utf8, &place)) {
+  if (!find(classes, name, &place)) {
+    if (!nntc_is_utf8(name))
+      return NNTC_FAIL(NNTC_BAD_DATA, "the class name '%s' is not UTF-8; save it as UTF-8", name);
     const size_t count = classes->met.count;
-    const nntc_class fresh = {nntc_region_text(&dataset->region, utf8, strlen(utf8)), (int64_t)count};
-    if (fresh.arrival == nntc_class_capacity(port)) return fail_too_many(classes, port, utf8);
+    const nntc_class fresh = {nntc_region_text(&dataset->region, name, strlen(name)), (int64_t)count};
+    if (fresh.arrival == nntc_class_capacity(port)) return fail_too_many(classes, port, name);
     if (!fresh.name) return NNTC_NO_MEMORY;
     NNTC_TRY(NNTC_APPEND(&dataset->region, &classes->met, fresh));
     memmove(classes->met.items + place + 1, classes->met.items + place, (count - place) * sizeof fresh);
@@ -70,14 +73,67 @@ static nntc_status fail_unknown(const char *name, nntc_texts known) {
 
 static bool is_met(const nntc_classes *classes, const char *name) { return find(classes, name, &(size_t){0}); }
 
+/* The whole number from 0 that a name spells, or else -1. */
+static int64_t number_in(const char *name) {
+  double number;
+  const bool is_whole = nntc_parse_real(name, &number) && number >= 0 && number < 0x1p53 && number == floor(number);
+  return is_whole ? (int64_t)number : -1;
+}
+
+bool nntc_classes_are_indices(nntc_texts names) {
+  for (size_t i = 0; i < names.count; i++) {
+    if (number_in(names.items[i]) != (int64_t)i) return false;
+  }
+  return true;
+}
+
+/* The largest number among the names, or -1 unless all of them are numbers. */
+static int64_t largest_number(const nntc_classes *classes) {
+  int64_t largest = -1;
+  for (size_t i = 0; i < classes->met.count; i++) {
+    const int64_t number = number_in(classes->met.items[i].name);
+    if (number < 0) return -1;
+    largest = nntc_max(largest, number);
+  }
+  return largest;
+}
+
+static int compare_numbers(const void *left, const void *right) {
+  const nntc_class *a = left, *b = right;
+  const int64_t difference = number_in(a->name) - number_in(b->name);
+  return difference ? (difference > 0) - (difference < 0) : strcmp(a->name, b->name);
+}
+
+/* Each class takes the output that its name says. Outputs in between are named by their numbers. */
+static nntc_status number_by_names(nntc_classes *classes, nntc_dataset *dataset, nntc_texts known, size_t count) {
+  const char **names = NNTC_NEW(&dataset->region, const char *, count);
+  if (!names) return NNTC_NO_MEMORY;
+  for (const nntc_class *c = classes->met.items; c < classes->met.items + classes->met.count; c++) {
+    classes->numbers[c->arrival] = number_in(c->name);
+    names[classes->numbers[c->arrival]] = c->name;
+  }
+  for (size_t i = 0; i < count; i++) {
+    char digits[24];
+    const int length = snprintf(digits, sizeof digits, "%zu", i);
+    if (i < known.count) names[i] = known.items[i];
+    if (!names[i]) names[i] = nntc_region_text(&dataset->region, digits, (size_t)length);
+    if (!names[i]) return NNTC_NO_MEMORY;
+  }
+  nntc_schema *schema = dataset->source.schema;
+  return dataset->source.trains ? nntc_schema_keep_texts(schema, &schema->classes, (nntc_texts){names, count})
+                                : NNTC_OK;
+}
+
 /* New classes take the free outputs first, and then those of classes that the set lacks. */
-static nntc_status add_new_classes(nntc_classes *classes, nntc_dataset *dataset, nntc_texts known) {
+static nntc_status add_new_classes(nntc_classes *classes, nntc_dataset *dataset, nntc_texts known, bool are_numbers) {
   const size_t capacity = (size_t)nntc_class_capacity(dataset->source.label_ports.items);
   const char **names = NNTC_NEW(&dataset->region, const char *, known.count + classes->met.count);
-  if (!names) return NNTC_NO_MEMORY;
+  nntc_class *order = nntc_region_copy(&dataset->region, classes->met.items, classes->met.count * sizeof *order);
+  if (!names || !order) return NNTC_NO_MEMORY;
+  if (are_numbers) qsort(order, classes->met.count, sizeof *order, compare_numbers);
   for (size_t i = 0; i < known.count; i++) names[i] = known.items[i];
   size_t count = known.count, reused = 0;
-  for (const nntc_class *c = classes->met.items; c < classes->met.items + classes->met.count; c++) {
+  for (const nntc_class *c = order; c < order + classes->met.count; c++) {
     if (classes->numbers[c->arrival] != UNNUMBERED) continue;
     while (count == capacity && is_met(classes, names[reused])) reused++;
     const size_t number = count < capacity ? count++ : reused;
@@ -118,6 +174,18 @@ nntc_status nntc_classes_number(nntc_classes *classes, nntc_dataset *dataset) {
   NNTC_TRY(number_known_classes(classes, &dataset->region, known, &shared));
   if (shared == count) return NNTC_OK;
 
+  /* Weights that name no classes, as in a .bin file, were trained on folders in byte order, as NNTrainer has them. */
+  const bool is_in_byte_order = source->trains && source->schema->is_revision_1 && !source->schema->is_loaded;
+  const int64_t largest = is_in_byte_order || source->options->classes.count ? -1 : largest_number(classes);
+  const bool are_indices = largest >= 0 && (size_t)largest < capacity;
+  if (source->trains && !source->options->classes.count && !shared && known.count + count > capacity) {
+    nntc_log(dataset->region.context, "these classes replace the %zu that the weights were trained on", known.count);
+    known.count = 0;
+  }
+  if (are_indices && nntc_classes_are_indices(known)) {
+    return number_by_names(classes, dataset, known, nntc_max_bytes(known.count, (size_t)largest + 1));
+  }
+
   const bool is_settled = source->options->classes.count || (known.count && !source->trains);
   for (size_t i = 0; is_settled && i < count; i++) {
     const nntc_class *c = &classes->met.items[i];
@@ -129,11 +197,7 @@ nntc_status nntc_classes_number(nntc_classes *classes, nntc_dataset *dataset) {
                      "them in order under `classes`",
                      count, capacity, port->info.layer);
   }
-  if (!shared && known.count + count > capacity) {
-    nntc_log(dataset->region.context, "these classes replace the %zu that the weights were trained on", known.count);
-    known.count = 0;
-  }
-  return add_new_classes(classes, dataset, known);
+  return add_new_classes(classes, dataset, known, largest >= 0);
 }
 
 nntc_status nntc_keep_listed_classes(nntc_dataset *dataset) {
@@ -145,15 +209,35 @@ nntc_status nntc_keep_listed_classes(nntc_dataset *dataset) {
     int64_t arrival = 0;
     NNTC_TRY_IN(nntc_classes_meet(&distinct, dataset, listed.items[i], &arrival), "classes");
     if (arrival != (int64_t)i) return NNTC_FAIL(NNTC_BAD_MODEL, "classes: '%s' is listed twice", listed.items[i]);
-    if (!is_met(&distinct, listed.items[i])) return NNTC_FAIL(NNTC_BAD_MODEL, "classes: save the file as UTF-8");
   }
-  for (size_t i = 0; i < listed.count && i < kept.count; i++) {
-    if (strcmp(listed.items[i], kept.items[i]) == 0) continue;
-    nntc_log(dataset->region.context, "classes: output %zu is now '%s', but was trained as '%s'", i, listed.items[i],
-             kept.items[i]);
-    break;
+  size_t renamed = 0;
+  for (size_t i = 0, place; i < kept.count; i++) {
+    if (!find(&distinct, kept.items[i], &place)) {
+      renamed += i < listed.count;
+    } else if (distinct.met.items[place].arrival != (int64_t)i) {
+      return NNTC_FAIL(
+          NNTC_BAD_MODEL,
+          "classes: the weights have '%s' as output %zu; list the classes in their order, or leave the key out",
+          kept.items[i], i);
+    }
   }
+  if (renamed) nntc_log(dataset->region.context, "classes: %zu of the outputs were trained under other names", renamed);
+  if (!renamed && listed.count < kept.count) return NNTC_OK;
   return nntc_schema_keep_texts(source->schema, &source->schema->classes, listed);
+}
+
+nntc_status nntc_check_class_indices(const nntc_dataset *dataset) {
+  const nntc_data_source *source = &dataset->source;
+  const nntc_texts names = source->schema->classes;
+  if (!dataset->has_classes || source->kind->keys || source->options->classes.count) return NNTC_OK;
+  if (source->schema->is_revision_1 || nntc_classes_are_indices(names)) return NNTC_OK;
+  for (size_t i = 0; i < names.count; i++) {
+    if (number_in(names.items[i]) < 0) return NNTC_OK;
+  }
+  return NNTC_FAIL(NNTC_BAD_DATA,
+                   "its labels may be outputs or class names, since the classes are named %s to %s; list those under "
+                   "`classes`, and give labels from 0",
+                   names.items[0], names.items[names.count - 1]);
 }
 
 void nntc_put_class(const nntc_port *port, int64_t number, float *label) {

@@ -30,6 +30,12 @@ nntc_status nntc_classes_number(nntc_classes *classes, nntc_dataset *dataset);
 /* Checks the `classes` key, and has the model keep it. */
 nntc_status nntc_keep_listed_classes(nntc_dataset *dataset);
 
+/* Fails for class indices that could as well be the numbers that name the model's classes. */
+nntc_status nntc_check_class_indices(const nntc_dataset *dataset);
+
+/* Whether each name is the number of its own output. */
+bool nntc_classes_are_indices(nntc_texts names);
+
 /* One row of a label. */
 void nntc_put_class(const nntc_port *port, int64_t number, float *label);
 

@@ -1,5 +1,6 @@
 #include "nntrainer-c/data/dataset.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 
@@ -41,6 +42,7 @@ nntc_status nntc_dataset_open(nntc_dataset *dataset, nntc_region region, const n
   *dataset = (nntc_dataset){region, *source, .first_labels = {INFINITY, -INFINITY}};
   nntc_status status = nntc_keep_listed_classes(dataset);
   if (status == NNTC_OK) status = source->kind->open(dataset);
+  if (status == NNTC_OK) status = nntc_check_class_indices(dataset);
   if (status == NNTC_OK && source->trains && source->label_ports.count) report_labels(dataset);
   if (status != NNTC_OK) nntc_dataset_close(dataset);
   return status;
@@ -68,7 +70,7 @@ nntc_status nntc_dataset_read(const nntc_dataset *dataset, int64_t sample, int64
                               float *const *labels) {
   const nntc_data_source *source = &dataset->source;
   NNTC_TRY(source->kind->read(dataset, sample, row, inputs, labels));
-  if (source->schema) nntc_standardize_rows(source->schema, source->input_ports, (nntc_range){row, row + 1}, inputs);
+  if (source->schema) NNTC_TRY(nntc_preprocess_row(source->schema, source->input_ports, dataset, sample, row, inputs));
   for (size_t i = 0; i < source->input_ports.count; i++) {
     const nntc_port *port = &source->input_ports.items[i];
     NNTC_TRY(check_indices(port, sample, inputs[i] + row * port->info.elements));
@@ -76,16 +78,66 @@ nntc_status nntc_dataset_read(const nntc_dataset *dataset, int64_t sample, int64
   return NNTC_OK;
 }
 
-void nntc_standardize_rows(const nntc_schema *schema, nntc_ports inputs, nntc_range rows, float *const *batches) {
-  const double *mean = schema->column_mean.items, *deviation = schema->column_deviation.items;
+/* Pixels far outside 0..1 are already normalized, or run to 255. Noise and resampling may overshoot a little. */
+static nntc_status normalize_image(const nntc_schema *schema, const nntc_port *port, int64_t sample, float *values) {
+  const float overshoot = 0.1f;
+  const nntc_reals mean = schema->mean, deviation = schema->deviation;
+  const int64_t channels = (int64_t)nntc_max_bytes(mean.count, deviation.count), area = port->info.elements / channels;
+  if (port->info.elements % channels) {
+    return NNTC_FAIL(NNTC_BAD_MODEL, "the weights are for images of %" PRId64 " channels", channels);
+  }
+  for (int64_t channel = 0; channel < channels; channel++, values += area) {
+    const float shift = mean.count ? (float)mean.items[(size_t)channel % mean.count] : 0;
+    const float scale = deviation.count ? (float)deviation.items[(size_t)channel % deviation.count] : 1;
+    for (int64_t i = 0; i < area; i++) {
+      if (values[i] < -overshoot || values[i] > 1 + overshoot) {
+        return NNTC_FAIL(NNTC_BAD_DATA,
+                         "sample %" PRId64
+                         " has the value %g, but layer '%s' takes pixels from 0 to 1; the model "
+                         "applies its mean and deviation itself",
+                         sample, values[i], port->info.layer);
+      }
+      values[i] = (values[i] - shift) / scale;
+    }
+  }
+  return NNTC_OK;
+}
+
+/* Stored elements that are wider than fp32 take the place of the values. */
+static nntc_status standardize(const nntc_schema *schema, int64_t column, const nntc_elements *stored, int64_t count,
+                               float *values) {
+  const double *mean = schema->column_mean.items + column, *deviation = schema->column_deviation.items + column;
+  const bool is_wide = nntc_elements_are_wide(stored);
+  enum { CHUNK = 1024 };
+  double exact[CHUNK];
+  for (int64_t i = 0; i < count; i++) {
+    const int64_t at = i % CHUNK;
+    if (is_wide && !at) NNTC_TRY(nntc_elements_read_doubles(stored, i, nntc_min(count - i, CHUNK), exact));
+    const double value = is_wide ? exact[at] : values[i], scaled = (value - mean[i]) / deviation[i];
+    if (fabs(scaled) > FLT_MAX && isfinite(value)) {
+      return NNTC_FAIL(NNTC_BAD_DATA, "%g is too large for fp32 once it is standardized", value);
+    }
+    values[i] = (float)scaled;
+  }
+  return NNTC_OK;
+}
+
+nntc_status nntc_preprocess_row(const nntc_schema *schema, nntc_ports inputs, const nntc_dataset *dataset,
+                                int64_t sample, int64_t row, float *const *batches) {
+  const nntc_data_kind *kind = dataset ? dataset->source.kind : NULL;
+  if (nntc_schema_normalizes_arrays(schema) && kind != &nntc_data_dir) {
+    NNTC_TRY(normalize_image(schema, inputs.items, sample, batches[0] + row * inputs.items->info.elements));
+    kind = NULL;
+  }
+  const bool is_located = kind && kind->locate_input && !schema->is_revision_1;
+  int64_t column = 0;
   for (size_t port = 0; schema->column_mean.count && port < inputs.count; port++) {
     const int64_t size = inputs.items[port].info.elements;
-    for (float *values = batches[port] + rows.begin * size; values < batches[port] + rows.end * size; values += size) {
-      for (int64_t i = 0; i < size; i++) values[i] = (float)((values[i] - mean[i]) / deviation[i]);
-    }
-    mean += size;
-    deviation += size;
+    const nntc_elements stored = is_located ? kind->locate_input(dataset, sample, port) : (nntc_elements){0};
+    NNTC_TRY_IN(standardize(schema, column, &stored, size, batches[port] + row * size), "sample %" PRId64, sample);
+    column += size;
   }
+  return NNTC_OK;
 }
 
 int64_t nntc_ports_elements(nntc_ports ports) {

@@ -7,6 +7,7 @@
 #include "nntc/plan.h"
 #include "nntrainer-c/data/generator.h"
 #include "nntrainer-c/data/options.h"
+#include "nntrainer-c/files/elements.h"
 #include "nntrainer-c/files/schema.h"
 #include "tensor/integer/fixed_point.h"
 
@@ -42,6 +43,8 @@ typedef struct {
   const char *const
       *keys; /* Its own options, ending with null. Only a kind with some consults the schema on opening. */
   const char *(*name_sample)(const nntc_dataset *dataset, int64_t sample); /* May be null. */
+  /* May be null. Where a sample's input is stored, so that it can be standardized before it is rounded to fp32. */
+  nntc_elements (*locate_input)(const nntc_dataset *dataset, int64_t sample, size_t port);
 } nntc_data_kind;
 
 /* The last takes either format of array, and has no name. */
@@ -101,7 +104,9 @@ static inline void nntc_see_label(nntc_dataset *dataset, float label) {
 /* Reads one row of each port's batch from fp32 that lies back to back in a file. */
 nntc_status nntc_read_ports(int fd, int64_t offset, nntc_ports ports, int64_t row, float *const *batches);
 
-/* Applies the schema's standardization, if it has one, to some rows of each port's batch. */
-void nntc_standardize_rows(const nntc_schema *schema, nntc_ports inputs, nntc_range rows, float *const *batches);
+/* Applies the schema's image normalization and standardization to one row of each port's batch. The dataset that the
+ * sample was read from may be null. */
+nntc_status nntc_preprocess_row(const nntc_schema *schema, nntc_ports inputs, const nntc_dataset *dataset,
+                                int64_t sample, int64_t row, float *const *batches);
 
 #endif

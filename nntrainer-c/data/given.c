@@ -61,6 +61,7 @@ static nntc_status read_given(const nntc_dataset *dataset, int64_t sample, int64
   const nntc_data_source *source = &dataset->source;
   const given_state *state = dataset->state;
   const nntc_given_samples *given = &state->samples;
+  if (given->is_stopped && *given->is_stopped) return NNTC_FAIL(NNTC_CANCELLED, "the model has been destroyed");
   float **label_rows = state->rows + source->input_ports.count;
   fill_rows(&source->input_ports, given->inputs, sample, row, inputs, state->rows);
   fill_rows(&source->label_ports, given->labels, sample, row, labels, label_rows);

@@ -11,6 +11,7 @@ typedef struct {
   const float *const *inputs, *const *labels;
   nntc_sample_fn make;
   void *user_data;
+  const bool *is_stopped; /* May be null. Once it is true, the samples may be gone. */
 } nntc_given_samples;
 
 extern const nntc_data_kind nntc_data_application;

@@ -21,7 +21,8 @@ const nntc_key nntc_data_option_keys[] = {
     {NNTC_KEY_CHOICE(nntc_data_options, resize), .choices = nntc_resize_names,
      NNTC_HELP("For dir. crop keeps the proportions and takes the middle. Default: as in training, or else crop.")},
     {NNTC_KEY_REALS(nntc_data_options, mean), .bounds = &nntc_zero_to_one,
-     NNTC_HELP("For dir, taken off the pixels: one number, or one for each channel.")},
+     NNTC_HELP(
+         "For dir, subtracted from pixels, also from those given as arrays: one number, or one for each channel.")},
     {NNTC_KEY_REALS(nntc_data_options, deviation), .alias = "std", .bounds = &pixel_spread,
      NNTC_HELP("For dir, likewise what they are then divided by.")},
     {NNTC_KEY_TEXTS(nntc_data_options, label_column),

@@ -29,8 +29,8 @@ static size_t narrow_utf16(unsigned char *text, size_t bytes, bool big_endian) {
 /* Any four characters are also a float, so a table of numbers would train without a sign. It may have a few letters
  * of another encoding than UTF-8. The bytes end with a null. */
 static bool is_text(unsigned char *start, size_t count) {
-  const nntc_utf16 utf16 = nntc_detect_utf16(start);
-  if (utf16) count = narrow_utf16(start, count, utf16 == NNTC_UTF16_BIG);
+  const bool big_endian = memcmp(start, "\xfe\xff", 2) == 0;
+  if (big_endian || memcmp(start, "\xff\xfe", 2) == 0) count = narrow_utf16(start, count, big_endian);
   for (size_t i = 0; i < count; i++) {
     if (start[i] < ' ' && !nntc_is_space((char)start[i])) return false;
   }

@@ -37,3 +37,25 @@ nntc_status nntc_elements_read(const nntc_elements *elements, int64_t first, int
   }
   return NNTC_OK;
 }
+
+bool nntc_elements_are_wide(const nntc_elements *elements) {
+  const nntc_dtype *dtype = elements->dtype;
+  return dtype && dtype->block_elements == 1 && dtype->block_bytes >= sizeof(float) && dtype != &nntc_dtype_fp32;
+}
+
+nntc_status nntc_elements_read_doubles(const nntc_elements *elements, int64_t first, int64_t count, double *values) {
+  const size_t each = elements->dtype->block_bytes;
+  const bool is_signed = elements->dtype->kind == 'i';
+  unsigned char *bytes = (unsigned char *)values;
+  NNTC_TRY(nntc_elements_read_bytes(elements, first * (int64_t)each, bytes, (size_t)count * each));
+  if (elements->big_endian) reverse_each(bytes, each, count);
+  if (elements->dtype == &nntc_dtype_fp64) return NNTC_OK;
+  /* Integers widen in place, from the last one back. */
+  for (int64_t i = count - 1; i >= 0; i--) {
+    uint64_t bits = 0;
+    memcpy(&bits, bytes + (size_t)i * each, each);
+    const int64_t with_sign = each == sizeof(int32_t) ? (int32_t)bits : (int64_t)bits;
+    values[i] = is_signed ? (double)with_sign : (double)bits;
+  }
+  return NNTC_OK;
+}

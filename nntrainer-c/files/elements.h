@@ -20,4 +20,8 @@ nntc_status nntc_elements_read_bytes(const nntc_elements *elements, int64_t offs
 
 nntc_status nntc_elements_read(const nntc_elements *elements, int64_t first, int64_t count, float *values);
 
+/* Whether fp32 cannot hold all of their values. Only those can be read as doubles. */
+bool nntc_elements_are_wide(const nntc_elements *elements);
+nntc_status nntc_elements_read_doubles(const nntc_elements *elements, int64_t first, int64_t count, double *values);
+
 #endif

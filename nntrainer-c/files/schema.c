@@ -6,6 +6,8 @@
 #include "base/text.h"
 #include "nntrainer-c/files/json.h"
 
+enum { REVISION = 2 };
+
 static const struct {
   const char *name;
   size_t offset;
@@ -67,7 +69,9 @@ nntc_status nntc_schema_format(const nntc_schema *schema, nntc_region *region, c
   bool done = object;
   *text = NULL;
   for (size_t i = 0; done && i < NNTC_COUNT(lists); i++) done = add_list(object, schema, i);
-  if (done && json_object_size(object)) {
+  const bool is_empty = !json_object_size(object);
+  if (done && !schema->is_revision_1) done = json_object_set_new(object, "revision", json_integer(REVISION)) == 0;
+  if (done && !is_empty) {
     const nntc_locale_guard guard = nntc_enter_c_locale();
     const size_t length = json_dumpb(object, NULL, 0, JSON_COMPACT);
     char *room = length ? NNTC_NEW(region, char, length + 1) : NULL;
@@ -113,10 +117,17 @@ nntc_status nntc_schema_parse(nntc_schema *schema, const char *text) {
   if (nntc_json_parse(schema->region.context, text, strlen(text), &object) == NNTC_NO_MEMORY) return NNTC_NO_MEMORY;
   nntc_status status = json_is_object(object) ? NNTC_OK : fail_malformed();
   const json_t *resize = json_object_get(object, "resize");
+  schema->is_revision_1 = json_integer_value(json_object_get(object, "revision")) < REVISION;
   if (resize) status = parse_text(schema, resize, &schema->resize);
   for (size_t i = 0; status == NNTC_OK && i < NNTC_COUNT(lists); i++) {
     status = parse_list(schema, json_object_get(object, lists[i].name), i);
   }
   json_decref(object);
   return status == NNTC_OK && schema->column_mean.count != schema->column_deviation.count ? fail_malformed() : status;
+}
+
+/* Readers of versions 1 and 2 would not normalize arrays. */
+const char *nntc_schema_file_version(const char *text) {
+  if (!text || !strstr(text, "\"revision\":")) return NULL;
+  return strstr(text, "\"mean\":") || strstr(text, "\"deviation\":") ? "3" : NULL;
 }

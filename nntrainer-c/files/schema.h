@@ -12,6 +12,9 @@
 typedef struct {
   nntc_region region;
   bool is_loaded; /* It came with weights, and is of their inputs. */
+  /* Its file states no revision. Those weights were trained on a standardization of values rounded to fp32, and take
+   * arrays without the mean and deviation of images. */
+  bool is_revision_1;
   nntc_texts classes;
 
   nntc_texts columns;                       /* Of a table, one for each element of the inputs. */
@@ -28,6 +31,11 @@ void nntc_schema_clear(nntc_schema *schema);
 
 bool nntc_schema_is_empty(const nntc_schema *schema);
 
+/* Whether every sample gets the mean and deviation of images, whatever its source. */
+static inline bool nntc_schema_normalizes_arrays(const nntc_schema *schema) {
+  return (schema->mean.count || schema->deviation.count) && !schema->is_revision_1;
+}
+
 /* These copy into the schema's region. */
 nntc_status nntc_schema_keep_texts(nntc_schema *schema, nntc_texts *list, nntc_texts texts);
 nntc_status nntc_schema_keep_reals(nntc_schema *schema, nntc_reals *list, nntc_reals reals);
@@ -35,5 +43,8 @@ nntc_status nntc_schema_keep_reals(nntc_schema *schema, nntc_reals *list, nntc_r
 /* As JSON. The text of an empty schema is null. Parsing takes an empty schema. */
 nntc_status nntc_schema_format(const nntc_schema *schema, nntc_region *region, const char **text);
 nntc_status nntc_schema_parse(nntc_schema *schema, const char *text);
+
+/* The format version that a file with that text needs, or null if any will do. The text may be null. */
+const char *nntc_schema_file_version(const char *text);
 
 #endif

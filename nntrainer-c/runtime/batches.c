@@ -21,7 +21,9 @@ static nntc_status stage_all(nntc_engine *engine, nntc_port_kind kind, const flo
   }
   if (kind == NNTC_PORT_LABEL) return NNTC_OK;
   NNTC_TRY(nntc_engine_need_standardization(engine));
-  nntc_standardize_rows(engine->schema, *ports, (nntc_range){0, samples.end - samples.begin}, batches);
+  for (int64_t sample = samples.begin; sample < samples.end; sample++) {
+    NNTC_TRY(nntc_preprocess_row(engine->schema, *ports, NULL, sample, sample - samples.begin, batches));
+  }
   return NNTC_OK;
 }
 

@@ -8,14 +8,21 @@
 /* Of a section that exists. It stays open. */
 nntc_status nntc_engine_open_dataset(nntc_engine *engine, nntc_split split);
 
+/* The inputs of [train_set] alone, whether it has labels or not. The caller closes the dataset. */
+nntc_status nntc_engine_open_unlabeled(nntc_engine *engine, nntc_dataset *dataset);
+
 /* With a count of 0, the split goes back to what the description says. */
 nntc_status nntc_engine_give_samples(nntc_engine *engine, nntc_split split, const nntc_given_samples *samples);
 
 /* Samples without labels, from files of any kind: one for each input, or else one table. */
 nntc_status nntc_engine_open_inputs(nntc_engine *engine, const char *const *paths, nntc_dataset *dataset);
 
-/* If the description asks for a standardization that the weights did not bring, takes it from [train_set]. */
+/* Takes the standardization and the image preprocessing from [train_set], unless the weights have brought theirs. */
 nntc_status nntc_engine_need_standardization(nntc_engine *engine);
+
+/* Call it before a save or its dry run, with the files to convert, if any. It completes the schema from [train_set],
+ * and fails if a .bin file would lose a part of the schema. */
+nntc_status nntc_engine_complete_schema(nntc_engine *engine, nntc_paths from, bool as_bin, bool is_dry_run);
 
 /* Swaps in the schema of loaded weights, if they have one, without the parts that do not fit this model. */
 void nntc_engine_adopt_schema(nntc_engine *engine, nntc_schema *schema);

@@ -35,26 +35,32 @@ static nntc_status check_ports(const nntc_data_source *source, nntc_canvas *canv
                    nntc_shape_format(&label->shape).text);
 }
 
-static void report_change(const nntc_dataset *dataset, const char *key) {
-  nntc_log(dataset->region.context, "%s: %s differs from what the weights were trained with",
-           dataset->source.input_paths[0], key);
+static void report_change(const nntc_dataset *dataset, const char *key, bool is_ignored) {
+  nntc_log(dataset->region.context, "%s: %s%s differs from what the weights were trained with",
+           dataset->source.input_paths[0], key, is_ignored ? " is ignored, since it" : "");
 }
 
-/* A key overrides what the model has kept. */
+/* Only training changes what the model has kept. */
 static nntc_status choose_levels(nntc_dataset *dataset, const char *key, nntc_reals given, nntc_reals *kept,
                                  float neutral, float *levels) {
   const size_t channels = (size_t)((const gallery *)dataset->state)->canvas.channels;
+  nntc_schema *schema = dataset->source.schema;
+  const bool is_fixed = schema->resize && !schema->is_revision_1 && !dataset->source.trains;
   const nntc_reals chosen = given.count ? given : *kept;
   if (chosen.count > 1 && chosen.count != channels) {
     return NNTC_FAIL(NNTC_BAD_MODEL, "%s has %zu numbers, but the input has %zu channels", key, chosen.count, channels);
   }
   bool differs = false;
   for (size_t i = 0; i < channels; i++) {
-    levels[i] = chosen.count ? (float)chosen.items[i % chosen.count] : neutral;
-    differs |= levels[i] != (kept->count ? (float)kept->items[i % kept->count] : neutral);
+    const float trained = kept->count ? (float)kept->items[i % kept->count] : neutral;
+    const float wanted = chosen.count ? (float)chosen.items[i % chosen.count] : neutral;
+    levels[i] = is_fixed ? trained : wanted;
+    differs |= wanted != trained;
   }
-  if (differs && dataset->source.schema->resize) report_change(dataset, key);
-  return differs && dataset->source.trains ? nntc_schema_keep_reals(dataset->source.schema, kept, given) : NNTC_OK;
+  if (differs && schema->resize) report_change(dataset, key, is_fixed);
+  if (!differs || !dataset->source.trains) return NNTC_OK;
+  schema->is_revision_1 &= !schema->is_loaded;
+  return nntc_schema_keep_reals(schema, kept, given);
 }
 
 static nntc_status choose_preparation(nntc_dataset *dataset, gallery *g) {
@@ -64,7 +70,7 @@ static nntc_status choose_preparation(nntc_dataset *dataset, gallery *g) {
   NNTC_TRY(choose_levels(dataset, "deviation", options->deviation, &schema->deviation, 1, g->deviation));
   const bool stretched = schema->resize && strcmp(schema->resize, nntc_resize_names[NNTC_STRETCH]) == 0;
   g->canvas.stretches = options->resize == NNTC_UNSTATED ? stretched : options->resize == NNTC_STRETCH;
-  if (schema->resize && g->canvas.stretches != stretched) report_change(dataset, "resize");
+  if (schema->resize && g->canvas.stretches != stretched) report_change(dataset, "resize", false);
   if (dataset->source.trains) schema->resize = nntc_resize_names[g->canvas.stretches ? NNTC_STRETCH : NNTC_CROP];
   return NNTC_OK;
 }

@@ -1,9 +1,12 @@
-/* A table is parsed once, into a nameless file of fp32. So each cell is checked before the first step, epochs parse
+/* A table is parsed once, into a nameless file of numbers. So each cell is checked before the first step, epochs parse
  * nothing, and no index is needed. */
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 #include "base/name_index.h"
+#include "base/text.h"
 #include "nntrainer-c/data/classes.h"
 #include "nntrainer-c/data/tables/columns.h"
 #include "nntrainer-c/data/tables/numbers.h"
@@ -13,6 +16,7 @@ typedef enum { VALUES, CLASS_INDICES, CLASS_NAMES } label_form;
 
 typedef struct {
   int fd;
+  bool is_wide; /* The inputs are doubles, to be standardized as they were written. All else is fp32. */
   int64_t input_bytes, sample_bytes;
   label_form form; /* A name is stored as its arrival. */
   nntc_classes classes;
@@ -26,9 +30,10 @@ typedef struct {
   nntc_table table;
   nntc_columns columns;
   nntc_decimals decimals;
-  float *sample;
+  double *sample;
+  void *stored;          /* The sample as the file has it. */
   double *mean, *spread; /* By input: the running mean, and the sum of squares around it. */
-  float first_label;
+  double first_label;
   bool labels_vary;
 } parser;
 
@@ -52,30 +57,34 @@ static nntc_status choose_label_form(parser *p) {
   return NNTC_OK;
 }
 
-static const nntc_port *port_of_label(nntc_ports ports, int64_t element) {
+static const nntc_port *port_of_element(nntc_ports ports, int64_t element) {
   const nntc_port *port = ports.items;
   for (; element >= port->info.elements; port++) element -= port->info.elements;
   return port;
 }
 
-static nntc_status read_label(parser *p, size_t which, const char *cell, float *value) {
+static nntc_status read_label(parser *p, size_t which, const char *cell, double *value) {
   const label_form form = p->parsed->form;
   if (form == CLASS_NAMES && *cell) {
     int64_t arrival;
     const nntc_status status = nntc_classes_meet(&p->parsed->classes, p->dataset, cell, &arrival);
     if (status == NNTC_BAD_DATA && !p->table.names) nntc_error_append("set header_row if one of them heads the column");
     NNTC_TRY(status);
-    *value = (float)arrival;
+    *value = (double)arrival;
     return NNTC_OK;
   }
-  const nntc_port *port = port_of_label(p->dataset->source.label_ports, (int64_t)which);
+  const nntc_port *port = port_of_element(p->dataset->source.label_ports, (int64_t)which);
   nntc_status status = nntc_read_number(&p->decimals, cell, p->records.line, value);
-  if (status == NNTC_OK) status = nntc_check_label(port, form == CLASS_INDICES, *value);
+  if (status == NNTC_OK) status = nntc_check_label(port, form == CLASS_INDICES, (float)*value);
   if (status == NNTC_OK || !*cell || port->label == NNTC_LABEL_ANY || p->columns.labels.count > 1) return status;
   return nntc_error_append("to take the labels as names, list them under `classes`"), status;
 }
 
-static nntc_status read_input(parser *p, const char *cell, float *value) {
+static nntc_status read_input(parser *p, size_t which, const char *cell, double *value) {
+  if (port_of_element(p->dataset->source.input_ports, (int64_t)which)->is_mask && nntc_same_name(cell, "-inf")) {
+    *value = -INFINITY;
+    return NNTC_OK;
+  }
   const nntc_status status = nntc_read_number(&p->decimals, cell, p->records.line, value);
   if (status != NNTC_OK && *cell && p->columns.label_is_assumed && p->dataset->samples == 1) {
     nntc_error_append("set label_column or ignore_columns if this is no input, or header_row if it is a name");
@@ -87,9 +96,19 @@ static nntc_status read_cell(parser *p, size_t at) {
   const size_t inputs = p->columns.inputs.count;
   const size_t column = at < inputs ? p->columns.inputs.items[at] : p->columns.labels.items[at - inputs];
   const char *cell = nntc_cell_text(&p->records, column), *name = p->table.names ? p->table.names[column] : "";
-  NNTC_TRY_IN(at < inputs ? read_input(p, cell, &p->sample[at]) : read_label(p, at - inputs, cell, &p->sample[at]),
+  NNTC_TRY_IN(at < inputs ? read_input(p, at, cell, &p->sample[at]) : read_label(p, at - inputs, cell, &p->sample[at]),
               *name ? "row %" PRId64 ", column %zu (%.80s)" : "row %" PRId64 ", column %zu%s", p->records.line,
               column + 1, name);
+  return NNTC_OK;
+}
+
+static nntc_status store_sample(parser *p, int64_t sample) {
+  const size_t inputs = p->columns.inputs.count, wide = p->parsed->is_wide ? inputs : 0;
+  const int64_t bytes = p->parsed->sample_bytes;
+  float *narrow = (float *)((double *)p->stored + wide);
+  memcpy(p->stored, p->sample, wide * sizeof(double));
+  for (size_t i = wide; i < inputs + p->columns.labels.count; i++) *narrow++ = (float)p->sample[i];
+  NNTC_TRY_IN(nntc_write_at(p->parsed->fd, sample * bytes, p->stored, (size_t)bytes), "parsing it into TMPDIR");
   return NNTC_OK;
 }
 
@@ -103,18 +122,19 @@ static nntc_status read_row(parser *p) {
   }
   for (size_t i = 0; i < inputs + p->columns.labels.count; i++) NNTC_TRY(read_cell(p, i));
   for (size_t i = 0; i < inputs; i++) {
+    const nntc_port *port = port_of_element(p->dataset->source.input_ports, (int64_t)i);
+    if (port->is_mask || port->indices) continue; /* They keep a mean of 0 and a deviation of 1. */
+    if (!p->parsed->is_wide) p->sample[i] = (float)p->sample[i];
     const double offset = p->sample[i] - p->mean[i];
     p->mean[i] += offset / (double)(before + 1);
     p->spread[i] += offset * (p->sample[i] - p->mean[i]);
   }
   if (p->parsed->form != CLASS_NAMES && p->dataset->source.label_ports.count == 1) {
-    for (size_t i = 0; i < p->columns.labels.count; i++) nntc_see_label(p->dataset, p->sample[inputs + i]);
+    for (size_t i = 0; i < p->columns.labels.count; i++) nntc_see_label(p->dataset, (float)p->sample[inputs + i]);
   }
   if (!before) p->first_label = p->sample[inputs];
   p->labels_vary |= p->sample[inputs] != p->first_label;
-  const int64_t bytes = p->parsed->sample_bytes;
-  NNTC_TRY_IN(nntc_write_at(p->parsed->fd, before * bytes, p->sample, (size_t)bytes), "parsing it into TMPDIR");
-  return NNTC_OK;
+  return store_sample(p, before);
 }
 
 /* Weights that come with a standardization keep it, since it is the one that they were trained under. */
@@ -123,12 +143,18 @@ static nntc_status settle_standardization(parser *p) {
   nntc_schema *schema = source->schema;
   const size_t count = p->columns.inputs.count;
   if (!source->options->standardize || schema->column_mean.count) return NNTC_OK;
+  if (!source->trains && schema->is_loaded) {
+    nntc_log(p->region.context, "standardize is ignored, since the weights were trained without it");
+    return NNTC_OK;
+  }
   if (!source->trains) {
     return NNTC_FAIL(NNTC_BAD_DATA, "standardize: neither the weights nor a [train_set] give the means and deviations");
   }
   if (schema->is_loaded) nntc_log(p->region.context, "standardize is set, but the weights were trained without it");
   for (size_t i = 0; i < count; i++) {
-    p->spread[i] = p->spread[i] > 0 ? sqrt(p->spread[i] / (double)p->dataset->samples) : 1;
+    const double deviation = sqrt(p->spread[i] / (double)p->dataset->samples);
+    const bool is_constant = deviation <= 16 * DBL_EPSILON * fabs(p->mean[i]); /* But for rounding errors. */
+    p->spread[i] = is_constant ? 1 : deviation;
   }
   NNTC_TRY(nntc_schema_keep_reals(schema, &schema->column_deviation, (nntc_reals){p->spread, count}));
   return nntc_schema_keep_reals(schema, &schema->column_mean, (nntc_reals){p->mean, count});
@@ -186,6 +212,13 @@ static nntc_status report_twins(parser *p) {
   return NNTC_OK;
 }
 
+static bool standardizes_in_double(const nntc_data_source *source) {
+  nntc_schema *schema = source->schema;
+  const bool is_new = source->trains && source->options->standardize && !schema->column_mean.count;
+  if (is_new && schema->is_loaded) schema->is_revision_1 = false;
+  return (is_new || schema->column_mean.count) && !schema->is_revision_1;
+}
+
 static nntc_status parse(parser *p) {
   static const char marks[] = {[NNTC_UNSTATED] = '\0', '.', ','};
   const nntc_data_source *source = &p->dataset->source;
@@ -197,12 +230,14 @@ static nntc_status parse(parser *p) {
   p->decimals = (nntc_decimals){p->records.separator, marks[mark], mark != NNTC_UNSTATED};
 
   const size_t inputs = p->columns.inputs.count, cells = inputs + p->columns.labels.count;
-  p->parsed->input_bytes = (int64_t)(inputs * sizeof(float));
-  p->parsed->sample_bytes = (int64_t)(cells * sizeof(float));
-  p->sample = NNTC_NEW(&p->region, float, cells + 1);
+  p->parsed->is_wide = standardizes_in_double(source);
+  p->parsed->input_bytes = (int64_t)(inputs * (p->parsed->is_wide ? sizeof(double) : sizeof(float)));
+  p->parsed->sample_bytes = p->parsed->input_bytes + (int64_t)(p->columns.labels.count * sizeof(float));
+  p->sample = NNTC_NEW(&p->region, double, cells + 1);
+  p->stored = NNTC_NEW(&p->region, double, cells);
   p->mean = NNTC_NEW(&p->region, double, inputs);
   p->spread = NNTC_NEW(&p->region, double, inputs);
-  if (!p->sample || !p->mean || !p->spread) return NNTC_NO_MEMORY;
+  if (!p->sample || !p->stored || !p->mean || !p->spread) return NNTC_NO_MEMORY;
   NNTC_TRY(nntc_open_temporary(&p->parsed->fd));
   while (p->records.extent) {
     NNTC_TRY(read_row(p));
@@ -234,12 +269,25 @@ static nntc_status open_table(nntc_dataset *dataset) {
 
 static void close_table(nntc_dataset *dataset) { nntc_close(&((parsed_table *)dataset->state)->fd); }
 
+static nntc_elements locate_input(const nntc_dataset *dataset, int64_t sample, size_t port) {
+  const parsed_table *t = dataset->state;
+  const nntc_dtype *dtype = t->is_wide ? &nntc_dtype_fp64 : &nntc_dtype_fp32;
+  const int64_t before = nntc_ports_elements((nntc_ports){dataset->source.input_ports.items, port});
+  return (nntc_elements){t->fd, sample * t->sample_bytes + before * (int64_t)dtype->block_bytes, dtype};
+}
+
 static nntc_status read_parsed(const nntc_dataset *dataset, int64_t sample, int64_t row, float *const *inputs,
                                float *const *labels) {
   const parsed_table *t = dataset->state;
   const nntc_ports ports = dataset->source.label_ports;
   const int64_t offset = sample * t->sample_bytes;
-  NNTC_TRY(nntc_read_ports(t->fd, offset, dataset->source.input_ports, row, inputs));
+  const nntc_schema *schema = dataset->source.schema;
+  const bool is_read_later = t->is_wide && schema->column_mean.count && !nntc_schema_normalizes_arrays(schema);
+  for (size_t i = 0; !is_read_later && i < dataset->source.input_ports.count; i++) {
+    const nntc_elements stored = locate_input(dataset, sample, i);
+    const int64_t count = dataset->source.input_ports.items[i].info.elements;
+    NNTC_TRY(nntc_elements_read(&stored, 0, count, inputs[i] + row * count));
+  }
   if (t->form == VALUES) return nntc_read_ports(t->fd, offset + t->input_bytes, ports, row, labels);
   float stored;
   NNTC_TRY(nntc_read_at(t->fd, offset + t->input_bytes, &stored, sizeof stored));
@@ -251,4 +299,5 @@ static nntc_status read_parsed(const nntc_dataset *dataset, int64_t sample, int6
 static const char *const own_keys[] = {"label_column", "ignore_columns", "standardize", "header_row",
                                        "separator",    "decimal_mark",   NULL};
 
-const nntc_data_kind nntc_data_csv = {"csv", NNTC_ONE_FILE, open_table, close_table, read_parsed, .keys = own_keys};
+const nntc_data_kind nntc_data_csv = {
+    "csv", NNTC_ONE_FILE, open_table, close_table, read_parsed, .keys = own_keys, .locate_input = locate_input};

@@ -102,10 +102,8 @@ static nntc_status keep_names(const nntc_records *r, nntc_table *table) {
   for (size_t i = 0; i < table->width; i++) {
     const char *cell = nntc_cell_text(r, skipped + i);
     if (!i && cell[0] == '#' && cell[1] == ' ') cell += 2;
-    char *name = NNTC_NEW(r->region, char, 3 * strlen(cell) + 1);
-    if (!name) return NNTC_NO_MEMORY;
-    nntc_copy_as_utf8(name, cell);
-    table->names[i] = name;
+    table->names[i] = nntc_region_text(r->region, cell, strlen(cell));
+    if (!table->names[i]) return NNTC_NO_MEMORY;
   }
   return NNTC_OK;
 }

@@ -27,12 +27,12 @@ static bool could_group_digits(const char *cell, const char *mark) {
 
 static const char *name_of(char mark) { return mark == ',' ? "comma" : "point"; }
 
-nntc_status nntc_read_number(nntc_decimals *d, const char *cell, int64_t row, float *value) {
+nntc_status nntc_read_number(nntc_decimals *d, const char *cell, int64_t row, double *value) {
   double number;
   if (!*cell) return NNTC_FAIL(NNTC_BAD_DATA, "the cell is empty");
   if (!parse(cell, &number)) return NNTC_FAIL(NNTC_BAD_DATA, "'%.80s' is not a number", cell);
   if (fabs(number) > FLT_MAX) return NNTC_FAIL(NNTC_BAD_DATA, "%.80s is too large for fp32", cell);
-  *value = (float)number;
+  *value = number;
   const char *mark = strpbrk(cell, ".,");
   if (!mark) return NNTC_OK;
   if (!d->mark) {

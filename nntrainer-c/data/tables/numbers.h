@@ -18,7 +18,7 @@ typedef struct {
   char first_cell[32];
 } nntc_decimals;
 
-nntc_status nntc_read_number(nntc_decimals *decimals, const char *cell, int64_t row, float *value);
+nntc_status nntc_read_number(nntc_decimals *decimals, const char *cell, int64_t row, double *value);
 
 /* After the last cell. */
 nntc_status nntc_check_decimals(const nntc_decimals *decimals);

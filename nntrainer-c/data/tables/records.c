@@ -6,8 +6,9 @@
 
 #include "base/sizes.h"
 #include "base/text.h"
+#include "base/unicode.h"
 
-enum { LONGEST_RECORD = 16 << 20, MOST_COLUMNS = 1 << 20, REPLACEMENT_CHARACTER = 0xfffd };
+enum { LONGEST_RECORD = 16 << 20, MOST_COLUMNS = 1 << 20 };
 
 nntc_status nntc_records_open(nntc_records *r, const char *path) {
   const nntc_file file = nntc_file_at(path);
@@ -17,11 +18,10 @@ nntc_status nntc_records_open(nntc_records *r, const char *path) {
   NNTC_TRY(nntc_stream_fetch(&r->stream));
   const int64_t count = nntc_min(r->stream.end - r->stream.at, sizeof start);
   memcpy(start, r->stream.at, (size_t)count);
-  if (count >= 2) r->utf16 = nntc_detect_utf16(start);
   if (memcmp(start, "PK\3\4", sizeof start) == 0) {
     return NNTC_FAIL(NNTC_BAD_DATA, "it is a workbook or a ZIP archive; export the table as CSV");
   }
-  r->mark_bytes = memcmp(start, "\xef\xbb\xbf", 3) == 0 ? 3 : r->utf16 && start[0] && start[1] ? 2 : 0;
+  if (memcmp(start, NNTC_UTF8_BOM, strlen(NNTC_UTF8_BOM)) == 0) r->mark_bytes = strlen(NNTC_UTF8_BOM);
   return NNTC_OK;
 }
 
@@ -30,42 +30,18 @@ void nntc_records_close(nntc_records *r) {
   nntc_extent_close(&r->stream.from);
 }
 
-static int next_stored(nntc_records *r) {
+static int next_byte(nntc_records *r) {
   if (r->stream.at == r->stream.end && r->status == NNTC_OK) r->status = nntc_stream_fetch(&r->stream);
   return r->stream.at == r->stream.end ? EOF : *r->stream.at++;
 }
 
 nntc_status nntc_records_rewind(nntc_records *r) {
-  r->decoded[0] = 0;
   r->after_cr = false;
   r->lines_ended = 0;
   r->status = NNTC_OK;
   nntc_stream_reset(&r->stream);
-  for (int64_t i = 0; i < r->mark_bytes; i++) (void)next_stored(r);
+  for (size_t i = 0; i < r->mark_bytes; i++) (void)next_byte(r);
   return r->status;
-}
-
-static int next_unit(nntc_records *r) {
-  const int first = next_stored(r), second = next_stored(r);
-  if (second < 0) return first < 0 ? EOF : REPLACEMENT_CHARACTER;
-  return r->utf16 == NNTC_UTF16_BIG ? first << 8 | second : second << 8 | first;
-}
-
-static int next_byte(nntc_records *r) {
-  if (!r->utf16) return next_stored(r);
-  if (!r->decoded[0]) {
-    int code = next_unit(r);
-    if (code <= 0) return code;
-    if ((code & 0xf800) == 0xd800) {
-      const int low = code < 0xdc00 ? next_unit(r) : 0;
-      if ((low & 0xfc00) != 0xdc00) return 0; /* Refused like any other sign that this is not text. */
-      code = 0x10000 + ((code & 0x3ff) << 10 | (low & 0x3ff));
-    }
-    *nntc_put_utf8(r->decoded, (uint32_t)code) = 0;
-  }
-  const int byte = r->decoded[0];
-  memmove(r->decoded, r->decoded + 1, sizeof r->decoded - 1);
-  return byte;
 }
 
 /* Every kind of line end comes as LF. */
@@ -103,6 +79,10 @@ static void trim_last_cell(nntc_records *r) {
   }
 }
 
+static nntc_status fail_encoding(const nntc_records *r) {
+  return NNTC_FAIL(NNTC_BAD_DATA, "row %" PRId64 ": " NNTC_NOT_UTF8, r->line);
+}
+
 /* A quote counts only in a cell that starts with one. There a doubled quote stands for itself. */
 static nntc_status read_cell(nntc_records *r, int *c) {
   const size_t start = r->text.count;
@@ -113,19 +93,22 @@ static nntc_status read_cell(nntc_records *r, int *c) {
   do *c = next_character(r);
   while (*c == ' ' || (*c == '\t' && r->separator != '\t'));
   const bool has_quotes = *c == '"';
+  bool is_ascii = true;
   for (bool inside = false, just_closed = false; *c != EOF || inside; *c = next_character(r)) {
     if (*c <= 0) NNTC_TRY(r->status);
     if (*c == EOF) return NNTC_FAIL(NNTC_BAD_DATA, "row %" PRId64 ": a quote is never closed", r->line);
-    if (!*c) return NNTC_FAIL(NNTC_BAD_DATA, "row %" PRId64 ": not a text file", r->line);
+    if (!*c) return fail_encoding(r);
     if (!inside && (*c == r->separator || *c == '\n')) break;
     const bool toggles = has_quotes && *c == '"';
     if (!toggles || just_closed) NNTC_TRY(keep(r, *c));
+    is_ascii &= *c < 0x80;
     just_closed = toggles && inside;
     inside ^= toggles;
   }
   trim_last_cell(r);
   if (r->text.count > start) r->extent = r->cells.count;
-  return keep(r, '\0');
+  NNTC_TRY(keep(r, '\0'));
+  return is_ascii || nntc_is_utf8(r->text.items + start) ? NNTC_OK : fail_encoding(r);
 }
 
 nntc_status nntc_records_next(nntc_records *r) {

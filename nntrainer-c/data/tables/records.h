@@ -3,7 +3,6 @@
 #define NNTC_TABLES_RECORDS_H
 
 #include "base/region.h"
-#include "base/unicode.h"
 #include "nntrainer-c/data/stream.h"
 
 /* Start one with {.region = region}. */
@@ -12,9 +11,7 @@ typedef struct {
   char separator;
   nntc_stream stream;
   nntc_status status; /* Of the stream, whose failure looks like its end. */
-  nntc_utf16 utf16;
-  int64_t mark_bytes;       /* Of the byte-order mark. */
-  unsigned char decoded[5]; /* The bytes of a UTF-16 character that are still to come. */
+  size_t mark_bytes;  /* Of the byte-order mark. */
   bool after_cr;
   int64_t lines_ended;
 
@@ -25,7 +22,7 @@ typedef struct {
   NNTC_LIST(size_t) cells; /* Offsets in the text. */
 } nntc_records;
 
-/* The file may be gzipped, and in UTF-16. Close it even after a failure. */
+/* The file may be gzipped. Close it even after a failure. */
 nntc_status nntc_records_open(nntc_records *records, const char *path);
 void nntc_records_close(nntc_records *records);
 
