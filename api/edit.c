@@ -11,20 +11,19 @@ const nntc_weight_info *nntc_model_weight(nntc_model *model, size_t index) {
 }
 
 nntc_status nntc_model_get_weight(nntc_model *model, const char *name, float *values, int64_t count) {
-  NNTC_REQUIRE_COMPILED(model);
+  NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE(name && values, "the name or the values are null");
   return nntc_run_get_weight(nntc_run_of(model), name, values, count);
 }
 
 nntc_status nntc_model_set_weight(nntc_model *model, const char *name, const float *values, int64_t count) {
-  NNTC_REQUIRE_COMPILED(model);
+  NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE(name && values, "the name or the values are null");
-  model->was_given_weights = true;
   return nntc_run_set_weight(nntc_run_of(model), name, values, count);
 }
 
 nntc_status nntc_model_set_trainable(nntc_model *model, const char *const *layers, size_t layer_count, bool trainable) {
-  NNTC_REQUIRE_COMPILED(model);
+  NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE(nntc_all_given(layers, layer_count), "there are no layers, or one is null");
   NNTC_TRY(nntc_run_set_trainable(nntc_run_of(model), &model->document, (nntc_texts){layers, layer_count}, trainable));
   model->engine = model->run.engine;
@@ -32,7 +31,7 @@ nntc_status nntc_model_set_trainable(nntc_model *model, const char *const *layer
 }
 
 nntc_status nntc_model_add_classes(nntc_model *model, const char *layer, int64_t count) {
-  NNTC_REQUIRE_COMPILED(model);
+  NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE_GIVEN(layer);
   NNTC_REQUIRE(count > 0 && count <= INT32_MAX, "the count is out of range");
   NNTC_TRY(nntc_run_add_classes(nntc_run_of(model), &model->document, layer, count));

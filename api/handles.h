@@ -2,6 +2,7 @@
 #ifndef NNTC_API_HANDLES_H
 #define NNTC_API_HANDLES_H
 
+#include "api/guard.h"
 #include "nntc/nntc.h"
 #include "nntrainer-c/training/run.h"
 #include "tensor/views/handle.h"
@@ -10,7 +11,7 @@ struct nntc_model {
   nntc_document document;
   nntc_engine *engine; /* Null until it is compiled. */
   nntc_run run;
-  bool was_given_weights;  /* Or has trained them, or was told that it has none. */
+  nntc_guard guard;
   nntc_weight_info weight; /* The last that was asked for. */
 };
 
@@ -32,6 +33,9 @@ static inline bool nntc_all_given(const char *const *texts, size_t count) {
 
 #define NNTC_REQUIRE_GIVEN(argument) NNTC_REQUIRE(argument, #argument " is null")
 #define NNTC_REQUIRE_COMPILED(model) NNTC_REQUIRE((model) && (model)->engine, "the model is null or not compiled")
+#define NNTC_ENTER_COMPILED(model) \
+  NNTC_REQUIRE_COMPILED(model);    \
+  NNTC_ENTER(model)
 
 #define NNTC_REQUIRE_MEMORY(tensor) \
   NNTC_REQUIRE((tensor) && (tensor)->view.raw->data, #tensor " is empty: it is null, or its pool is not allocated")

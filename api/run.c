@@ -3,6 +3,7 @@
 #include "nntrainer-c/runtime/batches.h"
 #include "nntrainer-c/runtime/datasets.h"
 #include "nntrainer-c/runtime/evaluate.h"
+#include "nntrainer-c/training/finalize.h"
 #include "nntrainer-c/training/train.h"
 
 bool nntc_model_has_data(const nntc_model *model, nntc_split split) {
@@ -14,23 +15,22 @@ bool nntc_model_has_data(const nntc_model *model, nntc_split split) {
 static bool has_only_initial_weights(const nntc_engine *engine) {
   const nntc_variables *variables = &engine->blueprint.variables;
   for (size_t i = 0; i < variables->list.count; i++) {
-    if (variables->list.items[i].was_trained) return false;
+    if (variables->list.items[i].was_trained || variables->list.items[i].provenance != NNTC_INITIALIZED) return false;
   }
-  return variables->list.count && !engine->position.steps;
+  return variables->list.count && !engine->summary.steps;
 }
 
-static nntc_engine *engine_to_run(nntc_model *model) {
-  if (!model->was_given_weights && has_only_initial_weights(model->engine)) {
-    nntc_log(model->engine->region.context,
-             "no weights have been loaded or trained, so the model runs on its initial ones");
+/* A model that is about to train may evaluate its initial weights, as a baseline. */
+static nntc_status prepare_to_run(nntc_model *model, bool evaluates) {
+  if (has_only_initial_weights(model->engine) && !(evaluates && model->engine->mode == NNTC_TRAINING)) {
+    return NNTC_FAIL(NNTC_BAD_CALL, "the model has no weights yet: load them, set them or train first");
   }
-  model->was_given_weights = true;
-  return model->engine;
+  return nntc_run_update_statistics(nntc_run_of(model));
 }
 
 nntc_status nntc_model_train(nntc_model *model, nntc_progress_fn on_step, void *user_data) {
-  NNTC_REQUIRE_COMPILED(model);
-  return nntc_run_train(nntc_run_of(model), on_step, user_data);
+  NNTC_ENTER_COMPILED(model);
+  return nntc_run_train(nntc_run_of(model), nntc_guard_progress, &(nntc_guarded_progress){model, on_step, user_data});
 }
 
 nntc_status nntc_model_evaluate(nntc_model *model, nntc_split split, const nntc_metrics **metrics) {
@@ -39,43 +39,50 @@ nntc_status nntc_model_evaluate(nntc_model *model, nntc_split split, const nntc_
 
 nntc_status nntc_model_evaluate_each(nntc_model *model, nntc_split split, nntc_prediction_fn on_row, void *user_data,
                                      const nntc_metrics **metrics) {
-  NNTC_REQUIRE_COMPILED(model);
+  NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE_GIVEN(metrics);
   NNTC_REQUIRE((size_t)split < NNTC_SPLITS, "there is no such split");
+  *metrics = NULL;
+  NNTC_TRY(prepare_to_run(model, true));
   const nntc_status status =
-      nntc_engine_evaluate(engine_to_run(model), split, (nntc_audience){on_row, user_data}, &model->engine->metrics);
+      nntc_engine_evaluate(model->engine, split, (nntc_audience){on_row, user_data}, &model->engine->metrics);
+  *metrics = NULL;
+  if (model->guard.is_destroyed) return NNTC_FAIL(NNTC_CANCELLED, "the model has been destroyed");
   *metrics = status == NNTC_OK ? &model->engine->metrics : NULL;
   return status;
 }
 
 nntc_status nntc_model_train_batch(nntc_model *model, int64_t samples, const float *const *inputs,
                                    const float *const *labels, double *loss) {
-  NNTC_REQUIRE_COMPILED(model);
+  NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE_GIVEN(inputs);
   NNTC_REQUIRE_GIVEN(labels);
   return nntc_run_train_batch(nntc_run_of(model), samples, inputs, labels, loss);
 }
 
 nntc_status nntc_model_predict(nntc_model *model, int64_t samples, const float *const *inputs, float *const *outputs) {
-  NNTC_REQUIRE_COMPILED(model);
+  NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE_GIVEN(inputs);
   NNTC_REQUIRE_GIVEN(outputs);
-  return nntc_engine_predict(engine_to_run(model), samples, inputs, outputs);
+  NNTC_TRY(prepare_to_run(model, false));
+  return nntc_engine_predict(model->engine, samples, inputs, outputs);
 }
 
 nntc_status nntc_model_predict_files(nntc_model *model, const char *const *input_paths,
                                      const char *const *output_paths) {
-  NNTC_REQUIRE_COMPILED(model);
+  NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE_GIVEN(input_paths);
   NNTC_REQUIRE_GIVEN(output_paths);
-  return nntc_engine_predict_files(engine_to_run(model), input_paths, output_paths, (nntc_audience){0});
+  NNTC_TRY(prepare_to_run(model, false));
+  return nntc_engine_predict_files(model->engine, input_paths, output_paths, (nntc_audience){0});
 }
 
 nntc_status nntc_model_predict_each(nntc_model *model, const char *const *input_paths, const char *const *output_paths,
                                     nntc_prediction_fn on_row, void *user_data) {
-  NNTC_REQUIRE_COMPILED(model);
+  NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE_GIVEN(input_paths);
-  return nntc_engine_predict_files(engine_to_run(model), input_paths, output_paths, (nntc_audience){on_row, user_data});
+  NNTC_TRY(prepare_to_run(model, false));
+  return nntc_engine_predict_files(model->engine, input_paths, output_paths, (nntc_audience){on_row, user_data});
 }
 
 const char *nntc_model_class_name(const nntc_model *model, size_t index) {

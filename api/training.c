@@ -13,22 +13,23 @@ static nntc_status give_samples(nntc_model *model, nntc_split split, const nntc_
 
 nntc_status nntc_model_set_samples(nntc_model *model, nntc_split split, int64_t count, const float *const *inputs,
                                    const float *const *labels) {
-  NNTC_REQUIRE_COMPILED(model);
+  NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE(!count || (inputs && labels), "the inputs or the labels are null");
   return give_samples(model, split, &(nntc_given_samples){count, inputs, labels});
 }
 
 nntc_status nntc_model_set_sample_function(nntc_model *model, nntc_split split, int64_t count, nntc_sample_fn make,
                                            void *user_data) {
-  NNTC_REQUIRE_COMPILED(model);
+  NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE(!count || make, "the function is null");
   return give_samples(model, split, &(nntc_given_samples){count, .make = make, .user_data = user_data});
 }
 
 nntc_status nntc_model_train_steps(nntc_model *model, int64_t steps, nntc_progress_fn on_step, void *user_data) {
-  NNTC_REQUIRE_COMPILED(model);
+  NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE(steps >= 0, "the number of steps is negative");
-  return nntc_run_train_steps(nntc_run_of(model), steps, on_step, user_data);
+  return nntc_run_train_steps(nntc_run_of(model), steps, nntc_guard_progress,
+                              &(nntc_guarded_progress){model, on_step, user_data});
 }
 
 void nntc_model_cancel(nntc_model *model) {
@@ -40,14 +41,13 @@ const nntc_run_info *nntc_model_run_info(nntc_model *model) {
 }
 
 nntc_status nntc_model_save_checkpoint(nntc_model *model, const char *path) {
-  NNTC_REQUIRE_COMPILED(model);
+  NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE_GIVEN(path);
-  NNTC_TRY(nntc_checkpoint_check_path(model->engine, path));
   return nntc_checkpoint_save(nntc_run_of(model), path);
 }
 
 nntc_status nntc_model_resume(nntc_model *model, const char *path) {
-  NNTC_REQUIRE_COMPILED(model);
+  NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE_GIVEN(path);
   NNTC_REQUIRE(!model->engine->is_training, "the model is training");
   return nntc_checkpoint_resume(nntc_run_of(model), path);

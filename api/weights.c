@@ -3,44 +3,51 @@
 #include "nntrainer-c/files/tensor_files.h"
 #include "nntrainer-c/runtime/load.h"
 #include "nntrainer-c/runtime/save.h"
+#include "nntrainer-c/training/finalize.h"
 
 enum { ALL_SAVE_FLAGS = NNTC_SAVE_TRAINED_ONLY | NNTC_SAVE_DRY_RUN | NNTC_SAVE_MERGE_LORA };
 
 static nntc_status load(nntc_model *model, nntc_paths paths, uint32_t flags) {
+  if (flags & NNTC_LOAD_PARTIAL) NNTC_TRY(nntc_run_prepare_for_change(nntc_run_of(model)));
   NNTC_TRY(nntc_engine_load(model->engine, paths, flags & NNTC_LOAD_PARTIAL));
   nntc_run_note_load(nntc_run_of(model));
-  model->was_given_weights = true;
   return NNTC_OK;
 }
 
 nntc_status nntc_model_load_weights_from(nntc_model *model, const nntc_file *files, size_t file_count, uint32_t flags) {
-  NNTC_REQUIRE_COMPILED(model);
+  NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE(files && file_count, "there are no files");
   NNTC_REQUIRE(flags <= NNTC_LOAD_PARTIAL, "a flag is unknown");
   return load(model, (nntc_paths){.count = file_count, .files = files}, flags);
 }
 
 nntc_status nntc_model_load_weights(nntc_model *model, const char *const *paths, size_t path_count, uint32_t flags) {
-  NNTC_REQUIRE_COMPILED(model);
+  NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE(nntc_all_given(paths, path_count), "there are no paths, or one is null");
   NNTC_REQUIRE(flags <= NNTC_LOAD_PARTIAL, "a flag is unknown");
   return load(model, (nntc_paths){paths, path_count}, flags);
 }
 
 nntc_status nntc_model_save_weights(nntc_model *model, const char *path, const char *dtype, uint32_t flags) {
-  NNTC_REQUIRE_COMPILED(model);
+  NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE_GIVEN(path);
   NNTC_REQUIRE(flags <= ALL_SAVE_FLAGS, "a flag is unknown");
-  return nntc_engine_save(model->engine, (nntc_paths){0}, path, dtype, flags);
+  return nntc_run_save(nntc_run_of(model), path, dtype, flags);
 }
 
 nntc_status nntc_model_convert_weights(nntc_model *model, const char *const *sources, size_t source_count,
                                        const char *path, const char *dtype, uint32_t flags) {
-  NNTC_REQUIRE_COMPILED(model);
+  NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE(nntc_all_given(sources, source_count), "there are no sources, or one is null");
   NNTC_REQUIRE_GIVEN(path);
   NNTC_REQUIRE(flags <= ALL_SAVE_FLAGS, "a flag is unknown");
   return nntc_engine_save(model->engine, (nntc_paths){sources, source_count}, path, dtype, flags);
+}
+
+nntc_status nntc_model_save_report(nntc_model *model, const char *path, const char *signature, const char *text) {
+  NNTC_ENTER_COMPILED(model);
+  NNTC_REQUIRE(path && signature && *signature, "the path or the signature is null or empty");
+  return nntc_engine_save_report(model->engine, path, signature, text);
 }
 
 const nntc_saved_tensor_info *nntc_model_saved_tensor(const nntc_model *model, size_t index) {

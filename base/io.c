@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -52,6 +53,12 @@ nntc_status nntc_write_at(int fd, int64_t offset, const void *buffer, size_t byt
 }
 
 nntc_status nntc_check_space(int fd, uint64_t bytes) {
+  struct rlimit limit;
+  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY && bytes > limit.rlim_cur) {
+    errno = EFBIG;
+    return NNTC_FAIL_SYSTEM("it needs %" PRIu64 " bytes, and the process may write %" PRIu64 " to a file", bytes,
+                            (uint64_t)limit.rlim_cur);
+  }
   struct statvfs disk;
   if (fstatvfs(fd, &disk) != 0 || !disk.f_blocks) return NNTC_OK; /* Not every file system tells. */
   const uint64_t free_bytes = (uint64_t)disk.f_bfree * disk.f_frsize;

@@ -18,7 +18,7 @@ void nntc_close(int *fd);
 nntc_status nntc_read_at(int fd, int64_t offset, void *buffer, size_t bytes);
 nntc_status nntc_write_at(int fd, int64_t offset, const void *buffer, size_t bytes);
 
-/* Fails at once if the file's disk lacks that many free bytes, where writing would first fill it. */
+/* Fails at once if the file's disk or the process's limit lacks room for that many bytes, where writing would first fill it. */
 nntc_status nntc_check_space(int fd, uint64_t bytes);
 
 #endif

@@ -1,4 +1,5 @@
 #include "layers/layer.h"
+#include "tensor/ops/running_statistics.h"
 
 typedef struct {
   double epsilon, momentum, weight_decay, bias_decay;
@@ -6,11 +7,14 @@ typedef struct {
   int moving_mean_initializer, moving_variance_initializer, gamma_initializer, beta_initializer;
 } batch_norm_config;
 
+static const double NNTRAINER_MOMENTUM = 0.99;
+
 static const nntc_key batch_norm_keys[] = {
     {NNTC_KEY_REAL(batch_norm_config, epsilon), .bounds = &nntc_positive, .fallback = "0.001",
      NNTC_HELP("Added to the variance.")},
-    {NNTC_KEY_REAL(batch_norm_config, momentum), .bounds = &nntc_inside_zero_to_one, .fallback = "0.99",
-     NNTC_HELP("The share of the running statistics that each step keeps: 1 minus PyTorch's momentum.")},
+    {NNTC_KEY_REAL(batch_norm_config, momentum), .bounds = &nntc_inside_zero_to_one,
+     NNTC_HELP("Makes loaded [running statistics](training.md#running-statistics) a moving average, of which each step "
+               "keeps this share: 1 minus PyTorch's momentum. For those of a .bin file it defaults to 0.99.")},
     {NNTC_KEY_INT(batch_norm_config, axis), .bounds = &nntc_sample_axes,
      NNTC_HELP("The axis with one statistic for each index. Default: 1 if there are several channels, else 3.")},
     {NNTC_KEY_CHOICE(batch_norm_config, gamma_initializer), .choices = nntc_initializer_names, .fallback = "ones",
@@ -42,8 +46,13 @@ static nntc_value batch_norm_lower(nntc_builder *b, const void *config) {
   nntc_graph *g = b->graph;
   const nntc_shape shape = nntc_input_shape(b, 0);
   const int axis = c->axis ? (int)c->axis : (shape.dims[1] > 1 ? 1 : 3);
-  const nntc_weight_spec mean = {
-      .name = "running_mean", .classic.name = "moving_mean", .initializer = c->moving_mean_initializer};
+  const bool has_one_value_per_sample = nntc_shape_product(&shape, 1, 4) == shape.dims[axis];
+  const nntc_weight_spec mean = {.name = "running_mean",
+                                 .classic.name = "moving_mean",
+                                 .initializer = c->moving_mean_initializer,
+                                 .is_running_mean = true,
+                                 .has_explicit_momentum = c->momentum > 0,
+                                 .needs_two_samples = has_one_value_per_sample};
   const nntc_weight_spec variance = {.name = "running_var",
                                      .classic.name = "moving_variance",
                                      .initializer = c->moving_variance_initializer,
@@ -64,24 +73,22 @@ static nntc_value batch_norm_lower(nntc_builder *b, const void *config) {
       NNTC_SHAPE(nntc_shape_product(&shape, 0, axis), shape.dims[axis], 1, nntc_shape_product(&shape, axis + 1, 4));
   const nntc_value x = nntc_reshape(g, b->inputs[0], axis == 1 ? shape : moved);
   nntc_statistics used = running;
-  if (b->training && !b->frozen) {
-    if (moved.dims[0] == 1 && moved.dims[3] == 1) {
-      nntc_log(g->region->context,
-               "layer '%s' has one value to normalize in a batch of 1, so nothing before it learns from that batch",
-               b->name);
+  if ((b->training || b->updates_statistics) && !b->frozen) {
+    if (has_one_value_per_sample && b->full_batch == 1) {
+      return NNTC_REFUSE(b, "batch normalization cannot train on one value per channel; raise [Model] batch_size, "
+                            "freeze the layer, or use layer_normalization");
     }
     used = nntc_batch_statistics(g, x);
     /* An infinite variance would zero the output, so the loss would not show it. */
     nntc_require_finite(g, used.variance, "the batch's variance");
-    nntc_running_average(g, running.mean, used.mean, c->momentum);
-    nntc_running_average(g, running.variance, used.variance, c->momentum);
+    nntc_update_statistics(g, running, used, b->batch, c->momentum > 0 ? c->momentum : NNTRAINER_MOMENTUM);
   }
   return nntc_reshape(g, nntc_batch_norm(g, x, used, gamma, beta, c->epsilon), shape);
 }
 
 const nntc_layer_type nntc_batch_norm_layers[] = {
     {.name = "batch_normalization",
-     NNTC_HELP("Normalizes by the batch's mean and biased variance in training, and by their running averages in "
+     NNTC_HELP("Normalizes by the batch's mean and biased variance in training, and by running statistics in "
                "evaluation or when frozen."),
      .config_size = sizeof(batch_norm_config),
      .keys = batch_norm_keys,

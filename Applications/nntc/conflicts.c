@@ -40,7 +40,7 @@ static int check_outputs_are_apart(const arguments *args) {
                                     {OPTION_HISTORY, OPTION_SAVE},
                                     {OPTION_HISTORY, OPTION_CHECKPOINT},
                                     {OPTION_SVG, OPTION_SAVE},
-                                    {OPTION_SVG, OPTION_CHECKPOINT}};
+                                    {OPTION_SVG, OPTION_CHECKPOINT}, {OPTION_CHECKPOINT, OPTION_SAVE}};
   for (size_t i = 0; i < sizeof pairs / sizeof *pairs; i++) {
     if (!overwrites(args, pairs[i][0], pairs[i][1])) continue;
     return complain("%s and %s name the same file", option_name(pairs[i][0]), option_name(pairs[i][1])), EXIT_USAGE;
@@ -51,17 +51,6 @@ static int check_outputs_are_apart(const arguments *args) {
 int check_conflicts(const arguments *args) {
   if (has_option(args, OPTION_ACTIVATIONS) && has_option(args, OPTION_MERGE_LORA)) {
     return complain("--merge-lora changes the model, so do that first, and --activations on its result"), EXIT_USAGE;
-  }
-  if (has_option(args, OPTION_SAVE_TRAINED_ONLY) && has_option(args, OPTION_LOAD) &&
-      is_among(option_text(args, OPTION_SAVE), args->of[OPTION_LOAD].items, 1)) {
-    return complain("--save-trained-only would replace the base weights with a file that lacks them"), EXIT_USAGE;
-  }
-  if (overwrites(args, OPTION_CHECKPOINT, OPTION_LOAD) || overwrites(args, OPTION_CHECKPOINT, OPTION_SAVE)) {
-    return complain("--checkpoint needs a file of its own, not that of --load or --save"), EXIT_USAGE;
-  }
-  const char *written = option_text(args, has_option(args, OPTION_SAVE) ? OPTION_SAVE : OPTION_SVG);
-  if (written && is_among(written, &args->file, 1)) {
-    return complain("writing %s would replace the model", written), EXIT_USAGE;
   }
   return check_outputs_are_apart(args);
 }

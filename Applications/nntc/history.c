@@ -11,7 +11,7 @@
 #include "print.h"
 #include "support.h"
 
-static const char heading[] = "epoch,steps,loss,validation_loss,validation_accuracy\n";
+#define HEADING "epoch,steps,loss,validation_loss,validation_accuracy"
 
 static void add_point(curve *c, double step, double loss) {
   c->items = make_room_or_exit(c->items, c->count, sizeof *c->items);
@@ -42,17 +42,15 @@ static int open_csv(history *h, int64_t steps_taken) {
   const bool goes_on = steps_taken && stat(h->csv_path, &info) == 0 && S_ISREG(info.st_mode);
   h->csv = fopen(h->csv_path, goes_on ? "r+" : "w");
   if (!h->csv || (goes_on && !keep_rows(h, steps_taken))) return fail_to_write(h->csv_path);
-  if (!goes_on || !ftell(h->csv)) fputs(heading, h->csv);
+  if (!goes_on || !ftell(h->csv)) fputs(HEADING "\n", h->csv);
   return fflush(h->csv) == 0 ? EXIT_DONE : fail_to_write(h->csv_path);
 }
 
-int history_open(history *h, const arguments *args, int64_t steps_taken) {
-  *h = (history){option_text(args, OPTION_HISTORY), option_text(args, OPTION_SVG), .stretch = 1};
-  if (h->csv_path && check_replaceable(h->csv_path, heading)) return EXIT_FAILED;
-  if (h->svg_path && check_replaceable(h->svg_path, SVG_START)) return EXIT_FAILED;
-  /* Only to fail before the run rather than after it. It stays open for the sake of a pipe. */
-  if (h->svg_path && !(h->svg = fopen(h->svg_path, "a"))) return fail_to_write(h->svg_path);
-  return h->csv_path ? open_csv(h, steps_taken) : EXIT_DONE;
+int history_open(history *h, const arguments *args, nntc_model *model) {
+  *h = (history){model, option_text(args, OPTION_HISTORY), option_text(args, OPTION_SVG), .stretch = 1};
+  if (h->csv_path && check_report(model, h->csv_path, HEADING)) return EXIT_FAILED;
+  if (h->svg_path && check_report(model, h->svg_path, SVG_START)) return EXIT_FAILED;
+  return h->csv_path ? open_csv(h, nntc_model_run_info(model)->steps) : EXIT_DONE;
 }
 
 static void add_row(history *h, const nntc_progress *p) {
@@ -87,7 +85,7 @@ static void add_step(history *h, double step, double loss) {
 }
 
 void history_record(history *h, const nntc_progress *p) {
-  if (!h->csv && !h->svg) return;
+  if (!h->csv && !h->svg_path) return;
   /* The progress gives the mean of the epoch so far. */
   const double before = h->last.epoch == p->epoch ? (double)h->last.samples : 0, samples = (double)p->samples;
   if (samples > before) add_step(h, (double)p->steps, (p->loss * samples - h->last.loss * before) / (samples - before));
@@ -98,8 +96,8 @@ void history_record(history *h, const nntc_progress *p) {
 
 int history_close(history *h) {
   if (h->last.epoch_step != h->last.epoch_steps) add_row(h, &h->last);
-  const int drawn = h->svg && h->epochs.count ? write_svg(h->svg_path, draw_loss, h) : EXIT_DONE;
+  const int drawn = h->svg_path && h->epochs.count ? write_svg(h->model, h->svg_path, draw_loss, h) : EXIT_DONE;
   free(h->epochs.items);
   free(h->validation.items);
-  return drawn | close_output(h->csv, h->csv_path) | close_output(h->svg, h->svg_path);
+  return drawn | close_output(h->csv, h->csv_path);
 }

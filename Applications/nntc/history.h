@@ -19,8 +19,9 @@ typedef struct {
 } curve;
 
 typedef struct {
+  nntc_model *model;
   const char *csv_path, *svg_path; /* Either may be null. */
-  FILE *csv, *svg;
+  FILE *csv;
   nntc_progress last;
   curve epochs, validation;
 
@@ -32,7 +33,7 @@ typedef struct {
 
 /* Opens the files of --history and --svg. A run that resumes after some steps keeps the rows of those.
  * These return an exit status. Close it even after a failure. */
-int history_open(history *h, const arguments *args, int64_t steps_taken);
+int history_open(history *h, const arguments *args, nntc_model *model);
 int history_close(history *h);
 
 void history_record(history *h, const nntc_progress *progress);

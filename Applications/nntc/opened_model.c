@@ -74,10 +74,10 @@ static void describe_as_integers(nntc_model *model, nntc_mode mode, values weigh
   bool found = false;
   for (size_t i = weights.count; i-- && !found;) {
     nntc_weight_file *file;
-    char type[8] = "";
+    char type[8] = "", words[32] = "";
     if (nntc_weight_file_open(NULL, weights.items[i], &file) != NNTC_OK) continue;
-    const char *words = nntc_weight_file_describe(file)->activations;
-    found = words && sscanf(words, "%7s", type) == 1;
+    const char *activations = nntc_weight_file_describe(file)->activations;
+    found = activations && sscanf(activations, "%31[^;]", words) == 1 && sscanf(words, "%7s", type) == 1;
     if (found) nntc_model_set(model, "Model", "activation_dtype", type);
     if (found && strstr(words, "islands")) nntc_model_set(model, "Model", "float_islands", "true");
     if (found && (mode == NNTC_TRAINING || strstr(words, "frozen"))) {

@@ -74,7 +74,7 @@ static json_t *plan_json(const nntc_model *model) {
 static int show_plan(const arguments *args, nntc_model *model) {
   if (has_option(args, OPTION_CURVE)) return show_curve(args, model);
   const char *picture = option_text(args, OPTION_SVG);
-  if (picture && write_svg(picture, draw_plan, model) != EXIT_DONE) return EXIT_FAILED;
+  if (picture && write_svg(model, picture, draw_plan, model) != EXIT_DONE) return EXIT_FAILED;
   if (has_option(args, OPTION_JSON)) return print_json(plan_json(model));
   print_table(model);
   return EXIT_DONE;

@@ -73,7 +73,7 @@ int show_curve(const arguments *args, nntc_model *model) {
   curve c = {.count = 0};
   if (exit_status(trace(model, &c))) return EXIT_FAILED;
   const char *picture = option_text(args, OPTION_SVG);
-  if (picture && write_svg(picture, draw_curve, &c) != EXIT_DONE) return EXIT_FAILED;
+  if (picture && write_svg(model, picture, draw_curve, &c) != EXIT_DONE) return EXIT_FAILED;
   if (has_option(args, OPTION_JSON)) {
     json_t *points = json_array();
     for (int i = 0; i < c.count; i++) {

@@ -1,3 +1,4 @@
+#include <limits.h>
 #include <math.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -35,24 +36,40 @@ static bool on_step(void *user_data, const nntc_progress *progress) {
   return !interrupted && progress->steps < run->bar.step_limit;
 }
 
-static nntc_status save_as(const arguments *args, nntc_model *model, const char *suffix, const char *dtype) {
-  const char *asked = option_text(args, OPTION_SAVE);
-  const size_t capacity = strlen(asked) + strlen(suffix) + 1;
-  char *path = allocate_or_exit(capacity, 1);
-  snprintf(path, capacity, "%s%s", asked, suffix);
+static nntc_status save_as(const arguments *args, nntc_model *model, const char *path, const char *dtype) {
   const nntc_status status = nntc_model_save_weights(model, path, dtype, save_flags(args));
   if (exit_status(status) == EXIT_DONE) note("saved the weights to %s", path);
-  free(path);
   return status;
 }
 
-/* Half-trained weights never replace a file that was there, and weights that their dtype cannot hold are not lost. */
+/* The last resort for a run whose destination has gone or is full. */
+static void save_in_temporary_folder(const arguments *args, nntc_model *model) {
+  const char *folder = getenv("TMPDIR");
+  char path[PATH_MAX];
+  snprintf(path, sizeof path, "%s/nntc-weights-XXXXXX", folder && *folder ? folder : "/tmp");
+  const int fd = mkstemp(path);
+  if (fd < 0) return;
+  close(fd);
+  if (save_as(args, model, path, NULL) != NNTC_OK) unlink(path);
+}
+
+/* Half-trained weights never replace a file that was there, and weights that cannot be saved as asked are not lost. */
 static int save(const arguments *args, nntc_model *model, bool unfinished) {
   const char *asked = option_text(args, OPTION_SAVE);
+  char path[2 * PATH_MAX];
   if (!asked) return EXIT_DONE;
-  const nntc_status status = save_as(args, model, unfinished && access(asked, F_OK) == 0 ? ".interrupted" : "", NULL);
-  if (status == NNTC_BAD_DATA) save_as(args, model, ".fp32", "fp32");
+  snprintf(path, sizeof path, "%s%s", asked, unfinished && access(asked, F_OK) == 0 ? ".interrupted" : "");
+  const nntc_status status = save_as(args, model, path, NULL);
+  if (status == NNTC_IO_ERROR) save_in_temporary_folder(args, model);
+  snprintf(path, sizeof path, "%s.fp32", asked);
+  if (status == NNTC_BAD_DATA) save_as(args, model, path, "fp32");
   return status == NNTC_OK ? EXIT_DONE : EXIT_FAILED;
+}
+
+/* After a divergence that is only an epoch which keep_best has kept. */
+static bool has_weights_worth_saving(nntc_model *model, nntc_status failure, int64_t steps_before) {
+  const nntc_run_info *run = nntc_model_run_info(model);
+  return run->best.samples ? run->best_epoch > 0 : failure != NNTC_NOT_FINITE && run->steps > steps_before;
 }
 
 static bool was_saved_exactly(const nntc_model *model) {
@@ -135,8 +152,10 @@ static int train(const arguments *args, nntc_model *model) {
   print_pool_summary(stderr, nntc_model_plan(model));
 
   training_run run = {.bar = progress_start((int64_t)fmin(option_number(args, OPTION_STEPS, INFINITY), 0x1p62))};
-  if (history_open(&run.history, args, nntc_model_run_info(model)->steps)) {
-    return history_close(&run.history), EXIT_FAILED;
+  const int64_t steps_before = nntc_model_run_info(model)->steps;
+  if (history_open(&run.history, args, model)) {
+    history_close(&run.history);
+    return EXIT_FAILED;
   }
   catch_interruptions();
   const nntc_status status = take_steps(args, model, &run);
@@ -144,6 +163,7 @@ static int train(const arguments *args, nntc_model *model) {
   const int recorded = history_close(&run.history);
   if (exit_status(status)) {
     if (status == NNTC_NOT_FINITE) note("Try a lower learning rate, or smaller inputs.");
+    if (has_weights_worth_saving(model, status, steps_before)) save(args, model, true);
     return EXIT_FAILED;
   }
 

@@ -7,13 +7,13 @@
 #include "nntrainer-c/config/expand.h"
 #include "nntrainer-c/config/ini.h"
 #include "nntrainer-c/config/settings.h"
-#include "nntrainer-c/files/atomic_file.h"
+#include "nntrainer-c/files/output.h"
 #include "nntrainer-c/files/io.h"
 
 typedef struct {
   nntc_region region;
   const nntc_document *document;
-  nntc_atomic_file file;
+  nntc_output output;
   char folder[PATH_MAX];
   nntc_document written, read_back;
 } writer;
@@ -54,14 +54,14 @@ static nntc_status value_to_write(writer *w, const nntc_section *section, const 
 }
 
 static nntc_status write_line(writer *w, const char *const *parts, size_t count) {
-  for (size_t i = 0; i < count; i++) NNTC_TRY(nntc_atomic_file_append(&w->file, parts[i], strlen(parts[i])));
-  return nntc_atomic_file_append(&w->file, "\n", 1);
+  for (size_t i = 0; i < count; i++) NNTC_TRY(nntc_atomic_file_append(&w->output.file, parts[i], strlen(parts[i])));
+  return nntc_atomic_file_append(&w->output.file, "\n", 1);
 }
 
 static nntc_status write_section(writer *w, const nntc_section *section) {
   nntc_section *written;
   NNTC_TRY(nntc_document_add_section(&w->written, section->name, 0, &written));
-  NNTC_TRY(write_line(w, (const char *[]){w->file.bytes ? "\n[" : "[", section->name, "]"}, 3));
+  NNTC_TRY(write_line(w, (const char *[]){w->output.file.bytes ? "\n[" : "[", section->name, "]"}, 3));
   for (size_t i = 0; i < section->entries.count; i++) {
     const char *key = section->entries.items[i].key, *value;
     NNTC_TRY(nntc_blame(value_to_write(w, section, &section->entries.items[i], &value), section, key));
@@ -75,7 +75,7 @@ static nntc_status write_section(writer *w, const nntc_section *section) {
 
 /* A call can set what no INI line can say, such as a line break. Reading the file back finds every such case. */
 static nntc_status check_by_reading(writer *w) {
-  NNTC_TRY_IN(nntc_ini_read(&w->read_back, nntc_file_at(w->file.temporary_path)), "the text would not load again");
+  NNTC_TRY_IN(nntc_ini_read(&w->read_back, nntc_file_at(w->output.file.temporary_path)), "the text would not load again");
   for (size_t i = 0; i < w->written.sections.count; i++) {
     const nntc_section *section = &w->written.sections.items[i],
                        *twin = nntc_document_find(&w->read_back, section->name);
@@ -88,10 +88,10 @@ static nntc_status check_by_reading(writer *w) {
   return NNTC_OK;
 }
 
-static nntc_status write_file(writer *w, const nntc_document *source, const char *path) {
+static nntc_status write_file(writer *w, const nntc_document *source) {
   NNTC_TRY(nntc_document_expand(source, &w->region, &w->document));
-  NNTC_TRY(nntc_atomic_file_open(&w->file, path));
-  if (!realpath(w->file.temporary_path, w->folder)) return NNTC_FAIL_SYSTEM("cannot create");
+  NNTC_TRY(nntc_output_open(&w->output));
+  if (!realpath(w->output.file.temporary_path, w->folder)) return NNTC_FAIL_SYSTEM("cannot create");
   *strrchr(w->folder, '/') = '\0';
   for (size_t i = 0; i < w->document->sections.count; i++) {
     const nntc_section *section = &w->document->sections.items[i];
@@ -99,15 +99,15 @@ static nntc_status write_file(writer *w, const nntc_document *source, const char
     if (!type || !nntc_same_name(type->value, nntc_data_generator.name)) NNTC_TRY(write_section(w, section));
   }
   NNTC_TRY(check_by_reading(w));
-  return nntc_atomic_file_commit(&w->file);
+  return nntc_output_commit(&w->output);
 }
 
 nntc_status nntc_ini_write(const nntc_document *document, const char *path) {
   const nntc_region empty = {.context = document->region.context};
-  writer w = {empty, .written.region = empty, .read_back.region = empty};
-  const nntc_status status = write_file(&w, document, path);
+  writer w = {empty, .output = {empty.context, path, NNTC_OUTPUT_INI}, .written.region = empty, .read_back.region = empty};
+  const nntc_status status = write_file(&w, document);
   if (status != NNTC_OK) nntc_error_context("saving %s", path);
-  nntc_atomic_file_close(&w.file);
+  nntc_output_close(&w.output);
   nntc_document_clear(&w.read_back);
   nntc_document_clear(&w.written);
   nntc_region_release(&w.region);

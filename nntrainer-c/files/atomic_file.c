@@ -9,9 +9,10 @@
 #include <unistd.h>
 
 #include "nntrainer-c/files/io.h"
+#include "base/sizes.h"
 
 /* All processes try the same few names first, so that each clears away what a killed one has left. */
-enum { SHARED_NAMES = 8, NAME_ATTEMPTS = 1000 };
+enum { SHARED_NAMES = 8, NAME_ATTEMPTS = 1000, MOST_LINKS = 40 };
 
 /* The length of the path up to and including its last slash. */
 static int folder_length(const char *path) {
@@ -54,9 +55,33 @@ static nntc_status create_beside(nntc_atomic_file *file) {
   return file->is_open ? NNTC_OK : NNTC_FAIL_SYSTEM("cannot create");
 }
 
+/* Through symbolic links it is the target that is written, whether or not it exists yet. */
+static nntc_status follow_links(nntc_atomic_file *file, const char *path) {
+  char target[PATH_MAX];
+  bool fits = snprintf(file->path, PATH_MAX, "%s", path) < PATH_MAX;
+  for (int links = 0; fits && links < MOST_LINKS; links++) {
+    const ssize_t length = readlink(file->path, target, sizeof target - 1);
+    if (length < 0) return nntc_system_is_at_fault() ? NNTC_FAIL_SYSTEM("cannot create") : NNTC_OK;
+    const int folder = target[0] == '/' ? 0 : folder_length(file->path);
+    fits = folder + length < PATH_MAX;
+    if (fits) (void)snprintf(file->path + folder, (size_t)length + 1, "%.*s", (int)length, target);
+  }
+  return NNTC_FAIL(NNTC_IO_ERROR, "the path is too long");
+}
+
+/* Only root may give a file away, and not every file system has owners or permissions. */
+static nntc_status copy_owner_and_mode(int fd, const struct stat *old) {
+  if (fchown(fd, old->st_uid, old->st_gid) != 0 && (nntc_system_is_at_fault() || fchown(fd, (uid_t)-1, old->st_gid) != 0) &&
+      nntc_system_is_at_fault()) {
+    return NNTC_FAIL_SYSTEM("cannot replace");
+  }
+  return fchmod(fd, old->st_mode & 0777) != 0 && nntc_system_is_at_fault() ? NNTC_FAIL_SYSTEM("cannot replace") : NNTC_OK;
+}
+
 nntc_status nntc_atomic_file_open(nntc_atomic_file *file, const char *path) {
   file->is_open = false;
   file->bytes = 0;
+  file->backup_path[0] = '\0';
   if (!*path) return NNTC_FAIL(NNTC_IO_ERROR, "the path is empty");
   struct stat existing;
   const bool exists = stat(path, &existing) == 0;
@@ -66,16 +91,10 @@ nntc_status nntc_atomic_file_open(nntc_atomic_file *file, const char *path) {
   }
   if (exists && access(path, W_OK) != 0) return NNTC_FAIL_SYSTEM("cannot replace");
 
-  /* Through a symbolic link, it is the target that is replaced. */
-  if (!exists || !realpath(path, file->path)) {
-    if (nntc_system_is_at_fault()) return NNTC_FAIL_SYSTEM("cannot replace");
-    (void)snprintf(file->path, sizeof file->path, "%s", path);
-  }
+  NNTC_TRY(follow_links(file, path));
   NNTC_TRY(create_beside(file));
-  /* Not every file system has permissions. */
-  if (!exists || fchmod(file->fd, existing.st_mode & 0777) == 0 || !nntc_system_is_at_fault()) return NNTC_OK;
-  const nntc_status status = NNTC_FAIL_SYSTEM("cannot replace");
-  nntc_atomic_file_close(file);
+  const nntc_status status = exists ? copy_owner_and_mode(file->fd, &existing) : NNTC_OK;
+  if (status != NNTC_OK) nntc_atomic_file_close(file);
   return status;
 }
 
@@ -94,11 +113,54 @@ static void sync_folder(const char *path) {
   nntc_close(&fd);
 }
 
+static nntc_status have_same_bytes(int first, int second, int64_t bytes, bool *same) {
+  char chunks[2][1 << 13];
+  *same = true;
+  for (int64_t at = 0; *same && at < bytes; at += (int64_t)sizeof chunks[0]) {
+    const size_t count = (size_t)nntc_min(bytes - at, sizeof chunks[0]);
+    NNTC_TRY(nntc_read_at(first, at, chunks[0], count));
+    NNTC_TRY(nntc_read_at(second, at, chunks[1], count));
+    *same = memcmp(chunks[0], chunks[1], count) == 0;
+  }
+  return NNTC_OK;
+}
+
+static nntc_status drop_needless_backup(nntc_atomic_file *file) {
+  struct stat info;
+  int old;
+  int64_t bytes;
+  bool same = false;
+  if (fstat(file->fd, &info) != 0) return NNTC_FAIL_SYSTEM("cannot write");
+  NNTC_TRY(nntc_open_for_reading(file->path, &old, &bytes));
+  const nntc_status status = bytes == info.st_size ? have_same_bytes(old, file->fd, bytes, &same) : NNTC_OK;
+  nntc_close(&old);
+  if (same) file->backup_path[0] = '\0';
+  return status;
+}
+
+/* With a hard link, the destination exists at every moment. Where there are none, as on Android, the old file moves. */
+static nntc_status replace_with_backup(const nntc_atomic_file *file) {
+  unlink(file->backup_path);
+  const bool is_linked = link(file->path, file->backup_path) == 0;
+  if (!is_linked && rename(file->path, file->backup_path) != 0) {
+    return NNTC_FAIL_SYSTEM("cannot keep the old file as %s", file->backup_path);
+  }
+  if (rename(file->temporary_path, file->path) == 0) return NNTC_OK;
+  const nntc_status status = NNTC_FAIL_SYSTEM("cannot replace");
+  (void)(is_linked ? unlink(file->backup_path) : rename(file->backup_path, file->path));
+  return status;
+}
+
 nntc_status nntc_atomic_file_commit(nntc_atomic_file *file) {
   int result;
   NNTC_UNINTERRUPTED(result, fsync(file->fd));
   if (result != 0) return NNTC_FAIL_SYSTEM("cannot write");
-  if (rename(file->temporary_path, file->path) != 0) return NNTC_FAIL_SYSTEM("cannot replace");
+  if (*file->backup_path) NNTC_TRY(drop_needless_backup(file));
+  if (*file->backup_path) {
+    NNTC_TRY(replace_with_backup(file));
+  } else if (rename(file->temporary_path, file->path) != 0) {
+    return NNTC_FAIL_SYSTEM("cannot replace");
+  }
   file->is_open = false;
   nntc_close(&file->fd);
   sync_folder(file->path);
@@ -110,11 +172,4 @@ void nntc_atomic_file_close(nntc_atomic_file *file) {
   file->is_open = false;
   unlink(file->temporary_path); /* While the lock still says that the name is ours. */
   nntc_close(&file->fd);
-}
-
-nntc_status nntc_check_destination(const char *path) {
-  nntc_atomic_file probe;
-  NNTC_TRY_IN(nntc_atomic_file_open(&probe, path), "saving %s", path);
-  nntc_atomic_file_close(&probe);
-  return NNTC_OK;
 }

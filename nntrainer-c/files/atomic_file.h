@@ -1,4 +1,5 @@
-/* A file that is written beside its destination, and replaces it only once it is whole and on disk. */
+/* A file that is written beside its destination, and replaces it only once it is whole and on disk.
+ * output.h decides what may be replaced. */
 #ifndef NNTC_FILES_ATOMIC_FILE_H
 #define NNTC_FILES_ATOMIC_FILE_H
 
@@ -13,6 +14,7 @@ typedef struct {
   int fd;
   int64_t bytes;
   char path[PATH_MAX], temporary_path[PATH_MAX];
+  char backup_path[PATH_MAX]; /* Unless it is empty, committing keeps a different old file there, or else empties it. */
 } nntc_atomic_file;
 
 nntc_status nntc_atomic_file_open(nntc_atomic_file *file, const char *path);
@@ -21,8 +23,5 @@ nntc_status nntc_atomic_file_commit(nntc_atomic_file *file);
 
 /* Without a commit, the old file survives. It accepts a zeroed file, or one that failed to open. */
 void nntc_atomic_file_close(nntc_atomic_file *file);
-
-/* Fails now as writing to that path would later, but leaves nothing behind. */
-nntc_status nntc_check_destination(const char *path);
 
 #endif

@@ -1,7 +1,6 @@
 #include "nntrainer-c/files/bin_writer.h"
 
 #include "base/sizes.h"
-#include "nntrainer-c/files/atomic_file.h"
 #include "nntrainer-c/files/classic_order.h"
 
 typedef struct {
@@ -9,7 +8,7 @@ typedef struct {
   const nntc_variables *variables;
   const nntc_source *sources;
   nntc_band band;
-  nntc_atomic_file file;
+  nntc_output *output;
 } writer;
 
 /* A source with no function gives zeros. */
@@ -21,7 +20,7 @@ static nntc_status write_tensor(writer *w, const nntc_weight_spec *spec, nntc_so
     const int64_t count = nntc_min(total - first, NNTC_CHUNK_FLOATS);
     if (source.read) NNTC_TRY(source.read(source.self, first, count, values));
     NNTC_TRY(nntc_check_encodable(&nntc_dtype_fp32, first, count, values));
-    NNTC_TRY(nntc_atomic_file_append(&w->file, values, (size_t)count * sizeof(float)));
+    NNTC_TRY(nntc_atomic_file_append(&w->output->file, values, (size_t)count * sizeof(float)));
   }
   return NNTC_OK;
 }
@@ -37,10 +36,20 @@ static nntc_status write_moments(writer *w, size_t weight) {
   return NNTC_OK;
 }
 
-static nntc_status write_file(writer *w, const char *path, const nntc_bin_trailer *trailer) {
+static uint64_t slot_bytes(const writer *w, nntc_bin_slot slot) {
+  return (uint64_t)nntc_shape_elements(&w->variables->list.items[slot.variable].spec.shape) * sizeof(float);
+}
+
+static nntc_status write_file(writer *w, const nntc_bin_trailer *trailer) {
   nntc_bin_layout layout;
   NNTC_TRY(nntc_bin_lay_out(&layout, w->variables, NNTC_BIN_ALL_FP32, &w->region));
-  NNTC_TRY(nntc_atomic_file_open(&w->file, path));
+  for (size_t i = 0; i < layout.weights.count; i++) w->output->bytes += slot_bytes(w, layout.weights.items[i]);
+  for (size_t i = 0; trailer && trailer->has_moments && i < layout.moments.count; i++) {
+    w->output->bytes += 2 * slot_bytes(w, layout.moments.items[i]);
+  }
+  NNTC_TRY(nntc_output_open(w->output));
+  if (w->output->is_dry_run) return NNTC_OK;
+
   for (size_t i = 0; i < layout.weights.count; i++) {
     const size_t index = layout.weights.items[i].variable;
     const nntc_variable *variable = &w->variables->list.items[index];
@@ -48,19 +57,19 @@ static nntc_status write_file(writer *w, const char *path, const nntc_bin_traile
     NNTC_TRY_IN(write_tensor(w, &variable->spec, w->sources[index]), "tensor '%s'", variable->name);
   }
   if (trailer && trailer->has_moments) {
-    NNTC_TRY(nntc_atomic_file_append(&w->file, NNTC_BIN_TAG, NNTC_BIN_TAG_BYTES));
+    NNTC_TRY(nntc_atomic_file_append(&w->output->file, NNTC_BIN_TAG, NNTC_BIN_TAG_BYTES));
     for (size_t i = 0; i < layout.moments.count; i++) NNTC_TRY(write_moments(w, layout.moments.items[i].variable));
   }
-  if (trailer) NNTC_TRY(nntc_atomic_file_append(&w->file, &trailer->counters, sizeof trailer->counters));
-  return nntc_atomic_file_commit(&w->file);
+  if (trailer) NNTC_TRY(nntc_atomic_file_append(&w->output->file, &trailer->counters, sizeof trailer->counters));
+  return nntc_output_commit(w->output);
 }
 
-nntc_status nntc_bin_write(const nntc_context *context, const char *path, const nntc_variables *variables,
+nntc_status nntc_bin_write(nntc_output *output, const nntc_variables *variables,
                            const nntc_source *sources, const nntc_bin_trailer *trailer) {
-  writer w = {.region.context = context, .variables = variables, .sources = sources, .band.memory.context = context};
-  const nntc_status status = write_file(&w, path, trailer);
-  if (status != NNTC_OK) nntc_error_context("saving %s", path);
-  nntc_atomic_file_close(&w.file);
+  writer w = {{.context = output->context}, variables, sources, {.memory.context = output->context}, output};
+  const nntc_status status = write_file(&w, trailer);
+  if (status != NNTC_OK) nntc_error_context("saving %s", output->path);
+  nntc_output_close(output);
   nntc_workspace_release(&w.band.memory);
   nntc_region_release(&w.region);
   return status;

@@ -4,6 +4,7 @@
 
 #include "nntrainer-c/files/bin_layout.h"
 #include "tensor/quant/stream.h"
+#include "nntrainer-c/files/output.h"
 
 /* What follows the weights of a model that trains. */
 typedef struct {
@@ -12,7 +13,7 @@ typedef struct {
 } nntc_bin_trailer;
 
 /* Takes a source for each variable, moments included. Adapters may lack theirs, and the trailer may be null. */
-nntc_status nntc_bin_write(const nntc_context *context, const char *path, const nntc_variables *variables,
+nntc_status nntc_bin_write(nntc_output *output, const nntc_variables *variables,
                            const nntc_source *sources, const nntc_bin_trailer *trailer);
 
 #endif

@@ -40,7 +40,8 @@ nntc_status nntc_save_tensors(const char *path, const char *const *names, const 
     if (status != NNTC_OK) nntc_error_context("saving %s: tensor '%s'", path, names[i]);
     entries[i] = (nntc_file_entry){names[i], *(copies[i] ? copies[i] : tensors[i])->view.raw};
   }
-  if (status == NNTC_OK) status = nntc_write_tensors(region.context, path, entries, count, NULL);
+  nntc_output output = {region.context, path, NNTC_OUTPUT_SAFETENSORS};
+  if (status == NNTC_OK) status = nntc_write_tensors(&output, entries, count, NULL);
   for (size_t i = 0; copies && i < count; i++) nntc_handle_destroy(copies[i]);
   nntc_region_release(&region);
   return status;

@@ -7,7 +7,6 @@
 #include <string.h>
 
 #include "memory/swap.h"
-#include "nntrainer-c/files/atomic_file.h"
 #include "nntrainer-c/files/io.h"
 #include "nntrainer-c/files/safetensors.h"
 #include "tensor/format.h"
@@ -27,7 +26,7 @@ typedef struct {
   nntc_name_index names;
   NNTC_LIST(piece) pieces;
 
-  nntc_atomic_file file;
+  nntc_output *output;
   size_t pieces_begun;
   int64_t data_start, position, end, checksum_offset;
 } writer;
@@ -147,7 +146,7 @@ static nntc_status declare_entry(writer *w, nntc_file_entry *entry) {
 static nntc_status append(void *self, const void *bytes, size_t count) {
   writer *w = self;
   w->position += (int64_t)count;
-  return nntc_write_at(w->file.fd, w->position - (int64_t)count, bytes, count);
+  return nntc_write_at(w->output->file.fd, w->position - (int64_t)count, bytes, count);
 }
 
 /* Pieces are written in the order in which they were declared. */
@@ -198,13 +197,14 @@ static nntc_status write_entry(writer *w, nntc_file_entry *entry) {
   return has_zero_points(entry) ? write_zero_points(w, &tensor) : NNTC_OK;
 }
 
-static nntc_status write_file(writer *w, const char *path, nntc_file_entry *entries, size_t count,
-                              const nntc_note *notes) {
+static nntc_status write_file(writer *w, nntc_file_entry *entries, size_t count, const nntc_note *notes) {
   int version = NNTC_FORMAT_VERSION;
   for (const nntc_note *note = notes; note && note->key; note++) {
-    if (note->text && strcmp(note->key, NNTC_ACTIVATIONS_KEY) == 0) version = NNTC_INTEGER_FORMAT_VERSION;
+    if (!note->text || strcmp(note->key, NNTC_ACTIVATIONS_KEY) != 0) continue;
+    const bool has_mixed_precision = strchr(note->text, ';');
+    version = has_mixed_precision ? NNTC_LATEST_FORMAT_VERSION : NNTC_INTEGER_FORMAT_VERSION;
   }
-  NNTC_TRY(nntc_safetensors_check_name(path));
+  NNTC_TRY(nntc_safetensors_check_name(w->output->path));
   w->header = json_pack("{s:{s:o, s:s}}", NNTC_METADATA_KEY, NNTC_VERSION_KEY, json_sprintf("%d", version),
                         NNTC_CHECKSUM_KEY, NNTC_BLANK_CHECKSUM);
   if (!w->header) return fail_memory();
@@ -214,23 +214,27 @@ static nntc_status write_file(writer *w, const char *path, nntc_file_entry *entr
   for (size_t i = 0; i < count; i++) NNTC_TRY(declare_entry(w, &entries[i]));
   NNTC_TRY(place_pieces(w));
 
-  NNTC_TRY(nntc_atomic_file_open(&w->file, path));
+  w->output->entries = entries;
+  w->output->entry_count = count;
+  w->output->bytes = (uint64_t)w->end + json_dumpb(w->header, NULL, 0, JSON_COMPACT);
+  NNTC_TRY(nntc_output_open(w->output));
+  if (w->output->is_dry_run) return NNTC_OK;
   NNTC_TRY(write_header(w));
   for (size_t i = 0; i < count; i++) NNTC_TRY_IN(write_entry(w, &entries[i]), "tensor '%s'", entries[i].name);
   uint32_t crc = 0;
-  NNTC_TRY(nntc_extent_checksum(&(nntc_extent){w->file.fd, .bytes = w->data_start + w->end}, 0, &crc));
+  NNTC_TRY(nntc_extent_checksum(&(nntc_extent){w->output->file.fd, .bytes = w->data_start + w->end}, 0, &crc));
   char digits[NNTC_CHECKSUM_DIGITS + 1];
   (void)snprintf(digits, sizeof digits, "%08" PRIx32, crc);
-  NNTC_TRY(nntc_write_at(w->file.fd, w->checksum_offset, digits, NNTC_CHECKSUM_DIGITS));
-  return nntc_atomic_file_commit(&w->file);
+  NNTC_TRY(nntc_write_at(w->output->file.fd, w->checksum_offset, digits, NNTC_CHECKSUM_DIGITS));
+  return nntc_output_commit(w->output);
 }
 
-nntc_status nntc_write_tensors(const nntc_context *context, const char *path, nntc_file_entry *entries, size_t count,
-                               const nntc_note *notes) {
-  writer w = {.region.context = context, .parameters.context = context, .fitting.context = context};
-  const nntc_status status = write_file(&w, path, entries, count, notes);
-  if (status != NNTC_OK) nntc_error_context("saving %s", path);
-  nntc_atomic_file_close(&w.file);
+nntc_status nntc_write_tensors(nntc_output *output, nntc_file_entry *entries, size_t count, const nntc_note *notes) {
+  const nntc_context *context = output->context;
+  writer w = {.region.context = context, .parameters.context = context, .fitting.context = context, .output = output};
+  const nntc_status status = write_file(&w, entries, count, notes);
+  if (status != NNTC_OK) nntc_error_context("saving %s", output->path);
+  nntc_output_close(output);
   json_decref(w.header);
   nntc_workspace_release(&w.parameters);
   nntc_workspace_release(&w.fitting);

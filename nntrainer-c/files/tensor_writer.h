@@ -2,10 +2,10 @@
 #ifndef NNTC_FILES_TENSOR_WRITER_H
 #define NNTC_FILES_TENSOR_WRITER_H
 
-#include "nntrainer-c/files/safetensors.h"
+#include "nntrainer-c/files/output.h"
 #include "tensor/quant/stream.h"
 
-typedef struct {
+typedef struct nntc_file_entry {
   const char *name;
   /* With a source, it is only the form in which that is encoded, and a NaN or infinity is an error, so that it cannot
    * replace good weights. Without one, its bytes and parameters are written as they are. */
@@ -19,8 +19,8 @@ typedef struct {
   nntc_distortion distortion;
 } nntc_file_entry;
 
-/* The notes end with a null key, and those with no text are left out. The list may be null. */
-nntc_status nntc_write_tensors(const nntc_context *context, const char *path, nntc_file_entry *entries, size_t count,
-                               const nntc_note *notes);
+/* Opens, writes and commits the output. The notes end with a null key, and those with no text are left out. The list
+ * may be null. */
+nntc_status nntc_write_tensors(nntc_output *output, nntc_file_entry *entries, size_t count, const nntc_note *notes);
 
 #endif

@@ -3,7 +3,6 @@
 #define NNTC_FILES_WEIGHTS_H
 
 #include "nntc/integer.h"
-#include "nntrainer-c/files/atomic_file.h"
 #include "nntrainer-c/files/bin_writer.h"
 #include "nntrainer-c/files/schema.h"
 #include "nntrainer-c/files/tensor_writer.h"
@@ -26,12 +25,14 @@ typedef struct {
   nntc_region region;
   NNTC_LIST(nntc_saved_tensor_info) tensors;
   NNTC_LIST(nntc_quantized_layer_info) layers;
+  const struct nntc_quantization_report *quantization; /* Null unless it quantized. */
 } nntc_save_report;
 
 /* What a checkpoint adds to the weights. */
 typedef struct {
   NNTC_LIST(nntc_file_entry) entries;
   nntc_notes notes;
+  int64_t run_steps;
 } nntc_file_extras;
 
 typedef struct {
@@ -43,12 +44,12 @@ typedef struct {
   const nntc_bin_trailer *trailer; /* May be null. */
   const nntc_schema *schema;       /* Files to take the weights from bring their own. */
   const nntc_file_extras *extras;  /* If there are any, the weights are saved just as they are held. */
+  nntc_known_files *known_files;
+  nntc_training_summary summary;
 } nntc_save_request;
 
+/* Under NNTC_SAVE_DRY_RUN it reads no weight, and leaves the report alone. */
 nntc_status nntc_weights_save(const nntc_variables *variables, const nntc_save_request *request,
                               nntc_save_report *report);
-
-/* Fails now for a dtype or path that saving would refuse later. */
-nntc_status nntc_weights_check_save(const nntc_variables *variables, const nntc_save_request *request);
 
 #endif

@@ -13,6 +13,7 @@ typedef struct {
   nntc_weight_sources files;
   nntc_source *sources; /* By variable. That of an adapter which the files lack has no function. */
   NNTC_LIST(nntc_file_entry) entries;
+  nntc_output output;
 } saver;
 
 static nntc_status find_sources(saver *s) {
@@ -50,6 +51,7 @@ static nntc_status add_entry(saver *s, size_t index) {
   const bool merges = takes_adapters(s->request, variable);
   const bool merged_away = (flags & NNTC_SAVE_MERGE_LORA) && is_adapter;
   const bool untrained = (flags & NNTC_SAVE_TRAINED_ONLY) && nntc_is_base(s->variables, files_of(s), index) && !merges;
+  s->output.contents.is_partial |= untrained;
   if (variable->spec.role == NNTC_ROLE_MOMENT || merged_away || untrained) return NNTC_OK;
 
   nntc_file_entry entry = {
@@ -59,7 +61,7 @@ static nntc_status add_entry(saver *s, size_t index) {
   entry.tensor = variable->tensor;
   entry.tensor.layout = NNTC_ROW_MAJOR;
   if (!s->request->extras) NNTC_TRY(nntc_weight_in_format(s->region.context, variable, &format, &entry.tensor));
-  if (merges) {
+  if (merges && !s->output.is_dry_run) {
     NNTC_TRY(nntc_merge_adapters(s->variables, s->sources, index, &s->region, &entry.source));
   } else if (!s->request->from.count && entry.tensor.dtype != &nntc_dtype_fp32 &&
              nntc_same_format(&entry.tensor, &variable->tensor)) {
@@ -105,37 +107,33 @@ static nntc_status write_bin(saver *s) {
     if (nntc_name_index_find(&variables->by_name, entry->name, &variable)) sources[variable] = entry->source;
     entry->bytes = nntc_tensor_bytes(&entry->tensor);
   }
-  return nntc_bin_write(s->region.context, s->request->path, variables, sources,
-                        as_trained ? s->request->trailer : NULL);
+  return nntc_bin_write(&s->output, variables, sources, as_trained ? s->request->trailer : NULL);
 }
 
 static nntc_status write_file(saver *s) {
   const nntc_save_request *request = s->request;
   const char *schema = s->files.schema.text, *peaks = s->files.input_peaks.text;
-  if (!request->from.count) {
-    NNTC_TRY(nntc_schema_format(request->schema, &s->region, &schema));
-    NNTC_TRY(nntc_input_peaks_format(&request->schema->input_peaks, &s->region, &peaks));
-  }
-  if (request->as_bin && schema) {
-    nntc_log(s->region.context, "%s: a .bin file keeps no class names or standardization; .safetensors would",
-             request->path);
-  }
+  if (!schema) NNTC_TRY(nntc_schema_format(request->schema, &s->region, &schema));
+  if (!request->from.count) NNTC_TRY(nntc_input_peaks_format(&request->schema->input_peaks, &s->region, &peaks));
   if (request->as_bin) return write_bin(s);
   nntc_notes notes = {0};
   NNTC_TRY(NNTC_APPEND(&s->region, &notes, (nntc_note){NNTC_ACTIVATIONS_KEY, s->variables->activations}));
   NNTC_TRY(NNTC_APPEND(&s->region, &notes, (nntc_note){NNTC_SCHEMA_KEY, schema}));
   NNTC_TRY(NNTC_APPEND(&s->region, &notes, (nntc_note){NNTC_INPUT_PEAKS_KEY, peaks}));
+  NNTC_TRY(NNTC_APPEND(&s->region, &notes, (nntc_note){NNTC_VERSION_KEY, nntc_schema_file_version(schema)}));
+  const char *summary = nntc_summary_format(&request->summary, &s->region);
+  NNTC_TRY(summary ? NNTC_APPEND(&s->region, &notes, (nntc_note){NNTC_SUMMARY_KEY, summary}) : NNTC_NO_MEMORY);
   for (size_t i = 0; i < request->from.computations.count; i++) {
     NNTC_TRY(NNTC_APPEND(&s->region, &notes, request->from.computations.items[i]));
   }
-  if (request->flags & NNTC_SAVE_TRAINED_ONLY) {
+  if ((request->flags & NNTC_SAVE_TRAINED_ONLY) && !s->output.is_dry_run) {
     NNTC_TRY(nntc_note_base(s->variables, files_of(s), &s->region, &notes));
   }
   for (size_t i = 0; request->extras && i < request->extras->notes.count; i++) {
     NNTC_TRY(NNTC_APPEND(&s->region, &notes, request->extras->notes.items[i]));
   }
   NNTC_TRY(NNTC_APPEND(&s->region, &notes, (nntc_note){0}));
-  return nntc_write_tensors(s->region.context, request->path, s->entries.items, s->entries.count, notes.items);
+  return nntc_write_tensors(&s->output, s->entries.items, s->entries.count, notes.items);
 }
 
 /* The report is allocated first, so that nothing can fail once the file is in place. */
@@ -147,6 +145,7 @@ static nntc_status save(saver *s, nntc_save_report *report) {
   for (size_t i = 0; request->extras && i < request->extras->entries.count; i++) {
     NNTC_TRY(NNTC_APPEND(&s->region, &s->entries, request->extras->entries.items[i]));
   }
+  if (s->output.is_dry_run) return write_file(s);
   NNTC_TRY(fill_report(s, report));
   NNTC_TRY(write_file(s));
   for (size_t i = 0; i < s->entries.count; i++) {
@@ -162,24 +161,27 @@ static nntc_status save(saver *s, nntc_save_report *report) {
 
 nntc_status nntc_weights_save(const nntc_variables *variables, const nntc_save_request *request,
                               nntc_save_report *report) {
-  saver s = {.region.context = report->region.context, .variables = variables, .request = request};
-  nntc_region_release(&report->region);
-  *report = (nntc_save_report){.region = report->region};
+  const bool is_dry_run = request->flags & NNTC_SAVE_DRY_RUN;
+  nntc_context context = *report->region.context;
+  if (is_dry_run) context.log = NULL; /* The save itself gives the notices. */
+  saver s = {.region.context = &context, .variables = variables, .request = request};
+  s.output = (nntc_output){.context = &context,
+                           .path = request->path,
+                           .format = request->as_bin ? NNTC_OUTPUT_BIN : NNTC_OUTPUT_SAFETENSORS,
+                           .known = request->known_files,
+                           .is_dry_run = is_dry_run,
+                           .contents = {.is_model = true,
+                                        .is_checkpoint = request->extras != NULL,
+                                        .run_steps = request->extras ? request->extras->run_steps : 0,
+                                        .has_summary = true,
+                                        .summary = request->summary}};
+  if (!is_dry_run) {
+    nntc_region_release(&report->region);
+    *report = (nntc_save_report){.region = report->region};
+  }
   const nntc_status status = save(&s, report);
-  if (status != NNTC_OK) report->tensors.count = 0;
+  if (status != NNTC_OK && !is_dry_run) report->tensors.count = 0;
   nntc_weight_sources_close(&s.files);
   nntc_region_release(&s.region);
   return status;
-}
-
-nntc_status nntc_weights_check_save(const nntc_variables *variables, const nntc_save_request *request) {
-  if (request->as_bin) NNTC_TRY_IN(check_fits_bin(variables, request), "saving %s", request->path);
-  const nntc_context *without_log = nntc_context_or_default(NULL); /* The save itself reports any fallback. */
-  for (size_t i = 0; i < variables->list.count; i++) {
-    const nntc_variable *variable = &variables->list.items[i];
-    if (!nntc_role_is_quantized(variable->spec.role)) continue;
-    const nntc_format format = format_for(request, variable);
-    NNTC_TRY(nntc_weight_in_format(without_log, variable, &format, &(nntc_raw_tensor){0}));
-  }
-  return nntc_check_destination(request->path);
 }

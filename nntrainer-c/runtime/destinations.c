@@ -4,10 +4,9 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "nntrainer-c/data/array.h"
 #include "nntrainer-c/files/io.h"
 
-static const char holds_data[] = "it holds a dataset, not weights or predictions";
+static const char holds_data[] = "it holds a dataset of the model";
 
 /* A raw data file has no header to know it by. A key may hold one path with commas in it, or a list. */
 static nntc_status check_not_listed(const nntc_document *document, const char *text, const char *path,
@@ -39,35 +38,6 @@ static nntc_status check_not_the_models(const nntc_settings *settings, const cha
   return status;
 }
 
-/* The name alone would also refuse what we wrote under it: an array, or safetensors, which start with a length. */
-static nntc_status check_not_text(const char *path) {
-  static const char endings[][5] = {".ini", ".csv", ".tsv", ".txt"};
-  bool is_named_so = false;
-  for (size_t i = 0; i < NNTC_COUNT(endings); i++) is_named_so |= nntc_ends_with(path, endings[i]);
-  if (!is_named_so || nntc_is_missing(path)) return NNTC_OK;
-  int fd;
-  int64_t bytes;
-  char start[8] = {1, 1, 1, 1, 1, 1, 1, 1};
-  NNTC_TRY(nntc_open_for_reading(path, &fd, &bytes));
-  const nntc_status status = bytes < 8 ? NNTC_OK : nntc_read_at(fd, 0, start, sizeof start);
-  nntc_close(&fd);
-  NNTC_TRY(status);
-  const bool is_ours = memcmp(start + 5, "\0\0", 3) == 0 || memcmp(start, "\x93NUMPY", 6) == 0;
-  return !bytes || is_ours ? NNTC_OK : NNTC_FAIL(NNTC_IO_ERROR, "it holds text, which is not replaced");
-}
-
-nntc_status nntc_check_replaceable_by_array(const nntc_settings *settings, const char *path) {
-  NNTC_TRY(check_not_the_models(settings, path));
-  return check_not_text(path);
-}
-
-nntc_status nntc_check_replaceable(const nntc_settings *settings, const char *path) {
-  bool is_array;
-  NNTC_TRY(nntc_check_replaceable_by_array(settings, path));
-  NNTC_TRY(nntc_is_array_file(path, &is_array));
-  return is_array ? NNTC_FAIL(NNTC_IO_ERROR, "%s", holds_data) : NNTC_OK;
-}
-
 bool nntc_is_same_place(const char *a, const char *b) {
   char folders[2][PATH_MAX];
   const char *names[] = {a, b};
@@ -80,11 +50,13 @@ bool nntc_is_same_place(const char *a, const char *b) {
   return strcmp(names[0], names[1]) == 0 && nntc_is_same_file(folders[0], folders[1]);
 }
 
-void nntc_report_shared_destination(const nntc_settings *settings, const char *path) {
-  const char *others[] = {settings->model.save_best_path, settings->model.checkpoint_path};
-  for (int i = 0; i < 2; i++) {
-    if (!others[i] || others[i] == path || !nntc_is_same_place(others[i], path)) continue;
-    nntc_log(settings->document->region.context, "%s is also the %s, so one save replaces the other", path,
-             i ? "checkpoint_path" : "save_best_path");
+nntc_status nntc_check_destination(const nntc_settings *settings, const char *path, const char *const *own_key) {
+  static const char *const names[] = {"save_path", "save_best_path", "checkpoint_path"};
+  const nntc_model_config *model = &settings->model;
+  const char *const *keys[] = {&model->save_path, &model->save_best_path, &model->checkpoint_path};
+  for (size_t i = 0; i < NNTC_COUNT(keys); i++) {
+    if (keys[i] == own_key || !*keys[i] || !nntc_is_same_place(*keys[i], path)) continue;
+    return NNTC_FAIL(NNTC_BAD_MODEL, "it is also the %s, which needs a file of its own", names[i]);
   }
+  return check_not_the_models(settings, path);
 }

@@ -1,19 +1,14 @@
-/* Keeps a slip in a path from costing a file. */
+/* The part of the rule for outputs (files/output.h) that needs the description: the paths that it names. */
 #ifndef NNTC_RUNTIME_DESTINATIONS_H
 #define NNTC_RUNTIME_DESTINATIONS_H
 
 #include "nntrainer-c/config/settings.h"
 
-/* Fails if weights would replace the INI file, a dataset, or a file that is named as text. */
-nntc_status nntc_check_replaceable(const nntc_settings *settings, const char *path);
-
-/* Likewise for predictions, which may replace an array that is not the model's data. */
-nntc_status nntc_check_replaceable_by_array(const nntc_settings *settings, const char *path);
+/* Fails if the path is that of the INI file or a dataset, or that of save_path, save_best_path or checkpoint_path and
+ * the output is of another of them. `own_key` is the field of the key that the output may share its file with. */
+nntc_status nntc_check_destination(const nntc_settings *settings, const char *path, const char *const *own_key);
 
 /* Whether two paths lead to one file, which need not exist yet. */
 bool nntc_is_same_place(const char *a, const char *b);
-
-/* Gives a notice if training also writes the best weights or a checkpoint there. */
-void nntc_report_shared_destination(const nntc_settings *settings, const char *path);
 
 #endif

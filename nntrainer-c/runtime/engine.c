@@ -5,8 +5,10 @@
 #include <string.h>
 
 #include "base/machine.h"
+#include "base/random.h"
 #include "nntrainer-c/runtime/budget.h"
 #include "nntrainer-c/runtime/input_scale.h"
+#include "nntrainer-c/runtime/statistics.h"
 #include "tensor/ops/memory_ops.h"
 
 enum { USUAL_LOOKAHEAD = 8 };
@@ -77,6 +79,7 @@ nntc_status nntc_engine_compile_programs(nntc_engine *engine) {
   NNTC_TRY(check_purpose(engine, main));
   NNTC_TRY(nntc_program_draft(blueprint, main, model->batch_size, (nntc_variant){0}, &plain));
   nntc_status status = nntc_blame_document(plan_state(engine), document);
+  if (status == NNTC_OK) status = nntc_find_running_statistics(engine);
   if (status == NNTC_OK) status = nntc_report_model(&engine->report, blueprint, plain, region);
   if (status != NNTC_OK) return nntc_program_destroy(plain), status;
   NNTC_TRY(nntc_engine_fit(engine, model->memory_budget, plain));
@@ -98,6 +101,8 @@ static nntc_status compile(nntc_engine *engine, const nntc_document *document) {
 
   if (!(engine->schema = NNTC_NEW(region, nntc_schema, 1))) return NNTC_NO_MEMORY;
   engine->schema->region.context = region->context;
+  if (!(engine->known_files = NNTC_NEW(region, nntc_known_files, 1))) return NNTC_NO_MEMORY;
+  engine->known_files->region.context = region->context;
   NNTC_TRY(nntc_settings_parse(&blueprint->settings, document, region));
   NNTC_TRY(nntc_network_parse(&blueprint->network, &blueprint->settings, region));
   NNTC_TRY(nntc_device_choose(&blueprint->device, model->isa, (int)model->threads, model->memory_budget != 0));
@@ -127,6 +132,7 @@ void nntc_engine_destroy(nntc_engine *engine) {
   nntc_device_stop(&engine->blueprint.device);
   nntc_pool_release(&engine->pool);
   if (engine->schema) nntc_schema_clear(engine->schema);
+  if (engine->known_files) nntc_region_release(&engine->known_files->region);
   nntc_region_release(&engine->saved.region);
   nntc_region_release(&engine->region);
 }
@@ -140,7 +146,7 @@ void nntc_engine_bind_variables(nntc_engine *engine) {
 }
 
 static nntc_status start_once(nntc_engine *engine) {
-  if (engine->pool.state) return NNTC_OK;
+  if (engine->pool.state) return nntc_swap_unshare(&engine->pool.state_file);
   nntc_blueprint *blueprint = &engine->blueprint;
   if (!engine->pool.lent) NNTC_TRY(nntc_check_spare_memory(engine->report.plan.pool_bytes));
   NNTC_TRY(nntc_pool_place_state(&engine->pool, engine->state_bytes,
@@ -170,6 +176,12 @@ void nntc_engine_set_position(nntc_engine *engine, nntc_position position) {
   memset(engine->missed_steps, 0, engine->blueprint.variables.list.count * sizeof *engine->missed_steps);
 }
 
+uint64_t nntc_engine_run_seed(const nntc_engine *engine) {
+  const uint64_t seed = (uint64_t)engine->blueprint.settings.model.seed;
+  const int64_t earlier_steps = engine->summary.steps - engine->position.steps;
+  return earlier_steps > 0 ? nntc_random_bits(seed, (uint64_t)earlier_steps) : seed;
+}
+
 void nntc_engine_restart_training(nntc_engine *engine) {
   const nntc_variables *variables = &engine->blueprint.variables;
   for (size_t i = 0; (engine->position.steps || variables->is_torn) && i < variables->list.count; i++) {
@@ -179,6 +191,7 @@ void nntc_engine_restart_training(nntc_engine *engine) {
     nntc_variable_rest(variable);
   }
   nntc_engine_set_position(engine, (nntc_position){0});
+  nntc_known_files_start_run(engine->known_files);
 }
 
 static nntc_status find_program(nntc_engine *engine, nntc_purpose purpose, int64_t batch, nntc_program **program) {
@@ -211,6 +224,10 @@ nntc_status nntc_engine_bind_program(nntc_engine *engine, nntc_program *p) {
 nntc_status nntc_engine_prepare(nntc_engine *engine, nntc_purpose purpose, int64_t batch, nntc_program **program) {
   const nntc_blueprint *blueprint = &engine->blueprint;
   NNTC_TRY(check_purpose(engine, purpose));
+  if (purpose == NNTC_TO_TRAIN && batch < engine->least_batch) {
+    return NNTC_FAIL(NNTC_BAD_DATA,
+                     "batch normalization cannot train on one value per channel; give 2 samples or more");
+  }
   NNTC_TRY(start_once(engine));
   NNTC_TRY(find_program(engine, purpose, batch, program));
   const nntc_program *p = *program;
@@ -245,8 +262,10 @@ static void report_labels_that_are_no_distribution(nntc_engine *engine, const nn
 
 nntc_status nntc_engine_run(nntc_engine *engine, nntc_program *program) {
   const nntc_settings *settings = &engine->blueprint.settings;
-  nntc_step step = {
-      .seed = (uint64_t)settings->model.seed, .index = engine->position.steps, .missed_steps = engine->missed_steps};
+  nntc_step step = {.seed = nntc_engine_run_seed(engine),
+                    .index = engine->position.steps,
+                    .missed_steps = engine->missed_steps,
+                    .averages = engine->averages};
   nntc_pager pager = {{&engine->pool.state_file, &engine->pool.arena_file},
                       (size_t)(settings->model.fsu_lookahead ? settings->model.fsu_lookahead : USUAL_LOOKAHEAD)};
   NNTC_TRY(nntc_check_whole(&engine->blueprint.variables));
@@ -255,11 +274,13 @@ nntc_status nntc_engine_run(nntc_engine *engine, nntc_program *program) {
   if (program->purpose != NNTC_TO_TRAIN) return nntc_program_run(program, &step, engine->watch);
 
   report_labels_that_are_no_distribution(engine, program);
+  nntc_average_with_recent_steps(engine);
   step.learning_rate = settings->schedule.type->rate(&settings->schedule.config, step.index);
   const nntc_status status = nntc_program_run(program, &step, engine->watch);
   engine->blueprint.variables.is_torn = pager.status != NNTC_OK && pager.has_updated;
   NNTC_TRY_IN(status, "training step %" PRId64, step.index + 1);
   engine->position.steps++;
+  engine->summary = (nntc_training_summary){.steps = engine->summary.steps + 1};
   engine->schema->input_peaks = peaks;
   nntc_mark_trained(engine->blueprint.variables.list.items, engine->blueprint.variables.list.count);
   return NNTC_OK;

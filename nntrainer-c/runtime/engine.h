@@ -6,6 +6,7 @@
 #include "nntrainer-c/files/weights.h"
 #include "nntrainer-c/runtime/execute.h"
 #include "nntrainer-c/runtime/report.h"
+#include "nntrainer-c/files/output.h"
 
 /* Those for full batches stay. Those for smaller ones take turns in the other slots. */
 enum { NNTC_FULL_BATCH_PROGRAMS = NNTC_TO_PREDICT + 1, NNTC_PROGRAM_SLOTS = NNTC_FULL_BATCH_PROGRAMS + 6 };
@@ -31,6 +32,11 @@ typedef struct {
 
   nntc_position position;
   int64_t *missed_steps; /* By variable: the steps before it was unfrozen, which its moments have not seen. */
+  struct nntc_average *averages; /* By variable: how the next program updates running statistics. */
+  bool has_batch_norm;           /* That trains. */
+  int64_t least_batch;           /* That can train: 2 if batch normalization would otherwise see one value. */
+  nntc_training_summary summary; /* Of the weights as they are. */
+  nntc_known_files *known_files;
   bool is_training, has_reported_labels, has_reported_scale;
   nntc_dataset datasets[NNTC_SPLITS];
   nntc_schema *schema;
@@ -62,6 +68,10 @@ void nntc_engine_bind_variables(nntc_engine *engine);
 
 /* That of a run in which no weight has missed a step. */
 void nntc_engine_set_position(nntc_engine *engine, nntc_position position);
+
+/* Decides a run's dropout masks and order of samples. It follows from [Model] seed and from the steps that the weights
+ * took in earlier runs, so that no run repeats another's. */
+uint64_t nntc_engine_run_seed(const nntc_engine *engine);
 
 /* Forgets the position and zeroes the moments. */
 void nntc_engine_restart_training(nntc_engine *engine);

@@ -6,8 +6,8 @@
 #include "nntrainer-c/compiler/halves.h"
 #include "nntrainer-c/runtime/budget.h"
 
-/* The backbone's, and the head's for training and evaluating, each with a full and a last batch. */
-enum { MOST_PROGRAMS = 5 };
+/* The backbone's, and the head's for each other purpose, with a full batch and one or two last ones. */
+enum { MOST_PROGRAMS = 8 };
 
 struct nntc_features {
   nntc_region region; /* Holds this itself. */

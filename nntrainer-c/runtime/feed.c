@@ -7,15 +7,23 @@
 #include "nntrainer-c/runtime/datasets.h"
 
 static nntc_status fail_too_few(const nntc_data_config *config, int64_t samples, int64_t batch_size) {
-  return nntc_blame(NNTC_FAIL(NNTC_BAD_DATA, "drop_last leaves nothing of %" PRId64 " samples in batches of %" PRId64,
-                              samples, batch_size),
-                    config->section, NULL);
+  if (config->drop_last) {
+    nntc_error_set("drop_last leaves nothing of %" PRId64 " samples in batches of %" PRId64, samples, batch_size);
+  } else {
+    nntc_error_set("batch normalization cannot train on one sample");
+  }
+  return nntc_blame(NNTC_BAD_DATA, config->section, NULL);
+}
+
+/* A last batch that is too small for batch normalization is dropped. */
+static bool is_too_small(const nntc_feed *feed, int64_t samples) {
+  return feed->purpose < NNTC_TO_EVALUATE && samples < feed->engine->least_batch;
 }
 
 static nntc_status cut_into_batches(nntc_feed *feed, int64_t offered, bool drops_last) {
-  const int64_t batch_size = feed->engine->blueprint.settings.model.batch_size;
+  const int64_t batch_size = feed->engine->blueprint.settings.model.batch_size, rest = offered % batch_size;
   nntc_program *program;
-  feed->samples = offered - (drops_last ? offered % batch_size : 0);
+  feed->samples = offered - (drops_last || is_too_small(feed, rest) ? rest : 0);
   if (!feed->samples) return fail_too_few(feed->config, offered, batch_size);
   feed->batches = nntc_ceil_div(feed->samples, batch_size);
   const int64_t last = feed->samples % batch_size;
@@ -41,8 +49,20 @@ nntc_status nntc_feed_hold_out(nntc_feed *training, int64_t count, nntc_feed *he
   training->held_out = count;
   *held = *training;
   held->purpose = NNTC_TO_EVALUATE;
+  held->takes_held_out = true;
   NNTC_TRY(cut_into_batches(training, training->dataset->samples - count, training->config->drop_last));
   return cut_into_batches(held, count, false);
+}
+
+nntc_feed nntc_feed_subset(const nntc_feed *training, nntc_purpose purpose, int64_t most) {
+  const int64_t batch_size = training->engine->blueprint.settings.model.batch_size;
+  nntc_feed subset = *training;
+  subset.purpose = purpose;
+  subset.is_subset = true;
+  subset.samples = nntc_min(subset.dataset->samples - subset.held_out, nntc_ceil_div(most, batch_size) * batch_size);
+  if (is_too_small(&subset, subset.samples % batch_size)) subset.samples -= subset.samples % batch_size;
+  subset.batches = nntc_ceil_div(subset.samples, batch_size);
+  return subset;
 }
 
 nntc_status nntc_feed_check_cancelled(const nntc_feed *feed) {
@@ -51,21 +71,21 @@ nntc_status nntc_feed_check_cancelled(const nntc_feed *feed) {
 }
 
 /* The names are no layer's. */
-static uint64_t key_for(const nntc_feed *feed, const char *name) {
-  return nntc_random_bits((uint64_t)feed->engine->blueprint.settings.model.seed, nntc_hash_name(name));
-}
+static uint64_t key_for(uint64_t seed, const char *name) { return nntc_random_bits(seed, nntc_hash_name(name)); }
 
 /* One at random from each of so many equal stretches, so that samples sorted by class are held out in proportion. */
 static int64_t held_sample(const nntc_feed *feed, int64_t index) {
   const nntc_range stretch = nntc_share(feed->dataset->samples, 1, index, feed->held_out);
-  const uint64_t draw = nntc_random_bits(key_for(feed, "#hold_out"), (uint64_t)index);
+  const uint64_t seed = (uint64_t)feed->engine->blueprint.settings.model.seed;
+  const uint64_t draw = nntc_random_bits(key_for(seed, "#hold_out"), (uint64_t)index);
   return stretch.begin + (int64_t)(draw % (uint64_t)(stretch.end - stretch.begin));
 }
 
 static int64_t sample_at(const nntc_feed *feed, uint64_t order, int64_t place) {
   const int64_t held = feed->held_out, rest = feed->dataset->samples - held;
-  if (held && feed->purpose != NNTC_TO_TRAIN) return held_sample(feed, place);
-  if (feed->config->shuffle && !feed->dataset->source.kind->fetch) place = nntc_random_order(order, rest, place);
+  if (feed->takes_held_out) return held_sample(feed, place);
+  const bool shuffles = feed->is_subset || (feed->config->shuffle && !feed->dataset->source.kind->fetch);
+  if (shuffles) place = nntc_random_order(order, rest, place);
   if (!held) return place;
   const int64_t stretch = ((place + 1) * held - 1) / rest; /* Each one before it has given up a sample. */
   return place + stretch + (place + stretch >= held_sample(feed, stretch));
@@ -77,7 +97,7 @@ static nntc_status fetch(nntc_feed *feed, int64_t batch) {
   int64_t count;
   bool ends;
   NNTC_TRY(nntc_blame(feed->dataset->source.kind->fetch(feed->dataset, &count, &ends), feed->config->section, NULL));
-  const bool dropped = feed->config->drop_last && count < batch_size;
+  const bool dropped = (feed->config->drop_last && count < batch_size) || is_too_small(feed, count);
   if (dropped && !batch) return fail_too_few(feed->config, count, batch_size);
   feed->samples = batch * batch_size + (dropped ? 0 : count);
   feed->batches = ends ? batch + !dropped : INT64_MAX;
@@ -92,7 +112,8 @@ nntc_status nntc_feed_run(nntc_feed *feed, int64_t epoch, int64_t batch, nntc_pr
   if (feed->dataset->source.kind->fetch) NNTC_TRY(fetch(feed, batch));
   if (batch == feed->batches) return NNTC_OK;
   const int64_t first = batch * model->batch_size, count = nntc_min(model->batch_size, feed->samples - first);
-  const uint64_t order = nntc_random_bits(key_for(feed, "#shuffle"), (uint64_t)epoch);
+  const uint64_t seed = feed->purpose == NNTC_TO_TRAIN ? nntc_engine_run_seed(engine) : 0;
+  const uint64_t order = nntc_random_bits(key_for(seed, "#shuffle"), (uint64_t)epoch);
 
   if (feed->kept && nntc_stash_is_open(feed->kept)) {
     NNTC_TRY(nntc_features_prepare(feed->features, feed->purpose, count, program));

@@ -1,7 +1,6 @@
 #include "nntrainer-c/runtime/predictions.h"
 
 #include "nntrainer-c/data/array_header.h"
-#include "nntrainer-c/files/atomic_file.h"
 #include "nntrainer-c/files/io.h"
 #include "nntrainer-c/runtime/datasets.h"
 #include "nntrainer-c/runtime/destinations.h"
@@ -18,6 +17,7 @@ void nntc_show_predictions(nntc_audience audience, const nntc_engine *engine, co
   const int64_t width = nntc_shape_last(&port->shape);
   const nntc_data_kind *kind = dataset->source.kind;
   for (int64_t at = 0; audience.see && at < program->batch * port->elements; at += width) {
+    if (nntc_watch_is_stopped(engine->watch)) return;
     const int64_t sample = first + at / port->elements;
     const float *values = nntc_program_result(program, NNTC_RESULT_OUTPUTS) + at;
     audience.see(
@@ -31,7 +31,7 @@ typedef struct {
   nntc_engine *engine;
   nntc_ports ports;
   const char *const *paths;
-  nntc_atomic_file *files;
+  nntc_output *outputs;
   nntc_dataset dataset;
   nntc_audience audience;
 } predictor;
@@ -50,9 +50,10 @@ static nntc_shape file_shape(int64_t samples, const nntc_shape *sample) {
 static nntc_status begin_output(const predictor *p, size_t i) {
   char header[NNTC_LARGEST_ARRAY_HEADER];
   const nntc_shape shape = file_shape(p->dataset.samples, &p->ports.items[i].info.shape);
-  NNTC_TRY(nntc_check_replaceable_by_array(&p->engine->blueprint.settings, p->paths[i]));
-  NNTC_TRY(nntc_atomic_file_open(&p->files[i], p->paths[i]));
-  return nntc_atomic_file_append(&p->files[i], header, nntc_format_npy_header(&shape, header));
+  const uint64_t bytes = (uint64_t)nntc_shape_elements(&shape) * sizeof(float);
+  p->outputs[i] = (nntc_output){p->engine->region.context, p->paths[i], NNTC_OUTPUT_ARRAY, .bytes = bytes};
+  NNTC_TRY(nntc_output_open(&p->outputs[i]));
+  return nntc_atomic_file_append(&p->outputs[i].file, header, nntc_format_npy_header(&shape, header));
 }
 
 static nntc_status predict_batch(const predictor *p, int64_t first, int64_t count) {
@@ -65,8 +66,9 @@ static nntc_status predict_batch(const predictor *p, int64_t first, int64_t coun
   nntc_show_predictions(p->audience, p->engine, program, &p->dataset, first, NULL);
   for (size_t i = 0; i < p->ports.count; i++) {
     const size_t bytes = (size_t)(count * p->ports.items[i].info.elements) * sizeof(float);
-    NNTC_TRY_IN(nntc_atomic_file_append(&p->files[i], nntc_program_result(program, NNTC_RESULT_OUTPUTS + i), bytes),
-                "%s", p->paths[i]);
+    NNTC_TRY_IN(
+        nntc_atomic_file_append(&p->outputs[i].file, nntc_program_result(program, NNTC_RESULT_OUTPUTS + i), bytes),
+        "%s", p->paths[i]);
   }
   return NNTC_OK;
 }
@@ -77,7 +79,7 @@ static nntc_status predict_all(const predictor *p) {
   for (int64_t first = 0; first < p->dataset.samples; first += batch_size) {
     NNTC_TRY(predict_batch(p, first, nntc_min(batch_size, p->dataset.samples - first)));
   }
-  for (size_t i = 0; i < p->ports.count; i++) NNTC_TRY_IN(nntc_atomic_file_commit(&p->files[i]), "%s", p->paths[i]);
+  for (size_t i = 0; i < p->ports.count; i++) NNTC_TRY_IN(nntc_output_commit(&p->outputs[i]), "%s", p->paths[i]);
   return NNTC_OK;
 }
 
@@ -88,6 +90,17 @@ static nntc_status check_paths(const char *const *paths, nntc_ports ports) {
   return NNTC_OK;
 }
 
+static nntc_status check_output(const predictor *p, size_t index, const char *const *input_paths) {
+  const char *path = p->paths[index];
+  for (size_t i = 0; i < p->engine->report.ports[NNTC_PORT_INPUT].count; i++) {
+    NNTC_TRY(nntc_check_distinct(input_paths[i], path, "it is an input too"));
+  }
+  for (size_t i = 0; i < index; i++) {
+    if (nntc_is_same_place(p->paths[i], path)) return NNTC_FAIL(NNTC_BAD_CALL, "it is named for two outputs");
+  }
+  return nntc_check_destination(&p->engine->blueprint.settings, path, NULL);
+}
+
 nntc_status nntc_engine_predict_files(nntc_engine *engine, const char *const *input_paths,
                                       const char *const *output_paths, nntc_audience audience) {
   const nntc_ports inputs = engine->report.ports[NNTC_PORT_INPUT];
@@ -96,14 +109,11 @@ nntc_status nntc_engine_predict_files(nntc_engine *engine, const char *const *in
   if (!output_paths) p.ports.count = 0;
   NNTC_TRY(check_paths(input_paths, inputs));
   NNTC_TRY(check_paths(output_paths, p.ports));
-  for (size_t i = 0; i < p.ports.count * inputs.count; i++) {
-    const char *output = output_paths[i / inputs.count];
-    NNTC_TRY_IN(nntc_check_distinct(input_paths[i % inputs.count], output, "it is an input too"), "%s", output);
-  }
+  for (size_t i = 0; i < p.ports.count; i++) NNTC_TRY_IN(check_output(&p, i, input_paths), "%s", output_paths[i]);
   NNTC_TRY(nntc_engine_open_inputs(engine, input_paths, &p.dataset));
-  p.files = NNTC_NEW(&p.dataset.region, nntc_atomic_file, p.ports.count);
-  const nntc_status status = p.files ? predict_all(&p) : NNTC_NO_MEMORY;
-  for (size_t i = 0; p.files && i < p.ports.count; i++) nntc_atomic_file_close(&p.files[i]);
+  p.outputs = NNTC_NEW(&p.dataset.region, nntc_output, p.ports.count);
+  const nntc_status status = p.outputs ? predict_all(&p) : NNTC_NO_MEMORY;
+  for (size_t i = 0; p.outputs && i < p.ports.count; i++) nntc_output_close(&p.outputs[i]);
   nntc_dataset_close(&p.dataset);
   return status;
 }

@@ -1,8 +1,13 @@
 #include "nntrainer-c/runtime/save.h"
 
+#include <math.h>
+#include <string.h>
+
 #include "base/text.h"
+#include "nntrainer-c/runtime/datasets.h"
 #include "nntrainer-c/runtime/destinations.h"
 #include "nntrainer-c/runtime/load.h"
+#include "nntrainer-c/runtime/loaded_files.h"
 
 static nntc_status check_flags(const nntc_variables *variables, uint32_t flags) {
   bool has_adapters = false, has_trained = false;
@@ -30,6 +35,36 @@ static nntc_status check_calibrated(const nntc_variables *variables) {
   return NNTC_OK;
 }
 
+static double largest_weight(const nntc_engine *engine) {
+  const nntc_variables *variables = &engine->blueprint.variables;
+  float low = 0, high = 0;
+  for (size_t i = 0; i < variables->list.count; i++) {
+    const nntc_variable *variable = &variables->list.items[i];
+    const nntc_role role = variable->spec.role;
+    if (role == NNTC_ROLE_MOMENT || role == NNTC_ROLE_STATISTIC || variable->tensor.dtype != &nntc_dtype_fp32) continue;
+    engine->blueprint.device.kernels->widen_range(&low, &high, false, variable->tensor.data,
+                                                  nntc_tensor_elements(&variable->tensor));
+    nntc_variable_rest(variable);
+  }
+  return fmaxf(-low, high);
+}
+
+/* Completes the request with what the model knows of its weights, and saves. */
+static nntc_status save(nntc_engine *engine, nntc_save_request *request, nntc_save_report *report) {
+  nntc_training_summary *summary = &request->summary;
+  const int64_t model = nntc_engine_model_checksum(engine);
+  request->known_files = engine->known_files;
+  *summary = engine->summary;
+  if (request->from.count) {
+    NNTC_TRY(nntc_engine_note_inputs(engine, request->from, summary));
+  } else if (!summary->model && !(request->flags & NNTC_SAVE_DRY_RUN)) {
+    summary->largest_weight = largest_weight(engine);
+  }
+  if (summary->model && summary->model != model) summary->training = summary->validation = (nntc_score){0};
+  summary->model = model;
+  return nntc_weights_save(&engine->blueprint.variables, request, report);
+}
+
 nntc_status nntc_engine_save(nntc_engine *engine, nntc_paths from, const char *path, const char *dtype,
                              uint32_t flags) {
   const nntc_variables *variables = &engine->blueprint.variables;
@@ -53,23 +88,38 @@ nntc_status nntc_engine_save(nntc_engine *engine, nntc_paths from, const char *p
     return NNTC_FAIL(NNTC_BAD_CALL, "saving %s: a .bin file cannot hold an integer model; name it .safetensors", path);
   }
   NNTC_TRY_IN(check_flags(variables, flags), "saving %s", path);
-  NNTC_TRY_IN(nntc_check_replaceable(settings, path), "saving %s", path);
-  if (flags & NNTC_SAVE_DRY_RUN) {
-    nntc_report_shared_destination(settings, path);
-    return nntc_weights_check_save(variables, &request);
-  }
-  if (!from.count) {
+  const nntc_model_config *keys = &settings->model;
+  const bool is_best = keys->save_best_path && path == keys->save_best_path;
+  NNTC_TRY_IN(nntc_check_destination(settings, path, is_best ? &keys->save_best_path : &keys->save_path), "saving %s",
+              path);
+  NNTC_TRY_IN(nntc_engine_complete_schema(engine, from, request.as_bin, flags & NNTC_SAVE_DRY_RUN), "saving %s", path);
+  if (!from.count && !(flags & NNTC_SAVE_DRY_RUN)) {
     NNTC_TRY(nntc_engine_start(engine));
     NNTC_TRY_IN(check_calibrated(variables), "saving %s", path);
   }
-  return nntc_weights_save(variables, &request, &engine->saved);
+  return save(engine, &request, &engine->saved);
 }
 
-nntc_status nntc_engine_save_as_held(const nntc_engine *engine, const char *path, const nntc_file_extras *extras) {
-  const nntc_save_request request = {path, .from.computations = engine->blueprint.network.computations,
-                                     .schema = engine->schema, .extras = extras};
+nntc_status nntc_engine_save_checkpoint(nntc_engine *engine, const char *path, const nntc_file_extras *extras,
+                                        uint32_t flags) {
+  const nntc_settings *settings = &engine->blueprint.settings;
+  nntc_save_request request = {path, .flags = flags, .from.computations = engine->blueprint.network.computations,
+                               .schema = engine->schema, .extras = extras};
+  NNTC_TRY_IN(nntc_check_destination(settings, path, &settings->model.checkpoint_path), "saving %s", path);
   nntc_save_report report = {.region.context = engine->region.context};
-  const nntc_status status = nntc_weights_save(&engine->blueprint.variables, &request, &report);
+  const nntc_status status = save(engine, &request, &report);
   nntc_region_release(&report.region);
+  return status;
+}
+
+nntc_status nntc_engine_save_report(const nntc_engine *engine, const char *path, const char *signature,
+                                    const char *text) {
+  nntc_output output = {engine->region.context, path, NNTC_OUTPUT_REPORT, .signature = signature};
+  nntc_status status = nntc_check_destination(&engine->blueprint.settings, path, NULL);
+  if (status == NNTC_OK) status = nntc_output_open(&output);
+  if (status == NNTC_OK && text) status = nntc_atomic_file_append(&output.file, text, strlen(text));
+  if (status == NNTC_OK && text) status = nntc_output_commit(&output);
+  if (status != NNTC_OK) nntc_error_context("saving %s", path);
+  nntc_output_close(&output);
   return status;
 }

@@ -75,6 +75,7 @@ static nntc_status carry_over(nntc_engine *from, nntc_engine *to, bool grows) {
   }
   to->blueprint.settings.model.seed = from->blueprint.settings.model.seed;
   to->watch = from->watch;
+  to->summary = grows ? (nntc_training_summary){.steps = from->summary.steps} : from->summary;
   if (!grows) to->position = from->position;
   if (!grows && !from->pool.state) return NNTC_OK;
   NNTC_TRY(nntc_engine_start(from));
@@ -92,6 +93,9 @@ nntc_status nntc_engine_replace(nntc_engine **engine, const nntc_document *docum
     return status;
   }
   nntc_engine_adopt_schema(fresh, old->schema);
+  const nntc_known_files none = *fresh->known_files;
+  *fresh->known_files = *old->known_files;
+  *old->known_files = none;
   nntc_engine_destroy(old);
   *engine = fresh;
   return NNTC_OK;

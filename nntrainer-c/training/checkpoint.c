@@ -7,12 +7,12 @@
 #include "nntrainer-c/files/base_tie.h"
 #include "nntrainer-c/files/io.h"
 #include "nntrainer-c/files/safetensors.h"
-#include "nntrainer-c/runtime/destinations.h"
 #include "nntrainer-c/runtime/load.h"
 #include "nntrainer-c/runtime/save.h"
 #include "nntrainer-c/training/run_data.h"
 #include "nntrainer-c/training/run_notes.h"
 #include "nntrainer-c/training/safeguards.h"
+#include "nntrainer-c/training/finalize.h"
 
 static const char *const copy_suffixes[] = {[NNTC_BEST_WEIGHTS] = "best", [NNTC_BASE_WEIGHTS] = "base"};
 
@@ -41,9 +41,9 @@ static nntc_status add_copy(const nntc_run *run, nntc_stash_use use, nntc_region
   return NNTC_OK;
 }
 
-static nntc_status write_checkpoint(nntc_run *run, const char *path, nntc_region *region) {
+static nntc_status write_checkpoint(nntc_run *run, const char *path, uint32_t flags, nntc_region *region) {
   const nntc_variables *variables = &run->engine->blueprint.variables;
-  nntc_file_extras extras = {0};
+  nntc_file_extras extras = {.run_steps = run->engine->position.steps};
   for (size_t i = 0; i < variables->list.count; i++) {
     const nntc_variable *variable = &variables->list.items[i];
     if (variable->spec.role != NNTC_ROLE_MOMENT) continue;
@@ -54,7 +54,7 @@ static nntc_status write_checkpoint(nntc_run *run, const char *path, nntc_region
   if (nntc_stash_is_open(&run->stashes[NNTC_BASE_WEIGHTS])) NNTC_TRY(add_copy(run, NNTC_BASE_WEIGHTS, region, &extras));
   NNTC_TRY(nntc_note_run(run, region, &extras.notes));
   NNTC_TRY(nntc_note_origins(variables, region, &extras.notes));
-  return nntc_engine_save_as_held(run->engine, path, &extras);
+  return nntc_engine_save_checkpoint(run->engine, path, &extras, flags);
 }
 
 static nntc_status require_training(const nntc_engine *engine) {
@@ -62,16 +62,12 @@ static nntc_status require_training(const nntc_engine *engine) {
   return NNTC_FAIL(NNTC_BAD_CALL, "the model was compiled for inference, so it has no run");
 }
 
-nntc_status nntc_checkpoint_check_path(const nntc_engine *engine, const char *path) {
-  const nntc_model_config *keys = &engine->blueprint.settings.model;
-  const char *const others[] = {keys->save_path, keys->save_best_path};
-  for (size_t i = 0; i < NNTC_COUNT(others); i++) {
-    if (!others[i] || !nntc_is_same_place(path, others[i])) continue;
-    return NNTC_FAIL(NNTC_BAD_MODEL, "saving %s: a checkpoint cannot share its file with saved weights", path);
-  }
-  NNTC_TRY_IN(nntc_safetensors_check_name(path), "saving %s", path);
-  NNTC_TRY_IN(nntc_check_replaceable(&engine->blueprint.settings, path), "saving %s", path);
-  return nntc_check_destination(path);
+nntc_status nntc_checkpoint_check_path(nntc_run *run, const char *path) {
+  NNTC_TRY(require_training(run->engine));
+  nntc_region region = {.context = run->engine->region.context};
+  const nntc_status status = write_checkpoint(run, path, NNTC_SAVE_DRY_RUN, &region);
+  nntc_region_release(&region);
+  return status;
 }
 
 static nntc_status know_data(nntc_run *run) {
@@ -89,7 +85,8 @@ nntc_status nntc_checkpoint_save(nntc_run *run, const char *path) {
   NNTC_TRY(nntc_engine_start(run->engine));
   NNTC_TRY(nntc_show_latest(run));
   nntc_region region = {.context = run->engine->region.context};
-  const nntc_status status = write_checkpoint(run, path, &region);
+  nntc_status status = nntc_run_prepare_to_save(run);
+  if (status == NNTC_OK) status = write_checkpoint(run, path, 0, &region);
   nntc_region_release(&region);
   if (showed_best) NNTC_TRY(nntc_show_best(run));
   return status;
@@ -128,6 +125,7 @@ static nntc_status read_optimizer_state(const nntc_engine *engine, nntc_weight_f
     if (variable->spec.role == NNTC_ROLE_MOMENT) NNTC_TRY(read_moment(variable, file, rehearsal));
     if (variable->is_updated) NNTC_TRY(nntc_read_missed_steps(variable, file, steps, &missed));
     if (!rehearsal) engine->missed_steps[i] = missed;
+    if (!rehearsal && variable->spec.is_running_mean) NNTC_TRY(nntc_read_provenance(&variables->list.items[i], file));
   }
   return NNTC_OK;
 }
@@ -202,6 +200,9 @@ static nntc_status read_run(nntc_run *run, const nntc_noted_run *noted, nntc_wei
   const nntc_engine *engine = run->engine;
   NNTC_TRY(read_tensors(run, noted, file, false));
   take_position(run, noted, file->path);
+  nntc_summary_read(file, &run->engine->summary);
+  run->engine->summary.steps = nntc_max(engine->summary.steps, engine->position.steps);
+  nntc_known_files_resume_from(engine->known_files, file);
   nntc_mark_trained(engine->blueprint.variables.list.items, engine->blueprint.variables.list.count);
   return nntc_show_best(run);
 }

@@ -7,7 +7,7 @@
 nntc_status nntc_checkpoint_save(nntc_run *run, const char *path);
 
 /* Fails now as saving there would later. */
-nntc_status nntc_checkpoint_check_path(const nntc_engine *engine, const char *path);
+nntc_status nntc_checkpoint_check_path(nntc_run *run, const char *path);
 
 /* A file that does not fit changes nothing. */
 nntc_status nntc_checkpoint_resume(nntc_run *run, const char *path);

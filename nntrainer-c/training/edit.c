@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "layers/variable_values.h"
 #include "nntrainer-c/runtime/successor.h"
+#include "nntrainer-c/training/finalize.h"
 
 static nntc_status find_weight(nntc_engine *engine, const char *name, int64_t count, nntc_variable **weight) {
   const nntc_variables *variables = &engine->blueprint.variables;
@@ -26,9 +27,10 @@ static nntc_status find_weight(nntc_engine *engine, const char *name, int64_t co
                    nntc_shape_format(&tensor->shape).text, nntc_tensor_elements(tensor), count);
 }
 
-nntc_status nntc_run_get_weight(const nntc_run *run, const char *name, float *values, int64_t count) {
+nntc_status nntc_run_get_weight(nntc_run *run, const char *name, float *values, int64_t count) {
   nntc_variable *weight;
   NNTC_TRY(find_weight(run->engine, name, count, &weight));
+  if (weight->spec.role == NNTC_ROLE_STATISTIC) NNTC_TRY(nntc_run_prepare_for_change(run));
   nntc_variable_read(weight, 0, count, values);
   return NNTC_OK;
 }
@@ -41,21 +43,24 @@ static nntc_status read_floats(void *self, int64_t first, int64_t count, float *
 nntc_status nntc_run_set_weight(nntc_run *run, const char *name, const float *values, int64_t count) {
   nntc_variable *weight;
   NNTC_TRY(find_weight(run->engine, name, count, &weight));
+  NNTC_TRY(nntc_run_prepare_for_change(run));
   NNTC_TRY_IN(nntc_variable_assign(run->engine->region.context, weight, (nntc_source){read_floats, &values}), "'%s'",
               name);
+  run->engine->summary = (nntc_training_summary){.steps = run->engine->summary.steps};
   weight->provenance = NNTC_LOADED_OR_SET;
   nntc_run_note_new_weights(run, weight->frozen);
   return NNTC_OK;
 }
 
 static nntc_status rebuild(nntc_run *run, const nntc_document *document, bool grows) {
+  NNTC_TRY(nntc_run_prepare_for_change(run));
   nntc_run_forget_features(run);
   NNTC_TRY(nntc_engine_replace(&run->engine, document, grows));
   nntc_run_release(run);
   nntc_run_note_new_weights(run, true);
   if (grows) nntc_run_restart(run);
   run->knows_checksum &= !grows;
-  run->is_checked = false;
+  run->is_checked = run->can_reread_data = false;
   return NNTC_OK;
 }
 

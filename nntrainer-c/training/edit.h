@@ -4,7 +4,7 @@
 
 #include "nntrainer-c/training/run.h"
 
-nntc_status nntc_run_get_weight(const nntc_run *run, const char *name, float *values, int64_t count);
+nntc_status nntc_run_get_weight(nntc_run *run, const char *name, float *values, int64_t count);
 nntc_status nntc_run_set_weight(nntc_run *run, const char *name, const float *values, int64_t count);
 
 /* These replace the run's engine and the document that it came from, or fail and change nothing. */

@@ -1,6 +1,7 @@
 library_sources += files(
   'checkpoint.c',
   'edit.c',
+  'finalize.c',
   'run.c',
   'run_data.c',
   'run_features.c',
@@ -8,3 +9,5 @@ library_sources += files(
   'safeguards.c',
   'train.c',
 )
+library_sources += files('../../api/guard.c')
+library_sources += files('../runtime/loaded_files.c', '../runtime/statistics.c')

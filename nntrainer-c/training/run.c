@@ -25,24 +25,27 @@ void nntc_run_restart(nntc_run *run) {
   run->record =
       (nntc_run_record){.reviewed_epochs = run->engine->position.epochs, .data_checksum = run->record.data_checksum};
   run->knows_checksum &= !run->is_resumed;
-  run->shows_best = run->is_resumed = run->has_unsaved_steps = false;
+  run->shows_best = run->is_resumed = run->has_unsaved_steps = run->has_stale_statistics = false;
 }
 
 void nntc_run_note_new_weights(nntc_run *run, bool frozen_ones_too) {
   if (frozen_ones_too) nntc_run_forget_features(run);
   if (!run->engine->is_training) forget_scores(run);
+  run->has_stale_statistics = false;
 }
 
 void nntc_run_note_load(nntc_run *run) {
+  run->has_stale_statistics = false;
   nntc_run_forget_features(run);
   if (run->engine->is_training) return;
   nntc_run_restart(run);
+  run->can_reread_data = false;
   run->knows_checksum = false; /* The file may have brought other classes, or another standardization. */
 }
 
 void nntc_run_note_new_data(nntc_run *run) {
   nntc_run_forget_features(run);
-  run->is_checked = false;
+  run->is_checked = run->can_reread_data = false;
   if (run->is_resumed) return; /* It may be the very data of the checkpoint. */
   nntc_engine_restart_epoch(run->engine);
   run->record.best_saved = (nntc_metrics){0};

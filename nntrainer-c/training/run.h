@@ -38,6 +38,9 @@ typedef struct {
   bool knows_checksum;    /* Of the data. */
   bool is_checked;        /* Its destinations have been tried, and its notices given. */
   bool has_unsaved_steps; /* Since the last checkpoint, in this call or an earlier one. */
+  bool can_reread_data;   /* The weights were trained on datasets that are still there, and are no streams. */
+  bool has_stale_statistics; /* The latest weights have changed since their running statistics were recomputed. */
+  nntc_training_summary latest_summary; /* While the model shows the best. */
   nntc_run_info info;
 } nntc_run;
 

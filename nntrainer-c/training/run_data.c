@@ -6,8 +6,10 @@
 
 #include "nntrainer-c/runtime/datasets.h"
 #include "nntrainer-c/training/safeguards.h"
+#include "nntrainer-c/training/finalize.h"
 
 static const double default_hold_out = 0.2;
+enum { FINGERPRINT_SAMPLES = 32 };
 
 static nntc_status count_held_out(const nntc_settings *settings, const nntc_dataset *dataset, int64_t *count) {
   const bool is_asked = nntc_section_find(settings->model_section, "hold_out") != NULL;
@@ -59,22 +61,42 @@ static uLong add_row(uLong crc, const nntc_ports *ports, float *const *batches) 
   return crc;
 }
 
-/* What decides the batches counts as data too. */
-static nntc_status add_feed(const nntc_feed *feed, uLong *crc) {
+/* Reads so many samples, evenly spaced. The checksum may be null. */
+static nntc_status read_samples(const nntc_feed *feed, int64_t count, uLong *crc) {
   nntc_engine *engine = feed->engine;
   const nntc_dataset *dataset = feed->dataset;
-  const int64_t cut[] = {dataset->samples, feed->samples, feed->held_out, feed->config->shuffle,
-                         dataset->source.batch_size};
   nntc_program *program;
-  *crc = crc32_z(*crc, (const Bytef *)cut, sizeof cut);
   NNTC_TRY(nntc_engine_prepare(engine, feed->purpose, dataset->source.batch_size, &program));
-  for (int64_t sample = 0; sample < dataset->samples; sample++) {
+  for (int64_t i = 0; i < count; i++) {
     NNTC_TRY(nntc_feed_check_cancelled(feed));
-    NNTC_TRY(nntc_dataset_read(dataset, sample, 0, engine->batch_inputs, engine->batch_labels));
+    NNTC_TRY(nntc_dataset_read(dataset, i * (dataset->samples / count), 0, engine->batch_inputs, engine->batch_labels));
+    if (!crc) continue;
     *crc = add_row(*crc, &dataset->source.input_ports, engine->batch_inputs);
     *crc = add_row(*crc, &dataset->source.label_ports, engine->batch_labels);
   }
   return NNTC_OK;
+}
+
+nntc_status nntc_feed_check_samples(const nntc_feed *feed) {
+  return feed->dataset->source.kind->files == NNTC_NO_FILES ? NNTC_OK : read_samples(feed, feed->dataset->samples, NULL);
+}
+
+nntc_status nntc_feed_fingerprint(const nntc_feed *feed, int64_t *checksum) {
+  const int64_t seed = feed->takes_held_out ? feed->engine->blueprint.settings.model.seed : 0;
+  const int64_t selection[] = {feed->dataset->samples, feed->held_out, seed};
+  uLong crc = crc32_z(0, (const Bytef *)selection, sizeof selection);
+  NNTC_TRY(read_samples(feed, nntc_min(feed->dataset->samples, FINGERPRINT_SAMPLES), &crc));
+  *checksum = feed->dataset->samples ? (int64_t)crc : 0;
+  return NNTC_OK;
+}
+
+/* What decides the batches counts as data too. */
+static nntc_status add_feed(const nntc_feed *feed, uLong *crc) {
+  const nntc_dataset *dataset = feed->dataset;
+  const int64_t cut[] = {dataset->samples, feed->samples, feed->held_out, feed->config->shuffle,
+                         dataset->source.batch_size};
+  *crc = crc32_z(*crc, (const Bytef *)cut, sizeof cut);
+  return read_samples(feed, dataset->samples, crc);
 }
 
 static nntc_status take_checksum(const nntc_run_data *data, int64_t *checksum) {
@@ -111,6 +133,7 @@ nntc_status nntc_run_compare_data(nntc_run *run, const nntc_run_data *data) {
 
 nntc_status nntc_run_give_samples(nntc_run *run, nntc_split split, const nntc_given_samples *samples) {
   if (run->engine->is_training) return NNTC_FAIL(NNTC_BAD_CALL, "samples cannot change while the model is training");
+  if (split != NNTC_TEST_SET) NNTC_TRY(nntc_run_prepare_for_change(run));
   NNTC_TRY(nntc_engine_give_samples(run->engine, split, samples));
   if (split != NNTC_TEST_SET) nntc_run_note_new_data(run);
   return NNTC_OK;

@@ -22,6 +22,12 @@ nntc_status nntc_run_data_open(nntc_run *run, nntc_run_data *data);
 /* Puts the checksum into the record, unless it is there. That reads every sample. */
 nntc_status nntc_run_know_checksum(nntc_run *run, const nntc_run_data *data);
 
+/* A quick checksum that tells datasets apart, from their size and a few samples. It is 0 for a stream. */
+nntc_status nntc_feed_fingerprint(const nntc_feed *feed, int64_t *checksum);
+
+/* Reads every sample of files, so that a bad one is found before any step. */
+nntc_status nntc_feed_check_samples(const nntc_feed *feed);
+
 /* After resuming: on other data than the checkpoint's, the epoch starts again. */
 nntc_status nntc_run_compare_data(nntc_run *run, const nntc_run_data *data);
 

@@ -11,6 +11,9 @@
 #define LAYER_KEY_PREFIX NNTC_RUN_KEY_PREFIX "layer."
 #define SIMULATION_KEY NNTC_RUN_KEY_PREFIX "simulation"       /* Only in a run that simulates integers. */
 #define MISSED_KEY_PREFIX NNTC_RUN_KEY_PREFIX "missed_steps." /* Only where there are any. */
+#define PROVENANCE_KEY_PREFIX NNTC_RUN_KEY_PREFIX "provenance." /* Of a running mean, if it is one of these. */
+
+static const char *const provenances[] = {[NNTC_INITIALIZED] = "initialized", [NNTC_LOADED_FROM_BIN] = "bin"};
 
 typedef enum { COUNT, REAL, FLAG } field_type;
 
@@ -76,8 +79,13 @@ nntc_status nntc_note_run(const nntc_run *run, nntc_region *region, nntc_notes *
   }
   const nntc_variables *variables = &run->engine->blueprint.variables;
   for (size_t i = 0; i < variables->list.count; i++) {
+    const nntc_variable *variable = &variables->list.items[i];
+    if (variable->spec.is_running_mean && provenances[variable->provenance]) {
+      NNTC_TRY(add_note(region, notes, nntc_region_join(region, PROVENANCE_KEY_PREFIX, "", variable->name), "%s",
+                        provenances[variable->provenance]));
+    }
     if (!run->engine->missed_steps[i]) continue;
-    NNTC_TRY(add_note(region, notes, nntc_region_join(region, MISSED_KEY_PREFIX, "", variables->list.items[i].name),
+    NNTC_TRY(add_note(region, notes, nntc_region_join(region, MISSED_KEY_PREFIX, "", variable->name),
                       "%" PRId64, run->engine->missed_steps[i]));
   }
   const int64_t simulation = nntc_simulation_checksum(network, settings);
@@ -124,6 +132,16 @@ nntc_status nntc_read_missed_steps(const nntc_variable *weight, nntc_weight_file
   *missed = 0;
   if (!text || (nntc_parse_integer(text, missed) && *missed >= 0 && *missed <= steps)) return NNTC_OK;
   return fail_malformed(key);
+}
+
+nntc_status nntc_read_provenance(nntc_variable *mean, nntc_weight_file *file) {
+  const char *key = nntc_region_join(&file->region, PROVENANCE_KEY_PREFIX, "", mean->name);
+  if (!key) return NNTC_NO_MEMORY;
+  const char *text = nntc_safetensors_note(file, key);
+  for (size_t i = 0; text && i < NNTC_COUNT(provenances); i++) {
+    if (provenances[i] && strcmp(text, provenances[i]) == 0) mean->provenance = (nntc_provenance)i;
+  }
+  return NNTC_OK;
 }
 
 /* Without the key, loading would take the ranges for those of a frozen backbone, and the run would go on in floats. */

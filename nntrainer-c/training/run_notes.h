@@ -20,6 +20,9 @@ nntc_status nntc_note_run(const nntc_run *run, nntc_region *region, nntc_notes *
 nntc_status nntc_read_run_notes(const nntc_engine *engine, const nntc_weight_file *file, nntc_region *region,
                                 nntc_noted_run *noted);
 
+/* Restores where a running mean came from before the run, which decides how it is updated. */
+nntc_status nntc_read_provenance(nntc_variable *mean, nntc_weight_file *file);
+
 /* Of a run that has taken so many steps. */
 nntc_status nntc_read_missed_steps(const nntc_variable *weight, nntc_weight_file *file, int64_t steps, int64_t *missed);
 

@@ -45,8 +45,10 @@ static nntc_status keep_as_best(nntc_run *run) {
   return NNTC_OK;
 }
 
-/* The loss decides, since on a handful of samples accuracy moves only by luck; but that may not fall either. */
+/* The loss decides, since on a handful of samples accuracy moves only by luck; but that may not fall either. Where the
+ * loss stays the same, as that of centroid_knn does, accuracy decides. */
 static bool beats_the_best(const nntc_run_record *record, const nntc_metrics *scores) {
+  if (scores->loss == record->best.loss) return scores->accuracy > record->best.accuracy;
   return scores->loss < record->best.loss && scores->accuracy >= record->before.accuracy;
 }
 
@@ -71,11 +73,15 @@ nntc_status nntc_show_best(nntc_run *run) {
   if (!nntc_has_best(run->engine, &run->record) || run->shows_best) return NNTC_OK;
   NNTC_TRY(copy_weights(run, NNTC_LATEST_WEIGHTS, TO_STASH));
   run->shows_best = true;
+  run->latest_summary = run->engine->summary;
+  run->engine->summary = (nntc_training_summary){.steps = run->latest_summary.steps};
   return copy_weights(run, NNTC_BEST_WEIGHTS, TO_MODEL);
 }
 
 nntc_status nntc_show_latest(nntc_run *run) {
-  if (run->shows_best) NNTC_TRY(copy_weights(run, NNTC_LATEST_WEIGHTS, TO_MODEL));
+  if (!run->shows_best) return NNTC_OK;
+  NNTC_TRY(copy_weights(run, NNTC_LATEST_WEIGHTS, TO_MODEL));
+  run->engine->summary = run->latest_summary;
   run->shows_best = false;
   return NNTC_OK;
 }

@@ -4,12 +4,10 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "nntrainer-c/files/io.h"
 #include "nntrainer-c/runtime/batches.h"
 #include "nntrainer-c/runtime/evaluate.h"
-#include "nntrainer-c/runtime/save.h"
 #include "nntrainer-c/training/checkpoint.h"
-#include "nntrainer-c/training/run_data.h"
+#include "nntrainer-c/training/finalize.h"
 #include "nntrainer-c/training/safeguards.h"
 
 typedef struct {
@@ -20,7 +18,7 @@ typedef struct {
 } trainer;
 
 static nntc_status save_to(const trainer *t, const char *path, uint32_t flags) {
-  return path ? nntc_engine_save(t->engine, (nntc_paths){0}, path, NULL, flags) : NNTC_OK;
+  return path ? nntc_run_save(t->run, path, NULL, flags) : NNTC_OK;
 }
 
 static nntc_status save_checkpoint(trainer *t) {
@@ -34,12 +32,21 @@ static nntc_status check_destinations(const trainer *t) {
   NNTC_TRY(nntc_blame(save_to(t, t->keys->save_path, NNTC_SAVE_DRY_RUN), section, "save_path"));
   NNTC_TRY(nntc_blame(save_to(t, t->keys->save_best_path, NNTC_SAVE_DRY_RUN), section, "save_best_path"));
   const char *checkpoint = t->keys->checkpoint_path;
-  if (checkpoint && !t->run->is_resumed && !t->engine->position.steps && !nntc_is_missing(checkpoint)) {
-    nntc_log(t->engine->region.context, "this run starts afresh and will replace %s; resume that to go on", checkpoint);
-  }
-  if (checkpoint) return nntc_checkpoint_check_path(t->engine, checkpoint);
+  if (checkpoint) return nntc_checkpoint_check_path(t->run, checkpoint);
   if (!t->keys->checkpoint_every) return NNTC_OK;
   return nntc_blame(NNTC_FAIL(NNTC_BAD_MODEL, "it needs a checkpoint_path"), section, "checkpoint_every");
+}
+
+/* Decoding every training image twice would cost too much. A bad one stops the first epoch, whose steps are saved. */
+static nntc_status check_samples(const trainer *t) {
+  const nntc_feed *training = &t->data.training;
+  if (training->dataset->source.kind != &nntc_data_dir) NNTC_TRY(nntc_feed_check_samples(training));
+  if (t->data.validates && nntc_judges_apart(&t->data)) NNTC_TRY(nntc_feed_check_samples(&t->data.judging));
+  if (!t->engine->blueprint.settings.data[NNTC_TEST_SET].section) return NNTC_OK;
+  nntc_feed test;
+  NNTC_TRY(nntc_feed_open(&test, t->engine, NNTC_TEST_SET, NNTC_TO_EVALUATE));
+  test.is_cancelled = training->is_cancelled;
+  return nntc_feed_check_samples(&test);
 }
 
 /* Whatever could fail after hours of training is tried before the first step. */
@@ -51,15 +58,14 @@ static nntc_status prepare(trainer *t, bool afresh) {
     return nntc_blame(NNTC_FAIL(NNTC_BAD_MODEL, "it needs a [valid_set] to judge by"), settings->model_section,
                       "save_best_path");
   }
-  if (settings->data[NNTC_TEST_SET].section) {
-    NNTC_TRY(nntc_feed_open(&(nntc_feed){0}, t->engine, NNTC_TEST_SET, NNTC_TO_EVALUATE));
-  }
+  if (!t->run->is_checked) NNTC_TRY(check_samples(t));
   NNTC_TRY(nntc_run_compare_data(t->run, &t->data));
   if (t->keys->checkpoint_path) NNTC_TRY(nntc_run_know_checksum(t->run, &t->data));
   if (!afresh && !t->run->is_checked && t->engine->position.epochs >= t->keys->epochs) {
     nntc_log(t->engine->region.context, "all epochs are done; raise [Model] epochs to go on");
   }
   t->run->is_checked = true;
+  t->run->can_reread_data = t->data.training.dataset->samples > 0;
   return NNTC_OK;
 }
 
@@ -95,8 +101,14 @@ static nntc_status review_epoch(trainer *t) {
   nntc_run_record *record = &t->run->record;
   nntc_metrics scores = {0};
   bool is_best = false;
+  if (t->data.judging.dataset) {
+    NNTC_TRY(nntc_run_update_statistics(t->run));
+    NNTC_TRY(nntc_feed_evaluate(t->data.judging, &scores));
+  }
+  if (t->data.validates) {
+    t->engine->summary = (nntc_training_summary){.steps = t->engine->summary.steps, .validation = nntc_score_of(&scores)};
+  }
   if (!t->keys->keep_best) NNTC_TRY(save_to(t, t->keys->save_path, 0));
-  if (t->data.judging.dataset) NNTC_TRY(nntc_feed_evaluate(t->data.judging, &scores));
   if (t->data.validates && is_better(&scores, &record->best_saved)) {
     NNTC_TRY(save_to(t, t->keys->save_best_path, 0));
     record->best_saved = scores;
@@ -123,6 +135,7 @@ static nntc_status take_step(trainer *t, nntc_progress *progress) {
     position->epoch_samples += program->batch;
     position->epoch_loss += (double)program->batch * *nntc_program_result(program, NNTC_RESULT_LOSS);
     t->run->has_unsaved_steps = true;
+    t->run->has_stale_statistics = t->engine->has_batch_norm;
   }
   t->run->record.loss = position->epoch_loss / (double)position->epoch_samples;
   *progress = (nntc_progress){.epoch = position->epochs + 1,
@@ -145,6 +158,7 @@ static nntc_status take_steps(trainer *t, int64_t steps, nntc_progress_fn on_ste
   NNTC_TRY(nntc_show_latest(t->run));
   NNTC_TRY(nntc_keep_base(t->run));
   NNTC_TRY(judge_start(t));
+  NNTC_TRY(nntc_run_score_saved_best(t->run, &t->data));
   if (t->run->record.reviewed_epochs < t->engine->position.epochs) NNTC_TRY(review_epoch(t));
   while (!nntc_run_is_finished(t->run)) {
     nntc_progress progress;
@@ -156,14 +170,19 @@ static nntc_status take_steps(trainer *t, int64_t steps, nntc_progress_fn on_ste
   return NNTC_OK;
 }
 
-/* Bad samples leave the run sound, and so worth a checkpoint. A run that diverges must not replace an earlier one. */
+/* Bad samples leave the run sound, and so worth saving. A run that diverges must not replace an earlier one. */
 static nntc_status wind_up(trainer *t, nntc_status cause, bool pauses) {
-  const bool stops = (cause == NNTC_OK && !pauses) || cause == NNTC_CANCELLED;
-  const bool saves = cause == NNTC_CANCELLED || ((stops || cause == NNTC_BAD_DATA) && t->run->has_unsaved_steps);
-  const nntc_status saved = saves ? save_checkpoint(t) : NNTC_OK;
-  NNTC_TRY(nntc_show_best(t->run));
-  NNTC_TRY(saved);
-  const bool is_stale = t->engine->position.epoch_steps || t->keys->keep_best;
+  nntc_run *run = t->run;
+  const bool finishes = cause == NNTC_OK && !pauses;
+  const bool stops = finishes || cause == NNTC_CANCELLED || (cause == NNTC_BAD_DATA && run->has_unsaved_steps);
+  const bool is_stale = t->engine->position.epoch_steps || t->keys->keep_best ||
+                        run->record.reviewed_epochs < t->engine->position.epochs;
+  if (cause == NNTC_BAD_DATA || cause == NNTC_IO_ERROR) run->can_reread_data = false;
+
+  nntc_status status = finishes ? nntc_run_update_statistics(run) : NNTC_OK;
+  if (status == NNTC_OK && (cause == NNTC_CANCELLED || (stops && run->has_unsaved_steps))) status = save_checkpoint(t);
+  NNTC_TRY(nntc_show_best(run));
+  NNTC_TRY(status);
   return stops && is_stale ? save_to(t, t->keys->save_path, 0) : NNTC_OK;
 }
 
@@ -182,7 +201,8 @@ static nntc_status start(nntc_run *run, bool afresh, int64_t steps, nntc_progres
   trainer t = {run, engine, &engine->blueprint.settings.model};
   if (engine->is_training) return NNTC_FAIL(NNTC_BAD_CALL, "the model is already training");
   engine->is_training = true;
-  nntc_status status = prepare(&t, afresh);
+  nntc_status status = afresh ? nntc_run_prepare_for_change(run) : NNTC_OK;
+  if (status == NNTC_OK) status = prepare(&t, afresh);
   if (status == NNTC_OK && afresh) {
     nntc_engine_restart_training(engine);
     nntc_run_restart(run);

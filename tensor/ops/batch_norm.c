@@ -1,9 +1,11 @@
 /* Batch normalization. Measuring the batch and normalizing it are separate ops, so that the second serves running
  * statistics too, and neither writes any state. */
+#include <float.h>
 #include <math.h>
 
 #include "tensor/ops/ops.h"
 #include "tensor/ops/reduction.h"
+#include "tensor/ops/running_statistics.h"
 
 typedef struct {
   double epsilon;
@@ -66,6 +68,47 @@ static const nntc_op_type batch_statistics = {
 nntc_statistics nntc_batch_statistics(nntc_graph *g, nntc_value x) {
   const nntc_op op = nntc_emit_op(g, (nntc_op){.type = &batch_statistics, .in = {x}, .mixes_samples = true});
   return (nntc_statistics){.mean = op.out[0], .variance = op.out[1], .of_this_batch = true};
+}
+
+typedef struct {
+  double momentum, samples;
+  size_t variable;
+} update_params;
+
+static void update_run(const nntc_call *call) {
+  const update_params *p = call->params;
+  nntc_average *average = call->step->averages ? &call->step->averages[p->variable] : &(nntc_average){0};
+  if (average->rule == NNTC_KEEP_STATISTICS) return;
+
+  const bool pools = average->rule == NNTC_POOLED_STATISTICS;
+  const double kept = pools ? average->samples / (average->samples + p->samples) : p->momentum;
+  float *mean = call->in[0]->data, *variance = call->in[1]->data;
+  const float *batch_mean = call->in[2]->data, *batch_variance = call->in[3]->data;
+  for (int64_t c = 0, channels = nntc_tensor_elements(call->in[0]); c < channels; c++) {
+    const double gap = (double)batch_mean[c] - mean[c];
+    const double variance_of_means = pools ? kept * (1 - kept) * gap * gap : 0;
+    variance[c] = (float)fmin(kept * variance[c] + (1 - kept) * batch_variance[c] + variance_of_means, FLT_MAX);
+    mean[c] = (float)(kept * mean[c] + (1 - kept) * batch_mean[c]);
+  }
+  average->samples += p->samples;
+}
+
+static const nntc_op_type update_statistics = {
+    .name = "update_statistics",
+    .params_size = sizeof(update_params),
+    .run = update_run,
+    .layout = NNTC_NEEDS_ONE_LAYOUT,
+    .updated_inputs = 2,
+    .stops_gradient = true,
+};
+
+void nntc_update_statistics(nntc_graph *g, nntc_statistics running, nntc_statistics batch, int64_t samples,
+                            double momentum) {
+  const update_params params = {momentum, (double)samples, g->values.items[running.mean].variable};
+  nntc_emit_op(g, (nntc_op){.type = &update_statistics,
+                            .in = {running.mean, running.variance, batch.mean, batch.variance},
+                            .params = &params,
+                            .mixes_samples = true});
 }
 
 static float inverse_deviation(const nntc_call *call, int64_t channel) {

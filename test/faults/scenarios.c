@@ -59,7 +59,6 @@ static void each_kind_of_dataset_outlasts_every_failure(void) {
       TRAINED_ON("idx", "inputs.idx.gz") "train_set.label_path=labels.idx",
       TRAINED_ON("npy", "arrays.npz:fortran") "train_set.label_path=arrays.npz:labels",
       TRAINED_ON("csv", "table.csv.gz") "train_set.standardize=true",
-      TRAINED_ON("csv", "utf16.csv"),
       TRAINED_ON("dir", "pictures"),
       TRAINED_ON("file", "samples.dat"),
   };

@@ -29,6 +29,16 @@ int64_t SamplesIn(const nntc_model *model, const Batch &inputs) {
 
 }  // namespace
 
+void AcceptInitialWeights(nntc_model *model) {
+  const nntc_variables &variables = model->engine->blueprint.variables;
+  for (size_t i = variables.list.count; i--;) {
+    nntc_variable &weight = variables.list.items[i];
+    if (weight.spec.is_running_mean || weight.spec.role == NNTC_ROLE_MOMENT) continue;
+    if (weight.provenance == NNTC_INITIALIZED) weight.provenance = NNTC_LOADED_OR_SET;
+    return;
+  }
+}
+
 Model::Model(const nntc_context *context) : model_(nullptr, nntc_model_destroy) {
   nntc_model *model;
   Check(nntc_model_create(context, &model));
@@ -75,6 +85,7 @@ Batch Model::RandomBatch(nntc_port_kind kind, int64_t samples, uint32_t seed) co
 }
 
 Batch Model::Predict(const Batch &inputs) {
+  AcceptInitialWeights(*this);
   const int64_t samples = SamplesIn(*this, inputs);
   Batch outputs;
   while (const nntc_port_info *port = nntc_model_port(*this, NNTC_PORT_OUTPUT, outputs.size())) {
@@ -105,6 +116,7 @@ nntc_status Model::Train(OnStep on_step) {
 }
 
 nntc_metrics Model::Evaluate(nntc_split split) {
+  AcceptInitialWeights(*this);
   const nntc_metrics *metrics;
   Check(nntc_model_evaluate(*this, split, &metrics));
   return *metrics;

@@ -23,18 +23,25 @@ NNTC_API nntc_status nntc_model_load_weights(nntc_model *model, const char *cons
 
 enum {
   NNTC_SAVE_TRAINED_ONLY = 1, /* Leaves out frozen weights. With LoRA, that gives a file of the adapters. */
-  NNTC_SAVE_DRY_RUN = 2,      /* Only checks the path and the dtype, as is wise before a long run. */
+  NNTC_SAVE_DRY_RUN = 2,      /* Only checks the path, the room and the dtype, as is wise before a long run. */
   NNTC_SAVE_MERGE_LORA = 4,   /* Adds the adapters into their weights, for a model without lora_rank. */
 };
 
 /* Matrices and filters are quantized to `dtype` (see tensor.h) as they stream out, unless their layer has a save_dtype.
  * Null stands for [Model] save_dtype, or else the dtype that the model declares for them. Memory is left as it was.
- * It writes a temporary file, syncs it and renames it, so an earlier file survives any failure. */
+ * It writes a temporary file, syncs it and renames it, so an earlier file survives any failure. It never replaces an
+ * input, a file of another kind or better weights: it fails, or keeps the earlier file beside the new one
+ * (docs/files.md). */
 NNTC_API nntc_status nntc_model_save_weights(nntc_model *model, const char *path, const char *dtype, uint32_t flags);
 
 /* The same, but from files, read as nntc_model_load_weights would. It needs no pool, and leaves the model's alone. */
 NNTC_API nntc_status nntc_model_convert_weights(nntc_model *model, const char *const *sources, size_t source_count,
                                                 const char *path, const char *dtype, uint32_t flags);
+
+/* Saves text about a model, such as a chart or a table of losses, as safely as its weights. It replaces only a file
+ * that starts with the signature, and that the model has no other use for. With a null text it only checks. */
+NNTC_API nntc_status nntc_model_save_report(nntc_model *model, const char *path, const char *signature,
+                                            const char *text);
 
 /* Later releases may add fields at the end. */
 typedef struct nntc_saved_tensor_info {

@@ -1,0 +1,39 @@
+/* The files that a model has read or written, by their identity on disk rather than by their names. */
+#ifndef NNTC_FILES_KNOWN_FILES_H
+#define NNTC_FILES_KNOWN_FILES_H
+
+#include <sys/stat.h>
+
+#include "nntrainer-c/files/training_summary.h"
+
+typedef struct {
+  int64_t device, inode, bytes, modified;
+} nntc_file_identity;
+
+typedef struct {
+  nntc_file_identity identity;
+  bool is_input;
+  bool is_of_this_run;           /* The present run wrote it, or was resumed from it. */
+  nntc_training_summary summary; /* Of a file that the model wrote, since a .bin file holds none. */
+} nntc_known_file;
+
+/* Start one with {.region.context = context}. */
+typedef struct {
+  nntc_region region;
+  NNTC_LIST(nntc_known_file) list;
+} nntc_known_files;
+
+nntc_file_identity nntc_identity_of(const struct stat *info);
+
+/* Null if the list is null or lacks the file. */
+nntc_known_file *nntc_known_files_find(const nntc_known_files *known, nntc_file_identity identity);
+
+/* Does nothing for a buffer, or for a file that is missing. */
+nntc_status nntc_known_files_add_input(nntc_known_files *known, nntc_file file);
+
+void nntc_known_files_start_run(nntc_known_files *known);
+
+/* Lets the run replace the checkpoint that it has just loaded. */
+void nntc_known_files_resume_from(nntc_known_files *known, const nntc_weight_file *checkpoint);
+
+#endif

@@ -1,0 +1,32 @@
+/* What a weight file records of the training behind it, so that a save can tell whether it would replace better work. */
+#ifndef NNTC_FILES_TRAINING_SUMMARY_H
+#define NNTC_FILES_TRAINING_SUMMARY_H
+
+#include "nntrainer-c/files/safetensors.h"
+
+#define NNTC_SUMMARY_KEY "nntc.training"
+
+typedef struct {
+  int64_t samples; /* 0 if it was not measured. */
+  int64_t data;    /* A checksum of the dataset, or 0 for a generator. */
+  double loss, accuracy;
+} nntc_score;
+
+typedef struct {
+  int64_t steps;         /* In all runs. */
+  int64_t model;         /* A checksum of the layers. It is 0 until the weights are saved or loaded, as is the next. */
+  double largest_weight; /* By magnitude. */
+  nntc_score training, validation;
+} nntc_training_summary;
+
+static inline bool nntc_scores_compare(const nntc_score *a, const nntc_score *b) {
+  return a->samples && a->samples == b->samples && a->data == b->data;
+}
+
+/* Null when out of memory. */
+const char *nntc_summary_format(const nntc_training_summary *summary, nntc_region *region);
+
+/* Returns whether the file has a sound one. If not, the summary is zeros. */
+bool nntc_summary_read(const nntc_weight_file *file, nntc_training_summary *summary);
+
+#endif
