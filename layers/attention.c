@@ -1,9 +1,10 @@
 /* Attention over sequences, which run along the height. */
-#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 
 #include "layers/layer.h"
+
+enum { QUERY, KEY, VALUE, MASK, OUT = MASK };
 
 typedef struct {
   bool scaled_dot_product, causal_mask;
@@ -19,13 +20,15 @@ static const nntc_key attention_keys[] = {
 static nntc_value attention_lower(nntc_builder *b, const void *config) {
   const attention_config *c = config;
   const nntc_shape query = nntc_input_shape(b, 0);
-  const size_t key = b->input_count - 1;
+  const size_t key = b->input_count > 2 ? 2 : 1;
   nntc_shape expected = query;
   if (!c->causal_mask) expected.dims[2] = nntc_input_shape(b, 1).dims[2];
   nntc_require_shape(b, 1, "the value", expected);
   nntc_require_shape(b, key, "the key", expected);
   const float scale = c->scaled_dot_product ? (float)(1 / sqrt((double)query.dims[3])) : 1;
-  return nntc_attend(b->graph, b->inputs[0], b->inputs[key], b->inputs[1], 0,
+  const nntc_shape scores = NNTC_SHAPE(query.dims[0], query.dims[1], query.dims[2], expected.dims[2]);
+  const nntc_value mask = b->input_count > MASK ? nntc_stretch(b->graph, b->inputs[MASK], scores) : 0;
+  return nntc_attend(b->graph, b->inputs[0], b->inputs[key], b->inputs[1], mask,
                      (nntc_attention){1, scale, c->causal_mask});
 }
 
@@ -56,8 +59,6 @@ static const nntc_key heads_keys[] = {
     {0},
 };
 
-enum { QUERY, KEY, VALUE, MASK, OUT = MASK };
-
 static nntc_value project(nntc_builder *b, const heads_config *c, int which, nntc_value x, int64_t width) {
   static const nntc_weight_names names[][2] = {
       [QUERY] = {{"q_proj.weight", "query_fc_weight"}, {"q_proj.bias", "query_fc_bias"}},
@@ -76,21 +77,13 @@ static nntc_value heads_apart(nntc_graph *g, nntc_value x, int64_t heads) {
                       (nntc_axes){{0, 2, 1, 3}});
 }
 
-/* A row that is all minus infinity gives zeros, as in the fused op. */
-static nntc_value masked_softmax(nntc_graph *g, nntc_value scores, nntc_value mask) {
-  if (!mask) return nntc_softmax(g, scores);
-  const nntc_value finite = nntc_clip(g, mask, (nntc_interval){-FLT_MAX, FLT_MAX});
-  const nntc_value is_finite = nntc_apply(g, NNTC_STEP, nntc_apply(g, NNTC_PLUS_K, mask, FLT_MAX), 0);
-  return nntc_multiply(g, nntc_softmax(g, nntc_add(g, scores, finite)), is_finite);
-}
-
 /* The fused op never holds all of the weights, so they are made a second time. Unless they are read, that is pruned. */
 static nntc_value attention_weights(nntc_graph *g, const heads_config *c, const nntc_value *operands,
                                     const nntc_attention *how) {
   const nntc_value queries = heads_apart(g, operands[QUERY], how->heads);
   const nntc_value keys = heads_apart(g, operands[KEY], how->heads);
   const nntc_value scores = nntc_scale(g, nntc_matrix_product(g, queries, false, keys, true), how->scale);
-  nntc_value weights = masked_softmax(g, scores, operands[MASK]);
+  nntc_value weights = nntc_softmax(g, nntc_add(g, scores, operands[MASK]));
   if (c->return_attention_weight == AFTER_DROPOUT && how->dropout_rate > 0) {
     weights = nntc_dropout(g, weights, how->dropout_rate, how->stream);
   }
@@ -150,11 +143,12 @@ static nntc_value positions_lower(nntc_builder *b, const void *config) {
 const nntc_layer_type nntc_attention_layers[] = {
     {.name = "attention",
      NNTC_HELP("softmax(query * key^T) * value, with no weights. The inputs are query, value and, if it is not the "
-               "value, key."),
+               "value, key. A fourth is a mask of channels:queries:keys."),
      .config_size = sizeof(attention_config),
      .keys = attention_keys,
      .min_inputs = 2,
-     .max_inputs = 3,
+     .max_inputs = 4,
+     .mask_input = MASK,
      .lower = attention_lower},
     {.name = "multi_head_attention",
      NNTC_HELP("The inputs are query, key and value, each 1:T:W, and perhaps a mask of heads:queries:keys, which is "

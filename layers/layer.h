@@ -24,6 +24,7 @@ struct nntc_builder {
   int depth;                    /* How many custom layers it is part of. */
   bool training;                /* Of the program, rather than evaluation. */
   bool updates_statistics;      /* The program only recomputes running statistics. */
+  unsigned nntrainer_formulas;  /* Those that hold for layers which lack the key. */
   bool distributed;             /* For a loss: each index of the height is a batch of its own. */
 
   /* About its weights. Under shared_from the owner is another layer. */
@@ -104,6 +105,9 @@ extern const nntc_bounds nntc_sample_axes;
   NNTC_KEY_BOOL(config, print), .fallback = "false", NNTC_HELP("Has no effect, as in NNTrainer.")
 #define NNTC_KEY_DROPOUT(config) \
   NNTC_KEY_REAL(config, dropout_rate), .alias = "dropout", .bounds = &nntc_zero_to_one, .fallback = "0"
+
+/* Whether the standard formula holds, rather than NNTrainer's, given the field of the layer's key for it. */
+bool nntc_uses_standard_formula(const nntc_builder *b, unsigned formula, int key);
 
 /* Whether the program trains, for a layer whose forward pass depends on it. */
 bool nntc_acts_in_training(const nntc_builder *b);

@@ -1,9 +1,11 @@
 /* A layer that takes a label is a model output, and the label has its shape. */
 #include "layers/layer.h"
 
-static bool take_label(nntc_builder *b, nntc_value output) {
-  if (b->has_label) b->label = nntc_graph_add_batch(b->graph, nntc_shape_of(b->graph, output));
-  return b->label;
+/* Absent if the program only predicts. It has moved with the image, if that was augmented. */
+static nntc_value take_label(nntc_builder *b, nntc_value output, bool has_classes) {
+  if (!b->has_label) return 0;
+  b->label = nntc_graph_add_batch(b->graph, nntc_shape_of(b->graph, output));
+  return nntc_augment_label(b->graph, output, b->label, has_classes);
 }
 
 /* Under distribute each row has a mean of its own, and those add up. */
@@ -13,7 +15,8 @@ static nntc_value sum_of_row_means(const nntc_builder *b, nntc_value mean) {
 
 static nntc_value mse_lower(nntc_builder *b, const void *config) {
   const nntc_value x = b->inputs[0];
-  if (take_label(b, x)) b->loss = sum_of_row_means(b, nntc_mean_squared_error(b->graph, x, b->label));
+  const nntc_value label = take_label(b, x, false);
+  if (label) b->loss = sum_of_row_means(b, nntc_mean_squared_error(b->graph, x, label));
   return x;
 }
 
@@ -23,30 +26,26 @@ static nntc_value cross_softmax_lower(nntc_builder *b, const void *config) {
                        "a softmax over a width of 1 is always 1 and learns nothing; flatten first, or use a sigmoid");
   }
   const nntc_value probabilities = nntc_softmax(b->graph, b->inputs[0]);
-  if (take_label(b, probabilities)) {
-    b->loss = nntc_softmax_cross_entropy(b->graph, b->inputs[0], probabilities, b->label);
-  }
+  const nntc_value label = take_label(b, probabilities, true);
+  if (label) b->loss = nntc_softmax_cross_entropy(b->graph, b->inputs[0], probabilities, label);
   return probabilities;
 }
 
 static nntc_value cross_sigmoid_lower(nntc_builder *b, const void *config) {
   const nntc_value probabilities = nntc_activate(b->graph, b->inputs[0], NNTC_SIGMOID);
-  if (take_label(b, probabilities)) {
-    b->loss = sum_of_row_means(b, nntc_sigmoid_cross_entropy(b->graph, b->inputs[0], probabilities, b->label));
-  }
+  const nntc_value label = take_label(b, probabilities, false);
+  if (label) b->loss = sum_of_row_means(b, nntc_sigmoid_cross_entropy(b->graph, b->inputs[0], probabilities, label));
   return probabilities;
 }
 
 static nntc_value kld_lower(nntc_builder *b, const void *config) {
-  /* The losses of a batch's slices are averaged, and this one is a sum. */
-  if (take_label(b, b->inputs[0])) {
-    b->loss = nntc_scale(b->graph, nntc_divergence(b->graph, b->inputs[0], b->label), (float)b->graph->slices);
-  }
+  const nntc_value label = take_label(b, b->inputs[0], true);
+  if (label) b->loss = nntc_divergence(b->graph, b->inputs[0], label);
   return b->inputs[0];
 }
 
 static nntc_value constant_derivative_lower(nntc_builder *b, const void *config) {
-  if (take_label(b, b->inputs[0])) b->loss = nntc_constant_derivative(b->graph, b->inputs[0]);
+  if (take_label(b, b->inputs[0], true)) b->loss = nntc_constant_derivative(b->graph, b->inputs[0]);
   return b->inputs[0];
 }
 
@@ -72,7 +71,7 @@ static nntc_value centroid_lower(nntc_builder *b, const void *config) {
       class_statistic(b, "map", NNTC_SHAPE(classes, features), NNTC_SHAPE(1, 1, classes, features));
   const nntc_value counts = class_statistic(b, "num_samples", NNTC_SHAPE(classes), NNTC_SHAPE(1, 1, 1, classes));
   const nntc_value scores = nntc_centroid_scores(b->graph, means, counts, b->inputs[0]);
-  if (take_label(b, scores)) b->loss = nntc_scalar(b->graph, 0);
+  if (take_label(b, scores, true)) b->loss = nntc_scalar(b->graph, 0);
   if (b->training) nntc_update_centroids(b->graph, means, counts, b->inputs[0], b->label);
   return scores;
 }
@@ -84,7 +83,7 @@ const nntc_layer_type nntc_loss_layers[] = {
                       .lower = mse_lower},
     [NNTC_CROSS_SOFTMAX_ROW] = {.name = "cross_softmax",
                                 NNTC_HELP("Outputs the softmax along the width. The loss is the cross-entropy, summed "
-                                          "over a sample and averaged over the batch."),
+                                          "over a sample and averaged over the samples that have a label."),
                                 .label = NNTC_LABEL_ONE_OF_MANY,
                                 .lower = cross_softmax_lower},
     [NNTC_CROSS_SIGMOID_ROW] =
@@ -97,9 +96,8 @@ const nntc_layer_type nntc_loss_layers[] = {
          NNTC_HELP("Becomes one of those two, by taking over the softmax or sigmoid of the layer that it reads."),
          .label = NNTC_LABEL_ANY},
     [NNTC_KLD_ROW] = {.name = "kld",
-                      NNTC_HELP(
-                          "Outputs its input, which holds probabilities. The loss is the sum of label * log(label "
-                          "/ x) over the whole batch."),
+                      NNTC_HELP("Outputs its input, which holds probabilities. The loss is label * log(label / x), "
+                                "summed and averaged as for cross_softmax."),
                       .label = NNTC_LABEL_ONE_OF_MANY,
                       .lower = kld_lower},
     {.name = "constant_derivative",

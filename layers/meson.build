@@ -9,6 +9,7 @@ library_sources += files(
   'dense.c',
   'dropout.c',
   'embedding.c',
+  'formulas.c',
   'initializer.c',
   'layer_norm.c',
   'layers.c',

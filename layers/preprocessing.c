@@ -47,7 +47,7 @@ static nntc_value l2norm_lower(nntc_builder *b, const void *config) {
   const nntc_value x = b->inputs[0];
   const nntc_value squares =
       nntc_sum_to(g, nntc_multiply(g, x, x), NNTC_SHAPE(nntc_input_shape(b, 0).dims[0], 1, 1, 1));
-  /* The root's slope is infinite at zero, where a sample of zeros would put it. */
+  /* The offset keeps the root's derivative in range for the tiniest samples. */
   const nntc_value length = nntc_apply(g, NNTC_SQRT, nntc_apply(g, NNTC_PLUS_K, squares, 1e-30), 0);
   return nntc_pairwise(g, NNTC_QUOTIENT, x,
                        nntc_apply(g, NNTC_PLUS_K, length, ((const preprocessing_config *)config)->epsilon));
@@ -68,11 +68,13 @@ static nntc_value cast_lower(nntc_builder *b, const void *config) {
 
 const nntc_layer_type nntc_preprocessing_layers[] = {
     {.name = "preprocess_flip",
-     NNTC_HELP("In training, mirrors each sample in each allowed direction half of the time. It has no gradient."),
+     NNTC_HELP("In training, mirrors each sample in each allowed direction half of the time, and [a label of "
+               "pixels](models.md#augmentation) with it. It has no gradient."),
      WITH(flip_keys),
      .lower = flip_lower},
     {.name = "preprocess_translate",
-     NNTC_HELP("In training, shifts each sample at random, with mirrored borders. It has no gradient."),
+     NNTC_HELP("In training, shifts each sample at random, with mirrored borders, and likewise its label. It has no "
+               "gradient."),
      WITH(translate_keys),
      .lower = translate_lower},
     {.name = "preprocess_l2norm",

@@ -8,9 +8,9 @@
 typedef struct {
   nntc_weight_config weights;
   int64_t unit, max_timestep, timestep;
-  int hidden_state_activation, recurrent_activation;
+  int hidden_state_activation, recurrent_activation, final_states;
   double dropout_rate, hidden_state_zoneout_rate, cell_state_zoneout_rate;
-  bool integrate_bias, return_sequences, bidirectional, final_states, reset_after, test;
+  bool integrate_bias, return_sequences, bidirectional, reset_after, test;
 } recurrent_config;
 
 #define KEY(kind, field) NNTC_KEY_##kind(recurrent_config, field)
@@ -33,9 +33,9 @@ typedef struct {
     {KEY(BOOL, return_sequences), .fallback = "false", NNTC_HELP("Outputs every step, not only the last.")}, \
     {KEY(BOOL, bidirectional), .fallback = "false", \
      NNTC_HELP("A second set of weights reads backward, and its output follows along the width.")}, \
-    {KEY(BOOL, final_states), .fallback = "false", \
-     NNTC_HELP("Without return_sequences, the backward half is its state after all steps. Set it unless the weights " \
-             "come from NNTrainer, where that half has seen the last step only.")}, \
+    {KEY(FORMULA, final_states), \
+     NNTC_HELP("Without return_sequences, the backward half has read all steps; with false, only the last. " \
+               "Default: true, or [as the weights say](models.md#formulas).")}, \
     {KEY(INT, max_timestep), .bounds = &nntc_positive, NNTC_HELP("Has no effect, but may not exceed the steps.")}
 /* clang-format on */
 
@@ -136,7 +136,7 @@ static nntc_sequence run_in_pieces(nntc_builder *b, cell of, nntc_value x) {
 static nntc_value run_direction(nntc_builder *b, const recurrent_config *c, direction way) {
   const cell made = make_cell(b, c, way);
   nntc_value x = b->inputs[0];
-  if (way == BACKWARD && !c->return_sequences && !c->final_states) {
+  if (way == BACKWARD && !c->return_sequences && !nntc_uses_standard_formula(b, NNTC_FINAL_STATES, c->final_states)) {
     x = nntc_slice(b->graph, x, 2, nntc_input_shape(b, 0).dims[2] - 1, 1);
   }
   const nntc_sequence sequence = run_in_pieces(b, made, x);
@@ -150,7 +150,7 @@ static nntc_value sequence_lower(nntc_builder *b, const void *config) {
   if (c->max_timestep > x.dims[2]) {
     return NNTC_REFUSE(b, "max_timestep exceeds the input's %" PRId64 " steps", x.dims[2]);
   }
-  if (c->final_states && (!c->bidirectional || c->return_sequences)) {
+  if (c->final_states == NNTC_FORMULA_STANDARD && (!c->bidirectional || c->return_sequences)) {
     return NNTC_REFUSE(b, "final_states needs bidirectional = true and return_sequences = false");
   }
   if (x.dims[2] == 1 && !b->variables->table->is_complete) {

@@ -5,24 +5,36 @@
 #include "layers/layer.h"
 
 typedef struct {
-  bool normalization, standardization, unit_variance;
+  bool normalization, standardization;
+  int per_sample, unit_variance;
 } input_config;
 
 static const nntc_key input_keys[] = {
     {NNTC_KEY_BOOL(input_config, normalization), .fallback = "false",
-     NNTC_HELP("Maps the smallest value of the whole batch to 0 and the largest to 1.")},
+     NNTC_HELP("Maps the smallest value of each sample to 0 and the largest to 1.")},
+    {NNTC_KEY_FORMULA(input_config, per_sample),
+     NNTC_HELP("false takes those of the whole batch. Default: true, or [as the weights say](models.md#formulas).")},
     {NNTC_KEY_BOOL(input_config, standardization), .fallback = "false",
-     NNTC_HELP("Then gives each sample of n values a mean of 0 and, as in NNTrainer, a variance of n.")},
-    {NNTC_KEY_BOOL(input_config, unit_variance), .fallback = "false",
-     NNTC_HELP("Makes that variance 1. Use it unless the weights come from NNTrainer.")},
+     NNTC_HELP("Then gives each sample a mean of 0 and a variance of 1.")},
+    {NNTC_KEY_FORMULA(input_config, unit_variance),
+     NNTC_HELP("false gives n values a variance of n. Default: true, or [as the weights say](models.md#formulas).")},
     {0},
 };
 
 static nntc_value input_lower(nntc_builder *b, const void *config) {
   const input_config *c = config;
-  if (c->unit_variance && !c->standardization) return NNTC_REFUSE(b, "unit_variance needs standardization = true");
-  const nntc_value x = c->normalization ? nntc_rescale_to_unit(b->graph, b->inputs[0]) : b->inputs[0];
-  return c->standardization ? nntc_standardize(b->graph, x, c->unit_variance) : x;
+  nntc_value x = b->inputs[0];
+  if (c->normalization) {
+    x = nntc_rescale_to_unit(b->graph, x, nntc_uses_standard_formula(b, NNTC_PER_SAMPLE, c->per_sample));
+  } else if (c->per_sample == NNTC_FORMULA_STANDARD) {
+    return NNTC_REFUSE(b, "per_sample needs normalization = true");
+  }
+  if (c->standardization) {
+    x = nntc_standardize(b->graph, x, nntc_uses_standard_formula(b, NNTC_UNIT_VARIANCE, c->unit_variance));
+  } else if (c->unit_variance == NNTC_FORMULA_STANDARD) {
+    return NNTC_REFUSE(b, "unit_variance needs standardization = true");
+  }
+  return x;
 }
 
 typedef struct {

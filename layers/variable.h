@@ -3,6 +3,7 @@
 #define NNTC_LAYERS_VARIABLE_H
 
 #include "base/name_index.h"
+#include "layers/formulas.h"
 #include "layers/initializer.h"
 #include "tensor/format.h"
 #include "tensor/ops/graph.h"
@@ -134,6 +135,7 @@ typedef struct {
   bool is_complete;
   bool is_torn; /* A failure has left some of them changed and others not. Only loading them all mends that. */
   const char *activations; /* Null unless they make an integer model; see nntc_integer_setup_text. */
+  unsigned formulas[NNTC_FORMULA_NNTRAINER + 1]; /* Those that the layers use, by what their keys state. */
 } nntc_variables;
 
 static inline nntc_status nntc_check_whole(const nntc_variables *variables) {

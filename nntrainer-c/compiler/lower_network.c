@@ -63,6 +63,7 @@ static nntc_builder builder_for(const lowering *l, const nntc_node *node) {
       .full_batch = model->batch_size,
       .training = training,
       .updates_statistics = l->program->purpose == NNTC_TO_UPDATE_STATISTICS,
+      .nntrainer_formulas = l->blueprint->settings.formulas.nntrainer,
       .time_pieces = l->program->variant.time_pieces,
       .owner = owner->name,
       .prefix = owner->name,

@@ -24,7 +24,8 @@ static uint32_t sum_keys_but(const nntc_section *section, const nntc_key *keys, 
   for (const nntc_key *key = keys; section && key && key->name; key++) {
     const nntc_entry *entry = nntc_section_find(section, key->name);
     if (!entry && key->alias) entry = nntc_section_find(section, key->alias);
-    const bool counts = entry && !(key->fallback && nntc_same_name(entry->value, key->fallback)) && !is_idle(key->name);
+    const char *uncounted = key->parse == nntc_parse_formula_key ? "false" : key->fallback;
+    const bool counts = entry && !(uncounted && nntc_same_name(entry->value, uncounted)) && !is_idle(key->name);
     if (counts) sum += add_text(add_text(0, key->name), entry->value);
   }
   return sum;
@@ -83,16 +84,36 @@ static bool is_idle_in_prediction(const char *key) {
   return found;
 }
 
+static bool is_true(const nntc_node *node, const char *key) {
+  const nntc_entry *entry = nntc_section_find(node->section, key);
+  return entry && nntc_same_name(entry->value, "true");
+}
+
+/* A standard formula that holds by default counts as if its key were true. */
+static uint32_t sum_default_formulas(const nntc_node *node, unsigned nntrainer_formulas) {
+  unsigned used = is_true(node, "standardization") ? NNTC_UNIT_VARIANCE : 0;
+  if (is_true(node, "normalization")) used |= NNTC_PER_SAMPLE;
+  if (is_true(node, "bidirectional") && !is_true(node, "return_sequences")) used |= NNTC_FINAL_STATES;
+  uint32_t sum = 0;
+  for (unsigned rest = used & ~nntrainer_formulas; rest; rest &= rest - 1) {
+    const nntc_key *key = nntc_key_find(node->type->keys, nntc_formula_name(rest));
+    if (key && !nntc_section_find(node->section, key->name)) sum += add_text(add_text(0, key->name), "true");
+  }
+  return sum;
+}
+
 /* Before its activation, which so counts alike as a key and as a layer, and not at all where a loss may take it. */
-static uint32_t add_computation(uint32_t crc, const nntc_node *node) {
-  const uint32_t keys = sum_keys_but(node->section, node->type->keys, is_idle_in_prediction);
+static uint32_t add_computation(uint32_t crc, const nntc_node *node, unsigned nntrainer_formulas) {
+  const uint32_t keys = sum_keys_but(node->section, node->type->keys, is_idle_in_prediction) +
+                        sum_default_formulas(node, nntrainer_formulas);
   const bool is_plain_input = node->type == &nntc_source_layers[NNTC_INPUT_ROW] && !keys;
   const bool augments =
       strcmp(node->type->name, "preprocess_flip") == 0 || strcmp(node->type->name, "preprocess_translate") == 0;
   return nntc_passes_values_on(node) || is_plain_input || augments ? crc : add_text(crc, node->type->name) + keys;
 }
 
-nntc_status nntc_note_computations(const nntc_network *network, nntc_region *region, nntc_notes *notes) {
+static nntc_status list_computations(const nntc_network *network, unsigned nntrainer_formulas, nntc_region *region,
+                                     nntc_notes *notes) {
   uint32_t *outputs = NNTC_NEW(region, uint32_t, network->nodes.count);
   if (!outputs) return NNTC_NO_MEMORY;
   for (size_t i = 0; i < network->order.count; i++) {
@@ -101,7 +122,7 @@ nntc_status nntc_note_computations(const nntc_network *network, nntc_region *reg
     for (size_t in = 0; in < node->inputs.count; in++) {
       crc = 31 * crc + outputs[node->inputs.items[in].node] + (uint32_t)node->inputs.items[in].output;
     }
-    crc = add_computation(crc, node);
+    crc = add_computation(crc, node, nntrainer_formulas);
     const int activation = node->common.activation;
     outputs[network->order.items[i]] = activation ? add_text(crc, nntc_activation_names[activation]) : crc;
     if (nntc_passes_values_on(node) || !crc) continue;
@@ -111,5 +132,14 @@ nntc_status nntc_note_computations(const nntc_network *network, nntc_region *reg
                             nntc_region_text(region, digits, strlen(digits))};
     NNTC_TRY(note.key && note.text ? NNTC_APPEND(region, notes, note) : NNTC_NO_MEMORY);
   }
+  return NNTC_OK;
+}
+
+nntc_status nntc_note_computations(nntc_network *network, unsigned nntrainer_formulas, nntc_region *region,
+                                   nntc_notes *notes) {
+  nntc_notes *cached = &network->computations_under[nntrainer_formulas & NNTC_LAYER_FORMULAS];
+  nntc_notes listed = *cached;
+  if (!listed.count) NNTC_TRY(list_computations(network, nntrainer_formulas, region, &listed));
+  *notes = *cached = listed;
   return NNTC_OK;
 }

@@ -12,6 +12,7 @@ int64_t nntc_schedule_checksum(const nntc_settings *settings);
 int64_t nntc_simulation_checksum(const nntc_network *network, const nntc_settings *settings);
 
 /* For weight files: in sorted order, one for what each layer computes from the model's inputs when it predicts. */
-nntc_status nntc_note_computations(const nntc_network *network, nntc_region *region, nntc_notes *notes);
+nntc_status nntc_note_computations(nntc_network *network, unsigned nntrainer_formulas, nntc_region *region,
+                                   nntc_notes *notes);
 
 #endif

@@ -143,5 +143,5 @@ nntc_status nntc_network_parse(nntc_network *network, const nntc_settings *setti
   if (!network->nodes.count) return nntc_blame_document(NNTC_FAIL(NNTC_BAD_MODEL, "there are no layers"), document);
   NNTC_TRY(nntc_network_connect(network, settings, region));
   nntc_report_oversights(network, settings, region->context);
-  return nntc_note_computations(network, region, &network->computations);
+  return nntc_note_computations(network, settings->formulas.nntrainer, region, &network->computations);
 }

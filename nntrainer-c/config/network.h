@@ -51,7 +51,10 @@ typedef struct {
   nntc_node_list order;
   nntc_node_list inputs, outputs; /* The outputs that take a label come first. */
   size_t label_count;
-  nntc_notes computations; /* For weight files; see checksums.h. */
+  nntc_notes computations;                                /* For weight files; see checksums.h. */
+  nntc_notes computations_under[NNTC_LAYER_FORMULAS + 1]; /* A cache, by the set of NNTrainer's formulas. */
+  /* No key gives their order, and NNTrainer's is not that of the sections. */
+  bool has_ambiguous_inputs, has_ambiguous_labels;
   size_t connection_count; /* Outputs that are passed over count too. */
 } nntc_network;
 
@@ -78,7 +81,13 @@ static inline size_t nntc_node_index(const nntc_network *network, const char *la
 
 nntc_status nntc_network_parse(nntc_network *network, const nntc_settings *settings, nntc_region *region);
 
-/* Its last stage, in topology.c: given the nodes, fills in all the rest. */
+/* Fails if the order of the inputs, or of the labels where they are used, is ambiguous. */
+nntc_status nntc_check_port_order(const nntc_network *network, const nntc_settings *settings, bool uses_labels);
+
+/* Warns where NNTrainer's order holds and is not that of the sections. */
+void nntc_log_port_order(const nntc_network *network, const nntc_context *context);
+
+/* The last stage of parsing, in topology.c: given the nodes, fills in all the rest. */
 nntc_status nntc_network_connect(nntc_network *network, const nntc_settings *settings, nntc_region *region);
 
 #endif

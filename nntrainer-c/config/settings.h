@@ -40,6 +40,13 @@ typedef struct {
   nntc_data_options options;
 } nntc_data_config;
 
+/* The sets are of the bits in layers/formulas.h. */
+typedef struct {
+  unsigned nntrainer;  /* Those in which NNTrainer's formula holds, where no key says otherwise. */
+  unsigned from_files; /* Those that the loaded files state. */
+  bool saves_bin;      /* Then NNTrainer's hold where the files state nothing. */
+} nntc_formulas;
+
 typedef struct {
   const nntc_document *document; /* Expanded. */
   const nntc_section *model_section;
@@ -47,6 +54,7 @@ typedef struct {
   nntc_optimizer optimizer; /* Its type is null without an [Optimizer] section. */
   nntc_schedule schedule;
   nntc_data_config data[NNTC_SPLITS];
+  nntc_formulas formulas;
 } nntc_settings;
 
 extern const nntc_key nntc_model_keys[], nntc_data_keys[];

@@ -256,16 +256,45 @@ static nntc_status find_ends(nntc_network *network, const nntc_settings *setting
   return NNTC_OK;
 }
 
-/* The sorted order surprises people, and files that fit either way would be swapped without a sign. */
-static void report_order(const nntc_network *network, const size_t *nodes, size_t count, const char *what,
-                         const char *key, const nntc_context *context) {
-  char names[NNTC_MESSAGE_BYTES / 2] = "";
-  bool as_declared = true;
-  for (size_t i = 0; i < count; i++) {
-    nntc_list_item(names, sizeof names, ", ", network->nodes.items[nodes[i]].name);
-    as_declared &= !i || nodes[i - 1] < nodes[i];
+static bool is_in_declared_order(const size_t *nodes, size_t count) {
+  for (size_t i = 1; i < count; i++) {
+    if (nodes[i - 1] > nodes[i]) return false;
   }
-  if (!as_declared) nntc_log(context, "%s are taken in the order %s; [Model] %s sets another", what, names, key);
+  return true;
+}
+
+typedef struct {
+  char text[NNTC_MESSAGE_BYTES / 4];
+} name_list;
+
+static name_list port_names(const nntc_network *network, bool of_inputs) {
+  const size_t *nodes = of_inputs ? network->inputs.items : network->outputs.items;
+  name_list names = {""};
+  for (size_t i = 0; i < (of_inputs ? network->inputs.count : network->label_count); i++) {
+    nntc_list_item(names.text, sizeof names.text, ", ", network->nodes.items[nodes[i]].name);
+  }
+  return names;
+}
+
+nntc_status nntc_check_port_order(const nntc_network *network, const nntc_settings *settings, bool uses_labels) {
+  const bool of_inputs = network->has_ambiguous_inputs;
+  if (settings->formulas.nntrainer & NNTC_DECLARED_ORDER) return NNTC_OK;
+  if (!of_inputs && !(uses_labels && network->has_ambiguous_labels)) return NNTC_OK;
+  const char *what = of_inputs ? "input" : "label";
+  return nntc_blame(NNTC_FAIL(NNTC_BAD_MODEL,
+                              "set %s_layers to the order of the %ss: it could be that of the sections, or "
+                              "NNTrainer's, which is %s",
+                              what, what, port_names(network, of_inputs).text),
+                    settings->model_section, NULL);
+}
+
+void nntc_log_port_order(const nntc_network *network, const nntc_context *context) {
+  for (int of_inputs = 1; of_inputs >= 0; of_inputs--) {
+    const char *what = of_inputs ? "input" : "label";
+    if (!(of_inputs ? network->has_ambiguous_inputs : network->has_ambiguous_labels)) continue;
+    nntc_log(context, "%ss are taken in the order %s, as in NNTrainer; [Model] %s_layers sets another", what,
+             port_names(network, of_inputs).text, what);
+  }
 }
 
 nntc_status nntc_network_connect(nntc_network *network, const nntc_settings *settings, nntc_region *region) {
@@ -280,12 +309,11 @@ nntc_status nntc_network_connect(nntc_network *network, const nntc_settings *set
   NNTC_TRY(sort_nodes(network, region));
   NNTC_TRY(find_ends(network, settings, region));
   const nntc_model_config *model = &settings->model;
-  if (!model->input_layers.count) {
-    report_order(network, network->inputs.items, network->inputs.count, "inputs", "input_layers", region->context);
-  }
-  if (!model->label_layers.count) {
-    report_order(network, network->outputs.items, network->label_count, "labels", "label_layers", region->context);
-  }
+  network->has_ambiguous_inputs =
+      !model->input_layers.count && !is_in_declared_order(network->inputs.items, network->inputs.count);
+  network->has_ambiguous_labels =
+      !model->label_layers.count && !is_in_declared_order(network->outputs.items, network->label_count);
+  if (settings->formulas.nntrainer & NNTC_DECLARED_ORDER) nntc_log_port_order(network, region->context);
   NNTC_TRY(nntc_blame(
       reorder(network, &model->input_layers, "a model input", network->inputs.items, network->inputs.count, region),
       settings->model_section, "input_layers"));

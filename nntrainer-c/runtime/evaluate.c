@@ -1,12 +1,6 @@
 #include "nntrainer-c/runtime/evaluate.h"
 
-static int64_t count_hits(const float *outputs, const float *labels, int64_t elements, int64_t width) {
-  int64_t hits = 0;
-  for (int64_t at = 0; at < elements; at += width) {
-    hits += nntc_class_of(outputs + at, width) == nntc_class_of(labels + at, width);
-  }
-  return hits;
-}
+#include "nntrainer-c/runtime/step.h"
 
 static bool are_one_hot(const float *labels, int64_t elements, int64_t width) {
   for (int64_t at = 0; at < elements; at += width) {
@@ -21,7 +15,8 @@ static bool are_one_hot(const float *labels, int64_t elements, int64_t width) {
 /* Over the batches so far. */
 typedef struct {
   const nntc_port *port; /* The first label, whose rows are judged. */
-  int64_t width, hits;
+  int64_t width;
+  int64_t hits, rows, samples; /* Of those that have a label. */
   double loss;
   bool is_one_hot;
 } tally;
@@ -35,18 +30,24 @@ static tally start_tally(const nntc_feed *feed) {
   return (tally){port, width, .is_one_hot = feed->dataset->source.kind->files != NNTC_FILE_PER_PORT && width > 1};
 }
 
-static void count_batch(tally *t, const nntc_program *program) {
+static void count_batch(tally *t, const nntc_program *program, int64_t labeled_samples) {
+  const float *outputs = nntc_program_result(program, NNTC_RESULT_OUTPUTS);
   const float *labels = nntc_program_result(program, NNTC_RESULT_FIRST_LABEL);
   const int64_t elements = program->batch * t->port->info.elements;
   t->is_one_hot = t->is_one_hot && are_one_hot(labels, elements, t->width);
-  t->loss += (double)program->batch * *nntc_program_result(program, NNTC_RESULT_LOSS);
-  t->hits += count_hits(nntc_program_result(program, NNTC_RESULT_OUTPUTS), labels, elements, t->width);
+  t->loss += (double)labeled_samples * *nntc_program_result(program, NNTC_RESULT_LOSS);
+  t->samples += labeled_samples;
+  for (int64_t at = 0; at < elements; at += t->width) {
+    if (t->port->label == NNTC_LABEL_ONE_OF_MANY && nntc_is_unlabeled(labels + at, t->width)) continue;
+    t->rows++;
+    t->hits += nntc_class_of(outputs + at, t->width) == nntc_class_of(labels + at, t->width);
+  }
 }
 
 static nntc_metrics metrics_of(const tally *t, const nntc_feed *feed) {
-  const bool classifies = t->port->label != NNTC_LABEL_ANY || feed->dataset->has_classes || t->is_one_hot;
-  const int64_t rows = feed->samples * (t->port->info.elements / t->width);
-  return (nntc_metrics){feed->samples, t->loss / (double)feed->samples, classifies ? (double)t->hits / (double)rows : 0,
+  const bool has_classes = t->port->label != NNTC_LABEL_ANY || feed->dataset->has_classes || t->is_one_hot;
+  const bool classifies = has_classes && t->rows;
+  return (nntc_metrics){feed->samples, t->loss / (double)t->samples, classifies ? (double)t->hits / (double)t->rows : 0,
                         classifies};
 }
 
@@ -62,10 +63,12 @@ static nntc_status evaluate(nntc_feed feed, nntc_audience audience, nntc_metrics
     nntc_program *program;
     NNTC_TRY_IN(nntc_feed_run(&feed, 0, batch, &program), "evaluating [%s]", section);
     if (!program) break;
-    count_batch(&t, program);
+    count_batch(&t, program, engine->report.labeled_samples);
     nntc_show_predictions(audience, engine, program, feed.dataset, batch * engine->report.plan.batch_size,
                           shows_labels ? nntc_program_result(program, NNTC_RESULT_FIRST_LABEL) : NULL);
   }
+  if (!t.samples)
+    return NNTC_FAIL(NNTC_BAD_DATA, "evaluating [%s]: no sample has a label, since all are zeros", section);
   *metrics = metrics_of(&t, &feed);
   return NNTC_OK;
 }

@@ -1,21 +1,26 @@
 #include "nntrainer-c/runtime/load.h"
 
+#include <stdio.h>
+
 #include "nntrainer-c/runtime/datasets.h"
 #include "nntrainer-c/runtime/forms.h"
+#include "nntrainer-c/runtime/formulas.h"
+#include "nntrainer-c/runtime/loaded_files.h"
 
 nntc_bin_dialect nntc_bin_dialect_of(const nntc_settings *settings) {
   return (nntc_bin_dialect){settings->model.activation_type, settings->document->is_classic};
 }
 
-nntc_status nntc_engine_load_as_compiled(nntc_engine *engine, nntc_paths paths, bool partial) {
+static nntc_status load_weights(nntc_engine *engine, nntc_paths paths, bool partial) {
   const nntc_settings *settings = &engine->blueprint.settings;
   /* Through nntrainer.h, continue_train may be given as late as the run, which otherwise restarts by itself. */
   const bool continues = settings->model.continue_train || settings->document->is_classic;
   nntc_variables *variables = &engine->blueprint.variables;
   nntc_loaded_progress loaded = {0};
-  paths.dialect = nntc_bin_dialect_of(settings);
   paths.renames = settings->model.rename;
   paths.computations = engine->blueprint.network.computations;
+  nntc_training_summary summary;
+  NNTC_TRY(nntc_engine_note_inputs(engine, paths, &summary));
   NNTC_TRY(nntc_engine_start_to_load(engine));
   nntc_schema schema = {.region.context = engine->region.context};
   const nntc_status status = nntc_weights_load(engine->region.context, variables, paths, partial,
@@ -30,7 +35,24 @@ nntc_status nntc_engine_load_as_compiled(nntc_engine *engine, nntc_paths paths, 
   const bool keeps_moments = loaded.is_known || (continues && !variables->is_torn);
   if (!engine->is_training && !keeps_moments) nntc_engine_restart_training(engine);
   variables->is_torn &= partial;
+  nntc_engine_take_summary(engine, &summary);
   return NNTC_OK;
+}
+
+nntc_status nntc_engine_load_as_compiled(nntc_engine *engine, nntc_paths paths, bool partial) {
+  const nntc_formulas old = engine->blueprint.settings.formulas;
+  nntc_formulas formulas;
+  paths.dialect = nntc_bin_dialect_of(&engine->blueprint.settings);
+  NNTC_TRY(nntc_formulas_after_load(engine, paths, partial, &formulas));
+  NNTC_TRY(nntc_engine_set_formulas(engine, formulas));
+  const nntc_status status = load_weights(engine, paths, partial);
+  if (status == NNTC_OK) return NNTC_OK;
+
+  /* The old weights stay, and must not run under the new formulas. */
+  char message[NNTC_MESSAGE_BYTES];
+  (void)snprintf(message, sizeof message, "%s", nntc_error_message());
+  engine->blueprint.variables.is_torn |= nntc_engine_set_formulas(engine, old) != NNTC_OK;
+  return NNTC_FAIL(status, "%s", message);
 }
 
 /* The last file that states its activations decides. Training runs only its frozen backbone in integers. */

@@ -12,11 +12,13 @@ library_sources += files(
   'destinations.c',
   'features.c',
   'forms.c',
+  'formulas.c',
   'input_scale.c',
   'load.c',
   'reconfigure.c',
   'report.c',
   'save.c',
   'stash.c',
+  'step.c',
   'successor.c',
 )

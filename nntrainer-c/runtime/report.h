@@ -10,6 +10,7 @@ typedef struct {
   NNTC_LIST(nntc_layer_info) layers;
   NNTC_LIST(nntc_buffer_info) buffers;
   nntc_ports ports[NNTC_PORT_OUTPUT + 1];
+  int64_t labeled_samples; /* Of the last batch. Its loss is the mean over them. */
 } nntc_report;
 
 /* Fills in the layers and the ports, from the plain draft of the model's main program. */

@@ -197,6 +197,8 @@ typedef struct {
   void (*scaled_difference)(float *y, const float *a, const float *b, int64_t count, float scale);
   void (*multiply)(float *y, const float *a, const float *b, int64_t count);
   void (*divide)(float *y, const float *a, const float *b, int64_t count);
+  /* dy * b or dy / b, but 0 wherever dy is 0. */
+  void (*chain_rule)(float *y, const float *dy, const float *b, int64_t count, bool divides);
   void (*activate)(nntc_activation activation, float *y, const float *x, int64_t count);
   void (*activation_gradient)(nntc_activation activation, float *dx, const float *dy, const float *saved,
                               int64_t count);
@@ -253,8 +255,9 @@ typedef struct {
                               int64_t channels);
 
   /* `velocity` is null without momentum. */
-  void (*sgd)(const nntc_update_step *step, float *weight, float *velocity, const float *gradient, int64_t count);
-  void (*adam)(const nntc_update_step *step, float *weight, float *first, float *second, const float *gradient,
+  /* An element whose weight or moment would not be finite keeps them all. Then these return false. */
+  bool (*sgd)(const nntc_update_step *step, float *weight, float *velocity, const float *gradient, int64_t count);
+  bool (*adam)(const nntc_update_step *step, float *weight, float *first, float *second, const float *gradient,
                int64_t count);
 
   /* Codes are whole numbers held in floats. These give the same bits on every instruction set. */

@@ -47,6 +47,10 @@ nntc_value nntc_activate(nntc_graph *g, nntc_value x, nntc_activation activation
 
 bool nntc_op_is_relu(const nntc_op *op) { return op->type == &activate && activation_of(op->params) == NNTC_RELU; }
 
+bool nntc_op_is_sigmoid(const nntc_op *op) {
+  return op->type == &activate && activation_of(op->params) == NNTC_SIGMOID;
+}
+
 static void slope_range(const void *job, int64_t begin, int64_t end) {
   const nntc_call *call = job;
   call->device->kernels->activation_gradient(activation_of(call->params), nntc_floats(call->out[0]) + begin,

@@ -74,6 +74,8 @@ static void combine_range(const void *job, int64_t begin, int64_t end) {
     case NNTC_DIFFERENCE: kernels->scaled_difference(y, a, b, count, 1); break;
     case NNTC_PRODUCT: kernels->multiply(y, a, b, count); break;
     case NNTC_QUOTIENT: kernels->divide(y, a, b, count); break;
+    case NNTC_PRODUCT_NO_NAN: kernels->chain_rule(y, a, b, count, false); break;
+    case NNTC_QUOTIENT_NO_NAN: kernels->chain_rule(y, a, b, count, true); break;
     case NNTC_FLOOR_DIV:
       for (int64_t i = 0; i < count; i++) y[i] = roundf((a[i] - floor_mod(a[i], b[i])) / b[i]);
       break;
@@ -93,27 +95,29 @@ static void combine_gradient(nntc_graph *g, const nntc_op *op, const nntc_value 
       dx[1] = nntc_scale(g, dy[0], -1);
       break;
     case NNTC_PRODUCT:
-      dx[0] = nntc_multiply(g, dy[0], b);
-      dx[1] = nntc_multiply(g, dy[0], a);
+      dx[0] = nntc_pairwise(g, NNTC_PRODUCT_NO_NAN, dy[0], b);
+      dx[1] = nntc_pairwise(g, NNTC_PRODUCT_NO_NAN, dy[0], a);
       break;
     case NNTC_QUOTIENT:
-      dx[0] = nntc_pairwise(g, NNTC_QUOTIENT, dy[0], b);
-      dx[1] = nntc_scale(g, nntc_multiply(g, dx[0], op->out[0]), -1);
+      dx[0] = nntc_pairwise(g, NNTC_QUOTIENT_NO_NAN, dy[0], b);
+      dx[1] = nntc_scale(g, nntc_pairwise(g, NNTC_PRODUCT_NO_NAN, dx[0], op->out[0]), -1);
       break;
     case NNTC_FLOOR_DIV: dx[0] = dx[1] = nntc_scale(g, dy[0], 0); break;
     case NNTC_FLOOR_MOD:
       dx[0] = dy[0];
-      dx[1] = nntc_scale(g, nntc_multiply(g, dy[0], nntc_pairwise(g, NNTC_FLOOR_DIV, a, b)), -1);
+      dx[1] = nntc_scale(g, nntc_pairwise(g, NNTC_PRODUCT_NO_NAN, dy[0], nntc_pairwise(g, NNTC_FLOOR_DIV, a, b)), -1);
       break;
+    default: break;
   }
 }
 
 static nntc_integer_rule combine_integer_rule(const void *params) {
-  static const nntc_integer_rule rules[] = {[NNTC_DIFFERENCE] = {NNTC_INTEGER_SUBTRACT},
-                                            [NNTC_PRODUCT] = {NNTC_INTEGER_MULTIPLY},
-                                            [NNTC_QUOTIENT] = {NNTC_NO_INTEGER_KERNEL},
-                                            [NNTC_FLOOR_DIV] = {NNTC_INTEGER_FLOOR_DIVIDE, NNTC_RANGE_WHOLE},
-                                            [NNTC_FLOOR_MOD] = {NNTC_INTEGER_FLOOR_MOD, NNTC_RANGE_WHOLE}};
+  static const nntc_integer_rule rules[NNTC_QUOTIENT_NO_NAN + 1] = {
+      [NNTC_DIFFERENCE] = {NNTC_INTEGER_SUBTRACT},
+      [NNTC_PRODUCT] = {NNTC_INTEGER_MULTIPLY},
+      [NNTC_QUOTIENT] = {NNTC_NO_INTEGER_KERNEL},
+      [NNTC_FLOOR_DIV] = {NNTC_INTEGER_FLOOR_DIVIDE, NNTC_RANGE_WHOLE},
+      [NNTC_FLOOR_MOD] = {NNTC_INTEGER_FLOOR_MOD, NNTC_RANGE_WHOLE}};
   return rules[*(const nntc_combination *)params];
 }
 

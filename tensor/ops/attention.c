@@ -8,8 +8,7 @@
 
 enum { QUERY, KEY, VALUE, MASK, DY };
 enum { MOST_BAND_ROWS = 72 };
-enum { SOFTMAX_COST = 32 };         /* For each score, in multiply-adds. */
-static const float HIDDEN = -1e10f; /* Added to the score of a key that comes after its query. */
+enum { SOFTMAX_COST = 32 }; /* For each score, in multiply-adds. */
 
 /* The areas of a thread's scratch. ACROSS means transposed. The last five are only for the gradient. */
 enum { KEYS_ACROSS, VALUES, WEIGHTS, KEYS, VALUES_ACROSS, BAND, WEIGHT_GRADIENTS, DROPPED, AREAS };
@@ -109,12 +108,6 @@ static nntc_runs of_next_head(const head *h, int operand, int64_t top) {
 
 static int64_t first_score(const head *h, int64_t top) { return (h->index * h->job->queries + top) * h->job->keys; }
 
-static bool hides_all(const float *mask, int64_t keys) {
-  int64_t key = 0;
-  while (key < keys && mask[key] == -INFINITY) key++;
-  return key == keys;
-}
-
 static float *weigh_band(const head *h, nntc_panels keys_across, int64_t top, int64_t rows) {
   const attention_job *job = h->job;
   const float *mask = job->call->in[MASK]->data;
@@ -124,13 +117,9 @@ static float *weigh_band(const head *h, nntc_panels keys_across, int64_t top, in
                                              .ahead = {of_next_head(h, QUERY, top), of_next_head(h, KEY, top)}});
   if (mask) job->kernels->add(weights, weights, mask + first_score(h, top), rows * job->keys, false);
   for (int64_t row = 0; job->params.causal && row < rows; row++) {
-    for (int64_t key = top + row + 1; key < job->keys; key++) weights[row * job->keys + key] += HIDDEN;
+    for (int64_t key = top + row + 1; key < job->keys; key++) weights[row * job->keys + key] -= INFINITY;
   }
   job->kernels->softmax(weights, weights, rows, job->keys);
-  for (int64_t row = 0; mask && row < rows; row++) { /* A query with no key left attends to nothing. */
-    if (!hides_all(mask + first_score(h, top + row), job->keys)) continue;
-    memset(weights + row * job->keys, 0, (size_t)job->keys * sizeof *weights);
-  }
   return weights;
 }
 

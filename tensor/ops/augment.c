@@ -1,8 +1,19 @@
-/* Mirroring and shifting each image at random. It has no gradient. */
+/* Mirroring and shifting each image at random, and its label with it. It has no gradient. */
 #include <math.h>
+#include <string.h>
 
 #include "base/random.h"
 #include "tensor/ops/ops.h"
+
+/* Where the height and the width of an image lie in a row-major sample. All zeros for a tensor that has no pixels. */
+typedef struct {
+  int64_t size[2], stride[2];
+} pixel_axes;
+
+typedef struct {
+  nntc_augmentation how;
+  pixel_axes axes;
+} augment_params;
 
 /* Output i reads between `first + i * direction` and its successor. */
 typedef struct {
@@ -11,10 +22,11 @@ typedef struct {
 } movement;
 
 static movement draw_movement(const nntc_call *call, int64_t sample, int axis) {
-  const nntc_augmentation *p = call->params;
+  const augment_params *params = call->params;
+  const nntc_augmentation *p = &params->how;
   const int64_t in_batch = call->step->slice * call->in[0]->shape.dims[0] + sample;
   const uint64_t key = nntc_random_bits(nntc_step_key(call->step, p->stream), (uint64_t)in_batch);
-  const int64_t size = call->in[0]->shape.dims[2 + axis];
+  const int64_t size = params->axes.size[axis];
   if (p->flips[axis] && nntc_random_uniform(key, (uint64_t)axis) < 0.5) return (movement){size - 1, -1, size};
   const double shift = (2 * nntc_random_uniform(key, 2 + (uint64_t)axis) - 1) * p->shift * (double)size;
   return (movement){(int64_t)floor(shift), 1, size, (float)(shift - floor(shift))};
@@ -29,20 +41,33 @@ static int64_t source_of(const movement *along, int64_t i, int64_t next) {
 
 static float blend(float near, float far, float fraction) { return near + (far - near) * fraction; }
 
+static void move_plane(float *y, const float *x, const movement *down, const movement *across,
+                       const int64_t stride[2]) {
+  for (int64_t row = 0; row < down->size; row++) {
+    const float *upper = x + source_of(down, row, 0) * stride[0], *lower = x + source_of(down, row, 1) * stride[0];
+    for (int64_t column = 0; column < across->size; column++) {
+      const int64_t left = source_of(across, column, 0) * stride[1], right = source_of(across, column, 1) * stride[1];
+      y[row * stride[0] + column * stride[1]] =
+          blend(blend(upper[left], upper[right], across->fraction), blend(lower[left], lower[right], across->fraction),
+                down->fraction);
+    }
+  }
+}
+
+/* The other axes may lie inside, between and outside the two of the pixels. */
 static void augment_samples(const void *job, int64_t begin, int64_t end) {
   const nntc_call *call = job;
-  const int64_t channels = call->in[0]->shape.dims[1];
-  for (int64_t plane = begin * channels; plane < end * channels; plane++) {
-    const movement down = draw_movement(call, plane / channels, 0), across = draw_movement(call, plane / channels, 1);
-    const float *x = nntc_floats(call->in[0]) + plane * down.size * across.size;
-    float *y = nntc_floats(call->out[0]) + plane * down.size * across.size;
-    for (int64_t row = 0; row < down.size; row++) {
-      const float *upper = x + source_of(&down, row, 0) * across.size;
-      const float *lower = x + source_of(&down, row, 1) * across.size;
-      for (int64_t column = 0; column < across.size; column++) {
-        const int64_t left = source_of(&across, column, 0), right = source_of(&across, column, 1);
-        *y++ = blend(blend(upper[left], upper[right], across.fraction),
-                     blend(lower[left], lower[right], across.fraction), down.fraction);
+  const pixel_axes *axes = &((const augment_params *)call->params)->axes;
+  const int64_t spans[2] = {axes->size[0] * axes->stride[0], axes->size[1] * axes->stride[1]};
+  const int minor = spans[1] < spans[0], major = !minor;
+  const int64_t size = nntc_shape_product(&call->in[0]->shape, 1, call->in[0]->shape.rank);
+  for (int64_t sample = begin; sample < end; sample++) {
+    const movement down = draw_movement(call, sample, 0), across = draw_movement(call, sample, 1);
+    for (int64_t outer = sample * size; outer < (sample + 1) * size; outer += spans[major]) {
+      for (int64_t middle = outer; middle < outer + axes->stride[major]; middle += spans[minor]) {
+        for (int64_t at = middle; at < middle + axes->stride[minor]; at++) {
+          move_plane(nntc_floats(call->out[0]) + at, nntc_floats(call->in[0]) + at, &down, &across, axes->stride);
+        }
       }
     }
   }
@@ -51,10 +76,115 @@ static void augment_samples(const void *job, int64_t begin, int64_t end) {
 static void augment_run(const nntc_call *call) { nntc_split_samples(call, 32, augment_samples); }
 
 static const nntc_op_type augment = {.name = "augmentation",
-                                     .params_size = sizeof(nntc_augmentation),
+                                     .params_size = sizeof(augment_params),
                                      .run = augment_run,
                                      .integer = {NNTC_INTEGER_ONLY_TRAINS}};
 
+/* An axis of size 1 gets the stride 1. */
+static pixel_axes last_two_axes(nntc_shape shape) {
+  return (pixel_axes){{shape.dims[2], shape.dims[3]}, {shape.dims[2] > 1 ? shape.dims[3] : 1, 1}};
+}
+
 nntc_value nntc_augment(nntc_graph *g, nntc_value x, nntc_augmentation augmentation) {
-  return NNTC_EMIT(g, &augment, .in = {x}, .params = &augmentation);
+  g->has_augmentation = true;
+  return NNTC_EMIT(g, &augment, .in = {x},
+                   .params = &(augment_params){augmentation, last_two_axes(nntc_shape_of(g, x))});
+}
+
+static bool is_named(const nntc_op *op, const char *name) { return strcmp(op->type->name, name) == 0; }
+
+static pixel_axes permuted_axes(pixel_axes axes, const nntc_axes *order, const nntc_shape *from, const nntc_shape *to) {
+  pixel_axes moved = {{axes.size[0], axes.size[1]}, {axes.size[0] == 1, axes.size[1] == 1}};
+  for (int axis = 1; axis < to->rank; axis++) {
+    const int64_t stride = nntc_shape_product(from, order->items[axis] + 1, from->rank);
+    for (int i = 0; i < 2; i++) {
+      if (axes.size[i] == 1 || to->dims[axis] != axes.size[i] || stride != axes.stride[i]) continue;
+      moved.stride[i] = nntc_shape_product(to, axis + 1, to->rank);
+    }
+  }
+  return moved.stride[0] && moved.stride[1] ? moved : (pixel_axes){0};
+}
+
+/* A product over the last axis keeps the pixels only if it is applied to each by itself. */
+static pixel_axes projected_axes(pixel_axes axes, int64_t old_width, int64_t width) {
+  for (int i = 0; i < 2; i++) {
+    if (axes.size[i] == 1) continue;
+    if (axes.stride[i] % old_width) return (pixel_axes){0};
+    axes.stride[i] = axes.stride[i] / old_width * width;
+  }
+  return axes;
+}
+
+/* Those of an op's output, given those of one of its inputs. */
+static pixel_axes axes_after(const nntc_graph *g, const nntc_op *op, int input, pixel_axes axes) {
+  const nntc_shape from = nntc_shape_of(g, op->in[input]), to = nntc_shape_of(g, op->out[0]);
+  const bool mixes_rows = is_named(op, "matmul") || is_named(op, "attention") || is_named(op, "recurrence");
+  if (!axes.size[0] || mixes_rows || from.dims[0] != to.dims[0]) return (pixel_axes){0};
+  if (is_named(op, "permute")) return permuted_axes(axes, op->params, &from, &to);
+  if (is_named(op, "linear")) return projected_axes(axes, nntc_shape_last(&from), nntc_shape_last(&to));
+  if (op->type->is_view || nntc_shape_equal(&from, &to)) return axes;
+  const pixel_axes usual = last_two_axes(from);
+  return to.rank == 4 && memcmp(&axes, &usual, sizeof axes) == 0 ? last_two_axes(to) : (pixel_axes){0};
+}
+
+/* What a value owes to augmentation. */
+typedef struct {
+  const nntc_op *last; /* The latest augmentation that it depends on, or null. */
+  bool has_several;    /* It joins images that moved in different ways. */
+  pixel_axes axes;
+} lineage;
+
+static void trace(const nntc_graph *g, lineage *of) {
+  for (const nntc_op *op = g->ops.items; op < g->ops.items + g->ops.count; op++) {
+    lineage made = {0};
+    for (int in = 0; in < NNTC_MAX_INPUTS; in++) {
+      const lineage *input = &of[op->in[in]];
+      if (!input->last) continue;
+      made.has_several |= input->has_several || (made.last && made.last != input->last);
+      made.last = input->last;
+      if (!made.axes.size[0]) made.axes = axes_after(g, op, in, input->axes);
+    }
+    if (op->type == &augment) made = (lineage){op, made.has_several, ((const augment_params *)op->params)->axes};
+    for (int out = 0; out < NNTC_MAX_OUTPUTS; out++) {
+      if (op->out[out]) of[op->out[out]] = made;
+      made.axes = (pixel_axes){0};
+    }
+  }
+}
+
+/* Where a dense layer has mixed the pixels, as in an autoencoder, only the shapes tell whether a label is an image.
+ * Pixels that lie along the axis of classes are classes, unless the label is shaped as an image of several rows. */
+static pixel_axes label_axes(nntc_shape label, nntc_shape image, pixel_axes traced, bool has_classes) {
+  const bool has_same_sides = label.dims[2] == image.dims[2] && label.dims[3] == image.dims[3];
+  const bool is_flattened = label.dims[3] == nntc_shape_product(&image, 1, 4);
+  pixel_axes axes = traced;
+  if (!axes.size[0] && (has_same_sides || is_flattened)) axes = last_two_axes(image);
+  if (label.dims[0] != image.dims[0] || axes.size[0] * axes.size[1] == 1) return (pixel_axes){0};
+  if (!has_classes || (has_same_sides && image.dims[2] > 1)) return axes;
+  return axes.size[0] && projected_axes(axes, label.dims[3], 1).size[0] ? axes : (pixel_axes){0};
+}
+
+nntc_value nntc_augment_label(nntc_graph *g, nntc_value output, nntc_value label, bool has_classes) {
+  if (!g->has_augmentation || g->status != NNTC_OK) return label;
+  lineage *of = NNTC_NEW(g->region, lineage, g->values.count);
+  if (!nntc_graph_note(g, of ? NNTC_OK : NNTC_NO_MEMORY) || !of) return 0;
+  trace(g, of);
+  if (!of[output].last) return label;
+  const nntc_shape image = nntc_shape_of(g, of[output].last->in[0]);
+  const pixel_axes axes = label_axes(nntc_shape_of(g, label), image, of[output].axes, has_classes);
+  if (!axes.size[0]) return label;
+  if (of[output].has_several) {
+    return NNTC_GRAPH_FAIL(g,
+                           "its label has pixels, but it joins images that are flipped or translated apart; "
+                           "concatenate them before the augmentation");
+  }
+
+  /* They are listed first, the latest first, since emitting may move the ops. */
+  NNTC_LIST(augment_params) moves = {0};
+  for (const nntc_op *op = of[output].last; op; op = of[op->in[0]].last) {
+    const augment_params move = {((const augment_params *)op->params)->how, axes};
+    nntc_graph_note(g, NNTC_APPEND(g->region, &moves, move));
+  }
+  for (size_t i = moves.count; i--;) label = NNTC_EMIT(g, &augment, .in = {label}, .params = &moves.items[i]);
+  return label;
 }

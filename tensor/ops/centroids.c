@@ -37,9 +37,10 @@ static void update_run(const nntc_call *call) {
     const float *label = nntc_floats(call->in[LABEL]) + sample * classes, *x = nntc_floats(call->in[X]) + sample * size;
     int64_t best = 0;
     for (int64_t i = 1; i < classes; i++) best = label[i] > label[best] ? i : best;
+    if (label[best] == 0) continue; /* The sample has no label. */
     const float share = 1 / ++nntc_floats(call->in[COUNTS])[best];
     float *mean = nntc_floats(call->in[MEANS]) + best * size;
-    for (int64_t i = 0; i < size; i++) mean[i] += (x[i] - mean[i]) * share;
+    for (int64_t i = 0; i < size; i++) mean[i] = (float)(mean[i] + ((double)x[i] - mean[i]) * share);
   }
 }
 

@@ -15,9 +15,10 @@ typedef float function_fn(float x, float k);
 
 static float shifted(float x, float k) { return x + k; }
 static float power(float x, float k) { return powf(x, k); }
-static float power_slope(float x, float k) { return k == 0 ? 0 : k * powf(x, k - 1); }
+/* A root has no finite derivative at 0. It is taken as 0 there, as that of a norm is. */
+static float power_slope(float x, float k) { return k == 0 || (x == 0 && k < 1) ? 0 : k * powf(x, k - 1); }
 static float root(float x, float k) { return sqrtf(x); }
-static float root_slope(float x, float k) { return 0.5f / sqrtf(x); }
+static float root_slope(float x, float k) { return x == 0 ? 0 : 0.5f / sqrtf(x); }
 static float exponential(float x, float k) { return expf(x); }
 static float sine(float x, float k) { return sinf(x); }
 static float cosine(float x, float k) { return cosf(x); }
@@ -44,14 +45,18 @@ static const struct {
     [NNTC_STEP] = {step_up, flat},           [NNTC_AS_COUNT] = {as_count, flat},
 };
 
-/* Given a dy as input 1, it passes that back instead. */
+/* Given a dy as input 1, it passes that back instead. A zero stays zero, whatever the derivative. */
 static void function_range(const void *job, int64_t begin, int64_t end) {
   const nntc_call *call = job;
   const function_params *p = call->params;
   const float *x = call->in[0]->data, *dy = call->in[1]->data;
   float *y = call->out[0]->data;
   for (int64_t i = begin; i < end; i++) {
-    y[i] = dy ? dy[i] * functions[p->function].slope(x[i], p->k) : functions[p->function].value(x[i], p->k);
+    if (dy) {
+      y[i] = dy[i] == 0 ? 0 : dy[i] * functions[p->function].slope(x[i], p->k);
+    } else {
+      y[i] = functions[p->function].value(x[i], p->k);
+    }
   }
 }
 

@@ -49,6 +49,13 @@ nntc_call nntc_graph_call(const nntc_graph *g, const nntc_op *op) {
   return call;
 }
 
+const nntc_op *nntc_producer_of(const nntc_graph *g, nntc_value value) {
+  for (size_t i = g->ops.count; value && i--;) {
+    if (g->ops.items[i].out[0] == value) return &g->ops.items[i];
+  }
+  return NULL;
+}
+
 static void add_outputs(nntc_graph *g, nntc_op *op) {
   if (op->type->updated_inputs) {
     for (int i = 0; i < op->type->updated_inputs; i++) {

@@ -35,6 +35,7 @@ struct nntc_graph {
   nntc_status status;
   const char *key_at_fault;                /* Of the current layer, if a failure is known to lie there. */
   int64_t slices;                          /* That the batch is cut into, for the ops between the marks. */
+  bool has_augmentation;                   /* So labels may have to move with their images. */
   bool has_long_sequence;                  /* A recurrence could be taken in pieces. */
   NNTC_LIST(const char *) training_layers; /* Those whose forward pass is another in training, as with dropout. */
 
@@ -69,6 +70,9 @@ nntc_op nntc_emit_op(nntc_graph *g, nntc_op op);
 #define NNTC_EMIT(g, ...) (nntc_emit_op((g), (nntc_op){.type = __VA_ARGS__}).out[0])
 
 nntc_call nntc_graph_call(const nntc_graph *g, const nntc_op *op);
+
+/* The op whose output 0 is the value, or null. Valid until the next op is added. */
+const nntc_op *nntc_producer_of(const nntc_graph *g, nntc_value value);
 
 /* Valid until the next value is added. */
 static inline nntc_raw_tensor *nntc_tensor_of(const nntc_graph *g, nntc_value value) {

@@ -1,5 +1,5 @@
-/* Losses. The first three have the gradient (prediction - label) * factor, where the prediction is x itself or the
- * probabilities that the logits x stand for. */
+/* Losses. Each reads x, the label and the prediction, which is x itself or the probabilities of the logits x. */
+#include <float.h>
 #include <math.h>
 
 #include "tensor/ops/ops.h"
@@ -10,8 +10,8 @@ typedef struct {
 } loss_params;
 
 enum { X, LABEL, PREDICTION };
-static const double TINY = 1e-20; /* Keeps the logarithm of a probability finite. */
 
+/* The mean squared error and the sigmoid cross-entropy have the gradient (prediction - label) * factor. */
 static void difference_range(const void *job, int64_t begin, int64_t end) {
   const nntc_call *call = job;
   const float scale = (float)(*(const double *)call->params * *nntc_floats(call->in[2]));
@@ -67,21 +67,6 @@ nntc_value nntc_mean_squared_error(nntc_graph *g, nntc_value x, nntc_value label
   return NNTC_EMIT(g, &loss, .in = {x, label, x}, .params = &(loss_params){squared_error_total, elements_of(g, x), 2});
 }
 
-/* Labels are mostly zero, so few logarithms are taken. A NaN is passed on whatever its label. */
-static double softmax_total(const nntc_call *call) {
-  const float *p = call->in[PREDICTION]->data, *label = call->in[LABEL]->data;
-  double total = 0;
-  for (int64_t i = 0, count = nntc_tensor_elements(call->in[X]); i < count; i++) {
-    if (label[i] != 0 || isnan(p[i])) total -= label[i] * log(p[i] + TINY);
-  }
-  return total;
-}
-
-nntc_value nntc_softmax_cross_entropy(nntc_graph *g, nntc_value logits, nntc_value probabilities, nntc_value label) {
-  const loss_params params = {softmax_total, (double)nntc_shape_of(g, logits).dims[0], 1};
-  return NNTC_EMIT(g, &loss, .in = {logits, label, probabilities}, .params = &params);
-}
-
 static double sigmoid_total(const nntc_call *call) {
   return call->device->kernels->sigmoid_cross_entropy(call->in[X]->data, call->in[LABEL]->data,
                                                       nntc_tensor_elements(call->in[X]));
@@ -92,32 +77,112 @@ nntc_value nntc_sigmoid_cross_entropy(nntc_graph *g, nntc_value logits, nntc_val
   return NNTC_EMIT(g, &loss, .in = {logits, label, probabilities}, .params = &params);
 }
 
-/* As t goes to 0, so does t * log(t / x), whatever x is. */
-static double divergence_total(const nntc_call *call) {
-  const float *x = call->in[X]->data, *label = call->in[LABEL]->data;
-  double total = 0;
-  for (int64_t i = 0, count = nntc_tensor_elements(call->in[X]); i < count; i++) {
-    if (label[i] != 0 || isnan(x[i])) total += label[i] * log(label[i] / (x[i] + TINY));
+/* What the prediction of a loss between distributions is. */
+typedef enum { SOFTMAX_OF_X, SIGMOID_OF_X, X_ITSELF } prediction_kind;
+
+typedef struct {
+  prediction_kind prediction;
+  bool subtracts_entropy; /* Which turns the cross-entropy into the divergence. */
+} entropy_params;
+
+/* A micro-batch takes an equal share of the labeled samples, since the results of micro-batches are averaged. */
+static double samples_in_mean(const nntc_call *call) {
+  const int64_t slices = nntc_max(call->step->slices, 1);
+  const int64_t labeled = call->in[LABEL]->shape.dims[0] * slices - call->step->unlabeled_samples;
+  return (double)nntc_max(labeled, 1) / (double)slices;
+}
+
+static double log_sum_exp(const float *x, int64_t count) {
+  double largest = -FLT_MAX, sum = 0;
+  for (int64_t i = 0; i < count; i++) largest = fmax(largest, x[i]);
+  for (int64_t i = 0; i < count; i++) sum += exp(x[i] - largest);
+  return sum == 0 ? 0 : largest + log(sum);
+}
+
+/* Labels are mostly zero, so few logarithms are taken. A NaN is passed on whatever its label. Where a probability
+ * has underflowed, its logarithm comes from the logits. */
+static double row_entropy(const entropy_params *p, const float *x, const float *label, const float *prediction,
+                          int64_t width) {
+  double total = 0, normalizer = p->prediction == SOFTMAX_OF_X ? NAN : 0;
+  for (int64_t i = 0; i < width; i++) {
+    if (label[i] == 0 && !isnan(prediction[i])) continue;
+    const bool underflows = prediction[i] < 1e-30f && p->prediction != X_ITSELF;
+    if (underflows && isnan(normalizer)) normalizer = log_sum_exp(x, width);
+    total -= label[i] * (underflows ? x[i] - normalizer : log((double)prediction[i]));
+    if (p->subtracts_entropy) total += label[i] * log((double)label[i]);
   }
   return total;
 }
 
-static void divergence_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
-  const nntc_value ratio = nntc_pairwise(g, NNTC_QUOTIENT, op->in[LABEL], nntc_apply(g, NNTC_PLUS_K, op->in[X], TINY));
-  dx[X] = nntc_multiply(g, ratio, nntc_reshape(g, nntc_scale(g, dy[0], -1), NNTC_SHAPE(1, 1, 1, 1)));
+static void entropy_run(const nntc_call *call) {
+  const int64_t width = nntc_shape_last(&call->in[X]->shape), count = nntc_tensor_elements(call->in[X]);
+  double total = 0;
+  for (int64_t at = 0; at < count; at += width) {
+    total += row_entropy(call->params, nntc_floats(call->in[X]) + at, nntc_floats(call->in[LABEL]) + at,
+                         nntc_floats(call->in[PREDICTION]) + at, width);
+  }
+  *nntc_floats(call->out[0]) = (float)(total / samples_in_mean(call));
 }
 
-static const nntc_op_type divergence = {
-    .name = "divergence",
-    .params_size = sizeof(loss_params),
-    .infer = loss_infer,
-    .gradient = divergence_gradient,
-    .run = loss_run,
-    .layout = NNTC_NEEDS_ONE_LAYOUT,
+/* The inputs are the prediction, the label and the gradient of the loss. */
+static void entropy_gradient_rows(const void *job, int64_t begin, int64_t end) {
+  const nntc_call *call = job;
+  const nntc_kernels *kernels = call->device->kernels;
+  const prediction_kind kind = ((const entropy_params *)call->params)->prediction;
+  const int64_t width = nntc_shape_last(&call->out[0]->shape);
+  const float scale = (float)(1 / samples_in_mean(call) * *nntc_floats(call->in[2]));
+  for (int64_t at = begin * width; at < end * width; at += width) {
+    const float *p = nntc_floats(call->in[0]) + at, *label = nntc_floats(call->in[LABEL]) + at;
+    float *dx = nntc_floats(call->out[0]) + at;
+    const float sum = (float)kernels->sum(label, width);
+    if (kind == SOFTMAX_OF_X && sum == 1) {
+      kernels->scaled_difference(dx, p, label, width, scale);
+    } else if (kind == SOFTMAX_OF_X) {
+      for (int64_t i = 0; i < width; i++) dx[i] = (p[i] * sum - label[i]) * scale;
+    } else {
+      for (int64_t i = 0; i < width; i++) {
+        dx[i] = label[i] == 0 ? 0 : label[i] * scale * (kind == SIGMOID_OF_X ? p[i] - 1 : -1 / p[i]);
+      }
+    }
+  }
+}
+
+static void entropy_gradient_run(const nntc_call *call) { nntc_split_rows(call, 3, entropy_gradient_rows); }
+
+static const nntc_op_type entropy_gradient_op = {
+    .name = "loss_gradient",
+    .params_size = sizeof(entropy_params),
+    .run = entropy_gradient_run,
+    .in_place = NNTC_OPERAND(0) | NNTC_OPERAND(1),
 };
 
+static void entropy_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
+  dx[X] = NNTC_EMIT(g, &entropy_gradient_op, .in = {op->in[PREDICTION], op->in[LABEL], dy[0]}, .params = op->params);
+}
+
+static const nntc_op_type entropy = {
+    .name = "loss",
+    .params_size = sizeof(entropy_params),
+    .infer = loss_infer,
+    .gradient = entropy_gradient,
+    .run = entropy_run,
+};
+
+nntc_value nntc_softmax_cross_entropy(nntc_graph *g, nntc_value logits, nntc_value probabilities, nntc_value label) {
+  return NNTC_EMIT(g, &entropy, .in = {logits, label, probabilities}, .params = &(entropy_params){SOFTMAX_OF_X});
+}
+
+/* Behind a softmax or a sigmoid it works on the logits, whose gradient does not vanish with the probability. */
 nntc_value nntc_divergence(nntc_graph *g, nntc_value x, nntc_value label) {
-  return NNTC_EMIT(g, &divergence, .in = {x, label}, .params = &(loss_params){divergence_total, 1});
+  const nntc_op *source = nntc_producer_of(g, x);
+  while (source && source->type->is_view) source = nntc_producer_of(g, source->in[0]);
+  const bool has_logits = source && (nntc_op_is_softmax(source) || nntc_op_is_sigmoid(source)) &&
+                          nntc_shape_of(g, source->out[0]).dims[0] == nntc_shape_of(g, x).dims[0];
+  if (!has_logits) return NNTC_EMIT(g, &entropy, .in = {x, label, x}, .params = &(entropy_params){X_ITSELF, true});
+  const entropy_params params = {nntc_op_is_softmax(source) ? SOFTMAX_OF_X : SIGMOID_OF_X, true};
+  const nntc_value logits = source->in[0], probabilities = source->out[0];
+  label = nntc_reshape(g, label, nntc_shape_of(g, logits));
+  return NNTC_EMIT(g, &entropy, .in = {logits, label, probabilities}, .params = &params);
 }
 
 static double unit_total(const nntc_call *call) {

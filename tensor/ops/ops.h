@@ -38,7 +38,15 @@ nntc_value nntc_decoded(nntc_graph *g, nntc_value weight); /* In fp32, for an op
 nntc_value nntc_round_to(nntc_graph *g, nntc_value x, const nntc_dtype *dtype); /* To a float dtype, and back. */
 
 /* arithmetic.c. b is stretched to the shape of a. */
-typedef enum { NNTC_DIFFERENCE, NNTC_PRODUCT, NNTC_QUOTIENT, NNTC_FLOOR_DIV, NNTC_FLOOR_MOD } nntc_combination;
+typedef enum {
+  NNTC_DIFFERENCE,
+  NNTC_PRODUCT,
+  NNTC_QUOTIENT,
+  NNTC_FLOOR_DIV,
+  NNTC_FLOOR_MOD,
+  NNTC_PRODUCT_NO_NAN, /* These two give 0 where a is 0, whatever b is. They serve gradients, and have none. */
+  NNTC_QUOTIENT_NO_NAN,
+} nntc_combination;
 
 nntc_value nntc_scale(nntc_graph *g, nntc_value x, float factor);
 nntc_value nntc_add(nntc_graph *g, nntc_value a, nntc_value b); /* Either may be absent, which gives the other. */
@@ -75,10 +83,12 @@ nntc_value nntc_sum_of_squares(nntc_graph *g, nntc_value x, double factor);
 nntc_value nntc_activate(nntc_graph *g, nntc_value x, nntc_activation activation);
 nntc_value nntc_activation_gradient(nntc_graph *g, nntc_value dy, nntc_value saved, nntc_activation activation);
 bool nntc_op_is_relu(const nntc_op *op);
+bool nntc_op_is_sigmoid(const nntc_op *op);
 bool nntc_op_is_relu_gradient(const nntc_op *op);
 
-/* softmax.c: along the last axis. */
+/* softmax.c: along the last axis. A row that is all minus infinity gives zeros. */
 nntc_value nntc_softmax(nntc_graph *g, nntc_value x);
+bool nntc_op_is_softmax(const nntc_op *op);
 
 /* clip.c */
 nntc_value nntc_clip(nntc_graph *g, nntc_value x, nntc_interval bounds);
@@ -198,9 +208,12 @@ typedef struct {
 } nntc_augmentation;
 
 nntc_value nntc_augment(nntc_graph *g, nntc_value x, nntc_augmentation augmentation);
+/* Moves a label as the image that `output` was computed from has moved, if the label has pixels too.
+ * With has_classes, its last axis is one of classes. */
+nntc_value nntc_augment_label(nntc_graph *g, nntc_value output, nntc_value label, bool has_classes);
 
 /* preprocess.c. These have no gradient. */
-nntc_value nntc_rescale_to_unit(nntc_graph *g, nntc_value x); /* By the extremes of the whole batch. */
+nntc_value nntc_rescale_to_unit(nntc_graph *g, nntc_value x, bool per_sample); /* Else by the extremes of the batch. */
 /* Each sample to mean 0 and a standard deviation of 1, or of the square root of its size. */
 nntc_value nntc_standardize(nntc_graph *g, nntc_value x, bool unit_variance);
 
@@ -208,11 +221,12 @@ nntc_value nntc_standardize(nntc_graph *g, nntc_value x, bool unit_variance);
 nntc_value nntc_custom_op(nntc_graph *g, const nntc_op_descriptor *descriptor, const nntc_value *inputs, size_t count,
                           nntc_shape result);
 
-/* loss.c. Each gives a scalar. The cross-entropies also take the probabilities that the logits stand for. */
+/* loss.c. Each gives a scalar. The cross-entropies also take the probabilities that the logits stand for.
+ * The softmax cross-entropy and the divergence are sums over each sample, averaged over those that have a label. */
 nntc_value nntc_mean_squared_error(nntc_graph *g, nntc_value x, nntc_value label);
 nntc_value nntc_softmax_cross_entropy(nntc_graph *g, nntc_value logits, nntc_value probabilities, nntc_value label);
 nntc_value nntc_sigmoid_cross_entropy(nntc_graph *g, nntc_value logits, nntc_value probabilities, nntc_value label);
-nntc_value nntc_divergence(nntc_graph *g, nntc_value x, nntc_value label); /* Kullback and Leibler's, summed. */
+nntc_value nntc_divergence(nntc_graph *g, nntc_value x, nntc_value label); /* Kullback and Leibler's. */
 nntc_value nntc_constant_derivative(nntc_graph *g, nntc_value x);          /* 1, and so is its gradient everywhere. */
 
 /* update.c */

@@ -3,23 +3,33 @@
 
 #include "tensor/ops/ops.h"
 
-static void rescale_run(const nntc_call *call) {
-  const float *x = call->in[0]->data;
-  const int64_t count = nntc_tensor_elements(call->in[0]);
+static void rescale(float *y, const float *x, int64_t count) {
   float low = x[0], high = x[0];
   for (int64_t i = 1; i < count; i++) {
     low = x[i] < low ? x[i] : low;
     high = x[i] > high ? x[i] : high;
   }
   const double scale = high > low ? 1 / ((double)high - low) : 0;
-  for (int64_t i = 0; i < count; i++) nntc_floats(call->out[0])[i] = (float)(((double)x[i] - low) * scale);
+  for (int64_t i = 0; i < count; i++) y[i] = (float)(((double)x[i] - low) * scale);
+}
+
+static void rescale_run(const nntc_call *call) {
+  const int64_t count = nntc_tensor_elements(call->in[0]);
+  const int64_t size = *(const bool *)call->params ? count / call->in[0]->shape.dims[0] : count;
+  for (int64_t at = 0; at < count; at += size)
+    rescale(nntc_floats(call->out[0]) + at, nntc_floats(call->in[0]) + at, size);
 }
 
 static const nntc_op_type rescale_to_unit = {
-    .name = "normalization", .run = rescale_run, .layout = NNTC_NEEDS_ONE_LAYOUT, .in_place = NNTC_OPERAND(0)};
+    .name = "normalization",
+    .params_size = sizeof(bool),
+    .run = rescale_run,
+    .layout = NNTC_NEEDS_ONE_LAYOUT,
+    .in_place = NNTC_OPERAND(0),
+};
 
-nntc_value nntc_rescale_to_unit(nntc_graph *g, nntc_value x) {
-  return NNTC_EMIT(g, &rescale_to_unit, .in = {x}, .mixes_samples = true);
+nntc_value nntc_rescale_to_unit(nntc_graph *g, nntc_value x, bool per_sample) {
+  return NNTC_EMIT(g, &rescale_to_unit, .in = {x}, .params = &per_sample, .mixes_samples = !per_sample);
 }
 
 static void standardize_samples(const void *job, int64_t begin, int64_t end) {

@@ -38,3 +38,5 @@ static const nntc_op_type softmax = {
 };
 
 nntc_value nntc_softmax(nntc_graph *g, nntc_value x) { return NNTC_EMIT(g, &softmax, .in = {x}); }
+
+bool nntc_op_is_softmax(const nntc_op *op) { return op->type == &softmax; }

@@ -31,6 +31,14 @@ static update_job prepare_job(const nntc_call *call) {
                        .momentum = (float)p->momentum}};
 }
 
+/* Whether an earlier update of this step has failed. The step then changes nothing more. */
+static bool has_failed(const nntc_call *call) { return call->step->not_finite && *call->step->not_finite; }
+
+static void note_result(const nntc_call *call, bool is_finite) {
+  const update_params *p = call->params;
+  if (!is_finite && call->step->not_finite) __atomic_store_n(call->step->not_finite, &p->variable, __ATOMIC_RELAXED);
+}
+
 static float *part_of(const update_job *job, int operand, int64_t begin) {
   float *data = job->call->in[operand]->data;
   return data ? data + begin : NULL;
@@ -38,19 +46,22 @@ static float *part_of(const update_job *job, int operand, int64_t begin) {
 
 static void sgd_range(const void *context, int64_t begin, int64_t end) {
   const update_job *job = context;
-  job->call->device->kernels->sgd(&job->step, part_of(job, WEIGHT, begin), part_of(job, FIRST_MOMENT, begin),
-                                  part_of(job, GRADIENT, begin), end - begin);
+  note_result(job->call, job->call->device->kernels->sgd(&job->step, part_of(job, WEIGHT, begin),
+                                                         part_of(job, FIRST_MOMENT, begin),
+                                                         part_of(job, GRADIENT, begin), end - begin));
 }
 
 static void sgd_run(const nntc_call *call) {
+  if (has_failed(call)) return;
   const update_job job = prepare_job(call);
   nntc_threads_split(call->device->threads, nntc_tensor_elements(call->in[WEIGHT]), 3, sgd_range, &job);
 }
 
 static void adam_range(const void *context, int64_t begin, int64_t end) {
   const update_job *job = context;
-  job->call->device->kernels->adam(&job->step, part_of(job, WEIGHT, begin), part_of(job, FIRST_MOMENT, begin),
-                                   part_of(job, SECOND_MOMENT, begin), part_of(job, GRADIENT, begin), end - begin);
+  note_result(job->call, job->call->device->kernels->adam(
+                             &job->step, part_of(job, WEIGHT, begin), part_of(job, FIRST_MOMENT, begin),
+                             part_of(job, SECOND_MOMENT, begin), part_of(job, GRADIENT, begin), end - begin));
 }
 
 /* For moments in a small dtype, which pass through floats a block at a time. */
@@ -64,8 +75,8 @@ static void adam_blocks(const void *context, int64_t begin, int64_t end) {
     float moments[2][NNTC_MOMENT_BLOCK];
     if (count < NNTC_MOMENT_BLOCK) memset(moments, 0, sizeof moments);
     for (int i = 0; i < 2; i++) nntc_dtype_read(dtype, call->in[FIRST_MOMENT + i]->data, first, count, moments[i]);
-    call->device->kernels->adam(&job->step, part_of(job, WEIGHT, first), moments[0], moments[1],
-                                part_of(job, GRADIENT, first), count);
+    note_result(call, call->device->kernels->adam(&job->step, part_of(job, WEIGHT, first), moments[0], moments[1],
+                                                  part_of(job, GRADIENT, first), count));
     const uint64_t bits = nntc_random_bits(key, (uint64_t)first);
     for (int i = 0; i < 2; i++) {
       char *block = (char *)call->in[FIRST_MOMENT + i]->data + nntc_dtype_bytes(dtype, first);
@@ -76,6 +87,7 @@ static void adam_blocks(const void *context, int64_t begin, int64_t end) {
 
 /* Both bias corrections fold into the rate. PyTorch's formula then differs only by a factor on epsilon. */
 static void adam_run(const nntc_call *call) {
+  if (has_failed(call)) return;
   const update_params *p = call->params;
   const nntc_adam_settings *adam = &p->adam;
   const int64_t missed = call->step->missed_steps ? call->step->missed_steps[p->variable] : 0;
@@ -114,24 +126,27 @@ static const nntc_op_type adam = {
 };
 
 static void sparse_sgd_run(const nntc_call *call) {
+  if (has_failed(call)) return;
   enum { INDICES = 1, ROWS };
   const nntc_update_step step = {.clip = 1, .learning_rate = (float)call->step->learning_rate};
   const int64_t width = nntc_shape_last(&call->in[WEIGHT]->shape);
   for (int64_t i = 0, count = nntc_tensor_elements(call->in[INDICES]); i < count; i++) {
     float *row = nntc_floats(call->in[WEIGHT]) + (int64_t)nntc_floats(call->in[INDICES])[i] * width;
-    call->device->kernels->sgd(&step, row, NULL, nntc_floats(call->in[ROWS]) + i * width, width);
+    note_result(call, call->device->kernels->sgd(&step, row, NULL, nntc_floats(call->in[ROWS]) + i * width, width));
   }
 }
 
-static const nntc_op_type sparse_sgd = {.name = "sparse_sgd", .run = sparse_sgd_run, .updated_inputs = 1};
+static const nntc_op_type sparse_sgd = {
+    .name = "sparse_sgd", .params_size = sizeof(update_params), .run = sparse_sgd_run, .updated_inputs = 1};
 
 /* Momentum and decay move the unused rows too, and clipping needs their sums. */
 void nntc_sgd_update(nntc_graph *g, const nntc_update *update, nntc_value velocity, double momentum) {
+  const update_params params = {update->max_norm, update->decay, momentum, .variable = update->variable};
   if (update->sparse.rows && !velocity && update->decay == 0 && !update->squared_norm) {
-    nntc_emit_op(g, (nntc_op){&sparse_sgd, {update->weight, update->sparse.indices, update->sparse.rows}});
+    nntc_emit_op(
+        g, (nntc_op){&sparse_sgd, {update->weight, update->sparse.indices, update->sparse.rows}, .params = &params});
     return;
   }
-  const update_params params = {update->max_norm, update->decay, .momentum = momentum};
   nntc_emit_op(
       g, (nntc_op){&sgd, {update->weight, velocity, 0, update->gradient, update->squared_norm}, .params = &params});
 }

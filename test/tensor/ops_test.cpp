@@ -86,7 +86,7 @@ TEST(Ops, PreprocessingRescalesTheBatchAndStandardizesEachSample) {
   const Floats x = {1, 2, 3, 6, 5, 5, 5, 5};
   const double deviation = std::sqrt(3.5);
   const auto preprocess = [](Step &s, nntc_value x) {
-    return Values{nntc_rescale_to_unit(s.g, x), nntc_standardize(s.g, x, true), nntc_standardize(s.g, x, false)};
+    return Values{nntc_rescale_to_unit(s.g, x, false), nntc_standardize(s.g, x, true), nntc_standardize(s.g, x, false)};
   };
   CheckOp({2, 2, 1, 2}, x, preprocess,
           {{0, 0.2, 0.4, 1, 0.8, 0.8, 0.8, 0.8},

@@ -30,4 +30,11 @@ static void divide(float *y, const float *a, const float *b, int64_t count) {
   }
 }
 
+static void chain_rule(float *y, const float *dy, const float *b, int64_t count, bool divides) {
+  for (int64_t i = 0; i < count; i += LANES) {
+    const vfloat above = vload_n(dy + i, count - i), factor = vload_n(b + i, count - i);
+    vstore_n(y + i, vkeep(above != 0, divides ? above / factor : above * factor), count - i);
+  }
+}
+
 #endif

@@ -1,13 +1,13 @@
-/* Softmax along rows, and its gradient. */
+/* Softmax along rows, and its gradient. A row that is all minus infinity gives zeros. */
 #ifndef NNTC_TENSOR_KERNELS_SIMD_SOFTMAX_H
 #define NNTC_TENSOR_KERNELS_SIMD_SOFTMAX_H
 
-#include <math.h>
+#include <float.h>
 
 #include "tensor/kernels/simd/functions.h"
 
 INLINE float largest_of_row(const float *x, int64_t columns) {
-  vfloat largest = vsplat(-INFINITY);
+  vfloat largest = vsplat(-FLT_MAX);
   int64_t i = 0;
   for (; i + LANES <= columns; i += LANES) largest = vmax(largest, vload(x + i));
   if (i < columns) largest = vmax(largest, vselect(vfirst_lanes(columns - i), vload_part(x + i, columns - i), largest));
@@ -30,7 +30,8 @@ static void softmax(float *y, const float *x, int64_t rows, int64_t columns) {
     count = nntc_min(rows, rows_per_pass(columns));
     for (int64_t row = 0; row < count; row++) of_row[row] = largest_of_row(x + row * columns, columns);
     for (int64_t row = 0; row < count; row++) {
-      of_row[row] = 1 / exponentiate_row(y + row * columns, x + row * columns, columns, of_row[row]);
+      const float sum = exponentiate_row(y + row * columns, x + row * columns, columns, of_row[row]);
+      of_row[row] = 1 / larger(FLT_MIN, sum);
     }
     for (int64_t row = 0; row < count; row++) {
       float *to = y + row * columns;

@@ -34,6 +34,7 @@ const nntc_kernels ISA_KERNELS = {
     .scaled_difference = scaled_difference,
     .multiply = multiply,
     .divide = divide,
+    .chain_rule = chain_rule,
     .activate = activate,
     .activation_gradient = activation_gradient,
     .pack_signs = pack_signs,
