@@ -50,16 +50,12 @@ static bool may_be_bin(const char *start, size_t bytes) {
 /* `start` is padded with zeros. */
 static bool has_format(const nntc_output *output, const char *path, const char *start, size_t bytes) {
   switch (output->format) {
-    case NNTC_OUTPUT_SAFETENSORS:
-      return is_safetensors(start) || nntc_ends_with(path, ".safetensors");
-    case NNTC_OUTPUT_BIN:
-      return may_be_bin(start, bytes);
-    case NNTC_OUTPUT_ARRAY:
-      return starts_with(start, "\x93NUMPY") && strstr(start + 10, "'<f4'");
+    case NNTC_OUTPUT_SAFETENSORS: return is_safetensors(start) || nntc_ends_with(path, ".safetensors");
+    case NNTC_OUTPUT_BIN: return may_be_bin(start, bytes);
+    case NNTC_OUTPUT_ARRAY: return starts_with(start, "\x93NUMPY") && strstr(start + 10, "'<f4'");
     case NNTC_OUTPUT_INI:
       return nntc_ends_with(path, ".ini") || (is_text(start, bytes) && (start[0] == '[' || strstr(start, "\n[")));
-    default:
-      return starts_with(start, output->signature);
+    default: return starts_with(start, output->signature);
   }
 }
 
@@ -178,13 +174,19 @@ static bool supersedes(const old_file *a, const old_file *b) {
 static nntc_status choose_backup(nntc_output *output, const old_file *old, bool is_valuable) {
   old_file previous, numbered;
   NNTC_TRY(name_backup(output, 0, &previous));
-  const bool previous_is_free = !previous.exists || (previous.has_format && !previous.known.is_input);
-  if (!is_valuable && previous_is_free) return NNTC_OK;
+  const bool may_replace_previous =
+      !previous.exists || (previous.has_format && !previous.known.is_input && !previous.known.is_of_this_run);
+  bool previous_is_best =
+      advantage(&previous.contents, &old->contents, false) && advantage(&previous.contents, &output->contents, false);
+  if (!is_valuable && may_replace_previous && !previous_is_best) return NNTC_OK;
   for (int number = 1; number <= MOST_BACKUPS; number++) {
     NNTC_TRY(name_backup(output, number, &numbered));
     if (!numbered.exists || (supersedes(old, &numbered) && !numbered.known.is_input)) return NNTC_OK;
     const bool is_bin = output->format == NNTC_OUTPUT_BIN; /* These hold no scores to compare. */
-    if (previous_is_free && (is_bin || supersedes(&numbered, old))) return name_backup(output, 0, &previous);
+    previous_is_best &= !supersedes(&numbered, &previous);
+    if (may_replace_previous && !previous_is_best && (is_bin || supersedes(&numbered, old))) {
+      return name_backup(output, 0, &previous);
+    }
   }
   return NNTC_FAIL(NNTC_IO_ERROR, "it has too many backups");
 }

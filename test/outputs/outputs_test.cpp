@@ -63,7 +63,8 @@ TEST_F(Outputs, ACheckpointSurvivesAShorterRunAndPlainWeights) {
   for (const char *steps : {"1", "3", "2"}) Succeed(std::string("train m.ini --checkpoint c --steps ") + steps);
   EXPECT_EQ(Holder(longer), "c.1");
 
-  for (const char *command : {"train m.ini --resume c.1 --save c.1", "quantize m.ini --load c --dtype fp32 --save c.1"}) {
+  for (const char *command :
+       {"train m.ini --resume c.1 --save c.1", "quantize m.ini --load c --dtype fp32 --save c.1"}) {
     EXPECT_THAT(Nntc(command).err, HasSubstr("it holds a checkpoint"));
   }
   EXPECT_EQ(Holder(longer), "c.1");
@@ -81,8 +82,8 @@ TEST_F(Outputs, DivergedWeightsReplaceNothing) {
   Succeed("train m.ini --save w --checkpoint c --set Model.batch_size=200");
   const std::string weights = folder.Read("w"), checkpoint = folder.Read("c");
   folder.Write("plain.ini", IniText(Words("").replace(Words("").find("valid_set"), 9, "test_set")));
-  for (const char *options : {"--load w --set Model.save_path=w", "--save w --steps 1",
-                              "--resume c --checkpoint c --set Model.epochs=30"}) {
+  for (const char *options :
+       {"--load w --set Model.save_path=w", "--save w --steps 1", "--resume c --checkpoint c --set Model.epochs=30"}) {
     const Outcome run = Nntc(std::string("train plain.ini ") + options + kRuinousRate);
     EXPECT_EQ(run.status, 1);
     EXPECT_THAT(run.err, HasSubstr("diverged"));
@@ -93,7 +94,8 @@ TEST_F(Outputs, DivergedWeightsReplaceNothing) {
 
 TEST_F(Outputs, WeightsThatDivergeOnTheCallersBatchesLeaveTheEarlierSaveBeside) {
   for (const char *name : {"w.safetensors", "w.bin"}) {
-    Model model = Compiled(Words(folder / "") + "[LearningRateScheduler] type=step learning_rate=0.01,1e30 iteration=1");
+    Model model =
+        Compiled(Words(folder / "") + "[LearningRateScheduler] type=step learning_rate=0.01,1e30 iteration=1");
     model.RandomStep(25, 1);
     ASSERT_OK(model.Save(folder / name));
     const std::string good = folder.Read(name);
@@ -150,9 +152,10 @@ TEST_F(Outputs, NoOutputReplacesAFileOfAnotherKind) {
                                                      {"m.ini", folder.Read("m.ini")}};
   for (const auto &[name, bytes] : others) {
     folder.Write(name, bytes);
-    for (const char *command : {"train m.ini --save ", "train m.ini --checkpoint ", "train m.ini --history ",
-                                "train m.ini --svg ", "plan m.ini --svg ", "quantize m.ini --load w --dtype qint8 --save ",
-                                "predict m.ini --load w --input x.npy --output "}) {
+    for (const char *command :
+         {"train m.ini --save ", "train m.ini --checkpoint ", "train m.ini --history ", "train m.ini --svg ",
+          "plan m.ini --svg ", "quantize m.ini --load w --dtype qint8 --save ",
+          "predict m.ini --load w --input x.npy --output "}) {
       const Outcome run = Nntc(command + name);
       EXPECT_NE(run.status, 0) << command << name;
       EXPECT_THAT(run.err, Not(HasSubstr("epoch 1")));
@@ -164,9 +167,10 @@ TEST_F(Outputs, NoOutputReplacesAFileOfAnotherKind) {
 TEST_F(Outputs, ExactWeightsSurviveTheirOwnLossyCopy) {
   Succeed("train m.ini --save w");
   const std::string exact = folder.Read("w");
-  for (const char *command : {"quantize m.ini --dtype bcq1", "quantize m.ini --activations qint8",
-                              "train m.ini --set h.trainable=false --set Model.frozen_dtype=bcq1",
-                              "train m.ini --save-dtype fp16", "train m.ini --set h.trainable=false --save-trained-only"}) {
+  for (const char *command :
+       {"quantize m.ini --dtype bcq1", "quantize m.ini --activations qint8",
+        "train m.ini --set h.trainable=false --set Model.frozen_dtype=bcq1", "train m.ini --save-dtype fp16",
+        "train m.ini --set h.trainable=false --save-trained-only"}) {
     const Outcome run = Nntc(command + std::string(" --load w --save ./w"));
     EXPECT_EQ(run.status, 1) << command;
     EXPECT_THAT(run.err, testing::AllOf(HasSubstr("choose another name"), Not(HasSubstr("epoch 1"))));
@@ -193,7 +197,9 @@ TEST_F(Outputs, AnAppThatSavesEveryDayKeepsFewFiles) {
       const Array samples = RandomArray({50, 4}, day % 10);
       Model model = Compiled(Words(folder / "") + Dataset(folder, "train_set", samples, LargestOfThree(samples)) +
                              "[Model] epochs=2 save_path=" + folder / name);
-      if (day) ASSERT_OK(model.Load({folder / name}));
+      if (day) {
+        ASSERT_OK(model.Load({folder / name}));
+      }
       ASSERT_OK(model.Train());
     }
     const Strings names = folder.Names();

@@ -9,7 +9,9 @@ namespace {
 class RandomCommands : public ClassifierTest, public testing::WithParamInterface<uint32_t> {
  protected:
   std::string Pick(const Strings &choices) { return choices[random() % choices.size()]; }
-  std::string Name() { return Pick({"a", "a", "a", "b", "b", "c", "a.1", "a.previous", "x.npy", "m.ini", "notes"}); }
+  std::string Name() {
+    return random() % 6 ? Pick({"a", "a", "b", "c"}) : Pick({"a.1", "a.previous", "x.npy", "m.ini", "notes"});
+  }
 
   std::string Input(const std::string &option) {
     reads.push_back(Name());
@@ -20,15 +22,16 @@ class RandomCommands : public ClassifierTest, public testing::WithParamInterface
     const uint32_t kind = random() % 10;
     if (kind == 0) return "predict m.ini --input x.npy" + Input("--load") + " --output " + Name();
     if (kind == 1) return "plan m.ini --svg " + Name();
-    if (kind == 2) return "quantize m.ini --no-eval --dtype " + Pick({"fp32", "bcq1"}) + Input("--load") + " --save " + Name();
+    if (kind == 2)
+      return "quantize m.ini --no-eval --dtype " + Pick({"fp32", "bcq1"}) + Input("--load") + " --save " + Name();
     std::string command = "train m.ini --seed " + Pick({"1", "2"}) + " --set Model.epochs=" + Pick({"1", "2", "6"});
     command += " --set LearningRateScheduler.learning_rate=" + Pick({"0.02", "0.02", "0.02", "3", "1e30"});
     if (random() % 4 == 0) command += " --steps " + Pick({"0", "3", "12"});
     if (random() % 6 == 0) command += " --save-dtype qint4";
     if (random() % 3 == 0) command += Input("--load");
     for (uint32_t outputs = 1 + random() % 2; outputs > 0; outputs--) {
-      command += Pick({" --save ", " --save ", " --save ", " --checkpoint ", " --set Model.save_path=",
-                       " --set Model.save_best_path=", " --history "});
+      command += Pick({" --save ", " --save ", " --save ", " --checkpoint ",
+                       " --set Model.save_path=", " --set Model.save_best_path=", " --history "});
       command += Name();
     }
     return command;
@@ -45,7 +48,8 @@ class RandomCommands : public ClassifierTest, public testing::WithParamInterface
       Worth &worth = worths[bytes];
       const bool is_exact = bytes.find("nntc.checksum") != bytes.npos && bytes.find("nntc.tensor.") == bytes.npos;
       if (is_exact) worth.loss = Nntc("eval m.ini --json --load " + name).Number("loss");  // Whatever is saved loads.
-      if (const size_t at = bytes.find(key); at != bytes.npos) worth.checkpoint_steps = std::stol(bytes.substr(at + key.size()));
+      if (const size_t at = bytes.find(key); at != bytes.npos)
+        worth.checkpoint_steps = std::stol(bytes.substr(at + key.size()));
     }
     return worths[bytes];
   }
@@ -68,6 +72,7 @@ TEST_P(RandomCommands, LoseNoInputAndNoBetterFile) {
   folder.Write("notes", "Do not lose this.\n");
   std::map<std::string, std::string> fixed;
   for (const std::string &name : folder.Names()) fixed[name] = folder.Read(name);
+  Succeed("train m.ini --steps 10 --save a --set Model.save_path=b");
   Worth best;
   std::string history;
   int succeeded = 0;

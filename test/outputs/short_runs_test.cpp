@@ -31,7 +31,8 @@ class ShortRuns : public testing::Test {
       double sum = 0, squares = 0;
       for (int64_t sample = first; sample < last; sample++) {
         double y = weights.at("fc.bias").values[unit];
-        for (int i = 0; i < 4; i++) y += double{weights.at("fc.weight").values[4 * unit + i]} * inputs.values[4 * sample + i];
+        for (int i = 0; i < 4; i++)
+          y += double{weights.at("fc.weight").values[4 * unit + i]} * inputs.values[4 * sample + i];
         sum += y;
         squares += y * y;
       }
@@ -86,15 +87,18 @@ TEST_F(ShortRuns, PretrainedStatisticsAreReplacedUnlessTheirMomentumIsGivenOrThe
   ASSERT_OK(source.Save(folder / "w.safetensors"));
   ASSERT_OK(source.Save(folder / "w.bin"));
   const Floats batch_mean = TrueStatistics(source.Weights(), 0, 16).first;
-  for (const auto &[file, keys, kept] : {std::tuple{"w.safetensors", "", 0.0}, {"w.safetensors", "[bn] momentum=0.9", 0.9},
-                                         {"w.bin", "", 0.99}}) {
+  for (const auto &[file, keys, kept] :
+       {std::tuple{"w.safetensors", "", 0.0}, {"w.safetensors", "[bn] momentum=0.9", 0.9}, {"w.bin", "", 0.99}}) {
     Model model = Compiled(Words() + "[train_set] shuffle=false " + keys);
     ASSERT_OK(model.Load({folder / file}));
     ASSERT_OK(nntc_model_train_steps(model, 1, nullptr, nullptr));
     Floats averaged;
     for (const float mean : batch_mean) averaged.push_back(kept * 1000 + (1 - kept) * mean);
-    if (kept == 0) ExpectTrueStatistics(model.Weights());
-    if (kept > 0) EXPECT_THAT(model.Weights()["bn.running_mean"].values, Pointwise(FloatNear(1e-3), averaged));
+    if (kept == 0) {
+      ExpectTrueStatistics(model.Weights());
+    } else {
+      EXPECT_THAT(model.Weights()["bn.running_mean"].values, Pointwise(FloatNear(1e-3), averaged));
+    }
   }
 }
 
@@ -158,12 +162,15 @@ TEST_F(ShortRuns, EachRunDrawsNewMasksAndANewOrder) {
     const std::string words = "[Model] loss=mse [Optimizer] type=sgd learning_rate=0.01" +
                               Dataset(folder, "train_set", identity, {{8, 1}, Floats(8, 1)}) +
                               "[drop] type=dropout input_shape=8 [fc] type=fully_connected unit=1 disable_bias=true "
-                              "weight_initializer=zeros " + keys;
+                              "weight_initializer=zeros " +
+                              keys;
     const auto one_step = [](const nntc_progress &) { return false; };
     Model kept = Compiled(words);
     for (int run = 0; run < 60; run++) {
       Model reloaded = Compiled(words);
-      if (run) ASSERT_OK(reloaded.Load({folder / "w"}));
+      if (run) {
+        ASSERT_OK(reloaded.Load({folder / "w"}));
+      }
       ASSERT_OK(reloaded.Train(one_step));
       ASSERT_OK(reloaded.Save(folder / "w"));
       ASSERT_OK(kept.Train(one_step));
