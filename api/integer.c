@@ -1,22 +1,44 @@
+#include <string.h>
+
 #include "api/handles.h"
 #include "nntrainer-c/integer/quantize_model.h"
+#include "nntrainer-c/training/finalize.h"
 
 nntc_status nntc_model_quantize(nntc_model *model, const nntc_integer_options *options, const char *path) {
-  NNTC_REQUIRE_COMPILED(model);
+  NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE_GIVEN(path);
-  NNTC_REQUIRE(options && options->struct_size == sizeof *options,
+  nntc_integer_options o = {0};
+  NNTC_REQUIRE(options && (options->struct_size == sizeof o ||
+                           options->struct_size == offsetof(nntc_integer_options, input_paths)),
                "the options are null, or their struct_size is wrong");
-  NNTC_REQUIRE(options->activations && nntc_code_type_named(options->activations),
-               "activations must be qint8, uint8 or qint16");
-  NNTC_REQUIRE((unsigned)options->calibration <= NNTC_CALIBRATE_LEAST_ERROR, "there is no such calibration");
-  NNTC_REQUIRE(options->samples >= (options->inputs ? 1 : 0), "there are no samples");
-  for (size_t i = 0; i < options->source_count; i++) {
-    NNTC_REQUIRE(options->sources && options->sources[i], "a source is null");
-  }
-  return nntc_engine_quantize(model->engine, options, path);
+  memcpy(&o, options, options->struct_size);
+  NNTC_REQUIRE(o.activations && nntc_code_type_named(o.activations), "activations must be qint8, uint8 or qint16");
+  NNTC_REQUIRE((unsigned)o.calibration <= NNTC_CALIBRATE_MIN_MAX, "there is no such calibration");
+  NNTC_REQUIRE(o.flags <= (NNTC_INTEGER_FORCE | NNTC_INTEGER_UNIFORM), "a flag is unknown");
+  NNTC_REQUIRE(o.samples >= (o.inputs ? 1 : 0), "there are no samples");
+  NNTC_REQUIRE(!o.source_count || nntc_all_given(o.sources, o.source_count), "a source is null");
+  const size_t ports = model->engine->report.ports[NNTC_PORT_INPUT].count;
+  NNTC_REQUIRE(!o.input_paths || nntc_all_given(o.input_paths, ports), "an input path is null");
+  NNTC_REQUIRE(!o.input_paths || !o.inputs, "give inputs or input_paths, not both");
+  if (!o.source_count) NNTC_TRY(nntc_run_prepare_to_save(nntc_run_of(model)));
+  return nntc_engine_quantize(model->engine, &o, path);
+}
+
+static const nntc_quantization_report *report_of(const nntc_model *model) {
+  return model && model->engine ? model->engine->saved.quantization : NULL;
+}
+
+const nntc_quantization_info *nntc_model_quantization(const nntc_model *model) {
+  const nntc_quantization_report *report = report_of(model);
+  return report ? &report->info : NULL;
+}
+
+const nntc_wide_tensor_info *nntc_model_wide_tensor(const nntc_model *model, size_t index) {
+  const nntc_quantization_report *report = report_of(model);
+  return report && index < report->wide_tensors.count ? &report->wide_tensors.items[index] : NULL;
 }
 
 const nntc_quantized_layer_info *nntc_model_quantized_layer(const nntc_model *model, size_t index) {
-  return model && model->engine && index < model->engine->saved.layers.count ? &model->engine->saved.layers.items[index]
-                                                                             : NULL;
+  const nntc_quantization_report *report = report_of(model);
+  return report && index < report->layers.count ? &report->layers.items[index] : NULL;
 }

@@ -35,10 +35,11 @@ static bool is_activation_dtype(const char *text) {
 }
 
 int calibration_named(const char *name) {
-  static const char *const names[] = {[NNTC_CALIBRATE_MIN_MAX] = "min-max",
+  static const char *const names[] = {[NNTC_CALIBRATE_ROBUST] = "robust",
+                                      [NNTC_CALIBRATE_MIN_MAX] = "min-max",
                                       [NNTC_CALIBRATE_PERCENTILE] = "percentile",
                                       [NNTC_CALIBRATE_LEAST_ERROR] = "least-error"};
-  int which = NNTC_CALIBRATE_LEAST_ERROR;
+  int which = NNTC_CALIBRATE_MIN_MAX;
   while (which >= 0 && strcmp(name, names[which]) != 0) which--;
   return which;
 }
@@ -73,10 +74,12 @@ static const struct {
     [OPTION_FLOAT_ISLANDS] = {"--float-islands",
                               .help = "Let ops with no integer kernel run in floats, and list them."},
     [OPTION_CALIBRATION] = {"--calibration", "M",
-                            "How ranges are chosen: min-max (default), percentile or least-error.", is_calibration,
-                            "min-max, percentile or least-error"},
-    [OPTION_CALIBRATION_SAMPLES] = {"--calibration-samples", "N", "How many of [train_set] to use. Default: 1024.",
+                            "How ranges are chosen: robust (default), min-max, percentile or least-error.",
+                            is_calibration, "robust, min-max, percentile or least-error"},
+    [OPTION_CALIBRATION_SAMPLES] = {"--calibration-samples", "N", "How many samples to calibrate on. Default: 1024.",
                                     is_sample_count, "a whole number above 0"},
+    [OPTION_UNIFORM] = {"--uniform", .help = "Keep no tensor in 16 bits or in floats, whatever that costs."},
+    [OPTION_FORCE] = {"--force", .help = "Save the integer model even if it is far worse than the float one."},
     [OPTION_MERGE_LORA] = {"--merge-lora", .help = "Add LoRA adapters into their weights in that file."},
     [OPTION_SAVE_TRAINED_ONLY] = {"--save-trained-only", .help = "Leave frozen weights out of that file."},
     [OPTION_NO_EVAL] = {"--no-eval", .help = "Only convert, even if there is a dataset to evaluate on."},
@@ -149,11 +152,15 @@ static int take_option(const command *cmd, int count, char **words, int *at, arg
 }
 
 static int check_complete(const command *cmd, const arguments *args) {
-  static const option needs[][2] = {
-      {OPTION_CHECKPOINT_EVERY, OPTION_CHECKPOINT},    {OPTION_LOAD_PARTIAL, OPTION_LOAD},
-      {OPTION_SAVE_TRAINED_ONLY, OPTION_SAVE},         {OPTION_MERGE_LORA, OPTION_SAVE},
-      {OPTION_FLOAT_ISLANDS, OPTION_ACTIVATIONS},      {OPTION_CALIBRATION, OPTION_ACTIVATIONS},
-      {OPTION_CALIBRATION_SAMPLES, OPTION_ACTIVATIONS}};
+  static const option needs[][2] = {{OPTION_CHECKPOINT_EVERY, OPTION_CHECKPOINT},
+                                    {OPTION_LOAD_PARTIAL, OPTION_LOAD},
+                                    {OPTION_SAVE_TRAINED_ONLY, OPTION_SAVE},
+                                    {OPTION_MERGE_LORA, OPTION_SAVE},
+                                    {OPTION_FLOAT_ISLANDS, OPTION_ACTIVATIONS},
+                                    {OPTION_CALIBRATION, OPTION_ACTIVATIONS},
+                                    {OPTION_CALIBRATION_SAMPLES, OPTION_ACTIVATIONS},
+                                    {OPTION_UNIFORM, OPTION_ACTIVATIONS},
+                                    {OPTION_FORCE, OPTION_ACTIVATIONS}};
   if (!args->file) return complain("%s needs %s", cmd->name, cmd->operand), misuse(cmd);
   for (option which = 0; which < OPTION_COUNT; which++) {
     if (!(cmd->required & BIT(which)) || has_option(args, which)) continue;
@@ -165,6 +172,10 @@ static int check_complete(const command *cmd, const arguments *args) {
   }
   if ((cmd->accepted & BIT(OPTION_DTYPE)) && !has_option(args, OPTION_DTYPE) && !has_option(args, OPTION_ACTIVATIONS)) {
     return complain("%s needs --dtype T or --activations A", cmd->name), misuse(cmd);
+  }
+  if ((cmd->accepted & BIT(OPTION_DTYPE)) && has_option(args, OPTION_INPUT) && !has_option(args, OPTION_ACTIVATIONS)) {
+    complain("--input needs --activations");
+    return misuse(cmd);
   }
   return check_conflicts(args);
 }

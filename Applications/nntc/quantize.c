@@ -31,6 +31,35 @@ static void print_layers(const nntc_model *model, int width) {
   }
 }
 
+static void print_calibration(const nntc_model *model, int width) {
+  const nntc_quantization_info *info = nntc_model_quantization(model);
+  if (!info) return;
+  const nntc_wide_tensor_info *tensor;
+  for (size_t i = 0; (tensor = nntc_model_wide_tensor(model, i)); i++) {
+    if (!i) puts("\nkept in 16 bits or in floats");
+    print_padded_name(tensor->name, width);
+    puts(tensor->dtype);
+  }
+  printf("\ncalibrated on %lld samples", (long long)info->samples);
+  if (info->outliers) printf(", with %lld outlier%s", (long long)info->outliers, info->outliers > 1 ? "s" : "");
+  printf("\nagainst the float model: output error %.1f%%", 100 * info->output_error);
+  if (info->has_top1_agreement) printf(", top-1 agreement %.1f%%", 100 * info->top1_agreement);
+  putchar('\n');
+}
+
+static json_t *calibration_json(const nntc_model *model) {
+  const nntc_quantization_info *info = nntc_model_quantization(model);
+  if (!info) return NULL;
+  json_t *tensors = json_array();
+  const nntc_wide_tensor_info *t;
+  for (size_t i = 0; (t = nntc_model_wide_tensor(model, i)); i++) {
+    json_array_append_new(tensors, json_pack("{s:s, s:s, s:s}", "name", t->name, "layer", t->layer, "dtype", t->dtype));
+  }
+  return json_pack("{s:I, s:I, s:f, s:o*, s:o}", "samples", (json_int_t)info->samples, "outliers",
+                   (json_int_t)info->outliers, "output_error", info->output_error, "top1_agreement",
+                   info->has_top1_agreement ? json_real(info->top1_agreement) : NULL, "wide_tensors", tensors);
+}
+
 static void print_measures(const char *title, const measures *m) {
   if (!m->metrics.samples && !m->pool_bytes) return;
   printf("%s %s", title, m->metrics.samples ? metrics_phrase(&m->metrics).text : "");
@@ -72,6 +101,7 @@ static void print_table(const nntc_model *model, const outcome *result) {
            bytes_phrase((double)t->bytes).text, 100 * t->relative_error, t->largest_error);
   }
   print_layers(model, width);
+  print_calibration(model, width);
   printf("\nsize: %s, from %s as fp32\n", bytes_phrase(result->bytes).text, bytes_phrase(result->fp32_bytes).text);
   print_measures("before:", &result->before);
   print_measures("after: ", &result->after);
@@ -85,9 +115,10 @@ static json_t *outcome_json(const nntc_model *model, const outcome *result) {
                                              "shape", shape_json(&t->shape), "bytes", (json_int_t)t->bytes,
                                              "relative_error", t->relative_error, "largest_error", t->largest_error));
   }
-  return json_pack("{s:I, s:I, s:o*, s:o*, s:o, s:o*}", "bytes", (json_int_t)result->bytes, "fp32_bytes",
+  return json_pack("{s:I, s:I, s:o*, s:o*, s:o, s:o*, s:o*}", "bytes", (json_int_t)result->bytes, "fp32_bytes",
                    (json_int_t)result->fp32_bytes, "before", measures_json(&result->before), "after",
-                   measures_json(&result->after), "tensors", tensors, "layers", layers_json(model));
+                   measures_json(&result->after), "tensors", tensors, "layers", layers_json(model), "calibration",
+                   calibration_json(model));
 }
 
 /* What is measured is the file, so the model must not quantize it again as it loads. */
@@ -109,7 +140,6 @@ static bool is_measured(const arguments *args, const nntc_model *twin) {
 static nntc_status open_to_measure(const arguments *args, const nntc_model *twin, const char *activations,
                                    values weights, opened_model *fresh) {
   nntc_status status = open_model(args, fresh);
-  if (!weights.count) mute_notices(fresh); /* A mere plan. */
   if (status == NNTC_OK) status = hold_in_fp32(fresh->model, twin);
   if (status == NNTC_OK && activations) status = nntc_model_set(fresh->model, "Model", "activation_dtype", activations);
   return status == NNTC_OK ? compile_and_load(args, fresh->model, NNTC_INFERENCE, weights) : status;
@@ -135,18 +165,11 @@ static nntc_status measure(const arguments *args, const nntc_model *twin, const 
   return status;
 }
 
-/* The budget is for the result. An integer model is planned before anything is saved, and its source may not fit. */
+/* A float model that is too large for the budget is too large to calibrate, and that refusal names the whole need. */
 static nntc_status measure_source(const arguments *args, const nntc_model *twin, measures *result) {
-  const char *activations = option_text(args, OPTION_ACTIVATIONS);
-  if (!activations || !is_measured(args, twin)) return measure(args, twin, NULL, args->of[OPTION_LOAD], result);
-  opened_model planned;
-  nntc_status status = open_to_measure(args, twin, activations, (values){0}, &planned);
-  close_model(&planned);
-  if (status != NNTC_OK) return status;
-  status = measure(args, twin, "fp32", args->of[OPTION_LOAD], result);
-  if (status != NNTC_NO_MEMORY) return status;
-  note("note: the float model is not measured: %s", nntc_last_error());
-  return NNTC_OK;
+  const bool calibrates = has_option(args, OPTION_ACTIVATIONS);
+  const nntc_status status = measure(args, twin, calibrates ? "fp32" : NULL, args->of[OPTION_LOAD], result);
+  return calibrates && status == NNTC_NO_MEMORY ? NNTC_OK : status;
 }
 
 static nntc_status convert(const arguments *args, nntc_model *model) {
@@ -160,18 +183,31 @@ static nntc_status convert(const arguments *args, nntc_model *model) {
                                   dtype,
                                   .samples = (int64_t)option_number(args, OPTION_CALIBRATION_SAMPLES, 0),
                                   .sources = sources.items,
-                                  .source_count = sources.count};
+                                  .source_count = sources.count,
+                                  .input_paths = has_option(args, OPTION_INPUT) ? args->of[OPTION_INPUT].items : NULL,
+                                  .flags = (has_option(args, OPTION_FORCE) ? NNTC_INTEGER_FORCE : 0) |
+                                           (has_option(args, OPTION_UNIFORM) ? NNTC_INTEGER_UNIFORM : 0)};
   if (has_option(args, OPTION_CALIBRATION)) {
     options.calibration = calibration_named(option_text(args, OPTION_CALIBRATION));
   }
   return nntc_model_quantize(model, &options, destination);
 }
 
-/* The source is measured first, since the result may replace it. */
+/* Saving comes after all that the source and the data could fail in. */
 static int quantize(const arguments *args, nntc_model *model) {
   const char *destination = option_text(args, OPTION_SAVE);
   outcome result = {0};
-  if (check_save(args, model)) return EXIT_FAILED;
+  const size_t ports = port_count(model, NNTC_PORT_INPUT);
+  if (has_option(args, OPTION_INPUT) && args->of[OPTION_INPUT].count != ports) {
+    complain("give --input once for each of the model's %zu inputs", ports);
+    return EXIT_USAGE;
+  }
+  const values sources = args->of[OPTION_LOAD];
+  const char *dtype = has_option(args, OPTION_DTYPE) ? option_text(args, OPTION_DTYPE) : "qint8";
+  if (exit_status(nntc_model_convert_weights(model, sources.items, sources.count, destination, dtype,
+                                             save_flags(args) | NNTC_SAVE_DRY_RUN))) {
+    return EXIT_FAILED;
+  }
   if (exit_status(measure_source(args, model, &result.before))) return EXIT_FAILED;
   if (exit_status(convert(args, model))) return EXIT_FAILED;
   note("saved the weights to %s", destination);
@@ -190,13 +226,29 @@ static int quantize(const arguments *args, nntc_model *model) {
   return EXIT_DONE;
 }
 
-/* No weights are loaded into this model, so it keeps no pool, and needs no budget. */
+/* Calibration keeps to the model's budget. Where even the float model does not fit, it is given the least that does,
+ * which calibration refuses in turn, naming all that it needs. */
+static nntc_status compile_unloaded(const arguments *args, nntc_model *model) {
+  const bool calibrates = has_option(args, OPTION_ACTIVATIONS);
+  nntc_status status = calibrates ? nntc_model_compile(model, NNTC_INFERENCE) : NNTC_NO_MEMORY;
+  if (status != NNTC_NO_MEMORY) return status;
+  status = nntc_model_set(model, "Model", "memory_budget", NULL);
+  if (status == NNTC_OK) status = nntc_model_compile(model, NNTC_INFERENCE);
+  if (status != NNTC_OK || !calibrates) return status;
+  size_t least;
+  status = nntc_model_least_budget(model, &least);
+  if (status != NNTC_OK) return status;
+  char budget[24];
+  snprintf(budget, sizeof budget, "%zu", least);
+  return nntc_model_set(model, "Model", "memory_budget", budget);
+}
+
+/* No weights are loaded into this model, so it keeps no pool. */
 int run_quantize(const arguments *args) {
   opened_model unloaded;
   nntc_status status = open_model(args, &unloaded);
-  if (status == NNTC_OK) status = nntc_model_set(unloaded.model, "Model", "memory_budget", NULL);
   if (status == NNTC_OK) status = nntc_model_set(unloaded.model, "Model", "activation_dtype", NULL);
-  if (status == NNTC_OK) status = nntc_model_compile(unloaded.model, NNTC_INFERENCE);
+  if (status == NNTC_OK) status = compile_unloaded(args, unloaded.model);
   const int result = status == NNTC_OK ? quantize(args, unloaded.model) : exit_status(status);
   close_model(&unloaded);
   return result;

@@ -1,7 +1,11 @@
 library_sources += files(
+  'calibrate.c',
+  'output_error.c',
+  'precision.c',
   'quantize_model.c',
   'rewrite.c',
   'roles.c',
+  'samples.c',
   'setup.c',
 )
 

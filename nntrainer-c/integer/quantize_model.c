@@ -1,228 +1,215 @@
 #include "nntrainer-c/integer/quantize_model.h"
 
-#include <float.h>
 #include <math.h>
-#include <string.h>
+#include <stdio.h>
 
-#include "nntrainer-c/integer/histogram.h"
-#include "nntrainer-c/runtime/batches.h"
-#include "nntrainer-c/runtime/feed.h"
+#include "nntrainer-c/integer/calibrate.h"
+#include "nntrainer-c/runtime/budget.h"
 #include "nntrainer-c/runtime/forms.h"
 #include "nntrainer-c/runtime/load.h"
 #include "nntrainer-c/runtime/save.h"
 
-enum { DEFAULT_SAMPLES = 1024, SAMPLES_COMPARED = 32 };
+/* A model that is degraded beyond this is far worse than the float one. */
+#define LARGEST_DEGRADATION 0.5
 
-typedef enum { FINDING_EXTREMES, COUNTING, SHOWING_FLOATS, SHOWING_INTEGERS } phase;
+enum { LAYER_SAMPLES = 32, LAYER_VALUES = 1024 };
 
-/* One sample's output of a layer's last op, from the float model and from the integer one. */
+typedef enum { IGNORING_LAYERS, RECORDING_LAYERS, COMPARING_LAYERS } layer_phase;
+
+/* Evenly spaced values of a layer's output in the float model, over the first samples. */
 typedef struct {
-  float *values[2];
-  int64_t count, capacity;
+  float values[LAYER_VALUES];
+  int64_t seen, total; /* Elements of that output: those of this pass so far, and those that count. */
   double signal, noise;
   bool is_island;
 } layer_record;
 
 typedef struct {
+  nntc_calibrator calibrator;
   nntc_engine *engine;
   const nntc_integer_options *options;
-  nntc_region region;
-  phase phase;
-  nntc_histogram **histograms; /* By variable. */
-  layer_record *layers;        /* By node. */
-  const float **inputs;        /* By port, for samples that the caller gives. */
-  float **outputs;
+  int64_t pool_budget; /* What the calibrator leaves of the memory budget; 0 for none. */
+  layer_phase phase;
+  layer_record *layers; /* By node. */
+  nntc_output_error measured;
 } quantizer;
-
-static nntc_interval *range_of(const quantizer *q, size_t variable) {
-  return q->engine->blueprint.variables.list.items[variable].tensor.data;
-}
-
-static nntc_status see_range(void *self, size_t variable, const float *values, int64_t count) {
-  quantizer *q = self;
-  nntc_interval *range = range_of(q, variable);
-  if (q->phase == COUNTING) nntc_histogram_add(q->histograms[variable], values, count);
-  if (q->phase != FINDING_EXTREMES) return NNTC_OK;
-  const nntc_kernels *kernels = q->engine->blueprint.device.kernels;
-  if (!kernels->all_within(values, count, NNTC_LARGEST_RANGE)) {
-    return NNTC_FAIL(NNTC_NOT_FINITE, "an activation is not finite, or is beyond %g", NNTC_LARGEST_RANGE);
-  }
-  kernels->widen_range(&range->low, &range->high, false, values, count);
-  return NNTC_OK;
-}
 
 static nntc_status see_output(void *self, size_t node, const float *values, int64_t count) {
   quantizer *q = self;
+  if (q->phase == IGNORING_LAYERS) return NNTC_OK;
   layer_record *layer = &q->layers[node];
-  if (q->phase < SHOWING_FLOATS) return NNTC_OK;
-  if (count > layer->capacity) {
-    if (!(layer->values[0] = NNTC_NEW(&q->region, float, 2 * (size_t)count))) return NNTC_NO_MEMORY;
-    layer->values[1] = layer->values[0] + count;
-    layer->capacity = count;
+  const int64_t stride = nntc_ceil_div(layer->total, LAYER_VALUES) | 1;
+  const int64_t end = nntc_min(layer->seen + count, layer->total);
+  for (int64_t i = nntc_ceil_div(layer->seen, stride); i * stride < end; i++) {
+    const float value = values[i * stride - layer->seen];
+    if (q->phase == RECORDING_LAYERS) layer->values[i] = value;
+    if (q->phase == RECORDING_LAYERS || !isfinite(layer->values[i])) continue;
+    layer->signal += (double)layer->values[i] * layer->values[i];
+    layer->noise += pow((double)layer->values[i] - value, 2);
   }
-  memcpy(layer->values[q->phase - SHOWING_FLOATS], values, (size_t)count * sizeof *values);
-  layer->count = count;
+  layer->seen += count;
   return NNTC_OK;
 }
 
 static nntc_status see_island(void *self, size_t node, const float *values, int64_t count) {
   ((quantizer *)self)->layers[node].is_island = true;
-  return see_output(self, node, values, count);
-}
-
-/* Outputs go to a place that holds one batch, and are not looked at. */
-static nntc_status make_ports(quantizer *q) {
-  const nntc_report *report = &q->engine->report;
-  const nntc_ports *outputs = &report->ports[NNTC_PORT_OUTPUT];
-  q->inputs = NNTC_NEW(&q->region, const float *, report->ports[NNTC_PORT_INPUT].count);
-  q->outputs = NNTC_NEW(&q->region, float *, outputs->count);
-  if (!q->inputs || !q->outputs) return NNTC_NO_MEMORY;
-  for (size_t i = 0; i < outputs->count; i++) {
-    q->outputs[i] = NNTC_NEW(&q->region, float, (size_t)(report->plan.batch_size * outputs->items[i].info.elements));
-    if (!q->outputs[i]) return NNTC_NO_MEMORY;
-  }
   return NNTC_OK;
 }
 
-static nntc_status run_given(quantizer *q, nntc_range samples) {
-  const nntc_ports *ports = &q->engine->report.ports[NNTC_PORT_INPUT];
-  for (int64_t first = samples.begin, count; first < samples.end; first += count) {
-    count = nntc_min(samples.end - first, q->engine->report.plan.batch_size);
-    for (size_t i = 0; i < ports->count; i++) {
-      if (q->options->inputs[i]) q->inputs[i] = q->options->inputs[i] + first * ports->items[i].info.elements;
-    }
-    NNTC_TRY_IN(nntc_engine_predict(q->engine, count, q->inputs, q->outputs), "the batch from sample %lld",
-                (long long)first);
+static void start_pass(quantizer *q, layer_phase phase) {
+  const nntc_blueprint *blueprint = &q->engine->blueprint;
+  const int64_t samples = nntc_min(q->calibrator.samples.inliers, LAYER_SAMPLES);
+  q->phase = phase;
+  for (size_t i = 0; i < blueprint->network.nodes.count; i++) {
+    q->layers[i].seen = 0;
+    q->layers[i].total = samples * nntc_shape_elements(&blueprint->sample_shapes[i]);
   }
-  return NNTC_OK;
 }
 
-/* Runs the first samples of a shuffled [train_set], in the order that the draw decides. */
-static nntc_status run_drawn(quantizer *q, int64_t draw, int64_t samples) {
-  nntc_engine *engine = q->engine;
-  nntc_feed feed;
-  nntc_program *program;
-  NNTC_TRY(nntc_feed_open(&feed, engine, NNTC_TRAIN_SET,
-                          engine->blueprint.network.label_count ? NNTC_TO_EVALUATE : NNTC_TO_PREDICT));
-  if (feed.batches == INT64_MAX) {
-    return NNTC_FAIL(NNTC_BAD_CALL, "a generator cannot give the same samples twice, so pass them in the options");
-  }
-  nntc_data_config shuffled = *feed.config;
-  shuffled.shuffle = true;
-  feed.config = &shuffled;
-  feed.samples = nntc_min(feed.samples, samples);
-  for (int64_t batch = 0; batch * engine->blueprint.settings.model.batch_size < feed.samples; batch++) {
-    NNTC_TRY(nntc_feed_run(&feed, draw, batch, &program));
-  }
-  return NNTC_OK;
+static nntc_status start_integer_form(quantizer *q, nntc_engine *floats) {
+  nntc_integer_setup setup = q->engine->blueprint.integer;
+  setup.mode = NNTC_RUN_INTEGERS;
+  return nntc_engine_change_form(q->engine, NNTC_INFERENCE, setup, floats);
 }
 
-static nntc_status run_all(quantizer *q, phase now) {
-  const int64_t samples = q->options->samples ? q->options->samples : DEFAULT_SAMPLES;
-  q->phase = now;
-  NNTC_TRY_IN(q->options->inputs ? run_given(q, (nntc_range){0, samples}) : run_drawn(q, 0, samples), "calibrating");
-  return NNTC_OK;
+/* The calibrating form and the integer one take turns, so the budget must hold the larger and the calibrator. */
+static nntc_status fit_budget(quantizer *q, int64_t budget) {
+  nntc_engine *engine = q->engine, floats;
+  size_t in_floats, in_integers = 0;
+  NNTC_TRY(nntc_engine_least_budget(engine, &in_floats));
+  nntc_status status = start_integer_form(q, &floats);
+  if (status == NNTC_OK) status = nntc_engine_least_budget(engine, &in_integers);
+  nntc_swap_forms(engine, &floats);
+  nntc_drop_form(&floats);
+  NNTC_TRY(status);
+  const size_t beside =
+      nntc_calibration_bytes(engine, q->options) + engine->blueprint.network.nodes.count * sizeof(layer_record);
+  const size_t needed = nntc_max_bytes(in_floats, in_integers) + beside;
+  if (needed > (uint64_t)budget) {
+    return nntc_blame(NNTC_FAIL(NNTC_NO_MEMORY, "calibration runs the float model, and needs %zu bytes (%.2f MiB)",
+                                needed, ceil((double)needed / 0x1p20 * 100) / 100),
+                      engine->blueprint.settings.model_section, "memory_budget");
+  }
+  q->pool_budget = budget - (int64_t)beside;
+  return nntc_engine_fit(engine, q->pool_budget, NULL);
 }
 
-static nntc_status run_one(quantizer *q, phase now, int64_t sample) {
-  q->phase = now;
-  return q->options->inputs ? run_given(q, (nntc_range){sample, sample + 1}) : run_drawn(q, sample, 1);
+/* A form that waits takes no memory from the budget. */
+static nntc_status take_weights(quantizer *q, nntc_engine *waiting) {
+  if (q->pool_budget) NNTC_TRY(nntc_engine_page_out(waiting));
+  return nntc_engine_inherit(q->engine, waiting, false);
 }
 
-/* A range that holds nothing but zero is still told from one that was never measured. */
-static nntc_status calibrate(quantizer *q) {
-  const nntc_variables *variables = &q->engine->blueprint.variables;
-  const size_t count = variables->list.count;
-  for (size_t i = 0; i < count; i++) {
-    if (variables->list.items[i].spec.is_range) *range_of(q, i) = (nntc_interval){0, FLT_MIN};
+/* It runs the very kernels that the file will run, on weights that are rounded as the file's will be. */
+static nntc_status measure_integers(quantizer *q) {
+  nntc_engine *engine = q->engine, floats;
+  nntc_format format = engine->blueprint.settings.model.save_dtype;
+  if (q->options->weight_dtype) NNTC_TRY(nntc_parse_format(engine->region.context, q->options->weight_dtype, &format));
+  nntc_pool_release_arena(&engine->pool);
+  NNTC_TRY(nntc_round_weights(&q->calibrator, &format));
+  nntc_status status = start_integer_form(q, &floats);
+  if (status == NNTC_OK) status = take_weights(q, &floats);
+  if (status == NNTC_OK) {
+    start_pass(q, COMPARING_LAYERS);
+    status = nntc_compare_with_reference(&q->calibrator.reference, &q->measured);
   }
-  NNTC_TRY(run_all(q, FINDING_EXTREMES));
-  if (q->options->calibration == NNTC_CALIBRATE_MIN_MAX) return NNTC_OK;
-
-  if (!(q->histograms = NNTC_NEW(&q->region, nntc_histogram *, count))) return NNTC_NO_MEMORY;
-  for (size_t i = 0; i < count; i++) {
-    if (!variables->list.items[i].spec.is_range) continue;
-    if (!(q->histograms[i] = NNTC_NEW(&q->region, nntc_histogram, 1))) return NNTC_NO_MEMORY;
-    q->histograms[i]->extremes = *range_of(q, i);
-  }
-  NNTC_TRY(run_all(q, COUNTING));
-  for (size_t i = 0; i < count; i++) {
-    if (!q->histograms[i]) continue;
-    const nntc_interval range =
-        nntc_histogram_range(q->histograms[i], q->options->calibration, q->engine->blueprint.integer.type);
-    if (range.high - range.low >= FLT_MIN) *range_of(q, i) = range;
-  }
-  return NNTC_OK;
+  nntc_swap_forms(engine, &floats);
+  nntc_drop_form(&floats);
+  return status == NNTC_OK ? nntc_round_weights(&q->calibrator, NULL) : status;
 }
 
-/* The engine is in its integer form, and the float one waits. */
-static nntc_status compare(quantizer *q, nntc_engine *floats) {
-  nntc_engine *engine = q->engine;
-  const nntc_network *network = &engine->blueprint.network;
-  const int64_t samples = q->options->samples ? nntc_min(q->options->samples, SAMPLES_COMPARED) : SAMPLES_COMPARED;
-  for (int64_t sample = 0; sample < samples; sample++) {
-    nntc_swap_forms(engine, floats);
-    const nntc_status status = run_one(q, SHOWING_FLOATS, sample);
-    nntc_swap_forms(engine, floats);
-    NNTC_TRY(status);
-    NNTC_TRY(run_one(q, SHOWING_INTEGERS, sample));
-    for (layer_record *layer = q->layers; layer < q->layers + network->nodes.count; layer++) {
-      const nntc_kernels *kernels = engine->blueprint.device.kernels;
-      if (!layer->count) continue;
-      layer->signal += kernels->squared_distance(layer->values[0], NULL, layer->count);
-      layer->noise += kernels->squared_distance(layer->values[0], layer->values[1], layer->count);
-    }
+static nntc_status refuse_if_far_worse(const quantizer *q) {
+  const nntc_reference *reference = &q->calibrator.reference;
+  if (nntc_degradation(reference, q->measured) <= LARGEST_DEGRADATION) return NNTC_OK;
+  if (q->options->flags & NNTC_INTEGER_FORCE) return NNTC_OK;
+  char classes[80] = "";
+  if (q->measured.has_classes) {
+    (void)snprintf(classes, sizeof classes, ", and %lld of %lld samples change their class",
+                   (long long)q->measured.top1_changes, (long long)reference->count);
+  }
+  return NNTC_FAIL(
+      NNTC_CHECK_FAILED,
+      "the integer model is far worse than the float one, so nothing is saved: the error of its outputs is "
+      "%.0f%% of their spread%s; use wider dtypes or quantization-aware training, or insist with --force "
+      "(NNTC_INTEGER_FORCE)",
+      100 * q->measured.error, classes);
+}
+
+static nntc_status fill_report(const quantizer *q, nntc_quantization_report *report) {
+  nntc_region *region = &q->engine->region;
+  const nntc_network *network = &q->engine->blueprint.network;
+  const nntc_precisions *precisions = q->engine->blueprint.integer.precisions;
+  const nntc_samples *samples = &q->calibrator.samples;
+  const double changed = (double)q->measured.top1_changes / (double)q->calibrator.reference.count;
+  report->info = (nntc_quantization_info){samples->count, samples->count - samples->inliers, q->measured.error,
+                                          q->measured.has_classes ? 1 - changed : 0, q->measured.has_classes};
+  for (size_t i = 0; i < precisions->list.count; i++) {
+    const nntc_precision *p = precisions->list.items[i];
+    const nntc_wide_tensor_info info = {p->name, p->layer, nntc_code_type_names[p->type]};
+    if (nntc_is_kept_wide(p)) NNTC_TRY(NNTC_APPEND(region, &report->wide_tensors, info));
   }
   for (size_t i = 0; i < network->order.count; i++) {
     const layer_record *layer = &q->layers[network->order.items[i]];
     const nntc_quantized_layer_info info = {network->nodes.items[network->order.items[i]].name,
                                             layer->noise > 0 ? 10 * log10(layer->signal / layer->noise) : INFINITY,
                                             layer->is_island};
-    if (layer->count) NNTC_TRY(NNTC_APPEND(&engine->saved.region, &engine->saved.layers, info));
+    if (layer->seen) NNTC_TRY(NNTC_APPEND(region, &report->layers, info));
   }
   return NNTC_OK;
 }
 
-static nntc_status compare_with_file(quantizer *q, const char *path) {
-  nntc_engine *engine = q->engine, floats;
-  nntc_integer_setup setup = engine->blueprint.integer;
-  setup.mode = NNTC_RUN_INTEGERS;
-  setup.observer.see_range = NULL;
-  nntc_status status = nntc_engine_change_form(engine, NNTC_INFERENCE, setup, &floats);
-  if (status == NNTC_OK) status = nntc_engine_load_as_compiled(engine, (nntc_paths){&path, 1}, false);
-  if (status == NNTC_OK) status = compare(q, &floats);
-  nntc_swap_forms(engine, &floats);
-  nntc_drop_form(&floats);
-  return status;
+static nntc_status calibrate(quantizer *q) {
+  nntc_calibrator *c = &q->calibrator;
+  if (!(q->layers = NNTC_NEW(&c->region, layer_record, q->engine->blueprint.network.nodes.count)))
+    return NNTC_NO_MEMORY;
+  NNTC_TRY(nntc_calibrate_ranges(c));
+  start_pass(q, RECORDING_LAYERS);
+  NNTC_TRY(nntc_record_reference(&c->reference, &c->samples, &c->region));
+  q->phase = IGNORING_LAYERS;
+  NNTC_TRY(nntc_choose_precisions(c));
+  return measure_integers(q);
 }
 
-/* The engine is in its observing form. */
-static nntc_status quantize(quantizer *q, const nntc_engine *original, const char *path) {
+/* The engine is in its calibrating form. Saving comes last, so that a failure leaves no file. */
+static nntc_status quantize(quantizer *q, nntc_engine *original, const char *path) {
   nntc_engine *engine = q->engine;
   const nntc_integer_options *o = q->options;
+  const int64_t budget = original->blueprint.settings.model.memory_budget;
   if (!engine->blueprint.variables.activations) return NNTC_FAIL(NNTC_BAD_MODEL, "no layer would run in integers");
-  NNTC_TRY(nntc_engine_save(engine, (nntc_paths){0}, path, o->weight_dtype, NNTC_SAVE_DRY_RUN));
+  if (budget) NNTC_TRY(fit_budget(q, budget));
+  if (budget) NNTC_TRY(nntc_engine_page_out(original));
   NNTC_TRY(o->source_count ? nntc_engine_load_as_compiled(engine, (nntc_paths){o->sources, o->source_count}, false)
-                           : nntc_engine_inherit(engine, original, false));
-  if (!(q->layers = NNTC_NEW(&q->region, layer_record, engine->blueprint.network.nodes.count))) return NNTC_NO_MEMORY;
-  if (o->inputs) NNTC_TRY(make_ports(q));
-  NNTC_TRY(calibrate(q));
+                           : take_weights(q, original));
+  NNTC_TRY(nntc_engine_save(engine, (nntc_paths){0}, path, o->weight_dtype, NNTC_SAVE_DRY_RUN));
+  NNTC_TRY_IN(calibrate(q), "calibrating");
+  NNTC_TRY(refuse_if_far_worse(q));
+  nntc_quantization_report *report = NNTC_NEW(&engine->region, nntc_quantization_report, 1);
+  if (!report) return NNTC_NO_MEMORY;
+  NNTC_TRY(fill_report(q, report));
   NNTC_TRY(nntc_engine_save(engine, (nntc_paths){0}, path, o->weight_dtype, 0));
-  NNTC_TRY_IN(compare_with_file(q, path), "%s is saved, but comparing it with the float model failed", path);
+  engine->saved.quantization = report;
   return NNTC_OK;
 }
 
 nntc_status nntc_engine_quantize(nntc_engine *engine, const nntc_integer_options *options, const char *path) {
-  quantizer q = {engine, options, .region.context = engine->region.context};
+  if (engine->pool.lent) return NNTC_FAIL(NNTC_BAD_CALL, "a model in the application's block cannot be quantized");
+  quantizer q = {{engine, options, .region.context = engine->region.context}, engine, options};
   nntc_integer_setup setup = nntc_integer_setup_of(&engine->blueprint.settings, NNTC_INFERENCE);
   setup.type = nntc_code_type_named(options->activations);
   setup.mode = NNTC_OBSERVE_RANGES;
-  setup.observer = (nntc_observer){see_range, see_output, see_island, &q};
+  setup.is_uniform = options->flags & NNTC_INTEGER_UNIFORM;
+  setup.observer = (nntc_observer){see_output, see_island, &q};
+
+  /* The new form is compiled without the budget, so that a refusal can name all that calibration needs. */
   nntc_engine original;
+  const int64_t budget = engine->blueprint.settings.model.memory_budget;
+  engine->blueprint.settings.model.memory_budget = 0;
   nntc_status status = nntc_engine_change_form(engine, NNTC_INFERENCE, setup, &original);
+  original.blueprint.settings.model.memory_budget = budget;
   if (status == NNTC_OK) status = quantize(&q, &original, path);
+  nntc_calibrator_release(&q.calibrator);
   nntc_swap_forms(engine, &original);
   nntc_drop_form(&original);
-  nntc_region_release(&q.region);
+  nntc_engine_page_in(engine);
   return status;
 }

@@ -4,7 +4,13 @@
 #include "nntc/integer.h"
 #include "nntrainer-c/runtime/engine.h"
 
-/* Calibrates, saves, and compares what it saved with the float model. The report goes to engine->saved. */
+typedef struct nntc_quantization_report {
+  nntc_quantization_info info;
+  NNTC_LIST(nntc_wide_tensor_info) wide_tensors;
+  NNTC_LIST(nntc_quantized_layer_info) layers;
+} nntc_quantization_report;
+
+/* Calibrates, compares the integer model with the float one, and then saves it. The report goes to engine->saved. */
 nntc_status nntc_engine_quantize(nntc_engine *engine, const nntc_integer_options *options, const char *path);
 
 #endif

@@ -4,23 +4,33 @@
 #include <stdio.h>
 
 #include "nntrainer-c/compiler/passes.h"
+#include "nntrainer-c/integer/precision.h"
 #include "nntrainer-c/integer/roles.h"
 #include "tensor/ops/ops.h"
 #include "tensor/quant/quantizer.h"
 
 static const nntc_interval NO_CLAMP = {-INFINITY, INFINITY};
 
+/* How a value is quantized. */
+typedef struct {
+  const nntc_precision *precision; /* Null until an integer op reads or makes the value. */
+  nntc_range_rule rule;
+  nntc_value range;
+  nntc_interval clamp;
+} quantization;
+
 /* The forms that a value of the float graph has so far. Unless integers run, its codes are floats. */
 typedef struct {
+  quantization by;
   nntc_coded coded;
+  nntc_code_type type;     /* Of those codes, where integers run. */
   bool lacks_floats;       /* Its op is gone, and it has not been dequantized. */
+  bool in_float_chain;     /* Its op has an integer kernel, but runs in floats. */
   nntc_value floats;       /* If not the value itself. */
   const char *layer;       /* That its range is named after, if not its own. */
   const nntc_op *squasher; /* The softmax or the like that made it. */
-
-  /* For the end of a chain in floats, once its head has been passed. */
-  const nntc_op_role *head;
-  nntc_value range;
+  bool ends_chain;         /* It is the output of a chain's last op, whose head has been passed. */
+  bool is_layer_output;
 } value_forms;
 
 typedef struct {
@@ -28,20 +38,36 @@ typedef struct {
   nntc_blueprint *blueprint;
   nntc_variable_scope *variables;
   nntc_integer_setup setup;
-  bool trains;
-  bool is_first; /* Of the model's programs, which settles how weights are held and gives the notices. */
+  nntc_purpose purpose;
+  int64_t samples; /* That the ops see at once. */
+  bool is_first;   /* Of the model's programs, which settles how weights are held and gives the notices. */
   value_forms *forms;
   int *ranges_by_node;
 } rewriter;
 
 static size_t node_of(const rewriter *r, const char *layer) { return nntc_node_index(&r->blueprint->network, layer); }
 
+static bool runs_integers(const rewriter *r) { return r->setup.mode == NNTC_RUN_INTEGERS; }
+
+static nntc_variable *variable_of(const rewriter *r, nntc_value value) {
+  return &r->variables->table->list.items[r->g->values.items[value].variable];
+}
+
+/* After a failure it gives a stand-in, since the pass goes on to the end of the op. */
+static const nntc_precision *declare_precision(rewriter *r, nntc_precision precision) {
+  static const nntc_precision stand_in = {.type = NNTC_QINT8_CODES};
+  nntc_precision *entry = NULL;
+  if (!precision.name) nntc_graph_note(r->g, NNTC_NO_MEMORY);
+  if (r->g->status == NNTC_OK) r->g->status = nntc_declare_precision(&r->setup, precision, &entry);
+  return r->g->status == NNTC_OK ? entry : &stand_in;
+}
+
 /* "<layer>.range", then "<layer>.range2" and so on. NNTrainer's files have no place for them. */
-static nntc_value declare_range(rewriter *r, const char *layer) {
+static quantization declare_range(rewriter *r, const char *layer, int64_t columns) {
   char name[24] = "range";
   const int ordinal = ++r->ranges_by_node[node_of(r, layer)];
   if (ordinal > 1) (void)snprintf(name, sizeof name, "range%d", ordinal);
-  const bool runs = r->setup.mode == NNTC_RUN_INTEGERS;
+  const bool runs = runs_integers(r);
   const nntc_variable variable = {
       .layer = layer,
       .spec = {name, NNTC_SHAPE(2), NNTC_ROLE_STATISTIC, NNTC_ZEROS, .classic.shape = NNTC_SHAPE(1, 1, 1, 2),
@@ -50,13 +76,58 @@ static nntc_value declare_range(rewriter *r, const char *layer) {
   const size_t uses = r->variables->table->uses.count; /* It is no weight that the layer uses. */
   const nntc_value range = nntc_declare_variable(r->g, r->variables, layer, variable);
   r->variables->table->uses.count = uses;
-  if (runs || (r->setup.mode == NNTC_SIMULATE_INTEGERS && !r->trains)) nntc_require_calibrated(r->g, range);
-  return range;
+  if (runs || (r->setup.mode == NNTC_SIMULATE_INTEGERS && r->purpose != NNTC_TO_TRAIN)) {
+    nntc_require_calibrated(r->g, range);
+  }
+  const nntc_precision precision = {nntc_region_join(r->g->region, layer, ".", name),
+                                    layer,
+                                    NNTC_CALIBRATED_ACTIVATION,
+                                    r->setup.type,
+                                    r->setup.type,
+                                    .variable = r->g->values.items[range].variable,
+                                    .columns = columns};
+  return (quantization){declare_precision(r, precision), NNTC_RANGE_OBSERVED, range, NO_CLAMP};
 }
 
-static void probe(rewriter *r, nntc_value x, nntc_values_fn *see, size_t id) {
-  const nntc_observer *observer = &r->setup.observer;
-  if (see) nntc_attach_probe(r->g, x, (nntc_probe){see, observer->self, id}, see != observer->see_range);
+/* An activation that no integer op has made gets its range when the first one reads it. */
+static const nntc_precision *declare_input(rewriter *r, nntc_value value) {
+  value_forms *forms = &r->forms[value];
+  if (forms->by.precision) return forms->by.precision;
+  const nntc_value_info info = r->g->values.items[value];
+  const nntc_shape *shape = &info.tensor.shape;
+  const bool is_input_row = info.kind == NNTC_VALUE_BATCH && nntc_shape_product(shape, 1, shape->rank - 1) == 1;
+  forms->by = declare_range(r, forms->layer ? forms->layer : info.layer, is_input_row ? nntc_shape_last(shape) : 0);
+  /* Rounding would hide a NaN. Samples are checked as they are read. */
+  if (runs_integers(r) && forms->by.precision->type && info.kind != NNTC_VALUE_BATCH) {
+    nntc_require_finite(r->g, value, "an activation");
+  }
+  return forms->by.precision;
+}
+
+/* Probabilities in steps of 1/256 tie, and small ones vanish, so the softmax that ends an integer model is float. */
+static quantization declare_output(rewriter *r, const nntc_op *op, const nntc_op_role *role, bool follows_integers) {
+  static const char *const names[] = {
+      [NNTC_RANGE_SIGMOID] = "sigmoid", [NNTC_RANGE_TANH] = "tanh", [NNTC_RANGE_SOFTMAX] = "softmax"};
+  const nntc_range_rule rule = role->rule.range;
+  if (rule == NNTC_RANGE_OF_INPUT) return r->forms[op->in[0]].by;
+  if (rule < NNTC_RANGE_OF_INPUT) {
+    const quantization observed = declare_range(r, role->last->layer, 0);
+    return (quantization){observed.precision, rule, observed.range, role->clamp};
+  }
+  const bool stays_float = rule == NNTC_RANGE_SOFTMAX && role->is_final && follows_integers && !r->setup.is_uniform;
+  const nntc_precision precision = {nntc_region_join(r->g->region, op->layer, ".", names[rule]), op->layer,
+                                    NNTC_FIXED_RANGE_ACTIVATION, stays_float ? NNTC_FLOAT_CODES : r->setup.type,
+                                    r->setup.type};
+  return (quantization){declare_precision(r, precision), rule, 0, role->clamp};
+}
+
+static void probe_layer(rewriter *r, nntc_value x, nntc_values_fn *see, const nntc_op *op) {
+  if (see) nntc_attach_probe(r->g, x, (nntc_probe){see, r->setup.observer.self, node_of(r, op->layer)}, true);
+}
+
+static nntc_status show_to_calibration(void *self, size_t index, const float *values, int64_t count) {
+  const nntc_precisions *table = self;
+  return table->observe ? table->observe(table->observer, index, values, count) : NNTC_OK;
 }
 
 static nntc_value floats_of(rewriter *r, nntc_value value) {
@@ -66,32 +137,39 @@ static nntc_value floats_of(rewriter *r, nntc_value value) {
   return forms->floats ? forms->floats : value;
 }
 
-/* `x` holds the floats that the range stands for, unless integers run. */
-static nntc_value encoding_for(rewriter *r, nntc_range_rule rule, nntc_value range, nntc_interval clamp, nntc_value x) {
-  if (range) probe(r, x, r->setup.observer.see_range, r->g->values.items[range].variable);
-  if (range && r->trains && r->setup.mode == NNTC_SIMULATE_INTEGERS) {
-    const nntc_value moved = nntc_follow_range(r->g, range, x);
-    nntc_require_finite(r->g, moved, "an activation");
-    nntc_running_average(r->g, range, moved, 0);
-    range = moved;
-  }
-  return nntc_encoding_from(r->g, r->setup.type, rule, range, clamp);
+static nntc_value encoding_in_type(rewriter *r, quantization by, nntc_code_type type) {
+  static const nntc_code_type types[] = {NNTC_FLOAT_CODES, NNTC_QINT8_CODES, NNTC_UINT8_CODES, NNTC_QINT16_CODES};
+  return nntc_encoding_from(r->g, &types[type], by.rule, by.range, by.clamp);
 }
 
-static nntc_value round_to_codes(rewriter *r, nntc_value x, nntc_value encoding) {
-  if (r->setup.mode == NNTC_RUN_INTEGERS) return nntc_to_codes(r->g, r->setup.type, x, encoding);
-  return r->setup.mode == NNTC_SIMULATE_INTEGERS ? nntc_simulate_codes(r->g, x, encoding) : x;
-}
-
-static nntc_coded codes_of(rewriter *r, nntc_value value) {
+/* Codes of another width are made by way of floats. */
+static nntc_coded codes_in_type(rewriter *r, nntc_value value, nntc_code_type type) {
   value_forms *forms = &r->forms[value];
-  if (!forms->coded.encoding) {
-    /* Rounding would hide a NaN. Samples are checked as they are read. */
-    if (r->g->values.items[value].kind != NNTC_VALUE_BATCH) nntc_require_finite(r->g, value, "an activation");
-    const nntc_value range = declare_range(r, forms->layer ? forms->layer : r->g->values.items[value].layer);
-    forms->coded.encoding = encoding_for(r, NNTC_RANGE_OBSERVED, range, NO_CLAMP, value);
+  if (forms->coded.codes && forms->type == type) return forms->coded;
+  const nntc_value floats = floats_of(r, value), encoding = encoding_in_type(r, forms->by, type);
+  forms->coded = (nntc_coded){nntc_to_codes(r->g, type, floats, encoding), encoding};
+  forms->type = type;
+  return forms->coded;
+}
+
+/* `x` holds the floats that the range stands for. */
+static nntc_value simulated_encoding(rewriter *r, quantization by, nntc_value x) {
+  if (by.range && r->purpose == NNTC_TO_PREDICT) {
+    nntc_attach_probe(r->g, x, (nntc_probe){show_to_calibration, r->setup.precisions, by.precision->index}, false);
   }
-  if (!forms->coded.codes) forms->coded.codes = round_to_codes(r, value, forms->coded.encoding);
+  if (by.range && r->purpose == NNTC_TO_TRAIN) {
+    const nntc_value moved = nntc_follow_range(r->g, by.range, x, r->samples, &by.precision->type, NNTC_LARGEST_RANGE);
+    nntc_require_finite(r->g, moved, "an activation");
+    nntc_running_average(r->g, by.range, moved, 0);
+    by.range = moved;
+  }
+  return nntc_encoding_from(r->g, &by.precision->type, by.rule, by.range, by.clamp);
+}
+
+static nntc_coded simulated_codes(rewriter *r, nntc_value value) {
+  value_forms *forms = &r->forms[value];
+  if (!forms->coded.encoding) forms->coded.encoding = simulated_encoding(r, forms->by, value);
+  if (!forms->coded.codes) forms->coded.codes = nntc_simulate_codes(r->g, value, forms->coded.encoding);
   return forms->coded;
 }
 
@@ -107,25 +185,44 @@ static void keep_in_floats(rewriter *r, const nntc_op *op, bool may_be_loss) {
   nntc_keep_op(r->g, kept);
 }
 
-/* The kernels read qint8 by channel. Training and calibration keep the floats, and by default save them as that. */
-static void prepare_weight(rewriter *r, nntc_value weight) {
-  nntc_variable *variable = &r->variables->table->list.items[r->g->values.items[weight].variable];
+static nntc_format saved_format(const rewriter *r, const nntc_variable *weight) {
+  if (weight->storage.saved.dtype) return weight->storage.saved;
+  const nntc_format *of_model = &r->blueprint->settings.model.save_dtype;
+  return of_model->dtype ? *of_model : nntc_declared_format(weight);
+}
+
+/* Training and calibration keep the floats, and by default save them as qint8. Where integers run, the weights of
+ * their kernels and embedding tables are held in that. A file of version 2 has its tables in floats. */
+static const nntc_precision *declare_weight(rewriter *r, nntc_value weight, const nntc_precision *input) {
+  nntc_variable *variable = variable_of(r, weight);
   const nntc_format qint8 = {.dtype = &nntc_dtype_qint8};
-  const bool runs = r->setup.mode == NNTC_RUN_INTEGERS;
-  if (!r->is_first) return;
-  if (runs || nntc_declared_format(variable).dtype == &nntc_dtype_fp32) variable->storage.own = qint8;
-  if (!runs) return;
-  nntc_graph_note(r->g, nntc_tensor_in_format(&qint8, variable->spec.shape, NNTC_ROW_MAJOR, &variable->tensor));
-  *nntc_tensor_of(r->g, weight) = variable->tensor;
+  const bool is_table = !input && variable->spec.role == NNTC_ROLE_TABLE;
+  const nntc_dtype *saved = saved_format(r, variable).dtype;
+  const nntc_precision *precision =
+      declare_precision(r, (nntc_precision){variable->name, variable->layer, NNTC_QUANTIZED_WEIGHT, NNTC_QINT8_CODES,
+                                            is_table ? NNTC_FLOAT_CODES : NNTC_QINT8_CODES,
+                                            .variable = r->g->values.items[weight].variable, .input = input,
+                                            .is_low_bit = r->setup.mode == NNTC_SIMULATE_INTEGERS &&
+                                                          saved->block_bytes < (size_t)saved->block_elements});
+  if (!r->is_first || !precision->type || r->g->status != NNTC_OK) return precision;
+  if (!runs_integers(r)) {
+    if (nntc_declared_format(variable).dtype == &nntc_dtype_fp32) variable->storage.own = qint8;
+  } else if (input || is_table) {
+    variable->storage.own = qint8;
+    nntc_graph_note(r->g, nntc_tensor_in_format(&qint8, variable->spec.shape, NNTC_ROW_MAJOR, &variable->tensor));
+    *nntc_tensor_of(r->g, weight) = variable->tensor;
+  }
+  return precision;
 }
 
 /* Rounded as saving will round it. */
-static nntc_value simulated_weight(rewriter *r, nntc_value weight) {
-  const nntc_variable *variable = &r->variables->table->list.items[r->g->values.items[weight].variable];
-  nntc_format format = variable->storage.saved;
-  if (!format.dtype) format = r->blueprint->settings.model.save_dtype;
-  if (!format.dtype) format = nntc_declared_format(variable);
-  if (variable->tensor.dtype != &nntc_dtype_fp32 || !nntc_role_is_quantized(variable->spec.role)) return weight;
+static nntc_value simulated_weight(rewriter *r, nntc_value weight, const nntc_precision *precision) {
+  const nntc_variable *variable = variable_of(r, weight);
+  const nntc_format format = saved_format(r, variable);
+  if (r->setup.mode != NNTC_SIMULATE_INTEGERS || variable->tensor.dtype != &nntc_dtype_fp32 ||
+      !nntc_role_is_quantized(variable->spec.role)) {
+    return weight;
+  }
   nntc_raw_tensor form;
   if (format.dtype->quantizer && !format.dtype->quantizer->is_affine) {
     nntc_graph_note(r->g, NNTC_FAIL(NNTC_BAD_MODEL, "training cannot simulate %s weights", format.dtype->name));
@@ -133,68 +230,101 @@ static nntc_value simulated_weight(rewriter *r, nntc_value weight) {
   if (r->g->status == NNTC_OK) {
     r->g->status = nntc_weight_in_format(nntc_context_or_default(NULL), variable, &format, &form);
   }
-  return r->g->status == NNTC_OK ? nntc_simulate_weight(r->g, weight, &form) : 0;
+  return r->g->status == NNTC_OK ? nntc_simulate_weight(r->g, weight, &form, &precision->type) : 0;
 }
 
-/* An op of a chain, where integers only are simulated or observed. The chain's last op is rounded. */
-static void keep_in_chain(rewriter *r, nntc_op op, nntc_value encoding_of_input) {
+/* An op of a chain, where integers are only simulated. The chain's last op is rounded. */
+static void simulate_in_chain(rewriter *r, nntc_op op, const nntc_op_role *role, nntc_value encoding_of_input) {
   value_forms *forms = &r->forms[op.out[0]];
   nntc_keep_op(r->g, op);
   forms->coded = (nntc_coded){op.out[0], encoding_of_input};
-  if (!forms->head) return;
-  const nntc_integer_rule *rule = &forms->head->rule;
-  if (rule->range != NNTC_RANGE_OF_INPUT) {
-    forms->coded.encoding = encoding_for(r, rule->range, forms->range, forms->head->clamp, op.out[0]);
-  }
-  if (rule->range != NNTC_RANGE_OF_INPUT || rule->kernel == NNTC_INTEGER_AVERAGE_POOL) {
-    forms->floats = forms->coded.codes = round_to_codes(r, op.out[0], forms->coded.encoding);
+  if (!forms->ends_chain) return;
+  const bool keeps_encoding = !role->fused && role->rule.range == NNTC_RANGE_OF_INPUT;
+  if (!keeps_encoding) forms->coded.encoding = simulated_encoding(r, forms->by, op.out[0]);
+  if (!keeps_encoding || role->rule.kernel == NNTC_INTEGER_AVERAGE_POOL) {
+    forms->floats = forms->coded.codes = nntc_simulate_codes(r->g, op.out[0], forms->coded.encoding);
   }
 }
 
+static void run_in_floats(rewriter *r, const nntc_op *op) {
+  keep_in_floats(r, op, false);
+  r->forms[op->out[0]].in_float_chain = true;
+}
+
+static void set_codes(rewriter *r, nntc_value value, nntc_coded coded, nntc_code_type type) {
+  r->forms[value].coded = coded;
+  r->forms[value].type = type;
+  r->forms[value].lacks_floats = true;
+}
+
+/* A chain runs in the widest dtype among its inputs, its weight and its output. */
 static void rewrite_head(rewriter *r, const nntc_op *op, const nntc_op_role *role) {
   const nntc_integer_method *method = &nntc_integer_methods[role->rule.kernel];
   nntc_integer_request request = {*op, role->rule, .norm = role->norm};
-  for (int in = 0; in < method->activations && op->in[in]; in++) request.in[in] = codes_of(r, op->in[in]);
-  const nntc_value range = role->rule.range < NNTC_RANGE_OF_INPUT ? declare_range(r, role->last->layer) : 0;
-  if (role->weight) prepare_weight(r, role->weight);
-  if (r->setup.mode == NNTC_RUN_INTEGERS) {
-    request.encoding = role->rule.range == NNTC_RANGE_OF_INPUT
-                           ? request.in[0].encoding
-                           : encoding_for(r, role->rule.range, range, role->clamp, 0);
-    r->forms[op->out[0]] = (value_forms){{method->emit(r->g, &request), request.encoding}, .lacks_floats = true};
-    return;
+  const bool follows_integers = r->forms[op->in[0]].by.precision != NULL;
+  const int inputs = method->activations > 1 && op->in[1] ? 2 : 1;
+  nntc_code_type type = role->has_dropout ? NNTC_FLOAT_CODES : r->setup.type;
+  for (int in = 0; in < inputs; in++) type = nntc_wider_type(type, declare_input(r, op->in[in])->type);
+  const quantization output = declare_output(r, op, role, follows_integers);
+  const nntc_precision *weight =
+      role->weight ? declare_weight(r, role->weight, r->forms[op->in[0]].by.precision) : NULL;
+  type = nntc_wider_type(nntc_wider_type(type, output.precision->type), weight ? weight->type : type);
+  r->forms[role->last->out[0]].by = output;
+  r->forms[role->last->out[0]].ends_chain = true;
+
+  if (!runs_integers(r)) {
+    for (int in = 0; in < inputs; in++) request.op.in[in] = simulated_codes(r, op->in[in]).codes;
+    if (weight) request.op.in[1] = simulated_weight(r, role->weight, weight);
+    simulate_in_chain(r, request.op, role, r->forms[op->in[0]].coded.encoding);
+  } else if (type == NNTC_FLOAT_CODES) {
+    run_in_floats(r, op);
+  } else {
+    for (int in = 0; in < inputs; in++) request.in[in] = codes_in_type(r, op->in[in], type);
+    const bool keeps_encoding = role->rule.range == NNTC_RANGE_OF_INPUT;
+    request.encoding = keeps_encoding ? request.in[0].encoding : encoding_in_type(r, output, type);
+    set_codes(r, op->out[0], (nntc_coded){method->emit(r->g, &request), request.encoding}, type);
   }
-  for (int in = 0; in < method->activations; in++) request.op.in[in] = request.in[in].codes;
-  if (role->weight && r->setup.mode == NNTC_SIMULATE_INTEGERS) {
-    request.op.in[1] = simulated_weight(r, role->weight);
+}
+
+/* A later part of a concatenation that is wider than the whole is rounded straight to the whole's codes. */
+static nntc_coded part_codes(rewriter *r, nntc_value part, const value_forms *whole) {
+  if (nntc_wider_type(r->forms[part].by.precision->type, whole->type) == whole->type) {
+    return codes_in_type(r, part, whole->type);
   }
-  r->forms[role->last->out[0]] = (value_forms){.head = role, .range = range};
-  keep_in_chain(r, request.op, request.in[0].encoding);
+  return (nntc_coded){nntc_to_codes(r->g, whole->type, floats_of(r, part), whole->coded.encoding),
+                      whole->coded.encoding};
 }
 
 static void rewrite_fused(rewriter *r, const nntc_op *op, const nntc_op_role *role) {
   const bool joins = role->rule.kernel == NNTC_INTEGER_CONCAT;
-  nntc_coded coded = r->forms[op->in[joins]].coded;
-  nntc_integer_request request = {*op, role->rule, {joins ? codes_of(r, op->in[0]) : coded, coded}, coded.encoding};
-  if (r->setup.mode != NNTC_RUN_INTEGERS) {
-    request.op.in[0] = request.in[0].codes;
-    keep_in_chain(r, request.op, coded.encoding);
-    return;
+  const value_forms *before = &r->forms[op->in[joins]];
+  nntc_coded coded = before->coded;
+  nntc_integer_request request = {*op, role->rule, {coded, coded}, coded.encoding};
+  if (joins) declare_input(r, op->in[0]);
+  if (!runs_integers(r)) {
+    if (joins) request.op.in[0] = simulated_codes(r, op->in[0]).codes;
+    simulate_in_chain(r, request.op, role, coded.encoding);
+  } else if (before->in_float_chain) {
+    run_in_floats(r, op);
+  } else {
+    if (joins) request.in[0] = part_codes(r, op->in[0], before);
+    coded.codes =
+        joins ? nntc_integer_concat(r->g, &request) : nntc_reshape(r->g, coded.codes, nntc_shape_of(r->g, op->out[0]));
+    set_codes(r, op->out[0], coded, before->type);
   }
-  coded.codes =
-      joins ? nntc_integer_concat(r->g, &request) : nntc_reshape(r->g, coded.codes, nntc_shape_of(r->g, op->out[0]));
-  r->forms[op->out[0]] = (value_forms){coded, .lacks_floats = true};
 }
 
 /* What follows it is encoded as it will be in inference, which lacks it. */
 static void pass_over(rewriter *r, const nntc_op *op) {
   const value_forms *input = &r->forms[op->in[0]];
+  value_forms *output = &r->forms[op->out[0]];
   keep_in_floats(r, op, false);
-  const bool stays_unrounded = input->coded.encoding && r->setup.mode != NNTC_RUN_INTEGERS;
-  r->forms[op->out[0]] = (value_forms){{stays_unrounded ? op->out[0] : 0, input->coded.encoding},
-                                       .layer = input->layer ? input->layer : r->g->values.items[op->in[0]].layer};
+  output->by = input->by;
+  output->layer = input->layer ? input->layer : r->g->values.items[op->in[0]].layer;
+  if (input->coded.encoding && !runs_integers(r)) output->coded = (nntc_coded){op->out[0], input->coded.encoding};
 }
 
+/* Its weights are quantized all the same. Training leaves a table unrounded, so that its update stays sparse. */
 static void keep_as_island(rewriter *r, const nntc_op *op) {
   if (!r->setup.allows_islands) {
     nntc_graph_note(
@@ -203,8 +333,18 @@ static void keep_as_island(rewriter *r, const nntc_op *op) {
   } else if (r->is_first && r->setup.mode != NNTC_OBSERVE_RANGES && !r->setup.observer.self) {
     nntc_log(r->g->region->context, "float island: %s in layer '%s'", op->type->name, op->layer);
   }
-  keep_in_floats(r, op, false);
-  probe(r, op->out[0], r->setup.observer.see_island, node_of(r, op->layer));
+  nntc_op kept = *op;
+  for (int in = 0; in < NNTC_MAX_INPUTS; in++) {
+    kept.in[in] = floats_of(r, op->in[in]);
+    if (r->g->values.items[op->in[in]].kind != NNTC_VALUE_STATE) continue;
+    const nntc_variable *variable = variable_of(r, op->in[in]);
+    const bool is_declared = variable->tensor.dtype != &nntc_dtype_fp32;
+    if (!nntc_role_is_quantized(variable->spec.role) || is_declared) continue;
+    const nntc_precision *precision = declare_weight(r, op->in[in], NULL);
+    if (variable->spec.role != NNTC_ROLE_TABLE) kept.in[in] = simulated_weight(r, op->in[in], precision);
+  }
+  nntc_keep_op(r->g, kept);
+  probe_layer(r, op->out[0], r->setup.observer.see_island, op);
 }
 
 /* Says whether the op now gives codes. Moving floats about is no reason to round them yet. */
@@ -212,7 +352,7 @@ static bool rewrite_op(rewriter *r, const nntc_op *op, const nntc_op_role *role)
   const nntc_integer_kernel kernel = role->rule.kernel;
   if (role->fused) {
     rewrite_fused(r, op, role);
-  } else if (!role->included || (kernel == NNTC_INTEGER_MOVE && !r->forms[op->in[0]].coded.encoding)) {
+  } else if (!role->included || (kernel == NNTC_INTEGER_MOVE && !r->forms[op->in[0]].by.precision)) {
     keep_in_floats(r, op, true);
     return false;
   } else if (nntc_integer_methods[kernel].emit) {
@@ -225,28 +365,25 @@ static bool rewrite_op(rewriter *r, const nntc_op *op, const nntc_op_role *role)
   return true;
 }
 
-/* The observer is shown the output of each chain's last op. */
 static void show_output(rewriter *r, const nntc_op *op) {
-  if (!r->setup.observer.see_output) return;
-  const nntc_coded made = r->forms[op->out[0]].coded;
-  const nntc_value floats = r->setup.mode == NNTC_RUN_INTEGERS ? nntc_to_floats(r->g, made) : made.codes;
-  probe(r, floats, r->setup.observer.see_output, node_of(r, op->layer));
+  const value_forms *forms = &r->forms[op->out[0]];
+  if (!r->setup.observer.see_output || !forms->is_layer_output) return;
+  const nntc_value floats = forms->lacks_floats ? nntc_to_floats(r->g, forms->coded) : floats_of(r, op->out[0]);
+  probe_layer(r, floats, r->setup.observer.see_output, op);
 }
 
 /* Says whether any op now gives codes. */
 static bool rewrite_ops(rewriter *r, const nntc_op_role *roles) {
   nntc_graph *g = r->g;
-  bool *ends_chain = NNTC_PER_VALUE(g, bool), any = false;
-  if (!ends_chain) return false;
+  bool any = false;
   const nntc_op_list before = g->ops;
   g->ops = (nntc_op_list){0};
   for (size_t i = 0; i < before.count && g->status == NNTC_OK; i++) {
     const nntc_op *op = &before.items[i];
     g->layer = op->layer;
-    if (!rewrite_op(r, op, &roles[i])) continue;
-    any = true;
-    if (!roles[i].fused) ends_chain[roles[i].last->out[0]] = true;
-    if (ends_chain[op->out[0]]) show_output(r, op);
+    any |= rewrite_op(r, op, &roles[i]);
+    const bool is_island = roles[i].included && roles[i].rule.kernel == NNTC_NO_INTEGER_KERNEL;
+    if (is_island || r->forms[op->out[0]].ends_chain) show_output(r, op);
   }
   return any;
 }
@@ -255,17 +392,15 @@ static bool rewrite_ops(rewriter *r, const nntc_op_role *roles) {
 static void redirect_outputs(rewriter *r, nntc_program *program) {
   nntc_value_list *results = &r->g->results;
   for (size_t i = 0; i < results->count; i++) results->items[i] = floats_of(r, results->items[i]);
-  for (size_t i = 0; r->setup.mode == NNTC_RUN_INTEGERS && i < r->blueprint->network.nodes.count; i++) {
+  for (size_t i = 0; runs_integers(r) && i < r->blueprint->network.nodes.count; i++) {
     const nntc_value codes = r->forms[program->node_outputs[i]].coded.codes;
     if (codes) program->node_outputs[i] = codes;
   }
 }
 
 static void note_activations(const rewriter *r, bool has_codes) {
-  nntc_variables *table = r->variables->table;
   if (has_codes) {
-    table->activations = nntc_integer_setup_text(&r->setup, table->region);
-    if (!table->activations) r->g->status = NNTC_NO_MEMORY;
+    r->g->status = nntc_record_precisions(&r->blueprint->integer, r->variables->table);
   } else {
     nntc_log(r->g->region->context, "no layer runs in integers%s",
              r->setup.frozen_only ? ", since only frozen ones can here" : "");
@@ -275,16 +410,23 @@ static void note_activations(const rewriter *r, bool has_codes) {
 void nntc_rewrite_in_integers(nntc_program *program, nntc_blueprint *blueprint, nntc_variable_scope *variables) {
   if (!blueprint->integer.type) return;
   nntc_graph *g = &program->graph;
+  if (g->status == NNTC_OK && !variables->table->is_complete) {
+    nntc_region *region = variables->table->region;
+    blueprint->integer.precisions = nntc_region_copy(region, &(nntc_precisions){region}, sizeof(nntc_precisions));
+    if (!blueprint->integer.precisions) g->status = NNTC_NO_MEMORY;
+  }
   rewriter r = {g,
                 blueprint,
                 variables,
                 blueprint->integer,
-                .trains = program->purpose == NNTC_TO_TRAIN,
+                program->purpose,
+                program->batch / g->slices,
                 .is_first = !variables->table->is_complete};
   const nntc_op_role *roles = nntc_find_roles(program, blueprint);
   r.forms = NNTC_PER_VALUE(g, value_forms);
   r.ranges_by_node = nntc_pass_array(g, blueprint->network.nodes.count, sizeof(int));
   if (!roles || !r.forms || !r.ranges_by_node) return;
+  for (size_t i = 0; i < blueprint->network.nodes.count; i++) r.forms[program->node_outputs[i]].is_layer_output = true;
 
   const bool has_codes = rewrite_ops(&r, roles);
   if (g->status != NNTC_OK) return;

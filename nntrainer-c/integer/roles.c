@@ -8,7 +8,7 @@ typedef struct {
   bool wanted;          /* An included op or the model's output depends on it. */
   bool trained, frozen; /* It depends on such a weight. */
   bool varies;          /* It depends on the samples. */
-  bool read_as_floats, makes_indices;
+  bool read_as_floats, makes_indices, is_final;
   int readers;
   size_t reader; /* The last of them. */
 } value_facts;
@@ -48,6 +48,8 @@ static void keep_sources(const nntc_graph *g, nntc_op_role *roles, value_facts *
     bool wanted = false;
     for (int out = 0; out < NNTC_MAX_OUTPUTS; out++) wanted |= op->out[out] && facts[op->out[out]].wanted;
     roles[i].included &= wanted;
+    roles[i].is_final = op->out[0] && facts[op->out[0]].is_final;
+    facts[op->in[0]].is_final |= roles[i].is_final && roles[i].rule.kernel == NNTC_INTEGER_MOVE;
     for (int in = 0; roles[i].included && in < NNTC_MAX_INPUTS; in++) facts[op->in[in]].wanted = true;
   }
 }
@@ -142,7 +144,7 @@ static void find_chain(const nntc_graph *g, nntc_op_role *roles, const value_fac
     at = facts[value].reader;
     const bool folds = roles[at].rule.kernel == NNTC_INTEGER_NORMALIZE && can_fold(g, &ops[index], head, &ops[at]);
     if (!roles[at].included || ops[at].in[joins] != value) break;
-    if (ops[at].type->is_view) continue;
+    if (ops[at].type->is_view || roles[at].rule.kernel == NNTC_INTEGER_ONLY_TRAINS) continue;
     if (!folds && roles[at].rule.kernel != (joins ? NNTC_INTEGER_CONCAT : NNTC_INTEGER_CLAMP)) break;
     if (folds) head->norm = &ops[at];
     extend_chain(head, &ops[at], &roles[at].rule);
@@ -150,6 +152,7 @@ static void find_chain(const nntc_graph *g, nntc_op_role *roles, const value_fac
   for (size_t at = index; &ops[at] != head->last;) {
     at = facts[ops[at].out[0]].reader;
     roles[at].fused = true;
+    head->has_dropout |= roles[at].rule.kernel == NNTC_INTEGER_ONLY_TRAINS;
   }
 }
 
@@ -164,7 +167,7 @@ nntc_op_role *nntc_find_roles(nntc_program *program, const nntc_blueprint *bluep
   trace_values(g, &blueprint->variables, roles, facts);
   for (size_t i = 0; i < blueprint->network.outputs.count; i++) {
     value_facts *output = &facts[program->node_outputs[blueprint->network.outputs.items[i]]];
-    output->wanted = true;
+    output->wanted = output->is_final = true;
     output->readers += 2; /* So no chain runs through it. */
   }
   keep_sources(g, roles, facts);

@@ -11,11 +11,13 @@ typedef struct {
   nntc_integer_rule rule;
   bool included; /* Else it stays float and is no island, as with a loss or a head that trains. */
   bool fused;    /* It lies in an earlier op's chain. */
+  bool is_final; /* Its output is one of the model's, perhaps moved about. */
 
   /* For the head of a chain, which may be all of it. */
   const nntc_op *last, *norm;
   nntc_interval clamp;
   nntc_value weight;
+  bool has_dropout; /* Or another op that only training has. The chain then has the range that it has in inference. */
 } nntc_op_role;
 
 /* One for each op; null once the graph has failed. */

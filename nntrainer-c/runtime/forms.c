@@ -3,6 +3,36 @@
 #include <string.h>
 
 #include "layers/variable_values.h"
+#include "nntrainer-c/files/io.h"
+#include "nntrainer-c/runtime/budget.h"
+#include "nntrainer-c/runtime/load.h"
+
+static void rebind(nntc_engine *engine) {
+  nntc_engine_bind_variables(engine);
+  for (int slot = 0; slot < NNTC_PROGRAM_SLOTS; slot++) {
+    if (engine->programs[slot]) engine->programs[slot]->bound_arena = NULL;
+  }
+}
+
+nntc_status nntc_engine_page_out(nntc_engine *engine) {
+  if (!engine->pool.state) return NNTC_OK;
+  nntc_pool_release_arena_memory(&engine->pool);
+  const char *folder = nntc_temporary_folder(engine->blueprint.settings.model.swap_dir);
+  NNTC_TRY(nntc_pool_place_state(&engine->pool, engine->state_bytes, folder));
+  rebind(engine);
+  return NNTC_OK;
+}
+
+void nntc_engine_page_in(nntc_engine *engine) {
+  if (!engine->pool.state_file.start || engine->pages_state) return;
+  if (nntc_pool_place_state(&engine->pool, engine->state_bytes, NULL) == NNTC_OK) rebind(engine);
+}
+
+static nntc_status keep_overrides(nntc_engine *engine, nntc_integer_setup *setup) {
+  if (!setup->overrides) return NNTC_OK;
+  setup->overrides = nntc_region_text(&engine->region, setup->overrides, strlen(setup->overrides));
+  return setup->overrides ? NNTC_OK : NNTC_NO_MEMORY;
+}
 
 nntc_status nntc_engine_change_form(nntc_engine *engine, nntc_mode mode, nntc_integer_setup setup,
                                     nntc_engine *waiting) {
@@ -13,12 +43,46 @@ nntc_status nntc_engine_change_form(nntc_engine *engine, nntc_mode mode, nntc_in
   engine->pool = (nntc_pool){.context = engine->region.context};
   engine->position = (nntc_position){0};
   memset(engine->programs, 0, sizeof engine->programs);
-  if (waiting->pool.lent) {
+  if (waiting->pool.lent && (!setup.type || !waiting->blueprint.integer.type)) {
     return NNTC_FAIL(NNTC_BAD_CALL,
                      "a model in the application's block cannot change to or from integers; set [Model] "
                      "activation_dtype before compiling");
   }
-  return nntc_engine_compile_programs(engine);
+  NNTC_TRY(keep_overrides(engine, &engine->blueprint.integer));
+  NNTC_TRY(nntc_engine_compile_programs(engine));
+  if (!waiting->pool.lent) return NNTC_OK;
+  NNTC_TRY(nntc_check_fits_block(waiting, &engine->report.plan));
+  engine->pool.lent = waiting->pool.lent;
+  engine->pool.lent_bytes = waiting->pool.lent_bytes;
+  return nntc_engine_page_out(waiting);
+}
+
+/* The last file that states its activations decides. Training runs only its frozen backbone in integers. Where
+ * [Model] activation_dtype is set, the files decide only which tensors have another dtype. */
+nntc_status nntc_engine_setup_for_files(nntc_engine *engine, nntc_paths paths, bool partial,
+                                        nntc_integer_setup *setup) {
+  const nntc_settings *settings = &engine->blueprint.settings;
+  const nntc_bin_dialect dialect = nntc_bin_dialect_of(settings);
+  const bool is_stated = nntc_section_find(settings->model_section, "activation_dtype");
+  nntc_integer_setup found = partial || is_stated ? engine->blueprint.integer : (nntc_integer_setup){0};
+  for (size_t i = 0; i < paths.count; i++) {
+    const nntc_file from = nntc_paths_at(&paths, i);
+    if (nntc_is_bin_file(&dialect, from)) continue;
+    nntc_weight_file *file;
+    NNTC_TRY(nntc_safetensors_glance(engine->region.context, from, &file));
+    const char *text = file->info.activations;
+    nntc_status status = text ? nntc_parse_integer_setup(text, &found) : NNTC_OK;
+    if (text && status == NNTC_OK) status = keep_overrides(engine, &found);
+    nntc_safetensors_close(file);
+    NNTC_TRY_IN(status, "%s", nntc_file_name(&from));
+  }
+  *setup = is_stated ? engine->blueprint.integer : found;
+  setup->overrides = found.overrides;
+  if (is_stated) return NNTC_OK;
+  setup->mode = NNTC_RUN_INTEGERS;
+  setup->frozen_only |= engine->mode == NNTC_TRAINING || settings->model.integer_layers == NNTC_FROZEN_LAYERS;
+  setup->allows_islands |= settings->model.float_islands;
+  return NNTC_OK;
 }
 
 void nntc_swap_forms(nntc_engine *engine, nntc_engine *waiting) {

@@ -11,6 +11,14 @@ nntc_status nntc_engine_change_form(nntc_engine *engine, nntc_mode mode, nntc_in
 void nntc_swap_forms(nntc_engine *engine, nntc_engine *waiting);
 void nntc_drop_form(nntc_engine *waiting);
 
+/* The setup that loading those files calls for. Its overrides last as long as the engine. */
+nntc_status nntc_engine_setup_for_files(nntc_engine *engine, nntc_paths paths, bool partial, nntc_integer_setup *setup);
+
+/* The first frees the arena and moves the state to a temporary file, and the second brings the state back. Should that
+ * fail, the state serves from its file. */
+nntc_status nntc_engine_page_out(nntc_engine *engine);
+void nntc_engine_page_in(nntc_engine *engine);
+
 /* Starts the engine with those variables of another form, or engine, that it has too. They may have another dtype here,
  * and more rows, which start as the mean of the others. */
 nntc_status nntc_engine_inherit(nntc_engine *engine, const nntc_engine *from, bool with_moments);

@@ -4,7 +4,7 @@
 enum { CHUNK = 1024 };
 
 typedef struct {
-  nntc_code_type type;
+  const nntc_code_type *type;
   nntc_range_rule rule;
   nntc_interval clamp;
 } encoding_params;
@@ -18,7 +18,8 @@ static void encoding_run(const nntc_call *call) {
   const encoding_params *p = call->params;
   const nntc_interval *range = call->in[0]->data;
   *(nntc_encoding *)call->out[0]->data =
-      nntc_encoding_for(p->type, p->rule, range ? *range : (nntc_interval){0}, p->clamp);
+      *p->type ? nntc_encoding_for(*p->type, p->rule, range ? *range : (nntc_interval){0}, p->clamp)
+               : (nntc_encoding){0};
 }
 
 static const nntc_op_type encoding_op = {
@@ -29,7 +30,7 @@ static const nntc_op_type encoding_op = {
     .stops_gradient = true,
 };
 
-nntc_value nntc_encoding_from(nntc_graph *g, nntc_code_type type, nntc_range_rule rule, nntc_value range,
+nntc_value nntc_encoding_from(nntc_graph *g, const nntc_code_type *type, nntc_range_rule rule, nntc_value range,
                               nntc_interval clamp) {
   return NNTC_EMIT(g, &encoding_op, .in = {range}, .params = &(encoding_params){type, rule, clamp});
 }

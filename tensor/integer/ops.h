@@ -12,8 +12,9 @@ typedef struct {
   nntc_value codes, encoding;
 } nntc_coded;
 
-/* conversions.c. The range is an nntc_interval, and is absent for a fixed rule. */
-nntc_value nntc_encoding_from(nntc_graph *g, nntc_code_type type, nntc_range_rule rule, nntc_value range,
+/* conversions.c. The range is an nntc_interval, and is absent for a fixed rule. A type that is given by
+ * its address is read in each step. Floats have an encoding whose scale is 0, which only a simulation takes. */
+nntc_value nntc_encoding_from(nntc_graph *g, const nntc_code_type *type, nntc_range_rule rule, nntc_value range,
                               nntc_interval clamp);
 nntc_value nntc_to_codes(nntc_graph *g, nntc_code_type type, nntc_value x, nntc_value encoding);
 nntc_value nntc_to_floats(nntc_graph *g, nntc_coded x);
@@ -57,11 +58,12 @@ extern const nntc_integer_method nntc_integer_methods[NNTC_INTEGER_KERNELS];
 
 /* simulation.c. Values are rounded but stay floats, and gradients pass straight through where nothing is clamped. */
 nntc_value nntc_simulate_codes(nntc_graph *g, nntc_value x, nntc_value encoding);
-nntc_value nntc_simulate_weight(nntc_graph *g, nntc_value weight, const nntc_raw_tensor *form);
+nntc_value nntc_simulate_weight(nntc_graph *g, nntc_value weight, const nntc_raw_tensor *form,
+                                const nntc_code_type *type);
 
-/* observation.c. The range moved a little toward the extremes of x, or all the way if it is empty. It is finite only
- * if x is. */
-nntc_value nntc_follow_range(nntc_graph *g, nntc_value range, nntc_value x);
+/* observation.c. The range after it has seen each sample of x. It is infinite if x is not within `limit` of zero. */
+nntc_value nntc_follow_range(nntc_graph *g, nntc_value range, nntc_value x, int64_t samples, const nntc_code_type *type,
+                             float limit);
 
 /* Shows a float value to whoever measures the model. */
 typedef struct {

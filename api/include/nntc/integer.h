@@ -14,10 +14,16 @@ extern "C" {
 
 /* How an activation's range is chosen from its values. */
 typedef enum nntc_calibration {
-  NNTC_CALIBRATE_MIN_MAX = 0,
+  NNTC_CALIBRATE_ROBUST = 0,      /* The least and the greatest, without the few samples that are outliers. */
   NNTC_CALIBRATE_PERCENTILE = 1,  /* Leaves 0.01% of them outside each end. */
   NNTC_CALIBRATE_LEAST_ERROR = 2, /* The least squared error of rounding and clamping together. */
+  NNTC_CALIBRATE_MIN_MAX = 3,     /* The least and the greatest of all samples. */
 } nntc_calibration;
+
+enum {
+  NNTC_INTEGER_FORCE = 1,   /* Saves the model even if it is far worse than the float one. */
+  NNTC_INTEGER_UNIFORM = 2, /* Keeps no tensor in 16 bits or in floats. */
+};
 
 /* Set struct_size and activations, and leave zero whatever else you do not need. */
 typedef struct nntc_integer_options {
@@ -33,13 +39,37 @@ typedef struct nntc_integer_options {
   /* Files of float weights. Without any, the model's own weights are used. */
   const char *const *sources;
   size_t source_count;
+
+  const char *const *input_paths; /* In place of [train_set]: files as nntc_model_predict_files takes them. */
+  uint32_t flags;
 } nntc_integer_options;
 
 /* Calibrates a compiled model and saves it as an integer model; [Model] integer_layers and float_islands say which
- * layers. The model is left as it was. Meanwhile there are two more pools, a float and an integer one. */
+ * layers. The samples need no labels. Tensors that the dtype cannot hold are kept in 16 bits or in floats. If the
+ * outputs are still far from the float model's, it fails with NNTC_CHECK_FAILED. A failure saves nothing.
+ * The model is left as it was. It keeps to [Model] memory_budget, or fails before it reads a sample. */
 NNTC_API nntc_status nntc_model_quantize(nntc_model *model, const nntc_integer_options *options, const char *path);
 
-/* Later releases may add fields at the end. */
+/* Later releases may add fields at the end of these three. */
+typedef struct nntc_quantization_info {
+  int64_t samples, outliers; /* Those that were drawn, and the outliers among them. */
+  double output_error;       /* The root mean square error over the spread of the float outputs, from 0 to 1. */
+  double top1_agreement;     /* The share of samples that keep their most probable class. */
+  bool has_top1_agreement;   /* An output holds the probabilities of classes. */
+} nntc_quantization_info;
+
+/* How the last nntc_model_quantize compares with the float model, on up to 256 of the samples; null before one. */
+NNTC_API const nntc_quantization_info *nntc_model_quantization(const nntc_model *model);
+
+typedef struct nntc_wide_tensor_info {
+  const char *name; /* Of a weight, of an activation's range, or "<layer>.softmax", ".sigmoid" or ".tanh". */
+  const char *layer;
+  const char *dtype; /* "qint16" or "fp32". */
+} nntc_wide_tensor_info;
+
+/* The tensors that the last nntc_model_quantize kept in 16 bits or in floats; null past the last. */
+NNTC_API const nntc_wide_tensor_info *nntc_model_wide_tensor(const nntc_model *model, size_t index);
+
 typedef struct nntc_quantized_layer_info {
   const char *name;
   double signal_to_noise; /* Of its output against the float model's, in dB, on up to 32 of the samples. */

@@ -1,0 +1,33 @@
+/* The samples that a model is calibrated and measured on. They need no labels. */
+#ifndef NNTC_INTEGER_SAMPLES_H
+#define NNTC_INTEGER_SAMPLES_H
+
+#include "nntc/integer.h"
+#include "nntrainer-c/runtime/engine.h"
+
+typedef struct {
+  nntc_engine *engine;
+  const float *const *inputs;  /* The caller's arrays, or null. */
+  const nntc_dataset *dataset; /* Otherwise the engine's [train_set], or `unlabeled`. */
+  nntc_dataset unlabeled;
+  float **labels; /* Takes the labels that the dataset reads. */
+  int64_t *order; /* The samples that were drawn, with the outliers last. */
+  int64_t count, inliers;
+} nntc_samples;
+
+/* Draws the samples that the options ask for, and finds their outliers. Close them even after a failure. */
+nntc_status nntc_samples_open(nntc_samples *samples, nntc_engine *engine, const nntc_integer_options *options,
+                              nntc_region *region);
+void nntc_samples_close(nntc_samples *samples);
+
+/* Sees the results of a batch, whose first rows hold that range of the samples. */
+typedef void nntc_batch_fn(void *self, const nntc_program *program, nntc_range samples);
+
+/* Runs the first `count` of them, with labels of zero. Repeats fill the last batch, so that it needs no program of its
+ * own. The function may be null. */
+nntc_status nntc_samples_run(const nntc_samples *samples, nntc_purpose purpose, int64_t count, nntc_batch_fn *see,
+                             void *self);
+
+int nntc_compare_floats(const void *a, const void *b);
+
+#endif
