@@ -2,6 +2,7 @@ library_sources += files(
   'context.c',
   'edit.c',
   'fixed_point.c',
+  'guard.c',
   'integer.c',
   'layer.c',
   'model.c',

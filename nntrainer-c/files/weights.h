@@ -4,6 +4,7 @@
 
 #include "nntc/integer.h"
 #include "nntrainer-c/files/bin_writer.h"
+#include "nntrainer-c/files/formula_record.h"
 #include "nntrainer-c/files/schema.h"
 #include "nntrainer-c/files/tensor_writer.h"
 #include "nntrainer-c/files/weight_sources.h"
@@ -46,6 +47,7 @@ typedef struct {
   const nntc_file_extras *extras;  /* If there are any, the weights are saved just as they are held. */
   nntc_known_files *known_files;
   nntc_training_summary summary;
+  nntc_formula_record formulas;
 } nntc_save_request;
 
 /* Under NNTC_SAVE_DRY_RUN it reads no weight, and leaves the report alone. */

@@ -121,6 +121,8 @@ static nntc_status write_file(saver *s) {
   NNTC_TRY(NNTC_APPEND(&s->region, &notes, (nntc_note){NNTC_SCHEMA_KEY, schema}));
   NNTC_TRY(NNTC_APPEND(&s->region, &notes, (nntc_note){NNTC_INPUT_PEAKS_KEY, peaks}));
   NNTC_TRY(NNTC_APPEND(&s->region, &notes, (nntc_note){NNTC_VERSION_KEY, nntc_schema_file_version(schema)}));
+  NNTC_TRY(NNTC_APPEND(&s->region, &notes, (nntc_note){NNTC_FORMULAS_KEY, request->formulas.text}));
+  NNTC_TRY(NNTC_APPEND(&s->region, &notes, (nntc_note){NNTC_VERSION_KEY, request->formulas.version}));
   const char *summary = nntc_summary_format(&request->summary, &s->region);
   NNTC_TRY(summary ? NNTC_APPEND(&s->region, &notes, (nntc_note){NNTC_SUMMARY_KEY, summary}) : NNTC_NO_MEMORY);
   for (size_t i = 0; i < request->from.computations.count; i++) {

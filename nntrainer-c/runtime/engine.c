@@ -9,6 +9,7 @@
 #include "nntrainer-c/runtime/budget.h"
 #include "nntrainer-c/runtime/input_scale.h"
 #include "nntrainer-c/runtime/statistics.h"
+#include "nntrainer-c/runtime/step.h"
 #include "tensor/ops/memory_ops.h"
 
 enum { USUAL_LOOKAHEAD = 8 };
@@ -223,7 +224,9 @@ nntc_status nntc_engine_bind_program(nntc_engine *engine, nntc_program *p) {
 
 nntc_status nntc_engine_prepare(nntc_engine *engine, nntc_purpose purpose, int64_t batch, nntc_program **program) {
   const nntc_blueprint *blueprint = &engine->blueprint;
+  const bool uses_labels = purpose == NNTC_TO_TRAIN || purpose == NNTC_TO_EVALUATE;
   NNTC_TRY(check_purpose(engine, purpose));
+  NNTC_TRY(nntc_check_port_order(&blueprint->network, &blueprint->settings, uses_labels));
   if (purpose == NNTC_TO_TRAIN && batch < engine->least_batch) {
     return NNTC_FAIL(NNTC_BAD_DATA,
                      "batch normalization cannot train on one value per channel; give 2 samples or more");
@@ -241,25 +244,6 @@ nntc_status nntc_engine_prepare(nntc_engine *engine, nntc_purpose purpose, int64
   return NNTC_OK;
 }
 
-/* No error, since NNTrainer takes such labels. */
-static void report_labels_that_are_no_distribution(nntc_engine *engine, const nntc_program *program) {
-  const nntc_ports ports = engine->report.ports[NNTC_PORT_LABEL];
-  for (size_t i = 0; i < ports.count; i++) {
-    const nntc_port_info *info = &ports.items[i].info;
-    const int64_t width = nntc_shape_last(&info->shape), count = program->batch * info->elements;
-    if (ports.items[i].label != NNTC_LABEL_ONE_OF_MANY) continue;
-    for (int64_t at = 0; at < count && !engine->has_reported_labels; at += width) {
-      const double sum = program->device.kernels->sum(nntc_program_floats(program, program->labels[i]) + at, width);
-      if (fabs(sum - 1) < 0.02) continue;
-      nntc_log(engine->region.context,
-               "a label for layer '%s' sums to %g, but it learns rightly only from labels that sum to 1; "
-               "where a sample has several classes or none, use a sigmoid",
-               info->layer, sum);
-      engine->has_reported_labels = true;
-    }
-  }
-}
-
 nntc_status nntc_engine_run(nntc_engine *engine, nntc_program *program) {
   const nntc_settings *settings = &engine->blueprint.settings;
   nntc_step step = {.seed = nntc_engine_run_seed(engine),
@@ -271,16 +255,16 @@ nntc_status nntc_engine_run(nntc_engine *engine, nntc_program *program) {
   NNTC_TRY(nntc_check_whole(&engine->blueprint.variables));
   if (engine->report.plan.swap_bytes) step.pager = &pager;
   const nntc_input_peaks peaks = nntc_watch_input_scale(engine, program);
-  if (program->purpose != NNTC_TO_TRAIN) return nntc_program_run(program, &step, engine->watch);
+  if (program->purpose != NNTC_TO_TRAIN) return nntc_engine_run_step(engine, program, step);
 
-  report_labels_that_are_no_distribution(engine, program);
+  engine->summary = (nntc_training_summary){.steps = engine->summary.steps};
   nntc_average_with_recent_steps(engine);
   step.learning_rate = settings->schedule.type->rate(&settings->schedule.config, step.index);
-  const nntc_status status = nntc_program_run(program, &step, engine->watch);
+  const nntc_status status = nntc_engine_run_step(engine, program, step);
   engine->blueprint.variables.is_torn = pager.status != NNTC_OK && pager.has_updated;
   NNTC_TRY_IN(status, "training step %" PRId64, step.index + 1);
   engine->position.steps++;
-  engine->summary = (nntc_training_summary){.steps = engine->summary.steps + 1};
+  engine->summary.steps++;
   engine->schema->input_peaks = peaks;
   nntc_mark_trained(engine->blueprint.variables.list.items, engine->blueprint.variables.list.count);
   return NNTC_OK;

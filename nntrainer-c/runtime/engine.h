@@ -3,10 +3,10 @@
 #define NNTC_RUNTIME_ENGINE_H
 
 #include "memory/pool.h"
+#include "nntrainer-c/files/output.h"
 #include "nntrainer-c/files/weights.h"
 #include "nntrainer-c/runtime/execute.h"
 #include "nntrainer-c/runtime/report.h"
-#include "nntrainer-c/files/output.h"
 
 /* Those for full batches stay. Those for smaller ones take turns in the other slots. */
 enum { NNTC_FULL_BATCH_PROGRAMS = NNTC_TO_PREDICT + 1, NNTC_PROGRAM_SLOTS = NNTC_FULL_BATCH_PROGRAMS + 6 };
@@ -31,13 +31,13 @@ typedef struct {
   float **batch_inputs, **batch_labels; /* By port: where the prepared program takes its samples. */
 
   nntc_position position;
-  int64_t *missed_steps; /* By variable: the steps before it was unfrozen, which its moments have not seen. */
+  int64_t *missed_steps;         /* By variable: the steps before it was unfrozen, which its moments have not seen. */
   struct nntc_average *averages; /* By variable: how the next program updates running statistics. */
   bool has_batch_norm;           /* That trains. */
   int64_t least_batch;           /* That can train: 2 if batch normalization would otherwise see one value. */
   nntc_training_summary summary; /* Of the weights as they are. */
   nntc_known_files *known_files;
-  bool is_training, has_reported_labels, has_reported_scale;
+  bool is_training, has_reported_scale;
   nntc_dataset datasets[NNTC_SPLITS];
   nntc_schema *schema;
   nntc_metrics metrics;   /* Of the last evaluation. */

@@ -15,10 +15,12 @@ library_sources += files(
   'formulas.c',
   'input_scale.c',
   'load.c',
+  'loaded_files.c',
   'reconfigure.c',
   'report.c',
   'save.c',
   'stash.c',
+  'statistics.c',
   'step.c',
   'successor.c',
 )

@@ -4,6 +4,7 @@
 #include "nntrainer-c/files/io.h"
 #include "nntrainer-c/runtime/datasets.h"
 #include "nntrainer-c/runtime/destinations.h"
+#include "nntrainer-c/runtime/step.h"
 
 int64_t nntc_class_of(const float *row, int64_t width) {
   int64_t best = 0;
@@ -22,8 +23,10 @@ void nntc_show_predictions(nntc_audience audience, const nntc_engine *engine, co
     const float *values = nntc_program_result(program, NNTC_RESULT_OUTPUTS) + at;
     audience.see(
         audience.user_data,
-        &(nntc_prediction){sample, kind->name_sample ? kind->name_sample(dataset, sample) : NULL, values, width,
-                           nntc_class_of(values, width), labels ? nntc_class_of(labels + at, width) : -1});
+        &(nntc_prediction){
+            sample, kind->name_sample ? kind->name_sample(dataset, sample) : NULL, values, width,
+            nntc_class_of(values, width),
+            labels && (width == 1 || !nntc_is_unlabeled(labels + at, width)) ? nntc_class_of(labels + at, width) : -1});
   }
 }
 

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "nntrainer-c/runtime/datasets.h"
 #include "nntrainer-c/runtime/destinations.h"
+#include "nntrainer-c/runtime/formulas.h"
 #include "nntrainer-c/runtime/load.h"
 #include "nntrainer-c/runtime/loaded_files.h"
 
@@ -51,6 +52,8 @@ static double largest_weight(const nntc_engine *engine) {
 
 /* Completes the request with what the model knows of its weights, and saves. */
 static nntc_status save(nntc_engine *engine, nntc_save_request *request, nntc_save_report *report) {
+  NNTC_TRY_IN(nntc_formulas_to_save(engine, &request->from, request->as_bin, &request->formulas), "saving %s",
+              request->path);
   nntc_training_summary *summary = &request->summary;
   const int64_t model = nntc_engine_model_checksum(engine);
   request->known_files = engine->known_files;
@@ -75,7 +78,6 @@ nntc_status nntc_engine_save(nntc_engine *engine, nntc_paths from, const char *p
        (uint32_t)nntc_min(engine->position.steps, UINT32_MAX)}};
   from.dialect = nntc_bin_dialect_of(settings);
   from.renames = settings->model.rename;
-  from.computations = engine->blueprint.network.computations;
   nntc_save_request request = {path,
                                settings->model.save_dtype,
                                flags,
@@ -103,8 +105,7 @@ nntc_status nntc_engine_save(nntc_engine *engine, nntc_paths from, const char *p
 nntc_status nntc_engine_save_checkpoint(nntc_engine *engine, const char *path, const nntc_file_extras *extras,
                                         uint32_t flags) {
   const nntc_settings *settings = &engine->blueprint.settings;
-  nntc_save_request request = {path, .flags = flags, .from.computations = engine->blueprint.network.computations,
-                               .schema = engine->schema, .extras = extras};
+  nntc_save_request request = {path, .flags = flags, .schema = engine->schema, .extras = extras};
   NNTC_TRY_IN(nntc_check_destination(settings, path, &settings->model.checkpoint_path), "saving %s", path);
   nntc_save_report report = {.region.context = engine->region.context};
   const nntc_status status = save(engine, &request, &report);

@@ -4,6 +4,7 @@
 #include "nntrainer-c/runtime/budget.h"
 #include "nntrainer-c/runtime/datasets.h"
 #include "nntrainer-c/runtime/forms.h"
+#include "nntrainer-c/runtime/formulas.h"
 
 static const nntc_variable *namesake(const nntc_engine *engine, const nntc_variable *variable) {
   const nntc_variables *variables = &engine->blueprint.variables;
@@ -64,6 +65,7 @@ static void move_back(nntc_engine *engine) {
 }
 
 static nntc_status carry_over(nntc_engine *from, nntc_engine *to, bool grows) {
+  NNTC_TRY(nntc_engine_set_formulas(to, from->blueprint.settings.formulas));
   NNTC_TRY(take_form(from, to));
   NNTC_TRY(check_carries_over(from, to, grows));
   NNTC_TRY(nntc_check_fits_block(from, &to->report.plan));

@@ -9,10 +9,10 @@
 #include "nntrainer-c/files/safetensors.h"
 #include "nntrainer-c/runtime/load.h"
 #include "nntrainer-c/runtime/save.h"
+#include "nntrainer-c/training/finalize.h"
 #include "nntrainer-c/training/run_data.h"
 #include "nntrainer-c/training/run_notes.h"
 #include "nntrainer-c/training/safeguards.h"
-#include "nntrainer-c/training/finalize.h"
 
 static const char *const copy_suffixes[] = {[NNTC_BEST_WEIGHTS] = "best", [NNTC_BASE_WEIGHTS] = "base"};
 
@@ -102,7 +102,6 @@ static bool has_form_of(const nntc_stored_tensor *stored, const nntc_raw_tensor 
          !stored->scales == !nntc_scale_count(tensor);
 }
 
-/* Its values are not checked: a square that has overflowed only holds its weight still, and the run goes on. */
 static nntc_status read_moment(const nntc_variable *moment, const nntc_weight_file *file, bool rehearsal) {
   const nntc_stored_tensor *stored = find_stored(file, moment->name);
   if (!has_form_of(stored, &moment->tensor)) {

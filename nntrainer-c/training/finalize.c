@@ -44,15 +44,24 @@ static nntc_status score_on_training_set(const nntc_run_data *data, nntc_score *
   return NNTC_OK;
 }
 
-nntc_status nntc_run_prepare_to_save(nntc_run *run) {
-  nntc_training_summary *summary = &run->engine->summary;
+static nntc_status score(nntc_run *run, nntc_training_summary *summary) {
   nntc_run_data data;
-  NNTC_TRY(nntc_run_update_statistics(run));
-  if (!run->can_reread_data || summary->training.samples) return NNTC_OK;
   NNTC_TRY(reopen_data(run, &data));
   if (run->shows_best && data.validates) summary->validation = nntc_score_of(&run->record.best);
   if (summary->validation.samples) NNTC_TRY(nntc_feed_fingerprint(&data.judging, &summary->validation.data));
   return score_on_training_set(&data, &summary->training);
+}
+
+nntc_status nntc_run_prepare_to_save(nntc_run *run) {
+  nntc_training_summary *summary = &run->engine->summary;
+  NNTC_TRY(nntc_run_update_statistics(run));
+  if (!run->can_reread_data || summary->training.samples) return NNTC_OK;
+  const nntc_status status = score(run, summary);
+
+  /* Samples that have been damaged or deleted since the run must not keep its weights from being saved. */
+  const bool is_data_gone = status == NNTC_BAD_DATA || (status == NNTC_IO_ERROR && !nntc_system_is_at_fault());
+  if (is_data_gone) summary->validation = (nntc_score){0};
+  return is_data_gone ? NNTC_OK : status;
 }
 
 nntc_status nntc_run_save(nntc_run *run, const char *path, const char *dtype, uint32_t flags) {

@@ -9,5 +9,3 @@ library_sources += files(
   'safeguards.c',
   'train.c',
 )
-library_sources += files('../../api/guard.c')
-library_sources += files('../runtime/loaded_files.c', '../runtime/statistics.c')

@@ -106,7 +106,8 @@ static nntc_status review_epoch(trainer *t) {
     NNTC_TRY(nntc_feed_evaluate(t->data.judging, &scores));
   }
   if (t->data.validates) {
-    t->engine->summary = (nntc_training_summary){.steps = t->engine->summary.steps, .validation = nntc_score_of(&scores)};
+    t->engine->summary =
+        (nntc_training_summary){.steps = t->engine->summary.steps, .validation = nntc_score_of(&scores)};
   }
   if (!t->keys->keep_best) NNTC_TRY(save_to(t, t->keys->save_path, 0));
   if (t->data.validates && is_better(&scores, &record->best_saved)) {
@@ -133,7 +134,10 @@ static nntc_status take_step(trainer *t, nntc_progress *progress) {
   if (program) {
     position->epoch_steps++;
     position->epoch_samples += program->batch;
-    position->epoch_loss += (double)program->batch * *nntc_program_result(program, NNTC_RESULT_LOSS);
+    /* A batch with no label leaves the mean as it is. */
+    const bool has_labels = t->engine->report.labeled_samples;
+    const double loss = has_labels ? *nntc_program_result(program, NNTC_RESULT_LOSS) : t->run->record.loss;
+    position->epoch_loss += (double)program->batch * loss;
     t->run->has_unsaved_steps = true;
     t->run->has_stale_statistics = t->engine->has_batch_norm;
   }
@@ -175,8 +179,8 @@ static nntc_status wind_up(trainer *t, nntc_status cause, bool pauses) {
   nntc_run *run = t->run;
   const bool finishes = cause == NNTC_OK && !pauses;
   const bool stops = finishes || cause == NNTC_CANCELLED || (cause == NNTC_BAD_DATA && run->has_unsaved_steps);
-  const bool is_stale = t->engine->position.epoch_steps || t->keys->keep_best ||
-                        run->record.reviewed_epochs < t->engine->position.epochs;
+  const bool is_stale =
+      t->engine->position.epoch_steps || t->keys->keep_best || run->record.reviewed_epochs < t->engine->position.epochs;
   if (cause == NNTC_BAD_DATA || cause == NNTC_IO_ERROR) run->can_reread_data = false;
 
   nntc_status status = finishes ? nntc_run_update_statistics(run) : NNTC_OK;

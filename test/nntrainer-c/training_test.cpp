@@ -150,7 +150,8 @@ TEST_F(Training, AgainKeepsTheWeightsButForgetsCountersAndMoments) {
   const std::string words = kWithMuchState + Dataset(folder, "train_set", RandomArray({5, 2}, 0), RandomArray({5}, 1));
   Model again = Compiled(words), fresh = Compiled(words);
   ASSERT_OK(again.Train());
-  fresh.SetWeights(again.Weights());
+  ASSERT_OK(again.Save(folder / "w"));
+  ASSERT_OK(fresh.Load({folder / "w"}));
   ASSERT_OK(again.Train());
   ASSERT_OK(fresh.Train());
   EXPECT_EQ(again.Weights(), fresh.Weights());
