@@ -44,7 +44,7 @@ static bool parse_mark(const char *text, nntc_weight_mark *mark) {
 }
 
 static nntc_status note_marks(nntc_region *region, nntc_notes *notes, const char *prefix, const char *name,
-                              const nntc_weight_mark *marks, size_t count) {
+                              const nntc_weight_mark *marks, size_t count, const char *dtype) {
   char *text = NNTC_NEW(region, char, count *(MARK_LENGTH + 1) + 1);
   const char *key = nntc_region_join(region, prefix, "", name);
   if (!text || !key) return NNTC_NO_MEMORY;
@@ -52,7 +52,8 @@ static nntc_status note_marks(nntc_region *region, nntc_notes *notes, const char
     (void)snprintf(text + i * (MARK_LENGTH + 1), MARK_LENGTH + 2, "%08" PRIx32 ":%08" PRIx32 "%s", marks[i].form,
                    marks[i].values, i + 1 < count ? " " : "");
   }
-  return NNTC_APPEND(region, notes, (nntc_note){key, text});
+  if (dtype) text = nntc_region_join(region, text, " ", dtype);
+  return text ? NNTC_APPEND(region, notes, (nntc_note){key, text}) : NNTC_NO_MEMORY;
 }
 
 static nntc_status note_trained(nntc_region *region, nntc_notes *notes, const char *name) {
@@ -72,7 +73,12 @@ nntc_status nntc_note_base(const nntc_variables *variables, const nntc_weight_so
     nntc_weight_mark marks[2] = {variable->origin, from ? from->by_variable[i].mark : (nntc_weight_mark){0}};
     if (!from) NNTC_TRY_IN(mark_held(variable, &marks[1]), "'%s'", variable->name);
     if (from || !marks[0].is_known) marks[0] = marks[1];
-    if (marks[0].is_known) NNTC_TRY(note_marks(region, notes, NNTC_BASE_KEY_PREFIX, variable->name, marks, 2));
+    const nntc_format_text held = nntc_format_of(&variable->tensor);
+    const nntc_weight_source *source = from ? &from->by_variable[i] : NULL;
+    const bool was_tied = source && source->as_trained.is_known;
+    if (was_tied) marks[1] = source->as_trained;
+    const char *dtype = was_tied ? source->trained_dtype : held.text;
+    if (marks[0].is_known) NNTC_TRY(note_marks(region, notes, NNTC_BASE_KEY_PREFIX, variable->name, marks, 2, dtype));
   }
   return NNTC_OK;
 }
@@ -82,7 +88,7 @@ nntc_status nntc_note_origins(const nntc_variables *variables, nntc_region *regi
     const nntc_variable *variable = &variables->list.items[i];
     if (variable->frozen && variable->was_trained) NNTC_TRY(note_trained(region, notes, variable->name));
     if (!variable->origin.is_known || variable->origin.form == form_checksum(&variable->tensor)) continue;
-    NNTC_TRY(note_marks(region, notes, NNTC_ORIGIN_KEY_PREFIX, variable->name, &variable->origin, 1));
+    NNTC_TRY(note_marks(region, notes, NNTC_ORIGIN_KEY_PREFIX, variable->name, &variable->origin, 1, NULL));
   }
   return NNTC_OK;
 }
@@ -115,10 +121,16 @@ static bool is_trained_later(const nntc_source_file *tied, const nntc_weight_sou
   return from->file && from->file > tied && from->file->is_tied;
 }
 
+/* No file supplies the weight, so the model's memory must. */
+static nntc_status mark_in_model(nntc_variable *variable, nntc_weight_mark *mark) {
+  *mark = variable->origin;
+  return mark->is_known ? NNTC_OK : mark_held(variable, mark);
+}
+
 static nntc_status check_file(nntc_weight_sources *s, const nntc_variables *variables, const nntc_source_file *file) {
   size_t unproven = 0;
   for (size_t i = 0; i < variables->list.count; i++) {
-    const nntc_variable *variable = &variables->list.items[i];
+    nntc_variable *variable = &variables->list.items[i];
     nntc_weight_source *from = &s->by_variable[i];
     nntc_weight_mark marks[2];
     const char *text;
@@ -128,8 +140,16 @@ static nntc_status check_file(nntc_weight_sources *s, const nntc_variables *vari
       return NNTC_FAIL(NNTC_BAD_DATA, "the checksum of its base's '%s' is malformed", variable->name);
     }
     if (from->values.read && !from->mark.is_known) NNTC_TRY(mark_supplied(s, variable, from));
-    const nntc_weight_mark *base = from->values.read ? &from->mark : &variable->origin;
-    const likeness found = base->is_known ? compare(base, marks) : SAME;
+    from->as_trained = marks[1];
+    const char *rest = text + (size_t)2 * MARK_LENGTH + 1;
+    from->trained_dtype = *rest == ' ' ? rest + 1 : NULL;
+    nntc_weight_mark base = from->mark;
+    if (!from->values.read && s->into_model) NNTC_TRY(mark_in_model(variable, &base));
+    const likeness found = base.is_known ? compare(&base, marks) : SAME;
+    if (found != SAME && !from->values.read && variable->provenance == NNTC_INITIALIZED) {
+      return NNTC_FAIL(NNTC_BAD_DATA, "'%s' of its base is not loaded; load the base before it, or with it",
+                       variable->name);
+    }
     if (found == OTHER) {
       return NNTC_FAIL(NNTC_BAD_DATA, "it was trained on another base: '%s' in %s is not what it was", variable->name,
                        from->values.read ? from->path : "the model");
@@ -159,4 +179,20 @@ nntc_status nntc_check_base(nntc_weight_sources *sources, const nntc_variables *
     if (file->is_tied) NNTC_TRY_IN(check_file(sources, variables, file), "%s", file->path);
   }
   return NNTC_OK;
+}
+
+nntc_status nntc_format_as_trained(const nntc_context *context, const nntc_variable *variable,
+                                   const nntc_weight_source *from, nntc_raw_tensor *tensor) {
+  *tensor = nntc_float_tensor(variable->tensor.shape);
+  const nntc_format_text held = nntc_format_of(variable->frozen ? &variable->tensor : tensor);
+  const char *dtype = from->trained_dtype ? from->trained_dtype : held.text;
+  const nntc_weight_mark *trained = &from->as_trained;
+  if (trained->is_known && !from->trained_dtype && trained->form != form_checksum(&variable->tensor)) {
+    if (trained->values == from->mark.values || trained->form == form_checksum(tensor)) return NNTC_OK;
+    return NNTC_FAIL(NNTC_BAD_MODEL,
+                     "the adapter was trained over another dtype; set frozen_dtype or weight_dtype as it was then");
+  }
+  nntc_format format;
+  NNTC_TRY(nntc_parse_format(context, dtype, &format));
+  return nntc_tensor_in_format(&format, variable->tensor.shape, NNTC_ROW_MAJOR, tensor);
 }

@@ -5,8 +5,8 @@
 #include "nntrainer-c/files/tensor_writer.h"
 #include "nntrainer-c/files/weight_sources.h"
 
-/* "nntc.base.<name>": "<mark> <mark>", of the weight as it was loaded and as it was held. A mark is "<form>:<values>".
- */
+/* "nntc.base.<name>": "<mark> <mark> <dtype>", of the weight as it was loaded and as it was held. A mark is
+ * "<form>:<values>". */
 #define NNTC_BASE_KEY_PREFIX "nntc.base."
 /* "nntc.origin.<name>": "<mark>". A checkpoint remembers what a weight was rounded from. */
 #define NNTC_ORIGIN_KEY_PREFIX "nntc.origin."
@@ -26,5 +26,9 @@ nntc_status nntc_note_origins(const nntc_variables *variables, nntc_region *regi
 
 /* Takes the marks of the frozen weights that the files supply, and fails if a file is tied to other ones. */
 nntc_status nntc_check_base(nntc_weight_sources *sources, const nntc_variables *variables);
+
+/* The format that a supplied weight was held in while its adapters were trained. The tensor gets no memory. */
+nntc_status nntc_format_as_trained(const nntc_context *context, const nntc_variable *variable,
+                                   const nntc_weight_source *from, nntc_raw_tensor *tensor);
 
 #endif

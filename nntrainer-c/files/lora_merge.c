@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "nntrainer-c/files/base_tie.h"
+
 /* weight + scale * up * down, where down is [rank, in] and up is [out, rank]. */
 typedef struct {
   nntc_source base;
@@ -53,4 +55,60 @@ nntc_status nntc_merge_adapters(const nntc_variables *variables, const nntc_sour
   *merged = (nntc_source){read_merged, m};
   NNTC_TRY(read_adapter(&all[down], sources[down], region, &m->down));
   return read_adapter(&all[up], sources[up], region, &m->up);
+}
+
+typedef struct {
+  nntc_source exact;
+  nntc_raw_tensor tensor; /* It has its scales, but no payload. */
+} rounded_weight;
+
+/* Encodes and decodes the whole blocks that the values lie in. */
+static nntc_status read_rounded(void *self, int64_t first, int64_t count, float *values) {
+  enum { CHUNK = 4 * NNTC_MAX_BLOCK_ELEMENTS };
+  const rounded_weight *weight = self;
+  const nntc_dtype *dtype = weight->tensor.dtype;
+  const int64_t block = dtype->block_elements, end = first + count;
+  _Alignas(NNTC_VECTOR_ALIGNMENT) float codes[CHUNK];
+  _Alignas(NNTC_VECTOR_ALIGNMENT) unsigned char encoded[sizeof codes];
+  for (int64_t start = first - first % block, padded; start < end; start += padded) {
+    padded = nntc_min(nntc_round_up(end - start, block), CHUNK - CHUNK % block);
+    const int64_t run = nntc_min(padded, nntc_tensor_elements(&weight->tensor) - start), begin = nntc_max(start, first);
+    NNTC_TRY(weight->exact.read(weight->exact.self, start, run, codes));
+    NNTC_TRY(nntc_check_encodable(dtype, start, run, codes));
+    nntc_values_to_codes(&weight->tensor, start, run, codes, codes);
+    for (int64_t i = run; i < padded; i++) codes[i] = 0;
+    dtype->encode(dtype->user_data, encoded, codes, padded);
+    dtype->decode(dtype->user_data, codes, encoded, padded);
+    nntc_codes_to_values(&weight->tensor, start, run, codes);
+    memcpy(values + (begin - first), codes + (begin - start),
+           (size_t)(nntc_min(start + run, end) - begin) * sizeof *values);
+  }
+  return NNTC_OK;
+}
+
+/* These are the cases in which loading changes no value. */
+static bool loads_exactly(const nntc_weight_source *from, const nntc_raw_tensor *into) {
+  if (from->bin) return nntc_bin_tensor_turns_into(from->bin, into) || nntc_bin_tensor_fits_exactly(from->bin, into);
+  const nntc_stored_tensor *stored = from->source.stored;
+  if (nntc_same_format(&stored->tensor, into) && !stored->zero_points == !into->zero_points) return true;
+  return nntc_widens_exactly(&stored->tensor, into);
+}
+
+nntc_status nntc_round_as_trained(const nntc_variable *variable, const nntc_weight_source *from, nntc_region *region,
+                                  nntc_source *values) {
+  nntc_raw_tensor tensor;
+  if (!nntc_role_is_quantized(variable->spec.role)) return NNTC_OK;
+  NNTC_TRY_IN(nntc_format_as_trained(region->context, variable, from, &tensor), "'%s'", variable->name);
+  if (tensor.dtype == &nntc_dtype_fp32) return NNTC_OK;
+  void *parameters = NNTC_NEW(region, float, nntc_parameter_bytes(&tensor) / sizeof(float) + 1);
+  rounded_weight *weight = NNTC_NEW(region, rounded_weight, 1);
+  if (!parameters || !weight) return NNTC_NO_MEMORY;
+  nntc_place_parameters(&tensor, parameters);
+  if (loads_exactly(from, &tensor)) return NNTC_OK;
+  *weight = (rounded_weight){*values, tensor};
+  *values = (nntc_source){read_rounded, weight};
+  nntc_workspace fitting = {.context = region->context};
+  const nntc_status status = nntc_fit_parameters(&tensor, weight->exact, &fitting);
+  nntc_workspace_release(&fitting);
+  return status;
 }

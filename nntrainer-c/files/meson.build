@@ -14,6 +14,7 @@ library_sources += files(
   'known_files.c',
   'lora_merge.c',
   'output.c',
+  'peft.c',
   'pytorch_names.c',
   'renaming.c',
   'safetensors.c',

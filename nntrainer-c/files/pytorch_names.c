@@ -21,8 +21,9 @@ static const struct {
 static const char input_bias[] = "bias_ih", hidden_bias[] = "bias_hh";
 
 /* The name of another weight of the variable's layer, in two parts. */
-static const char *sibling(const nntc_variable *variable, const char *start, const char *end, nntc_region *region) {
-  const char *layer = nntc_region_text(region, variable->name, strlen(variable->name) - strlen(variable->spec.name));
+static const char *sibling(const nntc_variable *variable, const char *name, const char *start, const char *end,
+                           nntc_region *region) {
+  const char *layer = nntc_region_text(region, name, strlen(name) - strlen(variable->spec.name));
   return layer ? nntc_region_join(region, layer, start, end) : NULL;
 }
 
@@ -47,11 +48,12 @@ static nntc_status cut_third(const nntc_stored_tensor **tensor, int third, nntc_
 }
 
 static nntc_status find_addend(nntc_weight_file *file, bool *wanted, const nntc_variables *variables,
-                               const nntc_variable *variable, nntc_stored_weight *found) {
-  const char *name = sibling(variable, hidden_bias, variable->spec.name + strlen(input_bias), &file->region);
-  size_t own;
-  if (!name) return NNTC_NO_MEMORY;
-  if (!nntc_name_index_find(&variables->by_name, name, &own)) found->addend = take(file, wanted, name);
+                               const nntc_variable *variable, const char *found_as, nntc_stored_weight *found) {
+  const char *ending = variable->spec.name + strlen(input_bias);
+  const char *name = sibling(variable, found_as, hidden_bias, ending, &file->region);
+  const char *own = sibling(variable, variable->name, hidden_bias, ending, &file->region);
+  if (!name || !own) return NNTC_NO_MEMORY;
+  if (!nntc_name_index_find(&variables->by_name, own, &(size_t){0})) found->addend = take(file, wanted, name);
   if (!found->addend) return NNTC_OK;
   if (variable->spec.classic.swapped_rows) {
     return NNTC_FAIL(NNTC_BAD_DATA, "tensor '%s' needs integrate_bias = false: a GRU's two biases do not add up", name);
@@ -64,16 +66,16 @@ static nntc_status find_addend(nntc_weight_file *file, bool *wanted, const nntc_
 }
 
 nntc_status nntc_find_stored_weight(nntc_weight_file *file, bool *wanted, const nntc_variables *variables,
-                                    const nntc_variable *variable, nntc_stored_weight *found) {
-  *found = (nntc_stored_weight){take(file, wanted, variable->name)};
+                                    const nntc_variable *variable, const char *name, nntc_stored_weight *found) {
+  *found = (nntc_stored_weight){take(file, wanted, name)};
   for (size_t i = 0; !found->tensor && i < NNTC_COUNT(aliases); i++) {
     if (strcmp(variable->spec.name, aliases[i].ours) != 0) continue;
-    const char *name = sibling(variable, aliases[i].theirs, "", &file->region);
-    if (!name) return NNTC_NO_MEMORY;
-    found->tensor = take(file, wanted, name);
+    const char *theirs = sibling(variable, name, aliases[i].theirs, "", &file->region);
+    if (!theirs) return NNTC_NO_MEMORY;
+    found->tensor = take(file, wanted, theirs);
     if (found->tensor && aliases[i].third != WHOLE)
       NNTC_TRY(cut_third(&found->tensor, aliases[i].third, &file->region));
   }
   const bool is_input_bias = strncmp(variable->spec.name, input_bias, strlen(input_bias)) == 0;
-  return found->tensor && is_input_bias ? find_addend(file, wanted, variables, variable, found) : NNTC_OK;
+  return found->tensor && is_input_bias ? find_addend(file, wanted, variables, variable, name, found) : NNTC_OK;
 }

@@ -10,8 +10,9 @@ typedef struct {
   const nntc_stored_tensor *addend; /* The second of two biases, for a model that has one. */
 } nntc_stored_weight;
 
-/* Marks the tensors that it finds in `wanted`. */
+/* Marks the tensors that it finds in `wanted`. The name is the variable's own, or that under a layer which shares it.
+ */
 nntc_status nntc_find_stored_weight(nntc_weight_file *file, bool *wanted, const nntc_variables *variables,
-                                    const nntc_variable *variable, nntc_stored_weight *found);
+                                    const nntc_variable *variable, const char *name, nntc_stored_weight *found);
 
 #endif

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "nntrainer-c/files/peft.h"
 
 nntc_status nntc_check_renames(nntc_texts renames) {
   for (size_t i = 0; i < renames.count; i++) {
@@ -37,21 +38,36 @@ static const char *apply(const char *name, nntc_texts renames, bool at_end, nntc
   return name;
 }
 
-nntc_status nntc_rename_tensors(nntc_weight_file *file, nntc_texts renames, const nntc_name_index *ours) {
-  if (!renames.count) return NNTC_OK;
+/* A rule may start with PEFT's prefix or leave it out. Returns null when out of memory. */
+static const char *rename_tensor(nntc_weight_file *file, const char *stored, nntc_texts renames,
+                                 const nntc_name_index *ours) {
+  const bool is_ours = nntc_name_index_find(ours, stored, &(size_t){0});
+  if (file->info.format_version && is_ours) return stored;
+  const char *name = apply(stored, renames, false, &file->region);
+  const bool is_renamed = name != stored;
+  if (name && !nntc_name_index_find(ours, name, &(size_t){0})) name = nntc_strip_peft_name(name, &file->region);
+  if (name && !is_renamed) name = apply(name, renames, false, &file->region);
+  return name ? apply(name, renames, true, &file->region) : NULL;
+}
+
+nntc_status nntc_rename_tensors(nntc_weight_file *file, nntc_texts renames, const nntc_name_index *ours,
+                                const char **names) {
   file->by_name = (nntc_name_index){0};
   for (size_t i = 0, other; i < file->stored_count; i++) {
-    const char *stored = file->tensors[i].info.name, *name = stored;
-    if (!file->info.format_version || !nntc_name_index_find(ours, name, &other)) {
-      name = apply(name, renames, false, &file->region);
-      if (name) name = apply(name, renames, true, &file->region);
-      if (!name) return NNTC_NO_MEMORY;
+    const char *stored = file->tensors[i].info.name;
+    names[i] = rename_tensor(file, stored, renames, ours);
+    if (!names[i]) return NNTC_NO_MEMORY;
+    if (nntc_name_index_find(&file->by_name, names[i], &other)) {
+      return NNTC_FAIL(NNTC_BAD_DATA, "%s'%s' and '%s' are both '%s'", renames.count ? "under [Model] rename, " : "",
+                       file->tensors[other].info.name, stored, names[i]);
     }
-    if (nntc_name_index_find(&file->by_name, name, &other)) {
-      return NNTC_FAIL(NNTC_BAD_DATA, "under [Model] rename, '%s' and '%s' are both '%s'",
-                       file->tensors[other].info.name, stored, name);
-    }
-    NNTC_TRY(nntc_name_index_add(&file->by_name, &file->region, name, i));
+    NNTC_TRY(nntc_name_index_add(&file->by_name, &file->region, names[i], i));
+  }
+  for (size_t i = 0, other; i < file->aliases.count; i++) {
+    const char *name = rename_tensor(file, file->aliases.items[i].name, renames, ours);
+    if (!name) return NNTC_NO_MEMORY;
+    if (nntc_name_index_find(&file->by_name, name, &other)) continue;
+    NNTC_TRY(nntc_name_index_add(&file->by_name, &file->region, name, file->aliases.items[i].tensor));
   }
   return NNTC_OK;
 }

@@ -4,11 +4,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <zlib.h>
 
 #include "base/sizes.h"
 #include "base/text.h"
 #include "nntrainer-c/files/json.h"
+#include "nntrainer-c/files/peft.h"
 
 enum { LENGTH_BYTES = 8, LARGEST_HEADER = 16 << 20, MOST_TENSORS = 200000 };
 
@@ -202,6 +204,19 @@ static nntc_status keep_notes(nntc_weight_file *file, json_t *metadata) {
   return NNTC_OK;
 }
 
+static nntc_status keep_aliases(nntc_weight_file *file, json_t *metadata) {
+  for (void *at = json_object_iter(metadata); at; at = json_object_iter_next(metadata, at)) {
+    const char *name = json_object_iter_key(at), *target = json_string_value(json_object_iter_value(at));
+    size_t tensor;
+    if (nntc_name_index_find(&file->by_name, name, &tensor)) continue;
+    if (!target || !nntc_name_index_find(&file->by_name, target, &tensor)) continue;
+    const nntc_tensor_alias alias = {nntc_region_text(&file->region, name, strlen(name)), tensor};
+    if (!alias.name) return NNTC_NO_MEMORY;
+    NNTC_TRY(NNTC_APPEND(&file->region, &file->aliases, alias));
+  }
+  return NNTC_OK;
+}
+
 const char *nntc_safetensors_note(const nntc_weight_file *file, const char *key) {
   size_t at;
   return nntc_name_index_find(&file->notes_by_key, key, &at) ? file->notes.items[at].text : NULL;
@@ -228,6 +243,7 @@ static nntc_status read_header(nntc_weight_file *file, json_t *header, char *hea
   if (ours) NNTC_TRY(verify_checksum(file, checksum ? checksum : "", head, head_bytes));
   NNTC_TRY(apply_metadata(file, metadata, NNTC_TENSOR_KEY_PREFIX, nntc_apply_stored_form));
   NNTC_TRY(apply_metadata(file, metadata, NNTC_LORA_KEY_PREFIX, apply_lora_scale));
+  if (!ours) NNTC_TRY(keep_aliases(file, metadata));
   return list_tensors(file);
 }
 
@@ -235,10 +251,17 @@ static nntc_status read_file(nntc_weight_file *file, const nntc_file *from) {
   const char *path = nntc_file_name(from);
   int64_t head_bytes;
   char *head;
-  file->path = nntc_region_text(&file->region, path, strlen(path));
+  struct stat info;
+  const bool is_folder = from->kind == NNTC_AT_PATH && from->name && stat(path, &info) == 0 && S_ISDIR(info.st_mode);
+  file->path = nntc_region_join(&file->region, path, "", is_folder ? "/" NNTC_PEFT_WEIGHTS : "");
   if (!file->path) return NNTC_NO_MEMORY;
   if (from->kind == NNTC_AT_PATH) NNTC_TRY(nntc_safetensors_check_name(path));
-  NNTC_TRY(nntc_extent_open(from, &file->extent));
+  if (is_folder) {
+    const nntc_file inside = nntc_file_at(file->path);
+    NNTC_TRY_IN(nntc_extent_open(&inside, &file->extent), "it is a directory: " NNTC_PEFT_WEIGHTS);
+  } else {
+    NNTC_TRY(nntc_extent_open(from, &file->extent));
+  }
   file->info.bytes = (uint64_t)file->extent.bytes;
   NNTC_TRY(read_head(file, &head, &head_bytes));
   NNTC_TRY(nntc_safetensors_check_header(head + LENGTH_BYTES, (size_t)head_bytes - LENGTH_BYTES));

@@ -38,6 +38,12 @@ typedef struct {
 
 typedef NNTC_LIST(nntc_note) nntc_notes;
 
+/* safetensors' save_model stores tied weights under one name, and maps the others to it in the metadata. */
+typedef struct {
+  const char *name;
+  size_t tensor;
+} nntc_tensor_alias;
+
 struct nntc_weight_file {
   nntc_region region;
   const char *path;
@@ -49,10 +55,11 @@ struct nntc_weight_file {
   nntc_stored_tensor *tensors;
   size_t stored_count;
   nntc_name_index by_name;
+  NNTC_LIST(nntc_tensor_alias) aliases;
   const nntc_stored_tensor_info **listed; /* Those that are not another's parameters. */
 };
 
-/* Checks the whole structure, and the checksum if there is one. */
+/* Checks the whole structure, and the checksum if there is one. A PEFT folder stands for its weights. */
 nntc_status nntc_safetensors_open(const nntc_context *context, nntc_file from, nntc_weight_file **file);
 /* Only for its info: it reads no data, and describes no tensors. */
 nntc_status nntc_safetensors_glance(const nntc_context *context, nntc_file from, nntc_weight_file **file);

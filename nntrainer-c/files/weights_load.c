@@ -10,14 +10,6 @@ typedef struct {
   size_t encoded; /* Weights that are held neither in fp32 nor as their file has them. */
 } loader;
 
-/* Whether all of the stored codes, less their zero points, are codes of the other under the same scales. */
-static bool widens_exactly(const nntc_raw_tensor *stored, const nntc_raw_tensor *into) {
-  const nntc_dtype *from = stored->dtype, *to = into->dtype;
-  return from->quantizer == &nntc_quantizer_affine && to->quantizer == from->quantizer && !into->zero_points &&
-         from->max_code - from->min_code <= to->max_code && stored->scheme.axis == into->scheme.axis &&
-         stored->scheme.group_size == into->scheme.group_size;
-}
-
 /* A rehearsal changes nothing, and leaves the workspaces large enough that the real thing allocates nothing. */
 static nntc_status load_tensor(loader *l, const nntc_weight_source *from, const nntc_variable *variable,
                                bool rehearsal) {
@@ -38,7 +30,7 @@ static nntc_status load_tensor(loader *l, const nntc_weight_source *from, const 
     NNTC_TRY(nntc_read_parameters(stored, into));
     return nntc_read_payload(stored, into);
   }
-  if (stored && widens_exactly(&stored->tensor, into)) {
+  if (stored && nntc_widens_exactly(&stored->tensor, into)) {
     if (rehearsal) return nntc_variable_stream(variable, source, false);
     NNTC_TRY(nntc_elements_read(&stored->scales->elements, 0, nntc_scale_count(into), into->scales));
     return nntc_encode_stream(into, source, NULL, NULL);
@@ -50,6 +42,7 @@ static nntc_status load_tensor(loader *l, const nntc_weight_source *from, const 
 }
 
 static nntc_status load_all(loader *l, const nntc_variables *variables, bool rehearsal) {
+  const bool resets = !l->partial && !l->sources.keeps_base;
   for (size_t i = 0; i < variables->list.count; i++) {
     nntc_weight_source *from = &l->sources.by_variable[i];
     nntc_variable *variable = &variables->list.items[i];
@@ -64,7 +57,7 @@ static nntc_status load_all(loader *l, const nntc_variables *variables, bool reh
       if (!rehearsal) variable->provenance = from->bin ? NNTC_LOADED_FROM_BIN : NNTC_LOADED_OR_SET;
       if (!rehearsal) variable->origin = from->mark;
       if (!rehearsal) variable->was_trained = from->was_trained;
-    } else if ((variable->spec.role == NNTC_ROLE_ADAPTER || variable->spec.is_optional) && !l->partial && !rehearsal) {
+    } else if ((variable->spec.role == NNTC_ROLE_ADAPTER || variable->spec.is_optional) && resets && !rehearsal) {
       NNTC_TRY(nntc_initialize_variable(variable, variables->seed, &l->fitting));
     }
     nntc_variable_rest(variable);
@@ -72,9 +65,27 @@ static nntc_status load_all(loader *l, const nntc_variables *variables, bool reh
   return NNTC_OK;
 }
 
-static nntc_status load_schema(nntc_weight_sources *sources, nntc_schema *schema) {
+/* Whether the last weight of the network is left as it was, as when a partial load is for a new head. */
+static bool leaves_head(const nntc_weight_sources *sources, const nntc_variables *variables) {
+  for (size_t i = variables->uses.count; i--;) {
+    const size_t index = variables->uses.items[i].variable;
+    const nntc_variable *variable = &variables->list.items[index];
+    if (!nntc_role_is_quantized(variable->spec.role)) continue;
+    return !sources->by_variable[index].values.read && variable->provenance == NNTC_INITIALIZED && !sources->keeps_base;
+  }
+  return false;
+}
+
+static nntc_status load_schema(nntc_weight_sources *sources, const nntc_variables *variables, nntc_schema *schema) {
   const nntc_source_note data = sources->schema, peaks = sources->input_peaks;
   if (data.text) NNTC_TRY_IN(nntc_schema_parse(schema, data.text), "%s", data.path);
+  if (leaves_head(sources, variables)) schema->classes.count = 0;
+  /* Weights without a schema go by [train_set], in the way that they always have. Only foreign ones have no history. */
+  for (size_t i = 0; !data.text && i < sources->file_count; i++) {
+    const nntc_weight_file *file = sources->files[i].safetensors;
+    const bool trains = variables->list.count && variables->list.items[0].storage.for_training;
+    schema->is_revision_1 |= !file || (file->info.format_version && !trains);
+  }
   if (peaks.text)
     NNTC_TRY_IN(nntc_input_peaks_parse(&schema->input_peaks, &sources->region, peaks.text), "%s", peaks.path);
   return NNTC_OK;
@@ -83,9 +94,10 @@ static nntc_status load_schema(nntc_weight_sources *sources, nntc_schema *schema
 nntc_status nntc_weights_load(const nntc_context *context, nntc_variables *variables, nntc_paths paths, bool partial,
                               nntc_loaded_progress *progress, nntc_schema *schema) {
   loader l = {.parameters.context = context, .fitting.context = context, .partial = partial};
+  paths.into_model = true;
   nntc_status status = nntc_weight_sources_open(&l.sources, context, variables, paths, partial);
   l.resumes = progress && l.sources.counters;
-  if (status == NNTC_OK) status = load_schema(&l.sources, schema);
+  if (status == NNTC_OK) status = load_schema(&l.sources, variables, schema);
   if (status == NNTC_OK) status = load_all(&l, variables, true);
   if (status == NNTC_OK) {
     status = load_all(&l, variables, false);
