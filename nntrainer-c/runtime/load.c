@@ -55,39 +55,15 @@ nntc_status nntc_engine_load_as_compiled(nntc_engine *engine, nntc_paths paths, 
   return NNTC_FAIL(status, "%s", message);
 }
 
-/* The last file that states its activations decides. Training runs only its frozen backbone in integers. */
-static nntc_status follow_files(const nntc_engine *engine, nntc_paths paths, nntc_integer_setup *setup) {
-  const nntc_settings *settings = &engine->blueprint.settings;
-  const nntc_bin_dialect dialect = nntc_bin_dialect_of(settings);
-  for (size_t i = 0; i < paths.count; i++) {
-    const nntc_file from = nntc_paths_at(&paths, i);
-    if (nntc_is_bin_file(&dialect, from)) continue;
-    nntc_weight_file *file;
-    NNTC_TRY(nntc_safetensors_glance(engine->region.context, from, &file));
-    const nntc_status status =
-        file->info.activations ? nntc_parse_integer_setup(file->info.activations, setup) : NNTC_OK;
-    nntc_safetensors_close(file);
-    NNTC_TRY_IN(status, "%s", nntc_file_name(&from));
-  }
-  setup->frozen_only |= engine->mode == NNTC_TRAINING || settings->model.integer_layers == NNTC_FROZEN_LAYERS;
-  setup->allows_islands |= settings->model.float_islands;
-  return NNTC_OK;
-}
-
 nntc_status nntc_engine_load(nntc_engine *engine, nntc_paths paths, bool partial) {
-  const nntc_integer_setup now = engine->blueprint.integer;
-  nntc_integer_setup setup = partial ? now : (nntc_integer_setup){0};
-  if (nntc_section_find(engine->blueprint.settings.model_section, "activation_dtype")) {
-    return nntc_engine_load_as_compiled(engine, paths, partial);
-  }
-  NNTC_TRY(follow_files(engine, paths, &setup));
-  if (setup.type == now.type && (!setup.type || setup.frozen_only == now.frozen_only)) {
+  nntc_integer_setup setup;
+  NNTC_TRY(nntc_engine_setup_for_files(engine, paths, partial, &setup));
+  if (nntc_same_integer_setup(&setup, &engine->blueprint.integer)) {
     return nntc_engine_load_as_compiled(engine, paths, partial);
   }
   if (engine->is_training) return NNTC_FAIL(NNTC_BAD_CALL, "a model cannot change to or from integers while it trains");
 
   nntc_engine waiting;
-  setup.mode = NNTC_RUN_INTEGERS;
   nntc_status status = nntc_engine_change_form(engine, engine->mode, setup, &waiting);
   if (status == NNTC_OK && partial) status = nntc_engine_inherit(engine, &waiting, false);
   if (status == NNTC_OK) status = nntc_engine_load_as_compiled(engine, paths, partial);
