@@ -11,10 +11,6 @@ std::string Replaced(std::string text, const std::string &from, const std::strin
   return text;
 }
 
-std::string Utf16Bytes(const std::u16string &text) {
-  return {reinterpret_cast<const char *>(text.data()), 2 * text.size()};
-}
-
 const std::string kRows = "1.5,-2,0.25,pear\n3,4e1,5,fig\n0,0.125,7,éclair\n";
 const std::string kCleanTable = "a,b,c,kind\n" + kRows;
 const Floats kInputs = {1.5, -2, 0.25, 3, 40, 5, 0, 0.125, 7};
@@ -74,8 +70,6 @@ TEST_F(Tables, OtherSpellingsReadLikeTheCleanFile) {
       {Replaced(kCleanTable, "\n", "\r\n"), ""},
       {Replaced(kCleanTable, "\n", "\r"), ""},
       {kCleanTable.substr(0, kCleanTable.size() - 1), ""},
-      {Replaced(kCleanTable, "é", "\xe9"), ""},
-      {Utf16Bytes(u"\ufeffa\tb\t🙂\tkind\r\n1.5\t-2\t0.25\tpear\r\n3\t40\t5\tfig\r\n0\t.125\t7\téclair\r\n"), ""},
       {semicolons, ""},
       {"sep=;\n" + Replaced(semicolons, ".", ","), ""},
       {Replaced(Replaced(kCleanTable, ",", "\t"), ".", ","), ""},

@@ -125,9 +125,10 @@ TEST_F(Weights, AreMatchedInAnyCaseAndUnusedOnesAreReported) {
   NamedArrays weights = Without("fc.bias");
   weights["FC.Bias"] = ForeignWeights()["fc.bias"];
   weights["bn.num_batches_tracked"] = {{}, {7}};
+  weights["extra.bias"] = weights["extra.weight"] = {{1}, {7}};
   ASSERT_OK(Load(Safetensors(weights)));
   EXPECT_EQ(model.Weights(), ForeignWeights());
-  EXPECT_THAT(notices, ElementsAre(HasSubstr("skipped tensor 'bn.num_batches_tracked'")));
+  EXPECT_THAT(notices, ElementsAre(testing::EndsWith("does not use (2): extra.bias, extra.weight")));
 }
 
 TEST(WeightNames, OfAnotherModelAreMappedOntoOursAndNeedNoAlignment) {
@@ -209,7 +210,7 @@ TEST_F(Weights, LoadedInPartKeepAndListTheRest) {
   for (const char *name : {"fc.weight", "fc.bias"}) expected[name] = initial.at(name);
   ASSERT_OK(Load(Safetensors(given), NNTC_LOAD_PARTIAL));
   EXPECT_EQ(model.Weights(), expected);
-  EXPECT_THAT(notices, ElementsAre(HasSubstr("'fc.weight' has the shape"), HasSubstr("'fc.bias' is missing")));
+  EXPECT_THAT(notices, ElementsAre(testing::AllOf(HasSubstr("'fc.weight' has the shape"), HasSubstr("fc.bias"))));
   EXPECT_FAILS(Load(Safetensors({{"other", {{1}, {1}}}}), NNTC_LOAD_PARTIAL), NNTC_BAD_DATA, "none of the model's");
 }
 
