@@ -184,6 +184,7 @@ def main() -> None:
             numbers + b'label class target \r\n "" auto header_row= classes= decimal_mark=comma'.split(b" "),
         ),
         "ini": (ini(), keys + [b"\n%s=" % key for key in keys] + [b"\n[z]\ntype=", b"[valid_set]"]),
+        "peft": (iter([]), numbers + rb"true null {} [] \\. ^ $ lora_bias pissa".split()),
         "pictures": (pictures(), b"tRNS PLTE eXIf IDAT ROWS Exif II* \xff\xc9 \xff\xca \xff\xda \xff\xdd".split()),
         "properties": (properties(), keys + [b"|%s=" % key for key in keys]),
         "weights": (weights(), stored + floats),
