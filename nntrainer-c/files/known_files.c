@@ -1,8 +1,10 @@
 #include "nntrainer-c/files/known_files.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "nntrainer-c/files/io.h"
+#include "nntrainer-c/files/peft.h"
 
 nntc_file_identity nntc_identity_of(const struct stat *info) {
   return (nntc_file_identity){(int64_t)info->st_dev, (int64_t)info->st_ino, info->st_size, info->st_mtime};
@@ -21,6 +23,11 @@ nntc_status nntc_known_files_add_input(nntc_known_files *known, nntc_file file) 
   if (!has_path && file.kind != NNTC_IN_DESCRIPTOR) return NNTC_OK;
   if ((has_path ? stat(file.name, &info) : fstat(file.fd, &info)) != 0) {
     return nntc_system_is_at_fault() ? NNTC_FAIL_SYSTEM("%s: cannot open", nntc_file_name(&file)) : NNTC_OK;
+  }
+  if (has_path && S_ISDIR(info.st_mode)) {
+    char adapter[PATH_MAX + sizeof NNTC_PEFT_WEIGHTS];
+    (void)snprintf(adapter, sizeof adapter, "%s/" NNTC_PEFT_WEIGHTS, file.name);
+    if (stat(adapter, &info) != 0) return NNTC_OK;
   }
   nntc_known_file *found = nntc_known_files_find(known, nntc_identity_of(&info));
   if (!found) return NNTC_APPEND(&known->region, &known->list, (nntc_known_file){nntc_identity_of(&info), true});

@@ -14,6 +14,7 @@ typedef struct {
   nntc_file_identity identity;
   bool is_input;
   bool is_of_this_run;           /* The present run wrote it, or was resumed from it. */
+  int backup_number;             /* Of the better file that this run has moved out of its way, or 0. */
   nntc_training_summary summary; /* Of a file that the model wrote, since a .bin file holds none. */
 } nntc_known_file;
 

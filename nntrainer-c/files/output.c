@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/io.h"
 #include "base/text.h"
@@ -13,6 +14,8 @@
 
 /* Within one run, weights have diverged if their loss or their largest magnitude has grown so many times. */
 enum { DIVERGED_LOSS = 10, DIVERGED_WEIGHT = 1000 };
+static const double SMALL_LOSS = 0.05; /* Below it, a loss jumps by such factors in sound runs too. */
+
 enum { START_BYTES = 4096, MOST_BACKUPS = 10000 };
 
 /* A file that is in the way. */
@@ -21,7 +24,7 @@ typedef struct {
   int64_t bytes;
   nntc_known_file known;
   nntc_contents contents;
-  bool is_more_precise, is_exact; /* Than the output, in some tensor; and that tensor is in a float dtype. */
+  bool is_exact; /* It holds in a float dtype what the output would round. */
 } old_file;
 
 static bool starts_with(const char *start, const char *signature) {
@@ -66,7 +69,6 @@ static void compare_precision(const nntc_output *output, const nntc_weight_file 
     const nntc_raw_tensor *theirs = &file->tensors[at].tensor;
     if (!theirs->dtype || !nntc_shape_equal(&theirs->shape, &ours->shape)) continue;
     if (nntc_tensor_bytes(theirs) <= nntc_tensor_bytes(ours)) continue;
-    old->is_more_precise = true;
     old->is_exact |= nntc_dtype_is_float(theirs->dtype);
   }
 }
@@ -130,7 +132,8 @@ static const char *advantage(const nntc_contents *a, const nntc_contents *b, boo
     return "had not diverged";
   }
   if (of_one_run) {
-    const bool diverged = training_compares && second->training.loss > DIVERGED_LOSS * fabs(first->training.loss);
+    const bool diverged =
+        training_compares && second->training.loss > DIVERGED_LOSS * fmax(first->training.loss, SMALL_LOSS);
     return diverged ? "had a far lower loss" : NULL;
   }
   if (a->is_model && !a->has_summary) return "records no scores to compare";
@@ -158,6 +161,7 @@ static nntc_status check_replaceable(const nntc_output *output, const old_file *
 
 static nntc_status name_backup(nntc_output *output, int number, old_file *occupant) {
   char *backup = output->file.backup_path;
+  output->backup_number = number;
   const int length = number ? snprintf(backup, PATH_MAX, "%s.%d", output->file.path, number)
                             : snprintf(backup, PATH_MAX, "%s.previous", output->file.path);
   return length < PATH_MAX ? examine(output, backup, occupant) : NNTC_FAIL(NNTC_IO_ERROR, "the path is too long");
@@ -191,20 +195,36 @@ static nntc_status choose_backup(nntc_output *output, const old_file *old, bool 
   return NNTC_FAIL(NNTC_IO_ERROR, "it has too many backups");
 }
 
+static bool is_no_worse(const nntc_output *output, const old_file *old) {
+  const nntc_contents *ours = &output->contents, *theirs = &old->contents;
+  return nntc_scores_compare(&theirs->summary.training, &ours->summary.training) &&
+         theirs->summary.model == ours->summary.model && theirs->is_partial == ours->is_partial && !old->is_exact &&
+         !advantage(theirs, ours, false);
+}
+
+/* A new run's first saves are mostly worse than what an earlier run left, and its later ones may catch up. */
+static nntc_status review_backup(nntc_output *output, int number) {
+  old_file backup;
+  NNTC_TRY(name_backup(output, number, &backup));
+  output->overtakes_backup = !backup.known.is_input && is_no_worse(output, &backup);
+  output->file.backup_path[0] = '\0';
+  return NNTC_OK;
+}
+
 static nntc_status decide(nntc_output *output, const old_file *old) {
   const nntc_contents *ours = &output->contents, *theirs = &old->contents;
   NNTC_TRY(check_replaceable(output, old));
   if (output->format == NNTC_OUTPUT_ARRAY || output->format == NNTC_OUTPUT_REPORT) return NNTC_OK;
 
   const bool of_one_run = old->known.is_of_this_run && !old->known.is_input;
-  output->reason = old->is_more_precise && (old->is_exact || old->known.is_input) ? "is more precise" : NULL;
+  output->reason = old->is_exact ? "is more precise" : NULL;
   if (!output->reason) output->reason = advantage(theirs, ours, of_one_run);
+  output->keeps_input = old->known.is_input;
   if (output->reason) return choose_backup(output, old, true);
 
   const bool are_loose_tensors = output->format == NNTC_OUTPUT_SAFETENSORS && !theirs->is_model && !ours->is_model;
-  const bool is_no_worse = nntc_scores_compare(&theirs->summary.training, &ours->summary.training) &&
-                           theirs->summary.model == ours->summary.model && theirs->is_partial == ours->is_partial;
-  if (!old->known.is_input && (of_one_run || are_loose_tensors || is_no_worse)) return NNTC_OK;
+  if (of_one_run && old->known.backup_number) return review_backup(output, old->known.backup_number);
+  if (!old->known.is_input && (of_one_run || are_loose_tensors || is_no_worse(output, old))) return NNTC_OK;
   output->reason = old->known.is_input ? "was loaded" : "may be of other work";
   return choose_backup(output, old, output->format == NNTC_OUTPUT_BIN);
 }
@@ -228,6 +248,8 @@ static nntc_status apply_rule(nntc_output *output) {
 
 nntc_status nntc_output_open(nntc_output *output) {
   output->reason = NULL;
+  output->backup_number = 0;
+  output->overtakes_backup = false;
   NNTC_TRY(nntc_atomic_file_open(&output->file, output->path));
   const nntc_status status = apply_rule(output);
   if (status != NNTC_OK) nntc_output_close(output);
@@ -238,9 +260,17 @@ nntc_status nntc_output_commit(nntc_output *output) {
   struct stat info;
   if (fstat(output->file.fd, &info) != 0) return NNTC_FAIL_SYSTEM("cannot write");
   NNTC_TRY(nntc_atomic_file_commit(&output->file));
+  char overtaken[PATH_MAX];
+  if (output->overtakes_backup &&
+      snprintf(overtaken, PATH_MAX, "%s.%d", output->file.path, output->backup_number) < PATH_MAX &&
+      unlink(overtaken) == 0) {
+    nntc_log(output->context, "%s is now as good as %s, which is removed", output->path, overtaken);
+  }
   if (output->known) {
     output->known->list.items[output->known_index] =
-        (nntc_known_file){nntc_identity_of(&info), .is_of_this_run = true, .summary = output->contents.summary};
+        (nntc_known_file){nntc_identity_of(&info), .is_of_this_run = true,
+                          .backup_number = output->overtakes_backup || output->keeps_input ? 0 : output->backup_number,
+                          .summary = output->contents.summary};
   }
   if (*output->file.backup_path) {
     nntc_log(output->context, "the earlier %s %s, so it is kept as %s", output->path, output->reason,

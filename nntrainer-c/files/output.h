@@ -39,6 +39,9 @@ typedef struct {
   nntc_atomic_file file; /* Opening sets these. */
   const char *reason;    /* Why the old file is kept, if it is. */
   size_t known_index;
+  int backup_number;
+  bool keeps_input;
+  bool overtakes_backup; /* That one is no longer needed once this is committed. */
 } nntc_output;
 
 /* Applies the rule, and opens `file` for writing. Nothing changes without a commit.

@@ -25,7 +25,6 @@ nntc_status nntc_weights_load(const nntc_context *context, nntc_variables *varia
 typedef struct {
   nntc_region region;
   NNTC_LIST(nntc_saved_tensor_info) tensors;
-  NNTC_LIST(nntc_quantized_layer_info) layers;
   const struct nntc_quantization_report *quantization; /* Null unless it quantized. */
 } nntc_save_report;
 

@@ -15,7 +15,7 @@ static const nntc_variable *namesake(const nntc_engine *engine, const nntc_varia
 /* The integers that loaded weights have brought are in no document. */
 static nntc_status take_form(const nntc_engine *from, nntc_engine *to) {
   if (!from->blueprint.variables.activations) return NNTC_OK;
-  if (!to->blueprint.integer.type) {
+  if (!nntc_same_integer_setup(&to->blueprint.integer, &from->blueprint.integer)) {
     nntc_engine floats;
     const nntc_status status = nntc_engine_change_form(to, from->mode, from->blueprint.integer, &floats);
     nntc_drop_form(&floats);
@@ -49,19 +49,7 @@ static nntc_status make_way(nntc_engine *from, nntc_engine *to) {
   const size_t both = from->report.plan.state_bytes + to->report.plan.state_bytes;
   nntc_pool_release_arena(&from->pool);
   if (!from->pool.lent && (!keys->memory_budget || both <= (uint64_t)keys->memory_budget)) return NNTC_OK;
-  NNTC_TRY(nntc_pool_place_state(&from->pool, from->state_bytes, nntc_temporary_folder(keys->swap_dir)));
-  nntc_engine_bind_variables(from);
-  return NNTC_OK;
-}
-
-/* Should even this fail, the state serves from its file. */
-static void move_back(nntc_engine *engine) {
-  if (!engine->pool.state) return;
-  if (!engine->pages_state) (void)nntc_pool_place_state(&engine->pool, engine->state_bytes, NULL);
-  nntc_engine_bind_variables(engine);
-  for (int slot = 0; slot < NNTC_PROGRAM_SLOTS; slot++) {
-    if (engine->programs[slot]) engine->programs[slot]->bound_arena = NULL;
-  }
+  return nntc_engine_page_out(from);
 }
 
 static nntc_status carry_over(nntc_engine *from, nntc_engine *to, bool grows) {
@@ -91,7 +79,7 @@ nntc_status nntc_engine_replace(nntc_engine **engine, const nntc_document *docum
   const nntc_status status = carry_over(old, fresh, grows);
   if (status != NNTC_OK) {
     nntc_engine_destroy(fresh);
-    move_back(old);
+    nntc_engine_page_in(old);
     return status;
   }
   nntc_engine_adopt_schema(fresh, old->schema);

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "nntrainer-c/integer/calibrate.h"
 #include "nntrainer-c/runtime/batches.h"
 #include "nntrainer-c/runtime/evaluate.h"
 #include "nntrainer-c/training/checkpoint.h"
@@ -64,6 +65,7 @@ static nntc_status prepare(trainer *t, bool afresh) {
   if (!afresh && !t->run->is_checked && t->engine->position.epochs >= t->keys->epochs) {
     nntc_log(t->engine->region.context, "all epochs are done; raise [Model] epochs to go on");
   }
+  NNTC_TRY(nntc_calibrate_simulation(t->engine, NULL, 0));
   t->run->is_checked = true;
   t->run->can_reread_data = t->data.training.dataset->samples > 0;
   return NNTC_OK;
@@ -230,6 +232,7 @@ nntc_status nntc_run_train_steps(nntc_run *run, int64_t steps, nntc_progress_fn 
 
 nntc_status nntc_run_train_batch(nntc_run *run, int64_t samples, const float *const *inputs, const float *const *labels,
                                  double *loss) {
+  NNTC_TRY(nntc_calibrate_simulation(run->engine, inputs, samples));
   NNTC_TRY(nntc_keep_base(run));
   NNTC_TRY(nntc_engine_train_batch(run->engine, samples, inputs, labels, loss));
   nntc_run_note_new_weights(run, false);

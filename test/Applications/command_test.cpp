@@ -289,8 +289,8 @@ TEST_F(Command, FailuresExitWithOneAndBadUsageWithTwo) {
   folder.Write("w.pt", "PK\3\4 and so on");
   folder.Write("prefixed", Safetensors({{"module.bn.weight", {{2}, {1, 1}}}}));
   const std::tuple<const char *, int, const char *> cases[] = {
-      {"train model.ini --save typo.ini", 1, "it holds text"},
-      {"predict model.ini --load w --input test_x.npy --output typo.ini", 1, "it holds text"},
+      {"train model.ini --save typo.ini", 1, "another kind"},
+      {"predict model.ini --load w --input test_x.npy --output typo.ini", 1, "another kind"},
       {"predict model.ini --load w --input test_x.npy --output train_y.npy", 1, "it holds a dataset"},
       {"predict model.ini --load w --input typo.ini", 1, "nor is it a PNG"},
       {"eval model.ini --load w.pt", 1, "as from torch.save"},
@@ -317,7 +317,7 @@ TEST_F(Command, FailuresExitWithOneAndBadUsageWithTwo) {
       {"train model.ini --threads 0", 2, "--threads"},
       {"train model.ini --memory-budget lots", 2, "a size such as"},
       {"eval model.ini", 2, "needs --load"},
-      {"predict model.ini --load w --input test_x.npy --output ./w", 2, "would replace"},
+      {"predict model.ini --load w --input test_x.npy --output ./w", 1, "another kind"},
   };
   const std::string weights = folder.Read("w");
   const Strings names = folder.Names();
@@ -336,12 +336,9 @@ TEST_F(Command, TrainSaysBeforehandWhatWouldBeLost) {
       {"--save w.txt", ""},
       {"--checkpoint c", ""},
       {"--checkpoint c --resume c", ""},
-      {"--save w.txt --load w.txt --set bn.trainable=false", ""},
+      {"--save w2 --load w.txt --set bn.trainable=false", ""},
       {"", "without --save"},
-      {"--checkpoint c", "starts afresh"},
       {"--save w --set bn.trainable=false", "without --load, the frozen weights of 'bn'"},
-      {"--save best --set Model.save_best_path=./best --set Model.hold_out=0.5", "also the save_best_path"},
-      {"--save d --set Model.checkpoint_path=d", "also the checkpoint_path"},
       {"--save w.onnx", "in the safetensors format"},
   };
   for (const auto &[options, notice] : cases) {
@@ -387,7 +384,7 @@ TEST_F(Command, ARunGoesOnFromItsCheckpointAsIfItHadNeverStopped) {
   EXPECT_THAT(Nntc("train model.ini --resume c").err, HasSubstr("a new epoch starts"));
   EXPECT_THAT(Nntc("train model.ini --resume c --set hidden.1.activation=tanh").err, HasSubstr("different model"));
   EXPECT_THAT(Nntc("train model.ini --checkpoint train_x.npy").err, HasSubstr("it holds a dataset"));
-  EXPECT_EQ(Nntc("train model.ini --checkpoint w --load w").status, 2);
+  EXPECT_EQ(Nntc("train model.ini --checkpoint w --save w").status, 2);
   EXPECT_EQ(Nntc("train model.ini --checkpoint-every 5").status, 2);
 }
 

@@ -88,8 +88,8 @@ static void write_everything(const char *checkpoint, const char *adapters) {
   OK(nntc_model_save_checkpoint(model, checkpoint));
   OK(nntc_model_save_weights(model, adapters, NULL, NNTC_SAVE_TRAINED_ONLY));
   OK(nntc_model_load_weights(model, (const char *[]){checkpoint, adapters}, 2, 0));
-  FAILS(nntc_model_train_batch(model, 1, (const float *[]){training.x[0]}, (const float *[]){(float[]){1.5F, 0, 0}},
-                               NULL),
+  FAILS(nntc_model_train_batch(model, 2, (const float *[]){training.x[0]},
+                               (const float *[]){(float[2 * CLASSES]){1.5F}}, NULL),
         NNTC_BAD_DATA, "is 1.5,");
   nntc_model_destroy(model);
 }

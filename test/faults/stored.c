@@ -147,7 +147,8 @@ static void a_range_that_is_none_is_refused_under_a_valid_checksum(void) {
   check_meaning(f, model);
 
   const float huge[] = {1e30F, 0, 0, 0};
-  const nntc_integer_options options = {sizeof options, "qint8", .inputs = (const float *[]){huge}, .samples = 1};
+  const nntc_integer_options options = {sizeof options, "qint8", .inputs = (const float *[]){huge}, .samples = 1,
+                                        .flags = NNTC_INTEGER_UNIFORM};
   FAILS(nntc_model_quantize(model, &options, "never"), NNTC_NOT_FINITE, "beyond 1e+19");
   CHECK(files_in(".") == 0);
   nntc_model_destroy(model);
