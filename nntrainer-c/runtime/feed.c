@@ -20,14 +20,18 @@ static bool is_too_small(const nntc_feed *feed, int64_t samples) {
   return feed->purpose < NNTC_TO_EVALUATE && samples < feed->engine->least_batch;
 }
 
+nntc_status nntc_feed_compile_last_batch(const nntc_feed *feed) {
+  const int64_t last = feed->samples % feed->engine->blueprint.settings.model.batch_size;
+  nntc_program *program;
+  return last ? nntc_engine_prepare(feed->engine, feed->purpose, last, &program) : NNTC_OK;
+}
+
 static nntc_status cut_into_batches(nntc_feed *feed, int64_t offered, bool drops_last) {
   const int64_t batch_size = feed->engine->blueprint.settings.model.batch_size, rest = offered % batch_size;
-  nntc_program *program;
   feed->samples = offered - (drops_last || is_too_small(feed, rest) ? rest : 0);
   if (!feed->samples) return fail_too_few(feed->config, offered, batch_size);
   feed->batches = nntc_ceil_div(feed->samples, batch_size);
-  const int64_t last = feed->samples % batch_size;
-  return last ? nntc_engine_prepare(feed->engine, feed->purpose, last, &program) : NNTC_OK;
+  return nntc_feed_compile_last_batch(feed);
 }
 
 nntc_status nntc_feed_open(nntc_feed *feed, nntc_engine *engine, nntc_split split, nntc_purpose purpose) {

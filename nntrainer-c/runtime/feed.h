@@ -21,6 +21,8 @@ typedef struct {
 /* Opens the files on first use, and compiles the program of a last, smaller batch, so that no step has to. */
 nntc_status nntc_feed_open(nntc_feed *feed, nntc_engine *engine, nntc_split split, nntc_purpose purpose);
 
+nntc_status nntc_feed_compile_last_batch(const nntc_feed *feed);
+
 /* Takes samples from a feed for training, and opens one that evaluates them. Which they are follows from the seed. */
 nntc_status nntc_feed_hold_out(nntc_feed *training, int64_t count, nntc_feed *held);
 

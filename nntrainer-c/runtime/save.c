@@ -99,7 +99,9 @@ nntc_status nntc_engine_save(nntc_engine *engine, nntc_paths from, const char *p
     NNTC_TRY(nntc_engine_start(engine));
     NNTC_TRY_IN(check_calibrated(variables), "saving %s", path);
   }
-  return save(engine, &request, &engine->saved);
+  NNTC_TRY(save(engine, &request, &engine->saved));
+  engine->trains_for_bin |= request.as_bin && (flags & NNTC_SAVE_DRY_RUN);
+  return NNTC_OK;
 }
 
 nntc_status nntc_engine_save_checkpoint(nntc_engine *engine, const char *path, const nntc_file_extras *extras,

@@ -13,4 +13,7 @@ void nntc_average_with_recent_steps(nntc_engine *engine);
 /* Recomputes the statistics for the present weights, from samples of a training feed that can be read again. */
 nntc_status nntc_recompute_statistics(const nntc_feed *training);
 
+/* The samples that it reads. */
+nntc_feed nntc_feed_for_statistics(const nntc_feed *training);
+
 #endif

@@ -64,6 +64,7 @@ static nntc_status carry_over(nntc_engine *from, nntc_engine *to, bool grows) {
     if (given) NNTC_TRY(nntc_engine_give_samples(to, split, given));
   }
   to->blueprint.settings.model.seed = from->blueprint.settings.model.seed;
+  to->trains_for_bin = from->trains_for_bin;
   to->watch = from->watch;
   to->summary = grows ? (nntc_training_summary){.steps = from->summary.steps} : from->summary;
   if (!grows) to->position = from->position;

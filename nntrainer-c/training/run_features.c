@@ -1,4 +1,5 @@
 /* Deciding whether a run keeps its features, and where. */
+#include "nntrainer-c/runtime/statistics.h"
 #include "nntrainer-c/training/run_data.h"
 #include "nntrainer-c/training/safeguards.h"
 
@@ -60,6 +61,8 @@ static nntc_status keep_all(nntc_run *run, const nntc_run_data *data) {
   }
   if (!run->features) return NNTC_OK;
   NNTC_TRY(compile_head(run, &data->training));
+  const nntc_feed statistics = nntc_feed_for_statistics(&data->training);
+  if (run->engine->has_batch_norm) NNTC_TRY(compile_head(run, &statistics));
   if (data->judging.dataset) NNTC_TRY(compile_head(run, &data->judging));
   NNTC_TRY(nntc_features_prepare(run->features, NNTC_TO_PREDICT, run->engine->report.plan.batch_size, &backbone));
   if (!backbone) return NNTC_OK;

@@ -7,6 +7,7 @@
 #include "nntrainer-c/integer/calibrate.h"
 #include "nntrainer-c/runtime/batches.h"
 #include "nntrainer-c/runtime/evaluate.h"
+#include "nntrainer-c/runtime/statistics.h"
 #include "nntrainer-c/training/checkpoint.h"
 #include "nntrainer-c/training/finalize.h"
 #include "nntrainer-c/training/safeguards.h"
@@ -64,6 +65,10 @@ static nntc_status prepare(trainer *t, bool afresh) {
   if (t->keys->checkpoint_path) NNTC_TRY(nntc_run_know_checksum(t->run, &t->data));
   if (!afresh && !t->run->is_checked && t->engine->position.epochs >= t->keys->epochs) {
     nntc_log(t->engine->region.context, "all epochs are done; raise [Model] epochs to go on");
+  }
+  if (t->engine->has_batch_norm && t->data.training.dataset->samples) {
+    const nntc_feed statistics = nntc_feed_for_statistics(&t->data.training);
+    NNTC_TRY(nntc_feed_compile_last_batch(&statistics));
   }
   NNTC_TRY(nntc_calibrate_simulation(t->engine, NULL, 0));
   t->run->is_checked = true;

@@ -36,7 +36,9 @@ static void harmful_training_is_rolled_back(void) {
   OK(nntc_model_train_steps(model, 1000, NULL, NULL));
   const nntc_run_info run = *nntc_model_run_info(model);
   CHECK(run.is_finished && run.epochs == 3 && run.best_epoch == 0 && run.validation.loss > run.before.loss);
-  CHECK(has_weights(model, &good) && same_files("w", "base") && run.before.loss == scores(model, NNTC_VALID_SET).loss);
+  CHECK(has_weights(model, &good) && run.before.loss == scores(model, NNTC_VALID_SET).loss);
+  OK(nntc_model_load_weights(model, (const char *[]){"w"}, 1, 0));
+  CHECK(has_weights(model, &good));
   nntc_model_destroy(model);
 
   model = on_base("Model.keep_best=true Optimizer.type=sgd Optimizer.learning_rate=1e38");
@@ -225,7 +227,7 @@ static void a_frozen_backbone_runs_once_unless_something_random_precedes_it(void
                   {"in.type=input in.input_shape=2:1:2 conv.input_layers=in", 5},
                   {"in.type=preprocess_flip in.input_shape=2:1:2 conv.input_layers=in", 20},
                   {"in.type=dropout in.dropout_rate=0.3 in.input_shape=2:1:2 conv.input_layers=in", 20},
-                  {"in.type=input in.normalization=true in.input_shape=2:1:2 conv.input_layers=in", 20}};
+                  {"in.type=input in.normalization=true in.input_shape=2:1:2 conv.input_layers=in", 5}};
   make_samples(&training, 21, 7);
   make_samples(&unseen, 9, 8);
   for (size_t v = 0; v < sizeof variants / sizeof *variants; v++) {

@@ -100,7 +100,7 @@ TEST(Freezing, SavesTheMomentsOfTheFrozenWeights) {
 TEST(Updates, RunBeforeTheBackwardPassGoesOn) {
   const Model model = Compiled(kChain);
   const nntc_graph &g = GraphOf(model);
-  EXPECT_LT(Op(g, "last:require_finite"), Op(g, "bn:running_average"));
+  EXPECT_LT(Op(g, "last:require_finite"), Op(g, "bn:update_statistics"));
   EXPECT_LT(Op(g, "last:sgd"), Op(g, "hidden:linear_gradient"));
   EXPECT_LT(Op(g, "hidden:sgd"), Op(g, "conv:conv2d_gradient"));
 }
@@ -108,7 +108,7 @@ TEST(Updates, RunBeforeTheBackwardPassGoesOn) {
 TEST(Updates, WaitForTheWholeBackwardPassUnderClipping) {
   const Model model = Compiled(kChain + "[Model] clip_grad_by_norm=1");
   const nntc_graph &g = GraphOf(model);
-  for (const char *update : {"last:sgd", "hidden:sgd", "bn:sgd", "bn:running_average", "conv:sgd"}) {
+  for (const char *update : {"last:sgd", "hidden:sgd", "bn:sgd", "bn:update_statistics", "conv:sgd"}) {
     EXPECT_GT(Op(g, update), Op(g, "conv:conv2d_gradient")) << update;
   }
 }

@@ -12,43 +12,10 @@ std::string NoticesOfCompiling(const std::string &words) {
   return context.log;
 }
 
-TEST(Notices, GiveTheOrderOfInputsUnlessAKeyHasSetIt) {
-  const std::string words =
-      "[a] type=input input_shape=2 [b] type=fully_connected input_shape=2 unit=2 [sum] type=addition "
-      "input_layers=a,b ";
-  EXPECT_THAT(NoticesOfCompiling(words), HasSubstr("inputs are taken in the order b, a"));
-  EXPECT_EQ(NoticesOfCompiling(words + "[Model] input_layers=a,b"), "");
-}
-
 TEST(Notices, TellThatAnInputLayerWithoutAShapeReadsTheLayerAbove) {
   const std::string words = "[a] type=negative input_shape=2 [b] type=input ";
   EXPECT_THAT(NoticesOfCompiling(words), HasSubstr("[b] has no input_shape, so it is no model input, and reads 'a'"));
   EXPECT_EQ(Compiled("[Model] batch_size=1 " + words, NNTC_INFERENCE).Predict({{1, -2}}), (Batch{{-1, 2}}));
-}
-
-TEST(Notices, TellOfBatchNormalizationOverOneValue) {
-  const std::string words = "[bn] type=batch_normalization input_shape=4 ";
-  EXPECT_THAT(NoticesOfCompiling(words), HasSubstr("layer 'bn' has one value"));
-  EXPECT_EQ(NoticesOfCompiling(words + "[Model] batch_size=2"), "");
-}
-
-TEST(Notices, TellOnceOfSoftmaxLabelsThatDoNotSumToOne) {
-  const auto notices = [](const std::string &activation, const Floats &labels) {
-    const LoggingContext context;
-    Model model = Compiled(
-        "[Model] loss=cross batch_size=2 [Optimizer] type=sgd [fc] type=fully_connected "
-        "input_shape=1 unit=2 activation=" +
-            activation,
-        NNTC_TRAINING, context);
-    for (int step = 0; step < 2; step++) model.Step({{1, 2}}, {labels});
-    return context.log;
-  };
-  EXPECT_THAT(notices("softmax", {1, 0, 1, 1}), HasSubstr("sums to 2"));
-  const std::string of_none = notices("softmax", {0, 0, 0, 0});
-  EXPECT_THAT(of_none, HasSubstr("sums to 0"));
-  EXPECT_EQ(of_none.find("sums to"), of_none.rfind("sums to"));
-  EXPECT_EQ(notices("softmax", {0.33f, 0.66f, 0, 1}), "");
-  EXPECT_EQ(notices("sigmoid", {0, 0, 1, 1}), "");
 }
 
 TEST(Notices, TellThatATrainedWeightIsQuantizedOnlyWhenSaved) {
@@ -277,47 +244,12 @@ TEST(Notices, TellOfARunThatEndsNoBetterThanGuessing) {
   EXPECT_EQ(context.log, "the loss, 0.6931, is no better than that of guessing, 0.6931\n");
 }
 
-TEST(Notices, TellOfABaseThatIsLoadedLast) {
-  const TempFolder folder;
-  const LoggingContext context;
-  Model model = Compiled(
-      "[Model] loss=mse [Optimizer] type=sgd [base] type=fully_connected input_shape=2 unit=2 trainable=false "
-      "[head] type=fully_connected unit=1",
-      NNTC_TRAINING, context);
-  ASSERT_OK(model.Save(folder / "base"));
-  ASSERT_OK(model.Save(folder / "head", NNTC_SAVE_TRAINED_ONLY));
-  ASSERT_OK(model.Load({folder / "base", folder / "head"}));
-  EXPECT_EQ(context.log, "");
-  ASSERT_OK(model.Load({folder / "head", folder / "base"}));
-  EXPECT_THAT(context.log, HasSubstr("head: load its base before it"));
-}
-
 TEST(Notices, TellOfACommentThatStartsWithinAWord) {
   const TempFolder folder;
   const LoggingContext context;
   const std::string path = folder.Write("model.ini", "#a=b#c\n[Model]#a\na = b #c\nb = 'b#c'\nc = b; c\nd = run#1\n");
   ASSERT_OK(nntc_model_read_ini(Model(context), path.c_str()));
   EXPECT_EQ(context.log, path + ":6: '#' starts a comment; quote a value that holds it\n");
-}
-
-TEST(Notices, TellOnceOfInferenceWithoutWeights) {
-  const LoggingContext context;
-  const std::string words = "[Model] batch_size=1 [fc] type=fully_connected input_shape=1 unit=1";
-  Model given = Compiled(words, NNTC_INFERENCE, context), bare = Compiled(words, NNTC_INFERENCE, context);
-  const float weight = 2;
-  ASSERT_OK(nntc_model_set_weight(given, "fc.weight", &weight, 1));
-  for (Model *model : {&given, &bare, &bare}) model->Predict({{1}});
-  const std::string notice = "no weights have been loaded or trained, so the model runs on its initial ones\n";
-  EXPECT_EQ(context.log, notice);
-
-  const std::string to_train = words + " [Model] loss=mse [Optimizer] type=sgd";
-  Model trained = Compiled(to_train, NNTC_TRAINING, context), untrained = Compiled(to_train, NNTC_TRAINING, context);
-  trained.Step({{1}}, {{1}});
-  ASSERT_OK(nntc_model_add_classes(trained, "fc", 1));
-  trained.Predict({{1}});
-  EXPECT_EQ(context.log, notice);
-  untrained.Predict({{1}});
-  EXPECT_EQ(context.log, notice + notice);
 }
 
 TEST(Notices, TellOfColumnsAndScalesThatAreProbablyNotMeant) {

@@ -72,8 +72,9 @@ TEST(SmallerBatches, OfManySizesTrainLikeFullBatchesOfThoseSizes) {
   const std::string words =
       "[Model] loss=mse batch_size=20 [Optimizer] type=sgd learning_rate=0.1 "
       "[conv] type=conv2d input_shape=2:5:5 filters=3 kernel_size=3,3 [bn] type=batch_normalization flatten=true "
-      "[fc] type=fully_connected unit=2";
+      "momentum=0.9 [fc] type=fully_connected unit=2";
   Model model = Compiled(words);
+  model.SetWeights(model.Weights());  // So that both keep a moving average.
   // There are more sizes than the model keeps programs for, and each comes round twice.
   for (int step = 0; step < 40; step++) {
     const int samples = 1 + step * 7 % 20;
