@@ -147,7 +147,7 @@ class Twin:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
-    parser.add_argument("weights", type=Path, help="from nntc quantize --activations, with qint8 weights")
+    parser.add_argument("weights", type=Path, help="from nntc quantize --activations --uniform, with qint8 weights")
     parser.add_argument("samples", type=Path, help="a few inputs, as N:C:H:W .npy")
     parser.add_argument("--nntc", type=Path, default=Path("build/nntc"))
     args = parser.parse_args()

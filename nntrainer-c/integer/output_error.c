@@ -60,13 +60,13 @@ static void record_batch(void *self, const nntc_program *program, nntc_range sam
   }
 }
 
-/* A heavy tail must not hide the error of the other values, so the variance is capped by the upper quartile of the
- * deviations. A column that hardly varies, or has few samples, is judged by its magnitude; so is a probability
- * of a class, whose rank is judged apart. */
+/* A heavy tail must not hide the error of the other values, so the median deviation caps the variance. A column that
+ * hardly varies, or has few samples, is judged by its magnitude; so is a class's probability, whose rank is judged
+ * apart. */
 static void measure_spread(const reference_output *o, column *c, int64_t count) {
   float sorted[MOST_SAMPLES];
   qsort(memcpy(sorted, c->values, sizeof sorted), (size_t)count, sizeof *sorted, nntc_compare_floats);
-  const int64_t middle = count / 2, upper_quartile = count * 3 / 4;
+  const int64_t middle = count / 2;
   c->median = sorted[middle];
   double mean = 0;
   for (int64_t i = 0; i < count; i++) mean += sorted[i] / (double)count;
@@ -75,7 +75,7 @@ static void measure_spread(const reference_output *o, column *c, int64_t count) 
     sorted[i] = (float)fabs(sorted[i] - c->median);
   }
   qsort(sorted, (size_t)count, sizeof *sorted, nntc_compare_floats);
-  const double robust = 3.0 * sorted[upper_quartile];
+  const double robust = 2.0 * sorted[middle];
   if (!o->is_bounded && robust > 0) c->variance = fmin(c->variance, robust * robust);
   c->variance += c->median * c->median * (o->is_distribution ? 1 : 1e-4 + 1 / (double)(count * count));
 }

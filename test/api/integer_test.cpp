@@ -120,7 +120,7 @@ TEST_F(IntegerModel, EachOpIsWithinOneStepOfItsFloatFormOnTheGridOfItsRule) {
       // Divisors stay clear of zero, and the second input has another scale.
       for (size_t i = 0; inputs.size() > 1 && i < inputs[1].size(); i++)
         inputs[1][i] = 1.7f * inputs[1][i] + (inputs[1][i] < 0 ? -0.1f : 0.1f);
-      ASSERT_OK(Quantize(model, type.c_str(), inputs, 7));
+      ASSERT_OK(Quantize(model, type.c_str(), inputs, 7, {.flags = NNTC_INTEGER_UNIFORM | NNTC_INTEGER_FORCE}));
       const Floats actual = Loaded(words).Predict(inputs)[0];
 
       const Strings names = rule == "late" ? Strings{"r"} : model.PortNames(NNTC_PORT_INPUT);
@@ -154,7 +154,7 @@ TEST_F(IntegerModel, AveragesRoundAwayFromZero) {
   const std::string words =
       "[Model] batch_size=2 [a] type=input input_shape=1:5:4 [y] type=pooling2d pooling=average pool_size=1,4";
   const Batch codes = {{1, 2, 3, 4, -1, -2, -3, -4, 1, 2, 2, 2, -128, -127, -128, -127, 127, 127, 127, 127}};
-  ASSERT_OK(Quantize(Compiled(words, NNTC_INFERENCE), "qint8", codes, 1));
+  ASSERT_OK(Quantize(Compiled(words, NNTC_INFERENCE), "qint8", codes, 1, {.flags = NNTC_INTEGER_UNIFORM}));
   EXPECT_EQ(Loaded(words).Predict(codes)[0], (Floats{3, -3, 2, -128, 127}));
 }
 
@@ -372,7 +372,7 @@ TEST_F(IntegerModel, TrainingSimulatesWhatIsSavedAndBeatsPlainQuantization) {
   const Batch inputs = Samples(plain, 8), labels = plain.RandomBatch(NNTC_PORT_LABEL, 8, 2);
   for (int step = 0; step < 200; step++) plain.Step(inputs, labels);
   ASSERT_OK(nntc_model_save_weights(plain, other_path.c_str(), "fp32", 0));
-  ASSERT_OK(Quantize(plain, "qint8", inputs, 8));
+  ASSERT_OK(Quantize(plain, "qint8", inputs, 8, {.flags = NNTC_INTEGER_FORCE}));
   const double plain_error = RelativeError(Loaded(kNetwork).Predict(inputs)[0], labels[0]);
 
   Model aware = Compiled(four_bits + "activation_dtype=qint8 [Optimizer] learning_rate=2e-5");

@@ -1,0 +1,1 @@
+test_suites += {'calibration': files('calibration_test.cpp')}
