@@ -203,7 +203,7 @@ static int quantize(const arguments *args, nntc_model *model) {
     return EXIT_USAGE;
   }
   const values sources = args->of[OPTION_LOAD];
-  const char *dtype = has_option(args, OPTION_DTYPE) ? option_text(args, OPTION_DTYPE) : "qint8";
+  const char *dtype = option_text(args, OPTION_DTYPE);
   if (exit_status(nntc_model_convert_weights(model, sources.items, sources.count, destination, dtype,
                                              save_flags(args) | NNTC_SAVE_DRY_RUN))) {
     return EXIT_FAILED;

@@ -3,6 +3,7 @@
 #include <float.h>
 #include <math.h>
 
+#include "base/text.h"
 #include "layers/variable_values.h"
 #include "nntrainer-c/integer/histogram.h"
 #include "tensor/ops/running_statistics.h"
@@ -235,9 +236,7 @@ static nntc_status search(nntc_calibrator *c) {
 static nntc_status record_choice(const nntc_calibrator *c) {
   nntc_blueprint *blueprint = &c->engine->blueprint;
   for (calibrated_tensor *t = c->tensors; t < end_of(c); t++) t->precision->type = t->chosen;
-  NNTC_TRY(nntc_record_precisions(&blueprint->integer, &blueprint->variables));
-  c->engine->report.plan.activations = blueprint->variables.activations;
-  return NNTC_OK;
+  return nntc_record_precisions(&blueprint->integer, &blueprint->variables);
 }
 
 nntc_status nntc_choose_precisions(nntc_calibrator *c) {
@@ -319,6 +318,18 @@ static nntc_status calibrate_training(nntc_calibrator *c) {
   return nntc_choose_precisions(c);
 }
 
+static void log_wide_tensors(const nntc_engine *engine) {
+  const nntc_precisions *table = engine->blueprint.integer.precisions;
+  char list[NNTC_MESSAGE_BYTES] = "";
+  for (size_t i = 0; i < table->list.count; i++) {
+    const nntc_precision *precision = table->list.items[i];
+    if (!nntc_is_kept_wide(precision)) continue;
+    nntc_list_item(list, sizeof list, ", ", precision->name);
+    nntc_list_item(list, sizeof list, " in ", nntc_code_type_names[precision->type]);
+  }
+  if (*list) nntc_log(engine->region.context, "keeping %s", list);
+}
+
 static bool lacks_ranges(const nntc_variables *variables) {
   for (const nntc_variable *v = variables->list.items; v < variables->list.items + variables->list.count; v++) {
     const nntc_interval *range = v->tensor.data;
@@ -340,12 +351,10 @@ nntc_status nntc_calibrate_simulation(nntc_engine *engine, const float *const *i
   const nntc_integer_options options = {.inputs = inputs, .samples = samples};
   nntc_calibrator c = {engine, &options, .region.context = engine->region.context};
   const nntc_status status = calibrate_training(&c);
-  for (calibrated_tensor *t = c.tensors; t && t < end_of(&c); t++) {
-    const nntc_precision *p = t->precision;
-    if (status != NNTC_OK) t->precision->type = t->initial;
-    if (status != NNTC_OK && has_range(t)) *range_of(&c, t) = (nntc_interval){0};
-    if (status != NNTC_OK || !nntc_is_kept_wide(p)) continue;
-    nntc_log(engine->region.context, "'%s' is kept in %s", p->name, nntc_code_type_names[p->type]);
+  if (status == NNTC_OK) log_wide_tensors(engine);
+  for (calibrated_tensor *t = c.tensors; status != NNTC_OK && t && t < end_of(&c); t++) {
+    t->precision->type = t->initial;
+    if (has_range(t)) *range_of(&c, t) = (nntc_interval){0};
   }
   nntc_calibrator_release(&c);
   NNTC_TRY_IN(status, "calibrating");

@@ -51,11 +51,10 @@ nntc_status nntc_record_precisions(nntc_integer_setup *setup, nntc_variables *va
     if (entry->kind != NNTC_QUANTIZED_WEIGHT || entry->type) continue;
     variables->list.items[entry->variable].storage.saved = (nntc_format){.dtype = &nntc_dtype_fp32};
   }
-  nntc_integer_setup recorded = *setup;
-  recorded.overrides = text;
-  const char *activations = nntc_integer_setup_text(&recorded, table->region);
+  const char *words = nntc_integer_setup_text(setup, table->region);
+  const char *activations = words ? nntc_region_join(table->region, words, "", text) : NULL;
   if (!activations) return NNTC_NO_MEMORY;
-  *setup = recorded;
+  setup->overrides = text;
   variables->activations = activations;
   return NNTC_OK;
 }

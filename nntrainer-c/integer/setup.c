@@ -20,9 +20,8 @@ nntc_integer_setup nntc_integer_setup_of(const nntc_settings *settings, nntc_mod
 }
 
 const char *nntc_integer_setup_text(const nntc_integer_setup *setup, nntc_region *region) {
-  const char *words = nntc_region_join(region, nntc_code_type_names[setup->type], setup->frozen_only ? FROZEN : "",
-                                       setup->allows_islands ? ISLANDS : "");
-  return words && setup->overrides ? nntc_region_join(region, words, "", setup->overrides) : words;
+  return nntc_region_join(region, nntc_code_type_names[setup->type], setup->frozen_only ? FROZEN : "",
+                          setup->allows_islands ? ISLANDS : "");
 }
 
 static bool skip(const char **text, const char *word) {

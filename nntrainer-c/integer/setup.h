@@ -41,9 +41,10 @@ nntc_code_type nntc_code_type_named(const char *name);
 /* What the keys of [Model] ask for. */
 nntc_integer_setup nntc_integer_setup_of(const nntc_settings *settings, nntc_mode mode);
 
-/* As a file states it, such as "qint8 frozen islands; o.softmax=fp32". The text is null when out of memory. The
- * overrides of a parsed setup point into the text. */
+/* Such as "qint8 frozen islands", or null when out of memory. */
 const char *nntc_integer_setup_text(const nntc_integer_setup *setup, nntc_region *region);
+
+/* Parses that text and the overrides that follow it in a file. The setup points into the text. */
 nntc_status nntc_parse_integer_setup(const char *text, nntc_integer_setup *setup);
 
 /* Whether the two give the same programs. */

@@ -70,7 +70,7 @@ nntc_status nntc_engine_setup_for_files(nntc_engine *engine, nntc_paths paths, b
     if (nntc_is_bin_file(&dialect, from)) continue;
     nntc_weight_file *file;
     NNTC_TRY(nntc_safetensors_glance(engine->region.context, from, &file));
-    const char *text = file->info.activations;
+    const char *text = nntc_safetensors_note(file, NNTC_ACTIVATIONS_KEY);
     nntc_status status = text ? nntc_parse_integer_setup(text, &found) : NNTC_OK;
     if (text && status == NNTC_OK) status = keep_overrides(engine, &found);
     nntc_safetensors_close(file);

@@ -314,7 +314,9 @@ TEST_F(Calibration, TheCommandNeedsNoLabelsAndListsWhatItKeptWide) {
   std::string table = "a,b,c,d\n";
   for (size_t i = 0; i < x.values.size(); i++) table += std::to_string(x.values[i]) + (i % 4 == 3 ? "\n" : ",");
   folder.Write("x.csv", table);
-  for (const std::string data : {"[train_set] type=npy path=x.npy", "[train_set] type=csv path=x.csv", ""}) {
+  const std::string test = Dataset(folder, "test_set", x, {{60}, Floats(60)});
+  for (const std::string &data :
+       Strings{"[train_set] type=npy path=x.npy" + test, "[train_set] type=csv path=x.csv", ""}) {
     folder.Write("m.ini", IniText(words + data));
     const std::string command = "quantize m.ini --load w --save integer --activations qint8 ";
     const std::string input = data.empty() ? "--input x.npy" : "";
@@ -439,8 +441,8 @@ TEST_F(Calibration, TrainingFromScratchLearnsFromASmallColumnAndResumesExactly) 
   ASSERT_OK(aware.Save(path));
   Model integer = Loaded(words);
   EXPECT_GT(integer.Evaluate(NNTC_TEST_SET).accuracy, 0.95);
-  EXPECT_THAT(nntc_model_plan(integer)->activations,
-              testing::AllOf(HasSubstr("n.range=fp32"), HasSubstr("y.softmax=fp32")));
+  EXPECT_THAT(folder.Read("integer"), HasSubstr("qint8; n.range=fp32; y.softmax=fp32"));
+  EXPECT_STREQ(nntc_model_plan(integer)->activations, "qint8");
 }
 
 TEST_F(Calibration, TrainingStopsBeforeARangeThatNoFileCouldHold) {
