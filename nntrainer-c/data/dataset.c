@@ -1,6 +1,5 @@
 #include "nntrainer-c/data/dataset.h"
 
-#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 
@@ -104,22 +103,23 @@ static nntc_status normalize_image(const nntc_schema *schema, const nntc_port *p
 }
 
 /* Stored elements that are wider than fp32 take the place of the values. */
-static nntc_status standardize(const nntc_schema *schema, int64_t column, const nntc_elements *stored, int64_t count,
-                               float *values) {
+static nntc_status standardize(const nntc_schema *schema, int64_t column, const nntc_elements *stored,
+                               const nntc_port *port, float *values) {
   const double *mean = schema->column_mean.items + column, *deviation = schema->column_deviation.items + column;
-  const bool is_wide = nntc_elements_are_wide(stored);
-  enum { CHUNK = 1024 };
-  double exact[CHUNK];
-  for (int64_t i = 0; i < count; i++) {
-    const int64_t at = i % CHUNK;
-    if (is_wide && !at) NNTC_TRY(nntc_elements_read_doubles(stored, i, nntc_min(count - i, CHUNK), exact));
-    const double value = is_wide ? exact[at] : values[i], scaled = (value - mean[i]) / deviation[i];
-    if (fabs(scaled) > FLT_MAX && isfinite(value)) {
-      return NNTC_FAIL(NNTC_BAD_DATA, "%g is too large for fp32 once it is standardized", value);
+  const int64_t count = port->info.elements;
+  double exact[1024];
+  for (int64_t first = 0, run; first < count; first += run) {
+    run = nntc_min(count - first, NNTC_COUNT(exact));
+    if (nntc_elements_are_wide(stored)) {
+      NNTC_TRY(nntc_elements_read_doubles(stored, first, run, exact));
+    } else {
+      for (int64_t i = 0; i < run; i++) exact[i] = values[first + i];
     }
-    values[i] = (float)scaled;
+    for (int64_t i = first; i < first + run; i++) values[i] = (float)((exact[i - first] - mean[i]) / deviation[i]);
   }
-  return NNTC_OK;
+  const int64_t bad = nntc_find_unusable(values, count, port->is_mask);
+  if (bad < 0) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_DATA, "element %" PRId64 " is too large for fp32 once it is standardized", bad);
 }
 
 nntc_status nntc_preprocess_row(const nntc_schema *schema, nntc_ports inputs, const nntc_dataset *dataset,
@@ -134,7 +134,8 @@ nntc_status nntc_preprocess_row(const nntc_schema *schema, nntc_ports inputs, co
   for (size_t port = 0; schema->column_mean.count && port < inputs.count; port++) {
     const int64_t size = inputs.items[port].info.elements;
     const nntc_elements stored = is_located ? kind->locate_input(dataset, sample, port) : (nntc_elements){0};
-    NNTC_TRY_IN(standardize(schema, column, &stored, size, batches[port] + row * size), "sample %" PRId64, sample);
+    NNTC_TRY_IN(standardize(schema, column, &stored, &inputs.items[port], batches[port] + row * size),
+                "sample %" PRId64, sample);
     column += size;
   }
   return NNTC_OK;

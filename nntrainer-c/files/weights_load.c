@@ -80,6 +80,7 @@ static nntc_status load_schema(nntc_weight_sources *sources, const nntc_variable
   const nntc_source_note data = sources->schema, peaks = sources->input_peaks;
   if (data.text) NNTC_TRY_IN(nntc_schema_parse(schema, data.text), "%s", data.path);
   if (leaves_head(sources, variables)) schema->classes.count = 0;
+  schema->is_revision_1 &= !nntc_schema_is_empty(schema);
   /* Weights without a schema go by [train_set], in the way that they always have. Only foreign ones have no history. */
   for (size_t i = 0; !data.text && i < sources->file_count; i++) {
     const nntc_weight_file *file = sources->files[i].safetensors;

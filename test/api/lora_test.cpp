@@ -11,7 +11,10 @@ class Lora : public testing::TestWithParam<std::string> {
   static constexpr double kScale = 1.5;
 
   void SetUp() override {
-    model.SetWeights({{"fc.bias", bias}, {"fc.lora_A.weight", down}, {"fc.lora_B.weight", up}});
+    model.SetWeights({{"fc.weight", Compiled(plain).Weights().at("fc.weight")},
+                      {"fc.bias", bias},
+                      {"fc.lora_A.weight", down},
+                      {"fc.lora_B.weight", up}});
     ASSERT_OK(model.Save(base_path));
     weight = ReadTensor(base_path, "fc.weight").Values();
   }

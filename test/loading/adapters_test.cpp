@@ -62,8 +62,8 @@ TEST_F(Adapters, ApplyInEitherOrderAndInSuccessiveCalls) {
       }
       EXPECT_FAILS(Compiled(kTwoLayers + keys).Load({tuned}, flags), NNTC_BAD_DATA, "base");
     }
-    EXPECT_FAILS(Compiled(kTwoLayers + keys).Load({base, tuned, base}), NNTC_BAD_DATA, "load that file last");
   }
+  EXPECT_FAILS(Compiled(kTwoLayers).Load({base, tuned, base}), NNTC_BAD_DATA, "load that file last");
 }
 
 TEST_F(Adapters, AreRefusedByAModelThatWouldDropThem) {

@@ -231,7 +231,9 @@ TEST_F(Pictures, ClassesAndNormalizationTravelWithTheWeights) {
 
   Model deployed = Classifier(Set("test_set", "some"), NNTC_INFERENCE);
   const nntc_metrics *metrics;
-  EXPECT_FAILS(nntc_model_evaluate(deployed, NNTC_TEST_SET, &metrics), NNTC_BAD_DATA, "under `classes`");
+  Add("named/blue/a.bmp", 2);
+  EXPECT_FAILS(nntc_model_evaluate(Classifier(Set("test_set", "named")), NNTC_TEST_SET, &metrics), NNTC_BAD_DATA,
+               "under `classes`");
   ASSERT_OK(deployed.Load({folder / "weights"}));
   EXPECT_EQ(deployed.Evaluate(NNTC_TEST_SET).loss, expected.loss);
   EXPECT_EQ(Classifier(Set("test_set", "some") + "classes=0,1,2").Evaluate(NNTC_TEST_SET).accuracy, 1);

@@ -259,13 +259,13 @@ TEST_F(Weights, ThatRunOutOfRoomLeaveTheOldFileWholeAndNoOther) {
   }
 }
 
-TEST_F(Weights, ThatHaveOverflowedAreNotSavedOverGoodOnes) {
-  const std::string old = FileOfAnotherModel();
+TEST_F(Weights, NeverOverflow) {
   Model diverged = Compiled(kModel + "[Optimizer] type=sgd learning_rate=1e38");
-  diverged.Step(diverged.RandomBatch(NNTC_PORT_INPUT, 2, 0), {Floats(6, 1e6)});
-  EXPECT_FAILS(diverged.Save(folder / "other"), NNTC_NOT_FINITE, "tensor '");
-  EXPECT_EQ(folder.Read("other"), old);
-  EXPECT_EQ(folder.Names(), Strings{"other"});
+  EXPECT_FAILS(diverged.TryStep(diverged.RandomBatch(NNTC_PORT_INPUT, 2, 0), {Floats(6, 1e6)}), NNTC_NOT_FINITE,
+               "NaN or infinite");
+  for (const auto &[name, array] : diverged.Weights()) {
+    for (const float value : array.values) EXPECT_TRUE(std::isfinite(value)) << name;
+  }
 }
 
 TEST_F(Weights, DryRunsFindBadDestinationsAndWriteNothing) {
@@ -280,7 +280,7 @@ TEST_F(Weights, DryRunsFindBadDestinationsAndWriteNothing) {
 TEST_F(Weights, SavedThroughALinkReplaceItsTargetAndKeepItsPermissions) {
   namespace fs = std::filesystem;
   const fs::perms for_owner = fs::perms::owner_read | fs::perms::owner_write;
-  fs::permissions(folder.Write("target", "old"), for_owner);
+  fs::permissions(folder.Write("target", FileOfAnotherModel()), for_owner);
   fs::create_symlink("target", folder / "link");
   ASSERT_OK(model.Save(folder / "link"));
   EXPECT_TRUE(fs::is_symlink(folder / "link"));
@@ -294,7 +294,7 @@ TEST_F(Weights, NeverReplaceTheIniFileOrADataset) {
   ASSERT_OK(nntc_model_read_ini(from_file, folder.Write("model.ini", ini).c_str()));
   from_file.Compile();
   EXPECT_FAILS(from_file.Save(folder / "model.ini"), NNTC_IO_ERROR, "the model's INI file");
-  EXPECT_FAILS(from_file.Save(folder.Write("x.npy", samples)), NNTC_IO_ERROR, "holds a dataset");
+  EXPECT_FAILS(from_file.Save(folder.Write("x.npy", samples)), NNTC_IO_ERROR, "a file of another kind");
   EXPECT_EQ(folder.Read("model.ini"), ini);
   EXPECT_EQ(folder.Read("x.npy"), samples);
 }
