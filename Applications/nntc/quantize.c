@@ -140,7 +140,9 @@ static bool is_measured(const arguments *args, const nntc_model *twin) {
 static nntc_status open_to_measure(const arguments *args, const nntc_model *twin, const char *activations,
                                    values weights, opened_model *fresh) {
   nntc_status status = open_model(args, fresh);
-  if (status == NNTC_OK) status = hold_in_fp32(fresh->model, twin);
+  /* Adapters were trained over the base as the model holds it, and the merge adds them to that. */
+  const bool keeps_dtypes = has_option(args, OPTION_MERGE_LORA) && weights.items == args->of[OPTION_LOAD].items;
+  if (status == NNTC_OK && !keeps_dtypes) status = hold_in_fp32(fresh->model, twin);
   if (status == NNTC_OK && activations) status = nntc_model_set(fresh->model, "Model", "activation_dtype", activations);
   return status == NNTC_OK ? compile_and_load(args, fresh->model, NNTC_INFERENCE, weights) : status;
 }
