@@ -71,8 +71,12 @@ def _padding(layer: Section, x: Value, window: Pair, stride: Pair) -> Sides:
             return columns, columns, rows, rows
 
 
-def _normalize(x: Tensor) -> Tensor:
-    return ((x - x.min()) / (x.max() - x.min())).nan_to_num() if len(x) else x
+def _normalize(x: Tensor, per_sample: bool) -> Tensor:
+    if not len(x):
+        return x
+    rows = x.flatten(1) if per_sample else x.reshape(1, -1)
+    low, high = rows.aminmax(dim=1, keepdim=True)
+    return ((rows - low) / (high - low)).nan_to_num().reshape(x.shape)
 
 
 def _standardize(x: Tensor, variance: int) -> Tensor:
@@ -80,8 +84,8 @@ def _standardize(x: Tensor, variance: int) -> Tensor:
 
 
 def _input(t: Tracer, layer: Section, x: Value) -> Value:
-    x = t.call(_normalize, x) if layer.flag("normalization") else x
-    variance = 1 if layer.flag("unit_variance") else math.prod(x.shape)
+    x = t.call(_normalize, x, layer.flag("per_sample", default=True)) if layer.flag("normalization") else x
+    variance = 1 if layer.flag("unit_variance", default=True) else math.prod(x.shape)
     return t.call(_standardize, x, variance) if layer.flag("standardization") else x
 
 

@@ -58,6 +58,9 @@ static nntc_status check_shapes(checker *c) {
                      nntc_shape_format(&actual).text, nntc_shape_format(expected).text);
   }
   NNTC_TRY_IN(nntc_rig_predict(&c->first, 1), "with one sample");
+  for (size_t v = 0; variable_at(&c->first, v); v++) {
+    if (variable_at(&c->first, v)->spec.needs_two_samples) return NNTC_OK;
+  }
   NNTC_TRY_IN(nntc_rig_step(&c->first, 1, NULL), "with one sample");
   return NNTC_OK;
 }

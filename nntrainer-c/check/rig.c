@@ -158,6 +158,7 @@ void nntc_rig_close(nntc_rig *rig) {
 void nntc_rig_rewind(nntc_rig *rig) {
   memcpy(rig->engine->pool.state, rig->start, rig->engine->pool.state_bytes);
   nntc_engine_restart_training(rig->engine);
+  rig->engine->summary.steps = 0; /* So the next step draws the same random numbers. */
 }
 
 static void copy_to_front(float *samples, int64_t size, int64_t sample) {

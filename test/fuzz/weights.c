@@ -160,6 +160,11 @@ void fuzz_mutate(fuzz_draft *draft) {
   const char *key = FUZZ_RANDOM_ITEM(draft, keys), *tensor = FUZZ_RANDOM_ITEM(draft, tensors);
   const char *text = fuzz_random(draft, 2) ? FUZZ_RANDOM_ITEM(draft, texts) : fuzz_random_number(draft);
   char note[128];
+  if (!fuzz_random(draft, 8)) {
+    key = "formulas";
+    tensor = "";
+    text = "unit_variance=true per_sample=false final_states=true declared_order=false";
+  }
   fuzz_replace(draft, at, at, note, (size_t)snprintf(note, sizeof note, "\"nntc.%s%s\":\"%s\",", key, tensor, text));
 }
 

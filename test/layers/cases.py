@@ -61,7 +61,7 @@ def recurrent(s: int) -> Iterator[Case]:
             ("every", "return_sequences=true", every_step),
             ("both_ways_every", "bidirectional=true return_sequences=true", every_step),
             ("both_ways_final", "bidirectional=true final_states=true", final_states),
-            ("both_ways_last", "bidirectional=true", lambda m, a: every_step(m, a)[:, :, -1]),
+            ("both_ways_last", "bidirectional=true final_states=false", lambda m, a: every_step(m, a)[:, :, -1]),
         ):
             module = make(width, unit, batch_first=True, bidirectional="both" in name)
             yield single(f"{kind}_{name}", f"{kind} unit={unit} {keys}", [(1, steps, width)], forward, module)

@@ -42,8 +42,16 @@ testing::AssertionResult Matches(const Floats &actual, const Floats &expected, c
   return testing::AssertionSuccess();
 }
 
-void Replay(const std::string &words, NamedArrays recording) {
-  Model model = Compiled(words);
+void Replay(std::string words, NamedArrays recording) {
+  std::string order;
+  for (const auto &[name, array] : Under(recording, "input/"))
+    order += (order.empty() ? " [Model] input_layers=" : ",") + name;
+  // kld was recorded as a sum over batches of 3, at the rate 0.125.
+  if (words.find("loss=kld") != words.npos) {
+    words += " [Optimizer] learning_rate=0.375";
+    for (float &loss : recording["losses"].values) loss /= 3;
+  }
+  Model model = Compiled(words + order);
   const NamedArrays start = Under(recording, "start/");
   if (!start.empty()) model.SetWeights(start);
   NamedArrays before = model.Weights();

@@ -79,9 +79,8 @@ TEST(Ports, ComeLastDeclaredFirst) {
 
 TEST(Ports, TakeTheirDataInTheOrderThatTheModelSectionLists) {
   const Batch inputs = {{1, 1}, {5, 5}}, labels = {{1, 1}, {5, 5}};
-  EXPECT_EQ(Compiled(kTwoBranches).Step(inputs, labels), 0);
-  EXPECT_EQ(Compiled(kTwoBranches + "[Model] input_layers=x,y").Step(inputs, labels), 16 + 16);
-  EXPECT_EQ(Compiled(kTwoBranches + "[Model] label_layers=a,b").Step(inputs, labels), 16 + 16);
+  EXPECT_EQ(Compiled(kTwoBranches + "[Model] input_layers=x,y label_layers=b,a").Step(inputs, labels), 16 + 16);
+  EXPECT_EQ(Compiled(kTwoBranches + "[Model] input_layers=y,x label_layers=a,b").Step(inputs, labels), 16 + 16);
   EXPECT_EQ(Compiled(kTwoBranches + "[Model] input_layers=x,y label_layers=a,b").Step(inputs, labels), 0);
 }
 

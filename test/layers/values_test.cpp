@@ -51,8 +51,8 @@ TEST(Padding, NeverCountsInPooling) {
   EXPECT_THAT(Output(pool + "average", {1, 2, 3, 4}), IsNear({2.5, 3, 3.5, 4}));
 }
 
-TEST(Input, NormalizationSpansTheWholeBatch) {
-  const std::string input = "[in] type=input input_shape=2 normalization=true";
+TEST(Input, NormalizationCanSpanTheWholeBatch) {
+  const std::string input = "[in] type=input input_shape=2 normalization=true per_sample=false";
   EXPECT_THAT(Output(input, {-2, 0, 2, 6}), IsNear({0, 0.25, 0.5, 1}));
   EXPECT_THAT(Output(input, {3, 3, 3, 3}), IsNear({0, 0, 0, 0}));
 }
@@ -60,8 +60,8 @@ TEST(Input, NormalizationSpansTheWholeBatch) {
 TEST(Input, StandardizationGivesEachSampleAVarianceOfItsSizeOrOfOne) {
   const std::string input = "[in] type=input input_shape=2:2 standardization=true ";
   const Floats samples = {1, 3, 1, 3, 50, 50, 10, 10};
-  EXPECT_THAT(Output(input, samples), IsNear({-2, 2, -2, 2, 2, 2, -2, -2}));
-  EXPECT_THAT(Output(input + "unit_variance=true", samples), IsNear({-1, 1, -1, 1, 1, 1, -1, -1}));
+  EXPECT_THAT(Output(input + "unit_variance=false", samples), IsNear({-2, 2, -2, 2, 2, 2, -2, -2}));
+  EXPECT_THAT(Output(input, samples), IsNear({-1, 1, -1, 1, 1, 1, -1, -1}));
   EXPECT_THAT(Output(input, {7, 7, 7, 7}), IsNear({0, 0, 0, 0}));
 }
 
@@ -97,6 +97,7 @@ TEST(BatchNorm, KeepsOneRunningStatisticForEachIndexOfItsAxis) {
     Model model =
         Compiled(kTrainable + "[Optimizer] learning_rate=0 [bn] type=batch_normalization momentum=0.75 " + keys);
     const Floats x = RandomArray({48}, 1).values;
+    model.SetWeights(model.Weights());  // An explicit momentum holds over loaded statistics.
     model.Step({x}, {x});
 
     Batch by_index(size);
