@@ -283,6 +283,13 @@ static void spare_unlike_columns(const nntc_calibrator *c) {
   }
 }
 
+/* Nor can they show the offsets and scales that the outputs will learn. */
+static void widen_outputs(const nntc_calibrator *c) {
+  for (calibrated_tensor *t = c->tensors; t < end_of(c); t++) {
+    if (t->precision->is_final) t->chosen = nntc_wider_type(t->chosen, NNTC_QINT16_CODES);
+  }
+}
+
 static bool is_initial(const nntc_variable *variable) {
   return variable->provenance == NNTC_INITIALIZED && !variable->was_trained;
 }
@@ -310,7 +317,10 @@ static bool is_untrained(const nntc_variables *variables) {
 static nntc_status calibrate_training(nntc_calibrator *c) {
   NNTC_TRY(start_in_floats(c));
   NNTC_TRY(measure_initial_statistics(c));
-  if (is_untrained(&c->engine->blueprint.variables)) NNTC_TRY(watch_columns(c));
+  if (is_untrained(&c->engine->blueprint.variables)) {
+    NNTC_TRY(watch_columns(c));
+    widen_outputs(c);
+  }
   NNTC_TRY(observe_samples(c));
   if (c->samples.inliers < FEWEST_TO_JUDGE_TRAINING) return record_choice(c);
   spare_unlike_columns(c);

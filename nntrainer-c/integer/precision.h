@@ -19,6 +19,7 @@ typedef struct nntc_precision {
 
   int64_t columns;                    /* Of a model's input that is one row; otherwise 0. */
   const struct nntc_precision *input; /* The activation that a weight multiplies, or null. */
+  bool is_final;                      /* An activation that is an output of the model. */
   bool is_low_bit;                    /* A weight that training simulates in fewer than 8 bits. */
 } nntc_precision;
 

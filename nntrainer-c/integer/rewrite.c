@@ -63,7 +63,7 @@ static const nntc_precision *declare_precision(rewriter *r, nntc_precision preci
 }
 
 /* "<layer>.range", then "<layer>.range2" and so on. NNTrainer's files have no place for them. */
-static quantization declare_range(rewriter *r, const char *layer, int64_t columns) {
+static quantization declare_range(rewriter *r, const char *layer, int64_t columns, bool is_final) {
   char name[24] = "range";
   const int ordinal = ++r->ranges_by_node[node_of(r, layer)];
   if (ordinal > 1) (void)snprintf(name, sizeof name, "range%d", ordinal);
@@ -85,7 +85,8 @@ static quantization declare_range(rewriter *r, const char *layer, int64_t column
                                     r->setup.type,
                                     r->setup.type,
                                     .variable = r->g->values.items[range].variable,
-                                    .columns = columns};
+                                    .columns = columns,
+                                    .is_final = is_final};
   return (quantization){declare_precision(r, precision), NNTC_RANGE_OBSERVED, range, NO_CLAMP};
 }
 
@@ -96,7 +97,8 @@ static const nntc_precision *declare_input(rewriter *r, nntc_value value) {
   const nntc_value_info info = r->g->values.items[value];
   const nntc_shape *shape = &info.tensor.shape;
   const bool is_input_row = info.kind == NNTC_VALUE_BATCH && nntc_shape_product(shape, 1, shape->rank - 1) == 1;
-  forms->by = declare_range(r, forms->layer ? forms->layer : info.layer, is_input_row ? nntc_shape_last(shape) : 0);
+  forms->by =
+      declare_range(r, forms->layer ? forms->layer : info.layer, is_input_row ? nntc_shape_last(shape) : 0, false);
   /* Rounding would hide a NaN. Samples are checked as they are read. */
   if (runs_integers(r) && forms->by.precision->type && info.kind != NNTC_VALUE_BATCH) {
     nntc_require_finite(r->g, value, "an activation");
@@ -111,7 +113,7 @@ static quantization declare_output(rewriter *r, const nntc_op *op, const nntc_op
   const nntc_range_rule rule = role->rule.range;
   if (rule == NNTC_RANGE_OF_INPUT) return r->forms[op->in[0]].by;
   if (rule < NNTC_RANGE_OF_INPUT) {
-    const quantization observed = declare_range(r, role->last->layer, 0);
+    const quantization observed = declare_range(r, role->last->layer, 0, role->is_final);
     return (quantization){observed.precision, rule, observed.range, role->clamp};
   }
   const bool stays_float = rule == NNTC_RANGE_SOFTMAX && role->is_final && follows_integers && !r->setup.is_uniform;

@@ -152,6 +152,7 @@ static void find_chain(const nntc_graph *g, nntc_op_role *roles, const value_fac
   for (size_t at = index; &ops[at] != head->last;) {
     at = facts[ops[at].out[0]].reader;
     roles[at].fused = true;
+    head->is_final = roles[at].is_final;
     head->has_dropout |= roles[at].rule.kernel == NNTC_INTEGER_ONLY_TRAINS;
   }
 }

@@ -11,7 +11,7 @@ typedef struct {
   nntc_integer_rule rule;
   bool included; /* Else it stays float and is no island, as with a loss or a head that trains. */
   bool fused;    /* It lies in an earlier op's chain. */
-  bool is_final; /* Its output is one of the model's, perhaps moved about. */
+  bool is_final; /* Its output, or that of its chain, is one of the model's, perhaps moved about. */
 
   /* For the head of a chain, which may be all of it. */
   const nntc_op *last, *norm;

@@ -445,6 +445,18 @@ TEST_F(Calibration, TrainingFromScratchLearnsFromASmallColumnAndResumesExactly) 
   EXPECT_STREQ(nntc_model_plan(integer)->activations, "qint8");
 }
 
+TEST_F(Calibration, TrainingFromScratchLearnsAnOutputThatLiesFarFromZero) {
+  const Array x = Normal(200, {1}, 1);
+  Array y = x;
+  for (float &value : y.values) value += 300;
+  const std::string words = "[y] type=fully_connected input_shape=1 unit=1 [Optimizer] type=sgd learning_rate=0.02" +
+                            Dataset(folder, "train_set", x, y) + "[Model] loss=mse batch_size=10 epochs=20 ";
+  Model aware = Compiled(words + "activation_dtype=qint8");
+  ASSERT_OK(aware.Train());
+  ASSERT_OK(aware.Save(path));
+  EXPECT_LT(ColumnError(Loaded(words).Predict({x.values})[0], y.values, 1), 0.05);
+}
+
 TEST_F(Calibration, TrainingStopsBeforeARangeThatNoFileCouldHold) {
   const std::string words =
       "[Model] loss=mse batch_size=8 activation_dtype=qint8 [Optimizer] type=sgd "
