@@ -218,16 +218,17 @@ static void a_frozen_backbone_runs_once_unless_something_random_precedes_it(void
   static const struct {
     const char *keys;
     int convolutions;
-  } variants[] = {{"", 5},
-                  {"body.trainable=false Model.keep_best=true", 5},
-                  {"bn.trainable=true", 5},
-                  {"body.lora_rank=2 Model.frozen_dtype=qint8", 5},
-                  {"Model.swap_dir=. Model.memory_budget=2500", 0},
-                  {"sum.type=concat sum.axis=3 sum.input_layers=drop,bn head.input_layers=sum", 5},
-                  {"in.type=input in.input_shape=2:1:2 conv.input_layers=in", 5},
-                  {"in.type=preprocess_flip in.input_shape=2:1:2 conv.input_layers=in", 20},
-                  {"in.type=dropout in.dropout_rate=0.3 in.input_shape=2:1:2 conv.input_layers=in", 20},
-                  {"in.type=input in.normalization=true in.input_shape=2:1:2 conv.input_layers=in", 5}};
+  } variants[] = {
+      {"", 5},
+      {"body.trainable=false Model.keep_best=true", 5},
+      {"bn.trainable=true", 5},
+      {"body.lora_rank=2 Model.frozen_dtype=qint8", 5},
+      {"Model.swap_dir=. Model.memory_budget=2500", 0},
+      {"sum.type=concat sum.axis=3 sum.input_layers=drop,bn head.input_layers=sum", 5},
+      {"in.type=input in.input_shape=2:1:2 conv.input_layers=in", 5},
+      {"in.type=preprocess_flip in.input_shape=2:1:2 conv.input_layers=in", 20},
+      {"in.type=dropout in.dropout_rate=0.3 in.input_shape=2:1:2 conv.input_layers=in", 20},
+      {"in.type=input in.normalization=true in.per_sample=false in.input_shape=2:1:2 conv.input_layers=in", 20}};
   make_samples(&training, 21, 7);
   make_samples(&unseen, 9, 8);
   for (size_t v = 0; v < sizeof variants / sizeof *variants; v++) {

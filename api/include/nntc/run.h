@@ -38,8 +38,9 @@ typedef bool (*nntc_progress_fn)(void *user_data, const nntc_progress *progress)
 /* Whether the description has that dataset section. */
 NNTC_API bool nntc_model_has_data(const nntc_model *model, nntc_split split);
 
-/* Trains on [train_set] for [Model] epochs. The callback may be null. A step that fails changes no weight, unless a
- * swap file fails under it: the model then refuses to run or save until weights are loaded. */
+/* Trains on [train_set] for [Model] epochs. The callback may be null. A step that fails changes no weight, unless an
+ * update overflows, which may leave some updated but all finite, or a swap file fails under it: the model then refuses
+ * to run or save until weights are loaded. */
 NNTC_API nntc_status nntc_model_train(nntc_model *model, nntc_progress_fn on_step, void *user_data);
 
 /* The metrics are valid until the model is next evaluated. */
