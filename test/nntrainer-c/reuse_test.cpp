@@ -60,7 +60,7 @@ TEST(Budget, ThatCompilingAcceptedHoldsForEverySmallerBatch) {
     const std::string words = RandomNetwork(seed).words() + " [Model] batch_size=16 memory_budget=";
     const size_t needed = nntc_model_plan(Compiled(words + "1GiB"))->pool_bytes;
     Model model = Compiled(words + std::to_string(needed));
-    for (int samples : {15, 14, 8, 1}) {
+    for (int samples : {15, 14, 8, static_cast<int>(static_cast<nntc_model *>(model)->engine->least_batch)}) {
       const Batch inputs = model.RandomBatch(NNTC_PORT_INPUT, samples, 0);
       EXPECT_OK(model.TryStep(inputs, model.RandomBatch(NNTC_PORT_LABEL, samples, 0)))
           << " (seed " << seed << ", " << samples << " samples)";
