@@ -14,6 +14,10 @@ nntc_status nntc_model_create(const nntc_context *context, nntc_model **model) {
 
 void nntc_model_destroy(nntc_model *model) {
   if (!model) return;
+  model->guard.is_destroyed = true;
+  nntc_model_cancel(model);
+  if (model->guard.depth) return;
+  model->guard.depth++; /* The allocator is a callback too. */
   nntc_run_release(&model->run);
   nntc_engine_destroy(model->engine);
   nntc_document_clear(&model->document);
@@ -30,6 +34,7 @@ nntc_status nntc_model_read_ini(nntc_model *model, const char *path) {
 nntc_status nntc_model_read_ini_from(nntc_model *model, const nntc_file *file) {
   NNTC_REQUIRE_GIVEN(model);
   NNTC_REQUIRE_GIVEN(file);
+  NNTC_ENTER(model);
   NNTC_REQUIRE(!model->document.sections.count, "the model is not empty; read the file first, then set keys");
   return nntc_ini_read(&model->document, *file);
 }
@@ -37,6 +42,7 @@ nntc_status nntc_model_read_ini_from(nntc_model *model, const nntc_file *file) {
 nntc_status nntc_model_write_ini(const nntc_model *model, const char *path) {
   NNTC_REQUIRE_GIVEN(model);
   NNTC_REQUIRE_GIVEN(path);
+  NNTC_ENTER_TO_READ((nntc_model *)model);
   return nntc_ini_write(&model->document, path);
 }
 
@@ -44,6 +50,7 @@ nntc_status nntc_model_set(nntc_model *model, const char *section, const char *k
   NNTC_REQUIRE_GIVEN(model);
   NNTC_REQUIRE_GIVEN(section);
   NNTC_REQUIRE_GIVEN(key);
+  NNTC_ENTER(model);
   if (model->engine) NNTC_TRY(nntc_engine_set(model->engine, section, key, value));
   NNTC_TRY(nntc_document_set(&model->document, section, key, value));
   return model->engine ? nntc_run_fit_budget(nntc_run_of(model)) : NNTC_OK;
@@ -51,7 +58,11 @@ nntc_status nntc_model_set(nntc_model *model, const char *section, const char *k
 
 nntc_status nntc_model_compile(nntc_model *model, nntc_mode mode) {
   NNTC_REQUIRE_GIVEN(model);
+  NNTC_ENTER(model);
   NNTC_REQUIRE(!model->engine, "the model is already compiled");
   NNTC_REQUIRE(mode == NNTC_TRAINING || mode == NNTC_INFERENCE, "there is no such mode");
-  return nntc_engine_create(&model->document, mode, &model->engine);
+  nntc_engine *engine; /* The log must not find a model that is half compiled. */
+  NNTC_TRY(nntc_engine_create(&model->document, mode, &engine));
+  model->engine = engine;
+  return NNTC_OK;
 }

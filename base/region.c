@@ -83,15 +83,19 @@ char *nntc_region_join(nntc_region *region, const char *first, const char *separ
   return joined;
 }
 
-bool nntc_region_make_room(nntc_region *region, void *items_address, size_t count, size_t *capacity, size_t each) {
-  if (count < *capacity) return true;
-  const size_t grown = count ? 2 * count : FIRST_LIST_CAPACITY;
-  void *items = take(region, grown, each);
+bool nntc_region_reserve(nntc_region *region, void *items_address, size_t count, size_t *capacity, size_t each,
+                         size_t wanted) {
+  void *items = take(region, wanted, each);
   if (!items) return false;
   void *old_items;
   memcpy(&old_items, items_address, sizeof old_items);
   if (count) memcpy(items, old_items, count * each);
   memcpy(items_address, &items, sizeof items);
-  *capacity = grown;
+  *capacity = wanted;
   return true;
+}
+
+bool nntc_region_make_room(nntc_region *region, void *items_address, size_t count, size_t *capacity, size_t each) {
+  if (count < *capacity) return true;
+  return nntc_region_reserve(region, items_address, count, capacity, each, count ? 2 * count : FIRST_LIST_CAPACITY);
 }

@@ -33,6 +33,16 @@ char *nntc_region_join(nntc_region *region, const char *first, const char *separ
 
 bool nntc_region_make_room(nntc_region *region, void *items_address, size_t count, size_t *capacity, size_t each);
 
+bool nntc_region_reserve(nntc_region *region, void *items_address, size_t count, size_t *capacity, size_t each,
+                         size_t wanted);
+
+/* Moves the items to a block of the region with room for that many, which spares the copies that growing leaves behind.
+ * Evaluates to a status. */
+#define NNTC_RESERVE(region, list, wanted)                                                                             \
+  (nntc_region_reserve((region), &(list)->items, (list)->count, &(list)->capacity, sizeof((list)->items[0]), (wanted)) \
+       ? NNTC_OK                                                                                                       \
+       : NNTC_NO_MEMORY)
+
 /* Copies the items into the region, and evaluates to whether that worked. */
 #define NNTC_MOVE_LIST(region, list) \
   ((list)->capacity = (list)->count, \

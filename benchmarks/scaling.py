@@ -195,7 +195,8 @@ def measure_shape(meter: Meter, name: str, layers: int) -> dict[str, Usage]:
     model = ["model.ini"]
     if shape.budget:
         plan = json.loads(meter("plan", *model, "--json").output)
-        model += ["--memory-budget", str(plan["state_bytes"] + int(shape.budget * plan["arena_bytes"]))]
+        fixed = plan["overhead_bytes"] + plan["state_bytes"]
+        model += ["--memory-budget", str(fixed + int(shape.budget * plan["arena_bytes"]))]
     (meter.folder / "w").unlink(missing_ok=True)
     used = {"plan": meter("plan", *model, "--svg", "plan.svg"), "train": meter("train", *model, "--save", "w")}
     if shape.in_integers:

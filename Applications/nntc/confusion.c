@@ -9,7 +9,8 @@
 enum { MOST_IN_MATRIX = 20, MOST_LISTED = 20, MOST_IN_JSON_MATRIX = 100, LONGEST_NAME = 24 };
 
 typedef struct {
-  int64_t predicted, count;
+  int32_t predicted;
+  uint32_t count; /* It saturates. Kept small, since a million rows can give nearly as many pairs. */
 } mistake;
 
 typedef struct class_tally {
@@ -23,9 +24,9 @@ static void count_mistake(class_tally *tally, int64_t predicted) {
   while (at < tally->mistake_count && tally->mistakes[at].predicted != predicted) at++;
   if (at == tally->mistake_count) {
     tally->mistakes = make_room_or_exit(tally->mistakes, tally->mistake_count++, sizeof(mistake));
-    tally->mistakes[at] = (mistake){predicted, 0};
+    tally->mistakes[at] = (mistake){(int32_t)predicted, 0};
   }
-  const mistake counted = {predicted, tally->mistakes[at].count + 1};
+  const mistake counted = {(int32_t)predicted, tally->mistakes[at].count + (tally->mistakes[at].count < UINT32_MAX)};
   for (; at && tally->mistakes[at - 1].count < counted.count; at--) tally->mistakes[at] = tally->mistakes[at - 1];
   tally->mistakes[at] = counted;
 }
@@ -171,16 +172,23 @@ static json_t *tally_json(const confusion *c, const class_tally *tally) {
                    "precision", share_json(tally->correct, tally->times_predicted), "taken_for", mistakes);
 }
 
-void confusion_add_json(const confusion *c, json_t *object) {
-  if (!c->class_count) return;
-  json_t *classes = json_array(), *matrix = c->class_count <= MOST_IN_JSON_MATRIX ? json_array() : NULL;
+static json_t *matrix_json(const confusion *c) {
+  json_t *matrix = json_array();
   for (const class_tally *tally = c->classes; tally < c->classes + c->class_count; tally++) {
-    json_array_append_new(classes, tally_json(c, tally));
-    if (!matrix) continue;
     json_t *row = json_array();
     for (size_t i = 0; i < c->class_count; i++) json_array_append_new(row, json_integer(cell_of(tally, (int64_t)i)));
     json_array_append_new(matrix, row);
   }
-  json_object_set_new(object, "classes", classes);
-  if (matrix) json_object_set_new(object, "confusion", matrix);
+  return matrix;
+}
+
+int confusion_print_json(const confusion *c, json_t *object) {
+  if (!c->class_count) return print_json(object);
+  if (c->class_count <= MOST_IN_JSON_MATRIX) json_object_set_new(object, "confusion", matrix_json(c));
+  bool printed = begin_json_array(object, "classes");
+  for (size_t i = 0; printed && i < c->class_count; i++) {
+    if (i) fputs(", ", stdout);
+    printed = print_json_value(tally_json(c, &c->classes[i]));
+  }
+  return end_json(printed, "]}");
 }

@@ -17,7 +17,7 @@ void confusion_release(confusion *c);
 
 void confusion_print(const confusion *c);
 
-/* Adds the keys "classes" and, unless it is huge, "confusion". */
-void confusion_add_json(const confusion *c, json_t *object);
+/* As print_json, but it adds the keys "classes" and, unless it is huge, "confusion". */
+int confusion_print_json(const confusion *c, json_t *object);
 
 #endif

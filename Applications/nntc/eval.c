@@ -4,8 +4,7 @@
 static int report(const arguments *args, nntc_split split, const nntc_metrics *metrics, const confusion *tallies) {
   if (has_option(args, OPTION_JSON)) {
     json_t *result = metrics_json(metrics);
-    if (metrics->has_accuracy) confusion_add_json(tallies, result);
-    return print_json(result);
+    return metrics->has_accuracy ? confusion_print_json(tallies, result) : print_json(result);
   }
   printf("%s: %s\n", split == NNTC_TEST_SET ? "test" : "validation", metrics_phrase(metrics).text);
   if (metrics->has_accuracy) confusion_print(tallies);

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "commands.h"
-#include "conflicts.h"
 #include "names.h"
 #include "support.h"
 
@@ -45,8 +44,8 @@ static json_t *class_names_json(const nntc_model *model) {
 
 typedef struct {
   const nntc_model *model;
-  json_t *rows; /* Null unless they are wanted as JSON. */
   bool has_begun;
+  bool has_failed; /* To print JSON. */
 } listing;
 
 /* The class is left out for a lone value that has no names, which may be any quantity. */
@@ -77,7 +76,8 @@ static void print_heading(const nntc_model *model, const nntc_prediction *p) {
   putchar('\n');
 }
 
-static void print_row(listing *list, const nntc_prediction *p) {
+static void print_csv_row(void *user_data, const nntc_prediction *p) {
+  listing *list = user_data;
   if (!list->has_begun) print_heading(list->model, p);
   list->has_begun = true;
   if (p->path) {
@@ -90,19 +90,25 @@ static void print_row(listing *list, const nntc_prediction *p) {
   putchar('\n');
 }
 
-static void list_row(void *user_data, const nntc_prediction *p) {
+static void begin_json_rows(listing *list) {
+  list->has_failed = !begin_json_array(json_pack("{s:o}", "classes", class_names_json(list->model)), "predictions");
+  list->has_begun = true;
+}
+
+static void print_json_row(void *user_data, const nntc_prediction *p) {
   listing *list = user_data;
-  if (!list->rows) {
-    print_row(list, p);
-    return;
+  if (list->has_begun) {
+    fputs(", ", stdout);
+  } else {
+    begin_json_rows(list);
   }
   json_t *numbers = json_array();
   for (int64_t i = 0; i < p->width; i++) {
     json_array_append_new(numbers, isfinite(p->values[i]) ? json_real(p->values[i]) : json_null());
   }
-  json_array_append_new(list->rows, json_pack("{s:I, s:o*, s:I, s:s*, s:o}", "sample", (json_int_t)p->sample, "path",
-                                              p->path ? name_json(p->path) : NULL, "class", (json_int_t)p->best, "name",
-                                              nntc_model_class_name(list->model, (size_t)p->best), "values", numbers));
+  list->has_failed |= !print_json_value(json_pack(
+      "{s:I, s:o*, s:I, s:s*, s:o}", "sample", (json_int_t)p->sample, "path", p->path ? name_json(p->path) : NULL,
+      "class", (json_int_t)p->best, "name", nntc_model_class_name(list->model, (size_t)p->best), "values", numbers));
 }
 
 /* With one input layer, each --input is a further file of samples. */
@@ -110,18 +116,18 @@ static int list_predictions(const arguments *args, nntc_model *model, const path
   const size_t ports = port_count(model, NNTC_PORT_INPUT);
   if (ports > 1 && !has_one_per_port(model, NNTC_PORT_INPUT, inputs)) return EXIT_USAGE;
   if (port_count(model, NNTC_PORT_OUTPUT) > 1) note("note: only the first output is listed; --output writes them all");
-  listing list = {model, has_option(args, OPTION_JSON) ? json_array() : NULL};
+  const bool as_json = has_option(args, OPTION_JSON);
+  const nntc_prediction_fn print_row = as_json ? print_json_row : print_csv_row;
+  listing list = {model};
   for (size_t i = 0; i < inputs->count; i += ports) {
-    if (exit_status(nntc_model_predict_each(model, inputs->items + i, NULL, list_row, &list))) {
-      return json_decref(list.rows), EXIT_FAILED;
-    }
+    if (exit_status(nntc_model_predict_each(model, inputs->items + i, NULL, print_row, &list))) return EXIT_FAILED;
   }
-  return list.rows ? print_json(json_pack("{s:o, s:o}", "classes", class_names_json(model), "predictions", list.rows))
-                   : EXIT_DONE;
+  if (!as_json) return EXIT_DONE;
+  if (!list.has_begun) begin_json_rows(&list);
+  return end_json(!list.has_failed, "]}");
 }
 
 static int predict_paths(const arguments *args, nntc_model *model, const path_list *inputs, const path_list *outputs) {
-  const values *weights = &args->of[OPTION_LOAD];
   if (!has_one_per_port(model, NNTC_PORT_INPUT, inputs) || !has_one_per_port(model, NNTC_PORT_OUTPUT, outputs)) {
     return EXIT_USAGE;
   }
@@ -130,10 +136,6 @@ static int predict_paths(const arguments *args, nntc_model *model, const path_li
     const char *ending = strrchr(path, '.');
     if (ending && strcmp(ending, ".csv") == 0) {
       note("note: %s will be in the .npy format; without --output, CSV is printed", path);
-    }
-    if (is_among(path, inputs->items, inputs->count) || is_among(path, outputs->items, i) ||
-        is_among(path, weights->items, weights->count) || is_among(path, &args->file, 1)) {
-      return complain("--output %s would replace another file of this command", path), EXIT_USAGE;
     }
   }
   if (exit_status(nntc_model_predict_files(model, inputs->items, outputs->items))) return EXIT_FAILED;

@@ -94,10 +94,28 @@ json_t *metrics_json(const nntc_metrics *metrics) {
                    metrics->has_accuracy ? json_real(metrics->accuracy) : NULL);
 }
 
-int print_json(json_t *object) {
-  const bool printed = object && json_dumpf(object, stdout, JSON_ENSURE_ASCII | JSON_REAL_PRECISION(10)) == 0;
-  json_decref(object);
-  if (!printed) return complain("cannot print the result"), EXIT_FAILED;
-  putchar('\n');
+static bool dump_json(json_t *value, size_t flags) {
+  const bool printed = value && json_dumpf(value, stdout, flags | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(10)) == 0;
+  json_decref(value);
+  return printed;
+}
+
+bool print_json_value(json_t *value) { return dump_json(value, 0); }
+
+bool begin_json_array(json_t *object, const char *key) {
+  putchar('{');
+  const bool printed = dump_json(object, JSON_EMBED);
+  printf(", \"%s\": [", key);
+  return printed;
+}
+
+int end_json(bool printed, const char *ending) {
+  if (!printed) {
+    complain("cannot print the result");
+    return EXIT_FAILED;
+  }
+  puts(ending);
   return EXIT_DONE;
 }
+
+int print_json(json_t *object) { return end_json(print_json_value(object), ""); }

@@ -29,4 +29,10 @@ json_t *metrics_json(const nntc_metrics *metrics);
 /* Takes over the object, and returns an exit status. */
 int print_json(json_t *object);
 
+/* The same in parts, for an object whose last member is an array too long to hold. The first prints the members of
+ * `object`, of which there must be some, and opens that array. The last returns an exit status. */
+bool begin_json_array(json_t *object, const char *key);
+bool print_json_value(json_t *value);
+int end_json(bool printed, const char *ending);
+
 #endif

@@ -8,10 +8,10 @@
 #include "nntrainer-c/compiler/passes.h"
 #include "tensor/ops/memory_ops.h"
 
-/* A schedule with more ops is thrashing. That is told sooner for a long one, whose failures take long too. */
-static size_t most_ops(const nntc_uses *uses) {
+/* A schedule with more ops is thrashing, and its own list would take more memory than it saves. */
+static size_t most_ops(const nntc_uses *uses, bool may_page) {
   const int64_t ops = (int64_t)uses->ops.count;
-  return (size_t)nntc_min(16 * ops + 64, 3 * ops + 20000);
+  return (size_t)nntc_min(16 * ops + 64, (may_page ? 3 : 2) * ops + 1500);
 }
 
 typedef struct {
@@ -242,11 +242,15 @@ static void bring_in_results(rehearsal *r) {
 
 bool nntc_evict(nntc_graph *g, const nntc_uses *uses, nntc_eviction how, nntc_range *alike) {
   *alike = (nntc_range){0, INT64_MAX};
-  rehearsal r = {
-      g, uses, how, most_ops(uses), .alike = alike, .is_in_cone = nntc_pass_array(g, uses->ops.count, sizeof(bool))};
+  rehearsal r = {g,
+                 uses,
+                 how,
+                 most_ops(uses, how.may_page),
+                 .alike = alike,
+                 .is_in_cone = nntc_pass_array(g, uses->ops.count, sizeof(bool))};
   if (!r.is_in_cone || !nntc_graph_note(g, nntc_residents_init(&r.residents, uses, g->region, how.may_page)))
     return false;
-  g->ops = (nntc_op_list){0};
+  (void)nntc_take_ops(g);
   enter_sources(&r);
   for (int32_t *now = &r.residents.now; *now < (int32_t)uses->ops.count && goes_on(&r); ++*now) {
     const nntc_op *op = &uses->ops.items[*now];

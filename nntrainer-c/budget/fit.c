@@ -12,12 +12,14 @@
 
 enum { FEWEST_FREE_BYTES = 1 << 20, LADDER_WORK = 3000000, MOST_VARIANTS = 64 * 2 * 3 * 2 };
 enum { MANY_OPS = 1500, VERY_MANY_OPS = 20000 };
+enum { MOST_GRAPH_GROWTH = 320 << 10 }; /* In bytes, from cutting sequences. More would cost more than it saves. */
 static const double FREE_SLICING_COST = 0.02; /* Of the step. */
 static const double LEAN_COST = 2;            /* Of a step without Winograd's method, against one with it. */
 
 typedef struct {
   nntc_blueprint *blueprint;
   nntc_fit_request request;
+  bool ignores_saved_dtype;
   double plain_cost;
   bool mixes_samples, peaks_in_forward, has_sequences, has_lean_kernels;
 } fitter;
@@ -42,16 +44,21 @@ static void discard(nntc_program **program) {
 /* The program is null if the recipe does not apply. A smaller batch may break a layer's rules, which rules it out. */
 static nntc_status draft(const fitter *f, const recipe *r, nntc_program **program) {
   const nntc_fit_request *request = &f->request;
-  nntc_status status = nntc_program_draft(f->blueprint, request->purpose, request->batch, r->variant, program);
+  nntc_variant variant = r->variant;
+  variant.ignores_saved_dtype = f->ignores_saved_dtype;
+  nntc_status status = nntc_program_draft(f->blueprint, request->purpose, request->batch, variant, program);
   nntc_program *p = *program;
   bool applies = status == NNTC_OK;
+  if (applies && variant.time_pieces > 1) {
+    applies = nntc_graph_bytes(&p->graph) <= f->blueprint->graph_bytes + MOST_GRAPH_GROWTH;
+  }
   if (applies && r->variant.slices > 1) {
     applies = !nntc_mixes_samples(&p->graph);
     if (applies) nntc_slice_whole_step(p);
   } else if (applies && r->peak_slices > 1) {
     status =
-        nntc_program_draft(f->blueprint, request->purpose, request->batch / r->peak_slices, r->variant, &p->slice_twin);
-    applies = status == NNTC_OK && nntc_slice_peak(p, &p->slice_twin->graph, r->peak_slices, r->most_slicing_cost);
+        nntc_program_draft(f->blueprint, request->purpose, request->batch / r->peak_slices, variant, &p->slice_twin);
+    applies = status == NNTC_OK && nntc_slice_peak(p, r->most_slicing_cost);
   }
   if (status == NNTC_OK) status = p->graph.status;
   if (!applies || status != NNTC_OK) discard(program);
@@ -67,7 +74,7 @@ static nntc_status lower_bound_of(nntc_program *program, size_t *bytes) {
 /* Slices the forward pass's peak as far as that costs next to nothing. */
 static nntc_status slice_for_free(const fitter *f, nntc_program **program) {
   size_t best = 0, bytes = 0;
-  if (f->peaks_in_forward) NNTC_TRY(lower_bound_of(*program, &best));
+  if (f->peaks_in_forward && !f->request.slices_singly) NNTC_TRY(lower_bound_of(*program, &best));
   recipe r = {.variant.is_trial = true, .peak_slices = 1, .most_slicing_cost = FREE_SLICING_COST * f->plain_cost};
   while (best > FEWEST_FREE_BYTES && best > f->request.spare_bytes &&
          (r.peak_slices = more_slices(f->request.batch, r.peak_slices))) {
@@ -98,8 +105,8 @@ static bool has_lean_kernels(const nntc_program *plain) {
 /* Gives the program that there would be without a budget, as a draft. */
 static nntc_status begin(fitter *f, nntc_program **program) {
   const nntc_fit_request *request = &f->request;
-  if (!*program)
-    NNTC_TRY(nntc_program_draft(f->blueprint, request->purpose, request->batch, (nntc_variant){0}, program));
+  const nntc_variant variant = {.is_trial = request->is_trial, .ignores_saved_dtype = f->ignores_saved_dtype};
+  if (!*program) NNTC_TRY(nntc_program_draft(f->blueprint, request->purpose, request->batch, variant, program));
   nntc_program *plain = *program;
   f->plain_cost = nntc_graph_cost(&plain->graph, &plain->device);
   f->mixes_samples = nntc_mixes_samples(&plain->graph);
@@ -117,6 +124,7 @@ static size_t list_recipes(const fitter *f, recipe *recipes) {
   for (int lean = 0; lean <= f->has_lean_kernels; lean++) {
     for (size_t t = 0; t < (f->has_sequences ? NNTC_COUNT(time_pieces) : 1); t++) {
       for (int64_t slices = 1; slices; slices = more_slices(f->request.batch, slices)) {
+        if (f->request.slices_singly && slices > 1 && slices < f->request.batch) continue;
         nntc_variant variant = {.time_pieces = time_pieces[t], .is_lean = lean, .is_trial = true};
         if (slices == 1 ? lean || t : f->peaks_in_forward) recipes[count++] = (recipe){variant, slices, INFINITY};
         variant.slices = slices;
@@ -190,6 +198,7 @@ typedef struct {
 
 static nntc_status climb_down(const fitter *f, choice *c) {
   const size_t most = f->request.most_bytes;
+  nntc_program_compact(c->program);
   NNTC_TRY(nntc_find_uses(&c->program->graph, &c->program->device, &c->uses));
   c->way = (candidate){SIZE_MAX};
   if (most == SIZE_MAX) return NNTC_OK;
@@ -243,21 +252,37 @@ static nntc_status fit(fitter *f, choice *best) {
   return nntc_program_finish(p, f->blueprint);
 }
 
-nntc_status nntc_fit_program(nntc_blueprint *blueprint, const nntc_fit_request *request, nntc_program *plain,
-                             nntc_program **program) {
-  fitter f = {blueprint, *request};
+static nntc_status fit_or_discard(fitter f, nntc_program *plain, nntc_program **program) {
   choice best = {plain};
-  if (f.request.spare_bytes > request->most_bytes) f.request.spare_bytes = request->most_bytes;
+  if (f.request.spare_bytes > f.request.most_bytes) f.request.spare_bytes = f.request.most_bytes;
   const nntc_status status = fit(&f, &best);
-  if (status != NNTC_OK || best.way.bytes > request->most_bytes) discard(&best.program);
+  if (status != NNTC_OK || best.way.bytes > f.request.most_bytes) discard(&best.program);
   *program = best.program;
   return status;
+}
+
+/* Converting to and from saved_dtype takes room too, so the tightest budgets may be met only without it. */
+static bool may_ignore_saved_dtype(const nntc_blueprint *blueprint, const nntc_fit_request *request) {
+  return request->purpose == NNTC_TO_TRAIN && blueprint->settings.model.saved_dtype;
+}
+
+static fitter without_saved_dtype(nntc_blueprint *blueprint, nntc_fit_request request) {
+  request.is_trial = true;
+  return (fitter){blueprint, request, .ignores_saved_dtype = true};
+}
+
+nntc_status nntc_fit_program(nntc_blueprint *blueprint, const nntc_fit_request *request, nntc_program *plain,
+                             nntc_program **program) {
+  NNTC_TRY(fit_or_discard((fitter){blueprint, *request}, plain, program));
+  if (*program || !may_ignore_saved_dtype(blueprint, request)) return NNTC_OK;
+  return fit_or_discard(without_saved_dtype(blueprint, *request), NULL, program);
 }
 
 static nntc_status climb_up(const fitter *f, nntc_program *program, size_t enough, size_t *least) {
   if (*least <= enough) return NNTC_OK;
   nntc_uses uses;
   candidate c = {SIZE_MAX};
+  nntc_program_compact(program);
   NNTC_TRY(nntc_find_uses(&program->graph, &program->device, &uses));
   const size_t floor = nntc_largest_op_bytes(&uses, f->request.pages_state);
   const bool has_ladder = f->blueprint->settings.model.memory_optimization;
@@ -273,14 +298,13 @@ static nntc_status climb_up(const fitter *f, nntc_program *program, size_t enoug
   return NNTC_OK;
 }
 
-nntc_status nntc_least_arena(nntc_blueprint *blueprint, const nntc_fit_request *request, size_t enough, size_t *bytes) {
-  fitter f = {blueprint, *request};
+/* Lowers `bytes` as far as it can. */
+static nntc_status find_least(fitter f, size_t enough, size_t *bytes) {
   nntc_program *program = NULL;
   recipe recipes[MOST_VARIANTS];
-  f.request.most_bytes = *bytes = NNTC_MAX_BYTES;
-  nntc_status status =
-      nntc_program_draft(blueprint, request->purpose, request->batch, (nntc_variant){.is_trial = true}, &program);
-  if (status == NNTC_OK) status = begin(&f, &program);
+  f.request.most_bytes = NNTC_MAX_BYTES;
+  f.request.is_trial = true;
+  nntc_status status = begin(&f, &program);
   /* The last are likely the smallest, which shortens the ladders of the others. */
   for (size_t i = list_recipes(&f, recipes); status == NNTC_OK && *bytes > enough && i--;) {
     nntc_program *variant;
@@ -291,4 +315,11 @@ nntc_status nntc_least_arena(nntc_blueprint *blueprint, const nntc_fit_request *
   if (status == NNTC_OK) status = climb_up(&f, program, enough, bytes);
   nntc_program_destroy(program);
   return status;
+}
+
+nntc_status nntc_least_arena(nntc_blueprint *blueprint, const nntc_fit_request *request, size_t enough, size_t *bytes) {
+  *bytes = NNTC_MAX_BYTES;
+  NNTC_TRY(find_least((fitter){blueprint, *request}, enough, bytes));
+  if (*bytes <= enough || !may_ignore_saved_dtype(blueprint, request)) return NNTC_OK;
+  return find_least(without_saved_dtype(blueprint, *request), enough, bytes);
 }

@@ -10,6 +10,8 @@ typedef struct {
   size_t most_bytes;  /* SIZE_MAX without a budget. */
   size_t spare_bytes; /* An arena that exists anyway, so that there is no gain in taking less. */
   bool may_page, pages_state;
+  bool slices_singly; /* Slices, if there are any, have one sample each. */
+  bool is_trial;      /* It repeats no notices. */
 } nntc_fit_request;
 
 /* The program is null if none fits. `plain` is its draft with no measures, or null; this takes it over. */

@@ -2,9 +2,9 @@ library_sources += files(
   'cost.c',
   'evict.c',
   'fit.c',
-  'imitate.c',
   'residents.c',
   'shrink_saved.c',
   'slicing.c',
+  'smaller_batch.c',
   'uses.c',
 )

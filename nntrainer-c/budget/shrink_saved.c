@@ -18,6 +18,7 @@ typedef struct {
   const nntc_dtype *dtype;
   const nntc_value *viewed;
   waiting *of;
+  const nntc_graph *sizes; /* This graph, or one with the same values for a larger batch. */
   double fewest_elements;
 } shrinker;
 
@@ -50,8 +51,9 @@ static void put_away(const shrinker *s, nntc_value value, size_t time) {
   waiting *w = &s->of[value];
   const nntc_value_info *info = &g->values.items[value];
   if (!value || w->last_forward_use != time + 1 || info->kind != NNTC_VALUE_ACTIVATION ||
-      info->tensor.dtype != &nntc_dtype_fp32 || (double)nntc_tensor_elements(&info->tensor) < s->fewest_elements ||
-      w->needs_exact || (w->is_read && !s->dtype)) {
+      info->tensor.dtype != &nntc_dtype_fp32 ||
+      (double)nntc_tensor_elements(nntc_tensor_of(s->sizes, value)) < s->fewest_elements || w->needs_exact ||
+      (w->is_read && !s->dtype)) {
     return;
   }
   w->last_forward_use = 0;
@@ -73,13 +75,22 @@ static void bring_back(const shrinker *s, nntc_op *op, int in) {
   }
 }
 
-void nntc_shrink_saved(nntc_graph *g, const nntc_dtype *dtype, double share) {
-  const shrinker s = {g, dtype, nntc_find_viewed(g), NNTC_PER_VALUE(g, waiting), share * (FEWEST_ELEMENTS - 0.5)};
+void nntc_shrink_saved(nntc_program *program, const nntc_model_config *model) {
+  nntc_graph *g = &program->graph;
+  const nntc_program *sizes = program->variant.pattern;
+  if (!sizes || sizes->lowered_fingerprint != program->lowered_fingerprint) sizes = program;
+  /* Scaled, so that a smaller batch or a slice compresses the same activations as a full batch. */
+  const double share = (double)sizes->batch / (double)sizes->graph.slices / (double)model->batch_size;
+  const shrinker s = {g,
+                      program->variant.ignores_saved_dtype ? NULL : model->saved_dtype,
+                      nntc_find_viewed(g),
+                      NNTC_PER_VALUE(g, waiting),
+                      &sizes->graph,
+                      share * (FEWEST_ELEMENTS - 0.5)};
   const size_t backward = nntc_end_of_forward(g);
   if (!s.viewed || !s.of) return;
   find_uses(&s, backward);
-  const nntc_op_list before = g->ops;
-  g->ops = (nntc_op_list){0};
+  const nntc_op_list before = nntc_take_ops(g);
   g->kind = NNTC_VALUE_ACTIVATION;
   for (size_t i = 0; i < before.count; i++) {
     nntc_op op = before.items[i];

@@ -103,7 +103,7 @@ void nntc_slice_whole_step(nntc_program *program) {
   enlarge_batches(g, program->inputs, program->input_count, of);
   enlarge_batches(g, program->labels, program->label_count, of);
 
-  g->ops = (nntc_op_list){0};
+  (void)nntc_take_ops(g);
   nntc_emit_op(g, (nntc_op){&nntc_op_first_slice});
   for (size_t i = 0; i < end; i++) {
     const nntc_op *op = &before.items[i];
@@ -212,23 +212,28 @@ static nntc_range choose_stretch(nntc_program *program, const nntc_graph *small,
   return best;
 }
 
-bool nntc_slice_peak(nntc_program *program, const nntc_graph *small, int64_t slices, double most_extra_cost) {
+static bool holds_samples(const nntc_program *pattern, nntc_value value, nntc_value twin) {
+  const nntc_program *small = pattern->slice_twin;
+  return relate(&pattern->graph, value, &small->graph, twin, pattern->batch / small->batch) != SAME;
+}
+
+void nntc_slice_range(nntc_program *program, const nntc_program *pattern, nntc_range ops) {
   nntc_graph *g = &program->graph;
-  const nntc_range stretch = choose_stretch(program, small, slices, most_extra_cost);
-  crossing *of = stretch.end ? find_crossings(g, (size_t)stretch.end) : NULL;
-  if (!of) return false;
-  const nntc_op_list before = g->ops;
-  g->ops = (nntc_op_list){0};
-  g->slices = slices;
-  for (int64_t i = 0; i < stretch.begin; i++) nntc_keep_op(g, before.items[i]);
+  const nntc_graph *small = &program->slice_twin->graph;
+  crossing *of = find_crossings(g, (size_t)ops.end);
+  if (!of) return;
+  const nntc_op_list before = nntc_take_ops(g);
+  g->slices = program->batch / program->slice_twin->batch;
+  program->sliced_ops = ops;
+  for (int64_t i = 0; i < ops.begin; i++) nntc_keep_op(g, before.items[i]);
   nntc_emit_op(g, (nntc_op){&nntc_op_first_slice});
-  for (int64_t i = stretch.begin; i < stretch.end; i++) {
+  for (int64_t i = ops.begin; i < ops.end; i++) {
     nntc_op op = before.items[i];
     const nntc_op *twin = &small->ops.items[i];
     op.params = twin->params;
     for (int in = 0; in < NNTC_MAX_INPUTS; in++) {
       crossing *input = &of[op.in[in]];
-      if (input->is_inside || relate(g, op.in[in], small, twin->in[in], slices) == SAME) continue;
+      if (input->is_inside || !holds_samples(pattern, op.in[in], twin->in[in])) continue;
       g->layer = op.layer;
       g->kind = NNTC_VALUE_ACTIVATION;
       if (!input->twin)
@@ -237,12 +242,18 @@ bool nntc_slice_peak(nntc_program *program, const nntc_graph *small, int64_t sli
     }
     nntc_keep_op(g, op);
     for (int out = 0; out < NNTC_MAX_OUTPUTS; out++) {
-      if (relate(g, op.out[out], small, twin->out[out], slices) == SAME) continue;
+      if (!holds_samples(pattern, op.out[out], twin->out[out])) continue;
       nntc_tensor_of(g, op.out[out])->shape = nntc_shape_of(small, twin->out[out]);
       of[op.out[out]].is_inside = of[op.out[out]].is_collected = true;
       carry_out(g, op.out[out], of);
     }
   }
-  keep_the_rest(g, before, (size_t)stretch.end, of);
-  return true;
+  keep_the_rest(g, before, (size_t)ops.end, of);
+}
+
+bool nntc_slice_peak(nntc_program *program, double most_extra_cost) {
+  const nntc_program *small = program->slice_twin;
+  const nntc_range ops = choose_stretch(program, &small->graph, program->batch / small->batch, most_extra_cost);
+  if (ops.end) nntc_slice_range(program, program, ops);
+  return ops.end != 0;
 }

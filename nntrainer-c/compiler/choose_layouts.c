@@ -23,8 +23,7 @@ static nntc_value in_layout(nntc_graph *g, nntc_value value, nntc_layout layout,
 void nntc_choose_layouts(nntc_graph *g) {
   nntc_value *twins = NNTC_PER_VALUE(g, nntc_value);
   if (!twins) return;
-  const nntc_op_list before = g->ops;
-  g->ops = (nntc_op_list){0};
+  const nntc_op_list before = nntc_take_ops(g);
   for (size_t i = 0; i < before.count && g->status == NNTC_OK; i++) {
     nntc_op op = before.items[i];
     const nntc_layout layout = layout_for(g, &op);

@@ -47,6 +47,16 @@ static inline void *nntc_pass_array(nntc_graph *g, size_t count, size_t each) {
 
 #define NNTC_PER_VALUE(g, type) ((type *)nntc_pass_array((g), (g)->values.count, sizeof(type)))
 
+/* For a pass that rebuilds the op list: returns the old one, and leaves an empty one with room for a few more. */
+nntc_op_list nntc_take_ops(nntc_graph *g);
+
+static inline size_t nntc_graph_bytes(const nntc_graph *g) {
+  return g->ops.count * sizeof(nntc_op) + g->values.count * sizeof(nntc_value_info);
+}
+
+/* A hash of the ops and their operands. Shapes and params have no bearing on it. */
+uint64_t nntc_graph_fingerprint(const nntc_graph *g);
+
 /* The number of ops before the first that makes a gradient or writes state. */
 size_t nntc_end_of_forward(const nntc_graph *g);
 

@@ -30,6 +30,22 @@ static void keep_to_first_shapes(nntc_program *program, nntc_blueprint *blueprin
   }
 }
 
+void nntc_program_compact(nntc_program *program) {
+  nntc_graph *g = &program->graph, moved = *g;
+  if (g->status != NNTC_OK) return;
+  nntc_region fresh = {.context = program->work.context};
+  if (NNTC_RESERVE(&fresh, &moved.values, g->values.count + g->values.count / 2) != NNTC_OK ||
+      !NNTC_MOVE_LIST(&fresh, &moved.ops) || !NNTC_MOVE_LIST(&fresh, &moved.results) ||
+      !NNTC_MOVE_LIST(&fresh, &moved.training_layers)) {
+    nntc_region_release(&fresh);
+    g->status = NNTC_NO_MEMORY;
+    return;
+  }
+  nntc_region_release(&program->work);
+  program->work = fresh;
+  *g = moved;
+}
+
 static nntc_status build(nntc_program *program, nntc_blueprint *blueprint) {
   nntc_graph *g = &program->graph;
   const nntc_network *network = &blueprint->network;
@@ -53,11 +69,18 @@ static nntc_status build(nntc_program *program, nntc_blueprint *blueprint) {
   nntc_rewrite_in_integers(program, blueprint, &variables);
   nntc_pool_before_normalizing(g);
   nntc_verify(g, NNTC_WELL_FORMED);
+  const int64_t slices = g->slices;
+  if (program->variant.slices == 1) g->slices = 2; /* A loop over one slice ends as any other does. */
   if (program->purpose == NNTC_TO_TRAIN) nntc_lower_updates(g, loss, &blueprint->settings.optimizer, &variables);
+  g->slices = slices;
+  nntc_program_compact(program);
   nntc_finish_graph(g);
-  const nntc_model_config *model = &blueprint->settings.model;
-  nntc_shrink_saved(g, model->saved_dtype, (double)program->batch / (double)g->slices / (double)model->batch_size);
+  program->lowered_fingerprint = nntc_graph_fingerprint(g);
+  nntc_program_compact(program);
+  nntc_shrink_saved(program, &blueprint->settings.model);
+  nntc_program_compact(program);
   NNTC_TRY(blame_current_layer(g, blueprint));
+  if (!blueprint->variables.is_complete) blueprint->graph_bytes = nntc_graph_bytes(g);
   blueprint->variables.is_complete = true;
   return NNTC_OK;
 }

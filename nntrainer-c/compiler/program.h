@@ -18,6 +18,7 @@ typedef struct {
   nntc_device device;
   nntc_integer_setup integer;
   nntc_shape *sample_shapes; /* Of each node's output 0, as the first program found them. */
+  size_t graph_bytes;        /* Of the first program's ops and values. */
   nntc_context quiet;        /* The model's, less its log. */
 } nntc_blueprint;
 
@@ -26,10 +27,12 @@ enum { NNTC_RESULT_LOSS, NNTC_RESULT_FIRST_LABEL, NNTC_RESULT_OUTPUTS };
 
 /* Ways to lower the same step. Zeros give the plain one. */
 typedef struct {
-  int64_t slices;      /* The layers see one slice of the batch. */
+  int64_t slices;      /* Unless it is 0, the step loops over so many slices of the batch, and the layers see one. */
   int64_t time_pieces; /* That recurrences are cut into. */
   bool is_lean;        /* It does without the kernels that take much scratch. */
   bool is_trial;       /* It repeats no notices. */
+  bool ignores_saved_dtype;
+  const struct nntc_program *pattern; /* A draft for a larger batch, whose sizes then decide what is compressed. */
 } nntc_variant;
 
 typedef struct nntc_program {
@@ -45,6 +48,8 @@ typedef struct nntc_program {
   bool takes_features;             /* Its inputs are not the model's, but what a backbone made of them. */
   nntc_value *node_outputs;        /* Good for their shapes only, and only in a plain draft. */
   struct nntc_program *slice_twin; /* Which some of its ops were taken from. */
+  nntc_range sliced_ops;           /* Those ops, by their places in the draft. */
+  uint64_t lowered_fingerprint;    /* Of the graph before any choice that depends on sizes. */
 
   /* Set when it is fitted to its arena. */
   nntc_eviction eviction; /* Zeros if there was none. */
@@ -60,6 +65,9 @@ typedef struct nntc_program {
 /* A scheduled graph, with no memory yet. The first draft of a blueprint also fills its table of variables. */
 nntc_status nntc_program_draft(nntc_blueprint *blueprint, nntc_purpose purpose, int64_t batch, nntc_variant variant,
                                nntc_program **program);
+
+/* Frees what earlier passes have left behind in a draft's work region, which then holds only the graph. */
+void nntc_program_compact(nntc_program *program);
 
 /* Makes one whose buffers are placed ready to be bound, and gives back the memory that compiling took. */
 nntc_status nntc_program_finish(nntc_program *program, const nntc_blueprint *blueprint);

@@ -75,11 +75,11 @@ static nntc_status parse_pending(reader *r) {
 static nntc_status cut_comment(char *line) {
   char *end = line + strcspn(line, "#;=");
   if (*end == '=') {
-    end += 1 + strspn(end + 1, " \t");
+    end += 1 + strspn(end + 1, " \t\f\v");
     if (*end == '"' || *end == '\'') {
       end = strchr(end + 1, *end);
       if (!end) return NNTC_FAIL(NNTC_BAD_MODEL, "a quote is not closed");
-      end += 1 + strspn(end + 1, " \t");
+      end += 1 + strspn(end + 1, " \t\f\v");
       if (*end && *end != '#' && *end != ';') return NNTC_FAIL(NNTC_BAD_MODEL, "text follows the closing quote");
     }
     end += strcspn(end, "#;");

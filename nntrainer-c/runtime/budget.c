@@ -2,9 +2,10 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 
-#include "nntrainer-c/budget/fit.h"
-#include "nntrainer-c/budget/imitate.h"
+#include "nntrainer-c/budget/smaller_batch.h"
+#include "tensor/quant/stream.h"
 
 /* Either all that the model offers are there, or none. */
 typedef struct {
@@ -14,6 +15,7 @@ typedef struct {
 
 static bool offers(const nntc_engine *engine, nntc_purpose purpose) {
   if (purpose == NNTC_TO_TRAIN) return engine->mode == NNTC_TRAINING;
+  if (purpose == NNTC_TO_UPDATE_STATISTICS) return engine->mode == NNTC_TRAINING && engine->has_batch_norm;
   return purpose == NNTC_TO_PREDICT || engine->blueprint.network.label_count;
 }
 
@@ -22,25 +24,54 @@ static void discard(program_set *set) {
   *set = (program_set){0};
 }
 
+/* An upper estimate of what compiling and the programs take, by measurement: several drafts are alive at once, and
+ * a tight schedule repeats ops. It must not depend on the budget, or a larger one could fail. */
+static size_t compiling_bytes(const nntc_blueprint *blueprint) {
+  enum { GRAPH_COPIES = 16, GRAPH_COPIES_WITH_PAGING = 22 };
+  return blueprint->graph_bytes * (blueprint->settings.model.swap_dir ? GRAPH_COPIES_WITH_PAGING : GRAPH_COPIES);
+}
+
+/* What compiling and loading take beyond the few MiB that any model may. */
+static size_t overhead_bytes(const nntc_engine *engine) {
+  enum { UNCOUNTED_BYTES = 4608 << 10 };
+  const nntc_variables *variables = &engine->blueprint.variables;
+  size_t encoding = 0;
+  for (size_t i = 0; i < variables->list.count; i++) {
+    const nntc_variable *variable = &variables->list.items[i];
+    if (variable->spec.role == NNTC_ROLE_MOMENT) continue;
+    encoding = nntc_max_bytes(encoding, nntc_encoding_bytes(&variable->tensor));
+  }
+  const size_t bytes = compiling_bytes(&engine->blueprint) + encoding;
+  return bytes > UNCOUNTED_BYTES ? bytes - UNCOUNTED_BYTES : 0;
+}
+
+/* What counts against the budget besides the arena. */
+static size_t fixed_bytes(const nntc_engine *engine, bool pages_state) {
+  return overhead_bytes(engine) + (pages_state ? 0 : engine->state_bytes);
+}
+
 static nntc_fit_request request_for(const nntc_engine *engine, nntc_purpose purpose, int64_t budget, bool pages_state) {
   const nntc_model_config *model = &engine->blueprint.settings.model;
-  const size_t state = pages_state ? 0 : engine->state_bytes, pool = (size_t)nntc_min(budget, (int64_t)NNTC_MAX_BYTES);
+  const size_t fixed = fixed_bytes(engine, pages_state), all = (size_t)nntc_min(budget, (int64_t)NNTC_MAX_BYTES);
   return (nntc_fit_request){.purpose = purpose,
                             .batch = model->batch_size,
-                            .most_bytes = budget ? (pool > state ? pool - state : 0) : SIZE_MAX,
+                            .most_bytes = budget ? (all > fixed ? all - fixed : 0) : SIZE_MAX,
                             .may_page = model->swap_dir != NULL,
                             .pages_state = pages_state};
 }
 
 static nntc_status fit_set(nntc_engine *engine, int64_t budget, nntc_program *plain, program_set *set) {
-  const nntc_purpose main = nntc_engine_main_purpose(engine), order[] = {main, NNTC_TO_EVALUATE, NNTC_TO_PREDICT};
+  const nntc_purpose main = nntc_engine_main_purpose(engine),
+                     order[] = {main, NNTC_TO_UPDATE_STATISTICS, NNTC_TO_EVALUATE, NNTC_TO_PREDICT};
   for (size_t i = 0; i < NNTC_COUNT(order); i++) {
     nntc_program **program = &set->by_purpose[order[i]];
     if (*program || !offers(engine, order[i])) continue;
     nntc_fit_request request = request_for(engine, order[i], budget, set->pages_state);
     if (set->by_purpose[main] && !budget) request.spare_bytes = set->by_purpose[main]->buffers.placement.bytes;
-    const nntc_status status = nntc_fit_program(&engine->blueprint, &request, i ? NULL : plain, program);
-    if (*program) continue;
+    nntc_status status = nntc_fit_program(&engine->blueprint, &request, i ? NULL : plain, program);
+    bool fits = *program != NULL;
+    if (fits && budget) status = nntc_smaller_batches_fit(&engine->blueprint, &request, &fits);
+    if (fits && status == NNTC_OK) continue;
     discard(set);
     return status;
   }
@@ -69,15 +100,17 @@ static nntc_status choose_set(nntc_engine *engine, int64_t budget, nntc_program 
 nntc_status nntc_engine_least_budget(nntc_engine *engine, size_t *bytes) {
   *bytes = SIZE_MAX;
   for (int pages_state = engine->blueprint.settings.model.swap_dir != NULL; pages_state >= 0; pages_state--) {
-    const size_t state = pages_state ? 0 : engine->state_bytes;
+    const size_t fixed = fixed_bytes(engine, pages_state);
     size_t arena = 0;
-    for (nntc_purpose purpose = NNTC_TO_TRAIN; purpose <= NNTC_TO_PREDICT && state + arena < *bytes; purpose++) {
+    for (nntc_purpose purpose = NNTC_TO_TRAIN; purpose <= NNTC_TO_PREDICT && fixed + arena < *bytes; purpose++) {
       const nntc_fit_request request = request_for(engine, purpose, 0, pages_state);
-      size_t least = 0;
-      if (offers(engine, purpose)) NNTC_TRY(nntc_least_arena(&engine->blueprint, &request, arena, &least));
+      size_t least;
+      if (!offers(engine, purpose)) continue;
+      NNTC_TRY(nntc_least_arena(&engine->blueprint, &request, arena, &least));
       arena = nntc_max_bytes(arena, least);
+      NNTC_TRY(nntc_smaller_batches_least_arena(&engine->blueprint, &request, &arena));
     }
-    if (state + arena < *bytes) *bytes = state + arena;
+    if (fixed + arena < *bytes) *bytes = fixed + arena;
   }
   return NNTC_OK;
 }
@@ -92,9 +125,12 @@ static nntc_status refuse(nntc_engine *engine, int64_t budget) {
   const nntc_settings *settings = &engine->blueprint.settings;
   size_t least;
   NNTC_TRY(nntc_blame_document(nntc_engine_least_budget(engine, &least), settings->document));
-  const char *hint = settings->model.swap_dir || !engine->state_bytes ? "" : ", or less with swap_dir";
-  return nntc_blame(NNTC_FAIL(NNTC_NO_MEMORY, "%" PRId64 " bytes are too few: the model needs %zu (%.7g MiB)%s", budget,
-                              least, enough_mebibytes(least),
+  char share[80] = "";
+  const size_t overhead = overhead_bytes(engine);
+  const char *hint = settings->model.swap_dir || engine->state_bytes <= overhead / 2 ? "" : ", or less with swap_dir";
+  if (overhead) (void)snprintf(share, sizeof share, ", of which %zu are for compiling and loading it", overhead);
+  return nntc_blame(NNTC_FAIL(NNTC_NO_MEMORY, "%" PRId64 " bytes are too few: the model needs %zu (%.7g MiB)%s%s",
+                              budget, least, enough_mebibytes(least), share,
                               settings->model.memory_optimization ? hint : " with memory_optimization = false"),
                     settings->model_section, "memory_budget");
 }
@@ -143,7 +179,8 @@ static nntc_status adopt(nntc_engine *engine, program_set *set) {
   nntc_report report = engine->report;
   size_t arena_file_bytes = 0;
   report.plan = (nntc_plan_info){.state_bytes = set->pages_state ? 0 : engine->state_bytes,
-                                 .swap_bytes = set->pages_state ? engine->state_bytes : 0};
+                                 .swap_bytes = set->pages_state ? engine->state_bytes : 0,
+                                 .overhead_bytes = overhead_bytes(engine)};
   for (int i = 0; i < NNTC_FULL_BATCH_PROGRAMS; i++) {
     if (set->by_purpose[i]) include_in_plan(&report.plan, &arena_file_bytes, set->by_purpose[i]);
   }
@@ -171,17 +208,26 @@ nntc_status nntc_engine_fit(nntc_engine *engine, int64_t budget, nntc_program *p
   return status;
 }
 
+/* The overhead allows for one smaller program of each purpose; further ones stay only if they are tiny. */
+static void drop_smaller_programs(nntc_engine *engine, nntc_purpose purpose) {
+  enum { TINY_GRAPH_BYTES = 128 << 10 };
+  if (engine->blueprint.graph_bytes <= TINY_GRAPH_BYTES) return;
+  for (int slot = NNTC_FULL_BATCH_PROGRAMS; slot < NNTC_PROGRAM_SLOTS; slot++) {
+    if (!engine->programs[slot] || engine->programs[slot]->purpose != purpose) continue;
+    nntc_program_destroy(engine->programs[slot]);
+    engine->programs[slot] = NULL;
+  }
+}
+
 nntc_status nntc_engine_fit_smaller(nntc_engine *engine, nntc_purpose purpose, int64_t batch, nntc_program **program) {
   const int64_t budget = engine->blueprint.settings.model.memory_budget;
+  if (budget) drop_smaller_programs(engine, purpose);
   nntc_fit_request request = request_for(engine, purpose, budget, engine->pages_state);
-  const size_t most_bytes = nntc_limit_to_block(engine, request.most_bytes);
   request.batch = batch;
   request.may_page &= budget > 0;
-  request.most_bytes = request.spare_bytes = engine->report.plan.arena_bytes;
-  NNTC_TRY(nntc_fit_program(&engine->blueprint, &request, NULL, program));
-  if (!*program) NNTC_TRY(nntc_imitate_program(&engine->blueprint, engine->programs[purpose], batch, program));
-  request.most_bytes = most_bytes;
-  if (!*program) NNTC_TRY(nntc_fit_program(&engine->blueprint, &request, NULL, program));
+  request.most_bytes = nntc_limit_to_block(engine, request.most_bytes);
+  request.spare_bytes = engine->report.plan.arena_bytes;
+  NNTC_TRY(nntc_fit_smaller_batch(&engine->blueprint, &request, engine->programs[purpose], program));
   if (!*program) {
     return NNTC_FAIL(NNTC_NO_MEMORY, "the budget or block holds a full batch, but not one of %" PRId64, batch);
   }

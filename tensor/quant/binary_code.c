@@ -17,8 +17,7 @@ typedef struct {
 } cell;
 
 typedef struct {
-  const float *values;
-  int64_t count;
+  nntc_group_reader group;
   int planes;
   double scales[MOST_PLANES];
   cell cells[MOST_CELLS];
@@ -34,14 +33,20 @@ static double level_of(int code, const double *scales, int planes) {
 }
 
 static void measure_cells(fitting *f) {
-  double count_above = 0, sum_above = 0;
-  for (int i = f->cell_count - 1; i >= 0; i--) {
-    double count, sum;
-    nntc_default_kernels()->tail_sum(f->values, f->count, (float)f->cells[i].from, &count, &sum);
-    f->cells[i].count = count - count_above;
-    f->cells[i].sum = sum - sum_above;
-    count_above = count;
-    sum_above = sum;
+  double counts_from[MOST_CELLS + 1] = {0}, sums_from[MOST_CELLS + 1] = {0};
+  const float *values;
+  for (int64_t first = 0, size; first < f->group.count && (size = f->group.read(f->group.self, first, &values));
+       first += size) {
+    for (int i = 0; i < f->cell_count; i++) {
+      double count, sum;
+      nntc_default_kernels()->tail_sum(values, size, (float)f->cells[i].from, &count, &sum);
+      counts_from[i] += count;
+      sums_from[i] += sum;
+    }
+  }
+  for (int i = 0; i < f->cell_count; i++) {
+    f->cells[i].count = counts_from[i] - counts_from[i + 1];
+    f->cells[i].sum = sums_from[i] - sums_from[i + 1];
   }
 }
 
@@ -63,7 +68,7 @@ static void fit_greedily(fitting *f) {
     for (const cell *c = f->cells; c < f->cells + f->cell_count; c++) {
       left_over += fabs(c->sum - c->count * level_of(c->code, f->scales, plane));
     }
-    f->scales[plane] = left_over / (double)f->count;
+    f->scales[plane] = left_over / (double)f->group.count;
   }
 }
 
@@ -78,7 +83,7 @@ static bool solve_scales(const fitting *f, double *scales) {
     }
   }
   for (int pivot = 0; pivot < k; pivot++) {
-    if (system[pivot][pivot] < 1e-9 * (double)f->count) return false;
+    if (system[pivot][pivot] < 1e-9 * (double)f->group.count) return false;
     for (int i = 0; i < k; i++) {
       const double factor = i == pivot ? 0 : system[i][pivot] / system[pivot][pivot];
       for (int j = 0; j <= k; j++) system[i][j] -= factor * system[pivot][j];
@@ -110,8 +115,8 @@ static ladder ladder_of(const double *scales, int planes) {
   return result;
 }
 
-static void fit(const nntc_dtype *dtype, float *scales, int32_t *zero_point, const float *values, int64_t count) {
-  fitting f = {.values = values, .count = count, .planes = dtype->scales_per_group};
+static void fit_in_passes(const nntc_dtype *dtype, float *scales, nntc_group_reader group) {
+  fitting f = {.group = group, .planes = dtype->scales_per_group};
   fit_greedily(&f);
   double better[MOST_PLANES] = {0};
   for (int round = 0; round < ROUNDS && solve_scales(&f, better); round++) {
@@ -126,6 +131,21 @@ static void fit(const nntc_dtype *dtype, float *scales, int32_t *zero_point, con
   for (int plane = 0; plane < f.planes; plane++) scales[plane] = (float)f.scales[plane];
 }
 
+typedef struct {
+  const float *values;
+  int64_t count;
+} whole_group;
+
+static int64_t read_whole(void *self, int64_t first, const float **values) {
+  const whole_group *group = self;
+  *values = group->values;
+  return group->count;
+}
+
+static void fit(const nntc_dtype *dtype, float *scales, int32_t *zero_point, const float *values, int64_t count) {
+  fit_in_passes(dtype, scales, (nntc_group_reader){read_whole, &(whole_group){values, count}, count});
+}
+
 static void quantize(const nntc_dtype *dtype, nntc_run_parameters by, float *codes, const float *values,
                      int64_t count) {
   double scales[MOST_PLANES];
@@ -138,4 +158,5 @@ static void dequantize(const nntc_dtype *dtype, nntc_run_parameters by, float *v
   nntc_default_kernels()->signed_sum(by.scales, dtype->scales_per_group, values, count);
 }
 
-const nntc_quantizer nntc_quantizer_binary_code = {.fit = fit, .quantize = quantize, .dequantize = dequantize};
+const nntc_quantizer nntc_quantizer_binary_code = {
+    .fit = fit, .fit_in_passes = fit_in_passes, .quantize = quantize, .dequantize = dequantize};

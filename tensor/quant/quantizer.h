@@ -10,9 +10,19 @@
 /* Half of the largest float. A code stands for up to half a step more than the data, which must not overflow. */
 #define NNTC_LARGEST_AFFINE 0x1p127f
 
+/* The values of one group, which `read` gives a part at a time. It returns the size of the part that starts at
+ * `first`, or 0 after a failure. */
+typedef struct {
+  int64_t (*read)(void *self, int64_t first, const float **values);
+  void *self;
+  int64_t count;
+} nntc_group_reader;
+
 struct nntc_quantizer {
   /* Given all of a group's values, which are finite. The zero point is null unless the dtype needs one. */
   void (*fit)(const nntc_dtype *dtype, float *scales, int32_t *zero_point, const float *values, int64_t count);
+  /* The same in passes, for a group that is too large to hold. May be null. */
+  void (*fit_in_passes)(const nntc_dtype *dtype, float *scales, nntc_group_reader group);
   void (*quantize)(const nntc_dtype *dtype, nntc_run_parameters by, float *codes, const float *values, int64_t count);
   void (*dequantize)(const nntc_dtype *dtype, nntc_run_parameters by, float *codes_then_values, int64_t count);
   /* Fitting needs only the lowest and highest value, scales are positive, zero points are allowed, and a run may span

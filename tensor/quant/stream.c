@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { CHUNK = 1024 };
+enum { CHUNK = 1024, LARGEST_PART = 1 << 17 };
 
 nntc_status nntc_check_encodable(const nntc_dtype *dtype, int64_t first, int64_t count, const float *values) {
   const float largest = dtype->largest > 0 ? dtype->largest : FLT_MAX;
@@ -49,21 +49,61 @@ static nntc_status fit_to_extremes(const nntc_raw_tensor *target, nntc_source so
   return NNTC_OK;
 }
 
-static nntc_status fit_to_whole_groups(const nntc_raw_tensor *target, nntc_source source, nntc_workspace *workspace) {
-  const nntc_grouping g = nntc_grouping_of(target);
-  const int64_t total = nntc_tensor_elements(target), period = g.rows * g.row_length;
-  float *values = nntc_workspace_reserve(workspace, (size_t)(total / period * g.group_size) * sizeof *values);
-  if (!values) return NNTC_NO_MEMORY;
-  for (int64_t start = 0; start < period;) {
-    const nntc_group_run run = nntc_group_run_at(&g, start, period, false);
-    int64_t count = 0;
-    for (int64_t first = start; first < total; first += period, count += run.count) {
-      NNTC_TRY(read_checked(target, source, first, run.count, values + count));
-    }
-    fit_group(target, run.group, values, count);
-    start += run.count;
+/* One group: a run of elements that comes round again in each period. */
+typedef struct {
+  const nntc_raw_tensor *target;
+  nntc_source source;
+  int64_t start, run, period;
+  float *values;
+  int64_t capacity;
+  nntc_status status;
+} group_source;
+
+static int64_t read_part(void *self, int64_t first, const float **values) {
+  group_source *g = self;
+  const int64_t size = nntc_min(nntc_tensor_elements(g->target) / g->period * g->run - first, g->capacity);
+  for (int64_t done = 0, count; g->status == NNTC_OK && done < size; done += count) {
+    const int64_t round = (first + done) / g->run, within = (first + done) % g->run;
+    count = nntc_min(g->run - within, size - done);
+    g->status = read_checked(g->target, g->source, g->start + round * g->period + within, count, g->values + done);
   }
-  return NNTC_OK;
+  *values = g->values;
+  return g->status == NNTC_OK ? size : 0;
+}
+
+/* How many values of a group are held at once. */
+static int64_t held_values(const nntc_raw_tensor *target) {
+  const nntc_grouping g = nntc_grouping_of(target);
+  const int64_t count = nntc_tensor_elements(target) / (g.rows * g.row_length) * g.group_size;
+  return target->dtype->quantizer->fit_in_passes ? nntc_min(count, LARGEST_PART) : count;
+}
+
+static nntc_status fit_to_whole_groups(const nntc_raw_tensor *target, nntc_source source, nntc_workspace *workspace) {
+  const nntc_dtype *dtype = target->dtype;
+  const nntc_grouping grouping = nntc_grouping_of(target);
+  group_source g = {target, source, .period = grouping.rows * grouping.row_length, .capacity = held_values(target)};
+  g.values = nntc_workspace_reserve(workspace, (size_t)g.capacity * sizeof *g.values);
+  if (!g.values) return NNTC_NO_MEMORY;
+  for (; g.status == NNTC_OK && g.start < g.period; g.start += g.run) {
+    const nntc_group_run run = nntc_group_run_at(&grouping, g.start, g.period, false);
+    const int64_t count = nntc_tensor_elements(target) / g.period * run.count;
+    const float *values;
+    g.run = run.count;
+    if (count > g.capacity) {
+      dtype->quantizer->fit_in_passes(dtype, target->scales + run.group * dtype->scales_per_group,
+                                      (nntc_group_reader){read_part, &g, count});
+    } else if (read_part(&g, 0, &values)) {
+      fit_group(target, run.group, values, count);
+    }
+  }
+  return g.status;
+}
+
+size_t nntc_encoding_bytes(const nntc_raw_tensor *target) {
+  const nntc_quantizer *quantizer = target->dtype->quantizer;
+  if (!quantizer) return 0;
+  const int64_t floats = quantizer->is_affine ? nntc_group_count(target) : held_values(target);
+  return nntc_parameter_bytes(target) + (size_t)floats * sizeof(float);
 }
 
 nntc_status nntc_fit_parameters(const nntc_raw_tensor *target, nntc_source source, nntc_workspace *workspace) {

@@ -25,8 +25,11 @@ typedef struct {
 /* Fails on a NaN, an infinity or a value that the dtype cannot hold. `first` is for the message. */
 nntc_status nntc_check_encodable(const nntc_dtype *dtype, int64_t first, int64_t count, const float *values);
 
-/* Fills the target's scales and zero points, if its dtype has any. The workspace grows to one group at most. */
+/* Fills the target's scales and zero points, if its dtype has any. */
 nntc_status nntc_fit_parameters(const nntc_raw_tensor *target, nntc_source source, nntc_workspace *workspace);
+
+/* The most that the workspaces of this file hold for that target. Only a registered quantizer needs a whole group. */
+size_t nntc_encoding_bytes(const nntc_raw_tensor *target);
 
 /* Into the sink or, given null, into the target's own memory. The distortion may be null. */
 nntc_status nntc_encode_stream(const nntc_raw_tensor *target, nntc_source source, const nntc_sink *sink,

@@ -1,18 +1,6 @@
 // Reading INI files: every spelling of one model gives that model, and every mistake is pointed at.
-#include <fcntl.h>
-#include <unistd.h>
-
 #include "test/support/model.h"
-#include "test/support/scoped_variable.h"
 #include "test/support/status.h"
-
-static bool proc_is_hidden;
-
-// Stands in for the C library's, so that a test can take /proc away.
-extern "C" int access(const char *name, int type) noexcept {
-  const bool hidden = proc_is_hidden && std::string_view(name).starts_with("/proc/");
-  return faccessat(AT_FDCWD, hidden ? "" : name, type, 0);
-}
 
 namespace {
 
@@ -76,33 +64,12 @@ class Ini : public testing::Test {
   const TempFolder folder;
 };
 
-TEST_F(Ini, NeedsATemporaryFileOnlyWithoutProcAndLeavesNoneBehind) {
-  const NamedArrays expected = CleanWeights();
-  const TempFolder temporary;
-  Model in_memory, nowhere, on_disk, faulty;
-  {
-    const ScopedVariable missing("TMPDIR", temporary / "missing");
-    EXPECT_OK(Read(in_memory, kClean));
-    proc_is_hidden = true;
-    EXPECT_FAILS(Read(nowhere, kClean), NNTC_IO_ERROR, "set TMPDIR");
-  }
-  const ScopedVariable present("TMPDIR", temporary / "");
-  EXPECT_OK(Read(on_disk, kClean));
-  EXPECT_FAILS(Read(faulty, kClean + "[open"), NNTC_BAD_MODEL, "model.ini:20");
-  proc_is_hidden = false;
-  EXPECT_EQ(temporary.Names(), Strings{});
-  EXPECT_EQ(WeightsAfterAStep(on_disk), expected);
-}
-
 TEST_F(Ini, OtherSpellingsReadLikeTheCleanFile) {
   const std::pair<const char *, std::string> spellings[] = {
       {"UTF-8 mark", "\xef\xbb\xbf" + kClean},
       {"CRLF", Edited("\n", "\r\n")},
       {"CR", Edited("\n", "\r")},
       {"no last line end", kClean.substr(0, kClean.size() - 1)},
-      {"UTF-16LE", "\xff\xfe" + Utf16(Edited("\n", "\r\n"), false)},
-      {"UTF-16BE", "\xfe\xff" + Utf16(kClean, true)},
-      {"UTF-16LE without a mark", Utf16(kClean, false)},
       {"upper case", UpperCase(kClean)},
       {"no spaces", Edited(" ", "")},
       {"tabs and blank lines", Edited("\n", " \t\n\n\t ", Edited(" ", "\t"))},
@@ -215,7 +182,7 @@ TEST_F(Ini, FilesThatHoldNoModelAreRefusedByName) {
       {Edited("[Optimizer]\ntype = sgd\nlearning_rate = 0.5\n", ""), "needs an [Optimizer]"},
       {Edited("image]", std::string(2000, 'x') + "]"), "too long"},
       {Npy({{1}, {0}}), "not a text file"},
-      {Utf16(kClean, false) + "x", "cut short"},
+      {Utf16(kClean, false) + "x", "save it as UTF-8"},
   };
   for (const auto &[text, cause] : files) {
     Model model;
@@ -247,7 +214,7 @@ TEST_F(Ini, PathsAreKeptIntactAndStartAtItsFolder) {
 
   Model from_windows;
   ASSERT_OK(Read(from_windows, kClean + "[train_set]\ntype = npy\npath = '.\\My [1], a=b #2.npy'\n"
-                                        "label_path = gr\xf6\xdf"
+                                        "label_path = gr\xc3\xb6\xc3\x9f"
                                         "e.npy\n"));
   EXPECT_OK(from_windows.Train());
 }

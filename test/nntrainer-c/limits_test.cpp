@@ -291,7 +291,8 @@ TEST_F(Limits, ADeepModelUnderABudgetGivesTheSameBits) {
   Model free = Compiled(deep);
   const nntc_plan_info *plan = nntc_model_plan(free);
   EXPECT_LT(plan->arena_bytes, (plan->lower_bound_bytes - plan->state_bytes) * 1.02);
-  Model tight = Compiled(deep + "[Model] memory_budget=" + to_string(plan->state_bytes + plan->arena_bytes * 2 / 3));
+  const size_t budget = plan->overhead_bytes + plan->state_bytes + plan->arena_bytes * 2 / 3;
+  Model tight = Compiled(deep + "[Model] memory_budget=" + to_string(budget));
   EXPECT_THAT(nntc_model_plan(tight)->measures, testing::ContainsRegex("[2-9][0-9]{2,} ops recomputed|[0-9]{4} ops"));
   EXPECT_EQ(tight.RandomStep(1, 1), free.RandomStep(1, 1));
   EXPECT_TRUE(tight.Weights() == free.Weights());

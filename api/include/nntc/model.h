@@ -16,6 +16,9 @@ typedef enum nntc_mode {
 } nntc_mode;
 
 NNTC_API nntc_status nntc_model_create(const nntc_context *context, nntc_model **model);
+
+/* From one of the model's own callbacks, it stops the call under way, which frees the model as it returns. The context
+ * must last until then. Of the callbacks, only that for progress may run or change the model. */
 NNTC_API void nntc_model_destroy(nntc_model *model);
 
 /* Fills an empty model from an INI file. */

@@ -29,6 +29,7 @@ typedef struct nntc_plan_info {
   const char *measures;    /* What was done to save memory, such as "9 ops recomputed, 4 micro-batches"; or "". */
   double extra_work;       /* Its estimated cost, as a share of a step without it. */
   size_t swap_bytes;       /* In files. If the state is there, state_bytes is 0. */
+  size_t overhead_bytes; /* What a budget must hold beside the pool, to compile and load a very large model; else 0. */
 } nntc_plan_info;
 
 typedef struct nntc_layer_info {
