@@ -236,7 +236,11 @@ static nntc_status read_header(nntc_weight_file *file, json_t *header, char *hea
   const bool ours = version || checksum;
   if (ours) NNTC_TRY(read_version(version, &file->info.format_version));
   NNTC_TRY(keep_notes(file, metadata));
-  file->info.activations = nntc_safetensors_note(file, NNTC_ACTIVATIONS_KEY);
+  const char *activations = nntc_safetensors_note(file, NNTC_ACTIVATIONS_KEY);
+  if (activations) { /* What follows a ';' is the dtypes of single tensors. */
+    file->info.activations = nntc_region_text(&file->region, activations, strcspn(activations, ";"));
+    if (!file->info.activations) return NNTC_NO_MEMORY;
+  }
   if (file->is_glance) return NNTC_OK;
   NNTC_TRY(describe_tensors(file, header));
   NNTC_TRY(place_tensors(file, head_bytes));
