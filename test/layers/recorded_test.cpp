@@ -47,7 +47,7 @@ void Replay(std::string words, NamedArrays recording) {
   for (const auto &[name, array] : Under(recording, "input/"))
     order += (order.empty() ? " [Model] input_layers=" : ",") + name;
   // kld was recorded as a sum over batches of 3, at the rate 0.125.
-  if (words.find("loss=kld") != words.npos) {
+  if (words.find("type=kld") != words.npos) {
     words += " [Optimizer] learning_rate=0.375";
     for (float &loss : recording["losses"].values) loss /= 3;
   }
