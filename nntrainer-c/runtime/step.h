@@ -5,7 +5,7 @@
 #include "nntrainer-c/runtime/engine.h"
 
 /* Sets engine->report.labeled_samples. Fails with NNTC_NOT_FINITE if an update would make a weight or a moment NaN or
- * infinite: those elements keep their values, and the later updates are skipped. A small state is restored in full. */
+ * infinite: that update stops short of it, and the later ones are skipped. A small state is restored in full. */
 nntc_status nntc_engine_run_step(nntc_engine *engine, nntc_program *program, nntc_step step);
 
 /* A row of probabilities that are all zero is padding. */

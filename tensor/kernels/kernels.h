@@ -255,7 +255,7 @@ typedef struct {
                               int64_t channels);
 
   /* `velocity` is null without momentum. */
-  /* An element whose weight or moment would not be finite keeps them all. Then these return false. */
+  /* These stop and return false before they would write a weight or a moment that is not finite. */
   bool (*sgd)(const nntc_update_step *step, float *weight, float *velocity, const float *gradient, int64_t count);
   bool (*adam)(const nntc_update_step *step, float *weight, float *first, float *second, const float *gradient,
                int64_t count);

@@ -46,10 +46,10 @@ void Replay(std::string words, NamedArrays recording) {
   std::string order;
   for (const auto &[name, array] : Under(recording, "input/"))
     order += (order.empty() ? " [Model] input_layers=" : ",") + name;
-  // kld was recorded as a sum over batches of 3, at the rate 0.125.
+  // kld was recorded as a sum over batches of 3, 3 and 2, at the rate 0.125.
   if (words.find("type=kld") != words.npos) {
-    words += " [Optimizer] learning_rate=0.375";
-    for (float &loss : recording["losses"].values) loss /= 3;
+    words += " [LearningRateScheduler] type=step learning_rate=0.375,0.25 iteration=1";
+    for (size_t step = 0; step < 3; step++) recording["losses"].values.at(step) /= step < 2 ? 3 : 2;
   }
   Model model = Compiled(words + order);
   const NamedArrays start = Under(recording, "start/");

@@ -16,10 +16,13 @@ class RandomNetwork {
     for (int inputs = Between(1, 2); inputs; inputs--) {
       Add("input input_shape=" + OneOf({"1", "2", "3", "17"}) + ":" + Number(1, rich ? 18 : 7) + ":" +
           Number(2, rich ? 12 : 7) +
-          OneOf({"", "", " normalization=true", " standardization=true unit_variance=true"}));
+          OneOf({"", "", " normalization=true per_sample=false", " normalization=true standardization=true"}));
     }
     for (int layers = Between(4, 16); layers; layers--) AddHiddenLayer();
     for (int heads = Between(0, 2); heads; heads--) AddHead("head" + std::to_string(heads));
+    const Model model = Compiled(words_, NNTC_INFERENCE);
+    ListPorts("input_layers", model.PortNames(NNTC_PORT_INPUT));
+    ListPorts("label_layers", model.PortNames(NNTC_PORT_LABEL));
   }
 
   const std::string &words() const { return words_; }
@@ -30,6 +33,10 @@ class RandomNetwork {
   std::string Pair(int most) { return Number(1, most) + "," + Number(1, most); }
   std::string OneOf(const Strings &choices) { return choices[random_() % choices.size()]; }
   static std::string Name(size_t layer) { return "l" + std::to_string(layer); }
+
+  void ListPorts(const std::string &key, const Strings &names) {
+    for (size_t i = 0; i < names.size(); i++) words_ += (i ? "," : " [Model] " + key + "=") + names[i];
+  }
 
   std::string Activation() {
     return " activation=" + OneOf({"relu", "leaky_relu", "sigmoid", "tanh", "swish", "gelu", "tanh_gelu",

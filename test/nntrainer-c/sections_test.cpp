@@ -97,7 +97,7 @@ TEST_F(Sections, MistakesAreNamed) {
       {"[Optimizer] max_learning_rate=1", "cosine or linear"},
       {"[DataSet] ValidData=a", "'TrainData' is required"},
       {"[train_set] type=file", "'path' is required"},
-      {"[train_set] type=npy path=a", "'label_path' is required"},
+      {"[valid_set] type=npy path=a", "'label_path' is required"},
       {"[train_set] type=file path=a label_path=b", "takes none"},
       {"[b] backbone=net.tflite", "TFLite backbones are not supported"},
       {"[b] backbone=net.pb", "NNStreamer backbones are not supported"},

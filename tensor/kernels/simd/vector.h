@@ -3,11 +3,12 @@
  *
  *   vfma(a, b, c)        a * b + c
  *   vmax, vmin           the second operand if either is NaN, so that vmax(limit, x) keeps a NaN
- *   vsqrt
+ *   vsqrt, vany_nan
  *   vload_part, vstore_part, vload_bytes, vstore_bytes, transpose_square */
 #ifndef NNTC_TENSOR_KERNELS_SIMD_VECTOR_H
 #define NNTC_TENSOR_KERNELS_SIMD_VECTOR_H
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 

@@ -17,6 +17,7 @@ INLINE vfloat vfma(vfloat a, vfloat b, vfloat c) { return _mm256_fmadd_ps(a, b, 
 INLINE vfloat vmax(vfloat a, vfloat b) { return _mm256_max_ps(a, b); }
 INLINE vfloat vmin(vfloat a, vfloat b) { return _mm256_min_ps(a, b); }
 INLINE vfloat vsqrt(vfloat v) { return _mm256_sqrt_ps(v); }
+INLINE bool vany_nan(vfloat v) { return _mm256_movemask_ps(_mm256_cmp_ps(v, v, _CMP_UNORD_Q)) != 0; }
 
 INLINE vfloat vload_part(const float *from, int64_t count) {
   return _mm256_maskload_ps(from, (__m256i)((vint){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)count));

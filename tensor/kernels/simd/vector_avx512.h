@@ -19,6 +19,7 @@ INLINE vfloat vfma(vfloat a, vfloat b, vfloat c) { return _mm512_fmadd_ps(a, b, 
 INLINE vfloat vmax(vfloat a, vfloat b) { return _mm512_max_ps(a, b); }
 INLINE vfloat vmin(vfloat a, vfloat b) { return _mm512_min_ps(a, b); }
 INLINE vfloat vsqrt(vfloat v) { return _mm512_sqrt_ps(v); }
+INLINE bool vany_nan(vfloat v) { return _mm512_cmpunord_ps_mask(v, v) != 0; }
 
 INLINE __mmask16 first_bits(int64_t count) { return (__mmask16)((1U << count) - 1); }
 INLINE vfloat vload_part(const float *from, int64_t count) { return _mm512_maskz_loadu_ps(first_bits(count), from); }

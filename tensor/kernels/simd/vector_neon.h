@@ -18,6 +18,7 @@ INLINE vfloat vfma(vfloat a, vfloat b, vfloat c) { return vfmaq_f32(c, a, b); }
 INLINE vfloat vmax(vfloat a, vfloat b) { return vbslq_f32(vcgtq_f32(a, b), a, b); }
 INLINE vfloat vmin(vfloat a, vfloat b) { return vbslq_f32(vcltq_f32(a, b), a, b); }
 INLINE vfloat vsqrt(vfloat v) { return vsqrtq_f32(v); }
+INLINE bool vany_nan(vfloat v) { return __builtin_isnan(vmaxvq_f32(v)); } /* FMAXV keeps a NaN. */
 
 /* Tails would be a sixth of the table. GCC knows which registers a call spoils, so there they cost no spills. */
 #ifdef __clang__

@@ -18,6 +18,8 @@ INLINE vfloat vsqrt(vfloat v) {
   return v;
 }
 
+INLINE bool vany_nan(vfloat v) { return __builtin_isunordered(v[0], v[1]) || __builtin_isunordered(v[2], v[3]); }
+
 INLINE vfloat vload_part(const float *from, int64_t count) {
   return (vfloat){from[0], count > 1 ? from[1] : 0, count > 2 ? from[2] : 0, 0};
 }

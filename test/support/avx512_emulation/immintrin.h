@@ -29,6 +29,12 @@ static inline __m512 emulated_sqrt(__m512 a) {
   return a;
 }
 
+static inline uint16_t emulated_unordered(__m512 a, __m512 b) {
+  uint16_t mask = 0;
+  EACH_LANE mask |= (uint16_t)(__builtin_isunordered(a[i], b[i]) << i);
+  return mask;
+}
+
 static inline __m512 emulated_masked_load(uint16_t mask, const float *from) {
   __m512 v = {0};
   EACH_LANE if (mask >> i & 1) v[i] = from[i];
@@ -62,6 +68,8 @@ static __attribute__((noinline, unused)) __m512i emulated_dpbusd(__m512i sums, _
 #define _mm512_max_ps emulated_max
 #define _mm512_min_ps emulated_min
 #define _mm512_sqrt_ps emulated_sqrt
+#undef _mm512_cmpunord_ps_mask
+#define _mm512_cmpunord_ps_mask emulated_unordered
 #define _mm512_maskz_loadu_ps emulated_masked_load
 #define _mm512_mask_storeu_ps emulated_masked_store
 #define _mm512_cvtepu8_epi32 emulated_widen
