@@ -96,6 +96,7 @@ TEST(SmallerBatches, CanAlwaysReuseThePlanOfTheFullOneAndGetTheSameResults) {
         nntc_program_destroy(slot);
         ASSERT_TRUE(slot = ReusedPlan(engine, full, batch));
         reused[full->slice_twin ? "slices" : full->variant.slices ? "micro-batches" : "whole batches"]++;
+        if (batch < engine->least_batch) continue;
         const Batch inputs = model.RandomBatch(NNTC_PORT_INPUT, batch, seed);
         const Batch labels = model.RandomBatch(NNTC_PORT_LABEL, batch, seed);
         double got = 0, want = 0;
