@@ -22,6 +22,7 @@ static bool has_only_initial_weights(const nntc_engine *engine) {
 
 /* A model that is about to train may evaluate its initial weights, as a baseline. */
 static nntc_status prepare_to_run(nntc_model *model, bool evaluates) {
+  NNTC_TRY(nntc_check_whole(&model->engine->blueprint.variables));
   if (has_only_initial_weights(model->engine) && !(evaluates && model->engine->mode == NNTC_TRAINING)) {
     return NNTC_FAIL(NNTC_BAD_CALL, "the model has no weights yet: load them, set them or train first");
   }

@@ -64,11 +64,12 @@ static json_t *plan_json(const nntc_model *model) {
                           (json_int_t)layer->state_bytes, "output_bytes", (json_int_t)layer->output_bytes));
   }
   const nntc_plan_info *plan = nntc_model_plan(model);
-  return json_pack("{s:I, s:I, s:I, s:I, s:I, s:i, s:s, s:o, s:o}", "pool_bytes", (json_int_t)plan->pool_bytes,
-                   "lower_bound_bytes", (json_int_t)plan->lower_bound_bytes, "state_bytes",
-                   (json_int_t)plan->state_bytes, "arena_bytes", (json_int_t)plan->arena_bytes, "no_reuse_bytes",
-                   (json_int_t)plan->no_reuse_bytes, "threads", plan->threads, "isa", plan->isa, "measures",
-                   savings_json(plan, savings_phrase(plan).text), "layers", layers);
+  return json_pack("{s:I, s:I, s:I, s:I, s:I, s:I, s:i, s:s, s:o, s:o}", "overhead_bytes",
+                   (json_int_t)plan->overhead_bytes, "pool_bytes", (json_int_t)plan->pool_bytes, "lower_bound_bytes",
+                   (json_int_t)plan->lower_bound_bytes, "state_bytes", (json_int_t)plan->state_bytes, "arena_bytes",
+                   (json_int_t)plan->arena_bytes, "no_reuse_bytes", (json_int_t)plan->no_reuse_bytes, "threads",
+                   plan->threads, "isa", plan->isa, "measures", savings_json(plan, savings_phrase(plan).text), "layers",
+                   layers);
 }
 
 static int show_plan(const arguments *args, nntc_model *model) {

@@ -61,7 +61,8 @@ static nntc_status add_entry(saver *s, size_t index) {
   entry.tensor = variable->tensor;
   entry.tensor.layout = NNTC_ROW_MAJOR;
   if (!s->request->extras) NNTC_TRY(nntc_weight_in_format(s->region.context, variable, &format, &entry.tensor));
-  const bool is_rounded_anyway = !merges && nntc_same_format(&entry.tensor, &variable->tensor);
+  const bool is_rounded_anyway =
+      !merges && entry.tensor.dtype != &nntc_dtype_fp32 && nntc_same_format(&entry.tensor, &variable->tensor);
   if ((flags & NNTC_SAVE_MERGE_LORA) && files_of(s) && !is_rounded_anyway && !s->output.is_dry_run) {
     NNTC_TRY(nntc_round_as_trained(variable, &s->files.by_variable[index], &s->region, &s->sources[index]));
     entry.source = s->sources[index];

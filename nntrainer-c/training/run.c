@@ -78,7 +78,7 @@ static size_t budget_of(const nntc_run *run) {
 }
 
 static size_t used_bytes(const nntc_run *run) {
-  size_t used = run->engine->report.plan.pool_bytes;
+  size_t used = run->engine->report.plan.pool_bytes + run->engine->report.plan.overhead_bytes;
   for (int use = 0; use < NNTC_STASHES; use++) used += nntc_stash_memory_bytes(&run->stashes[use]);
   return used;
 }

@@ -152,11 +152,20 @@ nntc_model *compiled(const char *changes, nntc_mode mode) {
   return model;
 }
 
-/* Renaming puts a new file in the place, so the old one stays as it is under its second name. */
+/* Each output starts as a copy of the file "old", with no backups beside it. */
 static void restore_outputs(void) {
+  static const char *const suffixes[] = {"", ".previous", ".1", ".2"};
+  static file_bytes old;
+  read_file("old", &old);
+  for (size_t i = 0; i < NNTC_COUNT(outputs) * NNTC_COUNT(suffixes); i++) {
+    char path[64];
+    snprintf(path, sizeof path, "%s%s", outputs[i / NNTC_COUNT(suffixes)], suffixes[i % NNTC_COUNT(suffixes)]);
+    unlink(path);
+  }
   for (size_t i = 0; i < NNTC_COUNT(outputs); i++) {
-    unlink(outputs[i]);
-    CHECK(strcmp(outputs[i], NEW_OUTPUT) == 0 || link("old", outputs[i]) == 0);
+    if (strcmp(outputs[i], NEW_OUTPUT) == 0) continue;
+    write_file(outputs[i], old.bytes, old.size);
+    CHECK(chmod(outputs[i], 0600) == 0);
   }
 }
 
@@ -201,8 +210,8 @@ static int say_nothing(const char *format, ...) { return 0; }
 void fill_folder(void) {
   iniparser_set_error_callback(say_nothing);
   CHECK(setenv("TMPDIR", ".", 1) == 0 && system("cp -R '" NNTC_SOURCE_DIR "/test/faults/files/.' .") == 0);
-  write_file("old", "old", 3);
-  CHECK(chmod("old", 0600) == 0 && symlink("target", SECOND_OUTPUT) == 0);
+  write_file("old", "old\0\0\0\0\0{", 9); /* A damaged safetensors file, which a save keeps as a backup. */
+  CHECK(symlink("target", SECOND_OUTPUT) == 0);
 }
 
 void sweep(scenario s) {
