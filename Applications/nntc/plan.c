@@ -24,6 +24,10 @@ void print_pool_summary(FILE *stream, const nntc_plan_info *plan) {
   fprintf(stream, "pool: %s (state %s + arena %s), planned for %d thread%s with %s kernels\n",
           bytes_phrase((double)plan->pool_bytes).text, bytes_phrase((double)plan->state_bytes).text,
           bytes_phrase((double)plan->arena_bytes).text, plan->threads, plan->threads == 1 ? "" : "s", plan->isa);
+  if (plan->overhead_bytes) {
+    fprintf(stream, "a budget must also hold %s for compiling and loading\n",
+            bytes_phrase((double)plan->overhead_bytes).text);
+  }
   if (plan->extra_work == 0 && !plan->swap_bytes) return;
   fprintf(stream, "to save memory: %s, for about %.1f%% more work\n", savings_phrase(plan).text,
           100 * plan->extra_work);

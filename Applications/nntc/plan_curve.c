@@ -20,7 +20,7 @@ static nntc_status add_point(nntc_model *model, size_t budget, curve *c) {
   const nntc_status status = nntc_model_set(model, "Model", "memory_budget", budget ? text : NULL);
   c->plans[c->count] = *nntc_model_plan(model);
   c->savings[c->count] = savings_phrase(&c->plans[c->count]);
-  c->budgets[c->count] = budget ? budget : c->plans[c->count].pool_bytes;
+  c->budgets[c->count] = budget ? budget : c->plans[c->count].pool_bytes + c->plans[c->count].overhead_bytes;
   c->count += status == NNTC_OK;
   return status;
 }
@@ -31,7 +31,7 @@ static nntc_status trace(nntc_model *model, curve *c) {
   if (status == NNTC_OK) status = nntc_model_least_budget(model, &least);
   const double step = fmin(0.95, pow((double)least / (double)c->budgets[0], 1.0 / 16));
   while (status == NNTC_OK && c->budgets[c->count - 1] > least) {
-    const size_t budget = (size_t)(step * (double)c->plans[c->count - 1].pool_bytes);
+    const size_t budget = c->plans[0].overhead_bytes + (size_t)(step * (double)c->plans[c->count - 1].pool_bytes);
     status = add_point(model, budget > least && c->count + 1 < MOST_POINTS ? budget : least, c);
   }
   return status;
