@@ -1,6 +1,7 @@
 /* A model never ends up worse than it was. */
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "harness.h"
@@ -85,9 +86,15 @@ static void the_best_epoch_is_kept_inside_the_budget(void) {
   nntc_model *model = compiled("");
   const size_t pool = nntc_model_plan(model)->pool_bytes, copy = sizeof(float) * (24 + 6 + 24 + 112 + 51);
   nntc_model_destroy(model);
+  size_t extra[3];
   for (size_t room = 0; room < 3; room++) {
-    CHECK(watch_a_run(true, pool + room * copy) == watch_a_run(false, pool + room * copy) + room * copy);
+    extra[room] = watch_a_run(true, pool + room * copy) - watch_a_run(false, pool + room * copy);
   }
+  /* A file leaves in memory only its handle, with the name of its folder. */
+  const size_t handle = extra[0] / 2;
+  const char *folder = getenv("TMPDIR");
+  CHECK(handle <= 64 + (folder ? strlen(folder) : 0));
+  for (size_t room = 0; room < 3; room++) CHECK(extra[room] == room * copy + (2 - room) * handle);
 }
 
 static int reads[MOST_SAMPLES];

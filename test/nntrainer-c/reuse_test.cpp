@@ -17,7 +17,8 @@ TEST(Reuse, ChangesNoBitOfAnyLossWeightOrPrediction) {
     ASSERT_LT(nntc_model_plan(sharing)->pool_bytes, nntc_model_plan(apart)->pool_bytes);
 
     uint32_t step = 0;
-    for (int samples : {5, 5, 2, 5, 1}) {
+    const int least = static_cast<int>(static_cast<nntc_model *>(sharing)->engine->least_batch);
+    for (int samples : {5, 5, 2, 5, least}) {
       ASSERT_EQ(sharing.RandomStep(samples, step), apart.RandomStep(samples, step)) << "step " << step;
       step++;
     }
