@@ -18,6 +18,12 @@ nntc_format nntc_declared_format(const nntc_variable *variable) {
   return (nntc_format){.dtype = &nntc_dtype_fp32};
 }
 
+static bool falls_back(const nntc_variable *variable, const nntc_format *format) {
+  const nntc_shape *shape = &variable->spec.shape;
+  return nntc_dtype_is_self_contained(format->dtype) &&
+         nntc_shape_product(shape, 1, shape->rank) % format->dtype->block_elements != 0;
+}
+
 nntc_status nntc_weight_in_format(const nntc_context *context, const nntc_variable *variable, const nntc_format *format,
                                   nntc_raw_tensor *tensor) {
   const nntc_shape shape = variable->spec.shape;
@@ -27,20 +33,34 @@ nntc_status nntc_weight_in_format(const nntc_context *context, const nntc_variab
                      "'%s': groups start afresh with each step along axis %d, which is one element; leave the axis out",
                      variable->name, format->scheme.axis);
   }
+  if (!falls_back(variable, format)) return NNTC_OK;
   const int64_t row = nntc_shape_product(&shape, 1, shape.rank), block = format->dtype->block_elements;
-  if (!nntc_dtype_is_self_contained(format->dtype) || row % block == 0) return NNTC_OK;
-  nntc_log(context, "'%s' falls back to qint8: its rows of %lld do not fill %s's blocks of %lld", variable->name,
-           (long long)row, format->dtype->name, (long long)block);
+  nntc_log(context,
+           "'%s' falls back to qint8, as does any weight like it: its rows of %lld do not fill %s's blocks of %lld",
+           variable->name, (long long)row, format->dtype->name, (long long)block);
   return nntc_tensor_in_format(&(nntc_format){.dtype = &nntc_dtype_qint8}, shape, NNTC_ROW_MAJOR, tensor);
 }
 
-static nntc_status choose_tensor(const nntc_context *context, nntc_variable *variable) {
+/* Only the first weight that is held in this dtype, in place of its declared one, is logged. */
+static const nntc_context *log_for_substitute(const nntc_variables *table, const nntc_dtype *held) {
+  for (size_t i = table->list.count; i--;) {
+    const nntc_variable *earlier = &table->list.items[i];
+    if (earlier->tensor.dtype != held || earlier->spec.role == NNTC_ROLE_MOMENT) continue;
+    if (nntc_declared_format(earlier).dtype != held) return nntc_context_or_default(NULL);
+  }
+  return table->region->context;
+}
+
+static nntc_status choose_tensor(const nntc_variables *table, nntc_variable *variable) {
   nntc_format format = nntc_declared_format(variable);
   if (format.dtype != &nntc_dtype_fp32 && variable->storage.for_training && !variable->frozen) {
-    nntc_log(context, "'%s' is trained, so it is held in fp32 and becomes %s when saved", variable->name,
-             format.dtype->name);
+    nntc_log(log_for_substitute(table, &nntc_dtype_fp32),
+             "'%s' is trained, so it is held in fp32 and becomes %s when saved, as does any weight like it",
+             variable->name, format.dtype->name);
     format = (nntc_format){.dtype = &nntc_dtype_fp32};
   }
+  const nntc_context *context =
+      falls_back(variable, &format) ? log_for_substitute(table, &nntc_dtype_qint8) : table->region->context;
   NNTC_TRY(nntc_weight_in_format(context, variable, &format, &variable->tensor));
   /* Kept as convolutions read it, so that no step converts a filter. */
   if (variable->spec.role == NNTC_ROLE_FILTER && format.dtype == &nntc_dtype_fp32) {
@@ -71,7 +91,7 @@ static nntc_status find_or_add(nntc_variables *table, const char *name, nntc_var
   if (!variable.name) return NNTC_NO_MEMORY;
   variable.spec.name = variable.name + strlen(name) - strlen(variable.spec.name);
   if (!variable.spec.classic.name) variable.spec.classic.name = variable.spec.name;
-  if (!variable.tensor.dtype) NNTC_TRY(choose_tensor(table->region->context, &variable));
+  if (!variable.tensor.dtype) NNTC_TRY(choose_tensor(table, &variable));
   NNTC_TRY(NNTC_APPEND(table->region, &table->list, variable));
   return nntc_name_index_add(&table->by_name, table->region, variable.name, *index);
 }

@@ -51,11 +51,18 @@ static nntc_status plan_state(nntc_engine *engine) {
 static void report_idle_weights(const nntc_engine *engine) {
   const nntc_variables *variables = &engine->blueprint.variables;
   bool any_updated = false;
+  const char *first_idle = NULL;
+  size_t idle = 0;
   for (size_t i = 0; i < variables->list.count; i++) {
     const nntc_variable *variable = &variables->list.items[i];
     any_updated |= variable->is_updated;
     if (variable->is_updated || !nntc_variable_is_trained(variable)) continue;
-    nntc_log(engine->region.context, "'%s' will not be trained: no loss depends on it", variable->name);
+    if (!first_idle) first_idle = variable->name;
+    idle++;
+  }
+  if (idle) {
+    nntc_log(engine->region.context, "'%s' will not be trained: no loss depends on it (such weights in all: %zu)",
+             first_idle, idle);
   }
   if (!any_updated) nntc_log(engine->region.context, "the model has no weights to train");
 }

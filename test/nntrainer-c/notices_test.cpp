@@ -1,4 +1,6 @@
 // Descriptions that are valid, but probably not what was meant.
+#include <algorithm>
+
 #include "test/support/model.h"
 #include "test/support/tensors.h"
 
@@ -27,6 +29,20 @@ TEST(Notices, TellThatATrainedWeightIsQuantizedOnlyWhenSaved) {
   EXPECT_THAT(context.log, HasSubstr("'fc.weight' is trained, so it is held in fp32"));
   ASSERT_OK(model.Save(folder / "weights"));
   EXPECT_STREQ(ReadTensor(folder / "weights", "fc.weight").Info().dtype, "qint8");
+}
+
+TEST(Notices, ThatHoldForManyWeightsTakeOneLine) {
+  const auto lines = [](const std::string &log) { return std::count(log.begin(), log.end(), '\n'); };
+  const std::string layers =
+      "[a] type=fully_connected input_shape=5 unit=5 [b] type=fully_connected unit=5 [c] type=fully_connected unit=5 ";
+  const std::string model = "[Model] loss=mse model_tensor_type=Q4_0-FP32 [Optimizer] type=sgd " + layers;
+  const LoggingContext training, inference;
+  Compiled(model, NNTC_TRAINING, training);
+  EXPECT_THAT(training.log, HasSubstr("'a.weight' is trained"));
+  EXPECT_EQ(lines(training.log), 1);
+  Compiled(model, NNTC_INFERENCE, inference);
+  EXPECT_THAT(inference.log, HasSubstr("'a.weight' falls back"));
+  EXPECT_EQ(lines(inference.log), 1);
 }
 
 TEST(Notices, TellThatNpyBytesAreNotScaled) {
