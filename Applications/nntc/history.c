@@ -47,10 +47,16 @@ static int open_csv(history *h, int64_t steps_taken) {
 }
 
 int history_open(history *h, const arguments *args, nntc_model *model) {
-  *h = (history){model, option_text(args, OPTION_HISTORY), option_text(args, OPTION_SVG), .stretch = 1};
+  *h = (history){model, option_text(args, OPTION_HISTORY), option_text(args, OPTION_SVG), .stretch = 1,
+                 .steps_before = nntc_model_run_info(model)->steps};
   if (h->csv_path && check_report(model, h->csv_path, HEADING)) return EXIT_FAILED;
-  if (h->svg_path && check_report(model, h->svg_path, SVG_START)) return EXIT_FAILED;
-  return h->csv_path ? open_csv(h, nntc_model_run_info(model)->steps) : EXIT_DONE;
+  return h->svg_path && check_report(model, h->svg_path, SVG_START) ? EXIT_FAILED : EXIT_DONE;
+}
+
+void history_start(history *h) {
+  if (h->has_started) return;
+  h->has_started = true;
+  h->csv_status = h->csv_path ? open_csv(h, h->steps_before) : EXIT_DONE;
 }
 
 static void add_row(history *h, const nntc_progress *p) {
@@ -85,6 +91,7 @@ static void add_step(history *h, double step, double loss) {
 }
 
 void history_record(history *h, const nntc_progress *p) {
+  history_start(h);
   if (!h->csv && !h->svg_path) return;
   /* The progress gives the mean of the epoch so far. */
   const double before = h->last.epoch == p->epoch ? (double)h->last.samples : 0, samples = (double)p->samples;
@@ -99,5 +106,5 @@ int history_close(history *h) {
   const int drawn = h->svg_path && h->epochs.count ? write_svg(h->model, h->svg_path, draw_loss, h) : EXIT_DONE;
   free(h->epochs.items);
   free(h->validation.items);
-  return drawn | close_output(h->csv, h->csv_path);
+  return drawn | h->csv_status | close_output(h->csv, h->csv_path);
 }

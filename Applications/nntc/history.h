@@ -22,6 +22,9 @@ typedef struct {
   nntc_model *model;
   const char *csv_path, *svg_path; /* Either may be null. */
   FILE *csv;
+  bool has_started;
+  int csv_status; /* The exit status of opening it. */
+  int64_t steps_before;
   nntc_progress last;
   curve epochs, validation;
 
@@ -31,10 +34,14 @@ typedef struct {
   int64_t stretch, steps_in_stretch;
 } history;
 
-/* Opens the files of --history and --svg. A run that resumes after some steps keeps the rows of those.
- * These return an exit status. Close it even after a failure. */
+/* Checks the paths of --history and --svg, and changes no file. These return an exit status. Close it even after a
+ * failure. */
 int history_open(history *h, const arguments *args, nntc_model *model);
 int history_close(history *h);
+
+/* Replaces the CSV file, but keeps the rows of the steps that a resumed run has behind it. The first record does so,
+ * and thus a run that fails its checks leaves an earlier history alone. */
+void history_start(history *h);
 
 void history_record(history *h, const nntc_progress *progress);
 

@@ -160,6 +160,7 @@ static int train(const arguments *args, nntc_model *model) {
   catch_interruptions();
   const nntc_status status = take_steps(args, model, &run);
   progress_end_line(&run.bar);
+  if (status == NNTC_OK) history_start(&run.history);
   const int recorded = history_close(&run.history);
   if (exit_status(status)) {
     if (status == NNTC_NOT_FINITE) note("Try a lower learning rate, or smaller inputs.");
