@@ -17,6 +17,14 @@ nntc_known_file *nntc_known_files_find(const nntc_known_files *known, nntc_file_
   return NULL;
 }
 
+nntc_status nntc_known_files_find_at(const nntc_known_files *known, const char *path, const nntc_known_file **found) {
+  struct stat info;
+  *found = NULL;
+  if (stat(path, &info) != 0) return nntc_system_is_at_fault() ? NNTC_FAIL_SYSTEM("cannot examine %s", path) : NNTC_OK;
+  *found = nntc_known_files_find(known, nntc_identity_of(&info));
+  return NNTC_OK;
+}
+
 nntc_status nntc_known_files_add_input(nntc_known_files *known, nntc_file file) {
   struct stat info;
   const bool has_path = file.kind == NNTC_AT_PATH && file.name;

@@ -10,12 +10,19 @@ typedef struct {
   int64_t device, inode, bytes, modified;
 } nntc_file_identity;
 
+/* What the saves of one run to one path hand on to each other. */
+typedef struct {
+  nntc_training_summary replaced; /* Of a file from before the run, of which there is no backup. */
+  double lowest_loss;             /* 0 if none is known. */
+  bool has_kept_unscored;
+} nntc_save_history;
+
 typedef struct {
   nntc_file_identity identity;
   bool is_input;
   bool is_of_this_run;           /* The present run wrote it, or was resumed from it. */
-  int backup_number;             /* Of the better file that this run has moved out of its way, or 0. */
   nntc_training_summary summary; /* Of a file that the model wrote, since a .bin file holds none. */
+  nntc_save_history history;
 } nntc_known_file;
 
 /* Start one with {.region.context = context}. */
@@ -28,6 +35,9 @@ nntc_file_identity nntc_identity_of(const struct stat *info);
 
 /* Null if the list is null or lacks the file. */
 nntc_known_file *nntc_known_files_find(const nntc_known_files *known, nntc_file_identity identity);
+
+/* The same for the file at a path, which may be missing. */
+nntc_status nntc_known_files_find_at(const nntc_known_files *known, const char *path, const nntc_known_file **found);
 
 /* Does nothing for a buffer, or for a file that is missing. */
 nntc_status nntc_known_files_add_input(nntc_known_files *known, nntc_file file);

@@ -4,19 +4,24 @@
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/io.h"
+#include "base/random.h"
 #include "base/text.h"
 #include "nntrainer-c/files/base_tie.h"
+#include "nntrainer-c/files/bin_layout.h"
 #include "nntrainer-c/files/io.h"
 #include "nntrainer-c/files/tensor_writer.h"
+#include "tensor/format.h"
 
-/* Within one run, weights have diverged if their loss or their largest magnitude has grown so many times. */
-enum { DIVERGED_LOSS = 10, DIVERGED_WEIGHT = 1000 };
-static const double SMALL_LOSS = 0.05; /* Below it, a loss jumps by such factors in sound runs too. */
+/* Weights have diverged if their loss is so many times the lowest of their run's saves, or if their largest magnitude
+ * has grown so many times. */
+enum { DIVERGED_LOSS = 2, DIVERGED_WEIGHT = 1000 };
 
-enum { START_BYTES = 4096, MOST_BACKUPS = 10000 };
+/* While its loss falls, the accuracy of a sound run may dip by so much. */
+static const double ACCURACY_NOISE = 0.03;
+
+enum { START_BYTES = 4096, MOST_BACKUPS = 10000, MOST_BIN_BACKUPS = 8 };
 
 /* A file that is in the way. */
 typedef struct {
@@ -24,7 +29,9 @@ typedef struct {
   int64_t bytes;
   nntc_known_file known;
   nntc_contents contents;
-  bool is_exact; /* It holds in a float dtype what the output would round. */
+  uint64_t dtypes;        /* A checksum of its tensors' names and dtypes. */
+  bool has_wider_dtype;   /* Than the output, for some tensor. */
+  bool has_another_dtype; /* For some tensor it has one of the same width, which may hold what the output's cannot. */
 } old_file;
 
 static bool starts_with(const char *start, const char *signature) {
@@ -68,9 +75,32 @@ static void compare_precision(const nntc_output *output, const nntc_weight_file 
     if (!nntc_name_index_find(&file->by_name, output->entries[i].name, &at)) continue;
     const nntc_raw_tensor *theirs = &file->tensors[at].tensor;
     if (!theirs->dtype || !nntc_shape_equal(&theirs->shape, &ours->shape)) continue;
-    if (nntc_tensor_bytes(theirs) <= nntc_tensor_bytes(ours)) continue;
-    old->is_exact |= nntc_dtype_is_float(theirs->dtype);
+    old->has_wider_dtype |= nntc_tensor_bytes(theirs) > nntc_tensor_bytes(ours);
+    old->has_another_dtype |= nntc_tensor_bytes(theirs) == nntc_tensor_bytes(ours) &&
+                              strcmp(nntc_format_of(theirs).text, nntc_format_of(ours).text) != 0;
   }
+}
+
+static uint64_t checksum_of_dtypes(const nntc_weight_file *file) {
+  uint64_t sum = 0;
+  for (size_t i = 0; i < file->stored_count; i++) {
+    const nntc_stored_tensor *stored = &file->tensors[i];
+    if (!stored->tensor.dtype) continue;
+    sum += nntc_random_bits(nntc_hash_name(stored->info.name), nntc_hash_name(nntc_format_of(&stored->tensor).text));
+  }
+  return sum;
+}
+
+/* The file may end in weights instead. The bits of a float other than zero make a count in the millions. */
+static nntc_status read_bin_steps(int fd, old_file *old) {
+  const uint32_t least_float = 1 << 23;
+  nntc_bin_counters counters;
+  if (old->bytes < (int64_t)sizeof counters) return NNTC_OK;
+  NNTC_TRY(nntc_read_at(fd, old->bytes - (int64_t)sizeof counters, &counters, sizeof counters));
+  if (counters.epochs < least_float && (counters.epochs || counters.steps < least_float)) {
+    old->contents.run_steps = counters.steps;
+  }
+  return NNTC_OK;
 }
 
 /* A file that is damaged, or from elsewhere, counts as a model that nothing is known of. */
@@ -87,6 +117,7 @@ static nntc_status read_contents(const nntc_output *output, int fd, old_file *ol
                        nntc_safetensors_has_notes(file, NNTC_COMPUTATION_KEY_PREFIX);
   contents->is_partial = nntc_safetensors_has_notes(file, NNTC_BASE_KEY_PREFIX);
   contents->is_checkpoint = run_steps && nntc_parse_integer(run_steps, &contents->run_steps);
+  old->dtypes = checksum_of_dtypes(file);
   compare_precision(output, file, old);
   nntc_safetensors_close(file);
   return NNTC_OK;
@@ -99,7 +130,7 @@ static nntc_status examine_open(const nntc_output *output, const char *path, int
   old->has_format = has_format(output, path, start, bytes);
   if (old->has_format && output->format == NNTC_OUTPUT_SAFETENSORS) return read_contents(output, fd, old);
   old->contents = (nntc_contents){.has_summary = old->known.summary.model != 0, .summary = old->known.summary};
-  return NNTC_OK;
+  return output->format == NNTC_OUTPUT_BIN ? read_bin_steps(fd, old) : NNTC_OK;
 }
 
 static nntc_status examine(const nntc_output *output, const char *path, old_file *old) {
@@ -117,30 +148,34 @@ static nntc_status examine(const nntc_output *output, const char *path, old_file
   return status;
 }
 
-/* Files round their scores. */
-static bool scores_better(const nntc_score *a, const nntc_score *b) {
-  return a->loss < b->loss - 1e-5 * fabs(b->loss) || a->accuracy > b->accuracy + 1e-6;
+/* Scores are compared only on the same data, and those of validation go first. Files round them. */
+static bool outscores(const nntc_training_summary *first, const nntc_training_summary *second, double accuracy_margin) {
+  const bool validates = nntc_scores_compare(&first->validation, &second->validation);
+  const nntc_score *a = validates ? &first->validation : &first->training;
+  const nntc_score *b = validates ? &second->validation : &second->training;
+  return nntc_scores_compare(a, b) &&
+         (a->loss < b->loss - 1e-5 * fabs(b->loss) || a->accuracy > b->accuracy + 1e-6 + accuracy_margin);
 }
 
-/* Why the first file is worth more than the second, or null. Scores are compared only on the same data. */
-static const char *advantage(const nntc_contents *a, const nntc_contents *b, bool of_one_run) {
-  const nntc_training_summary *first = &a->summary, *second = &b->summary;
-  const bool training_compares = nntc_scores_compare(&first->training, &second->training);
+/* Why the first file is worth more than the second whatever they score, or null. */
+static const char *advantage_in_kind(const nntc_contents *a, const nntc_contents *b) {
   if (a->is_checkpoint && (!b->is_checkpoint || a->run_steps > b->run_steps)) return "is a checkpoint of a longer run";
   if (a->is_model && !a->is_partial && (b->is_partial || !b->is_model)) return "holds a whole model";
-  if (second->largest_weight > DIVERGED_WEIGHT * fmax(first->largest_weight, 1) && a->has_summary) {
-    return "had not diverged";
-  }
-  if (of_one_run) {
-    const bool diverged =
-        training_compares && second->training.loss > DIVERGED_LOSS * fmax(first->training.loss, SMALL_LOSS);
-    return diverged ? "had a far lower loss" : NULL;
-  }
+  if (!a->has_summary) return NULL;
+  if (b->summary.is_rounded && !a->summary.is_rounded) return "is more precise";
+  return b->summary.largest_weight > DIVERGED_WEIGHT * fmax(a->summary.largest_weight, 1) ? "had not diverged" : NULL;
+}
+
+/* Why the first file is worth more than the second, or null. */
+static const char *advantage(const nntc_contents *a, const nntc_contents *b) {
+  const nntc_training_summary *first = &a->summary, *second = &b->summary;
+  const char *reason = advantage_in_kind(a, b);
+  if (reason) return reason;
   if (a->is_model && !a->has_summary) return "records no scores to compare";
-  if (nntc_scores_compare(&first->validation, &second->validation)) {
-    return scores_better(&first->validation, &second->validation) ? "validates better" : NULL;
+  if (nntc_scores_compare(&first->validation, &second->validation) ||
+      nntc_scores_compare(&first->training, &second->training)) {
+    return outscores(first, second, 0) ? "scores better" : NULL;
   }
-  if (training_compares) return scores_better(&first->training, &second->training) ? "scores better" : NULL;
   return first->steps > second->steps ? "was trained for longer" : NULL;
 }
 
@@ -151,7 +186,7 @@ static nntc_status check_replaceable(const nntc_output *output, const old_file *
     complaint = "it holds a file of another kind";
   } else if (old->contents.is_checkpoint && !ours->is_checkpoint) {
     complaint = "it holds a checkpoint, which could no longer be resumed";
-  } else if (old->known.is_input && old->is_exact) {
+  } else if (old->known.is_input && old->has_wider_dtype) {
     complaint = "it holds the exact weights that were loaded, and their copy would be rounded";
   } else if (old->known.is_input && ours->is_partial && !old->contents.is_partial) {
     complaint = "it holds the base weights, which the new file would lack";
@@ -159,55 +194,132 @@ static nntc_status check_replaceable(const nntc_output *output, const old_file *
   return complaint ? NNTC_FAIL(NNTC_IO_ERROR, "%s; choose another name, or delete it", complaint) : NNTC_OK;
 }
 
-static nntc_status name_backup(nntc_output *output, int number, old_file *occupant) {
+/* Makes NAME<suffix>.<number> the backup, or NAME<suffix> if the number is 0, and examines what has that name. */
+static nntc_status name_backup(nntc_output *output, const char *suffix, int number, old_file *occupant) {
   char *backup = output->file.backup_path;
-  output->backup_number = number;
-  const int length = number ? snprintf(backup, PATH_MAX, "%s.%d", output->file.path, number)
-                            : snprintf(backup, PATH_MAX, "%s.previous", output->file.path);
+  if (number > MOST_BACKUPS) return NNTC_FAIL(NNTC_IO_ERROR, "it has too many backups");
+  const int length = number ? snprintf(backup, PATH_MAX, "%s%s.%d", output->file.path, suffix, number)
+                            : snprintf(backup, PATH_MAX, "%s%s", output->file.path, suffix);
   return length < PATH_MAX ? examine(output, backup, occupant) : NNTC_FAIL(NNTC_IO_ERROR, "the path is too long");
 }
 
-/* Whether both are files of one model, and the first is not known to be worse. */
+static bool may_give_way(const old_file *backup) {
+  return !backup->exists || (backup->has_format && !backup->known.is_input && !backup->known.is_of_this_run);
+}
+
+/* Whether both are files of one model in the same dtypes, and the first is not known to be worse. */
 static bool supersedes(const old_file *a, const old_file *b) {
   return a->contents.has_summary && b->contents.has_summary && a->contents.summary.model == b->contents.summary.model &&
-         a->bytes + START_BYTES >= b->bytes && !advantage(&b->contents, &a->contents, false);
+         a->dtypes == b->dtypes && !advantage(&b->contents, &a->contents);
+}
+
+/* The weights from which a series of runs in place has started. Nothing replaces the first such file, and only the
+ * start of another series replaces a later one. */
+static nntc_status keep_original(nntc_output *output, const old_file *old) {
+  old_file occupant;
+  for (int number = 0;; number++) {
+    NNTC_TRY(name_backup(output, ".original", number, &occupant));
+    if (!occupant.exists || (number && may_give_way(&occupant) && supersedes(old, &occupant))) return NNTC_OK;
+  }
+}
+
+/* A .bin file records only the steps of its last run, which do not tell how good it is. So each gets a number of its
+ * own until those run out, and then the shortest run gives way. One that was loaded lives on in the output, and needs
+ * a number only if its run was the longest. */
+static nntc_status keep_bin(nntc_output *output, const old_file *old) {
+  old_file occupant;
+  NNTC_TRY(name_backup(output, ".original", 0, &occupant));
+  if (old->known.is_input && !occupant.exists) return NNTC_OK;
+
+  const int64_t steps = old->contents.run_steps;
+  int64_t most_steps = occupant.contents.run_steps, fewest_steps = steps;
+  int chosen = 0;
+  for (int number = 1; number <= MOST_BIN_BACKUPS; number++) {
+    NNTC_TRY(name_backup(output, "", number, &occupant));
+    most_steps = nntc_max(most_steps, occupant.contents.run_steps);
+    const int64_t held = occupant.exists ? occupant.contents.run_steps : -1;
+    if (fewest_steps < 0 || held > fewest_steps || !may_give_way(&occupant)) continue;
+    chosen = number;
+    fewest_steps = held;
+  }
+  if (chosen && (!old->known.is_input || steps > most_steps)) return name_backup(output, "", chosen, &occupant);
+  NNTC_TRY(name_backup(output, ".previous", 0, &occupant));
+  if (may_give_way(&occupant)) return NNTC_OK;
+  if (chosen) return name_backup(output, "", chosen, &occupant);
+  for (int number = MOST_BIN_BACKUPS + 1; occupant.exists; number++) {
+    NNTC_TRY(name_backup(output, "", number, &occupant));
+  }
+  return NNTC_OK;
+}
+
+static bool is_best_of_three(const old_file *previous, const old_file *old, const nntc_output *output) {
+  return advantage(&previous->contents, &old->contents) && advantage(&previous->contents, &output->contents);
 }
 
 /* NAME.previous is replaced by each later backup. A valuable file goes to NAME.1, NAME.2 and so on, where only a file
  * that supersedes it replaces it. So an app that saves every day keeps a few files, not one for each day. */
-static nntc_status choose_backup(nntc_output *output, const old_file *old, bool is_valuable) {
-  old_file previous, numbered;
-  NNTC_TRY(name_backup(output, 0, &previous));
-  const bool may_replace_previous =
-      !previous.exists || (previous.has_format && !previous.known.is_input && !previous.known.is_of_this_run);
-  bool previous_is_best =
-      advantage(&previous.contents, &old->contents, false) && advantage(&previous.contents, &output->contents, false);
-  if (!is_valuable && may_replace_previous && !previous_is_best) return NNTC_OK;
-  for (int number = 1; number <= MOST_BACKUPS; number++) {
-    NNTC_TRY(name_backup(output, number, &numbered));
+static nntc_status keep(nntc_output *output, const old_file *old, bool is_valuable) {
+  if (output->format == NNTC_OUTPUT_BIN) return keep_bin(output, old);
+  if (old->known.is_input && !old->contents.summary.is_in_place) return keep_original(output, old);
+
+  old_file previous, numbered, weights = *old;
+  NNTC_TRY(name_backup(output, ".previous", 0, &previous));
+  bool previous_is_best = is_best_of_three(&previous, old, output);
+  if (!is_valuable && may_give_way(&previous) && !previous_is_best) return NNTC_OK;
+
+  /* The length of a checkpoint's run is no reason to keep it if the output's is as long. */
+  if (output->contents.run_steps >= old->contents.run_steps) weights.contents.run_steps = 0;
+  if (output->contents.run_steps >= previous.contents.run_steps) previous.contents.run_steps = 0;
+  for (int number = 1;; number++) {
+    NNTC_TRY(name_backup(output, "", number, &numbered));
     if (!numbered.exists || (supersedes(old, &numbered) && !numbered.known.is_input)) return NNTC_OK;
-    const bool is_bin = output->format == NNTC_OUTPUT_BIN; /* These hold no scores to compare. */
     previous_is_best &= !supersedes(&numbered, &previous);
-    if (may_replace_previous && !previous_is_best && (is_bin || supersedes(&numbered, old))) {
-      return name_backup(output, 0, &previous);
+    if (may_give_way(&previous) && !previous_is_best && supersedes(&numbered, &weights)) {
+      return name_backup(output, ".previous", 0, &previous);
     }
   }
-  return NNTC_FAIL(NNTC_IO_ERROR, "it has too many backups");
 }
 
-static bool is_no_worse(const nntc_output *output, const old_file *old) {
-  const nntc_contents *ours = &output->contents, *theirs = &old->contents;
+/* Only the scores of weights that are not rounded can show that. */
+static bool is_no_worse(const nntc_contents *ours, const nntc_contents *theirs) {
   return nntc_scores_compare(&theirs->summary.training, &ours->summary.training) &&
-         theirs->summary.model == ours->summary.model && theirs->is_partial == ours->is_partial && !old->is_exact &&
-         !advantage(theirs, ours, false);
+         theirs->summary.model == ours->summary.model && theirs->is_partial == ours->is_partial &&
+         !theirs->summary.is_rounded && !ours->summary.is_rounded && !advantage(theirs, ours);
 }
 
-/* A new run's first saves are mostly worse than what an earlier run left, and its later ones may catch up. */
-static nntc_status review_backup(nntc_output *output, int number) {
-  old_file backup;
-  NNTC_TRY(name_backup(output, number, &backup));
-  output->overtakes_backup = !backup.known.is_input && is_no_worse(output, &backup);
-  output->file.backup_path[0] = '\0';
+/* Weights that could not be scored have the loss of their last batches. */
+static double loss_of(const nntc_training_summary *summary) {
+  return summary->training.samples ? summary->training.loss : summary->recent_loss;
+}
+
+/* The loss goes up and down in sound runs too. So a run replaces its own save, unless it has now diverged, or fallen
+ * behind the file that it began by replacing. */
+static const char *setback(nntc_output *output, const old_file *old) {
+  const bool was_resumed = !old->known.summary.model;
+  const nntc_training_summary *ours = &output->contents.summary;
+  const nntc_training_summary *theirs = was_resumed ? &old->contents.summary : &old->known.summary;
+  nntc_save_history *history = &output->history;
+  *history = was_resumed ? (nntc_save_history){.replaced = *theirs} : old->known.history;
+  const double loss = loss_of(theirs);
+  if (loss > 0 && (history->lowest_loss == 0 || loss < history->lowest_loss)) history->lowest_loss = loss;
+
+  const double limit = DIVERGED_LOSS * history->lowest_loss;
+  if (outscores(&history->replaced, ours, ACCURACY_NOISE)) return "scores better";
+  return loss > 0 && loss <= limit && loss_of(ours) > limit ? "had a far lower loss" : NULL;
+}
+
+/* The last steps of a run that has no scores may have done harm that nothing shows. */
+static nntc_status keep_unscored(nntc_output *output, const old_file *old) {
+  old_file previous;
+  output->reason = "has no scores to compare";
+  output->is_routine = output->history.has_kept_unscored;
+  output->history.has_kept_unscored = true;
+  NNTC_TRY(name_backup(output, ".previous", 0, &previous));
+  if (may_give_way(&previous) && !is_best_of_three(&previous, old, output)) return NNTC_OK;
+
+  /* The file there is an input, or better work. */
+  NNTC_TRY(name_backup(output, ".previous", 1, &previous));
+  if (!may_give_way(&previous)) output->file.backup_path[0] = '\0';
   return NNTC_OK;
 }
 
@@ -216,17 +328,28 @@ static nntc_status decide(nntc_output *output, const old_file *old) {
   NNTC_TRY(check_replaceable(output, old));
   if (output->format == NNTC_OUTPUT_ARRAY || output->format == NNTC_OUTPUT_REPORT) return NNTC_OK;
 
-  const bool of_one_run = old->known.is_of_this_run && !old->known.is_input;
-  output->reason = old->is_exact ? "is more precise" : NULL;
-  if (!output->reason) output->reason = advantage(theirs, ours, of_one_run);
-  output->keeps_input = old->known.is_input;
-  if (output->reason) return choose_backup(output, old, true);
+  const bool of_one_run = old->known.is_of_this_run && !old->known.is_input && !output->is_conversion;
+  const char *lost_ground = of_one_run ? setback(output, old) : NULL;
+  output->reason = of_one_run ? advantage_in_kind(theirs, ours) : advantage(theirs, ours);
+  if (!output->reason) output->reason = lost_ground;
+  if (old->has_another_dtype) output->reason = "has other dtypes";
+  if (old->has_wider_dtype) output->reason = "is more precise";
+  if (output->reason) {
+    output->history.replaced = (nntc_training_summary){0};
+    return keep(output, old, true);
+  }
 
-  const bool are_loose_tensors = output->format == NNTC_OUTPUT_SAFETENSORS && !theirs->is_model && !ours->is_model;
-  if (of_one_run && old->known.backup_number) return review_backup(output, old->known.backup_number);
-  if (!old->known.is_input && (of_one_run || are_loose_tensors || is_no_worse(output, old))) return NNTC_OK;
+  if (of_one_run) {
+    return nntc_scores_compare(&theirs->summary.training, &ours->summary.training) ? NNTC_OK
+                                                                                   : keep_unscored(output, old);
+  }
+  if (output->format == NNTC_OUTPUT_SAFETENSORS && !theirs->is_model && !ours->is_model) return NNTC_OK;
+  if (!old->known.is_input && is_no_worse(ours, theirs)) {
+    output->history.replaced = theirs->summary;
+    return NNTC_OK;
+  }
   output->reason = old->known.is_input ? "was loaded" : "may be of other work";
-  return choose_backup(output, old, output->format == NNTC_OUTPUT_BIN);
+  return keep(output, old, false);
 }
 
 /* Takes a place in the list now, so that nothing can fail once the file is in place. */
@@ -248,8 +371,8 @@ static nntc_status apply_rule(nntc_output *output) {
 
 nntc_status nntc_output_open(nntc_output *output) {
   output->reason = NULL;
-  output->backup_number = 0;
-  output->overtakes_backup = false;
+  output->is_routine = false;
+  output->history = (nntc_save_history){0};
   NNTC_TRY(nntc_atomic_file_open(&output->file, output->path));
   const nntc_status status = apply_rule(output);
   if (status != NNTC_OK) nntc_output_close(output);
@@ -260,19 +383,12 @@ nntc_status nntc_output_commit(nntc_output *output) {
   struct stat info;
   if (fstat(output->file.fd, &info) != 0) return NNTC_FAIL_SYSTEM("cannot write");
   NNTC_TRY(nntc_atomic_file_commit(&output->file));
-  char overtaken[PATH_MAX];
-  if (output->overtakes_backup &&
-      snprintf(overtaken, PATH_MAX, "%s.%d", output->file.path, output->backup_number) < PATH_MAX &&
-      unlink(overtaken) == 0) {
-    nntc_log(output->context, "%s is now as good as %s, which is removed", output->path, overtaken);
-  }
   if (output->known) {
     output->known->list.items[output->known_index] =
-        (nntc_known_file){nntc_identity_of(&info), .is_of_this_run = true,
-                          .backup_number = output->overtakes_backup || output->keeps_input ? 0 : output->backup_number,
-                          .summary = output->contents.summary};
+        (nntc_known_file){nntc_identity_of(&info), .is_of_this_run = !output->is_conversion,
+                          .summary = output->contents.summary, .history = output->history};
   }
-  if (*output->file.backup_path) {
+  if (*output->file.backup_path && !output->is_routine) {
     nntc_log(output->context, "the earlier %s %s, so it is kept as %s", output->path, output->reason,
              output->file.backup_path);
   }

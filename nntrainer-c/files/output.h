@@ -16,11 +16,11 @@ typedef enum {
 
 /* What the rule compares of two files of tensors. */
 typedef struct {
-  bool is_model;      /* Rather than loose tensors. */
-  bool is_partial;    /* It leaves out a base. */
-  bool is_checkpoint; /* Then run_steps counts the steps of its run. */
+  bool is_model;   /* Rather than loose tensors. */
+  bool is_partial; /* It leaves out a base. */
+  bool is_checkpoint;
   bool has_summary;
-  int64_t run_steps;
+  int64_t run_steps; /* Of a checkpoint, or of an old .bin file. */
   nntc_training_summary summary;
 } nntc_contents;
 
@@ -32,6 +32,7 @@ typedef struct {
   const char *signature;   /* How a report of its kind starts. */
   uint64_t bytes;          /* About how many will be written, or 0. */
   bool is_dry_run;         /* The writer then only opens and closes it. */
+  bool is_conversion;      /* Its weights come from other files, so it belongs to no run. */
   nntc_contents contents;
   const struct nntc_file_entry *entries;
   size_t entry_count;
@@ -39,9 +40,8 @@ typedef struct {
   nntc_atomic_file file; /* Opening sets these. */
   const char *reason;    /* Why the old file is kept, if it is. */
   size_t known_index;
-  int backup_number;
-  bool keeps_input;
-  bool overtakes_backup; /* That one is no longer needed once this is committed. */
+  bool is_routine; /* The run has given a notice of such a backup before. */
+  nntc_save_history history;
 } nntc_output;
 
 /* Applies the rule, and opens `file` for writing. Nothing changes without a commit.

@@ -1,4 +1,4 @@
-/* What a weight file records of the training behind it, so that a save can tell whether it would replace better work. */
+/* What a weight file records of its training, so that a save can tell whether it would replace better work. */
 #ifndef NNTC_FILES_TRAINING_SUMMARY_H
 #define NNTC_FILES_TRAINING_SUMMARY_H
 
@@ -17,6 +17,9 @@ typedef struct {
   int64_t model;         /* A checksum of the layers. It is 0 until the weights are saved or loaded, as is the next. */
   double largest_weight; /* By magnitude. */
   nntc_score training, validation;
+  bool is_rounded;    /* Some weights have been held in less than fp32, so the scores may be better than they are. */
+  bool is_in_place;   /* The file took the place of the one that its weights were trained from. */
+  double recent_loss; /* Of the last batches, or 0. Files do not record it. */
 } nntc_training_summary;
 
 static inline bool nntc_scores_compare(const nntc_score *a, const nntc_score *b) {

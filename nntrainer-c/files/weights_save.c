@@ -61,6 +61,8 @@ static nntc_status add_entry(saver *s, size_t index) {
   entry.tensor = variable->tensor;
   entry.tensor.layout = NNTC_ROW_MAJOR;
   if (!s->request->extras) NNTC_TRY(nntc_weight_in_format(s->region.context, variable, &format, &entry.tensor));
+  s->output.contents.summary.is_rounded |=
+      entry.tensor.dtype != &nntc_dtype_fp32 || (!files_of(s) && variable->tensor.dtype != &nntc_dtype_fp32);
   const bool is_rounded_anyway =
       !merges && entry.tensor.dtype != &nntc_dtype_fp32 && nntc_same_format(&entry.tensor, &variable->tensor);
   if ((flags & NNTC_SAVE_MERGE_LORA) && files_of(s) && !is_rounded_anyway && !s->output.is_dry_run) {
@@ -129,7 +131,7 @@ static nntc_status write_file(saver *s) {
   NNTC_TRY(NNTC_APPEND(&s->region, &notes, (nntc_note){NNTC_VERSION_KEY, nntc_schema_file_version(schema)}));
   NNTC_TRY(NNTC_APPEND(&s->region, &notes, (nntc_note){NNTC_FORMULAS_KEY, request->formulas.text}));
   NNTC_TRY(NNTC_APPEND(&s->region, &notes, (nntc_note){NNTC_VERSION_KEY, request->formulas.version}));
-  const char *summary = nntc_summary_format(&request->summary, &s->region);
+  const char *summary = nntc_summary_format(&s->output.contents.summary, &s->region);
   NNTC_TRY(summary ? NNTC_APPEND(&s->region, &notes, (nntc_note){NNTC_SUMMARY_KEY, summary}) : NNTC_NO_MEMORY);
   for (size_t i = 0; i < request->from.computations.count; i++) {
     NNTC_TRY(NNTC_APPEND(&s->region, &notes, request->from.computations.items[i]));
@@ -178,6 +180,7 @@ nntc_status nntc_weights_save(const nntc_variables *variables, const nntc_save_r
                            .format = request->as_bin ? NNTC_OUTPUT_BIN : NNTC_OUTPUT_SAFETENSORS,
                            .known = request->known_files,
                            .is_dry_run = is_dry_run,
+                           .is_conversion = request->from.count != 0,
                            .contents = {.is_model = true,
                                         .is_checkpoint = request->extras != NULL,
                                         .run_steps = request->extras ? request->extras->run_steps : 0,

@@ -34,7 +34,7 @@ typedef struct {
   int64_t *missed_steps;         /* By variable: the steps before it was unfrozen, which its moments have not seen. */
   struct nntc_average *averages; /* By variable: how the next program updates running statistics. */
   bool has_batch_norm;           /* That trains. */
-  bool trains_for_bin;           /* A save as .bin has been announced, so running statistics are NNTrainer's. */
+  bool trains_for_bin;           /* The run saves to a .bin path, so running statistics are NNTrainer's. */
   int64_t least_batch;           /* That can train: 2 if batch normalization would otherwise see one value. */
   nntc_training_summary summary; /* Of the weights as they are. */
   nntc_known_files *known_files;

@@ -50,6 +50,19 @@ static double largest_weight(const nntc_engine *engine) {
   return fmaxf(-low, high);
 }
 
+/* A later save of this model to the path is in place if the first was. A mere copy starts no series of runs. */
+static nntc_status mark_if_in_place(const nntc_engine *engine, const char *path, nntc_training_summary *summary) {
+  const nntc_known_file *old;
+  NNTC_TRY_IN(nntc_known_files_find_at(engine->known_files, path, &old), "saving %s", path);
+  const bool is_unchanged = summary->model != 0;
+  if (old && old->is_input) {
+    summary->is_in_place |= !is_unchanged;
+  } else {
+    summary->is_in_place = old && old->summary.is_in_place;
+  }
+  return NNTC_OK;
+}
+
 /* Completes the request with what the model knows of its weights, and saves. */
 static nntc_status save(nntc_engine *engine, nntc_save_request *request, nntc_save_report *report) {
   NNTC_TRY_IN(nntc_formulas_to_save(engine, &request->from, request->as_bin, &request->formulas), "saving %s",
@@ -63,6 +76,7 @@ static nntc_status save(nntc_engine *engine, nntc_save_request *request, nntc_sa
   } else if (!summary->model && !(request->flags & NNTC_SAVE_DRY_RUN)) {
     summary->largest_weight = largest_weight(engine);
   }
+  NNTC_TRY(mark_if_in_place(engine, request->path, summary));
   if (summary->model && summary->model != model) summary->training = summary->validation = (nntc_score){0};
   summary->model = model;
   return nntc_weights_save(&engine->blueprint.variables, request, report);
@@ -99,9 +113,7 @@ nntc_status nntc_engine_save(nntc_engine *engine, nntc_paths from, const char *p
     NNTC_TRY(nntc_engine_start(engine));
     NNTC_TRY_IN(check_calibrated(variables), "saving %s", path);
   }
-  NNTC_TRY(save(engine, &request, &engine->saved));
-  engine->trains_for_bin |= request.as_bin && (flags & NNTC_SAVE_DRY_RUN);
-  return NNTC_OK;
+  return save(engine, &request, &engine->saved);
 }
 
 nntc_status nntc_engine_save_checkpoint(nntc_engine *engine, const char *path, const nntc_file_extras *extras,

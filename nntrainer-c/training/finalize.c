@@ -54,6 +54,7 @@ static nntc_status score(nntc_run *run, nntc_training_summary *summary) {
 
 nntc_status nntc_run_prepare_to_save(nntc_run *run) {
   nntc_training_summary *summary = &run->engine->summary;
+  summary->recent_loss = run->shows_best ? 0 : run->recent_loss;
   NNTC_TRY(nntc_run_update_statistics(run));
   if (!run->can_reread_data || summary->training.samples) return NNTC_OK;
   const nntc_status status = score(run, summary);
@@ -69,14 +70,6 @@ nntc_status nntc_run_save(nntc_run *run, const char *path, const char *dtype, ui
   return nntc_engine_save(run->engine, (nntc_paths){0}, path, dtype, flags);
 }
 
-static nntc_status is_loaded(const nntc_engine *engine, const char *path, bool *loaded) {
-  struct stat info;
-  if (stat(path, &info) != 0) return NNTC_FAIL_SYSTEM("%s", path);
-  const nntc_known_file *known = nntc_known_files_find(engine->known_files, nntc_identity_of(&info));
-  *loaded = known && known->is_input;
-  return NNTC_OK;
-}
-
 nntc_status nntc_run_score_saved_best(nntc_run *run, const nntc_run_data *data) {
   const nntc_engine *engine = run->engine;
   const char *path = engine->blueprint.settings.model.save_best_path;
@@ -85,13 +78,13 @@ nntc_status nntc_run_score_saved_best(nntc_run *run, const nntc_run_data *data) 
 
   nntc_training_summary saved;
   nntc_score ours = {data->judging.samples};
-  bool loaded;
+  const nntc_known_file *known;
   NNTC_TRY(nntc_read_summary(engine, nntc_file_at(path), &saved));
   NNTC_TRY(nntc_feed_fingerprint(&data->judging, &ours.data));
-  NNTC_TRY(is_loaded(engine, path, &loaded));
+  NNTC_TRY(nntc_known_files_find_at(engine->known_files, path, &known));
   if (saved.model == nntc_engine_model_checksum(engine) && ours.data && nntc_scores_compare(&saved.validation, &ours)) {
     *best = (nntc_metrics){ours.samples, saved.validation.loss, saved.validation.accuracy};
-  } else if (loaded) {
+  } else if (known && known->is_input) {
     NNTC_TRY(nntc_feed_evaluate(data->judging, best));
   }
   if (best->samples) nntc_log(engine->region.context, "%s stays as it is until an epoch validates better", path);

@@ -24,6 +24,7 @@ void nntc_run_restart(nntc_run *run) {
   nntc_run_release(run);
   run->record =
       (nntc_run_record){.reviewed_epochs = run->engine->position.epochs, .data_checksum = run->record.data_checksum};
+  run->recent_loss = 0;
   run->knows_checksum &= !run->is_resumed;
   run->shows_best = run->is_resumed = run->has_unsaved_steps = run->has_stale_statistics = false;
 }

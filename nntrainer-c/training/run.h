@@ -33,13 +33,14 @@ typedef struct {
   nntc_stash stashes[NNTC_STASHES];
   nntc_features *features; /* May be null. */
   bool has_sought_features;
-  bool shows_best;        /* Under keep_best, it does whenever no training call is under way. */
-  bool is_resumed;        /* And the data has not yet been compared with the record. */
-  bool knows_checksum;    /* Of the data. */
-  bool is_checked;        /* Its destinations have been tried, and its notices given. */
-  bool has_unsaved_steps; /* Since the last checkpoint, in this call or an earlier one. */
-  bool can_reread_data;   /* The weights were trained on datasets that are still there, and are no streams. */
+  bool shows_best;           /* Under keep_best, it does whenever no training call is under way. */
+  bool is_resumed;           /* And the data has not yet been compared with the record. */
+  bool knows_checksum;       /* Of the data. */
+  bool is_checked;           /* Its destinations have been tried, and its notices given. */
+  bool has_unsaved_steps;    /* Since the last checkpoint, in this call or an earlier one. */
+  bool can_reread_data;      /* The weights were trained on datasets that are still there, and are no streams. */
   bool has_stale_statistics; /* The latest weights have changed since their running statistics were recomputed. */
+  double recent_loss;        /* A moving average over the batches, or 0 before the first. */
   nntc_training_summary latest_summary; /* While the model shows the best. */
   nntc_run_info info;
 } nntc_run;

@@ -7,6 +7,7 @@
 #include "nntrainer-c/integer/calibrate.h"
 #include "nntrainer-c/runtime/batches.h"
 #include "nntrainer-c/runtime/evaluate.h"
+#include "nntrainer-c/runtime/load.h"
 #include "nntrainer-c/runtime/statistics.h"
 #include "nntrainer-c/training/checkpoint.h"
 #include "nntrainer-c/training/finalize.h"
@@ -27,6 +28,11 @@ static nntc_status save_checkpoint(trainer *t) {
   if (t->keys->checkpoint_path) NNTC_TRY(nntc_checkpoint_save(t->run, t->keys->checkpoint_path));
   t->run->has_unsaved_steps = false;
   return NNTC_OK;
+}
+
+static bool names_bin_file(const trainer *t, const char *path) {
+  const nntc_bin_dialect dialect = nntc_bin_dialect_of(&t->engine->blueprint.settings);
+  return path && nntc_names_bin_file(&dialect, path);
 }
 
 static nntc_status check_destinations(const trainer *t) {
@@ -55,6 +61,7 @@ static nntc_status check_samples(const trainer *t) {
 static nntc_status prepare(trainer *t, bool afresh) {
   const nntc_settings *settings = &t->engine->blueprint.settings;
   if (!t->run->is_checked) NNTC_TRY(check_destinations(t));
+  t->engine->trains_for_bin = names_bin_file(t, t->keys->save_path) || names_bin_file(t, t->keys->save_best_path);
   NNTC_TRY(nntc_run_data_open(t->run, &t->data));
   if (t->keys->save_best_path && !t->data.validates) {
     return nntc_blame(NNTC_FAIL(NNTC_BAD_MODEL, "it needs a [valid_set] to judge by"), settings->model_section,
@@ -133,6 +140,12 @@ static nntc_status review_epoch(trainer *t) {
   return save_checkpoint(t);
 }
 
+static void record_loss(nntc_run *run, double loss) {
+  const double share = 0.2;
+  if (!run->engine->report.labeled_samples) return;
+  run->recent_loss = run->recent_loss == 0 ? loss : run->recent_loss + share * (loss - run->recent_loss);
+}
+
 static nntc_status take_step(trainer *t, nntc_progress *progress) {
   nntc_position *position = &t->engine->position;
   nntc_feed *feed = &t->data.training;
@@ -145,6 +158,7 @@ static nntc_status take_step(trainer *t, nntc_progress *progress) {
     const bool has_labels = t->engine->report.labeled_samples;
     const double loss = has_labels ? *nntc_program_result(program, NNTC_RESULT_LOSS) : t->run->record.loss;
     position->epoch_loss += (double)program->batch * loss;
+    record_loss(t->run, loss);
     t->run->has_unsaved_steps = true;
     t->run->has_stale_statistics = t->engine->has_batch_norm;
   }
@@ -239,7 +253,10 @@ nntc_status nntc_run_train_batch(nntc_run *run, int64_t samples, const float *co
                                  double *loss) {
   NNTC_TRY(nntc_calibrate_simulation(run->engine, inputs, samples));
   NNTC_TRY(nntc_keep_base(run));
-  NNTC_TRY(nntc_engine_train_batch(run->engine, samples, inputs, labels, loss));
+  double batch_loss;
+  NNTC_TRY(nntc_engine_train_batch(run->engine, samples, inputs, labels, &batch_loss));
+  if (loss) *loss = batch_loss;
+  record_loss(run, batch_loss);
   nntc_run_note_new_weights(run, false);
   return nntc_pull_to_base(run);
 }

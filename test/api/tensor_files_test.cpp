@@ -111,6 +111,7 @@ TEST_F(TensorFiles, AnyAllocationMayFail) {
     }
     EXPECT_EQ(read, source.As(dtype).Transpose({1, 0}).Values());
     EXPECT_EQ(folder.Names(), Strings{"file"});
+    ASSERT_EQ(remove(path.c_str()), 0);  // A narrower dtype would keep it as a backup.
   }
 }
 

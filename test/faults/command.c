@@ -48,30 +48,33 @@ static void the_command_fails_when_it_cannot_print(void) {
 }
 
 static void the_command_fails_when_its_files_find_no_room(void) {
-  static const char *const replacing[] = {
-      "train model.ini --save",
-      "train model.ini --checkpoint",
-      "quantize model.ini --load w --dtype qint8 --save",
-      "predict model.ini --load w --input many.npy --output",
-      "train model.ini --svg",
-      "plan model.ini --svg",
-      "plan model.ini --curve --svg",
+  /* Each with an earlier file of the kind that it writes. */
+  static const char *const replacing[][2] = {
+      {"train model.ini --save", "old"},
+      {"train model.ini --checkpoint", "old"},
+      {"quantize model.ini --load w --dtype qint8 --save", "old"},
+      {"predict model.ini --load w --input many.npy --output", "inputs.npy"},
+      {"train model.ini --svg", "chart"},
+      {"plan model.ini --svg", "chart"},
+      {"plan model.ini --curve --svg", "chart"},
   };
-  static const char old[] = "<svg />";
+  static const char chart[] = "<svg xmlns='http://www.w3.org/2000/svg' width='1' height='1'/>";
+  static file_bytes earlier;
   static file_bytes many = {128 + sizeof(float[100][9]), "\x93NUMPY\1\0\x76"};
   save_weights();
   snprintf(many.bytes + 10, 119, "%-117s\n", "{'descr': '<f4', 'fortran_order': False, 'shape': (100, 9), }");
   write_file("many.npy", many.bytes, many.size);
-  write_file("earlier", old, strlen(old));
-  write_file("out", old, strlen(old));
-  const int files = files_in(".");
+  write_file("chart", chart, strlen(chart));
 
   /* 512 bytes, which is enough for reading an INI file. */
   for (size_t i = 0; i < sizeof replacing / sizeof *replacing; i++) {
     char arguments[256];
-    snprintf(arguments, sizeof arguments, "%s out", replacing[i]);
+    read_file(replacing[i][1], &earlier);
+    write_file("out", earlier.bytes, earlier.size);
+    const int files = files_in(".");
+    snprintf(arguments, sizeof arguments, "%s out", replacing[i][0]);
     check_fails("ulimit -f 1;", arguments, "too large");
-    CHECK(same_files("out", "earlier") && files_in(".") == files);
+    CHECK(same_files("out", replacing[i][1]) && files_in(".") == files);
   }
   check_fails("ulimit -f 1;", "train model.ini --set Model.epochs=40 --history rows", "too large");
   check_fails("", "train model.ini --history /dev/full", "No space");

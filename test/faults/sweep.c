@@ -154,7 +154,7 @@ nntc_model *compiled(const char *changes, nntc_mode mode) {
 
 /* Each output starts as a copy of the file "old", with no backups beside it. */
 static void restore_outputs(void) {
-  static const char *const suffixes[] = {"", ".previous", ".1", ".2"};
+  static const char *const suffixes[] = {"", ".original", ".previous", ".previous.1", ".1", ".2"};
   static file_bytes old;
   read_file("old", &old);
   for (size_t i = 0; i < NNTC_COUNT(outputs) * NNTC_COUNT(suffixes); i++) {

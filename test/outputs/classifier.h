@@ -38,6 +38,7 @@ class ClassifierTest : public CommandTest {
     ASSERT_EQ(outcome.status, 0) << arguments << ": " << outcome.err;
   }
 
+  double Loss(const std::string &file) { return Nntc("eval m.ini --json --load " + file).Number("loss"); }
   double Accuracy(const std::string &file) { return Nntc("eval m.ini --json --load " + file).Number("accuracy"); }
 
   // The name of a file with these bytes, or "".

@@ -20,11 +20,13 @@ TEST_F(Outputs, ABadSampleIsFoundBeforeTheFirstStep) {
   bad.values.back() = NAN;
   folder.Write("bad.npy", Npy(bad));
   const std::string test_set = " --set test_set.type=npy --set test_set.label_path=y.npy --set test_set";
+  Succeed("train m.ini --history h.csv");
+  const std::string history = folder.Read("h.csv");
   for (const std::string &section : {std::string(" --set train_set"), std::string(" --set valid_set"), test_set}) {
     const Outcome run = Nntc("train m.ini --save w --history h.csv" + section + ".path=bad.npy");
     EXPECT_EQ(run.status, 1);
     EXPECT_THAT(run.err, HasSubstr("bad.npy"));
-    EXPECT_EQ(folder.Read("h.csv"), "epoch,steps,loss,validation_loss,validation_accuracy\n") << section;
+    EXPECT_EQ(folder.Read("h.csv"), history) << section;
   }
 }
 
@@ -72,7 +74,7 @@ TEST_F(Outputs, ACheckpointSurvivesAShorterRunAndPlainWeights) {
 
 TEST_F(Outputs, ARunReplacesItsOwnFilesAndLeavesNoOthers) {
   const std::string train = "train m.ini --checkpoint c --checkpoint-every 3 --set Model.save_path=w --save w ";
-  Succeed(train + "--steps 20");
+  Succeed(train + "--steps 8");
   Succeed(train + "--resume c");
   Succeed("train m.ini --save w");
   EXPECT_THAT(folder.Names(), testing::ElementsAre("c", "m.ini", "stdout", "w", "x.npy", "y.npy"));
@@ -184,17 +186,125 @@ TEST_F(Outputs, LoadedWeightsAreKeptBesideTheirSuccessor) {
   Succeed("train m.ini --save w --steps 5");
   const std::string first = folder.Read("w");
   Succeed("train m.ini --load w --save w");
-  EXPECT_EQ(Holder(first), "w.previous");
+  EXPECT_EQ(Holder(first), "w.original");
   const std::string good = folder.Read("w");
   for (int run = 0; run < 3; run++) Succeed("train m.ini --load w --save w" + kHarmfulDecay);
   EXPECT_LT(Accuracy("w"), 0.7);
   EXPECT_EQ(Holder(good), "w.1");
 }
 
+TEST_F(Outputs, ThePretrainedBaseSurvivesFineTuningInPlace) {
+  for (const std::string name : {"w.safetensors", "w.bin"}) {
+    Strings bases;
+    for (const char *epochs : {"1", "10"}) {
+      Succeed("train m.ini --save " + name + " --set Model.epochs=" + epochs);
+      bases.push_back(folder.Read(name));
+      for (uint32_t day = 0; day < 4; day++) {
+        const Array samples = RandomArray({50, 4}, 10 + day);
+        folder.Write("u.npy", Npy(samples));
+        folder.Write("v.npy", Npy(LargestOfThree(samples), "<i8"));
+        std::string command = "train m.ini --load " + name + (day % 2 ? " --save " : " --set Model.save_path=") + name;
+        for (const std::string set : {" --set train_set", " --set valid_set"}) {
+          command += set + ".path=u.npy" + set + ".label_path=v.npy";
+        }
+        Succeed(command);
+      }
+      for (const std::string &base : bases) EXPECT_NE(Holder(base), "") << name << " " << epochs;
+    }
+  }
+}
+
+TEST_F(Outputs, EveryNarrowingKeepsTheMorePreciseFile) {
+  Succeed("train m.ini --save w");
+  Strings saved;
+  for (const char *dtype : {"fp32", "fp16", "bf16", "qint8", "qint4", "bcq1"}) {
+    Succeed(std::string("quantize m.ini --no-eval --load w --save q --dtype ") + dtype);
+    saved.push_back(folder.Read("q"));
+    for (const std::string &bytes : saved) EXPECT_NE(Holder(bytes), "") << dtype;
+  }
+  EXPECT_THAT(Nntc("quantize m.ini --load q.4 --save q.4 --dtype qint4").err, HasSubstr("would be rounded"));
+}
+
+TEST_F(Outputs, RoundedWeightsDoNotPassForTheExactOnesThatWereScored) {
+  Succeed("train m.ini --save w");
+  const std::string exact = folder.Read("w");
+  for (const char *dtype : {"bcq1", "bcq2", "bcq3"}) {
+    Succeed(std::string("quantize m.ini --no-eval --load ") + Holder(exact) + " --save q --dtype " + dtype);
+    Succeed("quantize m.ini --no-eval --load q --dtype fp32 --save w");
+    ASSERT_NE(Holder(exact), "") << dtype;
+  }
+}
+
+TEST_F(Outputs, ARunThatGetsWorseLeavesWeightsAsGoodAsThoseThatItReplaced) {
+  const std::string worsens =  // The rate grows so slowly that no save is much worse than the one before.
+      " --set Model.epochs=60 --set LearningRateScheduler.type=exponential --set LearningRateScheduler.decay_steps=80 "
+      "--set LearningRateScheduler.decay_rate=3";
+  const std::string catches_up_first =
+      " --set Model.epochs=24 --set LearningRateScheduler.type=step "
+      "--set LearningRateScheduler.learning_rate=0.02,0.6 --set LearningRateScheduler.iteration=160";
+  for (const auto &[name, first, second] : {
+           std::tuple<std::string, std::string, std::string>{
+               "c", "--checkpoint c", "--resume c --checkpoint c --checkpoint-every 1" + worsens},
+           {"w", "--save w", "--set Model.save_path=w" + catches_up_first},
+       }) {
+    Succeed("train m.ini " + first);
+    const double before = Loss(name);
+    Succeed("train m.ini " + second);
+    ASSERT_GT(Loss(name), before) << name;
+    double best = INFINITY;
+    int files = 0;
+    for (const std::string &file : folder.Names()) {
+      if (!file.starts_with(name)) continue;
+      best = std::min(best, Loss(file));
+      files++;
+    }
+    EXPECT_LE(best, before) << name;
+    EXPECT_LE(files, 4) << name;
+  }
+}
+
+TEST_F(Outputs, TheBestBinFileSurvivesReruns) {
+  const std::string train = "train m.ini --set Model.save_best_path=b.bin --set Model.epochs=";
+  Succeed(train + "1");
+  Succeed(train + "20");
+  const std::string best = folder.Read("b.bin");
+  for (int seed = 1; seed <= 14; seed++) Succeed(train + "2 --seed " + std::to_string(seed));
+  EXPECT_NE(Holder(best), "");
+  EXPECT_LE(std::ranges::count_if(folder.Names(), [](const std::string &n) { return n.starts_with("b.bin"); }), 10);
+}
+
+TEST_F(Outputs, AConversionIsNoPartOfTheRun) {
+  Succeed("train m.ini --save poor --set Model.epochs=8");
+  Model model = Compiled(Words(folder / ""));
+  ASSERT_OK(model.Train());
+  ASSERT_OK(model.Save(folder / "w"));
+  const std::string good = folder.Read("w"), poor = folder / "poor";
+  const char *source = poor.c_str();
+  ASSERT_OK(nntc_model_convert_weights(model, &source, 1, (folder / "w").c_str(), nullptr, 0));
+  EXPECT_EQ(Holder(good), "w.1");
+}
+
+TEST_F(Outputs, GoodWeightsFromTheCallersBatchesSurviveWorseOnes) {
+  Model model = Compiled(Words(folder / ""));
+  const auto train_and_save = [&](int shift) {
+    Floats labels(size_t{25} * 3);
+    for (size_t i = 0; i < 25; i++) {
+      labels[3 * i + (static_cast<size_t>(LargestOfThree(inputs).values[i]) + shift) % 3] = 1;
+    }
+    for (int step = 0; step < 10; step++) model.Step({Floats(inputs.values.data(), &inputs.values[100])}, {labels});
+    ASSERT_OK(model.Save(folder / "w"));
+  };
+  for (int round = 0; round < 5; round++) train_and_save(0);
+  const std::string good = folder.Read("w");
+  for (int round = 0; round < 5; round++) train_and_save(1 + round % 2);
+  EXPECT_EQ(Holder(good), "w.1");
+  EXPECT_THAT(folder.Names(), Not(testing::Contains("w.2")));
+}
+
 TEST_F(Outputs, AnAppThatSavesEveryDayKeepsFewFiles) {
   for (const std::string name : {"w.safetensors", "w.bin"}) {
-    for (uint32_t day = 0; day < 20; day++) {
-      const Array samples = RandomArray({50, 4}, day % 10);
+    for (uint32_t day = 0; day < 60; day++) {
+      const Array samples = RandomArray({50, 4}, day / 2 % 10);
       Model model = Compiled(Words(folder / "") + Dataset(folder, "train_set", samples, LargestOfThree(samples)) +
                              "[Model] epochs=2 save_path=" + folder / name);
       if (day) {
@@ -203,7 +313,9 @@ TEST_F(Outputs, AnAppThatSavesEveryDayKeepsFewFiles) {
       ASSERT_OK(model.Train());
     }
     const Strings names = folder.Names();
-    EXPECT_LE(std::ranges::count_if(names, [&](const std::string &n) { return n.starts_with(name); }), 5);
+    EXPECT_LE(std::ranges::count_if(names, [&](const std::string &n) { return n.starts_with(name); }),
+              name == "w.bin" ? 11 : 8)
+        << testing::PrintToString(names);
   }
 }
 

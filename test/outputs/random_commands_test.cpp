@@ -10,7 +10,8 @@ class RandomCommands : public ClassifierTest, public testing::WithParamInterface
  protected:
   std::string Pick(const Strings &choices) { return choices[random() % choices.size()]; }
   std::string Name() {
-    return random() % 6 ? Pick({"a", "a", "b", "c"}) : Pick({"a.1", "a.previous", "x.npy", "m.ini", "notes"});
+    return random() % 6 ? Pick({"a", "a", "b", "c"})
+                        : Pick({"a.1", "a.previous", "a.original", "x.npy", "m.ini", "notes"});
   }
 
   std::string Input(const std::string &option) {
@@ -23,11 +24,16 @@ class RandomCommands : public ClassifierTest, public testing::WithParamInterface
     if (kind == 0) return "predict m.ini --input x.npy" + Input("--load") + " --output " + Name();
     if (kind == 1) return "plan m.ini --svg " + Name();
     if (kind == 2)
-      return "quantize m.ini --no-eval --dtype " + Pick({"fp32", "bcq1"}) + Input("--load") + " --save " + Name();
+      return "quantize m.ini --no-eval --dtype " + Pick({"fp32", "fp16", "qint8", "bcq1"}) + Input("--load") +
+             " --save " + Name();
     std::string command = "train m.ini --seed " + Pick({"1", "2"}) + " --set Model.epochs=" + Pick({"1", "2", "6"});
-    command += " --set LearningRateScheduler.learning_rate=" + Pick({"0.02", "0.02", "0.02", "3", "1e30"});
+    command += " --set LearningRateScheduler.learning_rate=" + Pick({"0.02", "0.02", "0.02", "0.4", "3", "1e30"});
     if (random() % 4 == 0) command += " --steps " + Pick({"0", "3", "12"});
     if (random() % 6 == 0) command += " --save-dtype qint4";
+    if (kind == 3) {
+      const std::string name = Name();
+      return command + " --set Model.epochs=12 --resume " + name + " --checkpoint " + name;
+    }
     if (random() % 3 == 0) command += Input("--load");
     for (uint32_t outputs = 1 + random() % 2; outputs > 0; outputs--) {
       command += Pick({" --save ", " --save ", " --save ", " --checkpoint ",
@@ -72,7 +78,7 @@ TEST_P(RandomCommands, LoseNoInputAndNoBetterFile) {
   folder.Write("notes", "Do not lose this.\n");
   std::map<std::string, std::string> fixed;
   for (const std::string &name : folder.Names()) fixed[name] = folder.Read(name);
-  Succeed("train m.ini --steps 10 --save a --set Model.save_path=b");
+  Succeed("train m.ini --steps 10 --save a --set Model.save_path=b --checkpoint c");
   Worth best;
   std::string history;
   int succeeded = 0;

@@ -102,6 +102,22 @@ TEST_F(ShortRuns, PretrainedStatisticsAreReplacedUnlessTheirMomentumIsGivenOrThe
   }
 }
 
+TEST_F(ShortRuns, ADryRunOfABinFileChangesNoResult) {
+  Model asked = Compiled(Words()), alone = Compiled(Words());
+  ASSERT_OK(nntc_model_save_weights(asked, (folder / "w.bin").c_str(), nullptr, NNTC_SAVE_DRY_RUN));
+  ASSERT_OK(asked.Train());
+  ASSERT_OK(alone.Train());
+  EXPECT_EQ(asked.Weights(), alone.Weights());
+}
+
+TEST_F(ShortRuns, ABinFileAsSavePathKeepsTheMovingAverage) {
+  Model model = Compiled(Words() + "[train_set] shuffle=false [Model] save_path=" + folder / "w.bin");
+  Floats averaged = TrueStatistics(model.Weights(), 0, 16).first;
+  for (float &mean : averaged) mean *= 0.01F;
+  ASSERT_OK(nntc_model_train_steps(model, 1, nullptr, nullptr));
+  EXPECT_THAT(model.Weights()["bn.running_mean"].values, Pointwise(FloatNear(1e-3), averaged));
+}
+
 TEST_F(ShortRuns, AResumedRunKeepsItsRuleForStatistics) {
   const std::string words = Words() + "[bn] momentum=0.9";
   Model first = Compiled(words), second = Compiled(words);
