@@ -44,7 +44,7 @@ static bool uses_histograms(const nntc_integer_options *options) {
 size_t nntc_calibration_bytes(const nntc_engine *engine, const nntc_integer_options *options) {
   const nntc_precisions *table = engine->blueprint.integer.precisions;
   const nntc_ports *ports = engine->report.ports;
-  size_t bytes = nntc_reference_bytes(ports[NNTC_PORT_OUTPUT]), encoded = 0;
+  size_t bytes = nntc_reference_bytes(ports[NNTC_PORT_OUTPUT], nntc_samples_limit(options)), encoded = 0;
   bytes += (size_t)(engine->report.plan.batch_size * nntc_ports_elements(ports[NNTC_PORT_LABEL])) * sizeof(float);
   for (size_t i = 0; i < table->list.count; i++) {
     const nntc_precision *precision = table->list.items[i];
@@ -78,16 +78,19 @@ static nntc_status observe(void *self, size_t index, const float *values, int64_
   return NNTC_OK;
 }
 
-static nntc_status observe_samples(nntc_calibrator *c) {
-  const nntc_samples *samples = &c->samples;
+static nntc_status observe_range(nntc_calibrator *c, nntc_range samples) {
   nntc_precisions *table = precisions_of(c);
   table->observe = observe;
   table->observer = c;
-  const bool is_robust = c->options->calibration == NNTC_CALIBRATE_ROBUST;
-  const nntc_status status =
-      nntc_samples_run(samples, NNTC_TO_PREDICT, is_robust ? samples->inliers : samples->count, NULL, NULL);
+  const nntc_status status = nntc_samples_run(&c->samples, NNTC_TO_PREDICT, samples, NULL, NULL);
   table->observe = NULL;
   return status;
+}
+
+static bool is_robust(const nntc_calibrator *c) { return c->options->calibration == NNTC_CALIBRATE_ROBUST; }
+
+static nntc_status observe_samples(nntc_calibrator *c) {
+  return observe_range(c, (nntc_range){0, is_robust(c) ? c->samples.inliers : c->samples.count});
 }
 
 static nntc_status narrow_by_histograms(nntc_calibrator *c) {
@@ -116,7 +119,9 @@ static nntc_status start_in_floats(nntc_calibrator *c) {
     precision->type = NNTC_FLOAT_CODES;
     if (has_range(&c->tensors[i])) *range_of(c, &c->tensors[i]) = (nntc_interval){0, FLT_MIN};
   }
-  return nntc_samples_open(&c->samples, c->engine, c->options, &c->region);
+  /* Training widens its ranges as it meets the extreme samples. */
+  const bool adds_extremes = c->engine->blueprint.integer.mode == NNTC_OBSERVE_RANGES;
+  return nntc_samples_open(&c->samples, c->engine, c->options, adds_extremes, &c->region);
 }
 
 nntc_status nntc_calibrate_ranges(nntc_calibrator *c) {
@@ -181,16 +186,21 @@ nntc_status nntc_round_weights(nntc_calibrator *c, const nntc_format *format) {
   return NNTC_OK;
 }
 
-/* The degradation when only that range of the tensors is quantized. Low-bit weights are the user's choice. */
-static nntc_status measure_alone(nntc_calibrator *c, nntc_range tensors, double *degradation) {
+/* Leaves all tensors outside that range in floats. Low-bit weights are the user's choice. */
+static nntc_status quantize_only(nntc_calibrator *c, nntc_range tensors) {
   for (calibrated_tensor *t = c->tensors; t < end_of(c); t++) {
     const bool is_quantized = t >= c->tensors + tensors.begin && t < c->tensors + tensors.end;
     t->precision->type = is_quantized && !t->precision->is_low_bit ? t->chosen : NNTC_FLOAT_CODES;
     NNTC_TRY(set_rounding(c, t, t->precision->type ? &QINT8 : NULL));
   }
+  return NNTC_OK;
+}
+
+static nntc_status measure_alone(nntc_calibrator *c, nntc_range tensors, double *degradation) {
+  NNTC_TRY(quantize_only(c, tensors));
   nntc_output_error measured;
-  NNTC_TRY(nntc_compare_with_reference(&c->reference, &measured));
-  *degradation = nntc_degradation(&c->reference, measured);
+  NNTC_TRY(nntc_compare_with_reference(&c->reference, c->judged, &measured));
+  *degradation = nntc_degradation(measured);
   return NNTC_OK;
 }
 
@@ -221,8 +231,10 @@ static nntc_status widen_harmful(nntc_calibrator *c, nntc_range group, double de
   return widen_harmful(c, second, of_second, tolerance);
 }
 
+static nntc_range all_tensors(const nntc_calibrator *c) { return (nntc_range){0, end_of(c) - c->tensors}; }
+
 static nntc_status search(nntc_calibrator *c) {
-  const nntc_range all = {0, end_of(c) - c->tensors};
+  const nntc_range all = all_tensors(c);
   for (int round = 0; round < SEARCH_ROUNDS; round++) {
     double degradation;
     NNTC_TRY(measure_alone(c, all, &degradation));
@@ -233,6 +245,37 @@ static nntc_status search(nntc_calibrator *c) {
   return NNTC_OK;
 }
 
+/* Without labels, several outliers cannot be told from a rare class. One alone is corrupt, unless a class would be
+ * lost with it. */
+static void judge_lone_outlier(nntc_calibrator *c) {
+  nntc_samples *s = &c->samples;
+  if (s->trusted == s->inliers + 1 && !nntc_is_alone_in_class(&c->reference, s->inliers)) s->trusted = s->inliers;
+}
+
+/* Outliers are clamped only if that leaves their outputs as they were. Otherwise the ranges grow to hold them, and the
+ * search finds the tensors in which the other samples then need more bits. */
+static nntc_status hold_outliers(nntc_calibrator *c) {
+  c->judged = (nntc_range){c->samples.inliers, c->samples.trusted};
+  if (!is_robust(c) || !nntc_length(c->judged)) return NNTC_OK;
+  double degradation;
+  NNTC_TRY(measure_alone(c, all_tensors(c), &degradation));
+  if (degradation <= TENSOR_TOLERANCE) return NNTC_OK;
+  NNTC_TRY(quantize_only(c, (nntc_range){0}));
+  return observe_range(c, c->judged);
+}
+
+/* A large model is searched on a part of the samples, and again on all of them only if those fare worse. */
+static nntc_status search_samples(nntc_calibrator *c) {
+  c->judged = (nntc_range){0, nntc_min(c->samples.trusted, c->samples.affordable)};
+  NNTC_TRY(search(c));
+  if (c->judged.end == c->samples.trusted) return NNTC_OK;
+  double of_part, of_all;
+  NNTC_TRY(measure_alone(c, all_tensors(c), &of_part));
+  c->judged.end = c->samples.trusted;
+  NNTC_TRY(measure_alone(c, all_tensors(c), &of_all));
+  return of_all > of_part + TENSOR_TOLERANCE ? search(c) : NNTC_OK;
+}
+
 static nntc_status record_choice(const nntc_calibrator *c) {
   nntc_blueprint *blueprint = &c->engine->blueprint;
   for (calibrated_tensor *t = c->tensors; t < end_of(c); t++) t->precision->type = t->chosen;
@@ -240,7 +283,10 @@ static nntc_status record_choice(const nntc_calibrator *c) {
 }
 
 nntc_status nntc_choose_precisions(nntc_calibrator *c) {
-  if (!(c->options->flags & NNTC_INTEGER_UNIFORM)) NNTC_TRY(search(c));
+  judge_lone_outlier(c);
+  if (c->options->flags & NNTC_INTEGER_UNIFORM) return record_choice(c);
+  NNTC_TRY(hold_outliers(c));
+  NNTC_TRY(search_samples(c));
   return record_choice(c);
 }
 
@@ -304,7 +350,8 @@ static nntc_status measure_initial_statistics(const nntc_calibrator *c) {
     c->engine->averages[i] = (nntc_average){is_initial(mean) ? NNTC_POOLED_STATISTICS : NNTC_KEEP_STATISTICS};
     is_needed |= is_initial(mean);
   }
-  return nntc_samples_run(&c->samples, NNTC_TO_UPDATE_STATISTICS, is_needed ? c->samples.inliers : 0, NULL, NULL);
+  if (!is_needed) return NNTC_OK;
+  return nntc_samples_run(&c->samples, NNTC_TO_UPDATE_STATISTICS, (nntc_range){0, c->samples.inliers}, NULL, NULL);
 }
 
 static bool is_untrained(const nntc_variables *variables) {

@@ -13,6 +13,7 @@ typedef struct {
   nntc_region region;
   nntc_samples samples;
   nntc_reference reference;
+  nntc_range judged;                      /* The samples that the search compares. */
   struct nntc_calibrated_tensor *tensors; /* By precision. */
   nntc_stash exact_weights;               /* Laid out as the state, once weights are rounded in place. */
 } nntc_calibrator;

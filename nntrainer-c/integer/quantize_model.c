@@ -30,8 +30,8 @@ typedef struct {
   const nntc_integer_options *options;
   int64_t pool_budget; /* What the calibrator leaves of the memory budget; 0 for none. */
   layer_phase phase;
-  layer_record *layers; /* By node. */
-  nntc_output_error measured;
+  layer_record *layers;                   /* By node. */
+  nntc_output_error measured, of_trusted; /* On all samples, and without the corrupt ones. */
 } quantizer;
 
 static nntc_status see_output(void *self, size_t node, const float *values, int64_t count) {
@@ -100,6 +100,15 @@ static nntc_status take_weights(quantizer *q, nntc_engine *waiting) {
   return nntc_engine_inherit(q->engine, waiting, false);
 }
 
+static nntc_status compare_integers(quantizer *q) {
+  const nntc_samples *samples = &q->calibrator.samples;
+  start_pass(q, COMPARING_LAYERS);
+  NNTC_TRY(nntc_compare_with_reference(&q->calibrator.reference, (nntc_range){0, samples->trusted}, &q->of_trusted));
+  q->measured = q->of_trusted;
+  if (samples->trusted == samples->count) return NNTC_OK;
+  return nntc_compare_with_reference(&q->calibrator.reference, (nntc_range){0, samples->count}, &q->measured);
+}
+
 /* It runs the very kernels that the file will run, on weights that are rounded as the file's will be. */
 static nntc_status measure_integers(quantizer *q) {
   nntc_engine *engine = q->engine, floats;
@@ -109,30 +118,31 @@ static nntc_status measure_integers(quantizer *q) {
   NNTC_TRY(nntc_round_weights(&q->calibrator, &format));
   nntc_status status = start_integer_form(q, &floats);
   if (status == NNTC_OK) status = take_weights(q, &floats);
-  if (status == NNTC_OK) {
-    start_pass(q, COMPARING_LAYERS);
-    status = nntc_compare_with_reference(&q->calibrator.reference, &q->measured);
-  }
+  if (status == NNTC_OK) status = compare_integers(q);
   nntc_swap_forms(engine, &floats);
   nntc_drop_form(&floats);
   return status == NNTC_OK ? nntc_round_weights(&q->calibrator, NULL) : status;
 }
 
 static nntc_status refuse_if_far_worse(const quantizer *q) {
-  const nntc_reference *reference = &q->calibrator.reference;
-  if (nntc_degradation(reference, q->measured) <= LARGEST_DEGRADATION) return NNTC_OK;
+  const nntc_output_error *measured = &q->of_trusted;
+  if (nntc_degradation(*measured) <= LARGEST_DEGRADATION) return NNTC_OK;
   if (q->options->flags & NNTC_INTEGER_FORCE) return NNTC_OK;
-  char classes[80] = "";
-  if (q->measured.has_classes) {
+  char classes[80] = "", worst[80] = "";
+  if (measured->has_classes) {
     (void)snprintf(classes, sizeof classes, ", and %lld of %lld samples change their class",
-                   (long long)q->measured.top1_changes, (long long)reference->count);
+                   (long long)measured->top1_changes, (long long)measured->samples);
+  }
+  if (measured->class_error > LARGEST_DEGRADATION) {
+    (void)snprintf(worst, sizeof worst, ", including most that either model puts in class %lld",
+                   (long long)measured->worst_class);
   }
   return NNTC_FAIL(
       NNTC_CHECK_FAILED,
       "the integer model is far worse than the float one, so nothing is saved: the error of its outputs is "
-      "%.0f%% of their spread%s; use wider dtypes or quantization-aware training, or insist with --force "
+      "%.0f%% of their spread%s%s; use wider dtypes or quantization-aware training, or insist with --force "
       "(NNTC_INTEGER_FORCE)",
-      100 * q->measured.error, classes);
+      100 * measured->error, classes, worst);
 }
 
 static nntc_status fill_report(const quantizer *q, nntc_quantization_report *report) {
@@ -140,7 +150,7 @@ static nntc_status fill_report(const quantizer *q, nntc_quantization_report *rep
   const nntc_network *network = &q->engine->blueprint.network;
   const nntc_precisions *precisions = q->engine->blueprint.integer.precisions;
   const nntc_samples *samples = &q->calibrator.samples;
-  const double changed = (double)q->measured.top1_changes / (double)q->calibrator.reference.count;
+  const double changed = (double)q->measured.top1_changes / (double)q->measured.samples;
   report->info = (nntc_quantization_info){samples->count, samples->count - samples->inliers, q->measured.error,
                                           q->measured.has_classes ? 1 - changed : 0, q->measured.has_classes};
   for (size_t i = 0; i < precisions->list.count; i++) {

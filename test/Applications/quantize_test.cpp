@@ -91,7 +91,7 @@ TEST_F(QuantizeCommand, MakesAnIntegerModelThatRunsInABudgetTooSmallForFloats) {
   EXPECT_EQ(Nntc(convert + "1.1MB"), 1);
   EXPECT_THAT(folder.Read("err"), HasSubstr("calibration runs the float model"));
   EXPECT_THAT(folder.Names(), testing::Not(testing::Contains("new")));
-  EXPECT_EQ(Nntc(convert + "3MB"), 0) << folder.Read("err");
+  EXPECT_EQ(Nntc(convert + "3.5MB"), 0) << folder.Read("err");
   // To meet the budget, it must not give up the simulation that was asked for.
   const std::string aware = "train" + wide + "--load small --set Model.activation_dtype=qint8 --memory-budget 1";
   EXPECT_EQ(Nntc(aware + " --activations qint8"), 1);

@@ -65,8 +65,9 @@ class QuantizedModel : public testing::Test {
     // The trained tensor starts at zero, so one step of SGD leaves a multiple of its gradient there.
     const auto gradient_of = [&](Model &model) {
       model.RandomStep(3, 2);
-      Must(model.Save(path, NNTC_SAVE_TRAINED_ONLY));
-      return ReadTensor(path, trained).Values();
+      const TempFolder own;
+      Must(model.Save(own / "trained", NNTC_SAVE_TRAINED_ONLY));
+      return ReadTensor(own / "trained", trained).Values();
     };
     const Floats expected = gradient_of(plain);
     EXPECT_THAT(expected, testing::Contains(testing::Ne(0)));
@@ -188,8 +189,10 @@ TEST_F(QuantizedModel, AnyAllocationOfALoadOrSaveMayFail) {
   RationedContext context;
   Model model = Compiled(kTwoLayers + "weight_dtype=bcq2 [a] weight_dtype=uint4", NNTC_INFERENCE, &context);
   const Batch inputs = model.RandomBatch(NNTC_PORT_INPUT, 3, 1), before = model.Predict(inputs);
+  // A rounded copy may not replace the file that was loaded.
+  const std::string source = folder.Write("source", folder.Read("weights"));
   nntc_status status;
-  for (int grants = 0; context.grants_left = grants, (status = model.Load({path})) == NNTC_NO_MEMORY; grants++) {
+  for (int grants = 0; context.grants_left = grants, (status = model.Load({source})) == NNTC_NO_MEMORY; grants++) {
     ASSERT_EQ(model.Predict(inputs), before) << grants << " grants";
   }
   ASSERT_OK(status);
@@ -197,7 +200,7 @@ TEST_F(QuantizedModel, AnyAllocationOfALoadOrSaveMayFail) {
     ASSERT_EQ(StoredDtype("a.weight"), "uint8") << grants << " grants";
   }
   ASSERT_OK(status);
-  EXPECT_EQ(folder.Names(), Strings{"weights"});
+  EXPECT_EQ(folder.Names(), (Strings{"source", "weights", "weights.1"}));  // The finer file is kept.
 }
 
 TEST_F(QuantizedModel, ConvertingTakesFarLessMemoryThanOneWeight) {

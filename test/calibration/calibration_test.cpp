@@ -107,19 +107,151 @@ TEST_F(Calibration, AWellBehavedModelStaysInEightBitsAndReportsItsError) {
   EXPECT_FALSE(info->has_top1_agreement);
 }
 
-TEST_F(Calibration, OutliersOfAnySizeSetNoRange) {
+TEST_F(Calibration, OutliersOfAnySizeSpoilNoOtherSample) {
   const Batch clean = {Normal(400, Floats(4, 1), 1).values};
-  for (float outlier : {9999.f, -9999.f, 1e30f}) {
+  for (float outlier : {9999.f, -9999.f, 1e12f, 1e30f, 3e38f}) {
     for (int count : {1, 5}) {
       Model model = Weighted(kDense);
       Batch x = clean;
       for (int i = 0; i < count; i++) x[0][301 * i + 2] = outlier;
       ASSERT_OK(Quantize(model, x, 400));
       EXPECT_EQ(nntc_model_quantization(model)->outliers, count);
-      EXPECT_EQ(Wide(model), Strings{});
-      EXPECT_LT(ColumnError(Loaded(kDense).Predict(clean)[0], model.Predict(clean)[0], 2), 0.04) << outlier;
+      EXPECT_EQ(Wide(model).empty(), count == 1 || outlier > 1e19) << count << " of " << outlier;
+      EXPECT_LT(ColumnError(Loaded(kDense).Predict(clean)[0], model.Predict(clean)[0], 2), 0.06) << outlier;
     }
   }
+}
+
+// The sign of column 0 tells class 0 from class 1. Class 2 has a value above 8 in column 1.
+const std::string kRare =
+    "[Model] batch_size=50 loss=cross [y] type=fully_connected input_shape=2 unit=3 activation=softmax ";
+const NamedArrays kRareWeights = {{"y.weight", {{3, 2}, {-3, 0, 3, 0, 0, 5}}}, {"y.bias", {{3}, {0, 0, -40}}}};
+
+Array WithRareRows(int64_t samples, int64_t rare, float value) {
+  Array x = Normal(samples, {1, 1}, 1);
+  for (int64_t i = 0; i < rare; i++) x.values[2 * (i * samples / rare) + 1] = value;
+  return x;
+}
+
+int64_t CountOfClass(const Floats &values, size_t width, int64_t wanted) {
+  int64_t count = 0;
+  for (size_t row = 0; row < values.size() / width; row++) count += Largest(values, row, width) == wanted;
+  return count;
+}
+
+TEST_F(Calibration, ARareClassSurvivesAndTheAgreementIsThatOfAllSamples) {
+  for (float value : {12.f, 500.f, 1e7f}) {
+    for (int64_t rare : {1, 2, 10}) {
+      SCOPED_TRACE(testing::Message() << rare << " of " << value);
+      const Batch x = {WithRareRows(1000, rare, value).values};
+      Model model = Weighted(kRare, kRareWeights);
+      ASSERT_OK(Quantize(model, x, 1000));
+      const Floats actual = Loaded(kRare).Predict(x)[0];
+      EXPECT_EQ(CountOfClass(actual, 3, 2), rare);
+      const double agreement = Agreement(actual, model.Predict(x)[0], 3);
+      EXPECT_GT(agreement, 0.97);
+      EXPECT_NEAR(nntc_model_quantization(model)->top1_agreement, agreement, 1e-9);
+    }
+  }
+}
+
+TEST_F(Calibration, ACorruptSampleIsClampedButStillCountsInTheAgreement) {
+  Batch x = {WithRareRows(100, 10, 12).values};
+  // Its class is 2, and is 1 once both values are clamped.
+  x[0][2] = 9000;
+  x[0][3] = 9999;
+  Model model = Weighted(kRare, kRareWeights);
+  ASSERT_OK(Quantize(model, x, 100));
+  EXPECT_THAT(Wide(model), Not(Contains(HasSubstr("range"))));
+  const double agreement = Agreement(Loaded(kRare).Predict(x)[0], model.Predict(x)[0], 3);
+  EXPECT_LT(agreement, 1);
+  EXPECT_NEAR(nntc_model_quantization(model)->top1_agreement, agreement, 1e-9);
+}
+
+TEST_F(Calibration, OutliersThatClampingDoesNotChangeWidenNothing) {
+  Array x = Normal(1000, {1, 1}, 1);
+  for (size_t i = 0; i < 2000; i += 200) x.values[i] = 9999;
+  Model model = Weighted(kRare, {{"y.weight", {{3, 2}, {-3, 0, 3, 0, 0, 1}}}});
+  ASSERT_OK(Quantize(model, {x.values}, 1000));
+  EXPECT_EQ(nntc_model_quantization(model)->outliers, 10);
+  EXPECT_THAT(Wide(model), ElementsAre("y.softmax=fp32"));
+}
+
+TEST_F(Calibration, AModelThatLosesARareClassIsRefused) {
+  const Batch x = {WithRareRows(1000, 5, 500).values};
+  EXPECT_FAILS(Quantize(Weighted(kRare, kRareWeights), x, 1000, {.flags = NNTC_INTEGER_UNIFORM}), NNTC_CHECK_FAILED,
+               "class 2");
+  EXPECT_EQ(folder.Names(), Strings{});
+}
+
+TEST_F(Calibration, TheRarePositivesOfASigmoidSurvive) {
+  const std::string words =
+      "[Model] batch_size=50 loss=cross [y] type=fully_connected input_shape=2 unit=1 activation=sigmoid";
+  const Batch x = {WithRareRows(1000, 5, 500).values};
+  Model model = Weighted(words, {{"y.weight", {{1, 2}, {1, 1}}}, {"y.bias", {{1}, {-10}}}});
+  ASSERT_OK(Quantize(model, x, 1000));
+  const Floats actual = Loaded(words).Predict(x)[0];
+  for (size_t i = 0; i < 1000; i++) EXPECT_EQ(actual[i] > 0.5, x[0][2 * i + 1] == 500) << i;
+  EXPECT_TRUE(nntc_model_quantization(model)->has_top1_agreement);
+}
+
+TEST_F(Calibration, TheRareSpikesOfARegressionSurvive) {
+  const Batch clean = {Normal(1000, Floats(4, 1), 1).values};
+  Batch x = clean;
+  for (size_t i = 0; i < 4000; i += 801) x[0][i] = 400;
+  Model model = Weighted(kDense);
+  ASSERT_OK(Quantize(model, x, 1000));
+  for (const Batch &inputs : {x, clean}) {
+    EXPECT_LT(ColumnError(Loaded(kDense).Predict(inputs)[0], model.Predict(inputs)[0], 2), 0.06);
+  }
+}
+
+TEST_F(Calibration, OutliersDoNotHideTheErrorOfOutputsThatOtherwiseLieBetweenZeroAndOne) {
+  const std::string words = "[Model] batch_size=50 [y] type=fully_connected input_shape=2 unit=1";
+  Model model = Weighted(words, {{"y.weight", {{1, 2}, {0.05f, 0.05f}}}, {"y.bias", {{1}, {0.5f}}}});
+  ASSERT_OK(Quantize(model, {WithRareRows(1000, 5, 9999).values}, 1000));
+  const Batch clean = {Normal(1000, {1, 1}, 1).values};
+  EXPECT_LT(ColumnError(Loaded(words).Predict(clean)[0], model.Predict(clean)[0], 1), 0.06);
+}
+
+TEST_F(Calibration, TheDefaultDrawFindsARareClassInALargeDataset) {
+  ASSERT_OK(Weighted(kRare, kRareWeights).Save(folder / "w"));
+  folder.Write("m.ini", IniText(kRare));
+  for (float value : {12.f, 500.f}) {
+    const Array x = WithRareRows(30000, 3, value);
+    folder.Write("x.npy", Npy(x));
+    const Outcome done = Nntc("quantize m.ini --load w --save integer --activations qint8 --input x.npy --no-eval");
+    ASSERT_EQ(done.status, 0) << done.err;
+    EXPECT_EQ(CountOfClass(Loaded(kRare).Predict({x.values})[0], 3, 2), 3) << value;
+  }
+}
+
+// The hidden unit is active for about one sample in 5,000, none of whose inputs is extreme.
+TEST_F(Calibration, TheDefaultDrawFindsARareHiddenActivation) {
+  const std::string words =
+      "[Model] batch_size=100 [h] type=fully_connected input_shape=16 unit=1 activation=relu "
+      "[y] type=fully_connected unit=1";
+  Model model =
+      Weighted(words, {{"h.weight", {{1, 16}, Floats(16, 1)}}, {"h.bias", {{1}, {-14}}}, {"y.weight", {{1, 1}, {1}}}});
+  ASSERT_OK(model.Save(folder / "w"));
+  folder.Write("m.ini", IniText(words));
+  const Array x = Normal(30000, Floats(16, 1), 1);
+  folder.Write("x.npy", Npy(x));
+  const Outcome done = Nntc("quantize m.ini --load w --save integer --activations qint8 --input x.npy --no-eval");
+  ASSERT_EQ(done.status, 0) << done.err;
+  EXPECT_LT(ColumnError(Loaded(words).Predict({x.values})[0], model.Predict({x.values})[0], 1), 0.1);
+}
+
+TEST_F(Calibration, TrainingKeepsARareClass) {
+  const Array x = WithRareRows(1000, 5, 500);
+  Array y = {{1000}, {}};
+  for (size_t i = 0; i < 2000; i += 2) y.values.push_back(x.values[i + 1] == 500 ? 2.f : x.values[i] > 0);
+  const std::string words = kRare + Dataset(folder, "train_set", x, y) + "[Optimizer] learning_rate=1e-6 [Model] ";
+  Model aware = Compiled(words + "activation_dtype=qint8");
+  aware.SetWeights(kRareWeights);
+  ASSERT_OK(aware.Train());
+  ASSERT_OK(aware.Save(path));
+  EXPECT_EQ(CountOfClass(Loaded(words).Predict({x.values})[0], 3, 2), 5);
 }
 
 TEST_F(Calibration, ALongTailIsNeitherCutOffNorLeftToSwampTheRest) {

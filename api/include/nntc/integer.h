@@ -14,7 +14,7 @@ extern "C" {
 
 /* How an activation's range is chosen from its values. */
 typedef enum nntc_calibration {
-  NNTC_CALIBRATE_ROBUST = 0,      /* The least and the greatest, without the few samples that are outliers. */
+  NNTC_CALIBRATE_ROBUST = 0,      /* The least and the greatest, without the outliers that may be clamped. */
   NNTC_CALIBRATE_PERCENTILE = 1,  /* Leaves 0.01% of them outside each end. */
   NNTC_CALIBRATE_LEAST_ERROR = 2, /* The least squared error of rounding and clamping together. */
   NNTC_CALIBRATE_MIN_MAX = 3,     /* The least and the greatest of all samples. */
@@ -32,7 +32,8 @@ typedef struct nntc_integer_options {
   const char *weight_dtype; /* As for nntc_model_save_weights, but weights that have no other become qint8. */
   nntc_calibration calibration;
 
-  /* Samples as nntc_model_predict takes them. Without any, that many are drawn from [train_set]: by default 1024. */
+  /* Samples as nntc_model_predict takes them. Without any, that many are drawn from [train_set]: by default 1024,
+   * and the extreme ones among the rest. */
   const float *const *inputs;
   int64_t samples;
 
@@ -58,7 +59,7 @@ typedef struct nntc_quantization_info {
   bool has_top1_agreement;   /* An output holds the probabilities of classes. */
 } nntc_quantization_info;
 
-/* How the last nntc_model_quantize compares with the float model, on up to 256 of the samples; null before one. */
+/* How the last nntc_model_quantize compares with the float model, on all the samples; null before one. */
 NNTC_API const nntc_quantization_info *nntc_model_quantization(const nntc_model *model);
 
 typedef struct nntc_wide_tensor_info {
