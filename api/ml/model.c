@@ -6,16 +6,26 @@
 
 #include "base/text.h"
 
+static bool store_pending_notice(nntc_ml_model *model) {
+  nntc_region *region = &model->object.keys.region;
+  if (!*model->pending_notice) return true;
+  const char *copy = nntc_region_text(region, model->pending_notice, strlen(model->pending_notice));
+  if (!copy || NNTC_APPEND(region, &model->notices, copy) != NNTC_OK) return false;
+  model->pending_notice[0] = '\0';
+  return true;
+}
+
 /* Each run gives some of them again. */
 static void keep_notice(void *self, const char *message) {
   enum { MOST_NOTICES = 100 };
   nntc_ml_model *model = self;
+  if (!store_pending_notice(model)) return;
   for (size_t i = 0; i < model->notices.count; i++) {
     if (strcmp(model->notices.items[i], message) == 0) return;
   }
   if (model->notices.count == MOST_NOTICES) return;
-  const char *copy = nntc_region_text(&model->object.keys.region, message, strlen(message));
-  if (copy) (void)NNTC_APPEND(&model->object.keys.region, &model->notices, copy);
+  (void)snprintf(model->pending_notice, sizeof model->pending_notice, "%s", message);
+  (void)store_pending_notice(model);
 }
 
 int ml_train_model_construct(ml_train_model_h *model) {

@@ -30,6 +30,7 @@ typedef struct {
   nntc_region run_settings; /* For nntc_engine_reconfigure. */
   nntc_context context;     /* For all that is compiled. It gathers the notices, which the summary shows. */
   NNTC_LIST(const char *) notices;
+  char pending_notice[NNTC_MESSAGE_BYTES]; /* The latest notice, if there was no memory to add it to the list. */
   double training_loss;
   nntc_metrics validation, test;
 } nntc_ml_model;

@@ -59,6 +59,7 @@ static void print_summary(FILE *out, const nntc_ml_model *model, int level) {
   (void)fprintf(out, row_format, "layer", "type", "output", "inputs");
   for (size_t i = 0; i < model->layers.count; i++) print_layer(out, model, i, (ml_train_summary_type_e)level);
   for (size_t i = 0; i < model->notices.count; i++) (void)fprintf(out, "notice: %s\n", model->notices.items[i]);
+  if (*model->pending_notice) (void)fprintf(out, "notice: %s\n", model->pending_notice);
   if (level < ML_TRAIN_SUMMARY_TENSOR) return;
   (void)fprintf(out, "training loss: %g\n", model->training_loss);
   print_metrics(out, "validation", &model->validation);

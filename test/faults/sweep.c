@@ -25,7 +25,7 @@ static struct {
   state before[MOST_STEPS], end;
   uint32_t notes, versions[MOST_VERSIONS];
   size_t version_count;
-  int files, descriptors;
+  int files, backups, descriptors;
   long held;
 } unbroken;
 
@@ -152,17 +152,25 @@ nntc_model *compiled(const char *changes, nntc_mode mode) {
   return model;
 }
 
-/* Each output starts as a copy of the file "old", with no backups beside it. */
-static void restore_outputs(void) {
-  static const char *const suffixes[] = {"", ".original", ".previous", ".previous.1", ".1", ".2"};
-  static file_bytes old;
-  read_file("old", &old);
+/* Returns how many there were. */
+static int remove_backups(void) {
+  static const char *const suffixes[] = {".original", ".previous", ".previous.1", ".1", ".2"};
+  int count = 0;
   for (size_t i = 0; i < NNTC_COUNT(outputs) * NNTC_COUNT(suffixes); i++) {
     char path[64];
     snprintf(path, sizeof path, "%s%s", outputs[i / NNTC_COUNT(suffixes)], suffixes[i % NNTC_COUNT(suffixes)]);
-    unlink(path);
+    count += unlink(path) == 0;
   }
+  return count;
+}
+
+/* Each output starts as a copy of the file "old", with no backups beside it. */
+static void restore_outputs(void) {
+  static file_bytes old;
+  read_file("old", &old);
+  remove_backups();
   for (size_t i = 0; i < NNTC_COUNT(outputs); i++) {
+    unlink(outputs[i]);
     if (strcmp(outputs[i], NEW_OUTPUT) == 0) continue;
     write_file(outputs[i], old.bytes, old.size);
     CHECK(chmod(outputs[i], 0600) == 0);
@@ -188,17 +196,21 @@ static bool run_trial(const scenario *s, fault plan, bool is_recording) {
   trial.step = "the end";
   EXPECT(take_state(&end));
   nntc_model_destroy(trial.model);
+  const int backups = remove_backups();
   const int files = files_in("."), descriptors = files_in("/proc/self/fd");
   if (is_recording) {
     unbroken.end = end;
     unbroken.notes = trial.notes;
     unbroken.files = files;
+    unbroken.backups = backups;
     unbroken.descriptors = descriptors;
     unbroken.held = held_by_process();
   }
   EXPECT(end.weights == unbroken.end.weights && trial.notes == unbroken.notes);
   EXPECT(memcmp(end.files, unbroken.end.files, sizeof end.files) == 0);
   EXPECT(files == unbroken.files && descriptors == unbroken.descriptors);
+  /* Starting again makes a second run, which may keep what the first one saved. */
+  EXPECT(trial.is_torn ? backups >= unbroken.backups : backups == unbroken.backups);
   EXPECT(held_by_process() == unbroken.held);
   return trial.fault.call;
 }
