@@ -202,10 +202,25 @@ int64_t nntc_find_unusable(const float *values, int64_t count, bool is_mask) {
   return -1;
 }
 
+nntc_status nntc_refuse_mask_conflict(const nntc_array *array) {
+  return NNTC_FAIL(NNTC_BAD_DATA,
+                   "%s: it is added to the scores of a softmax, where True is minus infinity, but layer '%s' computes "
+                   "with it, where True is 1; save it as floats, or give the mask an input of its own",
+                   array->path, array->mask_conflict);
+}
+
+nntc_status nntc_refuse_infinite_mask(const char *layer) {
+  return NNTC_FAIL(NNTC_BAD_DATA,
+                   "minus infinity would hide a score, but it also reaches layer '%s', which needs finite values; use "
+                   "a large negative number, or keep the mask out of that layer",
+                   layer);
+}
+
 /* True hides a key, as in nn.MultiheadAttention. An integer 1 hides in some libraries and keeps in others. */
 static nntc_status convert_mask(const nntc_array *array, float *values, int64_t count) {
   for (int64_t i = 0; i < count; i++) {
     if (values[i] != 1) continue;
+    if (array->mask_conflict) return nntc_refuse_mask_conflict(array);
     if (array->elements.dtype != &nntc_dtype_bool) {
       return NNTC_FAIL(
           NNTC_BAD_DATA,
@@ -220,10 +235,14 @@ static nntc_status convert_mask(const nntc_array *array, float *values, int64_t 
 nntc_status nntc_array_read(const nntc_array *array, int64_t first_sample, int64_t samples, float *values) {
   const int64_t size = array->sample_elements;
   NNTC_TRY_IN(nntc_elements_read(&array->elements, first_sample * size, samples * size, values), "%s", array->path);
-  if (array->is_mask && !nntc_dtype_is_float(array->elements.dtype)) return convert_mask(array, values, samples * size);
-  const int64_t bad =
-      nntc_dtype_is_float(array->elements.dtype) ? nntc_find_unusable(values, samples * size, array->is_mask) : -1;
+  if (!nntc_dtype_is_float(array->elements.dtype)) {
+    return array->is_mask || array->mask_conflict ? convert_mask(array, values, samples * size) : NNTC_OK;
+  }
+  const int64_t bad = nntc_find_unusable(values, samples * size, array->is_mask);
   if (bad < 0) return NNTC_OK;
+  if (array->mask_conflict && values[bad] == -INFINITY) {
+    NNTC_TRY_IN(nntc_refuse_infinite_mask(array->mask_conflict), "%s", array->path);
+  }
   return NNTC_FAIL(NNTC_BAD_DATA, "%s: sample %" PRId64 ": element %" PRId64 " is NaN or infinite in fp32", array->path,
                    first_sample + bad / size, bad % size);
 }

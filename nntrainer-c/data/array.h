@@ -12,7 +12,8 @@ typedef struct {
   int64_t samples, sample_elements;
   nntc_shape sample_shape;
   bool holds_bytes;
-  bool is_mask; /* Set by whoever opened it. */
+  bool is_mask; /* This and the next are those of its port, and set by whoever opened it. */
+  const char *mask_conflict;
 } nntc_array;
 
 /* A gzipped or Fortran-ordered file is first rewritten to a temporary one, where each sample is a single read.
@@ -28,6 +29,12 @@ bool nntc_array_fits(const nntc_array *array, const nntc_shape *sample_shape);
 
 /* The index of the first NaN or infinity, or -1. A mask may hold minus infinity. */
 int64_t nntc_find_unusable(const float *values, int64_t count, bool is_mask);
+
+/* Fails for an array whose True or 1 would have to hide a score and be a number too. */
+nntc_status nntc_refuse_mask_conflict(const nntc_array *array);
+
+/* Fails for minus infinity in an input that is added to scores, but that the named layer needs to be finite. */
+nntc_status nntc_refuse_infinite_mask(const char *layer);
 
 /* These fail on a NaN or infinity, naming the sample. The second scales the bytes of an IDX file to 0..1. */
 nntc_status nntc_array_read(const nntc_array *array, int64_t first_sample, int64_t samples, float *values);

@@ -74,6 +74,8 @@ static nntc_status open_for_port(nntc_dataset *dataset, nntc_array *array, const
                                  bool is_label) {
   NNTC_TRY(nntc_array_open(array, dataset->region.context, path));
   array->is_mask = port->is_mask;
+  array->mask_conflict = port->mask_conflict;
+  if (port->mask_conflict && array->elements.dtype == &nntc_dtype_bool) return nntc_refuse_mask_conflict(array);
   if (!dataset->samples) dataset->samples = array->samples;
   if (array->samples != dataset->samples) {
     return NNTC_FAIL(NNTC_BAD_DATA, "%s has %" PRId64 " samples, but %s has %" PRId64, path, array->samples,

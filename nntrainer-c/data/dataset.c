@@ -184,6 +184,9 @@ nntc_status nntc_check_samples(const nntc_port *port, bool is_label, int64_t fir
   const int64_t bad =
       bounded ? find_improbable(values, samples * size) : nntc_find_unusable(values, samples * size, port->is_mask);
   if (bad < 0) return NNTC_OK;
+  if (port->mask_conflict && values[bad] == -INFINITY) {
+    NNTC_TRY_IN(nntc_refuse_infinite_mask(port->mask_conflict), "the input for layer '%s'", port->info.layer);
+  }
   return NNTC_FAIL(NNTC_BAD_DATA, "the %s for layer '%s': sample %" PRId64 ": element %" PRId64 " is %g%s",
                    is_label ? "label" : "input", port->info.layer, first_sample + bad / size, bad % size, values[bad],
                    bounded ? ", which is out of range: it takes values from 0 to 1" : "");

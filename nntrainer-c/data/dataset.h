@@ -17,6 +17,8 @@ typedef struct {
   bool is_mask;        /* An input that only hides attention scores, and so may hold minus infinity. */
   int64_t indices;     /* For an input of embeddings, how many they have; else 0. */
   nntc_interval reach; /* Of an output's activation. */
+  /* Of an input that is added to scores: a layer that also computes with it, so that True has no one value. Or null. */
+  const char *mask_conflict;
 } nntc_port;
 
 typedef struct {

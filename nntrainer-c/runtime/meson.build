@@ -16,6 +16,7 @@ library_sources += files(
   'input_scale.c',
   'load.c',
   'loaded_files.c',
+  'masks.c',
   'reconfigure.c',
   'report.c',
   'save.c',

@@ -7,9 +7,8 @@
 #include "base/text.h"
 #include "layers/activation.h"
 #include "nntrainer-c/config/oversights.h"
+#include "nntrainer-c/runtime/masks.h"
 #include "tensor/quant/groups.h"
-
-enum { MOST_MASK_VISITS = 256 };
 
 static nntc_status report_layers(nntc_report *report, const nntc_blueprint *blueprint, const nntc_program *program,
                                  nntc_region *region) {
@@ -89,37 +88,6 @@ static int64_t count_indices(const nntc_network *network, const nntc_node *node)
   return nntc_parse_integer(nntc_section_find(node->section, "in_dim")->value, &count) ? count : 0;
 }
 
-static bool has_type(const nntc_node *node, const char *name) { return strcmp(node->type->name, name) == 0; }
-
-static bool keeps_minus_infinity(const nntc_node *node) {
-  static const char types[][12] = {"input",   "identity",  "multiout", "activation", "flatten", "reshape",
-                                   "permute", "transpose", "slice",    "split",      "concat"};
-  bool keeps = false;
-  for (size_t i = 0; i < NNTC_COUNT(types); i++) keeps |= has_type(node, types[i]);
-  return keeps;
-}
-
-/* Whether a layer's values are only added to the scores of attention or of a softmax. `visits` bounds the search. */
-static bool is_only_a_mask(const nntc_network *network, size_t index, bool is_added, int *visits) {
-  const nntc_node *node = &network->nodes.items[index];
-  const bool takes_softmax = nntc_node_loss(node) == &nntc_loss_layers[NNTC_CROSS_SOFTMAX_ROW];
-  if (node->common.activation) return is_added && node->common.activation == NNTC_SOFTMAX;
-  if (!node->readers.count || --*visits < 0) return is_added && takes_softmax;
-  for (size_t i = 0; i < node->readers.count; i++) {
-    const size_t next = node->readers.items[i].node;
-    const nntc_node *reader = &network->nodes.items[next];
-    const bool adds = has_type(reader, "add") || has_type(reader, "addition");
-    if (adds || keeps_minus_infinity(reader) || reader->type->label) {
-      if (!is_only_a_mask(network, next, is_added || adds, visits)) return false;
-      continue;
-    }
-    for (size_t in = 0; in < reader->inputs.count; in++) {
-      if (reader->inputs.items[in].node == index && (!in || in != reader->type->mask_input)) return false;
-    }
-  }
-  return true;
-}
-
 static nntc_status report_ports(nntc_report *report, const nntc_network *network, const nntc_program *program,
                                 nntc_region *region) {
   nntc_port *inputs = NNTC_NEW(region, nntc_port, network->inputs.count);
@@ -127,10 +95,9 @@ static nntc_status report_ports(nntc_report *report, const nntc_network *network
   if (!inputs || !outputs) return NNTC_NO_MEMORY;
   for (size_t i = 0; i < network->inputs.count; i++) {
     inputs[i] = port_of(program, &network->nodes.items[network->inputs.items[i]], program->inputs[i]);
-    inputs[i].is_mask = keeps_minus_infinity(&network->nodes.items[network->inputs.items[i]]) &&
-                        is_only_a_mask(network, network->inputs.items[i], false, &(int){MOST_MASK_VISITS});
     inputs[i].indices = count_indices(network, &network->nodes.items[network->inputs.items[i]]);
   }
+  NNTC_TRY(nntc_find_masks(network, region, inputs));
   for (size_t i = 0; i < network->outputs.count; i++) {
     const size_t node = network->outputs.items[i];
     outputs[i] = port_of(program, &network->nodes.items[node], program->node_outputs[node]);

@@ -20,7 +20,10 @@ static void dropout(float *y, const float *x, int64_t rows, int64_t columns, con
     vuint index = (vuint)vlane_numbers() * mask->column_step + (mask->first + (uint32_t)row * mask->row_step);
     for (int64_t i = 0; i < columns; i += LANES, index += LANES * mask->column_step) {
       const vint draw = (vint)(vscramble(vscramble(index ^ low_key) + high_key) >> 8);
-      vstore_n(y + i, vload_n(x + i, columns - i) * vkeep(draw >= threshold, vsplat(scale)), columns - i);
+      const vfloat value = vload_n(x + i, columns - i);
+      /* A score that a mask has hidden stays hidden. Times zero it would be NaN. */
+      const vint keeps = (draw >= threshold) | (value == -__builtin_inff());
+      vstore_n(y + i, value * vkeep(keeps, vsplat(scale)), columns - i);
     }
   }
 }

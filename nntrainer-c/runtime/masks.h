@@ -1,0 +1,11 @@
+/* Finds the inputs that are masks: those added to the scores of attention or of a softmax. */
+#ifndef NNTC_RUNTIME_MASKS_H
+#define NNTC_RUNTIME_MASKS_H
+
+#include "nntrainer-c/config/network.h"
+#include "nntrainer-c/data/dataset.h"
+
+/* Sets is_mask and mask_conflict in the port of each of the network's inputs. */
+nntc_status nntc_find_masks(const nntc_network *network, nntc_region *region, nntc_port *inputs);
+
+#endif
