@@ -2,10 +2,10 @@
 #include "layers/layer.h"
 
 /* Absent if the program only predicts. It has moved with the image, if that was augmented. */
-static nntc_value take_label(nntc_builder *b, nntc_value output, bool has_classes) {
+static nntc_value take_label(nntc_builder *b, nntc_value output, nntc_target_kind kind) {
   if (!b->has_label) return 0;
   b->label = nntc_graph_add_batch(b->graph, nntc_shape_of(b->graph, output));
-  return nntc_augment_label(b->graph, output, b->label, has_classes);
+  return nntc_augment_label(b->graph, output, b->label, kind);
 }
 
 /* Under distribute each row has a mean of its own, and those add up. */
@@ -15,7 +15,7 @@ static nntc_value sum_of_row_means(const nntc_builder *b, nntc_value mean) {
 
 static nntc_value mse_lower(nntc_builder *b, const void *config) {
   const nntc_value x = b->inputs[0];
-  const nntc_value label = take_label(b, x, false);
+  const nntc_value label = take_label(b, x, NNTC_TARGET_VALUES);
   if (label) b->loss = sum_of_row_means(b, nntc_mean_squared_error(b->graph, x, label));
   return x;
 }
@@ -26,26 +26,27 @@ static nntc_value cross_softmax_lower(nntc_builder *b, const void *config) {
                        "a softmax over a width of 1 is always 1 and learns nothing; flatten first, or use a sigmoid");
   }
   const nntc_value probabilities = nntc_softmax(b->graph, b->inputs[0]);
-  const nntc_value label = take_label(b, probabilities, true);
+  const nntc_value label = take_label(b, probabilities, NNTC_TARGET_SOFTMAX_CLASSES);
   if (label) b->loss = nntc_softmax_cross_entropy(b->graph, b->inputs[0], probabilities, label);
   return probabilities;
 }
 
 static nntc_value cross_sigmoid_lower(nntc_builder *b, const void *config) {
   const nntc_value probabilities = nntc_activate(b->graph, b->inputs[0], NNTC_SIGMOID);
-  const nntc_value label = take_label(b, probabilities, false);
+  const nntc_value label = take_label(b, probabilities, NNTC_TARGET_SIGMOID_CLASSES);
   if (label) b->loss = sum_of_row_means(b, nntc_sigmoid_cross_entropy(b->graph, b->inputs[0], probabilities, label));
   return probabilities;
 }
 
 static nntc_value kld_lower(nntc_builder *b, const void *config) {
-  const nntc_value label = take_label(b, b->inputs[0], true);
+  const nntc_value label = take_label(b, b->inputs[0], NNTC_TARGET_SOFTMAX_CLASSES);
   if (label) b->loss = nntc_divergence(b->graph, b->inputs[0], label);
   return b->inputs[0];
 }
 
 static nntc_value constant_derivative_lower(nntc_builder *b, const void *config) {
-  if (take_label(b, b->inputs[0], true)) b->loss = nntc_constant_derivative(b->graph, b->inputs[0]);
+  if (take_label(b, b->inputs[0], NNTC_TARGET_SOFTMAX_CLASSES))
+    b->loss = nntc_constant_derivative(b->graph, b->inputs[0]);
   return b->inputs[0];
 }
 
@@ -71,7 +72,7 @@ static nntc_value centroid_lower(nntc_builder *b, const void *config) {
       class_statistic(b, "map", NNTC_SHAPE(classes, features), NNTC_SHAPE(1, 1, classes, features));
   const nntc_value counts = class_statistic(b, "num_samples", NNTC_SHAPE(classes), NNTC_SHAPE(1, 1, 1, classes));
   const nntc_value scores = nntc_centroid_scores(b->graph, means, counts, b->inputs[0]);
-  if (take_label(b, scores, true)) b->loss = nntc_scalar(b->graph, 0);
+  if (take_label(b, scores, NNTC_TARGET_SOFTMAX_CLASSES)) b->loss = nntc_scalar(b->graph, 0);
   if (b->training) nntc_update_centroids(b->graph, means, counts, b->inputs[0], b->label);
   return scores;
 }

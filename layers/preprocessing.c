@@ -7,32 +7,45 @@ enum { BOTH, HORIZONTAL, VERTICAL };
 static const char *const directions[] = {"horizontal_and_vertical", "horizontal", "vertical", NULL};
 
 typedef struct {
-  int flip_direction;
+  int flip_direction, move_label;
   double random_translate, epsilon;
   nntc_format tensor_dtype;
 } preprocessing_config;
 
+static const char *const label_choices[] = {
+    [NNTC_LABEL_MOVES_IF_ALIGNED] = "auto", [NNTC_LABEL_MOVES] = "true", [NNTC_LABEL_STAYS] = "false", NULL};
+
+#define MOVE_LABEL_KEY                               \
+  NNTC_KEY_CHOICE(preprocessing_config, move_label), \
+      .choices = label_choices,                      \
+      NNTC_HELP("Whether [a label that may have pixels](models.md#augmentation) moves too. Default: auto.")
+
 static const nntc_key flip_keys[] = {
     {NNTC_KEY_CHOICE(preprocessing_config, flip_direction), .choices = directions,
      .fallback = "horizontal_and_vertical", NNTC_HELP("horizontal reverses the width.")},
+    {MOVE_LABEL_KEY},
     {0},
 };
 
 static nntc_value flip_lower(nntc_builder *b, const void *config) {
-  const int direction = ((const preprocessing_config *)config)->flip_direction;
-  const nntc_augmentation how = {{direction != HORIZONTAL, direction != VERTICAL}, .stream = nntc_random_stream(b, 0)};
+  const preprocessing_config *c = config;
+  const nntc_augmentation how = {{c->flip_direction != HORIZONTAL, c->flip_direction != VERTICAL},
+                                 .stream = nntc_random_stream(b, 0),
+                                 .label = c->move_label};
   return nntc_acts_in_training(b) ? nntc_augment(b->graph, b->inputs[0], how) : b->inputs[0];
 }
 
 static const nntc_key translate_keys[] = {
     {NNTC_KEY_REAL(preprocessing_config, random_translate), .bounds = &(const nntc_bounds){-1, 1, "from -1 to 1"},
      .required = true, NNTC_HELP("The largest shift, as a share of each side. Its sign has no effect.")},
+    {MOVE_LABEL_KEY},
     {0},
 };
 
 static nntc_value translate_lower(nntc_builder *b, const void *config) {
-  const nntc_augmentation how = {.shift = fabs(((const preprocessing_config *)config)->random_translate),
-                                 .stream = nntc_random_stream(b, 0)};
+  const preprocessing_config *c = config;
+  const nntc_augmentation how = {
+      .shift = fabs(c->random_translate), .stream = nntc_random_stream(b, 0), .label = c->move_label};
   return how.shift > 1e-5 && nntc_acts_in_training(b) ? nntc_augment(b->graph, b->inputs[0], how) : b->inputs[0];
 }
 

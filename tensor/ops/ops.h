@@ -205,12 +205,17 @@ typedef struct {
   bool flips[2]; /* Whether the height and the width may be reversed. */
   double shift;  /* The most, as a share of each side. */
   uint64_t stream;
+  enum { NNTC_LABEL_MOVES_IF_ALIGNED, NNTC_LABEL_MOVES, NNTC_LABEL_STAYS } label;
 } nntc_augmentation;
 
 nntc_value nntc_augment(nntc_graph *g, nntc_value x, nntc_augmentation augmentation);
-/* Moves a label as the image that `output` was computed from has moved, if the label has pixels too.
- * With has_classes, its last axis is one of classes. */
-nntc_value nntc_augment_label(nntc_graph *g, nntc_value output, nntc_value label, bool has_classes);
+
+/* What the loss takes a label for. The classes of a softmax lie along the last axis. */
+typedef enum { NNTC_TARGET_VALUES, NNTC_TARGET_SOFTMAX_CLASSES, NNTC_TARGET_SIGMOID_CLASSES } nntc_target_kind;
+
+/* Moves a label as the image that `output` was computed from has moved, if the output is aligned with it. Fails
+ * if that cannot be decided. */
+nntc_value nntc_augment_label(nntc_graph *g, nntc_value output, nntc_value label, nntc_target_kind kind);
 
 /* preprocess.c. These have no gradient. */
 nntc_value nntc_rescale_to_unit(nntc_graph *g, nntc_value x, bool per_sample); /* Else by the extremes of the batch. */
