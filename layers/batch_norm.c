@@ -75,13 +75,16 @@ static nntc_value batch_norm_lower(nntc_builder *b, const void *config) {
   nntc_statistics used = running;
   if ((b->training || b->updates_statistics) && !b->frozen) {
     if (has_one_value_per_sample && b->full_batch == 1) {
-      return NNTC_REFUSE(b, "batch normalization cannot train on one value per channel; raise [Model] batch_size, "
-                            "freeze the layer, or use layer_normalization");
+      return NNTC_REFUSE(b,
+                         "batch normalization cannot train on one value per channel; raise [Model] batch_size, "
+                         "freeze the layer, or use layer_normalization");
     }
-    used = nntc_batch_statistics(g, x);
+    const nntc_statistics batch = nntc_batch_statistics(g, x);
     /* An infinite variance would zero the output, so the loss would not show it. */
-    nntc_require_finite(g, used.variance, "the batch's variance");
-    nntc_update_statistics(g, running, used, b->batch, c->momentum > 0 ? c->momentum : NNTRAINER_MOMENTUM);
+    nntc_require_finite(g, batch.variance, "the batch's variance");
+    /* Later layers must measure what inference will give them, which a small batch's own statistics would distort. */
+    used = b->updates_statistics ? nntc_pooled_statistics(g, running, batch, b->batch) : batch;
+    nntc_update_statistics(g, running, batch, b->batch, c->momentum > 0 ? c->momentum : NNTRAINER_MOMENTUM);
   }
   return nntc_reshape(g, nntc_batch_norm(g, x, used, gamma, beta, c->epsilon), shape);
 }

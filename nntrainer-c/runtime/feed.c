@@ -15,9 +15,9 @@ static nntc_status fail_too_few(const nntc_data_config *config, int64_t samples,
   return nntc_blame(NNTC_BAD_DATA, config->section, NULL);
 }
 
-/* A last batch that is too small for batch normalization is dropped. */
+/* A last batch that is too small to train batch normalization is dropped. */
 static bool is_too_small(const nntc_feed *feed, int64_t samples) {
-  return feed->purpose < NNTC_TO_EVALUATE && samples < feed->engine->least_batch;
+  return feed->purpose == NNTC_TO_TRAIN && samples < feed->engine->least_batch;
 }
 
 nntc_status nntc_feed_compile_last_batch(const nntc_feed *feed) {
@@ -64,7 +64,6 @@ nntc_feed nntc_feed_subset(const nntc_feed *training, nntc_purpose purpose, int6
   subset.purpose = purpose;
   subset.is_subset = true;
   subset.samples = nntc_min(subset.dataset->samples - subset.held_out, nntc_ceil_div(most, batch_size) * batch_size);
-  if (is_too_small(&subset, subset.samples % batch_size)) subset.samples -= subset.samples % batch_size;
   subset.batches = nntc_ceil_div(subset.samples, batch_size);
   return subset;
 }

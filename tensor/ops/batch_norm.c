@@ -75,21 +75,28 @@ typedef struct {
   size_t variable;
 } update_params;
 
-static void update_run(const nntc_call *call) {
+/* The inputs are the running mean and variance and then the batch's. The results may replace the former. */
+static void combine_statistics(const nntc_call *call, const nntc_average *average, float *new_mean,
+                               float *new_variance) {
   const update_params *p = call->params;
-  nntc_average *average = call->step->averages ? &call->step->averages[p->variable] : &(nntc_average){0};
-  if (average->rule == NNTC_KEEP_STATISTICS) return;
-
   const bool pools = average->rule == NNTC_POOLED_STATISTICS;
-  const double kept = pools ? average->samples / (average->samples + p->samples) : p->momentum;
-  float *mean = call->in[0]->data, *variance = call->in[1]->data;
+  const double momentum = average->rule == NNTC_KEEP_STATISTICS ? 1 : p->momentum;
+  const double kept = pools ? average->samples / (average->samples + p->samples) : momentum;
+  const float *mean = call->in[0]->data, *variance = call->in[1]->data;
   const float *batch_mean = call->in[2]->data, *batch_variance = call->in[3]->data;
   for (int64_t c = 0, channels = nntc_tensor_elements(call->in[0]); c < channels; c++) {
     const double gap = (double)batch_mean[c] - mean[c];
     const double variance_of_means = pools ? kept * (1 - kept) * gap * gap : 0;
-    variance[c] = (float)fmin(kept * variance[c] + (1 - kept) * batch_variance[c] + variance_of_means, FLT_MAX);
-    mean[c] = (float)(kept * mean[c] + (1 - kept) * batch_mean[c]);
+    new_variance[c] = (float)fmin(kept * variance[c] + (1 - kept) * batch_variance[c] + variance_of_means, FLT_MAX);
+    new_mean[c] = (float)(kept * mean[c] + (1 - kept) * batch_mean[c]);
   }
+}
+
+static void update_run(const nntc_call *call) {
+  const update_params *p = call->params;
+  nntc_average *average = call->step->averages ? &call->step->averages[p->variable] : &(nntc_average){0};
+  if (average->rule == NNTC_KEEP_STATISTICS) return;
+  combine_statistics(call, average, call->in[0]->data, call->in[1]->data);
   average->samples += p->samples;
 }
 
@@ -109,6 +116,36 @@ void nntc_update_statistics(nntc_graph *g, nntc_statistics running, nntc_statist
                             .in = {running.mean, running.variance, batch.mean, batch.variance},
                             .params = &params,
                             .mixes_samples = true});
+}
+
+static nntc_status pooled_infer(const nntc_call *call, nntc_raw_tensor *out) {
+  out[0] = out[1] = nntc_float_tensor(call->in[2]->shape);
+  return NNTC_OK;
+}
+
+static void pooled_run(const nntc_call *call) {
+  const update_params *p = call->params;
+  const nntc_average *average = call->step->averages ? &call->step->averages[p->variable] : &(nntc_average){0};
+  combine_statistics(call, average, call->out[0]->data, call->out[1]->data);
+}
+
+static const nntc_op_type pooled_statistics = {
+    .name = "pooled_statistics",
+    .integer = {NNTC_INTEGER_ONLY_TRAINS},
+    .params_size = sizeof(update_params),
+    .infer = pooled_infer,
+    .run = pooled_run,
+    .layout = NNTC_NEEDS_ONE_LAYOUT,
+    .stops_gradient = true,
+};
+
+nntc_statistics nntc_pooled_statistics(nntc_graph *g, nntc_statistics running, nntc_statistics batch, int64_t samples) {
+  const update_params params = {0, (double)samples, g->values.items[running.mean].variable};
+  const nntc_op op = nntc_emit_op(g, (nntc_op){.type = &pooled_statistics,
+                                               .in = {running.mean, running.variance, batch.mean, batch.variance},
+                                               .params = &params,
+                                               .mixes_samples = true});
+  return (nntc_statistics){.mean = op.out[0], .variance = op.out[1], .of_this_batch = true};
 }
 
 static float inverse_deviation(const nntc_call *call, int64_t channel) {

@@ -1,4 +1,4 @@
-/* The op that keeps the running statistics of batch normalization. */
+/* The ops that keep the running statistics of batch normalization. */
 #ifndef NNTC_TENSOR_OPS_RUNNING_STATISTICS_H
 #define NNTC_TENSOR_OPS_RUNNING_STATISTICS_H
 
@@ -16,5 +16,8 @@ typedef struct nntc_average {
 
 void nntc_update_statistics(nntc_graph *g, nntc_statistics running, nntc_statistics batch, int64_t samples,
                             double momentum);
+
+/* What the running statistics will be once the batch is pooled with them. It writes no state, and has no gradient. */
+nntc_statistics nntc_pooled_statistics(nntc_graph *g, nntc_statistics running, nntc_statistics batch, int64_t samples);
 
 #endif
