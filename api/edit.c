@@ -22,6 +22,13 @@ nntc_status nntc_model_set_weight(nntc_model *model, const char *name, const flo
   return nntc_run_set_weight(nntc_run_of(model), name, values, count);
 }
 
+nntc_status nntc_model_accept_initial_weights(nntc_model *model) {
+  NNTC_ENTER_COMPILED(model);
+  const nntc_variables *variables = &model->engine->blueprint.variables;
+  for (size_t i = 0; i < variables->list.count; i++) variables->list.items[i].is_accepted = true;
+  return NNTC_OK;
+}
+
 nntc_status nntc_model_set_trainable(nntc_model *model, const char *const *layers, size_t layer_count, bool trainable) {
   NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE(nntc_all_given(layers, layer_count), "there are no layers, or one is null");

@@ -1,3 +1,5 @@
+#include <string.h>
+
 #include "api/handles.h"
 #include "nntrainer-c/config/expand.h"
 #include "nntrainer-c/runtime/batches.h"
@@ -12,20 +14,29 @@ bool nntc_model_has_data(const nntc_model *model, nntc_split split) {
   return nntc_document_has_split(&model->document, split);
 }
 
-static bool has_only_initial_weights(const nntc_engine *engine) {
-  const nntc_variables *variables = &engine->blueprint.variables;
+static bool is_initial(const nntc_variable *variable) {
+  return variable->provenance == NNTC_INITIALIZED && !variable->is_accepted;
+}
+
+static nntc_status check_has_weights(const nntc_variables *variables) {
+  const nntc_variable *all = variables->list.items;
   for (size_t i = 0; i < variables->list.count; i++) {
-    if (variables->list.items[i].was_trained || variables->list.items[i].provenance != NNTC_INITIALIZED) return false;
+    const nntc_weight_spec *spec = &all[i].spec;
+    if (!is_initial(&all[i]) || spec->role == NNTC_ROLE_MOMENT || spec->is_optional) continue;
+    /* A new adapter adds nothing, since the first of its two matrices starts at zero. */
+    if (spec->role == NNTC_ROLE_ADAPTER && (strcmp(spec->name, NNTC_LORA_DOWN) == 0 || is_initial(&all[i - 1])))
+      continue;
+    return NNTC_FAIL(NNTC_BAD_CALL, "the model has no weights yet for '%s': load them, set them or train first",
+                     all[i].name);
   }
-  return variables->list.count && !engine->summary.steps;
+  return NNTC_OK;
 }
 
 /* A model that is about to train may evaluate its initial weights, as a baseline. */
 static nntc_status prepare_to_run(nntc_model *model, bool evaluates) {
   NNTC_TRY(nntc_check_whole(&model->engine->blueprint.variables));
-  if (has_only_initial_weights(model->engine) && !(evaluates && model->engine->mode == NNTC_TRAINING)) {
-    return NNTC_FAIL(NNTC_BAD_CALL, "the model has no weights yet: load them, set them or train first");
-  }
+  if (!evaluates || model->engine->mode != NNTC_TRAINING)
+    NNTC_TRY(check_has_weights(&model->engine->blueprint.variables));
   return nntc_run_update_statistics(nntc_run_of(model));
 }
 

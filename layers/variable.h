@@ -81,6 +81,8 @@ typedef struct {
 typedef struct {
   bool is_known;
   uint32_t form, values;
+  bool is_recorded; /* A file recorded it as that of the weight which its own was converted from. */
+  bool may_be_copy; /* The weight's file is older or foreign, and would not have recorded a conversion. */
 } nntc_weight_mark;
 
 /* Where a variable's values came from, before any training. */
@@ -97,8 +99,10 @@ typedef struct {
   bool is_in_file;          /* Its memory is a mapped swap file. */
   bool is_updated;          /* Training gives it a gradient. */
   bool was_trained;         /* Since its base was loaded. Freezing does not make it part of that again. */
+  bool is_accepted;         /* Its initial values may predict: training ran over them, or the caller said so. */
   nntc_provenance provenance;
-  nntc_weight_mark origin; /* Of a frozen weight, as its file had it. */
+  nntc_weight_mark origin; /* Of the weight before any conversion. A change of its values makes it unknown. */
+  size_t adapter_file;     /* Numbers the adapter or file of what was trained that supplied it; 0 for none. */
 } nntc_variable;
 
 static inline bool nntc_variable_is_trained(const nntc_variable *variable) {
@@ -107,7 +111,11 @@ static inline bool nntc_variable_is_trained(const nntc_variable *variable) {
 
 /* Call it once training has changed the weights that are not frozen. */
 static inline void nntc_mark_trained(nntc_variable *variables, size_t count) {
-  for (size_t i = 0; i < count; i++) variables[i].was_trained |= !variables[i].frozen;
+  for (size_t i = 0; i < count; i++) {
+    variables[i].is_accepted = true;
+    variables[i].was_trained |= !variables[i].frozen;
+    variables[i].origin.is_known &= variables[i].frozen;
+  }
 }
 
 /* Call it after going through a variable, so that paged state never piles up in memory. */

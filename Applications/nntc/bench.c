@@ -109,21 +109,6 @@ static int report(const arguments *args, benchmark *b) {
   return EXIT_DONE;
 }
 
-/* A model predicts only with weights that it was given. For timing the initial ones serve, so one is set to itself. */
-static nntc_status accept_initial_weights(nntc_model *model) {
-  nntc_weight_info smallest = {0};
-  const nntc_weight_info *weight;
-  for (size_t i = 0; (weight = nntc_model_weight(model, i)); i++) {
-    if (!smallest.name || weight->elements < smallest.elements) smallest = *weight;
-  }
-  if (!smallest.name) return NNTC_OK;
-  float *elements = allocate_or_exit((size_t)smallest.elements, sizeof *elements);
-  nntc_status status = nntc_model_get_weight(model, smallest.name, elements, smallest.elements);
-  if (status == NNTC_OK) status = nntc_model_set_weight(model, smallest.name, elements, smallest.elements);
-  free(elements);
-  return status;
-}
-
 static int bench(const arguments *args, nntc_model *model) {
   const double seconds = option_number(args, OPTION_SECONDS, 2);
   benchmark b = make_benchmark(model, has_option(args, OPTION_INFERENCE));
@@ -142,9 +127,7 @@ int run_bench(const arguments *args) {
   /* It would have the real samples read. */
   if (status == NNTC_OK) status = nntc_model_set(opened.model, "train_set", "standardize", NULL);
   if (status == NNTC_OK) status = compile_and_load(args, opened.model, mode, args->of[OPTION_LOAD]);
-  if (status == NNTC_OK && mode == NNTC_INFERENCE && !has_option(args, OPTION_LOAD)) {
-    status = accept_initial_weights(opened.model);
-  }
+  if (status == NNTC_OK) status = nntc_model_accept_initial_weights(opened.model);
   if (status == NNTC_OK) mute_notices(&opened);
   const int result = status == NNTC_OK ? bench(args, opened.model) : exit_status(status);
   close_model(&opened);

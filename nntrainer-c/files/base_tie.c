@@ -8,6 +8,7 @@
 
 #include "layers/variable_values.h"
 #include "nntrainer-c/files/safetensors.h"
+#include "nntrainer-c/files/training_summary.h"
 
 enum { MARK_LENGTH = 17 };
 
@@ -83,12 +84,10 @@ nntc_status nntc_note_base(const nntc_variables *variables, const nntc_weight_so
   return NNTC_OK;
 }
 
-nntc_status nntc_note_origins(const nntc_variables *variables, nntc_region *region, nntc_notes *notes) {
+nntc_status nntc_note_trained(const nntc_variables *variables, nntc_region *region, nntc_notes *notes) {
   for (size_t i = 0; i < variables->list.count; i++) {
     const nntc_variable *variable = &variables->list.items[i];
     if (variable->frozen && variable->was_trained) NNTC_TRY(note_trained(region, notes, variable->name));
-    if (!variable->origin.is_known || variable->origin.form == form_checksum(&variable->tensor)) continue;
-    NNTC_TRY(note_marks(region, notes, NNTC_ORIGIN_KEY_PREFIX, variable->name, &variable->origin, 1, NULL));
   }
   return NNTC_OK;
 }
@@ -100,31 +99,86 @@ static nntc_status note_of(nntc_weight_sources *s, const nntc_weight_file *file,
   return key ? NNTC_OK : NNTC_NO_MEMORY;
 }
 
-static nntc_status mark_supplied(nntc_weight_sources *s, const nntc_variable *variable, nntc_weight_source *from) {
-  const nntc_raw_tensor fp32 = nntc_float_tensor(variable->tensor.shape);
-  const char *origin;
-  NNTC_TRY(note_of(s, from->file->safetensors, NNTC_ORIGIN_KEY_PREFIX, variable->name, &origin));
-  if (origin && parse_mark(origin, &from->mark)) return NNTC_OK;
-  return take_mark(from->values, from->source.stored ? &from->source.stored->tensor : &fp32,
-                   nntc_tensor_elements(&fp32), &from->mark);
+nntc_status nntc_is_tied_to(nntc_weight_sources *sources, const nntc_source_file *file, const nntc_variable *variable,
+                            bool *is_tied) {
+  const char *text;
+  NNTC_TRY(note_of(sources, file->safetensors, NNTC_BASE_KEY_PREFIX, variable->name, &text));
+  *is_tied = text != NULL;
+  return NNTC_OK;
 }
 
-typedef enum { SAME, ROUNDED_OTHERWISE, OTHER } likeness;
+static nntc_status mark_stored(const nntc_variable *variable, const nntc_weight_source *from, nntc_weight_mark *mark) {
+  const nntc_raw_tensor fp32 = nntc_float_tensor(variable->tensor.shape);
+  const nntc_weight_file *file = from->file->safetensors;
+  NNTC_TRY(take_mark(from->values, from->source.stored ? &from->source.stored->tensor : &fp32,
+                     nntc_tensor_elements(&fp32), mark));
+  mark->may_be_copy = !file || !nntc_safetensors_note(file, NNTC_SUMMARY_KEY);
+  return NNTC_OK;
+}
+
+/* A file without a version may have been edited with another tool, so what it records is not believed. */
+static nntc_status read_origin(nntc_weight_sources *s, const nntc_variable *variable, nntc_weight_source *from) {
+  const nntc_weight_file *file = from->file->safetensors;
+  const char *text;
+  NNTC_TRY(note_of(s, file, NNTC_ORIGIN_KEY_PREFIX, variable->name, &text));
+  if (!text || !file->info.format_version || !parse_mark(text, &from->mark)) return NNTC_OK;
+  from->mark.is_recorded = true;
+  from->mark.may_be_copy = !nntc_safetensors_note(file, NNTC_SUMMARY_KEY);
+  return NNTC_OK;
+}
+
+static nntc_status mark_supplied(const nntc_variable *variable, nntc_weight_source *from) {
+  return from->mark.is_known ? NNTC_OK : mark_stored(variable, from, &from->mark);
+}
+
+nntc_status nntc_origin_of(nntc_variable *variable, nntc_weight_mark *mark) {
+  *mark = variable->origin;
+  return mark->is_known ? NNTC_OK : mark_held(variable, mark);
+}
+
+nntc_status nntc_note_origin(nntc_variable *variable, nntc_weight_source *from, const nntc_raw_tensor *saved,
+                             nntc_region *region, nntc_notes *notes) {
+  nntc_weight_mark mark = from ? from->mark : variable->origin;
+  const bool is_exact = saved->dtype == &nntc_dtype_fp32 && variable->tensor.dtype == &nntc_dtype_fp32;
+  if (is_exact && !(mark.is_known && mark.is_recorded)) return NNTC_OK;
+  NNTC_TRY_IN(from ? mark_supplied(variable, from) : nntc_origin_of(variable, &mark), "'%s'", variable->name);
+  return note_marks(region, notes, NNTC_ORIGIN_KEY_PREFIX, variable->name, from ? &from->mark : &mark, 1, NULL);
+}
+
+typedef enum { SAME, OTHER_DTYPE, OTHER } likeness;
 
 static likeness compare(const nntc_weight_mark *base, const nntc_weight_mark *marks) {
   if (base->values == marks[0].values || base->values == marks[1].values) return SAME;
-  return base->form == marks[0].form || base->form == marks[1].form ? OTHER : ROUNDED_OTHERWISE;
+  return base->form == marks[0].form || base->form == marks[1].form ? OTHER : OTHER_DTYPE;
 }
 
-/* What a later file has trained since is no part of this one's base. */
-static bool is_trained_later(const nntc_source_file *tied, const nntc_weight_source *from) {
-  return from->file && from->file > tied && from->file->is_tied;
+/* Either the weight's origin or its present values may match. If no file supplies it, the model's memory must. */
+static nntc_status compare_base(const nntc_weight_sources *s, nntc_variable *variable, nntc_weight_source *from,
+                                const nntc_weight_mark *marks, likeness *found) {
+  *found = SAME;
+  if (!from->values.read && !s->into_model) return NNTC_OK;
+  nntc_weight_mark origin, present;
+  NNTC_TRY(from->values.read ? mark_supplied(variable, from) : nntc_origin_of(variable, &origin));
+  if (from->values.read) origin = from->mark;
+  *found = compare(&origin, marks);
+  if (*found == SAME) return NNTC_OK;
+  NNTC_TRY(from->values.read ? mark_stored(variable, from, &present) : mark_held(variable, &present));
+  if (compare(&present, marks) == SAME) {
+    *found = SAME;
+  } else if (!origin.may_be_copy) {
+    *found = OTHER;
+  }
+  return NNTC_OK;
 }
 
-/* No file supplies the weight, so the model's memory must. */
-static nntc_status mark_in_model(nntc_variable *variable, nntc_weight_mark *mark) {
-  *mark = variable->origin;
-  return mark->is_known ? NNTC_OK : mark_held(variable, mark);
+/* What a later file has trained over all of this one's weights is no part of this one's base. */
+static nntc_status find_trained_later(nntc_weight_sources *s, const nntc_variables *variables,
+                                      const nntc_source_file *tied, const nntc_source_file *other, bool *is_later) {
+  *is_later = other && other > tied && other->is_tied;
+  for (size_t i = 0; *is_later && i < variables->list.count; i++) {
+    if (s->by_variable[i].file == tied) NNTC_TRY(nntc_is_tied_to(s, other, &variables->list.items[i], is_later));
+  }
+  return NNTC_OK;
 }
 
 static nntc_status check_file(nntc_weight_sources *s, const nntc_variables *variables, const nntc_source_file *file) {
@@ -135,24 +189,33 @@ static nntc_status check_file(nntc_weight_sources *s, const nntc_variables *vari
     nntc_weight_mark marks[2];
     const char *text;
     NNTC_TRY(note_of(s, file->safetensors, NNTC_BASE_KEY_PREFIX, variable->name, &text));
-    if (!text || from->file == file || is_trained_later(file, from)) continue;
+    if (!text || from->file == file) continue;
+    bool is_trained_later;
+    NNTC_TRY(find_trained_later(s, variables, file, from->file, &is_trained_later));
+    if (is_trained_later) continue;
     if (!parse_mark(text, &marks[0]) || text[MARK_LENGTH] != ' ' || !parse_mark(text + MARK_LENGTH + 1, &marks[1])) {
       return NNTC_FAIL(NNTC_BAD_DATA, "the checksum of its base's '%s' is malformed", variable->name);
     }
-    if (from->values.read && !from->mark.is_known) NNTC_TRY(mark_supplied(s, variable, from));
     from->as_trained = marks[1];
     const char *rest = text + (size_t)2 * MARK_LENGTH + 1;
     from->trained_dtype = *rest == ' ' ? rest + 1 : NULL;
-    nntc_weight_mark base = from->mark;
-    if (!from->values.read && s->into_model) NNTC_TRY(mark_in_model(variable, &base));
-    const likeness found = base.is_known ? compare(&base, marks) : SAME;
+    likeness found;
+    NNTC_TRY(compare_base(s, variable, from, marks, &found));
     if (found != SAME && !from->values.read && variable->provenance == NNTC_INITIALIZED) {
       return NNTC_FAIL(NNTC_BAD_DATA, "'%s' of its base is not loaded; load the base before it, or with it",
                        variable->name);
     }
+    const char *place = from->values.read ? from->path : "the model";
     if (found == OTHER) {
       return NNTC_FAIL(NNTC_BAD_DATA, "it was trained on another base: '%s' in %s is not what it was", variable->name,
-                       from->values.read ? from->path : "the model");
+                       place);
+    }
+    /* Release 0.1.0 named no dtype and recorded no conversion, and its files must keep loading. */
+    if (found == OTHER_DTYPE && from->trained_dtype) {
+      return NNTC_FAIL(NNTC_BAD_DATA,
+                       "it was trained on another base: '%s' in %s has another dtype, and no record of being converted "
+                       "from that base; load the base itself, or convert it again with nntc quantize",
+                       variable->name, place);
     }
     unproven += found != SAME;
   }
@@ -171,8 +234,10 @@ nntc_status nntc_check_base(nntc_weight_sources *sources, const nntc_variables *
     if (!from->values.read) continue;
     NNTC_TRY(note_of(sources, from->file->safetensors, NNTC_TRAINED_KEY_PREFIX, variable->name, &trained));
     from->was_trained = trained != NULL;
-    if (!is_frozen_weight(variable)) continue;
-    NNTC_TRY_IN(mark_supplied(sources, variable, from), "%s: tensor '%s'", from->path, variable->name);
+    NNTC_TRY(read_origin(sources, variable, from));
+    const bool is_rounded = nntc_role_is_quantized(variable->spec.role) && variable->tensor.dtype != &nntc_dtype_fp32;
+    if (!is_frozen_weight(variable) && !is_rounded) continue;
+    NNTC_TRY_IN(mark_supplied(variable, from), "%s: tensor '%s'", from->path, variable->name);
   }
   for (size_t f = 0; f < sources->file_count; f++) {
     const nntc_source_file *file = &sources->files[f];

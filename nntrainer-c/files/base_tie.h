@@ -8,7 +8,7 @@
 /* "nntc.base.<name>": "<mark> <mark> <dtype>", of the weight as it was loaded and as it was held. A mark is
  * "<form>:<values>". */
 #define NNTC_BASE_KEY_PREFIX "nntc.base."
-/* "nntc.origin.<name>": "<mark>". A checkpoint remembers what a weight was rounded from. */
+/* "nntc.origin.<name>": "<mark>". A file records what a weight was converted from. */
 #define NNTC_ORIGIN_KEY_PREFIX "nntc.origin."
 /* "nntc.trained.<name>": "1". In either kind of file, the weight was trained before it was frozen. */
 #define NNTC_TRAINED_KEY_PREFIX "nntc.trained."
@@ -22,9 +22,26 @@ static inline bool nntc_is_base(const nntc_variables *variables, const nntc_weig
 
 nntc_status nntc_note_base(const nntc_variables *variables, const nntc_weight_sources *from, nntc_region *region,
                            nntc_notes *notes);
-nntc_status nntc_note_origins(const nntc_variables *variables, nntc_region *region, nntc_notes *notes);
+nntc_status nntc_note_trained(const nntc_variables *variables, nntc_region *region, nntc_notes *notes);
 
-/* Takes the marks of the frozen weights that the files supply, and fails if a file is tied to other ones. */
+/* Whether a variable in memory keeps its origin. Others are never rounded, and may change without a training step. */
+static inline bool nntc_keeps_origin(const nntc_variable *variable) {
+  return variable->frozen || nntc_role_is_quantized(variable->spec.role);
+}
+
+/* Gives the mark of a weight in memory before any conversion. */
+nntc_status nntc_origin_of(nntc_variable *variable, nntc_weight_mark *mark);
+
+/* Records what a weight was converted from, unless saving it in the form `saved` keeps its first values. */
+nntc_status nntc_note_origin(nntc_variable *variable, nntc_weight_source *from, const nntc_raw_tensor *saved,
+                             nntc_region *region, nntc_notes *notes);
+
+/* Whether the file holds a checksum of that weight. */
+nntc_status nntc_is_tied_to(nntc_weight_sources *sources, const nntc_source_file *file, const nntc_variable *variable,
+                            bool *is_tied);
+
+/* Takes the marks of the frozen weights that the files supply, and fails if a file is tied to other ones. A
+ * converted weight counts as the one that it was converted from. */
 nntc_status nntc_check_base(nntc_weight_sources *sources, const nntc_variables *variables);
 
 /* The format that a supplied weight was held in while its adapters were trained. The tensor gets no memory. */

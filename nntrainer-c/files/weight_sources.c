@@ -118,6 +118,11 @@ static nntc_status check_same_values(nntc_weight_sources *s, nntc_weight_source 
                    stored->info.name, twin.tensor->info.name);
 }
 
+static bool is_same_file(const nntc_source_file *a, const nntc_source_file *b) {
+  const char *first = a->safetensors->info.checksum, *second = b->safetensors->info.checksum;
+  return first && second && strcmp(first, second) == 0;
+}
+
 static nntc_status look_in(nntc_weight_sources *s, nntc_source_file *file, const nntc_variables *variables,
                            size_t index, const char *name, bool partial) {
   const nntc_variable *variable = &variables->list.items[index];
@@ -134,6 +139,13 @@ static nntc_status look_in(nntc_weight_sources *s, nntc_source_file *file, const
   }
   if (found->file && found->file->needs_base && !file->needs_base) {
     return NNTC_FAIL(NNTC_BAD_DATA, "it would replace '%s' of %s; load that file last", name, found->path);
+  }
+  if (found->file && found->file->needs_base) {
+    if (is_same_file(found->file, file)) return NNTC_OK;
+    return NNTC_FAIL(NNTC_BAD_DATA,
+                     "it would replace '%s' of %s, and an adapter or a file of what was trained must be applied in "
+                     "full; load only one of the two",
+                     name, found->path);
   }
   if (!file->safetensors) {
     *found = (nntc_weight_source){file->path, .bin = &file->bin.by_variable[index], .file = file};
@@ -252,9 +264,50 @@ static void suggest_remedy(const nntc_source_file *file) {
   }
 }
 
+/* An adapter changes its layer's activations, so ranges that were calibrated without it do not hold. */
+static nntc_status check_ranges(nntc_weight_sources *s, const nntc_variables *variables, const nntc_source_file *file,
+                                const char *layer) {
+  for (size_t i = 0; i < variables->list.count; i++) {
+    const nntc_variable *range = &variables->list.items[i];
+    if (!range->spec.is_range || range->spec.is_optional || !nntc_same_name(range->layer, layer)) continue;
+    bool is_tied;
+    NNTC_TRY(nntc_is_tied_to(s, file, range, &is_tied));
+    if (is_tied || s->by_variable[i].file == file) continue;
+    return NNTC_FAIL(NNTC_BAD_DATA,
+                     "%s: layer '%s' runs in integers, with ranges that were not calibrated for this adapter; load the "
+                     "adapter over the float base, and quantize the two together",
+                     file->path, layer);
+  }
+  return NNTC_OK;
+}
+
+/* A file that an earlier call applied must stay whole or be replaced whole. */
+static nntc_status check_earlier_files(nntc_weight_sources *s, const nntc_variables *variables, bool partial) {
+  const nntc_variable *all = variables->list.items;
+  const size_t count = variables->list.count;
+  if (!s->into_model || !(partial || s->keeps_base)) return NNTC_OK;
+  for (size_t kept = 0, matrix = 0; kept < count; kept++) {
+    if (all[kept].spec.role == NNTC_ROLE_MATRIX) matrix = kept;
+    if (!all[kept].adapter_file || s->by_variable[kept].values.read) continue;
+    for (size_t i = 0; i < count; i++) {
+      const nntc_source_file *file = s->by_variable[i].file;
+      const bool is_adapted = i == matrix && all[kept].spec.role == NNTC_ROLE_ADAPTER;
+      if (!file || !file->needs_base || !(is_adapted || all[i].adapter_file == all[kept].adapter_file)) continue;
+      bool is_tied;
+      NNTC_TRY(nntc_is_tied_to(s, file, &all[kept], &is_tied));
+      if (is_tied) continue;
+      return NNTC_FAIL(NNTC_BAD_DATA,
+                       "%s: it would replace '%s' but leave '%s' of an adapter or a file of what was trained that was "
+                       "loaded earlier; load it together with its base",
+                       file->path, all[i].name, all[kept].name);
+    }
+  }
+  return NNTC_OK;
+}
+
 /* A layer's adapters follow its matrix, and are neighbours. Even a partial load takes both over that matrix, or none.
  */
-static nntc_status check_adapters(const nntc_weight_sources *s, const nntc_variables *variables) {
+static nntc_status check_adapters(nntc_weight_sources *s, const nntc_variables *variables) {
   const nntc_variable *all = variables->list.items;
   for (size_t down = 0, matrix = 0; down < variables->list.count; down++) {
     if (all[down].spec.role == NNTC_ROLE_MATRIX) matrix = down;
@@ -262,6 +315,7 @@ static nntc_status check_adapters(const nntc_weight_sources *s, const nntc_varia
     const nntc_weight_source *pair = &s->by_variable[down], *base = &s->by_variable[matrix];
     const nntc_source_file *file = pair[0].file ? pair[0].file : pair[1].file;
     if (!file || !file->safetensors) continue;
+    if (file->needs_base) NNTC_TRY(check_ranges(s, variables, file, all[down].layer));
     const bool has_base = base->bin || check_fit(s, &all[matrix], base) == NNTC_OK;
     if (!has_base && !file->needs_base) continue;
     if (!has_base && !file->is_tied && !is_in_memory(s, &all[matrix])) {
@@ -340,8 +394,23 @@ nntc_status nntc_weight_sources_open(nntc_weight_sources *sources, const nntc_co
   NNTC_TRY(check_adapters(sources, variables));
   NNTC_TRY(match(sources, variables, partial));
   NNTC_TRY(nntc_check_base(sources, variables));
+  NNTC_TRY(check_earlier_files(sources, variables, partial));
   for (size_t i = 0; i < paths.count; i++) report_other_computation(&sources->files[i], paths.computations, context);
   return NNTC_OK;
+}
+
+nntc_status nntc_files_keep_base(const nntc_context *context, const nntc_variables *variables, nntc_paths paths,
+                                 bool *keeps_base) {
+  nntc_weight_sources sources = {.region.context = context};
+  *keeps_base = false;
+  for (size_t i = 0; i < paths.count; i++) {
+    if (nntc_is_bin_file(&paths.dialect, nntc_paths_at(&paths, i))) return NNTC_OK;
+  }
+  paths.into_model = true;
+  const nntc_status status = open_files(&sources, variables, paths);
+  *keeps_base = sources.keeps_base;
+  nntc_weight_sources_close(&sources);
+  return status;
 }
 
 bool nntc_widens_exactly(const nntc_raw_tensor *stored, const nntc_raw_tensor *into) {

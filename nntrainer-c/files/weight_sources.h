@@ -35,7 +35,7 @@ typedef struct {
   float factor; /* Of a PEFT adapter: its own scale over the model's. */
 
   const struct nntc_source_file *file;
-  nntc_weight_mark mark; /* Known for a frozen weight. */
+  nntc_weight_mark mark; /* Known for a weight that is frozen, converted or tied to. */
   bool was_trained;      /* And then frozen, as its file notes. */
 
   /* The weight as it was held while a file that is tied to it was trained. Older files do not name the dtype. */
@@ -76,6 +76,10 @@ typedef struct {
  * after a failure. */
 nntc_status nntc_weight_sources_open(nntc_weight_sources *sources, const nntc_context *context,
                                      const nntc_variables *variables, nntc_paths paths, bool partial);
+
+/* Whether all of the files need a base, which the model's memory would then have to supply. */
+nntc_status nntc_files_keep_base(const nntc_context *context, const nntc_variables *variables, nntc_paths paths,
+                                 bool *keeps_base);
 
 /* Whether all of the stored codes, less their zero points, are codes of the other tensor under the same scales. */
 bool nntc_widens_exactly(const nntc_raw_tensor *stored, const nntc_raw_tensor *into);

@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "layers/variable_values.h"
+#include "nntrainer-c/files/base_tie.h"
 #include "nntrainer-c/files/weights.h"
 
 typedef struct {
@@ -41,8 +42,24 @@ static nntc_status load_tensor(loader *l, const nntc_weight_source *from, const 
   return nntc_encode_to_sink(&trial, source, (nntc_sink){0}, &l->parameters, &l->fitting, NULL);
 }
 
+static size_t last_adapter_file(const nntc_variables *variables) {
+  size_t last = 0;
+  for (size_t i = 0; i < variables->list.count; i++) {
+    if (variables->list.items[i].adapter_file > last) last = variables->list.items[i].adapter_file;
+  }
+  return last;
+}
+
+static void record_source(nntc_variable *variable, const nntc_weight_source *from, size_t file_number) {
+  variable->provenance = from->bin ? NNTC_LOADED_FROM_BIN : NNTC_LOADED_OR_SET;
+  variable->origin = nntc_keeps_origin(variable) ? from->mark : (nntc_weight_mark){0};
+  variable->was_trained = from->was_trained;
+  variable->adapter_file = from->file->needs_base ? file_number : 0;
+}
+
 static nntc_status load_all(loader *l, const nntc_variables *variables, bool rehearsal) {
   const bool resets = !l->partial && !l->sources.keeps_base;
+  const size_t first_number = last_adapter_file(variables) + 1;
   for (size_t i = 0; i < variables->list.count; i++) {
     nntc_weight_source *from = &l->sources.by_variable[i];
     nntc_variable *variable = &variables->list.items[i];
@@ -54,12 +71,14 @@ static nntc_status load_all(loader *l, const nntc_variables *variables, bool reh
     } else if (from->values.read) {
       NNTC_TRY_IN(load_tensor(l, from, variable, rehearsal), "%s: tensor '%s'", from->path,
                   from->source.stored ? from->source.stored->info.name : variable->name);
-      if (!rehearsal) variable->provenance = from->bin ? NNTC_LOADED_FROM_BIN : NNTC_LOADED_OR_SET;
-      if (!rehearsal) variable->origin = from->mark;
-      if (!rehearsal) variable->was_trained = from->was_trained;
+      if (!rehearsal) record_source(variable, from, first_number + (size_t)(from->file - l->sources.files));
     } else if ((variable->spec.role == NNTC_ROLE_ADAPTER || variable->spec.is_optional) && resets && !rehearsal) {
       NNTC_TRY(nntc_initialize_variable(variable, variables->seed, &l->fitting));
+      variable->origin = (nntc_weight_mark){0};
+      variable->adapter_file = 0;
     }
+    /* A checksum has shown that a file was trained over these very values. */
+    if (!rehearsal) variable->is_accepted |= from->as_trained.is_known;
     nntc_variable_rest(variable);
   }
   return NNTC_OK;

@@ -13,6 +13,7 @@ typedef struct {
   nntc_weight_sources files;
   nntc_source *sources; /* By variable. That of an adapter which the files lack has no function. */
   NNTC_LIST(nntc_file_entry) entries;
+  nntc_notes origins;
   nntc_output output;
 } saver;
 
@@ -63,6 +64,11 @@ static nntc_status add_entry(saver *s, size_t index) {
   if (!s->request->extras) NNTC_TRY(nntc_weight_in_format(s->region.context, variable, &format, &entry.tensor));
   s->output.contents.summary.is_rounded |=
       entry.tensor.dtype != &nntc_dtype_fp32 || (!files_of(s) && variable->tensor.dtype != &nntc_dtype_fp32);
+  /* A merged matrix is a new weight, and no copy of its base. */
+  if (!merges && !s->output.is_dry_run) {
+    NNTC_TRY(nntc_note_origin(&s->variables->list.items[index], files_of(s) ? &s->files.by_variable[index] : NULL,
+                              &entry.tensor, &s->region, &s->origins));
+  }
   const bool is_rounded_anyway =
       !merges && entry.tensor.dtype != &nntc_dtype_fp32 && nntc_same_format(&entry.tensor, &variable->tensor);
   if ((flags & NNTC_SAVE_MERGE_LORA) && files_of(s) && !is_rounded_anyway && !s->output.is_dry_run) {
@@ -124,7 +130,7 @@ static nntc_status write_file(saver *s) {
   if (!schema) NNTC_TRY(nntc_schema_format(request->schema, &s->region, &schema));
   if (!request->from.count) NNTC_TRY(nntc_input_peaks_format(&request->schema->input_peaks, &s->region, &peaks));
   if (request->as_bin) return write_bin(s);
-  nntc_notes notes = {0};
+  nntc_notes notes = s->origins;
   NNTC_TRY(NNTC_APPEND(&s->region, &notes, (nntc_note){NNTC_ACTIVATIONS_KEY, s->variables->activations}));
   NNTC_TRY(NNTC_APPEND(&s->region, &notes, (nntc_note){NNTC_SCHEMA_KEY, schema}));
   NNTC_TRY(NNTC_APPEND(&s->region, &notes, (nntc_note){NNTC_INPUT_PEAKS_KEY, peaks}));

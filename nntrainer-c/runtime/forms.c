@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "layers/variable_values.h"
+#include "nntrainer-c/files/base_tie.h"
 #include "nntrainer-c/files/io.h"
 #include "nntrainer-c/runtime/budget.h"
 #include "nntrainer-c/runtime/load.h"
@@ -120,14 +121,18 @@ static nntc_status read_grown(void *self, int64_t first, int64_t count, float *v
 
 static nntc_status inherit_values(const nntc_context *context, nntc_variable *fresh, nntc_variable *old) {
   fresh->was_trained = old->was_trained;
+  fresh->is_accepted = old->is_accepted;
   fresh->provenance = old->provenance;
+  fresh->adapter_file = old->adapter_file;
+  const bool keeps_origin = nntc_keeps_origin(fresh) && nntc_shape_equal(&old->tensor.shape, &fresh->tensor.shape);
   if (!nntc_same_format(&old->tensor, &fresh->tensor)) {
-    return nntc_variable_assign(context, fresh, (nntc_source){read_grown, old});
+    NNTC_TRY(nntc_variable_assign(context, fresh, (nntc_source){read_grown, old}));
+    return keeps_origin ? nntc_origin_of(old, &fresh->origin) : NNTC_OK;
   }
   memcpy(fresh->tensor.data, old->tensor.data, nntc_tensor_footprint(&fresh->tensor));
   nntc_variable_rest(old);
   nntc_variable_rest(fresh);
-  if (fresh->frozen && old->frozen) fresh->origin = old->origin;
+  if (keeps_origin) fresh->origin = old->origin;
   return NNTC_OK;
 }
 

@@ -58,7 +58,14 @@ nntc_status nntc_engine_load_as_compiled(nntc_engine *engine, nntc_paths paths, 
 nntc_status nntc_engine_load(nntc_engine *engine, nntc_paths paths, bool partial) {
   nntc_integer_setup setup;
   NNTC_TRY(nntc_engine_setup_for_files(engine, paths, partial, &setup));
-  if (nntc_same_integer_setup(&setup, &engine->blueprint.integer)) {
+  /* Files that need a base leave an integer model in integers, since its memory is that base. */
+  bool keeps_base = false;
+  if (engine->blueprint.integer.type && !setup.type) {
+    paths.dialect = nntc_bin_dialect_of(&engine->blueprint.settings);
+    paths.renames = engine->blueprint.settings.model.rename;
+    NNTC_TRY(nntc_files_keep_base(engine->region.context, &engine->blueprint.variables, paths, &keeps_base));
+  }
+  if (keeps_base || nntc_same_integer_setup(&setup, &engine->blueprint.integer)) {
     return nntc_engine_load_as_compiled(engine, paths, partial);
   }
   if (engine->is_training) return NNTC_FAIL(NNTC_BAD_CALL, "a model cannot change to or from integers while it trains");

@@ -53,7 +53,7 @@ static nntc_status write_checkpoint(nntc_run *run, const char *path, uint32_t fl
   if (nntc_has_best(run->engine, &run->record)) NNTC_TRY(add_copy(run, NNTC_BEST_WEIGHTS, region, &extras));
   if (nntc_stash_is_open(&run->stashes[NNTC_BASE_WEIGHTS])) NNTC_TRY(add_copy(run, NNTC_BASE_WEIGHTS, region, &extras));
   NNTC_TRY(nntc_note_run(run, region, &extras.notes));
-  NNTC_TRY(nntc_note_origins(variables, region, &extras.notes));
+  NNTC_TRY(nntc_note_trained(variables, region, &extras.notes));
   return nntc_engine_save_checkpoint(run->engine, path, &extras, flags);
 }
 

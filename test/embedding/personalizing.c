@@ -168,7 +168,7 @@ static void what_was_trained_fits_only_its_base(void) {
       OK(nntc_model_load_weights(model, (const char *[]){"base", "mine"}, 2, 0));
       CHECK(!was_logged("cannot be checked"));
       OK(nntc_model_load_weights(model, (const char *[]){"base4", "mine"}, 2, 0));
-      CHECK(was_logged("2 weights of its base have another dtype"));
+      CHECK(!was_logged("cannot be checked"));
       const weights before = weights_of(model);
       FAILS(nntc_model_load_weights(model, (const char *[]){"other", "mine"}, 2, 0), NNTC_BAD_DATA,
             "mine: it was trained on another base: 'conv.weight' in other");

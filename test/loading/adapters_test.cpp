@@ -35,12 +35,18 @@ class Adapters : public testing::Test {
     return model.Predict(inputs)[0];
   }
 
-  nntc_status Convert(const std::string &keys, const Strings &paths, uint32_t flags) {
+  nntc_status Convert(const std::string &keys, const Strings &paths, uint32_t flags, const char *dtype = "fp32") {
     std::vector<const char *> sources;
     for (const std::string &path : paths) sources.push_back(path.c_str());
     std::filesystem::remove(converted);
     return nntc_model_convert_weights(Compiled(kTwoLayers + keys, NNTC_INFERENCE), sources.data(), sources.size(),
-                                      converted.c_str(), "fp32", flags);
+                                      converted.c_str(), dtype, flags);
+  }
+
+  // Moves a file out of the way of the next one.
+  std::string Keep(const std::string &path, const std::string &name) {
+    std::filesystem::rename(path, folder / name);
+    return folder / name;
   }
 
   const TempFolder folder;
@@ -111,6 +117,182 @@ TEST_F(Adapters, MergeIntoTheBaseAsItWasRoundedInTraining) {
       ASSERT_OK(merged.Load({converted}));
       EXPECT_THAT(merged.Predict(inputs)[0], Pointwise(FloatNear(1e-4), expected));
     }
+  }
+}
+
+TEST_F(Adapters, FitEveryConvertedCopyOfTheirBaseAndNoOtherBase) {
+  const std::string lora = "[body] lora_rank=2 ";
+  Model stranger = Compiled(kTwoLayers + "[Model] seed=9");
+  NamedArrays weights = Compiled(kTwoLayers).Weights();
+  ASSERT_OK(stranger.Load({base}));
+  stranger.SetWeights({{"body.weight", weights["body.weight"]}});  // The biases cannot tell it from the base.
+  ASSERT_OK(stranger.Save(folder / "stranger"));
+  const std::string foreign = folder.Write("foreign", Safetensors(stranger.Weights()));
+  for (const char *held : {"", "[Model] frozen_dtype=qint8"}) {
+    const Floats expected = Tune(lora + held);
+    const auto expect_fit = [&](bool fits) {
+      for (const std::vector<Strings> &calls :
+           std::vector<std::vector<Strings>>{{{converted, tuned}}, {{tuned, converted}}, {{converted}, {tuned}}}) {
+        Model model = Compiled(kTwoLayers + lora, NNTC_INFERENCE);
+        for (size_t i = 0; i + 1 < calls.size(); i++) ASSERT_OK(model.Load(calls[i]));
+        if (!fits) {
+          EXPECT_FAILS(model.Load(calls.back()), NNTC_BAD_DATA, "another base");
+          continue;
+        }
+        ASSERT_OK(model.Load(calls.back()));
+        EXPECT_THAT(model.Predict(inputs)[0], Pointwise(FloatNear(0.5), expected));
+      }
+    };
+    for (const char *dtype : {"fp16", "qint8", "q4_0"}) {
+      SCOPED_TRACE(held + (" " + std::string(dtype)));
+      ASSERT_OK(Convert("", {base}, 0, dtype));
+      expect_fit(true);
+      for (const char *again : {"bf16", "fp32"}) {
+        ASSERT_OK(Convert("", {Keep(converted, "copy")}, 0, again));
+        expect_fit(true);
+      }
+      Model holder = Compiled(kTwoLayers + "[body] weight_dtype=" + dtype, NNTC_INFERENCE);
+      ASSERT_OK(holder.Load({base}));
+      std::filesystem::remove(converted);
+      ASSERT_OK(holder.Save(converted));
+      expect_fit(true);
+
+      ASSERT_OK(Convert(lora, {base, tuned}, NNTC_SAVE_MERGE_LORA, dtype));
+      expect_fit(false);
+      for (const std::string &other : {std::string(folder / "stranger"), foreign}) {
+        ASSERT_OK(Convert("", {other}, 0, dtype));
+        expect_fit(false);
+      }
+    }
+  }
+}
+
+TEST_F(Adapters, ACopyThatIsTrainedFurtherIsAnotherBase) {
+  Tune("[body] lora_rank=2");
+  ASSERT_OK(Convert("", {base}, 0, "fp16"));
+  Model model = Compiled(kTwoLayers + "[body] disable_bias=true");
+  ASSERT_OK(model.Load({converted}));
+  model.RandomStep(2, 1);
+  ASSERT_OK(nntc_model_save_weights(model, (folder / "further").c_str(), "fp16", 0));
+  EXPECT_FAILS(Compiled(kTwoLayers + "[body] lora_rank=2").Load({base, folder / "further", tuned}), NNTC_BAD_DATA,
+               "another base");
+}
+
+TEST_F(Adapters, TwoFilesAreNeverMixed) {
+  const std::string lora = "[body] lora_rank=2 ";
+  Tune(lora);
+  const std::string first = Keep(tuned, "first");
+  const Floats expected = Tune(lora + "[Model] seed=3");
+  const std::string second = Keep(tuned, "second");
+  Tune("[body] trainable=false");
+  const std::string head = Keep(tuned, "head");
+  for (const uint32_t flags : {0, +NNTC_LOAD_PARTIAL}) {
+    for (const Strings &paths :
+         {Strings{base, first, second}, {first, second, base}, {base, first, head}, {base, head, first}}) {
+      EXPECT_FAILS(Compiled(kTwoLayers + lora).Load(paths, flags), NNTC_BAD_DATA, "load only one");
+    }
+    Model model = Compiled(kTwoLayers + lora);
+    ASSERT_OK(model.Load({base, first, first}, flags));
+    ASSERT_OK(model.Load({second}, flags));
+    EXPECT_FAILS(model.Load({head}, flags), NNTC_BAD_DATA, "loaded earlier");
+    EXPECT_EQ(model.Predict(inputs)[0], expected);
+    EXPECT_OK(model.Load({base, head}));
+  }
+}
+
+TEST_F(Adapters, ALaterFileMayChangeTheBaseOnlyIfItWasTrainedOverTheEarlierOne) {
+  const std::string lora = "[body] lora_rank=2 [head] trainable=false";
+  Tune(lora);
+  const std::string adapter = Keep(tuned, "adapter");
+  Tune("[head] trainable=false");
+  const std::string body = Keep(tuned, "body");
+  Model model = Compiled(kTwoLayers + lora);
+  EXPECT_FAILS(model.Load({base, adapter, body}), NNTC_BAD_DATA, "another base");
+  ASSERT_OK(model.Load({base, adapter}));
+  EXPECT_FAILS(model.Load({body}), NNTC_BAD_DATA, "loaded earlier");
+
+  Model staged = Compiled(kTwoLayers + "[body] trainable=false");
+  ASSERT_OK(staged.Load({base, body}));
+  staged.RandomStep(2, 1);
+  ASSERT_OK(staged.Save(tuned, NNTC_SAVE_TRAINED_ONLY));
+  Model loaded = Compiled(kTwoLayers);
+  ASSERT_OK(loaded.Load({base, body, tuned}));
+  EXPECT_EQ(loaded.Predict(inputs), staged.Predict(inputs));
+}
+
+TEST_F(Adapters, EveryWeightMustBeLoadedSetOrTrainedToPredict) {
+  const auto predict = [&](nntc_model *model) {
+    Floats outputs(8);
+    const float *from = inputs[0].data();
+    float *into = outputs.data();
+    return nntc_model_predict(model, 2, &from, &into);
+  };
+  Model new_head = Compiled(kTwoLayers + "[head] unit=4 " +
+                            Dataset(folder, "test_set", RandomArray({2, 32}, 1), RandomArray({2, 4}, 2)));
+  ASSERT_OK(new_head.Load({base}, NNTC_LOAD_PARTIAL));
+  const nntc_metrics *baseline;
+  EXPECT_OK(nntc_model_evaluate(new_head, NNTC_TEST_SET, &baseline));
+  EXPECT_FAILS(predict(new_head), NNTC_BAD_CALL, "'head.weight'");
+  new_head.RandomStep(2, 1);
+  EXPECT_OK(predict(new_head));
+
+  Model by_hand = Compiled(kTwoLayers, NNTC_INFERENCE);
+  for (const auto &[name, array] : Compiled(kTwoLayers).Weights()) {
+    EXPECT_FAILS(predict(by_hand), NNTC_BAD_CALL, "no weights yet");
+    ASSERT_OK(nntc_model_set_weight(by_hand, name.c_str(), array.values.data(), array.values.size()));
+  }
+  EXPECT_OK(predict(by_hand));
+
+  Model adapted = Compiled(kTwoLayers + "[body] lora_rank=1", NNTC_INFERENCE);
+  ASSERT_OK(adapted.Load({base}));
+  EXPECT_OK(predict(adapted));
+  ASSERT_OK(nntc_model_set_weight(adapted, "body.lora_A.weight", inputs[0].data(), 32));
+  EXPECT_FAILS(predict(adapted), NNTC_BAD_CALL, "lora_B");
+  ASSERT_OK(nntc_model_accept_initial_weights(adapted));
+  EXPECT_OK(predict(adapted));
+
+  Model random_features = Compiled(kTwoLayers + "[body] trainable=false");
+  random_features.RandomStep(2, 1);
+  EXPECT_OK(predict(random_features));
+}
+
+TEST_F(Adapters, OverAnIntegerBaseApplyOrAreRefusedForThatReason) {
+  const float *samples = inputs[0].data();
+  nntc_integer_options options = {};
+  options.struct_size = sizeof options;
+  options.activations = "qint8";
+  options.inputs = &samples;
+  options.samples = 2;
+  Model floats = Compiled(kTwoLayers, NNTC_INFERENCE);
+  ASSERT_OK(floats.Load({base}));
+  ASSERT_OK(nntc_model_quantize(floats, &options, converted.c_str()));
+
+  const std::string lora = "[body] lora_rank=2 lora_alpha=2";
+  Tune(lora);
+  const std::string peft =
+      folder.Write("peft", Safetensors({{"base_model.model.body.lora_A.weight", RandomArray({2, 32}, 1)},
+                                        {"base_model.model.body.lora_B.weight", RandomArray({32, 2}, 2)}}));
+  for (const std::string &adapter : {peft, tuned}) {
+    for (const uint32_t flags : {0, +NNTC_LOAD_PARTIAL}) {
+      EXPECT_FAILS(Compiled(kTwoLayers + lora, NNTC_INFERENCE).Load({converted, adapter}, flags), NNTC_BAD_DATA,
+                   "'body' runs in integers");
+    }
+  }
+
+  Model in_turn = Compiled(kTwoLayers + lora);
+  ASSERT_OK(in_turn.Load({converted}));
+  EXPECT_FAILS(in_turn.Load({peft}), NNTC_BAD_DATA, "'body' runs in integers");
+
+  // What was trained over the integer base applies, in a later call too.
+  for (const std::string &keys : {lora, std::string("[body] trainable=false")}) {
+    Model trained = Compiled(kTwoLayers + keys), loaded = Compiled(kTwoLayers + keys);
+    ASSERT_OK(trained.Load({converted}));
+    trained.RandomStep(2, 1);
+    std::filesystem::remove(tuned);
+    ASSERT_OK(trained.Save(tuned, NNTC_SAVE_TRAINED_ONLY));
+    ASSERT_OK(loaded.Load({converted}));
+    ASSERT_OK(loaded.Load({tuned}));
+    EXPECT_EQ(loaded.Predict(inputs), trained.Predict(inputs));
   }
 }
 

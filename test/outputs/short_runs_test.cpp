@@ -166,6 +166,8 @@ TEST_F(ShortRuns, AModelWithoutWeightsDoesNotPredict) {
     EXPECT_FAILS(nntc_model_predict(model, 1, &input, &output), NNTC_BAD_CALL, "no weights");
     EXPECT_EQ(nntc_model_evaluate(model, NNTC_TRAIN_SET, &metrics), mode == NNTC_TRAINING ? NNTC_OK : NNTC_BAD_CALL);
     model.SetWeights({{"o.bias", {{3}, {0, 1, 2}}}});
+    EXPECT_FAILS(nntc_model_predict(model, 1, &input, &output), NNTC_BAD_CALL, "no weights");
+    model.SetWeights(model.Weights());
     EXPECT_OK(nntc_model_predict(model, 1, &input, &output));
   }
 }

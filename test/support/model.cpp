@@ -29,15 +29,7 @@ int64_t SamplesIn(const nntc_model *model, const Batch &inputs) {
 
 }  // namespace
 
-void AcceptInitialWeights(nntc_model *model) {
-  const nntc_variables &variables = model->engine->blueprint.variables;
-  for (size_t i = variables.list.count; i--;) {
-    nntc_variable &weight = variables.list.items[i];
-    if (weight.spec.is_running_mean || weight.spec.role == NNTC_ROLE_MOMENT) continue;
-    if (weight.provenance == NNTC_INITIALIZED) weight.provenance = NNTC_LOADED_OR_SET;
-    return;
-  }
-}
+void AcceptInitialWeights(nntc_model *model) { Check(nntc_model_accept_initial_weights(model)); }
 
 Model::Model(const nntc_context *context) : model_(nullptr, nntc_model_destroy) {
   nntc_model *model;

@@ -44,7 +44,7 @@ class Model {
 
 Model Compiled(const std::string &words, nntc_mode mode = NNTC_TRAINING, const nntc_context *context = nullptr);
 
-// Lets a model run on its initial weights, as if one had been set. Predict and Evaluate do so by themselves.
+// Lets a model run on its initial weights. Predict and Evaluate do so by themselves.
 void AcceptInitialWeights(nntc_model *model);
 
 std::string IniText(const std::string &words);  // One word on each line.

@@ -26,6 +26,9 @@ NNTC_API const nntc_weight_info *nntc_model_weight(nntc_model *model, size_t ind
 NNTC_API nntc_status nntc_model_get_weight(nntc_model *model, const char *name, float *values, int64_t count);
 NNTC_API nntc_status nntc_model_set_weight(nntc_model *model, const char *name, const float *values, int64_t count);
 
+/* Lets the model predict with the weights that were neither loaded, set nor trained, as for timing it. */
+NNTC_API nntc_status nntc_model_accept_initial_weights(nntc_model *model);
+
 /* The two calls below compile the model anew, and so end the life of all structs that it has handed out. They cannot
  * be made from its callbacks. If they fail, as when the result would not fit the budget, the model is as it was. */
 

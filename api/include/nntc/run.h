@@ -53,7 +53,7 @@ NNTC_API nntc_status nntc_model_evaluate(nntc_model *model, nntc_split split, co
 NNTC_API nntc_status nntc_model_train_batch(nntc_model *model, int64_t samples, const float *const *inputs,
                                             const float *const *labels, double *loss);
 
-/* Runs any number of samples, a batch at a time. It fails until weights have been loaded, set or trained. */
+/* Runs any number of samples, a batch at a time. It fails until every weight has been loaded, set or trained. */
 NNTC_API nntc_status nntc_model_predict(nntc_model *model, int64_t samples, const float *const *inputs,
                                         float *const *outputs);
 

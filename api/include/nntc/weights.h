@@ -19,6 +19,7 @@ enum {
  * starts afresh, unless [Model] continue_train is set or nntc_model_train is under way.
  * An adapter or a file of what was trained is applied in full or refused, also under NNTC_LOAD_PARTIAL. Its base may
  * come before or after it in the list, or from an earlier call. A PEFT folder may stand for its file.
+ * Two such files in a list must not hold the same weight. A later call may replace one, but only all of it.
  * Loading an integer model (see integer.h), or floats after one, compiles the model anew and changes its plan. */
 NNTC_API nntc_status nntc_model_load_weights(nntc_model *model, const char *const *paths, size_t path_count,
                                              uint32_t flags);
