@@ -308,7 +308,7 @@ static const char *setback(nntc_output *output, const old_file *old) {
   return loss > 0 && loss <= limit && loss_of(ours) > limit ? "had a far lower loss" : NULL;
 }
 
-/* The last steps of a run that has no scores may have done harm that nothing shows. */
+/* The caller's batches, or weights that it has set, may have done harm that no loss shows. */
 static nntc_status keep_unscored(nntc_output *output, const old_file *old) {
   old_file previous;
   output->reason = "has no scores to compare";
@@ -340,8 +340,9 @@ static nntc_status decide(nntc_output *output, const old_file *old) {
   }
 
   if (of_one_run) {
-    return nntc_scores_compare(&theirs->summary.training, &ours->summary.training) ? NNTC_OK
-                                                                                   : keep_unscored(output, old);
+    const bool was_compared =
+        ours->summary.is_from_dataset || nntc_scores_compare(&theirs->summary.training, &ours->summary.training);
+    return was_compared ? NNTC_OK : keep_unscored(output, old);
   }
   if (output->format == NNTC_OUTPUT_SAFETENSORS && !theirs->is_model && !ours->is_model) return NNTC_OK;
   if (!old->known.is_input && is_no_worse(ours, theirs)) {

@@ -17,9 +17,10 @@ typedef struct {
   int64_t model;         /* A checksum of the layers. It is 0 until the weights are saved or loaded, as is the next. */
   double largest_weight; /* By magnitude. */
   nntc_score training, validation;
-  bool is_rounded;    /* Some weights have been held in less than fp32, so the scores may be better than they are. */
-  bool is_in_place;   /* The file took the place of the one that its weights were trained from. */
-  double recent_loss; /* Of the last batches, or 0. Files do not record it. */
+  bool is_rounded;      /* Some weights have been held in less than fp32, so the scores may be better than they are. */
+  bool is_in_place;     /* The file took the place of the one that its weights were trained from. */
+  double recent_loss;   /* Of the last batches, or 0. Files record neither it nor the next. */
+  bool is_from_dataset; /* A run over a dataset has saved these weights, so recent_loss compares within that run. */
 } nntc_training_summary;
 
 static inline bool nntc_scores_compare(const nntc_score *a, const nntc_score *b) {

@@ -55,6 +55,7 @@ static nntc_status score(nntc_run *run, nntc_training_summary *summary) {
 nntc_status nntc_run_prepare_to_save(nntc_run *run) {
   nntc_training_summary *summary = &run->engine->summary;
   summary->recent_loss = run->shows_best ? 0 : run->recent_loss;
+  summary->is_from_dataset |= run->engine->is_training;
   NNTC_TRY(nntc_run_update_statistics(run));
   if (!run->can_reread_data || summary->training.samples) return NNTC_OK;
   const nntc_status status = score(run, summary);

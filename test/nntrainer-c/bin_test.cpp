@@ -123,11 +123,10 @@ TEST_F(Bin, ResumesBitForBitOnlyUnderContinueTrain) {
       "[c] type=conv2d input_shape=2:3:3 filters=2 kernel_size=2,2 [bn] type=batch_normalization "
       "flatten=true [fc] type=fully_connected unit=2 " +
       Dataset(folder, "train_set", RandomArray({5, 18}, 1), RandomArray({5, 2}, 2));
-  Model first = Make(words + "[Model] epochs=2"), unbroken = Make(words + "[Model] epochs=3");
-  for (Model *model : {&first, &unbroken}) {
-    ASSERT_OK(model->Save(folder / "announced.bin", NNTC_SAVE_DRY_RUN));
-    ASSERT_OK(model->Train());
-  }
+  Model first = Make(words + "[Model] epochs=2 save_path=" + folder / "first.bin");
+  Model unbroken = Make(words + "[Model] epochs=3 save_path=" + folder / "unbroken.bin");
+  ASSERT_OK(first.Train());
+  ASSERT_OK(unbroken.Train());
   const std::string halfway = Saved(first);
   EXPECT_EQ(halfway.substr(halfway.size() - 8), Counters(2, 6));
   for (const bool continues : {true, false}) {
