@@ -47,12 +47,9 @@ static void a_whole_run_outlasts_every_failure(void) {
   sweep((scenario){load_train_save, "Model.threads=2", .compiling_fails_too = true});
 }
 
-/* A model runs only once it has been given weights. */
-static void set_a_weight(nntc_model *model) { STEP(nntc_model_set_weight(model, "head.bias", (float[]){1, 0}, 2)); }
-
 static void evaluate(nntc_model *model) {
   const nntc_metrics *metrics;
-  set_a_weight(model);
+  STEP(nntc_model_accept_initial_weights(model));
   STEP(nntc_model_evaluate(model, NNTC_TRAIN_SET, &metrics));
   note(&metrics->loss, sizeof metrics->loss);
   for (size_t i = 0; nntc_model_class_name(model, i); i++) note(nntc_model_class_name(model, i), 3);
@@ -75,7 +72,7 @@ static void each_kind_of_dataset_outlasts_every_failure(void) {
 }
 
 static void predict_to_files(nntc_model *model) {
-  set_a_weight(model);
+  STEP(nntc_model_accept_initial_weights(model));
   STEP(nntc_model_predict_files(model, (const char *[]){"inputs.npy"}, (const char *[]){OUTPUT}));
   STEP(nntc_model_predict_files(model, (const char *[]){"progressive.jpg"}, (const char *[]){SECOND_OUTPUT}));
 }
@@ -218,7 +215,7 @@ static void simulating_integers_outlasts_every_failure(void) {
 
 static void calibrate(nntc_model *model) {
   const nntc_integer_options options = {sizeof options, "qint8", .calibration = NNTC_CALIBRATE_PERCENTILE};
-  set_a_weight(model);
+  STEP(nntc_model_set_weight(model, "head.bias", (float[]){1, 0}, 2));
   TAKE(IN_STAGES, nntc_model_quantize(model, &options, OUTPUT));
   STEP(load(model, OUTPUT));
   evaluate(model);
