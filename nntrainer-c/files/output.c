@@ -342,7 +342,8 @@ static nntc_status decide(nntc_output *output, const old_file *old) {
   if (of_one_run) {
     const bool was_compared =
         ours->summary.is_from_dataset || nntc_scores_compare(&theirs->summary.training, &ours->summary.training);
-    return was_compared ? NNTC_OK : keep_unscored(output, old);
+    const bool is_first_training = !theirs->summary.steps && ours->summary.training.samples;
+    return was_compared || is_first_training ? NNTC_OK : keep_unscored(output, old);
   }
   if (output->format == NNTC_OUTPUT_SAFETENSORS && !theirs->is_model && !ours->is_model) return NNTC_OK;
   if (!old->known.is_input && is_no_worse(ours, theirs)) {

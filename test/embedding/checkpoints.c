@@ -33,6 +33,9 @@ int rename(const char *from, const char *to) { return disk_fails() ? -1 : rename
 
 static bool report_step(void *pipe_end, const nntc_progress *progress) { return write(*(int *)pipe_end, "s", 1) == 1; }
 
+/* A resumed run keeps a checkpoint that scored better than its own. Returns how many there were. */
+static int remove_backups(void) { return (remove("c.1") == 0) + (remove("c.2") == 0) + (remove("c.previous") == 0); }
+
 /* The victim is killed up to a millisecond after it has reported its start, or one of its first steps. */
 static void kill_a_run(const char *keys, uint32_t *seed) {
   int ends[2], status;
@@ -51,7 +54,7 @@ static void kill_a_run(const char *keys, uint32_t *seed) {
   usleep(next_random(seed) % 1000);
   CHECK(kill(victim, SIGKILL) == 0 && waitpid(victim, &status, 0) == victim && WIFSIGNALED(status));
   close(ends[0]);
-  CHECK(files_here() <= 2);
+  CHECK(remove_backups() <= 2 && files_here() <= 2);
 }
 
 static void a_hundred_kills_change_no_bit(void) {
@@ -75,12 +78,14 @@ static void a_hundred_kills_change_no_bit(void) {
     OK(nntc_model_train_steps(broken, 5, NULL, NULL));
     OK(nntc_model_save_checkpoint(broken, "c"));
     const int64_t steps = nntc_model_run_info(broken)->steps;
+    (void)remove("unbroken"); /* The other model may have ended an epoch, and saved there. */
     OK(nntc_model_train_steps(unbroken, steps, NULL, NULL));
     OK(nntc_model_save_checkpoint(unbroken, "unbroken"));
     const weights expected = weights_of(unbroken);
     CHECK(steps > 50 && !was_logged("new epoch"));
     CHECK(has_weights(broken, &expected));
     CHECK(same_files("c", "unbroken"));
+    CHECK(remove_backups() <= 2);
     CHECK(files_here() == 2 && remove("c") == 0 && remove("unbroken") == 0);
     nntc_model_destroy(broken);
     nntc_model_destroy(unbroken);

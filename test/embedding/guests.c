@@ -36,6 +36,7 @@ static void two_models_train_in_two_threads(void) {
   make_samples(&training, 128, 1);
   for (int i = 0; i < 2; i++) CHECK(pthread_create(&threads[i], NULL, train_alone, &together[i]) == 0);
   for (int i = 0; i < 2; i++) CHECK(pthread_join(threads[i], NULL) == 0);
+  CHECK(files_here() == 2 && remove("a") == 0 && remove("b") == 0);
   for (int i = 0; i < 2; i++) train_alone(&apart[i]);
   CHECK(together[0].loss == apart[0].loss && together[1].loss == apart[1].loss && files_here() == 2);
 }
