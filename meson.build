@@ -93,6 +93,7 @@ subdir('tensor')
 # Those three do the arithmetic. The rest is built for size, but for the folders that add to hot_sources.
 hot_sources = library_sources
 library_sources = []
+subdir('graph')
 subdir('layers')
 subdir('nntrainer-c')
 subdir('api')

@@ -4,18 +4,18 @@
 
 #include "api/guard.h"
 #include "nntc/nntc.h"
-#include "nntrainer-c/training/run.h"
+#include "nntrainer-c/train/trainer.h"
 #include "tensor/views/handle.h"
 
 struct nntc_model {
   nntc_document document;
   nntc_engine *engine; /* Null until it is compiled. */
-  nntc_run run;
+  nntc_trainer run;
   nntc_guard guard;
   nntc_weight_info weight; /* The last that was asked for. */
 };
 
-static inline nntc_run *nntc_run_of(nntc_model *model) {
+static inline nntc_trainer *nntc_trainer_of(nntc_model *model) {
   model->run.engine = model->engine;
   return &model->run;
 }

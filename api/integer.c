@@ -1,8 +1,8 @@
 #include <string.h>
 
 #include "api/handles.h"
-#include "nntrainer-c/integer/quantize_model.h"
-#include "nntrainer-c/training/finalize.h"
+#include "nntrainer-c/train/calibration/quantize_model.h"
+#include "nntrainer-c/train/finalize.h"
 
 nntc_status nntc_model_quantize(nntc_model *model, const nntc_integer_options *options, const char *path) {
   NNTC_ENTER_COMPILED(model);
@@ -20,7 +20,7 @@ nntc_status nntc_model_quantize(nntc_model *model, const nntc_integer_options *o
   const size_t ports = model->engine->report.ports[NNTC_PORT_INPUT].count;
   NNTC_REQUIRE(!o.input_paths || nntc_all_given(o.input_paths, ports), "an input path is null");
   NNTC_REQUIRE(!o.input_paths || !o.inputs, "give inputs or input_paths, not both");
-  if (!o.source_count) NNTC_TRY(nntc_run_prepare_to_save(nntc_run_of(model)));
+  if (!o.source_count) NNTC_TRY(nntc_trainer_prepare_to_save(nntc_trainer_of(model)));
   return nntc_engine_quantize(model->engine, &o, path);
 }
 

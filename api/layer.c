@@ -1,6 +1,6 @@
 #include "api/handles.h"
-#include "nntrainer-c/check/layer_check.h"
-#include "nntrainer-c/compiler/custom_layers.h"
+#include "nntrainer-c/frontends/ini/custom_layers.h"
+#include "nntrainer-c/train/gradient_check/layer_check.h"
 
 nntc_status nntc_context_add_layer(nntc_context *context, const nntc_layer_descriptor *layer) {
   NNTC_REQUIRE_GIVEN(context);

@@ -1,7 +1,7 @@
 #include "api/handles.h"
-#include "nntrainer-c/config/ini.h"
-#include "nntrainer-c/config/ini_writer.h"
-#include "nntrainer-c/runtime/reconfigure.h"
+#include "nntrainer-c/frontends/ini/reader.h"
+#include "nntrainer-c/frontends/ini/writer.h"
+#include "nntrainer-c/model/reconfigure.h"
 
 nntc_status nntc_model_create(const nntc_context *context, nntc_model **model) {
   NNTC_REQUIRE_GIVEN(model);
@@ -18,7 +18,7 @@ void nntc_model_destroy(nntc_model *model) {
   nntc_model_cancel(model);
   if (model->guard.depth) return;
   model->guard.depth++; /* The allocator is a callback too. */
-  nntc_run_release(&model->run);
+  nntc_trainer_release(&model->run);
   nntc_engine_destroy(model->engine);
   nntc_document_clear(&model->document);
   nntc_release(model->document.region.context, model);
@@ -53,7 +53,7 @@ nntc_status nntc_model_set(nntc_model *model, const char *section, const char *k
   NNTC_ENTER(model);
   if (model->engine) NNTC_TRY(nntc_engine_set(model->engine, section, key, value));
   NNTC_TRY(nntc_document_set(&model->document, section, key, value));
-  return model->engine ? nntc_run_fit_budget(nntc_run_of(model)) : NNTC_OK;
+  return model->engine ? nntc_trainer_fit_budget(nntc_trainer_of(model)) : NNTC_OK;
 }
 
 nntc_status nntc_model_compile(nntc_model *model, nntc_mode mode) {

@@ -1,12 +1,12 @@
 #include <string.h>
 
 #include "api/handles.h"
-#include "nntrainer-c/config/expand.h"
-#include "nntrainer-c/runtime/batches.h"
-#include "nntrainer-c/runtime/datasets.h"
-#include "nntrainer-c/runtime/evaluate.h"
-#include "nntrainer-c/training/finalize.h"
-#include "nntrainer-c/training/train.h"
+#include "nntrainer-c/data/splits.h"
+#include "nntrainer-c/frontends/ini/expand.h"
+#include "nntrainer-c/model/batches.h"
+#include "nntrainer-c/train/evaluate.h"
+#include "nntrainer-c/train/finalize.h"
+#include "nntrainer-c/train/train.h"
 
 bool nntc_model_has_data(const nntc_model *model, nntc_split split) {
   if (!model || (size_t)split >= NNTC_SPLITS) return false;
@@ -14,15 +14,15 @@ bool nntc_model_has_data(const nntc_model *model, nntc_split split) {
   return nntc_document_has_split(&model->document, split);
 }
 
-static bool is_initial(const nntc_variable *variable) {
-  return variable->provenance == NNTC_INITIALIZED && !variable->is_accepted;
+static bool is_initial(const nntc_parameter *parameter) {
+  return parameter->provenance == NNTC_INITIALIZED && !parameter->is_accepted;
 }
 
-static nntc_status check_has_weights(const nntc_variables *variables) {
-  const nntc_variable *all = variables->list.items;
-  for (size_t i = 0; i < variables->list.count; i++) {
-    const nntc_weight_spec *spec = &all[i].spec;
-    if (!is_initial(&all[i]) || spec->role == NNTC_ROLE_MOMENT || spec->is_optional) continue;
+static nntc_status check_has_weights(const nntc_parameters *parameters) {
+  const nntc_parameter *all = parameters->list.items;
+  for (size_t i = 0; i < parameters->list.count; i++) {
+    const nntc_parameter_spec *spec = &all[i].spec;
+    if (!is_initial(&all[i]) || spec->role == NNTC_ROLE_OPTIMIZER_STATE || spec->is_optional) continue;
     /* A new adapter adds nothing, since the first of its two matrices starts at zero. */
     if (spec->role == NNTC_ROLE_ADAPTER && (strcmp(spec->name, NNTC_LORA_DOWN) == 0 || is_initial(&all[i - 1])))
       continue;
@@ -34,15 +34,16 @@ static nntc_status check_has_weights(const nntc_variables *variables) {
 
 /* A model that is about to train may evaluate its initial weights, as a baseline. */
 static nntc_status prepare_to_run(nntc_model *model, bool evaluates) {
-  NNTC_TRY(nntc_check_whole(&model->engine->blueprint.variables));
+  NNTC_TRY(nntc_check_consistent(&model->engine->blueprint.parameters));
   if (!evaluates || model->engine->mode != NNTC_TRAINING)
-    NNTC_TRY(check_has_weights(&model->engine->blueprint.variables));
-  return nntc_run_update_statistics(nntc_run_of(model));
+    NNTC_TRY(check_has_weights(&model->engine->blueprint.parameters));
+  return nntc_trainer_update_statistics(nntc_trainer_of(model));
 }
 
 nntc_status nntc_model_train(nntc_model *model, nntc_progress_fn on_step, void *user_data) {
   NNTC_ENTER_COMPILED(model);
-  return nntc_run_train(nntc_run_of(model), nntc_guard_progress, &(nntc_guarded_progress){model, on_step, user_data});
+  return nntc_trainer_train(nntc_trainer_of(model), nntc_guard_progress,
+                            &(nntc_guarded_progress){model, on_step, user_data});
 }
 
 nntc_status nntc_model_evaluate(nntc_model *model, nntc_split split, const nntc_metrics **metrics) {
@@ -56,8 +57,8 @@ nntc_status nntc_model_evaluate_each(nntc_model *model, nntc_split split, nntc_p
   NNTC_REQUIRE((size_t)split < NNTC_SPLITS, "there is no such split");
   *metrics = NULL;
   NNTC_TRY(prepare_to_run(model, true));
-  const nntc_status status =
-      nntc_engine_evaluate(model->engine, split, (nntc_audience){on_row, user_data}, &model->engine->metrics);
+  const nntc_status status = nntc_engine_evaluate(model->engine, split, (nntc_prediction_callback){on_row, user_data},
+                                                  &model->engine->metrics);
   *metrics = NULL;
   if (model->guard.is_destroyed) return NNTC_FAIL(NNTC_CANCELLED, "the model has been destroyed");
   *metrics = status == NNTC_OK ? &model->engine->metrics : NULL;
@@ -69,7 +70,7 @@ nntc_status nntc_model_train_batch(nntc_model *model, int64_t samples, const flo
   NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE_GIVEN(inputs);
   NNTC_REQUIRE_GIVEN(labels);
-  return nntc_run_train_batch(nntc_run_of(model), samples, inputs, labels, loss);
+  return nntc_trainer_train_batch(nntc_trainer_of(model), samples, inputs, labels, loss);
 }
 
 nntc_status nntc_model_predict(nntc_model *model, int64_t samples, const float *const *inputs, float *const *outputs) {
@@ -86,7 +87,7 @@ nntc_status nntc_model_predict_files(nntc_model *model, const char *const *input
   NNTC_REQUIRE_GIVEN(input_paths);
   NNTC_REQUIRE_GIVEN(output_paths);
   NNTC_TRY(prepare_to_run(model, false));
-  return nntc_engine_predict_files(model->engine, input_paths, output_paths, (nntc_audience){0});
+  return nntc_engine_predict_files(model->engine, input_paths, output_paths, (nntc_prediction_callback){0});
 }
 
 nntc_status nntc_model_predict_each(nntc_model *model, const char *const *input_paths, const char *const *output_paths,
@@ -94,7 +95,8 @@ nntc_status nntc_model_predict_each(nntc_model *model, const char *const *input_
   NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE_GIVEN(input_paths);
   NNTC_TRY(prepare_to_run(model, false));
-  return nntc_engine_predict_files(model->engine, input_paths, output_paths, (nntc_audience){on_row, user_data});
+  return nntc_engine_predict_files(model->engine, input_paths, output_paths,
+                                   (nntc_prediction_callback){on_row, user_data});
 }
 
 const char *nntc_model_class_name(const nntc_model *model, size_t index) {
@@ -103,7 +105,7 @@ const char *nntc_model_class_name(const nntc_model *model, size_t index) {
 
 nntc_status nntc_model_observe(nntc_model *model, nntc_op_fn on_op, void *user_data) {
   NNTC_REQUIRE_COMPILED(model);
-  model->engine->watch.on_op = on_op;
-  model->engine->watch.user_data = user_data;
+  model->engine->hooks.on_op = on_op;
+  model->engine->hooks.user_data = user_data;
   return NNTC_OK;
 }

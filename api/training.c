@@ -1,35 +1,35 @@
 #include "api/handles.h"
-#include "nntrainer-c/training/checkpoint.h"
-#include "nntrainer-c/training/run_data.h"
-#include "nntrainer-c/training/train.h"
+#include "nntrainer-c/train/checkpoint.h"
+#include "nntrainer-c/train/train.h"
+#include "nntrainer-c/train/trainer_data.h"
 
-static nntc_status give_samples(nntc_model *model, nntc_split split, const nntc_given_samples *samples) {
+static nntc_status give_samples(nntc_model *model, nntc_split split, const nntc_app_samples *samples) {
   if ((size_t)split >= NNTC_SPLITS) return NNTC_FAIL(NNTC_BAD_CALL, "there is no such split");
   if (samples->count < 0 || samples->count > INT32_MAX) {
     return NNTC_FAIL(NNTC_BAD_CALL, "the number of samples must be from 0 to %d", INT32_MAX);
   }
-  return nntc_run_give_samples(nntc_run_of(model), split, samples);
+  return nntc_trainer_set_samples(nntc_trainer_of(model), split, samples);
 }
 
 nntc_status nntc_model_set_samples(nntc_model *model, nntc_split split, int64_t count, const float *const *inputs,
                                    const float *const *labels) {
   NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE(!count || (inputs && labels), "the inputs or the labels are null");
-  return give_samples(model, split, &(nntc_given_samples){count, inputs, labels});
+  return give_samples(model, split, &(nntc_app_samples){count, inputs, labels});
 }
 
 nntc_status nntc_model_set_sample_function(nntc_model *model, nntc_split split, int64_t count, nntc_sample_fn make,
                                            void *user_data) {
   NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE(!count || make, "the function is null");
-  return give_samples(model, split, &(nntc_given_samples){count, .make = make, .user_data = user_data});
+  return give_samples(model, split, &(nntc_app_samples){count, .make = make, .user_data = user_data});
 }
 
 nntc_status nntc_model_train_steps(nntc_model *model, int64_t steps, nntc_progress_fn on_step, void *user_data) {
   NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE(steps >= 0, "the number of steps is negative");
-  return nntc_run_train_steps(nntc_run_of(model), steps, nntc_guard_progress,
-                              &(nntc_guarded_progress){model, on_step, user_data});
+  return nntc_trainer_train_steps(nntc_trainer_of(model), steps, nntc_guard_progress,
+                                  &(nntc_guarded_progress){model, on_step, user_data});
 }
 
 void nntc_model_cancel(nntc_model *model) {
@@ -37,18 +37,18 @@ void nntc_model_cancel(nntc_model *model) {
 }
 
 const nntc_run_info *nntc_model_run_info(nntc_model *model) {
-  return model && model->engine ? nntc_run_describe(nntc_run_of(model)) : NULL;
+  return model && model->engine ? nntc_trainer_describe(nntc_trainer_of(model)) : NULL;
 }
 
 nntc_status nntc_model_save_checkpoint(nntc_model *model, const char *path) {
   NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE_GIVEN(path);
-  return nntc_checkpoint_save(nntc_run_of(model), path);
+  return nntc_checkpoint_save(nntc_trainer_of(model), path);
 }
 
 nntc_status nntc_model_resume(nntc_model *model, const char *path) {
   NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE_GIVEN(path);
   NNTC_REQUIRE(!model->engine->is_training, "the model is training");
-  return nntc_checkpoint_resume(nntc_run_of(model), path);
+  return nntc_checkpoint_resume(nntc_trainer_of(model), path);
 }

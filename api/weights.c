@@ -1,16 +1,16 @@
 #include "api/handles.h"
-#include "nntrainer-c/files/safetensors.h"
-#include "nntrainer-c/files/tensor_files.h"
-#include "nntrainer-c/runtime/load.h"
-#include "nntrainer-c/runtime/save.h"
-#include "nntrainer-c/training/finalize.h"
+#include "nntrainer-c/formats/safetensors.h"
+#include "nntrainer-c/formats/tensor_files.h"
+#include "nntrainer-c/model/load.h"
+#include "nntrainer-c/model/save.h"
+#include "nntrainer-c/train/finalize.h"
 
 enum { ALL_SAVE_FLAGS = NNTC_SAVE_TRAINED_ONLY | NNTC_SAVE_DRY_RUN | NNTC_SAVE_MERGE_LORA };
 
 static nntc_status load(nntc_model *model, nntc_paths paths, uint32_t flags) {
-  if (flags & NNTC_LOAD_PARTIAL) NNTC_TRY(nntc_run_prepare_for_change(nntc_run_of(model)));
+  if (flags & NNTC_LOAD_PARTIAL) NNTC_TRY(nntc_trainer_prepare_for_change(nntc_trainer_of(model)));
   NNTC_TRY(nntc_engine_load(model->engine, paths, flags & NNTC_LOAD_PARTIAL));
-  nntc_run_note_load(nntc_run_of(model));
+  nntc_trainer_on_load(nntc_trainer_of(model));
   return NNTC_OK;
 }
 
@@ -32,7 +32,7 @@ nntc_status nntc_model_save_weights(nntc_model *model, const char *path, const c
   NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE_GIVEN(path);
   NNTC_REQUIRE(flags <= ALL_SAVE_FLAGS, "a flag is unknown");
-  return nntc_run_save(nntc_run_of(model), path, dtype, flags);
+  return nntc_trainer_save(nntc_trainer_of(model), path, dtype, flags);
 }
 
 nntc_status nntc_model_convert_weights(nntc_model *model, const char *const *sources, size_t source_count,

@@ -19,9 +19,9 @@ static void system_release(void *user_data, void *block) {
 }
 
 const nntc_context *nntc_context_or_default(const nntc_context *context) {
-  static const nntc_context fallback = {
+  static const nntc_context default_context = {
       .allocator = {.struct_size = sizeof(nntc_allocator), .allocate = system_allocate, .release = system_release}};
-  return context ? context : &fallback;
+  return context ? context : &default_context;
 }
 
 void *nntc_allocate(const nntc_context *context, size_t bytes) {
@@ -81,7 +81,7 @@ void nntc_workspace_release(nntc_workspace *workspace) {
   *workspace = (nntc_workspace){.context = workspace->context};
 }
 
-void nntc_log(const nntc_context *context, const char *format, ...) {
+void nntc_warn(const nntc_context *context, const char *format, ...) {
   if (!context->log) return;
   char message[NNTC_MESSAGE_BYTES];
   va_list arguments;

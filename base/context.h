@@ -48,6 +48,6 @@ typedef struct {
 void *nntc_workspace_reserve(nntc_workspace *workspace, size_t bytes);
 void nntc_workspace_release(nntc_workspace *workspace);
 
-void nntc_log(const nntc_context *context, const char *format, ...) NNTC_PRINTF(2, 3);
+void nntc_warn(const nntc_context *context, const char *format, ...) NNTC_PRINTF(2, 3);
 
 #endif

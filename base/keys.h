@@ -36,14 +36,14 @@ typedef struct nntc_key nntc_key;
 /* May alter the text, and keep pointers into it: it lives in the region. */
 typedef nntc_status nntc_key_parser(const nntc_key *key, char *text, nntc_region *region, void *field);
 
-/* A table ends with a zeroed row. A key with no fallback leaves its field zero when it is not given. */
+/* A table ends with a zeroed row. A key with no default leaves its field zero when it is not given. */
 struct nntc_key {
   const char *name;
   uint32_t offset;
   bool required;
   nntc_key_parser *parse;
   const char *alias;
-  const char *fallback;
+  const char *default_value;
   const nntc_bounds *bounds;  /* For numbers. */
   const char *const *choices; /* For choices; ends with null. */
   const char *help;

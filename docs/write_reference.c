@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "layers/activation.h"
-#include "nntrainer-c/config/network.h"
+#include "nntrainer-c/frontends/ini/network.h"
 
 static void print_values(const nntc_key *key) {
   static const struct {
@@ -43,7 +43,7 @@ static void print_name(const char *name, const char *alias) {
 static void print_rest_of_row(const nntc_key *key) {
   printf("| ");
   print_values(key);
-  printf(" | %s | %s |\n", key->required ? "*required*" : key->fallback ? key->fallback : "", key->help);
+  printf(" | %s | %s |\n", key->required ? "*required*" : key->default_value ? key->default_value : "", key->help);
 }
 
 static void print_keys(const nntc_key *keys) {
@@ -97,7 +97,7 @@ static bool takes(size_t type, const nntc_key *key) {
   const nntc_key *keys = nntc_layer_type_at(type)->keys, *own = keys ? nntc_key_find(keys, key->name) : NULL;
   return own && own->parse == key->parse && own->bounds == key->bounds && own->required == key->required &&
          !strcmp(own->help, key->help) &&
-         !strcmp(own->fallback ? own->fallback : "", key->fallback ? key->fallback : "");
+         !strcmp(own->default_value ? own->default_value : "", key->default_value ? key->default_value : "");
 }
 
 static size_t count_takers(type_range types, const nntc_key *key) {

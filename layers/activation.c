@@ -37,8 +37,8 @@ typedef struct {
 static const nntc_bounds any_float = {-FLT_MAX, FLT_MAX, "within the range of fp32"};
 
 static const nntc_key clip_keys[] = {
-    {NNTC_KEY_REAL(clip_config, min), .bounds = &any_float, .fallback = "-3.4e38", NNTC_HELP("The lower bound.")},
-    {NNTC_KEY_REAL(clip_config, max), .bounds = &any_float, .fallback = "3.4e38", NNTC_HELP("The upper bound.")},
+    {NNTC_KEY_REAL(clip_config, min), .bounds = &any_float, .default_value = "-3.4e38", NNTC_HELP("The lower bound.")},
+    {NNTC_KEY_REAL(clip_config, max), .bounds = &any_float, .default_value = "3.4e38", NNTC_HELP("The upper bound.")},
     {0},
 };
 

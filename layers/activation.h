@@ -2,7 +2,7 @@
 #ifndef NNTC_LAYERS_ACTIVATION_H
 #define NNTC_LAYERS_ACTIVATION_H
 
-#include "tensor/ops/ops.h"
+#include "graph/ops/ops.h"
 
 /* The choices are those of nntc_activation, and then those that are ops of their own. */
 enum { NNTC_SOFTMAX = NNTC_MISH + 1, NNTC_RELU6 };

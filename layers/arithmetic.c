@@ -23,7 +23,7 @@ static const nntc_key binary_keys[] = {
 };
 
 static const nntc_key pow_keys[] = {
-    {NNTC_KEY_REAL(arithmetic_config, exponent), .fallback = "1", NNTC_HELP("The power.")},
+    {NNTC_KEY_REAL(arithmetic_config, exponent), .default_value = "1", NNTC_HELP("The power.")},
     {NNTC_KEY_PRINT(arithmetic_config)},
     {INPLACE_KEY},
     {0},

@@ -11,9 +11,10 @@ typedef struct {
 } attention_config;
 
 static const nntc_key attention_keys[] = {
-    {NNTC_KEY_BOOL(attention_config, scaled_dot_product), .fallback = "false",
+    {NNTC_KEY_BOOL(attention_config, scaled_dot_product), .default_value = "false",
      NNTC_HELP("Divides the scores by the root of the width.")},
-    {NNTC_KEY_BOOL(attention_config, causal_mask), .fallback = "false", NNTC_HELP("Hides later keys from each query.")},
+    {NNTC_KEY_BOOL(attention_config, causal_mask), .default_value = "false",
+     NNTC_HELP("Hides later keys from each query.")},
     {0},
 };
 
@@ -44,7 +45,8 @@ typedef struct {
 } heads_config;
 
 static const nntc_key heads_keys[] = {
-    {NNTC_KEY_INT(heads_config, num_heads), .bounds = &nntc_positive, .fallback = "1", NNTC_HELP("Number of heads.")},
+    {NNTC_KEY_INT(heads_config, num_heads), .bounds = &nntc_positive, .default_value = "1",
+     NNTC_HELP("Number of heads.")},
     {NNTC_KEY_INT(heads_config, projected_key_dim), .bounds = &nntc_positive,
      NNTC_HELP("Width of a head's queries and keys. Default: the query's width over num_heads.")},
     {NNTC_KEY_INT(heads_config, projected_value_dim), .bounds = &nntc_positive,
@@ -52,9 +54,9 @@ static const nntc_key heads_keys[] = {
     {NNTC_KEY_INT(heads_config, output_shape), .bounds = &nntc_positive,
      NNTC_HELP("Width of the output. Default: the query's.")},
     {NNTC_KEY_DROPOUT(heads_config), NNTC_HELP("Of the attention weights.")},
-    {NNTC_KEY_CHOICE(heads_config, return_attention_weight), .choices = weight_choices, .fallback = "none",
+    {NNTC_KEY_CHOICE(heads_config, return_attention_weight), .choices = weight_choices, .default_value = "none",
      NNTC_HELP("Makes those weights output 1, before or after their dropout.")},
-    {NNTC_KEY_BOOL(heads_config, average_attention_weight), .fallback = "true",
+    {NNTC_KEY_BOOL(heads_config, average_attention_weight), .default_value = "true",
      NNTC_HELP("Output 1 is their mean over the heads.")},
     {0},
 };

@@ -1,5 +1,5 @@
+#include "graph/ops/running_statistics.h"
 #include "layers/layer.h"
-#include "tensor/ops/running_statistics.h"
 
 typedef struct {
   double epsilon, momentum, weight_decay, bias_decay;
@@ -10,34 +10,34 @@ typedef struct {
 static const double NNTRAINER_MOMENTUM = 0.99;
 
 static const nntc_key batch_norm_keys[] = {
-    {NNTC_KEY_REAL(batch_norm_config, epsilon), .bounds = &nntc_positive, .fallback = "0.001",
+    {NNTC_KEY_REAL(batch_norm_config, epsilon), .bounds = &nntc_positive, .default_value = "0.001",
      NNTC_HELP("Added to the variance.")},
     {NNTC_KEY_REAL(batch_norm_config, momentum), .bounds = &nntc_inside_zero_to_one,
      NNTC_HELP("Makes loaded [running statistics](training.md#running-statistics) a moving average, of which each step "
                "keeps this share: 1 minus PyTorch's momentum. For those of a .bin file it defaults to 0.99.")},
     {NNTC_KEY_INT(batch_norm_config, axis), .bounds = &nntc_sample_axes,
      NNTC_HELP("The axis with one statistic for each index. Default: 1 if there are several channels, else 3.")},
-    {NNTC_KEY_CHOICE(batch_norm_config, gamma_initializer), .choices = nntc_initializer_names, .fallback = "ones",
+    {NNTC_KEY_CHOICE(batch_norm_config, gamma_initializer), .choices = nntc_initializer_names, .default_value = "ones",
      NNTC_HELP("How the scale starts.")},
-    {NNTC_KEY_CHOICE(batch_norm_config, beta_initializer), .choices = nntc_initializer_names, .fallback = "zeros",
+    {NNTC_KEY_CHOICE(batch_norm_config, beta_initializer), .choices = nntc_initializer_names, .default_value = "zeros",
      NNTC_HELP("How the shift starts.")},
     {NNTC_KEY_CHOICE(batch_norm_config, moving_mean_initializer), .choices = nntc_initializer_names,
-     .fallback = "zeros", NNTC_HELP("How the running mean starts.")},
+     .default_value = "zeros", NNTC_HELP("How the running mean starts.")},
     {NNTC_KEY_CHOICE(batch_norm_config, moving_variance_initializer), .choices = nntc_initializer_names,
-     .fallback = "ones", NNTC_HELP("How the running variance starts.")},
-    {NNTC_KEY_REAL(batch_norm_config, weight_decay), .bounds = &nntc_non_negative, .fallback = "0",
+     .default_value = "ones", NNTC_HELP("How the running variance starts.")},
+    {NNTC_KEY_REAL(batch_norm_config, weight_decay), .bounds = &nntc_non_negative, .default_value = "0",
      NNTC_HELP("Adds this times the scale to its gradient, except under adamw.")},
-    {NNTC_KEY_REAL(batch_norm_config, bias_decay), .bounds = &nntc_non_negative, .fallback = "0",
+    {NNTC_KEY_REAL(batch_norm_config, bias_decay), .bounds = &nntc_non_negative, .default_value = "0",
      NNTC_HELP("The same for the shift.")},
     {0},
 };
 
 /* A weight with one value for each index of the axis. */
-static nntc_value weight_along(nntc_builder *b, int axis, nntc_role role, nntc_weight_spec spec) {
+static nntc_value weight_along(nntc_builder *b, int axis, nntc_role role, nntc_parameter_spec spec) {
   spec.role = role;
   spec.shape = NNTC_SHAPE(nntc_input_shape(b, 0).dims[axis]);
-  spec.classic.shape = NNTC_SHAPE(1, 1, 1, 1);
-  spec.classic.shape.dims[axis] = spec.shape.dims[0];
+  spec.nntrainer.shape = NNTC_SHAPE(1, 1, 1, 1);
+  spec.nntrainer.shape.dims[axis] = spec.shape.dims[0];
   return nntc_weight(b, spec);
 }
 
@@ -47,20 +47,20 @@ static nntc_value batch_norm_lower(nntc_builder *b, const void *config) {
   const nntc_shape shape = nntc_input_shape(b, 0);
   const int axis = c->axis ? (int)c->axis : (shape.dims[1] > 1 ? 1 : 3);
   const bool has_one_value_per_sample = nntc_shape_product(&shape, 1, 4) == shape.dims[axis];
-  const nntc_weight_spec mean = {.name = "running_mean",
-                                 .classic.name = "moving_mean",
-                                 .initializer = c->moving_mean_initializer,
-                                 .is_running_mean = true,
-                                 .has_explicit_momentum = c->momentum > 0,
-                                 .needs_two_samples = has_one_value_per_sample};
-  const nntc_weight_spec variance = {.name = "running_var",
-                                     .classic.name = "moving_variance",
-                                     .initializer = c->moving_variance_initializer,
-                                     .non_negative = true};
-  const nntc_weight_spec scale = {
-      .name = "weight", .classic.name = "gamma", .initializer = c->gamma_initializer, .decay = c->weight_decay};
-  const nntc_weight_spec shift = {
-      .name = "bias", .classic.name = "beta", .initializer = c->beta_initializer, .decay = c->bias_decay};
+  const nntc_parameter_spec mean = {.name = "running_mean",
+                                    .nntrainer.name = "moving_mean",
+                                    .initializer = c->moving_mean_initializer,
+                                    .is_running_mean = true,
+                                    .has_explicit_momentum = c->momentum > 0,
+                                    .needs_two_samples = has_one_value_per_sample};
+  const nntc_parameter_spec variance = {.name = "running_var",
+                                        .nntrainer.name = "moving_variance",
+                                        .initializer = c->moving_variance_initializer,
+                                        .non_negative = true};
+  const nntc_parameter_spec scale = {
+      .name = "weight", .nntrainer.name = "gamma", .initializer = c->gamma_initializer, .decay = c->weight_decay};
+  const nntc_parameter_spec shift = {
+      .name = "bias", .nntrainer.name = "beta", .initializer = c->beta_initializer, .decay = c->bias_decay};
 
   nntc_statistics running = {0};
   running.mean = weight_along(b, axis, NNTC_ROLE_STATISTIC, mean);

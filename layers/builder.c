@@ -6,7 +6,7 @@
 const nntc_bounds nntc_sample_axes = {1, 3, "from 1 to 3"};
 
 void nntc_add_output(nntc_builder *b, nntc_value value) {
-  if (value) nntc_graph_note(b->graph, NNTC_APPEND(b->graph->region, &b->more_outputs, value));
+  if (value) nntc_graph_set_status(b->graph, NNTC_APPEND(b->graph->region, &b->more_outputs, value));
 }
 
 bool nntc_require_shape(nntc_builder *b, size_t input, const char *what, nntc_shape expected) {

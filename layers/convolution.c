@@ -16,13 +16,13 @@ typedef struct {
     {NNTC_KEY_INT(conv_config, filters), .bounds = &nntc_positive, .required = true, \
      NNTC_HELP("Number of output channels.")}
 #define GROUPS_KEY \
-    {NNTC_KEY_INT(conv_config, groups), .bounds = &nntc_positive, .fallback = "1", \
+    {NNTC_KEY_INT(conv_config, groups), .bounds = &nntc_positive, .default_value = "1", \
      NNTC_HELP("Splits the channels into groups that do not mix. One channel each is depthwise.")}
 #define PAIR_KEY(field) NNTC_KEY_PAIR(conv_config, field), .bounds = &nntc_positive, NNTC_HELP("Height,width.")
 #define WINDOW_KEYS \
     {PAIR_KEY(kernel_size), .required = true}, \
-    {PAIR_KEY(stride), .fallback = "1,1"}, \
-    {PAIR_KEY(dilation), .fallback = "1,1"}, \
+    {PAIR_KEY(stride), .default_value = "1,1"}, \
+    {PAIR_KEY(dilation), .default_value = "1,1"}, \
     {NNTC_KEY_PADDING(conv_config)}
 /* clang-format on */
 
@@ -48,9 +48,9 @@ static nntc_status parse_width(const nntc_key *key, char *text, nntc_region *reg
 static const nntc_key conv1d_keys[] = {
     FILTERS_KEY,
     {WIDTH_KEY(kernel_size), .required = true},
-    {WIDTH_KEY(stride), .fallback = "1"},
-    {WIDTH_KEY(dilation), .fallback = "1"},
-    {NNTC_KEY(conv_config, padding, nntc_parse_width_padding_key), .fallback = "valid",
+    {WIDTH_KEY(stride), .default_value = "1"},
+    {WIDTH_KEY(dilation), .default_value = "1"},
+    {NNTC_KEY(conv_config, padding, nntc_parse_width_padding_key), .default_value = "valid",
      NNTC_HELP("valid; same; causal, which is same with all of it in front; one number; or left,right.")},
     GROUPS_KEY,
     {0},
@@ -59,24 +59,24 @@ static const nntc_key conv1d_keys[] = {
 static nntc_value filter_of(nntc_builder *b, const conv_config *c, int64_t filters, int64_t channels) {
   const int64_t height = c->kernel_size[0], width = c->kernel_size[1];
   const nntc_shape shape = NNTC_SHAPE(filters, channels, height, width);
-  nntc_weight_spec spec =
+  nntc_parameter_spec spec =
       nntc_main_weight_spec(&c->weights, (nntc_weight_names){"weight", "filter"}, NNTC_ROLE_FILTER, shape, shape);
   if (b->type->variant == ALONG_WIDTH) {
     spec.shape = NNTC_SHAPE(filters, channels, width);
-    spec.classic.needless_bias = c->weights.disable_bias ? filters : 0;
+    spec.nntrainer.needless_bias = c->weights.disable_bias ? filters : 0;
   }
   if (b->type->variant == TRANSPOSED) {
     spec.shape = NNTC_SHAPE(channels, filters, height, width);
-    spec.classic.swaps_axes = true;
-    spec.classic.type = NNTC_CLASSIC_FP32;
+    spec.nntrainer.swaps_axes = true;
+    spec.nntrainer.type = NNTC_NNTRAINER_FP32;
   }
   return nntc_weight(b, spec);
 }
 
 static nntc_value bias_of(nntc_builder *b, const conv_config *c, int64_t filters) {
-  nntc_weight_spec spec = nntc_bias_spec(&c->weights, (nntc_weight_names){"bias", "bias"}, filters);
-  spec.classic.shape = NNTC_SHAPE(1, filters, 1, 1);
-  if (b->type->variant == TRANSPOSED) spec.classic.type = NNTC_CLASSIC_FP32;
+  nntc_parameter_spec spec = nntc_bias_spec(&c->weights, (nntc_weight_names){"bias", "bias"}, filters);
+  spec.nntrainer.shape = NNTC_SHAPE(1, filters, 1, 1);
+  if (b->type->variant == TRANSPOSED) spec.nntrainer.type = NNTC_NNTRAINER_FP32;
   return nntc_bias(b, &c->weights, spec);
 }
 

@@ -22,7 +22,7 @@ static float lora_scale(const dense_config *c) {
 
 static nntc_value adapter(nntc_builder *b, const dense_config *c, nntc_weight_names names, int initializer, int64_t out,
                           int64_t in) {
-  nntc_weight_spec spec = nntc_matrix_spec(&c->weights, names, out, in);
+  nntc_parameter_spec spec = nntc_matrix_spec(&c->weights, names, out, in);
   spec.role = NNTC_ROLE_ADAPTER;
   spec.initializer = initializer;
   spec.lora_scale = lora_scale(c);
@@ -43,9 +43,9 @@ static nntc_value dense_lower(nntc_builder *b, const void *config) {
   const dense_config *c = config;
   const int64_t in = nntc_input_shape(b, 0).dims[3];
   if (c->lora_alpha > 0 && !c->lora_rank) return NNTC_REFUSE(b, "lora_alpha needs lora_rank");
-  nntc_weight_spec matrix = nntc_matrix_spec(&c->weights, (nntc_weight_names){"weight", "weight"}, c->unit, in);
-  nntc_weight_spec bias = nntc_bias_spec(&c->weights, (nntc_weight_names){"bias", "bias"}, c->unit);
-  bias.classic.type = NNTC_CLASSIC_ACTIVATION_TYPE;
+  nntc_parameter_spec matrix = nntc_matrix_spec(&c->weights, (nntc_weight_names){"weight", "weight"}, c->unit, in);
+  nntc_parameter_spec bias = nntc_bias_spec(&c->weights, (nntc_weight_names){"bias", "bias"}, c->unit);
+  bias.nntrainer.type = NNTC_NNTRAINER_ACTIVATION_TYPE;
   matrix.frozen = bias.frozen = c->lora_rank > 0;
   matrix.lora_scale = c->lora_rank ? lora_scale(c) : 0;
   const nntc_value weight = nntc_weight(b, matrix);

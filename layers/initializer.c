@@ -5,7 +5,7 @@
 
 #include "base/random.h"
 #include "base/text.h"
-#include "layers/variable.h"
+#include "graph/parameter.h"
 #include "tensor/quant/stream.h"
 
 const char *const nntc_initializer_names[] = {
@@ -45,7 +45,7 @@ static double fans(const nntc_shape *shape, bool counts_fan_out) {
 }
 
 typedef struct {
-  const nntc_weight_spec *spec;
+  const nntc_parameter_spec *spec;
   uint64_t key;
 } starting_values;
 
@@ -53,7 +53,7 @@ typedef struct {
 static nntc_status read_starting_values(void *self, int64_t first, int64_t count, float *values) {
   const starting_values *start = self;
   const initializer *rule = &initializers[start->spec->initializer];
-  const double scale = sqrt(rule->gain / fans(&start->spec->classic.shape, rule->counts_fan_out));
+  const double scale = sqrt(rule->gain / fans(&start->spec->nntrainer.shape, rule->counts_fan_out));
   for (int64_t i = 0; i < count; i++) {
     values[i] = rule->draw ? (float)(rule->draw(start->key, (uint64_t)(first + i)) * scale) : rule->constant;
   }
@@ -61,10 +61,10 @@ static nntc_status read_starting_values(void *self, int64_t first, int64_t count
 }
 
 /* Keyed by name, so that adding a layer leaves the others' initial weights as they were. */
-nntc_status nntc_initialize_variable(const nntc_variable *variable, uint64_t seed, nntc_workspace *workspace) {
-  starting_values start = {&variable->spec, nntc_random_bits(seed, nntc_hash_name(variable->name))};
-  const nntc_raw_tensor *tensor = &variable->tensor;
-  if (variable->spec.role == NNTC_ROLE_MOMENT) {
+nntc_status nntc_initialize_parameter(const nntc_parameter *parameter, uint64_t seed, nntc_workspace *workspace) {
+  starting_values start = {&parameter->spec, nntc_random_bits(seed, nntc_hash_name(parameter->name))};
+  const nntc_raw_tensor *tensor = &parameter->tensor;
+  if (parameter->spec.role == NNTC_ROLE_OPTIMIZER_STATE) {
     memset(tensor->data, 0, nntc_tensor_bytes(tensor));
     return NNTC_OK;
   }
@@ -80,12 +80,12 @@ nntc_status nntc_initialize_variable(const nntc_variable *variable, uint64_t see
   return NNTC_OK;
 }
 
-nntc_status nntc_initialize_variables(const nntc_variables *variables) {
-  nntc_workspace workspace = {.context = variables->region->context};
+nntc_status nntc_initialize_parameters(const nntc_parameters *parameters) {
+  nntc_workspace workspace = {.context = parameters->region->context};
   nntc_status status = NNTC_OK;
-  for (size_t i = 0; status == NNTC_OK && i < variables->list.count; i++) {
-    status = nntc_initialize_variable(&variables->list.items[i], variables->seed, &workspace);
-    nntc_variable_rest(&variables->list.items[i]);
+  for (size_t i = 0; status == NNTC_OK && i < parameters->list.count; i++) {
+    status = nntc_initialize_parameter(&parameters->list.items[i], parameters->seed, &workspace);
+    nntc_parameter_release_pages(&parameters->list.items[i]);
   }
   nntc_workspace_release(&workspace);
   return status;

@@ -3,15 +3,15 @@
 #define NNTC_LAYERS_LAYER_H
 
 #include "base/keys.h"
-#include "layers/variable.h"
-#include "tensor/ops/ops.h"
+#include "graph/ops/ops.h"
+#include "graph/parameter.h"
 
 typedef struct nntc_layer_type nntc_layer_type;
 
 /* What a layer is given while it is lowered to ops. Its inputs and outputs are N:C:H:W. */
 struct nntc_builder {
   nntc_graph *graph;
-  nntc_variable_scope *variables;
+  nntc_parameter_scope *parameters;
   const nntc_layer_type *type;
   const void *config;
   const char *name;
@@ -41,8 +41,8 @@ struct nntc_builder {
 typedef enum {
   NNTC_NO_LABEL,
   NNTC_LABEL_ANY,
-  NNTC_LABEL_ONE_OF_MANY, /* Probabilities that share a row. */
-  NNTC_LABEL_YES_OR_NO,   /* A probability each. */
+  NNTC_LABEL_CATEGORICAL, /* Probabilities that share a row. */
+  NNTC_LABEL_BINARY,      /* A probability each. */
 } nntc_label_kind;
 
 #define NNTC_ANY_NUMBER SIZE_MAX
@@ -94,7 +94,7 @@ static inline nntc_value nntc_optional_input(const nntc_builder *b, size_t input
 
 bool nntc_require_shape(nntc_builder *b, size_t input, const char *what, nntc_shape expected);
 void nntc_add_output(nntc_builder *b, nntc_value value);
-nntc_value nntc_weight(nntc_builder *b, nntc_weight_spec spec);
+nntc_value nntc_weight(nntc_builder *b, nntc_parameter_spec spec);
 
 /* Evaluates to no value, for `return NNTC_REFUSE(b, ...)`. */
 #define NNTC_REFUSE(b, ...) NNTC_GRAPH_FAIL((b)->graph, __VA_ARGS__)
@@ -102,9 +102,9 @@ nntc_value nntc_weight(nntc_builder *b, nntc_weight_spec spec);
 extern const nntc_bounds nntc_sample_axes;
 
 #define NNTC_KEY_PRINT(config) \
-  NNTC_KEY_BOOL(config, print), .fallback = "false", NNTC_HELP("Has no effect, as in NNTrainer.")
+  NNTC_KEY_BOOL(config, print), .default_value = "false", NNTC_HELP("Has no effect, as in NNTrainer.")
 #define NNTC_KEY_DROPOUT(config) \
-  NNTC_KEY_REAL(config, dropout_rate), .alias = "dropout", .bounds = &nntc_zero_to_one, .fallback = "0"
+  NNTC_KEY_REAL(config, dropout_rate), .alias = "dropout", .bounds = &nntc_zero_to_one, .default_value = "0"
 
 /* Whether the standard formula holds, rather than NNTrainer's, given the field of the layer's key for it. */
 bool nntc_uses_standard_formula(const nntc_builder *b, unsigned formula, int key);
@@ -132,15 +132,16 @@ extern const nntc_key nntc_weight_keys[NNTC_WEIGHT_KEY_COUNT + 1];
 
 /* Our name for a weight, and NNTrainer's. */
 typedef struct {
-  const char *own, *classic;
+  const char *own, *nntrainer;
 } nntc_weight_names;
 
-nntc_weight_spec nntc_main_weight_spec(const nntc_weight_config *config, nntc_weight_names names, nntc_role role,
-                                       nntc_shape shape, nntc_shape classic_shape);
-nntc_weight_spec nntc_matrix_spec(const nntc_weight_config *config, nntc_weight_names names, int64_t out, int64_t in);
-nntc_weight_spec nntc_bias_spec(const nntc_weight_config *config, nntc_weight_names names, int64_t size);
+nntc_parameter_spec nntc_main_weight_spec(const nntc_weight_config *config, nntc_weight_names names, nntc_role role,
+                                          nntc_shape shape, nntc_shape nntrainer_shape);
+nntc_parameter_spec nntc_matrix_spec(const nntc_weight_config *config, nntc_weight_names names, int64_t out,
+                                     int64_t in);
+nntc_parameter_spec nntc_bias_spec(const nntc_weight_config *config, nntc_weight_names names, int64_t size);
 
 /* Absent under disable_bias. */
-nntc_value nntc_bias(nntc_builder *b, const nntc_weight_config *config, nntc_weight_spec spec);
+nntc_value nntc_bias(nntc_builder *b, const nntc_weight_config *config, nntc_parameter_spec spec);
 
 #endif

@@ -7,13 +7,13 @@ typedef struct {
   int gamma_initializer, beta_initializer;
 } layer_norm_config;
 
-#define EPSILON_KEY NNTC_KEY_REAL(layer_norm_config, epsilon), .bounds = &nntc_positive, .fallback = "0.001"
-#define GAMMA_KEY                                                                                               \
-  NNTC_KEY_CHOICE(layer_norm_config, gamma_initializer), .choices = nntc_initializer_names, .fallback = "ones", \
+#define EPSILON_KEY NNTC_KEY_REAL(layer_norm_config, epsilon), .bounds = &nntc_positive, .default_value = "0.001"
+#define GAMMA_KEY                                                                                                    \
+  NNTC_KEY_CHOICE(layer_norm_config, gamma_initializer), .choices = nntc_initializer_names, .default_value = "ones", \
                                                          NNTC_HELP("How the scale starts.")
-#define DECAY_KEY                                    \
-  NNTC_KEY_REAL(layer_norm_config, weight_decay),    \
-      .bounds = &nntc_non_negative, .fallback = "0", \
+#define DECAY_KEY                                         \
+  NNTC_KEY_REAL(layer_norm_config, weight_decay),         \
+      .bounds = &nntc_non_negative, .default_value = "0", \
       NNTC_HELP("Adds this times the scale to its gradient, except under adamw.")
 
 static const nntc_key layer_norm_keys[] = {
@@ -21,10 +21,10 @@ static const nntc_key layer_norm_keys[] = {
      NNTC_HELP("The axes that the statistics are taken over. The scale and the shift span them.")},
     {EPSILON_KEY, NNTC_HELP("Added to the variance.")},
     {GAMMA_KEY},
-    {NNTC_KEY_CHOICE(layer_norm_config, beta_initializer), .choices = nntc_initializer_names, .fallback = "zeros",
+    {NNTC_KEY_CHOICE(layer_norm_config, beta_initializer), .choices = nntc_initializer_names, .default_value = "zeros",
      NNTC_HELP("How the shift starts.")},
     {DECAY_KEY},
-    {NNTC_KEY_REAL(layer_norm_config, bias_decay), .bounds = &nntc_non_negative, .fallback = "0",
+    {NNTC_KEY_REAL(layer_norm_config, bias_decay), .bounds = &nntc_non_negative, .default_value = "0",
      NNTC_HELP("The same for the shift.")},
     {0},
 };
@@ -40,8 +40,8 @@ static nntc_value layer_norm_lower(nntc_builder *b, const void *config) {
   for (size_t i = 0; i < c->axis.count; i++) is_listed[c->axis.items[i]] = true;
 
   /* The op normalizes trailing axes, so the listed ones are brought there. */
-  nntc_weight_spec spec = {"weight", .role = NNTC_ROLE_VECTOR, .initializer = c->gamma_initializer,
-                           .classic = {"gamma", NNTC_SHAPE(1, 1, 1, 1)}, .decay = c->weight_decay};
+  nntc_parameter_spec spec = {"weight", .role = NNTC_ROLE_VECTOR, .initializer = c->gamma_initializer,
+                              .nntrainer = {"gamma", NNTC_SHAPE(1, 1, 1, 1)}, .decay = c->weight_decay};
   nntc_axes order = {0};
   int placed = 0;
   for (int axis = 0; axis < 4; axis++) {
@@ -50,12 +50,12 @@ static nntc_value layer_norm_lower(nntc_builder *b, const void *config) {
   for (int axis = 0; axis < 4; axis++) {
     if (!is_listed[axis]) continue;
     order.items[placed++] = axis;
-    spec.shape.dims[spec.shape.rank++] = spec.classic.shape.dims[axis] = shape.dims[axis];
+    spec.shape.dims[spec.shape.rank++] = spec.nntrainer.shape.dims[axis] = shape.dims[axis];
   }
 
   const nntc_value gamma = nntc_weight(b, spec);
   spec.name = "bias";
-  spec.classic.name = "beta";
+  spec.nntrainer.name = "beta";
   spec.initializer = c->beta_initializer;
   spec.decay = c->bias_decay;
   const nntc_value beta = centered ? nntc_weight(b, spec) : 0, x = nntc_permute(b->graph, b->inputs[0], order);

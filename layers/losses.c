@@ -58,9 +58,9 @@ static const nntc_key centroid_keys[] = {{NNTC_KEY_INT(centroid_config, num_clas
                                           .required = true, NNTC_HELP("Number of classes.")},
                                          {0}};
 
-static nntc_value class_statistic(nntc_builder *b, const char *name, nntc_shape shape, nntc_shape classic_shape) {
-  return nntc_weight(b, (nntc_weight_spec){name, shape, NNTC_ROLE_STATISTIC,
-                                           .classic = {name, classic_shape, .type = NNTC_CLASSIC_FP32}});
+static nntc_value class_statistic(nntc_builder *b, const char *name, nntc_shape shape, nntc_shape nntrainer_shape) {
+  return nntc_weight(b, (nntc_parameter_spec){name, shape, NNTC_ROLE_STATISTIC,
+                                              .nntrainer = {name, nntrainer_shape, .type = NNTC_NNTRAINER_FP32}});
 }
 
 static nntc_value centroid_lower(nntc_builder *b, const void *config) {
@@ -85,12 +85,12 @@ const nntc_layer_type nntc_loss_layers[] = {
     [NNTC_CROSS_SOFTMAX_ROW] = {.name = "cross_softmax",
                                 NNTC_HELP("Outputs the softmax along the width. The loss is the cross-entropy, summed "
                                           "over a sample and averaged over the samples that have a label."),
-                                .label = NNTC_LABEL_ONE_OF_MANY,
+                                .label = NNTC_LABEL_CATEGORICAL,
                                 .lower = cross_softmax_lower},
     [NNTC_CROSS_SIGMOID_ROW] =
         {.name = "cross_sigmoid",
          NNTC_HELP("Outputs the sigmoid. The loss is the binary cross-entropy, averaged over all elements."),
-         .label = NNTC_LABEL_YES_OR_NO,
+         .label = NNTC_LABEL_BINARY,
          .lower = cross_sigmoid_lower},
     [NNTC_CROSS_ROW] =
         {.name = "cross",
@@ -99,7 +99,7 @@ const nntc_layer_type nntc_loss_layers[] = {
     [NNTC_KLD_ROW] = {.name = "kld",
                       NNTC_HELP("Outputs its input, which holds probabilities. The loss is label * log(label / x), "
                                 "summed and averaged as for cross_softmax."),
-                      .label = NNTC_LABEL_ONE_OF_MANY,
+                      .label = NNTC_LABEL_CATEGORICAL,
                       .lower = kld_lower},
     {.name = "constant_derivative",
      NNTC_HELP("For tests: the loss is 1, and its gradient is 1 everywhere, whatever the label."),
@@ -111,7 +111,7 @@ const nntc_layer_type nntc_loss_layers[] = {
          "updates the means from the labels, even with trainable = false, and adds no loss."),
      .config_size = sizeof(centroid_config),
      .keys = centroid_keys,
-     .label = NNTC_LABEL_ONE_OF_MANY,
+     .label = NNTC_LABEL_CATEGORICAL,
      .lower = centroid_lower},
     {0},
 };

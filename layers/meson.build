@@ -4,7 +4,6 @@ library_sources += files(
   'attention.c',
   'batch_norm.c',
   'builder.c',
-  'classic_form.c',
   'convolution.c',
   'dense.c',
   'dropout.c',
@@ -23,7 +22,5 @@ library_sources += files(
   'routing.c',
   'shaping.c',
   'sources.c',
-  'variable.c',
-  'variable_values.c',
   'weights.c',
 )

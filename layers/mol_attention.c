@@ -16,21 +16,21 @@ static const nntc_key mol_keys[] = {
 
 enum { QUERY, VALUE, STATE, LENGTH };
 
-static nntc_value in_fp32(nntc_builder *b, nntc_weight_spec spec) {
-  spec.classic.type = NNTC_CLASSIC_FP32;
+static nntc_value in_fp32(nntc_builder *b, nntc_parameter_spec spec) {
+  spec.nntrainer.type = NNTC_NNTRAINER_FP32;
   return nntc_weight(b, spec);
 }
 
 /* The steps, the spreads and the shares of the distributions, side by side. */
 static nntc_value mixture_of(nntc_builder *b, const mol_config *c) {
-  const nntc_weight_spec hidden = nntc_matrix_spec(&c->weights, (nntc_weight_names){"fc.weight", "fc_w"}, c->unit,
-                                                   nntc_input_shape(b, QUERY).dims[3]);
-  nntc_weight_spec bias = nntc_bias_spec(&c->weights, (nntc_weight_names){"fc.bias", "fc_bias"}, c->unit);
+  const nntc_parameter_spec hidden = nntc_matrix_spec(&c->weights, (nntc_weight_names){"fc.weight", "fc_w"}, c->unit,
+                                                      nntc_input_shape(b, QUERY).dims[3]);
+  nntc_parameter_spec bias = nntc_bias_spec(&c->weights, (nntc_weight_names){"fc.bias", "fc_bias"}, c->unit);
   bias.l2 = hidden.l2;
   const nntc_value weight = in_fp32(b, hidden);
   const nntc_value features =
       nntc_activate(b->graph, nntc_linear(b->graph, b->inputs[QUERY], weight, in_fp32(b, bias)), NNTC_TANH);
-  const nntc_weight_spec out =
+  const nntc_parameter_spec out =
       nntc_matrix_spec(&c->weights, (nntc_weight_names){"proj.weight", "fc_proj_w"}, 3 * c->mol_k, c->unit);
   return nntc_linear(b->graph, features, in_fp32(b, out), 0);
 }

@@ -3,7 +3,7 @@
 #define NNTC_LAYERS_PADDING_H
 
 #include "base/keys.h"
-#include "tensor/ops/ops.h"
+#include "graph/ops/ops.h"
 
 typedef struct {
   bool same, causal;
@@ -14,7 +14,7 @@ nntc_key_parser nntc_parse_padding_key, nntc_parse_width_padding_key;
 
 #define NNTC_KEY_PADDING(config)                     \
   NNTC_KEY(config, padding, nntc_parse_padding_key), \
-      .fallback = "valid", NNTC_HELP("valid; same; one number; height,width; or top,bottom,left,right.")
+      .default_value = "valid", NNTC_HELP("valid; same; one number; height,width; or top,bottom,left,right.")
 
 nntc_sliding nntc_sliding_for(const nntc_shape *image, const int64_t kernel[2], const int64_t stride[2],
                               const int64_t dilation[2], const nntc_padding *padding);

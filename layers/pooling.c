@@ -16,7 +16,7 @@ static const nntc_key pooling_keys[] = {
      NNTC_HELP("What to take of each window.")},
     {NNTC_KEY_PAIR(pooling_config, pool_size), .bounds = &nntc_positive,
      NNTC_HELP("Height,width. Required, except by the global kinds, which ignore it.")},
-    {NNTC_KEY_PAIR(pooling_config, stride), .bounds = &nntc_positive, .fallback = "1,1",
+    {NNTC_KEY_PAIR(pooling_config, stride), .bounds = &nntc_positive, .default_value = "1,1",
      NNTC_HELP("Height,width. It does not follow pool_size.")},
     {NNTC_KEY_PADDING(pooling_config)},
     {0},

@@ -22,7 +22,7 @@ static const char *const label_choices[] = {
 
 static const nntc_key flip_keys[] = {
     {NNTC_KEY_CHOICE(preprocessing_config, flip_direction), .choices = directions,
-     .fallback = "horizontal_and_vertical", NNTC_HELP("horizontal reverses the width.")},
+     .default_value = "horizontal_and_vertical", NNTC_HELP("horizontal reverses the width.")},
     {MOVE_LABEL_KEY},
     {0},
 };
@@ -50,7 +50,7 @@ static nntc_value translate_lower(nntc_builder *b, const void *config) {
 }
 
 static const nntc_key l2norm_keys[] = {
-    {NNTC_KEY_REAL(preprocessing_config, epsilon), .bounds = &nntc_positive, .fallback = "0.001",
+    {NNTC_KEY_REAL(preprocessing_config, epsilon), .bounds = &nntc_positive, .default_value = "0.001",
      NNTC_HELP("Added to the length.")},
     {0},
 };
@@ -67,7 +67,8 @@ static nntc_value l2norm_lower(nntc_builder *b, const void *config) {
 }
 
 static const nntc_key cast_keys[] = {
-    {NNTC_KEY_FORMAT(preprocessing_config, tensor_dtype), .fallback = "fp32", NNTC_HELP("fp32, fp16 or bf16.")}, {0}};
+    {NNTC_KEY_FORMAT(preprocessing_config, tensor_dtype), .default_value = "fp32", NNTC_HELP("fp32, fp16 or bf16.")},
+    {0}};
 
 static nntc_value cast_lower(nntc_builder *b, const void *config) {
   const nntc_dtype *dtype = ((const preprocessing_config *)config)->tensor_dtype.dtype;

@@ -18,20 +18,20 @@ typedef struct {
 /* clang-format off */
 #define CELL_KEYS \
     {KEY(INT, unit), .bounds = &nntc_positive, .required = true, NNTC_HELP("Width of the state.")}, \
-    {KEY(CHOICE, hidden_state_activation), .choices = nntc_activation_names, .fallback = "tanh", \
+    {KEY(CHOICE, hidden_state_activation), .choices = nntc_activation_names, .default_value = "tanh", \
      NNTC_HELP("For the new state. Any but softmax.")}, \
-    {KEY(BOOL, integrate_bias), .fallback = "false", NNTC_HELP("One bias in place of two.")}
+    {KEY(BOOL, integrate_bias), .default_value = "false", NNTC_HELP("One bias in place of two.")}
 #define GATE_KEY \
-    {KEY(CHOICE, recurrent_activation), .choices = nntc_activation_names, .fallback = "sigmoid", \
+    {KEY(CHOICE, recurrent_activation), .choices = nntc_activation_names, .default_value = "sigmoid", \
      NNTC_HELP("For the gates. Any but softmax.")}
 #define RESET_KEY \
-    {KEY(BOOL, reset_after), .fallback = "true", \
+    {KEY(BOOL, reset_after), .default_value = "true", \
      NNTC_HELP("The reset gate multiplies the state's product, as in PyTorch, rather than the state.")}
 #define DROPOUT_KEY \
     {NNTC_KEY_DROPOUT(recurrent_config), NNTC_HELP("Of the state at each step, both as output and as it is fed back.")}
 #define SEQUENCE_KEYS \
-    {KEY(BOOL, return_sequences), .fallback = "false", NNTC_HELP("Outputs every step, not only the last.")}, \
-    {KEY(BOOL, bidirectional), .fallback = "false", \
+    {KEY(BOOL, return_sequences), .default_value = "false", NNTC_HELP("Outputs every step, not only the last.")}, \
+    {KEY(BOOL, bidirectional), .default_value = "false", \
      NNTC_HELP("A second set of weights reads backward, and its output follows along the width.")}, \
     {KEY(FORMULA, final_states), \
      NNTC_HELP("Without return_sequences, the backward half has read all steps; with false, only the last. " \
@@ -49,13 +49,15 @@ static const nntc_key gru_cell_keys[] = {CELL_KEYS, GATE_KEY, RESET_KEY, DROPOUT
 static const nntc_key zoneout_keys[] = {
     CELL_KEYS,
     GATE_KEY,
-    {KEY(REAL, hidden_state_zoneout_rate), .bounds = &nntc_zero_to_one, .fallback = "0",
+    {KEY(REAL, hidden_state_zoneout_rate), .bounds = &nntc_zero_to_one, .default_value = "0",
      NNTC_HELP("In training, the chance that an element of h keeps its old value.")},
-    {KEY(REAL, cell_state_zoneout_rate), .bounds = &nntc_zero_to_one, .fallback = "0", NNTC_HELP("The same for c.")},
-    {KEY(BOOL, test), .fallback = "false",
+    {KEY(REAL, cell_state_zoneout_rate), .bounds = &nntc_zero_to_one, .default_value = "0",
+     NNTC_HELP("The same for c.")},
+    {KEY(BOOL, test), .default_value = "false",
      NNTC_HELP("Takes the two masks from weights, in which 1 selects the new value.")},
-    {KEY(INT, max_timestep), .bounds = &nntc_positive, .fallback = "1", NNTC_HELP("The steps that those masks cover.")},
-    {KEY(INT, timestep), .bounds = &nntc_non_negative, .fallback = "0", NNTC_HELP("Which of them this cell is.")},
+    {KEY(INT, max_timestep), .bounds = &nntc_positive, .default_value = "1",
+     NNTC_HELP("The steps that those masks cover.")},
+    {KEY(INT, timestep), .bounds = &nntc_non_negative, .default_value = "0", NNTC_HELP("Which of them this cell is.")},
     {0},
 };
 
@@ -70,20 +72,20 @@ enum { WEIGHT_IH, WEIGHT_HH, BIAS_IH, BIAS_HH, BIAS_H };
 typedef enum { ONE_STEP, FORWARD, BACKWARD } direction;
 
 static nntc_value declare(nntc_builder *b, const recurrent_config *c, direction way, int which) {
-  static const char *const classic_names[][BIAS_H + 1] = {
+  static const char *const nntrainer_names[][BIAS_H + 1] = {
       {"weight_ih", "weight_hh", "bias_ih", "bias_hh", "bias_h"},
       {"reverse_weight_ih", "reverse_weight_hh", "reverse_bias_ih", "reverse_bias_hh", "reverse_bias_h"}};
   static const char *const endings[] = {[ONE_STEP] = "", [FORWARD] = "_l0", [BACKWARD] = "_l0_reverse"};
   static const int64_t gates[] = {[NNTC_RNN] = 1, [NNTC_LSTM] = 4, [NNTC_GRU] = 3};
   const nntc_cell_kind kind = (nntc_cell_kind)b->type->variant;
   char name[32];
-  (void)snprintf(name, sizeof name, "%s%s", classic_names[0][which == BIAS_H ? BIAS_IH : which], endings[way]);
-  const nntc_weight_names names = {name, classic_names[way == BACKWARD][which]};
+  (void)snprintf(name, sizeof name, "%s%s", nntrainer_names[0][which == BIAS_H ? BIAS_IH : which], endings[way]);
+  const nntc_weight_names names = {name, nntrainer_names[way == BACKWARD][which]};
   const int64_t rows = gates[kind] * c->unit, in = which == WEIGHT_IH ? nntc_input_shape(b, 0).dims[3] : c->unit;
-  nntc_weight_spec spec =
+  nntc_parameter_spec spec =
       which < BIAS_IH ? nntc_matrix_spec(&c->weights, names, rows, in) : nntc_bias_spec(&c->weights, names, rows);
-  if (kind == NNTC_GRU) spec.classic.swapped_rows = c->unit;
-  if (kind != NNTC_LSTM || b->type->keys == zoneout_keys) spec.classic.type = NNTC_CLASSIC_FP32;
+  if (kind == NNTC_GRU) spec.nntrainer.swapped_rows = c->unit;
+  if (kind != NNTC_LSTM || b->type->keys == zoneout_keys) spec.nntrainer.type = NNTC_NNTRAINER_FP32;
   return which < BIAS_IH ? nntc_weight(b, spec) : nntc_bias(b, &c->weights, spec);
 }
 
@@ -153,8 +155,8 @@ static nntc_value sequence_lower(nntc_builder *b, const void *config) {
   if (c->final_states == NNTC_FORMULA_STANDARD && (!c->bidirectional || c->return_sequences)) {
     return NNTC_REFUSE(b, "final_states needs bidirectional = true and return_sequences = false");
   }
-  if (x.dims[2] == 1 && !b->variables->table->is_complete) {
-    nntc_log(b->graph->region->context, "[%s] gets a sequence of one step; T steps are 1:T:W", b->name);
+  if (x.dims[2] == 1 && !b->parameters->table->is_complete) {
+    nntc_warn(b->graph->region->context, "[%s] gets a sequence of one step; T steps are 1:T:W", b->name);
   }
   nntc_value halves[2] = {run_direction(b, c, FORWARD)};
   if (c->bidirectional) halves[1] = run_direction(b, c, BACKWARD);
@@ -182,8 +184,9 @@ static nntc_value cell_lower(nntc_builder *b, const void *config) {
 
 static nntc_value stored_mask(nntc_builder *b, const recurrent_config *c, const char *name) {
   const nntc_shape shape = NNTC_SHAPE(c->max_timestep * b->full_batch, 1, 1, c->unit);
-  const nntc_value masks = nntc_weight(b, (nntc_weight_spec){name, shape, NNTC_ROLE_STATISTIC, NNTC_ONES,
-                                                             .classic = {name, shape, .type = NNTC_CLASSIC_FP32}});
+  const nntc_value masks =
+      nntc_weight(b, (nntc_parameter_spec){name, shape, NNTC_ROLE_STATISTIC, NNTC_ONES,
+                                           .nntrainer = {name, shape, .type = NNTC_NNTRAINER_FP32}});
   return nntc_slice(b->graph, masks, 0, c->timestep * b->full_batch, b->batch);
 }
 

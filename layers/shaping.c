@@ -24,9 +24,9 @@ static nntc_value merge_axes(nntc_builder *b, int first, int last) {
 }
 
 static const nntc_key flatten_keys[] = {
-    {NNTC_KEY_INT(shaping_config, start_dimension), .bounds = &nntc_sample_axes, .fallback = "1",
+    {NNTC_KEY_INT(shaping_config, start_dimension), .bounds = &nntc_sample_axes, .default_value = "1",
      NNTC_HELP("The first axis to merge.")},
-    {NNTC_KEY_INT(shaping_config, end_dimension), .bounds = &nntc_sample_axes, .fallback = "3",
+    {NNTC_KEY_INT(shaping_config, end_dimension), .bounds = &nntc_sample_axes, .default_value = "3",
      NNTC_HELP("The last, which takes their product.")},
     {NNTC_KEY(shaping_config, target_shape, parse_target_shape), NNTC_HELP("Has no effect, as in NNTrainer.")},
     {0},
@@ -58,7 +58,7 @@ static const nntc_key permute_keys[] = {
 };
 
 static const nntc_key transpose_keys[] = {
-    {NNTC_KEY_INTS(shaping_config, direction), .bounds = &nntc_sample_axes, .fallback = "2,1,3",
+    {NNTC_KEY_INTS(shaping_config, direction), .bounds = &nntc_sample_axes, .default_value = "2,1,3",
      NNTC_HELP("As for permute.")},
     {0},
 };

@@ -10,11 +10,11 @@ typedef struct {
 } input_config;
 
 static const nntc_key input_keys[] = {
-    {NNTC_KEY_BOOL(input_config, normalization), .fallback = "false",
+    {NNTC_KEY_BOOL(input_config, normalization), .default_value = "false",
      NNTC_HELP("Maps the smallest value of each sample to 0 and the largest to 1.")},
     {NNTC_KEY_FORMULA(input_config, per_sample),
      NNTC_HELP("false takes those of the whole batch. Default: true, or [as the weights say](models.md#formulas).")},
-    {NNTC_KEY_BOOL(input_config, standardization), .fallback = "false",
+    {NNTC_KEY_BOOL(input_config, standardization), .default_value = "false",
      NNTC_HELP("Then gives each sample a mean of 0 and a variance of 1.")},
     {NNTC_KEY_FORMULA(input_config, unit_variance),
      NNTC_HELP("false gives n values a variance of n. Default: true, or [as the weights say](models.md#formulas).")},
@@ -61,9 +61,9 @@ static nntc_status parse_dim(const nntc_key *key, char *text, nntc_region *regio
 
 static const nntc_key weight_keys[] = {
     {DIM_KEY, NNTC_HELP("C:H:W, the same for all samples; or N:C:H:W with the batch size, for one weight each.")},
-    {NNTC_KEY_TEXT(source_config, weight_name), .fallback = "weight",
+    {NNTC_KEY_TEXT(source_config, weight_name), .default_value = "weight",
      NNTC_HELP("Its name in files, after the layer's.")},
-    {NNTC_KEY_FORMAT(source_config, tensor_dtype), .fallback = "fp32",
+    {NNTC_KEY_FORMAT(source_config, tensor_dtype), .default_value = "fp32",
      NNTC_HELP("The output is rounded to it: fp32, fp16 or bf16.")},
     {0},
 };
@@ -82,14 +82,14 @@ static nntc_value weight_lower(nntc_builder *b, const void *config) {
   const source_config *c = config;
   if (!nntc_dtype_is_float(c->tensor_dtype.dtype)) return NNTC_REFUSE(b, "tensor_dtype must be a float dtype");
   const nntc_weight_names names = {c->weight_name, c->weight_name};
-  nntc_weight_spec spec = nntc_main_weight_spec(&c->weights, names, NNTC_ROLE_VECTOR, c->dim, c->dim);
-  spec.classic.type = NNTC_CLASSIC_FP32;
+  nntc_parameter_spec spec = nntc_main_weight_spec(&c->weights, names, NNTC_ROLE_VECTOR, c->dim, c->dim);
+  spec.nntrainer.type = NNTC_NNTRAINER_FP32;
   return for_each_sample(b, nntc_round_to(b->graph, nntc_weight(b, spec), c->tensor_dtype.dtype));
 }
 
 static const nntc_key tensor_keys[] = {
     {DIM_KEY, NNTC_HELP("C:H:W.")},
-    {NNTC_KEY_REAL(source_config, value), .fallback = "0", NNTC_HELP("Of every element.")},
+    {NNTC_KEY_REAL(source_config, value), .default_value = "0", NNTC_HELP("Of every element.")},
     {0},
 };
 

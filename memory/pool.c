@@ -17,7 +17,7 @@ static nntc_status take(const nntc_pool *pool, size_t offset, size_t bytes, unsi
 static void give_back(const nntc_pool *pool, unsigned char *block, size_t bytes) {
   if (pool->lent || !block) return;
   const size_t page = (size_t)sysconf(_SC_PAGESIZE), before = (page - (uintptr_t)block % page) % page;
-  if (bytes > before) nntc_swap_rest(block + before, (bytes - before) / page * page);
+  if (bytes > before) nntc_release_pages(block + before, (bytes - before) / page * page);
   nntc_release(pool->context, block);
 }
 
@@ -56,7 +56,7 @@ nntc_status nntc_pool_reserve_arena(nntc_pool *pool, size_t bytes, const char *s
   NNTC_TRY(nntc_swap_unshare(&pool->arena_file));
   if (pool->arena && bytes <= pool->arena_bytes) return NNTC_OK;
   nntc_pool_release_arena_memory(pool);
-  nntc_swap_rest(pool->state_file.start, pool->state_file.bytes);
+  nntc_release_pages(pool->state_file.start, pool->state_file.bytes);
   NNTC_TRY(take(pool, pool->state_file.start ? 0 : pool->state_bytes, bytes, &pool->arena));
   pool->arena_bytes = bytes;
   return NNTC_OK;
@@ -71,7 +71,7 @@ void nntc_pool_release_arena_memory(nntc_pool *pool) {
 void nntc_pool_release_arena(nntc_pool *pool) {
   nntc_pool_release_arena_memory(pool);
   nntc_swap_close(&pool->arena_file);
-  nntc_swap_rest(pool->state_file.start, pool->state_file.bytes);
+  nntc_release_pages(pool->state_file.start, pool->state_file.bytes);
 }
 
 void nntc_pool_release(nntc_pool *pool) {

@@ -59,7 +59,7 @@ void nntc_swap_prefetch(const nntc_swap *swap, const void *place, size_t bytes) 
 #endif
 }
 
-void nntc_swap_rest(void *place, size_t bytes) {
+void nntc_release_pages(void *place, size_t bytes) {
   const size_t into_page = (uintptr_t)place % (size_t)sysconf(_SC_PAGESIZE);
   if (bytes) (void)madvise((char *)place - into_page, bytes + into_page, MADV_DONTNEED);
 }

@@ -32,6 +32,6 @@ nntc_status nntc_swap_write(const nntc_swap *swap, const void *place, const void
 void nntc_swap_prefetch(const nntc_swap *swap, const void *place, size_t bytes);
 
 /* Gives back the pages of a mapping that were touched in that stretch. A file's keep their contents. */
-void nntc_swap_rest(void *place, size_t bytes);
+void nntc_release_pages(void *place, size_t bytes);
 
 #endif

@@ -7,6 +7,5 @@ library_sources += files(
 subdir('dtypes')
 subdir('kernels')
 subdir('integer')
-subdir('ops')
 subdir('quant')
 subdir('views')

@@ -3,7 +3,7 @@
 
 #include "api/ml/model.h"
 #include "base/text.h"
-#include "nntrainer-c/files/io.h"
+#include "nntrainer-c/formats/io.h"
 
 static nntc_status check_mode(ml_train_dataset_mode_e mode) {
   return (size_t)mode < NNTC_SPLITS ? NNTC_OK : NNTC_FAIL(NNTC_BAD_CALL, "there is no dataset mode %d", (int)mode);

@@ -100,13 +100,13 @@ static nntc_status set_on_layer(void *self, const nntc_key *key, const char *val
 nntc_status nntc_ml_layer_from_section(const nntc_section *section, nntc_ml_layer **layer) {
   const nntc_entry *type = nntc_section_find(section, "type");
   nntc_ml_keys keys;
-  if (!type) return nntc_blame(NNTC_FAIL(NNTC_BAD_MODEL, "the key 'type' is required"), section, NULL);
-  NNTC_TRY(nntc_blame(keys_of_type(type->value, &keys), section, type->key));
+  if (!type) return nntc_locate_error(NNTC_FAIL(NNTC_BAD_MODEL, "the key 'type' is required"), section, NULL);
+  NNTC_TRY(nntc_locate_error(keys_of_type(type->value, &keys), section, type->key));
   for (size_t i = 0; i < section->entries.count; i++) {
     const nntc_entry *entry = &section->entries.items[i];
     const nntc_section at_its_line = {section->name, section->file, .line = entry->line};
-    NNTC_TRY(nntc_blame(nntc_ml_check_property(&keys, entry->key, entry->value, &(const nntc_key *){0}), &at_its_line,
-                        NULL));
+    NNTC_TRY(nntc_locate_error(nntc_ml_check_property(&keys, entry->key, entry->value, &(const nntc_key *){0}),
+                               &at_its_line, NULL));
   }
   nntc_ml_object *object;
   NNTC_TRY(nntc_ml_create(NNTC_ML_LAYER, sizeof **layer, &object));

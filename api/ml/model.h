@@ -4,7 +4,7 @@
 #define NNTC_API_ML_MODEL_H
 
 #include "api/ml/properties.h"
-#include "nntrainer-c/runtime/engine.h"
+#include "nntrainer-c/runtime/session.h"
 
 typedef struct {
   nntc_ml_object object;
@@ -42,7 +42,7 @@ nntc_ml_model *nntc_ml_find_idle(ml_train_model_h model);
 nntc_ml_layer *nntc_ml_find_layer(const nntc_ml_model *model, const char *name);
 
 /* Of a compiled model, in the order of files; null past the last. */
-const nntc_variable *nntc_ml_weight_at(const nntc_ml_model *model, const nntc_ml_layer *layer, size_t index);
+const nntc_parameter *nntc_ml_weight_at(const nntc_ml_model *model, const nntc_ml_layer *layer, size_t index);
 
 /* Makes the layer's position known by that name. Fails if another layer or a reserved section has it. */
 nntc_status nntc_ml_claim_name(nntc_ml_model *model, const nntc_ml_layer *layer, const char *name);

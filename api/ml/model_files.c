@@ -4,11 +4,11 @@
 
 #include "api/ml/model.h"
 #include "base/text.h"
-#include "nntrainer-c/config/ini.h"
-#include "nntrainer-c/config/ini_writer.h"
-#include "nntrainer-c/files/io.h"
-#include "nntrainer-c/runtime/load.h"
-#include "nntrainer-c/runtime/save.h"
+#include "nntrainer-c/formats/io.h"
+#include "nntrainer-c/frontends/ini/reader.h"
+#include "nntrainer-c/frontends/ini/writer.h"
+#include "nntrainer-c/model/load.h"
+#include "nntrainer-c/model/save.h"
 
 static nntc_status add_layers(nntc_ml_model *model, const nntc_document *file) {
   const size_t before = model->layers.count;
@@ -17,11 +17,12 @@ static nntc_status add_layers(nntc_ml_model *model, const nntc_document *file) {
     if (nntc_section_is_reserved(section)) continue;
     nntc_ml_layer *layer;
     NNTC_TRY(nntc_ml_layer_from_section(section, &layer));
-    const nntc_status status = nntc_blame(nntc_ml_append_layer(model, layer), section, NULL);
+    const nntc_status status = nntc_locate_error(nntc_ml_append_layer(model, layer), section, NULL);
     if (status != NNTC_OK) return nntc_ml_destroy(&layer->object), status;
   }
-  return model->layers.count > before ? NNTC_OK
-                                      : nntc_blame_document(NNTC_FAIL(NNTC_BAD_MODEL, "there are no layers"), file);
+  return model->layers.count > before
+             ? NNTC_OK
+             : nntc_locate_error_in_file(NNTC_FAIL(NNTC_BAD_MODEL, "there are no layers"), file);
 }
 
 static nntc_status take_description(nntc_ml_model *model, nntc_document *file, bool with_weights) {
@@ -47,7 +48,7 @@ static nntc_status load_ini(nntc_ml_model *model, const char *path, bool with_we
     return NNTC_FAIL(NNTC_BAD_CALL, "%s: a model takes one INI file, before it is compiled", path);
   }
   const size_t layers_before = model->layers.count;
-  nntc_document file = {.region.context = &model->context, .is_classic = true};
+  nntc_document file = {.region.context = &model->context, .is_nntrainer = true};
   nntc_status status = nntc_ini_read(&file, nntc_file_at(path));
   if (status == NNTC_OK) status = take_description(model, &file, with_weights);
   nntc_document_clear(&file);

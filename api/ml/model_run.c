@@ -2,10 +2,10 @@
 #include <string.h>
 
 #include "api/ml/model.h"
-#include "nntrainer-c/runtime/evaluate.h"
-#include "nntrainer-c/runtime/load.h"
-#include "nntrainer-c/runtime/reconfigure.h"
-#include "nntrainer-c/training/train.h"
+#include "nntrainer-c/model/load.h"
+#include "nntrainer-c/model/reconfigure.h"
+#include "nntrainer-c/train/evaluate.h"
+#include "nntrainer-c/train/train.h"
 
 static const nntc_ml_keys model_keys = {{{nntc_model_keys, sizeof(nntc_model_config)}}};
 
@@ -78,7 +78,7 @@ static nntc_status run(nntc_ml_model *model) {
   NNTC_TRY(reconfigure(model));
   NNTC_TRY(nntc_engine_train(model->engine, note_progress, model));
   if (!model->engine->blueprint.settings.data[NNTC_TEST_SET].section) return NNTC_OK;
-  return nntc_engine_evaluate(model->engine, NNTC_TEST_SET, (nntc_audience){0}, &model->test);
+  return nntc_engine_evaluate(model->engine, NNTC_TEST_SET, (nntc_prediction_callback){0}, &model->test);
 }
 
 int ml_train_model_run(ml_train_model_h model, ...) {

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "api/ml/model.h"
-#include "layers/variable_values.h"
+#include "nntrainer-c/params/values.h"
 
 static int append_tensor(ml_tensors_info_h info, unsigned index, const char *name, const nntc_shape *shape) {
   ml_tensor_dimension dimension = {0};
@@ -53,13 +53,13 @@ static size_t rank_of(const nntc_network *network, const char *layer) {
   return nntc_name_index_find(&network->by_name, layer, &node) ? network->nodes.items[node].rank : SIZE_MAX;
 }
 
-const nntc_variable *nntc_ml_weight_at(const nntc_ml_model *model, const nntc_ml_layer *layer, size_t index) {
-  const nntc_variables *variables = &model->engine->blueprint.variables;
+const nntc_parameter *nntc_ml_weight_at(const nntc_ml_model *model, const nntc_ml_layer *layer, size_t index) {
+  const nntc_parameters *parameters = &model->engine->blueprint.parameters;
   const nntc_network *network = &model->engine->blueprint.network;
-  const nntc_weight_use *uses = variables->uses.items;
+  const nntc_weight_use *uses = parameters->uses.items;
   const size_t rank = rank_of(network, layer->name);
   size_t first = 0;
-  for (size_t end = variables->uses.count; first < end;) {
+  for (size_t end = parameters->uses.count; first < end;) {
     const size_t middle = first + (end - first) / 2;
     if (rank_of(network, uses[middle].layer) < rank) {
       first = middle + 1;
@@ -67,28 +67,28 @@ const nntc_variable *nntc_ml_weight_at(const nntc_ml_model *model, const nntc_ml
       end = middle;
     }
   }
-  const bool exists = first + index < variables->uses.count && rank_of(network, uses[first + index].layer) == rank;
-  return exists ? &variables->list.items[uses[first + index].variable] : NULL;
+  const bool exists = first + index < parameters->uses.count && rank_of(network, uses[first + index].layer) == rank;
+  return exists ? &parameters->list.items[uses[first + index].parameter] : NULL;
 }
 
 static int describe_weights(const nntc_ml_model *model, const nntc_ml_layer *layer, ml_tensors_info_h info) {
-  const nntc_variable *weight;
+  const nntc_parameter *weight;
   int code = ML_ERROR_NONE;
   for (unsigned i = 0; !code && (weight = nntc_ml_weight_at(model, layer, i)); i++) {
     char name[NNTC_MESSAGE_BYTES];
     const int owner_length = (int)(strlen(weight->name) - strlen(weight->spec.name)) - 1;
-    (void)snprintf(name, sizeof name, "%.*s:%s", owner_length, weight->name, weight->spec.classic.name);
-    code = append_tensor(info, i, name, &weight->spec.classic.shape);
+    (void)snprintf(name, sizeof name, "%.*s:%s", owner_length, weight->name, weight->spec.nntrainer.name);
+    code = append_tensor(info, i, name, &weight->spec.nntrainer.shape);
   }
   return code;
 }
 
-static void copy_in_classic_order(const nntc_variable *weight, float *to) {
+static void copy_in_nntrainer_order(const nntc_parameter *weight, float *to) {
   float values[NNTC_CHUNK_FLOATS];
   for (int64_t first = 0, total = nntc_tensor_elements(&weight->tensor); first < total; first += NNTC_CHUNK_FLOATS) {
     const int64_t count = nntc_min(total - first, NNTC_CHUNK_FLOATS);
-    nntc_variable_read(weight, first, count, values);
-    for (int64_t i = 0; i < count; i++) to[nntc_index_to_classic(&weight->spec, first + i)] = values[i];
+    nntc_parameter_read(weight, first, count, values);
+    for (int64_t i = 0; i < count; i++) to[nntc_index_to_nntrainer(&weight->spec, first + i)] = values[i];
   }
 }
 
@@ -108,10 +108,10 @@ int ml_train_model_get_weight(ml_train_model_h model, const char *layer_name, ml
   if (!code) code = ml_tensors_info_create(info);
   if (!code) code = describe_weights(m, layer, *info);
   if (!code) code = ml_tensors_data_create(*info, weight);
-  const nntc_variable *variable;
-  for (unsigned i = 0; !code && (variable = nntc_ml_weight_at(m, layer, i)); i++) {
+  const nntc_parameter *parameter;
+  for (unsigned i = 0; !code && (parameter = nntc_ml_weight_at(m, layer, i)); i++) {
     void *bytes;
-    if (!ml_tensors_data_get_tensor_data(*weight, i, &bytes, &(size_t){0})) copy_in_classic_order(variable, bytes);
+    if (!ml_tensors_data_get_tensor_data(*weight, i, &bytes, &(size_t){0})) copy_in_nntrainer_order(parameter, bytes);
   }
   return keep_unless(code, info);
 }

@@ -49,7 +49,7 @@ nntc_status nntc_ml_create(nntc_ml_kind kind, size_t bytes, nntc_ml_object **obj
   nntc_region region = {.context = nntc_context_or_default(NULL)};
   *object = nntc_region_allocate(&region, 1, bytes);
   if (!*object) return NNTC_NO_MEMORY;
-  **object = (nntc_ml_object){.kind = kind, .keys = {.region = region, .is_classic = true}};
+  **object = (nntc_ml_object){.kind = kind, .keys = {.region = region, .is_nntrainer = true}};
   lock_list();
   const bool enlisted = enlist(*object);
   unlock_list();

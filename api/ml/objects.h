@@ -3,7 +3,7 @@
 #ifndef NNTC_API_ML_OBJECTS_H
 #define NNTC_API_ML_OBJECTS_H
 
-#include "nntrainer-c/config/document.h"
+#include "nntrainer-c/frontends/ini/document.h"
 #include "nntrainer.h"
 
 typedef enum {

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "nntrainer-c/config/properties.h"
-#include "nntrainer-c/config/settings.h"
+#include "nntrainer-c/frontends/ini/properties.h"
+#include "nntrainer-c/frontends/ini/settings.h"
 
 nntc_status nntc_ml_check_property(const nntc_ml_keys *keys, const char *name, const char *value,
                                    const nntc_key **key) {

@@ -37,11 +37,11 @@ static void print_layer(FILE *out, const nntc_ml_model *model, size_t index, ml_
     (void)fprintf(out, "  %s = %s\n", section->entries.items[i].key, section->entries.items[i].value);
   }
   if (level < ML_TRAIN_SUMMARY_TENSOR || !model->engine) return;
-  const nntc_variable *weight;
+  const nntc_parameter *weight;
   for (size_t i = 0; (weight = nntc_ml_weight_at(model, layer, i)); i++) {
-    (void)fprintf(out, "  weight %s: %s %s%s\n", weight->spec.classic.name,
-                  nntc_shape_format(&weight->spec.classic.shape).text, weight->tensor.dtype->name,
-                  nntc_variable_is_trained(weight) ? "" : ", not trained");
+    (void)fprintf(out, "  weight %s: %s %s%s\n", weight->spec.nntrainer.name,
+                  nntc_shape_format(&weight->spec.nntrainer.shape).text, weight->tensor.dtype->name,
+                  nntc_parameter_is_trained(weight) ? "" : ", not trained");
   }
 }
 

@@ -3,7 +3,7 @@
 #define NNTC_DATA_ARRAY_H
 
 #include "base/context.h"
-#include "nntrainer-c/data/array_header.h"
+#include "nntrainer-c/formats/array_header.h"
 
 typedef struct {
   const char *path; /* Null while closed. */

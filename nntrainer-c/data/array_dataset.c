@@ -64,8 +64,8 @@ static nntc_status report_unscaled_pixels(const nntc_context *context, const nnt
     brightest = fmaxf(brightest, values[i]);
   }
   if (array->holds_bytes || brightest >= 128) {
-    nntc_log(context, "%s: its %s are used as they are, from 0 to 255; only idx pixels are scaled", array->path,
-             array->holds_bytes ? "bytes" : "values");
+    nntc_warn(context, "%s: its %s are used as they are, from 0 to 255; only idx pixels are scaled", array->path,
+              array->holds_bytes ? "bytes" : "values");
   }
   return NNTC_OK;
 }

@@ -46,8 +46,8 @@ static nntc_status fail_too_many(const nntc_classes *classes, const nntc_port *p
 nntc_status nntc_classes_meet(nntc_classes *classes, nntc_dataset *dataset, const char *name, int64_t *arrival) {
   const nntc_port *port = dataset->source.label_ports.items;
   size_t place;
-  if (strlen(name) > NNTC_LONGEST_CLASS_NAME) {
-    return NNTC_FAIL(NNTC_BAD_DATA, "a class name has at most %d bytes", NNTC_LONGEST_CLASS_NAME);
+  if (strlen(name) > NNTC_MAX_CLASS_NAME_BYTES) {
+    return NNTC_FAIL(NNTC_BAD_DATA, "a class name has at most %d bytes", NNTC_MAX_CLASS_NAME_BYTES);
   }
   if (!find(classes, name, &place)) {
     if (!nntc_is_utf8(name))
@@ -138,8 +138,8 @@ static nntc_status add_new_classes(nntc_classes *classes, nntc_dataset *dataset,
     while (count == capacity && is_met(classes, names[reused])) reused++;
     const size_t number = count < capacity ? count++ : reused;
     if (known.count) {
-      nntc_log(dataset->region.context, "the new class '%s' takes output %zu%s%s", c->name, number,
-               names[number] ? ", in place of " : "", names[number] ? names[number] : "");
+      nntc_warn(dataset->region.context, "the new class '%s' takes output %zu%s%s", c->name, number,
+                names[number] ? ", in place of " : "", names[number] ? names[number] : "");
     }
     names[number] = c->name;
     classes->numbers[c->arrival] = (int64_t)number;
@@ -179,7 +179,7 @@ nntc_status nntc_classes_number(nntc_classes *classes, nntc_dataset *dataset) {
   const int64_t largest = is_in_byte_order || source->options->classes.count ? -1 : largest_number(classes);
   const bool are_indices = largest >= 0 && (size_t)largest < capacity;
   if (source->trains && !source->options->classes.count && !shared && known.count + count > capacity) {
-    nntc_log(dataset->region.context, "these classes replace the %zu that the weights were trained on", known.count);
+    nntc_warn(dataset->region.context, "these classes replace the %zu that the weights were trained on", known.count);
     known.count = 0;
   }
   if (are_indices && nntc_classes_are_indices(known)) {
@@ -221,7 +221,8 @@ nntc_status nntc_keep_listed_classes(nntc_dataset *dataset) {
           kept.items[i], i);
     }
   }
-  if (renamed) nntc_log(dataset->region.context, "classes: %zu of the outputs were trained under other names", renamed);
+  if (renamed)
+    nntc_warn(dataset->region.context, "classes: %zu of the outputs were trained under other names", renamed);
   if (!renamed && listed.count < kept.count) return NNTC_OK;
   return nntc_schema_keep_texts(source->schema, &source->schema->classes, listed);
 }

@@ -6,7 +6,7 @@
 #include "nntrainer-c/data/array.h"
 #include "nntrainer-c/data/classes.h"
 #include "nntrainer-c/data/given.h"
-#include "nntrainer-c/files/io.h"
+#include "nntrainer-c/formats/io.h"
 
 const char *const nntc_data_kind_names[] = {"npy", "idx", "csv", "dir", "file", "generator", "application", NULL};
 
@@ -25,15 +25,15 @@ static void report_labels(const nntc_dataset *dataset) {
   const float low = dataset->first_labels.low, high = dataset->first_labels.high;
   const int64_t classes = nntc_class_capacity(port), named = (int64_t)dataset->source.schema->classes.count;
   if (named && named < classes) {
-    nntc_log(context, "[train_set] names %" PRId64 " of the %" PRId64 " classes of layer '%s'", named, classes,
-             port->info.layer);
+    nntc_warn(context, "[train_set] names %" PRId64 " of the %" PRId64 " classes of layer '%s'", named, classes,
+              port->info.layer);
   } else if (low <= high && dataset->samples > 1) {
     const nntc_interval given = dataset->has_classes ? (nntc_interval){0, (float)(classes - 1)} : port->reach;
     const bool leaves_classes =
         dataset->has_classes ? low > 0 || high < given.high : port->label != NNTC_LABEL_ANY && low == high;
     if (!leaves_classes && low >= given.low && high <= given.high) return;
-    nntc_log(context, "the labels of [train_set] run from %g to %g, but layer '%s' gives %g to %g", low, high,
-             port->info.layer, given.low, given.high);
+    nntc_warn(context, "the labels of [train_set] run from %g to %g, but layer '%s' gives %g to %g", low, high,
+              port->info.layer, given.low, given.high);
   }
 }
 

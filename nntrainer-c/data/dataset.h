@@ -7,8 +7,8 @@
 #include "nntc/plan.h"
 #include "nntrainer-c/data/generator.h"
 #include "nntrainer-c/data/options.h"
-#include "nntrainer-c/files/elements.h"
-#include "nntrainer-c/files/schema.h"
+#include "nntrainer-c/formats/elements.h"
+#include "nntrainer-c/params/schema.h"
 #include "tensor/integer/fixed_point.h"
 
 typedef struct {

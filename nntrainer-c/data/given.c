@@ -4,7 +4,7 @@
 #include <string.h>
 
 typedef struct {
-  nntc_given_samples samples;
+  nntc_app_samples samples;
   float **rows; /* For the function: by port, the inputs first. */
 } given_state;
 
@@ -18,7 +18,7 @@ static nntc_status keep_arrays(nntc_region *region, const nntc_ports *ports, con
   return *arrays ? NNTC_OK : NNTC_NO_MEMORY;
 }
 
-static nntc_status keep(nntc_dataset *dataset, const nntc_given_samples *samples) {
+static nntc_status keep(nntc_dataset *dataset, const nntc_app_samples *samples) {
   const nntc_ports *inputs = &dataset->source.input_ports, *labels = &dataset->source.label_ports;
   given_state *state = dataset->state = NNTC_NEW(&dataset->region, given_state, 1);
   if (!state) return NNTC_NO_MEMORY;
@@ -29,15 +29,15 @@ static nntc_status keep(nntc_dataset *dataset, const nntc_given_samples *samples
   return keep_arrays(&dataset->region, labels, "label", &state->samples.labels);
 }
 
-nntc_status nntc_open_given_samples(nntc_dataset *dataset, const nntc_context *context, const nntc_data_source *source,
-                                    const nntc_given_samples *samples) {
+nntc_status nntc_open_app_samples(nntc_dataset *dataset, const nntc_context *context, const nntc_data_source *source,
+                                  const nntc_app_samples *samples) {
   *dataset = (nntc_dataset){.region.context = context, .source = *source, .samples = samples->count};
   const nntc_status status = keep(dataset, samples);
   if (status != NNTC_OK) nntc_dataset_close(dataset);
   return status;
 }
 
-const nntc_given_samples *nntc_given_samples_of(const nntc_dataset *dataset) {
+const nntc_app_samples *nntc_app_samples_of(const nntc_dataset *dataset) {
   const given_state *state = dataset->state;
   return state && dataset->source.kind == &nntc_data_application ? &state->samples : NULL;
 }
@@ -60,7 +60,7 @@ static nntc_status read_given(const nntc_dataset *dataset, int64_t sample, int64
                               float *const *labels) {
   const nntc_data_source *source = &dataset->source;
   const given_state *state = dataset->state;
-  const nntc_given_samples *given = &state->samples;
+  const nntc_app_samples *given = &state->samples;
   if (given->is_stopped && *given->is_stopped) return NNTC_FAIL(NNTC_CANCELLED, "the model has been destroyed");
   float **label_rows = state->rows + source->input_ports.count;
   fill_rows(&source->input_ports, given->inputs, sample, row, inputs, state->rows);

@@ -12,15 +12,15 @@ typedef struct {
   nntc_sample_fn make;
   void *user_data;
   const bool *is_stopped; /* May be null. Once it is true, the samples may be gone. */
-} nntc_given_samples;
+} nntc_app_samples;
 
 extern const nntc_data_kind nntc_data_application;
 
 /* It copies the lists of arrays, but not the arrays. */
-nntc_status nntc_open_given_samples(nntc_dataset *dataset, const nntc_context *context, const nntc_data_source *source,
-                                    const nntc_given_samples *samples);
+nntc_status nntc_open_app_samples(nntc_dataset *dataset, const nntc_context *context, const nntc_data_source *source,
+                                  const nntc_app_samples *samples);
 
 /* Null for a dataset of another kind, or one that is closed. */
-const nntc_given_samples *nntc_given_samples_of(const nntc_dataset *dataset);
+const nntc_app_samples *nntc_app_samples_of(const nntc_dataset *dataset);
 
 #endif

@@ -1,6 +1,5 @@
 hot_sources += files(
   'array_dataset.c',
-  'array_header.c',
   'dataset.c',
   'generator.c',
   'raw_dataset.c',
@@ -8,17 +7,17 @@ hot_sources += files(
 )
 vectorized_sources += files(
   'array.c',
-  'pictures/canvas.c',
+  'images/canvas.c',
 )
 library_sources += files(
   'classes.c',
   'given.c',
-  'npz.c',
   'options.c',
-  'pictures/bmp_decoder.c',
-  'pictures/dir_dataset.c',
-  'pictures/folder.c',
-  'pictures/picture.c',
+  'images/bmp_decoder.c',
+  'images/dir_dataset.c',
+  'images/folder.c',
+  'images/image.c',
+  'splits.c',
   'stream.c',
   'tables/columns.c',
   'tables/csv_dataset.c',
@@ -29,13 +28,13 @@ library_sources += files(
 png = dependency('libpng', version: '>= 1.6', required: get_option('png'))
 if png.found()
   library_sources += files(
-  'pictures/png_decoder.c',
+  'images/png_decoder.c',
 )
   library_dependencies += [png, declare_dependency(compile_args: '-DNNTC_WITH_PNG')]
 endif
 
 jpeg = dependency('libjpeg', required: get_option('jpeg'))
 if jpeg.found()
-  library_sources += files('pictures/jpeg_decoder.c', 'pictures/jpeg_paging.c')
+  library_sources += files('images/jpeg_decoder.c', 'images/jpeg_paging.c')
   library_dependencies += [jpeg, declare_dependency(compile_args: '-DNNTC_WITH_JPEG')]
 endif

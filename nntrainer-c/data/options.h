@@ -8,7 +8,7 @@
 enum { NNTC_UNSTATED };
 enum { NNTC_CROP = 1, NNTC_STRETCH };
 enum { NNTC_TAB = 1, NNTC_SEMICOLON, NNTC_BAR, NNTC_COMMA, NNTC_SPACE };
-enum { NNTC_ANY_ROW = -1, NNTC_LONGEST_CLASS_NAME = 255 };
+enum { NNTC_ANY_ROW = -1, NNTC_MAX_CLASS_NAME_BYTES = 255 };
 
 extern const char *const nntc_resize_names[];
 

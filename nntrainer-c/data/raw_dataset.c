@@ -7,7 +7,7 @@
 #include "base/unicode.h"
 #include "nntrainer-c/data/array.h"
 #include "nntrainer-c/data/dataset.h"
-#include "nntrainer-c/files/io.h"
+#include "nntrainer-c/formats/io.h"
 
 typedef struct {
   int fd;
@@ -63,10 +63,10 @@ static nntc_status count_samples(nntc_dataset *dataset, raw_file *file, const ch
                      file->sample_bytes);
   }
   if (bytes % file->sample_bytes) {
-    nntc_log(dataset->region.context,
-             "%s: %" PRId64 " bytes are left over after %" PRId64 " samples of %" PRId64
-             "; was it made for this model?",
-             path, bytes % file->sample_bytes, dataset->samples, file->sample_bytes);
+    nntc_warn(dataset->region.context,
+              "%s: %" PRId64 " bytes are left over after %" PRId64 " samples of %" PRId64
+              "; was it made for this model?",
+              path, bytes % file->sample_bytes, dataset->samples, file->sample_bytes);
   }
   return NNTC_OK;
 }

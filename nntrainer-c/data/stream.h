@@ -5,7 +5,7 @@
 
 #include <zlib.h>
 
-#include "nntrainer-c/files/extent.h"
+#include "nntrainer-c/formats/extent.h"
 
 #define NNTC_GZIP_MAGIC "\x1f\x8b"
 enum { NNTC_STREAM_BYTES = 8192 };

@@ -2,14 +2,14 @@
 #ifndef NNTC_RUNTIME_BUDGET_H
 #define NNTC_RUNTIME_BUDGET_H
 
-#include "nntrainer-c/runtime/engine.h"
+#include "nntrainer-c/runtime/session.h"
 
 /* Replaces the programs with those for a budget, where 0 is none. `plain` is the main program's first draft, which this
  * takes over, or null. The weights stay, and a failure changes nothing. */
 nntc_status nntc_engine_fit(nntc_engine *engine, int64_t budget, nntc_program *plain);
 
 /* The program for a smaller batch. It fits the arena, or else the plan grows within the budget and the block. */
-nntc_status nntc_engine_fit_smaller(nntc_engine *engine, nntc_purpose purpose, int64_t batch, nntc_program **program);
+nntc_status nntc_engine_fit_smaller(nntc_engine *engine, nntc_phase phase, int64_t batch, nntc_program **program);
 
 nntc_status nntc_engine_least_budget(nntc_engine *engine, size_t *bytes);
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/float_mode.h"
-#include "tensor/ops/memory_ops.h"
+#include "graph/ops/memory_ops.h"
 #include "tensor/quant/groups.h"
 
 static void bind_buffers(nntc_program *program, unsigned char *arena) {
@@ -24,7 +24,7 @@ static void bind_buffers(nntc_program *program, unsigned char *arena) {
   }
 }
 
-void nntc_program_bind(nntc_program *program, const nntc_variables *variables, const nntc_device *device,
+void nntc_program_bind(nntc_program *program, const nntc_parameters *parameters, const nntc_device *device,
                        unsigned char *arena) {
   nntc_graph *g = &program->graph;
   for (size_t i = 0; i < g->ops.count; i++) {
@@ -35,7 +35,7 @@ void nntc_program_bind(nntc_program *program, const nntc_variables *variables, c
   for (size_t value = 1; value < g->values.count; value++) {
     const nntc_value_info *home = &g->values.items[program->buffers.home[value]];
     const nntc_raw_tensor *memory =
-        home->kind == NNTC_VALUE_STATE ? &variables->list.items[home->variable].tensor : &home->tensor;
+        home->kind == NNTC_VALUE_STATE ? &parameters->list.items[home->parameter].tensor : &home->tensor;
     nntc_raw_tensor *tensor = &g->values.items[value].tensor;
     tensor->data = memory->data;
     tensor->scales = memory->scales;
@@ -57,9 +57,9 @@ static double operand_bytes(const nntc_raw_tensor *const *operands, int count) {
   return bytes;
 }
 
-static void report_op(const nntc_program *program, size_t index, int64_t start, nntc_watch watch,
+static void report_op(const nntc_program *program, size_t index, int64_t start, nntc_hooks hooks,
                       uint64_t callers_mode) {
-  if (nntc_watch_is_stopped(watch)) return;
+  if (nntc_hooks_are_stopped(hooks)) return;
   const double seconds = 1e-9 * (double)(nntc_now_nanoseconds() - start);
   const nntc_op *op = &program->graph.ops.items[index];
   const nntc_call *call = &program->calls[index];
@@ -71,7 +71,7 @@ static void report_op(const nntc_program *program, size_t index, int64_t start, 
       .flop = op->type->flop ? op->type->flop(call) : 0,
       .bytes = operand_bytes(call->in, NNTC_MAX_INPUTS) + operand_bytes(call->out, NNTC_MAX_OUTPUTS)};
   nntc_set_float_mode(callers_mode);
-  watch.on_op(watch.user_data, &info);
+  hooks.on_op(hooks.user_data, &info);
   nntc_set_float_mode(NNTC_FLOAT_MODE_FAST);
 }
 
@@ -91,8 +91,8 @@ static nntc_status run_op(nntc_program *program, size_t index, const nntc_step *
   return status;
 }
 
-nntc_status nntc_program_run(nntc_program *program, const nntc_step *step, nntc_watch watch) {
-  if (nntc_watch_is_stopped(watch)) return NNTC_FAIL(NNTC_CANCELLED, "the model has been destroyed");
+nntc_status nntc_program_run(nntc_program *program, const nntc_step *step, nntc_hooks hooks) {
+  if (nntc_hooks_are_stopped(hooks)) return NNTC_FAIL(NNTC_CANCELLED, "the model has been destroyed");
   const uint64_t callers_mode = nntc_float_mode();
   nntc_set_float_mode(NNTC_FLOAT_MODE_FAST);
   nntc_status status = NNTC_OK;
@@ -105,10 +105,10 @@ nntc_status nntc_program_run(nntc_program *program, const nntc_step *step, nntc_
       i = first_slice;
       continue;
     }
-    const int64_t start = watch.on_op ? nntc_now_nanoseconds() : 0;
+    const int64_t start = hooks.on_op ? nntc_now_nanoseconds() : 0;
     status = run_op(program, i, &now);
-    if (watch.on_op && status == NNTC_OK && !type->is_view) report_op(program, i, start, watch, callers_mode);
-    if (watch.poison) poison_dead_buffers(program, (int32_t)i);
+    if (hooks.on_op && status == NNTC_OK && !type->is_view) report_op(program, i, start, hooks, callers_mode);
+    if (hooks.poison) poison_dead_buffers(program, (int32_t)i);
   }
   nntc_set_float_mode(callers_mode);
   return status;

@@ -2,10 +2,10 @@
 #ifndef NNTC_RUNTIME_EXECUTE_H
 #define NNTC_RUNTIME_EXECUTE_H
 
-#include "nntrainer-c/compiler/program.h"
+#include "nntrainer-c/schedule/program.h"
 
-/* Points every value at its memory. The variables already have theirs, and bound_file is set. */
-void nntc_program_bind(nntc_program *program, const nntc_variables *variables, const nntc_device *device,
+/* Points every value at its memory. The parameters already have theirs, and bound_file is set. */
+void nntc_program_bind(nntc_program *program, const nntc_parameters *parameters, const nntc_device *device,
                        unsigned char *arena);
 
 static inline float *nntc_program_floats(const nntc_program *program, nntc_value value) {
@@ -22,10 +22,10 @@ typedef struct {
   nntc_op_fn on_op;
   void *user_data;
   const bool *is_stopped; /* May be null. Once it is true, no callback is made and no program starts. */
-} nntc_watch;
+} nntc_hooks;
 
-static inline bool nntc_watch_is_stopped(nntc_watch watch) { return watch.is_stopped && *watch.is_stopped; }
+static inline bool nntc_hooks_are_stopped(nntc_hooks hooks) { return hooks.is_stopped && *hooks.is_stopped; }
 
-nntc_status nntc_program_run(nntc_program *program, const nntc_step *step, nntc_watch watch);
+nntc_status nntc_program_run(nntc_program *program, const nntc_step *step, nntc_hooks hooks);
 
 #endif

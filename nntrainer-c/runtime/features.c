@@ -2,11 +2,11 @@
 
 #include <string.h>
 
-#include "nntrainer-c/budget/fit.h"
-#include "nntrainer-c/compiler/halves.h"
+#include "nntrainer-c/passes/split_backbone.h"
 #include "nntrainer-c/runtime/budget.h"
+#include "nntrainer-c/schedule/fit.h"
 
-/* The backbone's, and the head's for each other purpose, with a full batch and one or two last ones. */
+/* The backbone's, and the head's for each other phase, with a full batch and one or two last ones. */
 enum { MOST_PROGRAMS = 8 };
 
 struct nntc_features {
@@ -17,7 +17,7 @@ struct nntc_features {
   float **input_rows, **label_rows;  /* The second lie back to back. */
   nntc_program *programs[MOST_PROGRAMS];
   size_t program_count;
-  size_t most_bytes; /* Of the arena, if that may grow. */
+  size_t max_bytes; /* Of the arena, if that may grow. */
   bool has_no_room;
 };
 
@@ -45,7 +45,7 @@ nntc_status nntc_features_create(nntc_engine *engine, size_t room, nntc_features
   if (!f) return NNTC_NO_MEMORY;
   f->region = region;
   f->engine = engine;
-  f->most_bytes = nntc_limit_to_block(engine, room == SIZE_MAX ? room : engine->report.plan.arena_bytes + room);
+  f->max_bytes = nntc_limit_to_block(engine, room == SIZE_MAX ? room : engine->report.plan.arena_bytes + room);
   nntc_status status = nntc_cut_in_halves(&engine->blueprint, &f->region, &f->halves, &is_cut);
   if (status == NNTC_OK && is_cut) status = make_rows(f);
   if (status == NNTC_OK && is_cut) return *features = f, NNTC_OK;
@@ -57,7 +57,7 @@ void nntc_features_drop_programs(nntc_features *features) {
   if (!features) return;
   while (features->program_count) nntc_program_destroy(features->programs[--features->program_count]);
   features->has_no_room = false;
-  features->most_bytes = 0;
+  features->max_bytes = 0;
 }
 
 void nntc_features_destroy(nntc_features *features) {
@@ -70,16 +70,16 @@ size_t nntc_features_sample_bytes(const nntc_features *features) {
 }
 
 /* Half of a network needs no more than the whole, but may be placed a little worse. */
-static nntc_status compile(nntc_features *f, nntc_purpose purpose, int64_t batch, nntc_program **program) {
+static nntc_status compile(nntc_features *f, nntc_phase phase, int64_t batch, nntc_program **program) {
   nntc_engine *engine = f->engine;
   nntc_plan_info *plan = &engine->report.plan;
   nntc_fit_request request = {
-      purpose, batch, plan->arena_bytes, plan->arena_bytes, plan->swap_bytes > 0, engine->pages_state};
-  nntc_blueprint *half = purpose == NNTC_TO_PREDICT ? &f->halves.backbone : &f->halves.head;
+      phase, batch, plan->arena_bytes, plan->arena_bytes, plan->swap_bytes > 0, engine->pages_state};
+  nntc_blueprint *half = phase == NNTC_PHASE_PREDICT ? &f->halves.backbone : &f->halves.head;
   half->device = engine->blueprint.device;
   NNTC_TRY(nntc_fit_program(half, &request, NULL, program));
-  request.most_bytes = f->most_bytes;
-  if (!*program && f->most_bytes > plan->arena_bytes) NNTC_TRY(nntc_fit_program(half, &request, NULL, program));
+  request.max_bytes = f->max_bytes;
+  if (!*program && f->max_bytes > plan->arena_bytes) NNTC_TRY(nntc_fit_program(half, &request, NULL, program));
   f->has_no_room = !*program || (*program)->buffers.file_bytes > engine->arena_file_bytes;
   if (f->has_no_room) {
     nntc_program_destroy(*program);
@@ -94,16 +94,15 @@ static nntc_status compile(nntc_features *f, nntc_purpose purpose, int64_t batch
   return NNTC_OK;
 }
 
-nntc_status nntc_features_prepare(nntc_features *features, nntc_purpose purpose, int64_t batch,
-                                  nntc_program **program) {
+nntc_status nntc_features_prepare(nntc_features *features, nntc_phase phase, int64_t batch, nntc_program **program) {
   *program = NULL;
   if (features->has_no_room) return NNTC_OK;
   for (size_t i = 0; i < features->program_count; i++) {
-    if (features->programs[i]->purpose == purpose && features->programs[i]->batch == batch) {
+    if (features->programs[i]->phase == phase && features->programs[i]->batch == batch) {
       *program = features->programs[i];
     }
   }
-  if (!*program) NNTC_TRY(compile(features, purpose, batch, program));
+  if (!*program) NNTC_TRY(compile(features, phase, batch, program));
   return *program ? nntc_engine_bind_program(features->engine, *program) : NNTC_OK;
 }
 
@@ -117,11 +116,11 @@ static float *row_of(const nntc_program *program, nntc_value value, int64_t row)
 
 /* A last batch is filled up with its last sample, so that one program makes all of the features. */
 nntc_status nntc_features_compute(nntc_features *features, const nntc_dataset *dataset, int64_t first,
-                                  const nntc_stash *kept) {
+                                  const nntc_spill_buffer *kept) {
   const size_t sample_bytes = nntc_features_sample_bytes(features);
   const int64_t batch = dataset->source.batch_size, count = nntc_min(batch, dataset->samples - first);
   nntc_program *program;
-  NNTC_TRY(nntc_features_prepare(features, NNTC_TO_PREDICT, batch, &program));
+  NNTC_TRY(nntc_features_prepare(features, NNTC_PHASE_PREDICT, batch, &program));
   if (!program) return NNTC_FAIL(NNTC_NO_MEMORY, "the backbone alone does not fit the arena");
   for (int64_t row = 0; row < batch; row++) {
     for (size_t i = 0; i < program->input_count; i++) {
@@ -131,7 +130,7 @@ nntc_status nntc_features_compute(nntc_features *features, const nntc_dataset *d
     }
     if (row >= count) continue;
     NNTC_TRY(nntc_dataset_read(dataset, first + row, 0, features->input_rows, features->label_rows));
-    NNTC_TRY(nntc_stash_write(kept, (size_t)(first + row) * sample_bytes + features->feature_bytes,
+    NNTC_TRY(nntc_spill_write(kept, (size_t)(first + row) * sample_bytes + features->feature_bytes,
                               features->label_rows[0], features->label_bytes));
   }
   NNTC_TRY(nntc_engine_run(features->engine, program));
@@ -139,7 +138,7 @@ nntc_status nntc_features_compute(nntc_features *features, const nntc_dataset *d
   for (int64_t row = 0; row < count; row++) {
     for (size_t i = NNTC_RESULT_OUTPUTS, at = (size_t)(first + row) * sample_bytes; i < results->count; i++) {
       const size_t bytes = (size_t)row_elements(program, results->items[i]) * sizeof(float);
-      NNTC_TRY(nntc_stash_write(kept, at, row_of(program, results->items[i], row), bytes));
+      NNTC_TRY(nntc_spill_write(kept, at, row_of(program, results->items[i], row), bytes));
       at += bytes;
     }
   }
@@ -150,7 +149,8 @@ static nntc_value port_value(const nntc_program *program, size_t port) {
   return port < program->input_count ? program->inputs[port] : program->labels[port - program->input_count];
 }
 
-nntc_status nntc_features_read(const nntc_stash *kept, int64_t sample, const nntc_program *program, int64_t row) {
+nntc_status nntc_features_read(const nntc_spill_buffer *kept, int64_t sample, const nntc_program *program,
+                               int64_t row) {
   const size_t ports = program->input_count + program->label_count;
   size_t at = 0;
   for (size_t i = 0; i < ports; i++) {
@@ -158,7 +158,7 @@ nntc_status nntc_features_read(const nntc_stash *kept, int64_t sample, const nnt
   }
   for (size_t i = 0; i < ports; i++) {
     const size_t bytes = (size_t)row_elements(program, port_value(program, i)) * sizeof(float);
-    NNTC_TRY(nntc_stash_read(kept, at, row_of(program, port_value(program, i), row), bytes));
+    NNTC_TRY(nntc_spill_read(kept, at, row_of(program, port_value(program, i), row), bytes));
     at += bytes;
   }
   return NNTC_OK;

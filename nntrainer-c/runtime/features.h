@@ -2,8 +2,8 @@
 #ifndef NNTC_RUNTIME_FEATURES_H
 #define NNTC_RUNTIME_FEATURES_H
 
-#include "nntrainer-c/runtime/engine.h"
-#include "nntrainer-c/runtime/stash.h"
+#include "nntrainer-c/runtime/session.h"
+#include "nntrainer-c/runtime/spill_buffer.h"
 
 /* The two halves of an engine, whose programs run in its arena. */
 typedef struct nntc_features nntc_features;
@@ -20,12 +20,12 @@ size_t nntc_features_sample_bytes(const nntc_features *features);
 
 /* Keeps the batch of samples that starts at `first`. */
 nntc_status nntc_features_compute(nntc_features *features, const nntc_dataset *dataset, int64_t first,
-                                  const nntc_stash *kept);
+                                  const nntc_spill_buffer *kept);
 
-/* The head's program, or for NNTC_TO_PREDICT the backbone's, ready to be filled. It is null if it would not fit. */
-nntc_status nntc_features_prepare(nntc_features *features, nntc_purpose purpose, int64_t batch, nntc_program **program);
+/* The head's program, or for NNTC_PHASE_PREDICT the backbone's, ready to be filled. It is null if it would not fit. */
+nntc_status nntc_features_prepare(nntc_features *features, nntc_phase phase, int64_t batch, nntc_program **program);
 
 /* Puts a kept sample into a row of a program of the head. */
-nntc_status nntc_features_read(const nntc_stash *kept, int64_t sample, const nntc_program *program, int64_t row);
+nntc_status nntc_features_read(const nntc_spill_buffer *kept, int64_t sample, const nntc_program *program, int64_t row);
 
 #endif

@@ -2,14 +2,14 @@
 
 #include <string.h>
 
-#include "layers/variable_values.h"
-#include "nntrainer-c/files/base_tie.h"
-#include "nntrainer-c/files/io.h"
+#include "nntrainer-c/formats/io.h"
+#include "nntrainer-c/model/load.h"
+#include "nntrainer-c/params/base_checksum.h"
+#include "nntrainer-c/params/values.h"
 #include "nntrainer-c/runtime/budget.h"
-#include "nntrainer-c/runtime/load.h"
 
 static void rebind(nntc_engine *engine) {
-  nntc_engine_bind_variables(engine);
+  nntc_engine_bind_parameters(engine);
   for (int slot = 0; slot < NNTC_PROGRAM_SLOTS; slot++) {
     if (engine->programs[slot]) engine->programs[slot]->bound_arena = NULL;
   }
@@ -70,8 +70,8 @@ nntc_status nntc_engine_setup_for_files(nntc_engine *engine, nntc_paths paths, b
     const nntc_file from = nntc_paths_at(&paths, i);
     if (nntc_is_bin_file(&dialect, from)) continue;
     nntc_weight_file *file;
-    NNTC_TRY(nntc_safetensors_glance(engine->region.context, from, &file));
-    const char *text = nntc_safetensors_note(file, NNTC_ACTIVATIONS_KEY);
+    NNTC_TRY(nntc_safetensors_read_header(engine->region.context, from, &file));
+    const char *text = nntc_safetensors_metadata(file, NNTC_ACTIVATIONS_KEY);
     nntc_status status = text ? nntc_parse_integer_setup(text, &found) : NNTC_OK;
     if (text && status == NNTC_OK) status = keep_overrides(engine, &found);
     nntc_safetensors_close(file);
@@ -104,14 +104,14 @@ void nntc_drop_form(nntc_engine *waiting) {
 
 /* A weight's values, and behind them as many rows as are asked for, each the mean of its own. */
 static nntc_status read_grown(void *self, int64_t first, int64_t count, float *values) {
-  const nntc_variable *old = self;
+  const nntc_parameter *old = self;
   const int64_t total = nntc_tensor_elements(&old->tensor), rows = old->tensor.shape.dims[0], width = total / rows;
   const int64_t kept = nntc_clamp(total - first, 0, count);
-  if (kept) nntc_variable_read(old, first, kept, values);
+  if (kept) nntc_parameter_read(old, first, kept, values);
   for (int64_t i = kept; i < count; i++) {
     double sum = 0;
     for (int64_t row = 0; row < rows; row++) {
-      nntc_variable_read(old, row * width + (first + i) % width, 1, &values[i]);
+      nntc_parameter_read(old, row * width + (first + i) % width, 1, &values[i]);
       sum += values[i];
     }
     values[i] = (float)(sum / (double)rows);
@@ -119,32 +119,32 @@ static nntc_status read_grown(void *self, int64_t first, int64_t count, float *v
   return NNTC_OK;
 }
 
-static nntc_status inherit_values(const nntc_context *context, nntc_variable *fresh, nntc_variable *old) {
+static nntc_status inherit_values(const nntc_context *context, nntc_parameter *fresh, nntc_parameter *old) {
   fresh->was_trained = old->was_trained;
   fresh->is_accepted = old->is_accepted;
   fresh->provenance = old->provenance;
   fresh->adapter_file = old->adapter_file;
   const bool keeps_origin = nntc_keeps_origin(fresh) && nntc_shape_equal(&old->tensor.shape, &fresh->tensor.shape);
   if (!nntc_same_format(&old->tensor, &fresh->tensor)) {
-    NNTC_TRY(nntc_variable_assign(context, fresh, (nntc_source){read_grown, old}));
+    NNTC_TRY(nntc_parameter_assign(context, fresh, (nntc_source){read_grown, old}));
     return keeps_origin ? nntc_origin_of(old, &fresh->origin) : NNTC_OK;
   }
   memcpy(fresh->tensor.data, old->tensor.data, nntc_tensor_footprint(&fresh->tensor));
-  nntc_variable_rest(old);
-  nntc_variable_rest(fresh);
+  nntc_parameter_release_pages(old);
+  nntc_parameter_release_pages(fresh);
   if (keeps_origin) fresh->origin = old->origin;
   return NNTC_OK;
 }
 
 nntc_status nntc_engine_inherit(nntc_engine *engine, const nntc_engine *from, bool with_moments) {
-  const nntc_variables *ours = &engine->blueprint.variables, *theirs = &from->blueprint.variables;
-  NNTC_TRY(nntc_check_whole(theirs));
+  const nntc_parameters *ours = &engine->blueprint.parameters, *theirs = &from->blueprint.parameters;
+  NNTC_TRY(nntc_check_consistent(theirs));
   NNTC_TRY(nntc_engine_start(engine));
   for (size_t i = 0, at; from->pool.state && i < ours->list.count; i++) {
-    nntc_variable *fresh = &ours->list.items[i];
-    if (fresh->spec.role == NNTC_ROLE_MOMENT && !with_moments) continue;
+    nntc_parameter *fresh = &ours->list.items[i];
+    if (fresh->spec.role == NNTC_ROLE_OPTIMIZER_STATE && !with_moments) continue;
     if (!nntc_name_index_find(&theirs->by_name, fresh->name, &at)) continue;
-    nntc_variable *old = &theirs->list.items[at];
+    nntc_parameter *old = &theirs->list.items[at];
     NNTC_TRY_IN(inherit_values(engine->region.context, fresh, old), "'%s'", fresh->name);
     if (!with_moments || !fresh->is_updated) continue;
     engine->missed_steps[i] = old->is_updated ? from->missed_steps[at] : from->position.steps;

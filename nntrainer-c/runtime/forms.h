@@ -2,9 +2,9 @@
 #ifndef NNTC_RUNTIME_FORMS_H
 #define NNTC_RUNTIME_FORMS_H
 
-#include "nntrainer-c/runtime/engine.h"
+#include "nntrainer-c/runtime/session.h"
 
-/* Moves the engine's programs, variables and pool into `waiting`, and compiles new ones. After a failure too, one of
+/* Moves the engine's programs, parameters and pool into `waiting`, and compiles new ones. After a failure too, one of
  * the two forms must be dropped. What the engine has handed out stays valid throughout. */
 nntc_status nntc_engine_change_form(nntc_engine *engine, nntc_mode mode, nntc_integer_setup setup,
                                     nntc_engine *waiting);
@@ -19,8 +19,8 @@ nntc_status nntc_engine_setup_for_files(nntc_engine *engine, nntc_paths paths, b
 nntc_status nntc_engine_page_out(nntc_engine *engine);
 void nntc_engine_page_in(nntc_engine *engine);
 
-/* Starts the engine with those variables of another form, or engine, that it has too. They may have another dtype here,
- * and more rows, which start as the mean of the others. */
+/* Starts the engine with those parameters of another form, or engine, that it has too. They may have another dtype
+ * here, and more rows, which start as the mean of the others. */
 nntc_status nntc_engine_inherit(nntc_engine *engine, const nntc_engine *from, bool with_moments);
 
 #endif

@@ -10,33 +10,33 @@ static float peak_of(const nntc_program *program, const float *values, int64_t c
 }
 
 /* Zeros are the same on every scale. */
-static void widen(nntc_peak_range *range, float peak) {
+static void widen(nntc_input_range *range, float peak) {
   if (peak > 0 && (peak < range->least || range->most == 0)) range->least = peak;
   if (peak > range->most) range->most = peak;
 }
 
-static bool are_far_apart(nntc_peak_range a, nntc_peak_range b) {
+static bool are_far_apart(nntc_input_range a, nntc_input_range b) {
   return a.most > 0 && b.most > 0 && (a.least > TIMES_TOO_FAR * b.most || b.least > TIMES_TOO_FAR * a.most);
 }
 
-nntc_input_peaks nntc_watch_input_scale(nntc_engine *engine, const nntc_program *program) {
+nntc_input_ranges nntc_check_input_ranges(nntc_engine *engine, const nntc_program *program) {
   const nntc_ports ports = engine->report.ports[NNTC_PORT_INPUT];
-  nntc_input_peaks peaks = engine->schema->input_peaks;
+  nntc_input_ranges peaks = engine->schema->input_ranges;
   /* After its first step, a run would be compared with itself. */
-  const bool compares = program->purpose != NNTC_TO_TRAIN || !engine->position.steps;
+  const bool compares = program->phase != NNTC_PHASE_TRAIN || !engine->position.steps;
   for (size_t i = 0; !program->takes_features && i < ports.count && i < NNTC_WATCHED_INPUTS; i++) {
     const nntc_port *port = &ports.items[i];
     if (port->is_mask || port->indices) continue;
     const float *values = nntc_program_floats(program, program->inputs[i]);
-    nntc_peak_range batch = {0}, *trained = &peaks.of[i];
+    nntc_input_range batch = {0}, *trained = &peaks.of[i];
     for (int64_t row = 0; row < program->batch && row < SAMPLES_SEEN; row++) {
       widen(&batch, peak_of(program, values + row * port->info.elements, port->info.elements));
     }
     if (compares && !engine->has_reported_scale && are_far_apart(batch, *trained)) {
-      nntc_log(engine->region.context,
-               "samples for layer '%s' peak at %.3g, but the weights were trained on peaks of %.3g to %.3g; "
-               "are they scaled alike?",
-               port->info.layer, batch.most, trained->least, trained->most);
+      nntc_warn(engine->region.context,
+                "samples for layer '%s' peak at %.3g, but the weights were trained on peaks of %.3g to %.3g; "
+                "are they scaled alike?",
+                port->info.layer, batch.most, trained->least, trained->most);
       engine->has_reported_scale = true;
     }
     widen(trained, batch.least);

@@ -3,9 +3,9 @@
 #ifndef NNTC_RUNTIME_INPUT_SCALE_H
 #define NNTC_RUNTIME_INPUT_SCALE_H
 
-#include "nntrainer-c/runtime/engine.h"
+#include "nntrainer-c/runtime/session.h"
 
 /* Call it when the program has its batch, before it runs. Returns the schema's peaks, widened by those of the batch. */
-nntc_input_peaks nntc_watch_input_scale(nntc_engine *engine, const nntc_program *program);
+nntc_input_ranges nntc_check_input_ranges(nntc_engine *engine, const nntc_program *program);
 
 #endif

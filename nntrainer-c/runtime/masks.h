@@ -2,8 +2,8 @@
 #ifndef NNTC_RUNTIME_MASKS_H
 #define NNTC_RUNTIME_MASKS_H
 
-#include "nntrainer-c/config/network.h"
 #include "nntrainer-c/data/dataset.h"
+#include "nntrainer-c/frontends/ini/network.h"
 
 /* Sets is_mask and mask_conflict in the port of each of the network's inputs. */
 nntc_status nntc_find_masks(const nntc_network *network, nntc_region *region, nntc_port *inputs);

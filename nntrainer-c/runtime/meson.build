@@ -1,27 +1,17 @@
-hot_sources += files(
-  'batches.c',
-  'engine.c',
-  'evaluate.c',
-  'execute.c',
-  'feed.c',
-  'predictions.c',
-)
 library_sources += files(
   'budget.c',
-  'datasets.c',
-  'destinations.c',
   'features.c',
   'forms.c',
-  'formulas.c',
   'input_scale.c',
-  'load.c',
-  'loaded_files.c',
   'masks.c',
-  'reconfigure.c',
   'report.c',
-  'save.c',
-  'stash.c',
+  'spill_buffer.c',
   'statistics.c',
   'step.c',
   'successor.c',
+)
+
+hot_sources += files(
+  'execute.c',
+  'session.c',
 )

@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 #include "layers/activation.h"
-#include "nntrainer-c/config/oversights.h"
+#include "nntrainer-c/frontends/ini/lint.h"
 #include "nntrainer-c/runtime/masks.h"
 #include "tensor/quant/groups.h"
 
@@ -20,15 +20,15 @@ static nntc_status report_layers(nntc_report *report, const nntc_blueprint *blue
                                    .output_bytes = nntc_tensor_bytes(output)};
     NNTC_TRY(NNTC_APPEND(region, &report->layers, layer));
   }
-  for (size_t i = 0; i < blueprint->variables.list.count; i++) {
-    const nntc_variable *variable = &blueprint->variables.list.items[i];
-    nntc_layer_info *layer = &report->layers.items[nntc_node_index(network, variable->layer)];
-    const int64_t elements = nntc_tensor_elements(&variable->tensor);
-    layer->state_bytes += nntc_tensor_footprint(&variable->tensor);
-    if (variable->spec.role != NNTC_ROLE_MOMENT && variable->spec.role != NNTC_ROLE_STATISTIC) {
+  for (size_t i = 0; i < blueprint->parameters.list.count; i++) {
+    const nntc_parameter *parameter = &blueprint->parameters.list.items[i];
+    nntc_layer_info *layer = &report->layers.items[nntc_node_index(network, parameter->layer)];
+    const int64_t elements = nntc_tensor_elements(&parameter->tensor);
+    layer->state_bytes += nntc_tensor_footprint(&parameter->tensor);
+    if (parameter->spec.role != NNTC_ROLE_OPTIMIZER_STATE && parameter->spec.role != NNTC_ROLE_STATISTIC) {
       layer->parameters += elements;
     }
-    if (nntc_variable_is_trained(variable)) layer->trainable_parameters += elements;
+    if (nntc_parameter_is_trained(parameter)) layer->trainable_parameters += elements;
   }
   return NNTC_OK;
 }
@@ -52,13 +52,13 @@ static nntc_buffer_info describe_buffer(const nntc_graph *g, const nntc_buffer *
       .last_op = request->last};
 }
 
-static nntc_status report_buffers(nntc_report *report, const nntc_variables *variables, const nntc_program *program,
+static nntc_status report_buffers(nntc_report *report, const nntc_parameters *parameters, const nntc_program *program,
                                   const size_t *state_offsets, nntc_region *region) {
   const int32_t last_op = (int32_t)nntc_max(report->plan.op_count - 1, 0);
   memset(&report->buffers, 0, sizeof report->buffers);
-  for (size_t i = 0; state_offsets && i < variables->list.count; i++) {
-    const nntc_variable *v = &variables->list.items[i];
-    const char *role = v->spec.role == NNTC_ROLE_MOMENT ? "moment" : "weight";
+  for (size_t i = 0; state_offsets && i < parameters->list.count; i++) {
+    const nntc_parameter *v = &parameters->list.items[i];
+    const char *role = v->spec.role == NNTC_ROLE_OPTIMIZER_STATE ? "moment" : "weight";
     const nntc_buffer_info info = {
         v->name, v->layer, role, v->tensor.dtype->name, state_offsets[i], nntc_tensor_footprint(&v->tensor),
         0,       last_op};
@@ -121,7 +121,7 @@ nntc_status nntc_report_model(nntc_report *report, const nntc_blueprint *bluepri
 static const char *describe_measures(nntc_program *program) {
   const nntc_graph *graph = &program->graph;
   int64_t repeats = 0;
-  for (size_t i = 0; i < graph->ops.count; i++) repeats += graph->ops.items[i].is_repeat;
+  for (size_t i = 0; i < graph->ops.count; i++) repeats += graph->ops.items[i].is_recomputed;
 
   char text[160] = ", ", *end = text; /* Room for all, whatever the numbers. The first comma is cut off. */
   if (program->variant.is_lean) end += sprintf(end, ", lean kernels");
@@ -150,5 +150,5 @@ nntc_status nntc_report_program(nntc_report *report, const nntc_blueprint *bluep
   const bool uses_integers = blueprint->integer.type != NNTC_FLOAT_CODES;
   plan->activations = uses_integers ? nntc_integer_setup_text(&blueprint->integer, &program->region) : NULL;
   if (!plan->measures || (uses_integers && !plan->activations)) return NNTC_NO_MEMORY;
-  return report_buffers(report, &blueprint->variables, program, state_offsets, &program->region);
+  return report_buffers(report, &blueprint->parameters, program, state_offsets, &program->region);
 }

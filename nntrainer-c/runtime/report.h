@@ -2,8 +2,8 @@
 #ifndef NNTC_RUNTIME_REPORT_H
 #define NNTC_RUNTIME_REPORT_H
 
-#include "nntrainer-c/compiler/program.h"
 #include "nntrainer-c/data/dataset.h"
+#include "nntrainer-c/schedule/program.h"
 
 typedef struct {
   nntc_plan_info plan;

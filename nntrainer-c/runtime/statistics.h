@@ -2,18 +2,18 @@
 #ifndef NNTC_RUNTIME_STATISTICS_H
 #define NNTC_RUNTIME_STATISTICS_H
 
-#include "nntrainer-c/runtime/feed.h"
+#include "nntrainer-c/train/loader.h"
 
-/* Sets the engine's averages, has_batch_norm and least_batch from its variables. */
+/* Sets the engine's averages, has_batch_norm and least_batch from its parameters. */
 nntc_status nntc_find_running_statistics(nntc_engine *engine);
 
 /* Sets the averages for the next training step. */
 void nntc_average_with_recent_steps(nntc_engine *engine);
 
 /* Recomputes the statistics for the present weights, from samples of a training feed that can be read again. */
-nntc_status nntc_recompute_statistics(const nntc_feed *training);
+nntc_status nntc_recompute_statistics(const nntc_loader *training);
 
 /* The samples that it reads. */
-nntc_feed nntc_feed_for_statistics(const nntc_feed *training);
+nntc_loader nntc_loader_for_statistics(const nntc_loader *training);
 
 #endif

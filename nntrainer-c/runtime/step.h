@@ -2,7 +2,7 @@
 #ifndef NNTC_RUNTIME_STEP_H
 #define NNTC_RUNTIME_STEP_H
 
-#include "nntrainer-c/runtime/engine.h"
+#include "nntrainer-c/runtime/session.h"
 
 /* Sets engine->report.labeled_samples. Fails with NNTC_NOT_FINITE if an update would make a weight or a moment NaN or
  * infinite: that update stops short of it, and the later ones are skipped. A small state is restored in full. */

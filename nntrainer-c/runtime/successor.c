@@ -1,28 +1,28 @@
 #include "nntrainer-c/runtime/successor.h"
 
-#include "nntrainer-c/files/io.h"
+#include "nntrainer-c/data/splits.h"
+#include "nntrainer-c/formats/io.h"
+#include "nntrainer-c/model/formulas.h"
 #include "nntrainer-c/runtime/budget.h"
-#include "nntrainer-c/runtime/datasets.h"
 #include "nntrainer-c/runtime/forms.h"
-#include "nntrainer-c/runtime/formulas.h"
 
-static const nntc_variable *namesake(const nntc_engine *engine, const nntc_variable *variable) {
-  const nntc_variables *variables = &engine->blueprint.variables;
+static const nntc_parameter *namesake(const nntc_engine *engine, const nntc_parameter *parameter) {
+  const nntc_parameters *parameters = &engine->blueprint.parameters;
   size_t at;
-  return nntc_name_index_find(&variables->by_name, variable->name, &at) ? &variables->list.items[at] : NULL;
+  return nntc_name_index_find(&parameters->by_name, parameter->name, &at) ? &parameters->list.items[at] : NULL;
 }
 
 /* The integers that loaded weights have brought are in no document. */
 static nntc_status take_form(const nntc_engine *from, nntc_engine *to) {
-  if (!from->blueprint.variables.activations) return NNTC_OK;
+  if (!from->blueprint.parameters.activations) return NNTC_OK;
   if (!nntc_same_integer_setup(&to->blueprint.integer, &from->blueprint.integer)) {
     nntc_engine floats;
     const nntc_status status = nntc_engine_change_form(to, from->mode, from->blueprint.integer, &floats);
     nntc_drop_form(&floats);
     NNTC_TRY(status);
   }
-  for (size_t i = 0; i < to->blueprint.variables.list.count; i++) {
-    const nntc_variable *fresh = &to->blueprint.variables.list.items[i];
+  for (size_t i = 0; i < to->blueprint.parameters.list.count; i++) {
+    const nntc_parameter *fresh = &to->blueprint.parameters.list.items[i];
     if (!fresh->spec.is_range || namesake(from, fresh)) continue;
     return NNTC_FAIL(NNTC_BAD_CALL, "'%s' is not loaded; freeze layers before loading an integer model", fresh->name);
   }
@@ -30,9 +30,9 @@ static nntc_status take_form(const nntc_engine *from, nntc_engine *to) {
 }
 
 static nntc_status check_carries_over(const nntc_engine *from, const nntc_engine *to, bool grows) {
-  for (size_t i = 0; i < from->blueprint.variables.list.count; i++) {
-    const nntc_variable *old = &from->blueprint.variables.list.items[i], *fresh = namesake(to, old);
-    if (old->spec.role == NNTC_ROLE_MOMENT) continue;
+  for (size_t i = 0; i < from->blueprint.parameters.list.count; i++) {
+    const nntc_parameter *old = &from->blueprint.parameters.list.items[i], *fresh = namesake(to, old);
+    if (old->spec.role == NNTC_ROLE_OPTIMIZER_STATE) continue;
     if (!fresh) return NNTC_FAIL(NNTC_BAD_CALL, "the change would lose '%s'", old->name);
     nntc_shape shape = old->tensor.shape;
     if (grows && shape.dims[0] < fresh->tensor.shape.dims[0]) shape.dims[0] = fresh->tensor.shape.dims[0];
@@ -60,12 +60,12 @@ static nntc_status carry_over(nntc_engine *from, nntc_engine *to, bool grows) {
   to->pool.lent = from->pool.lent;
   to->pool.lent_bytes = from->pool.lent_bytes;
   for (nntc_split split = NNTC_TRAIN_SET; !grows && split <= NNTC_TEST_SET; split++) {
-    const nntc_given_samples *given = nntc_given_samples_of(&from->datasets[split]);
+    const nntc_app_samples *given = nntc_app_samples_of(&from->datasets[split]);
     if (given) NNTC_TRY(nntc_engine_give_samples(to, split, given));
   }
   to->blueprint.settings.model.seed = from->blueprint.settings.model.seed;
   to->trains_for_bin = from->trains_for_bin;
-  to->watch = from->watch;
+  to->hooks = from->hooks;
   to->summary = grows ? (nntc_training_summary){.steps = from->summary.steps} : from->summary;
   if (!grows) to->position = from->position;
   if (!grows && !from->pool.state) return NNTC_OK;

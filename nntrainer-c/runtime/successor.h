@@ -2,7 +2,7 @@
 #ifndef NNTC_RUNTIME_SUCCESSOR_H
 #define NNTC_RUNTIME_SUCCESSOR_H
 
-#include "nntrainer-c/runtime/engine.h"
+#include "nntrainer-c/runtime/session.h"
 
 /* Weights may change their dtype. If it `grows` they may gain rows, and training starts afresh, without the samples
  * that were given. The budget holds throughout, and a failure changes nothing. */

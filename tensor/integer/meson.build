@@ -1,24 +1,16 @@
 # The compiler vectorizes these.
-library_sources += files('row_products.c', 'simulation.c')
+library_sources += files('row_products.c')
 
-integer_ops = files(
-  'arithmetic.c',
+integer_drivers = files(
   'blocks.c',
-  'conversions.c',
   'fixed_point.c',
   'kernels.c',
-  'observation.c',
-  'pooling.c',
   'product.c',
-  'product_ops.c',
-  'rules.c',
-  'shaping.c',
-  'tables.c',
   'winograd.c',
 )
 
 vnni_source = files('simd/tile_avx512_vnni.c')
-integer_kernels = {'ops': [integer_ops, []], 'portable': [files('simd/table.c'), []]}
+integer_kernels = {'drivers': [integer_drivers, []], 'portable': [files('simd/table.c'), []]}
 if x86_kernels
   integer_kernels += {
     'avx2': [files('simd/table.c'), ['-DNNTC_ISA_AVX2', '-mavx2']],

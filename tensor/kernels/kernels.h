@@ -170,7 +170,7 @@ typedef struct {
   const float *scales;
   const int32_t *zero_points; /* Null counts as zeros. */
   int64_t group_size; /* Every so many elements have their own. With 0, the first of each array serves them all. */
-} nntc_run_parameters;
+} nntc_run_qparams;
 
 typedef struct {
   const char *name;
@@ -263,8 +263,8 @@ typedef struct {
   /* Codes are whole numbers held in floats. These give the same bits on every instruction set. */
   void (*narrow)(void *to, size_t bytes_each, const float *codes, int64_t count); /* To 1 or 2 bytes. */
   void (*widen)(float *codes, const void *from, size_t bytes_each, bool is_signed, int64_t count);
-  void (*affine_quantize)(nntc_run_parameters by, float low, float high, float *codes, const float *x, int64_t count);
-  void (*affine_dequantize)(nntc_run_parameters by, float *codes_then_values, int64_t count);
+  void (*affine_quantize)(nntc_run_qparams by, float low, float high, float *codes, const float *x, int64_t count);
+  void (*affine_dequantize)(nntc_run_qparams by, float *codes_then_values, int64_t count);
   /* y = levels[i], where i counts the ascending thresholds that x reaches. */
   void (*staircase)(const float *thresholds, const float *levels, int steps, float *y, const float *x, int64_t count);
   /* The sum of the scales, each negated where the code lacks its bit. */

@@ -15,12 +15,11 @@ static void fit(const nntc_dtype *dtype, float *scale, int32_t *zero_point, cons
   if (zero_point) *zero_point = (int32_t)round(-low / step);
 }
 
-static void quantize(const nntc_dtype *dtype, nntc_run_parameters by, float *codes, const float *values,
-                     int64_t count) {
+static void quantize(const nntc_dtype *dtype, nntc_run_qparams by, float *codes, const float *values, int64_t count) {
   nntc_default_kernels()->affine_quantize(by, (float)dtype->min_code, (float)dtype->max_code, codes, values, count);
 }
 
-static void dequantize(const nntc_dtype *dtype, nntc_run_parameters by, float *values, int64_t count) {
+static void dequantize(const nntc_dtype *dtype, nntc_run_qparams by, float *values, int64_t count) {
   nntc_default_kernels()->affine_dequantize(by, values, count);
 }
 

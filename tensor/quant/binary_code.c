@@ -146,15 +146,14 @@ static void fit(const nntc_dtype *dtype, float *scales, int32_t *zero_point, con
   fit_in_passes(dtype, scales, (nntc_group_reader){read_whole, &(whole_group){values, count}, count});
 }
 
-static void quantize(const nntc_dtype *dtype, nntc_run_parameters by, float *codes, const float *values,
-                     int64_t count) {
+static void quantize(const nntc_dtype *dtype, nntc_run_qparams by, float *codes, const float *values, int64_t count) {
   double scales[MOST_PLANES];
   for (int plane = 0; plane < dtype->scales_per_group; plane++) scales[plane] = by.scales[plane];
   const ladder rungs = ladder_of(scales, dtype->scales_per_group);
   nntc_default_kernels()->staircase(rungs.thresholds, rungs.codes, dtype->max_code, codes, values, count);
 }
 
-static void dequantize(const nntc_dtype *dtype, nntc_run_parameters by, float *values, int64_t count) {
+static void dequantize(const nntc_dtype *dtype, nntc_run_qparams by, float *values, int64_t count) {
   nntc_default_kernels()->signed_sum(by.scales, dtype->scales_per_group, values, count);
 }
 

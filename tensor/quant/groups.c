@@ -36,12 +36,12 @@ int64_t nntc_scale_count(const nntc_raw_tensor *tensor) {
   return nntc_group_count(tensor) * tensor->dtype->scales_per_group;
 }
 
-size_t nntc_parameter_bytes(const nntc_raw_tensor *tensor) {
+size_t nntc_qparams_bytes(const nntc_raw_tensor *tensor) {
   const size_t each = sizeof(float) + (nntc_dtype_needs_zero_points(tensor->dtype) ? sizeof(int32_t) : 0);
   return (size_t)nntc_scale_count(tensor) * each;
 }
 
-void nntc_place_parameters(nntc_raw_tensor *tensor, void *memory) {
+void nntc_place_qparams(nntc_raw_tensor *tensor, void *memory) {
   if (!tensor->dtype->quantizer) return;
   tensor->scales = memory;
   tensor->zero_points =
@@ -53,15 +53,15 @@ static size_t parameter_offset(const nntc_raw_tensor *tensor) {
 }
 
 size_t nntc_tensor_footprint(const nntc_raw_tensor *tensor) {
-  return parameter_offset(tensor) + nntc_parameter_bytes(tensor);
+  return parameter_offset(tensor) + nntc_qparams_bytes(tensor);
 }
 
 void nntc_place_tensor(nntc_raw_tensor *tensor, void *memory) {
   tensor->data = memory;
-  nntc_place_parameters(tensor, (char *)memory + parameter_offset(tensor));
+  nntc_place_qparams(tensor, (char *)memory + parameter_offset(tensor));
 }
 
-nntc_status nntc_check_parameters(const nntc_raw_tensor *tensor, const float *scales, const int32_t *zero_points) {
+nntc_status nntc_check_qparams(const nntc_raw_tensor *tensor, const float *scales, const int32_t *zero_points) {
   const nntc_dtype *dtype = tensor->dtype;
   const bool affine = dtype->quantizer->is_affine;
   if (!scales) return NNTC_FAIL(NNTC_BAD_DATA, "the scales are missing");
@@ -82,9 +82,9 @@ nntc_status nntc_check_parameters(const nntc_raw_tensor *tensor, const float *sc
   return NNTC_OK;
 }
 
-static nntc_run_parameters parameters_of(const nntc_raw_tensor *tensor, nntc_group_run run) {
-  return (nntc_run_parameters){tensor->scales + run.group * tensor->dtype->scales_per_group,
-                               tensor->zero_points ? tensor->zero_points + run.group : NULL, run.size};
+static nntc_run_qparams parameters_of(const nntc_raw_tensor *tensor, nntc_group_run run) {
+  return (nntc_run_qparams){tensor->scales + run.group * tensor->dtype->scales_per_group,
+                            tensor->zero_points ? tensor->zero_points + run.group : NULL, run.size};
 }
 
 /* With no values it goes from codes to values, in place. */

@@ -27,15 +27,15 @@ int64_t nntc_group_count(const nntc_raw_tensor *tensor);
 int64_t nntc_scale_count(const nntc_raw_tensor *tensor);
 
 /* Room for the scales and any zero points that the dtype needs; placing them takes memory aligned for floats. */
-size_t nntc_parameter_bytes(const nntc_raw_tensor *tensor);
-void nntc_place_parameters(nntc_raw_tensor *tensor, void *memory);
+size_t nntc_qparams_bytes(const nntc_raw_tensor *tensor);
+void nntc_place_qparams(nntc_raw_tensor *tensor, void *memory);
 
 /* The same for the payload with its parameters behind it. */
 size_t nntc_tensor_footprint(const nntc_raw_tensor *tensor);
 void nntc_place_tensor(nntc_raw_tensor *tensor, void *memory);
 
 /* Checks parameters from outside, as many as the tensor takes. */
-nntc_status nntc_check_parameters(const nntc_raw_tensor *tensor, const float *scales, const int32_t *zero_points);
+nntc_status nntc_check_qparams(const nntc_raw_tensor *tensor, const float *scales, const int32_t *zero_points);
 
 /* Without scales, codes and values are the same. The two arrays may be one. */
 void nntc_values_to_codes(const nntc_raw_tensor *tensor, int64_t first, int64_t count, const float *values,

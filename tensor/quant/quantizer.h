@@ -23,8 +23,8 @@ struct nntc_quantizer {
   void (*fit)(const nntc_dtype *dtype, float *scales, int32_t *zero_point, const float *values, int64_t count);
   /* The same in passes, for a group that is too large to hold. May be null. */
   void (*fit_in_passes)(const nntc_dtype *dtype, float *scales, nntc_group_reader group);
-  void (*quantize)(const nntc_dtype *dtype, nntc_run_parameters by, float *codes, const float *values, int64_t count);
-  void (*dequantize)(const nntc_dtype *dtype, nntc_run_parameters by, float *codes_then_values, int64_t count);
+  void (*quantize)(const nntc_dtype *dtype, nntc_run_qparams by, float *codes, const float *values, int64_t count);
+  void (*dequantize)(const nntc_dtype *dtype, nntc_run_qparams by, float *codes_then_values, int64_t count);
   /* Fitting needs only the lowest and highest value, scales are positive, zero points are allowed, and a run may span
    * several groups. */
   bool is_affine;

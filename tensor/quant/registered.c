@@ -11,14 +11,13 @@ static void fit(const nntc_dtype *dtype, float *scales, int32_t *zero_point, con
   q->fit(q->user_data, scales, values, count);
 }
 
-static void quantize(const nntc_dtype *dtype, nntc_run_parameters by, float *codes, const float *values,
-                     int64_t count) {
+static void quantize(const nntc_dtype *dtype, nntc_run_qparams by, float *codes, const float *values, int64_t count) {
   const nntc_quantizer_descriptor *q = &dtype->quantizer->registered;
   memmove(codes, values, (size_t)count * sizeof *codes);
   q->quantize(q->user_data, by.scales, codes, count);
 }
 
-static void dequantize(const nntc_dtype *dtype, nntc_run_parameters by, float *values, int64_t count) {
+static void dequantize(const nntc_dtype *dtype, nntc_run_qparams by, float *values, int64_t count) {
   const nntc_quantizer_descriptor *q = &dtype->quantizer->registered;
   q->dequantize(q->user_data, by.scales, values, count);
 }

@@ -103,14 +103,14 @@ size_t nntc_encoding_bytes(const nntc_raw_tensor *target) {
   const nntc_quantizer *quantizer = target->dtype->quantizer;
   if (!quantizer) return 0;
   const int64_t floats = quantizer->is_affine ? nntc_group_count(target) : held_values(target);
-  return nntc_parameter_bytes(target) + (size_t)floats * sizeof(float);
+  return nntc_qparams_bytes(target) + (size_t)floats * sizeof(float);
 }
 
-nntc_status nntc_fit_parameters(const nntc_raw_tensor *target, nntc_source source, nntc_workspace *workspace) {
+nntc_status nntc_fit_qparams(const nntc_raw_tensor *target, nntc_source source, nntc_workspace *workspace) {
   const nntc_quantizer *quantizer = target->dtype->quantizer;
   if (!quantizer) return NNTC_OK;
   NNTC_TRY((quantizer->is_affine ? fit_to_extremes : fit_to_whole_groups)(target, source, workspace));
-  NNTC_TRY_IN(nntc_check_parameters(target, target->scales, target->zero_points), "fitting %s", target->dtype->name);
+  NNTC_TRY_IN(nntc_check_qparams(target, target->scales, target->zero_points), "fitting %s", target->dtype->name);
   return NNTC_OK;
 }
 
@@ -149,15 +149,15 @@ nntc_status nntc_encode_stream(const nntc_raw_tensor *target, nntc_source source
 }
 
 nntc_status nntc_fill_from(const nntc_raw_tensor *target, nntc_source source, nntc_workspace *workspace) {
-  NNTC_TRY(nntc_fit_parameters(target, source, workspace));
+  NNTC_TRY(nntc_fit_qparams(target, source, workspace));
   return nntc_encode_stream(target, source, NULL, NULL);
 }
 
 nntc_status nntc_encode_to_sink(nntc_raw_tensor *target, nntc_source source, nntc_sink sink, nntc_workspace *parameters,
                                 nntc_workspace *fitting, nntc_distortion *distortion) {
-  void *memory = nntc_workspace_reserve(parameters, nntc_parameter_bytes(target));
+  void *memory = nntc_workspace_reserve(parameters, nntc_qparams_bytes(target));
   if (!memory) return NNTC_NO_MEMORY;
-  nntc_place_parameters(target, memory);
-  NNTC_TRY(nntc_fit_parameters(target, source, fitting));
+  nntc_place_qparams(target, memory);
+  NNTC_TRY(nntc_fit_qparams(target, source, fitting));
   return nntc_encode_stream(target, source, &sink, distortion);
 }

@@ -26,7 +26,7 @@ typedef struct {
 nntc_status nntc_check_encodable(const nntc_dtype *dtype, int64_t first, int64_t count, const float *values);
 
 /* Fills the target's scales and zero points, if its dtype has any. */
-nntc_status nntc_fit_parameters(const nntc_raw_tensor *target, nntc_source source, nntc_workspace *workspace);
+nntc_status nntc_fit_qparams(const nntc_raw_tensor *target, nntc_source source, nntc_workspace *workspace);
 
 /* The most that the workspaces of this file hold for that target. Only a registered quantizer needs a whole group. */
 size_t nntc_encoding_bytes(const nntc_raw_tensor *target);

@@ -43,10 +43,10 @@ static nntc_status draft_given(const nntc_tensor *tensor, nntc_given_scales give
     return NNTC_FAIL(NNTC_BAD_CALL, "%s of shape %s takes %zu scales, not %zu", storage->format.text,
                      nntc_shape_format(&storage->raw.shape).text, count, given.count);
   }
-  if (nntc_check_parameters(&storage->raw, given.scales, given.zero_points) != NNTC_OK || !given.scales) {
+  if (nntc_check_qparams(&storage->raw, given.scales, given.zero_points) != NNTC_OK || !given.scales) {
     return NNTC_BAD_CALL;
   }
-  NNTC_TRY(nntc_draft_parameters(storage, given.zero_points, draft));
+  NNTC_TRY(nntc_draft_qparams(storage, given.zero_points, draft));
   memcpy(draft->scales, given.scales, count * sizeof *given.scales);
   if (given.zero_points) memcpy(draft->zero_points, given.zero_points, count * sizeof *given.zero_points);
   return NNTC_OK;
@@ -55,7 +55,7 @@ static nntc_status draft_given(const nntc_tensor *tensor, nntc_given_scales give
 nntc_status nntc_set_scales(nntc_tensor *tensor, nntc_given_scales given) {
   nntc_raw_tensor draft;
   NNTC_TRY(draft_given(tensor, given, &draft));
-  nntc_commit_parameters(tensor->storage, &draft);
+  nntc_commit_qparams(tensor->storage, &draft);
   return NNTC_OK;
 }
 
@@ -78,15 +78,15 @@ static nntc_status check_all(const nntc_dtype *dtype, const nntc_view *source) {
 static nntc_status encode_whole(nntc_tensor *target, nntc_view *source, const nntc_given_scales *given) {
   nntc_storage *storage = target->storage;
   nntc_raw_tensor draft;
-  NNTC_TRY(given ? draft_given(target, *given, &draft) : nntc_draft_parameters(storage, false, &draft));
+  NNTC_TRY(given ? draft_given(target, *given, &draft) : nntc_draft_qparams(storage, false, &draft));
   nntc_workspace workspace = {.context = storage->context};
   const nntc_source values = {read_view, source, nntc_view_floats(source)};
   nntc_status status = NNTC_OK;
-  if (!given) status = draft.scales ? nntc_fit_parameters(&draft, values, &workspace) : check_all(draft.dtype, source);
+  if (!given) status = draft.scales ? nntc_fit_qparams(&draft, values, &workspace) : check_all(draft.dtype, source);
   if (status == NNTC_OK) status = nntc_encode_stream(&draft, values, NULL, NULL);
   nntc_workspace_release(&workspace);
   if (status == NNTC_OK) {
-    nntc_commit_parameters(storage, &draft);
+    nntc_commit_qparams(storage, &draft);
   } else {
     nntc_release(storage->context, draft.scales);
   }

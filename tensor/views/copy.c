@@ -63,14 +63,14 @@ static bool pair_groups(const nntc_view *to, const nntc_view *from, pairing acti
 
 static nntc_status copy_with_new_scales(nntc_tensor *target, nntc_view to, nntc_view from) {
   nntc_raw_tensor draft;
-  NNTC_TRY(nntc_draft_parameters(target->storage, from.raw->zero_points, &draft));
+  NNTC_TRY(nntc_draft_qparams(target->storage, from.raw->zero_points, &draft));
   to.raw = &draft;
   pair_groups(&to, &from, ASSIGN);
   const nntc_status status = pair_groups(&to, &from, COMPARE)
                                  ? copy_codes(target, to, from)
                                  : fail_inexact("a group of the target spans several scales");
   if (status == NNTC_OK) {
-    nntc_commit_parameters(target->storage, &draft);
+    nntc_commit_qparams(target->storage, &draft);
   } else {
     nntc_release(target->storage->context, draft.scales);
   }
@@ -87,7 +87,7 @@ nntc_status nntc_copy(nntc_tensor *target, const nntc_tensor *source) {
   if (nntc_view_is_whole(&to)) {
     if (from.raw->scales) return copy_with_new_scales(target, to, from);
     NNTC_TRY(copy_codes(target, to, from));
-    nntc_commit_parameters(target->storage, &(nntc_raw_tensor){0});
+    nntc_commit_qparams(target->storage, &(nntc_raw_tensor){0});
     return NNTC_OK;
   }
   if (!to.raw->scales != !from.raw->scales || (to.raw->scales && !pair_groups(&to, &from, COMPARE))) {

@@ -92,7 +92,7 @@ const nntc_tensor_info *nntc_handle_describe(nntc_tensor *tensor) {
   return &tensor->info;
 }
 
-nntc_status nntc_draft_parameters(const nntc_storage *storage, bool with_zero_points, nntc_raw_tensor *draft) {
+nntc_status nntc_draft_qparams(const nntc_storage *storage, bool with_zero_points, nntc_raw_tensor *draft) {
   *draft = storage->raw;
   const size_t count = (size_t)nntc_scale_count(draft);
   if (!count) return NNTC_OK;
@@ -103,7 +103,7 @@ nntc_status nntc_draft_parameters(const nntc_storage *storage, bool with_zero_po
   return NNTC_OK;
 }
 
-void nntc_commit_parameters(nntc_storage *storage, const nntc_raw_tensor *draft) {
+void nntc_commit_qparams(nntc_storage *storage, const nntc_raw_tensor *draft) {
   nntc_release(storage->context, storage->parameters);
   storage->parameters = storage->raw.scales = draft->scales;
   storage->raw.zero_points = draft->zero_points;

@@ -37,8 +37,8 @@ const nntc_tensor_info *nntc_handle_describe(nntc_tensor *tensor);
 
 /* A copy of the storage's raw tensor with room for new parameters. Committing it cannot fail; until then, release its
  * scales to give it up. */
-nntc_status nntc_draft_parameters(const nntc_storage *storage, bool with_zero_points, nntc_raw_tensor *draft);
-void nntc_commit_parameters(nntc_storage *storage, const nntc_raw_tensor *draft);
+nntc_status nntc_draft_qparams(const nntc_storage *storage, bool with_zero_points, nntc_raw_tensor *draft);
+void nntc_commit_qparams(nntc_storage *storage, const nntc_raw_tensor *draft);
 
 /* A row-major fp32 copy of a view's values. */
 nntc_status nntc_snapshot(const nntc_context *context, const nntc_view *view, nntc_tensor **copy);

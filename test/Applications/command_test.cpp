@@ -114,14 +114,14 @@ TEST_F(Command, TrainWritesItsHistoryAndDrawsItsLoss) {
       "train model.ini --json --history h.csv --svg loss.svg --set Model.epochs=20 --set valid_set.type=npy "
       "--set valid_set.path=test_x.npy --set valid_set.label_path=test_y.npy";
   const Outcome run = Nntc(train);
-  const std::string history = folder.Read("h.csv"), picture = folder.Read("loss.svg");
+  const std::string history = folder.Read("h.csv"), image = folder.Read("loss.svg");
   EXPECT_THAT(history, StartsWith("epoch,steps,loss,validation_loss,validation_accuracy\n1,16,"));
   const std::string last = history.substr(history.rfind("\n20,320,") + 8);
   EXPECT_NEAR(std::stod(last), run.Number("loss"), 1e-7);
   EXPECT_NEAR(std::stod(last.substr(last.rfind(',') + 1)),
               json_number_value(json_object_get(run.Json("validation").get(), "accuracy")), 1e-7);
-  EXPECT_THAT(picture, testing::AllOf(StartsWith("<svg "), HasSubstr(">validation<"), testing::EndsWith("</svg>\n"),
-                                      testing::Not(HasSubstr("nan"))));
+  EXPECT_THAT(image, testing::AllOf(StartsWith("<svg "), HasSubstr(">validation<"), testing::EndsWith("</svg>\n"),
+                                    testing::Not(HasSubstr("nan"))));
 
   EXPECT_EQ(Nntc(train + " --steps 32 --checkpoint c").status, 0);
   EXPECT_EQ(Nntc(train + " --resume c --steps 40").status, 0);
@@ -177,10 +177,10 @@ TEST_F(Command, PlanNeedsNoDataAndShowsEachLayer) {
 
 TEST_F(Command, PlanDrawsThePool) {
   ASSERT_EQ(Nntc("plan model.ini --svg pool.svg").status, 0);
-  const std::string picture = folder.Read("pool.svg");
-  EXPECT_THAT(picture, testing::EndsWith("</svg>\n"));
+  const std::string image = folder.Read("pool.svg");
+  EXPECT_THAT(image, testing::EndsWith("</svg>\n"));
   for (const char *part : {"<svg ", "<rect ", "hidden.1.weight", "moment", "activation", "gradient", "fp32"}) {
-    EXPECT_THAT(picture, HasSubstr(part));
+    EXPECT_THAT(image, HasSubstr(part));
   }
 }
 

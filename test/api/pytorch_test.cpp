@@ -100,7 +100,7 @@ class PyTorch : public testing::TestWithParam<Replay> {
  protected:
   void SetUp() override {
     const auto &[name, isa, gemm] = GetParam();
-    const ScopedVariable isa_variable("NNTC_ISA", isa), gemm_variable("NNTC_GEMM", gemm);
+    const ScopedVariable isa_parameter("NNTC_ISA", isa), gemm_parameter("NNTC_GEMM", gemm);
     folder_ = kCases / name;
     ASSERT_OK(nntc_model_create(nullptr, &model_));
     ASSERT_OK(nntc_model_read_ini(model_, (folder_ / "model.ini").c_str()));

@@ -53,7 +53,7 @@ typedef struct {
   weights best_weights;
 } watcher;
 
-static bool watch(void *self, const nntc_progress *progress) {
+static bool hooks(void *self, const nntc_progress *progress) {
   watcher *w = self;
   const nntc_metrics *now = progress->validation;
   if (!now || now->loss >= w->best.loss || now->accuracy < w->start.accuracy) return true;
@@ -70,7 +70,7 @@ static size_t watch_a_run(bool keeps_best, size_t budget) {
   watcher w = {fed(keys, &training)};
   give(w.model, NNTC_VALID_SET, &unseen);
   w.start = w.best = scores(w.model, NNTC_VALID_SET);
-  OK(nntc_model_train(w.model, watch, &w));
+  OK(nntc_model_train(w.model, hooks, &w));
   const nntc_run_info run = *nntc_model_run_info(w.model);
   const size_t held = held_bytes();
   CHECK(has_weights(w.model, &w.best_weights) == keeps_best);

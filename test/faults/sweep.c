@@ -23,7 +23,7 @@ typedef struct {
 /* What the unbroken run did. */
 static struct {
   state before[MOST_STEPS], end;
-  uint32_t notes, versions[MOST_VERSIONS];
+  uint32_t metadata, versions[MOST_VERSIONS];
   size_t version_count;
   int files, backups, descriptors;
   long held;
@@ -33,10 +33,10 @@ static struct {
   nntc_model *model;
   fault fault;
   long first_call;
-  bool is_recording, is_armed, is_torn;
+  bool is_recording, is_armed, is_inconsistent;
   size_t steps;
   const char *step;
-  uint32_t notes;
+  uint32_t metadata;
 } trial;
 
 static void complain(const char *what, int line) {
@@ -47,7 +47,7 @@ static void complain(const char *what, int line) {
 
 #define EXPECT(condition) ((condition) ? (void)0 : complain(#condition, __LINE__))
 
-void note(const void *bytes, size_t size) { trial.notes = (uint32_t)crc32_z(trial.notes, bytes, size); }
+void note(const void *bytes, size_t size) { trial.metadata = (uint32_t)crc32_z(trial.metadata, bytes, size); }
 
 /* Of its contents and its permissions; 0 if it is absent. */
 static uint32_t digest_of_file(const char *path) {
@@ -130,7 +130,8 @@ step_outcome end_step(int status, step_kind kind, const char *text) {
   trial.is_armed &= !was_struck;
   EXPECT(kind != REFUSED || status != 0);
   if (was_struck && status != 0) return check_failure(kind), AGAIN;
-  if (kind == IN_STAGES && trial.fault.call && !trial.is_torn && is_refusal(status)) return trial.is_torn = true, TORN;
+  if (kind == IN_STAGES && trial.fault.call && !trial.is_inconsistent && is_refusal(status))
+    return trial.is_inconsistent = true, INCONSISTENT;
   EXPECT(kind == REFUSED || status == 0);
   trial.steps++;
   return DONE;
@@ -189,8 +190,8 @@ static bool run_trial(const scenario *s, fault plan, bool is_recording) {
   if (s->changes && s->compiling_fails_too) compile_in_steps(s);
   if (s->changes && !s->compiling_fails_too) trial.model = compiled(s->changes, s->mode);
   s->run(trial.model);
-  if (trial.is_torn) {
-    trial.notes = 0;
+  if (trial.is_inconsistent) {
+    trial.metadata = 0;
     s->run(trial.model);
   }
   trial.step = "the end";
@@ -200,17 +201,17 @@ static bool run_trial(const scenario *s, fault plan, bool is_recording) {
   const int files = files_in("."), descriptors = files_in("/proc/self/fd");
   if (is_recording) {
     unbroken.end = end;
-    unbroken.notes = trial.notes;
+    unbroken.metadata = trial.metadata;
     unbroken.files = files;
     unbroken.backups = backups;
     unbroken.descriptors = descriptors;
     unbroken.held = held_by_process();
   }
-  EXPECT(end.weights == unbroken.end.weights && trial.notes == unbroken.notes);
+  EXPECT(end.weights == unbroken.end.weights && trial.metadata == unbroken.metadata);
   EXPECT(memcmp(end.files, unbroken.end.files, sizeof end.files) == 0);
   EXPECT(files == unbroken.files && descriptors == unbroken.descriptors);
   /* Starting again makes a second run, which may keep what the first one saved. */
-  EXPECT(trial.is_torn ? backups >= unbroken.backups : backups == unbroken.backups);
+  EXPECT(trial.is_inconsistent ? backups >= unbroken.backups : backups == unbroken.backups);
   EXPECT(held_by_process() == unbroken.held);
   return trial.fault.call;
 }
@@ -229,7 +230,7 @@ void fill_folder(void) {
 void sweep(scenario s) {
   static const fault plans[] = {
       {OF_FILES}, {OF_MEMORY | OF_REGIONS}, {OF_FILES, .lasts = true}, {OF_MEMORY, .lasts = true}};
-  long counts[NNTC_COUNT(plans)], torn = 0;
+  long counts[NNTC_COUNT(plans)], inconsistent = 0;
   unbroken.version_count = 0;
   on_rename = keep_version;
   run_trial(&s, (fault){0}, true);
@@ -239,9 +240,9 @@ void sweep(scenario s) {
     fault plan = plans[i];
     if (s.spares_regions) plan.kinds &= ~OF_REGIONS;
     const long stride = nntc_max(1, i ? NNTC_STRIDE : 0); /* The first sweep is never thinned out. */
-    for (; run_trial(&s, plan, false); plan.calls_before += stride) torn += trial.is_torn;
+    for (; run_trial(&s, plan, false); plan.calls_before += stride) inconsistent += trial.is_inconsistent;
     CHECK((counts[i] = plan.calls_before) > 0);
   }
-  CHECK(!torn == !s.tears);
+  CHECK(!inconsistent == !s.tears);
   fprintf(stderr, "%ld file calls and %ld allocations failed in turn\n", counts[0], counts[1]);
 }

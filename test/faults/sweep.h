@@ -40,15 +40,15 @@ typedef enum {
   REFUSED,   /* It fails even where the system does not. */
 } step_kind;
 
-typedef enum { DONE, AGAIN, TORN } step_outcome;
+typedef enum { DONE, AGAIN, INCONSISTENT } step_outcome;
 
 void begin_step(void);
 step_outcome end_step(int status, step_kind kind, const char *text);
 
-#define TAKE(kind, call)                                                  \
-  for (step_outcome outcome = AGAIN; outcome == AGAIN;) {                 \
-    begin_step();                                                         \
-    if ((outcome = end_step((int)(call), (kind), #call)) == TORN) return; \
+#define TAKE(kind, call)                                                          \
+  for (step_outcome outcome = AGAIN; outcome == AGAIN;) {                         \
+    begin_step();                                                                 \
+    if ((outcome = end_step((int)(call), (kind), #call)) == INCONSISTENT) return; \
   }
 #define STEP(call) TAKE(ALL_OR_NOTHING, call)
 

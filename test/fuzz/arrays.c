@@ -58,7 +58,7 @@ static void read_array(const char *path, nntc_label_kind label, bool has_indices
 void fuzz(fuzz_bytes input) {
   enum { PLAIN, GZIPPED, MEMBER, RAW, WAYS };
   const size_t way = fuzz_choose(&input, WAYS);
-  const nntc_label_kind label = (nntc_label_kind)fuzz_choose(&input, NNTC_LABEL_YES_OR_NO + 1);
+  const nntc_label_kind label = (nntc_label_kind)fuzz_choose(&input, NNTC_LABEL_BINARY + 1);
   const bool has_indices = fuzz_choose(&input, 2);
   seal_archive(input);
   (way == GZIPPED ? fuzz_write_gzipped : fuzz_write)("data.npz", input);

@@ -1,6 +1,6 @@
 /* CSV tables, as a test set, a training set, and inputs to predict from. After three choices, the first line
  * has dataset keys, such as "label_column=2|standardize=true". */
-#include "nntrainer-c/config/properties.h"
+#include "nntrainer-c/frontends/ini/properties.h"
 #include "test/fuzz/harness.h"
 
 static bool parse_options(const char *text, nntc_region *region, nntc_data_options *options) {
@@ -32,7 +32,7 @@ void fuzz(fuzz_bytes input) {
   static const struct {
     int64_t width;
     nntc_label_kind kind;
-  } labels[] = {{3, NNTC_LABEL_ONE_OF_MANY}, {1, NNTC_LABEL_YES_OR_NO}, {1, NNTC_LABEL_ANY}, {2, NNTC_LABEL_ANY}};
+  } labels[] = {{3, NNTC_LABEL_CATEGORICAL}, {1, NNTC_LABEL_BINARY}, {1, NNTC_LABEL_ANY}, {2, NNTC_LABEL_ANY}};
   const int64_t width = (int64_t)fuzz_choose(&input, 4) + 1;
   const size_t which = fuzz_choose(&input, NNTC_COUNT(labels));
   nntc_port features = {{"features", NNTC_SHAPE(1, 1, width), width}};

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "nntrainer-c/config/network.h"
+#include "nntrainer-c/frontends/ini/network.h"
 #include "nntrainer.h"
 #include "test/fuzz/harness.h"
 
@@ -44,19 +44,19 @@ static void use(nntc_model *model, nntc_mode mode) {
   fuzz_predict(model);
 }
 
-static void read_as_classic(const char *path) {
+static void read_as_nntrainer(const char *path) {
   ml_train_model_h model;
   if (SUCCEEDS(ml_train_model_construct_with_conf(path, &model))) CHECK(SUCCEEDS(ml_train_model_destroy(model)));
 }
 
 void fuzz(fuzz_bytes input) {
   static const char *const paths[] = {"model.ini", "a.ini", "b.ini"};
-  const bool checks_writing = input.count % 2, is_classic = input.count % 4 == 0; /* Each doubles the work. */
+  const bool checks_writing = input.count % 2, is_nntrainer = input.count % 4 == 0; /* Each doubles the work. */
   fuzz_confine(input);
   for (size_t i = 0; i < NNTC_COUNT(paths) && (!i || input.count); i++) fuzz_write(paths[i], fuzz_take(&input, '\f'));
   nntc_model *model = read_model(paths[0]);
   if (!model) return;
-  if (is_classic) read_as_classic(paths[0]);
+  if (is_nntrainer) read_as_nntrainer(paths[0]);
   const bool is_written = checks_writing && SUCCEEDS(nntc_model_write_ini(model, "written.ini"));
   const nntc_mode mode = compile(model, NNTC_TRAINING) ? NNTC_TRAINING : NNTC_INFERENCE;
   const bool is_compiled = mode == NNTC_TRAINING || compile(model, mode);

@@ -14,7 +14,7 @@
 
 extern "C" {
 #include "api/handles.h"
-#include "nntrainer-c/runtime/reconfigure.h"
+#include "nntrainer-c/model/reconfigure.h"
 }
 
 namespace {

@@ -4,7 +4,7 @@
 
 extern "C" {
 #include "api/handles.h"
-#include "nntrainer-c/compiler/passes.h"
+#include "nntrainer-c/passes/passes.h"
 }
 
 namespace {
@@ -17,8 +17,8 @@ const std::string kChain =
     "[conv] type=conv2d input_shape=2:4:4 filters=3 kernel_size=2,2 [bn] type=batch_normalization activation=relu "
     "[hidden] type=fully_connected unit=5 [last] type=fully_connected unit=2 ";
 
-nntc_graph &GraphOf(nntc_model *model, nntc_purpose purpose = NNTC_TO_TRAIN) {
-  return model->engine->programs[purpose]->graph;
+nntc_graph &GraphOf(nntc_model *model, nntc_phase phase = NNTC_PHASE_TRAIN) {
+  return model->engine->programs[phase]->graph;
 }
 
 // Each op as "layer:type", in the order in which they run.
@@ -78,7 +78,7 @@ TEST(Freezing, MakesAPrefixRunJustWhatInferenceRuns) {
   const Model frozen = Compiled(kChain + "[conv] trainable=false [bn] trainable=false [hidden] trainable=false");
   const Model trained = Compiled(kChain);
   for (const char *layer : {"conv", "bn", "hidden"}) {
-    const Strings inference = OpsOf(GraphOf(frozen, NNTC_TO_PREDICT), layer);
+    const Strings inference = OpsOf(GraphOf(frozen, NNTC_PHASE_PREDICT), layer);
     EXPECT_EQ(OpsOf(GraphOf(frozen), layer), inference);
     EXPECT_GT(OpsOf(GraphOf(trained), layer).size(), inference.size());
   }

@@ -29,9 +29,9 @@ struct Picture {
 };
 
 Picture Noise(int height, int width) {
-  Picture picture = {height, width, RandomArray({3, height, width}, 7).values};
-  for (float &value : picture.values) value = std::round(value * 255) / 255;
-  return picture;
+  Picture image = {height, width, RandomArray({3, height, width}, 7).values};
+  for (float &value : image.values) value = std::round(value * 255) / 255;
+  return image;
 }
 
 // A row of levels, most significant bit first.
@@ -50,14 +50,14 @@ std::string BmpFile(int width, int height, int bits, int method, const std::stri
   return file;
 }
 
-std::string Bmp(Picture picture) {
-  Strings rows(picture.height);
-  for (int y = 0; y < picture.height; y++) {
-    for (int i = 0; i < 3 * picture.width; i++) {
-      rows[picture.height - 1 - y] += Field(std::lround(picture.at(2 - i % 3, y, i / 3) * 255), 1);
+std::string Bmp(Picture image) {
+  Strings rows(image.height);
+  for (int y = 0; y < image.height; y++) {
+    for (int i = 0; i < 3 * image.width; i++) {
+      rows[image.height - 1 - y] += Field(std::lround(image.at(2 - i % 3, y, i / 3) * 255), 1);
     }
   }
-  return BmpFile(picture.width, picture.height, 24, 0, "", rows);
+  return BmpFile(image.width, image.height, 24, 0, "", rows);
 }
 
 // Each cell is a mean of all pixels, weighted by a triangle.
@@ -120,10 +120,10 @@ class Pictures : public testing::Test {
 
   // A picture of one colour: red, green or blue.
   void Add(const std::string &path, int colour) {
-    Picture picture = {4, 6};
-    std::fill_n(&picture.at(colour, 0, 0), 24, 1);
+    Picture image = {4, 6};
+    std::fill_n(&image.at(colour, 0, 0), 24, 1);
     std::filesystem::create_directories(std::filesystem::path(folder / path).parent_path());
-    folder.Write(path, Bmp(picture));
+    folder.Write(path, Bmp(image));
   }
 
   // Its class is the brightest channel.
@@ -148,11 +148,10 @@ TEST_F(Pictures, AreResizedByATriangleFilterAndCroppedOrStretched) {
   for (const auto &[from_height, from_width] : {std::pair{1, 1}, {2, 37}, {23, 17}, {40, 40}}) {
     for (const auto &[height, width] : {std::pair{2, 1}, {5, 8}, {23, 17}, {30, 7}}) {
       SCOPED_TRACE(testing::Message() << from_height << "x" << from_width << " to " << height << "x" << width);
-      const Picture picture = Noise(from_height, from_width);
-      EXPECT_THAT(Decoded(Bmp(picture), height, width),
-                  Pointwise(FloatNear(1e-5), Resized(picture, height, width, true)));
-      EXPECT_THAT(Decoded(Bmp(picture), height, width, "resize=stretch"),
-                  Pointwise(FloatNear(1e-5), Resized(picture, height, width, false)));
+      const Picture image = Noise(from_height, from_width);
+      EXPECT_THAT(Decoded(Bmp(image), height, width), Pointwise(FloatNear(1e-5), Resized(image, height, width, true)));
+      EXPECT_THAT(Decoded(Bmp(image), height, width, "resize=stretch"),
+                  Pointwise(FloatNear(1e-5), Resized(image, height, width, false)));
     }
   }
 }
@@ -311,16 +310,16 @@ TEST_F(Pictures, PngsComeInEveryTypeAndDepthAndLieOverWhite) {
 
 #ifdef NNTC_WITH_JPEG
 Picture Waves(int height, int width) {
-  Picture picture = {height, width};
+  Picture image = {height, width};
   for (int i = 0; i < 3 * height * width; i++) {
     const int channel = i / width / height, y = i / width % height, x = i % width;
-    picture.values[i] = 0.5f + 0.4f * std::sin(3.0f * x / width + 2.0f * channel * y / height + channel);
+    image.values[i] = 0.5f + 0.4f * std::sin(3.0f * x / width + 2.0f * channel * y / height + channel);
   }
-  return picture;
+  return image;
 }
 
 // Given some black ink, it is in CMYK, inverted as Adobe stores it.
-std::string Jpeg(Picture picture, bool progressive, int orientation = 1, double black = 0,
+std::string Jpeg(Picture image, bool progressive, int orientation = 1, double black = 0,
                  const std::vector<jpeg_scan_info> &scans = {}) {
   const int channels = black > 0 ? 4 : 3;
   jpeg_error_mgr errors;
@@ -329,8 +328,8 @@ std::string Jpeg(Picture picture, bool progressive, int orientation = 1, double 
   unsigned long size = 0;
   jpeg_create_compress(&encoder);
   jpeg_mem_dest(&encoder, &bytes, &size);
-  encoder.image_width = picture.width;
-  encoder.image_height = picture.height;
+  encoder.image_width = image.width;
+  encoder.image_height = image.height;
   encoder.input_components = channels;
   encoder.in_color_space = black > 0 ? JCS_CMYK : JCS_RGB;
   jpeg_set_defaults(&encoder);
@@ -348,11 +347,11 @@ std::string Jpeg(Picture picture, bool progressive, int orientation = 1, double 
   const std::string other = "Extended metadata" + std::string(orientation * 1000UL, 'x');
   jpeg_write_marker(&encoder, JPEG_APP0 + 1, reinterpret_cast<const JOCTET *>(other.data()), other.size());
   jpeg_write_marker(&encoder, JPEG_APP0 + 1, reinterpret_cast<const JOCTET *>(exif.data()), exif.size());
-  std::vector<JSAMPLE> row(4UL * picture.width);
-  for (int y = 0; y < picture.height; y++) {
+  std::vector<JSAMPLE> row(4UL * image.width);
+  for (int y = 0; y < image.height; y++) {
     JSAMPROW start = row.data();
-    for (int i = 0; i < channels * picture.width; i++) {
-      start[i] = std::lround((i % channels == 3 ? 1 - black : picture.at(i % channels, y, i / channels)) * 255);
+    for (int i = 0; i < channels * image.width; i++) {
+      start[i] = std::lround((i % channels == 3 ? 1 - black : image.at(i % channels, y, i / channels)) * 255);
     }
     jpeg_write_scanlines(&encoder, &start, 1);
   }

@@ -97,7 +97,7 @@ TEST(SmallerBatches, OfABenchmarkFitItsArena) {
       const nntc_plan_info full = *nntc_model_plan(model);
       for (int64_t batch = 1; batch < full.batch_size; batch++) {
         nntc_program *program;
-        ASSERT_OK(nntc_engine_fit_smaller(static_cast<nntc_model *>(model)->engine, NNTC_TO_TRAIN, batch, &program));
+        ASSERT_OK(nntc_engine_fit_smaller(static_cast<nntc_model *>(model)->engine, NNTC_PHASE_TRAIN, batch, &program));
         nntc_program_destroy(program);
         ASSERT_EQ(nntc_model_plan(model)->pool_bytes, full.pool_bytes)
             << name << ", " << threads << " threads, batch " << batch;
@@ -114,7 +114,7 @@ TEST(SmallerBatches, NeverGrowThePlanBeyondTheApplicationsBlock) {
   nntc_engine *engine = static_cast<nntc_model *>(model)->engine;
   nntc_program *program;
   ASSERT_OK(nntc_model_use_memory(model, block, nntc_model_plan(model)->pool_bytes));
-  EXPECT_FAILS(nntc_engine_fit_smaller(engine, NNTC_TO_TRAIN, 1000, &program), NNTC_NO_MEMORY, "block");
+  EXPECT_FAILS(nntc_engine_fit_smaller(engine, NNTC_PHASE_TRAIN, 1000, &program), NNTC_NO_MEMORY, "block");
   EXPECT_EQ(nntc_model_plan(model)->pool_bytes, engine->pool.lent_bytes);
 }
 

@@ -9,8 +9,8 @@
 
 extern "C" {
 #include "api/handles.h"
-#include "nntrainer-c/budget/smaller_batch.h"
 #include "nntrainer-c/runtime/budget.h"
+#include "nntrainer-c/schedule/smaller_batch.h"
 #include "tensor/quant/stream.h"
 }
 
@@ -45,11 +45,11 @@ TEST(SmallerBatches, OfEveryPurposeFitTheLeastBudget) {
     EXPECT_FAILS(nntc_model_set(model, "Model", "memory_budget", std::to_string(least - 1).c_str()), NNTC_NO_MEMORY,
                  "too few");
     ASSERT_OK(nntc_model_set(model, "Model", "memory_budget", std::to_string(least).c_str()));
-    for (int purpose = 0; purpose < NNTC_FULL_BATCH_PROGRAMS; purpose++) {
-      const nntc_program *full = EngineOf(model)->programs[purpose];
+    for (int phase = 0; phase < NNTC_FULL_BATCH_PROGRAMS; phase++) {
+      const nntc_program *full = EngineOf(model)->programs[phase];
       for (int64_t batch = 1; full && batch < full->batch; batch++) {
         nntc_program *program;
-        ASSERT_OK(nntc_engine_fit_smaller(EngineOf(model), full->purpose, batch, &program));
+        ASSERT_OK(nntc_engine_fit_smaller(EngineOf(model), full->phase, batch, &program));
         nntc_program_destroy(program);
       }
     }
@@ -59,15 +59,15 @@ TEST(SmallerBatches, OfEveryPurposeFitTheLeastBudget) {
 
 // Leaves no room for a program of its own, so that only the reused plan can serve.
 nntc_program *ReusedPlan(nntc_engine *engine, const nntc_program *full, int64_t batch) {
-  const nntc_fit_request request = {full->purpose, batch};
+  const nntc_fit_request request = {full->phase, batch};
   nntc_program *program = nullptr;
   EXPECT_OK(nntc_fit_smaller_batch(&engine->blueprint, &request, full, &program));
   return program;
 }
 
-uint64_t LoweredFingerprint(nntc_engine *engine, nntc_purpose purpose, int64_t batch) {
+uint64_t LoweredFingerprint(nntc_engine *engine, nntc_phase phase, int64_t batch) {
   nntc_program *draft;
-  EXPECT_OK(nntc_program_draft(&engine->blueprint, purpose, batch, nntc_variant{}, &draft));
+  EXPECT_OK(nntc_program_draft(&engine->blueprint, phase, batch, nntc_variant{}, &draft));
   const uint64_t fingerprint = draft->lowered_fingerprint;
   nntc_program_destroy(draft);
   return fingerprint;
@@ -85,13 +85,12 @@ TEST(SmallerBatches, CanAlwaysReuseThePlanOfTheFullOneAndGetTheSameResults) {
     Model model = Compiled(words + " [Model] memory_budget=" + std::to_string(budget));
     nntc_engine *engine = EngineOf(model);
     const int64_t batch_size = nntc_model_plan(model)->batch_size;
-    for (const nntc_purpose purpose : {NNTC_TO_TRAIN, NNTC_TO_PREDICT}) {
-      const nntc_program *full = engine->programs[purpose];
-      const bool lowers_alike =
-          LoweredFingerprint(engine, purpose, 1) == LoweredFingerprint(engine, purpose, batch_size);
+    for (const nntc_phase phase : {NNTC_PHASE_TRAIN, NNTC_PHASE_PREDICT}) {
+      const nntc_program *full = engine->programs[phase];
+      const bool lowers_alike = LoweredFingerprint(engine, phase, 1) == LoweredFingerprint(engine, phase, batch_size);
       const bool slices_singly = full->graph.slices == 1 || full->graph.slices == batch_size;
       for (int64_t batch = lowers_alike ? 1 : 2; batch < batch_size && (lowers_alike || slices_singly); batch++) {
-        SCOPED_TRACE(testing::Message() << "purpose " << purpose << ", batch " << batch);
+        SCOPED_TRACE(testing::Message() << "purpose " << phase << ", batch " << batch);
         nntc_program *&slot = engine->programs[NNTC_FULL_BATCH_PROGRAMS];
         nntc_program_destroy(slot);
         ASSERT_TRUE(slot = ReusedPlan(engine, full, batch));
@@ -104,7 +103,7 @@ TEST(SmallerBatches, CanAlwaysReuseThePlanOfTheFullOneAndGetTheSameResults) {
         ASSERT_TRUE(status == NNTC_OK || status == NNTC_NOT_FINITE) << nntc_last_error();
         ASSERT_EQ(model.TryStep(inputs, labels, &got), status) << nntc_last_error();
         ASSERT_NEAR(got, want, 2e-3 * std::abs(want) + 1e-6);
-        if (purpose == NNTC_TO_TRAIN || status != NNTC_OK) continue;
+        if (phase == NNTC_PHASE_TRAIN || status != NNTC_OK) continue;
         const Floats outputs = model.Predict(inputs)[0], expected = unlimited.Predict(inputs)[0];
         for (size_t i = 0; i < expected.size(); i++)
           ASSERT_NEAR(outputs[i], expected[i], 1e-2 * (1 + std::abs(expected[i])));
@@ -155,7 +154,7 @@ TEST(BinaryCodes, FitAGroupThatIsTooLargeToHoldAsTheyFitAWholeOne) {
   tensor.scheme.axis = 1;  // Each of the two groups is three separate runs.
   tensor.scales = got;
   nntc_workspace workspace = {nntc_context_or_default(nullptr)};
-  ASSERT_OK(nntc_fit_parameters(&tensor, {read, const_cast<float *>(values.data())}, &workspace));
+  ASSERT_OK(nntc_fit_qparams(&tensor, {read, const_cast<float *>(values.data())}, &workspace));
   EXPECT_LT(workspace.bytes, 3 * 70001 * sizeof(float));
   nntc_workspace_release(&workspace);
   for (int group = 0; group < 2; group++) {

@@ -1,6 +1,6 @@
 // An environment variable that is set until the end of a scope.
-#ifndef NNTC_TEST_SUPPORT_SCOPED_VARIABLE_H
-#define NNTC_TEST_SUPPORT_SCOPED_VARIABLE_H
+#ifndef NNTC_TEST_SUPPORT_SCOPED_PARAMETER_H
+#define NNTC_TEST_SUPPORT_SCOPED_PARAMETER_H
 
 #include <cstdlib>
 #include <optional>

@@ -91,7 +91,7 @@ TEST_P(CodeKernels, AffineCodesRoundTiesAwayFromZeroThenClip) {
     for (float &value : x) value = static_cast<float>(dice.Between(-40, 40)) / 8;
     scales[0] = 0.5, x[0] = std::nextafter(0.25f, 0.f);  // Many ties, and the float just below one.
     for (const auto &[size, shifted] : groupings) {
-      const nntc_run_parameters by = {scales.data(), shifted ? zero_points.data() : nullptr, size};
+      const nntc_run_qparams by = {scales.data(), shifted ? zero_points.data() : nullptr, size};
       Floats codes = Poisoned(count);
       kernels.affine_quantize(by, -8, 7, codes.data(), x.data(), count);
       Floats values = codes;

@@ -9,9 +9,9 @@
 #include "test/support/floats.h"
 
 extern "C" {
-#include "nntrainer-c/compiler/passes.h"
+#include "graph/ops/ops.h"
+#include "nntrainer-c/passes/passes.h"
 #include "nntrainer-c/runtime/execute.h"
-#include "tensor/ops/ops.h"
 }
 
 using Values = std::vector<nntc_value>;
@@ -41,11 +41,11 @@ class Step {
     if (home == kBatch) {
       value = nntc_graph_add_batch(g, shape);
     } else {
-      nntc_variable variable = {.tensor = nntc_float_tensor(shape)};
-      variable.tensor.layout = home == kRowMajorState ? NNTC_ROW_MAJOR : NNTC_CHANNELS_LAST;
-      value = nntc_graph_add_state(g, variable.tensor, variables_.size());
-      variable.tensor.data = state_.emplace_back(values.size()).data();
-      variables_.push_back(variable);
+      nntc_parameter parameter = {.tensor = nntc_float_tensor(shape)};
+      parameter.tensor.layout = home == kRowMajorState ? NNTC_ROW_MAJOR : NNTC_CHANNELS_LAST;
+      value = nntc_graph_add_state(g, parameter.tensor, parameters_.size());
+      parameter.tensor.data = state_.emplace_back(values.size()).data();
+      parameters_.push_back(parameter);
     }
     inputs[value] = std::move(values);
     return value;
@@ -61,7 +61,7 @@ class Step {
     calls_.resize(g->ops.count);
     program_.calls = calls_.data();
     arena_.emplace(program_.buffers.placement.bytes);
-    const nntc_variables table = {.list = {variables_.data(), variables_.size()}};
+    const nntc_parameters table = {.list = {parameters_.data(), parameters_.size()}};
     nntc_program_bind(&program_, &table, &device, static_cast<unsigned char *>(arena_->data()));
     return NNTC_OK;
   }
@@ -87,7 +87,7 @@ class Step {
 
  private:
   nntc_program program_ = {};
-  std::vector<nntc_variable> variables_;
+  std::vector<nntc_parameter> parameters_;
   std::deque<Floats> state_;
   Values results_;
   std::vector<nntc_call> calls_;

@@ -64,8 +64,8 @@ static nntc_status take_inputs_by_name(chooser *c) {
   for (size_t i = 0; c->table->names && i < known.count; i++) {
     if (find_by_name(c, known.items[i], &column) == NNTC_OK) continue;
     if (!c->source->trains) return nntc_error_context("the model was trained on other columns"), NNTC_BAD_DATA;
-    nntc_log(c->region->context, "the weights were trained on other columns (%s), so these are taken in order",
-             nntc_error_message());
+    nntc_warn(c->region->context, "the weights were trained on other columns (%s), so these are taken in order",
+              nntc_error_message());
     return NNTC_OK;
   }
   for (size_t i = 0; c->table->names && i < known.count; i++) {

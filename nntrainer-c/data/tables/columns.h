@@ -1,6 +1,6 @@
 /* Which of a table's columns feed the model's inputs and labels. */
-#ifndef NNTC_TABLES_COLUMNS_H
-#define NNTC_TABLES_COLUMNS_H
+#ifndef NNTC_DATA_TABLES_COLUMNS_H
+#define NNTC_DATA_TABLES_COLUMNS_H
 
 #include "nntrainer-c/data/dataset.h"
 #include "nntrainer-c/data/tables/layout.h"

@@ -10,7 +10,7 @@
 #include "nntrainer-c/data/classes.h"
 #include "nntrainer-c/data/tables/columns.h"
 #include "nntrainer-c/data/tables/numbers.h"
-#include "nntrainer-c/files/io.h"
+#include "nntrainer-c/formats/io.h"
 
 typedef enum { VALUES, CLASS_INDICES, CLASS_NAMES } label_form;
 
@@ -144,13 +144,13 @@ static nntc_status settle_standardization(parser *p) {
   const size_t count = p->columns.inputs.count;
   if (!source->options->standardize || schema->column_mean.count) return NNTC_OK;
   if (!source->trains && schema->is_loaded) {
-    nntc_log(p->region.context, "standardize is ignored, since the weights were trained without it");
+    nntc_warn(p->region.context, "standardize is ignored, since the weights were trained without it");
     return NNTC_OK;
   }
   if (!source->trains) {
     return NNTC_FAIL(NNTC_BAD_DATA, "standardize: neither the weights nor a [train_set] give the means and deviations");
   }
-  if (schema->is_loaded) nntc_log(p->region.context, "standardize is set, but the weights were trained without it");
+  if (schema->is_loaded) nntc_warn(p->region.context, "standardize is set, but the weights were trained without it");
   for (size_t i = 0; i < count; i++) {
     const double deviation = sqrt(p->spread[i] / (double)p->dataset->samples);
     const bool is_constant = deviation <= 16 * DBL_EPSILON * fabs(p->mean[i]); /* But for rounding errors. */
@@ -168,9 +168,9 @@ static nntc_status check_assumed_label(const parser *p) {
     return NNTC_FAIL(NNTC_BAD_DATA, "column %zu, taken for the label, is the same in all rows; set label_column",
                      column + 1);
   }
-  nntc_log(p->region.context, "%s: the label is column %zu%s%s; label_column chooses another",
-           p->dataset->source.input_paths[0], column + 1, p->table.names ? ", " : "",
-           p->table.names ? p->table.names[column] : "");
+  nntc_warn(p->region.context, "%s: the label is column %zu%s%s; label_column chooses another",
+            p->dataset->source.input_paths[0], column + 1, p->table.names ? ", " : "",
+            p->table.names ? p->table.names[column] : "");
   return NNTC_OK;
 }
 
@@ -179,8 +179,8 @@ static void report_row_numbers(const parser *p) {
   const double n = (double)p->dataset->samples, of_a_count = n * (n * n - 1) / 12;
   for (size_t i = 0; p->dataset->source.trains && n >= 10 && i < p->columns.inputs.count; i++) {
     if (fabs(p->spread[i] / of_a_count - 1) > 1e-9) continue;
-    nntc_log(p->region.context, "%s: column %zu seems to number the rows; ignore_columns leaves it out",
-             p->dataset->source.input_paths[0], p->columns.inputs.items[i] + 1);
+    nntc_warn(p->region.context, "%s: column %zu seems to number the rows; ignore_columns leaves it out",
+              p->dataset->source.input_paths[0], p->columns.inputs.items[i] + 1);
   }
 }
 
@@ -191,8 +191,8 @@ static void report_large_inputs(const parser *p) {
   for (size_t i = 0; !source->input_ports.items->indices && i < p->columns.inputs.count; i++) {
     const double size = sqrt(p->mean[i] * p->mean[i] + p->spread[i] / (double)p->dataset->samples);
     if (size < 1000) continue;
-    nntc_log(p->region.context, "%s: column %zu has values of about %.2g; standardize = true scales them",
-             source->input_paths[0], p->columns.inputs.items[i] + 1, size);
+    nntc_warn(p->region.context, "%s: column %zu has values of about %.2g; standardize = true scales them",
+              source->input_paths[0], p->columns.inputs.items[i] + 1, size);
     return;
   }
 }
@@ -203,8 +203,8 @@ static nntc_status report_twins(parser *p) {
   nntc_name_index seen = {0};
   for (size_t i = 0, twin; i < p->parsed->classes.met.count; i++) {
     if (nntc_name_index_find(&seen, met[i].name, &twin)) {
-      nntc_log(p->region.context, "%s: '%s' and '%s' are different classes", p->dataset->source.input_paths[0],
-               met[twin].name, met[i].name);
+      nntc_warn(p->region.context, "%s: '%s' and '%s' are different classes", p->dataset->source.input_paths[0],
+                met[twin].name, met[i].name);
       break;
     }
     NNTC_TRY(nntc_name_index_add(&seen, &p->region, met[i].name, i));

@@ -124,8 +124,8 @@ nntc_status nntc_find_table(nntc_records *r, const nntc_data_source *source, nnt
     NNTC_TRY(keep_names(r, table));
     NNTC_TRY(nntc_records_next(r));
   } else if (r->extent && r->line > top) {
-    nntc_log(r->region->context, "%s: the rows above row %" PRId64 " are taken for a title", source->input_paths[0],
-             r->line);
+    nntc_warn(r->region->context, "%s: the rows above row %" PRId64 " are taken for a title", source->input_paths[0],
+              r->line);
   }
   return r->extent ? NNTC_OK : NNTC_FAIL(NNTC_BAD_DATA, "it holds no samples");
 }

@@ -1,6 +1,6 @@
 /* Finds a table in a CSV file: its separator, its header and its first row. */
-#ifndef NNTC_TABLES_LAYOUT_H
-#define NNTC_TABLES_LAYOUT_H
+#ifndef NNTC_DATA_TABLES_LAYOUT_H
+#define NNTC_DATA_TABLES_LAYOUT_H
 
 #include "nntrainer-c/data/dataset.h"
 #include "nntrainer-c/data/tables/records.h"

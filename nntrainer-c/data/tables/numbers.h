@@ -1,6 +1,6 @@
 /* The numbers in a table's cells. A file has one decimal mark, which is never guessed where it could group digits. */
-#ifndef NNTC_TABLES_NUMBERS_H
-#define NNTC_TABLES_NUMBERS_H
+#ifndef NNTC_DATA_TABLES_NUMBERS_H
+#define NNTC_DATA_TABLES_NUMBERS_H
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -1,6 +1,6 @@
 /* Splits a CSV file into records and cells, one record at a time. */
-#ifndef NNTC_TABLES_RECORDS_H
-#define NNTC_TABLES_RECORDS_H
+#ifndef NNTC_DATA_TABLES_RECORDS_H
+#define NNTC_DATA_TABLES_RECORDS_H
 
 #include "base/region.h"
 #include "nntrainer-c/data/stream.h"

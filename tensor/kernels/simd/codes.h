@@ -27,11 +27,11 @@ typedef struct {
   vfloat scale, zero_point;
 } affine_terms;
 
-INLINE affine_terms group_terms(nntc_run_parameters by, int64_t group) {
+INLINE affine_terms group_terms(nntc_run_qparams by, int64_t group) {
   return (affine_terms){vsplat(by.scales[group]), vsplat(by.zero_points ? (float)by.zero_points[group] : 0)};
 }
 
-INLINE affine_terms own_terms(nntc_run_parameters by, int64_t at, int64_t left) {
+INLINE affine_terms own_terms(nntc_run_qparams by, int64_t at, int64_t left) {
   vint zero_points = {0};
   if (by.zero_points && left >= LANES) memcpy(&zero_points, by.zero_points + at, sizeof zero_points);
   for (int64_t lane = 0; by.zero_points && left < LANES && lane < left; lane++) {
@@ -59,8 +59,7 @@ INLINE void quantize_vector(affine_terms terms, float low, float high, float *co
   vstore_n(codes, affine_codes(terms, low, high, vload_n(x, left)), left);
 }
 
-static void affine_quantize(nntc_run_parameters by, float low, float high, float *codes, const float *x,
-                            int64_t count) {
+static void affine_quantize(nntc_run_qparams by, float low, float high, float *codes, const float *x, int64_t count) {
   if (by.group_size == 1) {
     for (int64_t i = 0; i < count; i += LANES) {
       quantize_vector(own_terms(by, i, count - i), low, high, codes + i, x + i, count - i);
@@ -78,7 +77,7 @@ INLINE void dequantize_vector(affine_terms terms, float *values, int64_t left) {
   vstore_n(values, (vload_n(values, left) - terms.zero_point) * terms.scale, left);
 }
 
-static void affine_dequantize(nntc_run_parameters by, float *values, int64_t count) {
+static void affine_dequantize(nntc_run_qparams by, float *values, int64_t count) {
   if (by.group_size == 1) {
     for (int64_t i = 0; i < count; i += LANES) dequantize_vector(own_terms(by, i, count - i), values + i, count - i);
     return;

@@ -1,0 +1,98 @@
+/* The ops of integer inference, and those that calibrate and simulate it. */
+#ifndef NNTC_GRAPH_INTEGER_OPS_H
+#define NNTC_GRAPH_INTEGER_OPS_H
+
+#include "graph/graph.h"
+#include "tensor/format.h"
+#include "tensor/integer/kernels.h"
+
+/* An activation's nntc_encoding is itself a value, worked out from a range that is state. So a new calibration, like
+ * new weights, needs no new program. */
+typedef struct {
+  nntc_value codes, encoding;
+} nntc_coded;
+
+/* conversions.c. The range is an nntc_interval, and is absent for a fixed rule. A type that is given by
+ * its address is read in each step. Floats have an encoding whose scale is 0, which only a simulation takes. */
+nntc_value nntc_encoding_from(nntc_graph *g, const nntc_code_type *type, nntc_range_rule rule, nntc_value range,
+                              nntc_interval clamp);
+nntc_value nntc_to_codes(nntc_graph *g, nntc_code_type type, nntc_value x, nntc_value encoding);
+nntc_value nntc_to_floats(nntc_graph *g, nntc_coded x);
+/* Stops the step if the range has never been measured. */
+void nntc_require_calibrated(nntc_graph *g, nntc_value range);
+
+/* A float op to be redone in integers. */
+typedef struct {
+  nntc_op op;
+  nntc_integer_rule rule;
+  nntc_coded in[2];    /* Its activations. A weight stays in `op`, and is qint8 by channel. */
+  nntc_value encoding; /* Of the output. */
+  const nntc_op *norm; /* A batch normalization to fold in, or null. */
+} nntc_integer_request;
+
+/* These give the codes of the output. */
+typedef nntc_value nntc_integer_emitter(nntc_graph *g, const nntc_integer_request *request);
+nntc_integer_emitter nntc_integer_product;                        /* product_ops.c */
+nntc_integer_emitter nntc_integer_combine, nntc_integer_divide;   /* arithmetic.c */
+nntc_integer_emitter nntc_integer_table, nntc_integer_softmax;    /* tables.c */
+nntc_integer_emitter nntc_integer_pool;                           /* pooling.c */
+nntc_integer_emitter nntc_integer_concat, nntc_integer_rearrange; /* shaping.c */
+
+/* The same values under another encoding. */
+nntc_value nntc_recode(nntc_graph *g, nntc_coded x, nntc_value encoding);
+
+/* For relayout: transposes the matrix of codes that starts at element `at`. */
+void nntc_transpose_codes(const nntc_raw_tensor *y, const nntc_raw_tensor *x, int64_t at, int64_t rows,
+                          int64_t columns);
+
+/* rules.c */
+typedef struct {
+  nntc_integer_emitter *emit;
+  int activations; /* Its leading inputs that are. */
+  bool has_weight; /* As input 1. */
+  bool takes_clamp;
+} nntc_integer_method;
+
+nntc_integer_rule nntc_integer_rule_of(const nntc_op *op);
+extern const nntc_integer_method nntc_integer_methods[NNTC_INTEGER_KERNELS];
+
+/* simulation.c. Values are rounded but stay floats, and gradients pass straight through where nothing is clamped. */
+nntc_value nntc_simulate_codes(nntc_graph *g, nntc_value x, nntc_value encoding);
+nntc_value nntc_simulate_weight(nntc_graph *g, nntc_value weight, const nntc_raw_tensor *form,
+                                const nntc_code_type *type);
+
+/* observation.c. The range after it has seen each sample of x. It is infinite if x is not within `limit` of zero. */
+nntc_value nntc_follow_range(nntc_graph *g, nntc_value range, nntc_value x, int64_t samples, const nntc_code_type *type,
+                             float limit);
+
+/* Shows a float value to whoever measures the model. */
+typedef struct {
+  nntc_status (*see)(void *self, size_t id, const float *values, int64_t count);
+  void *self;
+  size_t id;
+} nntc_probe;
+
+void nntc_attach_probe(nntc_graph *g, nntc_value x, nntc_probe probe, bool in_row_major_order);
+
+/* For the ops themselves. */
+static inline const nntc_encoding *nntc_encoding_in(const nntc_raw_tensor *tensor) {
+  return (const nntc_encoding *)tensor->data;
+}
+static inline size_t nntc_code_bytes(const nntc_raw_tensor *tensor) { return tensor->dtype->block_bytes; }
+static inline void *nntc_codes_from(const nntc_raw_tensor *tensor, int64_t index) {
+  return (char *)tensor->data + (size_t)index * nntc_code_bytes(tensor);
+}
+static inline const nntc_code_kernels *nntc_code_kernels_of(const nntc_call *call) {
+  return nntc_tile_beside(call->device->kernels)->kernels;
+}
+
+/* Between floats and the codes that they round to, which are floats too. The arrays may be one. */
+void nntc_round_to_codes(const nntc_kernels *kernels, const nntc_encoding *by, float *codes, const float *x,
+                         int64_t count);
+void nntc_scale_codes(const nntc_kernels *kernels, const nntc_encoding *by, float *codes_then_values, int64_t count);
+
+/* Shape rules that keep the dtype of input 0. For the second, the params start with the output's shape. */
+nntc_status nntc_infer_like_input(const nntc_call *call, nntc_raw_tensor *out);
+nntc_status nntc_infer_stated_codes(const nntc_call *call, nntc_raw_tensor *out);
+
+#endif

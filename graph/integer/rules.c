@@ -1,0 +1,34 @@
+#include "graph/integer/ops.h"
+
+const nntc_integer_method nntc_integer_methods[NNTC_INTEGER_KERNELS] = {
+    [NNTC_INTEGER_CONV] = {nntc_integer_product, 1, .has_weight = true, .takes_clamp = true},
+    [NNTC_INTEGER_LINEAR] = {nntc_integer_product, 1, .has_weight = true, .takes_clamp = true},
+    [NNTC_INTEGER_NORMALIZE] = {nntc_integer_product, 1, .takes_clamp = true},
+    [NNTC_INTEGER_ADD] = {nntc_integer_combine, 2, .takes_clamp = true},
+    [NNTC_INTEGER_SUBTRACT] = {nntc_integer_combine, 2, .takes_clamp = true},
+    [NNTC_INTEGER_MULTIPLY] = {nntc_integer_combine, 2, .takes_clamp = true},
+    [NNTC_INTEGER_FLOOR_DIVIDE] = {nntc_integer_divide, 2},
+    [NNTC_INTEGER_FLOOR_MOD] = {nntc_integer_divide, 2},
+    [NNTC_INTEGER_CLAMP] = {nntc_integer_table, 1, .takes_clamp = true},
+    [NNTC_INTEGER_TABLE] = {nntc_integer_table, 1},
+    [NNTC_INTEGER_MAX_POOL] = {nntc_integer_pool, 1},
+    [NNTC_INTEGER_AVERAGE_POOL] = {nntc_integer_pool, 1},
+    [NNTC_INTEGER_SOFTMAX] = {nntc_integer_softmax, 1},
+    [NNTC_INTEGER_CONCAT] = {nntc_integer_concat, 1},
+    [NNTC_INTEGER_MOVE] = {nntc_integer_rearrange, 1},
+};
+
+nntc_integer_rule nntc_integer_rule_of(const nntc_op *op) {
+  if (op->type->is_view) return (nntc_integer_rule){NNTC_INTEGER_MOVE, NNTC_RANGE_OF_INPUT, .takes_codes = true};
+  return op->type->integer_for ? op->type->integer_for(op->params) : op->type->integer;
+}
+
+nntc_status nntc_infer_like_input(const nntc_call *call, nntc_raw_tensor *out) {
+  out[0].dtype = call->in[0]->dtype;
+  return NNTC_OK;
+}
+
+nntc_status nntc_infer_stated_codes(const nntc_call *call, nntc_raw_tensor *out) {
+  out[0].shape = *(const nntc_shape *)call->params;
+  return nntc_infer_like_input(call, out);
+}

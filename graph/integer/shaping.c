@@ -1,0 +1,70 @@
+/* Ops that join or move codes. */
+#include "graph/integer/ops.h"
+
+nntc_value nntc_integer_concat(nntc_graph *g, const nntc_integer_request *r) {
+  return NNTC_EMIT(g, r->op.type, .in = {nntc_recode(g, r->in[0], r->encoding), r->in[1].codes},
+                   .params = r->op.params);
+}
+
+void nntc_transpose_codes(const nntc_raw_tensor *y, const nntc_raw_tensor *x, int64_t at, int64_t rows,
+                          int64_t columns) {
+  const size_t bytes = nntc_code_bytes(x);
+  const void *from = nntc_codes_from(x, at);
+  void *to = nntc_codes_from(y, at);
+  for (int64_t row = 0; row < rows; row++) {
+    for (int64_t i = 0; i < columns; i++) {
+      nntc_set_code(to, bytes, i * rows + row, nntc_code_at(from, bytes, row * columns + i));
+    }
+  }
+}
+
+/* Floats hold codes exactly, so the float op itself can move them. */
+typedef struct {
+  nntc_shape result;
+  const nntc_op_type *type;
+  const void *params;
+} move_params;
+
+static size_t as_floats_bytes(const nntc_raw_tensor *tensor) {
+  return nntc_align((size_t)nntc_tensor_elements(tensor) * sizeof(float), NNTC_VECTOR_ALIGNMENT);
+}
+
+static size_t move_scratch_bytes(const nntc_call *call) {
+  return as_floats_bytes(call->in[0]) + as_floats_bytes(call->out[0]);
+}
+
+static void move_run(const nntc_call *call) {
+  const move_params *p = call->params;
+  const nntc_kernels *kernels = call->device->kernels;
+  nntc_encoding centered = *nntc_encoding_in(call->in[1]);
+  centered.scale = 1;
+  const nntc_raw_tensor x = {call->in[0]->shape, &nntc_dtype_fp32, call->in[0]->layout, call->scratch};
+  const nntc_raw_tensor y = {p->result, &nntc_dtype_fp32, call->out[0]->layout, (char *)x.data + as_floats_bytes(&x)};
+  nntc_call inner = *call;
+  inner.in[0] = &x;
+  inner.in[1] = call->in[2];
+  inner.out[0] = &y;
+  inner.params = p->params;
+  kernels->widen(x.data, call->in[0]->data, nntc_code_bytes(call->in[0]), true, nntc_tensor_elements(&x));
+  nntc_scale_codes(kernels, &centered, x.data, nntc_tensor_elements(&x));
+  p->type->run(&inner);
+  nntc_round_to_codes(kernels, &centered, y.data, y.data, nntc_tensor_elements(&y));
+  kernels->narrow(call->out[0]->data, nntc_code_bytes(call->in[0]), y.data, nntc_tensor_elements(&y));
+}
+
+#define MOVE(need)                               \
+  [need] = {.name = "integer_move",              \
+            .params_size = sizeof(move_params),  \
+            .infer = nntc_infer_stated_codes,    \
+            .scratch_bytes = move_scratch_bytes, \
+            .run = move_run,                     \
+            .layout = (need)}
+
+static const nntc_op_type moves[] = {MOVE(NNTC_NEEDS_ROW_MAJOR), MOVE(NNTC_NEEDS_CHANNELS_LAST),
+                                     MOVE(NNTC_NEEDS_ONE_LAYOUT)};
+
+nntc_value nntc_integer_rearrange(nntc_graph *g, const nntc_integer_request *r) {
+  const move_params params = {nntc_shape_of(g, r->op.out[0]), r->op.type, r->op.params};
+  if (r->rule.takes_codes) return NNTC_EMIT(g, r->op.type, .in = {r->in[0].codes}, .params = r->op.params);
+  return NNTC_EMIT(g, &moves[r->op.type->layout], .in = {r->in[0].codes, r->encoding}, .params = &params);
+}

@@ -1,0 +1,108 @@
+/* Float ops that round values as integer inference will. */
+#include <math.h>
+#include <string.h>
+
+#include "graph/integer/ops.h"
+#include "tensor/quant/stream.h"
+
+enum { CHUNK = 1024 };
+
+static void round_range(const void *job, int64_t begin, int64_t end) {
+  const nntc_call *call = job;
+  const nntc_encoding *by = nntc_encoding_in(call->in[1]);
+  for (int64_t at = begin; at < end; at += CHUNK) {
+    const int64_t count = nntc_min(end - at, CHUNK);
+    float *y = nntc_floats(call->out[0]) + at;
+    nntc_round_to_codes(call->device->kernels, by, y, nntc_floats(call->in[0]) + at, count);
+    nntc_scale_codes(call->device->kernels, by, y, count);
+  }
+}
+
+static void round_run(const nntc_call *call) {
+  if (nntc_encoding_in(call->in[1])->scale > 0) {
+    nntc_split_elements(call, 4, round_range);
+  } else if (call->out[0]->data != call->in[0]->data) {
+    memcpy(call->out[0]->data, call->in[0]->data, nntc_tensor_bytes(call->in[0]));
+  }
+}
+
+static void unclamped_range(const void *job, int64_t begin, int64_t end) {
+  const nntc_call *call = job;
+  const nntc_encoding *by = nntc_encoding_in(call->in[2]);
+  const float low = by->scale > 0 ? ((float)(by->codes.min - by->zero_point) - 0.5f) * by->scale : -INFINITY;
+  const float high = by->scale > 0 ? ((float)(by->codes.max - by->zero_point) + 0.5f) * by->scale : INFINITY;
+  const float *dy = call->in[0]->data, *x = call->in[1]->data;
+  float *dx = call->out[0]->data;
+  for (int64_t i = begin; i < end; i++) dx[i] = dy[i] * (float)((x[i] >= low) & (x[i] <= high));
+}
+
+static void unclamped_run(const nntc_call *call) { nntc_split_elements(call, 3, unclamped_range); }
+
+static const nntc_op_type simulate_codes_gradient = {
+    .name = "simulate_codes_gradient",
+    .run = unclamped_run,
+    .layout = NNTC_NEEDS_ONE_LAYOUT,
+    .in_place = NNTC_OPERAND(0) | NNTC_OPERAND(1),
+};
+
+static void round_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
+  dx[0] = NNTC_EMIT(g, &simulate_codes_gradient, .in = {dy[0], op->in[0], op->in[1]});
+}
+
+static const nntc_op_type simulate_codes = {
+    .name = "simulate_codes",
+    .gradient = round_gradient,
+    .run = round_run,
+    .layout = NNTC_NEEDS_ONE_LAYOUT,
+    .in_place = NNTC_OPERAND(0),
+};
+
+nntc_value nntc_simulate_codes(nntc_graph *g, nntc_value x, nntc_value encoding) {
+  return NNTC_EMIT(g, &simulate_codes, .in = {x, encoding});
+}
+
+typedef struct {
+  nntc_raw_tensor form;
+  const nntc_code_type *type;
+} weight_params;
+
+/* Room to fit an affine dtype's parameters in, and then the encoded weight. */
+static size_t fitting_bytes(const nntc_call *call) {
+  return nntc_align((size_t)nntc_group_count(call->params) * sizeof(float), NNTC_VECTOR_ALIGNMENT);
+}
+
+static size_t weight_scratch_bytes(const nntc_call *call) {
+  return fitting_bytes(call) + nntc_tensor_footprint(call->params);
+}
+
+static nntc_status read_floats(void *self, int64_t first, int64_t count, float *values) {
+  memcpy(values, (const float *)self + first, (size_t)count * sizeof *values);
+  return NNTC_OK;
+}
+
+/* The very steps of saving. A weight that cannot be saved passes as it is, for the loss to show what is wrong. */
+static void weight_run(const nntc_call *call) {
+  const weight_params *p = call->params;
+  nntc_raw_tensor encoded = p->form;
+  nntc_place_tensor(&encoded, (char *)call->scratch + fitting_bytes(call));
+  const nntc_source source = {read_floats, call->in[0]->data, call->in[0]->data};
+  if (*p->type &&
+      nntc_fill_from(&encoded, source, &(nntc_workspace){NULL, call->scratch, fitting_bytes(call)}) == NNTC_OK) {
+    nntc_tensor_decode(&encoded, 0, nntc_tensor_elements(&encoded), call->out[0]->data);
+  } else {
+    read_floats(source.self, 0, nntc_tensor_elements(&encoded), call->out[0]->data);
+  }
+}
+
+static const nntc_op_type simulate_weight = {
+    .name = "simulate_weight",
+    .params_size = sizeof(weight_params),
+    .gradient = nntc_pass_gradient_on,
+    .scratch_bytes = weight_scratch_bytes,
+    .run = weight_run,
+};
+
+nntc_value nntc_simulate_weight(nntc_graph *g, nntc_value weight, const nntc_raw_tensor *form,
+                                const nntc_code_type *type) {
+  return NNTC_EMIT(g, &simulate_weight, .in = {weight}, .params = &(weight_params){*form, type});
+}

@@ -1,0 +1,37 @@
+#include "graph/op.h"
+
+static void split_parts(const nntc_call *call, int64_t part_size, int64_t work, nntc_range_fn *run) {
+  nntc_threads_split(call->device->threads, nntc_tensor_elements(call->out[0]) / part_size, part_size * work, run,
+                     call);
+}
+
+void nntc_split_elements(const nntc_call *call, int64_t work, nntc_range_fn *run) { split_parts(call, 1, work, run); }
+
+void nntc_split_rows(const nntc_call *call, int64_t work, nntc_range_fn *run) {
+  split_parts(call, nntc_shape_last(&call->out[0]->shape), work, run);
+}
+
+void nntc_split_samples(const nntc_call *call, int64_t work, nntc_range_fn *run) {
+  const nntc_shape *shape = &call->out[0]->shape;
+  split_parts(call, nntc_shape_product(shape, 1, shape->rank), work, run);
+}
+
+nntc_status nntc_infer_from_params(const nntc_call *call, nntc_raw_tensor *out) {
+  out[0].shape = *(const nntc_shape *)call->params;
+  return NNTC_OK;
+}
+
+nntc_status nntc_infer_same_shapes(const nntc_call *call, nntc_raw_tensor *out) {
+  const nntc_shape *a = &call->in[0]->shape, *b = &call->in[1]->shape;
+  if (nntc_shape_equal(a, b)) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_MODEL, "the shapes %s and %s differ", nntc_shape_format(a).text, nntc_shape_format(b).text);
+}
+
+nntc_status nntc_infer_gradients(const nntc_call *call, nntc_raw_tensor *out) {
+  for (int i = 0; i < NNTC_MAX_OUTPUTS; i++) {
+    if (call->in[i]->dtype) out[i] = nntc_float_tensor(call->in[i]->shape);
+  }
+  return NNTC_OK;
+}
+
+void nntc_pass_gradient_on(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) { dx[0] = dy[0]; }

@@ -1,0 +1,115 @@
+/* An op type carries all of its own rules: shape, gradient, layout, scratch and how to run. */
+#ifndef NNTC_GRAPH_OP_H
+#define NNTC_GRAPH_OP_H
+
+#include "graph/integer/rule.h"
+#include "nntc/layer.h"
+#include "tensor/kernels/device.h"
+#include "tensor/tensor.h"
+
+enum { NNTC_MAX_INPUTS = 8, NNTC_MAX_OUTPUTS = 4 };
+
+typedef struct nntc_graph nntc_graph;
+typedef struct nntc_op_type nntc_op_type;
+typedef struct nntc_pager nntc_pager;
+
+/* Operands index the graph's values. 0 is no value, so one that is left out is absent. */
+typedef struct {
+  const nntc_op_type *type;
+  nntc_value in[NNTC_MAX_INPUTS], out[NNTC_MAX_OUTPUTS];
+  const void *params;
+  bool relu;          /* A ReLU has been fused behind it, or behind the op that it is a gradient of. */
+  const char *layer;  /* The layer that it works for, or null. */
+  bool mixes_samples; /* One sample's result depends on the others, or on its place among them. */
+  bool is_recomputed; /* It makes again what was evicted. */
+} nntc_op;
+
+/* All that varies from one step to the next, apart from tensors. */
+typedef struct {
+  uint64_t seed;
+  int64_t index; /* Updates done before this one. */
+  double learning_rate;
+  int64_t slice, slices; /* While ops run a slice of the batch at a time; otherwise the slice is 0. */
+  nntc_pager *pager;
+  const int64_t *missed_steps;   /* By parameter: those of the updates that it sat out, being frozen. May be null. */
+  struct nntc_average *averages; /* By parameter, for running statistics. Null gives each the plain moving average. */
+  int64_t unlabeled_samples;     /* Of the whole batch. Losses leave them out of their means. */
+  const size_t **not_finite;     /* An update that would overflow points it at its parameter's index. May be null. */
+} nntc_step;
+
+/* An op with its operands looked up. An absent operand has no dtype and no data. While planning, none has data. */
+typedef struct {
+  const nntc_raw_tensor *in[NNTC_MAX_INPUTS], *out[NNTC_MAX_OUTPUTS];
+  const void *params;
+  bool relu;
+  const nntc_device *device;
+  const nntc_step *step;
+  void *scratch;
+} nntc_call;
+
+typedef enum {
+  NNTC_NEEDS_ROW_MAJOR,
+  NNTC_NEEDS_CHANNELS_LAST,
+  NNTC_NEEDS_ONE_LAYOUT, /* Any, so long as all operands share it. */
+} nntc_layout_need;
+
+typedef enum {
+  NNTC_NO_RELU,
+  NNTC_FUSES_RELU,
+  NNTC_FUSES_RELU_AND_ITS_GRADIENT, /* Its gradient rule takes the gradient of the ReLU's output. */
+} nntc_relu_fusion;
+
+#define NNTC_OPERAND(index) (1U << (index))
+
+struct nntc_op_type {
+  const char *name;
+  size_t params_size;
+
+  /* Sets the outputs' shapes, or fails. Output 0 arrives as fp32 in the shape of input 0, and the others absent. */
+  nntc_status (*infer)(const nntc_call *call, nntc_raw_tensor *out);
+  /* Emits ops that give dx[i] for input i from dy[j] for output j. Those that nobody needs are pruned. */
+  void (*gradient)(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx);
+  size_t (*scratch_bytes)(const nntc_call *call); /* Never more for a smaller batch. */
+  double (*flop)(const nntc_call *call);          /* Of its products, as if done directly; null if it has none. */
+  void (*run)(const nntc_call *call);
+  /* In place of run, for an op that can stop the step. No state is written until all such ops have passed. */
+  nntc_status (*check)(const nntc_call *call);
+
+  nntc_integer_rule integer;
+  nntc_integer_rule (*integer_for)(const void *params); /* In its place, where the rule depends on the params. */
+
+  nntc_layout_need layout;
+  nntc_relu_fusion relu;
+  unsigned in_place;         /* Inputs whose memory output 0 may take over. */
+  unsigned optional_outputs; /* Outputs that it skips when they are absent. */
+  unsigned bears_rounding;   /* Inputs that may have waited for it in saved_dtype. */
+  int updated_inputs;        /* This many leading inputs are state, and output i is the next version of input i. */
+  bool is_view;              /* Output 0 is input 0 under another shape, and nothing runs. */
+  bool spans_slices;         /* Its output is built up over all slices of the batch. */
+  bool stops_gradient;
+};
+
+static inline float *nntc_floats(const nntc_raw_tensor *tensor) { return (float *)tensor->data; }
+
+static inline nntc_raw_tensor nntc_float_tensor(nntc_shape shape) {
+  return (nntc_raw_tensor){.shape = shape, .dtype = &nntc_dtype_fp32};
+}
+
+/* The start of one sample's part of a tensor, or null for an absent one. */
+static inline void *nntc_sample_of(const nntc_raw_tensor *tensor, int64_t sample) {
+  if (!tensor->data) return NULL;
+  return (char *)tensor->data + (size_t)sample * (nntc_tensor_bytes(tensor) / (size_t)tensor->shape.dims[0]);
+}
+
+/* These share out ranges of output 0 among the threads. The work is in floats touched for each of its elements. */
+void nntc_split_elements(const nntc_call *call, int64_t work, nntc_range_fn *run);
+void nntc_split_rows(const nntc_call *call, int64_t work, nntc_range_fn *run);
+void nntc_split_samples(const nntc_call *call, int64_t work, nntc_range_fn *run);
+
+/* Rules that several ops share. */
+nntc_status nntc_infer_from_params(const nntc_call *call, nntc_raw_tensor *out); /* They start with the shape. */
+nntc_status nntc_infer_same_shapes(const nntc_call *call, nntc_raw_tensor *out); /* Inputs 0 and 1 must agree. */
+nntc_status nntc_infer_gradients(const nntc_call *call, nntc_raw_tensor *out);   /* Output i is shaped as input i. */
+void nntc_pass_gradient_on(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx);
+
+#endif

@@ -1,0 +1,227 @@
+/* Attention, a head at a time and a band of queries at a time. The scores of a band live in scratch, and the gradient
+ * makes them again, so no full score matrix ever exists. */
+#include <math.h>
+#include <string.h>
+
+#include "graph/ops/ops.h"
+#include "tensor/kernels/packed_product.h"
+
+enum { QUERY, KEY, VALUE, MASK, DY };
+enum { MOST_BAND_ROWS = 72 };
+enum { SOFTMAX_COST = 32 }; /* For each score, in multiply-adds. */
+
+/* The areas of a thread's scratch. ACROSS means transposed. The last five are only for the gradient. */
+enum { KEYS_ACROSS, VALUES, WEIGHTS, KEYS, VALUES_ACROSS, BAND, WEIGHT_GRADIENTS, DROPPED, AREAS };
+
+typedef struct {
+  const nntc_call *call;
+  const nntc_kernels *kernels;
+  nntc_attention params;
+  int64_t queries, keys, key_size, value_size, band_rows;
+  int64_t head_count, tasks; /* Of all samples together. */
+  int64_t starts[AREAS + 1]; /* In a thread's scratch. */
+} attention_job;
+
+static attention_job job_of(const nntc_call *call) {
+  const nntc_kernels *k = call->device->kernels;
+  const nntc_shape *query = &call->in[QUERY]->shape, *value = &call->in[VALUE]->shape;
+  attention_job job = {.call = call,
+                       .kernels = k,
+                       .params = *(const nntc_attention *)call->params,
+                       .queries = query->dims[2],
+                       .keys = value->dims[2]};
+  job.key_size = query->dims[3] / job.params.heads;
+  job.value_size = value->dims[3] / job.params.heads;
+  job.band_rows = nntc_min(nntc_even_block(job.queries, MOST_BAND_ROWS, NNTC_TILE_ROWS), job.queries);
+  job.head_count = query->dims[0] * query->dims[1] * job.params.heads;
+  const int64_t work =
+      nntc_product_work(job.head_count * job.queries, job.keys, job.key_size + job.value_size + SOFTMAX_COST);
+  job.tasks = nntc_min(nntc_tasks_for(call->device->thread_count, work), job.head_count);
+
+  const int64_t scores = nntc_scratch_floats(job.band_rows * job.keys);
+  const int64_t sizes[AREAS] = {[KEYS_ACROSS] = nntc_panels_floats(k, job.key_size, job.keys),
+                                [VALUES] = nntc_panels_floats(k, job.keys, job.value_size),
+                                [WEIGHTS] = scores,
+                                [KEYS] = nntc_panels_floats(k, job.keys, job.key_size),
+                                [VALUES_ACROSS] = nntc_panels_floats(k, job.value_size, job.keys),
+                                [BAND] = nntc_panels_floats(k, job.band_rows, nntc_max(job.key_size, job.value_size)),
+                                [WEIGHT_GRADIENTS] = scores,
+                                [DROPPED] = job.params.dropout_rate > 0 ? scores : 0};
+  for (int area = 0; area < AREAS; area++) {
+    job.starts[area + 1] = job.starts[area] + (area < KEYS || call->in[DY]->dtype ? sizes[area] : 0);
+  }
+  return job;
+}
+
+static size_t scratch_bytes(const nntc_call *call) {
+  return (size_t)(job_of(call).starts[AREAS] * call->device->thread_count) * sizeof(float);
+}
+
+static double flop(const nntc_call *call) {
+  const attention_job job = job_of(call);
+  const double forward =
+      2 * (double)job.head_count * (double)job.queries * (double)job.keys * (double)(job.key_size + job.value_size);
+  return call->in[DY]->dtype ? 2 * forward : forward;
+}
+
+/* One head of one sample, on one thread. */
+typedef struct {
+  const attention_job *job;
+  int64_t index;
+  float *scratch;
+} head;
+
+static float *area_of(const head *h, int area) { return h->scratch + h->job->starts[area]; }
+
+static float *columns_of(const head *h, const nntc_raw_tensor *tensor, int64_t row) {
+  const int64_t heads = h->job->params.heads, width = tensor->shape.dims[3];
+  return nntc_floats(tensor) + (h->index / heads * tensor->shape.dims[2] + row) * width +
+         h->index % heads * (width / heads);
+}
+
+static nntc_matrix rows_of(const head *h, int operand, int64_t row) {
+  const nntc_raw_tensor *tensor = h->job->call->in[operand];
+  return (nntc_matrix){columns_of(h, tensor, row), tensor->shape.dims[3], 1};
+}
+
+static nntc_panels pack(const head *h, int area, nntc_matrix matrix, int64_t depth, int64_t columns, float scale) {
+  const nntc_panels panels = nntc_pack_matrix(h->job->kernels, area_of(h, area), matrix, depth, columns);
+  if (scale == 1) return panels;
+  for (int64_t i = 0, count = depth * nntc_round_up(columns, panels.width); i < count; i++) panels.data[i] *= scale;
+  return panels;
+}
+
+static void multiply_into(const head *h, int output, int64_t row, nntc_packed_product product) {
+  const nntc_raw_tensor *tensor = h->job->call->out[output];
+  product.c = columns_of(h, tensor, row);
+  product.c_row_step = tensor->shape.dims[3];
+  nntc_multiply_packed(h->job->kernels, product);
+}
+
+/* That band of the next head, whose short rows lie too far apart for the hardware to foresee. */
+static nntc_runs of_next_head(const head *h, int operand, int64_t top) {
+  const nntc_raw_tensor *tensor = h->job->call->in[operand];
+  const int64_t rows = nntc_min(h->job->band_rows, tensor->shape.dims[2] - top), width = tensor->shape.dims[3];
+  if (h->index + 1 == h->job->head_count || rows <= 0 || !tensor->data) return (nntc_runs){0};
+  return (nntc_runs){columns_of(&(head){h->job, h->index + 1}, tensor, top), rows, width / h->job->params.heads, width};
+}
+
+static int64_t first_score(const head *h, int64_t top) { return (h->index * h->job->queries + top) * h->job->keys; }
+
+static float *weigh_band(const head *h, nntc_panels keys_across, int64_t top, int64_t rows) {
+  const attention_job *job = h->job;
+  const float *mask = job->call->in[MASK]->data;
+  float *weights = area_of(h, WEIGHTS);
+  nntc_multiply_packed(job->kernels,
+                       (nntc_packed_product){rows, rows_of(h, QUERY, top), keys_across, weights, job->keys,
+                                             .ahead = {of_next_head(h, QUERY, top), of_next_head(h, KEY, top)}});
+  if (mask) job->kernels->add(weights, weights, mask + first_score(h, top), rows * job->keys, false);
+  for (int64_t row = 0; job->params.causal && row < rows; row++) {
+    for (int64_t key = top + row + 1; key < job->keys; key++) weights[row * job->keys + key] -= INFINITY;
+  }
+  job->kernels->softmax(weights, weights, rows, job->keys);
+  return weights;
+}
+
+/* Returns where the weights then are: without dropout, they stay where they were. */
+static float *drop(const head *h, float *to, float *from, int64_t top, int64_t rows) {
+  const attention_job *job = h->job;
+  if (job->params.dropout_rate == 0) return from;
+  const nntc_step *step = job->call->step;
+  const int64_t first = step->slice * job->head_count * job->queries * job->keys + first_score(h, top);
+  const nntc_dropout_mask mask = nntc_dropout_mask_at(step, job->params.stream, job->params.dropout_rate, first);
+  job->kernels->dropout(to, from, 1, rows * job->keys, &mask);
+  return to;
+}
+
+static void attend(const head *h) {
+  const attention_job *job = h->job;
+  const nntc_panels keys =
+      pack(h, KEYS_ACROSS, nntc_transposed(rows_of(h, KEY, 0)), job->key_size, job->keys, job->params.scale);
+  const nntc_panels values = pack(h, VALUES, rows_of(h, VALUE, 0), job->keys, job->value_size, 1);
+  for (int64_t top = 0; top < job->queries; top += job->band_rows) {
+    const int64_t rows = nntc_min(job->band_rows, job->queries - top);
+    float *weights = weigh_band(h, keys, top, rows);
+    const nntc_matrix used = {drop(h, weights, weights, top, rows), job->keys, 1};
+    multiply_into(h, 0, top, (nntc_packed_product){rows, used, values, .ahead = {of_next_head(h, VALUE, top)}});
+  }
+}
+
+static void attend_backward(const head *h) {
+  const attention_job *job = h->job;
+  const float scale = job->params.scale;
+  const nntc_panels keys_across =
+      pack(h, KEYS_ACROSS, nntc_transposed(rows_of(h, KEY, 0)), job->key_size, job->keys, scale);
+  const nntc_panels keys = pack(h, KEYS, rows_of(h, KEY, 0), job->keys, job->key_size, scale);
+  const nntc_panels values =
+      pack(h, VALUES_ACROSS, nntc_transposed(rows_of(h, VALUE, 0)), job->value_size, job->keys, 1);
+  float *gradients = area_of(h, WEIGHT_GRADIENTS), *of_mask = job->call->out[MASK]->data;
+  for (int64_t top = 0; top < job->queries; top += job->band_rows) {
+    const int64_t rows = nntc_min(job->band_rows, job->queries - top);
+    float *weights = weigh_band(h, keys_across, top, rows);
+    const nntc_matrix used = {drop(h, area_of(h, DROPPED), weights, top, rows), 1, job->keys};
+    const nntc_panels dy = pack(h, BAND, rows_of(h, DY, top), rows, job->value_size, 1);
+    multiply_into(h, VALUE, 0, (nntc_packed_product){job->keys, used, dy, .accumulate = top > 0});
+
+    nntc_multiply_packed(job->kernels,
+                         (nntc_packed_product){rows, rows_of(h, DY, top), values, gradients, job->keys,
+                                               .ahead = {of_next_head(h, VALUE, top), of_next_head(h, DY, top)}});
+    job->kernels->softmax_gradient(gradients, drop(h, gradients, gradients, top, rows), weights, rows, job->keys);
+    if (of_mask) memcpy(of_mask + first_score(h, top), gradients, (size_t)(rows * job->keys) * sizeof *of_mask);
+    const nntc_panels queries = pack(h, BAND, rows_of(h, QUERY, top), rows, job->key_size, scale);
+    multiply_into(h, KEY, 0,
+                  (nntc_packed_product){job->keys, {gradients, 1, job->keys}, queries, .accumulate = top > 0});
+    multiply_into(h, QUERY, top, (nntc_packed_product){rows, {gradients, job->keys, 1}, keys});
+  }
+}
+
+static void run_heads(const void *context, int64_t task, int slot) {
+  const attention_job *job = context;
+  const nntc_range heads = nntc_share(job->head_count, 1, task, job->tasks);
+  head h = {job, heads.begin, (float *)job->call->scratch + slot * job->starts[AREAS]};
+  for (; h.index < heads.end; h.index++) (job->call->in[DY]->data ? attend_backward : attend)(&h);
+}
+
+static void run(const nntc_call *call) {
+  const attention_job job = job_of(call);
+  nntc_threads_run(call->device->threads, job.tasks, run_heads, &job);
+}
+
+static const nntc_op_type attention_gradient_op = {
+    .name = "attention_gradient",
+    .bears_rounding = NNTC_OPERAND(QUERY) | NNTC_OPERAND(KEY) | NNTC_OPERAND(VALUE),
+    .params_size = sizeof(nntc_attention),
+    .infer = nntc_infer_gradients,
+    .scratch_bytes = scratch_bytes,
+    .flop = flop,
+    .run = run,
+    .in_place = NNTC_OPERAND(QUERY),
+    .optional_outputs = NNTC_OPERAND(MASK),
+};
+
+static void attention_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
+  const nntc_op back = nntc_emit_op(g, (nntc_op){&attention_gradient_op,
+                                                 {op->in[QUERY], op->in[KEY], op->in[VALUE], op->in[MASK], dy[0]},
+                                                 .params = op->params});
+  for (int i = QUERY; i <= MASK; i++) dx[i] = back.out[i];
+}
+
+static nntc_status attention_infer(const nntc_call *call, nntc_raw_tensor *out) {
+  out[0].shape.dims[3] = call->in[VALUE]->shape.dims[3];
+  return NNTC_OK;
+}
+
+static const nntc_op_type attention = {
+    .name = "attention",
+    .params_size = sizeof(nntc_attention),
+    .infer = attention_infer,
+    .gradient = attention_gradient,
+    .scratch_bytes = scratch_bytes,
+    .flop = flop,
+    .run = run,
+};
+
+nntc_value nntc_attend(nntc_graph *g, nntc_value query, nntc_value key, nntc_value value, nntc_value mask,
+                       nntc_attention settings) {
+  return NNTC_EMIT(g, &attention, .in = {query, key, value, mask}, .params = &settings);
+}

@@ -1,0 +1,48 @@
+/* Values that depend on nothing. They are cheaper to make again than to keep. */
+#include <math.h>
+
+#include "graph/ops/ops.h"
+
+typedef struct {
+  nntc_shape shape;
+  float first, step;
+} ramp_params;
+
+static void ramp_run(const nntc_call *call) {
+  const ramp_params *p = call->params;
+  float *y = call->out[0]->data;
+  for (int64_t i = 0, count = nntc_shape_elements(&p->shape); i < count; i++) y[i] = p->first + (float)i * p->step;
+}
+
+static const nntc_op_type ramp = {
+    .name = "constant", .params_size = sizeof(ramp_params), .infer = nntc_infer_from_params, .run = ramp_run};
+
+nntc_value nntc_ramp(nntc_graph *g, nntc_shape shape, float first, float step) {
+  return NNTC_EMIT(g, &ramp, .params = &(ramp_params){shape, first, step});
+}
+
+nntc_value nntc_scalar(nntc_graph *g, float value) { return nntc_ramp(g, (nntc_shape){0}, value, 0); }
+
+/* Each pair of columns turns by a fixed angle from row to row, so few sines are taken. */
+static void sinusoids_run(const nntc_call *call) {
+  const int64_t rows = call->out[0]->shape.dims[2], width = call->out[0]->shape.dims[3];
+  float *y = call->out[0]->data;
+  for (int64_t column = 0; column < width; column += 2) {
+    const double angle = pow(10000, -(double)column / (double)width), turn_sine = sin(angle), turn_cosine = cos(angle);
+    double sine = 0, cosine = 1;
+    for (int64_t row = 0; row < rows; row++) {
+      y[row * width + column] = (float)sine;
+      if (column + 1 < width) y[row * width + column + 1] = (float)cosine;
+      const double next_sine = sine * turn_cosine + cosine * turn_sine;
+      cosine = cosine * turn_cosine - sine * turn_sine;
+      sine = next_sine;
+    }
+  }
+}
+
+static const nntc_op_type sinusoids = {
+    .name = "sinusoids", .params_size = sizeof(nntc_shape), .infer = nntc_infer_from_params, .run = sinusoids_run};
+
+nntc_value nntc_sinusoids(nntc_graph *g, int64_t rows, int64_t width) {
+  return NNTC_EMIT(g, &sinusoids, .params = &NNTC_SHAPE(1, 1, rows, width));
+}

@@ -1,0 +1,43 @@
+/* Passing between fp32 and other dtypes. */
+#include "graph/ops/ops.h"
+#include "tensor/quant/groups.h"
+
+static void decode_range(const void *job, int64_t begin, int64_t end) {
+  const nntc_call *call = job;
+  nntc_tensor_decode(call->in[0], begin, end - begin, nntc_floats(call->out[0]) + begin);
+}
+
+static void decode_run(const nntc_call *call) { nntc_split_elements(call, 2, decode_range); }
+
+static const nntc_op_type decode = {.name = "decode", .run = decode_run};
+
+nntc_value nntc_decoded(nntc_graph *g, nntc_value weight) {
+  return nntc_tensor_of(g, weight)->dtype == &nntc_dtype_fp32 ? weight : NNTC_EMIT(g, &decode, .in = {weight});
+}
+
+static void round_range(const void *job, int64_t begin, int64_t end) {
+  const nntc_call *call = job;
+  const nntc_dtype *dtype = *(const nntc_dtype *const *)call->params;
+  float bytes[NNTC_CHUNK_FLOATS];
+  for (int64_t first = begin; first < end; first += NNTC_CHUNK_FLOATS) {
+    const int64_t count = nntc_min(end - first, NNTC_CHUNK_FLOATS);
+    nntc_dtype_write(dtype, bytes, 0, count, nntc_floats(call->in[0]) + first);
+    nntc_dtype_read(dtype, bytes, 0, count, nntc_floats(call->out[0]) + first);
+  }
+}
+
+static void round_run(const nntc_call *call) { nntc_split_elements(call, 8, round_range); }
+
+static const nntc_op_type round_to = {
+    .name = "cast",
+    .integer = {NNTC_INTEGER_TABLE},
+    .params_size = sizeof(const void *),
+    .gradient = nntc_pass_gradient_on,
+    .run = round_run,
+    .layout = NNTC_NEEDS_ONE_LAYOUT,
+    .in_place = NNTC_OPERAND(0),
+};
+
+nntc_value nntc_round_to(nntc_graph *g, nntc_value x, const nntc_dtype *dtype) {
+  return dtype == &nntc_dtype_fp32 ? x : NNTC_EMIT(g, &round_to, .in = {x}, .params = &dtype);
+}

@@ -1,0 +1,104 @@
+/* y = x * weight^T + bias and its two gradients, which are one matrix product seen three ways. */
+#include "graph/ops/ops.h"
+#include "tensor/integer/row_products.h"
+#include "tensor/kernels/encoded_weights.h"
+
+typedef enum { FORWARD, INPUT_GRADIENT, WEIGHT_GRADIENT } direction;
+
+typedef struct {
+  nntc_shape result;
+  direction way;
+} linear_params;
+
+/* The left operand is x or dy, and the right one is the weight or x. */
+enum { LEFT, RIGHT, BIAS };
+
+static direction direction_of(const nntc_call *call) { return ((const linear_params *)call->params)->way; }
+static int64_t width_of(const nntc_raw_tensor *tensor) { return nntc_shape_last(&tensor->shape); }
+static int64_t rows_of(const nntc_raw_tensor *tensor) { return nntc_tensor_elements(tensor) / width_of(tensor); }
+
+static nntc_matrix matrix_of(const nntc_raw_tensor *tensor, bool transposed) {
+  const nntc_matrix matrix = {tensor->data, width_of(tensor), 1};
+  return transposed ? nntc_transposed(matrix) : matrix;
+}
+
+static nntc_gemm gemm_of(const nntc_call *call) {
+  const nntc_raw_tensor *a = call->in[LEFT], *b = call->in[RIGHT], *c = call->out[0];
+  const bool transposes_a = direction_of(call) == WEIGHT_GRADIENT, transposes_b = direction_of(call) == FORWARD;
+  nntc_gemm gemm = {.rows = rows_of(c),
+                    .columns = width_of(c),
+                    .depth = transposes_a ? rows_of(a) : width_of(a),
+                    .a = matrix_of(a, transposes_a),
+                    .b = matrix_of(b, transposes_b),
+                    .c = c->data,
+                    .bias = call->in[BIAS]->data,
+                    .relu = call->relu};
+  if (nntc_weight_is_encoded(b)) gemm.b_packer = nntc_encoded_matrix_packer(call->device->kernels, b, transposes_b);
+  return gemm;
+}
+
+static size_t scratch_bytes(const nntc_call *call) {
+  const nntc_gemm gemm = gemm_of(call);
+  return nntc_gemm_scratch_bytes(call->device, &gemm);
+}
+
+static double flop(const nntc_call *call) {
+  const nntc_gemm gemm = gemm_of(call);
+  return 2 * (double)(gemm.rows * gemm.columns) * (double)gemm.depth;
+}
+
+static void run(const nntc_call *call) {
+  const nntc_gemm gemm = gemm_of(call);
+  if (direction_of(call) == FORWARD && nntc_row_products_suit(&gemm, call->in[RIGHT])) {
+    nntc_row_products_run(call->device, &gemm, call->in[RIGHT]);
+  } else {
+    nntc_gemm_run(call->device, &gemm, call->scratch);
+  }
+}
+
+static const nntc_op_type linear_gradient = {
+    .name = "linear_gradient",
+    .bears_rounding = NNTC_OPERAND(RIGHT),
+    .params_size = sizeof(linear_params),
+    .infer = nntc_infer_from_params,
+    .scratch_bytes = scratch_bytes,
+    .flop = flop,
+    .run = run,
+};
+
+nntc_value nntc_weight_gradient(nntc_graph *g, nntc_value dy, nntc_value x) {
+  const linear_params params = {NNTC_SHAPE(width_of(nntc_tensor_of(g, dy)), width_of(nntc_tensor_of(g, x))),
+                                WEIGHT_GRADIENT};
+  return NNTC_EMIT(g, &linear_gradient, .in = {dy, x}, .params = &params);
+}
+
+static void gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
+  const nntc_value x = op->in[LEFT], weight = op->in[RIGHT];
+  const linear_params of_input = {nntc_shape_of(g, x), INPUT_GRADIENT};
+  dx[BIAS] = nntc_sum_by_column(g, dy[0]);
+  dx[RIGHT] = nntc_weight_gradient(g, dy[0], x);
+  dx[LEFT] = NNTC_EMIT(g, &linear_gradient, .in = {dy[0], weight}, .params = &of_input);
+}
+
+static const nntc_op_type linear = {
+    .name = "linear",
+    .integer = {NNTC_INTEGER_LINEAR},
+    .params_size = sizeof(linear_params),
+    .infer = nntc_infer_from_params,
+    .gradient = gradient,
+    .scratch_bytes = scratch_bytes,
+    .flop = flop,
+    .run = run,
+    .relu = NNTC_FUSES_RELU,
+};
+
+nntc_value nntc_linear(nntc_graph *g, nntc_value x, nntc_value weight, nntc_value bias) {
+  linear_params params = {nntc_shape_of(g, x), FORWARD};
+  const nntc_shape matrix = nntc_shape_of(g, weight);
+  if (matrix.rank != 2 || matrix.dims[1] != nntc_shape_last(&params.result)) {
+    return NNTC_GRAPH_FAIL(g, "a weight of shape %s does not fit an input of shape %s", nntc_shape_format(&matrix).text,
+                           nntc_shape_format(&params.result).text);
+  }
+  params.result.dims[params.result.rank - 1] = matrix.dims[0];
+  return NNTC_EMIT(g, &linear, .in = {x, weight, bias}, .params = &params);
+}

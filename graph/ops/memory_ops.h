@@ -1,0 +1,36 @@
+/* The ops that the compiler adds to save memory, once layouts are chosen. Layers never see them. */
+#ifndef NNTC_GRAPH_OPS_MEMORY_OPS_H
+#define NNTC_GRAPH_OPS_MEMORY_OPS_H
+
+#include "graph/graph.h"
+#include "memory/swap.h"
+
+/* Their params are output 0's description, since the pass that adds one knows it. */
+nntc_status nntc_infer_as_described(const nntc_call *call, nntc_raw_tensor *out);
+#define NNTC_DESCRIBED_OP \
+  .params_size = sizeof(nntc_raw_tensor), .infer = nntc_infer_as_described, .layout = NNTC_NEEDS_ONE_LAYOUT
+nntc_value nntc_emit_described(nntc_graph *g, const nntc_op_type *type, nntc_value x, nntc_raw_tensor result);
+
+/* slices.c. The ops between the two marks run once for each slice of the batch. */
+extern const nntc_op_type nntc_op_first_slice, nntc_op_next_slice;
+extern const nntc_op_type nntc_op_take_slice, nntc_op_collect_slices, nntc_op_average_slices;
+
+/* saved.c. The first is one bit for each element: whether it is above 0. */
+nntc_value nntc_signs(nntc_graph *g, nntc_value x);
+extern const nntc_op_type nntc_op_gate_by_signs;
+/* Stops the step if the dtype cannot hold x. */
+nntc_value nntc_shrink(nntc_graph *g, nntc_value x, const nntc_dtype *dtype);
+extern const nntc_op_type nntc_op_expand;
+
+/* paging.c. A value in a file has the address of its place there. */
+struct nntc_pager {
+  const nntc_swap *files[2];
+  size_t lookahead;   /* How many ops before its turn a page is asked for. */
+  nntc_status status; /* Of the latest transfer. */
+  bool has_updated;   /* The step has begun to change the state. */
+};
+
+extern const nntc_op_type nntc_op_page_out, nntc_op_page_in, nntc_op_write_back;
+void nntc_prefetch_page(const nntc_pager *pager, const nntc_call *page_in);
+
+#endif

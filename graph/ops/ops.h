@@ -1,0 +1,262 @@
+/* The ops that layers and optimizers emit. Each family has a file, which also holds the ops of its gradients. */
+#ifndef NNTC_GRAPH_OPS_OPS_H
+#define NNTC_GRAPH_OPS_OPS_H
+
+#include "graph/graph.h"
+
+/* shaping.c */
+nntc_value nntc_reshape(nntc_graph *g, nntc_value x, nntc_shape shape);
+/* The same elements in another layout. Only the layout pass needs it. */
+nntc_value nntc_relayout(nntc_graph *g, nntc_value x, nntc_layout layout);
+extern const nntc_op_type nntc_op_relayout;
+
+/* permute.c. Axis i of the output is axis order.items[i] of the input. */
+typedef struct {
+  int items[NNTC_MAX_RANK];
+} nntc_axes;
+
+nntc_value nntc_permute(nntc_graph *g, nntc_value x, nntc_axes order);
+nntc_axes nntc_inverse_order(nntc_axes order, int rank);
+
+/* parts.c */
+nntc_value nntc_slice(nntc_graph *g, nntc_value x, int axis, int64_t begin, int64_t size);
+nntc_value nntc_concat(nntc_graph *g, const nntc_value *parts, size_t count, int axis);
+/* whole + padded, touching only the part, if the last op made `padded` of zeros and one part; else absent. */
+nntc_value nntc_add_if_part(nntc_graph *g, nntc_value whole, nntc_value padded);
+
+/* broadcast.c: along the axes where the smaller shape is 1. */
+nntc_value nntc_stretch(nntc_graph *g, nntc_value x, nntc_shape shape);
+nntc_value nntc_sum_to(nntc_graph *g, nntc_value x, nntc_shape shape);
+
+/* constants.c */
+nntc_value nntc_scalar(nntc_graph *g, float value);
+nntc_value nntc_ramp(nntc_graph *g, nntc_shape shape, float first, float step);
+nntc_value nntc_sinusoids(nntc_graph *g, int64_t rows, int64_t width); /* The positional encoding. */
+
+/* convert.c */
+nntc_value nntc_decoded(nntc_graph *g, nntc_value weight); /* In fp32, for an op that cannot take it encoded. */
+nntc_value nntc_round_to(nntc_graph *g, nntc_value x, const nntc_dtype *dtype); /* To a float dtype, and back. */
+
+/* arithmetic.c. b is stretched to the shape of a. */
+typedef enum {
+  NNTC_DIFFERENCE,
+  NNTC_PRODUCT,
+  NNTC_QUOTIENT,
+  NNTC_FLOOR_DIV,
+  NNTC_FLOOR_MOD,
+  NNTC_PRODUCT_NO_NAN, /* These two give 0 where a is 0, whatever b is. They serve gradients, and have none. */
+  NNTC_QUOTIENT_NO_NAN,
+} nntc_combination;
+
+nntc_value nntc_scale(nntc_graph *g, nntc_value x, float factor);
+nntc_value nntc_add(nntc_graph *g, nntc_value a, nntc_value b); /* Either may be absent, which gives the other. */
+nntc_value nntc_pairwise(nntc_graph *g, nntc_combination how, nntc_value a, nntc_value b);
+
+static inline nntc_value nntc_multiply(nntc_graph *g, nntc_value a, nntc_value b) {
+  return nntc_pairwise(g, NNTC_PRODUCT, a, b);
+}
+
+/* functions.c */
+typedef enum {
+  NNTC_PLUS_K,
+  NNTC_POWER_K,
+  NNTC_SQRT,
+  NNTC_EXP,
+  NNTC_SIN,
+  NNTC_COS,
+  NNTC_TAN,
+  NNTC_FLOOR,
+  NNTC_CEIL,
+  NNTC_STEP,     /* 1 from 0 upward. */
+  NNTC_AS_COUNT, /* x itself, but a denormal is read as the uint32 that has its bits. */
+} nntc_function;
+
+nntc_value nntc_apply(nntc_graph *g, nntc_function function, nntc_value x, double k);
+
+/* sums.c. The sum over all axes but one, which is 1 or the last. */
+nntc_value nntc_sum_by_channel(nntc_graph *g, nntc_value x);
+nntc_value nntc_sum_by_column(nntc_graph *g, nntc_value x);
+/* A scalar that has no gradient. */
+nntc_value nntc_sum_of_squares(nntc_graph *g, nntc_value x, double factor);
+
+/* activation.c */
+nntc_value nntc_activate(nntc_graph *g, nntc_value x, nntc_activation activation);
+nntc_value nntc_activation_gradient(nntc_graph *g, nntc_value dy, nntc_value saved, nntc_activation activation);
+bool nntc_op_is_relu(const nntc_op *op);
+bool nntc_op_is_sigmoid(const nntc_op *op);
+bool nntc_op_is_relu_gradient(const nntc_op *op);
+
+/* softmax.c: along the last axis. A row that is all minus infinity gives zeros. */
+nntc_value nntc_softmax(nntc_graph *g, nntc_value x);
+bool nntc_op_is_softmax(const nntc_op *op);
+
+/* clip.c */
+nntc_value nntc_clip(nntc_graph *g, nntc_value x, nntc_interval bounds);
+
+/* dropout.c. Streams tell the layers of one step apart. */
+nntc_value nntc_dropout(nntc_graph *g, nntc_value x, double rate, uint64_t stream);
+bool nntc_op_is_dropout(const nntc_op *op);
+uint64_t nntc_step_key(const nntc_step *step, uint64_t stream);
+/* For ops that drop values themselves: the mask of consecutive elements, from `first` on. */
+nntc_dropout_mask nntc_dropout_mask_at(const nntc_step *step, uint64_t stream, double rate, int64_t first);
+
+/* linear.c: along the last axis, with a weight of [out, in]. The bias may be absent. */
+nntc_value nntc_linear(nntc_graph *g, nntc_value x, nntc_value weight, nntc_value bias);
+nntc_value nntc_weight_gradient(nntc_graph *g, nntc_value dy, nntc_value x);
+
+/* matmul.c: over the last two axes. */
+nntc_value nntc_matrix_product(nntc_graph *g, nntc_value a, bool transpose_a, nntc_value b, bool transpose_b);
+
+/* lookup.c */
+nntc_value nntc_embed(nntc_graph *g, nntc_value indices, nntc_value table); /* From N:1:1:L to N:1:L:width. */
+nntc_value nntc_gather(nntc_graph *g, nntc_value x, nntc_value indices, int axis);
+
+/* A table's gradient as the rows that add up to it, if it has that form; else both are absent. */
+typedef struct {
+  nntc_value indices, rows;
+} nntc_sparse_rows;
+
+nntc_sparse_rows nntc_sparse_form(const nntc_graph *g, nntc_value gradient);
+
+/* attention.c: softmax(scale * query * key^T + mask) * value. The heads lie side by side along the width of
+ * N:1:T:W operands. The mask, N:heads:queries:keys, may be absent. */
+typedef struct {
+  int64_t heads;
+  float scale;
+  bool causal;
+  double dropout_rate;
+  uint64_t stream;
+} nntc_attention;
+
+nntc_value nntc_attend(nntc_graph *g, nntc_value query, nntc_value key, nntc_value value, nntc_value mask,
+                       nntc_attention settings);
+
+/* recurrence.c. `gates`, N:1:T:G*U, is the product of the inputs. A state is N:1:1:U, or for an LSTM h and c side by
+ * side. The bias and the first state may be absent. */
+typedef enum { NNTC_RNN, NNTC_LSTM, NNTC_GRU } nntc_cell_kind;
+
+typedef struct {
+  nntc_cell_kind kind;
+  nntc_cell cell;
+  bool reset_after, reverse;
+  double dropout_rate;
+  uint64_t stream;
+  int64_t first_time; /* Where a long sequence is taken in pieces. */
+} nntc_recurrence;
+
+typedef struct {
+  nntc_value hidden, last_state;
+} nntc_sequence;
+
+nntc_sequence nntc_recur(nntc_graph *g, nntc_value gates, nntc_value weight, nntc_value bias, nntc_value state,
+                         const nntc_recurrence *settings);
+
+/* sliding.c. Pairs are height and width. */
+typedef struct {
+  int64_t kernel[2], stride[2], dilation[2], before[2], after[2];
+} nntc_sliding;
+
+nntc_status nntc_window_over(const nntc_shape *image, const nntc_sliding *sliding, nntc_window *window);
+
+/* conv.c: the filter is [out, in / groups, height, width], less the height if that is 1. The bias may be absent. */
+nntc_value nntc_conv2d(nntc_graph *g, nntc_value x, nntc_value filter, nntc_value bias, const nntc_sliding *sliding,
+                       int64_t groups);
+/* Here the filter is [in, out, height, width], and the padding crops the output. */
+nntc_value nntc_conv2d_transposed(nntc_graph *g, nntc_value x, nntc_value filter, const nntc_sliding *sliding);
+
+/* upsample.c */
+nntc_value nntc_upsample(nntc_graph *g, nntc_value x, const int64_t factors[2], bool bilinear);
+
+/* pool.c. Max pooling sends the gradient to the first of equal maxima; the global kind splits it among them. */
+nntc_value nntc_max_pool(nntc_graph *g, nntc_value x, const nntc_sliding *sliding);
+nntc_value nntc_average_pool(nntc_graph *g, nntc_value x, const nntc_sliding *sliding);
+nntc_value nntc_global_max_pool(nntc_graph *g, nntc_value x);
+nntc_value nntc_global_average_pool(nntc_graph *g, nntc_value x);
+const nntc_pooling *nntc_max_pooling_of(const nntc_op *op);                   /* Null for another kind of op. */
+nntc_status nntc_max_pool_infer(const nntc_call *call, nntc_raw_tensor *out); /* The params start with a pooling. */
+
+/* batch_norm.c: one statistic for each index of axis 1. */
+typedef struct {
+  nntc_value mean, variance;
+  bool of_this_batch; /* Then the gradient accounts for how they depend on x. */
+} nntc_statistics;
+
+nntc_statistics nntc_batch_statistics(nntc_graph *g, nntc_value x);
+nntc_value nntc_batch_norm(nntc_graph *g, nntc_value x, nntc_statistics statistics, nntc_value gamma, nntc_value beta,
+                           double epsilon);
+bool nntc_op_normalizes_by_batch(const nntc_op *op);
+/* What max pooling the output of such an op gives, but pooling comes first. */
+nntc_value nntc_pool_then_normalize(nntc_graph *g, const nntc_op *norm, const nntc_pooling *pooling);
+
+/* pool_before_norm.c, which serves the above. */
+nntc_value nntc_pool_before_norm(nntc_graph *g, nntc_value x, const nntc_pooling *pooling, nntc_statistics statistics,
+                                 nntc_value gamma, double epsilon);
+
+/* layer_norm.c: over as many trailing elements as gamma has. beta may be absent. */
+nntc_value nntc_layer_norm(nntc_graph *g, nntc_value x, nntc_value gamma, nntc_value beta, double epsilon,
+                           bool centered);
+
+/* centroids.c. The means are [classes, features]. */
+nntc_value nntc_centroid_scores(nntc_graph *g, nntc_value means, nntc_value counts, nntc_value x);
+void nntc_update_centroids(nntc_graph *g, nntc_value means, nntc_value counts, nntc_value x, nntc_value label);
+
+/* augment.c */
+typedef struct {
+  bool flips[2]; /* Whether the height and the width may be reversed. */
+  double shift;  /* The most, as a share of each side. */
+  uint64_t stream;
+  enum { NNTC_LABEL_MOVES_IF_ALIGNED, NNTC_LABEL_MOVES, NNTC_LABEL_STAYS } label;
+} nntc_augmentation;
+
+nntc_value nntc_augment(nntc_graph *g, nntc_value x, nntc_augmentation augmentation);
+
+/* What the loss takes a label for. The classes of a softmax lie along the last axis. */
+typedef enum { NNTC_TARGET_VALUES, NNTC_TARGET_SOFTMAX_CLASSES, NNTC_TARGET_SIGMOID_CLASSES } nntc_target_kind;
+
+/* Moves a label as the image that `output` was computed from has moved, if the output is aligned with it. Fails
+ * if that cannot be decided. */
+nntc_value nntc_augment_label(nntc_graph *g, nntc_value output, nntc_value label, nntc_target_kind kind);
+
+/* preprocess.c. These have no gradient. */
+nntc_value nntc_rescale_to_unit(nntc_graph *g, nntc_value x, bool per_sample); /* Else by the extremes of the batch. */
+/* Each sample to mean 0 and a standard deviation of 1, or of the square root of its size. */
+nntc_value nntc_standardize(nntc_graph *g, nntc_value x, bool unit_variance);
+
+/* custom.c */
+nntc_value nntc_custom_op(nntc_graph *g, const nntc_op_descriptor *descriptor, const nntc_value *inputs, size_t count,
+                          nntc_shape result);
+
+/* loss.c. Each gives a scalar. The cross-entropies also take the probabilities that the logits stand for.
+ * The softmax cross-entropy and the divergence are sums over each sample, averaged over those that have a label. */
+nntc_value nntc_mean_squared_error(nntc_graph *g, nntc_value x, nntc_value label);
+nntc_value nntc_softmax_cross_entropy(nntc_graph *g, nntc_value logits, nntc_value probabilities, nntc_value label);
+nntc_value nntc_sigmoid_cross_entropy(nntc_graph *g, nntc_value logits, nntc_value probabilities, nntc_value label);
+nntc_value nntc_divergence(nntc_graph *g, nntc_value x, nntc_value label); /* Kullback and Leibler's. */
+nntc_value nntc_constant_derivative(nntc_graph *g, nntc_value x);          /* 1, and so is its gradient everywhere. */
+
+/* update.c */
+typedef struct {
+  nntc_value weight, gradient;
+  nntc_value squared_norm; /* Of all clipped gradients together, or absent. */
+  double max_norm;
+  double decay;            /* Adds decay * weight to the gradient, after clipping. */
+  nntc_sparse_rows sparse; /* The same gradient, for an optimizer that can leave the other rows alone. */
+  size_t parameter;        /* The weight's. */
+} nntc_update;
+
+typedef struct {
+  double beta1, beta2, epsilon, weight_decay;
+  bool torch_ref;
+  const nntc_dtype *moment_dtype;
+} nntc_adam_settings;
+
+void nntc_sgd_update(nntc_graph *g, const nntc_update *update, nntc_value velocity, double momentum);
+void nntc_adam_update(nntc_graph *g, const nntc_update *update, nntc_value first, nntc_value second,
+                      const nntc_adam_settings *settings);
+/* running = momentum * running + (1 - momentum) * latest */
+void nntc_running_average(nntc_graph *g, nntc_value running, nntc_value latest, double momentum);
+
+/* finite.c. Stops the step unless x is finite. `what` names it in the message, and must be a constant. */
+void nntc_require_finite(nntc_graph *g, nntc_value x, const char *what);
+
+#endif

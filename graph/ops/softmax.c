@@ -1,0 +1,42 @@
+/* Softmax along the last axis. */
+#include "graph/ops/ops.h"
+
+enum { WORK_PER_EXPONENTIAL = 8 };
+
+static void softmax_gradient_rows(const void *job, int64_t begin, int64_t end) {
+  const nntc_call *call = job;
+  const int64_t columns = nntc_shape_last(&call->out[0]->shape), at = begin * columns;
+  call->device->kernels->softmax_gradient(nntc_floats(call->out[0]) + at, nntc_floats(call->in[0]) + at,
+                                          nntc_floats(call->in[1]) + at, end - begin, columns);
+}
+
+static void softmax_gradient_run(const nntc_call *call) {
+  nntc_split_rows(call, WORK_PER_EXPONENTIAL, softmax_gradient_rows);
+}
+
+static const nntc_op_type softmax_gradient_op = {
+    .name = "softmax_gradient", .run = softmax_gradient_run, .in_place = NNTC_OPERAND(0) | NNTC_OPERAND(1)};
+
+static void softmax_rows(const void *job, int64_t begin, int64_t end) {
+  const nntc_call *call = job;
+  const int64_t columns = nntc_shape_last(&call->out[0]->shape), at = begin * columns;
+  call->device->kernels->softmax(nntc_floats(call->out[0]) + at, nntc_floats(call->in[0]) + at, end - begin, columns);
+}
+
+static void softmax_run(const nntc_call *call) { nntc_split_rows(call, WORK_PER_EXPONENTIAL, softmax_rows); }
+
+static void softmax_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
+  dx[0] = NNTC_EMIT(g, &softmax_gradient_op, .in = {dy[0], op->out[0]});
+}
+
+static const nntc_op_type softmax = {
+    .name = "softmax",
+    .integer = {NNTC_INTEGER_SOFTMAX, NNTC_RANGE_SOFTMAX},
+    .gradient = softmax_gradient,
+    .run = softmax_run,
+    .in_place = NNTC_OPERAND(0),
+};
+
+nntc_value nntc_softmax(nntc_graph *g, nntc_value x) { return NNTC_EMIT(g, &softmax, .in = {x}); }
+
+bool nntc_op_is_softmax(const nntc_op *op) { return op->type == &softmax; }

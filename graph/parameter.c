@@ -1,0 +1,135 @@
+#include "graph/parameter.h"
+
+#include <string.h>
+
+#include "memory/swap.h"
+#include "tensor/quant/groups.h"
+
+void nntc_parameter_release_pages(const nntc_parameter *parameter) {
+  if (parameter->is_in_file) nntc_release_pages(parameter->tensor.data, nntc_tensor_footprint(&parameter->tensor));
+}
+
+nntc_format nntc_declared_format(const nntc_parameter *parameter) {
+  const nntc_weight_storage *storage = &parameter->storage;
+  nntc_format format = storage->own;
+  if (!format.dtype && parameter->frozen) format = storage->if_frozen;
+  if (!format.dtype) format = storage->otherwise;
+  if (format.dtype && nntc_role_is_quantized(parameter->spec.role)) return format;
+  return (nntc_format){.dtype = &nntc_dtype_fp32};
+}
+
+static bool falls_back(const nntc_parameter *parameter, const nntc_format *format) {
+  const nntc_shape *shape = &parameter->spec.shape;
+  return nntc_dtype_is_self_contained(format->dtype) &&
+         nntc_shape_product(shape, 1, shape->rank) % format->dtype->block_elements != 0;
+}
+
+nntc_status nntc_weight_in_format(const nntc_context *context, const nntc_parameter *parameter,
+                                  const nntc_format *format, nntc_raw_tensor *tensor) {
+  const nntc_shape shape = parameter->spec.shape;
+  NNTC_TRY_IN(nntc_tensor_in_format(format, shape, NNTC_ROW_MAJOR, tensor), "'%s'", parameter->name);
+  if (format->scheme.group_size > 1 && format->scheme.axis == shape.rank - 1) {
+    return NNTC_FAIL(NNTC_BAD_MODEL,
+                     "'%s': groups start afresh with each step along axis %d, which is one element; leave the axis out",
+                     parameter->name, format->scheme.axis);
+  }
+  if (!falls_back(parameter, format)) return NNTC_OK;
+  const int64_t row = nntc_shape_product(&shape, 1, shape.rank), block = format->dtype->block_elements;
+  nntc_warn(context,
+            "'%s' falls back to qint8, as does any weight like it: its rows of %lld do not fill %s's blocks of %lld",
+            parameter->name, (long long)row, format->dtype->name, (long long)block);
+  return nntc_tensor_in_format(&(nntc_format){.dtype = &nntc_dtype_qint8}, shape, NNTC_ROW_MAJOR, tensor);
+}
+
+/* Only the first weight that is held in this dtype, in place of its declared one, is logged. */
+static const nntc_context *log_for_substitute(const nntc_parameters *table, const nntc_dtype *held) {
+  for (size_t i = table->list.count; i--;) {
+    const nntc_parameter *earlier = &table->list.items[i];
+    if (earlier->tensor.dtype != held || earlier->spec.role == NNTC_ROLE_OPTIMIZER_STATE) continue;
+    if (nntc_declared_format(earlier).dtype != held) return nntc_context_or_default(NULL);
+  }
+  return table->region->context;
+}
+
+static nntc_status choose_tensor(const nntc_parameters *table, nntc_parameter *parameter) {
+  nntc_format format = nntc_declared_format(parameter);
+  if (format.dtype != &nntc_dtype_fp32 && parameter->storage.for_training && !parameter->frozen) {
+    nntc_warn(log_for_substitute(table, &nntc_dtype_fp32),
+              "'%s' is trained, so it is held in fp32 and becomes %s when saved, as does any weight like it",
+              parameter->name, format.dtype->name);
+    format = (nntc_format){.dtype = &nntc_dtype_fp32};
+  }
+  const nntc_context *context =
+      falls_back(parameter, &format) ? log_for_substitute(table, &nntc_dtype_qint8) : table->region->context;
+  NNTC_TRY(nntc_weight_in_format(context, parameter, &format, &parameter->tensor));
+  /* Kept as convolutions read it, so that no step converts a filter. */
+  if (parameter->spec.role == NNTC_ROLE_FILTER && format.dtype == &nntc_dtype_fp32) {
+    parameter->tensor.layout = NNTC_CHANNELS_LAST;
+  }
+  return NNTC_OK;
+}
+
+static nntc_status check_sharing(const char *name, const nntc_parameter *first, const nntc_parameter *again) {
+  if (again->spec.role != NNTC_ROLE_OPTIMIZER_STATE && strcmp(first->layer, again->layer) != 0) {
+    return NNTC_FAIL(NNTC_BAD_MODEL, "'%s' is also the name of a weight of layer '%s'; rename one", name, first->layer);
+  }
+  if (again->spec.lora_scale != first->spec.lora_scale) {
+    return NNTC_FAIL(NNTC_BAD_MODEL, "the layers that share '%s' must agree in lora_rank and lora_alpha", name);
+  }
+  if (nntc_shape_equal(&first->spec.shape, &again->spec.shape)) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_MODEL, "the shared '%s' has the shape %s, but this layer needs %s", name,
+                   nntc_shape_format(&first->spec.shape).text, nntc_shape_format(&again->spec.shape).text);
+}
+
+static nntc_status find_or_add(nntc_parameters *table, const char *name, nntc_parameter parameter, size_t *index) {
+  if (nntc_name_index_find(&table->by_name, name, index)) {
+    return check_sharing(name, &table->list.items[*index], &parameter);
+  }
+  if (table->is_complete) return NNTC_FAIL(NNTC_BAD_MODEL, "'%s' must be declared in every mode and batch size", name);
+  *index = table->list.count;
+  parameter.name = nntc_region_text(table->region, name, strlen(name));
+  if (!parameter.name) return NNTC_NO_MEMORY;
+  parameter.spec.name = parameter.name + strlen(name) - strlen(parameter.spec.name);
+  if (!parameter.spec.nntrainer.name) parameter.spec.nntrainer.name = parameter.spec.name;
+  if (!parameter.tensor.dtype) NNTC_TRY(choose_tensor(table, &parameter));
+  NNTC_TRY(NNTC_APPEND(table->region, &table->list, parameter));
+  return nntc_name_index_add(&table->by_name, table->region, parameter.name, *index);
+}
+
+static nntc_status note_use(nntc_parameters *table, const char *layer, const nntc_parameter *as_declared,
+                            size_t index) {
+  /* A sharer may be lowered first, but it is the owner's keys that count. */
+  if (layer == as_declared->layer) {
+    nntc_parameter_spec *spec = &table->list.items[index].spec;
+    spec->initializer = as_declared->spec.initializer;
+    spec->decay = as_declared->spec.decay;
+    spec->l2 = as_declared->spec.l2;
+  }
+  for (size_t i = table->uses.count; i-- && table->uses.items[i].layer == layer;) {
+    if (table->uses.items[i].parameter == index) return NNTC_OK;
+  }
+  return NNTC_APPEND(table->region, &table->uses, (nntc_weight_use){layer, index});
+}
+
+static nntc_status declare(nntc_graph *g, nntc_parameter_scope *scope, const char *prefix, nntc_parameter parameter,
+                           size_t *index) {
+  nntc_parameters *table = scope->table;
+  const char *name = nntc_region_join(g->region, prefix, ".", parameter.spec.name);
+  if (!name) return NNTC_NO_MEMORY;
+  if (!parameter.layer) parameter.layer = g->layer;
+  NNTC_TRY(find_or_add(table, name, parameter, index));
+  if (!table->is_complete && parameter.spec.role != NNTC_ROLE_OPTIMIZER_STATE) {
+    NNTC_TRY(note_use(table, g->layer, &parameter, *index));
+  }
+  while (scope->values.count <= *index) NNTC_TRY(NNTC_APPEND(g->region, &scope->values, 0));
+  return NNTC_OK;
+}
+
+nntc_value nntc_declare_parameter(nntc_graph *g, nntc_parameter_scope *scope, const char *prefix,
+                                  nntc_parameter parameter) {
+  size_t index = 0;
+  if (g->status != NNTC_OK || !nntc_graph_set_status(g, declare(g, scope, prefix, parameter, &index))) return 0;
+  nntc_value *value = &scope->values.items[index];
+  if (!*value) *value = nntc_graph_add_state(g, scope->table->list.items[index].tensor, index);
+  return *value;
+}

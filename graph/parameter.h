@@ -1,0 +1,170 @@
+/* A tensor that outlives the step: a weight, a running statistic or an optimizer's moment. */
+#ifndef NNTC_GRAPH_PARAMETER_H
+#define NNTC_GRAPH_PARAMETER_H
+
+#include "base/name_index.h"
+#include "graph/graph.h"
+#include "layers/formulas.h"
+#include "layers/initializer.h"
+#include "tensor/format.h"
+
+typedef enum {
+  NNTC_ROLE_MATRIX,
+  NNTC_ROLE_FILTER,
+  NNTC_ROLE_EMBEDDING,       /* Of an embedding. */
+  NNTC_ROLE_VECTOR,          /* A bias or a scale. */
+  NNTC_ROLE_ADAPTER,         /* Half of a LoRA pair: too small to be worth quantizing, and absent from a base model. */
+  NNTC_ROLE_STATISTIC,       /* Saved like a weight, but has no gradient. */
+  NNTC_ROLE_OPTIMIZER_STATE, /* Belongs to the optimizer. */
+} nntc_role;
+
+/* These have their channels on axis 0. All others stay fp32. */
+static inline bool nntc_role_is_quantized(nntc_role role) {
+  return role == NNTC_ROLE_MATRIX || role == NNTC_ROLE_FILTER || role == NNTC_ROLE_EMBEDDING;
+}
+
+/* The names of the adapters of a layer's matrix, shaped [rank, in] and [out, rank]. */
+#define NNTC_LORA_DOWN "lora_A.weight"
+#define NNTC_LORA_UP "lora_B.weight"
+
+/* Which of a model's types NNTrainer stores a weight in. */
+typedef enum { NNTC_NNTRAINER_WEIGHT_TYPE, NNTC_NNTRAINER_ACTIVATION_TYPE, NNTC_NNTRAINER_FP32 } nntc_nntrainer_type;
+
+/* A weight as NNTrainer has it. */
+typedef struct {
+  const char *name;
+  nntc_shape shape;      /* N:C:H:W, from which initializers also take their fans. */
+  bool swaps_axes;       /* Our axes 0 and 1 are the other way round, as in every matrix that multiplies. */
+  int64_t swapped_rows;  /* If not 0, our first two blocks of this many rows trade places, as a GRU's gates do. */
+  int64_t needless_bias; /* NNTrainer's own files have this many values behind it, though the layer has no bias. */
+  nntc_nntrainer_type type;
+} nntc_nntrainer_form;
+
+/* Beyond this, squares are no floats. No model's activations get there, and in such a range all others are zero. */
+#define NNTC_LARGEST_RANGE 1e19f
+
+/* What a layer says about one of its weights. */
+typedef struct {
+  const char *name;
+  nntc_shape shape; /* As in PyTorch and in weight files. */
+  nntc_role role;
+  int initializer;
+  nntc_nntrainer_form nntrainer;
+  double decay; /* Adds decay * w to the gradient. */
+  double l2;    /* The same, and also adds l2 / 2 * |w|^2 to the loss. */
+  bool frozen;  /* Even in a layer that trains. */
+  bool non_negative;
+  bool is_range;              /* The lowest and the highest value of an activation. */
+  bool is_optional;           /* Files may lack it, and then it starts afresh. */
+  bool is_running_mean;       /* Of a batch normalization. */
+  bool has_explicit_momentum; /* Its layer has the key. */
+  bool needs_two_samples;     /* Each sample gives it one value, and one value has no variance. */
+  float lora_scale;           /* Of a matrix that has adapters, and of those adapters. */
+  bool has_lora_alpha;        /* Of an adapter: the model states its scale. */
+} nntc_parameter_spec;
+
+/* Where an element, counted in NNTrainer's order, lies in our row-major order; and the reverse. */
+int64_t nntc_index_from_nntrainer(const nntc_parameter_spec *spec, int64_t nntrainer_index);
+int64_t nntc_index_to_nntrainer(const nntc_parameter_spec *spec, int64_t index);
+
+/* The dtypes that keys give to a layer's matrices and filters. Any may be absent. */
+typedef struct {
+  nntc_format own;       /* The layer's weight_dtype, which beats... */
+  nntc_format if_frozen; /* ...frozen_dtype, which beats... */
+  nntc_format otherwise; /* ...model_tensor_type. */
+  nntc_format saved;     /* The layer's save_dtype. */
+  bool for_training;     /* Then whatever is not frozen is held in fp32 all the same. */
+  bool unpacked;         /* The layer has packed = false. */
+} nntc_weight_storage;
+
+/* CRC-32s that tell one weight from another: of the name of its dtype, and of its values as fp32. */
+typedef struct {
+  bool is_known;
+  uint32_t form, values;
+  bool is_recorded; /* A file recorded it as that of the weight which its own was converted from. */
+  bool may_be_copy; /* The weight's file is older or foreign, and would not have recorded a conversion. */
+} nntc_weight_checksum;
+
+/* Where a parameter's values came from, before any training. */
+typedef enum { NNTC_INITIALIZED, NNTC_LOADED_OR_SET, NNTC_LOADED_FROM_BIN } nntc_provenance;
+
+typedef struct {
+  const char *name; /* "<layer>.<weight>" */
+  const char *layer;
+  nntc_parameter_spec spec;
+  nntc_weight_storage storage;
+  nntc_raw_tensor tensor;
+  bool frozen;
+  double max_gradient_norm; /* 0 for no clipping. */
+  bool is_in_file;          /* Its memory is a mapped swap file. */
+  bool is_updated;          /* Training gives it a gradient. */
+  bool was_trained;         /* Since its base was loaded. Freezing does not make it part of that again. */
+  bool is_accepted;         /* Its initial values may predict: training ran over them, or the caller said so. */
+  nntc_provenance provenance;
+  nntc_weight_checksum origin; /* Of the weight before any conversion. A change of its values makes it unknown. */
+  size_t adapter_file;         /* Numbers the adapter or file of what was trained that supplied it; 0 for none. */
+} nntc_parameter;
+
+static inline bool nntc_parameter_is_trained(const nntc_parameter *parameter) {
+  return !parameter->frozen && parameter->spec.role != NNTC_ROLE_STATISTIC &&
+         parameter->spec.role != NNTC_ROLE_OPTIMIZER_STATE;
+}
+
+/* Call it once training has changed the weights that are not frozen. */
+static inline void nntc_mark_trained(nntc_parameter *parameters, size_t count) {
+  for (size_t i = 0; i < count; i++) {
+    parameters[i].is_accepted = true;
+    parameters[i].was_trained |= !parameters[i].frozen;
+    parameters[i].origin.is_known &= parameters[i].frozen;
+  }
+}
+
+/* Call it after going through a parameter, so that paged state never piles up in memory. */
+void nntc_parameter_release_pages(const nntc_parameter *parameter);
+
+nntc_format nntc_declared_format(const nntc_parameter *parameter);
+
+/* A row-major tensor for the weight. Where its rows would end inside a block, it is qint8 instead, which is logged. */
+nntc_status nntc_weight_in_format(const nntc_context *context, const nntc_parameter *parameter,
+                                  const nntc_format *format, nntc_raw_tensor *tensor);
+
+/* A weight has several of these if layers share it. */
+typedef struct {
+  const char *layer;
+  size_t parameter;
+} nntc_weight_use;
+
+/* The first program of a model fills the table, and the others find their parameters there by name. */
+typedef struct {
+  nntc_region *region;
+  uint64_t seed;
+  NNTC_LIST(nntc_parameter) list;
+  nntc_name_index by_name;
+  NNTC_LIST(nntc_weight_use) uses; /* By layer in sorted order, then in the order of NNTrainer's files. */
+  bool is_complete;
+  bool is_inconsistent; /* A failure has left some of them changed and others not. Only loading them all mends that. */
+  const char *activations; /* Null unless they make an integer model; see nntc_integer_setup_text. */
+  unsigned formulas[NNTC_FORMULA_NNTRAINER + 1]; /* Those that the layers use, by what their keys state. */
+} nntc_parameters;
+
+static inline nntc_status nntc_check_consistent(const nntc_parameters *parameters) {
+  if (!parameters->is_inconsistent) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_CALL, "an earlier failure left the weights half changed; load weights or a checkpoint");
+}
+
+/* One program's view of the table: values.items[i] is parameter i as the step finds it. */
+typedef struct {
+  nntc_parameters *table;
+  nntc_value_list values;
+} nntc_parameter_scope;
+
+/* The parameter's name becomes "<prefix>.<spec.name>", and its tensor follows from the spec unless it is given.
+ * Declaring a name again gives the same value. */
+nntc_value nntc_declare_parameter(nntc_graph *g, nntc_parameter_scope *scope, const char *prefix,
+                                  nntc_parameter parameter);
+
+/* Gives parameters that have their memory their starting values. */
+nntc_status nntc_initialize_parameters(const nntc_parameters *parameters);
+nntc_status nntc_initialize_parameter(const nntc_parameter *parameter, uint64_t seed, nntc_workspace *workspace);
+
+#endif

@@ -1,4 +1,0 @@
-library_sources += files(
-  'layer_check.c',
-  'rig.c',
-)

@@ -1,0 +1,139 @@
+/* The filter is a triangle that widens as the picture shrinks: the antialiased "bilinear" of Pillow and PyTorch. */
+#include "nntrainer-c/data/images/canvas.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "base/sizes.h"
+
+enum { LONGEST_SIDE = 65535, MOST_PIXELS = 1 << 28, LARGEST_PIXEL_BYTES = 8 };
+
+static size_t tiff_number(const unsigned char *exif, size_t at, size_t bytes) {
+  size_t number = 0;
+  for (size_t i = 0; i < bytes; i++) number = number << 8 | exif[at + (exif[0] == 'M' ? i : bytes - 1 - i)];
+  return number;
+}
+
+int nntc_exif_orientation(const unsigned char *exif, size_t bytes) {
+  enum { HEADER = 8, ENTRY = 12, VALUE = 8, ORIENTATION_TAG = 0x112 };
+  if (bytes < HEADER || (exif[0] != 'M' && exif[0] != 'I') || tiff_number(exif, 4, 4) > bytes - 2) return 1;
+  size_t at = tiff_number(exif, 4, 4) + 2;
+  for (size_t left = tiff_number(exif, at - 2, 2); left && at + ENTRY <= bytes; left--, at += ENTRY) {
+    const size_t value = tiff_number(exif, at + VALUE, 2);
+    if (tiff_number(exif, at, 2) == ORIENTATION_TAG && value >= 1 && value <= 8) return (int)value;
+  }
+  return 1;
+}
+
+static void mirror(nntc_canvas *canvas, nntc_canvas_axis *axis) {
+  canvas->corner += (axis->cells - 1) * axis->stride;
+  axis->stride = -axis->stride;
+}
+
+nntc_status nntc_canvas_fit(nntc_canvas *c, int64_t width, int64_t height, int orientation) {
+  if (width < 1 || height < 1 || width > LONGEST_SIDE || height > LONGEST_SIDE || width * height > MOST_PIXELS) {
+    return NNTC_FAIL(NNTC_BAD_DATA,
+                     "it is %" PRId64 " by %" PRId64 " pixels; the limits are 1 to %d a side and %d in all", width,
+                     height, LONGEST_SIDE, MOST_PIXELS);
+  }
+  static const struct {
+    bool turned, across_mirrored, down_mirrored;
+  } poses[] = {{0, 0, 0}, {0, 1, 0}, {0, 1, 1}, {0, 0, 1}, {1, 0, 0}, {1, 0, 1}, {1, 1, 1}, {1, 1, 0}};
+  const bool turned = poses[orientation - 1].turned;
+  c->across = (nntc_canvas_axis){width, turned ? c->height : c->width, turned ? c->width : 1};
+  c->down = (nntc_canvas_axis){height, turned ? c->width : c->height, turned ? 1 : c->width};
+  c->corner = 0;
+  if (poses[orientation - 1].across_mirrored) mirror(c, &c->across);
+  if (poses[orientation - 1].down_mirrored) mirror(c, &c->down);
+
+  c->across.step = (double)width / (double)c->across.cells;
+  c->down.step = (double)height / (double)c->down.cells;
+  if (!c->stretches) c->across.step = c->down.step = fmin(c->across.step, c->down.step);
+  c->across.start = ((double)width - c->across.step * (double)c->across.cells) / 2;
+  c->down.start = ((double)height - c->down.step * (double)c->down.cells) / 2;
+  return NNTC_OK;
+}
+
+/* The pixels under one cell. */
+typedef struct {
+  int64_t first, end;
+  float peak, slope; /* The peak counts from the first pixel. */
+} triangle;
+
+static triangle triangle_at(const nntc_canvas_axis *axis, int64_t cell) {
+  const double reach = axis->step > 1 ? axis->step : 1, peak = axis->start + ((double)cell + 0.5) * axis->step - 0.5;
+  const int64_t first = nntc_max((int64_t)(peak - reach + 1), 0);
+  return (triangle){first, nntc_min((int64_t)(peak + reach + 1), axis->pixels), (float)(peak - (double)first),
+                    (float)(1 / reach)};
+}
+
+static float weight_of(triangle t, int64_t pixel) { return 1 - fabsf((float)(pixel - t.first) - t.peak) * t.slope; }
+
+static void begin_axis(nntc_canvas_axis *axis, int divisor, float *gains) {
+  axis->pixels = nntc_ceil_div(axis->pixels, divisor);
+  axis->start /= divisor;
+  axis->step /= divisor;
+  axis->gains = gains;
+  for (int64_t cell = 0; cell < axis->cells; cell++) {
+    const triangle t = triangle_at(axis, cell);
+    float sum = 0;
+    for (int64_t pixel = t.first; pixel < t.end; pixel++) sum += weight_of(t, pixel);
+    gains[cell] = 1 / sum;
+  }
+}
+
+nntc_status nntc_canvas_begin(nntc_canvas *c, int divisor) {
+  const int64_t pixels = nntc_ceil_div(c->across.pixels, divisor), floats = c->width + c->height + pixels * c->channels;
+  float *block =
+      nntc_workspace_reserve(c->memory, (size_t)floats * sizeof(float) + (size_t)pixels * LARGEST_PIXEL_BYTES);
+  if (!block) return NNTC_NO_MEMORY;
+  begin_axis(&c->across, divisor, block);
+  begin_axis(&c->down, divisor, block + c->across.cells);
+  c->colours = block + c->width + c->height;
+  c->room = (unsigned char *)(block + floats);
+  memset(c->planes, 0, (size_t)(c->channels * c->height * c->width) * sizeof(float));
+  return NNTC_OK;
+}
+
+static float level_at(const nntc_pixel_row *row, int64_t i) {
+  if (!row->is_wide) return (float)row->bytes[i] / UINT8_MAX;
+  return (float)(row->bytes[2 * i] << 8 | row->bytes[2 * i + 1]) / UINT16_MAX;
+}
+
+/* Pixels that the row lacks are zero, since another row will add them. */
+static void read_colours(const nntc_canvas *c, const nntc_pixel_row *row) {
+  if (row->step > 1) memset(c->colours, 0, (size_t)(c->across.pixels * c->channels) * sizeof(float));
+  for (int64_t x = row->x, at = 0; x < c->across.pixels; x += row->step, at += row->channels) {
+    const float alpha = row->channels % 2 ? 1 : level_at(row, at + row->channels - 1);
+    float rgb[3];
+    for (int i = 0; i < 3; i++) rgb[i] = level_at(row, at + (row->channels >= 3 ? i : 0)) * alpha + (1 - alpha);
+    if (c->channels == 3) {
+      memcpy(c->colours + 3 * x, rgb, sizeof rgb);
+    } else {
+      c->colours[x] = row->channels >= 3 ? 0.299f * rgb[0] + 0.587f * rgb[1] + 0.114f * rgb[2] : rgb[0];
+    }
+  }
+}
+
+void nntc_canvas_add(nntc_canvas *c, nntc_pixel_row row) {
+  const nntc_canvas_axis *down = &c->down;
+  const double middle = ((double)row.y + 0.5 - down->start) / down->step, reach = fmax(1 / down->step, 1);
+  const int64_t top = nntc_max((int64_t)(middle - reach), 0),
+                end = nntc_min((int64_t)(middle + reach + 1), down->cells);
+  if (top >= end) return;
+  read_colours(c, &row);
+  for (int64_t column = 0; column < c->across.cells; column++) {
+    const triangle t = triangle_at(&c->across, column);
+    float sums[3] = {0};
+    for (int64_t x = t.first; x < t.end; x++) {
+      const float weight = weight_of(t, x);
+      for (int64_t i = 0; i < c->channels; i++) sums[i] += weight * c->colours[x * c->channels + i];
+    }
+    for (int64_t line = top; line < end; line++) {
+      const float weight = weight_of(triangle_at(down, line), row.y) * down->gains[line] * c->across.gains[column];
+      float *cell = c->planes + c->corner + line * down->stride + column * c->across.stride;
+      for (int64_t i = 0; weight > 0 && i < c->channels; i++) cell[i * c->height * c->width] += weight * sums[i];
+    }
+  }
+}

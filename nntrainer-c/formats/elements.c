@@ -1,0 +1,61 @@
+#include "nntrainer-c/formats/elements.h"
+
+#include <string.h>
+
+#include "base/sizes.h"
+#include "nntrainer-c/formats/io.h"
+
+static void reverse_each(unsigned char *bytes, size_t each, int64_t count) {
+  for (int64_t i = 0; i < count; i++, bytes += each) {
+    for (size_t low = 0, high = each - 1; low < high; low++, high--) {
+      const unsigned char byte = bytes[low];
+      bytes[low] = bytes[high];
+      bytes[high] = byte;
+    }
+  }
+}
+
+nntc_status nntc_elements_read_bytes(const nntc_elements *elements, int64_t offset, void *buffer, size_t bytes) {
+  if (!elements->memory) return nntc_read_at(elements->fd, elements->offset + offset, buffer, bytes);
+  memcpy(buffer, elements->memory + elements->offset + offset, bytes);
+  return NNTC_OK;
+}
+
+nntc_status nntc_elements_read(const nntc_elements *elements, int64_t first, int64_t count, float *values) {
+  const nntc_dtype *dtype = elements->dtype;
+  const int64_t block = dtype->block_elements, block_bytes = (int64_t)dtype->block_bytes;
+  if (dtype == &nntc_dtype_fp32 && !elements->big_endian) {
+    return nntc_elements_read_bytes(elements, first * block_bytes, values, nntc_dtype_bytes(dtype, count));
+  }
+  _Alignas(uint64_t) unsigned char raw[NNTC_CHUNK_FLOATS * sizeof(float)];
+  for (int64_t done = 0, chunk; done < count; done += chunk) {
+    const int64_t skipped = (first + done) % block, offset = (first + done) / block * block_bytes;
+    chunk = nntc_min(count - done, (int64_t)sizeof raw / block_bytes * block - skipped);
+    NNTC_TRY(nntc_elements_read_bytes(elements, offset, raw, nntc_dtype_bytes(dtype, skipped + chunk)));
+    if (elements->big_endian) reverse_each(raw, dtype->block_bytes, chunk);
+    nntc_dtype_read(dtype, raw, skipped, chunk, values + done);
+  }
+  return NNTC_OK;
+}
+
+bool nntc_elements_are_wide(const nntc_elements *elements) {
+  const nntc_dtype *dtype = elements->dtype;
+  return dtype && dtype->block_elements == 1 && dtype->block_bytes >= sizeof(float) && dtype != &nntc_dtype_fp32;
+}
+
+nntc_status nntc_elements_read_doubles(const nntc_elements *elements, int64_t first, int64_t count, double *values) {
+  const size_t each = elements->dtype->block_bytes;
+  const bool is_signed = elements->dtype->kind == 'i';
+  unsigned char *bytes = (unsigned char *)values;
+  NNTC_TRY(nntc_elements_read_bytes(elements, first * (int64_t)each, bytes, (size_t)count * each));
+  if (elements->big_endian) reverse_each(bytes, each, count);
+  if (elements->dtype == &nntc_dtype_fp64) return NNTC_OK;
+  /* Integers widen in place, from the last one back. */
+  for (int64_t i = count - 1; i >= 0; i--) {
+    uint64_t bits = 0;
+    memcpy(&bits, bytes + (size_t)i * each, each);
+    const int64_t with_sign = each == sizeof(int32_t) ? (int32_t)bits : (int64_t)bits;
+    values[i] = is_signed ? (double)with_sign : (double)bits;
+  }
+  return NNTC_OK;
+}

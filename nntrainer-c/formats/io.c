@@ -1,0 +1,64 @@
+#include "nntrainer-c/formats/io.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+bool nntc_system_is_at_fault(void) {
+  return errno == EIO || errno == EINTR || errno == ENOMEM || errno == ENOSPC || errno == EMFILE || errno == ENFILE;
+}
+
+bool nntc_is_missing(const char *path) { return access(path, F_OK) != 0 && !nntc_system_is_at_fault(); }
+
+nntc_status nntc_open_for_reading(const char *path, int *fd, int64_t *bytes) {
+  NNTC_UNINTERRUPTED(*fd, open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  if (*fd < 0) return NNTC_FAIL_SYSTEM("cannot open");
+  struct stat info;
+  nntc_status status = NNTC_OK;
+  if (fstat(*fd, &info) != 0) {
+    status = NNTC_FAIL_SYSTEM("cannot open");
+  } else if (!S_ISREG(info.st_mode)) {
+    status = NNTC_FAIL(NNTC_IO_ERROR, "%s", S_ISDIR(info.st_mode) ? "is a directory" : "is not a regular file");
+  } else {
+    *bytes = info.st_size;
+  }
+  if (status != NNTC_OK) nntc_close(fd);
+  return status;
+}
+
+const char *nntc_temporary_folder(const char *chosen) {
+  if (!chosen) chosen = getenv("TMPDIR");
+  return chosen && *chosen ? chosen : "/tmp";
+}
+
+static nntc_status check_created(int fd, const char *folder) {
+  return fd < 0 ? NNTC_FAIL_SYSTEM("cannot create a temporary file in %s (set TMPDIR)", folder) : NNTC_OK;
+}
+
+nntc_status nntc_create_temporary(char path[PATH_MAX], int *fd) {
+  const char *folder = nntc_temporary_folder(NULL);
+  *fd = nntc_create_unique(folder, path);
+  return check_created(*fd, folder);
+}
+
+nntc_status nntc_open_temporary(int *fd) { return nntc_open_temporary_in(NULL, fd); }
+
+nntc_status nntc_open_temporary_in(const char *folder, int *fd) {
+  folder = nntc_temporary_folder(folder);
+  *fd = nntc_create_nameless(folder);
+  return check_created(*fd, folder);
+}
+
+bool nntc_is_same_file(const char *a, const char *b) {
+  struct stat first, second;
+  return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+         first.st_ino == second.st_ino;
+}
+
+nntc_status nntc_check_distinct(const char *a, const char *b, const char *complaint) {
+  errno = 0;
+  if (nntc_is_same_file(a, b)) return NNTC_FAIL(NNTC_IO_ERROR, "%s", complaint);
+  return nntc_system_is_at_fault() ? NNTC_FAIL_SYSTEM("cannot tell it from %s", a) : NNTC_OK;
+}

@@ -1,0 +1,19 @@
+library_sources += files(
+  'atomic_file.c',
+  'elements.c',
+  'extent.c',
+  'io.c',
+  'json.c',
+  'known_files.c',
+  'npz.c',
+  'output.c',
+  'safetensors.c',
+  'stored_tensor.c',
+  'tensor_files.c',
+  'tensor_writer.c',
+  'training_summary.c',
+)
+
+hot_sources += files(
+  'array_header.c',
+)

@@ -1,0 +1,80 @@
+/* The safetensors container: a length, a JSON header, then the tensors back to back. docs/files.md has our additions.
+ */
+#ifndef NNTC_FORMATS_SAFETENSORS_H
+#define NNTC_FORMATS_SAFETENSORS_H
+
+#include "base/name_index.h"
+#include "nntrainer-c/formats/extent.h"
+#include "nntrainer-c/formats/stored_tensor.h"
+
+/* A file states the earliest version that has all of its contents. */
+enum { NNTC_FORMAT_VERSION = 1, NNTC_INTEGER_FORMAT_VERSION = 2, NNTC_LATEST_FORMAT_VERSION = 3 };
+enum { NNTC_CHECKSUM_DIGITS = 8 };
+#define NNTC_METADATA_KEY "__metadata__"
+#define NNTC_VERSION_KEY "nntc.format_version"
+#define NNTC_CHECKSUM_KEY "nntc.checksum"
+#define NNTC_ACTIVATIONS_KEY "nntc.activations"
+/* The CRC-32 of the whole file, taken while its own digits are still these zeros. */
+#define NNTC_CHECKSUM_PREFIX "crc32:"
+#define NNTC_BLANK_CHECKSUM NNTC_CHECKSUM_PREFIX "00000000"
+
+/* The metadata of a tensor that is not plain floats: "nntc.tensor.<name>": "<dtype> <shape>[ channels_last]". */
+#define NNTC_TENSOR_KEY_PREFIX "nntc.tensor."
+#define NNTC_CHANNELS_LAST_WORD "channels_last"
+/* The factor that an adapter was trained under. */
+#define NNTC_LORA_KEY_PREFIX "nntc.lora_scale."
+/* Checkpoints have such keys. */
+#define NNTC_RUN_KEY_PREFIX "nntc.run."
+#define NNTC_SCALE_SUFFIX ".scale"
+#define NNTC_ZERO_POINT_SUFFIX ".zero_point"
+
+#define NNTC_ZIP_COMPLAINT "it is a zip archive, as from torch.save; save the weights as safetensors instead"
+#define NNTC_COMPUTATION_KEY_PREFIX "nntc.layer."
+
+/* An entry of the metadata. */
+typedef struct {
+  const char *key, *text;
+} nntc_metadata_entry;
+
+typedef NNTC_LIST(nntc_metadata_entry) nntc_metadata;
+
+/* safetensors' save_model stores tied weights under one name, and maps the others to it in the metadata. */
+typedef struct {
+  const char *name;
+  size_t tensor;
+} nntc_tensor_alias;
+
+struct nntc_weight_file {
+  nntc_region region;
+  const char *path;
+  nntc_extent extent;
+  bool is_header_only;
+  nntc_name_index metadata_by_key;
+  nntc_metadata metadata; /* Ours, but for those of single tensors. */
+  nntc_weight_file_info info;
+  nntc_stored_tensor *tensors;
+  size_t stored_count;
+  nntc_name_index by_name;
+  NNTC_LIST(nntc_tensor_alias) aliases;
+  const nntc_stored_tensor_info **listed; /* Those that are not another's parameters. */
+};
+
+/* Checks the whole structure, and the checksum if there is one. A PEFT folder stands for its weights. */
+nntc_status nntc_safetensors_open(const nntc_context *context, nntc_file from, nntc_weight_file **file);
+/* Only for its info: it reads no data, and describes no tensors. */
+nntc_status nntc_safetensors_read_header(const nntc_context *context, nntc_file from, nntc_weight_file **file);
+void nntc_safetensors_close(nntc_weight_file *file);
+
+/* The text under a key of the metadata, or null. */
+const char *nntc_safetensors_metadata(const nntc_weight_file *file, const char *key);
+
+/* Whether any key of the metadata starts so. */
+bool nntc_safetensors_has_metadata(const nntc_weight_file *file, const char *prefix);
+
+/* Fails for a name that promises another format. */
+nntc_status nntc_safetensors_check_name(const char *path);
+
+/* The limits on a header, which a writer keeps too. */
+nntc_status nntc_safetensors_check_header(const char *text, size_t bytes);
+
+#endif

@@ -1,0 +1,44 @@
+/* The tensors of an open file: what the metadata says that they are, and reading them. */
+#ifndef NNTC_FORMATS_STORED_TENSOR_H
+#define NNTC_FORMATS_STORED_TENSOR_H
+
+#include "nntc/weights.h"
+#include "nntrainer-c/formats/elements.h"
+#include "tensor/quant/stream.h"
+
+typedef struct nntc_stored_tensor {
+  nntc_stored_tensor_info info; /* As it is listed: its logical form, and its bytes with its parameters. */
+  nntc_raw_tensor tensor;       /* With no memory. Its dtype is null if we do not know it. */
+  nntc_elements elements;
+  const struct nntc_stored_tensor *scales, *zero_points;
+  double lora_scale; /* 0 if the file states none. */
+  bool is_qparam;    /* Of another tensor. */
+} nntc_stored_tensor;
+
+/* Gives the named tensor the form that its metadata states, such as "qint4:group32 128:784", and finds its parameters.
+ */
+nntc_status nntc_apply_stored_form(nntc_weight_file *file, const char *name, const char *form);
+
+/* Fails unless its real values can be had. */
+nntc_status nntc_check_readable(const nntc_stored_tensor *stored);
+
+/* These fill memory that a tensor of the same format has, and check what they read. */
+nntc_status nntc_read_qparams(const nntc_stored_tensor *stored, const nntc_raw_tensor *into);
+nntc_status nntc_read_payload(const nntc_stored_tensor *stored, const nntc_raw_tensor *into);
+
+/* Holds the parameters of one stored tensor at a time. Start one with {.memory.context = context}. */
+typedef struct {
+  nntc_workspace memory;
+  const nntc_stored_tensor *owner;
+  nntc_raw_tensor tensor;
+} nntc_qparams_cache;
+
+typedef struct {
+  const nntc_stored_tensor *stored;
+  nntc_qparams_cache *cache;
+} nntc_stored_source;
+
+/* Its real values, in the order of the file. */
+nntc_source nntc_source_of_stored(nntc_stored_source *source);
+
+#endif

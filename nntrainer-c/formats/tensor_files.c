@@ -1,0 +1,82 @@
+#include "nntrainer-c/formats/tensor_files.h"
+
+#include "nntrainer-c/formats/safetensors.h"
+#include "nntrainer-c/formats/tensor_writer.h"
+#include "tensor/views/transfer.h"
+
+/* Whether the tensor is its memory as it lies. Floats are always saved row-major, for the sake of other readers. */
+static bool can_save_as_is(const nntc_tensor *tensor) {
+  const nntc_view *view = &tensor->view, whole = nntc_whole_view(view->raw);
+  bool same = nntc_shape_equal(&view->shape, &whole.shape);
+  for (int axis = 0; same && axis < whole.shape.rank; axis++) same = view->strides[axis] == whole.strides[axis];
+  return same && (view->raw->layout == NNTC_ROW_MAJOR || !nntc_dtype_is_float(view->raw->dtype));
+}
+
+/* Slicing and transposing may have moved the axis of the scales, so the coarsest grouping that is exact is sought. */
+static nntc_status copy_exactly(const nntc_tensor *tensor, nntc_tensor **copy) {
+  const nntc_raw_tensor *raw = tensor->view.raw;
+  const int32_t axes = raw->scales ? tensor->view.shape.rank : 0;
+  nntc_status status = NNTC_BAD_CALL;
+  for (int grouped = 0; grouped <= (raw->scheme.group_size > 0); grouped++) {
+    for (int32_t axis = NNTC_WHOLE_TENSOR; axis < axes && status == NNTC_BAD_CALL; axis++) {
+      nntc_raw_tensor form = {.shape = tensor->view.shape, .dtype = raw->dtype};
+      if (raw->dtype->quantizer) form.scheme = (nntc_scheme){axis, grouped ? raw->scheme.group_size : 0};
+      nntc_handle_destroy(*copy);
+      NNTC_TRY(nntc_handle_create(tensor->storage->context, &form, copy));
+      status = nntc_copy(*copy, tensor);
+    }
+  }
+  return status;
+}
+
+nntc_status nntc_save_tensors(const char *path, const char *const *names, const nntc_tensor *const *tensors,
+                              size_t count) {
+  nntc_region region = {.context = tensors[0]->storage->context};
+  nntc_file_entry *entries = NNTC_NEW(&region, nntc_file_entry, count);
+  nntc_tensor **copies = NNTC_NEW(&region, nntc_tensor *, count);
+  nntc_status status = entries && copies ? NNTC_OK : NNTC_NO_MEMORY;
+  for (size_t i = 0; status == NNTC_OK && i < count; i++) {
+    if (!can_save_as_is(tensors[i])) status = copy_exactly(tensors[i], &copies[i]);
+    if (status != NNTC_OK) nntc_error_context("saving %s: tensor '%s'", path, names[i]);
+    entries[i] = (nntc_file_entry){names[i], *(copies[i] ? copies[i] : tensors[i])->view.raw};
+  }
+  nntc_output output = {region.context, path, NNTC_OUTPUT_SAFETENSORS};
+  if (status == NNTC_OK) status = nntc_write_tensors(&output, entries, count, NULL);
+  for (size_t i = 0; copies && i < count; i++) nntc_handle_destroy(copies[i]);
+  nntc_region_release(&region);
+  return status;
+}
+
+static nntc_status read_into(const nntc_stored_tensor *stored, nntc_storage *storage) {
+  if (storage->raw.dtype != stored->tensor.dtype) {
+    return nntc_elements_read(&stored->elements, 0, nntc_tensor_elements(&storage->raw), storage->raw.data);
+  }
+  if (stored->scales) {
+    nntc_raw_tensor draft;
+    NNTC_TRY(nntc_draft_qparams(storage, stored->zero_points, &draft));
+    nntc_commit_qparams(storage, &draft);
+  }
+  NNTC_TRY(nntc_read_qparams(stored, &storage->raw));
+  return nntc_read_payload(stored, &storage->raw);
+}
+
+static nntc_status read_stored(const nntc_context *context, const nntc_stored_tensor *stored, nntc_tensor **tensor) {
+  nntc_raw_tensor form = stored->tensor;
+  if (!form.dtype) return nntc_check_readable(stored);
+  if (!form.dtype->encode) form = (nntc_raw_tensor){.shape = form.shape, .dtype = &nntc_dtype_fp32};
+  if (nntc_tensor_check_size(&form) != NNTC_OK) return NNTC_BAD_DATA;
+  NNTC_TRY(nntc_handle_create(context, &form, tensor));
+  return read_into(stored, (*tensor)->storage);
+}
+
+nntc_status nntc_read_tensor(const nntc_weight_file *file, const char *name, nntc_tensor **tensor) {
+  size_t at;
+  const nntc_status status = nntc_name_index_find(&file->by_name, name, &at)
+                                 ? read_stored(file->region.context, &file->tensors[at], tensor)
+                                 : NNTC_FAIL(NNTC_BAD_DATA, "there is none");
+  if (status == NNTC_OK) return status;
+  nntc_error_context("%s: tensor '%s'", file->path, name);
+  nntc_handle_destroy(*tensor);
+  *tensor = NULL;
+  return status;
+}

@@ -1,0 +1,92 @@
+/* A model's description as text: sections of keys and values, each of which remembers where it came from. */
+#ifndef NNTC_FRONTENDS_INI_DOCUMENT_H
+#define NNTC_FRONTENDS_INI_DOCUMENT_H
+
+#include "base/keys.h"
+#include "base/name_index.h"
+#include "nntc/run.h"
+#include "nntrainer-c/data/generator.h"
+
+#define NNTC_MODEL_SECTION "Model"
+#define NNTC_OPTIMIZER_SECTION "Optimizer" /* Also found as "Optimizers". */
+#define NNTC_SCHEDULE_SECTION "LearningRateScheduler"
+#define NNTC_OLD_DATA_SECTION "DataSet"
+
+enum { NNTC_SPLITS = NNTC_TEST_SET + 1 };
+
+/* The last two are in bytes. */
+enum { NNTC_MAX_SECTIONS = 20000, NNTC_MAX_NAME_BYTES = 1000, NNTC_MAX_LINE_BYTES = 1 << 20 };
+
+/* A line of 0 means that a call set it, not the file. */
+typedef struct {
+  const char *key, *value;
+  int line;
+} nntc_entry;
+
+typedef struct {
+  const char *name;
+  const char *file; /* Null without an INI file. */
+  int line;
+  NNTC_LIST(nntc_entry) entries;
+} nntc_section;
+
+/* Start one with {.region.context = context}. */
+typedef struct {
+  nntc_region region;
+  const char *file;   /* As the user named it, or null. */
+  const char *folder; /* Which relative paths start from, or null. */
+  size_t file_bytes;
+  NNTC_LIST(nntc_section) sections;
+  nntc_name_index by_name;
+  bool is_nntrainer; /* Made through nntrainer.h, whose weight files are .bin files whatever their names. */
+  nntc_generator generators[NNTC_SPLITS]; /* For the dataset sections of that type. */
+} nntc_document;
+
+void nntc_document_clear(nntc_document *document);
+
+nntc_status nntc_check_section_count(size_t count);
+nntc_status nntc_check_length(const char *what, size_t bytes, size_t most);
+
+/* These copy their texts, and refuse a duplicate. The section is valid until the next is added. */
+nntc_status nntc_document_add_section(nntc_document *document, const char *name, int line, nntc_section **section);
+nntc_status nntc_document_add_entry(nntc_document *document, nntc_section *section, nntc_entry entry);
+
+/* Appends a section from elsewhere, which remembers its file and lines. */
+nntc_status nntc_document_copy_section(nntc_document *document, const nntc_section *from, nntc_section **section);
+
+/* These fill an empty document. The second leaves out the sections. */
+nntc_status nntc_document_copy(nntc_document *document, const nntc_document *from);
+nntc_status nntc_document_copy_origin(nntc_document *document, const nntc_document *from);
+
+/* Adds, replaces or, given a null value, removes. */
+nntc_status nntc_document_set(nntc_document *document, const char *section_name, const char *key, const char *value);
+
+/* These return null if there is none. */
+nntc_section *nntc_document_find(const nntc_document *document, const char *name);
+nntc_entry *nntc_section_find(const nntc_section *section, const char *key);
+
+/* Puts "model.ini:12: [section] key" before the error message. The key may be null. */
+void nntc_error_at(const nntc_section *section, const char *key);
+
+/* These pass a status on, and say where a failure lies. */
+static inline nntc_status nntc_locate_error(nntc_status status, const nntc_section *section, const char *key) {
+  if (status != NNTC_OK) nntc_error_at(section, key);
+  return status;
+}
+
+static inline nntc_status nntc_locate_error_in_file(nntc_status status, const nntc_document *document) {
+  if (status != NNTC_OK && document->file) nntc_error_context("%s", document->file);
+  return status;
+}
+
+/* A key table and the struct that it fills. */
+typedef struct {
+  const nntc_key *keys;
+  void *config;
+} nntc_key_group;
+
+/* Every entry must belong to one of the groups. Keys that are not given take their fallbacks. */
+nntc_status nntc_section_parse(const nntc_section *section, const nntc_key_group *groups, size_t group_count,
+                               nntc_region *region);
+
+#endif

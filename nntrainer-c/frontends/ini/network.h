@@ -1,0 +1,93 @@
+/* The layer sections, checked, connected and sorted. */
+#ifndef NNTC_FRONTENDS_INI_NETWORK_H
+#define NNTC_FRONTENDS_INI_NETWORK_H
+
+#include "layers/layer.h"
+#include "nntrainer-c/formats/safetensors.h"
+#include "nntrainer-c/frontends/ini/settings.h"
+
+typedef struct {
+  nntc_shape *items;
+  size_t count;
+} nntc_shapes;
+
+/* The keys that every layer takes. */
+typedef struct {
+  const char *type, *name, *shared_from;
+  nntc_texts input_layers;
+  nntc_shapes input_shape;
+  int activation, engine;
+  bool flatten, trainable, distribute, packed;
+  double clip_grad_by_norm, loss_scale, loss;
+  nntc_format weight_dtype, save_dtype;
+} nntc_common_config;
+
+extern const nntc_key nntc_common_keys[];
+
+typedef NNTC_LIST(size_t) nntc_node_list;
+
+typedef struct {
+  size_t node, output;
+} nntc_connection;
+
+typedef struct {
+  const char *name; /* In lower case. */
+  const nntc_section *section;
+  const nntc_layer_type *type;
+  void *config;
+  nntc_common_config common;
+  NNTC_LIST(nntc_connection) inputs;
+  NNTC_LIST(nntc_connection) readers; /* With the output of this node that each reads. A model output has none. */
+  size_t outputs_read;                /* One more than the highest of those. */
+  size_t owner;                       /* Of its weights: itself, unless it has shared_from. */
+  size_t rank;                        /* Its place in the sorted order. */
+  size_t input_port, output_port;     /* If it is one of the model's. */
+  const nntc_layer_type *added_loss;  /* From [Model] loss. */
+} nntc_node;
+
+typedef struct {
+  NNTC_LIST(nntc_node) nodes; /* In the order of their sections. The lists below index it. */
+  nntc_name_index by_name;
+  nntc_node_list order;
+  nntc_node_list inputs, outputs; /* The outputs that take a label come first. */
+  size_t label_count;
+  nntc_metadata computations;                                /* For weight files; see checksums.h. */
+  nntc_metadata computations_under[NNTC_LAYER_FORMULAS + 1]; /* A cache, by the set of NNTrainer's formulas. */
+  /* No key gives their order, and NNTrainer's is not that of the sections. */
+  bool has_ambiguous_inputs, has_ambiguous_labels;
+  size_t connection_count; /* Outputs that are passed over count too. */
+} nntc_network;
+
+static inline bool nntc_node_is_model_input(const nntc_node *node) {
+  return !node->inputs.count && node->common.input_shape.count;
+}
+
+/* Of a node that has no loss, its own type. */
+static inline const nntc_layer_type *nntc_node_loss(const nntc_node *node) {
+  return node->added_loss ? node->added_loss : node->type;
+}
+
+static inline nntc_label_kind nntc_node_label(const nntc_node *node) { return nntc_node_loss(node)->label; }
+
+/* Fails with the nearest name. */
+nntc_status nntc_network_find(const nntc_network *network, const char *name, size_t *node);
+
+/* Of a layer that an op or a parameter names. Those that name none count as the first's. */
+static inline size_t nntc_node_index(const nntc_network *network, const char *layer) {
+  size_t node = 0;
+  if (layer) nntc_name_index_find(&network->by_name, layer, &node);
+  return node;
+}
+
+nntc_status nntc_network_parse(nntc_network *network, const nntc_settings *settings, nntc_region *region);
+
+/* Fails if the order of the inputs, or of the labels where they are used, is ambiguous. */
+nntc_status nntc_check_port_order(const nntc_network *network, const nntc_settings *settings, bool uses_labels);
+
+/* Warns where NNTrainer's order holds and is not that of the sections. */
+void nntc_log_port_order(const nntc_network *network, const nntc_context *context);
+
+/* The last stage of parsing, in topology.c: given the nodes, fills in all the rest. */
+nntc_status nntc_network_connect(nntc_network *network, const nntc_settings *settings, nntc_region *region);
+
+#endif

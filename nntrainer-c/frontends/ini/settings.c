@@ -1,0 +1,188 @@
+#include "nntrainer-c/frontends/ini/settings.h"
+
+#include <string.h>
+
+#include "base/text.h"
+#include "layers/formulas.h"
+#include "nntrainer-c/frontends/ini/expand.h"
+
+const char *const nntc_split_sections[NNTC_SPLITS] = {"train_set", "valid_set", "test_set"};
+
+const char *nntc_reserved_name_like(const char *name) {
+  nntc_suggestion suggestion = {.unknown = name};
+  nntc_suggestion_offer(&suggestion, NNTC_MODEL_SECTION);
+  nntc_suggestion_offer(&suggestion, NNTC_OPTIMIZER_SECTION);
+  nntc_suggestion_offer(&suggestion, NNTC_SCHEDULE_SECTION);
+  nntc_suggestion_offer(&suggestion, NNTC_OLD_DATA_SECTION);
+  for (int split = 0; split < NNTC_SPLITS; split++) nntc_suggestion_offer(&suggestion, nntc_split_sections[split]);
+  return suggestion.nearest;
+}
+
+bool nntc_section_is_reserved(const nntc_section *section) {
+  const char *nearest = nntc_reserved_name_like(section->name);
+  if (!nearest || !nntc_same_name(nearest, section->name)) return false;
+  /* A layer may be called "dataset". */
+  return !nntc_same_name(nearest, NNTC_OLD_DATA_SECTION) || nntc_section_find(section, "TrainData") ||
+         !nntc_section_find(section, "type");
+}
+
+/* The `type` key selects the table that the rest of its section is checked against. */
+typedef struct {
+  const char *type;
+} typed_section;
+
+static const nntc_key type_keys[] = {{NNTC_KEY_TEXT(typed_section, type)}, {0}};
+
+static nntc_status parse_schedule_keys(nntc_schedule *schedule, const nntc_section *section, nntc_key_group others,
+                                       nntc_region *region) {
+  const nntc_key_group groups[] = {{type_keys, &(typed_section){0}}, {schedule->type->keys, &schedule->config}, others};
+  NNTC_TRY(nntc_section_parse(section, groups, NNTC_COUNT(groups), region));
+  return schedule->type->check ? nntc_locate_error(schedule->type->check(&schedule->config), section, NULL) : NNTC_OK;
+}
+
+/* NNTrainer saves numbers with six decimals, which turns its own default epsilon into an impossible zero. */
+static void restore_epsilon(const nntc_section *section, const nntc_optimizer_type *type, const nntc_context *context) {
+  nntc_entry *entry = nntc_section_find(section, "epsilon");
+  const nntc_key *key = nntc_key_find(type->keys, "epsilon");
+  if (!entry || !key || strcmp(entry->value, "0.000000") != 0) return;
+  nntc_warn(context, "[%s] epsilon was rounded to zero when it was saved; using %s", section->name, key->default_value);
+  entry->value = key->default_value;
+}
+
+static nntc_status parse_optimizer(nntc_settings *settings, const nntc_section *section, nntc_region *region) {
+  const nntc_entry *type = nntc_section_find(section, "type");
+  nntc_optimizer *optimizer = &settings->optimizer;
+  NNTC_TRY(nntc_locate_error(nntc_find_optimizer_type(type ? type->value : "adam", &optimizer->type), section, "type"));
+  restore_epsilon(section, optimizer->type, region->context);
+
+  /* NNTrainer saves a scheduler's keys here, without its type. */
+  if (nntc_section_find(section, "max_learning_rate")) {
+    return nntc_locate_error(
+        NNTC_FAIL(NNTC_BAD_MODEL, "it belongs in [" NNTC_SCHEDULE_SECTION "], with type = cosine or linear"), section,
+        "max_learning_rate");
+  }
+  if (nntc_section_find(section, "iteration") && !nntc_document_find(settings->document, NNTC_SCHEDULE_SECTION)) {
+    NNTC_TRY(nntc_find_schedule_type("step", &settings->schedule.type));
+    return parse_schedule_keys(&settings->schedule, section,
+                               (nntc_key_group){optimizer->type->keys, &optimizer->config}, region);
+  }
+  nntc_schedule_config *rate = &settings->schedule.config;
+  const nntc_key_group groups[] = {
+      {type_keys, &(typed_section){0}}, {nntc_optimizer_rate_keys, rate}, {optimizer->type->keys, &optimizer->config}};
+  NNTC_TRY(nntc_section_parse(section, groups, NNTC_COUNT(groups), region));
+
+  if (!nntc_section_find(section, "learning_rate")) rate->learning_rate = optimizer->type->default_learning_rate;
+  if ((float)rate->learning_rate == 0 && !nntc_document_find(settings->document, NNTC_SCHEDULE_SECTION)) {
+    nntc_warn(region->context, "[%s] learning_rate is 0, so nothing is learnt", section->name);
+  }
+  if ((rate->decay_rate > 0) != (rate->decay_steps > 0)) {
+    return nntc_locate_error(NNTC_FAIL(NNTC_BAD_MODEL, "give both decay_rate and decay_steps, or neither"), section,
+                             NULL);
+  }
+  return nntc_find_schedule_type(rate->decay_steps ? "exponential" : "constant", &settings->schedule.type);
+}
+
+static nntc_status parse_schedule(nntc_settings *settings, const nntc_section *section, const nntc_section *optimizer,
+                                  nntc_region *region) {
+  nntc_schedule *schedule = &settings->schedule;
+  if (schedule->config.decay_steps) {
+    return nntc_locate_error(NNTC_FAIL(NNTC_BAD_MODEL, "it conflicts with [%s]", section->name), optimizer,
+                             "decay_steps");
+  }
+  if (optimizer && nntc_section_find(optimizer, "learning_rate")) {
+    nntc_warn(region->context, "[%s] learning_rate has no effect, because [%s] sets the rate", optimizer->name,
+              section->name);
+  }
+  const nntc_entry *type = nntc_section_find(section, "type");
+  if (!type) return nntc_locate_error(NNTC_FAIL(NNTC_BAD_MODEL, "the key 'type' is required"), section, NULL);
+  NNTC_TRY(nntc_locate_error(nntc_find_schedule_type(type->value, &schedule->type), section, "type"));
+  return parse_schedule_keys(schedule, section, (nntc_key_group){0}, region);
+}
+
+static nntc_status check_presence(const nntc_data_config *data, const char *key, bool is_given, bool is_needed) {
+  if (is_given == is_needed) return NNTC_OK;
+  if (is_needed)
+    return nntc_locate_error(NNTC_FAIL(NNTC_BAD_MODEL, "the key '%s' is required", key), data->section, NULL);
+  return nntc_locate_error(NNTC_FAIL(NNTC_BAD_MODEL, "type = %s takes none", nntc_data_kind_names[data->type]),
+                           data->section, key);
+}
+
+static bool takes_option(const nntc_data_kind *kind, const nntc_key *key) {
+  bool takes = strcmp(key->name, "classes") == 0;
+  for (size_t i = 0; kind->keys && kind->keys[i]; i++) takes |= strcmp(kind->keys[i], key->name) == 0;
+  return takes;
+}
+
+/* Options that a section leaves out are those of [train_set], so that all sets are prepared alike. */
+static nntc_status parse_data_keys(nntc_data_config *data, const nntc_data_config *training, nntc_region *region) {
+  const nntc_key_group groups[] = {{nntc_data_keys, data}, {nntc_data_option_keys, &data->options}};
+  data->options = data == training || !training->section ? nntc_default_data_options : training->options;
+  NNTC_TRY(nntc_section_parse(data->section, groups, NNTC_COUNT(groups), region));
+  data->options.header_row_is_advice = !nntc_section_find(data->section, "header_row");
+  for (size_t i = 0; i < data->section->entries.count; i++) {
+    const char *name = data->section->entries.items[i].key;
+    const nntc_key *key = nntc_key_find(nntc_data_option_keys, name);
+    if (key && !takes_option(nntc_data_kind_at(data->type), key)) return check_presence(data, name, true, false);
+  }
+  return NNTC_OK;
+}
+
+static nntc_status parse_data(nntc_settings *settings, nntc_split split, nntc_region *region) {
+  nntc_data_config *data = &settings->data[split];
+  data->section = nntc_document_find(settings->document, nntc_split_sections[split]);
+  if (!data->section) return NNTC_OK;
+  data->shuffle = split == NNTC_TRAIN_SET;
+  NNTC_TRY(parse_data_keys(data, &settings->data[NNTC_TRAIN_SET], region));
+  data->drop_last |= settings->model.drop_last;
+  data->generator = settings->document->generators[split];
+  const nntc_data_files files = nntc_data_kind_at(data->type)->files;
+  NNTC_TRY(check_presence(data, "path", data->path, files != NNTC_NO_FILES));
+  if (split == NNTC_TRAIN_SET && !data->label_path) return NNTC_OK; /* Calibration needs no labels. */
+  return check_presence(data, "label_path", data->label_path, files == NNTC_FILE_PER_PORT);
+}
+
+static nntc_status resolve_destination(const nntc_document *document, const char **path, nntc_region *region) {
+  if (!*path) return NNTC_OK;
+  *path = nntc_resolve_path(document, *path, false, region);
+  return *path ? NNTC_OK : NNTC_NO_MEMORY;
+}
+
+static bool is_bin_path(const char *path) { return path && nntc_ends_with(path, ".bin"); }
+
+static nntc_formulas default_formulas(const nntc_settings *settings) {
+  const nntc_model_config *model = &settings->model;
+  const bool saves_bin =
+      settings->document->is_nntrainer || is_bin_path(model->save_path) || is_bin_path(model->save_best_path);
+  return (nntc_formulas){.nntrainer = saves_bin ? NNTC_ALL_FORMULAS : 0, .saves_bin = saves_bin};
+}
+
+nntc_status nntc_settings_parse(nntc_settings *settings, const nntc_document *document, nntc_region *region) {
+  NNTC_TRY(nntc_document_expand(document, region, &document));
+  *settings = (nntc_settings){.document = document, .model_section = nntc_document_find(document, NNTC_MODEL_SECTION)};
+  for (size_t i = 0; !settings->model_section && i < document->sections.count; i++) {
+    const nntc_section *section = &document->sections.items[i];
+    const char *reserved = nntc_reserved_name_like(section->name);
+    if (!reserved || strcmp(reserved, NNTC_MODEL_SECTION) != 0) continue;
+    return nntc_locate_error(NNTC_FAIL(NNTC_BAD_MODEL, "did you mean [Model]?"), section, NULL);
+  }
+  if (!settings->model_section) {
+    return nntc_locate_error_in_file(NNTC_FAIL(NNTC_BAD_MODEL, "there is no [Model] section"), document);
+  }
+  NNTC_TRY(
+      nntc_section_parse(settings->model_section, &(nntc_key_group){nntc_model_keys, &settings->model}, 1, region));
+  NNTC_TRY(resolve_destination(document, &settings->model.save_path, region));
+  NNTC_TRY(resolve_destination(document, &settings->model.save_best_path, region));
+  NNTC_TRY(resolve_destination(document, &settings->model.checkpoint_path, region));
+  settings->formulas = default_formulas(settings);
+  if (settings->model.fsu && !settings->model.swap_dir) {
+    settings->model.swap_dir = settings->model.fsu_path ? settings->model.fsu_path : ".";
+  }
+  NNTC_TRY(resolve_destination(document, &settings->model.swap_dir, region));
+
+  const nntc_section *optimizer = nntc_document_find(document, NNTC_OPTIMIZER_SECTION);
+  const nntc_section *schedule = nntc_document_find(document, NNTC_SCHEDULE_SECTION);
+  if (optimizer) NNTC_TRY(parse_optimizer(settings, optimizer, region));
+  if (schedule) NNTC_TRY(parse_schedule(settings, schedule, optimizer, region));
+  for (int split = 0; split < NNTC_SPLITS; split++) NNTC_TRY(parse_data(settings, (nntc_split)split, region));
+  return NNTC_OK;
+}

@@ -1,0 +1,71 @@
+/* The reserved sections, checked and typed: [Model], [Optimizer], [LearningRateScheduler] and the datasets. */
+#ifndef NNTC_FRONTENDS_INI_SETTINGS_H
+#define NNTC_FRONTENDS_INI_SETTINGS_H
+
+#include "nntrainer-c/data/dataset.h"
+#include "nntrainer-c/frontends/ini/paths.h"
+#include "nntrainer-c/train/optimizer.h"
+#include "nntrainer-c/train/schedule.h"
+
+typedef enum { NNTC_LOSS_NONE, NNTC_LOSS_MSE, NNTC_LOSS_CROSS, NNTC_LOSS_KLD } nntc_loss_choice;
+typedef enum { NNTC_ALL_LAYERS, NNTC_FROZEN_LAYERS } nntc_layers_choice;
+
+typedef struct {
+  const char *type, *isa, *swap_dir, *save_path, *save_best_path, *fsu_path, *tensor_type;
+  int64_t epochs, batch_size, seed, threads, memory_budget, fsu_lookahead;
+  int loss, tensor_format;
+  nntc_texts input_layers, label_layers;
+  nntc_format save_dtype, frozen_dtype, model_tensor_type;
+  const nntc_dtype *activation_type; /* It only tells how .bin files store some weights. */
+  const nntc_dtype *saved_dtype;     /* Null for fp32. */
+  double clip_grad_by_norm, loss_scale;
+  bool continue_train, drop_last, memory_optimization, winograd, fsu;
+  int activation_dtype, integer_layers;
+  bool float_islands;
+  nntc_texts rename;
+
+  const char *checkpoint_path;
+  int64_t checkpoint_every, patience;
+  double hold_out, pull_to_base;
+  bool keep_best, cache_features;
+} nntc_model_config;
+
+typedef struct {
+  const nntc_section *section; /* Null if the split has none. */
+  int type;                    /* For nntc_data_kind_at. */
+  nntc_generator generator;
+  const char *path, *label_path;
+  int64_t buffer_size;
+  bool shuffle, drop_last;
+  nntc_data_options options;
+} nntc_data_config;
+
+/* The sets are of the bits in layers/formulas.h. */
+typedef struct {
+  unsigned nntrainer;  /* Those in which NNTrainer's formula holds, where no key says otherwise. */
+  unsigned from_files; /* Those that the loaded files state. */
+  bool saves_bin;      /* Then NNTrainer's hold where the files state nothing. */
+} nntc_formulas;
+
+typedef struct {
+  const nntc_document *document; /* Expanded. */
+  const nntc_section *model_section;
+  nntc_model_config model;
+  nntc_optimizer optimizer; /* Its type is null without an [Optimizer] section. */
+  nntc_schedule schedule;
+  nntc_data_config data[NNTC_SPLITS];
+  nntc_formulas formulas;
+} nntc_settings;
+
+extern const nntc_key nntc_model_keys[], nntc_data_keys[];
+extern const char *const nntc_split_sections[NNTC_SPLITS];
+
+/* Every other section is a layer. */
+bool nntc_section_is_reserved(const nntc_section *section);
+/* The reserved name that it could be a misspelling of, or null. */
+const char *nntc_reserved_name_like(const char *name);
+
+/* The settings owe nothing to the document afterwards. */
+nntc_status nntc_settings_parse(nntc_settings *settings, const nntc_document *document, nntc_region *region);
+
+#endif

@@ -1,0 +1,142 @@
+/* The keys of [Model] and of the dataset sections. */
+#include <string.h>
+
+#include "base/text.h"
+#include "nntrainer-c/frontends/ini/settings.h"
+#include "nntrainer-c/params/renaming.h"
+#include "tensor/integer/fixed_point.h"
+
+static const char *const layer_choices[] = {[NNTC_ALL_LAYERS] = "all", [NNTC_FROZEN_LAYERS] = "frozen", NULL};
+static const char *const losses[] = {
+    [NNTC_LOSS_NONE] = "none", [NNTC_LOSS_MSE] = "mse", [NNTC_LOSS_CROSS] = "cross", [NNTC_LOSS_KLD] = "kld", NULL};
+
+/* NNTrainer's "<weights>-<activations>". */
+static nntc_status parse_tensor_type_key(const nntc_key *key, char *text, nntc_region *region, void *config) {
+  nntc_model_config *model = config;
+  char *activations = strchr(text, '-');
+  if (!activations) return NNTC_FAIL(NNTC_BAD_MODEL, "give the dtypes of weights and activations, such as QINT8-FP32");
+  *activations++ = '\0';
+  nntc_format format;
+  NNTC_TRY(nntc_parse_format(region->context, nntc_trim(activations), &format));
+  NNTC_TRY(nntc_parse_format_key(key, nntc_trim(text), region, &model->model_tensor_type));
+  model->activation_type = format.dtype;
+  if (format.dtype != &nntc_dtype_fp32) {
+    nntc_warn(region->context, "%s: activations are computed in fp32, not %s", key->name, format.dtype->name);
+  }
+  return NNTC_OK;
+}
+
+static const char *const saved_dtypes[] = {"fp32", "fp16", "bf16", "qint8", NULL};
+
+static nntc_status parse_saved_dtype_key(const nntc_key *key, char *text, nntc_region *region, void *field) {
+  static const nntc_dtype *const dtypes[] = {NULL, &nntc_dtype_fp16, &nntc_dtype_bf16, &nntc_dtype_q8_0};
+  int choice = 0;
+  NNTC_TRY(nntc_parse_choice_key(key, text, region, &choice));
+  *(const nntc_dtype **)field = dtypes[choice];
+  return NNTC_OK;
+}
+
+static const char *const tensor_formats[] = {"NCHW", NULL};
+
+static nntc_status parse_tensor_format_key(const nntc_key *key, char *text, nntc_region *region, void *field) {
+  if (!nntc_same_name(text, "NHWC")) return nntc_parse_choice_key(key, text, region, field);
+  return NNTC_FAIL(NNTC_BAD_MODEL, "NHWC is not supported: give shapes and samples as NCHW, and permute if need be");
+}
+
+static nntc_status parse_rename_key(const nntc_key *key, char *text, nntc_region *region, void *field) {
+  NNTC_TRY(nntc_parse_texts_key(key, text, region, field));
+  return nntc_check_renames(*(const nntc_texts *)field);
+}
+
+const nntc_key nntc_model_keys[] = {
+    {NNTC_KEY_TEXT(nntc_model_config, type), NNTC_HELP("Has no effect, as in NNTrainer.")},
+    {NNTC_KEY_INT(nntc_model_config, epochs), .bounds = &nntc_positive, .default_value = "1",
+     NNTC_HELP("Passes over [train_set].")},
+    {NNTC_KEY_INT(nntc_model_config, batch_size), .bounds = &nntc_positive, .default_value = "1",
+     NNTC_HELP("Samples in a step.")},
+    {NNTC_KEY_CHOICE(nntc_model_config, loss), .choices = losses, .default_value = "none",
+     NNTC_HELP("Put behind each output that is not a loss layer. cross takes over the output's softmax or sigmoid.")},
+    {NNTC_KEY_INT(nntc_model_config, seed), .bounds = &(const nntc_bounds){0, 0x1p63, "at least 0"},
+     .default_value = "0", NNTC_HELP("Decides the initial weights, the shuffling and dropout.")},
+    {NNTC_KEY_INT(nntc_model_config, threads), .bounds = &(const nntc_bounds){1, NNTC_MAX_THREADS, "from 1 to 64"},
+     NNTC_HELP("Default: one for each available core, up to 8.")},
+    {NNTC_KEY_TEXT(nntc_model_config, isa),
+     NNTC_HELP("Caps the instruction set: portable, avx2, avx512 or neon. It overrides NNTC_ISA.")},
+    {NNTC_KEY_BYTES(nntc_model_config, memory_budget), .bounds = &nntc_positive,
+     NNTC_HELP("An upper limit on the pool, which is [met](memory.md) by the cheapest measures, or else refused.")},
+    {NNTC_KEY_TEXT(nntc_model_config, swap_dir),
+     NNTC_HELP("Lets the budget be met by paging to a nameless file in this folder.")},
+    {NNTC_KEY(nntc_model_config, saved_dtype, parse_saved_dtype_key), .choices = saved_dtypes, .default_value = "fp32",
+     NNTC_HELP("How activations wait for the backward pass. qint8 has a scale for every 32 values.")},
+    {NNTC_KEY_BOOL(nntc_model_config, memory_optimization), .default_value = "true",
+     NNTC_HELP("Lets tensors reuse each other's memory. It never changes a result.")},
+    {NNTC_KEY_BOOL(nntc_model_config, winograd), .default_value = "true",
+     NNTC_HELP(
+         "Lets 3 by 3 convolutions use Winograd's method, which is faster, but rounds more and takes more scratch.")},
+    {NNTC_KEY_REAL(nntc_model_config, clip_grad_by_norm), .bounds = &nntc_non_negative,
+     NNTC_HELP("Scales gradients down so that their joint norm is at most this. It replaces the layers' own values.")},
+    {NNTC_KEY_BOOL(nntc_model_config, drop_last), .default_value = "false",
+     NNTC_HELP("Sets drop_last in every dataset.")},
+    {NNTC_KEY_TEXT(nntc_model_config, save_path),
+     NNTC_HELP("Weights are saved here after each epoch, and on an early stop.")},
+    {NNTC_KEY_TEXT(nntc_model_config, save_best_path),
+     NNTC_HELP("Weights are saved here when the accuracy on [valid_set] rises, or stays while the loss falls.")},
+    {NNTC_KEY_TEXT(nntc_model_config, checkpoint_path),
+     NNTC_HELP("All of the run is [saved here](training.md#checkpoints) after each epoch, and when it stops.")},
+    {NNTC_KEY_INT(nntc_model_config, checkpoint_every), .bounds = &nntc_positive,
+     NNTC_HELP("That is also done after every so many steps.")},
+    {NNTC_KEY_BOOL(nntc_model_config, keep_best), .default_value = "false",
+     NNTC_HELP("Training leaves the [best weights](training.md#keeping-the-best-weights), which may be its first.")},
+    {NNTC_KEY_INT(nntc_model_config, patience), .bounds = &nntc_positive,
+     NNTC_HELP("Training stops after so many epochs with no new best.")},
+    {NNTC_KEY_REAL(nntc_model_config, hold_out), .bounds = &nntc_below_one,
+     NNTC_HELP("This share of [train_set] stands in for a [valid_set]. Default: 0.2 under keep_best or patience.")},
+    {NNTC_KEY_REAL(nntc_model_config, pull_to_base), .bounds = &nntc_non_negative, .default_value = "0",
+     NNTC_HELP("After each step, weights go this times the learning rate of the way back to where the run began.")},
+    {NNTC_KEY_BOOL(nntc_model_config, cache_features),
+     NNTC_HELP("Runs a [frozen backbone](training.md#cached-features) once a sample. Default: where that pays.")},
+    {NNTC_KEY_FORMAT(nntc_model_config, save_dtype), NNTC_HELP("Matrices and filters are saved in it.")},
+    {NNTC_KEY_FORMAT(nntc_model_config, frozen_dtype), NNTC_HELP("Frozen matrices and filters stay in it in memory.")},
+    {.name = "model_tensor_type",
+     .parse = parse_tensor_type_key,
+     NNTC_HELP(
+         "Such as QINT8-FP32. The first part is the weight_dtype of layers that get no other. Activations stay fp32.")},
+    {NNTC_KEY_CHOICE(nntc_model_config, activation_dtype), .choices = nntc_code_type_names,
+     NNTC_HELP("Inference runs in these integers, and training simulates them. Default: as the weight file says.")},
+    {NNTC_KEY_CHOICE(nntc_model_config, integer_layers), .choices = layer_choices, .default_value = "all",
+     NNTC_HELP("With frozen, only a frozen backbone is in integers, and truly so in training too.")},
+    {NNTC_KEY_BOOL(nntc_model_config, float_islands), .default_value = "false",
+     NNTC_HELP("Lets ops that have no integer kernel run in floats.")},
+    {NNTC_KEY_BOOL(nntc_model_config, continue_train), .default_value = "false",
+     NNTC_HELP("Training goes on with the counters and moments of an earlier run, or of a loaded .bin file.")},
+    {NNTC_KEY(nntc_model_config, rename, parse_rename_key),
+     NNTC_HELP("Pairs of THEIRS:OURS that [map the names](files.md#other-models-names) of loaded tensors.")},
+    {NNTC_KEY_TEXTS(nntc_model_config, input_layers),
+     NNTC_HELP("The [order of the inputs](models.md#connections). It must list them all.")},
+    {NNTC_KEY_TEXTS(nntc_model_config, label_layers), NNTC_HELP("The order of the labels. It must list them all.")},
+    {NNTC_KEY_REAL(nntc_model_config, loss_scale), .bounds = &nntc_positive, .default_value = "1",
+     NNTC_HELP("Has no effect: gradients are computed in fp32, which needs no scaling.")},
+    {NNTC_KEY(nntc_model_config, tensor_format, parse_tensor_format_key), .choices = tensor_formats,
+     .default_value = "NCHW", NNTC_HELP("The order of the axes in shapes and samples. NHWC is refused.")},
+    {NNTC_KEY_TEXT(nntc_model_config, tensor_type), NNTC_HELP("Has no effect, as in NNTrainer.")},
+    {NNTC_KEY_BOOL(nntc_model_config, fsu), .alias = "memory_swap", .default_value = "false",
+     NNTC_HELP("NNTrainer's way to set swap_dir, to fsu_path or else the INI file's folder.")},
+    {NNTC_KEY_TEXT(nntc_model_config, fsu_path), .alias = "memory_swap_path", NNTC_HELP("The folder for that.")},
+    {NNTC_KEY_INT(nntc_model_config, fsu_lookahead), .alias = "memory_swap_lookahead", .bounds = &nntc_non_negative,
+     .default_value = "0", NNTC_HELP("How many ops ahead paged tensors are fetched. 0 stands for 8.")},
+    {0},
+};
+
+const nntc_key nntc_data_keys[] = {
+    {NNTC_KEY_CHOICE(nntc_data_config, type), .choices = nntc_data_kind_names, .required = true,
+     NNTC_HELP("The [format](data.md) of the samples.")},
+    {NNTC_KEY_TEXT(nntc_data_config, path), .alias = "dir_path",
+     NNTC_HELP("The file or folder. For npy and idx, that of the inputs; a list if the model has several.")},
+    {NNTC_KEY_TEXT(nntc_data_config, label_path),
+     NNTC_HELP("For npy and idx, likewise the labels: class indices, or values shaped like the output.")},
+    {NNTC_KEY_BOOL(nntc_data_config, shuffle), NNTC_HELP("A new order for each epoch. Default: true for [train_set].")},
+    {NNTC_KEY_BOOL(nntc_data_config, drop_last), .default_value = "false",
+     NNTC_HELP("Leaves out a last, smaller batch.")},
+    {NNTC_KEY_INT(nntc_data_config, buffer_size), .bounds = &nntc_positive, NNTC_HELP("Has no effect.")},
+    {0},
+};

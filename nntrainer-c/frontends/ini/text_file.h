@@ -1,0 +1,11 @@
+/* Text files as editors really save them. */
+#ifndef NNTC_FRONTENDS_INI_TEXT_FILE_H
+#define NNTC_FRONTENDS_INI_TEXT_FILE_H
+
+#include "base/region.h"
+#include "nntc/file.h"
+
+/* Gives the whole file with LF line ends and no byte-order mark. It fails unless the file is UTF-8. */
+nntc_status nntc_read_text_file(const nntc_file *file, size_t max_bytes, nntc_region *region, char **text);
+
+#endif

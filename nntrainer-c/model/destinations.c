@@ -1,0 +1,62 @@
+#include "nntrainer-c/model/destinations.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "nntrainer-c/formats/io.h"
+
+static const char holds_data[] = "it holds a dataset of the model";
+
+/* A raw data file has no header to know it by. A key may hold one path with commas in it, or a list. */
+static nntc_status check_not_listed(const nntc_document *document, const char *text, const char *path,
+                                    nntc_region *work) {
+  nntc_texts listed = {0};
+  if (!text) return NNTC_OK;
+  const nntc_key list_key = {.parse = nntc_parse_texts_key};
+  if (strchr(text, ',') && nntc_key_assign(&list_key, text, work, &listed) == NNTC_NO_MEMORY) return NNTC_NO_MEMORY;
+  for (size_t i = 0; i <= listed.count; i++) {
+    const char *data = nntc_resolve_path(document, i ? listed.items[i - 1] : text, true, work);
+    NNTC_TRY(data ? nntc_check_distinct(data, path, holds_data) : NNTC_NO_MEMORY);
+  }
+  return NNTC_OK;
+}
+
+static nntc_status check_not_the_models(const nntc_settings *settings, const char *path) {
+  const nntc_document *document = settings->document;
+  if (document->file) NNTC_TRY(nntc_check_distinct(document->file, path, "it is the model's INI file"));
+  nntc_context silent = *document->region.context; /* Opening the data gives the notices. */
+  silent.log = NULL;
+  nntc_region work = {.context = &silent};
+  nntc_status status = NNTC_OK;
+  for (const nntc_data_config *data = settings->data; status == NNTC_OK && data < settings->data + NNTC_SPLITS;
+       data++) {
+    status = check_not_listed(document, data->path, path, &work);
+    if (status == NNTC_OK) status = check_not_listed(document, data->label_path, path, &work);
+  }
+  nntc_region_release(&work);
+  return status;
+}
+
+bool nntc_is_same_place(const char *a, const char *b) {
+  char folders[2][PATH_MAX];
+  const char *names[] = {a, b};
+  for (int i = 0; i < 2; i++) {
+    const char *path = names[i], *slash = strrchr(path, '/');
+    if (slash) names[i] = slash + 1;
+    (void)snprintf(folders[i], PATH_MAX, "%.*s.", (int)(names[i] - path), path);
+  }
+  if (strcmp(a, b) == 0 || nntc_is_same_file(a, b)) return true;
+  return strcmp(names[0], names[1]) == 0 && nntc_is_same_file(folders[0], folders[1]);
+}
+
+nntc_status nntc_check_destination(const nntc_settings *settings, const char *path, const char *const *own_key) {
+  static const char *const names[] = {"save_path", "save_best_path", "checkpoint_path"};
+  const nntc_model_config *model = &settings->model;
+  const char *const *keys[] = {&model->save_path, &model->save_best_path, &model->checkpoint_path};
+  for (size_t i = 0; i < NNTC_COUNT(keys); i++) {
+    if (keys[i] == own_key || !*keys[i] || !nntc_is_same_place(*keys[i], path)) continue;
+    return NNTC_FAIL(NNTC_BAD_MODEL, "it is also the %s, which needs a file of its own", names[i]);
+  }
+  return check_not_the_models(settings, path);
+}

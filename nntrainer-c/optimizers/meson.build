@@ -1,4 +1,0 @@
-library_sources += files(
-  'optimizer.c',
-  'schedule.c',
-)

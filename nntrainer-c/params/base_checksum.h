@@ -1,0 +1,51 @@
+/* A file of what was trained holds checksums of the frozen weights that it lacks, and so fits no other base. */
+#ifndef NNTC_PARAMS_BASE_CHECKSUM_H
+#define NNTC_PARAMS_BASE_CHECKSUM_H
+
+#include "nntrainer-c/formats/tensor_writer.h"
+#include "nntrainer-c/params/weight_sources.h"
+
+/* "nntc.base.<name>": "<mark> <mark> <dtype>", of the weight as it was loaded and as it was held. A mark is
+ * "<form>:<values>". */
+#define NNTC_BASE_KEY_PREFIX "nntc.base."
+/* "nntc.origin.<name>": "<mark>". A file records what a weight was converted from. */
+#define NNTC_ORIGIN_KEY_PREFIX "nntc.origin."
+/* "nntc.trained.<name>": "1". In either kind of file, the weight was trained before it was frozen. */
+#define NNTC_TRAINED_KEY_PREFIX "nntc.trained."
+
+/* Whether a file of what was trained leaves it out. Here and below, without files to take the weights from, they are
+ * in the model's memory. */
+static inline bool nntc_is_base(const nntc_parameters *parameters, const nntc_weight_sources *from, size_t index) {
+  const nntc_parameter *parameter = &parameters->list.items[index];
+  return parameter->frozen && !(from ? from->by_parameter[index].was_trained : parameter->was_trained);
+}
+
+nntc_status nntc_record_base_checksums(const nntc_parameters *parameters, const nntc_weight_sources *from,
+                                       nntc_region *region, nntc_metadata *metadata);
+nntc_status nntc_note_trained(const nntc_parameters *parameters, nntc_region *region, nntc_metadata *metadata);
+
+/* Whether a variable in memory keeps its origin. Others are never rounded, and may change without a training step. */
+static inline bool nntc_keeps_origin(const nntc_parameter *parameter) {
+  return parameter->frozen || nntc_role_is_quantized(parameter->spec.role);
+}
+
+/* Gives the mark of a weight in memory before any conversion. */
+nntc_status nntc_origin_of(nntc_parameter *parameter, nntc_weight_checksum *mark);
+
+/* Records what a weight was converted from, unless saving it in the form `saved` keeps its first values. */
+nntc_status nntc_note_origin(nntc_parameter *parameter, nntc_weight_source *from, const nntc_raw_tensor *saved,
+                             nntc_region *region, nntc_metadata *metadata);
+
+/* Whether the file holds a checksum of that weight. */
+nntc_status nntc_is_tied_to(nntc_weight_sources *sources, const nntc_source_file *file, const nntc_parameter *parameter,
+                            bool *is_tied);
+
+/* Takes the marks of the frozen weights that the files supply, and fails if a file is tied to other ones. A
+ * converted weight counts as the one that it was converted from. */
+nntc_status nntc_check_base(nntc_weight_sources *sources, const nntc_parameters *parameters);
+
+/* The format that a supplied weight was held in while its adapters were trained. The tensor gets no memory. */
+nntc_status nntc_format_as_trained(const nntc_context *context, const nntc_parameter *parameter,
+                                   const nntc_weight_source *from, nntc_raw_tensor *tensor);
+
+#endif

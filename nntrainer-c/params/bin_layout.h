@@ -1,0 +1,52 @@
+/* NNTrainer's .bin files have no header: only the model says where each weight lies. docs/files.md has the format. */
+#ifndef NNTC_PARAMS_BIN_LAYOUT_H
+#define NNTC_PARAMS_BIN_LAYOUT_H
+
+#include "graph/parameter.h"
+
+#define NNTC_BIN_TAG "adam"
+enum { NNTC_BIN_TAG_BYTES = sizeof NNTC_BIN_TAG - 1 };
+
+/* What a model says about these files, beyond its parameters. */
+typedef struct {
+  const nntc_dtype *activation_type; /* Null for fp32. */
+  bool by_default;                   /* Every name means .bin, unless it ends in .safetensors. */
+} nntc_bin_dialect;
+
+bool nntc_names_bin_file(const nntc_bin_dialect *dialect, const char *path);
+
+typedef struct {
+  uint32_t epochs, steps;
+} nntc_bin_counters;
+
+/* The ways in which files of one model differ. Reading tries all mixes of them, counting up from none. */
+enum {
+  NNTC_BIN_ALL_FP32 = 1,          /* Whatever the model declares. Ours are. */
+  NNTC_BIN_NO_SHARED_MOMENTS = 2, /* NNTrainer leaves them out. */
+  NNTC_BIN_NEEDLESS_BIAS = 4,
+  NNTC_BIN_FROM_INFERENCE = 8,  /* No weight had a gradient. */
+  NNTC_BIN_NOTHING_FROZEN = 16, /* From before the user froze some layers. */
+  NNTC_BIN_NO_ADAPTERS = 32,    /* From before the user added LoRA. */
+  NNTC_BIN_VARIANTS = 64,
+};
+
+typedef struct {
+  size_t parameter;
+  bool is_needless_bias; /* Then it is not the parameter, but what follows it. */
+} nntc_bin_slot;
+
+typedef NNTC_LIST(nntc_bin_slot) nntc_bin_slots;
+
+typedef struct {
+  nntc_bin_slots weights, moments;
+  bool sharing_moves_weights; /* A file from inference would have them in another order. */
+} nntc_bin_layout;
+
+nntc_status nntc_bin_lay_out(nntc_bin_layout *layout, const nntc_parameters *parameters, unsigned variant,
+                             nntc_region *region);
+
+/* The parameters that hold a weight's two Adam moments; SIZE_MAX where the model has none. */
+nntc_status nntc_find_adam_moments(const nntc_parameters *parameters, size_t weight, nntc_region *region,
+                                   size_t moments[2]);
+
+#endif

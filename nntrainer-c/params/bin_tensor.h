@@ -1,0 +1,44 @@
+/* One tensor of a .bin file, in one of NNTrainer's encodings. */
+#ifndef NNTC_PARAMS_BIN_TENSOR_H
+#define NNTC_PARAMS_BIN_TENSOR_H
+
+#include "nntrainer-c/formats/elements.h"
+#include "nntrainer-c/params/nntrainer_order.h"
+
+typedef struct nntc_bin_encoding nntc_bin_encoding;
+
+typedef struct {
+  const nntc_bin_encoding *encoding; /* Null if the file lacks the tensor. */
+  const nntc_parameter_spec *spec;
+  nntc_elements elements;
+  int64_t scale_count, scale_stride; /* Element i has the scale i / scale_stride % scale_count. */
+  int64_t end;                       /* In the file. */
+  bool is_sound;                     /* False if what lies there cannot be such a tensor. */
+
+  float *scales, *zero_points;
+  nntc_reordering reordering;
+} nntc_bin_tensor;
+
+/* The encoding in which NNTrainer would save the parameter. It fails for those that have no single layout. */
+nntc_status nntc_bin_encoding_of(const nntc_parameter *parameter, const nntc_dtype *activation_type,
+                                 const nntc_bin_encoding **encoding);
+extern const nntc_bin_encoding *const nntc_bin_fp32;
+
+/* For trying a reading: what would pass the end of the file is all ones. */
+nntc_status nntc_bin_peek(int fd, int64_t offset, void *buffer, size_t bytes);
+
+/* Finds where a tensor that starts at the offset would end. */
+nntc_status nntc_bin_tensor_at(int fd, int64_t offset, const nntc_bin_encoding *encoding,
+                               const nntc_parameter_spec *spec, nntc_bin_tensor *tensor);
+
+/* Reads its scales, and gives its real values in our order. */
+nntc_status nntc_bin_tensor_open(nntc_bin_tensor *tensor, nntc_band *band, nntc_region *region, nntc_source *source);
+
+/* Whether nntc_turn_matrix can read it into the other. */
+bool nntc_bin_tensor_turns_into(const nntc_bin_tensor *tensor, const nntc_raw_tensor *into);
+
+/* Whether the other can hold the very same codes and scales; and copying them, where it can. */
+bool nntc_bin_tensor_fits_exactly(const nntc_bin_tensor *tensor, const nntc_raw_tensor *into);
+nntc_status nntc_bin_tensor_copy(nntc_bin_tensor *tensor, const nntc_raw_tensor *into);
+
+#endif

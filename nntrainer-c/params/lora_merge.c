@@ -1,0 +1,114 @@
+#include "nntrainer-c/params/lora_merge.h"
+
+#include <string.h>
+
+#include "nntrainer-c/params/base_checksum.h"
+
+/* weight + scale * up * down, where down is [rank, in] and up is [out, rank]. */
+typedef struct {
+  nntc_source base;
+  const float *down, *up;
+  int64_t rank, in;
+  float scale;
+} merged_weight;
+
+static nntc_status read_merged(void *self, int64_t first, int64_t count, float *values) {
+  const merged_weight *m = self;
+  NNTC_TRY(m->base.read(m->base.self, first, count, values));
+  for (int64_t done = 0, run; done < count; done += run) {
+    const int64_t row = (first + done) / m->in, column = (first + done) % m->in;
+    run = nntc_min(m->in - column, count - done);
+    for (int64_t r = 0; r < m->rank; r++) {
+      const float factor = m->scale * m->up[row * m->rank + r], *down = m->down + r * m->in + column;
+      for (int64_t i = 0; i < run; i++) values[done + i] += factor * down[i];
+    }
+  }
+  return NNTC_OK;
+}
+
+/* A layer's weights are neighbours in the table, and its adapters follow its matrix. */
+static size_t find_adapter(const nntc_parameters *parameters, size_t matrix, const char *name) {
+  size_t at = matrix;
+  while (strcmp(parameters->list.items[at].spec.name, name) != 0) at++;
+  return at;
+}
+
+static nntc_status read_adapter(const nntc_parameter *adapter, nntc_source source, nntc_region *region,
+                                const float **values) {
+  if (!source.read) return NNTC_FAIL(NNTC_BAD_DATA, "cannot merge: no file holds the adapter '%s'", adapter->name);
+  const int64_t count = nntc_tensor_elements(&adapter->tensor);
+  float *copy = NNTC_NEW(region, float, (size_t)count);
+  *values = copy;
+  return copy ? source.read(source.self, 0, count, copy) : NNTC_NO_MEMORY;
+}
+
+nntc_status nntc_merge_adapters(const nntc_parameters *parameters, const nntc_source *sources, size_t matrix,
+                                nntc_region *region, nntc_source *merged) {
+  const size_t down = find_adapter(parameters, matrix, NNTC_LORA_DOWN),
+               up = find_adapter(parameters, matrix, NNTC_LORA_UP);
+  const nntc_parameter *all = parameters->list.items;
+  const nntc_shape *pair = &all[down].tensor.shape;
+  merged_weight *m = NNTC_NEW(region, merged_weight, 1);
+  if (!m) return NNTC_NO_MEMORY;
+  *m = (merged_weight){sources[matrix], .rank = pair->dims[0], .in = pair->dims[1],
+                       .scale = all[matrix].spec.lora_scale};
+  *merged = (nntc_source){read_merged, m};
+  NNTC_TRY(read_adapter(&all[down], sources[down], region, &m->down));
+  return read_adapter(&all[up], sources[up], region, &m->up);
+}
+
+typedef struct {
+  nntc_source exact;
+  nntc_raw_tensor tensor; /* It has its scales, but no payload. */
+} rounded_weight;
+
+/* Encodes and decodes the whole blocks that the values lie in. */
+static nntc_status read_rounded(void *self, int64_t first, int64_t count, float *values) {
+  enum { CHUNK = 4 * NNTC_MAX_BLOCK_ELEMENTS };
+  const rounded_weight *weight = self;
+  const nntc_dtype *dtype = weight->tensor.dtype;
+  const int64_t block = dtype->block_elements, end = first + count;
+  _Alignas(NNTC_VECTOR_ALIGNMENT) float codes[CHUNK];
+  _Alignas(NNTC_VECTOR_ALIGNMENT) unsigned char encoded[sizeof codes];
+  for (int64_t start = first - first % block, padded; start < end; start += padded) {
+    padded = nntc_min(nntc_round_up(end - start, block), CHUNK - CHUNK % block);
+    const int64_t run = nntc_min(padded, nntc_tensor_elements(&weight->tensor) - start), begin = nntc_max(start, first);
+    NNTC_TRY(weight->exact.read(weight->exact.self, start, run, codes));
+    NNTC_TRY(nntc_check_encodable(dtype, start, run, codes));
+    nntc_values_to_codes(&weight->tensor, start, run, codes, codes);
+    for (int64_t i = run; i < padded; i++) codes[i] = 0;
+    dtype->encode(dtype->user_data, encoded, codes, padded);
+    dtype->decode(dtype->user_data, codes, encoded, padded);
+    nntc_codes_to_values(&weight->tensor, start, run, codes);
+    memcpy(values + (begin - first), codes + (begin - start),
+           (size_t)(nntc_min(start + run, end) - begin) * sizeof *values);
+  }
+  return NNTC_OK;
+}
+
+/* These are the cases in which loading changes no value. */
+static bool loads_exactly(const nntc_weight_source *from, const nntc_raw_tensor *into) {
+  if (from->bin) return nntc_bin_tensor_turns_into(from->bin, into) || nntc_bin_tensor_fits_exactly(from->bin, into);
+  const nntc_stored_tensor *stored = from->source.stored;
+  if (nntc_same_format(&stored->tensor, into) && !stored->zero_points == !into->zero_points) return true;
+  return nntc_widens_exactly(&stored->tensor, into);
+}
+
+nntc_status nntc_round_as_trained(const nntc_parameter *parameter, const nntc_weight_source *from, nntc_region *region,
+                                  nntc_source *values) {
+  nntc_raw_tensor tensor;
+  if (!nntc_role_is_quantized(parameter->spec.role)) return NNTC_OK;
+  NNTC_TRY_IN(nntc_format_as_trained(region->context, parameter, from, &tensor), "'%s'", parameter->name);
+  if (tensor.dtype == &nntc_dtype_fp32) return NNTC_OK;
+  void *qparams = NNTC_NEW(region, float, nntc_qparams_bytes(&tensor) / sizeof(float) + 1);
+  rounded_weight *weight = NNTC_NEW(region, rounded_weight, 1);
+  if (!qparams || !weight) return NNTC_NO_MEMORY;
+  nntc_place_qparams(&tensor, qparams);
+  if (loads_exactly(from, &tensor)) return NNTC_OK;
+  *weight = (rounded_weight){*values, tensor};
+  *values = (nntc_source){read_rounded, weight};
+  nntc_workspace fitting = {.context = region->context};
+  const nntc_status status = nntc_fit_qparams(&tensor, weight->exact, &fitting);
+  nntc_workspace_release(&fitting);
+  return status;
+}

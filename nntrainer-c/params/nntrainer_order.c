@@ -1,0 +1,78 @@
+#include "nntrainer-c/params/nntrainer_order.h"
+
+#include <string.h>
+
+#include "base/sizes.h"
+#include "tensor/kernels/kernels.h"
+
+enum { BAND_FLOATS = 1 << 16 };
+
+static int64_t origin_of(const nntc_reordering *r, int64_t index) {
+  return (r->to_nntrainer ? nntc_index_from_nntrainer : nntc_index_to_nntrainer)(r->spec, index);
+}
+
+/* Cells are the runs that both orders keep together. A column of them is mostly one run at the origin, and so one read.
+ */
+static nntc_status fill_band(const nntc_reordering *r, int64_t index) {
+  const nntc_shape *shape = &r->spec->shape;
+  const bool swaps = r->spec->nntrainer.swaps_axes;
+  const int64_t all_rows = shape->dims[swaps && r->to_nntrainer], row_size = nntc_shape_elements(shape) / all_rows;
+  const int64_t cell = nntc_shape_product(shape, swaps ? 2 : 1, shape->rank), block = r->spec->nntrainer.swapped_rows;
+  const int64_t most_rows = nntc_clamp(BAND_FLOATS / row_size, 1, all_rows);
+  const int64_t top = index / row_size / most_rows * most_rows, rows = nntc_min(most_rows, all_rows - top);
+
+  r->band->owner = NULL;
+  float *band = nntc_workspace_reserve(&r->band->memory, (size_t)(most_rows * (row_size + cell)) * sizeof(float));
+  if (!band) return NNTC_NO_MEMORY;
+  float *cells = band + most_rows * row_size;
+  for (int64_t column = 0; column < row_size; column += cell) {
+    for (int64_t row = 0, run; row < rows; row += run) {
+      const int64_t at = (top + row) * row_size + column, origin = origin_of(r, at);
+      run = block ? nntc_min(rows - row, block - (top + row) % block) : rows - row;
+      NNTC_TRY(r->from.read(r->from.self, origin, run * cell, cells));
+      float *to = band + row * row_size + column;
+      for (int64_t within = 0; within < cell; within++) {
+        for (int64_t i = 0; i < run; i++) to[i * row_size + within] = cells[i * cell + within];
+      }
+    }
+  }
+  r->band->owner = r;
+  r->band->elements = (nntc_range){top * row_size, (top + rows) * row_size};
+  return NNTC_OK;
+}
+
+static nntc_status read_reordered(void *self, int64_t first, int64_t count, float *values) {
+  const nntc_reordering *r = self;
+  const nntc_range *held = &r->band->elements;
+  for (int64_t at = first, run; at < first + count; at += run) {
+    if (r->band->owner != r || at < held->begin || at >= held->end) NNTC_TRY(fill_band(r, at));
+    run = nntc_min(first + count, held->end) - at;
+    memcpy(values + (at - first), (float *)r->band->memory.block + (at - held->begin), (size_t)run * sizeof(float));
+  }
+  return NNTC_OK;
+}
+
+nntc_source nntc_source_of_reordering(nntc_reordering *reordering) {
+  const nntc_nntrainer_form *form = &reordering->spec->nntrainer;
+  if (reordering->band->owner == reordering) reordering->band->owner = NULL; /* It may have described another weight. */
+  return form->swaps_axes || form->swapped_rows ? (nntc_source){read_reordered, reordering} : reordering->from;
+}
+
+nntc_status nntc_turn_matrix(const nntc_reordering *r, float *into) {
+  const int64_t rows = r->spec->shape.dims[0], columns = r->spec->shape.dims[1];
+  const int64_t most = nntc_clamp(BAND_FLOATS / rows, 1, columns);
+  const int64_t block = r->spec->nntrainer.swapped_rows ? r->spec->nntrainer.swapped_rows : rows;
+  r->band->owner = NULL;
+  float *band = nntc_workspace_reserve(&r->band->memory, (size_t)(most * rows) * sizeof(float));
+  if (!band) return NNTC_NO_MEMORY;
+  for (int64_t left = 0; left < columns; left += most) {
+    const int64_t count = nntc_min(most, columns - left);
+    NNTC_TRY(r->from.read(r->from.self, left * rows, count * rows, band));
+    NNTC_TRY(nntc_check_encodable(&nntc_dtype_fp32, left * rows, count * rows, band));
+    for (int64_t top = 0; into && top < rows; top += block) {
+      float *to = into + nntc_index_from_nntrainer(r->spec, left * rows + top);
+      nntc_default_kernels()->transpose(to, columns, band + top, rows, count, block);
+    }
+  }
+  return NNTC_OK;
+}

@@ -1,0 +1,28 @@
+/* A weight's values in NNTrainer's order of elements given ours, or the reverse, without holding the whole of it. */
+#ifndef NNTC_PARAMS_NNTRAINER_ORDER_H
+#define NNTC_PARAMS_NNTRAINER_ORDER_H
+
+#include "graph/parameter.h"
+#include "tensor/quant/stream.h"
+
+/* Holds some rows of one weight at a time. Start one with {.memory.context = context}. */
+typedef struct {
+  nntc_workspace memory;
+  const void *owner;
+  nntc_range elements;
+} nntc_band;
+
+typedef struct {
+  nntc_source from;
+  const nntc_parameter_spec *spec;
+  bool to_nntrainer;
+  nntc_band *band;
+} nntc_reordering;
+
+nntc_source nntc_source_of_reordering(nntc_reordering *reordering);
+
+/* A matrix from NNTrainer's order into row-major floats, or with none only checked for NaN and infinity. It reads its
+ * source in sequence, which for a file is many times faster. */
+nntc_status nntc_turn_matrix(const nntc_reordering *reordering, float *into);
+
+#endif

@@ -1,0 +1,50 @@
+/* What a model learns about its data besides weights, and keeps with them: the names of its classes and columns, and
+ * how its inputs were prepared. */
+#ifndef NNTC_PARAMS_SCHEMA_H
+#define NNTC_PARAMS_SCHEMA_H
+
+#include "base/keys.h"
+#include "nntrainer-c/params/input_ranges.h"
+
+#define NNTC_SCHEMA_KEY "nntc.data"
+
+/* Each list may be empty. Start one with {.region.context = context}. */
+typedef struct {
+  nntc_region region;
+  bool is_loaded; /* It came with weights, and is of their inputs. */
+  /* Its file states no revision. Those weights were trained on a standardization of values rounded to fp32, and take
+   * arrays without the mean and deviation of images. */
+  bool is_revision_1;
+  nntc_texts classes;
+
+  nntc_texts columns;                       /* Of a table, one for each element of the inputs. */
+  nntc_reals column_mean, column_deviation; /* Likewise. */
+
+  const char *resize; /* Of pictures; may be null. */
+  nntc_reals mean, deviation;
+
+  nntc_input_ranges input_ranges; /* They have a key of their own, and a schema with only them is empty. */
+} nntc_schema;
+
+/* Leaves it empty, and ready for reuse. */
+void nntc_schema_clear(nntc_schema *schema);
+
+bool nntc_schema_is_empty(const nntc_schema *schema);
+
+/* Whether every sample gets the mean and deviation of images, whatever its source. */
+static inline bool nntc_schema_normalizes_arrays(const nntc_schema *schema) {
+  return (schema->mean.count || schema->deviation.count) && !schema->is_revision_1;
+}
+
+/* These copy into the schema's region. */
+nntc_status nntc_schema_keep_texts(nntc_schema *schema, nntc_texts *list, nntc_texts texts);
+nntc_status nntc_schema_keep_reals(nntc_schema *schema, nntc_reals *list, nntc_reals reals);
+
+/* As JSON. The text of an empty schema is null. Parsing takes an empty schema. */
+nntc_status nntc_schema_format(const nntc_schema *schema, nntc_region *region, const char **text);
+nntc_status nntc_schema_parse(nntc_schema *schema, const char *text);
+
+/* The format version that a file with that text needs, or null if any will do. The text may be null. */
+const char *nntc_schema_file_version(const char *text);
+
+#endif

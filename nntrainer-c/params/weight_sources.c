@@ -1,0 +1,448 @@
+#include "nntrainer-c/params/weight_sources.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/sizes.h"
+#include "base/text.h"
+#include "nntrainer-c/formats/io.h"
+#include "nntrainer-c/params/base_checksum.h"
+#include "nntrainer-c/params/pytorch_names.h"
+#include "nntrainer-c/params/renaming.h"
+#include "nntrainer-c/params/schema.h"
+
+static void take_note(const nntc_source_file *file, const char *key, nntc_source_metadata *note) {
+  const char *text = nntc_safetensors_metadata(file->safetensors, key);
+  if (text) *note = (nntc_source_metadata){text, file->path};
+}
+
+/* Looks for the matrix that the adapter of that name is added to. */
+static nntc_status find_matrix(nntc_region *region, const char *adapter, const nntc_name_index *names, bool *is_found) {
+  const char *layer = nntc_region_text(region, adapter, nntc_adapted_layer_length(adapter));
+  const char *matrix = layer ? nntc_region_join(region, layer, ".", "weight") : NULL;
+  *is_found = matrix && nntc_name_index_find(names, matrix, &(size_t){0});
+  return matrix ? NNTC_OK : NNTC_NO_MEMORY;
+}
+
+static nntc_status open_safetensors(nntc_weight_sources *s, nntc_source_file *file, nntc_file from,
+                                    const nntc_parameters *parameters, nntc_texts renames) {
+  NNTC_TRY(nntc_safetensors_open(s->region.context, from, &file->safetensors));
+  nntc_weight_file *stored = file->safetensors;
+  file->wanted = NNTC_NEW(&s->region, bool, stored->stored_count);
+  file->names = NNTC_NEW(&s->region, const char *, stored->stored_count);
+  if (!file->wanted || !file->names) return NNTC_NO_MEMORY;
+  NNTC_TRY(nntc_read_peft_config(stored, from.kind == NNTC_AT_PATH, &file->peft));
+  NNTC_TRY_IN(nntc_rename_tensors(stored, renames, &parameters->by_name, file->names), "%s", file->path);
+  file->needs_base = file->is_tied = nntc_safetensors_has_metadata(stored, NNTC_BASE_KEY_PREFIX);
+  for (size_t i = 0; i < stored->stored_count && !file->needs_base; i++) {
+    bool has_matrix = true;
+    if (nntc_adapted_layer_length(file->names[i]))
+      NNTC_TRY(find_matrix(&s->region, file->names[i], &stored->by_name, &has_matrix));
+    file->needs_base = !has_matrix;
+  }
+  return NNTC_OK;
+}
+
+static nntc_status open_files(nntc_weight_sources *s, const nntc_parameters *parameters, nntc_paths paths) {
+  s->files = NNTC_NEW(&s->region, nntc_source_file, paths.count);
+  if (!s->files) return NNTC_NO_MEMORY;
+  s->into_model = paths.into_model;
+  s->keeps_base = paths.into_model && !parameters->is_inconsistent;
+  for (size_t i = 0; i < paths.count; i++) {
+    nntc_source_file *file = &s->files[s->file_count++];
+    const nntc_file from = nntc_paths_at(&paths, i);
+    *file = (nntc_source_file){nntc_file_name(&from), .bin.fd = -1};
+    if (nntc_is_bin_file(&paths.dialect, from)) {
+      NNTC_TRY(nntc_bin_open(&file->bin, file->path, parameters, &paths.dialect, &s->region));
+    } else {
+      NNTC_TRY(open_safetensors(s, file, from, parameters, paths.renames));
+    }
+    s->counters = file->bin.has_counters && !s->files[0].needs_base ? &file->bin.counters : NULL;
+    s->keeps_base &= file->needs_base;
+  }
+  return NNTC_OK;
+}
+
+static nntc_status read_sum(void *self, int64_t first, int64_t count, float *values) {
+  nntc_weight_source *found = self;
+  const nntc_source base = nntc_source_of_stored(&found->source), addend = nntc_source_of_stored(&found->addend);
+  NNTC_TRY(base.read(base.self, first, count, values));
+  float more[NNTC_MAX_BLOCK_ELEMENTS];
+  for (int64_t done = 0, run; done < count; done += run) {
+    run = nntc_min(count - done, NNTC_COUNT(more));
+    NNTC_TRY(addend.read(addend.self, first + done, run, more));
+    for (int64_t i = 0; i < run; i++) values[done + i] += more[i];
+  }
+  return NNTC_OK;
+}
+
+static nntc_status read_scaled(void *self, int64_t first, int64_t count, float *values) {
+  nntc_weight_source *found = self;
+  const nntc_source stored = nntc_source_of_stored(&found->source);
+  NNTC_TRY(stored.read(stored.self, first, count, values));
+  for (int64_t i = 0; i < count; i++) values[i] *= found->factor;
+  return NNTC_OK;
+}
+
+/* The model's scale is compiled in, so the second matrix of the adapter makes up the difference. */
+static nntc_status apply_peft_scale(const nntc_parameter *parameter, nntc_weight_source *found) {
+  const nntc_peft_info *peft = &found->file->peft;
+  const double scale = found->source.stored->lora_scale;
+  if (peft->has_prefix && !peft->has_config && !parameter->spec.has_lora_alpha) {
+    return NNTC_FAIL(NNTC_BAD_DATA, "there is no " NNTC_PEFT_CONFIG " beside it; add that, or set [%s] lora_alpha",
+                     parameter->layer);
+  }
+  if (!peft->has_config || scale == 0) return NNTC_OK;
+  found->factor = (float)(scale / parameter->spec.lora_scale);
+  found->values = (nntc_source){read_scaled, found};
+  return NNTC_OK;
+}
+
+static nntc_status check_same_values(nntc_weight_sources *s, nntc_weight_source *found, nntc_stored_weight twin) {
+  const nntc_stored_tensor *stored = found->source.stored;
+  nntc_stored_source sources[] = {{stored, &s->cache}, {twin.tensor, &s->cache}};
+  const int64_t total = nntc_shape_elements(&stored->info.shape);
+  bool is_same = nntc_shape_equal(&stored->info.shape, &twin.tensor->info.shape);
+  float values[2][NNTC_MAX_BLOCK_ELEMENTS];
+  for (int64_t first = 0, run; is_same && stored != twin.tensor && first < total; first += run) {
+    run = nntc_min(total - first, NNTC_MAX_BLOCK_ELEMENTS);
+    for (size_t i = 0; i < NNTC_COUNT(sources); i++) {
+      const nntc_source source = nntc_source_of_stored(&sources[i]);
+      NNTC_TRY_IN(nntc_check_readable(sources[i].stored), "tensor '%s'", sources[i].stored->info.name);
+      NNTC_TRY(source.read(source.self, first, run, values[i]));
+    }
+    is_same = memcmp(values[0], values[1], (size_t)run * sizeof(float)) == 0;
+  }
+  if (is_same) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_DATA, "tensors '%s' and '%s' differ, but shared_from makes them one weight",
+                   stored->info.name, twin.tensor->info.name);
+}
+
+static bool is_same_file(const nntc_source_file *a, const nntc_source_file *b) {
+  const char *first = a->safetensors->info.checksum, *second = b->safetensors->info.checksum;
+  return first && second && strcmp(first, second) == 0;
+}
+
+static nntc_status look_in(nntc_weight_sources *s, nntc_source_file *file, const nntc_parameters *parameters,
+                           size_t index, const char *name, bool partial) {
+  const nntc_parameter *parameter = &parameters->list.items[index];
+  nntc_weight_source *found = &s->by_parameter[index];
+  const bool is_moment = parameter->spec.role == NNTC_ROLE_OPTIMIZER_STATE;
+  nntc_stored_weight stored = {0};
+  if (file->safetensors) {
+    if (!is_moment)
+      NNTC_TRY(nntc_find_stored_weight(file->safetensors, file->wanted, parameters, parameter, name, &stored));
+    if (!stored.tensor) return NNTC_OK;
+    if (found->file == file) return partial && !file->needs_base ? NNTC_OK : check_same_values(s, found, stored);
+  } else if (!file->bin.by_parameter[index].encoding || (is_moment && s->counters != &file->bin.counters)) {
+    return NNTC_OK;
+  }
+  if (found->file && found->file->needs_base && !file->needs_base) {
+    return NNTC_FAIL(NNTC_BAD_DATA, "it would replace '%s' of %s; load that file last", name, found->path);
+  }
+  if (found->file && found->file->needs_base) {
+    if (is_same_file(found->file, file)) return NNTC_OK;
+    return NNTC_FAIL(NNTC_BAD_DATA,
+                     "it would replace '%s' of %s, and an adapter or a file of what was trained must be applied in "
+                     "full; load only one of the two",
+                     name, found->path);
+  }
+  if (!file->safetensors) {
+    *found = (nntc_weight_source){file->path, .bin = &file->bin.by_parameter[index], .file = file};
+    return nntc_bin_tensor_open(found->bin, &s->band, &s->region, &found->values);
+  }
+  *found = (nntc_weight_source){file->path, .source = {stored.tensor, &s->cache}, .addend = {stored.addend, &s->cache},
+                                .file = file};
+  found->values = stored.addend ? (nntc_source){read_sum, found} : nntc_source_of_stored(&found->source);
+  return parameter->spec.role == NNTC_ROLE_ADAPTER ? apply_peft_scale(parameter, found) : NNTC_OK;
+}
+
+/* A shared weight may be stored under the name of any layer that uses it. */
+static nntc_status take_from(nntc_weight_sources *s, nntc_source_file *file, const nntc_parameters *parameters,
+                             bool partial) {
+  for (size_t i = 0; i < parameters->list.count; i++) {
+    NNTC_TRY(look_in(s, file, parameters, i, parameters->list.items[i].name, partial));
+  }
+  if (!file->safetensors) return NNTC_OK;
+  for (size_t i = 0; i < parameters->uses.count; i++) {
+    const nntc_weight_use use = parameters->uses.items[i];
+    const nntc_parameter *parameter = &parameters->list.items[use.parameter];
+    if (nntc_same_name(use.layer, parameter->layer) || parameter->spec.is_range) continue;
+    const char *name = nntc_region_join(&s->region, use.layer, ".", parameter->spec.name);
+    if (!name) return NNTC_NO_MEMORY;
+    if (nntc_name_index_find(&parameters->by_name, name, &(size_t){0})) continue;
+    NNTC_TRY(look_in(s, file, parameters, use.parameter, name, partial));
+  }
+  take_note(file, NNTC_SCHEMA_KEY, &s->schema);
+  take_note(file, NNTC_INPUT_RANGES_KEY, &s->input_ranges);
+  return NNTC_OK;
+}
+
+static nntc_status take_from_all(nntc_weight_sources *s, const nntc_parameters *parameters, bool partial) {
+  for (size_t i = 0; i < parameters->list.count; i++) s->by_parameter[i].path = s->files[s->file_count - 1].path;
+  for (int pass = 0; pass < 2; pass++) {
+    for (nntc_source_file *file = s->files; file < s->files + s->file_count; file++) {
+      const bool waits_for_base = file->needs_base && s->files[0].needs_base;
+      if (waits_for_base == pass) NNTC_TRY_IN(take_from(s, file, parameters, partial), "%s", file->path);
+    }
+  }
+  return NNTC_OK;
+}
+
+/* Whether leaving the tensor out loses anything. */
+static bool is_unused(const nntc_source_file *file, size_t index) {
+  const nntc_weight_file *stored = file->safetensors;
+  const char *name = file->names[index];
+  if (file->wanted[index] || stored->tensors[index].is_qparam) return false;
+  return !nntc_ends_with(name, ".num_batches_tracked") && !(stored->info.activations && strstr(name, ".range"));
+}
+
+static nntc_status check_nothing_dropped(nntc_weight_sources *s, const nntc_source_file *file,
+                                         const nntc_parameters *parameters, bool partial) {
+  const bool is_checkpoint = nntc_safetensors_has_metadata(file->safetensors, NNTC_RUN_KEY_PREFIX);
+  for (size_t i = 0; i < file->safetensors->stored_count; i++) {
+    const nntc_stored_tensor *tensor = &file->safetensors->tensors[i];
+    const char *name = file->names[i];
+    const int layer = (int)nntc_adapted_layer_length(name);
+    const bool is_down = nntc_ends_with(name, "." NNTC_LORA_DOWN), is_up = nntc_ends_with(name, "." NNTC_LORA_UP);
+    bool has_layer = false;
+    if (!is_unused(file, i) || (is_checkpoint && !is_down && !is_up)) continue;
+    if (layer) NNTC_TRY(find_matrix(&s->region, name, &parameters->by_name, &has_layer));
+    if (has_layer && (is_down || is_up) && tensor->info.shape.rank == 2) {
+      return NNTC_FAIL(NNTC_BAD_DATA,
+                       "it holds the adapter '%s', which the model would drop; set [%.*s] lora_rank = %lld",
+                       tensor->info.name, layer, name, (long long)tensor->info.shape.dims[is_up]);
+    }
+    if (!file->needs_base && !has_layer && (partial || !layer)) continue;
+    return NNTC_FAIL(NNTC_BAD_DATA,
+                     "the model has no place for its tensor '%s', and an adapter or a file of what was "
+                     "trained must be applied in full; [Model] rename maps other names",
+                     tensor->info.name);
+  }
+  return NNTC_OK;
+}
+
+static bool is_in_memory(const nntc_weight_sources *s, const nntc_parameter *parameter) {
+  return s->into_model && (parameter->provenance != NNTC_INITIALIZED || parameter->was_trained);
+}
+
+static nntc_status check_fit(const nntc_weight_sources *s, const nntc_parameter *parameter,
+                             const nntc_weight_source *found) {
+  const nntc_stored_tensor *stored = found->source.stored;
+  if (!stored) {
+    return NNTC_FAIL(NNTC_BAD_DATA, "%s: tensor '%s' is missing%s", found->path, parameter->name,
+                     s->file_count > 1 ? ", here and in the files loaded before it" : "");
+  }
+  if (nntc_shape_equal(&stored->info.shape, &parameter->tensor.shape)) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_DATA, "%s: tensor '%s' has the shape %s, but the model needs %s", found->path,
+                   stored->info.name, nntc_shape_format(&stored->info.shape).text,
+                   nntc_shape_format(&parameter->tensor.shape).text);
+}
+
+static nntc_status check_usable(const nntc_parameter *parameter, const nntc_weight_source *found) {
+  const nntc_stored_tensor *stored = found->source.stored;
+  NNTC_TRY(nntc_check_readable(stored));
+  if (stored->lora_scale != 0 && !found->file->peft.has_config &&
+      (float)stored->lora_scale != parameter->spec.lora_scale) {
+    return NNTC_FAIL(NNTC_BAD_DATA, "it was trained with lora_alpha / lora_rank = %g, but the model has %g",
+                     stored->lora_scale, parameter->spec.lora_scale);
+  }
+  if (stored->tensor.layout == NNTC_ROW_MAJOR || !nntc_layout_matters(&stored->tensor.shape)) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_DATA, "it is channels-last, and weights must be row-major");
+}
+
+/* The message is that of a missing tensor. */
+static void suggest_remedy(const nntc_source_file *file) {
+  if (file->needs_base) nntc_error_append("this file needs a base, which must be loaded before it or with it");
+  for (size_t i = 0; file->safetensors && i < file->safetensors->stored_count; i++) {
+    const nntc_stored_tensor *tensor = &file->safetensors->tensors[i];
+    if (!is_unused(file, i)) continue;
+    char advice[NNTC_MESSAGE_BYTES / 4];
+    (void)snprintf(advice, sizeof advice, "[Model] rename maps unused ones, such as '%.100s'", tensor->info.name);
+    nntc_error_append(advice);
+    return;
+  }
+}
+
+/* An adapter changes its layer's activations, so ranges that were calibrated without it do not hold. */
+static nntc_status check_ranges(nntc_weight_sources *s, const nntc_parameters *parameters, const nntc_source_file *file,
+                                const char *layer) {
+  for (size_t i = 0; i < parameters->list.count; i++) {
+    const nntc_parameter *range = &parameters->list.items[i];
+    if (!range->spec.is_range || range->spec.is_optional || !nntc_same_name(range->layer, layer)) continue;
+    bool is_tied;
+    NNTC_TRY(nntc_is_tied_to(s, file, range, &is_tied));
+    if (is_tied || s->by_parameter[i].file == file) continue;
+    return NNTC_FAIL(NNTC_BAD_DATA,
+                     "%s: layer '%s' runs in integers, with ranges that were not calibrated for this adapter; load the "
+                     "adapter over the float base, and quantize the two together",
+                     file->path, layer);
+  }
+  return NNTC_OK;
+}
+
+/* A file that an earlier call applied must stay whole or be replaced whole. */
+static nntc_status check_earlier_files(nntc_weight_sources *s, const nntc_parameters *parameters, bool partial) {
+  const nntc_parameter *all = parameters->list.items;
+  const size_t count = parameters->list.count;
+  if (!s->into_model || !(partial || s->keeps_base)) return NNTC_OK;
+  for (size_t kept = 0, matrix = 0; kept < count; kept++) {
+    if (all[kept].spec.role == NNTC_ROLE_MATRIX) matrix = kept;
+    if (!all[kept].adapter_file || s->by_parameter[kept].values.read) continue;
+    for (size_t i = 0; i < count; i++) {
+      const nntc_source_file *file = s->by_parameter[i].file;
+      const bool is_adapted = i == matrix && all[kept].spec.role == NNTC_ROLE_ADAPTER;
+      if (!file || !file->needs_base || !(is_adapted || all[i].adapter_file == all[kept].adapter_file)) continue;
+      bool is_tied;
+      NNTC_TRY(nntc_is_tied_to(s, file, &all[kept], &is_tied));
+      if (is_tied) continue;
+      return NNTC_FAIL(NNTC_BAD_DATA,
+                       "%s: it would replace '%s' but leave '%s' of an adapter or a file of what was trained that was "
+                       "loaded earlier; load it together with its base",
+                       file->path, all[i].name, all[kept].name);
+    }
+  }
+  return NNTC_OK;
+}
+
+/* A layer's adapters follow its matrix, and are neighbours. Even a partial load takes both over that matrix, or none.
+ */
+static nntc_status check_adapters(nntc_weight_sources *s, const nntc_parameters *parameters) {
+  const nntc_parameter *all = parameters->list.items;
+  for (size_t down = 0, matrix = 0; down < parameters->list.count; down++) {
+    if (all[down].spec.role == NNTC_ROLE_MATRIX) matrix = down;
+    if (all[down].spec.role != NNTC_ROLE_ADAPTER || strcmp(all[down].spec.name, NNTC_LORA_DOWN) != 0) continue;
+    const nntc_weight_source *pair = &s->by_parameter[down], *base = &s->by_parameter[matrix];
+    const nntc_source_file *file = pair[0].file ? pair[0].file : pair[1].file;
+    if (!file || !file->safetensors) continue;
+    if (file->needs_base) NNTC_TRY(check_ranges(s, parameters, file, all[down].layer));
+    const bool has_base = base->bin || check_fit(s, &all[matrix], base) == NNTC_OK;
+    if (!has_base && !file->needs_base) continue;
+    if (!has_base && !file->is_tied && !is_in_memory(s, &all[matrix])) {
+      suggest_remedy(file);
+      return NNTC_BAD_DATA;
+    }
+    for (size_t i = 0; i < 2; i++) {
+      if (!pair[i].bin) NNTC_TRY(check_fit(s, &all[down + i], &pair[i]));
+    }
+    const nntc_shape *shape = &all[matrix].tensor.shape;
+    if (!file->peft.fan_in_fan_out || shape->dims[0] != shape->dims[1]) continue;
+    return NNTC_FAIL(NNTC_BAD_DATA,
+                     "%s: under fan_in_fan_out, the square '%s' may be stored transposed; store the base "
+                     "as [out, in], and set that key to false",
+                     file->path, all[matrix].name);
+  }
+  return NNTC_OK;
+}
+
+static nntc_status match(nntc_weight_sources *s, const nntc_parameters *parameters, bool partial) {
+  const nntc_source_file *last = &s->files[s->file_count - 1];
+  /* A base model has no adapters at all, which is how LoRA starts. Lacking only some is a mistake. */
+  bool has_adapters = false;
+  for (size_t i = 0; i < parameters->list.count; i++) {
+    has_adapters |= parameters->list.items[i].spec.role == NNTC_ROLE_ADAPTER && s->by_parameter[i].values.read;
+  }
+  char left_out[NNTC_MESSAGE_BYTES / 2] = "";
+  size_t usable = 0, unusable = 0, absent_adapters = 0;
+  for (size_t i = 0; i < parameters->list.count; i++) {
+    const nntc_parameter *parameter = &parameters->list.items[i];
+    nntc_weight_source *found = &s->by_parameter[i];
+    const bool is_absent_adapter = parameter->spec.role == NNTC_ROLE_ADAPTER && !has_adapters;
+    absent_adapters += is_absent_adapter;
+    if (parameter->spec.role == NNTC_ROLE_OPTIMIZER_STATE || is_absent_adapter) continue;
+    if (!found->values.read && (parameter->spec.is_optional || (s->keeps_base && is_in_memory(s, parameter)))) continue;
+    if (found->bin || check_fit(s, parameter, found) == NNTC_OK) {
+      if (!found->bin) NNTC_TRY_IN(check_usable(parameter, found), "%s: tensor '%s'", found->path, parameter->name);
+      usable++;
+      continue;
+    }
+    if (!partial && !found->file && parameter->spec.role != NNTC_ROLE_ADAPTER) suggest_remedy(last);
+    if (!partial || (found->file && found->file->needs_base)) return NNTC_BAD_DATA;
+    nntc_list_item(left_out, sizeof left_out, ", ", unusable++ ? parameter->name : nntc_error_message());
+    *found = (nntc_weight_source){found->path};
+  }
+  if (partial && !usable) return NNTC_FAIL(NNTC_BAD_DATA, "%s: it holds none of the model's weights", last->path);
+  if (unusable) nntc_warn(s->region.context, "weights not loaded (%zu): %s", unusable, left_out);
+  if (absent_adapters && !s->keeps_base) {
+    nntc_warn(s->region.context, "%s: there are no LoRA adapters, so only the base is loaded", last->path);
+  }
+  return NNTC_OK;
+}
+
+/* Names and shapes say nothing of activations, strides or layers without weights. */
+static void report_other_computation(const nntc_source_file *file, nntc_metadata ours, const nntc_context *context) {
+  for (size_t i = 0; file->safetensors && i < ours.count; i++) {
+    const char *theirs = nntc_safetensors_metadata(file->safetensors, ours.items[i].key);
+    if (!theirs || strcmp(theirs, ours.items[i].text) == 0) continue;
+    nntc_warn(context, "%s: it was saved from another model: layer '%s', or what leads to it, differs", file->path,
+              ours.items[i].key + strlen(NNTC_COMPUTATION_KEY_PREFIX));
+    return;
+  }
+}
+
+nntc_status nntc_weight_sources_open(nntc_weight_sources *sources, const nntc_context *context,
+                                     const nntc_parameters *parameters, nntc_paths paths, bool partial) {
+  *sources =
+      (nntc_weight_sources){.region.context = context, .cache.memory.context = context, .band.memory.context = context};
+  NNTC_TRY(open_files(sources, parameters, paths));
+  sources->by_parameter = NNTC_NEW(&sources->region, nntc_weight_source, parameters->list.count);
+  if (!sources->by_parameter) return NNTC_NO_MEMORY;
+  NNTC_TRY(take_from_all(sources, parameters, partial));
+  for (const nntc_source_file *file = sources->files; file < sources->files + paths.count; file++) {
+    if (file->safetensors) NNTC_TRY_IN(check_nothing_dropped(sources, file, parameters, partial), "%s", file->path);
+  }
+  NNTC_TRY(check_adapters(sources, parameters));
+  NNTC_TRY(match(sources, parameters, partial));
+  NNTC_TRY(nntc_check_base(sources, parameters));
+  NNTC_TRY(check_earlier_files(sources, parameters, partial));
+  for (size_t i = 0; i < paths.count; i++) report_other_computation(&sources->files[i], paths.computations, context);
+  return NNTC_OK;
+}
+
+nntc_status nntc_files_keep_base(const nntc_context *context, const nntc_parameters *parameters, nntc_paths paths,
+                                 bool *keeps_base) {
+  nntc_weight_sources sources = {.region.context = context};
+  *keeps_base = false;
+  for (size_t i = 0; i < paths.count; i++) {
+    if (nntc_is_bin_file(&paths.dialect, nntc_paths_at(&paths, i))) return NNTC_OK;
+  }
+  paths.into_model = true;
+  const nntc_status status = open_files(&sources, parameters, paths);
+  *keeps_base = sources.keeps_base;
+  nntc_weight_sources_close(&sources);
+  return status;
+}
+
+bool nntc_widens_exactly(const nntc_raw_tensor *stored, const nntc_raw_tensor *into) {
+  const nntc_dtype *from = stored->dtype, *to = into->dtype;
+  return from->quantizer == &nntc_quantizer_affine && to->quantizer == from->quantizer && !into->zero_points &&
+         from->max_code - from->min_code <= to->max_code && stored->scheme.axis == into->scheme.axis &&
+         stored->scheme.group_size == into->scheme.group_size;
+}
+
+void nntc_weight_sources_log_unused(const nntc_weight_sources *sources) {
+  for (size_t f = 0; f < sources->file_count; f++) {
+    const nntc_weight_file *file = sources->files[f].safetensors;
+    if (!file || nntc_safetensors_has_metadata(file, NNTC_RUN_KEY_PREFIX)) continue; /* The rest is its run. */
+    char names[NNTC_MESSAGE_BYTES / 2] = "";
+    size_t count = 0;
+    for (size_t i = 0; i < file->stored_count; i++) {
+      if (!is_unused(&sources->files[f], i)) continue;
+      nntc_list_item(names, sizeof names, ", ", file->tensors[i].info.name);
+      count++;
+    }
+    if (count)
+      nntc_warn(sources->region.context, "%s: skipped tensors that the model does not use (%zu): %s", file->path, count,
+                names);
+  }
+}
+
+void nntc_weight_sources_close(nntc_weight_sources *sources) {
+  for (size_t i = 0; i < sources->file_count; i++) {
+    nntc_safetensors_close(sources->files[i].safetensors);
+    nntc_close(&sources->files[i].bin.fd);
+  }
+  nntc_workspace_release(&sources->band.memory);
+  nntc_workspace_release(&sources->cache.memory);
+  nntc_region_release(&sources->region);
+}

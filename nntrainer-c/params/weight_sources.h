@@ -1,0 +1,90 @@
+/* Matching a model's weights, by name or by place, to the tensors of one or more files. */
+#ifndef NNTC_PARAMS_WEIGHT_SOURCES_H
+#define NNTC_PARAMS_WEIGHT_SOURCES_H
+
+#include "nntc/file.h"
+#include "nntrainer-c/formats/safetensors.h"
+#include "nntrainer-c/params/bin_reader.h"
+#include "nntrainer-c/params/peft.h"
+
+typedef struct {
+  const char *const *items;
+  size_t count;
+  nntc_bin_dialect dialect;
+  nntc_texts renames;
+  const nntc_file *files;     /* If it is not null, it takes the place of the items. */
+  nntc_metadata computations; /* Of the model's layers, to compare with the files' and to write. */
+  bool into_model;            /* They are being loaded, so the weights in the model's memory may serve as a base. */
+} nntc_paths;
+
+static inline nntc_file nntc_paths_at(const nntc_paths *paths, size_t index) {
+  return paths->files ? paths->files[index] : nntc_file_at(paths->items[index]);
+}
+
+static inline bool nntc_is_bin_file(const nntc_bin_dialect *dialect, nntc_file file) {
+  return file.kind == NNTC_AT_PATH && file.name && nntc_names_bin_file(dialect, file.name);
+}
+
+typedef struct {
+  const char *path;
+  nntc_source values; /* It has no function if no file supplies the parameter. */
+
+  /* Where those come from: a tensor of a .bin file, or one or the sum of two from safetensors. */
+  nntc_bin_tensor *bin;
+  nntc_stored_source source, addend;
+  float factor; /* Of a PEFT adapter: its own scale over the model's. */
+
+  const struct nntc_source_file *file;
+  nntc_weight_checksum mark; /* Known for a weight that is frozen, converted or tied to. */
+  bool was_trained;          /* And then frozen, as its file notes. */
+
+  /* The weight as it was held while a file that is tied to it was trained. Older files do not name the dtype. */
+  nntc_weight_checksum as_trained;
+  const char *trained_dtype;
+} nntc_weight_source;
+
+typedef struct nntc_source_file {
+  const char *path;
+  nntc_weight_file *safetensors; /* Null for a .bin file. */
+  bool *wanted;                  /* By tensor. */
+  const char **names;            /* By tensor, once they are renamed. */
+  nntc_bin_file bin;
+  nntc_peft_info peft;
+  bool is_tied;    /* To a base. */
+  bool needs_base; /* It is tied, or holds adapters without their matrices. It is applied in full or refused. */
+} nntc_source_file;
+
+/* From the last file that has it, or nulls. */
+typedef struct {
+  const char *text, *path;
+} nntc_source_metadata;
+
+typedef struct {
+  nntc_region region;
+  nntc_qparams_cache cache;
+  nntc_band band;
+  nntc_source_file *files;
+  size_t file_count;
+  nntc_weight_source *by_parameter;
+  const nntc_bin_counters *counters; /* Null unless the last file has them. Only then may moments have values. */
+  nntc_source_metadata schema, input_ranges;
+  bool into_model;
+  bool keeps_base; /* All of the files need a base, and the model's memory has to supply it. */
+} nntc_weight_sources;
+
+/* Where several files hold a weight, the last wins, but a file that needs a base may come before that. Close it even
+ * after a failure. */
+nntc_status nntc_weight_sources_open(nntc_weight_sources *sources, const nntc_context *context,
+                                     const nntc_parameters *parameters, nntc_paths paths, bool partial);
+
+/* Whether all of the files need a base, which the model's memory would then have to supply. */
+nntc_status nntc_files_keep_base(const nntc_context *context, const nntc_parameters *parameters, nntc_paths paths,
+                                 bool *keeps_base);
+
+/* Whether all of the stored codes, less their zero points, are codes of the other tensor under the same scales. */
+bool nntc_widens_exactly(const nntc_raw_tensor *stored, const nntc_raw_tensor *into);
+
+void nntc_weight_sources_log_unused(const nntc_weight_sources *sources);
+void nntc_weight_sources_close(nntc_weight_sources *sources);
+
+#endif

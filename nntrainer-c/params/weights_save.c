@@ -1,0 +1,206 @@
+#include <math.h>
+#include <string.h>
+
+#include "nntrainer-c/params/base_checksum.h"
+#include "nntrainer-c/params/lora_merge.h"
+#include "nntrainer-c/params/values.h"
+#include "nntrainer-c/params/weights.h"
+
+typedef struct {
+  nntc_region region;
+  const nntc_parameters *parameters;
+  const nntc_save_request *request;
+  nntc_weight_sources files;
+  nntc_source *sources; /* By parameter. That of an adapter which the files lack has no function. */
+  NNTC_LIST(nntc_file_entry) entries;
+  nntc_metadata origins;
+  nntc_output output;
+} saver;
+
+static nntc_status find_sources(saver *s) {
+  const nntc_parameters *parameters = s->parameters;
+  const nntc_paths from = s->request->from;
+  if (from.count) NNTC_TRY(nntc_weight_sources_open(&s->files, s->region.context, parameters, from, false));
+  s->sources = NNTC_NEW(&s->region, nntc_source, parameters->list.count);
+  if (!s->sources) return NNTC_NO_MEMORY;
+  for (size_t i = 0; i < parameters->list.count; i++) {
+    s->sources[i] = from.count ? s->files.by_parameter[i].values : nntc_source_of_parameter(&parameters->list.items[i]);
+  }
+  return NNTC_OK;
+}
+
+static bool takes_adapters(const nntc_save_request *request, const nntc_parameter *parameter) {
+  return (request->flags & NNTC_SAVE_MERGE_LORA) && parameter->spec.lora_scale != 0 &&
+         parameter->spec.role != NNTC_ROLE_ADAPTER;
+}
+
+/* Merging into a quantized base would round most of the adapter away, so by default the sum stays fp32. */
+static nntc_format format_for(const nntc_save_request *request, const nntc_parameter *parameter) {
+  const nntc_format fp32 = {.dtype = &nntc_dtype_fp32};
+  if (request->as_bin || !nntc_role_is_quantized(parameter->spec.role)) return fp32;
+  if (parameter->storage.saved.dtype) return parameter->storage.saved;
+  if (request->format.dtype) return request->format;
+  return takes_adapters(request, parameter) ? fp32 : nntc_declared_format(parameter);
+}
+
+static const nntc_weight_sources *files_of(const saver *s) { return s->request->from.count ? &s->files : NULL; }
+
+static nntc_status add_entry(saver *s, size_t index) {
+  const nntc_parameter *parameter = &s->parameters->list.items[index];
+  const uint32_t flags = s->request->flags;
+  const bool is_adapter = parameter->spec.role == NNTC_ROLE_ADAPTER;
+  const bool merges = takes_adapters(s->request, parameter);
+  const bool merged_away = (flags & NNTC_SAVE_MERGE_LORA) && is_adapter;
+  const bool untrained = (flags & NNTC_SAVE_TRAINED_ONLY) && nntc_is_base(s->parameters, files_of(s), index) && !merges;
+  s->output.contents.is_partial |= untrained;
+  if (parameter->spec.role == NNTC_ROLE_OPTIMIZER_STATE || merged_away || untrained) return NNTC_OK;
+
+  nntc_file_entry entry = {
+      .name = parameter->name, .source = s->sources[index], .lora_scale = is_adapter ? parameter->spec.lora_scale : 0};
+  if (!entry.source.read) return NNTC_OK;
+  const nntc_format format = format_for(s->request, parameter);
+  entry.tensor = parameter->tensor;
+  entry.tensor.layout = NNTC_ROW_MAJOR;
+  if (!s->request->extras) NNTC_TRY(nntc_weight_in_format(s->region.context, parameter, &format, &entry.tensor));
+  s->output.contents.summary.is_rounded |=
+      entry.tensor.dtype != &nntc_dtype_fp32 || (!files_of(s) && parameter->tensor.dtype != &nntc_dtype_fp32);
+  /* A merged matrix is a new weight, and no copy of its base. */
+  if (!merges && !s->output.is_dry_run) {
+    NNTC_TRY(nntc_note_origin(&s->parameters->list.items[index], files_of(s) ? &s->files.by_parameter[index] : NULL,
+                              &entry.tensor, &s->region, &s->origins));
+  }
+  const bool is_rounded_anyway =
+      !merges && entry.tensor.dtype != &nntc_dtype_fp32 && nntc_same_format(&entry.tensor, &parameter->tensor);
+  if ((flags & NNTC_SAVE_MERGE_LORA) && files_of(s) && !is_rounded_anyway && !s->output.is_dry_run) {
+    NNTC_TRY(nntc_round_as_trained(parameter, &s->files.by_parameter[index], &s->region, &s->sources[index]));
+    entry.source = s->sources[index];
+  }
+  if (merges && !s->output.is_dry_run) {
+    NNTC_TRY(nntc_merge_adapters(s->parameters, s->sources, index, &s->region, &entry.source));
+  } else if (!s->request->from.count && entry.tensor.dtype != &nntc_dtype_fp32 &&
+             nntc_same_format(&entry.tensor, &parameter->tensor)) {
+    entry = (nntc_file_entry){parameter->name, parameter->tensor, .is_in_file = parameter->is_in_file};
+  }
+  return NNTC_APPEND(&s->region, &s->entries, entry);
+}
+
+static nntc_status fill_report(const saver *s, nntc_save_report *report) {
+  for (size_t i = 0; i < s->entries.count; i++) {
+    const nntc_file_entry *entry = &s->entries.items[i];
+    const nntc_format_text format = nntc_format_of(&entry->tensor);
+    const char *dtype = nntc_region_text(&report->region, format.text, strlen(format.text));
+    if (!dtype) return NNTC_NO_MEMORY;
+    NNTC_TRY(NNTC_APPEND(&report->region, &report->tensors,
+                         (nntc_saved_tensor_info){entry->name, dtype, .shape = entry->tensor.shape}));
+  }
+  return NNTC_OK;
+}
+
+static nntc_status check_fits_bin(const nntc_parameters *parameters, const nntc_save_request *request) {
+  if (request->flags & NNTC_SAVE_TRAINED_ONLY) {
+    return NNTC_FAIL(NNTC_BAD_CALL, "a .bin file has no names, so it cannot leave weights out; use .safetensors");
+  }
+  for (size_t i = 0; i < parameters->list.count; i++) {
+    const nntc_dtype *own = parameters->list.items[i].storage.saved.dtype, *dtype = own ? own : request->format.dtype;
+    if (!dtype || dtype == &nntc_dtype_fp32) continue;
+    return NNTC_FAIL(NNTC_BAD_CALL, "a .bin file is written in fp32, not %s; use .safetensors", dtype->name);
+  }
+  return NNTC_OK;
+}
+
+static nntc_status write_bin(saver *s) {
+  const nntc_parameters *parameters = s->parameters;
+  const bool as_trained = !s->request->from.count && !(s->request->flags & NNTC_SAVE_MERGE_LORA);
+  nntc_source *sources = NNTC_NEW(&s->region, nntc_source, parameters->list.count);
+  if (!sources) return NNTC_NO_MEMORY;
+  for (size_t i = 0; i < parameters->list.count; i++) {
+    if (parameters->list.items[i].spec.role == NNTC_ROLE_OPTIMIZER_STATE) sources[i] = s->sources[i];
+  }
+  for (size_t i = 0, parameter; i < s->entries.count; i++) {
+    nntc_file_entry *entry = &s->entries.items[i];
+    if (nntc_name_index_find(&parameters->by_name, entry->name, &parameter)) sources[parameter] = entry->source;
+    entry->bytes = nntc_tensor_bytes(&entry->tensor);
+  }
+  return nntc_bin_write(&s->output, parameters, sources, as_trained ? s->request->trailer : NULL);
+}
+
+static nntc_status write_file(saver *s) {
+  const nntc_save_request *request = s->request;
+  const char *schema = s->files.schema.text, *peaks = s->files.input_ranges.text;
+  if (!schema) NNTC_TRY(nntc_schema_format(request->schema, &s->region, &schema));
+  if (!request->from.count) NNTC_TRY(nntc_input_ranges_format(&request->schema->input_ranges, &s->region, &peaks));
+  if (request->as_bin) return write_bin(s);
+  nntc_metadata metadata = s->origins;
+  NNTC_TRY(NNTC_APPEND(&s->region, &metadata, (nntc_metadata_entry){NNTC_ACTIVATIONS_KEY, s->parameters->activations}));
+  NNTC_TRY(NNTC_APPEND(&s->region, &metadata, (nntc_metadata_entry){NNTC_SCHEMA_KEY, schema}));
+  NNTC_TRY(NNTC_APPEND(&s->region, &metadata, (nntc_metadata_entry){NNTC_INPUT_RANGES_KEY, peaks}));
+  NNTC_TRY(
+      NNTC_APPEND(&s->region, &metadata, (nntc_metadata_entry){NNTC_VERSION_KEY, nntc_schema_file_version(schema)}));
+  NNTC_TRY(NNTC_APPEND(&s->region, &metadata, (nntc_metadata_entry){NNTC_FORMULAS_KEY, request->formulas.text}));
+  NNTC_TRY(NNTC_APPEND(&s->region, &metadata, (nntc_metadata_entry){NNTC_VERSION_KEY, request->formulas.version}));
+  const char *summary = nntc_summary_format(&s->output.contents.summary, &s->region);
+  NNTC_TRY(summary ? NNTC_APPEND(&s->region, &metadata, (nntc_metadata_entry){NNTC_SUMMARY_KEY, summary})
+                   : NNTC_NO_MEMORY);
+  for (size_t i = 0; i < request->from.computations.count; i++) {
+    NNTC_TRY(NNTC_APPEND(&s->region, &metadata, request->from.computations.items[i]));
+  }
+  if ((request->flags & NNTC_SAVE_TRAINED_ONLY) && !s->output.is_dry_run) {
+    NNTC_TRY(nntc_record_base_checksums(s->parameters, files_of(s), &s->region, &metadata));
+  }
+  for (size_t i = 0; request->extras && i < request->extras->metadata.count; i++) {
+    NNTC_TRY(NNTC_APPEND(&s->region, &metadata, request->extras->metadata.items[i]));
+  }
+  NNTC_TRY(NNTC_APPEND(&s->region, &metadata, (nntc_metadata_entry){0}));
+  return nntc_write_tensors(&s->output, s->entries.items, s->entries.count, metadata.items);
+}
+
+/* The report is allocated first, so that nothing can fail once the file is in place. */
+static nntc_status save(saver *s, nntc_save_report *report) {
+  const nntc_save_request *request = s->request;
+  if (request->as_bin) NNTC_TRY_IN(check_fits_bin(s->parameters, request), "saving %s", request->path);
+  NNTC_TRY(find_sources(s));
+  for (size_t i = 0; i < s->parameters->list.count; i++) NNTC_TRY(add_entry(s, i));
+  for (size_t i = 0; request->extras && i < request->extras->entries.count; i++) {
+    NNTC_TRY(NNTC_APPEND(&s->region, &s->entries, request->extras->entries.items[i]));
+  }
+  if (s->output.is_dry_run) return write_file(s);
+  NNTC_TRY(fill_report(s, report));
+  NNTC_TRY(write_file(s));
+  for (size_t i = 0; i < s->entries.count; i++) {
+    const nntc_distortion *distortion = &s->entries.items[i].distortion;
+    nntc_saved_tensor_info *info = &report->tensors.items[i];
+    info->bytes = s->entries.items[i].bytes;
+    info->largest_error = distortion->largest_error;
+    info->relative_error = distortion->signal > 0 ? sqrt(distortion->noise / distortion->signal) : 0;
+  }
+  nntc_weight_sources_log_unused(&s->files);
+  return NNTC_OK;
+}
+
+nntc_status nntc_weights_save(const nntc_parameters *parameters, const nntc_save_request *request,
+                              nntc_save_report *report) {
+  const bool is_dry_run = request->flags & NNTC_SAVE_DRY_RUN;
+  nntc_context context = *report->region.context;
+  if (is_dry_run) context.log = NULL; /* The save itself gives the notices. */
+  saver s = {.region.context = &context, .parameters = parameters, .request = request};
+  s.output = (nntc_output){.context = &context,
+                           .path = request->path,
+                           .format = request->as_bin ? NNTC_OUTPUT_BIN : NNTC_OUTPUT_SAFETENSORS,
+                           .known = request->known_files,
+                           .is_dry_run = is_dry_run,
+                           .is_conversion = request->from.count != 0,
+                           .contents = {.is_model = true,
+                                        .is_checkpoint = request->extras != NULL,
+                                        .run_steps = request->extras ? request->extras->run_steps : 0,
+                                        .has_summary = true,
+                                        .summary = request->summary}};
+  if (!is_dry_run) {
+    nntc_region_release(&report->region);
+    *report = (nntc_save_report){.region = report->region};
+  }
+  const nntc_status status = save(&s, report);
+  if (status != NNTC_OK && !is_dry_run) report->tensors.count = 0;
+  nntc_weight_sources_close(&s.files);
+  nntc_region_release(&s.region);
+  return status;
+}

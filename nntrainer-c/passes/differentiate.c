@@ -1,0 +1,56 @@
+/* Reverse-mode differentiation. Each share of a gradient is a new value, and shares are summed by an ordinary op. */
+#include "graph/ops/ops.h"
+#include "nntrainer-c/passes/passes.h"
+
+typedef struct {
+  bool wanted; /* It depends on a source. */
+  nntc_value gradient;
+} adjoint;
+
+static void mark_dependents(const nntc_graph *g, adjoint *adjoints) {
+  for (size_t i = 0; i < g->ops.count; i++) {
+    const nntc_op *op = &g->ops.items[i];
+    bool wanted = false;
+    for (int in = 0; in < NNTC_MAX_INPUTS; in++) wanted |= adjoints[op->in[in]].wanted;
+    for (int out = 0; out < NNTC_MAX_OUTPUTS; out++) {
+      if (op->out[out]) adjoints[op->out[out]].wanted = wanted && !op->type->stops_gradient;
+    }
+  }
+}
+
+static void pass_back(nntc_graph *g, const nntc_op *op, adjoint *adjoints) {
+  nntc_value dy[NNTC_MAX_OUTPUTS], dx[NNTC_MAX_INPUTS] = {0};
+  bool reached = false;
+  for (int out = 0; out < NNTC_MAX_OUTPUTS; out++) reached |= (dy[out] = adjoints[op->out[out]].gradient) != 0;
+  if (!reached) return;
+  if (!op->type->gradient) {
+    g->status = NNTC_FAIL(NNTC_BAD_MODEL, "%s has no gradient, so nothing before it can be trained", op->type->name);
+    return;
+  }
+  if (op->relu && op->type->relu == NNTC_FUSES_RELU) dy[0] = nntc_activation_gradient(g, dy[0], op->out[0], NNTC_RELU);
+  op->type->gradient(g, op, dy, dx);
+  for (int in = 0; in < NNTC_MAX_INPUTS; in++) {
+    adjoint *input = &adjoints[op->in[in]];
+    if (!input->wanted) continue;
+    const nntc_value sum = input->gradient && dx[in] ? nntc_add_if_part(g, input->gradient, dx[in]) : 0;
+    input->gradient = sum ? sum : nntc_add(g, input->gradient, dx[in]);
+  }
+}
+
+void nntc_differentiate(nntc_graph *g, nntc_value loss, const nntc_value *sources, size_t count,
+                        nntc_value *gradients) {
+  adjoint *adjoints = NNTC_PER_VALUE(g, adjoint);
+  if (!adjoints) return;
+  for (size_t i = 0; i < count; i++) adjoints[sources[i]].wanted = sources[i] != 0;
+  mark_dependents(g, adjoints);
+
+  size_t remaining = g->ops.count;
+  g->kind = NNTC_VALUE_GRADIENT;
+  if (adjoints[loss].wanted) adjoints[loss].gradient = nntc_scalar(g, 1);
+  while (remaining-- && g->status == NNTC_OK) {
+    const nntc_op op = g->ops.items[remaining]; /* A copy, since emitting may move the list. */
+    g->layer = op.layer;
+    pass_back(g, &op, adjoints);
+  }
+  for (size_t i = 0; i < count; i++) gradients[i] = adjoints[sources[i]].gradient;
+}

@@ -1,0 +1,67 @@
+/* Whether, and how, a model's programs use integers. */
+#ifndef NNTC_PASSES_QUANTIZATION_SETUP_H
+#define NNTC_PASSES_QUANTIZATION_SETUP_H
+
+#include "nntrainer-c/frontends/ini/settings.h"
+#include "tensor/integer/fixed_point.h"
+
+typedef enum {
+  NNTC_RUN_INTEGERS,
+  NNTC_SIMULATE_INTEGERS, /* In floats that are rounded alike, for training. */
+  NNTC_OBSERVE_RANGES,    /* The same for calibration, which rounds the weights itself. */
+} nntc_integer_mode;
+
+typedef nntc_status nntc_values_fn(void *self, size_t id, const float *values, int64_t count);
+
+/* Sees values as programs run. */
+typedef struct {
+  nntc_values_fn *see_output; /* Of each layer that is not fused away; the id is the layer's. */
+  nntc_values_fn *see_island; /* Of each op that has no integer kernel, with the same id. */
+  void *self;
+} nntc_observer;
+
+typedef struct nntc_precisions nntc_precisions;
+
+typedef struct {
+  nntc_code_type type; /* With NNTC_FLOAT_CODES, nothing else counts. */
+  bool frozen_only, allows_islands;
+  nntc_integer_mode mode;
+  nntc_observer observer;
+
+  /* The tensors that have another dtype, such as "; o.softmax=fp32; i.range=qint16". Null asks for the defaults, which
+   * are qint8 embedding tables and, unless the model is uniform, a final softmax in floats. */
+  const char *overrides;
+  bool is_uniform;
+  nntc_precisions *precisions; /* Made by the first program. */
+} nntc_integer_setup;
+
+/* NNTC_FLOAT_CODES for any other name. */
+nntc_code_type nntc_code_type_named(const char *name);
+
+/* What the keys of [Model] ask for. */
+nntc_integer_setup nntc_integer_setup_of(const nntc_settings *settings, nntc_mode mode);
+
+/* Such as "qint8 frozen islands", or null when out of memory. */
+const char *nntc_integer_setup_text(const nntc_integer_setup *setup, nntc_region *region);
+
+/* Parses that text and the overrides that follow it in a file. The setup points into the text. */
+nntc_status nntc_parse_integer_setup(const char *text, nntc_integer_setup *setup);
+
+/* Whether the two give the same programs. */
+bool nntc_same_integer_setup(const nntc_integer_setup *a, const nntc_integer_setup *b);
+
+typedef struct {
+  const char *name;
+  size_t length;
+  nntc_code_type type;
+} nntc_override;
+
+/* Moves past the next override, and says whether there was a well-formed one. */
+bool nntc_next_override(const char **overrides, nntc_override *item);
+
+static inline nntc_code_type nntc_wider_type(nntc_code_type a, nntc_code_type b) {
+  if (a == NNTC_FLOAT_CODES || b == NNTC_FLOAT_CODES) return NNTC_FLOAT_CODES;
+  return a > b ? a : b;
+}
+
+#endif

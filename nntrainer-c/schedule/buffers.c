@@ -1,0 +1,138 @@
+#include "nntrainer-c/schedule/buffers.h"
+
+#include "graph/ops/memory_ops.h"
+#include "nntrainer-c/passes/passes.h"
+#include "tensor/quant/groups.h"
+
+typedef struct {
+  bool used;
+  int32_t first, last;
+} lifespan;
+
+/* Op i runs at time i. Results live to the time after the last op, so that no op works in place on them. */
+static void find_lifespans(const nntc_graph *g, const nntc_value *viewed, lifespan *spans) {
+  for (size_t value = 0; value < g->values.count; value++) {
+    spans[value].used = g->values.items[value].kind == NNTC_VALUE_BATCH;
+  }
+  for (int32_t time = 0; time < (int32_t)g->ops.count; time++) {
+    const nntc_op *op = &g->ops.items[time];
+    for (int in = 0; in < NNTC_MAX_INPUTS; in++) spans[viewed[op->in[in]]].last = time;
+    for (int out = 0; out < NNTC_MAX_OUTPUTS && !op->type->is_view; out++) {
+      if (op->out[out]) {
+        spans[op->out[out]] = (lifespan){g->values.items[op->out[out]].kind != NNTC_VALUE_STATE, time, time};
+      }
+    }
+  }
+  for (size_t i = 0; i < g->results.count; i++) spans[viewed[g->results.items[i]]].last = (int32_t)g->ops.count;
+}
+
+/* Each slice reads what was there before the first, and adds to what all of them fill. */
+static void stretch_over_slices(const nntc_graph *g, lifespan *spans) {
+  int32_t begin = 0;
+  for (int32_t time = 0; time < (int32_t)g->ops.count; time++) {
+    const nntc_op *op = &g->ops.items[time];
+    if (op->type == &nntc_op_first_slice) begin = time;
+    if (op->type->spans_slices) spans[op->out[0]].first = begin;
+    for (size_t value = 0; op->type == &nntc_op_next_slice && value < g->values.count; value++) {
+      if (spans[value].first <= begin && spans[value].last > begin && spans[value].last < time) {
+        spans[value].last = time;
+      }
+    }
+  }
+}
+
+/* Whether the op may write over that memory as far as each of its inputs is concerned. */
+static bool may_overwrite(const nntc_op *op, const nntc_value *home, nntc_value memory) {
+  for (int in = 0; in < NNTC_MAX_INPUTS; in++) {
+    if (home[op->in[in]] == memory && !(op->type->in_place & NNTC_OPERAND(in))) return false;
+  }
+  return true;
+}
+
+static void work_in_place(const nntc_graph *g, nntc_value *home, lifespan *spans) {
+  for (int32_t time = 0; time < (int32_t)g->ops.count; time++) {
+    const nntc_op *op = &g->ops.items[time];
+    const nntc_value out = op->out[0];
+    if (op->type->is_view) home[out] = home[op->in[0]];
+    for (int in = 0; out && op->type->in_place && in < NNTC_MAX_INPUTS && home[out] == out; in++) {
+      const nntc_value memory = home[op->in[in]];
+      if (!spans[memory].used || spans[memory].last != time || !may_overwrite(op, home, memory) ||
+          nntc_tensor_bytes(nntc_tensor_of(g, memory)) != nntc_tensor_bytes(nntc_tensor_of(g, out))) {
+        continue;
+      }
+      home[out] = memory;
+      spans[memory].last = spans[out].last;
+      spans[out].used = false;
+    }
+  }
+}
+
+size_t nntc_op_scratch_bytes(const nntc_graph *g, const nntc_op *op, const nntc_device *device) {
+  if (!op->type->scratch_bytes) return 0;
+  nntc_call call = nntc_graph_call(g, op);
+  call.device = device;
+  return op->type->scratch_bytes(&call);
+}
+
+static nntc_status add_buffers(const nntc_graph *g, const nntc_device *device, const lifespan *spans,
+                               nntc_buffers *buffers) {
+  for (nntc_value value = 1; value < (nntc_value)g->values.count; value++) {
+    if (!spans[value].used) continue;
+    const nntc_value_info *info = &g->values.items[value];
+    const bool is_copy = info->kind == NNTC_VALUE_STATE_COPY;
+    const size_t bytes = (is_copy ? nntc_tensor_footprint : nntc_tensor_bytes)(&info->tensor);
+    const nntc_request request = {bytes,
+                                  nntc_alignment_for(bytes, is_copy ? sizeof(float) : info->tensor.dtype->alignment),
+                                  spans[value].first, spans[value].last};
+    nntc_buffer_list *list = info->kind == NNTC_VALUE_PAGED_OUT ? &buffers->in_file : &buffers->list;
+    NNTC_TRY(NNTC_APPEND(g->region, list, (nntc_buffer){request, .value = value}));
+  }
+  for (int32_t time = 0; time < (int32_t)g->ops.count; time++) {
+    const nntc_op *op = &g->ops.items[time];
+    const nntc_request request = {nntc_op_scratch_bytes(g, op, device), NNTC_VECTOR_ALIGNMENT, time, time};
+    if (op->type->scratch_bytes) NNTC_TRY(NNTC_APPEND(g->region, &buffers->list, (nntc_buffer){.request = request}));
+  }
+  return NNTC_OK;
+}
+
+nntc_status nntc_list_buffers(nntc_graph *g, const nntc_device *device, bool reuse, nntc_buffers *buffers) {
+  *buffers = (nntc_buffers){.home = nntc_find_viewed(g)};
+  lifespan *spans = NNTC_PER_VALUE(g, lifespan);
+  if (!buffers->home || !spans) return g->status;
+  find_lifespans(g, buffers->home, spans);
+  stretch_over_slices(g, spans);
+  if (reuse) work_in_place(g, buffers->home, spans);
+  return add_buffers(g, device, spans, buffers);
+}
+
+static nntc_request *requests_of(nntc_region *region, const nntc_buffer_list *list) {
+  nntc_request *requests = NNTC_NEW(region, nntc_request, list->count);
+  for (size_t i = 0; requests && i < list->count; i++) requests[i] = list->items[i].request;
+  return requests;
+}
+
+nntc_status nntc_buffers_lower_bound(nntc_graph *g, const nntc_buffers *buffers, size_t *bytes) {
+  const nntc_request *requests = requests_of(g->region, &buffers->list);
+  nntc_pressure pressure;
+  NNTC_TRY(requests ? nntc_measure_pressure(g->region, requests, buffers->list.count, &pressure) : NNTC_NO_MEMORY);
+  *bytes = pressure.peak;
+  return NNTC_OK;
+}
+
+static nntc_status place(nntc_region *region, const nntc_planner *planner, nntc_effort effort,
+                         const nntc_buffer_list *list, nntc_placement *placement) {
+  const nntc_request *requests = requests_of(region, list);
+  size_t *offsets = NNTC_NEW(region, size_t, list->count);
+  if (!requests || !offsets) return NNTC_NO_MEMORY;
+  NNTC_TRY(nntc_plan_offsets_with(planner, effort, region->context, requests, list->count, offsets, placement));
+  for (size_t i = 0; i < list->count; i++) list->items[i].offset = offsets[i];
+  return NNTC_OK;
+}
+
+nntc_status nntc_place_buffers(nntc_graph *g, bool reuse, nntc_effort effort, nntc_buffers *buffers) {
+  nntc_placement file = {0};
+  if (buffers->in_file.count) NNTC_TRY(place(g->region, &nntc_planner_best_fit, effort, &buffers->in_file, &file));
+  buffers->file_bytes = file.bytes;
+  return place(g->region, reuse ? &nntc_planner_search : &nntc_planner_no_reuse, effort, &buffers->list,
+               &buffers->placement);
+}

@@ -1,0 +1,25 @@
+/* Choosing the program for a phase and a batch size: the cheapest whose arena fits. */
+#ifndef NNTC_SCHEDULE_FIT_H
+#define NNTC_SCHEDULE_FIT_H
+
+#include "nntrainer-c/schedule/program.h"
+
+typedef struct {
+  nntc_phase phase;
+  int64_t batch;
+  size_t max_bytes;   /* SIZE_MAX without a budget. */
+  size_t spare_bytes; /* An arena that exists anyway, so that there is no gain in taking less. */
+  bool may_page, pages_state;
+  bool slices_singly; /* Slices, if there are any, have one sample each. */
+  bool is_trial;      /* It repeats no notices. */
+} nntc_fit_request;
+
+/* The program is null if none fits. `plain` is its draft with no measures, or null; this takes it over. */
+nntc_status nntc_fit_program(nntc_blueprint *blueprint, const nntc_fit_request *request, nntc_program *plain,
+                             nntc_program **program);
+
+/* The least `max_bytes` for which that finds a program. Every larger one does too.
+ * It stops looking at any that is no more than `enough`. */
+nntc_status nntc_least_arena(nntc_blueprint *blueprint, const nntc_fit_request *request, size_t enough, size_t *bytes);
+
+#endif

@@ -1,0 +1,12 @@
+library_sources += files(
+  'buffers.c',
+  'compress_activations.c',
+  'cost.c',
+  'fit.c',
+  'micro_batch.c',
+  'program.c',
+  'rematerialize.c',
+  'resident_set.c',
+  'smaller_batch.c',
+  'uses.c',
+)

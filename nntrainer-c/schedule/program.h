@@ -1,0 +1,77 @@
+/* One step of a model, for one phase and batch size: a flat list of ops over planned memory. */
+#ifndef NNTC_SCHEDULE_PROGRAM_H
+#define NNTC_SCHEDULE_PROGRAM_H
+
+#include "nntrainer-c/frontends/ini/network.h"
+#include "nntrainer-c/passes/quantization/setup.h"
+#include "nntrainer-c/schedule/buffers.h"
+#include "nntrainer-c/schedule/rematerialize.h"
+
+/* Updating statistics is evaluating, but batch normalization measures each batch as it does in training. */
+typedef enum { NNTC_PHASE_TRAIN, NNTC_PHASE_STATISTICS, NNTC_PHASE_EVALUATE, NNTC_PHASE_PREDICT } nntc_phase;
+
+/* What all of a model's programs are compiled from. */
+typedef struct {
+  nntc_settings settings;
+  nntc_network network;
+  nntc_parameters parameters;
+  nntc_device device;
+  nntc_integer_setup integer;
+  nntc_shape *sample_shapes; /* Of each node's output 0, as the first program found them. */
+  size_t graph_bytes;        /* Of the first program's ops and values. */
+  nntc_context quiet;        /* The model's, less its log. */
+} nntc_blueprint;
+
+/* The graph's results. Training keeps only the loss; predicting has no loss and no label. */
+enum { NNTC_RESULT_LOSS, NNTC_RESULT_FIRST_LABEL, NNTC_RESULT_OUTPUTS };
+
+/* Ways to lower the same step. Zeros give the plain one. */
+typedef struct {
+  int64_t slices;      /* Unless it is 0, the step loops over so many slices of the batch, and the layers see one. */
+  int64_t time_pieces; /* That recurrences are cut into. */
+  bool is_lean;        /* It does without the kernels that take much scratch. */
+  bool is_trial;       /* It repeats no notices. */
+  bool ignores_saved_dtype;
+  const struct nntc_program *pattern; /* A draft for a larger batch, whose sizes then decide what is compressed. */
+} nntc_variant;
+
+typedef struct nntc_program {
+  nntc_region region; /* Holds the program itself. */
+  nntc_phase phase;
+  int64_t batch;
+  nntc_variant variant;
+  nntc_device device;
+  nntc_graph graph;
+  nntc_region work;            /* What compiling needs, until the program is finished. */
+  nntc_value *inputs, *labels; /* By port. */
+  size_t input_count, label_count;
+  bool takes_features;             /* Its inputs are not the model's, but what a backbone made of them. */
+  nntc_value *node_outputs;        /* Good for their shapes only, and only in a plain draft. */
+  struct nntc_program *slice_twin; /* Which some of its ops were taken from. */
+  nntc_range sliced_ops;           /* Those ops, by their places in the draft. */
+  uint64_t lowered_fingerprint;    /* Of the graph before any choice that depends on sizes. */
+
+  /* Set when it is fitted to its arena. */
+  nntc_remat_options eviction; /* Zeros if there was none. */
+  nntc_buffers buffers;
+  double extra_work;      /* Over that of the plain step, as a share of it. */
+  bool is_under_pressure; /* It took more than the measures that are always on. */
+  nntc_call *calls;
+
+  /* Set when it is bound to memory. */
+  unsigned char *bound_arena, *bound_file;
+} nntc_program;
+
+/* A scheduled graph, with no memory yet. The first draft of a blueprint also fills its table of parameters. */
+nntc_status nntc_program_draft(nntc_blueprint *blueprint, nntc_phase phase, int64_t batch, nntc_variant variant,
+                               nntc_program **program);
+
+/* Frees what earlier passes have left behind in a draft's work region, which then holds only the graph. */
+void nntc_program_compact(nntc_program *program);
+
+/* Makes one whose buffers are placed ready to be bound, and gives back the memory that compiling took. */
+nntc_status nntc_program_finish(nntc_program *program, const nntc_blueprint *blueprint);
+
+void nntc_program_destroy(nntc_program *program);
+
+#endif

@@ -1,0 +1,39 @@
+/* The samples that a model is calibrated and measured on. They need no labels. */
+#ifndef NNTC_TRAIN_CALIBRATION_SAMPLES_H
+#define NNTC_TRAIN_CALIBRATION_SAMPLES_H
+
+#include "nntc/integer.h"
+#include "nntrainer-c/runtime/session.h"
+
+typedef struct {
+  nntc_engine *engine;
+  const float *const *inputs;  /* The caller's arrays, or null. */
+  const nntc_dataset *dataset; /* Otherwise the engine's [train_set], or `unlabeled`. */
+  nntc_dataset unlabeled;
+  float **labels; /* Takes the labels that the dataset reads. */
+  int64_t *order; /* The samples that were drawn, with the outliers last. */
+  int64_t count, inliers;
+  int64_t trusted;    /* Those that the integer model must get right: all but the corrupt ones, which come last. */
+  int64_t affordable; /* How many samples the model can run many times over. */
+} nntc_samples;
+
+/* How many samples these options draw at most. */
+int64_t nntc_samples_limit(const nntc_integer_options *options);
+
+/* Draws the samples that the options ask for, and finds their outliers. With `adds_extremes`, a draw of the default
+ * size also gets the extreme samples among the rest. Close them even after a failure. */
+nntc_status nntc_samples_open(nntc_samples *samples, nntc_engine *engine, const nntc_integer_options *options,
+                              bool adds_extremes, nntc_region *region);
+void nntc_samples_close(nntc_samples *samples);
+
+/* Sees the results of a batch, whose first rows hold that range of the samples. */
+typedef void nntc_batch_fn(void *self, const nntc_program *program, nntc_range samples);
+
+/* Runs that range of them, with labels of zero. Repeats fill the last batch, so that it needs no program of its own.
+ * The function may be null. */
+nntc_status nntc_samples_run(const nntc_samples *samples, nntc_phase phase, nntc_range range, nntc_batch_fn *see,
+                             void *self);
+
+int nntc_compare_floats(const void *a, const void *b);
+
+#endif

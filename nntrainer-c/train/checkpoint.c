@@ -1,0 +1,236 @@
+#include "nntrainer-c/train/checkpoint.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "nntrainer-c/formats/io.h"
+#include "nntrainer-c/formats/safetensors.h"
+#include "nntrainer-c/model/load.h"
+#include "nntrainer-c/model/save.h"
+#include "nntrainer-c/params/base_checksum.h"
+#include "nntrainer-c/params/values.h"
+#include "nntrainer-c/train/checkpoint_metadata.h"
+#include "nntrainer-c/train/early_stopping.h"
+#include "nntrainer-c/train/finalize.h"
+#include "nntrainer-c/train/trainer_data.h"
+
+static const char *const copy_suffixes[] = {[NNTC_BEST_WEIGHTS] = "best", [NNTC_BASE_WEIGHTS] = "base"};
+
+typedef struct {
+  const nntc_spill_buffer *spill;
+  size_t offset;
+} spilled_weight;
+
+static nntc_status read_spilled(void *self, int64_t first, int64_t count, float *values) {
+  const spilled_weight *weight = self;
+  return nntc_spill_read(weight->spill, weight->offset + (size_t)first * sizeof *values, values,
+                         (size_t)count * sizeof *values);
+}
+
+static nntc_status add_copy(const nntc_trainer *trainer, nntc_spill_use use, nntc_region *region,
+                            nntc_file_extras *extras) {
+  const nntc_parameters *parameters = &trainer->engine->blueprint.parameters;
+  for (size_t i = 0, at = 0; i < parameters->list.count; i++) {
+    const nntc_parameter *parameter = &parameters->list.items[i];
+    if (!nntc_is_in_snapshot(parameter)) continue;
+    const char *name = nntc_region_join(region, parameter->name, ".", copy_suffixes[use]);
+    spilled_weight *weight = nntc_region_copy(region, &(spilled_weight){&trainer->spills[use], at}, sizeof *weight);
+    if (!name || !weight) return NNTC_NO_MEMORY;
+    NNTC_TRY(NNTC_APPEND(region, &extras->entries, (nntc_file_entry){name, parameter->tensor, {read_spilled, weight}}));
+    at += nntc_tensor_bytes(&parameter->tensor);
+  }
+  return NNTC_OK;
+}
+
+static nntc_status write_checkpoint(nntc_trainer *trainer, const char *path, uint32_t flags, nntc_region *region) {
+  const nntc_parameters *parameters = &trainer->engine->blueprint.parameters;
+  nntc_file_extras extras = {.run_steps = trainer->engine->position.steps};
+  for (size_t i = 0; i < parameters->list.count; i++) {
+    const nntc_parameter *parameter = &parameters->list.items[i];
+    if (parameter->spec.role != NNTC_ROLE_OPTIMIZER_STATE) continue;
+    NNTC_TRY(NNTC_APPEND(region, &extras.entries,
+                         (nntc_file_entry){parameter->name, parameter->tensor, .is_in_file = parameter->is_in_file}));
+  }
+  if (nntc_has_best(trainer->engine, &trainer->record)) NNTC_TRY(add_copy(trainer, NNTC_BEST_WEIGHTS, region, &extras));
+  if (nntc_spill_is_open(&trainer->spills[NNTC_BASE_WEIGHTS]))
+    NNTC_TRY(add_copy(trainer, NNTC_BASE_WEIGHTS, region, &extras));
+  NNTC_TRY(nntc_write_checkpoint_metadata(trainer, region, &extras.metadata));
+  NNTC_TRY(nntc_note_trained(parameters, region, &extras.metadata));
+  return nntc_engine_save_checkpoint(trainer->engine, path, &extras, flags);
+}
+
+static nntc_status require_training(const nntc_engine *engine) {
+  if (engine->mode == NNTC_TRAINING) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_CALL, "the model was compiled for inference, so it has no run");
+}
+
+nntc_status nntc_checkpoint_check_path(nntc_trainer *trainer, const char *path) {
+  NNTC_TRY(require_training(trainer->engine));
+  nntc_region region = {.context = trainer->engine->region.context};
+  const nntc_status status = write_checkpoint(trainer, path, NNTC_SAVE_DRY_RUN, &region);
+  nntc_region_release(&region);
+  return status;
+}
+
+static nntc_status know_data(nntc_trainer *trainer) {
+  nntc_trainer_data data;
+  if (trainer->knows_checksum || !trainer->engine->blueprint.settings.data[NNTC_TRAIN_SET].section) return NNTC_OK;
+  NNTC_TRY(nntc_trainer_data_open(trainer, &data));
+  data.training.is_cancelled = data.validation.is_cancelled = NULL;
+  return nntc_trainer_checksum_data(trainer, &data);
+}
+
+nntc_status nntc_checkpoint_save(nntc_trainer *trainer, const char *path) {
+  const bool showed_best = trainer->holds_best;
+  NNTC_TRY(require_training(trainer->engine));
+  NNTC_TRY(know_data(trainer));
+  NNTC_TRY(nntc_engine_start(trainer->engine));
+  NNTC_TRY(nntc_restore_latest(trainer));
+  nntc_region region = {.context = trainer->engine->region.context};
+  nntc_status status = nntc_trainer_prepare_to_save(trainer);
+  if (status == NNTC_OK) status = write_checkpoint(trainer, path, 0, &region);
+  nntc_region_release(&region);
+  if (showed_best) NNTC_TRY(nntc_restore_best(trainer));
+  return status;
+}
+
+static const nntc_stored_tensor *find_stored(const nntc_weight_file *file, const char *name) {
+  size_t at;
+  return nntc_name_index_find(&file->by_name, name, &at) ? &file->tensors[at] : NULL;
+}
+
+static bool has_form_of(const nntc_stored_tensor *stored, const nntc_raw_tensor *tensor) {
+  return stored && stored->tensor.dtype && nntc_same_format(&stored->tensor, tensor) &&
+         !stored->scales == !nntc_scale_count(tensor);
+}
+
+static nntc_status read_moment(const nntc_parameter *moment, const nntc_weight_file *file, bool rehearsal) {
+  const nntc_stored_tensor *stored = find_stored(file, moment->name);
+  if (!has_form_of(stored, &moment->tensor)) {
+    return NNTC_FAIL(NNTC_BAD_DATA, "it is of a different optimizer: it has no '%s' in %s", moment->name,
+                     nntc_format_of(&moment->tensor).text);
+  }
+  if (rehearsal) return NNTC_OK;
+  NNTC_TRY_IN(nntc_read_qparams(stored, &moment->tensor), "tensor '%s'", moment->name);
+  NNTC_TRY_IN(nntc_read_payload(stored, &moment->tensor), "tensor '%s'", moment->name);
+  nntc_parameter_release_pages(moment);
+  return NNTC_OK;
+}
+
+static nntc_status read_optimizer_state(const nntc_engine *engine, nntc_weight_file *file, int64_t steps,
+                                        bool rehearsal) {
+  const nntc_parameters *parameters = &engine->blueprint.parameters;
+  for (size_t i = 0; i < parameters->list.count; i++) {
+    const nntc_parameter *parameter = &parameters->list.items[i];
+    int64_t missed = 0;
+    if (parameter->spec.role == NNTC_ROLE_OPTIMIZER_STATE) NNTC_TRY(read_moment(parameter, file, rehearsal));
+    if (parameter->is_updated) NNTC_TRY(nntc_read_missed_steps(parameter, file, steps, &missed));
+    if (!rehearsal) engine->missed_steps[i] = missed;
+    if (!rehearsal && parameter->spec.is_running_mean) NNTC_TRY(nntc_read_provenance(&parameters->list.items[i], file));
+  }
+  return NNTC_OK;
+}
+
+static nntc_status spill_stored(const nntc_stored_tensor *stored, const nntc_spill_buffer *spill, size_t at) {
+  float values[NNTC_CHUNK_FLOATS];
+  for (int64_t first = 0, total = nntc_tensor_elements(&stored->tensor); first < total; first += NNTC_CHUNK_FLOATS) {
+    const int64_t count = nntc_min(total - first, NNTC_CHUNK_FLOATS);
+    NNTC_TRY(nntc_elements_read(&stored->elements, first, count, values));
+    NNTC_TRY(nntc_spill_write(spill, at + (size_t)first * sizeof *values, values, (size_t)count * sizeof *values));
+  }
+  return NNTC_OK;
+}
+
+/* Copies are in fp32, so there are no scales to cache. */
+static nntc_status check_copy(const nntc_parameter *parameter, const nntc_stored_tensor *stored) {
+  nntc_stored_source source = {stored};
+  NNTC_TRY_IN(nntc_parameter_stream(parameter, nntc_source_of_stored(&source), false), "tensor '%s'",
+              stored->info.name);
+  return NNTC_OK;
+}
+
+/* The stash stays closed if the checkpoint's run kept no such copy. */
+static nntc_status read_copy(nntc_trainer *trainer, nntc_spill_use use, nntc_weight_file *file, bool rehearsal) {
+  const nntc_parameters *parameters = &trainer->engine->blueprint.parameters;
+  for (size_t i = 0, at = 0; i < parameters->list.count; i++) {
+    const nntc_parameter *parameter = &parameters->list.items[i];
+    if (!nntc_is_in_snapshot(parameter)) continue;
+    const char *name = nntc_region_join(&file->region, parameter->name, ".", copy_suffixes[use]);
+    if (!name) return NNTC_NO_MEMORY;
+    const nntc_stored_tensor *stored = find_stored(file, name);
+    if (!stored && !at) return NNTC_OK;
+    if (!has_form_of(stored, &parameter->tensor)) return NNTC_FAIL(NNTC_BAD_DATA, "'%s' is missing or misshapen", name);
+    NNTC_TRY(rehearsal ? check_copy(parameter, stored) : nntc_open_snapshot(trainer, use));
+    if (!rehearsal) NNTC_TRY(spill_stored(stored, &trainer->spills[use], at));
+    at += nntc_tensor_bytes(&parameter->tensor);
+  }
+  return NNTC_OK;
+}
+
+/* All but the weights. A rehearsal changes nothing. */
+static nntc_status read_tensors(nntc_trainer *trainer, const nntc_checkpoint_metadata *noted, nntc_weight_file *file,
+                                bool rehearsal) {
+  const nntc_engine *engine = trainer->engine;
+  NNTC_TRY(read_optimizer_state(engine, file, noted->position.steps, rehearsal));
+  if (nntc_has_best(engine, &noted->record)) NNTC_TRY(read_copy(trainer, NNTC_BEST_WEIGHTS, file, rehearsal));
+  const bool keeps_base = engine->blueprint.settings.model.pull_to_base > 0;
+  return keeps_base ? read_copy(trainer, NNTC_BASE_WEIGHTS, file, rehearsal) : NNTC_OK;
+}
+
+static void take_position(nntc_trainer *trainer, const nntc_checkpoint_metadata *noted, const char *path) {
+  nntc_settings *settings = &trainer->engine->blueprint.settings;
+  const nntc_context *context = trainer->engine->region.context;
+  if (noted->seed != settings->model.seed && nntc_section_find(settings->model_section, "seed")) {
+    nntc_warn(context, "%s: the run keeps its seed, which is %" PRId64, path, noted->seed);
+  }
+  if (noted->schedule != nntc_schedule_checksum(settings)) {
+    nntc_warn(context, "%s: the keys of the optimizer or its schedule have changed, and the new ones hold", path);
+  }
+  if (noted->simulation &&
+      noted->simulation != nntc_simulation_checksum(&trainer->engine->blueprint.network, settings)) {
+    nntc_warn(context, "%s: its run simulated another activation_dtype or save_dtype, and the new ones hold", path);
+  }
+  settings->model.seed = noted->seed;
+  trainer->engine->position = noted->position;
+  trainer->record = noted->record;
+  trainer->is_resumed = trainer->knows_checksum = true;
+  trainer->is_checked = false;
+  if (settings->model.keep_best && !nntc_spill_is_open(&trainer->spills[NNTC_BEST_WEIGHTS])) {
+    nntc_trainer_on_new_weights(trainer, false);
+  }
+}
+
+static nntc_status read_run(nntc_trainer *trainer, const nntc_checkpoint_metadata *noted, nntc_weight_file *file) {
+  const nntc_engine *engine = trainer->engine;
+  NNTC_TRY(read_tensors(trainer, noted, file, false));
+  take_position(trainer, noted, file->path);
+  nntc_summary_read(file, &trainer->engine->summary);
+  trainer->engine->summary.steps = nntc_max(engine->summary.steps, engine->position.steps);
+  nntc_known_files_resume_from(engine->known_files, file);
+  nntc_mark_trained(engine->blueprint.parameters.list.items, engine->blueprint.parameters.list.count);
+  return nntc_restore_best(trainer);
+}
+
+/* The weights are in. Should memory or the disk fail now, they must not pass for the run. */
+static nntc_status take_over(nntc_trainer *trainer, const nntc_checkpoint_metadata *noted, nntc_weight_file *file) {
+  nntc_trainer_restart(trainer);
+  const nntc_status status = read_run(trainer, noted, file);
+  trainer->engine->blueprint.parameters.is_inconsistent = status != NNTC_OK;
+  NNTC_TRY_IN(status, "%s", file->path);
+  return NNTC_OK;
+}
+
+nntc_status nntc_checkpoint_resume(nntc_trainer *trainer, const char *path) {
+  nntc_engine *engine = trainer->engine;
+  nntc_weight_file *file;
+  nntc_checkpoint_metadata noted;
+  NNTC_TRY(require_training(engine));
+  NNTC_TRY(nntc_safetensors_open(engine->region.context, nntc_file_at(path), &file));
+  nntc_status status = nntc_read_checkpoint_metadata(engine, file, &file->region, &noted);
+  if (status == NNTC_OK) status = read_tensors(trainer, &noted, file, true);
+  if (status != NNTC_OK) nntc_error_context("%s", path);
+  if (status == NNTC_OK) status = nntc_engine_load(engine, (nntc_paths){&path, 1}, false);
+  if (status == NNTC_OK) status = take_over(trainer, &noted, file);
+  nntc_safetensors_close(file);
+  return status;
+}

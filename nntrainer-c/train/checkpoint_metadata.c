@@ -1,0 +1,178 @@
+#include "nntrainer-c/train/checkpoint_metadata.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "nntrainer-c/formats/safetensors.h"
+#include "nntrainer-c/frontends/ini/checksums.h"
+
+#define OPTIMIZER_KEY NNTC_RUN_KEY_PREFIX "optimizer"
+#define LAYER_KEY_PREFIX NNTC_RUN_KEY_PREFIX "layer."
+#define SIMULATION_KEY NNTC_RUN_KEY_PREFIX "simulation"         /* Only in a run that simulates integers. */
+#define MISSED_KEY_PREFIX NNTC_RUN_KEY_PREFIX "missed_steps."   /* Only where there are any. */
+#define PROVENANCE_KEY_PREFIX NNTC_RUN_KEY_PREFIX "provenance." /* Of a running mean, if it is one of these. */
+
+static const char *const provenances[] = {[NNTC_INITIALIZED] = "initialized", [NNTC_LOADED_FROM_BIN] = "bin"};
+
+typedef enum { COUNT, REAL, FLAG } field_type;
+
+#define FIELD(key, member, type) \
+  { NNTC_RUN_KEY_PREFIX key, offsetof(nntc_checkpoint_metadata, member), (type) }
+#define SCORES(key)                                                                              \
+  FIELD(#key ".samples", record.key.samples, COUNT), FIELD(#key ".loss", record.key.loss, REAL), \
+      FIELD(#key ".accuracy", record.key.accuracy, REAL), FIELD(#key ".has_accuracy", record.key.has_accuracy, FLAG)
+
+static const struct field {
+  const char *key;
+  size_t offset;
+  field_type type;
+} fields[] = {
+    FIELD("steps", position.steps, COUNT),
+    FIELD("epochs", position.epochs, COUNT),
+    FIELD("epoch_steps", position.epoch_steps, COUNT),
+    FIELD("epoch_samples", position.epoch_samples, COUNT),
+    FIELD("epoch_loss", position.epoch_loss, REAL),
+    FIELD("seed", seed, COUNT),
+    FIELD("layers", layers, COUNT),
+    FIELD("schedule", schedule, COUNT),
+    FIELD("data", record.data_checksum, COUNT),
+    FIELD("loss", record.loss, REAL),
+    FIELD("best_epoch", record.best_epoch, COUNT),
+    FIELD("stale_epochs", record.stale_epochs, COUNT),
+    FIELD("reviewed_epochs", record.reviewed_epochs, COUNT),
+    SCORES(validation),
+    SCORES(best_saved),
+    SCORES(before),
+    SCORES(best),
+};
+
+NNTC_PRINTF(4, 5)
+static nntc_status add_note(nntc_region *region, nntc_metadata *metadata, const char *key, const char *format, ...) {
+  char text[64];
+  va_list arguments;
+  va_start(arguments, format);
+  nntc_format_message(text, sizeof text, format, arguments);
+  va_end(arguments);
+  const nntc_metadata_entry note = {key, nntc_region_text(region, text, strlen(text))};
+  return note.key && note.text ? NNTC_APPEND(region, metadata, note) : NNTC_NO_MEMORY;
+}
+
+static nntc_status note_field(const struct field *field, const nntc_checkpoint_metadata *noted, nntc_region *region,
+                              nntc_metadata *metadata) {
+  const void *place = (const char *)noted + field->offset;
+  if (field->type == REAL) return add_note(region, metadata, field->key, "%.17g", *(const double *)place);
+  return add_note(region, metadata, field->key, "%" PRId64,
+                  field->type == FLAG ? *(const bool *)place : *(const int64_t *)place);
+}
+
+nntc_status nntc_write_checkpoint_metadata(const nntc_trainer *trainer, nntc_region *region, nntc_metadata *metadata) {
+  const nntc_settings *settings = &trainer->engine->blueprint.settings;
+  const nntc_network *network = &trainer->engine->blueprint.network;
+  const nntc_checkpoint_metadata noted = {trainer->engine->position, trainer->record, settings->model.seed,
+                                          (int64_t)network->nodes.count, nntc_schedule_checksum(settings)};
+  for (size_t i = 0; i < NNTC_COUNT(fields); i++) NNTC_TRY(note_field(&fields[i], &noted, region, metadata));
+  for (size_t i = 0; i < network->nodes.count; i++) {
+    const nntc_node *node = &network->nodes.items[i];
+    NNTC_TRY(add_note(region, metadata, nntc_region_join(region, LAYER_KEY_PREFIX, "", node->name), "%" PRId64,
+                      nntc_layer_checksum(network, node)));
+  }
+  const nntc_parameters *parameters = &trainer->engine->blueprint.parameters;
+  for (size_t i = 0; i < parameters->list.count; i++) {
+    const nntc_parameter *parameter = &parameters->list.items[i];
+    if (parameter->spec.is_running_mean && provenances[parameter->provenance]) {
+      NNTC_TRY(add_note(region, metadata, nntc_region_join(region, PROVENANCE_KEY_PREFIX, "", parameter->name), "%s",
+                        provenances[parameter->provenance]));
+    }
+    if (!trainer->engine->missed_steps[i]) continue;
+    NNTC_TRY(add_note(region, metadata, nntc_region_join(region, MISSED_KEY_PREFIX, "", parameter->name), "%" PRId64,
+                      trainer->engine->missed_steps[i]));
+  }
+  const int64_t simulation = nntc_simulation_checksum(network, settings);
+  if (simulation) NNTC_TRY(add_note(region, metadata, SIMULATION_KEY, "%" PRId64, simulation));
+  return add_note(region, metadata, OPTIMIZER_KEY, "%s", settings->optimizer.type->name);
+}
+
+static nntc_status fail_malformed(const char *key) {
+  return NNTC_FAIL(NNTC_BAD_DATA, "its '%s' is missing or malformed", key);
+}
+
+static bool read_field(const struct field *field, const char *text, nntc_checkpoint_metadata *noted) {
+  void *place = (char *)noted + field->offset;
+  int64_t number;
+  if (field->type == REAL) return nntc_parse_real(text, place);
+  if (!nntc_parse_integer(text, &number) || number < 0) return false;
+  if (field->type == FLAG) return *(bool *)place = number, true;
+  *(int64_t *)place = number;
+  return place == &noted->seed || number < INT64_C(1) << 62; /* There is room to count on. */
+}
+
+static nntc_status check_layers(const nntc_network *network, const nntc_weight_file *file, int64_t noted_layers,
+                                nntc_region *region) {
+  for (size_t i = 0; i < network->nodes.count; i++) {
+    const nntc_node *node = &network->nodes.items[i];
+    const char *key = nntc_region_join(region, LAYER_KEY_PREFIX, "", node->name);
+    if (!key) return NNTC_NO_MEMORY;
+    const char *text = nntc_safetensors_metadata(file, key);
+    int64_t checksum;
+    if (!text) return NNTC_FAIL(NNTC_BAD_DATA, "it is of a different model, with no layer '%s'", node->name);
+    if (nntc_parse_integer(text, &checksum) && checksum == nntc_layer_checksum(network, node)) continue;
+    return NNTC_FAIL(NNTC_BAD_DATA, "it is of a different model: layer '%s' had other keys, inputs or loss",
+                     node->name);
+  }
+  if (noted_layers == (int64_t)network->nodes.count) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_DATA, "it is of a different model, with %" PRId64 " layers", noted_layers);
+}
+
+nntc_status nntc_read_missed_steps(const nntc_parameter *weight, nntc_weight_file *file, int64_t steps,
+                                   int64_t *missed) {
+  const char *key = nntc_region_join(&file->region, MISSED_KEY_PREFIX, "", weight->name);
+  if (!key) return NNTC_NO_MEMORY;
+  const char *text = nntc_safetensors_metadata(file, key);
+  *missed = 0;
+  if (!text || (nntc_parse_integer(text, missed) && *missed >= 0 && *missed <= steps)) return NNTC_OK;
+  return fail_malformed(key);
+}
+
+nntc_status nntc_read_provenance(nntc_parameter *mean, nntc_weight_file *file) {
+  const char *key = nntc_region_join(&file->region, PROVENANCE_KEY_PREFIX, "", mean->name);
+  if (!key) return NNTC_NO_MEMORY;
+  const char *text = nntc_safetensors_metadata(file, key);
+  for (size_t i = 0; text && i < NNTC_COUNT(provenances); i++) {
+    if (provenances[i] && strcmp(text, provenances[i]) == 0) mean->provenance = (nntc_provenance)i;
+  }
+  return NNTC_OK;
+}
+
+/* Without the key, loading would take the ranges for those of a frozen backbone, and the run would go on in floats. */
+static nntc_status check_simulation(const nntc_settings *settings, const nntc_weight_file *file) {
+  nntc_integer_setup setup;
+  if (!file->info.activations || nntc_section_find(settings->model_section, "activation_dtype")) return NNTC_OK;
+  NNTC_TRY(nntc_parse_integer_setup(file->info.activations, &setup));
+  if (setup.frozen_only) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_DATA,
+                   "its run simulates %s; resume with its activation_dtype (--activations) and save_dtype",
+                   nntc_code_type_names[setup.type]);
+}
+
+nntc_status nntc_read_checkpoint_metadata(const nntc_engine *engine, const nntc_weight_file *file, nntc_region *region,
+                                          nntc_checkpoint_metadata *noted) {
+  const char *optimizer = nntc_safetensors_metadata(file, OPTIMIZER_KEY);
+  const char *wanted = engine->blueprint.settings.optimizer.type->name;
+  *noted = (nntc_checkpoint_metadata){0};
+  if (!optimizer) return NNTC_FAIL(NNTC_BAD_DATA, "it is not a checkpoint: it holds weights, but no run");
+  for (size_t i = 0; i < NNTC_COUNT(fields); i++) {
+    const char *text = nntc_safetensors_metadata(file, fields[i].key);
+    if (text && read_field(&fields[i], text, noted)) continue;
+    return fail_malformed(fields[i].key);
+  }
+  if (noted->record.reviewed_epochs > noted->position.epochs) {
+    return NNTC_FAIL(NNTC_BAD_DATA, "its counts of epochs disagree");
+  }
+  NNTC_TRY(check_layers(&engine->blueprint.network, file, noted->layers, region));
+  NNTC_TRY(check_simulation(&engine->blueprint.settings, file));
+  const char *simulation = nntc_safetensors_metadata(file, SIMULATION_KEY);
+  if (simulation && !nntc_parse_integer(simulation, &noted->simulation)) return fail_malformed(SIMULATION_KEY);
+  if (strcmp(optimizer, wanted) == 0) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_DATA, "it is of a different optimizer: %s, not %s", optimizer, wanted);
+}

@@ -1,0 +1,125 @@
+#include "nntrainer-c/train/early_stopping.h"
+
+#include <math.h>
+
+nntc_status nntc_open_snapshot(nntc_trainer *trainer, nntc_spill_use use) {
+  const nntc_parameters *parameters = &trainer->engine->blueprint.parameters;
+  size_t bytes = 0;
+  if (nntc_spill_is_open(&trainer->spills[use])) return NNTC_OK;
+  for (size_t i = 0; i < parameters->list.count; i++) {
+    if (nntc_is_in_snapshot(&parameters->list.items[i])) bytes += nntc_tensor_bytes(&parameters->list.items[i].tensor);
+  }
+  return nntc_trainer_open_spill(trainer, use, bytes, bytes <= nntc_trainer_spare_bytes(trainer));
+}
+
+static nntc_status inconsistent_unless(nntc_status status, const nntc_trainer *trainer) {
+  trainer->engine->blueprint.parameters.is_inconsistent |= status != NNTC_OK;
+  return status;
+}
+
+typedef enum { TO_SPILL, TO_MODEL } direction;
+
+static nntc_status copy_weights(nntc_trainer *trainer, nntc_spill_use use, direction way) {
+  const nntc_parameters *parameters = &trainer->engine->blueprint.parameters;
+  const nntc_spill_buffer *spill = &trainer->spills[use];
+  NNTC_TRY(nntc_engine_start(trainer->engine));
+  NNTC_TRY(nntc_open_snapshot(trainer, use));
+  for (size_t i = 0, at = 0; i < parameters->list.count; i++) {
+    if (!nntc_is_in_snapshot(&parameters->list.items[i])) continue;
+    const nntc_raw_tensor *tensor = &parameters->list.items[i].tensor;
+    const size_t bytes = nntc_tensor_bytes(tensor);
+    NNTC_TRY(way == TO_SPILL ? nntc_spill_write(spill, at, tensor->data, bytes)
+                             : inconsistent_unless(nntc_spill_read(spill, at, tensor->data, bytes), trainer));
+    nntc_parameter_release_pages(&parameters->list.items[i]);
+    at += bytes;
+  }
+  return NNTC_OK;
+}
+
+/* By way of the idle copy of the latest, so that a failure leaves the earlier best whole. */
+static nntc_status keep_as_best(nntc_trainer *trainer) {
+  NNTC_TRY(copy_weights(trainer, NNTC_LATEST_WEIGHTS, TO_SPILL));
+  const nntc_spill_buffer earlier = trainer->spills[NNTC_BEST_WEIGHTS];
+  trainer->spills[NNTC_BEST_WEIGHTS] = trainer->spills[NNTC_LATEST_WEIGHTS];
+  trainer->spills[NNTC_LATEST_WEIGHTS] = earlier;
+  return NNTC_OK;
+}
+
+/* The loss decides, since on a handful of samples accuracy moves only by luck; but that may not fall either. Where the
+ * loss stays the same, as that of centroid_knn does, accuracy decides. */
+static bool beats_the_best(const nntc_trainer_record *record, const nntc_metrics *scores) {
+  if (scores->loss == record->best.loss) return scores->accuracy > record->best.accuracy;
+  return scores->loss < record->best.loss && scores->accuracy >= record->before.accuracy;
+}
+
+nntc_status nntc_track_best(nntc_trainer *trainer, const nntc_metrics *scores, bool *is_best) {
+  nntc_trainer_record *record = &trainer->record;
+  const bool is_start = !record->before.samples;
+  *is_best = is_start || beats_the_best(record, scores);
+  if (!*is_best) return record->stale_epochs++, NNTC_OK;
+  if (trainer->engine->blueprint.settings.model.keep_best) {
+    /* Taking the room for the latest now means that rolling back cannot fail for want of it. */
+    if (is_start) NNTC_TRY(copy_weights(trainer, NNTC_BEST_WEIGHTS, TO_SPILL));
+    NNTC_TRY(keep_as_best(trainer));
+  }
+  if (is_start) record->before = *scores;
+  record->best = *scores;
+  record->best_epoch = is_start ? 0 : trainer->engine->position.epochs;
+  record->stale_epochs = 0;
+  return NNTC_OK;
+}
+
+nntc_status nntc_restore_best(nntc_trainer *trainer) {
+  if (!nntc_has_best(trainer->engine, &trainer->record) || trainer->holds_best) return NNTC_OK;
+  NNTC_TRY(copy_weights(trainer, NNTC_LATEST_WEIGHTS, TO_SPILL));
+  trainer->holds_best = true;
+  trainer->latest_summary = trainer->engine->summary;
+  trainer->engine->summary = (nntc_training_summary){.steps = trainer->latest_summary.steps};
+  return copy_weights(trainer, NNTC_BEST_WEIGHTS, TO_MODEL);
+}
+
+nntc_status nntc_restore_latest(nntc_trainer *trainer) {
+  if (!trainer->holds_best) return NNTC_OK;
+  NNTC_TRY(copy_weights(trainer, NNTC_LATEST_WEIGHTS, TO_MODEL));
+  trainer->engine->summary = trainer->latest_summary;
+  trainer->holds_best = false;
+  return NNTC_OK;
+}
+
+nntc_status nntc_keep_base(nntc_trainer *trainer) {
+  nntc_spill_buffer *base = &trainer->spills[NNTC_BASE_WEIGHTS];
+  if (trainer->engine->blueprint.settings.model.pull_to_base == 0 || nntc_spill_is_open(base)) return NNTC_OK;
+  const nntc_status status = copy_weights(trainer, NNTC_BASE_WEIGHTS, TO_SPILL);
+  if (status != NNTC_OK) nntc_spill_close(base);
+  return status;
+}
+
+static nntc_status pull(const nntc_raw_tensor *weight, const nntc_spill_buffer *spill, size_t at, float share) {
+  float base[NNTC_CHUNK_FLOATS];
+  for (int64_t first = 0, total = nntc_tensor_elements(weight); first < total; first += NNTC_CHUNK_FLOATS) {
+    const int64_t count = nntc_min(total - first, NNTC_CHUNK_FLOATS);
+    float *values = nntc_floats(weight) + first;
+    NNTC_TRY(nntc_spill_read(spill, at + (size_t)first * sizeof *base, base, (size_t)count * sizeof *base));
+    for (int64_t i = 0; i < count; i++) values[i] += share * (base[i] - values[i]);
+  }
+  return NNTC_OK;
+}
+
+nntc_status nntc_pull_to_base(const nntc_trainer *trainer) {
+  const nntc_settings *settings = &trainer->engine->blueprint.settings;
+  const nntc_parameters *parameters = &trainer->engine->blueprint.parameters;
+  if (settings->model.pull_to_base == 0) return NNTC_OK;
+  NNTC_TRY(nntc_engine_start(trainer->engine));
+  const double rate = settings->schedule.type->rate(&settings->schedule.config, trainer->engine->position.steps - 1);
+  const float share = (float)fmin(rate * settings->model.pull_to_base, 1);
+  for (size_t i = 0, at = 0; i < parameters->list.count; i++) {
+    const nntc_parameter *parameter = &parameters->list.items[i];
+    if (!nntc_is_in_snapshot(parameter)) continue;
+    if (parameter->is_updated) {
+      NNTC_TRY(inconsistent_unless(pull(&parameter->tensor, &trainer->spills[NNTC_BASE_WEIGHTS], at, share), trainer));
+    }
+    nntc_parameter_release_pages(parameter);
+    at += nntc_tensor_bytes(&parameter->tensor);
+  }
+  return NNTC_OK;
+}

@@ -1,0 +1,85 @@
+#include "nntrainer-c/train/evaluate.h"
+
+#include "nntrainer-c/runtime/step.h"
+
+static bool are_one_hot(const float *labels, int64_t elements, int64_t width) {
+  for (int64_t at = 0; at < elements; at += width) {
+    const int64_t hot = nntc_class_of(labels + at, width);
+    for (int64_t i = 0; i < width; i++) {
+      if (labels[at + i] != (float)(i == hot)) return false;
+    }
+  }
+  return true;
+}
+
+/* Over the batches so far. */
+typedef struct {
+  const nntc_port *port; /* The first label, whose rows are judged. */
+  int64_t width;
+  int64_t hits, rows, samples; /* Of those that have a label. */
+  double loss;
+  bool is_one_hot;
+} tally;
+
+static tally start_tally(const nntc_loader *loader) {
+  const nntc_port *port = &loader->engine->report.ports[NNTC_PORT_LABEL].items[0];
+  /* Several yes-or-no labels may hold at once, so each is judged alone. */
+  const bool is_each_alone = port->label == NNTC_LABEL_BINARY && !loader->dataset->has_classes;
+  const int64_t width = is_each_alone ? 1 : nntc_shape_last(&port->info.shape);
+  /* NNTrainer's kinds of data cannot hold class indices, so there one-hot rows show a classifier. */
+  return (tally){port, width, .is_one_hot = loader->dataset->source.kind->files != NNTC_FILE_PER_PORT && width > 1};
+}
+
+static void count_batch(tally *t, const nntc_program *program, int64_t labeled_samples) {
+  const float *outputs = nntc_program_result(program, NNTC_RESULT_OUTPUTS);
+  const float *labels = nntc_program_result(program, NNTC_RESULT_FIRST_LABEL);
+  const int64_t elements = program->batch * t->port->info.elements;
+  t->is_one_hot = t->is_one_hot && are_one_hot(labels, elements, t->width);
+  t->loss += (double)labeled_samples * *nntc_program_result(program, NNTC_RESULT_LOSS);
+  t->samples += labeled_samples;
+  for (int64_t at = 0; at < elements; at += t->width) {
+    if (t->port->label == NNTC_LABEL_CATEGORICAL && nntc_is_unlabeled(labels + at, t->width)) continue;
+    t->rows++;
+    t->hits += nntc_class_of(outputs + at, t->width) == nntc_class_of(labels + at, t->width);
+  }
+}
+
+static nntc_metrics metrics_of(const tally *t, const nntc_loader *loader) {
+  const bool has_classes = t->port->label != NNTC_LABEL_ANY || loader->dataset->has_classes || t->is_one_hot;
+  const bool classifies = has_classes && t->rows;
+  return (nntc_metrics){loader->samples, t->loss / (double)t->samples,
+                        classifies ? (double)t->hits / (double)t->rows : 0, classifies};
+}
+
+static nntc_status evaluate(nntc_loader loader, nntc_prediction_callback callback, nntc_metrics *metrics) {
+  const nntc_engine *engine = loader.engine;
+  const char *section = nntc_split_sections[loader.dataset - engine->datasets];
+  nntc_data_config in_order = *loader.config;
+  in_order.shuffle = in_order.shuffle && !callback.see;
+  loader.config = &in_order;
+  tally t = start_tally(&loader);
+  const bool shows_labels = t.width == nntc_shape_last(&t.port->info.shape);
+  for (int64_t batch = 0; batch < loader.batches; batch++) {
+    nntc_program *program;
+    NNTC_TRY_IN(nntc_loader_run(&loader, 0, batch, &program), "evaluating [%s]", section);
+    if (!program) break;
+    count_batch(&t, program, engine->report.labeled_samples);
+    nntc_show_predictions(callback, engine, program, loader.dataset, batch * engine->report.plan.batch_size,
+                          shows_labels ? nntc_program_result(program, NNTC_RESULT_FIRST_LABEL) : NULL);
+  }
+  if (!t.samples)
+    return NNTC_FAIL(NNTC_BAD_DATA, "evaluating [%s]: no sample has a label, since all are zeros", section);
+  *metrics = metrics_of(&t, &loader);
+  return NNTC_OK;
+}
+
+nntc_status nntc_loader_evaluate(nntc_loader loader, nntc_metrics *metrics) {
+  return evaluate(loader, (nntc_prediction_callback){0}, metrics);
+}
+
+nntc_status nntc_engine_evaluate(nntc_engine *engine, nntc_split split, nntc_prediction_callback callback,
+                                 nntc_metrics *metrics) {
+  nntc_loader loader;
+  NNTC_TRY(nntc_loader_open(&loader, engine, split, NNTC_PHASE_EVALUATE));
+  return evaluate(loader, callback, metrics);
+}

@@ -1,0 +1,14 @@
+/* A model's loss and accuracy on a dataset. */
+#ifndef NNTC_TRAIN_EVALUATE_H
+#define NNTC_TRAIN_EVALUATE_H
+
+#include "nntrainer-c/model/predictions.h"
+#include "nntrainer-c/train/loader.h"
+
+/* If anyone looks on, it takes the samples in their order. */
+nntc_status nntc_engine_evaluate(nntc_engine *engine, nntc_split split, nntc_prediction_callback callback,
+                                 nntc_metrics *metrics);
+
+nntc_status nntc_loader_evaluate(nntc_loader loader, nntc_metrics *metrics);
+
+#endif

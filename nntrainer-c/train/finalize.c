@@ -1,0 +1,94 @@
+#include "nntrainer-c/train/finalize.h"
+
+#include "nntrainer-c/formats/io.h"
+#include "nntrainer-c/model/loaded_files.h"
+#include "nntrainer-c/model/save.h"
+#include "nntrainer-c/runtime/statistics.h"
+#include "nntrainer-c/train/evaluate.h"
+
+enum { SCORED_SAMPLES = 256 };
+
+/* These passes are short, and also follow a cancellation, so nothing cancels them. */
+static nntc_status reopen_data(nntc_trainer *trainer, nntc_trainer_data *data) {
+  NNTC_TRY(nntc_trainer_data_open(trainer, data));
+  data->training.is_cancelled = data->validation.is_cancelled = NULL;
+  return trainer->has_sought_features ? nntc_trainer_use_features(trainer, data) : NNTC_OK;
+}
+
+nntc_status nntc_trainer_update_statistics(nntc_trainer *trainer) {
+  nntc_trainer_data data;
+  if (!trainer->has_stale_statistics || !trainer->can_reread_data || trainer->holds_best) return NNTC_OK;
+  NNTC_TRY(reopen_data(trainer, &data));
+  NNTC_TRY(nntc_recompute_statistics(&data.training));
+  trainer->has_stale_statistics = false;
+  return NNTC_OK;
+}
+
+nntc_status nntc_trainer_prepare_for_change(nntc_trainer *trainer) {
+  const nntc_status status = nntc_trainer_update_statistics(trainer);
+  return status == NNTC_NOT_FINITE ? NNTC_OK : status;
+}
+
+/* Held-out samples are among those scored, so that the score does not depend on the seed. */
+static nntc_status score_on_training_set(const nntc_trainer_data *data, nntc_score *score) {
+  nntc_loader whole = data->training;
+  nntc_metrics metrics;
+  int64_t checksum;
+  whole.held_out = 0;
+  NNTC_TRY(nntc_loader_fingerprint(&whole, &checksum));
+  const nntc_status status =
+      nntc_loader_evaluate(nntc_loader_subset(&whole, NNTC_PHASE_EVALUATE, SCORED_SAMPLES), &metrics);
+  if (status == NNTC_NOT_FINITE) nntc_error_context("the weights have diverged, and are not saved");
+  NNTC_TRY(status);
+  *score = nntc_score_of(&metrics);
+  score->data = checksum;
+  return NNTC_OK;
+}
+
+static nntc_status score(nntc_trainer *trainer, nntc_training_summary *summary) {
+  nntc_trainer_data data;
+  NNTC_TRY(reopen_data(trainer, &data));
+  if (trainer->holds_best && data.validates) summary->validation = nntc_score_of(&trainer->record.best);
+  if (summary->validation.samples) NNTC_TRY(nntc_loader_fingerprint(&data.validation, &summary->validation.data));
+  return score_on_training_set(&data, &summary->training);
+}
+
+nntc_status nntc_trainer_prepare_to_save(nntc_trainer *trainer) {
+  nntc_training_summary *summary = &trainer->engine->summary;
+  summary->recent_loss = trainer->holds_best ? 0 : trainer->recent_loss;
+  summary->is_from_dataset |= trainer->engine->is_training;
+  NNTC_TRY(nntc_trainer_update_statistics(trainer));
+  if (!trainer->can_reread_data || summary->training.samples) return NNTC_OK;
+  const nntc_status status = score(trainer, summary);
+
+  /* Samples that have been damaged or deleted since the run must not keep its weights from being saved. */
+  const bool is_data_gone = status == NNTC_BAD_DATA || (status == NNTC_IO_ERROR && !nntc_system_is_at_fault());
+  if (is_data_gone) summary->validation = (nntc_score){0};
+  return is_data_gone ? NNTC_OK : status;
+}
+
+nntc_status nntc_trainer_save(nntc_trainer *trainer, const char *path, const char *dtype, uint32_t flags) {
+  if (!(flags & NNTC_SAVE_DRY_RUN)) NNTC_TRY_IN(nntc_trainer_prepare_to_save(trainer), "saving %s", path);
+  return nntc_engine_save(trainer->engine, (nntc_paths){0}, path, dtype, flags);
+}
+
+nntc_status nntc_trainer_score_saved_best(nntc_trainer *trainer, const nntc_trainer_data *data) {
+  const nntc_engine *engine = trainer->engine;
+  const char *path = engine->blueprint.settings.model.save_best_path;
+  nntc_metrics *best = &trainer->record.best_saved;
+  if (!path || best->samples || engine->position.steps || nntc_is_missing(path)) return NNTC_OK;
+
+  nntc_training_summary saved;
+  nntc_score ours = {data->validation.samples};
+  const nntc_known_file *known;
+  NNTC_TRY(nntc_read_summary(engine, nntc_file_at(path), &saved));
+  NNTC_TRY(nntc_loader_fingerprint(&data->validation, &ours.data));
+  NNTC_TRY(nntc_known_files_find_at(engine->known_files, path, &known));
+  if (saved.model == nntc_engine_model_checksum(engine) && ours.data && nntc_scores_compare(&saved.validation, &ours)) {
+    *best = (nntc_metrics){ours.samples, saved.validation.loss, saved.validation.accuracy};
+  } else if (known && known->is_input) {
+    NNTC_TRY(nntc_loader_evaluate(data->validation, best));
+  }
+  if (best->samples) nntc_warn(engine->region.context, "%s stays as it is until an epoch validates better", path);
+  return NNTC_OK;
+}

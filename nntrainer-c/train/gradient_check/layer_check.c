@@ -1,0 +1,219 @@
+#include "nntrainer-c/train/gradient_check/layer_check.h"
+
+#include <limits.h>
+#include <math.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/random.h"
+#include "nntrainer-c/formats/io.h"
+#include "nntrainer-c/model/load.h"
+#include "nntrainer-c/model/save.h"
+#include "nntrainer-c/train/gradient_check/harness.h"
+
+enum { MOST_PROBES = 48 }; /* For each tensor. */
+static const double ROUNDING = 1e-4;
+
+typedef struct {
+  nntc_context context; /* The application's, less its log. */
+  const nntc_layer_check *check;
+  int64_t batch;
+  nntc_harness first, second, third;
+  unsigned char *stepped; /* The first rig's state after a step. */
+  char path[PATH_MAX];
+} checker;
+
+static const nntc_parameter *parameter_at(const nntc_harness *harness, size_t index) {
+  const nntc_parameters *parameters = &harness->engine->blueprint.parameters;
+  return index < parameters->list.count ? &parameters->list.items[index] : NULL;
+}
+
+static const float *in_copy(const nntc_harness *harness, const unsigned char *state, size_t parameter) {
+  return (const float *)(state + harness->engine->state_offsets[parameter]);
+}
+
+static nntc_status reopen(checker *c, nntc_harness *harness, nntc_harness_options options) {
+  nntc_harness_close(harness);
+  return nntc_harness_open(harness, &c->context, c->check, options);
+}
+
+/* A tolerance of 0 asks for the same numbers. */
+static nntc_status compare(const char *what, const float *actual, const float *expected, size_t count,
+                           double tolerance) {
+  for (size_t i = 0; i < count; i++) {
+    if (fabs((double)actual[i] - expected[i]) <= tolerance * (1 + fabsf(expected[i]))) continue;
+    return NNTC_FAIL(NNTC_CHECK_FAILED, "element %zu of %s is %.9g rather than %.9g", i, what, actual[i], expected[i]);
+  }
+  return NNTC_OK;
+}
+
+static nntc_status check_shapes(checker *c) {
+  const nntc_ports *ports = &c->first.engine->report.ports[NNTC_PORT_OUTPUT];
+  for (size_t i = 0; i < c->check->output_count; i++) {
+    const nntc_shape *sample = &ports->items[i < ports->count ? i : 0].info.shape,
+                     *expected = &c->check->output_shapes[i];
+    const nntc_shape actual = NNTC_SHAPE(c->batch, sample->dims[0], sample->dims[1], sample->dims[2]);
+    if (i < ports->count && nntc_shape_equal(&actual, expected)) continue;
+    return NNTC_FAIL(NNTC_CHECK_FAILED, "output %zu has the shape %s rather than %s", i,
+                     nntc_shape_format(&actual).text, nntc_shape_format(expected).text);
+  }
+  NNTC_TRY_IN(nntc_harness_predict(&c->first, 1), "with one sample");
+  for (size_t v = 0; parameter_at(&c->first, v); v++) {
+    if (parameter_at(&c->first, v)->spec.needs_two_samples) return NNTC_OK;
+  }
+  NNTC_TRY_IN(nntc_harness_step(&c->first, 1, NULL), "with one sample");
+  return NNTC_OK;
+}
+
+static nntc_status loss_when_moved(checker *c, float *element, double distance, double *loss) {
+  nntc_harness_rewind(&c->first);
+  *element += (float)distance;
+  return nntc_harness_step(&c->first, c->batch, loss);
+}
+
+/* At a kink the slopes on the two sides differ, and any gradient between them is right. */
+static nntc_status probe(checker *c, float *element, double gradient, double scale, double loss) {
+  static const double distances[] = {1e-2, 2e-3};
+  double left = 0, right = 0;
+  for (size_t i = 0; i < NNTC_COUNT(distances); i++) {
+    NNTC_TRY(loss_when_moved(c, element, -distances[i], &left));
+    NNTC_TRY(loss_when_moved(c, element, distances[i], &right));
+    left = (loss - left) / distances[i];
+    right = (right - loss) / distances[i];
+    const double slack = 2e-3 * scale + 2e-7 * (1 + fabs(loss)) / distances[i];
+    if (gradient >= fmin(left, right) - slack && gradient <= fmax(left, right) + slack) return NNTC_OK;
+  }
+  return NNTC_FAIL(NNTC_CHECK_FAILED, "its gradient is %g, but finite differences give %g", gradient,
+                   (left + right) / 2);
+}
+
+static nntc_status check_gradients(checker *c, double loss) {
+  const nntc_parameter *parameter;
+  for (size_t v = 0; (parameter = parameter_at(&c->first, v)); v++) {
+    if (!nntc_parameter_is_trained(parameter)) continue;
+    const int64_t count = nntc_tensor_elements(&parameter->tensor), probes = nntc_min(count, MOST_PROBES);
+    const float *before = in_copy(&c->first, c->first.start, v), *after = in_copy(&c->first, c->stepped, v);
+    double scale = 0;
+    for (int64_t i = 0; i < count; i++) scale = fmax(scale, fabs((double)before[i] - after[i]));
+    for (int64_t turn = 0; turn < probes; turn++) {
+      const int64_t i = nntc_random_order(v, count, turn);
+      NNTC_TRY_IN(probe(c, nntc_floats(&parameter->tensor) + i, (double)before[i] - after[i], scale, loss),
+                  "element %lld of '%s'", (long long)i, parameter->name);
+    }
+  }
+  return NNTC_OK;
+}
+
+static nntc_status check_twin(checker *c, nntc_harness_options options, double tolerance) {
+  nntc_harness *twin = &c->second;
+  NNTC_TRY(reopen(c, twin, options));
+  NNTC_TRY(nntc_harness_predict(twin, c->batch));
+  NNTC_TRY(compare("the outputs", twin->all_outputs, c->first.all_outputs, twin->output_floats, tolerance));
+  NNTC_TRY(nntc_harness_step(twin, c->batch, NULL));
+  const nntc_parameter *parameter;
+  for (size_t v = 0; (parameter = parameter_at(twin, v)); v++) {
+    NNTC_TRY(compare(parameter->name, parameter->tensor.data, in_copy(&c->first, c->stepped, v),
+                     (size_t)nntc_tensor_elements(&parameter->tensor), tolerance));
+  }
+  return NNTC_OK;
+}
+
+static bool claims_independence(const nntc_graph *g) {
+  for (size_t i = 0; i < g->ops.count; i++) {
+    const nntc_op *op = &g->ops.items[i];
+    if (op->mixes_samples && op->layer && strcmp(op->layer, NNTC_HARNESS_LAYER) == 0) return false;
+  }
+  return true;
+}
+
+/* A memory budget relies on that claim to run a few samples at a time. */
+static nntc_status check_samples_alone(checker *c) {
+  nntc_harness *twin = &c->second;
+  nntc_program *program;
+  NNTC_TRY(reopen(c, twin, (nntc_harness_options){0}));
+  NNTC_TRY(nntc_engine_prepare(twin->engine, NNTC_PHASE_PREDICT, c->batch, &program));
+  if (!claims_independence(&program->graph)) return NNTC_OK;
+  const nntc_ports *ports = &twin->engine->report.ports[NNTC_PORT_OUTPUT];
+  for (int64_t sample = 0; sample < c->batch; sample++) {
+    nntc_harness_copy_to_front(twin, sample);
+    NNTC_TRY(nntc_harness_predict(twin, 1));
+    for (size_t i = 0; i < ports->count; i++) {
+      const int64_t size = ports->items[i].info.elements;
+      NNTC_TRY_IN(compare("its output", twin->outputs[i], c->first.outputs[i] + sample * size, (size_t)size, ROUNDING),
+                  "samples_are_independent is claimed, but with sample %lld alone", (long long)sample);
+    }
+  }
+  return NNTC_OK;
+}
+
+static nntc_status load_and_predict(checker *c, nntc_harness *harness, const char *weight_dtype) {
+  NNTC_TRY(reopen(c, harness, (nntc_harness_options){NNTC_INFERENCE, .weight_dtype = weight_dtype}));
+  memset(harness->engine->pool.state, 0, harness->engine->pool.state_bytes);
+  NNTC_TRY(nntc_engine_load_as_compiled(harness->engine, (nntc_paths){(const char *[]){c->path}, 1}, false));
+  return nntc_harness_predict(harness, c->batch);
+}
+
+/* Loaded as floats, each weight is off by no more than saving said. Kept in the dtype, it computes the same. */
+static nntc_status check_dtype(checker *c, const char *dtype) {
+  NNTC_TRY(nntc_engine_save(c->first.engine, (nntc_paths){0}, c->path, dtype, 0));
+  NNTC_TRY(load_and_predict(c, &c->second, NULL));
+  for (size_t v = 0; parameter_at(&c->second, v); v++) {
+    const nntc_raw_tensor *loaded = &parameter_at(&c->second, v)->tensor;
+    NNTC_TRY(compare(parameter_at(&c->second, v)->name, loaded->data, parameter_at(&c->first, v)->tensor.data,
+                     (size_t)nntc_tensor_elements(loaded),
+                     c->first.engine->saved.tensors.items[v].largest_error * (1 + ROUNDING)));
+  }
+  NNTC_TRY(load_and_predict(c, &c->third, dtype));
+  return compare("the outputs", c->third.all_outputs, c->second.all_outputs, c->second.output_floats, ROUNDING);
+}
+
+static nntc_status check_dtypes(checker *c) {
+  static const char *const dtypes[] = {"fp32",  "fp16", "bf16", "qint16", "qint8", "qint4", "uint16", "uint8",
+                                       "uint4", "q8_0", "q4_0", "bcq1",   "bcq2",  "bcq3",  "bcq4"};
+  bool has_matrices = false;
+  for (size_t v = 0; parameter_at(&c->first, v); v++) {
+    has_matrices |= nntc_role_is_quantized(parameter_at(&c->first, v)->spec.role);
+  }
+  if (!parameter_at(&c->first, 0)) return NNTC_OK;
+  int fd;
+  NNTC_TRY(nntc_create_temporary(c->path, &fd));
+  nntc_close(&fd);
+  for (size_t i = 0; i < (has_matrices ? NNTC_COUNT(dtypes) : 1); i++) {
+    NNTC_TRY_IN(check_dtype(c, dtypes[i]), "saved as %s", dtypes[i]);
+  }
+  return NNTC_OK;
+}
+
+static nntc_status check_all(checker *c) {
+  nntc_harness *first = &c->first;
+  double loss = 0;
+  NNTC_TRY(reopen(c, first, (nntc_harness_options){0}));
+  NNTC_TRY(check_shapes(c));
+  nntc_harness_rewind(first);
+  NNTC_TRY(nntc_harness_predict(first, c->batch));
+  NNTC_TRY(nntc_harness_step(first, c->batch, &loss));
+  c->stepped = nntc_region_copy(&first->document.region, first->engine->pool.state, first->engine->pool.state_bytes);
+  if (!c->stepped) return NNTC_NO_MEMORY;
+
+  NNTC_TRY(check_gradients(c, loss));
+  NNTC_TRY(check_samples_alone(c));
+  NNTC_TRY_IN(check_twin(c, (nntc_harness_options){.without_reuse = true}, 0), "without memory reuse");
+  const nntc_kernels *kernels;
+  for (size_t i = 0; (kernels = nntc_supported_kernels(i)); i++) {
+    NNTC_TRY_IN(check_twin(c, (nntc_harness_options){.isa = kernels->name}, ROUNDING), "on %s", kernels->name);
+  }
+  nntc_harness_rewind(first);
+  return check_dtypes(c);
+}
+
+nntc_status nntc_run_layer_check(const nntc_context *context, const nntc_layer_check *check) {
+  checker c = {*context, check, nntc_harness_batch(check)};
+  c.context.log = NULL;
+  const nntc_status status = check_all(&c);
+  if (*c.path) unlink(c.path);
+  nntc_harness_close(&c.first);
+  nntc_harness_close(&c.second);
+  nntc_harness_close(&c.third);
+  if (status != NNTC_OK) nntc_error_context("checking %s", check->type);
+  return status == NNTC_NOT_FINITE ? NNTC_CHECK_FAILED : status;
+}

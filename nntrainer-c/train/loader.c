@@ -1,0 +1,133 @@
+#include "nntrainer-c/train/loader.h"
+
+#include <inttypes.h>
+
+#include "base/random.h"
+#include "base/text.h"
+#include "nntrainer-c/data/splits.h"
+
+static nntc_status fail_too_few(const nntc_data_config *config, int64_t samples, int64_t batch_size) {
+  if (config->drop_last) {
+    nntc_error_set("drop_last leaves nothing of %" PRId64 " samples in batches of %" PRId64, samples, batch_size);
+  } else {
+    nntc_error_set("batch normalization cannot train on one sample");
+  }
+  return nntc_locate_error(NNTC_BAD_DATA, config->section, NULL);
+}
+
+/* A last batch that is too small to train batch normalization is dropped. */
+static bool is_too_small(const nntc_loader *loader, int64_t samples) {
+  return loader->phase == NNTC_PHASE_TRAIN && samples < loader->engine->least_batch;
+}
+
+nntc_status nntc_loader_compile_last_batch(const nntc_loader *loader) {
+  const int64_t last = loader->samples % loader->engine->blueprint.settings.model.batch_size;
+  nntc_program *program;
+  return last ? nntc_engine_prepare(loader->engine, loader->phase, last, &program) : NNTC_OK;
+}
+
+static nntc_status cut_into_batches(nntc_loader *loader, int64_t offered, bool drops_last) {
+  const int64_t batch_size = loader->engine->blueprint.settings.model.batch_size, rest = offered % batch_size;
+  loader->samples = offered - (drops_last || is_too_small(loader, rest) ? rest : 0);
+  if (!loader->samples) return fail_too_few(loader->config, offered, batch_size);
+  loader->batches = nntc_ceil_div(loader->samples, batch_size);
+  return nntc_loader_compile_last_batch(loader);
+}
+
+nntc_status nntc_loader_open(nntc_loader *loader, nntc_engine *engine, nntc_split split, nntc_phase phase) {
+  const nntc_settings *settings = &engine->blueprint.settings;
+  const nntc_data_config *config = &settings->data[split];
+  const nntc_dataset *dataset = &engine->datasets[split];
+  nntc_program *program;
+  if (!config->section) {
+    return nntc_locate_error_in_file(NNTC_FAIL(NNTC_BAD_MODEL, "there is no [%s] section", nntc_split_sections[split]),
+                                     settings->document);
+  }
+  NNTC_TRY(nntc_engine_prepare(engine, phase, settings->model.batch_size, &program));
+  NNTC_TRY(nntc_engine_open_dataset(engine, split));
+  *loader = (nntc_loader){engine, dataset, phase, config, .batches = INT64_MAX};
+  return dataset->source.kind->fetch ? NNTC_OK : cut_into_batches(loader, dataset->samples, config->drop_last);
+}
+
+nntc_status nntc_loader_hold_out(nntc_loader *training, int64_t count, nntc_loader *held) {
+  training->held_out = count;
+  *held = *training;
+  held->phase = NNTC_PHASE_EVALUATE;
+  held->takes_held_out = true;
+  NNTC_TRY(cut_into_batches(training, training->dataset->samples - count, training->config->drop_last));
+  return cut_into_batches(held, count, false);
+}
+
+nntc_loader nntc_loader_subset(const nntc_loader *training, nntc_phase phase, int64_t most) {
+  const int64_t batch_size = training->engine->blueprint.settings.model.batch_size;
+  nntc_loader subset = *training;
+  subset.phase = phase;
+  subset.is_subset = true;
+  subset.samples = nntc_min(subset.dataset->samples - subset.held_out, nntc_ceil_div(most, batch_size) * batch_size);
+  subset.batches = nntc_ceil_div(subset.samples, batch_size);
+  return subset;
+}
+
+nntc_status nntc_loader_check_cancelled(const nntc_loader *loader) {
+  const bool is_cancelled = loader->is_cancelled && __atomic_load_n(loader->is_cancelled, __ATOMIC_RELAXED);
+  return is_cancelled ? NNTC_FAIL(NNTC_CANCELLED, "training was cancelled") : NNTC_OK;
+}
+
+/* The names are no layer's. */
+static uint64_t key_for(uint64_t seed, const char *name) { return nntc_random_bits(seed, nntc_hash_name(name)); }
+
+/* One at random from each of so many equal stretches, so that samples sorted by class are held out in proportion. */
+static int64_t held_sample(const nntc_loader *loader, int64_t index) {
+  const nntc_range stretch = nntc_share(loader->dataset->samples, 1, index, loader->held_out);
+  const uint64_t seed = (uint64_t)loader->engine->blueprint.settings.model.seed;
+  const uint64_t draw = nntc_random_bits(key_for(seed, "#hold_out"), (uint64_t)index);
+  return stretch.begin + (int64_t)(draw % (uint64_t)(stretch.end - stretch.begin));
+}
+
+static int64_t sample_at(const nntc_loader *loader, uint64_t order, int64_t place) {
+  const int64_t held = loader->held_out, rest = loader->dataset->samples - held;
+  if (loader->takes_held_out) return held_sample(loader, place);
+  const bool shuffles = loader->is_subset || (loader->config->shuffle && !loader->dataset->source.kind->fetch);
+  if (shuffles) place = nntc_random_order(order, rest, place);
+  if (!held) return place;
+  const int64_t stretch = ((place + 1) * held - 1) / rest; /* Each one before it has given up a sample. */
+  return place + stretch + (place + stretch >= held_sample(loader, stretch));
+}
+
+/* Afterwards the feed's samples are those of this pass so far. */
+static nntc_status fetch(nntc_loader *loader, int64_t batch) {
+  const int64_t batch_size = loader->dataset->source.batch_size;
+  int64_t count;
+  bool ends;
+  NNTC_TRY(nntc_locate_error(loader->dataset->source.kind->fetch(loader->dataset, &count, &ends),
+                             loader->config->section, NULL));
+  const bool dropped = (loader->config->drop_last && count < batch_size) || is_too_small(loader, count);
+  if (dropped && !batch) return fail_too_few(loader->config, count, batch_size);
+  loader->samples = batch * batch_size + (dropped ? 0 : count);
+  loader->batches = ends ? batch + !dropped : INT64_MAX;
+  return NNTC_OK;
+}
+
+nntc_status nntc_loader_run(nntc_loader *loader, int64_t epoch, int64_t batch, nntc_program **program) {
+  nntc_engine *engine = loader->engine;
+  const nntc_model_config *model = &engine->blueprint.settings.model;
+  *program = NULL;
+  NNTC_TRY(nntc_loader_check_cancelled(loader));
+  if (loader->dataset->source.kind->fetch) NNTC_TRY(fetch(loader, batch));
+  if (batch == loader->batches) return NNTC_OK;
+  const int64_t first = batch * model->batch_size, count = nntc_min(model->batch_size, loader->samples - first);
+  const uint64_t seed = loader->phase == NNTC_PHASE_TRAIN ? nntc_engine_run_seed(engine) : 0;
+  const uint64_t order = nntc_random_bits(key_for(seed, "#shuffle"), (uint64_t)epoch);
+
+  if (loader->kept && nntc_spill_is_open(loader->kept)) {
+    NNTC_TRY(nntc_features_prepare(loader->features, loader->phase, count, program));
+  }
+  const bool is_head = *program != NULL;
+  if (!is_head) NNTC_TRY(nntc_engine_prepare(engine, loader->phase, count, program));
+  for (int64_t row = 0; row < count; row++) {
+    const int64_t sample = sample_at(loader, order, first + row);
+    NNTC_TRY(is_head ? nntc_features_read(loader->kept, sample, *program, row)
+                     : nntc_dataset_read(loader->dataset, sample, row, engine->batch_inputs, engine->batch_labels));
+  }
+  return nntc_engine_run(engine, *program);
+}

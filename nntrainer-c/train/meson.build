@@ -1,0 +1,28 @@
+library_sources += files(
+  'calibration/calibrate.c',
+  'calibration/output_error.c',
+  'calibration/quantize_model.c',
+  'calibration/samples.c',
+  'checkpoint.c',
+  'checkpoint_metadata.c',
+  'early_stopping.c',
+  'edit.c',
+  'feature_cache.c',
+  'finalize.c',
+  'gradient_check/harness.c',
+  'gradient_check/layer_check.c',
+  'optimizer.c',
+  'schedule.c',
+  'train.c',
+  'trainer.c',
+  'trainer_data.c',
+)
+
+hot_sources += files(
+  'evaluate.c',
+  'loader.c',
+)
+
+vectorized_sources += files(
+  'calibration/histogram.c',
+)

@@ -1,0 +1,274 @@
+#include "nntrainer-c/train/train.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+#include "nntrainer-c/model/batches.h"
+#include "nntrainer-c/model/load.h"
+#include "nntrainer-c/runtime/statistics.h"
+#include "nntrainer-c/train/calibration/calibrate.h"
+#include "nntrainer-c/train/checkpoint.h"
+#include "nntrainer-c/train/early_stopping.h"
+#include "nntrainer-c/train/evaluate.h"
+#include "nntrainer-c/train/finalize.h"
+
+typedef struct {
+  nntc_trainer *trainer;
+  nntc_engine *engine;
+  const nntc_model_config *keys;
+  nntc_trainer_data data;
+} training_loop;
+
+static nntc_status save_to(const training_loop *t, const char *path, uint32_t flags) {
+  return path ? nntc_trainer_save(t->trainer, path, NULL, flags) : NNTC_OK;
+}
+
+static nntc_status save_checkpoint(training_loop *t) {
+  if (t->keys->checkpoint_path) NNTC_TRY(nntc_checkpoint_save(t->trainer, t->keys->checkpoint_path));
+  t->trainer->has_unsaved_steps = false;
+  return NNTC_OK;
+}
+
+static bool names_bin_file(const training_loop *t, const char *path) {
+  const nntc_bin_dialect dialect = nntc_bin_dialect_of(&t->engine->blueprint.settings);
+  return path && nntc_names_bin_file(&dialect, path);
+}
+
+static nntc_status check_destinations(const training_loop *t) {
+  const nntc_section *section = t->engine->blueprint.settings.model_section;
+  NNTC_TRY(nntc_locate_error(save_to(t, t->keys->save_path, NNTC_SAVE_DRY_RUN), section, "save_path"));
+  NNTC_TRY(nntc_locate_error(save_to(t, t->keys->save_best_path, NNTC_SAVE_DRY_RUN), section, "save_best_path"));
+  const char *checkpoint = t->keys->checkpoint_path;
+  if (checkpoint) return nntc_checkpoint_check_path(t->trainer, checkpoint);
+  if (!t->keys->checkpoint_every) return NNTC_OK;
+  return nntc_locate_error(NNTC_FAIL(NNTC_BAD_MODEL, "it needs a checkpoint_path"), section, "checkpoint_every");
+}
+
+/* Decoding every training image twice would cost too much. A bad one stops the first epoch, whose steps are saved. */
+static nntc_status check_samples(const training_loop *t) {
+  const nntc_loader *training = &t->data.training;
+  if (training->dataset->source.kind != &nntc_data_dir) NNTC_TRY(nntc_loader_check_samples(training));
+  if (t->data.validates && nntc_has_validation_dataset(&t->data))
+    NNTC_TRY(nntc_loader_check_samples(&t->data.validation));
+  if (!t->engine->blueprint.settings.data[NNTC_TEST_SET].section) return NNTC_OK;
+  nntc_loader test;
+  NNTC_TRY(nntc_loader_open(&test, t->engine, NNTC_TEST_SET, NNTC_PHASE_EVALUATE));
+  test.is_cancelled = training->is_cancelled;
+  return nntc_loader_check_samples(&test);
+}
+
+/* Whatever could fail after hours of training is tried before the first step. */
+static nntc_status prepare(training_loop *t, bool afresh) {
+  const nntc_settings *settings = &t->engine->blueprint.settings;
+  if (!t->trainer->is_checked) NNTC_TRY(check_destinations(t));
+  t->engine->trains_for_bin = names_bin_file(t, t->keys->save_path) || names_bin_file(t, t->keys->save_best_path);
+  NNTC_TRY(nntc_trainer_data_open(t->trainer, &t->data));
+  if (t->keys->save_best_path && !t->data.validates) {
+    return nntc_locate_error(NNTC_FAIL(NNTC_BAD_MODEL, "it needs a [valid_set] to judge by"), settings->model_section,
+                             "save_best_path");
+  }
+  if (!t->trainer->is_checked) NNTC_TRY(check_samples(t));
+  NNTC_TRY(nntc_trainer_compare_data(t->trainer, &t->data));
+  if (t->keys->checkpoint_path) NNTC_TRY(nntc_trainer_checksum_data(t->trainer, &t->data));
+  if (!afresh && !t->trainer->is_checked && t->engine->position.epochs >= t->keys->epochs) {
+    nntc_warn(t->engine->region.context, "all epochs are done; raise [Model] epochs to go on");
+  }
+  if (t->engine->has_batch_norm && t->data.training.dataset->samples) {
+    const nntc_loader statistics = nntc_loader_for_statistics(&t->data.training);
+    NNTC_TRY(nntc_loader_compile_last_batch(&statistics));
+  }
+  NNTC_TRY(nntc_calibrate_simulation(t->engine, NULL, 0));
+  t->trainer->is_checked = true;
+  t->trainer->can_reread_data = t->data.training.dataset->samples > 0;
+  return NNTC_OK;
+}
+
+static nntc_status judge_start(training_loop *t) {
+  nntc_metrics scores;
+  bool is_best;
+  if (!nntc_tracks_best(t->keys) || t->trainer->record.before.samples) return NNTC_OK;
+  NNTC_TRY(nntc_loader_evaluate(t->data.validation, &scores));
+  return nntc_track_best(t->trainer, &scores, &is_best);
+}
+
+static bool is_better(const nntc_metrics *latest, const nntc_metrics *best) {
+  return !best->samples || latest->accuracy > best->accuracy ||
+         (latest->accuracy == best->accuracy && latest->loss < best->loss);
+}
+
+/* Whatever the cause: weights that start at zero, a rate far too high, inputs that are all alike. */
+static void report_guessing(const training_loop *t) {
+  enum { FEWEST_STEPS = 30 };
+  const nntc_network *network = &t->engine->blueprint.network;
+  const nntc_node *output = &network->nodes.items[network->outputs.items[0]];
+  if (network->label_count > 1 || nntc_node_loss(output) != &nntc_loss_layers[NNTC_CROSS_SOFTMAX_ROW]) return;
+  const nntc_port_info *port = &t->engine->report.ports[NNTC_PORT_LABEL].items->info;
+  const double classes = (double)nntc_shape_last(&port->shape),
+               of_guessing = (double)port->elements / classes * log(classes);
+  if (t->engine->position.steps < FEWEST_STEPS || t->trainer->record.loss < 0.99 * of_guessing) return;
+  nntc_warn(t->engine->region.context, "the loss, %.4g, is no better than that of guessing, %.4g",
+            t->trainer->record.loss, of_guessing);
+}
+
+/* If it is cancelled or fails, the next call that trains does it again. */
+static nntc_status review_epoch(training_loop *t) {
+  nntc_trainer_record *record = &t->trainer->record;
+  nntc_metrics scores = {0};
+  bool is_best = false;
+  if (t->data.validation.dataset) {
+    NNTC_TRY(nntc_trainer_update_statistics(t->trainer));
+    NNTC_TRY(nntc_loader_evaluate(t->data.validation, &scores));
+  }
+  if (t->data.validates) {
+    t->engine->summary =
+        (nntc_training_summary){.steps = t->engine->summary.steps, .validation = nntc_score_of(&scores)};
+  }
+  if (!t->keys->keep_best) NNTC_TRY(save_to(t, t->keys->save_path, 0));
+  if (t->data.validates && is_better(&scores, &record->best_saved)) {
+    NNTC_TRY(save_to(t, t->keys->save_best_path, 0));
+    record->best_saved = scores;
+  }
+  if (nntc_tracks_best(t->keys)) NNTC_TRY(nntc_track_best(t->trainer, &scores, &is_best));
+  record->reviewed_epochs = t->engine->position.epochs;
+  if (t->data.validates) record->validation = scores;
+  if (t->keys->keep_best && is_best) NNTC_TRY(save_to(t, t->keys->save_path, 0));
+  if (nntc_trainer_is_finished(t->trainer)) report_guessing(t);
+  if (record->reviewed_epochs < t->keys->epochs && nntc_trainer_is_finished(t->trainer)) {
+    nntc_warn(t->engine->region.context, "stopping after epoch %" PRId64 ": the last %" PRId64 " brought no new best",
+              record->reviewed_epochs, record->stale_epochs);
+  }
+  return save_checkpoint(t);
+}
+
+static void record_loss(nntc_trainer *trainer, double loss) {
+  const double share = 0.2;
+  if (!trainer->engine->report.labeled_samples) return;
+  trainer->recent_loss =
+      trainer->recent_loss == 0 ? loss : trainer->recent_loss + share * (loss - trainer->recent_loss);
+}
+
+static nntc_status take_step(training_loop *t, nntc_progress *progress) {
+  nntc_position *position = &t->engine->position;
+  nntc_loader *loader = &t->data.training;
+  nntc_program *program;
+  NNTC_TRY(nntc_loader_run(loader, position->epochs, position->epoch_steps, &program));
+  if (program) {
+    position->epoch_steps++;
+    position->epoch_samples += program->batch;
+    /* A batch with no label leaves the mean as it is. */
+    const bool has_labels = t->engine->report.labeled_samples;
+    const double loss = has_labels ? *nntc_program_result(program, NNTC_RESULT_LOSS) : t->trainer->record.loss;
+    position->epoch_loss += (double)program->batch * loss;
+    record_loss(t->trainer, loss);
+    t->trainer->has_unsaved_steps = true;
+    t->trainer->has_stale_statistics = t->engine->has_batch_norm;
+  }
+  t->trainer->record.loss = position->epoch_loss / (double)position->epoch_samples;
+  *progress = (nntc_progress){.epoch = position->epochs + 1,
+                              .epochs = t->keys->epochs,
+                              .epoch_step = position->epoch_steps,
+                              .epoch_steps = loader->batches,
+                              .steps = position->steps,
+                              .samples = position->epoch_samples,
+                              .loss = t->trainer->record.loss};
+  const bool ends_epoch = position->epoch_steps == loader->batches;
+  if (ends_epoch) *position = (nntc_position){.steps = position->steps, .epochs = position->epochs + 1};
+  if (program) NNTC_TRY(nntc_pull_to_base(t->trainer));
+  if (ends_epoch && t->data.validates) progress->validation = &t->trainer->record.validation;
+  if (ends_epoch) return review_epoch(t);
+  return t->keys->checkpoint_every && position->steps % t->keys->checkpoint_every == 0 ? save_checkpoint(t) : NNTC_OK;
+}
+
+static nntc_status take_steps(training_loop *t, int64_t steps, nntc_progress_fn on_step, void *user_data,
+                              bool *pauses) {
+  if (!nntc_trainer_is_finished(t->trainer)) NNTC_TRY(nntc_trainer_use_features(t->trainer, &t->data));
+  NNTC_TRY(nntc_restore_latest(t->trainer));
+  NNTC_TRY(nntc_keep_base(t->trainer));
+  NNTC_TRY(judge_start(t));
+  NNTC_TRY(nntc_trainer_score_saved_best(t->trainer, &t->data));
+  if (t->trainer->record.reviewed_epochs < t->engine->position.epochs) NNTC_TRY(review_epoch(t));
+  while (!nntc_trainer_is_finished(t->trainer)) {
+    nntc_progress progress;
+    *pauses = steps-- == 0;
+    if (*pauses) break;
+    NNTC_TRY(take_step(t, &progress));
+    if (on_step && !on_step(user_data, &progress)) break;
+  }
+  return NNTC_OK;
+}
+
+/* Bad samples leave the run sound, and so worth saving. A run that diverges must not replace an earlier one. */
+static nntc_status wind_up(training_loop *t, nntc_status cause, bool pauses) {
+  nntc_trainer *trainer = t->trainer;
+  const bool finishes = cause == NNTC_OK && !pauses;
+  const bool stops = finishes || cause == NNTC_CANCELLED || (cause == NNTC_BAD_DATA && trainer->has_unsaved_steps);
+  const bool is_stale = t->engine->position.epoch_steps || t->keys->keep_best ||
+                        trainer->record.reviewed_epochs < t->engine->position.epochs;
+  if (cause == NNTC_BAD_DATA || cause == NNTC_IO_ERROR) trainer->can_reread_data = false;
+
+  nntc_status status = finishes ? nntc_trainer_update_statistics(trainer) : NNTC_OK;
+  if (status == NNTC_OK && (cause == NNTC_CANCELLED || (stops && trainer->has_unsaved_steps)))
+    status = save_checkpoint(t);
+  NNTC_TRY(nntc_restore_best(trainer));
+  NNTC_TRY(status);
+  return stops && is_stale ? save_to(t, t->keys->save_path, 0) : NNTC_OK;
+}
+
+static nntc_status train(training_loop *t, int64_t steps, nntc_progress_fn on_step, void *user_data) {
+  bool pauses = false;
+  char message[NNTC_MESSAGE_BYTES];
+  const nntc_status status = take_steps(t, steps, on_step, user_data, &pauses);
+  if (status == NNTC_OK) return wind_up(t, status, pauses);
+  (void)snprintf(message, sizeof message, "%s", nntc_error_message());
+  const nntc_status wound_up = wind_up(t, status, false);
+  return status == NNTC_CANCELLED && wound_up != NNTC_OK ? wound_up : NNTC_FAIL(status, "%s", message);
+}
+
+static nntc_status start(nntc_trainer *trainer, bool afresh, int64_t steps, nntc_progress_fn on_step, void *user_data) {
+  nntc_engine *engine = trainer->engine;
+  training_loop t = {trainer, engine, &engine->blueprint.settings.model};
+  if (engine->is_training) return NNTC_FAIL(NNTC_BAD_CALL, "the model is already training");
+  engine->is_training = true;
+  nntc_status status = afresh ? nntc_trainer_prepare_for_change(trainer) : NNTC_OK;
+  if (status == NNTC_OK) status = prepare(&t, afresh);
+  if (status == NNTC_OK && afresh) {
+    nntc_engine_restart_training(engine);
+    nntc_trainer_restart(trainer);
+  }
+  if (status == NNTC_OK) status = train(&t, steps, on_step, user_data);
+  engine->is_training = false;
+  /* A request that came too late for the last batch must not stop another run. */
+  if (status != NNTC_OK || nntc_trainer_is_finished(trainer))
+    __atomic_store_n(&trainer->is_cancelled, false, __ATOMIC_RELAXED);
+  return status;
+}
+
+nntc_status nntc_trainer_train(nntc_trainer *trainer, nntc_progress_fn on_step, void *user_data) {
+  const bool goes_on = trainer->is_resumed || trainer->engine->blueprint.settings.model.continue_train;
+  if (!trainer->engine->is_training) trainer->is_checked = false;
+  return start(trainer, !goes_on, INT64_MAX, on_step, user_data);
+}
+
+nntc_status nntc_trainer_train_steps(nntc_trainer *trainer, int64_t steps, nntc_progress_fn on_step, void *user_data) {
+  return start(trainer, false, steps, on_step, user_data);
+}
+
+nntc_status nntc_trainer_train_batch(nntc_trainer *trainer, int64_t samples, const float *const *inputs,
+                                     const float *const *labels, double *loss) {
+  NNTC_TRY(nntc_calibrate_simulation(trainer->engine, inputs, samples));
+  NNTC_TRY(nntc_keep_base(trainer));
+  double batch_loss;
+  NNTC_TRY(nntc_engine_train_batch(trainer->engine, samples, inputs, labels, &batch_loss));
+  if (loss) *loss = batch_loss;
+  record_loss(trainer, batch_loss);
+  nntc_trainer_on_new_weights(trainer, false);
+  return nntc_pull_to_base(trainer);
+}
+
+nntc_status nntc_engine_train(nntc_engine *engine, nntc_progress_fn on_step, void *user_data) {
+  nntc_trainer trainer = {.engine = engine, .record.reviewed_epochs = engine->position.epochs};
+  const nntc_status status = nntc_trainer_train(&trainer, on_step, user_data);
+  nntc_trainer_release(&trainer);
+  return status;
+}

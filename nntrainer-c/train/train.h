@@ -1,0 +1,18 @@
+/* Training over the datasets of the description. */
+#ifndef NNTC_TRAIN_TRAIN_H
+#define NNTC_TRAIN_TRAIN_H
+
+#include "nntrainer-c/train/trainer.h"
+
+/* Starts afresh, unless the run has just been resumed or [Model] continue_train is set. */
+nntc_status nntc_trainer_train(nntc_trainer *trainer, nntc_progress_fn on_step, void *user_data);
+nntc_status nntc_trainer_train_steps(nntc_trainer *trainer, int64_t steps, nntc_progress_fn on_step, void *user_data);
+
+/* One step on the caller's samples, which nothing judges: the run's scores no longer hold. */
+nntc_status nntc_trainer_train_batch(nntc_trainer *trainer, int64_t samples, const float *const *inputs,
+                                     const float *const *labels, double *loss);
+
+/* For a caller that keeps no run. */
+nntc_status nntc_engine_train(nntc_engine *engine, nntc_progress_fn on_step, void *user_data);
+
+#endif

@@ -1,0 +1,108 @@
+#include "nntrainer-c/train/trainer.h"
+
+void nntc_trainer_forget_features(nntc_trainer *trainer) {
+  nntc_spill_close(&trainer->spills[NNTC_TRAIN_FEATURES]);
+  nntc_spill_close(&trainer->spills[NNTC_VALID_FEATURES]);
+  nntc_features_destroy(trainer->features);
+  trainer->features = NULL;
+  trainer->has_sought_features = false;
+}
+
+void nntc_trainer_release(nntc_trainer *trainer) {
+  nntc_trainer_forget_features(trainer);
+  for (int use = 0; use < NNTC_SPILLS; use++) nntc_spill_close(&trainer->spills[use]);
+}
+
+static void forget_scores(nntc_trainer *trainer) {
+  nntc_trainer_record *record = &trainer->record;
+  record->before = record->best = (nntc_metrics){0};
+  record->best_epoch = record->stale_epochs = 0;
+  trainer->holds_best = false;
+}
+
+void nntc_trainer_restart(nntc_trainer *trainer) {
+  nntc_trainer_release(trainer);
+  trainer->record = (nntc_trainer_record){.reviewed_epochs = trainer->engine->position.epochs,
+                                          .data_checksum = trainer->record.data_checksum};
+  trainer->recent_loss = 0;
+  trainer->knows_checksum &= !trainer->is_resumed;
+  trainer->holds_best = trainer->is_resumed = trainer->has_unsaved_steps = trainer->has_stale_statistics = false;
+}
+
+void nntc_trainer_on_new_weights(nntc_trainer *trainer, bool frozen_ones_too) {
+  if (frozen_ones_too) nntc_trainer_forget_features(trainer);
+  if (!trainer->engine->is_training) forget_scores(trainer);
+  trainer->has_stale_statistics = false;
+}
+
+void nntc_trainer_on_load(nntc_trainer *trainer) {
+  trainer->has_stale_statistics = false;
+  nntc_trainer_forget_features(trainer);
+  if (trainer->engine->is_training) return;
+  nntc_trainer_restart(trainer);
+  trainer->can_reread_data = false;
+  trainer->knows_checksum = false; /* The file may have brought other classes, or another standardization. */
+}
+
+void nntc_trainer_on_new_data(nntc_trainer *trainer) {
+  nntc_trainer_forget_features(trainer);
+  trainer->is_checked = trainer->can_reread_data = false;
+  if (trainer->is_resumed) return; /* It may be the very data of the checkpoint. */
+  nntc_engine_restart_epoch(trainer->engine);
+  trainer->record.best_saved = (nntc_metrics){0};
+  trainer->knows_checksum = false;
+  forget_scores(trainer);
+}
+
+bool nntc_trainer_is_finished(const nntc_trainer *trainer) {
+  const nntc_model_config *model = &trainer->engine->blueprint.settings.model;
+  return trainer->record.reviewed_epochs >= model->epochs ||
+         (model->patience && trainer->record.stale_epochs >= model->patience);
+}
+
+const nntc_run_info *nntc_trainer_describe(nntc_trainer *trainer) {
+  const nntc_trainer_record *record = &trainer->record;
+  trainer->info = (nntc_run_info){.steps = trainer->engine->position.steps,
+                                  .epochs = trainer->engine->position.epochs,
+                                  .loss = record->loss,
+                                  .is_finished = nntc_trainer_is_finished(trainer),
+                                  .validation = record->validation,
+                                  .before = record->before,
+                                  .best = record->best,
+                                  .best_epoch = record->best_epoch};
+  return &trainer->info;
+}
+
+static size_t budget_of(const nntc_trainer *trainer) {
+  const uint64_t budget = (uint64_t)trainer->engine->blueprint.settings.model.memory_budget;
+  return budget && budget < SIZE_MAX ? (size_t)budget : SIZE_MAX;
+}
+
+static size_t used_bytes(const nntc_trainer *trainer) {
+  size_t used = trainer->engine->report.plan.pool_bytes + trainer->engine->report.plan.overhead_bytes;
+  for (int use = 0; use < NNTC_SPILLS; use++) used += nntc_spill_memory_bytes(&trainer->spills[use]);
+  return used;
+}
+
+size_t nntc_trainer_spare_bytes(const nntc_trainer *trainer) {
+  const size_t budget = budget_of(trainer), used = used_bytes(trainer);
+  return budget == SIZE_MAX ? SIZE_MAX : budget > used ? budget - used : 0;
+}
+
+static const char *spill_folder(const nntc_trainer *trainer) {
+  return trainer->engine->blueprint.settings.model.swap_dir;
+}
+
+nntc_status nntc_trainer_open_spill(nntc_trainer *trainer, nntc_spill_use use, size_t bytes, bool in_memory) {
+  nntc_spill_close(&trainer->spills[use]);
+  return nntc_spill_open(&trainer->spills[use], trainer->engine->region.context, bytes, in_memory,
+                         spill_folder(trainer));
+}
+
+nntc_status nntc_trainer_fit_budget(nntc_trainer *trainer) {
+  nntc_features_drop_programs(trainer->features);
+  for (int use = NNTC_SPILLS - 1; use >= 0 && used_bytes(trainer) > budget_of(trainer); use--) {
+    NNTC_TRY(nntc_spill_move_to_file(&trainer->spills[use], spill_folder(trainer)));
+  }
+  return NNTC_OK;
+}

@@ -1,0 +1,143 @@
+#include "nntrainer-c/train/trainer_data.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <zlib.h>
+
+#include "nntrainer-c/data/splits.h"
+#include "nntrainer-c/train/early_stopping.h"
+#include "nntrainer-c/train/finalize.h"
+
+static const double default_hold_out = 0.2;
+enum { FINGERPRINT_SAMPLES = 32 };
+
+static nntc_status count_held_out(const nntc_settings *settings, const nntc_dataset *dataset, int64_t *count) {
+  const bool is_asked = nntc_section_find(settings->model_section, "hold_out") != NULL;
+  const double share = is_asked ? settings->model.hold_out : nntc_tracks_best(&settings->model) ? default_hold_out : 0;
+  const bool can = dataset->samples > 1;
+  *count = can && share > 0 ? nntc_clamp(llround(share * (double)dataset->samples), 1, dataset->samples - 1) : 0;
+  if (can || !is_asked || share == 0) return NNTC_OK;
+  return nntc_locate_error(NNTC_FAIL(NNTC_BAD_MODEL, "nothing can be held out of a generator, or of one sample"),
+                           settings->model_section, "hold_out");
+}
+
+static nntc_status open_judging(nntc_trainer *trainer, nntc_trainer_data *data) {
+  const nntc_settings *settings = &trainer->engine->blueprint.settings;
+  const nntc_context *context = trainer->engine->region.context;
+  data->validates = settings->data[NNTC_VALID_SET].section != NULL;
+  if (data->validates) {
+    if (!trainer->is_checked && settings->model.hold_out > 0) {
+      nntc_warn(context, "hold_out has no effect beside [valid_set]");
+    }
+    return nntc_loader_open(&data->validation, trainer->engine, NNTC_VALID_SET, NNTC_PHASE_EVALUATE);
+  }
+  int64_t held;
+  NNTC_TRY(count_held_out(settings, data->training.dataset, &held));
+  data->validates = held > 0;
+  if (held) {
+    if (!trainer->is_checked) {
+      nntc_warn(context, "%" PRId64 " of the %" PRId64 " training samples are held out for validation", held,
+                data->training.dataset->samples);
+    }
+    return nntc_loader_hold_out(&data->training, held, &data->validation);
+  }
+  if (!nntc_tracks_best(&settings->model)) return NNTC_OK;
+  if (!trainer->is_checked)
+    nntc_warn(context, "the run is judged by its training samples, which cannot show overfitting");
+  return nntc_loader_open(&data->validation, trainer->engine, NNTC_TRAIN_SET, NNTC_PHASE_EVALUATE);
+}
+
+nntc_status nntc_trainer_data_open(nntc_trainer *trainer, nntc_trainer_data *data) {
+  *data = (nntc_trainer_data){0};
+  NNTC_TRY(nntc_loader_open(&data->training, trainer->engine, NNTC_TRAIN_SET, NNTC_PHASE_TRAIN));
+  NNTC_TRY(open_judging(trainer, data));
+  data->training.is_cancelled = data->validation.is_cancelled = &trainer->is_cancelled;
+  return NNTC_OK;
+}
+
+static uLong add_row(uLong crc, const nntc_ports *ports, float *const *batches) {
+  for (size_t i = 0; i < ports->count; i++) {
+    crc = crc32_z(crc, (const Bytef *)batches[i], (size_t)ports->items[i].info.elements * sizeof(float));
+  }
+  return crc;
+}
+
+/* Reads so many samples, evenly spaced. The checksum may be null. */
+static nntc_status read_samples(const nntc_loader *loader, int64_t count, uLong *crc) {
+  nntc_engine *engine = loader->engine;
+  const nntc_dataset *dataset = loader->dataset;
+  nntc_program *program;
+  NNTC_TRY(nntc_engine_prepare(engine, loader->phase, dataset->source.batch_size, &program));
+  for (int64_t i = 0; i < count; i++) {
+    NNTC_TRY(nntc_loader_check_cancelled(loader));
+    NNTC_TRY(nntc_dataset_read(dataset, i * (dataset->samples / count), 0, engine->batch_inputs, engine->batch_labels));
+    if (!crc) continue;
+    *crc = add_row(*crc, &dataset->source.input_ports, engine->batch_inputs);
+    *crc = add_row(*crc, &dataset->source.label_ports, engine->batch_labels);
+  }
+  return NNTC_OK;
+}
+
+nntc_status nntc_loader_check_samples(const nntc_loader *loader) {
+  return loader->dataset->source.kind->files == NNTC_NO_FILES ? NNTC_OK
+                                                              : read_samples(loader, loader->dataset->samples, NULL);
+}
+
+nntc_status nntc_loader_fingerprint(const nntc_loader *loader, int64_t *checksum) {
+  const int64_t seed = loader->takes_held_out ? loader->engine->blueprint.settings.model.seed : 0;
+  const int64_t selection[] = {loader->dataset->samples, loader->held_out, seed};
+  uLong crc = crc32_z(0, (const Bytef *)selection, sizeof selection);
+  NNTC_TRY(read_samples(loader, nntc_min(loader->dataset->samples, FINGERPRINT_SAMPLES), &crc));
+  *checksum = loader->dataset->samples ? (int64_t)crc : 0;
+  return NNTC_OK;
+}
+
+/* What decides the batches counts as data too. */
+static nntc_status add_loader(const nntc_loader *loader, uLong *crc) {
+  const nntc_dataset *dataset = loader->dataset;
+  const int64_t cut[] = {dataset->samples, loader->samples, loader->held_out, loader->config->shuffle,
+                         dataset->source.batch_size};
+  *crc = crc32_z(*crc, (const Bytef *)cut, sizeof cut);
+  return read_samples(loader, dataset->samples, crc);
+}
+
+static nntc_status take_checksum(const nntc_trainer_data *data, int64_t *checksum) {
+  uLong crc = 0;
+  NNTC_TRY(add_loader(&data->training, &crc));
+  if (nntc_has_validation_dataset(data)) NNTC_TRY(add_loader(&data->validation, &crc));
+  *checksum = (int64_t)crc;
+  return NNTC_OK;
+}
+
+nntc_status nntc_trainer_checksum_data(nntc_trainer *trainer, const nntc_trainer_data *data) {
+  if (!trainer->knows_checksum) NNTC_TRY(take_checksum(data, &trainer->record.data_checksum));
+  trainer->knows_checksum = true;
+  return NNTC_OK;
+}
+
+nntc_status nntc_trainer_compare_data(nntc_trainer *trainer, const nntc_trainer_data *data) {
+  const nntc_position *position = &trainer->engine->position;
+  int64_t checksum;
+  if (!trainer->is_resumed) return NNTC_OK;
+  NNTC_TRY(take_checksum(data, &checksum));
+  trainer->is_resumed = false;
+  const bool streams = data->training.dataset->source.kind->fetch;
+  const bool is_same = checksum == trainer->record.data_checksum && position->epoch_steps < data->training.batches;
+  if (is_same && !(streams && position->epoch_steps)) return NNTC_OK;
+  nntc_warn(trainer->engine->region.context, "%s, so a new epoch starts",
+            is_same ? "a generator cannot go on within an epoch"
+                    : "the data, or how it is cut into batches, has changed since the checkpoint");
+  nntc_trainer_on_new_data(trainer);
+  trainer->record.data_checksum = checksum;
+  trainer->knows_checksum = true;
+  return NNTC_OK;
+}
+
+nntc_status nntc_trainer_set_samples(nntc_trainer *trainer, nntc_split split, const nntc_app_samples *samples) {
+  if (trainer->engine->is_training)
+    return NNTC_FAIL(NNTC_BAD_CALL, "samples cannot change while the model is training");
+  if (split != NNTC_TEST_SET) NNTC_TRY(nntc_trainer_prepare_for_change(trainer));
+  NNTC_TRY(nntc_engine_give_samples(trainer->engine, split, samples));
+  if (split != NNTC_TEST_SET) nntc_trainer_on_new_data(trainer);
+  return NNTC_OK;
+}
