@@ -3,8 +3,8 @@
 #include "api/handles.h"
 
 const nntc_weight_info *nntc_model_weight(nntc_model *model, size_t index) {
-  if (!model || !model->engine || index >= model->engine->blueprint.parameters.list.count) return NULL;
-  const nntc_parameter *parameter = &model->engine->blueprint.parameters.list.items[index];
+  if (!nntc_compiled(model) || index >= nntc_parameters_of(nntc_compiled(model))->list.count) return NULL;
+  const nntc_parameter *parameter = &nntc_parameters_of(nntc_compiled(model))->list.items[index];
   const nntc_raw_tensor *tensor = &parameter->tensor;
   model->weight = (nntc_weight_info){parameter->name, tensor->shape, nntc_tensor_elements(tensor), parameter->frozen};
   return parameter->spec.role == NNTC_ROLE_OPTIMIZER_STATE ? NULL : &model->weight; /* Moments come last. */
@@ -13,18 +13,18 @@ const nntc_weight_info *nntc_model_weight(nntc_model *model, size_t index) {
 nntc_status nntc_model_get_weight(nntc_model *model, const char *name, float *values, int64_t count) {
   NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE(name && values, "the name or the values are null");
-  return nntc_trainer_get_weight(nntc_trainer_of(model), name, values, count);
+  return nntc_trainer_get_weight(&model->trainer, name, values, count);
 }
 
 nntc_status nntc_model_set_weight(nntc_model *model, const char *name, const float *values, int64_t count) {
   NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE(name && values, "the name or the values are null");
-  return nntc_trainer_set_weight(nntc_trainer_of(model), name, values, count);
+  return nntc_trainer_set_weight(&model->trainer, name, values, count);
 }
 
 nntc_status nntc_model_accept_initial_weights(nntc_model *model) {
   NNTC_ENTER_COMPILED(model);
-  const nntc_parameters *parameters = &model->engine->blueprint.parameters;
+  const nntc_parameters *parameters = nntc_parameters_of(nntc_compiled(model));
   for (size_t i = 0; i < parameters->list.count; i++) parameters->list.items[i].is_accepted = true;
   return NNTC_OK;
 }
@@ -32,17 +32,12 @@ nntc_status nntc_model_accept_initial_weights(nntc_model *model) {
 nntc_status nntc_model_set_trainable(nntc_model *model, const char *const *layers, size_t layer_count, bool trainable) {
   NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE(nntc_all_given(layers, layer_count), "there are no layers, or one is null");
-  NNTC_TRY(nntc_trainer_set_trainable(nntc_trainer_of(model), &model->document, (nntc_texts){layers, layer_count},
-                                      trainable));
-  model->engine = model->run.engine;
-  return NNTC_OK;
+  return nntc_trainer_set_trainable(&model->trainer, &model->document, (nntc_texts){layers, layer_count}, trainable);
 }
 
 nntc_status nntc_model_add_classes(nntc_model *model, const char *layer, int64_t count) {
   NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE_GIVEN(layer);
   NNTC_REQUIRE(count > 0 && count <= INT32_MAX, "the count is out of range");
-  NNTC_TRY(nntc_trainer_add_classes(nntc_trainer_of(model), &model->document, layer, count));
-  model->engine = model->run.engine;
-  return NNTC_OK;
+  return nntc_trainer_add_classes(&model->trainer, &model->document, layer, count);
 }

@@ -12,7 +12,7 @@ nntc_status nntc_guard_enter(nntc_guard_scope *scope, nntc_model *model, const c
   *scope = (nntc_guard_scope){model, guard->is_busy};
   guard->depth++;
   guard->is_busy = true;
-  if (model->engine) model->engine->hooks.is_stopped = &guard->is_destroyed;
+  if (nntc_compiled(model)) nntc_compiled(model)->hooks.is_stopped = &guard->is_destroyed;
   return NNTC_OK;
 }
 

@@ -9,15 +9,15 @@
 
 struct nntc_model {
   nntc_document document;
-  nntc_engine *engine; /* Null until it is compiled. */
-  nntc_trainer run;
+  nntc_trainer trainer; /* Its model is null until this one is compiled. */
   nntc_guard guard;
+  nntc_metrics metrics;    /* Of the last evaluation. */
   nntc_weight_info weight; /* The last that was asked for. */
 };
 
-static inline nntc_trainer *nntc_trainer_of(nntc_model *model) {
-  model->run.engine = model->engine;
-  return &model->run;
+/* Null unless the model exists and is compiled. */
+static inline nntc_compiled_model *nntc_compiled(const nntc_model *model) {
+  return model ? model->trainer.model : NULL;
 }
 
 static inline bool nntc_all_given(const char *const *texts, size_t count) {
@@ -32,7 +32,7 @@ static inline bool nntc_all_given(const char *const *texts, size_t count) {
   } while (0)
 
 #define NNTC_REQUIRE_GIVEN(argument) NNTC_REQUIRE(argument, #argument " is null")
-#define NNTC_REQUIRE_COMPILED(model) NNTC_REQUIRE((model) && (model)->engine, "the model is null or not compiled")
+#define NNTC_REQUIRE_COMPILED(model) NNTC_REQUIRE(nntc_compiled(model), "the model is null or not compiled")
 #define NNTC_ENTER_COMPILED(model) \
   NNTC_REQUIRE_COMPILED(model);    \
   NNTC_ENTER(model)

@@ -17,15 +17,15 @@ nntc_status nntc_model_quantize(nntc_model *model, const nntc_integer_options *o
   NNTC_REQUIRE(o.flags <= (NNTC_INTEGER_FORCE | NNTC_INTEGER_UNIFORM), "a flag is unknown");
   NNTC_REQUIRE(o.samples >= (o.inputs ? 1 : 0), "there are no samples");
   NNTC_REQUIRE(!o.source_count || nntc_all_given(o.sources, o.source_count), "a source is null");
-  const size_t ports = model->engine->report.ports[NNTC_PORT_INPUT].count;
+  const size_t ports = nntc_module_of(nntc_compiled(model))->ports[NNTC_PORT_INPUT].count;
   NNTC_REQUIRE(!o.input_paths || nntc_all_given(o.input_paths, ports), "an input path is null");
   NNTC_REQUIRE(!o.input_paths || !o.inputs, "give inputs or input_paths, not both");
-  if (!o.source_count) NNTC_TRY(nntc_trainer_prepare_to_save(nntc_trainer_of(model)));
-  return nntc_engine_quantize(model->engine, &o, path);
+  if (!o.source_count) NNTC_TRY(nntc_trainer_prepare_to_save(&model->trainer));
+  return nntc_quantize_model(nntc_compiled(model), &o, path);
 }
 
 static const nntc_quantization_report *report_of(const nntc_model *model) {
-  return model && model->engine ? model->engine->saved.quantization : NULL;
+  return nntc_compiled(model) ? nntc_compiled(model)->saved.quantization : NULL;
 }
 
 const nntc_quantization_info *nntc_model_quantization(const nntc_model *model) {

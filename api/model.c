@@ -1,7 +1,7 @@
 #include "api/handles.h"
 #include "nntrainer-c/frontends/ini/reader.h"
 #include "nntrainer-c/frontends/ini/writer.h"
-#include "nntrainer-c/model/reconfigure.h"
+#include "nntrainer-c/model/edit.h"
 
 nntc_status nntc_model_create(const nntc_context *context, nntc_model **model) {
   NNTC_REQUIRE_GIVEN(model);
@@ -18,8 +18,8 @@ void nntc_model_destroy(nntc_model *model) {
   nntc_model_cancel(model);
   if (model->guard.depth) return;
   model->guard.depth++; /* The allocator is a callback too. */
-  nntc_trainer_release(&model->run);
-  nntc_engine_destroy(model->engine);
+  nntc_trainer_release(&model->trainer);
+  nntc_compiled_model_destroy(nntc_compiled(model));
   nntc_document_clear(&model->document);
   nntc_release(model->document.region.context, model);
 }
@@ -51,18 +51,18 @@ nntc_status nntc_model_set(nntc_model *model, const char *section, const char *k
   NNTC_REQUIRE_GIVEN(section);
   NNTC_REQUIRE_GIVEN(key);
   NNTC_ENTER(model);
-  if (model->engine) NNTC_TRY(nntc_engine_set(model->engine, section, key, value));
+  if (nntc_compiled(model)) NNTC_TRY(nntc_set_key(nntc_compiled(model), section, key, value));
   NNTC_TRY(nntc_document_set(&model->document, section, key, value));
-  return model->engine ? nntc_trainer_fit_budget(nntc_trainer_of(model)) : NNTC_OK;
+  return nntc_compiled(model) ? nntc_trainer_fit_budget(&model->trainer) : NNTC_OK;
 }
 
 nntc_status nntc_model_compile(nntc_model *model, nntc_mode mode) {
   NNTC_REQUIRE_GIVEN(model);
   NNTC_ENTER(model);
-  NNTC_REQUIRE(!model->engine, "the model is already compiled");
+  NNTC_REQUIRE(!nntc_compiled(model), "the model is already compiled");
   NNTC_REQUIRE(mode == NNTC_TRAINING || mode == NNTC_INFERENCE, "there is no such mode");
-  nntc_engine *engine; /* The log must not find a model that is half compiled. */
-  NNTC_TRY(nntc_engine_create(&model->document, mode, &engine));
-  model->engine = engine;
+  nntc_compiled_model *compiled; /* The log must not find a model that is half compiled. */
+  NNTC_TRY(nntc_compiled_model_create(&model->document, mode, &compiled));
+  model->trainer.model = compiled;
   return NNTC_OK;
 }

@@ -1,50 +1,48 @@
 #include "api/handles.h"
 #include "nntrainer-c/runtime/budget.h"
 
-static const nntc_report *report_of(const nntc_model *model) {
-  return model && model->engine ? &model->engine->report : NULL;
-}
-
 const nntc_plan_info *nntc_model_plan(const nntc_model *model) {
-  const nntc_report *report = report_of(model);
-  return report ? &report->plan : NULL;
+  const nntc_compiled_model *compiled = nntc_compiled(model);
+  return compiled ? &compiled->session.plan : NULL;
 }
 
 const nntc_layer_info *nntc_model_layer(const nntc_model *model, size_t index) {
-  const nntc_report *report = report_of(model);
-  return report && index < report->layers.count ? &report->layers.items[index] : NULL;
+  const nntc_compiled_model *compiled = nntc_compiled(model);
+  return compiled && index < compiled->description.ini->module.layer_count ? &compiled->description.layers[index]
+                                                                           : NULL;
 }
 
 const nntc_buffer_info *nntc_model_buffer(const nntc_model *model, size_t index) {
-  const nntc_report *report = report_of(model);
-  return report && index < report->buffers.count ? &report->buffers.items[index] : NULL;
+  const nntc_compiled_model *compiled = nntc_compiled(model);
+  return compiled && index < compiled->session.buffers.count ? &compiled->session.buffers.items[index] : NULL;
 }
 
 const nntc_port_info *nntc_model_port(const nntc_model *model, nntc_port_kind kind, size_t index) {
-  const nntc_report *report = report_of(model);
-  if (!report || (size_t)kind >= NNTC_COUNT(report->ports) || index >= report->ports[kind].count) return NULL;
-  return &report->ports[kind].items[index].info;
+  const nntc_compiled_model *compiled = nntc_compiled(model);
+  if (!compiled || (size_t)kind > NNTC_PORT_OUTPUT) return NULL;
+  const nntc_ports *ports = &nntc_module_of(compiled)->ports[kind];
+  return index < ports->count ? &ports->items[index].info : NULL;
 }
 
 nntc_status nntc_model_least_budget(nntc_model *model, size_t *bytes) {
   NNTC_REQUIRE_COMPILED(model);
   NNTC_REQUIRE_GIVEN(bytes);
   NNTC_ENTER_TO_READ(model);
-  return nntc_engine_least_budget(model->engine, bytes);
+  return nntc_session_least_budget(&nntc_compiled(model)->session, bytes);
 }
 
 nntc_status nntc_model_release_arena(nntc_model *model) {
   NNTC_ENTER_COMPILED(model);
-  nntc_pool_release_arena_memory(&model->engine->pool);
+  nntc_pool_release(&nntc_compiled(model)->session.arena);
   return NNTC_OK;
 }
 
 nntc_status nntc_model_use_memory(nntc_model *model, void *block, size_t bytes) {
   NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE(block && (uintptr_t)block % NNTC_VECTOR_ALIGNMENT == 0, "the block is null, or not aligned to 64 bytes");
-  NNTC_REQUIRE(!model->engine->pool.state, "the model has its pool already");
-  NNTC_REQUIRE(bytes >= model->engine->report.plan.pool_bytes, "the block is smaller than the plan's pool_bytes");
-  model->engine->pool.lent = block;
-  model->engine->pool.lent_bytes = bytes;
+  NNTC_REQUIRE(!nntc_state_of(nntc_compiled(model))->pool.data, "the model has its pool already");
+  NNTC_REQUIRE(bytes >= nntc_compiled(model)->session.plan.pool_bytes,
+               "the block is smaller than the plan's pool_bytes");
+  nntc_compiled(model)->store->external = (nntc_span){block, bytes};
   return NNTC_OK;
 }

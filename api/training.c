@@ -8,7 +8,7 @@ static nntc_status give_samples(nntc_model *model, nntc_split split, const nntc_
   if (samples->count < 0 || samples->count > INT32_MAX) {
     return NNTC_FAIL(NNTC_BAD_CALL, "the number of samples must be from 0 to %d", INT32_MAX);
   }
-  return nntc_trainer_set_samples(nntc_trainer_of(model), split, samples);
+  return nntc_trainer_set_samples(&model->trainer, split, samples);
 }
 
 nntc_status nntc_model_set_samples(nntc_model *model, nntc_split split, int64_t count, const float *const *inputs,
@@ -28,27 +28,27 @@ nntc_status nntc_model_set_sample_function(nntc_model *model, nntc_split split, 
 nntc_status nntc_model_train_steps(nntc_model *model, int64_t steps, nntc_progress_fn on_step, void *user_data) {
   NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE(steps >= 0, "the number of steps is negative");
-  return nntc_trainer_train_steps(nntc_trainer_of(model), steps, nntc_guard_progress,
+  return nntc_trainer_train_steps(&model->trainer, steps, nntc_guard_progress,
                                   &(nntc_guarded_progress){model, on_step, user_data});
 }
 
 void nntc_model_cancel(nntc_model *model) {
-  if (model) __atomic_store_n(&model->run.is_cancelled, true, __ATOMIC_RELAXED);
+  if (model) __atomic_store_n(&model->trainer.is_cancelled, true, __ATOMIC_RELAXED);
 }
 
 const nntc_run_info *nntc_model_run_info(nntc_model *model) {
-  return model && model->engine ? nntc_trainer_describe(nntc_trainer_of(model)) : NULL;
+  return nntc_compiled(model) ? nntc_trainer_describe(&model->trainer) : NULL;
 }
 
 nntc_status nntc_model_save_checkpoint(nntc_model *model, const char *path) {
   NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE_GIVEN(path);
-  return nntc_checkpoint_save(nntc_trainer_of(model), path);
+  return nntc_checkpoint_save(&model->trainer, path);
 }
 
 nntc_status nntc_model_resume(nntc_model *model, const char *path) {
   NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE_GIVEN(path);
-  NNTC_REQUIRE(!model->engine->is_training, "the model is training");
-  return nntc_checkpoint_resume(nntc_trainer_of(model), path);
+  NNTC_REQUIRE(!nntc_compiled(model)->is_training, "the model is training");
+  return nntc_checkpoint_resume(&model->trainer, path);
 }

@@ -7,32 +7,26 @@
 
 enum { ALL_SAVE_FLAGS = NNTC_SAVE_TRAINED_ONLY | NNTC_SAVE_DRY_RUN | NNTC_SAVE_MERGE_LORA };
 
-static nntc_status load(nntc_model *model, nntc_paths paths, uint32_t flags) {
-  if (flags & NNTC_LOAD_PARTIAL) NNTC_TRY(nntc_trainer_prepare_for_change(nntc_trainer_of(model)));
-  NNTC_TRY(nntc_engine_load(model->engine, paths, flags & NNTC_LOAD_PARTIAL));
-  nntc_trainer_on_load(nntc_trainer_of(model));
-  return NNTC_OK;
-}
-
 nntc_status nntc_model_load_weights_from(nntc_model *model, const nntc_file *files, size_t file_count, uint32_t flags) {
   NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE(files && file_count, "there are no files");
   NNTC_REQUIRE(flags <= NNTC_LOAD_PARTIAL, "a flag is unknown");
-  return load(model, (nntc_paths){.count = file_count, .files = files}, flags);
+  return nntc_trainer_load(&model->trainer, (nntc_paths){.count = file_count, .files = files},
+                           flags & NNTC_LOAD_PARTIAL);
 }
 
 nntc_status nntc_model_load_weights(nntc_model *model, const char *const *paths, size_t path_count, uint32_t flags) {
   NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE(nntc_all_given(paths, path_count), "there are no paths, or one is null");
   NNTC_REQUIRE(flags <= NNTC_LOAD_PARTIAL, "a flag is unknown");
-  return load(model, (nntc_paths){paths, path_count}, flags);
+  return nntc_trainer_load(&model->trainer, (nntc_paths){paths, path_count}, flags & NNTC_LOAD_PARTIAL);
 }
 
 nntc_status nntc_model_save_weights(nntc_model *model, const char *path, const char *dtype, uint32_t flags) {
   NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE_GIVEN(path);
   NNTC_REQUIRE(flags <= ALL_SAVE_FLAGS, "a flag is unknown");
-  return nntc_trainer_save(nntc_trainer_of(model), path, dtype, flags);
+  return nntc_trainer_save(&model->trainer, path, dtype, flags);
 }
 
 nntc_status nntc_model_convert_weights(nntc_model *model, const char *const *sources, size_t source_count,
@@ -41,18 +35,19 @@ nntc_status nntc_model_convert_weights(nntc_model *model, const char *const *sou
   NNTC_REQUIRE(nntc_all_given(sources, source_count), "there are no sources, or one is null");
   NNTC_REQUIRE_GIVEN(path);
   NNTC_REQUIRE(flags <= ALL_SAVE_FLAGS, "a flag is unknown");
-  return nntc_engine_save(model->engine, (nntc_paths){sources, source_count}, path, dtype, flags);
+  return nntc_save_weights(nntc_compiled(model), path,
+                           (nntc_save_options){{sources, source_count}, dtype, flags, model->trainer.position.epochs});
 }
 
 nntc_status nntc_model_save_report(nntc_model *model, const char *path, const char *signature, const char *text) {
   NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE(path && signature && *signature, "the path or the signature is null or empty");
-  return nntc_engine_save_report(model->engine, path, signature, text);
+  return nntc_save_text_report(nntc_compiled(model), path, signature, text);
 }
 
 const nntc_saved_tensor_info *nntc_model_saved_tensor(const nntc_model *model, size_t index) {
-  return model && model->engine && index < model->engine->saved.tensors.count
-             ? &model->engine->saved.tensors.items[index]
+  return nntc_compiled(model) && index < nntc_compiled(model)->saved.tensors.count
+             ? &nntc_compiled(model)->saved.tensors.items[index]
              : NULL;
 }
 

@@ -32,6 +32,12 @@ void nntc_context_release_extensions(nntc_context *context);
 /* The given context, or the default one for null. */
 const nntc_context *nntc_context_or_default(const nntc_context *context);
 
+static inline nntc_context nntc_context_without_log(const nntc_context *context) {
+  nntc_context silent = *context;
+  silent.log = NULL;
+  return silent;
+}
+
 /* Aligned for vectors and not cleared. On failure it sets the error message and returns null. */
 void *nntc_allocate(const nntc_context *context, size_t bytes);
 void nntc_release(const nntc_context *context, void *block);

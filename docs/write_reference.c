@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "layers/activation.h"
+#include "nntrainer-c/data/config.h"
 #include "nntrainer-c/frontends/ini/network.h"
 
 static void print_values(const nntc_key *key) {

@@ -84,3 +84,14 @@ nntc_op nntc_emit_op(nntc_graph *g, nntc_op op) {
   nntc_keep_op(g, op);
   return g->status == NNTC_OK ? op : (nntc_op){0};
 }
+
+nntc_value *nntc_find_viewed(nntc_graph *g) {
+  nntc_value *viewed = NNTC_PER_VALUE(g, nntc_value);
+  if (!viewed) return NULL;
+  for (size_t value = 0; value < g->values.count; value++) viewed[value] = (nntc_value)value;
+  for (size_t i = 0; i < g->ops.count; i++) {
+    const nntc_op *op = &g->ops.items[i];
+    if (op->type->is_view) viewed[op->out[0]] = viewed[op->in[0]];
+  }
+  return viewed;
+}

@@ -94,6 +94,18 @@ static inline bool nntc_value_has_layout(const nntc_graph *g, nntc_value value) 
          (!nntc_value_is_weight(g, value) || info->tensor.dtype == &nntc_dtype_fp32);
 }
 
+/* For passes: a zeroed array, or null once the graph has failed. */
+static inline void *nntc_pass_array(nntc_graph *g, size_t count, size_t each) {
+  void *array = g->status == NNTC_OK ? nntc_region_allocate(g->region, count, each) : NULL;
+  if (!array) nntc_graph_set_status(g, NNTC_NO_MEMORY);
+  return array;
+}
+
+#define NNTC_PER_VALUE(g, type) ((type *)nntc_pass_array((g), (g)->values.count, sizeof(type)))
+
+/* For each value, the one whose memory it is a view of, or itself. Null once the graph has failed. */
+nntc_value *nntc_find_viewed(nntc_graph *g);
+
 /* An op that must run although nothing reads from it. */
 static inline bool nntc_op_has_effect(const nntc_op *op) { return op->type->updated_inputs || op->type->check; }
 

@@ -1,4 +1,6 @@
 library_sources += files(
+  'initializer.c',
+  'module.c',
   'parameter.c',
   'verify.c',
 )

@@ -4,8 +4,7 @@
 
 #include "base/name_index.h"
 #include "graph/graph.h"
-#include "layers/formulas.h"
-#include "layers/initializer.h"
+#include "graph/initializer.h"
 #include "tensor/format.h"
 
 typedef enum {
@@ -141,10 +140,11 @@ typedef struct {
   NNTC_LIST(nntc_parameter) list;
   nntc_name_index by_name;
   NNTC_LIST(nntc_weight_use) uses; /* By layer in sorted order, then in the order of NNTrainer's files. */
+  bool for_training;               /* It belongs to a model that trains. */
   bool is_complete;
   bool is_inconsistent; /* A failure has left some of them changed and others not. Only loading them all mends that. */
   const char *activations; /* Null unless they make an integer model; see nntc_integer_setup_text. */
-  unsigned formulas[NNTC_FORMULA_NNTRAINER + 1]; /* Those that the layers use, by what their keys state. */
+
 } nntc_parameters;
 
 static inline nntc_status nntc_check_consistent(const nntc_parameters *parameters) {

@@ -1,5 +1,5 @@
+#include "graph/verify.h"
 #include "graph/ops/ops.h"
-#include "nntrainer-c/passes/passes.h"
 
 typedef struct {
   bool made, overwritten;

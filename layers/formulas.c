@@ -20,6 +20,6 @@ nntc_status nntc_parse_formula_key(const nntc_key *key, char *text, nntc_region 
 }
 
 bool nntc_uses_standard_formula(const nntc_builder *b, unsigned formula, int key) {
-  b->parameters->table->formulas[key] |= formula;
+  b->used_formulas[key] |= formula;
   return key == NNTC_FORMULA_UNSTATED ? !(b->nntrainer_formulas & formula) : key == NNTC_FORMULA_STANDARD;
 }

@@ -3,8 +3,10 @@
 #define NNTC_LAYERS_LAYER_H
 
 #include "base/keys.h"
+#include "graph/module.h"
 #include "graph/ops/ops.h"
 #include "graph/parameter.h"
+#include "layers/formulas.h"
 
 typedef struct nntc_layer_type nntc_layer_type;
 
@@ -25,6 +27,7 @@ struct nntc_builder {
   bool training;                /* Of the program, rather than evaluation. */
   bool updates_statistics;      /* The program only recomputes running statistics. */
   unsigned nntrainer_formulas;  /* Those that hold for layers which lack the key. */
+  unsigned *used_formulas;      /* Collects those that layers use, by what their keys state. */
   bool distributed;             /* For a loss: each index of the height is a batch of its own. */
 
   /* About its weights. Under shared_from the owner is another layer. */
@@ -37,13 +40,6 @@ struct nntc_builder {
   bool has_label;
   nntc_value label, loss;
 };
-
-typedef enum {
-  NNTC_NO_LABEL,
-  NNTC_LABEL_ANY,
-  NNTC_LABEL_CATEGORICAL, /* Probabilities that share a row. */
-  NNTC_LABEL_BINARY,      /* A probability each. */
-} nntc_label_kind;
 
 #define NNTC_ANY_NUMBER SIZE_MAX
 

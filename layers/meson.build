@@ -9,7 +9,6 @@ library_sources += files(
   'dropout.c',
   'embedding.c',
   'formulas.c',
-  'initializer.c',
   'layer_norm.c',
   'layers.c',
   'losses.c',

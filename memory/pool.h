@@ -1,34 +1,32 @@
-/* A model's memory: the state, which lasts, and the arena, which every program reuses and which holds nothing between
- * steps. Each may have a part in a swap file. */
+/* One large block of a model's memory: on the heap, in the application's block, or in a swap file. */
 #ifndef NNTC_MEMORY_POOL_H
 #define NNTC_MEMORY_POOL_H
 
 #include "base/context.h"
 #include "memory/swap.h"
 
-/* Start one with {.context = context}. Both parts are aligned for vectors, and neither is cleared. */
+/* Memory that the application provides. Without a start, the context's allocator serves. */
+typedef struct {
+  unsigned char *start;
+  size_t bytes;
+} nntc_span;
+
+/* Start one with {.context = context}. Its data is aligned for vectors, and not cleared. */
 typedef struct {
   const nntc_context *context;
-  unsigned char *state, *arena;
-  size_t state_bytes, arena_bytes;
-  nntc_swap state_file; /* If it is open, the state is its mapping. */
-  nntc_swap arena_file; /* For what a step pages out. */
-
-  /* The application's block, which serves in place of the allocator: first the state, then the arena. */
-  unsigned char *lent;
-  size_t lent_bytes;
+  unsigned char *data;
+  size_t bytes;
+  nntc_swap file; /* If it is open, the data is its mapping. */
+  bool is_external;
 } nntc_pool;
 
-/* In a swap file in that folder, or given null in memory. The size is a multiple of the vector alignment.
- * State that exists moves there, and for that the arena goes. A failure leaves the state where it was. */
-nntc_status nntc_pool_place_state(nntc_pool *pool, size_t bytes, const char *swap_folder);
+/* Replaces a pool that is smaller than that, and does not keep its contents. */
+nntc_status nntc_pool_reserve(nntc_pool *pool, size_t bytes, nntc_span external);
 
-/* Replaces whichever of the arena and its file is smaller than that. The state comes first. */
-nntc_status nntc_pool_reserve_arena(nntc_pool *pool, size_t bytes, const char *swap_folder, size_t swap_bytes);
+/* Moves the pool with its contents to a swap file in that folder, or given null to memory. An empty pool is allocated
+ * there. A failure leaves the pool where it was. */
+nntc_status nntc_pool_place(nntc_pool *pool, size_t bytes, const char *swap_folder, nntc_span external);
 
-/* The second keeps the arena's file, and so the disk space. */
-void nntc_pool_release_arena(nntc_pool *pool);
-void nntc_pool_release_arena_memory(nntc_pool *pool);
 void nntc_pool_release(nntc_pool *pool);
 
 #endif

@@ -1,7 +1,11 @@
 #!/usr/bin/env bash
-# Each folder may include only itself, the folders below it and the public headers. See docs/architecture.md.
+# Each folder may include only itself, the folders below it and the public headers, so no circle can form.
+# docs/architecture.md gives the order.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+engine=(train model data frontends runtime schedule passes params formats)
+order=(api "${engine[@]/#/nntrainer-c/}" layers graph tensor memory base)
 
 faults=0
 # refuse FOLDER PATTERN: lists the includes under FOLDER that name a path starting with PATTERN.
@@ -10,11 +14,18 @@ refuse() {
 }
 
 above='Applications|test|benchmarks|docs'
-for folder in api nntrainer-c layers tensor memory base; do
+for folder in "${order[@]}"; do
   refuse "$folder" "$above"
   above+="|$folder"
 done
 refuse Applications "$above"
 refuse api/include "$above"
 
-((faults == 0)) || { echo "The includes above go against the folder order." >&2 && exit 1; }
+# Nothing below the front ends knows the layers of INI files.
+for folder in runtime schedule passes params formats; do refuse "nntrainer-c/$folder" layers; done
+
+for folder in nntrainer-c/*/; do
+  [[ " ${order[*]} " == *" ${folder%/} "* ]] || { echo "$folder has no place in the order" && faults=1; }
+done
+
+((faults == 0)) || { echo "The lines above go against the folder order." >&2 && exit 1; }

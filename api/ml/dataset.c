@@ -3,6 +3,7 @@
 
 #include "api/ml/model.h"
 #include "base/text.h"
+#include "nntrainer-c/data/config.h"
 #include "nntrainer-c/formats/io.h"
 
 static nntc_status check_mode(ml_train_dataset_mode_e mode) {

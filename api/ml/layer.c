@@ -92,7 +92,7 @@ static nntc_status set_name(nntc_ml_layer *layer, const char *name) {
 static nntc_status set_on_layer(void *self, const nntc_key *key, const char *value) {
   nntc_ml_layer *layer = self;
   nntc_ml_model *model = (nntc_ml_model *)layer->object.owner;
-  if (strcmp(key->name, "name") != 0 || (model && model->engine)) return nntc_ml_set_on_object(self, key, value);
+  if (strcmp(key->name, "name") != 0 || (model && model->trainer.model)) return nntc_ml_set_on_object(self, key, value);
   if (model) NNTC_TRY(nntc_ml_claim_name(model, layer, value));
   return set_name(layer, value);
 }

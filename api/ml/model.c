@@ -44,7 +44,7 @@ int ml_train_model_construct(ml_train_model_h *model) {
 
 nntc_ml_model *nntc_ml_find_compiled(ml_train_model_h model) {
   nntc_ml_model *m = nntc_ml_find(model, NNTC_ML_MODEL);
-  return m && !m->engine ? NNTC_FAIL(NULL, "the model is not compiled") : m;
+  return m && !m->trainer.model ? NNTC_FAIL(NULL, "the model is not compiled") : m;
 }
 
 nntc_ml_model *nntc_ml_find_idle(ml_train_model_h model) {
@@ -55,8 +55,8 @@ nntc_ml_model *nntc_ml_find_idle(ml_train_model_h model) {
 int ml_train_model_destroy(ml_train_model_h model) {
   nntc_ml_model *m = nntc_ml_find_idle(model);
   NNTC_ML_REQUIRE_FOUND(m);
-  nntc_engine_destroy(m->engine);
-  nntc_region_release(&m->run_settings);
+  nntc_trainer_release(&m->trainer);
+  nntc_compiled_model_destroy(m->trainer.model);
   for (size_t i = m->layers.count; i--;) nntc_ml_destroy(&m->layers.items[i]->object);
   nntc_ml_destroy_optimizer(m->optimizer);
   nntc_ml_destroy(m->dataset);
@@ -102,7 +102,7 @@ int ml_train_model_add_layer(ml_train_model_h model, ml_train_layer_h layer) {
   NNTC_ML_REQUIRE_FOUND(m);
   nntc_ml_layer *added = nntc_ml_find_unattached(layer, NNTC_ML_LAYER);
   NNTC_ML_REQUIRE_FOUND(added);
-  if (m->engine) return NNTC_FAIL(ML_ERROR_NOT_SUPPORTED, "%s: the model is already compiled", __func__);
+  if (m->trainer.model) return NNTC_FAIL(ML_ERROR_NOT_SUPPORTED, "%s: the model is already compiled", __func__);
   return nntc_ml_code(nntc_ml_append_layer(m, added));
 }
 
@@ -125,7 +125,7 @@ int ml_train_model_get_layer(ml_train_model_h model, const char *layer_name, ml_
   NNTC_ML_REQUIRE_GIVEN(layer_name);
   NNTC_ML_REQUIRE_GIVEN(layer);
   const nntc_ml_layer *found = nntc_ml_find_layer(m, layer_name);
-  if (!found && m->engine)
+  if (!found && m->trainer.model)
     found = find_realized(m, layer_name); /* Until then a property could reach the wrong layer. */
   if (!found) return NNTC_ML_REFUSE("there is no layer '%s'", layer_name);
   *layer = found->object.handle;
@@ -137,7 +137,7 @@ int ml_train_model_set_optimizer(ml_train_model_h model, ml_train_optimizer_h op
   NNTC_ML_REQUIRE_FOUND(m);
   nntc_ml_object *object = nntc_ml_find_unattached(optimizer, NNTC_ML_OPTIMIZER);
   NNTC_ML_REQUIRE_FOUND(object);
-  if (m->engine) return NNTC_FAIL(ML_ERROR_NOT_SUPPORTED, "%s: the model is already compiled", __func__);
+  if (m->trainer.model) return NNTC_FAIL(ML_ERROR_NOT_SUPPORTED, "%s: the model is already compiled", __func__);
   nntc_ml_attach(&m->object, &m->optimizer, object);
   return ML_ERROR_NONE;
 }

@@ -4,7 +4,8 @@
 #define NNTC_API_ML_MODEL_H
 
 #include "api/ml/properties.h"
-#include "nntrainer-c/runtime/session.h"
+#include "nntrainer-c/model/model.h"
+#include "nntrainer-c/train/trainer.h"
 
 typedef struct {
   nntc_ml_object object;
@@ -26,9 +27,8 @@ typedef struct {
   bool has_read_ini, is_running;
   const char *weights_to_load; /* At the end of compiling. */
 
-  nntc_engine *engine;      /* Null until it is compiled. */
-  nntc_region run_settings; /* For nntc_engine_reconfigure. */
-  nntc_context context;     /* For all that is compiled. It gathers the notices, which the summary shows. */
+  nntc_trainer trainer; /* Its model is null until this one is compiled. */
+  nntc_context context; /* For all that is compiled. It gathers the notices, which the summary shows. */
   NNTC_LIST(const char *) notices;
   char pending_notice[NNTC_MESSAGE_BYTES]; /* The latest notice, if there was no memory to add it to the list. */
   double training_loss;

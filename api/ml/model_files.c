@@ -44,7 +44,7 @@ static nntc_status take_description(nntc_ml_model *model, nntc_document *file, b
 }
 
 static nntc_status load_ini(nntc_ml_model *model, const char *path, bool with_weights) {
-  if (model->engine || model->has_read_ini) {
+  if (model->trainer.model || model->has_read_ini) {
     return NNTC_FAIL(NNTC_BAD_CALL, "%s: a model takes one INI file, before it is compiled", path);
   }
   const size_t layers_before = model->layers.count;
@@ -72,10 +72,10 @@ int ml_train_model_load(ml_train_model_h model, const char *file_path, ml_train_
   if (format != ML_TRAIN_MODEL_FORMAT_BIN) {
     return nntc_ml_code(load_ini(m, file_path, format == ML_TRAIN_MODEL_FORMAT_INI_WITH_BIN));
   }
-  if (!m->engine) return NNTC_FAIL(ML_ERROR_UNKNOWN, "%s: compile the model before loading weights", __func__);
+  if (!m->trainer.model) return NNTC_FAIL(ML_ERROR_UNKNOWN, "%s: compile the model before loading weights", __func__);
   /* In "a;b", the first file is for an accelerator. */
   if (strchr(file_path, ';') && nntc_is_missing(file_path)) file_path = strchr(file_path, ';') + 1;
-  return nntc_ml_code(nntc_engine_load(m->engine, (nntc_paths){&file_path, 1}, false));
+  return nntc_ml_code(nntc_trainer_load(&m->trainer, (nntc_paths){&file_path, 1}, false));
 }
 
 int ml_train_model_construct_with_conf(const char *model_conf, ml_train_model_h *model) {
@@ -100,7 +100,7 @@ static nntc_status save_weights_beside(nntc_ml_model *model, const char *ini_pat
   const char *path = stem ? nntc_region_join(&document->region, stem, "", ".bin") : NULL;
   if (!path) return NNTC_NO_MEMORY;
   NNTC_TRY(nntc_document_set(document, NNTC_MODEL_SECTION, "save_path", path));
-  return nntc_engine_save(model->engine, (nntc_paths){0}, path, NULL, 0);
+  return nntc_save_weights(model->trainer.model, path, (nntc_save_options){.epochs = model->trainer.position.epochs});
 }
 
 static nntc_status save_ini(nntc_ml_model *model, const char *path, bool with_weights) {
@@ -118,9 +118,10 @@ int ml_train_model_save(ml_train_model_h model, const char *file_path, ml_train_
   NNTC_ML_REQUIRE_FOUND(m);
   NNTC_ML_REQUIRE_GIVEN(file_path);
   if (check_format(format)) return ML_ERROR_INVALID_PARAMETER;
-  if (!m->engine) return NNTC_FAIL(ML_ERROR_UNKNOWN, "%s: compile the model before saving it", __func__);
+  if (!m->trainer.model) return NNTC_FAIL(ML_ERROR_UNKNOWN, "%s: compile the model before saving it", __func__);
   if (format == ML_TRAIN_MODEL_FORMAT_BIN) {
-    return nntc_ml_code(nntc_engine_save(m->engine, (nntc_paths){0}, file_path, NULL, 0));
+    return nntc_ml_code(
+        nntc_save_weights(m->trainer.model, file_path, (nntc_save_options){.epochs = m->trainer.position.epochs}));
   }
   return nntc_ml_code(save_ini(m, file_path, format == ML_TRAIN_MODEL_FORMAT_INI_WITH_BIN));
 }

@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "api/ml/model.h"
+#include "nntrainer-c/model/edit.h"
 #include "nntrainer-c/model/load.h"
-#include "nntrainer-c/model/reconfigure.h"
 #include "nntrainer-c/train/evaluate.h"
 #include "nntrainer-c/train/train.h"
 
@@ -12,22 +12,22 @@ static const nntc_ml_keys model_keys = {{{nntc_model_keys, sizeof(nntc_model_con
 static nntc_status compile(nntc_ml_model *model) {
   nntc_document document = {.region.context = &model->context};
   nntc_status status = nntc_ml_describe(model, &document);
-  if (status == NNTC_OK) status = nntc_engine_create(&document, NNTC_TRAINING, &model->engine);
+  if (status == NNTC_OK) status = nntc_compiled_model_create(&document, NNTC_TRAINING, &model->trainer.model);
   nntc_document_clear(&document);
   if (status == NNTC_OK && model->weights_to_load) {
-    status = nntc_engine_load(model->engine, (nntc_paths){&model->weights_to_load, 1}, false);
+    status = nntc_trainer_load(&model->trainer, (nntc_paths){&model->weights_to_load, 1}, false);
   }
   model->object.is_fixed = status == NNTC_OK;
   if (status == NNTC_OK) return status;
-  nntc_engine_destroy(model->engine);
-  model->engine = NULL;
+  nntc_compiled_model_destroy(model->trainer.model);
+  model->trainer.model = NULL;
   return status;
 }
 
 int ml_train_model_compile(ml_train_model_h model, ...) {
   nntc_ml_model *m = nntc_ml_find(model, NNTC_ML_MODEL);
   NNTC_ML_REQUIRE_FOUND(m);
-  if (m->engine) return NNTC_ML_REFUSE("%s: the model is already compiled", __func__);
+  if (m->trainer.model) return NNTC_ML_REFUSE("%s: the model is already compiled", __func__);
   va_list texts;
   va_start(texts, model);
   const nntc_status status = nntc_ml_set_list(texts, &model_keys, nntc_ml_set_on_object, m);
@@ -57,13 +57,10 @@ static nntc_status set_for_run(void *self, const nntc_key *key, const char *valu
 }
 
 static nntc_status reconfigure(nntc_ml_model *model) {
-  nntc_region settings = {.context = &model->context};
-  nntc_document document = {.region = settings};
+  nntc_document document = {.region.context = &model->context};
   nntc_status status = nntc_ml_describe(model, &document);
-  if (status == NNTC_OK) status = nntc_engine_reconfigure(&model->engine, &document, &settings);
+  if (status == NNTC_OK) status = nntc_update_run_settings(model->trainer.model, &document);
   nntc_document_clear(&document);
-  nntc_region_release(status == NNTC_OK ? &model->run_settings : &settings);
-  if (status == NNTC_OK) model->run_settings = settings;
   return status;
 }
 
@@ -76,9 +73,13 @@ static bool note_progress(void *user_data, const nntc_progress *progress) {
 
 static nntc_status run(nntc_ml_model *model) {
   NNTC_TRY(reconfigure(model));
-  NNTC_TRY(nntc_engine_train(model->engine, note_progress, model));
-  if (!model->engine->blueprint.settings.data[NNTC_TEST_SET].section) return NNTC_OK;
-  return nntc_engine_evaluate(model->engine, NNTC_TEST_SET, (nntc_prediction_callback){0}, &model->test);
+  const int64_t epochs = model->trainer.position.epochs;
+  model->trainer = (nntc_trainer){model->trainer.model, .position.epochs = epochs, .record.reviewed_epochs = epochs};
+  const nntc_status status = nntc_trainer_train(&model->trainer, note_progress, model);
+  nntc_trainer_release(&model->trainer);
+  NNTC_TRY(status);
+  if (!nntc_splits_of(model->trainer.model)->configs[NNTC_TEST_SET].section) return NNTC_OK;
+  return nntc_evaluate(model->trainer.model, NNTC_TEST_SET, (nntc_prediction_callback){0}, &model->test);
 }
 
 int ml_train_model_run(ml_train_model_h model, ...) {

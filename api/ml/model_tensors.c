@@ -28,14 +28,14 @@ static int keep_unless(int code, ml_tensors_info_h *info) {
 static int describe_ports(ml_train_model_h model, nntc_port_kind kind, ml_tensors_info_h *info) {
   const nntc_ml_model *m = nntc_ml_find_compiled(model);
   if (!m) return ML_ERROR_INVALID_PARAMETER;
-  const nntc_ports *ports = &m->engine->report.ports[kind];
+  const nntc_ports *ports = &nntc_module_of(m->trainer.model)->ports[kind];
   int code = ml_tensors_info_create(info);
   if (code) return code;
   for (unsigned i = 0; !code && i < ports->count; i++) {
     const nntc_port_info *port = &ports->items[i].info;
     const int64_t *sample = port->shape.dims;
     code = append_tensor(*info, i, port->layer,
-                         &NNTC_SHAPE(m->engine->report.plan.batch_size, sample[0], sample[1], sample[2]));
+                         &NNTC_SHAPE(m->trainer.model->session.plan.batch_size, sample[0], sample[1], sample[2]));
   }
   return keep_unless(code, info);
 }
@@ -54,8 +54,8 @@ static size_t rank_of(const nntc_network *network, const char *layer) {
 }
 
 const nntc_parameter *nntc_ml_weight_at(const nntc_ml_model *model, const nntc_ml_layer *layer, size_t index) {
-  const nntc_parameters *parameters = &model->engine->blueprint.parameters;
-  const nntc_network *network = &model->engine->blueprint.network;
+  const nntc_parameters *parameters = nntc_parameters_of(model->trainer.model);
+  const nntc_network *network = nntc_network_of(model->trainer.model);
   const nntc_weight_use *uses = parameters->uses.items;
   const size_t rank = rank_of(network, layer->name);
   size_t first = 0;
@@ -104,7 +104,7 @@ int ml_train_model_get_weight(ml_train_model_h model, const char *layer_name, ml
   if (!layer) return NNTC_ML_REFUSE("there is no layer '%s'", layer_name);
   if (!nntc_ml_weight_at(m, layer, 0)) return NNTC_ML_REFUSE("layer '%s' has no weights", layer_name);
 
-  int code = nntc_ml_code(nntc_engine_start(m->engine));
+  int code = nntc_ml_code(nntc_session_start(&m->trainer.model->session));
   if (!code) code = ml_tensors_info_create(info);
   if (!code) code = describe_weights(m, layer, *info);
   if (!code) code = ml_tensors_data_create(*info, weight);

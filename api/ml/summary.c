@@ -22,10 +22,11 @@ static const char *inputs_of(const nntc_ml_model *model, size_t index) {
 
 static nntc_shape_text output_shape(const nntc_ml_model *model, const nntc_ml_layer *layer) {
   size_t node;
-  if (!model->engine || !nntc_name_index_find(&model->engine->blueprint.network.by_name, layer->name, &node)) {
+  if (!model->trainer.model ||
+      !nntc_name_index_find(&nntc_network_of(model->trainer.model)->by_name, layer->name, &node)) {
     return (nntc_shape_text){"?"};
   }
-  return nntc_shape_format(&model->engine->report.layers.items[node].output);
+  return nntc_shape_format(&model->trainer.model->description.layers[node].output);
 }
 
 static void print_layer(FILE *out, const nntc_ml_model *model, size_t index, ml_train_summary_type_e level) {
@@ -36,7 +37,7 @@ static void print_layer(FILE *out, const nntc_ml_model *model, size_t index, ml_
   for (size_t i = 0; level >= ML_TRAIN_SUMMARY_LAYER && i < section->entries.count; i++) {
     (void)fprintf(out, "  %s = %s\n", section->entries.items[i].key, section->entries.items[i].value);
   }
-  if (level < ML_TRAIN_SUMMARY_TENSOR || !model->engine) return;
+  if (level < ML_TRAIN_SUMMARY_TENSOR || !model->trainer.model) return;
   const nntc_parameter *weight;
   for (size_t i = 0; (weight = nntc_ml_weight_at(model, layer, i)); i++) {
     (void)fprintf(out, "  weight %s: %s %s%s\n", weight->spec.nntrainer.name,

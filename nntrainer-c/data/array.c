@@ -9,9 +9,9 @@
 
 #include "base/sizes.h"
 #include "base/text.h"
-#include "nntrainer-c/data/stream.h"
 #include "nntrainer-c/formats/io.h"
 #include "nntrainer-c/formats/npz.h"
+#include "nntrainer-c/formats/stream.h"
 #include "tensor/tensor.h"
 
 static nntc_status describe(nntc_array *array, const unsigned char *start, size_t start_bytes,

@@ -141,12 +141,6 @@ nntc_status nntc_preprocess_row(const nntc_schema *schema, nntc_ports inputs, co
   return NNTC_OK;
 }
 
-int64_t nntc_ports_elements(nntc_ports ports) {
-  int64_t elements = 0;
-  for (size_t i = 0; i < ports.count; i++) elements += ports.items[i].info.elements;
-  return elements;
-}
-
 nntc_status nntc_read_ports(int fd, int64_t offset, nntc_ports ports, int64_t row, float *const *batches) {
   for (size_t i = 0; i < ports.count; i++) {
     const int64_t count = ports.items[i].info.elements;

@@ -3,31 +3,13 @@
 #ifndef NNTC_DATA_DATASET_H
 #define NNTC_DATA_DATASET_H
 
-#include "layers/layer.h"
+#include "graph/module.h"
 #include "nntc/plan.h"
-#include "nntrainer-c/data/generator.h"
 #include "nntrainer-c/data/options.h"
 #include "nntrainer-c/formats/elements.h"
+#include "nntrainer-c/frontends/ini/generator.h"
 #include "nntrainer-c/params/schema.h"
 #include "tensor/integer/fixed_point.h"
-
-typedef struct {
-  nntc_port_info info;
-  nntc_label_kind label;
-  bool is_mask;        /* An input that only hides attention scores, and so may hold minus infinity. */
-  int64_t indices;     /* For an input of embeddings, how many they have; else 0. */
-  nntc_interval reach; /* Of an output's activation. */
-  /* Of an input that is added to scores: a layer that also computes with it, so that True has no one value. Or null. */
-  const char *mask_conflict;
-} nntc_port;
-
-typedef struct {
-  nntc_port *items;
-  size_t count;
-} nntc_ports;
-
-/* Of one sample. */
-int64_t nntc_ports_elements(nntc_ports ports);
 
 typedef struct nntc_dataset nntc_dataset;
 

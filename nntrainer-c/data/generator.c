@@ -57,5 +57,5 @@ static nntc_status read_staged(const nntc_dataset *dataset, int64_t sample, int6
   return NNTC_OK;
 }
 
-const nntc_data_kind nntc_data_generator = {"generator", NNTC_NO_FILES, open_generator, .read = read_staged,
+const nntc_data_kind nntc_data_generator = {NNTC_GENERATOR_TYPE, NNTC_NO_FILES, open_generator, .read = read_staged,
                                             .fetch = fetch_batch};

@@ -10,7 +10,7 @@
 #include "nntrainer-c/formats/io.h"
 
 /* With one file the whole text is the path, commas and all. */
-static nntc_status list_paths(const nntc_engine *engine, const char *text, size_t count, nntc_region *region,
+static nntc_status list_paths(const nntc_splits *splits, const char *text, size_t count, nntc_region *region,
                               const char *const **list) {
   nntc_texts listed = {&text, 1};
   if (!text) return NNTC_OK;
@@ -21,38 +21,40 @@ static nntc_status list_paths(const nntc_engine *engine, const char *text, size_
   const char **paths = NNTC_NEW(region, const char *, count);
   if (!paths) return NNTC_NO_MEMORY;
   for (size_t i = 0; i < count; i++) {
-    paths[i] = nntc_resolve_path(engine->blueprint.settings.document, listed.items[i], true, region);
+    paths[i] = nntc_resolve_path(splits->settings->document, listed.items[i], true, region);
     if (!paths[i]) return NNTC_NO_MEMORY;
   }
   *list = paths;
   return NNTC_OK;
 }
 
-/* A model that only predicts keeps all that its weights have brought. */
-static bool may_learn(const nntc_engine *engine) { return engine->mode == NNTC_TRAINING || !engine->schema->is_loaded; }
+static bool trains(const nntc_splits *splits) { return splits->store->state.parameters.for_training; }
 
-static nntc_status open_section_as(nntc_engine *engine, nntc_split split, bool with_labels, nntc_dataset *dataset) {
-  const nntc_data_config *config = &engine->blueprint.settings.data[split];
-  const nntc_ports inputs = engine->report.ports[NNTC_PORT_INPUT];
-  const nntc_ports labels = with_labels ? engine->report.ports[NNTC_PORT_LABEL] : (nntc_ports){0};
+/* A model that only predicts keeps all that its weights have brought. */
+static bool may_learn(const nntc_splits *splits) { return trains(splits) || !splits->store->schema.is_loaded; }
+
+static nntc_status open_section_as(nntc_splits *splits, nntc_split split, bool with_labels, nntc_dataset *dataset) {
+  const nntc_data_config *config = &splits->configs[split];
+  const nntc_ports inputs = splits->ports[NNTC_PORT_INPUT];
+  const nntc_ports labels = with_labels ? splits->ports[NNTC_PORT_LABEL] : (nntc_ports){0};
   nntc_data_source source = {nntc_data_kind_at(config->type),
                              inputs,
                              labels,
                              .generator = config->generator,
-                             .batch_size = engine->blueprint.settings.model.batch_size,
+                             .batch_size = splits->settings->model.batch_size,
                              .options = &config->options,
-                             .schema = engine->schema,
-                             .trains = with_labels && split == NNTC_TRAIN_SET && may_learn(engine)};
+                             .schema = &splits->store->schema,
+                             .trains = with_labels && split == NNTC_TRAIN_SET && may_learn(splits)};
   if (source.kind->files == NNTC_FILE_PER_PORT && labels.count && !config->label_path) {
     return nntc_locate_error(NNTC_FAIL(NNTC_BAD_MODEL, "label_path is missing; only calibration can do without labels"),
                              config->section, NULL);
   }
-  nntc_region region = {.context = engine->region.context};
+  nntc_region region = {.context = splits->store->context};
   const size_t files = source.kind->files == NNTC_ONE_FILE ? 1 : inputs.count;
   nntc_status status =
-      nntc_locate_error(list_paths(engine, config->path, files, &region, &source.input_paths), config->section, "path");
+      nntc_locate_error(list_paths(splits, config->path, files, &region, &source.input_paths), config->section, "path");
   if (status == NNTC_OK && with_labels) {
-    status = nntc_locate_error(list_paths(engine, config->label_path, labels.count, &region, &source.label_paths),
+    status = nntc_locate_error(list_paths(splits, config->label_path, labels.count, &region, &source.label_paths),
                                config->section, "label_path");
   }
   if (status == NNTC_OK) return nntc_locate_error(nntc_dataset_open(dataset, region, &source), config->section, NULL);
@@ -60,32 +62,32 @@ static nntc_status open_section_as(nntc_engine *engine, nntc_split split, bool w
   return status;
 }
 
-static nntc_status open_section(nntc_engine *engine, nntc_split split) {
-  nntc_dataset *dataset = &engine->datasets[split];
-  return dataset->state ? NNTC_OK : open_section_as(engine, split, true, dataset);
+static nntc_status open_section(nntc_splits *splits, nntc_split split) {
+  nntc_dataset *dataset = &splits->datasets[split];
+  return dataset->state ? NNTC_OK : open_section_as(splits, split, true, dataset);
 }
 
 /* Only if it has something to teach and is at hand, as it seldom is where a model is put to use. */
-static nntc_status learn_from_training_set(nntc_engine *engine) {
-  const nntc_settings *settings = &engine->blueprint.settings;
-  const nntc_data_config *config = &settings->data[NNTC_TRAIN_SET];
-  if (!config->section || !nntc_data_kind_at(config->type)->keys || engine->datasets[NNTC_TRAIN_SET].state) {
+static nntc_status learn_from_training_set(nntc_splits *splits) {
+  const nntc_settings *settings = splits->settings;
+  const nntc_data_config *config = &splits->configs[NNTC_TRAIN_SET];
+  if (!config->section || !nntc_data_kind_at(config->type)->keys || splits->datasets[NNTC_TRAIN_SET].state) {
     return NNTC_OK;
   }
   nntc_region work = {.context = nntc_context_or_default(NULL)}; /* Opening it gives the notices. */
   const char *path = nntc_resolve_path(settings->document, config->path, true, &work);
   const bool is_absent = path && nntc_is_missing(path);
   nntc_region_release(&work);
-  return is_absent ? NNTC_OK : open_section(engine, NNTC_TRAIN_SET);
+  return is_absent ? NNTC_OK : open_section(splits, NNTC_TRAIN_SET);
 }
 
 /* The keys say it all, so the folder need not be there. */
-static nntc_status learn_image_preprocessing(nntc_engine *engine) {
-  const nntc_data_config *config = &engine->blueprint.settings.data[NNTC_TRAIN_SET];
+static nntc_status learn_image_preprocessing(nntc_splits *splits) {
+  const nntc_data_config *config = &splits->configs[NNTC_TRAIN_SET];
   const nntc_data_options *options = &config->options;
-  nntc_schema *schema = engine->schema;
+  nntc_schema *schema = &splits->store->schema;
   if (!config->section || nntc_data_kind_at(config->type) != &nntc_data_dir || schema->resize) return NNTC_OK;
-  if (!may_learn(engine)) return NNTC_OK;
+  if (!may_learn(splits)) return NNTC_OK;
   if (options->mean.count) NNTC_TRY(nntc_schema_keep_reals(schema, &schema->mean, options->mean));
   if (options->deviation.count) NNTC_TRY(nntc_schema_keep_reals(schema, &schema->deviation, options->deviation));
   schema->resize = nntc_resize_names[options->resize == NNTC_STRETCH ? NNTC_STRETCH : NNTC_CROP];
@@ -93,47 +95,47 @@ static nntc_status learn_image_preprocessing(nntc_engine *engine) {
   return NNTC_OK;
 }
 
-nntc_status nntc_engine_need_standardization(nntc_engine *engine) {
-  const nntc_data_config *config = &engine->blueprint.settings.data[NNTC_TRAIN_SET];
-  NNTC_TRY(learn_image_preprocessing(engine));
-  if (!config->options.standardize || engine->schema->column_mean.count || !may_learn(engine)) return NNTC_OK;
-  return open_section(engine, NNTC_TRAIN_SET);
+nntc_status nntc_splits_need_standardization(nntc_splits *splits) {
+  const nntc_data_config *config = &splits->configs[NNTC_TRAIN_SET];
+  NNTC_TRY(learn_image_preprocessing(splits));
+  if (!config->options.standardize || splits->store->schema.column_mean.count || !may_learn(splits)) return NNTC_OK;
+  return open_section(splits, NNTC_TRAIN_SET);
 }
 
-nntc_status nntc_engine_open_dataset(nntc_engine *engine, nntc_split split) {
-  if (split != NNTC_TRAIN_SET && !engine->datasets[split].state) {
+nntc_status nntc_splits_open(nntc_splits *splits, nntc_split split) {
+  if (split != NNTC_TRAIN_SET && !splits->datasets[split].state) {
     /* Training may yet add classes that this set has too. */
-    if (may_learn(engine)) NNTC_TRY(learn_from_training_set(engine));
-    NNTC_TRY(nntc_engine_need_standardization(engine));
+    if (may_learn(splits)) NNTC_TRY(learn_from_training_set(splits));
+    NNTC_TRY(nntc_splits_need_standardization(splits));
   }
-  NNTC_TRY(learn_image_preprocessing(engine));
-  return open_section(engine, split);
+  NNTC_TRY(learn_image_preprocessing(splits));
+  return open_section(splits, split);
 }
 
-nntc_status nntc_engine_open_unlabeled(nntc_engine *engine, nntc_dataset *dataset) {
-  NNTC_TRY(learn_image_preprocessing(engine));
-  return open_section_as(engine, NNTC_TRAIN_SET, false, dataset);
+nntc_status nntc_splits_open_unlabeled(nntc_splits *splits, nntc_dataset *dataset) {
+  NNTC_TRY(learn_image_preprocessing(splits));
+  return open_section_as(splits, NNTC_TRAIN_SET, false, dataset);
 }
 
 /* A [train_set] that cannot be read stops only a training run that has yet to start. */
-static nntc_status learn_for_saving(nntc_engine *engine) {
-  const nntc_texts listed = engine->blueprint.settings.data[NNTC_TRAIN_SET].options.classes;
-  nntc_schema *schema = engine->schema;
-  const size_t capacity = (size_t)nntc_class_capacity(engine->report.ports[NNTC_PORT_OUTPUT].items);
+static nntc_status learn_for_saving(nntc_splits *splits) {
+  const nntc_texts listed = splits->configs[NNTC_TRAIN_SET].options.classes;
+  nntc_schema *schema = &splits->store->schema;
+  const size_t capacity = (size_t)nntc_class_capacity(splits->ports[NNTC_PORT_OUTPUT].items);
   if (schema->is_loaded && schema->classes.count) return NNTC_OK;
   if (!schema->classes.count && listed.count <= capacity)
     NNTC_TRY(nntc_schema_keep_texts(schema, &schema->classes, listed));
-  NNTC_TRY(learn_image_preprocessing(engine));
-  const nntc_status status = may_learn(engine) ? learn_from_training_set(engine) : NNTC_OK;
+  NNTC_TRY(learn_image_preprocessing(splits));
+  const nntc_status status = may_learn(splits) ? learn_from_training_set(splits) : NNTC_OK;
   const bool is_unreadable = status == NNTC_BAD_DATA || status == NNTC_BAD_MODEL;
-  if (!is_unreadable || (engine->mode == NNTC_TRAINING && !engine->position.steps)) return status;
-  nntc_warn(engine->region.context, "nothing about [train_set] is saved: %s", nntc_error_message());
+  if (!is_unreadable || (trains(splits) && !splits->store->state.steps)) return status;
+  nntc_warn(splits->store->context, "nothing about [train_set] is saved: %s", nntc_error_message());
   return NNTC_OK;
 }
 
 /* Whether loading a .bin file would bring the same classes back. It numbers folders in byte order. */
-static bool are_classes_described(const nntc_engine *engine, nntc_texts classes) {
-  const nntc_texts listed = engine->blueprint.settings.data[NNTC_TRAIN_SET].options.classes;
+static bool are_classes_described(const nntc_splits *splits, nntc_texts classes) {
+  const nntc_texts listed = splits->configs[NNTC_TRAIN_SET].options.classes;
   bool are_listed = listed.count >= classes.count, are_sorted = true;
   for (size_t i = 0; i < classes.count; i++) {
     are_listed = are_listed && strcmp(listed.items[i], classes.items[i]) == 0;
@@ -142,13 +144,13 @@ static bool are_classes_described(const nntc_engine *engine, nntc_texts classes)
   return are_listed || (are_sorted && nntc_classes_are_indices(classes));
 }
 
-static nntc_status check_fits_bin(const nntc_engine *engine, const nntc_schema *schema) {
+static nntc_status check_fits_bin(const nntc_splits *splits, const nntc_schema *schema) {
   const bool stretches = schema->resize && strcmp(schema->resize, nntc_resize_names[NNTC_STRETCH]) == 0;
   if (schema->column_mean.count || schema->mean.count || schema->deviation.count || stretches) {
     return NNTC_FAIL(NNTC_BAD_CALL, "a .bin file cannot hold the %s; name it .safetensors",
                      schema->column_mean.count ? "standardization" : "image preprocessing");
   }
-  if (are_classes_described(engine, schema->classes)) return NNTC_OK;
+  if (are_classes_described(splits, schema->classes)) return NNTC_OK;
   return NNTC_FAIL(
       NNTC_BAD_CALL,
       "a .bin file cannot hold class names; name it .safetensors, or list them in order under [train_set] classes");
@@ -169,42 +171,41 @@ static nntc_status read_last_schema(nntc_paths from, nntc_schema *schema) {
   return NNTC_OK;
 }
 
-nntc_status nntc_engine_complete_schema(nntc_engine *engine, nntc_paths from, bool as_bin, bool is_dry_run) {
+nntc_status nntc_splits_complete_schema(nntc_splits *splits, nntc_paths from, bool as_bin, bool is_dry_run) {
   if (is_dry_run && !as_bin) return NNTC_OK;
-  nntc_schema stored = {.region.context = engine->region.context};
+  nntc_schema stored = {.region.context = splits->store->context};
   nntc_status status = read_last_schema(from, &stored);
-  const nntc_schema *saved = nntc_schema_is_empty(&stored) ? engine->schema : &stored;
-  if (status == NNTC_OK && saved == engine->schema) {
+  const nntc_schema *saved = nntc_schema_is_empty(&stored) ? &splits->store->schema : &stored;
+  if (status == NNTC_OK && saved == &splits->store->schema) {
     for (size_t i = 0; i < from.count && nntc_schema_is_empty(saved); i++) {
-      engine->schema->is_revision_1 |= nntc_is_bin_file(&from.dialect, nntc_paths_at(&from, i));
+      splits->store->schema.is_revision_1 |= nntc_is_bin_file(&from.dialect, nntc_paths_at(&from, i));
     }
-    const bool will_train = is_dry_run && engine->mode == NNTC_TRAINING;
-    status = will_train ? learn_from_training_set(engine) : NNTC_OK;
-    if (status == NNTC_OK) status = learn_for_saving(engine);
+    const bool will_train = is_dry_run && trains(splits);
+    status = will_train ? learn_from_training_set(splits) : NNTC_OK;
+    if (status == NNTC_OK) status = learn_for_saving(splits);
   }
-  if (status == NNTC_OK && as_bin) status = check_fits_bin(engine, saved);
+  if (status == NNTC_OK && as_bin) status = check_fits_bin(splits, saved);
   nntc_schema_clear(&stored);
   return status;
 }
 
-nntc_status nntc_engine_give_samples(nntc_engine *engine, nntc_split split, const nntc_app_samples *samples) {
+nntc_status nntc_splits_give_samples(nntc_splits *splits, nntc_split split, const nntc_app_samples *samples) {
   static const nntc_section unwritten[NNTC_SPLITS] = {{"train_set"}, {"valid_set"}, {"test_set"}};
-  nntc_settings *settings = &engine->blueprint.settings;
-  nntc_data_config *config = &settings->data[split];
+  const nntc_settings *settings = splits->settings;
+  nntc_data_config *config = &splits->configs[split];
   nntc_dataset dataset = {0};
   if (samples->count) {
     const nntc_data_source source = {&nntc_data_application,
-                                     engine->report.ports[NNTC_PORT_INPUT],
-                                     engine->report.ports[NNTC_PORT_LABEL],
+                                     splits->ports[NNTC_PORT_INPUT],
+                                     splits->ports[NNTC_PORT_LABEL],
                                      .batch_size = settings->model.batch_size,
                                      .options = &nntc_default_data_options,
-                                     .schema = engine->schema};
-    nntc_app_samples given = *samples;
-    if (!given.is_stopped) given.is_stopped = engine->hooks.is_stopped;
-    NNTC_TRY(nntc_open_app_samples(&dataset, engine->region.context, &source, &given));
+                                     .schema = &splits->store->schema};
+
+    NNTC_TRY(nntc_open_app_samples(&dataset, splits->store->context, &source, samples));
   }
-  nntc_dataset_close(&engine->datasets[split]);
-  engine->datasets[split] = dataset;
+  nntc_dataset_close(&splits->datasets[split]);
+  splits->datasets[split] = dataset;
   if (config->section && config->section != &unwritten[split]) return NNTC_OK;
   *config = (nntc_data_config){.section = samples->count ? &unwritten[split] : NULL,
                                .shuffle = split == NNTC_TRAIN_SET,
@@ -225,10 +226,10 @@ static nntc_status guess_kind(const char *path, const nntc_data_kind **kind) {
 }
 
 /* Those of the first section of that kind, but for what concerns only its own file. */
-static nntc_data_options options_for(const nntc_settings *settings, const nntc_data_kind *kind) {
+static nntc_data_options options_for(const nntc_splits *splits, const nntc_data_kind *kind) {
   nntc_data_options options = nntc_default_data_options;
   for (int split = NNTC_SPLITS - 1; split >= 0; split--) {
-    const nntc_data_config *config = &settings->data[split];
+    const nntc_data_config *config = &splits->configs[split];
     if (config->section && nntc_data_kind_at(config->type) == kind) options = config->options;
   }
   options.separator = NNTC_UNSTATED;
@@ -236,18 +237,18 @@ static nntc_data_options options_for(const nntc_settings *settings, const nntc_d
   return options;
 }
 
-nntc_status nntc_engine_open_inputs(nntc_engine *engine, const char *const *paths, nntc_dataset *dataset) {
+nntc_status nntc_splits_open_inputs(nntc_splits *splits, const char *const *paths, nntc_dataset *dataset) {
   nntc_data_source source = {
-      .input_ports = engine->report.ports[NNTC_PORT_INPUT], .input_paths = paths, .schema = engine->schema};
+      .input_ports = splits->ports[NNTC_PORT_INPUT], .input_paths = paths, .schema = &splits->store->schema};
   NNTC_TRY(guess_kind(paths[0], &source.kind));
   for (size_t i = 1; source.kind == &nntc_data_csv && i < source.input_ports.count; i++) {
     if (strcmp(paths[i], paths[0]) == 0) continue;
     return NNTC_FAIL(NNTC_BAD_CALL, "a table holds all of the inputs, so name %s for each", paths[0]);
   }
-  if (source.kind == &nntc_data_dir && !engine->schema->is_loaded) NNTC_TRY(learn_from_training_set(engine));
-  NNTC_TRY(nntc_engine_need_standardization(engine));
-  const nntc_data_options options = options_for(&engine->blueprint.settings, source.kind);
-  nntc_region region = {.context = engine->region.context};
+  if (source.kind == &nntc_data_dir && !splits->store->schema.is_loaded) NNTC_TRY(learn_from_training_set(splits));
+  NNTC_TRY(nntc_splits_need_standardization(splits));
+  const nntc_data_options options = options_for(splits, source.kind);
+  nntc_region region = {.context = splits->store->context};
   source.options = nntc_region_copy(&region, &options, sizeof options);
   const nntc_status status = source.options ? nntc_dataset_open(dataset, region, &source) : NNTC_NO_MEMORY;
   if (status == NNTC_BAD_DATA && nntc_ends_with(nntc_error_message(), NNTC_NOT_AN_ARRAY)) {
@@ -256,32 +257,36 @@ nntc_status nntc_engine_open_inputs(nntc_engine *engine, const char *const *path
   return status;
 }
 
-void nntc_engine_adopt_schema(nntc_engine *engine, nntc_schema *schema) {
-  const size_t inputs = (size_t)nntc_ports_elements(engine->report.ports[NNTC_PORT_INPUT]);
-  const nntc_schema old = *engine->schema;
-  engine->schema->input_ranges = schema->input_ranges;
-  engine->has_reported_scale = false;
+void nntc_splits_adopt_schema(nntc_splits *splits, nntc_schema *schema) {
+  const size_t inputs = (size_t)nntc_ports_elements(splits->ports[NNTC_PORT_INPUT]);
+  const nntc_schema old = splits->store->schema;
+  splits->store->schema.input_ranges = schema->input_ranges;
+  splits->store->has_reported_scale = false;
   if (nntc_schema_is_empty(schema)) {
-    engine->schema->is_revision_1 |= schema->is_revision_1 && nntc_schema_is_empty(engine->schema);
+    splits->store->schema.is_revision_1 |= schema->is_revision_1 && nntc_schema_is_empty(&splits->store->schema);
     return;
   }
-  if (schema->classes.count > (size_t)nntc_class_capacity(engine->report.ports[NNTC_PORT_OUTPUT].items)) {
+  if (schema->classes.count > (size_t)nntc_class_capacity(splits->ports[NNTC_PORT_OUTPUT].items)) {
     schema->classes.count = 0;
   }
   if (schema->columns.count != inputs) schema->columns.count = 0;
   if (schema->column_mean.count != inputs) schema->column_mean.count = schema->column_deviation.count = 0;
   schema->is_loaded = true;
-  *engine->schema = *schema;
+  splits->store->schema = *schema;
   *schema = old;
-  for (nntc_dataset *dataset = engine->datasets; dataset < engine->datasets + NNTC_SPLITS; dataset++) {
+  for (nntc_dataset *dataset = splits->datasets; dataset < splits->datasets + NNTC_SPLITS; dataset++) {
     if (dataset->state && dataset->source.kind->keys) nntc_dataset_close(dataset);
   }
 }
 
-const char *nntc_engine_class_name(const nntc_engine *engine, size_t index) {
-  nntc_texts names = engine->schema->classes;
+const char *nntc_splits_class_name(const nntc_splits *splits, size_t index) {
+  nntc_texts names = splits->store->schema.classes;
   for (int split = 0; !names.count && split < NNTC_SPLITS; split++) {
-    names = engine->blueprint.settings.data[split].options.classes;
+    names = splits->configs[split].options.classes;
   }
   return index < names.count ? names.items[index] : NULL;
+}
+
+void nntc_splits_close(nntc_splits *splits) {
+  for (int split = 0; split < NNTC_SPLITS; split++) nntc_dataset_close(&splits->datasets[split]);
 }

@@ -9,8 +9,10 @@ library_sources += files(
   'output.c',
   'safetensors.c',
   'stored_tensor.c',
+  'stream.c',
   'tensor_files.c',
   'tensor_writer.c',
+  'text_file.c',
   'training_summary.c',
 )
 

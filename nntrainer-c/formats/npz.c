@@ -4,8 +4,8 @@
 
 #include "base/sizes.h"
 #include "base/text.h"
-#include "nntrainer-c/data/stream.h"
 #include "nntrainer-c/formats/io.h"
+#include "nntrainer-c/formats/stream.h"
 
 enum { END_BYTES = 22, LOCATOR_BYTES = 20, WIDE_END_BYTES = 56, ENTRY_BYTES = 46, LOCAL_BYTES = 30 };
 enum { STORED = 0, DEFLATED = 8, ENCRYPTED = 1, WIDE_FIELDS = 1, CHUNK_BYTES = 8192 };

@@ -8,10 +8,10 @@
 #include "base/io.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "nntrainer-c/formats/bin_trailer.h"
 #include "nntrainer-c/formats/io.h"
+#include "nntrainer-c/formats/names.h"
 #include "nntrainer-c/formats/tensor_writer.h"
-#include "nntrainer-c/params/base_checksum.h"
-#include "nntrainer-c/params/bin_layout.h"
 #include "tensor/format.h"
 
 /* Weights have diverged if their loss is so many times the lowest of their run's saves, or if their largest magnitude

@@ -10,7 +10,7 @@
 #include "base/sizes.h"
 #include "base/text.h"
 #include "nntrainer-c/formats/json.h"
-#include "nntrainer-c/params/peft.h"
+#include "nntrainer-c/formats/names.h"
 
 enum { LENGTH_BYTES = 8, LARGEST_HEADER = 16 << 20, MOST_TENSORS = 200000 };
 

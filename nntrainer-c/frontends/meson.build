@@ -8,6 +8,8 @@ library_sources += files(
   'ini/lint.c',
   'ini/lower_layer.c',
   'ini/lower_network.c',
+  'ini/masks.c',
+  'ini/model.c',
   'ini/network.c',
   'ini/paths.c',
   'ini/properties.c',
@@ -15,7 +17,6 @@ library_sources += files(
   'ini/relay.c',
   'ini/settings.c',
   'ini/settings_keys.c',
-  'ini/text_file.c',
   'ini/topology.c',
   'ini/writer.c',
 )

@@ -2,12 +2,13 @@
 #ifndef NNTC_MODEL_BATCHES_H
 #define NNTC_MODEL_BATCHES_H
 
-#include "nntrainer-c/runtime/session.h"
+#include "nntrainer-c/model/model.h"
 
-nntc_status nntc_engine_train_batch(nntc_engine *engine, int64_t samples, const float *const *inputs,
-                                    const float *const *labels, double *loss);
+/* Prepares a training program, and copies the samples into it. */
+nntc_status nntc_stage_training_batch(nntc_compiled_model *model, int64_t samples, const float *const *inputs,
+                                      const float *const *labels, nntc_program **program);
 
-nntc_status nntc_engine_predict(nntc_engine *engine, int64_t samples, const float *const *inputs,
-                                float *const *outputs);
+nntc_status nntc_predict(nntc_compiled_model *model, int64_t samples, const float *const *inputs,
+                         float *const *outputs);
 
 #endif

@@ -22,15 +22,15 @@ static nntc_status check_not_listed(const nntc_document *document, const char *t
   return NNTC_OK;
 }
 
-static nntc_status check_not_the_models(const nntc_settings *settings, const char *path) {
-  const nntc_document *document = settings->document;
+static nntc_status check_not_the_models(const nntc_compiled_model *model, const char *path) {
+  const nntc_document *document = nntc_settings_of(model)->document;
+  const nntc_data_config *configs = nntc_splits_of(model)->configs;
   if (document->file) NNTC_TRY(nntc_check_distinct(document->file, path, "it is the model's INI file"));
   nntc_context silent = *document->region.context; /* Opening the data gives the notices. */
   silent.log = NULL;
   nntc_region work = {.context = &silent};
   nntc_status status = NNTC_OK;
-  for (const nntc_data_config *data = settings->data; status == NNTC_OK && data < settings->data + NNTC_SPLITS;
-       data++) {
+  for (const nntc_data_config *data = configs; status == NNTC_OK && data < configs + NNTC_SPLITS; data++) {
     status = check_not_listed(document, data->path, path, &work);
     if (status == NNTC_OK) status = check_not_listed(document, data->label_path, path, &work);
   }
@@ -50,13 +50,13 @@ bool nntc_is_same_place(const char *a, const char *b) {
   return strcmp(names[0], names[1]) == 0 && nntc_is_same_file(folders[0], folders[1]);
 }
 
-nntc_status nntc_check_destination(const nntc_settings *settings, const char *path, const char *const *own_key) {
+nntc_status nntc_check_destination(const nntc_compiled_model *model, const char *path, const char *const *own_key) {
   static const char *const names[] = {"save_path", "save_best_path", "checkpoint_path"};
-  const nntc_model_config *model = &settings->model;
-  const char *const *keys[] = {&model->save_path, &model->save_best_path, &model->checkpoint_path};
-  for (size_t i = 0; i < NNTC_COUNT(keys); i++) {
-    if (keys[i] == own_key || !*keys[i] || !nntc_is_same_place(*keys[i], path)) continue;
+  const nntc_model_config *keys = &nntc_settings_of(model)->model;
+  const char *const *paths[] = {&keys->save_path, &keys->save_best_path, &keys->checkpoint_path};
+  for (size_t i = 0; i < NNTC_COUNT(paths); i++) {
+    if (paths[i] == own_key || !*paths[i] || !nntc_is_same_place(*paths[i], path)) continue;
     return NNTC_FAIL(NNTC_BAD_MODEL, "it is also the %s, which needs a file of its own", names[i]);
   }
-  return check_not_the_models(settings, path);
+  return check_not_the_models(model, path);
 }

@@ -6,33 +6,11 @@
 #include "base/text.h"
 #include "nntrainer-c/formats/io.h"
 #include "nntrainer-c/frontends/ini/checksums.h"
-#include "nntrainer-c/runtime/budget.h"
+#include "nntrainer-c/model/reconfigure.h"
 
 /* The formulas of layers that lack the key. */
-static unsigned unstated(const nntc_engine *engine) {
-  return engine->blueprint.parameters.formulas[NNTC_FORMULA_UNSTATED];
-}
-
-nntc_status nntc_engine_set_formulas(nntc_engine *engine, nntc_formulas formulas) {
-  nntc_settings *settings = &engine->blueprint.settings;
-  nntc_network *network = &engine->blueprint.network;
-  const nntc_formulas old = settings->formulas;
-  const unsigned changed = (old.nntrainer ^ formulas.nntrainer) & unstated(engine);
-  nntc_metadata computations = network->computations;
-  if (changed && engine->is_training) {
-    return NNTC_FAIL(NNTC_BAD_CALL, "%s cannot change while the model trains", nntc_formula_name(changed));
-  }
-  if (changed) NNTC_TRY(nntc_layer_checksums(network, formulas.nntrainer, &engine->region, &computations));
-  settings->formulas = formulas;
-  const nntc_status status = changed ? nntc_engine_fit(engine, settings->model.memory_budget, NULL) : NNTC_OK;
-  if (status != NNTC_OK) {
-    settings->formulas = old;
-    nntc_error_context("compiling for the weights' %s", nntc_formula_name(changed));
-    return status;
-  }
-  network->computations = computations;
-  if (formulas.nntrainer & ~old.nntrainer & NNTC_DECLARED_ORDER) nntc_log_port_order(network, engine->region.context);
-  return NNTC_OK;
+static unsigned unstated(const nntc_compiled_model *model) {
+  return model->description.ini->used_formulas[NNTC_FORMULA_UNSTATED];
 }
 
 typedef struct {
@@ -55,10 +33,10 @@ static nntc_status parse_record(const char *text, file_formulas *file) {
   return *text ? NNTC_FAIL(NNTC_BAD_DATA, "it records an unknown formula: '%.40s'", text) : NNTC_OK;
 }
 
-static nntc_status read_formulas(const nntc_engine *engine, nntc_file from, file_formulas *found) {
+static nntc_status read_formulas(const nntc_compiled_model *model, nntc_file from, file_formulas *found) {
   nntc_weight_file *file;
-  const bool needs_names = unstated(engine) & NNTC_FINAL_STATES;
-  NNTC_TRY((needs_names ? nntc_safetensors_open : nntc_safetensors_read_header)(engine->region.context, from, &file));
+  const bool needs_names = unstated(model) & NNTC_FINAL_STATES;
+  NNTC_TRY((needs_names ? nntc_safetensors_open : nntc_safetensors_read_header)(model->context, from, &file));
   const char *record = nntc_safetensors_metadata(file, NNTC_FORMULAS_KEY);
   const unsigned implied = file->info.format_version && !record ? NNTC_ALL_FORMULAS : 0;
   *found = (file_formulas){implied, implied};
@@ -78,19 +56,19 @@ static void take(nntc_formulas *formulas, const file_formulas *file, unsigned wh
 
 /* All files must agree on the formulas of the inputs. For bidirectional layers the last file with their weights
  * decides; if that is from elsewhere, a file that was trained over it does. */
-nntc_status nntc_formulas_after_load(const nntc_engine *engine, nntc_paths paths, bool partial,
+nntc_status nntc_formulas_after_load(const nntc_compiled_model *model, nntc_paths paths, bool partial,
                                      nntc_formulas *formulas) {
-  const nntc_settings *settings = &engine->blueprint.settings;
+  const nntc_settings *settings = nntc_settings_of(model);
   const bool saves_bin = settings->formulas.saves_bin;
-  const unsigned trained = partial && engine->position.steps ? NNTC_ALL_FORMULAS : 0;
+  const unsigned trained = partial && nntc_state_of(model)->steps ? NNTC_ALL_FORMULAS : 0;
   *formulas = partial ? settings->formulas : (nntc_formulas){saves_bin ? NNTC_ALL_FORMULAS : 0, .saves_bin = saves_bin};
   bool lacks_final_states = !partial;
   for (size_t i = 0; i < paths.count; i++) {
     const nntc_file from = nntc_paths_at(&paths, i);
     file_formulas file = {NNTC_ALL_FORMULAS, NNTC_ALL_FORMULAS, true};
-    if (!nntc_is_bin_file(&paths.dialect, from)) NNTC_TRY(read_formulas(engine, from, &file));
+    if (!nntc_is_bin_file(&paths.dialect, from)) NNTC_TRY(read_formulas(model, from, &file));
     const unsigned of_inputs = file.stated & (NNTC_UNIT_VARIANCE | NNTC_PER_SAMPLE);
-    const unsigned settled = (formulas->from_files | trained) & unstated(engine);
+    const unsigned settled = (formulas->from_files | trained) & unstated(model);
     const unsigned conflicts = of_inputs & settled & (file.nntrainer ^ formulas->nntrainer);
     if (conflicts) {
       return NNTC_FAIL(NNTC_BAD_DATA, "%s: it and the other weights differ in %s; set that key on the input layer",
@@ -103,8 +81,7 @@ nntc_status nntc_formulas_after_load(const nntc_engine *engine, nntc_paths paths
       lacks_final_states = false;
     }
   }
-  if (!lacks_final_states || !(unstated(engine) & NNTC_FINAL_STATES) || settings->document->is_nntrainer)
-    return NNTC_OK;
+  if (!lacks_final_states || !(unstated(model) & NNTC_FINAL_STATES) || settings->document->is_nntrainer) return NNTC_OK;
   const nntc_file last = nntc_paths_at(&paths, paths.count - 1);
   return NNTC_FAIL(NNTC_BAD_MODEL,
                    "%s: weights from elsewhere do not tell what a bidirectional layer outputs; set its final_states to "
@@ -113,13 +90,13 @@ nntc_status nntc_formulas_after_load(const nntc_engine *engine, nntc_paths paths
 }
 
 /* Readers of versions 1 and 2 take NNTrainer's formula for every layer that lacks the key. */
-static nntc_formula_record record_of(const nntc_engine *engine, unsigned nntrainer) {
-  const unsigned *used = engine->blueprint.parameters.formulas;
-  const nntc_network *network = &engine->blueprint.network;
+static nntc_formula_record record_of(const nntc_compiled_model *model, unsigned nntrainer) {
+  const unsigned *used = model->description.ini->used_formulas;
+  const nntc_network *network = nntc_network_of(model);
   const bool has_ambiguous_order = network->has_ambiguous_inputs || network->has_ambiguous_labels;
-  const unsigned by_default = unstated(engine) | (has_ambiguous_order ? nntrainer & NNTC_DECLARED_ORDER : 0);
+  const unsigned by_default = unstated(model) | (has_ambiguous_order ? nntrainer & NNTC_DECLARED_ORDER : 0);
   const unsigned falses = (by_default & nntrainer) | (~by_default & used[NNTC_FORMULA_NNTRAINER]);
-  nntc_formula_record record = {.version = unstated(engine) & ~nntrainer ? "3" : NULL};
+  nntc_formula_record record = {.version = unstated(model) & ~nntrainer ? "3" : NULL};
   for (unsigned formula = 1; formula & NNTC_ALL_FORMULAS; formula *= 2) {
     if (!(formula & (by_default | falses | used[NNTC_FORMULA_STANDARD]))) continue;
     char word[32];
@@ -129,8 +106,8 @@ static nntc_formula_record record_of(const nntc_engine *engine, unsigned nntrain
   return record;
 }
 
-static bool has_initial_weights(const nntc_engine *engine) {
-  const nntc_parameters *parameters = &engine->blueprint.parameters;
+static bool has_initial_weights(const nntc_compiled_model *model) {
+  const nntc_parameters *parameters = nntc_parameters_of(model);
   for (size_t i = 0; i < parameters->list.count; i++) {
     const nntc_parameter *parameter = &parameters->list.items[i];
     if (parameter->was_trained || parameter->provenance != NNTC_INITIALIZED) return false;
@@ -138,11 +115,12 @@ static bool has_initial_weights(const nntc_engine *engine) {
   return true;
 }
 
-nntc_status nntc_formulas_to_save(nntc_engine *engine, nntc_paths *from, bool as_bin, nntc_formula_record *record) {
-  nntc_formulas formulas = engine->blueprint.settings.formulas;
-  if (from->count) NNTC_TRY(nntc_formulas_after_load(engine, *from, false, &formulas));
-  const unsigned standard = unstated(engine) & ~formulas.nntrainer;
-  if (as_bin && standard && (from->count || !has_initial_weights(engine))) {
+nntc_status nntc_formulas_to_save(nntc_compiled_model *model, nntc_paths *from, bool as_bin,
+                                  nntc_formula_record *record) {
+  nntc_formulas formulas = nntc_settings_of(model)->formulas;
+  if (from->count) NNTC_TRY(nntc_formulas_after_load(model, *from, false, &formulas));
+  const unsigned standard = unstated(model) & ~formulas.nntrainer;
+  if (as_bin && standard && (from->count || !has_initial_weights(model))) {
     return NNTC_FAIL(NNTC_BAD_CALL,
                      "a .bin file cannot record that the weights need %s = true; name it .safetensors, or set that key",
                      nntc_formula_name(standard));
@@ -150,10 +128,10 @@ nntc_status nntc_formulas_to_save(nntc_engine *engine, nntc_paths *from, bool as
   if (as_bin && !from->count) {
     formulas.nntrainer = NNTC_ALL_FORMULAS;
     formulas.saves_bin = true;
-    NNTC_TRY(nntc_engine_set_formulas(engine, formulas));
+    NNTC_TRY(nntc_reconfigure(model, (nntc_change){.formulas = &formulas}));
   }
-  *record = record_of(engine, formulas.nntrainer);
-  from->computations = engine->blueprint.network.computations;
-  if (!unstated(engine)) return NNTC_OK;
-  return nntc_layer_checksums(&engine->blueprint.network, formulas.nntrainer, &engine->region, &from->computations);
+  *record = record_of(model, formulas.nntrainer);
+
+  return nntc_layer_checksums(nntc_network_of(model), formulas.nntrainer, &model->description.ini->region,
+                              &from->computations);
 }

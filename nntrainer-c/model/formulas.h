@@ -2,19 +2,17 @@
 #ifndef NNTC_MODEL_FORMULAS_H
 #define NNTC_MODEL_FORMULAS_H
 
+#include "nntrainer-c/model/model.h"
 #include "nntrainer-c/params/formula_record.h"
-#include "nntrainer-c/runtime/session.h"
-
-/* Recompiles the programs if a layer's formula changes. The weights stay in place. */
-nntc_status nntc_engine_set_formulas(nntc_engine *engine, nntc_formulas formulas);
 
 /* The formulas that hold once the files, whose dialect is set, are loaded. Fails if that is ambiguous. */
-nntc_status nntc_formulas_after_load(const nntc_engine *engine, nntc_paths paths, bool partial,
+nntc_status nntc_formulas_after_load(const nntc_compiled_model *model, nntc_paths paths, bool partial,
                                      nntc_formulas *formulas);
 
-/* Gives the record and from->computations for a save, dry or not, of the weights in those files or else in the engine.
+/* Gives the record and from->computations for a save, dry or not, of the weights in those files or else in the model.
  * For a .bin file, a model that has only its initial weights changes to NNTrainer's formulas; any other that needs a
  * standard formula is refused. */
-nntc_status nntc_formulas_to_save(nntc_engine *engine, nntc_paths *from, bool as_bin, nntc_formula_record *record);
+nntc_status nntc_formulas_to_save(nntc_compiled_model *model, nntc_paths *from, bool as_bin,
+                                  nntc_formula_record *record);
 
 #endif

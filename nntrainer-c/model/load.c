@@ -1,80 +1,134 @@
 #include "nntrainer-c/model/load.h"
 
-#include <stdio.h>
-
+#include <string.h>
 #include "nntrainer-c/data/splits.h"
 #include "nntrainer-c/model/formulas.h"
 #include "nntrainer-c/model/loaded_files.h"
-#include "nntrainer-c/runtime/forms.h"
+#include "nntrainer-c/model/reconfigure.h"
 
 nntc_bin_dialect nntc_bin_dialect_of(const nntc_settings *settings) {
   return (nntc_bin_dialect){settings->model.activation_type, settings->document->is_nntrainer};
 }
 
-static nntc_status load_weights(nntc_engine *engine, nntc_paths paths, bool partial) {
-  const nntc_settings *settings = &engine->blueprint.settings;
+static nntc_status load_weights(nntc_compiled_model *model, nntc_paths paths, bool partial,
+                                nntc_loaded_position *position) {
+  const nntc_settings *settings = nntc_settings_of(model);
   /* Through nntrainer.h, continue_train may be given as late as the run, which otherwise restarts by itself. */
   const bool continues = settings->model.continue_train || settings->document->is_nntrainer;
-  nntc_parameters *parameters = &engine->blueprint.parameters;
+  nntc_parameters *parameters = nntc_parameters_of(model);
   nntc_loaded_progress loaded = {0};
-  paths.renames = settings->model.rename;
-  paths.computations = engine->blueprint.network.computations;
+
+  paths.computations = nntc_ini_computations(model->description.ini);
   nntc_training_summary summary;
-  NNTC_TRY(nntc_engine_note_inputs(engine, paths, &summary));
-  NNTC_TRY(nntc_engine_start_to_load(engine));
-  nntc_schema schema = {.region.context = engine->region.context};
-  const nntc_status status = nntc_weights_load(engine->region.context, parameters, paths, partial,
-                                               continues && !engine->is_training ? &loaded : NULL, &schema);
-  if (status == NNTC_OK && !engine->is_training) nntc_engine_adopt_schema(engine, &schema);
+  NNTC_TRY(nntc_register_input_files(model, paths, &summary));
+  NNTC_TRY(nntc_session_start_to_load(&model->session));
+  nntc_schema schema = {.region.context = model->context};
+  const nntc_status status = nntc_weights_load(model->context, parameters, paths, partial,
+                                               continues && !model->is_training ? &loaded : NULL, &schema);
+  if (status == NNTC_OK && !model->is_training) nntc_splits_adopt_schema(nntc_splits_of(model), &schema);
   nntc_schema_clear(&schema);
   NNTC_TRY(status);
   if (loaded.is_known) {
-    nntc_engine_set_position(engine, (nntc_position){.steps = loaded.counters.steps, .epochs = loaded.counters.epochs});
+    nntc_store_set_steps(model->store, loaded.counters.steps);
+    *position = (nntc_loaded_position){true, loaded.counters.epochs};
   }
   /* The moments belong to the weights that were replaced. */
   const bool keeps_moments = loaded.is_known || (continues && !parameters->is_inconsistent);
-  if (!engine->is_training && !keeps_moments) nntc_engine_restart_training(engine);
+  if (!model->is_training && !keeps_moments) {
+    nntc_store_reset_optimizer(model->store);
+    *position = (nntc_loaded_position){.is_reset = true};
+  }
   parameters->is_inconsistent &= partial;
-  nntc_engine_take_summary(engine, &summary);
+  nntc_take_summary(model, &summary);
   return NNTC_OK;
 }
 
-nntc_status nntc_engine_load_as_compiled(nntc_engine *engine, nntc_paths paths, bool partial) {
-  const nntc_formulas old = engine->blueprint.settings.formulas;
-  nntc_formulas formulas;
-  paths.dialect = nntc_bin_dialect_of(&engine->blueprint.settings);
-  NNTC_TRY(nntc_formulas_after_load(engine, paths, partial, &formulas));
-  NNTC_TRY(nntc_engine_set_formulas(engine, formulas));
-  const nntc_status status = load_weights(engine, paths, partial);
-  if (status == NNTC_OK) return NNTC_OK;
-
-  /* The old weights stay, and must not run under the new formulas. */
-  char message[NNTC_MESSAGE_BYTES];
-  (void)snprintf(message, sizeof message, "%s", nntc_error_message());
-  engine->blueprint.parameters.is_inconsistent |= nntc_engine_set_formulas(engine, old) != NNTC_OK;
-  return NNTC_FAIL(status, "%s", message);
+static nntc_status keep_overrides(nntc_integer_setup *setup, nntc_region *region) {
+  if (!setup->overrides) return NNTC_OK;
+  setup->overrides = nntc_region_text(region, setup->overrides, strlen(setup->overrides));
+  return setup->overrides ? NNTC_OK : NNTC_NO_MEMORY;
 }
 
-nntc_status nntc_engine_load(nntc_engine *engine, nntc_paths paths, bool partial) {
-  nntc_integer_setup setup;
-  NNTC_TRY(nntc_engine_setup_for_files(engine, paths, partial, &setup));
+/* The last file that states its activations decides. Training runs only its frozen backbone in integers. Where
+ * [Model] activation_dtype is set, the files decide only which tensors have another dtype. */
+static nntc_status setup_for_files(const nntc_compiled_model *model, nntc_paths paths, bool partial, nntc_region *work,
+                                   nntc_integer_setup *setup) {
+  const nntc_settings *settings = nntc_settings_of(model);
+  const nntc_bin_dialect dialect = nntc_bin_dialect_of(settings);
+  const bool is_stated = nntc_section_find(settings->model_section, "activation_dtype");
+  nntc_integer_setup found = partial || is_stated ? model->session.compiler.integer : (nntc_integer_setup){0};
+  for (size_t i = 0; i < paths.count; i++) {
+    const nntc_file from = nntc_paths_at(&paths, i);
+    if (nntc_is_bin_file(&dialect, from)) continue;
+    nntc_weight_file *file;
+    NNTC_TRY(nntc_safetensors_read_header(model->context, from, &file));
+    const char *text = nntc_safetensors_metadata(file, NNTC_ACTIVATIONS_KEY);
+    nntc_status status = text ? nntc_parse_integer_setup(text, &found) : NNTC_OK;
+    if (text && status == NNTC_OK) status = keep_overrides(&found, work);
+    nntc_safetensors_close(file);
+    NNTC_TRY_IN(status, "%s", nntc_file_name(&from));
+  }
+  *setup = is_stated ? model->session.compiler.integer : found;
+  setup->overrides = found.overrides;
+  if (is_stated) return NNTC_OK;
+  setup->mode = NNTC_RUN_INTEGERS;
+  setup->frozen_only |= nntc_session_trains(&model->session) || settings->model.integer_layers == NNTC_FROZEN_LAYERS;
+  setup->allows_islands |= settings->model.float_islands;
+  return NNTC_OK;
+}
+
+/* Leaves `setup` null if the model keeps its precision. */
+static nntc_status choose_precision(const nntc_compiled_model *model, nntc_paths paths, bool partial, nntc_region *work,
+                                    const nntc_integer_setup **setup) {
+  const nntc_integer_setup *current = &model->session.compiler.integer;
+  nntc_integer_setup wanted;
+  NNTC_TRY(setup_for_files(model, paths, partial, work, &wanted));
   /* Files that need a base leave an integer model in integers, since its memory is that base. */
   bool keeps_base = false;
-  if (engine->blueprint.integer.type && !setup.type) {
-    paths.dialect = nntc_bin_dialect_of(&engine->blueprint.settings);
-    paths.renames = engine->blueprint.settings.model.rename;
-    NNTC_TRY(nntc_files_keep_base(engine->region.context, &engine->blueprint.parameters, paths, &keeps_base));
-  }
-  if (keeps_base || nntc_same_integer_setup(&setup, &engine->blueprint.integer)) {
-    return nntc_engine_load_as_compiled(engine, paths, partial);
-  }
-  if (engine->is_training) return NNTC_FAIL(NNTC_BAD_CALL, "a model cannot change to or from integers while it trains");
+  if (current->type && !wanted.type)
+    NNTC_TRY(nntc_files_keep_base(model->context, nntc_parameters_of(model), paths, &keeps_base));
+  if (keeps_base || nntc_same_integer_setup(&wanted, current)) return NNTC_OK;
 
-  nntc_engine waiting;
-  nntc_status status = nntc_engine_change_form(engine, engine->mode, setup, &waiting);
-  if (status == NNTC_OK && partial) status = nntc_engine_inherit(engine, &waiting, false);
-  if (status == NNTC_OK) status = nntc_engine_load_as_compiled(engine, paths, partial);
-  if (status != NNTC_OK) nntc_swap_forms(engine, &waiting);
-  nntc_drop_form(&waiting);
+  if (model->is_training) return NNTC_FAIL(NNTC_BAD_CALL, "a model cannot change to or from integers while it trains");
+  if (model->store->external.start && (!wanted.type || !current->type)) {
+    return NNTC_FAIL(NNTC_BAD_CALL,
+                     "a model in the application's block cannot change to or from integers; set [Model] "
+                     "activation_dtype before compiling");
+  }
+  *setup = nntc_region_copy(work, &wanted, sizeof wanted);
+  return *setup ? NNTC_OK : NNTC_NO_MEMORY;
+}
+
+/* If the load fails, the old weights stay, under their old formulas and in their old precision. */
+static nntc_status reconfigure_and_load(nntc_compiled_model *model, const nntc_integer_setup *integer, nntc_paths paths,
+                                        bool partial, nntc_loaded_position *position) {
+  nntc_formulas formulas;
+  nntc_previous_configuration previous;
+  NNTC_TRY(nntc_formulas_after_load(model, paths, partial, &formulas));
+  NNTC_TRY(nntc_reconfigure_begin(model, (nntc_change){.formulas = &formulas, .integer = integer}, &previous));
+  *position = (nntc_loaded_position){.is_reset = integer != NULL};
+  nntc_status status = integer && partial ? nntc_inherit_parameters(model, &previous, false) : NNTC_OK;
+  if (status == NNTC_OK) status = load_weights(model, paths, partial, position);
+  return nntc_reconfigure_end(model, &previous, status);
+}
+
+static nntc_paths with_settings(const nntc_compiled_model *model, nntc_paths paths) {
+  paths.dialect = nntc_bin_dialect_of(nntc_settings_of(model));
+  paths.renames = nntc_settings_of(model)->model.rename;
+  return paths;
+}
+
+nntc_status nntc_load_weights_as_compiled(nntc_compiled_model *model, nntc_paths paths) {
+  return reconfigure_and_load(model, NULL, with_settings(model, paths), false, &(nntc_loaded_position){0});
+}
+
+nntc_status nntc_load_weights(nntc_compiled_model *model, nntc_paths paths, bool partial,
+                              nntc_loaded_position *position) {
+  nntc_region work = {.context = model->context};
+  const nntc_integer_setup *integer = NULL;
+  paths = with_settings(model, paths);
+  nntc_status status = choose_precision(model, paths, partial, &work, &integer);
+  if (status == NNTC_OK) status = reconfigure_and_load(model, integer, paths, partial, position);
+  nntc_region_release(&work);
   return status;
 }

@@ -2,12 +2,21 @@
 #ifndef NNTC_MODEL_LOAD_H
 #define NNTC_MODEL_LOAD_H
 
-#include "nntrainer-c/runtime/session.h"
+#include "nntrainer-c/model/model.h"
 
 nntc_bin_dialect nntc_bin_dialect_of(const nntc_settings *settings);
 
-/* The first changes to or from integers if the files ask for that, and the second keeps the engine's form. */
-nntc_status nntc_engine_load(nntc_engine *engine, nntc_paths paths, bool partial);
-nntc_status nntc_engine_load_as_compiled(nntc_engine *engine, nntc_paths paths, bool partial);
+/* What a load does to the position of the run. */
+typedef struct {
+  bool is_reset;  /* The optimizer's state was replaced or zeroed. */
+  int64_t epochs; /* Then this many count as done. */
+} nntc_loaded_position;
+
+/* Changes to or from integers if the files ask for that. */
+nntc_status nntc_load_weights(nntc_compiled_model *model, nntc_paths paths, bool partial,
+                              nntc_loaded_position *position);
+
+/* Loads all weights, and keeps the model's precision whatever the files say. */
+nntc_status nntc_load_weights_as_compiled(nntc_compiled_model *model, nntc_paths paths);
 
 #endif

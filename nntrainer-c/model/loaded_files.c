@@ -5,43 +5,44 @@
 #include "nntrainer-c/formats/io.h"
 #include "nntrainer-c/model/load.h"
 
-nntc_status nntc_read_summary(const nntc_engine *engine, nntc_file from, nntc_training_summary *summary) {
-  const nntc_bin_dialect dialect = nntc_bin_dialect_of(&engine->blueprint.settings);
+nntc_status nntc_read_summary(const nntc_compiled_model *model, nntc_file from, nntc_training_summary *summary) {
+  const nntc_bin_dialect dialect = nntc_bin_dialect_of(nntc_settings_of(model));
   *summary = (nntc_training_summary){0};
   if (nntc_is_bin_file(&dialect, from) || (from.kind == NNTC_AT_PATH && from.name && nntc_is_missing(from.name))) {
     return NNTC_OK;
   }
   nntc_weight_file *file;
-  const nntc_status status = nntc_safetensors_read_header(engine->region.context, from, &file);
+  const nntc_status status = nntc_safetensors_read_header(model->context, from, &file);
   if (status == NNTC_OK) nntc_summary_read(file, summary);
   nntc_safetensors_close(file);
   return status == NNTC_BAD_DATA ? NNTC_OK : status;
 }
 
-nntc_status nntc_engine_note_inputs(nntc_engine *engine, nntc_paths paths, nntc_training_summary *summary) {
+nntc_status nntc_register_input_files(nntc_compiled_model *model, nntc_paths paths, nntc_training_summary *summary) {
   *summary = (nntc_training_summary){0};
   for (size_t i = 0; i < paths.count; i++) {
     nntc_training_summary next;
-    NNTC_TRY(nntc_known_files_add_input(engine->known_files, nntc_paths_at(&paths, i)));
-    NNTC_TRY(nntc_read_summary(engine, nntc_paths_at(&paths, i), &next));
+    NNTC_TRY(nntc_known_files_add_input(&model->store->known_files, nntc_paths_at(&paths, i)));
+    NNTC_TRY(nntc_read_summary(model, nntc_paths_at(&paths, i), &next));
     if (next.steps >= summary->steps) *summary = next;
   }
   return NNTC_OK;
 }
 
-void nntc_engine_take_summary(nntc_engine *engine, const nntc_training_summary *summary) {
+void nntc_take_summary(nntc_compiled_model *model, const nntc_training_summary *summary) {
   /* A run that is under way keeps its count, and with it its random numbers. */
-  const int64_t steps = engine->is_training ? engine->summary.steps : nntc_max(summary->steps, engine->position.steps);
-  engine->summary = *summary;
-  engine->summary.steps = steps;
+  const int64_t steps =
+      model->is_training ? nntc_state_of(model)->summary.steps : nntc_max(summary->steps, nntc_state_of(model)->steps);
+  nntc_state_of(model)->summary = *summary;
+  nntc_state_of(model)->summary.steps = steps;
 }
 
-int64_t nntc_engine_model_checksum(const nntc_engine *engine) {
-  const nntc_metadata *layers = &engine->blueprint.network.computations;
-  const nntc_parameters *parameters = &engine->blueprint.parameters;
+int64_t nntc_module_checksum(const nntc_compiled_model *model) {
+  const nntc_metadata layers = nntc_ini_computations(model->description.ini);
+  const nntc_parameters *parameters = nntc_parameters_of(model);
   uint64_t hash = 0;
-  for (size_t i = 0; i < layers->count; i++) {
-    if (layers->items[i].text) hash = nntc_random_bits(hash, nntc_hash_name(layers->items[i].text));
+  for (size_t i = 0; i < layers.count; i++) {
+    if (layers.items[i].text) hash = nntc_random_bits(hash, nntc_hash_name(layers.items[i].text));
   }
   for (size_t i = 0; i < parameters->list.count; i++) {
     const nntc_parameter *parameter = &parameters->list.items[i];

@@ -2,18 +2,18 @@
 #ifndef NNTC_MODEL_LOADED_FILES_H
 #define NNTC_MODEL_LOADED_FILES_H
 
-#include "nntrainer-c/runtime/session.h"
+#include "nntrainer-c/model/model.h"
 
 /* Marks the files as inputs, which no save replaces. The summary is that of the one with the most steps. */
-nntc_status nntc_engine_note_inputs(nntc_engine *engine, nntc_paths paths, nntc_training_summary *summary);
+nntc_status nntc_register_input_files(nntc_compiled_model *model, nntc_paths paths, nntc_training_summary *summary);
 
 /* Call it once the weights are loaded and the position is set. */
-void nntc_engine_take_summary(nntc_engine *engine, const nntc_training_summary *summary);
+void nntc_take_summary(nntc_compiled_model *model, const nntc_training_summary *summary);
 
 /* Of one file. It is zeros if the file is missing, damaged or has none. */
-nntc_status nntc_read_summary(const nntc_engine *engine, nntc_file from, nntc_training_summary *summary);
+nntc_status nntc_read_summary(const nntc_compiled_model *model, nntc_file from, nntc_training_summary *summary);
 
 /* Tells apart models whose weight files are not interchangeable. It is never 0. */
-int64_t nntc_engine_model_checksum(const nntc_engine *engine);
+int64_t nntc_module_checksum(const nntc_compiled_model *model);
 
 #endif

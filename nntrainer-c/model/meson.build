@@ -1,8 +1,10 @@
 library_sources += files(
   'destinations.c',
+  'edit.c',
   'formulas.c',
   'load.c',
   'loaded_files.c',
+  'model.c',
   'reconfigure.c',
   'save.c',
 )

@@ -4,7 +4,7 @@
 #include "nntrainer-c/formats/array_header.h"
 #include "nntrainer-c/formats/io.h"
 #include "nntrainer-c/model/destinations.h"
-#include "nntrainer-c/runtime/step.h"
+#include "nntrainer-c/model/model.h"
 
 int64_t nntc_class_of(const float *row, int64_t width) {
   int64_t best = 0;
@@ -12,13 +12,14 @@ int64_t nntc_class_of(const float *row, int64_t width) {
   return width == 1 ? row[0] > 0.5f : best;
 }
 
-void nntc_show_predictions(nntc_prediction_callback callback, const nntc_engine *engine, const nntc_program *program,
-                           const nntc_dataset *dataset, int64_t first, const float *labels) {
-  const nntc_port_info *port = &engine->report.ports[NNTC_PORT_OUTPUT].items->info;
+void nntc_show_predictions(nntc_prediction_callback callback, const nntc_compiled_model *model,
+                           const nntc_program *program, const nntc_dataset *dataset, int64_t first,
+                           const float *labels) {
+  const nntc_port_info *port = &nntc_module_of(model)->ports[NNTC_PORT_OUTPUT].items->info;
   const int64_t width = nntc_shape_last(&port->shape);
   const nntc_data_kind *kind = dataset->source.kind;
   for (int64_t at = 0; callback.see && at < program->batch * port->elements; at += width) {
-    if (nntc_hooks_are_stopped(engine->hooks)) return;
+    if (nntc_hooks_are_stopped(model->hooks)) return;
     const int64_t sample = first + at / port->elements;
     const float *values = nntc_program_result(program, NNTC_RESULT_OUTPUTS) + at;
     callback.see(
@@ -31,7 +32,7 @@ void nntc_show_predictions(nntc_prediction_callback callback, const nntc_engine 
 }
 
 typedef struct {
-  nntc_engine *engine;
+  nntc_compiled_model *model;
   nntc_ports ports;
   const char *const *paths;
   nntc_output *outputs;
@@ -54,19 +55,19 @@ static nntc_status begin_output(const predictor *p, size_t i) {
   char header[NNTC_LARGEST_ARRAY_HEADER];
   const nntc_shape shape = file_shape(p->dataset.samples, &p->ports.items[i].info.shape);
   const uint64_t bytes = (uint64_t)nntc_shape_elements(&shape) * sizeof(float);
-  p->outputs[i] = (nntc_output){p->engine->region.context, p->paths[i], NNTC_OUTPUT_ARRAY, .bytes = bytes};
+  p->outputs[i] = (nntc_output){p->model->context, p->paths[i], NNTC_OUTPUT_ARRAY, .bytes = bytes};
   NNTC_TRY(nntc_output_open(&p->outputs[i]));
   return nntc_atomic_file_append(&p->outputs[i].file, header, nntc_format_npy_header(&shape, header));
 }
 
 static nntc_status predict_batch(const predictor *p, int64_t first, int64_t count) {
   nntc_program *program;
-  NNTC_TRY(nntc_engine_prepare(p->engine, NNTC_PHASE_PREDICT, count, &program));
+  NNTC_TRY(nntc_prepare_program(p->model, NNTC_PHASE_PREDICT, count, &program));
   for (int64_t row = 0; row < count; row++) {
-    NNTC_TRY(nntc_dataset_read(&p->dataset, first + row, row, p->engine->batch_inputs, NULL));
+    NNTC_TRY(nntc_dataset_read(&p->dataset, first + row, row, p->model->session.inputs, NULL));
   }
-  NNTC_TRY(nntc_engine_run(p->engine, program));
-  nntc_show_predictions(p->callback, p->engine, program, &p->dataset, first, NULL);
+  NNTC_TRY(nntc_session_run(&p->model->session, program));
+  nntc_show_predictions(p->callback, p->model, program, &p->dataset, first, NULL);
   for (size_t i = 0; i < p->ports.count; i++) {
     const size_t bytes = (size_t)(count * p->ports.items[i].info.elements) * sizeof(float);
     NNTC_TRY_IN(
@@ -77,7 +78,7 @@ static nntc_status predict_batch(const predictor *p, int64_t first, int64_t coun
 }
 
 static nntc_status predict_all(const predictor *p) {
-  const int64_t batch_size = p->engine->report.plan.batch_size;
+  const int64_t batch_size = p->model->session.plan.batch_size;
   for (size_t i = 0; i < p->ports.count; i++) NNTC_TRY_IN(begin_output(p, i), "%s", p->paths[i]);
   for (int64_t first = 0; first < p->dataset.samples; first += batch_size) {
     NNTC_TRY(predict_batch(p, first, nntc_min(batch_size, p->dataset.samples - first)));
@@ -95,25 +96,27 @@ static nntc_status check_paths(const char *const *paths, nntc_ports ports) {
 
 static nntc_status check_output(const predictor *p, size_t index, const char *const *input_paths) {
   const char *path = p->paths[index];
-  for (size_t i = 0; i < p->engine->report.ports[NNTC_PORT_INPUT].count; i++) {
+  for (size_t i = 0; i < nntc_module_of(p->model)->ports[NNTC_PORT_INPUT].count; i++) {
     NNTC_TRY(nntc_check_distinct(input_paths[i], path, "it is an input too"));
   }
   for (size_t i = 0; i < index; i++) {
     if (nntc_is_same_place(p->paths[i], path)) return NNTC_FAIL(NNTC_BAD_CALL, "it is named for two outputs");
   }
-  return nntc_check_destination(&p->engine->blueprint.settings, path, NULL);
+  return nntc_check_destination(p->model, path, NULL);
 }
 
-nntc_status nntc_engine_predict_files(nntc_engine *engine, const char *const *input_paths,
-                                      const char *const *output_paths, nntc_prediction_callback callback) {
-  const nntc_ports inputs = engine->report.ports[NNTC_PORT_INPUT];
-  predictor p = {
-      .engine = engine, .ports = engine->report.ports[NNTC_PORT_OUTPUT], .paths = output_paths, .callback = callback};
+nntc_status nntc_predict_files(nntc_compiled_model *model, const char *const *input_paths,
+                               const char *const *output_paths, nntc_prediction_callback callback) {
+  const nntc_ports inputs = nntc_module_of(model)->ports[NNTC_PORT_INPUT];
+  predictor p = {.model = model,
+                 .ports = nntc_module_of(model)->ports[NNTC_PORT_OUTPUT],
+                 .paths = output_paths,
+                 .callback = callback};
   if (!output_paths) p.ports.count = 0;
   NNTC_TRY(check_paths(input_paths, inputs));
   NNTC_TRY(check_paths(output_paths, p.ports));
   for (size_t i = 0; i < p.ports.count; i++) NNTC_TRY_IN(check_output(&p, i, input_paths), "%s", output_paths[i]);
-  NNTC_TRY(nntc_engine_open_inputs(engine, input_paths, &p.dataset));
+  NNTC_TRY(nntc_splits_open_inputs(nntc_splits_of(model), input_paths, &p.dataset));
   p.outputs = NNTC_NEW(&p.dataset.region, nntc_output, p.ports.count);
   const nntc_status status = p.outputs ? predict_all(&p) : NNTC_NO_MEMORY;
   for (size_t i = 0; p.outputs && i < p.ports.count; i++) nntc_output_close(&p.outputs[i]);

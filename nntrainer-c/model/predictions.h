@@ -2,7 +2,7 @@
 #ifndef NNTC_MODEL_PREDICTIONS_H
 #define NNTC_MODEL_PREDICTIONS_H
 
-#include "nntrainer-c/runtime/session.h"
+#include "nntrainer-c/model/model.h"
 
 typedef struct {
   nntc_prediction_fn see; /* May be null. */
@@ -13,11 +13,12 @@ typedef struct {
 int64_t nntc_class_of(const float *row, int64_t width);
 
 /* Of a program that has just run on the dataset's samples from `first` on. The labels may be null. */
-void nntc_show_predictions(nntc_prediction_callback callback, const nntc_engine *engine, const nntc_program *program,
-                           const nntc_dataset *dataset, int64_t first, const float *labels);
+void nntc_show_predictions(nntc_prediction_callback callback, const nntc_compiled_model *model,
+                           const nntc_program *program, const nntc_dataset *dataset, int64_t first,
+                           const float *labels);
 
 /* Streams from files of samples to one .npy file for each output, unless there are no such paths. */
-nntc_status nntc_engine_predict_files(nntc_engine *engine, const char *const *input_paths,
-                                      const char *const *output_paths, nntc_prediction_callback callback);
+nntc_status nntc_predict_files(nntc_compiled_model *model, const char *const *input_paths,
+                               const char *const *output_paths, nntc_prediction_callback callback);
 
 #endif

@@ -1,61 +1,162 @@
 #include "nntrainer-c/model/reconfigure.h"
 
-#include "base/text.h"
-#include "nntrainer-c/runtime/budget.h"
-#include "nntrainer-c/runtime/successor.h"
+#include <stdio.h>
+#include <string.h>
 
-/* OpenBLAS allocates memory of its own, so it is given up for good. */
-static nntc_status change_budget(nntc_engine *engine, int64_t budget) {
-  nntc_device *device = &engine->blueprint.device;
-  if (budget && device->blas_choice == NNTC_BLAS_REQUIRED) {
-    return NNTC_FAIL(NNTC_BAD_CALL, "NNTC_GEMM=openblas cannot keep a memory budget");
-  }
-  NNTC_TRY(nntc_engine_fit(engine, budget, NULL));
-  if (!budget) return NNTC_OK;
-  device->blas_choice = NNTC_BLAS_NEVER;
+static bool replaces_parameters(const nntc_change *change) {
+  return change->document || change->integer || change->for_inference;
+}
+
+static bool has_session(const nntc_previous_configuration *previous) {
+  return previous->session.compiler.store != NULL;
+}
+
+static bool has_state(const nntc_previous_configuration *previous) { return previous->state.parameters.region != NULL; }
+
+/* OpenBLAS allocates memory of its own, so a budget rules it out for good. */
+static nntc_status device_for(const nntc_compiled_model *model, const nntc_change *change, nntc_device *device) {
+  if (change->document) return nntc_choose_device(model->description.ini, device);
+  *device = model->session.compiler.device;
+  device->threads = NULL;
   device->blas = NULL;
-  engine->report.plan.gemm = "builtin";
+  if (!change->memory_budget || !*change->memory_budget) return NNTC_OK;
+  if (device->blas_choice == NNTC_BLAS_REQUIRED)
+    return NNTC_FAIL(NNTC_BAD_CALL, "NNTC_GEMM=openblas cannot keep a memory budget");
+  device->blas_choice = NNTC_BLAS_NEVER;
   return NNTC_OK;
 }
 
-nntc_status nntc_engine_set(nntc_engine *engine, const char *section, const char *key, const char *value) {
-  nntc_settings *settings = &engine->blueprint.settings;
-  const bool is_budget = nntc_same_name(key, "memory_budget");
-  if (!nntc_same_name(section, settings->model_section->name) ||
-      (!is_budget && (!nntc_same_name(key, "epochs") || !value))) {
-    return NNTC_FAIL(NNTC_BAD_CALL,
-                     "the model is already compiled, so only [Model] epochs and memory_budget can be set");
-  }
-  nntc_model_config changed = {.epochs = settings->model.epochs};
-  nntc_region work = {.context = engine->region.context};
-  const nntc_status status =
-      value ? nntc_key_assign(nntc_key_find(nntc_model_keys, key), value, &work, &changed) : NNTC_OK;
-  nntc_region_release(&work);
-  NNTC_TRY_IN(status, "[Model] %s", key);
-  settings->model.epochs = changed.epochs;
-  return is_budget ? change_budget(engine, changed.memory_budget) : NNTC_OK;
+/* The integers that loaded weights have brought are in no document, so they outlast a change of it. */
+static nntc_status integer_setup_for(const nntc_compiled_model *model, const nntc_change *change,
+                                     const nntc_previous_configuration *previous, nntc_mode mode,
+                                     nntc_integer_setup *setup) {
+  *setup = change->integer ? *change->integer : model->session.compiler.integer;
+  if (change->document && !previous->state.parameters.activations)
+    *setup = nntc_ini_integer_setup(model->description.ini, mode);
+  if (!has_state(previous) || !setup->overrides) return NNTC_OK;
+  setup->overrides = nntc_region_text(nntc_parameters_of(model)->region, setup->overrides, strlen(setup->overrides));
+  return setup->overrides ? NNTC_OK : NNTC_NO_MEMORY;
 }
 
-static void take_run_settings(nntc_engine *engine, const nntc_settings *wanted) {
-  nntc_settings *settings = &engine->blueprint.settings;
-  settings->model.epochs = wanted->model.epochs;
-  settings->model.continue_train = wanted->model.continue_train;
-  settings->model.save_path = wanted->model.save_path;
-  settings->model.save_best_path = wanted->model.save_best_path;
-  for (int split = 0; split < NNTC_SPLITS; split++) {
-    nntc_dataset_close(&engine->datasets[split]);
-    settings->data[split] = wanted->data[split];
-  }
+/* The new state must not join the previous one beyond the budget, nor overwrite it in the application's block. */
+static nntc_status make_room(const nntc_compiled_model *model, nntc_previous_configuration *previous) {
+  const nntc_session *session = &model->session;
+  const size_t both = previous->session.plan.state_bytes + session->plan.state_bytes + session->plan.overhead_bytes;
+  const bool both_fit = !session->memory.budget || both <= (uint64_t)session->memory.budget;
+  if (both_fit && !model->store->external.start) return NNTC_OK;
+  return nntc_state_page_out(&previous->state, session->memory.swap_dir);
 }
 
-nntc_status nntc_engine_reconfigure(nntc_engine **engine, const nntc_document *document, nntc_region *region) {
-  nntc_settings wanted;
-  NNTC_TRY(nntc_settings_parse(&wanted, document, region));
-  if (wanted.model.batch_size == (*engine)->blueprint.settings.model.batch_size) {
-    take_run_settings(*engine, &wanted);
+static nntc_status replace_session(nntc_compiled_model *model, const nntc_change *change, nntc_mode mode,
+                                   nntc_previous_configuration *previous) {
+  nntc_device device;
+  nntc_integer_setup integer;
+  nntc_session fresh;
+  NNTC_TRY(device_for(model, change, &device));
+  if (replaces_parameters(change)) NNTC_TRY(nntc_store_detach(model->store, &previous->state));
+  NNTC_TRY(integer_setup_for(model, change, previous, mode, &integer));
+  const int64_t budget = change->memory_budget ? *change->memory_budget : model->session.memory.budget;
+  NNTC_TRY(nntc_open_session(model, mode, device, integer, budget, &fresh));
+
+  nntc_session_suspend(&model->session);
+  previous->session = model->session;
+  model->session = fresh;
+  nntc_describe_layers(model);
+  return has_state(previous) ? make_room(model, previous) : nntc_session_resume(&model->session);
+}
+
+static nntc_status replace_description(nntc_compiled_model *model, const nntc_document *document, nntc_mode mode,
+                                       nntc_previous_configuration *previous) {
+  nntc_description fresh;
+  const nntc_status status = nntc_description_parse(&fresh, document, mode, model->store);
+  if (status != NNTC_OK) {
+    nntc_description_release(&fresh);
+    return status;
+  }
+  previous->description = model->description;
+  model->description = fresh;
+  return NNTC_OK;
+}
+
+static nntc_status apply(nntc_compiled_model *model, const nntc_change *change, nntc_previous_configuration *previous) {
+  const nntc_mode mode =
+      nntc_session_trains(&model->session) && !change->for_inference ? NNTC_TRAINING : NNTC_INFERENCE;
+  if (change->document) NNTC_TRY(replace_description(model, change->document, mode, previous));
+
+  nntc_ini_model *ini = model->description.ini;
+  const nntc_formulas formulas = change->formulas ? *change->formulas : previous->formulas;
+  const unsigned changed = nntc_ini_changed_formulas(ini, formulas);
+  const bool reverses_ports = formulas.nntrainer & ~ini->settings.formulas.nntrainer & NNTC_DECLARED_ORDER;
+  if (changed && model->is_training)
+    return NNTC_FAIL(NNTC_BAD_CALL, "%s cannot change while the model trains", nntc_formula_name(changed));
+  NNTC_TRY(nntc_ini_set_formulas(ini, formulas));
+
+  if (changed) {
+    NNTC_TRY_IN(replace_session(model, change, mode, previous), "compiling for the weights' %s",
+                nntc_formula_name(changed));
+  } else if (change->memory_budget || replaces_parameters(change)) {
+    NNTC_TRY(replace_session(model, change, mode, previous));
+  }
+  if (reverses_ports) nntc_log_port_order(&ini->network, model->context);
+  return NNTC_OK;
+}
+
+nntc_status nntc_reconfigure_begin(nntc_compiled_model *model, nntc_change change,
+                                   nntc_previous_configuration *previous) {
+  *previous = (nntc_previous_configuration){.formulas = nntc_settings_of(model)->formulas};
+  const nntc_status status = apply(model, &change, previous);
+  if (status != NNTC_OK) nntc_reconfigure_rollback(model, previous);
+  return status;
+}
+
+void nntc_reconfigure_commit(nntc_previous_configuration *previous) {
+  nntc_session_release(&previous->session);
+  nntc_state_release(&previous->state);
+  nntc_description_release(&previous->description);
+}
+
+/* Should the parameters not come back from a temporary file, they serve from there. */
+static void resume_and_keep_error(nntc_session *session) {
+  char message[NNTC_MESSAGE_BYTES];
+  (void)snprintf(message, sizeof message, "%s", nntc_error_message());
+  if (nntc_session_resume(session) != NNTC_OK) nntc_error_set("%s", message);
+}
+
+void nntc_reconfigure_rollback(nntc_compiled_model *model, nntc_previous_configuration *previous) {
+  if (has_session(previous)) {
+    nntc_session_release(&model->session);
+    model->session = previous->session;
+  }
+  if (has_state(previous)) nntc_store_restore(model->store, &previous->state);
+  if (previous->description.ini) {
+    nntc_description_release(&model->description);
+    model->description = previous->description;
+  }
+  (void)nntc_ini_set_formulas(model->description.ini, previous->formulas);
+  if (!has_session(previous)) return;
+  nntc_describe_layers(model);
+  resume_and_keep_error(&model->session);
+}
+
+nntc_status nntc_reconfigure_end(nntc_compiled_model *model, nntc_previous_configuration *previous,
+                                 nntc_status status) {
+  if (status == NNTC_OK) {
+    nntc_reconfigure_commit(previous);
   } else {
-    NNTC_TRY(nntc_engine_replace(engine, document, false));
+    nntc_reconfigure_rollback(model, previous);
   }
-  nntc_engine_restart_epoch(*engine);
+  return status;
+}
+
+nntc_status nntc_reconfigure(nntc_compiled_model *model, nntc_change change) {
+  nntc_previous_configuration previous;
+  NNTC_TRY(nntc_reconfigure_begin(model, change, &previous));
+  nntc_reconfigure_commit(&previous);
   return NNTC_OK;
+}
+
+nntc_status nntc_inherit_parameters(nntc_compiled_model *model, const nntc_previous_configuration *previous,
+                                    bool with_optimizer) {
+  if (previous->state.pool.data) NNTC_TRY(nntc_session_start(&model->session));
+  return nntc_store_inherit(model->store, &previous->state, with_optimizer);
 }

@@ -1,15 +1,43 @@
-/* Changing how a compiled model runs, while it keeps its weights, its moments and its position. */
+/* The one way to change how a compiled model runs: a new session over the same store. */
 #ifndef NNTC_MODEL_RECONFIGURE_H
 #define NNTC_MODEL_RECONFIGURE_H
 
-#include "nntrainer-c/runtime/session.h"
+#include "nntrainer-c/model/model.h"
 
-/* Of all keys, only [Model] epochs and memory_budget can change after compiling. */
-nntc_status nntc_engine_set(nntc_engine *engine, const char *section, const char *key, const char *value);
+/* What is null or false stays as it is. */
+typedef struct {
+  const int64_t *memory_budget;
+  const nntc_formulas *formulas;
 
-/* For nntrainer.h. The document may differ from the engine's in its datasets, and in [Model] batch_size, epochs,
- * continue_train, drop_last and the save paths. A new batch size replaces the engine. Otherwise the new settings live
- * in the region, which must last until the next such call succeeds. A failure changes nothing. */
-nntc_status nntc_engine_reconfigure(nntc_engine **engine, const nntc_document *document, nntc_region *region);
+  /* With any of these the store gets a new table of parameters, which the caller fills by loading or inheriting. */
+  const nntc_document *document;
+  const nntc_integer_setup *integer;
+  bool for_inference;
+} nntc_change;
+
+/* What a change has replaced. The parts that it left alone are zeros. */
+typedef struct {
+  nntc_description description;
+  nntc_formulas formulas;
+  nntc_session session;
+  nntc_state state;
+} nntc_previous_configuration;
+
+/* A change is a transaction. Beginning compiles the new session and makes it the model's; if that fails, nothing has
+ * changed. Otherwise the caller commits or rolls back, neither of which can fail. Transactions may nest. */
+nntc_status nntc_reconfigure_begin(nntc_compiled_model *model, nntc_change change,
+                                   nntc_previous_configuration *previous);
+void nntc_reconfigure_commit(nntc_previous_configuration *previous);
+void nntc_reconfigure_rollback(nntc_compiled_model *model, nntc_previous_configuration *previous);
+
+/* Commits if the status is NNTC_OK, and otherwise rolls back. Returns the status. */
+nntc_status nntc_reconfigure_end(nntc_compiled_model *model, nntc_previous_configuration *previous, nntc_status status);
+
+/* Begins and commits. */
+nntc_status nntc_reconfigure(nntc_compiled_model *model, nntc_change change);
+
+/* Fills the new table of parameters from the previous one. */
+nntc_status nntc_inherit_parameters(nntc_compiled_model *model, const nntc_previous_configuration *previous,
+                                    bool with_optimizer);
 
 #endif

@@ -36,25 +36,26 @@ static nntc_status check_calibrated(const nntc_parameters *parameters) {
   return NNTC_OK;
 }
 
-static double largest_weight(const nntc_engine *engine) {
-  const nntc_parameters *parameters = &engine->blueprint.parameters;
+static double largest_weight(const nntc_compiled_model *model) {
+  const nntc_parameters *parameters = nntc_parameters_of(model);
   float low = 0, high = 0;
   for (size_t i = 0; i < parameters->list.count; i++) {
     const nntc_parameter *parameter = &parameters->list.items[i];
     const nntc_role role = parameter->spec.role;
     if (role == NNTC_ROLE_OPTIMIZER_STATE || role == NNTC_ROLE_STATISTIC || parameter->tensor.dtype != &nntc_dtype_fp32)
       continue;
-    engine->blueprint.device.kernels->widen_range(&low, &high, false, parameter->tensor.data,
-                                                  nntc_tensor_elements(&parameter->tensor));
+    model->session.compiler.device.kernels->widen_range(&low, &high, false, parameter->tensor.data,
+                                                        nntc_tensor_elements(&parameter->tensor));
     nntc_parameter_release_pages(parameter);
   }
   return fmaxf(-low, high);
 }
 
 /* A later save of this model to the path is in place if the first was. A mere copy starts no series of runs. */
-static nntc_status mark_if_in_place(const nntc_engine *engine, const char *path, nntc_training_summary *summary) {
+static nntc_status mark_if_in_place(const nntc_compiled_model *model, const char *path,
+                                    nntc_training_summary *summary) {
   const nntc_known_file *old;
-  NNTC_TRY_IN(nntc_known_files_find_at(engine->known_files, path, &old), "saving %s", path);
+  NNTC_TRY_IN(nntc_known_files_find_at(&model->store->known_files, path, &old), "saving %s", path);
   const bool is_unchanged = summary->model != 0;
   if (old && old->is_input) {
     summary->is_in_place |= !is_unchanged;
@@ -65,32 +66,32 @@ static nntc_status mark_if_in_place(const nntc_engine *engine, const char *path,
 }
 
 /* Completes the request with what the model knows of its weights, and saves. */
-static nntc_status save(nntc_engine *engine, nntc_save_request *request, nntc_save_report *report) {
-  NNTC_TRY_IN(nntc_formulas_to_save(engine, &request->from, request->as_bin, &request->formulas), "saving %s",
+static nntc_status save(nntc_compiled_model *model, nntc_save_request *request, nntc_save_report *report) {
+  NNTC_TRY_IN(nntc_formulas_to_save(model, &request->from, request->as_bin, &request->formulas), "saving %s",
               request->path);
   nntc_training_summary *summary = &request->summary;
-  const int64_t model = nntc_engine_model_checksum(engine);
-  request->known_files = engine->known_files;
-  *summary = engine->summary;
+  const int64_t checksum = nntc_module_checksum(model);
+  request->known_files = &model->store->known_files;
+  *summary = nntc_state_of(model)->summary;
   if (request->from.count) {
-    NNTC_TRY(nntc_engine_note_inputs(engine, request->from, summary));
+    NNTC_TRY(nntc_register_input_files(model, request->from, summary));
   } else if (!summary->model && !(request->flags & NNTC_SAVE_DRY_RUN)) {
-    summary->largest_weight = largest_weight(engine);
+    summary->largest_weight = largest_weight(model);
   }
-  NNTC_TRY(mark_if_in_place(engine, request->path, summary));
-  if (summary->model && summary->model != model) summary->training = summary->validation = (nntc_score){0};
-  summary->model = model;
-  return nntc_weights_save(&engine->blueprint.parameters, request, report);
+  NNTC_TRY(mark_if_in_place(model, request->path, summary));
+  if (summary->model && summary->model != checksum) summary->training = summary->validation = (nntc_score){0};
+  summary->model = checksum;
+  return nntc_weights_save(nntc_parameters_of(model), request, report);
 }
 
-nntc_status nntc_engine_save(nntc_engine *engine, nntc_paths from, const char *path, const char *dtype,
-                             uint32_t flags) {
-  const nntc_parameters *parameters = &engine->blueprint.parameters;
-  const nntc_settings *settings = &engine->blueprint.settings;
+nntc_status nntc_save_weights(nntc_compiled_model *model, const char *path, nntc_save_options options) {
+  nntc_paths from = options.from;
+  const uint32_t flags = options.flags;
+  const nntc_parameters *parameters = nntc_parameters_of(model);
+  const nntc_settings *settings = nntc_settings_of(model);
   const nntc_bin_trailer trailer = {
       settings->optimizer.type && nntc_same_name(settings->optimizer.type->name, NNTC_BIN_TAG),
-      {(uint32_t)nntc_min(engine->position.epochs, UINT32_MAX),
-       (uint32_t)nntc_min(engine->position.steps, UINT32_MAX)}};
+      {(uint32_t)nntc_min(options.epochs, UINT32_MAX), (uint32_t)nntc_min(nntc_state_of(model)->steps, UINT32_MAX)}};
   from.dialect = nntc_bin_dialect_of(settings);
   from.renames = settings->model.rename;
   nntc_save_request request = {path,
@@ -98,40 +99,42 @@ nntc_status nntc_engine_save(nntc_engine *engine, nntc_paths from, const char *p
                                flags,
                                from,
                                .as_bin = nntc_names_bin_file(&from.dialect, path),
-                               .trailer = engine->mode == NNTC_TRAINING ? &trailer : NULL,
-                               .schema = engine->schema};
-  if (dtype && nntc_parse_format(engine->region.context, dtype, &request.format) != NNTC_OK) return NNTC_BAD_CALL;
+                               .trailer = nntc_session_trains(&model->session) ? &trailer : NULL,
+                               .schema = &model->store->schema};
+  if (options.dtype && nntc_parse_format(model->context, options.dtype, &request.format) != NNTC_OK)
+    return NNTC_BAD_CALL;
   if (request.as_bin && parameters->activations) {
     return NNTC_FAIL(NNTC_BAD_CALL, "saving %s: a .bin file cannot hold an integer model; name it .safetensors", path);
   }
   NNTC_TRY_IN(check_flags(parameters, flags), "saving %s", path);
   const nntc_model_config *keys = &settings->model;
   const bool is_best = keys->save_best_path && path == keys->save_best_path;
-  NNTC_TRY_IN(nntc_check_destination(settings, path, is_best ? &keys->save_best_path : &keys->save_path), "saving %s",
+  NNTC_TRY_IN(nntc_check_destination(model, path, is_best ? &keys->save_best_path : &keys->save_path), "saving %s",
               path);
-  NNTC_TRY_IN(nntc_engine_complete_schema(engine, from, request.as_bin, flags & NNTC_SAVE_DRY_RUN), "saving %s", path);
+  NNTC_TRY_IN(nntc_splits_complete_schema(nntc_splits_of(model), from, request.as_bin, flags & NNTC_SAVE_DRY_RUN),
+              "saving %s", path);
   if (!from.count && !(flags & NNTC_SAVE_DRY_RUN)) {
-    NNTC_TRY(nntc_engine_start(engine));
+    NNTC_TRY(nntc_session_start(&model->session));
     NNTC_TRY_IN(check_calibrated(parameters), "saving %s", path);
   }
-  return save(engine, &request, &engine->saved);
+  return save(model, &request, &model->saved);
 }
 
-nntc_status nntc_engine_save_checkpoint(nntc_engine *engine, const char *path, const nntc_file_extras *extras,
-                                        uint32_t flags) {
-  const nntc_settings *settings = &engine->blueprint.settings;
-  nntc_save_request request = {path, .flags = flags, .schema = engine->schema, .extras = extras};
-  NNTC_TRY_IN(nntc_check_destination(settings, path, &settings->model.checkpoint_path), "saving %s", path);
-  nntc_save_report report = {.region.context = engine->region.context};
-  const nntc_status status = save(engine, &request, &report);
+nntc_status nntc_save_weights_with_extras(nntc_compiled_model *model, const char *path, const nntc_file_extras *extras,
+                                          uint32_t flags) {
+  const nntc_settings *settings = nntc_settings_of(model);
+  nntc_save_request request = {path, .flags = flags, .schema = &model->store->schema, .extras = extras};
+  NNTC_TRY_IN(nntc_check_destination(model, path, &settings->model.checkpoint_path), "saving %s", path);
+  nntc_save_report report = {.region.context = model->context};
+  const nntc_status status = save(model, &request, &report);
   nntc_region_release(&report.region);
   return status;
 }
 
-nntc_status nntc_engine_save_report(const nntc_engine *engine, const char *path, const char *signature,
-                                    const char *text) {
-  nntc_output output = {engine->region.context, path, NNTC_OUTPUT_REPORT, .signature = signature};
-  nntc_status status = nntc_check_destination(&engine->blueprint.settings, path, NULL);
+nntc_status nntc_save_text_report(const nntc_compiled_model *model, const char *path, const char *signature,
+                                  const char *text) {
+  nntc_output output = {model->context, path, NNTC_OUTPUT_REPORT, .signature = signature};
+  nntc_status status = nntc_check_destination(model, path, NULL);
   if (status == NNTC_OK) status = nntc_output_open(&output);
   if (status == NNTC_OK && text) status = nntc_atomic_file_append(&output.file, text, strlen(text));
   if (status == NNTC_OK && text) status = nntc_output_commit(&output);

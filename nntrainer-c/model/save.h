@@ -2,18 +2,24 @@
 #ifndef NNTC_MODEL_SAVE_H
 #define NNTC_MODEL_SAVE_H
 
-#include "nntrainer-c/runtime/session.h"
+#include "nntrainer-c/model/model.h"
 
-/* With paths to read from, no pool is needed. A null dtype stands for [Model] save_dtype. The best
- * weights are saved by passing the settings' own save_best_path; any other name for that file is refused. */
-nntc_status nntc_engine_save(nntc_engine *engine, nntc_paths from, const char *path, const char *dtype, uint32_t flags);
+typedef struct {
+  nntc_paths from; /* Files to take the weights from, so that the model needs no memory for them. There may be none. */
+  const char *dtype; /* Null stands for [Model] save_dtype. */
+  uint32_t flags;
+  int64_t epochs; /* Of the run so far, which a .bin file records. */
+} nntc_save_options;
 
-/* Every weight exactly, and more. Except for a dry run, the engine must have started. */
-nntc_status nntc_engine_save_checkpoint(nntc_engine *engine, const char *path, const nntc_file_extras *extras,
-                                        uint32_t flags);
+/* The best weights are saved by passing the settings' own save_best_path; any other name for that file is refused. */
+nntc_status nntc_save_weights(nntc_compiled_model *model, const char *path, nntc_save_options options);
+
+/* Every weight exactly, and more. Except for a dry run, the model must have started. */
+nntc_status nntc_save_weights_with_extras(nntc_compiled_model *model, const char *path, const nntc_file_extras *extras,
+                                          uint32_t flags);
 
 /* As nntc_model_save_report. */
-nntc_status nntc_engine_save_report(const nntc_engine *engine, const char *path, const char *signature,
-                                    const char *text);
+nntc_status nntc_save_text_report(const nntc_compiled_model *model, const char *path, const char *signature,
+                                  const char *text);
 
 #endif

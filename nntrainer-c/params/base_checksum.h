@@ -2,12 +2,13 @@
 #ifndef NNTC_PARAMS_BASE_CHECKSUM_H
 #define NNTC_PARAMS_BASE_CHECKSUM_H
 
+#include "nntrainer-c/formats/names.h"
 #include "nntrainer-c/formats/tensor_writer.h"
 #include "nntrainer-c/params/weight_sources.h"
 
 /* "nntc.base.<name>": "<mark> <mark> <dtype>", of the weight as it was loaded and as it was held. A mark is
  * "<form>:<values>". */
-#define NNTC_BASE_KEY_PREFIX "nntc.base."
+
 /* "nntc.origin.<name>": "<mark>". A file records what a weight was converted from. */
 #define NNTC_ORIGIN_KEY_PREFIX "nntc.origin."
 /* "nntc.trained.<name>": "1". In either kind of file, the weight was trained before it was frozen. */

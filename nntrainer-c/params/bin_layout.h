@@ -3,9 +3,7 @@
 #define NNTC_PARAMS_BIN_LAYOUT_H
 
 #include "graph/parameter.h"
-
-#define NNTC_BIN_TAG "adam"
-enum { NNTC_BIN_TAG_BYTES = sizeof NNTC_BIN_TAG - 1 };
+#include "nntrainer-c/formats/bin_trailer.h"
 
 /* What a model says about these files, beyond its parameters. */
 typedef struct {
@@ -14,10 +12,6 @@ typedef struct {
 } nntc_bin_dialect;
 
 bool nntc_names_bin_file(const nntc_bin_dialect *dialect, const char *path);
-
-typedef struct {
-  uint32_t epochs, steps;
-} nntc_bin_counters;
 
 /* The ways in which files of one model differ. Reading tries all mixes of them, counting up from none. */
 enum {

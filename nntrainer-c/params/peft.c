@@ -8,7 +8,7 @@
 #include "graph/parameter.h"
 #include "nntrainer-c/formats/io.h"
 #include "nntrainer-c/formats/json.h"
-#include "nntrainer-c/frontends/ini/text_file.h"
+#include "nntrainer-c/formats/text_file.h"
 
 enum { LARGEST_CONFIG = 1 << 20, DEFAULT_ALPHA = 8 };
 

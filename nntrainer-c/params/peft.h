@@ -2,10 +2,11 @@
 #ifndef NNTC_PARAMS_PEFT_H
 #define NNTC_PARAMS_PEFT_H
 
+#include "nntrainer-c/formats/names.h"
 #include "nntrainer-c/formats/safetensors.h"
 
 #define NNTC_PEFT_PREFIX "base_model.model."
-#define NNTC_PEFT_WEIGHTS "adapter_model.safetensors"
+
 #define NNTC_PEFT_CONFIG "adapter_config.json"
 
 typedef struct {

@@ -89,9 +89,10 @@ static nntc_status fill_report(const saver *s, nntc_save_report *report) {
     const nntc_file_entry *entry = &s->entries.items[i];
     const nntc_format_text format = nntc_format_of(&entry->tensor);
     const char *dtype = nntc_region_text(&report->region, format.text, strlen(format.text));
-    if (!dtype) return NNTC_NO_MEMORY;
+    const char *name = nntc_region_text(&report->region, entry->name, strlen(entry->name));
+    if (!dtype || !name) return NNTC_NO_MEMORY;
     NNTC_TRY(NNTC_APPEND(&report->region, &report->tensors,
-                         (nntc_saved_tensor_info){entry->name, dtype, .shape = entry->tensor.shape}));
+                         (nntc_saved_tensor_info){name, dtype, .shape = entry->tensor.shape}));
   }
   return NNTC_OK;
 }

@@ -3,6 +3,7 @@ library_sources += files(
   'differentiate.c',
   'fuse.c',
   'hoist_updates.c',
+  'optimizer.c',
   'passes.c',
   'prune.c',
   'quantization/precision.c',

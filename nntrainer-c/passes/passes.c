@@ -12,17 +12,6 @@ void nntc_finish_graph(nntc_graph *g) {
   nntc_verify(g, NNTC_SCHEDULED);
 }
 
-nntc_value *nntc_find_viewed(nntc_graph *g) {
-  nntc_value *viewed = NNTC_PER_VALUE(g, nntc_value);
-  if (!viewed) return NULL;
-  for (size_t value = 0; value < g->values.count; value++) viewed[value] = (nntc_value)value;
-  for (size_t i = 0; i < g->ops.count; i++) {
-    const nntc_op *op = &g->ops.items[i];
-    if (op->type->is_view) viewed[op->out[0]] = viewed[op->in[0]];
-  }
-  return viewed;
-}
-
 nntc_op_list nntc_take_ops(nntc_graph *g) {
   const nntc_op_list before = g->ops;
   g->ops = (nntc_op_list){0};

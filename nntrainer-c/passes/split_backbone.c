@@ -1,144 +1,211 @@
 #include "nntrainer-c/passes/split_backbone.h"
 
 typedef struct {
-  bool is_in_head, is_feature, has_weights;
-  size_t index; /* In the half that is being made. */
-} node_facts;
+  bool is_feature, has_weights, has_frozen_weights;
+} layer_facts;
 
+/* A training trace, with the layers that are known to be in the head so far. */
 typedef struct {
-  const nntc_blueprint *whole;
-  const nntc_network *network;
-  nntc_region *region;
-  node_facts *of;
-} cutter;
+  const nntc_module *module;
+  const nntc_trace *trace;
+  bool *is_in_head;
+  layer_facts *facts;
+} splitter;
 
-static node_facts *facts_of(const cutter *c, const char *layer) { return &c->of[nntc_node_index(c->network, layer)]; }
+static size_t layer_of_op(const nntc_module *module, const nntc_op *op) {
+  return nntc_module_find_layer(module, op->layer);
+}
 
-/* Those that train, or treat a sample otherwise from one time to the next, are the start of the head. */
-static void find_unsteady_layers(const cutter *c, const nntc_graph *g) {
-  const nntc_parameters *parameters = &c->whole->parameters;
-  for (size_t i = 0; i < g->training_layers.count; i++) facts_of(c, g->training_layers.items[i])->is_in_head = true;
+static size_t layer_of_value(const splitter *s, nntc_value value) {
+  return nntc_module_find_layer(s->module, s->trace->graph->values.items[value].layer);
+}
+
+/* Parameters belong to neither side, since both can read them. */
+static bool is_activation(const splitter *s, nntc_value value) {
+  return value && !nntc_value_is_weight(s->trace->graph, value);
+}
+
+static void mark_weight_readers(const splitter *s, const nntc_op *op) {
+  const nntc_graph *g = s->trace->graph;
+  const size_t layer = layer_of_op(s->module, op);
+  for (int in = 0; in < NNTC_MAX_INPUTS; in++) {
+    if (!nntc_value_is_weight(g, op->in[in])) continue;
+    const nntc_parameter *parameter = &s->trace->parameters.table->list.items[g->values.items[op->in[in]].parameter];
+    s->facts[layer].has_weights = true;
+    s->facts[layer].has_frozen_weights |= parameter->frozen;
+    s->is_in_head[layer] |= !parameter->frozen;
+  }
+}
+
+/* The head starts with the outputs, and with the layers that train, that are random, that mix samples, or that do not
+ * depend on the inputs. */
+static void find_start_of_head(const splitter *s, bool *varies) {
+  const nntc_graph *g = s->trace->graph;
+  for (size_t i = 0; i < g->training_layers.count; i++)
+    s->is_in_head[nntc_module_find_layer(s->module, g->training_layers.items[i])] = true;
+  for (size_t i = 0; i < s->module->ports[NNTC_PORT_OUTPUT].count; i++) {
+    s->is_in_head[nntc_module_find_layer(s->module, s->module->ports[NNTC_PORT_OUTPUT].items[i].info.layer)] = true;
+  }
+  for (size_t i = 0; i < s->module->ports[NNTC_PORT_INPUT].count; i++) varies[s->trace->inputs[i]] = true;
   for (const nntc_op *op = g->ops.items; op < g->ops.items + g->ops.count; op++) {
-    if (op->layer && (op->mixes_samples || op->type->updated_inputs)) facts_of(c, op->layer)->is_in_head = true;
+    mark_weight_readers(s, op);
+    s->is_in_head[layer_of_op(s->module, op)] |= op->mixes_samples || op->type->updated_inputs;
+    bool any_varies = false;
+    for (int in = 0; in < NNTC_MAX_INPUTS; in++) any_varies |= varies[op->in[in]];
+    for (int out = 0; out < NNTC_MAX_OUTPUTS; out++) varies[op->out[out]] = op->out[out] && any_varies;
   }
-  for (size_t i = 0; i < parameters->uses.count; i++) {
-    const nntc_weight_use use = parameters->uses.items[i];
-    const nntc_parameter *parameter = &parameters->list.items[use.parameter];
-    if (parameter->spec.is_range) continue;
-    facts_of(c, use.layer)->has_weights = true;
-    facts_of(c, use.layer)->is_in_head |= !parameter->frozen;
-  }
+  for (size_t i = 0; i < s->module->layer_count; i++) s->is_in_head[i] |= !varies[s->trace->layer_outputs[i]];
 }
 
-/* Only a layer's first output can be a feature, so one whose others the head reads is in the head. */
-static bool belongs_in_head(const cutter *c, const nntc_node *node) {
-  bool belongs =
-      !node->readers.count || nntc_node_label(node) || !(node->inputs.count || nntc_node_is_model_input(node));
-  for (size_t i = 0; i < node->inputs.count; i++) belongs |= c->of[node->inputs.items[i].node].is_in_head;
-  for (size_t i = 0; i < node->readers.count; i++) {
-    belongs |= node->readers.items[i].output && c->of[node->readers.items[i].node].is_in_head;
-  }
-  return belongs;
-}
-
-static void grow_head(const cutter *c) {
-  const nntc_network *network = c->network;
-  for (bool grows = true; grows;) {
-    grows = false;
-    for (const size_t *at = network->order.items; at < network->order.items + network->order.count; at++) {
-      if (c->of[*at].is_in_head || !belongs_in_head(c, &network->nodes.items[*at])) continue;
-      grows = c->of[*at].is_in_head = true;
+/* Whatever reads from the head is in it. Only a layer's first output can be a feature, so a layer of which the head
+ * reads anything else is in it too. Returns whether the head has grown. */
+static bool grow_head(const splitter *s) {
+  const nntc_graph *g = s->trace->graph;
+  bool has_grown = false;
+  for (const nntc_op *op = g->ops.items; op < g->ops.items + g->ops.count; op++) {
+    const size_t reader = layer_of_op(s->module, op);
+    for (int in = 0; in < NNTC_MAX_INPUTS; in++) {
+      if (!is_activation(s, op->in[in])) continue;
+      const size_t maker = layer_of_value(s, op->in[in]);
+      if (s->is_in_head[maker] == s->is_in_head[reader]) continue;
+      if (s->is_in_head[reader] && op->in[in] == s->trace->layer_outputs[maker]) continue;
+      s->is_in_head[maker] = s->is_in_head[reader] = has_grown = true;
     }
   }
+  return has_grown;
 }
 
-/* Marks the outputs of the backbone, and says whether the cut is possible and spares any weights. */
-static bool find_features(const cutter *c) {
-  const nntc_network *network = c->network;
-  bool is_worthwhile = false;
-  for (size_t i = 0; i < network->nodes.count; i++) {
-    const nntc_node *node = &network->nodes.items[i];
-    node_facts *facts = &c->of[i];
-    if (facts->is_in_head && nntc_node_is_model_input(node)) return false;
-    if (facts->is_in_head != c->of[node->owner].is_in_head) return false;
-    /* The head runs in floats. */
-    if (facts->is_in_head && facts->has_weights && !node->common.trainable && c->whole->integer.type) return false;
-    is_worthwhile |= !facts->is_in_head && facts->has_weights;
-    for (size_t r = 0; !facts->is_in_head && r < node->readers.count; r++) {
-      facts->is_feature |= c->of[node->readers.items[r].node].is_in_head;
-    }
+/* Returns false if the value cannot be a feature. */
+static bool mark_if_feature(const splitter *s, nntc_value value) {
+  const size_t maker = layer_of_value(s, value);
+  if (!is_activation(s, value) || s->is_in_head[maker]) return true;
+  s->facts[maker].is_feature = true;
+  return value == s->trace->layer_outputs[maker];
+}
+
+/* Marks the outputs of the backbone, and says whether the split is possible and spares any weights. */
+static bool find_features(const splitter *s, bool head_may_be_frozen) {
+  const nntc_graph *g = s->trace->graph;
+  bool is_possible = true, spares_weights = false;
+  for (size_t i = 0; i < s->module->ports[NNTC_PORT_INPUT].count; i++)
+    is_possible &= !s->is_in_head[layer_of_value(s, s->trace->inputs[i])];
+  for (size_t i = 0; i < s->module->ports[NNTC_PORT_OUTPUT].count; i++)
+    is_possible &= mark_if_feature(s, s->trace->outputs[i]);
+  for (const nntc_op *op = g->ops.items; op < g->ops.items + g->ops.count; op++) {
+    if (!s->is_in_head[layer_of_op(s->module, op)]) continue;
+    for (int in = 0; in < NNTC_MAX_INPUTS; in++) is_possible &= mark_if_feature(s, op->in[in]);
   }
-  return is_worthwhile;
+  for (size_t i = 0; i < s->module->layer_count; i++) {
+    is_possible &= head_may_be_frozen || !s->is_in_head[i] || !s->facts[i].has_frozen_weights;
+    spares_weights |= !s->is_in_head[i] && s->facts[i].has_weights;
+  }
+  return is_possible && spares_weights;
 }
 
-static nntc_status as_input(const cutter *c, size_t index, nntc_node *node) {
-  const nntc_layer_type *type = &nntc_source_layers[NNTC_INPUT_ROW];
-  *node = (nntc_node){node->name,
-                      node->section,
-                      type,
-                      nntc_region_allocate(c->region, 1, type->config_size),
-                      .common.input_shape = {&c->whole->sample_shapes[index], 1},
-                      .readers = node->readers,
-                      .outputs_read = 1,
-                      .owner = index};
-  return node->config ? NNTC_OK : NNTC_NO_MEMORY;
+/* Traces the whole module into a part's graph, and removes the ops of the other part. */
+static nntc_trace trace_part(const nntc_backbone_split *split, nntc_trace *part, bool is_head) {
+  nntc_graph *g = part->graph;
+  nntc_trace whole = *part;
+  nntc_module_trace(&split->whole, &whole, g->region);
+  if (g->status != NNTC_OK) return whole;
+
+  size_t kept = 0;
+  for (size_t i = 0; i < g->ops.count; i++) {
+    if (split->is_in_head[layer_of_op(&split->whole, &g->ops.items[i])] == is_head)
+      g->ops.items[kept++] = g->ops.items[i];
+  }
+  g->ops.count = kept;
+  part->parameters = whole.parameters;
+  for (size_t i = 0; i < split->whole.layer_count; i++) part->layer_outputs[i] = whole.layer_outputs[i];
+  return whole;
 }
 
-static nntc_status renumber_inputs(const cutter *c, nntc_node *node) {
-  if (!node->inputs.count) return NNTC_OK;
-  node->inputs.items = nntc_region_copy(c->region, node->inputs.items, node->inputs.count * sizeof(nntc_connection));
-  if (!node->inputs.items) return NNTC_NO_MEMORY;
-  for (size_t i = 0; i < node->inputs.count; i++) node->inputs.items[i].node = c->of[node->inputs.items[i].node].index;
+static void forward_backbone(const nntc_module *module, nntc_trace *trace) {
+  const nntc_backbone_split *split = module->source;
+  const nntc_trace whole = trace_part(split, trace, false);
+  if (trace->graph->status != NNTC_OK) return;
+  for (size_t i = 0; i < module->ports[NNTC_PORT_INPUT].count; i++) trace->inputs[i] = whole.inputs[i];
+  for (size_t i = 0; i < module->ports[NNTC_PORT_OUTPUT].count; i++)
+    trace->outputs[i] = whole.layer_outputs[split->feature_layers[i]];
+}
+
+static void forward_head(const nntc_module *module, nntc_trace *trace) {
+  const nntc_backbone_split *split = module->source;
+  const nntc_trace whole = trace_part(split, trace, true);
+  if (trace->graph->status != NNTC_OK) return;
+  /* The features take the place of the inputs as the values that the caller fills. */
+  nntc_value_info *values = trace->graph->values.items;
+  for (size_t i = 0; i < split->whole.ports[NNTC_PORT_INPUT].count; i++)
+    values[whole.inputs[i]].kind = NNTC_VALUE_ACTIVATION;
+  for (size_t i = 0; i < module->ports[NNTC_PORT_INPUT].count; i++) {
+    trace->inputs[i] = whole.layer_outputs[split->feature_layers[i]];
+    values[trace->inputs[i]].kind = NNTC_VALUE_BATCH;
+  }
+  for (size_t i = 0; i < module->ports[NNTC_PORT_LABEL].count; i++) trace->labels[i] = whole.labels[i];
+  for (size_t i = 0; i < module->ports[NNTC_PORT_OUTPUT].count; i++) trace->outputs[i] = whole.outputs[i];
+  trace->loss = whole.loss;
+}
+
+static void locate_in_whole(const nntc_module *module, const char *layer, const char *key) {
+  const nntc_backbone_split *split = module->source;
+  if (split->whole.locate_error) split->whole.locate_error(&split->whole, layer, key);
+}
+
+static nntc_status make_modules(nntc_backbone_split *split, const layer_facts *facts, nntc_region *region) {
+  const nntc_module *whole = &split->whole;
+  size_t count = 0;
+  for (size_t i = 0; i < whole->layer_count; i++) count += facts[i].is_feature;
+  nntc_ports features = {NNTC_NEW(region, nntc_port, count)};
+  split->feature_layers = NNTC_NEW(region, size_t, count);
+  if (!features.items || !split->feature_layers) return NNTC_NO_MEMORY;
+  for (size_t i = 0; i < whole->layer_count; i++) {
+    if (!facts[i].is_feature) continue;
+    const nntc_shape sample = nntc_shape_without_first(&whole->layers[i].output_shape);
+    split->feature_layers[features.count] = i;
+    features.items[features.count++].info =
+        (nntc_port_info){whole->layers[i].name, sample, nntc_shape_elements(&sample)};
+  }
+
+  nntc_module part = *whole;
+  part.source = split;
+  part.locate_error = locate_in_whole;
+  split->backbone = split->head = part;
+  split->backbone.forward = forward_backbone;
+  split->backbone.ports[NNTC_PORT_LABEL].count = 0;
+  split->backbone.ports[NNTC_PORT_OUTPUT] = features;
+  split->head.forward = forward_head;
+  split->head.ports[NNTC_PORT_INPUT] = features;
   return NNTC_OK;
 }
 
-/* Readers keep their old numbers, since lowering only counts them. */
-static nntc_status add_node(const cutter *c, size_t index, bool is_head, nntc_network *half) {
-  const size_t place = c->of[index].index = half->nodes.count;
-  nntc_node node = c->network->nodes.items[index];
-  if (is_head && c->of[index].is_feature) NNTC_TRY(as_input(c, index, &node));
-  if (is_head) node.input_port = half->inputs.count;
-  NNTC_TRY(renumber_inputs(c, &node));
-  NNTC_TRY(NNTC_APPEND(c->region, &half->nodes, node));
-  NNTC_TRY(NNTC_APPEND(c->region, &half->order, place));
-  if (c->of[index].is_feature) NNTC_TRY(NNTC_APPEND(c->region, is_head ? &half->inputs : &half->outputs, place));
-  return nntc_name_index_add(&half->by_name, c->region, node.name, place);
-}
+/* Leaves the facts null if there is no split. */
+static nntc_status analyze(const nntc_backbone_split *split, nntc_parameters *parameters, bool head_may_be_frozen,
+                           nntc_region *work, layer_facts **facts) {
+  const nntc_module *module = &split->whole;
+  nntc_graph g;
+  NNTC_TRY(nntc_graph_init(&g, work));
+  nntc_trace trace = {&g, {.table = parameters}, NNTC_PHASE_TRAIN, module->max_batch};
+  nntc_module_trace(module, &trace, work);
+  const splitter s = {module, &trace, split->is_in_head, nntc_pass_array(&g, module->layer_count, sizeof(layer_facts))};
+  bool *varies = NNTC_PER_VALUE(&g, bool);
+  if (!s.facts || !varies) return g.status;
 
-static nntc_status make_half(const cutter *c, bool is_head, nntc_blueprint *half) {
-  const nntc_network *network = c->network;
-  *half = *c->whole;
-  half->network = (nntc_network){.label_count = is_head ? network->label_count : 0};
-  half->parameters.region = c->region;
-  half->sample_shapes = NULL;
-  if (is_head) half->integer = (nntc_integer_setup){0};
-  for (const size_t *at = network->order.items; at < network->order.items + network->order.count; at++) {
-    const bool is_in = is_head ? c->of[*at].is_in_head || c->of[*at].is_feature : !c->of[*at].is_in_head;
-    if (is_in) NNTC_TRY(add_node(c, *at, is_head, &half->network));
-  }
-  for (size_t i = 0; i < half->network.nodes.count; i++) {
-    size_t *owner = &half->network.nodes.items[i].owner;
-    *owner = c->of[*owner].index;
-  }
-  const nntc_node_list *ends = is_head ? &network->outputs : &network->inputs;
-  for (size_t i = 0; i < ends->count; i++) {
-    NNTC_TRY(
-        NNTC_APPEND(c->region, is_head ? &half->network.outputs : &half->network.inputs, c->of[ends->items[i]].index));
-  }
+  find_start_of_head(&s, varies);
+  while (grow_head(&s)) continue;
+  if (find_features(&s, head_may_be_frozen)) *facts = s.facts;
   return NNTC_OK;
 }
 
-nntc_status nntc_cut_in_halves(nntc_blueprint *whole, nntc_region *region, nntc_halves *halves, bool *is_cut) {
-  const cutter c = {whole, &whole->network, region, NNTC_NEW(region, node_facts, whole->network.nodes.count)};
-  nntc_program *draft;
-  if (!c.of) return NNTC_NO_MEMORY;
-  NNTC_TRY(nntc_program_draft(whole, NNTC_PHASE_PREDICT, whole->settings.model.batch_size,
-                              (nntc_variant){.is_trial = true}, &draft));
-  find_unsteady_layers(&c, &draft->graph);
-  nntc_program_destroy(draft);
-  grow_head(&c);
-  *is_cut = find_features(&c) && (!whole->integer.type || whole->integer.frozen_only);
-  if (!*is_cut) return NNTC_OK;
-  NNTC_TRY(make_half(&c, false, &halves->backbone));
-  return make_half(&c, true, &halves->head);
+nntc_status nntc_split_backbone(const nntc_module *module, nntc_parameters *parameters, bool head_may_be_frozen,
+                                nntc_region *region, nntc_backbone_split *split, bool *is_split) {
+  *split = (nntc_backbone_split){.whole = *module, .is_in_head = NNTC_NEW(region, bool, module->layer_count)};
+  if (!split->is_in_head) return NNTC_NO_MEMORY;
+  const nntc_context silent = nntc_context_without_log(region->context);
+  nntc_region work = {.context = &silent};
+  layer_facts *facts = NULL;
+  nntc_status status = analyze(split, parameters, head_may_be_frozen, &work, &facts);
+  if (facts) status = make_modules(split, facts, region);
+  *is_split = facts != NULL;
+  nntc_region_release(&work);
+  return status;
 }

@@ -1,15 +1,20 @@
-/* A network cut in two: a frozen backbone, which always gives a sample the same features, and the head behind it. */
+/* Splits a module into a frozen backbone, which always gives a sample the same features, and the head behind it. */
 #ifndef NNTC_PASSES_SPLIT_BACKBONE_H
 #define NNTC_PASSES_SPLIT_BACKBONE_H
 
-#include "nntrainer-c/schedule/program.h"
+#include "graph/module.h"
 
-/* They share the whole's parameters. The backbone takes the model's inputs, and its outputs are the head's inputs. */
+/* The backbone takes the model's inputs, and its outputs are the head's inputs. Both use the model's parameters. */
 typedef struct {
-  nntc_blueprint backbone, head;
-} nntc_halves;
+  nntc_module backbone, head;
+  nntc_module whole;
+  bool *is_in_head;       /* By layer. */
+  size_t *feature_layers; /* By output of the backbone. */
+} nntc_backbone_split;
 
-/* `is_cut` is false if the network has no such backbone with weights in it. */
-nntc_status nntc_cut_in_halves(nntc_blueprint *whole, nntc_region *region, nntc_halves *halves, bool *is_cut);
+/* The two modules point into `split`, which must stay in place. `is_split` is false if there is no such backbone with
+ * weights in it, or if the head would hold frozen weights and may not. */
+nntc_status nntc_split_backbone(const nntc_module *module, nntc_parameters *parameters, bool head_may_be_frozen,
+                                nntc_region *region, nntc_backbone_split *split, bool *is_split);
 
 #endif

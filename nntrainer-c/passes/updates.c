@@ -1,5 +1,4 @@
 #include "graph/ops/memory_ops.h"
-#include "nntrainer-c/frontends/ini/lower.h"
 #include "nntrainer-c/passes/passes.h"
 
 /* As in NNTrainer, smaller settings count as off. */

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "nntrainer-c/runtime/report.h"
 #include "nntrainer-c/schedule/smaller_batch.h"
 #include "tensor/quant/stream.h"
 
@@ -13,11 +14,13 @@ typedef struct {
   bool pages_state;
 } program_set;
 
-static bool offers(const nntc_engine *engine, nntc_phase phase) {
-  if (phase == NNTC_PHASE_TRAIN) return engine->mode == NNTC_TRAINING;
-  if (phase == NNTC_PHASE_STATISTICS) return engine->mode == NNTC_TRAINING && engine->has_batch_norm;
-  return phase == NNTC_PHASE_PREDICT || engine->blueprint.network.label_count;
+static bool offers(const nntc_session *session, nntc_phase phase) {
+  if (phase == NNTC_PHASE_TRAIN) return nntc_session_trains(session);
+  if (phase == NNTC_PHASE_STATISTICS) return nntc_session_trains(session) && session->has_batch_norm;
+  return phase == NNTC_PHASE_PREDICT || session->compiler.module.ports[NNTC_PORT_LABEL].count;
 }
+
+static size_t state_bytes(const nntc_session *session) { return nntc_session_store(session)->state.bytes; }
 
 static void discard(program_set *set) {
   for (int i = 0; i < NNTC_FULL_BATCH_PROGRAMS; i++) nntc_program_destroy(set->by_phase[i]);
@@ -26,51 +29,50 @@ static void discard(program_set *set) {
 
 /* An upper estimate of what compiling and the programs take, by measurement: several drafts are alive at once, and
  * a tight schedule repeats ops. It must not depend on the budget, or a larger one could fail. */
-static size_t compiling_bytes(const nntc_blueprint *blueprint) {
+static size_t compiling_bytes(const nntc_session *session) {
   enum { GRAPH_COPIES = 16, GRAPH_COPIES_WITH_PAGING = 22 };
-  return blueprint->graph_bytes * (blueprint->settings.model.swap_dir ? GRAPH_COPIES_WITH_PAGING : GRAPH_COPIES);
+  return session->compiler.graph_bytes * (session->memory.swap_dir ? GRAPH_COPIES_WITH_PAGING : GRAPH_COPIES);
 }
 
 /* What compiling and loading take beyond the few MiB that any model may. */
-static size_t overhead_bytes(const nntc_engine *engine) {
+static size_t overhead_bytes(const nntc_session *session) {
   enum { UNCOUNTED_BYTES = 4608 << 10 };
-  const nntc_parameters *parameters = &engine->blueprint.parameters;
+  const nntc_parameters *parameters = &nntc_session_store(session)->state.parameters;
   size_t encoding = 0;
   for (size_t i = 0; i < parameters->list.count; i++) {
     const nntc_parameter *parameter = &parameters->list.items[i];
     if (parameter->spec.role == NNTC_ROLE_OPTIMIZER_STATE) continue;
     encoding = nntc_max_bytes(encoding, nntc_encoding_bytes(&parameter->tensor));
   }
-  const size_t bytes = compiling_bytes(&engine->blueprint) + encoding;
+  const size_t bytes = compiling_bytes(session) + encoding;
   return bytes > UNCOUNTED_BYTES ? bytes - UNCOUNTED_BYTES : 0;
 }
 
 /* What counts against the budget besides the arena. */
-static size_t fixed_bytes(const nntc_engine *engine, bool pages_state) {
-  return overhead_bytes(engine) + (pages_state ? 0 : engine->state_bytes);
+static size_t fixed_bytes(const nntc_session *session, bool pages_state) {
+  return overhead_bytes(session) + (pages_state ? 0 : state_bytes(session));
 }
 
-static nntc_fit_request request_for(const nntc_engine *engine, nntc_phase phase, int64_t budget, bool pages_state) {
-  const nntc_model_config *model = &engine->blueprint.settings.model;
-  const size_t fixed = fixed_bytes(engine, pages_state), all = (size_t)nntc_min(budget, (int64_t)NNTC_MAX_BYTES);
+static nntc_fit_request request_for(const nntc_session *session, nntc_phase phase, int64_t budget, bool pages_state) {
+  const size_t fixed = fixed_bytes(session, pages_state), all = (size_t)nntc_min(budget, (int64_t)NNTC_MAX_BYTES);
   return (nntc_fit_request){.phase = phase,
-                            .batch = model->batch_size,
+                            .batch = session->compiler.module.max_batch,
                             .max_bytes = budget ? (all > fixed ? all - fixed : 0) : SIZE_MAX,
-                            .may_page = model->swap_dir != NULL,
+                            .may_page = session->memory.swap_dir != NULL,
                             .pages_state = pages_state};
 }
 
-static nntc_status fit_set(nntc_engine *engine, int64_t budget, nntc_program *plain, program_set *set) {
-  const nntc_phase main = nntc_engine_main_phase(engine),
+static nntc_status fit_set(nntc_session *session, int64_t budget, nntc_program *plain, program_set *set) {
+  const nntc_phase main = nntc_session_main_phase(session),
                    order[] = {main, NNTC_PHASE_STATISTICS, NNTC_PHASE_EVALUATE, NNTC_PHASE_PREDICT};
   for (size_t i = 0; i < NNTC_COUNT(order); i++) {
     nntc_program **program = &set->by_phase[order[i]];
-    if (*program || !offers(engine, order[i])) continue;
-    nntc_fit_request request = request_for(engine, order[i], budget, set->pages_state);
+    if (*program || !offers(session, order[i])) continue;
+    nntc_fit_request request = request_for(session, order[i], budget, set->pages_state);
     if (set->by_phase[main] && !budget) request.spare_bytes = set->by_phase[main]->buffers.placement.bytes;
-    nntc_status status = nntc_fit_program(&engine->blueprint, &request, i ? NULL : plain, program);
+    nntc_status status = nntc_fit_program(&session->compiler, &request, i ? NULL : plain, program);
     bool fits = *program != NULL;
-    if (fits && budget) status = nntc_smaller_batches_fit(&engine->blueprint, &request, &fits);
+    if (fits && budget) status = nntc_smaller_batches_fit(&session->compiler, &request, &fits);
     if (fits && status == NNTC_OK) continue;
     discard(set);
     return status;
@@ -79,15 +81,15 @@ static nntc_status fit_set(nntc_engine *engine, int64_t budget, nntc_program *pl
 }
 
 /* Paging the state costs a pass over it in every step, which may be cheaper than all that it spares. */
-static nntc_status choose_set(nntc_engine *engine, int64_t budget, nntc_program *plain, program_set *set) {
-  const nntc_phase main = nntc_engine_main_phase(engine);
-  NNTC_TRY(fit_set(engine, budget, plain, set));
+static nntc_status choose_set(nntc_session *session, int64_t budget, nntc_program *plain, program_set *set) {
+  const nntc_phase main = nntc_session_main_phase(session);
+  NNTC_TRY(fit_set(session, budget, plain, set));
   const nntc_program *in_memory = set->by_phase[main];
-  if (!budget || !engine->blueprint.settings.model.swap_dir || (in_memory && !in_memory->is_under_pressure)) {
+  if (!budget || !session->memory.swap_dir || (in_memory && !in_memory->is_under_pressure)) {
     return NNTC_OK;
   }
   program_set paged = {.pages_state = true};
-  const nntc_status status = fit_set(engine, budget, NULL, &paged);
+  const nntc_status status = fit_set(session, budget, NULL, &paged);
   if (paged.by_phase[main] && (!in_memory || paged.by_phase[main]->extra_work < in_memory->extra_work)) {
     discard(set);
     *set = paged;
@@ -97,18 +99,18 @@ static nntc_status choose_set(nntc_engine *engine, int64_t budget, nntc_program 
   return status;
 }
 
-nntc_status nntc_engine_least_budget(nntc_engine *engine, size_t *bytes) {
+nntc_status nntc_session_least_budget(nntc_session *session, size_t *bytes) {
   *bytes = SIZE_MAX;
-  for (int pages_state = engine->blueprint.settings.model.swap_dir != NULL; pages_state >= 0; pages_state--) {
-    const size_t fixed = fixed_bytes(engine, pages_state);
+  for (int pages_state = session->memory.swap_dir != NULL; pages_state >= 0; pages_state--) {
+    const size_t fixed = fixed_bytes(session, pages_state);
     size_t arena = 0;
     for (nntc_phase phase = NNTC_PHASE_TRAIN; phase <= NNTC_PHASE_PREDICT && fixed + arena < *bytes; phase++) {
-      const nntc_fit_request request = request_for(engine, phase, 0, pages_state);
+      const nntc_fit_request request = request_for(session, phase, 0, pages_state);
       size_t least;
-      if (!offers(engine, phase)) continue;
-      NNTC_TRY(nntc_least_arena(&engine->blueprint, &request, arena, &least));
+      if (!offers(session, phase)) continue;
+      NNTC_TRY(nntc_least_arena(&session->compiler, &request, arena, &least));
       arena = nntc_max_bytes(arena, least);
-      NNTC_TRY(nntc_smaller_batches_least_arena(&engine->blueprint, &request, &arena));
+      NNTC_TRY(nntc_smaller_batches_least_arena(&session->compiler, &request, &arena));
     }
     if (fixed + arena < *bytes) *bytes = fixed + arena;
   }
@@ -121,117 +123,111 @@ static double enough_mebibytes(size_t bytes) {
   return ceil(exact * scale) / scale;
 }
 
-static nntc_status refuse(nntc_engine *engine, int64_t budget) {
-  const nntc_settings *settings = &engine->blueprint.settings;
+static nntc_status refuse(nntc_session *session, int64_t budget) {
+  const nntc_module *module = &session->compiler.module;
   size_t least;
-  NNTC_TRY(nntc_locate_error_in_file(nntc_engine_least_budget(engine, &least), settings->document));
+  NNTC_TRY(nntc_module_locate(module, nntc_session_least_budget(session, &least), NULL, NULL));
   char share[80] = "";
-  const size_t overhead = overhead_bytes(engine);
-  const char *hint = settings->model.swap_dir || engine->state_bytes <= overhead / 2 ? "" : ", or less with swap_dir";
+  const size_t overhead = overhead_bytes(session);
+  const char *hint = session->memory.swap_dir || state_bytes(session) <= overhead / 2 ? "" : ", or less with swap_dir";
   if (overhead) (void)snprintf(share, sizeof share, ", of which %zu are for compiling and loading it", overhead);
-  return nntc_locate_error(
+  return nntc_module_locate(
+      module,
       NNTC_FAIL(NNTC_NO_MEMORY, "%" PRId64 " bytes are too few: the model needs %zu (%.7g MiB)%s%s", budget, least,
                 enough_mebibytes(least), share,
-                settings->model.memory_optimization ? hint : " with memory_optimization = false"),
-      settings->model_section, "memory_budget");
+                session->compiler.reuses_memory ? hint : " with memory_optimization = false"),
+      NULL, "memory_budget");
 }
 
-static void include_in_plan(nntc_plan_info *plan, size_t *arena_file_bytes, const nntc_program *program) {
+static void include_in_plan(nntc_session *session, const nntc_program *program) {
+  nntc_plan_info *plan = &session->plan;
   const nntc_placement *arena = &program->buffers.placement;
   plan->arena_bytes = nntc_max_bytes(plan->arena_bytes, arena->bytes);
   plan->pool_bytes = plan->state_bytes + plan->arena_bytes;
   plan->lower_bound_bytes = nntc_max_bytes(plan->lower_bound_bytes, plan->state_bytes + arena->lower_bound_bytes);
   plan->no_reuse_bytes = nntc_max_bytes(plan->no_reuse_bytes, plan->state_bytes + arena->no_reuse_bytes);
-  if (program->buffers.file_bytes <= *arena_file_bytes) return;
-  plan->swap_bytes += program->buffers.file_bytes - *arena_file_bytes;
-  *arena_file_bytes = program->buffers.file_bytes;
+  if (program->buffers.file_bytes <= session->arena_file_bytes) return;
+  plan->swap_bytes += program->buffers.file_bytes - session->arena_file_bytes;
+  session->arena_file_bytes = program->buffers.file_bytes;
 }
 
-/* Disk space is taken before anything is given up. */
-static nntc_status move_memory(nntc_engine *engine, bool pages_state, size_t arena_file_bytes) {
-  const char *folder = engine->blueprint.settings.model.swap_dir;
-  nntc_swap arena_file;
-  if (!engine->pool.state) return NNTC_OK;
-  NNTC_TRY(nntc_swap_open(&arena_file, engine->pool.context, folder, arena_file_bytes));
-  const nntc_status status = nntc_pool_place_state(&engine->pool, engine->state_bytes, pages_state ? folder : NULL);
-  if (status != NNTC_OK) {
-    nntc_swap_close(&arena_file);
-    return status;
-  }
-  nntc_pool_release_arena(&engine->pool);
-  engine->pool.arena_file = arena_file;
-  nntc_engine_bind_parameters(engine);
-  return NNTC_OK;
+static size_t limit_to_block(const nntc_session *session, size_t arena_bytes) {
+  const nntc_span block = nntc_session_store(session)->external;
+  const size_t room = block.bytes - session->plan.state_bytes;
+  return block.start && room < arena_bytes ? room : arena_bytes;
 }
 
-nntc_status nntc_check_fits_block(const nntc_engine *engine, const nntc_plan_info *plan) {
-  if (!engine->pool.lent || plan->pool_bytes <= engine->pool.lent_bytes) return NNTC_OK;
-  return NNTC_FAIL(NNTC_NO_MEMORY, "the pool would outgrow the application's block of %zu bytes",
-                   engine->pool.lent_bytes);
-}
-
-size_t nntc_limit_to_block(const nntc_engine *engine, size_t arena_bytes) {
-  const size_t room = engine->pool.lent_bytes - engine->report.plan.state_bytes;
-  return engine->pool.lent && room < arena_bytes ? room : arena_bytes;
-}
-
-static nntc_status adopt(nntc_engine *engine, program_set *set) {
-  nntc_program *main = set->by_phase[nntc_engine_main_phase(engine)];
-  nntc_report report = engine->report;
-  size_t arena_file_bytes = 0;
-  report.plan = (nntc_plan_info){.state_bytes = set->pages_state ? 0 : engine->state_bytes,
-                                 .swap_bytes = set->pages_state ? engine->state_bytes : 0,
-                                 .overhead_bytes = overhead_bytes(engine)};
+static nntc_status adopt(nntc_session *session, program_set *set) {
+  session->pages_state = set->pages_state;
+  session->plan = (nntc_plan_info){.state_bytes = set->pages_state ? 0 : state_bytes(session),
+                                   .swap_bytes = set->pages_state ? state_bytes(session) : 0,
+                                   .overhead_bytes = overhead_bytes(session)};
   for (int i = 0; i < NNTC_FULL_BATCH_PROGRAMS; i++) {
-    if (set->by_phase[i]) include_in_plan(&report.plan, &arena_file_bytes, set->by_phase[i]);
+    session->programs[i] = set->by_phase[i];
+    if (set->by_phase[i]) include_in_plan(session, set->by_phase[i]);
   }
-  NNTC_TRY(nntc_check_fits_block(engine, &report.plan));
-  NNTC_TRY(nntc_report_program(&report, &engine->blueprint, main, set->pages_state ? NULL : engine->state_offsets));
-  NNTC_TRY(move_memory(engine, set->pages_state, arena_file_bytes));
-
-  for (int slot = 0; slot < NNTC_PROGRAM_SLOTS; slot++) {
-    nntc_program_destroy(engine->programs[slot]);
-    engine->programs[slot] = slot < NNTC_FULL_BATCH_PROGRAMS ? set->by_phase[slot] : NULL;
-  }
-  engine->report = report;
-  engine->pages_state = set->pages_state;
-  engine->arena_file_bytes = arena_file_bytes;
   *set = (program_set){0};
-  return NNTC_OK;
+
+  const nntc_span block = nntc_session_store(session)->external;
+  if (block.start && session->plan.pool_bytes > block.bytes) {
+    return NNTC_FAIL(NNTC_NO_MEMORY, "the pool would outgrow the application's block of %zu bytes", block.bytes);
+  }
+  return nntc_describe_plan(session);
 }
 
-nntc_status nntc_engine_fit(nntc_engine *engine, int64_t budget, nntc_program *plain) {
+nntc_status nntc_session_fit(nntc_session *session, nntc_program *plain) {
   program_set set = {0};
-  nntc_status status = choose_set(engine, budget, plain, &set);
-  if (status == NNTC_OK) status = set.by_phase[NNTC_PHASE_PREDICT] ? adopt(engine, &set) : refuse(engine, budget);
-  if (status == NNTC_OK) engine->blueprint.settings.model.memory_budget = budget;
+  nntc_status status = choose_set(session, session->memory.budget, plain, &set);
+  if (status == NNTC_OK)
+    status = set.by_phase[NNTC_PHASE_PREDICT] ? adopt(session, &set) : refuse(session, session->memory.budget);
   discard(&set);
   return status;
 }
 
 /* The overhead allows for one smaller program of each phase; further ones stay only if they are tiny. */
-static void drop_smaller_programs(nntc_engine *engine, nntc_phase phase) {
+static void drop_smaller_programs(nntc_session *session, nntc_phase phase) {
   enum { TINY_GRAPH_BYTES = 128 << 10 };
-  if (engine->blueprint.graph_bytes <= TINY_GRAPH_BYTES) return;
+  if (session->compiler.graph_bytes <= TINY_GRAPH_BYTES) return;
   for (int slot = NNTC_FULL_BATCH_PROGRAMS; slot < NNTC_PROGRAM_SLOTS; slot++) {
-    if (!engine->programs[slot] || engine->programs[slot]->phase != phase) continue;
-    nntc_program_destroy(engine->programs[slot]);
-    engine->programs[slot] = NULL;
+    if (!session->programs[slot] || session->programs[slot]->phase != phase) continue;
+    nntc_program_destroy(session->programs[slot]);
+    session->programs[slot] = NULL;
   }
 }
 
-nntc_status nntc_engine_fit_smaller(nntc_engine *engine, nntc_phase phase, int64_t batch, nntc_program **program) {
-  const int64_t budget = engine->blueprint.settings.model.memory_budget;
-  if (budget) drop_smaller_programs(engine, phase);
-  nntc_fit_request request = request_for(engine, phase, budget, engine->pages_state);
+nntc_status nntc_session_fit_smaller(nntc_session *session, nntc_phase phase, int64_t batch, nntc_program **program) {
+  const int64_t budget = session->memory.budget;
+  if (budget) drop_smaller_programs(session, phase);
+  nntc_fit_request request = request_for(session, phase, budget, session->pages_state);
   request.batch = batch;
   request.may_page &= budget > 0;
-  request.max_bytes = nntc_limit_to_block(engine, request.max_bytes);
-  request.spare_bytes = engine->report.plan.arena_bytes;
-  NNTC_TRY(nntc_fit_smaller_batch(&engine->blueprint, &request, engine->programs[phase], program));
+  request.max_bytes = limit_to_block(session, request.max_bytes);
+  request.spare_bytes = session->plan.arena_bytes;
+  NNTC_TRY(nntc_fit_smaller_batch(&session->compiler, &request, session->programs[phase], program));
   if (!*program) {
     return NNTC_FAIL(NNTC_NO_MEMORY, "the budget or block holds a full batch, but not one of %" PRId64, batch);
   }
-  include_in_plan(&engine->report.plan, &engine->arena_file_bytes, *program);
+  include_in_plan(session, *program);
+  return NNTC_OK;
+}
+
+/* Part of a module needs no more than the whole, but may be placed a little worse. */
+nntc_status nntc_session_fit_part(nntc_session *session, nntc_compiler *part, nntc_phase phase, int64_t batch,
+                                  size_t max_bytes, nntc_program **program) {
+  nntc_plan_info *plan = &session->plan;
+  nntc_fit_request request = {
+      phase, batch, plan->arena_bytes, plan->arena_bytes, plan->swap_bytes > 0, session->pages_state};
+  NNTC_TRY(nntc_fit_program(part, &request, NULL, program));
+  request.max_bytes = limit_to_block(session, max_bytes);
+  if (!*program && request.max_bytes > plan->arena_bytes) NNTC_TRY(nntc_fit_program(part, &request, NULL, program));
+  if (!*program) return NNTC_OK;
+
+  if ((*program)->buffers.file_bytes > session->arena_file_bytes) {
+    nntc_program_destroy(*program);
+    *program = NULL;
+    return NNTC_OK;
+  }
+  plan->arena_bytes = nntc_max_bytes(plan->arena_bytes, (*program)->buffers.placement.bytes);
+  plan->pool_bytes = plan->state_bytes + plan->arena_bytes;
   return NNTC_OK;
 }

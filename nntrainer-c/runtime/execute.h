@@ -2,6 +2,7 @@
 #ifndef NNTC_RUNTIME_EXECUTE_H
 #define NNTC_RUNTIME_EXECUTE_H
 
+#include "nntc/run.h"
 #include "nntrainer-c/schedule/program.h"
 
 /* Points every value at its memory. The parameters already have theirs, and bound_file is set. */

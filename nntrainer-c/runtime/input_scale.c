@@ -19,11 +19,12 @@ static bool are_far_apart(nntc_input_range a, nntc_input_range b) {
   return a.most > 0 && b.most > 0 && (a.least > TIMES_TOO_FAR * b.most || b.least > TIMES_TOO_FAR * a.most);
 }
 
-nntc_input_ranges nntc_check_input_ranges(nntc_engine *engine, const nntc_program *program) {
-  const nntc_ports ports = engine->report.ports[NNTC_PORT_INPUT];
-  nntc_input_ranges peaks = engine->schema->input_ranges;
+nntc_input_ranges nntc_check_input_ranges(const nntc_session *session, const nntc_program *program) {
+  nntc_store *store = nntc_session_store(session);
+  const nntc_ports ports = session->compiler.module.ports[NNTC_PORT_INPUT];
+  nntc_input_ranges peaks = store->schema.input_ranges;
   /* After its first step, a run would be compared with itself. */
-  const bool compares = program->phase != NNTC_PHASE_TRAIN || !engine->position.steps;
+  const bool compares = program->phase != NNTC_PHASE_TRAIN || !store->state.steps;
   for (size_t i = 0; !program->takes_features && i < ports.count && i < NNTC_WATCHED_INPUTS; i++) {
     const nntc_port *port = &ports.items[i];
     if (port->is_mask || port->indices) continue;
@@ -32,12 +33,12 @@ nntc_input_ranges nntc_check_input_ranges(nntc_engine *engine, const nntc_progra
     for (int64_t row = 0; row < program->batch && row < SAMPLES_SEEN; row++) {
       widen(&batch, peak_of(program, values + row * port->info.elements, port->info.elements));
     }
-    if (compares && !engine->has_reported_scale && are_far_apart(batch, *trained)) {
-      nntc_warn(engine->region.context,
+    if (compares && !store->has_reported_scale && are_far_apart(batch, *trained)) {
+      nntc_warn(store->context,
                 "samples for layer '%s' peak at %.3g, but the weights were trained on peaks of %.3g to %.3g; "
                 "are they scaled alike?",
                 port->info.layer, batch.most, trained->least, trained->most);
-      engine->has_reported_scale = true;
+      store->has_reported_scale = true;
     }
     widen(trained, batch.least);
     widen(trained, batch.most);

@@ -6,6 +6,6 @@
 #include "nntrainer-c/runtime/session.h"
 
 /* Call it when the program has its batch, before it runs. Returns the schema's peaks, widened by those of the batch. */
-nntc_input_ranges nntc_check_input_ranges(nntc_engine *engine, const nntc_program *program);
+nntc_input_ranges nntc_check_input_ranges(const nntc_session *session, const nntc_program *program);
 
 #endif

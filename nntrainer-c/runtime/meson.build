@@ -1,14 +1,10 @@
 library_sources += files(
   'budget.c',
-  'features.c',
-  'forms.c',
   'input_scale.c',
-  'masks.c',
+  'lr_schedule.c',
   'report.c',
-  'spill_buffer.c',
   'statistics.c',
   'step.c',
-  'successor.c',
 )
 
 hot_sources += files(

@@ -1,95 +1,90 @@
-/* A compiled model: its programs, its pool and how far it has trained. */
+/* A session runs a module: programs over one store and one arena. To change how a model runs, make a new session. */
 #ifndef NNTC_RUNTIME_SESSION_H
 #define NNTC_RUNTIME_SESSION_H
 
 #include "memory/pool.h"
-#include "nntrainer-c/formats/output.h"
-#include "nntrainer-c/params/weights.h"
+#include "nntc/plan.h"
 #include "nntrainer-c/runtime/execute.h"
-#include "nntrainer-c/runtime/report.h"
 
 /* Those for full batches stay. Those for smaller ones take turns in the other slots. */
 enum { NNTC_FULL_BATCH_PROGRAMS = NNTC_PHASE_PREDICT + 1, NNTC_PROGRAM_SLOTS = NNTC_FULL_BATCH_PROGRAMS + 6 };
 
 typedef struct {
-  int64_t steps, epochs;
-  int64_t epoch_steps, epoch_samples; /* Within the epoch that is under way. */
-  double epoch_loss;                  /* Summed over its samples. */
-} nntc_position;
+  int64_t budget;       /* In bytes; 0 for none. */
+  const char *swap_dir; /* Null forbids paging. */
+  int64_t lookahead;    /* Paged tensors are prefetched so many ops ahead; 0 for the default. */
+} nntc_memory_options;
 
+/* It holds no pointer to itself, so it can be moved. */
 typedef struct {
-  nntc_region region; /* Holds the engine itself. */
-  nntc_blueprint blueprint;
-  nntc_mode mode;
-  nntc_report report;
-  size_t *state_offsets;
-  size_t state_bytes, arena_file_bytes;
-  bool pages_state;
-  nntc_pool pool;
+  nntc_region region;
+  nntc_compiler compiler;
+  nntc_memory_options memory;
+  const nntc_hooks *hooks;
+
   nntc_program *programs[NNTC_PROGRAM_SLOTS];
   size_t smaller_programs_made;
-  float **batch_inputs, **batch_labels; /* By port: where the prepared program takes its samples. */
+  nntc_plan_info plan;
+  NNTC_LIST(nntc_buffer_info) buffers; /* Of the main program. */
+  size_t *layer_output_bytes;
 
-  nntc_position position;
-  int64_t *missed_steps;         /* By parameter: the steps before it was unfrozen, which its moments have not seen. */
+  bool pages_state;
+  nntc_pool arena;      /* Every program reuses it, and it holds nothing between steps. */
+  nntc_swap arena_file; /* For what a step pages out. */
+  size_t arena_file_bytes;
+  bool has_threads;
+
+  float **inputs, **labels; /* By port: where the prepared program takes its samples. */
+  int64_t labeled_samples;  /* Of the last batch. Its loss is the mean over them. */
+
   struct nntc_average *averages; /* By parameter: how the next program updates running statistics. */
   bool has_batch_norm;           /* That trains. */
-  bool trains_for_bin;           /* The run saves to a .bin path, so running statistics are NNTrainer's. */
   int64_t least_batch;           /* That can train: 2 if batch normalization would otherwise see one value. */
-  nntc_training_summary summary; /* Of the weights as they are. */
-  nntc_known_files *known_files;
-  bool is_training, has_reported_scale;
-  nntc_dataset datasets[NNTC_SPLITS];
-  nntc_schema *schema;
-  nntc_metrics metrics;   /* Of the last evaluation. */
-  nntc_save_report saved; /* By the last save. */
-  nntc_hooks hooks;
-} nntc_engine;
+} nntc_session;
 
-/* The engine owes nothing to the document afterwards. */
-nntc_status nntc_engine_create(const nntc_document *document, nntc_mode mode, nntc_engine **engine);
-void nntc_engine_destroy(nntc_engine *engine);
+/* Compiles the programs for full batches, within the budget. It takes no memory for tensors yet. The hooks must outlive
+ * the session. A failure leaves nothing to release. */
+nntc_status nntc_session_create(nntc_session *session, const nntc_compiler *compiler, nntc_memory_options memory,
+                                const nntc_hooks *hooks);
+void nntc_session_release(nntc_session *session);
 
-/* The part of creating it that follows from the parsed blueprint. */
-nntc_status nntc_engine_compile_programs(nntc_engine *engine);
+static inline nntc_store *nntc_session_store(const nntc_session *session) { return session->compiler.store; }
+static inline bool nntc_session_trains(const nntc_session *session) { return session->compiler.optimizer.type != NULL; }
 
-static inline nntc_phase nntc_engine_main_phase(const nntc_engine *engine) {
-  return engine->mode == NNTC_TRAINING ? NNTC_PHASE_TRAIN : NNTC_PHASE_PREDICT;
+static inline nntc_phase nntc_session_main_phase(const nntc_session *session) {
+  return nntc_session_trains(session) ? NNTC_PHASE_TRAIN : NNTC_PHASE_PREDICT;
 }
+
+/* One session of a store is active at a time. Suspending gives back the arena and the threads. Resuming moves the
+ * parameters, if they have memory, to where this session's plan has them. */
+void nntc_session_suspend(nntc_session *session);
+nntc_status nntc_session_resume(nntc_session *session);
 
 /* Call it before touching the parameters. On first use it gives them memory and initial values, and starts the threads.
  * If they are paged, the arena makes way for them, and so the last step's results are gone. */
-nntc_status nntc_engine_start(nntc_engine *engine);
+nntc_status nntc_session_start(nntc_session *session);
 
-/* The same, but it takes parameters that are torn too. */
-nntc_status nntc_engine_start_to_load(nntc_engine *engine);
+/* The same, but it accepts parameters that a failure has left inconsistent. */
+nntc_status nntc_session_start_to_load(nntc_session *session);
 
-/* Points the parameters at the pool's state. */
-void nntc_engine_bind_parameters(nntc_engine *engine);
-
-/* That of a run in which no weight has missed a step. */
-void nntc_engine_set_position(nntc_engine *engine, nntc_position position);
-
-/* Decides a run's dropout masks and order of samples. It follows from [Model] seed and from the steps that the weights
- * took in earlier runs, so that no run repeats another's. */
-uint64_t nntc_engine_run_seed(const nntc_engine *engine);
-
-/* Forgets the position and zeroes the moments. */
-void nntc_engine_restart_training(nntc_engine *engine);
-
-/* For when the steps of an unfinished epoch would now stand for other samples. */
-static inline void nntc_engine_restart_epoch(nntc_engine *engine) {
-  engine->position = (nntc_position){.steps = engine->position.steps, .epochs = engine->position.epochs};
-}
-
-/* Finds or compiles a program and sets batch_inputs and batch_labels. All is valid until the next call.
+/* Finds or compiles a program, and sets `inputs` and `labels`. All is valid until the next call.
  * It allocates only for a phase and batch size that it has not met lately. */
-nntc_status nntc_engine_prepare(nntc_engine *engine, nntc_phase phase, int64_t batch, nntc_program **program);
+nntc_status nntc_session_prepare(nntc_session *session, nntc_phase phase, int64_t batch, nntc_program **program);
 
-/* The part of that which gives a program the arena of an engine that has started. */
-nntc_status nntc_engine_bind_program(nntc_engine *engine, nntc_program *program);
+/* The part of that which gives a program the arena of a session that has started. */
+nntc_status nntc_session_bind(nntc_session *session, nntc_program *program);
 
-/* A training program that succeeds counts as a step. */
-nntc_status nntc_engine_run(nntc_engine *engine, nntc_program *program);
+/* Runs a program that does not train. */
+nntc_status nntc_session_run(nntc_session *session, nntc_program *program);
+
+/* Takes an optimizer step. It fails with NNTC_NOT_FINITE if an update would make a weight or a moment NaN or infinite:
+ * that update stops short of it, and the later ones are skipped. A small state is restored in full. */
+nntc_status nntc_session_train(nntc_session *session, nntc_program *program, double learning_rate);
+
+/* Runs a program with no callback, no check of its inputs' scale, and the random numbers of no step. */
+nntc_status nntc_session_run_silently(nntc_session *session, nntc_program *program);
+
+/* A row of probabilities that are all zero is padding. */
+bool nntc_is_unlabeled(const float *row, int64_t count);
 
 #endif

@@ -1,19 +1,21 @@
-/* How training keeps the running statistics of batch normalization. docs/training.md gives the rules. */
+/* How programs update the running statistics of batch normalization. docs/training.md gives the rules. */
 #ifndef NNTC_RUNTIME_STATISTICS_H
 #define NNTC_RUNTIME_STATISTICS_H
 
-#include "nntrainer-c/train/loader.h"
+#include "nntrainer-c/runtime/session.h"
 
-/* Sets the engine's averages, has_batch_norm and least_batch from its parameters. */
-nntc_status nntc_find_running_statistics(nntc_engine *engine);
+/* Sets the session's averages, has_batch_norm and least_batch from its parameters. */
+nntc_status nntc_find_running_statistics(nntc_session *session);
 
 /* Sets the averages for the next training step. */
-void nntc_average_with_recent_steps(nntc_engine *engine);
+void nntc_average_with_recent_steps(nntc_session *session);
 
-/* Recomputes the statistics for the present weights, from samples of a training feed that can be read again. */
-nntc_status nntc_recompute_statistics(const nntc_loader *training);
+/* The layers whose statistics are measured anew after training, rather than kept as a moving average. */
+int64_t nntc_count_recomputed_layers(const nntc_session *session);
 
-/* The samples that it reads. */
-nntc_loader nntc_loader_for_statistics(const nntc_loader *training);
+/* Sets the averages for a pass that measures them. The first `settled` layers keep their statistics, so the next one
+ * sees what it will in inference, and starts afresh. Those behind it start from their last estimates, which stand for
+ * `prior` samples and steady the first batches. */
+void nntc_start_statistics_pass(nntc_session *session, int64_t settled, double prior);
 
 #endif

@@ -1,9 +1,15 @@
-#include "nntrainer-c/runtime/step.h"
-
+/* Running a session's program on the batch that it has been given. */
+#include <inttypes.h>
 #include <string.h>
+
+#include "graph/ops/memory_ops.h"
+#include "nntrainer-c/runtime/input_scale.h"
+#include "nntrainer-c/runtime/session.h"
+#include "nntrainer-c/runtime/statistics.h"
 
 /* Copying a state of up to this size takes no time beside its step. */
 enum { SMALL_STATE_BYTES = 4096 };
+enum { DEFAULT_LOOKAHEAD = 8 };
 
 bool nntc_is_unlabeled(const float *row, int64_t count) {
   for (int64_t i = 0; i < count; i++) {
@@ -21,29 +27,76 @@ static bool has_label(const nntc_ports *ports, const nntc_program *program, int6
   return false;
 }
 
-static nntc_status run_training_step(nntc_engine *engine, nntc_program *program, nntc_step step) {
-  nntc_parameters *parameters = &engine->blueprint.parameters;
-  const size_t *not_finite = NULL;
-  const bool is_small = engine->state_bytes <= SMALL_STATE_BYTES;
-  unsigned char backup[SMALL_STATE_BYTES];
-  if (is_small) memcpy(backup, engine->pool.state, engine->state_bytes);
-  step.not_finite = &not_finite;
-  NNTC_TRY(nntc_program_run(program, &step, engine->hooks));
-  if (!not_finite) return NNTC_OK;
-  if (is_small) {
-    memcpy(engine->pool.state, backup, engine->state_bytes);
-  } else {
-    nntc_mark_trained(parameters->list.items, parameters->list.count);
-  }
-  return NNTC_FAIL(NNTC_NOT_FINITE, "the gradient or the update of '%s' is NaN or infinite",
-                   parameters->list.items[*not_finite].name);
+static nntc_pager pager_for(nntc_session *session) {
+  const int64_t lookahead = session->memory.lookahead ? session->memory.lookahead : DEFAULT_LOOKAHEAD;
+  return (nntc_pager){{&nntc_session_store(session)->state.pool.file, &session->arena_file}, (size_t)lookahead};
 }
 
-nntc_status nntc_engine_run_step(nntc_engine *engine, nntc_program *program, nntc_step step) {
-  const bool trains = program->phase == NNTC_PHASE_TRAIN;
-  for (int64_t sample = 0; (trains || program->phase == NNTC_PHASE_EVALUATE) && sample < program->batch; sample++) {
-    step.unlabeled_samples += !has_label(&engine->report.ports[NNTC_PORT_LABEL], program, sample);
+static nntc_step begin_step(nntc_session *session, const nntc_program *program, nntc_pager *pager) {
+  const nntc_store *store = nntc_session_store(session);
+  nntc_step step = {.seed = nntc_store_run_seed(store),
+                    .index = store->state.steps,
+                    .pager = session->plan.swap_bytes ? pager : NULL,
+                    .missed_steps = store->state.missed_steps,
+                    .averages = session->averages};
+  const bool has_loss = program->phase == NNTC_PHASE_TRAIN || program->phase == NNTC_PHASE_EVALUATE;
+  for (int64_t sample = 0; has_loss && sample < program->batch; sample++) {
+    step.unlabeled_samples += !has_label(&session->compiler.module.ports[NNTC_PORT_LABEL], program, sample);
   }
-  engine->report.labeled_samples = program->batch - step.unlabeled_samples;
-  return trains ? run_training_step(engine, program, step) : nntc_program_run(program, &step, engine->hooks);
+  session->labeled_samples = program->batch - step.unlabeled_samples;
+  return step;
+}
+
+nntc_status nntc_session_run(nntc_session *session, nntc_program *program) {
+  NNTC_TRY(nntc_check_consistent(&nntc_session_store(session)->state.parameters));
+  (void)nntc_check_input_ranges(session, program);
+  nntc_pager pager = pager_for(session);
+  const nntc_step step = begin_step(session, program, &pager);
+  return nntc_program_run(program, &step, *session->hooks);
+}
+
+nntc_status nntc_session_run_silently(nntc_session *session, nntc_program *program) {
+  nntc_pager pager = pager_for(session);
+  const nntc_step step = {.pager = session->plan.swap_bytes ? &pager : NULL, .averages = session->averages};
+  return nntc_program_run(program, &step, (nntc_hooks){.poison = session->hooks->poison});
+}
+
+static nntc_status run_updates(nntc_state *state, nntc_program *program, nntc_step step, nntc_hooks hooks) {
+  const size_t *not_finite = NULL;
+  const bool is_small = state->bytes <= SMALL_STATE_BYTES;
+  unsigned char backup[SMALL_STATE_BYTES];
+  if (is_small) memcpy(backup, state->pool.data, state->bytes);
+  step.not_finite = &not_finite;
+  NNTC_TRY(nntc_program_run(program, &step, hooks));
+  if (!not_finite) return NNTC_OK;
+
+  if (is_small) {
+    memcpy(state->pool.data, backup, state->bytes);
+  } else {
+    nntc_mark_trained(state->parameters.list.items, state->parameters.list.count);
+  }
+  return NNTC_FAIL(NNTC_NOT_FINITE, "the gradient or the update of '%s' is NaN or infinite",
+                   state->parameters.list.items[*not_finite].name);
+}
+
+nntc_status nntc_session_train(nntc_session *session, nntc_program *program, double learning_rate) {
+  nntc_store *store = nntc_session_store(session);
+  nntc_state *state = &store->state;
+  NNTC_TRY(nntc_check_consistent(&state->parameters));
+  const nntc_input_ranges ranges = nntc_check_input_ranges(session, program);
+  state->summary = (nntc_training_summary){.steps = state->summary.steps};
+  nntc_average_with_recent_steps(session);
+
+  nntc_pager pager = pager_for(session);
+  nntc_step step = begin_step(session, program, &pager);
+  step.learning_rate = learning_rate;
+  const nntc_status status = run_updates(state, program, step, *session->hooks);
+  state->parameters.is_inconsistent = pager.status != NNTC_OK && pager.has_updated;
+  NNTC_TRY_IN(status, "training step %" PRId64, step.index + 1);
+
+  state->steps++;
+  state->summary.steps++;
+  store->schema.input_ranges = ranges;
+  nntc_mark_trained(state->parameters.list.items, state->parameters.list.count);
+  return NNTC_OK;
 }

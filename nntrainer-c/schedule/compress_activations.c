@@ -75,14 +75,14 @@ static void bring_back(const shrinker *s, nntc_op *op, int in) {
   }
 }
 
-void nntc_compress_activations(nntc_program *program, const nntc_model_config *model) {
+void nntc_compress_activations(nntc_program *program, const nntc_compiler *compiler) {
   nntc_graph *g = &program->graph;
   const nntc_program *sizes = program->variant.pattern;
   if (!sizes || sizes->lowered_fingerprint != program->lowered_fingerprint) sizes = program;
   /* Scaled, so that a smaller batch or a slice compresses the same activations as a full batch. */
-  const double share = (double)sizes->batch / (double)sizes->graph.slices / (double)model->batch_size;
+  const double share = (double)sizes->batch / (double)sizes->graph.slices / (double)compiler->module.max_batch;
   const shrinker s = {g,
-                      program->variant.ignores_saved_dtype ? NULL : model->saved_dtype,
+                      program->variant.ignores_saved_dtype ? NULL : compiler->saved_dtype,
                       nntc_find_viewed(g),
                       NNTC_PER_VALUE(g, waiting),
                       &sizes->graph,

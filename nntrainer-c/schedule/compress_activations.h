@@ -5,6 +5,6 @@
 
 /* Makes what waits for the backward pass smaller. What only a ReLU's gradient reads becomes one bit for each element.
  * Given a saved_dtype, whatever can bear rounding waits in that. The graph is scheduled, and stays so. */
-void nntc_compress_activations(nntc_program *program, const nntc_model_config *model);
+void nntc_compress_activations(nntc_program *program, const nntc_compiler *compiler);
 
 #endif

@@ -17,7 +17,7 @@ static const double FREE_SLICING_COST = 0.02; /* Of the step. */
 static const double LEAN_COST = 2;            /* Of a step without Winograd's method, against one with it. */
 
 typedef struct {
-  nntc_blueprint *blueprint;
+  nntc_compiler *compiler;
   nntc_fit_request request;
   bool ignores_saved_dtype;
   double plain_cost;
@@ -46,17 +46,17 @@ static nntc_status draft(const fitter *f, const recipe *r, nntc_program **progra
   const nntc_fit_request *request = &f->request;
   nntc_variant variant = r->variant;
   variant.ignores_saved_dtype = f->ignores_saved_dtype;
-  nntc_status status = nntc_program_draft(f->blueprint, request->phase, request->batch, variant, program);
+  nntc_status status = nntc_program_draft(f->compiler, request->phase, request->batch, variant, program);
   nntc_program *p = *program;
   bool applies = status == NNTC_OK;
   if (applies && variant.time_pieces > 1) {
-    applies = nntc_graph_bytes(&p->graph) <= f->blueprint->graph_bytes + MOST_GRAPH_GROWTH;
+    applies = nntc_graph_bytes(&p->graph) <= f->compiler->graph_bytes + MOST_GRAPH_GROWTH;
   }
   if (applies && r->variant.slices > 1) {
     applies = !nntc_mixes_samples(&p->graph);
     if (applies) nntc_slice_whole_step(p);
   } else if (applies && r->peak_slices > 1) {
-    status = nntc_program_draft(f->blueprint, request->phase, request->batch / r->peak_slices, variant, &p->slice_twin);
+    status = nntc_program_draft(f->compiler, request->phase, request->batch / r->peak_slices, variant, &p->slice_twin);
     applies = status == NNTC_OK && nntc_slice_peak(p, r->most_slicing_cost);
   }
   if (status == NNTC_OK) status = p->graph.status;
@@ -105,7 +105,7 @@ static bool has_lean_kernels(const nntc_program *plain) {
 static nntc_status begin(fitter *f, nntc_program **program) {
   const nntc_fit_request *request = &f->request;
   const nntc_variant variant = {.is_trial = request->is_trial, .ignores_saved_dtype = f->ignores_saved_dtype};
-  if (!*program) NNTC_TRY(nntc_program_draft(f->blueprint, request->phase, request->batch, variant, program));
+  if (!*program) NNTC_TRY(nntc_program_draft(f->compiler, request->phase, request->batch, variant, program));
   nntc_program *plain = *program;
   f->plain_cost = nntc_graph_cost(&plain->graph, &plain->device);
   f->mixes_samples = nntc_mixes_samples(&plain->graph);
@@ -119,7 +119,7 @@ static nntc_status begin(fitter *f, nntc_program **program) {
 static size_t list_recipes(const fitter *f, recipe *recipes) {
   static const int64_t time_pieces[] = {1, 4, 16};
   size_t count = 0;
-  if (!f->blueprint->settings.model.memory_optimization) return 0;
+  if (!f->compiler->reuses_memory) return 0;
   for (int lean = 0; lean <= f->has_lean_kernels; lean++) {
     for (size_t t = 0; t < (f->has_sequences ? NNTC_COUNT(time_pieces) : 1); t++) {
       for (int64_t slices = 1; slices; slices = more_slices(f->request.batch, slices)) {
@@ -152,8 +152,7 @@ typedef struct {
 } candidate;
 
 static bool evicts(const fitter *f, const nntc_uses *uses, const candidate *c) {
-  return c->limit != SIZE_MAX || f->request.pages_state ||
-         (uses->drops_any && f->blueprint->settings.model.memory_optimization);
+  return c->limit != SIZE_MAX || f->request.pages_state || (uses->drops_any && f->compiler->reuses_memory);
 }
 
 static nntc_remat_options eviction_for(const fitter *f, const candidate *c) {
@@ -163,7 +162,7 @@ static nntc_remat_options eviction_for(const fitter *f, const candidate *c) {
 /* Schedules and places the graph, which is the program's own or a copy. */
 static nntc_status realize(const fitter *f, const nntc_program *program, const nntc_uses *uses, nntc_graph *g,
                            size_t enough_bytes, size_t max_bytes, nntc_buffers *buffers, candidate *c) {
-  const bool reuse = f->blueprint->settings.model.memory_optimization, is_rung = c->limit != SIZE_MAX;
+  const bool reuse = f->compiler->reuses_memory, is_rung = c->limit != SIZE_MAX;
   size_t lower_bound;
   c->bytes = SIZE_MAX;
   if (evicts(f, uses, c) && !nntc_rematerialize(g, uses, eviction_for(f, c), &c->alike)) return g->status;
@@ -202,7 +201,7 @@ static nntc_status climb_down(const fitter *f, choice *c) {
   c->way = (candidate){SIZE_MAX};
   if (most == SIZE_MAX) return NNTC_OK;
   NNTC_TRY(try_out(f, c->program, &c->uses, most, most, &c->way));
-  if (!f->blueprint->settings.model.memory_optimization) return NNTC_OK;
+  if (!f->compiler->reuses_memory) return NNTC_OK;
   const size_t floor = nntc_largest_op_bytes(&c->uses, f->request.pages_state);
   for (size_t rung = rung_at_most(&c->uses, most); c->way.bytes > most && rung >= floor;) {
     c->way.limit = rung;
@@ -242,13 +241,13 @@ static nntc_status fit(fitter *f, choice *best) {
   if (best->way.bytes > most) return NNTC_OK;
 
   nntc_program *p = best->program;
-  NNTC_TRY(nntc_locate_error_in_file(
-      realize(f, p, &best->uses, &p->graph, f->request.spare_bytes, most, &p->buffers, &best->way),
-      f->blueprint->settings.document));
+  const nntc_status status =
+      realize(f, p, &best->uses, &p->graph, f->request.spare_bytes, most, &p->buffers, &best->way);
+  NNTC_TRY(nntc_module_locate(&f->compiler->module, status, NULL, NULL));
   p->extra_work = f->plain_cost > 0 ? best->way.cost / f->plain_cost - 1 : 0;
   p->is_under_pressure = is_under_pressure;
   if (evicts(f, &best->uses, &best->way)) p->eviction = eviction_for(f, &best->way);
-  return nntc_program_finish(p, f->blueprint);
+  return nntc_program_finish(p, f->compiler);
 }
 
 static nntc_status fit_or_discard(fitter f, nntc_program *plain, nntc_program **program) {
@@ -261,20 +260,20 @@ static nntc_status fit_or_discard(fitter f, nntc_program *plain, nntc_program **
 }
 
 /* Converting to and from saved_dtype takes room too, so the tightest budgets may be met only without it. */
-static bool may_ignore_saved_dtype(const nntc_blueprint *blueprint, const nntc_fit_request *request) {
-  return request->phase == NNTC_PHASE_TRAIN && blueprint->settings.model.saved_dtype;
+static bool may_ignore_saved_dtype(const nntc_compiler *compiler, const nntc_fit_request *request) {
+  return request->phase == NNTC_PHASE_TRAIN && compiler->saved_dtype;
 }
 
-static fitter without_saved_dtype(nntc_blueprint *blueprint, nntc_fit_request request) {
+static fitter without_saved_dtype(nntc_compiler *compiler, nntc_fit_request request) {
   request.is_trial = true;
-  return (fitter){blueprint, request, .ignores_saved_dtype = true};
+  return (fitter){compiler, request, .ignores_saved_dtype = true};
 }
 
-nntc_status nntc_fit_program(nntc_blueprint *blueprint, const nntc_fit_request *request, nntc_program *plain,
+nntc_status nntc_fit_program(nntc_compiler *compiler, const nntc_fit_request *request, nntc_program *plain,
                              nntc_program **program) {
-  NNTC_TRY(fit_or_discard((fitter){blueprint, *request}, plain, program));
-  if (*program || !may_ignore_saved_dtype(blueprint, request)) return NNTC_OK;
-  return fit_or_discard(without_saved_dtype(blueprint, *request), NULL, program);
+  NNTC_TRY(fit_or_discard((fitter){compiler, *request}, plain, program));
+  if (*program || !may_ignore_saved_dtype(compiler, request)) return NNTC_OK;
+  return fit_or_discard(without_saved_dtype(compiler, *request), NULL, program);
 }
 
 static nntc_status climb_up(const fitter *f, nntc_program *program, size_t enough, size_t *least) {
@@ -284,7 +283,7 @@ static nntc_status climb_up(const fitter *f, nntc_program *program, size_t enoug
   nntc_program_compact(program);
   NNTC_TRY(nntc_find_uses(&program->graph, &program->device, &uses));
   const size_t floor = nntc_largest_op_bytes(&uses, f->request.pages_state);
-  const bool has_ladder = f->blueprint->settings.model.memory_optimization;
+  const bool has_ladder = f->compiler->reuses_memory;
   for (c.limit = rung_at_most(&uses, floor); has_ladder && enough < *least && c.limit < *least;
        c.limit += rung_step(&uses, c.limit)) {
     if (c.limit < floor || (int64_t)c.limit < c.alike.end) continue;
@@ -316,9 +315,9 @@ static nntc_status find_least(fitter f, size_t enough, size_t *bytes) {
   return status;
 }
 
-nntc_status nntc_least_arena(nntc_blueprint *blueprint, const nntc_fit_request *request, size_t enough, size_t *bytes) {
+nntc_status nntc_least_arena(nntc_compiler *compiler, const nntc_fit_request *request, size_t enough, size_t *bytes) {
   *bytes = NNTC_MAX_BYTES;
-  NNTC_TRY(find_least((fitter){blueprint, *request}, enough, bytes));
-  if (*bytes <= enough || !may_ignore_saved_dtype(blueprint, request)) return NNTC_OK;
-  return find_least(without_saved_dtype(blueprint, *request), enough, bytes);
+  NNTC_TRY(find_least((fitter){compiler, *request}, enough, bytes));
+  if (*bytes <= enough || !may_ignore_saved_dtype(compiler, request)) return NNTC_OK;
+  return find_least(without_saved_dtype(compiler, *request), enough, bytes);
 }

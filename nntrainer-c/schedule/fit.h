@@ -15,11 +15,11 @@ typedef struct {
 } nntc_fit_request;
 
 /* The program is null if none fits. `plain` is its draft with no measures, or null; this takes it over. */
-nntc_status nntc_fit_program(nntc_blueprint *blueprint, const nntc_fit_request *request, nntc_program *plain,
+nntc_status nntc_fit_program(nntc_compiler *compiler, const nntc_fit_request *request, nntc_program *plain,
                              nntc_program **program);
 
 /* The least `max_bytes` for which that finds a program. Every larger one does too.
  * It stops looking at any that is no more than `enough`. */
-nntc_status nntc_least_arena(nntc_blueprint *blueprint, const nntc_fit_request *request, size_t enough, size_t *bytes);
+nntc_status nntc_least_arena(nntc_compiler *compiler, const nntc_fit_request *request, size_t enough, size_t *bytes);
 
 #endif

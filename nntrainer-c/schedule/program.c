@@ -1,34 +1,56 @@
 #include "nntrainer-c/schedule/program.h"
 
-#include "nntrainer-c/frontends/ini/lower.h"
+#include "graph/ops/ops.h"
 #include "nntrainer-c/passes/passes.h"
 #include "nntrainer-c/passes/quantization/rewrite.h"
 #include "nntrainer-c/schedule/compress_activations.h"
 
-static nntc_status blame_current_layer(const nntc_graph *g, const nntc_blueprint *blueprint) {
-  const nntc_document *document = blueprint->settings.document;
-  const nntc_section *section = g->layer ? nntc_document_find(document, g->layer) : NULL;
-  return section ? nntc_locate_error(g->status, section, g->key_at_fault)
-                 : nntc_locate_error_in_file(g->status, document);
+static nntc_status located_status(const nntc_graph *g, const nntc_compiler *compiler) {
+  return nntc_module_locate(&compiler->module, g->status, g->layer, g->layer ? g->key_at_fault : NULL);
 }
 
-/* Callers size their arrays by the first program, but a custom layer could build anything in the next. */
-static void keep_to_first_shapes(nntc_program *program, nntc_blueprint *blueprint) {
+static void add_regularizers(nntc_trace *trace) {
+  nntc_graph *g = trace->graph;
+  for (size_t i = 0; i < trace->parameters.values.count && g->status == NNTC_OK; i++) {
+    const nntc_parameter *parameter = &trace->parameters.table->list.items[i];
+    if (parameter->spec.l2 == 0 || !nntc_parameter_is_trained(parameter)) continue;
+    g->layer = parameter->layer;
+    trace->loss =
+        nntc_add(g, trace->loss, nntc_sum_of_squares(g, trace->parameters.values.items[i], parameter->spec.l2 / 2));
+    nntc_require_finite(g, trace->loss, "the regularized loss");
+  }
+}
+
+static nntc_status set_results(const nntc_module *module, const nntc_trace *trace) {
+  nntc_graph *g = trace->graph;
+  NNTC_TRY(NNTC_APPEND(g->region, &g->results, trace->loss));
+  if (trace->phase == NNTC_PHASE_TRAIN) return NNTC_OK;
+  NNTC_TRY(NNTC_APPEND(g->region, &g->results, trace->loss ? trace->labels[0] : 0));
+  for (size_t i = 0; i < module->ports[NNTC_PORT_OUTPUT].count; i++)
+    NNTC_TRY(NNTC_APPEND(g->region, &g->results, trace->outputs[i]));
+  return NNTC_OK;
+}
+
+static nntc_trace trace_forward(nntc_program *program, const nntc_compiler *compiler) {
+  const nntc_module *module = &compiler->module;
   nntc_graph *g = &program->graph;
-  const size_t count = blueprint->network.nodes.count;
-  if (g->status == NNTC_OK && !blueprint->sample_shapes) {
-    blueprint->sample_shapes = NNTC_NEW(blueprint->parameters.region, nntc_shape, count);
-    if (!blueprint->sample_shapes) g->status = NNTC_NO_MEMORY;
-  }
-  for (size_t i = 0; i < count && g->status == NNTC_OK; i++) {
-    nntc_shape shape = nntc_shape_of(g, program->node_outputs[i]), *first = &blueprint->sample_shapes[i];
-    shape.dims[0] = 1;
-    if (!first->rank) *first = shape;
-    if (nntc_shape_equal(&shape, first)) continue;
-    g->layer = blueprint->network.nodes.items[i].name;
-    (void)NNTC_GRAPH_FAIL(g, "a sample's shape must not depend on the mode or the batch size, but it is %s and %s",
-                          nntc_shape_format(first).text, nntc_shape_format(&shape).text);
-  }
+  nntc_trace trace = {.graph = g,
+                      .parameters.table = &compiler->store->state.parameters,
+                      .phase = program->phase,
+                      .batch = program->batch / g->slices,
+                      .time_pieces = program->variant.time_pieces};
+  nntc_module_trace(module, &trace, &program->region);
+  if (trace.loss) add_regularizers(&trace);
+  if (g->status != NNTC_OK) return trace;
+
+  g->layer = NULL;
+  g->status = set_results(module, &trace);
+  program->inputs = trace.inputs;
+  program->labels = trace.labels;
+  program->layer_outputs = trace.layer_outputs;
+  program->input_count = module->ports[NNTC_PORT_INPUT].count;
+  program->label_count = module->ports[NNTC_PORT_LABEL].count;
+  return trace;
 }
 
 void nntc_program_compact(nntc_program *program) {
@@ -47,50 +69,43 @@ void nntc_program_compact(nntc_program *program) {
   *g = moved;
 }
 
-static nntc_status build(nntc_program *program, nntc_blueprint *blueprint) {
+static nntc_status build(nntc_program *program, nntc_compiler *compiler) {
   nntc_graph *g = &program->graph;
-  const nntc_network *network = &blueprint->network;
-  nntc_parameter_scope parameters = {.table = &blueprint->parameters};
   program->work.context = program->region.context;
   NNTC_TRY(nntc_graph_init(g, &program->work));
   g->params_region = &program->region;
   g->slices = nntc_max(program->variant.slices, 1);
-  program->input_count = network->inputs.count;
-  program->label_count = network->label_count;
-  program->inputs = NNTC_NEW(&program->region, nntc_value, network->inputs.count);
-  program->labels = NNTC_NEW(&program->region, nntc_value, network->label_count);
-  program->node_outputs = NNTC_NEW(&program->region, nntc_value, network->nodes.count);
-  if (!program->inputs || !program->labels || !program->node_outputs) return NNTC_NO_MEMORY;
 
-  const nntc_value loss = nntc_lower_network(program, blueprint, &parameters);
-  keep_to_first_shapes(program, blueprint);
+  nntc_trace trace = trace_forward(program, compiler);
   nntc_verify(g, NNTC_WELL_FORMED);
-  if (blueprint->integer.type) nntc_relu_before_dropout(g);
+  if (compiler->integer.type) nntc_relu_before_dropout(g);
   nntc_fuse(g);
-  nntc_rewrite_in_integers(program, blueprint, &parameters);
+  nntc_rewrite_in_integers(&compiler->module, &trace, &compiler->integer);
   nntc_pool_before_normalizing(g);
   nntc_verify(g, NNTC_WELL_FORMED);
+
   const int64_t slices = g->slices;
   if (program->variant.slices == 1) g->slices = 2; /* A loop over one slice ends as any other does. */
-  if (program->phase == NNTC_PHASE_TRAIN) nntc_lower_updates(g, loss, &blueprint->settings.optimizer, &parameters);
+  if (program->phase == NNTC_PHASE_TRAIN) nntc_lower_updates(g, trace.loss, &compiler->optimizer, &trace.parameters);
   g->slices = slices;
   nntc_program_compact(program);
   nntc_finish_graph(g);
   program->lowered_fingerprint = nntc_graph_fingerprint(g);
   nntc_program_compact(program);
-  nntc_compress_activations(program, &blueprint->settings.model);
+  nntc_compress_activations(program, compiler);
   nntc_program_compact(program);
-  NNTC_TRY(blame_current_layer(g, blueprint));
-  if (!blueprint->parameters.is_complete) blueprint->graph_bytes = nntc_graph_bytes(g);
-  blueprint->parameters.is_complete = true;
+  NNTC_TRY(located_status(g, compiler));
+
+  if (!compiler->graph_bytes) compiler->graph_bytes = nntc_graph_bytes(g);
+  compiler->store->state.parameters.is_complete = true;
   return NNTC_OK;
 }
 
-nntc_status nntc_program_finish(nntc_program *program, const nntc_blueprint *blueprint) {
+nntc_status nntc_program_finish(nntc_program *program, const nntc_compiler *compiler) {
   nntc_graph *g = &program->graph;
   g->layer = NULL;
   nntc_verify(g, NNTC_SCHEDULED);
-  NNTC_TRY(blame_current_layer(g, blueprint));
+  NNTC_TRY(located_status(g, compiler));
 
   nntc_region *region = &program->region;
   nntc_buffers *buffers = &program->buffers;
@@ -106,17 +121,14 @@ nntc_status nntc_program_finish(nntc_program *program, const nntc_blueprint *blu
   return NNTC_OK;
 }
 
-nntc_status nntc_program_draft(nntc_blueprint *blueprint, nntc_phase phase, int64_t batch, nntc_variant variant,
+nntc_status nntc_program_draft(nntc_compiler *compiler, nntc_phase phase, int64_t batch, nntc_variant variant,
                                nntc_program **program) {
-  const nntc_context *context = blueprint->parameters.region->context;
-  blueprint->quiet = *context;
-  blueprint->quiet.log = NULL;
-  nntc_region region = {.context = variant.is_trial ? &blueprint->quiet : context};
+  nntc_region region = {.context = variant.is_trial ? &compiler->store->silent : compiler->store->context};
   *program = NNTC_NEW(&region, nntc_program, 1);
   if (!*program) return NNTC_NO_MEMORY;
-  **program = (nntc_program){region, phase, batch, variant, blueprint->device};
+  **program = (nntc_program){region, phase, batch, variant, compiler->device};
   (*program)->device.winograd &= !variant.is_lean;
-  const nntc_status status = build(*program, blueprint);
+  const nntc_status status = build(*program, compiler);
   if (status != NNTC_OK) {
     nntc_program_destroy(*program);
     *program = NULL;

@@ -2,25 +2,25 @@
 #ifndef NNTC_SCHEDULE_PROGRAM_H
 #define NNTC_SCHEDULE_PROGRAM_H
 
-#include "nntrainer-c/frontends/ini/network.h"
+#include "graph/module.h"
+#include "nntrainer-c/params/store.h"
+#include "nntrainer-c/passes/optimizer.h"
 #include "nntrainer-c/passes/quantization/setup.h"
 #include "nntrainer-c/schedule/buffers.h"
 #include "nntrainer-c/schedule/rematerialize.h"
 
-/* Updating statistics is evaluating, but batch normalization measures each batch as it does in training. */
-typedef enum { NNTC_PHASE_TRAIN, NNTC_PHASE_STATISTICS, NNTC_PHASE_EVALUATE, NNTC_PHASE_PREDICT } nntc_phase;
-
-/* What all of a model's programs are compiled from. */
+/* What all programs of a session are compiled from. */
 typedef struct {
-  nntc_settings settings;
-  nntc_network network;
-  nntc_parameters parameters;
+  nntc_module module;
+  nntc_optimizer optimizer; /* Its type is null for inference. */
   nntc_device device;
   nntc_integer_setup integer;
-  nntc_shape *sample_shapes; /* Of each node's output 0, as the first program found them. */
-  size_t graph_bytes;        /* Of the first program's ops and values. */
-  nntc_context quiet;        /* The model's, less its log. */
-} nntc_blueprint;
+  const nntc_dtype *saved_dtype; /* Of the activations that are saved for the backward pass. Null for fp32. */
+  bool reuses_memory;
+
+  nntc_store *store;  /* The first program fills its table of parameters, unless that is complete. */
+  size_t graph_bytes; /* Of the first program's ops and values. */
+} nntc_compiler;
 
 /* The graph's results. Training keeps only the loss; predicting has no loss and no label. */
 enum { NNTC_RESULT_LOSS, NNTC_RESULT_FIRST_LABEL, NNTC_RESULT_OUTPUTS };
@@ -46,7 +46,7 @@ typedef struct nntc_program {
   nntc_value *inputs, *labels; /* By port. */
   size_t input_count, label_count;
   bool takes_features;             /* Its inputs are not the model's, but what a backbone made of them. */
-  nntc_value *node_outputs;        /* Good for their shapes only, and only in a plain draft. */
+  nntc_value *layer_outputs;       /* Good for their shapes only, and only in a plain draft. */
   struct nntc_program *slice_twin; /* Which some of its ops were taken from. */
   nntc_range sliced_ops;           /* Those ops, by their places in the draft. */
   uint64_t lowered_fingerprint;    /* Of the graph before any choice that depends on sizes. */
@@ -60,17 +60,18 @@ typedef struct nntc_program {
 
   /* Set when it is bound to memory. */
   unsigned char *bound_arena, *bound_file;
+  uint64_t bound_generation; /* Of the store. */
 } nntc_program;
 
-/* A scheduled graph, with no memory yet. The first draft of a blueprint also fills its table of parameters. */
-nntc_status nntc_program_draft(nntc_blueprint *blueprint, nntc_phase phase, int64_t batch, nntc_variant variant,
+/* A scheduled graph, with no memory yet.  */
+nntc_status nntc_program_draft(nntc_compiler *compiler, nntc_phase phase, int64_t batch, nntc_variant variant,
                                nntc_program **program);
 
 /* Frees what earlier passes have left behind in a draft's work region, which then holds only the graph. */
 void nntc_program_compact(nntc_program *program);
 
 /* Makes one whose buffers are placed ready to be bound, and gives back the memory that compiling took. */
-nntc_status nntc_program_finish(nntc_program *program, const nntc_blueprint *blueprint);
+nntc_status nntc_program_finish(nntc_program *program, const nntc_compiler *compiler);
 
 void nntc_program_destroy(nntc_program *program);
 

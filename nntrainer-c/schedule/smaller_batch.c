@@ -8,13 +8,13 @@ typedef struct {
   nntc_program *full, *smaller;
 } draft_pair;
 
-static nntc_status draft_both(nntc_blueprint *blueprint, nntc_phase phase, nntc_variant variant, int64_t full_batch,
+static nntc_status draft_both(nntc_compiler *compiler, nntc_phase phase, nntc_variant variant, int64_t full_batch,
                               int64_t batch, nntc_program **full, nntc_program **smaller) {
   variant.is_trial = true;
-  NNTC_TRY(nntc_program_draft(blueprint, phase, full_batch, variant, full));
+  NNTC_TRY(nntc_program_draft(compiler, phase, full_batch, variant, full));
   if (variant.slices) variant.slices = batch / nntc_slice_size(batch, full_batch / variant.slices);
   variant.pattern = *full;
-  const nntc_status status = nntc_program_draft(blueprint, phase, batch, variant, smaller);
+  const nntc_status status = nntc_program_draft(compiler, phase, batch, variant, smaller);
   if (status == NNTC_OK) (*smaller)->variant.pattern = NULL;
   return status;
 }
@@ -23,16 +23,16 @@ static bool are_alike(const nntc_program *a, const nntc_program *b) {
   return nntc_graph_fingerprint(&a->graph) == nntc_graph_fingerprint(&b->graph);
 }
 
-static nntc_status draft_like(nntc_blueprint *blueprint, const nntc_program *full, int64_t batch, draft_pair *pair,
+static nntc_status draft_like(nntc_compiler *compiler, const nntc_program *full, int64_t batch, draft_pair *pair,
                               bool *alike) {
-  NNTC_TRY(draft_both(blueprint, full->phase, full->variant, full->batch, batch, &pair->full, &pair->smaller));
+  NNTC_TRY(draft_both(compiler, full->phase, full->variant, full->batch, batch, &pair->full, &pair->smaller));
   *alike = are_alike(pair->full, pair->smaller);
   if (*alike && full->variant.slices) {
     nntc_slice_whole_step(pair->full);
     nntc_slice_whole_step(pair->smaller);
   } else if (*alike && full->slice_twin) {
     const int64_t size = full->slice_twin->batch;
-    NNTC_TRY(draft_both(blueprint, full->phase, full->variant, size, nntc_slice_size(batch, size),
+    NNTC_TRY(draft_both(compiler, full->phase, full->variant, size, nntc_slice_size(batch, size),
                         &pair->full->slice_twin, &pair->smaller->slice_twin));
     *alike = are_alike(pair->full->slice_twin, pair->smaller->slice_twin);
     if (*alike) nntc_slice_range(pair->smaller, pair->full, full->sliced_ops);
@@ -66,26 +66,26 @@ static nntc_status evict_like(const nntc_program *full, const draft_pair *pair) 
   return g->status;
 }
 
-static nntc_status reuse_plan(nntc_blueprint *blueprint, const nntc_program *full, int64_t batch,
+static nntc_status reuse_plan(nntc_compiler *compiler, const nntc_program *full, int64_t batch,
                               nntc_program **program) {
   draft_pair pair = {0};
   bool alike = false;
-  nntc_status status = draft_like(blueprint, full, batch, &pair, &alike);
+  nntc_status status = draft_like(compiler, full, batch, &pair, &alike);
   if (status == NNTC_OK && alike) status = evict_like(full, &pair);
   nntc_program_destroy(pair.full);
   *program = NULL;
   if (status == NNTC_OK && alike && fits_buffers_of(pair.smaller, full)) {
     pair.smaller->buffers = full->buffers;
-    status = nntc_program_finish(pair.smaller, blueprint);
+    status = nntc_program_finish(pair.smaller, compiler);
     if (status == NNTC_OK) *program = pair.smaller;
   }
   if (!*program) nntc_program_destroy(pair.smaller);
   return status;
 }
 
-static nntc_status fingerprint_at(nntc_blueprint *blueprint, nntc_phase phase, int64_t batch, uint64_t *result) {
+static nntc_status fingerprint_at(nntc_compiler *compiler, nntc_phase phase, int64_t batch, uint64_t *result) {
   nntc_program *draft;
-  NNTC_TRY(nntc_program_draft(blueprint, phase, batch, (nntc_variant){.is_trial = true}, &draft));
+  NNTC_TRY(nntc_program_draft(compiler, phase, batch, (nntc_variant){.is_trial = true}, &draft));
   *result = draft->lowered_fingerprint;
   nntc_program_destroy(draft);
   return NNTC_OK;
@@ -97,13 +97,13 @@ typedef struct {
   size_t count;
 } extra_requests;
 
-static nntc_status list_extra_requests(nntc_blueprint *blueprint, const nntc_fit_request *full, extra_requests *extra) {
+static nntc_status list_extra_requests(nntc_compiler *compiler, const nntc_fit_request *full, extra_requests *extra) {
   uint64_t of_full, of_one;
   *extra = (extra_requests){{*full, *full}};
   if (full->batch == 1) return NNTC_OK;
-  const nntc_status status = fingerprint_at(blueprint, full->phase, 1, &of_one);
+  const nntc_status status = fingerprint_at(compiler, full->phase, 1, &of_one);
   if (status != NNTC_OK) return status == NNTC_BAD_MODEL ? NNTC_OK : status; /* No budget helps such a model. */
-  NNTC_TRY(fingerprint_at(blueprint, full->phase, full->batch, &of_full));
+  NNTC_TRY(fingerprint_at(compiler, full->phase, full->batch, &of_full));
   extra->items[0].batch = 1;
   extra->items[1].slices_singly = true;
   extra->items[0].is_trial = extra->items[1].is_trial = true;
@@ -111,49 +111,48 @@ static nntc_status list_extra_requests(nntc_blueprint *blueprint, const nntc_fit
   return NNTC_OK;
 }
 
-nntc_status nntc_smaller_batches_fit(nntc_blueprint *blueprint, const nntc_fit_request *request, bool *fit) {
+nntc_status nntc_smaller_batches_fit(nntc_compiler *compiler, const nntc_fit_request *request, bool *fit) {
   extra_requests extra;
-  NNTC_TRY(list_extra_requests(blueprint, request, &extra));
+  NNTC_TRY(list_extra_requests(compiler, request, &extra));
   *fit = true;
   for (size_t i = 0; *fit && i < extra.count; i++) {
     nntc_program *program;
-    NNTC_TRY(nntc_fit_program(blueprint, &extra.items[i], NULL, &program));
+    NNTC_TRY(nntc_fit_program(compiler, &extra.items[i], NULL, &program));
     *fit = program != NULL;
     nntc_program_destroy(program);
   }
   return NNTC_OK;
 }
 
-nntc_status nntc_smaller_batches_least_arena(nntc_blueprint *blueprint, const nntc_fit_request *request,
-                                             size_t *bytes) {
+nntc_status nntc_smaller_batches_least_arena(nntc_compiler *compiler, const nntc_fit_request *request, size_t *bytes) {
   extra_requests extra;
-  NNTC_TRY(list_extra_requests(blueprint, request, &extra));
+  NNTC_TRY(list_extra_requests(compiler, request, &extra));
   for (size_t i = 0; i < extra.count; i++) {
     size_t least;
-    NNTC_TRY(nntc_least_arena(blueprint, &extra.items[i], *bytes, &least));
+    NNTC_TRY(nntc_least_arena(compiler, &extra.items[i], *bytes, &least));
     *bytes = nntc_max_bytes(*bytes, least);
   }
   return NNTC_OK;
 }
 
-nntc_status nntc_fit_smaller_batch(nntc_blueprint *blueprint, const nntc_fit_request *request, const nntc_program *full,
+nntc_status nntc_fit_smaller_batch(nntc_compiler *compiler, const nntc_fit_request *request, const nntc_program *full,
                                    nntc_program **program) {
   nntc_fit_request attempt = *request;
   attempt.max_bytes = request->spare_bytes;
-  NNTC_TRY(nntc_fit_program(blueprint, &attempt, NULL, program));
-  if (!*program) NNTC_TRY(reuse_plan(blueprint, full, request->batch, program));
+  NNTC_TRY(nntc_fit_program(compiler, &attempt, NULL, program));
+  if (!*program) NNTC_TRY(reuse_plan(compiler, full, request->batch, program));
   if (*program) return NNTC_OK;
 
   /* These are the requests that nntc_smaller_batches_fit has tried. */
   attempt.max_bytes = request->max_bytes;
   attempt.spare_bytes = 0;
-  NNTC_TRY(nntc_fit_program(blueprint, &attempt, NULL, program));
+  NNTC_TRY(nntc_fit_program(compiler, &attempt, NULL, program));
   if (*program) return NNTC_OK;
   nntc_program *singly_sliced;
   attempt.batch = full->batch;
   attempt.slices_singly = attempt.is_trial = true;
-  NNTC_TRY(nntc_fit_program(blueprint, &attempt, NULL, &singly_sliced));
-  const nntc_status status = singly_sliced ? reuse_plan(blueprint, singly_sliced, request->batch, program) : NNTC_OK;
+  NNTC_TRY(nntc_fit_program(compiler, &attempt, NULL, &singly_sliced));
+  const nntc_status status = singly_sliced ? reuse_plan(compiler, singly_sliced, request->batch, program) : NNTC_OK;
   nntc_program_destroy(singly_sliced);
   return status;
 }

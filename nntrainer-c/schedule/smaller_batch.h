@@ -12,12 +12,12 @@
 
 /* These take the request for a full batch. The second raises `bytes` to the least `max_bytes` that the first accepts.
  */
-nntc_status nntc_smaller_batches_fit(nntc_blueprint *blueprint, const nntc_fit_request *request, bool *fit);
-nntc_status nntc_smaller_batches_least_arena(nntc_blueprint *blueprint, const nntc_fit_request *request, size_t *bytes);
+nntc_status nntc_smaller_batches_fit(nntc_compiler *compiler, const nntc_fit_request *request, bool *fit);
+nntc_status nntc_smaller_batches_least_arena(nntc_compiler *compiler, const nntc_fit_request *request, size_t *bytes);
 
 /* Prefers a program within the request's spare_bytes. One is always found if `full` and the smaller batches fit its
  * max_bytes; otherwise it may be null. */
-nntc_status nntc_fit_smaller_batch(nntc_blueprint *blueprint, const nntc_fit_request *request, const nntc_program *full,
+nntc_status nntc_fit_smaller_batch(nntc_compiler *compiler, const nntc_fit_request *request, const nntc_program *full,
                                    nntc_program **program);
 
 #endif

@@ -29,7 +29,7 @@ static nntc_status read_spilled(void *self, int64_t first, int64_t count, float 
 
 static nntc_status add_copy(const nntc_trainer *trainer, nntc_spill_use use, nntc_region *region,
                             nntc_file_extras *extras) {
-  const nntc_parameters *parameters = &trainer->engine->blueprint.parameters;
+  const nntc_parameters *parameters = nntc_parameters_of(trainer->model);
   for (size_t i = 0, at = 0; i < parameters->list.count; i++) {
     const nntc_parameter *parameter = &parameters->list.items[i];
     if (!nntc_is_in_snapshot(parameter)) continue;
@@ -43,30 +43,30 @@ static nntc_status add_copy(const nntc_trainer *trainer, nntc_spill_use use, nnt
 }
 
 static nntc_status write_checkpoint(nntc_trainer *trainer, const char *path, uint32_t flags, nntc_region *region) {
-  const nntc_parameters *parameters = &trainer->engine->blueprint.parameters;
-  nntc_file_extras extras = {.run_steps = trainer->engine->position.steps};
+  const nntc_parameters *parameters = nntc_parameters_of(trainer->model);
+  nntc_file_extras extras = {.run_steps = nntc_state_of(trainer->model)->steps};
   for (size_t i = 0; i < parameters->list.count; i++) {
     const nntc_parameter *parameter = &parameters->list.items[i];
     if (parameter->spec.role != NNTC_ROLE_OPTIMIZER_STATE) continue;
     NNTC_TRY(NNTC_APPEND(region, &extras.entries,
                          (nntc_file_entry){parameter->name, parameter->tensor, .is_in_file = parameter->is_in_file}));
   }
-  if (nntc_has_best(trainer->engine, &trainer->record)) NNTC_TRY(add_copy(trainer, NNTC_BEST_WEIGHTS, region, &extras));
+  if (nntc_has_best(trainer->model, &trainer->record)) NNTC_TRY(add_copy(trainer, NNTC_BEST_WEIGHTS, region, &extras));
   if (nntc_spill_is_open(&trainer->spills[NNTC_BASE_WEIGHTS]))
     NNTC_TRY(add_copy(trainer, NNTC_BASE_WEIGHTS, region, &extras));
   NNTC_TRY(nntc_write_checkpoint_metadata(trainer, region, &extras.metadata));
   NNTC_TRY(nntc_note_trained(parameters, region, &extras.metadata));
-  return nntc_engine_save_checkpoint(trainer->engine, path, &extras, flags);
+  return nntc_save_weights_with_extras(trainer->model, path, &extras, flags);
 }
 
-static nntc_status require_training(const nntc_engine *engine) {
-  if (engine->mode == NNTC_TRAINING) return NNTC_OK;
+static nntc_status require_training(const nntc_compiled_model *model) {
+  if (nntc_session_trains(&model->session)) return NNTC_OK;
   return NNTC_FAIL(NNTC_BAD_CALL, "the model was compiled for inference, so it has no run");
 }
 
 nntc_status nntc_checkpoint_check_path(nntc_trainer *trainer, const char *path) {
-  NNTC_TRY(require_training(trainer->engine));
-  nntc_region region = {.context = trainer->engine->region.context};
+  NNTC_TRY(require_training(trainer->model));
+  nntc_region region = {.context = trainer->model->context};
   const nntc_status status = write_checkpoint(trainer, path, NNTC_SAVE_DRY_RUN, &region);
   nntc_region_release(&region);
   return status;
@@ -74,7 +74,7 @@ nntc_status nntc_checkpoint_check_path(nntc_trainer *trainer, const char *path) 
 
 static nntc_status know_data(nntc_trainer *trainer) {
   nntc_trainer_data data;
-  if (trainer->knows_checksum || !trainer->engine->blueprint.settings.data[NNTC_TRAIN_SET].section) return NNTC_OK;
+  if (trainer->knows_checksum || !nntc_splits_of(trainer->model)->configs[NNTC_TRAIN_SET].section) return NNTC_OK;
   NNTC_TRY(nntc_trainer_data_open(trainer, &data));
   data.training.is_cancelled = data.validation.is_cancelled = NULL;
   return nntc_trainer_checksum_data(trainer, &data);
@@ -82,11 +82,11 @@ static nntc_status know_data(nntc_trainer *trainer) {
 
 nntc_status nntc_checkpoint_save(nntc_trainer *trainer, const char *path) {
   const bool showed_best = trainer->holds_best;
-  NNTC_TRY(require_training(trainer->engine));
+  NNTC_TRY(require_training(trainer->model));
   NNTC_TRY(know_data(trainer));
-  NNTC_TRY(nntc_engine_start(trainer->engine));
+  NNTC_TRY(nntc_session_start(&trainer->model->session));
   NNTC_TRY(nntc_restore_latest(trainer));
-  nntc_region region = {.context = trainer->engine->region.context};
+  nntc_region region = {.context = trainer->model->context};
   nntc_status status = nntc_trainer_prepare_to_save(trainer);
   if (status == NNTC_OK) status = write_checkpoint(trainer, path, 0, &region);
   nntc_region_release(&region);
@@ -117,15 +117,15 @@ static nntc_status read_moment(const nntc_parameter *moment, const nntc_weight_f
   return NNTC_OK;
 }
 
-static nntc_status read_optimizer_state(const nntc_engine *engine, nntc_weight_file *file, int64_t steps,
+static nntc_status read_optimizer_state(const nntc_compiled_model *model, nntc_weight_file *file, int64_t steps,
                                         bool rehearsal) {
-  const nntc_parameters *parameters = &engine->blueprint.parameters;
+  const nntc_parameters *parameters = nntc_parameters_of(model);
   for (size_t i = 0; i < parameters->list.count; i++) {
     const nntc_parameter *parameter = &parameters->list.items[i];
     int64_t missed = 0;
     if (parameter->spec.role == NNTC_ROLE_OPTIMIZER_STATE) NNTC_TRY(read_moment(parameter, file, rehearsal));
     if (parameter->is_updated) NNTC_TRY(nntc_read_missed_steps(parameter, file, steps, &missed));
-    if (!rehearsal) engine->missed_steps[i] = missed;
+    if (!rehearsal) nntc_state_of(model)->missed_steps[i] = missed;
     if (!rehearsal && parameter->spec.is_running_mean) NNTC_TRY(nntc_read_provenance(&parameters->list.items[i], file));
   }
   return NNTC_OK;
@@ -151,7 +151,7 @@ static nntc_status check_copy(const nntc_parameter *parameter, const nntc_stored
 
 /* The stash stays closed if the checkpoint's run kept no such copy. */
 static nntc_status read_copy(nntc_trainer *trainer, nntc_spill_use use, nntc_weight_file *file, bool rehearsal) {
-  const nntc_parameters *parameters = &trainer->engine->blueprint.parameters;
+  const nntc_parameters *parameters = nntc_parameters_of(trainer->model);
   for (size_t i = 0, at = 0; i < parameters->list.count; i++) {
     const nntc_parameter *parameter = &parameters->list.items[i];
     if (!nntc_is_in_snapshot(parameter)) continue;
@@ -170,28 +170,28 @@ static nntc_status read_copy(nntc_trainer *trainer, nntc_spill_use use, nntc_wei
 /* All but the weights. A rehearsal changes nothing. */
 static nntc_status read_tensors(nntc_trainer *trainer, const nntc_checkpoint_metadata *noted, nntc_weight_file *file,
                                 bool rehearsal) {
-  const nntc_engine *engine = trainer->engine;
-  NNTC_TRY(read_optimizer_state(engine, file, noted->position.steps, rehearsal));
-  if (nntc_has_best(engine, &noted->record)) NNTC_TRY(read_copy(trainer, NNTC_BEST_WEIGHTS, file, rehearsal));
-  const bool keeps_base = engine->blueprint.settings.model.pull_to_base > 0;
+  const nntc_compiled_model *model = trainer->model;
+  NNTC_TRY(read_optimizer_state(model, file, noted->steps, rehearsal));
+  if (nntc_has_best(model, &noted->record)) NNTC_TRY(read_copy(trainer, NNTC_BEST_WEIGHTS, file, rehearsal));
+  const bool keeps_base = nntc_settings_of(model)->model.pull_to_base > 0;
   return keeps_base ? read_copy(trainer, NNTC_BASE_WEIGHTS, file, rehearsal) : NNTC_OK;
 }
 
 static void take_position(nntc_trainer *trainer, const nntc_checkpoint_metadata *noted, const char *path) {
-  nntc_settings *settings = &trainer->engine->blueprint.settings;
-  const nntc_context *context = trainer->engine->region.context;
-  if (noted->seed != settings->model.seed && nntc_section_find(settings->model_section, "seed")) {
+  const nntc_settings *settings = nntc_settings_of(trainer->model);
+  const nntc_context *context = trainer->model->context;
+  if ((uint64_t)noted->seed != trainer->model->store->seed && nntc_section_find(settings->model_section, "seed")) {
     nntc_warn(context, "%s: the run keeps its seed, which is %" PRId64, path, noted->seed);
   }
   if (noted->schedule != nntc_schedule_checksum(settings)) {
     nntc_warn(context, "%s: the keys of the optimizer or its schedule have changed, and the new ones hold", path);
   }
-  if (noted->simulation &&
-      noted->simulation != nntc_simulation_checksum(&trainer->engine->blueprint.network, settings)) {
+  if (noted->simulation && noted->simulation != nntc_simulation_checksum(nntc_network_of(trainer->model), settings)) {
     nntc_warn(context, "%s: its run simulated another activation_dtype or save_dtype, and the new ones hold", path);
   }
-  settings->model.seed = noted->seed;
-  trainer->engine->position = noted->position;
+  trainer->model->store->seed = (uint64_t)noted->seed;
+  nntc_state_of(trainer->model)->steps = noted->steps;
+  trainer->position = noted->position;
   trainer->record = noted->record;
   trainer->is_resumed = trainer->knows_checksum = true;
   trainer->is_checked = false;
@@ -201,13 +201,14 @@ static void take_position(nntc_trainer *trainer, const nntc_checkpoint_metadata 
 }
 
 static nntc_status read_run(nntc_trainer *trainer, const nntc_checkpoint_metadata *noted, nntc_weight_file *file) {
-  const nntc_engine *engine = trainer->engine;
+  const nntc_compiled_model *model = trainer->model;
   NNTC_TRY(read_tensors(trainer, noted, file, false));
   take_position(trainer, noted, file->path);
-  nntc_summary_read(file, &trainer->engine->summary);
-  trainer->engine->summary.steps = nntc_max(engine->summary.steps, engine->position.steps);
-  nntc_known_files_resume_from(engine->known_files, file);
-  nntc_mark_trained(engine->blueprint.parameters.list.items, engine->blueprint.parameters.list.count);
+  nntc_summary_read(file, &nntc_state_of(trainer->model)->summary);
+  nntc_state_of(trainer->model)->summary.steps =
+      nntc_max(nntc_state_of(model)->summary.steps, nntc_state_of(model)->steps);
+  nntc_known_files_resume_from(&model->store->known_files, file);
+  nntc_mark_trained(nntc_parameters_of(model)->list.items, nntc_parameters_of(model)->list.count);
   return nntc_restore_best(trainer);
 }
 
@@ -215,21 +216,21 @@ static nntc_status read_run(nntc_trainer *trainer, const nntc_checkpoint_metadat
 static nntc_status take_over(nntc_trainer *trainer, const nntc_checkpoint_metadata *noted, nntc_weight_file *file) {
   nntc_trainer_restart(trainer);
   const nntc_status status = read_run(trainer, noted, file);
-  trainer->engine->blueprint.parameters.is_inconsistent = status != NNTC_OK;
+  nntc_parameters_of(trainer->model)->is_inconsistent = status != NNTC_OK;
   NNTC_TRY_IN(status, "%s", file->path);
   return NNTC_OK;
 }
 
 nntc_status nntc_checkpoint_resume(nntc_trainer *trainer, const char *path) {
-  nntc_engine *engine = trainer->engine;
+  nntc_compiled_model *model = trainer->model;
   nntc_weight_file *file;
   nntc_checkpoint_metadata noted;
-  NNTC_TRY(require_training(engine));
-  NNTC_TRY(nntc_safetensors_open(engine->region.context, nntc_file_at(path), &file));
-  nntc_status status = nntc_read_checkpoint_metadata(engine, file, &file->region, &noted);
+  NNTC_TRY(require_training(model));
+  NNTC_TRY(nntc_safetensors_open(model->context, nntc_file_at(path), &file));
+  nntc_status status = nntc_read_checkpoint_metadata(model, file, &file->region, &noted);
   if (status == NNTC_OK) status = read_tensors(trainer, &noted, file, true);
   if (status != NNTC_OK) nntc_error_context("%s", path);
-  if (status == NNTC_OK) status = nntc_engine_load(engine, (nntc_paths){&path, 1}, false);
+  if (status == NNTC_OK) status = nntc_load_weights(model, (nntc_paths){&path, 1}, false, &(nntc_loaded_position){0});
   if (status == NNTC_OK) status = take_over(trainer, &noted, file);
   nntc_safetensors_close(file);
   return status;

@@ -28,7 +28,7 @@ static const struct field {
   size_t offset;
   field_type type;
 } fields[] = {
-    FIELD("steps", position.steps, COUNT),
+    FIELD("steps", steps, COUNT),
     FIELD("epochs", position.epochs, COUNT),
     FIELD("epoch_steps", position.epoch_steps, COUNT),
     FIELD("epoch_samples", position.epoch_samples, COUNT),
@@ -67,26 +67,30 @@ static nntc_status note_field(const struct field *field, const nntc_checkpoint_m
 }
 
 nntc_status nntc_write_checkpoint_metadata(const nntc_trainer *trainer, nntc_region *region, nntc_metadata *metadata) {
-  const nntc_settings *settings = &trainer->engine->blueprint.settings;
-  const nntc_network *network = &trainer->engine->blueprint.network;
-  const nntc_checkpoint_metadata noted = {trainer->engine->position, trainer->record, settings->model.seed,
-                                          (int64_t)network->nodes.count, nntc_schedule_checksum(settings)};
+  const nntc_settings *settings = nntc_settings_of(trainer->model);
+  const nntc_network *network = nntc_network_of(trainer->model);
+  const nntc_checkpoint_metadata noted = {nntc_state_of(trainer->model)->steps,
+                                          trainer->position,
+                                          trainer->record,
+                                          (int64_t)trainer->model->store->seed,
+                                          (int64_t)network->nodes.count,
+                                          nntc_schedule_checksum(settings)};
   for (size_t i = 0; i < NNTC_COUNT(fields); i++) NNTC_TRY(note_field(&fields[i], &noted, region, metadata));
   for (size_t i = 0; i < network->nodes.count; i++) {
     const nntc_node *node = &network->nodes.items[i];
     NNTC_TRY(add_note(region, metadata, nntc_region_join(region, LAYER_KEY_PREFIX, "", node->name), "%" PRId64,
                       nntc_layer_checksum(network, node)));
   }
-  const nntc_parameters *parameters = &trainer->engine->blueprint.parameters;
+  const nntc_parameters *parameters = nntc_parameters_of(trainer->model);
   for (size_t i = 0; i < parameters->list.count; i++) {
     const nntc_parameter *parameter = &parameters->list.items[i];
     if (parameter->spec.is_running_mean && provenances[parameter->provenance]) {
       NNTC_TRY(add_note(region, metadata, nntc_region_join(region, PROVENANCE_KEY_PREFIX, "", parameter->name), "%s",
                         provenances[parameter->provenance]));
     }
-    if (!trainer->engine->missed_steps[i]) continue;
+    if (!nntc_state_of(trainer->model)->missed_steps[i]) continue;
     NNTC_TRY(add_note(region, metadata, nntc_region_join(region, MISSED_KEY_PREFIX, "", parameter->name), "%" PRId64,
-                      trainer->engine->missed_steps[i]));
+                      nntc_state_of(trainer->model)->missed_steps[i]));
   }
   const int64_t simulation = nntc_simulation_checksum(network, settings);
   if (simulation) NNTC_TRY(add_note(region, metadata, SIMULATION_KEY, "%" PRId64, simulation));
@@ -155,10 +159,10 @@ static nntc_status check_simulation(const nntc_settings *settings, const nntc_we
                    nntc_code_type_names[setup.type]);
 }
 
-nntc_status nntc_read_checkpoint_metadata(const nntc_engine *engine, const nntc_weight_file *file, nntc_region *region,
-                                          nntc_checkpoint_metadata *noted) {
+nntc_status nntc_read_checkpoint_metadata(const nntc_compiled_model *model, const nntc_weight_file *file,
+                                          nntc_region *region, nntc_checkpoint_metadata *noted) {
   const char *optimizer = nntc_safetensors_metadata(file, OPTIMIZER_KEY);
-  const char *wanted = engine->blueprint.settings.optimizer.type->name;
+  const char *wanted = nntc_settings_of(model)->optimizer.type->name;
   *noted = (nntc_checkpoint_metadata){0};
   if (!optimizer) return NNTC_FAIL(NNTC_BAD_DATA, "it is not a checkpoint: it holds weights, but no run");
   for (size_t i = 0; i < NNTC_COUNT(fields); i++) {
@@ -169,8 +173,8 @@ nntc_status nntc_read_checkpoint_metadata(const nntc_engine *engine, const nntc_
   if (noted->record.reviewed_epochs > noted->position.epochs) {
     return NNTC_FAIL(NNTC_BAD_DATA, "its counts of epochs disagree");
   }
-  NNTC_TRY(check_layers(&engine->blueprint.network, file, noted->layers, region));
-  NNTC_TRY(check_simulation(&engine->blueprint.settings, file));
+  NNTC_TRY(check_layers(nntc_network_of(model), file, noted->layers, region));
+  NNTC_TRY(check_simulation(nntc_settings_of(model), file));
   const char *simulation = nntc_safetensors_metadata(file, SIMULATION_KEY);
   if (simulation && !nntc_parse_integer(simulation, &noted->simulation)) return fail_malformed(SIMULATION_KEY);
   if (strcmp(optimizer, wanted) == 0) return NNTC_OK;

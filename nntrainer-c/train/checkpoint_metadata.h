@@ -6,6 +6,7 @@
 #include "nntrainer-c/train/trainer.h"
 
 typedef struct {
+  int64_t steps;
   nntc_position position;
   nntc_trainer_record record;
   int64_t seed;
@@ -16,9 +17,9 @@ typedef struct {
 
 nntc_status nntc_write_checkpoint_metadata(const nntc_trainer *trainer, nntc_region *region, nntc_metadata *metadata);
 
-/* Fails unless the file is a checkpoint of the engine's layers and optimizer. */
-nntc_status nntc_read_checkpoint_metadata(const nntc_engine *engine, const nntc_weight_file *file, nntc_region *region,
-                                          nntc_checkpoint_metadata *noted);
+/* Fails unless the file is a checkpoint of the model's layers and optimizer. */
+nntc_status nntc_read_checkpoint_metadata(const nntc_compiled_model *model, const nntc_weight_file *file,
+                                          nntc_region *region, nntc_checkpoint_metadata *noted);
 
 /* Restores where a running mean came from before the run, which decides how it is updated. */
 nntc_status nntc_read_provenance(nntc_parameter *mean, nntc_weight_file *file);

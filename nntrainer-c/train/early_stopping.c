@@ -3,7 +3,7 @@
 #include <math.h>
 
 nntc_status nntc_open_snapshot(nntc_trainer *trainer, nntc_spill_use use) {
-  const nntc_parameters *parameters = &trainer->engine->blueprint.parameters;
+  const nntc_parameters *parameters = nntc_parameters_of(trainer->model);
   size_t bytes = 0;
   if (nntc_spill_is_open(&trainer->spills[use])) return NNTC_OK;
   for (size_t i = 0; i < parameters->list.count; i++) {
@@ -13,16 +13,16 @@ nntc_status nntc_open_snapshot(nntc_trainer *trainer, nntc_spill_use use) {
 }
 
 static nntc_status inconsistent_unless(nntc_status status, const nntc_trainer *trainer) {
-  trainer->engine->blueprint.parameters.is_inconsistent |= status != NNTC_OK;
+  nntc_parameters_of(trainer->model)->is_inconsistent |= status != NNTC_OK;
   return status;
 }
 
 typedef enum { TO_SPILL, TO_MODEL } direction;
 
 static nntc_status copy_weights(nntc_trainer *trainer, nntc_spill_use use, direction way) {
-  const nntc_parameters *parameters = &trainer->engine->blueprint.parameters;
+  const nntc_parameters *parameters = nntc_parameters_of(trainer->model);
   const nntc_spill_buffer *spill = &trainer->spills[use];
-  NNTC_TRY(nntc_engine_start(trainer->engine));
+  NNTC_TRY(nntc_session_start(&trainer->model->session));
   NNTC_TRY(nntc_open_snapshot(trainer, use));
   for (size_t i = 0, at = 0; i < parameters->list.count; i++) {
     if (!nntc_is_in_snapshot(&parameters->list.items[i])) continue;
@@ -57,38 +57,38 @@ nntc_status nntc_track_best(nntc_trainer *trainer, const nntc_metrics *scores, b
   const bool is_start = !record->before.samples;
   *is_best = is_start || beats_the_best(record, scores);
   if (!*is_best) return record->stale_epochs++, NNTC_OK;
-  if (trainer->engine->blueprint.settings.model.keep_best) {
+  if (nntc_settings_of(trainer->model)->model.keep_best) {
     /* Taking the room for the latest now means that rolling back cannot fail for want of it. */
     if (is_start) NNTC_TRY(copy_weights(trainer, NNTC_BEST_WEIGHTS, TO_SPILL));
     NNTC_TRY(keep_as_best(trainer));
   }
   if (is_start) record->before = *scores;
   record->best = *scores;
-  record->best_epoch = is_start ? 0 : trainer->engine->position.epochs;
+  record->best_epoch = is_start ? 0 : trainer->position.epochs;
   record->stale_epochs = 0;
   return NNTC_OK;
 }
 
 nntc_status nntc_restore_best(nntc_trainer *trainer) {
-  if (!nntc_has_best(trainer->engine, &trainer->record) || trainer->holds_best) return NNTC_OK;
+  if (!nntc_has_best(trainer->model, &trainer->record) || trainer->holds_best) return NNTC_OK;
   NNTC_TRY(copy_weights(trainer, NNTC_LATEST_WEIGHTS, TO_SPILL));
   trainer->holds_best = true;
-  trainer->latest_summary = trainer->engine->summary;
-  trainer->engine->summary = (nntc_training_summary){.steps = trainer->latest_summary.steps};
+  trainer->latest_summary = nntc_state_of(trainer->model)->summary;
+  nntc_state_of(trainer->model)->summary = (nntc_training_summary){.steps = trainer->latest_summary.steps};
   return copy_weights(trainer, NNTC_BEST_WEIGHTS, TO_MODEL);
 }
 
 nntc_status nntc_restore_latest(nntc_trainer *trainer) {
   if (!trainer->holds_best) return NNTC_OK;
   NNTC_TRY(copy_weights(trainer, NNTC_LATEST_WEIGHTS, TO_MODEL));
-  trainer->engine->summary = trainer->latest_summary;
+  nntc_state_of(trainer->model)->summary = trainer->latest_summary;
   trainer->holds_best = false;
   return NNTC_OK;
 }
 
 nntc_status nntc_keep_base(nntc_trainer *trainer) {
   nntc_spill_buffer *base = &trainer->spills[NNTC_BASE_WEIGHTS];
-  if (trainer->engine->blueprint.settings.model.pull_to_base == 0 || nntc_spill_is_open(base)) return NNTC_OK;
+  if (nntc_settings_of(trainer->model)->model.pull_to_base == 0 || nntc_spill_is_open(base)) return NNTC_OK;
   const nntc_status status = copy_weights(trainer, NNTC_BASE_WEIGHTS, TO_SPILL);
   if (status != NNTC_OK) nntc_spill_close(base);
   return status;
@@ -106,11 +106,11 @@ static nntc_status pull(const nntc_raw_tensor *weight, const nntc_spill_buffer *
 }
 
 nntc_status nntc_pull_to_base(const nntc_trainer *trainer) {
-  const nntc_settings *settings = &trainer->engine->blueprint.settings;
-  const nntc_parameters *parameters = &trainer->engine->blueprint.parameters;
+  const nntc_settings *settings = nntc_settings_of(trainer->model);
+  const nntc_parameters *parameters = nntc_parameters_of(trainer->model);
   if (settings->model.pull_to_base == 0) return NNTC_OK;
-  NNTC_TRY(nntc_engine_start(trainer->engine));
-  const double rate = settings->schedule.type->rate(&settings->schedule.config, trainer->engine->position.steps - 1);
+  NNTC_TRY(nntc_session_start(&trainer->model->session));
+  const double rate = nntc_trainer_learning_rate(trainer, nntc_state_of(trainer->model)->steps - 1);
   const float share = (float)fmin(rate * settings->model.pull_to_base, 1);
   for (size_t i = 0, at = 0; i < parameters->list.count; i++) {
     const nntc_parameter *parameter = &parameters->list.items[i];

@@ -10,10 +10,10 @@ static inline bool nntc_is_in_snapshot(const nntc_parameter *parameter) {
          parameter->tensor.dtype == &nntc_dtype_fp32;
 }
 
-static inline bool nntc_tracks_best(const nntc_model_config *model) { return model->keep_best || model->patience; }
+static inline bool nntc_tracks_best(const nntc_model_config *keys) { return keys->keep_best || keys->patience; }
 
-static inline bool nntc_has_best(const nntc_engine *engine, const nntc_trainer_record *record) {
-  return engine->blueprint.settings.model.keep_best && record->before.samples;
+static inline bool nntc_has_best(const nntc_compiled_model *model, const nntc_trainer_record *record) {
+  return nntc_settings_of(model)->model.keep_best && record->before.samples;
 }
 
 /* Makes room for one of those copies, unless there is some. */

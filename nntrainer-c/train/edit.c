@@ -5,12 +5,12 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "nntrainer-c/model/edit.h"
 #include "nntrainer-c/params/values.h"
-#include "nntrainer-c/runtime/successor.h"
 #include "nntrainer-c/train/finalize.h"
 
-static nntc_status find_weight(nntc_engine *engine, const char *name, int64_t count, nntc_parameter **weight) {
-  const nntc_parameters *parameters = &engine->blueprint.parameters;
+static nntc_status find_weight(nntc_compiled_model *model, const char *name, int64_t count, nntc_parameter **weight) {
+  const nntc_parameters *parameters = nntc_parameters_of(model);
   nntc_suggestion suggestion = {.unknown = name};
   size_t at;
   if (!nntc_name_index_find(&parameters->by_name, name, &at) ||
@@ -23,14 +23,14 @@ static nntc_status find_weight(nntc_engine *engine, const char *name, int64_t co
   }
   *weight = &parameters->list.items[at];
   const nntc_raw_tensor *tensor = &(*weight)->tensor;
-  if (count == nntc_tensor_elements(tensor)) return nntc_engine_start(engine);
+  if (count == nntc_tensor_elements(tensor)) return nntc_session_start(&model->session);
   return NNTC_FAIL(NNTC_BAD_CALL, "'%s' has the shape %s, and so %" PRId64 " elements, not %" PRId64, name,
                    nntc_shape_format(&tensor->shape).text, nntc_tensor_elements(tensor), count);
 }
 
 nntc_status nntc_trainer_get_weight(nntc_trainer *trainer, const char *name, float *values, int64_t count) {
   nntc_parameter *weight;
-  NNTC_TRY(find_weight(trainer->engine, name, count, &weight));
+  NNTC_TRY(find_weight(trainer->model, name, count, &weight));
   if (weight->spec.role == NNTC_ROLE_STATISTIC) NNTC_TRY(nntc_trainer_prepare_for_change(trainer));
   nntc_parameter_read(weight, 0, count, values);
   return NNTC_OK;
@@ -43,11 +43,12 @@ static nntc_status read_floats(void *self, int64_t first, int64_t count, float *
 
 nntc_status nntc_trainer_set_weight(nntc_trainer *trainer, const char *name, const float *values, int64_t count) {
   nntc_parameter *weight;
-  NNTC_TRY(find_weight(trainer->engine, name, count, &weight));
+  NNTC_TRY(find_weight(trainer->model, name, count, &weight));
   NNTC_TRY(nntc_trainer_prepare_for_change(trainer));
-  NNTC_TRY_IN(nntc_parameter_assign(trainer->engine->region.context, weight, (nntc_source){read_floats, &values}),
-              "'%s'", name);
-  trainer->engine->summary = (nntc_training_summary){.steps = trainer->engine->summary.steps};
+  NNTC_TRY_IN(nntc_parameter_assign(trainer->model->context, weight, (nntc_source){read_floats, &values}), "'%s'",
+              name);
+  nntc_state_of(trainer->model)->summary =
+      (nntc_training_summary){.steps = nntc_state_of(trainer->model)->summary.steps};
   weight->provenance = NNTC_LOADED_OR_SET;
   nntc_trainer_on_new_weights(trainer, weight->frozen);
   return NNTC_OK;
@@ -56,20 +57,23 @@ nntc_status nntc_trainer_set_weight(nntc_trainer *trainer, const char *name, con
 static nntc_status rebuild(nntc_trainer *trainer, const nntc_document *document, bool grows) {
   NNTC_TRY(nntc_trainer_prepare_for_change(trainer));
   nntc_trainer_forget_features(trainer);
-  NNTC_TRY(nntc_engine_replace(&trainer->engine, document, grows));
+  NNTC_TRY(nntc_replace_description(trainer->model, document, grows));
   nntc_trainer_release(trainer);
   nntc_trainer_on_new_weights(trainer, true);
-  if (grows) nntc_trainer_restart(trainer);
+  if (grows) {
+    trainer->position = (nntc_position){0};
+    nntc_trainer_restart(trainer);
+  }
   trainer->knows_checksum &= !grows;
   trainer->is_checked = trainer->can_reread_data = false;
   return NNTC_OK;
 }
 
-/* Gives the key of each layer the value, in a copy of the document that takes its place once the engine is rebuilt. */
+/* Gives the key of each layer the value, in a copy of the document that takes its place once the model is rebuilt. */
 static nntc_status rebuild_with(nntc_trainer *trainer, nntc_document *document, nntc_texts layers, const char *key,
                                 const char *value, bool grows) {
   nntc_document draft = {.region.context = document->region.context};
-  if (trainer->engine->is_training) return NNTC_FAIL(NNTC_BAD_CALL, "the model is training");
+  if (trainer->model->is_training) return NNTC_FAIL(NNTC_BAD_CALL, "the model is training");
   nntc_status status = nntc_document_copy(&draft, document);
   for (size_t i = 0; status == NNTC_OK && i < layers.count; i++) {
     status = nntc_document_set(&draft, layers.items[i], key, value);
@@ -80,10 +84,10 @@ static nntc_status rebuild_with(nntc_trainer *trainer, nntc_document *document, 
   return status;
 }
 
-static nntc_status find_layer(const nntc_engine *engine, const char *name, const nntc_node **node) {
+static nntc_status find_layer(const nntc_compiled_model *model, const char *name, const nntc_node **node) {
   size_t at;
-  if (nntc_network_find(&engine->blueprint.network, name, &at) != NNTC_OK) return NNTC_BAD_CALL;
-  *node = &engine->blueprint.network.nodes.items[at];
+  if (nntc_network_find(nntc_network_of(model), name, &at) != NNTC_OK) return NNTC_BAD_CALL;
+  *node = &nntc_network_of(model)->nodes.items[at];
   return NNTC_OK;
 }
 
@@ -93,7 +97,7 @@ nntc_status nntc_trainer_set_trainable(nntc_trainer *trainer, nntc_document *doc
     const nntc_section *section = nntc_document_find(document, layers.items[i]);
     const nntc_node *node;
     if (section && nntc_section_find(section, "backbone")) continue;
-    NNTC_TRY(find_layer(trainer->engine, layers.items[i], &node));
+    NNTC_TRY(find_layer(trainer->model, layers.items[i], &node));
     if (!node->common.shared_from) continue;
     return NNTC_FAIL(NNTC_BAD_CALL, "'%s' uses the weights of '%s', which decides whether they train", node->name,
                      node->common.shared_from);
@@ -105,7 +109,7 @@ nntc_status nntc_trainer_add_classes(nntc_trainer *trainer, nntc_document *docum
   const nntc_node *node;
   int64_t classes;
   char text[24];
-  NNTC_TRY(find_layer(trainer->engine, layer, &node));
+  NNTC_TRY(find_layer(trainer->model, layer, &node));
   if (strcmp(node->type->name, "fully_connected") != 0 ||
       !nntc_parse_integer(nntc_section_find(node->section, "unit")->value, &classes)) {
     return NNTC_FAIL(NNTC_BAD_CALL, "layer '%s' is %s, and classes are added to fully_connected", layer,

@@ -7,7 +7,7 @@
 nntc_status nntc_trainer_get_weight(nntc_trainer *trainer, const char *name, float *values, int64_t count);
 nntc_status nntc_trainer_set_weight(nntc_trainer *trainer, const char *name, const float *values, int64_t count);
 
-/* These replace the run's engine and the document that it came from, or fail and change nothing. */
+/* These replace the run's model and the document that it came from, or fail and change nothing. */
 nntc_status nntc_trainer_set_trainable(nntc_trainer *trainer, nntc_document *document, nntc_texts layers,
                                        bool trainable);
 nntc_status nntc_trainer_add_classes(nntc_trainer *trainer, nntc_document *document, const char *layer, int64_t count);

@@ -1,6 +1,6 @@
 #include "nntrainer-c/train/evaluate.h"
 
-#include "nntrainer-c/runtime/step.h"
+#include "nntrainer-c/model/model.h"
 
 static bool are_one_hot(const float *labels, int64_t elements, int64_t width) {
   for (int64_t at = 0; at < elements; at += width) {
@@ -22,7 +22,7 @@ typedef struct {
 } tally;
 
 static tally start_tally(const nntc_loader *loader) {
-  const nntc_port *port = &loader->engine->report.ports[NNTC_PORT_LABEL].items[0];
+  const nntc_port *port = &nntc_module_of(loader->model)->ports[NNTC_PORT_LABEL].items[0];
   /* Several yes-or-no labels may hold at once, so each is judged alone. */
   const bool is_each_alone = port->label == NNTC_LABEL_BINARY && !loader->dataset->has_classes;
   const int64_t width = is_each_alone ? 1 : nntc_shape_last(&port->info.shape);
@@ -52,8 +52,8 @@ static nntc_metrics metrics_of(const tally *t, const nntc_loader *loader) {
 }
 
 static nntc_status evaluate(nntc_loader loader, nntc_prediction_callback callback, nntc_metrics *metrics) {
-  const nntc_engine *engine = loader.engine;
-  const char *section = nntc_split_sections[loader.dataset - engine->datasets];
+  const nntc_compiled_model *model = loader.model;
+  const char *section = nntc_split_sections[loader.dataset - nntc_splits_of(model)->datasets];
   nntc_data_config in_order = *loader.config;
   in_order.shuffle = in_order.shuffle && !callback.see;
   loader.config = &in_order;
@@ -61,10 +61,10 @@ static nntc_status evaluate(nntc_loader loader, nntc_prediction_callback callbac
   const bool shows_labels = t.width == nntc_shape_last(&t.port->info.shape);
   for (int64_t batch = 0; batch < loader.batches; batch++) {
     nntc_program *program;
-    NNTC_TRY_IN(nntc_loader_run(&loader, 0, batch, &program), "evaluating [%s]", section);
+    NNTC_TRY_IN(nntc_loader_run(&loader, batch, &program), "evaluating [%s]", section);
     if (!program) break;
-    count_batch(&t, program, engine->report.labeled_samples);
-    nntc_show_predictions(callback, engine, program, loader.dataset, batch * engine->report.plan.batch_size,
+    count_batch(&t, program, model->session.labeled_samples);
+    nntc_show_predictions(callback, model, program, loader.dataset, batch * model->session.plan.batch_size,
                           shows_labels ? nntc_program_result(program, NNTC_RESULT_FIRST_LABEL) : NULL);
   }
   if (!t.samples)
@@ -77,9 +77,9 @@ nntc_status nntc_loader_evaluate(nntc_loader loader, nntc_metrics *metrics) {
   return evaluate(loader, (nntc_prediction_callback){0}, metrics);
 }
 
-nntc_status nntc_engine_evaluate(nntc_engine *engine, nntc_split split, nntc_prediction_callback callback,
-                                 nntc_metrics *metrics) {
+nntc_status nntc_evaluate(nntc_compiled_model *model, nntc_split split, nntc_prediction_callback callback,
+                          nntc_metrics *metrics) {
   nntc_loader loader;
-  NNTC_TRY(nntc_loader_open(&loader, engine, split, NNTC_PHASE_EVALUATE));
+  NNTC_TRY(nntc_loader_open(&loader, model, split, NNTC_PHASE_EVALUATE));
   return evaluate(loader, callback, metrics);
 }

@@ -6,8 +6,8 @@
 #include "nntrainer-c/train/loader.h"
 
 /* If anyone looks on, it takes the samples in their order. */
-nntc_status nntc_engine_evaluate(nntc_engine *engine, nntc_split split, nntc_prediction_callback callback,
-                                 nntc_metrics *metrics);
+nntc_status nntc_evaluate(nntc_compiled_model *model, nntc_split split, nntc_prediction_callback callback,
+                          nntc_metrics *metrics);
 
 nntc_status nntc_loader_evaluate(nntc_loader loader, nntc_metrics *metrics);
 

@@ -1,6 +1,6 @@
 /* Deciding whether a run keeps its features, and where. */
-#include "nntrainer-c/runtime/statistics.h"
 #include "nntrainer-c/train/early_stopping.h"
+#include "nntrainer-c/train/statistics.h"
 #include "nntrainer-c/train/trainer_data.h"
 
 static const size_t largest_file = (size_t)1 << 30;
@@ -10,11 +10,11 @@ static bool may_vary(const nntc_loader *loader) {
   return given && given->make;
 }
 
-static bool is_wanted(const nntc_engine *engine, const nntc_trainer_data *data) {
-  const nntc_settings *settings = &engine->blueprint.settings;
+static bool is_wanted(const nntc_compiled_model *model, const nntc_trainer_data *data) {
+  const nntc_settings *settings = nntc_settings_of(model);
   bool has_frozen = false;
-  for (size_t i = 0; i < engine->blueprint.parameters.list.count; i++) {
-    has_frozen |= engine->blueprint.parameters.list.items[i].frozen;
+  for (size_t i = 0; i < nntc_parameters_of(model)->list.count; i++) {
+    has_frozen |= nntc_parameters_of(model)->list.items[i].frozen;
   }
   const bool is_steady = !may_vary(&data->training) && !may_vary(&data->validation);
   const bool by_default = is_steady && (settings->model.epochs > 1 || nntc_tracks_best(&settings->model));
@@ -37,13 +37,13 @@ static nntc_status keep(nntc_trainer *trainer, const nntc_loader *loader, nntc_s
   const int64_t sample = nntc_ports_elements(source->input_ports) + nntc_ports_elements(source->label_ports);
   size_t bytes;
   if (!loader->dataset->samples || !nntc_checked_bytes((size_t)loader->dataset->samples, each, &bytes)) return NNTC_OK;
-  const bool in_memory = bytes <= (spare == SIZE_MAX ? trainer->engine->report.plan.pool_bytes : spare);
+  const bool in_memory = bytes <= (spare == SIZE_MAX ? trainer->model->session.plan.pool_bytes : spare);
   if (!in_memory && (bytes > largest_file || each > (size_t)sample * sizeof(float))) return NNTC_OK;
   nntc_status status = nntc_trainer_open_spill(trainer, use, bytes, in_memory);
   if (status == NNTC_OK) status = fill(trainer->features, loader, &trainer->spills[use]);
   if (status != NNTC_OK) nntc_spill_close(&trainer->spills[use]);
   if (status != NNTC_IO_ERROR) return status;
-  nntc_warn(trainer->engine->region.context, "the backbone's features are not kept: %s", nntc_error_message());
+  nntc_warn(trainer->model->context, "the backbone's features are not kept: %s", nntc_error_message());
   return NNTC_OK;
 }
 
@@ -57,16 +57,16 @@ static nntc_status compile_head(const nntc_trainer *trainer, const nntc_loader *
 
 static nntc_status keep_all(nntc_trainer *trainer, const nntc_trainer_data *data) {
   nntc_program *backbone;
-  if (is_wanted(trainer->engine, data)) {
-    NNTC_TRY(nntc_features_create(trainer->engine, nntc_trainer_spare_bytes(trainer), &trainer->features));
+  if (is_wanted(trainer->model, data)) {
+    NNTC_TRY(nntc_features_create(trainer->model, nntc_trainer_spare_bytes(trainer), &trainer->features));
   }
   if (!trainer->features) return NNTC_OK;
   NNTC_TRY(compile_head(trainer, &data->training));
   const nntc_loader statistics = nntc_loader_for_statistics(&data->training);
-  if (trainer->engine->has_batch_norm) NNTC_TRY(compile_head(trainer, &statistics));
+  if (trainer->model->session.has_batch_norm) NNTC_TRY(compile_head(trainer, &statistics));
   if (data->validation.dataset) NNTC_TRY(compile_head(trainer, &data->validation));
   NNTC_TRY(
-      nntc_features_prepare(trainer->features, NNTC_PHASE_PREDICT, trainer->engine->report.plan.batch_size, &backbone));
+      nntc_features_prepare(trainer->features, NNTC_PHASE_PREDICT, trainer->model->session.plan.batch_size, &backbone));
   if (!backbone) return NNTC_OK;
   NNTC_TRY(keep(trainer, &data->training, NNTC_TRAIN_FEATURES));
   return nntc_has_validation_dataset(data) ? keep(trainer, &data->validation, NNTC_VALID_FEATURES) : NNTC_OK;

@@ -3,8 +3,8 @@
 #include "nntrainer-c/formats/io.h"
 #include "nntrainer-c/model/loaded_files.h"
 #include "nntrainer-c/model/save.h"
-#include "nntrainer-c/runtime/statistics.h"
 #include "nntrainer-c/train/evaluate.h"
+#include "nntrainer-c/train/statistics.h"
 
 enum { SCORED_SAMPLES = 256 };
 
@@ -54,9 +54,9 @@ static nntc_status score(nntc_trainer *trainer, nntc_training_summary *summary) 
 }
 
 nntc_status nntc_trainer_prepare_to_save(nntc_trainer *trainer) {
-  nntc_training_summary *summary = &trainer->engine->summary;
+  nntc_training_summary *summary = &nntc_state_of(trainer->model)->summary;
   summary->recent_loss = trainer->holds_best ? 0 : trainer->recent_loss;
-  summary->is_from_dataset |= trainer->engine->is_training;
+  summary->is_from_dataset |= trainer->model->is_training;
   NNTC_TRY(nntc_trainer_update_statistics(trainer));
   if (!trainer->can_reread_data || summary->training.samples) return NNTC_OK;
   const nntc_status status = score(trainer, summary);
@@ -69,26 +69,27 @@ nntc_status nntc_trainer_prepare_to_save(nntc_trainer *trainer) {
 
 nntc_status nntc_trainer_save(nntc_trainer *trainer, const char *path, const char *dtype, uint32_t flags) {
   if (!(flags & NNTC_SAVE_DRY_RUN)) NNTC_TRY_IN(nntc_trainer_prepare_to_save(trainer), "saving %s", path);
-  return nntc_engine_save(trainer->engine, (nntc_paths){0}, path, dtype, flags);
+  return nntc_save_weights(trainer->model, path,
+                           (nntc_save_options){.dtype = dtype, .flags = flags, .epochs = trainer->position.epochs});
 }
 
 nntc_status nntc_trainer_score_saved_best(nntc_trainer *trainer, const nntc_trainer_data *data) {
-  const nntc_engine *engine = trainer->engine;
-  const char *path = engine->blueprint.settings.model.save_best_path;
+  const nntc_compiled_model *model = trainer->model;
+  const char *path = nntc_settings_of(model)->model.save_best_path;
   nntc_metrics *best = &trainer->record.best_saved;
-  if (!path || best->samples || engine->position.steps || nntc_is_missing(path)) return NNTC_OK;
+  if (!path || best->samples || nntc_state_of(model)->steps || nntc_is_missing(path)) return NNTC_OK;
 
   nntc_training_summary saved;
   nntc_score ours = {data->validation.samples};
   const nntc_known_file *known;
-  NNTC_TRY(nntc_read_summary(engine, nntc_file_at(path), &saved));
+  NNTC_TRY(nntc_read_summary(model, nntc_file_at(path), &saved));
   NNTC_TRY(nntc_loader_fingerprint(&data->validation, &ours.data));
-  NNTC_TRY(nntc_known_files_find_at(engine->known_files, path, &known));
-  if (saved.model == nntc_engine_model_checksum(engine) && ours.data && nntc_scores_compare(&saved.validation, &ours)) {
+  NNTC_TRY(nntc_known_files_find_at(&model->store->known_files, path, &known));
+  if (saved.model == nntc_module_checksum(model) && ours.data && nntc_scores_compare(&saved.validation, &ours)) {
     *best = (nntc_metrics){ours.samples, saved.validation.loss, saved.validation.accuracy};
   } else if (known && known->is_input) {
     NNTC_TRY(nntc_loader_evaluate(data->validation, best));
   }
-  if (best->samples) nntc_warn(engine->region.context, "%s stays as it is until an epoch validates better", path);
+  if (best->samples) nntc_warn(model->context, "%s stays as it is until an epoch validates better", path);
   return NNTC_OK;
 }

@@ -13,7 +13,7 @@ nntc_status nntc_trainer_prepare_for_change(nntc_trainer *trainer);
 /* Updates the statistics, and scores the weights for the summary of their file. Fails if they have diverged. */
 nntc_status nntc_trainer_prepare_to_save(nntc_trainer *trainer);
 
-/* nntc_engine_save of the model's own weights, after that. */
+/* nntc_save_weights of the model's own weights, after that. */
 nntc_status nntc_trainer_save(nntc_trainer *trainer, const char *path, const char *dtype, uint32_t flags);
 
 /* Finds the score that an epoch must beat to replace the file of save_best_path, if that holds weights already. */

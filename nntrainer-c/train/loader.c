@@ -17,35 +17,35 @@ static nntc_status fail_too_few(const nntc_data_config *config, int64_t samples,
 
 /* A last batch that is too small to train batch normalization is dropped. */
 static bool is_too_small(const nntc_loader *loader, int64_t samples) {
-  return loader->phase == NNTC_PHASE_TRAIN && samples < loader->engine->least_batch;
+  return loader->phase == NNTC_PHASE_TRAIN && samples < loader->model->session.least_batch;
 }
 
 nntc_status nntc_loader_compile_last_batch(const nntc_loader *loader) {
-  const int64_t last = loader->samples % loader->engine->blueprint.settings.model.batch_size;
+  const int64_t last = loader->samples % loader->model->session.plan.batch_size;
   nntc_program *program;
-  return last ? nntc_engine_prepare(loader->engine, loader->phase, last, &program) : NNTC_OK;
+  return last ? nntc_prepare_program(loader->model, loader->phase, last, &program) : NNTC_OK;
 }
 
 static nntc_status cut_into_batches(nntc_loader *loader, int64_t offered, bool drops_last) {
-  const int64_t batch_size = loader->engine->blueprint.settings.model.batch_size, rest = offered % batch_size;
+  const int64_t batch_size = loader->model->session.plan.batch_size, rest = offered % batch_size;
   loader->samples = offered - (drops_last || is_too_small(loader, rest) ? rest : 0);
   if (!loader->samples) return fail_too_few(loader->config, offered, batch_size);
   loader->batches = nntc_ceil_div(loader->samples, batch_size);
   return nntc_loader_compile_last_batch(loader);
 }
 
-nntc_status nntc_loader_open(nntc_loader *loader, nntc_engine *engine, nntc_split split, nntc_phase phase) {
-  const nntc_settings *settings = &engine->blueprint.settings;
-  const nntc_data_config *config = &settings->data[split];
-  const nntc_dataset *dataset = &engine->datasets[split];
+nntc_status nntc_loader_open(nntc_loader *loader, nntc_compiled_model *model, nntc_split split, nntc_phase phase) {
+  const nntc_settings *settings = nntc_settings_of(model);
+  const nntc_data_config *config = &nntc_splits_of(model)->configs[split];
+  const nntc_dataset *dataset = &nntc_splits_of(model)->datasets[split];
   nntc_program *program;
   if (!config->section) {
     return nntc_locate_error_in_file(NNTC_FAIL(NNTC_BAD_MODEL, "there is no [%s] section", nntc_split_sections[split]),
                                      settings->document);
   }
-  NNTC_TRY(nntc_engine_prepare(engine, phase, settings->model.batch_size, &program));
-  NNTC_TRY(nntc_engine_open_dataset(engine, split));
-  *loader = (nntc_loader){engine, dataset, phase, config, .batches = INT64_MAX};
+  NNTC_TRY(nntc_prepare_program(model, phase, settings->model.batch_size, &program));
+  NNTC_TRY(nntc_splits_open(nntc_splits_of(model), split));
+  *loader = (nntc_loader){model, dataset, phase, config, .batches = INT64_MAX};
   return dataset->source.kind->fetch ? NNTC_OK : cut_into_batches(loader, dataset->samples, config->drop_last);
 }
 
@@ -59,7 +59,7 @@ nntc_status nntc_loader_hold_out(nntc_loader *training, int64_t count, nntc_load
 }
 
 nntc_loader nntc_loader_subset(const nntc_loader *training, nntc_phase phase, int64_t most) {
-  const int64_t batch_size = training->engine->blueprint.settings.model.batch_size;
+  const int64_t batch_size = training->model->session.plan.batch_size;
   nntc_loader subset = *training;
   subset.phase = phase;
   subset.is_subset = true;
@@ -79,7 +79,7 @@ static uint64_t key_for(uint64_t seed, const char *name) { return nntc_random_bi
 /* One at random from each of so many equal stretches, so that samples sorted by class are held out in proportion. */
 static int64_t held_sample(const nntc_loader *loader, int64_t index) {
   const nntc_range stretch = nntc_share(loader->dataset->samples, 1, index, loader->held_out);
-  const uint64_t seed = (uint64_t)loader->engine->blueprint.settings.model.seed;
+  const uint64_t seed = loader->model->store->seed;
   const uint64_t draw = nntc_random_bits(key_for(seed, "#hold_out"), (uint64_t)index);
   return stretch.begin + (int64_t)(draw % (uint64_t)(stretch.end - stretch.begin));
 }
@@ -108,26 +108,31 @@ static nntc_status fetch(nntc_loader *loader, int64_t batch) {
   return NNTC_OK;
 }
 
-nntc_status nntc_loader_run(nntc_loader *loader, int64_t epoch, int64_t batch, nntc_program **program) {
-  nntc_engine *engine = loader->engine;
-  const nntc_model_config *model = &engine->blueprint.settings.model;
+nntc_status nntc_loader_read(nntc_loader *loader, int64_t epoch, int64_t batch, nntc_program **program) {
+  nntc_compiled_model *model = loader->model;
+  const nntc_model_config *keys = &nntc_settings_of(model)->model;
   *program = NULL;
   NNTC_TRY(nntc_loader_check_cancelled(loader));
   if (loader->dataset->source.kind->fetch) NNTC_TRY(fetch(loader, batch));
   if (batch == loader->batches) return NNTC_OK;
-  const int64_t first = batch * model->batch_size, count = nntc_min(model->batch_size, loader->samples - first);
-  const uint64_t seed = loader->phase == NNTC_PHASE_TRAIN ? nntc_engine_run_seed(engine) : 0;
+  const int64_t first = batch * keys->batch_size, count = nntc_min(keys->batch_size, loader->samples - first);
+  const uint64_t seed = loader->phase == NNTC_PHASE_TRAIN ? nntc_store_run_seed(model->store) : 0;
   const uint64_t order = nntc_random_bits(key_for(seed, "#shuffle"), (uint64_t)epoch);
 
   if (loader->kept && nntc_spill_is_open(loader->kept)) {
     NNTC_TRY(nntc_features_prepare(loader->features, loader->phase, count, program));
   }
   const bool is_head = *program != NULL;
-  if (!is_head) NNTC_TRY(nntc_engine_prepare(engine, loader->phase, count, program));
+  if (!is_head) NNTC_TRY(nntc_prepare_program(model, loader->phase, count, program));
   for (int64_t row = 0; row < count; row++) {
     const int64_t sample = sample_at(loader, order, first + row);
     NNTC_TRY(is_head ? nntc_features_read(loader->kept, sample, *program, row)
-                     : nntc_dataset_read(loader->dataset, sample, row, engine->batch_inputs, engine->batch_labels));
+                     : nntc_dataset_read(loader->dataset, sample, row, model->session.inputs, model->session.labels));
   }
-  return nntc_engine_run(engine, *program);
+  return NNTC_OK;
+}
+
+nntc_status nntc_loader_run(nntc_loader *loader, int64_t batch, nntc_program **program) {
+  NNTC_TRY(nntc_loader_read(loader, 0, batch, program));
+  return *program ? nntc_session_run(&loader->model->session, *program) : NNTC_OK;
 }

@@ -2,10 +2,10 @@
 #ifndef NNTC_TRAIN_LOADER_H
 #define NNTC_TRAIN_LOADER_H
 
-#include "nntrainer-c/runtime/features.h"
+#include "nntrainer-c/train/features.h"
 
 typedef struct {
-  nntc_engine *engine;
+  nntc_compiled_model *model;
   const nntc_dataset *dataset;
   nntc_phase phase;
   const nntc_data_config *config;
@@ -20,7 +20,7 @@ typedef struct {
 } nntc_loader;
 
 /* Opens the files on first use, and compiles the program of a last, smaller batch, so that no step has to. */
-nntc_status nntc_loader_open(nntc_loader *loader, nntc_engine *engine, nntc_split split, nntc_phase phase);
+nntc_status nntc_loader_open(nntc_loader *loader, nntc_compiled_model *model, nntc_split split, nntc_phase phase);
 
 nntc_status nntc_loader_compile_last_batch(const nntc_loader *loader);
 
@@ -32,8 +32,11 @@ nntc_loader nntc_loader_subset(const nntc_loader *training, nntc_phase phase, in
 
 nntc_status nntc_loader_check_cancelled(const nntc_loader *loader);
 
-/* Reads a batch and runs it. The order of the samples is a function of the run's seed and the epoch.
+/* Prepares a program and reads a batch into it. The order of the samples is a function of the run's seed and the epoch.
  * There is no program if a stream has ended in a batch that is dropped. */
-nntc_status nntc_loader_run(nntc_loader *loader, int64_t epoch, int64_t batch, nntc_program **program);
+nntc_status nntc_loader_read(nntc_loader *loader, int64_t epoch, int64_t batch, nntc_program **program);
+
+/* Reads a batch and runs it, for a loader that does not train. */
+nntc_status nntc_loader_run(nntc_loader *loader, int64_t batch, nntc_program **program);
 
 #endif

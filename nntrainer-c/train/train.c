@@ -6,16 +6,16 @@
 
 #include "nntrainer-c/model/batches.h"
 #include "nntrainer-c/model/load.h"
-#include "nntrainer-c/runtime/statistics.h"
 #include "nntrainer-c/train/calibration/calibrate.h"
 #include "nntrainer-c/train/checkpoint.h"
 #include "nntrainer-c/train/early_stopping.h"
 #include "nntrainer-c/train/evaluate.h"
 #include "nntrainer-c/train/finalize.h"
+#include "nntrainer-c/train/statistics.h"
 
 typedef struct {
   nntc_trainer *trainer;
-  nntc_engine *engine;
+  nntc_compiled_model *model;
   const nntc_model_config *keys;
   nntc_trainer_data data;
 } training_loop;
@@ -31,12 +31,12 @@ static nntc_status save_checkpoint(training_loop *t) {
 }
 
 static bool names_bin_file(const training_loop *t, const char *path) {
-  const nntc_bin_dialect dialect = nntc_bin_dialect_of(&t->engine->blueprint.settings);
+  const nntc_bin_dialect dialect = nntc_bin_dialect_of(nntc_settings_of(t->model));
   return path && nntc_names_bin_file(&dialect, path);
 }
 
 static nntc_status check_destinations(const training_loop *t) {
-  const nntc_section *section = t->engine->blueprint.settings.model_section;
+  const nntc_section *section = nntc_settings_of(t->model)->model_section;
   NNTC_TRY(nntc_locate_error(save_to(t, t->keys->save_path, NNTC_SAVE_DRY_RUN), section, "save_path"));
   NNTC_TRY(nntc_locate_error(save_to(t, t->keys->save_best_path, NNTC_SAVE_DRY_RUN), section, "save_best_path"));
   const char *checkpoint = t->keys->checkpoint_path;
@@ -51,18 +51,19 @@ static nntc_status check_samples(const training_loop *t) {
   if (training->dataset->source.kind != &nntc_data_dir) NNTC_TRY(nntc_loader_check_samples(training));
   if (t->data.validates && nntc_has_validation_dataset(&t->data))
     NNTC_TRY(nntc_loader_check_samples(&t->data.validation));
-  if (!t->engine->blueprint.settings.data[NNTC_TEST_SET].section) return NNTC_OK;
+  if (!nntc_splits_of(t->model)->configs[NNTC_TEST_SET].section) return NNTC_OK;
   nntc_loader test;
-  NNTC_TRY(nntc_loader_open(&test, t->engine, NNTC_TEST_SET, NNTC_PHASE_EVALUATE));
+  NNTC_TRY(nntc_loader_open(&test, t->model, NNTC_TEST_SET, NNTC_PHASE_EVALUATE));
   test.is_cancelled = training->is_cancelled;
   return nntc_loader_check_samples(&test);
 }
 
 /* Whatever could fail after hours of training is tried before the first step. */
 static nntc_status prepare(training_loop *t, bool afresh) {
-  const nntc_settings *settings = &t->engine->blueprint.settings;
+  const nntc_settings *settings = nntc_settings_of(t->model);
   if (!t->trainer->is_checked) NNTC_TRY(check_destinations(t));
-  t->engine->trains_for_bin = names_bin_file(t, t->keys->save_path) || names_bin_file(t, t->keys->save_best_path);
+  t->model->store->keeps_moving_averages =
+      names_bin_file(t, t->keys->save_path) || names_bin_file(t, t->keys->save_best_path);
   NNTC_TRY(nntc_trainer_data_open(t->trainer, &t->data));
   if (t->keys->save_best_path && !t->data.validates) {
     return nntc_locate_error(NNTC_FAIL(NNTC_BAD_MODEL, "it needs a [valid_set] to judge by"), settings->model_section,
@@ -71,14 +72,14 @@ static nntc_status prepare(training_loop *t, bool afresh) {
   if (!t->trainer->is_checked) NNTC_TRY(check_samples(t));
   NNTC_TRY(nntc_trainer_compare_data(t->trainer, &t->data));
   if (t->keys->checkpoint_path) NNTC_TRY(nntc_trainer_checksum_data(t->trainer, &t->data));
-  if (!afresh && !t->trainer->is_checked && t->engine->position.epochs >= t->keys->epochs) {
-    nntc_warn(t->engine->region.context, "all epochs are done; raise [Model] epochs to go on");
+  if (!afresh && !t->trainer->is_checked && t->trainer->position.epochs >= t->keys->epochs) {
+    nntc_warn(t->model->context, "all epochs are done; raise [Model] epochs to go on");
   }
-  if (t->engine->has_batch_norm && t->data.training.dataset->samples) {
+  if (t->model->session.has_batch_norm && t->data.training.dataset->samples) {
     const nntc_loader statistics = nntc_loader_for_statistics(&t->data.training);
     NNTC_TRY(nntc_loader_compile_last_batch(&statistics));
   }
-  NNTC_TRY(nntc_calibrate_simulation(t->engine, NULL, 0));
+  NNTC_TRY(nntc_calibrate_simulation(t->model, NULL, 0));
   t->trainer->is_checked = true;
   t->trainer->can_reread_data = t->data.training.dataset->samples > 0;
   return NNTC_OK;
@@ -100,15 +101,15 @@ static bool is_better(const nntc_metrics *latest, const nntc_metrics *best) {
 /* Whatever the cause: weights that start at zero, a rate far too high, inputs that are all alike. */
 static void report_guessing(const training_loop *t) {
   enum { FEWEST_STEPS = 30 };
-  const nntc_network *network = &t->engine->blueprint.network;
+  const nntc_network *network = nntc_network_of(t->model);
   const nntc_node *output = &network->nodes.items[network->outputs.items[0]];
   if (network->label_count > 1 || nntc_node_loss(output) != &nntc_loss_layers[NNTC_CROSS_SOFTMAX_ROW]) return;
-  const nntc_port_info *port = &t->engine->report.ports[NNTC_PORT_LABEL].items->info;
+  const nntc_port_info *port = &nntc_module_of(t->model)->ports[NNTC_PORT_LABEL].items->info;
   const double classes = (double)nntc_shape_last(&port->shape),
                of_guessing = (double)port->elements / classes * log(classes);
-  if (t->engine->position.steps < FEWEST_STEPS || t->trainer->record.loss < 0.99 * of_guessing) return;
-  nntc_warn(t->engine->region.context, "the loss, %.4g, is no better than that of guessing, %.4g",
-            t->trainer->record.loss, of_guessing);
+  if (nntc_state_of(t->model)->steps < FEWEST_STEPS || t->trainer->record.loss < 0.99 * of_guessing) return;
+  nntc_warn(t->model->context, "the loss, %.4g, is no better than that of guessing, %.4g", t->trainer->record.loss,
+            of_guessing);
 }
 
 /* If it is cancelled or fails, the next call that trains does it again. */
@@ -121,8 +122,8 @@ static nntc_status review_epoch(training_loop *t) {
     NNTC_TRY(nntc_loader_evaluate(t->data.validation, &scores));
   }
   if (t->data.validates) {
-    t->engine->summary =
-        (nntc_training_summary){.steps = t->engine->summary.steps, .validation = nntc_score_of(&scores)};
+    nntc_state_of(t->model)->summary =
+        (nntc_training_summary){.steps = nntc_state_of(t->model)->summary.steps, .validation = nntc_score_of(&scores)};
   }
   if (!t->keys->keep_best) NNTC_TRY(save_to(t, t->keys->save_path, 0));
   if (t->data.validates && is_better(&scores, &record->best_saved)) {
@@ -130,12 +131,12 @@ static nntc_status review_epoch(training_loop *t) {
     record->best_saved = scores;
   }
   if (nntc_tracks_best(t->keys)) NNTC_TRY(nntc_track_best(t->trainer, &scores, &is_best));
-  record->reviewed_epochs = t->engine->position.epochs;
+  record->reviewed_epochs = t->trainer->position.epochs;
   if (t->data.validates) record->validation = scores;
   if (t->keys->keep_best && is_best) NNTC_TRY(save_to(t, t->keys->save_path, 0));
   if (nntc_trainer_is_finished(t->trainer)) report_guessing(t);
   if (record->reviewed_epochs < t->keys->epochs && nntc_trainer_is_finished(t->trainer)) {
-    nntc_warn(t->engine->region.context, "stopping after epoch %" PRId64 ": the last %" PRId64 " brought no new best",
+    nntc_warn(t->model->context, "stopping after epoch %" PRId64 ": the last %" PRId64 " brought no new best",
               record->reviewed_epochs, record->stale_epochs);
   }
   return save_checkpoint(t);
@@ -143,41 +144,48 @@ static nntc_status review_epoch(training_loop *t) {
 
 static void record_loss(nntc_trainer *trainer, double loss) {
   const double share = 0.2;
-  if (!trainer->engine->report.labeled_samples) return;
+  if (!trainer->model->session.labeled_samples) return;
   trainer->recent_loss =
       trainer->recent_loss == 0 ? loss : trainer->recent_loss + share * (loss - trainer->recent_loss);
 }
 
+static nntc_status run_step(const nntc_trainer *trainer, nntc_program *program) {
+  const double learning_rate = nntc_trainer_learning_rate(trainer, nntc_state_of(trainer->model)->steps);
+  return nntc_session_train(&trainer->model->session, program, learning_rate);
+}
+
 static nntc_status take_step(training_loop *t, nntc_progress *progress) {
-  nntc_position *position = &t->engine->position;
+  nntc_position *position = &t->trainer->position;
+  const nntc_state *state = nntc_state_of(t->model);
   nntc_loader *loader = &t->data.training;
   nntc_program *program;
-  NNTC_TRY(nntc_loader_run(loader, position->epochs, position->epoch_steps, &program));
+  NNTC_TRY(nntc_loader_read(loader, position->epochs, position->epoch_steps, &program));
   if (program) {
+    NNTC_TRY(run_step(t->trainer, program));
     position->epoch_steps++;
     position->epoch_samples += program->batch;
     /* A batch with no label leaves the mean as it is. */
-    const bool has_labels = t->engine->report.labeled_samples;
+    const bool has_labels = t->model->session.labeled_samples;
     const double loss = has_labels ? *nntc_program_result(program, NNTC_RESULT_LOSS) : t->trainer->record.loss;
     position->epoch_loss += (double)program->batch * loss;
     record_loss(t->trainer, loss);
     t->trainer->has_unsaved_steps = true;
-    t->trainer->has_stale_statistics = t->engine->has_batch_norm;
+    t->trainer->has_stale_statistics = t->model->session.has_batch_norm;
   }
   t->trainer->record.loss = position->epoch_loss / (double)position->epoch_samples;
   *progress = (nntc_progress){.epoch = position->epochs + 1,
                               .epochs = t->keys->epochs,
                               .epoch_step = position->epoch_steps,
                               .epoch_steps = loader->batches,
-                              .steps = position->steps,
+                              .steps = state->steps,
                               .samples = position->epoch_samples,
                               .loss = t->trainer->record.loss};
   const bool ends_epoch = position->epoch_steps == loader->batches;
-  if (ends_epoch) *position = (nntc_position){.steps = position->steps, .epochs = position->epochs + 1};
+  if (ends_epoch) *position = (nntc_position){.epochs = position->epochs + 1};
   if (program) NNTC_TRY(nntc_pull_to_base(t->trainer));
   if (ends_epoch && t->data.validates) progress->validation = &t->trainer->record.validation;
   if (ends_epoch) return review_epoch(t);
-  return t->keys->checkpoint_every && position->steps % t->keys->checkpoint_every == 0 ? save_checkpoint(t) : NNTC_OK;
+  return t->keys->checkpoint_every && state->steps % t->keys->checkpoint_every == 0 ? save_checkpoint(t) : NNTC_OK;
 }
 
 static nntc_status take_steps(training_loop *t, int64_t steps, nntc_progress_fn on_step, void *user_data,
@@ -187,7 +195,7 @@ static nntc_status take_steps(training_loop *t, int64_t steps, nntc_progress_fn 
   NNTC_TRY(nntc_keep_base(t->trainer));
   NNTC_TRY(judge_start(t));
   NNTC_TRY(nntc_trainer_score_saved_best(t->trainer, &t->data));
-  if (t->trainer->record.reviewed_epochs < t->engine->position.epochs) NNTC_TRY(review_epoch(t));
+  if (t->trainer->record.reviewed_epochs < t->trainer->position.epochs) NNTC_TRY(review_epoch(t));
   while (!nntc_trainer_is_finished(t->trainer)) {
     nntc_progress progress;
     *pauses = steps-- == 0;
@@ -203,8 +211,8 @@ static nntc_status wind_up(training_loop *t, nntc_status cause, bool pauses) {
   nntc_trainer *trainer = t->trainer;
   const bool finishes = cause == NNTC_OK && !pauses;
   const bool stops = finishes || cause == NNTC_CANCELLED || (cause == NNTC_BAD_DATA && trainer->has_unsaved_steps);
-  const bool is_stale = t->engine->position.epoch_steps || t->keys->keep_best ||
-                        trainer->record.reviewed_epochs < t->engine->position.epochs;
+  const bool is_stale = t->trainer->position.epoch_steps || t->keys->keep_best ||
+                        trainer->record.reviewed_epochs < t->trainer->position.epochs;
   if (cause == NNTC_BAD_DATA || cause == NNTC_IO_ERROR) trainer->can_reread_data = false;
 
   nntc_status status = finishes ? nntc_trainer_update_statistics(trainer) : NNTC_OK;
@@ -226,18 +234,19 @@ static nntc_status train(training_loop *t, int64_t steps, nntc_progress_fn on_st
 }
 
 static nntc_status start(nntc_trainer *trainer, bool afresh, int64_t steps, nntc_progress_fn on_step, void *user_data) {
-  nntc_engine *engine = trainer->engine;
-  training_loop t = {trainer, engine, &engine->blueprint.settings.model};
-  if (engine->is_training) return NNTC_FAIL(NNTC_BAD_CALL, "the model is already training");
-  engine->is_training = true;
+  nntc_compiled_model *model = trainer->model;
+  training_loop t = {trainer, model, &nntc_settings_of(model)->model};
+  if (model->is_training) return NNTC_FAIL(NNTC_BAD_CALL, "the model is already training");
+  model->is_training = true;
   nntc_status status = afresh ? nntc_trainer_prepare_for_change(trainer) : NNTC_OK;
   if (status == NNTC_OK) status = prepare(&t, afresh);
   if (status == NNTC_OK && afresh) {
-    nntc_engine_restart_training(engine);
+    nntc_store_reset_optimizer(model->store);
+    trainer->position = (nntc_position){0};
     nntc_trainer_restart(trainer);
   }
   if (status == NNTC_OK) status = train(&t, steps, on_step, user_data);
-  engine->is_training = false;
+  model->is_training = false;
   /* A request that came too late for the last batch must not stop another run. */
   if (status != NNTC_OK || nntc_trainer_is_finished(trainer))
     __atomic_store_n(&trainer->is_cancelled, false, __ATOMIC_RELAXED);
@@ -245,8 +254,8 @@ static nntc_status start(nntc_trainer *trainer, bool afresh, int64_t steps, nntc
 }
 
 nntc_status nntc_trainer_train(nntc_trainer *trainer, nntc_progress_fn on_step, void *user_data) {
-  const bool goes_on = trainer->is_resumed || trainer->engine->blueprint.settings.model.continue_train;
-  if (!trainer->engine->is_training) trainer->is_checked = false;
+  const bool goes_on = trainer->is_resumed || nntc_settings_of(trainer->model)->model.continue_train;
+  if (!trainer->model->is_training) trainer->is_checked = false;
   return start(trainer, !goes_on, INT64_MAX, on_step, user_data);
 }
 
@@ -256,19 +265,14 @@ nntc_status nntc_trainer_train_steps(nntc_trainer *trainer, int64_t steps, nntc_
 
 nntc_status nntc_trainer_train_batch(nntc_trainer *trainer, int64_t samples, const float *const *inputs,
                                      const float *const *labels, double *loss) {
-  NNTC_TRY(nntc_calibrate_simulation(trainer->engine, inputs, samples));
+  NNTC_TRY(nntc_calibrate_simulation(trainer->model, inputs, samples));
   NNTC_TRY(nntc_keep_base(trainer));
-  double batch_loss;
-  NNTC_TRY(nntc_engine_train_batch(trainer->engine, samples, inputs, labels, &batch_loss));
+  nntc_program *program;
+  NNTC_TRY(nntc_stage_training_batch(trainer->model, samples, inputs, labels, &program));
+  NNTC_TRY(run_step(trainer, program));
+  const double batch_loss = *nntc_program_result(program, NNTC_RESULT_LOSS);
   if (loss) *loss = batch_loss;
   record_loss(trainer, batch_loss);
   nntc_trainer_on_new_weights(trainer, false);
   return nntc_pull_to_base(trainer);
-}
-
-nntc_status nntc_engine_train(nntc_engine *engine, nntc_progress_fn on_step, void *user_data) {
-  nntc_trainer trainer = {.engine = engine, .record.reviewed_epochs = engine->position.epochs};
-  const nntc_status status = nntc_trainer_train(&trainer, on_step, user_data);
-  nntc_trainer_release(&trainer);
-  return status;
 }

@@ -12,7 +12,4 @@ nntc_status nntc_trainer_train_steps(nntc_trainer *trainer, int64_t steps, nntc_
 nntc_status nntc_trainer_train_batch(nntc_trainer *trainer, int64_t samples, const float *const *inputs,
                                      const float *const *labels, double *loss);
 
-/* For a caller that keeps no run. */
-nntc_status nntc_engine_train(nntc_engine *engine, nntc_progress_fn on_step, void *user_data);
-
 #endif

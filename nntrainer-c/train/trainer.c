@@ -1,4 +1,6 @@
 #include "nntrainer-c/train/trainer.h"
+#include "nntrainer-c/model/load.h"
+#include "nntrainer-c/train/finalize.h"
 
 void nntc_trainer_forget_features(nntc_trainer *trainer) {
   nntc_spill_close(&trainer->spills[NNTC_TRAIN_FEATURES]);
@@ -22,7 +24,7 @@ static void forget_scores(nntc_trainer *trainer) {
 
 void nntc_trainer_restart(nntc_trainer *trainer) {
   nntc_trainer_release(trainer);
-  trainer->record = (nntc_trainer_record){.reviewed_epochs = trainer->engine->position.epochs,
+  trainer->record = (nntc_trainer_record){.reviewed_epochs = trainer->position.epochs,
                                           .data_checksum = trainer->record.data_checksum};
   trainer->recent_loss = 0;
   trainer->knows_checksum &= !trainer->is_resumed;
@@ -31,39 +33,53 @@ void nntc_trainer_restart(nntc_trainer *trainer) {
 
 void nntc_trainer_on_new_weights(nntc_trainer *trainer, bool frozen_ones_too) {
   if (frozen_ones_too) nntc_trainer_forget_features(trainer);
-  if (!trainer->engine->is_training) forget_scores(trainer);
+  if (!trainer->model->is_training) forget_scores(trainer);
   trainer->has_stale_statistics = false;
 }
 
-void nntc_trainer_on_load(nntc_trainer *trainer) {
+static void on_load(nntc_trainer *trainer) {
   trainer->has_stale_statistics = false;
   nntc_trainer_forget_features(trainer);
-  if (trainer->engine->is_training) return;
+  if (trainer->model->is_training) return;
   nntc_trainer_restart(trainer);
   trainer->can_reread_data = false;
   trainer->knows_checksum = false; /* The file may have brought other classes, or another standardization. */
+}
+
+nntc_status nntc_trainer_load(nntc_trainer *trainer, nntc_paths paths, bool partial) {
+  nntc_loaded_position loaded;
+  if (partial) NNTC_TRY(nntc_trainer_prepare_for_change(trainer));
+  NNTC_TRY(nntc_load_weights(trainer->model, paths, partial, &loaded));
+  if (loaded.is_reset) trainer->position = (nntc_position){.epochs = loaded.epochs};
+  on_load(trainer);
+  return NNTC_OK;
+}
+
+double nntc_trainer_learning_rate(const nntc_trainer *trainer, int64_t steps) {
+  const nntc_schedule *schedule = &nntc_settings_of(trainer->model)->schedule;
+  return schedule->type->rate(&schedule->config, steps);
 }
 
 void nntc_trainer_on_new_data(nntc_trainer *trainer) {
   nntc_trainer_forget_features(trainer);
   trainer->is_checked = trainer->can_reread_data = false;
   if (trainer->is_resumed) return; /* It may be the very data of the checkpoint. */
-  nntc_engine_restart_epoch(trainer->engine);
+  nntc_trainer_restart_epoch(trainer);
   trainer->record.best_saved = (nntc_metrics){0};
   trainer->knows_checksum = false;
   forget_scores(trainer);
 }
 
 bool nntc_trainer_is_finished(const nntc_trainer *trainer) {
-  const nntc_model_config *model = &trainer->engine->blueprint.settings.model;
-  return trainer->record.reviewed_epochs >= model->epochs ||
-         (model->patience && trainer->record.stale_epochs >= model->patience);
+  const nntc_model_config *keys = &nntc_settings_of(trainer->model)->model;
+  return trainer->record.reviewed_epochs >= keys->epochs ||
+         (keys->patience && trainer->record.stale_epochs >= keys->patience);
 }
 
 const nntc_run_info *nntc_trainer_describe(nntc_trainer *trainer) {
   const nntc_trainer_record *record = &trainer->record;
-  trainer->info = (nntc_run_info){.steps = trainer->engine->position.steps,
-                                  .epochs = trainer->engine->position.epochs,
+  trainer->info = (nntc_run_info){.steps = nntc_state_of(trainer->model)->steps,
+                                  .epochs = trainer->position.epochs,
                                   .loss = record->loss,
                                   .is_finished = nntc_trainer_is_finished(trainer),
                                   .validation = record->validation,
@@ -74,12 +90,12 @@ const nntc_run_info *nntc_trainer_describe(nntc_trainer *trainer) {
 }
 
 static size_t budget_of(const nntc_trainer *trainer) {
-  const uint64_t budget = (uint64_t)trainer->engine->blueprint.settings.model.memory_budget;
+  const uint64_t budget = (uint64_t)trainer->model->session.memory.budget;
   return budget && budget < SIZE_MAX ? (size_t)budget : SIZE_MAX;
 }
 
 static size_t used_bytes(const nntc_trainer *trainer) {
-  size_t used = trainer->engine->report.plan.pool_bytes + trainer->engine->report.plan.overhead_bytes;
+  size_t used = trainer->model->session.plan.pool_bytes + trainer->model->session.plan.overhead_bytes;
   for (int use = 0; use < NNTC_SPILLS; use++) used += nntc_spill_memory_bytes(&trainer->spills[use]);
   return used;
 }
@@ -90,13 +106,12 @@ size_t nntc_trainer_spare_bytes(const nntc_trainer *trainer) {
 }
 
 static const char *spill_folder(const nntc_trainer *trainer) {
-  return trainer->engine->blueprint.settings.model.swap_dir;
+  return nntc_settings_of(trainer->model)->model.swap_dir;
 }
 
 nntc_status nntc_trainer_open_spill(nntc_trainer *trainer, nntc_spill_use use, size_t bytes, bool in_memory) {
   nntc_spill_close(&trainer->spills[use]);
-  return nntc_spill_open(&trainer->spills[use], trainer->engine->region.context, bytes, in_memory,
-                         spill_folder(trainer));
+  return nntc_spill_open(&trainer->spills[use], trainer->model->context, bytes, in_memory, spill_folder(trainer));
 }
 
 nntc_status nntc_trainer_fit_budget(nntc_trainer *trainer) {

@@ -1,9 +1,16 @@
-/* What a training run knows and keeps beyond the engine's weights, moments and position. */
+/* The trainer: where a run stands, how it has scored, and its copies of weights and features. */
 #ifndef NNTC_TRAIN_TRAINER_H
 #define NNTC_TRAIN_TRAINER_H
 
 #include "nntc/training.h"
-#include "nntrainer-c/runtime/features.h"
+#include "nntrainer-c/train/features.h"
+
+/* The store counts the steps. */
+typedef struct {
+  int64_t epochs;
+  int64_t epoch_steps, epoch_samples; /* Within the epoch that is under way. */
+  double epoch_loss;                  /* Summed over its samples. */
+} nntc_position;
 
 /* The part that checkpoints hold. */
 typedef struct {
@@ -25,10 +32,11 @@ typedef enum {
   NNTC_SPILLS
 } nntc_spill_use;
 
-/* Start one with {.engine = engine}. */
+/* Start one with {.model = model}. */
 typedef struct {
-  nntc_engine *engine;
+  nntc_compiled_model *model;
   bool is_cancelled; /* Only ever touched atomically. */
+  nntc_position position;
   nntc_trainer_record record;
   nntc_spill_buffer spills[NNTC_SPILLS];
   nntc_features *features; /* May be null. */
@@ -53,8 +61,19 @@ void nntc_trainer_restart(nntc_trainer *trainer);
 
 /* After such a change, earlier scores no longer hold, so the weights that the model shows are judged as the start. */
 void nntc_trainer_on_new_weights(nntc_trainer *trainer, bool frozen_ones_too);
-void nntc_trainer_on_load(nntc_trainer *trainer);
+
 void nntc_trainer_on_new_data(nntc_trainer *trainer);
+
+/* For when the steps of an unfinished epoch would now stand for other samples. */
+static inline void nntc_trainer_restart_epoch(nntc_trainer *trainer) {
+  trainer->position = (nntc_position){.epochs = trainer->position.epochs};
+}
+
+/* Loads weights into the model. Outside a training call, that ends the run. */
+nntc_status nntc_trainer_load(nntc_trainer *trainer, nntc_paths paths, bool partial);
+
+/* At the given count of steps done. */
+double nntc_trainer_learning_rate(const nntc_trainer *trainer, int64_t steps);
 
 bool nntc_trainer_is_finished(const nntc_trainer *trainer);
 const nntc_run_info *nntc_trainer_describe(nntc_trainer *trainer);

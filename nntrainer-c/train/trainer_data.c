@@ -22,14 +22,14 @@ static nntc_status count_held_out(const nntc_settings *settings, const nntc_data
 }
 
 static nntc_status open_judging(nntc_trainer *trainer, nntc_trainer_data *data) {
-  const nntc_settings *settings = &trainer->engine->blueprint.settings;
-  const nntc_context *context = trainer->engine->region.context;
-  data->validates = settings->data[NNTC_VALID_SET].section != NULL;
+  const nntc_settings *settings = nntc_settings_of(trainer->model);
+  const nntc_context *context = trainer->model->context;
+  data->validates = nntc_splits_of(trainer->model)->configs[NNTC_VALID_SET].section != NULL;
   if (data->validates) {
     if (!trainer->is_checked && settings->model.hold_out > 0) {
       nntc_warn(context, "hold_out has no effect beside [valid_set]");
     }
-    return nntc_loader_open(&data->validation, trainer->engine, NNTC_VALID_SET, NNTC_PHASE_EVALUATE);
+    return nntc_loader_open(&data->validation, trainer->model, NNTC_VALID_SET, NNTC_PHASE_EVALUATE);
   }
   int64_t held;
   NNTC_TRY(count_held_out(settings, data->training.dataset, &held));
@@ -44,12 +44,12 @@ static nntc_status open_judging(nntc_trainer *trainer, nntc_trainer_data *data) 
   if (!nntc_tracks_best(&settings->model)) return NNTC_OK;
   if (!trainer->is_checked)
     nntc_warn(context, "the run is judged by its training samples, which cannot show overfitting");
-  return nntc_loader_open(&data->validation, trainer->engine, NNTC_TRAIN_SET, NNTC_PHASE_EVALUATE);
+  return nntc_loader_open(&data->validation, trainer->model, NNTC_TRAIN_SET, NNTC_PHASE_EVALUATE);
 }
 
 nntc_status nntc_trainer_data_open(nntc_trainer *trainer, nntc_trainer_data *data) {
   *data = (nntc_trainer_data){0};
-  NNTC_TRY(nntc_loader_open(&data->training, trainer->engine, NNTC_TRAIN_SET, NNTC_PHASE_TRAIN));
+  NNTC_TRY(nntc_loader_open(&data->training, trainer->model, NNTC_TRAIN_SET, NNTC_PHASE_TRAIN));
   NNTC_TRY(open_judging(trainer, data));
   data->training.is_cancelled = data->validation.is_cancelled = &trainer->is_cancelled;
   return NNTC_OK;
@@ -64,16 +64,17 @@ static uLong add_row(uLong crc, const nntc_ports *ports, float *const *batches) 
 
 /* Reads so many samples, evenly spaced. The checksum may be null. */
 static nntc_status read_samples(const nntc_loader *loader, int64_t count, uLong *crc) {
-  nntc_engine *engine = loader->engine;
+  nntc_compiled_model *model = loader->model;
   const nntc_dataset *dataset = loader->dataset;
   nntc_program *program;
-  NNTC_TRY(nntc_engine_prepare(engine, loader->phase, dataset->source.batch_size, &program));
+  NNTC_TRY(nntc_prepare_program(model, loader->phase, dataset->source.batch_size, &program));
   for (int64_t i = 0; i < count; i++) {
     NNTC_TRY(nntc_loader_check_cancelled(loader));
-    NNTC_TRY(nntc_dataset_read(dataset, i * (dataset->samples / count), 0, engine->batch_inputs, engine->batch_labels));
+    NNTC_TRY(
+        nntc_dataset_read(dataset, i * (dataset->samples / count), 0, model->session.inputs, model->session.labels));
     if (!crc) continue;
-    *crc = add_row(*crc, &dataset->source.input_ports, engine->batch_inputs);
-    *crc = add_row(*crc, &dataset->source.label_ports, engine->batch_labels);
+    *crc = add_row(*crc, &dataset->source.input_ports, model->session.inputs);
+    *crc = add_row(*crc, &dataset->source.label_ports, model->session.labels);
   }
   return NNTC_OK;
 }
@@ -84,7 +85,7 @@ nntc_status nntc_loader_check_samples(const nntc_loader *loader) {
 }
 
 nntc_status nntc_loader_fingerprint(const nntc_loader *loader, int64_t *checksum) {
-  const int64_t seed = loader->takes_held_out ? loader->engine->blueprint.settings.model.seed : 0;
+  const int64_t seed = loader->takes_held_out ? loader->model->store->seed : 0;
   const int64_t selection[] = {loader->dataset->samples, loader->held_out, seed};
   uLong crc = crc32_z(0, (const Bytef *)selection, sizeof selection);
   NNTC_TRY(read_samples(loader, nntc_min(loader->dataset->samples, FINGERPRINT_SAMPLES), &crc));
@@ -116,7 +117,7 @@ nntc_status nntc_trainer_checksum_data(nntc_trainer *trainer, const nntc_trainer
 }
 
 nntc_status nntc_trainer_compare_data(nntc_trainer *trainer, const nntc_trainer_data *data) {
-  const nntc_position *position = &trainer->engine->position;
+  const nntc_position *position = &trainer->position;
   int64_t checksum;
   if (!trainer->is_resumed) return NNTC_OK;
   NNTC_TRY(take_checksum(data, &checksum));
@@ -124,7 +125,7 @@ nntc_status nntc_trainer_compare_data(nntc_trainer *trainer, const nntc_trainer_
   const bool streams = data->training.dataset->source.kind->fetch;
   const bool is_same = checksum == trainer->record.data_checksum && position->epoch_steps < data->training.batches;
   if (is_same && !(streams && position->epoch_steps)) return NNTC_OK;
-  nntc_warn(trainer->engine->region.context, "%s, so a new epoch starts",
+  nntc_warn(trainer->model->context, "%s, so a new epoch starts",
             is_same ? "a generator cannot go on within an epoch"
                     : "the data, or how it is cut into batches, has changed since the checkpoint");
   nntc_trainer_on_new_data(trainer);
@@ -134,10 +135,11 @@ nntc_status nntc_trainer_compare_data(nntc_trainer *trainer, const nntc_trainer_
 }
 
 nntc_status nntc_trainer_set_samples(nntc_trainer *trainer, nntc_split split, const nntc_app_samples *samples) {
-  if (trainer->engine->is_training)
-    return NNTC_FAIL(NNTC_BAD_CALL, "samples cannot change while the model is training");
+  if (trainer->model->is_training) return NNTC_FAIL(NNTC_BAD_CALL, "samples cannot change while the model is training");
   if (split != NNTC_TEST_SET) NNTC_TRY(nntc_trainer_prepare_for_change(trainer));
-  NNTC_TRY(nntc_engine_give_samples(trainer->engine, split, samples));
+  nntc_app_samples given = *samples;
+  given.is_stopped = trainer->model->hooks.is_stopped;
+  NNTC_TRY(nntc_splits_give_samples(nntc_splits_of(trainer->model), split, &given));
   if (split != NNTC_TEST_SET) nntc_trainer_on_new_data(trainer);
   return NNTC_OK;
 }

@@ -105,7 +105,7 @@ class GoldenLayer : public Golden {
 
   // The golden tensor for each weight of a .bin file.
   static Strings FileOrder(nntc_model *model) {
-    const auto &uses = model->engine->blueprint.parameters.uses;
+    const auto &uses = nntc_parameters_of(model->trainer.model)->uses;
     Strings names;
     for (size_t i = 0, own = 0; i < uses.count; i++) {
       names.push_back(std::string(uses.items[i].layer) == "tested" ? Numbered("weight.", own++) : uses.items[i].layer);
@@ -186,8 +186,8 @@ class GoldenModel : public Golden {
  protected:
   // Without reuse, a training step leaves its outputs in memory.
   static Floats OutputOfStep(nntc_model *model, size_t port) {
-    const nntc_program *program = model->engine->programs[NNTC_PHASE_TRAIN];
-    const nntc_value value = program->node_outputs[model->engine->blueprint.network.outputs.items[port]];
+    const nntc_program *program = model->trainer.model->session.programs[NNTC_PHASE_TRAIN];
+    const nntc_value value = program->layer_outputs[nntc_network_of(model->trainer.model)->outputs.items[port]];
     const nntc_raw_tensor *tensor = nntc_tensor_of(&program->graph, value);
     Floats values(static_cast<size_t>(nntc_tensor_elements(tensor)));
     nntc_tensor_read(tensor, 0, nntc_tensor_elements(tensor), values.data());
@@ -236,8 +236,8 @@ TEST_P(GoldenModel, MatchesStepByStep) {
     ASSERT_TRUE(Has(stem + ".output.0") || Has(stem + ".logits.0"));
     for (size_t port = 0; nntc_model_port(model, NNTC_PORT_LABEL, port); port++) {
       const std::string output = Numbered(stem + ".output.", port), logits = Numbered(stem + ".logits.", port);
-      const bool by_row = static_cast<nntc_model *>(model)->engine->report.ports[NNTC_PORT_LABEL].items[port].label ==
-                          NNTC_LABEL_CATEGORICAL;
+      const bool by_row =
+          nntc_module_of(nntc_compiled(model))->ports[NNTC_PORT_LABEL].items[port].label == NNTC_LABEL_CATEGORICAL;
       ExpectClose(OutputOfStep(model, port),
                   Has(output) ? tensors_.at(output).values : Probabilities(tensors_.at(logits), by_row), output);
     }

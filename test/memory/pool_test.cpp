@@ -18,59 +18,69 @@ namespace {
 class Pool : public testing::Test {
  protected:
   void SetUp() override {
-    std::iota(state.begin(), state.end(), 1);
-    ASSERT_OK(nntc_pool_place_state(&pool, state.size(), nullptr));
-    ASSERT_OK(Reserve(100));
-    std::memcpy(pool.state, state.data(), state.size());
+    std::iota(contents.begin(), contents.end(), 1);
+    ASSERT_OK(nntc_pool_place(&pool, contents.size(), nullptr, {}));
+    std::memcpy(pool.data, contents.data(), contents.size());
   }
   void TearDown() override { nntc_pool_release(&pool); }
 
-  nntc_status Reserve(size_t bytes) { return nntc_pool_reserve_arena(&pool, bytes, nullptr, 0); }
-
-  void ExpectStateBesideArenaOf(size_t arena_bytes) {
-    ASSERT_EQ(pool.arena_bytes, arena_bytes);
-    if (arena_bytes) std::memset(pool.arena, 0, arena_bytes);
-    EXPECT_EQ(std::vector<unsigned char>(pool.state, pool.state + pool.state_bytes), state);
-    EXPECT_EQ(reinterpret_cast<uintptr_t>(pool.state) % 64, 0u);
-    EXPECT_EQ(reinterpret_cast<uintptr_t>(pool.arena) % 64, 0u);
-    EXPECT_EQ(context.live_blocks, arena_bytes ? 2 : 1);
+  void ExpectContents() {
+    EXPECT_EQ(std::vector<unsigned char>(pool.data, pool.data + pool.bytes), contents);
+    EXPECT_EQ(reinterpret_cast<uintptr_t>(pool.data) % 64, 0u);
   }
 
   RationedContext context;
   nntc_pool pool = {.context = &context};
-  std::vector<unsigned char> state = std::vector<unsigned char>(192);
+  std::vector<unsigned char> contents = std::vector<unsigned char>(192);
 };
 
-TEST_F(Pool, KeepsItsStateWhenTheArenaGrows) {
-  ASSERT_OK(Reserve(5000));
-  ExpectStateBesideArenaOf(5000);
+TEST_F(Pool, KeepsItsContentsOnTheWayToAFileAndBack) {
+  const TempFolder folder;
+  ASSERT_OK(nntc_pool_place(&pool, contents.size(), (folder / "").c_str(), {}));
+  EXPECT_EQ(pool.data, pool.file.start);
+  ExpectContents();
+
+  alignas(64) unsigned char block[192];
+  ASSERT_OK(nntc_pool_place(&pool, contents.size(), nullptr, {block, sizeof block}));
+  EXPECT_EQ(pool.data, block);
+  EXPECT_EQ(context.live_blocks, 0);
+  ExpectContents();
 }
 
-TEST_F(Pool, AllocatesNothingForAnArenaThatFits) {
-  context.grants_left = 0;
-  EXPECT_OK(Reserve(100));
-  EXPECT_OK(Reserve(1));
-  ExpectStateBesideArenaOf(100);
+TEST_F(Pool, StaysInItsFileIfTheBlockIsTooSmall) {
+  const TempFolder folder;
+  alignas(64) unsigned char block[128];
+  ASSERT_OK(nntc_pool_place(&pool, contents.size(), (folder / "").c_str(), {}));
+  EXPECT_FAILS(nntc_pool_place(&pool, contents.size(), nullptr, {block, sizeof block}), NNTC_NO_MEMORY,
+               "64 bytes more");
+  ExpectContents();
 }
 
-TEST_F(Pool, KeepsItsStateWhenItCannotGrow) {
+TEST_F(Pool, AllocatesNothingForASizeThatFits) {
   context.grants_left = 0;
-  EXPECT_FAILS(Reserve(101), NNTC_NO_MEMORY, "out of memory");
-  ExpectStateBesideArenaOf(0);
+  EXPECT_OK(nntc_pool_reserve(&pool, contents.size(), {}));
+  EXPECT_OK(nntc_pool_reserve(&pool, 1, {}));
+  ExpectContents();
+}
+
+TEST_F(Pool, GivesUpItsBlockBeforeItGrows) {
+  context.grants_left = 0;
+  EXPECT_FAILS(nntc_pool_reserve(&pool, contents.size() + 1, {}), NNTC_NO_MEMORY, "out of memory");
+  EXPECT_EQ(pool.bytes, 0u);
+  EXPECT_EQ(context.live_blocks, 0);
 }
 
 TEST_F(Pool, RefusesMoreThanTheMachineHas) {
   if (sizeof(size_t) < 8) GTEST_SKIP() << "the largest pool may well fit";
-  EXPECT_FAILS(Reserve(NNTC_MAX_BYTES), NNTC_NO_MEMORY, "this machine has");
-  ExpectStateBesideArenaOf(0);
+  EXPECT_FAILS(nntc_pool_reserve(&pool, NNTC_MAX_BYTES, {}), NNTC_NO_MEMORY, "this machine has");
 }
 
 TEST_F(Pool, RefusesMoreThanTheDiskHasWithoutFillingIt) {
   const TempFolder folder;
   const uintmax_t too_many = std::filesystem::space(folder / "").capacity + 1;
   if (too_many > SIZE_MAX) GTEST_SKIP() << "no swap file is that large";
-  EXPECT_FAILS(nntc_pool_reserve_arena(&pool, 100, (folder / "").c_str(), too_many), NNTC_IO_ERROR, "the disk has");
-  ExpectStateBesideArenaOf(100);
+  EXPECT_FAILS(nntc_pool_place(&pool, too_many, (folder / "").c_str(), {}), NNTC_IO_ERROR, "the disk has");
+  ExpectContents();
 }
 
 // Each file that is added to a mock of /proc and /sys changes the answer.

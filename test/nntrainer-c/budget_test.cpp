@@ -14,7 +14,7 @@
 
 extern "C" {
 #include "api/handles.h"
-#include "nntrainer-c/model/reconfigure.h"
+#include "nntrainer-c/model/edit.h"
 }
 
 namespace {
@@ -268,7 +268,7 @@ TEST(Budget, KeepsPagedStateOutOfMemoryWhenTheBatchSizeChanges) {
   nntc_model *handle = model;
   const int64_t before = BytesResidentFromFiles();
   ASSERT_OK(nntc_document_set(&handle->document, "Model", "batch_size", "2"));
-  ASSERT_OK(nntc_engine_reconfigure(&handle->engine, &handle->document, &handle->document.region));
+  ASSERT_OK(nntc_update_run_settings(nntc_compiled(handle), &handle->document));
   EXPECT_LT(BytesResidentFromFiles() - before, 6 << 20);  // Half of the state.
 }
 

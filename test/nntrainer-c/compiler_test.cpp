@@ -18,7 +18,7 @@ const std::string kChain =
     "[hidden] type=fully_connected unit=5 [last] type=fully_connected unit=2 ";
 
 nntc_graph &GraphOf(nntc_model *model, nntc_phase phase = NNTC_PHASE_TRAIN) {
-  return model->engine->programs[phase]->graph;
+  return model->trainer.model->session.programs[phase]->graph;
 }
 
 // Each op as "layer:type", in the order in which they run.

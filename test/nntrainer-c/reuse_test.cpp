@@ -17,7 +17,7 @@ TEST(Reuse, ChangesNoBitOfAnyLossWeightOrPrediction) {
     ASSERT_LT(nntc_model_plan(sharing)->pool_bytes, nntc_model_plan(apart)->pool_bytes);
 
     uint32_t step = 0;
-    const int least = static_cast<int>(static_cast<nntc_model *>(sharing)->engine->least_batch);
+    const int least = static_cast<int>(nntc_compiled(sharing)->session.least_batch);
     for (int samples : {5, 5, 2, 5, least}) {
       ASSERT_EQ(sharing.RandomStep(samples, step), apart.RandomStep(samples, step)) << "step " << step;
       step++;
@@ -61,7 +61,7 @@ TEST(Budget, ThatCompilingAcceptedHoldsForEverySmallerBatch) {
     const std::string words = RandomNetwork(seed).words() + " [Model] batch_size=16 memory_budget=";
     const size_t needed = nntc_model_plan(Compiled(words + "1GiB"))->pool_bytes;
     Model model = Compiled(words + std::to_string(needed));
-    for (int samples : {15, 14, 8, static_cast<int>(static_cast<nntc_model *>(model)->engine->least_batch)}) {
+    for (int samples : {15, 14, 8, static_cast<int>(nntc_compiled(model)->session.least_batch)}) {
       const Batch inputs = model.RandomBatch(NNTC_PORT_INPUT, samples, 0);
       EXPECT_OK(model.TryStep(inputs, model.RandomBatch(NNTC_PORT_LABEL, samples, 0)))
           << " (seed " << seed << ", " << samples << " samples)";
@@ -97,7 +97,7 @@ TEST(SmallerBatches, OfABenchmarkFitItsArena) {
       const nntc_plan_info full = *nntc_model_plan(model);
       for (int64_t batch = 1; batch < full.batch_size; batch++) {
         nntc_program *program;
-        ASSERT_OK(nntc_engine_fit_smaller(static_cast<nntc_model *>(model)->engine, NNTC_PHASE_TRAIN, batch, &program));
+        ASSERT_OK(nntc_session_fit_smaller(&nntc_compiled(model)->session, NNTC_PHASE_TRAIN, batch, &program));
         nntc_program_destroy(program);
         ASSERT_EQ(nntc_model_plan(model)->pool_bytes, full.pool_bytes)
             << name << ", " << threads << " threads, batch " << batch;
@@ -111,11 +111,11 @@ TEST(SmallerBatches, NeverGrowThePlanBeyondTheApplicationsBlock) {
   alignas(64) static char block[1 << 16];
   Model model =
       Compiled("[Model] batch_size=4 loss=mse [Optimizer] type=sgd [fc] type=fully_connected input_shape=64 unit=8");
-  nntc_engine *engine = static_cast<nntc_model *>(model)->engine;
+  nntc_compiled_model *compiled = nntc_compiled(model);
   nntc_program *program;
   ASSERT_OK(nntc_model_use_memory(model, block, nntc_model_plan(model)->pool_bytes));
-  EXPECT_FAILS(nntc_engine_fit_smaller(engine, NNTC_PHASE_TRAIN, 1000, &program), NNTC_NO_MEMORY, "block");
-  EXPECT_EQ(nntc_model_plan(model)->pool_bytes, engine->pool.lent_bytes);
+  EXPECT_FAILS(nntc_session_fit_smaller(&compiled->session, NNTC_PHASE_TRAIN, 1000, &program), NNTC_NO_MEMORY, "block");
+  EXPECT_EQ(nntc_model_plan(model)->pool_bytes, compiled->store->external.bytes);
 }
 
 }  // namespace

@@ -24,7 +24,7 @@ size_t LeastBudgetOf(Model &model) {
   return bytes;
 }
 
-nntc_engine *EngineOf(Model &model) { return static_cast<nntc_model *>(model)->engine; }
+nntc_session *SessionOf(Model &model) { return &nntc_compiled(model)->session; }
 
 std::string VariedNetwork(uint32_t seed, const TempFolder &folder) {
   const char *const batch_sizes[] = {"4", "6", "8", "12", "7"};
@@ -46,10 +46,10 @@ TEST(SmallerBatches, OfEveryPurposeFitTheLeastBudget) {
                  "too few");
     ASSERT_OK(nntc_model_set(model, "Model", "memory_budget", std::to_string(least).c_str()));
     for (int phase = 0; phase < NNTC_FULL_BATCH_PROGRAMS; phase++) {
-      const nntc_program *full = EngineOf(model)->programs[phase];
+      const nntc_program *full = SessionOf(model)->programs[phase];
       for (int64_t batch = 1; full && batch < full->batch; batch++) {
         nntc_program *program;
-        ASSERT_OK(nntc_engine_fit_smaller(EngineOf(model), full->phase, batch, &program));
+        ASSERT_OK(nntc_session_fit_smaller(SessionOf(model), full->phase, batch, &program));
         nntc_program_destroy(program);
       }
     }
@@ -58,16 +58,16 @@ TEST(SmallerBatches, OfEveryPurposeFitTheLeastBudget) {
 }
 
 // Leaves no room for a program of its own, so that only the reused plan can serve.
-nntc_program *ReusedPlan(nntc_engine *engine, const nntc_program *full, int64_t batch) {
+nntc_program *ReusedPlan(nntc_session *session, const nntc_program *full, int64_t batch) {
   const nntc_fit_request request = {full->phase, batch};
   nntc_program *program = nullptr;
-  EXPECT_OK(nntc_fit_smaller_batch(&engine->blueprint, &request, full, &program));
+  EXPECT_OK(nntc_fit_smaller_batch(&session->compiler, &request, full, &program));
   return program;
 }
 
-uint64_t LoweredFingerprint(nntc_engine *engine, nntc_phase phase, int64_t batch) {
+uint64_t LoweredFingerprint(nntc_session *session, nntc_phase phase, int64_t batch) {
   nntc_program *draft;
-  EXPECT_OK(nntc_program_draft(&engine->blueprint, phase, batch, nntc_variant{}, &draft));
+  EXPECT_OK(nntc_program_draft(&session->compiler, phase, batch, nntc_variant{}, &draft));
   const uint64_t fingerprint = draft->lowered_fingerprint;
   nntc_program_destroy(draft);
   return fingerprint;
@@ -83,19 +83,19 @@ TEST(SmallerBatches, CanAlwaysReuseThePlanOfTheFullOneAndGetTheSameResults) {
     const size_t least = LeastBudgetOf(unlimited), most = nntc_model_plan(unlimited)->pool_bytes;
     const size_t budget = least + (std::max(most, least) - least) * (seed % 7) / 12;
     Model model = Compiled(words + " [Model] memory_budget=" + std::to_string(budget));
-    nntc_engine *engine = EngineOf(model);
+    nntc_session *session = SessionOf(model);
     const int64_t batch_size = nntc_model_plan(model)->batch_size;
     for (const nntc_phase phase : {NNTC_PHASE_TRAIN, NNTC_PHASE_PREDICT}) {
-      const nntc_program *full = engine->programs[phase];
-      const bool lowers_alike = LoweredFingerprint(engine, phase, 1) == LoweredFingerprint(engine, phase, batch_size);
+      const nntc_program *full = session->programs[phase];
+      const bool lowers_alike = LoweredFingerprint(session, phase, 1) == LoweredFingerprint(session, phase, batch_size);
       const bool slices_singly = full->graph.slices == 1 || full->graph.slices == batch_size;
       for (int64_t batch = lowers_alike ? 1 : 2; batch < batch_size && (lowers_alike || slices_singly); batch++) {
         SCOPED_TRACE(testing::Message() << "purpose " << phase << ", batch " << batch);
-        nntc_program *&slot = engine->programs[NNTC_FULL_BATCH_PROGRAMS];
+        nntc_program *&slot = session->programs[NNTC_FULL_BATCH_PROGRAMS];
         nntc_program_destroy(slot);
-        ASSERT_TRUE(slot = ReusedPlan(engine, full, batch));
+        ASSERT_TRUE(slot = ReusedPlan(session, full, batch));
         reused[full->slice_twin ? "slices" : full->variant.slices ? "micro-batches" : "whole batches"]++;
-        if (batch < engine->least_batch) continue;
+        if (batch < session->least_batch) continue;
         const Batch inputs = model.RandomBatch(NNTC_PORT_INPUT, batch, seed);
         const Batch labels = model.RandomBatch(NNTC_PORT_LABEL, batch, seed);
         double got = 0, want = 0;

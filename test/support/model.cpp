@@ -51,7 +51,7 @@ void Model::Set(const std::string &words) {
 
 void Model::Compile(nntc_mode mode) {
   Check(nntc_model_compile(*this, mode));
-  model_->engine->hooks.poison = true;
+  model_->trainer.model->hooks.poison = true;
 }
 
 Strings Model::PortNames(nntc_port_kind kind) const {

@@ -3,7 +3,7 @@
 #define NNTC_DATA_IMAGES_IMAGE_H
 
 #include "nntrainer-c/data/images/canvas.h"
-#include "nntrainer-c/data/stream.h"
+#include "nntrainer-c/formats/stream.h"
 
 /* Whether it starts like a PNG, JPEG or BMP. It fails for a format that this build cannot decode. */
 nntc_status nntc_is_image(const char *path, bool *is_image);

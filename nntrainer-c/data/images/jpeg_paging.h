@@ -10,7 +10,7 @@
 /* After stdio.h, which it needs. */
 #include <jpeglib.h>
 
-#include "nntrainer-c/data/stream.h"
+#include "nntrainer-c/formats/stream.h"
 
 /* The decoder's client_data. */
 typedef struct {

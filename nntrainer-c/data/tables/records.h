@@ -3,7 +3,7 @@
 #define NNTC_DATA_TABLES_RECORDS_H
 
 #include "base/region.h"
-#include "nntrainer-c/data/stream.h"
+#include "nntrainer-c/formats/stream.h"
 
 /* Start one with {.region = region}. */
 typedef struct {

@@ -137,9 +137,10 @@ static nntc_status list_computations(const nntc_network *network, unsigned nntra
 
 nntc_status nntc_layer_checksums(nntc_network *network, unsigned nntrainer_formulas, nntc_region *region,
                                  nntc_metadata *metadata) {
-  nntc_metadata *cached = &network->computations_under[nntrainer_formulas & NNTC_LAYER_FORMULAS];
-  nntc_metadata listed = *cached;
-  if (!listed.count) NNTC_TRY(list_computations(network, nntrainer_formulas, region, &listed));
-  *metadata = *cached = listed;
+  const unsigned set = nntrainer_formulas & NNTC_LAYER_FORMULAS;
+  nntc_metadata listed = network->computations_under[set];
+  if (!network->has_computations[set]) NNTC_TRY(list_computations(network, nntrainer_formulas, region, &listed));
+  network->has_computations[set] = true;
+  *metadata = network->computations_under[set] = listed;
   return NNTC_OK;
 }

@@ -5,7 +5,7 @@
 #include "base/keys.h"
 #include "base/name_index.h"
 #include "nntc/run.h"
-#include "nntrainer-c/data/generator.h"
+#include "nntrainer-c/frontends/ini/generator.h"
 
 #define NNTC_MODEL_SECTION "Model"
 #define NNTC_OPTIMIZER_SECTION "Optimizer" /* Also found as "Optimizers". */

@@ -1,9 +1,9 @@
 /* One layer section: its type, under `distribute` if asked, then its activation, its flattening and its loss. */
 #include <stdio.h>
 
+#include "graph/ops/ops.h"
 #include "layers/activation.h"
 #include "nntrainer-c/frontends/ini/lower.h"
-#include "nntrainer-c/passes/passes.h"
 
 enum { MOST_FORWARD_OPS = 200000 }; /* A few lines can ask for any number, through split or distribute. */
 

@@ -146,5 +146,5 @@ nntc_status nntc_network_parse(nntc_network *network, const nntc_settings *setti
     return nntc_locate_error_in_file(NNTC_FAIL(NNTC_BAD_MODEL, "there are no layers"), document);
   NNTC_TRY(nntc_network_connect(network, settings, region));
   nntc_lint(network, settings, region->context);
-  return nntc_layer_checksums(network, settings->formulas.nntrainer, region, &network->computations);
+  return nntc_layer_checksums(network, settings->formulas.nntrainer, region, &(nntc_metadata){0});
 }

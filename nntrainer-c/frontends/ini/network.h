@@ -51,8 +51,9 @@ typedef struct {
   nntc_node_list order;
   nntc_node_list inputs, outputs; /* The outputs that take a label come first. */
   size_t label_count;
-  nntc_metadata computations;                                /* For weight files; see checksums.h. */
-  nntc_metadata computations_under[NNTC_LAYER_FORMULAS + 1]; /* A cache, by the set of NNTrainer's formulas. */
+  /* The checksums for weight files (see checksums.h), by the set of NNTrainer's formulas. Each is made on first use. */
+  bool has_computations[NNTC_LAYER_FORMULAS + 1];
+  nntc_metadata computations_under[NNTC_LAYER_FORMULAS + 1];
   /* No key gives their order, and NNTrainer's is not that of the sections. */
   bool has_ambiguous_inputs, has_ambiguous_labels;
   size_t connection_count; /* Outputs that are passed over count too. */
@@ -71,13 +72,6 @@ static inline nntc_label_kind nntc_node_label(const nntc_node *node) { return nn
 
 /* Fails with the nearest name. */
 nntc_status nntc_network_find(const nntc_network *network, const char *name, size_t *node);
-
-/* Of a layer that an op or a parameter names. Those that name none count as the first's. */
-static inline size_t nntc_node_index(const nntc_network *network, const char *layer) {
-  size_t node = 0;
-  if (layer) nntc_name_index_find(&network->by_name, layer, &node);
-  return node;
-}
 
 nntc_status nntc_network_parse(nntc_network *network, const nntc_settings *settings, nntc_region *region);
 

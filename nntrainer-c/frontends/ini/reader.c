@@ -16,8 +16,8 @@
 
 #include "base/text.h"
 #include "nntrainer-c/formats/extent.h"
+#include "nntrainer-c/formats/text_file.h"
 #include "nntrainer-c/frontends/ini/relay.h"
-#include "nntrainer-c/frontends/ini/text_file.h"
 
 enum {
   LARGEST_FILE = 16 << 20,

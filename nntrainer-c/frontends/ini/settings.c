@@ -99,48 +99,6 @@ static nntc_status parse_schedule(nntc_settings *settings, const nntc_section *s
   return parse_schedule_keys(schedule, section, (nntc_key_group){0}, region);
 }
 
-static nntc_status check_presence(const nntc_data_config *data, const char *key, bool is_given, bool is_needed) {
-  if (is_given == is_needed) return NNTC_OK;
-  if (is_needed)
-    return nntc_locate_error(NNTC_FAIL(NNTC_BAD_MODEL, "the key '%s' is required", key), data->section, NULL);
-  return nntc_locate_error(NNTC_FAIL(NNTC_BAD_MODEL, "type = %s takes none", nntc_data_kind_names[data->type]),
-                           data->section, key);
-}
-
-static bool takes_option(const nntc_data_kind *kind, const nntc_key *key) {
-  bool takes = strcmp(key->name, "classes") == 0;
-  for (size_t i = 0; kind->keys && kind->keys[i]; i++) takes |= strcmp(kind->keys[i], key->name) == 0;
-  return takes;
-}
-
-/* Options that a section leaves out are those of [train_set], so that all sets are prepared alike. */
-static nntc_status parse_data_keys(nntc_data_config *data, const nntc_data_config *training, nntc_region *region) {
-  const nntc_key_group groups[] = {{nntc_data_keys, data}, {nntc_data_option_keys, &data->options}};
-  data->options = data == training || !training->section ? nntc_default_data_options : training->options;
-  NNTC_TRY(nntc_section_parse(data->section, groups, NNTC_COUNT(groups), region));
-  data->options.header_row_is_advice = !nntc_section_find(data->section, "header_row");
-  for (size_t i = 0; i < data->section->entries.count; i++) {
-    const char *name = data->section->entries.items[i].key;
-    const nntc_key *key = nntc_key_find(nntc_data_option_keys, name);
-    if (key && !takes_option(nntc_data_kind_at(data->type), key)) return check_presence(data, name, true, false);
-  }
-  return NNTC_OK;
-}
-
-static nntc_status parse_data(nntc_settings *settings, nntc_split split, nntc_region *region) {
-  nntc_data_config *data = &settings->data[split];
-  data->section = nntc_document_find(settings->document, nntc_split_sections[split]);
-  if (!data->section) return NNTC_OK;
-  data->shuffle = split == NNTC_TRAIN_SET;
-  NNTC_TRY(parse_data_keys(data, &settings->data[NNTC_TRAIN_SET], region));
-  data->drop_last |= settings->model.drop_last;
-  data->generator = settings->document->generators[split];
-  const nntc_data_files files = nntc_data_kind_at(data->type)->files;
-  NNTC_TRY(check_presence(data, "path", data->path, files != NNTC_NO_FILES));
-  if (split == NNTC_TRAIN_SET && !data->label_path) return NNTC_OK; /* Calibration needs no labels. */
-  return check_presence(data, "label_path", data->label_path, files == NNTC_FILE_PER_PORT);
-}
-
 static nntc_status resolve_destination(const nntc_document *document, const char **path, nntc_region *region) {
   if (!*path) return NNTC_OK;
   *path = nntc_resolve_path(document, *path, false, region);
@@ -183,6 +141,5 @@ nntc_status nntc_settings_parse(nntc_settings *settings, const nntc_document *do
   const nntc_section *schedule = nntc_document_find(document, NNTC_SCHEDULE_SECTION);
   if (optimizer) NNTC_TRY(parse_optimizer(settings, optimizer, region));
   if (schedule) NNTC_TRY(parse_schedule(settings, schedule, optimizer, region));
-  for (int split = 0; split < NNTC_SPLITS; split++) NNTC_TRY(parse_data(settings, (nntc_split)split, region));
   return NNTC_OK;
 }

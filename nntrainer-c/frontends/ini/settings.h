@@ -1,11 +1,12 @@
-/* The reserved sections, checked and typed: [Model], [Optimizer], [LearningRateScheduler] and the datasets. */
+/* The reserved sections, checked and typed: [Model], [Optimizer] and [LearningRateScheduler]. */
 #ifndef NNTC_FRONTENDS_INI_SETTINGS_H
 #define NNTC_FRONTENDS_INI_SETTINGS_H
 
-#include "nntrainer-c/data/dataset.h"
+#include "layers/formulas.h"
 #include "nntrainer-c/frontends/ini/paths.h"
-#include "nntrainer-c/train/optimizer.h"
-#include "nntrainer-c/train/schedule.h"
+#include "nntrainer-c/passes/optimizer.h"
+#include "nntrainer-c/runtime/lr_schedule.h"
+#include "tensor/format.h"
 
 typedef enum { NNTC_LOSS_NONE, NNTC_LOSS_MSE, NNTC_LOSS_CROSS, NNTC_LOSS_KLD } nntc_loss_choice;
 typedef enum { NNTC_ALL_LAYERS, NNTC_FROZEN_LAYERS } nntc_layers_choice;
@@ -30,16 +31,6 @@ typedef struct {
   bool keep_best, cache_features;
 } nntc_model_config;
 
-typedef struct {
-  const nntc_section *section; /* Null if the split has none. */
-  int type;                    /* For nntc_data_kind_at. */
-  nntc_generator generator;
-  const char *path, *label_path;
-  int64_t buffer_size;
-  bool shuffle, drop_last;
-  nntc_data_options options;
-} nntc_data_config;
-
 /* The sets are of the bits in layers/formulas.h. */
 typedef struct {
   unsigned nntrainer;  /* Those in which NNTrainer's formula holds, where no key says otherwise. */
@@ -53,11 +44,11 @@ typedef struct {
   nntc_model_config model;
   nntc_optimizer optimizer; /* Its type is null without an [Optimizer] section. */
   nntc_schedule schedule;
-  nntc_data_config data[NNTC_SPLITS];
+
   nntc_formulas formulas;
 } nntc_settings;
 
-extern const nntc_key nntc_model_keys[], nntc_data_keys[];
+extern const nntc_key nntc_model_keys[];
 extern const char *const nntc_split_sections[NNTC_SPLITS];
 
 /* Every other section is a layer. */

@@ -1,4 +1,4 @@
-/* The keys of [Model] and of the dataset sections. */
+/* The keys of [Model] . */
 #include <string.h>
 
 #include "base/text.h"
@@ -124,19 +124,5 @@ const nntc_key nntc_model_keys[] = {
     {NNTC_KEY_TEXT(nntc_model_config, fsu_path), .alias = "memory_swap_path", NNTC_HELP("The folder for that.")},
     {NNTC_KEY_INT(nntc_model_config, fsu_lookahead), .alias = "memory_swap_lookahead", .bounds = &nntc_non_negative,
      .default_value = "0", NNTC_HELP("How many ops ahead paged tensors are fetched. 0 stands for 8.")},
-    {0},
-};
-
-const nntc_key nntc_data_keys[] = {
-    {NNTC_KEY_CHOICE(nntc_data_config, type), .choices = nntc_data_kind_names, .required = true,
-     NNTC_HELP("The [format](data.md) of the samples.")},
-    {NNTC_KEY_TEXT(nntc_data_config, path), .alias = "dir_path",
-     NNTC_HELP("The file or folder. For npy and idx, that of the inputs; a list if the model has several.")},
-    {NNTC_KEY_TEXT(nntc_data_config, label_path),
-     NNTC_HELP("For npy and idx, likewise the labels: class indices, or values shaped like the output.")},
-    {NNTC_KEY_BOOL(nntc_data_config, shuffle), NNTC_HELP("A new order for each epoch. Default: true for [train_set].")},
-    {NNTC_KEY_BOOL(nntc_data_config, drop_last), .default_value = "false",
-     NNTC_HELP("Leaves out a last, smaller batch.")},
-    {NNTC_KEY_INT(nntc_data_config, buffer_size), .bounds = &nntc_positive, NNTC_HELP("Has no effect.")},
     {0},
 };

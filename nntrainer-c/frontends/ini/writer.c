@@ -97,7 +97,7 @@ static nntc_status write_file(writer *w, const nntc_document *source) {
   for (size_t i = 0; i < w->document->sections.count; i++) {
     const nntc_section *section = &w->document->sections.items[i];
     const nntc_entry *type = nntc_section_is_reserved(section) ? nntc_section_find(section, "type") : NULL;
-    if (!type || !nntc_same_name(type->value, nntc_data_generator.name)) NNTC_TRY(write_section(w, section));
+    if (!type || !nntc_same_name(type->value, NNTC_GENERATOR_TYPE)) NNTC_TRY(write_section(w, section));
   }
   NNTC_TRY(check_by_reading(w));
   return nntc_output_commit(&w->output);

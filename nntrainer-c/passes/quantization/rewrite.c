@@ -35,17 +35,17 @@ typedef struct {
 
 typedef struct {
   nntc_graph *g;
-  nntc_blueprint *blueprint;
+  const nntc_module *module;
   nntc_parameter_scope *parameters;
   nntc_integer_setup setup;
   nntc_phase phase;
   int64_t samples; /* That the ops see at once. */
   bool is_first;   /* Of the model's programs, which settles how weights are held and gives the notices. */
   value_forms *forms;
-  int *ranges_by_node;
+  int *ranges_by_layer;
 } rewriter;
 
-static size_t node_of(const rewriter *r, const char *layer) { return nntc_node_index(&r->blueprint->network, layer); }
+static size_t layer_index(const rewriter *r, const char *layer) { return nntc_module_find_layer(r->module, layer); }
 
 static bool runs_integers(const rewriter *r) { return r->setup.mode == NNTC_RUN_INTEGERS; }
 
@@ -65,7 +65,7 @@ static const nntc_precision *declare_precision(rewriter *r, nntc_precision preci
 /* "<layer>.range", then "<layer>.range2" and so on. NNTrainer's files have no place for them. */
 static quantization declare_range(rewriter *r, const char *layer, int64_t columns, bool is_final) {
   char name[24] = "range";
-  const int ordinal = ++r->ranges_by_node[node_of(r, layer)];
+  const int ordinal = ++r->ranges_by_layer[layer_index(r, layer)];
   if (ordinal > 1) (void)snprintf(name, sizeof name, "range%d", ordinal);
   const bool runs = runs_integers(r);
   const nntc_parameter parameter = {
@@ -124,7 +124,7 @@ static quantization declare_output(rewriter *r, const nntc_op *op, const nntc_op
 }
 
 static void probe_layer(rewriter *r, nntc_value x, nntc_values_fn *see, const nntc_op *op) {
-  if (see) nntc_attach_probe(r->g, x, (nntc_probe){see, r->setup.observer.self, node_of(r, op->layer)}, true);
+  if (see) nntc_attach_probe(r->g, x, (nntc_probe){see, r->setup.observer.self, layer_index(r, op->layer)}, true);
 }
 
 static nntc_status show_to_calibration(void *self, size_t index, const float *values, int64_t count) {
@@ -189,7 +189,7 @@ static void keep_in_floats(rewriter *r, const nntc_op *op, bool may_be_loss) {
 
 static nntc_format saved_format(const rewriter *r, const nntc_parameter *weight) {
   if (weight->storage.saved.dtype) return weight->storage.saved;
-  const nntc_format *of_model = &r->blueprint->settings.model.save_dtype;
+  const nntc_format *of_model = &r->setup.weight_format;
   return of_model->dtype ? *of_model : nntc_declared_format(weight);
 }
 
@@ -392,48 +392,42 @@ static bool rewrite_ops(rewriter *r, const nntc_op_role *roles) {
 }
 
 /* Results leave as floats, and layers are reported by their codes. */
-static void redirect_outputs(rewriter *r, nntc_program *program) {
+static void redirect_outputs(rewriter *r, nntc_value *layer_outputs) {
   nntc_value_list *results = &r->g->results;
   for (size_t i = 0; i < results->count; i++) results->items[i] = floats_of(r, results->items[i]);
-  for (size_t i = 0; runs_integers(r) && i < r->blueprint->network.nodes.count; i++) {
-    const nntc_value codes = r->forms[program->node_outputs[i]].coded.codes;
-    if (codes) program->node_outputs[i] = codes;
+  for (size_t i = 0; runs_integers(r) && i < r->module->layer_count; i++) {
+    const nntc_value codes = r->forms[layer_outputs[i]].coded.codes;
+    if (codes) layer_outputs[i] = codes;
   }
 }
 
-static void note_activations(const rewriter *r, bool has_codes) {
+static void record_activations(const rewriter *r, nntc_integer_setup *setup, bool has_codes) {
   if (has_codes) {
-    r->g->status = nntc_record_precisions(&r->blueprint->integer, r->parameters->table);
+    r->g->status = nntc_record_precisions(setup, r->parameters->table);
   } else {
     nntc_warn(r->g->region->context, "no layer runs in integers%s",
               r->setup.frozen_only ? ", since only frozen ones can here" : "");
   }
 }
 
-void nntc_rewrite_in_integers(nntc_program *program, nntc_blueprint *blueprint, nntc_parameter_scope *parameters) {
-  if (!blueprint->integer.type) return;
-  nntc_graph *g = &program->graph;
-  if (g->status == NNTC_OK && !parameters->table->is_complete) {
-    nntc_region *region = parameters->table->region;
-    blueprint->integer.precisions = nntc_region_copy(region, &(nntc_precisions){region}, sizeof(nntc_precisions));
-    if (!blueprint->integer.precisions) g->status = NNTC_NO_MEMORY;
+void nntc_rewrite_in_integers(const nntc_module *module, nntc_trace *trace, nntc_integer_setup *setup) {
+  if (!setup->type) return;
+  nntc_graph *g = trace->graph;
+  const nntc_parameters *table = trace->parameters.table;
+  if (g->status == NNTC_OK && !table->is_complete) {
+    setup->precisions = nntc_region_copy(table->region, &(nntc_precisions){table->region}, sizeof(nntc_precisions));
+    if (!setup->precisions) g->status = NNTC_NO_MEMORY;
   }
-  rewriter r = {g,
-                blueprint,
-                parameters,
-                blueprint->integer,
-                program->phase,
-                program->batch / g->slices,
-                .is_first = !parameters->table->is_complete};
-  const nntc_op_role *roles = nntc_find_roles(program, blueprint);
+  rewriter r = {g, module, &trace->parameters, *setup, trace->phase, trace->batch, .is_first = !table->is_complete};
+  const nntc_op_role *roles = nntc_find_roles(module, trace, setup->frozen_only);
   r.forms = NNTC_PER_VALUE(g, value_forms);
-  r.ranges_by_node = nntc_pass_array(g, blueprint->network.nodes.count, sizeof(int));
-  if (!roles || !r.forms || !r.ranges_by_node) return;
-  for (size_t i = 0; i < blueprint->network.nodes.count; i++) r.forms[program->node_outputs[i]].is_layer_output = true;
+  r.ranges_by_layer = nntc_pass_array(g, module->layer_count, sizeof(int));
+  if (!roles || !r.forms || !r.ranges_by_layer) return;
+  for (size_t i = 0; i < module->layer_count; i++) r.forms[trace->layer_outputs[i]].is_layer_output = true;
 
   const bool has_codes = rewrite_ops(&r, roles);
   if (g->status != NNTC_OK) return;
-  redirect_outputs(&r, program);
+  redirect_outputs(&r, trace->layer_outputs);
   g->layer = NULL;
-  if (r.is_first) note_activations(&r, has_codes);
+  if (r.is_first) record_activations(&r, setup, has_codes);
 }

@@ -157,24 +157,24 @@ static void find_chain(const nntc_graph *g, nntc_op_role *roles, const value_fac
   }
 }
 
-nntc_op_role *nntc_find_roles(nntc_program *program, const nntc_blueprint *blueprint) {
-  nntc_graph *g = &program->graph;
+nntc_op_role *nntc_find_roles(const nntc_module *module, const nntc_trace *trace, bool frozen_only) {
+  nntc_graph *g = trace->graph;
   nntc_op_role *roles = nntc_pass_array(g, g->ops.count, sizeof *roles);
   value_facts *facts = NNTC_PER_VALUE(g, value_facts);
   if (!roles || !facts) return NULL;
   for (size_t i = 0; i < g->ops.count; i++) {
     roles[i] = (nntc_op_role){nntc_integer_rule_of(&g->ops.items[i]), .included = true, .clamp = {-INFINITY, INFINITY}};
   }
-  trace_values(g, &blueprint->parameters, roles, facts);
-  for (size_t i = 0; i < blueprint->network.outputs.count; i++) {
-    value_facts *output = &facts[program->node_outputs[blueprint->network.outputs.items[i]]];
+  trace_values(g, trace->parameters.table, roles, facts);
+  for (size_t i = 0; i < module->ports[NNTC_PORT_OUTPUT].count; i++) {
+    value_facts *output = &facts[trace->outputs[i]];
     output->wanted = output->is_final = true;
     output->readers += 2; /* So no chain runs through it. */
   }
   keep_sources(g, roles, facts);
   find_weights(g, roles, facts);
   spare_indices(g, roles, facts);
-  if (blueprint->integer.frozen_only) keep_to_backbone(g, roles, facts);
+  if (frozen_only) keep_to_backbone(g, roles, facts);
   for (size_t i = 0; i < g->ops.count; i++) {
     if (roles[i].included && !roles[i].fused) find_chain(g, roles, facts, i);
   }

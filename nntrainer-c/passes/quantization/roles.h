@@ -3,7 +3,7 @@
 #define NNTC_PASSES_QUANTIZATION_ROLES_H
 
 #include "graph/integer/ops.h"
-#include "nntrainer-c/schedule/program.h"
+#include "graph/module.h"
 
 /* An op heads a chain of those that are fused into it: views, a batch normalization and clamps, or the later parts of a
  * concatenation. */
@@ -21,6 +21,6 @@ typedef struct {
 } nntc_op_role;
 
 /* One for each op; null once the graph has failed. */
-nntc_op_role *nntc_find_roles(nntc_program *program, const nntc_blueprint *blueprint);
+nntc_op_role *nntc_find_roles(const nntc_module *module, const nntc_trace *trace, bool frozen_only);
 
 #endif

@@ -12,13 +12,6 @@ nntc_code_type nntc_code_type_named(const char *name) {
   return type;
 }
 
-nntc_integer_setup nntc_integer_setup_of(const nntc_settings *settings, nntc_mode mode) {
-  const nntc_model_config *model = &settings->model;
-  const bool frozen_only = model->integer_layers == NNTC_FROZEN_LAYERS;
-  return (nntc_integer_setup){(nntc_code_type)model->activation_dtype, frozen_only, model->float_islands,
-                              mode == NNTC_TRAINING && !frozen_only ? NNTC_SIMULATE_INTEGERS : NNTC_RUN_INTEGERS};
-}
-
 const char *nntc_integer_setup_text(const nntc_integer_setup *setup, nntc_region *region) {
   return nntc_region_join(region, nntc_code_type_names[setup->type], setup->frozen_only ? FROZEN : "",
                           setup->allows_islands ? ISLANDS : "");

@@ -2,7 +2,8 @@
 #ifndef NNTC_PASSES_QUANTIZATION_SETUP_H
 #define NNTC_PASSES_QUANTIZATION_SETUP_H
 
-#include "nntrainer-c/frontends/ini/settings.h"
+#include "base/region.h"
+#include "tensor/format.h"
 #include "tensor/integer/fixed_point.h"
 
 typedef enum {
@@ -27,6 +28,7 @@ typedef struct {
   bool frozen_only, allows_islands;
   nntc_integer_mode mode;
   nntc_observer observer;
+  nntc_format weight_format; /* That weights will be saved in, unless their own keys say otherwise. It may be absent. */
 
   /* The tensors that have another dtype, such as "; o.softmax=fp32; i.range=qint16". Null asks for the defaults, which
    * are qint8 embedding tables and, unless the model is uniform, a final softmax in floats. */
@@ -37,9 +39,6 @@ typedef struct {
 
 /* NNTC_FLOAT_CODES for any other name. */
 nntc_code_type nntc_code_type_named(const char *name);
-
-/* What the keys of [Model] ask for. */
-nntc_integer_setup nntc_integer_setup_of(const nntc_settings *settings, nntc_mode mode);
 
 /* Such as "qint8 frozen islands", or null when out of memory. */
 const char *nntc_integer_setup_text(const nntc_integer_setup *setup, nntc_region *region);

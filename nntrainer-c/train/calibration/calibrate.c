@@ -24,15 +24,17 @@ typedef struct nntc_calibrated_tensor {
 
 static const nntc_format QINT8 = {.dtype = &nntc_dtype_qint8};
 
-static nntc_precisions *precisions_of(const nntc_calibrator *c) { return c->engine->blueprint.integer.precisions; }
+static nntc_precisions *precisions_of(const nntc_calibrator *c) {
+  return c->model->session.compiler.integer.precisions;
+}
 static calibrated_tensor *end_of(const nntc_calibrator *c) { return c->tensors + precisions_of(c)->list.count; }
 
-static nntc_parameter *parameter_of(const nntc_engine *engine, const nntc_precision *precision) {
-  return &engine->blueprint.parameters.list.items[precision->parameter];
+static nntc_parameter *parameter_of(const nntc_compiled_model *model, const nntc_precision *precision) {
+  return &nntc_parameters_of(model)->list.items[precision->parameter];
 }
 
 static nntc_interval *range_of(const nntc_calibrator *c, const calibrated_tensor *t) {
-  return parameter_of(c->engine, t->precision)->tensor.data;
+  return parameter_of(c->model, t->precision)->tensor.data;
 }
 
 static bool has_range(const calibrated_tensor *t) { return t->precision->kind == NNTC_CALIBRATED_ACTIVATION; }
@@ -41,16 +43,16 @@ static bool uses_histograms(const nntc_integer_options *options) {
   return options->calibration == NNTC_CALIBRATE_PERCENTILE || options->calibration == NNTC_CALIBRATE_LEAST_ERROR;
 }
 
-size_t nntc_calibration_bytes(const nntc_engine *engine, const nntc_integer_options *options) {
-  const nntc_precisions *table = engine->blueprint.integer.precisions;
-  const nntc_ports *ports = engine->report.ports;
+size_t nntc_calibration_bytes(const nntc_compiled_model *model, const nntc_integer_options *options) {
+  const nntc_precisions *table = model->session.compiler.integer.precisions;
+  const nntc_ports *ports = nntc_module_of(model)->ports;
   size_t bytes = nntc_reference_bytes(ports[NNTC_PORT_OUTPUT], nntc_samples_limit(options)), encoded = 0;
-  bytes += (size_t)(engine->report.plan.batch_size * nntc_ports_elements(ports[NNTC_PORT_LABEL])) * sizeof(float);
+  bytes += (size_t)(model->session.plan.batch_size * nntc_ports_elements(ports[NNTC_PORT_LABEL])) * sizeof(float);
   for (size_t i = 0; i < table->list.count; i++) {
     const nntc_precision *precision = table->list.items[i];
     if (precision->kind == NNTC_CALIBRATED_ACTIVATION && uses_histograms(options)) bytes += sizeof(nntc_histogram);
     if (precision->kind != NNTC_QUANTIZED_WEIGHT) continue;
-    encoded = nntc_max_bytes(encoded, (size_t)nntc_tensor_elements(&parameter_of(engine, precision)->tensor));
+    encoded = nntc_max_bytes(encoded, (size_t)nntc_tensor_elements(&parameter_of(model, precision)->tensor));
   }
   return bytes + encoded;
 }
@@ -59,7 +61,7 @@ size_t nntc_calibration_bytes(const nntc_engine *engine, const nntc_integer_opti
 static nntc_status observe(void *self, size_t index, const float *values, int64_t count) {
   const nntc_calibrator *c = self;
   calibrated_tensor *t = &c->tensors[index];
-  const nntc_kernels *kernels = c->engine->blueprint.device.kernels;
+  const nntc_kernels *kernels = c->model->session.compiler.device.kernels;
   if (!kernels->all_within(values, count, NNTC_LARGEST_RANGE)) {
     t->chosen = NNTC_FLOAT_CODES;
     if (!(c->options->flags & NNTC_INTEGER_UNIFORM) && kernels->all_within(values, count, INFINITY)) return NNTC_OK;
@@ -103,7 +105,7 @@ static nntc_status narrow_by_histograms(nntc_calibrator *c) {
   for (calibrated_tensor *t = c->tensors; t < end_of(c); t++) {
     if (!has_range(t)) continue;
     const nntc_interval range =
-        nntc_histogram_range(t->histogram, c->options->calibration, c->engine->blueprint.integer.type);
+        nntc_histogram_range(t->histogram, c->options->calibration, c->model->session.compiler.integer.type);
     if (range.high - range.low >= FLT_MIN) *range_of(c, t) = range;
   }
   return NNTC_OK;
@@ -120,8 +122,8 @@ static nntc_status start_in_floats(nntc_calibrator *c) {
     if (has_range(&c->tensors[i])) *range_of(c, &c->tensors[i]) = (nntc_interval){0, FLT_MIN};
   }
   /* Training widens its ranges as it meets the extreme samples. */
-  const bool adds_extremes = c->engine->blueprint.integer.mode == NNTC_OBSERVE_RANGES;
-  return nntc_samples_open(&c->samples, c->engine, c->options, adds_extremes, &c->region);
+  const bool adds_extremes = c->model->session.compiler.integer.mode == NNTC_OBSERVE_RANGES;
+  return nntc_samples_open(&c->samples, c->model, c->options, adds_extremes, &c->region);
 }
 
 nntc_status nntc_calibrate_ranges(nntc_calibrator *c) {
@@ -151,16 +153,18 @@ static nntc_status round_in_place(const nntc_context *context, nntc_parameter *w
 
 /* Training rounds its weights in each step. Here that would cost more than the batch, so they are rounded once. */
 static nntc_status set_rounding(nntc_calibrator *c, calibrated_tensor *t, const nntc_format *format) {
-  nntc_engine *engine = c->engine;
+  nntc_compiled_model *model = c->model;
   if (t->precision->kind != NNTC_QUANTIZED_WEIGHT || t->is_rounded == (format != NULL)) return NNTC_OK;
-  nntc_parameter *weight = parameter_of(engine, t->precision);
-  if (engine->blueprint.integer.mode != NNTC_OBSERVE_RANGES || weight->tensor.dtype != &nntc_dtype_fp32) return NNTC_OK;
-  const nntc_model_config *model = &engine->blueprint.settings.model;
-  const size_t offset = engine->state_offsets[t->precision->parameter], bytes = nntc_tensor_bytes(&weight->tensor);
-  NNTC_TRY(nntc_engine_start(engine));
+  nntc_parameter *weight = parameter_of(model, t->precision);
+  if (model->session.compiler.integer.mode != NNTC_OBSERVE_RANGES || weight->tensor.dtype != &nntc_dtype_fp32)
+    return NNTC_OK;
+  const nntc_memory_options *memory = &model->session.memory;
+  const size_t offset = nntc_state_of(model)->offsets[t->precision->parameter],
+               bytes = nntc_tensor_bytes(&weight->tensor);
+  NNTC_TRY(nntc_session_start(&model->session));
   if (!nntc_spill_is_open(&c->exact_weights)) {
-    NNTC_TRY(nntc_spill_open(&c->exact_weights, c->region.context, engine->state_bytes, !model->memory_budget,
-                             model->swap_dir));
+    NNTC_TRY(nntc_spill_open(&c->exact_weights, c->region.context, nntc_state_of(model)->bytes, !memory->budget,
+                             memory->swap_dir));
   }
   if (format) {
     NNTC_TRY(nntc_spill_write(&c->exact_weights, offset, weight->tensor.data, bytes));
@@ -177,7 +181,7 @@ nntc_status nntc_round_weights(nntc_calibrator *c, const nntc_format *format) {
   for (calibrated_tensor *t = c->tensors; t < end_of(c); t++) {
     NNTC_TRY(set_rounding(c, t, NULL));
     if (!format || t->precision->kind != NNTC_QUANTIZED_WEIGHT || !t->chosen) continue;
-    const nntc_format *saved = &parameter_of(c->engine, t->precision)->storage.saved;
+    const nntc_format *saved = &parameter_of(c->model, t->precision)->storage.saved;
     if (!saved->dtype) saved = format->dtype ? format : &QINT8;
     /* Wider formats lose nothing next to the qint8 that a weight is held in. */
     const bool is_wide = saved->dtype->block_bytes >= 2 * (size_t)saved->dtype->block_elements;
@@ -277,9 +281,8 @@ static nntc_status search_samples(nntc_calibrator *c) {
 }
 
 static nntc_status record_choice(const nntc_calibrator *c) {
-  nntc_blueprint *blueprint = &c->engine->blueprint;
   for (calibrated_tensor *t = c->tensors; t < end_of(c); t++) t->precision->type = t->chosen;
-  return nntc_record_precisions(&blueprint->integer, &blueprint->parameters);
+  return nntc_record_precisions(&c->model->session.compiler.integer, nntc_parameters_of(c->model));
 }
 
 nntc_status nntc_choose_precisions(nntc_calibrator *c) {
@@ -342,12 +345,12 @@ static bool is_initial(const nntc_parameter *parameter) {
 
 /* Batch normalization that has never run would calibrate on activations that training never sees. */
 static nntc_status measure_initial_statistics(const nntc_calibrator *c) {
-  const nntc_parameters *parameters = &c->engine->blueprint.parameters;
+  const nntc_parameters *parameters = nntc_parameters_of(c->model);
   bool is_needed = false;
   for (size_t i = 0; i < parameters->list.count; i++) {
     const nntc_parameter *mean = &parameters->list.items[i];
     if (!mean->spec.is_running_mean || mean->frozen) continue;
-    c->engine->averages[i] = (nntc_average){is_initial(mean) ? NNTC_POOLED_STATISTICS : NNTC_KEEP_STATISTICS};
+    c->model->session.averages[i] = (nntc_average){is_initial(mean) ? NNTC_POOLED_STATISTICS : NNTC_KEEP_STATISTICS};
     is_needed |= is_initial(mean);
   }
   if (!is_needed) return NNTC_OK;
@@ -364,7 +367,7 @@ static bool is_untrained(const nntc_parameters *parameters) {
 static nntc_status calibrate_training(nntc_calibrator *c) {
   NNTC_TRY(start_in_floats(c));
   NNTC_TRY(measure_initial_statistics(c));
-  if (is_untrained(&c->engine->blueprint.parameters)) {
+  if (is_untrained(nntc_parameters_of(c->model))) {
     NNTC_TRY(watch_columns(c));
     widen_outputs(c);
   }
@@ -375,8 +378,8 @@ static nntc_status calibrate_training(nntc_calibrator *c) {
   return nntc_choose_precisions(c);
 }
 
-static void log_wide_tensors(const nntc_engine *engine) {
-  const nntc_precisions *table = engine->blueprint.integer.precisions;
+static void log_wide_tensors(const nntc_compiled_model *model) {
+  const nntc_precisions *table = model->session.compiler.integer.precisions;
   char list[NNTC_MESSAGE_BYTES] = "";
   for (size_t i = 0; i < table->list.count; i++) {
     const nntc_precision *precision = table->list.items[i];
@@ -384,7 +387,7 @@ static void log_wide_tensors(const nntc_engine *engine) {
     nntc_list_item(list, sizeof list, ", ", precision->name);
     nntc_list_item(list, sizeof list, " in ", nntc_code_type_names[precision->type]);
   }
-  if (*list) nntc_warn(engine->region.context, "keeping %s", list);
+  if (*list) nntc_warn(model->context, "keeping %s", list);
 }
 
 static bool lacks_ranges(const nntc_parameters *parameters) {
@@ -395,20 +398,20 @@ static bool lacks_ranges(const nntc_parameters *parameters) {
   return false;
 }
 
-nntc_status nntc_calibrate_simulation(nntc_engine *engine, const float *const *inputs, int64_t samples) {
-  const nntc_blueprint *blueprint = &engine->blueprint;
-  if (!blueprint->parameters.activations || blueprint->integer.mode != NNTC_SIMULATE_INTEGERS) return NNTC_OK;
-  /* A generator gives each sample once, so its first batch sets the ranges. A bad batch is for the step to refuse. */
-  const nntc_data_kind *kind = engine->datasets[NNTC_TRAIN_SET].source.kind;
-  if (inputs ? samples < engine->least_batch || samples > engine->report.plan.batch_size : !kind || kind->fetch)
+nntc_status nntc_calibrate_simulation(nntc_compiled_model *model, const float *const *inputs, int64_t samples) {
+  if (!nntc_parameters_of(model)->activations || model->session.compiler.integer.mode != NNTC_SIMULATE_INTEGERS)
     return NNTC_OK;
-  NNTC_TRY(nntc_engine_start(engine));
-  if (!lacks_ranges(&blueprint->parameters)) return NNTC_OK;
+  /* A generator gives each sample once, so its first batch sets the ranges. A bad batch is for the step to refuse. */
+  const nntc_data_kind *kind = nntc_splits_of(model)->datasets[NNTC_TRAIN_SET].source.kind;
+  if (inputs ? samples < model->session.least_batch || samples > model->session.plan.batch_size : !kind || kind->fetch)
+    return NNTC_OK;
+  NNTC_TRY(nntc_session_start(&model->session));
+  if (!lacks_ranges(nntc_parameters_of(model))) return NNTC_OK;
 
   const nntc_integer_options options = {.inputs = inputs, .samples = samples};
-  nntc_calibrator c = {engine, &options, .region.context = engine->region.context};
+  nntc_calibrator c = {model, &options, .region.context = model->context};
   const nntc_status status = calibrate_training(&c);
-  if (status == NNTC_OK) log_wide_tensors(engine);
+  if (status == NNTC_OK) log_wide_tensors(model);
   for (calibrated_tensor *t = c.tensors; status != NNTC_OK && t && t < end_of(&c); t++) {
     t->precision->type = t->initial;
     if (has_range(t)) *range_of(&c, t) = (nntc_interval){0};

@@ -3,12 +3,12 @@
 #define NNTC_TRAIN_CALIBRATION_CALIBRATE_H
 
 #include "nntrainer-c/passes/quantization/precision.h"
-#include "nntrainer-c/runtime/spill_buffer.h"
 #include "nntrainer-c/train/calibration/output_error.h"
+#include "nntrainer-c/train/spill_buffer.h"
 
-/* Start one with {engine, options, .region.context = context}. */
+/* Start one with {model, options, .region.context = context}. */
 typedef struct {
-  nntc_engine *engine;
+  nntc_compiled_model *model;
   const nntc_integer_options *options;
   nntc_region region;
   nntc_samples samples;
@@ -18,8 +18,8 @@ typedef struct {
   nntc_spill_buffer exact_weights;        /* Laid out as the state, once weights are rounded in place. */
 } nntc_calibrator;
 
-/* What calibrating the engine allocates beside its pool, apart from a few bytes for each sample. */
-size_t nntc_calibration_bytes(const nntc_engine *engine, const nntc_integer_options *options);
+/* What calibrating the model allocates beside its pool, apart from a few bytes for each sample. */
+size_t nntc_calibration_bytes(const nntc_compiled_model *model, const nntc_integer_options *options);
 
 /* The first step leaves every tensor in floats, and the second records the dtypes that it has chosen. */
 nntc_status nntc_calibrate_ranges(nntc_calibrator *calibrator);
@@ -30,8 +30,8 @@ nntc_status nntc_round_weights(nntc_calibrator *calibrator, const nntc_format *f
 
 void nntc_calibrator_release(nntc_calibrator *calibrator);
 
-/* Calibrates quantization-aware training that has no ranges yet, and does nothing for any other engine.
+/* Calibrates quantization-aware training that has no ranges yet, and does nothing for any other model.
  * Without inputs, it draws from [train_set]. */
-nntc_status nntc_calibrate_simulation(nntc_engine *engine, const float *const *inputs, int64_t samples);
+nntc_status nntc_calibrate_simulation(nntc_compiled_model *model, const float *const *inputs, int64_t samples);
 
 #endif

@@ -23,7 +23,7 @@ typedef struct {
 /* What recording that many samples allocates at most, apart from a few bytes for each. */
 size_t nntc_reference_bytes(nntc_ports outputs, int64_t samples);
 
-/* Both run the engine of the samples as it now is. */
+/* Both run the model of the samples as it now is. */
 nntc_status nntc_record_reference(nntc_reference *reference, const nntc_samples *samples, nntc_region *region);
 nntc_status nntc_compare_with_reference(nntc_reference *reference, nntc_range samples, nntc_output_error *result);
 

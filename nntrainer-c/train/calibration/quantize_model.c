@@ -3,10 +3,11 @@
 #include <math.h>
 #include <stdio.h>
 
+#include <string.h>
 #include "nntrainer-c/model/load.h"
+#include "nntrainer-c/model/reconfigure.h"
 #include "nntrainer-c/model/save.h"
 #include "nntrainer-c/runtime/budget.h"
-#include "nntrainer-c/runtime/forms.h"
 #include "nntrainer-c/train/calibration/calibrate.h"
 
 /* A model that is degraded beyond this is far worse than the float one. */
@@ -26,12 +27,13 @@ typedef struct {
 
 typedef struct {
   nntc_calibrator calibrator;
-  nntc_engine *engine;
+  nntc_compiled_model *model;
   const nntc_integer_options *options;
   int64_t pool_budget; /* What the calibrator leaves of the memory budget; 0 for none. */
   layer_phase phase;
   layer_record *layers;                   /* By node. */
   nntc_output_error measured, of_trusted; /* On all samples, and without the corrupt ones. */
+  nntc_region report_region;
 } quantizer;
 
 static nntc_status see_output(void *self, size_t node, const float *values, int64_t count) {
@@ -57,52 +59,54 @@ static nntc_status see_island(void *self, size_t node, const float *values, int6
 }
 
 static void start_pass(quantizer *q, layer_phase phase) {
-  const nntc_blueprint *blueprint = &q->engine->blueprint;
+  const nntc_module *module = nntc_module_of(q->model);
   const int64_t samples = nntc_min(q->calibrator.samples.inliers, LAYER_SAMPLES);
   q->phase = phase;
-  for (size_t i = 0; i < blueprint->network.nodes.count; i++) {
+  for (size_t i = 0; i < module->layer_count; i++) {
+    const nntc_shape *shape = &module->layers[i].output_shape;
     q->layers[i].seen = 0;
-    q->layers[i].total = samples * nntc_shape_elements(&blueprint->sample_shapes[i]);
+    q->layers[i].total = samples * nntc_shape_product(shape, 1, shape->rank);
   }
 }
 
-static nntc_status start_integer_form(quantizer *q, nntc_engine *floats) {
-  nntc_integer_setup setup = q->engine->blueprint.integer;
+static nntc_status begin_integers(quantizer *q, nntc_previous_configuration *floats) {
+  nntc_integer_setup setup = q->model->session.compiler.integer;
   setup.mode = NNTC_RUN_INTEGERS;
-  return nntc_engine_change_form(q->engine, NNTC_INFERENCE, setup, floats);
+  return nntc_reconfigure_begin(q->model, (nntc_change){.integer = &setup}, floats);
 }
 
-/* The calibrating form and the integer one take turns, so the budget must hold the larger and the calibrator. */
+/* The calibrating session and the integer one take turns, so the budget must hold the larger and the calibrator. */
 static nntc_status fit_budget(quantizer *q, int64_t budget) {
-  nntc_engine *engine = q->engine, floats;
+  nntc_compiled_model *model = q->model;
+  nntc_previous_configuration floats;
   size_t in_floats, in_integers = 0;
-  NNTC_TRY(nntc_engine_least_budget(engine, &in_floats));
-  nntc_status status = start_integer_form(q, &floats);
-  if (status == NNTC_OK) status = nntc_engine_least_budget(engine, &in_integers);
-  nntc_swap_forms(engine, &floats);
-  nntc_drop_form(&floats);
+  NNTC_TRY(nntc_session_least_budget(&model->session, &in_floats));
+  NNTC_TRY(begin_integers(q, &floats));
+  const nntc_status status = nntc_session_least_budget(&model->session, &in_integers);
+  nntc_reconfigure_rollback(model, &floats);
   NNTC_TRY(status);
   const size_t beside =
-      nntc_calibration_bytes(engine, q->options) + engine->blueprint.network.nodes.count * sizeof(layer_record);
+      nntc_calibration_bytes(model, q->options) + model->session.compiler.module.layer_count * sizeof(layer_record);
   const size_t needed = nntc_max_bytes(in_floats, in_integers) + beside;
   if (needed > (uint64_t)budget) {
     return nntc_locate_error(
         NNTC_FAIL(NNTC_NO_MEMORY, "calibration runs the float model, and needs %zu bytes (%.2f MiB)", needed,
                   ceil((double)needed / 0x1p20 * 100) / 100),
-        engine->blueprint.settings.model_section, "memory_budget");
+        nntc_settings_of(model)->model_section, "memory_budget");
   }
   q->pool_budget = budget - (int64_t)beside;
-  return nntc_engine_fit(engine, q->pool_budget, NULL);
+  return nntc_reconfigure(model, (nntc_change){.memory_budget = &q->pool_budget});
 }
 
-/* A form that waits takes no memory from the budget. */
-static nntc_status take_weights(quantizer *q, nntc_engine *waiting) {
-  if (q->pool_budget) NNTC_TRY(nntc_engine_page_out(waiting));
-  return nntc_engine_inherit(q->engine, waiting, false);
+/* Weights that wait take no memory from the budget. */
+static nntc_status page_out(const quantizer *q, nntc_previous_configuration *previous) {
+  return q->pool_budget ? nntc_state_page_out(&previous->state, q->model->session.memory.swap_dir) : NNTC_OK;
 }
 
-static nntc_status compare_integers(quantizer *q) {
+static nntc_status compare_integers(quantizer *q, nntc_previous_configuration *floats) {
   const nntc_samples *samples = &q->calibrator.samples;
+  NNTC_TRY(page_out(q, floats));
+  NNTC_TRY(nntc_inherit_parameters(q->model, floats, false));
   start_pass(q, COMPARING_LAYERS);
   NNTC_TRY(nntc_compare_with_reference(&q->calibrator.reference, (nntc_range){0, samples->trusted}, &q->of_trusted));
   q->measured = q->of_trusted;
@@ -112,16 +116,15 @@ static nntc_status compare_integers(quantizer *q) {
 
 /* It runs the very kernels that the file will run, on weights that are rounded as the file's will be. */
 static nntc_status measure_integers(quantizer *q) {
-  nntc_engine *engine = q->engine, floats;
-  nntc_format format = engine->blueprint.settings.model.save_dtype;
-  if (q->options->weight_dtype) NNTC_TRY(nntc_parse_format(engine->region.context, q->options->weight_dtype, &format));
-  nntc_pool_release_arena(&engine->pool);
+  nntc_compiled_model *model = q->model;
+  nntc_previous_configuration floats;
+  nntc_format format = nntc_settings_of(model)->model.save_dtype;
+  if (q->options->weight_dtype) NNTC_TRY(nntc_parse_format(model->context, q->options->weight_dtype, &format));
+  nntc_pool_release(&model->session.arena);
   NNTC_TRY(nntc_round_weights(&q->calibrator, &format));
-  nntc_status status = start_integer_form(q, &floats);
-  if (status == NNTC_OK) status = take_weights(q, &floats);
-  if (status == NNTC_OK) status = compare_integers(q);
-  nntc_swap_forms(engine, &floats);
-  nntc_drop_form(&floats);
+  NNTC_TRY(begin_integers(q, &floats));
+  const nntc_status status = compare_integers(q, &floats);
+  nntc_reconfigure_rollback(model, &floats);
   return status == NNTC_OK ? nntc_round_weights(&q->calibrator, NULL) : status;
 }
 
@@ -146,24 +149,31 @@ static nntc_status refuse_if_far_worse(const quantizer *q) {
       100 * measured->error, classes, worst);
 }
 
-static nntc_status fill_report(const quantizer *q, nntc_quantization_report *report) {
-  nntc_region *region = &q->engine->region;
-  const nntc_network *network = &q->engine->blueprint.network;
-  const nntc_precisions *precisions = q->engine->blueprint.integer.precisions;
+static const char *copy_of(const char *name, nntc_region *region) {
+  return nntc_region_text(region, name, strlen(name));
+}
+
+/* The report outlives the parameters and the description that its names come from. */
+static nntc_status fill_report(const quantizer *q, nntc_region *region, nntc_quantization_report *report) {
+  const nntc_module *module = nntc_module_of(q->model);
+  const nntc_precisions *precisions = q->model->session.compiler.integer.precisions;
   const nntc_samples *samples = &q->calibrator.samples;
   const double changed = (double)q->measured.top1_changes / (double)q->measured.samples;
   report->info = (nntc_quantization_info){samples->count, samples->count - samples->inliers, q->measured.error,
                                           q->measured.has_classes ? 1 - changed : 0, q->measured.has_classes};
   for (size_t i = 0; i < precisions->list.count; i++) {
     const nntc_precision *p = precisions->list.items[i];
-    const nntc_wide_tensor_info info = {p->name, p->layer, nntc_code_type_names[p->type]};
-    if (nntc_is_kept_wide(p)) NNTC_TRY(NNTC_APPEND(region, &report->wide_tensors, info));
+    if (!nntc_is_kept_wide(p)) continue;
+    const nntc_wide_tensor_info info = {copy_of(p->name, region), copy_of(p->layer, region),
+                                        nntc_code_type_names[p->type]};
+    NNTC_TRY(info.name && info.layer ? NNTC_APPEND(region, &report->wide_tensors, info) : NNTC_NO_MEMORY);
   }
-  for (size_t i = 0; i < network->order.count; i++) {
-    const layer_record *layer = &q->layers[network->order.items[i]];
-    const nntc_quantized_layer_info info = {network->nodes.items[network->order.items[i]].name,
+  for (size_t i = 0; i < module->layer_count; i++) {
+    const layer_record *layer = &q->layers[module->layer_order[i]];
+    const nntc_quantized_layer_info info = {copy_of(module->layers[module->layer_order[i]].name, region),
                                             layer->noise > 0 ? 10 * log10(layer->signal / layer->noise) : INFINITY,
                                             layer->is_island};
+    if (!info.name) return NNTC_NO_MEMORY;
     if (layer->seen) NNTC_TRY(NNTC_APPEND(region, &report->layers, info));
   }
   return NNTC_OK;
@@ -171,7 +181,7 @@ static nntc_status fill_report(const quantizer *q, nntc_quantization_report *rep
 
 static nntc_status calibrate(quantizer *q) {
   nntc_calibrator *c = &q->calibrator;
-  if (!(q->layers = NNTC_NEW(&c->region, layer_record, q->engine->blueprint.network.nodes.count)))
+  if (!(q->layers = NNTC_NEW(&c->region, layer_record, q->model->session.compiler.module.layer_count)))
     return NNTC_NO_MEMORY;
   NNTC_TRY(nntc_calibrate_ranges(c));
   start_pass(q, RECORDING_LAYERS);
@@ -181,46 +191,49 @@ static nntc_status calibrate(quantizer *q) {
   return measure_integers(q);
 }
 
-/* The engine is in its calibrating form. Saving comes last, so that a failure leaves no file. */
-static nntc_status quantize(quantizer *q, nntc_engine *original, const char *path) {
-  nntc_engine *engine = q->engine;
+/* The model's session is the calibrating one. Saving comes last, so that a failure leaves no file. */
+static nntc_status quantize(quantizer *q, nntc_previous_configuration *original, const char *path) {
+  nntc_compiled_model *model = q->model;
   const nntc_integer_options *o = q->options;
-  const int64_t budget = original->blueprint.settings.model.memory_budget;
-  if (!engine->blueprint.parameters.activations) return NNTC_FAIL(NNTC_BAD_MODEL, "no layer would run in integers");
-  if (budget) NNTC_TRY(fit_budget(q, budget));
-  if (budget) NNTC_TRY(nntc_engine_page_out(original));
-  NNTC_TRY(o->source_count ? nntc_engine_load_as_compiled(engine, (nntc_paths){o->sources, o->source_count}, false)
-                           : take_weights(q, original));
-  NNTC_TRY(nntc_engine_save(engine, (nntc_paths){0}, path, o->weight_dtype, NNTC_SAVE_DRY_RUN));
+  if (!nntc_parameters_of(model)->activations) return NNTC_FAIL(NNTC_BAD_MODEL, "no layer would run in integers");
+  if (original->session.memory.budget) NNTC_TRY(fit_budget(q, original->session.memory.budget));
+  NNTC_TRY(page_out(q, original));
+  NNTC_TRY(o->source_count ? nntc_load_weights_as_compiled(model, (nntc_paths){o->sources, o->source_count})
+                           : nntc_inherit_parameters(model, original, false));
+  NNTC_TRY(nntc_save_weights(model, path, (nntc_save_options){.dtype = o->weight_dtype, .flags = NNTC_SAVE_DRY_RUN}));
+  NNTC_TRY(nntc_session_start(&model->session));
   NNTC_TRY_IN(calibrate(q), "calibrating");
   NNTC_TRY(refuse_if_far_worse(q));
-  nntc_quantization_report *report = NNTC_NEW(&engine->region, nntc_quantization_report, 1);
+
+  nntc_quantization_report *report = NNTC_NEW(&q->report_region, nntc_quantization_report, 1);
   if (!report) return NNTC_NO_MEMORY;
-  NNTC_TRY(fill_report(q, report));
-  NNTC_TRY(nntc_engine_save(engine, (nntc_paths){0}, path, o->weight_dtype, 0));
-  engine->saved.quantization = report;
+  NNTC_TRY(fill_report(q, &q->report_region, report));
+  NNTC_TRY(nntc_save_weights(model, path, (nntc_save_options){.dtype = o->weight_dtype}));
+  const nntc_region earlier = model->quantization_region;
+  model->quantization_region = q->report_region;
+  model->saved.quantization = report;
+  q->report_region = earlier;
   return NNTC_OK;
 }
 
-nntc_status nntc_engine_quantize(nntc_engine *engine, const nntc_integer_options *options, const char *path) {
-  if (engine->pool.lent) return NNTC_FAIL(NNTC_BAD_CALL, "a model in the application's block cannot be quantized");
-  quantizer q = {{engine, options, .region.context = engine->region.context}, engine, options};
-  nntc_integer_setup setup = nntc_integer_setup_of(&engine->blueprint.settings, NNTC_INFERENCE);
+nntc_status nntc_quantize_model(nntc_compiled_model *model, const nntc_integer_options *options, const char *path) {
+  if (model->store->external.start)
+    return NNTC_FAIL(NNTC_BAD_CALL, "a model in the application's block cannot be quantized");
+  quantizer q = {
+      {model, options, .region.context = model->context}, model, options, .report_region.context = model->context};
+  nntc_integer_setup setup = nntc_ini_integer_setup(model->description.ini, NNTC_INFERENCE);
   setup.type = nntc_code_type_named(options->activations);
   setup.mode = NNTC_OBSERVE_RANGES;
   setup.is_uniform = options->flags & NNTC_INTEGER_UNIFORM;
   setup.observer = (nntc_observer){see_output, see_island, &q};
 
-  /* The new form is compiled without the budget, so that a refusal can name all that calibration needs. */
-  nntc_engine original;
-  const int64_t budget = engine->blueprint.settings.model.memory_budget;
-  engine->blueprint.settings.model.memory_budget = 0;
-  nntc_status status = nntc_engine_change_form(engine, NNTC_INFERENCE, setup, &original);
-  original.blueprint.settings.model.memory_budget = budget;
-  if (status == NNTC_OK) status = quantize(&q, &original, path);
+  /* The session is compiled without the budget, so that a refusal can name all that calibration needs. */
+  const nntc_change change = {.memory_budget = &(int64_t){0}, .integer = &setup, .for_inference = true};
+  nntc_previous_configuration original;
+  NNTC_TRY(nntc_reconfigure_begin(model, change, &original));
+  const nntc_status status = quantize(&q, &original, path);
   nntc_calibrator_release(&q.calibrator);
-  nntc_swap_forms(engine, &original);
-  nntc_drop_form(&original);
-  nntc_engine_page_in(engine);
+  nntc_region_release(&q.report_region);
+  nntc_reconfigure_rollback(model, &original);
   return status;
 }

@@ -25,16 +25,17 @@ enum {
 };
 
 static nntc_status open_training_set(nntc_samples *s, nntc_region *region) {
-  nntc_engine *engine = s->engine;
-  const nntc_settings *settings = &engine->blueprint.settings;
-  if (!settings->data[NNTC_TRAIN_SET].section) {
+  nntc_compiled_model *model = s->model;
+  const nntc_settings *settings = nntc_settings_of(model);
+  if (!nntc_splits_of(model)->configs[NNTC_TRAIN_SET].section) {
     return nntc_locate_error_in_file(
         NNTC_FAIL(NNTC_BAD_MODEL, "there is no [train_set] section, and no inputs are given"), settings->document);
   }
-  const nntc_status status = nntc_engine_open_dataset(engine, NNTC_TRAIN_SET);
-  if (status == NNTC_BAD_DATA || status == NNTC_BAD_MODEL) return nntc_engine_open_unlabeled(engine, &s->unlabeled);
+  const nntc_status status = nntc_splits_open(nntc_splits_of(model), NNTC_TRAIN_SET);
+  if (status == NNTC_BAD_DATA || status == NNTC_BAD_MODEL)
+    return nntc_splits_open_unlabeled(nntc_splits_of(model), &s->unlabeled);
   NNTC_TRY(status);
-  s->dataset = &engine->datasets[NNTC_TRAIN_SET];
+  s->dataset = &nntc_splits_of(model)->datasets[NNTC_TRAIN_SET];
   if (s->dataset->source.kind->fetch) {
     return NNTC_FAIL(NNTC_BAD_CALL, "a generator cannot give the same samples twice, so pass them in the options");
   }
@@ -48,32 +49,27 @@ static nntc_status open_training_set(nntc_samples *s, nntc_region *region) {
 }
 
 static nntc_status read_sample(const nntc_samples *s, int64_t sample, int64_t row) {
-  const nntc_engine *engine = s->engine;
-  const nntc_ports ports = engine->report.ports[NNTC_PORT_INPUT];
-  if (!s->inputs) return nntc_dataset_read(s->dataset, sample, row, engine->batch_inputs, s->labels);
+  const nntc_compiled_model *model = s->model;
+  const nntc_ports ports = nntc_module_of(model)->ports[NNTC_PORT_INPUT];
+  if (!s->inputs) return nntc_dataset_read(s->dataset, sample, row, model->session.inputs, s->labels);
   for (size_t i = 0; i < ports.count; i++) {
     const nntc_port *port = &ports.items[i];
     if (!s->inputs[i]) return NNTC_FAIL(NNTC_BAD_CALL, "the input for layer '%s' is null", port->info.layer);
     const float *values = s->inputs[i] + sample * port->info.elements;
     NNTC_TRY(nntc_check_samples(port, false, sample, 1, values));
-    memcpy(engine->batch_inputs[i] + row * port->info.elements, values, (size_t)port->info.elements * sizeof *values);
+    memcpy(model->session.inputs[i] + row * port->info.elements, values, (size_t)port->info.elements * sizeof *values);
   }
-  return nntc_preprocess_row(engine->schema, ports, NULL, sample, row, engine->batch_inputs);
+  return nntc_preprocess_row(&model->store->schema, ports, NULL, sample, row, model->session.inputs);
 }
 
-static nntc_status run_batch(nntc_engine *engine, nntc_program *program) {
-  nntc_pager pager = {{&engine->pool.state_file, &engine->pool.arena_file}, 1};
-  const nntc_step step = {.pager = engine->report.plan.swap_bytes ? &pager : NULL, .averages = engine->averages};
-  return nntc_program_run(program, &step, (nntc_hooks){.poison = engine->hooks.poison});
-}
-
-static int64_t affordable_samples(const nntc_engine *engine, const nntc_program *program) {
+static int64_t affordable_samples(const nntc_compiled_model *model, const nntc_program *program) {
   double flop = 0;
   for (size_t i = 0; i < program->graph.ops.count; i++) {
     const nntc_op *op = &program->graph.ops.items[i];
     if (op->type->flop && !op->is_recomputed) flop += op->type->flop(&program->calls[i]);
   }
-  const double to_read = FLOP_TO_READ_ELEMENT * (double)nntc_ports_elements(engine->report.ports[NNTC_PORT_INPUT]);
+  const double to_read =
+      FLOP_TO_READ_ELEMENT * (double)nntc_ports_elements(nntc_module_of(model)->ports[NNTC_PORT_INPUT]);
   const double of_sample = to_read + flop * (double)program->graph.slices / (double)program->batch;
   return (int64_t)fmin(fmax(MOST_FLOP / of_sample, FEWEST_AFFORDABLE), MOST_AFFORDABLE);
 }
@@ -134,9 +130,10 @@ static column_extremes *take_extreme_rows(column_extremes *columns, const nntc_p
 /* A random draw misses rare classes and the ends of long tails, and its ranges would clamp them. So the float model
  * runs as many samples as it can afford, and those with an extreme input or output join the draw. */
 static nntc_status add_extremes(nntc_samples *s, uint64_t key, int64_t offered, nntc_region *region) {
-  nntc_engine *engine = s->engine;
-  const nntc_ports inputs = engine->report.ports[NNTC_PORT_INPUT], outputs = engine->report.ports[NNTC_PORT_OUTPUT];
-  const int64_t batch_size = engine->report.plan.batch_size, drawn = s->count, end = nntc_min(offered, s->affordable);
+  nntc_compiled_model *model = s->model;
+  const nntc_ports inputs = nntc_module_of(model)->ports[NNTC_PORT_INPUT],
+                   outputs = nntc_module_of(model)->ports[NNTC_PORT_OUTPUT];
+  const int64_t batch_size = model->session.plan.batch_size, drawn = s->count, end = nntc_min(offered, s->affordable);
   if (end <= drawn) return NNTC_OK;
   column_extremes *of_inputs, *of_outputs;
   NNTC_TRY(new_extremes(inputs, region, &of_inputs));
@@ -146,16 +143,16 @@ static nntc_status add_extremes(nntc_samples *s, uint64_t key, int64_t offered, 
   for (int64_t first = 0; first < end && s->count < drawn + MOST_EXTREME_SAMPLES; first += batch_size) {
     const int64_t rows = nntc_min(batch_size, end - first);
     nntc_program *program;
-    NNTC_TRY(nntc_engine_prepare(engine, NNTC_PHASE_PREDICT, batch_size, &program));
+    NNTC_TRY(nntc_prepare_program(model, NNTC_PHASE_PREDICT, batch_size, &program));
     for (int64_t row = 0; row < batch_size; row++) {
       NNTC_TRY(read_sample(s, nntc_random_order(key, offered, (first + row) % end), row));
       is_taken[row] = first + row < drawn;
     }
     column_extremes *columns = of_inputs;
     for (size_t i = 0; i < inputs.count; i++) {
-      columns = take_extreme_rows(columns, &inputs.items[i], engine->batch_inputs[i], rows, is_taken);
+      columns = take_extreme_rows(columns, &inputs.items[i], model->session.inputs[i], rows, is_taken);
     }
-    NNTC_TRY(run_batch(engine, program));
+    NNTC_TRY(nntc_session_run_silently(&model->session, program));
     columns = of_outputs;
     for (size_t i = 0; i < outputs.count; i++) {
       const float *values = nntc_program_result(program, NNTC_RESULT_OUTPUTS + i);
@@ -199,20 +196,20 @@ static int64_t place_kind(nntc_samples *s, const drawn_sample *drawn, sample_kin
 }
 
 static nntc_status move_outliers_last(nntc_samples *s, nntc_region *region) {
-  nntc_engine *engine = s->engine;
-  const nntc_ports ports = engine->report.ports[NNTC_PORT_INPUT];
+  nntc_compiled_model *model = s->model;
+  const nntc_ports ports = nntc_module_of(model)->ports[NNTC_PORT_INPUT];
   const size_t count = (size_t)s->count;
   float *magnitudes = NNTC_NEW(region, float, count *(ports.count + 1));
   drawn_sample *drawn = NNTC_NEW(region, drawn_sample, count);
   if (!magnitudes || !drawn) return NNTC_NO_MEMORY;
   nntc_program *program;
-  NNTC_TRY(nntc_engine_prepare(engine, NNTC_PHASE_PREDICT, engine->report.plan.batch_size, &program));
+  NNTC_TRY(nntc_prepare_program(model, NNTC_PHASE_PREDICT, model->session.plan.batch_size, &program));
   for (size_t i = 0; i < count; i++) {
     drawn[i] = (drawn_sample){s->order[i], INLIER};
     NNTC_TRY(read_sample(s, s->order[i], 0));
     for (size_t port = 0; port < ports.count; port++) {
       float low = 0, high = 0;
-      program->device.kernels->widen_range(&low, &high, false, engine->batch_inputs[port],
+      program->device.kernels->widen_range(&low, &high, false, model->session.inputs[port],
                                            ports.items[port].info.elements);
       magnitudes[port * count + i] = fmaxf(-low, high);
     }
@@ -238,13 +235,13 @@ int64_t nntc_samples_limit(const nntc_integer_options *options) {
   return options->samples ? options->samples : DEFAULT_SAMPLES + MOST_EXTREME_SAMPLES;
 }
 
-nntc_status nntc_samples_open(nntc_samples *s, nntc_engine *engine, const nntc_integer_options *options,
+nntc_status nntc_samples_open(nntc_samples *s, nntc_compiled_model *model, const nntc_integer_options *options,
                               bool adds_extremes, nntc_region *region) {
-  *s = (nntc_samples){engine, options->inputs, .dataset = &s->unlabeled};
+  *s = (nntc_samples){model, options->inputs, .dataset = &s->unlabeled};
   if (options->inputs) {
-    NNTC_TRY(nntc_engine_need_standardization(engine));
+    NNTC_TRY(nntc_splits_need_standardization(nntc_splits_of(model)));
   } else {
-    NNTC_TRY(options->input_paths ? nntc_engine_open_inputs(engine, options->input_paths, &s->unlabeled)
+    NNTC_TRY(options->input_paths ? nntc_splits_open_inputs(nntc_splits_of(model), options->input_paths, &s->unlabeled)
                                   : open_training_set(s, region));
   }
   const int64_t offered = options->inputs ? options->samples : s->dataset->samples;
@@ -252,11 +249,11 @@ nntc_status nntc_samples_open(nntc_samples *s, nntc_engine *engine, const nntc_i
   if (s->count < 1) return NNTC_FAIL(NNTC_BAD_DATA, "there are no samples");
   s->order = NNTC_NEW(region, int64_t, (size_t)nntc_min(offered, nntc_samples_limit(options)));
   if (!s->order) return NNTC_NO_MEMORY;
-  const uint64_t key = nntc_random_bits((uint64_t)engine->blueprint.settings.model.seed, 0);
+  const uint64_t key = nntc_random_bits(model->store->seed, 0);
   for (int64_t i = 0; i < s->count; i++) s->order[i] = nntc_random_order(key, offered, i);
   nntc_program *program;
-  NNTC_TRY(nntc_engine_prepare(engine, NNTC_PHASE_PREDICT, engine->report.plan.batch_size, &program));
-  s->affordable = affordable_samples(engine, program);
+  NNTC_TRY(nntc_prepare_program(model, NNTC_PHASE_PREDICT, model->session.plan.batch_size, &program));
+  s->affordable = affordable_samples(model, program);
   if (adds_extremes && !options->samples) NNTC_TRY(add_extremes(s, key, offered, region));
   return move_outliers_last(s, region);
 }
@@ -265,19 +262,19 @@ void nntc_samples_close(nntc_samples *s) { nntc_dataset_close(&s->unlabeled); }
 
 nntc_status nntc_samples_run(const nntc_samples *s, nntc_phase phase, nntc_range range, nntc_batch_fn *see,
                              void *self) {
-  nntc_engine *engine = s->engine;
-  const int64_t batch_size = engine->report.plan.batch_size;
+  nntc_compiled_model *model = s->model;
+  const int64_t batch_size = model->session.plan.batch_size;
   for (int64_t first = range.begin; first < range.end; first += batch_size) {
     nntc_program *program;
-    NNTC_TRY(nntc_engine_prepare(engine, phase, batch_size, &program));
-    const nntc_ports labels = engine->report.ports[NNTC_PORT_LABEL];
+    NNTC_TRY(nntc_prepare_program(model, phase, batch_size, &program));
+    const nntc_ports labels = nntc_module_of(model)->ports[NNTC_PORT_LABEL];
     for (size_t i = 0; phase != NNTC_PHASE_PREDICT && i < labels.count; i++) {
-      memset(engine->batch_labels[i], 0, (size_t)(batch_size * labels.items[i].info.elements) * sizeof(float));
+      memset(model->session.labels[i], 0, (size_t)(batch_size * labels.items[i].info.elements) * sizeof(float));
     }
     for (int64_t row = 0; row < batch_size; row++) {
       NNTC_TRY(read_sample(s, s->order[range.begin + (first - range.begin + row) % nntc_length(range)], row));
     }
-    NNTC_TRY(run_batch(engine, program));
+    NNTC_TRY(nntc_session_run_silently(&model->session, program));
     if (see) see(self, program, (nntc_range){first, nntc_min(first + batch_size, range.end)});
   }
   return NNTC_OK;

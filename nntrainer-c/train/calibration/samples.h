@@ -3,12 +3,12 @@
 #define NNTC_TRAIN_CALIBRATION_SAMPLES_H
 
 #include "nntc/integer.h"
-#include "nntrainer-c/runtime/session.h"
+#include "nntrainer-c/model/model.h"
 
 typedef struct {
-  nntc_engine *engine;
+  nntc_compiled_model *model;
   const float *const *inputs;  /* The caller's arrays, or null. */
-  const nntc_dataset *dataset; /* Otherwise the engine's [train_set], or `unlabeled`. */
+  const nntc_dataset *dataset; /* Otherwise the model's [train_set], or `unlabeled`. */
   nntc_dataset unlabeled;
   float **labels; /* Takes the labels that the dataset reads. */
   int64_t *order; /* The samples that were drawn, with the outliers last. */
@@ -22,7 +22,7 @@ int64_t nntc_samples_limit(const nntc_integer_options *options);
 
 /* Draws the samples that the options ask for, and finds their outliers. With `adds_extremes`, a draw of the default
  * size also gets the extreme samples among the rest. Close them even after a failure. */
-nntc_status nntc_samples_open(nntc_samples *samples, nntc_engine *engine, const nntc_integer_options *options,
+nntc_status nntc_samples_open(nntc_samples *samples, nntc_compiled_model *model, const nntc_integer_options *options,
                               bool adds_extremes, nntc_region *region);
 void nntc_samples_close(nntc_samples *samples);
 

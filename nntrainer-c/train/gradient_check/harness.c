@@ -56,7 +56,7 @@ static nntc_status describe(nntc_document *document, const nntc_layer_check *che
   NNTC_TRY(nntc_document_set(document, "Model", "memory_optimization", options.without_reuse ? "false" : "true"));
   NNTC_TRY(nntc_document_set(document, "Model", "threads", "1"));
   NNTC_TRY(nntc_document_set(document, "Optimizer", "type", "sgd"));
-  NNTC_TRY(nntc_document_set(document, "Optimizer", "learning_rate", "1"));
+
   if (options.isa) NNTC_TRY(nntc_document_set(document, "Model", "isa", options.isa));
   NNTC_TRY(describe_layer(document, check));
   if (type == &nntc_loss_layers[NNTC_CROSS_ROW]) {
@@ -97,11 +97,11 @@ static void make_rows_sum_to_one(float *values, int64_t count, int64_t width) {
 }
 
 static nntc_status fill_ports(nntc_harness *harness, nntc_port_kind kind, float ***arrays) {
-  const nntc_ports *ports = &harness->engine->report.ports[kind];
+  const nntc_ports *ports = &nntc_module_of(harness->model)->ports[kind];
   *arrays = NNTC_NEW(&harness->document.region, float *, ports->count);
   for (size_t i = 0; *arrays && i < ports->count; i++) {
     const nntc_port *port = &ports->items[i];
-    const int64_t count = harness->engine->report.plan.batch_size * port->info.elements;
+    const int64_t count = harness->model->session.plan.batch_size * port->info.elements;
     float *values = (*arrays)[i] = NNTC_NEW(&harness->document.region, float, (size_t)count);
     if (!values) return NNTC_NO_MEMORY;
     fill(values, count, port->info.layer,
@@ -114,8 +114,8 @@ static nntc_status fill_ports(nntc_harness *harness, nntc_port_kind kind, float 
 }
 
 static nntc_status make_room_for_outputs(nntc_harness *harness) {
-  const nntc_ports *ports = &harness->engine->report.ports[NNTC_PORT_OUTPUT];
-  const int64_t batch = harness->engine->report.plan.batch_size;
+  const nntc_ports *ports = &nntc_module_of(harness->model)->ports[NNTC_PORT_OUTPUT];
+  const int64_t batch = harness->model->session.plan.batch_size;
   for (size_t i = 0; i < ports->count; i++) harness->output_floats += (size_t)(batch * ports->items[i].info.elements);
   float *next = harness->all_outputs = NNTC_NEW(&harness->document.region, float, harness->output_floats);
   harness->outputs = NNTC_NEW(&harness->document.region, float *, ports->count);
@@ -126,7 +126,7 @@ static nntc_status make_room_for_outputs(nntc_harness *harness) {
 
 /* Weights that start as zeros or ones would hide faults. */
 static void randomize_weights(const nntc_harness *harness) {
-  const nntc_parameters *parameters = &harness->engine->blueprint.parameters;
+  const nntc_parameters *parameters = nntc_parameters_of(harness->model);
   for (size_t i = 0; i < parameters->list.count; i++) {
     const nntc_parameter *parameter = &parameters->list.items[i];
     if (parameter->spec.role == NNTC_ROLE_STATISTIC || parameter->tensor.dtype != &nntc_dtype_fp32) continue;
@@ -139,12 +139,12 @@ nntc_status nntc_harness_open(nntc_harness *harness, const nntc_context *context
                               nntc_harness_options options) {
   *harness = (nntc_harness){check, .document.region.context = context};
   NNTC_TRY(describe(&harness->document, check, options));
-  NNTC_TRY(nntc_engine_create(&harness->document, options.mode, &harness->engine));
-  NNTC_TRY(nntc_engine_start(harness->engine));
-  harness->engine->hooks.poison = true;
+  NNTC_TRY(nntc_compiled_model_create(&harness->document, options.mode, &harness->model));
+  NNTC_TRY(nntc_session_start(&harness->model->session));
+  harness->model->hooks.poison = true;
   randomize_weights(harness);
-  harness->start =
-      nntc_region_copy(&harness->document.region, harness->engine->pool.state, harness->engine->pool.state_bytes);
+  harness->start = nntc_region_copy(&harness->document.region, nntc_state_of(harness->model)->pool.data,
+                                    nntc_state_of(harness->model)->bytes);
   if (!harness->start) return NNTC_NO_MEMORY;
   NNTC_TRY(fill_ports(harness, NNTC_PORT_INPUT, &harness->inputs));
   NNTC_TRY(fill_ports(harness, NNTC_PORT_LABEL, &harness->labels));
@@ -152,15 +152,15 @@ nntc_status nntc_harness_open(nntc_harness *harness, const nntc_context *context
 }
 
 void nntc_harness_close(nntc_harness *harness) {
-  nntc_engine_destroy(harness->engine);
+  nntc_compiled_model_destroy(harness->model);
   nntc_document_clear(&harness->document);
   *harness = (nntc_harness){0};
 }
 
 void nntc_harness_rewind(nntc_harness *harness) {
-  memcpy(harness->engine->pool.state, harness->start, harness->engine->pool.state_bytes);
-  nntc_engine_restart_training(harness->engine);
-  harness->engine->summary.steps = 0; /* So the next step draws the same random numbers. */
+  memcpy(nntc_state_of(harness->model)->pool.data, harness->start, nntc_state_of(harness->model)->bytes);
+  nntc_store_reset_optimizer(harness->model->store);
+  nntc_state_of(harness->model)->summary.steps = 0; /* So the next step draws the same random numbers. */
 }
 
 static void copy_to_front(float *samples, int64_t size, int64_t sample) {
@@ -168,9 +168,9 @@ static void copy_to_front(float *samples, int64_t size, int64_t sample) {
 }
 
 void nntc_harness_copy_to_front(nntc_harness *harness, int64_t sample) {
-  const nntc_ports *ports = &harness->engine->report.ports[NNTC_PORT_INPUT];
+  const nntc_ports *ports = &nntc_module_of(harness->model)->ports[NNTC_PORT_INPUT];
   for (size_t i = 0; i < ports->count; i++) copy_to_front(harness->inputs[i], ports->items[i].info.elements, sample);
-  const nntc_parameters *parameters = &harness->engine->blueprint.parameters;
+  const nntc_parameters *parameters = nntc_parameters_of(harness->model);
   for (size_t i = 0; i < parameters->list.count; i++) {
     const nntc_parameter *parameter = &parameters->list.items[i];
     if (strcmp(parameter->layer, NNTC_HARNESS_LAYER) == 0) continue;
@@ -179,10 +179,14 @@ void nntc_harness_copy_to_front(nntc_harness *harness, int64_t sample) {
 }
 
 nntc_status nntc_harness_step(nntc_harness *harness, int64_t samples, double *loss) {
-  return nntc_engine_train_batch(harness->engine, samples, (const float *const *)harness->inputs,
-                                 (const float *const *)harness->labels, loss);
+  nntc_program *program;
+  NNTC_TRY(nntc_stage_training_batch(harness->model, samples, (const float *const *)harness->inputs,
+                                     (const float *const *)harness->labels, &program));
+  NNTC_TRY(nntc_session_train(&harness->model->session, program, 1));
+  if (loss) *loss = *nntc_program_result(program, NNTC_RESULT_LOSS);
+  return NNTC_OK;
 }
 
 nntc_status nntc_harness_predict(nntc_harness *harness, int64_t samples) {
-  return nntc_engine_predict(harness->engine, samples, (const float *const *)harness->inputs, harness->outputs);
+  return nntc_predict(harness->model, samples, (const float *const *)harness->inputs, harness->outputs);
 }

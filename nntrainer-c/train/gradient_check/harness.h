@@ -4,7 +4,7 @@
 #define NNTC_TRAIN_GRADIENT_CHECK_HARNESS_H
 
 #include "nntc/layer_check.h"
-#include "nntrainer-c/runtime/session.h"
+#include "nntrainer-c/model/model.h"
 
 #define NNTC_HARNESS_LAYER "tested"
 
@@ -18,7 +18,7 @@ typedef struct {
 typedef struct {
   const nntc_layer_check *check;
   nntc_document document;
-  nntc_engine *engine;
+  nntc_compiled_model *model;
   float **inputs, **labels, **outputs;
   float *all_outputs; /* Back to back. */
   size_t output_floats;

@@ -24,12 +24,12 @@ typedef struct {
 } checker;
 
 static const nntc_parameter *parameter_at(const nntc_harness *harness, size_t index) {
-  const nntc_parameters *parameters = &harness->engine->blueprint.parameters;
+  const nntc_parameters *parameters = nntc_parameters_of(harness->model);
   return index < parameters->list.count ? &parameters->list.items[index] : NULL;
 }
 
 static const float *in_copy(const nntc_harness *harness, const unsigned char *state, size_t parameter) {
-  return (const float *)(state + harness->engine->state_offsets[parameter]);
+  return (const float *)(state + nntc_state_of(harness->model)->offsets[parameter]);
 }
 
 static nntc_status reopen(checker *c, nntc_harness *harness, nntc_harness_options options) {
@@ -48,7 +48,7 @@ static nntc_status compare(const char *what, const float *actual, const float *e
 }
 
 static nntc_status check_shapes(checker *c) {
-  const nntc_ports *ports = &c->first.engine->report.ports[NNTC_PORT_OUTPUT];
+  const nntc_ports *ports = &nntc_module_of(c->first.model)->ports[NNTC_PORT_OUTPUT];
   for (size_t i = 0; i < c->check->output_count; i++) {
     const nntc_shape *sample = &ports->items[i < ports->count ? i : 0].info.shape,
                      *expected = &c->check->output_shapes[i];
@@ -131,9 +131,9 @@ static nntc_status check_samples_alone(checker *c) {
   nntc_harness *twin = &c->second;
   nntc_program *program;
   NNTC_TRY(reopen(c, twin, (nntc_harness_options){0}));
-  NNTC_TRY(nntc_engine_prepare(twin->engine, NNTC_PHASE_PREDICT, c->batch, &program));
+  NNTC_TRY(nntc_prepare_program(twin->model, NNTC_PHASE_PREDICT, c->batch, &program));
   if (!claims_independence(&program->graph)) return NNTC_OK;
-  const nntc_ports *ports = &twin->engine->report.ports[NNTC_PORT_OUTPUT];
+  const nntc_ports *ports = &nntc_module_of(twin->model)->ports[NNTC_PORT_OUTPUT];
   for (int64_t sample = 0; sample < c->batch; sample++) {
     nntc_harness_copy_to_front(twin, sample);
     NNTC_TRY(nntc_harness_predict(twin, 1));
@@ -148,20 +148,20 @@ static nntc_status check_samples_alone(checker *c) {
 
 static nntc_status load_and_predict(checker *c, nntc_harness *harness, const char *weight_dtype) {
   NNTC_TRY(reopen(c, harness, (nntc_harness_options){NNTC_INFERENCE, .weight_dtype = weight_dtype}));
-  memset(harness->engine->pool.state, 0, harness->engine->pool.state_bytes);
-  NNTC_TRY(nntc_engine_load_as_compiled(harness->engine, (nntc_paths){(const char *[]){c->path}, 1}, false));
+  memset(nntc_state_of(harness->model)->pool.data, 0, nntc_state_of(harness->model)->bytes);
+  NNTC_TRY(nntc_load_weights_as_compiled(harness->model, (nntc_paths){(const char *[]){c->path}, 1}));
   return nntc_harness_predict(harness, c->batch);
 }
 
 /* Loaded as floats, each weight is off by no more than saving said. Kept in the dtype, it computes the same. */
 static nntc_status check_dtype(checker *c, const char *dtype) {
-  NNTC_TRY(nntc_engine_save(c->first.engine, (nntc_paths){0}, c->path, dtype, 0));
+  NNTC_TRY(nntc_save_weights(c->first.model, c->path, (nntc_save_options){.dtype = dtype}));
   NNTC_TRY(load_and_predict(c, &c->second, NULL));
   for (size_t v = 0; parameter_at(&c->second, v); v++) {
     const nntc_raw_tensor *loaded = &parameter_at(&c->second, v)->tensor;
     NNTC_TRY(compare(parameter_at(&c->second, v)->name, loaded->data, parameter_at(&c->first, v)->tensor.data,
                      (size_t)nntc_tensor_elements(loaded),
-                     c->first.engine->saved.tensors.items[v].largest_error * (1 + ROUNDING)));
+                     c->first.model->saved.tensors.items[v].largest_error * (1 + ROUNDING)));
   }
   NNTC_TRY(load_and_predict(c, &c->third, dtype));
   return compare("the outputs", c->third.all_outputs, c->second.all_outputs, c->second.output_floats, ROUNDING);
@@ -192,7 +192,8 @@ static nntc_status check_all(checker *c) {
   nntc_harness_rewind(first);
   NNTC_TRY(nntc_harness_predict(first, c->batch));
   NNTC_TRY(nntc_harness_step(first, c->batch, &loss));
-  c->stepped = nntc_region_copy(&first->document.region, first->engine->pool.state, first->engine->pool.state_bytes);
+  c->stepped = nntc_region_copy(&first->document.region, nntc_state_of(first->model)->pool.data,
+                                nntc_state_of(first->model)->bytes);
   if (!c->stepped) return NNTC_NO_MEMORY;
 
   NNTC_TRY(check_gradients(c, loss));

@@ -1,18 +1,18 @@
 /* Running a frozen backbone once for each sample, and from then on the head alone. */
-#ifndef NNTC_RUNTIME_FEATURES_H
-#define NNTC_RUNTIME_FEATURES_H
+#ifndef NNTC_TRAIN_FEATURES_H
+#define NNTC_TRAIN_FEATURES_H
 
-#include "nntrainer-c/runtime/session.h"
-#include "nntrainer-c/runtime/spill_buffer.h"
+#include "nntrainer-c/model/model.h"
+#include "nntrainer-c/train/spill_buffer.h"
 
-/* The two halves of an engine, whose programs run in its arena. */
+/* The backbone and the head of a model, whose programs run in its session's arena. */
 typedef struct nntc_features nntc_features;
 
 /* It gives null if the model has no backbone to spare. Its first programs may enlarge the arena by `room`. */
-nntc_status nntc_features_create(nntc_engine *engine, size_t room, nntc_features **features);
+nntc_status nntc_features_create(nntc_compiled_model *model, size_t room, nntc_features **features);
 void nntc_features_destroy(nntc_features *features);
 
-/* Call it when the engine's memory has been planned anew. */
+/* Call it when the model's memory has been planned anew. */
 void nntc_features_drop_programs(nntc_features *features);
 
 /* What is kept of one sample: its features, then its labels. */

@@ -1,4 +1,4 @@
-#include "layers/initializer.h"
+#include "graph/initializer.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* Reading a file from its start to its end, and inflating it on the way if need be. Unlike the streams of stdio and
  * zlib, it outlasts a signal, and tells a failing disk from a damaged file. */
-#ifndef NNTC_DATA_STREAM_H
-#define NNTC_DATA_STREAM_H
+#ifndef NNTC_FORMATS_STREAM_H
+#define NNTC_FORMATS_STREAM_H
 
 #include <zlib.h>
 

@@ -1,4 +1,4 @@
-#include "nntrainer-c/train/schedule.h"
+#include "nntrainer-c/runtime/lr_schedule.h"
 
 #include <math.h>
 

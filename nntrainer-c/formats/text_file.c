@@ -1,4 +1,4 @@
-#include "nntrainer-c/frontends/ini/text_file.h"
+#include "nntrainer-c/formats/text_file.h"
 
 #include <string.h>
 

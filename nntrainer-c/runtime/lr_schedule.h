@@ -1,6 +1,6 @@
 /* The learning rate as a function of the number of updates done. */
-#ifndef NNTC_TRAIN_SCHEDULE_H
-#define NNTC_TRAIN_SCHEDULE_H
+#ifndef NNTC_RUNTIME_LR_SCHEDULE_H
+#define NNTC_RUNTIME_LR_SCHEDULE_H
 
 #include "base/keys.h"
 

@@ -1,6 +1,6 @@
 /* The starting values of weights. */
-#ifndef NNTC_LAYERS_INITIALIZER_H
-#define NNTC_LAYERS_INITIALIZER_H
+#ifndef NNTC_GRAPH_INITIALIZER_H
+#define NNTC_GRAPH_INITIALIZER_H
 
 /* An initializer is an index into this list, which ends with null. Those that layers name are also here. */
 enum { NNTC_ZEROS = 0, NNTC_ONES = 1, NNTC_LECUN_NORMAL = 3 };

@@ -1,4 +1,4 @@
-#include "nntrainer-c/runtime/features.h"
+#include "nntrainer-c/train/features.h"
 
 #include <string.h>
 
@@ -11,8 +11,8 @@ enum { MOST_PROGRAMS = 8 };
 
 struct nntc_features {
   nntc_region region; /* Holds this itself. */
-  nntc_engine *engine;
-  nntc_halves halves;
+  nntc_compiled_model *model;
+  nntc_backbone_split split;
   size_t feature_bytes, label_bytes; /* Of one sample. */
   float **input_rows, **label_rows;  /* The second lie back to back. */
   nntc_program *programs[MOST_PROGRAMS];
@@ -22,12 +22,8 @@ struct nntc_features {
 };
 
 static nntc_status make_rows(nntc_features *f) {
-  const nntc_network *head = &f->halves.head.network;
-  const nntc_ports *ports = f->engine->report.ports, labels = ports[NNTC_PORT_LABEL];
-  for (size_t i = 0; i < head->inputs.count; i++) {
-    const nntc_shape *shape = head->nodes.items[head->inputs.items[i]].common.input_shape.items;
-    f->feature_bytes += (size_t)nntc_shape_elements(shape) * sizeof(float);
-  }
+  const nntc_ports *ports = nntc_module_of(f->model)->ports, labels = ports[NNTC_PORT_LABEL];
+  f->feature_bytes = (size_t)nntc_ports_elements(f->split.head.ports[NNTC_PORT_INPUT]) * sizeof(float);
   f->label_bytes = (size_t)nntc_ports_elements(labels) * sizeof(float);
   f->input_rows = NNTC_NEW(&f->region, float *, ports[NNTC_PORT_INPUT].count);
   f->label_rows = NNTC_NEW(&f->region, float *, labels.count);
@@ -37,19 +33,32 @@ static nntc_status make_rows(nntc_features *f) {
   return NNTC_OK;
 }
 
-nntc_status nntc_features_create(nntc_engine *engine, size_t room, nntc_features **features) {
-  nntc_region region = {.context = engine->region.context};
+/* The head runs in floats, so all that is in integers must be in the backbone. */
+static nntc_status split_model(nntc_features *f, bool *is_split) {
+  const nntc_compiler *compiler = &f->model->session.compiler;
+  const bool has_integers = compiler->integer.type != NNTC_FLOAT_CODES;
+  if (has_integers && !compiler->integer.frozen_only) return NNTC_OK;
+  NNTC_TRY(nntc_split_backbone(&compiler->module, nntc_parameters_of(f->model), !has_integers, &f->region, &f->split,
+                               is_split));
+  return *is_split ? make_rows(f) : NNTC_OK;
+}
+
+nntc_status nntc_features_create(nntc_compiled_model *model, size_t room, nntc_features **features) {
+  nntc_region region = {.context = model->context};
   nntc_features *f = NNTC_NEW(&region, nntc_features, 1);
-  bool is_cut = false;
   *features = NULL;
   if (!f) return NNTC_NO_MEMORY;
   f->region = region;
-  f->engine = engine;
-  f->max_bytes = nntc_limit_to_block(engine, room == SIZE_MAX ? room : engine->report.plan.arena_bytes + room);
-  nntc_status status = nntc_cut_in_halves(&engine->blueprint, &f->region, &f->halves, &is_cut);
-  if (status == NNTC_OK && is_cut) status = make_rows(f);
-  if (status == NNTC_OK && is_cut) return *features = f, NNTC_OK;
-  nntc_features_destroy(f);
+  f->model = model;
+  f->max_bytes = room == SIZE_MAX ? room : model->session.plan.arena_bytes + room;
+
+  bool is_split = false;
+  const nntc_status status = split_model(f, &is_split);
+  if (status == NNTC_OK && is_split) {
+    *features = f;
+  } else {
+    nntc_features_destroy(f);
+  }
   return status;
 }
 
@@ -69,26 +78,17 @@ size_t nntc_features_sample_bytes(const nntc_features *features) {
   return features->feature_bytes + features->label_bytes;
 }
 
-/* Half of a network needs no more than the whole, but may be placed a little worse. */
 static nntc_status compile(nntc_features *f, nntc_phase phase, int64_t batch, nntc_program **program) {
-  nntc_engine *engine = f->engine;
-  nntc_plan_info *plan = &engine->report.plan;
-  nntc_fit_request request = {
-      phase, batch, plan->arena_bytes, plan->arena_bytes, plan->swap_bytes > 0, engine->pages_state};
-  nntc_blueprint *half = phase == NNTC_PHASE_PREDICT ? &f->halves.backbone : &f->halves.head;
-  half->device = engine->blueprint.device;
-  NNTC_TRY(nntc_fit_program(half, &request, NULL, program));
-  request.max_bytes = f->max_bytes;
-  if (!*program && f->max_bytes > plan->arena_bytes) NNTC_TRY(nntc_fit_program(half, &request, NULL, program));
-  f->has_no_room = !*program || (*program)->buffers.file_bytes > engine->arena_file_bytes;
-  if (f->has_no_room) {
-    nntc_program_destroy(*program);
-    *program = NULL;
-    return NNTC_OK;
-  }
-  (*program)->takes_features = half == &f->halves.head;
-  plan->arena_bytes = nntc_max_bytes(plan->arena_bytes, (*program)->buffers.placement.bytes);
-  plan->pool_bytes = plan->state_bytes + plan->arena_bytes;
+  nntc_session *session = &f->model->session;
+  const bool is_head = phase != NNTC_PHASE_PREDICT;
+  nntc_compiler part = session->compiler;
+  part.module = is_head ? f->split.head : f->split.backbone;
+  if (is_head) part.integer = (nntc_integer_setup){0};
+  NNTC_TRY(nntc_session_fit_part(session, &part, phase, batch, f->max_bytes, program));
+  f->has_no_room = !*program;
+  if (f->has_no_room) return NNTC_OK;
+
+  (*program)->takes_features = is_head;
   if (f->program_count == MOST_PROGRAMS) nntc_features_drop_programs(f);
   f->programs[f->program_count++] = *program;
   return NNTC_OK;
@@ -103,7 +103,7 @@ nntc_status nntc_features_prepare(nntc_features *features, nntc_phase phase, int
     }
   }
   if (!*program) NNTC_TRY(compile(features, phase, batch, program));
-  return *program ? nntc_engine_bind_program(features->engine, *program) : NNTC_OK;
+  return *program ? nntc_session_bind(&features->model->session, *program) : NNTC_OK;
 }
 
 static int64_t row_elements(const nntc_program *program, nntc_value value) {
@@ -133,7 +133,7 @@ nntc_status nntc_features_compute(nntc_features *features, const nntc_dataset *d
     NNTC_TRY(nntc_spill_write(kept, (size_t)(first + row) * sample_bytes + features->feature_bytes,
                               features->label_rows[0], features->label_bytes));
   }
-  NNTC_TRY(nntc_engine_run(features->engine, program));
+  NNTC_TRY(nntc_session_run(&features->model->session, program));
   const nntc_value_list *results = &program->graph.results;
   for (int64_t row = 0; row < count; row++) {
     for (size_t i = NNTC_RESULT_OUTPUTS, at = (size_t)(first + row) * sample_bytes; i < results->count; i++) {

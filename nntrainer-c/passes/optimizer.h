@@ -1,6 +1,6 @@
 /* An optimizer is its keys, the moments that it keeps for each weight, and the update op that it emits. */
-#ifndef NNTC_TRAIN_OPTIMIZER_H
-#define NNTC_TRAIN_OPTIMIZER_H
+#ifndef NNTC_PASSES_OPTIMIZER_H
+#define NNTC_PASSES_OPTIMIZER_H
 
 #include "base/keys.h"
 #include "graph/ops/ops.h"

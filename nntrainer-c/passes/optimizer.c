@@ -1,4 +1,4 @@
-#include "nntrainer-c/train/optimizer.h"
+#include "nntrainer-c/passes/optimizer.h"
 
 #include "base/text.h"
 

@@ -1,4 +1,4 @@
-#include "nntrainer-c/runtime/masks.h"
+#include "nntrainer-c/frontends/ini/masks.h"
 
 #include <string.h>
 

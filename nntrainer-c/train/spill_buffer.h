@@ -1,6 +1,6 @@
 /* Bytes that a run keeps beside the pool: in memory while the budget has room for them, and else in a nameless file. */
-#ifndef NNTC_RUNTIME_SPILL_BUFFER_H
-#define NNTC_RUNTIME_SPILL_BUFFER_H
+#ifndef NNTC_TRAIN_SPILL_BUFFER_H
+#define NNTC_TRAIN_SPILL_BUFFER_H
 
 #include <stdbool.h>
 

@@ -1,6 +1,6 @@
 /* Text files as editors really save them. */
-#ifndef NNTC_FRONTENDS_INI_TEXT_FILE_H
-#define NNTC_FRONTENDS_INI_TEXT_FILE_H
+#ifndef NNTC_FORMATS_TEXT_FILE_H
+#define NNTC_FORMATS_TEXT_FILE_H
 
 #include "base/region.h"
 #include "nntc/file.h"

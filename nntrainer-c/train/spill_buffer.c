@@ -1,4 +1,4 @@
-#include "nntrainer-c/runtime/spill_buffer.h"
+#include "nntrainer-c/train/spill_buffer.h"
 
 #include <string.h>
 

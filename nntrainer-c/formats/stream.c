@@ -1,4 +1,4 @@
-#include "nntrainer-c/data/stream.h"
+#include "nntrainer-c/formats/stream.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 /* Finds the inputs that are masks: those added to the scores of attention or of a softmax. */
-#ifndef NNTC_RUNTIME_MASKS_H
-#define NNTC_RUNTIME_MASKS_H
+#ifndef NNTC_FRONTENDS_INI_MASKS_H
+#define NNTC_FRONTENDS_INI_MASKS_H
 
-#include "nntrainer-c/data/dataset.h"
+#include "graph/module.h"
 #include "nntrainer-c/frontends/ini/network.h"
 
 /* Sets is_mask and mask_conflict in the port of each of the network's inputs. */

@@ -1,0 +1,89 @@
+/* A module is a model as a front end hands it over: its ports, and a function that emits its forward graph. */
+#ifndef NNTC_GRAPH_MODULE_H
+#define NNTC_GRAPH_MODULE_H
+
+#include "base/name_index.h"
+#include "graph/parameter.h"
+#include "nntc/plan.h"
+
+typedef enum {
+  NNTC_NO_LABEL,
+  NNTC_LABEL_ANY,
+  NNTC_LABEL_CATEGORICAL, /* Probabilities that share a row. */
+  NNTC_LABEL_BINARY,      /* A probability each. */
+} nntc_label_kind;
+
+typedef struct {
+  nntc_port_info info;
+  nntc_label_kind label;
+  bool is_mask;        /* An input that only hides attention scores, and so may hold minus infinity. */
+  int64_t indices;     /* For an input of embeddings, how many they have; else 0. */
+  nntc_interval reach; /* Of an output's activation. */
+  /* Of an input that is added to scores: a layer that also computes with it, so that True has no one value. Or null. */
+  const char *mask_conflict;
+} nntc_port;
+
+typedef struct {
+  nntc_port *items;
+  size_t count;
+} nntc_ports;
+
+/* Of one sample. */
+int64_t nntc_ports_elements(nntc_ports ports);
+
+/* What a program is for. Updating statistics is evaluating, but batch normalization measures each batch. */
+typedef enum { NNTC_PHASE_TRAIN, NNTC_PHASE_STATISTICS, NNTC_PHASE_EVALUATE, NNTC_PHASE_PREDICT } nntc_phase;
+
+/* One call of a module's forward function. */
+typedef struct {
+  /* Given to the function. */
+  nntc_graph *graph;
+  nntc_parameter_scope parameters;
+  nntc_phase phase;
+  int64_t batch;       /* The samples that the ops see at once. */
+  int64_t time_pieces; /* A recurrence is cut into so many pieces, so that each can be recomputed alone. */
+
+  /* Filled in by the function. There is no label and no loss when predicting. */
+  nntc_value *inputs, *labels, *outputs; /* By port. */
+  nntc_value *layer_outputs;
+  nntc_value loss;
+} nntc_trace;
+
+/* The name that a group of ops is stamped with, for reports, error messages and quantization ranges. */
+typedef struct {
+  const char *name, *type;
+  nntc_shape output_shape; /* For a full batch. */
+} nntc_module_layer;
+
+/* It is a small value that owns nothing, so it may be copied. */
+typedef struct nntc_module nntc_module;
+struct nntc_module {
+  /* Emits the ops and declares the parameters. A failure is left in the graph. */
+  void (*forward)(const nntc_module *module, nntc_trace *trace);
+  /* Adds to the error message where the model's source has a layer, or a key of it or of the whole model. The function
+   * may be null, and so may the layer and the key. */
+  void (*locate_error)(const nntc_module *module, const char *layer, const char *key);
+  void *source;     /* The front end's own. */
+  unsigned options; /* The front end's own. */
+
+  int64_t max_batch;                      /* The batch size that memory is planned for. */
+  nntc_ports ports[NNTC_PORT_OUTPUT + 1]; /* By kind. The labels are the first of the outputs, and share their items. */
+  nntc_module_layer *layers;
+  size_t layer_count;
+  const size_t *layer_order; /* The order in which they run. */
+  nntc_name_index layers_by_name;
+};
+
+/* Completes a new module with the shapes of its ports and layers, by tracing it once. */
+nntc_status nntc_module_infer_shapes(nntc_module *module, const nntc_context *context, nntc_phase phase);
+
+/* Calls the forward function. The trace's arrays go into the region, and a failure is left in the graph. */
+void nntc_module_trace(const nntc_module *module, nntc_trace *trace, nntc_region *region);
+
+/* Passes a status on, and says where a failure lies. */
+nntc_status nntc_module_locate(const nntc_module *module, nntc_status status, const char *layer, const char *key);
+
+/* The index of a layer that an op or a parameter names. Those that name none count as the first's. */
+size_t nntc_module_find_layer(const nntc_module *module, const char *name);
+
+#endif

@@ -1,0 +1,133 @@
+#include "nntrainer-c/frontends/ini/model.h"
+
+#include <string.h>
+
+#include "base/text.h"
+#include "layers/activation.h"
+#include "nntrainer-c/frontends/ini/checksums.h"
+#include "nntrainer-c/frontends/ini/lint.h"
+#include "nntrainer-c/frontends/ini/lower.h"
+#include "nntrainer-c/frontends/ini/masks.h"
+
+/* Of the embedding that an input is, or that alone reads it. */
+static int64_t count_indices(const nntc_network *network, const nntc_node *node) {
+  int64_t count = 0;
+  if (node->type == &nntc_source_layers[NNTC_INPUT_ROW] && node->readers.count == 1) {
+    node = &network->nodes.items[node->readers.items[0].node];
+  }
+  if (strcmp(node->type->name, "embedding") != 0) return 0;
+  return nntc_parse_integer(nntc_section_find(node->section, "in_dim")->value, &count) ? count : 0;
+}
+
+static nntc_port output_port(const nntc_network *network, const nntc_node *node) {
+  const nntc_node *activated = nntc_last_activated(network, node);
+  const int activation = activated ? activated->common.activation : NNTC_IDENTITY;
+  const nntc_label_kind label = nntc_node_label(node);
+  return (nntc_port){.info.layer = node->name,
+                     .label = label,
+                     .reach = nntc_activation_reach(label == NNTC_LABEL_ANY ? activation : NNTC_SIGMOID)};
+}
+
+static nntc_status list_ports(nntc_ini_model *ini) {
+  const nntc_network *network = &ini->network;
+  nntc_port *inputs = NNTC_NEW(&ini->region, nntc_port, network->inputs.count);
+  nntc_port *outputs = NNTC_NEW(&ini->region, nntc_port, network->outputs.count);
+  if (!inputs || !outputs) return NNTC_NO_MEMORY;
+  for (size_t i = 0; i < network->inputs.count; i++) {
+    const nntc_node *node = &network->nodes.items[network->inputs.items[i]];
+    inputs[i] =
+        (nntc_port){.info.layer = node->name, .label = nntc_node_label(node), .indices = count_indices(network, node)};
+  }
+  for (size_t i = 0; i < network->outputs.count; i++)
+    outputs[i] = output_port(network, &network->nodes.items[network->outputs.items[i]]);
+  ini->module.ports[NNTC_PORT_INPUT] = (nntc_ports){inputs, network->inputs.count};
+  ini->module.ports[NNTC_PORT_LABEL] = (nntc_ports){outputs, network->label_count};
+  ini->module.ports[NNTC_PORT_OUTPUT] = (nntc_ports){outputs, network->outputs.count};
+  return nntc_find_masks(network, &ini->region, inputs);
+}
+
+static void locate_error(const nntc_module *module, const char *layer, const char *key) {
+  const nntc_ini_model *ini = module->source;
+  const nntc_document *document = ini->settings.document;
+  const nntc_section *section = key ? ini->settings.model_section : NULL;
+  if (layer) section = nntc_document_find(document, layer);
+  if (section) {
+    nntc_error_at(section, key);
+  } else if (document->file) {
+    nntc_error_context("%s", document->file);
+  }
+}
+
+nntc_status nntc_ini_model_build(nntc_ini_model *ini, nntc_mode mode) {
+  nntc_network *network = &ini->network;
+  NNTC_TRY(nntc_network_parse(network, &ini->settings, &ini->region));
+  nntc_module_layer *layers = NNTC_NEW(&ini->region, nntc_module_layer, network->nodes.count);
+  if (!layers) return NNTC_NO_MEMORY;
+  for (size_t i = 0; i < network->nodes.count; i++)
+    layers[i] = (nntc_module_layer){network->nodes.items[i].name, network->nodes.items[i].type->name};
+  ini->module = (nntc_module){.forward = nntc_lower_network,
+                              .locate_error = locate_error,
+                              .source = ini,
+                              .options = ini->settings.formulas.nntrainer,
+                              .max_batch = ini->settings.model.batch_size,
+                              .layers = layers,
+                              .layer_count = network->nodes.count,
+                              .layer_order = network->order.items,
+                              .layers_by_name = network->by_name};
+  NNTC_TRY(list_ports(ini));
+  const nntc_phase phase = mode == NNTC_TRAINING ? NNTC_PHASE_TRAIN : NNTC_PHASE_PREDICT;
+  NNTC_TRY(nntc_ini_check_phase(ini, phase));
+  return nntc_module_infer_shapes(&ini->module, ini->region.context, phase);
+}
+
+nntc_status nntc_ini_check_phase(const nntc_ini_model *ini, nntc_phase phase) {
+  const nntc_settings *settings = &ini->settings;
+  if (phase != NNTC_PHASE_PREDICT && !ini->network.label_count) {
+    return nntc_locate_error(
+        NNTC_FAIL(NNTC_BAD_MODEL, "the model has no loss: set loss = cross or mse, or add a loss layer"),
+        settings->model_section, NULL);
+  }
+  if (phase == NNTC_PHASE_TRAIN && !settings->optimizer.type) {
+    return nntc_locate_error_in_file(NNTC_FAIL(NNTC_BAD_MODEL, "training needs an [Optimizer] section"),
+                                     settings->document);
+  }
+  return NNTC_OK;
+}
+
+nntc_status nntc_ini_model_create(const nntc_document *document, nntc_ini_model **ini) {
+  nntc_region region = {.context = document->region.context};
+  *ini = NNTC_NEW(&region, nntc_ini_model, 1);
+  if (!*ini) return NNTC_NO_MEMORY;
+  (*ini)->region = region;
+  const nntc_status status = nntc_settings_parse(&(*ini)->settings, document, &(*ini)->region);
+  if (status != NNTC_OK) {
+    nntc_ini_model_destroy(*ini);
+    *ini = NULL;
+  }
+  return status;
+}
+
+void nntc_ini_model_destroy(nntc_ini_model *ini) {
+  if (ini) nntc_region_release(&ini->region);
+}
+
+unsigned nntc_ini_changed_formulas(const nntc_ini_model *ini, nntc_formulas formulas) {
+  return (ini->settings.formulas.nntrainer ^ formulas.nntrainer) & ini->used_formulas[NNTC_FORMULA_UNSTATED];
+}
+
+nntc_status nntc_ini_set_formulas(nntc_ini_model *ini, nntc_formulas formulas) {
+  NNTC_TRY(nntc_layer_checksums(&ini->network, formulas.nntrainer, &ini->region, &(nntc_metadata){0}));
+  ini->settings.formulas = formulas;
+  ini->module.options = formulas.nntrainer;
+  return NNTC_OK;
+}
+
+nntc_integer_setup nntc_ini_integer_setup(const nntc_ini_model *ini, nntc_mode mode) {
+  const nntc_model_config *keys = &ini->settings.model;
+  const bool frozen_only = keys->integer_layers == NNTC_FROZEN_LAYERS;
+  return (nntc_integer_setup){
+      .type = (nntc_code_type)keys->activation_dtype,
+      .frozen_only = frozen_only,
+      .allows_islands = keys->float_islands,
+      .mode = mode == NNTC_TRAINING && !frozen_only ? NNTC_SIMULATE_INTEGERS : NNTC_RUN_INTEGERS};
+}

@@ -1,0 +1,108 @@
+#include "nntrainer-c/model/edit.h"
+
+#include "base/text.h"
+#include "nntrainer-c/model/reconfigure.h"
+
+nntc_status nntc_set_key(nntc_compiled_model *model, const char *section, const char *key, const char *value) {
+  nntc_settings *settings = nntc_settings_of(model);
+  const bool is_budget = nntc_same_name(key, "memory_budget"), is_epochs = value && nntc_same_name(key, "epochs");
+  if (!nntc_same_name(section, settings->model_section->name) || (!is_budget && !is_epochs)) {
+    return NNTC_FAIL(NNTC_BAD_CALL,
+                     "the model is already compiled, so only [Model] epochs and memory_budget can be set");
+  }
+  nntc_model_config changed = {0};
+  nntc_region work = {.context = model->context};
+  const nntc_status status =
+      value ? nntc_key_assign(nntc_key_find(nntc_model_keys, key), value, &work, &changed) : NNTC_OK;
+  nntc_region_release(&work);
+  NNTC_TRY_IN(status, "[Model] %s", key);
+  if (is_budget) return nntc_reconfigure(model, (nntc_change){.memory_budget = &changed.memory_budget});
+  settings->model.epochs = changed.epochs;
+  return NNTC_OK;
+}
+
+static const nntc_parameter *find_parameter(const nntc_parameters *parameters, const char *name) {
+  size_t at;
+  return nntc_name_index_find(&parameters->by_name, name, &at) ? &parameters->list.items[at] : NULL;
+}
+
+static nntc_status check_has_ranges(const nntc_parameters *from, const nntc_parameters *to) {
+  for (size_t i = 0; from->activations && i < to->list.count; i++) {
+    const nntc_parameter *fresh = &to->list.items[i];
+    if (!fresh->spec.is_range || find_parameter(from, fresh->name)) continue;
+    return NNTC_FAIL(NNTC_BAD_CALL, "'%s' is not loaded; freeze layers before loading an integer model", fresh->name);
+  }
+  return NNTC_OK;
+}
+
+static nntc_status check_carries_over(const nntc_parameters *from, const nntc_parameters *to, bool grows) {
+  for (size_t i = 0; i < from->list.count; i++) {
+    const nntc_parameter *old = &from->list.items[i], *fresh = find_parameter(to, old->name);
+    if (old->spec.role == NNTC_ROLE_OPTIMIZER_STATE) continue;
+    if (!fresh) return NNTC_FAIL(NNTC_BAD_CALL, "the change would lose '%s'", old->name);
+    nntc_shape shape = old->tensor.shape;
+    if (grows && shape.dims[0] < fresh->tensor.shape.dims[0]) shape.dims[0] = fresh->tensor.shape.dims[0];
+    if (nntc_shape_equal(&shape, &fresh->tensor.shape)) continue;
+    return NNTC_FAIL(NNTC_BAD_CALL, "'%s' would go from the shape %s to %s", old->name,
+                     nntc_shape_format(&old->tensor.shape).text, nntc_shape_format(&fresh->tensor.shape).text);
+  }
+  return NNTC_OK;
+}
+
+static nntc_status carry_over(nntc_compiled_model *model, const nntc_previous_configuration *previous, bool grows) {
+  NNTC_TRY(check_has_ranges(&previous->state.parameters, nntc_parameters_of(model)));
+  NNTC_TRY(check_carries_over(&previous->state.parameters, nntc_parameters_of(model), grows));
+  for (nntc_split split = NNTC_TRAIN_SET; !grows && split <= NNTC_TEST_SET; split++) {
+    const nntc_app_samples *given = nntc_app_samples_of(&previous->description.splits->datasets[split]);
+    if (given) NNTC_TRY(nntc_splits_give_samples(nntc_splits_of(model), split, given));
+  }
+  if (grows) nntc_state_of(model)->summary = (nntc_training_summary){.steps = previous->state.summary.steps};
+  return nntc_inherit_parameters(model, previous, !grows);
+}
+
+/* The schema now counts as that of loaded weights. */
+static void readopt_schema(const nntc_compiled_model *model) {
+  nntc_schema schema = model->store->schema;
+  model->store->schema = (nntc_schema){.region.context = model->context};
+  nntc_splits_adopt_schema(nntc_splits_of(model), &schema);
+  nntc_schema_clear(&schema);
+}
+
+nntc_status nntc_replace_description(nntc_compiled_model *model, const nntc_document *document, bool grows) {
+  nntc_previous_configuration previous;
+  if (grows) NNTC_TRY(nntc_session_start(&model->session)); /* New rows start from the values of the old ones. */
+  NNTC_TRY(nntc_reconfigure_begin(model, (nntc_change){.document = document}, &previous));
+  NNTC_TRY(nntc_reconfigure_end(model, &previous, carry_over(model, &previous, grows)));
+  readopt_schema(model);
+  return NNTC_OK;
+}
+
+static void take_run_settings(nntc_compiled_model *model, const nntc_model_config *wanted,
+                              const nntc_data_config *configs) {
+  nntc_model_config *keys = &nntc_settings_of(model)->model;
+  keys->epochs = wanted->epochs;
+  keys->continue_train = wanted->continue_train;
+  keys->save_path = wanted->save_path;
+  keys->save_best_path = wanted->save_best_path;
+  nntc_splits_close(nntc_splits_of(model));
+  for (int split = 0; split < NNTC_SPLITS; split++) nntc_splits_of(model)->configs[split] = configs[split];
+}
+
+static nntc_status update_run_settings(nntc_compiled_model *model, const nntc_document *document, nntc_region *region) {
+  nntc_settings wanted;
+  nntc_data_config configs[NNTC_SPLITS];
+  NNTC_TRY(nntc_settings_parse(&wanted, document, region));
+  NNTC_TRY(nntc_data_configs_parse(configs, &wanted, region));
+  if (wanted.model.batch_size != nntc_module_of(model)->max_batch)
+    return nntc_replace_description(model, document, false);
+  take_run_settings(model, &wanted.model, configs);
+  return NNTC_OK;
+}
+
+nntc_status nntc_update_run_settings(nntc_compiled_model *model, const nntc_document *document) {
+  nntc_region region = {.context = model->context};
+  const nntc_status status = update_run_settings(model, document, &region);
+  nntc_region_release(status == NNTC_OK ? &model->run_region : &region);
+  if (status == NNTC_OK) model->run_region = region;
+  return status;
+}

@@ -1,0 +1,176 @@
+#include "nntrainer-c/model/model.h"
+
+#include <string.h>
+
+#include "tensor/quant/groups.h"
+
+nntc_status nntc_description_parse(nntc_description *description, const nntc_document *document, nntc_mode mode,
+                                   nntc_store *store) {
+  *description = (nntc_description){0};
+  NNTC_TRY(nntc_ini_model_create(document, &description->ini));
+  nntc_ini_model *ini = description->ini;
+  description->splits =
+      nntc_region_copy(&ini->region, &(nntc_splits){&ini->settings, ini->module.ports, store}, sizeof(nntc_splits));
+  if (!description->splits) return NNTC_NO_MEMORY;
+  NNTC_TRY(nntc_data_configs_parse(description->splits->configs, &ini->settings, &ini->region));
+  NNTC_TRY(nntc_ini_model_build(ini, mode));
+  description->layers = NNTC_NEW(&ini->region, nntc_layer_info, ini->module.layer_count);
+  return description->layers ? NNTC_OK : NNTC_NO_MEMORY;
+}
+
+void nntc_description_release(nntc_description *description) {
+  if (description->splits) nntc_splits_close(description->splits);
+  nntc_ini_model_destroy(description->ini);
+  *description = (nntc_description){0};
+}
+
+nntc_status nntc_choose_device(const nntc_ini_model *ini, nntc_device *device) {
+  const nntc_model_config *keys = &ini->settings.model;
+  NNTC_TRY(nntc_device_choose(device, keys->isa, (int)keys->threads, keys->memory_budget != 0));
+  device->winograd = keys->winograd;
+  return NNTC_OK;
+}
+
+static void report_idle_weights(const nntc_compiled_model *model) {
+  const nntc_parameters *parameters = nntc_parameters_of(model);
+  bool any_updated = false;
+  const char *first_idle = NULL;
+  size_t idle = 0;
+  for (size_t i = 0; i < parameters->list.count; i++) {
+    const nntc_parameter *parameter = &parameters->list.items[i];
+    any_updated |= parameter->is_updated;
+    if (parameter->is_updated || !nntc_parameter_is_trained(parameter)) continue;
+    if (!first_idle) first_idle = parameter->name;
+    idle++;
+  }
+  if (idle) {
+    nntc_warn(model->context, "'%s' will not be trained: no loss depends on it (such weights in all: %zu)", first_idle,
+              idle);
+  }
+  if (!any_updated) nntc_warn(model->context, "the model has no weights to train");
+}
+
+static void report_idle_frozen_dtype(const nntc_compiled_model *model) {
+  const nntc_parameters *parameters = nntc_parameters_of(model);
+  bool is_idle = nntc_settings_of(model)->model.frozen_dtype.dtype != NULL;
+  for (size_t i = 0; i < parameters->list.count; i++) is_idle &= !parameters->list.items[i].frozen;
+  if (!is_idle) return;
+  nntc_warn(model->context, "frozen_dtype has no effect: no layer has trainable = false or a lora_rank");
+}
+
+nntc_status nntc_open_session(nntc_compiled_model *model, nntc_mode mode, nntc_device device,
+                              nntc_integer_setup integer, int64_t budget, nntc_session *session) {
+  const nntc_settings *settings = nntc_settings_of(model);
+  const nntc_model_config *keys = &settings->model;
+  const bool has_new_parameters = !nntc_parameters_of(model)->is_complete;
+  integer.weight_format = keys->save_dtype;
+  const nntc_compiler compiler = {.module = model->description.ini->module,
+                                  .optimizer = mode == NNTC_TRAINING ? settings->optimizer : (nntc_optimizer){0},
+                                  .device = device,
+                                  .integer = integer,
+                                  .saved_dtype = keys->saved_dtype,
+                                  .reuses_memory = keys->memory_optimization,
+                                  .store = model->store};
+  const nntc_memory_options memory = {budget, keys->swap_dir, keys->fsu_lookahead};
+  NNTC_TRY(nntc_session_create(session, &compiler, memory, &model->hooks));
+  if (!has_new_parameters) return NNTC_OK;
+
+  if (keys->fsu && !keys->memory_budget) nntc_warn(model->context, "fsu pages nothing until there is a memory_budget");
+  if (mode == NNTC_TRAINING) report_idle_weights(model);
+  report_idle_frozen_dtype(model);
+  return NNTC_OK;
+}
+
+void nntc_describe_layers(nntc_compiled_model *model) {
+  const nntc_module *module = nntc_module_of(model);
+  const nntc_parameters *parameters = nntc_parameters_of(model);
+  nntc_layer_info *layers = model->description.layers;
+  for (size_t i = 0; i < module->layer_count; i++) {
+    const nntc_module_layer *layer = &module->layers[i];
+    layers[i] = (nntc_layer_info){layer->name, layer->type, layer->output_shape,
+                                  .output_bytes = model->session.layer_output_bytes[i]};
+  }
+  for (size_t i = 0; i < parameters->list.count; i++) {
+    const nntc_parameter *parameter = &parameters->list.items[i];
+    const nntc_role role = parameter->spec.role;
+    const int64_t elements = nntc_tensor_elements(&parameter->tensor);
+    nntc_layer_info *layer = &layers[nntc_module_find_layer(module, parameter->layer)];
+    layer->state_bytes += nntc_tensor_footprint(&parameter->tensor);
+    if (role != NNTC_ROLE_OPTIMIZER_STATE && role != NNTC_ROLE_STATISTIC) layer->parameters += elements;
+    if (nntc_parameter_is_trained(parameter)) layer->trainable_parameters += elements;
+  }
+}
+
+static nntc_status compile(nntc_compiled_model *model, const nntc_document *document, nntc_mode mode) {
+  NNTC_TRY(nntc_description_parse(&model->description, document, mode, model->store));
+  const nntc_ini_model *ini = model->description.ini;
+  nntc_device device;
+  NNTC_TRY(nntc_choose_device(ini, &device));
+  NNTC_TRY(nntc_store_init(model->store, model->context, (uint64_t)ini->settings.model.seed));
+  NNTC_TRY(nntc_open_session(model, mode, device, nntc_ini_integer_setup(ini, mode), ini->settings.model.memory_budget,
+                             &model->session));
+  nntc_describe_layers(model);
+  return NNTC_OK;
+}
+
+/* One allocation holds both. */
+typedef struct {
+  nntc_compiled_model model;
+  nntc_store store;
+} model_with_store;
+
+nntc_status nntc_compiled_model_create(const nntc_document *document, nntc_mode mode, nntc_compiled_model **model) {
+  const nntc_context *context = document->region.context;
+  model_with_store *both = nntc_allocate(context, sizeof *both);
+  *model = NULL;
+  if (!both) return NNTC_NO_MEMORY;
+  *both = (model_with_store){{.context = context, .store = &both->store, .saved.region.context = context}};
+
+  const nntc_status status = compile(&both->model, document, mode);
+  if (status != NNTC_OK) {
+    nntc_compiled_model_destroy(&both->model);
+    return status;
+  }
+  *model = &both->model;
+  return NNTC_OK;
+}
+
+void nntc_compiled_model_destroy(nntc_compiled_model *model) {
+  if (!model) return;
+  nntc_session_release(&model->session);
+  nntc_description_release(&model->description);
+  nntc_store_release(model->store);
+  nntc_region_release(&model->saved.region);
+  nntc_region_release(&model->quantization_region);
+  nntc_region_release(&model->run_region);
+  nntc_release(model->context, model);
+}
+
+nntc_status nntc_prepare_program(nntc_compiled_model *model, nntc_phase phase, int64_t batch, nntc_program **program) {
+  if (phase == NNTC_PHASE_TRAIN && !nntc_session_trains(&model->session)) {
+    return NNTC_FAIL(NNTC_BAD_CALL, "the model was compiled for inference, so it cannot train");
+  }
+  const bool uses_labels = phase == NNTC_PHASE_TRAIN || phase == NNTC_PHASE_EVALUATE;
+  NNTC_TRY(nntc_ini_check_phase(model->description.ini, phase));
+  NNTC_TRY(nntc_check_port_order(nntc_network_of(model), nntc_settings_of(model), uses_labels));
+  return nntc_session_prepare(&model->session, phase, batch, program);
+}
+
+static bool is_initial(const nntc_parameter *parameter) {
+  return parameter->provenance == NNTC_INITIALIZED && !parameter->is_accepted;
+}
+
+nntc_status nntc_check_has_weights(const nntc_compiled_model *model) {
+  const nntc_parameters *parameters = nntc_parameters_of(model);
+  const nntc_parameter *all = parameters->list.items;
+  for (size_t i = 0; i < parameters->list.count; i++) {
+    const nntc_parameter_spec *spec = &all[i].spec;
+    if (!is_initial(&all[i]) || spec->role == NNTC_ROLE_OPTIMIZER_STATE || spec->is_optional) continue;
+    /* A new adapter adds nothing, since the first of its two matrices starts at zero. */
+    if (spec->role == NNTC_ROLE_ADAPTER && (strcmp(spec->name, NNTC_LORA_DOWN) == 0 || is_initial(&all[i - 1])))
+      continue;
+    return NNTC_FAIL(NNTC_BAD_CALL, "the model has no weights yet for '%s': load them, set them or train first",
+                     all[i].name);
+  }
+  return NNTC_OK;
+}

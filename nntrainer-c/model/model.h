@@ -1,0 +1,64 @@
+/* A compiled model joins what a front end has made to its datasets, its parameter store and its current session. */
+#ifndef NNTC_MODEL_MODEL_H
+#define NNTC_MODEL_MODEL_H
+
+#include "nntrainer-c/data/splits.h"
+#include "nntrainer-c/frontends/ini/model.h"
+#include "nntrainer-c/params/weights.h"
+#include "nntrainer-c/runtime/session.h"
+
+/* All that follows from one description, and lives in its region. */
+typedef struct {
+  nntc_ini_model *ini;
+  nntc_splits *splits;
+  nntc_layer_info *layers; /* As the public API reports them, by layer of the module. */
+} nntc_description;
+
+typedef struct {
+  const nntc_context *context;
+  nntc_description description;
+  nntc_store *store;
+  nntc_session session; /* See reconfigure.h for how it is replaced. */
+  nntc_hooks hooks;
+  bool is_training; /* A training call is under way. */
+
+  nntc_save_report saved;          /* By the last save. */
+  nntc_region quantization_region; /* Holds saved.quantization. */
+  nntc_region run_region;          /* Holds the settings from nntc_update_run_settings. */
+} nntc_compiled_model;
+
+/* The model owes nothing to the document afterwards. */
+nntc_status nntc_compiled_model_create(const nntc_document *document, nntc_mode mode, nntc_compiled_model **model);
+void nntc_compiled_model_destroy(nntc_compiled_model *model);
+
+static inline nntc_settings *nntc_settings_of(const nntc_compiled_model *model) {
+  return &model->description.ini->settings;
+}
+static inline nntc_network *nntc_network_of(const nntc_compiled_model *model) {
+  return &model->description.ini->network;
+}
+static inline nntc_splits *nntc_splits_of(const nntc_compiled_model *model) { return model->description.splits; }
+static inline const nntc_module *nntc_module_of(const nntc_compiled_model *model) {
+  return &model->session.compiler.module;
+}
+static inline nntc_state *nntc_state_of(const nntc_compiled_model *model) { return &model->store->state; }
+static inline nntc_parameters *nntc_parameters_of(const nntc_compiled_model *model) {
+  return &model->store->state.parameters;
+}
+
+/* nntc_session_prepare, for a phase that the description may not allow. */
+nntc_status nntc_prepare_program(nntc_compiled_model *model, nntc_phase phase, int64_t batch, nntc_program **program);
+
+/* Fails if a weight was neither loaded, set, trained nor accepted as it is. */
+nntc_status nntc_check_has_weights(const nntc_compiled_model *model);
+
+/* The parts that creating a model and reconfiguring it share. */
+nntc_status nntc_description_parse(nntc_description *description, const nntc_document *document, nntc_mode mode,
+                                   nntc_store *store);
+void nntc_description_release(nntc_description *description);
+nntc_status nntc_choose_device(const nntc_ini_model *ini, nntc_device *device);
+nntc_status nntc_open_session(nntc_compiled_model *model, nntc_mode mode, nntc_device device,
+                              nntc_integer_setup integer, int64_t budget, nntc_session *session);
+void nntc_describe_layers(nntc_compiled_model *model);
+
+#endif

@@ -1,0 +1,69 @@
+/* The parameter store: all of a model that outlasts its sessions. */
+#ifndef NNTC_PARAMS_STORE_H
+#define NNTC_PARAMS_STORE_H
+
+#include "graph/parameter.h"
+#include "memory/pool.h"
+#include "nntrainer-c/formats/known_files.h"
+#include "nntrainer-c/params/schema.h"
+
+/* The weights, running statistics and optimizer state, in one pool. The first session fills the table. */
+typedef struct {
+  nntc_parameters parameters;
+  size_t *offsets; /* By parameter. */
+  size_t bytes;
+  nntc_pool pool; /* It is empty until the parameters are first used. */
+
+  int64_t steps;                 /* That the optimizer has taken in this run. */
+  int64_t *missed_steps;         /* By parameter: the steps before it was unfrozen, which its moments have not seen. */
+  nntc_training_summary summary; /* Of the weights as they are. */
+} nntc_state;
+
+typedef struct {
+  const nntc_context *context;
+  nntc_context silent; /* The same without its log, for work that would repeat warnings. */
+  nntc_state state;
+  uint64_t generation; /* It changes whenever the parameters move. */
+  nntc_span external;  /* The application's block, which holds first the state and then the arena. */
+
+  uint64_t seed;
+  nntc_schema schema;
+  nntc_known_files known_files;
+  bool keeps_moving_averages; /* Running statistics are plain moving averages, whatever their provenance. */
+  bool has_reported_scale;    /* There has been a warning about inputs far from the schema's ranges. */
+} nntc_store;
+
+/* The store has no parameters yet. Sessions keep its address. */
+nntc_status nntc_store_init(nntc_store *store, const nntc_context *context, uint64_t seed);
+void nntc_store_release(nntc_store *store);
+
+/* Gives the parameters their offsets, once the table is complete. */
+nntc_status nntc_store_plan(nntc_store *store);
+
+/* Moves the parameters to a swap file in that folder, or given null to memory. On first use it initializes them. */
+nntc_status nntc_store_place(nntc_store *store, const char *swap_folder);
+
+/* Zeroes the optimizer's state and its count of steps. */
+void nntc_store_reset_optimizer(nntc_store *store);
+
+/* Sets the count of steps, of which no weight has missed any. */
+void nntc_store_set_steps(nntc_store *store, int64_t steps);
+
+/* Decides a run's dropout masks and order of samples. It follows from the seed and from the steps that the weights
+ * took in earlier runs, so that no run repeats another's. */
+uint64_t nntc_store_run_seed(const nntc_store *store);
+
+/* A change of shapes or dtypes needs a new table. The first function moves the state out and leaves an empty one. The
+ * caller then either releases the previous state or restores it. */
+nntc_status nntc_store_detach(nntc_store *store, nntc_state *previous);
+void nntc_store_restore(nntc_store *store, nntc_state *previous);
+void nntc_state_release(nntc_state *state);
+
+/* Moves a detached state to a temporary file. Null stands for $TMPDIR. */
+nntc_status nntc_state_page_out(nntc_state *state, const char *folder);
+
+/* Copies the parameters that the store has too, into a store that has been placed. They may have another dtype there,
+ * and more rows, which start as the mean of the others. */
+nntc_status nntc_store_inherit(nntc_store *store, const nntc_state *previous, bool with_optimizer);
+
+#endif
