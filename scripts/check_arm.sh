@@ -9,7 +9,7 @@ sysroot=$PWD/build-arm/sysroot
 [[ -f $sysroot/sysroot.ini ]] || scripts/arm_sysroot.sh "$sysroot" || exit
 configure build-arm --cross-file cross/aarch64-linux.ini --cross-file "$sysroot/sysroot.ini" \
   -Dtests=enabled -Dpng=enabled -Djpeg=enabled -Dwerror=true || exit
-build build-arm programs test/tensor_test test/arm/chosen_tables && build build nntc || exit
+build build-arm programs test/tensor_test test/graph_test test/arm/chosen_tables && build build nntc || exit
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
@@ -46,8 +46,10 @@ integers_are_as_here() {
 
 # kernel_tests CPU FILTER: a line for each test that passes, and all that is known if one fails.
 kernel_tests() {
-  local log=$work/$1.log
-  on "$1" build-arm/test/tensor_test --gtest_filter="$2" >"$log" 2>&1 || { cat "$log" && return 1; }
+  local suite log=$work/$1.log
+  for suite in tensor graph; do
+    on "$1" "build-arm/test/${suite}_test" --gtest_filter="$2" >>"$log" 2>&1 || { cat "$log" && return 1; }
+  done
   sed -n "s/^\[       OK \] /&$1: /p" "$log" | grep .
 }
 

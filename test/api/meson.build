@@ -1,5 +1,6 @@
 test_suites += {
   'api': files(
+    'callbacks_test.cpp',
     'integer_test.cpp',
     'lora_test.cpp',
     'pytorch_test.cpp',

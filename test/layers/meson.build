@@ -1,10 +1,12 @@
 test_suites += {
   'layers': files(
+    '../../Applications/CustomLayer/layers.c',
+    'augmentation_test.cpp',
     'check_test.cpp',
     'golden_test.cpp',
+    'losses_test.cpp',
     'recorded_test.cpp',
     'shapes_test.cpp',
     'values_test.cpp',
-    '../../Applications/CustomLayer/layers.c',
   ),
 }

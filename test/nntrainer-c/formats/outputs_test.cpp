@@ -4,7 +4,7 @@
 
 #include <filesystem>
 
-#include "test/outputs/classifier.h"
+#include "test/support/classifier.h"
 
 namespace {
 

@@ -1,6 +1,6 @@
 // A graph that a test builds by hand, then compiles with the real passes and runs over planned memory.
-#ifndef NNTC_TEST_TENSOR_STEP_H
-#define NNTC_TEST_TENSOR_STEP_H
+#ifndef NNTC_TEST_GRAPH_STEP_H
+#define NNTC_TEST_GRAPH_STEP_H
 
 #include <map>
 #include <optional>

@@ -1,7 +1,7 @@
 // A model is usable after a handful of steps, and one run does not repeat another's random numbers.
 #include <set>
 
-#include "test/outputs/classifier.h"
+#include "test/support/classifier.h"
 
 namespace {
 

@@ -70,7 +70,9 @@ TEST(PortOrder, IsRefusedWhereItIsAmbiguous) {
 // The files are described in test/api/formats/README.md.
 class StoredFormulas : public CommandTest {
  protected:
-  static std::string Stored(const std::string &name) { return NNTC_SOURCE_DIR "/test/formulas/stored/" + name; }
+  static std::string Stored(const std::string &name) {
+    return NNTC_SOURCE_DIR "/test/nntrainer-c/model/stored/" + name;
+  }
 
   static std::string Bytes(const std::string &name) {
     std::ostringstream bytes;

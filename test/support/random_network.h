@@ -1,5 +1,5 @@
-#ifndef NNTC_TEST_RANDOM_NETWORK_H
-#define NNTC_TEST_RANDOM_NETWORK_H
+#ifndef NNTC_TEST_SUPPORT_RANDOM_NETWORK_H
+#define NNTC_TEST_SUPPORT_RANDOM_NETWORK_H
 
 #include <algorithm>
 #include <random>

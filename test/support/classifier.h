@@ -1,6 +1,6 @@
 // A small classifier and its data, in the folder where the command runs.
-#ifndef NNTC_TEST_OUTPUTS_CLASSIFIER_H
-#define NNTC_TEST_OUTPUTS_CLASSIFIER_H
+#ifndef NNTC_TEST_SUPPORT_CLASSIFIER_H
+#define NNTC_TEST_SUPPORT_CLASSIFIER_H
 
 #include <algorithm>
 #include <cmath>

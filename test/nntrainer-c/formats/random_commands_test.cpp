@@ -2,7 +2,7 @@
 // and by what `nntc eval` makes of them.
 #include <random>
 
-#include "test/outputs/classifier.h"
+#include "test/support/classifier.h"
 
 namespace {
 

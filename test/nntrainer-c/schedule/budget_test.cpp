@@ -8,7 +8,7 @@
 #include <fstream>
 #include <utility>
 
-#include "test/nntrainer-c/random_network.h"
+#include "test/support/random_network.h"
 #include "test/support/rationed_context.h"
 #include "test/support/status.h"
 

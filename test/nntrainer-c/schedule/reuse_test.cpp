@@ -1,5 +1,5 @@
 // Sharing memory saves what it can, and never changes a result.
-#include "test/nntrainer-c/random_network.h"
+#include "test/support/random_network.h"
 #include "test/support/status.h"
 
 extern "C" {

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <functional>
 
-#include "test/tensor/step.h"
+#include "test/graph/step.h"
 
 namespace {
 

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <fstream>
 
-#include "test/nntrainer-c/random_network.h"
 #include "test/support/command.h"
+#include "test/support/random_network.h"
 
 extern "C" {
 #include "api/handles.h"

@@ -1,1 +1,0 @@
-test_suites += {'calibration': files('calibration_test.cpp')}

@@ -1,0 +1,6 @@
+test_suites += {
+  'graph': files(
+    'gradient_test.cpp',
+    'ops_test.cpp',
+  ),
+}

@@ -1,0 +1,7 @@
+test_suites += {
+  'model': files(
+    'allocation_test.cpp',
+    'formulas_test.cpp',
+    'limits_test.cpp',
+  ),
+}

@@ -1,0 +1,6 @@
+test_suites += {
+  'params': files(
+    'adapters_test.cpp',
+    'weights_test.cpp',
+  ),
+}

@@ -1,0 +1,5 @@
+test_suites += {
+  'passes': files(
+    'compiler_test.cpp',
+  ),
+}

@@ -1,0 +1,6 @@
+test_suites += {
+  'runtime': files(
+    'finite_test.cpp',
+    'fork_test.cpp',
+  ),
+}

@@ -1,0 +1,7 @@
+test_suites += {
+  'schedule': files(
+    'budget_test.cpp',
+    'reuse_test.cpp',
+    'whole_job_test.cpp',
+  ),
+}

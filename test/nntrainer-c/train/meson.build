@@ -1,0 +1,8 @@
+test_suites += {
+  'train': files(
+    'calibration_test.cpp',
+    'short_runs_test.cpp',
+    'statistics_test.cpp',
+    'training_test.cpp',
+  ),
+}
