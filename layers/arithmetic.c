@@ -1,4 +1,4 @@
-/* Arithmetic with no weights. The output has the first input's shape, and later ones are stretched to it. */
+/* Arithmetic with no weights. The output has the first input's shape, and later ones are broadcast to it. */
 #include "layers/layer.h"
 
 static const char *const sides[] = {"left", "right", NULL};
@@ -35,12 +35,12 @@ static nntc_value addition_lower(nntc_builder *b, const void *config) {
   return sum;
 }
 
-static nntc_value combine_lower(nntc_builder *b, const void *config) {
-  return nntc_pairwise(b->graph, (nntc_combination)b->type->variant, b->inputs[0], b->inputs[1]);
+static nntc_value binary_lower(nntc_builder *b, const void *config) {
+  return nntc_binary(b->graph, (nntc_binary_op)b->type->variant, b->inputs[0], b->inputs[1]);
 }
 
 static nntc_value function_lower(nntc_builder *b, const void *config) {
-  return nntc_apply(b->graph, (nntc_function)b->type->variant, b->inputs[0],
+  return nntc_unary(b->graph, (nntc_unary_op)b->type->variant, b->inputs[0],
                     ((const arithmetic_config *)config)->exponent);
 }
 
@@ -56,34 +56,34 @@ static nntc_value matmul_lower(nntc_builder *b, const void *config) {
   const nntc_shape left = nntc_input_shape(b, 0), right = nntc_input_shape(b, 1);
   if (right.dims[0] * right.dims[1] > 1 || left.dims[3] != right.dims[2]) {
     const nntc_shape for_each = NNTC_SHAPE(left.dims[0], left.dims[1], right.dims[2], right.dims[3]);
-    return nntc_matrix_product(g, b->inputs[0], false, nntc_stretch(g, b->inputs[1], for_each), false);
+    return nntc_batch_matmul(g, b->inputs[0], false, nntc_broadcast_to(g, b->inputs[1], for_each), false);
   }
   const nntc_value tall =
       nntc_reshape(g, b->inputs[0], NNTC_SHAPE(1, 1, nntc_shape_product(&left, 0, 3), left.dims[3]));
-  return nntc_reshape(g, nntc_matrix_product(g, tall, false, b->inputs[1], false),
+  return nntc_reshape(g, nntc_batch_matmul(g, tall, false, b->inputs[1], false),
                       NNTC_SHAPE(left.dims[0], left.dims[1], left.dims[2], right.dims[3]));
 }
 
 #define WITH(its_keys) .config_size = sizeof(arithmetic_config), .keys = (its_keys)
-#define COMBINATION(how) WITH(binary_keys), .min_inputs = 2, .variant = (how), .lower = combine_lower
+#define BINARY(how) WITH(binary_keys), .min_inputs = 2, .variant = (how), .lower = binary_lower
 #define FUNCTION(which) WITH(unary_keys), .variant = (which), .lower = function_lower
 
 const nntc_layer_type nntc_arithmetic_layers[] = {
     {.name = "addition",
-     NNTC_HELP("Sums any number of inputs. Those after the first are stretched along axes of size 1."),
+     NNTC_HELP("Sums any number of inputs. Those after the first are broadcast along axes of size 1."),
      WITH(addition_keys),
      .max_inputs = NNTC_ANY_NUMBER,
      .lower = addition_lower},
     {.name = "add",
-     NNTC_HELP("a + b, where b is stretched along axes of size 1."),
+     NNTC_HELP("a + b, where b is broadcast along axes of size 1."),
      WITH(binary_keys),
      .min_inputs = 2,
      .lower = addition_lower},
-    {.name = "subtract", NNTC_HELP("Likewise a - b."), COMBINATION(NNTC_DIFFERENCE)},
-    {.name = "multiply", NNTC_HELP("Likewise a * b."), COMBINATION(NNTC_PRODUCT)},
-    {.name = "divide", NNTC_HELP("Likewise a / b."), COMBINATION(NNTC_QUOTIENT)},
-    {.name = "floor_div", NNTC_HELP("Likewise a / b, rounded down."), COMBINATION(NNTC_FLOOR_DIV)},
-    {.name = "floor_mod", NNTC_HELP("The remainder of that, which has the sign of b."), COMBINATION(NNTC_FLOOR_MOD)},
+    {.name = "subtract", NNTC_HELP("Likewise a - b."), BINARY(NNTC_SUB)},
+    {.name = "multiply", NNTC_HELP("Likewise a * b."), BINARY(NNTC_MUL)},
+    {.name = "divide", NNTC_HELP("Likewise a / b."), BINARY(NNTC_DIV)},
+    {.name = "floor_div", NNTC_HELP("Likewise a / b, rounded down."), BINARY(NNTC_FLOOR_DIV)},
+    {.name = "floor_mod", NNTC_HELP("The remainder of that, which has the sign of b."), BINARY(NNTC_FLOOR_MOD)},
     {.name = "swiglu", NNTC_HELP("swish(a) * b."), WITH(addition_keys), .min_inputs = 2, .lower = swiglu_lower},
     {.name = "matmul",
      NNTC_HELP("C:M:K times C:K:P, one product for each sample and channel."),
@@ -91,7 +91,7 @@ const nntc_layer_type nntc_arithmetic_layers[] = {
      .min_inputs = 2,
      .lower = matmul_lower},
     {.name = "negative", NNTC_HELP("-x."), WITH(unary_keys), .lower = negative_lower},
-    {.name = "pow", NNTC_HELP("x to a power."), WITH(pow_keys), .variant = NNTC_POWER_K, .lower = function_lower},
+    {.name = "pow", NNTC_HELP("x to a power."), WITH(pow_keys), .variant = NNTC_POW_SCALAR, .lower = function_lower},
     {.name = "sqrt", NNTC_HELP("The square root."), FUNCTION(NNTC_SQRT)},
     {.name = "sin", NNTC_HELP("The sine."), FUNCTION(NNTC_SIN)},
     {.name = "cos", NNTC_HELP("The cosine."), FUNCTION(NNTC_COS)},

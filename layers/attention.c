@@ -28,7 +28,7 @@ static nntc_value attention_lower(nntc_builder *b, const void *config) {
   nntc_require_shape(b, key, "the key", expected);
   const float scale = c->scaled_dot_product ? (float)(1 / sqrt((double)query.dims[3])) : 1;
   const nntc_shape scores = NNTC_SHAPE(query.dims[0], query.dims[1], query.dims[2], expected.dims[2]);
-  const nntc_value mask = b->input_count > MASK ? nntc_stretch(b->graph, b->inputs[MASK], scores) : 0;
+  const nntc_value mask = b->input_count > MASK ? nntc_broadcast_to(b->graph, b->inputs[MASK], scores) : 0;
   return nntc_attend(b->graph, b->inputs[0], b->inputs[key], b->inputs[1], mask,
                      (nntc_attention){1, scale, c->causal_mask});
 }
@@ -84,7 +84,7 @@ static nntc_value attention_weights(nntc_graph *g, const heads_config *c, const 
                                     const nntc_attention *how) {
   const nntc_value queries = heads_apart(g, operands[QUERY], how->heads);
   const nntc_value keys = heads_apart(g, operands[KEY], how->heads);
-  const nntc_value scores = nntc_scale(g, nntc_matrix_product(g, queries, false, keys, true), how->scale);
+  const nntc_value scores = nntc_scale(g, nntc_batch_matmul(g, queries, false, keys, true), how->scale);
   nntc_value weights = nntc_softmax(g, nntc_add(g, scores, operands[MASK]));
   if (c->return_attention_weight == AFTER_DROPOUT && how->dropout_rate > 0) {
     weights = nntc_dropout(g, weights, how->dropout_rate, how->stream);
@@ -114,7 +114,7 @@ static nntc_value heads_lower(nntc_builder *b, const void *config) {
     operands[i] = project(b, c, i, b->inputs[i], heads * (i == VALUE ? value_size : key_size));
   }
   if (b->input_count > MASK) {
-    operands[MASK] = nntc_stretch(b->graph, b->inputs[MASK], NNTC_SHAPE(samples, heads, query.dims[2], keys));
+    operands[MASK] = nntc_broadcast_to(b->graph, b->inputs[MASK], NNTC_SHAPE(samples, heads, query.dims[2], keys));
   }
   if (b->graph->status != NNTC_OK) return 0;
   const nntc_attention how = {heads, (float)(1 / sqrt((double)key_size)),
@@ -154,7 +154,7 @@ const nntc_layer_type nntc_attention_layers[] = {
      .lower = attention_lower},
     {.name = "multi_head_attention",
      NNTC_HELP("The inputs are query, key and value, each 1:T:W, and perhaps a mask of heads:queries:keys, which is "
-               "added to the scores and stretched along axes of size 1."),
+               "added to the scores and broadcast along axes of size 1."),
      .config_size = sizeof(heads_config),
      .keys = heads_keys,
      .has_weight_keys = true,

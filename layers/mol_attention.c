@@ -47,28 +47,27 @@ static nntc_value mol_lower(nntc_builder *b, const void *config) {
   if (c->weights.disable_bias) return NNTC_REFUSE(b, "mol_attention always has its bias");
 
   const nntc_value mixture = mixture_of(b, c);
-  const nntc_value means = nntc_add(g, b->inputs[STATE], nntc_apply(g, NNTC_EXP, nntc_slice(g, mixture, 3, 0, k), 0));
+  const nntc_value means = nntc_add(g, b->inputs[STATE], nntc_unary(g, NNTC_EXP, nntc_slice(g, mixture, 3, 0, k), 0));
   const nntc_value spreads =
-      nntc_apply(g, NNTC_PLUS_K, nntc_apply(g, NNTC_EXP, nntc_slice(g, mixture, 3, k, k), 0), 1e-8);
+      nntc_unary(g, NNTC_ADD_SCALAR, nntc_unary(g, NNTC_EXP, nntc_slice(g, mixture, 3, k, k), 0), 1e-8);
   const nntc_value shares = nntc_softmax(g, nntc_slice(g, mixture, 3, 2 * k, k));
 
   /* A step's score is the mass between the edges on either side of it. */
-  const nntc_value edges =
-      nntc_stretch(g, nntc_ramp(g, NNTC_SHAPE(1, 1, steps + 1, 1), 0.5f, 1), NNTC_SHAPE(samples, 1, steps + 1, k));
-  const nntc_value distances =
-      nntc_pairwise(g, NNTC_QUOTIENT, nntc_pairwise(g, NNTC_DIFFERENCE, edges, means), spreads);
+  const nntc_value edges = nntc_broadcast_to(g, nntc_arange(g, NNTC_SHAPE(1, 1, steps + 1, 1), 0.5f, 1),
+                                             NNTC_SHAPE(samples, 1, steps + 1, k));
+  const nntc_value distances = nntc_binary(g, NNTC_DIV, nntc_binary(g, NNTC_SUB, edges, means), spreads);
   const nntc_value below = nntc_activate(g, distances, NNTC_SIGMOID), upper = nntc_slice(g, below, 2, 1, steps);
-  const nntc_value masses = nntc_pairwise(g, NNTC_DIFFERENCE, upper, nntc_slice(g, below, 2, 0, steps));
-  nntc_value scores = nntc_matrix_product(g, shares, false, masses, true);
+  const nntc_value masses = nntc_binary(g, NNTC_SUB, upper, nntc_slice(g, below, 2, 0, steps));
+  nntc_value scores = nntc_batch_matmul(g, shares, false, masses, true);
   if (b->input_count > LENGTH) {
     /* NNTrainer takes the length as a uint32, so programs written for it pass those bits. */
     const nntc_value lengths =
-        nntc_stretch(g, nntc_apply(g, NNTC_AS_COUNT, b->inputs[LENGTH], 0), NNTC_SHAPE(samples, 1, 1, steps));
-    const nntc_value room = nntc_pairwise(g, NNTC_DIFFERENCE, lengths, nntc_ramp(g, NNTC_SHAPE(1, 1, 1, steps), 1, 1));
-    scores = nntc_multiply(g, scores, nntc_apply(g, NNTC_STEP, room, 0));
+        nntc_broadcast_to(g, nntc_unary(g, NNTC_AS_COUNT, b->inputs[LENGTH], 0), NNTC_SHAPE(samples, 1, 1, steps));
+    const nntc_value room = nntc_binary(g, NNTC_SUB, lengths, nntc_arange(g, NNTC_SHAPE(1, 1, 1, steps), 1, 1));
+    scores = nntc_multiply(g, scores, nntc_unary(g, NNTC_STEP, room, 0));
   }
   nntc_add_output(b, means);
-  return nntc_matrix_product(g, scores, false, b->inputs[VALUE], false);
+  return nntc_batch_matmul(g, scores, false, b->inputs[VALUE], false);
 }
 
 const nntc_layer_type nntc_mol_attention_layers[] = {

@@ -61,9 +61,9 @@ static nntc_value l2norm_lower(nntc_builder *b, const void *config) {
   const nntc_value squares =
       nntc_sum_to(g, nntc_multiply(g, x, x), NNTC_SHAPE(nntc_input_shape(b, 0).dims[0], 1, 1, 1));
   /* The offset keeps the root's derivative in range for the tiniest samples. */
-  const nntc_value length = nntc_apply(g, NNTC_SQRT, nntc_apply(g, NNTC_PLUS_K, squares, 1e-30), 0);
-  return nntc_pairwise(g, NNTC_QUOTIENT, x,
-                       nntc_apply(g, NNTC_PLUS_K, length, ((const preprocessing_config *)config)->epsilon));
+  const nntc_value length = nntc_unary(g, NNTC_SQRT, nntc_unary(g, NNTC_ADD_SCALAR, squares, 1e-30), 0);
+  return nntc_binary(g, NNTC_DIV, x,
+                     nntc_unary(g, NNTC_ADD_SCALAR, length, ((const preprocessing_config *)config)->epsilon));
 }
 
 static const nntc_key cast_keys[] = {

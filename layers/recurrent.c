@@ -63,7 +63,7 @@ static const nntc_key zoneout_keys[] = {
 
 /* One direction of a layer, with its weights. */
 typedef struct {
-  nntc_recurrence settings;
+  nntc_rnn_settings settings;
   nntc_value weight_ih, weight_hh, bias_ih, bias_hh;
 } cell;
 
@@ -115,7 +115,7 @@ static cell make_cell(nntc_builder *b, const recurrent_config *c, direction way)
 }
 
 static nntc_sequence run_cell(nntc_graph *g, const cell *of, nntc_value x, nntc_value state) {
-  return nntc_recur(g, nntc_linear(g, x, of->weight_ih, of->bias_ih), of->weight_hh, of->bias_hh, state, &of->settings);
+  return nntc_rnn(g, nntc_linear(g, x, of->weight_ih, of->bias_ih), of->weight_hh, of->bias_hh, state, &of->settings);
 }
 
 static nntc_sequence run_in_pieces(nntc_builder *b, cell of, nntc_value x) {
@@ -201,7 +201,7 @@ static nntc_value zoneout_lower(nntc_builder *b, const void *config) {
   for (int i = 0; i < 2; i++) {
     const nntc_value old = b->inputs[1 + i], mask = c->test ? stored_mask(b, c, mask_names[i]) : 0;
     if ((!mask && rates[i] == 0) || !nntc_acts_in_training(b)) continue;
-    const nntc_value change = nntc_pairwise(g, NNTC_DIFFERENCE, states[i], old);
+    const nntc_value change = nntc_binary(g, NNTC_SUB, states[i], old);
     const nntc_value kept = mask ? nntc_multiply(g, change, mask)
                                  : nntc_scale(g, nntc_dropout(g, change, rates[i], nntc_random_stream(b, (uint64_t)i)),
                                               (float)(1 - rates[i]));

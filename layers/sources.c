@@ -75,7 +75,7 @@ static nntc_value for_each_sample(nntc_builder *b, nntc_value x) {
   }
   if (shape.dims[0] > 1) return nntc_slice(b->graph, x, 0, 0, b->batch);
   shape.dims[0] = b->batch;
-  return nntc_stretch(b->graph, x, shape);
+  return nntc_broadcast_to(b->graph, x, shape);
 }
 
 static nntc_value weight_lower(nntc_builder *b, const void *config) {
@@ -95,7 +95,8 @@ static const nntc_key tensor_keys[] = {
 
 static nntc_value tensor_lower(nntc_builder *b, const void *config) {
   const source_config *c = config;
-  return nntc_ramp(b->graph, NNTC_SHAPE(b->batch, c->dim.dims[1], c->dim.dims[2], c->dim.dims[3]), (float)c->value, 0);
+  return nntc_arange(b->graph, NNTC_SHAPE(b->batch, c->dim.dims[1], c->dim.dims[2], c->dim.dims[3]), (float)c->value,
+                     0);
 }
 
 const nntc_layer_type nntc_source_layers[] = {

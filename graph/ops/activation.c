@@ -21,7 +21,8 @@ static void activate_run(const nntc_call *call) { nntc_split_elements(call, work
 
 static void activate_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
   const nntc_activation activation = activation_of(op->params);
-  dx[0] = nntc_activation_gradient(g, dy[0], nntc_slope_from_output(activation) ? op->out[0] : op->in[0], activation);
+  dx[0] =
+      nntc_activation_gradient(g, dy[0], nntc_derivative_from_output(activation) ? op->out[0] : op->in[0], activation);
 }
 
 static nntc_integer_rule activate_integer_rule(const void *params) {
@@ -51,20 +52,22 @@ bool nntc_op_is_sigmoid(const nntc_op *op) {
   return op->type == &activate && activation_of(op->params) == NNTC_SIGMOID;
 }
 
-static void slope_range(const void *job, int64_t begin, int64_t end) {
+static void derivative_range(const void *job, int64_t begin, int64_t end) {
   const nntc_call *call = job;
   call->device->kernels->activation_gradient(activation_of(call->params), nntc_floats(call->out[0]) + begin,
                                              nntc_floats(call->in[0]) + begin, nntc_floats(call->in[1]) + begin,
                                              end - begin);
 }
 
-static void slope_run(const nntc_call *call) { nntc_split_elements(call, work_per_element(call), slope_range); }
+static void derivative_run(const nntc_call *call) {
+  nntc_split_elements(call, work_per_element(call), derivative_range);
+}
 
 static const nntc_op_type activation_gradient = {
     .name = "activation_gradient",
     .bears_rounding = NNTC_OPERAND(1),
     .params_size = sizeof(nntc_activation),
-    .run = slope_run,
+    .run = derivative_run,
     .layout = NNTC_NEEDS_ONE_LAYOUT,
     .in_place = NNTC_OPERAND(0) | NNTC_OPERAND(1),
 };

@@ -137,7 +137,7 @@ static bool mixes_pixels(const nntc_op *op, const nntc_shape *from, pixel_axes a
   if (is_named(op, "conv2d") || is_named(op, "conv2d_transposed")) {
     return nntc_max(axes.size[0] * axes.stride[0], axes.size[1] * axes.stride[1]) > from->dims[2] * from->dims[3];
   }
-  return is_named(op, "matmul") || is_named(op, "attention") || is_named(op, "recurrence") || is_named(op, "gather") ||
+  return is_named(op, "matmul") || is_named(op, "attention") || is_named(op, "rnn") || is_named(op, "gather") ||
          is_named(op, "embedding");
 }
 

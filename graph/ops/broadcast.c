@@ -1,4 +1,4 @@
-/* Stretching along axes of size 1 and summing back along them. Each is the other's gradient. */
+/* Broadcasting along axes of size 1 and summing back along them. Each is the other's gradient. */
 #include <string.h>
 
 #include "graph/ops/ops.h"
@@ -14,7 +14,7 @@ static int64_t small_row_start(const nntc_shape *full, const nntc_shape *small, 
   return start;
 }
 
-static void stretch_rows(const void *job, int64_t begin, int64_t end) {
+static void broadcast_rows(const void *job, int64_t begin, int64_t end) {
   const nntc_call *call = job;
   const nntc_shape *small = &call->in[0]->shape, *full = &call->out[0]->shape;
   const int64_t width = nntc_shape_last(full);
@@ -29,22 +29,22 @@ static void stretch_rows(const void *job, int64_t begin, int64_t end) {
   }
 }
 
-static void stretch_run(const nntc_call *call) { nntc_split_rows(call, 2, stretch_rows); }
+static void broadcast_run(const nntc_call *call) { nntc_split_rows(call, 2, broadcast_rows); }
 
-static void stretch_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
+static void broadcast_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
   dx[0] = nntc_sum_to(g, dy[0], nntc_shape_of(g, op->in[0]));
 }
 
-static const nntc_op_type stretch = {
-    .name = "stretch",
+static const nntc_op_type broadcast = {
+    .name = "broadcast",
     .integer = {NNTC_INTEGER_MOVE, NNTC_RANGE_OF_INPUT},
     .params_size = sizeof(nntc_shape),
     .infer = nntc_infer_from_params,
-    .gradient = stretch_gradient,
-    .run = stretch_run,
+    .gradient = broadcast_gradient,
+    .run = broadcast_run,
 };
 
-nntc_value nntc_stretch(nntc_graph *g, nntc_value x, nntc_shape shape) {
+nntc_value nntc_broadcast_to(nntc_graph *g, nntc_value x, nntc_shape shape) {
   const nntc_shape small = nntc_shape_of(g, x);
   if (nntc_shape_equal(&small, &shape)) return x;
   bool fits = small.rank == shape.rank;
@@ -55,7 +55,7 @@ nntc_value nntc_stretch(nntc_graph *g, nntc_value x, nntc_shape shape) {
     return NNTC_GRAPH_FAIL(g, "the shapes %s and %s differ", nntc_shape_format(&shape).text,
                            nntc_shape_format(&small).text);
   }
-  return NNTC_EMIT(g, &stretch, .in = {x}, .params = &shape);
+  return NNTC_EMIT(g, &broadcast, .in = {x}, .params = &shape);
 }
 
 static void sum_to_run(const nntc_call *call) {
@@ -75,7 +75,7 @@ static void sum_to_run(const nntc_call *call) {
 }
 
 static void sum_to_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
-  dx[0] = nntc_stretch(g, dy[0], nntc_shape_of(g, op->in[0]));
+  dx[0] = nntc_broadcast_to(g, dy[0], nntc_shape_of(g, op->in[0]));
 }
 
 static const nntc_op_type sum_to = {

@@ -6,22 +6,22 @@
 typedef struct {
   nntc_shape shape;
   float first, step;
-} ramp_params;
+} arange_params;
 
-static void ramp_run(const nntc_call *call) {
-  const ramp_params *p = call->params;
+static void arange_run(const nntc_call *call) {
+  const arange_params *p = call->params;
   float *y = call->out[0]->data;
   for (int64_t i = 0, count = nntc_shape_elements(&p->shape); i < count; i++) y[i] = p->first + (float)i * p->step;
 }
 
-static const nntc_op_type ramp = {
-    .name = "constant", .params_size = sizeof(ramp_params), .infer = nntc_infer_from_params, .run = ramp_run};
+static const nntc_op_type arange = {
+    .name = "constant", .params_size = sizeof(arange_params), .infer = nntc_infer_from_params, .run = arange_run};
 
-nntc_value nntc_ramp(nntc_graph *g, nntc_shape shape, float first, float step) {
-  return NNTC_EMIT(g, &ramp, .params = &(ramp_params){shape, first, step});
+nntc_value nntc_arange(nntc_graph *g, nntc_shape shape, float first, float step) {
+  return NNTC_EMIT(g, &arange, .params = &(arange_params){shape, first, step});
 }
 
-nntc_value nntc_scalar(nntc_graph *g, float value) { return nntc_ramp(g, (nntc_shape){0}, value, 0); }
+nntc_value nntc_scalar(nntc_graph *g, float value) { return nntc_arange(g, (nntc_shape){0}, value, 0); }
 
 /* Each pair of columns turns by a fixed angle from row to row, so few sines are taken. */
 static void sinusoids_run(const nntc_call *call) {

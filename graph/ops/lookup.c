@@ -123,5 +123,5 @@ nntc_value nntc_gather(nntc_graph *g, nntc_value x, nntc_value indices, int axis
   gather_params params = {nntc_shape_of(g, x), axis};
   guard(g, indices, params.result.dims[axis]);
   params.result.dims[axis] = nntc_shape_of(g, indices).dims[axis];
-  return NNTC_EMIT(g, &gather, .in = {nntc_stretch(g, indices, params.result), x}, .params = &params);
+  return NNTC_EMIT(g, &gather, .in = {nntc_broadcast_to(g, indices, params.result), x}, .params = &params);
 }

@@ -190,7 +190,7 @@ static double unit_total(const nntc_call *call) {
 }
 
 static void unit_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
-  dx[X] = nntc_stretch(g, nntc_reshape(g, dy[0], NNTC_SHAPE(1, 1, 1, 1)), nntc_shape_of(g, op->in[X]));
+  dx[X] = nntc_broadcast_to(g, nntc_reshape(g, dy[0], NNTC_SHAPE(1, 1, 1, 1)), nntc_shape_of(g, op->in[X]));
 }
 
 static const nntc_op_type constant_derivative = {

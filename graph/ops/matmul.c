@@ -88,10 +88,10 @@ static void matmul_run(const nntc_call *call) {
 static void matmul_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
   const bool *turned = ((const matmul_params *)op->params)->transposes;
   const nntc_value a = op->in[0], b = op->in[1];
-  dx[0] = turned[0] ? nntc_matrix_product(g, b, turned[1], dy[0], true)
-                    : nntc_matrix_product(g, dy[0], false, b, !turned[1]);
-  dx[1] = turned[1] ? nntc_matrix_product(g, dy[0], true, a, turned[0])
-                    : nntc_matrix_product(g, a, !turned[0], dy[0], false);
+  dx[0] =
+      turned[0] ? nntc_batch_matmul(g, b, turned[1], dy[0], true) : nntc_batch_matmul(g, dy[0], false, b, !turned[1]);
+  dx[1] =
+      turned[1] ? nntc_batch_matmul(g, dy[0], true, a, turned[0]) : nntc_batch_matmul(g, a, !turned[0], dy[0], false);
 }
 
 static const nntc_op_type matmul = {
@@ -105,6 +105,6 @@ static const nntc_op_type matmul = {
     .run = matmul_run,
 };
 
-nntc_value nntc_matrix_product(nntc_graph *g, nntc_value a, bool transpose_a, nntc_value b, bool transpose_b) {
+nntc_value nntc_batch_matmul(nntc_graph *g, nntc_value a, bool transpose_a, nntc_value b, bool transpose_b) {
   return NNTC_EMIT(g, &matmul, .in = {a, b}, .params = &(matmul_params){{transpose_a, transpose_b}});
 }

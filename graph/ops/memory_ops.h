@@ -11,7 +11,7 @@ nntc_status nntc_infer_as_described(const nntc_call *call, nntc_raw_tensor *out)
   .params_size = sizeof(nntc_raw_tensor), .infer = nntc_infer_as_described, .layout = NNTC_NEEDS_ONE_LAYOUT
 nntc_value nntc_emit_described(nntc_graph *g, const nntc_op_type *type, nntc_value x, nntc_raw_tensor result);
 
-/* slices.c. The ops between the two marks run once for each slice of the batch. */
+/* micro_batch.c. The ops between the two marks run once for each slice of the batch. */
 extern const nntc_op_type nntc_op_first_slice, nntc_op_next_slice;
 extern const nntc_op_type nntc_op_take_slice, nntc_op_collect_slices, nntc_op_average_slices;
 

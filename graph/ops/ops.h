@@ -4,7 +4,7 @@
 
 #include "graph/graph.h"
 
-/* shaping.c */
+/* reshape.c */
 nntc_value nntc_reshape(nntc_graph *g, nntc_value x, nntc_shape shape);
 /* The same elements in another layout. Only the layout pass needs it. */
 nntc_value nntc_relayout(nntc_graph *g, nntc_value x, nntc_layout layout);
@@ -18,48 +18,48 @@ typedef struct {
 nntc_value nntc_permute(nntc_graph *g, nntc_value x, nntc_axes order);
 nntc_axes nntc_inverse_order(nntc_axes order, int rank);
 
-/* parts.c */
+/* slice.c */
 nntc_value nntc_slice(nntc_graph *g, nntc_value x, int axis, int64_t begin, int64_t size);
 nntc_value nntc_concat(nntc_graph *g, const nntc_value *parts, size_t count, int axis);
 /* whole + padded, touching only the part, if the last op made `padded` of zeros and one part; else absent. */
 nntc_value nntc_add_if_part(nntc_graph *g, nntc_value whole, nntc_value padded);
 
 /* broadcast.c: along the axes where the smaller shape is 1. */
-nntc_value nntc_stretch(nntc_graph *g, nntc_value x, nntc_shape shape);
+nntc_value nntc_broadcast_to(nntc_graph *g, nntc_value x, nntc_shape shape);
 nntc_value nntc_sum_to(nntc_graph *g, nntc_value x, nntc_shape shape);
 
 /* constants.c */
 nntc_value nntc_scalar(nntc_graph *g, float value);
-nntc_value nntc_ramp(nntc_graph *g, nntc_shape shape, float first, float step);
+nntc_value nntc_arange(nntc_graph *g, nntc_shape shape, float first, float step);
 nntc_value nntc_sinusoids(nntc_graph *g, int64_t rows, int64_t width); /* The positional encoding. */
 
 /* convert.c */
 nntc_value nntc_decoded(nntc_graph *g, nntc_value weight); /* In fp32, for an op that cannot take it encoded. */
 nntc_value nntc_round_to(nntc_graph *g, nntc_value x, const nntc_dtype *dtype); /* To a float dtype, and back. */
 
-/* arithmetic.c. b is stretched to the shape of a. */
+/* binary.c. b is broadcast to the shape of a. */
 typedef enum {
-  NNTC_DIFFERENCE,
-  NNTC_PRODUCT,
-  NNTC_QUOTIENT,
+  NNTC_SUB,
+  NNTC_MUL,
+  NNTC_DIV,
   NNTC_FLOOR_DIV,
   NNTC_FLOOR_MOD,
-  NNTC_PRODUCT_NO_NAN, /* These two give 0 where a is 0, whatever b is. They serve gradients, and have none. */
-  NNTC_QUOTIENT_NO_NAN,
-} nntc_combination;
+  NNTC_MUL_NO_NAN, /* These two give 0 where a is 0, whatever b is. They serve gradients, and have none. */
+  NNTC_DIV_NO_NAN,
+} nntc_binary_op;
 
 nntc_value nntc_scale(nntc_graph *g, nntc_value x, float factor);
 nntc_value nntc_add(nntc_graph *g, nntc_value a, nntc_value b); /* Either may be absent, which gives the other. */
-nntc_value nntc_pairwise(nntc_graph *g, nntc_combination how, nntc_value a, nntc_value b);
+nntc_value nntc_binary(nntc_graph *g, nntc_binary_op how, nntc_value a, nntc_value b);
 
 static inline nntc_value nntc_multiply(nntc_graph *g, nntc_value a, nntc_value b) {
-  return nntc_pairwise(g, NNTC_PRODUCT, a, b);
+  return nntc_binary(g, NNTC_MUL, a, b);
 }
 
-/* functions.c */
+/* unary.c */
 typedef enum {
-  NNTC_PLUS_K,
-  NNTC_POWER_K,
+  NNTC_ADD_SCALAR,
+  NNTC_POW_SCALAR,
   NNTC_SQRT,
   NNTC_EXP,
   NNTC_SIN,
@@ -69,9 +69,9 @@ typedef enum {
   NNTC_CEIL,
   NNTC_STEP,     /* 1 from 0 upward. */
   NNTC_AS_COUNT, /* x itself, but a denormal is read as the uint32 that has its bits. */
-} nntc_function;
+} nntc_unary_op;
 
-nntc_value nntc_apply(nntc_graph *g, nntc_function function, nntc_value x, double k);
+nntc_value nntc_unary(nntc_graph *g, nntc_unary_op function, nntc_value x, double k);
 
 /* sums.c. The sum over all axes but one, which is 1 or the last. */
 nntc_value nntc_sum_by_channel(nntc_graph *g, nntc_value x);
@@ -105,7 +105,7 @@ nntc_value nntc_linear(nntc_graph *g, nntc_value x, nntc_value weight, nntc_valu
 nntc_value nntc_weight_gradient(nntc_graph *g, nntc_value dy, nntc_value x);
 
 /* matmul.c: over the last two axes. */
-nntc_value nntc_matrix_product(nntc_graph *g, nntc_value a, bool transpose_a, nntc_value b, bool transpose_b);
+nntc_value nntc_batch_matmul(nntc_graph *g, nntc_value a, bool transpose_a, nntc_value b, bool transpose_b);
 
 /* lookup.c */
 nntc_value nntc_embed(nntc_graph *g, nntc_value indices, nntc_value table); /* From N:1:1:L to N:1:L:width. */
@@ -131,7 +131,7 @@ typedef struct {
 nntc_value nntc_attend(nntc_graph *g, nntc_value query, nntc_value key, nntc_value value, nntc_value mask,
                        nntc_attention settings);
 
-/* recurrence.c. `gates`, N:1:T:G*U, is the product of the inputs. A state is N:1:1:U, or for an LSTM h and c side by
+/* rnn.c. `gates`, N:1:T:G*U, is the product of the inputs. A state is N:1:1:U, or for an LSTM h and c side by
  * side. The bias and the first state may be absent. */
 typedef enum { NNTC_RNN, NNTC_LSTM, NNTC_GRU } nntc_cell_kind;
 
@@ -142,14 +142,14 @@ typedef struct {
   double dropout_rate;
   uint64_t stream;
   int64_t first_time; /* Where a long sequence is taken in pieces. */
-} nntc_recurrence;
+} nntc_rnn_settings;
 
 typedef struct {
   nntc_value hidden, last_state;
 } nntc_sequence;
 
-nntc_sequence nntc_recur(nntc_graph *g, nntc_value gates, nntc_value weight, nntc_value bias, nntc_value state,
-                         const nntc_recurrence *settings);
+nntc_sequence nntc_rnn(nntc_graph *g, nntc_value gates, nntc_value weight, nntc_value bias, nntc_value state,
+                       const nntc_rnn_settings *settings);
 
 /* sliding.c. Pairs are height and width. */
 typedef struct {

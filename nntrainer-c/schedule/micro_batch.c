@@ -185,9 +185,8 @@ bool nntc_peaks_in_forward(nntc_program *program) {
   return measure(program, &p) && p.peak_time < nntc_end_of_forward(&program->graph);
 }
 
-/* The shortest stretch around the peak that is reckoned to save about as much as any. Its end is 0 if there is none. */
-static nntc_range choose_stretch(nntc_program *program, const nntc_graph *small, int64_t slices,
-                                 double most_extra_cost) {
+/* The shortest range around the peak that is reckoned to save about as much as any. Its end is 0 if there is none. */
+static nntc_range choose_range(nntc_program *program, const nntc_graph *small, int64_t slices, double most_extra_cost) {
   nntc_graph *g = &program->graph;
   profile p;
   if (!measure(program, &p)) return (nntc_range){0};
@@ -254,7 +253,7 @@ void nntc_slice_range(nntc_program *program, const nntc_program *pattern, nntc_r
 
 bool nntc_slice_peak(nntc_program *program, double most_extra_cost) {
   const nntc_program *small = program->slice_twin;
-  const nntc_range ops = choose_stretch(program, &small->graph, program->batch / small->batch, most_extra_cost);
+  const nntc_range ops = choose_range(program, &small->graph, program->batch / small->batch, most_extra_cost);
   if (ops.end) nntc_slice_range(program, program, ops);
   return ops.end != 0;
 }

@@ -15,7 +15,7 @@ void nntc_slice_whole_step(nntc_program *program);
 
 /* Where the step's memory peaks in the forward pass, as in a frozen backbone or in inference, the ops around the peak
  * are replaced by those of its slice_twin, the same program for one slice. Their params stay in that.
- * It returns false, and changes nothing, if no stretch of ops saves memory at no more than that extra cost. */
+ * It returns false, and changes nothing, if no range of ops saves memory at no more than that extra cost. */
 bool nntc_slice_peak(nntc_program *program, double most_extra_cost);
 
 /* Whether that is worth a try. */

@@ -116,8 +116,8 @@ typedef enum {
   NNTC_MISH,
 } nntc_activation;
 
-/* Whether the slope is computed from the output, which the next layer usually keeps anyway, or from the input. */
-static inline bool nntc_slope_from_output(nntc_activation activation) {
+/* Whether the derivative is computed from the output, which the next layer usually keeps anyway, or from the input. */
+static inline bool nntc_derivative_from_output(nntc_activation activation) {
   return activation == NNTC_RELU || activation == NNTC_SIGMOID || activation == NNTC_TANH;
 }
 

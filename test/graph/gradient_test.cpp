@@ -41,13 +41,13 @@ struct Problem : Step {
   nntc_value y, label;
 };
 
-// The slopes of the loss to either side of one element. The derivative lies between them where the loss is smooth,
+// The derivatives of the loss to either side of one element. The derivative lies between them where the loss is smooth,
 // and is one of them next to a kink, so ReLU and max pooling need no specially chosen inputs.
 struct Bracket {
   double low, high;
 };
 
-Bracket BracketSlope(Problem &problem, const Floats &y, nntc_value source, size_t index) {
+Bracket BracketDerivative(Problem &problem, const Floats &y, nntc_value source, size_t index) {
   constexpr float kStep = 0x1p-10;
   const Floats &label = problem.inputs[problem.label];
   float &x = problem.inputs[source][index];
@@ -56,25 +56,26 @@ Bracket BracketSlope(Problem &problem, const Floats &y, nntc_value source, size_
   for (float moved_to : {center - kStep, center + kStep}) {
     x = moved_to;
     const Floats moved = problem.Output();
-    double slope = 0, rounding = 0;
+    double derivative = 0, rounding = 0;
     for (size_t i = 0; i < y.size(); i++) {
       if (moved[i] == y[i]) continue;
       const double weight = 2 * (double{y[i]} - label[i]) / y.size() / (double{moved_to} - center);
-      slope += weight * (double{moved[i]} - y[i]);
+      derivative += weight * (double{moved[i]} - y[i]);
       rounding = std::hypot(rounding, weight * 4 * FLT_EPSILON * (1 + std::fabs(y[i])));
     }
-    EXPECT_TRUE(std::isfinite(slope));
-    bracket.low = std::min(bracket.low, slope - rounding);
-    bracket.high = std::max(bracket.high, slope + rounding);
+    EXPECT_TRUE(std::isfinite(derivative));
+    bracket.low = std::min(bracket.low, derivative - rounding);
+    bracket.high = std::max(bracket.high, derivative + rounding);
   }
   x = center;
   return bracket;
 }
 
-std::vector<Bracket> BracketSlopes(Problem &problem, nntc_value source) {
+std::vector<Bracket> BracketDerivatives(Problem &problem, nntc_value source) {
   const Floats y = problem.Output();
   std::vector<Bracket> brackets;
-  for (size_t i = 0; i < problem.inputs[source].size(); i++) brackets.push_back(BracketSlope(problem, y, source, i));
+  for (size_t i = 0; i < problem.inputs[source].size(); i++)
+    brackets.push_back(BracketDerivative(problem, y, source, i));
   return brackets;
 }
 
@@ -98,7 +99,7 @@ void CheckGradients(const std::vector<Shape> &shapes, const Function &function) 
   Problem forward(shapes, function, kBatch);
   ASSERT_OK(forward.Compile(portable, {forward.y}));
   std::vector<std::vector<Bracket>> brackets;
-  for (nntc_value source : forward.x) brackets.push_back(BracketSlopes(forward, source));
+  for (nntc_value source : forward.x) brackets.push_back(BracketDerivatives(forward, source));
 
   for (const Device &device : AllDevices()) {
     Problem problem(shapes, function, /*first_home=*/device.thread_count);
@@ -133,7 +134,7 @@ TEST(Gradient, OfSoftmax) {
   CheckGradients({{2, 2, 3, 19}}, [](Step &s, const Values &x) { return nntc_softmax(s.g, x[0]); });
 }
 
-TEST(Gradient, OfAdditionWithAndWithoutStretching) {
+TEST(Gradient, OfAdditionWithAndWithoutBroadcasting) {
   for (const Shape &b : {kImage, Shape{1, 3, 1, 1}, Shape{2, 1, 5, 1}, Shape{1, 1, 1, 4}, Shape{1, 1, 1, 1}}) {
     SCOPED_TRACE(nntc_shape_format(&b).text);
     CheckAlsoWithRelu({kImage, b}, [](Step &s, const Values &x) { return nntc_add(s.g, x[0], x[1]); });

@@ -67,7 +67,7 @@ TEST(Ops, BatchNormalizationUsesTheBiasedVarianceOfTheWholeBatch) {
   CheckOp(kLarge, x, normalize, {mean, variance, y}, 20);  // The square root of the 394 bands that are merged.
 }
 
-TEST(Ops, AdditionStretchesAxesOfSizeOne) {
+TEST(Ops, AdditionBroadcastsAxesOfSizeOne) {
   const Floats a = Dice(1).Uniform(kSmall.Elements()), b = Dice(2).Uniform(int64_t{3} * 5);
   Exacts sum;
   for (size_t i = 0; i < a.size(); i++) sum.push_back(double{a[i]} + b[ChannelOf(kSmall, i) * 5 + i % 5]);

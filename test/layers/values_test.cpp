@@ -74,7 +74,7 @@ TEST(Shaping, KeepsTheLogicalOrderOfChannelsLastImages) {
   EXPECT_EQ(Output(first + "[turned] type=reshape target_shape=4:2:3 [second]" + pool, images), images);
 }
 
-TEST(Addition, StretchesLaterInputsAlongAxesOfSizeOne) {
+TEST(Addition, BroadcastsLaterInputsAlongAxesOfSizeOne) {
   Model model = Compiled(kTrainable +
                          "[Model] input_layers=x,channels,columns [x] type=input input_shape=2:2:2 "
                          "[channels] type=input input_shape=2:1:1 [columns] type=input input_shape=2 "

@@ -41,7 +41,7 @@ struct Formula {
   const char *name;
   double (*value)(double x);
 
-  double Slope(double x) const {
+  double Derivative(double x) const {
     const double step = 1e-7 * std::max(1.0, std::fabs(x));
     return (value(x + step) - value(x - step)) / (2 * step);
   }
@@ -82,7 +82,7 @@ Floats Activate(const nntc_kernels &kernels, nntc_activation activation, const F
 }
 
 Floats PassBack(const nntc_kernels &kernels, nntc_activation activation, const Floats &x, const Floats &dy) {
-  const Floats saved = nntc_slope_from_output(activation) ? Activate(kernels, activation, x) : x;
+  const Floats saved = nntc_derivative_from_output(activation) ? Activate(kernels, activation, x) : x;
   const FastFloatMode mode;
   Floats dx = Poisoned(x.size());
   kernels.activation_gradient(activation, dx.data(), dy.data(), saved.data(), x.size());
@@ -94,20 +94,20 @@ void CheckActivation(const nntc_kernels &kernels, const Formula &formula, const 
   const bool is_gelu = formula.activation == NNTC_GELU || formula.activation == NNTC_TANH_GELU;
   Exacts values, gradients;
   for (size_t i = 0; i < x.size(); i++) {
-    const double value = formula.value(x[i]), slope = formula.Slope(x[i]);
+    const double value = formula.value(x[i]), derivative = formula.Derivative(x[i]);
     const double unsaturated = std::fabs(x[i]) < 20 ? std::fabs(x[i]) : 0;
-    // Rounding x alone moves the value by x * slope. GELU's gate is good to an absolute error, not a relative one.
-    values.emplace_back(value, std::fabs(value) + std::fabs(x[i] * slope) + is_gelu * unsaturated + 1e-28);
-    // Slopes hold terms such as x * (1 - gate), which cancel.
-    gradients.emplace_back(dy[i] * slope, std::fabs(dy[i]) * (1 + unsaturated));
+    // Rounding x alone moves the value by x * derivative. GELU's gate is good to an absolute error, not a relative one.
+    values.emplace_back(value, std::fabs(value) + std::fabs(x[i] * derivative) + is_gelu * unsaturated + 1e-28);
+    // Derivatives hold terms such as x * (1 - gate), which cancel.
+    gradients.emplace_back(dy[i] * derivative, std::fabs(dy[i]) * (1 + unsaturated));
   }
   EXPECT_TRUE(Matches(Activate(kernels, formula.activation, x), values)) << formula.name;
-  EXPECT_TRUE(Matches(PassBack(kernels, formula.activation, x, dy), gradients)) << "the slope of " << formula.name;
+  EXPECT_TRUE(Matches(PassBack(kernels, formula.activation, x, dy), gradients)) << "the derivative of " << formula.name;
 }
 
 FOR_EVERY_TABLE(Activations);
 
-TEST_P(Activations, ValuesAndSlopesMatchTheirFormulas) {
+TEST_P(Activations, ValuesAndDerivativesMatchTheirFormulas) {
   for (const Formula &formula : kFormulas) {
     CheckActivation(kernels, formula, Dice(0).Uniform(3001, -20, 20));
     for (int64_t count : OddSizes()) CheckActivation(kernels, formula, Dice(count).Uniform(count, -3, 3));

@@ -1,4 +1,4 @@
-/* Activation functions and their slopes. */
+/* Activation functions and their derivatives. */
 #ifndef NNTC_TENSOR_KERNELS_SIMD_ACTIVATION_H
 #define NNTC_TENSOR_KERNELS_SIMD_ACTIVATION_H
 
@@ -31,45 +31,45 @@ INLINE vfloat activation_value(nntc_activation activation, vfloat x) {
   return x;
 }
 
-/* The slope of x * sigmoid(u), given that sigmoid and x * du/dx. */
-INLINE vfloat gated_slope(vfloat gate, vfloat x_times_inner_slope) {
-  return vfma(gate * (1 - gate), x_times_inner_slope, gate);
+/* The derivative of x * sigmoid(u), given that sigmoid and x * du/dx. */
+INLINE vfloat gated_derivative(vfloat gate, vfloat x_times_inner_derivative) {
+  return vfma(gate * (1 - gate), x_times_inner_derivative, gate);
 }
 
 /* Gates are flat beyond this, where what goes into them could overflow. */
 INLINE vfloat within_gate_range(vfloat x) { return vmin(vsplat(100), vmax(vsplat(-100), x)); }
 
-INLINE vfloat sigmoid_gelu_slope(vfloat x) {
+INLINE vfloat sigmoid_gelu_derivative(vfloat x) {
   const vfloat u = SIGMOID_GELU_GAIN * within_gate_range(x);
-  return gated_slope(vsigmoid(u), u);
+  return gated_derivative(vsigmoid(u), u);
 }
 
-INLINE vfloat tanh_gelu_slope(vfloat x) {
+INLINE vfloat tanh_gelu_derivative(vfloat x) {
   x = within_gate_range(x);
-  return gated_slope(tanh_gelu_gate(x), TANH_GELU_GAIN * x * (1 + 3 * TANH_GELU_CUBIC * x * x));
+  return gated_derivative(tanh_gelu_gate(x), TANH_GELU_GAIN * x * (1 + 3 * TANH_GELU_CUBIC * x * x));
 }
 
-INLINE vfloat mish_slope(vfloat x) {
+INLINE vfloat mish_derivative(vfloat x) {
   const vfloat gate = vtanh(vsoftplus(x));
   return vfma(x * (1 - gate * gate), vsigmoid(x), gate);
 }
 
-/* `s` is the output or the input, as nntc_slope_from_output says. */
-INLINE vfloat activation_slope(nntc_activation activation, vfloat s) {
+/* `s` is the output or the input, as nntc_derivative_from_output says. */
+INLINE vfloat activation_derivative(nntc_activation activation, vfloat s) {
   switch (activation) {
     case NNTC_IDENTITY: break;
     case NNTC_RELU: return vkeep(s > 0, vsplat(1));
     case NNTC_LEAKY_RELU: return vselect(s < 0, vsplat(LEAK), vsplat(1));
     case NNTC_SIGMOID: return s * (1 - s);
     case NNTC_TANH: return 1 - s * s;
-    case NNTC_SWISH: return gated_slope(vsigmoid(s), s);
+    case NNTC_SWISH: return gated_derivative(vsigmoid(s), s);
     case NNTC_GELU: return vfma(NORMAL_PEAK * s, vexp(-0.5f * s * s), vnormal_cdf(s));
-    case NNTC_TANH_GELU: return tanh_gelu_slope(s);
-    case NNTC_SIGMOID_GELU: return sigmoid_gelu_slope(s);
+    case NNTC_TANH_GELU: return tanh_gelu_derivative(s);
+    case NNTC_SIGMOID_GELU: return sigmoid_gelu_derivative(s);
     case NNTC_SOFTPLUS: return vsigmoid(s);
     case NNTC_ELU: return vselect(s < 0, vexp(s), vsplat(1));
     case NNTC_SELU: return SELU_SCALE * vselect(s > 0, vsplat(1), SELU_ALPHA * vexp(s));
-    case NNTC_MISH: return mish_slope(s);
+    case NNTC_MISH: return mish_derivative(s);
   }
   return vsplat(1);
 }
@@ -83,8 +83,8 @@ INLINE void activate_run(nntc_activation activation, float *y, const float *x, i
 INLINE void activation_gradient_run(nntc_activation activation, float *dx, const float *dy, const float *saved,
                                     int64_t count) {
   for (int64_t i = 0; i < count; i += LANES) {
-    const vfloat slope = activation_slope(activation, vload_n(saved + i, count - i));
-    vstore_n(dx + i, vload_n(dy + i, count - i) * slope, count - i);
+    const vfloat derivative = activation_derivative(activation, vload_n(saved + i, count - i));
+    vstore_n(dx + i, vload_n(dy + i, count - i) * derivative, count - i);
   }
 }
 

@@ -1,5 +1,5 @@
 /* One time step of a recurrent cell for one sample, given the products of its input (a) and of its state (u).
- * A gate is saved as whatever its slope is computed from. `saved` may be `a`, and `da` may be `saved`. */
+ * A gate is saved as whatever its derivative is computed from. `saved` may be `a`, and `da` may be `saved`. */
 #ifndef NNTC_TENSOR_KERNELS_SIMD_CELLS_H
 #define NNTC_TENSOR_KERNELS_SIMD_CELLS_H
 
@@ -10,8 +10,8 @@ __attribute__((noinline)) static vfloat unusual_value(nntc_activation activation
   return activation_value(activation, x);
 }
 
-__attribute__((noinline)) static vfloat unusual_slope(nntc_activation activation, vfloat saved) {
-  return activation_slope(activation, saved);
+__attribute__((noinline)) static vfloat unusual_derivative(nntc_activation activation, vfloat saved) {
+  return activation_derivative(activation, saved);
 }
 
 INLINE vfloat gate_value(nntc_activation activation, vfloat x) {
@@ -19,17 +19,17 @@ INLINE vfloat gate_value(nntc_activation activation, vfloat x) {
   return activation == NNTC_TANH ? vtanh(x) : unusual_value(activation, x);
 }
 
-INLINE vfloat gate_slope(nntc_activation activation, vfloat saved) {
+INLINE vfloat gate_derivative(nntc_activation activation, vfloat saved) {
   if (activation == NNTC_SIGMOID) return saved * (1 - saved);
-  return activation == NNTC_TANH ? 1 - saved * saved : unusual_slope(activation, saved);
+  return activation == NNTC_TANH ? 1 - saved * saved : unusual_derivative(activation, saved);
 }
 
 INLINE vfloat saved_form(nntc_activation activation, vfloat x) {
-  return nntc_slope_from_output(activation) ? gate_value(activation, x) : x;
+  return nntc_derivative_from_output(activation) ? gate_value(activation, x) : x;
 }
 
 INLINE vfloat saved_value(nntc_activation activation, vfloat saved) {
-  return nntc_slope_from_output(activation) ? saved : unusual_value(activation, saved);
+  return nntc_derivative_from_output(activation) ? saved : unusual_value(activation, saved);
 }
 
 INLINE void open_run(nntc_activation activation, float *saved, const float *a, const float *u, int64_t count) {
@@ -83,11 +83,11 @@ INLINE void lstm_go_back(nntc_activation gate, nntc_activation hidden, int64_t u
     const vfloat input = vload_n(saved + i, left), forget = vload_n(saved + units + i, left);
     const vfloat candidate = vload_n(saved + 2 * units + i, left), output = vload_n(saved + 3 * units + i, left);
     const vfloat shown = saved_form(hidden, vload_n(c + i, left)), of_h = vload_n(dh + i, left);
-    const vfloat of_c = vfma(of_h * saved_value(gate, output), gate_slope(hidden, shown), vload_n(dc + i, left));
-    vstore_n(da + i, of_c * saved_value(hidden, candidate) * gate_slope(gate, input), left);
-    vstore_n(da + units + i, of_c * vload_n(old_c + i, left) * gate_slope(gate, forget), left);
-    vstore_n(da + 2 * units + i, of_c * saved_value(gate, input) * gate_slope(hidden, candidate), left);
-    vstore_n(da + 3 * units + i, of_h * saved_value(hidden, shown) * gate_slope(gate, output), left);
+    const vfloat of_c = vfma(of_h * saved_value(gate, output), gate_derivative(hidden, shown), vload_n(dc + i, left));
+    vstore_n(da + i, of_c * saved_value(hidden, candidate) * gate_derivative(gate, input), left);
+    vstore_n(da + units + i, of_c * vload_n(old_c + i, left) * gate_derivative(gate, forget), left);
+    vstore_n(da + 2 * units + i, of_c * saved_value(gate, input) * gate_derivative(hidden, candidate), left);
+    vstore_n(da + 3 * units + i, of_h * saved_value(hidden, shown) * gate_derivative(gate, output), left);
     vstore_n(dc + i, of_c * saved_value(gate, forget), left);
   }
 }
@@ -115,7 +115,7 @@ static void gru_reset_gradient(const nntc_cell *cell, float *da, const float *sa
   for (int64_t i = 0; i < cell->units; i += LANES) {
     const int64_t left = cell->units - i;
     const vfloat reset = vload_n(saved + i, left), of_product = vload_n(d_product + i, left);
-    vstore_n(da + i, of_product * vload_n(operand + i, left) * gate_slope(cell->gate, reset), left);
+    vstore_n(da + i, of_product * vload_n(operand + i, left) * gate_derivative(cell->gate, reset), left);
     vstore_n(d_operand + i, of_product * saved_value(cell->gate, reset), left);
   }
 }
@@ -138,8 +138,8 @@ static void gru_blend_gradient(const nntc_cell *cell, float *da, const float *sa
     const vfloat keep = vload_n(saved + units + i, left), candidate = vload_n(saved + 2 * units + i, left);
     const vfloat of_h = vload_n(dh + i, left), kept = of_h * saved_value(cell->gate, keep);
     const vfloat change = vload_n(old_h + i, left) - saved_value(cell->hidden, candidate);
-    vstore_n(da + units + i, of_h * change * gate_slope(cell->gate, keep), left);
-    vstore_n(da + 2 * units + i, (of_h - kept) * gate_slope(cell->hidden, candidate), left);
+    vstore_n(da + units + i, of_h * change * gate_derivative(cell->gate, keep), left);
+    vstore_n(da + 2 * units + i, (of_h - kept) * gate_derivative(cell->hidden, candidate), left);
     vstore_n(dh + i, kept, left);
   }
 }

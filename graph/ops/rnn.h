@@ -1,6 +1,6 @@
-/* What a recurrence and its gradient share. Samples never meet, so each thread takes some through all of time. */
-#ifndef NNTC_GRAPH_OPS_RECURRENCE_H
-#define NNTC_GRAPH_OPS_RECURRENCE_H
+/* What an RNN and its gradient share. Samples never meet, so each thread takes some through all of time. */
+#ifndef NNTC_GRAPH_OPS_RNN_H
+#define NNTC_GRAPH_OPS_RNN_H
 
 #include "graph/ops/ops.h"
 #include "tensor/kernels/packed_product.h"
@@ -12,33 +12,33 @@ enum { NNTC_RNN_SAVED, NNTC_RNN_HIDDEN, NNTC_RNN_EXTRA, NNTC_RNN_LAST_STATE };
 typedef struct {
   const nntc_call *call;
   const nntc_kernels *kernels;
-  nntc_recurrence params;
+  nntc_rnn_settings params;
   int64_t samples, steps, units, gates, state; /* The last three are widths. */
   int64_t tasks;
   nntc_panels weight, candidate_weight; /* A GRU has its third block apart. */
   float *rows;                          /* In scratch, for each sample: its state, then room for its gates. */
   int64_t row_step;
-} nntc_recurrence_job;
+} nntc_rnn_job;
 
 /* One task's samples at one time. */
 typedef struct {
-  const nntc_recurrence_job *job;
+  const nntc_rnn_job *job;
   nntc_range samples;
   int64_t turn, time;
-} nntc_recurrence_turn;
+} nntc_rnn_turn;
 
-size_t nntc_recurrence_scratch_bytes(const nntc_call *call);
-double nntc_recurrence_flop(const nntc_call *call);
+size_t nntc_rnn_scratch_bytes(const nntc_call *call);
+double nntc_rnn_flop(const nntc_call *call);
 
 /* Packs the weight for the way forward or back, and runs the tasks. */
-void nntc_recurrence_run(const nntc_call *call, bool backward, nntc_task_fn *task);
+void nntc_rnn_run(const nntc_call *call, bool backward, nntc_task_fn *task);
 
-static inline nntc_range nntc_recurrence_samples(const nntc_recurrence_job *job, int64_t task) {
+static inline nntc_range nntc_rnn_samples(const nntc_rnn_job *job, int64_t task) {
   return nntc_share(job->samples, 1, task, job->tasks);
 }
 
 /* The time that is visited in that turn. */
-static inline int64_t nntc_recurrence_time(const nntc_recurrence_job *job, int64_t turn) {
+static inline int64_t nntc_rnn_time(const nntc_rnn_job *job, int64_t turn) {
   return job->params.reverse ? job->steps - 1 - turn : turn;
 }
 
@@ -48,11 +48,11 @@ static inline float *nntc_row_at(const nntc_raw_tensor *tensor, int64_t sample, 
 }
 
 /* The samples' rows in that turn, which lie too far apart for the hardware to foresee. There may be none. */
-static inline nntc_runs nntc_rows_in_turn(const nntc_recurrence_job *job, const nntc_raw_tensor *tensor,
-                                          nntc_range samples, int64_t turn) {
+static inline nntc_runs nntc_rows_in_turn(const nntc_rnn_job *job, const nntc_raw_tensor *tensor, nntc_range samples,
+                                          int64_t turn) {
   if (!tensor->data || turn < 0 || turn >= job->steps) return (nntc_runs){0};
   const int64_t width = tensor->shape.dims[3];
-  return (nntc_runs){nntc_row_at(tensor, samples.begin, nntc_recurrence_time(job, turn)), nntc_length(samples), width,
+  return (nntc_runs){nntc_row_at(tensor, samples.begin, nntc_rnn_time(job, turn)), nntc_length(samples), width,
                      job->steps * width};
 }
 
@@ -60,8 +60,8 @@ static inline nntc_runs nntc_rows_in_turn(const nntc_recurrence_job *job, const 
 void nntc_copy_row(float *to, const float *from, int64_t count);
 
 /* Applies the dropout mask of that sample and time. */
-void nntc_recurrence_drop(const nntc_recurrence_job *job, float *h, int64_t sample, int64_t time);
+void nntc_rnn_drop(const nntc_rnn_job *job, float *h, int64_t sample, int64_t time);
 
-void nntc_recurrence_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx);
+void nntc_rnn_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx);
 
 #endif

@@ -1,4 +1,4 @@
-/* Taking a stretch of an axis out of a tensor, and putting one in. Each is the other's gradient. */
+/* Taking a range of an axis out of a tensor, and putting one in. Each is the other's gradient. */
 #include <string.h>
 
 #include "graph/ops/ops.h"

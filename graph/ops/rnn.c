@@ -1,20 +1,20 @@
 /* An RNN, LSTM or GRU over a whole sequence, given the products of its inputs. */
-#include "graph/ops/recurrence.h"
+#include "graph/ops/rnn.h"
 
 #include <string.h>
 
 enum { GATE_COST = 32 }; /* Of an activation, in multiply-adds. */
 
-static nntc_recurrence_job job_of(const nntc_call *call) {
-  const nntc_recurrence *p = call->params;
+static nntc_rnn_job job_of(const nntc_call *call) {
+  const nntc_rnn_settings *p = call->params;
   const nntc_shape *gates = &call->in[NNTC_RNN_GATES]->shape;
-  nntc_recurrence_job job = {.call = call,
-                             .kernels = call->device->kernels,
-                             .params = *p,
-                             .samples = gates->dims[0],
-                             .steps = gates->dims[2],
-                             .units = p->cell.units,
-                             .gates = gates->dims[3]};
+  nntc_rnn_job job = {.call = call,
+                      .kernels = call->device->kernels,
+                      .params = *p,
+                      .samples = gates->dims[0],
+                      .steps = gates->dims[2],
+                      .units = p->cell.units,
+                      .gates = gates->dims[3]};
   job.state = job.units * (p->kind == NNTC_LSTM ? 2 : 1);
   job.row_step = nntc_scratch_floats(job.state + job.gates);
   const int64_t work = nntc_product_work(job.samples * job.steps, job.gates, job.units + GATE_COST);
@@ -22,26 +22,26 @@ static nntc_recurrence_job job_of(const nntc_call *call) {
   return job;
 }
 
-static int64_t packed_floats(const nntc_recurrence_job *job, int64_t block) {
+static int64_t packed_floats(const nntc_rnn_job *job, int64_t block) {
   if (!block) return 0;
   return nntc_max(nntc_panels_floats(job->kernels, job->units, block),
                   nntc_panels_floats(job->kernels, block, job->units));
 }
 
-static int64_t candidate_rows(const nntc_recurrence_job *job) { return job->params.kind == NNTC_GRU ? job->units : 0; }
+static int64_t candidate_rows(const nntc_rnn_job *job) { return job->params.kind == NNTC_GRU ? job->units : 0; }
 
-size_t nntc_recurrence_scratch_bytes(const nntc_call *call) {
-  const nntc_recurrence_job job = job_of(call);
+size_t nntc_rnn_scratch_bytes(const nntc_call *call) {
+  const nntc_rnn_job job = job_of(call);
   const int64_t apart = candidate_rows(&job);
   return (size_t)(packed_floats(&job, job.gates - apart) + packed_floats(&job, apart) + job.samples * job.row_step) *
          sizeof(float);
 }
 
-double nntc_recurrence_flop(const nntc_call *call) {
+double nntc_rnn_flop(const nntc_call *call) {
   return 2 * (double)nntc_tensor_elements(call->in[NNTC_RNN_GATES]) * (double)job_of(call).units;
 }
 
-static nntc_panels pack_block(nntc_recurrence_job *job, int64_t first, int64_t block, bool backward) {
+static nntc_panels pack_block(nntc_rnn_job *job, int64_t first, int64_t block, bool backward) {
   const float *weight = nntc_floats(job->call->in[NNTC_RNN_WEIGHT]) + first * job->units;
   float *memory = job->rows;
   job->rows += packed_floats(job, block);
@@ -49,8 +49,8 @@ static nntc_panels pack_block(nntc_recurrence_job *job, int64_t first, int64_t b
                   : nntc_pack_matrix(job->kernels, memory, (nntc_matrix){weight, 1, job->units}, job->units, block);
 }
 
-void nntc_recurrence_run(const nntc_call *call, bool backward, nntc_task_fn *task) {
-  nntc_recurrence_job job = job_of(call);
+void nntc_rnn_run(const nntc_call *call, bool backward, nntc_task_fn *task) {
+  nntc_rnn_job job = job_of(call);
   const int64_t apart = candidate_rows(&job);
   job.rows = call->scratch;
   job.weight = pack_block(&job, 0, job.gates - apart, backward);
@@ -63,8 +63,8 @@ void nntc_copy_row(float *to, const float *from, int64_t count) {
   if (to && !from) memset(to, 0, (size_t)count * sizeof *to);
 }
 
-void nntc_recurrence_drop(const nntc_recurrence_job *job, float *h, int64_t sample, int64_t time) {
-  const nntc_recurrence *p = &job->params;
+void nntc_rnn_drop(const nntc_rnn_job *job, float *h, int64_t sample, int64_t time) {
+  const nntc_rnn_settings *p = &job->params;
   if (p->dropout_rate == 0) return;
   const uint64_t stream = p->stream + (uint64_t)(p->first_time + time);
   const int64_t first = (job->call->step->slice * job->samples + sample) * job->units;
@@ -78,7 +78,7 @@ typedef struct {
   float *saved, *extra, *h, *u;
 } sample_rows;
 
-static sample_rows rows_of(const nntc_recurrence_turn *now, int64_t sample) {
+static sample_rows rows_of(const nntc_rnn_turn *now, int64_t sample) {
   const nntc_call *call = now->job->call;
   float *h = now->job->rows + sample * now->job->row_step;
   return (sample_rows){nntc_row_at(call->in[NNTC_RNN_GATES], sample, now->time),
@@ -87,8 +87,8 @@ static sample_rows rows_of(const nntc_recurrence_turn *now, int64_t sample) {
 }
 
 /* Fills u from that column on. A null source stands for h. */
-static void multiply(const nntc_recurrence_turn *now, const nntc_matrix *source, nntc_panels weight, int64_t column) {
-  const nntc_recurrence_job *job = now->job;
+static void multiply(const nntc_rnn_turn *now, const nntc_matrix *source, nntc_panels weight, int64_t column) {
+  const nntc_rnn_job *job = now->job;
   const sample_rows first = rows_of(now, now->samples.begin);
   const float *bias = job->call->in[NNTC_RNN_BIAS]->data;
   nntc_packed_product product = {.rows = nntc_length(now->samples),
@@ -104,19 +104,19 @@ static void multiply(const nntc_recurrence_turn *now, const nntc_matrix *source,
   nntc_multiply_packed(job->kernels, product);
 }
 
-static void rnn_step(const nntc_recurrence_turn *now) {
-  const nntc_recurrence_job *job = now->job;
+static void rnn_step(const nntc_rnn_turn *now) {
+  const nntc_rnn_job *job = now->job;
   const nntc_activation activation = job->params.cell.hidden;
   for (int64_t sample = now->samples.begin; sample < now->samples.end; sample++) {
     const sample_rows r = rows_of(now, sample);
     job->kernels->add(r.saved, r.a, r.u, job->units, false);
     job->kernels->activate(activation, r.h, r.saved, job->units);
-    if (nntc_slope_from_output(activation)) nntc_copy_row(r.saved, r.h, job->units);
+    if (nntc_derivative_from_output(activation)) nntc_copy_row(r.saved, r.h, job->units);
   }
 }
 
-static void lstm_step(const nntc_recurrence_turn *now) {
-  const nntc_recurrence_job *job = now->job;
+static void lstm_step(const nntc_rnn_turn *now) {
+  const nntc_rnn_job *job = now->job;
   for (int64_t sample = now->samples.begin; sample < now->samples.end; sample++) {
     const sample_rows r = rows_of(now, sample);
     job->kernels->lstm_step(&job->params.cell, r.saved, r.a, r.u, r.h, r.h + job->units);
@@ -125,8 +125,8 @@ static void lstm_step(const nntc_recurrence_turn *now) {
 }
 
 /* The reset gate multiplies the candidate's product, or else h before that product. */
-static void gru_step(const nntc_recurrence_turn *now) {
-  const nntc_recurrence_job *job = now->job;
+static void gru_step(const nntc_rnn_turn *now) {
+  const nntc_rnn_job *job = now->job;
   const int64_t third = 2 * job->units;
   const bool after = job->params.reset_after;
   if (after) multiply(now, NULL, job->candidate_weight, third);
@@ -144,21 +144,21 @@ static void gru_step(const nntc_recurrence_turn *now) {
 }
 
 static void forward_task(const void *context, int64_t task, int slot) {
-  static void (*const steps[])(const nntc_recurrence_turn *) = {
+  static void (*const steps[])(const nntc_rnn_turn *) = {
       [NNTC_RNN] = rnn_step, [NNTC_LSTM] = lstm_step, [NNTC_GRU] = gru_step};
-  const nntc_recurrence_job *job = context;
+  const nntc_rnn_job *job = context;
   const nntc_call *call = job->call;
-  nntc_recurrence_turn now = {job, nntc_recurrence_samples(job, task)};
+  nntc_rnn_turn now = {job, nntc_rnn_samples(job, task)};
   for (int64_t sample = now.samples.begin; sample < now.samples.end; sample++) {
     nntc_copy_row(rows_of(&now, sample).h, nntc_row_at(call->in[NNTC_RNN_FIRST_STATE], sample, 0), job->state);
   }
   for (now.turn = 0; now.turn < job->steps; now.turn++) {
-    now.time = nntc_recurrence_time(job, now.turn);
+    now.time = nntc_rnn_time(job, now.turn);
     multiply(&now, NULL, job->weight, 0);
     steps[job->params.kind](&now);
     for (int64_t sample = now.samples.begin; sample < now.samples.end; sample++) {
       float *h = job->rows + sample * job->row_step;
-      nntc_recurrence_drop(job, h, sample, now.time);
+      nntc_rnn_drop(job, h, sample, now.time);
       nntc_copy_row(nntc_row_at(call->out[NNTC_RNN_HIDDEN], sample, now.time), h, job->units);
     }
   }
@@ -167,10 +167,10 @@ static void forward_task(const void *context, int64_t task, int slot) {
   }
 }
 
-static void forward_run(const nntc_call *call) { nntc_recurrence_run(call, false, forward_task); }
+static void forward_run(const nntc_call *call) { nntc_rnn_run(call, false, forward_task); }
 
 static nntc_status forward_infer(const nntc_call *call, nntc_raw_tensor *out) {
-  const nntc_recurrence *p = call->params;
+  const nntc_rnn_settings *p = call->params;
   const int64_t samples = out[0].shape.dims[0], steps = out[0].shape.dims[2], units = p->cell.units;
   out[NNTC_RNN_HIDDEN] = nntc_float_tensor(NNTC_SHAPE(samples, 1, steps, units));
   if (p->kind != NNTC_RNN) out[NNTC_RNN_EXTRA] = out[NNTC_RNN_HIDDEN];
@@ -178,20 +178,20 @@ static nntc_status forward_infer(const nntc_call *call, nntc_raw_tensor *out) {
   return NNTC_OK;
 }
 
-static const nntc_op_type recurrence = {
-    .name = "recurrence",
-    .params_size = sizeof(nntc_recurrence),
+static const nntc_op_type rnn = {
+    .name = "rnn",
+    .params_size = sizeof(nntc_rnn_settings),
     .infer = forward_infer,
-    .gradient = nntc_recurrence_gradient,
-    .scratch_bytes = nntc_recurrence_scratch_bytes,
-    .flop = nntc_recurrence_flop,
+    .gradient = nntc_rnn_gradient,
+    .scratch_bytes = nntc_rnn_scratch_bytes,
+    .flop = nntc_rnn_flop,
     .run = forward_run,
     .in_place = NNTC_OPERAND(NNTC_RNN_GATES),
     .optional_outputs = NNTC_OPERAND(NNTC_RNN_HIDDEN) | NNTC_OPERAND(NNTC_RNN_LAST_STATE),
 };
 
-nntc_sequence nntc_recur(nntc_graph *g, nntc_value gates, nntc_value weight, nntc_value bias, nntc_value state,
-                         const nntc_recurrence *settings) {
-  const nntc_op op = nntc_emit_op(g, (nntc_op){&recurrence, {gates, weight, state, bias}, .params = settings});
+nntc_sequence nntc_rnn(nntc_graph *g, nntc_value gates, nntc_value weight, nntc_value bias, nntc_value state,
+                       const nntc_rnn_settings *settings) {
+  const nntc_op op = nntc_emit_op(g, (nntc_op){&rnn, {gates, weight, state, bias}, .params = settings});
   return (nntc_sequence){op.out[NNTC_RNN_HIDDEN], op.out[NNTC_RNN_LAST_STATE]};
 }

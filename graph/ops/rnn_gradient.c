@@ -1,5 +1,5 @@
 /* Going back through time gives the gradients of the gates. That of the weight is then one large product. */
-#include "graph/ops/recurrence.h"
+#include "graph/ops/rnn.h"
 
 /* The first three are numbered as in the forward op. */
 enum { SAVED, WEIGHT, FIRST_STATE, HIDDEN, EXTRA, D_HIDDEN, D_LAST_STATE };
@@ -11,7 +11,7 @@ typedef struct {
   float *da, *old_h, *dh, *spare;
 } sample_rows;
 
-static sample_rows rows_of(const nntc_recurrence_turn *now, int64_t sample) {
+static sample_rows rows_of(const nntc_rnn_turn *now, int64_t sample) {
   const nntc_call *call = now->job->call;
   float *dh = now->job->rows + sample * now->job->row_step;
   return (sample_rows){nntc_row_at(call->in[SAVED], sample, now->time),
@@ -23,14 +23,14 @@ static sample_rows rows_of(const nntc_recurrence_turn *now, int64_t sample) {
 }
 
 /* What a sequence held one turn earlier, which at first is part of the first state, or null for zeros. */
-static const float *earlier(const nntc_recurrence_turn *now, int sequence, int64_t sample, int64_t offset_in_state) {
+static const float *earlier(const nntc_rnn_turn *now, int sequence, int64_t sample, int64_t offset_in_state) {
   const nntc_call *call = now->job->call;
-  if (now->turn) return nntc_row_at(call->in[sequence], sample, nntc_recurrence_time(now->job, now->turn - 1));
+  if (now->turn) return nntc_row_at(call->in[sequence], sample, nntc_rnn_time(now->job, now->turn - 1));
   const float *state = nntc_row_at(call->in[FIRST_STATE], sample, 0);
   return state ? state + offset_in_state : NULL;
 }
 
-static void multiply(const nntc_recurrence_turn *now, int output, int64_t column, nntc_panels weight, float *to,
+static void multiply(const nntc_rnn_turn *now, int output, int64_t column, nntc_panels weight, float *to,
                      bool accumulate) {
   const nntc_raw_tensor *from = now->job->call->out[output];
   const nntc_matrix a = {nntc_row_at(from, now->samples.begin, now->time) + column,
@@ -44,15 +44,15 @@ static void multiply(const nntc_recurrence_turn *now, int output, int64_t column
   nntc_multiply_packed(now->job->kernels, product);
 }
 
-static void rnn_step(const nntc_recurrence_turn *now) {
+static void rnn_step(const nntc_rnn_turn *now) {
   for (int64_t sample = now->samples.begin; sample < now->samples.end; sample++) {
     const sample_rows r = rows_of(now, sample);
     now->job->kernels->activation_gradient(now->job->params.cell.hidden, r.da, r.dh, r.saved, now->job->units);
   }
 }
 
-static void lstm_step(const nntc_recurrence_turn *now) {
-  const nntc_recurrence_job *job = now->job;
+static void lstm_step(const nntc_rnn_turn *now) {
+  const nntc_rnn_job *job = now->job;
   for (int64_t sample = now->samples.begin; sample < now->samples.end; sample++) {
     const sample_rows r = rows_of(now, sample);
     const float *old_c = earlier(now, EXTRA, sample, job->units);
@@ -62,8 +62,8 @@ static void lstm_step(const nntc_recurrence_turn *now) {
   }
 }
 
-static void gru_step(const nntc_recurrence_turn *now) {
-  const nntc_recurrence_job *job = now->job;
+static void gru_step(const nntc_rnn_turn *now) {
+  const nntc_rnn_job *job = now->job;
   const nntc_cell *cell = &job->params.cell;
   const sample_rows first = rows_of(now, now->samples.begin);
   const int64_t third = 2 * job->units;
@@ -86,25 +86,25 @@ static void gru_step(const nntc_recurrence_turn *now) {
   }
 }
 
-static void enter_step(const nntc_recurrence_turn *now, int64_t sample) {
-  const nntc_recurrence_job *job = now->job;
+static void enter_step(const nntc_rnn_turn *now, int64_t sample) {
+  const nntc_rnn_job *job = now->job;
   const sample_rows r = rows_of(now, sample);
   const float *dy = nntc_row_at(job->call->in[D_HIDDEN], sample, now->time);
   if (dy) job->kernels->add(r.dh, r.dh, dy, job->units, false);
-  nntc_recurrence_drop(job, r.dh, sample, now->time);
+  nntc_rnn_drop(job, r.dh, sample, now->time);
   nntc_copy_row(r.old_h, earlier(now, HIDDEN, sample, 0), job->units);
 }
 
 static void backward_task(const void *context, int64_t task, int slot) {
-  static void (*const steps[])(const nntc_recurrence_turn *) = {
+  static void (*const steps[])(const nntc_rnn_turn *) = {
       [NNTC_RNN] = rnn_step, [NNTC_LSTM] = lstm_step, [NNTC_GRU] = gru_step};
-  const nntc_recurrence_job *job = context;
-  nntc_recurrence_turn now = {job, nntc_recurrence_samples(job, task)};
+  const nntc_rnn_job *job = context;
+  nntc_rnn_turn now = {job, nntc_rnn_samples(job, task)};
   for (int64_t sample = now.samples.begin; sample < now.samples.end; sample++) {
     nntc_copy_row(rows_of(&now, sample).dh, nntc_row_at(job->call->in[D_LAST_STATE], sample, 0), job->state);
   }
   for (now.turn = job->steps - 1; now.turn >= 0; now.turn--) {
-    now.time = nntc_recurrence_time(job, now.turn);
+    now.time = nntc_rnn_time(job, now.turn);
     for (int64_t sample = now.samples.begin; sample < now.samples.end; sample++) enter_step(&now, sample);
     steps[job->params.kind](&now);
     multiply(&now, D_GATES, 0, job->weight, rows_of(&now, now.samples.begin).dh, job->params.kind == NNTC_GRU);
@@ -114,10 +114,10 @@ static void backward_task(const void *context, int64_t task, int slot) {
   }
 }
 
-static void backward_run(const nntc_call *call) { nntc_recurrence_run(call, true, backward_task); }
+static void backward_run(const nntc_call *call) { nntc_rnn_run(call, true, backward_task); }
 
 static nntc_status backward_infer(const nntc_call *call, nntc_raw_tensor *out) {
-  const nntc_recurrence *p = call->params;
+  const nntc_rnn_settings *p = call->params;
   out[OLD_HIDDEN] = nntc_float_tensor(call->in[HIDDEN]->shape);
   if (call->in[FIRST_STATE]->dtype) out[D_FIRST_STATE] = nntc_float_tensor(call->in[FIRST_STATE]->shape);
   if (p->kind == NNTC_GRU && p->reset_after) out[D_CANDIDATE] = out[OLD_HIDDEN];
@@ -125,19 +125,19 @@ static nntc_status backward_infer(const nntc_call *call, nntc_raw_tensor *out) {
 }
 
 static const nntc_op_type backward = {
-    .name = "recurrence_gradient",
+    .name = "rnn_gradient",
     .bears_rounding = NNTC_OPERAND(SAVED) | NNTC_OPERAND(HIDDEN) | NNTC_OPERAND(EXTRA),
-    .params_size = sizeof(nntc_recurrence),
+    .params_size = sizeof(nntc_rnn_settings),
     .infer = backward_infer,
-    .scratch_bytes = nntc_recurrence_scratch_bytes,
-    .flop = nntc_recurrence_flop,
+    .scratch_bytes = nntc_rnn_scratch_bytes,
+    .flop = nntc_rnn_flop,
     .run = backward_run,
     .in_place = NNTC_OPERAND(SAVED),
     .optional_outputs = NNTC_OPERAND(D_FIRST_STATE),
 };
 
-void nntc_recurrence_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
-  const nntc_recurrence *p = op->params;
+void nntc_rnn_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
+  const nntc_rnn_settings *p = op->params;
   const nntc_op back = nntc_emit_op(
       g, (nntc_op){&backward,
                    {op->out[NNTC_RNN_SAVED], op->in[NNTC_RNN_WEIGHT], op->in[NNTC_RNN_FIRST_STATE],

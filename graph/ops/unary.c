@@ -1,0 +1,103 @@
+/* Element-wise functions from the C library. They are rare in hot paths, so they are exact rather than vectorized. */
+#include <math.h>
+
+#include "graph/ops/ops.h"
+#include "tensor/dtypes/half.h"
+
+enum { WORK_PER_CALL = 32 };
+
+typedef struct {
+  nntc_unary_op function;
+  float k;
+} unary_params;
+
+typedef float unary_fn(float x, float k);
+
+static float shifted(float x, float k) { return x + k; }
+static float power(float x, float k) { return powf(x, k); }
+/* A root has no finite derivative at 0. It is taken as 0 there, as that of a norm is. */
+static float power_derivative(float x, float k) { return k == 0 || (x == 0 && k < 1) ? 0 : k * powf(x, k - 1); }
+static float root(float x, float k) { return sqrtf(x); }
+static float root_derivative(float x, float k) { return x == 0 ? 0 : 0.5f / sqrtf(x); }
+static float exponential(float x, float k) { return expf(x); }
+static float sine(float x, float k) { return sinf(x); }
+static float cosine(float x, float k) { return cosf(x); }
+static float cosine_derivative(float x, float k) { return -sinf(x); }
+static float tangent(float x, float k) { return tanf(x); }
+static float tangent_derivative(float x, float k) { return 1 / (cosf(x) * cosf(x)); }
+static float rounded_down(float x, float k) { return floorf(x); }
+static float rounded_up(float x, float k) { return ceilf(x); }
+static float step_up(float x, float k) { return (float)(x >= 0); }
+static float as_count(float x, float k) {
+  const uint32_t bits = nntc_float_bits(x);
+  return bits < UINT32_C(1) << 23 ? (float)bits : x;
+}
+
+static float flat(float x, float k) { return 0; }
+static float steady(float x, float k) { return 1; }
+
+static const struct {
+  unary_fn *value, *derivative;
+} functions[] = {
+    [NNTC_ADD_SCALAR] = {shifted, steady},
+    [NNTC_POW_SCALAR] = {power, power_derivative},
+    [NNTC_SQRT] = {root, root_derivative},
+    [NNTC_EXP] = {exponential, exponential},
+    [NNTC_SIN] = {sine, cosine},
+    [NNTC_COS] = {cosine, cosine_derivative},
+    [NNTC_TAN] = {tangent, tangent_derivative},
+    [NNTC_FLOOR] = {rounded_down, flat},
+    [NNTC_CEIL] = {rounded_up, flat},
+    [NNTC_STEP] = {step_up, flat},
+    [NNTC_AS_COUNT] = {as_count, flat},
+};
+
+/* Given a dy as input 1, it passes that back instead. A zero stays zero, whatever the derivative. */
+static void unary_range(const void *job, int64_t begin, int64_t end) {
+  const nntc_call *call = job;
+  const unary_params *p = call->params;
+  const float *x = call->in[0]->data, *dy = call->in[1]->data;
+  float *y = call->out[0]->data;
+  for (int64_t i = begin; i < end; i++) {
+    if (dy) {
+      y[i] = dy[i] == 0 ? 0 : dy[i] * functions[p->function].derivative(x[i], p->k);
+    } else {
+      y[i] = functions[p->function].value(x[i], p->k);
+    }
+  }
+}
+
+static void unary_run(const nntc_call *call) { nntc_split_elements(call, WORK_PER_CALL, unary_range); }
+
+static const nntc_op_type unary_gradient_op = {
+    .name = "unary_gradient",
+    .params_size = sizeof(unary_params),
+    .run = unary_run,
+    .layout = NNTC_NEEDS_ONE_LAYOUT,
+    .in_place = NNTC_OPERAND(0) | NNTC_OPERAND(1),
+};
+
+static void unary_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
+  dx[0] = NNTC_EMIT(g, &unary_gradient_op, .in = {op->in[0], dy[0]}, .params = op->params);
+}
+
+static nntc_integer_rule unary_integer_rule(const void *params) {
+  const nntc_unary_op function = ((const unary_params *)params)->function;
+  const bool whole = function == NNTC_FLOOR || function == NNTC_CEIL;
+  return (nntc_integer_rule){function == NNTC_AS_COUNT ? NNTC_NO_INTEGER_KERNEL : NNTC_INTEGER_TABLE,
+                             whole ? NNTC_RANGE_WHOLE : NNTC_RANGE_OBSERVED};
+}
+
+static const nntc_op_type unary_op = {
+    .name = "unary",
+    .integer_for = unary_integer_rule,
+    .params_size = sizeof(unary_params),
+    .gradient = unary_gradient,
+    .run = unary_run,
+    .layout = NNTC_NEEDS_ONE_LAYOUT,
+    .in_place = NNTC_OPERAND(0),
+};
+
+nntc_value nntc_unary(nntc_graph *g, nntc_unary_op function, nntc_value x, double k) {
+  return NNTC_EMIT(g, &unary_op, .in = {x}, .params = &(unary_params){function, (float)k});
+}
