@@ -62,10 +62,6 @@ typedef struct {
   bool has_lora_alpha;        /* Of an adapter: the model states its scale. */
 } nntc_parameter_spec;
 
-/* Where an element, counted in NNTrainer's order, lies in our row-major order; and the reverse. */
-int64_t nntc_index_from_nntrainer(const nntc_parameter_spec *spec, int64_t nntrainer_index);
-int64_t nntc_index_to_nntrainer(const nntc_parameter_spec *spec, int64_t index);
-
 /* The dtypes that keys give to a layer's matrices and filters. Any may be absent. */
 typedef struct {
   nntc_format own;       /* The layer's weight_dtype, which beats... */

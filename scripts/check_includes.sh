@@ -4,7 +4,7 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
-engine=(train model data frontends runtime schedule passes params formats)
+engine=(train model data frontends/nntrainer frontends/ini runtime schedule passes params formats)
 order=(api "${engine[@]/#/nntrainer-c/}" layers graph tensor memory base)
 
 faults=0
@@ -24,7 +24,8 @@ refuse api/include "$above"
 # Nothing below the front ends knows the layers of INI files.
 for folder in runtime schedule passes params formats; do refuse "nntrainer-c/$folder" layers; done
 
-for folder in nntrainer-c/*/; do
+for folder in nntrainer-c/*/ nntrainer-c/frontends/*/; do
+  [[ $folder != nntrainer-c/frontends/ ]] || continue
   [[ " ${order[*]} " == *" ${folder%/} "* ]] || { echo "$folder has no place in the order" && faults=1; }
 done
 

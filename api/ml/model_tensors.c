@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "api/ml/model.h"
+#include "nntrainer-c/frontends/nntrainer/weight_order.h"
 #include "nntrainer-c/params/values.h"
 
 static int append_tensor(ml_tensors_info_h info, unsigned index, const char *name, const nntc_shape *shape) {

@@ -161,7 +161,7 @@ static nntc_status read_last_schema(nntc_paths from, nntc_schema *schema) {
   for (size_t i = from.count; i-- && nntc_schema_is_empty(schema);) {
     const nntc_file source = nntc_paths_at(&from, i);
     nntc_weight_file *file;
-    if (nntc_is_bin_file(&from.dialect, source)) continue;
+    if (nntc_format_matches(from.format, source)) continue;
     NNTC_TRY(nntc_safetensors_read_header(schema->region.context, source, &file));
     const char *text = nntc_safetensors_metadata(file, NNTC_SCHEMA_KEY);
     const nntc_status status = text ? nntc_schema_parse(schema, text) : NNTC_OK;
@@ -178,7 +178,7 @@ nntc_status nntc_splits_complete_schema(nntc_splits *splits, nntc_paths from, bo
   const nntc_schema *saved = nntc_schema_is_empty(&stored) ? &splits->store->schema : &stored;
   if (status == NNTC_OK && saved == &splits->store->schema) {
     for (size_t i = 0; i < from.count && nntc_schema_is_empty(saved); i++) {
-      splits->store->schema.is_revision_1 |= nntc_is_bin_file(&from.dialect, nntc_paths_at(&from, i));
+      splits->store->schema.is_revision_1 |= nntc_format_matches(from.format, nntc_paths_at(&from, i));
     }
     const bool will_train = is_dry_run && trains(splits);
     status = will_train ? learn_from_training_set(splits) : NNTC_OK;

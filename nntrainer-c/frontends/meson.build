@@ -19,4 +19,10 @@ library_sources += files(
   'ini/settings_keys.c',
   'ini/topology.c',
   'ini/writer.c',
+  'nntrainer/bin_format.c',
+  'nntrainer/bin_layout.c',
+  'nntrainer/bin_reader.c',
+  'nntrainer/bin_tensor.c',
+  'nntrainer/bin_writer.c',
+  'nntrainer/weight_order.c',
 )

@@ -66,7 +66,7 @@ nntc_status nntc_formulas_after_load(const nntc_compiled_model *model, nntc_path
   for (size_t i = 0; i < paths.count; i++) {
     const nntc_file from = nntc_paths_at(&paths, i);
     file_formulas file = {NNTC_ALL_FORMULAS, NNTC_ALL_FORMULAS, true};
-    if (!nntc_is_bin_file(&paths.dialect, from)) NNTC_TRY(read_formulas(model, from, &file));
+    if (!nntc_format_matches(paths.format, from)) NNTC_TRY(read_formulas(model, from, &file));
     const unsigned of_inputs = file.stated & (NNTC_UNIT_VARIANCE | NNTC_PER_SAMPLE);
     const unsigned settled = (formulas->from_files | trained) & unstated(model);
     const unsigned conflicts = of_inputs & settled & (file.nntrainer ^ formulas->nntrainer);

@@ -2,13 +2,10 @@
 
 #include <string.h>
 #include "nntrainer-c/data/splits.h"
+#include "nntrainer-c/frontends/nntrainer/bin_format.h"
 #include "nntrainer-c/model/formulas.h"
 #include "nntrainer-c/model/loaded_files.h"
 #include "nntrainer-c/model/reconfigure.h"
-
-nntc_bin_dialect nntc_bin_dialect_of(const nntc_settings *settings) {
-  return (nntc_bin_dialect){settings->model.activation_type, settings->document->is_nntrainer};
-}
 
 static nntc_status load_weights(nntc_compiled_model *model, nntc_paths paths, bool partial,
                                 nntc_loaded_position *position) {
@@ -16,7 +13,7 @@ static nntc_status load_weights(nntc_compiled_model *model, nntc_paths paths, bo
   /* Through nntrainer.h, continue_train may be given as late as the run, which otherwise restarts by itself. */
   const bool continues = settings->model.continue_train || settings->document->is_nntrainer;
   nntc_parameters *parameters = nntc_parameters_of(model);
-  nntc_loaded_progress loaded = {0};
+  nntc_run_progress loaded = {0};
 
   paths.computations = nntc_ini_computations(model->description.ini);
   nntc_training_summary summary;
@@ -29,8 +26,8 @@ static nntc_status load_weights(nntc_compiled_model *model, nntc_paths paths, bo
   nntc_schema_clear(&schema);
   NNTC_TRY(status);
   if (loaded.is_known) {
-    nntc_store_set_steps(model->store, loaded.counters.steps);
-    *position = (nntc_loaded_position){true, loaded.counters.epochs};
+    nntc_store_set_steps(model->store, loaded.steps);
+    *position = (nntc_loaded_position){true, loaded.epochs};
   }
   /* The moments belong to the weights that were replaced. */
   const bool keeps_moments = loaded.is_known || (continues && !parameters->is_inconsistent);
@@ -54,12 +51,11 @@ static nntc_status keep_overrides(nntc_integer_setup *setup, nntc_region *region
 static nntc_status setup_for_files(const nntc_compiled_model *model, nntc_paths paths, bool partial, nntc_region *work,
                                    nntc_integer_setup *setup) {
   const nntc_settings *settings = nntc_settings_of(model);
-  const nntc_bin_dialect dialect = nntc_bin_dialect_of(settings);
   const bool is_stated = nntc_section_find(settings->model_section, "activation_dtype");
   nntc_integer_setup found = partial || is_stated ? model->session.compiler.integer : (nntc_integer_setup){0};
   for (size_t i = 0; i < paths.count; i++) {
     const nntc_file from = nntc_paths_at(&paths, i);
-    if (nntc_is_bin_file(&dialect, from)) continue;
+    if (nntc_is_bin_file(settings, from)) continue;
     nntc_weight_file *file;
     NNTC_TRY(nntc_safetensors_read_header(model->context, from, &file));
     const char *text = nntc_safetensors_metadata(file, NNTC_ACTIVATIONS_KEY);
@@ -113,7 +109,7 @@ static nntc_status reconfigure_and_load(nntc_compiled_model *model, const nntc_i
 }
 
 static nntc_paths with_settings(const nntc_compiled_model *model, nntc_paths paths) {
-  paths.dialect = nntc_bin_dialect_of(nntc_settings_of(model));
+  paths.format = nntc_bin_format(nntc_settings_of(model));
   paths.renames = nntc_settings_of(model)->model.rename;
   return paths;
 }

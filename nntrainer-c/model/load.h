@@ -4,8 +4,6 @@
 
 #include "nntrainer-c/model/model.h"
 
-nntc_bin_dialect nntc_bin_dialect_of(const nntc_settings *settings);
-
 /* What a load does to the position of the run. */
 typedef struct {
   bool is_reset;  /* The optimizer's state was replaced or zeroed. */

@@ -3,12 +3,12 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "nntrainer-c/formats/io.h"
-#include "nntrainer-c/model/load.h"
+#include "nntrainer-c/frontends/nntrainer/bin_format.h"
 
 nntc_status nntc_read_summary(const nntc_compiled_model *model, nntc_file from, nntc_training_summary *summary) {
-  const nntc_bin_dialect dialect = nntc_bin_dialect_of(nntc_settings_of(model));
   *summary = (nntc_training_summary){0};
-  if (nntc_is_bin_file(&dialect, from) || (from.kind == NNTC_AT_PATH && from.name && nntc_is_missing(from.name))) {
+  if (nntc_is_bin_file(nntc_settings_of(model), from) ||
+      (from.kind == NNTC_AT_PATH && from.name && nntc_is_missing(from.name))) {
     return NNTC_OK;
   }
   nntc_weight_file *file;

@@ -5,9 +5,9 @@
 
 #include "base/text.h"
 #include "nntrainer-c/data/splits.h"
+#include "nntrainer-c/frontends/nntrainer/bin_format.h"
 #include "nntrainer-c/model/destinations.h"
 #include "nntrainer-c/model/formulas.h"
-#include "nntrainer-c/model/load.h"
 #include "nntrainer-c/model/loaded_files.h"
 
 static nntc_status check_flags(const nntc_parameters *parameters, uint32_t flags) {
@@ -67,8 +67,8 @@ static nntc_status mark_if_in_place(const nntc_compiled_model *model, const char
 
 /* Completes the request with what the model knows of its weights, and saves. */
 static nntc_status save(nntc_compiled_model *model, nntc_save_request *request, nntc_save_report *report) {
-  NNTC_TRY_IN(nntc_formulas_to_save(model, &request->from, request->as_bin, &request->formulas), "saving %s",
-              request->path);
+  NNTC_TRY_IN(nntc_formulas_to_save(model, &request->from, request->file_format.type != NULL, &request->formulas),
+              "saving %s", request->path);
   nntc_training_summary *summary = &request->summary;
   const int64_t checksum = nntc_module_checksum(model);
   request->known_files = &model->store->known_files;
@@ -89,21 +89,20 @@ nntc_status nntc_save_weights(nntc_compiled_model *model, const char *path, nntc
   const uint32_t flags = options.flags;
   const nntc_parameters *parameters = nntc_parameters_of(model);
   const nntc_settings *settings = nntc_settings_of(model);
-  const nntc_bin_trailer trailer = {
-      settings->optimizer.type && nntc_same_name(settings->optimizer.type->name, NNTC_BIN_TAG),
-      {(uint32_t)nntc_min(options.epochs, UINT32_MAX), (uint32_t)nntc_min(nntc_state_of(model)->steps, UINT32_MAX)}};
-  from.dialect = nntc_bin_dialect_of(settings);
+  const bool as_bin = nntc_is_bin_file(settings, nntc_file_at(path));
+  from.format = nntc_bin_format(settings);
   from.renames = settings->model.rename;
-  nntc_save_request request = {path,
-                               settings->model.save_dtype,
-                               flags,
-                               from,
-                               .as_bin = nntc_names_bin_file(&from.dialect, path),
-                               .trailer = nntc_session_trains(&model->session) ? &trailer : NULL,
-                               .schema = &model->store->schema};
+  nntc_save_request request = {
+      path,
+      settings->model.save_dtype,
+      flags,
+      from,
+      .file_format = as_bin ? from.format : (nntc_weight_format){0},
+      .progress = {nntc_session_trains(&model->session), options.epochs, nntc_state_of(model)->steps},
+      .schema = &model->store->schema};
   if (options.dtype && nntc_parse_format(model->context, options.dtype, &request.format) != NNTC_OK)
     return NNTC_BAD_CALL;
-  if (request.as_bin && parameters->activations) {
+  if (as_bin && parameters->activations) {
     return NNTC_FAIL(NNTC_BAD_CALL, "saving %s: a .bin file cannot hold an integer model; name it .safetensors", path);
   }
   NNTC_TRY_IN(check_flags(parameters, flags), "saving %s", path);
@@ -111,8 +110,8 @@ nntc_status nntc_save_weights(nntc_compiled_model *model, const char *path, nntc
   const bool is_best = keys->save_best_path && path == keys->save_best_path;
   NNTC_TRY_IN(nntc_check_destination(model, path, is_best ? &keys->save_best_path : &keys->save_path), "saving %s",
               path);
-  NNTC_TRY_IN(nntc_splits_complete_schema(nntc_splits_of(model), from, request.as_bin, flags & NNTC_SAVE_DRY_RUN),
-              "saving %s", path);
+  NNTC_TRY_IN(nntc_splits_complete_schema(nntc_splits_of(model), from, as_bin, flags & NNTC_SAVE_DRY_RUN), "saving %s",
+              path);
   if (!from.count && !(flags & NNTC_SAVE_DRY_RUN)) {
     NNTC_TRY(nntc_session_start(&model->session));
     NNTC_TRY_IN(check_calibrated(parameters), "saving %s", path);

@@ -88,7 +88,7 @@ static nntc_status read_rounded(void *self, int64_t first, int64_t count, float 
 
 /* These are the cases in which loading changes no value. */
 static bool loads_exactly(const nntc_weight_source *from, const nntc_raw_tensor *into) {
-  if (from->bin) return nntc_bin_tensor_turns_into(from->bin, into) || nntc_bin_tensor_fits_exactly(from->bin, into);
+  if (from->positional) return from->file->format->can_copy_tensor(from->positional, into);
   const nntc_stored_tensor *stored = from->source.stored;
   if (nntc_same_format(&stored->tensor, into) && !stored->zero_points == !into->zero_points) return true;
   return nntc_widens_exactly(&stored->tensor, into);

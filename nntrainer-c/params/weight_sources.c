@@ -5,7 +5,6 @@
 
 #include "base/sizes.h"
 #include "base/text.h"
-#include "nntrainer-c/formats/io.h"
 #include "nntrainer-c/params/base_checksum.h"
 #include "nntrainer-c/params/pytorch_names.h"
 #include "nntrainer-c/params/renaming.h"
@@ -51,13 +50,16 @@ static nntc_status open_files(nntc_weight_sources *s, const nntc_parameters *par
   for (size_t i = 0; i < paths.count; i++) {
     nntc_source_file *file = &s->files[s->file_count++];
     const nntc_file from = nntc_paths_at(&paths, i);
-    *file = (nntc_source_file){nntc_file_name(&from), .bin.fd = -1};
-    if (nntc_is_bin_file(&paths.dialect, from)) {
-      NNTC_TRY(nntc_bin_open(&file->bin, file->path, parameters, &paths.dialect, &s->region));
+    *file = (nntc_source_file){nntc_file_name(&from)};
+    s->progress = (nntc_run_progress){0};
+    if (nntc_format_matches(paths.format, from)) {
+      file->format = paths.format.type;
+      NNTC_TRY(
+          file->format->open(paths.format.config, file->path, parameters, &s->region, &file->positional, &s->progress));
     } else {
       NNTC_TRY(open_safetensors(s, file, from, parameters, paths.renames));
     }
-    s->counters = file->bin.has_counters && !s->files[0].needs_base ? &file->bin.counters : NULL;
+    s->progress.is_known &= !s->files[0].needs_base;
     s->keeps_base &= file->needs_base;
   }
   return NNTC_OK;
@@ -128,13 +130,14 @@ static nntc_status look_in(nntc_weight_sources *s, nntc_source_file *file, const
   const nntc_parameter *parameter = &parameters->list.items[index];
   nntc_weight_source *found = &s->by_parameter[index];
   const bool is_moment = parameter->spec.role == NNTC_ROLE_OPTIMIZER_STATE;
+  const bool resumes_from_file = s->progress.is_known && file == &s->files[s->file_count - 1];
   nntc_stored_weight stored = {0};
   if (file->safetensors) {
     if (!is_moment)
       NNTC_TRY(nntc_find_stored_weight(file->safetensors, file->wanted, parameters, parameter, name, &stored));
     if (!stored.tensor) return NNTC_OK;
     if (found->file == file) return partial && !file->needs_base ? NNTC_OK : check_same_values(s, found, stored);
-  } else if (!file->bin.by_parameter[index].encoding || (is_moment && s->counters != &file->bin.counters)) {
+  } else if (!file->format->find_tensor(file->positional, index) || (is_moment && !resumes_from_file)) {
     return NNTC_OK;
   }
   if (found->file && found->file->needs_base && !file->needs_base) {
@@ -148,8 +151,9 @@ static nntc_status look_in(nntc_weight_sources *s, nntc_source_file *file, const
                      name, found->path);
   }
   if (!file->safetensors) {
-    *found = (nntc_weight_source){file->path, .bin = &file->bin.by_parameter[index], .file = file};
-    return nntc_bin_tensor_open(found->bin, &s->band, &s->region, &found->values);
+    *found = (nntc_weight_source){file->path, .positional = file->format->find_tensor(file->positional, index),
+                                  .file = file};
+    return file->format->open_tensor(file->positional, found->positional, &found->values);
   }
   *found = (nntc_weight_source){file->path, .source = {stored.tensor, &s->cache}, .addend = {stored.addend, &s->cache},
                                 .file = file};
@@ -316,14 +320,14 @@ static nntc_status check_adapters(nntc_weight_sources *s, const nntc_parameters 
     const nntc_source_file *file = pair[0].file ? pair[0].file : pair[1].file;
     if (!file || !file->safetensors) continue;
     if (file->needs_base) NNTC_TRY(check_ranges(s, parameters, file, all[down].layer));
-    const bool has_base = base->bin || check_fit(s, &all[matrix], base) == NNTC_OK;
+    const bool has_base = base->positional || check_fit(s, &all[matrix], base) == NNTC_OK;
     if (!has_base && !file->needs_base) continue;
     if (!has_base && !file->is_tied && !is_in_memory(s, &all[matrix])) {
       suggest_remedy(file);
       return NNTC_BAD_DATA;
     }
     for (size_t i = 0; i < 2; i++) {
-      if (!pair[i].bin) NNTC_TRY(check_fit(s, &all[down + i], &pair[i]));
+      if (!pair[i].positional) NNTC_TRY(check_fit(s, &all[down + i], &pair[i]));
     }
     const nntc_shape *shape = &all[matrix].tensor.shape;
     if (!file->peft.fan_in_fan_out || shape->dims[0] != shape->dims[1]) continue;
@@ -351,8 +355,9 @@ static nntc_status match(nntc_weight_sources *s, const nntc_parameters *paramete
     absent_adapters += is_absent_adapter;
     if (parameter->spec.role == NNTC_ROLE_OPTIMIZER_STATE || is_absent_adapter) continue;
     if (!found->values.read && (parameter->spec.is_optional || (s->keeps_base && is_in_memory(s, parameter)))) continue;
-    if (found->bin || check_fit(s, parameter, found) == NNTC_OK) {
-      if (!found->bin) NNTC_TRY_IN(check_usable(parameter, found), "%s: tensor '%s'", found->path, parameter->name);
+    if (found->positional || check_fit(s, parameter, found) == NNTC_OK) {
+      if (!found->positional)
+        NNTC_TRY_IN(check_usable(parameter, found), "%s: tensor '%s'", found->path, parameter->name);
       usable++;
       continue;
     }
@@ -382,8 +387,7 @@ static void report_other_computation(const nntc_source_file *file, nntc_metadata
 
 nntc_status nntc_weight_sources_open(nntc_weight_sources *sources, const nntc_context *context,
                                      const nntc_parameters *parameters, nntc_paths paths, bool partial) {
-  *sources =
-      (nntc_weight_sources){.region.context = context, .cache.memory.context = context, .band.memory.context = context};
+  *sources = (nntc_weight_sources){.region.context = context, .cache.memory.context = context};
   NNTC_TRY(open_files(sources, parameters, paths));
   sources->by_parameter = NNTC_NEW(&sources->region, nntc_weight_source, parameters->list.count);
   if (!sources->by_parameter) return NNTC_NO_MEMORY;
@@ -404,7 +408,7 @@ nntc_status nntc_files_keep_base(const nntc_context *context, const nntc_paramet
   nntc_weight_sources sources = {.region.context = context};
   *keeps_base = false;
   for (size_t i = 0; i < paths.count; i++) {
-    if (nntc_is_bin_file(&paths.dialect, nntc_paths_at(&paths, i))) return NNTC_OK;
+    if (nntc_format_matches(paths.format, nntc_paths_at(&paths, i))) return NNTC_OK;
   }
   paths.into_model = true;
   const nntc_status status = open_files(&sources, parameters, paths);
@@ -439,10 +443,10 @@ void nntc_weight_sources_log_unused(const nntc_weight_sources *sources) {
 
 void nntc_weight_sources_close(nntc_weight_sources *sources) {
   for (size_t i = 0; i < sources->file_count; i++) {
-    nntc_safetensors_close(sources->files[i].safetensors);
-    nntc_close(&sources->files[i].bin.fd);
+    const nntc_source_file *file = &sources->files[i];
+    nntc_safetensors_close(file->safetensors);
+    if (file->positional) file->format->close(file->positional);
   }
-  nntc_workspace_release(&sources->band.memory);
   nntc_workspace_release(&sources->cache.memory);
   nntc_region_release(&sources->region);
 }

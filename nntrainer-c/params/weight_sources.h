@@ -4,13 +4,13 @@
 
 #include "nntc/file.h"
 #include "nntrainer-c/formats/safetensors.h"
-#include "nntrainer-c/params/bin_reader.h"
 #include "nntrainer-c/params/peft.h"
+#include "nntrainer-c/params/weight_format.h"
 
 typedef struct {
   const char *const *items;
   size_t count;
-  nntc_bin_dialect dialect;
+  nntc_weight_format format; /* Of the files that it matches. The others are safetensors. */
   nntc_texts renames;
   const nntc_file *files;     /* If it is not null, it takes the place of the items. */
   nntc_metadata computations; /* Of the model's layers, to compare with the files' and to write. */
@@ -21,16 +21,12 @@ static inline nntc_file nntc_paths_at(const nntc_paths *paths, size_t index) {
   return paths->files ? paths->files[index] : nntc_file_at(paths->items[index]);
 }
 
-static inline bool nntc_is_bin_file(const nntc_bin_dialect *dialect, nntc_file file) {
-  return file.kind == NNTC_AT_PATH && file.name && nntc_names_bin_file(dialect, file.name);
-}
-
 typedef struct {
   const char *path;
   nntc_source values; /* It has no function if no file supplies the parameter. */
 
-  /* Where those come from: a tensor of a .bin file, or one or the sum of two from safetensors. */
-  nntc_bin_tensor *bin;
+  /* Where those come from: a tensor of a positional file, or one or the sum of two from safetensors. */
+  nntc_positional_tensor *positional;
   nntc_stored_source source, addend;
   float factor; /* Of a PEFT adapter: its own scale over the model's. */
 
@@ -45,10 +41,11 @@ typedef struct {
 
 typedef struct nntc_source_file {
   const char *path;
-  nntc_weight_file *safetensors; /* Null for a .bin file. */
-  bool *wanted;                  /* By tensor. */
-  const char **names;            /* By tensor, once they are renamed. */
-  nntc_bin_file bin;
+  nntc_weight_file *safetensors;         /* Null for a positional file. */
+  bool *wanted;                          /* By tensor. */
+  const char **names;                    /* By tensor, once they are renamed. */
+  const nntc_weight_format_type *format; /* Null for safetensors. */
+  nntc_positional_file *positional;
   nntc_peft_info peft;
   bool is_tied;    /* To a base. */
   bool needs_base; /* It is tied, or holds adapters without their matrices. It is applied in full or refused. */
@@ -62,11 +59,10 @@ typedef struct {
 typedef struct {
   nntc_region region;
   nntc_qparams_cache cache;
-  nntc_band band;
   nntc_source_file *files;
   size_t file_count;
   nntc_weight_source *by_parameter;
-  const nntc_bin_counters *counters; /* Null unless the last file has them. Only then may moments have values. */
+  nntc_run_progress progress; /* As the last file states it. Only if it does may moments have values. */
   nntc_source_metadata schema, input_ranges;
   bool into_model;
   bool keeps_base; /* All of the files need a base, and the model's memory has to supply it. */

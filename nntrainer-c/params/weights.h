@@ -4,22 +4,15 @@
 
 #include "nntc/integer.h"
 #include "nntrainer-c/formats/tensor_writer.h"
-#include "nntrainer-c/params/bin_writer.h"
 #include "nntrainer-c/params/formula_record.h"
 #include "nntrainer-c/params/schema.h"
 #include "nntrainer-c/params/weight_sources.h"
-
-/* How far the run that wrote a .bin file had come. */
-typedef struct {
-  bool is_known;
-  nntc_bin_counters counters;
-} nntc_loaded_progress;
 
 /* Nothing changes until every file has been read through and found sound; should the second reading fail, the
  * parameters are torn. Given somewhere to put the progress, and a file that states it, the moments are loaded too, and
  * those that the file lacks become zero. The schema starts empty, and takes that of the files. */
 nntc_status nntc_weights_load(const nntc_context *context, nntc_parameters *parameters, nntc_paths paths, bool partial,
-                              nntc_loaded_progress *progress, nntc_schema *schema);
+                              nntc_run_progress *progress, nntc_schema *schema);
 
 /* What the last save wrote. Start one with {.region.context = context}. */
 typedef struct {
@@ -40,10 +33,10 @@ typedef struct {
   nntc_format format; /* For matrices and filters whose layer names none; it may be absent. */
   uint32_t flags;
   nntc_paths from; /* Files to take the weights from, in place of the model's memory; there may be none. */
-  bool as_bin;
-  const nntc_bin_trailer *trailer; /* May be null. */
-  const nntc_schema *schema;       /* Files to take the weights from bring their own. */
-  const nntc_file_extras *extras;  /* If there are any, the weights are saved just as they are held. */
+  nntc_weight_format file_format; /* Without a type, it is safetensors. */
+  nntc_run_progress progress;     /* For a positional file. */
+  const nntc_schema *schema;      /* Files to take the weights from bring their own. */
+  const nntc_file_extras *extras; /* If there are any, the weights are saved just as they are held. */
   nntc_known_files *known_files;
   nntc_training_summary summary;
   nntc_formula_record formulas;

@@ -17,15 +17,12 @@ static nntc_status load_tensor(loader *l, const nntc_weight_source *from, const 
   const nntc_source source = from->values;
   const nntc_stored_tensor *stored = from->source.stored;
   const nntc_raw_tensor *into = &parameter->tensor;
-  if (from->bin && nntc_bin_tensor_turns_into(from->bin, into)) {
-    return nntc_turn_matrix(&from->bin->reordering, rehearsal ? NULL : into->data);
+  if (from->positional && from->file->format->can_copy_tensor(from->positional, into)) {
+    return from->file->format->copy_tensor(from->positional, into, rehearsal);
   }
   if (into->dtype == &nntc_dtype_fp32) return nntc_parameter_stream(parameter, source, !rehearsal);
 
   /* In the same format the bytes are taken as they are, since quantizing twice could lose more. */
-  if (from->bin && nntc_bin_tensor_fits_exactly(from->bin, into)) {
-    return rehearsal ? nntc_parameter_stream(parameter, source, false) : nntc_bin_tensor_copy(from->bin, into);
-  }
   if (stored && nntc_same_format(&stored->tensor, into) && !stored->zero_points == !into->zero_points) {
     if (rehearsal) return nntc_parameter_stream(parameter, source, false);
     NNTC_TRY(nntc_read_qparams(stored, into));
@@ -51,7 +48,7 @@ static size_t last_adapter_file(const nntc_parameters *parameters) {
 }
 
 static void record_source(nntc_parameter *parameter, const nntc_weight_source *from, size_t file_number) {
-  parameter->provenance = from->bin ? NNTC_LOADED_FROM_BIN : NNTC_LOADED_OR_SET;
+  parameter->provenance = from->positional ? from->file->format->provenance : NNTC_LOADED_OR_SET;
   parameter->origin = nntc_keeps_origin(parameter) ? from->mark : (nntc_weight_checksum){0};
   parameter->was_trained = from->was_trained;
   parameter->adapter_file = from->file->needs_base ? file_number : 0;
@@ -66,7 +63,7 @@ static nntc_status load_all(loader *l, const nntc_parameters *parameters, bool r
     const bool is_moment = parameter->spec.role == NNTC_ROLE_OPTIMIZER_STATE;
     if (is_moment && !l->resumes) continue;
     /* Moments come with steps taken. Adapters trained on the old weights must not linger over a new base. */
-    if (is_moment && !(from->values.read && l->sources.counters->steps)) {
+    if (is_moment && !(from->values.read && l->sources.progress.steps)) {
       if (!rehearsal) memset(parameter->tensor.data, 0, nntc_tensor_bytes(&parameter->tensor));
     } else if (from->values.read) {
       NNTC_TRY_IN(load_tensor(l, from, parameter, rehearsal), "%s: tensor '%s'", from->path,
@@ -113,18 +110,18 @@ static nntc_status load_schema(nntc_weight_sources *sources, const nntc_paramete
 }
 
 nntc_status nntc_weights_load(const nntc_context *context, nntc_parameters *parameters, nntc_paths paths, bool partial,
-                              nntc_loaded_progress *progress, nntc_schema *schema) {
+                              nntc_run_progress *progress, nntc_schema *schema) {
   loader l = {.qparams.context = context, .fitting.context = context, .partial = partial};
   paths.into_model = true;
   nntc_status status = nntc_weight_sources_open(&l.sources, context, parameters, paths, partial);
-  l.resumes = progress && l.sources.counters;
+  l.resumes = progress && l.sources.progress.is_known;
   if (status == NNTC_OK) status = load_schema(&l.sources, parameters, schema);
   if (status == NNTC_OK) status = load_all(&l, parameters, true);
   if (status == NNTC_OK) {
     status = load_all(&l, parameters, false);
     parameters->is_inconsistent |= status != NNTC_OK;
   }
-  if (status == NNTC_OK && progress && l.resumes) *progress = (nntc_loaded_progress){true, *l.sources.counters};
+  if (status == NNTC_OK && progress && l.resumes) *progress = l.sources.progress;
   if (status == NNTC_OK) nntc_weight_sources_log_unused(&l.sources);
   if (status == NNTC_OK && l.encoded) {
     nntc_warn(context,

@@ -37,7 +37,7 @@ static bool takes_adapters(const nntc_save_request *request, const nntc_paramete
 /* Merging into a quantized base would round most of the adapter away, so by default the sum stays fp32. */
 static nntc_format format_for(const nntc_save_request *request, const nntc_parameter *parameter) {
   const nntc_format fp32 = {.dtype = &nntc_dtype_fp32};
-  if (request->as_bin || !nntc_role_is_quantized(parameter->spec.role)) return fp32;
+  if (request->file_format.type || !nntc_role_is_quantized(parameter->spec.role)) return fp32;
   if (parameter->storage.saved.dtype) return parameter->storage.saved;
   if (request->format.dtype) return request->format;
   return takes_adapters(request, parameter) ? fp32 : nntc_declared_format(parameter);
@@ -97,19 +97,20 @@ static nntc_status fill_report(const saver *s, nntc_save_report *report) {
   return NNTC_OK;
 }
 
-static nntc_status check_fits_bin(const nntc_parameters *parameters, const nntc_save_request *request) {
+static nntc_status check_fits_format(const nntc_parameters *parameters, const nntc_save_request *request) {
+  const char *name = request->file_format.type->name;
   if (request->flags & NNTC_SAVE_TRAINED_ONLY) {
-    return NNTC_FAIL(NNTC_BAD_CALL, "a .bin file has no names, so it cannot leave weights out; use .safetensors");
+    return NNTC_FAIL(NNTC_BAD_CALL, "a %s file has no names, so it cannot leave weights out; use .safetensors", name);
   }
   for (size_t i = 0; i < parameters->list.count; i++) {
     const nntc_dtype *own = parameters->list.items[i].storage.saved.dtype, *dtype = own ? own : request->format.dtype;
     if (!dtype || dtype == &nntc_dtype_fp32) continue;
-    return NNTC_FAIL(NNTC_BAD_CALL, "a .bin file is written in fp32, not %s; use .safetensors", dtype->name);
+    return NNTC_FAIL(NNTC_BAD_CALL, "a %s file is written in fp32, not %s; use .safetensors", name, dtype->name);
   }
   return NNTC_OK;
 }
 
-static nntc_status write_bin(saver *s) {
+static nntc_status write_positional(saver *s) {
   const nntc_parameters *parameters = s->parameters;
   const bool as_trained = !s->request->from.count && !(s->request->flags & NNTC_SAVE_MERGE_LORA);
   nntc_source *sources = NNTC_NEW(&s->region, nntc_source, parameters->list.count);
@@ -122,7 +123,9 @@ static nntc_status write_bin(saver *s) {
     if (nntc_name_index_find(&parameters->by_name, entry->name, &parameter)) sources[parameter] = entry->source;
     entry->bytes = nntc_tensor_bytes(&entry->tensor);
   }
-  return nntc_bin_write(&s->output, parameters, sources, as_trained ? s->request->trailer : NULL);
+  const nntc_weight_format format = s->request->file_format;
+  const nntc_run_progress progress = as_trained ? s->request->progress : (nntc_run_progress){0};
+  return format.type->write(format.config, &s->output, parameters, sources, progress);
 }
 
 static nntc_status write_file(saver *s) {
@@ -130,7 +133,7 @@ static nntc_status write_file(saver *s) {
   const char *schema = s->files.schema.text, *peaks = s->files.input_ranges.text;
   if (!schema) NNTC_TRY(nntc_schema_format(request->schema, &s->region, &schema));
   if (!request->from.count) NNTC_TRY(nntc_input_ranges_format(&request->schema->input_ranges, &s->region, &peaks));
-  if (request->as_bin) return write_bin(s);
+  if (request->file_format.type) return write_positional(s);
   nntc_metadata metadata = s->origins;
   NNTC_TRY(NNTC_APPEND(&s->region, &metadata, (nntc_metadata_entry){NNTC_ACTIVATIONS_KEY, s->parameters->activations}));
   NNTC_TRY(NNTC_APPEND(&s->region, &metadata, (nntc_metadata_entry){NNTC_SCHEMA_KEY, schema}));
@@ -158,7 +161,7 @@ static nntc_status write_file(saver *s) {
 /* The report is allocated first, so that nothing can fail once the file is in place. */
 static nntc_status save(saver *s, nntc_save_report *report) {
   const nntc_save_request *request = s->request;
-  if (request->as_bin) NNTC_TRY_IN(check_fits_bin(s->parameters, request), "saving %s", request->path);
+  if (request->file_format.type) NNTC_TRY_IN(check_fits_format(s->parameters, request), "saving %s", request->path);
   NNTC_TRY(find_sources(s));
   for (size_t i = 0; i < s->parameters->list.count; i++) NNTC_TRY(add_entry(s, i));
   for (size_t i = 0; request->extras && i < request->extras->entries.count; i++) {
@@ -184,17 +187,18 @@ nntc_status nntc_weights_save(const nntc_parameters *parameters, const nntc_save
   nntc_context context = *report->region.context;
   if (is_dry_run) context.log = NULL; /* The save itself gives the notices. */
   saver s = {.region.context = &context, .parameters = parameters, .request = request};
-  s.output = (nntc_output){.context = &context,
-                           .path = request->path,
-                           .format = request->as_bin ? NNTC_OUTPUT_BIN : NNTC_OUTPUT_SAFETENSORS,
-                           .known = request->known_files,
-                           .is_dry_run = is_dry_run,
-                           .is_conversion = request->from.count != 0,
-                           .contents = {.is_model = true,
-                                        .is_checkpoint = request->extras != NULL,
-                                        .run_steps = request->extras ? request->extras->run_steps : 0,
-                                        .has_summary = true,
-                                        .summary = request->summary}};
+  s.output = (nntc_output){
+      .context = &context,
+      .path = request->path,
+      .format = request->file_format.type ? request->file_format.type->output_format : NNTC_OUTPUT_SAFETENSORS,
+      .known = request->known_files,
+      .is_dry_run = is_dry_run,
+      .is_conversion = request->from.count != 0,
+      .contents = {.is_model = true,
+                   .is_checkpoint = request->extras != NULL,
+                   .run_steps = request->extras ? request->extras->run_steps : 0,
+                   .has_summary = true,
+                   .summary = request->summary}};
   if (!is_dry_run) {
     nntc_region_release(&report->region);
     *report = (nntc_save_report){.region = report->region};

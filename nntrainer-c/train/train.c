@@ -4,8 +4,8 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "nntrainer-c/frontends/nntrainer/bin_format.h"
 #include "nntrainer-c/model/batches.h"
-#include "nntrainer-c/model/load.h"
 #include "nntrainer-c/train/calibration/calibrate.h"
 #include "nntrainer-c/train/checkpoint.h"
 #include "nntrainer-c/train/early_stopping.h"
@@ -31,8 +31,7 @@ static nntc_status save_checkpoint(training_loop *t) {
 }
 
 static bool names_bin_file(const training_loop *t, const char *path) {
-  const nntc_bin_dialect dialect = nntc_bin_dialect_of(nntc_settings_of(t->model));
-  return path && nntc_names_bin_file(&dialect, path);
+  return nntc_is_bin_file(nntc_settings_of(t->model), nntc_file_at(path));
 }
 
 static nntc_status check_destinations(const training_loop *t) {

@@ -1,9 +1,13 @@
 /* A weight's values in NNTrainer's order of elements given ours, or the reverse, without holding the whole of it. */
-#ifndef NNTC_PARAMS_NNTRAINER_ORDER_H
-#define NNTC_PARAMS_NNTRAINER_ORDER_H
+#ifndef NNTC_FRONTENDS_NNTRAINER_WEIGHT_ORDER_H
+#define NNTC_FRONTENDS_NNTRAINER_WEIGHT_ORDER_H
 
 #include "graph/parameter.h"
 #include "tensor/quant/stream.h"
+
+/* Where an element, counted in NNTrainer's order, lies in our row-major order; and the reverse. */
+int64_t nntc_index_from_nntrainer(const nntc_parameter_spec *spec, int64_t nntrainer_index);
+int64_t nntc_index_to_nntrainer(const nntc_parameter_spec *spec, int64_t index);
 
 /* Holds some rows of one weight at a time. Start one with {.memory.context = context}. */
 typedef struct {
@@ -23,6 +27,6 @@ nntc_source nntc_source_of_reordering(nntc_reordering *reordering);
 
 /* A matrix from NNTrainer's order into row-major floats, or with none only checked for NaN and infinity. It reads its
  * source in sequence, which for a file is many times faster. */
-nntc_status nntc_turn_matrix(const nntc_reordering *reordering, float *into);
+nntc_status nntc_transpose_from_nntrainer(const nntc_reordering *reordering, float *into);
 
 #endif

@@ -1,17 +1,9 @@
 /* NNTrainer's .bin files have no header: only the model says where each weight lies. docs/files.md has the format. */
-#ifndef NNTC_PARAMS_BIN_LAYOUT_H
-#define NNTC_PARAMS_BIN_LAYOUT_H
+#ifndef NNTC_FRONTENDS_NNTRAINER_BIN_LAYOUT_H
+#define NNTC_FRONTENDS_NNTRAINER_BIN_LAYOUT_H
 
 #include "graph/parameter.h"
 #include "nntrainer-c/formats/bin_trailer.h"
-
-/* What a model says about these files, beyond its parameters. */
-typedef struct {
-  const nntc_dtype *activation_type; /* Null for fp32. */
-  bool by_default;                   /* Every name means .bin, unless it ends in .safetensors. */
-} nntc_bin_dialect;
-
-bool nntc_names_bin_file(const nntc_bin_dialect *dialect, const char *path);
 
 /* The ways in which files of one model differ. Reading tries all mixes of them, counting up from none. */
 enum {

@@ -1,12 +1,6 @@
-#include "nntrainer-c/params/bin_layout.h"
+#include "nntrainer-c/frontends/nntrainer/bin_layout.h"
 
 #include <string.h>
-
-#include "base/text.h"
-
-bool nntc_names_bin_file(const nntc_bin_dialect *dialect, const char *path) {
-  return dialect->by_default ? !nntc_ends_with(path, ".safetensors") : nntc_ends_with(path, ".bin");
-}
 
 static const nntc_parameter *used(const nntc_parameters *parameters, size_t use) {
   return &parameters->list.items[parameters->uses.items[use].parameter];

@@ -1,4 +1,4 @@
-#include "nntrainer-c/params/nntrainer_order.h"
+#include "nntrainer-c/frontends/nntrainer/weight_order.h"
 
 #include <string.h>
 
@@ -6,6 +6,28 @@
 #include "tensor/kernels/kernels.h"
 
 enum { BAND_FLOATS = 1 << 16 };
+
+static int64_t nntrainer_row(const nntc_parameter_spec *spec, int64_t row) {
+  const int64_t block = spec->nntrainer.swapped_rows;
+  return row < 2 * block ? (row + block) % (2 * block) : row;
+}
+
+int64_t nntc_index_from_nntrainer(const nntc_parameter_spec *spec, int64_t nntrainer_index) {
+  const int64_t rows = spec->shape.dims[0], row_size = nntc_shape_elements(&spec->shape) / rows;
+  if (!spec->nntrainer.swaps_axes) {
+    return nntrainer_row(spec, nntrainer_index / row_size) * row_size + nntrainer_index % row_size;
+  }
+  const int64_t cell = row_size / spec->shape.dims[1], pair = nntrainer_index / cell;
+  return nntrainer_row(spec, pair % rows) * row_size + pair / rows * cell + nntrainer_index % cell;
+}
+
+int64_t nntc_index_to_nntrainer(const nntc_parameter_spec *spec, int64_t index) {
+  const int64_t rows = spec->shape.dims[0], row_size = nntc_shape_elements(&spec->shape) / rows;
+  const int64_t row = nntrainer_row(spec, index / row_size), within = index % row_size;
+  if (!spec->nntrainer.swaps_axes) return row * row_size + within;
+  const int64_t cell = row_size / spec->shape.dims[1];
+  return (within / cell * rows + row) * cell + within % cell;
+}
 
 static int64_t origin_of(const nntc_reordering *r, int64_t index) {
   return (r->to_nntrainer ? nntc_index_from_nntrainer : nntc_index_to_nntrainer)(r->spec, index);
@@ -58,7 +80,7 @@ nntc_source nntc_source_of_reordering(nntc_reordering *reordering) {
   return form->swaps_axes || form->swapped_rows ? (nntc_source){read_reordered, reordering} : reordering->from;
 }
 
-nntc_status nntc_turn_matrix(const nntc_reordering *r, float *into) {
+nntc_status nntc_transpose_from_nntrainer(const nntc_reordering *r, float *into) {
   const int64_t rows = r->spec->shape.dims[0], columns = r->spec->shape.dims[1];
   const int64_t most = nntc_clamp(BAND_FLOATS / rows, 1, columns);
   const int64_t block = r->spec->nntrainer.swapped_rows ? r->spec->nntrainer.swapped_rows : rows;

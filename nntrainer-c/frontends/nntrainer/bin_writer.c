@@ -1,7 +1,7 @@
-#include "nntrainer-c/params/bin_writer.h"
+#include "nntrainer-c/frontends/nntrainer/bin_writer.h"
 
 #include "base/sizes.h"
-#include "nntrainer-c/params/nntrainer_order.h"
+#include "nntrainer-c/frontends/nntrainer/weight_order.h"
 
 typedef struct {
   nntc_region region;

@@ -1,9 +1,9 @@
 /* Writing a .bin file in FP32, atomically and a chunk at a time. */
-#ifndef NNTC_PARAMS_BIN_WRITER_H
-#define NNTC_PARAMS_BIN_WRITER_H
+#ifndef NNTC_FRONTENDS_NNTRAINER_BIN_WRITER_H
+#define NNTC_FRONTENDS_NNTRAINER_BIN_WRITER_H
 
 #include "nntrainer-c/formats/output.h"
-#include "nntrainer-c/params/bin_layout.h"
+#include "nntrainer-c/frontends/nntrainer/bin_layout.h"
 #include "tensor/quant/stream.h"
 
 /* What follows the weights of a model that trains. */

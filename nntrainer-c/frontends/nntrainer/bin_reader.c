@@ -1,4 +1,4 @@
-#include "nntrainer-c/params/bin_reader.h"
+#include "nntrainer-c/frontends/nntrainer/bin_reader.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -12,7 +12,7 @@ typedef struct {
   const char *path;
   int64_t bytes;
   const nntc_parameters *parameters;
-  const nntc_bin_dialect *dialect;
+  const nntc_dtype *activation_type;
   nntc_region work;
 
   /* The reading that was tried last. */
@@ -52,8 +52,7 @@ static nntc_status try_reading(reader *r, unsigned variant) {
     const nntc_parameter_spec *spec = spec_of(r, slot);
     if (!spec) return NNTC_NO_MEMORY;
     if (!(variant & NNTC_BIN_ALL_FP32)) {
-      NNTC_TRY(
-          nntc_bin_encoding_of(&r->parameters->list.items[slot.parameter], r->dialect->activation_type, &encoding));
+      NNTC_TRY(nntc_bin_encoding_of(&r->parameters->list.items[slot.parameter], r->activation_type, &encoding));
     }
     NNTC_TRY(nntc_bin_tensor_at(r->file->fd, r->weight_bytes, encoding, spec, &r->slots[i]));
     r->weight_bytes = r->slots[i].end;
@@ -166,13 +165,21 @@ static nntc_status take_reading(reader *r) {
   return rest > TAG_AND_COUNTER_BYTES ? take_moments(r) : NNTC_OK;
 }
 
+static nntc_status read_layout(reader *r) {
+  NNTC_TRY(nntc_open_for_reading(r->path, &r->file->fd, &r->bytes));
+  NNTC_TRY(choose_reading(r));
+  return take_reading(r);
+}
+
 nntc_status nntc_bin_open(nntc_bin_file *file, const char *path, const nntc_parameters *parameters,
-                          const nntc_bin_dialect *dialect, nntc_region *region) {
-  *file = (nntc_bin_file){.fd = -1, .by_parameter = NNTC_NEW(region, nntc_bin_tensor, parameters->list.count)};
-  reader r = {file, path, .parameters = parameters, .dialect = dialect, .work.context = region->context};
-  nntc_status status = file->by_parameter ? nntc_open_for_reading(path, &file->fd, &r.bytes) : NNTC_NO_MEMORY;
-  if (status == NNTC_OK) status = choose_reading(&r);
-  if (status == NNTC_OK) status = take_reading(&r);
+                          const nntc_dtype *activation_type, nntc_region *region) {
+  *file = (nntc_bin_file){.fd = -1,
+                          .region = region,
+                          .band.memory.context = region->context,
+                          .by_parameter = NNTC_NEW(region, nntc_bin_tensor, parameters->list.count)};
+  reader r = {file, path, .parameters = parameters, .activation_type = activation_type,
+              .work.context = region->context};
+  const nntc_status status = file->by_parameter ? read_layout(&r) : NNTC_NO_MEMORY;
   if (status != NNTC_OK) nntc_error_context("%s", path);
   nntc_region_release(&r.work);
   return status;

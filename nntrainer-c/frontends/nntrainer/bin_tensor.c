@@ -1,9 +1,10 @@
-#include "nntrainer-c/params/bin_tensor.h"
+#include "nntrainer-c/frontends/nntrainer/bin_tensor.h"
 
 #include <string.h>
 
 #include "base/sizes.h"
 #include "nntrainer-c/formats/io.h"
+#include "nntrainer-c/params/values.h"
 
 enum { PER_TENSOR, PER_CHANNEL };
 enum { NO_SCALES, ALONG_HEIGHT = 2, ALONG_WIDTH = 3 };
@@ -117,14 +118,15 @@ nntc_status nntc_bin_tensor_open(nntc_bin_tensor *tensor, nntc_band *band, nntc_
   return nntc_read_at(qparams.fd, qparams.offset, tensor->scales, (size_t)bytes);
 }
 
-bool nntc_bin_tensor_turns_into(const nntc_bin_tensor *tensor, const nntc_raw_tensor *into) {
+static bool is_transposed(const nntc_bin_tensor *tensor, const nntc_raw_tensor *into) {
   return into->dtype == &nntc_dtype_fp32 && into->shape.rank == 2 && tensor->spec->nntrainer.swaps_axes &&
          !tensor->encoding->in_our_order;
 }
 
-bool nntc_bin_tensor_fits_exactly(const nntc_bin_tensor *tensor, const nntc_raw_tensor *into) {
+bool nntc_bin_tensor_can_copy(const nntc_bin_tensor *tensor, const nntc_raw_tensor *into) {
+  if (is_transposed(tensor, into)) return true;
   const nntc_dtype *dtype = into->dtype;
-  if (dtype != tensor->encoding->declared) return false;
+  if (dtype == &nntc_dtype_fp32 || dtype != tensor->encoding->declared) return false;
   for (int64_t i = 0; i < tensor->scale_count; i++) {
     if (!(tensor->scales[i] >= dtype->smallest_scale) || tensor->zero_points[i] > (float)dtype->max_code) return false;
   }
@@ -133,7 +135,11 @@ bool nntc_bin_tensor_fits_exactly(const nntc_bin_tensor *tensor, const nntc_raw_
                                       !tensor->spec->nntrainer.swapped_rows);
 }
 
-nntc_status nntc_bin_tensor_copy(nntc_bin_tensor *tensor, const nntc_raw_tensor *into) {
+nntc_status nntc_bin_tensor_copy(nntc_bin_tensor *tensor, const nntc_raw_tensor *into, bool is_dry_run) {
+  if (is_transposed(tensor, into))
+    return nntc_transpose_from_nntrainer(&tensor->reordering, is_dry_run ? NULL : into->data);
+  if (is_dry_run)
+    return nntc_parameter_stream(&(nntc_parameter){.spec = *tensor->spec, .tensor = *into}, source_of(tensor), false);
   if (tensor->encoding->in_our_order) {
     return nntc_read_at(tensor->elements.fd, tensor->elements.offset, into->data, nntc_tensor_bytes(into));
   }

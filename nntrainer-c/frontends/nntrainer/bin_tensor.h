@@ -1,13 +1,13 @@
 /* One tensor of a .bin file, in one of NNTrainer's encodings. */
-#ifndef NNTC_PARAMS_BIN_TENSOR_H
-#define NNTC_PARAMS_BIN_TENSOR_H
+#ifndef NNTC_FRONTENDS_NNTRAINER_BIN_TENSOR_H
+#define NNTC_FRONTENDS_NNTRAINER_BIN_TENSOR_H
 
 #include "nntrainer-c/formats/elements.h"
-#include "nntrainer-c/params/nntrainer_order.h"
+#include "nntrainer-c/frontends/nntrainer/weight_order.h"
 
 typedef struct nntc_bin_encoding nntc_bin_encoding;
 
-typedef struct {
+typedef struct nntc_positional_tensor {
   const nntc_bin_encoding *encoding; /* Null if the file lacks the tensor. */
   const nntc_parameter_spec *spec;
   nntc_elements elements;
@@ -34,11 +34,8 @@ nntc_status nntc_bin_tensor_at(int fd, int64_t offset, const nntc_bin_encoding *
 /* Reads its scales, and gives its real values in our order. */
 nntc_status nntc_bin_tensor_open(nntc_bin_tensor *tensor, nntc_band *band, nntc_region *region, nntc_source *source);
 
-/* Whether nntc_turn_matrix can read it into the other. */
-bool nntc_bin_tensor_turns_into(const nntc_bin_tensor *tensor, const nntc_raw_tensor *into);
-
-/* Whether the other can hold the very same codes and scales; and copying them, where it can. */
-bool nntc_bin_tensor_fits_exactly(const nntc_bin_tensor *tensor, const nntc_raw_tensor *into);
-nntc_status nntc_bin_tensor_copy(nntc_bin_tensor *tensor, const nntc_raw_tensor *into);
+/* Whether the other can hold the very same values, codes and scales; and copying them, where it can. */
+bool nntc_bin_tensor_can_copy(const nntc_bin_tensor *tensor, const nntc_raw_tensor *into);
+nntc_status nntc_bin_tensor_copy(nntc_bin_tensor *tensor, const nntc_raw_tensor *into, bool is_dry_run);
 
 #endif
