@@ -25,8 +25,8 @@ static nntc_value add_value(nntc_graph *g, nntc_value_info info) {
   return nntc_graph_set_status(g, NNTC_APPEND(g->region, &g->values, info)) ? (nntc_value)g->values.count - 1 : 0;
 }
 
-nntc_value nntc_graph_add_batch(nntc_graph *g, nntc_shape shape) {
-  return add_value(g, (nntc_value_info){.tensor = nntc_float_tensor(shape), .kind = NNTC_VALUE_BATCH});
+nntc_value nntc_graph_add_batch(nntc_graph *g, nntc_shape shape, const nntc_dtype *dtype) {
+  return add_value(g, (nntc_value_info){.tensor = {.shape = shape, .dtype = dtype}, .kind = NNTC_VALUE_BATCH});
 }
 
 nntc_value nntc_graph_add_state(nntc_graph *g, nntc_raw_tensor tensor, size_t parameter) {

@@ -56,7 +56,7 @@ bool nntc_graph_set_status(nntc_graph *g, nntc_status status);
 #define NNTC_GRAPH_FAIL(g, ...) ((g)->status == NNTC_OK ? (g)->status = NNTC_FAIL(NNTC_BAD_MODEL, __VA_ARGS__), 0 : 0)
 
 /* Values that no op makes. */
-nntc_value nntc_graph_add_batch(nntc_graph *g, nntc_shape shape);
+nntc_value nntc_graph_add_batch(nntc_graph *g, nntc_shape shape, const nntc_dtype *dtype);
 nntc_value nntc_graph_add_state(nntc_graph *g, nntc_raw_tensor tensor, size_t parameter);
 nntc_value nntc_graph_add_like(nntc_graph *g, nntc_value value);
 

@@ -6,6 +6,19 @@ int64_t nntc_ports_elements(nntc_ports ports) {
   return elements;
 }
 
+void nntc_port_set_type(nntc_port *port, nntc_shape sample, const nntc_dtype *dtype) {
+  port->info.shape = sample;
+  port->info.elements = nntc_shape_elements(&sample);
+  port->info.dtype = dtype->name;
+  port->dtype = dtype;
+}
+
+nntc_raw_tensor nntc_port_tensor(const nntc_port *port, int64_t samples) {
+  nntc_shape shape = NNTC_SHAPE(samples);
+  for (int axis = 0; axis < port->info.shape.rank; axis++) shape.dims[shape.rank++] = port->info.shape.dims[axis];
+  return (nntc_raw_tensor){.shape = shape, .dtype = port->dtype};
+}
+
 nntc_status nntc_module_locate(const nntc_module *module, nntc_status status, const char *layer, const char *key) {
   if (status != NNTC_OK && module->locate_error) module->locate_error(module, layer, key);
   return status;
@@ -44,12 +57,22 @@ void nntc_module_trace(const nntc_module *module, nntc_trace *trace, nntc_region
   check_shapes(module, trace);
 }
 
-static void set_port_shapes(nntc_ports ports, const nntc_graph *g, const nntc_value *values) {
+static void set_port_types(nntc_ports ports, const nntc_graph *g, const nntc_value *values) {
   for (size_t i = 0; i < ports.count; i++) {
-    nntc_port_info *info = &ports.items[i].info;
-    info->shape = nntc_shape_without_first(&nntc_tensor_of(g, values[i])->shape);
-    info->elements = nntc_shape_elements(&info->shape);
+    const nntc_raw_tensor *tensor = nntc_tensor_of(g, values[i]);
+    if (values[i]) nntc_port_set_type(&ports.items[i], nntc_shape_without_first(&tensor->shape), tensor->dtype);
   }
+}
+
+static void set_label_types(nntc_module *module, const nntc_trace *trace) {
+  const nntc_ports labels = module->ports[NNTC_PORT_LABEL];
+  for (size_t i = 0; i < labels.count; i++) {
+    nntc_shape shape = module->ports[NNTC_PORT_OUTPUT].items[i].info.shape;
+    const bool has_indices = labels.items[i].dtype == &nntc_dtype_int32;
+    if (has_indices && shape.rank) shape.dims[--shape.rank] = 0;
+    nntc_port_set_type(&labels.items[i], shape, has_indices ? &nntc_dtype_int32 : &nntc_dtype_fp32);
+  }
+  set_port_types(labels, trace->graph, trace->labels);
 }
 
 static nntc_status infer_shapes(nntc_module *module, nntc_phase phase, nntc_region *work) {
@@ -62,8 +85,9 @@ static nntc_status infer_shapes(nntc_module *module, nntc_phase phase, nntc_regi
 
   for (size_t i = 0; i < module->layer_count; i++)
     module->layers[i].output_shape = nntc_shape_of(&g, trace.layer_outputs[i]);
-  set_port_shapes(module->ports[NNTC_PORT_INPUT], &g, trace.inputs);
-  set_port_shapes(module->ports[NNTC_PORT_OUTPUT], &g, trace.outputs);
+  set_port_types(module->ports[NNTC_PORT_INPUT], &g, trace.inputs);
+  set_port_types(module->ports[NNTC_PORT_OUTPUT], &g, trace.outputs);
+  set_label_types(module, &trace);
   return NNTC_OK;
 }
 

@@ -16,9 +16,10 @@ typedef enum {
 typedef struct {
   nntc_port_info info;
   nntc_label_kind label;
-  bool is_mask;        /* An input that only hides attention scores, and so may hold minus infinity. */
-  int64_t indices;     /* For an input of embeddings, how many they have; else 0. */
-  nntc_interval reach; /* Of an output's activation. */
+  const nntc_dtype *dtype; /* Set with the shape, from the traced value. */
+  bool is_mask;            /* An input that only hides attention scores, and so may hold minus infinity. */
+  int64_t indices;         /* For an input of embeddings, how many they have; else 0. */
+  nntc_interval reach;     /* Of an output's activation. */
   /* Of an input that is added to scores: a layer that also computes with it, so that True has no one value. Or null. */
   const char *mask_conflict;
 } nntc_port;
@@ -30,6 +31,12 @@ typedef struct {
 
 /* Of one sample. */
 int64_t nntc_ports_elements(nntc_ports ports);
+
+/* Sets the shape of one sample, and the dtype. */
+void nntc_port_set_type(nntc_port *port, nntc_shape sample, const nntc_dtype *dtype);
+
+/* Describes so many samples of a port. The tensor has no data. */
+nntc_raw_tensor nntc_port_tensor(const nntc_port *port, int64_t samples);
 
 /* What a program is for. Updating statistics is evaluating, but batch normalization measures each batch. */
 typedef enum { NNTC_PHASE_TRAIN, NNTC_PHASE_STATISTICS, NNTC_PHASE_EVALUATE, NNTC_PHASE_PREDICT } nntc_phase;
@@ -67,14 +74,15 @@ struct nntc_module {
   unsigned options; /* The front end's own. */
 
   int64_t max_batch;                      /* The batch size that memory is planned for. */
-  nntc_ports ports[NNTC_PORT_OUTPUT + 1]; /* By kind. The labels are the first of the outputs, and share their items. */
+  nntc_ports ports[NNTC_PORT_OUTPUT + 1]; /* By kind. Label i belongs to output i, but has an item of its own. */
   nntc_module_layer *layers;
   size_t layer_count;
   const size_t *layer_order; /* The order in which they run. */
   nntc_name_index layers_by_name;
 };
 
-/* Completes a new module with the shapes of its ports and layers, by tracing it once. */
+/* Completes a new module with the shapes and dtypes of its ports and layers, by tracing it once. A label that the phase
+ * does not trace is like its output, or has one index for each row of it if its dtype is already int32. */
 nntc_status nntc_module_infer_shapes(nntc_module *module, const nntc_context *context, nntc_phase phase);
 
 /* Calls the forward function. The trace's arrays go into the region, and a failure is left in the graph. */

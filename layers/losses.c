@@ -4,7 +4,7 @@
 /* Absent if the program only predicts. It has moved with the image, if that was augmented. */
 static nntc_value take_label(nntc_builder *b, nntc_value output, nntc_target_kind kind) {
   if (!b->has_label) return 0;
-  b->label = nntc_graph_add_batch(b->graph, nntc_shape_of(b->graph, output));
+  b->label = nntc_graph_add_batch(b->graph, nntc_shape_of(b->graph, output), &nntc_dtype_fp32);
   return nntc_augment_label(b->graph, output, b->label, kind);
 }
 

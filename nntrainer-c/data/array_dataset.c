@@ -129,16 +129,16 @@ static void expand_to_one_hot(float *values, int64_t rows, int64_t classes) {
   }
 }
 
-static nntc_status read_arrays(const nntc_dataset *dataset, int64_t sample, int64_t row, float *const *inputs,
+static nntc_status read_arrays(const nntc_dataset *dataset, int64_t sample, float *const *inputs,
                                float *const *labels) {
   for (size_t i = 0; i < dataset->source.input_ports.count; i++) {
     const nntc_array *array = &inputs_of(dataset)[i];
-    NNTC_TRY(nntc_array_read_pixels(array, sample, 1, inputs[i] + row * array->sample_elements));
+    NNTC_TRY(nntc_array_read_pixels(array, sample, 1, inputs[i]));
   }
   for (size_t i = 0; i < dataset->source.label_ports.count; i++) {
     const nntc_port *port = &dataset->source.label_ports.items[i];
     const nntc_array *array = &labels_of(dataset)[i];
-    float *values = labels[i] + row * port->info.elements;
+    float *values = labels[i];
     NNTC_TRY(read_labels(array, port, sample, 1, values)); /* Again, as the file may have changed. */
     if (has_classes(array, port)) expand_to_one_hot(values, array->sample_elements, classes_of(port));
   }

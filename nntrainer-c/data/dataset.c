@@ -37,9 +37,15 @@ static void report_labels(const nntc_dataset *dataset) {
   }
 }
 
-nntc_status nntc_dataset_open(nntc_dataset *dataset, nntc_region region, const nntc_data_source *source) {
+nntc_status nntc_dataset_init(nntc_dataset *dataset, nntc_region region, const nntc_data_source *source) {
   *dataset = (nntc_dataset){region, *source, .first_labels = {INFINITY, -INFINITY}};
-  nntc_status status = nntc_keep_listed_classes(dataset);
+  dataset->rows = NNTC_NEW(&dataset->region, float *, source->input_ports.count + source->label_ports.count);
+  return dataset->rows ? NNTC_OK : NNTC_NO_MEMORY;
+}
+
+nntc_status nntc_dataset_open(nntc_dataset *dataset, nntc_region region, const nntc_data_source *source) {
+  nntc_status status = nntc_dataset_init(dataset, region, source);
+  if (status == NNTC_OK) status = nntc_keep_listed_classes(dataset);
   if (status == NNTC_OK) status = source->kind->open(dataset);
   if (status == NNTC_OK) status = nntc_check_class_indices(dataset);
   if (status == NNTC_OK && source->trains && source->label_ports.count) report_labels(dataset);
@@ -65,14 +71,17 @@ static nntc_status check_indices(const nntc_port *port, int64_t sample, const fl
   return NNTC_OK;
 }
 
-nntc_status nntc_dataset_read(const nntc_dataset *dataset, int64_t sample, int64_t row, float *const *inputs,
-                              float *const *labels) {
+nntc_status nntc_dataset_read(const nntc_dataset *dataset, int64_t sample, int64_t row, const nntc_raw_tensor *inputs,
+                              const nntc_raw_tensor *labels) {
   const nntc_data_source *source = &dataset->source;
-  NNTC_TRY(source->kind->read(dataset, sample, row, inputs, labels));
+  float **label_rows = dataset->rows + source->input_ports.count;
+  for (size_t i = 0; i < source->input_ports.count; i++) dataset->rows[i] = nntc_sample_of(&inputs[i], row);
+  for (size_t i = 0; i < source->label_ports.count; i++) label_rows[i] = nntc_sample_of(&labels[i], row);
+  NNTC_TRY(source->kind->read(dataset, sample, dataset->rows, label_rows));
   if (source->schema) NNTC_TRY(nntc_preprocess_row(source->schema, source->input_ports, dataset, sample, row, inputs));
   for (size_t i = 0; i < source->input_ports.count; i++) {
     const nntc_port *port = &source->input_ports.items[i];
-    NNTC_TRY(check_indices(port, sample, inputs[i] + row * port->info.elements));
+    NNTC_TRY(check_indices(port, sample, dataset->rows[i]));
   }
   return NNTC_OK;
 }
@@ -123,10 +132,10 @@ static nntc_status standardize(const nntc_schema *schema, int64_t column, const 
 }
 
 nntc_status nntc_preprocess_row(const nntc_schema *schema, nntc_ports inputs, const nntc_dataset *dataset,
-                                int64_t sample, int64_t row, float *const *batches) {
+                                int64_t sample, int64_t row, const nntc_raw_tensor *batches) {
   const nntc_data_kind *kind = dataset ? dataset->source.kind : NULL;
   if (nntc_schema_normalizes_arrays(schema) && kind != &nntc_data_dir) {
-    NNTC_TRY(normalize_image(schema, inputs.items, sample, batches[0] + row * inputs.items->info.elements));
+    NNTC_TRY(normalize_image(schema, inputs.items, sample, nntc_sample_of(&batches[0], row)));
     kind = NULL;
   }
   const bool is_located = kind && kind->locate_input && !schema->is_revision_1;
@@ -134,17 +143,17 @@ nntc_status nntc_preprocess_row(const nntc_schema *schema, nntc_ports inputs, co
   for (size_t port = 0; schema->column_mean.count && port < inputs.count; port++) {
     const int64_t size = inputs.items[port].info.elements;
     const nntc_elements stored = is_located ? kind->locate_input(dataset, sample, port) : (nntc_elements){0};
-    NNTC_TRY_IN(standardize(schema, column, &stored, &inputs.items[port], batches[port] + row * size),
+    NNTC_TRY_IN(standardize(schema, column, &stored, &inputs.items[port], nntc_sample_of(&batches[port], row)),
                 "sample %" PRId64, sample);
     column += size;
   }
   return NNTC_OK;
 }
 
-nntc_status nntc_read_ports(int fd, int64_t offset, nntc_ports ports, int64_t row, float *const *batches) {
+nntc_status nntc_read_ports(int fd, int64_t offset, nntc_ports ports, float *const *rows) {
   for (size_t i = 0; i < ports.count; i++) {
     const int64_t count = ports.items[i].info.elements;
-    NNTC_TRY(nntc_read_at(fd, offset, batches[i] + row * count, (size_t)count * sizeof(float)));
+    NNTC_TRY(nntc_read_at(fd, offset, rows[i], (size_t)count * sizeof(float)));
     offset += count * (int64_t)sizeof(float);
   }
   return NNTC_OK;
@@ -186,15 +195,14 @@ nntc_status nntc_check_samples(const nntc_port *port, bool is_label, int64_t fir
                    bounded ? ", which is out of range: it takes values from 0 to 1" : "");
 }
 
-nntc_status nntc_check_row(const nntc_data_source *source, int64_t sample, int64_t row, float *const *inputs,
-                           float *const *labels) {
+nntc_status nntc_check_row(const nntc_data_source *source, int64_t sample, float *const *inputs, float *const *labels) {
   for (size_t i = 0; i < source->input_ports.count; i++) {
     const nntc_port *port = &source->input_ports.items[i];
-    NNTC_TRY(nntc_check_samples(port, false, sample, 1, inputs[i] + row * port->info.elements));
+    NNTC_TRY(nntc_check_samples(port, false, sample, 1, inputs[i]));
   }
   for (size_t i = 0; i < source->label_ports.count; i++) {
     const nntc_port *port = &source->label_ports.items[i];
-    NNTC_TRY(nntc_check_samples(port, true, sample, 1, labels[i] + row * port->info.elements));
+    NNTC_TRY(nntc_check_samples(port, true, sample, 1, labels[i]));
   }
   return NNTC_OK;
 }

@@ -20,9 +20,9 @@ typedef struct {
   nntc_data_files files;
   nntc_status (*open)(nntc_dataset *dataset); /* Sets the state, and the number of samples if it is known. */
   void (*close)(nntc_dataset *dataset);       /* May be null. It follows a failed opening too, given a state. */
-  nntc_status (*read)(const nntc_dataset *dataset, int64_t sample, int64_t row, float *const *inputs,
-                      float *const *labels);
-  /* Only for a stream, whose length shows at its end: gets up to a batch of samples, which are read by their row. */
+  /* Reads one sample as floats, into an array for each port. */
+  nntc_status (*read)(const nntc_dataset *dataset, int64_t sample, float *const *inputs, float *const *labels);
+  /* Only for a stream, whose length shows at its end: gets the next samples, up to a batch of them. */
   nntc_status (*fetch)(const nntc_dataset *dataset, int64_t *count, bool *ends);
   const char *const
       *keys; /* Its own options, ending with null. Only a kind with some consults the schema on opening. */
@@ -56,6 +56,7 @@ struct nntc_dataset {
   nntc_region region;
   nntc_data_source source;
   void *state;
+  float **rows;     /* By port, the inputs first: where the sample that is being read goes. */
   int64_t samples;  /* 0 for a stream. */
   bool has_classes; /* The first label is stored as class indices, rather than values shaped like the output. */
   nntc_interval first_labels; /* The range of that label as it is stored, where opening has seen it all. */
@@ -63,19 +64,20 @@ struct nntc_dataset {
 
 /* It takes over the region, which may be empty or hold the paths. */
 nntc_status nntc_dataset_open(nntc_dataset *dataset, nntc_region region, const nntc_data_source *source);
+/* The part of that which leaves the kind's own state to the caller. */
+nntc_status nntc_dataset_init(nntc_dataset *dataset, nntc_region region, const nntc_data_source *source);
 void nntc_dataset_close(nntc_dataset *dataset);
 
 /* Puts a sample into row `row` of each port's batch. Class indices become one-hot rows. */
-nntc_status nntc_dataset_read(const nntc_dataset *dataset, int64_t sample, int64_t row, float *const *inputs,
-                              float *const *labels);
+nntc_status nntc_dataset_read(const nntc_dataset *dataset, int64_t sample, int64_t row, const nntc_raw_tensor *inputs,
+                              const nntc_raw_tensor *labels);
 
 /* Fails on a NaN or infinity, or a label that its loss cannot take. */
 nntc_status nntc_check_samples(const nntc_port *port, bool is_label, int64_t first_sample, int64_t samples,
                                const float *values);
 
-/* The same for one row of each port's batch. */
-nntc_status nntc_check_row(const nntc_data_source *source, int64_t sample, int64_t row, float *const *inputs,
-                           float *const *labels);
+/* The same for one sample of each port. */
+nntc_status nntc_check_row(const nntc_data_source *source, int64_t sample, float *const *inputs, float *const *labels);
 
 /* One stored label: a class index, or a value like the output's. */
 nntc_status nntc_check_label(const nntc_port *port, bool is_index, float label);
@@ -85,12 +87,12 @@ static inline void nntc_see_label(nntc_dataset *dataset, float label) {
   if (label > dataset->first_labels.high) dataset->first_labels.high = label;
 }
 
-/* Reads one row of each port's batch from fp32 that lies back to back in a file. */
-nntc_status nntc_read_ports(int fd, int64_t offset, nntc_ports ports, int64_t row, float *const *batches);
+/* Reads one sample of each port from fp32 that lies back to back in a file. */
+nntc_status nntc_read_ports(int fd, int64_t offset, nntc_ports ports, float *const *rows);
 
 /* Applies the schema's image normalization and standardization to one row of each port's batch. The dataset that the
  * sample was read from may be null. */
 nntc_status nntc_preprocess_row(const nntc_schema *schema, nntc_ports inputs, const nntc_dataset *dataset,
-                                int64_t sample, int64_t row, float *const *batches);
+                                int64_t sample, int64_t row, const nntc_raw_tensor *batches);
 
 #endif

@@ -44,16 +44,17 @@ static nntc_status fetch_batch(const nntc_dataset *dataset, int64_t *count, bool
   return NNTC_OK;
 }
 
-static nntc_status read_staged(const nntc_dataset *dataset, int64_t sample, int64_t row, float *const *inputs,
+static nntc_status read_staged(const nntc_dataset *dataset, int64_t sample, float *const *inputs,
                                float *const *labels) {
   const nntc_data_source *source = &dataset->source;
   const staging *staged = dataset->state;
+  const int64_t row = sample % source->batch_size;
   for (size_t i = 0, first_label = source->input_ports.count; i < staged->ports; i++) {
     const int64_t count = elements_at(source, i);
-    float *batch = i < first_label ? inputs[i] : labels[i - first_label];
-    memcpy(batch + row * count, staged->batches[i] + row * count, (size_t)count * sizeof(float));
+    float *values = i < first_label ? inputs[i] : labels[i - first_label];
+    memcpy(values, staged->batches[i] + row * count, (size_t)count * sizeof(float));
   }
-  NNTC_TRY_IN(nntc_check_row(source, sample, row, inputs, labels), "from the generator");
+  NNTC_TRY_IN(nntc_check_row(source, sample, inputs, labels), "from the generator");
   return NNTC_OK;
 }
 

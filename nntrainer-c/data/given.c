@@ -3,11 +3,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-typedef struct {
-  nntc_app_samples samples;
-  float **rows; /* For the function: by port, the inputs first. */
-} given_state;
-
 static nntc_status keep_arrays(nntc_region *region, const nntc_ports *ports, const char *what,
                                const float *const **arrays) {
   for (size_t i = 0; i < ports->count; i++) {
@@ -20,34 +15,30 @@ static nntc_status keep_arrays(nntc_region *region, const nntc_ports *ports, con
 
 static nntc_status keep(nntc_dataset *dataset, const nntc_app_samples *samples) {
   const nntc_ports *inputs = &dataset->source.input_ports, *labels = &dataset->source.label_ports;
-  given_state *state = dataset->state = NNTC_NEW(&dataset->region, given_state, 1);
-  if (!state) return NNTC_NO_MEMORY;
-  *state = (given_state){*samples, NNTC_NEW(&dataset->region, float *, inputs->count + labels->count)};
-  if (!state->rows) return NNTC_NO_MEMORY;
+  nntc_app_samples *kept = dataset->state = nntc_region_copy(&dataset->region, samples, sizeof *samples);
+  if (!kept) return NNTC_NO_MEMORY;
   if (samples->make) return NNTC_OK;
-  NNTC_TRY(keep_arrays(&dataset->region, inputs, "input", &state->samples.inputs));
-  return keep_arrays(&dataset->region, labels, "label", &state->samples.labels);
+  NNTC_TRY(keep_arrays(&dataset->region, inputs, "input", &kept->inputs));
+  return keep_arrays(&dataset->region, labels, "label", &kept->labels);
 }
 
 nntc_status nntc_open_app_samples(nntc_dataset *dataset, const nntc_context *context, const nntc_data_source *source,
                                   const nntc_app_samples *samples) {
-  *dataset = (nntc_dataset){.region.context = context, .source = *source, .samples = samples->count};
-  const nntc_status status = keep(dataset, samples);
+  nntc_status status = nntc_dataset_init(dataset, (nntc_region){.context = context}, source);
+  dataset->samples = samples->count;
+  if (status == NNTC_OK) status = keep(dataset, samples);
   if (status != NNTC_OK) nntc_dataset_close(dataset);
   return status;
 }
 
 const nntc_app_samples *nntc_app_samples_of(const nntc_dataset *dataset) {
-  const given_state *state = dataset->state;
-  return state && dataset->source.kind == &nntc_data_application ? &state->samples : NULL;
+  return dataset->source.kind == &nntc_data_application ? dataset->state : NULL;
 }
 
 /* Without arrays the rows are cleared, so that a function need only set the hot element of a label. */
-static void fill_rows(const nntc_ports *ports, const float *const *arrays, int64_t sample, int64_t row,
-                      float *const *batches, float **rows) {
+static void fill_rows(const nntc_ports *ports, const float *const *arrays, int64_t sample, float *const *rows) {
   for (size_t i = 0; i < ports->count; i++) {
     const int64_t count = ports->items[i].info.elements;
-    rows[i] = batches[i] + row * count;
     if (arrays) {
       memcpy(rows[i], arrays[i] + sample * count, (size_t)count * sizeof(float));
     } else {
@@ -56,19 +47,16 @@ static void fill_rows(const nntc_ports *ports, const float *const *arrays, int64
   }
 }
 
-static nntc_status read_given(const nntc_dataset *dataset, int64_t sample, int64_t row, float *const *inputs,
-                              float *const *labels) {
+static nntc_status read_given(const nntc_dataset *dataset, int64_t sample, float *const *inputs, float *const *labels) {
   const nntc_data_source *source = &dataset->source;
-  const given_state *state = dataset->state;
-  const nntc_app_samples *given = &state->samples;
+  const nntc_app_samples *given = dataset->state;
   if (given->is_stopped && *given->is_stopped) return NNTC_FAIL(NNTC_CANCELLED, "the model has been destroyed");
-  float **label_rows = state->rows + source->input_ports.count;
-  fill_rows(&source->input_ports, given->inputs, sample, row, inputs, state->rows);
-  fill_rows(&source->label_ports, given->labels, sample, row, labels, label_rows);
-  if (given->make && !given->make(given->user_data, sample, state->rows, label_rows)) {
+  fill_rows(&source->input_ports, given->inputs, sample, inputs);
+  fill_rows(&source->label_ports, given->labels, sample, labels);
+  if (given->make && !given->make(given->user_data, sample, inputs, labels)) {
     return NNTC_FAIL(NNTC_BAD_DATA, "the application's function gave no sample %" PRId64, sample);
   }
-  return nntc_check_row(source, sample, row, inputs, labels);
+  return nntc_check_row(source, sample, inputs, labels);
 }
 
 static nntc_status refuse_to_open(nntc_dataset *dataset) {

@@ -82,15 +82,13 @@ static nntc_status open_raw(nntc_dataset *dataset) {
 
 static void close_raw(nntc_dataset *dataset) { nntc_close(&((raw_file *)dataset->state)->fd); }
 
-static nntc_status read_raw(const nntc_dataset *dataset, int64_t sample, int64_t row, float *const *inputs,
-                            float *const *labels) {
+static nntc_status read_raw(const nntc_dataset *dataset, int64_t sample, float *const *inputs, float *const *labels) {
   const nntc_data_source *source = &dataset->source;
   const raw_file *file = dataset->state;
   const int64_t offset = sample * file->sample_bytes;
-  nntc_status status = nntc_read_ports(file->fd, offset, source->input_ports, row, inputs);
-  if (status == NNTC_OK)
-    status = nntc_read_ports(file->fd, offset + file->input_bytes, source->label_ports, row, labels);
-  if (status == NNTC_OK) status = nntc_check_row(source, sample, row, inputs, labels);
+  nntc_status status = nntc_read_ports(file->fd, offset, source->input_ports, inputs);
+  if (status == NNTC_OK) status = nntc_read_ports(file->fd, offset + file->input_bytes, source->label_ports, labels);
+  if (status == NNTC_OK) status = nntc_check_row(source, sample, inputs, labels);
   if (status != NNTC_OK) nntc_error_context("%s", source->input_paths[0]);
   return status;
 }

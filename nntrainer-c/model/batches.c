@@ -16,9 +16,9 @@ static nntc_status stage(const nntc_port *port, bool is_label, const float *all,
 static nntc_status stage_all(nntc_compiled_model *model, nntc_port_kind kind, const float *const *arrays,
                              nntc_range samples) {
   const nntc_ports *ports = &nntc_module_of(model)->ports[kind];
-  float *const *batches = kind == NNTC_PORT_LABEL ? model->session.labels : model->session.inputs;
+  const nntc_raw_tensor *batches = kind == NNTC_PORT_LABEL ? model->session.labels : model->session.inputs;
   for (size_t i = 0; i < ports->count; i++) {
-    NNTC_TRY(stage(&ports->items[i], kind == NNTC_PORT_LABEL, arrays[i], samples, batches[i]));
+    NNTC_TRY(stage(&ports->items[i], kind == NNTC_PORT_LABEL, arrays[i], samples, batches[i].data));
   }
   if (kind == NNTC_PORT_LABEL) return NNTC_OK;
   NNTC_TRY(nntc_splits_need_standardization(nntc_splits_of(model)));

@@ -162,8 +162,9 @@ static nntc_status make_modules(nntc_backbone_split *split, const layer_facts *f
     if (!facts[i].is_feature) continue;
     const nntc_shape sample = nntc_shape_without_first(&whole->layers[i].output_shape);
     split->feature_layers[features.count] = i;
-    features.items[features.count++].info =
-        (nntc_port_info){whole->layers[i].name, sample, nntc_shape_elements(&sample)};
+    nntc_port *port = &features.items[features.count++];
+    port->info.layer = whole->layers[i].name;
+    nntc_port_set_type(port, sample, &nntc_dtype_fp32);
   }
 
   nntc_module part = *whole;

@@ -9,8 +9,8 @@
 
 static nntc_status allocate_arrays(nntc_session *session, const nntc_program *draft) {
   const nntc_module *module = &session->compiler.module;
-  session->inputs = NNTC_NEW(&session->region, float *, module->ports[NNTC_PORT_INPUT].count);
-  session->labels = NNTC_NEW(&session->region, float *, module->ports[NNTC_PORT_LABEL].count);
+  session->inputs = NNTC_NEW(&session->region, nntc_raw_tensor, module->ports[NNTC_PORT_INPUT].count);
+  session->labels = NNTC_NEW(&session->region, nntc_raw_tensor, module->ports[NNTC_PORT_LABEL].count);
   session->layer_output_bytes = NNTC_NEW(&session->region, size_t, module->layer_count);
   if (!session->inputs || !session->labels || !session->layer_output_bytes) return NNTC_NO_MEMORY;
   for (size_t i = 0; i < module->layer_count; i++) {
@@ -164,7 +164,7 @@ nntc_status nntc_session_prepare(nntc_session *session, nntc_phase phase, int64_
   NNTC_TRY(find_program(session, phase, batch, program));
   NNTC_TRY(nntc_session_bind(session, *program));
   const nntc_program *p = *program;
-  for (size_t i = 0; i < p->input_count; i++) session->inputs[i] = nntc_program_floats(p, p->inputs[i]);
-  for (size_t i = 0; i < p->label_count; i++) session->labels[i] = nntc_program_floats(p, p->labels[i]);
+  for (size_t i = 0; i < p->input_count; i++) session->inputs[i] = *nntc_tensor_of(&p->graph, p->inputs[i]);
+  for (size_t i = 0; i < p->label_count; i++) session->labels[i] = *nntc_tensor_of(&p->graph, p->labels[i]);
   return NNTC_OK;
 }

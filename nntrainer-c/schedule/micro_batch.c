@@ -75,7 +75,7 @@ static void enlarge_batches(nntc_graph *g, nntc_value *ports, size_t count, cros
     const nntc_raw_tensor tensor = *nntc_tensor_of(g, slice);
     g->layer = g->values.items[slice].layer;
     g->values.items[slice].kind = NNTC_VALUE_ACTIVATION;
-    ports[i] = nntc_graph_add_batch(g, with_samples(tensor, tensor.shape.dims[0] * g->slices).shape);
+    ports[i] = nntc_graph_add_batch(g, with_samples(tensor, tensor.shape.dims[0] * g->slices).shape, tensor.dtype);
     of[slice] = (crossing){.is_inside = true, .twin = ports[i]};
   }
 }

@@ -13,8 +13,8 @@ struct nntc_features {
   nntc_region region; /* Holds this itself. */
   nntc_compiled_model *model;
   nntc_backbone_split split;
-  size_t feature_bytes, label_bytes; /* Of one sample. */
-  float **input_rows, **label_rows;  /* The second lie back to back. */
+  size_t feature_bytes, label_bytes;        /* Of one sample. */
+  nntc_raw_tensor *input_rows, *label_rows; /* By port: one sample. */
   nntc_program *programs[MOST_PROGRAMS];
   size_t program_count;
   size_t max_bytes; /* Of the arena, if that may grow. */
@@ -24,12 +24,16 @@ struct nntc_features {
 static nntc_status make_rows(nntc_features *f) {
   const nntc_ports *ports = nntc_module_of(f->model)->ports, labels = ports[NNTC_PORT_LABEL];
   f->feature_bytes = (size_t)nntc_ports_elements(f->split.head.ports[NNTC_PORT_INPUT]) * sizeof(float);
-  f->label_bytes = (size_t)nntc_ports_elements(labels) * sizeof(float);
-  f->input_rows = NNTC_NEW(&f->region, float *, ports[NNTC_PORT_INPUT].count);
-  f->label_rows = NNTC_NEW(&f->region, float *, labels.count);
-  float *row = nntc_region_allocate(&f->region, 1, f->label_bytes);
-  if (!f->input_rows || !f->label_rows || !row) return NNTC_NO_MEMORY;
-  for (size_t i = 0; i < labels.count; row += labels.items[i++].info.elements) f->label_rows[i] = row;
+  f->input_rows = NNTC_NEW(&f->region, nntc_raw_tensor, ports[NNTC_PORT_INPUT].count);
+  f->label_rows = NNTC_NEW(&f->region, nntc_raw_tensor, labels.count);
+  if (!f->input_rows || !f->label_rows) return NNTC_NO_MEMORY;
+  for (size_t i = 0; i < labels.count; i++) {
+    nntc_raw_tensor *row = &f->label_rows[i];
+    *row = nntc_port_tensor(&labels.items[i], 1);
+    row->data = nntc_region_allocate(&f->region, 1, nntc_tensor_bytes(row));
+    if (!row->data) return NNTC_NO_MEMORY;
+    f->label_bytes += nntc_tensor_bytes(row);
+  }
   return NNTC_OK;
 }
 
@@ -106,12 +110,19 @@ nntc_status nntc_features_prepare(nntc_features *features, nntc_phase phase, int
   return *program ? nntc_session_bind(&features->model->session, *program) : NNTC_OK;
 }
 
-static int64_t row_elements(const nntc_program *program, nntc_value value) {
-  return nntc_tensor_elements(nntc_tensor_of(&program->graph, value)) / program->batch;
+/* One sample of a value that has the batch as its first axis. */
+static nntc_raw_tensor row_of(const nntc_program *program, nntc_value value, int64_t row) {
+  nntc_raw_tensor tensor = *nntc_tensor_of(&program->graph, value);
+  tensor.data = nntc_sample_of(&tensor, row);
+  tensor.shape.dims[0] = 1;
+  return tensor;
 }
 
-static float *row_of(const nntc_program *program, nntc_value value, int64_t row) {
-  return nntc_program_floats(program, value) + row * row_elements(program, value);
+/* Writes a tensor at an offset, which it advances. */
+static nntc_status write_row(const nntc_spill_buffer *kept, size_t *at, nntc_raw_tensor row) {
+  NNTC_TRY(nntc_spill_write(kept, *at, row.data, nntc_tensor_bytes(&row)));
+  *at += nntc_tensor_bytes(&row);
+  return NNTC_OK;
 }
 
 /* A last batch is filled up with its last sample, so that one program makes all of the features. */
@@ -124,22 +135,22 @@ nntc_status nntc_features_compute(nntc_features *features, const nntc_dataset *d
   if (!program) return NNTC_FAIL(NNTC_NO_MEMORY, "the backbone alone does not fit the arena");
   for (int64_t row = 0; row < batch; row++) {
     for (size_t i = 0; i < program->input_count; i++) {
-      float *values = features->input_rows[i] = row_of(program, program->inputs[i], row);
-      const int64_t size = row_elements(program, program->inputs[i]);
-      if (row >= count) memcpy(values, values - size, (size_t)size * sizeof *values);
+      const nntc_raw_tensor values = features->input_rows[i] = row_of(program, program->inputs[i], row);
+      if (row < count) continue;
+      memcpy(values.data, row_of(program, program->inputs[i], row - 1).data, nntc_tensor_bytes(&values));
     }
     if (row >= count) continue;
     NNTC_TRY(nntc_dataset_read(dataset, first + row, 0, features->input_rows, features->label_rows));
-    NNTC_TRY(nntc_spill_write(kept, (size_t)(first + row) * sample_bytes + features->feature_bytes,
-                              features->label_rows[0], features->label_bytes));
+    size_t at = (size_t)(first + row) * sample_bytes + features->feature_bytes;
+    for (size_t i = 0; i < dataset->source.label_ports.count; i++) {
+      NNTC_TRY(write_row(kept, &at, features->label_rows[i]));
+    }
   }
   NNTC_TRY(nntc_session_run(&features->model->session, program));
   const nntc_value_list *results = &program->graph.results;
   for (int64_t row = 0; row < count; row++) {
     for (size_t i = NNTC_RESULT_OUTPUTS, at = (size_t)(first + row) * sample_bytes; i < results->count; i++) {
-      const size_t bytes = (size_t)row_elements(program, results->items[i]) * sizeof(float);
-      NNTC_TRY(nntc_spill_write(kept, at, row_of(program, results->items[i], row), bytes));
-      at += bytes;
+      NNTC_TRY(write_row(kept, &at, row_of(program, results->items[i], row)));
     }
   }
   return NNTC_OK;
@@ -154,12 +165,13 @@ nntc_status nntc_features_read(const nntc_spill_buffer *kept, int64_t sample, co
   const size_t ports = program->input_count + program->label_count;
   size_t at = 0;
   for (size_t i = 0; i < ports; i++) {
-    at += (size_t)(sample * row_elements(program, port_value(program, i))) * sizeof(float);
+    const nntc_raw_tensor values = row_of(program, port_value(program, i), row);
+    at += (size_t)sample * nntc_tensor_bytes(&values);
   }
   for (size_t i = 0; i < ports; i++) {
-    const size_t bytes = (size_t)row_elements(program, port_value(program, i)) * sizeof(float);
-    NNTC_TRY(nntc_spill_read(kept, at, row_of(program, port_value(program, i), row), bytes));
-    at += bytes;
+    const nntc_raw_tensor values = row_of(program, port_value(program, i), row);
+    NNTC_TRY(nntc_spill_read(kept, at, values.data, nntc_tensor_bytes(&values)));
+    at += nntc_tensor_bytes(&values);
   }
   return NNTC_OK;
 }

@@ -55,9 +55,9 @@ nntc_status nntc_trainer_data_open(nntc_trainer *trainer, nntc_trainer_data *dat
   return NNTC_OK;
 }
 
-static uLong add_row(uLong crc, const nntc_ports *ports, float *const *batches) {
+static uLong add_row(uLong crc, const nntc_ports *ports, const nntc_raw_tensor *batches) {
   for (size_t i = 0; i < ports->count; i++) {
-    crc = crc32_z(crc, (const Bytef *)batches[i], (size_t)ports->items[i].info.elements * sizeof(float));
+    crc = crc32_z(crc, batches[i].data, nntc_dtype_bytes(batches[i].dtype, ports->items[i].info.elements));
   }
   return crc;
 }

@@ -28,7 +28,7 @@ static void seal_archive(fuzz_bytes zip) {
 }
 
 static nntc_port port_of(nntc_shape shape, nntc_label_kind kind) {
-  return (nntc_port){{"port", shape, nntc_shape_elements(&shape)}, kind};
+  return (nntc_port){{"port", shape, nntc_shape_elements(&shape)}, kind, &nntc_dtype_fp32};
 }
 
 static void read_as(const nntc_data_kind *kind, const char *path, nntc_port input, nntc_port label) {

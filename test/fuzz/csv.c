@@ -35,8 +35,9 @@ void fuzz(fuzz_bytes input) {
   } labels[] = {{3, NNTC_LABEL_CATEGORICAL}, {1, NNTC_LABEL_BINARY}, {1, NNTC_LABEL_ANY}, {2, NNTC_LABEL_ANY}};
   const int64_t width = (int64_t)fuzz_choose(&input, 4) + 1;
   const size_t which = fuzz_choose(&input, NNTC_COUNT(labels));
-  nntc_port features = {{"features", NNTC_SHAPE(1, 1, width), width}};
-  nntc_port label = {{"label", NNTC_SHAPE(1, 1, labels[which].width), labels[which].width}, labels[which].kind};
+  nntc_port features = {{"features", NNTC_SHAPE(1, 1, width), width}, .dtype = &nntc_dtype_fp32};
+  nntc_port label = {
+      {"label", NNTC_SHAPE(1, 1, labels[which].width), labels[which].width}, labels[which].kind, &nntc_dtype_fp32};
   const size_t way = fuzz_choose(&input, 16);
   const bool is_gzipped = way == 1, was_trained = way % 4 == 2;
   const char *path = "table.csv";

@@ -75,36 +75,37 @@ void fuzz_predict(nntc_model *model) {
 }
 
 /* A row that is left unwritten shows as NaN. */
-static void allocate_rows(nntc_ports ports, float **rows) {
+static void allocate_rows(nntc_ports ports, nntc_raw_tensor *rows) {
   for (size_t i = 0; i < ports.count; i++) {
-    const size_t bytes = (size_t)ports.items[i].info.elements * sizeof(float);
-    rows[i] = malloc(bytes);
-    CHECK(rows[i]);
-    memset(rows[i], 0xff, bytes);
+    rows[i] = nntc_port_tensor(&ports.items[i], 1);
+    rows[i].data = malloc(nntc_tensor_bytes(&rows[i]));
+    CHECK(rows[i].data);
+    memset(rows[i].data, 0xff, nntc_tensor_bytes(&rows[i]));
   }
 }
 
-static uint32_t check_rows(nntc_ports ports, float *const *rows, uint32_t crc) {
+static uint32_t check_rows(nntc_ports ports, const nntc_raw_tensor *rows, uint32_t crc) {
   for (size_t i = 0; i < ports.count; i++) {
     const nntc_port *port = &ports.items[i];
-    for (const float *value = rows[i]; value < rows[i] + port->info.elements; value++) {
-      CHECK(port->label > NNTC_LABEL_ANY ? *value >= 0 && *value <= 1 : isfinite(*value));
+    const float *values = rows[i].data;
+    for (int64_t at = 0; port->dtype == &nntc_dtype_fp32 && at < port->info.elements; at++) {
+      CHECK(port->label > NNTC_LABEL_ANY ? values[at] >= 0 && values[at] <= 1 : isfinite(values[at]));
     }
-    crc = (uint32_t)crc32(crc, (const Bytef *)rows[i], (uInt)port->info.elements * sizeof(float));
+    crc = (uint32_t)crc32(crc, rows[i].data, (uInt)nntc_tensor_bytes(&rows[i]));
   }
   return crc;
 }
 
 static bool read_sample(const nntc_dataset *dataset, int64_t sample, uint32_t *crc) {
   const nntc_data_source *source = &dataset->source;
-  float *inputs[MOST_PORTS] = {0}, *labels[MOST_PORTS] = {0};
+  nntc_raw_tensor inputs[MOST_PORTS] = {0}, labels[MOST_PORTS] = {0};
   allocate_rows(source->input_ports, inputs);
   allocate_rows(source->label_ports, labels);
   const bool is_read = SUCCEEDS(nntc_dataset_read(dataset, sample, 0, inputs, labels));
   if (is_read) *crc = check_rows(source->label_ports, labels, check_rows(source->input_ports, inputs, *crc));
   for (size_t i = 0; i < MOST_PORTS; i++) {
-    free(inputs[i]);
-    free(labels[i]);
+    free(inputs[i].data);
+    free(labels[i].data);
   }
   return is_read;
 }

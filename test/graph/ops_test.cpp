@@ -211,7 +211,7 @@ TEST(Updates, WaitForTheCheckEvenIfEmittedBeforeIt) {
 
 void ExpectRefusal(const char *message, const std::function<nntc_value(nntc_graph *, nntc_value)> &emit) {
   Step s;
-  const nntc_value x = nntc_graph_add_batch(s.g, kSmall);
+  const nntc_value x = nntc_graph_add_batch(s.g, kSmall, &nntc_dtype_fp32);
   EXPECT_EQ(emit(s.g, x), 0) << message;
   EXPECT_EQ(nntc_reshape(s.g, x, Shape{7}), 0);  // A second mistake must not replace the first.
   EXPECT_FAILS(s.g->status, NNTC_BAD_MODEL, message);
@@ -221,15 +221,15 @@ TEST(Graph, KeepsTheFirstShapeError) {
   static constexpr nntc_sliding kTall = {{3, 1}, {1, 1}, {1, 1}}, kOverpadded = {{1, 1}, {1, 1}, {1, 1}, {1, 0}};
   ExpectRefusal("cannot reshape 2:3:2:5 to 61", [](auto g, auto x) { return nntc_reshape(g, x, Shape{61}); });
   ExpectRefusal("2:3:2:5 and 2:3:2:4 differ", [](auto g, auto x) {
-    return nntc_add(g, x, nntc_graph_add_batch(g, Shape{2, 3, 2, 4}));
+    return nntc_add(g, x, nntc_graph_add_batch(g, Shape{2, 3, 2, 4}, &nntc_dtype_fp32));
   });
   ExpectRefusal("a weight of shape 5:4", [](auto g, auto x) {
-    return nntc_linear(g, x, nntc_graph_add_batch(g, Shape{5, 4}), 0);
+    return nntc_linear(g, x, nntc_graph_add_batch(g, Shape{5, 4}, &nntc_dtype_fp32), 0);
   });
   ExpectRefusal("larger than its input", [](auto g, auto x) { return nntc_max_pool(g, x, &kTall); });
   ExpectRefusal("nothing but padding", [](auto g, auto x) { return nntc_average_pool(g, x, &kOverpadded); });
   ExpectRefusal("a filter of shape 2:1:1:1", [](auto g, auto x) {
-    return nntc_conv2d(g, x, nntc_graph_add_batch(g, Shape{2, 1, 1, 1}), 0, &kOverpadded, 2);
+    return nntc_conv2d(g, x, nntc_graph_add_batch(g, Shape{2, 1, 1, 1}, &nntc_dtype_fp32), 0, &kOverpadded, 2);
   });
 }
 

@@ -39,7 +39,7 @@ class Step {
   nntc_value Input(Shape shape, Floats values, Home home = kBatch) {
     nntc_value value;
     if (home == kBatch) {
-      value = nntc_graph_add_batch(g, shape);
+      value = nntc_graph_add_batch(g, shape, &nntc_dtype_fp32);
     } else {
       nntc_parameter parameter = {.tensor = nntc_float_tensor(shape)};
       parameter.tensor.layout = home == kRowMajorState ? NNTC_ROW_MAJOR : NNTC_CHANNELS_LAST;

@@ -59,6 +59,7 @@ typedef struct nntc_port_info {
   const char *layer;
   nntc_shape shape; /* Of one sample: channels, height, width. */
   int64_t elements;
+  const char *dtype; /* As the model holds it: "fp32", "int32" or "bool". Calls convert from and to it. */
 } nntc_port_info;
 
 typedef enum nntc_port_kind { NNTC_PORT_INPUT = 0, NNTC_PORT_LABEL = 1, NNTC_PORT_OUTPUT = 2 } nntc_port_kind;

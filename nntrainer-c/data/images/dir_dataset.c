@@ -114,13 +114,12 @@ static const char *name_image(const nntc_dataset *dataset, int64_t sample) {
   return ((const gallery *)dataset->state)->files.items[sample].path;
 }
 
-static nntc_status read_image(const nntc_dataset *dataset, int64_t sample, int64_t row, float *const *inputs,
-                              float *const *labels) {
+static nntc_status read_image(const nntc_dataset *dataset, int64_t sample, float *const *inputs, float *const *labels) {
   const gallery *g = dataset->state;
   const nntc_image_file *file = &g->files.items[sample];
   nntc_canvas canvas = g->canvas;
   const int64_t area = canvas.height * canvas.width;
-  canvas.planes = inputs[0] + row * canvas.channels * area;
+  canvas.planes = inputs[0];
   NNTC_TRY_IN(nntc_image_read(file->path, &canvas), "%s", file->path);
   for (int64_t channel = 0; channel < canvas.channels; channel++) {
     float *plane = canvas.planes + channel * area;
@@ -128,7 +127,7 @@ static nntc_status read_image(const nntc_dataset *dataset, int64_t sample, int64
   }
   if (!dataset->has_classes) return NNTC_OK;
   const nntc_port *port = dataset->source.label_ports.items;
-  nntc_put_class(port, g->classes.numbers[file->tag], labels[0] + row * port->info.elements);
+  nntc_put_class(port, g->classes.numbers[file->tag], labels[0]);
   return NNTC_OK;
 }
 

@@ -276,7 +276,7 @@ static nntc_elements locate_input(const nntc_dataset *dataset, int64_t sample, s
   return (nntc_elements){t->fd, sample * t->sample_bytes + before * (int64_t)dtype->block_bytes, dtype};
 }
 
-static nntc_status read_parsed(const nntc_dataset *dataset, int64_t sample, int64_t row, float *const *inputs,
+static nntc_status read_parsed(const nntc_dataset *dataset, int64_t sample, float *const *inputs,
                                float *const *labels) {
   const parsed_table *t = dataset->state;
   const nntc_ports ports = dataset->source.label_ports;
@@ -286,13 +286,13 @@ static nntc_status read_parsed(const nntc_dataset *dataset, int64_t sample, int6
   for (size_t i = 0; !is_read_later && i < dataset->source.input_ports.count; i++) {
     const nntc_elements stored = locate_input(dataset, sample, i);
     const int64_t count = dataset->source.input_ports.items[i].info.elements;
-    NNTC_TRY(nntc_elements_read(&stored, 0, count, inputs[i] + row * count));
+    NNTC_TRY(nntc_elements_read(&stored, 0, count, inputs[i]));
   }
-  if (t->form == VALUES) return nntc_read_ports(t->fd, offset + t->input_bytes, ports, row, labels);
+  if (t->form == VALUES) return nntc_read_ports(t->fd, offset + t->input_bytes, ports, labels);
   float stored;
   NNTC_TRY(nntc_read_at(t->fd, offset + t->input_bytes, &stored, sizeof stored));
   const int64_t number = t->form == CLASS_NAMES ? t->classes.numbers[(int64_t)stored] : (int64_t)stored;
-  nntc_put_class(ports.items, number, labels[0] + row * ports.items->info.elements);
+  nntc_put_class(ports.items, number, labels[0]);
   return NNTC_OK;
 }
 

@@ -32,7 +32,8 @@ static nntc_status list_ports(nntc_ini_model *ini) {
   const nntc_network *network = &ini->network;
   nntc_port *inputs = NNTC_NEW(&ini->region, nntc_port, network->inputs.count);
   nntc_port *outputs = NNTC_NEW(&ini->region, nntc_port, network->outputs.count);
-  if (!inputs || !outputs) return NNTC_NO_MEMORY;
+  nntc_port *labels = NNTC_NEW(&ini->region, nntc_port, network->label_count);
+  if (!inputs || !outputs || !labels) return NNTC_NO_MEMORY;
   for (size_t i = 0; i < network->inputs.count; i++) {
     const nntc_node *node = &network->nodes.items[network->inputs.items[i]];
     inputs[i] =
@@ -40,8 +41,9 @@ static nntc_status list_ports(nntc_ini_model *ini) {
   }
   for (size_t i = 0; i < network->outputs.count; i++)
     outputs[i] = output_port(network, &network->nodes.items[network->outputs.items[i]]);
+  for (size_t i = 0; i < network->label_count; i++) labels[i] = outputs[i];
   ini->module.ports[NNTC_PORT_INPUT] = (nntc_ports){inputs, network->inputs.count};
-  ini->module.ports[NNTC_PORT_LABEL] = (nntc_ports){outputs, network->label_count};
+  ini->module.ports[NNTC_PORT_LABEL] = (nntc_ports){labels, network->label_count};
   ini->module.ports[NNTC_PORT_OUTPUT] = (nntc_ports){outputs, network->outputs.count};
   return nntc_find_masks(network, &ini->region, inputs);
 }

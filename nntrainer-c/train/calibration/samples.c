@@ -40,10 +40,11 @@ static nntc_status open_training_set(nntc_samples *s, nntc_region *region) {
     return NNTC_FAIL(NNTC_BAD_CALL, "a generator cannot give the same samples twice, so pass them in the options");
   }
   const nntc_ports ports = s->dataset->source.label_ports;
-  if (!(s->labels = NNTC_NEW(region, float *, ports.count))) return NNTC_NO_MEMORY;
+  if (!(s->labels = NNTC_NEW(region, nntc_raw_tensor, ports.count))) return NNTC_NO_MEMORY;
   for (size_t i = 0; i < ports.count; i++) {
-    s->labels[i] = NNTC_NEW(region, float, (size_t)(settings->model.batch_size * ports.items[i].info.elements));
-    if (!s->labels[i]) return NNTC_NO_MEMORY;
+    s->labels[i] = nntc_port_tensor(&ports.items[i], settings->model.batch_size);
+    s->labels[i].data = nntc_region_allocate(region, 1, nntc_tensor_bytes(&s->labels[i]));
+    if (!s->labels[i].data) return NNTC_NO_MEMORY;
   }
   return NNTC_OK;
 }
@@ -57,7 +58,7 @@ static nntc_status read_sample(const nntc_samples *s, int64_t sample, int64_t ro
     if (!s->inputs[i]) return NNTC_FAIL(NNTC_BAD_CALL, "the input for layer '%s' is null", port->info.layer);
     const float *values = s->inputs[i] + sample * port->info.elements;
     NNTC_TRY(nntc_check_samples(port, false, sample, 1, values));
-    memcpy(model->session.inputs[i] + row * port->info.elements, values, (size_t)port->info.elements * sizeof *values);
+    memcpy(nntc_sample_of(&model->session.inputs[i], row), values, (size_t)port->info.elements * sizeof *values);
   }
   return nntc_preprocess_row(&model->store->schema, ports, NULL, sample, row, model->session.inputs);
 }
@@ -150,7 +151,7 @@ static nntc_status add_extremes(nntc_samples *s, uint64_t key, int64_t offered, 
     }
     column_extremes *columns = of_inputs;
     for (size_t i = 0; i < inputs.count; i++) {
-      columns = take_extreme_rows(columns, &inputs.items[i], model->session.inputs[i], rows, is_taken);
+      columns = take_extreme_rows(columns, &inputs.items[i], model->session.inputs[i].data, rows, is_taken);
     }
     NNTC_TRY(nntc_session_run_silently(&model->session, program));
     columns = of_outputs;
@@ -209,7 +210,7 @@ static nntc_status move_outliers_last(nntc_samples *s, nntc_region *region) {
     NNTC_TRY(read_sample(s, s->order[i], 0));
     for (size_t port = 0; port < ports.count; port++) {
       float low = 0, high = 0;
-      program->device.kernels->widen_range(&low, &high, false, model->session.inputs[port],
+      program->device.kernels->widen_range(&low, &high, false, model->session.inputs[port].data,
                                            ports.items[port].info.elements);
       magnitudes[port * count + i] = fmaxf(-low, high);
     }
@@ -269,7 +270,7 @@ nntc_status nntc_samples_run(const nntc_samples *s, nntc_phase phase, nntc_range
     NNTC_TRY(nntc_prepare_program(model, phase, batch_size, &program));
     const nntc_ports labels = nntc_module_of(model)->ports[NNTC_PORT_LABEL];
     for (size_t i = 0; phase != NNTC_PHASE_PREDICT && i < labels.count; i++) {
-      memset(model->session.labels[i], 0, (size_t)(batch_size * labels.items[i].info.elements) * sizeof(float));
+      memset(model->session.labels[i].data, 0, nntc_tensor_bytes(&model->session.labels[i]));
     }
     for (int64_t row = 0; row < batch_size; row++) {
       NNTC_TRY(read_sample(s, s->order[range.begin + (first - range.begin + row) % nntc_length(range)], row));
