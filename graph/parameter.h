@@ -75,7 +75,7 @@ typedef struct {
 /* CRC-32s that tell one weight from another: of the name of its dtype, and of its values as fp32. */
 typedef struct {
   bool is_known;
-  uint32_t form, values;
+  uint32_t dtype, values;
   bool is_recorded; /* A file recorded it as that of the weight which its own was converted from. */
   bool may_be_copy; /* The weight's file is older or foreign, and would not have recorded a conversion. */
 } nntc_weight_checksum;

@@ -57,8 +57,8 @@ bool nntc_is_same_file(const char *a, const char *b) {
          first.st_ino == second.st_ino;
 }
 
-nntc_status nntc_check_distinct(const char *a, const char *b, const char *complaint) {
+nntc_status nntc_check_distinct(const char *a, const char *b, const char *message) {
   errno = 0;
-  if (nntc_is_same_file(a, b)) return NNTC_FAIL(NNTC_IO_ERROR, "%s", complaint);
+  if (nntc_is_same_file(a, b)) return NNTC_FAIL(NNTC_IO_ERROR, "%s", message);
   return nntc_system_is_at_fault() ? NNTC_FAIL_SYSTEM("cannot tell it from %s", a) : NNTC_OK;
 }

@@ -34,7 +34,7 @@ nntc_status nntc_open_temporary_in(const char *folder, int *fd);
 /* Whether both exist and are one file. */
 bool nntc_is_same_file(const char *a, const char *b);
 
-/* Fails with the complaint if they are, and also where the system cannot tell. */
-nntc_status nntc_check_distinct(const char *a, const char *b, const char *complaint);
+/* Fails with the message if they are, and also where the system cannot tell. */
+nntc_status nntc_check_distinct(const char *a, const char *b, const char *message);
 
 #endif

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "nntrainer-c/formats/io.h"
-#include "nntrainer-c/formats/names.h"
 
 nntc_file_identity nntc_identity_of(const struct stat *info) {
   return (nntc_file_identity){(int64_t)info->st_dev, (int64_t)info->st_ino, info->st_size, info->st_mtime};

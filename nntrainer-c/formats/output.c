@@ -10,7 +10,6 @@
 #include "base/text.h"
 #include "nntrainer-c/formats/bin_trailer.h"
 #include "nntrainer-c/formats/io.h"
-#include "nntrainer-c/formats/names.h"
 #include "nntrainer-c/formats/tensor_writer.h"
 #include "tensor/format.h"
 
@@ -18,7 +17,7 @@
  * has grown so many times. */
 enum { DIVERGED_LOSS = 2, DIVERGED_WEIGHT = 1000 };
 
-/* While its loss falls, the accuracy of a sound run may dip by so much. */
+/* While its loss falls, the accuracy of a healthy run may dip by so much. */
 static const double ACCURACY_NOISE = 0.03;
 
 enum { START_BYTES = 4096, MOST_BACKUPS = 10000, MOST_BIN_BACKUPS = 8 };
@@ -181,17 +180,17 @@ static const char *advantage(const nntc_contents *a, const nntc_contents *b) {
 
 static nntc_status check_replaceable(const nntc_output *output, const old_file *old) {
   const nntc_contents *ours = &output->contents;
-  const char *complaint = NULL;
+  const char *message = NULL;
   if (!old->has_format) {
-    complaint = "it holds a file of another kind";
+    message = "it holds a file of another kind";
   } else if (old->contents.is_checkpoint && !ours->is_checkpoint) {
-    complaint = "it holds a checkpoint, which could no longer be resumed";
+    message = "it holds a checkpoint, which could no longer be resumed";
   } else if (old->known.is_input && old->has_wider_dtype) {
-    complaint = "it holds the exact weights that were loaded, and their copy would be rounded";
+    message = "it holds the exact weights that were loaded, and their copy would be rounded";
   } else if (old->known.is_input && ours->is_partial && !old->contents.is_partial) {
-    complaint = "it holds the base weights, which the new file would lack";
+    message = "it holds the base weights, which the new file would lack";
   }
-  return complaint ? NNTC_FAIL(NNTC_IO_ERROR, "%s; choose another name, or delete it", complaint) : NNTC_OK;
+  return message ? NNTC_FAIL(NNTC_IO_ERROR, "%s; choose another name, or delete it", message) : NNTC_OK;
 }
 
 /* Makes NAME<suffix>.<number> the backup, or NAME<suffix> if the number is 0, and examines what has that name. */
@@ -292,9 +291,9 @@ static double loss_of(const nntc_training_summary *summary) {
   return summary->training.samples ? summary->training.loss : summary->recent_loss;
 }
 
-/* The loss goes up and down in sound runs too. So a run replaces its own save, unless it has now diverged, or fallen
+/* The loss goes up and down in healthy runs too. So a run replaces its own save, unless it has now diverged, or fallen
  * behind the file that it began by replacing. */
-static const char *setback(nntc_output *output, const old_file *old) {
+static const char *regression(nntc_output *output, const old_file *old) {
   const bool was_resumed = !old->known.summary.model;
   const nntc_training_summary *ours = &output->contents.summary;
   const nntc_training_summary *theirs = was_resumed ? &old->contents.summary : &old->known.summary;
@@ -329,9 +328,9 @@ static nntc_status decide(nntc_output *output, const old_file *old) {
   if (output->format == NNTC_OUTPUT_ARRAY || output->format == NNTC_OUTPUT_REPORT) return NNTC_OK;
 
   const bool of_one_run = old->known.is_of_this_run && !old->known.is_input && !output->is_conversion;
-  const char *lost_ground = of_one_run ? setback(output, old) : NULL;
+  const char *regressed = of_one_run ? regression(output, old) : NULL;
   output->reason = of_one_run ? advantage_in_kind(theirs, ours) : advantage(theirs, ours);
-  if (!output->reason) output->reason = lost_ground;
+  if (!output->reason) output->reason = regressed;
   if (old->has_another_dtype) output->reason = "has other dtypes";
   if (old->has_wider_dtype) output->reason = "is more precise";
   if (output->reason) {

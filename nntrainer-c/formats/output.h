@@ -40,7 +40,7 @@ typedef struct {
   nntc_atomic_file file; /* Opening sets these. */
   const char *reason;    /* Why the old file is kept, if it is. */
   size_t known_index;
-  bool is_routine; /* The run has given a notice of such a backup before. */
+  bool is_routine; /* The run has given a warning of such a backup before. */
   nntc_save_history history;
 } nntc_output;
 

@@ -10,7 +10,6 @@
 #include "base/sizes.h"
 #include "base/text.h"
 #include "nntrainer-c/formats/json.h"
-#include "nntrainer-c/formats/names.h"
 
 enum { LENGTH_BYTES = 8, LARGEST_HEADER = 16 << 20, MOST_TENSORS = 200000 };
 
@@ -42,8 +41,7 @@ static nntc_status read_head(nntc_weight_file *file, char **head, int64_t *head_
   NNTC_TRY(nntc_extent_read(&file->extent, 0, start, sizeof start));
   uint64_t length;
   memcpy(&length, start, sizeof length);
-  if (memcmp(start, "PK\3\4", 4) == 0 && start[LENGTH_BYTES] != '{')
-    return NNTC_FAIL(NNTC_BAD_DATA, NNTC_ZIP_COMPLAINT);
+  if (memcmp(start, "PK\3\4", 4) == 0 && start[LENGTH_BYTES] != '{') return NNTC_FAIL(NNTC_BAD_DATA, NNTC_ZIP_MESSAGE);
   if (start[LENGTH_BYTES] != '{' || length > UINT32_MAX) return NNTC_FAIL(NNTC_BAD_DATA, "not a safetensors file");
   NNTC_TRY(check_header_length(length));
   if (LENGTH_BYTES + length > file->info.bytes) return NNTC_FAIL(NNTC_BAD_DATA, "the file is cut short in its header");
@@ -190,16 +188,16 @@ static nntc_status list_tensors(nntc_weight_file *file) {
   return NNTC_OK;
 }
 
-static nntc_status keep_notes(nntc_weight_file *file, json_t *metadata) {
+static nntc_status keep_metadata(nntc_weight_file *file, json_t *metadata) {
   for (void *at = json_object_iter(metadata); at; at = json_object_iter_next(metadata, at)) {
     const char *key = json_object_iter_key(at), *text = json_string_value(json_object_iter_value(at));
     if (!text || strstr(key, "nntc.") != key || strstr(key, NNTC_TENSOR_KEY_PREFIX) == key) continue;
-    const nntc_metadata_entry note = {nntc_region_text(&file->region, key, strlen(key)),
+    const nntc_metadata_entry item = {nntc_region_text(&file->region, key, strlen(key)),
                                       nntc_region_text(&file->region, text, strlen(text))};
-    if (!note.key || !note.text) return NNTC_NO_MEMORY;
+    if (!item.key || !item.text) return NNTC_NO_MEMORY;
     if (nntc_safetensors_metadata(file, key)) continue; /* It differs only in case. */
-    NNTC_TRY(nntc_name_index_add(&file->metadata_by_key, &file->region, note.key, file->metadata.count));
-    NNTC_TRY(NNTC_APPEND(&file->region, &file->metadata, note));
+    NNTC_TRY(nntc_name_index_add(&file->metadata_by_key, &file->region, item.key, file->metadata.count));
+    NNTC_TRY(NNTC_APPEND(&file->region, &file->metadata, item));
   }
   return NNTC_OK;
 }
@@ -235,7 +233,7 @@ static nntc_status read_header(nntc_weight_file *file, json_t *header, char *hea
   const char *checksum = json_string_value(json_object_get(metadata, NNTC_CHECKSUM_KEY));
   const bool ours = version || checksum;
   if (ours) NNTC_TRY(read_version(version, &file->info.format_version));
-  NNTC_TRY(keep_notes(file, metadata));
+  NNTC_TRY(keep_metadata(file, metadata));
   const char *activations = nntc_safetensors_metadata(file, NNTC_ACTIVATIONS_KEY);
   if (activations) { /* What follows a ';' is the dtypes of single tensors. */
     file->info.activations = nntc_region_text(&file->region, activations, strcspn(activations, ";"));
@@ -245,7 +243,7 @@ static nntc_status read_header(nntc_weight_file *file, json_t *header, char *hea
   NNTC_TRY(describe_tensors(file, header));
   NNTC_TRY(place_tensors(file, head_bytes));
   if (ours) NNTC_TRY(verify_checksum(file, checksum ? checksum : "", head, head_bytes));
-  NNTC_TRY(apply_metadata(file, metadata, NNTC_TENSOR_KEY_PREFIX, nntc_apply_stored_form));
+  NNTC_TRY(apply_metadata(file, metadata, NNTC_TENSOR_KEY_PREFIX, nntc_apply_tensor_metadata));
   NNTC_TRY(apply_metadata(file, metadata, NNTC_LORA_KEY_PREFIX, apply_lora_scale));
   if (!ours) NNTC_TRY(keep_aliases(file, metadata));
   return list_tensors(file);

@@ -28,7 +28,13 @@ enum { NNTC_CHECKSUM_DIGITS = 8 };
 #define NNTC_SCALE_SUFFIX ".scale"
 #define NNTC_ZERO_POINT_SUFFIX ".zero_point"
 
-#define NNTC_ZIP_COMPLAINT "it is a zip archive, as from torch.save; save the weights as safetensors instead"
+/* The tensors in a folder that PEFT has saved. */
+#define NNTC_PEFT_WEIGHTS "adapter_model.safetensors"
+
+/* Only a file of trained weights without their base has such keys. See params/base_checksum.h. */
+#define NNTC_BASE_KEY_PREFIX "nntc.base."
+
+#define NNTC_ZIP_MESSAGE "it is a zip archive, as from torch.save; save the weights as safetensors instead"
 #define NNTC_COMPUTATION_KEY_PREFIX "nntc.layer."
 
 /* An entry of the metadata. */

@@ -25,34 +25,34 @@ static bool parse_shape(char *text, nntc_shape *shape) {
   return true;
 }
 
-static nntc_status find_parameter(nntc_weight_file *file, nntc_stored_tensor *owner, const char *suffix,
-                                  const nntc_stored_tensor **found) {
+static nntc_status find_qparams(nntc_weight_file *file, nntc_stored_tensor *owner, const char *suffix,
+                                const nntc_stored_tensor **found) {
   const char *name = nntc_region_join(&file->region, owner->info.name, "", suffix);
   size_t at;
   if (!name) return NNTC_NO_MEMORY;
   if (!nntc_name_index_find(&file->by_name, name, &at)) return NNTC_OK;
-  nntc_stored_tensor *parameter = &file->tensors[at];
-  if (owner->tensor.dtype && (!parameter->elements.dtype || !parameter->elements.dtype->kind ||
-                              nntc_shape_elements(&parameter->info.shape) != nntc_scale_count(&owner->tensor))) {
+  nntc_stored_tensor *qparams = &file->tensors[at];
+  if (owner->tensor.dtype && (!qparams->elements.dtype || !qparams->elements.dtype->kind ||
+                              nntc_shape_elements(&qparams->info.shape) != nntc_scale_count(&owner->tensor))) {
     return NNTC_FAIL(NNTC_BAD_DATA, "'%s' does not hold the %lld numbers that it takes", name,
                      (long long)nntc_scale_count(&owner->tensor));
   }
-  parameter->is_qparam = true;
-  owner->info.bytes += parameter->info.bytes;
-  *found = parameter;
+  qparams->is_qparam = true;
+  owner->info.bytes += qparams->info.bytes;
+  *found = qparams;
   return NNTC_OK;
 }
 
-nntc_status nntc_apply_stored_form(nntc_weight_file *file, const char *name, const char *form) {
+nntc_status nntc_apply_tensor_metadata(nntc_weight_file *file, const char *name, const char *text) {
   size_t at;
-  char *dtype = nntc_region_text(&file->region, form, strlen(form)), *shape = cut_at(dtype, ' '),
+  char *dtype = nntc_region_text(&file->region, text, strlen(text)), *shape = cut_at(dtype, ' '),
        *layout = cut_at(shape, ' ');
   if (!dtype) return NNTC_NO_MEMORY;
   if (!nntc_name_index_find(&file->by_name, name, &at)) return NNTC_FAIL(NNTC_BAD_DATA, "it is described, but missing");
   nntc_stored_tensor *stored = &file->tensors[at];
   if (stored->is_qparam || stored->scales || !shape || !parse_shape(shape, &stored->info.shape) ||
       (layout && strcmp(layout, NNTC_CHANNELS_LAST_WORD) != 0)) {
-    return NNTC_FAIL(NNTC_BAD_DATA, "its description '%s' is malformed", form);
+    return NNTC_FAIL(NNTC_BAD_DATA, "its description '%s' is malformed", text);
   }
 
   /* A dtype that is not registered here can still be listed. */
@@ -63,12 +63,12 @@ nntc_status nntc_apply_stored_form(nntc_weight_file *file, const char *name, con
       (nntc_tensor_in_format(&format, stored->info.shape, layout ? NNTC_CHANNELS_LAST : NNTC_ROW_MAJOR,
                              &stored->tensor) != NNTC_OK ||
        nntc_tensor_bytes(&stored->tensor) != stored->info.bytes)) {
-    return NNTC_FAIL(NNTC_BAD_DATA, "its description '%s' does not match its size", form);
+    return NNTC_FAIL(NNTC_BAD_DATA, "its description '%s' does not match its size", text);
   }
   stored->elements.dtype = stored->tensor.dtype;
   if (stored->tensor.dtype && !stored->tensor.dtype->quantizer) return NNTC_OK;
-  NNTC_TRY(find_parameter(file, stored, NNTC_SCALE_SUFFIX, &stored->scales));
-  return stored->scales ? find_parameter(file, stored, NNTC_ZERO_POINT_SUFFIX, &stored->zero_points) : NNTC_OK;
+  NNTC_TRY(find_qparams(file, stored, NNTC_SCALE_SUFFIX, &stored->scales));
+  return stored->scales ? find_qparams(file, stored, NNTC_ZERO_POINT_SUFFIX, &stored->zero_points) : NNTC_OK;
 }
 
 nntc_status nntc_check_readable(const nntc_stored_tensor *stored) {
@@ -105,7 +105,7 @@ nntc_status nntc_read_payload(const nntc_stored_tensor *stored, const nntc_raw_t
   return nntc_elements_read_bytes(&stored->elements, 0, into->data, nntc_tensor_bytes(into));
 }
 
-static nntc_status cache_parameters(nntc_qparams_cache *cache, const nntc_stored_tensor *stored) {
+static nntc_status cache_qparams(nntc_qparams_cache *cache, const nntc_stored_tensor *stored) {
   if (cache->owner == stored) return NNTC_OK;
   const size_t count = (size_t)nntc_scale_count(&stored->tensor);
   cache->owner = NULL;
@@ -123,7 +123,7 @@ static nntc_status read_values(void *self, int64_t first, int64_t count, float *
   const nntc_stored_source *source = self;
   NNTC_TRY(nntc_elements_read(&source->stored->elements, first, count, values));
   if (!source->stored->scales) return NNTC_OK;
-  NNTC_TRY(cache_parameters(source->cache, source->stored));
+  NNTC_TRY(cache_qparams(source->cache, source->stored));
   nntc_codes_to_values(&source->cache->tensor, first, count, values);
   return NNTC_OK;
 }

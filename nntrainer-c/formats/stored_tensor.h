@@ -7,17 +7,19 @@
 #include "tensor/quant/stream.h"
 
 typedef struct nntc_stored_tensor {
-  nntc_stored_tensor_info info; /* As it is listed: its logical form, and its bytes with its parameters. */
-  nntc_raw_tensor tensor;       /* With no memory. Its dtype is null if we do not know it. */
+  nntc_stored_tensor_info
+      info; /* As it is listed: its logical dtype and shape, and its bytes with its quantization parameters. */
+  nntc_raw_tensor tensor; /* With no memory. Its dtype is null if we do not know it. */
   nntc_elements elements;
   const struct nntc_stored_tensor *scales, *zero_points;
   double lora_scale; /* 0 if the file states none. */
   bool is_qparam;    /* Of another tensor. */
 } nntc_stored_tensor;
 
-/* Gives the named tensor the form that its metadata states, such as "qint4:group32 128:784", and finds its parameters.
+/* Gives the named tensor the format that its metadata states, such as "qint4:group32 128:784", and finds its
+ * quantization parameters.
  */
-nntc_status nntc_apply_stored_form(nntc_weight_file *file, const char *name, const char *form);
+nntc_status nntc_apply_tensor_metadata(nntc_weight_file *file, const char *name, const char *text);
 
 /* Fails unless its real values can be had. */
 nntc_status nntc_check_readable(const nntc_stored_tensor *stored);
@@ -26,7 +28,7 @@ nntc_status nntc_check_readable(const nntc_stored_tensor *stored);
 nntc_status nntc_read_qparams(const nntc_stored_tensor *stored, const nntc_raw_tensor *into);
 nntc_status nntc_read_payload(const nntc_stored_tensor *stored, const nntc_raw_tensor *into);
 
-/* Holds the parameters of one stored tensor at a time. Start one with {.memory.context = context}. */
+/* Holds the quantization parameters of one stored tensor at a time. Start one with {.memory.context = context}. */
 typedef struct {
   nntc_workspace memory;
   const nntc_stored_tensor *owner;

@@ -19,29 +19,36 @@ static nntc_status copy_exactly(const nntc_tensor *tensor, nntc_tensor **copy) {
   nntc_status status = NNTC_BAD_CALL;
   for (int grouped = 0; grouped <= (raw->scheme.group_size > 0); grouped++) {
     for (int32_t axis = NNTC_WHOLE_TENSOR; axis < axes && status == NNTC_BAD_CALL; axis++) {
-      nntc_raw_tensor form = {.shape = tensor->view.shape, .dtype = raw->dtype};
-      if (raw->dtype->quantizer) form.scheme = (nntc_scheme){axis, grouped ? raw->scheme.group_size : 0};
+      nntc_raw_tensor format = {.shape = tensor->view.shape, .dtype = raw->dtype};
+      if (raw->dtype->quantizer) format.scheme = (nntc_scheme){axis, grouped ? raw->scheme.group_size : 0};
       nntc_handle_destroy(*copy);
-      NNTC_TRY(nntc_handle_create(tensor->storage->context, &form, copy));
+      NNTC_TRY(nntc_handle_create(tensor->storage->context, &format, copy));
       status = nntc_copy(*copy, tensor);
     }
   }
   return status;
 }
 
+/* The caller destroys the copies, of which there is a place for each tensor. */
+static nntc_status write_tensors(nntc_region *region, const char *path, const char *const *names,
+                                 const nntc_tensor *const *tensors, size_t count, nntc_tensor **copies) {
+  nntc_file_entry *entries = NNTC_NEW(region, nntc_file_entry, count);
+  if (!entries) return NNTC_NO_MEMORY;
+  for (size_t i = 0; i < count; i++) {
+    if (!can_save_as_is(tensors[i])) {
+      NNTC_TRY_IN(copy_exactly(tensors[i], &copies[i]), "saving %s: tensor '%s'", path, names[i]);
+    }
+    entries[i] = (nntc_file_entry){names[i], *(copies[i] ? copies[i] : tensors[i])->view.raw};
+  }
+  nntc_output output = {region->context, path, NNTC_OUTPUT_SAFETENSORS};
+  return nntc_write_tensors(&output, entries, count, NULL);
+}
+
 nntc_status nntc_save_tensors(const char *path, const char *const *names, const nntc_tensor *const *tensors,
                               size_t count) {
   nntc_region region = {.context = tensors[0]->storage->context};
-  nntc_file_entry *entries = NNTC_NEW(&region, nntc_file_entry, count);
   nntc_tensor **copies = NNTC_NEW(&region, nntc_tensor *, count);
-  nntc_status status = entries && copies ? NNTC_OK : NNTC_NO_MEMORY;
-  for (size_t i = 0; status == NNTC_OK && i < count; i++) {
-    if (!can_save_as_is(tensors[i])) status = copy_exactly(tensors[i], &copies[i]);
-    if (status != NNTC_OK) nntc_error_context("saving %s: tensor '%s'", path, names[i]);
-    entries[i] = (nntc_file_entry){names[i], *(copies[i] ? copies[i] : tensors[i])->view.raw};
-  }
-  nntc_output output = {region.context, path, NNTC_OUTPUT_SAFETENSORS};
-  if (status == NNTC_OK) status = nntc_write_tensors(&output, entries, count, NULL);
+  const nntc_status status = copies ? write_tensors(&region, path, names, tensors, count, copies) : NNTC_NO_MEMORY;
   for (size_t i = 0; copies && i < count; i++) nntc_handle_destroy(copies[i]);
   nntc_region_release(&region);
   return status;
@@ -61,11 +68,11 @@ static nntc_status read_into(const nntc_stored_tensor *stored, nntc_storage *sto
 }
 
 static nntc_status read_stored(const nntc_context *context, const nntc_stored_tensor *stored, nntc_tensor **tensor) {
-  nntc_raw_tensor form = stored->tensor;
-  if (!form.dtype) return nntc_check_readable(stored);
-  if (!form.dtype->encode) form = (nntc_raw_tensor){.shape = form.shape, .dtype = &nntc_dtype_fp32};
-  if (nntc_tensor_check_size(&form) != NNTC_OK) return NNTC_BAD_DATA;
-  NNTC_TRY(nntc_handle_create(context, &form, tensor));
+  nntc_raw_tensor format = stored->tensor;
+  if (!format.dtype) return nntc_check_readable(stored);
+  if (!format.dtype->encode) format = (nntc_raw_tensor){.shape = format.shape, .dtype = &nntc_dtype_fp32};
+  if (nntc_tensor_check_size(&format) != NNTC_OK) return NNTC_BAD_DATA;
+  NNTC_TRY(nntc_handle_create(context, &format, tensor));
   return read_into(stored, (*tensor)->storage);
 }
 

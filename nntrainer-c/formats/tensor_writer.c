@@ -17,17 +17,17 @@ typedef struct {
   const nntc_dtype *dtype;
   nntc_shape shape;
   int64_t offset, bytes; /* Within the data. */
-} piece;
+} file_tensor;
 
 typedef struct {
   nntc_region region;
-  nntc_workspace parameters, fitting;
+  nntc_workspace qparams, fitting;
   json_t *header;
   nntc_name_index names;
-  NNTC_LIST(piece) pieces;
+  NNTC_LIST(file_tensor) tensors;
 
   nntc_output *output;
-  size_t pieces_begun;
+  size_t tensors_begun;
   int64_t data_start, position, end, checksum_offset;
 } writer;
 
@@ -47,7 +47,7 @@ static const nntc_dtype *zero_point_dtype(const nntc_dtype *dtype) {
   return dtype->max_code <= UINT8_MAX ? &nntc_dtype_uint8 : &nntc_dtype_uint16;
 }
 
-static nntc_shape parameter_shape(const nntc_raw_tensor *tensor) {
+static nntc_shape qparams_shape(const nntc_raw_tensor *tensor) {
   const nntc_grouping grouping = nntc_grouping_of(tensor);
   nntc_shape shape = NNTC_SHAPE(grouping.rows);
   if (tensor->scheme.group_size) shape.dims[shape.rank++] = grouping.groups_per_row;
@@ -82,13 +82,15 @@ static nntc_status declare(writer *w, nntc_file_entry *entry, const char *suffix
 
   const size_t bytes = nntc_dtype_bytes(dtype, nntc_shape_elements(&shape));
   entry->bytes += bytes;
-  return NNTC_APPEND(&w->region, &w->pieces, (piece){name, dtype, shape, .bytes = (int64_t)bytes});
+  return NNTC_APPEND(&w->region, &w->tensors, (file_tensor){name, dtype, shape, .bytes = (int64_t)bytes});
 }
 
-static nntc_status describe_piece(writer *w, const piece *p) {
+static nntc_status describe_tensor(writer *w, const file_tensor *p) {
   json_t *dims = json_array();
   for (int axis = 0; axis < p->shape.rank; axis++) {
-    if (json_array_append_new(dims, json_integer(p->shape.dims[axis])) != 0) return json_decref(dims), fail_memory();
+    if (json_array_append_new(dims, json_integer(p->shape.dims[axis])) == 0) continue;
+    json_decref(dims);
+    return fail_memory();
   }
   json_t *described = json_pack("{s:s, s:o, s:[II]}", "dtype", p->dtype->file_tag, "shape", dims, "data_offsets",
                                 (json_int_t)p->offset, (json_int_t)p->offset + p->bytes);
@@ -98,23 +100,23 @@ static nntc_status describe_piece(writer *w, const piece *p) {
   return errno == ENOMEM ? fail_memory() : NNTC_FAIL(NNTC_BAD_CALL, "the name '%s' is not UTF-8", p->name);
 }
 
-/* The format allows no gaps, so pieces of awkward lengths go last. That leaves each aligned to its elements. */
-static nntc_status place_pieces(writer *w) {
+/* The format allows no gaps, so tensors of awkward lengths go last. That leaves each aligned to its elements. */
+static nntc_status place_tensors(writer *w) {
   for (int64_t multiple = sizeof(float); multiple; multiple /= 2) {
-    for (size_t i = 0; i < w->pieces.count; i++) {
-      piece *p = &w->pieces.items[i];
+    for (size_t i = 0; i < w->tensors.count; i++) {
+      file_tensor *p = &w->tensors.items[i];
       if (nntc_min(p->bytes & -p->bytes, sizeof(float)) != multiple) continue;
       p->offset = w->end;
       w->end += p->bytes;
-      NNTC_TRY(describe_piece(w, p));
+      NNTC_TRY(describe_tensor(w, p));
     }
   }
   return NNTC_OK;
 }
 
-static nntc_status add_note(writer *w, nntc_metadata_entry note) {
+static nntc_status add_metadata_entry(writer *w, nntc_metadata_entry item) {
   json_t *metadata = json_object_get(w->header, NNTC_METADATA_KEY);
-  return json_object_set_new_nocheck(metadata, note.key, json_string(note.text)) == 0 ? NNTC_OK : fail_memory();
+  return json_object_set_new_nocheck(metadata, item.key, json_string(item.text)) == 0 ? NNTC_OK : fail_memory();
 }
 
 NNTC_PRINTF(4, 5)
@@ -126,15 +128,15 @@ static nntc_status add_metadata(writer *w, const char *prefix, const char *name,
   va_start(arguments, format);
   nntc_format_message(value, sizeof value, format, arguments);
   va_end(arguments);
-  return add_note(w, (nntc_metadata_entry){key, value});
+  return add_metadata_entry(w, (nntc_metadata_entry){key, value});
 }
 
 static nntc_status declare_entry(writer *w, nntc_file_entry *entry) {
   const nntc_raw_tensor *tensor = &entry->tensor;
   NNTC_TRY(declare(w, entry, "", tensor->dtype->file_tag ? tensor->dtype : &nntc_dtype_uint8, payload_shape(tensor)));
-  if (has_scales(entry)) NNTC_TRY(declare(w, entry, NNTC_SCALE_SUFFIX, &nntc_dtype_fp32, parameter_shape(tensor)));
+  if (has_scales(entry)) NNTC_TRY(declare(w, entry, NNTC_SCALE_SUFFIX, &nntc_dtype_fp32, qparams_shape(tensor)));
   if (has_zero_points(entry)) {
-    NNTC_TRY(declare(w, entry, NNTC_ZERO_POINT_SUFFIX, zero_point_dtype(tensor->dtype), parameter_shape(tensor)));
+    NNTC_TRY(declare(w, entry, NNTC_ZERO_POINT_SUFFIX, zero_point_dtype(tensor->dtype), qparams_shape(tensor)));
   }
   if (entry->lora_scale != 0) NNTC_TRY(add_metadata(w, NNTC_LORA_KEY_PREFIX, entry->name, "%.9g", entry->lora_scale));
   if (nntc_dtype_is_float(tensor->dtype) && tensor->layout == NNTC_ROW_MAJOR) return NNTC_OK;
@@ -149,8 +151,8 @@ static nntc_status append(void *self, const void *bytes, size_t count) {
   return nntc_write_at(w->output->file.fd, w->position - (int64_t)count, bytes, count);
 }
 
-/* Pieces are written in the order in which they were declared. */
-static void begin_piece(writer *w) { w->position = w->data_start + w->pieces.items[w->pieces_begun++].offset; }
+/* Tensors are written in the order in which they were declared. */
+static void begin_tensor(writer *w) { w->position = w->data_start + w->tensors.items[w->tensors_begun++].offset; }
 
 /* Spaces pad the header so that a reader who maps the file finds the data aligned. */
 static nntc_status write_header(writer *w) {
@@ -170,7 +172,7 @@ static nntc_status write_header(writer *w) {
 
 static nntc_status write_zero_points(writer *w, const nntc_raw_tensor *tensor) {
   const size_t each = zero_point_dtype(tensor->dtype)->block_bytes;
-  begin_piece(w);
+  begin_tensor(w);
   unsigned char narrowed[NNTC_CHUNK_FLOATS * sizeof(int32_t)];
   for (int64_t first = 0, total = nntc_group_count(tensor); first < total; first += NNTC_CHUNK_FLOATS) {
     const size_t count = (size_t)nntc_min(total - first, NNTC_CHUNK_FLOATS);
@@ -182,37 +184,36 @@ static nntc_status write_zero_points(writer *w, const nntc_raw_tensor *tensor) {
 
 static nntc_status write_entry(writer *w, nntc_file_entry *entry) {
   nntc_raw_tensor tensor = entry->tensor;
-  begin_piece(w);
+  begin_tensor(w);
   if (entry->source.read) {
     nntc_distortion *distortion = tensor.dtype == &nntc_dtype_fp32 ? NULL : &entry->distortion;
-    NNTC_TRY(
-        nntc_encode_to_sink(&tensor, entry->source, (nntc_sink){append, w}, &w->parameters, &w->fitting, distortion));
+    NNTC_TRY(nntc_encode_to_sink(&tensor, entry->source, (nntc_sink){append, w}, &w->qparams, &w->fitting, distortion));
   } else {
     NNTC_TRY(append(w, tensor.data, nntc_tensor_bytes(&tensor)));
     if (entry->is_in_file) nntc_release_pages(tensor.data, nntc_tensor_bytes(&tensor));
   }
   if (!has_scales(entry)) return NNTC_OK;
-  begin_piece(w);
+  begin_tensor(w);
   NNTC_TRY(append(w, tensor.scales, (size_t)nntc_scale_count(&tensor) * sizeof(float)));
   return has_zero_points(entry) ? write_zero_points(w, &tensor) : NNTC_OK;
 }
 
 static nntc_status write_file(writer *w, nntc_file_entry *entries, size_t count, const nntc_metadata_entry *metadata) {
   int version = NNTC_FORMAT_VERSION;
-  for (const nntc_metadata_entry *note = metadata; note && note->key; note++) {
-    if (!note->text || strcmp(note->key, NNTC_ACTIVATIONS_KEY) != 0) continue;
-    const bool has_mixed_precision = strchr(note->text, ';');
+  for (const nntc_metadata_entry *item = metadata; item && item->key; item++) {
+    if (!item->text || strcmp(item->key, NNTC_ACTIVATIONS_KEY) != 0) continue;
+    const bool has_mixed_precision = strchr(item->text, ';');
     version = has_mixed_precision ? NNTC_LATEST_FORMAT_VERSION : NNTC_INTEGER_FORMAT_VERSION;
   }
   NNTC_TRY(nntc_safetensors_check_name(w->output->path));
   w->header = json_pack("{s:{s:o, s:s}}", NNTC_METADATA_KEY, NNTC_VERSION_KEY, json_sprintf("%d", version),
                         NNTC_CHECKSUM_KEY, NNTC_BLANK_CHECKSUM);
   if (!w->header) return fail_memory();
-  for (const nntc_metadata_entry *note = metadata; note && note->key; note++) {
-    if (note->text) NNTC_TRY(add_note(w, *note));
+  for (const nntc_metadata_entry *item = metadata; item && item->key; item++) {
+    if (item->text) NNTC_TRY(add_metadata_entry(w, *item));
   }
   for (size_t i = 0; i < count; i++) NNTC_TRY(declare_entry(w, &entries[i]));
-  NNTC_TRY(place_pieces(w));
+  NNTC_TRY(place_tensors(w));
 
   w->output->entries = entries;
   w->output->entry_count = count;
@@ -232,12 +233,12 @@ static nntc_status write_file(writer *w, nntc_file_entry *entries, size_t count,
 nntc_status nntc_write_tensors(nntc_output *output, nntc_file_entry *entries, size_t count,
                                const nntc_metadata_entry *metadata) {
   const nntc_context *context = output->context;
-  writer w = {.region.context = context, .parameters.context = context, .fitting.context = context, .output = output};
+  writer w = {.region.context = context, .qparams.context = context, .fitting.context = context, .output = output};
   const nntc_status status = write_file(&w, entries, count, metadata);
   if (status != NNTC_OK) nntc_error_context("saving %s", output->path);
   nntc_output_close(output);
   json_decref(w.header);
-  nntc_workspace_release(&w.parameters);
+  nntc_workspace_release(&w.qparams);
   nntc_workspace_release(&w.fitting);
   nntc_region_release(&w.region);
   return status;

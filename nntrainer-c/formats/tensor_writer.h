@@ -7,7 +7,7 @@
 
 typedef struct nntc_file_entry {
   const char *name;
-  /* With a source, it is only the form in which that is encoded, and a NaN or infinity is an error, so that it cannot
+  /* With a source, it is only the format in which that is encoded, and a NaN or infinity is an error, so that it cannot
    * replace good weights. Without one, its bytes and parameters are written as they are. */
   nntc_raw_tensor tensor;
   nntc_source source;
@@ -19,8 +19,8 @@ typedef struct nntc_file_entry {
   nntc_distortion distortion;
 } nntc_file_entry;
 
-/* Opens, writes and commits the output. The notes end with a null key, and those with no text are left out. The list
- * may be null. */
+/* Opens, writes and commits the output. The metadata ends with a null key, and items with no text are left out. The
+ * list may be null. */
 nntc_status nntc_write_tensors(nntc_output *output, nntc_file_entry *entries, size_t count,
                                const nntc_metadata_entry *metadata);
 

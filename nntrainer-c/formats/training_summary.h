@@ -30,7 +30,7 @@ static inline bool nntc_scores_compare(const nntc_score *a, const nntc_score *b)
 /* Null when out of memory. */
 const char *nntc_summary_format(const nntc_training_summary *summary, nntc_region *region);
 
-/* Returns whether the file has a sound one. If not, the summary is zeros. */
+/* Returns whether the file has a valid one. If not, the summary is zeros. */
 bool nntc_summary_read(const nntc_weight_file *file, nntc_training_summary *summary);
 
 #endif

@@ -3,7 +3,6 @@
 #define NNTC_MODEL_FORMULAS_H
 
 #include "nntrainer-c/model/model.h"
-#include "nntrainer-c/params/formula_record.h"
 
 /* The formulas that hold once the files, whose format is set, are loaded. Fails if that is ambiguous. */
 nntc_status nntc_formulas_after_load(const nntc_compiled_model *model, nntc_paths paths, bool partial,

@@ -2,14 +2,13 @@
 #ifndef NNTC_PARAMS_BASE_CHECKSUM_H
 #define NNTC_PARAMS_BASE_CHECKSUM_H
 
-#include "nntrainer-c/formats/names.h"
 #include "nntrainer-c/formats/tensor_writer.h"
 #include "nntrainer-c/params/weight_sources.h"
 
-/* "nntc.base.<name>": "<mark> <mark> <dtype>", of the weight as it was loaded and as it was held. A mark is
- * "<form>:<values>". */
+/* "nntc.base.<name>": "<checksum> <checksum> <dtype>", of the weight as it was loaded and as it was held. A checksum is
+ * "<dtype>:<values>". */
 
-/* "nntc.origin.<name>": "<mark>". A file records what a weight was converted from. */
+/* "nntc.origin.<name>": "<checksum>". A file records what a weight was converted from. */
 #define NNTC_ORIGIN_KEY_PREFIX "nntc.origin."
 /* "nntc.trained.<name>": "1". In either kind of file, the weight was trained before it was frozen. */
 #define NNTC_TRAINED_KEY_PREFIX "nntc.trained."
@@ -23,25 +22,25 @@ static inline bool nntc_is_base(const nntc_parameters *parameters, const nntc_we
 
 nntc_status nntc_record_base_checksums(const nntc_parameters *parameters, const nntc_weight_sources *from,
                                        nntc_region *region, nntc_metadata *metadata);
-nntc_status nntc_note_trained(const nntc_parameters *parameters, nntc_region *region, nntc_metadata *metadata);
+nntc_status nntc_record_trained(const nntc_parameters *parameters, nntc_region *region, nntc_metadata *metadata);
 
-/* Whether a variable in memory keeps its origin. Others are never rounded, and may change without a training step. */
+/* Whether a parameter in memory keeps its origin. Others are never rounded, and may change without a training step. */
 static inline bool nntc_keeps_origin(const nntc_parameter *parameter) {
   return parameter->frozen || nntc_role_is_quantized(parameter->spec.role);
 }
 
-/* Gives the mark of a weight in memory before any conversion. */
-nntc_status nntc_origin_of(nntc_parameter *parameter, nntc_weight_checksum *mark);
+/* Gives the checksum of a weight in memory before any conversion. */
+nntc_status nntc_origin_of(nntc_parameter *parameter, nntc_weight_checksum *checksum);
 
-/* Records what a weight was converted from, unless saving it in the form `saved` keeps its first values. */
-nntc_status nntc_note_origin(nntc_parameter *parameter, nntc_weight_source *from, const nntc_raw_tensor *saved,
-                             nntc_region *region, nntc_metadata *metadata);
+/* Records what a weight was converted from, unless saving it in the format of `saved` keeps its first values. */
+nntc_status nntc_record_origin(nntc_parameter *parameter, nntc_weight_source *from, const nntc_raw_tensor *saved,
+                               nntc_region *region, nntc_metadata *metadata);
 
 /* Whether the file holds a checksum of that weight. */
-nntc_status nntc_is_tied_to(nntc_weight_sources *sources, const nntc_source_file *file, const nntc_parameter *parameter,
-                            bool *is_tied);
+nntc_status nntc_has_base_checksum(nntc_weight_sources *sources, const nntc_source_file *file,
+                                   const nntc_parameter *parameter, bool *has_base_checksum);
 
-/* Takes the marks of the frozen weights that the files supply, and fails if a file is tied to other ones. A
+/* Takes the checksums of the frozen weights that the files supply, and fails if a file was trained over other ones. A
  * converted weight counts as the one that it was converted from. */
 nntc_status nntc_check_base(nntc_weight_sources *sources, const nntc_parameters *parameters);
 

@@ -2,7 +2,6 @@
 #ifndef NNTC_PARAMS_PEFT_H
 #define NNTC_PARAMS_PEFT_H
 
-#include "nntrainer-c/formats/names.h"
 #include "nntrainer-c/formats/safetensors.h"
 
 #define NNTC_PEFT_PREFIX "base_model.model."

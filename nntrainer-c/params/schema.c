@@ -1,7 +1,10 @@
 #include "nntrainer-c/params/schema.h"
 
+#include <float.h>
+#include <stdio.h>
 #include <string.h>
 
+#include "base/keys.h"
 #include "base/sizes.h"
 #include "base/text.h"
 #include "nntrainer-c/formats/json.h"
@@ -112,22 +115,52 @@ static nntc_status parse_list(nntc_schema *schema, const json_t *array, size_t w
   return NNTC_OK;
 }
 
+static nntc_status parse_object(nntc_schema *schema, const json_t *object) {
+  if (!json_is_object(object)) return fail_malformed();
+  schema->is_revision_1 = json_integer_value(json_object_get(object, "revision")) < REVISION;
+  const json_t *resize = json_object_get(object, "resize");
+  if (resize) NNTC_TRY(parse_text(schema, resize, &schema->resize));
+  for (size_t i = 0; i < NNTC_COUNT(lists); i++)
+    NNTC_TRY(parse_list(schema, json_object_get(object, lists[i].name), i));
+  return schema->column_mean.count == schema->column_deviation.count ? NNTC_OK : fail_malformed();
+}
+
 nntc_status nntc_schema_parse(nntc_schema *schema, const char *text) {
   json_t *object;
   if (nntc_json_parse(schema->region.context, text, strlen(text), &object) == NNTC_NO_MEMORY) return NNTC_NO_MEMORY;
-  nntc_status status = json_is_object(object) ? NNTC_OK : fail_malformed();
-  const json_t *resize = json_object_get(object, "resize");
-  schema->is_revision_1 = json_integer_value(json_object_get(object, "revision")) < REVISION;
-  if (resize) status = parse_text(schema, resize, &schema->resize);
-  for (size_t i = 0; status == NNTC_OK && i < NNTC_COUNT(lists); i++) {
-    status = parse_list(schema, json_object_get(object, lists[i].name), i);
-  }
+  const nntc_status status = parse_object(schema, object);
   json_decref(object);
-  return status == NNTC_OK && schema->column_mean.count != schema->column_deviation.count ? fail_malformed() : status;
+  return status;
 }
 
 /* Readers of versions 1 and 2 would not normalize arrays. */
 const char *nntc_schema_file_version(const char *text) {
   if (!text || !strstr(text, "\"revision\":")) return NULL;
   return strstr(text, "\"mean\":") || strstr(text, "\"deviation\":") ? "3" : NULL;
+}
+
+nntc_status nntc_input_ranges_format(const nntc_input_ranges *ranges, nntc_region *region, const char **text) {
+  char list[NNTC_WATCHED_INPUTS * sizeof ",1.23456789e+38,1.23456789e+38"], *end = list;
+  size_t count = NNTC_WATCHED_INPUTS;
+  while (count && ranges->of[count - 1].most == 0) count--;
+  *text = NULL;
+  if (!count) return NNTC_OK;
+  const nntc_locale_guard guard = nntc_enter_c_locale();
+  for (size_t i = 0; i < count; i++) end += sprintf(end, ",%.9g,%.9g", ranges->of[i].least, ranges->of[i].most);
+  nntc_leave_c_locale(guard);
+  *text = nntc_region_text(region, list + 1, (size_t)(end - list - 1));
+  return *text ? NNTC_OK : NNTC_NO_MEMORY;
+}
+
+nntc_status nntc_input_ranges_parse(nntc_input_ranges *ranges, nntc_region *region, const char *text) {
+  static const nntc_key key = {.parse = nntc_parse_reals_key};
+  nntc_reals list = {0};
+  const nntc_status status = nntc_key_assign(&key, text, region, &list);
+  if (status == NNTC_NO_MEMORY) return status;
+  bool is_valid = status == NNTC_OK && list.count % 2 == 0;
+  for (size_t i = 0; is_valid && i < list.count / 2 && i < NNTC_WATCHED_INPUTS; i++) {
+    ranges->of[i] = (nntc_input_range){(float)list.items[2 * i], (float)list.items[2 * i + 1]};
+    is_valid = ranges->of[i].least >= 0 && ranges->of[i].least <= ranges->of[i].most && ranges->of[i].most <= FLT_MAX;
+  }
+  return is_valid ? NNTC_OK : NNTC_FAIL(NNTC_BAD_DATA, "its " NNTC_INPUT_RANGES_KEY " is malformed");
 }

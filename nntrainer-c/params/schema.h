@@ -4,9 +4,22 @@
 #define NNTC_PARAMS_SCHEMA_H
 
 #include "base/keys.h"
-#include "nntrainer-c/params/input_ranges.h"
+#include "base/region.h"
 
 #define NNTC_SCHEMA_KEY "nntc.data"
+#define NNTC_INPUT_RANGES_KEY "nntc.input_peaks"
+
+/* A fixed number, so that a step need not allocate. */
+enum { NNTC_WATCHED_INPUTS = 8 };
+
+/* The range of the training samples' largest magnitudes. Both ends are 0 until a sample other than zeros is seen. */
+typedef struct {
+  float least, most;
+} nntc_input_range;
+
+typedef struct {
+  nntc_input_range of[NNTC_WATCHED_INPUTS]; /* By port. */
+} nntc_input_ranges;
 
 /* Each list may be empty. Start one with {.region.context = context}. */
 typedef struct {
@@ -20,7 +33,7 @@ typedef struct {
   nntc_texts columns;                       /* Of a table, one for each element of the inputs. */
   nntc_reals column_mean, column_deviation; /* Likewise. */
 
-  const char *resize; /* Of pictures; may be null. */
+  const char *resize; /* Of images; may be null. */
   nntc_reals mean, deviation;
 
   nntc_input_ranges input_ranges; /* They have a key of their own, and a schema with only them is empty. */
@@ -46,5 +59,9 @@ nntc_status nntc_schema_parse(nntc_schema *schema, const char *text);
 
 /* The format version that a file with that text needs, or null if any will do. The text may be null. */
 const char *nntc_schema_file_version(const char *text);
+
+/* The text is null if no range is known. Parsing takes ranges that are all zeros. */
+nntc_status nntc_input_ranges_format(const nntc_input_ranges *ranges, nntc_region *region, const char **text);
+nntc_status nntc_input_ranges_parse(nntc_input_ranges *ranges, nntc_region *region, const char *text);
 
 #endif

@@ -6,13 +6,12 @@
 #include "base/sizes.h"
 #include "base/text.h"
 #include "nntrainer-c/params/base_checksum.h"
-#include "nntrainer-c/params/pytorch_names.h"
-#include "nntrainer-c/params/renaming.h"
 #include "nntrainer-c/params/schema.h"
+#include "nntrainer-c/params/tensor_names.h"
 
-static void take_note(const nntc_source_file *file, const char *key, nntc_source_metadata *note) {
+static void take_metadata(const nntc_source_file *file, const char *key, nntc_source_metadata *item) {
   const char *text = nntc_safetensors_metadata(file->safetensors, key);
-  if (text) *note = (nntc_source_metadata){text, file->path};
+  if (text) *item = (nntc_source_metadata){text, file->path};
 }
 
 /* Looks for the matrix that the adapter of that name is added to. */
@@ -32,7 +31,7 @@ static nntc_status open_safetensors(nntc_weight_sources *s, nntc_source_file *fi
   if (!file->wanted || !file->names) return NNTC_NO_MEMORY;
   NNTC_TRY(nntc_read_peft_config(stored, from.kind == NNTC_AT_PATH, &file->peft));
   NNTC_TRY_IN(nntc_rename_tensors(stored, renames, &parameters->by_name, file->names), "%s", file->path);
-  file->needs_base = file->is_tied = nntc_safetensors_has_metadata(stored, NNTC_BASE_KEY_PREFIX);
+  file->needs_base = file->has_base_checksum = nntc_safetensors_has_metadata(stored, NNTC_BASE_KEY_PREFIX);
   for (size_t i = 0; i < stored->stored_count && !file->needs_base; i++) {
     bool has_matrix = true;
     if (nntc_adapted_layer_length(file->names[i]))
@@ -177,8 +176,8 @@ static nntc_status take_from(nntc_weight_sources *s, nntc_source_file *file, con
     if (nntc_name_index_find(&parameters->by_name, name, &(size_t){0})) continue;
     NNTC_TRY(look_in(s, file, parameters, use.parameter, name, partial));
   }
-  take_note(file, NNTC_SCHEMA_KEY, &s->schema);
-  take_note(file, NNTC_INPUT_RANGES_KEY, &s->input_ranges);
+  take_metadata(file, NNTC_SCHEMA_KEY, &s->schema);
+  take_metadata(file, NNTC_INPUT_RANGES_KEY, &s->input_ranges);
   return NNTC_OK;
 }
 
@@ -274,9 +273,9 @@ static nntc_status check_ranges(nntc_weight_sources *s, const nntc_parameters *p
   for (size_t i = 0; i < parameters->list.count; i++) {
     const nntc_parameter *range = &parameters->list.items[i];
     if (!range->spec.is_range || range->spec.is_optional || !nntc_same_name(range->layer, layer)) continue;
-    bool is_tied;
-    NNTC_TRY(nntc_is_tied_to(s, file, range, &is_tied));
-    if (is_tied || s->by_parameter[i].file == file) continue;
+    bool has_base_checksum;
+    NNTC_TRY(nntc_has_base_checksum(s, file, range, &has_base_checksum));
+    if (has_base_checksum || s->by_parameter[i].file == file) continue;
     return NNTC_FAIL(NNTC_BAD_DATA,
                      "%s: layer '%s' runs in integers, with ranges that were not calibrated for this adapter; load the "
                      "adapter over the float base, and quantize the two together",
@@ -297,9 +296,9 @@ static nntc_status check_earlier_files(nntc_weight_sources *s, const nntc_parame
       const nntc_source_file *file = s->by_parameter[i].file;
       const bool is_adapted = i == matrix && all[kept].spec.role == NNTC_ROLE_ADAPTER;
       if (!file || !file->needs_base || !(is_adapted || all[i].adapter_file == all[kept].adapter_file)) continue;
-      bool is_tied;
-      NNTC_TRY(nntc_is_tied_to(s, file, &all[kept], &is_tied));
-      if (is_tied) continue;
+      bool has_base_checksum;
+      NNTC_TRY(nntc_has_base_checksum(s, file, &all[kept], &has_base_checksum));
+      if (has_base_checksum) continue;
       return NNTC_FAIL(NNTC_BAD_DATA,
                        "%s: it would replace '%s' but leave '%s' of an adapter or a file of what was trained that was "
                        "loaded earlier; load it together with its base",
@@ -322,7 +321,7 @@ static nntc_status check_adapters(nntc_weight_sources *s, const nntc_parameters 
     if (file->needs_base) NNTC_TRY(check_ranges(s, parameters, file, all[down].layer));
     const bool has_base = base->positional || check_fit(s, &all[matrix], base) == NNTC_OK;
     if (!has_base && !file->needs_base) continue;
-    if (!has_base && !file->is_tied && !is_in_memory(s, &all[matrix])) {
+    if (!has_base && !file->has_base_checksum && !is_in_memory(s, &all[matrix])) {
       suggest_remedy(file);
       return NNTC_BAD_DATA;
     }

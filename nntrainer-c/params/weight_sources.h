@@ -31,10 +31,10 @@ typedef struct {
   float factor; /* Of a PEFT adapter: its own scale over the model's. */
 
   const struct nntc_source_file *file;
-  nntc_weight_checksum mark; /* Known for a weight that is frozen, converted or tied to. */
-  bool was_trained;          /* And then frozen, as its file notes. */
+  nntc_weight_checksum origin; /* Known for a weight that is frozen, converted or part of a base. */
+  bool was_trained;            /* And then frozen, as its file records. */
 
-  /* The weight as it was held while a file that is tied to it was trained. Older files do not name the dtype. */
+  /* The weight as it was held while another file was trained over it. Older files do not name the dtype. */
   nntc_weight_checksum as_trained;
   const char *trained_dtype;
 } nntc_weight_source;
@@ -47,8 +47,9 @@ typedef struct nntc_source_file {
   const nntc_weight_format_type *format; /* Null for safetensors. */
   nntc_positional_file *positional;
   nntc_peft_info peft;
-  bool is_tied;    /* To a base. */
-  bool needs_base; /* It is tied, or holds adapters without their matrices. It is applied in full or refused. */
+  bool has_base_checksum;
+  bool needs_base; /* It has a base checksum, or holds adapters without their matrices. It is applied in full or
+                      refused. */
 } nntc_source_file;
 
 /* From the last file that has it, or nulls. */

@@ -4,15 +4,22 @@
 
 #include "nntc/integer.h"
 #include "nntrainer-c/formats/tensor_writer.h"
-#include "nntrainer-c/params/formula_record.h"
 #include "nntrainer-c/params/schema.h"
 #include "nntrainer-c/params/weight_sources.h"
 
-/* Nothing changes until every file has been read through and found sound; should the second reading fail, the
- * parameters are torn. Given somewhere to put the progress, and a file that states it, the moments are loaded too, and
- * those that the file lacks become zero. The schema starts empty, and takes that of the files. */
+/* Nothing changes until every file has been read through and found valid; should the second reading fail, the
+ * parameters are inconsistent. Given somewhere to put the progress, and a file that states it, the moments are loaded
+ * too, and those that the file lacks become zero. The schema starts empty, and takes that of the files. */
 nntc_status nntc_weights_load(const nntc_context *context, nntc_parameters *parameters, nntc_paths paths, bool partial,
                               nntc_run_progress *progress, nntc_schema *schema);
+
+/* The formulas that the weights were trained under, as words such as "unit_variance=true final_states=false". */
+#define NNTC_FORMULAS_KEY "nntc.formulas"
+
+typedef struct {
+  char text[80];
+  const char *version; /* The format version that the file needs for them, or null if any will do. */
+} nntc_formula_record;
 
 /* What the last save wrote. Start one with {.region.context = context}. */
 typedef struct {

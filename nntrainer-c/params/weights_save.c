@@ -66,8 +66,8 @@ static nntc_status add_entry(saver *s, size_t index) {
       entry.tensor.dtype != &nntc_dtype_fp32 || (!files_of(s) && parameter->tensor.dtype != &nntc_dtype_fp32);
   /* A merged matrix is a new weight, and no copy of its base. */
   if (!merges && !s->output.is_dry_run) {
-    NNTC_TRY(nntc_note_origin(&s->parameters->list.items[index], files_of(s) ? &s->files.by_parameter[index] : NULL,
-                              &entry.tensor, &s->region, &s->origins));
+    NNTC_TRY(nntc_record_origin(&s->parameters->list.items[index], files_of(s) ? &s->files.by_parameter[index] : NULL,
+                                &entry.tensor, &s->region, &s->origins));
   }
   const bool is_rounded_anyway =
       !merges && entry.tensor.dtype != &nntc_dtype_fp32 && nntc_same_format(&entry.tensor, &parameter->tensor);
@@ -130,14 +130,14 @@ static nntc_status write_positional(saver *s) {
 
 static nntc_status write_file(saver *s) {
   const nntc_save_request *request = s->request;
-  const char *schema = s->files.schema.text, *peaks = s->files.input_ranges.text;
+  const char *schema = s->files.schema.text, *ranges = s->files.input_ranges.text;
   if (!schema) NNTC_TRY(nntc_schema_format(request->schema, &s->region, &schema));
-  if (!request->from.count) NNTC_TRY(nntc_input_ranges_format(&request->schema->input_ranges, &s->region, &peaks));
+  if (!request->from.count) NNTC_TRY(nntc_input_ranges_format(&request->schema->input_ranges, &s->region, &ranges));
   if (request->file_format.type) return write_positional(s);
   nntc_metadata metadata = s->origins;
   NNTC_TRY(NNTC_APPEND(&s->region, &metadata, (nntc_metadata_entry){NNTC_ACTIVATIONS_KEY, s->parameters->activations}));
   NNTC_TRY(NNTC_APPEND(&s->region, &metadata, (nntc_metadata_entry){NNTC_SCHEMA_KEY, schema}));
-  NNTC_TRY(NNTC_APPEND(&s->region, &metadata, (nntc_metadata_entry){NNTC_INPUT_RANGES_KEY, peaks}));
+  NNTC_TRY(NNTC_APPEND(&s->region, &metadata, (nntc_metadata_entry){NNTC_INPUT_RANGES_KEY, ranges}));
   NNTC_TRY(
       NNTC_APPEND(&s->region, &metadata, (nntc_metadata_entry){NNTC_VERSION_KEY, nntc_schema_file_version(schema)}));
   NNTC_TRY(NNTC_APPEND(&s->region, &metadata, (nntc_metadata_entry){NNTC_FORMULAS_KEY, request->formulas.text}));
@@ -185,7 +185,7 @@ nntc_status nntc_weights_save(const nntc_parameters *parameters, const nntc_save
                               nntc_save_report *report) {
   const bool is_dry_run = request->flags & NNTC_SAVE_DRY_RUN;
   nntc_context context = *report->region.context;
-  if (is_dry_run) context.log = NULL; /* The save itself gives the notices. */
+  if (is_dry_run) context.log = NULL; /* The save itself gives the warnings. */
   saver s = {.region.context = &context, .parameters = parameters, .request = request};
   s.output = (nntc_output){
       .context = &context,

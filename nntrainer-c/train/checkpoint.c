@@ -55,7 +55,7 @@ static nntc_status write_checkpoint(nntc_trainer *trainer, const char *path, uin
   if (nntc_spill_is_open(&trainer->spills[NNTC_BASE_WEIGHTS]))
     NNTC_TRY(add_copy(trainer, NNTC_BASE_WEIGHTS, region, &extras));
   NNTC_TRY(nntc_write_checkpoint_metadata(trainer, region, &extras.metadata));
-  NNTC_TRY(nntc_note_trained(parameters, region, &extras.metadata));
+  NNTC_TRY(nntc_record_trained(parameters, region, &extras.metadata));
   return nntc_save_weights_with_extras(trainer->model, path, &extras, flags);
 }
 

@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "nntrainer-c/frontends/ini/settings.h"
-#include "nntrainer-c/params/renaming.h"
+#include "nntrainer-c/params/tensor_names.h"
 #include "tensor/integer/fixed_point.h"
 
 static const char *const layer_choices[] = {[NNTC_ALL_LAYERS] = "all", [NNTC_FROZEN_LAYERS] = "frozen", NULL};

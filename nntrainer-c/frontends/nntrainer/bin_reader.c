@@ -78,7 +78,7 @@ static nntc_status fail_length(reader *r) {
   char start[4];
   NNTC_TRY(nntc_bin_peek(r->file->fd, 0, start, sizeof start));
   if (memcmp(start, "PK\3\4", sizeof start) == 0) {
-    return NNTC_FAIL(NNTC_BAD_DATA, NNTC_ZIP_COMPLAINT);
+    return NNTC_FAIL(NNTC_BAD_DATA, NNTC_ZIP_MESSAGE);
   }
   NNTC_TRY_IN(try_reading(r, 0), "its length does not fit weights in FP32");
   return NNTC_FAIL(NNTC_BAD_DATA,
