@@ -2,8 +2,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "Applications/nntc/peaks.h"
 #include "Applications/nntc/print.h"
+#include "Applications/nntc/roofline.h"
 #include "Applications/nntc/support.h"
 #include "tensor/kernels/gemm.h"
 

@@ -3,8 +3,8 @@ benchmark_programs = [
     'gemm_speed',
     files(
       'gemm_speed.c',
-      '../Applications/nntc/peaks.c',
       '../Applications/nntc/print.c',
+      '../Applications/nntc/roofline.c',
       '../Applications/nntc/support.c',
     ),
     include_directories: internal_includes,

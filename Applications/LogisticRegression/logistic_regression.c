@@ -1,11 +1,11 @@
-/* Logistic regression through NNTrainer's C API. A coin is tossed for each point of a square, with odds that follow
- * three hidden numbers, and training finds those numbers again. */
+/* Logistic regression through NNTrainer's C API. Each point of a square gets a random label, with a probability
+ * that follows two true weights and a bias, and training recovers them. */
 #include <math.h>
 #include <nntrainer.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-static const float hidden_weights[2] = {3, -2}, hidden_bias = 0.5f;
+static const float true_weights[2] = {3, -2}, true_bias = 0.5f;
 
 static void check(int code) {
   if (code == ML_ERROR_NONE) return;
@@ -25,12 +25,12 @@ static float uniform(sampler *s) {
 
 static int make_sample(float **input, float **label, bool *last, void *user_data) {
   sampler *s = user_data;
-  float log_odds = hidden_bias;
+  float logit = true_bias;
   for (int i = 0; i < 2; i++) {
     input[0][i] = 4 * uniform(s) - 2;
-    log_odds += hidden_weights[i] * input[0][i];
+    logit += true_weights[i] * input[0][i];
   }
-  label[0][0] = uniform(s) < 1 / (1 + expf(-log_odds)) ? 1 : 0;
+  label[0][0] = uniform(s) < 1 / (1 + expf(-logit)) ? 1 : 0;
   *last = ++s->made % s->samples_in_an_epoch == 0;
   return ML_ERROR_NONE;
 }
@@ -39,7 +39,7 @@ static int make_sample(float **input, float **label, bool *last, void *user_data
 static void describe(ml_train_model_h model, sampler *training, sampler *validation) {
   ml_train_layer_h layer;
   check(ml_train_layer_create(&layer, ML_TRAIN_LAYER_TYPE_FC));
-  check(ml_train_layer_set_property(layer, "name=odds", "input_shape=2", "unit=1", "activation=sigmoid", NULL));
+  check(ml_train_layer_set_property(layer, "name=output", "input_shape=2", "unit=1", "activation=sigmoid", NULL));
   check(ml_train_model_add_layer(model, layer));
 
   ml_train_optimizer_h optimizer;
@@ -59,11 +59,11 @@ static void report(ml_train_model_h model) {
   ml_tensors_info_h info;
   void *weights, *bias;
   size_t bytes;
-  check(ml_train_model_get_weight(model, "odds", &data, &info));
+  check(ml_train_model_get_weight(model, "output", &data, &info));
   check(ml_tensors_data_get_tensor_data(data, 0, &weights, &bytes));
   check(ml_tensors_data_get_tensor_data(data, 1, &bias, &bytes));
   printf("learned: %.2f %.2f %.2f\n", ((float *)weights)[0], ((float *)weights)[1], *(float *)bias);
-  printf("hidden:  %.2f %.2f %.2f\n\n", hidden_weights[0], hidden_weights[1], hidden_bias);
+  printf("true:    %.2f %.2f %.2f\n\n", true_weights[0], true_weights[1], true_bias);
   check(ml_tensors_data_destroy(data));
   check(ml_tensors_info_destroy(info));
 

@@ -86,7 +86,10 @@ static nntc_model *make_model(const nntc_context *context, nntc_mode mode, const
 }
 
 int main(int argc, char **argv) {
-  if (argc != 2) return fputs("Usage: nf4 WEIGHTS.safetensors\n", stderr), 2;
+  if (argc != 2) {
+    fputs("Usage: nf4 WEIGHTS.safetensors\n", stderr);
+    return 2;
+  }
   const char *path = argv[1];
   nntc_context *context;
   check(nntc_context_create(NULL, &context));
@@ -117,7 +120,7 @@ int main(int argc, char **argv) {
   check(nntc_model_predict(shipped, SAMPLES, batch, (float *[]){approximate}));
   int agreeing = 0;
   for (int i = 0; i < SAMPLES; i++) agreeing += (exact[i] > 0.5f) == (approximate[i] > 0.5f);
-  printf("%d of %d answers agree with fp32\n", agreeing, SAMPLES);
+  printf("%d of %d predictions agree with fp32\n", agreeing, SAMPLES);
 
   nntc_model_destroy(shipped);
   nntc_model_destroy(trained);

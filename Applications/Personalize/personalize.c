@@ -1,5 +1,5 @@
-/* Teaches a published ResNet-18 the user's own classes, from a folder with a subfolder of pictures for each.
- * Only the head is saved. If it is there already, training goes on from it, and new subfolders add classes to it. */
+/* Teaches a published ResNet-18 the user's own classes, from a folder with a subfolder of images for each.
+ * Only the head is saved. If it is there already, training resumes from it, and new subfolders add classes to it. */
 #include <dirent.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -11,22 +11,22 @@
 #include <unistd.h>
 
 static const char usage[] =
-    "Usage: personalize personalize.ini BASE.safetensors PICTURES HEAD.safetensors [TEST_PICTURES]\n"
+    "Usage: personalize personalize.ini BASE.safetensors IMAGES HEAD.safetensors [TEST_IMAGES]\n"
     "BASE is model.safetensors of timm/resnet18.a1_in1k.\n";
 
-static void must(nntc_status status) {
+static void check(nntc_status status) {
   if (status == NNTC_OK) return;
   fprintf(stderr, "personalize: %s\n", nntc_last_error());
   exit(1);
 }
 
-_Noreturn static void give_up(const char *path, const char *cause) {
+_Noreturn static void fail(const char *path, const char *cause) {
   fprintf(stderr, "personalize: %s: %s\n", path, cause);
   exit(1);
 }
 
 /* The base is known to have counters that the model does not use, and a head of its own. */
-static void show_notice(void *user_data, const char *message) {
+static void show_warning(void *user_data, const char *message) {
   if (!strstr(message, "num_batches_tracked") && !strstr(message, "tensor 'fc.")) fprintf(stderr, "%s\n", message);
 }
 
@@ -38,11 +38,11 @@ static bool knows_class(const nntc_model *model, const char *name) {
   return false;
 }
 
-static int64_t count_new_classes(const nntc_model *model, const char *pictures) {
-  DIR *folder = opendir(pictures);
+static int64_t count_new_classes(const nntc_model *model, const char *images) {
+  DIR *folder = opendir(images);
   int64_t count = 0;
   struct stat info;
-  if (!folder) give_up(pictures, "cannot open the folder");
+  if (!folder) fail(images, "cannot open the folder");
   for (const struct dirent *entry; (entry = readdir(folder));) {
     const bool is_class =
         entry->d_name[0] != '.' && fstatat(dirfd(folder), entry->d_name, &info, 0) == 0 && S_ISDIR(info.st_mode);
@@ -52,7 +52,7 @@ static int64_t count_new_classes(const nntc_model *model, const char *pictures) 
   return count;
 }
 
-/* Its first axis, or 0 if the file lacks it. */
+/* Returns the length of the tensor's first axis, or 0 if the file lacks it. */
 static int64_t rows_in(const nntc_weight_file *file, const char *name) {
   const nntc_stored_tensor_info *tensor;
   for (size_t i = 0; (tensor = nntc_weight_file_tensor(file, i)); i++) {
@@ -64,81 +64,85 @@ static int64_t rows_in(const nntc_weight_file *file, const char *name) {
 static void compile_for(nntc_model *model, int64_t classes) {
   char text[24];
   snprintf(text, sizeof text, "%" PRId64, classes);
-  must(nntc_model_set(model, "fc", "unit", text));
-  must(nntc_model_set(model, "fc", "trainable", "true"));
-  must(nntc_model_set(model, "fc", "weight_initializer", "zeros"));
-  must(nntc_model_compile(model, NNTC_TRAINING));
+  check(nntc_model_set(model, "fc", "unit", text));
+  check(nntc_model_set(model, "fc", "trainable", "true"));
+  check(nntc_model_set(model, "fc", "weight_initializer", "zeros"));
+  check(nntc_model_compile(model, NNTC_TRAINING));
 }
 
-static void start_afresh(nntc_model *model, const char *base, const char *pictures) {
-  const int64_t classes = count_new_classes(model, pictures);
+static void start_new_head(nntc_model *model, const char *base, const char *images) {
+  const int64_t classes = count_new_classes(model, images);
   const nntc_weight_info *weight;
   nntc_weight_file *file;
-  if (classes < 2) give_up(pictures, "it needs a subfolder for each of at least two classes");
-  must(nntc_model_set(model, "Model", "hold_out", "0")); /* With no head to lose, every picture is better spent. */
+  if (classes < 2) fail(images, "it needs a subfolder for each of at least two classes");
+  check(nntc_model_set(model, "Model", "hold_out",
+                       "0")); /* A new head cannot get worse, so every image is used for training. */
   compile_for(model, classes);
 
   /* A partial load must leave out the head alone. */
-  must(nntc_weight_file_open(NULL, base, &file));
+  check(nntc_weight_file_open(NULL, base, &file));
   for (size_t i = 0; (weight = nntc_model_weight(model, i)); i++) {
-    if (weight->is_frozen && rows_in(file, weight->name) != weight->shape.dims[0]) give_up(base, "it is no ResNet-18");
+    if (weight->is_frozen && rows_in(file, weight->name) != weight->shape.dims[0]) fail(base, "it is no ResNet-18");
   }
   nntc_weight_file_close(file);
-  must(nntc_model_load_weights(model, &base, 1, NNTC_LOAD_PARTIAL));
+  check(nntc_model_load_weights(model, &base, 1, NNTC_LOAD_PARTIAL));
 }
 
-static void go_on_from(nntc_model *model, const char *base, const char *head, const char *pictures) {
+static void load_head(nntc_model *model, const char *base, const char *head, const char *images) {
   nntc_weight_file *file;
-  must(nntc_weight_file_open(NULL, head, &file));
+  check(nntc_weight_file_open(NULL, head, &file));
   const int64_t classes = rows_in(file, "fc.bias");
-  if (!classes || rows_in(file, "conv1.weight")) give_up(head, "it is not a head that this program has saved");
+  if (!classes || rows_in(file, "conv1.weight")) fail(head, "it is not a head that this program has saved");
   nntc_weight_file_close(file);
   compile_for(model, classes);
-  must(nntc_model_load_weights(model, (const char *[]){base, head}, 2, 0));
-  int64_t more = count_new_classes(model, pictures);
+  check(nntc_model_load_weights(model, (const char *[]){base, head}, 2, 0));
+  int64_t more = count_new_classes(model, images);
   for (int64_t i = 0; i < classes; i++) more -= !nntc_model_class_name(model, (size_t)i); /* A folder was empty. */
-  if (more > 0) must(nntc_model_add_classes(model, "fc", more));
+  if (more > 0) check(nntc_model_add_classes(model, "fc", more));
 }
 
-static void name_folder(nntc_model *model, const char *section, const char *path) {
+static void set_dataset(nntc_model *model, const char *section, const char *path) {
   char whole[PATH_MAX]; /* A relative path would start from the INI file. */
-  if (!realpath(path, whole)) give_up(path, "there is no such folder");
-  must(nntc_model_set(model, section, "type", "dir"));
-  must(nntc_model_set(model, section, "path", whole));
+  if (!realpath(path, whole)) fail(path, "there is no such folder");
+  check(nntc_model_set(model, section, "type", "dir"));
+  check(nntc_model_set(model, section, "path", whole));
 }
 
-static void show(const char *when, const nntc_metrics *scores) {
-  printf("%s: %.2f%% right, loss %.4f, on %" PRId64 " pictures\n", when, 100 * scores->accuracy, scores->loss,
-         scores->samples);
+static void show(const char *when, const nntc_metrics *metrics) {
+  printf("%s: accuracy %.2f%%, loss %.4f, on %" PRId64 " images\n", when, 100 * metrics->accuracy, metrics->loss,
+         metrics->samples);
 }
 
 int main(int argc, char **argv) {
-  if (argc != 5 && argc != 6) return fputs(usage, stderr), 2;
-  const char *base = argv[2], *pictures = argv[3], *head = argv[4], *test = argv[5];
+  if (argc != 5 && argc != 6) {
+    fputs(usage, stderr);
+    return 2;
+  }
+  const char *base = argv[2], *images = argv[3], *head = argv[4], *test = argv[5];
   nntc_context *context;
   nntc_model *model;
-  must(nntc_context_create(NULL, &context));
-  must(nntc_context_set_log(context, show_notice, NULL));
-  must(nntc_model_create(context, &model));
-  must(nntc_model_read_ini(model, argv[1]));
-  name_folder(model, "train_set", pictures);
-  if (test) name_folder(model, "test_set", test);
+  check(nntc_context_create(NULL, &context));
+  check(nntc_context_set_log(context, show_warning, NULL));
+  check(nntc_model_create(context, &model));
+  check(nntc_model_read_ini(model, argv[1]));
+  set_dataset(model, "train_set", images);
+  if (test) set_dataset(model, "test_set", test);
   if (access(head, F_OK) == 0) {
-    go_on_from(model, base, head, pictures);
+    load_head(model, base, head, images);
   } else {
-    start_afresh(model, base, pictures);
+    start_new_head(model, base, images);
   }
 
-  must(nntc_model_save_weights(model, head, NULL, NNTC_SAVE_TRAINED_ONLY | NNTC_SAVE_DRY_RUN));
+  check(nntc_model_save_weights(model, head, NULL, NNTC_SAVE_TRAINED_ONLY | NNTC_SAVE_DRY_RUN));
   printf("pool: %.1f MiB\n", (double)nntc_model_plan(model)->pool_bytes / 0x1p20);
-  must(nntc_model_train(model, NULL, NULL));
-  must(nntc_model_save_weights(model, head, NULL, NNTC_SAVE_TRAINED_ONLY));
+  check(nntc_model_train(model, NULL, NULL));
+  check(nntc_model_save_weights(model, head, NULL, NNTC_SAVE_TRAINED_ONLY));
   show("before", &nntc_model_run_info(model)->before);
   show("after", &nntc_model_run_info(model)->best);
   if (test) {
-    const nntc_metrics *scores;
-    must(nntc_model_evaluate(model, NNTC_TEST_SET, &scores));
-    show("test", scores);
+    const nntc_metrics *metrics;
+    check(nntc_model_evaluate(model, NNTC_TEST_SET, &metrics));
+    show("test", metrics);
   }
   nntc_model_destroy(model);
   nntc_context_destroy(context);

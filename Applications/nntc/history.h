@@ -1,4 +1,4 @@
-/* The course of a training run: a CSV file with a row for each epoch, and a picture of the loss. */
+/* The history of a training run: a CSV file with a row for each epoch, and a plot of the loss. */
 #ifndef NNTC_COMMAND_HISTORY_H
 #define NNTC_COMMAND_HISTORY_H
 
@@ -7,7 +7,7 @@
 
 #include "options.h"
 
-enum { MOST_POINTS = 256 };
+enum { MAX_POINTS = 256 };
 
 typedef struct {
   double step, loss;
@@ -28,10 +28,10 @@ typedef struct {
   nntc_progress last;
   curve epochs, validation;
 
-  /* The mean loss of stretches of steps, which double in length whenever the room is used up. */
-  point recent[MOST_POINTS];
+  /* The mean loss of windows of steps, which double in length whenever the array is full. */
+  point recent[MAX_POINTS];
   size_t recent_count;
-  int64_t stretch, steps_in_stretch;
+  int64_t window, steps_in_window;
 } history;
 
 /* Checks the paths of --history and --svg, and changes no file. These return an exit status. Close it even after a
@@ -39,12 +39,10 @@ typedef struct {
 int history_open(history *h, const arguments *args, nntc_model *model);
 int history_close(history *h);
 
-/* Replaces the CSV file, but keeps the rows of the steps that a resumed run has behind it. The first record does so,
- * and thus a run that fails its checks leaves an earlier history alone. */
+/* Replaces the CSV file, but keeps the rows of the steps that a resumed run has already taken. The first record does
+ * so, and thus a run that fails its checks leaves an earlier history alone. */
 void history_start(history *h);
 
 void history_record(history *h, const nntc_progress *progress);
-
-void draw_loss(FILE *out, const void *recorded); /* Of a history. */
 
 #endif

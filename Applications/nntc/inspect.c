@@ -13,10 +13,10 @@ static void print_table(const nntc_weight_file *file) {
   for (size_t i = 0; (tensor = nntc_weight_file_tensor(file, i)); i++) {
     print_padded_name(tensor->name, (int)width);
     print_padded_name(tensor->dtype, 14);
-    printf("%-16s %10s\n", shape_phrase(&tensor->shape).text, bytes_phrase((double)tensor->bytes).text);
+    printf("%-16s %10s\n", shape_text(&tensor->shape).text, bytes_text((double)tensor->bytes).text);
   }
   const nntc_weight_file_info *info = nntc_weight_file_describe(file);
-  printf("\n%zu tensors in %s; ", info->tensor_count, bytes_phrase((double)info->bytes).text);
+  printf("\n%zu tensors in %s; ", info->tensor_count, bytes_text((double)info->bytes).text);
   if (info->checksum) {
     printf("format version %d; checksum %s verified\n", info->format_version, info->checksum);
   } else {

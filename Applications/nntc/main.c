@@ -1,9 +1,16 @@
 /* The nntc command. It uses the library through its public headers alone. */
 #include <errno.h>
+#include <locale.h>
 #include <signal.h>
 #include <string.h>
 
 #include "commands.h"
+
+#ifdef __APPLE__
+#define UTF8_LOCALE "en_US.UTF-8"
+#else
+#define UTF8_LOCALE "C.UTF-8"
+#endif
 
 #define FOR_MODELS \
   (BIT(OPTION_SET) | BIT(OPTION_SEED) | BIT(OPTION_THREADS) | BIT(OPTION_MEMORY_BUDGET) | BIT(OPTION_JSON))
@@ -20,10 +27,11 @@ static const command commands[] = {
          BIT(OPTION_CHECKPOINT_EVERY) | BIT(OPTION_RESUME),
      0, run_train},
     {"eval", "MODEL.ini", "Measure loss and accuracy",
-     "It uses [test_set], or else [valid_set]. For a classifier it shows each class's accuracy and mistakes.",
+     "It uses [test_set], or else [valid_set]. For a classifier it shows each class's accuracy and the confusion "
+     "matrix.",
      FOR_MODELS | FOR_LOADING, BIT(OPTION_LOAD), run_eval},
     {"predict", "MODEL.ini", "Run the model on samples from a file",
-     "The samples are an array (.npy, FILE.npz:NAME or IDX), a table (.csv), a picture or a folder of pictures.\n"
+     "The samples are an array (.npy, FILE.npz:NAME or IDX), a table (.csv), an image or a folder of images.\n"
      "It prints each one's class and outputs as CSV, or writes float32 arrays. A classifier gives probabilities.",
      FOR_MODELS | FOR_LOADING | BIT(OPTION_INPUT) | BIT(OPTION_OUTPUT), BIT(OPTION_LOAD) | BIT(OPTION_INPUT),
      run_predict},
@@ -77,23 +85,34 @@ static int run_command(const command *cmd, int count, char **words) {
 }
 
 static int dispatch(int count, char **words) {
-  if (count == 0) return print_overview(stderr), EXIT_USAGE;
+  if (count == 0) {
+    print_overview(stderr);
+    return EXIT_USAGE;
+  }
   const bool help = strcmp(words[0], "help") == 0 || strcmp(words[0], "--help") == 0 || strcmp(words[0], "-h") == 0;
-  if (help && count == 1) return print_overview(stdout), EXIT_DONE;
-  if (strcmp(words[0], "--version") == 0) return printf("nntc %s\n", nntc_version()), EXIT_DONE;
+  if (help && count == 1) {
+    print_overview(stdout);
+    return EXIT_DONE;
+  }
+  if (strcmp(words[0], "--version") == 0) {
+    printf("nntc %s\n", nntc_version());
+    return EXIT_DONE;
+  }
   for (int i = 0; i < COMMAND_COUNT; i++) {
     if (strcmp(words[help], commands[i].name) != 0) continue;
-    if (help) return print_command_help(&commands[i]), EXIT_DONE;
-    return run_command(&commands[i], count - 1, words + 1);
+    if (!help) return run_command(&commands[i], count, words);
+    print_command_help(&commands[i]);
+    return EXIT_DONE;
   }
-  complain("there is no command '%s'\nTry 'nntc --help'.", words[help]);
+  print_error("there is no command '%s'\nTry 'nntc --help'.", words[help]);
   return EXIT_USAGE;
 }
 
 int main(int argc, char **argv) {
-  signal(SIGXFSZ, SIG_IGN); /* A file-size limit then fails the write, which cleans up after itself. */
+  setlocale(LC_CTYPE, UTF8_LOCALE); /* Names are UTF-8, whatever the environment says. */
+  signal(SIGXFSZ, SIG_IGN);         /* A file-size limit then fails the write, which cleans up after itself. */
   const int status = dispatch(argc - 1, argv + 1);
   if (fflush(stdout) == 0 && !ferror(stdout)) return status;
-  complain("cannot write the output: %s", strerror(errno));
+  print_error("cannot write the output: %s", strerror(errno));
   return EXIT_FAILED;
 }

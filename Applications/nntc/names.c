@@ -1,76 +1,72 @@
 #include "names.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <wchar.h>
 
 #include "support.h"
 
 typedef struct {
   uint32_t code;
   size_t bytes;
-  bool is_plain; /* Neither broken UTF-8, nor a control, nor a change of the writing direction. */
+  bool is_printable; /* False for invalid UTF-8, controls, and changes of the writing direction. */
 } character;
 
 static character character_at(const char *text) {
-  const unsigned char *at = (const unsigned char *)text;
-  character c = {*at, 1 + (*at >= 0xc0) + (*at >= 0xe0) + (*at >= 0xf0)};
-  json_t *valid = strnlen(text, c.bytes) == c.bytes ? json_stringn(text, c.bytes) : NULL;
-  if (!valid) return (character){'?', 1};
-  json_decref(valid);
-  if (c.bytes > 1) c.code &= 0xffU >> (c.bytes + 1);
-  for (size_t i = 1; i < c.bytes; i++) c.code = c.code << 6 | (at[i] & 0x3f);
-  c.is_plain = c.code >= ' ' && !(c.code >= 0x7f && c.code < 0xa0) && !(c.code >= 0x2028 && c.code <= 0x202e) &&
-               !(c.code >= 0x2066 && c.code <= 0x2069);
-  return c;
+  wchar_t code;
+  mbstate_t state = {0};
+  const size_t bytes = mbrtowc(&code, text, strnlen(text, MB_LEN_MAX), &state);
+  if (bytes > MB_LEN_MAX || code > 0x10ffff) return (character){'?', 1};
+  const bool is_control = code < ' ' || (code >= 0x7f && code < 0xa0);
+  const bool changes_direction = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+  return (character){(uint32_t)code, bytes, !is_control && !changes_direction};
 }
 
-/* Accents take no column, and East Asian scripts and emoji take two. */
 int text_width(const char *text) {
-  static const uint32_t wide[][2] = {{0x1100, 0x115f}, {0x2e80, 0xa4cf},   {0xac00, 0xd7a3},  {0xf900, 0xfaff},
-                                     {0xff00, 0xff60}, {0x1f300, 0x1faff}, {0x20000, 0x3fffd}};
   int width = 0;
   for (character c; *text; text += c.bytes) {
     c = character_at(text);
-    width += c.code < 0x300 || c.code > 0x36f;
-    for (size_t i = 0; i < sizeof wide / sizeof *wide; i++) width += c.code >= wide[i][0] && c.code <= wide[i][1];
+    const int columns = c.is_printable ? wcwidth((wchar_t)c.code) : 1;
+    width += columns < 0 ? 1 : columns;
   }
   return width;
 }
 
 /* Copies up to so many characters, and returns the rest. */
-static const char *copy_plain(char *to, const char *name, size_t longest) {
-  for (character c; *name && longest > 0; name += c.bytes, longest--) {
+static const char *copy_sanitized(char *to, const char *name, size_t max_length) {
+  for (character c; *name && max_length > 0; name += c.bytes, max_length--) {
     c = character_at(name);
-    to = c.is_plain ? stpncpy(to, name, c.bytes) : stpcpy(to, "?");
+    to = c.is_printable ? stpncpy(to, name, c.bytes) : stpcpy(to, "?");
   }
   *to = '\0';
   return name;
 }
 
-phrase name_phrase(const char *name, int longest) {
-  phrase result;
-  if (*copy_plain(result.text, name, (size_t)longest)) stpcpy(strchr(result.text, '\0'), "...");
+short_text name_text(const char *name, int max_length) {
+  short_text result;
+  if (*copy_sanitized(result.text, name, (size_t)max_length)) stpcpy(strchr(result.text, '\0'), "...");
   return result;
 }
 
-phrase class_phrase(const nntc_model *model, int64_t index, int longest) {
+short_text class_text(const nntc_model *model, int64_t index, int max_length) {
   const char *name = nntc_model_class_name(model, (size_t)index);
-  if (name) return name_phrase(name, longest);
-  phrase result;
+  if (name) return name_text(name, max_length);
+  short_text result;
   snprintf(result.text, sizeof result.text, "%" PRId64, index);
   return result;
 }
 
-static void print_plain(FILE *stream, const char *name, bool doubles_quotes) {
+static void print_sanitized(FILE *stream, const char *name, bool doubles_quotes) {
   for (character c; *name; name += c.bytes) {
     c = character_at(name);
     if (doubles_quotes && *name == '"') fputc('"', stream);
-    fwrite(c.is_plain ? name : "?", 1, c.is_plain ? c.bytes : 1, stream);
+    fwrite(c.is_printable ? name : "?", 1, c.is_printable ? c.bytes : 1, stream);
   }
 }
 
-void print_name(FILE *stream, const char *name) { print_plain(stream, name, false); }
+void print_name(FILE *stream, const char *name) { print_sanitized(stream, name, false); }
 
 void print_padded_name(const char *name, int width) {
   print_name(stdout, name);
@@ -84,14 +80,14 @@ void print_csv_name(FILE *stream, const char *name) {
   const char *first = name + strspn(name, " ");
   if (needs_quotes) fputc('"', stream);
   if (*first && strchr("=+-@", *first) && name[strspn(name, "+-.0123456789")]) fputc('\'', stream);
-  print_plain(stream, name, true);
+  print_sanitized(stream, name, true);
   if (needs_quotes) fputc('"', stream);
 }
 
 void print_xml_name(FILE *stream, const char *name) {
   for (character c; *name; name += c.bytes) {
     c = character_at(name);
-    const bool is_character = c.is_plain && c.code != 0xfffe && c.code != 0xffff;
+    const bool is_character = c.is_printable && c.code != 0xfffe && c.code != 0xffff;
     const uint32_t code = is_character ? c.code : '?';
     if (code < 0x80 && !strchr("<>&", (int)code)) {
       fputc((int)code, stream);
@@ -106,7 +102,7 @@ json_t *name_json(const char *name) {
   json_t *text = json_string(name);
   if (text) return text;
   char *copy = allocate_or_exit(strlen(name) + 1, 1);
-  copy_plain(copy, name, SIZE_MAX);
+  copy_sanitized(copy, name, SIZE_MAX);
   text = json_string(copy);
   free(copy);
   return text;

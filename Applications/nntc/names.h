@@ -4,17 +4,17 @@
 
 #include "print.h"
 
-/* These cut it short after `longest` characters, of which 30 always fit. A class without a name gives its number. */
-phrase name_phrase(const char *name, int longest);
-phrase class_phrase(const nntc_model *model, int64_t index, int longest);
+/* These truncate a name to `max_length` characters, which is at most 30. A class without a name gives its index. */
+short_text name_text(const char *name, int max_length);
+short_text class_text(const nntc_model *model, int64_t index, int max_length);
 
 void print_name(FILE *stream, const char *name);
 void print_csv_name(FILE *stream, const char *name);
 void print_xml_name(FILE *stream, const char *name);
-void print_padded_name(const char *name, int width); /* As a column of a table. */
+void print_padded_name(const char *name, int width); /* Prints it as a column of a table. */
 json_t *name_json(const char *name);
 
-/* In a terminal's columns. */
+/* The width of the text in a terminal's columns. */
 int text_width(const char *text);
 
 #endif

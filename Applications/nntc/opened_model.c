@@ -8,7 +8,7 @@
 #include "print.h"
 #include "support.h"
 
-static void print_notice(void *user_data, const char *message) { note("note: %s", message); }
+static void log_warning(void *user_data, const char *message) { print_warning("%s", message); }
 
 static nntc_status apply_setting(nntc_model *model, const char *setting) {
   char *section = allocate_or_exit(strlen(setting) + 1, 1);
@@ -29,7 +29,7 @@ static nntc_status set_checkpoint_path(nntc_model *model, const char *path) {
   return nntc_model_set(model, "Model", "checkpoint_path", is_relative ? whole : path);
 }
 
-static nntc_status describe(const arguments *args, nntc_model *model) {
+static nntc_status configure(const arguments *args, nntc_model *model) {
   static const char *const model_keys[OPTION_COUNT] = {[OPTION_SEED] = "seed",
                                                        [OPTION_THREADS] = "threads",
                                                        [OPTION_CHECKPOINT_EVERY] = "checkpoint_every",
@@ -37,32 +37,30 @@ static nntc_status describe(const arguments *args, nntc_model *model) {
                                                        [OPTION_ACTIVATIONS] = "activation_dtype",
                                                        [OPTION_SAVE_DTYPE] = "save_dtype"};
   const values *settings = &args->of[OPTION_SET];
-  nntc_status status = nntc_model_read_ini(model, args->file);
-  for (size_t i = 0; status == NNTC_OK && i < settings->count; i++) status = apply_setting(model, settings->items[i]);
-  if (status == NNTC_OK && has_option(args, OPTION_CHECKPOINT)) {
-    status = set_checkpoint_path(model, option_text(args, OPTION_CHECKPOINT));
-  }
-  for (option which = 0; status == NNTC_OK && which < OPTION_COUNT; which++) {
+  TRY(nntc_model_read_ini(model, args->file));
+  for (size_t i = 0; i < settings->count; i++) TRY(apply_setting(model, settings->items[i]));
+  if (has_option(args, OPTION_CHECKPOINT)) TRY(set_checkpoint_path(model, option_text(args, OPTION_CHECKPOINT)));
+  for (option which = 0; which < OPTION_COUNT; which++) {
     if (!model_keys[which] || !has_option(args, which)) continue;
-    status = nntc_model_set(model, "Model", model_keys[which], option_text(args, which));
+    TRY(nntc_model_set(model, "Model", model_keys[which], option_text(args, which)));
   }
-  if (status != NNTC_OK || !has_option(args, OPTION_FLOAT_ISLANDS)) return status;
+  if (!has_option(args, OPTION_FLOAT_ISLANDS)) return NNTC_OK;
   return nntc_model_set(model, "Model", "float_islands", "true");
 }
 
 nntc_status open_model(const arguments *args, opened_model *opened) {
   *opened = (opened_model){0};
-  nntc_status status = nntc_context_create(NULL, &opened->context);
-  if (status == NNTC_OK) status = nntc_context_set_log(opened->context, print_notice, NULL);
-  if (status == NNTC_OK) status = nntc_model_create(opened->context, &opened->model);
-  return status == NNTC_OK ? describe(args, opened->model) : status;
+  TRY(nntc_context_create(NULL, &opened->context));
+  TRY(nntc_context_set_log(opened->context, log_warning, NULL));
+  TRY(nntc_model_create(opened->context, &opened->model));
+  return configure(args, opened->model);
 }
 
-void mute_notices(const opened_model *opened) { (void)nntc_context_set_log(opened->context, NULL, NULL); }
+void mute_warnings(const opened_model *opened) { (void)nntc_context_set_log(opened->context, NULL, NULL); }
 
-static bool asks_for_integers(const arguments *args, nntc_mode mode) {
+static bool is_integer_model(const arguments *args, nntc_mode mode) {
   nntc_model *model = NULL;
-  const bool asks = nntc_model_create(NULL, &model) == NNTC_OK && describe(args, model) == NNTC_OK &&
+  const bool asks = nntc_model_create(NULL, &model) == NNTC_OK && configure(args, model) == NNTC_OK &&
                     nntc_model_set(model, "Model", "memory_budget", NULL) == NNTC_OK &&
                     nntc_model_compile(model, mode) == NNTC_OK && nntc_model_plan(model)->activations;
   nntc_model_destroy(model);
@@ -70,7 +68,7 @@ static bool asks_for_integers(const arguments *args, nntc_mode mode) {
 }
 
 /* Loading would compile for integers by itself, but a budget that only they fit refuses the floats first. */
-static void describe_as_integers(nntc_model *model, nntc_mode mode, values weights) {
+static void configure_for_integer_weights(nntc_model *model, nntc_mode mode, values weights) {
   bool found = false;
   for (size_t i = weights.count; i-- && !found;) {
     nntc_weight_file *file;
@@ -90,7 +88,7 @@ static void describe_as_integers(nntc_model *model, nntc_mode mode, values weigh
 nntc_status compile_and_load(const arguments *args, nntc_model *model, nntc_mode mode, values weights) {
   nntc_status status = nntc_model_compile(model, mode);
   if (status == NNTC_NO_MEMORY && weights.count && !has_option(args, OPTION_ACTIVATIONS)) {
-    if (!asks_for_integers(args, mode)) describe_as_integers(model, mode, weights);
+    if (!is_integer_model(args, mode)) configure_for_integer_weights(model, mode, weights);
     status = nntc_model_compile(model, mode);
   }
   if (status != NNTC_OK || !weights.count) return status;
@@ -103,10 +101,14 @@ void close_model(opened_model *opened) {
   nntc_context_destroy(opened->context);
 }
 
+static nntc_status open_and_load(const arguments *args, nntc_mode mode, opened_model *opened) {
+  TRY(open_model(args, opened));
+  return compile_and_load(args, opened->model, mode, args->of[OPTION_LOAD]);
+}
+
 int with_model(const arguments *args, nntc_mode mode, int (*use)(const arguments *args, nntc_model *model)) {
   opened_model opened;
-  nntc_status status = open_model(args, &opened);
-  if (status == NNTC_OK) status = compile_and_load(args, opened.model, mode, args->of[OPTION_LOAD]);
+  const nntc_status status = open_and_load(args, mode, &opened);
   const int result = status == NNTC_OK ? use(args, opened.model) : exit_status(status);
   close_model(&opened);
   return result;

@@ -15,8 +15,8 @@ nntc_status open_model(const arguments *args, opened_model *opened);
 nntc_status compile_and_load(const arguments *args, nntc_model *model, nntc_mode mode, values weights);
 void close_model(opened_model *opened);
 
-/* For a model that is only planned, or timed on synthetic samples. */
-void mute_notices(const opened_model *opened);
+/* Silences the warnings of a model that is only timed on synthetic samples. */
+void mute_warnings(const opened_model *opened);
 
 /* Calls `use` on the compiled model, with the weights of --load. */
 int with_model(const arguments *args, nntc_mode mode, int (*use)(const arguments *args, nntc_model *model));

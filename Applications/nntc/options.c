@@ -1,10 +1,13 @@
 #include "options.h"
 
+#include <getopt.h>
+#include <limits.h>
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/stat.h>
 
-#include "conflicts.h"
 #include "print.h"
 #include "support.h"
 
@@ -22,9 +25,9 @@ static bool is_duration(const char *text) {
 }
 
 static bool is_dtype(const char *text) {
-  nntc_tensor *trial;
-  const nntc_status status = nntc_tensor_create(NULL, text, &(nntc_shape){4, {1, 1, 1, 1}}, NNTC_ROW_MAJOR, &trial);
-  nntc_tensor_destroy(trial);
+  nntc_tensor *probe;
+  const nntc_status status = nntc_tensor_create(NULL, text, &(nntc_shape){4, {1, 1, 1, 1}}, NNTC_ROW_MAJOR, &probe);
+  nntc_tensor_destroy(probe);
   return status == NNTC_OK;
 }
 
@@ -63,7 +66,7 @@ static const struct {
   const char *expected;
 } options[OPTION_COUNT] = {
     [OPTION_LOAD] = {"--load", "W", .help = "Read weights. Repeat it for a base, then what was trained on it."},
-    [OPTION_LOAD_PARTIAL] = {"--load-partial", .help = "Accept missing or misshapen weights, and list them."},
+    [OPTION_LOAD_PARTIAL] = {"--load-partial", .help = "Accept missing weights or mismatched shapes, and list them."},
     [OPTION_SAVE] = {"--save", "W", .help = "Write the weights, as safetensors."},
     [OPTION_SAVE_DTYPE] = {"--save-dtype", "T", "Quantize matrices and filters as they are saved, such as to qint8.",
                            is_dtype, dtypes},
@@ -86,19 +89,20 @@ static const struct {
     [OPTION_NO_EVAL] = {"--no-eval", .help = "Only convert, even if there is a dataset to evaluate on."},
     [OPTION_STEPS] = {"--steps", "N", "Stop once N optimizer steps are taken, counting those before a resume.",
                       is_count, "a whole number"},
-    [OPTION_CHECKPOINT] = {"--checkpoint", "C", .help = "Save all of the run after each epoch, and when it stops."},
+    [OPTION_CHECKPOINT] = {"--checkpoint", "C", .help = "Save a checkpoint after each epoch, and when training stops."},
     [OPTION_CHECKPOINT_EVERY] = {"--checkpoint-every", "N", "Also save it after every N steps.", is_positive_count,
                                  "a whole number above 0"},
-    [OPTION_RESUME] = {"--resume", "C", .help = "Go on with the run of a checkpoint."},
+    [OPTION_RESUME] = {"--resume", "C", .help = "Resume training from a checkpoint."},
     [OPTION_HISTORY] = {"--history", "H.csv", .help = "Write a row of losses and accuracy for each epoch."},
     [OPTION_INPUT] = {"--input", "X", .help = "The samples. Repeat it for each input of the model."},
     [OPTION_OUTPUT] = {"--output", "Y.npy", .help = "Write the results here instead. Repeat it for each output."},
     [OPTION_INFERENCE] = {"--inference", .help = "The forward pass alone, rather than a training step."},
     [OPTION_CURVE] = {"--curve",
-                      .help = "Show the estimated time of a step for each memory budget, down to the least."},
-    [OPTION_SVG] = {"--svg", "FILE", .help = "Draw the loss in train, and the buffers or the --curve in plan."},
+                      .help = "Show the estimated time of a step for each memory budget, down to the minimum."},
+    [OPTION_SVG] = {"--svg", "FILE", .help = "Plot the loss in train, and the buffers or the --curve in plan."},
     [OPTION_SECONDS] = {"--seconds", "S", "How long to measure. Default: 2.", is_duration, "a number above 0"},
-    [OPTION_PROFILE] = {"--profile", .help = "Show the time, GFLOP/s and GB/s of each op, and this machine's peaks."},
+    [OPTION_PROFILE] = {"--profile",
+                        .help = "Show the time, GFLOP/s and GB/s of each op, and this machine's roofline."},
     [OPTION_SET] = {"--set", "SECTION.KEY=VALUE", "Set or replace a key of the INI file. Repeatable.", is_setting,
                     "SECTION.KEY=VALUE"},
     [OPTION_SEED] = {"--seed", "N", "Seed of the initial weights, shuffling and dropout. Default: 0.", is_count,
@@ -120,39 +124,58 @@ double option_number(const arguments *args, option which, double fallback) {
   return has_option(args, which) ? strtod(option_text(args, which), NULL) : fallback;
 }
 
-const char *option_name(option which) { return options[which].name; }
-
-static int misuse(const command *cmd) {
-  note("Try 'nntc %s --help'.", cmd->name);
+__attribute__((format(printf, 2, 3))) static int usage_error(const command *cmd, const char *format, ...) {
+  va_list rest;
+  va_start(rest, format);
+  fputs("nntc: ", stderr);
+  vfprintf(stderr, format, rest);
+  va_end(rest);
+  fprintf(stderr, "\nTry 'nntc %s --help'.\n", cmd->name);
   return EXIT_USAGE;
 }
 
-/* Takes "--name value", "--name=value" or "--name", and moves *at to the last word that it used. */
-static int take_option(const command *cmd, int count, char **words, int *at, arguments *args) {
-  const char *word = words[*at];
-  const size_t length = strcspn(word, "=");
-  int which = 0;
-  while (which < OPTION_COUNT &&
-         (strlen(options[which].name) != length || strncmp(options[which].name, word, length) != 0)) {
-    which++;
+static bool is_same_file(const char *first, const char *second) {
+  struct stat a, b;
+  return stat(first, &a) == 0 && stat(second, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
+/* Returns the name within the folder. */
+static const char *split_path(const char *path, char folder[PATH_MAX]) {
+  const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+  snprintf(folder, PATH_MAX, "%.*s.", (int)(name - path), path);
+  return name;
+}
+
+/* Whether the file that one option writes is one that another names, under any name and even if it does not exist. */
+static bool overwrites(const arguments *args, option writer, option other) {
+  const char *path = option_text(args, writer);
+  if (!path) return false;
+  char folder[PATH_MAX], other_folder[PATH_MAX];
+  const char *name = split_path(path, folder);
+  for (size_t i = 0; i < args->of[other].count; i++) {
+    const char *other_path = args->of[other].items[i];
+    if (strcmp(path, other_path) == 0 || is_same_file(path, other_path)) return true;
+    if (strcmp(name, split_path(other_path, other_folder)) == 0 && is_same_file(folder, other_folder)) return true;
   }
-  if (which == OPTION_COUNT || !(cmd->accepted & BIT(which))) {
-    return complain("%s has no option %.*s", cmd->name, (int)length, word), misuse(cmd);
+  return false;
+}
+
+static int check_conflicts(const command *cmd, const arguments *args) {
+  static const option outputs[] = {OPTION_HISTORY, OPTION_SVG, OPTION_CHECKPOINT, OPTION_SAVE};
+  const size_t count = sizeof outputs / sizeof *outputs;
+  if (has_option(args, OPTION_ACTIVATIONS) && has_option(args, OPTION_MERGE_LORA)) {
+    return usage_error(cmd, "--merge-lora changes the model, so do that first, and --activations on its result");
   }
-  const char *value = word[length] ? word + length + 1 : NULL;
-  if (!options[which].value && value) return complain("%s takes no value", options[which].name), misuse(cmd);
-  if (options[which].value && !value && *at + 1 < count && strncmp(words[*at + 1], "--", 2) != 0) value = words[++*at];
-  if (options[which].value && (!value || !*value)) {
-    return complain("%s needs a value: %s", options[which].name, options[which].value), misuse(cmd);
+  for (size_t i = 0; i < count; i++) {
+    for (size_t j = i + 1; j < count; j++) {
+      if (!overwrites(args, outputs[i], outputs[j])) continue;
+      return usage_error(cmd, "%s and %s name the same file", options[outputs[i]].name, options[outputs[j]].name);
+    }
   }
-  if (options[which].is_valid && !options[which].is_valid(value)) {
-    return complain("%s needs %s, not '%s'", options[which].name, options[which].expected, value), misuse(cmd);
-  }
-  args->of[which].items[args->of[which].count++] = value;
   return EXIT_DONE;
 }
 
-static int check_complete(const command *cmd, const arguments *args) {
+static int check_required(const command *cmd, const arguments *args) {
   static const option needs[][2] = {{OPTION_CHECKPOINT_EVERY, OPTION_CHECKPOINT},
                                     {OPTION_LOAD_PARTIAL, OPTION_LOAD},
                                     {OPTION_SAVE_TRAINED_ONLY, OPTION_SAVE},
@@ -162,46 +185,82 @@ static int check_complete(const command *cmd, const arguments *args) {
                                     {OPTION_CALIBRATION_SAMPLES, OPTION_ACTIVATIONS},
                                     {OPTION_UNIFORM, OPTION_ACTIVATIONS},
                                     {OPTION_FORCE, OPTION_ACTIVATIONS}};
-  if (!args->file) return complain("%s needs %s", cmd->name, cmd->operand), misuse(cmd);
+  if (!args->file) return usage_error(cmd, "%s needs %s", cmd->name, cmd->operand);
   for (option which = 0; which < OPTION_COUNT; which++) {
     if (!(cmd->required & BIT(which)) || has_option(args, which)) continue;
-    return complain("%s needs %s %s", cmd->name, options[which].name, options[which].value), misuse(cmd);
+    return usage_error(cmd, "%s needs %s %s", cmd->name, options[which].name, options[which].value);
   }
   for (size_t i = 0; i < sizeof needs / sizeof *needs; i++) {
     if (!has_option(args, needs[i][0]) || has_option(args, needs[i][1])) continue;
-    return complain("%s needs %s", options[needs[i][0]].name, options[needs[i][1]].name), misuse(cmd);
+    return usage_error(cmd, "%s needs %s", options[needs[i][0]].name, options[needs[i][1]].name);
   }
-  if ((cmd->accepted & BIT(OPTION_DTYPE)) && !has_option(args, OPTION_DTYPE) && !has_option(args, OPTION_ACTIVATIONS)) {
-    return complain("%s needs --dtype T or --activations A", cmd->name), misuse(cmd);
+  if ((cmd->accepted & BIT(OPTION_DTYPE)) && !has_option(args, OPTION_ACTIVATIONS)) {
+    if (!has_option(args, OPTION_DTYPE)) return usage_error(cmd, "%s needs --dtype T or --activations A", cmd->name);
+    if (has_option(args, OPTION_INPUT)) return usage_error(cmd, "--input needs --activations");
   }
-  if ((cmd->accepted & BIT(OPTION_DTYPE)) && has_option(args, OPTION_INPUT) && !has_option(args, OPTION_ACTIVATIONS)) {
-    complain("--input needs --activations");
-    return misuse(cmd);
+  return EXIT_DONE;
+}
+
+/* What getopt_long returns for an operand, and for the first of our options. */
+enum { OPERAND = 1, FIRST_OPTION = 256 };
+
+static int add_operand(const command *cmd, const char *word, arguments *args) {
+  if (args->file)
+    return usage_error(cmd, "%s takes one file, but was given '%s' and '%s'", cmd->name, args->file, word);
+  args->file = word;
+  return EXIT_DONE;
+}
+
+static int missing_value(const command *cmd, option which) {
+  return usage_error(cmd, "%s needs a value: %s", options[which].name, options[which].value);
+}
+
+/* `last_word` is the last one that getopt_long consumed. */
+static int add_option(const command *cmd, option which, const char *last_word, arguments *args) {
+  const char *value = options[which].value ? optarg : NULL;
+  /* In "--save --json" the value was forgotten, but getopt_long takes the next option for it. */
+  if (value && (!*value || (value == last_word && strncmp(value, "--", 2) == 0))) return missing_value(cmd, which);
+  if (value && options[which].is_valid && !options[which].is_valid(value)) {
+    return usage_error(cmd, "%s needs %s, not '%s'", options[which].name, options[which].expected, value);
   }
-  return check_conflicts(args);
+  args->of[which].items[args->of[which].count++] = value;
+  return EXIT_DONE;
+}
+
+static int apply_getopt_result(const command *cmd, int code, const char *last_word, arguments *args) {
+  if (code >= FIRST_OPTION) return add_option(cmd, code - FIRST_OPTION, last_word, args);
+  if (code == OPERAND) return add_operand(cmd, optarg, args);
+  if (code == ':') return missing_value(cmd, optopt - FIRST_OPTION);
+  const int name_length = (int)strcspn(last_word, "=");
+  if (optopt >= FIRST_OPTION || optopt == 'h') return usage_error(cmd, "%.*s takes no value", name_length, last_word);
+  if (optopt) return usage_error(cmd, "%s has no option -%c; options start with two dashes", cmd->name, optopt);
+  return usage_error(cmd, "%s has no option %.*s", cmd->name, name_length, last_word);
 }
 
 int parse_arguments(const command *cmd, int count, char **words, arguments *args) {
   *args = (arguments){0};
-  for (int which = 0; which < OPTION_COUNT; which++) {
+  struct option accepted[OPTION_COUNT + 2] = {{"help", no_argument, NULL, 'h'}};
+  for (int which = 0, row = 1; which < OPTION_COUNT; which++) {
     args->of[which].items = allocate_or_exit((size_t)count, sizeof(char *));
+    if (!(cmd->accepted & BIT(which))) continue;
+    accepted[row++] =
+        (struct option){options[which].name + strlen("--"), options[which].value ? required_argument : no_argument,
+                        NULL, FIRST_OPTION + which};
   }
-  for (int at = 0; at < count; at++) {
-    args->wants_help |= strcmp(words[at], "--help") == 0 || strcmp(words[at], "-h") == 0;
-  }
-  if (args->wants_help) return EXIT_DONE;
 
-  for (int at = 0; at < count; at++) {
-    if (words[at][0] == '-' && words[at][1]) {
-      const int status = take_option(cmd, count, words, &at, args);
-      if (status != EXIT_DONE) return status;
-    } else if (args->file) {
-      return complain("%s takes one file, but was given '%s' and '%s'", cmd->name, args->file, words[at]), misuse(cmd);
-    } else {
-      args->file = words[at];
+  /* "-" returns operands in order, whatever POSIXLY_CORRECT says, and ":" leaves the messages to us. */
+  for (int code; (code = getopt_long(count, words, "-:h", accepted, NULL)) != -1;) {
+    if (code == 'h') {
+      args->wants_help = true;
+      return EXIT_DONE;
     }
+    if (apply_getopt_result(cmd, code, words[optind - 1], args) != EXIT_DONE) return EXIT_USAGE;
   }
-  return check_complete(cmd, args);
+  for (int after_dashes = optind; after_dashes < count; after_dashes++) {
+    if (add_operand(cmd, words[after_dashes], args) != EXIT_DONE) return EXIT_USAGE;
+  }
+  if (check_required(cmd, args) != EXIT_DONE) return EXIT_USAGE;
+  return check_conflicts(cmd, args);
 }
 
 void release_arguments(arguments *args) {

@@ -66,13 +66,12 @@ typedef struct {
   int (*run)(const arguments *args);
 } command;
 
-/* Returns an exit status, having explained any mistake. Release the arguments either way. */
+/* Parses the words, of which the first is the command's name. Returns an exit status, having printed any usage error.
+ * The arguments must be released either way. */
 int parse_arguments(const command *cmd, int count, char **words, arguments *args);
 void release_arguments(arguments *args);
 
 void print_command_help(const command *cmd);
-
-const char *option_name(option which);
 
 static inline bool has_option(const arguments *args, option which) { return args->of[which].count > 0; }
 
@@ -83,7 +82,7 @@ static inline const char *option_text(const arguments *args, option which) {
 
 double option_number(const arguments *args, option which, double fallback);
 
-/* The nntc_calibration that --calibration calls so, or -1. */
+/* The nntc_calibration that has this name in --calibration, or -1. */
 int calibration_named(const char *name);
 
 /* Where SECTION ends in SECTION.KEY=VALUE, or null if it has another form. */

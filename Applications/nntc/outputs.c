@@ -8,7 +8,10 @@
 #include "options.h"
 #include "print.h"
 
-int fail_to_write(const char *path) { return note("%s: cannot write: %s", path, strerror(errno)), EXIT_FAILED; }
+int fail_to_write(const char *path) {
+  print_message("%s: cannot write: %s", path, strerror(errno));
+  return EXIT_FAILED;
+}
 
 bool is_stream(const char *path) {
   struct stat info;

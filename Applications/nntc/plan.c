@@ -1,36 +1,38 @@
+/* nntc plan: the layers, the memory plan, and the time that smaller budgets cost. */
+#include <math.h>
 #include <string.h>
 
 #include "commands.h"
 #include "outputs.h"
 #include "plan_views.h"
 
-phrase savings_phrase(const nntc_plan_info *plan) {
-  phrase list;
+/* Describes what the plan does to save memory, beyond reusing it. */
+static short_text savings_text(const nntc_plan_info *plan) {
+  short_text list;
   if (!plan->swap_bytes) {
     snprintf(list.text, sizeof list.text, "%s", *plan->measures ? plan->measures : "none");
   } else {
     snprintf(list.text, sizeof list.text, "%s%s%.12s paged%s", plan->measures, *plan->measures ? ", " : "",
-             bytes_phrase((double)plan->swap_bytes).text, plan->state_bytes ? "" : " with the state");
+             bytes_text((double)plan->swap_bytes).text, plan->state_bytes ? "" : " with the state");
   }
   return list;
 }
 
-json_t *savings_json(const nntc_plan_info *plan, const char *description) {
+static json_t *savings_json(const nntc_plan_info *plan, const char *description) {
   return json_pack("{s:f, s:I, s:s}", "extra_work", plan->extra_work, "swap_bytes", (json_int_t)plan->swap_bytes,
                    "description", description);
 }
 
 void print_pool_summary(FILE *stream, const nntc_plan_info *plan) {
   fprintf(stream, "pool: %s (state %s + arena %s), planned for %d thread%s with %s kernels\n",
-          bytes_phrase((double)plan->pool_bytes).text, bytes_phrase((double)plan->state_bytes).text,
-          bytes_phrase((double)plan->arena_bytes).text, plan->threads, plan->threads == 1 ? "" : "s", plan->isa);
+          bytes_text((double)plan->pool_bytes).text, bytes_text((double)plan->state_bytes).text,
+          bytes_text((double)plan->arena_bytes).text, plan->threads, plan->threads == 1 ? "" : "s", plan->isa);
   if (plan->overhead_bytes) {
     fprintf(stream, "a budget must also hold %s for compiling and loading\n",
-            bytes_phrase((double)plan->overhead_bytes).text);
+            bytes_text((double)plan->overhead_bytes).text);
   }
   if (plan->extra_work == 0 && !plan->swap_bytes) return;
-  fprintf(stream, "to save memory: %s, for about %.1f%% more work\n", savings_phrase(plan).text,
-          100 * plan->extra_work);
+  fprintf(stream, "to save memory: %s, for about %.1f%% more work\n", savings_text(plan).text, 100 * plan->extra_work);
 }
 
 static void print_table(const nntc_model *model) {
@@ -45,16 +47,16 @@ static void print_table(const nntc_model *model) {
   printf("%-*s  %-19s  %-14s %11s %11s %12s\n", width, "layer", "type", "output", "parameters", "state bytes",
          "output bytes");
   for (size_t i = 0; (layer = nntc_model_layer(model, i)); i++) {
-    printf("%-*s  %-19s  %-14s %11s %11s %12s%s\n", width, layer->name, layer->type, shape_phrase(&layer->output).text,
-           count_phrase(layer->parameters).text, bytes_phrase((double)layer->state_bytes).text,
-           bytes_phrase((double)layer->output_bytes).text,
+    printf("%-*s  %-19s  %-14s %11s %11s %12s%s\n", width, layer->name, layer->type, shape_text(&layer->output).text,
+           count_text(layer->parameters).text, bytes_text((double)layer->state_bytes).text,
+           bytes_text((double)layer->output_bytes).text,
            layer->parameters > layer->trainable_parameters ? "  frozen" : "");
   }
   const nntc_plan_info *plan = nntc_model_plan(model);
-  printf("\nparameters: %s, of which %s are trainable\n", count_phrase(parameters).text, count_phrase(trainable).text);
+  printf("\nparameters: %s, of which %s are trainable\n", count_text(parameters).text, count_text(trainable).text);
   print_pool_summary(stdout, plan);
-  printf("the most alive at once is %s; without reuse the pool would be %s\n",
-         bytes_phrase((double)plan->lower_bound_bytes).text, bytes_phrase((double)plan->no_reuse_bytes).text);
+  printf("peak live memory is %s; without reuse the pool would be %s\n",
+         bytes_text((double)plan->lower_bound_bytes).text, bytes_text((double)plan->no_reuse_bytes).text);
 }
 
 static json_t *plan_json(const nntc_model *model) {
@@ -72,14 +74,60 @@ static json_t *plan_json(const nntc_model *model) {
                    (json_int_t)plan->overhead_bytes, "pool_bytes", (json_int_t)plan->pool_bytes, "lower_bound_bytes",
                    (json_int_t)plan->lower_bound_bytes, "state_bytes", (json_int_t)plan->state_bytes, "arena_bytes",
                    (json_int_t)plan->arena_bytes, "no_reuse_bytes", (json_int_t)plan->no_reuse_bytes, "threads",
-                   plan->threads, "isa", plan->isa, "measures", savings_json(plan, savings_phrase(plan).text), "layers",
+                   plan->threads, "isa", plan->isa, "measures", savings_json(plan, savings_text(plan).text), "layers",
                    layers);
+}
+
+static nntc_status add_point(nntc_model *model, size_t budget, budget_curve *c) {
+  char text[24];
+  snprintf(text, sizeof text, "%zu", budget);
+  TRY(nntc_model_set(model, "Model", "memory_budget", budget ? text : NULL));
+  c->plans[c->count] = *nntc_model_plan(model);
+  c->savings[c->count] = savings_text(&c->plans[c->count]);
+  c->budgets[c->count] = budget ? budget : c->plans[c->count].pool_bytes + c->plans[c->count].overhead_bytes;
+  c->count++;
+  return NNTC_OK;
+}
+
+static nntc_status sweep_budgets(nntc_model *model, budget_curve *c) {
+  size_t least = 0;
+  TRY(add_point(model, 0, c));
+  TRY(nntc_model_least_budget(model, &least));
+  const double step = fmin(0.95, pow((double)least / (double)c->budgets[0], 1.0 / 16));
+  while (c->budgets[c->count - 1] > least) {
+    const size_t budget = c->plans[0].overhead_bytes + (size_t)(step * (double)c->plans[c->count - 1].pool_bytes);
+    TRY(add_point(model, budget > least && c->count + 1 < MAX_CURVE_POINTS ? budget : least, c));
+  }
+  return NNTC_OK;
+}
+
+static int show_curve(const arguments *args, nntc_model *model) {
+  budget_curve c = {.count = 0};
+  if (exit_status(sweep_budgets(model, &c))) return EXIT_FAILED;
+  const char *svg_path = option_text(args, OPTION_SVG);
+  if (svg_path && write_svg(model, svg_path, draw_curve, &c) != EXIT_DONE) return EXIT_FAILED;
+  if (has_option(args, OPTION_JSON)) {
+    json_t *points = json_array();
+    for (int i = 0; i < c.count; i++) {
+      json_array_append_new(points, json_pack("{s:I, s:I, s:o}", "budget_bytes", (json_int_t)c.budgets[i], "pool_bytes",
+                                              (json_int_t)c.plans[i].pool_bytes, "measures",
+                                              savings_json(&c.plans[i], c.savings[i].text)));
+    }
+    return print_json(json_pack("{s:I, s:I, s:o}", "pool_bytes", (json_int_t)c.plans[0].pool_bytes, "lower_bound_bytes",
+                                (json_int_t)c.plans[0].lower_bound_bytes, "curve", points));
+  }
+  printf("%14s %11s %9s  %s\n", "budget, bytes", "pool", "est. time", "measures");
+  for (int i = 0; i < c.count; i++) {
+    printf("%14zu %11s %8.2fx  %s\n", c.budgets[i], bytes_text((double)c.plans[i].pool_bytes).text,
+           1 + c.plans[i].extra_work, c.savings[i].text);
+  }
+  return EXIT_DONE;
 }
 
 static int show_plan(const arguments *args, nntc_model *model) {
   if (has_option(args, OPTION_CURVE)) return show_curve(args, model);
-  const char *picture = option_text(args, OPTION_SVG);
-  if (picture && write_svg(model, picture, draw_plan, model) != EXIT_DONE) return EXIT_FAILED;
+  const char *svg_path = option_text(args, OPTION_SVG);
+  if (svg_path && write_svg(model, svg_path, draw_plan, model) != EXIT_DONE) return EXIT_FAILED;
   if (has_option(args, OPTION_JSON)) return print_json(plan_json(model));
   print_table(model);
   return EXIT_DONE;

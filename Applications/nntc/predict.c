@@ -30,8 +30,9 @@ static path_list list_paths(const values *given, size_t ports) {
 static bool has_one_per_port(const nntc_model *model, nntc_port_kind kind, const path_list *paths) {
   const size_t ports = port_count(model, kind);
   if (paths->count == ports) return true;
-  complain("give %s once for each of these layers, in this order:", kind == NNTC_PORT_INPUT ? "--input" : "--output");
-  for (size_t i = 0; i < ports; i++) note("  %s", nntc_model_port(model, kind, i)->layer);
+  print_error("give %s once for each of these layers, in this order:",
+              kind == NNTC_PORT_INPUT ? "--input" : "--output");
+  for (size_t i = 0; i < ports; i++) print_message("  %s", nntc_model_port(model, kind, i)->layer);
   return false;
 }
 
@@ -45,7 +46,7 @@ static json_t *class_names_json(const nntc_model *model) {
 typedef struct {
   const nntc_model *model;
   bool has_begun;
-  bool has_failed; /* To print JSON. */
+  bool has_failed; /* Printing JSON has failed. */
 } listing;
 
 /* The class is left out for a lone value that has no names, which may be any quantity. */
@@ -64,7 +65,7 @@ static void print_class_cell(const nntc_model *model, int64_t index) {
 }
 
 /* A lone value is the probability of the second class. */
-static void print_heading(const nntc_model *model, const nntc_prediction *p) {
+static void print_csv_header(const nntc_model *model, const nntc_prediction *p) {
   printf("%s%s", p->path ? "path" : "sample", has_class(model, p) ? ",class" : "");
   if (p->width > 1) {
     for (int64_t i = 0; i < p->width; i++) print_class_cell(model, i);
@@ -78,7 +79,7 @@ static void print_heading(const nntc_model *model, const nntc_prediction *p) {
 
 static void print_csv_row(void *user_data, const nntc_prediction *p) {
   listing *list = user_data;
-  if (!list->has_begun) print_heading(list->model, p);
+  if (!list->has_begun) print_csv_header(list->model, p);
   list->has_begun = true;
   if (p->path) {
     print_csv_name(stdout, p->path);
@@ -115,7 +116,8 @@ static void print_json_row(void *user_data, const nntc_prediction *p) {
 static int list_predictions(const arguments *args, nntc_model *model, const path_list *inputs) {
   const size_t ports = port_count(model, NNTC_PORT_INPUT);
   if (ports > 1 && !has_one_per_port(model, NNTC_PORT_INPUT, inputs)) return EXIT_USAGE;
-  if (port_count(model, NNTC_PORT_OUTPUT) > 1) note("note: only the first output is listed; --output writes them all");
+  if (port_count(model, NNTC_PORT_OUTPUT) > 1)
+    print_warning("only the first output is listed; --output writes them all");
   const bool as_json = has_option(args, OPTION_JSON);
   const nntc_prediction_fn print_row = as_json ? print_json_row : print_csv_row;
   listing list = {model};
@@ -135,11 +137,11 @@ static int predict_paths(const arguments *args, nntc_model *model, const path_li
     const char *path = outputs->items[i];
     const char *ending = strrchr(path, '.');
     if (ending && strcmp(ending, ".csv") == 0) {
-      note("note: %s will be in the .npy format; without --output, CSV is printed", path);
+      print_warning("%s will be in the .npy format; without --output, CSV is printed", path);
     }
   }
   if (exit_status(nntc_model_predict_files(model, inputs->items, outputs->items))) return EXIT_FAILED;
-  for (size_t i = 0; i < outputs->count; i++) note("wrote %s", outputs->items[i]);
+  for (size_t i = 0; i < outputs->count; i++) print_message("wrote %s", outputs->items[i]);
   if (!has_option(args, OPTION_JSON)) return EXIT_DONE;
   json_t *layers = json_array();
   for (size_t i = 0; i < outputs->count; i++) {

@@ -12,40 +12,47 @@ __attribute__((format(printf, 2, 0))) static void print_line(const char *prefix,
   fputc('\n', stderr);
 }
 
-void note(const char *format, ...) {
+void print_message(const char *format, ...) {
   va_list rest;
   va_start(rest, format);
   print_line("", format, rest);
   va_end(rest);
 }
 
-void complain(const char *format, ...) {
+void print_error(const char *format, ...) {
   va_list rest;
   va_start(rest, format);
   print_line("nntc: ", format, rest);
   va_end(rest);
 }
 
-/* No prefix, so that "model.ini:12:" starts the line, where editors look for it. */
+void print_warning(const char *format, ...) {
+  va_list rest;
+  va_start(rest, format);
+  print_line("warning: ", format, rest);
+  va_end(rest);
+}
+
+/* There is no prefix, so that "model.ini:12:" starts the line, where editors look for it. */
 int exit_status(nntc_status status) {
   if (status == NNTC_OK) return EXIT_DONE;
-  note("%s", nntc_last_error());
+  print_message("%s", nntc_last_error());
   return EXIT_FAILED;
 }
 
-phrase bytes_phrase(double bytes) {
+short_text bytes_text(double bytes) {
   static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB"};
   int unit = 0;
   for (; bytes >= 1024 && unit < 4; unit++) bytes /= 1024;
-  phrase result;
+  short_text result;
   snprintf(result.text, sizeof result.text, "%.*f %s", unit > 0, bytes, units[unit]);
   return result;
 }
 
-phrase count_phrase(int64_t count) {
+short_text count_text(int64_t count) {
   char digits[24];
   const int length = snprintf(digits, sizeof digits, "%" PRId64, count);
-  phrase result = {""};
+  short_text result = {""};
   for (int from = 0, to = 0; from < length; from++) {
     if (from && (length - from) % 3 == 0) result.text[to++] = ',';
     result.text[to++] = digits[from];
@@ -53,10 +60,10 @@ phrase count_phrase(int64_t count) {
   return result;
 }
 
-phrase duration_phrase(double seconds) {
+short_text duration_text(double seconds) {
   const int64_t whole = (int64_t)(seconds < 1e12 ? seconds + 0.5 : 1e12);
   const int minutes = (int)(whole / 60 % 60);
-  phrase result;
+  short_text result;
   if (whole < 3600) {
     snprintf(result.text, sizeof result.text, "%d:%02d", minutes, (int)(whole % 60));
   } else {
@@ -65,8 +72,8 @@ phrase duration_phrase(double seconds) {
   return result;
 }
 
-phrase shape_phrase(const nntc_shape *shape) {
-  phrase result = {"scalar"};
+short_text shape_text(const nntc_shape *shape) {
+  short_text result = {"scalar"};
   for (int axis = 0, used = 0; axis < shape->rank; axis++) {
     used += snprintf(result.text + used, sizeof result.text - (size_t)used, "%s%" PRId64, axis ? ":" : "",
                      shape->dims[axis]);
@@ -74,12 +81,12 @@ phrase shape_phrase(const nntc_shape *shape) {
   return result;
 }
 
-phrase metrics_phrase(const nntc_metrics *metrics) {
+short_text metrics_text(const nntc_metrics *metrics) {
   char accuracy[32] = "";
   if (metrics->has_accuracy) snprintf(accuracy, sizeof accuracy, "accuracy %.2f%%, ", 100 * metrics->accuracy);
-  phrase result;
+  short_text result;
   snprintf(result.text, sizeof result.text, "%sloss %.4g on %.26s samples", accuracy, metrics->loss,
-           count_phrase(metrics->samples).text);
+           count_text(metrics->samples).text);
   return result;
 }
 
@@ -111,7 +118,7 @@ bool begin_json_array(json_t *object, const char *key) {
 
 int end_json(bool printed, const char *ending) {
   if (!printed) {
-    complain("cannot print the result");
+    print_error("cannot print the result");
     return EXIT_FAILED;
   }
   puts(ending);

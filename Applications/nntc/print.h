@@ -5,23 +5,31 @@
 #include <jansson.h>
 #include <nntc/nntc.h>
 
-/* One line each. A complaint starts with "nntc: ". */
-void note(const char *format, ...) __attribute__((format(printf, 1, 2)));
-void complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* Each prints one line. An error starts with "nntc: ", and a warning with "warning: ". */
+void print_message(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void print_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void print_warning(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* Returns the exit status for a library call, having shown its message if it failed. */
 int exit_status(nntc_status status);
 
+/* Returns early if a library call fails, so it is only for functions that hold nothing. */
+#define TRY(call)                       \
+  do {                                  \
+    const nntc_status tried = (call);   \
+    if (tried != NNTC_OK) return tried; \
+  } while (0)
+
 /* These return their text by value, so that they can stand in an argument list. */
 typedef struct {
   char text[128];
-} phrase;
+} short_text;
 
-phrase bytes_phrase(double bytes);      /* "1.5 MiB" */
-phrase count_phrase(int64_t count);     /* "1,234,567" */
-phrase duration_phrase(double seconds); /* "1:05" */
-phrase shape_phrase(const nntc_shape *shape);
-phrase metrics_phrase(const nntc_metrics *metrics);
+short_text bytes_text(double bytes);      /* "1.5 MiB" */
+short_text count_text(int64_t count);     /* "1,234,567" */
+short_text duration_text(double seconds); /* "1:05" */
+short_text shape_text(const nntc_shape *shape);
+short_text metrics_text(const nntc_metrics *metrics);
 
 json_t *shape_json(const nntc_shape *shape);
 json_t *metrics_json(const nntc_metrics *metrics);

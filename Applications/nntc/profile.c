@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "peaks.h"
+#include "roofline.h"
 #include "support.h"
 
 enum { STEPS_KEPT = 63 };
@@ -17,15 +17,15 @@ typedef struct {
 struct profile {
   nntc_model *model;
   op_record *ops;
-  size_t count, room, steps;
+  size_t count, capacity, steps;
 };
 
 static void record_op(void *user_data, const nntc_op_info *op) {
   profile *p = user_data;
   const size_t index = (size_t)op->index;
-  if (index >= p->room) {
-    p->room = 2 * index + 1;
-    op_record *more = allocate_or_exit(p->room, sizeof *more);
+  if (index >= p->capacity) {
+    p->capacity = 2 * index + 1;
+    op_record *more = allocate_or_exit(p->capacity, sizeof *more);
     if (p->count) memcpy(more, p->ops, p->count * sizeof *more);
     free(p->ops);
     p->ops = more;
@@ -53,8 +53,8 @@ void release_profile(profile *p) {
   free(p);
 }
 
-/* Leaves the ops that ran, each with its median time, and returns the sum of those. One that runs for each slice of
- * the batch counts that many times. */
+/* Leaves the ops that ran, each with its median time, and returns the sum of those. One that runs for each
+ * micro-batch counts that many times. */
 static double take_medians(profile *p) {
   double total = 0;
   size_t kept = 0;
@@ -115,7 +115,7 @@ void print_profile(profile *p) {
   for (size_t i = 0; i < p->count; i++) print_row(&p->ops[i].info, total, peak);
   printf("\n%sall ops of a kind\n", heading);
   print_totals_by_name(p, total, peak);
-  printf("\npeaks: %.0f GFLOP/s, and %.1f GB/s beyond the caches\n", peak, peak_gbytes_per_second(plan->threads));
+  printf("\nroofline: %.0f GFLOP/s, and %.1f GB/s beyond the caches\n", peak, peak_gbytes_per_second(plan->threads));
 }
 
 void add_profile_json(profile *p, json_t *report) {

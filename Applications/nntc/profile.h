@@ -11,7 +11,7 @@ profile *start_profile(nntc_model *model);
 void count_profiled_step(profile *p);
 void release_profile(profile *p);
 
-/* Both measure the machine's peaks too. */
+/* Both measure the machine's roofline too. */
 void print_profile(profile *p);
 void add_profile_json(profile *p, json_t *report);
 

@@ -30,19 +30,19 @@ static void draw(progress_bar *bar, const nntc_progress *p, double elapsed) {
   const double all_steps = fmin((double)p->epochs * (double)p->epoch_steps, (double)bar->step_limit);
   const double left = all_steps - (double)p->steps;
   const int filled = (int)(BAR_WIDTH * p->epoch_step / p->epoch_steps);
-  char pace[64] = "", line[256];
+  char rate[64] = "", line[256];
   if (bar->steps_seen > 1 && elapsed > 0) {
-    snprintf(pace, sizeof pace, "  %.0f samples/s  %.20s %s", (double)bar->samples / elapsed,
-             duration_phrase(left > 0 ? elapsed * left / (double)(bar->steps_seen - 1) : elapsed).text,
+    snprintf(rate, sizeof rate, "  %.0f samples/s  %.20s %s", (double)bar->samples / elapsed,
+             duration_text(left > 0 ? elapsed * left / (double)(bar->steps_seen - 1) : elapsed).text,
              left > 0 ? "left" : "in all");
   }
   snprintf(line, sizeof line, "epoch %" PRId64 "/%" PRId64 " [%.*s%*s] %3d%%  loss %#.4g%s", p->epoch, p->epochs,
            filled, "================", BAR_WIDTH - filled, "", (int)(100 * p->epoch_step / p->epoch_steps), p->loss,
-           pace);
+           rate);
   if (bar->on_terminal) {
     fprintf(stderr, "\r%.*s\033[K", terminal_columns(), line);
   } else {
-    note("%s", line);
+    print_message("%s", line);
   }
   bar->line_is_open = bar->on_terminal;
 }
@@ -58,5 +58,5 @@ void progress_show(progress_bar *bar, const nntc_progress *progress) {
   bar->shown_at = now;
   draw(bar, progress, now - bar->first_step_at);
   if (ends) progress_end_line(bar);
-  if (progress->validation) note("  validation: %s", metrics_phrase(progress->validation).text);
+  if (progress->validation) print_message("  validation: %s", metrics_text(progress->validation).text);
 }

@@ -15,12 +15,12 @@ typedef struct {
   nntc_metrics metrics;
   double step_ms;
   size_t pool_bytes;
-} measures;
+} measurements;
 
 typedef struct {
   double bytes, fp32_bytes;
-  measures before, after;
-} outcome;
+  measurements before, after;
+} report;
 
 static void print_layers(const nntc_model *model, int width) {
   const nntc_quantized_layer_info *layer;
@@ -60,17 +60,17 @@ static json_t *calibration_json(const nntc_model *model) {
                    info->has_top1_agreement ? json_real(info->top1_agreement) : NULL, "wide_tensors", tensors);
 }
 
-static void print_measures(const char *title, const measures *m) {
+static void print_measurements(const char *title, const measurements *m) {
   if (!m->metrics.samples && !m->pool_bytes) return;
-  printf("%s %s", title, m->metrics.samples ? metrics_phrase(&m->metrics).text : "");
+  printf("%s %s", title, m->metrics.samples ? metrics_text(&m->metrics).text : "");
   if (m->pool_bytes) {
     printf("%s%.4g ms a batch, in %s", m->metrics.samples ? "; " : "", m->step_ms,
-           bytes_phrase((double)m->pool_bytes).text);
+           bytes_text((double)m->pool_bytes).text);
   }
   putchar('\n');
 }
 
-static json_t *measures_json(const measures *m) {
+static json_t *measurements_json(const measurements *m) {
   json_t *object = m->metrics.samples ? metrics_json(&m->metrics) : m->pool_bytes ? json_object() : NULL;
   if (!m->pool_bytes) return object;
   json_object_set_new(object, "step_ms", json_real(m->step_ms));
@@ -89,7 +89,7 @@ static json_t *layers_json(const nntc_model *model) {
   return layers;
 }
 
-static void print_table(const nntc_model *model, const outcome *result) {
+static void print_table(const nntc_model *model, const report *result) {
   const nntc_saved_tensor_info *t;
   int width = (int)strlen("tensor");
   for (size_t i = 0; (t = nntc_model_saved_tensor(model, i)); i++) width = (int)fmax(width, (double)strlen(t->name));
@@ -97,17 +97,17 @@ static void print_table(const nntc_model *model, const outcome *result) {
          "largest error");
   for (size_t i = 0; (t = nntc_model_saved_tensor(model, i)); i++) {
     print_padded_name(t->name, width);
-    printf("%-15s %10s %10s %14.3f%% %14.3g\n", t->dtype, bytes_phrase(fp32_bytes(&t->shape)).text,
-           bytes_phrase((double)t->bytes).text, 100 * t->relative_error, t->largest_error);
+    printf("%-15s %10s %10s %14.3f%% %14.3g\n", t->dtype, bytes_text(fp32_bytes(&t->shape)).text,
+           bytes_text((double)t->bytes).text, 100 * t->relative_error, t->largest_error);
   }
   print_layers(model, width);
   print_calibration(model, width);
-  printf("\nsize: %s, from %s as fp32\n", bytes_phrase(result->bytes).text, bytes_phrase(result->fp32_bytes).text);
-  print_measures("before:", &result->before);
-  print_measures("after: ", &result->after);
+  printf("\nsize: %s, from %s as fp32\n", bytes_text(result->bytes).text, bytes_text(result->fp32_bytes).text);
+  print_measurements("before:", &result->before);
+  print_measurements("after: ", &result->after);
 }
 
-static json_t *outcome_json(const nntc_model *model, const outcome *result) {
+static json_t *report_json(const nntc_model *model, const report *result) {
   json_t *tensors = json_array();
   const nntc_saved_tensor_info *t;
   for (size_t i = 0; (t = nntc_model_saved_tensor(model, i)); i++) {
@@ -116,61 +116,63 @@ static json_t *outcome_json(const nntc_model *model, const outcome *result) {
                                              "relative_error", t->relative_error, "largest_error", t->largest_error));
   }
   return json_pack("{s:I, s:I, s:o*, s:o*, s:o, s:o*, s:o*}", "bytes", (json_int_t)result->bytes, "fp32_bytes",
-                   (json_int_t)result->fp32_bytes, "before", measures_json(&result->before), "after",
-                   measures_json(&result->after), "tensors", tensors, "layers", layers_json(model), "calibration",
+                   (json_int_t)result->fp32_bytes, "before", measurements_json(&result->before), "after",
+                   measurements_json(&result->after), "tensors", tensors, "layers", layers_json(model), "calibration",
                    calibration_json(model));
 }
 
 /* What is measured is the file, so the model must not quantize it again as it loads. */
-static nntc_status hold_in_fp32(nntc_model *model, const nntc_model *compiled_twin) {
+static nntc_status hold_in_fp32(nntc_model *model, const nntc_model *unloaded) {
   const nntc_layer_info *layer;
-  nntc_status status = NNTC_OK;
-  for (size_t i = 0; status == NNTC_OK && (layer = nntc_model_layer(compiled_twin, i)); i++) {
-    status = nntc_model_set(model, layer->name, "weight_dtype", "fp32");
+  for (size_t i = 0; (layer = nntc_model_layer(unloaded, i)); i++) {
+    TRY(nntc_model_set(model, layer->name, "weight_dtype", "fp32"));
   }
-  return status;
+  return NNTC_OK;
 }
 
-static bool is_measured(const arguments *args, const nntc_model *twin) {
+static bool is_measured(const arguments *args, const nntc_model *unloaded) {
   return !has_option(args, OPTION_NO_EVAL) &&
-         (nntc_model_has_data(twin, held_out_split(twin)) || has_option(args, OPTION_ACTIVATIONS));
+         (nntc_model_has_data(unloaded, held_out_split(unloaded)) || has_option(args, OPTION_ACTIVATIONS));
 }
 
 /* A fresh model each time, so that its pool is gone before the conversion starts. The activations may be null. */
-static nntc_status open_to_measure(const arguments *args, const nntc_model *twin, const char *activations,
+static nntc_status open_to_measure(const arguments *args, const nntc_model *unloaded, const char *activations,
                                    values weights, opened_model *fresh) {
-  nntc_status status = open_model(args, fresh);
+  TRY(open_model(args, fresh));
   /* Adapters were trained over the base as the model holds it, and the merge adds them to that. */
   const bool keeps_dtypes = has_option(args, OPTION_MERGE_LORA) && weights.items == args->of[OPTION_LOAD].items;
-  if (status == NNTC_OK && !keeps_dtypes) status = hold_in_fp32(fresh->model, twin);
-  if (status == NNTC_OK && activations) status = nntc_model_set(fresh->model, "Model", "activation_dtype", activations);
-  return status == NNTC_OK ? compile_and_load(args, fresh->model, NNTC_INFERENCE, weights) : status;
+  if (!keeps_dtypes) TRY(hold_in_fp32(fresh->model, unloaded));
+  if (activations) TRY(nntc_model_set(fresh->model, "Model", "activation_dtype", activations));
+  return compile_and_load(args, fresh->model, NNTC_INFERENCE, weights);
 }
 
-static nntc_status measure(const arguments *args, const nntc_model *twin, const char *activations, values weights,
-                           measures *result) {
-  if (!is_measured(args, twin)) return NNTC_OK;
+static nntc_status measure(const arguments *args, const nntc_model *unloaded, const char *activations, values weights,
+                           measurements *result) {
+  if (!is_measured(args, unloaded)) return NNTC_OK;
   opened_model fresh;
-  const nntc_metrics *measured = NULL;
-  const nntc_split split = held_out_split(twin);
-  nntc_status status = open_to_measure(args, twin, activations, weights, &fresh);
-  if (status == NNTC_OK && nntc_model_has_data(twin, split)) {
-    status = nntc_model_evaluate(fresh.model, split, &measured);
+  const nntc_split split = held_out_split(unloaded);
+  nntc_status status = open_to_measure(args, unloaded, activations, weights, &fresh);
+  if (status != NNTC_OK) goto done;
+  if (nntc_model_has_data(unloaded, split)) {
+    const nntc_metrics *metrics;
+    status = nntc_model_evaluate(fresh.model, split, &metrics);
+    if (status != NNTC_OK) goto done;
+    result->metrics = *metrics;
   }
-  if (measured) result->metrics = *measured;
   /* A model that cannot take synthetic samples, such as one with a square root, goes untimed. */
-  mute_notices(&fresh);
-  if (status == NNTC_OK && activations && time_inference(fresh.model, 0.2, &result->step_ms) == NNTC_OK) {
+  mute_warnings(&fresh);
+  if (activations && time_inference(fresh.model, 0.2, &result->step_ms) == NNTC_OK) {
     result->pool_bytes = nntc_model_plan(fresh.model)->pool_bytes;
   }
+done:
   close_model(&fresh);
   return status;
 }
 
 /* A float model that is too large for the budget is too large to calibrate, and that refusal names the whole need. */
-static nntc_status measure_source(const arguments *args, const nntc_model *twin, measures *result) {
+static nntc_status measure_source(const arguments *args, const nntc_model *unloaded, measurements *result) {
   const bool calibrates = has_option(args, OPTION_ACTIVATIONS);
-  const nntc_status status = measure(args, twin, calibrates ? "fp32" : NULL, args->of[OPTION_LOAD], result);
+  const nntc_status status = measure(args, unloaded, calibrates ? "fp32" : NULL, args->of[OPTION_LOAD], result);
   return calibrates && status == NNTC_NO_MEMORY ? NNTC_OK : status;
 }
 
@@ -198,10 +200,10 @@ static nntc_status convert(const arguments *args, nntc_model *model) {
 /* Saving comes after all that the source and the data could fail in. */
 static int quantize(const arguments *args, nntc_model *model) {
   const char *destination = option_text(args, OPTION_SAVE);
-  outcome result = {0};
+  report result = {0};
   const size_t ports = port_count(model, NNTC_PORT_INPUT);
   if (has_option(args, OPTION_INPUT) && args->of[OPTION_INPUT].count != ports) {
-    complain("give --input once for each of the model's %zu inputs", ports);
+    print_error("give --input once for each of the model's %zu inputs", ports);
     return EXIT_USAGE;
   }
   const values sources = args->of[OPTION_LOAD];
@@ -212,7 +214,7 @@ static int quantize(const arguments *args, nntc_model *model) {
   }
   if (exit_status(measure_source(args, model, &result.before))) return EXIT_FAILED;
   if (exit_status(convert(args, model))) return EXIT_FAILED;
-  note("saved the weights to %s", destination);
+  print_message("saved the weights to %s", destination);
   if (exit_status(
           measure(args, model, option_text(args, OPTION_ACTIVATIONS), (values){&destination, 1}, &result.after))) {
     return EXIT_FAILED;
@@ -223,23 +225,27 @@ static int quantize(const arguments *args, nntc_model *model) {
     result.bytes += (double)tensor->bytes;
     result.fp32_bytes += fp32_bytes(&tensor->shape);
   }
-  if (has_option(args, OPTION_JSON)) return print_json(outcome_json(model, &result));
+  if (has_option(args, OPTION_JSON)) return print_json(report_json(model, &result));
   print_table(model, &result);
   return EXIT_DONE;
 }
 
 /* Calibration keeps to the model's budget. Where even the float model does not fit, it is given the least that does,
  * which calibration refuses in turn, naming all that it needs. */
-static nntc_status compile_unloaded(const arguments *args, nntc_model *model) {
+static nntc_status open_unloaded(const arguments *args, opened_model *unloaded) {
+  TRY(open_model(args, unloaded));
+  nntc_model *model = unloaded->model;
+  TRY(nntc_model_set(model, "Model", "activation_dtype", NULL));
   const bool calibrates = has_option(args, OPTION_ACTIVATIONS);
-  nntc_status status = calibrates ? nntc_model_compile(model, NNTC_INFERENCE) : NNTC_NO_MEMORY;
-  if (status != NNTC_NO_MEMORY) return status;
-  status = nntc_model_set(model, "Model", "memory_budget", NULL);
-  if (status == NNTC_OK) status = nntc_model_compile(model, NNTC_INFERENCE);
-  if (status != NNTC_OK || !calibrates) return status;
+  if (calibrates) {
+    const nntc_status status = nntc_model_compile(model, NNTC_INFERENCE);
+    if (status != NNTC_NO_MEMORY) return status;
+  }
+  TRY(nntc_model_set(model, "Model", "memory_budget", NULL));
+  TRY(nntc_model_compile(model, NNTC_INFERENCE));
+  if (!calibrates) return NNTC_OK;
   size_t least;
-  status = nntc_model_least_budget(model, &least);
-  if (status != NNTC_OK) return status;
+  TRY(nntc_model_least_budget(model, &least));
   char budget[24];
   snprintf(budget, sizeof budget, "%zu", least);
   return nntc_model_set(model, "Model", "memory_budget", budget);
@@ -248,9 +254,7 @@ static nntc_status compile_unloaded(const arguments *args, nntc_model *model) {
 /* No weights are loaded into this model, so it keeps no pool. */
 int run_quantize(const arguments *args) {
   opened_model unloaded;
-  nntc_status status = open_model(args, &unloaded);
-  if (status == NNTC_OK) status = nntc_model_set(unloaded.model, "Model", "activation_dtype", NULL);
-  if (status == NNTC_OK) status = compile_unloaded(args, unloaded.model);
+  const nntc_status status = open_unloaded(args, &unloaded);
   const int result = status == NNTC_OK ? quantize(args, unloaded.model) : exit_status(status);
   close_model(&unloaded);
   return result;

@@ -1,24 +1,26 @@
 #include "support.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <time.h>
 
 #include "options.h"
 #include "print.h"
 
-void *allocate_or_exit(size_t count, size_t each) {
-  void *block = calloc(count ? count : 1, each);
-  if (block) return block;
-  complain("out of memory");
+_Noreturn static void exit_out_of_memory(void) {
+  print_error("out of memory");
   exit(EXIT_FAILED);
 }
 
-void *make_room_or_exit(void *items, size_t count, size_t each) {
+void *allocate_or_exit(size_t count, size_t each) {
+  void *block = calloc(count ? count : 1, each);
+  if (!block) exit_out_of_memory();
+  return block;
+}
+
+void *grow_or_exit(void *items, size_t count, size_t each) {
   if (count & (count - 1)) return items;
-  void *grown = allocate_or_exit(count ? 2 * count : 1, each);
-  if (count) memcpy(grown, items, count * each);
-  free(items);
+  void *grown = realloc(items, (count ? 2 * count : 1) * each);
+  if (!grown) exit_out_of_memory();
   return grown;
 }
 

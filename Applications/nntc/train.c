@@ -38,7 +38,7 @@ static bool on_step(void *user_data, const nntc_progress *progress) {
 
 static nntc_status save_as(const arguments *args, nntc_model *model, const char *path, const char *dtype) {
   const nntc_status status = nntc_model_save_weights(model, path, dtype, save_flags(args));
-  if (exit_status(status) == EXIT_DONE) note("saved the weights to %s", path);
+  if (exit_status(status) == EXIT_DONE) print_message("saved the weights to %s", path);
   return status;
 }
 
@@ -90,7 +90,7 @@ static int report(const arguments *args, nntc_model *model) {
     return EXIT_FAILED;
   }
   if (test && !was_saved_exactly(model)) {
-    note("note: the test is of the model in memory; 'nntc eval' tests the quantized file");
+    print_warning("the test is of the model in memory; 'nntc eval' tests the quantized file");
   }
   const nntc_run_info *run = nntc_model_run_info(model);
   if (has_option(args, OPTION_JSON)) {
@@ -101,19 +101,19 @@ static int report(const arguments *args, nntc_model *model) {
                                 if_measured(&run->best), "best_epoch",
                                 run->best.samples ? json_integer(run->best_epoch) : NULL, "test", if_measured(test)));
   }
-  if (run->steps) printf("train: loss %.4g after %s steps\n", run->loss, count_phrase(run->steps).text);
-  if (run->before.samples) printf("before: %s\n", metrics_phrase(&run->before).text);
+  if (run->steps) printf("train: loss %.4g after %s steps\n", run->loss, count_text(run->steps).text);
+  if (run->before.samples) printf("before: %s\n", metrics_text(&run->before).text);
   if (run->before.samples && !run->best_epoch) puts("best: no epoch has beaten that");
   if (run->best_epoch) {
-    printf("best, after epoch %s: %s\n", count_phrase(run->best_epoch).text, metrics_phrase(&run->best).text);
+    printf("best, after epoch %s: %s\n", count_text(run->best_epoch).text, metrics_text(&run->best).text);
   }
-  if (test) printf("test: %s\n", metrics_phrase(test).text);
+  if (test) printf("test: %s\n", metrics_text(test).text);
   return EXIT_DONE;
 }
 
 static int resume(nntc_model *model, const char *path) {
   if (exit_status(nntc_model_resume(model, path))) return EXIT_FAILED;
-  note("resuming from %s, after %s steps", path, count_phrase(nntc_model_run_info(model)->steps).text);
+  print_message("resuming from %s, after %s steps", path, count_text(nntc_model_run_info(model)->steps).text);
   return EXIT_DONE;
 }
 
@@ -126,21 +126,21 @@ static nntc_status take_steps(const arguments *args, nntc_model *model, training
   return nntc_model_save_checkpoint(model, checkpoint);
 }
 
-/* Each of these shows only once the run is over, if at all. */
-static void note_omissions(const arguments *args, const nntc_model *model) {
+/* Warns of mistakes that would otherwise show only once the run is over, if at all. */
+static void warn_about_options(const arguments *args, const nntc_model *model) {
   const char *path = option_text(args, OPTION_SAVE), *ending = path ? strrchr(path, '.') : NULL;
   static const char *const foreign[] = {".pt", ".pth", ".onnx", ".tflite", ".h5", ".keras", ".npz", ".gguf"};
   for (size_t i = 0; ending && i < sizeof foreign / sizeof *foreign; i++) {
-    if (strcmp(ending, foreign[i]) == 0) note("note: %s will be in the safetensors format", path);
+    if (strcmp(ending, foreign[i]) == 0) print_warning("%s will be in the safetensors format", path);
   }
   if (!path && !has_option(args, OPTION_CHECKPOINT)) {
-    note("note: without --save, weights are kept only where [Model] names a path for them");
+    print_warning("without --save, weights are kept only where [Model] names a path for them");
   }
   const bool has_weights = has_option(args, OPTION_LOAD) || has_option(args, OPTION_RESUME);
   const nntc_layer_info *layer;
   for (size_t i = 0; !has_weights && (layer = nntc_model_layer(model, i)); i++) {
     if (layer->trainable_parameters == layer->parameters) continue;
-    note("note: without --load, the frozen weights of '%s' stay as they were initialized", layer->name);
+    print_warning("without --load, the frozen weights of '%s' stay as they were initialized", layer->name);
     break;
   }
 }
@@ -148,7 +148,7 @@ static void note_omissions(const arguments *args, const nntc_model *model) {
 static int train(const arguments *args, nntc_model *model) {
   if (check_save(args, model)) return EXIT_FAILED;
   if (has_option(args, OPTION_RESUME) && resume(model, option_text(args, OPTION_RESUME))) return EXIT_FAILED;
-  note_omissions(args, model);
+  warn_about_options(args, model);
   print_pool_summary(stderr, nntc_model_plan(model));
 
   training_run run = {.bar = progress_start((int64_t)fmin(option_number(args, OPTION_STEPS, INFINITY), 0x1p62))};
@@ -163,13 +163,13 @@ static int train(const arguments *args, nntc_model *model) {
   if (status == NNTC_OK) history_start(&run.history);
   const int recorded = history_close(&run.history);
   if (exit_status(status)) {
-    if (status == NNTC_NOT_FINITE) note("Try a lower learning rate, or smaller inputs.");
+    if (status == NNTC_NOT_FINITE) print_message("Try a lower learning rate, or smaller inputs.");
     if (has_weights_worth_saving(model, status, steps_before)) save(args, model, true);
     return EXIT_FAILED;
   }
 
   const bool unfinished = interrupted;
-  if (unfinished) complain("interrupted after %s steps", count_phrase(nntc_model_run_info(model)->steps).text);
+  if (unfinished) print_error("interrupted after %s steps", count_text(nntc_model_run_info(model)->steps).text);
   if (save(args, model, unfinished) != EXIT_DONE || unfinished) return EXIT_FAILED;
   signal(SIGINT, SIG_DFL);
   signal(SIGTERM, SIG_DFL);

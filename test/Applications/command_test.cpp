@@ -1,5 +1,6 @@
 // The nntc command, run as a user would run it.
 #include "test/support/command.h"
+#include "test/support/scoped_variable.h"
 
 #include <algorithm>
 
@@ -104,7 +105,7 @@ TEST_F(Command, EvalOfAThousandClassesListsTheWeakest) {
                        Dataset(folder, "test_set", scores, labels)));
   folder.Write("w", Safetensors({}));
   const std::string table = Nntc("eval model.ini --load w").out;
-  EXPECT_THAT(table, HasSubstr("most often taken for\n777            1     0.00%  42 (1)\n"));
+  EXPECT_THAT(table, HasSubstr("most often predicted as\n777            1     0.00%  42 (1)\n"));
   EXPECT_EQ(std::count(table.begin(), table.end(), '\n'), 24);
   EXPECT_EQ(json_array_size(Nntc("eval model.ini --load w --json").Json("classes").get()), 1000U);
 }
@@ -246,7 +247,7 @@ TEST_F(Command, BenchRunsInThePlannedPoolWithoutData) {
   }
 }
 
-TEST_F(Command, BenchProfilesEachOpAgainstThePeaks) {
+TEST_F(Command, BenchProfilesEachOpAgainstTheRoofline) {
   const Outcome bench = Nntc("bench model.ini --seconds 0.001 --profile --json");
   EXPECT_GT(bench.Number("peak_gflops"), 0);
   EXPECT_GT(bench.Number("peak_gbytes_per_second"), 0);
@@ -269,6 +270,50 @@ TEST_F(Command, InspectListsTensorsAndTellsWhoseFileItIs) {
 
   folder.Write("foreign", Safetensors({{"counts", {{2, 3}, Floats(6)}}}, "<i8"));
   EXPECT_THAT(Nntc("inspect foreign").out, testing::ContainsRegex("counts +int64 +2:3 .*no checksum"));
+}
+
+TEST_F(Command, TakesOptionsInEveryUsualForm) {
+  folder.Write("-dashed.ini", folder.Read("model.ini"));
+  for (const char *line :
+       {"plan model.ini --json --threads 3", "plan --threads=3 --json model.ini", "plan --json model.ini --thr 3",
+        "plan --threads 2 --threads 3 --json -- -dashed.ini", "plan model.ini --json --set=Model.threads=3"}) {
+    EXPECT_EQ(Nntc(line).Number("threads"), 3) << line;
+  }
+  const ScopedVariable posix("POSIXLY_CORRECT", "1");
+  EXPECT_EQ(Nntc("plan model.ini --json --threads 3").Number("threads"), 3);
+}
+
+TEST_F(Command, ExplainsBadUsage) {
+  const std::pair<std::string, std::string> cases[] = {
+      {"model.ini --bogus=1", "train has no option --bogus"},
+      {"model.ini --curve", "train has no option --curve"},
+      {"model.ini --s 1", "train has no option --s"},
+      {"model.ini -json", "train has no option -j; options start with two dashes"},
+      {"model.ini --json=1", "--json takes no value"},
+      {"model.ini --help=1", "--help takes no value"},
+      {"model.ini --save", "--save needs a value: W"},
+      {"model.ini --save=", "--save needs a value: W"},
+      {"model.ini --save --json", "--save needs a value: W"},
+      {"model.ini --steps -1", "--steps needs a whole number, not '-1'"},
+      {"model.ini -- other.ini", "train takes one file, but was given 'model.ini' and 'other.ini'"},
+      {"model.ini --save w --history ./w", "--history and --save name the same file"},
+      {"--json", "train needs MODEL.ini"},
+  };
+  for (const auto &[line, message] : cases) {
+    const Outcome run = Nntc("train " + line);
+    EXPECT_EQ(run.status, 2) << line;
+    EXPECT_EQ(run.err, "nntc: " + message + "\nTry 'nntc train --help'.\n");
+  }
+}
+
+TEST_F(Command, AlignsNamesByTheirWidthInAnyLocale) {
+  const ScopedVariable locale("LC_ALL", "C");
+  const Array one = {{1}, {0}};
+  folder.Write("names", Safetensors({{"猫", one}, {"e\u0301", one}, {"\u202e", one}}));
+  const std::string table = Nntc("inspect names").out;
+  EXPECT_THAT(table, HasSubstr("\n猫      fp32"));
+  EXPECT_THAT(table, HasSubstr("\ne\u0301       fp32"));
+  EXPECT_THAT(table, HasSubstr("\n?       fp32"));
 }
 
 TEST_F(Command, HelpGoesToStandardOutput) {
@@ -341,10 +386,11 @@ TEST_F(Command, TrainSaysBeforehandWhatWouldBeLost) {
       {"--save w --set bn.trainable=false", "without --load, the frozen weights of 'bn'"},
       {"--save w.onnx", "in the safetensors format"},
   };
-  for (const auto &[options, notice] : cases) {
+  for (const auto &[options, warning] : cases) {
     const Outcome run = Nntc(std::string("train model.ini --steps 1 ") + options);
     EXPECT_EQ(run.status, 0) << run.err;
-    EXPECT_EQ(run.err.find(*notice ? notice : "note: ") != run.err.npos, *notice != 0) << options << ": " << run.err;
+    EXPECT_EQ(run.err.find(*warning ? warning : "warning: ") != run.err.npos, *warning != 0)
+        << options << ": " << run.err;
   }
 }
 

@@ -1,4 +1,4 @@
-#include "peaks.h"
+#include "roofline.h"
 
 #include <pthread.h>
 #include <stdbool.h>
