@@ -1,6 +1,7 @@
 #include "api/handles.h"
 #include "nntrainer-c/frontends/ini/reader.h"
 #include "nntrainer-c/frontends/ini/writer.h"
+#include "nntrainer-c/frontends/nntrainer/old_keys.h"
 #include "nntrainer-c/model/edit.h"
 
 nntc_status nntc_model_create(const nntc_context *context, nntc_model **model) {
@@ -39,11 +40,19 @@ nntc_status nntc_model_read_ini_from(nntc_model *model, const nntc_file *file) {
   return nntc_ini_read(&model->document, *file);
 }
 
+static nntc_status write_ini(const nntc_document *document, const char *path, nntc_region *work) {
+  NNTC_TRY_IN(nntc_upgrade_old_keys(document, work, &document), "saving %s", path);
+  return nntc_ini_write(document, path);
+}
+
 nntc_status nntc_model_write_ini(const nntc_model *model, const char *path) {
   NNTC_REQUIRE_GIVEN(model);
   NNTC_REQUIRE_GIVEN(path);
   NNTC_ENTER_TO_READ((nntc_model *)model);
-  return nntc_ini_write(&model->document, path);
+  nntc_region work = {.context = model->document.region.context};
+  const nntc_status status = write_ini(&model->document, path, &work);
+  nntc_region_release(&work);
+  return status;
 }
 
 nntc_status nntc_model_set(nntc_model *model, const char *section, const char *key, const char *value) {

@@ -2,7 +2,7 @@
 
 #include "api/handles.h"
 #include "nntrainer-c/data/splits.h"
-#include "nntrainer-c/frontends/ini/expand.h"
+#include "nntrainer-c/frontends/nntrainer/old_keys.h"
 #include "nntrainer-c/model/batches.h"
 #include "nntrainer-c/train/evaluate.h"
 #include "nntrainer-c/train/finalize.h"

@@ -6,6 +6,8 @@ library_sources += files(
   'keys.c',
   'machine.c',
   'name_index.c',
+  'paths.c',
+  'properties.c',
   'random.c',
   'region.c',
   'scratch_file.c',

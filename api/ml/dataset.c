@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "api/ml/model.h"
+#include "base/properties.h"
 #include "base/text.h"
 #include "nntrainer-c/data/config.h"
 #include "nntrainer-c/formats/io.h"

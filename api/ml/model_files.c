@@ -7,6 +7,7 @@
 #include "nntrainer-c/formats/io.h"
 #include "nntrainer-c/frontends/ini/reader.h"
 #include "nntrainer-c/frontends/ini/writer.h"
+#include "nntrainer-c/frontends/nntrainer/old_keys.h"
 #include "nntrainer-c/model/load.h"
 #include "nntrainer-c/model/save.h"
 
@@ -29,7 +30,9 @@ static nntc_status take_description(nntc_ml_model *model, nntc_document *file, b
   nntc_document *own = &model->object.keys;
   nntc_settings settings;
   memcpy(file->generators, own->generators, sizeof own->generators);
-  NNTC_TRY(nntc_settings_parse(&settings, file, &file->region));
+  const nntc_document *upgraded;
+  NNTC_TRY(nntc_upgrade_old_keys(file, &file->region, &upgraded));
+  NNTC_TRY(nntc_settings_parse(&settings, upgraded, &file->region));
   const char *weights = with_weights ? settings.model.save_path : NULL;
   if (weights && access(weights, F_OK) != 0) return NNTC_FAIL_SYSTEM("%s", weights);
   NNTC_TRY(add_layers(model, settings.document));

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/paths.h"
+#include "base/properties.h"
 #include "base/text.h"
 #include "nntrainer-c/frontends/ini/properties.h"
 #include "nntrainer-c/frontends/ini/settings.h"

@@ -6,28 +6,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-bool nntc_system_is_at_fault(void) {
-  return errno == EIO || errno == EINTR || errno == ENOMEM || errno == ENOSPC || errno == EMFILE || errno == ENFILE;
-}
-
-bool nntc_is_missing(const char *path) { return access(path, F_OK) != 0 && !nntc_system_is_at_fault(); }
-
-nntc_status nntc_open_for_reading(const char *path, int *fd, int64_t *bytes) {
-  NNTC_UNINTERRUPTED(*fd, open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  if (*fd < 0) return NNTC_FAIL_SYSTEM("cannot open");
-  struct stat info;
-  nntc_status status = NNTC_OK;
-  if (fstat(*fd, &info) != 0) {
-    status = NNTC_FAIL_SYSTEM("cannot open");
-  } else if (!S_ISREG(info.st_mode)) {
-    status = NNTC_FAIL(NNTC_IO_ERROR, "%s", S_ISDIR(info.st_mode) ? "is a directory" : "is not a regular file");
-  } else {
-    *bytes = info.st_size;
-  }
-  if (status != NNTC_OK) nntc_close(fd);
-  return status;
-}
-
 const char *nntc_temporary_folder(const char *chosen) {
   if (!chosen) chosen = getenv("TMPDIR");
   return chosen && *chosen ? chosen : "/tmp";

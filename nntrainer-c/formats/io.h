@@ -8,20 +8,7 @@
 #include <stdint.h>
 
 #include "base/io.h"
-
-/* Makes a system call, again if a signal interrupts it, as one can on a network's or a phone's file system. */
-#define NNTC_UNINTERRUPTED(result, call) \
-  do (result) = (call);                  \
-  while ((result) < 0 && errno == EINTR)
-
-/* Whether errno tells of a failing disk or a lack of resources, and so says nothing about the file. */
-bool nntc_system_is_at_fault(void);
-
-/* False where the system cannot tell, so that using the file then brings out why. */
-bool nntc_is_missing(const char *path);
-
-/* Refuses anything but a regular file, and so never blocks. */
-nntc_status nntc_open_for_reading(const char *path, int *fd, int64_t *bytes);
+#include "base/paths.h"
 
 /* Given null, $TMPDIR or /tmp. */
 const char *nntc_temporary_folder(const char *chosen);

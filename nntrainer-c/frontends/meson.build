@@ -24,5 +24,7 @@ library_sources += files(
   'nntrainer/bin_reader.c',
   'nntrainer/bin_tensor.c',
   'nntrainer/bin_writer.c',
+  'nntrainer/formulas.c',
+  'nntrainer/old_keys.c',
   'nntrainer/weight_order.c',
 )

@@ -1,6 +1,7 @@
 #include "nntrainer-c/model/edit.h"
 
 #include "base/text.h"
+#include "nntrainer-c/frontends/nntrainer/old_keys.h"
 #include "nntrainer-c/model/reconfigure.h"
 
 nntc_status nntc_set_key(nntc_compiled_model *model, const char *section, const char *key, const char *value) {
@@ -91,7 +92,9 @@ static void take_run_settings(nntc_compiled_model *model, const nntc_model_confi
 static nntc_status update_run_settings(nntc_compiled_model *model, const nntc_document *document, nntc_region *region) {
   nntc_settings wanted;
   nntc_data_config configs[NNTC_SPLITS];
-  NNTC_TRY(nntc_settings_parse(&wanted, document, region));
+  const nntc_document *upgraded;
+  NNTC_TRY(nntc_upgrade_old_keys(document, region, &upgraded));
+  NNTC_TRY(nntc_settings_parse(&wanted, upgraded, region));
   NNTC_TRY(nntc_data_configs_parse(configs, &wanted, region));
   if (wanted.model.batch_size != nntc_module_of(model)->max_batch)
     return nntc_replace_description(model, document, false);

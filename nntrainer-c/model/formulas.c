@@ -1,110 +1,8 @@
 #include "nntrainer-c/model/formulas.h"
 
-#include <stdio.h>
-#include <string.h>
-
-#include "base/text.h"
-#include "nntrainer-c/formats/io.h"
 #include "nntrainer-c/frontends/ini/checksums.h"
+#include "nntrainer-c/frontends/nntrainer/formulas.h"
 #include "nntrainer-c/model/reconfigure.h"
-
-/* The formulas of layers that lack the key. */
-static unsigned unstated(const nntc_compiled_model *model) {
-  return model->description.ini->used_formulas[NNTC_FORMULA_UNSTATED];
-}
-
-typedef struct {
-  unsigned stated, nntrainer;
-  bool has_reverse_weights;
-} file_formulas;
-
-static nntc_status parse_record(const char *text, file_formulas *file) {
-  for (unsigned formula = 1; formula & NNTC_ALL_FORMULAS; formula *= 2) {
-    const char *name = nntc_formula_name(formula);
-    const size_t length = strlen(name);
-    if (strncmp(text, name, length) != 0) continue;
-    const bool is_standard = strncmp(text + length, "=true", strlen("=true")) == 0;
-    if (!is_standard && strncmp(text + length, "=false", strlen("=false")) != 0) break;
-    text += length + strlen(is_standard ? "=true" : "=false");
-    text += *text == ' ';
-    file->stated |= formula;
-    if (!is_standard) file->nntrainer |= formula;
-  }
-  return *text ? NNTC_FAIL(NNTC_BAD_DATA, "it records an unknown formula: '%.40s'", text) : NNTC_OK;
-}
-
-static nntc_status read_formulas(const nntc_compiled_model *model, nntc_file from, file_formulas *found) {
-  nntc_weight_file *file;
-  const bool needs_names = unstated(model) & NNTC_FINAL_STATES;
-  NNTC_TRY((needs_names ? nntc_safetensors_open : nntc_safetensors_read_header)(model->context, from, &file));
-  const char *record = nntc_safetensors_metadata(file, NNTC_FORMULAS_KEY);
-  const unsigned implied = file->info.format_version && !record ? NNTC_ALL_FORMULAS : 0;
-  *found = (file_formulas){implied, implied};
-  for (size_t i = 0; needs_names && i < file->stored_count; i++) {
-    found->has_reverse_weights |= strstr(file->tensors[i].info.name, "_reverse") != NULL;
-  }
-  const nntc_status status = record ? parse_record(record, found) : NNTC_OK;
-  nntc_safetensors_close(file);
-  NNTC_TRY_IN(status, "%s", nntc_file_name(&from));
-  return NNTC_OK;
-}
-
-static void take(nntc_formulas *formulas, const file_formulas *file, unsigned which) {
-  formulas->nntrainer = (formulas->nntrainer & ~which) | (file->nntrainer & which);
-  formulas->from_files |= which;
-}
-
-/* All files must agree on the formulas of the inputs. For bidirectional layers the last file with their weights
- * decides; if that is from elsewhere, a file that was trained over it does. */
-nntc_status nntc_formulas_after_load(const nntc_compiled_model *model, nntc_paths paths, bool partial,
-                                     nntc_formulas *formulas) {
-  const nntc_settings *settings = nntc_settings_of(model);
-  const bool saves_bin = settings->formulas.saves_bin;
-  const unsigned trained = partial && nntc_state_of(model)->steps ? NNTC_ALL_FORMULAS : 0;
-  *formulas = partial ? settings->formulas : (nntc_formulas){saves_bin ? NNTC_ALL_FORMULAS : 0, .saves_bin = saves_bin};
-  bool lacks_final_states = !partial;
-  for (size_t i = 0; i < paths.count; i++) {
-    const nntc_file from = nntc_paths_at(&paths, i);
-    file_formulas file = {NNTC_ALL_FORMULAS, NNTC_ALL_FORMULAS, true};
-    if (!nntc_format_matches(paths.format, from)) NNTC_TRY(read_formulas(model, from, &file));
-    const unsigned of_inputs = file.stated & (NNTC_UNIT_VARIANCE | NNTC_PER_SAMPLE);
-    const unsigned settled = (formulas->from_files | trained) & unstated(model);
-    const unsigned conflicts = of_inputs & settled & (file.nntrainer ^ formulas->nntrainer);
-    if (conflicts) {
-      return NNTC_FAIL(NNTC_BAD_DATA, "%s: it and the other weights differ in %s; set that key on the input layer",
-                       nntc_file_name(&from), nntc_formula_name(conflicts));
-    }
-    take(formulas, &file, of_inputs | (file.nntrainer & NNTC_DECLARED_ORDER));
-    lacks_final_states |= file.has_reverse_weights;
-    if (lacks_final_states && (file.stated & NNTC_FINAL_STATES)) {
-      take(formulas, &file, NNTC_FINAL_STATES);
-      lacks_final_states = false;
-    }
-  }
-  if (!lacks_final_states || !(unstated(model) & NNTC_FINAL_STATES) || settings->document->is_nntrainer) return NNTC_OK;
-  const nntc_file last = nntc_paths_at(&paths, paths.count - 1);
-  return NNTC_FAIL(NNTC_BAD_MODEL,
-                   "%s: weights from elsewhere do not tell what a bidirectional layer outputs; set its final_states to "
-                   "true for h_n, or to false for output[:, -1]",
-                   nntc_file_name(&last));
-}
-
-/* Readers of versions 1 and 2 take NNTrainer's formula for every layer that lacks the key. */
-static nntc_formula_record record_of(const nntc_compiled_model *model, unsigned nntrainer) {
-  const unsigned *used = model->description.ini->used_formulas;
-  const nntc_network *network = nntc_network_of(model);
-  const bool has_ambiguous_order = network->has_ambiguous_inputs || network->has_ambiguous_labels;
-  const unsigned by_default = unstated(model) | (has_ambiguous_order ? nntrainer & NNTC_DECLARED_ORDER : 0);
-  const unsigned falses = (by_default & nntrainer) | (~by_default & used[NNTC_FORMULA_NNTRAINER]);
-  nntc_formula_record record = {.version = unstated(model) & ~nntrainer ? "3" : NULL};
-  for (unsigned formula = 1; formula & NNTC_ALL_FORMULAS; formula *= 2) {
-    if (!(formula & (by_default | falses | used[NNTC_FORMULA_STANDARD]))) continue;
-    char word[32];
-    (void)snprintf(word, sizeof word, "%s=%s", nntc_formula_name(formula), formula & falses ? "false" : "true");
-    nntc_list_item(record.text, sizeof record.text, " ", word);
-  }
-  return record;
-}
 
 static bool has_initial_weights(const nntc_compiled_model *model) {
   const nntc_parameters *parameters = nntc_parameters_of(model);
@@ -117,21 +15,15 @@ static bool has_initial_weights(const nntc_compiled_model *model) {
 
 nntc_status nntc_formulas_to_save(nntc_compiled_model *model, nntc_paths *from, bool as_bin,
                                   nntc_formula_record *record) {
-  nntc_formulas formulas = nntc_settings_of(model)->formulas;
-  if (from->count) NNTC_TRY(nntc_formulas_after_load(model, *from, false, &formulas));
-  const unsigned standard = unstated(model) & ~formulas.nntrainer;
-  if (as_bin && standard && (from->count || !has_initial_weights(model))) {
-    return NNTC_FAIL(NNTC_BAD_CALL,
-                     "a .bin file cannot record that the weights need %s = true; name it .safetensors, or set that key",
-                     nntc_formula_name(standard));
-  }
+  nntc_ini_model *ini = model->description.ini;
+  nntc_formulas formulas = ini->settings.formulas;
+  if (from->count) NNTC_TRY(nntc_formulas_after_load(ini, *from, false, false, &formulas));
+  if (as_bin && (from->count || !has_initial_weights(model))) NNTC_TRY(nntc_check_formulas_fit_bin(ini, formulas));
   if (as_bin && !from->count) {
     formulas.nntrainer = NNTC_ALL_FORMULAS;
     formulas.saves_bin = true;
     NNTC_TRY(nntc_reconfigure(model, (nntc_change){.formulas = &formulas}));
   }
-  *record = record_of(model, formulas.nntrainer);
-
-  return nntc_layer_checksums(nntc_network_of(model), formulas.nntrainer, &model->description.ini->region,
-                              &from->computations);
+  *record = nntc_formula_record_of(ini, formulas.nntrainer);
+  return nntc_layer_checksums(nntc_network_of(model), formulas.nntrainer, &ini->region, &from->computations);
 }

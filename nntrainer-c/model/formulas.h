@@ -1,12 +1,8 @@
-/* A model computes with the formulas that its weights were trained under. Files record them, and loading follows. */
+/* The formulas that a save records. */
 #ifndef NNTC_MODEL_FORMULAS_H
 #define NNTC_MODEL_FORMULAS_H
 
 #include "nntrainer-c/model/model.h"
-
-/* The formulas that hold once the files, whose format is set, are loaded. Fails if that is ambiguous. */
-nntc_status nntc_formulas_after_load(const nntc_compiled_model *model, nntc_paths paths, bool partial,
-                                     nntc_formulas *formulas);
 
 /* Gives the record and from->computations for a save, dry or not, of the weights in those files or else in the model.
  * For a .bin file, a model that has only its initial weights changes to NNTrainer's formulas; any other that needs a

@@ -3,7 +3,7 @@
 #include <string.h>
 #include "nntrainer-c/data/splits.h"
 #include "nntrainer-c/frontends/nntrainer/bin_format.h"
-#include "nntrainer-c/model/formulas.h"
+#include "nntrainer-c/frontends/nntrainer/formulas.h"
 #include "nntrainer-c/model/loaded_files.h"
 #include "nntrainer-c/model/reconfigure.h"
 
@@ -100,7 +100,8 @@ static nntc_status reconfigure_and_load(nntc_compiled_model *model, const nntc_i
                                         bool partial, nntc_loaded_position *position) {
   nntc_formulas formulas;
   nntc_previous_configuration previous;
-  NNTC_TRY(nntc_formulas_after_load(model, paths, partial, &formulas));
+  NNTC_TRY(
+      nntc_formulas_after_load(model->description.ini, paths, partial, nntc_state_of(model)->steps != 0, &formulas));
   NNTC_TRY(nntc_reconfigure_begin(model, (nntc_change){.formulas = &formulas, .integer = integer}, &previous));
   *position = (nntc_loaded_position){.is_reset = integer != NULL};
   nntc_status status = integer && partial ? nntc_inherit_parameters(model, &previous, false) : NNTC_OK;

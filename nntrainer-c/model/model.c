@@ -2,12 +2,24 @@
 
 #include <string.h>
 
+#include "nntrainer-c/frontends/nntrainer/formulas.h"
+#include "nntrainer-c/frontends/nntrainer/old_keys.h"
 #include "tensor/quant/groups.h"
+
+static nntc_status parse_settings(const nntc_document *document, nntc_region *work, nntc_ini_model **ini) {
+  NNTC_TRY(nntc_upgrade_old_keys(document, work, &document));
+  NNTC_TRY(nntc_ini_model_create(document, ini));
+  (*ini)->settings.formulas = nntc_initial_formulas(&(*ini)->settings);
+  return NNTC_OK;
+}
 
 nntc_status nntc_description_parse(nntc_description *description, const nntc_document *document, nntc_mode mode,
                                    nntc_store *store) {
   *description = (nntc_description){0};
-  NNTC_TRY(nntc_ini_model_create(document, &description->ini));
+  nntc_region work = {.context = document->region.context};
+  const nntc_status status = parse_settings(document, &work, &description->ini);
+  nntc_region_release(&work);
+  NNTC_TRY(status);
   nntc_ini_model *ini = description->ini;
   description->splits =
       nntc_region_copy(&ini->region, &(nntc_splits){&ini->settings, ini->module.ports, store}, sizeof(nntc_splits));

@@ -1,5 +1,5 @@
-/* Rewrites a description without its shorthands: backbones are spliced in, and NNTrainer's older sections and keys
- * become the usual ones. Keys that a call set on a section that only arises here, override that section's. */
+/* Rewrites a description with its backbones spliced in. Keys that a call set on a layer that only arises here override
+ * that layer's. */
 #ifndef NNTC_FRONTENDS_INI_EXPAND_H
 #define NNTC_FRONTENDS_INI_EXPAND_H
 
@@ -8,8 +8,13 @@
 /* The result lives in the region, owes nothing to the source, and cannot be changed. */
 nntc_status nntc_document_expand(const nntc_document *source, nntc_region *region, const nntc_document **expanded);
 
-/* Whether the result would have that dataset section. */
-bool nntc_document_has_split(const nntc_document *source, nntc_split split);
+/* The same for any rewriting, given as a function that fills an empty document. */
+typedef nntc_status nntc_rewrite_fn(const nntc_document *source, nntc_document *to);
+nntc_status nntc_document_rewrite(const nntc_document *source, nntc_rewrite_fn *rewrite, nntc_region *region,
+                                  const nntc_document **result);
+
+/* Appends the section, or sets its keys on the one that has its name. */
+nntc_status nntc_merge_section(const nntc_section *section, nntc_document *to);
 
 /* Its stage in backbones.c: appends the layer sections. */
 nntc_status nntc_splice_layers(const nntc_document *source, nntc_document *expanded);

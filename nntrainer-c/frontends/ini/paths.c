@@ -1,10 +1,7 @@
 #include "nntrainer-c/frontends/ini/paths.h"
 
-#include <limits.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "base/text.h"
 #include "nntrainer-c/formats/io.h"
 
 static const char *place(const nntc_document *document, const char *path, bool for_reading, nntc_region *region) {
@@ -26,16 +23,4 @@ const char *nntc_resolve_path(const nntc_document *document, const char *path, b
   if (!ours) return NULL;
   for (char *at = ours; (at = strchr(at, '\\'));) *at = '/';
   return place(document, ours, true, region);
-}
-
-const char *nntc_absolute_path(const char *path, nntc_region *region) {
-  char folder[PATH_MAX];
-  if (path[0] == '/') return path;
-  if (getcwd(folder, sizeof folder)) return nntc_region_join(region, folder, "/", path);
-  (void)NNTC_FAIL_SYSTEM("cannot find the working directory");
-  return NULL;
-}
-
-bool nntc_key_is_path(const char *key) {
-  return nntc_same_name(key, "path") || nntc_ends_with(key, "_path") || nntc_ends_with(key, "_dir");
 }

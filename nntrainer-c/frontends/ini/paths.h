@@ -8,10 +8,4 @@
  * directory, where NNTrainer looks. Returns null when out of memory. */
 const char *nntc_resolve_path(const nntc_document *document, const char *path, bool for_reading, nntc_region *region);
 
-/* Starts from the working directory. Returns null on failure. */
-const char *nntc_absolute_path(const char *path, nntc_region *region);
-
-/* Of the keys of reserved sections. */
-bool nntc_key_is_path(const char *key);
-
 #endif

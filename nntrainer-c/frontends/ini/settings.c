@@ -105,15 +105,6 @@ static nntc_status resolve_destination(const nntc_document *document, const char
   return *path ? NNTC_OK : NNTC_NO_MEMORY;
 }
 
-static bool is_bin_path(const char *path) { return path && nntc_ends_with(path, ".bin"); }
-
-static nntc_formulas default_formulas(const nntc_settings *settings) {
-  const nntc_model_config *model = &settings->model;
-  const bool saves_bin =
-      settings->document->is_nntrainer || is_bin_path(model->save_path) || is_bin_path(model->save_best_path);
-  return (nntc_formulas){.nntrainer = saves_bin ? NNTC_ALL_FORMULAS : 0, .saves_bin = saves_bin};
-}
-
 nntc_status nntc_settings_parse(nntc_settings *settings, const nntc_document *document, nntc_region *region) {
   NNTC_TRY(nntc_document_expand(document, region, &document));
   *settings = (nntc_settings){.document = document, .model_section = nntc_document_find(document, NNTC_MODEL_SECTION)};
@@ -131,7 +122,6 @@ nntc_status nntc_settings_parse(nntc_settings *settings, const nntc_document *do
   NNTC_TRY(resolve_destination(document, &settings->model.save_path, region));
   NNTC_TRY(resolve_destination(document, &settings->model.save_best_path, region));
   NNTC_TRY(resolve_destination(document, &settings->model.checkpoint_path, region));
-  settings->formulas = default_formulas(settings);
   if (settings->model.fsu && !settings->model.swap_dir) {
     settings->model.swap_dir = settings->model.fsu_path ? settings->model.fsu_path : ".";
   }

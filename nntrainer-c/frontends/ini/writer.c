@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/properties.h"
 #include "base/text.h"
 #include "nntrainer-c/formats/io.h"
 #include "nntrainer-c/formats/output.h"
