@@ -37,8 +37,9 @@ static inline bool nntc_all_given(const char *const *texts, size_t count) {
   NNTC_REQUIRE_COMPILED(model);    \
   NNTC_ENTER(model)
 
-#define NNTC_REQUIRE_MEMORY(tensor) \
-  NNTC_REQUIRE((tensor) && (tensor)->view.raw->data, #tensor " is empty: it is null, or its pool is not allocated")
+#define NNTC_REQUIRE_MEMORY(tensor)                         \
+  NNTC_REQUIRE((tensor) && nntc_view_of(tensor)->raw->data, \
+               #tensor " is empty: it is null, or its pool is not allocated")
 
 /* A function that makes a handle clears it first, so that the caller may destroy it whatever happened. */
 #define NNTC_REQUIRE_PLACE_FOR(handle) \

@@ -21,9 +21,12 @@ nntc_status nntc_tensor_pool_request(nntc_tensor_pool *pool, const char *dtype, 
                                      nntc_layout layout, int32_t first, int32_t last, nntc_tensor **tensor) {
   NNTC_REQUIRE_PLACE_FOR(tensor);
   NNTC_REQUIRE(pool && dtype && shape, "the pool, the dtype or the shape is null");
-  nntc_raw_tensor raw;
+  nntc_tensor raw;
   NNTC_TRY(nntc_describe_raw(pool->region.context, dtype, shape, layout, &raw));
-  return nntc_pool_add_tensor(pool, &raw, first, last, tensor);
+  nntc_handle *handle = NULL;
+  NNTC_TRY(nntc_pool_add_tensor(pool, &raw, first, last, &handle));
+  *tensor = nntc_handle_tensor(handle);
+  return NNTC_OK;
 }
 
 nntc_status nntc_tensor_pool_plan(nntc_tensor_pool *pool, size_t *bytes) {

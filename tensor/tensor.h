@@ -1,8 +1,10 @@
-/* A raw tensor describes gapless memory that it does not own. The public tensor, in views/, is a view of one. */
+/* A tensor describes gapless memory that it does not own. Ops, parameters and the public API all use this struct.
+ * One that the API hands out lies in a handle (views/handle.h), which adds ownership and strides. */
 #ifndef NNTC_TENSOR_TENSOR_H
 #define NNTC_TENSOR_TENSOR_H
 
 #include "base/error.h"
+#include "nntc/tensor.h"
 #include "tensor/dtypes/dtype.h"
 #include "tensor/shape.h"
 
@@ -14,7 +16,7 @@ typedef struct {
   int64_t group_size; /* 0 for one group at each index of the axis. */
 } nntc_scheme;
 
-typedef struct {
+struct nntc_tensor {
   nntc_shape shape;
   const nntc_dtype *dtype;
   nntc_layout layout;
@@ -22,7 +24,9 @@ typedef struct {
   nntc_scheme scheme;
   float *scales; /* Without them, a quantized dtype's elements are bare codes. */
   int32_t *zero_points;
-} nntc_raw_tensor;
+};
+
+typedef nntc_tensor nntc_raw_tensor;
 
 /* The floats that streaming code keeps on its stack. */
 enum { NNTC_CHUNK_FLOATS = 4096 };

@@ -4,16 +4,18 @@
 #include "nntrainer-c/formats/tensor_writer.h"
 #include "tensor/views/transfer.h"
 
-/* Whether the tensor is its memory as it lies. Floats are always saved row-major, for the sake of other readers. */
-static bool can_save_as_is(const nntc_tensor *tensor) {
+/* Whether the tensor is its memory as it lies. Floats and integers are saved row-major, for the sake of other readers.
+ */
+static bool can_save_as_is(const nntc_handle *tensor) {
   const nntc_view *view = &tensor->view, whole = nntc_whole_view(view->raw);
   bool same = nntc_shape_equal(&view->shape, &whole.shape);
   for (int axis = 0; same && axis < whole.shape.rank; axis++) same = view->strides[axis] == whole.strides[axis];
-  return same && (view->raw->layout == NNTC_ROW_MAJOR || !nntc_dtype_is_float(view->raw->dtype));
+  const bool is_plain = nntc_dtype_is_float(view->raw->dtype) || nntc_dtype_holds_integers(view->raw->dtype);
+  return same && (view->raw->layout == NNTC_ROW_MAJOR || !is_plain);
 }
 
 /* Slicing and transposing may have moved the axis of the scales, so the coarsest grouping that is exact is sought. */
-static nntc_status copy_exactly(const nntc_tensor *tensor, nntc_tensor **copy) {
+static nntc_status copy_exactly(const nntc_handle *tensor, nntc_handle **copy) {
   const nntc_raw_tensor *raw = tensor->view.raw;
   const int32_t axes = raw->scales ? tensor->view.shape.rank : 0;
   nntc_status status = NNTC_BAD_CALL;
@@ -31,14 +33,15 @@ static nntc_status copy_exactly(const nntc_tensor *tensor, nntc_tensor **copy) {
 
 /* The caller destroys the copies, of which there is a place for each tensor. */
 static nntc_status write_tensors(nntc_region *region, const char *path, const char *const *names,
-                                 const nntc_tensor *const *tensors, size_t count, nntc_tensor **copies) {
+                                 const nntc_tensor *const *tensors, size_t count, nntc_handle **copies) {
   nntc_file_entry *entries = NNTC_NEW(region, nntc_file_entry, count);
   if (!entries) return NNTC_NO_MEMORY;
   for (size_t i = 0; i < count; i++) {
-    if (!can_save_as_is(tensors[i])) {
-      NNTC_TRY_IN(copy_exactly(tensors[i], &copies[i]), "saving %s: tensor '%s'", path, names[i]);
+    const nntc_handle *tensor = nntc_handle_of(tensors[i]);
+    if (!can_save_as_is(tensor)) {
+      NNTC_TRY_IN(copy_exactly(tensor, &copies[i]), "saving %s: tensor '%s'", path, names[i]);
     }
-    entries[i] = (nntc_file_entry){names[i], *(copies[i] ? copies[i] : tensors[i])->view.raw};
+    entries[i] = (nntc_file_entry){names[i], *(copies[i] ? copies[i] : tensor)->view.raw};
   }
   nntc_output output = {region->context, path, NNTC_OUTPUT_SAFETENSORS};
   return nntc_write_tensors(&output, entries, count, NULL);
@@ -46,8 +49,8 @@ static nntc_status write_tensors(nntc_region *region, const char *path, const ch
 
 nntc_status nntc_save_tensors(const char *path, const char *const *names, const nntc_tensor *const *tensors,
                               size_t count) {
-  nntc_region region = {.context = tensors[0]->storage->context};
-  nntc_tensor **copies = NNTC_NEW(&region, nntc_tensor *, count);
+  nntc_region region = {.context = nntc_handle_of(tensors[0])->storage->context};
+  nntc_handle **copies = NNTC_NEW(&region, nntc_handle *, count);
   const nntc_status status = copies ? write_tensors(&region, path, names, tensors, count, copies) : NNTC_NO_MEMORY;
   for (size_t i = 0; copies && i < count; i++) nntc_handle_destroy(copies[i]);
   nntc_region_release(&region);
@@ -55,19 +58,20 @@ nntc_status nntc_save_tensors(const char *path, const char *const *names, const 
 }
 
 static nntc_status read_into(const nntc_stored_tensor *stored, nntc_storage *storage) {
-  if (storage->raw.dtype != stored->tensor.dtype) {
-    return nntc_elements_read(&stored->elements, 0, nntc_tensor_elements(&storage->raw), storage->raw.data);
+  if (storage->base.tensor.dtype != stored->tensor.dtype) {
+    return nntc_elements_read(&stored->elements, 0, nntc_tensor_elements(&storage->base.tensor),
+                              storage->base.tensor.data);
   }
   if (stored->scales) {
     nntc_raw_tensor draft;
     NNTC_TRY(nntc_draft_qparams(storage, stored->zero_points, &draft));
     nntc_commit_qparams(storage, &draft);
   }
-  NNTC_TRY(nntc_read_qparams(stored, &storage->raw));
-  return nntc_read_payload(stored, &storage->raw);
+  NNTC_TRY(nntc_read_qparams(stored, &storage->base.tensor));
+  return nntc_read_payload(stored, &storage->base.tensor);
 }
 
-static nntc_status read_stored(const nntc_context *context, const nntc_stored_tensor *stored, nntc_tensor **tensor) {
+static nntc_status read_stored(const nntc_context *context, const nntc_stored_tensor *stored, nntc_handle **tensor) {
   nntc_raw_tensor format = stored->tensor;
   if (!format.dtype) return nntc_check_readable(stored);
   if (!format.dtype->encode) format = (nntc_raw_tensor){.shape = format.shape, .dtype = &nntc_dtype_fp32};
@@ -77,13 +81,14 @@ static nntc_status read_stored(const nntc_context *context, const nntc_stored_te
 }
 
 nntc_status nntc_read_tensor(const nntc_weight_file *file, const char *name, nntc_tensor **tensor) {
+  nntc_handle *handle = NULL;
   size_t at;
   const nntc_status status = nntc_name_index_find(&file->by_name, name, &at)
-                                 ? read_stored(file->region.context, &file->tensors[at], tensor)
+                                 ? read_stored(file->region.context, &file->tensors[at], &handle)
                                  : NNTC_FAIL(NNTC_BAD_DATA, "there is none");
+  *tensor = status == NNTC_OK ? nntc_handle_tensor(handle) : NULL;
   if (status == NNTC_OK) return status;
   nntc_error_context("%s: tensor '%s'", file->path, name);
-  nntc_handle_destroy(*tensor);
-  *tensor = NULL;
+  nntc_handle_destroy(handle);
   return status;
 }

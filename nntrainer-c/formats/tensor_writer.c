@@ -139,7 +139,8 @@ static nntc_status declare_entry(writer *w, nntc_file_entry *entry) {
     NNTC_TRY(declare(w, entry, NNTC_ZERO_POINT_SUFFIX, zero_point_dtype(tensor->dtype), qparams_shape(tensor)));
   }
   if (entry->lora_scale != 0) NNTC_TRY(add_metadata(w, NNTC_LORA_KEY_PREFIX, entry->name, "%.9g", entry->lora_scale));
-  if (nntc_dtype_is_float(tensor->dtype) && tensor->layout == NNTC_ROW_MAJOR) return NNTC_OK;
+  const bool is_plain = nntc_dtype_is_float(tensor->dtype) || nntc_dtype_holds_integers(tensor->dtype);
+  if (is_plain && tensor->layout == NNTC_ROW_MAJOR) return NNTC_OK;
   return add_metadata(w, NNTC_TENSOR_KEY_PREFIX, entry->name, "%s %s%s", nntc_format_of(tensor).text,
                       nntc_shape_format(&tensor->shape).text,
                       tensor->layout == NNTC_CHANNELS_LAST ? " " NNTC_CHANNELS_LAST_WORD : "");

@@ -19,11 +19,16 @@ typedef struct {
   int64_t block_elements;
   size_t block_bytes, alignment;
 
-  /* These take whole, aligned blocks. A type with no encoder is only ever read from files. */
+  /* These take whole, aligned blocks. Weights cannot have a type with no encoder. */
   void (*decode)(void *user_data, float *numbers, const void *bytes, int64_t count);
   void (*encode)(void *user_data, void *bytes, const float *numbers, int64_t count);
   void *user_data;
   float largest; /* The largest magnitude that it can encode; 0 for any finite one. */
+
+  /* Only for the integer types that tensors can have, whose values floats would round. */
+  void (*read_integers)(int64_t *values, const void *bytes, int64_t count);
+  void (*write_integers)(void *bytes, const int64_t *values, int64_t count);
+  int64_t min_integer, max_integer;
 
   const nntc_quantizer *quantizer;
   int32_t min_code, max_code, scales_per_group;
@@ -44,6 +49,9 @@ extern const nntc_dtype nntc_dtype_root8;
 
 static inline bool nntc_dtype_is_float(const nntc_dtype *dtype) { return dtype->kind == 'f'; }
 
+/* int32, int64 or bool. */
+static inline bool nntc_dtype_holds_integers(const nntc_dtype *dtype) { return dtype->write_integers != NULL; }
+
 /* Quantized, with its scales inside its blocks. */
 static inline bool nntc_dtype_is_self_contained(const nntc_dtype *dtype) { return !dtype->kind && !dtype->quantizer; }
 
@@ -56,7 +64,10 @@ static inline size_t nntc_dtype_bytes(const nntc_dtype *dtype, int64_t elements)
 const nntc_dtype *nntc_dtype_with_file_tag(const char *file_tag);
 const nntc_dtype *nntc_dtype_with_kind(char kind, size_t bytes);
 
-/* Among the types that tensors can have, the application's included. */
+/* One that holds integers, or null. */
+const nntc_dtype *nntc_find_integer_dtype(const char *name);
+
+/* Among the types that weights can have, the application's included. */
 nntc_status nntc_find_dtype(const nntc_context *context, const char *name, const nntc_dtype **dtype);
 nntc_status nntc_register_dtype(nntc_context *context, const nntc_dtype_descriptor *descriptor);
 

@@ -39,6 +39,13 @@ static const nntc_dtype *with_name(const nntc_context *context, const char *name
   return nntc_context_find(context, dtypes, name);
 }
 
+const nntc_dtype *nntc_find_integer_dtype(const char *name) {
+  for (size_t i = 0; i < NNTC_COUNT(dtypes); i++) {
+    if (nntc_dtype_holds_integers(dtypes[i]) && nntc_same_name(dtypes[i]->name, name)) return dtypes[i];
+  }
+  return NULL;
+}
+
 nntc_status nntc_find_dtype(const nntc_context *context, const char *name, const nntc_dtype **dtype) {
   *dtype = with_name(context, name);
   if (*dtype && (*dtype)->encode) return NNTC_OK;

@@ -27,9 +27,9 @@ static bool is_same_view(const nntc_view *a, const nntc_view *b) {
   return same;
 }
 
-nntc_status nntc_combine(nntc_tensor *result, nntc_view a, nntc_operator op, nntc_view b) {
+nntc_status nntc_combine(nntc_handle *result, nntc_view a, nntc_operator op, nntc_view b) {
   nntc_view views[] = {result->view, a, b};
-  nntc_tensor *copies[3] = {NULL};
+  nntc_handle *copies[3] = {NULL};
   nntc_status status = NNTC_OK;
   for (int i = 1; i < 3 && status == NNTC_OK; i++) {
     if (!is_same_view(&views[0], &views[i])) status = nntc_detach(result, &views[i], &copies[i]);

@@ -14,7 +14,7 @@ static bool is_block_run(const nntc_view *view) {
          (end % block == 0 || end == nntc_tensor_elements(view->raw));
 }
 
-static nntc_status copy_codes(const nntc_tensor *target, nntc_view to, nntc_view from) {
+static nntc_status copy_codes(const nntc_handle *target, nntc_view to, nntc_view from) {
   const nntc_dtype *dtype = to.raw->dtype;
   if (is_block_run(&to) && is_block_run(&from)) {
     memmove((char *)to.raw->data + nntc_dtype_bytes(dtype, to.offset),
@@ -24,11 +24,11 @@ static nntc_status copy_codes(const nntc_tensor *target, nntc_view to, nntc_view
   }
   if (nntc_dtype_is_self_contained(dtype)) return fail_inexact("the tensors are not single runs of whole blocks");
 
-  nntc_raw_tensor bare_to = *to.raw, bare_from = *from.raw;
+  nntc_tensor bare_to = *to.raw, bare_from = *from.raw;
   bare_to.scales = bare_from.scales = NULL;
   to.raw = &bare_to;
   from.raw = &bare_from;
-  nntc_tensor *copy;
+  nntc_handle *copy;
   NNTC_TRY(nntc_detach(target, &from, &copy));
   nntc_view_assign(&to, &from);
   nntc_handle_destroy(copy);
@@ -39,7 +39,7 @@ typedef enum { ASSIGN, COMPARE } pairing;
 
 /* Visits each pair of groups that have an element in common. Returns false if comparing finds a difference. */
 static bool pair_groups(const nntc_view *to, const nntc_view *from, pairing action) {
-  const nntc_raw_tensor *a = to->raw, *b = from->raw;
+  const nntc_tensor *a = to->raw, *b = from->raw;
   const nntc_grouping a_groups = nntc_grouping_of(a), b_groups = nntc_grouping_of(b);
   const bool contiguous = nntc_view_is_contiguous(to) && nntc_view_is_contiguous(from);
   const int64_t per_group = a->dtype->scales_per_group;
@@ -61,8 +61,8 @@ static bool pair_groups(const nntc_view *to, const nntc_view *from, pairing acti
   return true;
 }
 
-static nntc_status copy_with_new_scales(nntc_tensor *target, nntc_view to, nntc_view from) {
-  nntc_raw_tensor draft;
+static nntc_status copy_with_new_scales(nntc_handle *target, nntc_view to, nntc_view from) {
+  nntc_tensor draft;
   NNTC_TRY(nntc_draft_qparams(target->storage, from.raw->zero_points, &draft));
   to.raw = &draft;
   pair_groups(&to, &from, ASSIGN);
@@ -77,7 +77,7 @@ static nntc_status copy_with_new_scales(nntc_tensor *target, nntc_view to, nntc_
   return status;
 }
 
-nntc_status nntc_copy(nntc_tensor *target, const nntc_tensor *source) {
+nntc_status nntc_copy(nntc_handle *target, const nntc_handle *source) {
   NNTC_TRY(nntc_check_same_shape(&target->view, &source->view));
   nntc_view views[] = {target->view, source->view};
   nntc_follow_memory(views, 2);
@@ -87,7 +87,7 @@ nntc_status nntc_copy(nntc_tensor *target, const nntc_tensor *source) {
   if (nntc_view_is_whole(&to)) {
     if (from.raw->scales) return copy_with_new_scales(target, to, from);
     NNTC_TRY(copy_codes(target, to, from));
-    nntc_commit_qparams(target->storage, &(nntc_raw_tensor){0});
+    nntc_commit_qparams(target->storage, &(nntc_tensor){0});
     return NNTC_OK;
   }
   if (!to.raw->scales != !from.raw->scales || (to.raw->scales && !pair_groups(&to, &from, COMPARE))) {

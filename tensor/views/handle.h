@@ -1,4 +1,4 @@
-/* The public tensor: a view, and a share in the memory behind it. */
+/* What a tensor of the public API has around it: its strides, and a share in its memory. */
 #ifndef NNTC_TENSOR_VIEWS_HANDLE_H
 #define NNTC_TENSOR_VIEWS_HANDLE_H
 
@@ -6,44 +6,55 @@
 #include "tensor/format.h"
 #include "tensor/views/view.h"
 
+typedef struct nntc_storage nntc_storage;
+
 typedef struct {
+  nntc_tensor tensor; /* Callers hold its address. A view has only its shape and dtype here, since it may have gaps. */
+  nntc_view view;
+  nntc_storage *storage;
+  nntc_tensor_info info;
+} nntc_handle;
+
+struct nntc_storage {
+  nntc_handle base; /* The tensor that the memory was made for, which lasts as long as any view of it. */
   const nntc_context *context;
   size_t users; /* Changed atomically, since views may be destroyed in different threads. */
-  nntc_raw_tensor raw;
   nntc_format_text format;
   void *owned_data, *parameters;
-  nntc_tensor *pool_block; /* Kept alive for the data's sake, or null. */
-} nntc_storage;
-
-struct nntc_tensor {
-  nntc_storage *storage;
-  nntc_view view;
-  nntc_tensor_info info;
+  nntc_handle *pool_block; /* Kept alive for the data's sake, or null. */
 };
 
-/* Checks a description from outside, and gives a raw tensor with no memory. */
+/* For a tensor that came from the public API. Both pass null on. */
+static inline nntc_handle *nntc_handle_of(const nntc_tensor *tensor) { return (nntc_handle *)tensor; }
+static inline nntc_tensor *nntc_handle_tensor(nntc_handle *handle) { return (nntc_tensor *)handle; }
+
+static inline const nntc_view *nntc_view_of(const nntc_tensor *tensor) { return &nntc_handle_of(tensor)->view; }
+
+/* Checks a description from outside, and gives a tensor with no memory. */
 nntc_status nntc_describe_raw(const nntc_context *context, const char *dtype, const nntc_shape *shape,
-                              nntc_layout layout, nntc_raw_tensor *raw);
+                              nntc_layout layout, nntc_tensor *raw);
 
-/* A tensor over a copy of that raw one. If it has no data, the second gives it zeroed memory of its own. */
-nntc_status nntc_handle_adopt(const nntc_context *context, const nntc_raw_tensor *raw, nntc_tensor **tensor);
-nntc_status nntc_handle_create(const nntc_context *context, const nntc_raw_tensor *raw, nntc_tensor **tensor);
+/* A handle with a copy of the description. The second gives it zeroed memory of its own. */
+nntc_status nntc_handle_adopt(const nntc_context *context, const nntc_tensor *raw, nntc_handle **tensor);
+nntc_status nntc_handle_create(const nntc_context *context, const nntc_tensor *raw, nntc_handle **tensor);
 
-nntc_status nntc_handle_wrap(const nntc_context *context, nntc_raw_tensor raw, void *data, size_t bytes,
-                             nntc_tensor **tensor);
-nntc_status nntc_handle_share(const nntc_tensor *source, const nntc_view *view, nntc_tensor **tensor);
-void nntc_handle_destroy(nntc_tensor *tensor);
-const nntc_tensor_info *nntc_handle_describe(nntc_tensor *tensor);
+nntc_status nntc_handle_wrap(const nntc_context *context, nntc_tensor raw, void *data, size_t bytes,
+                             nntc_handle **tensor);
+nntc_status nntc_handle_share(const nntc_handle *source, const nntc_view *view, nntc_handle **tensor);
+/* Another share in the base of a storage, to be destroyed like the first. */
+nntc_handle *nntc_handle_retain(nntc_storage *storage);
+void nntc_handle_destroy(nntc_handle *tensor);
+const nntc_tensor_info *nntc_handle_describe(nntc_handle *tensor);
 
-/* A copy of the storage's raw tensor with room for new parameters. Committing it cannot fail; until then, release its
+/* A copy of the storage's base tensor with room for new parameters. Committing it cannot fail; until then, release its
  * scales to give it up. */
-nntc_status nntc_draft_qparams(const nntc_storage *storage, bool with_zero_points, nntc_raw_tensor *draft);
-void nntc_commit_qparams(nntc_storage *storage, const nntc_raw_tensor *draft);
+nntc_status nntc_draft_qparams(const nntc_storage *storage, bool with_zero_points, nntc_tensor *draft);
+void nntc_commit_qparams(nntc_storage *storage, const nntc_tensor *draft);
 
-/* A row-major fp32 copy of a view's values. */
-nntc_status nntc_snapshot(const nntc_context *context, const nntc_view *view, nntc_tensor **copy);
+/* A row-major copy of a view's values, in fp32 unless they are integers. */
+nntc_status nntc_snapshot(const nntc_context *context, const nntc_view *view, nntc_handle **copy);
 
 /* If the source overlaps the target, points it at a snapshot, which the caller destroys. Else `copy` becomes null. */
-nntc_status nntc_detach(const nntc_tensor *target, nntc_view *source, nntc_tensor **copy);
+nntc_status nntc_detach(const nntc_handle *target, nntc_view *source, nntc_handle **copy);
 
 #endif

@@ -1,5 +1,6 @@
 #include "tensor/views/inspect.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 
@@ -11,10 +12,29 @@ static double distance(double a, double b) {
   return a == b ? 0 : fabs(a - b);
 }
 
+static double integer_difference(const nntc_view *a, const nntc_view *b) {
+  int64_t left[NNTC_CHUNK_INTEGERS], right[NNTC_CHUNK_INTEGERS];
+  double largest = 0;
+  for (int64_t first = 0, total = nntc_view_elements(a); first < total; first += NNTC_CHUNK_INTEGERS) {
+    const int64_t count = nntc_min(total - first, NNTC_CHUNK_INTEGERS);
+    nntc_view_read_integers(a, first, count, left);
+    nntc_view_read_integers(b, first, count, right);
+    for (int64_t i = 0; i < count; i++) {
+      const uint64_t gap = (uint64_t)nntc_max(left[i], right[i]) - (uint64_t)nntc_min(left[i], right[i]);
+      largest = fmax(largest, (double)gap);
+    }
+  }
+  return largest;
+}
+
 nntc_status nntc_compare_views(const nntc_view *a, const nntc_view *b, double *difference) {
   NNTC_TRY(nntc_check_same_shape(a, b));
   nntc_view views[] = {*a, *b};
   nntc_follow_memory(views, 2);
+  if (nntc_dtype_holds_integers(a->raw->dtype) && nntc_dtype_holds_integers(b->raw->dtype)) {
+    *difference = integer_difference(&views[0], &views[1]);
+    return NNTC_OK;
+  }
   float left[NNTC_CHUNK_FLOATS], right[NNTC_CHUNK_FLOATS];
   *difference = 0;
   for (int64_t first = 0, total = nntc_view_elements(a); first < total; first += NNTC_CHUNK_FLOATS) {
@@ -45,6 +65,12 @@ NNTC_PRINTF(2, 3) static void put(printer *p, const char *format, ...) {
 
 static void print_axis(printer *p, int axis, int64_t index) {
   const nntc_shape *shape = &p->view->shape;
+  if (axis == shape->rank && nntc_dtype_holds_integers(p->view->raw->dtype)) {
+    int64_t value = 0;
+    nntc_view_read_integers(p->view, index, 1, &value);
+    put(p, "%" PRId64, value);
+    return;
+  }
   if (axis == shape->rank) {
     float value;
     nntc_view_read(p->view, index, 1, &value);

@@ -13,7 +13,7 @@ static nntc_matrix matrix_at(const nntc_view *view, int64_t index) {
 }
 
 /* Gives the operand the result's leading axes. */
-static nntc_status prepare_operand(const nntc_tensor *result, nntc_view *operand, nntc_tensor **copy) {
+static nntc_status prepare_operand(const nntc_handle *result, nntc_view *operand, nntc_handle **copy) {
   const nntc_matrix steps = matrix_at(operand, 0);
   if (operand->raw->dtype != &nntc_dtype_fp32 || (steps.row_step != 1 && steps.column_step != 1) ||
       nntc_views_overlap(&result->view, operand)) {
@@ -26,7 +26,7 @@ static nntc_status prepare_operand(const nntc_tensor *result, nntc_view *operand
   return nntc_view_broadcast(operand, &shape);
 }
 
-static nntc_status multiply(const nntc_tensor *result, const nntc_view *a, const nntc_view *b) {
+static nntc_status multiply(const nntc_handle *result, const nntc_view *a, const nntc_view *b) {
   const nntc_view *c = &result->view;
   const nntc_device device = {.kernels = nntc_default_kernels(), .thread_count = 1};
   nntc_gemm gemm = {rows_of(c), columns_of(c), columns_of(a), .a = matrix_at(a, 0), .b = matrix_at(b, 0)};
@@ -46,14 +46,14 @@ static nntc_status multiply(const nntc_tensor *result, const nntc_view *a, const
   return NNTC_OK;
 }
 
-nntc_status nntc_matmul(nntc_tensor *result, nntc_view a, nntc_view b) {
+nntc_status nntc_matmul(nntc_handle *result, nntc_view a, nntc_view b) {
   const nntc_view *c = &result->view;
   if (a.shape.rank < 2 || b.shape.rank < 2 || c->shape.rank < 2 || columns_of(&a) != rows_of(&b) ||
       rows_of(c) != rows_of(&a) || columns_of(c) != columns_of(&b)) {
     return NNTC_FAIL(NNTC_BAD_CALL, "%s times %s does not give %s", nntc_shape_format(&a.shape).text,
                      nntc_shape_format(&b.shape).text, nntc_shape_format(&c->shape).text);
   }
-  nntc_tensor *a_copy = NULL, *b_copy = NULL;
+  nntc_handle *a_copy = NULL, *b_copy = NULL;
   nntc_status status = prepare_operand(result, &a, &a_copy);
   if (status == NNTC_OK) status = prepare_operand(result, &b, &b_copy);
   if (status == NNTC_OK) status = multiply(result, &a, &b);

@@ -36,7 +36,7 @@ static nntc_status move_axes_last(nntc_view *view, const bool *chosen) {
   return nntc_view_transpose(view, axes);
 }
 
-nntc_status nntc_reduce(nntc_tensor *result, nntc_reducer reducer, nntc_view x) {
+nntc_status nntc_reduce(nntc_handle *result, nntc_reducer reducer, nntc_view x) {
   nntc_view stretched = result->view;
   if (stretched.shape.rank && stretched.shape.rank != x.shape.rank) {
     return NNTC_FAIL(NNTC_BAD_CALL,
@@ -46,7 +46,7 @@ nntc_status nntc_reduce(nntc_tensor *result, nntc_reducer reducer, nntc_view x) 
   NNTC_TRY(nntc_view_broadcast(&stretched, &x.shape));
   bool reduced[NNTC_MAX_RANK] = {false};
   for (int axis = 0; axis < x.shape.rank; axis++) reduced[axis] = stretched.strides[axis] == 0;
-  nntc_tensor *copy;
+  nntc_handle *copy;
   NNTC_TRY(move_axes_last(&x, reduced));
   NNTC_TRY(nntc_detach(result, &x, &copy));
   const int64_t results = nntc_view_elements(&result->view), length = nntc_view_elements(&x) / results;

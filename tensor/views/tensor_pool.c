@@ -2,8 +2,8 @@
 
 enum { LAST_STEP = 1 << 20 }; /* The planner keeps a number for each step. */
 
-nntc_status nntc_pool_add_tensor(nntc_tensor_pool *pool, const nntc_raw_tensor *raw, int32_t first, int32_t last,
-                                 nntc_tensor **tensor) {
+nntc_status nntc_pool_add_tensor(nntc_tensor_pool *pool, const nntc_tensor *raw, int32_t first, int32_t last,
+                                 nntc_handle **tensor) {
   if (pool->is_allocated) return NNTC_FAIL(NNTC_BAD_CALL, "the pool is already allocated");
   if (first < 0 || last < first || last > LAST_STEP) {
     return NNTC_FAIL(NNTC_BAD_CALL, "steps %d through %d are no lifespan: they must ascend, within 0 to %d", first,
@@ -11,12 +11,13 @@ nntc_status nntc_pool_add_tensor(nntc_tensor_pool *pool, const nntc_raw_tensor *
   }
   const size_t bytes = nntc_tensor_bytes(raw), count = pool->members.count;
   const nntc_request request = {bytes, nntc_alignment_for(bytes, raw->dtype->alignment), first, last};
-  nntc_tensor *member;
+  nntc_handle *member;
   NNTC_TRY(nntc_handle_adopt(pool->region.context, raw, &member));
   nntc_status status = NNTC_APPEND(&pool->region, &pool->requests, request);
   if (status == NNTC_OK) status = NNTC_APPEND(&pool->region, &pool->members, member);
-  if (status == NNTC_OK) status = nntc_handle_share(member, &member->view, tensor);
-  if (status != NNTC_OK) {
+  if (status == NNTC_OK) {
+    *tensor = nntc_handle_retain(member->storage);
+  } else {
     pool->requests.count = pool->members.count = count;
     nntc_handle_destroy(member);
   }
@@ -39,20 +40,17 @@ nntc_status nntc_pool_place_tensors(nntc_tensor_pool *pool) {
 nntc_status nntc_pool_allocate_tensors(nntc_tensor_pool *pool) {
   if (pool->is_allocated) return NNTC_OK;
   NNTC_TRY(nntc_pool_place_tensors(pool));
-  const nntc_raw_tensor bytes = {.shape = NNTC_SHAPE((int64_t)pool->bytes), .dtype = &nntc_dtype_bool};
-  nntc_tensor *block;
-  nntc_status status = nntc_handle_create(pool->region.context, &bytes, &block);
-  for (size_t i = 0; status == NNTC_OK && i < pool->members.count; i++) {
-    nntc_storage *storage = pool->members.items[i]->storage;
-    nntc_handle_destroy(storage->pool_block); /* From an attempt that failed. */
-    status = nntc_handle_share(block, &block->view, &storage->pool_block);
-  }
-  for (size_t i = 0; status == NNTC_OK && i < pool->members.count; i++) {
-    pool->members.items[i]->storage->raw.data = (char *)block->view.raw->data + pool->offsets[i];
+  const nntc_tensor bytes = {.shape = NNTC_SHAPE((int64_t)pool->bytes), .dtype = &nntc_dtype_bool};
+  nntc_handle *block;
+  NNTC_TRY(nntc_handle_create(pool->region.context, &bytes, &block));
+  for (size_t i = 0; i < pool->members.count; i++) {
+    nntc_handle *member = pool->members.items[i];
+    member->storage->pool_block = nntc_handle_retain(block->storage);
+    member->tensor.data = (char *)block->tensor.data + pool->offsets[i];
   }
   nntc_handle_destroy(block);
-  pool->is_allocated = status == NNTC_OK;
-  return status;
+  pool->is_allocated = true;
+  return NNTC_OK;
 }
 
 void nntc_pool_release_tensors(nntc_tensor_pool *pool) {

@@ -12,13 +12,13 @@ typedef struct {
 
 /* convert.c */
 nntc_status nntc_fill_view(const nntc_view *view, float value);
-nntc_status nntc_set_scales(nntc_tensor *tensor, nntc_given_scales given);
-nntc_status nntc_convert(nntc_tensor *target, const nntc_tensor *source);
+nntc_status nntc_set_scales(nntc_handle *tensor, nntc_given_scales given);
+nntc_status nntc_convert(nntc_handle *target, const nntc_handle *source);
 /* Null computes the scales. */
-nntc_status nntc_quantize(nntc_tensor *target, const nntc_tensor *source, const nntc_given_scales *given);
-nntc_status nntc_dequantize(nntc_tensor *target, const nntc_tensor *source);
+nntc_status nntc_quantize(nntc_handle *target, const nntc_handle *source, const nntc_given_scales *given);
+nntc_status nntc_dequantize(nntc_handle *target, const nntc_handle *source);
 
 /* copy.c */
-nntc_status nntc_copy(nntc_tensor *target, const nntc_tensor *source);
+nntc_status nntc_copy(nntc_handle *target, const nntc_handle *source);
 
 #endif

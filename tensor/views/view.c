@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-nntc_view nntc_whole_view(const nntc_raw_tensor *raw) {
+nntc_view nntc_whole_view(const nntc_tensor *raw) {
   nntc_view view = {.raw = raw, .shape = raw->shape};
   for (int axis = 0; axis < raw->shape.rank; axis++) {
     view.strides[axis] = nntc_layout_stride(&raw->shape, raw->layout, axis);
@@ -157,7 +157,7 @@ int64_t nntc_view_position(const nntc_view *view, int64_t index) {
   return position;
 }
 
-static void read_run(const nntc_raw_tensor *raw, int64_t position, int64_t step, int64_t count, float *values) {
+static void read_run(const nntc_tensor *raw, int64_t position, int64_t step, int64_t count, float *values) {
   if (step == 1) {
     nntc_tensor_decode(raw, position, count, values);
   } else if (raw->dtype == &nntc_dtype_fp32) {
@@ -167,7 +167,7 @@ static void read_run(const nntc_raw_tensor *raw, int64_t position, int64_t step,
   }
 }
 
-static void write_run(const nntc_raw_tensor *raw, int64_t position, int64_t step, int64_t count, float *values) {
+static void write_run(const nntc_tensor *raw, int64_t position, int64_t step, int64_t count, float *values) {
   if (step != 1 && raw->dtype == &nntc_dtype_fp32) {
     for (int64_t i = 0; i < count; i++) ((float *)raw->data)[position + i * step] = values[i];
     return;
@@ -180,7 +180,7 @@ static void write_run(const nntc_raw_tensor *raw, int64_t position, int64_t step
 }
 
 static void walk(const nntc_view *view, int64_t first, int64_t count, float *values,
-                 void (*visit)(const nntc_raw_tensor *, int64_t, int64_t, int64_t, float *)) {
+                 void (*visit)(const nntc_tensor *, int64_t, int64_t, int64_t, float *)) {
   const inner_run run = inner_run_of(view);
   for (int64_t done = 0, length; done < count; done += length) {
     length = nntc_min(run.length - (first + done) % run.length, count - done);
@@ -192,10 +192,55 @@ void nntc_view_read(const nntc_view *view, int64_t first, int64_t count, float *
   walk(view, first, count, values, read_run);
 }
 void nntc_view_write(const nntc_view *view, int64_t first, int64_t count, float *values) {
-  walk(view, first, count, values, write_run);
+  if (!nntc_dtype_holds_integers(view->raw->dtype)) {
+    walk(view, first, count, values, write_run);
+    return;
+  }
+  int64_t integers[NNTC_CHUNK_INTEGERS];
+  for (int64_t done = 0, length; done < count; done += length) {
+    length = nntc_min(count - done, NNTC_CHUNK_INTEGERS);
+    for (int64_t i = 0; i < length; i++) integers[i] = (int64_t)values[done + i];
+    nntc_view_write_integers(view, first + done, length, integers);
+  }
+}
+
+/* The address of an element. `count` is cut to the elements that follow it without a gap. */
+static void *gapless_run(const nntc_view *view, int64_t index, int64_t *count) {
+  const inner_run run = inner_run_of(view);
+  *count = run.step == 1 ? nntc_min(run.length - index % run.length, *count) : 1;
+  return (char *)view->raw->data + (size_t)nntc_view_position(view, index) * view->raw->dtype->block_bytes;
+}
+
+void nntc_view_read_integers(const nntc_view *view, int64_t first, int64_t count, int64_t *values) {
+  for (int64_t done = 0, length; done < count; done += length) {
+    length = count - done;
+    const void *bytes = gapless_run(view, first + done, &length);
+    view->raw->dtype->read_integers(values + done, bytes, length);
+  }
+}
+
+void nntc_view_write_integers(const nntc_view *view, int64_t first, int64_t count, const int64_t *values) {
+  for (int64_t done = 0, length; done < count; done += length) {
+    length = count - done;
+    void *bytes = gapless_run(view, first + done, &length);
+    view->raw->dtype->write_integers(bytes, values + done, length);
+  }
+}
+
+static void assign_integers(const nntc_view *target, const nntc_view *source) {
+  int64_t staged[NNTC_CHUNK_INTEGERS];
+  for (int64_t first = 0, total = nntc_view_elements(target); first < total; first += NNTC_CHUNK_INTEGERS) {
+    const int64_t count = nntc_min(total - first, NNTC_CHUNK_INTEGERS);
+    nntc_view_read_integers(source, first, count, staged);
+    nntc_view_write_integers(target, first, count, staged);
+  }
 }
 
 void nntc_view_assign(const nntc_view *target, const nntc_view *source) {
+  if (nntc_dtype_holds_integers(target->raw->dtype) && nntc_dtype_holds_integers(source->raw->dtype)) {
+    assign_integers(target, source);
+    return;
+  }
   float staged[NNTC_CHUNK_FLOATS];
   float *direct = nntc_view_floats(target);
   for (int64_t first = 0, total = nntc_view_elements(target); first < total; first += NNTC_CHUNK_FLOATS) {

@@ -1,20 +1,23 @@
-/* A strided window onto a raw tensor. Views are plain values, and own nothing. */
+/* A strided window onto a tensor. Views are plain values, and own nothing. */
 #ifndef NNTC_TENSOR_VIEWS_VIEW_H
 #define NNTC_TENSOR_VIEWS_VIEW_H
 
 #include "tensor/quant/groups.h"
 
 typedef struct {
-  const nntc_raw_tensor *raw;
+  const nntc_tensor *raw;
   nntc_shape shape;
-  int64_t strides[NNTC_MAX_RANK], offset; /* In elements of the raw tensor's memory. */
+  int64_t strides[NNTC_MAX_RANK], offset; /* In elements of the tensor's memory. */
 } nntc_view;
 
-nntc_view nntc_whole_view(const nntc_raw_tensor *raw);
+/* The integers that streaming code keeps on its stack. */
+enum { NNTC_CHUNK_INTEGERS = 256 };
+
+nntc_view nntc_whole_view(const nntc_tensor *raw);
 
 static inline int64_t nntc_view_elements(const nntc_view *view) { return nntc_shape_elements(&view->shape); }
 
-/* It covers its raw tensor, in whatever order. */
+/* It covers its tensor, in whatever order. */
 static inline bool nntc_view_is_whole(const nntc_view *view) {
   return nntc_view_elements(view) == nntc_tensor_elements(view->raw);
 }
@@ -53,7 +56,11 @@ int64_t nntc_view_position(const nntc_view *view, int64_t index);
 void nntc_view_read(const nntc_view *view, int64_t first, int64_t count, float *values);
 void nntc_view_write(const nntc_view *view, int64_t first, int64_t count, float *values);
 
-/* All of the values, between views that do not overlap. */
+/* The same, exactly, for a view of an integer dtype. The values must be in its range. */
+void nntc_view_read_integers(const nntc_view *view, int64_t first, int64_t count, int64_t *values);
+void nntc_view_write_integers(const nntc_view *view, int64_t first, int64_t count, const int64_t *values);
+
+/* All of the values, between views that do not overlap. An integer target must be able to hold them. */
 void nntc_view_assign(const nntc_view *target, const nntc_view *source);
 
 #endif

@@ -194,4 +194,49 @@ TEST_F(Pool, RefusesCallsOutOfOrder) {
   EXPECT_FAILS(nntc_tensor_pool_request(pool, "fp32", Shape({4}), NNTC_NCHW, 0, 0, &refused), NNTC_BAD_CALL, "already");
 }
 
+TEST(IntegerTensors, KeepValuesThatFloatsWouldRound) {
+  int64_t numbers[] = {(1 << 24) + 1, -100, INT32_MAX, 0, INT32_MIN, 7};
+  const Tensor wide =
+      Tensor::From(nntc_tensor_wrap, nullptr, "int64", Shape({2, 3}), NNTC_NCHW, &numbers[0], sizeof numbers);
+  const Tensor narrow = wide.Transpose({1, 0}).As("int32");
+  const auto *got = static_cast<const int32_t *>(narrow.Info().data);
+  for (int i = 0; i < 6; i++) EXPECT_EQ(got[i], numbers[i % 2 * 3 + i / 2]);
+
+  char text[80];
+  ASSERT_OK(nntc_tensor_print(narrow.Slice(0, 0, 1), text, sizeof text, nullptr));
+  EXPECT_STREQ(text, "int32 1:2\n[[16777217, 0]]");
+  numbers[0]--;
+  double difference;
+  ASSERT_OK(nntc_tensor_compare(wide, narrow.Transpose({1, 0}), &difference));
+  EXPECT_EQ(difference, 1);
+
+  // An overlapping copy goes through a snapshot.
+  numbers[0] = INT64_MAX - 1;
+  ASSERT_OK(nntc_tensor_copy(wide.Slice(1, 1, 3), wide.Slice(1, 0, 2)));
+  EXPECT_THAT(numbers, testing::ElementsAre(INT64_MAX - 1, INT64_MAX - 1, -100, 0, 0, INT32_MIN));
+  EXPECT_FAILS(nntc_tensor_convert(Tensor("int32", {2, 3}), wide), NNTC_BAD_DATA, "int32 cannot hold");
+}
+
+TEST(IntegerTensors, TakeOnlyWhatTheyCanHold) {
+  const Tensor flags = Tensor::Of({1, 0, 1}).As("bool");
+  EXPECT_EQ(flags.Bytes(), (std::vector<uint8_t>{1, 0, 1}));
+  EXPECT_EQ(flags.As("int32").As("fp16").Values(), (Floats{1, 0, 1}));
+  EXPECT_FAILS(nntc_tensor_fill(flags, 2), NNTC_BAD_DATA, "bool cannot hold 2");
+  const Tensor target("int32", {2});
+  ASSERT_OK(nntc_tensor_fill(target, -3));
+  for (const float bad : {0.5f, 0x1p31f, NAN, INFINITY}) {
+    EXPECT_FAILS(nntc_tensor_convert(target, Tensor::Of({1, bad})), NNTC_BAD_DATA, "element 1");
+  }
+  EXPECT_EQ(target.Values(), (Floats{-3, -3}));
+  EXPECT_FAILS(nntc_tensor_quantize(target, Tensor::Of({1, 2})), NNTC_BAD_CALL, "must be quantized");
+  EXPECT_FAILS(nntc_tensor_combine(target, target, NNTC_ADD, target), NNTC_BAD_CALL, "not float");
+}
+
+TEST(IntegerTensors, AreSavedAsPlainArrays) {
+  const TempFolder folder;
+  const std::string path = folder / "ids.safetensors";
+  ASSERT_OK(WriteTensor(path, Tensor::Of({2, 2}, {1, -2, 3, 4}).As("int32").Transpose({1, 0})));
+  EXPECT_EQ(ReadTensor(path).Values(), (Floats{1, 3, -2, 4}));
+}
+
 }  // namespace

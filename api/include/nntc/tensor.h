@@ -1,7 +1,8 @@
-/* Tensors of any dtype, apart from any model.
+/* Tensors of any dtype. They need no model, and nntc_model_run takes them.
  *
  * A dtype is named by text, in any case:
  *   fp32, fp16, bf16                      floats
+ *   int32, int64, bool                    integers, for indices, labels and masks
  *   qint16, qint8, qint4                  value = scale * code
  *   uint16, uint8, uint4                  value = scale * (code - zero point)
  *   bcq1 to bcq4                          value = a sum of 1 to 4 scales, each with a sign
@@ -79,7 +80,8 @@ NNTC_API nntc_status nntc_tensor_fill(nntc_tensor *tensor, float value);
 NNTC_API nntc_status nntc_tensor_copy(nntc_tensor *target, const nntc_tensor *source);
 
 /* By value, between any dtypes and layouts. A whole quantized target gets new scales, and a part of one keeps them.
- * What is too large for a float dtype becomes infinite, and for a quantized one is an error. */
+ * What is too large for a float dtype becomes infinite, and for a quantized one is an error. So is a
+ * value that an integer dtype cannot hold exactly. */
 NNTC_API nntc_status nntc_tensor_convert(nntc_tensor *target, const nntc_tensor *source);
 
 /* The largest absolute difference of their values. Two NaNs count as equal, and one as infinitely far. */

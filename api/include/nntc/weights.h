@@ -84,7 +84,7 @@ NNTC_API const nntc_weight_file_info *nntc_weight_file_describe(const nntc_weigh
 /* In file order; null past the last. */
 NNTC_API const nntc_stored_tensor_info *nntc_weight_file_tensor(const nntc_weight_file *file, size_t index);
 
-/* A new tensor of the stored dtype. Those that tensors cannot have, such as F64 and I64, come as fp32. */
+/* A new tensor of the stored dtype. Those that weights cannot have, such as F64 and I64, come as fp32. */
 NNTC_API nntc_status nntc_weight_file_read(const nntc_weight_file *file, const char *name, nntc_tensor **tensor);
 
 /* Saves tensors exactly, in their own dtypes, and as safely as nntc_model_save_weights. */
