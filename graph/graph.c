@@ -80,6 +80,10 @@ nntc_op nntc_emit_op(nntc_graph *g, nntc_op op) {
     op.params = nntc_region_copy(g->params_region, op.params, op.type->params_size);
     if (!op.params) g->status = NNTC_NO_MEMORY;
   }
+  if (g->status == NNTC_OK) {
+    const nntc_call call = nntc_graph_call(g, &op);
+    g->status = nntc_check_dtypes(op.type, &call);
+  }
   if (g->status == NNTC_OK && !op.type->check) add_outputs(g, &op);
   nntc_keep_op(g, op);
   return g->status == NNTC_OK ? op : (nntc_op){0};

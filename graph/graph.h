@@ -91,7 +91,8 @@ static inline bool nntc_value_is_weight(const nntc_graph *g, nntc_value value) {
 static inline bool nntc_value_has_layout(const nntc_graph *g, nntc_value value) {
   const nntc_value_info *info = &g->values.items[value];
   return nntc_layout_matters(&info->tensor.shape) &&
-         (!nntc_value_is_weight(g, value) || info->tensor.dtype == &nntc_dtype_fp32);
+         (!nntc_value_is_weight(g, value) || info->tensor.dtype == &nntc_dtype_fp32 ||
+          nntc_dtype_is_discrete(info->tensor.dtype));
 }
 
 /* For passes: a zeroed array, or null once the graph has failed. */

@@ -6,6 +6,7 @@ library_sources += files(
 )
 
 hot_sources += files(
+  'batch_axis.c',
   'graph.c',
   'integer/arithmetic.c',
   'integer/conversions.c',

@@ -16,6 +16,22 @@ void nntc_split_samples(const nntc_call *call, int64_t work, nntc_range_fn *run)
   split_parts(call, nntc_shape_product(shape, 1, shape->rank), work, run);
 }
 
+static unsigned dtype_class(const nntc_dtype *dtype) {
+  if (dtype == &nntc_dtype_fp32) return NNTC_TAKES_FP32;
+  if (dtype == &nntc_dtype_int32) return NNTC_TAKES_INT32;
+  return dtype == &nntc_dtype_bool ? NNTC_TAKES_BOOL : NNTC_TAKES_ENCODED;
+}
+
+nntc_status nntc_check_dtypes(const nntc_op_type *type, const nntc_call *call) {
+  for (int in = 0; in < NNTC_MAX_INPUTS; in++) {
+    const nntc_dtype *dtype = call->in[in]->dtype;
+    const unsigned taken = type->dtypes[in] ? type->dtypes[in] : NNTC_TAKES_FP32;
+    if (!dtype || (taken & dtype_class(dtype))) continue;
+    return NNTC_FAIL(NNTC_BAD_MODEL, "%s does not take %s as its input %d", type->name, dtype->name, in);
+  }
+  return NNTC_OK;
+}
+
 nntc_status nntc_infer_from_params(const nntc_call *call, nntc_raw_tensor *out) {
   out[0].shape = *(const nntc_shape *)call->params;
   return NNTC_OK;

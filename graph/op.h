@@ -1,4 +1,4 @@
-/* An op type carries all of its own rules: shape, gradient, layout, scratch and how to run. */
+/* An op type carries all of its own rules: dtypes, shape, batch axis, gradient, layout, scratch and how to run. */
 #ifndef NNTC_GRAPH_OP_H
 #define NNTC_GRAPH_OP_H
 
@@ -20,7 +20,6 @@ typedef struct {
   const void *params;
   bool relu;          /* A ReLU has been fused behind it, or behind the op that it is a gradient of. */
   const char *layer;  /* The layer that it works for, or null. */
-  bool mixes_samples; /* One sample's result depends on the others, or on its place among them. */
   bool is_recomputed; /* It makes again what was evicted. */
 } nntc_op;
 
@@ -61,9 +60,47 @@ typedef enum {
 
 #define NNTC_OPERAND(index) (1U << (index))
 
+/* The dtypes that an input may have. Encoded stands for all others: those of weights, moments and quantized codes. */
+enum {
+  NNTC_TAKES_FP32 = 1,
+  NNTC_TAKES_INT32 = 2,
+  NNTC_TAKES_BOOL = 4,
+  NNTC_TAKES_ENCODED = 8,
+  NNTC_TAKES_NUMBER = NNTC_TAKES_FP32 | NNTC_TAKES_INT32,
+  NNTC_TAKES_PLAIN = NNTC_TAKES_NUMBER | NNTC_TAKES_BOOL,
+  NNTC_TAKES_WEIGHT = NNTC_TAKES_FP32 | NNTC_TAKES_ENCODED,
+  NNTC_TAKES_ANY = NNTC_TAKES_PLAIN | NNTC_TAKES_ENCODED,
+};
+
+enum { NNTC_NO_BATCH, NNTC_BATCH_AXIS, NNTC_BATCH_MEAN };
+
+/* How a value depends on the batch. Where an axis holds it, index i of that axis belongs to the sample
+ * i / repeat % samples, so the batch may have been merged with axes on either side. */
+typedef struct {
+  uint8_t kind, axis;
+  int32_t repeat;
+} nntc_batch_dim;
+
+typedef struct {
+  const nntc_call *call;
+  int64_t samples;
+  unsigned shared;
+  nntc_batch_dim in[NNTC_MAX_INPUTS], out[NNTC_MAX_OUTPUTS];
+} nntc_batch_query;
+
+/* What an op does with the batch axis. An op with no rule is taken to mix samples, and is never micro-batched. Ops that
+ * only gradient rules emit need none. */
+typedef struct {
+  bool (*rule)(nntc_batch_query *q); /* Sets q->out, or returns false if the op mixes samples. */
+  unsigned shared;                   /* Inputs that serve all samples, as weights do. They must not hold the batch. */
+  bool is_affine;                    /* It may take a mean over the batch, such as a loss. */
+} nntc_batch_rule;
+
 struct nntc_op_type {
   const char *name;
   size_t params_size;
+  uint8_t dtypes[NNTC_MAX_INPUTS]; /* By input. One that is left out takes fp32 alone. */
+  nntc_batch_rule batch;
 
   /* Sets the outputs' shapes, or fails. Output 0 arrives as fp32 in the shape of input 0, and the others absent. */
   nntc_status (*infer)(const nntc_call *call, nntc_raw_tensor *out);
@@ -106,7 +143,31 @@ void nntc_split_elements(const nntc_call *call, int64_t work, nntc_range_fn *run
 void nntc_split_rows(const nntc_call *call, int64_t work, nntc_range_fn *run);
 void nntc_split_samples(const nntc_call *call, int64_t work, nntc_range_fn *run);
 
-/* Rules that several ops share. */
+/* Fails if an input has a dtype that the op does not take. */
+nntc_status nntc_check_dtypes(const nntc_op_type *type, const nntc_call *call);
+
+/* The dtypes that carry no gradient. */
+static inline bool nntc_dtype_is_discrete(const nntc_dtype *dtype) {
+  return dtype == &nntc_dtype_int32 || dtype == &nntc_dtype_bool;
+}
+
+/* Batch rules that several ops share. The inputs must agree on the batch's axis, and the outputs keep it. */
+bool nntc_batch_elementwise(nntc_batch_query *q);      /* It may be any axis. */
+bool nntc_batch_across(nntc_batch_query *q, int axis); /* Any but the one that the op works along. */
+bool nntc_batch_rowwise(nntc_batch_query *q);          /* Any but the last. */
+bool nntc_batch_first_axis(nntc_batch_query *q);       /* Axis 0, as for a convolution. */
+bool nntc_batch_per_sample(nntc_batch_query *q);       /* Axis 0, with the samples one after the other. */
+bool nntc_batch_random(nntc_batch_query *q);           /* The same, for an op that draws numbers by element. */
+bool nntc_batch_loss(nntc_batch_query *q);             /* The same, but output 0 is a mean over the samples. */
+bool nntc_batch_unaffected(nntc_batch_query *q);       /* No output holds the batch, as for a check. */
+
+static inline bool nntc_holds_batch(nntc_batch_dim dim) { return dim.kind == NNTC_BATCH_AXIS; }
+
+/* For rules of an op's own. These give no batch where the sizes do not allow one. */
+nntc_batch_dim nntc_batch_on_axis(int axis, int64_t repeat);
+nntc_batch_dim nntc_batch_outermost(const nntc_shape *shape, int64_t samples);
+
+/* Shape and gradient rules that several ops share. */
 nntc_status nntc_infer_from_params(const nntc_call *call, nntc_raw_tensor *out); /* They start with the shape. */
 nntc_status nntc_infer_same_shapes(const nntc_call *call, nntc_raw_tensor *out); /* Inputs 0 and 1 must agree. */
 nntc_status nntc_infer_gradients(const nntc_call *call, nntc_raw_tensor *out);   /* Output i is shaped as input i. */

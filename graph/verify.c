@@ -1,4 +1,6 @@
 #include "graph/verify.h"
+
+#include "graph/batch_axis.h"
 #include "graph/ops/ops.h"
 
 typedef struct {
@@ -42,15 +44,28 @@ static const char *check_order(verifier *v, const nntc_op *op) {
   return v->stage >= NNTC_SCHEDULED && op->type->check && v->wrote_state ? "can fail after state is written" : NULL;
 }
 
-static const char *check_shapes(const nntc_graph *g, const nntc_op *op) {
-  if (nntc_op_has_effect(op)) return NULL;
+static const char *check_operands(const nntc_graph *g, const nntc_op *op) {
   const nntc_call call = nntc_graph_call(g, op);
+  if (nntc_check_dtypes(op->type, &call) != NNTC_OK) return "has an input of a dtype that it does not take";
+  if (nntc_op_has_effect(op)) return NULL;
   nntc_raw_tensor expected[NNTC_MAX_OUTPUTS] = {nntc_float_tensor(call.in[0]->shape)};
   if (op->type->infer && op->type->infer(&call, expected) != NNTC_OK) return "has inputs that its shape rule refuses";
   for (int out = 0; out < NNTC_MAX_OUTPUTS; out++) {
     if (!op->out[out] && (!expected[out].dtype || (op->type->optional_outputs & NNTC_OPERAND(out)))) continue;
     if (call.out[out]->dtype != expected[out].dtype || !nntc_shape_equal(&call.out[out]->shape, &expected[out].shape)) {
       return "has an output that its shape rule does not give";
+    }
+  }
+  return NULL;
+}
+
+static const char *check_batch(const nntc_graph *g, const nntc_op *op, const nntc_batch_map *batch) {
+  for (int out = 0; out < NNTC_MAX_OUTPUTS; out++) {
+    const nntc_batch_dim dim = batch->dims[op->out[out]];
+    const nntc_shape *shape = &nntc_tensor_of(g, op->out[out])->shape;
+    if (!nntc_holds_batch(dim)) continue;
+    if (dim.axis >= shape->rank || dim.repeat < 1 || shape->dims[dim.axis] % (batch->samples * dim.repeat)) {
+      return "has an output that cannot hold the batch where its batch rule says";
     }
   }
   return NULL;
@@ -70,10 +85,13 @@ static const char *check_layouts(const nntc_graph *g, const nntc_op *op) {
 void nntc_verify(nntc_graph *g, nntc_graph_stage stage) {
   verifier v = {.g = g, .stage = stage, .viewed = nntc_find_viewed(g), .states = NNTC_PER_VALUE(g, value_state)};
   if (!v.viewed || !v.states) return;
+  nntc_batch_map batch = {0};
+  if (stage == NNTC_WELL_FORMED && !nntc_map_batch(g, &batch)) return;
   for (size_t i = 0; i < g->ops.count; i++) {
     const nntc_op *op = &g->ops.items[i];
     const char *fault = check_order(&v, op);
-    if (!fault) fault = check_shapes(g, op);
+    if (!fault) fault = check_operands(g, op);
+    if (!fault && batch.dims) fault = check_batch(g, op, &batch);
     if (!fault && stage >= NNTC_LAID_OUT) fault = check_layouts(g, op);
     if (!fault) continue;
     g->status = NNTC_FAIL(NNTC_BAD_MODEL, "internal error: op %zu (%s) %s", i, op->type->name, fault);

@@ -64,7 +64,12 @@ static void divide_run(const nntc_call *call) { nntc_split_elements(call, 32, di
 #define BINARY(title, function)                                                                                     \
   {                                                                                                                 \
     .name = (title), .params_size = sizeof(nntc_integer_kernel), .infer = nntc_infer_like_input, .run = (function), \
-    .layout = NNTC_NEEDS_ONE_LAYOUT, .in_place = NNTC_OPERAND(A) | NNTC_OPERAND(B)                                  \
+    .layout = NNTC_NEEDS_ONE_LAYOUT, .in_place = NNTC_OPERAND(A) | NNTC_OPERAND(B),                                 \
+    .dtypes = {NNTC_TAKES_ENCODED, NNTC_TAKES_ENCODED, NNTC_TAKES_INT32, NNTC_TAKES_INT32, NNTC_TAKES_INT32},       \
+    .batch = {                                                                                                      \
+      nntc_batch_elementwise,                                                                                       \
+      .shared = ~(NNTC_OPERAND(A) | NNTC_OPERAND(B))                                                                \
+    }                                                                                                               \
   }
 
 static const nntc_op_type combine = BINARY("integer_arithmetic", combine_run);

@@ -28,6 +28,7 @@ static const nntc_op_type encoding_op = {
     .infer = encoding_infer,
     .run = encoding_run,
     .stops_gradient = true,
+    .batch = {nntc_batch_unaffected, .shared = ~0U},
 };
 
 nntc_value nntc_encoding_from(nntc_graph *g, const nntc_code_type *type, nntc_range_rule rule, nntc_value range,
@@ -42,7 +43,11 @@ static nntc_status check_calibrated(const nntc_call *call) {
                    "its range is not calibrated; load an integer model, as 'nntc quantize --activations' makes one");
 }
 
-static const nntc_op_type require_calibrated = {.name = "require_calibrated", .check = check_calibrated};
+static const nntc_op_type require_calibrated = {
+    .name = "require_calibrated",
+    .check = check_calibrated,
+    .batch = {nntc_batch_unaffected},
+};
 
 void nntc_require_calibrated(nntc_graph *g, nntc_value range) {
   (void)NNTC_EMIT(g, &require_calibrated, .in = {range});
@@ -82,6 +87,8 @@ static const nntc_op_type quantize = {
     .infer = quantize_infer,
     .run = quantize_run,
     .layout = NNTC_NEEDS_ONE_LAYOUT,
+    .dtypes = {NNTC_TAKES_FP32, NNTC_TAKES_INT32},
+    .batch = {nntc_batch_elementwise, .shared = NNTC_OPERAND(1)},
 };
 
 nntc_value nntc_to_codes(nntc_graph *g, nntc_code_type type, nntc_value x, nntc_value encoding) {
@@ -100,7 +107,13 @@ static void dequantize_range(const void *job, int64_t begin, int64_t end) {
 
 static void dequantize_run(const nntc_call *call) { nntc_split_elements(call, 2, dequantize_range); }
 
-static const nntc_op_type dequantize = {.name = "dequantize", .run = dequantize_run, .layout = NNTC_NEEDS_ONE_LAYOUT};
+static const nntc_op_type dequantize = {
+    .name = "dequantize",
+    .run = dequantize_run,
+    .layout = NNTC_NEEDS_ONE_LAYOUT,
+    .dtypes = {NNTC_TAKES_ENCODED, NNTC_TAKES_INT32},
+    .batch = {nntc_batch_elementwise, .shared = NNTC_OPERAND(1)},
+};
 
 nntc_value nntc_to_floats(nntc_graph *g, nntc_coded x) {
   return NNTC_EMIT(g, &dequantize, .in = {x.codes, x.encoding});

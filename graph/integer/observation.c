@@ -57,8 +57,12 @@ static nntc_status show(const nntc_call *call) {
 }
 
 static const nntc_op_type probes[] = {
-    {.name = "probe", .params_size = sizeof(nntc_probe), .check = show, .layout = NNTC_NEEDS_ONE_LAYOUT},
-    {.name = "probe", .params_size = sizeof(nntc_probe), .check = show},
+    {.name = "probe",
+     .params_size = sizeof(nntc_probe),
+     .check = show,
+     .batch = {nntc_batch_unaffected},
+     .layout = NNTC_NEEDS_ONE_LAYOUT},
+    {.name = "probe", .params_size = sizeof(nntc_probe), .check = show, .batch = {nntc_batch_unaffected}},
 };
 
 void nntc_attach_probe(nntc_graph *g, nntc_value x, nntc_probe probe, bool in_row_major_order) {

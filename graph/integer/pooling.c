@@ -56,6 +56,8 @@ static const nntc_op_type pool = {
     .infer = nntc_infer_stated_codes,
     .run = pool_run,
     .layout = NNTC_NEEDS_CHANNELS_LAST,
+    .dtypes = {NNTC_TAKES_ENCODED},
+    .batch = {nntc_batch_first_axis},
 };
 
 nntc_value nntc_integer_pool(nntc_graph *g, const nntc_integer_request *r) {

@@ -38,7 +38,13 @@ static void channels_run(const nntc_call *call) {
 }
 
 static const nntc_op_type channels_op = {
-    .name = "integer_channels", .params_size = sizeof(channel_params), .infer = channels_infer, .run = channels_run};
+    .name = "integer_channels",
+    .params_size = sizeof(channel_params),
+    .infer = channels_infer,
+    .run = channels_run,
+    .dtypes = {[WEIGHT] = NNTC_TAKES_ENCODED, [X_ENCODING] = NNTC_TAKES_INT32, [Y_ENCODING] = NNTC_TAKES_INT32},
+    .batch = {nntc_batch_unaffected, .shared = ~0U},
+};
 
 typedef struct {
   nntc_shape result;
@@ -74,16 +80,21 @@ static void product_run(const nntc_call *call) {
   nntc_product_run(call->device, &product, call->scratch);
 }
 
-#define PRODUCT(title, need)                                                                           \
-  {                                                                                                    \
-    .name = (title), .params_size = sizeof(product_params), .infer = nntc_infer_stated_codes,          \
-    .scratch_bytes = product_scratch_bytes, .flop = product_flop, .run = product_run, .layout = (need) \
+#define PRODUCT(title, need, batch_rule)                                                                        \
+  {                                                                                                             \
+    .name = (title), .params_size = sizeof(product_params), .infer = nntc_infer_stated_codes,                   \
+    .scratch_bytes = product_scratch_bytes, .flop = product_flop, .run = product_run, .layout = (need),         \
+    .dtypes = {NNTC_TAKES_ENCODED, NNTC_TAKES_ENCODED, NNTC_TAKES_ENCODED, NNTC_TAKES_INT32, NNTC_TAKES_INT32}, \
+    .batch = {                                                                                                  \
+      (batch_rule),                                                                                             \
+      .shared = ~NNTC_OPERAND(CODES)                                                                            \
+    }                                                                                                           \
   }
 
 static const nntc_op_type products[] = {
-    [NNTC_INTEGER_CONV] = PRODUCT("integer_conv2d", NNTC_NEEDS_CHANNELS_LAST),
-    [NNTC_INTEGER_LINEAR] = PRODUCT("integer_linear", NNTC_NEEDS_ROW_MAJOR),
-    [NNTC_INTEGER_NORMALIZE] = PRODUCT("integer_batch_norm", NNTC_NEEDS_CHANNELS_LAST),
+    [NNTC_INTEGER_CONV] = PRODUCT("integer_conv2d", NNTC_NEEDS_CHANNELS_LAST, nntc_batch_first_axis),
+    [NNTC_INTEGER_LINEAR] = PRODUCT("integer_linear", NNTC_NEEDS_ROW_MAJOR, nntc_batch_rowwise),
+    [NNTC_INTEGER_NORMALIZE] = PRODUCT("integer_batch_norm", NNTC_NEEDS_CHANNELS_LAST, nntc_batch_first_axis),
 };
 
 static nntc_code_product geometry_of(const nntc_integer_request *r, const nntc_shape *x, const nntc_shape *y) {

@@ -52,12 +52,25 @@ static void move_run(const nntc_call *call) {
   kernels->narrow(call->out[0]->data, nntc_code_bytes(call->in[0]), y.data, nntc_tensor_elements(&y));
 }
 
-#define MOVE(need)                               \
-  [need] = {.name = "integer_move",              \
-            .params_size = sizeof(move_params),  \
-            .infer = nntc_infer_stated_codes,    \
-            .scratch_bytes = move_scratch_bytes, \
-            .run = move_run,                     \
+static bool move_batch(nntc_batch_query *q) {
+  const move_params *p = q->call->params;
+  nntc_call inner = *q->call;
+  inner.params = p->params;
+  nntc_batch_query of_floats = *q;
+  of_floats.call = &inner;
+  if (!p->type->batch.rule || !p->type->batch.rule(&of_floats)) return false;
+  q->out[0] = of_floats.out[0];
+  return true;
+}
+
+#define MOVE(need)                                            \
+  [need] = {.name = "integer_move",                           \
+            .params_size = sizeof(move_params),               \
+            .infer = nntc_infer_stated_codes,                 \
+            .scratch_bytes = move_scratch_bytes,              \
+            .run = move_run,                                  \
+            .dtypes = {NNTC_TAKES_ENCODED, NNTC_TAKES_INT32}, \
+            .batch = {move_batch, .shared = NNTC_OPERAND(1)}, \
             .layout = (need)}
 
 static const nntc_op_type moves[] = {MOVE(NNTC_NEEDS_ROW_MAJOR), MOVE(NNTC_NEEDS_CHANNELS_LAST),

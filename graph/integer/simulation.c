@@ -43,6 +43,7 @@ static const nntc_op_type simulate_codes_gradient = {
     .run = unclamped_run,
     .layout = NNTC_NEEDS_ONE_LAYOUT,
     .in_place = NNTC_OPERAND(0) | NNTC_OPERAND(1),
+    .dtypes = {NNTC_TAKES_FP32, NNTC_TAKES_FP32, NNTC_TAKES_INT32},
 };
 
 static void round_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
@@ -55,6 +56,8 @@ static const nntc_op_type simulate_codes = {
     .run = round_run,
     .layout = NNTC_NEEDS_ONE_LAYOUT,
     .in_place = NNTC_OPERAND(0),
+    .dtypes = {NNTC_TAKES_FP32, NNTC_TAKES_INT32},
+    .batch = {nntc_batch_elementwise, .shared = NNTC_OPERAND(1)},
 };
 
 nntc_value nntc_simulate_codes(nntc_graph *g, nntc_value x, nntc_value encoding) {
@@ -100,6 +103,7 @@ static const nntc_op_type simulate_weight = {
     .gradient = nntc_pass_gradient_on,
     .scratch_bytes = weight_scratch_bytes,
     .run = weight_run,
+    .batch = {nntc_batch_unaffected, .shared = ~0U},
 };
 
 nntc_value nntc_simulate_weight(nntc_graph *g, nntc_value weight, const nntc_raw_tensor *form,

@@ -73,6 +73,8 @@ static const nntc_op_type table = {
     .run = table_run,
     .layout = NNTC_NEEDS_ONE_LAYOUT,
     .in_place = NNTC_OPERAND(X),
+    .dtypes = {NNTC_TAKES_ENCODED, NNTC_TAKES_INT32, NNTC_TAKES_INT32},
+    .batch = {nntc_batch_elementwise, .shared = ~NNTC_OPERAND(X)},
 };
 
 nntc_value nntc_recode(nntc_graph *g, nntc_coded x, nntc_value encoding) {
@@ -130,7 +132,13 @@ static void softmax_run(const nntc_call *call) {
 }
 
 static const nntc_op_type softmax = {
-    .name = "integer_softmax", .infer = nntc_infer_like_input, .run = softmax_run, .in_place = NNTC_OPERAND(X)};
+    .name = "integer_softmax",
+    .infer = nntc_infer_like_input,
+    .run = softmax_run,
+    .in_place = NNTC_OPERAND(X),
+    .dtypes = {NNTC_TAKES_ENCODED, NNTC_TAKES_INT32, NNTC_TAKES_INT32},
+    .batch = {nntc_batch_rowwise, .shared = ~NNTC_OPERAND(X)},
+};
 
 nntc_value nntc_integer_softmax(nntc_graph *g, const nntc_integer_request *r) {
   return NNTC_EMIT(g, &softmax, .in = {r->in[0].codes, r->in[0].encoding, r->encoding});

@@ -40,6 +40,7 @@ static const nntc_op_type activate = {
     .run = activate_run,
     .layout = NNTC_NEEDS_ONE_LAYOUT,
     .in_place = NNTC_OPERAND(0),
+    .batch = {nntc_batch_elementwise},
 };
 
 nntc_value nntc_activate(nntc_graph *g, nntc_value x, nntc_activation activation) {

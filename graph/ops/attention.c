@@ -211,6 +211,11 @@ static nntc_status attention_infer(const nntc_call *call, nntc_raw_tensor *out) 
   return NNTC_OK;
 }
 
+static bool attention_batch(nntc_batch_query *q) {
+  const nntc_attention *settings = q->call->params;
+  return settings->dropout_rate > 0 ? nntc_batch_random(q) : nntc_batch_first_axis(q);
+}
+
 static const nntc_op_type attention = {
     .name = "attention",
     .params_size = sizeof(nntc_attention),
@@ -219,6 +224,7 @@ static const nntc_op_type attention = {
     .scratch_bytes = scratch_bytes,
     .flop = flop,
     .run = run,
+    .batch = {attention_batch},
 };
 
 nntc_value nntc_attend(nntc_graph *g, nntc_value query, nntc_value key, nntc_value value, nntc_value mask,

@@ -75,10 +75,13 @@ static void augment_samples(const void *job, int64_t begin, int64_t end) {
 
 static void augment_run(const nntc_call *call) { nntc_split_samples(call, 32, augment_samples); }
 
-static const nntc_op_type augment = {.name = "augmentation",
-                                     .params_size = sizeof(augment_params),
-                                     .run = augment_run,
-                                     .integer = {NNTC_INTEGER_ONLY_TRAINS}};
+static const nntc_op_type augment = {
+    .name = "augmentation",
+    .params_size = sizeof(augment_params),
+    .run = augment_run,
+    .integer = {NNTC_INTEGER_ONLY_TRAINS},
+    .batch = {nntc_batch_random},
+};
 
 /* An axis of size 1 gets the stride 1. */
 static pixel_axes last_two_axes(nntc_shape shape) {

@@ -66,7 +66,7 @@ static const nntc_op_type batch_statistics = {
 };
 
 nntc_statistics nntc_batch_statistics(nntc_graph *g, nntc_value x) {
-  const nntc_op op = nntc_emit_op(g, (nntc_op){.type = &batch_statistics, .in = {x}, .mixes_samples = true});
+  const nntc_op op = nntc_emit_op(g, (nntc_op){.type = &batch_statistics, .in = {x}});
   return (nntc_statistics){.mean = op.out[0], .variance = op.out[1], .of_this_batch = true};
 }
 
@@ -114,8 +114,7 @@ void nntc_update_statistics(nntc_graph *g, nntc_statistics running, nntc_statist
   const update_params params = {momentum, (double)samples, g->values.items[running.mean].parameter};
   nntc_emit_op(g, (nntc_op){.type = &update_statistics,
                             .in = {running.mean, running.variance, batch.mean, batch.variance},
-                            .params = &params,
-                            .mixes_samples = true});
+                            .params = &params});
 }
 
 static nntc_status pooled_infer(const nntc_call *call, nntc_raw_tensor *out) {
@@ -143,8 +142,7 @@ nntc_statistics nntc_pooled_statistics(nntc_graph *g, nntc_statistics running, n
   const update_params params = {0, (double)samples, g->values.items[running.mean].parameter};
   const nntc_op op = nntc_emit_op(g, (nntc_op){.type = &pooled_statistics,
                                                .in = {running.mean, running.variance, batch.mean, batch.variance},
-                                               .params = &params,
-                                               .mixes_samples = true});
+                                               .params = &params});
   return (nntc_statistics){.mean = op.out[0], .variance = op.out[1], .of_this_batch = true};
 }
 
@@ -265,6 +263,7 @@ static const nntc_op_type batch_norm = {
     .layout = NNTC_NEEDS_CHANNELS_LAST,
     .relu = NNTC_FUSES_RELU_AND_ITS_GRADIENT,
     .in_place = NNTC_OPERAND(X),
+    .batch = {nntc_batch_first_axis, .shared = ~NNTC_OPERAND(X)},
 };
 
 nntc_value nntc_batch_norm(nntc_graph *g, nntc_value x, nntc_statistics statistics, nntc_value gamma, nntc_value beta,

@@ -24,6 +24,7 @@ static const nntc_op_type scale = {
     .run = scale_run,
     .layout = NNTC_NEEDS_ONE_LAYOUT,
     .in_place = NNTC_OPERAND(0),
+    .batch = {nntc_batch_elementwise, .is_affine = true},
 };
 
 nntc_value nntc_scale(nntc_graph *g, nntc_value x, float factor) {
@@ -51,6 +52,7 @@ static const nntc_op_type add = {
     .layout = NNTC_NEEDS_ONE_LAYOUT,
     .relu = NNTC_FUSES_RELU,
     .in_place = NNTC_OPERAND(0) | NNTC_OPERAND(1),
+    .batch = {nntc_batch_elementwise, .is_affine = true},
 };
 
 nntc_value nntc_add(nntc_graph *g, nntc_value a, nntc_value b) {
@@ -130,6 +132,7 @@ static const nntc_op_type binary = {
     .run = binary_run,
     .layout = NNTC_NEEDS_ONE_LAYOUT,
     .in_place = NNTC_OPERAND(0) | NNTC_OPERAND(1),
+    .batch = {nntc_batch_elementwise},
 };
 
 nntc_value nntc_binary(nntc_graph *g, nntc_binary_op how, nntc_value a, nntc_value b) {

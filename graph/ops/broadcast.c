@@ -35,6 +35,14 @@ static void broadcast_gradient(nntc_graph *g, const nntc_op *op, const nntc_valu
   dx[0] = nntc_sum_to(g, dy[0], nntc_shape_of(g, op->in[0]));
 }
 
+/* Copies along axis 0 may stand for the samples, as they do for a weight that is given to each. */
+static bool broadcast_batch(nntc_batch_query *q) {
+  const nntc_shape *from = &q->call->in[0]->shape, *to = &q->call->out[0]->shape;
+  q->out[0] = q->in[0];
+  if (!nntc_holds_batch(q->in[0]) && from->dims[0] == 1) q->out[0] = nntc_batch_outermost(to, q->samples);
+  return true;
+}
+
 static const nntc_op_type broadcast = {
     .name = "broadcast",
     .integer = {NNTC_INTEGER_MOVE, NNTC_RANGE_OF_INPUT},
@@ -42,6 +50,7 @@ static const nntc_op_type broadcast = {
     .infer = nntc_infer_from_params,
     .gradient = broadcast_gradient,
     .run = broadcast_run,
+    .batch = {broadcast_batch},
 };
 
 nntc_value nntc_broadcast_to(nntc_graph *g, nntc_value x, nntc_shape shape) {
@@ -78,12 +87,19 @@ static void sum_to_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *
   dx[0] = nntc_broadcast_to(g, dy[0], nntc_shape_of(g, op->in[0]));
 }
 
+static bool reduction_batch(nntc_batch_query *q) {
+  const nntc_batch_dim dim = q->in[0];
+  q->out[0] = dim;
+  return !nntc_holds_batch(dim) || q->call->out[0]->shape.dims[dim.axis] > 1;
+}
+
 static const nntc_op_type sum_to = {
     .name = "sum",
     .params_size = sizeof(nntc_shape),
     .infer = nntc_infer_from_params,
     .gradient = sum_to_gradient,
     .run = sum_to_run,
+    .batch = {reduction_batch},
 };
 
 nntc_value nntc_sum_to(nntc_graph *g, nntc_value x, nntc_shape shape) {

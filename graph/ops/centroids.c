@@ -25,7 +25,12 @@ static void scores_run(const nntc_call *call) {
   nntc_split_elements(call, 2 * call->in[MEANS]->shape.dims[1], scores_range);
 }
 
-static const nntc_op_type scores = {.name = "centroid_scores", .infer = scores_infer, .run = scores_run};
+static const nntc_op_type scores = {
+    .name = "centroid_scores",
+    .infer = scores_infer,
+    .run = scores_run,
+    .batch = {nntc_batch_first_axis, .shared = NNTC_OPERAND(MEANS) | NNTC_OPERAND(COUNTS)},
+};
 
 nntc_value nntc_centroid_scores(nntc_graph *g, nntc_value means, nntc_value counts, nntc_value x) {
   return NNTC_EMIT(g, &scores, .in = {means, counts, x});
@@ -49,5 +54,5 @@ static const nntc_op_type update = {
 
 void nntc_update_centroids(nntc_graph *g, nntc_value means, nntc_value counts, nntc_value x, nntc_value label) {
   nntc_require_finite(g, x, "a feature");
-  nntc_emit_op(g, (nntc_op){&update, {means, counts, x, label}, .mixes_samples = true});
+  nntc_emit_op(g, (nntc_op){&update, {means, counts, x, label}});
 }

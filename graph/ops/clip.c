@@ -48,6 +48,7 @@ static const nntc_op_type clip = {
     .integer_for = clip_integer_rule,
     .layout = NNTC_NEEDS_ONE_LAYOUT,
     .in_place = NNTC_OPERAND(0),
+    .batch = {nntc_batch_elementwise},
 };
 
 nntc_value nntc_clip(nntc_graph *g, nntc_value x, nntc_interval bounds) {

@@ -14,8 +14,20 @@ static void arange_run(const nntc_call *call) {
   for (int64_t i = 0, count = nntc_shape_elements(&p->shape); i < count; i++) y[i] = p->first + (float)i * p->step;
 }
 
+/* Equal elements may stand for the samples along axis 0. */
+static bool arange_batch(nntc_batch_query *q) {
+  const arange_params *p = q->call->params;
+  if (p->step == 0) q->out[0] = nntc_batch_outermost(&p->shape, q->samples);
+  return true;
+}
+
 static const nntc_op_type arange = {
-    .name = "constant", .params_size = sizeof(arange_params), .infer = nntc_infer_from_params, .run = arange_run};
+    .name = "constant",
+    .params_size = sizeof(arange_params),
+    .infer = nntc_infer_from_params,
+    .run = arange_run,
+    .batch = {arange_batch},
+};
 
 nntc_value nntc_arange(nntc_graph *g, nntc_shape shape, float first, float step) {
   return NNTC_EMIT(g, &arange, .params = &(arange_params){shape, first, step});
@@ -41,7 +53,12 @@ static void sinusoids_run(const nntc_call *call) {
 }
 
 static const nntc_op_type sinusoids = {
-    .name = "sinusoids", .params_size = sizeof(nntc_shape), .infer = nntc_infer_from_params, .run = sinusoids_run};
+    .name = "sinusoids",
+    .params_size = sizeof(nntc_shape),
+    .infer = nntc_infer_from_params,
+    .run = sinusoids_run,
+    .batch = {nntc_batch_unaffected},
+};
 
 nntc_value nntc_sinusoids(nntc_graph *g, int64_t rows, int64_t width) {
   return NNTC_EMIT(g, &sinusoids, .params = &NNTC_SHAPE(1, 1, rows, width));

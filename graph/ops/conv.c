@@ -62,6 +62,7 @@ static const nntc_op_type conv2d_gradient = {
     .flop = flop,
     .run = run,
     .layout = NNTC_NEEDS_CHANNELS_LAST,
+    .dtypes = {[FILTER] = NNTC_TAKES_WEIGHT},
 };
 
 static nntc_value emit_gradient(nntc_graph *g, const nntc_op *op, nntc_conv_direction direction, nntc_value x,
@@ -89,6 +90,8 @@ static const nntc_op_type conv2d = {
     .run = run,
     .layout = NNTC_NEEDS_CHANNELS_LAST,
     .relu = NNTC_FUSES_RELU,
+    .dtypes = {[FILTER] = NNTC_TAKES_WEIGHT},
+    .batch = {nntc_batch_first_axis, .shared = NNTC_OPERAND(FILTER) | NNTC_OPERAND(BIAS)},
 };
 
 static bool describe(nntc_graph *g, nntc_shape image, nntc_value filter, const nntc_sliding *sliding, int64_t groups,
@@ -127,6 +130,8 @@ static const nntc_op_type conv2d_transposed = {
     .flop = flop,
     .run = run,
     .layout = NNTC_NEEDS_CHANNELS_LAST,
+    .dtypes = {[FILTER] = NNTC_TAKES_WEIGHT},
+    .batch = {nntc_batch_first_axis, .shared = NNTC_OPERAND(FILTER) | NNTC_OPERAND(BIAS)},
 };
 
 nntc_value nntc_conv2d_transposed(nntc_graph *g, nntc_value x, nntc_value filter, const nntc_sliding *s) {

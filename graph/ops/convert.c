@@ -9,7 +9,12 @@ static void decode_range(const void *job, int64_t begin, int64_t end) {
 
 static void decode_run(const nntc_call *call) { nntc_split_elements(call, 2, decode_range); }
 
-static const nntc_op_type decode = {.name = "decode", .run = decode_run};
+static const nntc_op_type decode = {
+    .name = "decode",
+    .run = decode_run,
+    .dtypes = {NNTC_TAKES_WEIGHT},
+    .batch = {nntc_batch_elementwise},
+};
 
 nntc_value nntc_decoded(nntc_graph *g, nntc_value weight) {
   return nntc_tensor_of(g, weight)->dtype == &nntc_dtype_fp32 ? weight : NNTC_EMIT(g, &decode, .in = {weight});
@@ -36,6 +41,7 @@ static const nntc_op_type round_to = {
     .run = round_run,
     .layout = NNTC_NEEDS_ONE_LAYOUT,
     .in_place = NNTC_OPERAND(0),
+    .batch = {nntc_batch_elementwise},
 };
 
 nntc_value nntc_round_to(nntc_graph *g, nntc_value x, const nntc_dtype *dtype) {

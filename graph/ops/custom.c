@@ -1,6 +1,7 @@
 /* Ops whose forward and backward functions are the application's. */
 #include <string.h>
 
+#include "graph/batch_axis.h"
 #include "graph/ops/ops.h"
 
 _Static_assert((int)NNTC_MAX_OP_INPUTS == (int)NNTC_MAX_OUTPUTS, "the gradient has an output for each input");
@@ -49,12 +50,31 @@ static void custom_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *
   for (int i = 0; i < NNTC_MAX_OP_INPUTS; i++) dx[i] = back.out[i];
 }
 
+/* The application's functions see the samples along axis 0 of the result, and of each input that holds them. */
+static bool custom_batch(nntc_batch_query *q) {
+  if (!((const custom_params *)q->call->params)->op.samples_are_independent) return false;
+  const nntc_shape *result = &q->call->out[0]->shape;
+  bool reads_samples = false, maps_a_weight = false;
+  for (int in = 0; in < NNTC_MAX_OP_INPUTS; in++) {
+    const nntc_raw_tensor *input = q->call->in[in];
+    if (nntc_holds_batch(q->in[in])) {
+      if (!nntc_batch_is_outermost(q->in[in], &input->shape, q->samples)) return false;
+      reads_samples = true;
+    } else if (input->dtype) {
+      maps_a_weight |= input->shape.dims[0] == result->dims[0];
+    }
+  }
+  if (reads_samples || !maps_a_weight) q->out[0] = nntc_batch_outermost(result, q->samples);
+  return !reads_samples || nntc_holds_batch(q->out[0]);
+}
+
 static const nntc_op_type custom = {
     .name = "custom",
     .params_size = sizeof(custom_params),
     .infer = nntc_infer_from_params,
     .gradient = custom_gradient,
     .run = custom_run,
+    .batch = {custom_batch},
 };
 
 nntc_value nntc_custom_op(nntc_graph *g, const nntc_op_descriptor *descriptor, const nntc_value *inputs, size_t count,
@@ -64,7 +84,7 @@ nntc_value nntc_custom_op(nntc_graph *g, const nntc_op_descriptor *descriptor, c
     params.op.params = nntc_region_copy(g->params_region, descriptor->params, descriptor->params_size);
     if (!params.op.params) nntc_graph_set_status(g, NNTC_NO_MEMORY);
   }
-  nntc_op op = {&custom, .params = &params, .mixes_samples = !descriptor->samples_are_independent};
+  nntc_op op = {&custom, .params = &params};
   memcpy(op.in, inputs, count * sizeof *inputs);
   return nntc_emit_op(g, op).out[0];
 }

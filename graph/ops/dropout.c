@@ -45,6 +45,7 @@ static const nntc_op_type dropout = {
     .run = dropout_run,
     .layout = NNTC_NEEDS_ONE_LAYOUT,
     .in_place = NNTC_OPERAND(0),
+    .batch = {nntc_batch_random},
 };
 
 nntc_value nntc_dropout(nntc_graph *g, nntc_value x, double rate, uint64_t stream) {

@@ -15,6 +15,7 @@ static const nntc_op_type require_finite = {
     .params_size = sizeof(const char *),
     .check = require_finite_check,
     .layout = NNTC_NEEDS_ONE_LAYOUT,
+    .batch = {nntc_batch_unaffected},
 };
 
 void nntc_require_finite(nntc_graph *g, nntc_value x, const char *what) {

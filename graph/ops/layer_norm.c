@@ -72,12 +72,23 @@ static void layer_norm_run(const nntc_call *call) {
                      call);
 }
 
+/* Each run of elements that is normalized together must lie within one sample. */
+static bool layer_norm_batch(nntc_batch_query *q) {
+  const nntc_batch_dim dim = q->in[X];
+  const nntc_shape *shape = &q->call->in[X]->shape;
+  q->out[0] = dim;
+  if (!nntc_holds_batch(dim)) return true;
+  const int64_t per_sample = dim.repeat * nntc_shape_product(shape, dim.axis + 1, shape->rank);
+  return per_sample % nntc_tensor_elements(q->call->in[GAMMA]) == 0;
+}
+
 static const nntc_op_type layer_norm = {
     .name = "layer_norm",
     .params_size = sizeof(nntc_row_normalization),
     .gradient = layer_norm_gradient,
     .run = layer_norm_run,
     .in_place = NNTC_OPERAND(X),
+    .batch = {layer_norm_batch, .shared = NNTC_OPERAND(GAMMA) | NNTC_OPERAND(BETA)},
 };
 
 nntc_value nntc_layer_norm(nntc_graph *g, nntc_value x, nntc_value gamma, nntc_value beta, double epsilon,

@@ -64,6 +64,7 @@ static const nntc_op_type linear_gradient = {
     .scratch_bytes = scratch_bytes,
     .flop = flop,
     .run = run,
+    .dtypes = {[RIGHT] = NNTC_TAKES_WEIGHT},
 };
 
 nntc_value nntc_weight_gradient(nntc_graph *g, nntc_value dy, nntc_value x) {
@@ -90,6 +91,8 @@ static const nntc_op_type linear = {
     .flop = flop,
     .run = run,
     .relu = NNTC_FUSES_RELU,
+    .dtypes = {[RIGHT] = NNTC_TAKES_WEIGHT},
+    .batch = {nntc_batch_rowwise, .shared = NNTC_OPERAND(RIGHT) | NNTC_OPERAND(BIAS)},
 };
 
 nntc_value nntc_linear(nntc_graph *g, nntc_value x, nntc_value weight, nntc_value bias) {

@@ -19,7 +19,12 @@ static nntc_status check_indices(const nntc_call *call) {
 }
 
 static const nntc_op_type require_indices = {
-    .name = "require_indices", .params_size = sizeof(int64_t), .check = check_indices, .layout = NNTC_NEEDS_ONE_LAYOUT};
+    .name = "require_indices",
+    .params_size = sizeof(int64_t),
+    .check = check_indices,
+    .layout = NNTC_NEEDS_ONE_LAYOUT,
+    .batch = {nntc_batch_unaffected},
+};
 
 static void guard(nntc_graph *g, nntc_value indices, int64_t limit) {
   nntc_emit_op(g, (nntc_op){&require_indices, {indices}, .params = &limit});
@@ -75,6 +80,8 @@ static const nntc_op_type embed = {
     .gradient = embed_gradient,
     .run = embed_run,
     .integer.reads_indices = true,
+    .dtypes = {[SOURCE] = NNTC_TAKES_WEIGHT},
+    .batch = {nntc_batch_first_axis, .shared = NNTC_OPERAND(SOURCE)},
 };
 
 nntc_value nntc_embed(nntc_graph *g, nntc_value indices, nntc_value table) {
@@ -110,6 +117,10 @@ static void gather_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *
   dx[SOURCE] = NNTC_EMIT(g, op->type, .in = {op->in[INDICES], dy[0]}, .params = &back);
 }
 
+static bool gather_batch(nntc_batch_query *q) {
+  return nntc_batch_across(q, ((const gather_params *)q->call->params)->axis);
+}
+
 static const nntc_op_type gather = {
     .name = "gather",
     .params_size = sizeof(gather_params),
@@ -117,6 +128,7 @@ static const nntc_op_type gather = {
     .gradient = gather_gradient,
     .run = gather_run,
     .integer.reads_indices = true,
+    .batch = {gather_batch},
 };
 
 nntc_value nntc_gather(nntc_graph *g, nntc_value x, nntc_value indices, int axis) {

@@ -52,6 +52,7 @@ static const nntc_op_type loss = {
     .gradient = loss_gradient,
     .run = loss_run,
     .layout = NNTC_NEEDS_ONE_LAYOUT,
+    .batch = {nntc_batch_loss},
 };
 
 static double elements_of(const nntc_graph *g, nntc_value x) {
@@ -166,6 +167,7 @@ static const nntc_op_type entropy = {
     .infer = loss_infer,
     .gradient = entropy_gradient,
     .run = entropy_run,
+    .batch = {nntc_batch_loss},
 };
 
 nntc_value nntc_softmax_cross_entropy(nntc_graph *g, nntc_value logits, nntc_value probabilities, nntc_value label) {
@@ -203,6 +205,5 @@ static const nntc_op_type constant_derivative = {
 };
 
 nntc_value nntc_constant_derivative(nntc_graph *g, nntc_value x) {
-  return NNTC_EMIT(g, &constant_derivative, .in = {x, x}, .params = &(loss_params){unit_total, 1},
-                   .mixes_samples = true);
+  return NNTC_EMIT(g, &constant_derivative, .in = {x, x}, .params = &(loss_params){unit_total, 1});
 }

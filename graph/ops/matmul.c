@@ -94,6 +94,20 @@ static void matmul_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *
       turned[1] ? nntc_batch_matmul(g, dy[0], true, a, turned[0]) : nntc_batch_matmul(g, a, !turned[0], dy[0], false);
 }
 
+/* The batch may lie along a leading axis, the rows of the left operand or the columns of the right one. */
+static bool matmul_batch(nntc_batch_query *q) {
+  const matmul_params *p = q->call->params;
+  const int leading = q->call->out[0]->shape.rank - 2;
+  for (int operand = 0; operand < 2; operand++) {
+    const nntc_batch_dim dim = q->in[operand];
+    if (!nntc_holds_batch(dim) || dim.axis < leading) continue;
+    const int side = (dim.axis - leading) ^ p->transposes[operand];
+    q->out[0] = nntc_batch_on_axis(leading + side, dim.repeat);
+    return side == operand && !nntc_holds_batch(q->in[1 - operand]);
+  }
+  return nntc_batch_elementwise(q);
+}
+
 static const nntc_op_type matmul = {
     .name = "matmul",
     .bears_rounding = NNTC_OPERAND(0) | NNTC_OPERAND(1),
@@ -103,6 +117,7 @@ static const nntc_op_type matmul = {
     .scratch_bytes = matmul_scratch_bytes,
     .flop = matmul_flop,
     .run = matmul_run,
+    .batch = {matmul_batch},
 };
 
 nntc_value nntc_batch_matmul(nntc_graph *g, nntc_value a, bool transpose_a, nntc_value b, bool transpose_b) {

@@ -15,8 +15,16 @@ nntc_value nntc_emit_described(nntc_graph *g, const nntc_op_type *type, nntc_val
 /* The marks count as checks, so that no state is written before the last slice is through. */
 static nntc_status pass(const nntc_call *call) { return NNTC_OK; }
 
-const nntc_op_type nntc_op_first_slice = {.name = "first_slice", .check = pass};
-const nntc_op_type nntc_op_next_slice = {.name = "next_slice", .check = pass};
+const nntc_op_type nntc_op_first_slice = {
+    .name = "first_slice",
+    .check = pass,
+    .batch = {nntc_batch_unaffected},
+};
+const nntc_op_type nntc_op_next_slice = {
+    .name = "next_slice",
+    .check = pass,
+    .batch = {nntc_batch_unaffected},
+};
 
 static void take_run(const nntc_call *call) {
   const size_t bytes = nntc_tensor_bytes(call->out[0]);

@@ -32,4 +32,9 @@ void nntc_prefetch_page(const nntc_pager *pager, const nntc_call *page_in) {
 const nntc_op_type nntc_op_page_out = {.name = "page_out", NNTC_DESCRIBED_OP, .run = page_out_run};
 const nntc_op_type nntc_op_page_in = {.name = "page_in", NNTC_DESCRIBED_OP, .run = page_in_run};
 const nntc_op_type nntc_op_write_back = {
-    .name = "write_back", .run = write_back_run, .layout = NNTC_NEEDS_ONE_LAYOUT, .updated_inputs = 1};
+    .name = "write_back",
+    .run = write_back_run,
+    .layout = NNTC_NEEDS_ONE_LAYOUT,
+    .updated_inputs = 1,
+    .dtypes = {NNTC_TAKES_ANY, NNTC_TAKES_ANY},
+};

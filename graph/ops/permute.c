@@ -46,6 +46,13 @@ static void permute_gradient(nntc_graph *g, const nntc_op *op, const nntc_value 
   dx[0] = nntc_permute(g, dy[0], nntc_inverse_order(*(const nntc_axes *)op->params, nntc_shape_of(g, dy[0]).rank));
 }
 
+static bool permute_batch(nntc_batch_query *q) {
+  if (!nntc_holds_batch(q->in[0])) return true;
+  const nntc_axes moved_to = nntc_inverse_order(*(const nntc_axes *)q->call->params, q->call->in[0]->shape.rank);
+  q->out[0] = nntc_batch_on_axis(moved_to.items[q->in[0].axis], q->in[0].repeat);
+  return true;
+}
+
 static const nntc_op_type permute = {
     .name = "permute",
     .integer = {NNTC_INTEGER_MOVE, NNTC_RANGE_OF_INPUT},
@@ -53,6 +60,7 @@ static const nntc_op_type permute = {
     .infer = permute_infer,
     .gradient = permute_gradient,
     .run = permute_run,
+    .batch = {permute_batch},
 };
 
 /* Axes of size 1 can move without moving an element. */

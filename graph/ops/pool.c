@@ -37,6 +37,7 @@ static const nntc_op_type pool_gradient_op = {
     .infer = pool_gradient_infer,
     .run = pool_gradient_run,
     .layout = NNTC_NEEDS_CHANNELS_LAST,
+    .dtypes = {NNTC_TAKES_FP32, NNTC_TAKES_WEIGHT},
 };
 
 static void pool_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
@@ -65,6 +66,7 @@ static const nntc_op_type average_pool = {
     .gradient = pool_gradient,
     .run = average_run,
     .layout = NNTC_NEEDS_CHANNELS_LAST,
+    .batch = {nntc_batch_first_axis},
 };
 
 nntc_status nntc_max_pool_infer(const nntc_call *call, nntc_raw_tensor *out) {
@@ -93,6 +95,7 @@ static const nntc_op_type max_pool = {
     .run = max_run,
     .layout = NNTC_NEEDS_CHANNELS_LAST,
     .optional_outputs = NNTC_OPERAND(1),
+    .batch = {nntc_batch_first_axis},
 };
 
 const nntc_pooling *nntc_max_pooling_of(const nntc_op *op) { return op->type == &max_pool ? op->params : NULL; }
@@ -129,6 +132,7 @@ static const nntc_op_type global_max_pool = {
     .gradient = global_max_gradient,
     .run = max_run,
     .layout = NNTC_NEEDS_CHANNELS_LAST,
+    .batch = {nntc_batch_first_axis},
 };
 
 static bool has_empty_window(const nntc_window_axis *axis) {

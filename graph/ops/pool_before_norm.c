@@ -79,6 +79,7 @@ static const nntc_op_type gradient_op = {
     .layout = NNTC_NEEDS_CHANNELS_LAST,
     .in_place = NNTC_OPERAND(UNPOOLED),
     .bears_rounding = NNTC_OPERAND(POOLED) | NNTC_OPERAND(UNPOOLED),
+    .dtypes = {[WINNERS] = NNTC_TAKES_WEIGHT},
 };
 
 static void gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
@@ -115,6 +116,7 @@ static const nntc_op_type pool_before_norm = {
     .run = run,
     .layout = NNTC_NEEDS_CHANNELS_LAST,
     .optional_outputs = NNTC_OPERAND(1),
+    .batch = {nntc_batch_first_axis, .shared = ~NNTC_OPERAND(X)},
 };
 
 nntc_value nntc_pool_before_norm(nntc_graph *g, nntc_value x, const nntc_pooling *pooling, nntc_statistics statistics,

@@ -20,16 +20,22 @@ static void rescale_run(const nntc_call *call) {
     rescale(nntc_floats(call->out[0]) + at, nntc_floats(call->in[0]) + at, size);
 }
 
+static bool rescale_batch(nntc_batch_query *q) {
+  const bool per_sample = *(const bool *)q->call->params;
+  return per_sample && nntc_batch_first_axis(q);
+}
+
 static const nntc_op_type rescale_to_unit = {
     .name = "normalization",
     .params_size = sizeof(bool),
     .run = rescale_run,
     .layout = NNTC_NEEDS_ONE_LAYOUT,
     .in_place = NNTC_OPERAND(0),
+    .batch = {rescale_batch},
 };
 
 nntc_value nntc_rescale_to_unit(nntc_graph *g, nntc_value x, bool per_sample) {
-  return NNTC_EMIT(g, &rescale_to_unit, .in = {x}, .params = &per_sample, .mixes_samples = !per_sample);
+  return NNTC_EMIT(g, &rescale_to_unit, .in = {x}, .params = &per_sample);
 }
 
 static void standardize_samples(const void *job, int64_t begin, int64_t end) {
@@ -55,6 +61,7 @@ static const nntc_op_type standardize = {
     .run = standardize_run,
     .layout = NNTC_NEEDS_ONE_LAYOUT,
     .in_place = NNTC_OPERAND(0),
+    .batch = {nntc_batch_first_axis},
 };
 
 nntc_value nntc_standardize(nntc_graph *g, nntc_value x, bool unit_variance) {

@@ -18,12 +18,32 @@ static void reshape_gradient(nntc_graph *g, const nntc_op *op, const nntc_value 
   dx[0] = nntc_reshape(g, dy[0], nntc_shape_of(g, op->in[0]));
 }
 
+/* The elements from one sample to the next stay as many. The batch may be merged with other axes, but not split. */
+static bool reshape_batch(nntc_batch_query *q) {
+  const nntc_batch_dim dim = q->in[0];
+  const nntc_shape *from = &q->call->in[0]->shape, *to = &q->call->out[0]->shape;
+  if (!nntc_holds_batch(dim)) return true;
+  const int64_t sample_stride = dim.repeat * nntc_shape_product(from, dim.axis + 1, from->rank);
+  int64_t stride = 1;
+  for (int axis = to->rank - 1; axis >= 0 && sample_stride % stride == 0; axis--) {
+    const int64_t repeat = sample_stride / stride;
+    if (to->dims[axis] % (repeat * q->samples) == 0) {
+      q->out[0] = nntc_batch_on_axis(axis, repeat);
+      break;
+    }
+    stride *= to->dims[axis];
+  }
+  return nntc_holds_batch(q->out[0]);
+}
+
 static const nntc_op_type reshape = {
     .name = "reshape",
     .params_size = sizeof(nntc_shape),
     .infer = reshape_infer,
     .gradient = reshape_gradient,
     .is_view = true,
+    .dtypes = {NNTC_TAKES_ANY},
+    .batch = {reshape_batch},
 };
 
 nntc_value nntc_reshape(nntc_graph *g, nntc_value x, nntc_shape shape) {
@@ -59,6 +79,8 @@ const nntc_op_type nntc_op_relayout = {
     .params_size = sizeof(nntc_layout),
     .infer = relayout_infer,
     .run = relayout_run,
+    .dtypes = {NNTC_TAKES_ANY},
+    .batch = {nntc_batch_elementwise},
 };
 
 nntc_value nntc_relayout(nntc_graph *g, nntc_value x, nntc_layout layout) {

@@ -178,6 +178,11 @@ static nntc_status forward_infer(const nntc_call *call, nntc_raw_tensor *out) {
   return NNTC_OK;
 }
 
+static bool rnn_batch(nntc_batch_query *q) {
+  const nntc_rnn_settings *settings = q->call->params;
+  return settings->dropout_rate > 0 ? nntc_batch_random(q) : nntc_batch_first_axis(q);
+}
+
 static const nntc_op_type rnn = {
     .name = "rnn",
     .params_size = sizeof(nntc_rnn_settings),
@@ -188,6 +193,7 @@ static const nntc_op_type rnn = {
     .run = forward_run,
     .in_place = NNTC_OPERAND(NNTC_RNN_GATES),
     .optional_outputs = NNTC_OPERAND(NNTC_RNN_HIDDEN) | NNTC_OPERAND(NNTC_RNN_LAST_STATE),
+    .batch = {rnn_batch, .shared = NNTC_OPERAND(NNTC_RNN_WEIGHT) | NNTC_OPERAND(NNTC_RNN_BIAS)},
 };
 
 nntc_sequence nntc_rnn(nntc_graph *g, nntc_value gates, nntc_value weight, nntc_value bias, nntc_value state,

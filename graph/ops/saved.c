@@ -20,7 +20,12 @@ static void signs_blocks(const void *job, int64_t begin, int64_t end) {
 
 static void signs_run(const nntc_call *call) { split_blocks(call, signs_blocks); }
 
-static const nntc_op_type signs = {.name = "signs", NNTC_DESCRIBED_OP, .run = signs_run};
+static const nntc_op_type signs = {
+    .name = "signs",
+    NNTC_DESCRIBED_OP,
+    .run = signs_run,
+    .batch = {nntc_batch_unaffected},
+};
 
 nntc_value nntc_signs(nntc_graph *g, nntc_value x) {
   const int64_t words = nntc_ceil_div(nntc_tensor_elements(nntc_tensor_of(g, x)), BLOCK) * WORDS_PER_BLOCK;
@@ -37,7 +42,12 @@ static void gate_blocks(const void *job, int64_t begin, int64_t end) {
 static void gate_run(const nntc_call *call) { split_blocks(call, gate_blocks); }
 
 const nntc_op_type nntc_op_gate_by_signs = {
-    .name = "relu_gradient", .run = gate_run, .layout = NNTC_NEEDS_ONE_LAYOUT, .in_place = NNTC_OPERAND(0)};
+    .name = "relu_gradient",
+    .run = gate_run,
+    .layout = NNTC_NEEDS_ONE_LAYOUT,
+    .in_place = NNTC_OPERAND(0),
+    .dtypes = {NNTC_TAKES_FP32, NNTC_TAKES_ENCODED},
+};
 
 static nntc_status check_range(const nntc_call *call) {
   const float largest = *(const float *)call->params;
@@ -46,7 +56,12 @@ static nntc_status check_range(const nntc_call *call) {
 }
 
 static const nntc_op_type require_range = {
-    .name = "require_range", .params_size = sizeof(float), .check = check_range, .layout = NNTC_NEEDS_ONE_LAYOUT};
+    .name = "require_range",
+    .params_size = sizeof(float),
+    .check = check_range,
+    .layout = NNTC_NEEDS_ONE_LAYOUT,
+    .batch = {nntc_batch_unaffected},
+};
 
 static void shrink_blocks(const void *job, int64_t begin, int64_t end) {
   const nntc_call *call = job;
@@ -62,7 +77,12 @@ static void shrink_blocks(const void *job, int64_t begin, int64_t end) {
 
 static void shrink_run(const nntc_call *call) { split_blocks(call, shrink_blocks); }
 
-static const nntc_op_type shrink = {.name = "shrink", NNTC_DESCRIBED_OP, .run = shrink_run};
+static const nntc_op_type shrink = {
+    .name = "shrink",
+    NNTC_DESCRIBED_OP,
+    .run = shrink_run,
+    .batch = {nntc_batch_unaffected},
+};
 
 nntc_value nntc_shrink(nntc_graph *g, nntc_value x, const nntc_dtype *dtype) {
   if (dtype->largest > 0) nntc_emit_op(g, (nntc_op){&require_range, {x}, .params = &dtype->largest});
@@ -78,4 +98,9 @@ static void expand_blocks(const void *job, int64_t begin, int64_t end) {
 
 static void expand_run(const nntc_call *call) { split_blocks(call, expand_blocks); }
 
-const nntc_op_type nntc_op_expand = {.name = "expand", NNTC_DESCRIBED_OP, .run = expand_run};
+const nntc_op_type nntc_op_expand = {
+    .name = "expand",
+    NNTC_DESCRIBED_OP,
+    .run = expand_run,
+    .batch = {nntc_batch_unaffected},
+};

@@ -36,6 +36,10 @@ static nntc_status resize_axis(const nntc_call *call, nntc_raw_tensor *out) {
   return NNTC_OK;
 }
 
+static bool part_batch(nntc_batch_query *q) {
+  return nntc_batch_across(q, ((const part_params *)q->call->params)->axis);
+}
+
 static void place_rows(const void *context, int64_t begin, int64_t end) {
   const part_job *job = context;
   for (int64_t row = begin; row < end; row++) {
@@ -71,6 +75,8 @@ static const nntc_op_type place = {
     .run = place_run,
     .layout = NNTC_NEEDS_ONE_LAYOUT,
     .in_place = NNTC_OPERAND(REST),
+    .dtypes = {NNTC_TAKES_ANY, NNTC_TAKES_ANY},
+    .batch = {part_batch},
 };
 
 nntc_value nntc_concat(nntc_graph *g, const nntc_value *parts, size_t count, int axis) {
@@ -124,9 +130,11 @@ static const nntc_op_type slice = {
     .gradient = slice_gradient,
     .run = slice_run,
     .layout = NNTC_NEEDS_ONE_LAYOUT,
+    .dtypes = {NNTC_TAKES_ANY},
+    .batch = {part_batch},
 };
 
 nntc_value nntc_slice(nntc_graph *g, nntc_value x, int axis, int64_t begin, int64_t size) {
   if (size == nntc_shape_of(g, x).dims[axis]) return x;
-  return NNTC_EMIT(g, &slice, .in = {x}, .params = &(part_params){axis, begin, size}, .mixes_samples = axis == 0);
+  return NNTC_EMIT(g, &slice, .in = {x}, .params = &(part_params){axis, begin, size});
 }

@@ -35,6 +35,7 @@ static const nntc_op_type softmax = {
     .gradient = softmax_gradient,
     .run = softmax_run,
     .in_place = NNTC_OPERAND(0),
+    .batch = {nntc_batch_rowwise},
 };
 
 nntc_value nntc_softmax(nntc_graph *g, nntc_value x) { return NNTC_EMIT(g, &softmax, .in = {x}); }

@@ -96,6 +96,7 @@ static const nntc_op_type unary_op = {
     .run = unary_run,
     .layout = NNTC_NEEDS_ONE_LAYOUT,
     .in_place = NNTC_OPERAND(0),
+    .batch = {nntc_batch_elementwise},
 };
 
 nntc_value nntc_unary(nntc_graph *g, nntc_unary_op function, nntc_value x, double k) {

@@ -123,6 +123,7 @@ static const nntc_op_type adam = {
     .run = adam_run,
     .layout = NNTC_NEEDS_ONE_LAYOUT,
     .updated_inputs = 3,
+    .dtypes = {[FIRST_MOMENT] = NNTC_TAKES_WEIGHT, [SECOND_MOMENT] = NNTC_TAKES_WEIGHT},
 };
 
 static void sparse_sgd_run(const nntc_call *call) {
@@ -178,5 +179,5 @@ static const nntc_op_type running_average = {
 };
 
 void nntc_running_average(nntc_graph *g, nntc_value running, nntc_value latest, double momentum) {
-  nntc_emit_op(g, (nntc_op){&running_average, {running, latest}, .params = &momentum, .mixes_samples = true});
+  nntc_emit_op(g, (nntc_op){&running_average, {running, latest}, .params = &momentum});
 }

@@ -74,6 +74,7 @@ static const nntc_op_type upsample = {
     .gradient = upsample_gradient,
     .run = upsample_run,
     .layout = NNTC_NEEDS_CHANNELS_LAST,
+    .batch = {nntc_batch_first_axis},
 };
 
 nntc_value nntc_upsample(nntc_graph *g, nntc_value x, const int64_t factors[2], bool bilinear) {

@@ -13,7 +13,8 @@ static void mark_dependents(const nntc_graph *g, adjoint *adjoints) {
     bool wanted = false;
     for (int in = 0; in < NNTC_MAX_INPUTS; in++) wanted |= adjoints[op->in[in]].wanted;
     for (int out = 0; out < NNTC_MAX_OUTPUTS; out++) {
-      if (op->out[out]) adjoints[op->out[out]].wanted = wanted && !op->type->stops_gradient;
+      if (!op->out[out] || nntc_dtype_is_discrete(nntc_tensor_of(g, op->out[out])->dtype)) continue;
+      adjoints[op->out[out]].wanted = wanted && !op->type->stops_gradient;
     }
   }
 }

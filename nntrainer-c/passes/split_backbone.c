@@ -1,5 +1,7 @@
 #include "nntrainer-c/passes/split_backbone.h"
 
+#include "graph/batch_axis.h"
+
 typedef struct {
   bool is_feature, has_weights, has_frozen_weights;
 } layer_facts;
@@ -37,9 +39,9 @@ static void mark_weight_readers(const splitter *s, const nntc_op *op) {
   }
 }
 
-/* The head starts with the outputs, and with the layers that train, that are random, that mix samples, or that do not
- * depend on the inputs. */
-static void find_start_of_head(const splitter *s, bool *varies) {
+/* The head starts with the outputs, and with the layers that train, that are random, that mix samples, that do not
+ * depend on the inputs, or whose output lacks the samples along axis 0. */
+static void find_start_of_head(const splitter *s, const nntc_batch_map *batch, bool *varies) {
   const nntc_graph *g = s->trace->graph;
   for (size_t i = 0; i < g->training_layers.count; i++)
     s->is_in_head[nntc_module_find_layer(s->module, g->training_layers.items[i])] = true;
@@ -49,12 +51,18 @@ static void find_start_of_head(const splitter *s, bool *varies) {
   for (size_t i = 0; i < s->module->ports[NNTC_PORT_INPUT].count; i++) varies[s->trace->inputs[i]] = true;
   for (const nntc_op *op = g->ops.items; op < g->ops.items + g->ops.count; op++) {
     mark_weight_readers(s, op);
-    s->is_in_head[layer_of_op(s->module, op)] |= op->mixes_samples || op->type->updated_inputs;
+    s->is_in_head[layer_of_op(s->module, op)] |= batch->mixes[op - g->ops.items] || op->type->updated_inputs;
     bool any_varies = false;
     for (int in = 0; in < NNTC_MAX_INPUTS; in++) any_varies |= varies[op->in[in]];
     for (int out = 0; out < NNTC_MAX_OUTPUTS; out++) varies[op->out[out]] = op->out[out] && any_varies;
   }
-  for (size_t i = 0; i < s->module->layer_count; i++) s->is_in_head[i] |= !varies[s->trace->layer_outputs[i]];
+  for (size_t i = 0; i < s->module->layer_count; i++) {
+    const nntc_value output = s->trace->layer_outputs[i];
+    const nntc_shape shape = nntc_shape_of(g, output);
+    const bool is_by_sample =
+        nntc_batch_is_outermost(batch->dims[output], &shape, batch->samples) && shape.dims[0] == batch->samples;
+    s->is_in_head[i] |= !varies[output] || (batch->samples > 1 && !is_by_sample);
+  }
 }
 
 /* Whatever reads from the head is in it. Only a layer's first output can be a feature, so a layer of which the head
@@ -189,9 +197,10 @@ static nntc_status analyze(const nntc_backbone_split *split, nntc_parameters *pa
   nntc_module_trace(module, &trace, work);
   const splitter s = {module, &trace, split->is_in_head, nntc_pass_array(&g, module->layer_count, sizeof(layer_facts))};
   bool *varies = NNTC_PER_VALUE(&g, bool);
-  if (!s.facts || !varies) return g.status;
+  nntc_batch_map batch;
+  if (!s.facts || !varies || !nntc_map_batch(&g, &batch)) return g.status;
 
-  find_start_of_head(&s, varies);
+  find_start_of_head(&s, &batch, varies);
   while (grow_head(&s)) continue;
   if (find_features(&s, head_may_be_frozen)) *facts = s.facts;
   return NNTC_OK;

@@ -1,12 +1,22 @@
 #include "nntrainer-c/schedule/micro_batch.h"
 
+#include "graph/batch_axis.h"
 #include "graph/ops/memory_ops.h"
 #include "nntrainer-c/passes/passes.h"
 #include "nntrainer-c/schedule/cost.h"
 
-bool nntc_mixes_samples(const nntc_graph *g) {
+static bool is_outermost(const nntc_graph *g, const nntc_batch_map *batch, nntc_value value) {
+  return nntc_batch_is_outermost(batch->dims[value], &nntc_tensor_of(g, value)->shape, batch->samples);
+}
+
+bool nntc_mixes_samples(nntc_graph *g) {
+  nntc_batch_map batch;
+  if (!nntc_map_batch(g, &batch)) return true;
   for (size_t i = 0; i < g->ops.count; i++) {
-    if (g->ops.items[i].mixes_samples) return true;
+    if (batch.mixes[i]) return true;
+  }
+  for (size_t i = NNTC_RESULT_FIRST_LABEL; batch.samples > 1 && i < g->results.count; i++) {
+    if (g->results.items[i] && !is_outermost(g, &batch, g->results.items[i])) return true;
   }
   return false;
 }
@@ -131,24 +141,48 @@ static relation relate(const nntc_graph *g, nntc_value value, const nntc_graph *
   if (whole->dtype != part->dtype || whole->layout != part->layout) return UNRELATED;
   if (nntc_shape_equal(&whole->shape, &part->shape)) return SAME;
   const nntc_shape enlarged = with_samples(*part, part->shape.dims[0] * slices).shape;
-  return whole->shape.rank == 4 && nntc_shape_equal(&whole->shape, &enlarged) ? BY_SAMPLE : UNRELATED;
+  return nntc_shape_equal(&whole->shape, &enlarged) ? BY_SAMPLE : UNRELATED;
+}
+
+/* A graph, and the same for one micro-batch. */
+typedef struct {
+  nntc_graph *g;
+  const nntc_graph *small;
+  int64_t slices;
+  nntc_batch_map batch;
+  size_t aligned_ops; /* So many leading ops are the same in both. One sample may need fewer, which shifts the rest. */
+} graph_pair;
+
+/* What the ops' batch rules say of a value, if its shapes in the two graphs bear that out. */
+static relation checked_relation(const graph_pair *pair, nntc_value value, nntc_value twin) {
+  const relation by_shape = relate(pair->g, value, pair->small, twin, pair->slices);
+  if (by_shape == SAME && !nntc_holds_batch(pair->batch.dims[value])) return SAME;
+  return by_shape == BY_SAMPLE && is_outermost(pair->g, &pair->batch, value) ? BY_SAMPLE : UNRELATED;
 }
 
 /* An op that turns samples into something of a fixed size, as a loss does, has to see them all. */
-static bool can_slice(const nntc_graph *g, const nntc_graph *small, size_t index, int64_t slices) {
-  if (index >= small->ops.count) return false;
-  const nntc_op *op = &g->ops.items[index], *twin = &small->ops.items[index];
-  bool can = op->type == twin->type && !op->mixes_samples && !twin->mixes_samples, reads_samples = false;
-  for (int in = 0; can && in < NNTC_MAX_INPUTS; in++) {
-    const relation r = relate(g, op->in[in], small, twin->in[in], slices);
-    can = r != UNRELATED;
+static bool can_slice(const graph_pair *pair, size_t index) {
+  if (index >= pair->aligned_ops || pair->batch.mixes[index]) return false;
+  const nntc_op *op = &pair->g->ops.items[index], *twin = &pair->small->ops.items[index];
+  bool reads_samples = false;
+  for (int in = 0; in < NNTC_MAX_INPUTS; in++) {
+    const relation r = checked_relation(pair, op->in[in], twin->in[in]);
+    if (r == UNRELATED) return false;
     reads_samples |= r == BY_SAMPLE;
   }
-  for (int out = 0; can && out < NNTC_MAX_OUTPUTS; out++) {
-    const relation r = relate(g, op->out[out], small, twin->out[out], slices);
-    can = r == BY_SAMPLE || (r == SAME && (!op->out[out] || !reads_samples));
+  for (int out = 0; out < NNTC_MAX_OUTPUTS; out++) {
+    const relation r = checked_relation(pair, op->out[out], twin->out[out]);
+    if (r == UNRELATED || (r == SAME && op->out[out] && reads_samples)) return false;
   }
-  return can;
+  return true;
+}
+
+static size_t count_aligned_ops(const nntc_graph *g, const nntc_graph *small) {
+  size_t count = 0;
+  while (count < g->ops.count && count < small->ops.count && g->ops.items[count].type == small->ops.items[count].type) {
+    count++;
+  }
+  return count;
 }
 
 typedef struct {
@@ -189,18 +223,18 @@ bool nntc_peaks_in_forward(nntc_program *program) {
 static nntc_range choose_range(nntc_program *program, const nntc_graph *small, int64_t slices, double most_extra_cost) {
   nntc_graph *g = &program->graph;
   profile p;
-  if (!measure(program, &p)) return (nntc_range){0};
+  graph_pair pair = {g, small, slices, .aligned_ops = count_aligned_ops(g, small)};
+  if (!measure(program, &p) || !nntc_map_batch(g, &pair.batch)) return (nntc_range){0};
   size_t *later = nntc_pass_array(g, g->ops.count + 2, sizeof *later), begin = p.peak_time, earlier = 0;
   if (!later) return (nntc_range){0};
-  while (begin && can_slice(g, small, begin - 1, slices)) begin--;
+  while (begin && can_slice(&pair, begin - 1)) begin--;
   for (size_t time = 0; time < begin; time++) earlier = nntc_max_bytes(earlier, p.during[time]);
   for (size_t time = g->ops.count + 1; time--;) later[time] = nntc_max_bytes(later[time + 1], p.during[time]);
 
   nntc_range best = {(int64_t)begin, 0};
   size_t best_bytes = p.during[p.peak_time];
   double extra_cost = 0;
-  for (size_t end = begin + 1, limit = nntc_end_of_forward(g); end <= limit && can_slice(g, small, end - 1, slices);
-       end++) {
+  for (size_t end = begin + 1, limit = nntc_end_of_forward(g); end <= limit && can_slice(&pair, end - 1); end++) {
     extra_cost += (double)(slices - 1) * nntc_op_fixed_cost(g, &g->ops.items[end - 1]);
     if (extra_cost > most_extra_cost) break;
     const size_t inside = p.during[p.peak_time] / (size_t)slices + p.across[begin] + p.across[end];

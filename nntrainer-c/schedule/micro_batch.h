@@ -4,8 +4,9 @@
 
 #include "nntrainer-c/schedule/program.h"
 
-/* Whether an op makes one sample's result depend on the others, or on its place among them. */
-bool nntc_mixes_samples(const nntc_graph *g);
+/* Whether an op makes one sample's result depend on the others, or on its place among them, or an output
+ * lacks the samples along axis 0. A graph for one sample cannot tell, so ask of the one for the full batch. */
+bool nntc_mixes_samples(nntc_graph *g);
 
 /* The largest that divides the batch and is at most `most`, or 0. */
 int64_t nntc_slice_size(int64_t batch, int64_t most);

@@ -157,12 +157,6 @@ nntc_value nntc_custom_sublayer(nntc_builder *b, const char *name, const char *t
   inner.more_outputs = (nntc_value_list){0};
   int activation = NNTC_IDENTITY;
   if (!nntc_graph_set_status(b->graph, configure(&inner, name, type, keys, &activation))) return 0;
-  nntc_graph *g = b->graph;
-  const size_t first_op = g->ops.count, training_layers = g->training_layers.count;
   const nntc_value y = inner.type->lower(&inner, inner.config);
-  /* Each slice of a batch draws other random numbers, so dropout of what all samples share needs the batch whole. */
-  if (g->training_layers.count > training_layers && nntc_shape_of(g, y).dims[0] != b->batch) {
-    for (size_t i = first_op; i < g->ops.count; i++) g->ops.items[i].mixes_samples |= b->training;
-  }
-  return nntc_apply_activation(g, y, activation);
+  return nntc_apply_activation(b->graph, y, activation);
 }

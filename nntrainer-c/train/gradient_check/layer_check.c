@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/random.h"
+#include "graph/batch_axis.h"
 #include "nntrainer-c/formats/io.h"
 #include "nntrainer-c/model/load.h"
 #include "nntrainer-c/model/save.h"
@@ -118,12 +119,18 @@ static nntc_status check_twin(checker *c, nntc_harness_options options, double t
   return NNTC_OK;
 }
 
-static bool claims_independence(const nntc_graph *g) {
-  for (size_t i = 0; i < g->ops.count; i++) {
-    const nntc_op *op = &g->ops.items[i];
-    if (op->mixes_samples && op->layer && strcmp(op->layer, NNTC_HARNESS_LAYER) == 0) return false;
+static nntc_status claims_independence(const nntc_program *program, bool *claims) {
+  nntc_region work = {.context = program->region.context};
+  nntc_graph g = program->graph;
+  g.region = &work;
+  nntc_batch_map batch;
+  *claims = nntc_map_batch(&g, &batch);
+  for (size_t i = 0; *claims && i < g.ops.count; i++) {
+    const char *layer = g.ops.items[i].layer;
+    *claims = !batch.mixes[i] || !layer || strcmp(layer, NNTC_HARNESS_LAYER) != 0;
   }
-  return true;
+  nntc_region_release(&work);
+  return g.status;
 }
 
 /* A memory budget relies on that claim to run a few samples at a time. */
@@ -132,7 +139,9 @@ static nntc_status check_samples_alone(checker *c) {
   nntc_program *program;
   NNTC_TRY(reopen(c, twin, (nntc_harness_options){0}));
   NNTC_TRY(nntc_prepare_program(twin->model, NNTC_PHASE_PREDICT, c->batch, &program));
-  if (!claims_independence(&program->graph)) return NNTC_OK;
+  bool claims;
+  NNTC_TRY(claims_independence(program, &claims));
+  if (!claims) return NNTC_OK;
   const nntc_ports *ports = &nntc_module_of(twin->model)->ports[NNTC_PORT_OUTPUT];
   for (int64_t sample = 0; sample < c->batch; sample++) {
     nntc_harness_copy_to_front(twin, sample);
