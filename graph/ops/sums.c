@@ -87,5 +87,5 @@ static const nntc_op_type sum_of_squares = {
 };
 
 nntc_value nntc_sum_of_squares(nntc_graph *g, nntc_value x, double factor) {
-  return NNTC_EMIT(g, &sum_of_squares, .in = {x}, .params = &factor);
+  return NNTC_EMIT(g, &sum_of_squares, .in = {nntc_decoded(g, x)}, .params = &factor);
 }
