@@ -20,8 +20,9 @@ void nntc_leave_c_locale(nntc_locale_guard guard) {
 }
 
 bool nntc_same_name(const char *a, const char *b) {
-  while (*a && nntc_lower(*a) == nntc_lower(*b)) a++, b++;
-  return nntc_lower(*a) == nntc_lower(*b);
+  size_t i = 0;
+  while (a[i] && nntc_lower(a[i]) == nntc_lower(b[i])) i++;
+  return nntc_lower(a[i]) == nntc_lower(b[i]);
 }
 
 bool nntc_ends_with(const char *text, const char *suffix) {
@@ -89,23 +90,28 @@ bool nntc_parse_bytes(const char *text, int64_t *bytes) {
   return false;
 }
 
-enum { LONGEST_SUGGESTION = 63 };
+enum { MAX_SUGGESTION_LENGTH = 63, MAX_SUGGESTION_EDITS = 3 };
 
-static int edit_distance(const char *a, const char *b, int b_length) {
-  int row[LONGEST_SUGGESTION + 1];
-  for (int j = 0; j <= b_length; j++) row[j] = j;
-  for (; *a; a++) {
-    int diagonal = row[0]++;
+/* The optimal string alignment distance, ignoring case: swapping two neighbors counts as one edit. */
+static int edit_distance(const char *a, int a_length, const char *b, int b_length) {
+  int rows[3][MAX_SUGGESTION_LENGTH + 1] = {{0}};
+  for (int j = 0; j <= b_length; j++) rows[0][j] = j;
+  for (int i = 1; i <= a_length; i++) {
+    int *row = rows[i % 3];
+    const int *above = rows[(i + 2) % 3], *two_above = rows[(i + 1) % 3];
+    row[0] = i;
     for (int j = 1; j <= b_length; j++) {
-      const int replaced = diagonal + (nntc_lower(*a) != nntc_lower(b[j - 1]));
-      diagonal = row[j];
-      row[j] = (int)nntc_min(replaced, nntc_min(row[j], row[j - 1]) + 1);
+      const int replaced = above[j - 1] + (nntc_lower(a[i - 1]) != nntc_lower(b[j - 1]));
+      row[j] = (int)nntc_min(replaced, nntc_min(above[j], row[j - 1]) + 1);
+      const bool is_swap = i > 1 && j > 1 && nntc_lower(a[i - 1]) == nntc_lower(b[j - 2]) &&
+                           nntc_lower(a[i - 2]) == nntc_lower(b[j - 1]);
+      if (is_swap) row[j] = (int)nntc_min(row[j], two_above[j - 2] + 1);
     }
   }
-  return row[b_length];
+  return rows[a_length % 3][b_length];
 }
 
-/* What other frameworks call it. */
+/* Whether `theirs` is another framework's name for `ours`. */
 static bool is_synonym(const char *theirs, const char *ours) {
   static const char *const pairs[][2] = {
       {"dense", "fully_connected"}, {"linear", "fully_connected"}, {"batchnorm", "batch_normalization"},
@@ -118,19 +124,29 @@ static bool is_synonym(const char *theirs, const char *ours) {
 }
 
 void nntc_suggestion_offer(nntc_suggestion *suggestion, const char *candidate) {
-  const size_t length = strlen(candidate);
-  if (length > LONGEST_SUGGESTION) return;
   const char *unknown = suggestion->unknown;
-  const int distance = is_synonym(unknown, candidate) ? 1 : edit_distance(unknown, candidate, (int)length);
-  const bool plausible = distance <= nntc_max(2, (int64_t)length / 3);
-  if (plausible && (!suggestion->nearest || distance < suggestion->distance)) {
-    suggestion->nearest = candidate;
-    suggestion->distance = distance;
+  const int unknown_length = (int)strnlen(unknown, MAX_SUGGESTION_LENGTH + 1);
+  const int length = (int)strnlen(candidate, MAX_SUGGESTION_LENGTH + 1);
+  const int64_t longer = nntc_max(unknown_length, length);
+  if (longer > MAX_SUGGESTION_LENGTH) return;
+  const int distance = is_synonym(unknown, candidate) ? 0 : edit_distance(unknown, unknown_length, candidate, length);
+  if (distance > nntc_min(longer / 3, MAX_SUGGESTION_EDITS)) return;
+  if (!suggestion->nearest || distance < suggestion->distance) {
+    *suggestion = (nntc_suggestion){.unknown = unknown, .nearest = candidate, .distance = distance};
+    return;
   }
+  if (distance > suggestion->distance || strcmp(candidate, suggestion->nearest) == 0) return;
+  if (!suggestion->tied) suggestion->tied = candidate;
+  suggestion->has_more_ties |= strcmp(candidate, suggestion->tied) != 0;
 }
 
 nntc_status nntc_fail_unknown(const char *what, const nntc_suggestion *suggestion) {
-  if (!suggestion->nearest) return NNTC_FAIL(NNTC_BAD_MODEL, "unknown %s '%s'", what, suggestion->unknown);
-  return NNTC_FAIL(NNTC_BAD_MODEL, "unknown %s '%s'; did you mean '%s'?", what, suggestion->unknown,
-                   suggestion->nearest);
+  const char *unknown = suggestion->unknown, *nearest = suggestion->nearest;
+  if (!nearest) return NNTC_FAIL(NNTC_BAD_MODEL, "unknown %s '%s'", what, unknown);
+  if (!suggestion->tied)
+    return NNTC_FAIL(NNTC_BAD_MODEL, "unknown %s '%s'; did you mean '%s'?", what, unknown, nearest);
+  return NNTC_FAIL(NNTC_BAD_MODEL,
+                   suggestion->has_more_ties ? "unknown %s '%s'; did you mean '%s', '%s' or another such name?"
+                                             : "unknown %s '%s'; did you mean '%s' or '%s'?",
+                   what, unknown, nearest, suggestion->tied);
 }

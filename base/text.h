@@ -12,7 +12,7 @@ typedef struct {
   locale_t c, previous;
 } nntc_locale_guard;
 
-/* Switches this thread alone. */
+/* Switches the calling thread, and no other, to the C locale. */
 nntc_locale_guard nntc_enter_c_locale(void);
 void nntc_leave_c_locale(nntc_locale_guard guard);
 
@@ -38,10 +38,13 @@ bool nntc_parse_real(const char *text, double *value);
 /* Plain bytes, or a number with a unit, such as "64MiB" or "1.5GB". */
 bool nntc_parse_bytes(const char *text, int64_t *bytes);
 
-/* Finds the right spelling of an unknown name. Start one with {.unknown = name}, then offer every candidate. */
+/* Finds the right spelling of an unknown name. Start one with {.unknown = name}, then offer every candidate.
+ * A candidate is near if at most three edits, and at most a third of the longer name, turn one into the other. */
 typedef struct {
   const char *unknown, *nearest;
   int distance;
+  const char *tied; /* A second candidate that is as near, or null. */
+  bool has_more_ties;
 } nntc_suggestion;
 
 void nntc_suggestion_offer(nntc_suggestion *suggestion, const char *candidate);

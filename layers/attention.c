@@ -99,7 +99,7 @@ static nntc_value heads_lower(nntc_builder *b, const void *config) {
   const heads_config *c = config;
   const nntc_shape query = nntc_input_shape(b, QUERY);
   const int64_t samples = query.dims[0], keys = nntc_input_shape(b, KEY).dims[2], heads = c->num_heads;
-  nntc_require_shape(b, QUERY, "the query", NNTC_SHAPE(samples, 1, query.dims[2], query.dims[3]));
+  nntc_require_layout(b, QUERY, "the query", NNTC_LAYOUT_SEQUENCE);
   nntc_require_shape(b, KEY, "the key", NNTC_SHAPE(samples, 1, keys, nntc_input_shape(b, KEY).dims[3]));
   nntc_require_shape(b, VALUE, "the value", NNTC_SHAPE(samples, 1, keys, nntc_input_shape(b, VALUE).dims[3]));
   if (!c->projected_key_dim && query.dims[3] % heads) {

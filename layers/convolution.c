@@ -85,8 +85,7 @@ static nntc_value conv_lower(nntc_builder *b, const void *config) {
   const nntc_shape image = nntc_input_shape(b, 0);
   const int64_t channels = image.dims[1], groups = c->groups ? c->groups : channels;
   const int64_t filters = c->filters ? c->filters : channels;
-  if (b->type->variant == ALONG_WIDTH &&
-      !nntc_require_shape(b, 0, "the signal", NNTC_SHAPE(image.dims[0], channels, 1, image.dims[3]))) {
+  if (b->type->variant == ALONG_WIDTH && !nntc_require_layout(b, 0, "the signal", NNTC_LAYOUT_SIGNAL)) {
     return 0;
   }
   if (channels % groups || filters % groups) {
@@ -95,6 +94,7 @@ static nntc_value conv_lower(nntc_builder *b, const void *config) {
         channels, filters);
   }
   const nntc_sliding sliding = nntc_sliding_for(&image, c->kernel_size, c->stride, c->dilation, &c->padding);
+  if (nntc_refuse_channels_last(b, &sliding)) return 0;
   const nntc_value filter = filter_of(b, c, filters, channels / groups);
   return nntc_conv2d(b->graph, b->inputs[0], filter, bias_of(b, c, filters), &sliding, groups);
 }

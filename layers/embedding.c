@@ -14,8 +14,7 @@ static const nntc_key embedding_keys[] = {
 
 static nntc_value embedding_lower(nntc_builder *b, const void *config) {
   const embedding_config *c = config;
-  const nntc_shape shape = nntc_input_shape(b, 0);
-  if (!nntc_require_shape(b, 0, "the row of indices", NNTC_SHAPE(shape.dims[0], 1, 1, shape.dims[3]))) return 0;
+  if (!nntc_require_layout(b, 0, "the row of indices", NNTC_LAYOUT_VECTOR)) return 0;
   const nntc_parameter_spec spec =
       nntc_main_weight_spec(&c->weights, (nntc_weight_names){"weight", "Embedding"}, NNTC_ROLE_EMBEDDING,
                             NNTC_SHAPE(c->in_dim, c->out_dim), NNTC_SHAPE(1, 1, c->in_dim, c->out_dim));

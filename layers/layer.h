@@ -88,6 +88,11 @@ static inline nntc_value nntc_optional_input(const nntc_builder *b, size_t input
   return input < b->input_count ? b->inputs[input] : 0;
 }
 
+/* The axes on which a layer wants each sample. The others must have a size of 1. */
+typedef enum { NNTC_LAYOUT_SIGNAL, NNTC_LAYOUT_SEQUENCE, NNTC_LAYOUT_VECTOR } nntc_sample_layout;
+
+/* These refuse an input that does not fit, and name the shape that would. */
+bool nntc_require_layout(nntc_builder *b, size_t input, const char *what, nntc_sample_layout layout);
 bool nntc_require_shape(nntc_builder *b, size_t input, const char *what, nntc_shape expected);
 void nntc_add_output(nntc_builder *b, nntc_value value);
 nntc_value nntc_weight(nntc_builder *b, nntc_parameter_spec spec);

@@ -48,3 +48,21 @@ nntc_sliding nntc_sliding_for(const nntc_shape *image, const int64_t kernel[2], 
   }
   return sliding;
 }
+
+bool nntc_refuse_channels_last(nntc_builder *b, const nntc_sliding *sliding) {
+  enum { MAX_IMAGE_CHANNELS = 4 };
+  const nntc_shape shape = nntc_input_shape(b, 0);
+  const int64_t first = shape.dims[1], second = shape.dims[2], last = shape.dims[3];
+  const int64_t extent = (sliding->kernel[1] - 1) * sliding->dilation[1] + 1;
+  if (extent <= last + sliding->before[1] + sliding->after[1]) return false;
+  const bool is_signal = second == 1 && sliding->kernel[0] == 1 && first >= extent;
+  const bool is_image = last <= MAX_IMAGE_CHANNELS && second > MAX_IMAGE_CHANNELS && second >= extent;
+  if (!is_signal && !is_image) return false;
+  const nntc_shape actual = nntc_shape_without_first(&shape);
+  const nntc_shape wanted = is_signal ? NNTC_SHAPE(last, 1, first) : NNTC_SHAPE(last, first, second);
+  (void)NNTC_REFUSE(b,
+                    "the kernel is larger than its input of %s; channels come first, so if yours are last, transpose "
+                    "the data and use %s",
+                    nntc_shape_format(&actual).text, nntc_shape_format(&wanted).text);
+  return true;
+}

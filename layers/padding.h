@@ -4,6 +4,7 @@
 
 #include "base/keys.h"
 #include "graph/ops/ops.h"
+#include "layers/layer.h"
 
 typedef struct {
   bool same, causal;
@@ -18,5 +19,8 @@ nntc_key_parser nntc_parse_padding_key, nntc_parse_width_padding_key;
 
 nntc_sliding nntc_sliding_for(const nntc_shape *image, const int64_t kernel[2], const int64_t stride[2],
                               const int64_t dilation[2], const nntc_padding *padding);
+
+/* Refuses a kernel that is wider than input 0 where that looks like channels-last data, and returns whether it did. */
+bool nntc_refuse_channels_last(nntc_builder *b, const nntc_sliding *sliding);
 
 #endif

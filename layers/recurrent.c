@@ -148,7 +148,7 @@ static nntc_value run_direction(nntc_builder *b, const recurrent_config *c, dire
 static nntc_value sequence_lower(nntc_builder *b, const void *config) {
   const recurrent_config *c = config;
   const nntc_shape x = nntc_input_shape(b, 0);
-  if (!nntc_require_shape(b, 0, "the sequence", NNTC_SHAPE(x.dims[0], 1, x.dims[2], x.dims[3]))) return 0;
+  if (!nntc_require_layout(b, 0, "the sequence", NNTC_LAYOUT_SEQUENCE)) return 0;
   if (c->max_timestep > x.dims[2]) {
     return NNTC_REFUSE(b, "max_timestep exceeds the input's %" PRId64 " steps", x.dims[2]);
   }
@@ -168,7 +168,7 @@ static void take_step(nntc_builder *b, const recurrent_config *c, nntc_value sta
   nntc_graph *g = b->graph;
   const nntc_shape x = nntc_input_shape(b, 0);
   const size_t count = b->input_count - 1;
-  nntc_require_shape(b, 0, "one step", NNTC_SHAPE(x.dims[0], 1, 1, x.dims[3]));
+  nntc_require_layout(b, 0, "one step", NNTC_LAYOUT_VECTOR);
   for (size_t i = 1; i <= count; i++) nntc_require_shape(b, i, "the state", NNTC_SHAPE(x.dims[0], 1, 1, c->unit));
   const cell made = make_cell(b, c, ONE_STEP);
   const nntc_value state = run_cell(g, &made, b->inputs[0], nntc_concat(g, b->inputs + 1, count, 3)).last_state;

@@ -92,6 +92,36 @@ TEST(Suggestion, NamesTheNearestCandidateIfItIsPlausible) {
   EXPECT_THAT(Complaint(std::string(199, 'x')), testing::EndsWith("xx'"));
 }
 
+// What the message says after the unknown name.
+std::string Suggested(const std::string &unknown, std::initializer_list<const char *> known) {
+  nntc_suggestion suggestion = {.unknown = unknown.c_str()};
+  for (const char *name : known) nntc_suggestion_offer(&suggestion, name);
+  EXPECT_EQ(nntc_fail_unknown("name", &suggestion), NNTC_BAD_MODEL);
+  return std::string(nntc_last_error()).substr(("unknown name '" + unknown + "'").size());
+}
+
+TEST(Suggestion, OffersNoFarName) {
+  EXPECT_EQ(Suggested("group_normalization", {"layer_normalization", "batch_normalization"}), "");
+  EXPECT_EQ(Suggested("bias_initializer", {"weight_initializer"}), "");
+  EXPECT_EQ(Suggested("lamb", {"adam", "lion", "sgd"}), "");
+  EXPECT_EQ(Suggested("size", {"axis", "seed", "side_b"}), "");
+}
+
+TEST(Suggestion, ForAShortNameNeedsMostOfItsLetters) {
+  for (const char *unknown : {"", "x", "ab", "fx", "elu"})
+    EXPECT_EQ(Suggested(unknown, {"y", "fc", "gru"}), "") << unknown;
+  EXPECT_EQ(Suggested("fc", {"in", "fc1"}), "; did you mean 'fc1'?");
+  EXPECT_EQ(Suggested("sdg", {"add", "sgd"}), "; did you mean 'sgd'?");
+  EXPECT_EQ(Suggested("X", {"y", "x"}), "; did you mean 'x'?");
+}
+
+TEST(Suggestion, NamesCandidatesThatAreEquallyNear) {
+  EXPECT_EQ(Suggested("conv3d", {"conv1d", "conv2d", "conv2d"}), "; did you mean 'conv1d' or 'conv2d'?");
+  EXPECT_EQ(Suggested("fc0", {"fc1", "fc2", "fc3"}), "; did you mean 'fc1', 'fc2' or another such name?");
+  EXPECT_EQ(Suggested("conv3d", {"conv1d", "conv1d"}), "; did you mean 'conv1d'?");
+  EXPECT_EQ(Suggested("block_a1", {"block_b2", "block_c3", "block_d4", "block_a2"}), "; did you mean 'block_a2'?");
+}
+
 struct Config {
   int64_t unit, budget, stride[2];
   double rate;

@@ -66,6 +66,39 @@ TEST(LayerShapes, ThatCannotWorkAreRefusedByTheLayersName) {
   }
 }
 
+TEST(LayerShapes, OnTheWrongAxesAreRefusedWithOneThatWorks) {
+  const struct {
+    std::string keys, typed, suggested;
+  } cases[] = {
+      {"conv1d filters=2 kernel_size=3", "6:128", "6:1:128"},
+      {"conv1d filters=2 kernel_size=3", "6:128:1", "6:1:128"},
+      {"conv1d filters=2 kernel_size=3", "128:1", "1:1:128"},
+      {"conv1d filters=2 kernel_size=7", "128:1:6", "6:1:128"},
+      {"conv2d filters=2 kernel_size=3,3", "28:24:1", "1:28:24"},
+      {"depthwiseconv2d kernel_size=5,5", "32:30:3", "3:32:30"},
+      {"pooling2d pooling=max pool_size=2,2", "28:24:1", "1:28:24"},
+      {"lstm unit=2", "20:1:8", "1:20:8"},
+      {"gru unit=2", "20:1:1", "1:20:1"},
+      {"rnn unit=2", "3:5:8", "1:15:8"},
+      {"embedding in_dim=9 out_dim=2", "16:1", "1:1:16"},
+      {"multi_head_attention num_heads=2 input_layers=in,in,in", "20:1:8", "1:20:8"},
+  };
+  for (const auto &[keys, typed, suggested] : cases) {
+    SCOPED_TRACE(keys + " on " + typed);
+    Model wrong, right;
+    wrong.Set(OneLayer(keys) + " [in] input_shape=" + typed);
+    EXPECT_FAILS(nntc_model_compile(wrong, NNTC_INFERENCE), NNTC_BAD_MODEL, "use " + suggested);
+    right.Set(OneLayer(keys) + " [in] input_shape=" + suggested);
+    EXPECT_OK(nntc_model_compile(right, NNTC_INFERENCE));
+  }
+}
+
+TEST(LayerShapes, ThatPoolingHasShrunkAreNotTakenToBeChannelsLast) {
+  Model model;
+  model.Set(OneLayer("conv2d filters=2 kernel_size=3,3") + " [in] input_shape=64:2:2");
+  EXPECT_FAILS(nntc_model_compile(model, NNTC_INFERENCE), NNTC_BAD_MODEL, "its height is 3");
+}
+
 const std::string kTwoBranches =
     "[Model] batch_size=1 [x] type=input input_shape=2 [y] type=input input_shape=2 "
     "[a] type=mse input_layers=x [b] type=mse input_layers=y [Optimizer] type=sgd ";
