@@ -1,4 +1,4 @@
-/* All of the library's memory and notices go through a context. */
+/* All of the library's memory and warnings go through a context. */
 #ifndef NNTC_BASE_CONTEXT_H
 #define NNTC_BASE_CONTEXT_H
 
@@ -12,7 +12,7 @@ struct nntc_context {
   struct nntc_extension *extensions;
 };
 
-/* Something that the application has registered. Its kind is any address that tells it from other kinds. */
+/* An extension that the application has registered. Its kind is any address that tells it from other kinds. */
 typedef struct nntc_extension {
   struct nntc_extension *next;
   const void *kind;
@@ -22,10 +22,10 @@ typedef struct nntc_extension {
 
 nntc_status nntc_check_extension_name(const char *name);
 
-/* Returns zeroed room for the item, which lasts as long as the context. The name must be new and pass that check. */
+/* Returns zeroed storage for the item, which lasts as long as the context. The name must be new and pass that check. */
 nntc_extension *nntc_context_extend(nntc_context *context, const void *kind, const char *name, size_t item_bytes);
 
-/* The item, or null. */
+/* Returns the item, or null. */
 const void *nntc_context_find(const nntc_context *context, const void *kind, const char *name);
 void nntc_context_release_extensions(nntc_context *context);
 
@@ -38,7 +38,7 @@ static inline nntc_context nntc_context_without_log(const nntc_context *context)
   return silent;
 }
 
-/* Aligned for vectors and not cleared. On failure it sets the error message and returns null. */
+/* Returns uninitialized memory that is aligned for vectors. On failure it sets the error message and returns null. */
 void *nntc_allocate(const nntc_context *context, size_t bytes);
 void nntc_release(const nntc_context *context, void *block);
 

@@ -16,7 +16,7 @@ void nntc_error_set(const char *format, ...) NNTC_PRINTF(1, 2);
 /* Puts "<text>: " before the current message. */
 void nntc_error_context(const char *format, ...) NNTC_PRINTF(1, 2);
 
-/* Puts "; <advice>" after it. */
+/* Appends "; <advice>" to the current message. */
 void nntc_error_append(const char *advice);
 
 /* Sets the message to the system's wording of errno. */
@@ -39,10 +39,13 @@ void nntc_format_message(char *text, size_t capacity, const char *format, va_lis
   } while (0)
 
 /* NNTC_TRY, adding context to the message. */
-#define NNTC_TRY_IN(call, ...)                                           \
-  do {                                                                   \
-    const nntc_status tried = (call);                                    \
-    if (tried != NNTC_OK) return nntc_error_context(__VA_ARGS__), tried; \
+#define NNTC_TRY_IN(call, ...)         \
+  do {                                 \
+    const nntc_status tried = (call);  \
+    if (tried != NNTC_OK) {            \
+      nntc_error_context(__VA_ARGS__); \
+      return tried;                    \
+    }                                  \
   } while (0)
 
 #endif

@@ -1,4 +1,4 @@
-/* Counters by which an object notices that the process has forked. They count from the first call of either. */
+/* Counters by which an object detects that the process has forked. They count from the first call of either. */
 #ifndef NNTC_BASE_FORKS_H
 #define NNTC_BASE_FORKS_H
 

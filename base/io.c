@@ -11,7 +11,10 @@
 #include <unistd.h>
 
 int nntc_create_unique(const char *folder, char path[PATH_MAX]) {
-  if (snprintf(path, PATH_MAX, "%s/nntc-XXXXXX", folder) >= PATH_MAX) return errno = ENAMETOOLONG, -1;
+  if (snprintf(path, PATH_MAX, "%s/nntc-XXXXXX", folder) >= PATH_MAX) {
+    errno = ENAMETOOLONG;
+    return -1;
+  }
   const int fd = mkstemp(path);
   if (fd >= 0) fcntl(fd, F_SETFD, FD_CLOEXEC);
   return fd;

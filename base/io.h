@@ -7,18 +7,19 @@
 
 #include "base/error.h"
 
-/* The descriptor of a new file in the folder, or -1 with errno set. The second file vanishes when it is closed. */
+/* These return a new file's descriptor, or -1 with errno set. A nameless file is deleted when it is closed. */
 int nntc_create_unique(const char *folder, char path[PATH_MAX]);
 int nntc_create_nameless(const char *folder);
 
-/* Accepts -1, and leaves -1. */
+/* Closes the descriptor unless it is -1, and sets it to -1. */
 void nntc_close(int *fd);
 
-/* All of the bytes, or a failure. */
+/* These transfer all of the bytes or fail, and retry interrupted calls. */
 nntc_status nntc_read_at(int fd, int64_t offset, void *buffer, size_t bytes);
 nntc_status nntc_write_at(int fd, int64_t offset, const void *buffer, size_t bytes);
 
-/* Fails at once if the file's disk or the process's limit lacks room for that many bytes, where writing would first fill it. */
+/* Fails at once if the file's disk or the process's limit lacks room for that many bytes, where writing would first
+ * fill it. */
 nntc_status nntc_check_space(int fd, uint64_t bytes);
 
 #endif

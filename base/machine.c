@@ -12,7 +12,7 @@
 
 #define UNKNOWN UINT64_MAX
 
-enum { FEWEST_CHECKED_BYTES = 16 << 20 }; /* From here on, asking costs far less than touching the pages. */
+enum { MIN_CHECKED_BYTES = 16 << 20 }; /* From here on, asking costs far less than touching the pages. */
 
 /* Android keeps its memory full of idle apps, and ends them when more is wanted. */
 #ifdef __ANDROID__
@@ -46,7 +46,7 @@ static uint64_t read_number(const char *folder, const char *name, const char *la
 
 static uint64_t least(uint64_t a, uint64_t b) { return a < b ? a : b; }
 
-/* Cached files count against a group too, but they give way. */
+/* Cached files count against a group too, but they can be reclaimed. */
 static uint64_t spare_in_group(const char *folder, const char *limit_file, const char *held_label) {
   const uint64_t limit = read_number(folder, limit_file, "", UNKNOWN);
   return limit == UNKNOWN ? limit : limit - least(read_number(folder, "memory.stat", held_label, 0), limit);
@@ -78,7 +78,7 @@ uint64_t nntc_machine_spare_bytes(const char *root) {
 }
 
 nntc_status nntc_check_spare_memory(size_t bytes) {
-  const uint64_t spare = bytes < FEWEST_CHECKED_BYTES ? UNKNOWN : nntc_machine_spare_bytes("");
+  const uint64_t spare = bytes < MIN_CHECKED_BYTES ? UNKNOWN : nntc_machine_spare_bytes("");
   if (bytes <= spare) return NNTC_OK;
   return NNTC_FAIL(NNTC_NO_MEMORY, "out of memory: %zu MiB are needed, and this machine has %zu to spare", bytes >> 20,
                    (size_t)(spare >> 20));

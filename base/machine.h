@@ -6,11 +6,11 @@
 
 #include "base/error.h"
 
-/* Fails if the machine cannot spare that many more. Small sizes pass unasked. */
+/* Fails if less than that much memory is available. Small sizes are not checked. */
 nntc_status nntc_check_spare_memory(size_t bytes);
 
-/* What this process could still take: the least that the machine and its control groups leave, or UINT64_MAX if
- * nothing tells. `root` is the folder that holds proc and sys, which is "" outside tests. */
+/* The memory available to this process: the minimum over the machine and its control groups, or UINT64_MAX if
+ * it is unknown. `root` is the folder that holds proc and sys, which is "" outside tests. */
 uint64_t nntc_machine_spare_bytes(const char *root);
 
 #endif

@@ -24,8 +24,8 @@ double nntc_random_normal(uint64_t key, uint64_t index) {
 
 /* A Feistel network permutes a power of two; repeating it until the result is in range permutes any count. */
 int64_t nntc_random_order(uint64_t key, int64_t count, int64_t index) {
-  enum { ROUNDS = 8, FEWEST_HALF_BITS = 3 }; /* Narrower halves mix too poorly to order a few samples evenly. */
-  int half_bits = FEWEST_HALF_BITS;
+  enum { ROUNDS = 8, MIN_HALF_BITS = 3 }; /* Narrower halves mix too poorly to order a few samples evenly. */
+  int half_bits = MIN_HALF_BITS;
   while ((uint64_t)(count - 1) >> half_bits >> half_bits) half_bits++;
   const uint64_t mask = (UINT64_C(1) << half_bits) - 1;
 

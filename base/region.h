@@ -1,4 +1,4 @@
-/* Many small allocations with one lifetime, released together, so that error paths have nothing to undo. */
+/* A region allocator: allocations with one lifetime are released together, so error paths have nothing to undo. */
 #ifndef NNTC_BASE_REGION_H
 #define NNTC_BASE_REGION_H
 

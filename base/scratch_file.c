@@ -57,14 +57,18 @@ static nntc_status copy_contents(int from, int to) {
   return NNTC_OK;
 }
 
+static nntc_status copy_and_remap(nntc_scratch_file *file, int *copy) {
+  NNTC_TRY(create(file->folder, copy));
+  NNTC_TRY(copy_contents(file->fd, *copy));
+  return file->map ? map(file, *copy, file->mapped_bytes) : NNTC_OK;
+}
+
 nntc_status nntc_scratch_file_unshare(nntc_scratch_file *file) {
   if (!file) return NNTC_OK;
   const unsigned fork_count = nntc_fork_count();
   if (file->fork_count == fork_count) return NNTC_OK;
   int copy;
-  nntc_status status = create(file->folder, &copy);
-  if (status == NNTC_OK) status = copy_contents(file->fd, copy);
-  if (status == NNTC_OK && file->map) status = map(file, copy, file->mapped_bytes);
+  const nntc_status status = copy_and_remap(file, &copy);
   if (status != NNTC_OK) {
     nntc_error_context("copying a temporary file after a fork");
     nntc_close(&copy);

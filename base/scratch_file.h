@@ -20,8 +20,8 @@ void nntc_scratch_file_close(nntc_scratch_file *file);
 /* Maps the start of the file, once. The address holds until the file is closed. */
 nntc_status nntc_scratch_file_map(nntc_scratch_file *file, size_t bytes);
 
-/* Call it before each write, whether through the descriptor or the mapping. It accepts null and allocates nothing.
- * A failure changes nothing. */
+/* Copies the file if the process has forked since it was made. It must precede each write, whether through the
+ * descriptor or the mapping. It accepts null and allocates nothing, and a failure changes nothing. */
 nntc_status nntc_scratch_file_unshare(nntc_scratch_file *file);
 
 #endif

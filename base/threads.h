@@ -1,4 +1,4 @@
-/* A pool of workers that help the calling thread. Null stands for the caller alone. */
+/* A thread pool with work stealing, in which the calling thread works too. Null stands for the caller alone. */
 #ifndef NNTC_BASE_THREADS_H
 #define NNTC_BASE_THREADS_H
 
@@ -14,7 +14,7 @@ typedef struct nntc_threads nntc_threads;
 /* The cores that this process may run on. */
 int nntc_available_cores(void);
 
-/* On a clock that never goes back. */
+/* Reads the monotonic clock. */
 int64_t nntc_now_nanoseconds(void);
 
 /* The count includes the caller. */
