@@ -3,9 +3,9 @@
 
 #include <jansson.h>
 
-#include "base/context.h"
+#include "base/error.h"
 
-/* Whatever the locale, and with no key twice. The caller releases the value, which is null after a failure. */
-nntc_status nntc_json_parse(const nntc_context *context, const char *text, size_t length, json_t **value);
+/* Parses JSON in any locale, and refuses duplicate keys. The caller releases the value, which is null on failure. */
+nntc_status nntc_json_parse(const char *text, size_t length, json_t **value);
 
 #endif

@@ -269,8 +269,7 @@ static nntc_status read_file(nntc_weight_file *file, const nntc_file *from) {
   NNTC_TRY(nntc_safetensors_check_header(head + LENGTH_BYTES, (size_t)head_bytes - LENGTH_BYTES));
 
   json_t *header;
-  nntc_status status =
-      nntc_json_parse(file->region.context, head + LENGTH_BYTES, (size_t)head_bytes - LENGTH_BYTES, &header);
+  nntc_status status = nntc_json_parse(head + LENGTH_BYTES, (size_t)head_bytes - LENGTH_BYTES, &header);
   if (status == NNTC_BAD_DATA) nntc_error_context("the header is damaged");
   if (status == NNTC_OK) status = read_header(file, header, head, head_bytes);
   json_decref(header);

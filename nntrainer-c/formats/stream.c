@@ -1,66 +1,67 @@
 #include "nntrainer-c/formats/stream.h"
 
-#include <string.h>
+#include <fcntl.h>
+#include <unistd.h>
 
+#include "base/io.h"
 #include "base/sizes.h"
 
-enum { GZIP_WINDOW_BITS = MAX_WBITS + 16, BARE_WINDOW_BITS = -MAX_WBITS };
+static nntc_status status_from_zlib(int code) {
+  if (code == Z_OK || code == Z_STREAM_END) return NNTC_OK;
+  if (code == Z_ERRNO) return NNTC_FAIL_SYSTEM("cannot read");
+  if (code == Z_MEM_ERROR) return NNTC_FAIL(NNTC_NO_MEMORY, "out of memory");
+  return NNTC_FAIL(NNTC_BAD_DATA, "%s", code == Z_BUF_ERROR ? "the file is cut short" : "its gzip stream is damaged");
+}
 
-static nntc_status take(nntc_stream *s, unsigned char *into, uInt *count) {
+static nntc_status read_plain(nntc_stream *s, unsigned char *into, uInt *count) {
   *count = (uInt)nntc_min(s->from.bytes - s->taken, NNTC_STREAM_BYTES);
   s->taken += *count;
   return nntc_extent_read(&s->from, s->taken - *count, into, *count);
 }
 
-static nntc_status starts_gzip_member(const nntc_stream *s, int64_t offset, bool *starts) {
-  char magic[sizeof NNTC_GZIP_MAGIC] = "";
-  const bool can = s->packing == NNTC_MAYBE_GZIPPED && s->from.bytes - offset >= (int64_t)strlen(NNTC_GZIP_MAGIC);
-  if (can) NNTC_TRY(nntc_extent_read(&s->from, offset, magic, strlen(NNTC_GZIP_MAGIC)));
-  *starts = strcmp(magic, NNTC_GZIP_MAGIC) == 0;
-  return NNTC_OK;
+/* zlib closes the descriptor that it is given, so it gets a duplicate. */
+static nntc_status open_gzip(nntc_stream *s) {
+  if (lseek(s->from.fd, 0, SEEK_SET) < 0) return status_from_zlib(Z_ERRNO);
+  int fd = fcntl(s->from.fd, F_DUPFD_CLOEXEC, 0);
+  if (fd < 0) return status_from_zlib(Z_ERRNO);
+  s->gzip = gzdopen(fd, "rb");
+  if (s->gzip) return NNTC_OK;
+  nntc_close(&fd);
+  return status_from_zlib(Z_MEM_ERROR);
 }
 
-static nntc_status check(int code) {
-  if (code == Z_OK || code == Z_STREAM_END) return NNTC_OK;
-  if (code == Z_MEM_ERROR) return NNTC_FAIL(NNTC_NO_MEMORY, "out of memory");
-  return NNTC_FAIL(NNTC_BAD_DATA, "%s", code == Z_BUF_ERROR ? "the file is cut short" : "its gzip stream is damaged");
+static nntc_status read_gzip(nntc_stream *s, uInt *count) {
+  if (!s->gzip) NNTC_TRY(open_gzip(s));
+  gzclearerr(s->gzip); /* Otherwise a truncated file that ends just as zlib's buffer fills passes for a whole one. */
+  *count = (uInt)nntc_max(gzread(s->gzip, s->plain, NNTC_STREAM_BYTES), 0);
+  int code;
+  gzerror(s->gzip, &code);
+  return status_from_zlib(code);
 }
 
-/* As gzip does, it goes on into a further member, and ignores anything else that follows. */
-static nntc_status inflate_some(nntc_stream *s) {
+static nntc_status read_deflated(nntc_stream *s, uInt *count) {
   z_stream *z = &s->inflater;
-  bool goes_on;
-  if (!z->avail_in) NNTC_TRY(take(s, z->next_in = s->packed, &z->avail_in));
-  const int code = inflate(z, Z_NO_FLUSH);
-  if (code != Z_STREAM_END) return check(code);
-  NNTC_TRY(starts_gzip_member(s, s->taken - z->avail_in, &goes_on));
-  s->has_ended = !goes_on;
-  return check(inflateReset(z));
-}
-
-static nntc_status begin(nntc_stream *s) {
-  bool is_gzipped;
-  NNTC_TRY(starts_gzip_member(s, 0, &is_gzipped));
-  if (!is_gzipped && s->packing != NNTC_DEFLATED) return NNTC_OK;
-  s->inflater = (z_stream){0};
-  NNTC_TRY(check(inflateInit2(&s->inflater, is_gzipped ? GZIP_WINDOW_BITS : BARE_WINDOW_BITS)));
-  s->inflates = true;
+  if (!z->state) NNTC_TRY(status_from_zlib(inflateInit2(z, -MAX_WBITS)));
+  z->next_out = s->plain;
+  z->avail_out = NNTC_STREAM_BYTES;
+  for (int code = Z_OK; z->avail_out && code != Z_STREAM_END;) {
+    if (!z->avail_in) {
+      z->next_in = s->packed;
+      NNTC_TRY(read_plain(s, s->packed, &z->avail_in));
+    }
+    code = inflate(z, Z_NO_FLUSH);
+    NNTC_TRY(status_from_zlib(code));
+  }
+  *count = NNTC_STREAM_BYTES - z->avail_out;
   return NNTC_OK;
 }
 
 nntc_status nntc_stream_fetch(nntc_stream *s) {
-  z_stream *z = &s->inflater;
-  uInt count;
-  if (!s->at) NNTC_TRY(begin(s));
+  uInt count = 0;
   s->at = s->end = s->plain;
-  if (s->inflates) {
-    z->next_out = s->plain;
-    z->avail_out = NNTC_STREAM_BYTES;
-    while (z->avail_out && !s->has_ended) NNTC_TRY(inflate_some(s));
-    count = NNTC_STREAM_BYTES - z->avail_out;
-  } else {
-    NNTC_TRY(take(s, s->plain, &count));
-  }
+  if (s->packing == NNTC_UNPACKED) NNTC_TRY(read_plain(s, s->plain, &count));
+  if (s->packing == NNTC_DEFLATED) NNTC_TRY(read_deflated(s, &count));
+  if (s->packing == NNTC_MAYBE_GZIPPED) NNTC_TRY(read_gzip(s, &count));
   s->end += count;
   return NNTC_OK;
 }
@@ -71,8 +72,10 @@ nntc_status nntc_stream_fetch_more(nntc_stream *s) {
 }
 
 void nntc_stream_reset(nntc_stream *s) {
-  if (s->inflates) inflateEnd(&s->inflater);
+  if (s->gzip) gzclose_r(s->gzip);
+  if (s->inflater.state) inflateEnd(&s->inflater);
+  s->gzip = NULL;
+  s->inflater = (z_stream){0};
   s->at = s->end = NULL;
   s->taken = 0;
-  s->inflates = s->has_ended = false;
 }

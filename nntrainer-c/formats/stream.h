@@ -1,5 +1,4 @@
-/* Reading a file from its start to its end, and inflating it on the way if need be. Unlike the streams of stdio and
- * zlib, it outlasts a signal, and tells a failing disk from a damaged file. */
+/* Reading a file from its start to its end, and decompressing it on the way if need be. */
 #ifndef NNTC_FORMATS_STREAM_H
 #define NNTC_FORMATS_STREAM_H
 
@@ -10,7 +9,11 @@
 #define NNTC_GZIP_MAGIC "\x1f\x8b"
 enum { NNTC_STREAM_BYTES = 8192 };
 
-typedef enum { NNTC_UNPACKED, NNTC_DEFLATED, NNTC_MAYBE_GZIPPED } nntc_packing;
+typedef enum {
+  NNTC_UNPACKED,
+  NNTC_DEFLATED,      /* A member of a ZIP archive. */
+  NNTC_MAYBE_GZIPPED, /* The extent must be a whole file that the library opened, since its file offset moves. */
+} nntc_packing;
 
 /* Start one with {from, packing}. The file stays the caller's. */
 typedef struct {
@@ -19,7 +22,7 @@ typedef struct {
   const unsigned char *at, *end; /* What has been fetched and not yet used. */
 
   int64_t taken;
-  bool inflates, has_ended;
+  gzFile gzip;
   z_stream inflater;
   unsigned char packed[NNTC_STREAM_BYTES], plain[NNTC_STREAM_BYTES];
 } nntc_stream;

@@ -148,7 +148,7 @@ static nntc_status read_config(nntc_weight_file *file, const char *path, nntc_pe
   json_t *config;
   nntc_status status = nntc_read_text_file(&from, LARGEST_CONFIG, &file->region, &text);
   if (status != NNTC_OK) return status == NNTC_BAD_MODEL ? NNTC_BAD_DATA : status;
-  NNTC_TRY(nntc_json_parse(file->region.context, text, strlen(text), &config));
+  NNTC_TRY(nntc_json_parse(text, strlen(text), &config));
   status = apply_config(file, config, info);
   json_decref(config);
   return status;

@@ -127,7 +127,7 @@ static nntc_status parse_object(nntc_schema *schema, const json_t *object) {
 
 nntc_status nntc_schema_parse(nntc_schema *schema, const char *text) {
   json_t *object;
-  if (nntc_json_parse(schema->region.context, text, strlen(text), &object) == NNTC_NO_MEMORY) return NNTC_NO_MEMORY;
+  if (nntc_json_parse(text, strlen(text), &object) == NNTC_NO_MEMORY) return NNTC_NO_MEMORY;
   const nntc_status status = parse_object(schema, object);
   json_decref(object);
   return status;

@@ -108,6 +108,16 @@ REPLACE(int, pthread_create, void *thread, const void *attributes, void *(*run)(
   return error;
 }
 
+/* It fails as a whole, since jansson 2.14 does not check that its token buffer has grown. */
+REPLACE(void *, json_loadb, const char *text, size_t length, size_t flags, void *error) {
+  fault *plan = current;
+  if (RUNS_OUT()) return NULL;
+  current = NULL;
+  void *value = REAL(json_loadb)(text, length, flags, error);
+  current = plan;
+  return value;
+}
+
 #define REPLACE_IN_REGIONS(type, name, allocates, arguments, ...)                            \
   type __real_##name(__VA_ARGS__);                                                           \
   type __wrap_##name(__VA_ARGS__);                                                           \
@@ -132,6 +142,11 @@ REPLACE(int, open64, const char *path, int flags, int mode) {
 
 REPLACE(ssize_t, pread64, int fd, void *into, size_t bytes, off_t offset) {
   return FAILS_WITH(EIO) || is_interrupted() ? -1 : REAL(pread64)(fd, into, served(bytes), offset);
+}
+
+/* For zlib, which completes a short read but not an interrupted one. */
+REPLACE(ssize_t, read, int fd, void *into, size_t bytes) {
+  return FAILS_WITH(EIO) ? -1 : REAL(read)(fd, into, served(bytes));
 }
 
 /* One that fails has written a part first, as on a disk that fills up. */

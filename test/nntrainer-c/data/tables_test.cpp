@@ -66,6 +66,7 @@ TEST_F(Tables, OtherSpellingsReadLikeTheCleanFile) {
       {kCleanTable, ""},
       {kRows, ""},
       {Gzip(kCleanTable), ""},
+      {Gzip(kCleanTable.substr(0, 20)) + Gzip(kCleanTable.substr(20)) + std::string(9000, 0), ""},
       {"\xef\xbb\xbf" + kRows, ""},
       {Replaced(kCleanTable, "\n", "\r\n"), ""},
       {Replaced(kCleanTable, "\n", "\r"), ""},
@@ -145,6 +146,20 @@ TEST_F(Tables, MistakesAreNamedWithRowAndColumn) {
   Model wrong_key;
   wrong_key.Set("[Model] threads=1 [in] type=input input_shape=3" + Set("train_set", kCleanTable) + "mean=0.5");
   EXPECT_FAILS(nntc_model_compile(wrong_key, NNTC_INFERENCE), NNTC_BAD_MODEL, "mean: type = csv takes none");
+}
+
+// zlib decompresses 16 KiB at a time, so these files lose their trailer just as its buffer fills.
+TEST_F(Tables, AGzipFileWithoutItsTrailerIsRefusedAtAnySize) {
+  for (const int rows_in_file : {1024, 2048, 4096, 6144}) {
+    std::string text;
+    for (int i = 0; i < rows_in_file; i++) text += i % 2 ? "1,2,3,0\n" : "4,5,6,1\n";
+    const std::string gzipped = Gzip(text);
+    for (size_t lost = 1; lost <= 12; lost++) {
+      SCOPED_TRACE(testing::Message() << rows_in_file << " rows, " << lost << " bytes lost");
+      Model model = Echo(Set("train_set", gzipped.substr(0, gzipped.size() - lost)));
+      EXPECT_FAILS(Read(model), NNTC_BAD_DATA, "cut short");
+    }
+  }
 }
 
 TEST_F(Tables, LabelsMayBeIndicesNumbersAsNamesOrValues) {

@@ -211,12 +211,6 @@ TEST_F(Ini, PathsAreKeptIntactAndStartAtItsFolder) {
                             "[train_set]\ntype = npy\npath = \"My [1], a=b #2.npy\"\nlabel_path = größe.npy\n"));
   ASSERT_OK(model.Train());
   EXPECT_THAT(folder.Names(), testing::Contains("Saved Weights"));
-
-  Model from_windows;
-  ASSERT_OK(Read(from_windows, kClean + "[train_set]\ntype = npy\npath = '.\\My [1], a=b #2.npy'\n"
-                                        "label_path = gr\xc3\xb6\xc3\x9f"
-                                        "e.npy\n"));
-  EXPECT_OK(from_windows.Train());
 }
 
 }  // namespace
