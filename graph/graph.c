@@ -19,6 +19,15 @@ bool nntc_graph_set_status(nntc_graph *g, nntc_status status) {
   return g->status == NNTC_OK;
 }
 
+bool nntc_require_axis(nntc_graph *g, nntc_value x, int axis) {
+  const nntc_shape shape = nntc_shape_of(g, x);
+  if (axis < 0 || axis >= shape.rank) {
+    (void)NNTC_GRAPH_FAIL(g, "the shape %s has no axis %d", nntc_shape_format(&shape).text, axis);
+    return false;
+  }
+  return g->status == NNTC_OK;
+}
+
 static nntc_value add_value(nntc_graph *g, nntc_value_info info) {
   info.layer = g->layer;
   if (g->status != NNTC_OK || !nntc_graph_set_status(g, nntc_tensor_check_size(&info.tensor))) return 0;

@@ -55,6 +55,9 @@ bool nntc_graph_set_status(nntc_graph *g, nntc_status status);
 /* The same for a fault in the model. It evaluates to no value, for `return NNTC_GRAPH_FAIL(g, ...)`. */
 #define NNTC_GRAPH_FAIL(g, ...) ((g)->status == NNTC_OK ? (g)->status = NNTC_FAIL(NNTC_BAD_MODEL, __VA_ARGS__), 0 : 0)
 
+/* Fails, and returns false, unless x has that axis. */
+bool nntc_require_axis(nntc_graph *g, nntc_value x, int axis);
+
 /* Values that no op makes. */
 nntc_value nntc_graph_add_batch(nntc_graph *g, nntc_shape shape, const nntc_dtype *dtype);
 nntc_value nntc_graph_add_state(nntc_graph *g, nntc_raw_tensor tensor, size_t parameter);

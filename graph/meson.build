@@ -31,6 +31,7 @@ hot_sources += files(
   'ops/layer_norm.c',
   'ops/linear.c',
   'ops/lookup.c',
+  'ops/logic.c',
   'ops/loss.c',
   'ops/matmul.c',
   'ops/paging.c',
@@ -40,6 +41,7 @@ hot_sources += files(
   'ops/pool_before_norm.c',
   'ops/rnn.c',
   'ops/rnn_gradient.c',
+  'ops/reduce.c',
   'ops/reduction.c',
   'ops/saved.c',
   'ops/reshape.c',
@@ -56,6 +58,7 @@ vectorized_sources += files(
   'ops/broadcast.c',
   'ops/clip.c',
   'ops/preprocess.c',
+  'ops/strided.c',
   'ops/update.c',
   'ops/upsample.c',
 )

@@ -37,6 +37,11 @@ nntc_status nntc_infer_from_params(const nntc_call *call, nntc_raw_tensor *out) 
   return NNTC_OK;
 }
 
+nntc_status nntc_infer_stated_shape(const nntc_call *call, nntc_raw_tensor *out) {
+  out[0].dtype = call->in[0]->dtype;
+  return nntc_infer_from_params(call, out);
+}
+
 nntc_status nntc_infer_same_shapes(const nntc_call *call, nntc_raw_tensor *out) {
   const nntc_shape *a = &call->in[0]->shape, *b = &call->in[1]->shape;
   if (nntc_shape_equal(a, b)) return NNTC_OK;

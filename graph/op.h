@@ -121,8 +121,10 @@ struct nntc_op_type {
   unsigned optional_outputs; /* Outputs that it skips when they are absent. */
   unsigned bears_rounding;   /* Inputs that may have waited for it in saved_dtype. */
   int updated_inputs;        /* This many leading inputs are state, and output i is the next version of input i. */
-  bool is_view;              /* Output 0 is input 0 under another shape, and nothing runs. */
-  bool spans_slices;         /* Its output is built up over all slices of the batch. */
+  int core_axes;             /* If it broadcasts: so many trailing axes are exempt, as a matrix's are. */
+  bool broadcasts;   /* It reads its inputs by strides where they have the size 1, so it needs no copy of them. */
+  bool is_view;      /* Output 0 is input 0 under another shape, and nothing runs. */
+  bool spans_slices; /* Its output is built up over all slices of the batch. */
   bool stops_gradient;
 };
 
@@ -169,6 +171,8 @@ nntc_batch_dim nntc_batch_outermost(const nntc_shape *shape, int64_t samples);
 
 /* Shape and gradient rules that several ops share. */
 nntc_status nntc_infer_from_params(const nntc_call *call, nntc_raw_tensor *out); /* They start with the shape. */
+nntc_status nntc_infer_stated_shape(const nntc_call *call,
+                                    nntc_raw_tensor *out); /* The same, in the dtype of input 0. */
 nntc_status nntc_infer_same_shapes(const nntc_call *call, nntc_raw_tensor *out); /* Inputs 0 and 1 must agree. */
 nntc_status nntc_infer_gradients(const nntc_call *call, nntc_raw_tensor *out);   /* Output i is shaped as input i. */
 void nntc_pass_gradient_on(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx);

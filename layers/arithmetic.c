@@ -29,14 +29,18 @@ static const nntc_key pow_keys[] = {
     {0},
 };
 
+static nntc_value like_first(nntc_builder *b, size_t input) {
+  return nntc_broadcast_to(b->graph, b->inputs[input], nntc_input_shape(b, 0));
+}
+
 static nntc_value addition_lower(nntc_builder *b, const void *config) {
   nntc_value sum = b->inputs[0];
-  for (size_t i = 1; i < b->input_count; i++) sum = nntc_add(b->graph, sum, b->inputs[i]);
+  for (size_t i = 1; i < b->input_count; i++) sum = nntc_add(b->graph, sum, like_first(b, i));
   return sum;
 }
 
 static nntc_value binary_lower(nntc_builder *b, const void *config) {
-  return nntc_binary(b->graph, (nntc_binary_op)b->type->variant, b->inputs[0], b->inputs[1]);
+  return nntc_binary(b->graph, (nntc_binary_op)b->type->variant, b->inputs[0], like_first(b, 1));
 }
 
 static nntc_value function_lower(nntc_builder *b, const void *config) {
@@ -47,7 +51,8 @@ static nntc_value function_lower(nntc_builder *b, const void *config) {
 static nntc_value negative_lower(nntc_builder *b, const void *config) { return nntc_scale(b->graph, b->inputs[0], -1); }
 
 static nntc_value swiglu_lower(nntc_builder *b, const void *config) {
-  return nntc_multiply(b->graph, nntc_activate(b->graph, b->inputs[0], NNTC_SWISH), b->inputs[1]);
+  const nntc_value gate = nntc_activate(b->graph, b->inputs[0], NNTC_SWISH);
+  return nntc_multiply(b->graph, gate, like_first(b, 1));
 }
 
 /* One matrix that serves all, such as a weight, makes one tall product. */

@@ -28,6 +28,22 @@ bool nntc_shape_equal(const nntc_shape *a, const nntc_shape *b) {
   return a->rank == b->rank && memcmp(a->dims, b->dims, (size_t)a->rank * sizeof a->dims[0]) == 0;
 }
 
+nntc_shape nntc_shape_with_rank(const nntc_shape *shape, int rank) {
+  nntc_shape padded = {0};
+  while (padded.rank < rank - shape->rank) padded.dims[padded.rank++] = 1;
+  for (int axis = 0; axis < shape->rank; axis++) padded.dims[padded.rank++] = shape->dims[axis];
+  return padded;
+}
+
+bool nntc_shape_broadcasts_to(const nntc_shape *small, const nntc_shape *full) {
+  if (small->rank > full->rank) return false;
+  for (int back = 1; back <= small->rank; back++) {
+    const int64_t size = small->dims[small->rank - back];
+    if (size != 1 && size != full->dims[full->rank - back]) return false;
+  }
+  return true;
+}
+
 nntc_shape nntc_shape_without_first(const nntc_shape *shape) {
   nntc_shape rest = {0};
   for (int axis = 1; axis < shape->rank; axis++) rest.dims[rest.rank++] = shape->dims[axis];

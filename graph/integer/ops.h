@@ -91,8 +91,7 @@ void nntc_round_to_codes(const nntc_kernels *kernels, const nntc_encoding *by, f
                          int64_t count);
 void nntc_scale_codes(const nntc_kernels *kernels, const nntc_encoding *by, float *codes_then_values, int64_t count);
 
-/* Shape rules that keep the dtype of input 0. For the second, the params start with the output's shape. */
+/* The shape rule that keeps the dtype of input 0. */
 nntc_status nntc_infer_like_input(const nntc_call *call, nntc_raw_tensor *out);
-nntc_status nntc_infer_stated_codes(const nntc_call *call, nntc_raw_tensor *out);
 
 #endif

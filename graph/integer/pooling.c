@@ -53,7 +53,7 @@ static void pool_run(const nntc_call *call) {
 static const nntc_op_type pool = {
     .name = "integer_pool",
     .params_size = sizeof(pool_params),
-    .infer = nntc_infer_stated_codes,
+    .infer = nntc_infer_stated_shape,
     .run = pool_run,
     .layout = NNTC_NEEDS_CHANNELS_LAST,
     .dtypes = {NNTC_TAKES_ENCODED},

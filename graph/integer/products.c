@@ -82,7 +82,7 @@ static void product_run(const nntc_call *call) {
 
 #define PRODUCT(title, need, batch_rule)                                                                        \
   {                                                                                                             \
-    .name = (title), .params_size = sizeof(product_params), .infer = nntc_infer_stated_codes,                   \
+    .name = (title), .params_size = sizeof(product_params), .infer = nntc_infer_stated_shape,                   \
     .scratch_bytes = product_scratch_bytes, .flop = product_flop, .run = product_run, .layout = (need),         \
     .dtypes = {NNTC_TAKES_ENCODED, NNTC_TAKES_ENCODED, NNTC_TAKES_ENCODED, NNTC_TAKES_INT32, NNTC_TAKES_INT32}, \
     .batch = {                                                                                                  \

@@ -27,8 +27,3 @@ nntc_status nntc_infer_like_input(const nntc_call *call, nntc_raw_tensor *out) {
   out[0].dtype = call->in[0]->dtype;
   return NNTC_OK;
 }
-
-nntc_status nntc_infer_stated_codes(const nntc_call *call, nntc_raw_tensor *out) {
-  out[0].shape = *(const nntc_shape *)call->params;
-  return nntc_infer_like_input(call, out);
-}

@@ -66,7 +66,7 @@ static bool move_batch(nntc_batch_query *q) {
 #define MOVE(need)                                            \
   [need] = {.name = "integer_move",                           \
             .params_size = sizeof(move_params),               \
-            .infer = nntc_infer_stated_codes,                 \
+            .infer = nntc_infer_stated_shape,                 \
             .scratch_bytes = move_scratch_bytes,              \
             .run = move_run,                                  \
             .dtypes = {NNTC_TAKES_ENCODED, NNTC_TAKES_INT32}, \

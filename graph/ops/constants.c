@@ -2,16 +2,31 @@
 #include <math.h>
 
 #include "graph/ops/ops.h"
+#include "graph/ops/strided.h"
 
 typedef struct {
   nntc_shape shape;
-  float first, step;
+  const nntc_dtype *dtype;
+  double first, step;
 } arange_params;
 
 static void arange_run(const nntc_call *call) {
   const arange_params *p = call->params;
+  const int64_t count = nntc_shape_elements(&p->shape);
+  if (p->dtype == &nntc_dtype_int32) {
+    int32_t *y = call->out[0]->data;
+    y[0] = (int32_t)p->first;
+    for (int64_t i = 1; i < count; i++) y[i] = nntc_wrap_int32(y[i - 1] + (int64_t)p->step);
+    return;
+  }
+  const float first = (float)p->first, step = (float)p->step;
   float *y = call->out[0]->data;
-  for (int64_t i = 0, count = nntc_shape_elements(&p->shape); i < count; i++) y[i] = p->first + (float)i * p->step;
+  for (int64_t i = 0; i < count; i++) y[i] = first + (float)i * step;
+}
+
+static nntc_status arange_infer(const nntc_call *call, nntc_raw_tensor *out) {
+  out[0].dtype = ((const arange_params *)call->params)->dtype;
+  return nntc_infer_from_params(call, out);
 }
 
 /* Equal elements may stand for the samples along axis 0. */
@@ -24,13 +39,17 @@ static bool arange_batch(nntc_batch_query *q) {
 static const nntc_op_type arange = {
     .name = "constant",
     .params_size = sizeof(arange_params),
-    .infer = nntc_infer_from_params,
+    .infer = arange_infer,
     .run = arange_run,
     .batch = {arange_batch},
 };
 
 nntc_value nntc_arange(nntc_graph *g, nntc_shape shape, float first, float step) {
-  return NNTC_EMIT(g, &arange, .params = &(arange_params){shape, first, step});
+  return NNTC_EMIT(g, &arange, .params = &(arange_params){shape, &nntc_dtype_fp32, first, step});
+}
+
+nntc_value nntc_arange_int32(nntc_graph *g, nntc_shape shape, int32_t first, int32_t step) {
+  return NNTC_EMIT(g, &arange, .params = &(arange_params){shape, &nntc_dtype_int32, first, step});
 }
 
 nntc_value nntc_scalar(nntc_graph *g, float value) { return nntc_arange(g, (nntc_shape){0}, value, 0); }

@@ -1,5 +1,6 @@
 /* Passing between fp32 and other dtypes. */
 #include "graph/ops/ops.h"
+#include "graph/ops/strided.h"
 #include "tensor/quant/groups.h"
 
 static void decode_range(const void *job, int64_t begin, int64_t end) {
@@ -34,7 +35,7 @@ static void round_range(const void *job, int64_t begin, int64_t end) {
 static void round_run(const nntc_call *call) { nntc_split_elements(call, 8, round_range); }
 
 static const nntc_op_type round_to = {
-    .name = "cast",
+    .name = "round_to",
     .integer = {NNTC_INTEGER_TABLE},
     .params_size = sizeof(const void *),
     .gradient = nntc_pass_gradient_on,
@@ -46,4 +47,32 @@ static const nntc_op_type round_to = {
 
 nntc_value nntc_round_to(nntc_graph *g, nntc_value x, const nntc_dtype *dtype) {
   return dtype == &nntc_dtype_fp32 ? x : NNTC_EMIT(g, &round_to, .in = {x}, .params = &dtype);
+}
+
+static void cast_range(const void *job, int64_t begin, int64_t end) {
+  const nntc_call *call = job;
+  const nntc_raw_tensor *x = call->in[0], *y = call->out[0];
+  for (int64_t i = begin; i < end; i++) nntc_store_number(y->dtype, y->data, i, nntc_load_number(x->dtype, x->data, i));
+}
+
+static void cast_run(const nntc_call *call) { nntc_split_elements(call, 4, cast_range); }
+
+static nntc_status cast_infer(const nntc_call *call, nntc_raw_tensor *out) {
+  out[0].dtype = *(const nntc_dtype *const *)call->params;
+  if (out[0].dtype == &nntc_dtype_fp32 || nntc_dtype_is_discrete(out[0].dtype)) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_MODEL, "a cast gives fp32, int32 or bool, not %s", out[0].dtype->name);
+}
+
+static const nntc_op_type cast = {
+    .name = "cast",
+    .dtypes = {NNTC_TAKES_PLAIN},
+    .batch = {nntc_batch_elementwise},
+    .params_size = sizeof(const void *),
+    .infer = cast_infer,
+    .run = cast_run,
+    .layout = NNTC_NEEDS_ONE_LAYOUT,
+};
+
+nntc_value nntc_cast(nntc_graph *g, nntc_value x, const nntc_dtype *dtype) {
+  return nntc_tensor_of(g, x)->dtype == dtype ? x : NNTC_EMIT(g, &cast, .in = {x}, .params = &dtype);
 }

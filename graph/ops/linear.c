@@ -96,6 +96,7 @@ static const nntc_op_type linear = {
 };
 
 nntc_value nntc_linear(nntc_graph *g, nntc_value x, nntc_value weight, nntc_value bias) {
+  if (!nntc_require_axis(g, x, 0)) return 0;
   linear_params params = {nntc_shape_of(g, x), FORWARD};
   const nntc_shape matrix = nntc_shape_of(g, weight);
   if (matrix.rank != 2 || matrix.dims[1] != nntc_shape_last(&params.result)) {

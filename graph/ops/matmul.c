@@ -1,5 +1,6 @@
 /* One matrix product for each index of the leading axes. */
 #include "graph/ops/ops.h"
+#include "graph/ops/strided.h"
 #include "tensor/kernels/gemm.h"
 
 typedef struct {
@@ -20,11 +21,10 @@ static nntc_matrix matrix_of(const nntc_call *call, int operand) {
 
 static nntc_status matmul_infer(const nntc_call *call, nntc_raw_tensor *out) {
   const nntc_shape *a = &call->in[0]->shape, *b = &call->in[1]->shape;
-  bool fits = a->rank == b->rank && side_of(call, 0, 1) == side_of(call, 1, 0);
-  for (int axis = 0; axis < a->rank - 2; axis++) fits &= a->dims[axis] == b->dims[axis];
+  NNTC_TRY(nntc_infer_broadcast_shape(call, 2, out));
   out[0].shape.dims[a->rank - 2] = side_of(call, 0, 0);
   out[0].shape.dims[a->rank - 1] = side_of(call, 1, 1);
-  if (fits) return NNTC_OK;
+  if (side_of(call, 0, 1) == side_of(call, 1, 0)) return NNTC_OK;
   return NNTC_FAIL(NNTC_BAD_MODEL, "cannot multiply matrices of shape %s by those of shape %s",
                    nntc_shape_format(a).text, nntc_shape_format(b).text);
 }
@@ -37,6 +37,7 @@ typedef struct {
   int64_t products, tasks;
   size_t slot_bytes;
   char *scratch;
+  const nntc_call *call;
 } matmul_job;
 
 static matmul_job job_of(const nntc_call *call) {
@@ -44,9 +45,10 @@ static matmul_job job_of(const nntc_call *call) {
                               matrix_of(call, 1), .c = call->out[0]->data},
                     .alone = *call->device,
                     .device = call->device,
-                    .products = nntc_shape_product(&call->in[0]->shape, 0, call->in[0]->shape.rank - 2),
+                    .products = nntc_shape_product(&call->out[0]->shape, 0, call->out[0]->shape.rank - 2),
                     .tasks = 1,
-                    .scratch = call->scratch};
+                    .scratch = call->scratch,
+                    .call = call};
   job.alone.thread_count = 1;
   job.alone.threads = NULL;
   job.slot_bytes = nntc_align(nntc_gemm_scratch_bytes(&job.alone, &job.first), NNTC_VECTOR_ALIGNMENT);
@@ -63,13 +65,20 @@ static double matmul_flop(const nntc_call *call) {
   return 2 * (double)nntc_tensor_elements(call->out[0]) * (double)side_of(call, 0, 1);
 }
 
+/* Which of an operand's matrices a product reads. */
+static int64_t matrix_index(const matmul_job *job, int operand, int64_t product) {
+  const nntc_shape *full = &job->call->out[0]->shape, *own = &job->call->in[operand]->shape;
+  if (nntc_shape_product(own, 0, own->rank - 2) == job->products) return product;
+  return nntc_broadcast_index(full, own, full->rank - 2, product);
+}
+
 static void matmul_task(const void *context, int64_t task, int slot) {
   const matmul_job *job = context;
   const nntc_range products = nntc_share(job->products, 1, task, job->tasks);
   for (int64_t i = products.begin; i < products.end; i++) {
     nntc_gemm gemm = job->first;
-    gemm.a.data += i * gemm.rows * gemm.depth;
-    gemm.b.data += i * gemm.depth * gemm.columns;
+    gemm.a.data += matrix_index(job, 0, i) * gemm.rows * gemm.depth;
+    gemm.b.data += matrix_index(job, 1, i) * gemm.depth * gemm.columns;
     gemm.c += i * gemm.rows * gemm.columns;
     nntc_gemm_run(job->device, &gemm, job->scratch + (size_t)slot * job->slot_bytes);
   }
@@ -118,8 +127,40 @@ static const nntc_op_type matmul = {
     .flop = matmul_flop,
     .run = matmul_run,
     .batch = {matmul_batch},
+    .broadcasts = true,
+    .core_axes = 2,
 };
 
+static int64_t count_matrices(const nntc_shape *shape) { return nntc_shape_product(shape, 0, shape->rank - 2); }
+
+/* Where one matrix on the right serves all, a single tall product is faster, and so is that matrix's gradient. */
+static nntc_value multiply_matrices(nntc_graph *g, nntc_value a, nntc_value b, matmul_params params) {
+  const nntc_shape left = nntc_shape_of(g, a), right = nntc_shape_of(g, b);
+  if (params.transposes[0] || count_matrices(&left) == 1 || count_matrices(&right) > 1) {
+    nntc_value operands[] = {a, b};
+    nntc_broadcast_together(g, operands, 2, 2);
+    return NNTC_EMIT(g, &matmul, .in = {operands[0], operands[1]}, .params = &params);
+  }
+  a = nntc_reshape(g, a, NNTC_SHAPE(nntc_shape_product(&left, 0, left.rank - 1), nntc_shape_last(&left)));
+  b = nntc_reshape(g, b, NNTC_SHAPE(right.dims[right.rank - 2], nntc_shape_last(&right)));
+  const nntc_value tall = NNTC_EMIT(g, &matmul, .in = {a, b}, .params = &params);
+  nntc_shape result = nntc_shape_with_rank(&left, right.rank);
+  result.dims[result.rank - 1] = nntc_shape_last(&nntc_tensor_of(g, tall)->shape);
+  return nntc_reshape(g, tall, result);
+}
+
 nntc_value nntc_batch_matmul(nntc_graph *g, nntc_value a, bool transpose_a, nntc_value b, bool transpose_b) {
-  return NNTC_EMIT(g, &matmul, .in = {a, b}, .params = &(matmul_params){{transpose_a, transpose_b}});
+  if (!nntc_require_axis(g, a, 0) || !nntc_require_axis(g, b, 0)) return 0;
+  const nntc_shape left = nntc_shape_of(g, a), right = nntc_shape_of(g, b);
+  if (left.rank == 1) a = nntc_reshape(g, a, NNTC_SHAPE(1, left.dims[0]));
+  if (right.rank == 1) b = nntc_reshape(g, b, NNTC_SHAPE(right.dims[0], 1));
+  const matmul_params params = {{transpose_a && left.rank > 1, transpose_b && right.rank > 1}};
+  const nntc_value y = multiply_matrices(g, a, b, params);
+
+  const nntc_shape made = nntc_shape_of(g, y);
+  nntc_shape result = made;
+  result.rank -= 2;
+  if (left.rank > 1) result.dims[result.rank++] = made.dims[made.rank - 2];
+  if (right.rank > 1) result.dims[result.rank++] = made.dims[made.rank - 1];
+  return nntc_reshape(g, y, result);
 }

@@ -1,8 +1,10 @@
-/* The ops that layers and optimizers emit. Each family has a file, which also holds the ops of its gradients. */
+/* The ops that layers and optimizers emit. Each family has a file, which also holds the ops of its gradients.
+ * The general ops take any rank up to NNTC_MAX_RANK, and those that only move elements take fp32, int32 and bool. */
 #ifndef NNTC_GRAPH_OPS_OPS_H
 #define NNTC_GRAPH_OPS_OPS_H
 
 #include "graph/graph.h"
+#include "nntc/tensor_math.h"
 
 /* reshape.c */
 nntc_value nntc_reshape(nntc_graph *g, nntc_value x, nntc_shape shape);
@@ -24,26 +26,54 @@ nntc_value nntc_concat(nntc_graph *g, const nntc_value *parts, size_t count, int
 /* whole + padded, touching only the part, if the last op made `padded` of zeros and one part; else absent. */
 nntc_value nntc_add_if_part(nntc_graph *g, nntc_value whole, nntc_value padded);
 
-/* broadcast.c: along the axes where the smaller shape is 1. */
+/* broadcast.c, by NumPy's rules. */
 nntc_value nntc_broadcast_to(nntc_graph *g, nntc_value x, nntc_shape shape);
-nntc_value nntc_sum_to(nntc_graph *g, nntc_value x, nntc_shape shape);
+/* Replaces the values by ones of a common shape. So many trailing axes keep their sizes. */
+void nntc_broadcast_together(nntc_graph *g, nntc_value *values, int count, int core_axes);
+extern const nntc_op_type nntc_op_broadcast;
+
+/* reduce.c. The reduced axes stay, with the size 1. Sums take fp32 and int32, and means fp32. */
+#define NNTC_AXIS(index) (1U << (index))
+nntc_value nntc_reduce_axes(nntc_graph *g, nntc_reducer reducer, nntc_value x, unsigned axes);
+nntc_value nntc_sum_to(nntc_graph *g, nntc_value x, nntc_shape shape); /* The shape must broadcast to that of x. */
+
+/* logic.c. The operands are broadcast together. The two that are compared or chosen from have one dtype. */
+typedef enum {
+  NNTC_EQUAL,
+  NNTC_NOT_EQUAL,
+  NNTC_LESS,
+  NNTC_LESS_EQUAL,
+  NNTC_GREATER,
+  NNTC_GREATER_EQUAL,
+  NNTC_LOGICAL_AND,
+  NNTC_LOGICAL_OR,
+} nntc_comparison;
+
+nntc_value nntc_compare(nntc_graph *g, nntc_comparison comparison, nntc_value a, nntc_value b);
+nntc_value nntc_logical_not(nntc_graph *g, nntc_value x);
+nntc_value nntc_where(nntc_graph *g, nntc_value condition, nntc_value if_true, nntc_value if_false);
 
 /* constants.c */
 nntc_value nntc_scalar(nntc_graph *g, float value);
 nntc_value nntc_arange(nntc_graph *g, nntc_shape shape, float first, float step);
+nntc_value nntc_arange_int32(nntc_graph *g, nntc_shape shape, int32_t first, int32_t step);
 nntc_value nntc_sinusoids(nntc_graph *g, int64_t rows, int64_t width); /* The positional encoding. */
 
-/* convert.c */
+/* convert.c. A cast is among fp32, int32 and bool. To int32 it cuts toward zero and saturates, and NaN gives 0. */
+nntc_value nntc_cast(nntc_graph *g, nntc_value x, const nntc_dtype *dtype);
 nntc_value nntc_decoded(nntc_graph *g, nntc_value weight); /* In fp32, for an op that cannot take it encoded. */
 nntc_value nntc_round_to(nntc_graph *g, nntc_value x, const nntc_dtype *dtype); /* To a float dtype, and back. */
 
-/* binary.c. b is broadcast to the shape of a. */
+/* binary.c. The operands are broadcast together, and are both fp32 or both int32. Integers wrap around, their
+ * quotient is cut toward zero, and dividing them by zero gives 0. */
 typedef enum {
   NNTC_SUB,
   NNTC_MUL,
   NNTC_DIV,
   NNTC_FLOOR_DIV,
   NNTC_FLOOR_MOD,
+  NNTC_MAXIMUM,
+  NNTC_MINIMUM,
   NNTC_MUL_NO_NAN, /* These two give 0 where a is 0, whatever b is. They serve gradients, and have none. */
   NNTC_DIV_NO_NAN,
 } nntc_binary_op;
@@ -62,6 +92,9 @@ typedef enum {
   NNTC_POW_SCALAR,
   NNTC_SQRT,
   NNTC_EXP,
+  NNTC_LOG,
+  NNTC_ABS,
+  NNTC_ERF,
   NNTC_SIN,
   NNTC_COS,
   NNTC_TAN,
@@ -86,8 +119,9 @@ bool nntc_op_is_relu(const nntc_op *op);
 bool nntc_op_is_sigmoid(const nntc_op *op);
 bool nntc_op_is_relu_gradient(const nntc_op *op);
 
-/* softmax.c: along the last axis. A row that is all minus infinity gives zeros. */
-nntc_value nntc_softmax(nntc_graph *g, nntc_value x);
+/* softmax.c. A row that is all minus infinity gives zeros. */
+nntc_value nntc_softmax(nntc_graph *g, nntc_value x); /* Along the last axis. */
+nntc_value nntc_softmax_along(nntc_graph *g, nntc_value x, int axis);
 bool nntc_op_is_softmax(const nntc_op *op);
 
 /* clip.c */
@@ -104,7 +138,8 @@ nntc_dropout_mask nntc_dropout_mask_at(const nntc_step *step, uint64_t stream, d
 nntc_value nntc_linear(nntc_graph *g, nntc_value x, nntc_value weight, nntc_value bias);
 nntc_value nntc_weight_gradient(nntc_graph *g, nntc_value dy, nntc_value x);
 
-/* matmul.c: over the last two axes. */
+/* matmul.c: over the last two axes, as in NumPy. The others are broadcast together. A vector counts as a row on the
+ * left and as a column on the right, whatever its flag. */
 nntc_value nntc_batch_matmul(nntc_graph *g, nntc_value a, bool transpose_a, nntc_value b, bool transpose_b);
 
 /* lookup.c */

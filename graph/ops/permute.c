@@ -7,7 +7,19 @@ static nntc_status permute_infer(const nntc_call *call, nntc_raw_tensor *out) {
   const nntc_axes *order = call->params;
   const nntc_shape *from = &call->in[0]->shape;
   for (int axis = 0; axis < from->rank; axis++) out[0].shape.dims[axis] = from->dims[order->items[axis]];
+  out[0].dtype = call->in[0]->dtype;
   return NNTC_OK;
+}
+
+/* Elements have four bytes or one. A constant size makes each copy a single move. */
+static void copy_strided(char *y, const char *x, size_t count, size_t step, size_t bytes) {
+  if (step == 1) {
+    memcpy(y, x, count * bytes);
+  } else if (bytes == sizeof(float)) {
+    for (size_t i = 0; i < count; i++) memcpy(y + i * sizeof(float), x + i * step * sizeof(float), sizeof(float));
+  } else {
+    for (size_t i = 0; i < count; i++) y[i] = x[i * step];
+  }
 }
 
 static void permute_rows(const void *job, int64_t begin, int64_t end) {
@@ -19,18 +31,15 @@ static void permute_rows(const void *job, int64_t begin, int64_t end) {
     steps[axis] = nntc_layout_stride(&call->in[0]->shape, NNTC_ROW_MAJOR, order->items[axis]);
   }
   const int64_t width = nntc_shape_last(to), step = steps[to->rank - 1];
+  const size_t bytes = call->out[0]->dtype->block_bytes;
   for (int64_t row = begin; row < end; row++) {
-    const float *x = call->in[0]->data;
-    float *y = nntc_floats(call->out[0]) + row * width;
+    int64_t first = 0;
     for (int64_t axis = to->rank - 2, rest = row; axis >= 0; axis--) {
-      x += rest % to->dims[axis] * steps[axis];
+      first += rest % to->dims[axis] * steps[axis];
       rest /= to->dims[axis];
     }
-    if (step == 1) {
-      memcpy(y, x, (size_t)width * sizeof *y);
-    } else {
-      for (int64_t i = 0; i < width; i++) y[i] = x[i * step];
-    }
+    copy_strided((char *)call->out[0]->data + (size_t)(row * width) * bytes,
+                 (const char *)call->in[0]->data + (size_t)first * bytes, (size_t)width, (size_t)step, bytes);
   }
 }
 
@@ -61,12 +70,19 @@ static const nntc_op_type permute = {
     .gradient = permute_gradient,
     .run = permute_run,
     .batch = {permute_batch},
+    .dtypes = {NNTC_TAKES_PLAIN},
 };
 
 /* Axes of size 1 can move without moving an element. */
 nntc_value nntc_permute(nntc_graph *g, nntc_value x, nntc_axes order) {
   if (g->status != NNTC_OK) return 0;
   const nntc_shape from = nntc_shape_of(g, x);
+  unsigned seen = 0;
+  for (int axis = 0; axis < from.rank; axis++) {
+    if (!nntc_require_axis(g, x, order.items[axis])) return 0;
+    if (seen & NNTC_AXIS(order.items[axis])) return NNTC_GRAPH_FAIL(g, "axis %d is listed twice", order.items[axis]);
+    seen |= NNTC_AXIS(order.items[axis]);
+  }
   nntc_shape to = from;
   bool in_order = true;
   for (int axis = 0, previous = 0; axis < from.rank; axis++) {

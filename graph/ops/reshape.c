@@ -63,7 +63,7 @@ static void relayout_samples(const void *job, int64_t begin, int64_t end) {
   const int64_t size = nntc_shape_product(shape, 1, shape->rank), channels = shape->dims[1];
   const int64_t rows = call->in[0]->layout == NNTC_ROW_MAJOR ? channels : size / channels, columns = size / rows;
   for (int64_t at = begin * size; at < end * size; at += size) {
-    if (call->in[0]->dtype != &nntc_dtype_fp32) {
+    if (call->in[0]->dtype->block_bytes != sizeof(float)) {
       nntc_transpose_codes(call->out[0], call->in[0], at, rows, columns);
       continue;
     }

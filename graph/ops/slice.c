@@ -1,4 +1,5 @@
 /* Taking a range of an axis out of a tensor, and putting one in. Each is the other's gradient. */
+#include <inttypes.h>
 #include <string.h>
 
 #include "graph/ops/ops.h"
@@ -80,9 +81,15 @@ static const nntc_op_type place = {
 };
 
 nntc_value nntc_concat(nntc_graph *g, const nntc_value *parts, size_t count, int axis) {
+  if (!count) return NNTC_GRAPH_FAIL(g, "there is nothing to concatenate");
+  if (!nntc_require_axis(g, parts[0], axis)) return 0;
   const nntc_shape first = nntc_shape_of(g, parts[0]);
+  const nntc_dtype *dtype = nntc_tensor_of(g, parts[0])->dtype;
   part_params part = {.axis = axis};
   for (size_t i = 0; i < count; i++) {
+    const nntc_dtype *other = nntc_tensor_of(g, parts[i])->dtype;
+    if (other != dtype)
+      return NNTC_GRAPH_FAIL(g, "the dtypes %s and %s differ; cast one of them", dtype->name, other->name);
     nntc_shape shape = nntc_shape_of(g, parts[i]);
     part.size += shape.dims[axis];
     shape.dims[axis] = first.dims[axis];
@@ -135,6 +142,12 @@ static const nntc_op_type slice = {
 };
 
 nntc_value nntc_slice(nntc_graph *g, nntc_value x, int axis, int64_t begin, int64_t size) {
-  if (size == nntc_shape_of(g, x).dims[axis]) return x;
+  if (!nntc_require_axis(g, x, axis)) return 0;
+  const int64_t length = nntc_shape_of(g, x).dims[axis];
+  if (begin < 0 || size > length - begin) {
+    return NNTC_GRAPH_FAIL(g, "%" PRId64 " elements from index %" PRId64 " do not fit an axis of size %" PRId64, size,
+                           begin, length);
+  }
+  if (size == length) return x;
   return NNTC_EMIT(g, &slice, .in = {x}, .params = &(part_params){axis, begin, size});
 }

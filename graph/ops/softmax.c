@@ -1,4 +1,4 @@
-/* Softmax along the last axis. */
+/* Softmax. The kernel works along the last axis, so any other is moved there. */
 #include "graph/ops/ops.h"
 
 enum { WORK_PER_EXPONENTIAL = 8 };
@@ -39,5 +39,15 @@ static const nntc_op_type softmax = {
 };
 
 nntc_value nntc_softmax(nntc_graph *g, nntc_value x) { return NNTC_EMIT(g, &softmax, .in = {x}); }
+
+nntc_value nntc_softmax_along(nntc_graph *g, nntc_value x, int axis) {
+  if (!nntc_require_axis(g, x, axis)) return 0;
+  const int last = nntc_shape_of(g, x).rank - 1;
+  nntc_axes swap = {0};
+  for (int i = 0; i < last; i++) swap.items[i] = i;
+  swap.items[axis] = last;
+  swap.items[last] = axis;
+  return nntc_permute(g, nntc_softmax(g, nntc_permute(g, x, swap)), swap);
+}
 
 bool nntc_op_is_softmax(const nntc_op *op) { return op->type == &softmax; }

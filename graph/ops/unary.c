@@ -20,6 +20,12 @@ static float power_derivative(float x, float k) { return k == 0 || (x == 0 && k 
 static float root(float x, float k) { return sqrtf(x); }
 static float root_derivative(float x, float k) { return x == 0 ? 0 : 0.5f / sqrtf(x); }
 static float exponential(float x, float k) { return expf(x); }
+static float logarithm(float x, float k) { return logf(x); }
+static float reciprocal(float x, float k) { return 1 / x; }
+static float absolute(float x, float k) { return fabsf(x); }
+static float sign(float x, float k) { return (float)((x > 0) - (x < 0)); }
+static float error_function(float x, float k) { return erff(x); }
+static float erf_derivative(float x, float k) { return 1.1283791671f * expf(-x * x); /* 2 / sqrt(pi) */ }
 static float sine(float x, float k) { return sinf(x); }
 static float cosine(float x, float k) { return cosf(x); }
 static float cosine_derivative(float x, float k) { return -sinf(x); }
@@ -43,6 +49,9 @@ static const struct {
     [NNTC_POW_SCALAR] = {power, power_derivative},
     [NNTC_SQRT] = {root, root_derivative},
     [NNTC_EXP] = {exponential, exponential},
+    [NNTC_LOG] = {logarithm, reciprocal},
+    [NNTC_ABS] = {absolute, sign},
+    [NNTC_ERF] = {error_function, erf_derivative},
     [NNTC_SIN] = {sine, cosine},
     [NNTC_COS] = {cosine, cosine_derivative},
     [NNTC_TAN] = {tangent, tangent_derivative},

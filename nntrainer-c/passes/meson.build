@@ -1,6 +1,7 @@
 library_sources += files(
   'choose_layouts.c',
   'differentiate.c',
+  'fold_broadcasts.c',
   'fuse.c',
   'hoist_updates.c',
   'optimizer.c',

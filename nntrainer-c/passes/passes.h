@@ -25,6 +25,9 @@ void nntc_differentiate(nntc_graph *g, nntc_value loss, const nntc_value *source
 void nntc_lower_updates(nntc_graph *g, nntc_value loss, const nntc_optimizer *optimizer,
                         nntc_parameter_scope *parameters);
 
+/* Lets the ops that broadcast by strides read the smaller value itself. Pruning then removes the copy. */
+void nntc_fold_broadcasts(nntc_graph *g);
+
 /* Removes the ops and optional outputs that no result, state or check depends on. */
 void nntc_prune(nntc_graph *g);
 

@@ -67,6 +67,7 @@ static void find_weights(const nntc_graph *g, nntc_op_role *roles, value_facts *
   for (size_t i = 0; i < g->ops.count; i++) {
     const nntc_op *op = &g->ops.items[i];
     roles[i].included &= facts[op->out[0]].varies || roles[i].rule.kernel == NNTC_INTEGER_CONCAT;
+    roles[i].included &= !nntc_dtype_is_discrete(nntc_tensor_of(g, op->out[0])->dtype);
     if (!nntc_integer_methods[roles[i].rule.kernel].has_weight) continue;
     if (g->values.items[op->in[1]].kind == NNTC_VALUE_STATE && !facts[op->in[1]].read_as_floats) {
       roles[i].weight = op->in[1];

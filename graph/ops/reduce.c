@@ -1,0 +1,123 @@
+/* Reductions along any axes, which stay with the size 1. */
+#include <string.h>
+
+#include "graph/ops/ops.h"
+#include "graph/ops/strided.h"
+
+typedef struct {
+  nntc_shape result;
+  nntc_reducer reducer;
+} reduce_params;
+
+/* Where the results for a row of the input start. */
+static int64_t result_start(const nntc_call *call, int64_t row) {
+  const nntc_shape *full = &call->in[0]->shape, *small = &call->out[0]->shape;
+  return nntc_broadcast_index(full, small, full->rank - 1, row) * nntc_shape_last(small);
+}
+
+static bool reduction_batch(nntc_batch_query *q) {
+  const nntc_batch_dim dim = q->in[0];
+  q->out[0] = dim;
+  return !nntc_holds_batch(dim) || q->call->out[0]->shape.dims[dim.axis] > 1;
+}
+
+static void sum_run(const nntc_call *call) {
+  const nntc_kernels *kernels = call->device->kernels;
+  const int64_t width = nntc_shape_last(&call->in[0]->shape), rows = nntc_tensor_elements(call->in[0]) / width;
+  const float *x = nntc_floats(call->in[0]);
+  memset(call->out[0]->data, 0, nntc_tensor_bytes(call->out[0]));
+  for (int64_t row = 0; row < rows; row++, x += width) {
+    float *sums = nntc_floats(call->out[0]) + result_start(call, row);
+    if (nntc_shape_last(&call->out[0]->shape) > 1) {
+      kernels->add(sums, sums, x, width, false);
+    } else {
+      *sums += (float)kernels->sum(x, width);
+    }
+  }
+}
+
+static void sum_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
+  dx[0] = nntc_broadcast_to(g, dy[0], nntc_shape_of(g, op->in[0]));
+}
+
+static const nntc_op_type sum = {
+    .name = "sum",
+    .batch = {reduction_batch},
+    .params_size = sizeof(nntc_shape),
+    .infer = nntc_infer_from_params,
+    .gradient = sum_gradient,
+    .run = sum_run,
+};
+
+nntc_value nntc_sum_to(nntc_graph *g, nntc_value x, nntc_shape shape) {
+  const nntc_shape full = nntc_shape_of(g, x);
+  if (!nntc_shape_broadcasts_to(&shape, &full)) {
+    return NNTC_GRAPH_FAIL(g, "cannot sum the shape %s to %s", nntc_shape_format(&full).text,
+                           nntc_shape_format(&shape).text);
+  }
+  const nntc_shape padded = nntc_shape_with_rank(&shape, full.rank);
+  if (!nntc_shape_equal(&padded, &full)) x = NNTC_EMIT(g, &sum, .in = {x}, .params = &padded);
+  return nntc_reshape(g, x, shape);
+}
+
+/* A NaN wins, as in PyTorch. Only integers are summed here. */
+static double combine(nntc_reducer reducer, double total, double x) {
+  if (reducer == NNTC_SUM) return nntc_wrap_int32((int64_t)(total + x));
+  return isnan(x) || (reducer == NNTC_MAX ? x > total : x < total) ? x : total;
+}
+
+static void reduce_run(const nntc_call *call) {
+  const nntc_reducer reducer = ((const reduce_params *)call->params)->reducer;
+  const nntc_raw_tensor *x = call->in[0], *y = call->out[0];
+  const double lowest = y->dtype == &nntc_dtype_bool ? 0 : -INFINITY;
+  const double identities[] = {[NNTC_SUM] = 0, [NNTC_MIN] = INFINITY, [NNTC_MAX] = lowest};
+  for (int64_t i = 0, count = nntc_tensor_elements(y); i < count; i++) {
+    nntc_store_number(y->dtype, y->data, i, identities[reducer]);
+  }
+  const int64_t width = nntc_shape_last(&x->shape), step = nntc_shape_last(&y->shape) > 1;
+  for (int64_t row = 0, rows = nntc_tensor_elements(x) / width; row < rows; row++) {
+    for (int64_t i = 0, at = result_start(call, row); i < width; i++, at += step) {
+      const double element = nntc_load_number(x->dtype, x->data, row * width + i);
+      nntc_store_number(y->dtype, y->data, at, combine(reducer, nntc_load_number(y->dtype, y->data, at), element));
+    }
+  }
+}
+
+/* Equal extremes share the gradient evenly, as in torch.amax. */
+static void extreme_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
+  const nntc_value wins = nntc_cast(g, nntc_compare(g, NNTC_EQUAL, op->in[0], op->out[0]), &nntc_dtype_fp32);
+  const nntc_value winners = nntc_sum_to(g, wins, nntc_shape_of(g, op->out[0]));
+  dx[0] = nntc_binary(g, NNTC_MUL_NO_NAN, wins, nntc_binary(g, NNTC_DIV, dy[0], winners));
+}
+
+static const nntc_op_type reduce = {
+    .name = "reduce",
+    .dtypes = {NNTC_TAKES_PLAIN},
+    .batch = {reduction_batch},
+    .params_size = sizeof(reduce_params),
+    .infer = nntc_infer_stated_shape,
+    .gradient = extreme_gradient,
+    .run = reduce_run,
+};
+
+nntc_value nntc_reduce_axes(nntc_graph *g, nntc_reducer reducer, nntc_value x, unsigned axes) {
+  if (g->status != NNTC_OK) return 0;
+  const nntc_raw_tensor from = *nntc_tensor_of(g, x);
+  if (axes >> from.shape.rank) {
+    return NNTC_GRAPH_FAIL(g, "the shape %s lacks an axis that is to be reduced", nntc_shape_format(&from.shape).text);
+  }
+  reduce_params params = {from.shape, reducer};
+  for (int axis = 0; axis < from.shape.rank; axis++) {
+    if (axes & NNTC_AXIS(axis)) params.result.dims[axis] = 1;
+  }
+  const int64_t count = nntc_tensor_elements(&from) / nntc_shape_elements(&params.result);
+  const bool adds = reducer == NNTC_SUM || reducer == NNTC_MEAN;
+  if (adds && from.dtype == &nntc_dtype_fp32) {
+    return nntc_scale(g, nntc_sum_to(g, x, params.result), reducer == NNTC_MEAN ? 1 / (float)count : 1);
+  }
+  if (reducer == NNTC_MEAN || (adds && from.dtype != &nntc_dtype_int32)) {
+    return NNTC_GRAPH_FAIL(g, "cannot take the %s of %s; cast it first", reducer == NNTC_MEAN ? "mean" : "sum",
+                           from.dtype->name);
+  }
+  return count == 1 ? x : NNTC_EMIT(g, &reduce, .in = {x}, .params = &params);
+}
