@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <functional>
 
-#include "test/graph/step.h"
+#include "test/graph/random_shapes.h"
 
 namespace {
 
@@ -126,6 +126,71 @@ TEST(Gradient, OfEveryActivation) {
     SCOPED_TRACE(testing::Message() << "activation " << activation);
     CheckGradients({kImage}, [&](Step &s, const Values &x) {
       return nntc_activate(s.g, x[0], static_cast<nntc_activation>(activation));
+    });
+  }
+}
+
+TEST(Gradient, OfBinaryOpsThatBroadcastInBothDirections) {
+  ForEachSeed(25, [](Dice &dice) {
+    const Shape full = RandomShape(dice, 0, 48), a = Shrunk(dice, full), b = Shrunk(dice, full);
+    CheckAlsoWithRelu({a, b}, [](Step &s, const Values &x) { return nntc_add(s.g, x[0], x[1]); });
+    for (nntc_binary_op how : {NNTC_SUB, NNTC_MUL, NNTC_DIV, NNTC_MAXIMUM, NNTC_MINIMUM}) {
+      SCOPED_TRACE(testing::Message() << "op " << how);
+      CheckGradients({a, b}, [&](Step &s, const Values &x) {
+        return nntc_binary(s.g, how, x[0], how == NNTC_DIV ? nntc_unary(s.g, NNTC_ADD_SCALAR, x[1], 2) : x[1]);
+      });
+    }
+  });
+}
+
+TEST(Gradient, OfWhere) {
+  ForEachSeed(25, [](Dice &dice) {
+    const Shape full = RandomShape(dice, 0, 48), a = Shrunk(dice, full), b = Shrunk(dice, full), c = Shrunk(dice, full);
+    const Floats signs = dice.Uniform(c.Elements());
+    CheckGradients({a, b}, [&](Step &s, const Values &x) {
+      return nntc_where(s.g, nntc_compare(s.g, NNTC_LESS, s.Input(c, signs), nntc_scalar(s.g, 0)), x[0], x[1]);
+    });
+  });
+}
+
+TEST(Gradient, OfMatrixProductsThatBroadcast) {
+  ForEachSeed(25, [](Dice &dice) {
+    const Shape leading = RandomShape(dice, 0, 12, 4), a = Shrunk(dice, leading), b = Shrunk(dice, leading);
+    const bool turns_a = dice.Flip(), turns_b = dice.Flip();
+    CheckGradients(
+        {turns_a ? Appended(a, {3, 2}) : Appended(a, {2, 3}), turns_b ? Appended(b, {4, 3}) : Appended(b, {3, 4})},
+        [&](Step &s, const Values &x) { return nntc_batch_matmul(s.g, x[0], turns_a, x[1], turns_b); });
+  });
+}
+
+TEST(Gradient, OfReductionsAndSoftmaxAlongAnyAxis) {
+  ForEachSeed(25, [](Dice &dice) {
+    const Shape shape = RandomShape(dice, 1, 48);
+    const int axis = static_cast<int>(dice.Between(0, shape.rank - 1));
+    const auto axes = static_cast<unsigned>(dice.Between(1, (1 << shape.rank) - 1));
+    CheckGradients({shape}, [&](Step &s, const Values &x) { return nntc_softmax_along(s.g, x[0], axis); });
+    for (nntc_reducer reducer : {NNTC_SUM, NNTC_MEAN, NNTC_MIN, NNTC_MAX}) {
+      CheckGradients({shape}, [&](Step &s, const Values &x) { return nntc_reduce_axes(s.g, reducer, x[0], axes); });
+    }
+  });
+}
+
+TEST(Gradient, OfPermuteSliceAndConcatAlongAnyAxis) {
+  ForEachSeed(25, [](Dice &dice) {
+    const Shape shape = RandomShape(dice, 1, 48);
+    const int axis = static_cast<int>(dice.Between(0, shape.rank - 1));
+    const nntc_axes order = RandomOrder(dice, shape.rank);
+    CheckGradients({shape, shape}, [&](Step &s, const Values &x) {
+      const nntc_value parts[] = {x[0], nntc_slice(s.g, x[1], axis, shape.dims[axis] / 2, 1), x[1]};
+      return nntc_permute(s.g, nntc_concat(s.g, parts, 3, axis), order);
+    });
+  });
+}
+
+TEST(Gradient, OfLogAbsAndErf) {
+  for (nntc_unary_op function : {NNTC_LOG, NNTC_ABS, NNTC_ERF}) {
+    CheckGradients({{20}}, [&](Step &s, const Values &x) {
+      return nntc_unary(s.g, function, nntc_unary(s.g, NNTC_ADD_SCALAR, x[0], function == NNTC_LOG ? 2 : 0), 0);
     });
   }
 }

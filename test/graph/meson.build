@@ -1,5 +1,7 @@
 test_suites += {
   'graph': files(
+    'batch_axis_test.cpp',
+    'general_ops_test.cpp',
     'gradient_test.cpp',
     'ops_test.cpp',
   ),

@@ -2,5 +2,6 @@ test_suites += {
   'runtime': files(
     'finite_test.cpp',
     'fork_test.cpp',
+    'module_test.cpp',
   ),
 }
