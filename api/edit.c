@@ -11,7 +11,8 @@ const nntc_weight_info *nntc_model_weight(nntc_model *model, size_t index) {
 }
 
 nntc_status nntc_model_get_weight(nntc_model *model, const char *name, float *values, int64_t count) {
-  NNTC_ENTER_COMPILED(model);
+  NNTC_REQUIRE_COMPILED(model);
+  NNTC_ENTER_AS(model, nntc_guard_is_in_generator(&model->guard));
   NNTC_REQUIRE(name && values, "the name or the values are null");
   return nntc_trainer_get_weight(&model->trainer, name, values, count);
 }

@@ -33,3 +33,13 @@ bool nntc_guard_progress(void *guarded, const nntc_progress *progress) {
   guard->is_busy = true;
   return goes_on;
 }
+
+nntc_status nntc_guard_generate(void *guarded, float **inputs, float **labels, bool *last) {
+  const nntc_guarded_generator *generator = guarded;
+  nntc_guard *guard = generator->guard;
+  if (guard->is_destroyed) return NNTC_FAIL(NNTC_CANCELLED, "the model has been destroyed");
+  guard->generator_depth = guard->depth;
+  const int code = generator->make(inputs, labels, last, generator->user_data);
+  guard->generator_depth = 0;
+  return code ? NNTC_FAIL(NNTC_BAD_CALL, "the generator returned %d", code) : NNTC_OK;
+}

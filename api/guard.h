@@ -5,9 +5,17 @@
 #include "nntc/nntc.h"
 
 typedef struct {
-  int depth;         /* Public calls that are under way. */
-  bool is_busy;      /* The innermost of them is not waiting for a progress callback. */
-  bool is_destroyed; /* The outermost call frees the model as it returns. */
+  struct nntc_guard *guard;
+  nntc_generator_fn make; /* Null if the split has none. */
+  void *user_data;
+} nntc_guarded_generator;
+
+typedef struct nntc_guard {
+  int depth;           /* Public calls that are under way. */
+  bool is_busy;        /* The innermost of them is not waiting for a progress callback. */
+  bool is_destroyed;   /* The outermost call frees the model as it returns. */
+  int generator_depth; /* The depth at which a generator is running, or 0. */
+  nntc_guarded_generator generators[NNTC_TEST_SET + 1];
 } nntc_guard;
 
 /* One public call. It has no model unless it has entered. */
@@ -36,5 +44,13 @@ typedef struct {
 } nntc_guarded_progress;
 
 bool nntc_guard_progress(void *guarded, const nntc_progress *progress);
+
+/* Calls an nntc_guarded_generator, unless the model has been destroyed. */
+nntc_status nntc_guard_generate(void *guarded, float **inputs, float **labels, bool *last);
+
+/* Whether the caller is a generator. It runs between batches, where the weights are whole. */
+static inline bool nntc_guard_is_in_generator(const nntc_guard *guard) {
+  return guard->depth && guard->depth == guard->generator_depth;
+}
 
 #endif

@@ -1,5 +1,7 @@
 library_sources += files(
   'context.c',
+  'conventions.c',
+  'description.c',
   'edit.c',
   'fixed_point.c',
   'guard.c',

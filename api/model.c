@@ -2,7 +2,6 @@
 #include "nntrainer-c/frontends/ini/reader.h"
 #include "nntrainer-c/frontends/ini/writer.h"
 #include "nntrainer-c/frontends/nntrainer/old_keys.h"
-#include "nntrainer-c/model/edit.h"
 
 nntc_status nntc_model_create(const nntc_context *context, nntc_model **model) {
   NNTC_REQUIRE_GIVEN(model);
@@ -53,16 +52,6 @@ nntc_status nntc_model_write_ini(const nntc_model *model, const char *path) {
   const nntc_status status = write_ini(&model->document, path, &work);
   nntc_region_release(&work);
   return status;
-}
-
-nntc_status nntc_model_set(nntc_model *model, const char *section, const char *key, const char *value) {
-  NNTC_REQUIRE_GIVEN(model);
-  NNTC_REQUIRE_GIVEN(section);
-  NNTC_REQUIRE_GIVEN(key);
-  NNTC_ENTER(model);
-  if (nntc_compiled(model)) NNTC_TRY(nntc_set_key(nntc_compiled(model), section, key, value));
-  NNTC_TRY(nntc_document_set(&model->document, section, key, value));
-  return nntc_compiled(model) ? nntc_trainer_fit_budget(&model->trainer) : NNTC_OK;
 }
 
 nntc_status nntc_model_compile(nntc_model *model, nntc_mode mode) {

@@ -23,10 +23,16 @@ nntc_status nntc_model_load_weights(nntc_model *model, const char *const *paths,
 }
 
 nntc_status nntc_model_save_weights(nntc_model *model, const char *path, const char *dtype, uint32_t flags) {
-  NNTC_ENTER_COMPILED(model);
+  NNTC_REQUIRE_COMPILED(model);
+  const bool is_in_generator = nntc_guard_is_in_generator(&model->guard) && nntc_compiled(model)->is_training;
+  NNTC_ENTER_AS(model, is_in_generator);
   NNTC_REQUIRE_GIVEN(path);
   NNTC_REQUIRE(flags <= ALL_SAVE_FLAGS, "a flag is unknown");
-  return nntc_trainer_save(&model->trainer, path, dtype, flags);
+  if (!is_in_generator) return nntc_trainer_save(&model->trainer, path, dtype, flags);
+
+  /* A batch is being loaded, so no other may run to score the weights. */
+  const nntc_save_options options = {.dtype = dtype, .flags = flags, .epochs = model->trainer.position.epochs};
+  return nntc_save_weights(nntc_compiled(model), path, options);
 }
 
 nntc_status nntc_model_convert_weights(nntc_model *model, const char *const *sources, size_t source_count,

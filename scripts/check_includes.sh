@@ -21,6 +21,12 @@ done
 refuse Applications "$above"
 refuse api/include "$above"
 
+# The bindings are built on the public API alone. base/ lends them plumbing, such as regions and text.
+for folder in ml jni; do
+  if grep -rnE --include='*.[ch]' "^\s*#\s*include\s*[\"<](api|nntrainer-c|layers|graph|tensor|memory)/" "api/$folder" |
+    grep -vE "include\s*\"api/$folder/"; then faults=1; fi
+done
+
 # Nothing below the front ends knows the layers of INI files.
 for folder in runtime schedule passes params formats; do refuse "nntrainer-c/$folder" layers; done
 

@@ -67,15 +67,19 @@ static void destroy(JNIEnv *env, jclass self, jlong model) {
 
 static jlong create(JNIEnv *env, jclass self, jobject relay) {
   handle *h = calloc(1, sizeof *h);
-  if (!h) return out_of_memory(env), 0;
+  if (!h) {
+    out_of_memory(env);
+    return 0;
+  }
   h->relay = (*env)->NewGlobalRef(env, relay);
   if (h->relay && nntc_context_create(NULL, &h->context) == NNTC_OK &&
-      nntc_context_set_log(h->context, nntc_java_notice, h->relay) == NNTC_OK &&
+      nntc_context_set_log(h->context, nntc_java_warning, h->relay) == NNTC_OK &&
       nntc_model_create(h->context, &h->model) == NNTC_OK) {
     return (intptr_t)h;
   }
   destroy(env, self, (intptr_t)h);
-  return out_of_memory(env), 0;
+  out_of_memory(env);
+  return 0;
 }
 
 static jint set(JNIEnv *env, jclass self, jlong model, jobject section, jobject key, jobject value) {

@@ -4,25 +4,30 @@
 #include <string.h>
 
 /* Set once, as the library loads. */
-static JavaVM *machine;
+static JavaVM *java_vm;
 static jclass metrics_class;
-static jmethodID on_notice, on_step, new_metrics;
+static jmethodID on_warning, on_step, new_metrics;
 
 bool nntc_java_find_methods(JavaVM *vm, JNIEnv *env) {
-  machine = vm;
+  java_vm = vm;
   jclass relay = (*env)->FindClass(env, "nntc/Relay");
-  if (relay) on_notice = (*env)->GetMethodID(env, relay, "notice", "([B)V");
-  if (on_notice) on_step = (*env)->GetMethodID(env, relay, "step", "(JJJJJJDLnntc/Metrics;)Z");
-  jclass metrics = on_step ? (*env)->FindClass(env, "nntc/Metrics") : NULL;
-  if (metrics) new_metrics = (*env)->GetMethodID(env, metrics, "<init>", "(JDD)V");
-  if (new_metrics) metrics_class = (*env)->NewGlobalRef(env, metrics);
+  if (!relay) return false;
+  on_warning = (*env)->GetMethodID(env, relay, "warning", "([B)V");
+  if (!on_warning) return false;
+  on_step = (*env)->GetMethodID(env, relay, "step", "(JJJJJJDLnntc/Metrics;)Z");
+  if (!on_step) return false;
+  jclass metrics = (*env)->FindClass(env, "nntc/Metrics");
+  if (!metrics) return false;
+  new_metrics = (*env)->GetMethodID(env, metrics, "<init>", "(JDD)V");
+  if (!new_metrics) return false;
+  metrics_class = (*env)->NewGlobalRef(env, metrics);
   return metrics_class != NULL;
 }
 
 /* Callbacks come on the thread that called the model. Null if Java may not be entered now. */
 static JNIEnv *enter(void) {
   JNIEnv *env;
-  if ((*machine)->GetEnv(machine, (void **)&env, JNI_VERSION_1_6) != JNI_OK) return NULL;
+  if ((*java_vm)->GetEnv(java_vm, (void **)&env, JNI_VERSION_1_6) != JNI_OK) return NULL;
   return (*env)->ExceptionCheck(env) || (*env)->PushLocalFrame(env, 2) != JNI_OK ? NULL : env;
 }
 
@@ -31,11 +36,11 @@ static bool leave(JNIEnv *env) {
   return !(*env)->ExceptionCheck(env);
 }
 
-void nntc_java_notice(void *relay, const char *message) {
+void nntc_java_warning(void *relay, const char *message) {
   JNIEnv *env = enter();
   if (!env) return;
   jbyteArray bytes = nntc_java_bytes(env, message);
-  if (bytes) (*env)->CallVoidMethod(env, relay, on_notice, bytes);
+  if (bytes) (*env)->CallVoidMethod(env, relay, on_warning, bytes);
   leave(env);
 }
 
@@ -43,10 +48,10 @@ bool nntc_java_step(void *relay, const nntc_progress *p) {
   JNIEnv *env = enter();
   if (!env) return false;
   jobject validation = p->validation ? nntc_java_metrics(env, p->validation) : NULL;
-  const bool goes_on = !(*env)->ExceptionCheck(env) &&
-                       (*env)->CallBooleanMethod(env, relay, on_step, p->epoch, p->epochs, p->epoch_step,
-                                                 p->epoch_steps, p->steps, p->samples, p->loss, validation);
-  return leave(env) && goes_on;
+  const bool continues = !(*env)->ExceptionCheck(env) &&
+                         (*env)->CallBooleanMethod(env, relay, on_step, p->epoch, p->epochs, p->epoch_step,
+                                                   p->epoch_steps, p->steps, p->samples, p->loss, validation);
+  return leave(env) && continues;
 }
 
 jobject nntc_java_metrics(JNIEnv *env, const nntc_metrics *metrics) {

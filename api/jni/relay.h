@@ -10,7 +10,7 @@
 bool nntc_java_find_methods(JavaVM *vm, JNIEnv *env);
 
 /* For both, the user data is a global reference to the relay. */
-void nntc_java_notice(void *relay, const char *message);
+void nntc_java_warning(void *relay, const char *message);
 bool nntc_java_step(void *relay, const nntc_progress *progress);
 
 /* An nntc.Metrics, or null with an exception pending. */

@@ -1,14 +1,28 @@
-/* A dataset is a section for each mode that has a source. Modes and splits have the same numbers. */
+/* A dataset is a section for each mode that has a source. */
 #include <string.h>
 
 #include "api/ml/model.h"
+#include "base/io.h"
+#include "base/paths.h"
 #include "base/properties.h"
 #include "base/text.h"
-#include "nntrainer-c/data/config.h"
-#include "nntrainer-c/formats/io.h"
+
+const char *const nntc_ml_dataset_sections[NNTC_ML_MODES] = {"train_set", "valid_set", "test_set"};
+
+typedef struct {
+  nntc_ml_object object;
+  ml_train_datagen_cb generators[NNTC_ML_MODES]; /* Null for a file. */
+} ml_dataset;
+
+/* A generator if it has a function, and else a file. */
+typedef struct {
+  ml_train_datagen_cb generator;
+  void *user_data;
+  const char *path;
+} data_source;
 
 static nntc_status check_mode(ml_train_dataset_mode_e mode) {
-  return (size_t)mode < NNTC_SPLITS ? NNTC_OK : NNTC_FAIL(NNTC_BAD_CALL, "there is no dataset mode %d", (int)mode);
+  return (size_t)mode < NNTC_ML_MODES ? NNTC_OK : NNTC_FAIL(NNTC_BAD_CALL, "there is no dataset mode %d", (int)mode);
 }
 
 static nntc_status check_readable(const char *path) {
@@ -18,57 +32,83 @@ static nntc_status check_readable(const char *path) {
   return NNTC_OK;
 }
 
-static nntc_status set_generator(nntc_ml_object *dataset, ml_train_dataset_mode_e mode, nntc_generator generator) {
-  NNTC_TRY(check_mode(mode));
-  if (!generator.make) return NNTC_FAIL(NNTC_BAD_CALL, "the generator is null");
-  nntc_entry type = {"type", nntc_data_generator.name};
-  NNTC_TRY(nntc_ml_put_section(&dataset->keys, &(nntc_section){nntc_split_sections[mode], .entries = {&type, 1}}));
-  dataset->keys.generators[mode] = generator;
+/* The section is made in an empty draft, so that none of its former keys remain. */
+static nntc_status replace_section(ml_dataset *dataset, ml_train_dataset_mode_e mode, data_source source,
+                                   nntc_model *draft) {
+  const char *section = nntc_ml_dataset_sections[mode];
+  if (source.generator) {
+    NNTC_TRY(nntc_model_set_generator(draft, (nntc_split)mode, source.generator, source.user_data));
+  } else {
+    NNTC_TRY(nntc_model_set(draft, section, "type", "file"));
+    NNTC_TRY(nntc_model_set(draft, section, "path", source.path));
+  }
+  NNTC_TRY(nntc_model_copy_section(dataset->object.description, section, draft, section));
+  dataset->generators[mode] = source.generator;
   return NNTC_OK;
 }
 
-static nntc_status set_file(nntc_ml_object *dataset, ml_train_dataset_mode_e mode, const char *path) {
+static nntc_status set_source(ml_dataset *dataset, ml_train_dataset_mode_e mode, data_source source) {
+  nntc_model *draft;
+  NNTC_TRY(nntc_model_create(NULL, &draft));
+  const nntc_status status = replace_section(dataset, mode, source, draft);
+  nntc_model_destroy(draft);
+  return status;
+}
+
+static nntc_status set_generator(ml_dataset *dataset, ml_train_dataset_mode_e mode, ml_train_datagen_cb generator,
+                                 void *user_data) {
+  NNTC_TRY(check_mode(mode));
+  if (!generator) return NNTC_FAIL(NNTC_BAD_CALL, "the generator is null");
+  return set_source(dataset, mode, (data_source){generator, user_data});
+}
+
+static nntc_status set_file(ml_dataset *dataset, ml_train_dataset_mode_e mode, const char *path) {
   NNTC_TRY(check_mode(mode));
   if (!path) return NNTC_FAIL(NNTC_BAD_CALL, "the path is null");
   NNTC_TRY(check_readable(path));
-  nntc_entry entries[] = {{"type", nntc_data_file.name}, {"path", nntc_absolute_path(path, &dataset->keys.region)}};
-  if (!entries[1].value) return NNTC_NO_MEMORY;
-  NNTC_TRY(nntc_ml_put_section(&dataset->keys, &(nntc_section){nntc_split_sections[mode], .entries = {entries, 2}}));
-  dataset->keys.generators[mode] = (nntc_generator){0};
-  return NNTC_OK;
+  const char *absolute = nntc_absolute_path(path, &dataset->object.region);
+  return absolute ? set_source(dataset, mode, (data_source){.path = absolute}) : NNTC_NO_MEMORY;
 }
 
 int ml_train_dataset_create(ml_train_dataset_h *dataset) {
   NNTC_ML_REQUIRE_GIVEN(dataset);
   nntc_ml_object *object;
-  const nntc_status status = nntc_ml_create(NNTC_ML_DATASET, sizeof *object, &object);
-  return nntc_ml_hand_out(status, object, dataset);
+  const nntc_status status = nntc_ml_create(NNTC_ML_DATASET, sizeof(ml_dataset), &object);
+  return nntc_ml_return_handle(status, object, dataset);
+}
+
+static nntc_status create_with_generators(const ml_train_datagen_cb *generators, nntc_ml_object **object) {
+  NNTC_TRY(nntc_ml_create(NNTC_ML_DATASET, sizeof(ml_dataset), object));
+  for (ml_train_dataset_mode_e mode = 0; mode <= ML_TRAIN_DATASET_MODE_TEST; mode++) {
+    if (!generators[mode] && mode != ML_TRAIN_DATASET_MODE_TRAIN) continue;
+    NNTC_TRY(set_generator((ml_dataset *)*object, mode, generators[mode], NULL));
+  }
+  return NNTC_OK;
 }
 
 int ml_train_dataset_create_with_generator(ml_train_dataset_h *dataset, ml_train_datagen_cb train_cb,
                                            ml_train_datagen_cb valid_cb, ml_train_datagen_cb test_cb) {
   NNTC_ML_REQUIRE_GIVEN(dataset);
-  const ml_train_datagen_cb callbacks[NNTC_SPLITS] = {train_cb, valid_cb, test_cb};
   nntc_ml_object *object;
-  nntc_status status = nntc_ml_create(NNTC_ML_DATASET, sizeof *object, &object);
-  for (ml_train_dataset_mode_e mode = 0; status == NNTC_OK && mode <= ML_TRAIN_DATASET_MODE_TEST; mode++) {
-    if (callbacks[mode] || mode == ML_TRAIN_DATASET_MODE_TRAIN) {
-      status = set_generator(object, mode, (nntc_generator){callbacks[mode]});
-    }
+  const nntc_status status = create_with_generators((ml_train_datagen_cb[]){train_cb, valid_cb, test_cb}, &object);
+  return nntc_ml_return_handle(status, object, dataset);
+}
+
+static nntc_status create_with_files(const char *const *paths, nntc_ml_object **object) {
+  NNTC_TRY(nntc_ml_create(NNTC_ML_DATASET, sizeof(ml_dataset), object));
+  for (ml_train_dataset_mode_e mode = 0; mode <= ML_TRAIN_DATASET_MODE_TEST; mode++) {
+    if (!paths[mode] && mode != ML_TRAIN_DATASET_MODE_TRAIN) continue;
+    NNTC_TRY(set_file((ml_dataset *)*object, mode, paths[mode]));
   }
-  return nntc_ml_hand_out(status, object, dataset);
+  return NNTC_OK;
 }
 
 int ml_train_dataset_create_with_file(ml_train_dataset_h *dataset, const char *train_file, const char *valid_file,
                                       const char *test_file) {
   NNTC_ML_REQUIRE_GIVEN(dataset);
-  const char *const paths[NNTC_SPLITS] = {train_file, valid_file, test_file};
   nntc_ml_object *object;
-  nntc_status status = nntc_ml_create(NNTC_ML_DATASET, sizeof *object, &object);
-  for (ml_train_dataset_mode_e mode = 0; status == NNTC_OK && mode <= ML_TRAIN_DATASET_MODE_TEST; mode++) {
-    if (paths[mode] || mode == ML_TRAIN_DATASET_MODE_TRAIN) status = set_file(object, mode, paths[mode]);
-  }
-  return nntc_ml_hand_out(status, object, dataset);
+  const nntc_status status = create_with_files((const char *[]){train_file, valid_file, test_file}, &object);
+  return nntc_ml_return_handle(status, object, dataset);
 }
 
 int ml_train_dataset_destroy(ml_train_dataset_h dataset) {
@@ -77,52 +117,62 @@ int ml_train_dataset_destroy(ml_train_dataset_h dataset) {
 
 int ml_train_dataset_add_generator(ml_train_dataset_h dataset, ml_train_dataset_mode_e mode, ml_train_datagen_cb cb,
                                    void *user_data) {
-  nntc_ml_object *object = nntc_ml_find(dataset, NNTC_ML_DATASET);
+  ml_dataset *object = nntc_ml_find(dataset, NNTC_ML_DATASET);
   NNTC_ML_REQUIRE_FOUND(object);
-  return nntc_ml_code(set_generator(object, mode, (nntc_generator){cb, user_data}));
+  return nntc_ml_code(set_generator(object, mode, cb, user_data));
 }
 
 int ml_train_dataset_add_file(ml_train_dataset_h dataset, ml_train_dataset_mode_e mode, const char *file) {
-  nntc_ml_object *object = nntc_ml_find(dataset, NNTC_ML_DATASET);
+  ml_dataset *object = nntc_ml_find(dataset, NNTC_ML_DATASET);
   NNTC_ML_REQUIRE_FOUND(object);
   return nntc_ml_code(set_file(object, mode, file));
 }
 
 typedef struct {
-  nntc_document *keys;
-  const char *section;
-  nntc_generator *generator; /* Null for a file. */
-} source;
+  ml_dataset *dataset;
+  int mode;
+} dataset_mode;
 
-static nntc_status set_on_source(void *self, const nntc_key *key, const char *value) {
-  const source *s = self;
-  const bool is_path = strcmp(key->name, "path") == 0, shuffles = strcmp(key->name, "shuffle") == 0;
-  if (s->generator ? nntc_key_is_path(key->name) || shuffles : nntc_key_is_path(key->name) && !is_path) {
-    return NNTC_FAIL(NNTC_BAD_CALL, "a %s takes no '%s'", s->generator ? "generator" : "file", key->name);
-  }
-  if (is_path) NNTC_TRY(check_readable(value));
-  return nntc_ml_store(s->keys, s->section, key, value);
+static bool takes_key(bool is_generator, const char *key) {
+  if (strcmp(key, "buffer_size") == 0 || strcmp(key, "drop_last") == 0) return true;
+  return !is_generator && (strcmp(key, "path") == 0 || strcmp(key, "shuffle") == 0);
 }
 
-static nntc_status set_properties(nntc_ml_object *dataset, int mode, va_list texts) {
-  static const nntc_ml_keys keys = {{{nntc_data_keys, sizeof(nntc_data_config)}}};
-  nntc_generator *generator = &dataset->keys.generators[mode];
-  source s = {&dataset->keys, nntc_split_sections[mode], generator->make ? generator : NULL};
-  if (!nntc_document_find(s.keys, s.section)) return NNTC_FAIL(NNTC_BAD_CALL, "[%s] has no source yet", s.section);
+static nntc_status set_on_source(void *self, nntc_key_names key, const char *value) {
+  const dataset_mode *target = self;
+  const bool is_generator = target->dataset->generators[target->mode] != NULL;
+  if (!takes_key(is_generator, key.name)) {
+    return NNTC_FAIL(NNTC_BAD_CALL, "a %s takes no '%s'", is_generator ? "generator" : "file", key.name);
+  }
+  if (nntc_key_is_path(key.name)) NNTC_TRY(check_readable(value));
+  return nntc_ml_store(target->dataset->object.description, nntc_ml_dataset_sections[target->mode], key, value);
+}
+
+static bool has_source(const ml_dataset *dataset, int mode) {
+  return nntc_model_has_data(dataset->object.description, (nntc_split)mode);
+}
+
+static nntc_status set_properties(ml_dataset *dataset, int mode, va_list texts) {
+  if (!has_source(dataset, mode))
+    return NNTC_FAIL(NNTC_BAD_CALL, "[%s] has no source yet", nntc_ml_dataset_sections[mode]);
+  const nntc_ml_target target = {NNTC_SECTION_DATASET, NULL, set_on_source, &(dataset_mode){dataset, mode}};
   for (const char *text; (text = va_arg(texts, const char *));) {
     if (!nntc_same_name(text, "user_data")) {
-      NNTC_TRY(nntc_ml_set_text(text, &keys, set_on_source, &s));
+      NNTC_TRY(nntc_ml_set_text(target, text));
       continue;
     }
     void *user_data = va_arg(texts, void *);
     if (!user_data) return NNTC_FAIL(NNTC_BAD_CALL, "a pointer must follow \"user_data\"");
-    generator->user_data = user_data; /* A file has no use for it, but may share the call with a generator. */
+    /* A file has no use for it, but may share the call with a generator. */
+    if (!dataset->generators[mode]) continue;
+    NNTC_TRY(
+        nntc_model_set_generator(dataset->object.description, (nntc_split)mode, dataset->generators[mode], user_data));
   }
   return NNTC_OK;
 }
 
 int ml_train_dataset_set_property_for_mode(ml_train_dataset_h dataset, ml_train_dataset_mode_e mode, ...) {
-  nntc_ml_object *object = nntc_ml_find(dataset, NNTC_ML_DATASET);
+  ml_dataset *object = nntc_ml_find(dataset, NNTC_ML_DATASET);
   NNTC_ML_REQUIRE_FOUND(object);
   if (check_mode(mode) != NNTC_OK) return ML_ERROR_INVALID_PARAMETER;
   va_list texts;
@@ -138,15 +188,17 @@ int ml_train_dataset_set_property_for_mode_with_single_param(ml_train_dataset_h 
 }
 
 int ml_train_dataset_set_property(ml_train_dataset_h dataset, ...) {
-  nntc_ml_object *object = nntc_ml_find(dataset, NNTC_ML_DATASET);
+  ml_dataset *object = nntc_ml_find(dataset, NNTC_ML_DATASET);
   NNTC_ML_REQUIRE_FOUND(object);
-  if (!object->keys.sections.count) return NNTC_ML_REFUSE("%s: the dataset has no source yet", __func__);
-  nntc_status status = NNTC_OK;
-  for (int mode = 0; status == NNTC_OK && mode < NNTC_SPLITS; mode++) {
+  if (!nntc_model_section(object->object.description, 0))
+    return NNTC_ML_REFUSE("%s: the dataset has no source yet", __func__);
+  for (int mode = 0; mode < NNTC_ML_MODES; mode++) {
+    if (!has_source(object, mode)) continue;
     va_list texts;
     va_start(texts, dataset);
-    if (nntc_document_find(&object->keys, nntc_split_sections[mode])) status = set_properties(object, mode, texts);
+    const nntc_status status = set_properties(object, mode, texts);
     va_end(texts);
+    NNTC_ML_TRY(nntc_ml_code(status));
   }
-  return nntc_ml_code(status);
+  return ML_ERROR_NONE;
 }

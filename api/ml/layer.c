@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "api/ml/model.h"
+#include "base/sizes.h"
 #include "base/text.h"
 
 static const struct {
@@ -72,49 +73,66 @@ static const struct {
     {ML_TRAIN_LAYER_EXPERIMENTAL + 2, "constant_derivative"},
 };
 
-static nntc_status keys_of_type(const char *keyword, nntc_ml_keys *keys) {
-  const nntc_layer_type *type;
-  NNTC_TRY(nntc_find_layer_type(nntc_context_or_default(NULL), keyword, &type));
-  *keys = (nntc_ml_keys){{{nntc_common_keys, sizeof(nntc_common_config)},
-                          {type->keys, type->config_size},
-                          {nntc_weight_keys, sizeof(nntc_weight_config)}}};
-  return NNTC_OK;
-}
-
 static nntc_status set_name(nntc_ml_layer *layer, const char *name) {
-  char *copy = nntc_region_text(&layer->object.keys.region, name, strlen(name));
+  char *copy = nntc_region_text(&layer->object.region, name, strlen(name));
   if (!copy) return NNTC_NO_MEMORY;
   for (char *at = copy; *at; at++) *at = nntc_lower(*at);
   layer->name = copy;
   return NNTC_OK;
 }
 
-static nntc_status set_on_layer(void *self, const nntc_key *key, const char *value) {
+static nntc_status set_on_layer(void *self, nntc_key_names key, const char *value) {
   nntc_ml_layer *layer = self;
   nntc_ml_model *model = (nntc_ml_model *)layer->object.owner;
-  if (strcmp(key->name, "name") != 0 || (model && model->trainer.model)) return nntc_ml_set_on_object(self, key, value);
-  if (model) NNTC_TRY(nntc_ml_claim_name(model, layer, value));
+  if (strcmp(key.name, "name") != 0 || (model && model->compiled)) return nntc_ml_set_on_object(self, key, value);
+  if (model) NNTC_TRY(nntc_ml_index_layer(model, layer, value));
   return set_name(layer, value);
 }
 
-nntc_status nntc_ml_layer_from_section(const nntc_section *section, nntc_ml_layer **layer) {
-  const nntc_entry *type = nntc_section_find(section, "type");
-  nntc_ml_keys keys;
-  if (!type) return nntc_locate_error(NNTC_FAIL(NNTC_BAD_MODEL, "the key 'type' is required"), section, NULL);
-  NNTC_TRY(nntc_locate_error(keys_of_type(type->value, &keys), section, type->key));
-  for (size_t i = 0; i < section->entries.count; i++) {
-    const nntc_entry *entry = &section->entries.items[i];
-    const nntc_section at_its_line = {section->name, section->file, .line = entry->line};
-    NNTC_TRY(nntc_locate_error(nntc_ml_check_property(&keys, entry->key, entry->value, &(const nntc_key *){0}),
-                               &at_its_line, NULL));
+/* Puts "model.ini:12: [section] key" before the message of a failure. The key may be null. */
+static nntc_status locate_error(nntc_status status, const nntc_section_info *section, int line, const char *key) {
+  if (status == NNTC_OK) return status;
+  nntc_error_context("[%s]%s%s", section->name, key ? " " : "", key ? key : "");
+  if (line) nntc_error_context("%s:%d", section->file, line);
+  return status;
+}
+
+static nntc_status check_section(const nntc_model *file, const nntc_section_info *section) {
+  const char *type = nntc_model_get(file, section->name, "type");
+  if (!type) return locate_error(NNTC_FAIL(NNTC_BAD_MODEL, "the key 'type' is required"), section, section->line, NULL);
+  const nntc_key_info *entry;
+  for (size_t i = 0; (entry = nntc_model_key(file, section->name, i)); i++) {
+    if (!nntc_same_name(entry->key, "type")) continue;
+    NNTC_TRY(locate_error(nntc_check_key(NULL, NNTC_SECTION_LAYER, type, NULL, NULL, NULL), section, entry->line,
+                          entry->key));
   }
+  for (size_t i = 0; (entry = nntc_model_key(file, section->name, i)); i++) {
+    const nntc_status status = nntc_check_key(NULL, NNTC_SECTION_LAYER, type, entry->key, entry->value, NULL);
+    NNTC_TRY(locate_error(status, section, entry->line, NULL));
+  }
+  return NNTC_OK;
+}
+
+static nntc_status append_copy(nntc_ml_model *model, const nntc_model *file, const nntc_section_info *section,
+                               nntc_ml_object **object) {
+  NNTC_TRY(nntc_ml_create(NNTC_ML_LAYER, sizeof(nntc_ml_layer), object));
+  nntc_ml_layer *layer = (nntc_ml_layer *)*object;
+  NNTC_TRY(nntc_model_copy_section(layer->object.description, NNTC_ML_LAYER_SECTION, file, section->name));
+  NNTC_TRY(set_name(layer, section->name));
+  return locate_error(nntc_ml_append_layer(model, layer), section, section->line, NULL);
+}
+
+nntc_status nntc_ml_append_section(nntc_ml_model *model, const nntc_model *file, const nntc_section_info *section) {
+  NNTC_TRY(check_section(file, section));
   nntc_ml_object *object;
-  NNTC_TRY(nntc_ml_create(NNTC_ML_LAYER, sizeof **layer, &object));
-  *layer = (nntc_ml_layer *)object;
-  nntc_status status = nntc_ml_put_section(&object->keys, section);
-  if (status == NNTC_OK) status = set_name(*layer, section->name);
+  const nntc_status status = append_copy(model, file, section, &object);
   if (status != NNTC_OK) nntc_ml_destroy(object);
   return status;
+}
+
+static nntc_status create_layer(const char *type, nntc_ml_object **object) {
+  NNTC_TRY(nntc_check_key(NULL, NNTC_SECTION_LAYER, type, NULL, NULL, NULL));
+  return nntc_ml_create_typed(NNTC_ML_LAYER, sizeof(nntc_ml_layer), type, object);
 }
 
 int ml_train_layer_create(ml_train_layer_h *layer, ml_train_layer_type_e type) {
@@ -122,11 +140,8 @@ int ml_train_layer_create(ml_train_layer_h *layer, ml_train_layer_type_e type) {
   for (size_t i = 0; i < NNTC_COUNT(keywords); i++) {
     if (keywords[i].type != (int)type) continue;
     nntc_ml_object *object = NULL;
-    nntc_status status = keys_of_type(keywords[i].keyword, &(nntc_ml_keys){0});
-    if (status == NNTC_OK) {
-      status = nntc_ml_create_typed(NNTC_ML_LAYER, sizeof(nntc_ml_layer), "layer", keywords[i].keyword, &object);
-    }
-    return nntc_ml_hand_out(status, object, layer);
+    const nntc_status status = create_layer(keywords[i].keyword, &object);
+    return nntc_ml_return_handle(status, object, layer);
   }
   return NNTC_ML_REFUSE("%s: there is no layer type %d", __func__, (int)type);
 }
@@ -136,11 +151,10 @@ int ml_train_layer_destroy(ml_train_layer_h layer) { return nntc_ml_destroy_unat
 int ml_train_layer_set_property(ml_train_layer_h layer, ...) {
   nntc_ml_object *object = nntc_ml_find(layer, NNTC_ML_LAYER);
   NNTC_ML_REQUIRE_FOUND(object);
-  nntc_ml_keys keys;
+  const nntc_ml_target target = {NNTC_SECTION_LAYER, nntc_ml_type_of(object), set_on_layer, object};
   va_list texts;
   va_start(texts, layer);
-  nntc_status status = keys_of_type(nntc_ml_type_of(object), &keys);
-  if (status == NNTC_OK) status = nntc_ml_set_list(texts, &keys, set_on_layer, object);
+  const nntc_status status = nntc_ml_set_list(target, texts);
   va_end(texts);
   return nntc_ml_code(status);
 }

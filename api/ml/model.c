@@ -4,47 +4,48 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/sizes.h"
 #include "base/text.h"
 
-static bool store_pending_notice(nntc_ml_model *model) {
-  nntc_region *region = &model->object.keys.region;
-  if (!*model->pending_notice) return true;
-  const char *copy = nntc_region_text(region, model->pending_notice, strlen(model->pending_notice));
-  if (!copy || NNTC_APPEND(region, &model->notices, copy) != NNTC_OK) return false;
-  model->pending_notice[0] = '\0';
+static bool store_pending_warning(nntc_ml_model *model) {
+  nntc_region *region = &model->object.region;
+  if (!*model->pending_warning) return true;
+  const char *copy = nntc_region_text(region, model->pending_warning, strlen(model->pending_warning));
+  if (!copy || NNTC_APPEND(region, &model->warnings, copy) != NNTC_OK) return false;
+  model->pending_warning[0] = '\0';
   return true;
 }
 
-/* Each run gives some of them again. */
-static void keep_notice(void *self, const char *message) {
-  enum { MOST_NOTICES = 100 };
+/* Each run repeats some warnings, which are kept only once. */
+static void collect_warning(void *self, const char *message) {
+  enum { MAX_WARNINGS = 100 };
   nntc_ml_model *model = self;
-  if (!store_pending_notice(model)) return;
-  for (size_t i = 0; i < model->notices.count; i++) {
-    if (strcmp(model->notices.items[i], message) == 0) return;
+  if (!store_pending_warning(model)) return;
+  for (size_t i = 0; i < model->warnings.count; i++) {
+    if (strcmp(model->warnings.items[i], message) == 0) return;
   }
-  if (model->notices.count == MOST_NOTICES) return;
-  (void)snprintf(model->pending_notice, sizeof model->pending_notice, "%s", message);
-  (void)store_pending_notice(model);
+  if (model->warnings.count == MAX_WARNINGS) return;
+  (void)snprintf(model->pending_warning, sizeof model->pending_warning, "%s", message);
+  (void)store_pending_warning(model);
+}
+
+static nntc_status create_model(nntc_ml_object **object) {
+  NNTC_TRY(nntc_ml_create_typed(NNTC_ML_MODEL, sizeof(nntc_ml_model), "NeuralNetwork", object));
+  nntc_ml_model *model = (nntc_ml_model *)*object;
+  NNTC_TRY(nntc_context_create(NULL, &model->context));
+  return nntc_context_set_log(model->context, collect_warning, model);
 }
 
 int ml_train_model_construct(ml_train_model_h *model) {
   NNTC_ML_REQUIRE_GIVEN(model);
   nntc_ml_object *object;
-  const nntc_status status =
-      nntc_ml_create_typed(NNTC_ML_MODEL, sizeof(nntc_ml_model), NNTC_MODEL_SECTION, "NeuralNetwork", &object);
-  if (status == NNTC_OK) {
-    nntc_ml_model *m = (nntc_ml_model *)object;
-    m->context = *nntc_context_or_default(NULL);
-    m->context.log = keep_notice;
-    m->context.log_data = m;
-  }
-  return nntc_ml_hand_out(status, object, model);
+  const nntc_status status = create_model(&object);
+  return nntc_ml_return_handle(status, object, model);
 }
 
 nntc_ml_model *nntc_ml_find_compiled(ml_train_model_h model) {
   nntc_ml_model *m = nntc_ml_find(model, NNTC_ML_MODEL);
-  return m && !m->trainer.model ? NNTC_FAIL(NULL, "the model is not compiled") : m;
+  return m && !m->compiled ? NNTC_FAIL(NULL, "the model is not compiled") : m;
 }
 
 nntc_ml_model *nntc_ml_find_idle(ml_train_model_h model) {
@@ -55,8 +56,8 @@ nntc_ml_model *nntc_ml_find_idle(ml_train_model_h model) {
 int ml_train_model_destroy(ml_train_model_h model) {
   nntc_ml_model *m = nntc_ml_find_idle(model);
   NNTC_ML_REQUIRE_FOUND(m);
-  nntc_trainer_release(&m->trainer);
-  nntc_compiled_model_destroy(m->trainer.model);
+  nntc_model_destroy(m->compiled);
+  nntc_context_destroy(m->context);
   for (size_t i = m->layers.count; i--;) nntc_ml_destroy(&m->layers.items[i]->object);
   nntc_ml_destroy_optimizer(m->optimizer);
   nntc_ml_destroy(m->dataset);
@@ -70,12 +71,12 @@ nntc_ml_layer *nntc_ml_find_layer(const nntc_ml_model *model, const char *name) 
   return nntc_same_name(model->layers.items[at]->name, name) ? model->layers.items[at] : NULL;
 }
 
-nntc_status nntc_ml_claim_name(nntc_ml_model *model, const nntc_ml_layer *layer, const char *name) {
+nntc_status nntc_ml_index_layer(nntc_ml_model *model, const nntc_ml_layer *layer, const char *name) {
   const nntc_ml_layer *twin = nntc_ml_find_layer(model, name);
   if (twin && twin != layer) return NNTC_FAIL(NNTC_BAD_MODEL, "there is a layer '%s' already", name);
-  const nntc_section section = {name, .entries = layer->object.keys.sections.items->entries};
-  if (nntc_section_is_reserved(&section)) return NNTC_FAIL(NNTC_BAD_MODEL, "the name '%s' is reserved", name);
-  nntc_region *region = &model->object.keys.region;
+  if (nntc_section_kind_of(name) != NNTC_SECTION_LAYER)
+    return NNTC_FAIL(NNTC_BAD_MODEL, "the name '%s' is reserved", name);
+  nntc_region *region = &model->object.region;
   const char *kept = nntc_region_text(region, name, strlen(name));
   return kept ? nntc_name_index_add(&model->layers_by_name, region, kept, layer->position) : NNTC_NO_MEMORY;
 }
@@ -85,13 +86,15 @@ nntc_status nntc_ml_append_layer(nntc_ml_model *model, nntc_ml_layer *layer) {
   while (!layer->name && (!name || nntc_ml_find_layer(model, name))) {
     char number[24];
     (void)snprintf(number, sizeof number, "%zu", model->next_layer_number++);
-    name = nntc_region_join(&layer->object.keys.region, nntc_ml_type_of(&layer->object), "", number);
+    name = nntc_region_join(&layer->object.region, nntc_ml_type_of(&layer->object), "", number);
     if (!name) return NNTC_NO_MEMORY;
   }
   layer->position = model->layers.count;
-  NNTC_TRY(nntc_check_section_count(layer->position + 1));
-  NNTC_TRY(nntc_ml_claim_name(model, layer, name));
-  NNTC_TRY(NNTC_APPEND(&model->object.keys.region, &model->layers, layer));
+  if (layer->position >= NNTC_MAX_SECTIONS) {
+    return NNTC_FAIL(NNTC_BAD_MODEL, "too many layers: the limit is %d sections in all", NNTC_MAX_SECTIONS);
+  }
+  NNTC_TRY(nntc_ml_index_layer(model, layer, name));
+  NNTC_TRY(NNTC_APPEND(&model->object.region, &model->layers, layer));
   layer->name = name;
   layer->object.owner = &model->object;
   return NNTC_OK;
@@ -102,7 +105,7 @@ int ml_train_model_add_layer(ml_train_model_h model, ml_train_layer_h layer) {
   NNTC_ML_REQUIRE_FOUND(m);
   nntc_ml_layer *added = nntc_ml_find_unattached(layer, NNTC_ML_LAYER);
   NNTC_ML_REQUIRE_FOUND(added);
-  if (m->trainer.model) return NNTC_FAIL(ML_ERROR_NOT_SUPPORTED, "%s: the model is already compiled", __func__);
+  if (m->compiled) return NNTC_FAIL(ML_ERROR_NOT_SUPPORTED, "%s: the model is already compiled", __func__);
   return nntc_ml_code(nntc_ml_append_layer(m, added));
 }
 
@@ -114,7 +117,7 @@ static const nntc_ml_layer *find_realized(const nntc_ml_model *model, const char
     if (!nntc_ends_with(name, parts[i][0])) continue;
     (void)snprintf(owner, sizeof owner, "%.*s", (int)(strrchr(name, '/') - name), name);
     const nntc_ml_layer *layer = nntc_ml_find_layer(model, owner);
-    if (layer && nntc_section_find(layer->object.keys.sections.items, parts[i][1])) return layer;
+    if (layer && nntc_model_get(layer->object.description, NNTC_ML_LAYER_SECTION, parts[i][1])) return layer;
   }
   return NULL;
 }
@@ -125,8 +128,8 @@ int ml_train_model_get_layer(ml_train_model_h model, const char *layer_name, ml_
   NNTC_ML_REQUIRE_GIVEN(layer_name);
   NNTC_ML_REQUIRE_GIVEN(layer);
   const nntc_ml_layer *found = nntc_ml_find_layer(m, layer_name);
-  if (!found && m->trainer.model)
-    found = find_realized(m, layer_name); /* Until then a property could reach the wrong layer. */
+  /* Before compiling, a property that is meant for such a part would reach the whole layer. */
+  if (!found && m->compiled) found = find_realized(m, layer_name);
   if (!found) return NNTC_ML_REFUSE("there is no layer '%s'", layer_name);
   *layer = found->object.handle;
   return ML_ERROR_NONE;
@@ -137,29 +140,16 @@ int ml_train_model_set_optimizer(ml_train_model_h model, ml_train_optimizer_h op
   NNTC_ML_REQUIRE_FOUND(m);
   nntc_ml_object *object = nntc_ml_find_unattached(optimizer, NNTC_ML_OPTIMIZER);
   NNTC_ML_REQUIRE_FOUND(object);
-  if (m->trainer.model) return NNTC_FAIL(ML_ERROR_NOT_SUPPORTED, "%s: the model is already compiled", __func__);
+  if (m->compiled) return NNTC_FAIL(ML_ERROR_NOT_SUPPORTED, "%s: the model is already compiled", __func__);
   nntc_ml_attach(&m->object, &m->optimizer, object);
   return ML_ERROR_NONE;
 }
 
-nntc_status nntc_ml_put_section(nntc_document *document, const nntc_section *section) {
-  nntc_section *old = nntc_document_find(document, section->name), *copy;
-  if (!old) return nntc_document_copy_section(document, section, &copy);
-  nntc_section fresh = {old->name, document->file, section->line};
-  for (size_t i = 0; i < section->entries.count; i++) {
-    NNTC_TRY(nntc_document_add_entry(document, &fresh, section->entries.items[i]));
-  }
-  *old = fresh;
-  return NNTC_OK;
-}
-
-static nntc_status put_sections(nntc_document *document, const nntc_ml_object *part) {
-  for (size_t i = 0; part && i < part->keys.sections.count; i++) {
-    NNTC_TRY(nntc_ml_put_section(document, &part->keys.sections.items[i]));
-  }
-  for (int split = 0; part && split < NNTC_SPLITS; split++) {
-    if (nntc_document_find(&part->keys, nntc_split_sections[split]))
-      document->generators[split] = part->keys.generators[split];
+/* The part may be null. */
+static nntc_status copy_sections(nntc_model *to, const nntc_ml_object *part) {
+  const nntc_section_info *section;
+  for (size_t i = 0; part && (section = nntc_model_section(part->description, i)); i++) {
+    NNTC_TRY(nntc_model_copy_section(to, section->name, part->description, section->name));
   }
   return NNTC_OK;
 }
@@ -169,28 +159,31 @@ int ml_train_model_set_dataset(ml_train_model_h model, ml_train_dataset_h datase
   NNTC_ML_REQUIRE_FOUND(m);
   nntc_ml_object *object = nntc_ml_find_unattached(dataset, NNTC_ML_DATASET);
   NNTC_ML_REQUIRE_FOUND(object);
-  if (!nntc_document_find(&object->keys, nntc_split_sections[NNTC_TRAIN_SET])) {
+  if (!nntc_model_has_data(object->description, NNTC_TRAIN_SET)) {
     return NNTC_ML_REFUSE("%s: the dataset has no source to train on", __func__);
   }
-  const nntc_status status = put_sections(&m->object.keys, m->dataset); /* For the modes that the new one lacks. */
-  if (status == NNTC_OK) nntc_ml_attach(&m->object, &m->dataset, object);
-  return nntc_ml_code(status);
+  /* The former dataset still serves the modes that the new one lacks. */
+  NNTC_ML_TRY(nntc_ml_code(copy_sections(m->object.description, m->dataset)));
+  nntc_ml_attach(&m->object, &m->dataset, object);
+  return ML_ERROR_NONE;
 }
 
-nntc_status nntc_ml_describe(const nntc_ml_model *model, nntc_document *document) {
-  const nntc_document *own = &model->object.keys;
-  NNTC_TRY(nntc_document_copy_origin(document, own));
-  for (size_t i = 0; i < own->sections.count; i++) {
-    const bool is_replaced = model->optimizer && nntc_same_name(own->sections.items[i].name, NNTC_SCHEDULE_SECTION);
-    if (!is_replaced) NNTC_TRY(nntc_ml_put_section(document, &own->sections.items[i]));
+nntc_status nntc_ml_assemble(const nntc_ml_model *model, const nntc_context *context, nntc_model **assembled) {
+  NNTC_TRY(nntc_model_create(context, assembled));
+  nntc_model *to = *assembled;
+  NNTC_TRY(nntc_model_use_nntrainer_conventions(to));
+  const nntc_section_info *section;
+  for (size_t i = 0; (section = nntc_model_section(model->object.description, i)); i++) {
+    /* An attached optimizer replaces the INI file's scheduler too. */
+    if (model->optimizer && section->kind == NNTC_SECTION_SCHEDULER) continue;
+    NNTC_TRY(nntc_model_copy_section(to, section->name, model->object.description, section->name));
   }
-  NNTC_TRY(put_sections(document, model->optimizer));
-  if (model->optimizer) NNTC_TRY(put_sections(document, ((nntc_ml_optimizer *)model->optimizer)->scheduler));
-  NNTC_TRY(put_sections(document, model->dataset));
+  NNTC_TRY(copy_sections(to, model->optimizer));
+  if (model->optimizer) NNTC_TRY(copy_sections(to, ((nntc_ml_optimizer *)model->optimizer)->scheduler));
+  NNTC_TRY(copy_sections(to, model->dataset));
   for (size_t i = 0; i < model->layers.count; i++) {
-    nntc_section named = *model->layers.items[i]->object.keys.sections.items, *copy;
-    named.name = model->layers.items[i]->name;
-    NNTC_TRY(nntc_document_copy_section(document, &named, &copy));
+    const nntc_ml_layer *layer = model->layers.items[i];
+    NNTC_TRY(nntc_model_copy_section(to, layer->name, layer->object.description, NNTC_ML_LAYER_SECTION));
   }
   return NNTC_OK;
 }

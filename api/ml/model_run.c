@@ -2,84 +2,103 @@
 #include <string.h>
 
 #include "api/ml/model.h"
-#include "nntrainer-c/model/edit.h"
-#include "nntrainer-c/model/load.h"
-#include "nntrainer-c/train/evaluate.h"
-#include "nntrainer-c/train/train.h"
+#include "base/sizes.h"
 
-static const nntc_ml_keys model_keys = {{{nntc_model_keys, sizeof(nntc_model_config)}}};
+static nntc_status assemble_and_compile(const nntc_ml_model *model, nntc_model **compiled) {
+  NNTC_TRY(nntc_ml_assemble(model, model->context, compiled));
+  NNTC_TRY(nntc_model_compile(*compiled, NNTC_TRAINING));
+  return model->weights_to_load ? nntc_model_load_weights(*compiled, &model->weights_to_load, 1, 0) : NNTC_OK;
+}
 
-static nntc_status compile(nntc_ml_model *model) {
-  nntc_document document = {.region.context = &model->context};
-  nntc_status status = nntc_ml_describe(model, &document);
-  if (status == NNTC_OK) status = nntc_compiled_model_create(&document, NNTC_TRAINING, &model->trainer.model);
-  nntc_document_clear(&document);
-  if (status == NNTC_OK && model->weights_to_load) {
-    status = nntc_trainer_load(&model->trainer, (nntc_paths){&model->weights_to_load, 1}, false);
+static nntc_status compile(nntc_ml_model *model, va_list texts) {
+  NNTC_TRY(nntc_ml_set_list((nntc_ml_target){NNTC_SECTION_MODEL, NULL, nntc_ml_set_on_object, model}, texts));
+  nntc_model *compiled = NULL;
+  const nntc_status status = assemble_and_compile(model, &compiled);
+  if (status != NNTC_OK) {
+    nntc_model_destroy(compiled);
+    return status;
   }
-  model->object.is_fixed = status == NNTC_OK;
-  if (status == NNTC_OK) return status;
-  nntc_compiled_model_destroy(model->trainer.model);
-  model->trainer.model = NULL;
-  return status;
+  model->compiled = compiled;
+  model->object.is_compiled = true;
+  return NNTC_OK;
 }
 
 int ml_train_model_compile(ml_train_model_h model, ...) {
   nntc_ml_model *m = nntc_ml_find(model, NNTC_ML_MODEL);
   NNTC_ML_REQUIRE_FOUND(m);
-  if (m->trainer.model) return NNTC_ML_REFUSE("%s: the model is already compiled", __func__);
+  if (m->compiled) return NNTC_ML_REFUSE("%s: the model is already compiled", __func__);
   va_list texts;
   va_start(texts, model);
-  const nntc_status status = nntc_ml_set_list(texts, &model_keys, nntc_ml_set_on_object, m);
+  const nntc_status status = compile(m, texts);
   va_end(texts);
-  return nntc_ml_code(status == NNTC_OK ? compile(m) : status);
+  return nntc_ml_code(status);
 }
 
 int ml_train_model_compile_with_single_param(ml_train_model_h model, const char *single_param) {
   return ml_train_model_compile(model, single_param, NULL);
 }
 
-static bool is_among(const char *name, const char *const *names) {
-  while (*names && strcmp(*names, name) != 0) names++;
-  return *names;
+static const char *const run_keys[] = {"epochs",    "batch_size", "continue_train",
+                                       "drop_last", "save_path",  "save_best_path"};
+
+/* NNTrainer takes these for a run too, and likewise to no effect. */
+static const char *const ignored_keys[] = {"memory_optimization", "fsu",           "fsu_path",
+                                           "fsu_lookahead",       "tensor_format", "model_tensor_type"};
+
+static bool contains(const char *const *names, size_t count, const char *name) {
+  for (size_t i = 0; i < count; i++) {
+    if (strcmp(names[i], name) == 0) return true;
+  }
+  return false;
 }
 
-static nntc_status set_for_run(void *self, const nntc_key *key, const char *value) {
-  static const char *const in_time[] = {"epochs",         "batch_size", "continue_train", "drop_last", "save_path",
-                                        "save_best_path", NULL};
-  /* NNTrainer takes these too, and likewise to no effect. */
-  static const char *const too_late[] = {"memory_optimization", "fsu", "fsu_path", "fsu_lookahead", "tensor_format",
-                                         "model_tensor_type",   NULL};
+static nntc_status set_for_run(void *self, nntc_key_names key, const char *value) {
   nntc_ml_model *model = self;
-  if (is_among(key->name, in_time)) return nntc_ml_store(&model->object.keys, NNTC_MODEL_SECTION, key, value);
-  if (is_among(key->name, too_late)) return NNTC_OK;
-  return NNTC_FAIL(NNTC_BAD_CALL, "'%s' must be given when compiling", key->name);
+  if (contains(ignored_keys, NNTC_COUNT(ignored_keys), key.name)) return NNTC_OK;
+  if (!contains(run_keys, NNTC_COUNT(run_keys), key.name)) {
+    return NNTC_FAIL(NNTC_BAD_CALL, "'%s' must be given when compiling", key.name);
+  }
+  return nntc_ml_store(model->object.description, NNTC_ML_MODEL_SECTION, key, value);
 }
 
-static nntc_status reconfigure(nntc_ml_model *model) {
-  nntc_document document = {.region.context = &model->context};
-  nntc_status status = nntc_ml_describe(model, &document);
-  if (status == NNTC_OK) status = nntc_update_run_settings(model->trainer.model, &document);
-  nntc_document_clear(&document);
-  return status;
+static nntc_status update_run_keys(const nntc_ml_model *model) {
+  for (size_t i = 0; i < NNTC_COUNT(run_keys); i++) {
+    const char *wanted = nntc_model_get(model->object.description, NNTC_ML_MODEL_SECTION, run_keys[i]);
+    const char *current = nntc_model_get(model->compiled, NNTC_ML_MODEL_SECTION, run_keys[i]);
+    if (!wanted || (current && strcmp(wanted, current) == 0)) continue;
+    NNTC_TRY(nntc_model_set(model->compiled, NNTC_ML_MODEL_SECTION, run_keys[i], wanted));
+  }
+  return NNTC_OK;
 }
 
-static bool note_progress(void *user_data, const nntc_progress *progress) {
+/* Even a dataset that has not changed is set again, so that each run opens its files anew and starts a whole epoch. */
+static nntc_status update_datasets(const nntc_ml_model *model) {
+  for (nntc_split split = NNTC_TRAIN_SET; split <= NNTC_TEST_SET; split++) {
+    const bool is_attached = model->dataset && nntc_model_has_data(model->dataset->description, split);
+    const nntc_model *from = is_attached ? model->dataset->description : model->object.description;
+    const char *section = nntc_ml_dataset_sections[split];
+    if (nntc_model_has_data(from, split)) NNTC_TRY(nntc_model_copy_section(model->compiled, section, from, section));
+  }
+  return NNTC_OK;
+}
+
+static bool record_progress(void *user_data, const nntc_progress *progress) {
   nntc_ml_model *model = user_data;
   if (progress->epoch_step == progress->epoch_steps) model->training_loss = progress->loss;
   if (progress->validation) model->validation = *progress->validation;
   return true;
 }
 
-static nntc_status run(nntc_ml_model *model) {
-  NNTC_TRY(reconfigure(model));
-  const int64_t epochs = model->trainer.position.epochs;
-  model->trainer = (nntc_trainer){model->trainer.model, .position.epochs = epochs, .record.reviewed_epochs = epochs};
-  const nntc_status status = nntc_trainer_train(&model->trainer, note_progress, model);
-  nntc_trainer_release(&model->trainer);
-  NNTC_TRY(status);
-  if (!nntc_splits_of(model->trainer.model)->configs[NNTC_TEST_SET].section) return NNTC_OK;
-  return nntc_evaluate(model->trainer.model, NNTC_TEST_SET, (nntc_prediction_callback){0}, &model->test);
+static nntc_status run(nntc_ml_model *model, va_list texts) {
+  NNTC_TRY(nntc_ml_set_list((nntc_ml_target){NNTC_SECTION_MODEL, NULL, set_for_run, model}, texts));
+  NNTC_TRY(update_run_keys(model));
+  NNTC_TRY(update_datasets(model));
+  NNTC_TRY(nntc_model_train(model->compiled, record_progress, model));
+  if (!nntc_model_has_data(model->compiled, NNTC_TEST_SET)) return NNTC_OK;
+  const nntc_metrics *test;
+  NNTC_TRY(nntc_model_evaluate(model->compiled, NNTC_TEST_SET, &test));
+  model->test = *test;
+  return NNTC_OK;
 }
 
 int ml_train_model_run(ml_train_model_h model, ...) {
@@ -87,11 +106,10 @@ int ml_train_model_run(ml_train_model_h model, ...) {
   NNTC_ML_REQUIRE_FOUND(m);
   va_list texts;
   va_start(texts, model);
-  nntc_status status = nntc_ml_set_list(texts, &model_keys, set_for_run, m);
-  va_end(texts);
   m->is_running = true;
-  if (status == NNTC_OK) status = run(m);
+  const nntc_status status = run(m, texts);
   m->is_running = false;
+  va_end(texts);
   return nntc_ml_code(status);
 }
 

@@ -12,14 +12,14 @@ static struct {
   nntc_ml_object **items;
   size_t count, capacity;
   uintptr_t last_handle;
-} live = {PTHREAD_MUTEX_INITIALIZER, .last_handle = 0x10000}; /* No small number is a handle. */
+} registry = {PTHREAD_MUTEX_INITIALIZER, .last_handle = 0x10000}; /* No small number is a handle. */
 
-static void lock_list(void) { pthread_mutex_lock(&live.lock); }
-static void unlock_list(void) { pthread_mutex_unlock(&live.lock); }
+static void lock_registry(void) { pthread_mutex_lock(&registry.lock); }
+static void unlock_registry(void) { pthread_mutex_unlock(&registry.lock); }
 
 /* A child must not inherit the lock from another thread. */
 __attribute__((constructor)) static void hold_lock_across_forks(void) {
-  (void)pthread_atfork(lock_list, unlock_list, unlock_list);
+  (void)pthread_atfork(lock_registry, unlock_registry, unlock_registry);
 }
 
 static int compare_handles(const void *handle, const void *item) {
@@ -27,21 +27,23 @@ static int compare_handles(const void *handle, const void *item) {
   return (a > b) - (a < b);
 }
 
-static nntc_ml_object **place_of(const void *handle) {
-  return live.count && handle ? bsearch(handle, live.items, live.count, sizeof *live.items, compare_handles) : NULL;
+static nntc_ml_object **find_slot(const void *handle) {
+  return registry.count && handle
+             ? bsearch(handle, registry.items, registry.count, sizeof *registry.items, compare_handles)
+             : NULL;
 }
 
-static bool enlist(nntc_ml_object *object) {
-  if (live.count == live.capacity) {
-    const size_t capacity = 2 * live.count + 16;
-    nntc_ml_object **items = realloc(live.items, capacity * sizeof *items);
+static bool register_object(nntc_ml_object *object) {
+  if (registry.count == registry.capacity) {
+    const size_t capacity = 2 * registry.count + 16;
+    nntc_ml_object **items = realloc(registry.items, capacity * sizeof *items);
     if (!items) return false;
-    live.items = items;
-    live.capacity = capacity;
+    registry.items = items;
+    registry.capacity = capacity;
   }
-  if (live.last_handle == UINTPTR_MAX) return false;
-  object->handle = (void *)++live.last_handle; /* NOLINT(performance-no-int-to-ptr): it is never followed. */
-  live.items[live.count++] = object;
+  if (registry.last_handle == UINTPTR_MAX) return false;
+  object->handle = (void *)++registry.last_handle; /* NOLINT(performance-no-int-to-ptr): it is never followed. */
+  registry.items[registry.count++] = object;
   return true;
 }
 
@@ -49,36 +51,41 @@ nntc_status nntc_ml_create(nntc_ml_kind kind, size_t bytes, nntc_ml_object **obj
   nntc_region region = {.context = nntc_context_or_default(NULL)};
   *object = nntc_region_allocate(&region, 1, bytes);
   if (!*object) return NNTC_NO_MEMORY;
-  **object = (nntc_ml_object){.kind = kind, .keys = {.region = region, .is_nntrainer = true}};
-  lock_list();
-  const bool enlisted = enlist(*object);
-  unlock_list();
-  if (enlisted) return NNTC_OK;
-  nntc_region_release(&region);
-  *object = NULL;
-  return NNTC_FAIL(NNTC_NO_MEMORY, "out of memory");
+  **object = (nntc_ml_object){.kind = kind, .region = region};
+  lock_registry();
+  const bool is_registered = register_object(*object);
+  unlock_registry();
+  if (!is_registered) {
+    nntc_region_release(&region);
+    *object = NULL;
+    return NNTC_FAIL(NNTC_NO_MEMORY, "out of memory");
+  }
+  const bool is_tensor = kind == NNTC_ML_INFO || kind == NNTC_ML_DATA;
+  return is_tensor ? NNTC_OK : nntc_model_create(NULL, &(*object)->description);
 }
 
 void nntc_ml_destroy(nntc_ml_object *object) {
   if (!object) return;
-  lock_list();
-  nntc_ml_object **place = place_of(object->handle);
-  if (place) memmove(place, place + 1, (size_t)(live.items + --live.count - place) * sizeof *place);
-  if (!live.count) {
-    free(live.items);
-    live.items = NULL;
-    live.capacity = 0;
+  lock_registry();
+  nntc_ml_object **place = find_slot(object->handle);
+  if (place) memmove(place, place + 1, (size_t)(registry.items + --registry.count - place) * sizeof *place);
+  if (!registry.count) {
+    free(registry.items);
+    registry.items = NULL;
+    registry.capacity = 0;
   }
-  unlock_list();
-  nntc_region_release(&object->keys.region);
+  unlock_registry();
+  nntc_model_destroy(object->description);
+  nntc_region_release(&object->region);
 }
 
 static const char *const kind_names[] = {"model", "layer", "optimizer", "scheduler", "dataset", "info", "data"};
 
 void *nntc_ml_find(void *handle, nntc_ml_kind kind) {
-  lock_list();
-  nntc_ml_object **place = place_of(handle), *object = place && (*place)->kind == kind ? *place : NULL;
-  unlock_list();
+  lock_registry();
+  nntc_ml_object **slot = find_slot(handle);
+  nntc_ml_object *object = slot && (*slot)->kind == kind ? *slot : NULL;
+  unlock_registry();
   if (!object) nntc_error_set("the %s handle is null, destroyed or of another kind", kind_names[kind]);
   return object;
 }
@@ -90,7 +97,7 @@ void *nntc_ml_find_unattached(void *handle, nntc_ml_kind kind) {
   return NULL;
 }
 
-int nntc_ml_hand_out(nntc_status status, nntc_ml_object *object, void **handle) {
+int nntc_ml_return_handle(nntc_status status, nntc_ml_object *object, void **handle) {
   *handle = status == NNTC_OK ? object->handle : NULL;
   if (status != NNTC_OK) nntc_ml_destroy(object);
   return nntc_ml_code(status);

@@ -1,5 +1,6 @@
 /* Optimizers and their schedulers. */
 #include "api/ml/model.h"
+#include "base/sizes.h"
 
 static const char *const optimizer_names[] = {[ML_TRAIN_OPTIMIZER_TYPE_ADAM] = "adam",
                                               [ML_TRAIN_OPTIMIZER_TYPE_SGD] = "sgd",
@@ -14,9 +15,9 @@ int ml_train_optimizer_create(ml_train_optimizer_h *optimizer, ml_train_optimize
   NNTC_ML_REQUIRE_GIVEN(optimizer);
   if ((size_t)type >= NNTC_COUNT(optimizer_names)) return NNTC_ML_REFUSE("there is no optimizer type %d", (int)type);
   nntc_ml_object *object;
-  const nntc_status status = nntc_ml_create_typed(NNTC_ML_OPTIMIZER, sizeof(nntc_ml_optimizer), NNTC_OPTIMIZER_SECTION,
-                                                  optimizer_names[type], &object);
-  return nntc_ml_hand_out(status, object, optimizer);
+  const nntc_status status =
+      nntc_ml_create_typed(NNTC_ML_OPTIMIZER, sizeof(nntc_ml_optimizer), optimizer_names[type], &object);
+  return nntc_ml_return_handle(status, object, optimizer);
 }
 
 void nntc_ml_destroy_optimizer(nntc_ml_object *optimizer) {
@@ -34,13 +35,10 @@ int ml_train_optimizer_destroy(ml_train_optimizer_h optimizer) {
 int ml_train_optimizer_set_property(ml_train_optimizer_h optimizer, ...) {
   nntc_ml_object *object = nntc_ml_find(optimizer, NNTC_ML_OPTIMIZER);
   NNTC_ML_REQUIRE_FOUND(object);
-  const nntc_optimizer_type *type;
-  if (nntc_find_optimizer_type(nntc_ml_type_of(object), &type) != NNTC_OK) return ML_ERROR_INVALID_PARAMETER;
-  const nntc_ml_keys keys = {
-      {{nntc_optimizer_rate_keys, sizeof(nntc_schedule_config)}, {type->keys, sizeof(nntc_optimizer_config)}}};
+  const nntc_ml_target target = {NNTC_SECTION_OPTIMIZER, nntc_ml_type_of(object), nntc_ml_set_on_object, object};
   va_list texts;
   va_start(texts, optimizer);
-  const nntc_status status = nntc_ml_set_list(texts, &keys, nntc_ml_set_on_object, object);
+  const nntc_status status = nntc_ml_set_list(target, texts);
   va_end(texts);
   return nntc_ml_code(status);
 }
@@ -54,7 +52,7 @@ int ml_train_optimizer_set_lr_scheduler(ml_train_optimizer_h optimizer, ml_train
   NNTC_ML_REQUIRE_FOUND(owner);
   nntc_ml_object *scheduler = nntc_ml_find_unattached(lr_scheduler, NNTC_ML_SCHEDULER);
   NNTC_ML_REQUIRE_FOUND(scheduler);
-  if (owner->object.owner && owner->object.owner->is_fixed) {
+  if (owner->object.owner && owner->object.owner->is_compiled) {
     return NNTC_FAIL(ML_ERROR_NOT_SUPPORTED, "%s: the model is already compiled", __func__);
   }
   nntc_ml_attach(&owner->object, &owner->scheduler, scheduler);
@@ -65,9 +63,8 @@ int ml_train_lr_scheduler_create(ml_train_lr_scheduler_h *lr_scheduler, ml_train
   NNTC_ML_REQUIRE_GIVEN(lr_scheduler);
   if ((size_t)type >= NNTC_COUNT(scheduler_names)) return NNTC_ML_REFUSE("there is no scheduler type %d", (int)type);
   nntc_ml_object *object;
-  const nntc_status status =
-      nntc_ml_create_typed(NNTC_ML_SCHEDULER, sizeof *object, NNTC_SCHEDULE_SECTION, scheduler_names[type], &object);
-  return nntc_ml_hand_out(status, object, lr_scheduler);
+  const nntc_status status = nntc_ml_create_typed(NNTC_ML_SCHEDULER, sizeof *object, scheduler_names[type], &object);
+  return nntc_ml_return_handle(status, object, lr_scheduler);
 }
 
 int ml_train_lr_scheduler_destroy(ml_train_lr_scheduler_h lr_scheduler) {
@@ -77,12 +74,10 @@ int ml_train_lr_scheduler_destroy(ml_train_lr_scheduler_h lr_scheduler) {
 int ml_train_lr_scheduler_set_property(ml_train_lr_scheduler_h lr_scheduler, ...) {
   nntc_ml_object *object = nntc_ml_find(lr_scheduler, NNTC_ML_SCHEDULER);
   NNTC_ML_REQUIRE_FOUND(object);
-  const nntc_schedule_type *type;
-  if (nntc_find_schedule_type(nntc_ml_type_of(object), &type) != NNTC_OK) return ML_ERROR_INVALID_PARAMETER;
-  const nntc_ml_keys keys = {{{type->keys, sizeof(nntc_schedule_config)}}};
+  const nntc_ml_target target = {NNTC_SECTION_SCHEDULER, nntc_ml_type_of(object), nntc_ml_set_on_object, object};
   va_list texts;
   va_start(texts, lr_scheduler);
-  const nntc_status status = nntc_ml_set_list(texts, &keys, nntc_ml_set_on_object, object);
+  const nntc_status status = nntc_ml_set_list(target, texts);
   va_end(texts);
   return nntc_ml_code(status);
 }

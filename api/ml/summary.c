@@ -1,3 +1,4 @@
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,39 +11,42 @@ enum { TRAINING_LOSS = 101, VALIDATION_LOSS, VALIDATION_ACCURACY };
 static const char row_format[] = "%-24s %-24s %-18s %s\n";
 
 static const char *inputs_of(const nntc_ml_model *model, size_t index) {
-  const nntc_section *section = model->layers.items[index]->object.keys.sections.items;
-  const nntc_entry *listed = nntc_section_find(section, "input_layers");
-  if (listed) return listed->value;
-  const nntc_layer_type *type;
-  if (nntc_find_layer_type(&model->context, nntc_ml_type_of(&model->layers.items[index]->object), &type) != NNTC_OK)
-    return "?";
-  const bool is_source = !index || nntc_section_find(section, "input_shape") || type->needs_no_input;
+  const nntc_ml_object *layer = &model->layers.items[index]->object;
+  const char *listed = nntc_model_get(layer->description, NNTC_ML_LAYER_SECTION, "input_layers");
+  if (listed) return listed;
+  const bool is_source = !index || nntc_model_get(layer->description, NNTC_ML_LAYER_SECTION, "input_shape") ||
+                         nntc_layer_type_is_source(NULL, nntc_ml_type_of(layer));
   return is_source ? "" : model->layers.items[index - 1]->name;
 }
 
-static nntc_shape_text output_shape(const nntc_ml_model *model, const nntc_ml_layer *layer) {
-  size_t node;
-  if (!model->trainer.model ||
-      !nntc_name_index_find(&nntc_network_of(model->trainer.model)->by_name, layer->name, &node)) {
-    return (nntc_shape_text){"?"};
+typedef struct {
+  char text[NNTC_MAX_RANK * sizeof "-9223372036854775808"];
+} shape_text;
+
+static shape_text format_shape(const nntc_shape *shape) {
+  shape_text result = {""};
+  for (int axis = 0; axis < shape->rank; axis++) {
+    const size_t used = strlen(result.text);
+    (void)snprintf(result.text + used, sizeof result.text - used, "%s%" PRId64, axis ? ":" : "", shape->dims[axis]);
   }
-  return nntc_shape_format(&model->trainer.model->description.layers[node].output);
+  return result;
 }
 
 static void print_layer(FILE *out, const nntc_ml_model *model, size_t index, ml_train_summary_type_e level) {
   const nntc_ml_layer *layer = model->layers.items[index];
-  const nntc_section *section = layer->object.keys.sections.items;
-  (void)fprintf(out, row_format, layer->name, nntc_ml_type_of(&layer->object), output_shape(model, layer).text,
-                inputs_of(model, index));
-  for (size_t i = 0; level >= ML_TRAIN_SUMMARY_LAYER && i < section->entries.count; i++) {
-    (void)fprintf(out, "  %s = %s\n", section->entries.items[i].key, section->entries.items[i].value);
+  const nntc_layer_info *compiled = nntc_model_layer(model->compiled, index);
+  const shape_text output = compiled ? format_shape(&compiled->output) : (shape_text){"?"};
+  (void)fprintf(out, row_format, layer->name, nntc_ml_type_of(&layer->object), output.text, inputs_of(model, index));
+  if (level < ML_TRAIN_SUMMARY_LAYER) return;
+  const nntc_key_info *entry;
+  for (size_t i = 0; (entry = nntc_model_key(layer->object.description, NNTC_ML_LAYER_SECTION, i)); i++) {
+    (void)fprintf(out, "  %s = %s\n", entry->key, entry->value);
   }
-  if (level < ML_TRAIN_SUMMARY_TENSOR || !model->trainer.model) return;
-  const nntc_parameter *weight;
-  for (size_t i = 0; (weight = nntc_ml_weight_at(model, layer, i)); i++) {
-    (void)fprintf(out, "  weight %s: %s %s%s\n", weight->spec.nntrainer.name,
-                  nntc_shape_format(&weight->spec.nntrainer.shape).text, weight->tensor.dtype->name,
-                  nntc_parameter_is_trained(weight) ? "" : ", not trained");
+  if (level < ML_TRAIN_SUMMARY_TENSOR) return;
+  const nntc_nntrainer_weight_info *weight;
+  for (size_t i = 0; (weight = nntc_model_nntrainer_weight(model->compiled, layer->name, i)); i++) {
+    (void)fprintf(out, "  weight %s: %s %s%s\n", weight->name, format_shape(&weight->shape).text, weight->dtype,
+                  weight->is_trained ? "" : ", not trained");
   }
 }
 
@@ -59,8 +63,8 @@ static void print_summary(FILE *out, const nntc_ml_model *model, int level) {
   }
   (void)fprintf(out, row_format, "layer", "type", "output", "inputs");
   for (size_t i = 0; i < model->layers.count; i++) print_layer(out, model, i, (ml_train_summary_type_e)level);
-  for (size_t i = 0; i < model->notices.count; i++) (void)fprintf(out, "notice: %s\n", model->notices.items[i]);
-  if (*model->pending_notice) (void)fprintf(out, "notice: %s\n", model->pending_notice);
+  for (size_t i = 0; i < model->warnings.count; i++) (void)fprintf(out, "notice: %s\n", model->warnings.items[i]);
+  if (*model->pending_warning) (void)fprintf(out, "notice: %s\n", model->pending_warning);
   if (level < ML_TRAIN_SUMMARY_TENSOR) return;
   (void)fprintf(out, "training loss: %g\n", model->training_loss);
   print_metrics(out, "validation", &model->validation);

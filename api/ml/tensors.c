@@ -32,10 +32,11 @@ static int create_info(ml_tensors_info_h *info, unsigned rank_limit) {
   NNTC_ML_REQUIRE_GIVEN(info);
   nntc_ml_object *object;
   const nntc_status status = nntc_ml_create(NNTC_ML_INFO, sizeof(info_list), &object);
+  if (status != NNTC_OK) return nntc_ml_return_handle(status, object, info);
   info_list *list = (info_list *)object;
-  if (list) list->rank_limit = rank_limit;
-  for (int i = 0; list && i < ML_TENSOR_SIZE_LIMIT; i++) list->tensors[i].type = ML_TENSOR_TYPE_UNKNOWN;
-  return nntc_ml_hand_out(status, object, info);
+  list->rank_limit = rank_limit;
+  for (int i = 0; i < ML_TENSOR_SIZE_LIMIT; i++) list->tensors[i].type = ML_TENSOR_TYPE_UNKNOWN;
+  return nntc_ml_return_handle(status, object, info);
 }
 
 int ml_tensors_info_create(ml_tensors_info_h *info) { return create_info(info, PLAIN_RANK_LIMIT); }
@@ -117,7 +118,7 @@ int ml_tensors_info_set_tensor_name(ml_tensors_info_h info, unsigned int index, 
   tensor_info *tensor = find_tensor(info, index);
   NNTC_ML_REQUIRE_FOUND(tensor);
   nntc_ml_object *object = nntc_ml_find(info, NNTC_ML_INFO);
-  const char *copy = name ? nntc_region_text(&object->keys.region, name, strlen(name)) : NULL;
+  const char *copy = name ? nntc_region_text(&object->region, name, strlen(name)) : NULL;
   if (name && !copy) return ML_ERROR_OUT_OF_MEMORY;
   tensor->name = copy;
   return ML_ERROR_NONE;
@@ -179,18 +180,25 @@ int ml_tensors_info_get_tensor_size(ml_tensors_info_h info, int index, size_t *d
   return ML_ERROR_NONE;
 }
 
+static nntc_status create_data(const info_list *described, nntc_ml_object **object) {
+  NNTC_TRY(nntc_ml_create(NNTC_ML_DATA, sizeof(data_list), object));
+  data_list *list = (data_list *)*object;
+  list->count = described->count;
+  for (unsigned i = 0; i < list->count; i++) {
+    list->tensors[i].size = size_of(&described->tensors[i]);
+    list->tensors[i].bytes = nntc_region_allocate(&list->object.region, 1, list->tensors[i].size);
+    if (!list->tensors[i].bytes) return NNTC_NO_MEMORY;
+  }
+  return NNTC_OK;
+}
+
 int ml_tensors_data_create(ml_tensors_info_h info, ml_tensors_data_h *data) {
   const info_list *described = find_valid(info);
   NNTC_ML_REQUIRE_FOUND(described);
   NNTC_ML_REQUIRE_GIVEN(data);
   nntc_ml_object *object;
-  nntc_status status = nntc_ml_create(NNTC_ML_DATA, sizeof(data_list), &object);
-  for (data_list *list = (data_list *)object; status == NNTC_OK && list->count < described->count; list->count++) {
-    const size_t size = list->tensors[list->count].size = size_of(&described->tensors[list->count]);
-    list->tensors[list->count].bytes = nntc_region_allocate(&object->keys.region, 1, size);
-    if (!list->tensors[list->count].bytes) status = NNTC_NO_MEMORY;
-  }
-  return nntc_ml_hand_out(status, object, data);
+  const nntc_status status = create_data(described, &object);
+  return nntc_ml_return_handle(status, object, data);
 }
 
 int ml_tensors_data_destroy(ml_tensors_data_h data) { return nntc_ml_destroy_unattached(data, NNTC_ML_DATA); }

@@ -18,7 +18,9 @@ static nntc_status open_generator(nntc_dataset *dataset) {
   const nntc_data_source *source = &dataset->source;
   nntc_region *region = &dataset->region;
   if (!source->generator.make) {
-    return NNTC_FAIL(NNTC_BAD_MODEL, "a generator is given by ml_train_dataset_add_generator, not by a key");
+    return NNTC_FAIL(
+        NNTC_BAD_MODEL,
+        "a generator is given by nntc_model_set_generator or ml_train_dataset_add_generator, not by a key");
   }
   const size_t ports = source->input_ports.count + source->label_ports.count;
   staging *staged = dataset->state = NNTC_NEW(region, staging, 1);
@@ -37,9 +39,8 @@ static nntc_status fetch_batch(const nntc_dataset *dataset, int64_t *count, bool
   const staging *staged = dataset->state;
   for (*count = 0, *ends = false; *count < source->batch_size && !*ends; ++*count) {
     for (size_t i = 0; i < staged->ports; i++) staged->rows[i] = staged->batches[i] + *count * elements_at(source, i);
-    const int code = source->generator.make(staged->rows, staged->rows + source->input_ports.count, ends,
-                                            source->generator.user_data);
-    if (code) return NNTC_FAIL(NNTC_BAD_CALL, "the generator returned %d", code);
+    NNTC_TRY(
+        source->generator.make(source->generator.self, staged->rows, staged->rows + source->input_ports.count, ends));
   }
   return NNTC_OK;
 }

@@ -4,21 +4,21 @@
 #include "nntrainer-c/frontends/nntrainer/old_keys.h"
 #include "nntrainer-c/model/reconfigure.h"
 
-nntc_status nntc_set_key(nntc_compiled_model *model, const char *section, const char *key, const char *value) {
-  nntc_settings *settings = nntc_settings_of(model);
-  const bool is_budget = nntc_same_name(key, "memory_budget"), is_epochs = value && nntc_same_name(key, "epochs");
-  if (!nntc_same_name(section, settings->model_section->name) || (!is_budget && !is_epochs)) {
-    return NNTC_FAIL(NNTC_BAD_CALL,
-                     "the model is already compiled, so only [Model] epochs and memory_budget can be set");
-  }
+bool nntc_is_live_key(const char *section, const char *key, const char *value) {
+  if (!nntc_same_name(section, NNTC_MODEL_SECTION)) return false;
+  return nntc_same_name(key, "memory_budget") || (value && nntc_same_name(key, "epochs"));
+}
+
+nntc_status nntc_set_live_key(nntc_compiled_model *model, const char *key, const char *value) {
   nntc_model_config changed = {0};
   nntc_region work = {.context = model->context};
   const nntc_status status =
       value ? nntc_key_assign(nntc_key_find(nntc_model_keys, key), value, &work, &changed) : NNTC_OK;
   nntc_region_release(&work);
   NNTC_TRY_IN(status, "[Model] %s", key);
-  if (is_budget) return nntc_reconfigure(model, (nntc_change){.memory_budget = &changed.memory_budget});
-  settings->model.epochs = changed.epochs;
+  if (nntc_same_name(key, "memory_budget"))
+    return nntc_reconfigure(model, (nntc_change){.memory_budget = &changed.memory_budget});
+  nntc_settings_of(model)->model.epochs = changed.epochs;
   return NNTC_OK;
 }
 
@@ -78,6 +78,29 @@ nntc_status nntc_replace_description(nntc_compiled_model *model, const nntc_docu
   return NNTC_OK;
 }
 
+nntc_status nntc_check_is_run_setting(const char *section, const char *key) {
+  static const char *const run_keys[] = {"epochs",    "batch_size",     "drop_last",      "continue_train",
+                                         "save_path", "save_best_path", "checkpoint_path"};
+  if (nntc_split_of_section(section) < NNTC_SPLITS) return NNTC_OK;
+  for (size_t i = 0; key && i < NNTC_COUNT(run_keys); i++) {
+    if (nntc_same_name(section, NNTC_MODEL_SECTION) && nntc_same_name(key, run_keys[i])) return NNTC_OK;
+  }
+  return NNTC_FAIL(NNTC_BAD_CALL,
+                   "the model is already compiled, so only its datasets can change, and [Model] epochs, memory_budget, "
+                   "batch_size, drop_last, continue_train and the paths that it saves to");
+}
+
+/* Samples that the application has given stay, whether or not their split has a section. */
+static void take_data_config(nntc_splits *splits, int split, const nntc_data_config *config) {
+  const bool has_samples = nntc_app_samples_of(&splits->datasets[split]) != NULL;
+  if (!has_samples) nntc_dataset_close(&splits->datasets[split]);
+  if (config->section || !has_samples) {
+    splits->configs[split] = *config;
+  } else {
+    splits->configs[split].drop_last = splits->settings->model.drop_last;
+  }
+}
+
 static void take_run_settings(nntc_compiled_model *model, const nntc_model_config *wanted,
                               const nntc_data_config *configs) {
   nntc_model_config *keys = &nntc_settings_of(model)->model;
@@ -85,8 +108,9 @@ static void take_run_settings(nntc_compiled_model *model, const nntc_model_confi
   keys->continue_train = wanted->continue_train;
   keys->save_path = wanted->save_path;
   keys->save_best_path = wanted->save_best_path;
-  nntc_splits_close(nntc_splits_of(model));
-  for (int split = 0; split < NNTC_SPLITS; split++) nntc_splits_of(model)->configs[split] = configs[split];
+  keys->checkpoint_path = wanted->checkpoint_path;
+  keys->drop_last = wanted->drop_last;
+  for (int split = 0; split < NNTC_SPLITS; split++) take_data_config(nntc_splits_of(model), split, &configs[split]);
 }
 
 static nntc_status update_run_settings(nntc_compiled_model *model, const nntc_document *document, nntc_region *region) {
@@ -103,7 +127,7 @@ static nntc_status update_run_settings(nntc_compiled_model *model, const nntc_do
 }
 
 nntc_status nntc_update_run_settings(nntc_compiled_model *model, const nntc_document *document) {
-  nntc_region region = {.context = model->context};
+  nntc_region region = {.context = &model->store->silent}; /* Compiling has given the warnings. */
   const nntc_status status = update_run_settings(model, document, &region);
   nntc_region_release(status == NNTC_OK ? &model->run_region : &region);
   if (status == NNTC_OK) model->run_region = region;

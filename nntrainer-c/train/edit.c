@@ -79,9 +79,7 @@ static nntc_status rebuild_with(nntc_trainer *trainer, nntc_document *document, 
     status = nntc_document_set(&draft, layers.items[i], key, value);
   }
   if (status == NNTC_OK) status = rebuild(trainer, &draft, grows);
-  nntc_document_clear(status == NNTC_OK ? document : &draft);
-  if (status == NNTC_OK) *document = draft;
-  return status;
+  return nntc_document_commit(document, &draft, status);
 }
 
 static nntc_status find_layer(const nntc_compiled_model *model, const char *name, const nntc_node **node) {
@@ -117,4 +115,31 @@ nntc_status nntc_trainer_add_classes(nntc_trainer *trainer, nntc_document *docum
   }
   (void)snprintf(text, sizeof text, "%" PRId64, classes + count);
   return rebuild_with(trainer, document, (nntc_texts){&layer, 1}, "unit", text, true);
+}
+
+static bool changes_training_batches(const char *section, const char *key) {
+  const int split = nntc_split_of_section(section);
+  if (split < NNTC_SPLITS) return split != NNTC_TEST_SET;
+  return nntc_same_name(key, "batch_size") || nntc_same_name(key, "drop_last");
+}
+
+nntc_status nntc_trainer_update_run_settings(nntc_trainer *trainer, const nntc_document *document, const char *section,
+                                             const char *key) {
+  if (trainer->model->is_training) {
+    return NNTC_FAIL(NNTC_BAD_CALL, "the model is training, so only [Model] epochs and memory_budget can be set");
+  }
+  const bool has_new_batches = changes_training_batches(section, key);
+  const int64_t batch_size = nntc_settings_of(trainer->model)->model.batch_size;
+  if (has_new_batches) NNTC_TRY(nntc_trainer_prepare_for_change(trainer));
+  nntc_trainer_forget_features(trainer);
+  NNTC_TRY(nntc_update_run_settings(trainer->model, document));
+
+  if (nntc_settings_of(trainer->model)->model.batch_size != batch_size) {
+    nntc_trainer_release(trainer);
+    nntc_trainer_on_new_weights(trainer, true);
+  }
+  if (has_new_batches) nntc_trainer_on_new_data(trainer);
+  if (key && nntc_same_name(key, "save_best_path")) trainer->record.best_saved = (nntc_metrics){0};
+  trainer->is_checked = false;
+  return NNTC_OK;
 }

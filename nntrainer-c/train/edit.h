@@ -12,4 +12,8 @@ nntc_status nntc_trainer_set_trainable(nntc_trainer *trainer, nntc_document *doc
                                        bool trainable);
 nntc_status nntc_trainer_add_classes(nntc_trainer *trainer, nntc_document *document, const char *layer, int64_t count);
 
+/* Takes a document in which that key, or given null that section, has changed. See nntc_update_run_settings. */
+nntc_status nntc_trainer_update_run_settings(nntc_trainer *trainer, const nntc_document *document, const char *section,
+                                             const char *key);
+
 #endif

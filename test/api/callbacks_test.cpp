@@ -155,7 +155,7 @@ TEST(Callbacks, OfNNTrainersGeneratorsCannotDestroyOrRunTheModel) {
     EXPECT_EQ(ml_train_dataset_destroy(p.dataset), ML_ERROR_INVALID_PARAMETER);
     EXPECT_EQ(ml_train_model_run(p.model, nullptr), ML_ERROR_INVALID_PARAMETER);
     EXPECT_EQ(ml_train_model_load(p.model, p.path.c_str(), ML_TRAIN_MODEL_FORMAT_BIN), ML_ERROR_INVALID_PARAMETER);
-    (void)ml_train_model_save(p.model, p.path.c_str(), ML_TRAIN_MODEL_FORMAT_BIN);
+    EXPECT_EQ(ml_train_model_save(p.model, p.path.c_str(), ML_TRAIN_MODEL_FORMAT_BIN), 0) << nntc_last_error();
     label[0][0] = input[0][0] = p.calls % 3;
     *last = ++p.calls % 6 == 0;
     return 0;

@@ -1,6 +1,7 @@
 test_suites += {
   'api': files(
     'callbacks_test.cpp',
+    'description_test.cpp',
     'integer_test.cpp',
     'lora_test.cpp',
     'pytorch_test.cpp',

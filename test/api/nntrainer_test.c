@@ -262,7 +262,24 @@ static void takes_an_ini_file_and_data_files(void) {
   OK(remove("model.ini") || remove("Data.dat"));
 }
 
-static void sums_up_its_layers_and_notices(void) {
+/* One step leaves a finite weight whose loss is not. */
+static void saves_no_diverged_weights(void) {
+  static const char ini[] =
+      "[Model]\nloss = mse\nbatch_size = 1\n[Optimizer]\ntype = sgd\nlearning_rate = 1e30\n[train_set]\ntype = file\n"
+      "path = one.dat\n[fc]\ntype = fully_connected\ninput_shape = 1\nunit = 1\n";
+  ml_train_model_h model;
+  write_file("one.dat", (float[]){1, 9}, 2 * sizeof(float));
+  write_file("model.ini", ini, sizeof ini - 1);
+  OK(ml_train_model_construct_with_conf("model.ini", &model));
+  OK(ml_train_model_compile(model, NULL));
+  OK(ml_train_model_run(model, "epochs=1", NULL));
+  UNKNOWN(ml_train_model_save(model, "diverged.bin", BIN));
+  EXPECT(strstr(nntc_last_error(), "have diverged") && access("diverged.bin", F_OK) != 0);
+  OK(ml_train_model_destroy(model));
+  OK(remove("model.ini") || remove("one.dat"));
+}
+
+static void summarizes_its_layers_and_warnings(void) {
   static const char text[] =
       "[Model]\nloss = mse\nbeta1 = 0\n[Optimizer]\n"
       "[fc]\ntype = fully_connected\ninput_shape = 2\nunit = 2\nactivation = relu\n"
@@ -291,7 +308,8 @@ int main(void) {
   trains_as_gradient_descent_does();
   resumes_from_its_files();
   takes_an_ini_file_and_data_files();
-  sums_up_its_layers_and_notices();
+  saves_no_diverged_weights();
+  summarizes_its_layers_and_warnings();
   keeps_to_the_rules_of_ownership();
   refuses_bad_arguments();
   takes_layers_up_to_the_limit();

@@ -3,6 +3,8 @@
 #define NNTC_NNTC_H
 
 #include "nntc/context.h"
+#include "nntc/conventions.h"
+#include "nntc/description.h"
 #include "nntc/dtype.h"
 #include "nntc/edit.h"
 #include "nntc/file.h"

@@ -22,6 +22,16 @@ typedef bool (*nntc_sample_fn)(void *user_data, int64_t index, float *const *inp
 NNTC_API nntc_status nntc_model_set_sample_function(nntc_model *model, nntc_split split, int64_t count,
                                                     nntc_sample_fn make, void *user_data);
 
+/* Fills in the next sample, and sets *last with the last one of an epoch. Any result but 0 fails the call that wants
+ * the sample. It runs on the thread that runs the model, and may read the model's weights and, during training, save
+ * them. */
+typedef int (*nntc_generator_fn)(float **inputs, float **labels, bool *last, void *user_data);
+
+/* For samples that come only in sequence, or whose number is unknown. Before or after compiling, it gives the split's
+ * section the type `generator` and removes its paths. Samples from the two calls above take precedence. */
+NNTC_API nntc_status nntc_model_set_generator(nntc_model *model, nntc_split split, nntc_generator_fn make,
+                                              void *user_data);
+
 /* As nntc_model_train, but it always goes on from where the run is, and pauses after that many steps. A pause saves
  * nothing, and changes no result. Between calls the model may predict, evaluate and save. */
 NNTC_API nntc_status nntc_model_train_steps(nntc_model *model, int64_t steps, nntc_progress_fn on_step,

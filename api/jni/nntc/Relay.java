@@ -13,7 +13,7 @@ final class Relay {
     this.log = log;
   }
 
-  void notice(byte[] message) {
+  void warning(byte[] message) {
     if (log == null || thrown != null) return;
     isInLog = true;
     try {

@@ -12,13 +12,14 @@ void nntc_document_clear(nntc_document *document) {
 }
 
 /* NNTrainer's manual has the plural. */
-static const char *usual_name(const char *name) {
+const char *nntc_usual_section_name(const char *name) {
   return nntc_same_name(name, NNTC_OPTIMIZER_SECTION "s") ? NNTC_OPTIMIZER_SECTION : name;
 }
 
 nntc_section *nntc_document_find(const nntc_document *document, const char *name) {
   size_t at;
-  return nntc_name_index_find(&document->by_name, usual_name(name), &at) ? &document->sections.items[at] : NULL;
+  return nntc_name_index_find(&document->by_name, nntc_usual_section_name(name), &at) ? &document->sections.items[at]
+                                                                                      : NULL;
 }
 
 nntc_entry *nntc_section_find(const nntc_section *section, const char *key) {
@@ -50,7 +51,7 @@ nntc_status nntc_document_add_section(nntc_document *document, const char *name,
   NNTC_TRY(nntc_check_section_count(at + 1));
   NNTC_TRY(nntc_check_length("the name", strlen(name), NNTC_MAX_NAME_BYTES));
 
-  name = usual_name(name);
+  name = nntc_usual_section_name(name);
   const char *copy = nntc_region_text(&document->region, name, strlen(name));
   if (!copy) return NNTC_NO_MEMORY;
   NNTC_TRY(NNTC_APPEND(&document->region, &document->sections, (nntc_section){copy, document->file, .line = line}));
@@ -89,11 +90,38 @@ nntc_status nntc_document_copy_section(nntc_document *document, const nntc_secti
   return NNTC_OK;
 }
 
+nntc_status nntc_document_replace_section(nntc_document *document, const char *name, const nntc_section *from) {
+  nntc_section copy = {name, .line = from->line};
+  NNTC_TRY(copy_if_given(document, from->file, &copy.file));
+  for (size_t i = 0; i < from->entries.count; i++) {
+    NNTC_TRY(nntc_document_add_entry(document, &copy, from->entries.items[i]));
+  }
+  nntc_section *place = nntc_document_find(document, name);
+  if (!place) NNTC_TRY(nntc_document_add_section(document, name, 0, &place));
+  copy.name = place->name;
+  *place = copy;
+  return NNTC_OK;
+}
+
+nntc_status nntc_document_copy_location(nntc_document *document, const nntc_document *from) {
+  const char *file, *folder;
+  NNTC_TRY(copy_if_given(document, from->file, &file));
+  NNTC_TRY(copy_if_given(document, from->folder, &folder));
+  document->file = file;
+  document->folder = folder;
+  return NNTC_OK;
+}
+
+nntc_status nntc_document_commit(nntc_document *document, nntc_document *draft, nntc_status status) {
+  nntc_document_clear(status == NNTC_OK ? document : draft);
+  if (status == NNTC_OK) *document = *draft;
+  return status;
+}
+
 nntc_status nntc_document_copy_origin(nntc_document *document, const nntc_document *from) {
   document->is_nntrainer = from->is_nntrainer;
   memcpy(document->generators, from->generators, sizeof from->generators);
-  NNTC_TRY(copy_if_given(document, from->file, &document->file));
-  return copy_if_given(document, from->folder, &document->folder);
+  return nntc_document_copy_location(document, from);
 }
 
 nntc_status nntc_document_copy(nntc_document *document, const nntc_document *from) {

@@ -4,6 +4,7 @@
 
 #include "base/keys.h"
 #include "base/name_index.h"
+#include "nntc/description.h"
 #include "nntc/run.h"
 #include "nntrainer-c/frontends/ini/generator.h"
 
@@ -14,14 +15,9 @@
 
 enum { NNTC_SPLITS = NNTC_TEST_SET + 1 };
 
-/* The last two are in bytes. */
-enum { NNTC_MAX_SECTIONS = 20000, NNTC_MAX_NAME_BYTES = 1000, NNTC_MAX_LINE_BYTES = 1 << 20 };
+enum { NNTC_MAX_NAME_BYTES = 1000, NNTC_MAX_LINE_BYTES = 1 << 20 };
 
-/* A line of 0 means that a call set it, not the file. */
-typedef struct {
-  const char *key, *value;
-  int line;
-} nntc_entry;
+typedef nntc_key_info nntc_entry;
 
 typedef struct {
   const char *name;
@@ -38,7 +34,7 @@ typedef struct {
   size_t file_bytes;
   NNTC_LIST(nntc_section) sections;
   nntc_name_index by_name;
-  bool is_nntrainer; /* Made through nntrainer.h, whose weight files are .bin files whatever their names. */
+  bool is_nntrainer;                      /* It follows NNTrainer's conventions; see nntc/conventions.h. */
   nntc_generator generators[NNTC_SPLITS]; /* For the dataset sections of that type. */
 } nntc_document;
 
@@ -54,12 +50,24 @@ nntc_status nntc_document_add_entry(nntc_document *document, nntc_section *secti
 /* Appends a section from elsewhere, which remembers its file and lines. */
 nntc_status nntc_document_copy_section(nntc_document *document, const nntc_section *from, nntc_section **section);
 
+/* Copies a section in place of any that has the name. A failure changes nothing. */
+nntc_status nntc_document_replace_section(nntc_document *document, const char *name, const nntc_section *from);
+
+/* Copies the file and the folder. */
+nntc_status nntc_document_copy_location(nntc_document *document, const nntc_document *from);
+
+/* Replaces the document with the draft if the status is a success, and else clears the draft. Returns the status. */
+nntc_status nntc_document_commit(nntc_document *document, nntc_document *draft, nntc_status status);
+
 /* These fill an empty document. The second leaves out the sections. */
 nntc_status nntc_document_copy(nntc_document *document, const nntc_document *from);
 nntc_status nntc_document_copy_origin(nntc_document *document, const nntc_document *from);
 
 /* Adds, replaces or, given a null value, removes. */
 nntc_status nntc_document_set(nntc_document *document, const char *section_name, const char *key, const char *value);
+
+/* Resolves the second spelling that a reserved name may have. */
+const char *nntc_usual_section_name(const char *name);
 
 /* These return null if there is none. */
 nntc_section *nntc_document_find(const nntc_document *document, const char *name);

@@ -1,5 +1,6 @@
 #include "nntrainer-c/frontends/ini/expand.h"
 
+#include "base/text.h"
 #include "nntrainer-c/frontends/ini/settings.h"
 
 nntc_status nntc_merge_section(const nntc_section *section, nntc_document *to) {
@@ -16,7 +17,8 @@ static nntc_status expand(const nntc_document *source, nntc_document *to) {
   if (model) NNTC_TRY(nntc_merge_section(model, to));
   for (size_t i = 0; i < source->sections.count; i++) {
     const nntc_section *section = &source->sections.items[i];
-    if (nntc_section_is_reserved(section) && section != model) NNTC_TRY(nntc_merge_section(section, to));
+    const bool is_model = nntc_same_name(section->name, NNTC_MODEL_SECTION);
+    if (nntc_section_is_reserved(section) && !is_model) NNTC_TRY(nntc_merge_section(section, to));
   }
   NNTC_TRY(nntc_splice_layers(source, to));
   for (size_t i = 0; i < source->sections.count; i++) {

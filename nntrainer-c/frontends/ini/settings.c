@@ -8,6 +8,12 @@
 
 const char *const nntc_split_sections[NNTC_SPLITS] = {"train_set", "valid_set", "test_set"};
 
+int nntc_split_of_section(const char *name) {
+  int split = 0;
+  while (split < NNTC_SPLITS && !nntc_same_name(name, nntc_split_sections[split])) split++;
+  return split;
+}
+
 const char *nntc_reserved_name_like(const char *name) {
   nntc_suggestion suggestion = {.unknown = name};
   nntc_suggestion_offer(&suggestion, NNTC_MODEL_SECTION);

@@ -51,6 +51,9 @@ typedef struct {
 extern const nntc_key nntc_model_keys[];
 extern const char *const nntc_split_sections[NNTC_SPLITS];
 
+/* NNTC_SPLITS for the name of any other section. */
+int nntc_split_of_section(const char *name);
+
 /* Every other section is a layer. */
 bool nntc_section_is_reserved(const nntc_section *section);
 /* The reserved name that it could be a misspelling of, or null. */

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/sizes.h"
+#include "nntrainer-c/params/values.h"
 #include "tensor/kernels/kernels.h"
 
 enum { BAND_FLOATS = 1 << 16 };
@@ -97,4 +98,36 @@ nntc_status nntc_transpose_from_nntrainer(const nntc_reordering *r, float *into)
     }
   }
   return NNTC_OK;
+}
+
+void nntc_read_in_nntrainer_order(const nntc_parameter *weight, float *to) {
+  float values[NNTC_CHUNK_FLOATS];
+  for (int64_t first = 0, total = nntc_tensor_elements(&weight->tensor); first < total; first += NNTC_CHUNK_FLOATS) {
+    const int64_t count = nntc_min(total - first, NNTC_CHUNK_FLOATS);
+    nntc_parameter_read(weight, first, count, values);
+    for (int64_t i = 0; i < count; i++) to[nntc_index_to_nntrainer(&weight->spec, first + i)] = values[i];
+  }
+}
+
+static size_t rank_of(const nntc_network *network, const char *layer) {
+  size_t node;
+  return nntc_name_index_find(&network->by_name, layer, &node) ? network->nodes.items[node].rank : SIZE_MAX;
+}
+
+/* The uses are in the order in which the layers run. */
+const nntc_parameter *nntc_nntrainer_weight_at(const nntc_network *network, const nntc_parameters *parameters,
+                                               const char *layer, size_t index) {
+  const nntc_weight_use *uses = parameters->uses.items;
+  const size_t rank = rank_of(network, layer);
+  size_t first = 0;
+  for (size_t end = parameters->uses.count; first < end;) {
+    const size_t middle = first + (end - first) / 2;
+    if (rank_of(network, uses[middle].layer) < rank) {
+      first = middle + 1;
+    } else {
+      end = middle;
+    }
+  }
+  const bool exists = index < parameters->uses.count - first && rank_of(network, uses[first + index].layer) == rank;
+  return exists ? &parameters->list.items[uses[first + index].parameter] : NULL;
 }

@@ -3,6 +3,7 @@
 #define NNTC_FRONTENDS_NNTRAINER_WEIGHT_ORDER_H
 
 #include "graph/parameter.h"
+#include "nntrainer-c/frontends/ini/network.h"
 #include "tensor/quant/stream.h"
 
 /* Where an element, counted in NNTrainer's order, lies in our row-major order; and the reverse. */
@@ -28,5 +29,12 @@ nntc_source nntc_source_of_reordering(nntc_reordering *reordering);
 /* A matrix from NNTrainer's order into row-major floats, or with none only checked for NaN and infinity. It reads its
  * source in sequence, which for a file is many times faster. */
 nntc_status nntc_transpose_from_nntrainer(const nntc_reordering *reordering, float *into);
+
+/* Copies all of a weight. */
+void nntc_read_in_nntrainer_order(const nntc_parameter *weight, float *to);
+
+/* A layer's weights, shared ones included, in the order of .bin files; null past the last. */
+const nntc_parameter *nntc_nntrainer_weight_at(const nntc_network *network, const nntc_parameters *parameters,
+                                               const char *layer, size_t index);
 
 #endif
