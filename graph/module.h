@@ -13,10 +13,17 @@ typedef enum {
   NNTC_LABEL_BINARY,      /* A probability each. */
 } nntc_label_kind;
 
+/* The sizes that may differ from one program of a module to the next. */
 typedef struct {
-  nntc_port_info info;
+  int64_t batch;
+  int64_t length; /* Of a sequence. It is 0 if the module has no such axis. */
+} nntc_sizes;
+
+typedef struct {
+  nntc_port_info info; /* Its shape is that at the module's largest length. */
   nntc_label_kind label;
   const nntc_dtype *dtype; /* Set with the shape, from the traced value. */
+  unsigned length_axes;    /* Of an input: bit i is set if axis i of a sample is the length. */
   bool is_mask;            /* An input that only hides attention scores, and so may hold minus infinity. */
   int64_t indices;         /* For an input of embeddings, how many they have; else 0. */
   nntc_interval reach;     /* Of an output's activation. */
@@ -35,6 +42,15 @@ int64_t nntc_ports_elements(nntc_ports ports);
 /* Sets the shape of one sample, and the dtype. */
 void nntc_port_set_type(nntc_port *port, nntc_shape sample, const nntc_dtype *dtype);
 
+/* The length at which a sample of an input has so many elements, or 0 if there is none. It may be above the limit. */
+int64_t nntc_port_length(const nntc_port *port, int64_t elements);
+
+/* A sample's shape for messages, such as 1:length:32. */
+typedef struct {
+  char text[2 * sizeof(nntc_shape_text)];
+} nntc_port_shape_text;
+nntc_port_shape_text nntc_port_format_shape(const nntc_port *port);
+
 /* Describes so many samples of a port. The tensor has no data. */
 nntc_raw_tensor nntc_port_tensor(const nntc_port *port, int64_t samples);
 
@@ -47,7 +63,7 @@ typedef struct {
   nntc_graph *graph;
   nntc_parameter_scope parameters;
   nntc_phase phase;
-  int64_t batch;       /* The samples that the ops see at once. */
+  nntc_sizes sizes;    /* Its batch is the samples that the ops see at once. */
   int64_t time_pieces; /* A recurrence is cut into so many pieces, so that each can be recomputed alone. */
 
   /* Filled in by the function. There is no label and no loss when predicting. */
@@ -59,7 +75,7 @@ typedef struct {
 /* The name that a group of ops is stamped with, for reports, error messages and quantization ranges. */
 typedef struct {
   const char *name, *type;
-  nntc_shape output_shape; /* For a full batch. */
+  nntc_shape output_shape; /* For the largest sizes. */
 } nntc_module_layer;
 
 /* It is a small value that owns nothing, so it may be copied. */
@@ -73,7 +89,7 @@ struct nntc_module {
   void *source;     /* The front end's own. */
   unsigned options; /* The front end's own. */
 
-  int64_t max_batch;                      /* The batch size that memory is planned for. */
+  nntc_sizes max_sizes;                   /* Memory is planned for them. */
   nntc_ports ports[NNTC_PORT_OUTPUT + 1]; /* By kind. Label i belongs to output i, but has an item of its own. */
   nntc_module_layer *layers;
   size_t layer_count;
@@ -82,8 +98,17 @@ struct nntc_module {
 };
 
 /* Completes a new module with the shapes and dtypes of its ports and layers, by tracing it once. A label that the phase
- * does not trace is like its output, or has one index for each row of it if its dtype is already int32. */
+ * does not trace is like its output, or has one index for each row of it if its dtype is already int32.
+ * It fails if a parameter's shape would depend on the length. */
 nntc_status nntc_module_infer_shapes(nntc_module *module, const nntc_context *context, nntc_phase phase);
+
+/* The same module with a shorter length as its largest, and so with the shapes that its ports and layers have there.
+ * It fails with NNTC_BAD_DATA if the module does not take that length. The result refers to the region. */
+nntc_status nntc_module_at_length(const nntc_module *module, int64_t length, nntc_region *region, nntc_module *result);
+
+/* The module's ports by kind, with the shapes that they have in a trace. They may refer to the region. */
+nntc_status nntc_trace_ports(const nntc_module *module, const nntc_trace *trace, nntc_region *region,
+                             nntc_ports *ports);
 
 /* Calls the forward function. The trace's arrays go into the region, and a failure is left in the graph. */
 void nntc_module_trace(const nntc_module *module, nntc_trace *trace, nntc_region *region);

@@ -24,6 +24,7 @@ struct nntc_builder {
   int64_t batch, full_batch;    /* Of this program, and of the model. */
   int64_t time_pieces;          /* That a sequence is cut into, so that each can be recomputed alone. */
   int depth;                    /* How many custom layers it is part of. */
+  bool is_shortened;            /* The program is for a length below max_length. */
   bool training;                /* Of the program, rather than evaluation. */
   bool updates_statistics;      /* The program only recomputes running statistics. */
   unsigned nntrainer_formulas;  /* Those that hold for layers which lack the key. */

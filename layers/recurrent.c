@@ -118,6 +118,13 @@ static nntc_sequence run_cell(nntc_graph *g, const cell *of, nntc_value x, nntc_
   return nntc_rnn(g, nntc_linear(g, x, of->weight_ih, of->bias_ih), of->weight_hh, of->bias_hh, state, &of->settings);
 }
 
+/* The first pieces take the remainder, so that no piece grows when the sequence shrinks. */
+static nntc_range steps_of_piece(int64_t steps, int64_t piece, int64_t pieces) {
+  const int64_t each = steps / pieces, remainder = steps % pieces;
+  const int64_t begin = piece * each + nntc_min(piece, remainder);
+  return (nntc_range){begin, begin + each + (piece < remainder)};
+}
+
 static nntc_sequence run_in_pieces(nntc_builder *b, cell of, nntc_value x) {
   nntc_graph *g = b->graph;
   const int64_t steps = nntc_shape_of(g, x).dims[2];
@@ -126,7 +133,7 @@ static nntc_sequence run_in_pieces(nntc_builder *b, cell of, nntc_value x) {
   g->has_long_sequence |= steps >= FEWEST_STEPS_TO_CUT;
   for (int64_t turn = 0; turn < pieces; turn++) {
     const int64_t piece = of.settings.reverse ? pieces - 1 - turn : turn;
-    const nntc_range times = nntc_share(steps, 1, piece, pieces);
+    const nntc_range times = steps_of_piece(steps, piece, pieces);
     of.settings.first_time = times.begin;
     const nntc_sequence part = run_cell(g, &of, nntc_slice(g, x, 2, times.begin, times.end - times.begin), state);
     hidden[piece] = part.hidden;
@@ -149,7 +156,7 @@ static nntc_value sequence_lower(nntc_builder *b, const void *config) {
   const recurrent_config *c = config;
   const nntc_shape x = nntc_input_shape(b, 0);
   if (!nntc_require_layout(b, 0, "the sequence", NNTC_LAYOUT_SEQUENCE)) return 0;
-  if (c->max_timestep > x.dims[2]) {
+  if (c->max_timestep > x.dims[2] && !b->is_shortened) {
     return NNTC_REFUSE(b, "max_timestep exceeds the input's %" PRId64 " steps", x.dims[2]);
   }
   if (c->final_states == NNTC_FORMULA_STANDARD && (!c->bidirectional || c->return_sequences)) {

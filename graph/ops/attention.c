@@ -38,13 +38,15 @@ static attention_job job_of(const nntc_call *call) {
       nntc_product_work(job.head_count * job.queries, job.keys, job.key_size + job.value_size + SOFTMAX_COST);
   job.tasks = nntc_min(nntc_tasks_for(call->device->thread_count, work), job.head_count);
 
-  const int64_t scores = nntc_scratch_floats(job.band_rows * job.keys);
+  /* Fewer queries can have larger bands. There is room for those too, so that a shorter length fits the same plan. */
+  const int64_t most_rows = nntc_min(job.queries, MOST_BAND_ROWS);
+  const int64_t scores = nntc_scratch_floats(most_rows * job.keys);
   const int64_t sizes[AREAS] = {[KEYS_ACROSS] = nntc_panels_floats(k, job.key_size, job.keys),
                                 [VALUES] = nntc_panels_floats(k, job.keys, job.value_size),
                                 [WEIGHTS] = scores,
                                 [KEYS] = nntc_panels_floats(k, job.keys, job.key_size),
                                 [VALUES_ACROSS] = nntc_panels_floats(k, job.value_size, job.keys),
-                                [BAND] = nntc_panels_floats(k, job.band_rows, nntc_max(job.key_size, job.value_size)),
+                                [BAND] = nntc_panels_floats(k, most_rows, nntc_max(job.key_size, job.value_size)),
                                 [WEIGHT_GRADIENTS] = scores,
                                 [DROPPED] = job.params.dropout_rate > 0 ? scores : 0};
   for (int area = 0; area < AREAS; area++) {

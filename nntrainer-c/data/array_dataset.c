@@ -70,9 +70,33 @@ static nntc_status report_unscaled_pixels(const nntc_context *context, const nnt
   return NNTC_OK;
 }
 
-static nntc_status open_for_port(nntc_dataset *dataset, nntc_array *array, const char *path, const nntc_port *port,
-                                 bool is_label) {
-  NNTC_TRY(nntc_array_open(array, dataset->region.context, path));
+/* The first input that has a length sets that of all the ports. */
+static nntc_status find_length(nntc_dataset *dataset) {
+  const nntc_ports inputs = dataset->source.input_ports;
+  for (size_t i = 0; i < inputs.count; i++) {
+    const nntc_port *port = &inputs.items[i];
+    const nntc_array *array = &inputs_of(dataset)[i];
+    if (!port->length_axes) continue;
+    const int64_t length = nntc_port_length(port, array->sample_elements);
+    nntc_shape expected = port->info.shape;
+    for (int axis = 0; axis < expected.rank; axis++) {
+      if ((port->length_axes >> axis) & 1) expected.dims[axis] = length;
+    }
+    /* A flat sample would fit a sequence of any width that divides it, so here the axes must match. */
+    const nntc_shape have = nntc_shape_without_ones(&array->sample_shape), want = nntc_shape_without_ones(&expected);
+    if (!length || !nntc_shape_equal(&have, &want)) {
+      return NNTC_FAIL(NNTC_BAD_DATA, "%s: each of its %" PRId64 " samples has the shape %s, but layer '%s' takes %s",
+                       array->path, array->samples, nntc_shape_format(&array->sample_shape).text, port->info.layer,
+                       nntc_port_format_shape(port).text);
+    }
+    NNTC_TRY_IN(nntc_dataset_set_length(dataset, length), "%s", array->path);
+    break;
+  }
+  return NNTC_OK;
+}
+
+static nntc_status match_to_port(nntc_dataset *dataset, nntc_array *array, const nntc_port *port, bool is_label) {
+  const char *path = array->path;
   array->is_mask = port->is_mask;
   array->mask_conflict = port->mask_conflict;
   if (port->mask_conflict && array->elements.dtype == &nntc_dtype_bool) return nntc_refuse_mask_conflict(array);
@@ -96,12 +120,17 @@ static nntc_status open_for_port(nntc_dataset *dataset, nntc_array *array, const
 
 static nntc_status open_arrays(nntc_dataset *dataset) {
   const nntc_data_source *source = &dataset->source;
-  const nntc_ports inputs = source->input_ports, labels = source->label_ports;
-  dataset->state = NNTC_NEW(&dataset->region, nntc_array, inputs.count + labels.count);
+  dataset->state = NNTC_NEW(&dataset->region, nntc_array, source->input_ports.count + source->label_ports.count);
   if (!dataset->state) return NNTC_NO_MEMORY;
+  for (size_t i = 0; i < source->input_ports.count; i++) {
+    NNTC_TRY(nntc_array_open(&inputs_of(dataset)[i], dataset->region.context, source->input_paths[i]));
+  }
+  NNTC_TRY(find_length(dataset));
+
+  const nntc_ports inputs = source->input_ports, labels = source->label_ports;
   for (size_t i = 0; i < inputs.count; i++) {
     nntc_array *array = &inputs_of(dataset)[i];
-    NNTC_TRY(open_for_port(dataset, array, source->input_paths[i], &inputs.items[i], false));
+    NNTC_TRY(match_to_port(dataset, array, &inputs.items[i], false));
     /* The formats scale bytes differently, so a mix-up must not pass. */
     const char *format = nntc_array_format_names[array->format];
     if (source->kind->name && strcmp(source->kind->name, format) != 0) {
@@ -109,7 +138,8 @@ static nntc_status open_arrays(nntc_dataset *dataset) {
     }
   }
   for (size_t i = 0; i < labels.count; i++) {
-    NNTC_TRY(open_for_port(dataset, &labels_of(dataset)[i], source->label_paths[i], &labels.items[i], true));
+    NNTC_TRY(nntc_array_open(&labels_of(dataset)[i], dataset->region.context, source->label_paths[i]));
+    NNTC_TRY(match_to_port(dataset, &labels_of(dataset)[i], &labels.items[i], true));
   }
   dataset->has_classes = labels.count && has_classes(labels_of(dataset), labels.items);
   return NNTC_OK;

@@ -59,6 +59,17 @@ void nntc_dataset_close(nntc_dataset *dataset) {
   *dataset = (nntc_dataset){0};
 }
 
+nntc_status nntc_dataset_set_length(nntc_dataset *dataset, int64_t length) {
+  nntc_data_source *source = &dataset->source;
+  nntc_module *module = NNTC_NEW(&dataset->region, nntc_module, 1);
+  if (!module) return NNTC_NO_MEMORY;
+  NNTC_TRY(nntc_module_at_length(source->module, length, &dataset->region, module));
+  source->module = module;
+  source->input_ports.items = module->ports[NNTC_PORT_INPUT].items;
+  source->label_ports.items = module->ports[NNTC_PORT_LABEL].items;
+  return NNTC_OK;
+}
+
 /* The lookup would cut fractions off, and could not name the sample. */
 static nntc_status check_indices(const nntc_port *port, int64_t sample, const float *values) {
   for (int64_t i = 0; port->indices && i < port->info.elements; i++) {
@@ -137,6 +148,10 @@ nntc_status nntc_preprocess_row(const nntc_schema *schema, nntc_ports inputs, co
   if (nntc_schema_normalizes_arrays(schema) && kind != &nntc_data_dir) {
     NNTC_TRY(normalize_image(schema, inputs.items, sample, nntc_sample_of(&batches[0], row)));
     kind = NULL;
+  }
+  if (schema->column_mean.count && schema->column_mean.count != (size_t)nntc_ports_elements(inputs)) {
+    return NNTC_FAIL(NNTC_BAD_DATA,
+                     "each column of the inputs is standardized by itself, so samples must have max_length");
   }
   const bool is_located = kind && kind->locate_input && !schema->is_revision_1;
   int64_t column = 0;

@@ -49,6 +49,8 @@ typedef struct {
   const nntc_data_options *options;
   nntc_schema *schema; /* The model's. */
   bool trains;         /* It is the training set, from which the schema is learnt. */
+  /* That the ports belong to. Once a dataset is open, it and the ports are those for the length of its samples. */
+  const nntc_module *module;
 } nntc_data_source;
 
 /* Starts zeroed, which is closed. */
@@ -67,6 +69,13 @@ nntc_status nntc_dataset_open(nntc_dataset *dataset, nntc_region region, const n
 /* The part of that which leaves the kind's own state to the caller. */
 nntc_status nntc_dataset_init(nntc_dataset *dataset, nntc_region region, const nntc_data_source *source);
 void nntc_dataset_close(nntc_dataset *dataset);
+
+/* For a kind whose samples may be shorter than the module's largest length, before it looks at the ports' shapes. */
+nntc_status nntc_dataset_set_length(nntc_dataset *dataset, int64_t length);
+
+static inline nntc_sizes nntc_dataset_sizes(const nntc_dataset *dataset, int64_t batch) {
+  return (nntc_sizes){batch, dataset->source.module->max_sizes.length};
+}
 
 /* Puts a sample into row `row` of each port's batch. Class indices become one-hot rows. */
 nntc_status nntc_dataset_read(const nntc_dataset *dataset, int64_t sample, int64_t row, const nntc_raw_tensor *inputs,

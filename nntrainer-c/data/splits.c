@@ -35,14 +35,15 @@ static bool may_learn(const nntc_splits *splits) { return trains(splits) || !spl
 
 static nntc_status open_section_as(nntc_splits *splits, nntc_split split, bool with_labels, nntc_dataset *dataset) {
   const nntc_data_config *config = &splits->configs[split];
-  const nntc_ports inputs = splits->ports[NNTC_PORT_INPUT];
-  const nntc_ports labels = with_labels ? splits->ports[NNTC_PORT_LABEL] : (nntc_ports){0};
+  const nntc_ports inputs = splits->module->ports[NNTC_PORT_INPUT];
+  const nntc_ports labels = with_labels ? splits->module->ports[NNTC_PORT_LABEL] : (nntc_ports){0};
   nntc_data_source source = {nntc_data_kind_at(config->type),
                              inputs,
                              labels,
                              .generator = config->generator,
                              .batch_size = splits->settings->model.batch_size,
                              .options = &config->options,
+                             .module = splits->module,
                              .schema = &splits->store->schema,
                              .trains = with_labels && split == NNTC_TRAIN_SET && may_learn(splits)};
   if (source.kind->files == NNTC_FILE_PER_PORT && labels.count && !config->label_path) {
@@ -121,7 +122,7 @@ nntc_status nntc_splits_open_unlabeled(nntc_splits *splits, nntc_dataset *datase
 static nntc_status learn_for_saving(nntc_splits *splits) {
   const nntc_texts listed = splits->configs[NNTC_TRAIN_SET].options.classes;
   nntc_schema *schema = &splits->store->schema;
-  const size_t capacity = (size_t)nntc_class_capacity(splits->ports[NNTC_PORT_OUTPUT].items);
+  const size_t capacity = (size_t)nntc_class_capacity(splits->module->ports[NNTC_PORT_OUTPUT].items);
   if (schema->is_loaded && schema->classes.count) return NNTC_OK;
   if (!schema->classes.count && listed.count <= capacity)
     NNTC_TRY(nntc_schema_keep_texts(schema, &schema->classes, listed));
@@ -196,10 +197,11 @@ nntc_status nntc_splits_give_samples(nntc_splits *splits, nntc_split split, cons
   nntc_dataset dataset = {0};
   if (samples->count) {
     const nntc_data_source source = {&nntc_data_application,
-                                     splits->ports[NNTC_PORT_INPUT],
-                                     splits->ports[NNTC_PORT_LABEL],
+                                     splits->module->ports[NNTC_PORT_INPUT],
+                                     splits->module->ports[NNTC_PORT_LABEL],
                                      .batch_size = settings->model.batch_size,
                                      .options = &nntc_default_data_options,
+                                     .module = splits->module,
                                      .schema = &splits->store->schema};
 
     NNTC_TRY(nntc_open_app_samples(&dataset, splits->store->context, &source, samples));
@@ -238,8 +240,10 @@ static nntc_data_options options_for(const nntc_splits *splits, const nntc_data_
 }
 
 nntc_status nntc_splits_open_inputs(nntc_splits *splits, const char *const *paths, nntc_dataset *dataset) {
-  nntc_data_source source = {
-      .input_ports = splits->ports[NNTC_PORT_INPUT], .input_paths = paths, .schema = &splits->store->schema};
+  nntc_data_source source = {.input_ports = splits->module->ports[NNTC_PORT_INPUT],
+                             .input_paths = paths,
+                             .module = splits->module,
+                             .schema = &splits->store->schema};
   NNTC_TRY(guess_kind(paths[0], &source.kind));
   for (size_t i = 1; source.kind == &nntc_data_csv && i < source.input_ports.count; i++) {
     if (strcmp(paths[i], paths[0]) == 0) continue;
@@ -258,7 +262,7 @@ nntc_status nntc_splits_open_inputs(nntc_splits *splits, const char *const *path
 }
 
 void nntc_splits_adopt_schema(nntc_splits *splits, nntc_schema *schema) {
-  const size_t inputs = (size_t)nntc_ports_elements(splits->ports[NNTC_PORT_INPUT]);
+  const size_t inputs = (size_t)nntc_ports_elements(splits->module->ports[NNTC_PORT_INPUT]);
   const nntc_schema old = splits->store->schema;
   splits->store->schema.input_ranges = schema->input_ranges;
   splits->store->has_reported_scale = false;
@@ -266,7 +270,7 @@ void nntc_splits_adopt_schema(nntc_splits *splits, nntc_schema *schema) {
     splits->store->schema.is_revision_1 |= schema->is_revision_1 && nntc_schema_is_empty(&splits->store->schema);
     return;
   }
-  if (schema->classes.count > (size_t)nntc_class_capacity(splits->ports[NNTC_PORT_OUTPUT].items)) {
+  if (schema->classes.count > (size_t)nntc_class_capacity(splits->module->ports[NNTC_PORT_OUTPUT].items)) {
     schema->classes.count = 0;
   }
   if (schema->columns.count != inputs) schema->columns.count = 0;

@@ -9,7 +9,7 @@
 
 typedef struct {
   const nntc_settings *settings;
-  const nntc_ports *ports; /* The module's, by kind. */
+  const nntc_module *module;
   nntc_store *store;
   nntc_data_config configs[NNTC_SPLITS];
   nntc_dataset datasets[NNTC_SPLITS]; /* Each is opened on first use. */

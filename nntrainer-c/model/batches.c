@@ -34,7 +34,7 @@ nntc_status nntc_stage_training_batch(nntc_compiled_model *model, int64_t sample
   if (samples < 1 || samples > batch_size) {
     return NNTC_FAIL(NNTC_BAD_CALL, "a batch has 1 to %" PRId64 " samples, not %" PRId64, batch_size, samples);
   }
-  NNTC_TRY(nntc_prepare_program(model, NNTC_PHASE_TRAIN, samples, program));
+  NNTC_TRY(nntc_prepare_program(model, NNTC_PHASE_TRAIN, nntc_batch_of(model, samples), program));
   NNTC_TRY(stage_all(model, NNTC_PORT_INPUT, inputs, (nntc_range){0, samples}));
   return stage_all(model, NNTC_PORT_LABEL, labels, (nntc_range){0, samples});
 }
@@ -49,7 +49,7 @@ nntc_status nntc_predict(nntc_compiled_model *model, int64_t samples, const floa
   for (int64_t first = 0, count; first < samples; first += count) {
     nntc_program *program;
     count = nntc_min(model->session.plan.batch_size, samples - first);
-    NNTC_TRY(nntc_prepare_program(model, NNTC_PHASE_PREDICT, count, &program));
+    NNTC_TRY(nntc_prepare_program(model, NNTC_PHASE_PREDICT, nntc_batch_of(model, count), &program));
     NNTC_TRY(stage_all(model, NNTC_PORT_INPUT, inputs, (nntc_range){first, first + count}));
     NNTC_TRY(nntc_session_run(&model->session, program));
     for (size_t i = 0; i < ports->count; i++) {

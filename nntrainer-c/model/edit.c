@@ -120,7 +120,7 @@ static nntc_status update_run_settings(nntc_compiled_model *model, const nntc_do
   NNTC_TRY(nntc_upgrade_old_keys(document, region, &upgraded));
   NNTC_TRY(nntc_settings_parse(&wanted, upgraded, region));
   NNTC_TRY(nntc_data_configs_parse(configs, &wanted, region));
-  if (wanted.model.batch_size != nntc_module_of(model)->max_batch)
+  if (wanted.model.batch_size != nntc_module_of(model)->max_sizes.batch)
     return nntc_replace_description(model, document, false);
   take_run_settings(model, &wanted.model, configs);
   return NNTC_OK;

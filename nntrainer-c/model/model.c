@@ -22,7 +22,7 @@ nntc_status nntc_description_parse(nntc_description *description, const nntc_doc
   NNTC_TRY(status);
   nntc_ini_model *ini = description->ini;
   description->splits =
-      nntc_region_copy(&ini->region, &(nntc_splits){&ini->settings, ini->module.ports, store}, sizeof(nntc_splits));
+      nntc_region_copy(&ini->region, &(nntc_splits){&ini->settings, &ini->module, store}, sizeof(nntc_splits));
   if (!description->splits) return NNTC_NO_MEMORY;
   NNTC_TRY(nntc_data_configs_parse(description->splits->configs, &ini->settings, &ini->region));
   NNTC_TRY(nntc_ini_model_build(ini, mode));
@@ -158,14 +158,15 @@ void nntc_compiled_model_destroy(nntc_compiled_model *model) {
   nntc_release(model->context, model);
 }
 
-nntc_status nntc_prepare_program(nntc_compiled_model *model, nntc_phase phase, int64_t batch, nntc_program **program) {
+nntc_status nntc_prepare_program(nntc_compiled_model *model, nntc_phase phase, nntc_sizes sizes,
+                                 nntc_program **program) {
   if (phase == NNTC_PHASE_TRAIN && !nntc_session_trains(&model->session)) {
     return NNTC_FAIL(NNTC_BAD_CALL, "the model was compiled for inference, so it cannot train");
   }
   const bool uses_labels = phase == NNTC_PHASE_TRAIN || phase == NNTC_PHASE_EVALUATE;
   NNTC_TRY(nntc_ini_check_phase(model->description.ini, phase));
   NNTC_TRY(nntc_check_port_order(nntc_network_of(model), nntc_settings_of(model), uses_labels));
-  return nntc_session_prepare(&model->session, phase, batch, program);
+  return nntc_session_prepare(&model->session, phase, sizes, program);
 }
 
 static bool is_initial(const nntc_parameter *parameter) {

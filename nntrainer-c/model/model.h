@@ -41,13 +41,18 @@ static inline nntc_splits *nntc_splits_of(const nntc_compiled_model *model) { re
 static inline const nntc_module *nntc_module_of(const nntc_compiled_model *model) {
   return &model->session.compiler.module;
 }
+/* So many samples of the largest length. */
+static inline nntc_sizes nntc_batch_of(const nntc_compiled_model *model, int64_t samples) {
+  return (nntc_sizes){samples, nntc_module_of(model)->max_sizes.length};
+}
 static inline nntc_state *nntc_state_of(const nntc_compiled_model *model) { return &model->store->state; }
 static inline nntc_parameters *nntc_parameters_of(const nntc_compiled_model *model) {
   return &model->store->state.parameters;
 }
 
 /* nntc_session_prepare, for a phase that the description may not allow. */
-nntc_status nntc_prepare_program(nntc_compiled_model *model, nntc_phase phase, int64_t batch, nntc_program **program);
+nntc_status nntc_prepare_program(nntc_compiled_model *model, nntc_phase phase, nntc_sizes sizes,
+                                 nntc_program **program);
 
 /* Fails if a weight was neither loaded, set, trained nor accepted as it is. */
 nntc_status nntc_check_has_weights(const nntc_compiled_model *model);

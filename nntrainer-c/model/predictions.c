@@ -15,10 +15,10 @@ int64_t nntc_class_of(const float *row, int64_t width) {
 void nntc_show_predictions(nntc_prediction_callback callback, const nntc_compiled_model *model,
                            const nntc_program *program, const nntc_dataset *dataset, int64_t first,
                            const float *labels) {
-  const nntc_port_info *port = &nntc_module_of(model)->ports[NNTC_PORT_OUTPUT].items->info;
+  const nntc_port_info *port = &program->ports[NNTC_PORT_OUTPUT].items->info;
   const int64_t width = nntc_shape_last(&port->shape);
   const nntc_data_kind *kind = dataset->source.kind;
-  for (int64_t at = 0; callback.see && at < program->batch * port->elements; at += width) {
+  for (int64_t at = 0; callback.see && at < program->sizes.batch * port->elements; at += width) {
     if (nntc_hooks_are_stopped(model->hooks)) return;
     const int64_t sample = first + at / port->elements;
     const float *values = nntc_program_result(program, NNTC_RESULT_OUTPUTS) + at;
@@ -40,11 +40,12 @@ typedef struct {
   nntc_prediction_callback callback;
 } predictor;
 
-/* Leading axes of size 1 are left out, so that a classifier's output is samples by classes. */
-static nntc_shape file_shape(int64_t samples, const nntc_shape *sample) {
+/* Leading axes of size 1 are left out, so that a classifier's output is samples by classes. An axis
+ * that grows with the length stays. */
+static nntc_shape file_shape(int64_t samples, const nntc_shape *sample, const nntc_shape *longest) {
   nntc_shape shape = NNTC_SHAPE(samples);
   for (int axis = 0; axis < sample->rank; axis++) {
-    if (shape.rank > 1 || sample->dims[axis] > 1 || axis + 1 == sample->rank) {
+    if (shape.rank > 1 || longest->dims[axis] > 1 || axis + 1 == sample->rank) {
       shape.dims[shape.rank++] = sample->dims[axis];
     }
   }
@@ -53,7 +54,8 @@ static nntc_shape file_shape(int64_t samples, const nntc_shape *sample) {
 
 static nntc_status begin_output(const predictor *p, size_t i) {
   char header[NNTC_LARGEST_ARRAY_HEADER];
-  const nntc_shape shape = file_shape(p->dataset.samples, &p->ports.items[i].info.shape);
+  const nntc_shape *longest = &nntc_module_of(p->model)->ports[NNTC_PORT_OUTPUT].items[i].info.shape;
+  const nntc_shape shape = file_shape(p->dataset.samples, &p->ports.items[i].info.shape, longest);
   const uint64_t bytes = (uint64_t)nntc_shape_elements(&shape) * sizeof(float);
   p->outputs[i] = (nntc_output){p->model->context, p->paths[i], NNTC_OUTPUT_ARRAY, .bytes = bytes};
   NNTC_TRY(nntc_output_open(&p->outputs[i]));
@@ -62,7 +64,7 @@ static nntc_status begin_output(const predictor *p, size_t i) {
 
 static nntc_status predict_batch(const predictor *p, int64_t first, int64_t count) {
   nntc_program *program;
-  NNTC_TRY(nntc_prepare_program(p->model, NNTC_PHASE_PREDICT, count, &program));
+  NNTC_TRY(nntc_prepare_program(p->model, NNTC_PHASE_PREDICT, nntc_dataset_sizes(&p->dataset, count), &program));
   for (int64_t row = 0; row < count; row++) {
     NNTC_TRY(nntc_dataset_read(&p->dataset, first + row, row, p->model->session.inputs, NULL));
   }
@@ -117,6 +119,7 @@ nntc_status nntc_predict_files(nntc_compiled_model *model, const char *const *in
   NNTC_TRY(check_paths(output_paths, p.ports));
   for (size_t i = 0; i < p.ports.count; i++) NNTC_TRY_IN(check_output(&p, i, input_paths), "%s", output_paths[i]);
   NNTC_TRY(nntc_splits_open_inputs(nntc_splits_of(model), input_paths, &p.dataset));
+  p.ports.items = p.dataset.source.module->ports[NNTC_PORT_OUTPUT].items;
   p.outputs = NNTC_NEW(&p.dataset.region, nntc_output, p.ports.count);
   const nntc_status status = p.outputs ? predict_all(&p) : NNTC_NO_MEMORY;
   for (size_t i = 0; p.outputs && i < p.ports.count; i++) nntc_output_close(&p.outputs[i]);

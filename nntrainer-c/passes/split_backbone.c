@@ -193,7 +193,7 @@ static nntc_status analyze(const nntc_backbone_split *split, nntc_parameters *pa
   const nntc_module *module = &split->whole;
   nntc_graph g;
   NNTC_TRY(nntc_graph_init(&g, work));
-  nntc_trace trace = {&g, {.table = parameters}, NNTC_PHASE_TRAIN, module->max_batch};
+  nntc_trace trace = {&g, {.table = parameters}, NNTC_PHASE_TRAIN, module->max_sizes};
   nntc_module_trace(module, &trace, work);
   const splitter s = {module, &trace, split->is_in_head, nntc_pass_array(&g, module->layer_count, sizeof(layer_facts))};
   bool *varies = NNTC_PER_VALUE(&g, bool);

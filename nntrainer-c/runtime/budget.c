@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "nntrainer-c/runtime/report.h"
-#include "nntrainer-c/schedule/smaller_batch.h"
+#include "nntrainer-c/schedule/smaller_sizes.h"
 #include "tensor/quant/stream.h"
 
 /* Either all that the model offers are there, or none. */
@@ -56,7 +56,7 @@ static size_t fixed_bytes(const nntc_session *session, bool pages_state) {
 static nntc_fit_request request_for(const nntc_session *session, nntc_phase phase, int64_t budget, bool pages_state) {
   const size_t fixed = fixed_bytes(session, pages_state), all = (size_t)nntc_min(budget, (int64_t)NNTC_MAX_BYTES);
   return (nntc_fit_request){.phase = phase,
-                            .batch = session->compiler.module.max_batch,
+                            .sizes = session->compiler.module.max_sizes,
                             .max_bytes = budget ? (all > fixed ? all - fixed : 0) : SIZE_MAX,
                             .may_page = session->memory.swap_dir != NULL,
                             .pages_state = pages_state};
@@ -72,7 +72,7 @@ static nntc_status fit_set(nntc_session *session, int64_t budget, nntc_program *
     if (set->by_phase[main] && !budget) request.spare_bytes = set->by_phase[main]->buffers.placement.bytes;
     nntc_status status = nntc_fit_program(&session->compiler, &request, i ? NULL : plain, program);
     bool fits = *program != NULL;
-    if (fits && budget) status = nntc_smaller_batches_fit(&session->compiler, &request, &fits);
+    if (fits && budget) status = nntc_smaller_sizes_fit(&session->compiler, &request, &fits);
     if (fits && status == NNTC_OK) continue;
     discard(set);
     return status;
@@ -110,7 +110,7 @@ nntc_status nntc_session_least_budget(nntc_session *session, size_t *bytes) {
       if (!offers(session, phase)) continue;
       NNTC_TRY(nntc_least_arena(&session->compiler, &request, arena, &least));
       arena = nntc_max_bytes(arena, least);
-      NNTC_TRY(nntc_smaller_batches_least_arena(&session->compiler, &request, &arena));
+      NNTC_TRY(nntc_smaller_sizes_least_arena(&session->compiler, &request, &arena));
     }
     if (fixed + arena < *bytes) *bytes = fixed + arena;
   }
@@ -195,17 +195,17 @@ static void drop_smaller_programs(nntc_session *session, nntc_phase phase) {
   }
 }
 
-nntc_status nntc_session_fit_smaller(nntc_session *session, nntc_phase phase, int64_t batch, nntc_program **program) {
+nntc_status nntc_session_fit_sizes(nntc_session *session, nntc_phase phase, nntc_sizes sizes, nntc_program **program) {
   const int64_t budget = session->memory.budget;
   if (budget) drop_smaller_programs(session, phase);
   nntc_fit_request request = request_for(session, phase, budget, session->pages_state);
-  request.batch = batch;
+  request.sizes = sizes;
   request.may_page &= budget > 0;
   request.max_bytes = limit_to_block(session, request.max_bytes);
   request.spare_bytes = session->plan.arena_bytes;
-  NNTC_TRY(nntc_fit_smaller_batch(&session->compiler, &request, session->programs[phase], program));
+  NNTC_TRY(nntc_fit_smaller_sizes(&session->compiler, &request, session->programs[phase], program));
   if (!*program) {
-    return NNTC_FAIL(NNTC_NO_MEMORY, "the budget or block holds a full batch, but not one of %" PRId64, batch);
+    return NNTC_FAIL(NNTC_NO_MEMORY, "the budget or block holds a full batch, but not one of %" PRId64, sizes.batch);
   }
   include_in_plan(session, *program);
   return NNTC_OK;
@@ -215,8 +215,9 @@ nntc_status nntc_session_fit_smaller(nntc_session *session, nntc_phase phase, in
 nntc_status nntc_session_fit_part(nntc_session *session, nntc_compiler *part, nntc_phase phase, int64_t batch,
                                   size_t max_bytes, nntc_program **program) {
   nntc_plan_info *plan = &session->plan;
+  const nntc_sizes sizes = {batch, part->module.max_sizes.length};
   nntc_fit_request request = {
-      phase, batch, plan->arena_bytes, plan->arena_bytes, plan->swap_bytes > 0, session->pages_state};
+      phase, sizes, plan->arena_bytes, plan->arena_bytes, plan->swap_bytes > 0, session->pages_state};
   NNTC_TRY(nntc_fit_program(part, &request, NULL, program));
   request.max_bytes = limit_to_block(session, max_bytes);
   if (!*program && request.max_bytes > plan->arena_bytes) NNTC_TRY(nntc_fit_program(part, &request, NULL, program));

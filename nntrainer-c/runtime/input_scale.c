@@ -21,7 +21,7 @@ static bool are_far_apart(nntc_input_range a, nntc_input_range b) {
 
 nntc_input_ranges nntc_check_input_ranges(const nntc_session *session, const nntc_program *program) {
   nntc_store *store = nntc_session_store(session);
-  const nntc_ports ports = session->compiler.module.ports[NNTC_PORT_INPUT];
+  const nntc_ports ports = program->ports[NNTC_PORT_INPUT];
   nntc_input_ranges peaks = store->schema.input_ranges;
   /* After its first step, a run would be compared with itself. */
   const bool compares = program->phase != NNTC_PHASE_TRAIN || !store->state.steps;
@@ -30,7 +30,7 @@ nntc_input_ranges nntc_check_input_ranges(const nntc_session *session, const nnt
     if (port->is_mask || port->indices) continue;
     const float *values = nntc_program_floats(program, program->inputs[i]);
     nntc_input_range batch = {0}, *trained = &peaks.of[i];
-    for (int64_t row = 0; row < program->batch && row < SAMPLES_SEEN; row++) {
+    for (int64_t row = 0; row < program->sizes.batch && row < SAMPLES_SEEN; row++) {
       widen(&batch, peak_of(program, values + row * port->info.elements, port->info.elements));
     }
     if (compares && !store->has_reported_scale && are_far_apart(batch, *trained)) {

@@ -73,7 +73,7 @@ nntc_status nntc_describe_plan(nntc_session *session) {
   const nntc_compiler *compiler = &session->compiler;
   nntc_program *program = session->programs[nntc_session_main_phase(session)];
   nntc_plan_info *plan = &session->plan;
-  plan->batch_size = program->batch;
+  plan->batch_size = program->sizes.batch;
   plan->op_count = (int32_t)program->graph.ops.count;
   plan->threads = compiler->device.thread_count;
   plan->isa = compiler->device.kernels->name;

@@ -1,8 +1,9 @@
 #include "nntrainer-c/runtime/session.h"
 
+#include <assert.h>
+#include <inttypes.h>
 #include <string.h>
 
-#include <assert.h>
 #include "base/machine.h"
 #include "nntrainer-c/runtime/budget.h"
 #include "nntrainer-c/runtime/statistics.h"
@@ -31,7 +32,7 @@ static nntc_status set_up(nntc_session *session, const nntc_program *draft) {
 static nntc_status compile(nntc_session *session) {
   nntc_compiler *compiler = &session->compiler;
   nntc_program *draft;
-  NNTC_TRY(nntc_program_draft(compiler, nntc_session_main_phase(session), compiler->module.max_batch, (nntc_variant){0},
+  NNTC_TRY(nntc_program_draft(compiler, nntc_session_main_phase(session), compiler->module.max_sizes, (nntc_variant){0},
                               &draft));
   const nntc_status status = set_up(session, draft);
   if (status == NNTC_OK) return nntc_session_fit(session, draft);
@@ -113,15 +114,88 @@ nntc_status nntc_session_start(nntc_session *session) {
   return nntc_session_start_to_load(session);
 }
 
-static nntc_status find_program(nntc_session *session, nntc_phase phase, int64_t batch, nntc_program **program) {
-  for (int slot = 0; slot < NNTC_PROGRAM_SLOTS; slot++) {
-    *program = session->programs[slot];
-    if (*program && (*program)->phase == phase && (*program)->batch == batch) return NNTC_OK;
+/* A model whose length varies meets many sizes, but a budget allows for only a few programs. */
+static int count_slots(const nntc_session *session) {
+  enum { FEW_SMALLER_PROGRAMS = 6 };
+  const bool keeps_many = session->compiler.module.max_sizes.length && !session->memory.budget;
+  return keeps_many ? NNTC_PROGRAM_SLOTS : NNTC_FULL_BATCH_PROGRAMS + FEW_SMALLER_PROGRAMS;
+}
+
+static bool is_program_for(const nntc_program *program, nntc_phase phase, nntc_sizes sizes) {
+  return program && program->phase == phase && program->sizes.batch == sizes.batch &&
+         program->sizes.length == sizes.length;
+}
+
+/* Callers size their arrays by nntc_module_at_length, but a forward function could emit other shapes in each phase. */
+static nntc_status check_ports(const nntc_program *program, const nntc_module *module) {
+  for (int kind = 0; kind <= NNTC_PORT_OUTPUT; kind++) {
+    for (size_t i = 0; i < module->ports[kind].count; i++) {
+      const nntc_port_info *expected = &module->ports[kind].items[i].info;
+      if (nntc_shape_equal(&expected->shape, &program->ports[kind].items[i].info.shape)) continue;
+      nntc_error_set("a sample's shape must not depend on the mode or the batch size");
+      return nntc_module_locate(module, NNTC_BAD_MODEL, expected->layer, NULL);
+    }
   }
-  NNTC_TRY(nntc_session_fit_smaller(session, phase, batch, program));
-  const size_t turn = session->smaller_programs_made++ % (NNTC_PROGRAM_SLOTS - NNTC_FULL_BATCH_PROGRAMS);
-  nntc_program_destroy(session->programs[NNTC_FULL_BATCH_PROGRAMS + turn]);
-  session->programs[NNTC_FULL_BATCH_PROGRAMS + turn] = *program;
+  return NNTC_OK;
+}
+
+static nntc_status refuse_one_sample(void) {
+  return NNTC_FAIL(NNTC_BAD_DATA, "batch normalization cannot train on one value per channel; give 2 samples or more");
+}
+
+/* A layer numbers its ranges in the order of its ops. Where a short length leaves an op out, as a mean over one step
+ * does, the program would need a range that was never calibrated, or would take another op's. */
+static bool has_other_ranges(const nntc_session *session, nntc_phase phase, nntc_sizes sizes, nntc_status status,
+                             const nntc_program *program) {
+  const nntc_program *full = session->programs[phase];
+  if (!session->compiler.integer.type || sizes.length == full->sizes.length) return false;
+  return status == NNTC_BAD_MODEL || (status == NNTC_OK && program->range_count != full->range_count);
+}
+
+static nntc_status compile_smaller(nntc_session *session, nntc_phase phase, nntc_sizes sizes, nntc_region *work,
+                                   nntc_program **program) {
+  nntc_module module;
+  NNTC_TRY(nntc_module_at_length(&session->compiler.module, sizes.length, work, &module));
+  if (phase == NNTC_PHASE_TRAIN && sizes.batch == 1) {
+    int64_t least_batch;
+    NNTC_TRY(nntc_least_training_batch(session, sizes.length, &least_batch));
+    if (least_batch > 1) return refuse_one_sample();
+  }
+  const nntc_status status = nntc_session_fit_sizes(session, phase, sizes, program);
+  if (has_other_ranges(session, phase, sizes, status, *program)) {
+    return NNTC_FAIL(NNTC_BAD_DATA,
+                     "at a length of %" PRId64
+                     " the model runs other ops than those that have integer ranges; pad the samples",
+                     sizes.length);
+  }
+  if (status != NNTC_OK && sizes.length) nntc_error_context("at a length of %" PRId64, sizes.length);
+  return status == NNTC_OK ? check_ports(*program, &module) : status;
+}
+
+/* Puts a new program into the first free slot, or else in place of the least recently used. */
+static nntc_status add_program(nntc_session *session, nntc_phase phase, nntc_sizes sizes, int *slot) {
+  nntc_region work = {.context = session->region.context};
+  nntc_program *program = NULL;
+  const nntc_status status = compile_smaller(session, phase, sizes, &work, &program);
+  nntc_region_release(&work);
+  if (status != NNTC_OK) {
+    nntc_program_destroy(program);
+    return status;
+  }
+  *slot = NNTC_FULL_BATCH_PROGRAMS;
+  while (*slot + 1 < count_slots(session) && session->programs[*slot]) ++*slot;
+  nntc_program_destroy(session->programs[*slot]);
+  session->programs[*slot] = program;
+  return NNTC_OK;
+}
+
+static nntc_status find_program(nntc_session *session, nntc_phase phase, nntc_sizes sizes, nntc_program **program) {
+  int slot = 0;
+  while (slot < NNTC_PROGRAM_SLOTS && !is_program_for(session->programs[slot], phase, sizes)) slot++;
+  if (slot == NNTC_PROGRAM_SLOTS) NNTC_TRY(add_program(session, phase, sizes, &slot));
+  *program = session->programs[slot];
+  for (; slot > NNTC_FULL_BATCH_PROGRAMS; slot--) session->programs[slot] = session->programs[slot - 1];
+  session->programs[slot] = *program;
   return NNTC_OK;
 }
 
@@ -154,14 +228,12 @@ nntc_status nntc_session_bind(nntc_session *session, nntc_program *program) {
   return NNTC_OK;
 }
 
-nntc_status nntc_session_prepare(nntc_session *session, nntc_phase phase, int64_t batch, nntc_program **program) {
-  assert(session->programs[phase] && batch > 0);
-  if (phase == NNTC_PHASE_TRAIN && batch < session->least_batch) {
-    return NNTC_FAIL(NNTC_BAD_DATA,
-                     "batch normalization cannot train on one value per channel; give 2 samples or more");
-  }
+nntc_status nntc_session_prepare(nntc_session *session, nntc_phase phase, nntc_sizes sizes, nntc_program **program) {
+  assert(session->programs[phase] && sizes.batch > 0);
+  assert((sizes.length > 0) == (session->compiler.module.max_sizes.length > 0));
+  if (phase == NNTC_PHASE_TRAIN && sizes.batch < session->least_batch) return refuse_one_sample();
   NNTC_TRY(start_once(session));
-  NNTC_TRY(find_program(session, phase, batch, program));
+  NNTC_TRY(find_program(session, phase, sizes, program));
   NNTC_TRY(nntc_session_bind(session, *program));
   const nntc_program *p = *program;
   for (size_t i = 0; i < p->input_count; i++) session->inputs[i] = *nntc_tensor_of(&p->graph, p->inputs[i]);

@@ -6,8 +6,8 @@
 #include "nntc/plan.h"
 #include "nntrainer-c/runtime/execute.h"
 
-/* Those for full batches stay. Those for smaller ones take turns in the other slots. */
-enum { NNTC_FULL_BATCH_PROGRAMS = NNTC_PHASE_PREDICT + 1, NNTC_PROGRAM_SLOTS = NNTC_FULL_BATCH_PROGRAMS + 6 };
+/* The programs for the largest sizes stay, by phase. The others follow them, the most recently used first. */
+enum { NNTC_FULL_BATCH_PROGRAMS = NNTC_PHASE_PREDICT + 1, NNTC_PROGRAM_SLOTS = NNTC_FULL_BATCH_PROGRAMS + 64 };
 
 typedef struct {
   int64_t budget;       /* In bytes; 0 for none. */
@@ -23,7 +23,6 @@ typedef struct {
   const nntc_hooks *hooks;
 
   nntc_program *programs[NNTC_PROGRAM_SLOTS];
-  size_t smaller_programs_made;
   nntc_plan_info plan;
   NNTC_LIST(nntc_buffer_info) buffers; /* Of the main program. */
   size_t *layer_output_bytes;
@@ -39,11 +38,12 @@ typedef struct {
 
   struct nntc_average *averages; /* By parameter: how the next program updates running statistics. */
   bool has_batch_norm;           /* That trains. */
-  int64_t least_batch;           /* That can train: 2 if batch normalization would otherwise see one value. */
+  int64_t
+      least_batch; /* That can train at the largest length: 2 if batch normalization would otherwise see one value. */
 } nntc_session;
 
-/* Compiles the programs for full batches, within the budget. It takes no memory for tensors yet. The hooks must outlive
- * the session. A failure leaves nothing to release. */
+/* Compiles the programs for the largest sizes, within the budget. It takes no memory for tensors yet. The hooks must
+ * outlive the session. A failure leaves nothing to release. */
 nntc_status nntc_session_create(nntc_session *session, const nntc_compiler *compiler, nntc_memory_options memory,
                                 const nntc_hooks *hooks);
 void nntc_session_release(nntc_session *session);
@@ -68,8 +68,8 @@ nntc_status nntc_session_start(nntc_session *session);
 nntc_status nntc_session_start_to_load(nntc_session *session);
 
 /* Finds or compiles a program, and sets `inputs` and `labels`. All is valid until the next call.
- * It allocates only for a phase and batch size that it has not met lately. */
-nntc_status nntc_session_prepare(nntc_session *session, nntc_phase phase, int64_t batch, nntc_program **program);
+ * It allocates only for a phase and sizes that it has not met lately. */
+nntc_status nntc_session_prepare(nntc_session *session, nntc_phase phase, nntc_sizes sizes, nntc_program **program);
 
 /* The part of that which gives a program the arena of a session that has started. */
 nntc_status nntc_session_bind(nntc_session *session, nntc_program *program);

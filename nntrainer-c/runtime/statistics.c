@@ -33,6 +33,34 @@ nntc_status nntc_find_running_statistics(nntc_session *session) {
   return session->averages ? NNTC_OK : NNTC_NO_MEMORY;
 }
 
+static nntc_status find_least_batch(const nntc_session *session, int64_t length, nntc_region *work, int64_t *least) {
+  const nntc_module *module = &session->compiler.module;
+  const nntc_parameters *stored = &nntc_session_store(session)->state.parameters;
+  nntc_parameters declared = {.region = work};
+  nntc_graph g;
+  NNTC_TRY(nntc_graph_init(&g, work));
+  nntc_trace trace = {&g, {.table = &declared}, NNTC_PHASE_PREDICT, {module->max_sizes.batch, length}};
+  nntc_module_trace(module, &trace, work);
+  for (size_t i = 0; i < declared.list.count; i++) {
+    const nntc_parameter *parameter = &declared.list.items[i];
+    size_t index;
+    if (!parameter->spec.needs_two_samples || !nntc_name_index_find(&stored->by_name, parameter->name, &index))
+      continue;
+    if (is_trained_mean(&stored->list.items[index])) *least = 2;
+  }
+  return nntc_module_locate(module, g.status, g.layer, g.key_at_fault);
+}
+
+nntc_status nntc_least_training_batch(const nntc_session *session, int64_t length, int64_t *least) {
+  *least = session->least_batch;
+  if (!session->has_batch_norm || length == session->compiler.module.max_sizes.length) return NNTC_OK;
+  const nntc_context silent = nntc_context_without_log(session->region.context);
+  nntc_region work = {.context = &silent};
+  const nntc_status status = find_least_batch(session, length, &work, least);
+  nntc_region_release(&work);
+  return status;
+}
+
 void nntc_average_with_recent_steps(nntc_session *session) {
   const nntc_parameters *parameters = &nntc_session_store(session)->state.parameters;
   for (size_t i = 0; session->has_batch_norm && i < parameters->list.count; i++) {
@@ -43,7 +71,7 @@ void nntc_average_with_recent_steps(nntc_session *session) {
     const double batches = fmin(steps / STEPS_PER_KEPT_BATCH, MOST_KEPT_BATCHES);
     session->averages[i] =
         (nntc_average){keeps_moving_average(session, mean) ? NNTC_MOVING_AVERAGE : NNTC_POOLED_STATISTICS,
-                       batches * (double)session->compiler.module.max_batch};
+                       batches * (double)session->compiler.module.max_sizes.batch};
   }
 }
 

@@ -7,6 +7,9 @@
 /* Sets the session's averages, has_batch_norm and least_batch from its parameters. */
 nntc_status nntc_find_running_statistics(nntc_session *session);
 
+/* The session's least_batch, but for samples of this length. */
+nntc_status nntc_least_training_batch(const nntc_session *session, int64_t length, int64_t *least);
+
 /* Sets the averages for the next training step. */
 void nntc_average_with_recent_steps(nntc_session *session);
 

@@ -40,10 +40,10 @@ static nntc_step begin_step(nntc_session *session, const nntc_program *program, 
                     .missed_steps = store->state.missed_steps,
                     .averages = session->averages};
   const bool has_loss = program->phase == NNTC_PHASE_TRAIN || program->phase == NNTC_PHASE_EVALUATE;
-  for (int64_t sample = 0; has_loss && sample < program->batch; sample++) {
-    step.unlabeled_samples += !has_label(&session->compiler.module.ports[NNTC_PORT_LABEL], program, sample);
+  for (int64_t sample = 0; has_loss && sample < program->sizes.batch; sample++) {
+    step.unlabeled_samples += !has_label(&program->ports[NNTC_PORT_LABEL], program, sample);
   }
-  session->labeled_samples = program->batch - step.unlabeled_samples;
+  session->labeled_samples = program->sizes.batch - step.unlabeled_samples;
   return step;
 }
 

@@ -18,7 +18,7 @@ typedef struct {
   const nntc_dtype *dtype;
   const nntc_value *viewed;
   waiting *of;
-  const nntc_graph *sizes; /* This graph, or one with the same values for a larger batch. */
+  const nntc_graph *sizes; /* This graph, or one with the same values for larger sizes. */
   double fewest_elements;
 } shrinker;
 
@@ -80,7 +80,8 @@ void nntc_compress_activations(nntc_program *program, const nntc_compiler *compi
   const nntc_program *sizes = program->variant.pattern;
   if (!sizes || sizes->lowered_fingerprint != program->lowered_fingerprint) sizes = program;
   /* Scaled, so that a smaller batch or a slice compresses the same activations as a full batch. */
-  const double share = (double)sizes->batch / (double)sizes->graph.slices / (double)compiler->module.max_batch;
+  const double samples = (double)sizes->sizes.batch / (double)sizes->graph.slices;
+  const double share = samples / (double)compiler->module.max_sizes.batch;
   const shrinker s = {g,
                       program->variant.ignores_saved_dtype ? NULL : compiler->saved_dtype,
                       nntc_find_viewed(g),

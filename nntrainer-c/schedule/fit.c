@@ -16,6 +16,8 @@ enum { MOST_GRAPH_GROWTH = 320 << 10 }; /* In bytes, from cutting sequences. Mor
 static const double FREE_SLICING_COST = 0.02; /* Of the step. */
 static const double LEAN_COST = 2;            /* Of a step without Winograd's method, against one with it. */
 
+const int64_t nntc_time_pieces[] = {1, 4, 16};
+
 typedef struct {
   nntc_compiler *compiler;
   nntc_fit_request request;
@@ -46,7 +48,7 @@ static nntc_status draft(const fitter *f, const recipe *r, nntc_program **progra
   const nntc_fit_request *request = &f->request;
   nntc_variant variant = r->variant;
   variant.ignores_saved_dtype = f->ignores_saved_dtype;
-  nntc_status status = nntc_program_draft(f->compiler, request->phase, request->batch, variant, program);
+  nntc_status status = nntc_program_draft(f->compiler, request->phase, request->sizes, variant, program);
   nntc_program *p = *program;
   bool applies = status == NNTC_OK;
   if (applies && variant.time_pieces > 1) {
@@ -56,7 +58,8 @@ static nntc_status draft(const fitter *f, const recipe *r, nntc_program **progra
     applies = !nntc_mixes_samples(&p->graph);
     if (applies) nntc_slice_whole_step(p);
   } else if (applies && r->peak_slices > 1) {
-    status = nntc_program_draft(f->compiler, request->phase, request->batch / r->peak_slices, variant, &p->slice_twin);
+    const nntc_sizes slice = {request->sizes.batch / r->peak_slices, request->sizes.length};
+    status = nntc_program_draft(f->compiler, request->phase, slice, variant, &p->slice_twin);
     applies = status == NNTC_OK && nntc_slice_peak(p, r->most_slicing_cost);
   }
   if (status == NNTC_OK) status = p->graph.status;
@@ -76,7 +79,7 @@ static nntc_status slice_for_free(const fitter *f, nntc_program **program) {
   if (f->peaks_in_forward && !f->request.slices_singly) NNTC_TRY(lower_bound_of(*program, &best));
   recipe r = {.variant.is_trial = true, .peak_slices = 1, .most_slicing_cost = FREE_SLICING_COST * f->plain_cost};
   while (best > FEWEST_FREE_BYTES && best > f->request.spare_bytes &&
-         (r.peak_slices = more_slices(f->request.batch, r.peak_slices))) {
+         (r.peak_slices = more_slices(f->request.sizes.batch, r.peak_slices))) {
     nntc_program *sliced;
     NNTC_TRY(draft(f, &r, &sliced));
     if (!sliced) break;
@@ -105,11 +108,11 @@ static bool has_lean_kernels(const nntc_program *plain) {
 static nntc_status begin(fitter *f, nntc_program **program) {
   const nntc_fit_request *request = &f->request;
   const nntc_variant variant = {.is_trial = request->is_trial, .ignores_saved_dtype = f->ignores_saved_dtype};
-  if (!*program) NNTC_TRY(nntc_program_draft(f->compiler, request->phase, request->batch, variant, program));
+  if (!*program) NNTC_TRY(nntc_program_draft(f->compiler, request->phase, request->sizes, variant, program));
   nntc_program *plain = *program;
   f->plain_cost = nntc_graph_cost(&plain->graph, &plain->device);
   f->mixes_samples = nntc_mixes_samples(&plain->graph);
-  f->peaks_in_forward = request->batch > 1 && nntc_peaks_in_forward(plain);
+  f->peaks_in_forward = request->sizes.batch > 1 && nntc_peaks_in_forward(plain);
   f->has_sequences = plain->graph.has_long_sequence;
   f->has_lean_kernels = request->max_bytes != SIZE_MAX && has_lean_kernels(plain);
   NNTC_TRY(plain->graph.status);
@@ -117,14 +120,13 @@ static nntc_status begin(fitter *f, nntc_program **program) {
 }
 
 static size_t list_recipes(const fitter *f, recipe *recipes) {
-  static const int64_t time_pieces[] = {1, 4, 16};
   size_t count = 0;
   if (!f->compiler->reuses_memory) return 0;
   for (int lean = 0; lean <= f->has_lean_kernels; lean++) {
-    for (size_t t = 0; t < (f->has_sequences ? NNTC_COUNT(time_pieces) : 1); t++) {
-      for (int64_t slices = 1; slices; slices = more_slices(f->request.batch, slices)) {
-        if (f->request.slices_singly && slices > 1 && slices < f->request.batch) continue;
-        nntc_variant variant = {.time_pieces = time_pieces[t], .is_lean = lean, .is_trial = true};
+    for (size_t t = 0; t < (f->has_sequences ? NNTC_TIME_PIECE_CHOICES : 1); t++) {
+      for (int64_t slices = 1; slices; slices = more_slices(f->request.sizes.batch, slices)) {
+        if (f->request.slices_singly && slices > 1 && slices < f->request.sizes.batch) continue;
+        nntc_variant variant = {.time_pieces = nntc_time_pieces[t], .is_lean = lean, .is_trial = true};
         if (slices == 1 ? lean || t : f->peaks_in_forward) recipes[count++] = (recipe){variant, slices, INFINITY};
         variant.slices = slices;
         if (slices > 1 && !f->mixes_samples) recipes[count++] = (recipe){variant};

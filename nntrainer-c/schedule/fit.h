@@ -1,12 +1,16 @@
-/* Choosing the program for a phase and a batch size: the cheapest whose arena fits. */
+/* Choosing the program for a phase and sizes: the cheapest whose arena fits. */
 #ifndef NNTC_SCHEDULE_FIT_H
 #define NNTC_SCHEDULE_FIT_H
 
 #include "nntrainer-c/schedule/program.h"
 
+/* The numbers of pieces that recurrences may be cut into, in ascending order. */
+enum { NNTC_TIME_PIECE_CHOICES = 3 };
+extern const int64_t nntc_time_pieces[NNTC_TIME_PIECE_CHOICES];
+
 typedef struct {
   nntc_phase phase;
-  int64_t batch;
+  nntc_sizes sizes;
   size_t max_bytes;   /* SIZE_MAX without a budget. */
   size_t spare_bytes; /* An arena that exists anyway, so that there is no gain in taking less. */
   bool may_page, pages_state;

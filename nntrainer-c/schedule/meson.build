@@ -3,10 +3,11 @@ library_sources += files(
   'compress_activations.c',
   'cost.c',
   'fit.c',
+  'length_buckets.c',
   'micro_batch.c',
   'program.c',
   'rematerialize.c',
   'resident_set.c',
-  'smaller_batch.c',
+  'smaller_sizes.c',
   'uses.c',
 )

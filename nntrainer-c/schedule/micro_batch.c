@@ -248,7 +248,7 @@ static nntc_range choose_range(nntc_program *program, const nntc_graph *small, i
 
 static bool holds_samples(const nntc_program *pattern, nntc_value value, nntc_value twin) {
   const nntc_program *small = pattern->slice_twin;
-  return relate(&pattern->graph, value, &small->graph, twin, pattern->batch / small->batch) != SAME;
+  return relate(&pattern->graph, value, &small->graph, twin, pattern->sizes.batch / small->sizes.batch) != SAME;
 }
 
 void nntc_slice_range(nntc_program *program, const nntc_program *pattern, nntc_range ops) {
@@ -257,7 +257,7 @@ void nntc_slice_range(nntc_program *program, const nntc_program *pattern, nntc_r
   crossing *of = find_crossings(g, (size_t)ops.end);
   if (!of) return;
   const nntc_op_list before = nntc_take_ops(g);
-  g->slices = program->batch / program->slice_twin->batch;
+  g->slices = program->sizes.batch / program->slice_twin->sizes.batch;
   program->sliced_ops = ops;
   for (int64_t i = 0; i < ops.begin; i++) nntc_keep_op(g, before.items[i]);
   nntc_emit_op(g, (nntc_op){&nntc_op_first_slice});
@@ -287,7 +287,8 @@ void nntc_slice_range(nntc_program *program, const nntc_program *pattern, nntc_r
 
 bool nntc_slice_peak(nntc_program *program, double most_extra_cost) {
   const nntc_program *small = program->slice_twin;
-  const nntc_range ops = choose_range(program, &small->graph, program->batch / small->batch, most_extra_cost);
+  const nntc_range ops =
+      choose_range(program, &small->graph, program->sizes.batch / small->sizes.batch, most_extra_cost);
   if (ops.end) nntc_slice_range(program, program, ops);
   return ops.end != 0;
 }

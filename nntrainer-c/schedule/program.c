@@ -37,7 +37,7 @@ static nntc_trace trace_forward(nntc_program *program, const nntc_compiler *comp
   nntc_trace trace = {.graph = g,
                       .parameters.table = &compiler->store->state.parameters,
                       .phase = program->phase,
-                      .batch = program->batch / g->slices,
+                      .sizes = {program->sizes.batch / g->slices, program->sizes.length},
                       .time_pieces = program->variant.time_pieces};
   nntc_module_trace(module, &trace, &program->region);
   if (trace.loss) add_regularizers(&trace);
@@ -45,6 +45,7 @@ static nntc_trace trace_forward(nntc_program *program, const nntc_compiler *comp
 
   g->layer = NULL;
   g->status = set_results(module, &trace);
+  nntc_graph_set_status(g, nntc_trace_ports(module, &trace, &program->region, program->ports));
   program->inputs = trace.inputs;
   program->labels = trace.labels;
   program->layer_outputs = trace.layer_outputs;
@@ -69,6 +70,14 @@ void nntc_program_compact(nntc_program *program) {
   *g = moved;
 }
 
+static size_t count_ranges(const nntc_parameter_scope *parameters) {
+  size_t count = 0;
+  for (size_t i = 0; i < parameters->values.count; i++) {
+    count += parameters->values.items[i] && parameters->table->list.items[i].spec.is_range;
+  }
+  return count;
+}
+
 static nntc_status build(nntc_program *program, nntc_compiler *compiler) {
   nntc_graph *g = &program->graph;
   program->work.context = program->region.context;
@@ -81,6 +90,7 @@ static nntc_status build(nntc_program *program, nntc_compiler *compiler) {
   if (compiler->integer.type) nntc_relu_before_dropout(g);
   nntc_fuse(g);
   nntc_rewrite_in_integers(&compiler->module, &trace, &compiler->integer);
+  program->range_count = count_ranges(&trace.parameters);
   nntc_pool_before_normalizing(g);
   nntc_verify(g, NNTC_WELL_FORMED);
 
@@ -121,12 +131,12 @@ nntc_status nntc_program_finish(nntc_program *program, const nntc_compiler *comp
   return NNTC_OK;
 }
 
-nntc_status nntc_program_draft(nntc_compiler *compiler, nntc_phase phase, int64_t batch, nntc_variant variant,
+nntc_status nntc_program_draft(nntc_compiler *compiler, nntc_phase phase, nntc_sizes sizes, nntc_variant variant,
                                nntc_program **program) {
   nntc_region region = {.context = variant.is_trial ? &compiler->store->silent : compiler->store->context};
   *program = NNTC_NEW(&region, nntc_program, 1);
   if (!*program) return NNTC_NO_MEMORY;
-  **program = (nntc_program){region, phase, batch, variant, compiler->device};
+  **program = (nntc_program){region, phase, sizes, variant, compiler->device};
   (*program)->device.winograd &= !variant.is_lean;
   const nntc_status status = build(*program, compiler);
   if (status != NNTC_OK) {

@@ -1,4 +1,4 @@
-/* One step of a model, for one phase and batch size: a flat list of ops over planned memory. */
+/* One step of a model, for one phase, batch size and length: a flat list of ops over planned memory. */
 #ifndef NNTC_SCHEDULE_PROGRAM_H
 #define NNTC_SCHEDULE_PROGRAM_H
 
@@ -32,23 +32,25 @@ typedef struct {
   bool is_lean;        /* It does without the kernels that take much scratch. */
   bool is_trial;       /* It repeats no notices. */
   bool ignores_saved_dtype;
-  const struct nntc_program *pattern; /* A draft for a larger batch, whose sizes then decide what is compressed. */
+  const struct nntc_program *pattern; /* A draft for larger sizes, which then decides what is compressed. */
 } nntc_variant;
 
 typedef struct nntc_program {
   nntc_region region; /* Holds the program itself. */
   nntc_phase phase;
-  int64_t batch;
+  nntc_sizes sizes;
   nntc_variant variant;
   nntc_device device;
   nntc_graph graph;
-  nntc_region work;            /* What compiling needs, until the program is finished. */
-  nntc_value *inputs, *labels; /* By port. */
+  nntc_region work;                       /* What compiling needs, until the program is finished. */
+  nntc_value *inputs, *labels;            /* By port. */
+  nntc_ports ports[NNTC_PORT_OUTPUT + 1]; /* The module's, with their shapes at this length. */
   size_t input_count, label_count;
   bool takes_features;             /* Its inputs are not the model's, but what a backbone made of them. */
   nntc_value *layer_outputs;       /* Good for their shapes only, and only in a plain draft. */
   struct nntc_program *slice_twin; /* Which some of its ops were taken from. */
   nntc_range sliced_ops;           /* Those ops, by their places in the draft. */
+  size_t range_count;              /* The activation ranges that it uses, if the model runs or simulates integers. */
   uint64_t lowered_fingerprint;    /* Of the graph before any choice that depends on sizes. */
 
   /* Set when it is fitted to its arena. */
@@ -64,7 +66,7 @@ typedef struct nntc_program {
 } nntc_program;
 
 /* A scheduled graph, with no memory yet.  */
-nntc_status nntc_program_draft(nntc_compiler *compiler, nntc_phase phase, int64_t batch, nntc_variant variant,
+nntc_status nntc_program_draft(nntc_compiler *compiler, nntc_phase phase, nntc_sizes sizes, nntc_variant variant,
                                nntc_program **program);
 
 /* Frees what earlier passes have left behind in a draft's work region, which then holds only the graph. */

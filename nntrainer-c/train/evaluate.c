@@ -22,7 +22,7 @@ typedef struct {
 } tally;
 
 static tally start_tally(const nntc_loader *loader) {
-  const nntc_port *port = &nntc_module_of(loader->model)->ports[NNTC_PORT_LABEL].items[0];
+  const nntc_port *port = loader->dataset->source.label_ports.items;
   /* Several yes-or-no labels may hold at once, so each is judged alone. */
   const bool is_each_alone = port->label == NNTC_LABEL_BINARY && !loader->dataset->has_classes;
   const int64_t width = is_each_alone ? 1 : nntc_shape_last(&port->info.shape);
@@ -33,7 +33,7 @@ static tally start_tally(const nntc_loader *loader) {
 static void count_batch(tally *t, const nntc_program *program, int64_t labeled_samples) {
   const float *outputs = nntc_program_result(program, NNTC_RESULT_OUTPUTS);
   const float *labels = nntc_program_result(program, NNTC_RESULT_FIRST_LABEL);
-  const int64_t elements = program->batch * t->port->info.elements;
+  const int64_t elements = program->sizes.batch * t->port->info.elements;
   t->is_one_hot = t->is_one_hot && are_one_hot(labels, elements, t->width);
   t->loss += (double)labeled_samples * *nntc_program_result(program, NNTC_RESULT_LOSS);
   t->samples += labeled_samples;

@@ -55,21 +55,27 @@ static nntc_status compile_head(const nntc_trainer *trainer, const nntc_loader *
   return last ? nntc_features_prepare(trainer->features, loader->phase, last, &program) : NNTC_OK;
 }
 
+static int64_t length_of(const nntc_loader *loader) { return nntc_dataset_sizes(loader->dataset, 1).length; }
+
+/* The features are for the length of the training set, so a validation set of another length runs the whole model. */
 static nntc_status keep_all(nntc_trainer *trainer, const nntc_trainer_data *data) {
   nntc_program *backbone;
   if (is_wanted(trainer->model, data)) {
-    NNTC_TRY(nntc_features_create(trainer->model, nntc_trainer_spare_bytes(trainer), &trainer->features));
+    NNTC_TRY(nntc_features_create(trainer->model, length_of(&data->training), nntc_trainer_spare_bytes(trainer),
+                                  &trainer->features));
   }
   if (!trainer->features) return NNTC_OK;
   NNTC_TRY(compile_head(trainer, &data->training));
   const nntc_loader statistics = nntc_loader_for_statistics(&data->training);
   if (trainer->model->session.has_batch_norm) NNTC_TRY(compile_head(trainer, &statistics));
-  if (data->validation.dataset) NNTC_TRY(compile_head(trainer, &data->validation));
+  const bool serves_validation = data->validation.dataset && length_of(&data->validation) == length_of(&data->training);
+  if (serves_validation) NNTC_TRY(compile_head(trainer, &data->validation));
   NNTC_TRY(
       nntc_features_prepare(trainer->features, NNTC_PHASE_PREDICT, trainer->model->session.plan.batch_size, &backbone));
   if (!backbone) return NNTC_OK;
   NNTC_TRY(keep(trainer, &data->training, NNTC_TRAIN_FEATURES));
-  return nntc_has_validation_dataset(data) ? keep(trainer, &data->validation, NNTC_VALID_FEATURES) : NNTC_OK;
+  if (!serves_validation || !nntc_has_validation_dataset(data)) return NNTC_OK;
+  return keep(trainer, &data->validation, NNTC_VALID_FEATURES);
 }
 
 nntc_status nntc_trainer_use_features(nntc_trainer *trainer, nntc_trainer_data *data) {

@@ -22,7 +22,7 @@ struct nntc_features {
 };
 
 static nntc_status make_rows(nntc_features *f) {
-  const nntc_ports *ports = nntc_module_of(f->model)->ports, labels = ports[NNTC_PORT_LABEL];
+  const nntc_ports *ports = f->split.whole.ports, labels = ports[NNTC_PORT_LABEL];
   f->feature_bytes = (size_t)nntc_ports_elements(f->split.head.ports[NNTC_PORT_INPUT]) * sizeof(float);
   f->input_rows = NNTC_NEW(&f->region, nntc_raw_tensor, ports[NNTC_PORT_INPUT].count);
   f->label_rows = NNTC_NEW(&f->region, nntc_raw_tensor, labels.count);
@@ -38,16 +38,17 @@ static nntc_status make_rows(nntc_features *f) {
 }
 
 /* The head runs in floats, so all that is in integers must be in the backbone. */
-static nntc_status split_model(nntc_features *f, bool *is_split) {
+static nntc_status split_model(nntc_features *f, int64_t length, bool *is_split) {
   const nntc_compiler *compiler = &f->model->session.compiler;
   const bool has_integers = compiler->integer.type != NNTC_FLOAT_CODES;
   if (has_integers && !compiler->integer.frozen_only) return NNTC_OK;
-  NNTC_TRY(nntc_split_backbone(&compiler->module, nntc_parameters_of(f->model), !has_integers, &f->region, &f->split,
-                               is_split));
+  nntc_module module;
+  NNTC_TRY(nntc_module_at_length(&compiler->module, length, &f->region, &module));
+  NNTC_TRY(nntc_split_backbone(&module, nntc_parameters_of(f->model), !has_integers, &f->region, &f->split, is_split));
   return *is_split ? make_rows(f) : NNTC_OK;
 }
 
-nntc_status nntc_features_create(nntc_compiled_model *model, size_t room, nntc_features **features) {
+nntc_status nntc_features_create(nntc_compiled_model *model, int64_t length, size_t room, nntc_features **features) {
   nntc_region region = {.context = model->context};
   nntc_features *f = NNTC_NEW(&region, nntc_features, 1);
   *features = NULL;
@@ -57,7 +58,7 @@ nntc_status nntc_features_create(nntc_compiled_model *model, size_t room, nntc_f
   f->max_bytes = room == SIZE_MAX ? room : model->session.plan.arena_bytes + room;
 
   bool is_split = false;
-  const nntc_status status = split_model(f, &is_split);
+  const nntc_status status = split_model(f, length, &is_split);
   if (status == NNTC_OK && is_split) {
     *features = f;
   } else {
@@ -102,7 +103,7 @@ nntc_status nntc_features_prepare(nntc_features *features, nntc_phase phase, int
   *program = NULL;
   if (features->has_no_room) return NNTC_OK;
   for (size_t i = 0; i < features->program_count; i++) {
-    if (features->programs[i]->phase == phase && features->programs[i]->batch == batch) {
+    if (features->programs[i]->phase == phase && features->programs[i]->sizes.batch == batch) {
       *program = features->programs[i];
     }
   }

@@ -8,8 +8,9 @@
 /* The backbone and the head of a model, whose programs run in its session's arena. */
 typedef struct nntc_features nntc_features;
 
-/* It gives null if the model has no backbone to spare. Its first programs may enlarge the arena by `room`. */
-nntc_status nntc_features_create(nntc_compiled_model *model, size_t room, nntc_features **features);
+/* For samples of one length. It gives null if the model has no backbone to spare. Its first programs may enlarge the
+ * arena by `room`. */
+nntc_status nntc_features_create(nntc_compiled_model *model, int64_t length, size_t room, nntc_features **features);
 void nntc_features_destroy(nntc_features *features);
 
 /* Call it when the model's memory has been planned anew. */

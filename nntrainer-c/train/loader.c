@@ -5,6 +5,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "nntrainer-c/data/splits.h"
+#include "nntrainer-c/runtime/statistics.h"
 
 static nntc_status fail_too_few(const nntc_data_config *config, int64_t samples, int64_t batch_size) {
   if (config->drop_last) {
@@ -17,13 +18,14 @@ static nntc_status fail_too_few(const nntc_data_config *config, int64_t samples,
 
 /* A last batch that is too small to train batch normalization is dropped. */
 static bool is_too_small(const nntc_loader *loader, int64_t samples) {
-  return loader->phase == NNTC_PHASE_TRAIN && samples < loader->model->session.least_batch;
+  return loader->phase == NNTC_PHASE_TRAIN && samples < loader->least_batch;
 }
 
 nntc_status nntc_loader_compile_last_batch(const nntc_loader *loader) {
   const int64_t last = loader->samples % loader->model->session.plan.batch_size;
   nntc_program *program;
-  return last ? nntc_prepare_program(loader->model, loader->phase, last, &program) : NNTC_OK;
+  return last ? nntc_prepare_program(loader->model, loader->phase, nntc_dataset_sizes(loader->dataset, last), &program)
+              : NNTC_OK;
 }
 
 static nntc_status cut_into_batches(nntc_loader *loader, int64_t offered, bool drops_last) {
@@ -43,9 +45,12 @@ nntc_status nntc_loader_open(nntc_loader *loader, nntc_compiled_model *model, nn
     return nntc_locate_error_in_file(NNTC_FAIL(NNTC_BAD_MODEL, "there is no [%s] section", nntc_split_sections[split]),
                                      settings->document);
   }
-  NNTC_TRY(nntc_prepare_program(model, phase, settings->model.batch_size, &program));
+  NNTC_TRY(nntc_prepare_program(model, phase, nntc_module_of(model)->max_sizes, &program));
   NNTC_TRY(nntc_splits_open(nntc_splits_of(model), split));
   *loader = (nntc_loader){model, dataset, phase, config, .batches = INT64_MAX};
+  const nntc_sizes sizes = nntc_dataset_sizes(dataset, settings->model.batch_size);
+  NNTC_TRY(nntc_least_training_batch(&model->session, sizes.length, &loader->least_batch));
+  if (!is_too_small(loader, sizes.batch)) NNTC_TRY(nntc_prepare_program(model, phase, sizes, &program));
   return dataset->source.kind->fetch ? NNTC_OK : cut_into_batches(loader, dataset->samples, config->drop_last);
 }
 
@@ -123,7 +128,8 @@ nntc_status nntc_loader_read(nntc_loader *loader, int64_t epoch, int64_t batch, 
     NNTC_TRY(nntc_features_prepare(loader->features, loader->phase, count, program));
   }
   const bool is_head = *program != NULL;
-  if (!is_head) NNTC_TRY(nntc_prepare_program(model, loader->phase, count, program));
+  if (!is_head)
+    NNTC_TRY(nntc_prepare_program(model, loader->phase, nntc_dataset_sizes(loader->dataset, count), program));
   for (int64_t row = 0; row < count; row++) {
     const int64_t sample = sample_at(loader, order, first + row);
     NNTC_TRY(is_head ? nntc_features_read(loader->kept, sample, *program, row)

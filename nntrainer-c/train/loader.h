@@ -10,6 +10,7 @@ typedef struct {
   nntc_phase phase;
   const nntc_data_config *config;
   int64_t samples, batches; /* Less those of a dropped last batch. A stream has INT64_MAX batches until it ends. */
+  int64_t least_batch;      /* That can train. */
   int64_t held_out;         /* So many of the dataset's samples are for validation. */
   bool takes_held_out;      /* Rather than the rest. */
   bool is_subset;

@@ -103,7 +103,7 @@ static void report_guessing(const training_loop *t) {
   const nntc_network *network = nntc_network_of(t->model);
   const nntc_node *output = &network->nodes.items[network->outputs.items[0]];
   if (network->label_count > 1 || nntc_node_loss(output) != &nntc_loss_layers[NNTC_CROSS_SOFTMAX_ROW]) return;
-  const nntc_port_info *port = &nntc_module_of(t->model)->ports[NNTC_PORT_LABEL].items->info;
+  const nntc_port_info *port = &t->data.training.dataset->source.label_ports.items->info;
   const double classes = (double)nntc_shape_last(&port->shape),
                of_guessing = (double)port->elements / classes * log(classes);
   if (nntc_state_of(t->model)->steps < FEWEST_STEPS || t->trainer->record.loss < 0.99 * of_guessing) return;
@@ -162,11 +162,11 @@ static nntc_status take_step(training_loop *t, nntc_progress *progress) {
   if (program) {
     NNTC_TRY(run_step(t->trainer, program));
     position->epoch_steps++;
-    position->epoch_samples += program->batch;
+    position->epoch_samples += program->sizes.batch;
     /* A batch with no label leaves the mean as it is. */
     const bool has_labels = t->model->session.labeled_samples;
     const double loss = has_labels ? *nntc_program_result(program, NNTC_RESULT_LOSS) : t->trainer->record.loss;
-    position->epoch_loss += (double)program->batch * loss;
+    position->epoch_loss += (double)program->sizes.batch * loss;
     record_loss(t->trainer, loss);
     t->trainer->has_unsaved_steps = true;
     t->trainer->has_stale_statistics = t->model->session.has_batch_norm;

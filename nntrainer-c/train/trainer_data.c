@@ -67,7 +67,8 @@ static nntc_status read_samples(const nntc_loader *loader, int64_t count, uLong 
   nntc_compiled_model *model = loader->model;
   const nntc_dataset *dataset = loader->dataset;
   nntc_program *program;
-  NNTC_TRY(nntc_prepare_program(model, loader->phase, dataset->source.batch_size, &program));
+  NNTC_TRY(
+      nntc_prepare_program(model, loader->phase, nntc_dataset_sizes(dataset, dataset->source.batch_size), &program));
   for (int64_t i = 0; i < count; i++) {
     NNTC_TRY(nntc_loader_check_cancelled(loader));
     NNTC_TRY(

@@ -11,7 +11,10 @@ typedef struct {
 
 static nntc_shape stated_shape(const lowering *l, const nntc_node *node, size_t input) {
   nntc_shape shape = node->common.input_shape.items[input];
-  shape.dims[0] = l->trace->batch;
+  shape.dims[0] = l->trace->sizes.batch;
+  for (int axis = 1; axis < shape.rank; axis++) {
+    if (shape.dims[axis] == NNTC_LENGTH_DIMENSION) shape.dims[axis] = l->trace->sizes.length;
+  }
   return shape;
 }
 
@@ -58,17 +61,16 @@ static nntc_builder builder_for(const lowering *l, const nntc_node *node) {
       .config = node->config,
       .name = node->name,
       .outputs_read = node->outputs_read,
-      .batch = l->trace->batch,
+      .batch = l->trace->sizes.batch,
       .full_batch = model->batch_size,
-      .training = training,
-      .updates_statistics = l->trace->phase == NNTC_PHASE_STATISTICS,
-      .nntrainer_formulas = l->nntrainer_formulas,
-      .used_formulas = l->ini->used_formulas,
-      .time_pieces = l->trace->time_pieces,
-      .owner = owner->name,
-      .prefix = owner->name,
-      .frozen = !keys->trainable,
-      .max_gradient_norm = model->clip_grad_by_norm > 0 ? model->clip_grad_by_norm : keys->clip_grad_by_norm,
+      .is_shortened =
+          l->trace->sizes.length<model->max_length, .training = training,
+                                 .updates_statistics = l->trace->phase == NNTC_PHASE_STATISTICS,
+                                 .nntrainer_formulas = l->nntrainer_formulas, .used_formulas = l->ini->used_formulas,
+                                 .time_pieces = l->trace->time_pieces, .owner = owner->name, .prefix = owner->name,
+                                 .frozen = !keys->trainable, .max_gradient_norm = model->clip_grad_by_norm> 0
+              ? model->clip_grad_by_norm
+              : keys->clip_grad_by_norm,
       .storage = {keys->weight_dtype, model->frozen_dtype,
                   keys->packed ? model->model_tensor_type : (nntc_format){model->activation_type}, keys->save_dtype,
                   training, !keys->packed},

@@ -36,8 +36,10 @@ static nntc_status list_ports(nntc_ini_model *ini) {
   if (!inputs || !outputs || !labels) return NNTC_NO_MEMORY;
   for (size_t i = 0; i < network->inputs.count; i++) {
     const nntc_node *node = &network->nodes.items[network->inputs.items[i]];
-    inputs[i] =
-        (nntc_port){.info.layer = node->name, .label = nntc_node_label(node), .indices = count_indices(network, node)};
+    inputs[i] = (nntc_port){.info.layer = node->name,
+                            .label = nntc_node_label(node),
+                            .length_axes = nntc_length_axes(node->common.input_shape.items),
+                            .indices = count_indices(network, node)};
   }
   for (size_t i = 0; i < network->outputs.count; i++)
     outputs[i] = output_port(network, &network->nodes.items[network->outputs.items[i]]);
@@ -71,7 +73,7 @@ nntc_status nntc_ini_model_build(nntc_ini_model *ini, nntc_mode mode) {
                               .locate_error = locate_error,
                               .source = ini,
                               .options = ini->settings.formulas.nntrainer,
-                              .max_batch = ini->settings.model.batch_size,
+                              .max_sizes = {ini->settings.model.batch_size, ini->settings.model.max_length},
                               .layers = layers,
                               .layer_count = network->nodes.count,
                               .layer_order = network->order.items,

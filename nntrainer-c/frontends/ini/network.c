@@ -8,13 +8,51 @@
 #include "nntrainer-c/frontends/ini/checksums.h"
 #include "nntrainer-c/frontends/ini/lint.h"
 
+/* Replaces the word `length` with 1, if the dimension that starts here is that word. */
+static bool replace_length(char *dimension) {
+  static const char word[] = "length";
+  char *start = dimension + strspn(dimension, "[ \t");
+  for (size_t i = 0; word[i]; i++) {
+    if (nntc_lower(start[i]) != word[i]) return false;
+  }
+  const char *rest = start + strlen(word);
+  rest += strspn(rest, "] \t");
+  if (*rest && *rest != ':') return false;
+  memset(start, ' ', strlen(word));
+  start[0] = '1';
+  return true;
+}
+
+static nntc_status parse_input_shape(const nntc_key *key, char *text, nntc_region *region, void *field) {
+  unsigned lengths = replace_length(text); /* Bit 0 is for the last axis. */
+  for (char *colon = strchr(text, ':'); colon; colon = strchr(colon + 1, ':')) {
+    lengths = (lengths << 1) | replace_length(colon + 1);
+  }
+  nntc_shape *shape = field;
+  NNTC_TRY(nntc_parse_shape_key(key, text, region, shape));
+  for (int axis = shape->rank - 1; lengths; axis--) {
+    if (!axis) return NNTC_FAIL(NNTC_BAD_MODEL, "the first of four dimensions is the batch, and cannot be length");
+    if (lengths & 1) shape->dims[axis] = NNTC_LENGTH_DIMENSION;
+    lengths >>= 1;
+  }
+  return NNTC_OK;
+}
+
+unsigned nntc_length_axes(const nntc_shape *input_shape) {
+  unsigned axes = 0;
+  for (int axis = 1; axis < input_shape->rank; axis++) {
+    if (input_shape->dims[axis] == NNTC_LENGTH_DIMENSION) axes |= 1U << (axis - 1);
+  }
+  return axes;
+}
+
 static nntc_status parse_shapes_key(const nntc_key *key, char *text, nntc_region *region, void *field) {
   nntc_texts words;
   NNTC_TRY(nntc_parse_texts_key(key, text, region, &words));
   nntc_shapes *shapes = field;
   *shapes = (nntc_shapes){NNTC_NEW(region, nntc_shape, words.count), words.count};
   if (!shapes->items) return NNTC_NO_MEMORY;
-  const nntc_key one_shape = {.parse = nntc_parse_shape_key};
+  const nntc_key one_shape = {.parse = parse_input_shape};
   for (size_t i = 0; i < words.count; i++) {
     NNTC_TRY(nntc_key_assign(&one_shape, words.items[i], region, &shapes->items[i]));
   }
@@ -31,7 +69,8 @@ const nntc_key nntc_common_keys[] = {
     {NNTC_KEY_TEXTS(nntc_common_config, input_layers),
      NNTC_HELP("The layers that it reads, where `name(1)` is a second output. Default: the section above.")},
     {NNTC_KEY(nntc_common_config, input_shape, parse_shapes_key),
-     NNTC_HELP("C:H:W, where leading ones may be left out. Without input_layers it makes the layer a model input; "
+     NNTC_HELP("C:H:W, where leading ones may be left out, and any may be the word `length`, which "
+               "[varies](models.md#varying-lengths). Without input_layers it makes the layer a model input; "
                "with them it is checked.")},
     {NNTC_KEY_CHOICE(nntc_common_config, activation), .choices = nntc_activation_names, .default_value = "none",
      NNTC_HELP("Applied to the output. softmax works along the width.")},
@@ -132,6 +171,31 @@ static nntc_status parse_node(nntc_node *node, const nntc_section *section, nntc
   return NNTC_OK;
 }
 
+static bool has_length(const nntc_node *node) {
+  for (size_t i = 0; i < node->common.input_shape.count; i++) {
+    if (nntc_length_axes(&node->common.input_shape.items[i])) return true;
+  }
+  return false;
+}
+
+static nntc_status check_max_length(const nntc_network *network, const nntc_settings *settings) {
+  bool input_has_length = false;
+  for (size_t i = 0; i < network->nodes.count; i++) {
+    const nntc_node *node = &network->nodes.items[i];
+    if (!has_length(node)) continue;
+    input_has_length |= nntc_node_is_model_input(node);
+    if (settings->model.max_length) continue;
+    return nntc_locate_error(
+        NNTC_FAIL(NNTC_BAD_MODEL, "length needs a limit: set [Model] max_length to the longest sequence"),
+        node->section, "input_shape");
+  }
+  if (input_has_length || !settings->model.max_length) return NNTC_OK;
+  return nntc_locate_error(NNTC_FAIL(NNTC_BAD_MODEL,
+                                     "no input has a dimension that varies; write the word length in its input_shape, "
+                                     "such as 1:length:32, or 1:1:length for token ids"),
+                           settings->model_section, "max_length");
+}
+
 nntc_status nntc_network_parse(nntc_network *network, const nntc_settings *settings, nntc_region *region) {
   const nntc_document *document = settings->document;
   *network = (nntc_network){0};
@@ -145,6 +209,7 @@ nntc_status nntc_network_parse(nntc_network *network, const nntc_settings *setti
   if (!network->nodes.count)
     return nntc_locate_error_in_file(NNTC_FAIL(NNTC_BAD_MODEL, "there are no layers"), document);
   NNTC_TRY(nntc_network_connect(network, settings, region));
+  NNTC_TRY(check_max_length(network, settings));
   nntc_lint(network, settings, region->context);
   return nntc_layer_checksums(network, settings->formulas.nntrainer, region, &(nntc_metadata){0});
 }

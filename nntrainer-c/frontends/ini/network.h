@@ -11,6 +11,12 @@ typedef struct {
   size_t count;
 } nntc_shapes;
 
+/* Stands for the word `length` in an input_shape. */
+enum { NNTC_LENGTH_DIMENSION = -1 };
+
+/* The axes that have it, as in nntc_port. */
+unsigned nntc_length_axes(const nntc_shape *input_shape);
+
 /* The keys that every layer takes. */
 typedef struct {
   const char *type, *name, *shared_from;

@@ -13,7 +13,7 @@ typedef enum { NNTC_ALL_LAYERS, NNTC_FROZEN_LAYERS } nntc_layers_choice;
 
 typedef struct {
   const char *type, *isa, *swap_dir, *save_path, *save_best_path, *fsu_path, *tensor_type;
-  int64_t epochs, batch_size, seed, threads, memory_budget, fsu_lookahead;
+  int64_t epochs, batch_size, max_length, seed, threads, memory_budget, fsu_lookahead;
   int loss, tensor_format;
   nntc_texts input_layers, label_layers;
   nntc_format save_dtype, frozen_dtype, model_tensor_type;

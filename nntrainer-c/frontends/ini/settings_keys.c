@@ -54,6 +54,8 @@ const nntc_key nntc_model_keys[] = {
      NNTC_HELP("Passes over [train_set].")},
     {NNTC_KEY_INT(nntc_model_config, batch_size), .bounds = &nntc_positive, .default_value = "1",
      NNTC_HELP("Samples in a step.")},
+    {NNTC_KEY_INT(nntc_model_config, max_length), .bounds = &nntc_positive,
+     NNTC_HELP("The longest sequence, where an input_shape has the word `length`. Memory is planned for it.")},
     {NNTC_KEY_CHOICE(nntc_model_config, loss), .choices = losses, .default_value = "none",
      NNTC_HELP("Put behind each output that is not a loss layer. cross takes over the output's softmax or sigmoid.")},
     {NNTC_KEY_INT(nntc_model_config, seed), .bounds = &(const nntc_bounds){0, 0x1p63, "at least 0"},

@@ -418,7 +418,8 @@ void nntc_rewrite_in_integers(const nntc_module *module, nntc_trace *trace, nntc
     setup->precisions = nntc_region_copy(table->region, &(nntc_precisions){table->region}, sizeof(nntc_precisions));
     if (!setup->precisions) g->status = NNTC_NO_MEMORY;
   }
-  rewriter r = {g, module, &trace->parameters, *setup, trace->phase, trace->batch, .is_first = !table->is_complete};
+  rewriter r = {
+      g, module, &trace->parameters, *setup, trace->phase, trace->sizes.batch, .is_first = !table->is_complete};
   const nntc_op_role *roles = nntc_find_roles(module, trace, setup->frozen_only);
   r.forms = NNTC_PER_VALUE(g, value_forms);
   r.ranges_by_layer = nntc_pass_array(g, module->layer_count, sizeof(int));

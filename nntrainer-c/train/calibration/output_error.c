@@ -38,9 +38,7 @@ typedef struct nntc_reference_output {
   bool is_bounded, is_distribution; /* Its values lie from 0 to 1; and its rows also sum to 1. */
 } reference_output;
 
-static nntc_ports outputs_of(const nntc_reference *r) {
-  return nntc_module_of(r->samples->model)->ports[NNTC_PORT_OUTPUT];
-}
+static nntc_ports outputs_of(const nntc_reference *r) { return r->samples->module.ports[NNTC_PORT_OUTPUT]; }
 
 /* The columns of a large output are spread over it, at varying phases so that no period of the output hides. */
 static int64_t element_of(const reference_output *o, int64_t index) {
@@ -118,7 +116,7 @@ static void measure_spread(const reference_output *o, column *c, int64_t samples
 }
 
 static bool is_yes_or_no(const nntc_reference *r, size_t output) {
-  const nntc_ports labels = nntc_module_of(r->samples->model)->ports[NNTC_PORT_LABEL];
+  const nntc_ports labels = r->samples->module.ports[NNTC_PORT_LABEL];
   return labels.count == outputs_of(r).count && labels.items[output].label == NNTC_LABEL_BINARY;
 }
 

@@ -59,7 +59,7 @@ static nntc_status see_island(void *self, size_t node, const float *values, int6
 }
 
 static void start_pass(quantizer *q, layer_phase phase) {
-  const nntc_module *module = nntc_module_of(q->model);
+  const nntc_module *module = &q->calibrator.samples.module;
   const int64_t samples = nntc_min(q->calibrator.samples.inliers, LAYER_SAMPLES);
   q->phase = phase;
   for (size_t i = 0; i < module->layer_count; i++) {

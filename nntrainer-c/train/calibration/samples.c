@@ -51,7 +51,7 @@ static nntc_status open_training_set(nntc_samples *s, nntc_region *region) {
 
 static nntc_status read_sample(const nntc_samples *s, int64_t sample, int64_t row) {
   const nntc_compiled_model *model = s->model;
-  const nntc_ports ports = nntc_module_of(model)->ports[NNTC_PORT_INPUT];
+  const nntc_ports ports = s->module.ports[NNTC_PORT_INPUT];
   if (!s->inputs) return nntc_dataset_read(s->dataset, sample, row, model->session.inputs, s->labels);
   for (size_t i = 0; i < ports.count; i++) {
     const nntc_port *port = &ports.items[i];
@@ -63,15 +63,14 @@ static nntc_status read_sample(const nntc_samples *s, int64_t sample, int64_t ro
   return nntc_preprocess_row(&model->store->schema, ports, NULL, sample, row, model->session.inputs);
 }
 
-static int64_t affordable_samples(const nntc_compiled_model *model, const nntc_program *program) {
+static int64_t affordable_samples(const nntc_program *program) {
   double flop = 0;
   for (size_t i = 0; i < program->graph.ops.count; i++) {
     const nntc_op *op = &program->graph.ops.items[i];
     if (op->type->flop && !op->is_recomputed) flop += op->type->flop(&program->calls[i]);
   }
-  const double to_read =
-      FLOP_TO_READ_ELEMENT * (double)nntc_ports_elements(nntc_module_of(model)->ports[NNTC_PORT_INPUT]);
-  const double of_sample = to_read + flop * (double)program->graph.slices / (double)program->batch;
+  const double to_read = FLOP_TO_READ_ELEMENT * (double)nntc_ports_elements(program->ports[NNTC_PORT_INPUT]);
+  const double of_sample = to_read + flop * (double)program->graph.slices / (double)program->sizes.batch;
   return (int64_t)fmin(fmax(MOST_FLOP / of_sample, FEWEST_AFFORDABLE), MOST_AFFORDABLE);
 }
 
@@ -132,8 +131,7 @@ static column_extremes *take_extreme_rows(column_extremes *columns, const nntc_p
  * runs as many samples as it can afford, and those with an extreme input or output join the draw. */
 static nntc_status add_extremes(nntc_samples *s, uint64_t key, int64_t offered, nntc_region *region) {
   nntc_compiled_model *model = s->model;
-  const nntc_ports inputs = nntc_module_of(model)->ports[NNTC_PORT_INPUT],
-                   outputs = nntc_module_of(model)->ports[NNTC_PORT_OUTPUT];
+  const nntc_ports inputs = s->module.ports[NNTC_PORT_INPUT], outputs = s->module.ports[NNTC_PORT_OUTPUT];
   const int64_t batch_size = model->session.plan.batch_size, drawn = s->count, end = nntc_min(offered, s->affordable);
   if (end <= drawn) return NNTC_OK;
   column_extremes *of_inputs, *of_outputs;
@@ -144,7 +142,7 @@ static nntc_status add_extremes(nntc_samples *s, uint64_t key, int64_t offered, 
   for (int64_t first = 0; first < end && s->count < drawn + MOST_EXTREME_SAMPLES; first += batch_size) {
     const int64_t rows = nntc_min(batch_size, end - first);
     nntc_program *program;
-    NNTC_TRY(nntc_prepare_program(model, NNTC_PHASE_PREDICT, batch_size, &program));
+    NNTC_TRY(nntc_prepare_program(model, NNTC_PHASE_PREDICT, s->module.max_sizes, &program));
     for (int64_t row = 0; row < batch_size; row++) {
       NNTC_TRY(read_sample(s, nntc_random_order(key, offered, (first + row) % end), row));
       is_taken[row] = first + row < drawn;
@@ -198,13 +196,13 @@ static int64_t place_kind(nntc_samples *s, const drawn_sample *drawn, sample_kin
 
 static nntc_status move_outliers_last(nntc_samples *s, nntc_region *region) {
   nntc_compiled_model *model = s->model;
-  const nntc_ports ports = nntc_module_of(model)->ports[NNTC_PORT_INPUT];
+  const nntc_ports ports = s->module.ports[NNTC_PORT_INPUT];
   const size_t count = (size_t)s->count;
   float *magnitudes = NNTC_NEW(region, float, count *(ports.count + 1));
   drawn_sample *drawn = NNTC_NEW(region, drawn_sample, count);
   if (!magnitudes || !drawn) return NNTC_NO_MEMORY;
   nntc_program *program;
-  NNTC_TRY(nntc_prepare_program(model, NNTC_PHASE_PREDICT, model->session.plan.batch_size, &program));
+  NNTC_TRY(nntc_prepare_program(model, NNTC_PHASE_PREDICT, s->module.max_sizes, &program));
   for (size_t i = 0; i < count; i++) {
     drawn[i] = (drawn_sample){s->order[i], INLIER};
     NNTC_TRY(read_sample(s, s->order[i], 0));
@@ -245,6 +243,7 @@ nntc_status nntc_samples_open(nntc_samples *s, nntc_compiled_model *model, const
     NNTC_TRY(options->input_paths ? nntc_splits_open_inputs(nntc_splits_of(model), options->input_paths, &s->unlabeled)
                                   : open_training_set(s, region));
   }
+  s->module = options->inputs ? *nntc_module_of(model) : *s->dataset->source.module;
   const int64_t offered = options->inputs ? options->samples : s->dataset->samples;
   s->count = nntc_min(offered, options->samples ? options->samples : DEFAULT_SAMPLES);
   if (s->count < 1) return NNTC_FAIL(NNTC_BAD_DATA, "there are no samples");
@@ -253,8 +252,8 @@ nntc_status nntc_samples_open(nntc_samples *s, nntc_compiled_model *model, const
   const uint64_t key = nntc_random_bits(model->store->seed, 0);
   for (int64_t i = 0; i < s->count; i++) s->order[i] = nntc_random_order(key, offered, i);
   nntc_program *program;
-  NNTC_TRY(nntc_prepare_program(model, NNTC_PHASE_PREDICT, model->session.plan.batch_size, &program));
-  s->affordable = affordable_samples(model, program);
+  NNTC_TRY(nntc_prepare_program(model, NNTC_PHASE_PREDICT, s->module.max_sizes, &program));
+  s->affordable = affordable_samples(program);
   if (adds_extremes && !options->samples) NNTC_TRY(add_extremes(s, key, offered, region));
   return move_outliers_last(s, region);
 }
@@ -267,8 +266,8 @@ nntc_status nntc_samples_run(const nntc_samples *s, nntc_phase phase, nntc_range
   const int64_t batch_size = model->session.plan.batch_size;
   for (int64_t first = range.begin; first < range.end; first += batch_size) {
     nntc_program *program;
-    NNTC_TRY(nntc_prepare_program(model, phase, batch_size, &program));
-    const nntc_ports labels = nntc_module_of(model)->ports[NNTC_PORT_LABEL];
+    NNTC_TRY(nntc_prepare_program(model, phase, s->module.max_sizes, &program));
+    const nntc_ports labels = s->module.ports[NNTC_PORT_LABEL];
     for (size_t i = 0; phase != NNTC_PHASE_PREDICT && i < labels.count; i++) {
       memset(model->session.labels[i].data, 0, nntc_tensor_bytes(&model->session.labels[i]));
     }

@@ -10,6 +10,7 @@ typedef struct {
   const float *const *inputs;  /* The caller's arrays, or null. */
   const nntc_dataset *dataset; /* Otherwise the model's [train_set], or `unlabeled`. */
   nntc_dataset unlabeled;
+  nntc_module module;      /* With the shapes at the length of the samples. */
   nntc_raw_tensor *labels; /* Takes the labels that the dataset reads. */
   int64_t *order;          /* The samples that were drawn, with the outliers last. */
   int64_t count, inliers;

@@ -138,7 +138,7 @@ static nntc_status check_samples_alone(checker *c) {
   nntc_harness *twin = &c->second;
   nntc_program *program;
   NNTC_TRY(reopen(c, twin, (nntc_harness_options){0}));
-  NNTC_TRY(nntc_prepare_program(twin->model, NNTC_PHASE_PREDICT, c->batch, &program));
+  NNTC_TRY(nntc_prepare_program(twin->model, NNTC_PHASE_PREDICT, nntc_batch_of(twin->model, c->batch), &program));
   bool claims;
   NNTC_TRY(claims_independence(program, &claims));
   if (!claims) return NNTC_OK;

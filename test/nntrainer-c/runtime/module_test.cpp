@@ -29,12 +29,12 @@ nntc_value ApplyVariant(nntc_trace *trace, Variant variant, nntc_value h) {
   if (variant == kSoftmaxAcrossSamples) return nntc_softmax_along(g, h, 2);
   if (variant == kMeanAcrossSamples)
     return nntc_binary(g, NNTC_SUB, h, nntc_reduce_axes(g, NNTC_MEAN, h, NNTC_AXIS(2)));
-  return nntc_multiply(g, h, nntc_slice(g, Weight(trace, "by_place", {kSamples, 1, 1}), 0, 0, trace->batch));
+  return nntc_multiply(g, h, nntc_slice(g, Weight(trace, "by_place", {kSamples, 1, 1}), 0, 0, trace->sizes.batch));
 }
 
 void Forward(const nntc_module *module, nntc_trace *trace) {
   nntc_graph *g = trace->graph;
-  const int64_t batch = trace->batch;
+  const int64_t batch = trace->sizes.batch;
   g->layer = "net";
   const nntc_value x = trace->inputs[0] = nntc_graph_add_batch(g, Shape{batch, 3, 4, 5, 2}, &nntc_dtype_fp32);
   const nntc_value lengths = trace->inputs[1] = nntc_graph_add_batch(g, Shape{batch, 3, 4, 1, 1}, &nntc_dtype_int32);
@@ -59,7 +59,7 @@ class Training {
     nntc_module &module = compiler_.module;
     module.forward = Forward;
     module.options = variant;
-    module.max_batch = kSamples;
+    module.max_sizes = {kSamples};
     module.ports[NNTC_PORT_INPUT] = {ports_, 2};
     module.ports[NNTC_PORT_LABEL] = {ports_ + 2, 1};
     module.ports[NNTC_PORT_OUTPUT] = {ports_ + 3, 1};
@@ -88,7 +88,7 @@ class Training {
   nntc_status Train() {
     for (int64_t step = 0; step < kSteps; step++) {
       nntc_program *program;
-      NNTC_TRY(nntc_session_prepare(&session, NNTC_PHASE_TRAIN, step + 1 < kSteps ? kSamples : 6, &program));
+      NNTC_TRY(nntc_session_prepare(&session, NNTC_PHASE_TRAIN, {step + 1 < kSteps ? kSamples : 6}, &program));
       Dice dice(1);
       for (const auto *tensor : {&session.inputs[0], &session.labels[0]}) {
         const Floats values = dice.Uniform(nntc_tensor_elements(tensor));

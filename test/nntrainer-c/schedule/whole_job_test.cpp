@@ -10,7 +10,7 @@
 extern "C" {
 #include "api/handles.h"
 #include "nntrainer-c/runtime/budget.h"
-#include "nntrainer-c/schedule/smaller_batch.h"
+#include "nntrainer-c/schedule/smaller_sizes.h"
 #include "tensor/quant/stream.h"
 }
 
@@ -47,9 +47,9 @@ TEST(SmallerBatches, OfEveryPurposeFitTheLeastBudget) {
     ASSERT_OK(nntc_model_set(model, "Model", "memory_budget", std::to_string(least).c_str()));
     for (int phase = 0; phase < NNTC_FULL_BATCH_PROGRAMS; phase++) {
       const nntc_program *full = SessionOf(model)->programs[phase];
-      for (int64_t batch = 1; full && batch < full->batch; batch++) {
+      for (int64_t batch = 1; full && batch < full->sizes.batch; batch++) {
         nntc_program *program;
-        ASSERT_OK(nntc_session_fit_smaller(SessionOf(model), full->phase, batch, &program));
+        ASSERT_OK(nntc_session_fit_sizes(SessionOf(model), full->phase, {batch}, &program));
         nntc_program_destroy(program);
       }
     }
@@ -59,15 +59,15 @@ TEST(SmallerBatches, OfEveryPurposeFitTheLeastBudget) {
 
 // Leaves no room for a program of its own, so that only the reused plan can serve.
 nntc_program *ReusedPlan(nntc_session *session, const nntc_program *full, int64_t batch) {
-  const nntc_fit_request request = {full->phase, batch};
+  const nntc_fit_request request = {full->phase, {batch}};
   nntc_program *program = nullptr;
-  EXPECT_OK(nntc_fit_smaller_batch(&session->compiler, &request, full, &program));
+  EXPECT_OK(nntc_fit_smaller_sizes(&session->compiler, &request, full, &program));
   return program;
 }
 
 uint64_t LoweredFingerprint(nntc_session *session, nntc_phase phase, int64_t batch) {
   nntc_program *draft;
-  EXPECT_OK(nntc_program_draft(&session->compiler, phase, batch, nntc_variant{}, &draft));
+  EXPECT_OK(nntc_program_draft(&session->compiler, phase, {batch}, nntc_variant{}, &draft));
   const uint64_t fingerprint = draft->lowered_fingerprint;
   nntc_program_destroy(draft);
   return fingerprint;
