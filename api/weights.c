@@ -5,21 +5,24 @@
 #include "nntrainer-c/model/save.h"
 #include "nntrainer-c/train/finalize.h"
 
+enum { ALL_LOAD_FLAGS = NNTC_LOAD_PARTIAL | NNTC_LOAD_MAP };
 enum { ALL_SAVE_FLAGS = NNTC_SAVE_TRAINED_ONLY | NNTC_SAVE_DRY_RUN | NNTC_SAVE_MERGE_LORA };
 
 nntc_status nntc_model_load_weights_from(nntc_model *model, const nntc_file *files, size_t file_count, uint32_t flags) {
   NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE(files && file_count, "there are no files");
-  NNTC_REQUIRE(flags <= NNTC_LOAD_PARTIAL, "a flag is unknown");
-  return nntc_trainer_load(&model->trainer, (nntc_paths){.count = file_count, .files = files},
+  NNTC_REQUIRE(flags <= ALL_LOAD_FLAGS, "a flag is unknown");
+  return nntc_trainer_load(&model->trainer,
+                           (nntc_paths){.count = file_count, .files = files, .maps = flags & NNTC_LOAD_MAP},
                            flags & NNTC_LOAD_PARTIAL);
 }
 
 nntc_status nntc_model_load_weights(nntc_model *model, const char *const *paths, size_t path_count, uint32_t flags) {
   NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE(nntc_all_given(paths, path_count), "there are no paths, or one is null");
-  NNTC_REQUIRE(flags <= NNTC_LOAD_PARTIAL, "a flag is unknown");
-  return nntc_trainer_load(&model->trainer, (nntc_paths){paths, path_count}, flags & NNTC_LOAD_PARTIAL);
+  NNTC_REQUIRE(flags <= ALL_LOAD_FLAGS, "a flag is unknown");
+  return nntc_trainer_load(&model->trainer, (nntc_paths){paths, path_count, .maps = flags & NNTC_LOAD_MAP},
+                           flags & NNTC_LOAD_PARTIAL);
 }
 
 nntc_status nntc_model_save_weights(nntc_model *model, const char *path, const char *dtype, uint32_t flags) {

@@ -5,6 +5,7 @@
 #include "base/name_index.h"
 #include "graph/graph.h"
 #include "graph/initializer.h"
+#include "memory/mapping.h"
 #include "tensor/format.h"
 
 typedef enum {
@@ -92,6 +93,7 @@ typedef struct {
   bool frozen;
   double max_gradient_norm; /* 0 for no clipping. */
   bool is_in_file;          /* Its memory is a mapped swap file. */
+  nntc_mapping *mapping;    /* Unless it is null, the payload is there, read-only. The scales stay in the pool. */
   bool is_updated;          /* Training gives it a gradient. */
   bool was_trained;         /* Since its base was loaded. Freezing does not make it part of that again. */
   bool is_accepted;         /* Its initial values may predict: training ran over them, or the caller said so. */
@@ -138,6 +140,7 @@ typedef struct {
   NNTC_LIST(nntc_weight_use) uses; /* By layer in sorted order, then in the order of NNTrainer's files. */
   bool for_training;               /* It belongs to a model that trains. */
   bool is_complete;
+  bool has_values;      /* They have been initialized, loaded or inherited. Until then their memory means nothing. */
   bool is_inconsistent; /* A failure has left some of them changed and others not. Only loading them all mends that. */
   const char *activations; /* Null unless they make an integer model; see nntc_integer_setup_text. */
 

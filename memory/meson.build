@@ -1,6 +1,7 @@
 library_sources += files(
   'best_fit.c',
   'gaps.c',
+  'mapping.c',
   'no_reuse.c',
   'planner.c',
   'pool.c',

@@ -16,10 +16,16 @@ static nntc_status allocate(nntc_pool *pool, size_t bytes, nntc_span external) {
   return NNTC_OK;
 }
 
+void nntc_pool_discard(const nntc_pool *pool, size_t offset, size_t bytes) {
+  if (pool->is_external || pool->file.start) return;
+  unsigned char *start = pool->data + offset;
+  const size_t page = (size_t)sysconf(_SC_PAGESIZE), before = (page - (uintptr_t)start % page) % page;
+  if (bytes > before) nntc_release_pages(start + before, (bytes - before) / page * page);
+}
+
 /* An allocator may keep a freed block for later, and the system would still count its pages against the process. */
 static void free_block(const nntc_pool *pool) {
-  const size_t page = (size_t)sysconf(_SC_PAGESIZE), before = (page - (uintptr_t)pool->data % page) % page;
-  if (pool->bytes > before) nntc_release_pages(pool->data + before, (pool->bytes - before) / page * page);
+  nntc_pool_discard(pool, 0, pool->bytes);
   nntc_release(pool->context, pool->data);
 }
 

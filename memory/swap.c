@@ -63,3 +63,13 @@ void nntc_release_pages(void *place, size_t bytes) {
   const size_t into_page = (uintptr_t)place % (size_t)sysconf(_SC_PAGESIZE);
   if (bytes) (void)madvise((char *)place - into_page, bytes + into_page, MADV_DONTNEED);
 }
+
+void nntc_populate_pages(void *place, size_t bytes) {
+#ifdef MADV_POPULATE_WRITE
+  const size_t page = (size_t)sysconf(_SC_PAGESIZE), into_page = (uintptr_t)place % page;
+  if (bytes > page) (void)madvise((char *)place - into_page, bytes + into_page, MADV_POPULATE_WRITE);
+#else
+  (void)place;
+  (void)bytes;
+#endif
+}

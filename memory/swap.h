@@ -34,4 +34,7 @@ void nntc_swap_prefetch(const nntc_swap *swap, const void *place, size_t bytes);
 /* Gives back the pages of a mapping that were touched in that stretch. A file's keep their contents. */
 void nntc_release_pages(void *place, size_t bytes);
 
+/* Asks for the pages of a range that is about to be written. One call costs less than a fault for each page. */
+void nntc_populate_pages(void *place, size_t bytes);
+
 #endif

@@ -33,34 +33,49 @@ int64_t nntc_layout_stride(const nntc_shape *shape, nntc_layout layout, int axis
   return axis == 1 ? 1 : row_major * shape->dims[1];
 }
 
-/* Row-major elements that lie at a constant step in memory. */
+/* Walks through a tensor in row-major order, by runs of elements that lie at a constant step in memory. */
 typedef struct {
-  float *start;
-  int64_t count, step;
-} strided_run;
+  float *sample;
+  int64_t channels, pixels; /* The first is the step. A row-major tensor is one channel. */
+  int64_t channel, pixel;
+} strided_cursor;
 
-static strided_run run_at(const nntc_raw_tensor *tensor, int64_t index, int64_t limit) {
+static strided_cursor cursor_at(const nntc_raw_tensor *tensor, int64_t index) {
   float *data = tensor->data;
   if (tensor->layout == NNTC_ROW_MAJOR || !nntc_layout_matters(&tensor->shape)) {
-    return (strided_run){data + index, limit, 1};
+    return (strided_cursor){data, 1, INT64_MAX, 0, index};
   }
   const int64_t channels = tensor->shape.dims[1], pixels = nntc_shape_product(&tensor->shape, 2, tensor->shape.rank);
-  const int64_t pixel = index % pixels, channel = index / pixels % channels, sample = index / pixels / channels;
-  return (strided_run){data + (sample * pixels + pixel) * channels + channel, nntc_min(pixels - pixel, limit),
-                       channels};
+  const int64_t within = index % (channels * pixels);
+  return (strided_cursor){data + index - within, channels, pixels, within / pixels, within % pixels};
+}
+
+/* Returns the start of the next run, which has `count` elements, at most `limit`. */
+static inline float *next_run(strided_cursor *at, int64_t limit, int64_t *count) {
+  if (at->channel == at->channels) {
+    at->sample += at->channels * at->pixels;
+    at->channel = 0;
+  }
+  float *start = at->sample + at->pixel * at->channels + at->channel;
+  *count = nntc_min(at->pixels - at->pixel, limit);
+  at->pixel = 0;
+  at->channel++;
+  return start;
 }
 
 void nntc_tensor_read(const nntc_raw_tensor *tensor, int64_t first, int64_t count, float *values) {
-  for (int64_t done = 0; done < count;) {
-    const strided_run run = run_at(tensor, first + done, count - done);
-    for (int64_t i = 0; i < run.count; i++) values[done++] = run.start[i * run.step];
+  strided_cursor at = cursor_at(tensor, first);
+  for (int64_t done = 0, run; done < count; done += run) {
+    const float *start = next_run(&at, count - done, &run);
+    for (int64_t i = 0; i < run; i++) values[done + i] = start[i * at.channels];
   }
 }
 
 void nntc_tensor_write(const nntc_raw_tensor *tensor, int64_t first, int64_t count, const float *values) {
-  for (int64_t done = 0; done < count;) {
-    const strided_run run = run_at(tensor, first + done, count - done);
-    for (int64_t i = 0; i < run.count; i++) run.start[i * run.step] = values[done++];
+  strided_cursor at = cursor_at(tensor, first);
+  for (int64_t done = 0, run; done < count; done += run) {
+    float *start = next_run(&at, count - done, &run);
+    for (int64_t i = 0; i < run; i++) start[i * at.channels] = values[done + i];
   }
 }
 

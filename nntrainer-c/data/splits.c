@@ -160,14 +160,9 @@ static nntc_status check_fits_bin(const nntc_splits *splits, const nntc_schema *
 /* Leaves the schema empty if no file has one. */
 static nntc_status read_last_schema(nntc_paths from, nntc_schema *schema) {
   for (size_t i = from.count; i-- && nntc_schema_is_empty(schema);) {
-    const nntc_file source = nntc_paths_at(&from, i);
-    nntc_weight_file *file;
-    if (nntc_format_matches(from.format, source)) continue;
-    NNTC_TRY(nntc_safetensors_read_header(schema->region.context, source, &file));
-    const char *text = nntc_safetensors_metadata(file, NNTC_SCHEMA_KEY);
-    const nntc_status status = text ? nntc_schema_parse(schema, text) : NNTC_OK;
-    nntc_safetensors_close(file);
-    NNTC_TRY_IN(status, "%s", nntc_file_name(&source));
+    const nntc_weight_file *file = from.opened[i];
+    const char *text = file ? nntc_safetensors_metadata(file, NNTC_SCHEMA_KEY) : NULL;
+    if (text) NNTC_TRY_IN(nntc_schema_parse(schema, text), "%s", file->path);
   }
   return NNTC_OK;
 }

@@ -1,6 +1,7 @@
 #include "nntrainer-c/formats/elements.h"
 
 #include <string.h>
+#include <zlib.h>
 
 #include "base/sizes.h"
 #include "nntrainer-c/formats/io.h"
@@ -15,9 +16,21 @@ static void reverse_each(unsigned char *bytes, size_t each, int64_t count) {
   }
 }
 
+void nntc_running_crc_add(nntc_running_crc *crc, int64_t position, const void *bytes, size_t count) {
+  const int64_t seen = crc->end - position;
+  if (seen < 0 || seen >= (int64_t)count) return;
+  crc->value = (uint32_t)crc32_z(crc->value, (const Bytef *)bytes + seen, count - (size_t)seen);
+  crc->end = position + (int64_t)count;
+}
+
 nntc_status nntc_elements_read_bytes(const nntc_elements *elements, int64_t offset, void *buffer, size_t bytes) {
-  if (!elements->memory) return nntc_read_at(elements->fd, elements->offset + offset, buffer, bytes);
-  memcpy(buffer, elements->memory + elements->offset + offset, bytes);
+  const int64_t position = elements->offset + offset;
+  if (elements->memory) {
+    memcpy(buffer, elements->memory + position, bytes);
+  } else {
+    NNTC_TRY(nntc_read_at(elements->fd, position, buffer, bytes));
+  }
+  if (elements->crc) nntc_running_crc_add(elements->crc, position, buffer, bytes);
   return NNTC_OK;
 }
 

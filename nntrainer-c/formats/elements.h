@@ -7,12 +7,22 @@
 #include "base/error.h"
 #include "tensor/tensor.h"
 
+/* A CRC-32 that grows as a range of bytes is read from front to back, so that it takes no pass of its own. */
+typedef struct {
+  int64_t end; /* The position up to which it has been taken. */
+  uint32_t value;
+} nntc_running_crc;
+
+/* Takes in the part of the bytes at that position which continues the range, if any does. */
+void nntc_running_crc_add(nntc_running_crc *crc, int64_t position, const void *bytes, size_t count);
+
 typedef struct {
   int fd;
   int64_t offset; /* Of element 0; it need not be aligned. */
   const nntc_dtype *dtype;
   bool big_endian;
   const unsigned char *memory; /* If it is not null, it takes the place of the file. */
+  nntc_running_crc *crc;       /* If it is not null, it sees all that is read. */
 } nntc_elements;
 
 /* Bytes, counted from element 0. */

@@ -120,6 +120,7 @@ static nntc_status place_tensors(nntc_weight_file *file, int64_t head_bytes) {
     end += tensor->info.bytes;
     if (end > data_bytes) return NNTC_FAIL(NNTC_BAD_DATA, "the file is cut short, in tensor '%s'", name);
     tensor->elements.offset += file->extent.start + head_bytes;
+    tensor->end = tensor->elements.offset + (int64_t)tensor->info.bytes;
     if (nntc_name_index_find(&file->by_name, name, &twin)) {
       return NNTC_FAIL(NNTC_BAD_DATA, "tensors '%s' and '%s' differ only in case", file->tensors[twin].info.name, name);
     }
@@ -129,20 +130,42 @@ static nntc_status place_tensors(nntc_weight_file *file, int64_t head_bytes) {
   return NNTC_FAIL(NNTC_BAD_DATA, "%" PRIu64 " stray bytes follow the last tensor", data_bytes - end);
 }
 
-static nntc_status verify_checksum(nntc_weight_file *file, const char *stated, char *head, int64_t head_bytes) {
+static nntc_status start_checksum(nntc_weight_file *file, const char *stated, char *head, int64_t head_bytes) {
   char *place = strlen(stated) == strlen(NNTC_BLANK_CHECKSUM) ? strstr(head + LENGTH_BYTES, stated) : NULL;
   if (!place) return NNTC_FAIL(NNTC_BAD_DATA, "the file is damaged: its checksum is malformed");
   memset(place + strlen(NNTC_CHECKSUM_PREFIX), '0', NNTC_CHECKSUM_DIGITS);
+  file->header_crc = (uint32_t)crc32(0, (const Bytef *)head, (uInt)head_bytes);
 
-  uint32_t crc = (uint32_t)crc32(0, (const Bytef *)head, (uInt)head_bytes);
-  NNTC_TRY(nntc_extent_checksum(&file->extent, head_bytes, &crc));
-  char actual[sizeof NNTC_BLANK_CHECKSUM];
-  (void)snprintf(actual, sizeof actual, NNTC_CHECKSUM_PREFIX "%08" PRIx32, crc);
-  if (strcmp(actual, stated) != 0) {
-    return NNTC_FAIL(NNTC_BAD_DATA, "the file is damaged: its checksum is %s, but its header says %s", actual, stated);
+  nntc_running_crc *crcs = NNTC_NEW(&file->region, nntc_running_crc, file->stored_count);
+  file->info.checksum = nntc_region_text(&file->region, stated, strlen(stated));
+  if (!crcs || !file->info.checksum) return NNTC_NO_MEMORY;
+  for (size_t i = 0; i < file->stored_count; i++) {
+    crcs[i].end = file->tensors[i].elements.offset;
+    file->tensors[i].elements.crc = &crcs[i];
   }
-  file->info.checksum = nntc_region_text(&file->region, actual, strlen(actual));
-  return file->info.checksum ? NNTC_OK : NNTC_NO_MEMORY;
+  return NNTC_OK;
+}
+
+/* zlib's offsets may have only 32 bits. Combining with a CRC of 0 just advances the first one by the length. */
+static uLong append_crc(uLong first, uLong second, int64_t second_bytes) {
+  for (; second_bytes > INT32_MAX; second_bytes -= INT32_MAX) first = crc32_combine(first, 0, INT32_MAX);
+  return crc32_combine(first, second, (z_off_t)second_bytes);
+}
+
+/* The tensors are in the order of the file, and cover all that follows its header. */
+nntc_status nntc_safetensors_verify(const nntc_weight_file *file) {
+  const char *stated = file->info.checksum;
+  if (!stated) return NNTC_OK;
+  uLong crc = file->header_crc;
+  for (size_t i = 0; i < file->stored_count; i++) {
+    const nntc_stored_tensor *tensor = &file->tensors[i];
+    NNTC_TRY(nntc_complete_crc(tensor));
+    crc = append_crc(crc, tensor->elements.crc->value, tensor->end - tensor->elements.offset);
+  }
+  char actual[sizeof NNTC_BLANK_CHECKSUM];
+  (void)snprintf(actual, sizeof actual, NNTC_CHECKSUM_PREFIX "%08" PRIx32, (uint32_t)crc);
+  if (strcmp(actual, stated) == 0) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_DATA, "the file is damaged: its checksum is %s, but its header says %s", actual, stated);
 }
 
 static nntc_status read_version(const char *text, int32_t *version) {
@@ -227,6 +250,11 @@ bool nntc_safetensors_has_metadata(const nntc_weight_file *file, const char *pre
   return false;
 }
 
+static nntc_status apply_tensor_keys(nntc_weight_file *file, json_t *metadata) {
+  NNTC_TRY(apply_metadata(file, metadata, NNTC_TENSOR_KEY_PREFIX, nntc_apply_tensor_metadata));
+  return apply_metadata(file, metadata, NNTC_LORA_KEY_PREFIX, apply_lora_scale);
+}
+
 static nntc_status read_header(nntc_weight_file *file, json_t *header, char *head, int64_t head_bytes) {
   json_t *metadata = json_object_get(header, NNTC_METADATA_KEY);
   const char *version = json_string_value(json_object_get(metadata, NNTC_VERSION_KEY));
@@ -242,9 +270,10 @@ static nntc_status read_header(nntc_weight_file *file, json_t *header, char *hea
   if (file->is_header_only) return NNTC_OK;
   NNTC_TRY(describe_tensors(file, header));
   NNTC_TRY(place_tensors(file, head_bytes));
-  if (ours) NNTC_TRY(verify_checksum(file, checksum ? checksum : "", head, head_bytes));
-  NNTC_TRY(apply_metadata(file, metadata, NNTC_TENSOR_KEY_PREFIX, nntc_apply_tensor_metadata));
-  NNTC_TRY(apply_metadata(file, metadata, NNTC_LORA_KEY_PREFIX, apply_lora_scale));
+  if (ours) NNTC_TRY(start_checksum(file, checksum ? checksum : "", head, head_bytes));
+  const nntc_status status = apply_tensor_keys(file, metadata);
+  if (status == NNTC_BAD_DATA) NNTC_TRY(nntc_safetensors_verify(file)); /* Damage is the better explanation. */
+  NNTC_TRY(status);
   if (!ours) NNTC_TRY(keep_aliases(file, metadata));
   return list_tensors(file);
 }
@@ -291,8 +320,18 @@ static nntc_status open_file(const nntc_context *context, nntc_file from, bool i
   return status;
 }
 
-nntc_status nntc_safetensors_open(const nntc_context *context, nntc_file from, nntc_weight_file **file) {
+nntc_status nntc_safetensors_open_unverified(const nntc_context *context, nntc_file from, nntc_weight_file **file) {
   return open_file(context, from, false, file);
+}
+
+nntc_status nntc_safetensors_open(const nntc_context *context, nntc_file from, nntc_weight_file **file) {
+  NNTC_TRY(nntc_safetensors_open_unverified(context, from, file));
+  const nntc_status status = nntc_safetensors_verify(*file);
+  if (status == NNTC_OK) return NNTC_OK;
+  nntc_error_context("%s", nntc_file_name(&from));
+  nntc_safetensors_close(*file);
+  *file = NULL;
+  return status;
 }
 
 nntc_status nntc_safetensors_read_header(const nntc_context *context, nntc_file from, nntc_weight_file **file) {

@@ -55,6 +55,7 @@ struct nntc_weight_file {
   const char *path;
   nntc_extent extent;
   bool is_header_only;
+  uint32_t header_crc;
   nntc_name_index metadata_by_key;
   nntc_metadata metadata; /* Ours, but for those of single tensors. */
   nntc_weight_file_info info;
@@ -67,6 +68,10 @@ struct nntc_weight_file {
 
 /* Checks the whole structure, and the checksum if there is one. A PEFT folder stands for its weights. */
 nntc_status nntc_safetensors_open(const nntc_context *context, nntc_file from, nntc_weight_file **file);
+/* The two steps of that, for a caller that reads tensors in between: verifying reads only what that caller has not.
+ * Until then nothing from the file may take effect. The second step's message has no path. */
+nntc_status nntc_safetensors_open_unverified(const nntc_context *context, nntc_file from, nntc_weight_file **file);
+nntc_status nntc_safetensors_verify(const nntc_weight_file *file);
 /* Only for its info: it reads no data, and describes no tensors. */
 nntc_status nntc_safetensors_read_header(const nntc_context *context, nntc_file from, nntc_weight_file **file);
 void nntc_safetensors_close(nntc_weight_file *file);

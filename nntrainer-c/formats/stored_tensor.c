@@ -71,6 +71,16 @@ nntc_status nntc_apply_tensor_metadata(nntc_weight_file *file, const char *name,
   return stored->scales ? find_qparams(file, stored, NNTC_ZERO_POINT_SUFFIX, &stored->zero_points) : NNTC_OK;
 }
 
+nntc_status nntc_complete_crc(const nntc_stored_tensor *stored) {
+  const nntc_elements *elements = &stored->elements;
+  unsigned char chunk[NNTC_CHUNK_FLOATS * sizeof(float)];
+  while (elements->crc->end < stored->end) {
+    const size_t count = (size_t)nntc_min(stored->end - elements->crc->end, sizeof chunk);
+    NNTC_TRY(nntc_elements_read_bytes(elements, elements->crc->end - elements->offset, chunk, count));
+  }
+  return NNTC_OK;
+}
+
 nntc_status nntc_check_readable(const nntc_stored_tensor *stored) {
   const nntc_dtype *dtype = stored->tensor.dtype;
   if (!dtype) return NNTC_FAIL(NNTC_BAD_DATA, "its dtype %s is neither built in nor registered", stored->info.dtype);

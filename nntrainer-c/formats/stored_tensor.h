@@ -10,7 +10,8 @@ typedef struct nntc_stored_tensor {
   nntc_stored_tensor_info
       info; /* As it is listed: its logical dtype and shape, and its bytes with its quantization parameters. */
   nntc_raw_tensor tensor; /* With no memory. Its dtype is null if we do not know it. */
-  nntc_elements elements;
+  nntc_elements elements; /* In a file with a checksum they have a running CRC. */
+  int64_t end;            /* The position in the file just after its payload. */
   const struct nntc_stored_tensor *scales, *zero_points;
   double lora_scale; /* 0 if the file states none. */
   bool is_qparam;    /* Of another tensor. */
@@ -20,6 +21,9 @@ typedef struct nntc_stored_tensor {
  * quantization parameters.
  */
 nntc_status nntc_apply_tensor_metadata(nntc_weight_file *file, const char *name, const char *text);
+
+/* Reads whatever the running CRC of the payload has not seen yet. */
+nntc_status nntc_complete_crc(const nntc_stored_tensor *stored);
 
 /* Fails unless its real values can be had. */
 nntc_status nntc_check_readable(const nntc_stored_tensor *stored);

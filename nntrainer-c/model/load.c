@@ -20,8 +20,8 @@ static nntc_status load_weights(nntc_compiled_model *model, nntc_paths paths, bo
   NNTC_TRY(nntc_register_input_files(model, paths, &summary));
   NNTC_TRY(nntc_session_start_to_load(&model->session));
   nntc_schema schema = {.region.context = model->context};
-  const nntc_status status = nntc_weights_load(model->context, parameters, paths, partial,
-                                               continues && !model->is_training ? &loaded : NULL, &schema);
+  const nntc_status status =
+      nntc_weights_load(model->store, paths, partial, continues && !model->is_training ? &loaded : NULL, &schema);
   if (status == NNTC_OK && !model->is_training) nntc_splits_adopt_schema(nntc_splits_of(model), &schema);
   nntc_schema_clear(&schema);
   NNTC_TRY(status);
@@ -54,15 +54,11 @@ static nntc_status setup_for_files(const nntc_compiled_model *model, nntc_paths 
   const bool is_stated = nntc_section_find(settings->model_section, "activation_dtype");
   nntc_integer_setup found = partial || is_stated ? model->session.compiler.integer : (nntc_integer_setup){0};
   for (size_t i = 0; i < paths.count; i++) {
-    const nntc_file from = nntc_paths_at(&paths, i);
-    if (nntc_is_bin_file(settings, from)) continue;
-    nntc_weight_file *file;
-    NNTC_TRY(nntc_safetensors_read_header(model->context, from, &file));
-    const char *text = nntc_safetensors_metadata(file, NNTC_ACTIVATIONS_KEY);
-    nntc_status status = text ? nntc_parse_integer_setup(text, &found) : NNTC_OK;
-    if (text && status == NNTC_OK) status = keep_overrides(&found, work);
-    nntc_safetensors_close(file);
-    NNTC_TRY_IN(status, "%s", nntc_file_name(&from));
+    const nntc_weight_file *file = paths.opened[i];
+    const char *text = file ? nntc_safetensors_metadata(file, NNTC_ACTIVATIONS_KEY) : NULL;
+    if (!text) continue;
+    NNTC_TRY_IN(nntc_parse_integer_setup(text, &found), "%s", file->path);
+    NNTC_TRY(keep_overrides(&found, work));
   }
   *setup = is_stated ? model->session.compiler.integer : found;
   setup->overrides = found.overrides;
@@ -109,23 +105,26 @@ static nntc_status reconfigure_and_load(nntc_compiled_model *model, const nntc_i
   return nntc_reconfigure_end(model, &previous, status);
 }
 
-static nntc_paths with_settings(const nntc_compiled_model *model, nntc_paths paths) {
-  paths.format = nntc_bin_format(nntc_settings_of(model));
-  paths.renames = nntc_settings_of(model)->model.rename;
-  return paths;
+static nntc_status open_paths(const nntc_compiled_model *model, nntc_paths *paths) {
+  paths->format = nntc_bin_format(nntc_settings_of(model));
+  paths->renames = nntc_settings_of(model)->model.rename;
+  return nntc_paths_open(paths, model->context);
 }
 
 nntc_status nntc_load_weights_as_compiled(nntc_compiled_model *model, nntc_paths paths) {
-  return reconfigure_and_load(model, NULL, with_settings(model, paths), false, &(nntc_loaded_position){0});
+  NNTC_TRY(open_paths(model, &paths));
+  const nntc_status status = reconfigure_and_load(model, NULL, paths, false, &(nntc_loaded_position){0});
+  return nntc_paths_close(&paths, model->context, status);
 }
 
 nntc_status nntc_load_weights(nntc_compiled_model *model, nntc_paths paths, bool partial,
                               nntc_loaded_position *position) {
+  paths.maps |= nntc_settings_of(model)->model.map_weights;
+  NNTC_TRY(open_paths(model, &paths));
   nntc_region work = {.context = model->context};
   const nntc_integer_setup *integer = NULL;
-  paths = with_settings(model, paths);
   nntc_status status = choose_precision(model, paths, partial, &work, &integer);
   if (status == NNTC_OK) status = reconfigure_and_load(model, integer, paths, partial, position);
   nntc_region_release(&work);
-  return status;
+  return nntc_paths_close(&paths, model->context, status);
 }

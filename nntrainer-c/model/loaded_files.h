@@ -4,7 +4,7 @@
 
 #include "nntrainer-c/model/model.h"
 
-/* Marks the files as inputs, which no save replaces. The summary is that of the one with the most steps. */
+/* Registers open files as inputs, which no save replaces. The summary is that of the one with the most steps. */
 nntc_status nntc_register_input_files(nntc_compiled_model *model, nntc_paths paths, nntc_training_summary *summary);
 
 /* Call it once the weights are loaded and the position is set. */

@@ -84,6 +84,17 @@ static nntc_status save(nntc_compiled_model *model, nntc_save_request *request, 
   return nntc_weights_save(nntc_parameters_of(model), request, report);
 }
 
+static nntc_status complete_and_save(nntc_compiled_model *model, nntc_save_request *request) {
+  const bool as_bin = request->file_format.type != NULL, is_dry_run = request->flags & NNTC_SAVE_DRY_RUN;
+  NNTC_TRY_IN(nntc_splits_complete_schema(nntc_splits_of(model), request->from, as_bin, is_dry_run), "saving %s",
+              request->path);
+  if (!request->from.count && !is_dry_run) {
+    NNTC_TRY(nntc_session_start(&model->session));
+    NNTC_TRY_IN(check_calibrated(nntc_parameters_of(model)), "saving %s", request->path);
+  }
+  return save(model, request, &model->saved);
+}
+
 nntc_status nntc_save_weights(nntc_compiled_model *model, const char *path, nntc_save_options options) {
   nntc_paths from = options.from;
   const uint32_t flags = options.flags;
@@ -110,13 +121,10 @@ nntc_status nntc_save_weights(nntc_compiled_model *model, const char *path, nntc
   const bool is_best = keys->save_best_path && path == keys->save_best_path;
   NNTC_TRY_IN(nntc_check_destination(model, path, is_best ? &keys->save_best_path : &keys->save_path), "saving %s",
               path);
-  NNTC_TRY_IN(nntc_splits_complete_schema(nntc_splits_of(model), from, as_bin, flags & NNTC_SAVE_DRY_RUN), "saving %s",
-              path);
-  if (!from.count && !(flags & NNTC_SAVE_DRY_RUN)) {
-    NNTC_TRY(nntc_session_start(&model->session));
-    NNTC_TRY_IN(check_calibrated(parameters), "saving %s", path);
-  }
-  return save(model, &request, &model->saved);
+  if (!from.count) return complete_and_save(model, &request);
+  NNTC_TRY_IN(nntc_paths_open(&request.from, model->context), "saving %s", path);
+  const nntc_status status = complete_and_save(model, &request);
+  return nntc_paths_close(&request.from, model->context, status);
 }
 
 nntc_status nntc_save_weights_with_extras(nntc_compiled_model *model, const char *path, const nntc_file_extras *extras,

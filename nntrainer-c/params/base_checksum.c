@@ -21,22 +21,22 @@ static uint32_t dtype_checksum(const nntc_raw_tensor *tensor) {
   return (uint32_t)crc32(0, (const Bytef *)format.text, (uInt)strlen(format.text));
 }
 
-static nntc_status checksum_values(nntc_source values, const nntc_raw_tensor *tensor, int64_t total,
-                                   nntc_weight_checksum *checksum) {
+/* Continues the CRC of the values from wherever it has come to. */
+static nntc_status complete_crc(nntc_source values, int64_t total, nntc_running_crc *crc) {
   float chunk[NNTC_CHUNK_FLOATS];
-  uLong crc = 0;
-  for (int64_t first = 0; first < total; first += NNTC_CHUNK_FLOATS) {
+  for (int64_t first = crc->end / (int64_t)sizeof(float); first < total; first += NNTC_CHUNK_FLOATS) {
     const int64_t count = nntc_min(total - first, NNTC_CHUNK_FLOATS);
     NNTC_TRY(values.read(values.self, first, count, chunk));
-    crc = crc32(crc, (const Bytef *)chunk, (uInt)count * sizeof *chunk);
+    nntc_running_crc_add(crc, crc->end, chunk, (size_t)count * sizeof *chunk);
   }
-  *checksum = (nntc_weight_checksum){true, dtype_checksum(tensor), (uint32_t)crc};
   return NNTC_OK;
 }
 
 static nntc_status checksum_in_memory(nntc_parameter *parameter, nntc_weight_checksum *checksum) {
-  return checksum_values(nntc_source_of_parameter(parameter), &parameter->tensor,
-                         nntc_tensor_elements(&parameter->tensor), checksum);
+  nntc_running_crc crc = {0};
+  NNTC_TRY(complete_crc(nntc_source_of_parameter(parameter), nntc_tensor_elements(&parameter->tensor), &crc));
+  *checksum = (nntc_weight_checksum){true, dtype_checksum(&parameter->tensor), crc.value};
+  return NNTC_OK;
 }
 
 static bool parse_checksum(const char *text, nntc_weight_checksum *checksum) {
@@ -111,14 +111,44 @@ nntc_status nntc_has_base_checksum(nntc_weight_sources *sources, const nntc_sour
   return NNTC_OK;
 }
 
-static nntc_status checksum_in_file(const nntc_parameter *parameter, const nntc_weight_source *from,
+/* The CRC of a whole tensor of fp32 is a part of its file's checksum, and need not be taken again. */
+static bool shares_file_crc(const nntc_weight_source *from) {
+  const nntc_stored_tensor *stored = from->source.stored;
+  return nntc_is_verbatim(from) && stored->elements.crc && stored->tensor.dtype == &nntc_dtype_fp32 &&
+         nntc_tensor_bytes(&stored->tensor) == stored->info.bytes;
+}
+
+static nntc_status checksum_in_file(const nntc_parameter *parameter, nntc_weight_source *from,
                                     nntc_weight_checksum *checksum) {
   const nntc_raw_tensor fp32 = nntc_float_tensor(parameter->tensor.shape);
+  const nntc_stored_tensor *stored = from->source.stored;
   const nntc_weight_file *file = from->file->safetensors;
-  NNTC_TRY(checksum_values(from->values, from->source.stored ? &from->source.stored->tensor : &fp32,
-                           nntc_tensor_elements(&fp32), checksum));
+  const bool is_shared = stored && shares_file_crc(from);
+  NNTC_TRY(is_shared ? nntc_complete_crc(stored)
+                     : complete_crc(from->values, nntc_tensor_elements(&fp32), &from->values_crc));
+  *checksum = (nntc_weight_checksum){true, dtype_checksum(stored ? &stored->tensor : &fp32),
+                                     is_shared ? stored->elements.crc->value : from->values_crc.value};
   checksum->may_be_copy = !file || !nntc_safetensors_metadata(file, NNTC_SUMMARY_KEY);
   return NNTC_OK;
+}
+
+static bool needs_origin(const nntc_parameter *parameter) {
+  const bool is_rounded = nntc_role_is_quantized(parameter->spec.role) && parameter->tensor.dtype != &nntc_dtype_fp32;
+  return is_frozen_weight(parameter) || is_rounded;
+}
+
+static nntc_status read_and_checksum(void *self, int64_t first, int64_t count, float *values) {
+  const nntc_checksummed_source *source = self;
+  NNTC_TRY(source->values.read(source->values.self, first, count, values));
+  nntc_running_crc_add(source->crc, first * (int64_t)sizeof *values, values, (size_t)count * sizeof *values);
+  return NNTC_OK;
+}
+
+nntc_source nntc_checksum_while_reading(const nntc_parameter *parameter, nntc_weight_source *from, nntc_source values,
+                                        nntc_checksummed_source *wrapper) {
+  if (!needs_origin(parameter) || from->origin.is_known || shares_file_crc(from)) return values;
+  *wrapper = (nntc_checksummed_source){values, &from->values_crc};
+  return (nntc_source){read_and_checksum, wrapper};
 }
 
 /* A file without a version may have been edited with another tool, so what it records is not believed. */
@@ -235,7 +265,7 @@ static nntc_status check_file(nntc_weight_sources *s, const nntc_parameters *par
   return NNTC_OK;
 }
 
-nntc_status nntc_check_base(nntc_weight_sources *sources, const nntc_parameters *parameters) {
+nntc_status nntc_read_origins(nntc_weight_sources *sources, const nntc_parameters *parameters) {
   for (size_t i = 0; i < parameters->list.count; i++) {
     const nntc_parameter *parameter = &parameters->list.items[i];
     nntc_weight_source *from = &sources->by_parameter[i];
@@ -244,8 +274,15 @@ nntc_status nntc_check_base(nntc_weight_sources *sources, const nntc_parameters 
     NNTC_TRY(find_metadata(sources, from->file->safetensors, NNTC_TRAINED_KEY_PREFIX, parameter->name, &trained));
     from->was_trained = trained != NULL;
     NNTC_TRY(read_origin(sources, parameter, from));
-    const bool is_rounded = nntc_role_is_quantized(parameter->spec.role) && parameter->tensor.dtype != &nntc_dtype_fp32;
-    if (!is_frozen_weight(parameter) && !is_rounded) continue;
+  }
+  return NNTC_OK;
+}
+
+nntc_status nntc_check_base(nntc_weight_sources *sources, const nntc_parameters *parameters) {
+  for (size_t i = 0; i < parameters->list.count; i++) {
+    const nntc_parameter *parameter = &parameters->list.items[i];
+    nntc_weight_source *from = &sources->by_parameter[i];
+    if (!from->values.read || !needs_origin(parameter)) continue;
     NNTC_TRY_IN(find_source_origin(parameter, from), "%s: tensor '%s'", from->path, parameter->name);
   }
   for (size_t f = 0; f < sources->file_count; f++) {

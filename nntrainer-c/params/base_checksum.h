@@ -40,6 +40,18 @@ nntc_status nntc_record_origin(nntc_parameter *parameter, nntc_weight_source *fr
 nntc_status nntc_has_base_checksum(nntc_weight_sources *sources, const nntc_source_file *file,
                                    const nntc_parameter *parameter, bool *has_base_checksum);
 
+/* Takes from the files' metadata what each weight was converted from, and whether it was trained. */
+nntc_status nntc_read_origins(nntc_weight_sources *sources, const nntc_parameters *parameters);
+
+typedef struct {
+  nntc_source values;
+  nntc_running_crc *crc;
+} nntc_checksummed_source;
+
+/* Gives `values`, which are those of `from`, in such a way that nntc_check_base need not read them again. */
+nntc_source nntc_checksum_while_reading(const nntc_parameter *parameter, nntc_weight_source *from, nntc_source values,
+                                        nntc_checksummed_source *wrapper);
+
 /* Takes the checksums of the frozen weights that the files supply, and fails if a file was trained over other ones. A
  * converted weight counts as the one that it was converted from. */
 nntc_status nntc_check_base(nntc_weight_sources *sources, const nntc_parameters *parameters);

@@ -21,6 +21,8 @@ static nntc_status init_state(nntc_state *state, const nntc_context *context, ui
 }
 
 void nntc_state_release(nntc_state *state) {
+  for (size_t i = 0; i < state->parameters.list.count; i++)
+    nntc_mapping_release(state->parameters.list.items[i].mapping);
   nntc_pool_release(&state->pool);
   if (state->parameters.region) nntc_region_release(state->parameters.region);
   *state = (nntc_state){0};
@@ -58,24 +60,66 @@ nntc_status nntc_store_plan(nntc_store *store) {
   return NNTC_OK;
 }
 
+static size_t offset_of(const nntc_state *state, const nntc_parameter *parameter) {
+  return state->offsets[parameter - state->parameters.list.items];
+}
+
+static void unmap(nntc_state *state, nntc_parameter *parameter, bool keeps_values) {
+  if (!parameter->mapping) return;
+  void *place = state->pool.data + offset_of(state, parameter);
+  const size_t bytes = nntc_tensor_bytes(&parameter->tensor);
+  if (keeps_values) memcpy(place, parameter->tensor.data, bytes);
+  nntc_release_pages(parameter->tensor.data, bytes);
+  nntc_mapping_release(parameter->mapping);
+  parameter->mapping = NULL;
+  parameter->tensor.data = place;
+}
+
+void nntc_store_unmap(nntc_store *store, nntc_parameter *parameter, bool keeps_values) {
+  if (parameter->mapping) store->generation++;
+  unmap(&store->state, parameter, keeps_values);
+}
+
+bool nntc_store_can_map(const nntc_store *store, const nntc_parameter *parameter) {
+  const nntc_parameter_spec *spec = &parameter->spec;
+  if (spec->role == NNTC_ROLE_STATISTIC || spec->role == NNTC_ROLE_OPTIMIZER_STATE || spec->is_range) return false;
+  return (parameter->frozen || !store->state.parameters.for_training) && !parameter->is_in_file;
+}
+
+void nntc_store_map(nntc_store *store, nntc_parameter *parameter, nntc_mapping *mapping, void *payload) {
+  const nntc_state *state = &store->state;
+  mapping->references++;
+  nntc_store_unmap(store, parameter, false);
+  nntc_pool_discard(&state->pool, offset_of(state, parameter), nntc_tensor_bytes(&parameter->tensor));
+  parameter->mapping = mapping;
+  parameter->tensor.data = payload;
+  store->generation++;
+}
+
 static nntc_status move_state(nntc_state *state, const char *swap_folder, nntc_span external) {
+  for (size_t i = 0; swap_folder && i < state->parameters.list.count; i++) {
+    unmap(state, &state->parameters.list.items[i], true);
+  }
   NNTC_TRY(nntc_pool_place(&state->pool, state->bytes, swap_folder, external));
   for (size_t i = 0; i < state->parameters.list.count; i++) {
     nntc_parameter *parameter = &state->parameters.list.items[i];
-    nntc_place_tensor(&parameter->tensor, state->pool.data + state->offsets[i]);
+    if (!parameter->mapping) nntc_place_tensor(&parameter->tensor, state->pool.data + state->offsets[i]);
     parameter->is_in_file = state->pool.file.start != NULL;
   }
   return NNTC_OK;
 }
 
 nntc_status nntc_store_place(nntc_store *store, const char *swap_folder) {
-  nntc_state *state = &store->state;
-  const bool is_first_use = !state->pool.data;
-  NNTC_TRY(move_state(state, swap_folder, store->external));
   store->generation++;
-  const nntc_status status = is_first_use ? nntc_initialize_parameters(&state->parameters) : NNTC_OK;
-  if (status != NNTC_OK) nntc_pool_release(&state->pool);
-  return status;
+  return move_state(&store->state, swap_folder, store->external);
+}
+
+nntc_status nntc_store_initialize(nntc_store *store) {
+  nntc_parameters *parameters = &store->state.parameters;
+  if (parameters->has_values) return NNTC_OK;
+  NNTC_TRY(nntc_initialize_parameters(parameters));
+  parameters->has_values = true;
+  return NNTC_OK;
 }
 
 nntc_status nntc_state_page_out(nntc_state *state, const char *folder) {
@@ -139,23 +183,42 @@ static nntc_status read_grown(void *self, int64_t first, int64_t count, float *v
   return NNTC_OK;
 }
 
-static nntc_status inherit_values(const nntc_context *context, nntc_parameter *fresh, nntc_parameter *old) {
-  fresh->was_trained = old->was_trained;
+static void inherit_bytes(nntc_store *store, nntc_parameter *fresh, const nntc_parameter *old) {
+  const nntc_raw_tensor *from = &old->tensor;
+  if (old->mapping && nntc_store_can_map(store, fresh)) {
+    nntc_store_map(store, fresh, old->mapping, from->data);
+  } else {
+    memcpy(fresh->tensor.data, from->data, nntc_tensor_bytes(from));
+    if (old->mapping) nntc_release_pages(from->data, nntc_tensor_bytes(from));
+  }
+  if (from->scales) memcpy(fresh->tensor.scales, from->scales, nntc_qparams_bytes(from));
+  nntc_parameter_release_pages(old);
+  nntc_parameter_release_pages(fresh);
+}
 
+static nntc_status inherit_values(nntc_store *store, nntc_parameter *fresh, nntc_parameter *old) {
+  fresh->was_trained = old->was_trained;
   fresh->provenance = old->provenance;
   fresh->adapter_file = old->adapter_file;
   const bool keeps_origin = nntc_keeps_origin(fresh) && nntc_shape_equal(&old->tensor.shape, &fresh->tensor.shape);
   if (!nntc_same_format(&old->tensor, &fresh->tensor)) {
-    NNTC_TRY(nntc_parameter_assign(context, fresh, (nntc_source){read_grown, old}));
+    NNTC_TRY(nntc_parameter_assign(store->context, fresh, (nntc_source){read_grown, old}));
     return keeps_origin ? nntc_origin_of(old, &fresh->origin) : NNTC_OK;
   }
-  memcpy(fresh->tensor.data, old->tensor.data, nntc_tensor_footprint(&fresh->tensor));
-  nntc_parameter_release_pages(old);
-  nntc_parameter_release_pages(fresh);
+  inherit_bytes(store, fresh, old);
   if (keeps_origin) fresh->origin = old->origin;
   return NNTC_OK;
 }
 
+static nntc_status initialize_one(const nntc_store *store, const nntc_parameter *parameter) {
+  nntc_workspace workspace = {.context = store->context};
+  const nntc_status status = nntc_initialize_parameter(parameter, store->state.parameters.seed, &workspace);
+  nntc_workspace_release(&workspace);
+  nntc_parameter_release_pages(parameter);
+  return status;
+}
+
+/* Without values in the previous state, the store stays without values too. */
 nntc_status nntc_store_inherit(nntc_store *store, const nntc_state *previous, bool with_optimizer) {
   nntc_state *state = &store->state;
   const nntc_parameters *theirs = &previous->parameters;
@@ -163,14 +226,19 @@ nntc_status nntc_store_inherit(nntc_store *store, const nntc_state *previous, bo
   if (with_optimizer) state->steps = previous->steps;
   for (size_t i = 0, at; i < state->parameters.list.count; i++) {
     nntc_parameter *fresh = &state->parameters.list.items[i];
-    if (fresh->spec.role == NNTC_ROLE_OPTIMIZER_STATE && !with_optimizer) continue;
-    if (!nntc_name_index_find(&theirs->by_name, fresh->name, &at)) continue;
+    const bool is_wanted = fresh->spec.role != NNTC_ROLE_OPTIMIZER_STATE || with_optimizer;
+    if (!is_wanted || !nntc_name_index_find(&theirs->by_name, fresh->name, &at)) {
+      if (theirs->has_values) NNTC_TRY(initialize_one(store, fresh));
+      continue;
+    }
     nntc_parameter *old = &theirs->list.items[at];
     fresh->is_accepted = old->is_accepted;
-    if (!previous->pool.data) continue; /* Both have their initial values. */
-    NNTC_TRY_IN(inherit_values(store->context, fresh, old), "'%s'", fresh->name);
-    if (with_optimizer && fresh->is_updated)
+    if (!theirs->has_values) continue;
+    NNTC_TRY_IN(inherit_values(store, fresh, old), "'%s'", fresh->name);
+    if (with_optimizer && fresh->is_updated) {
       state->missed_steps[i] = old->is_updated ? previous->missed_steps[at] : previous->steps;
+    }
   }
+  state->parameters.has_values = theirs->has_values;
   return NNTC_OK;
 }

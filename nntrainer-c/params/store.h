@@ -40,8 +40,23 @@ void nntc_store_release(nntc_store *store);
 /* Gives the parameters their offsets, once the table is complete. */
 nntc_status nntc_store_plan(nntc_store *store);
 
-/* Moves the parameters to a swap file in that folder, or given null to memory. On first use it initializes them. */
+/* Moves the parameters to a swap file in that folder, or given null to memory. On first use it only allocates. */
 nntc_status nntc_store_place(nntc_store *store, const char *swap_folder);
+
+/* Gives a store that has been placed its initial values, unless it has values already. */
+nntc_status nntc_store_initialize(nntc_store *store);
+
+/* A parameter's payload is owned (in the pool), swapped (the pool is a swap file) or mapped (in the file that it was
+ * loaded from). A mapped one keeps its place in the pool untouched, so that it can return there without failing. */
+
+/* Whether no program writes to the parameter or pages it. */
+bool nntc_store_can_map(const nntc_store *store, const nntc_parameter *parameter);
+
+/* Makes that address within the mapping the parameter's payload. */
+void nntc_store_map(nntc_store *store, nntc_parameter *parameter, nntc_mapping *mapping, void *payload);
+
+/* Brings a mapped parameter back into the pool, as it must be before anything writes to it. */
+void nntc_store_unmap(nntc_store *store, nntc_parameter *parameter, bool keeps_values);
 
 /* Zeroes the optimizer's state and its count of steps. */
 void nntc_store_reset_optimizer(nntc_store *store);
@@ -63,7 +78,7 @@ void nntc_state_release(nntc_state *state);
 nntc_status nntc_state_page_out(nntc_state *state, const char *folder);
 
 /* Copies the parameters that the store has too, into a store that has been placed. They may have another dtype there,
- * and more rows, which start as the mean of the others. */
+ * and more rows, which start as the mean of the others. The rest are initialized. */
 nntc_status nntc_store_inherit(nntc_store *store, const nntc_state *previous, bool with_optimizer);
 
 #endif

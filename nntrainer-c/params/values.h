@@ -10,7 +10,7 @@ void nntc_parameter_read(const nntc_parameter *parameter, int64_t first, int64_t
 /* It fails with NNTC_NOT_FINITE where training has diverged. */
 nntc_source nntc_source_of_parameter(nntc_parameter *parameter);
 
-/* Checks values for the parameter. If it is fp32, and `keeps` them, they go into it. */
+/* Checks values for the parameter. If it is fp32, and `keeps` them, they go into it, even bad ones. */
 nntc_status nntc_parameter_stream(const nntc_parameter *parameter, nntc_source source, bool keeps);
 
 /* Values that it cannot hold change nothing. */

@@ -9,6 +9,36 @@
 #include "nntrainer-c/params/schema.h"
 #include "nntrainer-c/params/tensor_names.h"
 
+nntc_status nntc_paths_open(nntc_paths *paths, const nntc_context *context) {
+  paths->opened = (nntc_weight_file **)nntc_allocate(context, paths->count * sizeof *paths->opened);
+  if (!paths->opened) return NNTC_NO_MEMORY;
+  for (size_t i = 0; i < paths->count; i++) paths->opened[i] = NULL;
+  for (size_t i = 0; i < paths->count; i++) {
+    const nntc_file from = nntc_paths_at(paths, i);
+    if (nntc_format_matches(paths->format, from)) continue;
+    const nntc_status status = nntc_safetensors_open_unverified(context, from, &paths->opened[i]);
+    if (status != NNTC_OK) return nntc_paths_close(paths, context, status);
+  }
+  return NNTC_OK;
+}
+
+static nntc_status verify_files(const nntc_paths *paths) {
+  for (size_t i = 0; i < paths->count; i++) {
+    const nntc_file from = nntc_paths_at(paths, i);
+    if (paths->opened[i]) NNTC_TRY_IN(nntc_safetensors_verify(paths->opened[i]), "%s", nntc_file_name(&from));
+  }
+  return NNTC_OK;
+}
+
+nntc_status nntc_paths_close(nntc_paths *paths, const nntc_context *context, nntc_status status) {
+  const bool may_be_damage = status == NNTC_BAD_DATA || status == NNTC_BAD_MODEL || status == NNTC_BAD_CALL;
+  const nntc_status verified = may_be_damage ? verify_files(paths) : NNTC_OK;
+  for (size_t i = 0; i < paths->count; i++) nntc_safetensors_close(paths->opened[i]);
+  nntc_release(context, (void *)paths->opened);
+  paths->opened = NULL;
+  return verified == NNTC_OK ? status : verified;
+}
+
 static void take_metadata(const nntc_source_file *file, const char *key, nntc_source_metadata *item) {
   const char *text = nntc_safetensors_metadata(file->safetensors, key);
   if (text) *item = (nntc_source_metadata){text, file->path};
@@ -22,14 +52,12 @@ static nntc_status find_matrix(nntc_region *region, const char *adapter, const n
   return matrix ? NNTC_OK : NNTC_NO_MEMORY;
 }
 
-static nntc_status open_safetensors(nntc_weight_sources *s, nntc_source_file *file, nntc_file from,
-                                    const nntc_parameters *parameters, nntc_texts renames) {
-  NNTC_TRY(nntc_safetensors_open(s->region.context, from, &file->safetensors));
+static nntc_status match_names(nntc_weight_sources *s, nntc_source_file *file, const nntc_parameters *parameters,
+                               nntc_texts renames) {
   nntc_weight_file *stored = file->safetensors;
   file->wanted = NNTC_NEW(&s->region, bool, stored->stored_count);
   file->names = NNTC_NEW(&s->region, const char *, stored->stored_count);
   if (!file->wanted || !file->names) return NNTC_NO_MEMORY;
-  NNTC_TRY(nntc_read_peft_config(stored, from.kind == NNTC_AT_PATH, &file->peft));
   NNTC_TRY_IN(nntc_rename_tensors(stored, renames, &parameters->by_name, file->names), "%s", file->path);
   file->needs_base = file->has_base_checksum = nntc_safetensors_has_metadata(stored, NNTC_BASE_KEY_PREFIX);
   for (size_t i = 0; i < stored->stored_count && !file->needs_base; i++) {
@@ -49,14 +77,14 @@ static nntc_status open_files(nntc_weight_sources *s, const nntc_parameters *par
   for (size_t i = 0; i < paths.count; i++) {
     nntc_source_file *file = &s->files[s->file_count++];
     const nntc_file from = nntc_paths_at(&paths, i);
-    *file = (nntc_source_file){nntc_file_name(&from)};
+    *file = (nntc_source_file){nntc_file_name(&from), paths.opened[i]};
     s->progress = (nntc_run_progress){0};
-    if (nntc_format_matches(paths.format, from)) {
+    if (!file->safetensors) {
       file->format = paths.format.type;
       NNTC_TRY(
           file->format->open(paths.format.config, file->path, parameters, &s->region, &file->positional, &s->progress));
     } else {
-      NNTC_TRY(open_safetensors(s, file, from, parameters, paths.renames));
+      NNTC_TRY(match_names(s, file, parameters, paths.renames));
     }
     s->progress.is_known &= !s->files[0].needs_base;
     s->keeps_base &= file->needs_base;
@@ -388,6 +416,10 @@ nntc_status nntc_weight_sources_open(nntc_weight_sources *sources, const nntc_co
                                      const nntc_parameters *parameters, nntc_paths paths, bool partial) {
   *sources = (nntc_weight_sources){.region.context = context, .cache.memory.context = context};
   NNTC_TRY(open_files(sources, parameters, paths));
+  for (size_t i = 0; i < paths.count; i++) {
+    const bool is_at_path = nntc_paths_at(&paths, i).kind == NNTC_AT_PATH;
+    if (paths.opened[i]) NNTC_TRY(nntc_read_peft_config(paths.opened[i], is_at_path, &sources->files[i].peft));
+  }
   sources->by_parameter = NNTC_NEW(&sources->region, nntc_weight_source, parameters->list.count);
   if (!sources->by_parameter) return NNTC_NO_MEMORY;
   NNTC_TRY(take_from_all(sources, parameters, partial));
@@ -396,6 +428,13 @@ nntc_status nntc_weight_sources_open(nntc_weight_sources *sources, const nntc_co
   }
   NNTC_TRY(check_adapters(sources, parameters));
   NNTC_TRY(match(sources, parameters, partial));
+  return nntc_read_origins(sources, parameters);
+}
+
+nntc_status nntc_weight_sources_verify(nntc_weight_sources *sources, const nntc_parameters *parameters,
+                                       nntc_paths paths, bool partial) {
+  const nntc_context *context = sources->region.context;
+  NNTC_TRY(verify_files(&paths));
   NNTC_TRY(nntc_check_base(sources, parameters));
   NNTC_TRY(check_earlier_files(sources, parameters, partial));
   for (size_t i = 0; i < paths.count; i++) report_other_computation(&sources->files[i], paths.computations, context);
@@ -407,7 +446,7 @@ nntc_status nntc_files_keep_base(const nntc_context *context, const nntc_paramet
   nntc_weight_sources sources = {.region.context = context};
   *keeps_base = false;
   for (size_t i = 0; i < paths.count; i++) {
-    if (nntc_format_matches(paths.format, nntc_paths_at(&paths, i))) return NNTC_OK;
+    if (!paths.opened[i]) return NNTC_OK;
   }
   paths.into_model = true;
   const nntc_status status = open_files(&sources, parameters, paths);
@@ -443,7 +482,7 @@ void nntc_weight_sources_log_unused(const nntc_weight_sources *sources) {
 void nntc_weight_sources_close(nntc_weight_sources *sources) {
   for (size_t i = 0; i < sources->file_count; i++) {
     const nntc_source_file *file = &sources->files[i];
-    nntc_safetensors_close(file->safetensors);
+    nntc_mapping_release(file->mapping);
     if (file->positional) file->format->close(file->positional);
   }
   nntc_workspace_release(&sources->cache.memory);

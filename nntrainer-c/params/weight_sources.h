@@ -15,11 +15,20 @@ typedef struct {
   const nntc_file *files;     /* If it is not null, it takes the place of the items. */
   nntc_metadata computations; /* Of the model's layers, to compare with the files' and to write. */
   bool into_model;            /* They are being loaded, so the weights in the model's memory may serve as a base. */
+  bool maps;                  /* Loading leaves weights in their files where it can. */
+  nntc_weight_file **opened;  /* By file, after nntc_paths_open: null for a positional one. */
 } nntc_paths;
 
 static inline nntc_file nntc_paths_at(const nntc_paths *paths, size_t index) {
   return paths->files ? paths->files[index] : nntc_file_at(paths->items[index]);
 }
+
+/* Reads the headers of the safetensors files, once for all who need them. Checksums are not verified yet. */
+nntc_status nntc_paths_open(nntc_paths *paths, const nntc_context *context);
+
+/* Takes the status of the work on the files, and returns it. But if the work failed over what a file says, and a file
+ * proves to be damaged, then that is the failure. */
+nntc_status nntc_paths_close(nntc_paths *paths, const nntc_context *context, nntc_status status);
 
 typedef struct {
   const char *path;
@@ -32,12 +41,18 @@ typedef struct {
 
   const struct nntc_source_file *file;
   nntc_weight_checksum origin; /* Known for a weight that is frozen, converted or part of a base. */
+  nntc_running_crc values_crc; /* Of as many values as have been read through nntc_checksum_while_reading. */
   bool was_trained;            /* And then frozen, as its file records. */
 
   /* The weight as it was held while another file was trained over it. Older files do not name the dtype. */
   nntc_weight_checksum as_trained;
   const char *trained_dtype;
 } nntc_weight_source;
+
+/* Whether the values are just those of one tensor of a safetensors file. */
+static inline bool nntc_is_verbatim(const nntc_weight_source *from) {
+  return from->source.stored && from->values.self == &from->source;
+}
 
 typedef struct nntc_source_file {
   const char *path;
@@ -47,6 +62,7 @@ typedef struct nntc_source_file {
   const nntc_weight_format_type *format; /* Null for safetensors. */
   nntc_positional_file *positional;
   nntc_peft_info peft;
+  nntc_mapping *mapping; /* Null unless a load has mapped it. */
   bool has_base_checksum;
   bool needs_base; /* It has a base checksum, or holds adapters without their matrices. It is applied in full or
                       refused. */
@@ -69,10 +85,15 @@ typedef struct {
   bool keeps_base; /* All of the files need a base, and the model's memory has to supply it. */
 } nntc_weight_sources;
 
-/* Where several files hold a weight, the last wins, but a file that needs a base may come before that. Close it even
- * after a failure. */
+/* Takes paths that are open, and goes by their headers. Where several files hold a weight, the last wins, but a file
+ * that needs a base may come before that. Close it even after a failure. */
 nntc_status nntc_weight_sources_open(nntc_weight_sources *sources, const nntc_context *context,
                                      const nntc_parameters *parameters, nntc_paths paths, bool partial);
+
+/* Verifies the files' checksums and their bases. It reads only the data that has not been read since they were opened.
+ */
+nntc_status nntc_weight_sources_verify(nntc_weight_sources *sources, const nntc_parameters *parameters,
+                                       nntc_paths paths, bool partial);
 
 /* Whether all of the files need a base, which the model's memory would then have to supply. */
 nntc_status nntc_files_keep_base(const nntc_context *context, const nntc_parameters *parameters, nntc_paths paths,

@@ -4,14 +4,16 @@
 
 #include "nntc/integer.h"
 #include "nntrainer-c/formats/tensor_writer.h"
-#include "nntrainer-c/params/schema.h"
+#include "nntrainer-c/params/store.h"
 #include "nntrainer-c/params/weight_sources.h"
 
-/* Nothing changes until every file has been read through and found valid; should the second reading fail, the
- * parameters are inconsistent. Given somewhere to put the progress, and a file that states it, the moments are loaded
- * too, and those that the file lacks become zero. The schema starts empty, and takes that of the files. */
-nntc_status nntc_weights_load(const nntc_context *context, nntc_parameters *parameters, nntc_paths paths, bool partial,
-                              nntc_run_progress *progress, nntc_schema *schema);
+/* Takes a store that has been placed, and paths that are open. A store without values reads each file once, initializes
+ * what they lack, and is still without values after a failure. In any other nothing changes until every file has been
+ * read through and found valid; should the second reading fail, the parameters are inconsistent.
+ * Given somewhere to put the progress, and a file that states it, the moments are loaded too, and those that the file
+ * lacks become zero. The schema starts empty, and takes that of the files. */
+nntc_status nntc_weights_load(nntc_store *store, nntc_paths paths, bool partial, nntc_run_progress *progress,
+                              nntc_schema *schema);
 
 /* The formulas that the weights were trained under, as words such as "unit_variance=true final_states=false". */
 #define NNTC_FORMULAS_KEY "nntc.formulas"
@@ -39,7 +41,7 @@ typedef struct {
   const char *path;
   nntc_format format; /* For matrices and filters whose layer names none; it may be absent. */
   uint32_t flags;
-  nntc_paths from; /* Files to take the weights from, in place of the model's memory; there may be none. */
+  nntc_paths from; /* Open files to take the weights from, in place of the model's memory; there may be none. */
   nntc_weight_format file_format; /* Without a type, it is safetensors. */
   nntc_run_progress progress;     /* For a positional file. */
   const nntc_schema *schema;      /* Files to take the weights from bring their own. */

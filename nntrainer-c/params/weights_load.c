@@ -1,42 +1,139 @@
-#include <string.h>
-
 #include "nntrainer-c/params/base_checksum.h"
 #include "nntrainer-c/params/values.h"
 #include "nntrainer-c/params/weights.h"
 
+/* A store that has values takes a dry run, and then the same pass for real. An empty one has nothing to lose, and takes
+ * a single pass that checks as it writes. */
+typedef enum { DRY_RUN, AFTER_DRY_RUN, SINGLE_PASS } pass;
+
 typedef struct {
+  nntc_store *store;
+  nntc_paths paths;
   nntc_weight_sources sources;
   nntc_workspace qparams, fitting;
   bool partial, resumes;
   size_t encoded; /* Weights that are held neither in fp32 nor as their file has them. */
 } loader;
 
-/* A dry run changes nothing, and leaves the workspaces large enough that the real thing allocates nothing. */
-static nntc_status load_tensor(loader *l, const nntc_weight_source *from, const nntc_parameter *parameter,
-                               bool is_dry_run) {
-  const nntc_source source = from->values;
+static bool has_same_format(const nntc_weight_source *from, const nntc_raw_tensor *into) {
+  const nntc_stored_tensor *stored = from->source.stored;
+  return nntc_is_verbatim(from) && nntc_same_format(&stored->tensor, into) &&
+         !stored->zero_points == !into->zero_points;
+}
+
+static bool can_map(const loader *l, const nntc_weight_source *from, const nntc_parameter *parameter) {
+  if (!l->paths.maps || !has_same_format(from, &parameter->tensor)) return false;
+  const nntc_elements *elements = &from->source.stored->elements;
+  const bool is_aligned = elements->offset % (int64_t)sizeof(float) == 0; /* As much as the pool gives every tensor. */
+  return !elements->memory && is_aligned && nntc_store_can_map(l->store, parameter);
+}
+
+/* Maps the files that hold a weight which can stay there. One that the system cannot map is read instead. */
+static nntc_status map_files(loader *l) {
+  const nntc_parameters *parameters = &l->store->state.parameters;
+  for (nntc_source_file *file = l->sources.files; file < l->sources.files + l->sources.file_count; file++) {
+    bool is_wanted = false;
+    for (size_t i = 0; i < parameters->list.count && !is_wanted; i++) {
+      const nntc_weight_source *from = &l->sources.by_parameter[i];
+      is_wanted = from->file == file && can_map(l, from, &parameters->list.items[i]);
+    }
+    if (!is_wanted) continue;
+    const nntc_extent *extent = &file->safetensors->extent;
+    NNTC_TRY(nntc_mapping_open(l->store->context, extent->fd, extent->start, extent->bytes, &file->mapping));
+    if (!file->mapping) nntc_warn(l->store->context, "%s: it cannot be mapped, so it is read into memory", file->path);
+  }
+  return NNTC_OK;
+}
+
+static nntc_status read_from_memory(void *self, int64_t first, int64_t count, float *values) {
+  nntc_parameter_read(self, first, count, values);
+  return NNTC_OK;
+}
+
+/* Checks the values of a parameter whose bytes were copied without a dry run. */
+static nntc_status check_in_memory(nntc_weight_source *from, nntc_parameter *parameter) {
+  nntc_checksummed_source wrapper;
+  nntc_source values = {read_from_memory, parameter};
+  /* A positional file may round its products of codes and scales otherwise. */
+  if (!from->positional || parameter->tensor.dtype == &nntc_dtype_fp32) {
+    values = nntc_checksum_while_reading(parameter, from, values, &wrapper);
+  }
+  return nntc_parameter_stream(parameter, values, false);
+}
+
+static nntc_status map_tensor(loader *l, const nntc_weight_source *from, nntc_parameter *parameter, nntc_source values,
+                              pass now) {
+  const nntc_stored_tensor *stored = from->source.stored;
+  if (now != AFTER_DRY_RUN) NNTC_TRY(nntc_parameter_stream(parameter, values, false));
+  if (now == DRY_RUN) return NNTC_OK;
+  nntc_mapping *mapping = from->file->mapping;
+  nntc_store_map(l->store, parameter, mapping, nntc_mapping_at(mapping, stored->elements.offset));
+  return nntc_read_qparams(stored, &parameter->tensor);
+}
+
+/* A dry run changes nothing, and leaves the workspaces large enough that the pass after it allocates nothing. */
+static nntc_status load_tensor(loader *l, nntc_weight_source *from, nntc_parameter *parameter, pass now) {
+  nntc_checksummed_source wrapper;
+  const nntc_source values = nntc_checksum_while_reading(parameter, from, from->values, &wrapper);
   const nntc_stored_tensor *stored = from->source.stored;
   const nntc_raw_tensor *into = &parameter->tensor;
+  if (from->file->mapping && can_map(l, from, parameter)) return map_tensor(l, from, parameter, values, now);
+  if (now != DRY_RUN) nntc_store_unmap(l->store, parameter, false);
+  if (now == SINGLE_PASS && !parameter->is_in_file) nntc_populate_pages(into->data, nntc_tensor_bytes(into));
+
   if (from->positional && from->file->format->can_copy_tensor(from->positional, into)) {
-    return from->file->format->copy_tensor(from->positional, into, is_dry_run);
+    NNTC_TRY(from->file->format->copy_tensor(from->positional, into, now == DRY_RUN));
+    return now == SINGLE_PASS ? check_in_memory(from, parameter) : NNTC_OK;
   }
-  if (into->dtype == &nntc_dtype_fp32) return nntc_parameter_stream(parameter, source, !is_dry_run);
+  if (into->dtype == &nntc_dtype_fp32) return nntc_parameter_stream(parameter, values, now != DRY_RUN);
 
   /* In the same format the bytes are taken as they are, since quantizing twice could lose more. */
-  if (stored && nntc_same_format(&stored->tensor, into) && !stored->zero_points == !into->zero_points) {
-    if (is_dry_run) return nntc_parameter_stream(parameter, source, false);
+  if (has_same_format(from, into)) {
+    if (now == DRY_RUN) return nntc_parameter_stream(parameter, values, false);
     NNTC_TRY(nntc_read_qparams(stored, into));
-    return nntc_read_payload(stored, into);
+    NNTC_TRY(nntc_read_payload(stored, into));
+    return now == SINGLE_PASS ? check_in_memory(from, parameter) : NNTC_OK;
   }
   if (stored && nntc_widens_exactly(&stored->tensor, into)) {
-    if (is_dry_run) return nntc_parameter_stream(parameter, source, false);
+    if (now == DRY_RUN) return nntc_parameter_stream(parameter, values, false);
     NNTC_TRY(nntc_elements_read(&stored->scales->elements, 0, nntc_scale_count(into), into->scales));
-    return nntc_encode_stream(into, source, NULL, NULL);
+    return nntc_encode_stream(into, values, NULL, NULL);
   }
-  if (!is_dry_run) return nntc_fill_from(into, source, &l->fitting);
-  l->encoded++;
+  if (now != AFTER_DRY_RUN) l->encoded++;
+  if (now != DRY_RUN) return nntc_fill_from(into, values, &l->fitting);
   nntc_raw_tensor trial = *into;
-  return nntc_encode_to_sink(&trial, source, (nntc_sink){0}, &l->qparams, &l->fitting, NULL);
+  return nntc_encode_to_sink(&trial, values, (nntc_sink){0}, &l->qparams, &l->fitting, NULL);
+}
+
+/* Moments come only with steps taken. */
+static bool is_supplied(const loader *l, const nntc_weight_source *from, const nntc_parameter *parameter) {
+  return from->values.read &&
+         (parameter->spec.role != NNTC_ROLE_OPTIMIZER_STATE || (l->resumes && l->sources.progress.steps));
+}
+
+/* Whether a parameter that no file supplies starts afresh. Adapters of the old weights must not linger over a new base.
+ */
+static bool is_reset(const loader *l, const nntc_parameter *parameter) {
+  if (parameter->spec.role == NNTC_ROLE_OPTIMIZER_STATE) return l->resumes;
+  const bool is_optional = parameter->spec.role == NNTC_ROLE_ADAPTER || parameter->spec.is_optional;
+  return is_optional && !l->partial && !l->sources.keeps_base;
+}
+
+static nntc_status load_all(loader *l, pass now) {
+  const nntc_parameters *parameters = &l->store->state.parameters;
+  for (size_t i = 0; i < parameters->list.count; i++) {
+    nntc_weight_source *from = &l->sources.by_parameter[i];
+    nntc_parameter *parameter = &parameters->list.items[i];
+    if (is_supplied(l, from, parameter)) {
+      NNTC_TRY_IN(load_tensor(l, from, parameter, now), "%s: tensor '%s'", from->path,
+                  from->source.stored ? from->source.stored->info.name : parameter->name);
+    } else if (now == SINGLE_PASS || (now == AFTER_DRY_RUN && is_reset(l, parameter))) {
+      nntc_store_unmap(l->store, parameter, false);
+      NNTC_TRY(nntc_initialize_parameter(parameter, parameters->seed, &l->fitting));
+    }
+    nntc_parameter_release_pages(parameter);
+  }
+  return NNTC_OK;
 }
 
 static size_t last_adapter_file(const nntc_parameters *parameters) {
@@ -54,31 +151,21 @@ static void record_source(nntc_parameter *parameter, const nntc_weight_source *f
   parameter->adapter_file = from->file->needs_base ? file_number : 0;
 }
 
-static nntc_status load_all(loader *l, const nntc_parameters *parameters, bool is_dry_run) {
-  const bool resets = !l->partial && !l->sources.keeps_base;
+static void record_sources(const loader *l) {
+  const nntc_parameters *parameters = &l->store->state.parameters;
   const size_t first_number = last_adapter_file(parameters) + 1;
   for (size_t i = 0; i < parameters->list.count; i++) {
-    nntc_weight_source *from = &l->sources.by_parameter[i];
+    const nntc_weight_source *from = &l->sources.by_parameter[i];
     nntc_parameter *parameter = &parameters->list.items[i];
-    const bool is_moment = parameter->spec.role == NNTC_ROLE_OPTIMIZER_STATE;
-    if (is_moment && !l->resumes) continue;
-    /* Moments come with steps taken. Adapters trained on the old weights must not linger over a new base. */
-    if (is_moment && !(from->values.read && l->sources.progress.steps)) {
-      if (!is_dry_run) memset(parameter->tensor.data, 0, nntc_tensor_bytes(&parameter->tensor));
-    } else if (from->values.read) {
-      NNTC_TRY_IN(load_tensor(l, from, parameter, is_dry_run), "%s: tensor '%s'", from->path,
-                  from->source.stored ? from->source.stored->info.name : parameter->name);
-      if (!is_dry_run) record_source(parameter, from, first_number + (size_t)(from->file - l->sources.files));
-    } else if ((parameter->spec.role == NNTC_ROLE_ADAPTER || parameter->spec.is_optional) && resets && !is_dry_run) {
-      NNTC_TRY(nntc_initialize_parameter(parameter, parameters->seed, &l->fitting));
+    if (is_supplied(l, from, parameter)) {
+      record_source(parameter, from, first_number + (size_t)(from->file - l->sources.files));
+    } else if (is_reset(l, parameter)) {
       parameter->origin = (nntc_weight_checksum){0};
       parameter->adapter_file = 0;
     }
     /* A checksum has shown that a file was trained over these very values. */
-    if (!is_dry_run) parameter->is_accepted |= from->as_trained.is_known;
-    nntc_parameter_release_pages(parameter);
+    parameter->is_accepted |= from->as_trained.is_known;
   }
-  return NNTC_OK;
 }
 
 /* Whether the last weight of the network is left as it was, as when a partial load is for a new head. */
@@ -109,24 +196,42 @@ static nntc_status load_schema(nntc_weight_sources *sources, const nntc_paramete
   return NNTC_OK;
 }
 
-nntc_status nntc_weights_load(const nntc_context *context, nntc_parameters *parameters, nntc_paths paths, bool partial,
-                              nntc_run_progress *progress, nntc_schema *schema) {
-  loader l = {.qparams.context = context, .fitting.context = context, .partial = partial};
-  paths.into_model = true;
-  nntc_status status = nntc_weight_sources_open(&l.sources, context, parameters, paths, partial);
-  l.resumes = progress && l.sources.progress.is_known;
-  if (status == NNTC_OK) status = load_schema(&l.sources, parameters, schema);
-  if (status == NNTC_OK) status = load_all(&l, parameters, true);
-  if (status == NNTC_OK) {
-    status = load_all(&l, parameters, false);
+static nntc_status load(loader *l, nntc_run_progress *progress, nntc_schema *schema) {
+  const nntc_context *context = l->store->context;
+  nntc_parameters *parameters = &l->store->state.parameters;
+  NNTC_TRY(nntc_weight_sources_open(&l->sources, context, parameters, l->paths, l->partial));
+  l->resumes = progress && l->sources.progress.is_known;
+  NNTC_TRY(load_schema(&l->sources, parameters, schema));
+  NNTC_TRY(map_files(l));
+  NNTC_TRY(load_all(l, parameters->has_values ? DRY_RUN : SINGLE_PASS));
+  NNTC_TRY(nntc_weight_sources_verify(&l->sources, parameters, l->paths, l->partial));
+  if (parameters->has_values) {
+    const nntc_status status = load_all(l, AFTER_DRY_RUN);
     parameters->is_inconsistent |= status != NNTC_OK;
+    NNTC_TRY(status);
   }
-  if (status == NNTC_OK && progress && l.resumes) *progress = l.sources.progress;
-  if (status == NNTC_OK) nntc_weight_sources_log_unused(&l.sources);
-  if (status == NNTC_OK && l.encoded) {
+
+  parameters->has_values = true;
+  record_sources(l);
+  if (progress && l->resumes) *progress = l->sources.progress;
+  nntc_weight_sources_log_unused(&l->sources);
+  if (l->encoded) {
     nntc_warn(context,
               "%zu of the weights are rounded to the dtype that the model holds them in, and a save keeps that loss",
-              l.encoded);
+              l->encoded);
+  }
+  return NNTC_OK;
+}
+
+nntc_status nntc_weights_load(nntc_store *store, nntc_paths paths, bool partial, nntc_run_progress *progress,
+                              nntc_schema *schema) {
+  const nntc_context *context = store->context;
+  const nntc_parameters *parameters = &store->state.parameters;
+  paths.into_model = true;
+  loader l = {store, paths, .qparams.context = context, .fitting.context = context, .partial = partial};
+  const nntc_status status = load(&l, progress, schema);
+  for (size_t i = 0; !parameters->has_values && i < parameters->list.count; i++) {
+    nntc_store_unmap(store, &parameters->list.items[i], false);
   }
   nntc_weight_sources_close(&l.sources);
   nntc_workspace_release(&l.qparams);

@@ -20,7 +20,10 @@ typedef struct {
 static nntc_status find_sources(saver *s) {
   const nntc_parameters *parameters = s->parameters;
   const nntc_paths from = s->request->from;
-  if (from.count) NNTC_TRY(nntc_weight_sources_open(&s->files, s->region.context, parameters, from, false));
+  if (from.count) {
+    NNTC_TRY(nntc_weight_sources_open(&s->files, s->region.context, parameters, from, false));
+    NNTC_TRY(nntc_weight_sources_verify(&s->files, parameters, from, false));
+  }
   s->sources = NNTC_NEW(&s->region, nntc_source, parameters->list.count);
   if (!s->sources) return NNTC_NO_MEMORY;
   for (size_t i = 0; i < parameters->list.count; i++) {

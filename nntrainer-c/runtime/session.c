@@ -110,8 +110,10 @@ nntc_status nntc_session_start_to_load(nntc_session *session) {
 }
 
 nntc_status nntc_session_start(nntc_session *session) {
-  NNTC_TRY(nntc_check_consistent(&nntc_session_store(session)->state.parameters));
-  return nntc_session_start_to_load(session);
+  nntc_store *store = nntc_session_store(session);
+  NNTC_TRY(nntc_check_consistent(&store->state.parameters));
+  NNTC_TRY(nntc_session_start_to_load(session));
+  return nntc_store_initialize(store);
 }
 
 /* A model whose length varies meets many sizes, but a budget allows for only a few programs. */
@@ -233,6 +235,7 @@ nntc_status nntc_session_prepare(nntc_session *session, nntc_phase phase, nntc_s
   assert((sizes.length > 0) == (session->compiler.module.max_sizes.length > 0));
   if (phase == NNTC_PHASE_TRAIN && sizes.batch < session->least_batch) return refuse_one_sample();
   NNTC_TRY(start_once(session));
+  NNTC_TRY(nntc_store_initialize(nntc_session_store(session)));
   NNTC_TRY(find_program(session, phase, sizes, program));
   NNTC_TRY(nntc_session_bind(session, *program));
   const nntc_program *p = *program;

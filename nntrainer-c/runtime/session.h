@@ -64,7 +64,7 @@ nntc_status nntc_session_resume(nntc_session *session);
  * If they are paged, the arena makes way for them, and so the last step's results are gone. */
 nntc_status nntc_session_start(nntc_session *session);
 
-/* The same, but it accepts parameters that a failure has left inconsistent. */
+/* The same, but it initializes nothing, and accepts parameters that a failure has left inconsistent. */
 nntc_status nntc_session_start_to_load(nntc_session *session);
 
 /* Finds or compiles a program, and sets `inputs` and `labels`. All is valid until the next call.

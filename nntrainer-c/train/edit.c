@@ -45,6 +45,7 @@ nntc_status nntc_trainer_set_weight(nntc_trainer *trainer, const char *name, con
   nntc_parameter *weight;
   NNTC_TRY(find_weight(trainer->model, name, count, &weight));
   NNTC_TRY(nntc_trainer_prepare_for_change(trainer));
+  nntc_store_unmap(trainer->model->store, weight, true);
   NNTC_TRY_IN(nntc_parameter_assign(trainer->model->context, weight, (nntc_source){read_floats, &values}), "'%s'",
               name);
   nntc_state_of(trainer->model)->summary =

@@ -11,6 +11,10 @@ extern "C" {
 
 enum {
   NNTC_LOAD_PARTIAL = 1, /* A missing or misshapen weight is logged and keeps its value. */
+  /* Weights that do not train stay in their files, mapped read-only, where those hold them as the model does. Nothing
+   * may then overwrite or truncate a file in place: that would change the weights, or raise SIGBUS. Saving over it,
+   * deleting it and closing its descriptor are safe. Buffers are always copied. [Model] map_weights does the same. */
+  NNTC_LOAD_MAP = 2,
 };
 
 /* Loads a compiled model from one or more files; where several hold a weight, the last wins. Every file is checked

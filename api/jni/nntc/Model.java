@@ -19,7 +19,7 @@ public final class Model implements AutoCloseable {
 
   public enum Split { TRAIN, VALID, TEST }
 
-  public static final int LOAD_PARTIAL = 1;
+  public static final int LOAD_PARTIAL = 1, LOAD_MAP = 2;
   public static final int SAVE_TRAINED_ONLY = 1, SAVE_DRY_RUN = 2, SAVE_MERGE_LORA = 4;
 
   private final Relay relay;

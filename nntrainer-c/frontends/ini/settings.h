@@ -20,7 +20,7 @@ typedef struct {
   const nntc_dtype *activation_type; /* It only tells how .bin files store some weights. */
   const nntc_dtype *saved_dtype;     /* Null for fp32. */
   double clip_grad_by_norm, loss_scale;
-  bool continue_train, drop_last, memory_optimization, winograd, fsu;
+  bool continue_train, drop_last, memory_optimization, map_weights, winograd, fsu;
   int activation_dtype, integer_layers;
   bool float_islands;
   nntc_texts rename;

@@ -72,6 +72,10 @@ const nntc_key nntc_model_keys[] = {
      NNTC_HELP("How activations wait for the backward pass. qint8 has a scale for every 32 values.")},
     {NNTC_KEY_BOOL(nntc_model_config, memory_optimization), .default_value = "true",
      NNTC_HELP("Lets tensors reuse each other's memory. It never changes a result.")},
+    {NNTC_KEY_BOOL(nntc_model_config, map_weights),
+     NNTC_HELP(
+         "Leaves weights that do not train in their files, mapped read-only. Nothing may then overwrite or truncate "
+         "those files in place; saving over them or deleting them is safe.")},
     {NNTC_KEY_BOOL(nntc_model_config, winograd), .default_value = "true",
      NNTC_HELP(
          "Lets 3 by 3 convolutions use Winograd's method, which is faster, but rounds more and takes more scratch.")},

@@ -37,19 +37,14 @@ static nntc_status parse_record(const char *text, file_formulas *file) {
   return *text ? NNTC_FAIL(NNTC_BAD_DATA, "it records an unknown formula: '%.40s'", text) : NNTC_OK;
 }
 
-static nntc_status read_formulas(const nntc_ini_model *ini, nntc_file from, file_formulas *found) {
-  nntc_weight_file *file;
-  const bool needs_names = unstated(ini) & NNTC_FINAL_STATES;
-  NNTC_TRY((needs_names ? nntc_safetensors_open : nntc_safetensors_read_header)(ini->region.context, from, &file));
+static nntc_status read_formulas(const nntc_weight_file *file, file_formulas *found) {
   const char *record = nntc_safetensors_metadata(file, NNTC_FORMULAS_KEY);
   const unsigned implied = file->info.format_version && !record ? NNTC_ALL_FORMULAS : 0;
   *found = (file_formulas){implied, implied};
-  for (size_t i = 0; needs_names && i < file->stored_count; i++) {
+  for (size_t i = 0; i < file->stored_count; i++) {
     found->has_reverse_weights |= strstr(file->tensors[i].info.name, "_reverse") != NULL;
   }
-  const nntc_status status = record ? parse_record(record, found) : NNTC_OK;
-  nntc_safetensors_close(file);
-  NNTC_TRY_IN(status, "%s", nntc_file_name(&from));
+  if (record) NNTC_TRY_IN(parse_record(record, found), "%s", file->path);
   return NNTC_OK;
 }
 
@@ -70,7 +65,7 @@ nntc_status nntc_formulas_after_load(const nntc_ini_model *ini, nntc_paths paths
   for (size_t i = 0; i < paths.count; i++) {
     const nntc_file from = nntc_paths_at(&paths, i);
     file_formulas file = {NNTC_ALL_FORMULAS, NNTC_ALL_FORMULAS, true};
-    if (!nntc_format_matches(paths.format, from)) NNTC_TRY(read_formulas(ini, from, &file));
+    if (paths.opened[i]) NNTC_TRY(read_formulas(paths.opened[i], &file));
     const unsigned of_inputs = file.stated & (NNTC_UNIT_VARIANCE | NNTC_PER_SAMPLE);
     const unsigned settled = (formulas->from_files | trained) & unstated(ini);
     const unsigned conflicts = of_inputs & settled & (file.nntrainer ^ formulas->nntrainer);

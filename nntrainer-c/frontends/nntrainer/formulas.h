@@ -8,7 +8,7 @@
 /* The formulas of a model that has loaded nothing. */
 nntc_formulas nntc_initial_formulas(const nntc_settings *settings);
 
-/* The formulas that hold once the files, whose format is set, are loaded. Fails if that is ambiguous. A partial load
+/* The formulas that hold once the files, which are open, are loaded. Fails if that is ambiguous. A partial load
  * into a model that has trained must agree with its present formulas. */
 nntc_status nntc_formulas_after_load(const nntc_ini_model *ini, nntc_paths paths, bool partial, bool has_trained,
                                      nntc_formulas *formulas);

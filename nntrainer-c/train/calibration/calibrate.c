@@ -162,6 +162,7 @@ static nntc_status set_rounding(nntc_calibrator *c, calibrated_tensor *t, const 
   const size_t offset = nntc_state_of(model)->offsets[t->precision->parameter],
                bytes = nntc_tensor_bytes(&weight->tensor);
   NNTC_TRY(nntc_session_start(&model->session));
+  nntc_store_unmap(model->store, weight, true);
   if (!nntc_spill_is_open(&c->exact_weights)) {
     NNTC_TRY(nntc_spill_open(&c->exact_weights, c->region.context, nntc_state_of(model)->bytes, !memory->budget,
                              memory->swap_dir));
