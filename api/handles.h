@@ -12,9 +12,10 @@ struct nntc_model {
   nntc_trainer trainer; /* Its model is null until this one is compiled. */
   nntc_guard guard;
   nntc_metrics metrics;    /* Of the last evaluation. */
-  nntc_weight_info weight; /* Of these three, the last that was asked for. */
+  nntc_weight_info weight; /* Of these four, the last that was asked for. */
   nntc_nntrainer_weight_info nntrainer_weight;
   nntc_section_info section;
+  nntc_entry_info entry;
 };
 
 /* Null unless the model exists and is compiled. */

@@ -3,6 +3,7 @@ library_sources += files(
   'conventions.c',
   'description.c',
   'edit.c',
+  'entries.c',
   'fixed_point.c',
   'guard.c',
   'integer.c',

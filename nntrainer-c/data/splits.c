@@ -256,6 +256,12 @@ nntc_status nntc_splits_open_inputs(nntc_splits *splits, const char *const *path
   return status;
 }
 
+void nntc_splits_close_described(nntc_splits *splits) {
+  for (nntc_dataset *dataset = splits->datasets; dataset < splits->datasets + NNTC_SPLITS; dataset++) {
+    if (dataset->state && dataset->source.kind->keys) nntc_dataset_close(dataset);
+  }
+}
+
 void nntc_splits_adopt_schema(nntc_splits *splits, nntc_schema *schema) {
   const size_t inputs = (size_t)nntc_ports_elements(splits->module->ports[NNTC_PORT_INPUT]);
   const nntc_schema old = splits->store->schema;
@@ -273,9 +279,7 @@ void nntc_splits_adopt_schema(nntc_splits *splits, nntc_schema *schema) {
   schema->is_loaded = true;
   splits->store->schema = *schema;
   *schema = old;
-  for (nntc_dataset *dataset = splits->datasets; dataset < splits->datasets + NNTC_SPLITS; dataset++) {
-    if (dataset->state && dataset->source.kind->keys) nntc_dataset_close(dataset);
-  }
+  nntc_splits_close_described(splits);
 }
 
 const char *nntc_splits_class_name(const nntc_splits *splits, size_t index) {

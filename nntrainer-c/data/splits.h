@@ -42,4 +42,7 @@ void nntc_splits_adopt_schema(nntc_splits *splits, nntc_schema *schema);
 /* Null for an output without a name. */
 const char *nntc_splits_class_name(const nntc_splits *splits, size_t index);
 
+/* Closes the datasets that the schema describes, such as tables and image folders, so that they see a change of it. */
+void nntc_splits_close_described(nntc_splits *splits);
+
 #endif

@@ -1,6 +1,7 @@
 library_sources += files(
   'destinations.c',
   'edit.c',
+  'entries.c',
   'formulas.c',
   'load.c',
   'loaded_files.c',

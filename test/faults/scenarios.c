@@ -106,6 +106,19 @@ static void bin_files_outlast_every_failure(void) {
   sweep((scenario){go_on_from_bin, "Model.continue_train=true"});
 }
 
+static void map_and_edit(nntc_model *model) {
+  static const char classes[] = "no\0yes";
+  STEP(nntc_model_load_weights(model, (const char *[]){START}, 1, NNTC_LOAD_MAP));
+  STEP(nntc_model_set_trainable(model, (const char *[]){"head"}, 1, false));
+  STEP(nntc_model_set_entry(model, "classes", classes, sizeof classes));
+  STEP(nntc_model_save_weights(model, OUTPUT, NULL, 0));
+}
+
+static void mapped_weights_and_entries_outlast_every_failure(void) {
+  prepare("");
+  sweep((scenario){map_and_edit, FROZEN});
+}
+
 static void adapt(nntc_model *model) {
   STEP(nntc_model_load_weights(model, (const char *[]){START, "adapters"}, 2, 0));
   STEP(nntc_model_save_weights(model, OUTPUT, NULL, NNTC_SAVE_TRAINED_ONLY));
@@ -304,6 +317,7 @@ const test_case sweep_cases[] = {CASE(a_whole_run_outlasts_every_failure),
                                  CASE(quantized_files_and_class_names_outlast_every_failure),
                                  CASE(bin_files_outlast_every_failure),
                                  CASE(a_base_and_what_was_trained_outlast_every_failure),
+                                 CASE(mapped_weights_and_entries_outlast_every_failure),
                                  CASE(a_resumed_run_outlasts_every_failure),
                                  CASE(paging_outlasts_every_failure),
                                  CASE(the_best_weights_in_a_file_outlast_every_failure),

@@ -1,4 +1,4 @@
-/* Changing a compiled model: single weights, what trains, and how many classes there are. */
+/* Changing a compiled model: single weights and other entries, what trains, and how many classes there are. */
 #ifndef NNTC_EDIT_H
 #define NNTC_EDIT_H
 
@@ -25,6 +25,37 @@ NNTC_API const nntc_weight_info *nntc_model_weight(nntc_model *model, size_t ind
 /* These copy all of a weight's elements, in the order of weight files, whatever its dtype and layout in memory. */
 NNTC_API nntc_status nntc_model_get_weight(nntc_model *model, const char *name, float *values, int64_t count);
 NNTC_API nntc_status nntc_model_set_weight(nntc_model *model, const char *name, const float *values, int64_t count);
+
+/* Strings are UTF-8, one after another, each with its null. */
+typedef enum nntc_entry_type { NNTC_ENTRY_FLOATS = 0, NNTC_ENTRY_DOUBLES = 1, NNTC_ENTRY_STRINGS = 2 } nntc_entry_type;
+
+typedef enum nntc_entry_storage {
+  NNTC_ENTRY_OWNED = 0,   /* In the model's memory. */
+  NNTC_ENTRY_MAPPED = 1,  /* In the file that it was loaded from; see NNTC_LOAD_MAP. */
+  NNTC_ENTRY_SWAPPED = 2, /* In a swap file. */
+} nntc_entry_storage;
+
+/* Later releases may add fields at the end. */
+typedef struct nntc_entry_info {
+  const char *name;
+  nntc_entry_type type;
+  nntc_entry_storage storage;
+  bool is_weight; /* Then it is the one of nntc_model_weight at the same index. */
+} nntc_entry_info;
+
+/* All that a model's predictions depend on besides its description: the weights, and then the class names, the
+ * preprocessing and the formulas, which docs/data.md lists. Copying each in this order, empty ones too, to a model of
+ * the same description copies the model. Null past the last. It is valid until the next call on the model. */
+NNTC_API const nntc_entry_info *nntc_model_entry(nntc_model *model, size_t index);
+
+/* Gives the entry's size in `bytes`, and copies it to `data` unless that is null. Data is aligned for its type.
+ * Like a save, both calls first read [train_set] if the model has yet to learn its classes or preprocessing from it. */
+NNTC_API nntc_status nntc_model_get_entry(nntc_model *model, const char *name, void *data, size_t capacity,
+                                          size_t *bytes);
+
+/* A value that does not fit the model changes nothing. Entries that are no weights cannot change from a callback, and
+ * changing one ends the life of the structs and names that the model has handed out. */
+NNTC_API nntc_status nntc_model_set_entry(nntc_model *model, const char *name, const void *data, size_t bytes);
 
 /* Lets the model predict with the weights that were neither loaded, set nor trained, as for timing it. */
 NNTC_API nntc_status nntc_model_accept_initial_weights(nntc_model *model);

@@ -53,6 +53,13 @@ static void take(nntc_formulas *formulas, const file_formulas *file, unsigned wh
   formulas->from_files |= which;
 }
 
+nntc_status nntc_apply_formula_record(const char *text, nntc_formulas *formulas) {
+  file_formulas record = {0};
+  NNTC_TRY(parse_record(text, &record));
+  take(formulas, &record, record.stated);
+  return NNTC_OK;
+}
+
 /* All files must agree on the formulas of the inputs. For bidirectional layers the last file with their weights
  * decides; if that is from elsewhere, a file that was trained over it does. */
 nntc_status nntc_formulas_after_load(const nntc_ini_model *ini, nntc_paths paths, bool partial, bool has_trained,

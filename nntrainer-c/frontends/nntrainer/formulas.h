@@ -16,6 +16,9 @@ nntc_status nntc_formulas_after_load(const nntc_ini_model *ini, nntc_paths paths
 /* What a file records of weights that were trained under that set of NNTrainer's formulas. */
 nntc_formula_record nntc_formula_record_of(const nntc_ini_model *ini, unsigned nntrainer);
 
+/* Takes over the formulas that the text of such a record states. */
+nntc_status nntc_apply_formula_record(const char *text, nntc_formulas *formulas);
+
 /* Fails if a layer uses a standard formula without stating it, since a .bin file cannot record that. */
 nntc_status nntc_check_formulas_fit_bin(const nntc_ini_model *ini, nntc_formulas formulas);
 

@@ -1,6 +1,7 @@
 test_suites += {
   'params': files(
     'adapters_test.cpp',
+    'store_test.cpp',
     'weights_test.cpp',
   ),
 }
