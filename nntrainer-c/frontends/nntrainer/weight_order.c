@@ -10,7 +10,8 @@ enum { BAND_FLOATS = 1 << 16 };
 
 static int64_t nntrainer_row(const nntc_parameter_spec *spec, int64_t row) {
   const int64_t block = spec->nntrainer.swapped_rows;
-  return row < 2 * block ? (row + block) % (2 * block) : row;
+  if (row >= 2 * block) return row;
+  return row < block ? row + block : row - block;
 }
 
 int64_t nntc_index_from_nntrainer(const nntc_parameter_spec *spec, int64_t nntrainer_index) {
