@@ -211,6 +211,10 @@ static jint set_weight(JNIEnv *env, jclass self, jlong model, jobject name, jobj
   return nntc_model_set_weight(model_of(model), address(env, name), address(env, values), count);
 }
 
+static jint accept_initial_weights(JNIEnv *env, jclass self, jlong model) {
+  return nntc_model_accept_initial_weights(model_of(model));
+}
+
 static jint set_trainable(JNIEnv *env, jclass self, jlong model, jobjectArray layers, jboolean trainable) {
   void *names = addresses(env, layers);
   if (!names) return out_of_memory(env);
@@ -254,6 +258,7 @@ static const JNINativeMethod methods[] = {
     {"weightShape", "(JI)[J", (void *)weight_shape},
     {"getWeight", "(J" BYTES FLOATS "I)I", (void *)get_weight},
     {"setWeight", "(J" BYTES FLOATS "I)I", (void *)set_weight},
+    {"acceptInitialWeights", "(J)I", (void *)accept_initial_weights},
     {"setTrainable", "(J[" BYTES "Z)I", (void *)set_trainable},
     {"addClasses", "(J" BYTES "I)I", (void *)add_classes},
 };

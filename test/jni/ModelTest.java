@@ -77,6 +77,8 @@ public final class ModelTest {
       Source buffer = Source.buffer(direct(padded).position(3).limit(3 + bytes.length));
       for (Source source : List.of(Source.path("xor.safetensors"), buffer, descriptor)) {
         try (Model model = xor()) {
+          fails(Status.BAD_CALL, "no weights", () -> answers(model));
+          model.acceptInitialWeights();
           expect(!answers(model).equals(expected));
           model.loadWeights(source);
           expect(answers(model).equals(expected));
@@ -104,6 +106,7 @@ public final class ModelTest {
 
   static void testLayersFreezeAndClassesAreAdded() {
     try (Model model = xor()) {
+      model.acceptInitialWeights();
       FloatBuffer before = Model.floats(16), after = Model.floats(16), answers = answers(model);
       model.getWeight("hidden.weight", before);
       model.setTrainable(false, "hidden");
@@ -155,6 +158,7 @@ public final class ModelTest {
       model.compile(Mode.INFERENCE);
       fails(IllegalStateException.class, "the log may not",
           () -> model.loadWeights(Model.LOAD_PARTIAL, Source.path("head.safetensors")));
+      model.acceptInitialWeights();
       expect(notices.size() == 1 && answers(model) != null);
     }
   }

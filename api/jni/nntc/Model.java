@@ -196,6 +196,11 @@ public final class Model implements AutoCloseable {
     check(Native.setWeight(open(), Native.text(name), slice, slice.capacity()));
   }
 
+  /** Lets the model predict with the weights that were neither loaded, set nor trained. */
+  public synchronized void acceptInitialWeights() {
+    check(Native.acceptInitialWeights(open()));
+  }
+
   public synchronized void setTrainable(boolean trainable, String... layers) {
     ByteBuffer[] names = new ByteBuffer[layers.length];
     for (int i = 0; i < names.length; i++) names[i] = Native.text(layers[i]);

@@ -51,6 +51,7 @@ final class Native {
   static native long[] weightShape(long model, int index);
   static native int getWeight(long model, ByteBuffer name, FloatBuffer values, int count);
   static native int setWeight(long model, ByteBuffer name, FloatBuffer values, int count);
+  static native int acceptInitialWeights(long model);
   static native int setTrainable(long model, ByteBuffer[] layers, boolean trainable);
   static native int addClasses(long model, ByteBuffer layer, int count);
 }
