@@ -62,6 +62,23 @@ nntc_status nntc_model_predict(nntc_model *model, int64_t samples, const float *
   return nntc_predict(nntc_compiled(model), samples, inputs, outputs);
 }
 
+nntc_status nntc_model_run(nntc_model *model, nntc_tensor *const *inputs, nntc_tensor **outputs) {
+  NNTC_ENTER_COMPILED(model);
+  NNTC_REQUIRE_GIVEN(inputs);
+  NNTC_REQUIRE_GIVEN(outputs);
+  NNTC_TRY(prepare_to_run(model, false));
+  return nntc_run_tensors(nntc_compiled(model), (const nntc_tensor *const *)inputs, outputs);
+}
+
+nntc_status nntc_model_train_tensors(nntc_model *model, nntc_tensor *const *inputs, nntc_tensor *const *labels,
+                                     double *loss) {
+  NNTC_ENTER_COMPILED(model);
+  NNTC_REQUIRE_GIVEN(inputs);
+  NNTC_REQUIRE_GIVEN(labels);
+  return nntc_trainer_train_tensors(&model->trainer, (const nntc_tensor *const *)inputs,
+                                    (const nntc_tensor *const *)labels, loss);
+}
+
 nntc_status nntc_model_predict_files(nntc_model *model, const char *const *input_paths,
                                      const char *const *output_paths) {
   NNTC_ENTER_COMPILED(model);

@@ -24,6 +24,7 @@ hot_sources += files(
   'ops/constants.c',
   'ops/conv.c',
   'ops/convert.c',
+  'ops/cross_entropy.c',
   'ops/custom.c',
   'ops/dropout.c',
   'ops/finite.c',

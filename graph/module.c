@@ -107,10 +107,16 @@ static void set_all_port_types(const nntc_ports *ports, const nntc_trace *trace)
   for (size_t i = 0; i < labels.count; i++) {
     nntc_shape shape = ports[NNTC_PORT_OUTPUT].items[i].info.shape;
     const bool has_indices = labels.items[i].dtype == &nntc_dtype_int32;
-    if (has_indices && shape.rank) shape.dims[--shape.rank] = 0;
+    if (has_indices && shape.rank) shape.dims[shape.rank - 1] = 1;
     nntc_port_set_type(&labels.items[i], shape, has_indices ? &nntc_dtype_int32 : &nntc_dtype_fp32);
   }
   set_port_types(labels, trace->graph, trace->labels);
+  for (size_t i = 0; i < labels.count; i++) {
+    nntc_port *port = &labels.items[i];
+    if (!port->label) port->label = port->dtype == &nntc_dtype_int32 ? NNTC_LABEL_CATEGORICAL : NNTC_LABEL_ANY;
+    if (nntc_port_has_class_indices(port))
+      port->indices = nntc_shape_last(&ports[NNTC_PORT_OUTPUT].items[i].info.shape);
+  }
 }
 
 static nntc_status copy_ports(nntc_ports *ports, nntc_region *region) {

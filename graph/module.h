@@ -9,7 +9,7 @@
 typedef enum {
   NNTC_NO_LABEL,
   NNTC_LABEL_ANY,
-  NNTC_LABEL_CATEGORICAL, /* Probabilities that share a row. */
+  NNTC_LABEL_CATEGORICAL, /* Probabilities that share a row, or the index of one class if the port is int32. */
   NNTC_LABEL_BINARY,      /* A probability each. */
 } nntc_label_kind;
 
@@ -25,7 +25,7 @@ typedef struct {
   const nntc_dtype *dtype; /* Set with the shape, from the traced value. */
   unsigned length_axes;    /* Of an input: bit i is set if axis i of a sample is the length. */
   bool is_mask;            /* An input that only hides attention scores, and so may hold minus infinity. */
-  int64_t indices;         /* For an input of embeddings, how many they have; else 0. */
+  int64_t indices;         /* How many rows or classes its indices pick from; else 0. */
   nntc_interval reach;     /* Of an output's activation. */
   /* Of an input that is added to scores: a layer that also computes with it, so that True has no one value. Or null. */
   const char *mask_conflict;
@@ -50,6 +50,15 @@ typedef struct {
   char text[2 * sizeof(nntc_shape_text)];
 } nntc_port_shape_text;
 nntc_port_shape_text nntc_port_format_shape(const nntc_port *port);
+
+static inline bool nntc_port_has_class_indices(const nntc_port *port) {
+  return port->label == NNTC_LABEL_CATEGORICAL && port->dtype == &nntc_dtype_int32;
+}
+
+/* Of a label or an output. */
+static inline int64_t nntc_port_classes(const nntc_port *port) {
+  return nntc_port_has_class_indices(port) ? port->indices : nntc_shape_last(&port->info.shape);
+}
 
 /* Describes so many samples of a port. The tensor has no data. */
 nntc_raw_tensor nntc_port_tensor(const nntc_port *port, int64_t samples);
@@ -98,7 +107,7 @@ struct nntc_module {
 };
 
 /* Completes a new module with the shapes and dtypes of its ports and layers, by tracing it once. A label that the phase
- * does not trace is like its output, or has one index for each row of it if its dtype is already int32.
+ * does not trace is like its output, but with a last axis of 1 if its dtype is already int32.
  * It fails if a parameter's shape would depend on the length. */
 nntc_status nntc_module_infer_shapes(nntc_module *module, const nntc_context *context, nntc_phase phase);
 

@@ -32,8 +32,8 @@ typedef struct {
   nntc_pager *pager;
   const int64_t *missed_steps;   /* By parameter: those of the updates that it sat out, being frozen. May be null. */
   struct nntc_average *averages; /* By parameter, for running statistics. Null gives each the plain moving average. */
-  int64_t unlabeled_samples;     /* Of the whole batch. Losses leave them out of their means. */
-  const size_t **not_finite;     /* An update that would overflow points it at its parameter's index. May be null. */
+  int64_t samples, unlabeled_samples; /* Of the whole batch. Losses leave the second out of their means. */
+  const size_t **not_finite; /* An update that would overflow points it at its parameter's index. May be null. */
 } nntc_step;
 
 /* An op with its operands looked up. An absent operand has no dtype and no data. While planning, none has data. */

@@ -73,6 +73,9 @@ enum { NNTC_ACTIVATION_ROW };
 enum { NNTC_MULTIOUT_ROW };
 enum { NNTC_MSE_ROW, NNTC_CROSS_SOFTMAX_ROW, NNTC_CROSS_SIGMOID_ROW, NNTC_CROSS_ROW, NNTC_KLD_ROW };
 
+/* Whether an input layer with that config changes its values. */
+bool nntc_input_is_rescaled(const void *config);
+
 /* The built-in types; null past the last. */
 const nntc_layer_type *nntc_layer_type_at(size_t index);
 

@@ -1,4 +1,4 @@
-/* A layer that takes a label is a model output, and the label has its shape. */
+/* A layer that takes a label is a model output, and the label has its shape unless it holds class indices. */
 #include "layers/layer.h"
 
 /* Absent if the program only predicts. It has moved with the image, if that was augmented. */
@@ -36,6 +36,23 @@ static nntc_value cross_sigmoid_lower(nntc_builder *b, const void *config) {
   const nntc_value label = take_label(b, probabilities, NNTC_TARGET_SIGMOID_CLASSES);
   if (label) b->loss = sum_of_row_means(b, nntc_sigmoid_cross_entropy(b->graph, b->inputs[0], probabilities, label));
   return probabilities;
+}
+
+/* [Model] loss = cross, behind an output that has no softmax or sigmoid to take over. */
+static nntc_value cross_logits_lower(nntc_builder *b, const void *config) {
+  const nntc_shape x = nntc_input_shape(b, 0);
+  if (x.dims[3] == 1) {
+    return NNTC_REFUSE(
+        b,
+        "loss = cross needs logits for 2 classes or more along the width; flatten first, or use activation = sigmoid");
+  }
+  if (!b->has_label) return b->inputs[0];
+  if (b->graph->has_augmentation && x.dims[1] * x.dims[2] > 1) {
+    return NNTC_REFUSE(b, "class indices cannot move with an augmented image; end the layer in activation = softmax");
+  }
+  b->label = nntc_graph_add_batch(b->graph, NNTC_SHAPE(x.dims[0], x.dims[1], x.dims[2], 1), &nntc_dtype_int32);
+  b->loss = nntc_cross_entropy(b->graph, b->inputs[0], b->label);
+  return b->inputs[0];
 }
 
 static nntc_value kld_lower(nntc_builder *b, const void *config) {
@@ -95,7 +112,8 @@ const nntc_layer_type nntc_loss_layers[] = {
     [NNTC_CROSS_ROW] =
         {.name = "cross",
          NNTC_HELP("Becomes one of those two, by taking over the softmax or sigmoid of the layer that it reads."),
-         .label = NNTC_LABEL_ANY},
+         .label = NNTC_LABEL_CATEGORICAL,
+         .lower = cross_logits_lower},
     [NNTC_KLD_ROW] = {.name = "kld",
                       NNTC_HELP("Outputs its input, which holds probabilities. The loss is label * log(label / x), "
                                 "summed and averaged as for cross_softmax."),

@@ -21,6 +21,11 @@ static const nntc_key input_keys[] = {
     {0},
 };
 
+bool nntc_input_is_rescaled(const void *config) {
+  const input_config *c = config;
+  return c->normalization || c->standardization;
+}
+
 static nntc_value input_lower(nntc_builder *b, const void *config) {
   const input_config *c = config;
   nntc_value x = b->inputs[0];

@@ -31,6 +31,12 @@ typedef nntc_tensor nntc_raw_tensor;
 /* The floats that streaming code keeps on its stack. */
 enum { NNTC_CHUNK_FLOATS = 4096 };
 
+/* The class index that losses and metrics leave out, as in PyTorch. */
+enum { NNTC_IGNORE_INDEX = -100 };
+
+/* From 2^24 on, a float may stand for the whole number next to it. */
+#define NNTC_FIRST_INEXACT_FLOAT 0x1p24f
+
 /* Fails if the tensor is empty, or too large to address. The other functions rely on it. */
 nntc_status nntc_tensor_check_size(const nntc_raw_tensor *tensor);
 

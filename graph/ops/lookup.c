@@ -1,4 +1,4 @@
-/* Picking by index. Indices are floats, cut toward zero, and a check op stops the step before a bad one is used. */
+/* Picking by index. A check op stops the step before a bad index is used. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -7,13 +7,24 @@
 
 enum { INDICES, SOURCE };
 
+static nntc_status refuse_index(double index, int64_t limit) {
+  return NNTC_FAIL(NNTC_BAD_DATA, "the index %.10g is out of range: it must be from 0 to %" PRId64, index, limit - 1);
+}
+
 static nntc_status check_indices(const nntc_call *call) {
-  const int64_t limit = *(const int64_t *)call->params;
+  const int64_t limit = *(const int64_t *)call->params, count = nntc_tensor_elements(call->in[INDICES]);
+  if (call->in[INDICES]->dtype == &nntc_dtype_int32) {
+    const int32_t *indices = call->in[INDICES]->data;
+    for (int64_t i = 0; i < count; i++) {
+      if (indices[i] < 0 || indices[i] >= limit) return refuse_index(indices[i], limit);
+    }
+    return NNTC_OK;
+  }
   const float *indices = call->in[INDICES]->data;
-  for (int64_t i = 0, count = nntc_tensor_elements(call->in[INDICES]); i < count; i++) {
-    if (indices[i] >= 0 && (double)indices[i] < (double)limit) continue;
-    return NNTC_FAIL(NNTC_BAD_DATA, "the index %.9g is out of range: it must be from 0 to %" PRId64, indices[i],
-                     limit - 1);
+  for (int64_t i = 0; i < count; i++) {
+    if (!(indices[i] >= 0 && (double)indices[i] < (double)limit)) return refuse_index(indices[i], limit);
+    if (indices[i] < NNTC_FIRST_INEXACT_FLOAT) continue;
+    return NNTC_FAIL(NNTC_BAD_DATA, "the index %.10g may have been rounded, since it has been a float", indices[i]);
   }
   return NNTC_OK;
 }
@@ -21,25 +32,30 @@ static nntc_status check_indices(const nntc_call *call) {
 static const nntc_op_type require_indices = {
     .name = "require_indices",
     .params_size = sizeof(int64_t),
+    .dtypes = {NNTC_TAKES_NUMBER},
     .check = check_indices,
     .layout = NNTC_NEEDS_ONE_LAYOUT,
     .batch = {nntc_batch_unaffected},
 };
 
-static void guard(nntc_graph *g, nntc_value indices, int64_t limit) {
+/* Floats are checked before the cast, which would hide a NaN or a negative fraction. */
+static nntc_value checked_indices(nntc_graph *g, nntc_value indices, int64_t limit) {
   nntc_emit_op(g, (nntc_op){&require_indices, {indices}, .params = &limit});
+  return nntc_cast(g, indices, &nntc_dtype_int32);
 }
 
 static void scatter_rows_run(const nntc_call *call) {
   const int64_t width = nntc_shape_last(&call->out[0]->shape);
+  const int32_t *indices = call->in[INDICES]->data;
   memset(call->out[0]->data, 0, nntc_tensor_bytes(call->out[0]));
   for (int64_t i = 0, count = nntc_tensor_elements(call->in[INDICES]); i < count; i++) {
-    float *row = nntc_floats(call->out[0]) + (int64_t)nntc_floats(call->in[INDICES])[i] * width;
+    float *row = nntc_floats(call->out[0]) + indices[i] * width;
     call->device->kernels->add(row, row, nntc_floats(call->in[SOURCE]) + i * width, width, false);
   }
 }
 
 static const nntc_op_type scatter_rows = {.name = "embedding_gradient",
+                                          .dtypes = {NNTC_TAKES_INT32},
                                           .params_size = sizeof(nntc_shape),
                                           .infer = nntc_infer_from_params,
                                           .run = scatter_rows_run};
@@ -53,17 +69,21 @@ nntc_sparse_rows nntc_sparse_form(const nntc_graph *g, nntc_value gradient) {
 }
 
 static nntc_status embed_infer(const nntc_call *call, nntc_raw_tensor *out) {
-  const nntc_shape *indices = &call->in[INDICES]->shape;
-  out[0].shape = NNTC_SHAPE(indices->dims[0], 1, nntc_shape_last(indices), call->in[SOURCE]->shape.dims[1]);
+  nntc_shape shape = call->in[INDICES]->shape;
+  if (shape.rank == NNTC_MAX_RANK) {
+    return NNTC_FAIL(NNTC_BAD_MODEL, "an embedding adds an axis, so its indices have at most %d", NNTC_MAX_RANK - 1);
+  }
+  shape.dims[shape.rank++] = call->in[SOURCE]->shape.dims[1];
+  out[0] = nntc_float_tensor(shape);
   return NNTC_OK;
 }
 
 static void embed_rows(const void *job, int64_t begin, int64_t end) {
   const nntc_call *call = job;
   const int64_t width = call->in[SOURCE]->shape.dims[1];
+  const int32_t *indices = call->in[INDICES]->data;
   for (int64_t i = begin; i < end; i++) {
-    nntc_tensor_decode(call->in[SOURCE], (int64_t)nntc_floats(call->in[INDICES])[i] * width, width,
-                       nntc_floats(call->out[0]) + i * width);
+    nntc_tensor_decode(call->in[SOURCE], indices[i] * width, width, nntc_floats(call->out[0]) + i * width);
   }
 }
 
@@ -80,12 +100,12 @@ static const nntc_op_type embed = {
     .gradient = embed_gradient,
     .run = embed_run,
     .integer.reads_indices = true,
-    .dtypes = {[SOURCE] = NNTC_TAKES_WEIGHT},
-    .batch = {nntc_batch_first_axis, .shared = NNTC_OPERAND(SOURCE)},
+    .dtypes = {[INDICES] = NNTC_TAKES_INT32, [SOURCE] = NNTC_TAKES_WEIGHT},
+    .batch = {nntc_batch_elementwise, .shared = NNTC_OPERAND(SOURCE)},
 };
 
 nntc_value nntc_embed(nntc_graph *g, nntc_value indices, nntc_value table) {
-  guard(g, indices, nntc_shape_of(g, table).dims[0]);
+  indices = checked_indices(g, indices, nntc_shape_of(g, table).dims[0]);
   return NNTC_EMIT(g, &embed, .in = {indices, table});
 }
 
@@ -99,11 +119,12 @@ static void gather_run(const nntc_call *call) {
   const gather_params *p = call->params;
   const nntc_shape *picked = &call->in[INDICES]->shape, *data = p->scatters ? &p->result : &call->in[SOURCE]->shape;
   const int64_t step = nntc_shape_product(picked, p->axis + 1, picked->rank), block = picked->dims[p->axis] * step;
-  const float *indices = call->in[INDICES]->data, *x = call->in[SOURCE]->data;
+  const int32_t *indices = call->in[INDICES]->data;
+  const float *x = call->in[SOURCE]->data;
   float *y = call->out[0]->data;
   if (p->scatters) memset(y, 0, nntc_tensor_bytes(call->out[0]));
   for (int64_t i = 0, count = nntc_shape_elements(picked); i < count; i++) {
-    const int64_t at = (i / block * data->dims[p->axis] + (int64_t)indices[i]) * step + i % step;
+    const int64_t at = (i / block * data->dims[p->axis] + indices[i]) * step + i % step;
     if (p->scatters) {
       y[at] += x[i];
     } else {
@@ -128,12 +149,13 @@ static const nntc_op_type gather = {
     .gradient = gather_gradient,
     .run = gather_run,
     .integer.reads_indices = true,
+    .dtypes = {[INDICES] = NNTC_TAKES_INT32},
     .batch = {gather_batch},
 };
 
 nntc_value nntc_gather(nntc_graph *g, nntc_value x, nntc_value indices, int axis) {
   gather_params params = {nntc_shape_of(g, x), axis};
-  guard(g, indices, params.result.dims[axis]);
+  indices = checked_indices(g, indices, params.result.dims[axis]);
   params.result.dims[axis] = nntc_shape_of(g, indices).dims[axis];
   return NNTC_EMIT(g, &gather, .in = {nntc_broadcast_to(g, indices, params.result), x}, .params = &params);
 }

@@ -88,9 +88,10 @@ typedef struct {
 
 /* A micro-batch takes an equal share of the labeled samples, since the results of micro-batches are averaged. */
 static double samples_in_mean(const nntc_call *call) {
-  const int64_t slices = nntc_max(call->step->slices, 1);
-  const int64_t labeled = call->in[LABEL]->shape.dims[0] * slices - call->step->unlabeled_samples;
-  return (double)nntc_max(labeled, 1) / (double)slices;
+  const nntc_step *step = call->step;
+  const int64_t seen = call->in[LABEL]->shape.dims[0];
+  if (!step->unlabeled_samples) return (double)seen;
+  return (double)(nntc_max(step->samples - step->unlabeled_samples, 1) * seen) / (double)step->samples;
 }
 
 static double log_sum_exp(const float *x, int64_t count) {

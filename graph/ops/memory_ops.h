@@ -16,6 +16,9 @@ nntc_value nntc_emit_described(nntc_graph *g, const nntc_op_type *type, nntc_val
 extern const nntc_op_type nntc_op_first_slice, nntc_op_next_slice;
 extern const nntc_op_type nntc_op_take_slice, nntc_op_collect_slices, nntc_op_average_slices;
 
+/* cross_entropy.c. The share of a label port that is not ignored. It reads the whole batch, even between the marks. */
+extern const nntc_op_type nntc_op_counted_share;
+
 /* saved.c. The first is one bit for each element: whether it is above 0. */
 nntc_value nntc_signs(nntc_graph *g, nntc_value x);
 extern const nntc_op_type nntc_op_gate_by_signs;

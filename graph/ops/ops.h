@@ -142,8 +142,8 @@ nntc_value nntc_weight_gradient(nntc_graph *g, nntc_value dy, nntc_value x);
  * left and as a column on the right, whatever its flag. */
 nntc_value nntc_batch_matmul(nntc_graph *g, nntc_value a, bool transpose_a, nntc_value b, bool transpose_b);
 
-/* lookup.c */
-nntc_value nntc_embed(nntc_graph *g, nntc_value indices, nntc_value table); /* From N:1:1:L to N:1:L:width. */
+/* lookup.c. Indices are int32; floats are cut toward zero. One that is out of range stops the step. */
+nntc_value nntc_embed(nntc_graph *g, nntc_value indices, nntc_value table); /* Appends the axis of the row. */
 nntc_value nntc_gather(nntc_graph *g, nntc_value x, nntc_value indices, int axis);
 
 /* A table's gradient as the rows that add up to it, if it has that form; else both are absent. */
@@ -268,6 +268,10 @@ nntc_value nntc_softmax_cross_entropy(nntc_graph *g, nntc_value logits, nntc_val
 nntc_value nntc_sigmoid_cross_entropy(nntc_graph *g, nntc_value logits, nntc_value probabilities, nntc_value label);
 nntc_value nntc_divergence(nntc_graph *g, nntc_value x, nntc_value label); /* Kullback and Leibler's. */
 nntc_value nntc_constant_derivative(nntc_graph *g, nntc_value x);          /* 1, and so is its gradient everywhere. */
+
+/* cross_entropy.c, as PyTorch's CrossEntropyLoss, but with the classes along the last axis. The labels are int32, one
+ * for each row of the logits. The mean is over those that are not NNTC_IGNORE_INDEX, and is 0 if all are. */
+nntc_value nntc_cross_entropy(nntc_graph *g, nntc_value logits, nntc_value labels);
 
 /* update.c */
 typedef struct {

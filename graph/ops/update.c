@@ -131,14 +131,18 @@ static void sparse_sgd_run(const nntc_call *call) {
   enum { INDICES = 1, ROWS };
   const nntc_update_step step = {.clip = 1, .learning_rate = (float)call->step->learning_rate};
   const int64_t width = nntc_shape_last(&call->in[WEIGHT]->shape);
+  const int32_t *indices = call->in[INDICES]->data;
   for (int64_t i = 0, count = nntc_tensor_elements(call->in[INDICES]); i < count; i++) {
-    float *row = nntc_floats(call->in[WEIGHT]) + (int64_t)nntc_floats(call->in[INDICES])[i] * width;
+    float *row = nntc_floats(call->in[WEIGHT]) + indices[i] * width;
     note_result(call, call->device->kernels->sgd(&step, row, NULL, nntc_floats(call->in[ROWS]) + i * width, width));
   }
 }
 
-static const nntc_op_type sparse_sgd = {
-    .name = "sparse_sgd", .params_size = sizeof(update_params), .run = sparse_sgd_run, .updated_inputs = 1};
+static const nntc_op_type sparse_sgd = {.name = "sparse_sgd",
+                                        .dtypes = {[1] = NNTC_TAKES_INT32},
+                                        .params_size = sizeof(update_params),
+                                        .run = sparse_sgd_run,
+                                        .updated_inputs = 1};
 
 /* Momentum and decay move the unused rows too, and clipping needs their sums. */
 void nntc_sgd_update(nntc_graph *g, const nntc_update *update, nntc_value velocity, double momentum) {

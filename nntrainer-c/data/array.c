@@ -217,7 +217,7 @@ nntc_status nntc_refuse_infinite_mask(const char *layer) {
 }
 
 /* True hides a key, as in nn.MultiheadAttention. An integer 1 hides in some libraries and keeps in others. */
-static nntc_status convert_mask(const nntc_array *array, float *values, int64_t count) {
+nntc_status nntc_convert_mask(const nntc_array *array, float *values, int64_t count) {
   for (int64_t i = 0; i < count; i++) {
     if (values[i] != 1) continue;
     if (array->mask_conflict) return nntc_refuse_mask_conflict(array);
@@ -236,7 +236,7 @@ nntc_status nntc_array_read(const nntc_array *array, int64_t first_sample, int64
   const int64_t size = array->sample_elements;
   NNTC_TRY_IN(nntc_elements_read(&array->elements, first_sample * size, samples * size, values), "%s", array->path);
   if (!nntc_dtype_is_float(array->elements.dtype)) {
-    return array->is_mask || array->mask_conflict ? convert_mask(array, values, samples * size) : NNTC_OK;
+    return array->is_mask || array->mask_conflict ? nntc_convert_mask(array, values, samples * size) : NNTC_OK;
   }
   const int64_t bad = nntc_find_unusable(values, samples * size, array->is_mask);
   if (bad < 0) return NNTC_OK;

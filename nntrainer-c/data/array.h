@@ -36,6 +36,9 @@ nntc_status nntc_refuse_mask_conflict(const nntc_array *array);
 /* Fails for minus infinity in an input that is added to scores, but that the named layer needs to be finite. */
 nntc_status nntc_refuse_infinite_mask(const char *layer);
 
+/* Turns the values of a mask that was stored as bool into what is added to the scores. */
+nntc_status nntc_convert_mask(const nntc_array *array, float *values, int64_t count);
+
 /* These fail on a NaN or infinity, naming the sample. The second scales the bytes of an IDX file to 0..1. */
 nntc_status nntc_array_read(const nntc_array *array, int64_t first_sample, int64_t samples, float *values);
 nntc_status nntc_array_read_pixels(const nntc_array *array, int64_t first_sample, int64_t samples, float *values);

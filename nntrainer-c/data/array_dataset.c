@@ -13,10 +13,8 @@ static nntc_array *labels_of(const nntc_dataset *dataset) {
   return inputs_of(dataset) + dataset->source.input_ports.count;
 }
 
-static int64_t classes_of(const nntc_port *port) { return nntc_shape_last(&port->info.shape); }
-
 static bool has_classes(const nntc_array *array, const nntc_port *port) {
-  return array->sample_elements != port->info.elements;
+  return nntc_port_has_class_indices(port) || array->sample_elements != port->info.elements;
 }
 
 static nntc_status check_label_values(const nntc_array *array, const nntc_port *port, int64_t first_sample,
@@ -31,8 +29,7 @@ static nntc_status check_label_values(const nntc_array *array, const nntc_port *
 
 static nntc_status read_labels(const nntc_array *array, const nntc_port *port, int64_t first_sample, int64_t samples,
                                float *values) {
-  const bool is_image =
-      array->sample_elements == port->info.elements && nntc_shape_without_ones(&array->sample_shape).rank > 1;
+  const bool is_image = !has_classes(array, port) && nntc_shape_without_ones(&array->sample_shape).rank > 1;
   NNTC_TRY((is_image ? nntc_array_read_pixels : nntc_array_read)(array, first_sample, samples, values));
   return check_label_values(array, port, first_sample, values, samples * array->sample_elements);
 }
@@ -105,17 +102,25 @@ static nntc_status match_to_port(nntc_dataset *dataset, nntc_array *array, const
     return NNTC_FAIL(NNTC_BAD_DATA, "%s has %" PRId64 " samples, but %s has %" PRId64, path, array->samples,
                      inputs_of(dataset)->path, dataset->samples);
   }
-  nntc_shape one_index_per_row = port->info.shape;
-  one_index_per_row.rank--;
-  if (!nntc_array_fits(array, &port->info.shape) && !(is_label && nntc_array_fits(array, &one_index_per_row))) {
+  const nntc_shape other = nntc_other_label_shape(port);
+  if (!nntc_array_fits(array, &port->info.shape) && !(is_label && nntc_array_fits(array, &other))) {
     return NNTC_FAIL(NNTC_BAD_DATA, "%s: each of its %" PRId64 " samples has the shape %s, but layer '%s' takes %s%s",
                      path, array->samples, nntc_shape_format(&array->sample_shape).text, port->info.layer,
-                     is_label ? "class indices or labels of shape " : "", nntc_shape_format(&port->info.shape).text);
+                     is_label ? "class indices or labels of shape " : "",
+                     nntc_shape_format(nntc_port_has_class_indices(port) ? &other : &port->info.shape).text);
   }
-  if (!is_label && !port->indices && array->format == NNTC_ARRAY_NPY) {
+  if (!is_label && port->dtype == &nntc_dtype_fp32 && !port->indices && array->format == NNTC_ARRAY_NPY) {
     NNTC_TRY(report_unscaled_pixels(dataset->region.context, array));
   }
   return is_label ? check_all_labels(dataset, array, port) : NNTC_OK;
+}
+
+static nntc_status detect_one_hot(nntc_dataset *dataset, size_t label) {
+  const nntc_port *port = &dataset->source.label_ports.items[label];
+  const nntc_array *array = &labels_of(dataset)[label];
+  if (!nntc_port_has_class_indices(port) || nntc_array_fits(array, &port->info.shape)) return NNTC_OK;
+  const nntc_shape one_hot = nntc_other_label_shape(port);
+  return nntc_array_fits(array, &one_hot) ? nntc_dataset_expect_one_hot(dataset, label) : NNTC_OK;
 }
 
 static nntc_status open_arrays(nntc_dataset *dataset) {
@@ -139,9 +144,10 @@ static nntc_status open_arrays(nntc_dataset *dataset) {
   }
   for (size_t i = 0; i < labels.count; i++) {
     NNTC_TRY(nntc_array_open(&labels_of(dataset)[i], dataset->region.context, source->label_paths[i]));
-    NNTC_TRY(match_to_port(dataset, &labels_of(dataset)[i], &labels.items[i], true));
+    NNTC_TRY(detect_one_hot(dataset, i));
+    NNTC_TRY(match_to_port(dataset, &labels_of(dataset)[i], &source->label_ports.items[i], true));
   }
-  dataset->has_classes = labels.count && has_classes(labels_of(dataset), labels.items);
+  dataset->has_classes = labels.count && has_classes(labels_of(dataset), source->label_ports.items);
   return NNTC_OK;
 }
 
@@ -170,7 +176,8 @@ static nntc_status read_arrays(const nntc_dataset *dataset, int64_t sample, floa
     const nntc_array *array = &labels_of(dataset)[i];
     float *values = labels[i];
     NNTC_TRY(read_labels(array, port, sample, 1, values)); /* Again, as the file may have changed. */
-    if (has_classes(array, port)) expand_to_one_hot(values, array->sample_elements, classes_of(port));
+    if (array->sample_elements == port->info.elements) continue;
+    expand_to_one_hot(values, array->sample_elements, nntc_port_classes(port));
   }
   return NNTC_OK;
 }

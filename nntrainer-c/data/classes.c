@@ -11,7 +11,7 @@
 
 enum { UNNUMBERED = -1 };
 
-int64_t nntc_class_capacity(const nntc_port *port) { return nntc_max(nntc_shape_last(&port->info.shape), 2); }
+int64_t nntc_class_capacity(const nntc_port *port) { return nntc_max(nntc_port_classes(port), 2); }
 
 nntc_texts nntc_known_classes(const nntc_data_source *source) {
   return source->options->classes.count ? source->options->classes : source->schema->classes;

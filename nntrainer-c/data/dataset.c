@@ -37,10 +37,20 @@ static void report_labels(const nntc_dataset *dataset) {
   }
 }
 
+static nntc_status allocate_row(nntc_dataset *dataset, size_t index, const nntc_port *port) {
+  dataset->rows[index] = NNTC_NEW(&dataset->region, float, (size_t)port->info.elements);
+  return dataset->rows[index] ? NNTC_OK : NNTC_NO_MEMORY;
+}
+
 nntc_status nntc_dataset_init(nntc_dataset *dataset, nntc_region region, const nntc_data_source *source) {
   *dataset = (nntc_dataset){region, *source, .first_labels = {INFINITY, -INFINITY}};
   dataset->rows = NNTC_NEW(&dataset->region, float *, source->input_ports.count + source->label_ports.count);
-  return dataset->rows ? NNTC_OK : NNTC_NO_MEMORY;
+  if (!dataset->rows) return NNTC_NO_MEMORY;
+  for (size_t i = 0, inputs = source->input_ports.count; i < inputs + source->label_ports.count; i++) {
+    const nntc_port *port = i < inputs ? &source->input_ports.items[i] : &source->label_ports.items[i - inputs];
+    if (port->dtype != &nntc_dtype_fp32) NNTC_TRY(allocate_row(dataset, i, port));
+  }
+  return NNTC_OK;
 }
 
 nntc_status nntc_dataset_open(nntc_dataset *dataset, nntc_region region, const nntc_data_source *source) {
@@ -70,29 +80,63 @@ nntc_status nntc_dataset_set_length(nntc_dataset *dataset, int64_t length) {
   return NNTC_OK;
 }
 
-/* The lookup would cut fractions off, and could not name the sample. */
-static nntc_status check_indices(const nntc_port *port, int64_t sample, const float *values) {
-  for (int64_t i = 0; port->indices && i < port->info.elements; i++) {
-    if (values[i] >= 0 && values[i] < (double)port->indices && values[i] == floorf(values[i])) continue;
-    return NNTC_FAIL(NNTC_BAD_DATA,
-                     "sample %" PRId64
-                     ": the index %.9g is out of range: layer '%s' takes whole numbers below %" PRId64,
-                     sample, values[i], port->info.layer, port->indices);
+nntc_status nntc_dataset_expect_one_hot(nntc_dataset *dataset, size_t label) {
+  nntc_ports *ports = &dataset->source.label_ports;
+  if (!dataset->index_labels) {
+    nntc_port *copies = nntc_region_copy(&dataset->region, ports->items, ports->count * sizeof *ports->items);
+    if (!copies) return NNTC_NO_MEMORY;
+    dataset->index_labels = ports->items;
+    ports->items = copies;
   }
-  return NNTC_OK;
+  nntc_port *port = &ports->items[label];
+  nntc_port_set_type(port, nntc_other_label_shape(port), &nntc_dtype_fp32);
+  port->indices = 0;
+  port->reach = (nntc_interval){0, 1};
+  return allocate_row(dataset, dataset->source.input_ports.count + label, port);
 }
 
-nntc_status nntc_dataset_read(const nntc_dataset *dataset, int64_t sample, int64_t row, const nntc_raw_tensor *inputs,
-                              const nntc_raw_tensor *labels) {
+static nntc_status convert_input(const nntc_dataset *dataset, size_t index, int64_t sample, void *row) {
+  const nntc_port *port = &dataset->source.input_ports.items[index];
+  const float *values = dataset->rows[index];
+  bool are_exact = true;
+  for (int64_t i = 0; i < port->info.elements; i++) are_exact &= fabsf(values[i]) < NNTC_FIRST_INEXACT_FLOAT;
+  if (!are_exact && dataset->source.kind->locate_input) {
+    const nntc_elements stored = dataset->source.kind->locate_input(dataset, sample, index);
+    if (nntc_elements_are_wide(&stored)) return nntc_fill_port_from_file(port, &stored, sample, row);
+  }
+  return nntc_fill_port_from_floats(port, values, port->info.elements, sample, row);
+}
+
+/* Floats are read straight into the batch. A port of another dtype has a row of its own to be converted from. */
+static void point_rows_at_batches(nntc_ports ports, const nntc_tensor *batches, int64_t row, float **rows) {
+  for (size_t i = 0; i < ports.count; i++) {
+    if (ports.items[i].dtype == &nntc_dtype_fp32) rows[i] = nntc_sample_of(&batches[i], row);
+  }
+}
+
+nntc_status nntc_dataset_read(const nntc_dataset *dataset, int64_t sample, int64_t row, const nntc_tensor *inputs,
+                              const nntc_tensor *labels) {
   const nntc_data_source *source = &dataset->source;
+  const nntc_ports label_ports = nntc_dataset_label_ports(dataset);
   float **label_rows = dataset->rows + source->input_ports.count;
-  for (size_t i = 0; i < source->input_ports.count; i++) dataset->rows[i] = nntc_sample_of(&inputs[i], row);
-  for (size_t i = 0; i < source->label_ports.count; i++) label_rows[i] = nntc_sample_of(&labels[i], row);
+  point_rows_at_batches(source->input_ports, inputs, row, dataset->rows);
+  point_rows_at_batches(label_ports, labels, row, label_rows);
   NNTC_TRY(source->kind->read(dataset, sample, dataset->rows, label_rows));
   if (source->schema) NNTC_TRY(nntc_preprocess_row(source->schema, source->input_ports, dataset, sample, row, inputs));
+
   for (size_t i = 0; i < source->input_ports.count; i++) {
     const nntc_port *port = &source->input_ports.items[i];
-    NNTC_TRY(check_indices(port, sample, dataset->rows[i]));
+    if (port->dtype != &nntc_dtype_fp32) {
+      NNTC_TRY(convert_input(dataset, i, sample, nntc_sample_of(&inputs[i], row)));
+    } else if (port->indices) {
+      NNTC_TRY(nntc_check_indices(port, dataset->rows[i], sample));
+    }
+  }
+  for (size_t i = 0; i < label_ports.count; i++) {
+    if (label_ports.items[i].dtype == &nntc_dtype_fp32) continue;
+    NNTC_TRY(nntc_fill_port_from_floats(&label_ports.items[i], label_rows[i],
+                                        source->label_ports.items[i].info.elements, sample,
+                                        nntc_sample_of(&labels[i], row)));
   }
   return NNTC_OK;
 }
@@ -145,7 +189,7 @@ static nntc_status standardize(const nntc_schema *schema, int64_t column, const 
 nntc_status nntc_preprocess_row(const nntc_schema *schema, nntc_ports inputs, const nntc_dataset *dataset,
                                 int64_t sample, int64_t row, const nntc_raw_tensor *batches) {
   const nntc_data_kind *kind = dataset ? dataset->source.kind : NULL;
-  if (nntc_schema_normalizes_arrays(schema) && kind != &nntc_data_dir) {
+  if (nntc_schema_normalizes_arrays(schema) && kind != &nntc_data_dir && inputs.items->dtype == &nntc_dtype_fp32) {
     NNTC_TRY(normalize_image(schema, inputs.items, sample, nntc_sample_of(&batches[0], row)));
     kind = NULL;
   }
@@ -158,9 +202,10 @@ nntc_status nntc_preprocess_row(const nntc_schema *schema, nntc_ports inputs, co
   for (size_t port = 0; schema->column_mean.count && port < inputs.count; port++) {
     const int64_t size = inputs.items[port].info.elements;
     const nntc_elements stored = is_located ? kind->locate_input(dataset, sample, port) : (nntc_elements){0};
-    NNTC_TRY_IN(standardize(schema, column, &stored, &inputs.items[port], nntc_sample_of(&batches[port], row)),
-                "sample %" PRId64, sample);
     column += size;
+    if (inputs.items[port].dtype != &nntc_dtype_fp32) continue;
+    NNTC_TRY_IN(standardize(schema, column - size, &stored, &inputs.items[port], nntc_sample_of(&batches[port], row)),
+                "sample %" PRId64, sample);
   }
   return NNTC_OK;
 }
@@ -175,12 +220,14 @@ nntc_status nntc_read_ports(int fd, int64_t offset, nntc_ports ports, float *con
 }
 
 nntc_status nntc_check_label(const nntc_port *port, bool is_index, float label) {
-  const int64_t classes = nntc_shape_last(&port->info.shape);
+  const int64_t classes = nntc_port_classes(port);
+  if (nntc_port_has_class_indices(port) && label == NNTC_IGNORE_INDEX) return NNTC_OK;
+  is_index |= nntc_port_has_class_indices(port);
   if (is_index && !(label >= 0 && label < (double)classes && label == floorf(label))) {
     return NNTC_FAIL(NNTC_BAD_DATA, "label %.8g is out of range: layer '%s' has the classes 0 to %" PRId64 "%s", label,
                      port->info.layer, classes - 1, label == (float)classes ? " (do the labels start at 1?)" : "");
   }
-  if (is_index && label >= 0x1p24f) { /* From there on, a float may stand for its neighbour. */
+  if (is_index && label >= NNTC_FIRST_INEXACT_FLOAT) {
     return NNTC_FAIL(NNTC_BAD_DATA, "label %.8g is too large: the limit is %d classes", label, 1 << 24);
   }
   if (is_index || port->label == NNTC_LABEL_ANY || (label >= 0 && label <= 1)) return NNTC_OK;
@@ -188,36 +235,14 @@ nntc_status nntc_check_label(const nntc_port *port, bool is_index, float label) 
                    port->info.layer);
 }
 
-static int64_t find_improbable(const float *values, int64_t count) {
-  for (int64_t i = 0; i < count; i++) {
-    if (!(values[i] >= 0 && values[i] <= 1)) return i;
-  }
-  return -1;
-}
-
-nntc_status nntc_check_samples(const nntc_port *port, bool is_label, int64_t first_sample, int64_t samples,
-                               const float *values) {
-  const int64_t size = port->info.elements;
-  const bool bounded = is_label && port->label != NNTC_LABEL_ANY;
-  const int64_t bad =
-      bounded ? find_improbable(values, samples * size) : nntc_find_unusable(values, samples * size, port->is_mask);
-  if (bad < 0) return NNTC_OK;
-  if (port->mask_conflict && values[bad] == -INFINITY) {
-    NNTC_TRY_IN(nntc_refuse_infinite_mask(port->mask_conflict), "the input for layer '%s'", port->info.layer);
-  }
-  return NNTC_FAIL(NNTC_BAD_DATA, "the %s for layer '%s': sample %" PRId64 ": element %" PRId64 " is %g%s",
-                   is_label ? "label" : "input", port->info.layer, first_sample + bad / size, bad % size, values[bad],
-                   bounded ? ", which is out of range: it takes values from 0 to 1" : "");
-}
-
 nntc_status nntc_check_row(const nntc_data_source *source, int64_t sample, float *const *inputs, float *const *labels) {
   for (size_t i = 0; i < source->input_ports.count; i++) {
     const nntc_port *port = &source->input_ports.items[i];
-    NNTC_TRY(nntc_check_samples(port, false, sample, 1, inputs[i]));
+    NNTC_TRY(nntc_check_samples(port, sample, 1, inputs[i]));
   }
   for (size_t i = 0; i < source->label_ports.count; i++) {
     const nntc_port *port = &source->label_ports.items[i];
-    NNTC_TRY(nntc_check_samples(port, true, sample, 1, labels[i]));
+    NNTC_TRY(nntc_check_samples(port, sample, 1, labels[i]));
   }
   return NNTC_OK;
 }

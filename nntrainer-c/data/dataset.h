@@ -6,7 +6,7 @@
 #include "graph/module.h"
 #include "nntc/plan.h"
 #include "nntrainer-c/data/options.h"
-#include "nntrainer-c/formats/elements.h"
+#include "nntrainer-c/data/ports.h"
 #include "nntrainer-c/frontends/ini/generator.h"
 #include "nntrainer-c/params/schema.h"
 #include "tensor/integer/fixed_point.h"
@@ -58,7 +58,9 @@ struct nntc_dataset {
   nntc_region region;
   nntc_data_source source;
   void *state;
-  float **rows;     /* By port, the inputs first: where the sample that is being read goes. */
+  float **rows; /* By port, the inputs first: the sample that was read last, as floats. */
+  /* The model's label ports, if the source's have been replaced by their one-hot forms. Else null. */
+  nntc_port *index_labels;
   int64_t samples;  /* 0 for a stream. */
   bool has_classes; /* The first label is stored as class indices, rather than values shaped like the output. */
   nntc_interval first_labels; /* The range of that label as it is stored, where opening has seen it all. */
@@ -77,21 +79,28 @@ static inline nntc_sizes nntc_dataset_sizes(const nntc_dataset *dataset, int64_t
   return (nntc_sizes){batch, dataset->source.module->max_sizes.length};
 }
 
-/* Puts a sample into row `row` of each port's batch. Class indices become one-hot rows. */
+/* For a kind that finds one-hot rows stored for a port of class indices. From then on, the source shows it a port of
+ * floats that are shaped like the output. */
+nntc_status nntc_dataset_expect_one_hot(nntc_dataset *dataset, size_t label);
+
+/* As the model has them. */
+static inline nntc_ports nntc_dataset_label_ports(const nntc_dataset *dataset) {
+  const nntc_ports stored = dataset->source.label_ports;
+  return dataset->index_labels ? (nntc_ports){dataset->index_labels, stored.count} : stored;
+}
+
+/* Puts a sample into row `row` of each port's batch. Labels are converted between class indices and one-hot rows. */
 nntc_status nntc_dataset_read(const nntc_dataset *dataset, int64_t sample, int64_t row, const nntc_raw_tensor *inputs,
                               const nntc_raw_tensor *labels);
 
-/* Fails on a NaN or infinity, or a label that its loss cannot take. */
-nntc_status nntc_check_samples(const nntc_port *port, bool is_label, int64_t first_sample, int64_t samples,
-                               const float *values);
-
-/* The same for one sample of each port. */
+/* nntc_check_samples, for one sample of each port. */
 nntc_status nntc_check_row(const nntc_data_source *source, int64_t sample, float *const *inputs, float *const *labels);
 
 /* One stored label: a class index, or a value like the output's. */
 nntc_status nntc_check_label(const nntc_port *port, bool is_index, float label);
 
 static inline void nntc_see_label(nntc_dataset *dataset, float label) {
+  if (label == (float)NNTC_IGNORE_INDEX && nntc_port_has_class_indices(dataset->source.label_ports.items)) return;
   if (label < dataset->first_labels.low) dataset->first_labels.low = label;
   if (label > dataset->first_labels.high) dataset->first_labels.high = label;
 }

@@ -21,6 +21,7 @@ library_sources += files(
   'images/jpeg_paging.c',
   'images/png_decoder.c',
   'options.c',
+  'ports.c',
   'splits.c',
   'tables/columns.c',
   'tables/csv_dataset.c',

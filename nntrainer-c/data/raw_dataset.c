@@ -1,4 +1,5 @@
-/* NNTrainer's data files: samples of fp32 back to back, each its inputs and then its labels, with no header. */
+/* NNTrainer's data files: samples of fp32 back to back, each its inputs and then its labels, with no header.
+ * Labels are shaped like the outputs. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -73,6 +74,9 @@ static nntc_status count_samples(nntc_dataset *dataset, raw_file *file, const ch
 
 static nntc_status open_raw(nntc_dataset *dataset) {
   const nntc_data_source *source = &dataset->source;
+  for (size_t i = 0; i < source->label_ports.count; i++) {
+    if (nntc_port_has_class_indices(&source->label_ports.items[i])) NNTC_TRY(nntc_dataset_expect_one_hot(dataset, i));
+  }
   raw_file *file = dataset->state = NNTC_NEW(&dataset->region, raw_file, 1);
   if (!file) return NNTC_NO_MEMORY;
   *file = (raw_file){-1, bytes_of(source->input_ports), bytes_of(source->input_ports) + bytes_of(source->label_ports)};

@@ -11,4 +11,13 @@ nntc_status nntc_stage_training_batch(nntc_compiled_model *model, int64_t sample
 nntc_status nntc_predict(nntc_compiled_model *model, int64_t samples, const float *const *inputs,
                          float *const *outputs);
 
+/* The same two for tensors of the public API. nntc/run.h says what they accept. */
+nntc_status nntc_stage_training_tensors(nntc_compiled_model *model, const nntc_tensor *const *inputs,
+                                        const nntc_tensor *const *labels, nntc_program **program);
+nntc_status nntc_run_tensors(nntc_compiled_model *model, const nntc_tensor *const *inputs, nntc_tensor **outputs);
+
+/* Copies inputs that have been staged once, and so are known to fit, into arrays in the region. */
+nntc_status nntc_inputs_to_arrays(const nntc_compiled_model *model, const nntc_tensor *const *inputs,
+                                  nntc_region *region, float ***arrays);
+
 #endif

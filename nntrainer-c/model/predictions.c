@@ -12,9 +12,15 @@ int64_t nntc_class_of(const float *row, int64_t width) {
   return width == 1 ? row[0] > 0.5f : best;
 }
 
+int64_t nntc_class_of_label(const nntc_tensor *labels, int64_t row, int64_t width) {
+  if (labels->dtype == &nntc_dtype_int32) return nntc_max(((const int32_t *)labels->data)[row], -1);
+  const float *values = nntc_floats(labels) + row * width;
+  return width > 1 && nntc_is_unlabeled(values, width) ? -1 : nntc_class_of(values, width);
+}
+
 void nntc_show_predictions(nntc_prediction_callback callback, const nntc_compiled_model *model,
                            const nntc_program *program, const nntc_dataset *dataset, int64_t first,
-                           const float *labels) {
+                           const nntc_tensor *labels) {
   const nntc_port_info *port = &program->ports[NNTC_PORT_OUTPUT].items->info;
   const int64_t width = nntc_shape_last(&port->shape);
   const nntc_data_kind *kind = dataset->source.kind;
@@ -24,10 +30,8 @@ void nntc_show_predictions(nntc_prediction_callback callback, const nntc_compile
     const float *values = nntc_program_result(program, NNTC_RESULT_OUTPUTS) + at;
     callback.see(
         callback.user_data,
-        &(nntc_prediction){
-            sample, kind->name_sample ? kind->name_sample(dataset, sample) : NULL, values, width,
-            nntc_class_of(values, width),
-            labels && (width == 1 || !nntc_is_unlabeled(labels + at, width)) ? nntc_class_of(labels + at, width) : -1});
+        &(nntc_prediction){sample, kind->name_sample ? kind->name_sample(dataset, sample) : NULL, values, width,
+                           nntc_class_of(values, width), labels ? nntc_class_of_label(labels, at / width, width) : -1});
   }
 }
 

@@ -4,6 +4,7 @@
 
 typedef struct {
   bool is_feature, has_weights, has_frozen_weights;
+  const nntc_dtype *dtype; /* Of a feature. */
 } layer_facts;
 
 /* A training trace, with the layers that are known to be in the head so far. */
@@ -88,6 +89,7 @@ static bool mark_if_feature(const splitter *s, nntc_value value) {
   const size_t maker = layer_of_value(s, value);
   if (!is_activation(s, value) || s->is_in_head[maker]) return true;
   s->facts[maker].is_feature = true;
+  s->facts[maker].dtype = nntc_tensor_of(s->trace->graph, value)->dtype;
   return value == s->trace->layer_outputs[maker];
 }
 
@@ -172,7 +174,7 @@ static nntc_status make_modules(nntc_backbone_split *split, const layer_facts *f
     split->feature_layers[features.count] = i;
     nntc_port *port = &features.items[features.count++];
     port->info.layer = whole->layers[i].name;
-    nntc_port_set_type(port, sample, &nntc_dtype_fp32);
+    nntc_port_set_type(port, sample, facts[i].dtype);
   }
 
   nntc_module part = *whole;

@@ -13,8 +13,12 @@ static inline float *nntc_program_floats(const nntc_program *program, nntc_value
   return nntc_floats(nntc_tensor_of(&program->graph, value));
 }
 
+static inline const nntc_tensor *nntc_program_result_tensor(const nntc_program *program, size_t index) {
+  return nntc_tensor_of(&program->graph, program->graph.results.items[index]);
+}
+
 static inline const float *nntc_program_result(const nntc_program *program, size_t index) {
-  return nntc_program_floats(program, program->graph.results.items[index]);
+  return nntc_floats(nntc_program_result_tensor(program, index));
 }
 
 /* What happens after each op. */

@@ -27,7 +27,7 @@ nntc_input_ranges nntc_check_input_ranges(const nntc_session *session, const nnt
   const bool compares = program->phase != NNTC_PHASE_TRAIN || !store->state.steps;
   for (size_t i = 0; !program->takes_features && i < ports.count && i < NNTC_WATCHED_INPUTS; i++) {
     const nntc_port *port = &ports.items[i];
-    if (port->is_mask || port->indices) continue;
+    if (port->is_mask || port->indices || port->dtype != &nntc_dtype_fp32) continue;
     const float *values = nntc_program_floats(program, program->inputs[i]);
     nntc_input_range batch = {0}, *trained = &peaks.of[i];
     for (int64_t row = 0; row < program->sizes.batch && row < SAMPLES_SEEN; row++) {

@@ -18,11 +18,23 @@ bool nntc_is_unlabeled(const float *row, int64_t count) {
   return true;
 }
 
+static bool are_all_ignored(const int32_t *indices, int64_t count) {
+  for (int64_t i = 0; i < count; i++) {
+    if (indices[i] != NNTC_IGNORE_INDEX) return false;
+  }
+  return true;
+}
+
 static bool has_label(const nntc_ports *ports, const nntc_program *program, int64_t sample) {
   for (size_t i = 0; i < ports->count; i++) {
-    const int64_t size = ports->items[i].info.elements;
-    if (ports->items[i].label != NNTC_LABEL_CATEGORICAL) return true;
-    if (!nntc_is_unlabeled(nntc_program_floats(program, program->labels[i]) + sample * size, size)) return true;
+    const nntc_port *port = &ports->items[i];
+    if (port->label != NNTC_LABEL_CATEGORICAL) return true;
+    const int64_t size = port->info.elements;
+    const void *labels = nntc_tensor_of(&program->graph, program->labels[i])->data;
+    const bool is_unlabeled = nntc_port_has_class_indices(port)
+                                  ? are_all_ignored((const int32_t *)labels + sample * size, size)
+                                  : nntc_is_unlabeled((const float *)labels + sample * size, size);
+    if (!is_unlabeled) return true;
   }
   return false;
 }
@@ -38,7 +50,8 @@ static nntc_step begin_step(nntc_session *session, const nntc_program *program, 
                     .index = store->state.steps,
                     .pager = session->plan.swap_bytes ? pager : NULL,
                     .missed_steps = store->state.missed_steps,
-                    .averages = session->averages};
+                    .averages = session->averages,
+                    .samples = program->sizes.batch};
   const bool has_loss = program->phase == NNTC_PHASE_TRAIN || program->phase == NNTC_PHASE_EVALUATE;
   for (int64_t sample = 0; has_loss && sample < program->sizes.batch; sample++) {
     step.unlabeled_samples += !has_label(&program->ports[NNTC_PORT_LABEL], program, sample);

@@ -116,8 +116,12 @@ void nntc_slice_whole_step(nntc_program *program) {
   (void)nntc_take_ops(g);
   nntc_emit_op(g, (nntc_op){&nntc_op_first_slice});
   for (size_t i = 0; i < end; i++) {
-    const nntc_op *op = &before.items[i];
-    take_batches(g, op, of, is_made);
+    nntc_op *op = &before.items[i];
+    if (op->type == &nntc_op_counted_share) {
+      op->in[0] = of[op->in[0]].twin;
+    } else {
+      take_batches(g, op, of, is_made);
+    }
     nntc_keep_op(g, *op);
     for (int out = 0; out < NNTC_MAX_OUTPUTS; out++) {
       of[op->out[out]].is_inside = is_made[op->out[out]] = true;

@@ -22,15 +22,34 @@ typedef struct {
 } tally;
 
 static tally start_tally(const nntc_loader *loader) {
-  const nntc_port *port = loader->dataset->source.label_ports.items;
+  const nntc_port *port = nntc_dataset_label_ports(loader->dataset).items;
   /* Several yes-or-no labels may hold at once, so each is judged alone. */
   const bool is_each_alone = port->label == NNTC_LABEL_BINARY && !loader->dataset->has_classes;
-  const int64_t width = is_each_alone ? 1 : nntc_shape_last(&port->info.shape);
+  const int64_t width = is_each_alone ? 1 : nntc_port_classes(port);
   /* NNTrainer's kinds of data cannot hold class indices, so there one-hot rows show a classifier. */
   return (tally){port, width, .is_one_hot = loader->dataset->source.kind->files != NNTC_FILE_PER_PORT && width > 1};
 }
 
+/* The loss is a mean over the rows that count, so each batch weighs as much as it has of those. */
+static void count_class_indices(tally *t, const nntc_program *program) {
+  const float *outputs = nntc_program_result(program, NNTC_RESULT_OUTPUTS);
+  const nntc_tensor *labels = nntc_program_result_tensor(program, NNTC_RESULT_FIRST_LABEL);
+  const int64_t earlier = t->rows;
+  for (int64_t row = 0, rows = nntc_tensor_elements(labels); row < rows; row++) {
+    const int64_t label = nntc_class_of_label(labels, row, t->width);
+    if (label < 0) continue;
+    t->rows++;
+    t->hits += nntc_class_of(outputs + row * t->width, t->width) == label;
+  }
+  t->loss += (double)(t->rows - earlier) * *nntc_program_result(program, NNTC_RESULT_LOSS);
+  t->samples = t->rows;
+}
+
 static void count_batch(tally *t, const nntc_program *program, int64_t labeled_samples) {
+  if (nntc_port_has_class_indices(t->port)) {
+    count_class_indices(t, program);
+    return;
+  }
   const float *outputs = nntc_program_result(program, NNTC_RESULT_OUTPUTS);
   const float *labels = nntc_program_result(program, NNTC_RESULT_FIRST_LABEL);
   const int64_t elements = program->sizes.batch * t->port->info.elements;
@@ -58,17 +77,18 @@ static nntc_status evaluate(nntc_loader loader, nntc_prediction_callback callbac
   in_order.shuffle = in_order.shuffle && !callback.see;
   loader.config = &in_order;
   tally t = start_tally(&loader);
-  const bool shows_labels = t.width == nntc_shape_last(&t.port->info.shape);
+  const bool shows_labels = t.width == nntc_port_classes(t.port);
   for (int64_t batch = 0; batch < loader.batches; batch++) {
     nntc_program *program;
     NNTC_TRY_IN(nntc_loader_run(&loader, batch, &program), "evaluating [%s]", section);
     if (!program) break;
     count_batch(&t, program, model->session.labeled_samples);
     nntc_show_predictions(callback, model, program, loader.dataset, batch * model->session.plan.batch_size,
-                          shows_labels ? nntc_program_result(program, NNTC_RESULT_FIRST_LABEL) : NULL);
+                          shows_labels ? nntc_program_result_tensor(program, NNTC_RESULT_FIRST_LABEL) : NULL);
   }
   if (!t.samples)
-    return NNTC_FAIL(NNTC_BAD_DATA, "evaluating [%s]: no sample has a label, since all are zeros", section);
+    return NNTC_FAIL(NNTC_BAD_DATA, "evaluating [%s]: no sample has a label, since all are %s", section,
+                     nntc_port_has_class_indices(t.port) ? "-100" : "zeros");
   *metrics = metrics_of(&t, &loader);
   return NNTC_OK;
 }

@@ -23,7 +23,10 @@ struct nntc_features {
 
 static nntc_status make_rows(nntc_features *f) {
   const nntc_ports *ports = f->split.whole.ports, labels = ports[NNTC_PORT_LABEL];
-  f->feature_bytes = (size_t)nntc_ports_elements(f->split.head.ports[NNTC_PORT_INPUT]) * sizeof(float);
+  const nntc_ports features = f->split.head.ports[NNTC_PORT_INPUT];
+  for (size_t i = 0; i < features.count; i++) {
+    f->feature_bytes += nntc_dtype_bytes(features.items[i].dtype, features.items[i].info.elements);
+  }
   f->input_rows = NNTC_NEW(&f->region, nntc_raw_tensor, ports[NNTC_PORT_INPUT].count);
   f->label_rows = NNTC_NEW(&f->region, nntc_raw_tensor, labels.count);
   if (!f->input_rows || !f->label_rows) return NNTC_NO_MEMORY;

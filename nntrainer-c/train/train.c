@@ -262,16 +262,46 @@ nntc_status nntc_trainer_train_steps(nntc_trainer *trainer, int64_t steps, nntc_
   return start(trainer, false, steps, on_step, user_data);
 }
 
-nntc_status nntc_trainer_train_batch(nntc_trainer *trainer, int64_t samples, const float *const *inputs,
-                                     const float *const *labels, double *loss) {
-  NNTC_TRY(nntc_calibrate_simulation(trainer->model, inputs, samples));
-  NNTC_TRY(nntc_keep_base(trainer));
-  nntc_program *program;
-  NNTC_TRY(nntc_stage_training_batch(trainer->model, samples, inputs, labels, &program));
+/* Takes a step on the samples that a program has been given. */
+static nntc_status train_on_staged(nntc_trainer *trainer, nntc_program *program, double *loss) {
   NNTC_TRY(run_step(trainer, program));
   const double batch_loss = *nntc_program_result(program, NNTC_RESULT_LOSS);
   if (loss) *loss = batch_loss;
   record_loss(trainer, batch_loss);
   nntc_trainer_on_new_weights(trainer, false);
   return nntc_pull_to_base(trainer);
+}
+
+nntc_status nntc_trainer_train_batch(nntc_trainer *trainer, int64_t samples, const float *const *inputs,
+                                     const float *const *labels, double *loss) {
+  NNTC_TRY(nntc_calibrate_simulation(trainer->model, inputs, samples));
+  NNTC_TRY(nntc_keep_base(trainer));
+  nntc_program *program;
+  NNTC_TRY(nntc_stage_training_batch(trainer->model, samples, inputs, labels, &program));
+  return train_on_staged(trainer, program, loss);
+}
+
+/* Calibration takes arrays. Staging the tensors first checks them. */
+static nntc_status calibrate_on_tensors(nntc_compiled_model *model, const nntc_tensor *const *inputs,
+                                        const nntc_tensor *const *labels) {
+  bool is_needed;
+  NNTC_TRY(nntc_simulation_needs_ranges(model, &is_needed));
+  if (!is_needed) return NNTC_OK;
+  nntc_program *program;
+  NNTC_TRY(nntc_stage_training_tensors(model, inputs, labels, &program));
+  nntc_region region = {.context = model->context};
+  float **arrays;
+  nntc_status status = nntc_inputs_to_arrays(model, inputs, &region, &arrays);
+  if (status == NNTC_OK) status = nntc_calibrate_simulation(model, (const float *const *)arrays, program->sizes.batch);
+  nntc_region_release(&region);
+  return status;
+}
+
+nntc_status nntc_trainer_train_tensors(nntc_trainer *trainer, const nntc_tensor *const *inputs,
+                                       const nntc_tensor *const *labels, double *loss) {
+  NNTC_TRY(calibrate_on_tensors(trainer->model, inputs, labels));
+  NNTC_TRY(nntc_keep_base(trainer));
+  nntc_program *program;
+  NNTC_TRY(nntc_stage_training_tensors(trainer->model, inputs, labels, &program));
+  return train_on_staged(trainer, program, loss);
 }

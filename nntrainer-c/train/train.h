@@ -11,5 +11,7 @@ nntc_status nntc_trainer_train_steps(nntc_trainer *trainer, int64_t steps, nntc_
 /* One step on the caller's samples, which nothing judges: the run's scores no longer hold. */
 nntc_status nntc_trainer_train_batch(nntc_trainer *trainer, int64_t samples, const float *const *inputs,
                                      const float *const *labels, double *loss);
+nntc_status nntc_trainer_train_tensors(nntc_trainer *trainer, const nntc_tensor *const *inputs,
+                                       const nntc_tensor *const *labels, double *loss);
 
 #endif

@@ -55,9 +55,9 @@ nntc_status nntc_trainer_data_open(nntc_trainer *trainer, nntc_trainer_data *dat
   return NNTC_OK;
 }
 
-static uLong add_row(uLong crc, const nntc_ports *ports, const nntc_raw_tensor *batches) {
+static uLong add_row(uLong crc, const nntc_ports *ports, float *const *rows) {
   for (size_t i = 0; i < ports->count; i++) {
-    crc = crc32_z(crc, batches[i].data, nntc_dtype_bytes(batches[i].dtype, ports->items[i].info.elements));
+    crc = crc32_z(crc, (const Bytef *)rows[i], (size_t)ports->items[i].info.elements * sizeof(float));
   }
   return crc;
 }
@@ -74,8 +74,8 @@ static nntc_status read_samples(const nntc_loader *loader, int64_t count, uLong 
     NNTC_TRY(
         nntc_dataset_read(dataset, i * (dataset->samples / count), 0, model->session.inputs, model->session.labels));
     if (!crc) continue;
-    *crc = add_row(*crc, &dataset->source.input_ports, model->session.inputs);
-    *crc = add_row(*crc, &dataset->source.label_ports, model->session.labels);
+    *crc = add_row(*crc, &dataset->source.input_ports, dataset->rows);
+    *crc = add_row(*crc, &dataset->source.label_ports, dataset->rows + dataset->source.input_ports.count);
   }
   return NNTC_OK;
 }

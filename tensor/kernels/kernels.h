@@ -206,6 +206,7 @@ typedef struct {
   void (*gate_by_signs)(float *dx, const float *dy, const uint32_t *signs, int64_t count);
   void (*dropout)(float *y, const float *x, int64_t rows, int64_t columns, const nntc_dropout_mask *mask);
   void (*softmax)(float *y, const float *x, int64_t rows, int64_t columns);
+  float (*log_loss)(const float *x, int64_t columns, int64_t label); /* Minus the log of one element of the softmax. */
   void (*softmax_gradient)(float *dx, const float *dy, const float *y, int64_t rows, int64_t columns);
 
   double (*sum)(const float *x, int64_t count);

@@ -4,6 +4,7 @@ test_suites += {
     'description_test.cpp',
     'integer_test.cpp',
     'lora_test.cpp',
+    'ports_test.cpp',
     'pytorch_test.cpp',
     'quantize_test.cpp',
     'quantized_models_test.cpp',

@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "nntc/model.h"
+#include "nntc/tensor.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -16,7 +17,7 @@ typedef enum nntc_split { NNTC_TRAIN_SET = 0, NNTC_VALID_SET = 1, NNTC_TEST_SET 
 
 typedef struct nntc_metrics {
   int64_t samples;
-  double loss;       /* The mean over the samples. */
+  double loss;       /* The mean over the samples; for logits, over the class indices that are not -100. */
   double accuracy;   /* From 0 to 1, if has_accuracy. */
   bool has_accuracy; /* True for classifiers. */
 } nntc_metrics;
@@ -49,7 +50,8 @@ NNTC_API nntc_status nntc_model_evaluate(nntc_model *model, nntc_split split, co
 /* The calls below take one array for each port (see nntc_model_port), holding its samples back to back.
  * A batch smaller than batch_size compiles a program, and so allocates, unless its size was among the last few. */
 
-/* One optimizer step on 1 to batch_size samples. Labels are shaped like the outputs; loss may be null. */
+/* One optimizer step on 1 to batch_size samples. Labels are shaped like their ports: like the outputs, or
+ * one class index for each row of logits. The loss may be null. */
 NNTC_API nntc_status nntc_model_train_batch(nntc_model *model, int64_t samples, const float *const *inputs,
                                             const float *const *labels, double *loss);
 
@@ -61,6 +63,19 @@ NNTC_API nntc_status nntc_model_predict(nntc_model *model, int64_t samples, cons
  * table, a picture or a folder of pictures. */
 NNTC_API nntc_status nntc_model_predict_files(nntc_model *model, const char *const *input_paths,
                                               const char *const *output_paths);
+
+/* These two take one tensor for each port, of any dtype and layout, or a view. Axis 0 counts the samples, and the other
+ * axes are the port's, where those of size 1 may be added or left out. Values are converted, and preprocessed as arrays
+ * are. Indices must be whole numbers. In a bool mask, true hides a key. */
+
+/* As nntc_model_predict. The outputs are either all tensors of floats for it to fill, or all null. It then creates
+ * them, with the first input's context, and the caller destroys them; after a failure they are null again. */
+NNTC_API nntc_status nntc_model_run(nntc_model *model, nntc_tensor *const *inputs, nntc_tensor **outputs);
+
+/* As nntc_model_train_batch. A label is either shaped like its output, or lacks the last axis and holds class indices.
+ * A cross-entropy over classes ignores the index -100. */
+NNTC_API nntc_status nntc_model_train_tensors(nntc_model *model, nntc_tensor *const *inputs, nntc_tensor *const *labels,
+                                              double *loss);
 
 /* One row, along the width, of the model's first output. It is valid during the call. */
 typedef struct nntc_prediction {

@@ -30,7 +30,9 @@ static nntc_status check_ports(const nntc_data_source *source, nntc_canvas *canv
   }
   *canvas = (nntc_canvas){shape->dims[0], shape->dims[1], shape->dims[2]};
   const nntc_port_info *label = source->label_ports.count ? &source->label_ports.items->info : NULL;
-  if (!label || label->elements == nntc_shape_last(&label->shape)) return NNTC_OK;
+  if (!label) return NNTC_OK;
+  const bool has_indices = nntc_port_has_class_indices(source->label_ports.items);
+  if (label->elements == (has_indices ? 1 : nntc_shape_last(&label->shape))) return NNTC_OK;
   return NNTC_FAIL(NNTC_BAD_MODEL, "a picture has one class, but layer '%s' takes labels of shape %s", label->layer,
                    nntc_shape_format(&label->shape).text);
 }

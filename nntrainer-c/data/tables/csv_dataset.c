@@ -16,7 +16,7 @@ typedef enum { VALUES, CLASS_INDICES, CLASS_NAMES } label_form;
 
 typedef struct {
   int fd;
-  bool is_wide; /* The inputs are doubles, to be standardized as they were written. All else is fp32. */
+  bool is_wide; /* The inputs are doubles, to be standardized or looked up as written. All else is fp32. */
   int64_t input_bytes, sample_bytes;
   label_form form; /* A name is stored as its arrival. */
   nntc_classes classes;
@@ -42,17 +42,20 @@ static nntc_status choose_label_form(parser *p) {
   const nntc_port *port = source->label_ports.items;
   const int64_t given = (int64_t)p->columns.labels.count, needed = nntc_ports_elements(source->label_ports);
   const bool is_one_class = given == 1 && source->label_ports.count == 1 &&
-                            needed == nntc_shape_last(&port->info.shape) &&
+                            needed == (nntc_port_has_class_indices(port) ? 1 : nntc_port_classes(port)) &&
                             (needed > 1 || port->label != NNTC_LABEL_ANY);
   if (!is_one_class) {
+    const bool has_indices = source->label_ports.count == 1 && nntc_port_has_class_indices(port);
+    p->dataset->has_classes = has_indices && given == needed;
     if (given == needed) return NNTC_OK;
+    if (has_indices && given == needed * nntc_port_classes(port)) return nntc_dataset_expect_one_hot(p->dataset, 0);
     return NNTC_FAIL(NNTC_BAD_DATA, "label_column: the model's labels take %" PRId64 " columns, not %" PRId64, needed,
                      given);
   }
   const nntc_texts known = nntc_known_classes(source);
   bool are_names = !nntc_is_number(nntc_cell_text(&p->records, p->columns.labels.items[0]));
   for (size_t i = 0; i < known.count; i++) are_names |= nntc_is_number(known.items[i]);
-  p->parsed->form = are_names ? CLASS_NAMES : needed > 1 ? CLASS_INDICES : VALUES;
+  p->parsed->form = are_names ? CLASS_NAMES : nntc_port_classes(port) > 1 ? CLASS_INDICES : VALUES;
   p->dataset->has_classes = p->parsed->form != VALUES;
   return NNTC_OK;
 }
@@ -123,7 +126,8 @@ static nntc_status read_row(parser *p) {
   for (size_t i = 0; i < inputs + p->columns.labels.count; i++) NNTC_TRY(read_cell(p, i));
   for (size_t i = 0; i < inputs; i++) {
     const nntc_port *port = port_of_element(p->dataset->source.input_ports, (int64_t)i);
-    if (port->is_mask || port->indices) continue; /* They keep a mean of 0 and a deviation of 1. */
+    if (port->is_mask || port->indices || port->dtype != &nntc_dtype_fp32)
+      continue; /* They keep a mean of 0 and a deviation of 1. */
     if (!p->parsed->is_wide) p->sample[i] = (float)p->sample[i];
     const double offset = p->sample[i] - p->mean[i];
     p->mean[i] += offset / (double)(before + 1);
@@ -219,6 +223,14 @@ static bool standardizes_in_double(const nntc_data_source *source) {
   return (is_new || schema->column_mean.count) && !schema->is_revision_1;
 }
 
+static bool has_large_integers(nntc_ports inputs) {
+  for (const nntc_port *port = inputs.items; port < inputs.items + inputs.count; port++) {
+    const bool is_small = port->indices && (double)port->indices <= NNTC_FIRST_INEXACT_FLOAT;
+    if (port->dtype == &nntc_dtype_int32 && !is_small) return true;
+  }
+  return false;
+}
+
 static nntc_status parse(parser *p) {
   static const char marks[] = {[NNTC_UNSTATED] = '\0', '.', ','};
   const nntc_data_source *source = &p->dataset->source;
@@ -230,7 +242,7 @@ static nntc_status parse(parser *p) {
   p->decimals = (nntc_decimals){p->records.separator, marks[mark], mark != NNTC_UNSTATED};
 
   const size_t inputs = p->columns.inputs.count, cells = inputs + p->columns.labels.count;
-  p->parsed->is_wide = standardizes_in_double(source);
+  p->parsed->is_wide = standardizes_in_double(source) || has_large_integers(source->input_ports);
   p->parsed->input_bytes = (int64_t)(inputs * (p->parsed->is_wide ? sizeof(double) : sizeof(float)));
   p->parsed->sample_bytes = p->parsed->input_bytes + (int64_t)(p->columns.labels.count * sizeof(float));
   p->sample = NNTC_NEW(&p->region, double, cells + 1);
@@ -282,8 +294,10 @@ static nntc_status read_parsed(const nntc_dataset *dataset, int64_t sample, floa
   const nntc_ports ports = dataset->source.label_ports;
   const int64_t offset = sample * t->sample_bytes;
   const nntc_schema *schema = dataset->source.schema;
-  const bool is_read_later = t->is_wide && schema->column_mean.count && !nntc_schema_normalizes_arrays(schema);
-  for (size_t i = 0; !is_read_later && i < dataset->source.input_ports.count; i++) {
+  const bool is_read_later =
+      t->is_wide && schema->column_mean.count && !schema->is_revision_1 && !nntc_schema_normalizes_arrays(schema);
+  for (size_t i = 0; i < dataset->source.input_ports.count; i++) {
+    if (is_read_later && dataset->source.input_ports.items[i].dtype == &nntc_dtype_fp32) continue;
     const nntc_elements stored = locate_input(dataset, sample, i);
     const int64_t count = dataset->source.input_ports.items[i].info.elements;
     NNTC_TRY(nntc_elements_read(&stored, 0, count, inputs[i]));

@@ -23,7 +23,8 @@ static void gather_inputs(lowering *l, size_t index, nntc_builder *b) {
   const nntc_node *node = &network->nodes.items[index];
   if (nntc_node_is_model_input(node)) {
     nntc_value *input = &l->trace->inputs[node->input_port];
-    *input = nntc_graph_add_batch(b->graph, stated_shape(l, node, 0), &nntc_dtype_fp32);
+    *input = nntc_graph_add_batch(b->graph, stated_shape(l, node, 0),
+                                  l->ini->module.ports[NNTC_PORT_INPUT].items[node->input_port].dtype);
     b->inputs = input;
     b->input_count = 1;
     return;

@@ -19,13 +19,24 @@ static int64_t count_indices(const nntc_network *network, const nntc_node *node)
   return nntc_parse_integer(nntc_section_find(node->section, "in_dim")->value, &count) ? count : 0;
 }
 
+/* The indices stay integers if they reach the embedding as they are. */
+static const nntc_dtype *input_dtype(const nntc_network *network, const nntc_node *node) {
+  if (!count_indices(network, node)) return &nntc_dtype_fp32;
+  if (node->type != &nntc_source_layers[NNTC_INPUT_ROW]) return &nntc_dtype_int32;
+  const bool is_altered = nntc_input_is_rescaled(node->config) || node->common.activation || node->added_loss;
+  return is_altered ? &nntc_dtype_fp32 : &nntc_dtype_int32;
+}
+
+static bool gives_logits(const nntc_node *node) { return node->added_loss == &nntc_loss_layers[NNTC_CROSS_ROW]; }
+
 static nntc_port output_port(const nntc_network *network, const nntc_node *node) {
   const nntc_node *activated = nntc_last_activated(network, node);
   const int activation = activated ? activated->common.activation : NNTC_IDENTITY;
   const nntc_label_kind label = nntc_node_label(node);
-  return (nntc_port){.info.layer = node->name,
-                     .label = label,
-                     .reach = nntc_activation_reach(label == NNTC_LABEL_ANY ? activation : NNTC_SIGMOID)};
+  return (nntc_port){
+      .info.layer = node->name,
+      .label = label,
+      .reach = nntc_activation_reach(label == NNTC_LABEL_ANY || gives_logits(node) ? activation : NNTC_SIGMOID)};
 }
 
 static nntc_status list_ports(nntc_ini_model *ini) {
@@ -37,13 +48,16 @@ static nntc_status list_ports(nntc_ini_model *ini) {
   for (size_t i = 0; i < network->inputs.count; i++) {
     const nntc_node *node = &network->nodes.items[network->inputs.items[i]];
     inputs[i] = (nntc_port){.info.layer = node->name,
-                            .label = nntc_node_label(node),
+                            .dtype = input_dtype(network, node),
                             .length_axes = nntc_length_axes(node->common.input_shape.items),
                             .indices = count_indices(network, node)};
   }
   for (size_t i = 0; i < network->outputs.count; i++)
     outputs[i] = output_port(network, &network->nodes.items[network->outputs.items[i]]);
-  for (size_t i = 0; i < network->label_count; i++) labels[i] = outputs[i];
+  for (size_t i = 0; i < network->label_count; i++) {
+    labels[i] = outputs[i];
+    if (gives_logits(&network->nodes.items[network->outputs.items[i]])) labels[i].dtype = &nntc_dtype_int32;
+  }
   ini->module.ports[NNTC_PORT_INPUT] = (nntc_ports){inputs, network->inputs.count};
   ini->module.ports[NNTC_PORT_LABEL] = (nntc_ports){labels, network->label_count};
   ini->module.ports[NNTC_PORT_OUTPUT] = (nntc_ports){outputs, network->outputs.count};

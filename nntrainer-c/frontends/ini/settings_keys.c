@@ -57,7 +57,9 @@ const nntc_key nntc_model_keys[] = {
     {NNTC_KEY_INT(nntc_model_config, max_length), .bounds = &nntc_positive,
      NNTC_HELP("The longest sequence, where an input_shape has the word `length`. Memory is planned for it.")},
     {NNTC_KEY_CHOICE(nntc_model_config, loss), .choices = losses, .default_value = "none",
-     NNTC_HELP("Put behind each output that is not a loss layer. cross takes over the output's softmax or sigmoid.")},
+     NNTC_HELP(
+         "Put behind each output that is not a loss layer. cross takes over the output's softmax or sigmoid. "
+         "An output with no activation is logits, with class indices as labels, as in PyTorch's CrossEntropyLoss.")},
     {NNTC_KEY_INT(nntc_model_config, seed), .bounds = &(const nntc_bounds){0, 0x1p63, "at least 0"},
      .default_value = "0", NNTC_HELP("Decides the initial weights, the shuffling and dropout.")},
     {NNTC_KEY_INT(nntc_model_config, threads), .bounds = &(const nntc_bounds){1, NNTC_MAX_THREADS, "from 1 to 64"},

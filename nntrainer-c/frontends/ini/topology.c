@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "layers/activation.h"
+#include "nntrainer-c/frontends/ini/lint.h"
 #include "nntrainer-c/frontends/ini/network.h"
 
 enum { MOST_CONNECTIONS = 200000 };
@@ -200,7 +201,17 @@ static const nntc_layer_type *take_over_activation(nntc_node *node) {
   return &nntc_loss_layers[activation == NNTC_SOFTMAX ? NNTC_CROSS_SOFTMAX_ROW : NNTC_CROSS_SIGMOID_ROW];
 }
 
-static nntc_status add_loss(nntc_network *network, nntc_node *node, nntc_loss_choice loss) {
+static bool is_followed_by_input(const nntc_network *network, const nntc_node *node) {
+  return node + 1 < network->nodes.items + network->nodes.count && nntc_node_is_model_input(node + 1);
+}
+
+/* A layer that is unread only because the next has an input_shape is more likely a mistake than a second output. */
+static bool may_take_logits(const nntc_network *network, const nntc_node *node) {
+  return !nntc_last_activated(network, node) && !is_followed_by_input(network, node);
+}
+
+static nntc_status add_loss(nntc_network *network, nntc_node *node, const nntc_settings *settings) {
+  const nntc_loss_choice loss = settings->model.loss;
   if (node->type == &nntc_loss_layers[NNTC_CROSS_ROW]) {
     nntc_node *source = node->inputs.count ? &network->nodes.items[node->inputs.items[0].node] : NULL;
     node->type = source && source->readers.count == 1 ? take_over_activation(source) : NULL;
@@ -211,11 +222,17 @@ static nntc_status add_loss(nntc_network *network, nntc_node *node, nntc_loss_ch
   if (node->type->label || loss == NNTC_LOSS_NONE) return NNTC_OK;
   node->added_loss = loss == NNTC_LOSS_CROSS ? take_over_activation(node)
                                              : &nntc_loss_layers[loss == NNTC_LOSS_MSE ? NNTC_MSE_ROW : NNTC_KLD_ROW];
+  /* A program that was written for NNTrainer gives one-hot labels, for which a port of class indices has no room. */
+  const bool allows_logits = !settings->document->is_nntrainer;
+  if (!node->added_loss && allows_logits && may_take_logits(network, node)) {
+    node->added_loss = &nntc_loss_layers[NNTC_CROSS_ROW];
+  }
   if (node->added_loss) return NNTC_OK;
   nntc_error_set(
       "no layer reads this one, so it is an output, and loss = cross needs it to end in "
-      "activation = softmax or sigmoid");
-  if (node + 1 < network->nodes.items + network->nodes.count && nntc_node_is_model_input(node + 1)) {
+      "activation = softmax or sigmoid%s",
+      allows_logits ? ", or in logits with no activation" : "");
+  if (is_followed_by_input(network, node)) {
     nntc_error_append("the next layer's input_shape makes that a model input");
   }
   return NNTC_BAD_MODEL;
@@ -245,7 +262,7 @@ static nntc_status find_ends(nntc_network *network, const nntc_settings *setting
     nntc_node *node = &network->nodes.items[index];
     if (nntc_node_is_model_input(node)) NNTC_TRY(NNTC_APPEND(region, &network->inputs, index));
     if (node->readers.count) continue;
-    NNTC_TRY(nntc_locate_error(add_loss(network, node, settings->model.loss), node->section, NULL));
+    NNTC_TRY(nntc_locate_error(add_loss(network, node, settings), node->section, NULL));
     if (nntc_node_label(node)) NNTC_TRY(NNTC_APPEND(region, &network->outputs, index));
   }
   network->label_count = network->outputs.count;

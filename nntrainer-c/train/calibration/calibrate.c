@@ -399,15 +399,23 @@ static bool lacks_ranges(const nntc_parameters *parameters) {
   return false;
 }
 
-nntc_status nntc_calibrate_simulation(nntc_compiled_model *model, const float *const *inputs, int64_t samples) {
+nntc_status nntc_simulation_needs_ranges(nntc_compiled_model *model, bool *is_needed) {
+  *is_needed = false;
   if (!nntc_parameters_of(model)->activations || model->session.compiler.integer.mode != NNTC_SIMULATE_INTEGERS)
     return NNTC_OK;
+  NNTC_TRY(nntc_session_start(&model->session));
+  *is_needed = lacks_ranges(nntc_parameters_of(model));
+  return NNTC_OK;
+}
+
+nntc_status nntc_calibrate_simulation(nntc_compiled_model *model, const float *const *inputs, int64_t samples) {
   /* A generator gives each sample once, so its first batch sets the ranges. A bad batch is for the step to refuse. */
   const nntc_data_kind *kind = nntc_splits_of(model)->datasets[NNTC_TRAIN_SET].source.kind;
   if (inputs ? samples < model->session.least_batch || samples > model->session.plan.batch_size : !kind || kind->fetch)
     return NNTC_OK;
-  NNTC_TRY(nntc_session_start(&model->session));
-  if (!lacks_ranges(nntc_parameters_of(model))) return NNTC_OK;
+  bool is_needed;
+  NNTC_TRY(nntc_simulation_needs_ranges(model, &is_needed));
+  if (!is_needed) return NNTC_OK;
 
   const nntc_integer_options options = {.inputs = inputs, .samples = samples};
   nntc_calibrator c = {model, &options, .region.context = model->context};

@@ -34,4 +34,7 @@ void nntc_calibrator_release(nntc_calibrator *calibrator);
  * Without inputs, it draws from [train_set]. */
 nntc_status nntc_calibrate_simulation(nntc_compiled_model *model, const float *const *inputs, int64_t samples);
 
+/* Whether that would have anything to do, given samples. */
+nntc_status nntc_simulation_needs_ranges(nntc_compiled_model *model, bool *is_needed);
+
 #endif

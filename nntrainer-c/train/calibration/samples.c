@@ -39,7 +39,7 @@ static nntc_status open_training_set(nntc_samples *s, nntc_region *region) {
   if (s->dataset->source.kind->fetch) {
     return NNTC_FAIL(NNTC_BAD_CALL, "a generator cannot give the same samples twice, so pass them in the options");
   }
-  const nntc_ports ports = s->dataset->source.label_ports;
+  const nntc_ports ports = nntc_dataset_label_ports(s->dataset);
   if (!(s->labels = NNTC_NEW(region, nntc_raw_tensor, ports.count))) return NNTC_NO_MEMORY;
   for (size_t i = 0; i < ports.count; i++) {
     s->labels[i] = nntc_port_tensor(&ports.items[i], settings->model.batch_size);
@@ -54,11 +54,8 @@ static nntc_status read_sample(const nntc_samples *s, int64_t sample, int64_t ro
   const nntc_ports ports = s->module.ports[NNTC_PORT_INPUT];
   if (!s->inputs) return nntc_dataset_read(s->dataset, sample, row, model->session.inputs, s->labels);
   for (size_t i = 0; i < ports.count; i++) {
-    const nntc_port *port = &ports.items[i];
-    if (!s->inputs[i]) return NNTC_FAIL(NNTC_BAD_CALL, "the input for layer '%s' is null", port->info.layer);
-    const float *values = s->inputs[i] + sample * port->info.elements;
-    NNTC_TRY(nntc_check_samples(port, false, sample, 1, values));
-    memcpy(nntc_sample_of(&model->session.inputs[i], row), values, (size_t)port->info.elements * sizeof *values);
+    NNTC_TRY(nntc_fill_port_from_array(&ports.items[i], s->inputs[i], (nntc_range){sample, sample + 1},
+                                       nntc_sample_of(&model->session.inputs[i], row)));
   }
   return nntc_preprocess_row(&model->store->schema, ports, NULL, sample, row, model->session.inputs);
 }
@@ -99,8 +96,12 @@ static void insert_descending(float *tops, float value) {
   }
 }
 
+static bool has_magnitudes(const nntc_port *port) {
+  return !port->is_mask && !port->indices && port->dtype == &nntc_dtype_fp32;
+}
+
 static int64_t scanned_columns(const nntc_port *port) {
-  return port->is_mask || port->indices || port->info.elements > MOST_SCANNED_COLUMNS ? 0 : port->info.elements;
+  return !has_magnitudes(port) || port->info.elements > MOST_SCANNED_COLUMNS ? 0 : port->info.elements;
 }
 
 static nntc_status new_extremes(nntc_ports ports, nntc_region *region, column_extremes **columns) {
@@ -207,6 +208,7 @@ static nntc_status move_outliers_last(nntc_samples *s, nntc_region *region) {
     drawn[i] = (drawn_sample){s->order[i], INLIER};
     NNTC_TRY(read_sample(s, s->order[i], 0));
     for (size_t port = 0; port < ports.count; port++) {
+      if (!has_magnitudes(&ports.items[port])) continue;
       float low = 0, high = 0;
       program->device.kernels->widen_range(&low, &high, false, model->session.inputs[port].data,
                                            ports.items[port].info.elements);
@@ -214,7 +216,7 @@ static nntc_status move_outliers_last(nntc_samples *s, nntc_region *region) {
     }
   }
   for (size_t port = 0; port < ports.count; port++) {
-    if (ports.items[port].is_mask || ports.items[port].indices) continue;
+    if (!has_magnitudes(&ports.items[port])) continue;
     float *sorted = memcpy(magnitudes + ports.count * count, magnitudes + port * count, count * sizeof *sorted);
     const float threshold = outlier_threshold(sorted, s->count);
     for (size_t i = 0; i < count; i++) {

@@ -3,6 +3,7 @@
 #define NNTC_TENSOR_KERNELS_SIMD_SOFTMAX_H
 
 #include <float.h>
+#include <math.h>
 
 #include "tensor/kernels/simd/functions.h"
 
@@ -40,6 +41,16 @@ static void softmax(float *y, const float *x, int64_t rows, int64_t columns) {
       }
     }
   }
+}
+
+static float log_loss(const float *x, int64_t columns, int64_t label) {
+  const float largest = largest_of_row(x, columns);
+  vfloat sum = VZERO;
+  for (int64_t i = 0; i < columns; i += LANES) {
+    const vfloat e = vexp(vload_n(x + i, columns - i) - largest);
+    sum += columns - i >= LANES ? e : vkeep(vfirst_lanes(columns - i), e);
+  }
+  return logf(vsum(sum)) + (largest - x[label]);
 }
 
 static void softmax_gradient(float *dx, const float *dy, const float *y, int64_t rows, int64_t columns) {

@@ -41,6 +41,7 @@ const nntc_kernels ISA_KERNELS = {
     .gate_by_signs = gate_by_signs,
     .dropout = dropout,
     .softmax = softmax,
+    .log_loss = log_loss,
     .softmax_gradient = softmax_gradient,
     .sum = sum_all,
     .widen_range = widen_range,
