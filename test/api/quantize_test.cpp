@@ -23,6 +23,8 @@ double StepFor(const std::string &dtype, const Floats &values) {
 }
 
 void ExpectWithinHalfAStep(const Floats &actual, const Floats &values, double step) {
+  ASSERT_FALSE(values.empty());
+  ASSERT_EQ(actual.size(), values.size());
   for (size_t i = 0; i < values.size(); i++) {
     ASSERT_NEAR(actual[i], values[i], step / 2 + 2 * FLT_EPSILON * std::fabs(values[i])) << "element " << i;
   }

@@ -37,7 +37,8 @@ std::string ShapeText(const Dims &shape) {
 }
 
 void ExpectClose(const Floats &got, const Floats &want, const std::string &what) {
-  ASSERT_GE(got.size(), want.size()) << what;
+  ASSERT_FALSE(want.empty()) << what;
+  ASSERT_EQ(got.size(), want.size()) << what;
   for (size_t i = 0; i < want.size(); i++)
     ASSERT_NEAR(got[i], want[i], 2e-5 * (1 + std::abs(want[i]))) << what << " at " << i;
 }
@@ -145,20 +146,40 @@ class GoldenLayer : public Golden {
     return changes;
   }
 
-  void ExpectDropout(const Floats &output, const Floats &gradient) {
-    const Floats &input = tensors_.at("input.0").values;
-    const float keep = 1 - std::stof(facts_.at("dropout_rate"));
-    Floats want_output, want_gradient;
-    for (size_t i = 0; i < input.size(); i++) {
-      want_output.push_back(gradient[i] == 0 ? 0 : input[i] / keep);
-      want_gradient.push_back(gradient[i] == 0 ? 0 : tensors_.at("output_grad.0").values[i] / keep);
+  // The recorded mask came from another generator, so the oracle is the definition: each element is dropped with the
+  // given probability, from both the output and the gradient, and is otherwise scaled in both.
+  void ExpectDropout() {
+    constexpr int kSeeds = 64;
+    const Floats input = tensors_.at("input.0").values, output_gradient = tensors_.at("output_grad.0").values;
+    const float rate = std::stof(facts_.at("dropout_rate"));
+    std::vector<int> drops(input.size());
+    for (int seed = 0; seed < kSeeds; seed++) {
+      Model model = Compiled(Words() + Numbered(" [model] seed=", seed));
+      const std::map<std::string, Floats> changes = Step(model);
+      const Floats &output = changes.at("output_grad.0"), &gradient = changes.at("input.0");
+      Floats want_output, want_gradient;
+      for (size_t i = 0; i < input.size(); i++) {
+        const bool is_dropped = output.at(i) == 0 && gradient.at(i) == 0;
+        drops[i] += is_dropped;
+        want_output.push_back(is_dropped ? 0 : input[i] / (1 - rate));
+        want_gradient.push_back(is_dropped ? 0 : output_gradient[i] / (1 - rate));
+      }
+      ExpectClose(output, want_output, "output");
+      ExpectClose(gradient, want_gradient, "gradient");
     }
-    ExpectClose(output, want_output, "output");
-    ExpectClose(gradient, want_gradient, "gradient");
+    const auto four_sigmas = [&](double trials) { return 4 * std::sqrt(trials * rate * (1 - rate)); };
+    double all_drops = 0;
+    for (size_t i = 0; i < input.size(); i++) {
+      EXPECT_NEAR(drops[i], kSeeds * rate, four_sigmas(kSeeds)) << "element " << i;
+      all_drops += drops[i];
+    }
+    const double trials = kSeeds * static_cast<double>(input.size());
+    EXPECT_NEAR(all_drops, trials * rate, four_sigmas(trials));
   }
 };
 
 TEST_P(GoldenLayer, Matches) {
+  if (facts_.at("match") == "dropout") return ExpectDropout();
   Model model = Compiled(Words());
   if (facts_.at("mode") == "inference") {
     ASSERT_EQ(facts_.at("check_input_grad") + facts_.at("check_weight_grad"), "falsefalse");
@@ -170,7 +191,7 @@ TEST_P(GoldenLayer, Matches) {
   }
   std::map<std::string, Floats> changes;
   for (int pass = 0; pass < std::stoi(facts_.at("forward_passes")); pass++) changes = Step(model);
-  if (facts_.at("match") == "dropout") return ExpectDropout(changes["output_grad.0"], changes["input.0"]);
+  ASSERT_TRUE(Has("output.0"));
   for (const auto &[name, want] : tensors_) {
     const std::string kind = name.substr(0, name.find('.')), index = name.substr(kind.size());
     if (kind == "output") ExpectClose(changes["output_grad" + index], want.values, name);
@@ -203,6 +224,17 @@ class GoldenModel : public Golden {
         logits.values[i] = static_cast<float>(std::exp(double{logits.values[i]}) / sum);
     }
     return logits.values;
+  }
+
+  // A .bin file holds the weights, then perhaps "adam" and two moments for each weight, then two 32-bit counters.
+  void ExpectFinalWeights() {
+    const Floats &want = tensors_.at("final_weights").values;
+    const std::string file = folder_.Read("final.bin");
+    const size_t weight_bytes = want.size() * sizeof(float);
+    ASSERT_GE(file.size(), weight_bytes);
+    const size_t moment_bytes = file.substr(weight_bytes).starts_with("adam") ? 4 + 2 * weight_bytes : 0;
+    ASSERT_EQ(file.size(), weight_bytes + moment_bytes + 2 * sizeof(uint32_t));
+    ExpectClose(AsFloats(file.substr(0, weight_bytes)), want, "final_weights");
   }
 
   // The files of all steps' inputs or labels.
@@ -250,7 +282,7 @@ TEST_P(GoldenModel, MatchesStepByStep) {
   if (facts_.at("steps") == facts_.at("train_steps")) {
     ASSERT_OK(model.Save(folder_ / "final.bin"));
   }
-  ExpectClose(AsFloats(folder_.Read("final.bin")), tensors_.at("final_weights").values, "final_weights");
+  ExpectFinalWeights();
 }
 
 TEST_P(GoldenModel, MatchesThroughTheCommand) {
@@ -260,7 +292,7 @@ TEST_P(GoldenModel, MatchesThroughTheCommand) {
                               " --set train_set.path=" + WriteData("input") +
                               " --set train_set.label_path=" + WriteData("label") + " >" + folder_ / "log" + " 2>&1";
   ASSERT_EQ(std::system(command.c_str()), 0) << folder_.Read("log");  // NOLINT(cert-env33-c)
-  ExpectClose(AsFloats(folder_.Read("final.bin")), tensors_.at("final_weights").values, "final_weights");
+  ExpectFinalWeights();
 }
 
 using GoldenFile = Golden;

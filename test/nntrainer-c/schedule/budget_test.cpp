@@ -8,6 +8,7 @@
 #include <fstream>
 #include <utility>
 
+#include "test/support/distance.h"
 #include "test/support/random_network.h"
 #include "test/support/rationed_context.h"
 #include "test/support/status.h"
@@ -29,32 +30,40 @@ nntc_status SetBudget(Model &model, size_t bytes) {
   return nntc_model_set(model, "Model", "memory_budget", std::to_string(bytes).c_str());
 }
 
-bool Takes(const nntc_plan_info *plan, const char *measure) { return strstr(plan->measures, measure); }
+const nntc_program &TrainingStep(Model &model) { return *nntc_compiled(model)->session.programs[NNTC_PHASE_TRAIN]; }
 
-bool IsExact(const nntc_plan_info *plan) {
-  return !Takes(plan, "slices") && !Takes(plan, "micro-batches") && !Takes(plan, "pieces") && !Takes(plan, "lean");
+bool Rematerializes(const nntc_program &step) {
+  const nntc_op *ops = step.graph.ops.items;
+  return std::any_of(ops, ops + step.graph.ops.count, [](const nntc_op &op) { return op.is_recomputed; });
 }
 
-// Relative to the largest value.
-double Distance(const Floats &got, const Floats &want) {
-  double largest = 1e-3, distance = 0;
-  for (size_t i = 0; i < want.size(); i++) {
-    largest = std::max<double>(largest, std::abs(want[i]));
-    distance = std::max<double>(distance, std::abs(got.at(i) - want[i]));
-  }
-  return distance / largest;
-}
-
-double Distance(const NamedArrays &got, const NamedArrays &want) {
-  Floats all_got, all_want;
-  for (const auto &[name, array] : want) {
-    all_got.insert(all_got.end(), got.at(name).values.begin(), got.at(name).values.end());
-    all_want.insert(all_want.end(), array.values.begin(), array.values.end());
-  }
-  return Distance(all_got, all_want);
+// Splitting the batch or a sequence, and other kernels, sum in another order. Nothing else may change a bit.
+bool IsExact(const nntc_program &step) {
+  return step.graph.slices <= 1 && step.variant.time_pieces <= 1 && !step.variant.is_lean;
 }
 
 int Rounds(int usual) { return std::getenv("NNTC_ROUNDS") ? std::stoi(std::getenv("NNTC_ROUNDS")) : usual; }
+
+struct StepResult {
+  double loss;
+  NamedArrays update;
+};
+
+// Trains on two smaller batches. A few of the networks diverge, which ends the list.
+std::vector<StepResult> SmallerSteps(Model &model, int64_t batch) {
+  std::vector<StepResult> results;
+  for (const int64_t samples : {batch * 5 / 6, batch / 2}) {
+    if (!samples) continue;
+    const NamedArrays before = model.Weights();
+    double loss = 0;
+    const nntc_status status = model.TryStep(model.RandomBatch(NNTC_PORT_INPUT, samples, 3),
+                                             model.RandomBatch(NNTC_PORT_LABEL, samples, 3), &loss);
+    if (status == NNTC_NOT_FINITE) break;
+    EXPECT_OK(status);
+    results.push_back({loss, Update(before, model.Weights())});
+  }
+  return results;
+}
 
 TEST(Budget, IsKeptByRandomNetworksAndChangesNoResult) {
   const TempFolder folder;
@@ -72,28 +81,30 @@ TEST(Budget, IsKeptByRandomNetworksAndChangesNoResult) {
     ASSERT_LE(least, most);
     const double losses[] = {unlimited.RandomStep(batch, 0), unlimited.RandomStep(batch, 1)};
     const Batch inputs = unlimited.RandomBatch(NNTC_PORT_INPUT, batch, 2), predictions = unlimited.Predict(inputs);
+    const NamedArrays weights = unlimited.Weights();
+    const std::vector<StepResult> smaller_steps = SmallerSteps(unlimited, batch);
+    taken["smaller batches"] += !smaller_steps.empty();
 
     for (const size_t budget : {least, least + (most - least) * (1 + seed % 7) / 8}) {
       SCOPED_TRACE(testing::Message() << "budget " << budget);
       Model model = Compiled(words + " [Model] memory_budget=" + std::to_string(budget));
       const nntc_plan_info *plan = nntc_model_plan(model);
-      const double tolerance = IsExact(plan) ? 0 : 1e-3;
-      for (uint32_t step = 0; step < 2; step++)
-        ASSERT_NEAR(model.RandomStep(batch, step), losses[step], tolerance * losses[step]);
-      ASSERT_LE(Distance(model.Weights(), unlimited.Weights()), tolerance);
+      const nntc_program &step = TrainingStep(model);
+      const double tolerance = IsExact(step) ? 0 : 1e-3;
+      for (uint32_t i = 0; i < 2; i++) ASSERT_NEAR(model.RandomStep(batch, i), losses[i], tolerance * losses[i]);
+      ASSERT_LE(Distance(model.Weights(), weights), tolerance);
       ASSERT_LE(Distance(model.Predict(inputs)[0], predictions[0]), 1e-3);
-      for (const int64_t samples : {batch * 5 / 6, batch / 2}) {
-        if (!samples) continue;
-        const nntc_status status = model.TryStep(model.RandomBatch(NNTC_PORT_INPUT, samples, 3),
-                                                 model.RandomBatch(NNTC_PORT_LABEL, samples, 3));
-        EXPECT_TRUE(status == NNTC_OK || status == NNTC_NOT_FINITE)
-            << nntc_last_error();  // A few of the networks diverge.
+      const std::vector<StepResult> got = SmallerSteps(model, batch);
+      ASSERT_EQ(got.size(), smaller_steps.size());
+      for (size_t i = 0; i < got.size(); i++) {
+        EXPECT_NEAR(got[i].loss, smaller_steps[i].loss, 1e-3 * smaller_steps[i].loss);
+        EXPECT_LE(Distance(got[i].update, smaller_steps[i].update), 1e-2);
       }
       ASSERT_LE(plan->pool_bytes, budget);
-      taken["recomputing alone"] += IsExact(plan) && Takes(plan, "recomputed") && !plan->swap_bytes;
-      taken["paging"] += IsExact(plan) && plan->swap_bytes;
-      taken["micro-batches"] += Takes(plan, "micro-batches");
-      taken["pieces"] += Takes(plan, "pieces");
+      taken["recomputing alone"] += IsExact(step) && Rematerializes(step) && !plan->swap_bytes;
+      taken["paging"] += IsExact(step) && plan->swap_bytes;
+      taken["micro-batches"] += step.variant.slices > 1;
+      taken["pieces"] += step.variant.time_pieces > 1;
     }
     EXPECT_FAILS(SetBudget(unlimited, least - 1), NNTC_NO_MEMORY, "needs " + std::to_string(least));
   }
@@ -171,7 +182,8 @@ TEST(Budget, RunsAFrozenBackboneInSlicesAndPagesItsQuantizedWeights) {
   Model whole = Compiled(words + " memory_optimization=false batch_size=7"), sliced = Compiled(words);
   Model paged = Compiled(words + " swap_dir=" + folder / "");
   ASSERT_OK(SetBudget(paged, LeastBudget(paged)));
-  EXPECT_TRUE(Takes(nntc_model_plan(sliced), "slices"));
+  EXPECT_GT(TrainingStep(sliced).graph.slices, 1);
+  EXPECT_EQ(TrainingStep(sliced).variant.slices, 0);  // Only a part of the step is sliced.
   EXPECT_LT(nntc_model_plan(sliced)->arena_bytes, size_t{8} * 16 * 64 * 64 * sizeof(float));
   EXPECT_EQ(nntc_model_plan(paged)->state_bytes, 0u);
   for (uint32_t step = 0; step < 2; step++) {
@@ -273,12 +285,9 @@ TEST(Budget, KeepsPagedStateOutOfMemoryWhenTheBatchSizeChanges) {
 }
 
 NamedArrays ChangeAfter(Model &model, int steps) {
-  NamedArrays change = model.Weights();
+  const NamedArrays before = model.Weights();
   for (int step = 0; step < steps; step++) model.RandomStep(8, step % 2);
-  for (const auto &[name, array] : model.Weights()) {
-    for (size_t i = 0; i < array.values.size(); i++) change[name].values[i] -= array.values[i];
-  }
-  return change;
+  return Update(before, model.Weights());
 }
 
 TEST(SmallForms, OfSavedActivationsTakeLessAndBarelyChangeTheGradient) {

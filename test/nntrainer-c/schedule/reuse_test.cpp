@@ -1,4 +1,5 @@
 // Sharing memory saves what it can, and never changes a result.
+#include "test/support/distance.h"
 #include "test/support/random_network.h"
 #include "test/support/status.h"
 
@@ -58,13 +59,17 @@ TEST(Reuse, ReportsTheLowerBoundThatItsBuffersAddUpTo) {
 
 TEST(Budget, ThatCompilingAcceptedHoldsForEverySmallerBatch) {
   for (uint32_t seed = 0; seed < 320; seed++) {
-    const std::string words = RandomNetwork(seed).words() + " [Model] batch_size=16 memory_budget=";
-    const size_t needed = nntc_model_plan(Compiled(words + "1GiB"))->pool_bytes;
-    Model model = Compiled(words + std::to_string(needed));
+    std::string words = RandomNetwork(seed).words();
+    if (words.find("type=adam") != std::string::npos) words += " [Optimizer] epsilon=0.01";  // It magnifies rounding.
+    words += " [Model] batch_size=16 memory_budget=";
+    Model roomy = Compiled(words + "1GiB");
+    Model model = Compiled(words + std::to_string(nntc_model_plan(roomy)->pool_bytes));
     for (int samples : {15, 14, 8, static_cast<int>(nntc_compiled(model)->session.least_batch)}) {
-      const Batch inputs = model.RandomBatch(NNTC_PORT_INPUT, samples, 0);
-      EXPECT_OK(model.TryStep(inputs, model.RandomBatch(NNTC_PORT_LABEL, samples, 0)))
-          << " (seed " << seed << ", " << samples << " samples)";
+      SCOPED_TRACE(testing::Message() << "seed " << seed << ", " << samples << " samples");
+      const NamedArrays before = roomy.Weights();
+      const double loss = roomy.RandomStep(samples, 0);
+      ASSERT_NEAR(model.RandomStep(samples, 0), loss, 1e-4 * loss);
+      ASSERT_LE(Distance(Update(before, model.Weights()), Update(before, roomy.Weights())), 1e-2);
     }
   }
 }

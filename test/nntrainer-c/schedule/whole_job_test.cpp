@@ -5,6 +5,7 @@
 #include <fstream>
 
 #include "test/support/command.h"
+#include "test/support/distance.h"
 #include "test/support/random_network.h"
 
 extern "C" {
@@ -77,7 +78,8 @@ TEST(SmallerBatches, CanAlwaysReuseThePlanOfTheFullOneAndGetTheSameResults) {
   const TempFolder folder;
   std::map<std::string, int> reused;
   for (int seed = 0; seed < Seeds(40); seed++) {
-    const std::string words = VariedNetwork(seed, folder) + " [Optimizer] learning_rate=1e-9";
+    std::string words = VariedNetwork(seed, folder) + " [Optimizer] learning_rate=1e-3";
+    if (words.find("type=adam") != std::string::npos) words += " epsilon=0.1";  // It magnifies rounding.
     SCOPED_TRACE(testing::Message() << "seed " << seed << ": " << words);
     Model unlimited = Compiled(words);
     const size_t least = LeastBudgetOf(unlimited), most = nntc_model_plan(unlimited)->pool_bytes;
@@ -98,11 +100,13 @@ TEST(SmallerBatches, CanAlwaysReuseThePlanOfTheFullOneAndGetTheSameResults) {
         if (batch < session->least_batch) continue;
         const Batch inputs = model.RandomBatch(NNTC_PORT_INPUT, batch, seed);
         const Batch labels = model.RandomBatch(NNTC_PORT_LABEL, batch, seed);
+        const NamedArrays start = model.Weights(), unlimited_start = unlimited.Weights();
         double got = 0, want = 0;
         const nntc_status status = unlimited.TryStep(inputs, labels, &want);
         ASSERT_TRUE(status == NNTC_OK || status == NNTC_NOT_FINITE) << nntc_last_error();
         ASSERT_EQ(model.TryStep(inputs, labels, &got), status) << nntc_last_error();
         ASSERT_NEAR(got, want, 2e-3 * std::abs(want) + 1e-6);
+        ASSERT_LE(Distance(Update(start, model.Weights()), Update(unlimited_start, unlimited.Weights())), 5e-2);
         if (phase == NNTC_PHASE_TRAIN || status != NNTC_OK) continue;
         const Floats outputs = model.Predict(inputs)[0], expected = unlimited.Predict(inputs)[0];
         for (size_t i = 0; i < expected.size(); i++)
@@ -115,7 +119,7 @@ TEST(SmallerBatches, CanAlwaysReuseThePlanOfTheFullOneAndGetTheSameResults) {
 
 TEST(SmallerBatches, FitWhereAFrozenBackboneIsSlicedAndALayerBroadcasts) {
   const std::string frozen = " trainable=false", conv = " type=conv2d padding=same" + frozen;
-  Model model = Compiled(
+  const std::string words =
       "[Model] batch_size=4 threads=1 isa=portable label_layers=l,n [Optimizer] type=sgd [in] type=input "
       "input_shape=1:11:12 [a]" +
       conv + " filters=32 kernel_size=1,1 activation=relu [b] type=fully_connected unit=12 activation=tanh" + frozen +
@@ -123,10 +127,16 @@ TEST(SmallerBatches, FitWhereAFrozenBackboneIsSlicedAndALayerBroadcasts) {
       " filters=32 kernel_size=3,3 stride=2,2 activation=sigmoid [g]" + conv +
       " filters=16 kernel_size=1,1 activation=relu [h] type=reduce_mean axis=3 [i] type=add input_layers=g,h"
       " [j] type=flatten [k] type=fully_connected unit=4 [l] type=cross_sigmoid"
-      " [m] type=fully_connected input_layers=j unit=4 [n] type=mse");
+      " [m] type=fully_connected input_layers=j unit=4 [n] type=mse";
+  Model model = Compiled(words), unlimited = Compiled(words + " [Model] memory_optimization=false");
   const size_t least = LeastBudgetOf(model);
   ASSERT_OK(nntc_model_set(model, "Model", "memory_budget", std::to_string(least).c_str()));
-  for (int64_t batch = 1; batch <= 4; batch++) EXPECT_TRUE(std::isfinite(model.RandomStep(batch, 0)));
+  for (int64_t batch = 1; batch <= 4; batch++) {
+    const NamedArrays start = unlimited.Weights();
+    const double loss = unlimited.RandomStep(batch, 0);
+    EXPECT_NEAR(model.RandomStep(batch, 0), loss, 1e-5 * loss) << batch;
+    EXPECT_LE(Distance(Update(start, model.Weights()), Update(start, unlimited.Weights())), 1e-3) << batch;
+  }
   EXPECT_LE(nntc_model_plan(model)->pool_bytes, least);
 }
 

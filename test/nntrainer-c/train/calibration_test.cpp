@@ -29,6 +29,7 @@ int64_t Largest(const Floats &values, size_t row, size_t width) {
 }
 
 double Agreement(const Floats &a, const Floats &b, size_t width) {
+  EXPECT_EQ(a.size(), b.size());
   double same = 0;
   for (size_t row = 0; row < a.size() / width; row++) same += Largest(a, row, width) == Largest(b, row, width);
   return same * static_cast<double>(width) / static_cast<double>(a.size());
@@ -36,6 +37,7 @@ double Agreement(const Floats &a, const Floats &b, size_t width) {
 
 // The root mean square error of the worst column, over that column's standard deviation.
 double ColumnError(const Floats &actual, const Floats &expected, size_t width) {
+  if (actual.size() != expected.size() || expected.empty()) return INFINITY;
   double worst = 0;
   const double rows = static_cast<double>(expected.size()) / static_cast<double>(width);
   for (size_t column = 0; column < width; column++) {
@@ -45,6 +47,7 @@ double ColumnError(const Floats &actual, const Floats &expected, size_t width) {
       spread += std::pow(expected[i] - mean, 2);
       noise += std::pow(actual.at(i) - expected[i], 2);
     }
+    if (std::isnan(noise)) return INFINITY;
     worst = std::max(worst, std::sqrt(noise / spread));
   }
   return worst;
