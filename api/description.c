@@ -104,6 +104,11 @@ nntc_status nntc_model_set(nntc_model *model, const char *section, const char *k
   NNTC_REQUIRE_GIVEN(section);
   NNTC_REQUIRE_GIVEN(key);
   NNTC_ENTER(model);
+  const bool sets_patterns =
+      nntc_same_name(section, NNTC_MODEL_SECTION) && (nntc_same_name(key, "train") || nntc_same_name(key, "freeze"));
+  if (nntc_compiled(model) && sets_patterns) {
+    return nntc_trainer_set_patterns(&model->trainer, &model->document, key, value);
+  }
   if (!nntc_compiled(model) || !nntc_is_live_key(section, key, value)) {
     return edit_section(model, &(section_edit){section, key, value});
   }

@@ -33,7 +33,7 @@ struct nntc_graph {
   nntc_op_list ops;
   nntc_value_list results; /* Read after the last op, in row-major order. An entry may be absent. */
   nntc_status status;
-  const char *key_at_fault;                /* Of the current layer, if a failure is known to lie there. */
+  const char *key_at_fault;                /* Of the current layer, or else of the model, if a failure lies there. */
   int64_t slices;                          /* That the batch is cut into, for the ops between the marks. */
   bool has_augmentation;                   /* So labels may have to move with their images. */
   bool has_long_sequence;                  /* A recurrence could be taken in pieces. */

@@ -33,11 +33,20 @@ static const initializer initializers[] = {
     {.draw = symmetric_uniform, .gain = 6, .counts_fan_out = true},
     {.draw = nntc_random_normal, .gain = 2},
     {.draw = symmetric_uniform, .gain = 6},
+    {.draw = symmetric_uniform, .gain = 1}, /* PyTorch's kaiming_uniform_ with a = sqrt(5). No key names it. */
 };
 
-_Static_assert(NNTC_COUNT(initializers) + 1 == NNTC_COUNT(nntc_initializer_names), "one row for each name");
+enum { KAIMING_UNIFORM = NNTC_COUNT(initializers) - 1 };
+_Static_assert(KAIMING_UNIFORM + 1 == NNTC_COUNT(nntc_initializer_names), "one row for each name");
 
-static double fans(const nntc_shape *shape, bool counts_fan_out) {
+int nntc_adapter_initializer(bool is_up, bool as_nntrainer) {
+  if (as_nntrainer) return is_up ? NNTC_LECUN_NORMAL : NNTC_ZEROS;
+  return is_up ? NNTC_ZEROS : KAIMING_UNIFORM;
+}
+
+static double fans(const nntc_parameter_spec *spec, bool counts_fan_out) {
+  if (spec->initializer == KAIMING_UNIFORM) return (double)nntc_shape_last(&spec->shape);
+  const nntc_shape *shape = &spec->nntrainer.shape;
   const int64_t n = shape->dims[0], c = shape->dims[1], h = shape->dims[2], w = shape->dims[3];
   const bool matrix = n == 1 && c == 1;
   const int64_t in = matrix && h > 1 ? h : c * h * w, out = matrix ? w : n * h * w;
@@ -53,7 +62,7 @@ typedef struct {
 static nntc_status read_starting_values(void *self, int64_t first, int64_t count, float *values) {
   const starting_values *start = self;
   const initializer *rule = &initializers[start->spec->initializer];
-  const double scale = sqrt(rule->gain / fans(&start->spec->nntrainer.shape, rule->counts_fan_out));
+  const double scale = sqrt(rule->gain / fans(start->spec, rule->counts_fan_out));
   for (int64_t i = 0; i < count; i++) {
     values[i] = rule->draw ? (float)(rule->draw(start->key, (uint64_t)(first + i)) * scale) : rule->constant;
   }

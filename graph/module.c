@@ -149,8 +149,9 @@ typedef struct {
 /* The caller releases the work region, even after a failure. */
 static nntc_status trace_shapes(shape_trace *t, const nntc_module *module, const nntc_context *context,
                                 nntc_phase phase, int64_t length) {
-  *t = (shape_trace){
-      .silent = nntc_context_without_log(context), .work.context = &t->silent, .parameters.region = &t->work};
+  *t = (shape_trace){.silent = nntc_context_without_log(context), .work.context = &t->silent};
+  t->parameters =
+      (nntc_parameters){.region = &t->work, .for_training = phase == NNTC_PHASE_TRAIN, .is_provisional = true};
   t->trace = (nntc_trace){&t->graph, {.table = &t->parameters}, phase, {module->max_sizes.batch, length}};
   NNTC_TRY(nntc_graph_init(&t->graph, &t->work));
   call_forward(module, &t->trace, &t->work);

@@ -73,7 +73,9 @@ static nntc_status check_sharing(const char *name, const nntc_parameter *first, 
   if (again->spec.role != NNTC_ROLE_OPTIMIZER_STATE && strcmp(first->layer, again->layer) != 0) {
     return NNTC_FAIL(NNTC_BAD_MODEL, "'%s' is also the name of a weight of layer '%s'; rename one", name, first->layer);
   }
-  if (again->spec.lora_scale != first->spec.lora_scale) {
+  const bool has_same_adapters =
+      again->spec.lora_rank == first->spec.lora_rank && again->spec.lora_scale == first->spec.lora_scale;
+  if (!has_same_adapters) {
     return NNTC_FAIL(NNTC_BAD_MODEL, "the layers that share '%s' must agree in lora_rank and lora_alpha", name);
   }
   if (nntc_shape_equal(&first->spec.shape, &again->spec.shape)) return NNTC_OK;
@@ -81,7 +83,27 @@ static nntc_status check_sharing(const char *name, const nntc_parameter *first, 
                    nntc_shape_format(&first->spec.shape).text, nntc_shape_format(&again->spec.shape).text);
 }
 
+/* A complete table knows what its overrides were, so it stands in for them. */
+static void apply_table_settings(const nntc_parameters *table, const char *name, nntc_parameter *parameter) {
+  if (parameter->spec.role == NNTC_ROLE_OPTIMIZER_STATE) return;
+  parameter->storage.if_frozen = table->frozen_format;
+  parameter->storage.for_training = table->for_training;
+  if (table->max_gradient_norm > 0) parameter->max_gradient_norm = table->max_gradient_norm;
+
+  const nntc_parameters *overrides = table->is_complete ? table : table->overrides;
+  size_t index;
+  if (overrides && nntc_name_index_find(&overrides->by_name, name, &index)) {
+    const nntc_parameter *override = &overrides->list.items[index];
+    parameter->frozen = override->frozen;
+    parameter->spec.lora_rank = override->spec.lora_rank;
+    parameter->spec.lora_scale = override->spec.lora_scale;
+    parameter->spec.has_lora_alpha = override->spec.has_lora_alpha;
+  }
+  parameter->frozen |= nntc_has_adapters(parameter);
+}
+
 static nntc_status find_or_add(nntc_parameters *table, const char *name, nntc_parameter parameter, size_t *index) {
+  apply_table_settings(table, name, &parameter);
   if (nntc_name_index_find(&table->by_name, name, index)) {
     return check_sharing(name, &table->list.items[*index], &parameter);
   }

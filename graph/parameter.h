@@ -59,17 +59,19 @@ typedef struct {
   bool is_running_mean;       /* Of a batch normalization. */
   bool has_explicit_momentum; /* Its layer has the key. */
   bool needs_two_samples;     /* Each sample gives it one value, and one value has no variance. */
-  float lora_scale;           /* Of a matrix that has adapters, and of those adapters. */
-  bool has_lora_alpha;        /* Of an adapter: the model states its scale. */
+  bool has_frozen_adapters;
+  bool has_lora_alpha; /* The model states the scale. */
+  float lora_scale;    /* Of a matrix that has adapters, and of those adapters. */
+  int64_t lora_rank;   /* Of a matrix: if it is not 0, the LoRA pass adds adapters. */
 } nntc_parameter_spec;
 
 /* The dtypes that keys give to a layer's matrices and filters. Any may be absent. */
 typedef struct {
   nntc_format own;       /* The layer's weight_dtype, which beats... */
-  nntc_format if_frozen; /* ...frozen_dtype, which beats... */
+  nntc_format if_frozen; /* ...the table's frozen_format, which beats... */
   nntc_format otherwise; /* ...model_tensor_type. */
   nntc_format saved;     /* The layer's save_dtype. */
-  bool for_training;     /* Then whatever is not frozen is held in fp32 all the same. */
+  bool for_training;     /* As the table is. Then whatever is not frozen is held in fp32 all the same. */
   bool unpacked;         /* The layer has packed = false. */
 } nntc_weight_storage;
 
@@ -81,6 +83,15 @@ typedef struct {
   bool may_be_copy; /* The weight's file is older or foreign, and would not have recorded a conversion. */
 } nntc_weight_checksum;
 
+/* What the LoRA pass records of a matrix and of its adapters. */
+typedef struct {
+  size_t matrix;          /* Of an adapter: the index of its matrix. */
+  size_t down;            /* Of all three: the index of A, which B follows. */
+  bool has_products;      /* A matrix product reads the matrix. */
+  bool has_other_readers; /* Another op does, as when an embedding is tied to it, and sees no adapters. */
+  bool is_transposed;     /* The matrix is [in, out], which PEFT calls fan_in_fan_out. */
+} nntc_lora_info;
+
 /* Where a parameter's values came from, before any training. */
 typedef enum { NNTC_INITIALIZED, NNTC_LOADED_OR_SET, NNTC_LOADED_FROM_BIN } nntc_provenance;
 
@@ -90,6 +101,7 @@ typedef struct {
   nntc_parameter_spec spec;
   nntc_weight_storage storage;
   nntc_raw_tensor tensor;
+  nntc_lora_info lora;
   bool frozen;
   double max_gradient_norm; /* 0 for no clipping. */
   bool is_in_file;          /* Its memory is a mapped swap file. */
@@ -106,6 +118,8 @@ static inline bool nntc_parameter_is_trained(const nntc_parameter *parameter) {
   return !parameter->frozen && parameter->spec.role != NNTC_ROLE_STATISTIC &&
          parameter->spec.role != NNTC_ROLE_OPTIMIZER_STATE;
 }
+
+static inline bool nntc_has_adapters(const nntc_parameter *parameter) { return parameter->spec.lora_rank != 0; }
 
 /* Call it once training has changed the weights that are not frozen. */
 static inline void nntc_mark_trained(nntc_parameter *parameters, size_t count) {
@@ -132,7 +146,7 @@ typedef struct {
 } nntc_weight_use;
 
 /* The first program of a model fills the table, and the others find their parameters there by name. */
-typedef struct {
+typedef struct nntc_parameters {
   nntc_region *region;
   uint64_t seed;
   NNTC_LIST(nntc_parameter) list;
@@ -144,6 +158,12 @@ typedef struct {
   bool is_inconsistent; /* A failure has left some of them changed and others not. Only loading them all mends that. */
   const char *activations; /* Null unless they make an integer model; see nntc_integer_setup_text. */
 
+  /* These apply to each parameter as it is declared. */
+  const struct nntc_parameters *overrides; /* Decides what is frozen and what has adapters. It may be null. */
+  nntc_format frozen_format;               /* It may be absent. */
+  double max_gradient_norm;                /* If it is not 0, it replaces the parameter's own. */
+  bool adapters_start_as_nntrainer;
+  bool is_provisional; /* It only serves to inspect a module, and more may be frozen in the real table. */
 } nntc_parameters;
 
 static inline nntc_status nntc_check_consistent(const nntc_parameters *parameters) {
@@ -156,6 +176,11 @@ typedef struct {
   nntc_parameters *table;
   nntc_value_list values;
 } nntc_parameter_scope;
+
+/* A front end asks this before it emits an op that updates a statistic. */
+static inline bool nntc_value_is_frozen(const nntc_graph *g, const nntc_parameter_scope *scope, nntc_value value) {
+  return !value || scope->table->list.items[g->values.items[value].parameter].frozen;
+}
 
 /* The parameter's name becomes "<prefix>.<spec.name>", and its tensor follows from the spec unless it is given.
  * Declaring a name again gives the same value. */

@@ -73,8 +73,8 @@ static nntc_value batch_norm_lower(nntc_builder *b, const void *config) {
       NNTC_SHAPE(nntc_shape_product(&shape, 0, axis), shape.dims[axis], 1, nntc_shape_product(&shape, axis + 1, 4));
   const nntc_value x = nntc_reshape(g, b->inputs[0], axis == 1 ? shape : moved);
   nntc_statistics used = running;
-  if ((b->training || b->updates_statistics) && !b->frozen) {
-    if (has_one_value_per_sample && b->full_batch == 1) {
+  if ((b->training || b->updates_statistics) && !nntc_value_is_frozen(g, b->parameters, running.mean)) {
+    if (has_one_value_per_sample && b->full_batch == 1 && !b->parameters->table->is_provisional) {
       return NNTC_REFUSE(b,
                          "batch normalization cannot train on one value per channel; raise [Model] batch_size, "
                          "freeze the layer, or use layer_normalization");

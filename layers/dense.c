@@ -16,27 +16,12 @@ static const nntc_key dense_keys[] = {
     {0},
 };
 
-static float lora_scale(const dense_config *c) {
-  return c->lora_alpha > 0 ? (float)(c->lora_alpha / (double)c->lora_rank) : 1;
-}
-
-static nntc_value adapter(nntc_builder *b, const dense_config *c, nntc_weight_names names, int initializer, int64_t out,
-                          int64_t in) {
-  nntc_parameter_spec spec = nntc_matrix_spec(&c->weights, names, out, in);
-  spec.role = NNTC_ROLE_ADAPTER;
-  spec.initializer = initializer;
-  spec.lora_scale = lora_scale(c);
-  spec.has_lora_alpha = c->lora_alpha > 0;
-  return nntc_weight(b, spec);
-}
-
-/* The pair starts as NNTrainer's does, with zeros first, so that at first it adds nothing. */
-static nntc_value lora_branch(nntc_builder *b, const dense_config *c, int64_t in) {
-  nntc_graph *g = b->graph;
-  const nntc_value down = adapter(b, c, (nntc_weight_names){NNTC_LORA_DOWN, "loraA"}, NNTC_ZEROS, c->lora_rank, in);
-  const nntc_value up =
-      adapter(b, c, (nntc_weight_names){NNTC_LORA_UP, "loraB"}, NNTC_LECUN_NORMAL, c->unit, c->lora_rank);
-  return nntc_linear(g, nntc_scale(g, nntc_linear(g, b->inputs[0], down, 0), lora_scale(c)), up, 0);
+/* The LoRA pass adds the adapters. */
+static void request_adapters(const nntc_builder *b, const dense_config *c, nntc_parameter_spec *matrix) {
+  matrix->lora_rank = c->lora_rank;
+  matrix->has_lora_alpha = c->lora_alpha > 0;
+  matrix->lora_scale = matrix->has_lora_alpha ? (float)(c->lora_alpha / (double)c->lora_rank) : 1;
+  matrix->has_frozen_adapters = b->frozen;
 }
 
 static nntc_value dense_lower(nntc_builder *b, const void *config) {
@@ -47,10 +32,9 @@ static nntc_value dense_lower(nntc_builder *b, const void *config) {
   nntc_parameter_spec bias = nntc_bias_spec(&c->weights, (nntc_weight_names){"bias", "bias"}, c->unit);
   bias.nntrainer.type = NNTC_NNTRAINER_ACTIVATION_TYPE;
   matrix.frozen = bias.frozen = c->lora_rank > 0;
-  matrix.lora_scale = c->lora_rank ? lora_scale(c) : 0;
+  if (c->lora_rank) request_adapters(b, c, &matrix);
   const nntc_value weight = nntc_weight(b, matrix);
-  const nntc_value y = nntc_linear(b->graph, b->inputs[0], weight, nntc_bias(b, &c->weights, bias));
-  return c->lora_rank ? nntc_add(b->graph, y, lora_branch(b, c, in)) : y;
+  return nntc_linear(b->graph, b->inputs[0], weight, nntc_bias(b, &c->weights, bias));
 }
 
 const nntc_layer_type nntc_dense_layers[] = {

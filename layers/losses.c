@@ -90,7 +90,9 @@ static nntc_value centroid_lower(nntc_builder *b, const void *config) {
   const nntc_value counts = class_statistic(b, "num_samples", NNTC_SHAPE(classes), NNTC_SHAPE(1, 1, 1, classes));
   const nntc_value scores = nntc_centroid_scores(b->graph, means, counts, b->inputs[0]);
   if (take_label(b, scores, NNTC_TARGET_SOFTMAX_CLASSES)) b->loss = nntc_scalar(b->graph, 0);
-  if (b->training) nntc_update_centroids(b->graph, means, counts, b->inputs[0], b->label);
+  if (b->training && !nntc_value_is_frozen(b->graph, b->parameters, means)) {
+    nntc_update_centroids(b->graph, means, counts, b->inputs[0], b->label);
+  }
   return scores;
 }
 

@@ -17,6 +17,8 @@ static const nntc_op_type decode = {
     .batch = {nntc_batch_elementwise},
 };
 
+bool nntc_op_is_decode(const nntc_op *op) { return op->type == &decode; }
+
 nntc_value nntc_decoded(nntc_graph *g, nntc_value weight) {
   return nntc_tensor_of(g, weight)->dtype == &nntc_dtype_fp32 ? weight : NNTC_EMIT(g, &decode, .in = {weight});
 }

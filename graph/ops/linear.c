@@ -95,6 +95,8 @@ static const nntc_op_type linear = {
     .batch = {nntc_batch_rowwise, .shared = NNTC_OPERAND(RIGHT) | NNTC_OPERAND(BIAS)},
 };
 
+bool nntc_op_is_linear(const nntc_op *op) { return op->type == &linear; }
+
 nntc_value nntc_linear(nntc_graph *g, nntc_value x, nntc_value weight, nntc_value bias) {
   if (!nntc_require_axis(g, x, 0)) return 0;
   linear_params params = {nntc_shape_of(g, x), FORWARD};

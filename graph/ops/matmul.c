@@ -131,6 +131,10 @@ static const nntc_op_type matmul = {
     .core_axes = 2,
 };
 
+const bool *nntc_matmul_transposes_of(const nntc_op *op) {
+  return op->type == &matmul ? ((const matmul_params *)op->params)->transposes : NULL;
+}
+
 static int64_t count_matrices(const nntc_shape *shape) { return nntc_shape_product(shape, 0, shape->rank - 2); }
 
 /* Where one matrix on the right serves all, a single tall product is faster, and so is that matrix's gradient. */

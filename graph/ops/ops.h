@@ -62,6 +62,7 @@ nntc_value nntc_sinusoids(nntc_graph *g, int64_t rows, int64_t width); /* The po
 /* convert.c. A cast is among fp32, int32 and bool. To int32 it cuts toward zero and saturates, and NaN gives 0. */
 nntc_value nntc_cast(nntc_graph *g, nntc_value x, const nntc_dtype *dtype);
 nntc_value nntc_decoded(nntc_graph *g, nntc_value weight); /* In fp32, for an op that cannot take it encoded. */
+bool nntc_op_is_decode(const nntc_op *op);
 nntc_value nntc_round_to(nntc_graph *g, nntc_value x, const nntc_dtype *dtype); /* To a float dtype, and back. */
 
 /* binary.c. The operands are broadcast together, and are both fp32 or both int32. Integers wrap around, their
@@ -136,11 +137,13 @@ nntc_dropout_mask nntc_dropout_mask_at(const nntc_step *step, uint64_t stream, d
 
 /* linear.c: along the last axis, with a weight of [out, in]. The bias may be absent. */
 nntc_value nntc_linear(nntc_graph *g, nntc_value x, nntc_value weight, nntc_value bias);
+bool nntc_op_is_linear(const nntc_op *op);
 nntc_value nntc_weight_gradient(nntc_graph *g, nntc_value dy, nntc_value x);
 
 /* matmul.c: over the last two axes, as in NumPy. The others are broadcast together. A vector counts as a row on the
  * left and as a column on the right, whatever its flag. */
 nntc_value nntc_batch_matmul(nntc_graph *g, nntc_value a, bool transpose_a, nntc_value b, bool transpose_b);
+const bool *nntc_matmul_transposes_of(const nntc_op *op); /* By operand. Null for any other op. */
 
 /* lookup.c. Indices are int32; floats are cut toward zero. One that is out of range stops the step. */
 nntc_value nntc_embed(nntc_graph *g, nntc_value indices, nntc_value table); /* Appends the axis of the row. */

@@ -1,7 +1,5 @@
 #include "nntrainer-c/model/model.h"
 
-#include <string.h>
-
 #include "nntrainer-c/frontends/nntrainer/formulas.h"
 #include "nntrainer-c/frontends/nntrainer/old_keys.h"
 #include "tensor/quant/groups.h"
@@ -67,7 +65,7 @@ static void report_idle_frozen_dtype(const nntc_compiled_model *model) {
   bool is_idle = nntc_settings_of(model)->model.frozen_dtype.dtype != NULL;
   for (size_t i = 0; i < parameters->list.count; i++) is_idle &= !parameters->list.items[i].frozen;
   if (!is_idle) return;
-  nntc_warn(model->context, "frozen_dtype has no effect: no layer has trainable = false or a lora_rank");
+  nntc_warn(model->context, "frozen_dtype has no effect: no weight is frozen");
 }
 
 nntc_status nntc_open_session(nntc_compiled_model *model, nntc_mode mode, nntc_device device,
@@ -79,6 +77,7 @@ nntc_status nntc_open_session(nntc_compiled_model *model, nntc_mode mode, nntc_d
   const nntc_compiler compiler = {.module = model->description.ini->module,
                                   .optimizer = mode == NNTC_TRAINING ? settings->optimizer : (nntc_optimizer){0},
                                   .device = device,
+                                  .fine_tuning = nntc_ini_fine_tuning(model->description.ini),
                                   .integer = integer,
                                   .saved_dtype = keys->saved_dtype,
                                   .reuses_memory = keys->memory_optimization,
@@ -173,15 +172,18 @@ static bool is_initial(const nntc_parameter *parameter) {
   return parameter->provenance == NNTC_INITIALIZED && !parameter->is_accepted;
 }
 
+/* A pair of adapters adds nothing while one of the two has its initial zeros. */
+static bool adds_nothing(const nntc_parameter *pair) {
+  return is_initial(pair[0].spec.initializer == NNTC_ZEROS ? &pair[0] : &pair[1]);
+}
+
 nntc_status nntc_check_has_weights(const nntc_compiled_model *model) {
   const nntc_parameters *parameters = nntc_parameters_of(model);
   const nntc_parameter *all = parameters->list.items;
   for (size_t i = 0; i < parameters->list.count; i++) {
     const nntc_parameter_spec *spec = &all[i].spec;
     if (!is_initial(&all[i]) || spec->role == NNTC_ROLE_OPTIMIZER_STATE || spec->is_optional) continue;
-    /* A new adapter adds nothing, since the first of its two matrices starts at zero. */
-    if (spec->role == NNTC_ROLE_ADAPTER && (strcmp(spec->name, NNTC_LORA_DOWN) == 0 || is_initial(&all[i - 1])))
-      continue;
+    if (spec->role == NNTC_ROLE_ADAPTER && adds_nothing(&all[all[i].lora.down])) continue;
     return NNTC_FAIL(NNTC_BAD_CALL, "the model has no weights yet for '%s': load them, set them or train first",
                      all[i].name);
   }

@@ -17,7 +17,7 @@ static nntc_status check_flags(const nntc_parameters *parameters, uint32_t flags
     has_trained |= !parameters->list.items[i].frozen || parameters->list.items[i].was_trained;
   }
   if ((flags & NNTC_SAVE_MERGE_LORA) && !has_adapters) {
-    return NNTC_FAIL(NNTC_BAD_MODEL, "no layer has a lora_rank, so there is nothing to merge");
+    return NNTC_FAIL(NNTC_BAD_MODEL, "the model has no lora_targets and no lora_rank, so there is nothing to merge");
   }
   if ((flags & NNTC_SAVE_TRAINED_ONLY) && !has_trained) {
     return NNTC_FAIL(NNTC_BAD_MODEL, "all weights are frozen, so there is nothing to save");

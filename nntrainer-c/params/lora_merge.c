@@ -4,11 +4,16 @@
 
 #include "nntrainer-c/params/base_checksum.h"
 
-/* weight + scale * up * down, where down is [rank, in] and up is [out, rank]. */
+/* weight + scale * left * right. Those are B and A, or for a matrix that is stored transposed, A^T and B^T. */
+typedef struct {
+  const float *values;
+  int64_t row_stride, column_stride;
+} factor;
+
 typedef struct {
   nntc_source base;
-  const float *down, *up;
-  int64_t rank, in;
+  factor left, right;
+  int64_t rank, columns;
   float scale;
 } merged_weight;
 
@@ -16,21 +21,15 @@ static nntc_status read_merged(void *self, int64_t first, int64_t count, float *
   const merged_weight *m = self;
   NNTC_TRY(m->base.read(m->base.self, first, count, values));
   for (int64_t done = 0, run; done < count; done += run) {
-    const int64_t row = (first + done) / m->in, column = (first + done) % m->in;
-    run = nntc_min(m->in - column, count - done);
+    const int64_t row = (first + done) / m->columns, column = (first + done) % m->columns;
+    run = nntc_min(m->columns - column, count - done);
     for (int64_t r = 0; r < m->rank; r++) {
-      const float factor = m->scale * m->up[row * m->rank + r], *down = m->down + r * m->in + column;
-      for (int64_t i = 0; i < run; i++) values[done + i] += factor * down[i];
+      const float left = m->scale * m->left.values[row * m->left.row_stride + r * m->left.column_stride];
+      const float *right = m->right.values + r * m->right.row_stride + column * m->right.column_stride;
+      for (int64_t i = 0; i < run; i++) values[done + i] += left * right[i * m->right.column_stride];
     }
   }
   return NNTC_OK;
-}
-
-/* A layer's weights are neighbours in the table, and its adapters follow its matrix. */
-static size_t find_adapter(const nntc_parameters *parameters, size_t matrix, const char *name) {
-  size_t at = matrix;
-  while (strcmp(parameters->list.items[at].spec.name, name) != 0) at++;
-  return at;
 }
 
 static nntc_status read_adapter(const nntc_parameter *adapter, nntc_source source, nntc_region *region,
@@ -44,17 +43,28 @@ static nntc_status read_adapter(const nntc_parameter *adapter, nntc_source sourc
 
 nntc_status nntc_merge_adapters(const nntc_parameters *parameters, const nntc_source *sources, size_t matrix,
                                 nntc_region *region, nntc_source *merged) {
-  const size_t down = find_adapter(parameters, matrix, NNTC_LORA_DOWN),
-               up = find_adapter(parameters, matrix, NNTC_LORA_UP);
   const nntc_parameter *all = parameters->list.items;
-  const nntc_shape *pair = &all[down].tensor.shape;
+  const nntc_lora_info *lora = &all[matrix].lora;
+  if (lora->has_other_readers) {
+    return NNTC_FAIL(NNTC_BAD_MODEL,
+                     "cannot merge: '%s' is also read by an op that its adapters do not change, as a tied embedding "
+                     "is; save the adapters on their own",
+                     all[matrix].name);
+  }
+  const float *down = NULL, *up = NULL;
+  NNTC_TRY(read_adapter(&all[lora->down], sources[lora->down], region, &down));
+  NNTC_TRY(read_adapter(&all[lora->down + 1], sources[lora->down + 1], region, &up));
   merged_weight *m = NNTC_NEW(region, merged_weight, 1);
   if (!m) return NNTC_NO_MEMORY;
-  *m = (merged_weight){sources[matrix], .rank = pair->dims[0], .in = pair->dims[1],
+  const int64_t rank = all[matrix].spec.lora_rank, in = all[lora->down].spec.shape.dims[1];
+  *m = (merged_weight){.base = sources[matrix],
+                       .left = lora->is_transposed ? (factor){down, 1, in} : (factor){up, rank, 1},
+                       .right = lora->is_transposed ? (factor){up, 1, rank} : (factor){down, in, 1},
+                       .rank = rank,
+                       .columns = all[matrix].spec.shape.dims[1],
                        .scale = all[matrix].spec.lora_scale};
   *merged = (nntc_source){read_merged, m};
-  NNTC_TRY(read_adapter(&all[down], sources[down], region, &m->down));
-  return read_adapter(&all[up], sources[up], region, &m->up);
+  return NNTC_OK;
 }
 
 typedef struct {

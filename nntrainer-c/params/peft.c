@@ -67,8 +67,9 @@ static nntc_status check_method(const json_t *config) {
                                          "target_parameters",
                                          "trainable_token_indices",
                                          "alora_invocation_tokens",
-                                         "arrow_config"};
-  static const char *const base_changers[] = {"pissa", "olora", "corda", "loftq", "lora_ga"};
+                                         "arrow_config",
+                                         "kasa_config"};
+  static const char *const base_changers[] = {"pissa", "olora", "corda", "astra", "loftq", "lora_ga"};
   const char *type = json_string_value(json_object_get(config, "peft_type"));
   const char *start = json_string_value(json_object_get(config, "init_lora_weights"));
   if (!json_is_object(config)) return NNTC_FAIL(NNTC_BAD_DATA, "it is not a JSON object");

@@ -200,6 +200,7 @@ static nntc_status inherit_values(nntc_store *store, nntc_parameter *fresh, nntc
   fresh->was_trained = old->was_trained;
   fresh->provenance = old->provenance;
   fresh->adapter_file = old->adapter_file;
+  fresh->spec.initializer = old->spec.initializer; /* It tells which adapter of a pair started at zero. */
   const bool keeps_origin = nntc_keeps_origin(fresh) && nntc_shape_equal(&old->tensor.shape, &fresh->tensor.shape);
   if (!nntc_same_format(&old->tensor, &fresh->tensor)) {
     NNTC_TRY(nntc_parameter_assign(store->context, fresh, (nntc_source){read_grown, old}));

@@ -48,8 +48,9 @@ static void take_metadata(const nntc_source_file *file, const char *key, nntc_so
 static nntc_status find_matrix(nntc_region *region, const char *adapter, const nntc_name_index *names, bool *is_found) {
   const char *layer = nntc_region_text(region, adapter, nntc_adapted_layer_length(adapter));
   const char *matrix = layer ? nntc_region_join(region, layer, ".", "weight") : NULL;
-  *is_found = matrix && nntc_name_index_find(names, matrix, &(size_t){0});
-  return matrix ? NNTC_OK : NNTC_NO_MEMORY;
+  if (!matrix) return NNTC_NO_MEMORY;
+  *is_found = nntc_name_index_find(names, matrix, &(size_t){0}) || nntc_name_index_find(names, layer, &(size_t){0});
+  return NNTC_OK;
 }
 
 static nntc_status match_names(nntc_weight_sources *s, nntc_source_file *file, const nntc_parameters *parameters,
@@ -118,8 +119,8 @@ static nntc_status apply_peft_scale(const nntc_parameter *parameter, nntc_weight
   const nntc_peft_info *peft = &found->file->peft;
   const double scale = found->source.stored->lora_scale;
   if (peft->has_prefix && !peft->has_config && !parameter->spec.has_lora_alpha) {
-    return NNTC_FAIL(NNTC_BAD_DATA, "there is no " NNTC_PEFT_CONFIG " beside it; add that, or set [%s] lora_alpha",
-                     parameter->layer);
+    return NNTC_FAIL(NNTC_BAD_DATA,
+                     "there is no " NNTC_PEFT_CONFIG " beside it; add that, or set lora_alpha beside lora_rank");
   }
   if (!peft->has_config || scale == 0) return NNTC_OK;
   found->factor = (float)(scale / parameter->spec.lora_scale);
@@ -241,7 +242,8 @@ static nntc_status check_nothing_dropped(nntc_weight_sources *s, const nntc_sour
     if (layer) NNTC_TRY(find_matrix(&s->region, name, &parameters->by_name, &has_layer));
     if (has_layer && (is_down || is_up) && tensor->info.shape.rank == 2) {
       return NNTC_FAIL(NNTC_BAD_DATA,
-                       "it holds the adapter '%s', which the model would drop; set [%.*s] lora_rank = %lld",
+                       "it holds the adapter '%s', which the model would drop; add %.*s to [Model] lora_targets, with "
+                       "lora_rank = %lld",
                        tensor->info.name, layer, name, (long long)tensor->info.shape.dims[is_up]);
     }
     if (!file->needs_base && !has_layer && (partial || !layer)) continue;
@@ -317,12 +319,11 @@ static nntc_status check_earlier_files(nntc_weight_sources *s, const nntc_parame
   const nntc_parameter *all = parameters->list.items;
   const size_t count = parameters->list.count;
   if (!s->into_model || !(partial || s->keeps_base)) return NNTC_OK;
-  for (size_t kept = 0, matrix = 0; kept < count; kept++) {
-    if (all[kept].spec.role == NNTC_ROLE_MATRIX) matrix = kept;
+  for (size_t kept = 0; kept < count; kept++) {
     if (!all[kept].adapter_file || s->by_parameter[kept].values.read) continue;
     for (size_t i = 0; i < count; i++) {
       const nntc_source_file *file = s->by_parameter[i].file;
-      const bool is_adapted = i == matrix && all[kept].spec.role == NNTC_ROLE_ADAPTER;
+      const bool is_adapted = all[kept].spec.role == NNTC_ROLE_ADAPTER && i == all[kept].lora.matrix;
       if (!file || !file->needs_base || !(is_adapted || all[i].adapter_file == all[kept].adapter_file)) continue;
       bool has_base_checksum;
       NNTC_TRY(nntc_has_base_checksum(s, file, &all[kept], &has_base_checksum));
@@ -336,13 +337,12 @@ static nntc_status check_earlier_files(nntc_weight_sources *s, const nntc_parame
   return NNTC_OK;
 }
 
-/* A layer's adapters follow its matrix, and are neighbours. Even a partial load takes both over that matrix, or none.
- */
+/* Even a partial load takes both adapters of a matrix over that matrix, or neither. */
 static nntc_status check_adapters(nntc_weight_sources *s, const nntc_parameters *parameters) {
   const nntc_parameter *all = parameters->list.items;
-  for (size_t down = 0, matrix = 0; down < parameters->list.count; down++) {
-    if (all[down].spec.role == NNTC_ROLE_MATRIX) matrix = down;
-    if (all[down].spec.role != NNTC_ROLE_ADAPTER || strcmp(all[down].spec.name, NNTC_LORA_DOWN) != 0) continue;
+  for (size_t matrix = 0; matrix < parameters->list.count; matrix++) {
+    if (!nntc_has_adapters(&all[matrix])) continue;
+    const size_t down = all[matrix].lora.down;
     const nntc_weight_source *pair = &s->by_parameter[down], *base = &s->by_parameter[matrix];
     const nntc_source_file *file = pair[0].file ? pair[0].file : pair[1].file;
     if (!file || !file->safetensors) continue;
@@ -357,7 +357,7 @@ static nntc_status check_adapters(nntc_weight_sources *s, const nntc_parameters 
       if (!pair[i].positional) NNTC_TRY(check_fit(s, &all[down + i], &pair[i]));
     }
     const nntc_shape *shape = &all[matrix].tensor.shape;
-    if (!file->peft.fan_in_fan_out || shape->dims[0] != shape->dims[1]) continue;
+    if (!file->peft.fan_in_fan_out || all[matrix].lora.is_transposed || shape->dims[0] != shape->dims[1]) continue;
     return NNTC_FAIL(NNTC_BAD_DATA,
                      "%s: under fan_in_fan_out, the square '%s' may be stored transposed; store the base "
                      "as [out, in], and set that key to false",

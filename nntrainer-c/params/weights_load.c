@@ -119,6 +119,17 @@ static bool is_reset(const loader *l, const nntc_parameter *parameter) {
   return is_optional && !l->partial && !l->sources.keeps_base;
 }
 
+/* An adapter that is reset over a matrix from a .bin file starts as NNTrainer's does. */
+static int initializer_after_load(const loader *l, size_t index) {
+  const nntc_parameters *parameters = &l->store->state.parameters;
+  const nntc_parameter *parameter = &parameters->list.items[index];
+  if (parameter->spec.role != NNTC_ROLE_ADAPTER || !is_reset(l, parameter)) return parameter->spec.initializer;
+  const nntc_weight_source *matrix = &l->sources.by_parameter[parameter->lora.matrix];
+  const bool is_over_bin = matrix->positional && matrix->file->format->provenance == NNTC_LOADED_FROM_BIN;
+  return nntc_adapter_initializer(index != parameter->lora.down,
+                                  parameters->adapters_start_as_nntrainer || is_over_bin);
+}
+
 static nntc_status load_all(loader *l, pass now) {
   const nntc_parameters *parameters = &l->store->state.parameters;
   for (size_t i = 0; i < parameters->list.count; i++) {
@@ -129,7 +140,9 @@ static nntc_status load_all(loader *l, pass now) {
                   from->source.stored ? from->source.stored->info.name : parameter->name);
     } else if (now == SINGLE_PASS || (now == AFTER_DRY_RUN && is_reset(l, parameter))) {
       nntc_store_unmap(l->store, parameter, false);
-      NNTC_TRY(nntc_initialize_parameter(parameter, parameters->seed, &l->fitting));
+      nntc_parameter fresh = *parameter;
+      fresh.spec.initializer = initializer_after_load(l, i);
+      NNTC_TRY(nntc_initialize_parameter(&fresh, parameters->seed, &l->fitting));
     }
     nntc_parameter_release_pages(parameter);
   }
@@ -160,6 +173,7 @@ static void record_sources(const loader *l) {
     if (is_supplied(l, from, parameter)) {
       record_source(parameter, from, first_number + (size_t)(from->file - l->sources.files));
     } else if (is_reset(l, parameter)) {
+      parameter->spec.initializer = initializer_after_load(l, i);
       parameter->origin = (nntc_weight_checksum){0};
       parameter->adapter_file = 0;
     }

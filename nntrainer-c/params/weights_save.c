@@ -33,8 +33,7 @@ static nntc_status find_sources(saver *s) {
 }
 
 static bool takes_adapters(const nntc_save_request *request, const nntc_parameter *parameter) {
-  return (request->flags & NNTC_SAVE_MERGE_LORA) && parameter->spec.lora_scale != 0 &&
-         parameter->spec.role != NNTC_ROLE_ADAPTER;
+  return (request->flags & NNTC_SAVE_MERGE_LORA) && nntc_has_adapters(parameter);
 }
 
 /* Merging into a quantized base would round most of the adapter away, so by default the sum stays fp32. */

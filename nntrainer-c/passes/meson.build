@@ -1,9 +1,12 @@
 library_sources += files(
   'choose_layouts.c',
   'differentiate.c',
+  'fine_tuning.c',
   'fold_broadcasts.c',
+  'freeze.c',
   'fuse.c',
   'hoist_updates.c',
+  'lora.c',
   'optimizer.c',
   'passes.c',
   'prune.c',

@@ -1,6 +1,7 @@
 #include "nntrainer-c/passes/split_backbone.h"
 
 #include "graph/batch_axis.h"
+#include "nntrainer-c/passes/fine_tuning.h"
 
 typedef struct {
   bool is_feature, has_weights, has_frozen_weights;
@@ -197,6 +198,7 @@ static nntc_status analyze(const nntc_backbone_split *split, nntc_parameters *pa
   NNTC_TRY(nntc_graph_init(&g, work));
   nntc_trace trace = {&g, {.table = parameters}, NNTC_PHASE_TRAIN, module->max_sizes};
   nntc_module_trace(module, &trace, work);
+  nntc_add_lora_adapters(&trace);
   const splitter s = {module, &trace, split->is_in_head, nntc_pass_array(&g, module->layer_count, sizeof(layer_facts))};
   bool *varies = NNTC_PER_VALUE(&g, bool);
   nntc_batch_map batch;

@@ -6,7 +6,7 @@
 #include "nntrainer-c/schedule/compress_activations.h"
 
 static nntc_status located_status(const nntc_graph *g, const nntc_compiler *compiler) {
-  return nntc_module_locate(&compiler->module, g->status, g->layer, g->layer ? g->key_at_fault : NULL);
+  return nntc_module_locate(&compiler->module, g->status, g->layer, g->key_at_fault);
 }
 
 static void add_regularizers(nntc_trace *trace) {
@@ -39,7 +39,7 @@ static nntc_trace trace_forward(nntc_program *program, const nntc_compiler *comp
                       .phase = program->phase,
                       .sizes = {program->sizes.batch / g->slices, program->sizes.length},
                       .time_pieces = program->variant.time_pieces};
-  nntc_module_trace(module, &trace, &program->region);
+  nntc_trace_for_fine_tuning(module, &compiler->fine_tuning, &trace, &program->region);
   if (trace.loss) add_regularizers(&trace);
   if (g->status != NNTC_OK) return trace;
 

@@ -4,6 +4,7 @@
 
 #include "graph/module.h"
 #include "nntrainer-c/params/store.h"
+#include "nntrainer-c/passes/fine_tuning.h"
 #include "nntrainer-c/passes/optimizer.h"
 #include "nntrainer-c/passes/quantization/setup.h"
 #include "nntrainer-c/schedule/buffers.h"
@@ -14,6 +15,7 @@ typedef struct {
   nntc_module module;
   nntc_optimizer optimizer; /* Its type is null for inference. */
   nntc_device device;
+  nntc_fine_tuning fine_tuning;
   nntc_integer_setup integer;
   const nntc_dtype *saved_dtype; /* Of the activations that are saved for the backward pass. Null for fp32. */
   bool reuses_memory;

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <zlib.h>
 
 #include "base/text.h"
 #include "nntrainer-c/formats/safetensors.h"
@@ -10,6 +11,7 @@
 #define OPTIMIZER_KEY NNTC_RUN_KEY_PREFIX "optimizer"
 #define LAYER_KEY_PREFIX NNTC_RUN_KEY_PREFIX "layer."
 #define SIMULATION_KEY NNTC_RUN_KEY_PREFIX "simulation"         /* Only in a run that simulates integers. */
+#define TRAINED_KEY NNTC_RUN_KEY_PREFIX "trained"               /* Only where names choose what trains. */
 #define MISSED_KEY_PREFIX NNTC_RUN_KEY_PREFIX "missed_steps."   /* Only where there are any. */
 #define PROVENANCE_KEY_PREFIX NNTC_RUN_KEY_PREFIX "provenance." /* Of a running mean, if it is one of these. */
 
@@ -66,6 +68,19 @@ static nntc_status note_field(const struct field *field, const nntc_checkpoint_m
                   field->type == FLAG ? *(const bool *)place : *(const int64_t *)place);
 }
 
+/* Of the names of the parameters that train. It is 0 if the layers' keys decide that, since those have checksums. */
+static int64_t trained_checksum(const nntc_compiled_model *model) {
+  if (!nntc_fine_tuning_names_weights(&model->session.compiler.fine_tuning)) return 0;
+  const nntc_parameters *parameters = nntc_parameters_of(model);
+  uint32_t sum = 0;
+  for (size_t i = 0; i < parameters->list.count; i++) {
+    const nntc_parameter *parameter = &parameters->list.items[i];
+    if (parameter->frozen || parameter->spec.role == NNTC_ROLE_OPTIMIZER_STATE || parameter->spec.is_range) continue;
+    sum += (uint32_t)crc32(0, (const Bytef *)parameter->name, (uInt)strlen(parameter->name));
+  }
+  return (int64_t)sum + 1;
+}
+
 nntc_status nntc_write_checkpoint_metadata(const nntc_trainer *trainer, nntc_region *region, nntc_metadata *metadata) {
   const nntc_settings *settings = nntc_settings_of(trainer->model);
   const nntc_network *network = nntc_network_of(trainer->model);
@@ -92,6 +107,8 @@ nntc_status nntc_write_checkpoint_metadata(const nntc_trainer *trainer, nntc_reg
     NNTC_TRY(add_note(region, metadata, nntc_region_join(region, MISSED_KEY_PREFIX, "", parameter->name), "%" PRId64,
                       nntc_state_of(trainer->model)->missed_steps[i]));
   }
+  const int64_t trained = trained_checksum(trainer->model);
+  if (trained) NNTC_TRY(add_note(region, metadata, TRAINED_KEY, "%" PRId64, trained));
   const int64_t simulation = nntc_simulation_checksum(network, settings);
   if (simulation) NNTC_TRY(add_note(region, metadata, SIMULATION_KEY, "%" PRId64, simulation));
   return add_note(region, metadata, OPTIMIZER_KEY, "%s", settings->optimizer.type->name);
@@ -126,6 +143,14 @@ static nntc_status check_layers(const nntc_network *network, const nntc_weight_f
   }
   if (noted_layers == (int64_t)network->nodes.count) return NNTC_OK;
   return NNTC_FAIL(NNTC_BAD_DATA, "it is of a different model, with %" PRId64 " layers", noted_layers);
+}
+
+static nntc_status check_trained(const nntc_compiled_model *model, const nntc_weight_file *file) {
+  const char *text = nntc_safetensors_metadata(file, TRAINED_KEY);
+  int64_t checksum = 0;
+  if (text && !nntc_parse_integer(text, &checksum)) return fail_malformed(TRAINED_KEY);
+  if (checksum == trained_checksum(model)) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_DATA, "it is of a different model: [Model] train, freeze or lora_targets differed");
 }
 
 nntc_status nntc_read_missed_steps(const nntc_parameter *weight, nntc_weight_file *file, int64_t steps,
@@ -174,6 +199,7 @@ nntc_status nntc_read_checkpoint_metadata(const nntc_compiled_model *model, cons
     return NNTC_FAIL(NNTC_BAD_DATA, "its counts of epochs disagree");
   }
   NNTC_TRY(check_layers(nntc_network_of(model), file, noted->layers, region));
+  NNTC_TRY(check_trained(model, file));
   NNTC_TRY(check_simulation(nntc_settings_of(model), file));
   const char *simulation = nntc_safetensors_metadata(file, SIMULATION_KEY);
   if (simulation && !nntc_parse_integer(simulation, &noted->simulation)) return fail_malformed(SIMULATION_KEY);

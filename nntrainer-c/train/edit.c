@@ -92,6 +92,11 @@ static nntc_status find_layer(const nntc_compiled_model *model, const char *name
 
 nntc_status nntc_trainer_set_trainable(nntc_trainer *trainer, nntc_document *document, nntc_texts layers,
                                        bool trainable) {
+  if (nntc_fine_tuning_names_weights(&trainer->model->session.compiler.fine_tuning)) {
+    return NNTC_FAIL(NNTC_BAD_CALL,
+                     "[Model] train, freeze or lora_targets decides what trains; change train or freeze with "
+                     "nntc_model_set");
+  }
   for (size_t i = 0; i < layers.count; i++) {
     const nntc_section *section = nntc_document_find(document, layers.items[i]);
     const nntc_node *node;
@@ -102,6 +107,11 @@ nntc_status nntc_trainer_set_trainable(nntc_trainer *trainer, nntc_document *doc
                      node->common.shared_from);
   }
   return rebuild_with(trainer, document, layers, "trainable", trainable ? "true" : "false", false);
+}
+
+nntc_status nntc_trainer_set_patterns(nntc_trainer *trainer, nntc_document *document, const char *key,
+                                      const char *patterns) {
+  return rebuild_with(trainer, document, (nntc_texts){(const char *[]){NNTC_MODEL_SECTION}, 1}, key, patterns, false);
 }
 
 nntc_status nntc_trainer_add_classes(nntc_trainer *trainer, nntc_document *document, const char *layer, int64_t count) {

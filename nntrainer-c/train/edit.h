@@ -10,6 +10,9 @@ nntc_status nntc_trainer_set_weight(nntc_trainer *trainer, const char *name, con
 /* These replace the run's model and the document that it came from, or fail and change nothing. */
 nntc_status nntc_trainer_set_trainable(nntc_trainer *trainer, nntc_document *document, nntc_texts layers,
                                        bool trainable);
+/* The key is train or freeze, and null patterns remove it. */
+nntc_status nntc_trainer_set_patterns(nntc_trainer *trainer, nntc_document *document, const char *key,
+                                      const char *patterns);
 nntc_status nntc_trainer_add_classes(nntc_trainer *trainer, nntc_document *document, const char *layer, int64_t count);
 
 /* Takes a document in which that key, or given null that section, has changed. See nntc_update_run_settings. */

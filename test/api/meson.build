@@ -2,7 +2,9 @@ test_suites += {
   'api': files(
     'callbacks_test.cpp',
     'description_test.cpp',
+    'freeze_test.cpp',
     'integer_test.cpp',
+    'lora_targets_test.cpp',
     'lora_test.cpp',
     'ports_test.cpp',
     'pytorch_test.cpp',

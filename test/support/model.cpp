@@ -133,6 +133,12 @@ void Model::SetWeights(const NamedArrays &weights) {
   Check(Load({folder.Write("weights", Safetensors(weights))}, NNTC_LOAD_PARTIAL));
 }
 
+nntc_status TryCompiling(const std::string &words) {
+  Model model;
+  model.Set(words);
+  return nntc_model_compile(model, NNTC_TRAINING);
+}
+
 Model Compiled(const std::string &words, nntc_mode mode, const nntc_context *context) {
   Model model(context);
   model.Set(words);

@@ -44,6 +44,8 @@ class Model {
 
 Model Compiled(const std::string &words, nntc_mode mode = NNTC_TRAINING, const nntc_context *context = nullptr);
 
+nntc_status TryCompiling(const std::string &words);  // For training.
+
 // Lets a model run on its initial weights. Predict and Evaluate do so by themselves.
 void AcceptInitialWeights(nntc_model *model);
 

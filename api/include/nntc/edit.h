@@ -63,7 +63,9 @@ NNTC_API nntc_status nntc_model_accept_initial_weights(nntc_model *model);
 /* The two calls below compile the model anew, and so end the life of all structs that it has handed out. They cannot
  * be made from its callbacks. If they fail, as when the result would not fit the budget, the model is as it was. */
 
-/* Freezes or unfreezes layers or backbones, as their key `trainable` would. The run keeps its place and its moments. */
+/* Freezes or unfreezes layers or backbones, as their key `trainable` would. The run keeps its place and its moments.
+ * It refuses a model with [Model] train, freeze or lora_targets. There, give `train` or `freeze` to nntc_model_set,
+ * which then compiles the model anew in the same way. */
 NNTC_API nntc_status nntc_model_set_trainable(nntc_model *model, const char *const *layers, size_t layer_count,
                                               bool trainable);
 

@@ -31,7 +31,7 @@ NNTC_API nntc_status nntc_model_load_weights(nntc_model *model, const char *cons
 enum {
   NNTC_SAVE_TRAINED_ONLY = 1, /* Leaves out frozen weights. With LoRA, that gives a file of the adapters. */
   NNTC_SAVE_DRY_RUN = 2,      /* Only checks the path, the room and the dtype, as is wise before a long run. */
-  NNTC_SAVE_MERGE_LORA = 4,   /* Adds the adapters into their weights, for a model without lora_rank. */
+  NNTC_SAVE_MERGE_LORA = 4,   /* Adds the adapters into their weights, for a model without LoRA. */
 };
 
 /* Matrices and filters are quantized to `dtype` (see tensor.h) as they stream out, unless their layer has a save_dtype.

@@ -64,17 +64,20 @@ static nntc_builder builder_for(const lowering *l, const nntc_node *node) {
       .outputs_read = node->outputs_read,
       .batch = l->trace->sizes.batch,
       .full_batch = model->batch_size,
-      .is_shortened =
-          l->trace->sizes.length<model->max_length, .training = training,
-                                 .updates_statistics = l->trace->phase == NNTC_PHASE_STATISTICS,
-                                 .nntrainer_formulas = l->nntrainer_formulas, .used_formulas = l->ini->used_formulas,
-                                 .time_pieces = l->trace->time_pieces, .owner = owner->name, .prefix = owner->name,
-                                 .frozen = !keys->trainable, .max_gradient_norm = model->clip_grad_by_norm> 0
-              ? model->clip_grad_by_norm
-              : keys->clip_grad_by_norm,
-      .storage = {keys->weight_dtype, model->frozen_dtype,
-                  keys->packed ? model->model_tensor_type : (nntc_format){model->activation_type}, keys->save_dtype,
-                  training, !keys->packed},
+      .is_shortened = (l->trace->sizes.length < model->max_length),
+      .training = training,
+      .updates_statistics = l->trace->phase == NNTC_PHASE_STATISTICS,
+      .nntrainer_formulas = l->nntrainer_formulas,
+      .used_formulas = l->ini->used_formulas,
+      .time_pieces = l->trace->time_pieces,
+      .owner = owner->name,
+      .prefix = owner->name,
+      .frozen = !keys->trainable,
+      .max_gradient_norm = keys->clip_grad_by_norm,
+      .storage = {.own = keys->weight_dtype,
+                  .otherwise = keys->packed ? model->model_tensor_type : (nntc_format){model->activation_type},
+                  .saved = keys->save_dtype,
+                  .unpacked = !keys->packed},
       .has_label = l->trace->phase != NNTC_PHASE_PREDICT};
 }
 

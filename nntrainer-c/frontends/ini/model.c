@@ -149,3 +149,15 @@ nntc_integer_setup nntc_ini_integer_setup(const nntc_ini_model *ini, nntc_mode m
       .allows_islands = keys->float_islands,
       .mode = mode == NNTC_TRAINING && !frozen_only ? NNTC_SIMULATE_INTEGERS : NNTC_RUN_INTEGERS};
 }
+
+nntc_fine_tuning nntc_ini_fine_tuning(const nntc_ini_model *ini) {
+  const nntc_model_config *keys = &ini->settings.model;
+  return (nntc_fine_tuning){.train = keys->train,
+                            .freeze = keys->freeze,
+                            .lora_targets = keys->lora_targets,
+                            .lora_rank = keys->lora_rank,
+                            .lora_alpha = keys->lora_alpha,
+                            .starts_as_nntrainer = ini->settings.formulas.saves_bin,
+                            .frozen_dtype = keys->frozen_dtype,
+                            .clip_grad_by_norm = keys->clip_grad_by_norm};
+}

@@ -4,6 +4,7 @@
 
 #include "graph/module.h"
 #include "nntrainer-c/frontends/ini/network.h"
+#include "nntrainer-c/passes/fine_tuning.h"
 #include "nntrainer-c/passes/quantization/setup.h"
 
 typedef struct {
@@ -37,5 +38,6 @@ static inline nntc_metadata nntc_ini_computations(const nntc_ini_model *ini) {
 
 /* What the keys of [Model] ask for. */
 nntc_integer_setup nntc_ini_integer_setup(const nntc_ini_model *ini, nntc_mode mode);
+nntc_fine_tuning nntc_ini_fine_tuning(const nntc_ini_model *ini);
 
 #endif

@@ -25,6 +25,10 @@ typedef struct {
   bool float_islands;
   nntc_texts rename;
 
+  nntc_texts train, freeze, lora_targets;
+  int64_t lora_rank;
+  double lora_alpha;
+
   const char *checkpoint_path;
   int64_t checkpoint_every, patience;
   double hold_out, pull_to_base;

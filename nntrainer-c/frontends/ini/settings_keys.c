@@ -101,6 +101,17 @@ const nntc_key nntc_model_keys[] = {
      NNTC_HELP("This share of [train_set] stands in for a [valid_set]. Default: 0.2 under keep_best or patience.")},
     {NNTC_KEY_REAL(nntc_model_config, pull_to_base), .bounds = &nntc_non_negative, .default_value = "0",
      NNTC_HELP("After each step, weights go this times the learning rate of the way back to where the run began.")},
+    {NNTC_KEY_TEXTS(nntc_model_config, train),
+     NNTC_HELP("Globs over the names of weights or layers. These [train](training.md#fine-tuning), whatever their "
+               "layers' trainable says, and all others but adapters are frozen.")},
+    {NNTC_KEY_TEXTS(nntc_model_config, freeze), NNTC_HELP("Globs likewise. These are frozen, even if train matches.")},
+    {NNTC_KEY_TEXTS(nntc_model_config, lora_targets),
+     NNTC_HELP("Ends of names, such as q_proj, whose matrices get [adapters](training.md#lora). All else is frozen, "
+               "but for train.")},
+    {NNTC_KEY_INT(nntc_model_config, lora_rank), .bounds = &nntc_positive,
+     NNTC_HELP("The rank of those adapters, unless a layer has its own lora_rank. Default: 8.")},
+    {NNTC_KEY_REAL(nntc_model_config, lora_alpha), .bounds = &nntc_positive,
+     NNTC_HELP("Their product is scaled by lora_alpha / lora_rank. Default: 8.")},
     {NNTC_KEY_BOOL(nntc_model_config, cache_features),
      NNTC_HELP("Runs a [frozen backbone](training.md#cached-features) once a sample. Default: where that pays.")},
     {NNTC_KEY_FORMAT(nntc_model_config, save_dtype), NNTC_HELP("Matrices and filters are saved in it.")},

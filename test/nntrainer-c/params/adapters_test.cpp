@@ -75,7 +75,7 @@ TEST_F(Adapters, ApplyInEitherOrderAndInSuccessiveCalls) {
 TEST_F(Adapters, AreRefusedByAModelThatWouldDropThem) {
   Tune("[body] lora_rank=2 [head] lora_rank=2");
   const std::pair<const char *, const char *> models[] = {{"", "lora_rank = 2"},
-                                                          {"[body] lora_rank=2", "set [head] lora_rank = 2"},
+                                                          {"[body] lora_rank=2", "add head to [Model] lora_targets"},
                                                           {"[body] lora_rank=2 [head] lora_rank=3", "has the shape"}};
   for (const auto &[keys, cause] : models) {
     for (const Strings &paths : {Strings{base, tuned}, {tuned, base}, {whole}, {checkpoint}}) {
@@ -246,8 +246,9 @@ TEST_F(Adapters, EveryWeightMustBeLoadedSetOrTrainedToPredict) {
   Model adapted = Compiled(kTwoLayers + "[body] lora_rank=1", NNTC_INFERENCE);
   ASSERT_OK(adapted.Load({base}));
   EXPECT_OK(predict(adapted));
-  ASSERT_OK(nntc_model_set_weight(adapted, "body.lora_A.weight", inputs[0].data(), 32));
-  EXPECT_FAILS(predict(adapted), NNTC_BAD_CALL, "lora_B");
+  const Floats up(adapted.OutputShape("body").back(), 1);
+  ASSERT_OK(nntc_model_set_weight(adapted, "body.lora_B.weight", up.data(), up.size()));
+  EXPECT_FAILS(predict(adapted), NNTC_BAD_CALL, "lora_A");
   ASSERT_OK(nntc_model_accept_initial_weights(adapted));
   EXPECT_OK(predict(adapted));
 
@@ -345,6 +346,8 @@ TEST_F(Peft, WhatWeDoNotImplementIsRefusedByName) {
       {R"({"use_dora": true})", "use_dora"},
       {R"({"peft_type": "IA3"})", "peft_type IA3"},
       {R"({"init_lora_weights": "pissa_niter_4"})", "init_lora_weights"},
+      {R"({"init_lora_weights": "astra"})", "init_lora_weights"},
+      {R"({"kasa_config": {"beta": 0.1}})", "kasa_config"},
       {R"({"alpha_pattern": {"f.*": 2}})", "alpha_pattern"},
       {R"({"r": 3})", "r is 3"},
       {R"({"lora_alpha": "8"})", "lora_alpha must be"},

@@ -1,5 +1,6 @@
 test_suites += {
   'passes': files(
     'compiler_test.cpp',
+    'fine_tuning_test.cpp',
   ),
 }
