@@ -73,3 +73,13 @@ void nntc_populate_pages(void *place, size_t bytes) {
   (void)bytes;
 #endif
 }
+
+void nntc_prefer_huge_pages(void *place, size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  const size_t page = (size_t)sysconf(_SC_PAGESIZE), before = (page - (uintptr_t)place % page) % page;
+  if (bytes > before) (void)madvise((char *)place + before, (bytes - before) / page * page, MADV_HUGEPAGE);
+#else
+  (void)place;
+  (void)bytes;
+#endif
+}

@@ -37,4 +37,7 @@ void nntc_release_pages(void *place, size_t bytes);
 /* Asks for the pages of a range that is about to be written. One call costs less than a fault for each page. */
 void nntc_populate_pages(void *place, size_t bytes);
 
+/* Asks for huge pages within a range of anonymous memory, where the system has them. */
+void nntc_prefer_huge_pages(void *place, size_t bytes);
+
 #endif
