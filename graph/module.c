@@ -19,7 +19,7 @@ void nntc_port_set_type(nntc_port *port, nntc_shape sample, const nntc_dtype *dt
 
 static bool is_length_axis(const nntc_port *port, int axis) { return (port->length_axes >> axis) & 1; }
 
-int64_t nntc_port_length(const nntc_port *port, int64_t elements) {
+static int64_t length_for_elements(const nntc_port *port, int64_t elements) {
   const nntc_shape *shape = &port->info.shape;
   int64_t fixed = 1;
   int length_axes = 0;
@@ -35,6 +35,18 @@ int64_t nntc_port_length(const nntc_port *port, int64_t elements) {
     rest /= length;
   }
   return rest == 1 ? length : 0;
+}
+
+/* A flat sample would fit a sequence of any width that divides it, so the axes must match one by one. */
+int64_t nntc_port_length(const nntc_port *port, const nntc_shape *sample) {
+  const int64_t length = length_for_elements(port, nntc_shape_elements(sample));
+  if (!length) return 0;
+  nntc_shape expected = port->info.shape;
+  for (int axis = 0; axis < expected.rank; axis++) {
+    if (is_length_axis(port, axis)) expected.dims[axis] = length;
+  }
+  const nntc_shape have = nntc_shape_without_ones(sample), want = nntc_shape_without_ones(&expected);
+  return nntc_shape_equal(&have, &want) ? length : 0;
 }
 
 nntc_port_shape_text nntc_port_format_shape(const nntc_port *port) {

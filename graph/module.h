@@ -42,8 +42,9 @@ int64_t nntc_ports_elements(nntc_ports ports);
 /* Sets the shape of one sample, and the dtype. */
 void nntc_port_set_type(nntc_port *port, nntc_shape sample, const nntc_dtype *dtype);
 
-/* The length at which a sample of an input has so many elements, or 0 if there is none. It may be above the limit. */
-int64_t nntc_port_length(const nntc_port *port, int64_t elements);
+/* The length at which an input's samples have this shape, but for axes of size 1; or 0 if there is none. It may be
+ * above the limit. */
+int64_t nntc_port_length(const nntc_port *port, const nntc_shape *sample);
 
 /* A sample's shape for messages, such as 1:length:32. */
 typedef struct {

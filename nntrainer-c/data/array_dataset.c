@@ -74,14 +74,8 @@ static nntc_status find_length(nntc_dataset *dataset) {
     const nntc_port *port = &inputs.items[i];
     const nntc_array *array = &inputs_of(dataset)[i];
     if (!port->length_axes) continue;
-    const int64_t length = nntc_port_length(port, array->sample_elements);
-    nntc_shape expected = port->info.shape;
-    for (int axis = 0; axis < expected.rank; axis++) {
-      if ((port->length_axes >> axis) & 1) expected.dims[axis] = length;
-    }
-    /* A flat sample would fit a sequence of any width that divides it, so here the axes must match. */
-    const nntc_shape have = nntc_shape_without_ones(&array->sample_shape), want = nntc_shape_without_ones(&expected);
-    if (!length || !nntc_shape_equal(&have, &want)) {
+    const int64_t length = nntc_port_length(port, &array->sample_shape);
+    if (!length) {
       return NNTC_FAIL(NNTC_BAD_DATA, "%s: each of its %" PRId64 " samples has the shape %s, but layer '%s' takes %s",
                        array->path, array->samples, nntc_shape_format(&array->sample_shape).text, port->info.layer,
                        nntc_port_format_shape(port).text);

@@ -132,26 +132,51 @@ static nntc_status check_tensors(const nntc_ports *ports, nntc_port_kind kind, c
   return NNTC_OK;
 }
 
-/* Checks the inputs, and gives their number of samples. */
-static nntc_status measure_inputs(const nntc_compiled_model *model, const nntc_tensor *const *inputs,
-                                  nntc_sizes *sizes) {
-  const nntc_ports *ports = nntc_module_of(model)->ports;
-  if (!ports[NNTC_PORT_INPUT].count) return NNTC_FAIL(NNTC_BAD_CALL, "the model has no input to count the samples by");
+static nntc_status find_length(const nntc_port *port, const nntc_tensor *tensor, int64_t *length) {
+  NNTC_TRY(check_has_values(tensor));
+  const nntc_shape sample = nntc_shape_without_first(&tensor->shape);
+  *length = nntc_port_length(port, &sample);
+  if (*length) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_CALL, "its shape is %s, but must be N:%s for N samples; axes of size 1 may be left out",
+                   nntc_shape_format(&tensor->shape).text, nntc_port_format_shape(port).text);
+}
+
+/* Checks the inputs, and gives their sizes and the ports at that length, which last until a program is next prepared.
+ * The first input that has a length sets it. */
+static nntc_status measure_inputs(nntc_compiled_model *model, nntc_phase phase, const nntc_tensor *const *inputs,
+                                  nntc_sizes *sizes, const nntc_ports **ports) {
+  const nntc_module *module = nntc_module_of(model);
+  const nntc_ports longest = module->ports[NNTC_PORT_INPUT];
+  if (!longest.count) return NNTC_FAIL(NNTC_BAD_CALL, "the model has no input to count the samples by");
   *sizes = nntc_batch_of(model, inputs[0] ? inputs[0]->shape.dims[0] : 0);
-  return check_tensors(ports, NNTC_PORT_INPUT, inputs, sizes->batch);
+  *ports = module->ports;
+  for (size_t i = 0; i < longest.count; i++) {
+    const nntc_port *port = &longest.items[i];
+    if (!port->length_axes) continue;
+    NNTC_TRY_IN(find_length(port, inputs[i], &sizes->length), "the input for layer '%s'", port->info.layer);
+    break;
+  }
+  if (sizes->length != module->max_sizes.length) {
+    const nntc_sizes first_batch = {nntc_clamp(sizes->batch, 1, module->max_sizes.batch), sizes->length};
+    nntc_program *program;
+    NNTC_TRY(nntc_prepare_program(model, phase, first_batch, &program));
+    *ports = program->ports;
+  }
+  return check_tensors(*ports, NNTC_PORT_INPUT, inputs, sizes->batch);
 }
 
 nntc_status nntc_stage_training_tensors(nntc_compiled_model *model, const nntc_tensor *const *inputs,
                                         const nntc_tensor *const *labels, nntc_program **program) {
   nntc_sizes sizes;
-  NNTC_TRY(measure_inputs(model, inputs, &sizes));
-  NNTC_TRY(check_tensors(nntc_module_of(model)->ports, NNTC_PORT_LABEL, labels, sizes.batch));
+  const nntc_ports *ports;
+  NNTC_TRY(measure_inputs(model, NNTC_PHASE_TRAIN, inputs, &sizes, &ports));
+  NNTC_TRY(check_tensors(ports, NNTC_PORT_LABEL, labels, sizes.batch));
   return stage_training(model, sizes, (feed){.tensors = inputs}, (feed){.tensors = labels}, program);
 }
 
-nntc_status nntc_inputs_to_arrays(const nntc_compiled_model *model, const nntc_tensor *const *inputs,
-                                  nntc_region *region, float ***arrays) {
-  const nntc_ports ports = nntc_module_of(model)->ports[NNTC_PORT_INPUT];
+nntc_status nntc_inputs_to_arrays(const nntc_program *program, const nntc_tensor *const *inputs, nntc_region *region,
+                                  float ***arrays) {
+  const nntc_ports ports = program->ports[NNTC_PORT_INPUT];
   *arrays = NNTC_NEW(region, float *, ports.count);
   if (!*arrays) return NNTC_NO_MEMORY;
   for (size_t i = 0; i < ports.count; i++) {
@@ -210,10 +235,10 @@ static nntc_status create_outputs(const nntc_context *context, nntc_ports ports,
 }
 
 nntc_status nntc_run_tensors(nntc_compiled_model *model, const nntc_tensor *const *inputs, nntc_tensor **outputs) {
-  const nntc_ports *ports = nntc_module_of(model)->ports;
-  const size_t count = ports[NNTC_PORT_OUTPUT].count;
   nntc_sizes sizes;
-  NNTC_TRY(measure_inputs(model, inputs, &sizes));
+  const nntc_ports *ports;
+  NNTC_TRY(measure_inputs(model, NNTC_PHASE_PREDICT, inputs, &sizes, &ports));
+  const size_t count = ports[NNTC_PORT_OUTPUT].count;
   bool are_given = false;
   for (size_t i = 0; i < count; i++) are_given |= outputs[i] != NULL;
   if (are_given) {

@@ -16,8 +16,8 @@ nntc_status nntc_stage_training_tensors(nntc_compiled_model *model, const nntc_t
                                         const nntc_tensor *const *labels, nntc_program **program);
 nntc_status nntc_run_tensors(nntc_compiled_model *model, const nntc_tensor *const *inputs, nntc_tensor **outputs);
 
-/* Copies inputs that have been staged once, and so are known to fit, into arrays in the region. */
-nntc_status nntc_inputs_to_arrays(const nntc_compiled_model *model, const nntc_tensor *const *inputs,
-                                  nntc_region *region, float ***arrays);
+/* Copies inputs that have been staged for the program, and so are known to fit, into arrays in the region. */
+nntc_status nntc_inputs_to_arrays(const nntc_program *program, const nntc_tensor *const *inputs, nntc_region *region,
+                                  float ***arrays);
 
 #endif

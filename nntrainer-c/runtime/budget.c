@@ -195,7 +195,8 @@ static void drop_smaller_programs(nntc_session *session, nntc_phase phase) {
   }
 }
 
-nntc_status nntc_session_fit_sizes(nntc_session *session, nntc_phase phase, nntc_sizes sizes, nntc_program **program) {
+nntc_status nntc_session_fit_smaller(nntc_session *session, nntc_phase phase, nntc_sizes sizes,
+                                     nntc_program **program) {
   const int64_t budget = session->memory.budget;
   if (budget) drop_smaller_programs(session, phase);
   nntc_fit_request request = request_for(session, phase, budget, session->pages_state);

@@ -9,14 +9,7 @@
 nntc_status nntc_session_fit(nntc_session *session, nntc_program *plain);
 
 /* The program for smaller sizes. It fits the arena, or else the plan grows within the budget and the block. */
-nntc_status nntc_session_fit_sizes(nntc_session *session, nntc_phase phase, nntc_sizes sizes, nntc_program **program);
-
-/* The same for a smaller batch of the largest length. */
-static inline nntc_status nntc_session_fit_smaller(nntc_session *session, nntc_phase phase, int64_t batch,
-                                                   nntc_program **program) {
-  const nntc_sizes sizes = {batch, session->compiler.module.max_sizes.length};
-  return nntc_session_fit_sizes(session, phase, sizes, program);
-}
+nntc_status nntc_session_fit_smaller(nntc_session *session, nntc_phase phase, nntc_sizes sizes, nntc_program **program);
 
 /* A program of another module over the same store, such as a part of the session's own. The arena may grow up to
  * `max_bytes` for it. The program is null if it does not fit. */

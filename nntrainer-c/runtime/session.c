@@ -163,7 +163,7 @@ static nntc_status compile_smaller(nntc_session *session, nntc_phase phase, nntc
     NNTC_TRY(nntc_least_training_batch(session, sizes.length, &least_batch));
     if (least_batch > 1) return refuse_one_sample();
   }
-  const nntc_status status = nntc_session_fit_sizes(session, phase, sizes, program);
+  const nntc_status status = nntc_session_fit_smaller(session, phase, sizes, program);
   if (has_other_ranges(session, phase, sizes, status, *program)) {
     return NNTC_FAIL(NNTC_BAD_DATA,
                      "at a length of %" PRId64

@@ -78,7 +78,7 @@ static nntc_status prepare(training_loop *t, bool afresh) {
     const nntc_loader statistics = nntc_loader_for_statistics(&t->data.training);
     NNTC_TRY(nntc_loader_compile_last_batch(&statistics));
   }
-  NNTC_TRY(nntc_calibrate_simulation(t->model, NULL, 0));
+  NNTC_TRY(nntc_calibrate_simulation(t->model, NULL, (nntc_sizes){0}));
   t->trainer->is_checked = true;
   t->trainer->can_reread_data = t->data.training.dataset->samples > 0;
   return NNTC_OK;
@@ -274,7 +274,7 @@ static nntc_status train_on_staged(nntc_trainer *trainer, nntc_program *program,
 
 nntc_status nntc_trainer_train_batch(nntc_trainer *trainer, int64_t samples, const float *const *inputs,
                                      const float *const *labels, double *loss) {
-  NNTC_TRY(nntc_calibrate_simulation(trainer->model, inputs, samples));
+  NNTC_TRY(nntc_calibrate_simulation(trainer->model, inputs, nntc_batch_of(trainer->model, samples)));
   NNTC_TRY(nntc_keep_base(trainer));
   nntc_program *program;
   NNTC_TRY(nntc_stage_training_batch(trainer->model, samples, inputs, labels, &program));
@@ -291,8 +291,8 @@ static nntc_status calibrate_on_tensors(nntc_compiled_model *model, const nntc_t
   NNTC_TRY(nntc_stage_training_tensors(model, inputs, labels, &program));
   nntc_region region = {.context = model->context};
   float **arrays;
-  nntc_status status = nntc_inputs_to_arrays(model, inputs, &region, &arrays);
-  if (status == NNTC_OK) status = nntc_calibrate_simulation(model, (const float *const *)arrays, program->sizes.batch);
+  nntc_status status = nntc_inputs_to_arrays(program, inputs, &region, &arrays);
+  if (status == NNTC_OK) status = nntc_calibrate_simulation(model, (const float *const *)arrays, program->sizes);
   nntc_region_release(&region);
   return status;
 }

@@ -66,7 +66,8 @@ NNTC_API nntc_status nntc_model_predict_files(nntc_model *model, const char *con
 
 /* These two take one tensor for each port, of any dtype and layout, or a view. Axis 0 counts the samples, and the other
  * axes are the port's, where those of size 1 may be added or left out. Values are converted, and preprocessed as arrays
- * are. Indices must be whole numbers. In a bool mask, true hides a key. */
+ * are. Indices must be whole numbers. In a bool mask, true hides a key. An axis that input_shape calls `length` may
+ * have any size up to max_length; the ports, and so the calls on arrays, have max_length. */
 
 /* As nntc_model_predict. The outputs are either all tensors of floats for it to fill, or all null. It then creates
  * them, with the first input's context, and the caller destroys them; after a failure they are null again. */

@@ -123,7 +123,7 @@ static nntc_status start_in_floats(nntc_calibrator *c) {
   }
   /* Training widens its ranges as it meets the extreme samples. */
   const bool adds_extremes = c->model->session.compiler.integer.mode == NNTC_OBSERVE_RANGES;
-  return nntc_samples_open(&c->samples, c->model, c->options, adds_extremes, &c->region);
+  return nntc_samples_open(&c->samples, c->model, c->options, c->length, adds_extremes, &c->region);
 }
 
 nntc_status nntc_calibrate_ranges(nntc_calibrator *c) {
@@ -408,7 +408,8 @@ nntc_status nntc_simulation_needs_ranges(nntc_compiled_model *model, bool *is_ne
   return NNTC_OK;
 }
 
-nntc_status nntc_calibrate_simulation(nntc_compiled_model *model, const float *const *inputs, int64_t samples) {
+nntc_status nntc_calibrate_simulation(nntc_compiled_model *model, const float *const *inputs, nntc_sizes sizes) {
+  const int64_t samples = sizes.batch;
   /* A generator gives each sample once, so its first batch sets the ranges. A bad batch is for the step to refuse. */
   const nntc_data_kind *kind = nntc_splits_of(model)->datasets[NNTC_TRAIN_SET].source.kind;
   if (inputs ? samples < model->session.least_batch || samples > model->session.plan.batch_size : !kind || kind->fetch)
@@ -418,7 +419,7 @@ nntc_status nntc_calibrate_simulation(nntc_compiled_model *model, const float *c
   if (!is_needed) return NNTC_OK;
 
   const nntc_integer_options options = {.inputs = inputs, .samples = samples};
-  nntc_calibrator c = {model, &options, .region.context = model->context};
+  nntc_calibrator c = {model, &options, .region.context = model->context, .length = sizes.length};
   const nntc_status status = calibrate_training(&c);
   if (status == NNTC_OK) log_wide_tensors(model);
   for (calibrated_tensor *t = c.tensors; status != NNTC_OK && t && t < end_of(&c); t++) {

@@ -11,6 +11,7 @@ typedef struct {
   nntc_compiled_model *model;
   const nntc_integer_options *options;
   nntc_region region;
+  int64_t length; /* Of the options' arrays, or 0 for the largest. */
   nntc_samples samples;
   nntc_reference reference;
   nntc_range judged;                      /* The samples that the search compares. */
@@ -32,7 +33,7 @@ void nntc_calibrator_release(nntc_calibrator *calibrator);
 
 /* Calibrates quantization-aware training that has no ranges yet, and does nothing for any other model.
  * Without inputs, it draws from [train_set]. */
-nntc_status nntc_calibrate_simulation(nntc_compiled_model *model, const float *const *inputs, int64_t samples);
+nntc_status nntc_calibrate_simulation(nntc_compiled_model *model, const float *const *inputs, nntc_sizes sizes);
 
 /* Whether that would have anything to do, given samples. */
 nntc_status nntc_simulation_needs_ranges(nntc_compiled_model *model, bool *is_needed);

@@ -237,7 +237,7 @@ int64_t nntc_samples_limit(const nntc_integer_options *options) {
 }
 
 nntc_status nntc_samples_open(nntc_samples *s, nntc_compiled_model *model, const nntc_integer_options *options,
-                              bool adds_extremes, nntc_region *region) {
+                              int64_t length, bool adds_extremes, nntc_region *region) {
   *s = (nntc_samples){model, options->inputs, .dataset = &s->unlabeled};
   if (options->inputs) {
     NNTC_TRY(nntc_splits_need_standardization(nntc_splits_of(model)));
@@ -245,7 +245,8 @@ nntc_status nntc_samples_open(nntc_samples *s, nntc_compiled_model *model, const
     NNTC_TRY(options->input_paths ? nntc_splits_open_inputs(nntc_splits_of(model), options->input_paths, &s->unlabeled)
                                   : open_training_set(s, region));
   }
-  s->module = options->inputs ? *nntc_module_of(model) : *s->dataset->source.module;
+  const nntc_module *module = options->inputs ? nntc_module_of(model) : s->dataset->source.module;
+  NNTC_TRY(nntc_module_at_length(module, length ? length : module->max_sizes.length, region, &s->module));
   const int64_t offered = options->inputs ? options->samples : s->dataset->samples;
   s->count = nntc_min(offered, options->samples ? options->samples : DEFAULT_SAMPLES);
   if (s->count < 1) return NNTC_FAIL(NNTC_BAD_DATA, "there are no samples");

@@ -22,9 +22,10 @@ typedef struct {
 int64_t nntc_samples_limit(const nntc_integer_options *options);
 
 /* Draws the samples that the options ask for, and finds their outliers. With `adds_extremes`, a draw of the default
- * size also gets the extreme samples among the rest. Close them even after a failure. */
+ * size also gets the extreme samples among the rest. The length is that of the options' arrays, or 0 for the largest.
+ * Close them even after a failure. */
 nntc_status nntc_samples_open(nntc_samples *samples, nntc_compiled_model *model, const nntc_integer_options *options,
-                              bool adds_extremes, nntc_region *region);
+                              int64_t length, bool adds_extremes, nntc_region *region);
 void nntc_samples_close(nntc_samples *samples);
 
 /* Sees the results of a batch, whose first rows hold that range of the samples. */

@@ -218,7 +218,7 @@ void ExpectAllSizesFit(const std::string &words, int64_t least_length) {
       for (int64_t batch = 1; batch <= full->sizes.batch; batch++) {
         SCOPED_TRACE(testing::Message() << "phase " << phase << ", batch " << batch << ", length " << length);
         nntc_program *program;
-        ASSERT_OK(nntc_session_fit_sizes(SessionOf(model), full->phase, {batch, length}, &program));
+        ASSERT_OK(nntc_session_fit_smaller(SessionOf(model), full->phase, {batch, length}, &program));
         nntc_program_destroy(program);
       }
     }
@@ -260,7 +260,7 @@ TEST_P(EveryLength, CanReuseThePlanOfItsBucket) {
     for (int64_t longest = network.max_length, next; longest; longest = next) {
       ASSERT_OK(nntc_next_length_bucket(&session->compiler, phase, longest, &next));
       nntc_program *plan;
-      ASSERT_OK(nntc_session_fit_sizes(session, phase, {kBatchSize, longest}, &plan));
+      ASSERT_OK(nntc_session_fit_smaller(session, phase, {kBatchSize, longest}, &plan));
       for (int64_t length = std::max(next + 1, network.least_length); length < longest; length++) {
         SCOPED_TRACE(testing::Message() << "phase " << phase << ", length " << length << " of " << longest);
         const nntc_fit_request request = {phase, {kBatchSize, length}};
@@ -326,6 +326,32 @@ TEST_P(EveryLength, IsCalibratedAndRunInIntegersAsAModelOfThatLength) {
   }
 }
 
+TEST(Lengths, AnAdapterThatWasTrainedAtOneRunsAtAnother) {
+  const TempFolder folder;
+  const std::string base = folder / "base.safetensors", adapter = folder / "adapter.safetensors";
+  const std::string lora = " [Model] lora_targets=q_proj,v_proj lora_rank=2 [Optimizer] learning_rate=0.5 ";
+  const Samples training = SamplesAt(kTransformer, 5);
+  Model plain = Compiled(Varying(kTransformer));
+  AcceptInitialWeights(plain);
+  ASSERT_OK(plain.Save(base));
+  Model trained = Compiled(Varying(kTransformer) + lora + training.Section("train_set"));
+  ASSERT_OK(trained.Load({base}));
+  ASSERT_OK(trained.Train());
+  ASSERT_OK(trained.Save(adapter, NNTC_SAVE_TRAINED_ONLY));
+
+  Model model = Compiled(Varying(kTransformer) + lora, NNTC_INFERENCE);
+  ASSERT_OK(model.Load({base, adapter}));
+  for (const int64_t length : {1, 3, 12}) {
+    SCOPED_TRACE(testing::Message() << "length " << length);
+    Model fixed = Compiled(Fixed(kTransformer, length) + lora, NNTC_INFERENCE);
+    fixed.SetWeights(trained.Weights());
+    const Samples samples(fixed, kBatchSize, length);
+    const Floats adapted = samples.Predict(model).values;
+    EXPECT_EQ(adapted, samples.Predict(fixed).values);
+    EXPECT_NE(adapted, samples.Predict(plain).values);
+  }
+}
+
 TEST(Lengths, TheProgramThatWasUsedLeastRecentlyGoes) {
   Model model = Compiled(Varying(kTransformer) + "max_length=100");
   const auto prepare = [&](int64_t length) {
@@ -358,6 +384,77 @@ TEST(Lengths, FloatArraysHaveTheLargest) {
   EXPECT_EQ(model.RandomStep(3, 1), fixed.RandomStep(3, 1));
   const Batch inputs = fixed.RandomBatch(NNTC_PORT_INPUT, 5, 2);
   EXPECT_EQ(model.Predict(inputs), fixed.Predict(inputs));
+}
+
+using OwnedTensor = std::unique_ptr<nntc_tensor, void (*)(nntc_tensor *)>;
+
+OwnedTensor TensorOf(const Array &array) {
+  nntc_shape shape = {static_cast<int32_t>(array.shape.size())};
+  std::copy(array.shape.begin(), array.shape.end(), shape.dims);
+  nntc_tensor *tensor = nullptr;
+  EXPECT_OK(nntc_tensor_create(nullptr, "fp32", &shape, NNTC_ROW_MAJOR, &tensor));
+  std::copy(array.values.begin(), array.values.end(), static_cast<float *>(nntc_tensor_describe(tensor)->data));
+  return {tensor, nntc_tensor_destroy};
+}
+
+nntc_status TryRun(Model &model, const Array &input, Array *output) {
+  const OwnedTensor x = TensorOf(input);
+  nntc_tensor *inputs[] = {x.get()}, *made = nullptr;
+  AcceptInitialWeights(model);
+  const nntc_status status = nntc_model_run(model, inputs, &made);
+  if (status != NNTC_OK) return status;
+  const OwnedTensor y(made, nntc_tensor_destroy);
+  const nntc_tensor_info *info = nntc_tensor_describe(made);
+  const auto *values = static_cast<const float *>(info->data);
+  *output = {Dims(info->shape.dims, info->shape.dims + info->shape.rank),
+             Floats(values, values + nntc_shape_elements(&info->shape))};
+  return NNTC_OK;
+}
+
+nntc_status TryStep(Model &model, const Array &input, const Array &label, double *loss) {
+  const OwnedTensor x = TensorOf(input), y = TensorOf(label);
+  nntc_tensor *inputs[] = {x.get()}, *labels[] = {y.get()};
+  return nntc_model_train_tensors(model, inputs, labels, loss);
+}
+
+const Network kTagger = {"Tagger",
+                         "[in] type=input input_shape=1:length:3 [a] type=fully_connected unit=6 activation=relu [b] "
+                         "type=fully_connected unit=2 [loss] type=mse",
+                         8, 1};
+
+TEST(Lengths, TensorsChooseTheirsInEachCall) {
+  Model model = Compiled(Varying(kTagger));
+  for (const int64_t length : {5, 1, 8, 2, 5, 7}) {
+    SCOPED_TRACE(testing::Message() << "length " << length);
+    Model fixed = Compiled(Fixed(kTagger, length));
+    fixed.SetWeights(model.Weights());
+    const Array x = RandomArray({3, length, 3}, length), y = RandomArray({3, length, 2}, length + 20);
+    double loss = 0;
+    ASSERT_OK(TryStep(model, x, y, &loss));
+    EXPECT_EQ(loss, fixed.Step({x.values}, {y.values}));
+    ExpectSameWeights(model, fixed, 0);
+
+    const Array many = RandomArray({kBatchSize + 2, length, 3}, length + 40);
+    Array output;
+    ASSERT_OK(TryRun(model, many, &output));
+    EXPECT_EQ(output, (Array{{kBatchSize + 2, 1, length, 2}, fixed.Predict({many.values})[0]}));
+  }
+  Array output;
+  EXPECT_FAILS(TryRun(model, RandomArray({2, 9, 3}, 0), &output), NNTC_BAD_DATA,
+               "the length is 9, but max_length is 8");
+  EXPECT_FAILS(TryRun(model, RandomArray({2, 2, 6}, 0), &output), NNTC_BAD_CALL, "must be N:1:length:3");
+  EXPECT_FAILS(TryStep(model, RandomArray({2, 4, 3}, 0), RandomArray({2, 5, 2}, 0), nullptr), NNTC_BAD_CALL,
+               "must be N:1:4:2");
+}
+
+TEST(Lengths, QuantizationAwareTrainingCalibratesOnAShorterFirstBatch) {
+  const std::string keys = "[Model] activation_dtype=qint8";
+  Model model = Compiled(Varying(kTagger) + keys), fixed = Compiled(Fixed(kTagger, 3) + keys);
+  const Array x = RandomArray({kBatchSize, 3, 3}, 1), y = RandomArray({kBatchSize, 3, 2}, 2);
+  double loss = 0;
+  ASSERT_OK(TryStep(model, x, y, &loss));
+  EXPECT_EQ(loss, fixed.Step({x.values}, {y.values}));
+  ExpectSameWeights(model, fixed, 0);
 }
 
 nntc_status TryCompile(const std::string &words) {

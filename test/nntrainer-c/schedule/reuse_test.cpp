@@ -102,7 +102,7 @@ TEST(SmallerBatches, OfABenchmarkFitItsArena) {
       const nntc_plan_info full = *nntc_model_plan(model);
       for (int64_t batch = 1; batch < full.batch_size; batch++) {
         nntc_program *program;
-        ASSERT_OK(nntc_session_fit_smaller(&nntc_compiled(model)->session, NNTC_PHASE_TRAIN, batch, &program));
+        ASSERT_OK(nntc_session_fit_smaller(&nntc_compiled(model)->session, NNTC_PHASE_TRAIN, {batch}, &program));
         nntc_program_destroy(program);
         ASSERT_EQ(nntc_model_plan(model)->pool_bytes, full.pool_bytes)
             << name << ", " << threads << " threads, batch " << batch;
@@ -119,7 +119,8 @@ TEST(SmallerBatches, NeverGrowThePlanBeyondTheApplicationsBlock) {
   nntc_compiled_model *compiled = nntc_compiled(model);
   nntc_program *program;
   ASSERT_OK(nntc_model_use_memory(model, block, nntc_model_plan(model)->pool_bytes));
-  EXPECT_FAILS(nntc_session_fit_smaller(&compiled->session, NNTC_PHASE_TRAIN, 1000, &program), NNTC_NO_MEMORY, "block");
+  EXPECT_FAILS(nntc_session_fit_smaller(&compiled->session, NNTC_PHASE_TRAIN, {1000}, &program), NNTC_NO_MEMORY,
+               "block");
   EXPECT_EQ(nntc_model_plan(model)->pool_bytes, compiled->store->external.bytes);
 }
 

@@ -50,7 +50,7 @@ TEST(SmallerBatches, OfEveryPurposeFitTheLeastBudget) {
       const nntc_program *full = SessionOf(model)->programs[phase];
       for (int64_t batch = 1; full && batch < full->sizes.batch; batch++) {
         nntc_program *program;
-        ASSERT_OK(nntc_session_fit_sizes(SessionOf(model), full->phase, {batch}, &program));
+        ASSERT_OK(nntc_session_fit_smaller(SessionOf(model), full->phase, {batch}, &program));
         nntc_program_destroy(program);
       }
     }
