@@ -91,7 +91,8 @@ typedef struct {
 /* It is a small value that owns nothing, so it may be copied. */
 typedef struct nntc_module nntc_module;
 struct nntc_module {
-  /* Emits the ops and declares the parameters. A failure is left in the graph. */
+  /* Emits the ops and declares the parameters. A failure is left in the graph. Micro-batching calls it with a
+   * smaller batch, so the batch size may only decide the size of the axis that holds the samples. */
   void (*forward)(const nntc_module *module, nntc_trace *trace);
   /* Adds to the error message where the model's source has a layer, or a key of it or of the whole model. The function
    * may be null, and so may the layer and the key. */
