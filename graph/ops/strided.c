@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { CHUNK = 512 }; /* So many copies of an element stand in for an input that is constant along a row. */
+enum { CHUNK = 512 }; /* So many elements of a broadcast input are repeated on the stack, for a kernel to read. */
 
 /* The output's axes in memory order, the innermost first. Those that all inputs step through alike are merged. */
 typedef struct {
@@ -47,15 +47,15 @@ typedef union {
   uint8_t bools[CHUNK];
 } repeated;
 
-static void repeat(repeated *copies, const nntc_raw_tensor *tensor, int64_t index, int64_t count) {
+static void repeat(repeated *copies, int64_t at, const nntc_raw_tensor *tensor, int64_t index, int64_t count) {
   if (tensor->dtype == &nntc_dtype_fp32) {
     const float value = nntc_floats(tensor)[index];
-    for (int64_t i = 0; i < count; i++) copies->floats[i] = value;
+    for (int64_t i = 0; i < count; i++) copies->floats[at + i] = value;
   } else if (tensor->dtype == &nntc_dtype_int32) {
     const int32_t value = ((const int32_t *)tensor->data)[index];
-    for (int64_t i = 0; i < count; i++) copies->integers[i] = value;
+    for (int64_t i = 0; i < count; i++) copies->integers[at + i] = value;
   } else {
-    memset(copies->bools, ((const uint8_t *)tensor->data)[index], (size_t)count);
+    memset(copies->bools + at, ((const uint8_t *)tensor->data)[index], (size_t)count);
   }
 }
 
@@ -68,7 +68,7 @@ static void run_row(const strided_loop *loop, int64_t first, const int64_t *offs
   for (int in = 0; in < loop->inputs; in++) {
     if (loop->strides[in][0]) continue;
     most = nntc_min(count, CHUNK);
-    repeat(&copies[in], call->in[in], offsets[in], most);
+    repeat(&copies[in], 0, call->in[in], offsets[in], most);
     x[in] = &copies[in];
   }
   for (int64_t done = 0; done < count; done += most) {
@@ -76,6 +76,37 @@ static void run_row(const strided_loop *loop, int64_t first, const int64_t *offs
       if (loop->strides[in][0]) x[in] = element_at(call->in[in], offsets[in] + done);
     }
     loop->run(call, element_at(call->out[0], first + done), x, nntc_min(most, count - done));
+  }
+}
+
+static void gather_rows(const strided_loop *loop, int in, int64_t offset, int64_t rows, repeated *copies) {
+  const nntc_raw_tensor *x = loop->call->in[in];
+  const int64_t width = loop->sizes[0];
+  const size_t row_bytes = (size_t)width * x->dtype->block_bytes;
+  for (int64_t row = 0; row < rows; row++, offset += loop->strides[in][1]) {
+    if (loop->strides[in][0]) {
+      memcpy((char *)copies + (size_t)row * row_bytes, element_at(x, offset), row_bytes);
+    } else {
+      repeat(copies, row * width, x, offset, width);
+    }
+  }
+}
+
+/* Short rows, such as an image's channels, go to the kernel several at a time. */
+static void run_short_rows(const strided_loop *loop, int64_t first, const int64_t *offsets, int64_t rows) {
+  const nntc_call *call = loop->call;
+  const int64_t width = loop->sizes[0], most = CHUNK / width;
+  repeated copies[NNTC_MAX_STRIDED_INPUTS];
+  const void *x[NNTC_MAX_STRIDED_INPUTS] = {0};
+  for (int64_t done = 0; done < rows; done += most) {
+    const int64_t count = nntc_min(most, rows - done);
+    for (int in = 0; in < loop->inputs; in++) {
+      const int64_t *strides = loop->strides[in], offset = offsets[in] + done * strides[1];
+      const bool is_contiguous = strides[0] && strides[1];
+      x[in] = is_contiguous ? element_at(call->in[in], offset) : &copies[in];
+      if (!is_contiguous && (strides[1] || !done)) gather_rows(loop, in, offset, count, &copies[in]);
+    }
+    loop->run(call, element_at(call->out[0], first + done * width), x, count * width);
   }
 }
 
@@ -91,9 +122,17 @@ static void run_strided(const void *job, int64_t begin, int64_t end) {
     for (int in = 0; in < loop->inputs; in++) {
       for (int axis = 0; axis < loop->rank; axis++) offsets[in] += index[axis] * loop->strides[in][axis];
     }
-    const int64_t count = nntc_min(loop->sizes[0] - index[0], end - at);
-    run_row(loop, at, offsets, count);
-    at += count;
+    const int64_t width = loop->sizes[0];
+    if (loop->rank > 1 && width <= CHUNK / 2 && !index[0] && end - at >= width) {
+      const int64_t rows = nntc_min(loop->sizes[1] - index[1], (end - at) / width);
+      run_short_rows(loop, at, offsets, rows);
+      at += rows * width;
+      index[1] += rows - 1;
+    } else {
+      const int64_t count = nntc_min(width - index[0], end - at);
+      run_row(loop, at, offsets, count);
+      at += count;
+    }
     index[0] = 0;
     for (int axis = 1; axis < loop->rank && ++index[axis] == loop->sizes[axis]; axis++) index[axis] = 0;
   }

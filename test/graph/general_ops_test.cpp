@@ -92,6 +92,7 @@ TEST(GeneralOps, AdditionBroadcastsInBothDirections) {
 
 TEST(GeneralOps, ThreadsShareBroadcastRowsOfAnyLength) {
   ForEachSeed(40, [](Dice &dice) { CheckAddition(dice, {5, 7, 3, 1201}, &nntc_dtype_fp32); });
+  ForEachSeed(40, [](Dice &dice) { CheckAddition(dice, {5, 7, 301, 11}, &nntc_dtype_fp32); });
 }
 
 double BinaryFormula(nntc_binary_op how, double a, double b, bool integers) {
