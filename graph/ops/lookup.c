@@ -15,7 +15,9 @@ static nntc_status check_indices(const nntc_call *call) {
   const int64_t limit = *(const int64_t *)call->params, count = nntc_tensor_elements(call->in[INDICES]);
   if (call->in[INDICES]->dtype == &nntc_dtype_int32) {
     const int32_t *indices = call->in[INDICES]->data;
-    for (int64_t i = 0; i < count; i++) {
+    uint32_t largest = 0; /* This loop vectorizes. A negative index is large as an unsigned one. */
+    for (int64_t i = 0; i < count; i++) largest = (uint32_t)indices[i] > largest ? (uint32_t)indices[i] : largest;
+    for (int64_t i = 0; largest >= nntc_min(limit, INT32_MAX) && i < count; i++) {
       if (indices[i] < 0 || indices[i] >= limit) return refuse_index(indices[i], limit);
     }
     return NNTC_OK;

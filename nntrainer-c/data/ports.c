@@ -147,13 +147,29 @@ static nntc_status read_integers(const transfer *t, int64_t first, int64_t count
   return NNTC_OK;
 }
 
-static nntc_status fill_integers(const transfer *t, char *rows) {
+/* The usual case, in loops that vectorize. It returns false for all else, which is then judged one value at a time. */
+static bool convert_plain_indices(const transfer *t, int32_t *indices) {
+  const float *values = t->view ? nntc_view_floats(t->view) : NULL;
+  if (!values || t->port->dtype != &nntc_dtype_int32) return false;
+  const int64_t count = t->samples * t->sample_elements;
+  const float limit = fminf((float)t->port->indices, NNTC_FIRST_INEXACT_FLOAT);
+  int are_in_range = 1, are_whole = 1;
+  for (int64_t i = 0; i < count; i++) are_in_range &= (values[i] >= 0) & (values[i] < limit);
+  if (!are_in_range) return false;
+  for (int64_t i = 0; i < count; i++) indices[i] = (int32_t)values[i];
+  if (t->truncates) return true;
+  for (int64_t i = 0; i < count; i++) are_whole &= (float)indices[i] == values[i];
+  return are_whole;
+}
+
+static nntc_status fill_integers(const transfer *t, void *rows) {
+  if (convert_plain_indices(t, rows)) return NNTC_OK;
   const nntc_dtype *dtype = t->port->dtype;
   int64_t integers[CHUNK];
   for (int64_t first = 0, total = t->samples * t->sample_elements; first < total; first += CHUNK) {
     const int64_t count = nntc_min(total - first, CHUNK);
     NNTC_TRY(read_integers(t, first, count, integers));
-    dtype->write_integers(rows + (size_t)first * dtype->block_bytes, integers, count);
+    dtype->write_integers((char *)rows + (size_t)first * dtype->block_bytes, integers, count);
   }
   return NNTC_OK;
 }

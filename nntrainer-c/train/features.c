@@ -117,8 +117,8 @@ nntc_status nntc_features_prepare(nntc_features *features, nntc_phase phase, int
 /* One sample of a value that has the batch as its first axis. */
 static nntc_raw_tensor row_of(const nntc_program *program, nntc_value value, int64_t row) {
   nntc_raw_tensor tensor = *nntc_tensor_of(&program->graph, value);
-  tensor.data = nntc_sample_of(&tensor, row);
   tensor.shape.dims[0] = 1;
+  tensor.data = (char *)tensor.data + (size_t)row * nntc_tensor_bytes(&tensor);
   return tensor;
 }
 

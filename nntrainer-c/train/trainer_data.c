@@ -86,7 +86,7 @@ nntc_status nntc_loader_check_samples(const nntc_loader *loader) {
 }
 
 nntc_status nntc_loader_fingerprint(const nntc_loader *loader, int64_t *checksum) {
-  const int64_t seed = loader->takes_held_out ? loader->model->store->seed : 0;
+  const int64_t seed = loader->takes_held_out ? (int64_t)loader->model->store->seed : 0;
   const int64_t selection[] = {loader->dataset->samples, loader->held_out, seed};
   uLong crc = crc32_z(0, (const Bytef *)selection, sizeof selection);
   NNTC_TRY(read_samples(loader, nntc_min(loader->dataset->samples, FINGERPRINT_SAMPLES), &crc));

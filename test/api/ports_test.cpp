@@ -173,6 +173,31 @@ TEST(Ports, EveryKindOfDatasetGivesTheMeanOverCountedLabels) {
   }
 }
 
+// The indices feed a trained embedding, so they are cached beside the frozen branch's features, as are the labels.
+TEST(Ports, CachedFeaturesKeepIntegers) {
+  const TempFolder folder;
+  const std::string words =
+      Tagger(
+          "[x] type=input input_shape=1:3:2 [frozen] type=fully_connected unit=5 trainable=false "
+          "[sum] type=addition input_layers=table,frozen [Model] input_layers=in,x batch_size=3 epochs=3 ") +
+      "[train_set] type=npy path=" + folder.Write("ids.npy", Npy({{4, kLength}, kIds}, "<i4")) + "," +
+      folder.Write("x.npy", Npy(RandomArray({4, kLength, 2}, 1))) +
+      " label_path=" + folder.Write("tags.npy", Npy({{4, kLength}, kTags}, "<i4")) + " [Model] cache_features=";
+  Floats tables[2];
+  int backbone_ops[2] = {};
+  for (const bool caches : {false, true}) {
+    Model model = Compiled(words + (caches ? "true" : "false"));
+    const auto count = [](void *ops, const nntc_op_info *op) {
+      *static_cast<int *>(ops) += !strcmp(op->layer, "frozen");
+    };
+    ASSERT_OK(nntc_model_observe(model, count, &backbone_ops[caches]));
+    ASSERT_OK(model.Train());
+    tables[caches] = TableOf(model);
+  }
+  EXPECT_LT(backbone_ops[true], backbone_ops[false]);
+  EXPECT_THAT(tables[true], testing::Pointwise(testing::FloatNear(1e-6), tables[false]));
+}
+
 TEST(Ports, LogitsLearnNamedClassesAsASoftmaxDoes) {
   const TempFolder folder;
   const std::string words =
