@@ -1,5 +1,6 @@
 #include "api/handles.h"
 #include "nntrainer-c/runtime/budget.h"
+#include "nntrainer-c/runtime/report.h"
 
 const nntc_plan_info *nntc_model_plan(const nntc_model *model) {
   const nntc_compiled_model *compiled = nntc_compiled(model);
@@ -14,7 +15,7 @@ const nntc_layer_info *nntc_model_layer(const nntc_model *model, size_t index) {
 
 const nntc_buffer_info *nntc_model_buffer(const nntc_model *model, size_t index) {
   const nntc_compiled_model *compiled = nntc_compiled(model);
-  return compiled && index < compiled->session.buffers.count ? &compiled->session.buffers.items[index] : NULL;
+  return compiled ? nntc_session_buffer(&compiled->session, index) : NULL;
 }
 
 const nntc_port_info *nntc_model_port(const nntc_model *model, nntc_port_kind kind, size_t index) {

@@ -6,6 +6,7 @@
 #include "base/machine.h"
 #include "base/sizes.h"
 #include "base/text.h"
+#include "base/pages.h"
 
 static void *system_allocate(void *user_data, size_t bytes, size_t alignment) {
   (void)user_data;
@@ -34,6 +35,12 @@ void *nntc_allocate(const nntc_context *context, size_t bytes) {
 
 void nntc_release(const nntc_context *context, void *block) {
   if (block) context->allocator.release(context->allocator.user_data, block);
+}
+
+void nntc_release_with_pages(const nntc_context *context, void *block, size_t bytes) {
+  enum { LARGE_BYTES = 64 << 10 };
+  if (bytes >= LARGE_BYTES) nntc_discard_pages(block, bytes);
+  nntc_release(context, block);
 }
 
 nntc_status nntc_check_extension_name(const char *name) {

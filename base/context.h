@@ -42,6 +42,10 @@ static inline nntc_context nntc_context_without_log(const nntc_context *context)
 void *nntc_allocate(const nntc_context *context, size_t bytes);
 void nntc_release(const nntc_context *context, void *block);
 
+/* An allocator may keep a freed block for later, and the system would still count its pages against the process. This
+ * gives back those of a large block too. */
+void nntc_release_with_pages(const nntc_context *context, void *block, size_t bytes);
+
 /* A block that only grows, so that a dry run of some work ensures that the real one allocates nothing.
  * Start one with {.context = context}. */
 typedef struct {

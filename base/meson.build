@@ -6,6 +6,7 @@ library_sources += files(
   'keys.c',
   'machine.c',
   'name_index.c',
+  'pages.c',
   'paths.c',
   'properties.c',
   'random.c',

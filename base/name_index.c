@@ -22,6 +22,7 @@ static nntc_status grow(nntc_name_index *index, nntc_region *region) {
   for (size_t i = 0; i < index->capacity; i++) {
     if (index->slots[i].name) *probe(&grown, index->slots[i].name) = index->slots[i];
   }
+  nntc_region_free(region, index->slots, index->capacity * sizeof *index->slots);
   *index = grown;
   return NNTC_OK;
 }

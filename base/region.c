@@ -1,5 +1,6 @@
 #include "base/region.h"
 
+#include <assert.h>
 #include <stdalign.h>
 #include <string.h>
 
@@ -26,19 +27,22 @@ struct nntc_region_chunk {
   alignas(max_align_t) unsigned char bytes[];
 };
 
+static void free_chunk(const nntc_context *context, struct nntc_region_chunk *chunk) {
+  ASAN_UNPOISON_MEMORY_REGION(chunk->bytes, chunk->capacity);
+  nntc_release_with_pages(context, chunk, sizeof *chunk + chunk->capacity);
+}
+
 void nntc_region_release(nntc_region *region) {
   /* The region may itself live in one of its chunks. */
   const nntc_region old = *region;
   *region = (nntc_region){.context = old.context};
   for (struct nntc_region_chunk *chunk = old.chunks, *next; chunk; chunk = next) {
     next = chunk->next;
-    ASAN_UNPOISON_MEMORY_REGION(chunk->bytes, chunk->capacity);
-    nntc_release(old.context, chunk);
+    free_chunk(old.context, chunk);
   }
 }
 
-/* Not cleared, so the pages that a long list has yet to grow into cost nothing. */
-static void *take(nntc_region *region, size_t count, size_t each) {
+void *nntc_region_allocate_uncleared(nntc_region *region, size_t count, size_t each) {
   size_t bytes;
   if (!nntc_checked_bytes(count, each, &bytes)) {
     nntc_error_set("out of memory: cannot allocate %zu items of %zu bytes", count, each);
@@ -63,12 +67,12 @@ static void *take(nntc_region *region, size_t count, size_t each) {
 }
 
 void *nntc_region_allocate(nntc_region *region, size_t count, size_t each) {
-  void *block = take(region, count, each);
+  void *block = nntc_region_allocate_uncleared(region, count, each);
   return block ? memset(block, 0, count * each) : NULL;
 }
 
 void *nntc_region_copy(nntc_region *region, const void *source, size_t bytes) {
-  void *copy = take(region, 1, bytes);
+  void *copy = nntc_region_allocate_uncleared(region, 1, bytes);
   return copy ? memcpy(copy, source, bytes) : NULL;
 }
 
@@ -85,7 +89,7 @@ char *nntc_region_join(nntc_region *region, const char *first, const char *separ
 
 bool nntc_region_reserve(nntc_region *region, void *items_address, size_t count, size_t *capacity, size_t each,
                          size_t wanted) {
-  void *items = take(region, wanted, each);
+  void *items = nntc_region_allocate_uncleared(region, wanted, each);
   if (!items) return false;
   void *old_items;
   memcpy(&old_items, items_address, sizeof old_items);
@@ -98,4 +102,26 @@ bool nntc_region_reserve(nntc_region *region, void *items_address, size_t count,
 bool nntc_region_make_room(nntc_region *region, void *items_address, size_t count, size_t *capacity, size_t each) {
   if (count < *capacity) return true;
   return nntc_region_reserve(region, items_address, count, capacity, each, count ? 2 * count : FIRST_LIST_CAPACITY);
+}
+
+/* A large block has a chunk to itself. */
+void nntc_region_free(nntc_region *region, void *block, size_t bytes) {
+  ASAN_POISON_MEMORY_REGION(block, bytes);
+  if (bytes <= CHUNK_BYTES) return;
+  struct nntc_region_chunk **link = &region->chunks;
+  while (*link && (*link)->bytes != block) link = &(*link)->next;
+  struct nntc_region_chunk *chunk = *link;
+  assert(chunk);
+  if (chunk == region->chunks && chunk->next) region->used = chunk->next->capacity;
+  *link = chunk->next;
+  free_chunk(region->context, chunk);
+}
+
+bool nntc_region_grow(nntc_region *region, void *items_address, size_t count, size_t *capacity, size_t each) {
+  if (count < *capacity) return true;
+  void *old_items;
+  memcpy(&old_items, items_address, sizeof old_items);
+  if (!nntc_region_make_room(region, items_address, count, capacity, each)) return false;
+  nntc_region_free(region, old_items, count * each);
+  return true;
 }

@@ -24,6 +24,12 @@ char *nntc_region_join(nntc_region *region, const char *first, const char *separ
 
 #define NNTC_NEW(region, type, count) ((type *)nntc_region_allocate((region), (count), sizeof(type)))
 
+/* The same without clearing it, so that pages which are never written cost nothing. */
+void *nntc_region_allocate_uncleared(nntc_region *region, size_t count, size_t each);
+
+/* Frees a block early if it is large; a small one stays until the region is released. It accepts null. */
+void nntc_region_free(nntc_region *region, void *block, size_t bytes);
+
 /* A growing array. Appending may move the items. */
 #define NNTC_LIST(type)     \
   struct {                  \
@@ -53,6 +59,14 @@ bool nntc_region_reserve(nntc_region *region, void *items_address, size_t count,
 #define NNTC_APPEND(region, list, ...)                                                                         \
   (nntc_region_make_room((region), &(list)->items, (list)->count, &(list)->capacity, sizeof((list)->items[0])) \
        ? ((list)->items[(list)->count] = (__VA_ARGS__), (list)->count++, NNTC_OK)                              \
+       : NNTC_NO_MEMORY)
+
+bool nntc_region_grow(nntc_region *region, void *items_address, size_t count, size_t *capacity, size_t each);
+
+/* NNTC_APPEND for a list that may grow large. It frees the old items, so no pointer to them may be held. */
+#define NNTC_APPEND_FREEING(region, list, ...)                                                            \
+  (nntc_region_grow((region), &(list)->items, (list)->count, &(list)->capacity, sizeof((list)->items[0])) \
+       ? ((list)->items[(list)->count] = (__VA_ARGS__), (list)->count++, NNTC_OK)                         \
        : NNTC_NO_MEMORY)
 
 #endif

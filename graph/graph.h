@@ -28,7 +28,8 @@ typedef NNTC_LIST(nntc_value) nntc_value_list;
 /* A graph keeps its first error and ignores later calls, which then give no value. So a run of calls reads like its
  * formula, with one look at `status` at the end. */
 struct nntc_graph {
-  nntc_region *region, *params_region; /* The first also takes what passes leave behind. */
+  nntc_region *region;         /* Holds the ops, and what passes leave behind. */
+  nntc_region *lasting_region; /* Holds the values and the params of ops. */
   NNTC_LIST(nntc_value_info) values;
   nntc_op_list ops;
   nntc_value_list results; /* Read after the last op, in row-major order. An entry may be absent. */
@@ -44,7 +45,8 @@ struct nntc_graph {
   nntc_value_kind kind;
 };
 
-nntc_status nntc_graph_init(nntc_graph *g, nntc_region *region);
+/* The two regions may be the same. */
+nntc_status nntc_graph_init(nntc_graph *g, nntc_region *region, nntc_region *lasting_region);
 
 /* One that can be rewritten without harm to the first, whose ops' params it shares. */
 nntc_status nntc_graph_copy(nntc_graph *copy, const nntc_graph *g, nntc_region *region);

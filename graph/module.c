@@ -165,7 +165,7 @@ static nntc_status trace_shapes(shape_trace *t, const nntc_module *module, const
   t->parameters =
       (nntc_parameters){.region = &t->work, .for_training = phase == NNTC_PHASE_TRAIN, .is_provisional = true};
   t->trace = (nntc_trace){&t->graph, {.table = &t->parameters}, phase, {module->max_sizes.batch, length}};
-  NNTC_TRY(nntc_graph_init(&t->graph, &t->work));
+  NNTC_TRY(nntc_graph_init(&t->graph, &t->work, &t->work));
   call_forward(module, &t->trace, &t->work);
   return nntc_module_locate(module, t->graph.status, t->graph.layer, t->graph.key_at_fault);
 }

@@ -114,7 +114,7 @@ static nntc_status find_or_add(nntc_parameters *table, const char *name, nntc_pa
   parameter.spec.name = parameter.name + strlen(name) - strlen(parameter.spec.name);
   if (!parameter.spec.nntrainer.name) parameter.spec.nntrainer.name = parameter.spec.name;
   if (!parameter.tensor.dtype) NNTC_TRY(choose_tensor(table, &parameter));
-  NNTC_TRY(NNTC_APPEND(table->region, &table->list, parameter));
+  NNTC_TRY(NNTC_APPEND_FREEING(table->region, &table->list, parameter));
   return nntc_name_index_add(&table->by_name, table->region, parameter.name, *index);
 }
 

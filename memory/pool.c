@@ -1,7 +1,5 @@
 #include "memory/pool.h"
 
-#include <unistd.h>
-
 #include "base/error.h"
 
 static nntc_status allocate(nntc_pool *pool, size_t bytes, nntc_span external) {
@@ -25,19 +23,12 @@ void nntc_pool_will_fill(const nntc_pool *pool) {
 
 void nntc_pool_discard(const nntc_pool *pool, size_t offset, size_t bytes) {
   if (pool->is_external || pool->file.start) return;
-  unsigned char *start = pool->data + offset;
-  const size_t page = (size_t)sysconf(_SC_PAGESIZE), before = (page - (uintptr_t)start % page) % page;
-  if (bytes > before) nntc_release_pages(start + before, (bytes - before) / page * page);
+  nntc_discard_pages(pool->data + offset, bytes);
 }
 
-/* An allocator may keep a freed block for later, and the system would still count its pages against the process. */
-static void free_block(const nntc_pool *pool) {
-  nntc_pool_discard(pool, 0, pool->bytes);
-  nntc_release(pool->context, pool->data);
-}
 
 void nntc_pool_release(nntc_pool *pool) {
-  if (pool->data && !pool->is_external && !pool->file.start) free_block(pool);
+  if (pool->data && !pool->is_external && !pool->file.start) nntc_release_with_pages(pool->context, pool->data, pool->bytes);
   nntc_swap_close(&pool->file);
   *pool = (nntc_pool){.context = pool->context};
 }

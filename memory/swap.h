@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "base/scratch_file.h"
+#include "base/pages.h"
 
 /* Starts zeroed, which is closed. */
 typedef struct {
@@ -31,13 +32,6 @@ nntc_status nntc_swap_read(const nntc_swap *swap, const void *place, void *to, s
 nntc_status nntc_swap_write(const nntc_swap *swap, const void *place, const void *from, size_t bytes);
 void nntc_swap_prefetch(const nntc_swap *swap, const void *place, size_t bytes);
 
-/* Gives back the pages of a mapping that were touched in that stretch. A file's keep their contents. */
-void nntc_release_pages(void *place, size_t bytes);
 
-/* Asks for the pages of a range that is about to be written. One call costs less than a fault for each page. */
-void nntc_populate_pages(void *place, size_t bytes);
-
-/* Asks for huge pages within a range of anonymous memory, where the system has them. */
-void nntc_prefer_huge_pages(void *place, size_t bytes);
 
 #endif

@@ -49,7 +49,7 @@ static nntc_weight_name_list list_names(const nntc_trace *trace) {
 static void match_names(const nntc_module *module, const nntc_fine_tuning *options, const nntc_trace *real,
                         nntc_parameters *table) {
   nntc_graph g;
-  if (!nntc_graph_set_status(real->graph, nntc_graph_init(&g, table->region))) return;
+  if (!nntc_graph_set_status(real->graph, nntc_graph_init(&g, table->region, table->region))) return;
   nntc_trace trace = *real;
   trace.graph = &g;
   trace.parameters = (nntc_parameter_scope){.table = table};

@@ -195,7 +195,7 @@ static nntc_status analyze(const nntc_backbone_split *split, nntc_parameters *pa
                            nntc_region *work, layer_facts **facts) {
   const nntc_module *module = &split->whole;
   nntc_graph g;
-  NNTC_TRY(nntc_graph_init(&g, work));
+  NNTC_TRY(nntc_graph_init(&g, work, work));
   nntc_trace trace = {&g, {.table = parameters}, NNTC_PHASE_TRAIN, module->max_sizes};
   nntc_module_trace(module, &trace, work);
   nntc_add_lora_adapters(&trace);

@@ -16,7 +16,7 @@ static void bind_buffers(nntc_program *program, unsigned char *arena) {
     } else if (buffer->value) {
       nntc_tensor_of(g, buffer->value)->data = arena + buffer->offset;
     } else {
-      program->calls[buffer->request.first].scratch = arena + buffer->offset;
+      program->scratch[buffer->request.first] = arena + buffer->offset;
     }
   }
   for (size_t i = 0; i < buffers->in_file.count; i++) {
@@ -24,13 +24,9 @@ static void bind_buffers(nntc_program *program, unsigned char *arena) {
   }
 }
 
-void nntc_program_bind(nntc_program *program, const nntc_parameters *parameters, const nntc_device *device,
-                       unsigned char *arena) {
+void nntc_program_bind(nntc_program *program, const nntc_parameters *parameters, unsigned char *arena) {
   nntc_graph *g = &program->graph;
-  for (size_t i = 0; i < g->ops.count; i++) {
-    program->calls[i] = nntc_graph_call(g, &g->ops.items[i]);
-    program->calls[i].device = device;
-  }
+
   bind_buffers(program, arena);
   for (size_t value = 1; value < g->values.count; value++) {
     const nntc_value_info *home = &g->values.items[program->buffers.home[value]];
@@ -42,6 +38,13 @@ void nntc_program_bind(nntc_program *program, const nntc_parameters *parameters,
     tensor->zero_points = memory->zero_points;
   }
   program->bound_arena = arena;
+}
+
+nntc_call nntc_program_call(const nntc_program *program, size_t index) {
+  nntc_call call = nntc_graph_call(&program->graph, &program->graph.ops.items[index]);
+  call.device = &program->device;
+  call.scratch = program->scratch[index];
+  return call;
 }
 
 static void poison_dead_buffers(const nntc_program *program, int32_t time) {
@@ -62,14 +65,14 @@ static void report_op(const nntc_program *program, size_t index, int64_t start, 
   if (nntc_hooks_are_stopped(hooks)) return;
   const double seconds = 1e-9 * (double)(nntc_now_nanoseconds() - start);
   const nntc_op *op = &program->graph.ops.items[index];
-  const nntc_call *call = &program->calls[index];
+  const nntc_call call = nntc_program_call(program, index);
   const nntc_op_info info = {
       .index = (int32_t)index,
       .name = op->type->name,
       .layer = op->layer ? op->layer : "",
       .seconds = seconds,
-      .flop = op->type->flop ? op->type->flop(call) : 0,
-      .bytes = operand_bytes(call->in, NNTC_MAX_INPUTS) + operand_bytes(call->out, NNTC_MAX_OUTPUTS)};
+      .flop = op->type->flop ? op->type->flop(&call) : 0,
+      .bytes = operand_bytes(call.in, NNTC_MAX_INPUTS) + operand_bytes(call.out, NNTC_MAX_OUTPUTS)};
   nntc_set_float_mode(callers_mode);
   hooks.on_op(hooks.user_data, &info);
   nntc_set_float_mode(NNTC_FLOAT_MODE_FAST);
@@ -78,15 +81,16 @@ static void report_op(const nntc_program *program, size_t index, int64_t start, 
 static nntc_status run_op(nntc_program *program, size_t index, const nntc_step *step) {
   const nntc_op_list *ops = &program->graph.ops;
   const nntc_op *op = &ops->items[index];
-  nntc_call *call = &program->calls[index];
+  nntc_call call = nntc_program_call(program, index);
   nntc_pager *pager = step->pager;
   if (pager && index + pager->lookahead < ops->count && ops->items[index + pager->lookahead].type == &nntc_op_page_in) {
-    nntc_prefetch_page(pager, &program->calls[index + pager->lookahead]);
+    const nntc_call later = nntc_program_call(program, index + pager->lookahead);
+    nntc_prefetch_page(pager, &later);
   }
   if (pager && op->type->updated_inputs) pager->has_updated = true;
-  call->step = step;
-  if (op->type->run) op->type->run(call);
-  const nntc_status status = op->type->check ? op->type->check(call) : (pager ? pager->status : NNTC_OK);
+  call.step = step;
+  if (op->type->run) op->type->run(&call);
+  const nntc_status status = op->type->check ? op->type->check(&call) : (pager ? pager->status : NNTC_OK);
   if (status != NNTC_OK && op->layer) nntc_error_context("layer '%s'", op->layer);
   return status;
 }

@@ -6,8 +6,10 @@
 #include "nntrainer-c/schedule/program.h"
 
 /* Points every value at its memory. The parameters already have theirs, and bound_file is set. */
-void nntc_program_bind(nntc_program *program, const nntc_parameters *parameters, const nntc_device *device,
-                       unsigned char *arena);
+void nntc_program_bind(nntc_program *program, const nntc_parameters *parameters, unsigned char *arena);
+
+/* An op of a bound program, with its operands looked up. */
+nntc_call nntc_program_call(const nntc_program *program, size_t index);
 
 static inline float *nntc_program_floats(const nntc_program *program, nntc_value value) {
   return nntc_floats(nntc_tensor_of(&program->graph, value));

@@ -25,28 +25,35 @@ static nntc_buffer_info describe_buffer(const nntc_graph *g, const nntc_buffer *
       .last_op = request->last};
 }
 
-static nntc_status list_buffers(nntc_session *session, const nntc_program *program) {
-  const nntc_state *state = &nntc_session_store(session)->state;
-  const nntc_parameters *parameters = &state->parameters;
-  const size_t in_pool = session->pages_state ? 0 : parameters->list.count;
+static nntc_buffer_info describe_parameter(const nntc_state *state, size_t index, int32_t last_op) {
+  const nntc_parameter *parameter = &state->parameters.list.items[index];
+  return (nntc_buffer_info){.name = parameter->name,
+                            .layer = parameter->layer,
+                            .role = parameter->spec.role == NNTC_ROLE_OPTIMIZER_STATE ? "moment" : "weight",
+                            .dtype = parameter->tensor.dtype->name,
+                            .offset = state->offsets[index],
+                            .bytes = nntc_tensor_footprint(&parameter->tensor),
+                            .last_op = last_op};
+}
+
+static size_t parameters_in_pool(const nntc_session *session) {
+  return session->pages_state ? 0 : nntc_session_store(session)->state.parameters.list.count;
+}
+
+const nntc_buffer_info *nntc_session_buffer(const nntc_session *session, size_t index) {
+  if (index >= session->buffer_count) return NULL;
+  const nntc_program *program = session->programs[nntc_session_main_phase(session)];
   const int32_t last_op = (int32_t)nntc_max(session->plan.op_count - 1, 0);
-  nntc_region *region = &session->region;
-  NNTC_TRY(NNTC_RESERVE(region, &session->buffers, in_pool + program->buffers.list.count));
-  for (size_t i = 0; i < in_pool; i++) {
-    const nntc_parameter *v = &parameters->list.items[i];
-    const char *role = v->spec.role == NNTC_ROLE_OPTIMIZER_STATE ? "moment" : "weight";
-    const nntc_buffer_info info = {
-        v->name, v->layer, role, v->tensor.dtype->name, state->offsets[i], nntc_tensor_footprint(&v->tensor),
-        0,       last_op};
-    NNTC_TRY(NNTC_APPEND(region, &session->buffers, info));
+  const size_t parameters = parameters_in_pool(session);
+  nntc_buffer_info *info = &session->buffers[index];
+  if (index < parameters) {
+    *info = describe_parameter(&nntc_session_store(session)->state, index, last_op);
+    return info;
   }
-  for (size_t i = 0; i < program->buffers.list.count; i++) {
-    nntc_buffer_info info = describe_buffer(&program->graph, &program->buffers.list.items[i]);
-    info.offset += session->plan.state_bytes;
-    info.last_op = (int32_t)nntc_min(info.last_op, last_op);
-    NNTC_TRY(NNTC_APPEND(region, &session->buffers, info));
-  }
-  return NNTC_OK;
+  *info = describe_buffer(&program->graph, &program->buffers.list.items[index - parameters]);
+  info->offset += session->plan.state_bytes;
+  info->last_op = (int32_t)nntc_min(info->last_op, last_op);
+  return info;
 }
 
 /* Null when out of memory. */
@@ -83,5 +90,7 @@ nntc_status nntc_describe_plan(nntc_session *session) {
   const bool uses_integers = compiler->integer.type != NNTC_FLOAT_CODES;
   plan->activations = uses_integers ? nntc_integer_setup_text(&compiler->integer, &program->region) : NULL;
   if (!plan->measures || (uses_integers && !plan->activations)) return NNTC_NO_MEMORY;
-  return list_buffers(session, program);
+  session->buffer_count = parameters_in_pool(session) + program->buffers.list.count;
+  session->buffers = nntc_region_allocate_uncleared(&session->region, session->buffer_count, sizeof *session->buffers);
+  return session->buffers ? NNTC_OK : NNTC_NO_MEMORY;
 }

@@ -4,7 +4,10 @@
 
 #include "nntrainer-c/runtime/session.h"
 
-/* Lists the buffers of the main program, and fills in the plan but for its sizes, which are set already. */
+/* Fills in the plan but for its sizes, which are set already. */
 nntc_status nntc_describe_plan(nntc_session *session);
+
+/* The parameters in the pool, and then the buffers of the main program; null past the last. */
+const nntc_buffer_info *nntc_session_buffer(const nntc_session *session, size_t index);
 
 #endif

@@ -224,7 +224,7 @@ nntc_status nntc_session_bind(nntc_session *session, nntc_program *program) {
       program->bound_generation != store->generation) {
     program->bound_file = session->arena_file.start;
     program->bound_generation = store->generation;
-    nntc_program_bind(program, &store->state.parameters, &program->device, session->arena.data);
+    nntc_program_bind(program, &store->state.parameters, session->arena.data);
   }
   if (session->hooks->poison) memset(session->arena.data, 0xff, session->arena.bytes);
   return NNTC_OK;

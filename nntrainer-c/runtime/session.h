@@ -24,7 +24,8 @@ typedef struct {
 
   nntc_program *programs[NNTC_PROGRAM_SLOTS];
   nntc_plan_info plan;
-  NNTC_LIST(nntc_buffer_info) buffers; /* Of the main program. */
+  nntc_buffer_info *buffers; /* Each is filled in when it is asked for. */
+  size_t buffer_count;
   size_t *layer_output_bytes;
 
   bool pages_state;

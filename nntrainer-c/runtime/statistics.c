@@ -38,7 +38,7 @@ static nntc_status find_least_batch(const nntc_session *session, int64_t length,
   const nntc_parameters *stored = &nntc_session_store(session)->state.parameters;
   nntc_parameters declared = {.region = work};
   nntc_graph g;
-  NNTC_TRY(nntc_graph_init(&g, work));
+  NNTC_TRY(nntc_graph_init(&g, work, work));
   nntc_trace trace = {&g, {.table = &declared}, NNTC_PHASE_PREDICT, {module->max_sizes.batch, length}};
   nntc_module_trace(module, &trace, work);
   for (size_t i = 0; i < declared.list.count; i++) {

@@ -85,12 +85,13 @@ static nntc_status add_buffers(const nntc_graph *g, const nntc_device *device, c
                                   nntc_alignment_for(bytes, is_copy ? sizeof(float) : info->tensor.dtype->alignment),
                                   spans[value].first, spans[value].last};
     nntc_buffer_list *list = info->kind == NNTC_VALUE_PAGED_OUT ? &buffers->in_file : &buffers->list;
-    NNTC_TRY(NNTC_APPEND(g->region, list, (nntc_buffer){request, .value = value}));
+    NNTC_TRY(NNTC_APPEND_FREEING(g->region, list, (nntc_buffer){request, .value = value}));
   }
   for (int32_t time = 0; time < (int32_t)g->ops.count; time++) {
     const nntc_op *op = &g->ops.items[time];
     const nntc_request request = {nntc_op_scratch_bytes(g, op, device), NNTC_VECTOR_ALIGNMENT, time, time};
-    if (op->type->scratch_bytes) NNTC_TRY(NNTC_APPEND(g->region, &buffers->list, (nntc_buffer){.request = request}));
+    if (op->type->scratch_bytes)
+      NNTC_TRY(NNTC_APPEND_FREEING(g->region, &buffers->list, (nntc_buffer){.request = request}));
   }
   return NNTC_OK;
 }

@@ -78,7 +78,8 @@ static nntc_status slice_for_free(const fitter *f, nntc_program **program) {
   size_t best = 0, bytes = 0;
   if (f->peaks_in_forward && !f->request.slices_singly) NNTC_TRY(lower_bound_of(*program, &best));
   recipe r = {.variant.is_trial = true, .peak_slices = 1, .most_slicing_cost = FREE_SLICING_COST * f->plain_cost};
-  while (best > FEWEST_FREE_BYTES && best > f->request.spare_bytes &&
+  const size_t drafts_bytes = 2 * f->compiler->graph_bytes; /* Trying must not take more than it could save. */
+  while (best > FEWEST_FREE_BYTES && best > f->request.spare_bytes && best > drafts_bytes &&
          (r.peak_slices = more_slices(f->request.sizes.batch, r.peak_slices))) {
     nntc_program *sliced;
     NNTC_TRY(draft(f, &r, &sliced));
@@ -162,12 +163,13 @@ static nntc_remat_options eviction_for(const fitter *f, const candidate *c) {
 }
 
 /* Schedules and places the graph, which is the program's own or a copy. */
-static nntc_status realize(const fitter *f, const nntc_program *program, const nntc_uses *uses, nntc_graph *g,
+static nntc_status realize(const fitter *f, nntc_program *program, const nntc_uses *uses, nntc_graph *g,
                            size_t enough_bytes, size_t max_bytes, nntc_buffers *buffers, candidate *c) {
   const bool reuse = f->compiler->reuses_memory, is_rung = c->limit != SIZE_MAX;
   size_t lower_bound;
   c->bytes = SIZE_MAX;
   if (evicts(f, uses, c) && !nntc_rematerialize(g, uses, eviction_for(f, c), &c->alike)) return g->status;
+  if (g == &program->graph) nntc_program_compact(program); /* That is the last time that the uses are needed. */
   NNTC_TRY(nntc_list_buffers(g, &program->device, reuse, buffers));
   NNTC_TRY(nntc_buffers_lower_bound(g, buffers, &lower_bound));
   if (lower_bound > max_bytes) return NNTC_OK;
@@ -178,7 +180,7 @@ static nntc_status realize(const fitter *f, const nntc_program *program, const n
   return NNTC_OK;
 }
 
-static nntc_status try_out(const fitter *f, const nntc_program *program, const nntc_uses *uses, size_t enough_bytes,
+static nntc_status try_out(const fitter *f, nntc_program *program, const nntc_uses *uses, size_t enough_bytes,
                            size_t max_bytes, candidate *c) {
   nntc_region region = {.context = program->region.context};
   nntc_graph copy;

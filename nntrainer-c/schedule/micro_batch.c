@@ -95,7 +95,7 @@ static void take_batches(nntc_graph *g, const nntc_op *op, crossing *of, bool *i
     const nntc_value slice = op->in[in];
     if (!of[slice].twin || is_made[slice]) continue;
     is_made[slice] = true;
-    const void *params = nntc_region_copy(g->params_region, nntc_tensor_of(g, slice), sizeof(nntc_raw_tensor));
+    const void *params = nntc_region_copy(g->lasting_region, nntc_tensor_of(g, slice), sizeof(nntc_raw_tensor));
     if (!params) nntc_graph_set_status(g, NNTC_NO_MEMORY);
     nntc_keep_op(g, (nntc_op){&nntc_op_take_slice, {of[slice].twin}, {slice}, params, .layer = op->layer});
   }

@@ -58,8 +58,7 @@ void nntc_program_compact(nntc_program *program) {
   nntc_graph *g = &program->graph, moved = *g;
   if (g->status != NNTC_OK) return;
   nntc_region fresh = {.context = program->work.context};
-  if (NNTC_RESERVE(&fresh, &moved.values, g->values.count + g->values.count / 2) != NNTC_OK ||
-      !NNTC_MOVE_LIST(&fresh, &moved.ops) || !NNTC_MOVE_LIST(&fresh, &moved.results) ||
+  if (!NNTC_MOVE_LIST(&fresh, &moved.ops) || !NNTC_MOVE_LIST(&fresh, &moved.results) ||
       !NNTC_MOVE_LIST(&fresh, &moved.training_layers)) {
     nntc_region_release(&fresh);
     g->status = NNTC_NO_MEMORY;
@@ -81,8 +80,7 @@ static size_t count_ranges(const nntc_parameter_scope *parameters) {
 static nntc_status build(nntc_program *program, nntc_compiler *compiler) {
   nntc_graph *g = &program->graph;
   program->work.context = program->region.context;
-  NNTC_TRY(nntc_graph_init(g, &program->work));
-  g->params_region = &program->region;
+  NNTC_TRY(nntc_graph_init(g, &program->work, &program->region));
   g->slices = nntc_max(program->variant.slices, 1);
 
   nntc_trace trace = trace_forward(program, compiler);
@@ -111,6 +109,12 @@ static nntc_status build(nntc_program *program, nntc_compiler *compiler) {
   return NNTC_OK;
 }
 
+static void keep_only_params(nntc_program *draft) {
+  const nntc_graph *g = &draft->graph;
+  nntc_region_free(&draft->region, g->values.items, g->values.capacity * sizeof *g->values.items);
+  nntc_region_release(&draft->work);
+}
+
 nntc_status nntc_program_finish(nntc_program *program, const nntc_compiler *compiler) {
   nntc_graph *g = &program->graph;
   g->layer = NULL;
@@ -119,15 +123,16 @@ nntc_status nntc_program_finish(nntc_program *program, const nntc_compiler *comp
 
   nntc_region *region = &program->region;
   nntc_buffers *buffers = &program->buffers;
-  NNTC_TRY(nntc_graph_copy(g, g, region));
+
   buffers->home = nntc_region_copy(region, buffers->home, g->values.count * sizeof *buffers->home);
-  program->calls = NNTC_NEW(region, nntc_call, g->ops.count);
-  if (!buffers->home || !program->calls || !NNTC_MOVE_LIST(region, &buffers->list) ||
-      !NNTC_MOVE_LIST(region, &buffers->in_file)) {
+  program->scratch = NNTC_NEW(region, void *, g->ops.count);
+  if (!buffers->home || !program->scratch || !NNTC_MOVE_LIST(region, &g->ops) || !NNTC_MOVE_LIST(region, &g->results) ||
+      !NNTC_MOVE_LIST(region, &buffers->list) || !NNTC_MOVE_LIST(region, &buffers->in_file)) {
     return NNTC_NO_MEMORY;
   }
   nntc_region_release(&program->work);
-  if (program->slice_twin) nntc_region_release(&program->slice_twin->work);
+  g->region = region;
+  if (program->slice_twin) keep_only_params(program->slice_twin);
   return NNTC_OK;
 }
 

@@ -60,9 +60,8 @@ typedef struct nntc_program {
   nntc_buffers buffers;
   double extra_work;      /* Over that of the plain step, as a share of it. */
   bool is_under_pressure; /* It took more than the measures that are always on. */
-  nntc_call *calls;
-
-  /* Set when it is bound to memory. */
+                          /* Set when it is bound to memory. */
+  void **scratch;         /* By op. */
   unsigned char *bound_arena, *bound_file;
   uint64_t bound_generation; /* Of the store. */
 } nntc_program;

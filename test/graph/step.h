@@ -31,7 +31,7 @@ class Step {
  public:
   Step() {
     program_.region.context = nntc_context_or_default(nullptr);
-    EXPECT_OK(nntc_graph_init(g, &program_.region));
+    EXPECT_OK(nntc_graph_init(g, &program_.region, &program_.region));
   }
   Step(const Step &) = delete;
   ~Step() { nntc_region_release(&program_.region); }
@@ -58,11 +58,12 @@ class Step {
     NNTC_TRY(g->status);
     NNTC_TRY(nntc_list_buffers(g, &device, true, &program_.buffers));
     NNTC_TRY(nntc_place_buffers(g, true, {}, &program_.buffers));
-    calls_.resize(g->ops.count);
-    program_.calls = calls_.data();
+    scratch_.resize(g->ops.count);
+    program_.scratch = scratch_.data();
+    program_.device = device;
     arena_.emplace(program_.buffers.placement.bytes);
     const nntc_parameters table = {.list = {parameters_.data(), parameters_.size()}};
-    nntc_program_bind(&program_, &table, &device, static_cast<unsigned char *>(arena_->data()));
+    nntc_program_bind(&program_, &table, static_cast<unsigned char *>(arena_->data()));
     return NNTC_OK;
   }
 
@@ -90,7 +91,7 @@ class Step {
   std::vector<nntc_parameter> parameters_;
   std::deque<Floats> state_;
   Values results_;
-  std::vector<nntc_call> calls_;
+  std::vector<void *> scratch_;
   std::optional<Scratch> arena_;
 };
 

@@ -199,6 +199,7 @@ static nntc_status check_max_length(const nntc_network *network, const nntc_sett
 nntc_status nntc_network_parse(nntc_network *network, const nntc_settings *settings, nntc_region *region) {
   const nntc_document *document = settings->document;
   *network = (nntc_network){0};
+  NNTC_TRY(NNTC_RESERVE(region, &network->nodes, document->sections.count));
   for (size_t i = 0; i < document->sections.count; i++) {
     if (nntc_section_is_reserved(&document->sections.items[i])) continue;
     nntc_node node;

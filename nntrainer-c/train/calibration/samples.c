@@ -64,7 +64,8 @@ static int64_t affordable_samples(const nntc_program *program) {
   double flop = 0;
   for (size_t i = 0; i < program->graph.ops.count; i++) {
     const nntc_op *op = &program->graph.ops.items[i];
-    if (op->type->flop && !op->is_recomputed) flop += op->type->flop(&program->calls[i]);
+    const nntc_call call = nntc_program_call(program, i);
+    if (op->type->flop && !op->is_recomputed) flop += op->type->flop(&call);
   }
   const double to_read = FLOP_TO_READ_ELEMENT * (double)nntc_ports_elements(program->ports[NNTC_PORT_INPUT]);
   const double of_sample = to_read + flop * (double)program->graph.slices / (double)program->sizes.batch;
