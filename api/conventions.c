@@ -22,8 +22,8 @@ const nntc_nntrainer_weight_info *nntc_model_nntrainer_weight(nntc_model *model,
   const nntc_parameter *weight = find_weight(model, layer, index);
   if (!weight) return NULL;
   model->nntrainer_weight = (nntc_nntrainer_weight_info){.layer = weight->layer,
-                                                         .name = weight->spec.nntrainer.name,
-                                                         .shape = weight->spec.nntrainer.shape,
+                                                         .name = weight->spec->nntrainer.name,
+                                                         .shape = weight->spec->nntrainer.shape,
                                                          .elements = nntc_tensor_elements(&weight->tensor),
                                                          .dtype = weight->tensor.dtype->name,
                                                          .is_trained = nntc_parameter_is_trained(weight)};
@@ -42,7 +42,7 @@ nntc_status nntc_model_get_nntrainer_weight(nntc_model *model, const char *layer
                      nntc_tensor_elements(&weight->tensor), count);
   }
   NNTC_TRY(nntc_session_start(&nntc_compiled(model)->session));
-  if (weight->spec.role == NNTC_ROLE_STATISTIC) NNTC_TRY(nntc_trainer_prepare_for_change(&model->trainer));
+  if (weight->spec->role == NNTC_ROLE_STATISTIC) NNTC_TRY(nntc_trainer_prepare_for_change(&model->trainer));
   nntc_read_in_nntrainer_order(weight, values);
   return NNTC_OK;
 }

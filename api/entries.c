@@ -9,7 +9,7 @@ static size_t count_weights(const nntc_parameters *parameters) {
   size_t low = 0, high = parameters->list.count;
   while (low < high) {
     const size_t middle = low + (high - low) / 2;
-    if (parameters->list.items[middle].spec.role == NNTC_ROLE_OPTIMIZER_STATE) {
+    if (parameters->list.items[middle].spec->role == NNTC_ROLE_OPTIMIZER_STATE) {
       high = middle;
     } else {
       low = middle + 1;

@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "base/machine.h"
+#include "base/pages.h"
 #include "base/sizes.h"
 #include "base/text.h"
-#include "base/pages.h"
 
 static void *system_allocate(void *user_data, size_t bytes, size_t alignment) {
   (void)user_data;

@@ -16,8 +16,8 @@ typedef enum {
 
 typedef struct {
   nntc_raw_tensor tensor;
+  size_t parameter; /* For state. */
   nntc_value_kind kind;
-  size_t parameter;        /* For state. */
   nntc_value next_version; /* A later one, of state that is updated. A further update starts from the last. */
   const char *layer;
 } nntc_value_info;

@@ -182,12 +182,12 @@ static nntc_status compare_parameters(const nntc_module *module, const shape_tra
     const nntc_parameter *parameter = &shorter->parameters.list.items[i];
     size_t index;
     if (!nntc_name_index_find(&longest->parameters.by_name, parameter->name, &index)) continue;
-    const nntc_shape *expected = &longest->parameters.list.items[index].spec.shape;
-    if (nntc_shape_equal(expected, &parameter->spec.shape)) continue;
+    const nntc_shape *expected = &longest->parameters.list.items[index].spec->shape;
+    if (nntc_shape_equal(expected, &parameter->spec->shape)) continue;
     nntc_error_set("the shape of '%s' would depend on the length: %s at %" PRId64 ", but %s at %" PRId64
                    "; apply the layer to each step, or first reduce the sequence with reduce_mean or global pooling",
                    parameter->name, nntc_shape_format(expected).text, longest->trace.sizes.length,
-                   nntc_shape_format(&parameter->spec.shape).text, shorter->trace.sizes.length);
+                   nntc_shape_format(&parameter->spec->shape).text, shorter->trace.sizes.length);
     return nntc_module_locate(module, NNTC_BAD_MODEL, parameter->layer, NULL);
   }
   return NNTC_OK;

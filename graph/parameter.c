@@ -10,23 +10,23 @@ void nntc_parameter_release_pages(const nntc_parameter *parameter) {
 }
 
 nntc_format nntc_declared_format(const nntc_parameter *parameter) {
-  const nntc_weight_storage *storage = &parameter->storage;
+  const nntc_weight_storage *storage = parameter->storage;
   nntc_format format = storage->own;
   if (!format.dtype && parameter->frozen) format = storage->if_frozen;
   if (!format.dtype) format = storage->otherwise;
-  if (format.dtype && nntc_role_is_quantized(parameter->spec.role)) return format;
+  if (format.dtype && nntc_role_is_quantized(parameter->spec->role)) return format;
   return (nntc_format){.dtype = &nntc_dtype_fp32};
 }
 
 static bool falls_back(const nntc_parameter *parameter, const nntc_format *format) {
-  const nntc_shape *shape = &parameter->spec.shape;
+  const nntc_shape *shape = &parameter->spec->shape;
   return nntc_dtype_is_self_contained(format->dtype) &&
          nntc_shape_product(shape, 1, shape->rank) % format->dtype->block_elements != 0;
 }
 
 nntc_status nntc_weight_in_format(const nntc_context *context, const nntc_parameter *parameter,
                                   const nntc_format *format, nntc_raw_tensor *tensor) {
-  const nntc_shape shape = parameter->spec.shape;
+  const nntc_shape shape = parameter->spec->shape;
   NNTC_TRY_IN(nntc_tensor_in_format(format, shape, NNTC_ROW_MAJOR, tensor), "'%s'", parameter->name);
   if (format->scheme.group_size > 1 && format->scheme.axis == shape.rank - 1) {
     return NNTC_FAIL(NNTC_BAD_MODEL,
@@ -45,7 +45,7 @@ nntc_status nntc_weight_in_format(const nntc_context *context, const nntc_parame
 static const nntc_context *log_for_substitute(const nntc_parameters *table, const nntc_dtype *held) {
   for (size_t i = table->list.count; i--;) {
     const nntc_parameter *earlier = &table->list.items[i];
-    if (earlier->tensor.dtype != held || earlier->spec.role == NNTC_ROLE_OPTIMIZER_STATE) continue;
+    if (earlier->tensor.dtype != held || earlier->spec->role == NNTC_ROLE_OPTIMIZER_STATE) continue;
     if (nntc_declared_format(earlier).dtype != held) return nntc_context_or_default(NULL);
   }
   return table->region->context;
@@ -53,7 +53,7 @@ static const nntc_context *log_for_substitute(const nntc_parameters *table, cons
 
 static nntc_status choose_tensor(const nntc_parameters *table, nntc_parameter *parameter) {
   nntc_format format = nntc_declared_format(parameter);
-  if (format.dtype != &nntc_dtype_fp32 && parameter->storage.for_training && !parameter->frozen) {
+  if (format.dtype != &nntc_dtype_fp32 && parameter->storage->for_training && !parameter->frozen) {
     nntc_warn(log_for_substitute(table, &nntc_dtype_fp32),
               "'%s' is trained, so it is held in fp32 and becomes %s when saved, as does any weight like it",
               parameter->name, format.dtype->name);
@@ -63,31 +63,31 @@ static nntc_status choose_tensor(const nntc_parameters *table, nntc_parameter *p
       falls_back(parameter, &format) ? log_for_substitute(table, &nntc_dtype_qint8) : table->region->context;
   NNTC_TRY(nntc_weight_in_format(context, parameter, &format, &parameter->tensor));
   /* Kept as convolutions read it, so that no step converts a filter. */
-  if (parameter->spec.role == NNTC_ROLE_FILTER && format.dtype == &nntc_dtype_fp32) {
+  if (parameter->spec->role == NNTC_ROLE_FILTER && format.dtype == &nntc_dtype_fp32) {
     parameter->tensor.layout = NNTC_CHANNELS_LAST;
   }
   return NNTC_OK;
 }
 
 static nntc_status check_sharing(const char *name, const nntc_parameter *first, const nntc_parameter *again) {
-  if (again->spec.role != NNTC_ROLE_OPTIMIZER_STATE && strcmp(first->layer, again->layer) != 0) {
+  if (again->spec->role != NNTC_ROLE_OPTIMIZER_STATE && strcmp(first->layer, again->layer) != 0) {
     return NNTC_FAIL(NNTC_BAD_MODEL, "'%s' is also the name of a weight of layer '%s'; rename one", name, first->layer);
   }
   const bool has_same_adapters =
-      again->spec.lora_rank == first->spec.lora_rank && again->spec.lora_scale == first->spec.lora_scale;
+      again->spec->lora_rank == first->spec->lora_rank && again->spec->lora_scale == first->spec->lora_scale;
   if (!has_same_adapters) {
     return NNTC_FAIL(NNTC_BAD_MODEL, "the layers that share '%s' must agree in lora_rank and lora_alpha", name);
   }
-  if (nntc_shape_equal(&first->spec.shape, &again->spec.shape)) return NNTC_OK;
+  if (nntc_shape_equal(&first->spec->shape, &again->spec->shape)) return NNTC_OK;
   return NNTC_FAIL(NNTC_BAD_MODEL, "the shared '%s' has the shape %s, but this layer needs %s", name,
-                   nntc_shape_format(&first->spec.shape).text, nntc_shape_format(&again->spec.shape).text);
+                   nntc_shape_format(&first->spec->shape).text, nntc_shape_format(&again->spec->shape).text);
 }
 
 /* A complete table knows what its overrides were, so it stands in for them. */
 static void apply_table_settings(const nntc_parameters *table, const char *name, nntc_parameter *parameter) {
-  if (parameter->spec.role == NNTC_ROLE_OPTIMIZER_STATE) return;
-  parameter->storage.if_frozen = table->frozen_format;
-  parameter->storage.for_training = table->for_training;
+  if (parameter->spec->role == NNTC_ROLE_OPTIMIZER_STATE) return;
+  parameter->storage->if_frozen = table->frozen_format;
+  parameter->storage->for_training = table->for_training;
   if (table->max_gradient_norm > 0) parameter->max_gradient_norm = table->max_gradient_norm;
 
   const nntc_parameters *overrides = table->is_complete ? table : table->overrides;
@@ -95,14 +95,35 @@ static void apply_table_settings(const nntc_parameters *table, const char *name,
   if (overrides && nntc_name_index_find(&overrides->by_name, name, &index)) {
     const nntc_parameter *override = &overrides->list.items[index];
     parameter->frozen = override->frozen;
-    parameter->spec.lora_rank = override->spec.lora_rank;
-    parameter->spec.lora_scale = override->spec.lora_scale;
-    parameter->spec.has_lora_alpha = override->spec.has_lora_alpha;
+    parameter->spec->lora_rank = override->spec->lora_rank;
+    parameter->spec->lora_scale = override->spec->lora_scale;
+    parameter->spec->has_lora_alpha = override->spec->has_lora_alpha;
   }
   parameter->frozen |= nntc_has_adapters(parameter);
 }
 
+/* Points the parameter at copies in the table. The moments of all weights are alike, so they share theirs. */
+static nntc_status keep_description(nntc_parameters *table, nntc_parameter *parameter) {
+  enum { MOMENTS_PER_WEIGHT = 2 };
+  const bool is_moment = parameter->spec->role == NNTC_ROLE_OPTIMIZER_STATE;
+  for (size_t back = 1; is_moment && back <= MOMENTS_PER_WEIGHT && back <= table->list.count; back++) {
+    const nntc_parameter *earlier = &table->list.items[table->list.count - back];
+    if (earlier->spec->role != NNTC_ROLE_OPTIMIZER_STATE || strcmp(earlier->spec->name, parameter->spec->name) != 0)
+      continue;
+    parameter->spec = earlier->spec;
+    parameter->storage = earlier->storage;
+    return NNTC_OK;
+  }
+  parameter->spec = nntc_region_copy(table->region, parameter->spec, sizeof *parameter->spec);
+  parameter->storage = nntc_region_copy(table->region, parameter->storage, sizeof *parameter->storage);
+  return parameter->spec && parameter->storage ? NNTC_OK : NNTC_NO_MEMORY;
+}
+
 static nntc_status find_or_add(nntc_parameters *table, const char *name, nntc_parameter parameter, size_t *index) {
+  nntc_parameter_spec spec = *parameter.spec;
+  nntc_weight_storage storage = parameter.storage ? *parameter.storage : (nntc_weight_storage){0};
+  parameter.spec = &spec;
+  parameter.storage = &storage;
   apply_table_settings(table, name, &parameter);
   if (nntc_name_index_find(&table->by_name, name, index)) {
     return check_sharing(name, &table->list.items[*index], &parameter);
@@ -111,9 +132,10 @@ static nntc_status find_or_add(nntc_parameters *table, const char *name, nntc_pa
   *index = table->list.count;
   parameter.name = nntc_region_text(table->region, name, strlen(name));
   if (!parameter.name) return NNTC_NO_MEMORY;
-  parameter.spec.name = parameter.name + strlen(name) - strlen(parameter.spec.name);
-  if (!parameter.spec.nntrainer.name) parameter.spec.nntrainer.name = parameter.spec.name;
+  parameter.spec->name = parameter.name + strlen(name) - strlen(parameter.spec->name);
+  if (!parameter.spec->nntrainer.name) parameter.spec->nntrainer.name = parameter.spec->name;
   if (!parameter.tensor.dtype) NNTC_TRY(choose_tensor(table, &parameter));
+  NNTC_TRY(keep_description(table, &parameter));
   NNTC_TRY(NNTC_APPEND_FREEING(table->region, &table->list, parameter));
   return nntc_name_index_add(&table->by_name, table->region, parameter.name, *index);
 }
@@ -122,10 +144,10 @@ static nntc_status note_use(nntc_parameters *table, const char *layer, const nnt
                             size_t index) {
   /* A sharer may be lowered first, but it is the owner's keys that count. */
   if (layer == as_declared->layer) {
-    nntc_parameter_spec *spec = &table->list.items[index].spec;
-    spec->initializer = as_declared->spec.initializer;
-    spec->decay = as_declared->spec.decay;
-    spec->l2 = as_declared->spec.l2;
+    nntc_parameter_spec *spec = table->list.items[index].spec;
+    spec->initializer = as_declared->spec->initializer;
+    spec->decay = as_declared->spec->decay;
+    spec->l2 = as_declared->spec->l2;
   }
   for (size_t i = table->uses.count; i-- && table->uses.items[i].layer == layer;) {
     if (table->uses.items[i].parameter == index) return NNTC_OK;
@@ -136,11 +158,11 @@ static nntc_status note_use(nntc_parameters *table, const char *layer, const nnt
 static nntc_status declare(nntc_graph *g, nntc_parameter_scope *scope, const char *prefix, nntc_parameter parameter,
                            size_t *index) {
   nntc_parameters *table = scope->table;
-  const char *name = nntc_region_join(g->region, prefix, ".", parameter.spec.name);
+  const char *name = nntc_region_join(g->region, prefix, ".", parameter.spec->name);
   if (!name) return NNTC_NO_MEMORY;
   if (!parameter.layer) parameter.layer = g->layer;
   NNTC_TRY(find_or_add(table, name, parameter, index));
-  if (!table->is_complete && parameter.spec.role != NNTC_ROLE_OPTIMIZER_STATE) {
+  if (!table->is_complete && parameter.spec->role != NNTC_ROLE_OPTIMIZER_STATE) {
     NNTC_TRY(note_use(table, g->layer, &parameter, *index));
   }
   while (scope->values.count <= *index) NNTC_TRY(NNTC_APPEND(g->region, &scope->values, 0));

@@ -77,8 +77,8 @@ typedef struct {
 
 /* CRC-32s that tell one weight from another: of the name of its dtype, and of its values as fp32. */
 typedef struct {
-  bool is_known;
   uint32_t dtype, values;
+  bool is_known;
   bool is_recorded; /* A file recorded it as that of the weight which its own was converted from. */
   bool may_be_copy; /* The weight's file is older or foreign, and would not have recorded a conversion. */
 } nntc_weight_checksum;
@@ -98,28 +98,28 @@ typedef enum { NNTC_INITIALIZED, NNTC_LOADED_OR_SET, NNTC_LOADED_FROM_BIN } nntc
 typedef struct {
   const char *name; /* "<layer>.<weight>" */
   const char *layer;
-  nntc_parameter_spec spec;
-  nntc_weight_storage storage;
+  nntc_parameter_spec *spec;    /* Moments of one name share theirs, which has no shape. */
+  nntc_weight_storage *storage; /* A declaration may leave it null. */
   nntc_raw_tensor tensor;
   nntc_lora_info lora;
-  bool frozen;
-  double max_gradient_norm; /* 0 for no clipping. */
-  bool is_in_file;          /* Its memory is a mapped swap file. */
-  nntc_mapping *mapping;    /* Unless it is null, the payload is there, read-only. The scales stay in the pool. */
-  bool is_updated;          /* Training gives it a gradient. */
-  bool was_trained;         /* Since its base was loaded. Freezing does not make it part of that again. */
-  bool is_accepted;         /* Its initial values may predict: training ran over them, or the caller said so. */
-  nntc_provenance provenance;
-  nntc_weight_checksum origin; /* Of the weight before any conversion. A change of its values makes it unknown. */
+  double max_gradient_norm;    /* 0 for no clipping. */
+  nntc_mapping *mapping;       /* Unless it is null, the payload is there, read-only. The scales stay in the pool. */
   size_t adapter_file;         /* Numbers the adapter or file of what was trained that supplied it; 0 for none. */
+  nntc_weight_checksum origin; /* Of the weight before any conversion. A change of its values makes it unknown. */
+  nntc_provenance provenance;
+  bool frozen;
+  bool is_in_file;  /* Its memory is a mapped swap file. */
+  bool is_updated;  /* Training gives it a gradient. */
+  bool was_trained; /* Since its base was loaded. Freezing does not make it part of that again. */
+  bool is_accepted; /* Its initial values may predict: training ran over them, or the caller said so. */
 } nntc_parameter;
 
 static inline bool nntc_parameter_is_trained(const nntc_parameter *parameter) {
-  return !parameter->frozen && parameter->spec.role != NNTC_ROLE_STATISTIC &&
-         parameter->spec.role != NNTC_ROLE_OPTIMIZER_STATE;
+  return !parameter->frozen && parameter->spec->role != NNTC_ROLE_STATISTIC &&
+         parameter->spec->role != NNTC_ROLE_OPTIMIZER_STATE;
 }
 
-static inline bool nntc_has_adapters(const nntc_parameter *parameter) { return parameter->spec.lora_rank != 0; }
+static inline bool nntc_has_adapters(const nntc_parameter *parameter) { return parameter->spec->lora_rank != 0; }
 
 /* Call it once training has changed the weights that are not frozen. */
 static inline void nntc_mark_trained(nntc_parameter *parameters, size_t count) {
@@ -183,7 +183,7 @@ static inline bool nntc_value_is_frozen(const nntc_graph *g, const nntc_paramete
 }
 
 /* The parameter's name becomes "<prefix>.<spec.name>", and its tensor follows from the spec unless it is given.
- * Declaring a name again gives the same value. */
+ * The table copies the spec and the storage. Declaring a name again gives the same value. */
 nntc_value nntc_declare_parameter(nntc_graph *g, nntc_parameter_scope *scope, const char *prefix,
                                   nntc_parameter parameter);
 

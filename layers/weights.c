@@ -24,8 +24,8 @@ const nntc_key nntc_weight_keys[] = {
 
 nntc_value nntc_weight(nntc_builder *b, nntc_parameter_spec spec) {
   const nntc_parameter parameter = {.layer = b->owner,
-                                    .spec = spec,
-                                    .storage = b->storage,
+                                    .spec = &spec,
+                                    .storage = &b->storage,
                                     .frozen = b->frozen || spec.frozen,
                                     .max_gradient_norm = b->max_gradient_norm};
   return nntc_declare_parameter(b->graph, b->parameters, b->prefix, parameter);

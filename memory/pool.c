@@ -26,9 +26,9 @@ void nntc_pool_discard(const nntc_pool *pool, size_t offset, size_t bytes) {
   nntc_discard_pages(pool->data + offset, bytes);
 }
 
-
 void nntc_pool_release(nntc_pool *pool) {
-  if (pool->data && !pool->is_external && !pool->file.start) nntc_release_with_pages(pool->context, pool->data, pool->bytes);
+  if (pool->data && !pool->is_external && !pool->file.start)
+    nntc_release_with_pages(pool->context, pool->data, pool->bytes);
   nntc_swap_close(&pool->file);
   *pool = (nntc_pool){.context = pool->context};
 }

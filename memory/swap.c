@@ -57,6 +57,3 @@ void nntc_swap_prefetch(const nntc_swap *swap, const void *place, size_t bytes) 
   (void)posix_fadvise(swap->file->fd, offset_of(swap, place), (off_t)bytes, POSIX_FADV_WILLNEED);
 #endif
 }
-
-
-

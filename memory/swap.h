@@ -6,8 +6,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/scratch_file.h"
 #include "base/pages.h"
+#include "base/scratch_file.h"
 
 /* Starts zeroed, which is closed. */
 typedef struct {
@@ -31,7 +31,5 @@ static inline bool nntc_swap_holds(const nntc_swap *swap, const void *place) {
 nntc_status nntc_swap_read(const nntc_swap *swap, const void *place, void *to, size_t bytes);
 nntc_status nntc_swap_write(const nntc_swap *swap, const void *place, const void *from, size_t bytes);
 void nntc_swap_prefetch(const nntc_swap *swap, const void *place, size_t bytes);
-
-
 
 #endif

@@ -30,7 +30,7 @@ static const nntc_parameter *find_parameter(const nntc_parameters *parameters, c
 static nntc_status check_has_ranges(const nntc_parameters *from, const nntc_parameters *to) {
   for (size_t i = 0; from->activations && i < to->list.count; i++) {
     const nntc_parameter *fresh = &to->list.items[i];
-    if (!fresh->spec.is_range || find_parameter(from, fresh->name)) continue;
+    if (!fresh->spec->is_range || find_parameter(from, fresh->name)) continue;
     return NNTC_FAIL(NNTC_BAD_CALL, "'%s' is not loaded; freeze layers before loading an integer model", fresh->name);
   }
   return NNTC_OK;
@@ -39,7 +39,7 @@ static nntc_status check_has_ranges(const nntc_parameters *from, const nntc_para
 static nntc_status check_carries_over(const nntc_parameters *from, const nntc_parameters *to, bool grows) {
   for (size_t i = 0; i < from->list.count; i++) {
     const nntc_parameter *old = &from->list.items[i], *fresh = find_parameter(to, old->name);
-    if (old->spec.role == NNTC_ROLE_OPTIMIZER_STATE) continue;
+    if (old->spec->role == NNTC_ROLE_OPTIMIZER_STATE) continue;
     if (!fresh) return NNTC_FAIL(NNTC_BAD_CALL, "the change would lose '%s'", old->name);
     nntc_shape shape = old->tensor.shape;
     if (grows && shape.dims[0] < fresh->tensor.shape.dims[0]) shape.dims[0] = fresh->tensor.shape.dims[0];

@@ -46,7 +46,7 @@ int64_t nntc_module_checksum(const nntc_compiled_model *model) {
   }
   for (size_t i = 0; i < parameters->list.count; i++) {
     const nntc_parameter *parameter = &parameters->list.items[i];
-    if (parameter->spec.role == NNTC_ROLE_OPTIMIZER_STATE || parameter->spec.is_range) continue;
+    if (parameter->spec->role == NNTC_ROLE_OPTIMIZER_STATE || parameter->spec->is_range) continue;
     hash = nntc_random_bits(hash + (uint64_t)nntc_tensor_elements(&parameter->tensor), nntc_hash_name(parameter->name));
   }
   return (int64_t)(uint32_t)hash + 1;

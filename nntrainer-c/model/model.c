@@ -103,7 +103,7 @@ void nntc_describe_layers(nntc_compiled_model *model) {
   }
   for (size_t i = 0; i < parameters->list.count; i++) {
     const nntc_parameter *parameter = &parameters->list.items[i];
-    const nntc_role role = parameter->spec.role;
+    const nntc_role role = parameter->spec->role;
     const int64_t elements = nntc_tensor_elements(&parameter->tensor);
     nntc_layer_info *layer = &layers[nntc_module_find_layer(module, parameter->layer)];
     layer->state_bytes += nntc_tensor_footprint(&parameter->tensor);
@@ -174,14 +174,14 @@ static bool is_initial(const nntc_parameter *parameter) {
 
 /* A pair of adapters adds nothing while one of the two has its initial zeros. */
 static bool adds_nothing(const nntc_parameter *pair) {
-  return is_initial(pair[0].spec.initializer == NNTC_ZEROS ? &pair[0] : &pair[1]);
+  return is_initial(pair[0].spec->initializer == NNTC_ZEROS ? &pair[0] : &pair[1]);
 }
 
 nntc_status nntc_check_has_weights(const nntc_compiled_model *model) {
   const nntc_parameters *parameters = nntc_parameters_of(model);
   const nntc_parameter *all = parameters->list.items;
   for (size_t i = 0; i < parameters->list.count; i++) {
-    const nntc_parameter_spec *spec = &all[i].spec;
+    const nntc_parameter_spec *spec = all[i].spec;
     if (!is_initial(&all[i]) || spec->role == NNTC_ROLE_OPTIMIZER_STATE || spec->is_optional) continue;
     if (spec->role == NNTC_ROLE_ADAPTER && adds_nothing(&all[all[i].lora.down])) continue;
     return NNTC_FAIL(NNTC_BAD_CALL, "the model has no weights yet for '%s': load them, set them or train first",

@@ -13,7 +13,7 @@
 static nntc_status check_flags(const nntc_parameters *parameters, uint32_t flags) {
   bool has_adapters = false, has_trained = false;
   for (size_t i = 0; i < parameters->list.count; i++) {
-    has_adapters |= parameters->list.items[i].spec.role == NNTC_ROLE_ADAPTER;
+    has_adapters |= parameters->list.items[i].spec->role == NNTC_ROLE_ADAPTER;
     has_trained |= !parameters->list.items[i].frozen || parameters->list.items[i].was_trained;
   }
   if ((flags & NNTC_SAVE_MERGE_LORA) && !has_adapters) {
@@ -29,7 +29,7 @@ static nntc_status check_calibrated(const nntc_parameters *parameters) {
   for (size_t i = 0; i < parameters->list.count; i++) {
     const nntc_parameter *parameter = &parameters->list.items[i];
     const nntc_interval *range = parameter->tensor.data;
-    if (!parameter->spec.is_range || range->low < range->high) continue;
+    if (!parameter->spec->is_range || range->low < range->high) continue;
     return NNTC_FAIL(NNTC_BAD_CALL, "'%s' is not calibrated; take a training step, or quantize instead",
                      parameter->name);
   }
@@ -41,7 +41,7 @@ static double largest_weight(const nntc_compiled_model *model) {
   float low = 0, high = 0;
   for (size_t i = 0; i < parameters->list.count; i++) {
     const nntc_parameter *parameter = &parameters->list.items[i];
-    const nntc_role role = parameter->spec.role;
+    const nntc_role role = parameter->spec->role;
     if (role == NNTC_ROLE_OPTIMIZER_STATE || role == NNTC_ROLE_STATISTIC || parameter->tensor.dtype != &nntc_dtype_fp32)
       continue;
     model->session.compiler.device.kernels->widen_range(&low, &high, false, parameter->tensor.data,

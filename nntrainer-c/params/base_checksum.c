@@ -13,7 +13,7 @@
 enum { CHECKSUM_LENGTH = 17 };
 
 static bool is_frozen_weight(const nntc_parameter *parameter) {
-  return parameter->frozen && parameter->spec.role != NNTC_ROLE_OPTIMIZER_STATE;
+  return parameter->frozen && parameter->spec->role != NNTC_ROLE_OPTIMIZER_STATE;
 }
 
 static uint32_t dtype_checksum(const nntc_raw_tensor *tensor) {
@@ -133,7 +133,7 @@ static nntc_status checksum_in_file(const nntc_parameter *parameter, nntc_weight
 }
 
 static bool needs_origin(const nntc_parameter *parameter) {
-  const bool is_rounded = nntc_role_is_quantized(parameter->spec.role) && parameter->tensor.dtype != &nntc_dtype_fp32;
+  const bool is_rounded = nntc_role_is_quantized(parameter->spec->role) && parameter->tensor.dtype != &nntc_dtype_fp32;
   return is_frozen_weight(parameter) || is_rounded;
 }
 

@@ -26,7 +26,7 @@ nntc_status nntc_record_trained(const nntc_parameters *parameters, nntc_region *
 
 /* Whether a parameter in memory keeps its origin. Others are never rounded, and may change without a training step. */
 static inline bool nntc_keeps_origin(const nntc_parameter *parameter) {
-  return parameter->frozen || nntc_role_is_quantized(parameter->spec.role);
+  return parameter->frozen || nntc_role_is_quantized(parameter->spec->role);
 }
 
 /* Gives the checksum of a weight in memory before any conversion. */

@@ -56,13 +56,13 @@ nntc_status nntc_merge_adapters(const nntc_parameters *parameters, const nntc_so
   NNTC_TRY(read_adapter(&all[lora->down + 1], sources[lora->down + 1], region, &up));
   merged_weight *m = NNTC_NEW(region, merged_weight, 1);
   if (!m) return NNTC_NO_MEMORY;
-  const int64_t rank = all[matrix].spec.lora_rank, in = all[lora->down].spec.shape.dims[1];
+  const int64_t rank = all[matrix].spec->lora_rank, in = all[lora->down].spec->shape.dims[1];
   *m = (merged_weight){.base = sources[matrix],
                        .left = lora->is_transposed ? (factor){down, 1, in} : (factor){up, rank, 1},
                        .right = lora->is_transposed ? (factor){up, 1, rank} : (factor){down, in, 1},
                        .rank = rank,
-                       .columns = all[matrix].spec.shape.dims[1],
-                       .scale = all[matrix].spec.lora_scale};
+                       .columns = all[matrix].spec->shape.dims[1],
+                       .scale = all[matrix].spec->lora_scale};
   *merged = (nntc_source){read_merged, m};
   return NNTC_OK;
 }
@@ -107,7 +107,7 @@ static bool loads_exactly(const nntc_weight_source *from, const nntc_raw_tensor 
 nntc_status nntc_round_as_trained(const nntc_parameter *parameter, const nntc_weight_source *from, nntc_region *region,
                                   nntc_source *values) {
   nntc_raw_tensor tensor;
-  if (!nntc_role_is_quantized(parameter->spec.role)) return NNTC_OK;
+  if (!nntc_role_is_quantized(parameter->spec->role)) return NNTC_OK;
   NNTC_TRY_IN(nntc_format_as_trained(region->context, parameter, from, &tensor), "'%s'", parameter->name);
   if (tensor.dtype == &nntc_dtype_fp32) return NNTC_OK;
   void *qparams = NNTC_NEW(region, float, nntc_qparams_bytes(&tensor) / sizeof(float) + 1);

@@ -81,7 +81,7 @@ void nntc_store_unmap(nntc_store *store, nntc_parameter *parameter, bool keeps_v
 }
 
 bool nntc_store_can_map(const nntc_store *store, const nntc_parameter *parameter) {
-  const nntc_parameter_spec *spec = &parameter->spec;
+  const nntc_parameter_spec *spec = parameter->spec;
   if (spec->role == NNTC_ROLE_STATISTIC || spec->role == NNTC_ROLE_OPTIMIZER_STATE || spec->is_range) return false;
   return (parameter->frozen || !store->state.parameters.for_training) && !parameter->is_in_file;
 }
@@ -137,7 +137,7 @@ void nntc_store_reset_optimizer(nntc_store *store) {
   const bool has_moments = store->state.steps || parameters->is_inconsistent;
   for (size_t i = 0; has_moments && i < parameters->list.count; i++) {
     const nntc_parameter *parameter = &parameters->list.items[i];
-    if (parameter->spec.role != NNTC_ROLE_OPTIMIZER_STATE) continue;
+    if (parameter->spec->role != NNTC_ROLE_OPTIMIZER_STATE) continue;
     memset(parameter->tensor.data, 0, nntc_tensor_bytes(&parameter->tensor));
     nntc_parameter_release_pages(parameter);
   }
@@ -200,7 +200,7 @@ static nntc_status inherit_values(nntc_store *store, nntc_parameter *fresh, nntc
   fresh->was_trained = old->was_trained;
   fresh->provenance = old->provenance;
   fresh->adapter_file = old->adapter_file;
-  fresh->spec.initializer = old->spec.initializer; /* It tells which adapter of a pair started at zero. */
+  fresh->spec->initializer = old->spec->initializer; /* It tells which adapter of a pair started at zero. */
   const bool keeps_origin = nntc_keeps_origin(fresh) && nntc_shape_equal(&old->tensor.shape, &fresh->tensor.shape);
   if (!nntc_same_format(&old->tensor, &fresh->tensor)) {
     NNTC_TRY(nntc_parameter_assign(store->context, fresh, (nntc_source){read_grown, old}));
@@ -227,7 +227,7 @@ nntc_status nntc_store_inherit(nntc_store *store, const nntc_state *previous, bo
   if (with_optimizer) state->steps = previous->steps;
   for (size_t i = 0, at; i < state->parameters.list.count; i++) {
     nntc_parameter *fresh = &state->parameters.list.items[i];
-    const bool is_wanted = fresh->spec.role != NNTC_ROLE_OPTIMIZER_STATE || with_optimizer;
+    const bool is_wanted = fresh->spec->role != NNTC_ROLE_OPTIMIZER_STATE || with_optimizer;
     if (!is_wanted || !nntc_name_index_find(&theirs->by_name, fresh->name, &at)) {
       if (theirs->has_values) NNTC_TRY(initialize_one(store, fresh));
       continue;

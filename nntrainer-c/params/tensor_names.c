@@ -92,7 +92,7 @@ static const char input_bias[] = "bias_ih", hidden_bias[] = "bias_hh";
 /* The name of another weight of the parameter's layer, in two parts. */
 static const char *sibling(const nntc_parameter *parameter, const char *name, const char *start, const char *end,
                            nntc_region *region) {
-  const char *layer = nntc_region_text(region, name, strlen(name) - strlen(parameter->spec.name));
+  const char *layer = nntc_region_text(region, name, strlen(name) - strlen(parameter->spec->name));
   return layer ? nntc_region_join(region, layer, start, end) : NULL;
 }
 
@@ -118,13 +118,13 @@ static nntc_status cut_third(const nntc_stored_tensor **tensor, int third, nntc_
 
 static nntc_status find_addend(nntc_weight_file *file, bool *wanted, const nntc_parameters *parameters,
                                const nntc_parameter *parameter, const char *found_as, nntc_stored_weight *found) {
-  const char *ending = parameter->spec.name + strlen(input_bias);
+  const char *ending = parameter->spec->name + strlen(input_bias);
   const char *name = sibling(parameter, found_as, hidden_bias, ending, &file->region);
   const char *own = sibling(parameter, parameter->name, hidden_bias, ending, &file->region);
   if (!name || !own) return NNTC_NO_MEMORY;
   if (!nntc_name_index_find(&parameters->by_name, own, &(size_t){0})) found->addend = take(file, wanted, name);
   if (!found->addend) return NNTC_OK;
-  if (parameter->spec.nntrainer.swapped_rows) {
+  if (parameter->spec->nntrainer.swapped_rows) {
     return NNTC_FAIL(NNTC_BAD_DATA, "tensor '%s' needs integrate_bias = false: a GRU's two biases do not add up", name);
   }
   if (!nntc_shape_equal(&found->addend->info.shape, &found->tensor->info.shape)) {
@@ -138,13 +138,13 @@ nntc_status nntc_find_stored_weight(nntc_weight_file *file, bool *wanted, const 
                                     const nntc_parameter *parameter, const char *name, nntc_stored_weight *found) {
   *found = (nntc_stored_weight){take(file, wanted, name)};
   for (size_t i = 0; !found->tensor && i < NNTC_COUNT(aliases); i++) {
-    if (strcmp(parameter->spec.name, aliases[i].ours) != 0) continue;
+    if (strcmp(parameter->spec->name, aliases[i].ours) != 0) continue;
     const char *theirs = sibling(parameter, name, aliases[i].theirs, "", &file->region);
     if (!theirs) return NNTC_NO_MEMORY;
     found->tensor = take(file, wanted, theirs);
     if (found->tensor && aliases[i].third != WHOLE)
       NNTC_TRY(cut_third(&found->tensor, aliases[i].third, &file->region));
   }
-  const bool is_input_bias = strncmp(parameter->spec.name, input_bias, strlen(input_bias)) == 0;
+  const bool is_input_bias = strncmp(parameter->spec->name, input_bias, strlen(input_bias)) == 0;
   return found->tensor && is_input_bias ? find_addend(file, wanted, parameters, parameter, name, found) : NNTC_OK;
 }

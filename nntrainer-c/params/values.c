@@ -37,7 +37,7 @@ nntc_status nntc_parameter_stream(const nntc_parameter *parameter, nntc_source s
     const int64_t count = nntc_min(total - first, step);
     float *values = in_place ? nntc_floats(tensor) + first : chunk;
     NNTC_TRY(source.read(source.self, first, count, values));
-    NNTC_TRY(check_values(&parameter->spec, first, count, values));
+    NNTC_TRY(check_values(parameter->spec, first, count, values));
     if (keeps && !in_place) nntc_tensor_write(tensor, first, count, values);
   }
   return NNTC_OK;

@@ -118,12 +118,12 @@ static nntc_status read_scaled(void *self, int64_t first, int64_t count, float *
 static nntc_status apply_peft_scale(const nntc_parameter *parameter, nntc_weight_source *found) {
   const nntc_peft_info *peft = &found->file->peft;
   const double scale = found->source.stored->lora_scale;
-  if (peft->has_prefix && !peft->has_config && !parameter->spec.has_lora_alpha) {
+  if (peft->has_prefix && !peft->has_config && !parameter->spec->has_lora_alpha) {
     return NNTC_FAIL(NNTC_BAD_DATA,
                      "there is no " NNTC_PEFT_CONFIG " beside it; add that, or set lora_alpha beside lora_rank");
   }
   if (!peft->has_config || scale == 0) return NNTC_OK;
-  found->factor = (float)(scale / parameter->spec.lora_scale);
+  found->factor = (float)(scale / parameter->spec->lora_scale);
   found->values = (nntc_source){read_scaled, found};
   return NNTC_OK;
 }
@@ -157,7 +157,7 @@ static nntc_status look_in(nntc_weight_sources *s, nntc_source_file *file, const
                            size_t index, const char *name, bool partial) {
   const nntc_parameter *parameter = &parameters->list.items[index];
   nntc_weight_source *found = &s->by_parameter[index];
-  const bool is_moment = parameter->spec.role == NNTC_ROLE_OPTIMIZER_STATE;
+  const bool is_moment = parameter->spec->role == NNTC_ROLE_OPTIMIZER_STATE;
   const bool resumes_from_file = s->progress.is_known && file == &s->files[s->file_count - 1];
   nntc_stored_weight stored = {0};
   if (file->safetensors) {
@@ -186,7 +186,7 @@ static nntc_status look_in(nntc_weight_sources *s, nntc_source_file *file, const
   *found = (nntc_weight_source){file->path, .source = {stored.tensor, &s->cache}, .addend = {stored.addend, &s->cache},
                                 .file = file};
   found->values = stored.addend ? (nntc_source){read_sum, found} : nntc_source_of_stored(&found->source);
-  return parameter->spec.role == NNTC_ROLE_ADAPTER ? apply_peft_scale(parameter, found) : NNTC_OK;
+  return parameter->spec->role == NNTC_ROLE_ADAPTER ? apply_peft_scale(parameter, found) : NNTC_OK;
 }
 
 /* A shared weight may be stored under the name of any layer that uses it. */
@@ -199,8 +199,8 @@ static nntc_status take_from(nntc_weight_sources *s, nntc_source_file *file, con
   for (size_t i = 0; i < parameters->uses.count; i++) {
     const nntc_weight_use use = parameters->uses.items[i];
     const nntc_parameter *parameter = &parameters->list.items[use.parameter];
-    if (nntc_same_name(use.layer, parameter->layer) || parameter->spec.is_range) continue;
-    const char *name = nntc_region_join(&s->region, use.layer, ".", parameter->spec.name);
+    if (nntc_same_name(use.layer, parameter->layer) || parameter->spec->is_range) continue;
+    const char *name = nntc_region_join(&s->region, use.layer, ".", parameter->spec->name);
     if (!name) return NNTC_NO_MEMORY;
     if (nntc_name_index_find(&parameters->by_name, name, &(size_t){0})) continue;
     NNTC_TRY(look_in(s, file, parameters, use.parameter, name, partial));
@@ -276,9 +276,9 @@ static nntc_status check_usable(const nntc_parameter *parameter, const nntc_weig
   const nntc_stored_tensor *stored = found->source.stored;
   NNTC_TRY(nntc_check_readable(stored));
   if (stored->lora_scale != 0 && !found->file->peft.has_config &&
-      (float)stored->lora_scale != parameter->spec.lora_scale) {
+      (float)stored->lora_scale != parameter->spec->lora_scale) {
     return NNTC_FAIL(NNTC_BAD_DATA, "it was trained with lora_alpha / lora_rank = %g, but the model has %g",
-                     stored->lora_scale, parameter->spec.lora_scale);
+                     stored->lora_scale, parameter->spec->lora_scale);
   }
   if (stored->tensor.layout == NNTC_ROW_MAJOR || !nntc_layout_matters(&stored->tensor.shape)) return NNTC_OK;
   return NNTC_FAIL(NNTC_BAD_DATA, "it is channels-last, and weights must be row-major");
@@ -302,7 +302,7 @@ static nntc_status check_ranges(nntc_weight_sources *s, const nntc_parameters *p
                                 const char *layer) {
   for (size_t i = 0; i < parameters->list.count; i++) {
     const nntc_parameter *range = &parameters->list.items[i];
-    if (!range->spec.is_range || range->spec.is_optional || !nntc_same_name(range->layer, layer)) continue;
+    if (!range->spec->is_range || range->spec->is_optional || !nntc_same_name(range->layer, layer)) continue;
     bool has_base_checksum;
     NNTC_TRY(nntc_has_base_checksum(s, file, range, &has_base_checksum));
     if (has_base_checksum || s->by_parameter[i].file == file) continue;
@@ -323,7 +323,7 @@ static nntc_status check_earlier_files(nntc_weight_sources *s, const nntc_parame
     if (!all[kept].adapter_file || s->by_parameter[kept].values.read) continue;
     for (size_t i = 0; i < count; i++) {
       const nntc_source_file *file = s->by_parameter[i].file;
-      const bool is_adapted = all[kept].spec.role == NNTC_ROLE_ADAPTER && i == all[kept].lora.matrix;
+      const bool is_adapted = all[kept].spec->role == NNTC_ROLE_ADAPTER && i == all[kept].lora.matrix;
       if (!file || !file->needs_base || !(is_adapted || all[i].adapter_file == all[kept].adapter_file)) continue;
       bool has_base_checksum;
       NNTC_TRY(nntc_has_base_checksum(s, file, &all[kept], &has_base_checksum));
@@ -371,24 +371,25 @@ static nntc_status match(nntc_weight_sources *s, const nntc_parameters *paramete
   /* A base model has no adapters at all, which is how LoRA starts. Lacking only some is a mistake. */
   bool has_adapters = false;
   for (size_t i = 0; i < parameters->list.count; i++) {
-    has_adapters |= parameters->list.items[i].spec.role == NNTC_ROLE_ADAPTER && s->by_parameter[i].values.read;
+    has_adapters |= parameters->list.items[i].spec->role == NNTC_ROLE_ADAPTER && s->by_parameter[i].values.read;
   }
   char left_out[NNTC_MESSAGE_BYTES / 2] = "";
   size_t usable = 0, unusable = 0, absent_adapters = 0;
   for (size_t i = 0; i < parameters->list.count; i++) {
     const nntc_parameter *parameter = &parameters->list.items[i];
     nntc_weight_source *found = &s->by_parameter[i];
-    const bool is_absent_adapter = parameter->spec.role == NNTC_ROLE_ADAPTER && !has_adapters;
+    const bool is_absent_adapter = parameter->spec->role == NNTC_ROLE_ADAPTER && !has_adapters;
     absent_adapters += is_absent_adapter;
-    if (parameter->spec.role == NNTC_ROLE_OPTIMIZER_STATE || is_absent_adapter) continue;
-    if (!found->values.read && (parameter->spec.is_optional || (s->keeps_base && is_in_memory(s, parameter)))) continue;
+    if (parameter->spec->role == NNTC_ROLE_OPTIMIZER_STATE || is_absent_adapter) continue;
+    if (!found->values.read && (parameter->spec->is_optional || (s->keeps_base && is_in_memory(s, parameter))))
+      continue;
     if (found->positional || check_fit(s, parameter, found) == NNTC_OK) {
       if (!found->positional)
         NNTC_TRY_IN(check_usable(parameter, found), "%s: tensor '%s'", found->path, parameter->name);
       usable++;
       continue;
     }
-    if (!partial && !found->file && parameter->spec.role != NNTC_ROLE_ADAPTER) suggest_remedy(last);
+    if (!partial && !found->file && parameter->spec->role != NNTC_ROLE_ADAPTER) suggest_remedy(last);
     if (!partial || (found->file && found->file->needs_base)) return NNTC_BAD_DATA;
     nntc_list_item(left_out, sizeof left_out, ", ", unusable++ ? parameter->name : nntc_error_message());
     *found = (nntc_weight_source){found->path};

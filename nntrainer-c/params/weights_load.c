@@ -108,14 +108,14 @@ static nntc_status load_tensor(loader *l, nntc_weight_source *from, nntc_paramet
 /* Moments come only with steps taken. */
 static bool is_supplied(const loader *l, const nntc_weight_source *from, const nntc_parameter *parameter) {
   return from->values.read &&
-         (parameter->spec.role != NNTC_ROLE_OPTIMIZER_STATE || (l->resumes && l->sources.progress.steps));
+         (parameter->spec->role != NNTC_ROLE_OPTIMIZER_STATE || (l->resumes && l->sources.progress.steps));
 }
 
 /* Whether a parameter that no file supplies starts afresh. Adapters of the old weights must not linger over a new base.
  */
 static bool is_reset(const loader *l, const nntc_parameter *parameter) {
-  if (parameter->spec.role == NNTC_ROLE_OPTIMIZER_STATE) return l->resumes;
-  const bool is_optional = parameter->spec.role == NNTC_ROLE_ADAPTER || parameter->spec.is_optional;
+  if (parameter->spec->role == NNTC_ROLE_OPTIMIZER_STATE) return l->resumes;
+  const bool is_optional = parameter->spec->role == NNTC_ROLE_ADAPTER || parameter->spec->is_optional;
   return is_optional && !l->partial && !l->sources.keeps_base;
 }
 
@@ -123,7 +123,7 @@ static bool is_reset(const loader *l, const nntc_parameter *parameter) {
 static int initializer_after_load(const loader *l, size_t index) {
   const nntc_parameters *parameters = &l->store->state.parameters;
   const nntc_parameter *parameter = &parameters->list.items[index];
-  if (parameter->spec.role != NNTC_ROLE_ADAPTER || !is_reset(l, parameter)) return parameter->spec.initializer;
+  if (parameter->spec->role != NNTC_ROLE_ADAPTER || !is_reset(l, parameter)) return parameter->spec->initializer;
   const nntc_weight_source *matrix = &l->sources.by_parameter[parameter->lora.matrix];
   const bool is_over_bin = matrix->positional && matrix->file->format->provenance == NNTC_LOADED_FROM_BIN;
   return nntc_adapter_initializer(index != parameter->lora.down,
@@ -140,8 +140,10 @@ static nntc_status load_all(loader *l, pass now) {
                   from->source.stored ? from->source.stored->info.name : parameter->name);
     } else if (now == SINGLE_PASS || (now == AFTER_DRY_RUN && is_reset(l, parameter))) {
       nntc_store_unmap(l->store, parameter, false);
+      nntc_parameter_spec spec = *parameter->spec;
+      spec.initializer = initializer_after_load(l, i);
       nntc_parameter fresh = *parameter;
-      fresh.spec.initializer = initializer_after_load(l, i);
+      fresh.spec = &spec;
       NNTC_TRY(nntc_initialize_parameter(&fresh, parameters->seed, &l->fitting));
     }
     nntc_parameter_release_pages(parameter);
@@ -173,7 +175,7 @@ static void record_sources(const loader *l) {
     if (is_supplied(l, from, parameter)) {
       record_source(parameter, from, first_number + (size_t)(from->file - l->sources.files));
     } else if (is_reset(l, parameter)) {
-      parameter->spec.initializer = initializer_after_load(l, i);
+      parameter->spec->initializer = initializer_after_load(l, i);
       parameter->origin = (nntc_weight_checksum){0};
       parameter->adapter_file = 0;
     }
@@ -187,7 +189,7 @@ static bool leaves_head(const nntc_weight_sources *sources, const nntc_parameter
   for (size_t i = parameters->uses.count; i--;) {
     const size_t index = parameters->uses.items[i].parameter;
     const nntc_parameter *parameter = &parameters->list.items[index];
-    if (!nntc_role_is_quantized(parameter->spec.role)) continue;
+    if (!nntc_role_is_quantized(parameter->spec->role)) continue;
     return !sources->by_parameter[index].values.read && parameter->provenance == NNTC_INITIALIZED &&
            !sources->keeps_base;
   }
@@ -202,7 +204,7 @@ static nntc_status load_schema(nntc_weight_sources *sources, const nntc_paramete
   /* Weights without a schema go by [train_set], in the way that they always have. Only foreign ones have no history. */
   for (size_t i = 0; !data.text && i < sources->file_count; i++) {
     const nntc_weight_file *file = sources->files[i].safetensors;
-    const bool trains = parameters->list.count && parameters->list.items[0].storage.for_training;
+    const bool trains = parameters->list.count && parameters->list.items[0].storage->for_training;
     schema->is_revision_1 |= !file || (file->info.format_version && !trains);
   }
   if (ranges.text)

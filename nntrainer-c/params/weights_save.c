@@ -39,8 +39,8 @@ static bool takes_adapters(const nntc_save_request *request, const nntc_paramete
 /* Merging into a quantized base would round most of the adapter away, so by default the sum stays fp32. */
 static nntc_format format_for(const nntc_save_request *request, const nntc_parameter *parameter) {
   const nntc_format fp32 = {.dtype = &nntc_dtype_fp32};
-  if (request->file_format.type || !nntc_role_is_quantized(parameter->spec.role)) return fp32;
-  if (parameter->storage.saved.dtype) return parameter->storage.saved;
+  if (request->file_format.type || !nntc_role_is_quantized(parameter->spec->role)) return fp32;
+  if (parameter->storage->saved.dtype) return parameter->storage->saved;
   if (request->format.dtype) return request->format;
   return takes_adapters(request, parameter) ? fp32 : nntc_declared_format(parameter);
 }
@@ -50,15 +50,15 @@ static const nntc_weight_sources *files_of(const saver *s) { return s->request->
 static nntc_status add_entry(saver *s, size_t index) {
   const nntc_parameter *parameter = &s->parameters->list.items[index];
   const uint32_t flags = s->request->flags;
-  const bool is_adapter = parameter->spec.role == NNTC_ROLE_ADAPTER;
+  const bool is_adapter = parameter->spec->role == NNTC_ROLE_ADAPTER;
   const bool merges = takes_adapters(s->request, parameter);
   const bool merged_away = (flags & NNTC_SAVE_MERGE_LORA) && is_adapter;
   const bool untrained = (flags & NNTC_SAVE_TRAINED_ONLY) && nntc_is_base(s->parameters, files_of(s), index) && !merges;
   s->output.contents.is_partial |= untrained;
-  if (parameter->spec.role == NNTC_ROLE_OPTIMIZER_STATE || merged_away || untrained) return NNTC_OK;
+  if (parameter->spec->role == NNTC_ROLE_OPTIMIZER_STATE || merged_away || untrained) return NNTC_OK;
 
   nntc_file_entry entry = {
-      .name = parameter->name, .source = s->sources[index], .lora_scale = is_adapter ? parameter->spec.lora_scale : 0};
+      .name = parameter->name, .source = s->sources[index], .lora_scale = is_adapter ? parameter->spec->lora_scale : 0};
   if (!entry.source.read) return NNTC_OK;
   const nntc_format format = format_for(s->request, parameter);
   entry.tensor = parameter->tensor;
@@ -105,7 +105,7 @@ static nntc_status check_fits_format(const nntc_parameters *parameters, const nn
     return NNTC_FAIL(NNTC_BAD_CALL, "a %s file has no names, so it cannot leave weights out; use .safetensors", name);
   }
   for (size_t i = 0; i < parameters->list.count; i++) {
-    const nntc_dtype *own = parameters->list.items[i].storage.saved.dtype, *dtype = own ? own : request->format.dtype;
+    const nntc_dtype *own = parameters->list.items[i].storage->saved.dtype, *dtype = own ? own : request->format.dtype;
     if (!dtype || dtype == &nntc_dtype_fp32) continue;
     return NNTC_FAIL(NNTC_BAD_CALL, "a %s file is written in fp32, not %s; use .safetensors", name, dtype->name);
   }
@@ -118,7 +118,7 @@ static nntc_status write_positional(saver *s) {
   nntc_source *sources = NNTC_NEW(&s->region, nntc_source, parameters->list.count);
   if (!sources) return NNTC_NO_MEMORY;
   for (size_t i = 0; i < parameters->list.count; i++) {
-    if (parameters->list.items[i].spec.role == NNTC_ROLE_OPTIMIZER_STATE) sources[i] = s->sources[i];
+    if (parameters->list.items[i].spec->role == NNTC_ROLE_OPTIMIZER_STATE) sources[i] = s->sources[i];
   }
   for (size_t i = 0, parameter; i < s->entries.count; i++) {
     nntc_file_entry *entry = &s->entries.items[i];

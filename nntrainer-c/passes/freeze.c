@@ -83,7 +83,7 @@ static void freeze_statistics(const nntc_trace *trace, const nntc_op *op, const 
     if (!nntc_value_is_weight(g, op->in[in])) continue;
     const size_t index = g->values.items[op->in[in]].parameter;
     nntc_parameter *parameter = &trace->parameters.table->list.items[index];
-    if (parameter->spec.role == NNTC_ROLE_STATISTIC) {
+    if (parameter->spec->role == NNTC_ROLE_STATISTIC) {
       statistics[count++] = parameter;
       trains |= in_train[index];
       is_frozen_by_name |= in_freeze[index];
@@ -106,7 +106,7 @@ void nntc_freeze_by_name(nntc_trace *trace, const nntc_fine_tuning *options, nnt
   const bool freezes_the_rest = options->train.count || options->lora_targets.count;
   for (size_t i = 0; i < table->list.count; i++) {
     nntc_parameter *parameter = &table->list.items[i];
-    if (freezes_the_rest && parameter->spec.role != NNTC_ROLE_ADAPTER) parameter->frozen = true;
+    if (freezes_the_rest && parameter->spec->role != NNTC_ROLE_ADAPTER) parameter->frozen = true;
     if (in_train[i]) parameter->frozen = false;
     if (in_freeze[i] || nntc_has_adapters(parameter)) parameter->frozen = true;
   }

@@ -23,7 +23,7 @@ static size_t *find_matrices(const nntc_trace *trace) {
   size_t *matrices = NNTC_PER_VALUE(g, size_t);
   if (!matrices) return NULL;
   for (size_t i = 0; i < trace->parameters.values.count; i++) {
-    const nntc_parameter_spec *spec = &trace->parameters.table->list.items[i].spec;
+    const nntc_parameter_spec *spec = trace->parameters.table->list.items[i].spec;
     const nntc_value value = trace->parameters.values.items[i];
     if (value && spec->shape.rank == 2 && nntc_role_is_quantized(spec->role)) matrices[value] = i + 1;
   }
@@ -31,7 +31,7 @@ static size_t *find_matrices(const nntc_trace *trace) {
     const nntc_op *op = &g->ops.items[i];
     if (!matrices[op->in[0]] || !(op->type->is_view || nntc_op_is_decode(op) || op->type == &nntc_op_broadcast))
       continue;
-    const int64_t *stored = trace->parameters.table->list.items[matrices[op->in[0]] - 1].spec.shape.dims;
+    const int64_t *stored = trace->parameters.table->list.items[matrices[op->in[0]] - 1].spec->shape.dims;
     const nntc_shape shape = nntc_shape_of(g, op->out[0]);
     if (shape.rank < 2 || shape.dims[shape.rank - 2] != stored[0] || nntc_shape_last(&shape) != stored[1]) continue;
     matrices[op->out[0]] = matrices[op->in[0]];
@@ -127,7 +127,7 @@ static nntc_status select_target(nntc_parameters *table, const nntc_fine_tuning 
     if (!names.items[i].is_whole || !ends_at_dot_with(name, is_module_name ? target : weight)) continue;
     nntc_parameter *match = &table->list.items[names.items[i].parameter];
     if (!match->lora.has_products) return refuse_target(table, target, match);
-    make_target(&match->spec, options);
+    make_target(match->spec, options);
     is_matched = true;
   }
   return is_matched ? NNTC_OK : refuse_target(table, target, NULL);
@@ -152,9 +152,9 @@ static void declare_adapter(nntc_trace *trace, size_t index, bool is_up) {
   nntc_graph *g = trace->graph;
   nntc_parameters *table = trace->parameters.table;
   const nntc_parameter matrix = table->list.items[index];
-  const int64_t *dims = matrix.spec.shape.dims;
-  const int64_t rows = is_up ? dims[matrix.lora.is_transposed] : matrix.spec.lora_rank;
-  const int64_t columns = is_up ? matrix.spec.lora_rank : dims[!matrix.lora.is_transposed];
+  const int64_t *dims = matrix.spec->shape.dims;
+  const int64_t rows = is_up ? dims[matrix.lora.is_transposed] : matrix.spec->lora_rank;
+  const int64_t columns = is_up ? matrix.spec->lora_rank : dims[!matrix.lora.is_transposed];
 
   const char *module = nntc_region_text(g->region, matrix.name, module_name_length(matrix.name));
   char *name = module ? nntc_region_join(g->region, module, ".", is_up ? NNTC_LORA_UP : NNTC_LORA_DOWN) : NULL;
@@ -163,25 +163,26 @@ static void declare_adapter(nntc_trace *trace, size_t index, bool is_up) {
     return;
   }
   /* The part behind the matrix's prefix is the same for all layers that share it. */
-  const size_t own_length = strlen(matrix.spec.name);
+  const size_t own_length = strlen(matrix.spec->name);
   const size_t prefix_length = own_length < strlen(matrix.name) ? strlen(matrix.name) - own_length - 1 : strlen(module);
   name[prefix_length] = '\0';
 
   nntc_parameter adapter = {
       .layer = matrix.layer,
-      .spec = {.name = name + prefix_length + 1,
-               .shape = NNTC_SHAPE(rows, columns),
-               .role = NNTC_ROLE_ADAPTER,
-               .nntrainer = {is_up ? "loraB" : "loraA", NNTC_SHAPE(1, 1, columns, rows), .swaps_axes = true},
-               .decay = matrix.spec.decay,
-               .l2 = matrix.spec.l2,
-               .lora_scale = matrix.spec.lora_scale,
-               .has_lora_alpha = matrix.spec.has_lora_alpha},
+      .spec = &(nntc_parameter_spec){.name = name + prefix_length + 1,
+                                     .shape = NNTC_SHAPE(rows, columns),
+                                     .role = NNTC_ROLE_ADAPTER,
+                                     .nntrainer = {is_up ? "loraB" : "loraA", NNTC_SHAPE(1, 1, columns, rows),
+                                                   .swaps_axes = true},
+                                     .decay = matrix.spec->decay,
+                                     .l2 = matrix.spec->l2,
+                                     .lora_scale = matrix.spec->lora_scale,
+                                     .has_lora_alpha = matrix.spec->has_lora_alpha},
       .storage = matrix.storage,
       .lora = {.matrix = index, .down = matrix.lora.down},
-      .frozen = matrix.spec.has_frozen_adapters,
+      .frozen = matrix.spec->has_frozen_adapters,
       .max_gradient_norm = matrix.max_gradient_norm};
-  adapter.spec.initializer = nntc_adapter_initializer(is_up, table->adapters_start_as_nntrainer);
+  adapter.spec->initializer = nntc_adapter_initializer(is_up, table->adapters_start_as_nntrainer);
   g->layer = matrix.layer;
   nntc_declare_parameter(g, &trace->parameters, name, adapter);
 }
@@ -236,7 +237,7 @@ static nntc_value adapter_branch(const nntc_trace *trace, const nntc_op *op, pro
 
   const nntc_value x = op->in[!found.operand];
   const nntc_value narrow = nntc_linear(g, found.takes_columns ? transpose(g, x) : x, down, 0);
-  const nntc_value wide = nntc_linear(g, nntc_scale(g, narrow, matrix->spec.lora_scale), up, 0);
+  const nntc_value wide = nntc_linear(g, nntc_scale(g, narrow, matrix->spec->lora_scale), up, 0);
   return nntc_reshape(g, found.operand == 0 ? transpose(g, wide) : wide, nntc_shape_of(g, op->out[0]));
 }
 

@@ -4,7 +4,7 @@
 
 /* A moment has its weight's shape and layout, and starts at zero. */
 static nntc_value moment(const nntc_update_request *request, const char *name, const nntc_dtype *dtype) {
-  nntc_parameter parameter = {.spec = {.name = name, .role = NNTC_ROLE_OPTIMIZER_STATE},
+  nntc_parameter parameter = {.spec = &(nntc_parameter_spec){.name = name, .role = NNTC_ROLE_OPTIMIZER_STATE},
                               .tensor = request->weight.tensor};
   parameter.tensor.dtype = dtype;
   return nntc_declare_parameter(request->graph, request->parameters, request->weight.name, parameter);

@@ -4,7 +4,7 @@
 /* As in NNTrainer, smaller settings count as off. */
 static bool is_clipped(const nntc_parameter *parameter) { return parameter->max_gradient_norm > 1e-6; }
 static double layer_decay(const nntc_parameter *parameter) {
-  return parameter->spec.decay > 1e-8 ? parameter->spec.decay : 0;
+  return parameter->spec->decay > 1e-8 ? parameter->spec->decay : 0;
 }
 
 /* Checking the norm makes every update wait for the whole backward pass, as clipping needs. */
@@ -45,8 +45,8 @@ void nntc_lower_updates(nntc_graph *g, nntc_value loss, const nntc_optimizer *op
         .parameter = i,
         .squared_norm = is_clipped(parameter) ? squared_norm : 0,
         .max_norm = parameter->max_gradient_norm,
-        .decay = parameter->spec.l2 + (optimizer->type->ignores_layer_decay ? 0 : layer_decay(parameter))};
-    if (parameter->spec.role == NNTC_ROLE_EMBEDDING && g->slices == 1)
+        .decay = parameter->spec->l2 + (optimizer->type->ignores_layer_decay ? 0 : layer_decay(parameter))};
+    if (parameter->spec->role == NNTC_ROLE_EMBEDDING && g->slices == 1)
       update.sparse = nntc_sparse_form(g, gradients[i]);
     g->layer = parameter->layer;
     optimizer->type->emit(&optimizer->config, &(nntc_update_request){g, parameters, *parameter, update});

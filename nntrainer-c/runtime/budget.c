@@ -41,7 +41,7 @@ static size_t overhead_bytes(const nntc_session *session) {
   size_t encoding = 0;
   for (size_t i = 0; i < parameters->list.count; i++) {
     const nntc_parameter *parameter = &parameters->list.items[i];
-    if (parameter->spec.role == NNTC_ROLE_OPTIMIZER_STATE) continue;
+    if (parameter->spec->role == NNTC_ROLE_OPTIMIZER_STATE) continue;
     encoding = nntc_max_bytes(encoding, nntc_encoding_bytes(&parameter->tensor));
   }
   const size_t bytes = compiling_bytes(session) + encoding;

@@ -29,7 +29,7 @@ static nntc_buffer_info describe_parameter(const nntc_state *state, size_t index
   const nntc_parameter *parameter = &state->parameters.list.items[index];
   return (nntc_buffer_info){.name = parameter->name,
                             .layer = parameter->layer,
-                            .role = parameter->spec.role == NNTC_ROLE_OPTIMIZER_STATE ? "moment" : "weight",
+                            .role = parameter->spec->role == NNTC_ROLE_OPTIMIZER_STATE ? "moment" : "weight",
                             .dtype = parameter->tensor.dtype->name,
                             .offset = state->offsets[index],
                             .bytes = nntc_tensor_footprint(&parameter->tensor),

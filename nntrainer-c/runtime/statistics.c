@@ -12,12 +12,12 @@ enum { STEPS_PER_KEPT_BATCH = 3, MOST_KEPT_BATCHES = 9 };
 enum { SCALE_AFTER_MEAN = 2 };
 
 static bool is_trained_mean(const nntc_parameter *parameter) {
-  return parameter->spec.is_running_mean && !parameter->frozen;
+  return parameter->spec->is_running_mean && !parameter->frozen;
 }
 
 static bool keeps_moving_average(const nntc_session *session, const nntc_parameter *mean) {
   return nntc_session_store(session)->keeps_moving_averages || mean->provenance == NNTC_LOADED_FROM_BIN ||
-         (mean->provenance == NNTC_LOADED_OR_SET && mean->spec.has_explicit_momentum);
+         (mean->provenance == NNTC_LOADED_OR_SET && mean->spec->has_explicit_momentum);
 }
 
 nntc_status nntc_find_running_statistics(nntc_session *session) {
@@ -27,7 +27,7 @@ nntc_status nntc_find_running_statistics(nntc_session *session) {
   for (size_t i = 0; i < parameters->list.count; i++) {
     if (!is_trained_mean(&parameters->list.items[i])) continue;
     session->has_batch_norm = true;
-    if (parameters->list.items[i].spec.needs_two_samples) session->least_batch = 2;
+    if (parameters->list.items[i].spec->needs_two_samples) session->least_batch = 2;
   }
   session->averages = NNTC_NEW(&session->region, nntc_average, session->has_batch_norm ? parameters->list.count : 1);
   return session->averages ? NNTC_OK : NNTC_NO_MEMORY;
@@ -44,7 +44,7 @@ static nntc_status find_least_batch(const nntc_session *session, int64_t length,
   for (size_t i = 0; i < declared.list.count; i++) {
     const nntc_parameter *parameter = &declared.list.items[i];
     size_t index;
-    if (!parameter->spec.needs_two_samples || !nntc_name_index_find(&stored->by_name, parameter->name, &index))
+    if (!parameter->spec->needs_two_samples || !nntc_name_index_find(&stored->by_name, parameter->name, &index))
       continue;
     if (is_trained_mean(&stored->list.items[index])) *least = 2;
   }

@@ -13,10 +13,10 @@ static void add_regularizers(nntc_trace *trace) {
   nntc_graph *g = trace->graph;
   for (size_t i = 0; i < trace->parameters.values.count && g->status == NNTC_OK; i++) {
     const nntc_parameter *parameter = &trace->parameters.table->list.items[i];
-    if (parameter->spec.l2 == 0 || !nntc_parameter_is_trained(parameter)) continue;
+    if (parameter->spec->l2 == 0 || !nntc_parameter_is_trained(parameter)) continue;
     g->layer = parameter->layer;
     trace->loss =
-        nntc_add(g, trace->loss, nntc_sum_of_squares(g, trace->parameters.values.items[i], parameter->spec.l2 / 2));
+        nntc_add(g, trace->loss, nntc_sum_of_squares(g, trace->parameters.values.items[i], parameter->spec->l2 / 2));
     nntc_require_finite(g, trace->loss, "the regularized loss");
   }
 }
@@ -72,7 +72,7 @@ void nntc_program_compact(nntc_program *program) {
 static size_t count_ranges(const nntc_parameter_scope *parameters) {
   size_t count = 0;
   for (size_t i = 0; i < parameters->values.count; i++) {
-    count += parameters->values.items[i] && parameters->table->list.items[i].spec.is_range;
+    count += parameters->values.items[i] && parameters->table->list.items[i].spec->is_range;
   }
   return count;
 }

@@ -47,7 +47,7 @@ static nntc_status write_checkpoint(nntc_trainer *trainer, const char *path, uin
   nntc_file_extras extras = {.run_steps = nntc_state_of(trainer->model)->steps};
   for (size_t i = 0; i < parameters->list.count; i++) {
     const nntc_parameter *parameter = &parameters->list.items[i];
-    if (parameter->spec.role != NNTC_ROLE_OPTIMIZER_STATE) continue;
+    if (parameter->spec->role != NNTC_ROLE_OPTIMIZER_STATE) continue;
     NNTC_TRY(NNTC_APPEND(region, &extras.entries,
                          (nntc_file_entry){parameter->name, parameter->tensor, .is_in_file = parameter->is_in_file}));
   }
@@ -123,10 +123,11 @@ static nntc_status read_optimizer_state(const nntc_compiled_model *model, nntc_w
   for (size_t i = 0; i < parameters->list.count; i++) {
     const nntc_parameter *parameter = &parameters->list.items[i];
     int64_t missed = 0;
-    if (parameter->spec.role == NNTC_ROLE_OPTIMIZER_STATE) NNTC_TRY(read_moment(parameter, file, rehearsal));
+    if (parameter->spec->role == NNTC_ROLE_OPTIMIZER_STATE) NNTC_TRY(read_moment(parameter, file, rehearsal));
     if (parameter->is_updated) NNTC_TRY(nntc_read_missed_steps(parameter, file, steps, &missed));
     if (!rehearsal) nntc_state_of(model)->missed_steps[i] = missed;
-    if (!rehearsal && parameter->spec.is_running_mean) NNTC_TRY(nntc_read_provenance(&parameters->list.items[i], file));
+    if (!rehearsal && parameter->spec->is_running_mean)
+      NNTC_TRY(nntc_read_provenance(&parameters->list.items[i], file));
   }
   return NNTC_OK;
 }

@@ -75,7 +75,7 @@ static int64_t trained_checksum(const nntc_compiled_model *model) {
   uint32_t sum = 0;
   for (size_t i = 0; i < parameters->list.count; i++) {
     const nntc_parameter *parameter = &parameters->list.items[i];
-    if (parameter->frozen || parameter->spec.role == NNTC_ROLE_OPTIMIZER_STATE || parameter->spec.is_range) continue;
+    if (parameter->frozen || parameter->spec->role == NNTC_ROLE_OPTIMIZER_STATE || parameter->spec->is_range) continue;
     sum += (uint32_t)crc32(0, (const Bytef *)parameter->name, (uInt)strlen(parameter->name));
   }
   return (int64_t)sum + 1;
@@ -99,7 +99,7 @@ nntc_status nntc_write_checkpoint_metadata(const nntc_trainer *trainer, nntc_reg
   const nntc_parameters *parameters = nntc_parameters_of(trainer->model);
   for (size_t i = 0; i < parameters->list.count; i++) {
     const nntc_parameter *parameter = &parameters->list.items[i];
-    if (parameter->spec.is_running_mean && provenances[parameter->provenance]) {
+    if (parameter->spec->is_running_mean && provenances[parameter->provenance]) {
       NNTC_TRY(add_note(region, metadata, nntc_region_join(region, PROVENANCE_KEY_PREFIX, "", parameter->name), "%s",
                         provenances[parameter->provenance]));
     }

@@ -6,7 +6,7 @@
 
 /* Whether the run's copies of the weights hold it. All such are fp32. */
 static inline bool nntc_is_in_snapshot(const nntc_parameter *parameter) {
-  return !parameter->frozen && parameter->spec.role != NNTC_ROLE_OPTIMIZER_STATE &&
+  return !parameter->frozen && parameter->spec->role != NNTC_ROLE_OPTIMIZER_STATE &&
          parameter->tensor.dtype == &nntc_dtype_fp32;
 }
 

@@ -14,8 +14,8 @@ static nntc_status find_weight(nntc_compiled_model *model, const char *name, int
   nntc_suggestion suggestion = {.unknown = name};
   size_t at;
   if (!nntc_name_index_find(&parameters->by_name, name, &at) ||
-      parameters->list.items[at].spec.role == NNTC_ROLE_OPTIMIZER_STATE) {
-    for (size_t i = 0; i < parameters->list.count && parameters->list.items[i].spec.role != NNTC_ROLE_OPTIMIZER_STATE;
+      parameters->list.items[at].spec->role == NNTC_ROLE_OPTIMIZER_STATE) {
+    for (size_t i = 0; i < parameters->list.count && parameters->list.items[i].spec->role != NNTC_ROLE_OPTIMIZER_STATE;
          i++) {
       nntc_suggestion_offer(&suggestion, parameters->list.items[i].name);
     }
@@ -31,7 +31,7 @@ static nntc_status find_weight(nntc_compiled_model *model, const char *name, int
 nntc_status nntc_trainer_get_weight(nntc_trainer *trainer, const char *name, float *values, int64_t count) {
   nntc_parameter *weight;
   NNTC_TRY(find_weight(trainer->model, name, count, &weight));
-  if (weight->spec.role == NNTC_ROLE_STATISTIC) NNTC_TRY(nntc_trainer_prepare_for_change(trainer));
+  if (weight->spec->role == NNTC_ROLE_STATISTIC) NNTC_TRY(nntc_trainer_prepare_for_change(trainer));
   nntc_parameter_read(weight, 0, count, values);
   return NNTC_OK;
 }

@@ -13,10 +13,10 @@ static bool same_layer(const nntc_parameters *parameters, size_t use, size_t oth
 /* As NNTrainer sees it, for which the base under a LoRA pair is as trainable as the pair. */
 static bool has_gradient(const nntc_parameters *parameters, size_t use, unsigned variant) {
   const nntc_parameter *parameter = used(parameters, use);
-  if (parameter->spec.role == NNTC_ROLE_STATISTIC || (variant & NNTC_BIN_FROM_INFERENCE)) return false;
-  for (size_t next = use; parameter->spec.frozen; next++) {
+  if (parameter->spec->role == NNTC_ROLE_STATISTIC || (variant & NNTC_BIN_FROM_INFERENCE)) return false;
+  for (size_t next = use; parameter->spec->frozen; next++) {
     if (next == parameters->uses.count || !same_layer(parameters, use, next)) return false;
-    if (used(parameters, next)->spec.role == NNTC_ROLE_ADAPTER) parameter = used(parameters, next);
+    if (used(parameters, next)->spec->role == NNTC_ROLE_ADAPTER) parameter = used(parameters, next);
   }
   return !parameter->frozen || (variant & NNTC_BIN_NOTHING_FROZEN);
 }
@@ -24,7 +24,7 @@ static bool has_gradient(const nntc_parameters *parameters, size_t use, unsigned
 static nntc_status add_slot(nntc_bin_slots *slots, const nntc_parameters *parameters, size_t parameter,
                             unsigned variant, nntc_region *region) {
   NNTC_TRY(NNTC_APPEND(region, slots, (nntc_bin_slot){parameter, false}));
-  if (!(variant & NNTC_BIN_NEEDLESS_BIAS) || !parameters->list.items[parameter].spec.nntrainer.needless_bias)
+  if (!(variant & NNTC_BIN_NEEDLESS_BIAS) || !parameters->list.items[parameter].spec->nntrainer.needless_bias)
     return NNTC_OK;
   return NNTC_APPEND(region, slots, (nntc_bin_slot){parameter, true});
 }
@@ -43,7 +43,7 @@ nntc_status nntc_bin_lay_out(nntc_bin_layout *layout, const nntc_parameters *par
   *layout = (nntc_bin_layout){0};
   for (size_t use = 0, latest_first = 0; use < parameters->uses.count; use++) {
     const size_t v = uses[use].parameter;
-    if ((variant & NNTC_BIN_NO_ADAPTERS) && used(parameters, use)->spec.role == NNTC_ROLE_ADAPTER) continue;
+    if ((variant & NNTC_BIN_NO_ADAPTERS) && used(parameters, use)->spec->role == NNTC_ROLE_ADAPTER) continue;
     const bool trained = has_gradient(parameters, first[v], variant),
                shared = !same_layer(parameters, first[v], last[v]);
     if (use == (trained && shared ? last[v] : first[v])) {

@@ -44,11 +44,11 @@ const nntc_bin_encoding *const nntc_bin_fp32 = &encodings[0];
 
 nntc_status nntc_bin_encoding_of(const nntc_parameter *parameter, const nntc_dtype *activation_type,
                                  const nntc_bin_encoding **encoding) {
-  const nntc_weight_storage *storage = &parameter->storage;
+  const nntc_weight_storage *storage = parameter->storage;
   const nntc_dtype *dtype = storage->unpacked ? activation_type : storage->otherwise.dtype;
   if (storage->own.dtype) dtype = storage->own.dtype;
-  if (parameter->spec.nntrainer.type == NNTC_NNTRAINER_ACTIVATION_TYPE) dtype = activation_type;
-  if (parameter->spec.nntrainer.type == NNTC_NNTRAINER_FP32) dtype = NULL;
+  if (parameter->spec->nntrainer.type == NNTC_NNTRAINER_ACTIVATION_TYPE) dtype = activation_type;
+  if (parameter->spec->nntrainer.type == NNTC_NNTRAINER_FP32) dtype = NULL;
 
   *encoding = nntc_bin_fp32; /* Also for the dtypes that NNTrainer lacks. */
   for (size_t i = 0; i < NNTC_COUNT(encodings); i++) {
@@ -139,7 +139,8 @@ nntc_status nntc_bin_tensor_copy(nntc_bin_tensor *tensor, const nntc_raw_tensor 
   if (is_transposed(tensor, into))
     return nntc_transpose_from_nntrainer(&tensor->reordering, is_dry_run ? NULL : into->data);
   if (is_dry_run)
-    return nntc_parameter_stream(&(nntc_parameter){.spec = *tensor->spec, .tensor = *into}, source_of(tensor), false);
+    return nntc_parameter_stream(&(nntc_parameter){.spec = (nntc_parameter_spec *)tensor->spec, .tensor = *into},
+                                 source_of(tensor), false);
   if (tensor->encoding->in_our_order) {
     return nntc_read_at(tensor->elements.fd, tensor->elements.offset, into->data, nntc_tensor_bytes(into));
   }

@@ -30,14 +30,14 @@ static nntc_status write_moments(writer *w, size_t weight) {
   size_t moments[2];
   NNTC_TRY(nntc_find_adam_moments(w->parameters, weight, &w->region, moments));
   for (int i = 0; i < 2; i++) {
-    NNTC_TRY_IN(write_tensor(w, &parameter->spec, moments[i] == SIZE_MAX ? (nntc_source){0} : w->sources[moments[i]]),
+    NNTC_TRY_IN(write_tensor(w, parameter->spec, moments[i] == SIZE_MAX ? (nntc_source){0} : w->sources[moments[i]]),
                 "the moments of '%s'", parameter->name);
   }
   return NNTC_OK;
 }
 
 static uint64_t slot_bytes(const writer *w, nntc_bin_slot slot) {
-  return (uint64_t)nntc_shape_elements(&w->parameters->list.items[slot.parameter].spec.shape) * sizeof(float);
+  return (uint64_t)nntc_shape_elements(&w->parameters->list.items[slot.parameter].spec->shape) * sizeof(float);
 }
 
 static nntc_status write_file(writer *w, const nntc_bin_trailer *trailer) {
@@ -54,7 +54,7 @@ static nntc_status write_file(writer *w, const nntc_bin_trailer *trailer) {
     const size_t index = layout.weights.items[i].parameter;
     const nntc_parameter *parameter = &w->parameters->list.items[index];
     if (!w->sources[index].read) continue;
-    NNTC_TRY_IN(write_tensor(w, &parameter->spec, w->sources[index]), "tensor '%s'", parameter->name);
+    NNTC_TRY_IN(write_tensor(w, parameter->spec, w->sources[index]), "tensor '%s'", parameter->name);
   }
   if (trailer && trailer->has_moments) {
     NNTC_TRY(nntc_atomic_file_append(&w->output->file, NNTC_BIN_TAG, NNTC_BIN_TAG_BYTES));

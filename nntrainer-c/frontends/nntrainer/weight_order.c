@@ -106,7 +106,7 @@ void nntc_read_in_nntrainer_order(const nntc_parameter *weight, float *to) {
   for (int64_t first = 0, total = nntc_tensor_elements(&weight->tensor); first < total; first += NNTC_CHUNK_FLOATS) {
     const int64_t count = nntc_min(total - first, NNTC_CHUNK_FLOATS);
     nntc_parameter_read(weight, first, count, values);
-    for (int64_t i = 0; i < count; i++) to[nntc_index_to_nntrainer(&weight->spec, first + i)] = values[i];
+    for (int64_t i = 0; i < count; i++) to[nntc_index_to_nntrainer(weight->spec, first + i)] = values[i];
   }
 }
 

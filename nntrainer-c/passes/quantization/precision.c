@@ -49,7 +49,7 @@ nntc_status nntc_record_precisions(nntc_integer_setup *setup, nntc_parameters *p
     length +=
         (size_t)snprintf(text + length, capacity - length, "; %s=%s", entry->name, nntc_code_type_names[entry->type]);
     if (entry->kind != NNTC_QUANTIZED_WEIGHT || entry->type) continue;
-    parameters->list.items[entry->parameter].storage.saved = (nntc_format){.dtype = &nntc_dtype_fp32};
+    parameters->list.items[entry->parameter].storage->saved = (nntc_format){.dtype = &nntc_dtype_fp32};
   }
   const char *words = nntc_integer_setup_text(setup, table->region);
   const char *activations = words ? nntc_region_join(table->region, words, "", text) : NULL;

@@ -70,8 +70,8 @@ static quantization declare_range(rewriter *r, const char *layer, int64_t column
   const bool runs = runs_integers(r);
   const nntc_parameter parameter = {
       .layer = layer,
-      .spec = {name, NNTC_SHAPE(2), NNTC_ROLE_STATISTIC, NNTC_ZEROS, .nntrainer.shape = NNTC_SHAPE(1, 1, 1, 2),
-               .is_range = true, .is_optional = !runs},
+      .spec = &(nntc_parameter_spec){name, NNTC_SHAPE(2), NNTC_ROLE_STATISTIC, NNTC_ZEROS,
+                                     .nntrainer.shape = NNTC_SHAPE(1, 1, 1, 2), .is_range = true, .is_optional = !runs},
       .frozen = runs};
   const size_t uses = r->parameters->table->uses.count; /* It is no weight that the layer uses. */
   const nntc_value range = nntc_declare_parameter(r->g, r->parameters, layer, parameter);
@@ -188,7 +188,7 @@ static void keep_in_floats(rewriter *r, const nntc_op *op, bool may_be_loss) {
 }
 
 static nntc_format saved_format(const rewriter *r, const nntc_parameter *weight) {
-  if (weight->storage.saved.dtype) return weight->storage.saved;
+  if (weight->storage->saved.dtype) return weight->storage->saved;
   const nntc_format *of_model = &r->setup.weight_format;
   return of_model->dtype ? *of_model : nntc_declared_format(weight);
 }
@@ -198,7 +198,7 @@ static nntc_format saved_format(const rewriter *r, const nntc_parameter *weight)
 static const nntc_precision *declare_weight(rewriter *r, nntc_value weight, const nntc_precision *input) {
   nntc_parameter *parameter = parameter_of(r, weight);
   const nntc_format qint8 = {.dtype = &nntc_dtype_qint8};
-  const bool is_table = !input && parameter->spec.role == NNTC_ROLE_EMBEDDING;
+  const bool is_table = !input && parameter->spec->role == NNTC_ROLE_EMBEDDING;
   const nntc_dtype *saved = saved_format(r, parameter).dtype;
   const nntc_precision *precision =
       declare_precision(r, (nntc_precision){parameter->name, parameter->layer, NNTC_QUANTIZED_WEIGHT, NNTC_QINT8_CODES,
@@ -208,11 +208,11 @@ static const nntc_precision *declare_weight(rewriter *r, nntc_value weight, cons
                                                           saved->block_bytes < (size_t)saved->block_elements});
   if (!r->is_first || !precision->type || r->g->status != NNTC_OK) return precision;
   if (!runs_integers(r)) {
-    if (nntc_declared_format(parameter).dtype == &nntc_dtype_fp32) parameter->storage.own = qint8;
+    if (nntc_declared_format(parameter).dtype == &nntc_dtype_fp32) parameter->storage->own = qint8;
   } else if (input || is_table) {
-    parameter->storage.own = qint8;
+    parameter->storage->own = qint8;
     nntc_graph_set_status(r->g,
-                          nntc_tensor_in_format(&qint8, parameter->spec.shape, NNTC_ROW_MAJOR, &parameter->tensor));
+                          nntc_tensor_in_format(&qint8, parameter->spec->shape, NNTC_ROW_MAJOR, &parameter->tensor));
     *nntc_tensor_of(r->g, weight) = parameter->tensor;
   }
   return precision;
@@ -223,7 +223,7 @@ static nntc_value simulated_weight(rewriter *r, nntc_value weight, const nntc_pr
   const nntc_parameter *parameter = parameter_of(r, weight);
   const nntc_format format = saved_format(r, parameter);
   if (r->setup.mode != NNTC_SIMULATE_INTEGERS || parameter->tensor.dtype != &nntc_dtype_fp32 ||
-      !nntc_role_is_quantized(parameter->spec.role)) {
+      !nntc_role_is_quantized(parameter->spec->role)) {
     return weight;
   }
   nntc_raw_tensor form;
@@ -342,9 +342,9 @@ static void keep_as_island(rewriter *r, const nntc_op *op) {
     if (r->g->values.items[op->in[in]].kind != NNTC_VALUE_STATE) continue;
     const nntc_parameter *parameter = parameter_of(r, op->in[in]);
     const bool is_declared = parameter->tensor.dtype != &nntc_dtype_fp32;
-    if (!nntc_role_is_quantized(parameter->spec.role) || is_declared) continue;
+    if (!nntc_role_is_quantized(parameter->spec->role) || is_declared) continue;
     const nntc_precision *precision = declare_weight(r, op->in[in], NULL);
-    if (parameter->spec.role != NNTC_ROLE_EMBEDDING) kept.in[in] = simulated_weight(r, op->in[in], precision);
+    if (parameter->spec->role != NNTC_ROLE_EMBEDDING) kept.in[in] = simulated_weight(r, op->in[in], precision);
   }
   nntc_keep_op(r->g, kept);
   probe_layer(r, op->out[0], r->setup.observer.see_island, op);

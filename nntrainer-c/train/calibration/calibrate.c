@@ -182,7 +182,7 @@ nntc_status nntc_round_weights(nntc_calibrator *c, const nntc_format *format) {
   for (calibrated_tensor *t = c->tensors; t < end_of(c); t++) {
     NNTC_TRY(set_rounding(c, t, NULL));
     if (!format || t->precision->kind != NNTC_QUANTIZED_WEIGHT || !t->chosen) continue;
-    const nntc_format *saved = &parameter_of(c->model, t->precision)->storage.saved;
+    const nntc_format *saved = &parameter_of(c->model, t->precision)->storage->saved;
     if (!saved->dtype) saved = format->dtype ? format : &QINT8;
     /* Wider formats lose nothing next to the qint8 that a weight is held in. */
     const bool is_wide = saved->dtype->block_bytes >= 2 * (size_t)saved->dtype->block_elements;
@@ -350,7 +350,7 @@ static nntc_status measure_initial_statistics(const nntc_calibrator *c) {
   bool is_needed = false;
   for (size_t i = 0; i < parameters->list.count; i++) {
     const nntc_parameter *mean = &parameters->list.items[i];
-    if (!mean->spec.is_running_mean || mean->frozen) continue;
+    if (!mean->spec->is_running_mean || mean->frozen) continue;
     c->model->session.averages[i] = (nntc_average){is_initial(mean) ? NNTC_POOLED_STATISTICS : NNTC_KEEP_STATISTICS};
     is_needed |= is_initial(mean);
   }
@@ -360,7 +360,7 @@ static nntc_status measure_initial_statistics(const nntc_calibrator *c) {
 
 static bool is_untrained(const nntc_parameters *parameters) {
   for (const nntc_parameter *v = parameters->list.items; v < parameters->list.items + parameters->list.count; v++) {
-    if (nntc_role_is_quantized(v->spec.role)) return is_initial(v);
+    if (nntc_role_is_quantized(v->spec->role)) return is_initial(v);
   }
   return false;
 }
@@ -394,7 +394,7 @@ static void log_wide_tensors(const nntc_compiled_model *model) {
 static bool lacks_ranges(const nntc_parameters *parameters) {
   for (const nntc_parameter *v = parameters->list.items; v < parameters->list.items + parameters->list.count; v++) {
     const nntc_interval *range = v->tensor.data;
-    if (v->spec.is_range && range->low >= range->high) return true;
+    if (v->spec->is_range && range->low >= range->high) return true;
   }
   return false;
 }

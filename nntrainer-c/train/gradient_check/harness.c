@@ -129,7 +129,7 @@ static void randomize_weights(const nntc_harness *harness) {
   const nntc_parameters *parameters = nntc_parameters_of(harness->model);
   for (size_t i = 0; i < parameters->list.count; i++) {
     const nntc_parameter *parameter = &parameters->list.items[i];
-    if (parameter->spec.role == NNTC_ROLE_STATISTIC || parameter->tensor.dtype != &nntc_dtype_fp32) continue;
+    if (parameter->spec->role == NNTC_ROLE_STATISTIC || parameter->tensor.dtype != &nntc_dtype_fp32) continue;
     fill(parameter->tensor.data, nntc_tensor_elements(&parameter->tensor), parameter->name,
          range_for(harness->check, parameter->layer));
   }
@@ -174,7 +174,7 @@ void nntc_harness_copy_to_front(nntc_harness *harness, int64_t sample) {
   for (size_t i = 0; i < parameters->list.count; i++) {
     const nntc_parameter *parameter = &parameters->list.items[i];
     if (strcmp(parameter->layer, NNTC_HARNESS_LAYER) == 0) continue;
-    copy_to_front(parameter->tensor.data, nntc_shape_product(&parameter->spec.shape, 1, 4), sample);
+    copy_to_front(parameter->tensor.data, nntc_shape_product(&parameter->spec->shape, 1, 4), sample);
   }
 }
 

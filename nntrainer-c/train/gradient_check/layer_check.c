@@ -60,7 +60,7 @@ static nntc_status check_shapes(checker *c) {
   }
   NNTC_TRY_IN(nntc_harness_predict(&c->first, 1), "with one sample");
   for (size_t v = 0; parameter_at(&c->first, v); v++) {
-    if (parameter_at(&c->first, v)->spec.needs_two_samples) return NNTC_OK;
+    if (parameter_at(&c->first, v)->spec->needs_two_samples) return NNTC_OK;
   }
   NNTC_TRY_IN(nntc_harness_step(&c->first, 1, NULL), "with one sample");
   return NNTC_OK;
@@ -181,7 +181,7 @@ static nntc_status check_dtypes(checker *c) {
                                        "uint4", "q8_0", "q4_0", "bcq1",   "bcq2",  "bcq3",  "bcq4"};
   bool has_matrices = false;
   for (size_t v = 0; parameter_at(&c->first, v); v++) {
-    has_matrices |= nntc_role_is_quantized(parameter_at(&c->first, v)->spec.role);
+    has_matrices |= nntc_role_is_quantized(parameter_at(&c->first, v)->spec->role);
   }
   if (!parameter_at(&c->first, 0)) return NNTC_OK;
   int fd;

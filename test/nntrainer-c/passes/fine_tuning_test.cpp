@@ -29,11 +29,12 @@ nntc_shape Shape(const Dims &dims) {
 }
 
 nntc_value Declare(nntc_trace *trace, const char *name, const Dims &dims) {
-  nntc_parameter parameter = {};
-  parameter.spec.name = name;
-  parameter.spec.shape = Shape(dims);
-  parameter.spec.role = dims.size() == 2 ? NNTC_ROLE_MATRIX : NNTC_ROLE_VECTOR;
-  parameter.spec.nntrainer.shape = Shape({1, 1, 1, 1});
+  nntc_parameter_spec spec = {};
+  nntc_parameter parameter = {.spec = &spec};
+  spec.name = name;
+  spec.shape = Shape(dims);
+  spec.role = dims.size() == 2 ? NNTC_ROLE_MATRIX : NNTC_ROLE_VECTOR;
+  spec.nntrainer.shape = Shape({1, 1, 1, 1});
   return nntc_declare_parameter(trace->graph, &trace->parameters, "Encoder.0.Proj", parameter);
 }
 

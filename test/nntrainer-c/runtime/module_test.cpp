@@ -13,13 +13,14 @@ constexpr int64_t kSamples = 8, kWidth = 16, kSteps = 4;
 enum Variant { kSoftmaxWithinSamples, kSoftmaxAcrossSamples, kMeanAcrossSamples, kWeightByPlace };
 
 nntc_value Weight(nntc_trace *trace, const char *name, const Shape &shape) {
-  nntc_parameter parameter = {};
+  nntc_parameter_spec spec = {};
+  nntc_parameter parameter = {.spec = &spec};
   parameter.layer = "net";
-  parameter.spec.name = name;
-  parameter.spec.shape = shape;
-  parameter.spec.role = NNTC_ROLE_VECTOR;
-  parameter.spec.initializer = NNTC_LECUN_NORMAL;
-  parameter.spec.nntrainer.shape = Shape{1, 1, 4, 4};
+  spec.name = name;
+  spec.shape = shape;
+  spec.role = NNTC_ROLE_VECTOR;
+  spec.initializer = NNTC_LECUN_NORMAL;
+  spec.nntrainer.shape = Shape{1, 1, 4, 4};
   return nntc_declare_parameter(trace->graph, &trace->parameters, "net", parameter);
 }
 
