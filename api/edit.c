@@ -5,7 +5,7 @@
 const nntc_weight_info *nntc_model_weight(nntc_model *model, size_t index) {
   if (!nntc_compiled(model) || index >= nntc_parameters_of(nntc_compiled(model))->list.count) return NULL;
   const nntc_parameter *parameter = &nntc_parameters_of(nntc_compiled(model))->list.items[index];
-  const nntc_raw_tensor *tensor = &parameter->tensor;
+  const nntc_tensor *tensor = &parameter->tensor;
   model->weight = (nntc_weight_info){parameter->name, tensor->shape, nntc_tensor_elements(tensor), parameter->frozen};
   return parameter->spec->role == NNTC_ROLE_OPTIMIZER_STATE ? NULL : &model->weight; /* Moments come last. */
 }

@@ -4,6 +4,7 @@
 #include <stdalign.h>
 #include <string.h>
 
+#include "base/pages.h"
 #include "base/sizes.h"
 
 /* ASan cannot see the blocks within a chunk, unless it is told where they end. */
@@ -99,9 +100,11 @@ bool nntc_region_reserve(nntc_region *region, void *items_address, size_t count,
   return true;
 }
 
+static size_t grown_capacity(size_t count) { return count ? 2 * count : FIRST_LIST_CAPACITY; }
+
 bool nntc_region_make_room(nntc_region *region, void *items_address, size_t count, size_t *capacity, size_t each) {
   if (count < *capacity) return true;
-  return nntc_region_reserve(region, items_address, count, capacity, each, count ? 2 * count : FIRST_LIST_CAPACITY);
+  return nntc_region_reserve(region, items_address, count, capacity, each, grown_capacity(count));
 }
 
 /* A large block has a chunk to itself. */
@@ -117,11 +120,22 @@ void nntc_region_free(nntc_region *region, void *block, size_t bytes) {
   free_chunk(region->context, chunk);
 }
 
+/* The old pages go as they are copied, so that the process never holds a long list twice. */
 bool nntc_region_grow(nntc_region *region, void *items_address, size_t count, size_t *capacity, size_t each) {
+  enum { PIECE_BYTES = 256 << 10 };
   if (count < *capacity) return true;
-  void *old_items;
+  char *old_items, *items;
   memcpy(&old_items, items_address, sizeof old_items);
-  if (!nntc_region_make_room(region, items_address, count, capacity, each)) return false;
-  nntc_region_free(region, old_items, count * each);
+  if (!nntc_region_reserve(region, items_address, 0, capacity, each, grown_capacity(count))) return false;
+  memcpy(&items, items_address, sizeof items);
+
+  const size_t bytes = count * each;
+  size_t done = 0;
+  for (; bytes - done > PIECE_BYTES; done += PIECE_BYTES) {
+    memcpy(items + done, old_items + done, PIECE_BYTES);
+    nntc_discard_pages(old_items + done, PIECE_BYTES);
+  }
+  if (bytes) memcpy(items + done, old_items + done, bytes - done);
+  nntc_region_free(region, old_items, bytes);
   return true;
 }

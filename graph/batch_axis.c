@@ -30,7 +30,7 @@ static int first_holder(const nntc_batch_query *q) {
 static bool inputs_agree(const nntc_batch_query *q, int holder) {
   const nntc_batch_dim dim = q->in[holder];
   for (int in = 0; in < NNTC_MAX_INPUTS; in++) {
-    const nntc_raw_tensor *tensor = q->call->in[in];
+    const nntc_tensor *tensor = q->call->in[in];
     if (!tensor->dtype || is_shared(q, in)) continue;
     if (nntc_holds_batch(q->in[in])) {
       if (q->in[in].axis != dim.axis || q->in[in].repeat != dim.repeat) return false;

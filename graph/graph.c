@@ -40,7 +40,7 @@ nntc_value nntc_graph_add_batch(nntc_graph *g, nntc_shape shape, const nntc_dtyp
   return add_value(g, (nntc_value_info){.tensor = {.shape = shape, .dtype = dtype}, .kind = NNTC_VALUE_BATCH});
 }
 
-nntc_value nntc_graph_add_state(nntc_graph *g, nntc_raw_tensor tensor, size_t parameter) {
+nntc_value nntc_graph_add_state(nntc_graph *g, nntc_tensor tensor, size_t parameter) {
   return add_value(g, (nntc_value_info){.tensor = tensor, .kind = NNTC_VALUE_STATE, .parameter = parameter});
 }
 
@@ -78,7 +78,7 @@ static void add_outputs(nntc_graph *g, nntc_op *op) {
     return;
   }
   const nntc_call call = nntc_graph_call(g, op);
-  nntc_raw_tensor out[NNTC_MAX_OUTPUTS] = {nntc_float_tensor(call.in[0]->shape)};
+  nntc_tensor out[NNTC_MAX_OUTPUTS] = {nntc_float_tensor(call.in[0]->shape)};
   if (op->type->infer && !nntc_graph_set_status(g, op->type->infer(&call, out))) return;
   for (int i = 0; i < NNTC_MAX_OUTPUTS; i++) {
     if (out[i].dtype) op->out[i] = add_value(g, (nntc_value_info){.tensor = out[i], .kind = g->kind});

@@ -15,7 +15,7 @@ typedef enum {
 } nntc_value_kind;
 
 typedef struct {
-  nntc_raw_tensor tensor;
+  nntc_tensor tensor;
   size_t parameter; /* For state. */
   nntc_value_kind kind;
   nntc_value next_version; /* A later one, of state that is updated. A further update starts from the last. */
@@ -62,7 +62,7 @@ bool nntc_require_axis(nntc_graph *g, nntc_value x, int axis);
 
 /* Values that no op makes. */
 nntc_value nntc_graph_add_batch(nntc_graph *g, nntc_shape shape, const nntc_dtype *dtype);
-nntc_value nntc_graph_add_state(nntc_graph *g, nntc_raw_tensor tensor, size_t parameter);
+nntc_value nntc_graph_add_state(nntc_graph *g, nntc_tensor tensor, size_t parameter);
 nntc_value nntc_graph_add_like(nntc_graph *g, nntc_value value);
 
 /* For passes: appends an op that has its outputs and params already. */
@@ -80,7 +80,7 @@ nntc_call nntc_graph_call(const nntc_graph *g, const nntc_op *op);
 const nntc_op *nntc_producer_of(const nntc_graph *g, nntc_value value);
 
 /* Valid until the next value is added. */
-static inline nntc_raw_tensor *nntc_tensor_of(const nntc_graph *g, nntc_value value) {
+static inline nntc_tensor *nntc_tensor_of(const nntc_graph *g, nntc_value value) {
   return &g->values.items[value].tensor;
 }
 

@@ -72,7 +72,7 @@ static nntc_status read_starting_values(void *self, int64_t first, int64_t count
 /* Keyed by name, so that adding a layer leaves the others' initial weights as they were. */
 nntc_status nntc_initialize_parameter(const nntc_parameter *parameter, uint64_t seed, nntc_workspace *workspace) {
   starting_values start = {parameter->spec, nntc_random_bits(seed, nntc_hash_name(parameter->name))};
-  const nntc_raw_tensor *tensor = &parameter->tensor;
+  const nntc_tensor *tensor = &parameter->tensor;
   if (parameter->spec->role == NNTC_ROLE_OPTIMIZER_STATE) {
     memset(tensor->data, 0, nntc_tensor_bytes(tensor));
     return NNTC_OK;

@@ -61,10 +61,10 @@ nntc_port_shape_text nntc_port_format_shape(const nntc_port *port) {
   return result;
 }
 
-nntc_raw_tensor nntc_port_tensor(const nntc_port *port, int64_t samples) {
+nntc_tensor nntc_port_tensor(const nntc_port *port, int64_t samples) {
   nntc_shape shape = NNTC_SHAPE(samples);
   for (int axis = 0; axis < port->info.shape.rank; axis++) shape.dims[shape.rank++] = port->info.shape.dims[axis];
-  return (nntc_raw_tensor){.shape = shape, .dtype = port->dtype};
+  return (nntc_tensor){.shape = shape, .dtype = port->dtype};
 }
 
 nntc_status nntc_module_locate(const nntc_module *module, nntc_status status, const char *layer, const char *key) {
@@ -107,7 +107,7 @@ void nntc_module_trace(const nntc_module *module, nntc_trace *trace, nntc_region
 
 static void set_port_types(nntc_ports ports, const nntc_graph *g, const nntc_value *values) {
   for (size_t i = 0; i < ports.count; i++) {
-    const nntc_raw_tensor *tensor = nntc_tensor_of(g, values[i]);
+    const nntc_tensor *tensor = nntc_tensor_of(g, values[i]);
     if (values[i]) nntc_port_set_type(&ports.items[i], nntc_shape_without_first(&tensor->shape), tensor->dtype);
   }
 }

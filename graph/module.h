@@ -62,7 +62,7 @@ static inline int64_t nntc_port_classes(const nntc_port *port) {
 }
 
 /* Describes so many samples of a port. The tensor has no data. */
-nntc_raw_tensor nntc_port_tensor(const nntc_port *port, int64_t samples);
+nntc_tensor nntc_port_tensor(const nntc_port *port, int64_t samples);
 
 /* What a program is for. Updating statistics is evaluating, but batch normalization measures each batch. */
 typedef enum { NNTC_PHASE_TRAIN, NNTC_PHASE_STATISTICS, NNTC_PHASE_EVALUATE, NNTC_PHASE_PREDICT } nntc_phase;

@@ -32,23 +32,23 @@ nntc_status nntc_check_dtypes(const nntc_op_type *type, const nntc_call *call) {
   return NNTC_OK;
 }
 
-nntc_status nntc_infer_from_params(const nntc_call *call, nntc_raw_tensor *out) {
+nntc_status nntc_infer_from_params(const nntc_call *call, nntc_tensor *out) {
   out[0].shape = *(const nntc_shape *)call->params;
   return NNTC_OK;
 }
 
-nntc_status nntc_infer_stated_shape(const nntc_call *call, nntc_raw_tensor *out) {
+nntc_status nntc_infer_stated_shape(const nntc_call *call, nntc_tensor *out) {
   out[0].dtype = call->in[0]->dtype;
   return nntc_infer_from_params(call, out);
 }
 
-nntc_status nntc_infer_same_shapes(const nntc_call *call, nntc_raw_tensor *out) {
+nntc_status nntc_infer_same_shapes(const nntc_call *call, nntc_tensor *out) {
   const nntc_shape *a = &call->in[0]->shape, *b = &call->in[1]->shape;
   if (nntc_shape_equal(a, b)) return NNTC_OK;
   return NNTC_FAIL(NNTC_BAD_MODEL, "the shapes %s and %s differ", nntc_shape_format(a).text, nntc_shape_format(b).text);
 }
 
-nntc_status nntc_infer_gradients(const nntc_call *call, nntc_raw_tensor *out) {
+nntc_status nntc_infer_gradients(const nntc_call *call, nntc_tensor *out) {
   for (int i = 0; i < NNTC_MAX_OUTPUTS; i++) {
     if (call->in[i]->dtype) out[i] = nntc_float_tensor(call->in[i]->shape);
   }

@@ -38,7 +38,7 @@ typedef struct {
 
 /* An op with its operands looked up. An absent operand has no dtype and no data. While planning, none has data. */
 typedef struct {
-  const nntc_raw_tensor *in[NNTC_MAX_INPUTS], *out[NNTC_MAX_OUTPUTS];
+  const nntc_tensor *in[NNTC_MAX_INPUTS], *out[NNTC_MAX_OUTPUTS];
   const void *params;
   bool relu;
   const nntc_device *device;
@@ -103,7 +103,7 @@ struct nntc_op_type {
   nntc_batch_rule batch;
 
   /* Sets the outputs' shapes, or fails. Output 0 arrives as fp32 in the shape of input 0, and the others absent. */
-  nntc_status (*infer)(const nntc_call *call, nntc_raw_tensor *out);
+  nntc_status (*infer)(const nntc_call *call, nntc_tensor *out);
   /* Emits ops that give dx[i] for input i from dy[j] for output j. Those that nobody needs are pruned. */
   void (*gradient)(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx);
   size_t (*scratch_bytes)(const nntc_call *call); /* Never more for a smaller batch. */
@@ -128,14 +128,14 @@ struct nntc_op_type {
   bool stops_gradient;
 };
 
-static inline float *nntc_floats(const nntc_raw_tensor *tensor) { return (float *)tensor->data; }
+static inline float *nntc_floats(const nntc_tensor *tensor) { return (float *)tensor->data; }
 
-static inline nntc_raw_tensor nntc_float_tensor(nntc_shape shape) {
-  return (nntc_raw_tensor){.shape = shape, .dtype = &nntc_dtype_fp32};
+static inline nntc_tensor nntc_float_tensor(nntc_shape shape) {
+  return (nntc_tensor){.shape = shape, .dtype = &nntc_dtype_fp32};
 }
 
 /* The start of one sample's part of a tensor, or null for an absent one. */
-static inline void *nntc_sample_of(const nntc_raw_tensor *tensor, int64_t sample) {
+static inline void *nntc_sample_of(const nntc_tensor *tensor, int64_t sample) {
   if (!tensor->data) return NULL;
   return (char *)tensor->data + (size_t)sample * (nntc_tensor_bytes(tensor) / (size_t)tensor->shape.dims[0]);
 }
@@ -170,11 +170,10 @@ nntc_batch_dim nntc_batch_on_axis(int axis, int64_t repeat);
 nntc_batch_dim nntc_batch_outermost(const nntc_shape *shape, int64_t samples);
 
 /* Shape and gradient rules that several ops share. */
-nntc_status nntc_infer_from_params(const nntc_call *call, nntc_raw_tensor *out); /* They start with the shape. */
-nntc_status nntc_infer_stated_shape(const nntc_call *call,
-                                    nntc_raw_tensor *out); /* The same, in the dtype of input 0. */
-nntc_status nntc_infer_same_shapes(const nntc_call *call, nntc_raw_tensor *out); /* Inputs 0 and 1 must agree. */
-nntc_status nntc_infer_gradients(const nntc_call *call, nntc_raw_tensor *out);   /* Output i is shaped as input i. */
+nntc_status nntc_infer_from_params(const nntc_call *call, nntc_tensor *out);  /* They start with the shape. */
+nntc_status nntc_infer_stated_shape(const nntc_call *call, nntc_tensor *out); /* The same, in the dtype of input 0. */
+nntc_status nntc_infer_same_shapes(const nntc_call *call, nntc_tensor *out);  /* Inputs 0 and 1 must agree. */
+nntc_status nntc_infer_gradients(const nntc_call *call, nntc_tensor *out);    /* Output i is shaped as input i. */
 void nntc_pass_gradient_on(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx);
 
 #endif

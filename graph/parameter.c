@@ -25,7 +25,7 @@ static bool falls_back(const nntc_parameter *parameter, const nntc_format *forma
 }
 
 nntc_status nntc_weight_in_format(const nntc_context *context, const nntc_parameter *parameter,
-                                  const nntc_format *format, nntc_raw_tensor *tensor) {
+                                  const nntc_format *format, nntc_tensor *tensor) {
   const nntc_shape shape = parameter->spec->shape;
   NNTC_TRY_IN(nntc_tensor_in_format(format, shape, NNTC_ROW_MAJOR, tensor), "'%s'", parameter->name);
   if (format->scheme.group_size > 1 && format->scheme.axis == shape.rank - 1) {

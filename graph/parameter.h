@@ -77,8 +77,8 @@ typedef struct {
 
 /* CRC-32s that tell one weight from another: of the name of its dtype, and of its values as fp32. */
 typedef struct {
-  uint32_t dtype, values;
   bool is_known;
+  uint32_t dtype, values;
   bool is_recorded; /* A file recorded it as that of the weight which its own was converted from. */
   bool may_be_copy; /* The weight's file is older or foreign, and would not have recorded a conversion. */
 } nntc_weight_checksum;
@@ -100,7 +100,7 @@ typedef struct {
   const char *layer;
   nntc_parameter_spec *spec;    /* Moments of one name share theirs, which has no shape. */
   nntc_weight_storage *storage; /* A declaration may leave it null. */
-  nntc_raw_tensor tensor;
+  nntc_tensor tensor;
   nntc_lora_info lora;
   double max_gradient_norm;    /* 0 for no clipping. */
   nntc_mapping *mapping;       /* Unless it is null, the payload is there, read-only. The scales stay in the pool. */
@@ -137,7 +137,7 @@ nntc_format nntc_declared_format(const nntc_parameter *parameter);
 
 /* A row-major tensor for the weight. Where its rows would end inside a block, it is qint8 instead, which is logged. */
 nntc_status nntc_weight_in_format(const nntc_context *context, const nntc_parameter *parameter,
-                                  const nntc_format *format, nntc_raw_tensor *tensor);
+                                  const nntc_format *format, nntc_tensor *tensor);
 
 /* A weight has several of these if layers share it. */
 typedef struct {

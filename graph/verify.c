@@ -48,7 +48,7 @@ static const char *check_operands(const nntc_graph *g, const nntc_op *op) {
   const nntc_call call = nntc_graph_call(g, op);
   if (nntc_check_dtypes(op->type, &call) != NNTC_OK) return "has an input of a dtype that it does not take";
   if (nntc_op_has_effect(op)) return NULL;
-  nntc_raw_tensor expected[NNTC_MAX_OUTPUTS] = {nntc_float_tensor(call.in[0]->shape)};
+  nntc_tensor expected[NNTC_MAX_OUTPUTS] = {nntc_float_tensor(call.in[0]->shape)};
   if (op->type->infer && op->type->infer(&call, expected) != NNTC_OK) return "has inputs that its shape rule refuses";
   for (int out = 0; out < NNTC_MAX_OUTPUTS; out++) {
     if (!op->out[out] && (!expected[out].dtype || (op->type->optional_outputs & NNTC_OPERAND(out)))) continue;

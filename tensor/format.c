@@ -18,7 +18,7 @@ static nntc_status parse_suffix(const char *suffix, nntc_format *format) {
   const bool is_first = !format->axis_is_given && !format->scheme.group_size;
   if (!format->dtype->quantizer) return NNTC_FAIL(NNTC_BAD_MODEL, "%s takes no ':%s'", format->dtype->name, suffix);
   if (!format->scheme.group_size && numbered(suffix, "group", 1, INT32_MAX, &number)) {
-    format->scheme.group_size = number;
+    format->scheme.group_size = (int32_t)number;
     return NNTC_OK;
   }
   const bool whole = strcmp(suffix, "tensor") == 0;
@@ -52,8 +52,8 @@ nntc_status nntc_parse_format_key(const nntc_key *key, char *text, nntc_region *
 }
 
 nntc_status nntc_tensor_in_format(const nntc_format *format, nntc_shape shape, nntc_layout layout,
-                                  nntc_raw_tensor *tensor) {
-  *tensor = (nntc_raw_tensor){.shape = shape, .dtype = format->dtype, .layout = layout, .scheme = format->scheme};
+                                  nntc_tensor *tensor) {
+  *tensor = (nntc_tensor){.shape = shape, .dtype = format->dtype, .layout = layout, .scheme = format->scheme};
   if (format->dtype->quantizer && !format->axis_is_given && shape.rank < 2) tensor->scheme.axis = NNTC_WHOLE_TENSOR;
   if (format->axis_is_given && format->scheme.axis >= shape.rank) {
     return NNTC_FAIL(NNTC_BAD_MODEL, "a tensor of shape %s has no axis %d", nntc_shape_format(&shape).text,
@@ -62,18 +62,18 @@ nntc_status nntc_tensor_in_format(const nntc_format *format, nntc_shape shape, n
   return nntc_tensor_check_size(tensor);
 }
 
-bool nntc_same_format(const nntc_raw_tensor *a, const nntc_raw_tensor *b) {
+bool nntc_same_format(const nntc_tensor *a, const nntc_tensor *b) {
   return a->dtype == b->dtype && nntc_shape_equal(&a->shape, &b->shape) && a->scheme.axis == b->scheme.axis &&
          a->scheme.group_size == b->scheme.group_size && (a->layout == b->layout || !nntc_layout_matters(&a->shape));
 }
 
-nntc_format_text nntc_format_of(const nntc_raw_tensor *tensor) {
+nntc_format_text nntc_format_of(const nntc_tensor *tensor) {
   const nntc_scheme scheme = tensor->scheme;
   char axis[16] = "", group[32] = "";
   if (tensor->dtype->quantizer && (scheme.axis || tensor->shape.rank < 2)) {
     (void)snprintf(axis, sizeof axis, scheme.axis == NNTC_WHOLE_TENSOR ? ":tensor" : ":axis%d", scheme.axis);
   }
-  if (scheme.group_size) (void)snprintf(group, sizeof group, ":group%" PRId64, scheme.group_size);
+  if (scheme.group_size) (void)snprintf(group, sizeof group, ":group%" PRId32, scheme.group_size);
   nntc_format_text result;
   (void)snprintf(result.text, sizeof result.text, "%s%s%s", tensor->dtype->name, axis, group);
   return result;

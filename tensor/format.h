@@ -17,16 +17,15 @@ nntc_key_parser nntc_parse_format_key;
 #define NNTC_KEY_FORMAT(config, field) NNTC_KEY(config, field, nntc_parse_format_key) /* nntc_format */
 
 /* A tensor with no memory yet. It fails if the shape lacks the format's axis, or is empty or too large. */
-nntc_status nntc_tensor_in_format(const nntc_format *format, nntc_shape shape, nntc_layout layout,
-                                  nntc_raw_tensor *tensor);
+nntc_status nntc_tensor_in_format(const nntc_format *format, nntc_shape shape, nntc_layout layout, nntc_tensor *tensor);
 
 /* Whether the two would hold the same values in the same bytes. */
-bool nntc_same_format(const nntc_raw_tensor *a, const nntc_raw_tensor *b);
+bool nntc_same_format(const nntc_tensor *a, const nntc_tensor *b);
 
 typedef struct {
   char text[80];
 } nntc_format_text;
 
-nntc_format_text nntc_format_of(const nntc_raw_tensor *tensor);
+nntc_format_text nntc_format_of(const nntc_tensor *tensor);
 
 #endif

@@ -6,7 +6,7 @@
 #include "base/sizes.h"
 #include "tensor/kernels/kernels.h"
 
-nntc_status nntc_tensor_check_size(const nntc_raw_tensor *tensor) {
+nntc_status nntc_tensor_check_size(const nntc_tensor *tensor) {
   int64_t elements;
   size_t bytes;
   if (!nntc_shape_checked_elements(&tensor->shape, &elements) || (uint64_t)elements > NNTC_MAX_BYTES ||
@@ -19,7 +19,7 @@ nntc_status nntc_tensor_check_size(const nntc_raw_tensor *tensor) {
   return NNTC_FAIL(NNTC_BAD_MODEL, "a tensor of shape %s is empty", nntc_shape_format(&tensor->shape).text);
 }
 
-size_t nntc_tensor_bytes(const nntc_raw_tensor *tensor) {
+size_t nntc_tensor_bytes(const nntc_tensor *tensor) {
   return nntc_dtype_bytes(tensor->dtype, nntc_tensor_elements(tensor));
 }
 
@@ -40,7 +40,7 @@ typedef struct {
   int64_t channel, pixel;
 } strided_cursor;
 
-static strided_cursor cursor_at(const nntc_raw_tensor *tensor, int64_t index) {
+static strided_cursor cursor_at(const nntc_tensor *tensor, int64_t index) {
   float *data = tensor->data;
   if (tensor->layout == NNTC_ROW_MAJOR || !nntc_layout_matters(&tensor->shape)) {
     return (strided_cursor){data, 1, INT64_MAX, 0, index};
@@ -63,7 +63,7 @@ static inline float *next_run(strided_cursor *at, int64_t limit, int64_t *count)
   return start;
 }
 
-void nntc_tensor_read(const nntc_raw_tensor *tensor, int64_t first, int64_t count, float *values) {
+void nntc_tensor_read(const nntc_tensor *tensor, int64_t first, int64_t count, float *values) {
   strided_cursor at = cursor_at(tensor, first);
   for (int64_t done = 0, run; done < count; done += run) {
     const float *start = next_run(&at, count - done, &run);
@@ -71,7 +71,7 @@ void nntc_tensor_read(const nntc_raw_tensor *tensor, int64_t first, int64_t coun
   }
 }
 
-void nntc_tensor_write(const nntc_raw_tensor *tensor, int64_t first, int64_t count, const float *values) {
+void nntc_tensor_write(const nntc_tensor *tensor, int64_t first, int64_t count, const float *values) {
   strided_cursor at = cursor_at(tensor, first);
   for (int64_t done = 0, run; done < count; done += run) {
     float *start = next_run(&at, count - done, &run);

@@ -13,7 +13,7 @@ enum { NNTC_WHOLE_TENSOR = -1 };
 /* Which elements share their scales. It is zero for a dtype with no quantizer. */
 typedef struct {
   int32_t axis;       /* Or NNTC_WHOLE_TENSOR. */
-  int64_t group_size; /* 0 for one group at each index of the axis. */
+  int32_t group_size; /* 0 for one group at each index of the axis. */
 } nntc_scheme;
 
 struct nntc_tensor {
@@ -26,8 +26,6 @@ struct nntc_tensor {
   int32_t *zero_points;
 };
 
-typedef nntc_tensor nntc_raw_tensor;
-
 /* The floats that streaming code keeps on its stack. */
 enum { NNTC_CHUNK_FLOATS = 4096 };
 
@@ -38,12 +36,10 @@ enum { NNTC_IGNORE_INDEX = -100 };
 #define NNTC_FIRST_INEXACT_FLOAT 0x1p24f
 
 /* Fails if the tensor is empty, or too large to address. The other functions rely on it. */
-nntc_status nntc_tensor_check_size(const nntc_raw_tensor *tensor);
+nntc_status nntc_tensor_check_size(const nntc_tensor *tensor);
 
-static inline int64_t nntc_tensor_elements(const nntc_raw_tensor *tensor) {
-  return nntc_shape_elements(&tensor->shape);
-}
-size_t nntc_tensor_bytes(const nntc_raw_tensor *tensor); /* Of its payload. */
+static inline int64_t nntc_tensor_elements(const nntc_tensor *tensor) { return nntc_shape_elements(&tensor->shape); }
+size_t nntc_tensor_bytes(const nntc_tensor *tensor); /* Of its payload. */
 
 /* False when both layouts put the elements in the same order, as with one channel or one pixel. */
 bool nntc_layout_matters(const nntc_shape *shape);
@@ -52,8 +48,8 @@ bool nntc_layout_matters(const nntc_shape *shape);
 int64_t nntc_layout_stride(const nntc_shape *shape, nntc_layout layout, int axis);
 
 /* Copy a run of an fp32 tensor's elements, counted in row-major order whatever the layout. */
-void nntc_tensor_read(const nntc_raw_tensor *tensor, int64_t first, int64_t count, float *values);
-void nntc_tensor_write(const nntc_raw_tensor *tensor, int64_t first, int64_t count, const float *values);
+void nntc_tensor_read(const nntc_tensor *tensor, int64_t first, int64_t count, float *values);
+void nntc_tensor_write(const nntc_tensor *tensor, int64_t first, int64_t count, const float *values);
 
 /* The index of the first NaN or infinity, or -1. */
 int64_t nntc_find_not_finite(const float *values, int64_t count);

@@ -9,8 +9,8 @@ typedef struct {
   nntc_interval clamp;
 } encoding_params;
 
-static nntc_status encoding_infer(const nntc_call *call, nntc_raw_tensor *out) {
-  out[0] = (nntc_raw_tensor){.shape = NNTC_SHAPE(sizeof(nntc_encoding) / sizeof(int32_t)), .dtype = &nntc_dtype_int32};
+static nntc_status encoding_infer(const nntc_call *call, nntc_tensor *out) {
+  out[0] = (nntc_tensor){.shape = NNTC_SHAPE(sizeof(nntc_encoding) / sizeof(int32_t)), .dtype = &nntc_dtype_int32};
   return NNTC_OK;
 }
 
@@ -63,7 +63,7 @@ void nntc_scale_codes(const nntc_kernels *kernels, const nntc_encoding *by, floa
   kernels->affine_dequantize((nntc_run_qparams){&by->scale, &by->zero_point}, codes_then_values, count);
 }
 
-static nntc_status quantize_infer(const nntc_call *call, nntc_raw_tensor *out) {
+static nntc_status quantize_infer(const nntc_call *call, nntc_tensor *out) {
   out[0].dtype = *(const nntc_code_type *)call->params == NNTC_QINT16_CODES ? &nntc_dtype_int16 : &nntc_dtype_int8;
   return NNTC_OK;
 }

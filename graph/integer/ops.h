@@ -42,8 +42,7 @@ nntc_integer_emitter nntc_integer_concat, nntc_integer_rearrange; /* shaping.c *
 nntc_value nntc_recode(nntc_graph *g, nntc_coded x, nntc_value encoding);
 
 /* For relayout: transposes the matrix of codes that starts at element `at`. */
-void nntc_transpose_codes(const nntc_raw_tensor *y, const nntc_raw_tensor *x, int64_t at, int64_t rows,
-                          int64_t columns);
+void nntc_transpose_codes(const nntc_tensor *y, const nntc_tensor *x, int64_t at, int64_t rows, int64_t columns);
 
 /* rules.c */
 typedef struct {
@@ -58,8 +57,7 @@ extern const nntc_integer_method nntc_integer_methods[NNTC_INTEGER_KERNELS];
 
 /* simulation.c. Values are rounded but stay floats, and gradients pass straight through where nothing is clamped. */
 nntc_value nntc_simulate_codes(nntc_graph *g, nntc_value x, nntc_value encoding);
-nntc_value nntc_simulate_weight(nntc_graph *g, nntc_value weight, const nntc_raw_tensor *form,
-                                const nntc_code_type *type);
+nntc_value nntc_simulate_weight(nntc_graph *g, nntc_value weight, const nntc_tensor *form, const nntc_code_type *type);
 
 /* observation.c. The range after it has seen each sample of x. It is infinite if x is not within `limit` of zero. */
 nntc_value nntc_follow_range(nntc_graph *g, nntc_value range, nntc_value x, int64_t samples, const nntc_code_type *type,
@@ -75,11 +73,11 @@ typedef struct {
 void nntc_attach_probe(nntc_graph *g, nntc_value x, nntc_probe probe, bool in_row_major_order);
 
 /* For the ops themselves. */
-static inline const nntc_encoding *nntc_encoding_in(const nntc_raw_tensor *tensor) {
+static inline const nntc_encoding *nntc_encoding_in(const nntc_tensor *tensor) {
   return (const nntc_encoding *)tensor->data;
 }
-static inline size_t nntc_code_bytes(const nntc_raw_tensor *tensor) { return tensor->dtype->block_bytes; }
-static inline void *nntc_codes_from(const nntc_raw_tensor *tensor, int64_t index) {
+static inline size_t nntc_code_bytes(const nntc_tensor *tensor) { return tensor->dtype->block_bytes; }
+static inline void *nntc_codes_from(const nntc_tensor *tensor, int64_t index) {
   return (char *)tensor->data + (size_t)index * nntc_code_bytes(tensor);
 }
 static inline const nntc_code_kernels *nntc_code_kernels_of(const nntc_call *call) {
@@ -92,6 +90,6 @@ void nntc_round_to_codes(const nntc_kernels *kernels, const nntc_encoding *by, f
 void nntc_scale_codes(const nntc_kernels *kernels, const nntc_encoding *by, float *codes_then_values, int64_t count);
 
 /* The shape rule that keeps the dtype of input 0. */
-nntc_status nntc_infer_like_input(const nntc_call *call, nntc_raw_tensor *out);
+nntc_status nntc_infer_like_input(const nntc_call *call, nntc_tensor *out);
 
 #endif

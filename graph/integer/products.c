@@ -14,9 +14,9 @@ typedef struct {
 /* The four of the normalization are numbered as in that op. */
 enum { WEIGHT, MEAN, VARIANCE, GAMMA, BETA, BIAS, X_ENCODING, Y_ENCODING };
 
-static nntc_status channels_infer(const nntc_call *call, nntc_raw_tensor *out) {
+static nntc_status channels_infer(const nntc_call *call, nntc_tensor *out) {
   const int64_t bytes = ((const channel_params *)call->params)->count * (int64_t)sizeof(nntc_channel);
-  out[0] = (nntc_raw_tensor){.shape = NNTC_SHAPE(bytes / (int64_t)sizeof(int64_t)), .dtype = &nntc_dtype_int64};
+  out[0] = (nntc_tensor){.shape = NNTC_SHAPE(bytes / (int64_t)sizeof(int64_t)), .dtype = &nntc_dtype_int64};
   return NNTC_OK;
 }
 
@@ -110,7 +110,7 @@ static nntc_code_product geometry_of(const nntc_integer_request *r, const nntc_s
 
 nntc_value nntc_integer_product(nntc_graph *g, const nntc_integer_request *r) {
   if (g->status != NNTC_OK) return 0;
-  const nntc_raw_tensor *x = nntc_tensor_of(g, r->in[0].codes);
+  const nntc_tensor *x = nntc_tensor_of(g, r->in[0].codes);
   product_params params = {nntc_shape_of(g, r->op.out[0])};
   params.product = geometry_of(r, &x->shape, &params.result);
   params.product.bytes = nntc_code_bytes(x);

@@ -23,7 +23,7 @@ nntc_integer_rule nntc_integer_rule_of(const nntc_op *op) {
   return op->type->integer_for ? op->type->integer_for(op->params) : op->type->integer;
 }
 
-nntc_status nntc_infer_like_input(const nntc_call *call, nntc_raw_tensor *out) {
+nntc_status nntc_infer_like_input(const nntc_call *call, nntc_tensor *out) {
   out[0].dtype = call->in[0]->dtype;
   return NNTC_OK;
 }

@@ -6,8 +6,7 @@ nntc_value nntc_integer_concat(nntc_graph *g, const nntc_integer_request *r) {
                    .params = r->op.params);
 }
 
-void nntc_transpose_codes(const nntc_raw_tensor *y, const nntc_raw_tensor *x, int64_t at, int64_t rows,
-                          int64_t columns) {
+void nntc_transpose_codes(const nntc_tensor *y, const nntc_tensor *x, int64_t at, int64_t rows, int64_t columns) {
   const size_t bytes = nntc_code_bytes(x);
   const void *from = nntc_codes_from(x, at);
   void *to = nntc_codes_from(y, at);
@@ -25,7 +24,7 @@ typedef struct {
   const void *params;
 } move_params;
 
-static size_t as_floats_bytes(const nntc_raw_tensor *tensor) {
+static size_t as_floats_bytes(const nntc_tensor *tensor) {
   return nntc_align((size_t)nntc_tensor_elements(tensor) * sizeof(float), NNTC_VECTOR_ALIGNMENT);
 }
 
@@ -38,8 +37,8 @@ static void move_run(const nntc_call *call) {
   const nntc_kernels *kernels = call->device->kernels;
   nntc_encoding centered = *nntc_encoding_in(call->in[1]);
   centered.scale = 1;
-  const nntc_raw_tensor x = {call->in[0]->shape, &nntc_dtype_fp32, call->in[0]->layout, call->scratch};
-  const nntc_raw_tensor y = {p->result, &nntc_dtype_fp32, call->out[0]->layout, (char *)x.data + as_floats_bytes(&x)};
+  const nntc_tensor x = {call->in[0]->shape, &nntc_dtype_fp32, call->in[0]->layout, call->scratch};
+  const nntc_tensor y = {p->result, &nntc_dtype_fp32, call->out[0]->layout, (char *)x.data + as_floats_bytes(&x)};
   nntc_call inner = *call;
   inner.in[0] = &x;
   inner.in[1] = call->in[2];

@@ -65,7 +65,7 @@ nntc_value nntc_simulate_codes(nntc_graph *g, nntc_value x, nntc_value encoding)
 }
 
 typedef struct {
-  nntc_raw_tensor form;
+  nntc_tensor form;
   const nntc_code_type *type;
 } weight_params;
 
@@ -86,7 +86,7 @@ static nntc_status read_floats(void *self, int64_t first, int64_t count, float *
 /* The very steps of saving. A weight that cannot be saved passes as it is, for the loss to show what is wrong. */
 static void weight_run(const nntc_call *call) {
   const weight_params *p = call->params;
-  nntc_raw_tensor encoded = p->form;
+  nntc_tensor encoded = p->form;
   nntc_place_tensor(&encoded, (char *)call->scratch + fitting_bytes(call));
   const nntc_source source = {read_floats, call->in[0]->data, call->in[0]->data};
   if (*p->type &&
@@ -106,7 +106,6 @@ static const nntc_op_type simulate_weight = {
     .batch = {nntc_batch_unaffected, .shared = ~0U},
 };
 
-nntc_value nntc_simulate_weight(nntc_graph *g, nntc_value weight, const nntc_raw_tensor *form,
-                                const nntc_code_type *type) {
+nntc_value nntc_simulate_weight(nntc_graph *g, nntc_value weight, const nntc_tensor *form, const nntc_code_type *type) {
   return NNTC_EMIT(g, &simulate_weight, .in = {weight}, .params = &(weight_params){*form, type});
 }

@@ -15,12 +15,12 @@ typedef struct {
 static void map_codes(const nntc_call *call, void *results, float *codes, int64_t count) {
   const function *f = call->params;
   const nntc_device device = {.kernels = &nntc_kernels_portable, .thread_count = 1};
-  nntc_raw_tensor values = nntc_float_tensor(NNTC_SHAPE(count));
+  nntc_tensor values = nntc_float_tensor(NNTC_SHAPE(count));
   values.data = codes;
   nntc_scale_codes(device.kernels, nntc_encoding_in(call->in[X_ENCODING]), codes, count);
   if (f->type) {
     nntc_call inner = {.params = f->params, .device = &device, .step = call->step};
-    const nntc_raw_tensor absent = {0};
+    const nntc_tensor absent = {0};
     for (int i = 0; i < NNTC_MAX_INPUTS; i++) inner.in[i] = i ? &absent : &values;
     for (int i = 0; i < NNTC_MAX_OUTPUTS; i++) inner.out[i] = i ? &absent : &values;
     f->type->run(&inner);
@@ -100,7 +100,7 @@ static int64_t exponential(const softmax_job *job, int32_t below) {
 
 static void softmax_rows(const void *context, int64_t begin, int64_t end) {
   const softmax_job *job = context;
-  const nntc_raw_tensor *x = job->call->in[X];
+  const nntc_tensor *x = job->call->in[X];
   const nntc_encoding *output = nntc_encoding_in(job->call->in[Y_ENCODING]);
   const int64_t width = nntc_shape_last(&x->shape), steps = (int64_t)(1 / output->scale + 0.5f);
   const size_t bytes = nntc_code_bytes(x);

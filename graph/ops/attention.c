@@ -75,14 +75,14 @@ typedef struct {
 
 static float *area_of(const head *h, int area) { return h->scratch + h->job->starts[area]; }
 
-static float *columns_of(const head *h, const nntc_raw_tensor *tensor, int64_t row) {
+static float *columns_of(const head *h, const nntc_tensor *tensor, int64_t row) {
   const int64_t heads = h->job->params.heads, width = tensor->shape.dims[3];
   return nntc_floats(tensor) + (h->index / heads * tensor->shape.dims[2] + row) * width +
          h->index % heads * (width / heads);
 }
 
 static nntc_matrix rows_of(const head *h, int operand, int64_t row) {
-  const nntc_raw_tensor *tensor = h->job->call->in[operand];
+  const nntc_tensor *tensor = h->job->call->in[operand];
   return (nntc_matrix){columns_of(h, tensor, row), tensor->shape.dims[3], 1};
 }
 
@@ -94,7 +94,7 @@ static nntc_panels pack(const head *h, int area, nntc_matrix matrix, int64_t dep
 }
 
 static void multiply_into(const head *h, int output, int64_t row, nntc_packed_product product) {
-  const nntc_raw_tensor *tensor = h->job->call->out[output];
+  const nntc_tensor *tensor = h->job->call->out[output];
   product.c = columns_of(h, tensor, row);
   product.c_row_step = tensor->shape.dims[3];
   nntc_multiply_packed(h->job->kernels, product);
@@ -102,7 +102,7 @@ static void multiply_into(const head *h, int output, int64_t row, nntc_packed_pr
 
 /* That band of the next head, whose short rows lie too far apart for the hardware to foresee. */
 static nntc_runs of_next_head(const head *h, int operand, int64_t top) {
-  const nntc_raw_tensor *tensor = h->job->call->in[operand];
+  const nntc_tensor *tensor = h->job->call->in[operand];
   const int64_t rows = nntc_min(h->job->band_rows, tensor->shape.dims[2] - top), width = tensor->shape.dims[3];
   if (h->index + 1 == h->job->head_count || rows <= 0 || !tensor->data) return (nntc_runs){0};
   return (nntc_runs){columns_of(&(head){h->job, h->index + 1}, tensor, top), rows, width / h->job->params.heads, width};
@@ -208,7 +208,7 @@ static void attention_gradient(nntc_graph *g, const nntc_op *op, const nntc_valu
   for (int i = QUERY; i <= MASK; i++) dx[i] = back.out[i];
 }
 
-static nntc_status attention_infer(const nntc_call *call, nntc_raw_tensor *out) {
+static nntc_status attention_infer(const nntc_call *call, nntc_tensor *out) {
   out[0].shape.dims[3] = call->in[VALUE]->shape.dims[3];
   return NNTC_OK;
 }

@@ -18,7 +18,7 @@ enum { X, MEAN, VARIANCE, GAMMA, BETA, DY, GAMMA_GRADIENT, BETA_GRADIENT };
 static int64_t channels_of(const nntc_call *call) { return call->in[X]->shape.dims[1]; }
 static int64_t rows_of(const nntc_call *call) { return nntc_tensor_elements(call->in[X]) / channels_of(call); }
 
-static nntc_status infer_two_by_channel(const nntc_call *call, nntc_raw_tensor *out) {
+static nntc_status infer_two_by_channel(const nntc_call *call, nntc_tensor *out) {
   out[0] = out[1] = nntc_float_tensor(NNTC_SHAPE(channels_of(call)));
   return NNTC_OK;
 }
@@ -117,7 +117,7 @@ void nntc_update_statistics(nntc_graph *g, nntc_statistics running, nntc_statist
                             .params = &params});
 }
 
-static nntc_status pooled_infer(const nntc_call *call, nntc_raw_tensor *out) {
+static nntc_status pooled_infer(const nntc_call *call, nntc_tensor *out) {
   out[0] = out[1] = nntc_float_tensor(call->in[2]->shape);
   return NNTC_OK;
 }

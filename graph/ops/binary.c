@@ -32,7 +32,7 @@ nntc_value nntc_scale(nntc_graph *g, nntc_value x, float factor) {
   return factor == 1 ? x : NNTC_EMIT(g, &scale, .in = {x}, .params = &factor);
 }
 
-static nntc_status binary_infer(const nntc_call *call, nntc_raw_tensor *out) { return nntc_infer_pair(call, 0, out); }
+static nntc_status binary_infer(const nntc_call *call, nntc_tensor *out) { return nntc_infer_pair(call, 0, out); }
 
 static bool has_integers(const nntc_call *call) { return call->out[0]->dtype == &nntc_dtype_int32; }
 

@@ -6,7 +6,7 @@
 
 enum { MEANS, COUNTS, X, LABEL };
 
-static nntc_status scores_infer(const nntc_call *call, nntc_raw_tensor *out) {
+static nntc_status scores_infer(const nntc_call *call, nntc_tensor *out) {
   out[0].shape = NNTC_SHAPE(call->in[X]->shape.dims[0], 1, 1, call->in[MEANS]->shape.dims[0]);
   return NNTC_OK;
 }

@@ -24,7 +24,7 @@ static void arange_run(const nntc_call *call) {
   for (int64_t i = 0; i < count; i++) y[i] = first + (float)i * step;
 }
 
-static nntc_status arange_infer(const nntc_call *call, nntc_raw_tensor *out) {
+static nntc_status arange_infer(const nntc_call *call, nntc_tensor *out) {
   out[0].dtype = ((const arange_params *)call->params)->dtype;
   return nntc_infer_from_params(call, out);
 }

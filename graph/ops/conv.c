@@ -9,7 +9,7 @@ typedef struct {
   nntc_shape filter;
 } conv_params;
 
-static nntc_status infer(const nntc_call *call, nntc_raw_tensor *out) {
+static nntc_status infer(const nntc_call *call, nntc_tensor *out) {
   const conv_params *p = call->params;
   const nntc_conv *c = &p->conv;
   const nntc_window_axis *y = &c->window.y, *x = &c->window.x;

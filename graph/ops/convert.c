@@ -53,13 +53,13 @@ nntc_value nntc_round_to(nntc_graph *g, nntc_value x, const nntc_dtype *dtype) {
 
 static void cast_range(const void *job, int64_t begin, int64_t end) {
   const nntc_call *call = job;
-  const nntc_raw_tensor *x = call->in[0], *y = call->out[0];
+  const nntc_tensor *x = call->in[0], *y = call->out[0];
   for (int64_t i = begin; i < end; i++) nntc_store_number(y->dtype, y->data, i, nntc_load_number(x->dtype, x->data, i));
 }
 
 static void cast_run(const nntc_call *call) { nntc_split_elements(call, 4, cast_range); }
 
-static nntc_status cast_infer(const nntc_call *call, nntc_raw_tensor *out) {
+static nntc_status cast_infer(const nntc_call *call, nntc_tensor *out) {
   out[0].dtype = *(const nntc_dtype *const *)call->params;
   if (out[0].dtype == &nntc_dtype_fp32 || nntc_dtype_is_discrete(out[0].dtype)) return NNTC_OK;
   return NNTC_FAIL(NNTC_BAD_MODEL, "a cast gives fp32, int32 or bool, not %s", out[0].dtype->name);

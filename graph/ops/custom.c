@@ -12,7 +12,7 @@ typedef struct {
   nntc_op_descriptor op;
 } custom_params;
 
-static nntc_operand operand_of(const nntc_raw_tensor *tensor) { return (nntc_operand){tensor->data, tensor->shape}; }
+static nntc_operand operand_of(const nntc_tensor *tensor) { return (nntc_operand){tensor->data, tensor->shape}; }
 
 static void custom_run(const nntc_call *call) {
   const nntc_op_descriptor *op = &((const custom_params *)call->params)->op;
@@ -56,7 +56,7 @@ static bool custom_batch(nntc_batch_query *q) {
   const nntc_shape *result = &q->call->out[0]->shape;
   bool reads_samples = false, maps_a_weight = false;
   for (int in = 0; in < NNTC_MAX_OP_INPUTS; in++) {
-    const nntc_raw_tensor *input = q->call->in[in];
+    const nntc_tensor *input = q->call->in[in];
     if (nntc_holds_batch(q->in[in])) {
       if (!nntc_batch_is_outermost(q->in[in], &input->shape, q->samples)) return false;
       reads_samples = true;

@@ -19,7 +19,7 @@ nntc_dropout_mask nntc_dropout_mask_at(const nntc_step *step, uint64_t stream, d
 static void dropout_samples(const void *job, int64_t begin, int64_t end) {
   const nntc_call *call = job;
   const dropout_params *p = call->params;
-  const nntc_raw_tensor *x = call->in[0];
+  const nntc_tensor *x = call->in[0];
   const int64_t size = nntc_shape_product(&x->shape, 1, x->shape.rank);
   const bool by_pixel = x->layout == NNTC_CHANNELS_LAST && nntc_layout_matters(&x->shape);
   const int64_t columns = by_pixel ? x->shape.dims[1] : size, rows = size / columns;

@@ -11,7 +11,7 @@ static nntc_row_normalization normalization_of(const nntc_call *call) {
   return by;
 }
 
-static nntc_status gradient_infer(const nntc_call *call, nntc_raw_tensor *out) {
+static nntc_status gradient_infer(const nntc_call *call, nntc_tensor *out) {
   out[GAMMA] = out[BETA] = nntc_float_tensor(call->in[GAMMA]->shape);
   return NNTC_OK;
 }

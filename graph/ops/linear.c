@@ -14,16 +14,16 @@ typedef struct {
 enum { LEFT, RIGHT, BIAS };
 
 static direction direction_of(const nntc_call *call) { return ((const linear_params *)call->params)->way; }
-static int64_t width_of(const nntc_raw_tensor *tensor) { return nntc_shape_last(&tensor->shape); }
-static int64_t rows_of(const nntc_raw_tensor *tensor) { return nntc_tensor_elements(tensor) / width_of(tensor); }
+static int64_t width_of(const nntc_tensor *tensor) { return nntc_shape_last(&tensor->shape); }
+static int64_t rows_of(const nntc_tensor *tensor) { return nntc_tensor_elements(tensor) / width_of(tensor); }
 
-static nntc_matrix matrix_of(const nntc_raw_tensor *tensor, bool transposed) {
+static nntc_matrix matrix_of(const nntc_tensor *tensor, bool transposed) {
   const nntc_matrix matrix = {tensor->data, width_of(tensor), 1};
   return transposed ? nntc_transposed(matrix) : matrix;
 }
 
 static nntc_gemm gemm_of(const nntc_call *call) {
-  const nntc_raw_tensor *a = call->in[LEFT], *b = call->in[RIGHT], *c = call->out[0];
+  const nntc_tensor *a = call->in[LEFT], *b = call->in[RIGHT], *c = call->out[0];
   const bool transposes_a = direction_of(call) == WEIGHT_GRADIENT, transposes_b = direction_of(call) == FORWARD;
   nntc_gemm gemm = {.rows = rows_of(c),
                     .columns = width_of(c),

@@ -28,7 +28,7 @@ static void compare_elements(const nntc_call *call, void *y, const void *const *
 
 static void compare_run(const nntc_call *call) { nntc_run_elementwise(call, 2, 4, compare_elements); }
 
-static nntc_status compare_infer(const nntc_call *call, nntc_raw_tensor *out) {
+static nntc_status compare_infer(const nntc_call *call, nntc_tensor *out) {
   NNTC_TRY(nntc_infer_pair(call, 0, out));
   out[0].dtype = &nntc_dtype_bool;
   return NNTC_OK;
@@ -72,9 +72,7 @@ static void where_elements(const nntc_call *call, void *y, const void *const *x,
 
 static void where_run(const nntc_call *call) { nntc_run_elementwise(call, 3, 4, where_elements); }
 
-static nntc_status where_infer(const nntc_call *call, nntc_raw_tensor *out) {
-  return nntc_infer_pair(call, IF_TRUE, out);
-}
+static nntc_status where_infer(const nntc_call *call, nntc_tensor *out) { return nntc_infer_pair(call, IF_TRUE, out); }
 
 static void where_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
   const nntc_value zero = nntc_scalar(g, 0);

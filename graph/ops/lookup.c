@@ -70,7 +70,7 @@ nntc_sparse_rows nntc_sparse_form(const nntc_graph *g, nntc_value gradient) {
   return (nntc_sparse_rows){0};
 }
 
-static nntc_status embed_infer(const nntc_call *call, nntc_raw_tensor *out) {
+static nntc_status embed_infer(const nntc_call *call, nntc_tensor *out) {
   nntc_shape shape = call->in[INDICES]->shape;
   if (shape.rank == NNTC_MAX_RANK) {
     return NNTC_FAIL(NNTC_BAD_MODEL, "an embedding adds an axis, so its indices have at most %d", NNTC_MAX_RANK - 1);

@@ -35,7 +35,7 @@ static void loss_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy
                     .params = &(double){p->gradient_factor / p->mean_over});
 }
 
-static nntc_status loss_infer(const nntc_call *call, nntc_raw_tensor *out) {
+static nntc_status loss_infer(const nntc_call *call, nntc_tensor *out) {
   out[0].shape = (nntc_shape){0};
   return nntc_infer_same_shapes(call, out);
 }

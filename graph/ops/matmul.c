@@ -14,12 +14,12 @@ static int64_t side_of(const nntc_call *call, int operand, int side) {
 }
 
 static nntc_matrix matrix_of(const nntc_call *call, int operand) {
-  const nntc_raw_tensor *tensor = call->in[operand];
+  const nntc_tensor *tensor = call->in[operand];
   const nntc_matrix matrix = {tensor->data, nntc_shape_last(&tensor->shape), 1};
   return ((const matmul_params *)call->params)->transposes[operand] ? nntc_transposed(matrix) : matrix;
 }
 
-static nntc_status matmul_infer(const nntc_call *call, nntc_raw_tensor *out) {
+static nntc_status matmul_infer(const nntc_call *call, nntc_tensor *out) {
   const nntc_shape *a = &call->in[0]->shape, *b = &call->in[1]->shape;
   NNTC_TRY(nntc_infer_broadcast_shape(call, 2, out));
   out[0].shape.dims[a->rank - 2] = side_of(call, 0, 0);

@@ -6,11 +6,11 @@
 #include "memory/swap.h"
 
 /* Their params are output 0's description, since the pass that adds one knows it. */
-nntc_status nntc_infer_as_described(const nntc_call *call, nntc_raw_tensor *out);
-#define NNTC_DESCRIBED_OP                                                                                    \
-  .params_size = sizeof(nntc_raw_tensor), .infer = nntc_infer_as_described, .layout = NNTC_NEEDS_ONE_LAYOUT, \
+nntc_status nntc_infer_as_described(const nntc_call *call, nntc_tensor *out);
+#define NNTC_DESCRIBED_OP                                                                                \
+  .params_size = sizeof(nntc_tensor), .infer = nntc_infer_as_described, .layout = NNTC_NEEDS_ONE_LAYOUT, \
   .dtypes = {NNTC_TAKES_ANY}
-nntc_value nntc_emit_described(nntc_graph *g, const nntc_op_type *type, nntc_value x, nntc_raw_tensor result);
+nntc_value nntc_emit_described(nntc_graph *g, const nntc_op_type *type, nntc_value x, nntc_tensor result);
 
 /* micro_batch.c. The ops between the two marks run once for each slice of the batch. */
 extern const nntc_op_type nntc_op_first_slice, nntc_op_next_slice;

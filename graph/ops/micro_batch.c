@@ -3,12 +3,12 @@
 
 #include "graph/ops/memory_ops.h"
 
-nntc_status nntc_infer_as_described(const nntc_call *call, nntc_raw_tensor *out) {
-  out[0] = *(const nntc_raw_tensor *)call->params;
+nntc_status nntc_infer_as_described(const nntc_call *call, nntc_tensor *out) {
+  out[0] = *(const nntc_tensor *)call->params;
   return NNTC_OK;
 }
 
-nntc_value nntc_emit_described(nntc_graph *g, const nntc_op_type *type, nntc_value x, nntc_raw_tensor result) {
+nntc_value nntc_emit_described(nntc_graph *g, const nntc_op_type *type, nntc_value x, nntc_tensor result) {
   return NNTC_EMIT(g, type, .in = {x}, .params = &result);
 }
 

@@ -210,8 +210,8 @@ nntc_value nntc_max_pool(nntc_graph *g, nntc_value x, const nntc_sliding *slidin
 nntc_value nntc_average_pool(nntc_graph *g, nntc_value x, const nntc_sliding *sliding);
 nntc_value nntc_global_max_pool(nntc_graph *g, nntc_value x);
 nntc_value nntc_global_average_pool(nntc_graph *g, nntc_value x);
-const nntc_pooling *nntc_max_pooling_of(const nntc_op *op);                   /* Null for another kind of op. */
-nntc_status nntc_max_pool_infer(const nntc_call *call, nntc_raw_tensor *out); /* The params start with a pooling. */
+const nntc_pooling *nntc_max_pooling_of(const nntc_op *op);               /* Null for another kind of op. */
+nntc_status nntc_max_pool_infer(const nntc_call *call, nntc_tensor *out); /* The params start with a pooling. */
 
 /* batch_norm.c: one statistic for each index of axis 1. */
 typedef struct {

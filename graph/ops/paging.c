@@ -2,16 +2,16 @@
 #include "graph/ops/memory_ops.h"
 #include "tensor/quant/groups.h"
 
-static const nntc_swap *file_with(const nntc_pager *pager, const nntc_raw_tensor *paged) {
+static const nntc_swap *file_with(const nntc_pager *pager, const nntc_tensor *paged) {
   return pager->files[!nntc_swap_holds(pager->files[0], paged->data)];
 }
 
 /* A weight's scales follow its payload, and travel with it. */
-static size_t bytes_of(const nntc_raw_tensor *tensor) {
+static size_t bytes_of(const nntc_tensor *tensor) {
   return tensor->scales ? nntc_tensor_footprint(tensor) : nntc_tensor_bytes(tensor);
 }
 
-static void write_to(const nntc_call *call, const nntc_raw_tensor *paged, const nntc_raw_tensor *from) {
+static void write_to(const nntc_call *call, const nntc_tensor *paged, const nntc_tensor *from) {
   nntc_pager *pager = call->step->pager;
   pager->status = nntc_swap_write(file_with(pager, paged), paged->data, from->data, bytes_of(paged));
 }

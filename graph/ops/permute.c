@@ -3,7 +3,7 @@
 
 #include "graph/ops/ops.h"
 
-static nntc_status permute_infer(const nntc_call *call, nntc_raw_tensor *out) {
+static nntc_status permute_infer(const nntc_call *call, nntc_tensor *out) {
   const nntc_axes *order = call->params;
   const nntc_shape *from = &call->in[0]->shape;
   for (int axis = 0; axis < from->rank; axis++) out[0].shape.dims[axis] = from->dims[order->items[axis]];

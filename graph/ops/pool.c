@@ -14,7 +14,7 @@ static void split_samples(const nntc_call *call, nntc_range_fn *run) {
   nntc_threads_split(call->device->threads, call->in[0]->shape.dims[0], work, run, call);
 }
 
-static nntc_status pool_gradient_infer(const nntc_call *call, nntc_raw_tensor *out) {
+static nntc_status pool_gradient_infer(const nntc_call *call, nntc_tensor *out) {
   const nntc_pooling *p = call->params;
   out[0].shape.dims[2] = p->window.y.in;
   out[0].shape.dims[3] = p->window.x.in;
@@ -44,7 +44,7 @@ static void pool_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy
   dx[0] = NNTC_EMIT(g, &pool_gradient_op, .in = {dy[0], op->out[1]}, .params = op->params);
 }
 
-static nntc_status pool_infer(const nntc_call *call, nntc_raw_tensor *out) {
+static nntc_status pool_infer(const nntc_call *call, nntc_tensor *out) {
   out[0].shape = pooled_shape(call);
   return NNTC_OK;
 }
@@ -69,10 +69,10 @@ static const nntc_op_type average_pool = {
     .batch = {nntc_batch_first_axis},
 };
 
-nntc_status nntc_max_pool_infer(const nntc_call *call, nntc_raw_tensor *out) {
+nntc_status nntc_max_pool_infer(const nntc_call *call, nntc_tensor *out) {
   const nntc_pooling *p = call->params;
   out[0].shape = pooled_shape(call);
-  out[1] = (nntc_raw_tensor){.shape = out[0].shape, .dtype = p->wide_winners ? &nntc_dtype_fp32 : &nntc_dtype_uint8};
+  out[1] = (nntc_tensor){.shape = out[0].shape, .dtype = p->wide_winners ? &nntc_dtype_fp32 : &nntc_dtype_uint8};
   return NNTC_OK;
 }
 

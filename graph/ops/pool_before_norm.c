@@ -65,7 +65,7 @@ static void gradient_run(const nntc_call *call) {
   split_samples(&job, gradient_samples);
 }
 
-static nntc_status gradient_infer(const nntc_call *call, nntc_raw_tensor *out) {
+static nntc_status gradient_infer(const nntc_call *call, nntc_tensor *out) {
   out[0].shape = call->in[UNPOOLED]->shape;
   return NNTC_OK;
 }

@@ -68,7 +68,7 @@ static double combine(nntc_reducer reducer, double total, double x) {
 
 static void reduce_run(const nntc_call *call) {
   const nntc_reducer reducer = ((const reduce_params *)call->params)->reducer;
-  const nntc_raw_tensor *x = call->in[0], *y = call->out[0];
+  const nntc_tensor *x = call->in[0], *y = call->out[0];
   const double lowest = y->dtype == &nntc_dtype_bool ? 0 : -INFINITY;
   const double identities[] = {[NNTC_SUM] = 0, [NNTC_MIN] = INFINITY, [NNTC_MAX] = lowest};
   for (int64_t i = 0, count = nntc_tensor_elements(y); i < count; i++) {
@@ -102,7 +102,7 @@ static const nntc_op_type reduce = {
 
 nntc_value nntc_reduce_axes(nntc_graph *g, nntc_reducer reducer, nntc_value x, unsigned axes) {
   if (g->status != NNTC_OK) return 0;
-  const nntc_raw_tensor from = *nntc_tensor_of(g, x);
+  const nntc_tensor from = *nntc_tensor_of(g, x);
   if (axes >> from.shape.rank) {
     return NNTC_GRAPH_FAIL(g, "the shape %s lacks an axis that is to be reduced", nntc_shape_format(&from.shape).text);
   }

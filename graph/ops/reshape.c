@@ -2,7 +2,7 @@
 #include "graph/integer/ops.h"
 #include "graph/ops/ops.h"
 
-static nntc_status reshape_infer(const nntc_call *call, nntc_raw_tensor *out) {
+static nntc_status reshape_infer(const nntc_call *call, nntc_tensor *out) {
   const nntc_shape *from = &call->in[0]->shape, *to = call->params;
   int64_t elements;
   if (!nntc_shape_checked_elements(to, &elements) || elements != nntc_shape_elements(from)) {
@@ -51,7 +51,7 @@ nntc_value nntc_reshape(nntc_graph *g, nntc_value x, nntc_shape shape) {
   return NNTC_EMIT(g, &reshape, .in = {x}, .params = &shape);
 }
 
-static nntc_status relayout_infer(const nntc_call *call, nntc_raw_tensor *out) {
+static nntc_status relayout_infer(const nntc_call *call, nntc_tensor *out) {
   out[0].layout = *(const nntc_layout *)call->params;
   out[0].dtype = call->in[0]->dtype;
   return NNTC_OK;

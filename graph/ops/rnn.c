@@ -169,7 +169,7 @@ static void forward_task(const void *context, int64_t task, int slot) {
 
 static void forward_run(const nntc_call *call) { nntc_rnn_run(call, false, forward_task); }
 
-static nntc_status forward_infer(const nntc_call *call, nntc_raw_tensor *out) {
+static nntc_status forward_infer(const nntc_call *call, nntc_tensor *out) {
   const nntc_rnn_settings *p = call->params;
   const int64_t samples = out[0].shape.dims[0], steps = out[0].shape.dims[2], units = p->cell.units;
   out[NNTC_RNN_HIDDEN] = nntc_float_tensor(NNTC_SHAPE(samples, 1, steps, units));

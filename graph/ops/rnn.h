@@ -43,12 +43,12 @@ static inline int64_t nntc_rnn_time(const nntc_rnn_job *job, int64_t turn) {
 }
 
 /* The row of a sequence, or at time 0 of a state. Null if the tensor is absent. */
-static inline float *nntc_row_at(const nntc_raw_tensor *tensor, int64_t sample, int64_t time) {
+static inline float *nntc_row_at(const nntc_tensor *tensor, int64_t sample, int64_t time) {
   return tensor->data ? nntc_floats(tensor) + (sample * tensor->shape.dims[2] + time) * tensor->shape.dims[3] : NULL;
 }
 
 /* The samples' rows in that turn, which lie too far apart for the hardware to foresee. There may be none. */
-static inline nntc_runs nntc_rows_in_turn(const nntc_rnn_job *job, const nntc_raw_tensor *tensor, nntc_range samples,
+static inline nntc_runs nntc_rows_in_turn(const nntc_rnn_job *job, const nntc_tensor *tensor, nntc_range samples,
                                           int64_t turn) {
   if (!tensor->data || turn < 0 || turn >= job->steps) return (nntc_runs){0};
   const int64_t width = tensor->shape.dims[3];

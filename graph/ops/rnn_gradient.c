@@ -32,7 +32,7 @@ static const float *earlier(const nntc_rnn_turn *now, int sequence, int64_t samp
 
 static void multiply(const nntc_rnn_turn *now, int output, int64_t column, nntc_panels weight, float *to,
                      bool accumulate) {
-  const nntc_raw_tensor *from = now->job->call->out[output];
+  const nntc_tensor *from = now->job->call->out[output];
   const nntc_matrix a = {nntc_row_at(from, now->samples.begin, now->time) + column,
                          now->job->steps * from->shape.dims[3], 1};
   nntc_packed_product product = {nntc_length(now->samples), a, weight, to, now->job->row_step,
@@ -116,7 +116,7 @@ static void backward_task(const void *context, int64_t task, int slot) {
 
 static void backward_run(const nntc_call *call) { nntc_rnn_run(call, true, backward_task); }
 
-static nntc_status backward_infer(const nntc_call *call, nntc_raw_tensor *out) {
+static nntc_status backward_infer(const nntc_call *call, nntc_tensor *out) {
   const nntc_rnn_settings *p = call->params;
   out[OLD_HIDDEN] = nntc_float_tensor(call->in[HIDDEN]->shape);
   if (call->in[FIRST_STATE]->dtype) out[D_FIRST_STATE] = nntc_float_tensor(call->in[FIRST_STATE]->shape);

@@ -29,7 +29,7 @@ static const nntc_op_type signs = {
 
 nntc_value nntc_signs(nntc_graph *g, nntc_value x) {
   const int64_t words = nntc_ceil_div(nntc_tensor_elements(nntc_tensor_of(g, x)), BLOCK) * WORDS_PER_BLOCK;
-  return nntc_emit_described(g, &signs, x, (nntc_raw_tensor){NNTC_SHAPE(words), &nntc_dtype_uint32});
+  return nntc_emit_described(g, &signs, x, (nntc_tensor){NNTC_SHAPE(words), &nntc_dtype_uint32});
 }
 
 static void gate_blocks(const void *job, int64_t begin, int64_t end) {
@@ -65,7 +65,7 @@ static const nntc_op_type require_range = {
 
 static void shrink_blocks(const void *job, int64_t begin, int64_t end) {
   const nntc_call *call = job;
-  const nntc_raw_tensor *small = call->out[0];
+  const nntc_tensor *small = call->out[0];
   const float *x = nntc_floats(call->in[0]) + begin * BLOCK;
   const int64_t count = elements_in(call, begin, end), whole = count - count % small->dtype->block_elements;
   nntc_dtype_write(small->dtype, small->data, begin * BLOCK, whole, x);
@@ -87,7 +87,7 @@ static const nntc_op_type shrink = {
 nntc_value nntc_shrink(nntc_graph *g, nntc_value x, const nntc_dtype *dtype) {
   if (dtype->largest > 0) nntc_emit_op(g, (nntc_op){&require_range, {x}, .params = &dtype->largest});
   return nntc_emit_described(g, &shrink, x,
-                             (nntc_raw_tensor){NNTC_SHAPE(nntc_tensor_elements(nntc_tensor_of(g, x))), dtype});
+                             (nntc_tensor){NNTC_SHAPE(nntc_tensor_elements(nntc_tensor_of(g, x))), dtype});
 }
 
 static void expand_blocks(const void *job, int64_t begin, int64_t end) {

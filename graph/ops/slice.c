@@ -19,8 +19,7 @@ typedef struct {
   int64_t whole_row, part_row; /* In bytes, since integer codes take the same way. */
 } part_job;
 
-static void split_part(const nntc_call *call, const nntc_raw_tensor *whole, const nntc_raw_tensor *part,
-                       nntc_range_fn *run) {
+static void split_part(const nntc_call *call, const nntc_tensor *whole, const nntc_tensor *part, nntc_range_fn *run) {
   const part_params *p = call->params;
   const int64_t stride =
       nntc_layout_stride(&whole->shape, call->out[0]->layout, p->axis) * (int64_t)part->dtype->block_bytes;
@@ -30,7 +29,7 @@ static void split_part(const nntc_call *call, const nntc_raw_tensor *whole, cons
                      &job);
 }
 
-static nntc_status resize_axis(const nntc_call *call, nntc_raw_tensor *out) {
+static nntc_status resize_axis(const nntc_call *call, nntc_tensor *out) {
   const part_params *p = call->params;
   out[0].shape.dims[p->axis] = p->size;
   out[0].dtype = call->in[0]->dtype;
@@ -55,7 +54,7 @@ static void place_rows(const void *context, int64_t begin, int64_t end) {
 }
 
 static void place_run(const nntc_call *call) {
-  const nntc_raw_tensor *whole = call->out[0], *rest = call->in[REST];
+  const nntc_tensor *whole = call->out[0], *rest = call->in[REST];
   if (rest->data && rest->data != whole->data) memcpy(whole->data, rest->data, nntc_tensor_bytes(whole));
   if (!rest->data) memset(whole->data, 0, nntc_tensor_bytes(whole));
   split_part(call, whole, call->in[PART], place_rows);

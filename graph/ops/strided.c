@@ -13,7 +13,7 @@ typedef struct {
 } strided_loop;
 
 static void add_axis(strided_loop *loop, int axis) {
-  const nntc_raw_tensor *y = loop->call->out[0];
+  const nntc_tensor *y = loop->call->out[0];
   if (y->shape.dims[axis] == 1) return;
   const int last = loop->rank - 1;
   bool merges = loop->rank > 0;
@@ -30,7 +30,7 @@ static void add_axis(strided_loop *loop, int axis) {
   }
 }
 
-static void *element_at(const nntc_raw_tensor *tensor, int64_t index) {
+static void *element_at(const nntc_tensor *tensor, int64_t index) {
   return (char *)tensor->data + (size_t)index * tensor->dtype->block_bytes;
 }
 
@@ -47,7 +47,7 @@ typedef union {
   uint8_t bools[CHUNK];
 } repeated;
 
-static void repeat(repeated *copies, int64_t at, const nntc_raw_tensor *tensor, int64_t index, int64_t count) {
+static void repeat(repeated *copies, int64_t at, const nntc_tensor *tensor, int64_t index, int64_t count) {
   if (tensor->dtype == &nntc_dtype_fp32) {
     const float value = nntc_floats(tensor)[index];
     for (int64_t i = 0; i < count; i++) copies->floats[at + i] = value;
@@ -80,7 +80,7 @@ static void run_row(const strided_loop *loop, int64_t first, const int64_t *offs
 }
 
 static void gather_rows(const strided_loop *loop, int in, int64_t offset, int64_t rows, repeated *copies) {
-  const nntc_raw_tensor *x = loop->call->in[in];
+  const nntc_tensor *x = loop->call->in[in];
   const int64_t width = loop->sizes[0];
   const size_t row_bytes = (size_t)width * x->dtype->block_bytes;
   for (int64_t row = 0; row < rows; row++, offset += loop->strides[in][1]) {
@@ -139,7 +139,7 @@ static void run_strided(const void *job, int64_t begin, int64_t end) {
 }
 
 void nntc_run_elementwise(const nntc_call *call, int inputs, int64_t work, nntc_elementwise_fn *run) {
-  const nntc_raw_tensor *y = call->out[0];
+  const nntc_tensor *y = call->out[0];
   const int64_t elements = nntc_tensor_elements(y);
   strided_loop loop = {call, run, inputs};
   bool broadcasts = false;
@@ -154,7 +154,7 @@ void nntc_run_elementwise(const nntc_call *call, int inputs, int64_t work, nntc_
   nntc_threads_split(call->device->threads, elements, work, broadcasts ? run_strided : run_contiguous, &loop);
 }
 
-nntc_status nntc_infer_broadcast_shape(const nntc_call *call, int core_axes, nntc_raw_tensor *out) {
+nntc_status nntc_infer_broadcast_shape(const nntc_call *call, int core_axes, nntc_tensor *out) {
   nntc_shape *shape = &out[0].shape;
   for (int in = 1; in < NNTC_MAX_INPUTS && call->in[in]->dtype; in++) {
     const nntc_shape *x = &call->in[in]->shape;
@@ -170,7 +170,7 @@ nntc_status nntc_infer_broadcast_shape(const nntc_call *call, int core_axes, nnt
   return NNTC_OK;
 }
 
-nntc_status nntc_infer_pair(const nntc_call *call, int first, nntc_raw_tensor *out) {
+nntc_status nntc_infer_pair(const nntc_call *call, int first, nntc_tensor *out) {
   const nntc_dtype *a = call->in[first]->dtype, *b = call->in[first + 1]->dtype;
   if (!a || !b) return NNTC_FAIL(NNTC_BAD_MODEL, "an operand is missing");
   if (a != b) return NNTC_FAIL(NNTC_BAD_MODEL, "the dtypes %s and %s differ; cast one of them", a->name, b->name);

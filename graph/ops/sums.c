@@ -2,12 +2,12 @@
 #include "graph/ops/ops.h"
 #include "graph/ops/reduction.h"
 
-static nntc_status channel_infer(const nntc_call *call, nntc_raw_tensor *out) {
+static nntc_status channel_infer(const nntc_call *call, nntc_tensor *out) {
   out[0].shape = NNTC_SHAPE(call->in[0]->shape.dims[1]);
   return NNTC_OK;
 }
 
-static nntc_status column_infer(const nntc_call *call, nntc_raw_tensor *out) {
+static nntc_status column_infer(const nntc_call *call, nntc_tensor *out) {
   out[0].shape = NNTC_SHAPE(nntc_shape_last(&call->in[0]->shape));
   return NNTC_OK;
 }
@@ -49,7 +49,7 @@ static const nntc_op_type sum_by_column = {
 nntc_value nntc_sum_by_channel(nntc_graph *g, nntc_value x) { return NNTC_EMIT(g, &sum_by_channel, .in = {x}); }
 nntc_value nntc_sum_by_column(nntc_graph *g, nntc_value x) { return NNTC_EMIT(g, &sum_by_column, .in = {x}); }
 
-static nntc_status squares_infer(const nntc_call *call, nntc_raw_tensor *out) {
+static nntc_status squares_infer(const nntc_call *call, nntc_tensor *out) {
   out[0].shape = (nntc_shape){0};
   return NNTC_OK;
 }

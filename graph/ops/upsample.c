@@ -40,8 +40,8 @@ static void upsample_line(const upsample_params *p, const nntc_shape *small_shap
 static void upsample_samples(const void *job, int64_t begin, int64_t end) {
   const nntc_call *call = job;
   const upsample_params *p = call->params;
-  const nntc_raw_tensor *small = p->backward ? call->out[0] : call->in[0];
-  const nntc_raw_tensor *large = p->backward ? call->in[0] : call->out[0];
+  const nntc_tensor *small = p->backward ? call->out[0] : call->in[0];
+  const nntc_tensor *large = p->backward ? call->in[0] : call->out[0];
   const int64_t line_floats = large->shape.dims[3] * large->shape.dims[1];
   for (int64_t sample = begin; sample < end; sample++) {
     float *small_image = nntc_sample_of(small, sample), *large_image = nntc_sample_of(large, sample);

@@ -187,7 +187,7 @@ static nntc_status standardize(const nntc_schema *schema, int64_t column, const 
 }
 
 nntc_status nntc_preprocess_row(const nntc_schema *schema, nntc_ports inputs, const nntc_dataset *dataset,
-                                int64_t sample, int64_t row, const nntc_raw_tensor *batches) {
+                                int64_t sample, int64_t row, const nntc_tensor *batches) {
   const nntc_data_kind *kind = dataset ? dataset->source.kind : NULL;
   if (nntc_schema_normalizes_arrays(schema) && kind != &nntc_data_dir && inputs.items->dtype == &nntc_dtype_fp32) {
     NNTC_TRY(normalize_image(schema, inputs.items, sample, nntc_sample_of(&batches[0], row)));

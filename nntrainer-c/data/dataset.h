@@ -90,8 +90,8 @@ static inline nntc_ports nntc_dataset_label_ports(const nntc_dataset *dataset) {
 }
 
 /* Puts a sample into row `row` of each port's batch. Labels are converted between class indices and one-hot rows. */
-nntc_status nntc_dataset_read(const nntc_dataset *dataset, int64_t sample, int64_t row, const nntc_raw_tensor *inputs,
-                              const nntc_raw_tensor *labels);
+nntc_status nntc_dataset_read(const nntc_dataset *dataset, int64_t sample, int64_t row, const nntc_tensor *inputs,
+                              const nntc_tensor *labels);
 
 /* nntc_check_samples, for one sample of each port. */
 nntc_status nntc_check_row(const nntc_data_source *source, int64_t sample, float *const *inputs, float *const *labels);
@@ -111,6 +111,6 @@ nntc_status nntc_read_ports(int fd, int64_t offset, nntc_ports ports, float *con
 /* Applies the schema's image normalization and standardization to one row of each port's batch. The dataset that the
  * sample was read from may be null. */
 nntc_status nntc_preprocess_row(const nntc_schema *schema, nntc_ports inputs, const nntc_dataset *dataset,
-                                int64_t sample, int64_t row, const nntc_raw_tensor *batches);
+                                int64_t sample, int64_t row, const nntc_tensor *batches);
 
 #endif

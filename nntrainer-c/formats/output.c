@@ -70,9 +70,9 @@ static bool has_format(const nntc_output *output, const char *path, const char *
 
 static void compare_precision(const nntc_output *output, const nntc_weight_file *file, old_file *old) {
   for (size_t i = 0, at; i < output->entry_count; i++) {
-    const nntc_raw_tensor *ours = &output->entries[i].tensor;
+    const nntc_tensor *ours = &output->entries[i].tensor;
     if (!nntc_name_index_find(&file->by_name, output->entries[i].name, &at)) continue;
-    const nntc_raw_tensor *theirs = &file->tensors[at].tensor;
+    const nntc_tensor *theirs = &file->tensors[at].tensor;
     if (!theirs->dtype || !nntc_shape_equal(&theirs->shape, &ours->shape)) continue;
     old->has_wider_dtype |= nntc_tensor_bytes(theirs) > nntc_tensor_bytes(ours);
     old->has_another_dtype |= nntc_tensor_bytes(theirs) == nntc_tensor_bytes(ours) &&

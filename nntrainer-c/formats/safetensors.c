@@ -78,7 +78,7 @@ static nntc_status describe_tensor(nntc_weight_file *file, const json_t *entry, 
                      end - begin);
   }
   tensor->elements = (nntc_elements){file->extent.fd, begin, dtype, .memory = file->extent.memory};
-  tensor->tensor = (nntc_raw_tensor){.shape = shape, .dtype = dtype};
+  tensor->tensor = (nntc_tensor){.shape = shape, .dtype = dtype};
   if (dtype && dtype->quantizer) tensor->tensor.scheme.axis = NNTC_WHOLE_TENSOR;
   tensor->info.shape = shape;
   tensor->info.bytes = (uint64_t)(end - begin);

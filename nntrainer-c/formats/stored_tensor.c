@@ -58,7 +58,7 @@ nntc_status nntc_apply_tensor_metadata(nntc_weight_file *file, const char *name,
   /* A dtype that is not registered here can still be listed. */
   nntc_format format;
   stored->info.dtype = dtype;
-  stored->tensor = (nntc_raw_tensor){0};
+  stored->tensor = (nntc_tensor){0};
   if (nntc_parse_format(file->region.context, dtype, &format) == NNTC_OK &&
       (nntc_tensor_in_format(&format, stored->info.shape, layout ? NNTC_CHANNELS_LAST : NNTC_ROW_MAJOR,
                              &stored->tensor) != NNTC_OK ||
@@ -103,7 +103,7 @@ static nntc_status read_zero_points(const nntc_elements *elements, int64_t total
   return NNTC_OK;
 }
 
-nntc_status nntc_read_qparams(const nntc_stored_tensor *stored, const nntc_raw_tensor *into) {
+nntc_status nntc_read_qparams(const nntc_stored_tensor *stored, const nntc_tensor *into) {
   if (!stored->scales) return NNTC_OK;
   const int64_t count = nntc_scale_count(into);
   NNTC_TRY(nntc_elements_read(&stored->scales->elements, 0, count, into->scales));
@@ -111,7 +111,7 @@ nntc_status nntc_read_qparams(const nntc_stored_tensor *stored, const nntc_raw_t
   return nntc_check_qparams(into, into->scales, stored->zero_points ? into->zero_points : NULL);
 }
 
-nntc_status nntc_read_payload(const nntc_stored_tensor *stored, const nntc_raw_tensor *into) {
+nntc_status nntc_read_payload(const nntc_stored_tensor *stored, const nntc_tensor *into) {
   return nntc_elements_read_bytes(&stored->elements, 0, into->data, nntc_tensor_bytes(into));
 }
 

@@ -9,7 +9,7 @@
 typedef struct nntc_stored_tensor {
   nntc_stored_tensor_info
       info; /* As it is listed: its logical dtype and shape, and its bytes with its quantization parameters. */
-  nntc_raw_tensor tensor; /* With no memory. Its dtype is null if we do not know it. */
+  nntc_tensor tensor;     /* With no memory. Its dtype is null if we do not know it. */
   nntc_elements elements; /* In a file with a checksum they have a running CRC. */
   int64_t end;            /* The position in the file just after its payload. */
   const struct nntc_stored_tensor *scales, *zero_points;
@@ -29,14 +29,14 @@ nntc_status nntc_complete_crc(const nntc_stored_tensor *stored);
 nntc_status nntc_check_readable(const nntc_stored_tensor *stored);
 
 /* These fill memory that a tensor of the same format has, and check what they read. */
-nntc_status nntc_read_qparams(const nntc_stored_tensor *stored, const nntc_raw_tensor *into);
-nntc_status nntc_read_payload(const nntc_stored_tensor *stored, const nntc_raw_tensor *into);
+nntc_status nntc_read_qparams(const nntc_stored_tensor *stored, const nntc_tensor *into);
+nntc_status nntc_read_payload(const nntc_stored_tensor *stored, const nntc_tensor *into);
 
 /* Holds the quantization parameters of one stored tensor at a time. Start one with {.memory.context = context}. */
 typedef struct {
   nntc_workspace memory;
   const nntc_stored_tensor *owner;
-  nntc_raw_tensor tensor;
+  nntc_tensor tensor;
 } nntc_qparams_cache;
 
 typedef struct {

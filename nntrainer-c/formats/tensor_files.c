@@ -16,12 +16,12 @@ static bool can_save_as_is(const nntc_handle *tensor) {
 
 /* Slicing and transposing may have moved the axis of the scales, so the coarsest grouping that is exact is sought. */
 static nntc_status copy_exactly(const nntc_handle *tensor, nntc_handle **copy) {
-  const nntc_raw_tensor *raw = tensor->view.raw;
+  const nntc_tensor *raw = tensor->view.raw;
   const int32_t axes = raw->scales ? tensor->view.shape.rank : 0;
   nntc_status status = NNTC_BAD_CALL;
   for (int grouped = 0; grouped <= (raw->scheme.group_size > 0); grouped++) {
     for (int32_t axis = NNTC_WHOLE_TENSOR; axis < axes && status == NNTC_BAD_CALL; axis++) {
-      nntc_raw_tensor format = {.shape = tensor->view.shape, .dtype = raw->dtype};
+      nntc_tensor format = {.shape = tensor->view.shape, .dtype = raw->dtype};
       if (raw->dtype->quantizer) format.scheme = (nntc_scheme){axis, grouped ? raw->scheme.group_size : 0};
       nntc_handle_destroy(*copy);
       NNTC_TRY(nntc_handle_create(tensor->storage->context, &format, copy));
@@ -63,7 +63,7 @@ static nntc_status read_into(const nntc_stored_tensor *stored, nntc_storage *sto
                               storage->base.tensor.data);
   }
   if (stored->scales) {
-    nntc_raw_tensor draft;
+    nntc_tensor draft;
     NNTC_TRY(nntc_draft_qparams(storage, stored->zero_points, &draft));
     nntc_commit_qparams(storage, &draft);
   }
@@ -72,9 +72,9 @@ static nntc_status read_into(const nntc_stored_tensor *stored, nntc_storage *sto
 }
 
 static nntc_status read_stored(const nntc_context *context, const nntc_stored_tensor *stored, nntc_handle **tensor) {
-  nntc_raw_tensor format = stored->tensor;
+  nntc_tensor format = stored->tensor;
   if (!format.dtype) return nntc_check_readable(stored);
-  if (!format.dtype->encode) format = (nntc_raw_tensor){.shape = format.shape, .dtype = &nntc_dtype_fp32};
+  if (!format.dtype->encode) format = (nntc_tensor){.shape = format.shape, .dtype = &nntc_dtype_fp32};
   if (nntc_tensor_check_size(&format) != NNTC_OK) return NNTC_BAD_DATA;
   NNTC_TRY(nntc_handle_create(context, &format, tensor));
   return read_into(stored, (*tensor)->storage);

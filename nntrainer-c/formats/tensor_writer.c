@@ -47,7 +47,7 @@ static const nntc_dtype *zero_point_dtype(const nntc_dtype *dtype) {
   return dtype->max_code <= UINT8_MAX ? &nntc_dtype_uint8 : &nntc_dtype_uint16;
 }
 
-static nntc_shape qparams_shape(const nntc_raw_tensor *tensor) {
+static nntc_shape qparams_shape(const nntc_tensor *tensor) {
   const nntc_grouping grouping = nntc_grouping_of(tensor);
   nntc_shape shape = NNTC_SHAPE(grouping.rows);
   if (tensor->scheme.group_size) shape.dims[shape.rank++] = grouping.groups_per_row;
@@ -56,7 +56,7 @@ static nntc_shape qparams_shape(const nntc_raw_tensor *tensor) {
 }
 
 /* Other readers see a packed payload as bytes, in rows where its blocks allow. */
-static nntc_shape payload_shape(const nntc_raw_tensor *tensor) {
+static nntc_shape payload_shape(const nntc_tensor *tensor) {
   nntc_shape shape = tensor->shape;
   const int64_t bytes = (int64_t)nntc_tensor_bytes(tensor);
   if (!tensor->dtype->file_tag) {
@@ -132,7 +132,7 @@ static nntc_status add_metadata(writer *w, const char *prefix, const char *name,
 }
 
 static nntc_status declare_entry(writer *w, nntc_file_entry *entry) {
-  const nntc_raw_tensor *tensor = &entry->tensor;
+  const nntc_tensor *tensor = &entry->tensor;
   NNTC_TRY(declare(w, entry, "", tensor->dtype->file_tag ? tensor->dtype : &nntc_dtype_uint8, payload_shape(tensor)));
   if (has_scales(entry)) NNTC_TRY(declare(w, entry, NNTC_SCALE_SUFFIX, &nntc_dtype_fp32, qparams_shape(tensor)));
   if (has_zero_points(entry)) {
@@ -171,7 +171,7 @@ static nntc_status write_header(writer *w) {
   return append(w, text, (size_t)padded);
 }
 
-static nntc_status write_zero_points(writer *w, const nntc_raw_tensor *tensor) {
+static nntc_status write_zero_points(writer *w, const nntc_tensor *tensor) {
   const size_t each = zero_point_dtype(tensor->dtype)->block_bytes;
   begin_tensor(w);
   unsigned char narrowed[NNTC_CHUNK_FLOATS * sizeof(int32_t)];
@@ -184,7 +184,7 @@ static nntc_status write_zero_points(writer *w, const nntc_raw_tensor *tensor) {
 }
 
 static nntc_status write_entry(writer *w, nntc_file_entry *entry) {
-  nntc_raw_tensor tensor = entry->tensor;
+  nntc_tensor tensor = entry->tensor;
   begin_tensor(w);
   if (entry->source.read) {
     nntc_distortion *distortion = tensor.dtype == &nntc_dtype_fp32 ? NULL : &entry->distortion;

@@ -9,7 +9,7 @@ typedef struct nntc_file_entry {
   const char *name;
   /* With a source, it is only the format in which that is encoded, and a NaN or infinity is an error, so that it cannot
    * replace good weights. Without one, its bytes and parameters are written as they are. */
-  nntc_raw_tensor tensor;
+  nntc_tensor tensor;
   nntc_source source;
   float lora_scale; /* For an adapter. */
   bool is_in_file;  /* Its bytes are paged state, which must not pile up in memory. */

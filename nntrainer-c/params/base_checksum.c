@@ -16,7 +16,7 @@ static bool is_frozen_weight(const nntc_parameter *parameter) {
   return parameter->frozen && parameter->spec->role != NNTC_ROLE_OPTIMIZER_STATE;
 }
 
-static uint32_t dtype_checksum(const nntc_raw_tensor *tensor) {
+static uint32_t dtype_checksum(const nntc_tensor *tensor) {
   const nntc_format_text format = nntc_format_of(tensor);
   return (uint32_t)crc32(0, (const Bytef *)format.text, (uInt)strlen(format.text));
 }
@@ -120,7 +120,7 @@ static bool shares_file_crc(const nntc_weight_source *from) {
 
 static nntc_status checksum_in_file(const nntc_parameter *parameter, nntc_weight_source *from,
                                     nntc_weight_checksum *checksum) {
-  const nntc_raw_tensor fp32 = nntc_float_tensor(parameter->tensor.shape);
+  const nntc_tensor fp32 = nntc_float_tensor(parameter->tensor.shape);
   const nntc_stored_tensor *stored = from->source.stored;
   const nntc_weight_file *file = from->file->safetensors;
   const bool is_shared = stored && shares_file_crc(from);
@@ -171,7 +171,7 @@ nntc_status nntc_origin_of(nntc_parameter *parameter, nntc_weight_checksum *chec
   return checksum->is_known ? NNTC_OK : checksum_in_memory(parameter, checksum);
 }
 
-nntc_status nntc_record_origin(nntc_parameter *parameter, nntc_weight_source *from, const nntc_raw_tensor *saved,
+nntc_status nntc_record_origin(nntc_parameter *parameter, nntc_weight_source *from, const nntc_tensor *saved,
                                nntc_region *region, nntc_metadata *metadata) {
   nntc_weight_checksum checksum = from ? from->origin : parameter->origin;
   const bool is_exact = saved->dtype == &nntc_dtype_fp32 && parameter->tensor.dtype == &nntc_dtype_fp32;
@@ -293,7 +293,7 @@ nntc_status nntc_check_base(nntc_weight_sources *sources, const nntc_parameters 
 }
 
 nntc_status nntc_format_as_trained(const nntc_context *context, const nntc_parameter *parameter,
-                                   const nntc_weight_source *from, nntc_raw_tensor *tensor) {
+                                   const nntc_weight_source *from, nntc_tensor *tensor) {
   *tensor = nntc_float_tensor(parameter->tensor.shape);
   const nntc_format_text held = nntc_format_of(parameter->frozen ? &parameter->tensor : tensor);
   const char *dtype = from->trained_dtype ? from->trained_dtype : held.text;

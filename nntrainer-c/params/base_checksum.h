@@ -33,7 +33,7 @@ static inline bool nntc_keeps_origin(const nntc_parameter *parameter) {
 nntc_status nntc_origin_of(nntc_parameter *parameter, nntc_weight_checksum *checksum);
 
 /* Records what a weight was converted from, unless saving it in the format of `saved` keeps its first values. */
-nntc_status nntc_record_origin(nntc_parameter *parameter, nntc_weight_source *from, const nntc_raw_tensor *saved,
+nntc_status nntc_record_origin(nntc_parameter *parameter, nntc_weight_source *from, const nntc_tensor *saved,
                                nntc_region *region, nntc_metadata *metadata);
 
 /* Whether the file holds a checksum of that weight. */
@@ -58,6 +58,6 @@ nntc_status nntc_check_base(nntc_weight_sources *sources, const nntc_parameters 
 
 /* The format that a supplied weight was held in while its adapters were trained. The tensor gets no memory. */
 nntc_status nntc_format_as_trained(const nntc_context *context, const nntc_parameter *parameter,
-                                   const nntc_weight_source *from, nntc_raw_tensor *tensor);
+                                   const nntc_weight_source *from, nntc_tensor *tensor);
 
 #endif

@@ -69,7 +69,7 @@ nntc_status nntc_merge_adapters(const nntc_parameters *parameters, const nntc_so
 
 typedef struct {
   nntc_source exact;
-  nntc_raw_tensor tensor; /* It has its scales, but no payload. */
+  nntc_tensor tensor; /* It has its scales, but no payload. */
 } rounded_weight;
 
 /* Encodes and decodes the whole blocks that the values lie in. */
@@ -97,7 +97,7 @@ static nntc_status read_rounded(void *self, int64_t first, int64_t count, float 
 }
 
 /* These are the cases in which loading changes no value. */
-static bool loads_exactly(const nntc_weight_source *from, const nntc_raw_tensor *into) {
+static bool loads_exactly(const nntc_weight_source *from, const nntc_tensor *into) {
   if (from->positional) return from->file->format->can_copy_tensor(from->positional, into);
   const nntc_stored_tensor *stored = from->source.stored;
   if (nntc_same_format(&stored->tensor, into) && !stored->zero_points == !into->zero_points) return true;
@@ -106,7 +106,7 @@ static bool loads_exactly(const nntc_weight_source *from, const nntc_raw_tensor 
 
 nntc_status nntc_round_as_trained(const nntc_parameter *parameter, const nntc_weight_source *from, nntc_region *region,
                                   nntc_source *values) {
-  nntc_raw_tensor tensor;
+  nntc_tensor tensor;
   if (!nntc_role_is_quantized(parameter->spec->role)) return NNTC_OK;
   NNTC_TRY_IN(nntc_format_as_trained(region->context, parameter, from, &tensor), "'%s'", parameter->name);
   if (tensor.dtype == &nntc_dtype_fp32) return NNTC_OK;

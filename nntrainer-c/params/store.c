@@ -56,6 +56,7 @@ nntc_status nntc_store_plan(nntc_store *store) {
   }
   nntc_placement placement;
   NNTC_TRY(nntc_plan_offsets(&nntc_planner_no_reuse, store->context, requests, count, state->offsets, &placement));
+  nntc_region_free(state->parameters.region, requests, count * sizeof *requests);
   state->bytes = nntc_align(placement.bytes, NNTC_VECTOR_ALIGNMENT);
   return NNTC_OK;
 }
@@ -184,7 +185,7 @@ static nntc_status read_grown(void *self, int64_t first, int64_t count, float *v
 }
 
 static void inherit_bytes(nntc_store *store, nntc_parameter *fresh, const nntc_parameter *old) {
-  const nntc_raw_tensor *from = &old->tensor;
+  const nntc_tensor *from = &old->tensor;
   if (old->mapping && nntc_store_can_map(store, fresh)) {
     nntc_store_map(store, fresh, old->mapping, from->data);
   } else {

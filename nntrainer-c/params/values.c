@@ -1,7 +1,7 @@
 #include "nntrainer-c/params/values.h"
 
 void nntc_parameter_read(const nntc_parameter *parameter, int64_t first, int64_t count, float *values) {
-  const nntc_raw_tensor *tensor = &parameter->tensor;
+  const nntc_tensor *tensor = &parameter->tensor;
   (tensor->dtype == &nntc_dtype_fp32 ? nntc_tensor_read : nntc_tensor_decode)(tensor, first, count, values);
   if (first + count == nntc_tensor_elements(tensor)) nntc_parameter_release_pages(parameter);
 }
@@ -29,7 +29,7 @@ static nntc_status check_values(const nntc_parameter_spec *spec, int64_t first, 
 
 nntc_status nntc_parameter_stream(const nntc_parameter *parameter, nntc_source source, bool keeps) {
   enum { IN_PLACE_FLOATS = 1 << 16 }; /* So many are still in the cache when they are checked. */
-  const nntc_raw_tensor *tensor = &parameter->tensor;
+  const nntc_tensor *tensor = &parameter->tensor;
   const bool in_place = keeps && (tensor->layout == NNTC_ROW_MAJOR || !nntc_layout_matters(&tensor->shape));
   const int64_t total = nntc_tensor_elements(tensor), step = in_place ? IN_PLACE_FLOATS : NNTC_CHUNK_FLOATS;
   float chunk[NNTC_CHUNK_FLOATS];
@@ -44,9 +44,9 @@ nntc_status nntc_parameter_stream(const nntc_parameter *parameter, nntc_source s
 }
 
 /* The dry run leaves the workspaces large enough that the real one allocates nothing. */
-static nntc_status encode_after_dry_run(const nntc_raw_tensor *tensor, nntc_source source, nntc_workspace *qparams,
+static nntc_status encode_after_dry_run(const nntc_tensor *tensor, nntc_source source, nntc_workspace *qparams,
                                         nntc_workspace *fitting) {
-  nntc_raw_tensor trial = *tensor;
+  nntc_tensor trial = *tensor;
   NNTC_TRY(nntc_encode_to_sink(&trial, source, (nntc_sink){0}, qparams, fitting, NULL));
   return nntc_fill_from(tensor, source, fitting);
 }

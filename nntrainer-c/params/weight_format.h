@@ -34,8 +34,8 @@ typedef struct {
   nntc_status (*open_tensor)(nntc_positional_file *file, nntc_positional_tensor *tensor, nntc_source *values);
 
   /* Whether copy_tensor can fill the other tensor without changing a value. A dry run only checks the values. */
-  bool (*can_copy_tensor)(const nntc_positional_tensor *tensor, const nntc_raw_tensor *into);
-  nntc_status (*copy_tensor)(nntc_positional_tensor *tensor, const nntc_raw_tensor *into, bool is_dry_run);
+  bool (*can_copy_tensor)(const nntc_positional_tensor *tensor, const nntc_tensor *into);
+  nntc_status (*copy_tensor)(nntc_positional_tensor *tensor, const nntc_tensor *into, bool is_dry_run);
 
   /* Writes fp32 from a source for each parameter; adapters may lack theirs. With a known progress, the optimizer's
    * state is written too. It closes the output. */

@@ -456,7 +456,7 @@ nntc_status nntc_files_keep_base(const nntc_context *context, const nntc_paramet
   return status;
 }
 
-bool nntc_widens_exactly(const nntc_raw_tensor *stored, const nntc_raw_tensor *into) {
+bool nntc_widens_exactly(const nntc_tensor *stored, const nntc_tensor *into) {
   const nntc_dtype *from = stored->dtype, *to = into->dtype;
   return from->quantizer == &nntc_quantizer_affine && to->quantizer == from->quantizer && !into->zero_points &&
          from->max_code - from->min_code <= to->max_code && stored->scheme.axis == into->scheme.axis &&

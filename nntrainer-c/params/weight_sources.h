@@ -100,7 +100,7 @@ nntc_status nntc_files_keep_base(const nntc_context *context, const nntc_paramet
                                  bool *keeps_base);
 
 /* Whether all of the stored codes, less their zero points, are codes of the other tensor under the same scales. */
-bool nntc_widens_exactly(const nntc_raw_tensor *stored, const nntc_raw_tensor *into);
+bool nntc_widens_exactly(const nntc_tensor *stored, const nntc_tensor *into);
 
 void nntc_weight_sources_log_unused(const nntc_weight_sources *sources);
 void nntc_weight_sources_close(nntc_weight_sources *sources);

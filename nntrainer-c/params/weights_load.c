@@ -15,7 +15,7 @@ typedef struct {
   size_t encoded; /* Weights that are held neither in fp32 nor as their file has them. */
 } loader;
 
-static bool has_same_format(const nntc_weight_source *from, const nntc_raw_tensor *into) {
+static bool has_same_format(const nntc_weight_source *from, const nntc_tensor *into) {
   const nntc_stored_tensor *stored = from->source.stored;
   return nntc_is_verbatim(from) && nntc_same_format(&stored->tensor, into) &&
          !stored->zero_points == !into->zero_points;
@@ -76,7 +76,7 @@ static nntc_status load_tensor(loader *l, nntc_weight_source *from, nntc_paramet
   nntc_checksummed_source wrapper;
   const nntc_source values = nntc_checksum_while_reading(parameter, from, from->values, &wrapper);
   const nntc_stored_tensor *stored = from->source.stored;
-  const nntc_raw_tensor *into = &parameter->tensor;
+  const nntc_tensor *into = &parameter->tensor;
   if (from->file->mapping && can_map(l, from, parameter)) return map_tensor(l, from, parameter, values, now);
   if (now != DRY_RUN) nntc_store_unmap(l->store, parameter, false);
   if (now == SINGLE_PASS && !parameter->is_in_file) nntc_populate_pages(into->data, nntc_tensor_bytes(into));
@@ -101,7 +101,7 @@ static nntc_status load_tensor(loader *l, nntc_weight_source *from, nntc_paramet
   }
   if (now != AFTER_DRY_RUN) l->encoded++;
   if (now != DRY_RUN) return nntc_fill_from(into, values, &l->fitting);
-  nntc_raw_tensor trial = *into;
+  nntc_tensor trial = *into;
   return nntc_encode_to_sink(&trial, values, (nntc_sink){0}, &l->qparams, &l->fitting, NULL);
 }
 

@@ -30,9 +30,9 @@ void nntc_program_bind(nntc_program *program, const nntc_parameters *parameters,
   bind_buffers(program, arena);
   for (size_t value = 1; value < g->values.count; value++) {
     const nntc_value_info *home = &g->values.items[program->buffers.home[value]];
-    const nntc_raw_tensor *memory =
+    const nntc_tensor *memory =
         home->kind == NNTC_VALUE_STATE ? &parameters->list.items[home->parameter].tensor : &home->tensor;
-    nntc_raw_tensor *tensor = &g->values.items[value].tensor;
+    nntc_tensor *tensor = &g->values.items[value].tensor;
     tensor->data = memory->data;
     tensor->scales = memory->scales;
     tensor->zero_points = memory->zero_points;
@@ -54,7 +54,7 @@ static void poison_dead_buffers(const nntc_program *program, int32_t time) {
   }
 }
 
-static double operand_bytes(const nntc_raw_tensor *const *operands, int count) {
+static double operand_bytes(const nntc_tensor *const *operands, int count) {
   double bytes = 0;
   for (int i = 0; i < count; i++) bytes += operands[i]->dtype ? (double)nntc_tensor_bytes(operands[i]) : 0;
   return bytes;

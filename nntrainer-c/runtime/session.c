@@ -10,8 +10,8 @@
 
 static nntc_status allocate_arrays(nntc_session *session, const nntc_program *draft) {
   const nntc_module *module = &session->compiler.module;
-  session->inputs = NNTC_NEW(&session->region, nntc_raw_tensor, module->ports[NNTC_PORT_INPUT].count);
-  session->labels = NNTC_NEW(&session->region, nntc_raw_tensor, module->ports[NNTC_PORT_LABEL].count);
+  session->inputs = NNTC_NEW(&session->region, nntc_tensor, module->ports[NNTC_PORT_INPUT].count);
+  session->labels = NNTC_NEW(&session->region, nntc_tensor, module->ports[NNTC_PORT_LABEL].count);
   session->layer_output_bytes = NNTC_NEW(&session->region, size_t, module->layer_count);
   if (!session->inputs || !session->labels || !session->layer_output_bytes) return NNTC_NO_MEMORY;
   for (size_t i = 0; i < module->layer_count; i++) {

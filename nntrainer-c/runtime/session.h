@@ -34,8 +34,8 @@ typedef struct {
   size_t arena_file_bytes;
   bool has_threads;
 
-  nntc_raw_tensor *inputs, *labels; /* By port: where the prepared program takes its samples. */
-  int64_t labeled_samples;          /* Of the last batch. Its loss is the mean over them. */
+  nntc_tensor *inputs, *labels; /* By port: where the prepared program takes its samples. */
+  int64_t labeled_samples;      /* Of the last batch. Its loss is the mean over them. */
 
   struct nntc_average *averages; /* By parameter: how the next program updates running statistics. */
   bool has_batch_norm;           /* That trains. */

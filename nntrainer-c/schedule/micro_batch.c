@@ -46,7 +46,7 @@ static crossing *find_crossings(nntc_graph *g, size_t end) {
   return of;
 }
 
-static nntc_raw_tensor with_samples(nntc_raw_tensor tensor, int64_t samples) {
+static nntc_tensor with_samples(nntc_tensor tensor, int64_t samples) {
   tensor.shape.dims[0] = samples;
   return tensor;
 }
@@ -82,7 +82,7 @@ static void keep_the_rest(nntc_graph *g, nntc_op_list before, size_t end, const 
 static void enlarge_batches(nntc_graph *g, nntc_value *ports, size_t count, crossing *of) {
   for (size_t i = 0; i < count && ports[i]; i++) {
     const nntc_value slice = ports[i];
-    const nntc_raw_tensor tensor = *nntc_tensor_of(g, slice);
+    const nntc_tensor tensor = *nntc_tensor_of(g, slice);
     g->layer = g->values.items[slice].layer;
     g->values.items[slice].kind = NNTC_VALUE_ACTIVATION;
     ports[i] = nntc_graph_add_batch(g, with_samples(tensor, tensor.shape.dims[0] * g->slices).shape, tensor.dtype);
@@ -95,7 +95,7 @@ static void take_batches(nntc_graph *g, const nntc_op *op, crossing *of, bool *i
     const nntc_value slice = op->in[in];
     if (!of[slice].twin || is_made[slice]) continue;
     is_made[slice] = true;
-    const void *params = nntc_region_copy(g->lasting_region, nntc_tensor_of(g, slice), sizeof(nntc_raw_tensor));
+    const void *params = nntc_region_copy(g->lasting_region, nntc_tensor_of(g, slice), sizeof(nntc_tensor));
     if (!params) nntc_graph_set_status(g, NNTC_NO_MEMORY);
     nntc_keep_op(g, (nntc_op){&nntc_op_take_slice, {of[slice].twin}, {slice}, params, .layer = op->layer});
   }
@@ -141,7 +141,7 @@ typedef enum { UNRELATED, SAME, BY_SAMPLE } relation;
 
 static relation relate(const nntc_graph *g, nntc_value value, const nntc_graph *small, nntc_value twin,
                        int64_t slices) {
-  const nntc_raw_tensor *whole = nntc_tensor_of(g, value), *part = nntc_tensor_of(small, twin);
+  const nntc_tensor *whole = nntc_tensor_of(g, value), *part = nntc_tensor_of(small, twin);
   if (whole->dtype != part->dtype || whole->layout != part->layout) return UNRELATED;
   if (nntc_shape_equal(&whole->shape, &part->shape)) return SAME;
   const nntc_shape enlarged = with_samples(*part, part->shape.dims[0] * slices).shape;

@@ -12,7 +12,7 @@ static bool is_state(const nntc_graph *g, nntc_value value) { return g->values.i
 
 static void describe_values(const nntc_graph *g, const nntc_value *viewed, nntc_uses *u) {
   for (nntc_value value = 0; value < (nntc_value)u->value_count; value++) {
-    const nntc_raw_tensor *tensor = nntc_tensor_of(g, value);
+    const nntc_tensor *tensor = nntc_tensor_of(g, value);
     const size_t bytes = !value ? 0 : (is_state(g, value) ? nntc_tensor_footprint : nntc_tensor_bytes)(tensor);
     u->values[value] = (nntc_value_uses){viewed[value], viewed[value],          -1,
                                          bytes,         .deadline = NNTC_NEVER, .is_state = is_state(g, viewed[value])};

@@ -99,7 +99,7 @@ static const nntc_stored_tensor *find_stored(const nntc_weight_file *file, const
   return nntc_name_index_find(&file->by_name, name, &at) ? &file->tensors[at] : NULL;
 }
 
-static bool has_form_of(const nntc_stored_tensor *stored, const nntc_raw_tensor *tensor) {
+static bool has_form_of(const nntc_stored_tensor *stored, const nntc_tensor *tensor) {
   return stored && stored->tensor.dtype && nntc_same_format(&stored->tensor, tensor) &&
          !stored->scales == !nntc_scale_count(tensor);
 }

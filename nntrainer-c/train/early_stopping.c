@@ -26,7 +26,7 @@ static nntc_status copy_weights(nntc_trainer *trainer, nntc_spill_use use, direc
   NNTC_TRY(nntc_open_snapshot(trainer, use));
   for (size_t i = 0, at = 0; i < parameters->list.count; i++) {
     if (!nntc_is_in_snapshot(&parameters->list.items[i])) continue;
-    const nntc_raw_tensor *tensor = &parameters->list.items[i].tensor;
+    const nntc_tensor *tensor = &parameters->list.items[i].tensor;
     const size_t bytes = nntc_tensor_bytes(tensor);
     NNTC_TRY(way == TO_SPILL ? nntc_spill_write(spill, at, tensor->data, bytes)
                              : inconsistent_unless(nntc_spill_read(spill, at, tensor->data, bytes), trainer));
@@ -94,7 +94,7 @@ nntc_status nntc_keep_base(nntc_trainer *trainer) {
   return status;
 }
 
-static nntc_status pull(const nntc_raw_tensor *weight, const nntc_spill_buffer *spill, size_t at, float share) {
+static nntc_status pull(const nntc_tensor *weight, const nntc_spill_buffer *spill, size_t at, float share) {
   float base[NNTC_CHUNK_FLOATS];
   for (int64_t first = 0, total = nntc_tensor_elements(weight); first < total; first += NNTC_CHUNK_FLOATS) {
     const int64_t count = nntc_min(total - first, NNTC_CHUNK_FLOATS);

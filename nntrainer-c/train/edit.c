@@ -22,7 +22,7 @@ static nntc_status find_weight(nntc_compiled_model *model, const char *name, int
     return (void)nntc_fail_unknown("weight", &suggestion), NNTC_BAD_CALL;
   }
   *weight = &parameters->list.items[at];
-  const nntc_raw_tensor *tensor = &(*weight)->tensor;
+  const nntc_tensor *tensor = &(*weight)->tensor;
   if (count == nntc_tensor_elements(tensor)) return nntc_session_start(&model->session);
   return NNTC_FAIL(NNTC_BAD_CALL, "'%s' has the shape %s, and so %" PRId64 " elements, not %" PRId64, name,
                    nntc_shape_format(&tensor->shape).text, nntc_tensor_elements(tensor), count);

@@ -13,8 +13,8 @@ struct nntc_features {
   nntc_region region; /* Holds this itself. */
   nntc_compiled_model *model;
   nntc_backbone_split split;
-  size_t feature_bytes, label_bytes;        /* Of one sample. */
-  nntc_raw_tensor *input_rows, *label_rows; /* By port: one sample. */
+  size_t feature_bytes, label_bytes;    /* Of one sample. */
+  nntc_tensor *input_rows, *label_rows; /* By port: one sample. */
   nntc_program *programs[MOST_PROGRAMS];
   size_t program_count;
   size_t max_bytes; /* Of the arena, if that may grow. */
@@ -27,11 +27,11 @@ static nntc_status make_rows(nntc_features *f) {
   for (size_t i = 0; i < features.count; i++) {
     f->feature_bytes += nntc_dtype_bytes(features.items[i].dtype, features.items[i].info.elements);
   }
-  f->input_rows = NNTC_NEW(&f->region, nntc_raw_tensor, ports[NNTC_PORT_INPUT].count);
-  f->label_rows = NNTC_NEW(&f->region, nntc_raw_tensor, labels.count);
+  f->input_rows = NNTC_NEW(&f->region, nntc_tensor, ports[NNTC_PORT_INPUT].count);
+  f->label_rows = NNTC_NEW(&f->region, nntc_tensor, labels.count);
   if (!f->input_rows || !f->label_rows) return NNTC_NO_MEMORY;
   for (size_t i = 0; i < labels.count; i++) {
-    nntc_raw_tensor *row = &f->label_rows[i];
+    nntc_tensor *row = &f->label_rows[i];
     *row = nntc_port_tensor(&labels.items[i], 1);
     row->data = nntc_region_allocate(&f->region, 1, nntc_tensor_bytes(row));
     if (!row->data) return NNTC_NO_MEMORY;
@@ -115,15 +115,15 @@ nntc_status nntc_features_prepare(nntc_features *features, nntc_phase phase, int
 }
 
 /* One sample of a value that has the batch as its first axis. */
-static nntc_raw_tensor row_of(const nntc_program *program, nntc_value value, int64_t row) {
-  nntc_raw_tensor tensor = *nntc_tensor_of(&program->graph, value);
+static nntc_tensor row_of(const nntc_program *program, nntc_value value, int64_t row) {
+  nntc_tensor tensor = *nntc_tensor_of(&program->graph, value);
   tensor.shape.dims[0] = 1;
   tensor.data = (char *)tensor.data + (size_t)row * nntc_tensor_bytes(&tensor);
   return tensor;
 }
 
 /* Writes a tensor at an offset, which it advances. */
-static nntc_status write_row(const nntc_spill_buffer *kept, size_t *at, nntc_raw_tensor row) {
+static nntc_status write_row(const nntc_spill_buffer *kept, size_t *at, nntc_tensor row) {
   NNTC_TRY(nntc_spill_write(kept, *at, row.data, nntc_tensor_bytes(&row)));
   *at += nntc_tensor_bytes(&row);
   return NNTC_OK;
@@ -139,7 +139,7 @@ nntc_status nntc_features_compute(nntc_features *features, const nntc_dataset *d
   if (!program) return NNTC_FAIL(NNTC_NO_MEMORY, "the backbone alone does not fit the arena");
   for (int64_t row = 0; row < batch; row++) {
     for (size_t i = 0; i < program->input_count; i++) {
-      const nntc_raw_tensor values = features->input_rows[i] = row_of(program, program->inputs[i], row);
+      const nntc_tensor values = features->input_rows[i] = row_of(program, program->inputs[i], row);
       if (row < count) continue;
       memcpy(values.data, row_of(program, program->inputs[i], row - 1).data, nntc_tensor_bytes(&values));
     }
@@ -169,11 +169,11 @@ nntc_status nntc_features_read(const nntc_spill_buffer *kept, int64_t sample, co
   const size_t ports = program->input_count + program->label_count;
   size_t at = 0;
   for (size_t i = 0; i < ports; i++) {
-    const nntc_raw_tensor values = row_of(program, port_value(program, i), row);
+    const nntc_tensor values = row_of(program, port_value(program, i), row);
     at += (size_t)sample * nntc_tensor_bytes(&values);
   }
   for (size_t i = 0; i < ports; i++) {
-    const nntc_raw_tensor values = row_of(program, port_value(program, i), row);
+    const nntc_tensor values = row_of(program, port_value(program, i), row);
     NNTC_TRY(nntc_spill_read(kept, at, values.data, nntc_tensor_bytes(&values)));
     at += nntc_tensor_bytes(&values);
   }

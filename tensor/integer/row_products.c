@@ -6,9 +6,9 @@
 /* A binary code has a byte of signs for each piece of 8 inputs. A piece's table has its sum under every such byte. */
 enum { MOST_ROWS = 4, PIECE = 8, SIGNINGS = 1 << PIECE, PIECES_AT_ONCE = 24 };
 
-static bool is_binary(const nntc_raw_tensor *weight) { return weight->dtype->quantizer == &nntc_quantizer_binary_code; }
+static bool is_binary(const nntc_tensor *weight) { return weight->dtype->quantizer == &nntc_quantizer_binary_code; }
 
-bool nntc_row_products_suit(const nntc_gemm *gemm, const nntc_raw_tensor *weight) {
+bool nntc_row_products_suit(const nntc_gemm *gemm, const nntc_tensor *weight) {
   const nntc_dtype *dtype = weight->dtype;
   if (gemm->rows > MOST_ROWS || gemm->depth % dtype->block_elements || gemm->a.column_step != 1) return false;
   if (!is_binary(weight)) return dtype == &nntc_dtype_q8_0 || dtype == &nntc_dtype_q4_0;
@@ -18,7 +18,7 @@ bool nntc_row_products_suit(const nntc_gemm *gemm, const nntc_raw_tensor *weight
 typedef struct {
   const nntc_device *device;
   const nntc_gemm *gemm;
-  const nntc_raw_tensor *weight;
+  const nntc_tensor *weight;
   int64_t tasks;
 } job;
 
@@ -90,7 +90,7 @@ static void multiply_share(const void *context, int64_t task, int slot) {
   }
 }
 
-void nntc_row_products_run(const nntc_device *device, const nntc_gemm *gemm, const nntc_raw_tensor *weight) {
+void nntc_row_products_run(const nntc_device *device, const nntc_gemm *gemm, const nntc_tensor *weight) {
   const int64_t work = gemm->rows * gemm->columns * gemm->depth / 2;
   const job j = {device, gemm, weight, nntc_threads_for(device->thread_count, work)};
   nntc_threads_run(device->threads, j.tasks, multiply_share, &j);

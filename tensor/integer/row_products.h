@@ -6,8 +6,8 @@
 #include "tensor/tensor.h"
 
 /* The weight is [columns, depth], and stands for gemm->b. With more rows, it is faster to decode it once. */
-bool nntc_row_products_suit(const nntc_gemm *gemm, const nntc_raw_tensor *weight);
+bool nntc_row_products_suit(const nntc_gemm *gemm, const nntc_tensor *weight);
 
-void nntc_row_products_run(const nntc_device *device, const nntc_gemm *gemm, const nntc_raw_tensor *weight);
+void nntc_row_products_run(const nntc_device *device, const nntc_gemm *gemm, const nntc_tensor *weight);
 
 #endif

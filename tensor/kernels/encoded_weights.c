@@ -6,11 +6,11 @@
 
 enum { ROWS_AT_ONCE = 8, RUN_FLOATS = 256 };
 
-static int64_t row_length(const nntc_raw_tensor *weight) {
+static int64_t row_length(const nntc_tensor *weight) {
   return nntc_shape_product(&weight->shape, 1, weight->shape.rank);
 }
 
-static void decode_rows(const nntc_raw_tensor *weight, int64_t row, int64_t rows, int64_t column, int64_t columns,
+static void decode_rows(const nntc_tensor *weight, int64_t row, int64_t rows, int64_t column, int64_t columns,
                         float *to) {
   for (int64_t i = 0; i < rows; i++) {
     nntc_tensor_decode(weight, (row + i) * row_length(weight) + column, columns, to + i * columns);
@@ -43,21 +43,19 @@ static void pack_transposed(const void *weight, const nntc_kernels *kernels, con
   }
 }
 
-nntc_packer nntc_encoded_matrix_packer(const nntc_kernels *kernels, const nntc_raw_tensor *weight, bool transposed) {
+nntc_packer nntc_encoded_matrix_packer(const nntc_kernels *kernels, const nntc_tensor *weight, bool transposed) {
   if (!transposed) return (nntc_packer){pack_as_is, weight, .scratch_rows = ROWS_AT_ONCE};
   return (nntc_packer){pack_transposed, weight,
                        .scratch_floats = kernels->panel_width * nntc_min(row_length(weight), RUN_FLOATS)};
 }
 
-static int64_t taps_of(const nntc_raw_tensor *filter) {
-  return nntc_shape_product(&filter->shape, 2, filter->shape.rank);
-}
+static int64_t taps_of(const nntc_tensor *filter) { return nntc_shape_product(&filter->shape, 2, filter->shape.rank); }
 
-static int64_t inputs_at_once(const nntc_raw_tensor *filter) {
+static int64_t inputs_at_once(const nntc_tensor *filter) {
   return nntc_clamp(RUN_FLOATS / taps_of(filter), 1, filter->shape.dims[1]);
 }
 
-int64_t nntc_encoded_filter_scratch_floats(const nntc_kernels *kernels, const nntc_raw_tensor *filter) {
+int64_t nntc_encoded_filter_scratch_floats(const nntc_kernels *kernels, const nntc_tensor *filter) {
   return nntc_scratch_floats(kernels->panel_width * inputs_at_once(filter) * taps_of(filter));
 }
 

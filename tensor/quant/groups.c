@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-nntc_grouping nntc_grouping_of(const nntc_raw_tensor *tensor) {
+nntc_grouping nntc_grouping_of(const nntc_tensor *tensor) {
   const int64_t elements = nntc_tensor_elements(tensor);
   const int32_t axis = tensor->scheme.axis;
   const int64_t row = axis == NNTC_WHOLE_TENSOR ? elements : nntc_layout_stride(&tensor->shape, tensor->layout, axis);
@@ -26,42 +26,42 @@ nntc_group_run nntc_group_run_at(const nntc_grouping *grouping, int64_t first, i
   return (nntc_group_run){group, nntc_min(nntc_min((in_row + 1) * g.group_size, g.row_length) - column, limit), 0};
 }
 
-int64_t nntc_group_count(const nntc_raw_tensor *tensor) {
+int64_t nntc_group_count(const nntc_tensor *tensor) {
   if (!tensor->dtype->quantizer) return 0;
   const nntc_grouping grouping = nntc_grouping_of(tensor);
   return grouping.rows * grouping.groups_per_row;
 }
 
-int64_t nntc_scale_count(const nntc_raw_tensor *tensor) {
+int64_t nntc_scale_count(const nntc_tensor *tensor) {
   return nntc_group_count(tensor) * tensor->dtype->scales_per_group;
 }
 
-size_t nntc_qparams_bytes(const nntc_raw_tensor *tensor) {
+size_t nntc_qparams_bytes(const nntc_tensor *tensor) {
   const size_t each = sizeof(float) + (nntc_dtype_needs_zero_points(tensor->dtype) ? sizeof(int32_t) : 0);
   return (size_t)nntc_scale_count(tensor) * each;
 }
 
-void nntc_place_qparams(nntc_raw_tensor *tensor, void *memory) {
+void nntc_place_qparams(nntc_tensor *tensor, void *memory) {
   if (!tensor->dtype->quantizer) return;
   tensor->scales = memory;
   tensor->zero_points =
       nntc_dtype_needs_zero_points(tensor->dtype) ? (int32_t *)(tensor->scales + nntc_scale_count(tensor)) : NULL;
 }
 
-static size_t parameter_offset(const nntc_raw_tensor *tensor) {
+static size_t parameter_offset(const nntc_tensor *tensor) {
   return nntc_align(nntc_tensor_bytes(tensor), sizeof(float));
 }
 
-size_t nntc_tensor_footprint(const nntc_raw_tensor *tensor) {
+size_t nntc_tensor_footprint(const nntc_tensor *tensor) {
   return parameter_offset(tensor) + nntc_qparams_bytes(tensor);
 }
 
-void nntc_place_tensor(nntc_raw_tensor *tensor, void *memory) {
+void nntc_place_tensor(nntc_tensor *tensor, void *memory) {
   tensor->data = memory;
   nntc_place_qparams(tensor, (char *)memory + parameter_offset(tensor));
 }
 
-nntc_status nntc_check_qparams(const nntc_raw_tensor *tensor, const float *scales, const int32_t *zero_points) {
+nntc_status nntc_check_qparams(const nntc_tensor *tensor, const float *scales, const int32_t *zero_points) {
   const nntc_dtype *dtype = tensor->dtype;
   const bool affine = dtype->quantizer->is_affine;
   if (!scales) return NNTC_FAIL(NNTC_BAD_DATA, "the scales are missing");
@@ -82,13 +82,13 @@ nntc_status nntc_check_qparams(const nntc_raw_tensor *tensor, const float *scale
   return NNTC_OK;
 }
 
-static nntc_run_qparams parameters_of(const nntc_raw_tensor *tensor, nntc_group_run run) {
+static nntc_run_qparams parameters_of(const nntc_tensor *tensor, nntc_group_run run) {
   return (nntc_run_qparams){tensor->scales + run.group * tensor->dtype->scales_per_group,
                             tensor->zero_points ? tensor->zero_points + run.group : NULL, run.size};
 }
 
 /* With no values it goes from codes to values, in place. */
-static void apply_parameters(const nntc_raw_tensor *tensor, int64_t first, int64_t count, const float *values,
+static void apply_parameters(const nntc_tensor *tensor, int64_t first, int64_t count, const float *values,
                              float *codes) {
   const nntc_quantizer *quantizer = tensor->dtype->quantizer;
   const nntc_grouping grouping = nntc_grouping_of(tensor);
@@ -103,8 +103,7 @@ static void apply_parameters(const nntc_raw_tensor *tensor, int64_t first, int64
   }
 }
 
-void nntc_values_to_codes(const nntc_raw_tensor *tensor, int64_t first, int64_t count, const float *values,
-                          float *codes) {
+void nntc_values_to_codes(const nntc_tensor *tensor, int64_t first, int64_t count, const float *values, float *codes) {
   if (tensor->scales) {
     apply_parameters(tensor, first, count, values, codes);
   } else if (codes != values) {
@@ -112,11 +111,11 @@ void nntc_values_to_codes(const nntc_raw_tensor *tensor, int64_t first, int64_t 
   }
 }
 
-void nntc_codes_to_values(const nntc_raw_tensor *tensor, int64_t first, int64_t count, float *codes_then_values) {
+void nntc_codes_to_values(const nntc_tensor *tensor, int64_t first, int64_t count, float *codes_then_values) {
   if (tensor->scales) apply_parameters(tensor, first, count, NULL, codes_then_values);
 }
 
-void nntc_tensor_decode(const nntc_raw_tensor *tensor, int64_t first, int64_t count, float *values) {
+void nntc_tensor_decode(const nntc_tensor *tensor, int64_t first, int64_t count, float *values) {
   nntc_dtype_read(tensor->dtype, tensor->data, first, count, values);
   nntc_codes_to_values(tensor, first, count, values);
 }

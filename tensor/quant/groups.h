@@ -12,7 +12,7 @@ typedef struct {
   int64_t row_length, rows, group_size, groups_per_row;
 } nntc_grouping;
 
-nntc_grouping nntc_grouping_of(const nntc_raw_tensor *tensor);
+nntc_grouping nntc_grouping_of(const nntc_tensor *tensor);
 
 /* Neighbours that lie in one group or, if `several` is allowed, fill consecutive groups of `size` elements. */
 typedef struct {
@@ -23,26 +23,25 @@ typedef struct {
 nntc_group_run nntc_group_run_at(const nntc_grouping *grouping, int64_t first, int64_t limit, bool several);
 
 /* Both are 0 for a dtype with no quantizer. */
-int64_t nntc_group_count(const nntc_raw_tensor *tensor);
-int64_t nntc_scale_count(const nntc_raw_tensor *tensor);
+int64_t nntc_group_count(const nntc_tensor *tensor);
+int64_t nntc_scale_count(const nntc_tensor *tensor);
 
 /* Room for the scales and any zero points that the dtype needs; placing them takes memory aligned for floats. */
-size_t nntc_qparams_bytes(const nntc_raw_tensor *tensor);
-void nntc_place_qparams(nntc_raw_tensor *tensor, void *memory);
+size_t nntc_qparams_bytes(const nntc_tensor *tensor);
+void nntc_place_qparams(nntc_tensor *tensor, void *memory);
 
 /* The same for the payload with its parameters behind it. */
-size_t nntc_tensor_footprint(const nntc_raw_tensor *tensor);
-void nntc_place_tensor(nntc_raw_tensor *tensor, void *memory);
+size_t nntc_tensor_footprint(const nntc_tensor *tensor);
+void nntc_place_tensor(nntc_tensor *tensor, void *memory);
 
 /* Checks parameters from outside, as many as the tensor takes. */
-nntc_status nntc_check_qparams(const nntc_raw_tensor *tensor, const float *scales, const int32_t *zero_points);
+nntc_status nntc_check_qparams(const nntc_tensor *tensor, const float *scales, const int32_t *zero_points);
 
 /* Without scales, codes and values are the same. The two arrays may be one. */
-void nntc_values_to_codes(const nntc_raw_tensor *tensor, int64_t first, int64_t count, const float *values,
-                          float *codes);
-void nntc_codes_to_values(const nntc_raw_tensor *tensor, int64_t first, int64_t count, float *codes_then_values);
+void nntc_values_to_codes(const nntc_tensor *tensor, int64_t first, int64_t count, const float *values, float *codes);
+void nntc_codes_to_values(const nntc_tensor *tensor, int64_t first, int64_t count, float *codes_then_values);
 
 /* Real values from any tensor that has its memory. */
-void nntc_tensor_decode(const nntc_raw_tensor *tensor, int64_t first, int64_t count, float *values);
+void nntc_tensor_decode(const nntc_tensor *tensor, int64_t first, int64_t count, float *values);
 
 #endif

@@ -17,20 +17,20 @@ nntc_status nntc_check_encodable(const nntc_dtype *dtype, int64_t first, int64_t
                    dtype->name);
 }
 
-static nntc_status read_checked(const nntc_raw_tensor *target, nntc_source source, int64_t first, int64_t count,
+static nntc_status read_checked(const nntc_tensor *target, nntc_source source, int64_t first, int64_t count,
                                 float *values) {
   NNTC_TRY(source.read(source.self, first, count, values));
   return nntc_check_encodable(target->dtype, first, count, values);
 }
 
-static void fit_group(const nntc_raw_tensor *target, int64_t group, const float *values, int64_t count) {
+static void fit_group(const nntc_tensor *target, int64_t group, const float *values, int64_t count) {
   const nntc_dtype *dtype = target->dtype;
   dtype->quantizer->fit(dtype, target->scales + group * dtype->scales_per_group,
                         target->zero_points ? target->zero_points + group : NULL, values, count);
 }
 
 /* One pass in order, whatever the grouping. */
-static nntc_status fit_to_extremes(const nntc_raw_tensor *target, nntc_source source, nntc_workspace *workspace) {
+static nntc_status fit_to_extremes(const nntc_tensor *target, nntc_source source, nntc_workspace *workspace) {
   const nntc_grouping grouping = nntc_grouping_of(target);
   const int64_t groups = nntc_group_count(target), total = nntc_tensor_elements(target);
   float values[CHUNK], *high = target->scales, *low = nntc_workspace_reserve(workspace, (size_t)groups * sizeof *low);
@@ -51,7 +51,7 @@ static nntc_status fit_to_extremes(const nntc_raw_tensor *target, nntc_source so
 
 /* One group: a run of elements that comes round again in each period. */
 typedef struct {
-  const nntc_raw_tensor *target;
+  const nntc_tensor *target;
   nntc_source source;
   int64_t start, run, period;
   float *values;
@@ -72,13 +72,13 @@ static int64_t read_part(void *self, int64_t first, const float **values) {
 }
 
 /* How many values of a group are held at once. */
-static int64_t held_values(const nntc_raw_tensor *target) {
+static int64_t held_values(const nntc_tensor *target) {
   const nntc_grouping g = nntc_grouping_of(target);
   const int64_t count = nntc_tensor_elements(target) / (g.rows * g.row_length) * g.group_size;
   return target->dtype->quantizer->fit_in_passes ? nntc_min(count, LARGEST_PART) : count;
 }
 
-static nntc_status fit_to_whole_groups(const nntc_raw_tensor *target, nntc_source source, nntc_workspace *workspace) {
+static nntc_status fit_to_whole_groups(const nntc_tensor *target, nntc_source source, nntc_workspace *workspace) {
   const nntc_dtype *dtype = target->dtype;
   const nntc_grouping grouping = nntc_grouping_of(target);
   group_source g = {target, source, .period = grouping.rows * grouping.row_length, .capacity = held_values(target)};
@@ -99,14 +99,14 @@ static nntc_status fit_to_whole_groups(const nntc_raw_tensor *target, nntc_sourc
   return g.status;
 }
 
-size_t nntc_encoding_bytes(const nntc_raw_tensor *target) {
+size_t nntc_encoding_bytes(const nntc_tensor *target) {
   const nntc_quantizer *quantizer = target->dtype->quantizer;
   if (!quantizer) return 0;
   const int64_t floats = quantizer->is_affine ? nntc_group_count(target) : held_values(target);
   return nntc_qparams_bytes(target) + (size_t)floats * sizeof(float);
 }
 
-nntc_status nntc_fit_qparams(const nntc_raw_tensor *target, nntc_source source, nntc_workspace *workspace) {
+nntc_status nntc_fit_qparams(const nntc_tensor *target, nntc_source source, nntc_workspace *workspace) {
   const nntc_quantizer *quantizer = target->dtype->quantizer;
   if (!quantizer) return NNTC_OK;
   NNTC_TRY((quantizer->is_affine ? fit_to_extremes : fit_to_whole_groups)(target, source, workspace));
@@ -124,7 +124,7 @@ static void add_distortion(nntc_distortion *distortion, const float *values, flo
   distortion->largest_error = fmax(distortion->largest_error, fmaxf(-low, high));
 }
 
-nntc_status nntc_encode_stream(const nntc_raw_tensor *target, nntc_source source, const nntc_sink *sink,
+nntc_status nntc_encode_stream(const nntc_tensor *target, nntc_source source, const nntc_sink *sink,
                                nntc_distortion *distortion) {
   const nntc_dtype *dtype = target->dtype;
   const int64_t total = nntc_tensor_elements(target), chunk = CHUNK - CHUNK % dtype->block_elements;
@@ -148,12 +148,12 @@ nntc_status nntc_encode_stream(const nntc_raw_tensor *target, nntc_source source
   return NNTC_OK;
 }
 
-nntc_status nntc_fill_from(const nntc_raw_tensor *target, nntc_source source, nntc_workspace *workspace) {
+nntc_status nntc_fill_from(const nntc_tensor *target, nntc_source source, nntc_workspace *workspace) {
   NNTC_TRY(nntc_fit_qparams(target, source, workspace));
   return nntc_encode_stream(target, source, NULL, NULL);
 }
 
-nntc_status nntc_encode_to_sink(nntc_raw_tensor *target, nntc_source source, nntc_sink sink, nntc_workspace *parameters,
+nntc_status nntc_encode_to_sink(nntc_tensor *target, nntc_source source, nntc_sink sink, nntc_workspace *parameters,
                                 nntc_workspace *fitting, nntc_distortion *distortion) {
   void *memory = nntc_workspace_reserve(parameters, nntc_qparams_bytes(target));
   if (!memory) return NNTC_NO_MEMORY;

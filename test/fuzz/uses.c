@@ -75,7 +75,7 @@ void fuzz_predict(nntc_model *model) {
 }
 
 /* A row that is left unwritten shows as NaN. */
-static void allocate_rows(nntc_ports ports, nntc_raw_tensor *rows) {
+static void allocate_rows(nntc_ports ports, nntc_tensor *rows) {
   for (size_t i = 0; i < ports.count; i++) {
     rows[i] = nntc_port_tensor(&ports.items[i], 1);
     rows[i].data = malloc(nntc_tensor_bytes(&rows[i]));
@@ -84,7 +84,7 @@ static void allocate_rows(nntc_ports ports, nntc_raw_tensor *rows) {
   }
 }
 
-static uint32_t check_rows(nntc_ports ports, const nntc_raw_tensor *rows, uint32_t crc) {
+static uint32_t check_rows(nntc_ports ports, const nntc_tensor *rows, uint32_t crc) {
   for (size_t i = 0; i < ports.count; i++) {
     const nntc_port *port = &ports.items[i];
     const float *values = rows[i].data;
@@ -98,7 +98,7 @@ static uint32_t check_rows(nntc_ports ports, const nntc_raw_tensor *rows, uint32
 
 static bool read_sample(const nntc_dataset *dataset, int64_t sample, uint32_t *crc) {
   const nntc_data_source *source = &dataset->source;
-  nntc_raw_tensor inputs[MOST_PORTS] = {0}, labels[MOST_PORTS] = {0};
+  nntc_tensor inputs[MOST_PORTS] = {0}, labels[MOST_PORTS] = {0};
   allocate_rows(source->input_ports, inputs);
   allocate_rows(source->label_ports, labels);
   const bool is_read = SUCCEEDS(nntc_dataset_read(dataset, sample, 0, inputs, labels));

@@ -209,7 +209,7 @@ class GoldenModel : public Golden {
   static Floats OutputOfStep(nntc_model *model, size_t port) {
     const nntc_program *program = model->trainer.model->session.programs[NNTC_PHASE_TRAIN];
     const nntc_value value = program->layer_outputs[nntc_network_of(model->trainer.model)->outputs.items[port]];
-    const nntc_raw_tensor *tensor = nntc_tensor_of(&program->graph, value);
+    const nntc_tensor *tensor = nntc_tensor_of(&program->graph, value);
     Floats values(static_cast<size_t>(nntc_tensor_elements(tensor)));
     nntc_tensor_read(tensor, 0, nntc_tensor_elements(tensor), values.data());
     return values;

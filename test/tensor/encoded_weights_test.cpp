@@ -35,10 +35,10 @@ TEST_P(EncodedFilters, GiveTheBitsOfTheirFloatTwins) {
       codes[i] = static_cast<int8_t>(dice.Between(-128, 127));
       channels_last[(filter * taps + tap) * depth + channel] = scales[filter] * static_cast<float>(codes[i]);
     }
-    const nntc_raw_tensor encoded = {.shape = {4, {out, depth, kernel, kernel}},
-                                     .dtype = &nntc_dtype_qint8,
-                                     .data = codes.data(),
-                                     .scales = scales.data()};
+    const nntc_tensor encoded = {.shape = {4, {out, depth, kernel, kernel}},
+                                 .dtype = &nntc_dtype_qint8,
+                                 .data = codes.data(),
+                                 .scales = scales.data()};
     const nntc_window_axis axis = {.in = side, .out = outputs, .kernel = kernel, .stride = 1, .dilation = 1};
     const Floats x = dice.Uniform(side * side * in), dy = dice.Uniform(outputs * outputs * out);
 

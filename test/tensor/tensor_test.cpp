@@ -75,7 +75,7 @@ TEST(Dtype, LookupPrefersFp16AndGivesNullForTheUnknown) {
 }
 
 nntc_status CheckSize(nntc_shape shape) {
-  const nntc_raw_tensor tensor = {.shape = shape, .dtype = &nntc_dtype_fp32};
+  const nntc_tensor tensor = {.shape = shape, .dtype = &nntc_dtype_fp32};
   return nntc_tensor_check_size(&tensor);
 }
 
@@ -92,7 +92,7 @@ TEST(Tensor, RefusesSizesThatAreEmptyOrOverflow) {
 }
 
 // Where each row-major element lies in memory.
-std::vector<int64_t> Positions(const nntc_raw_tensor &tensor) {
+std::vector<int64_t> Positions(const nntc_tensor &tensor) {
   const int64_t channels = tensor.shape.dims[1], pixels = tensor.shape.dims[2] * tensor.shape.dims[3];
   std::vector<int64_t> positions;
   for (int64_t n = 0; n < tensor.shape.dims[0]; n++) {
@@ -113,8 +113,8 @@ TEST(Tensor, ReadsAndWritesAnyRunInLogicalOrder) {
     const int64_t size = nntc_shape_elements(&shape), first = dice.Between(0, size - 1),
                   count = dice.Between(1, size - first);
     Floats memory = dice.Uniform(size), expected = memory, read = Poisoned(count);
-    const nntc_raw_tensor tensor = {shape, &nntc_dtype_fp32, dice.Flip() ? NNTC_ROW_MAJOR : NNTC_CHANNELS_LAST,
-                                    memory.data()};
+    const nntc_tensor tensor = {shape, &nntc_dtype_fp32, dice.Flip() ? NNTC_ROW_MAJOR : NNTC_CHANNELS_LAST,
+                                memory.data()};
     const std::vector<int64_t> positions = Positions(tensor);
     const Floats written = dice.Uniform(count);
     for (int64_t i = 0; i < count; i++) expected[positions[first + i]] = written[i];

@@ -61,7 +61,11 @@ static nntc_status list_ports(nntc_ini_model *ini) {
   ini->module.ports[NNTC_PORT_INPUT] = (nntc_ports){inputs, network->inputs.count};
   ini->module.ports[NNTC_PORT_LABEL] = (nntc_ports){labels, network->label_count};
   ini->module.ports[NNTC_PORT_OUTPUT] = (nntc_ports){outputs, network->outputs.count};
-  return nntc_find_masks(network, &ini->region, inputs);
+
+  nntc_region work = {.context = ini->region.context};
+  const nntc_status status = nntc_find_masks(network, &work, inputs);
+  nntc_region_release(&work);
+  return status;
 }
 
 static void locate_error(const nntc_module *module, const char *layer, const char *key) {

@@ -118,12 +118,12 @@ nntc_status nntc_bin_tensor_open(nntc_bin_tensor *tensor, nntc_band *band, nntc_
   return nntc_read_at(qparams.fd, qparams.offset, tensor->scales, (size_t)bytes);
 }
 
-static bool is_transposed(const nntc_bin_tensor *tensor, const nntc_raw_tensor *into) {
+static bool is_transposed(const nntc_bin_tensor *tensor, const nntc_tensor *into) {
   return into->dtype == &nntc_dtype_fp32 && into->shape.rank == 2 && tensor->spec->nntrainer.swaps_axes &&
          !tensor->encoding->in_our_order;
 }
 
-bool nntc_bin_tensor_can_copy(const nntc_bin_tensor *tensor, const nntc_raw_tensor *into) {
+bool nntc_bin_tensor_can_copy(const nntc_bin_tensor *tensor, const nntc_tensor *into) {
   if (is_transposed(tensor, into)) return true;
   const nntc_dtype *dtype = into->dtype;
   if (dtype == &nntc_dtype_fp32 || dtype != tensor->encoding->declared) return false;
@@ -135,7 +135,7 @@ bool nntc_bin_tensor_can_copy(const nntc_bin_tensor *tensor, const nntc_raw_tens
                                       !tensor->spec->nntrainer.swapped_rows);
 }
 
-nntc_status nntc_bin_tensor_copy(nntc_bin_tensor *tensor, const nntc_raw_tensor *into, bool is_dry_run) {
+nntc_status nntc_bin_tensor_copy(nntc_bin_tensor *tensor, const nntc_tensor *into, bool is_dry_run) {
   if (is_transposed(tensor, into))
     return nntc_transpose_from_nntrainer(&tensor->reordering, is_dry_run ? NULL : into->data);
   if (is_dry_run)

@@ -35,7 +35,7 @@ nntc_status nntc_bin_tensor_at(int fd, int64_t offset, const nntc_bin_encoding *
 nntc_status nntc_bin_tensor_open(nntc_bin_tensor *tensor, nntc_band *band, nntc_region *region, nntc_source *source);
 
 /* Whether the other can hold the very same values, codes and scales; and copying them, where it can. */
-bool nntc_bin_tensor_can_copy(const nntc_bin_tensor *tensor, const nntc_raw_tensor *into);
-nntc_status nntc_bin_tensor_copy(nntc_bin_tensor *tensor, const nntc_raw_tensor *into, bool is_dry_run);
+bool nntc_bin_tensor_can_copy(const nntc_bin_tensor *tensor, const nntc_tensor *into);
+nntc_status nntc_bin_tensor_copy(nntc_bin_tensor *tensor, const nntc_tensor *into, bool is_dry_run);
 
 #endif

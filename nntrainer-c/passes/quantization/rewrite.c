@@ -226,7 +226,7 @@ static nntc_value simulated_weight(rewriter *r, nntc_value weight, const nntc_pr
       !nntc_role_is_quantized(parameter->spec->role)) {
     return weight;
   }
-  nntc_raw_tensor form;
+  nntc_tensor form;
   if (format.dtype->quantizer && !format.dtype->quantizer->is_affine) {
     nntc_graph_set_status(r->g, NNTC_FAIL(NNTC_BAD_MODEL, "training cannot simulate %s weights", format.dtype->name));
   }

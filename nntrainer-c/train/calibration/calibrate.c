@@ -138,7 +138,7 @@ static nntc_status read_decoded(void *self, int64_t first, int64_t count, float 
 }
 
 static nntc_status round_in_place(const nntc_context *context, nntc_parameter *weight, const nntc_format *format) {
-  nntc_raw_tensor encoded;
+  nntc_tensor encoded;
   NNTC_TRY(nntc_weight_in_format(nntc_context_or_default(NULL), weight, format, &encoded));
   void *memory = nntc_allocate(context, nntc_tensor_footprint(&encoded));
   if (!memory) return NNTC_NO_MEMORY;

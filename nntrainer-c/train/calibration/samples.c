@@ -40,7 +40,7 @@ static nntc_status open_training_set(nntc_samples *s, nntc_region *region) {
     return NNTC_FAIL(NNTC_BAD_CALL, "a generator cannot give the same samples twice, so pass them in the options");
   }
   const nntc_ports ports = nntc_dataset_label_ports(s->dataset);
-  if (!(s->labels = NNTC_NEW(region, nntc_raw_tensor, ports.count))) return NNTC_NO_MEMORY;
+  if (!(s->labels = NNTC_NEW(region, nntc_tensor, ports.count))) return NNTC_NO_MEMORY;
   for (size_t i = 0; i < ports.count; i++) {
     s->labels[i] = nntc_port_tensor(&ports.items[i], settings->model.batch_size);
     s->labels[i].data = nntc_region_allocate(region, 1, nntc_tensor_bytes(&s->labels[i]));

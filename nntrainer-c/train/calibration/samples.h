@@ -10,9 +10,9 @@ typedef struct {
   const float *const *inputs;  /* The caller's arrays, or null. */
   const nntc_dataset *dataset; /* Otherwise the model's [train_set], or `unlabeled`. */
   nntc_dataset unlabeled;
-  nntc_module module;      /* With the shapes at the length of the samples. */
-  nntc_raw_tensor *labels; /* Takes the labels that the dataset reads. */
-  int64_t *order;          /* The samples that were drawn, with the outliers last. */
+  nntc_module module;  /* With the shapes at the length of the samples. */
+  nntc_tensor *labels; /* Takes the labels that the dataset reads. */
+  int64_t *order;      /* The samples that were drawn, with the outliers last. */
   int64_t count, inliers;
   int64_t trusted;    /* Those that the integer model must get right: all but the corrupt ones, which come last. */
   int64_t affordable; /* How many samples the model can run many times over. */

@@ -167,7 +167,7 @@ static nntc_status check_dtype(checker *c, const char *dtype) {
   NNTC_TRY(nntc_save_weights(c->first.model, c->path, (nntc_save_options){.dtype = dtype}));
   NNTC_TRY(load_and_predict(c, &c->second, NULL));
   for (size_t v = 0; parameter_at(&c->second, v); v++) {
-    const nntc_raw_tensor *loaded = &parameter_at(&c->second, v)->tensor;
+    const nntc_tensor *loaded = &parameter_at(&c->second, v)->tensor;
     NNTC_TRY(compare(parameter_at(&c->second, v)->name, loaded->data, parameter_at(&c->first, v)->tensor.data,
                      (size_t)nntc_tensor_elements(loaded),
                      c->first.model->saved.tensors.items[v].largest_error * (1 + ROUNDING)));

@@ -18,7 +18,7 @@ typedef struct {
   int64_t batch, groups;
   int64_t in_channels, out_channels; /* Of all groups together. */
   const float *x, *dy, *filter;
-  const nntc_raw_tensor *encoded_filter; /* Replaces `filter` if set; see encoded_weights.h. */
+  const nntc_tensor *encoded_filter; /* Replaces `filter` if set; see encoded_weights.h. */
   float *result;
   const float *bias; /* Forward only, like relu; may be null. */
   bool relu;

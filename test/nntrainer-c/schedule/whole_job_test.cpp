@@ -160,7 +160,7 @@ TEST(BinaryCodes, FitAGroupThatIsTooLargeToHoldAsTheyFitAWholeOne) {
   nntc_format format;
   ASSERT_OK(nntc_parse_format(nntc_context_or_default(nullptr), "bcq3:tensor", &format));
   float got[6], want[3];
-  nntc_raw_tensor tensor = {{3, {3, 2, 70001}}, format.dtype};
+  nntc_tensor tensor = {{3, {3, 2, 70001}}, format.dtype};
   tensor.scheme.axis = 1;  // Each of the two groups is three separate runs.
   tensor.scales = got;
   nntc_workspace workspace = {nntc_context_or_default(nullptr)};
