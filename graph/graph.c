@@ -1,7 +1,7 @@
 #include "graph/graph.h"
 
 nntc_status nntc_graph_init(nntc_graph *g, nntc_region *region, nntc_region *lasting_region) {
-  *g = (nntc_graph){.region = region, .lasting_region = lasting_region, .slices = 1};
+  *g = (nntc_graph){.region = region, .lasting_region = lasting_region, .micro_batches = 1};
   /* "No value" has a harmless shape, since layers go on computing with it after a failure. */
   return NNTC_APPEND_FREEING(lasting_region, &g->values, (nntc_value_info){.tensor.shape = NNTC_SHAPE(1, 1, 1, 1)});
 }

@@ -35,7 +35,7 @@ struct nntc_graph {
   nntc_value_list results; /* Read after the last op, in row-major order. An entry may be absent. */
   nntc_status status;
   const char *key_at_fault;                /* Of the current layer, or else of the model, if a failure lies there. */
-  int64_t slices;                          /* That the batch is cut into, for the ops between the marks. */
+  int64_t micro_batches;                   /* The number of times that the micro-batch loop runs. */
   bool has_augmentation;                   /* So labels may have to move with their images. */
   bool has_long_sequence;                  /* A recurrence could be taken in pieces. */
   NNTC_LIST(const char *) training_layers; /* Those whose forward pass is another in training, as with dropout. */

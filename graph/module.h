@@ -74,7 +74,7 @@ typedef struct {
   nntc_parameter_scope parameters;
   nntc_phase phase;
   nntc_sizes sizes;    /* Its batch is the samples that the ops see at once. */
-  int64_t time_pieces; /* A recurrence is cut into so many pieces, so that each can be recomputed alone. */
+  int64_t time_chunks; /* A recurrence is cut into so many pieces, so that each can be recomputed alone. */
 
   /* Filled in by the function. There is no label and no loss when predicting. */
   nntc_value *inputs, *labels, *outputs; /* By port. */

@@ -28,7 +28,7 @@ typedef struct {
   uint64_t seed;
   int64_t index; /* Updates done before this one. */
   double learning_rate;
-  int64_t slice, slices; /* While ops run a slice of the batch at a time; otherwise the slice is 0. */
+  int64_t micro_batch, micro_batches; /* The index and count of micro-batches. Outside their loop the index is 0. */
   nntc_pager *pager;
   const int64_t *missed_steps;   /* By parameter: those of the updates that it sat out, being frozen. May be null. */
   struct nntc_average *averages; /* By parameter, for running statistics. Null gives each the plain moving average. */
@@ -122,9 +122,9 @@ struct nntc_op_type {
   unsigned bears_rounding;   /* Inputs that may have waited for it in saved_dtype. */
   int updated_inputs;        /* This many leading inputs are state, and output i is the next version of input i. */
   int core_axes;             /* If it broadcasts: so many trailing axes are exempt, as a matrix's are. */
-  bool broadcasts;   /* It reads its inputs by strides where they have the size 1, so it needs no copy of them. */
-  bool is_view;      /* Output 0 is input 0 under another shape, and nothing runs. */
-  bool spans_slices; /* Its output is built up over all slices of the batch. */
+  bool broadcasts; /* It reads its inputs by strides where they have the size 1, so it needs no copy of them. */
+  bool is_view;    /* Output 0 is input 0 under another shape, and nothing runs. */
+  bool spans_micro_batches; /* Its output accumulates over all micro-batches. */
   bool stops_gradient;
 };
 

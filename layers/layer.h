@@ -22,7 +22,7 @@ struct nntc_builder {
   size_t outputs_read;          /* One more than the highest that another layer reads. */
   nntc_value_list more_outputs; /* From output 1 on. */
   int64_t batch, full_batch;    /* Of this program, and of the model. */
-  int64_t time_pieces;          /* That a sequence is cut into, so that each can be recomputed alone. */
+  int64_t time_chunks;          /* That a sequence is cut into, so that each can be recomputed alone. */
   int depth;                    /* How many custom layers it is part of. */
   bool is_shortened;            /* The program is for a length below max_length. */
   bool training;                /* Of the program, rather than evaluation. */

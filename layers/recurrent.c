@@ -128,7 +128,7 @@ static nntc_range steps_of_piece(int64_t steps, int64_t piece, int64_t pieces) {
 static nntc_sequence run_in_pieces(nntc_builder *b, cell of, nntc_value x) {
   nntc_graph *g = b->graph;
   const int64_t steps = nntc_shape_of(g, x).dims[2];
-  const int64_t pieces = nntc_clamp(b->time_pieces, 1, nntc_min(steps, MOST_PIECES));
+  const int64_t pieces = nntc_clamp(b->time_chunks, 1, nntc_min(steps, MOST_PIECES));
   nntc_value hidden[MOST_PIECES] = {0}, state = 0;
   g->has_long_sequence |= steps >= FEWEST_STEPS_TO_CUT;
   for (int64_t turn = 0; turn < pieces; turn++) {

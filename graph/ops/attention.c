@@ -130,7 +130,7 @@ static float *drop(const head *h, float *to, float *from, int64_t top, int64_t r
   const attention_job *job = h->job;
   if (job->params.dropout_rate == 0) return from;
   const nntc_step *step = job->call->step;
-  const int64_t first = step->slice * job->head_count * job->queries * job->keys + first_score(h, top);
+  const int64_t first = step->micro_batch * job->head_count * job->queries * job->keys + first_score(h, top);
   const nntc_dropout_mask mask = nntc_dropout_mask_at(step, job->params.stream, job->params.dropout_rate, first);
   job->kernels->dropout(to, from, 1, rows * job->keys, &mask);
   return to;

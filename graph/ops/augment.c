@@ -24,7 +24,7 @@ typedef struct {
 static movement draw_movement(const nntc_call *call, int64_t sample, int axis) {
   const augment_params *params = call->params;
   const nntc_augmentation *p = &params->how;
-  const int64_t in_batch = call->step->slice * call->in[0]->shape.dims[0] + sample;
+  const int64_t in_batch = call->step->micro_batch * call->in[0]->shape.dims[0] + sample;
   const uint64_t key = nntc_random_bits(nntc_step_key(call->step, p->stream), (uint64_t)in_batch);
   const int64_t size = params->axes.size[axis];
   if (p->flips[axis] && nntc_random_uniform(key, (uint64_t)axis) < 0.5) return (movement){size - 1, -1, size};

@@ -26,7 +26,7 @@ static void dropout_samples(const void *job, int64_t begin, int64_t end) {
   nntc_dropout_mask mask = nntc_dropout_mask_at(call->step, p->stream, p->rate, 0);
   mask.column_step = (uint32_t)rows;
   for (int64_t at = begin * size; at < end * size; at += size) {
-    mask.first = (uint32_t)(call->step->slice * nntc_tensor_elements(x) + at);
+    mask.first = (uint32_t)(call->step->micro_batch * nntc_tensor_elements(x) + at);
     call->device->kernels->dropout(nntc_floats(call->out[0]) + at, nntc_floats(x) + at, rows, columns, &mask);
   }
 }

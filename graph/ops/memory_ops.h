@@ -12,9 +12,9 @@ nntc_status nntc_infer_as_described(const nntc_call *call, nntc_tensor *out);
   .dtypes = {NNTC_TAKES_ANY}
 nntc_value nntc_emit_described(nntc_graph *g, const nntc_op_type *type, nntc_value x, nntc_tensor result);
 
-/* micro_batch.c. The ops between the two marks run once for each slice of the batch. */
-extern const nntc_op_type nntc_op_first_slice, nntc_op_next_slice;
-extern const nntc_op_type nntc_op_take_slice, nntc_op_collect_slices, nntc_op_average_slices;
+/* micro_batch.c. The ops between the begin and end markers run once for each micro-batch. */
+extern const nntc_op_type nntc_op_micro_batch_begin, nntc_op_micro_batch_end;
+extern const nntc_op_type nntc_op_take_micro_batch, nntc_op_concat_micro_batches, nntc_op_average_micro_batches;
 
 /* cross_entropy.c. The share of a label port that is not ignored. It reads the whole batch, even between the marks. */
 extern const nntc_op_type nntc_op_counted_share;

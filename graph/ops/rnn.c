@@ -67,7 +67,7 @@ void nntc_rnn_drop(const nntc_rnn_job *job, float *h, int64_t sample, int64_t ti
   const nntc_rnn_settings *p = &job->params;
   if (p->dropout_rate == 0) return;
   const uint64_t stream = p->stream + (uint64_t)(p->first_time + time);
-  const int64_t first = (job->call->step->slice * job->samples + sample) * job->units;
+  const int64_t first = (job->call->step->micro_batch * job->samples + sample) * job->units;
   const nntc_dropout_mask mask = nntc_dropout_mask_at(job->call->step, stream, p->dropout_rate, first);
   job->kernels->dropout(h, h, 1, job->units, &mask);
 }

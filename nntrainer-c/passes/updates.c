@@ -33,7 +33,7 @@ void nntc_lower_updates(nntc_graph *g, nntc_value loss, const nntc_optimizer *op
   nntc_differentiate(g, loss, weights, count, gradients);
   if (g->status != NNTC_OK) return;
 
-  if (g->slices > 1) nntc_emit_op(g, (nntc_op){&nntc_op_next_slice});
+  if (g->micro_batches > 1) nntc_emit_op(g, (nntc_op){&nntc_op_micro_batch_end});
   const nntc_value squared_norm = emit_squared_norm(g, parameters->table, gradients, count);
   for (size_t i = 0; i < count && g->status == NNTC_OK; i++) {
     if (!gradients[i]) continue;
@@ -46,7 +46,7 @@ void nntc_lower_updates(nntc_graph *g, nntc_value loss, const nntc_optimizer *op
         .squared_norm = is_clipped(parameter) ? squared_norm : 0,
         .max_norm = parameter->max_gradient_norm,
         .decay = parameter->spec->l2 + (optimizer->type->ignores_layer_decay ? 0 : layer_decay(parameter))};
-    if (parameter->spec->role == NNTC_ROLE_EMBEDDING && g->slices == 1)
+    if (parameter->spec->role == NNTC_ROLE_EMBEDDING && g->micro_batches == 1)
       update.sparse = nntc_sparse_form(g, gradients[i]);
     g->layer = parameter->layer;
     optimizer->type->emit(&optimizer->config, &(nntc_update_request){g, parameters, *parameter, update});

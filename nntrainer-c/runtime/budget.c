@@ -108,7 +108,7 @@ nntc_status nntc_session_least_budget(nntc_session *session, size_t *bytes) {
       const nntc_fit_request request = request_for(session, phase, 0, pages_state);
       size_t least;
       if (!offers(session, phase)) continue;
-      NNTC_TRY(nntc_least_arena(&session->compiler, &request, arena, &least));
+      NNTC_TRY(nntc_min_arena(&session->compiler, &request, arena, &least));
       arena = nntc_max_bytes(arena, least);
       NNTC_TRY(nntc_smaller_sizes_least_arena(&session->compiler, &request, &arena));
     }

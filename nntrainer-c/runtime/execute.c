@@ -101,12 +101,12 @@ nntc_status nntc_program_run(nntc_program *program, const nntc_step *step, nntc_
   nntc_set_float_mode(NNTC_FLOAT_MODE_FAST);
   nntc_status status = NNTC_OK;
   nntc_step now = *step;
-  now.slices = program->graph.slices;
-  for (size_t i = 0, first_slice = 0; i < program->graph.ops.count && status == NNTC_OK; i++) {
+  now.micro_batches = program->graph.micro_batches;
+  for (size_t i = 0, micro_batch_begin = 0; i < program->graph.ops.count && status == NNTC_OK; i++) {
     const nntc_op_type *type = program->graph.ops.items[i].type;
-    if (type == &nntc_op_first_slice) first_slice = i;
-    if (type == &nntc_op_next_slice && (now.slice = (now.slice + 1) % now.slices)) {
-      i = first_slice;
+    if (type == &nntc_op_micro_batch_begin) micro_batch_begin = i;
+    if (type == &nntc_op_micro_batch_end && (now.micro_batch = (now.micro_batch + 1) % now.micro_batches)) {
+      i = micro_batch_begin;
       continue;
     }
     const int64_t start = hooks.on_op ? nntc_now_nanoseconds() : 0;

@@ -63,15 +63,16 @@ static const char *describe_measures(nntc_program *program) {
   for (size_t i = 0; i < graph->ops.count; i++) repeats += graph->ops.items[i].is_recomputed;
 
   char text[160] = ", ", *end = text; /* Room for all, whatever the numbers. The first comma is cut off. */
-  if (program->variant.is_lean) end += sprintf(end, ", lean kernels");
+  if (program->variant.avoids_winograd) end += sprintf(end, ", lean kernels");
   if (repeats) end += sprintf(end, ", %" PRId64 " op%s recomputed", repeats, repeats == 1 ? "" : "s");
-  if (program->variant.time_pieces > 1) {
-    end += sprintf(end, ", sequences in %" PRId64 " pieces", program->variant.time_pieces);
+  if (program->variant.time_chunks > 1) {
+    end += sprintf(end, ", sequences in %" PRId64 " pieces", program->variant.time_chunks);
   }
-  if (graph->slices > 1) {
+  if (graph->micro_batches > 1) {
     sprintf(end,
-            program->variant.slices > 1 ? ", %" PRId64 " micro-batches" : ", the widest layers in %" PRId64 " slices",
-            graph->slices);
+            program->variant.micro_batches > 1 ? ", %" PRId64 " micro-batches"
+                                               : ", the widest layers in %" PRId64 " slices",
+            graph->micro_batches);
   }
   return nntc_region_text(&program->region, text + 2, strlen(text + 2));
 }

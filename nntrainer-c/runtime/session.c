@@ -32,7 +32,7 @@ static nntc_status set_up(nntc_session *session, const nntc_program *draft) {
 static nntc_status compile(nntc_session *session) {
   nntc_compiler *compiler = &session->compiler;
   nntc_program *draft;
-  NNTC_TRY(nntc_program_draft(compiler, nntc_session_main_phase(session), compiler->module.max_sizes, (nntc_variant){0},
+  NNTC_TRY(nntc_program_lower(compiler, nntc_session_main_phase(session), compiler->module.max_sizes, (nntc_variant){0},
                               &draft));
   const nntc_status status = set_up(session, draft);
   if (status == NNTC_OK) return nntc_session_fit(session, draft);

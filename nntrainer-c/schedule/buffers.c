@@ -31,9 +31,9 @@ static void stretch_over_slices(const nntc_graph *g, lifespan *spans) {
   int32_t begin = 0;
   for (int32_t time = 0; time < (int32_t)g->ops.count; time++) {
     const nntc_op *op = &g->ops.items[time];
-    if (op->type == &nntc_op_first_slice) begin = time;
-    if (op->type->spans_slices) spans[op->out[0]].first = begin;
-    for (size_t value = 0; op->type == &nntc_op_next_slice && value < g->values.count; value++) {
+    if (op->type == &nntc_op_micro_batch_begin) begin = time;
+    if (op->type->spans_micro_batches) spans[op->out[0]].first = begin;
+    for (size_t value = 0; op->type == &nntc_op_micro_batch_end && value < g->values.count; value++) {
       if (spans[value].first <= begin && spans[value].last > begin && spans[value].last < time) {
         spans[value].last = time;
       }

@@ -80,7 +80,7 @@ void nntc_compress_activations(nntc_program *program, const nntc_compiler *compi
   const nntc_program *sizes = program->variant.pattern;
   if (!sizes || sizes->lowered_fingerprint != program->lowered_fingerprint) sizes = program;
   /* Scaled, so that a smaller batch or a slice compresses the same activations as a full batch. */
-  const double samples = (double)sizes->sizes.batch / (double)sizes->graph.slices;
+  const double samples = (double)sizes->sizes.batch / (double)sizes->graph.micro_batches;
   const double share = samples / (double)compiler->module.max_sizes.batch;
   const shrinker s = {g,
                       program->variant.ignores_saved_dtype ? NULL : compiler->saved_dtype,

@@ -26,8 +26,8 @@ double nntc_op_cost(const nntc_graph *g, const nntc_op *op, const nntc_device *d
   double bytes = 0;
   for (int in = 0; in < NNTC_MAX_INPUTS; in++) bytes += bytes_of(g, op->in[in]);
   for (int out = 0; out < NNTC_MAX_OUTPUTS; out++) bytes += bytes_of(g, op->out[out]);
-  if (type == &nntc_op_take_slice || type == &nntc_op_collect_slices) {
-    bytes = 2 * bytes_of(g, type == &nntc_op_take_slice ? op->out[0] : op->in[0]);
+  if (type == &nntc_op_take_micro_batch || type == &nntc_op_concat_micro_batches) {
+    bytes = 2 * bytes_of(g, type == &nntc_op_take_micro_batch ? op->out[0] : op->in[0]);
   }
   nntc_call call = nntc_graph_call(g, op);
   call.device = device;
@@ -39,9 +39,9 @@ double nntc_graph_cost(const nntc_graph *g, const nntc_device *device) {
   double total = 0, times = 1;
   for (size_t i = 0; i < g->ops.count; i++) {
     const nntc_op *op = &g->ops.items[i];
-    if (op->type == &nntc_op_first_slice) times = (double)g->slices;
+    if (op->type == &nntc_op_micro_batch_begin) times = (double)g->micro_batches;
     total += times * nntc_op_cost(g, op, device);
-    if (op->type == &nntc_op_next_slice) times = 1;
+    if (op->type == &nntc_op_micro_batch_end) times = 1;
   }
   return total;
 }

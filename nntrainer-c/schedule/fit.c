@@ -16,7 +16,7 @@ enum { MOST_GRAPH_GROWTH = 320 << 10 }; /* In bytes, from cutting sequences. Mor
 static const double FREE_SLICING_COST = 0.02; /* Of the step. */
 static const double LEAN_COST = 2;            /* Of a step without Winograd's method, against one with it. */
 
-const int64_t nntc_time_pieces[] = {1, 4, 16};
+const int64_t nntc_time_chunks[] = {1, 4, 16};
 
 typedef struct {
   nntc_compiler *compiler;
@@ -28,13 +28,13 @@ typedef struct {
 
 typedef struct {
   nntc_variant variant;
-  int64_t peak_slices; /* Around the forward pass's peak, for a variant that is not sliced whole. */
+  int64_t peak_micro_batches; /* Around the forward pass's peak, for a variant that is not sliced whole. */
   double most_slicing_cost;
 } recipe;
 
 /* The next larger number of slices that at least halves their size, or 0. */
-static int64_t more_slices(int64_t batch, int64_t slices) {
-  const int64_t size = nntc_slice_size(batch, batch / slices / 2);
+static int64_t more_slices(int64_t batch, int64_t micro_batches) {
+  const int64_t size = nntc_micro_batch_size(batch, batch / micro_batches / 2);
   return size ? batch / size : 0;
 }
 
@@ -48,19 +48,19 @@ static nntc_status draft(const fitter *f, const recipe *r, nntc_program **progra
   const nntc_fit_request *request = &f->request;
   nntc_variant variant = r->variant;
   variant.ignores_saved_dtype = f->ignores_saved_dtype;
-  nntc_status status = nntc_program_draft(f->compiler, request->phase, request->sizes, variant, program);
+  nntc_status status = nntc_program_lower(f->compiler, request->phase, request->sizes, variant, program);
   nntc_program *p = *program;
   bool applies = status == NNTC_OK;
-  if (applies && variant.time_pieces > 1) {
+  if (applies && variant.time_chunks > 1) {
     applies = nntc_graph_bytes(&p->graph) <= f->compiler->graph_bytes + MOST_GRAPH_GROWTH;
   }
-  if (applies && r->variant.slices > 1) {
+  if (applies && r->variant.micro_batches > 1) {
     applies = !nntc_mixes_samples(&p->graph);
-    if (applies) nntc_slice_whole_step(p);
-  } else if (applies && r->peak_slices > 1) {
-    const nntc_sizes slice = {request->sizes.batch / r->peak_slices, request->sizes.length};
-    status = nntc_program_draft(f->compiler, request->phase, slice, variant, &p->slice_twin);
-    applies = status == NNTC_OK && nntc_slice_peak(p, r->most_slicing_cost);
+    if (applies) nntc_micro_batch_step(p);
+  } else if (applies && r->peak_micro_batches > 1) {
+    const nntc_sizes micro_batch = {request->sizes.batch / r->peak_micro_batches, request->sizes.length};
+    status = nntc_program_lower(f->compiler, request->phase, micro_batch, variant, &p->micro_program);
+    applies = status == NNTC_OK && nntc_micro_batch_peak(p, r->most_slicing_cost);
   }
   if (status == NNTC_OK) status = p->graph.status;
   if (!applies || status != NNTC_OK) discard(program);
@@ -76,11 +76,12 @@ static nntc_status lower_bound_of(nntc_program *program, size_t *bytes) {
 /* Slices the forward pass's peak as far as that costs next to nothing. */
 static nntc_status slice_for_free(const fitter *f, nntc_program **program) {
   size_t best = 0, bytes = 0;
-  if (f->peaks_in_forward && !f->request.slices_singly) NNTC_TRY(lower_bound_of(*program, &best));
-  recipe r = {.variant.is_trial = true, .peak_slices = 1, .most_slicing_cost = FREE_SLICING_COST * f->plain_cost};
+  if (f->peaks_in_forward && !f->request.single_sample_micro_batches) NNTC_TRY(lower_bound_of(*program, &best));
+  recipe r = {
+      .variant.is_silent = true, .peak_micro_batches = 1, .most_slicing_cost = FREE_SLICING_COST * f->plain_cost};
   const size_t drafts_bytes = 2 * f->compiler->graph_bytes; /* Trying must not take more than it could save. */
   while (best > FEWEST_FREE_BYTES && best > f->request.spare_bytes && best > drafts_bytes &&
-         (r.peak_slices = more_slices(f->request.sizes.batch, r.peak_slices))) {
+         (r.peak_micro_batches = more_slices(f->request.sizes.batch, r.peak_micro_batches))) {
     nntc_program *sliced;
     NNTC_TRY(draft(f, &r, &sliced));
     if (!sliced) break;
@@ -108,8 +109,8 @@ static bool has_lean_kernels(const nntc_program *plain) {
 /* Gives the program that there would be without a budget, as a draft. */
 static nntc_status begin(fitter *f, nntc_program **program) {
   const nntc_fit_request *request = &f->request;
-  const nntc_variant variant = {.is_trial = request->is_trial, .ignores_saved_dtype = f->ignores_saved_dtype};
-  if (!*program) NNTC_TRY(nntc_program_draft(f->compiler, request->phase, request->sizes, variant, program));
+  const nntc_variant variant = {.is_silent = request->is_silent, .ignores_saved_dtype = f->ignores_saved_dtype};
+  if (!*program) NNTC_TRY(nntc_program_lower(f->compiler, request->phase, request->sizes, variant, program));
   nntc_program *plain = *program;
   f->plain_cost = nntc_graph_cost(&plain->graph, &plain->device);
   f->mixes_samples = nntc_mixes_samples(&plain->graph);
@@ -124,13 +125,16 @@ static size_t list_recipes(const fitter *f, recipe *recipes) {
   size_t count = 0;
   if (!f->compiler->reuses_memory) return 0;
   for (int lean = 0; lean <= f->has_lean_kernels; lean++) {
-    for (size_t t = 0; t < (f->has_sequences ? NNTC_TIME_PIECE_CHOICES : 1); t++) {
-      for (int64_t slices = 1; slices; slices = more_slices(f->request.sizes.batch, slices)) {
-        if (f->request.slices_singly && slices > 1 && slices < f->request.sizes.batch) continue;
-        nntc_variant variant = {.time_pieces = nntc_time_pieces[t], .is_lean = lean, .is_trial = true};
-        if (slices == 1 ? lean || t : f->peaks_in_forward) recipes[count++] = (recipe){variant, slices, INFINITY};
-        variant.slices = slices;
-        if (slices > 1 && !f->mixes_samples) recipes[count++] = (recipe){variant};
+    for (size_t t = 0; t < (f->has_sequences ? NNTC_TIME_CHUNK_CHOICES : 1); t++) {
+      for (int64_t micro_batches = 1; micro_batches;
+           micro_batches = more_slices(f->request.sizes.batch, micro_batches)) {
+        if (f->request.single_sample_micro_batches && micro_batches > 1 && micro_batches < f->request.sizes.batch)
+          continue;
+        nntc_variant variant = {.time_chunks = nntc_time_chunks[t], .avoids_winograd = lean, .is_silent = true};
+        if (micro_batches == 1 ? lean || t : f->peaks_in_forward)
+          recipes[count++] = (recipe){variant, micro_batches, INFINITY};
+        variant.micro_batches = micro_batches;
+        if (micro_batches > 1 && !f->mixes_samples) recipes[count++] = (recipe){variant};
       }
     }
   }
@@ -176,7 +180,7 @@ static nntc_status realize(const fitter *f, nntc_program *program, const nntc_us
   NNTC_TRY(nntc_place_buffers(g, reuse, (nntc_effort){enough_bytes, is_rung ? LADDER_WORK : NNTC_USUAL_EFFORT.work},
                               buffers));
   c->bytes = buffers->placement.bytes;
-  c->cost = nntc_graph_cost(g, &program->device) * (program->variant.is_lean ? LEAN_COST : 1);
+  c->cost = nntc_graph_cost(g, &program->device) * (program->variant.avoids_winograd ? LEAN_COST : 1);
   return NNTC_OK;
 }
 
@@ -217,7 +221,7 @@ static nntc_status climb_down(const fitter *f, choice *c) {
 
 static nntc_status consider(const fitter *f, const recipe *r, choice *best) {
   const bool has_best = best->way.bytes <= f->request.max_bytes;
-  const double factor = r->variant.is_lean ? LEAN_COST : 1;
+  const double factor = r->variant.avoids_winograd ? LEAN_COST : 1;
   if (has_best && best->way.cost <= f->plain_cost * factor) return NNTC_OK;
   choice next = {.way.bytes = SIZE_MAX};
   NNTC_TRY(draft(f, r, &next.program));
@@ -269,7 +273,7 @@ static bool may_ignore_saved_dtype(const nntc_compiler *compiler, const nntc_fit
 }
 
 static fitter without_saved_dtype(nntc_compiler *compiler, nntc_fit_request request) {
-  request.is_trial = true;
+  request.is_silent = true;
   return (fitter){compiler, request, .ignores_saved_dtype = true};
 }
 
@@ -305,7 +309,7 @@ static nntc_status find_least(fitter f, size_t enough, size_t *bytes) {
   nntc_program *program = NULL;
   recipe recipes[MOST_VARIANTS];
   f.request.max_bytes = NNTC_MAX_BYTES;
-  f.request.is_trial = true;
+  f.request.is_silent = true;
   nntc_status status = begin(&f, &program);
   /* The last are likely the smallest, which shortens the ladders of the others. */
   for (size_t i = list_recipes(&f, recipes); status == NNTC_OK && *bytes > enough && i--;) {
@@ -319,7 +323,7 @@ static nntc_status find_least(fitter f, size_t enough, size_t *bytes) {
   return status;
 }
 
-nntc_status nntc_least_arena(nntc_compiler *compiler, const nntc_fit_request *request, size_t enough, size_t *bytes) {
+nntc_status nntc_min_arena(nntc_compiler *compiler, const nntc_fit_request *request, size_t enough, size_t *bytes) {
   *bytes = NNTC_MAX_BYTES;
   NNTC_TRY(find_least((fitter){compiler, *request}, enough, bytes));
   if (*bytes <= enough || !may_ignore_saved_dtype(compiler, request)) return NNTC_OK;

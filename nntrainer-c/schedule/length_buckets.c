@@ -24,10 +24,10 @@ bool nntc_fits_buffers_of(const nntc_program *program, const nntc_program *large
 }
 
 /* Leaves the draft null if the model does not take these sizes. */
-static nntc_status try_draft(nntc_compiler *compiler, nntc_phase phase, nntc_sizes sizes, int64_t time_pieces,
+static nntc_status try_draft(nntc_compiler *compiler, nntc_phase phase, nntc_sizes sizes, int64_t time_chunks,
                              nntc_program **draft) {
-  const nntc_variant variant = {.time_pieces = time_pieces, .is_trial = true};
-  const nntc_status status = nntc_program_draft(compiler, phase, sizes, variant, draft);
+  const nntc_variant variant = {.time_chunks = time_chunks, .is_silent = true};
+  const nntc_status status = nntc_program_lower(compiler, phase, sizes, variant, draft);
   return status == NNTC_BAD_MODEL ? NNTC_OK : status;
 }
 
@@ -35,7 +35,7 @@ static nntc_status try_draft(nntc_compiler *compiler, nntc_phase phase, nntc_siz
 static nntc_status is_in_bucket(nntc_compiler *compiler, const nntc_program *longest, int64_t length, bool *is_in) {
   const nntc_sizes sizes = {longest->sizes.batch, length};
   nntc_program *draft;
-  NNTC_TRY(try_draft(compiler, longest->phase, sizes, longest->variant.time_pieces, &draft));
+  NNTC_TRY(try_draft(compiler, longest->phase, sizes, longest->variant.time_chunks, &draft));
   *is_in = !draft || nntc_fits_buffers_of(draft, longest);
   nntc_program_destroy(draft);
   return NNTC_OK;
@@ -64,9 +64,9 @@ static nntc_status find_end_of_bucket(nntc_compiler *compiler, const nntc_progra
 /* Goes through the ways to cut recurrences, the finest first, since its buckets are the smallest. */
 static nntc_status find_next_for_sizes(nntc_compiler *compiler, nntc_phase phase, nntc_sizes sizes, int64_t *next) {
   bool has_sequences = true;
-  for (size_t i = NNTC_TIME_PIECE_CHOICES; i-- && has_sequences && *next + 1 < sizes.length;) {
+  for (size_t i = NNTC_TIME_CHUNK_CHOICES; i-- && has_sequences && *next + 1 < sizes.length;) {
     nntc_program *longest;
-    NNTC_TRY(try_draft(compiler, phase, sizes, nntc_time_pieces[i], &longest));
+    NNTC_TRY(try_draft(compiler, phase, sizes, nntc_time_chunks[i], &longest));
     if (!longest) continue;
     has_sequences = longest->graph.has_long_sequence;
     const nntc_status status = find_end_of_bucket(compiler, longest, next);

@@ -21,7 +21,7 @@ bool nntc_mixes_samples(nntc_graph *g) {
   return false;
 }
 
-int64_t nntc_slice_size(int64_t batch, int64_t most) {
+int64_t nntc_micro_batch_size(int64_t batch, int64_t most) {
   int64_t best = 0;
   for (int64_t size = 1; size <= most && size * size <= batch; size++) {
     if (batch % size) continue;
@@ -57,14 +57,14 @@ static void carry_out(nntc_graph *g, nntc_value value, crossing *of) {
   g->layer = info.layer;
   g->kind = info.kind == NNTC_VALUE_STATE ? NNTC_VALUE_ACTIVATION : info.kind;
   of[value].twin = of[value].is_collected
-                       ? nntc_emit_described(g, &nntc_op_collect_slices, value,
-                                             with_samples(info.tensor, info.tensor.shape.dims[0] * g->slices))
-                       : nntc_emit_described(g, &nntc_op_average_slices, value, info.tensor);
+                       ? nntc_emit_described(g, &nntc_op_concat_micro_batches, value,
+                                             with_samples(info.tensor, info.tensor.shape.dims[0] * g->micro_batches))
+                       : nntc_emit_described(g, &nntc_op_average_micro_batches, value, info.tensor);
 }
 
 static void keep_the_rest(nntc_graph *g, nntc_op_list before, size_t end, const crossing *of) {
   g->layer = NULL;
-  nntc_emit_op(g, (nntc_op){&nntc_op_next_slice});
+  nntc_emit_op(g, (nntc_op){&nntc_op_micro_batch_end});
   for (size_t i = end; i < before.count; i++) {
     nntc_op op = before.items[i];
     for (int in = 0; in < NNTC_MAX_INPUTS; in++) {
@@ -81,31 +81,33 @@ static void keep_the_rest(nntc_graph *g, nntc_op_list before, size_t end, const 
 /* The value that the ops read stays, and is now taken from a new one that holds all of the samples. */
 static void enlarge_batches(nntc_graph *g, nntc_value *ports, size_t count, crossing *of) {
   for (size_t i = 0; i < count && ports[i]; i++) {
-    const nntc_value slice = ports[i];
-    const nntc_tensor tensor = *nntc_tensor_of(g, slice);
-    g->layer = g->values.items[slice].layer;
-    g->values.items[slice].kind = NNTC_VALUE_ACTIVATION;
-    ports[i] = nntc_graph_add_batch(g, with_samples(tensor, tensor.shape.dims[0] * g->slices).shape, tensor.dtype);
-    of[slice] = (crossing){.is_inside = true, .twin = ports[i]};
+    const nntc_value micro_batch = ports[i];
+    const nntc_tensor tensor = *nntc_tensor_of(g, micro_batch);
+    g->layer = g->values.items[micro_batch].layer;
+    g->values.items[micro_batch].kind = NNTC_VALUE_ACTIVATION;
+    ports[i] =
+        nntc_graph_add_batch(g, with_samples(tensor, tensor.shape.dims[0] * g->micro_batches).shape, tensor.dtype);
+    of[micro_batch] = (crossing){.is_inside = true, .twin = ports[i]};
   }
 }
 
 static void take_batches(nntc_graph *g, const nntc_op *op, crossing *of, bool *is_made) {
   for (int in = 0; in < NNTC_MAX_INPUTS; in++) {
-    const nntc_value slice = op->in[in];
-    if (!of[slice].twin || is_made[slice]) continue;
-    is_made[slice] = true;
-    const void *params = nntc_region_copy(g->lasting_region, nntc_tensor_of(g, slice), sizeof(nntc_tensor));
+    const nntc_value micro_batch = op->in[in];
+    if (!of[micro_batch].twin || is_made[micro_batch]) continue;
+    is_made[micro_batch] = true;
+    const void *params = nntc_region_copy(g->lasting_region, nntc_tensor_of(g, micro_batch), sizeof(nntc_tensor));
     if (!params) nntc_graph_set_status(g, NNTC_NO_MEMORY);
-    nntc_keep_op(g, (nntc_op){&nntc_op_take_slice, {of[slice].twin}, {slice}, params, .layer = op->layer});
+    nntc_keep_op(
+        g, (nntc_op){&nntc_op_take_micro_batch, {of[micro_batch].twin}, {micro_batch}, params, .layer = op->layer});
   }
 }
 
-void nntc_slice_whole_step(nntc_program *program) {
+void nntc_micro_batch_step(nntc_program *program) {
   nntc_graph *g = &program->graph;
   const nntc_op_list before = g->ops;
   size_t end = 0;
-  while (end < before.count && before.items[end].type != &nntc_op_next_slice) end++;
+  while (end < before.count && before.items[end].type != &nntc_op_micro_batch_end) end++;
   crossing *of = find_crossings(g, end);
   bool *is_made = NNTC_PER_VALUE(g, bool);
   if (!of || !is_made) return;
@@ -114,7 +116,7 @@ void nntc_slice_whole_step(nntc_program *program) {
   enlarge_batches(g, program->labels, program->label_count, of);
 
   (void)nntc_take_ops(g);
-  nntc_emit_op(g, (nntc_op){&nntc_op_first_slice});
+  nntc_emit_op(g, (nntc_op){&nntc_op_micro_batch_begin});
   for (size_t i = 0; i < end; i++) {
     nntc_op *op = &before.items[i];
     if (op->type == &nntc_op_counted_share) {
@@ -140,11 +142,11 @@ void nntc_slice_whole_step(nntc_program *program) {
 typedef enum { UNRELATED, SAME, BY_SAMPLE } relation;
 
 static relation relate(const nntc_graph *g, nntc_value value, const nntc_graph *small, nntc_value twin,
-                       int64_t slices) {
+                       int64_t micro_batches) {
   const nntc_tensor *whole = nntc_tensor_of(g, value), *part = nntc_tensor_of(small, twin);
   if (whole->dtype != part->dtype || whole->layout != part->layout) return UNRELATED;
   if (nntc_shape_equal(&whole->shape, &part->shape)) return SAME;
-  const nntc_shape enlarged = with_samples(*part, part->shape.dims[0] * slices).shape;
+  const nntc_shape enlarged = with_samples(*part, part->shape.dims[0] * micro_batches).shape;
   return nntc_shape_equal(&whole->shape, &enlarged) ? BY_SAMPLE : UNRELATED;
 }
 
@@ -152,14 +154,14 @@ static relation relate(const nntc_graph *g, nntc_value value, const nntc_graph *
 typedef struct {
   nntc_graph *g;
   const nntc_graph *small;
-  int64_t slices;
+  int64_t micro_batches;
   nntc_batch_map batch;
   size_t aligned_ops; /* So many leading ops are the same in both. One sample may need fewer, which shifts the rest. */
 } graph_pair;
 
 /* What the ops' batch rules say of a value, if its shapes in the two graphs bear that out. */
 static relation checked_relation(const graph_pair *pair, nntc_value value, nntc_value twin) {
-  const relation by_shape = relate(pair->g, value, pair->small, twin, pair->slices);
+  const relation by_shape = relate(pair->g, value, pair->small, twin, pair->micro_batches);
   if (by_shape == SAME && !nntc_holds_batch(pair->batch.dims[value])) return SAME;
   return by_shape == BY_SAMPLE && is_outermost(pair->g, &pair->batch, value) ? BY_SAMPLE : UNRELATED;
 }
@@ -224,10 +226,11 @@ bool nntc_peaks_in_forward(nntc_program *program) {
 }
 
 /* The shortest range around the peak that is reckoned to save about as much as any. Its end is 0 if there is none. */
-static nntc_range choose_range(nntc_program *program, const nntc_graph *small, int64_t slices, double most_extra_cost) {
+static nntc_range choose_range(nntc_program *program, const nntc_graph *small, int64_t micro_batches,
+                               double most_extra_cost) {
   nntc_graph *g = &program->graph;
   profile p;
-  graph_pair pair = {g, small, slices, .aligned_ops = count_aligned_ops(g, small)};
+  graph_pair pair = {g, small, micro_batches, .aligned_ops = count_aligned_ops(g, small)};
   if (!measure(program, &p) || !nntc_map_batch(g, &pair.batch)) return (nntc_range){0};
   size_t *later = nntc_pass_array(g, g->ops.count + 2, sizeof *later), begin = p.peak_time, earlier = 0;
   if (!later) return (nntc_range){0};
@@ -239,9 +242,9 @@ static nntc_range choose_range(nntc_program *program, const nntc_graph *small, i
   size_t best_bytes = p.during[p.peak_time];
   double extra_cost = 0;
   for (size_t end = begin + 1, limit = nntc_end_of_forward(g); end <= limit && can_slice(&pair, end - 1); end++) {
-    extra_cost += (double)(slices - 1) * nntc_op_fixed_cost(g, &g->ops.items[end - 1]);
+    extra_cost += (double)(micro_batches - 1) * nntc_op_fixed_cost(g, &g->ops.items[end - 1]);
     if (extra_cost > most_extra_cost) break;
-    const size_t inside = p.during[p.peak_time] / (size_t)slices + p.across[begin] + p.across[end];
+    const size_t inside = p.during[p.peak_time] / (size_t)micro_batches + p.across[begin] + p.across[end];
     const size_t bytes = nntc_max_bytes(inside, nntc_max_bytes(earlier, later[end]));
     if (bytes > best_bytes - best_bytes / 16) continue;
     best_bytes = bytes;
@@ -251,20 +254,20 @@ static nntc_range choose_range(nntc_program *program, const nntc_graph *small, i
 }
 
 static bool holds_samples(const nntc_program *pattern, nntc_value value, nntc_value twin) {
-  const nntc_program *small = pattern->slice_twin;
+  const nntc_program *small = pattern->micro_program;
   return relate(&pattern->graph, value, &small->graph, twin, pattern->sizes.batch / small->sizes.batch) != SAME;
 }
 
-void nntc_slice_range(nntc_program *program, const nntc_program *pattern, nntc_range ops) {
+void nntc_micro_batch_range(nntc_program *program, const nntc_program *pattern, nntc_range ops) {
   nntc_graph *g = &program->graph;
-  const nntc_graph *small = &program->slice_twin->graph;
+  const nntc_graph *small = &program->micro_program->graph;
   crossing *of = find_crossings(g, (size_t)ops.end);
   if (!of) return;
   const nntc_op_list before = nntc_take_ops(g);
-  g->slices = program->sizes.batch / program->slice_twin->sizes.batch;
-  program->sliced_ops = ops;
+  g->micro_batches = program->sizes.batch / program->micro_program->sizes.batch;
+  program->micro_batched_ops = ops;
   for (int64_t i = 0; i < ops.begin; i++) nntc_keep_op(g, before.items[i]);
-  nntc_emit_op(g, (nntc_op){&nntc_op_first_slice});
+  nntc_emit_op(g, (nntc_op){&nntc_op_micro_batch_begin});
   for (int64_t i = ops.begin; i < ops.end; i++) {
     nntc_op op = before.items[i];
     const nntc_op *twin = &small->ops.items[i];
@@ -275,7 +278,8 @@ void nntc_slice_range(nntc_program *program, const nntc_program *pattern, nntc_r
       g->layer = op.layer;
       g->kind = NNTC_VALUE_ACTIVATION;
       if (!input->twin)
-        input->twin = nntc_emit_described(g, &nntc_op_take_slice, op.in[in], *nntc_tensor_of(small, twin->in[in]));
+        input->twin =
+            nntc_emit_described(g, &nntc_op_take_micro_batch, op.in[in], *nntc_tensor_of(small, twin->in[in]));
       op.in[in] = input->twin;
     }
     nntc_keep_op(g, op);
@@ -289,10 +293,10 @@ void nntc_slice_range(nntc_program *program, const nntc_program *pattern, nntc_r
   keep_the_rest(g, before, (size_t)ops.end, of);
 }
 
-bool nntc_slice_peak(nntc_program *program, double most_extra_cost) {
-  const nntc_program *small = program->slice_twin;
+bool nntc_micro_batch_peak(nntc_program *program, double most_extra_cost) {
+  const nntc_program *small = program->micro_program;
   const nntc_range ops =
       choose_range(program, &small->graph, program->sizes.batch / small->sizes.batch, most_extra_cost);
-  if (ops.end) nntc_slice_range(program, program, ops);
+  if (ops.end) nntc_micro_batch_range(program, program, ops);
   return ops.end != 0;
 }

@@ -37,8 +37,8 @@ static nntc_trace trace_forward(nntc_program *program, const nntc_compiler *comp
   nntc_trace trace = {.graph = g,
                       .parameters.table = &compiler->store->state.parameters,
                       .phase = program->phase,
-                      .sizes = {program->sizes.batch / g->slices, program->sizes.length},
-                      .time_pieces = program->variant.time_pieces};
+                      .sizes = {program->sizes.batch / g->micro_batches, program->sizes.length},
+                      .time_chunks = program->variant.time_chunks};
   nntc_trace_for_fine_tuning(module, &compiler->fine_tuning, &trace, &program->region);
   if (trace.loss) add_regularizers(&trace);
   if (g->status != NNTC_OK) return trace;
@@ -81,7 +81,7 @@ static nntc_status build(nntc_program *program, nntc_compiler *compiler) {
   nntc_graph *g = &program->graph;
   program->work.context = program->region.context;
   NNTC_TRY(nntc_graph_init(g, &program->work, &program->region));
-  g->slices = nntc_max(program->variant.slices, 1);
+  g->micro_batches = nntc_max(program->variant.micro_batches, 1);
 
   nntc_trace trace = trace_forward(program, compiler);
   nntc_verify(g, NNTC_WELL_FORMED);
@@ -92,10 +92,10 @@ static nntc_status build(nntc_program *program, nntc_compiler *compiler) {
   nntc_pool_before_normalizing(g);
   nntc_verify(g, NNTC_WELL_FORMED);
 
-  const int64_t slices = g->slices;
-  if (program->variant.slices == 1) g->slices = 2; /* A loop over one slice ends as any other does. */
+  const int64_t micro_batches = g->micro_batches;
+  if (program->variant.micro_batches == 1) g->micro_batches = 2; /* A loop over one slice ends as any other does. */
   if (program->phase == NNTC_PHASE_TRAIN) nntc_lower_updates(g, trace.loss, &compiler->optimizer, &trace.parameters);
-  g->slices = slices;
+  g->micro_batches = micro_batches;
   nntc_program_compact(program);
   nntc_finish_graph(g);
   program->lowered_fingerprint = nntc_graph_fingerprint(g);
@@ -132,17 +132,17 @@ nntc_status nntc_program_finish(nntc_program *program, const nntc_compiler *comp
   }
   nntc_region_release(&program->work);
   g->region = region;
-  if (program->slice_twin) keep_only_params(program->slice_twin);
+  if (program->micro_program) keep_only_params(program->micro_program);
   return NNTC_OK;
 }
 
-nntc_status nntc_program_draft(nntc_compiler *compiler, nntc_phase phase, nntc_sizes sizes, nntc_variant variant,
+nntc_status nntc_program_lower(nntc_compiler *compiler, nntc_phase phase, nntc_sizes sizes, nntc_variant variant,
                                nntc_program **program) {
-  nntc_region region = {.context = variant.is_trial ? &compiler->store->silent : compiler->store->context};
+  nntc_region region = {.context = variant.is_silent ? &compiler->store->silent : compiler->store->context};
   *program = NNTC_NEW(&region, nntc_program, 1);
   if (!*program) return NNTC_NO_MEMORY;
   **program = (nntc_program){region, phase, sizes, variant, compiler->device};
-  (*program)->device.winograd &= !variant.is_lean;
+  (*program)->device.winograd &= !variant.avoids_winograd;
   const nntc_status status = build(*program, compiler);
   if (status != NNTC_OK) {
     nntc_program_destroy(*program);
@@ -158,6 +158,6 @@ static void release(nntc_program *program) {
 }
 
 void nntc_program_destroy(nntc_program *program) {
-  if (program) release(program->slice_twin);
+  if (program) release(program->micro_program);
   release(program);
 }

@@ -29,10 +29,10 @@ enum { NNTC_RESULT_LOSS, NNTC_RESULT_FIRST_LABEL, NNTC_RESULT_OUTPUTS };
 
 /* Ways to lower the same step. Zeros give the plain one. */
 typedef struct {
-  int64_t slices;      /* Unless it is 0, the step loops over so many slices of the batch, and the layers see one. */
-  int64_t time_pieces; /* That recurrences are cut into. */
-  bool is_lean;        /* It does without the kernels that take much scratch. */
-  bool is_trial;       /* It repeats no notices. */
+  int64_t micro_batches; /* Unless it is 0, the step loops over so many slices of the batch, and the layers see one. */
+  int64_t time_chunks;   /* That recurrences are cut into. */
+  bool avoids_winograd;  /* It does without the kernels that take much scratch. */
+  bool is_silent;        /* It repeats no notices. */
   bool ignores_saved_dtype;
   const struct nntc_program *pattern; /* A draft for larger sizes, which then decides what is compressed. */
 } nntc_variant;
@@ -48,12 +48,12 @@ typedef struct nntc_program {
   nntc_value *inputs, *labels;            /* By port. */
   nntc_ports ports[NNTC_PORT_OUTPUT + 1]; /* The module's, with their shapes at this length. */
   size_t input_count, label_count;
-  bool takes_features;             /* Its inputs are not the model's, but what a backbone made of them. */
-  nntc_value *layer_outputs;       /* Good for their shapes only, and only in a plain draft. */
-  struct nntc_program *slice_twin; /* Which some of its ops were taken from. */
-  nntc_range sliced_ops;           /* Those ops, by their places in the draft. */
-  size_t range_count;              /* The activation ranges that it uses, if the model runs or simulates integers. */
-  uint64_t lowered_fingerprint;    /* Of the graph before any choice that depends on sizes. */
+  bool takes_features;                /* Its inputs are not the model's, but what a backbone made of them. */
+  nntc_value *layer_outputs;          /* Good for their shapes only, and only in a plain draft. */
+  struct nntc_program *micro_program; /* Which some of its ops were taken from. */
+  nntc_range micro_batched_ops;       /* Those ops, by their places in the draft. */
+  size_t range_count;                 /* The activation ranges that it uses, if the model runs or simulates integers. */
+  uint64_t lowered_fingerprint;       /* Of the graph before any choice that depends on sizes. */
 
   /* Set when it is fitted to its arena. */
   nntc_remat_options eviction; /* Zeros if there was none. */
@@ -67,7 +67,7 @@ typedef struct nntc_program {
 } nntc_program;
 
 /* A scheduled graph, with no memory yet.  */
-nntc_status nntc_program_draft(nntc_compiler *compiler, nntc_phase phase, nntc_sizes sizes, nntc_variant variant,
+nntc_status nntc_program_lower(nntc_compiler *compiler, nntc_phase phase, nntc_sizes sizes, nntc_variant variant,
                                nntc_program **program);
 
 /* Frees what earlier passes have left behind in a draft's work region, which then holds only the graph. */

@@ -144,7 +144,8 @@ static void run(rehearsal *r, int32_t index, bool again) {
   }
   for (int in = 0; in < NNTC_MAX_INPUTS; in++) page_in(r, root_of(r, old->in[in]));
   size_t bytes = r->uses->scratch_bytes[index];
-  for (int out = works_in_place(r, old, again); out < NNTC_MAX_OUTPUTS && !updates && !old->type->spans_slices; out++) {
+  for (int out = works_in_place(r, old, again); out < NNTC_MAX_OUTPUTS && !updates && !old->type->spans_micro_batches;
+       out++) {
     bytes += r->uses->values[old->out[out]].bytes;
   }
   make_room(r, bytes);
@@ -193,9 +194,9 @@ static void restore(rehearsal *r, const nntc_value *values, size_t count) {
 
 /* Every slice must find memory as the first did, so what is there stays, and so does what the slices fill. */
 static void enter_loop(rehearsal *r) {
-  for (size_t i = (size_t)r->residents.now; r->uses->ops.items[i].type != &nntc_op_next_slice; i++) {
+  for (size_t i = (size_t)r->residents.now; r->uses->ops.items[i].type != &nntc_op_micro_batch_end; i++) {
     const nntc_op *op = &r->uses->ops.items[i];
-    if (!op->type->spans_slices) continue;
+    if (!op->type->spans_micro_batches) continue;
     make_room(r, r->uses->values[op->out[0]].bytes);
     nntc_resident_set_add(&r->residents, op->out[0], op->out[0]);
     residence(r, op->out[0])->pins++;
@@ -255,10 +256,10 @@ bool nntc_rematerialize(nntc_graph *g, const nntc_uses *uses, nntc_remat_options
   for (int32_t *now = &r.residents.now; *now < (int32_t)uses->ops.count && goes_on(&r); ++*now) {
     const nntc_op *op = &uses->ops.items[*now];
     if (op->type->is_view) continue;
-    if (op->type == &nntc_op_first_slice) enter_loop(&r);
+    if (op->type == &nntc_op_micro_batch_begin) enter_loop(&r);
     restore(&r, op->in, NNTC_MAX_INPUTS);
     if (goes_on(&r)) run(&r, *now, false);
-    if (op->type == &nntc_op_next_slice) leave_loop(&r);
+    if (op->type == &nntc_op_micro_batch_end) leave_loop(&r);
     if (how.max_bytes != SIZE_MAX && uses->ends_keeping[*now]) retire_sources(&r);
   }
   if (goes_on(&r)) bring_in_results(&r);

@@ -11,11 +11,12 @@ typedef struct {
 
 static nntc_status draft_both(nntc_compiler *compiler, nntc_phase phase, nntc_variant variant, nntc_sizes full_sizes,
                               nntc_sizes sizes, nntc_program **full, nntc_program **smaller) {
-  variant.is_trial = true;
-  NNTC_TRY(nntc_program_draft(compiler, phase, full_sizes, variant, full));
-  if (variant.slices) variant.slices = sizes.batch / nntc_slice_size(sizes.batch, full_sizes.batch / variant.slices);
+  variant.is_silent = true;
+  NNTC_TRY(nntc_program_lower(compiler, phase, full_sizes, variant, full));
+  if (variant.micro_batches)
+    variant.micro_batches = sizes.batch / nntc_micro_batch_size(sizes.batch, full_sizes.batch / variant.micro_batches);
   variant.pattern = *full;
-  const nntc_status status = nntc_program_draft(compiler, phase, sizes, variant, smaller);
+  const nntc_status status = nntc_program_lower(compiler, phase, sizes, variant, smaller);
   if (status == NNTC_OK) (*smaller)->variant.pattern = NULL;
   return status;
 }
@@ -28,17 +29,17 @@ static nntc_status draft_like(nntc_compiler *compiler, const nntc_program *full,
                               bool *alike) {
   NNTC_TRY(draft_both(compiler, full->phase, full->variant, full->sizes, sizes, &pair->full, &pair->smaller));
   *alike = are_alike(pair->full, pair->smaller);
-  if (*alike && full->variant.slices) {
-    nntc_slice_whole_step(pair->full);
-    nntc_slice_whole_step(pair->smaller);
-  } else if (*alike && full->slice_twin) {
-    const nntc_sizes full_slice = full->slice_twin->sizes;
-    const nntc_sizes slice = {nntc_slice_size(sizes.batch, full_slice.batch), sizes.length};
-    NNTC_TRY(draft_both(compiler, full->phase, full->variant, full_slice, slice, &pair->full->slice_twin,
-                        &pair->smaller->slice_twin));
-    *alike = are_alike(pair->full->slice_twin, pair->smaller->slice_twin);
-    if (*alike) nntc_slice_range(pair->smaller, pair->full, full->sliced_ops);
-    if (*alike) nntc_slice_range(pair->full, pair->full, full->sliced_ops);
+  if (*alike && full->variant.micro_batches) {
+    nntc_micro_batch_step(pair->full);
+    nntc_micro_batch_step(pair->smaller);
+  } else if (*alike && full->micro_program) {
+    const nntc_sizes full_slice = full->micro_program->sizes;
+    const nntc_sizes micro_batch = {nntc_micro_batch_size(sizes.batch, full_slice.batch), sizes.length};
+    NNTC_TRY(draft_both(compiler, full->phase, full->variant, full_slice, micro_batch, &pair->full->micro_program,
+                        &pair->smaller->micro_program));
+    *alike = are_alike(pair->full->micro_program, pair->smaller->micro_program);
+    if (*alike) nntc_micro_batch_range(pair->smaller, pair->full, full->micro_batched_ops);
+    if (*alike) nntc_micro_batch_range(pair->full, pair->full, full->micro_batched_ops);
   }
   NNTC_TRY(pair->full->graph.status);
   return pair->smaller->graph.status;
@@ -73,7 +74,7 @@ static nntc_status reuse_plan(nntc_compiler *compiler, const nntc_program *full,
 
 static nntc_status fingerprint_at(nntc_compiler *compiler, nntc_phase phase, nntc_sizes sizes, uint64_t *result) {
   nntc_program *draft;
-  NNTC_TRY(nntc_program_draft(compiler, phase, sizes, (nntc_variant){.is_trial = true}, &draft));
+  NNTC_TRY(nntc_program_lower(compiler, phase, sizes, (nntc_variant){.is_silent = true}, &draft));
   *result = draft->lowered_fingerprint;
   nntc_program_destroy(draft);
   return NNTC_OK;
@@ -90,10 +91,10 @@ static nntc_status list_requests(nntc_compiler *compiler, nntc_fit_request full,
   const nntc_sizes one_sample = {1, length};
   uint64_t of_full, of_one;
   full.sizes = (nntc_sizes){compiler->module.max_sizes.batch, length};
-  full.is_trial = true;
+  full.is_silent = true;
   *requests = (bucket_requests){{full, full, full}, 1};
   requests->items[1].sizes = one_sample;
-  requests->items[2].slices_singly = true;
+  requests->items[2].single_sample_micro_batches = true;
   if (full.sizes.batch == 1 && length == compiler->module.max_sizes.length) return NNTC_OK;
 
   /* No budget helps with sizes that the model does not take. */
@@ -147,7 +148,7 @@ static nntc_status raise_to_least_arena(nntc_compiler *compiler, const nntc_fit_
     NNTC_TRY(check_fit(compiler, &attempt, &fit));
     if (fit) return NNTC_OK;
   }
-  NNTC_TRY(nntc_least_arena(compiler, request, *bytes, &least));
+  NNTC_TRY(nntc_min_arena(compiler, request, *bytes, &least));
   *bytes = nntc_max_bytes(*bytes, least);
   return NNTC_OK;
 }

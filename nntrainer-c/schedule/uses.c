@@ -57,7 +57,7 @@ static void find_what_can_be_redone(const nntc_graph *g, nntc_uses *u) {
     int32_t deadline = NNTC_NEVER;
     for (int in = 0; in < NNTC_MAX_INPUTS; in++)
       deadline = (int32_t)nntc_min(deadline, root_of(u, op->in[in])->deadline);
-    for (int out = 0; out < NNTC_MAX_OUTPUTS && !op->type->is_view && !op->type->spans_slices; out++) {
+    for (int out = 0; out < NNTC_MAX_OUTPUTS && !op->type->is_view && !op->type->spans_micro_batches; out++) {
       if (!op->out[out] || g->values.items[op->out[out]].kind != NNTC_VALUE_ACTIVATION) continue;
       u->values[op->out[out]].can_redo = true;
       u->values[op->out[out]].deadline = deadline;
@@ -143,7 +143,7 @@ size_t nntc_largest_op_bytes(const nntc_uses *u, bool pages_state) {
       bytes += u->values[op->out[out]].bytes;
     }
     largest = nntc_max_bytes(largest, bytes);
-    if (op->type->spans_slices) filled_by_slices += u->values[op->out[0]].bytes;
+    if (op->type->spans_micro_batches) filled_by_slices += u->values[op->out[0]].bytes;
   }
   return nntc_max_bytes(largest, filled_by_slices);
 }

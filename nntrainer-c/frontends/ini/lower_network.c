@@ -69,7 +69,7 @@ static nntc_builder builder_for(const lowering *l, const nntc_node *node) {
       .updates_statistics = l->trace->phase == NNTC_PHASE_STATISTICS,
       .nntrainer_formulas = l->nntrainer_formulas,
       .used_formulas = l->ini->used_formulas,
-      .time_pieces = l->trace->time_pieces,
+      .time_chunks = l->trace->time_chunks,
       .owner = owner->name,
       .prefix = owner->name,
       .frozen = !keys->trainable,

@@ -68,7 +68,7 @@ static int64_t affordable_samples(const nntc_program *program) {
     if (op->type->flop && !op->is_recomputed) flop += op->type->flop(&call);
   }
   const double to_read = FLOP_TO_READ_ELEMENT * (double)nntc_ports_elements(program->ports[NNTC_PORT_INPUT]);
-  const double of_sample = to_read + flop * (double)program->graph.slices / (double)program->sizes.batch;
+  const double of_sample = to_read + flop * (double)program->graph.micro_batches / (double)program->sizes.batch;
   return (int64_t)fmin(fmax(MOST_FLOP / of_sample, FEWEST_AFFORDABLE), MOST_AFFORDABLE);
 }
 

@@ -144,7 +144,7 @@ TEST_P(ModuleOfRank5, GetsTheUnlimitedRunsWeightsUnderEveryBudget) {
     SCOPED_TRACE(testing::Message() << "budget " << budget << ": " << limited.session.plan.measures);
     ASSERT_OK(limited.Train());
     EXPECT_LE(limited.session.plan.pool_bytes, budget);
-    was_micro_batched |= limited.session.programs[NNTC_PHASE_TRAIN]->variant.slices > 1;
+    was_micro_batched |= limited.session.programs[NNTC_PHASE_TRAIN]->variant.micro_batches > 1;
     // Micro-batches sum the gradient in another order. Recomputing changes no bit.
     const float tolerance = GetParam() == kSoftmaxWithinSamples ? 5e-7f : 0;
     ASSERT_THAT(limited.Weights(), testing::Pointwise(testing::FloatNear(tolerance), unlimited.Weights()));

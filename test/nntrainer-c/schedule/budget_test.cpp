@@ -39,7 +39,7 @@ bool Rematerializes(const nntc_program &step) {
 
 // Splitting the batch or a sequence, and other kernels, sum in another order. Nothing else may change a bit.
 bool IsExact(const nntc_program &step) {
-  return step.graph.slices <= 1 && step.variant.time_pieces <= 1 && !step.variant.is_lean;
+  return step.graph.micro_batches <= 1 && step.variant.time_chunks <= 1 && !step.variant.avoids_winograd;
 }
 
 int Rounds(int usual) { return std::getenv("NNTC_ROUNDS") ? std::stoi(std::getenv("NNTC_ROUNDS")) : usual; }
@@ -103,8 +103,8 @@ TEST(Budget, IsKeptByRandomNetworksAndChangesNoResult) {
       ASSERT_LE(plan->pool_bytes, budget);
       taken["recomputing alone"] += IsExact(step) && Rematerializes(step) && !plan->swap_bytes;
       taken["paging"] += IsExact(step) && plan->swap_bytes;
-      taken["micro-batches"] += step.variant.slices > 1;
-      taken["pieces"] += step.variant.time_pieces > 1;
+      taken["micro-batches"] += step.variant.micro_batches > 1;
+      taken["pieces"] += step.variant.time_chunks > 1;
     }
     EXPECT_FAILS(SetBudget(unlimited, least - 1), NNTC_NO_MEMORY, "needs " + std::to_string(least));
   }
@@ -175,24 +175,24 @@ TEST(Budget, LosesNothingToAFullDisk) {
   EXPECT_EQ(folder.Names(), Strings{});
 }
 
-TEST(Budget, RunsAFrozenBackboneInSlicesAndPagesItsQuantizedWeights) {
+TEST(Budget, MicroBatchesAFrozenBackboneAndPagesItsQuantizedWeights) {
   const TempFolder folder;
   const std::string words =
       Tower(2, " trainable=false") + " [in] input_shape=3:64:64 [Model] frozen_dtype=uint4:group9 winograd=false";
-  Model whole = Compiled(words + " memory_optimization=false batch_size=7"), sliced = Compiled(words);
+  Model whole = Compiled(words + " memory_optimization=false batch_size=7"), micro_batched = Compiled(words);
   Model paged = Compiled(words + " swap_dir=" + folder / "");
   ASSERT_OK(SetBudget(paged, LeastBudget(paged)));
-  EXPECT_GT(TrainingStep(sliced).graph.slices, 1);
-  EXPECT_EQ(TrainingStep(sliced).variant.slices, 0);  // Only a part of the step is sliced.
-  EXPECT_LT(nntc_model_plan(sliced)->arena_bytes, size_t{8} * 16 * 64 * 64 * sizeof(float));
+  EXPECT_GT(TrainingStep(micro_batched).graph.micro_batches, 1);
+  EXPECT_EQ(TrainingStep(micro_batched).variant.micro_batches, 0);  // Only a part of the step is sliced.
+  EXPECT_LT(nntc_model_plan(micro_batched)->arena_bytes, size_t{8} * 16 * 64 * 64 * sizeof(float));
   EXPECT_EQ(nntc_model_plan(paged)->state_bytes, 0u);
   for (uint32_t step = 0; step < 2; step++) {
     const double loss = whole.RandomStep(4, step);
-    EXPECT_NEAR(sliced.RandomStep(4, step), loss, 1e-5 * loss);
+    EXPECT_NEAR(micro_batched.RandomStep(4, step), loss, 1e-5 * loss);
     EXPECT_NEAR(paged.RandomStep(4, step), loss, 1e-5 * loss);
   }
   const Batch inputs = whole.RandomBatch(NNTC_PORT_INPUT, 8, 0);
-  EXPECT_LE(Distance(sliced.Predict(inputs)[0], whole.Predict(inputs)[0]), 1e-5);
+  EXPECT_LE(Distance(micro_batched.Predict(inputs)[0], whole.Predict(inputs)[0]), 1e-5);
 }
 
 TEST(Budget, RecomputesAlongTimeWhenThereIsOneSample) {

@@ -68,7 +68,7 @@ nntc_program *ReusedPlan(nntc_session *session, const nntc_program *full, int64_
 
 uint64_t LoweredFingerprint(nntc_session *session, nntc_phase phase, int64_t batch) {
   nntc_program *draft;
-  EXPECT_OK(nntc_program_draft(&session->compiler, phase, {batch}, nntc_variant{}, &draft));
+  EXPECT_OK(nntc_program_lower(&session->compiler, phase, {batch}, nntc_variant{}, &draft));
   const uint64_t fingerprint = draft->lowered_fingerprint;
   nntc_program_destroy(draft);
   return fingerprint;
@@ -90,13 +90,15 @@ TEST(SmallerBatches, CanAlwaysReuseThePlanOfTheFullOneAndGetTheSameResults) {
     for (const nntc_phase phase : {NNTC_PHASE_TRAIN, NNTC_PHASE_PREDICT}) {
       const nntc_program *full = session->programs[phase];
       const bool lowers_alike = LoweredFingerprint(session, phase, 1) == LoweredFingerprint(session, phase, batch_size);
-      const bool slices_singly = full->graph.slices == 1 || full->graph.slices == batch_size;
-      for (int64_t batch = lowers_alike ? 1 : 2; batch < batch_size && (lowers_alike || slices_singly); batch++) {
+      const bool single_sample_micro_batches =
+          full->graph.micro_batches == 1 || full->graph.micro_batches == batch_size;
+      for (int64_t batch = lowers_alike ? 1 : 2; batch < batch_size && (lowers_alike || single_sample_micro_batches);
+           batch++) {
         SCOPED_TRACE(testing::Message() << "purpose " << phase << ", batch " << batch);
         nntc_program *&slot = session->programs[NNTC_FULL_BATCH_PROGRAMS];
         nntc_program_destroy(slot);
         ASSERT_TRUE(slot = ReusedPlan(session, full, batch));
-        reused[full->slice_twin ? "slices" : full->variant.slices ? "micro-batches" : "whole batches"]++;
+        reused[full->micro_program ? "slices" : full->variant.micro_batches ? "micro-batches" : "whole batches"]++;
         if (batch < session->least_batch) continue;
         const Batch inputs = model.RandomBatch(NNTC_PORT_INPUT, batch, seed);
         const Batch labels = model.RandomBatch(NNTC_PORT_LABEL, batch, seed);
@@ -117,7 +119,7 @@ TEST(SmallerBatches, CanAlwaysReuseThePlanOfTheFullOneAndGetTheSameResults) {
   EXPECT_EQ(reused.size(), 3u);
 }
 
-TEST(SmallerBatches, FitWhereAFrozenBackboneIsSlicedAndALayerBroadcasts) {
+TEST(SmallerBatches, FitWhereAFrozenBackboneIsMicroBatchedAndALayerBroadcasts) {
   const std::string frozen = " trainable=false", conv = " type=conv2d padding=same" + frozen;
   const std::string words =
       "[Model] batch_size=4 threads=1 isa=portable label_layers=l,n [Optimizer] type=sgd [in] type=input "
