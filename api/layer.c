@@ -33,7 +33,7 @@ nntc_shape nntc_build_shape(nntc_builder *builder, nntc_value value) {
   return exists ? nntc_shape_of(builder->graph, value) : NNTC_SHAPE(1, 1, 1, 1);
 }
 
-bool nntc_build_is_training(nntc_builder *builder) { return builder && nntc_acts_in_training(builder); }
+bool nntc_build_is_training(nntc_builder *builder) { return builder && nntc_use_training_mode(builder); }
 
 const char *nntc_build_text(nntc_builder *builder, const char *key) {
   return SOUND(key) ? nntc_custom_text(builder, key) : "";

@@ -41,7 +41,7 @@ nntc_status nntc_tensor_matmul(nntc_tensor *result, const nntc_tensor *a, const 
 nntc_status nntc_tensor_fill_uniform(nntc_tensor *tensor, float low, float high, uint64_t seed) {
   REQUIRE_FLOATS(tensor);
   NNTC_REQUIRE(isfinite(low) && isfinite(high) && low <= high, "the limits must be finite and ascend");
-  nntc_fill_randomly(nntc_view_of(tensor), nntc_random_uniform, low, (double)high - low, seed);
+  nntc_fill_random(nntc_view_of(tensor), nntc_random_uniform, low, (double)high - low, seed);
   return NNTC_OK;
 }
 
@@ -49,6 +49,6 @@ nntc_status nntc_tensor_fill_normal(nntc_tensor *tensor, float mean, float devia
   REQUIRE_FLOATS(tensor);
   NNTC_REQUIRE(isfinite(mean) && isfinite(deviation) && deviation >= 0,
                "both must be finite, and the deviation at least 0");
-  nntc_fill_randomly(nntc_view_of(tensor), nntc_random_normal, mean, deviation, seed);
+  nntc_fill_random(nntc_view_of(tensor), nntc_random_normal, mean, deviation, seed);
   return NNTC_OK;
 }

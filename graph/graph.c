@@ -1,14 +1,14 @@
 #include "graph/graph.h"
 
-nntc_status nntc_graph_init(nntc_graph *g, nntc_region *region, nntc_region *lasting_region) {
-  *g = (nntc_graph){.region = region, .lasting_region = lasting_region, .micro_batches = 1};
+nntc_status nntc_graph_init(nntc_graph *g, nntc_region *region, nntc_region *persistent_region) {
+  *g = (nntc_graph){.region = region, .persistent_region = persistent_region, .micro_batches = 1};
   /* "No value" has a harmless shape, since layers go on computing with it after a failure. */
-  return NNTC_APPEND_FREEING(lasting_region, &g->values, (nntc_value_info){.tensor.shape = NNTC_SHAPE(1, 1, 1, 1)});
+  return NNTC_APPEND_FREEING(persistent_region, &g->values, (nntc_value_info){.tensor.shape = NNTC_SHAPE(1, 1, 1, 1)});
 }
 
 nntc_status nntc_graph_copy(nntc_graph *copy, const nntc_graph *g, nntc_region *region) {
   *copy = *g;
-  copy->region = copy->lasting_region = region;
+  copy->region = copy->persistent_region = region;
   const bool moved = NNTC_MOVE_LIST(region, &copy->values) && NNTC_MOVE_LIST(region, &copy->ops) &&
                      NNTC_MOVE_LIST(region, &copy->results);
   return moved ? NNTC_OK : NNTC_NO_MEMORY;
@@ -31,7 +31,7 @@ bool nntc_require_axis(nntc_graph *g, nntc_value x, int axis) {
 static nntc_value add_value(nntc_graph *g, nntc_value_info info) {
   info.layer = g->layer;
   if (g->status != NNTC_OK || !nntc_graph_set_status(g, nntc_tensor_check_size(&info.tensor))) return 0;
-  return nntc_graph_set_status(g, NNTC_APPEND_FREEING(g->lasting_region, &g->values, info))
+  return nntc_graph_set_status(g, NNTC_APPEND_FREEING(g->persistent_region, &g->values, info))
              ? (nntc_value)g->values.count - 1
              : 0;
 }
@@ -49,7 +49,7 @@ nntc_value nntc_graph_add_like(nntc_graph *g, nntc_value value) {
   return add_value(g, g->values.items[value]);
 }
 
-void nntc_keep_op(nntc_graph *g, nntc_op op) {
+void nntc_append_op(nntc_graph *g, nntc_op op) {
   if (g->status == NNTC_OK) g->status = NNTC_APPEND(g->region, &g->ops, op);
 }
 
@@ -88,7 +88,7 @@ static void add_outputs(nntc_graph *g, nntc_op *op) {
 nntc_op nntc_emit_op(nntc_graph *g, nntc_op op) {
   op.layer = g->layer;
   if (g->status == NNTC_OK && op.type->params_size) {
-    op.params = nntc_region_copy(g->lasting_region, op.params, op.type->params_size);
+    op.params = nntc_region_copy(g->persistent_region, op.params, op.type->params_size);
     if (!op.params) g->status = NNTC_NO_MEMORY;
   }
   if (g->status == NNTC_OK) {
@@ -96,11 +96,11 @@ nntc_op nntc_emit_op(nntc_graph *g, nntc_op op) {
     g->status = nntc_check_dtypes(op.type, &call);
   }
   if (g->status == NNTC_OK && !op.type->check) add_outputs(g, &op);
-  nntc_keep_op(g, op);
+  nntc_append_op(g, op);
   return g->status == NNTC_OK ? op : (nntc_op){0};
 }
 
-nntc_value *nntc_find_viewed(nntc_graph *g) {
+nntc_value *nntc_find_view_bases(nntc_graph *g) {
   nntc_value *viewed = NNTC_PER_VALUE(g, nntc_value);
   if (!viewed) return NULL;
   for (size_t value = 0; value < g->values.count; value++) viewed[value] = (nntc_value)value;

@@ -28,13 +28,13 @@ typedef NNTC_LIST(nntc_value) nntc_value_list;
 /* A graph keeps its first error and ignores later calls, which then give no value. So a run of calls reads like its
  * formula, with one look at `status` at the end. */
 struct nntc_graph {
-  nntc_region *region;         /* Holds the ops, and what passes leave behind. */
-  nntc_region *lasting_region; /* Holds the values and the params of ops. */
+  nntc_region *region;            /* Holds the ops, and what passes leave behind. */
+  nntc_region *persistent_region; /* Holds the values and the params of ops. */
   NNTC_LIST(nntc_value_info) values;
   nntc_op_list ops;
   nntc_value_list results; /* Read after the last op, in row-major order. An entry may be absent. */
   nntc_status status;
-  const char *key_at_fault;                /* Of the current layer, or else of the model, if a failure lies there. */
+  const char *error_key;                   /* Of the current layer, or else of the model, if a failure lies there. */
   int64_t micro_batches;                   /* The number of times that the micro-batch loop runs. */
   bool has_augmentation;                   /* So labels may have to move with their images. */
   bool has_long_sequence;                  /* A recurrence could be taken in pieces. */
@@ -46,7 +46,7 @@ struct nntc_graph {
 };
 
 /* The two regions may be the same. */
-nntc_status nntc_graph_init(nntc_graph *g, nntc_region *region, nntc_region *lasting_region);
+nntc_status nntc_graph_init(nntc_graph *g, nntc_region *region, nntc_region *persistent_region);
 
 /* One that can be rewritten without harm to the first, whose ops' params it shares. */
 nntc_status nntc_graph_copy(nntc_graph *copy, const nntc_graph *g, nntc_region *region);
@@ -66,7 +66,7 @@ nntc_value nntc_graph_add_state(nntc_graph *g, nntc_tensor tensor, size_t parame
 nntc_value nntc_graph_add_like(nntc_graph *g, nntc_value value);
 
 /* For passes: appends an op that has its outputs and params already. */
-void nntc_keep_op(nntc_graph *g, nntc_op op);
+void nntc_append_op(nntc_graph *g, nntc_op op);
 
 /* Appends an op, copying its params, and returns it with its outputs filled in. */
 nntc_op nntc_emit_op(nntc_graph *g, nntc_op op);
@@ -110,7 +110,7 @@ static inline void *nntc_pass_array(nntc_graph *g, size_t count, size_t each) {
 #define NNTC_PER_VALUE(g, type) ((type *)nntc_pass_array((g), (g)->values.count, sizeof(type)))
 
 /* For each value, the one whose memory it is a view of, or itself. Null once the graph has failed. */
-nntc_value *nntc_find_viewed(nntc_graph *g);
+nntc_value *nntc_find_view_bases(nntc_graph *g);
 
 /* An op that must run although nothing reads from it. */
 static inline bool nntc_op_has_effect(const nntc_op *op) { return op->type->updated_inputs || op->type->check; }

@@ -45,7 +45,7 @@ int64_t nntc_port_length(const nntc_port *port, const nntc_shape *sample) {
   for (int axis = 0; axis < expected.rank; axis++) {
     if (is_length_axis(port, axis)) expected.dims[axis] = length;
   }
-  const nntc_shape have = nntc_shape_without_ones(sample), want = nntc_shape_without_ones(&expected);
+  const nntc_shape have = nntc_shape_squeeze(sample), want = nntc_shape_squeeze(&expected);
   return nntc_shape_equal(&have, &want) ? length : 0;
 }
 
@@ -167,7 +167,7 @@ static nntc_status trace_shapes(shape_trace *t, const nntc_module *module, const
   t->trace = (nntc_trace){&t->graph, {.table = &t->parameters}, phase, {module->max_sizes.batch, length}};
   NNTC_TRY(nntc_graph_init(&t->graph, &t->work, &t->work));
   call_forward(module, &t->trace, &t->work);
-  return nntc_module_locate(module, t->graph.status, t->graph.layer, t->graph.key_at_fault);
+  return nntc_module_locate(module, t->graph.status, t->graph.layer, t->graph.error_key);
 }
 
 static void take_shapes(nntc_module *module, const nntc_trace *trace) {

@@ -22,11 +22,11 @@ typedef struct {
 typedef struct {
   nntc_port_info info; /* Its shape is that at the module's largest length. */
   nntc_label_kind label;
-  const nntc_dtype *dtype; /* Set with the shape, from the traced value. */
-  unsigned length_axes;    /* Of an input: bit i is set if axis i of a sample is the length. */
-  bool is_mask;            /* An input that only hides attention scores, and so may hold minus infinity. */
-  int64_t indices;         /* How many rows or classes its indices pick from; else 0. */
-  nntc_interval reach;     /* Of an output's activation. */
+  const nntc_dtype *dtype;    /* Set with the shape, from the traced value. */
+  unsigned length_axes;       /* Of an input: bit i is set if axis i of a sample is the length. */
+  bool is_mask;               /* An input that only hides attention scores, and so may hold minus infinity. */
+  int64_t indices;            /* How many rows or classes its indices pick from; else 0. */
+  nntc_interval output_range; /* The range of an output's activation function. */
   /* Of an input that is added to scores: a layer that also computes with it, so that True has no one value. Or null. */
   const char *mask_conflict;
 } nntc_port;

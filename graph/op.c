@@ -55,4 +55,4 @@ nntc_status nntc_infer_gradients(const nntc_call *call, nntc_tensor *out) {
   return NNTC_OK;
 }
 
-void nntc_pass_gradient_on(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) { dx[0] = dy[0]; }
+void nntc_identity_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) { dx[0] = dy[0]; }

@@ -30,7 +30,7 @@ typedef struct {
   double learning_rate;
   int64_t micro_batch, micro_batches; /* The index and count of micro-batches. Outside their loop the index is 0. */
   nntc_pager *pager;
-  const int64_t *missed_steps;   /* By parameter: those of the updates that it sat out, being frozen. May be null. */
+  const int64_t *skipped_steps;  /* By parameter: those of the updates that it sat out, being frozen. May be null. */
   struct nntc_average *averages; /* By parameter, for running statistics. Null gives each the plain moving average. */
   int64_t samples, unlabeled_samples; /* Of the whole batch. Losses leave the second out of their means. */
   const size_t **not_finite; /* An update that would overflow points it at its parameter's index. May be null. */
@@ -117,11 +117,11 @@ struct nntc_op_type {
 
   nntc_layout_need layout;
   nntc_relu_fusion relu;
-  unsigned in_place;         /* Inputs whose memory output 0 may take over. */
-  unsigned optional_outputs; /* Outputs that it skips when they are absent. */
-  unsigned bears_rounding;   /* Inputs that may have waited for it in saved_dtype. */
-  int updated_inputs;        /* This many leading inputs are state, and output i is the next version of input i. */
-  int core_axes;             /* If it broadcasts: so many trailing axes are exempt, as a matrix's are. */
+  unsigned in_place;            /* Inputs whose memory output 0 may take over. */
+  unsigned optional_outputs;    /* Outputs that it skips when they are absent. */
+  unsigned compressible_inputs; /* Inputs that may have waited for it in saved_dtype. */
+  int updated_inputs;           /* This many leading inputs are state, and output i is the next version of input i. */
+  int core_axes;                /* If it broadcasts: so many trailing axes are exempt, as a matrix's are. */
   bool broadcasts; /* It reads its inputs by strides where they have the size 1, so it needs no copy of them. */
   bool is_view;    /* Output 0 is input 0 under another shape, and nothing runs. */
   bool spans_micro_batches; /* Its output accumulates over all micro-batches. */
@@ -174,6 +174,6 @@ nntc_status nntc_infer_from_params(const nntc_call *call, nntc_tensor *out);  /*
 nntc_status nntc_infer_stated_shape(const nntc_call *call, nntc_tensor *out); /* The same, in the dtype of input 0. */
 nntc_status nntc_infer_same_shapes(const nntc_call *call, nntc_tensor *out);  /* Inputs 0 and 1 must agree. */
 nntc_status nntc_infer_gradients(const nntc_call *call, nntc_tensor *out);    /* Output i is shaped as input i. */
-void nntc_pass_gradient_on(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx);
+void nntc_identity_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx);
 
 #endif

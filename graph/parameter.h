@@ -33,12 +33,13 @@ typedef enum { NNTC_NNTRAINER_WEIGHT_TYPE, NNTC_NNTRAINER_ACTIVATION_TYPE, NNTC_
 /* A weight as NNTrainer has it. */
 typedef struct {
   const char *name;
-  nntc_shape shape;      /* N:C:H:W, from which initializers also take their fans. */
-  bool swaps_axes;       /* Our axes 0 and 1 are the other way round, as in every matrix that multiplies. */
-  int64_t swapped_rows;  /* If not 0, our first two blocks of this many rows trade places, as a GRU's gates do. */
-  int64_t needless_bias; /* NNTrainer's own files have this many values behind it, though the layer has no bias. */
+  nntc_shape shape;     /* N:C:H:W, from which initializers also take their fans. */
+  bool swaps_axes;      /* Our axes 0 and 1 are the other way round, as in every matrix that multiplies. */
+  int64_t swapped_rows; /* If not 0, our first two blocks of this many rows trade places, as a GRU's gates do. */
+  int64_t
+      unused_bias_elements; /* NNTrainer's own files have this many values behind it, though the layer has no bias. */
   nntc_nntrainer_type type;
-} nntc_nntrainer_form;
+} nntc_nntrainer_weight;
 
 /* Beyond this, squares are no floats. No model's activations get there, and in such a range all others are zero. */
 #define NNTC_LARGEST_RANGE 1e19f
@@ -49,7 +50,7 @@ typedef struct {
   nntc_shape shape; /* As in PyTorch and in weight files. */
   nntc_role role;
   int initializer;
-  nntc_nntrainer_form nntrainer;
+  nntc_nntrainer_weight nntrainer;
   double decay; /* Adds decay * w to the gradient. */
   double l2;    /* The same, and also adds l2 / 2 * |w|^2 to the loss. */
   bool frozen;  /* Even in a layer that trains. */

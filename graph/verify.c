@@ -83,7 +83,7 @@ static const char *check_layouts(const nntc_graph *g, const nntc_op *op) {
 }
 
 void nntc_verify(nntc_graph *g, nntc_graph_stage stage) {
-  verifier v = {.g = g, .stage = stage, .viewed = nntc_find_viewed(g), .states = NNTC_PER_VALUE(g, value_state)};
+  verifier v = {.g = g, .stage = stage, .viewed = nntc_find_view_bases(g), .states = NNTC_PER_VALUE(g, value_state)};
   if (!v.viewed || !v.states) return;
   nntc_batch_map batch = {0};
   if (stage == NNTC_WELL_FORMED && !nntc_map_batch(g, &batch)) return;

@@ -36,7 +36,7 @@ bool nntc_require_shape(nntc_builder *b, size_t input, const char *what, nntc_sh
                      nntc_shape_format(&actual).text, nntc_shape_format(&expected).text);
 }
 
-bool nntc_acts_in_training(const nntc_builder *b) {
+bool nntc_use_training_mode(const nntc_builder *b) {
   nntc_graph *g = b->graph;
   if (g->status == NNTC_OK && g->layer) g->status = NNTC_APPEND(g->region, &g->training_layers, g->layer);
   return b->training;

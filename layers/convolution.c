@@ -63,7 +63,7 @@ static nntc_value filter_of(nntc_builder *b, const conv_config *c, int64_t filte
       nntc_main_weight_spec(&c->weights, (nntc_weight_names){"weight", "filter"}, NNTC_ROLE_FILTER, shape, shape);
   if (b->type->variant == ALONG_WIDTH) {
     spec.shape = NNTC_SHAPE(filters, channels, width);
-    spec.nntrainer.needless_bias = c->weights.disable_bias ? filters : 0;
+    spec.nntrainer.unused_bias_elements = c->weights.disable_bias ? filters : 0;
   }
   if (b->type->variant == TRANSPOSED) {
     spec.shape = NNTC_SHAPE(channels, filters, height, width);
@@ -93,7 +93,8 @@ static nntc_value conv_lower(nntc_builder *b, const void *config) {
         b, "groups = %" PRId64 " must divide both the %" PRId64 " input channels and the %" PRId64 " filters", groups,
         channels, filters);
   }
-  const nntc_sliding sliding = nntc_sliding_for(&image, c->kernel_size, c->stride, c->dilation, &c->padding);
+  const nntc_window_config sliding =
+      nntc_window_config_for(&image, c->kernel_size, c->stride, c->dilation, &c->padding);
   if (nntc_refuse_channels_last(b, &sliding)) return 0;
   const nntc_value filter = filter_of(b, c, filters, channels / groups);
   return nntc_conv2d(b->graph, b->inputs[0], filter, bias_of(b, c, filters), &sliding, groups);
@@ -102,7 +103,8 @@ static nntc_value conv_lower(nntc_builder *b, const void *config) {
 static nntc_value transposed_lower(nntc_builder *b, const void *config) {
   const conv_config *c = config;
   const nntc_shape image = nntc_input_shape(b, 0);
-  const nntc_sliding sliding = nntc_sliding_for(&image, c->kernel_size, c->stride, c->dilation, &c->padding);
+  const nntc_window_config sliding =
+      nntc_window_config_for(&image, c->kernel_size, c->stride, c->dilation, &c->padding);
   const nntc_value filter = filter_of(b, c, c->filters, image.dims[1]), bias = bias_of(b, c, c->filters);
   const nntc_value y = nntc_conv2d_transposed(b->graph, b->inputs[0], filter, &sliding);
   return bias ? nntc_add(b->graph, y, nntc_reshape(b->graph, bias, NNTC_SHAPE(1, c->filters, 1, 1))) : y;

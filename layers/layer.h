@@ -115,11 +115,11 @@ extern const nntc_bounds nntc_sample_axes;
 bool nntc_uses_standard_formula(const nntc_builder *b, unsigned formula, int key);
 
 /* Whether the program trains, for a layer whose forward pass depends on it. */
-bool nntc_acts_in_training(const nntc_builder *b);
+bool nntc_use_training_mode(const nntc_builder *b);
 
 /* 0 outside training, and as in NNTrainer for a rate up to 0.001. */
 static inline double nntc_dropout_rate(const nntc_builder *b, double rate) {
-  return rate > 0.001 && nntc_acts_in_training(b) ? rate : 0;
+  return rate > 0.001 && nntc_use_training_mode(b) ? rate : 0;
 }
 
 /* Tells the random numbers of one use apart from all others. */

@@ -60,7 +60,7 @@ static nntc_value layer_norm_lower(nntc_builder *b, const void *config) {
   spec.decay = c->bias_decay;
   const nntc_value beta = centered ? nntc_weight(b, spec) : 0, x = nntc_permute(b->graph, b->inputs[0], order);
   return nntc_permute(b->graph, nntc_layer_norm(b->graph, x, gamma, beta, c->epsilon, centered),
-                      nntc_inverse_order(order, 4));
+                      nntc_inverse_permutation(order, 4));
 }
 
 const nntc_layer_type nntc_layer_norm_layers[] = {

@@ -57,7 +57,7 @@ static nntc_value cross_logits_lower(nntc_builder *b, const void *config) {
 
 static nntc_value kld_lower(nntc_builder *b, const void *config) {
   const nntc_value label = take_label(b, b->inputs[0], NNTC_TARGET_SOFTMAX_CLASSES);
-  if (label) b->loss = nntc_divergence(b->graph, b->inputs[0], label);
+  if (label) b->loss = nntc_kl_divergence(b->graph, b->inputs[0], label);
   return b->inputs[0];
 }
 

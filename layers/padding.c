@@ -34,9 +34,9 @@ nntc_status nntc_parse_width_padding_key(const nntc_key *key, char *text, nntc_r
   return list.count <= 2 ? NNTC_OK : NNTC_FAIL(NNTC_BAD_MODEL, "give 1 or 2 numbers, not %zu", list.count);
 }
 
-nntc_sliding nntc_sliding_for(const nntc_shape *image, const int64_t kernel[2], const int64_t stride[2],
-                              const int64_t dilation[2], const nntc_padding *padding) {
-  nntc_sliding sliding;
+nntc_window_config nntc_window_config_for(const nntc_shape *image, const int64_t kernel[2], const int64_t stride[2],
+                                          const int64_t dilation[2], const nntc_padding *padding) {
+  nntc_window_config sliding;
   for (int axis = 0; axis < 2; axis++) {
     const int64_t in = image->dims[2 + axis], extent = (kernel[axis] - 1) * dilation[axis] + 1;
     const int64_t same_total = nntc_max((nntc_ceil_div(in, stride[axis]) - 1) * stride[axis] + extent - in, 0);
@@ -49,7 +49,7 @@ nntc_sliding nntc_sliding_for(const nntc_shape *image, const int64_t kernel[2], 
   return sliding;
 }
 
-bool nntc_refuse_channels_last(nntc_builder *b, const nntc_sliding *sliding) {
+bool nntc_refuse_channels_last(nntc_builder *b, const nntc_window_config *sliding) {
   enum { MAX_IMAGE_CHANNELS = 4 };
   const nntc_shape shape = nntc_input_shape(b, 0);
   const int64_t first = shape.dims[1], second = shape.dims[2], last = shape.dims[3];

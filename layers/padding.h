@@ -17,10 +17,10 @@ nntc_key_parser nntc_parse_padding_key, nntc_parse_width_padding_key;
   NNTC_KEY(config, padding, nntc_parse_padding_key), \
       .default_value = "valid", NNTC_HELP("valid; same; one number; height,width; or top,bottom,left,right.")
 
-nntc_sliding nntc_sliding_for(const nntc_shape *image, const int64_t kernel[2], const int64_t stride[2],
-                              const int64_t dilation[2], const nntc_padding *padding);
+nntc_window_config nntc_window_config_for(const nntc_shape *image, const int64_t kernel[2], const int64_t stride[2],
+                                          const int64_t dilation[2], const nntc_padding *padding);
 
 /* Refuses a kernel that is wider than input 0 where that looks like channels-last data, and returns whether it did. */
-bool nntc_refuse_channels_last(nntc_builder *b, const nntc_sliding *sliding);
+bool nntc_refuse_channels_last(nntc_builder *b, const nntc_window_config *sliding);
 
 #endif

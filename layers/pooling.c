@@ -36,7 +36,8 @@ static nntc_value pooling_lower(nntc_builder *b, const void *config) {
   }
   if (!c->pool_size[0]) return NNTC_REFUSE(b, "the key 'pool_size' is required");
   const nntc_shape image = nntc_shape_of(b->graph, x);
-  const nntc_sliding sliding = nntc_sliding_for(&image, c->pool_size, c->stride, (int64_t[]){1, 1}, &c->padding);
+  const nntc_window_config sliding =
+      nntc_window_config_for(&image, c->pool_size, c->stride, (int64_t[]){1, 1}, &c->padding);
   if (nntc_refuse_channels_last(b, &sliding)) return 0;
   return c->pooling == MAX ? nntc_max_pool(b->graph, x, &sliding) : nntc_average_pool(b->graph, x, &sliding);
 }

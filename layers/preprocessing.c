@@ -32,7 +32,7 @@ static nntc_value flip_lower(nntc_builder *b, const void *config) {
   const nntc_augmentation how = {{c->flip_direction != HORIZONTAL, c->flip_direction != VERTICAL},
                                  .stream = nntc_random_stream(b, 0),
                                  .label = c->move_label};
-  return nntc_acts_in_training(b) ? nntc_augment(b->graph, b->inputs[0], how) : b->inputs[0];
+  return nntc_use_training_mode(b) ? nntc_augment(b->graph, b->inputs[0], how) : b->inputs[0];
 }
 
 static const nntc_key translate_keys[] = {
@@ -46,7 +46,7 @@ static nntc_value translate_lower(nntc_builder *b, const void *config) {
   const preprocessing_config *c = config;
   const nntc_augmentation how = {
       .shift = fabs(c->random_translate), .stream = nntc_random_stream(b, 0), .label = c->move_label};
-  return how.shift > 1e-5 && nntc_acts_in_training(b) ? nntc_augment(b->graph, b->inputs[0], how) : b->inputs[0];
+  return how.shift > 1e-5 && nntc_use_training_mode(b) ? nntc_augment(b->graph, b->inputs[0], how) : b->inputs[0];
 }
 
 static const nntc_key l2norm_keys[] = {

@@ -207,7 +207,7 @@ static nntc_value zoneout_lower(nntc_builder *b, const void *config) {
   take_step(b, c, states);
   for (int i = 0; i < 2; i++) {
     const nntc_value old = b->inputs[1 + i], mask = c->test ? stored_mask(b, c, mask_names[i]) : 0;
-    if ((!mask && rates[i] == 0) || !nntc_acts_in_training(b)) continue;
+    if ((!mask && rates[i] == 0) || !nntc_use_training_mode(b)) continue;
     const nntc_value change = nntc_binary(g, NNTC_SUB, states[i], old);
     const nntc_value kept = mask ? nntc_multiply(g, change, mask)
                                  : nntc_scale(g, nntc_dropout(g, change, rates[i], nntc_random_stream(b, (uint64_t)i)),

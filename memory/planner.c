@@ -34,7 +34,7 @@ size_t nntc_placed_bytes(const nntc_request *requests, size_t count, const size_
 
 nntc_status nntc_plan_offsets(const nntc_planner *planner, const nntc_context *context, const nntc_request *requests,
                               size_t count, size_t *offsets, nntc_placement *placement) {
-  return nntc_plan_offsets_with(planner, NNTC_USUAL_EFFORT, context, requests, count, offsets, placement);
+  return nntc_plan_offsets_with(planner, NNTC_DEFAULT_EFFORT, context, requests, count, offsets, placement);
 }
 
 nntc_status nntc_plan_offsets_with(const nntc_planner *planner, nntc_effort effort, const nntc_context *context,

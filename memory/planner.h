@@ -19,7 +19,7 @@ typedef struct {
 } nntc_effort;
 
 /* A fraction of a second, if it is all needed. */
-#define NNTC_USUAL_EFFORT ((nntc_effort){.work = 50000000})
+#define NNTC_DEFAULT_EFFORT ((nntc_effort){.work = 50000000})
 
 typedef struct {
   const char *name;

@@ -15,7 +15,7 @@ static nntc_status allocate(nntc_pool *pool, size_t bytes, nntc_span external) {
 }
 
 /* The usual allocators give so large a block a mapping of its own, so the advice ends with the pool. */
-void nntc_pool_will_fill(const nntc_pool *pool) {
+void nntc_pool_advise_huge_pages(const nntc_pool *pool) {
   enum { LEAST_BYTES = 32 << 20 };
   if (pool->is_external || pool->file.start || pool->bytes < LEAST_BYTES) return;
   nntc_prefer_huge_pages(pool->data, pool->bytes);

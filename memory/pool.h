@@ -28,7 +28,7 @@ nntc_status nntc_pool_reserve(nntc_pool *pool, size_t bytes, nntc_span external)
 nntc_status nntc_pool_place(nntc_pool *pool, size_t bytes, const char *swap_folder, nntc_span external);
 
 /* Says that all of the pool is about to be written, so that huge pages would waste nothing and save most faults. */
-void nntc_pool_will_fill(const nntc_pool *pool);
+void nntc_pool_advise_huge_pages(const nntc_pool *pool);
 
 /* Gives the system back the whole pages within a range of a pool on the heap, whose contents are then undefined. */
 void nntc_pool_discard(const nntc_pool *pool, size_t offset, size_t bytes);

@@ -50,7 +50,7 @@ nntc_shape nntc_shape_without_first(const nntc_shape *shape) {
   return rest;
 }
 
-nntc_shape nntc_shape_without_ones(const nntc_shape *shape) {
+nntc_shape nntc_shape_squeeze(const nntc_shape *shape) {
   nntc_shape rest = {0};
   for (int axis = 0; axis < shape->rank; axis++) {
     if (shape->dims[axis] != 1) rest.dims[rest.rank++] = shape->dims[axis];

@@ -28,7 +28,7 @@ nntc_shape nntc_shape_with_rank(const nntc_shape *shape, int rank);
 bool nntc_shape_broadcasts_to(const nntc_shape *small, const nntc_shape *full);
 
 nntc_shape nntc_shape_without_first(const nntc_shape *shape);
-nntc_shape nntc_shape_without_ones(const nntc_shape *shape);
+nntc_shape nntc_shape_squeeze(const nntc_shape *shape);
 
 /* "32:1:28:28". Returned by value so that it can stand in an argument list: nntc_shape_format(&shape).text. */
 typedef struct {

@@ -91,7 +91,7 @@ static const nntc_op_type quantize = {
     .batch = {nntc_batch_elementwise, .shared = NNTC_OPERAND(1)},
 };
 
-nntc_value nntc_to_codes(nntc_graph *g, nntc_code_type type, nntc_value x, nntc_value encoding) {
+nntc_value nntc_emit_quantize(nntc_graph *g, nntc_code_type type, nntc_value x, nntc_value encoding) {
   return NNTC_EMIT(g, &quantize, .in = {x, encoding}, .params = &type);
 }
 
@@ -115,6 +115,6 @@ static const nntc_op_type dequantize = {
     .batch = {nntc_batch_elementwise, .shared = NNTC_OPERAND(1)},
 };
 
-nntc_value nntc_to_floats(nntc_graph *g, nntc_coded x) {
+nntc_value nntc_emit_dequantize(nntc_graph *g, nntc_quantized_value x) {
   return NNTC_EMIT(g, &dequantize, .in = {x.codes, x.encoding});
 }

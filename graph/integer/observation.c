@@ -32,7 +32,7 @@ static void follow_run(const nntc_call *call) {
   nntc_interval range = *(const nntc_interval *)call->in[0]->data;
   for (int64_t at = 0; at < count; at += each) {
     nntc_interval seen = {0, 0};
-    kernels->widen_range(&seen.low, &seen.high, false, x + at, each);
+    kernels->update_min_max(&seen.low, &seen.high, false, x + at, each);
     const double width = (double)range.high - range.low;
     range = (nntc_interval){-follow_end(-range.low, -seen.low, width), follow_end(range.high, seen.high, width)};
   }
@@ -46,8 +46,8 @@ static const nntc_op_type follow_range = {.name = "follow_range",
                                           .layout = NNTC_NEEDS_ONE_LAYOUT,
                                           .stops_gradient = true};
 
-nntc_value nntc_follow_range(nntc_graph *g, nntc_value range, nntc_value x, int64_t samples, const nntc_code_type *type,
-                             float limit) {
+nntc_value nntc_observe_range(nntc_graph *g, nntc_value range, nntc_value x, int64_t samples,
+                              const nntc_code_type *type, float limit) {
   return NNTC_EMIT(g, &follow_range, .in = {range, x}, .params = &(follow_params){samples, type, limit});
 }
 

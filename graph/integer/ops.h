@@ -10,14 +10,14 @@
  * new weights, needs no new program. */
 typedef struct {
   nntc_value codes, encoding;
-} nntc_coded;
+} nntc_quantized_value;
 
 /* conversions.c. The range is an nntc_interval, and is absent for a fixed rule. A type that is given by
  * its address is read in each step. Floats have an encoding whose scale is 0, which only a simulation takes. */
 nntc_value nntc_encoding_from(nntc_graph *g, const nntc_code_type *type, nntc_range_rule rule, nntc_value range,
                               nntc_interval clamp);
-nntc_value nntc_to_codes(nntc_graph *g, nntc_code_type type, nntc_value x, nntc_value encoding);
-nntc_value nntc_to_floats(nntc_graph *g, nntc_coded x);
+nntc_value nntc_emit_quantize(nntc_graph *g, nntc_code_type type, nntc_value x, nntc_value encoding);
+nntc_value nntc_emit_dequantize(nntc_graph *g, nntc_quantized_value x);
 /* Stops the step if the range has never been measured. */
 void nntc_require_calibrated(nntc_graph *g, nntc_value range);
 
@@ -25,9 +25,9 @@ void nntc_require_calibrated(nntc_graph *g, nntc_value range);
 typedef struct {
   nntc_op op;
   nntc_integer_rule rule;
-  nntc_coded in[2];    /* Its activations. A weight stays in `op`, and is qint8 by channel. */
-  nntc_value encoding; /* Of the output. */
-  const nntc_op *norm; /* A batch normalization to fold in, or null. */
+  nntc_quantized_value in[2]; /* Its activations. A weight stays in `op`, and is qint8 by channel. */
+  nntc_value encoding;        /* Of the output. */
+  const nntc_op *norm;        /* A batch normalization to fold in, or null. */
 } nntc_integer_request;
 
 /* These give the codes of the output. */
@@ -39,7 +39,7 @@ nntc_integer_emitter nntc_integer_pool;                           /* pooling.c *
 nntc_integer_emitter nntc_integer_concat, nntc_integer_rearrange; /* shaping.c */
 
 /* The same values under another encoding. */
-nntc_value nntc_recode(nntc_graph *g, nntc_coded x, nntc_value encoding);
+nntc_value nntc_emit_requantize(nntc_graph *g, nntc_quantized_value x, nntc_value encoding);
 
 /* For relayout: transposes the matrix of codes that starts at element `at`. */
 void nntc_transpose_codes(const nntc_tensor *y, const nntc_tensor *x, int64_t at, int64_t rows, int64_t columns);
@@ -56,12 +56,13 @@ nntc_integer_rule nntc_integer_rule_of(const nntc_op *op);
 extern const nntc_integer_method nntc_integer_methods[NNTC_INTEGER_KERNELS];
 
 /* simulation.c. Values are rounded but stay floats, and gradients pass straight through where nothing is clamped. */
-nntc_value nntc_simulate_codes(nntc_graph *g, nntc_value x, nntc_value encoding);
-nntc_value nntc_simulate_weight(nntc_graph *g, nntc_value weight, const nntc_tensor *form, const nntc_code_type *type);
+nntc_value nntc_fake_quantize(nntc_graph *g, nntc_value x, nntc_value encoding);
+nntc_value nntc_fake_quantize_weight(nntc_graph *g, nntc_value weight, const nntc_tensor *form,
+                                     const nntc_code_type *type);
 
 /* observation.c. The range after it has seen each sample of x. It is infinite if x is not within `limit` of zero. */
-nntc_value nntc_follow_range(nntc_graph *g, nntc_value range, nntc_value x, int64_t samples, const nntc_code_type *type,
-                             float limit);
+nntc_value nntc_observe_range(nntc_graph *g, nntc_value range, nntc_value x, int64_t samples,
+                              const nntc_code_type *type, float limit);
 
 /* Shows a float value to whoever measures the model. */
 typedef struct {
@@ -81,7 +82,7 @@ static inline void *nntc_codes_from(const nntc_tensor *tensor, int64_t index) {
   return (char *)tensor->data + (size_t)index * nntc_code_bytes(tensor);
 }
 static inline const nntc_code_kernels *nntc_code_kernels_of(const nntc_call *call) {
-  return nntc_tile_beside(call->device->kernels)->kernels;
+  return nntc_integer_tile_for(call->device->kernels)->kernels;
 }
 
 /* Between floats and the codes that they round to, which are floats too. The arrays may be one. */

@@ -55,7 +55,7 @@ enum { CODES, WEIGHT_CODES, CHANNELS, FROM_ENCODING, TO_ENCODING };
 
 static nntc_code_product product_of(const nntc_call *call) {
   nntc_code_product product = ((const product_params *)call->params)->product;
-  product.tile = nntc_tile_beside(call->device->kernels);
+  product.tile = nntc_integer_tile_for(call->device->kernels);
   return product;
 }
 

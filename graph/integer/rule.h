@@ -19,9 +19,9 @@ typedef enum {
   NNTC_INTEGER_MAX_POOL, /* The params of both are an nntc_pooling. */
   NNTC_INTEGER_AVERAGE_POOL,
   NNTC_INTEGER_SOFTMAX,
-  NNTC_INTEGER_CONCAT,      /* It places input 0 in input 1, the parts so far, and takes codes as it does floats. */
-  NNTC_INTEGER_MOVE,        /* It only copies elements of input 0, or zeros, and has no scratch. */
-  NNTC_INTEGER_ONLY_TRAINS, /* Inference never has it. */
+  NNTC_INTEGER_CONCAT,        /* It places input 0 in input 1, the parts so far, and takes codes as it does floats. */
+  NNTC_INTEGER_MOVE,          /* It only copies elements of input 0, or zeros, and has no scratch. */
+  NNTC_INTEGER_TRAINING_ONLY, /* Inference never has it. */
   NNTC_INTEGER_KERNELS,
 } nntc_integer_kernel;
 

@@ -2,7 +2,7 @@
 #include "graph/integer/ops.h"
 
 nntc_value nntc_integer_concat(nntc_graph *g, const nntc_integer_request *r) {
-  return NNTC_EMIT(g, r->op.type, .in = {nntc_recode(g, r->in[0], r->encoding), r->in[1].codes},
+  return NNTC_EMIT(g, r->op.type, .in = {nntc_emit_requantize(g, r->in[0], r->encoding), r->in[1].codes},
                    .params = r->op.params);
 }
 

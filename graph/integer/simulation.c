@@ -60,7 +60,7 @@ static const nntc_op_type simulate_codes = {
     .batch = {nntc_batch_elementwise, .shared = NNTC_OPERAND(1)},
 };
 
-nntc_value nntc_simulate_codes(nntc_graph *g, nntc_value x, nntc_value encoding) {
+nntc_value nntc_fake_quantize(nntc_graph *g, nntc_value x, nntc_value encoding) {
   return NNTC_EMIT(g, &simulate_codes, .in = {x, encoding});
 }
 
@@ -100,12 +100,13 @@ static void weight_run(const nntc_call *call) {
 static const nntc_op_type simulate_weight = {
     .name = "simulate_weight",
     .params_size = sizeof(weight_params),
-    .gradient = nntc_pass_gradient_on,
+    .gradient = nntc_identity_gradient,
     .scratch_bytes = weight_scratch_bytes,
     .run = weight_run,
     .batch = {nntc_batch_unaffected, .shared = ~0U},
 };
 
-nntc_value nntc_simulate_weight(nntc_graph *g, nntc_value weight, const nntc_tensor *form, const nntc_code_type *type) {
+nntc_value nntc_fake_quantize_weight(nntc_graph *g, nntc_value weight, const nntc_tensor *form,
+                                     const nntc_code_type *type) {
   return NNTC_EMIT(g, &simulate_weight, .in = {weight}, .params = &(weight_params){*form, type});
 }

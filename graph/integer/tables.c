@@ -77,7 +77,7 @@ static const nntc_op_type table = {
     .batch = {nntc_batch_elementwise, .shared = ~NNTC_OPERAND(X)},
 };
 
-nntc_value nntc_recode(nntc_graph *g, nntc_coded x, nntc_value encoding) {
+nntc_value nntc_emit_requantize(nntc_graph *g, nntc_quantized_value x, nntc_value encoding) {
   return NNTC_EMIT(g, &table, .in = {x.codes, x.encoding, encoding}, .params = &(function){0});
 }
 

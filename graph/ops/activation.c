@@ -66,7 +66,7 @@ static void derivative_run(const nntc_call *call) {
 
 static const nntc_op_type activation_gradient = {
     .name = "activation_gradient",
-    .bears_rounding = NNTC_OPERAND(1),
+    .compressible_inputs = NNTC_OPERAND(1),
     .params_size = sizeof(nntc_activation),
     .run = derivative_run,
     .layout = NNTC_NEEDS_ONE_LAYOUT,

@@ -101,11 +101,12 @@ static void multiply_into(const head *h, int output, int64_t row, nntc_packed_pr
 }
 
 /* That band of the next head, whose short rows lie too far apart for the hardware to foresee. */
-static nntc_runs of_next_head(const head *h, int operand, int64_t top) {
+static nntc_prefetch_range of_next_head(const head *h, int operand, int64_t top) {
   const nntc_tensor *tensor = h->job->call->in[operand];
   const int64_t rows = nntc_min(h->job->band_rows, tensor->shape.dims[2] - top), width = tensor->shape.dims[3];
-  if (h->index + 1 == h->job->head_count || rows <= 0 || !tensor->data) return (nntc_runs){0};
-  return (nntc_runs){columns_of(&(head){h->job, h->index + 1}, tensor, top), rows, width / h->job->params.heads, width};
+  if (h->index + 1 == h->job->head_count || rows <= 0 || !tensor->data) return (nntc_prefetch_range){0};
+  return (nntc_prefetch_range){columns_of(&(head){h->job, h->index + 1}, tensor, top), rows,
+                               width / h->job->params.heads, width};
 }
 
 static int64_t first_score(const head *h, int64_t top) { return (h->index * h->job->queries + top) * h->job->keys; }
@@ -191,7 +192,7 @@ static void run(const nntc_call *call) {
 
 static const nntc_op_type attention_gradient_op = {
     .name = "attention_gradient",
-    .bears_rounding = NNTC_OPERAND(QUERY) | NNTC_OPERAND(KEY) | NNTC_OPERAND(VALUE),
+    .compressible_inputs = NNTC_OPERAND(QUERY) | NNTC_OPERAND(KEY) | NNTC_OPERAND(VALUE),
     .params_size = sizeof(nntc_attention),
     .infer = nntc_infer_gradients,
     .scratch_bytes = scratch_bytes,

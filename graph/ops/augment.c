@@ -79,7 +79,7 @@ static const nntc_op_type augment = {
     .name = "augmentation",
     .params_size = sizeof(augment_params),
     .run = augment_run,
-    .integer = {NNTC_INTEGER_ONLY_TRAINS},
+    .integer = {NNTC_INTEGER_TRAINING_ONLY},
     .batch = {nntc_batch_random},
 };
 

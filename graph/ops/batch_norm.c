@@ -57,7 +57,7 @@ static void statistics_run(const nntc_call *call) {
 
 static const nntc_op_type batch_statistics = {
     .name = "batch_statistics",
-    .integer = {NNTC_INTEGER_ONLY_TRAINS},
+    .integer = {NNTC_INTEGER_TRAINING_ONLY},
     .infer = infer_two_by_channel,
     .scratch_bytes = reduction_scratch_bytes,
     .run = statistics_run,
@@ -130,7 +130,7 @@ static void pooled_run(const nntc_call *call) {
 
 static const nntc_op_type pooled_statistics = {
     .name = "pooled_statistics",
-    .integer = {NNTC_INTEGER_ONLY_TRAINS},
+    .integer = {NNTC_INTEGER_TRAINING_ONLY},
     .params_size = sizeof(update_params),
     .infer = pooled_infer,
     .run = pooled_run,
@@ -176,7 +176,7 @@ static void weight_gradient_run(const nntc_call *call) {
 
 static const nntc_op_type weight_gradient = {
     .name = "batch_norm_weight_gradient",
-    .bears_rounding = NNTC_OPERAND(X),
+    .compressible_inputs = NNTC_OPERAND(X),
     .params_size = sizeof(norm_params),
     .infer = infer_two_by_channel,
     .scratch_bytes = reduction_scratch_bytes,
@@ -211,7 +211,7 @@ static void input_gradient_run(const nntc_call *call) {
 
 static const nntc_op_type input_gradient = {
     .name = "batch_norm_input_gradient",
-    .bears_rounding = NNTC_OPERAND(X),
+    .compressible_inputs = NNTC_OPERAND(X),
     .params_size = sizeof(norm_params),
     .scratch_bytes = input_gradient_scratch_bytes,
     .run = input_gradient_run,

@@ -55,7 +55,7 @@ static void run(const nntc_call *call) {
 
 static const nntc_op_type conv2d_gradient = {
     .name = "conv2d_gradient",
-    .bears_rounding = NNTC_OPERAND(X) | NNTC_OPERAND(DY),
+    .compressible_inputs = NNTC_OPERAND(X) | NNTC_OPERAND(DY),
     .params_size = sizeof(conv_params),
     .infer = infer,
     .scratch_bytes = scratch_bytes,
@@ -94,8 +94,8 @@ static const nntc_op_type conv2d = {
     .batch = {nntc_batch_first_axis, .shared = NNTC_OPERAND(FILTER) | NNTC_OPERAND(BIAS)},
 };
 
-static bool describe(nntc_graph *g, nntc_shape image, nntc_value filter, const nntc_sliding *sliding, int64_t groups,
-                     conv_params *p) {
+static bool describe(nntc_graph *g, nntc_shape image, nntc_value filter, const nntc_window_config *sliding,
+                     int64_t groups, conv_params *p) {
   p->filter = nntc_shape_of(g, filter);
   p->conv = (nntc_conv){
       .batch = image.dims[0], .groups = groups, .in_channels = image.dims[1], .out_channels = p->filter.dims[0]};
@@ -108,8 +108,8 @@ static bool describe(nntc_graph *g, nntc_shape image, nntc_value filter, const n
                                  nntc_shape_format(&p->filter).text, nntc_shape_format(&image).text);
 }
 
-nntc_value nntc_conv2d(nntc_graph *g, nntc_value x, nntc_value filter, nntc_value bias, const nntc_sliding *sliding,
-                       int64_t groups) {
+nntc_value nntc_conv2d(nntc_graph *g, nntc_value x, nntc_value filter, nntc_value bias,
+                       const nntc_window_config *sliding, int64_t groups) {
   conv_params params;
   if (!describe(g, nntc_shape_of(g, x), filter, sliding, groups, &params)) return 0;
   return NNTC_EMIT(g, &conv2d, .in = {[X] = x, [FILTER] = filter, [BIAS] = bias}, .params = &params);
@@ -134,7 +134,7 @@ static const nntc_op_type conv2d_transposed = {
     .batch = {nntc_batch_first_axis, .shared = NNTC_OPERAND(FILTER) | NNTC_OPERAND(BIAS)},
 };
 
-nntc_value nntc_conv2d_transposed(nntc_graph *g, nntc_value x, nntc_value filter, const nntc_sliding *s) {
+nntc_value nntc_conv2d_transposed(nntc_graph *g, nntc_value x, nntc_value filter, const nntc_window_config *s) {
   nntc_shape image = nntc_shape_of(g, x);
   image.dims[1] = nntc_shape_of(g, filter).dims[1];
   for (int axis = 0; axis < 2; axis++) {

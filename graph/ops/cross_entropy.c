@@ -40,7 +40,7 @@ static void counted_share_run(const nntc_call *call) {
   *nntc_floats(call->out[0]) = (float)((double)counted / (double)count);
 }
 
-const nntc_op_type nntc_op_counted_share = {
+const nntc_op_type nntc_op_labeled_fraction = {
     .name = "counted_share",
     .dtypes = {NNTC_TAKES_INT32},
     .batch = {nntc_batch_unaffected},
@@ -61,7 +61,7 @@ static const nntc_op_type counted_share_of_computed = {
 static nntc_value counted_share(nntc_graph *g, nntc_value labels) {
   for (const nntc_op *op; (op = nntc_producer_of(g, labels)) && op->type->is_view;) labels = op->in[0];
   const bool is_port = g->values.items[labels].kind == NNTC_VALUE_BATCH;
-  return NNTC_EMIT(g, is_port ? &nntc_op_counted_share : &counted_share_of_computed, .in = {labels});
+  return NNTC_EMIT(g, is_port ? &nntc_op_labeled_fraction : &counted_share_of_computed, .in = {labels});
 }
 
 /* The results of micro-batches are averaged, so each takes an equal part of the batch's counted labels. */
@@ -104,7 +104,7 @@ static void emit_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy
 static nntc_status cross_entropy_infer(const nntc_call *call, nntc_tensor *out) {
   nntc_shape rows = call->in[LOGITS]->shape;
   if (rows.rank) rows.rank--;
-  const nntc_shape expected = nntc_shape_without_ones(&rows), given = nntc_shape_without_ones(&call->in[LABELS]->shape);
+  const nntc_shape expected = nntc_shape_squeeze(&rows), given = nntc_shape_squeeze(&call->in[LABELS]->shape);
   if (nntc_shape_equal(&expected, &given)) return infer_scalar(call, out);
   return NNTC_FAIL(NNTC_BAD_MODEL, "logits of shape %s take class indices of shape %s, not %s",
                    nntc_shape_format(&call->in[LOGITS]->shape).text, nntc_shape_format(&rows).text,

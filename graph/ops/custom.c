@@ -81,7 +81,7 @@ nntc_value nntc_custom_op(nntc_graph *g, const nntc_op_descriptor *descriptor, c
                           nntc_shape result) {
   custom_params params = {result, *descriptor};
   if (descriptor->params_size) {
-    params.op.params = nntc_region_copy(g->lasting_region, descriptor->params, descriptor->params_size);
+    params.op.params = nntc_region_copy(g->persistent_region, descriptor->params, descriptor->params_size);
     if (!params.op.params) nntc_graph_set_status(g, NNTC_NO_MEMORY);
   }
   nntc_op op = {&custom, .params = &params};

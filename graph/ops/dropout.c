@@ -39,7 +39,7 @@ static void dropout_gradient(nntc_graph *g, const nntc_op *op, const nntc_value 
 
 static const nntc_op_type dropout = {
     .name = "dropout",
-    .integer = {NNTC_INTEGER_ONLY_TRAINS},
+    .integer = {NNTC_INTEGER_TRAINING_ONLY},
     .params_size = sizeof(dropout_params),
     .gradient = dropout_gradient,
     .run = dropout_run,

@@ -44,7 +44,7 @@ static void gradient_run(const nntc_call *call) {
 
 static const nntc_op_type layer_norm_gradient_op = {
     .name = "layer_norm_gradient",
-    .bears_rounding = NNTC_OPERAND(X),
+    .compressible_inputs = NNTC_OPERAND(X),
     .params_size = sizeof(nntc_row_normalization),
     .infer = gradient_infer,
     .scratch_bytes = gradient_scratch_bytes,

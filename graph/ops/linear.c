@@ -58,7 +58,7 @@ static void run(const nntc_call *call) {
 
 static const nntc_op_type linear_gradient = {
     .name = "linear_gradient",
-    .bears_rounding = NNTC_OPERAND(RIGHT),
+    .compressible_inputs = NNTC_OPERAND(RIGHT),
     .params_size = sizeof(linear_params),
     .infer = nntc_infer_from_params,
     .scratch_bytes = scratch_bytes,

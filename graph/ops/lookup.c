@@ -62,7 +62,7 @@ static const nntc_op_type scatter_rows = {.name = "embedding_gradient",
                                           .infer = nntc_infer_from_params,
                                           .run = scatter_rows_run};
 
-nntc_sparse_rows nntc_sparse_form(const nntc_graph *g, nntc_value gradient) {
+nntc_sparse_rows nntc_sparse_gradient(const nntc_graph *g, nntc_value gradient) {
   for (size_t i = g->ops.count; i--;) {
     const nntc_op *op = &g->ops.items[i];
     if (op->out[0] == gradient && op->type == &scatter_rows) return (nntc_sparse_rows){op->in[INDICES], op->in[SOURCE]};

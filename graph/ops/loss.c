@@ -176,7 +176,7 @@ nntc_value nntc_softmax_cross_entropy(nntc_graph *g, nntc_value logits, nntc_val
 }
 
 /* Behind a softmax or a sigmoid it works on the logits, whose gradient does not vanish with the probability. */
-nntc_value nntc_divergence(nntc_graph *g, nntc_value x, nntc_value label) {
+nntc_value nntc_kl_divergence(nntc_graph *g, nntc_value x, nntc_value label) {
   const nntc_op *source = nntc_producer_of(g, x);
   while (source && source->type->is_view) source = nntc_producer_of(g, source->in[0]);
   const bool has_logits = source && (nntc_op_is_softmax(source) || nntc_op_is_sigmoid(source)) &&

@@ -119,7 +119,7 @@ static bool matmul_batch(nntc_batch_query *q) {
 
 static const nntc_op_type matmul = {
     .name = "matmul",
-    .bears_rounding = NNTC_OPERAND(0) | NNTC_OPERAND(1),
+    .compressible_inputs = NNTC_OPERAND(0) | NNTC_OPERAND(1),
     .params_size = sizeof(matmul_params),
     .infer = matmul_infer,
     .gradient = matmul_gradient,

@@ -17,14 +17,14 @@ extern const nntc_op_type nntc_op_micro_batch_begin, nntc_op_micro_batch_end;
 extern const nntc_op_type nntc_op_take_micro_batch, nntc_op_concat_micro_batches, nntc_op_average_micro_batches;
 
 /* cross_entropy.c. The share of a label port that is not ignored. It reads the whole batch, even between the marks. */
-extern const nntc_op_type nntc_op_counted_share;
+extern const nntc_op_type nntc_op_labeled_fraction;
 
 /* saved.c. The first is one bit for each element: whether it is above 0. */
-nntc_value nntc_signs(nntc_graph *g, nntc_value x);
-extern const nntc_op_type nntc_op_gate_by_signs;
+nntc_value nntc_relu_mask(nntc_graph *g, nntc_value x);
+extern const nntc_op_type nntc_op_masked_relu_gradient;
 /* Stops the step if the dtype cannot hold x. */
-nntc_value nntc_shrink(nntc_graph *g, nntc_value x, const nntc_dtype *dtype);
-extern const nntc_op_type nntc_op_expand;
+nntc_value nntc_compress(nntc_graph *g, nntc_value x, const nntc_dtype *dtype);
+extern const nntc_op_type nntc_op_decompress;
 
 /* paging.c. A value in a file has the address of its place there. */
 struct nntc_pager {

@@ -18,13 +18,13 @@ typedef struct {
 } nntc_axes;
 
 nntc_value nntc_permute(nntc_graph *g, nntc_value x, nntc_axes order);
-nntc_axes nntc_inverse_order(nntc_axes order, int rank);
+nntc_axes nntc_inverse_permutation(nntc_axes order, int rank);
 
 /* slice.c */
 nntc_value nntc_slice(nntc_graph *g, nntc_value x, int axis, int64_t begin, int64_t size);
 nntc_value nntc_concat(nntc_graph *g, const nntc_value *parts, size_t count, int axis);
 /* whole + padded, touching only the part, if the last op made `padded` of zeros and one part; else absent. */
-nntc_value nntc_add_if_part(nntc_graph *g, nntc_value whole, nntc_value padded);
+nntc_value nntc_add_if_padded_slice(nntc_graph *g, nntc_value whole, nntc_value padded);
 
 /* broadcast.c, by NumPy's rules. */
 nntc_value nntc_broadcast_to(nntc_graph *g, nntc_value x, nntc_shape shape);
@@ -154,7 +154,7 @@ typedef struct {
   nntc_value indices, rows;
 } nntc_sparse_rows;
 
-nntc_sparse_rows nntc_sparse_form(const nntc_graph *g, nntc_value gradient);
+nntc_sparse_rows nntc_sparse_gradient(const nntc_graph *g, nntc_value gradient);
 
 /* attention.c: softmax(scale * query * key^T + mask) * value. The heads lie side by side along the width of
  * N:1:T:W operands. The mask, N:heads:queries:keys, may be absent. */
@@ -192,22 +192,22 @@ nntc_sequence nntc_rnn(nntc_graph *g, nntc_value gates, nntc_value weight, nntc_
 /* sliding.c. Pairs are height and width. */
 typedef struct {
   int64_t kernel[2], stride[2], dilation[2], before[2], after[2];
-} nntc_sliding;
+} nntc_window_config;
 
-nntc_status nntc_window_over(const nntc_shape *image, const nntc_sliding *sliding, nntc_window *window);
+nntc_status nntc_window_over(const nntc_shape *image, const nntc_window_config *sliding, nntc_window *window);
 
 /* conv.c: the filter is [out, in / groups, height, width], less the height if that is 1. The bias may be absent. */
-nntc_value nntc_conv2d(nntc_graph *g, nntc_value x, nntc_value filter, nntc_value bias, const nntc_sliding *sliding,
-                       int64_t groups);
+nntc_value nntc_conv2d(nntc_graph *g, nntc_value x, nntc_value filter, nntc_value bias,
+                       const nntc_window_config *sliding, int64_t groups);
 /* Here the filter is [in, out, height, width], and the padding crops the output. */
-nntc_value nntc_conv2d_transposed(nntc_graph *g, nntc_value x, nntc_value filter, const nntc_sliding *sliding);
+nntc_value nntc_conv2d_transposed(nntc_graph *g, nntc_value x, nntc_value filter, const nntc_window_config *sliding);
 
 /* upsample.c */
 nntc_value nntc_upsample(nntc_graph *g, nntc_value x, const int64_t factors[2], bool bilinear);
 
 /* pool.c. Max pooling sends the gradient to the first of equal maxima; the global kind splits it among them. */
-nntc_value nntc_max_pool(nntc_graph *g, nntc_value x, const nntc_sliding *sliding);
-nntc_value nntc_average_pool(nntc_graph *g, nntc_value x, const nntc_sliding *sliding);
+nntc_value nntc_max_pool(nntc_graph *g, nntc_value x, const nntc_window_config *sliding);
+nntc_value nntc_average_pool(nntc_graph *g, nntc_value x, const nntc_window_config *sliding);
 nntc_value nntc_global_max_pool(nntc_graph *g, nntc_value x);
 nntc_value nntc_global_average_pool(nntc_graph *g, nntc_value x);
 const nntc_pooling *nntc_max_pooling_of(const nntc_op *op);               /* Null for another kind of op. */
@@ -269,8 +269,8 @@ nntc_value nntc_custom_op(nntc_graph *g, const nntc_op_descriptor *descriptor, c
 nntc_value nntc_mean_squared_error(nntc_graph *g, nntc_value x, nntc_value label);
 nntc_value nntc_softmax_cross_entropy(nntc_graph *g, nntc_value logits, nntc_value probabilities, nntc_value label);
 nntc_value nntc_sigmoid_cross_entropy(nntc_graph *g, nntc_value logits, nntc_value probabilities, nntc_value label);
-nntc_value nntc_divergence(nntc_graph *g, nntc_value x, nntc_value label); /* Kullback and Leibler's. */
-nntc_value nntc_constant_derivative(nntc_graph *g, nntc_value x);          /* 1, and so is its gradient everywhere. */
+nntc_value nntc_kl_divergence(nntc_graph *g, nntc_value x, nntc_value label); /* Kullback and Leibler's. */
+nntc_value nntc_constant_derivative(nntc_graph *g, nntc_value x); /* 1, and so is its gradient everywhere. */
 
 /* cross_entropy.c, as PyTorch's CrossEntropyLoss, but with the classes along the last axis. The labels are int32, one
  * for each row of the logits. The mean is over those that are not NNTC_IGNORE_INDEX, and is 0 if all are. */

@@ -45,19 +45,20 @@ static void permute_rows(const void *job, int64_t begin, int64_t end) {
 
 static void permute_run(const nntc_call *call) { nntc_split_rows(call, 8, permute_rows); }
 
-nntc_axes nntc_inverse_order(nntc_axes order, int rank) {
+nntc_axes nntc_inverse_permutation(nntc_axes order, int rank) {
   nntc_axes inverse = {0};
   for (int axis = 0; axis < rank; axis++) inverse.items[order.items[axis]] = axis;
   return inverse;
 }
 
 static void permute_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
-  dx[0] = nntc_permute(g, dy[0], nntc_inverse_order(*(const nntc_axes *)op->params, nntc_shape_of(g, dy[0]).rank));
+  dx[0] =
+      nntc_permute(g, dy[0], nntc_inverse_permutation(*(const nntc_axes *)op->params, nntc_shape_of(g, dy[0]).rank));
 }
 
 static bool permute_batch(nntc_batch_query *q) {
   if (!nntc_holds_batch(q->in[0])) return true;
-  const nntc_axes moved_to = nntc_inverse_order(*(const nntc_axes *)q->call->params, q->call->in[0]->shape.rank);
+  const nntc_axes moved_to = nntc_inverse_permutation(*(const nntc_axes *)q->call->params, q->call->in[0]->shape.rank);
   q->out[0] = nntc_batch_on_axis(moved_to.items[q->in[0].axis], q->in[0].repeat);
   return true;
 }

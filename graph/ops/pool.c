@@ -72,7 +72,7 @@ static const nntc_op_type average_pool = {
 nntc_status nntc_max_pool_infer(const nntc_call *call, nntc_tensor *out) {
   const nntc_pooling *p = call->params;
   out[0].shape = pooled_shape(call);
-  out[1] = (nntc_tensor){.shape = out[0].shape, .dtype = p->wide_winners ? &nntc_dtype_fp32 : &nntc_dtype_uint8};
+  out[1] = (nntc_tensor){.shape = out[0].shape, .dtype = p->wide_argmax ? &nntc_dtype_fp32 : &nntc_dtype_uint8};
   return NNTC_OK;
 }
 
@@ -139,7 +139,7 @@ static bool has_empty_window(const nntc_window_axis *axis) {
   return axis->before >= axis->kernel || nntc_window_source(axis, axis->out - 1, 0) >= axis->in;
 }
 
-static nntc_status describe_pooling(const nntc_shape *image, const nntc_sliding *sliding, nntc_pooling *pooling) {
+static nntc_status describe_pooling(const nntc_shape *image, const nntc_window_config *sliding, nntc_pooling *pooling) {
   nntc_window window;
   NNTC_TRY(nntc_window_over(image, sliding, &window));
   if (has_empty_window(&window.y) || has_empty_window(&window.x)) {
@@ -148,24 +148,24 @@ static nntc_status describe_pooling(const nntc_shape *image, const nntc_sliding 
   if (nntc_window_taps(&window) > MOST_TAPS) {
     return NNTC_FAIL(NNTC_BAD_MODEL, "the pooling window is too large: the limit is %d cells", MOST_TAPS);
   }
-  *pooling = (nntc_pooling){window, image->dims[1], .wide_winners = nntc_window_taps(&window) > UINT8_MAX + 1};
+  *pooling = (nntc_pooling){window, image->dims[1], .wide_argmax = nntc_window_taps(&window) > UINT8_MAX + 1};
   return NNTC_OK;
 }
 
 /* Null stands for a window that covers the image. */
-static nntc_value emit_pool(nntc_graph *g, const nntc_op_type *type, nntc_value x, const nntc_sliding *sliding) {
+static nntc_value emit_pool(nntc_graph *g, const nntc_op_type *type, nntc_value x, const nntc_window_config *sliding) {
   const nntc_shape image = nntc_shape_of(g, x);
-  const nntc_sliding whole = {.kernel = {image.dims[2], image.dims[3]}, .stride = {1, 1}, .dilation = {1, 1}};
+  const nntc_window_config whole = {.kernel = {image.dims[2], image.dims[3]}, .stride = {1, 1}, .dilation = {1, 1}};
   nntc_pooling pooling = {0};
   if (g->status == NNTC_OK) g->status = describe_pooling(&image, sliding ? sliding : &whole, &pooling);
   return NNTC_EMIT(g, type, .in = {x}, .params = &pooling);
 }
 
-nntc_value nntc_max_pool(nntc_graph *g, nntc_value x, const nntc_sliding *sliding) {
+nntc_value nntc_max_pool(nntc_graph *g, nntc_value x, const nntc_window_config *sliding) {
   return emit_pool(g, &max_pool, x, sliding);
 }
 
-nntc_value nntc_average_pool(nntc_graph *g, nntc_value x, const nntc_sliding *sliding) {
+nntc_value nntc_average_pool(nntc_graph *g, nntc_value x, const nntc_window_config *sliding) {
   return emit_pool(g, &average_pool, x, sliding);
 }
 

@@ -78,7 +78,7 @@ static const nntc_op_type gradient_op = {
     .run = gradient_run,
     .layout = NNTC_NEEDS_CHANNELS_LAST,
     .in_place = NNTC_OPERAND(UNPOOLED),
-    .bears_rounding = NNTC_OPERAND(POOLED) | NNTC_OPERAND(UNPOOLED),
+    .compressible_inputs = NNTC_OPERAND(POOLED) | NNTC_OPERAND(UNPOOLED),
     .dtypes = {[WINNERS] = NNTC_TAKES_WEIGHT},
 };
 

@@ -48,12 +48,12 @@ static inline float *nntc_row_at(const nntc_tensor *tensor, int64_t sample, int6
 }
 
 /* The samples' rows in that turn, which lie too far apart for the hardware to foresee. There may be none. */
-static inline nntc_runs nntc_rows_in_turn(const nntc_rnn_job *job, const nntc_tensor *tensor, nntc_range samples,
-                                          int64_t turn) {
-  if (!tensor->data || turn < 0 || turn >= job->steps) return (nntc_runs){0};
+static inline nntc_prefetch_range nntc_rows_in_turn(const nntc_rnn_job *job, const nntc_tensor *tensor,
+                                                    nntc_range samples, int64_t turn) {
+  if (!tensor->data || turn < 0 || turn >= job->steps) return (nntc_prefetch_range){0};
   const int64_t width = tensor->shape.dims[3];
-  return (nntc_runs){nntc_row_at(tensor, samples.begin, nntc_rnn_time(job, turn)), nntc_length(samples), width,
-                     job->steps * width};
+  return (nntc_prefetch_range){nntc_row_at(tensor, samples.begin, nntc_rnn_time(job, turn)), nntc_length(samples),
+                               width, job->steps * width};
 }
 
 /* Null stands for zeros, or for no destination. */

@@ -126,7 +126,7 @@ static nntc_status backward_infer(const nntc_call *call, nntc_tensor *out) {
 
 static const nntc_op_type backward = {
     .name = "rnn_gradient",
-    .bears_rounding = NNTC_OPERAND(SAVED) | NNTC_OPERAND(HIDDEN) | NNTC_OPERAND(EXTRA),
+    .compressible_inputs = NNTC_OPERAND(SAVED) | NNTC_OPERAND(HIDDEN) | NNTC_OPERAND(EXTRA),
     .params_size = sizeof(nntc_rnn_settings),
     .infer = backward_infer,
     .scratch_bytes = nntc_rnn_scratch_bytes,

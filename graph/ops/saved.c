@@ -27,7 +27,7 @@ static const nntc_op_type signs = {
     .batch = {nntc_batch_unaffected},
 };
 
-nntc_value nntc_signs(nntc_graph *g, nntc_value x) {
+nntc_value nntc_relu_mask(nntc_graph *g, nntc_value x) {
   const int64_t words = nntc_ceil_div(nntc_tensor_elements(nntc_tensor_of(g, x)), BLOCK) * WORDS_PER_BLOCK;
   return nntc_emit_described(g, &signs, x, (nntc_tensor){NNTC_SHAPE(words), &nntc_dtype_uint32});
 }
@@ -41,7 +41,7 @@ static void gate_blocks(const void *job, int64_t begin, int64_t end) {
 
 static void gate_run(const nntc_call *call) { split_blocks(call, gate_blocks); }
 
-const nntc_op_type nntc_op_gate_by_signs = {
+const nntc_op_type nntc_op_masked_relu_gradient = {
     .name = "relu_gradient",
     .run = gate_run,
     .layout = NNTC_NEEDS_ONE_LAYOUT,
@@ -84,7 +84,7 @@ static const nntc_op_type shrink = {
     .batch = {nntc_batch_unaffected},
 };
 
-nntc_value nntc_shrink(nntc_graph *g, nntc_value x, const nntc_dtype *dtype) {
+nntc_value nntc_compress(nntc_graph *g, nntc_value x, const nntc_dtype *dtype) {
   if (dtype->largest > 0) nntc_emit_op(g, (nntc_op){&require_range, {x}, .params = &dtype->largest});
   return nntc_emit_described(g, &shrink, x,
                              (nntc_tensor){NNTC_SHAPE(nntc_tensor_elements(nntc_tensor_of(g, x))), dtype});
@@ -98,7 +98,7 @@ static void expand_blocks(const void *job, int64_t begin, int64_t end) {
 
 static void expand_run(const nntc_call *call) { split_blocks(call, expand_blocks); }
 
-const nntc_op_type nntc_op_expand = {
+const nntc_op_type nntc_op_decompress = {
     .name = "expand",
     NNTC_DESCRIBED_OP,
     .run = expand_run,

@@ -105,7 +105,7 @@ nntc_value nntc_concat(nntc_graph *g, const nntc_value *parts, size_t count, int
   return whole;
 }
 
-nntc_value nntc_add_if_part(nntc_graph *g, nntc_value whole, nntc_value padded) {
+nntc_value nntc_add_if_padded_slice(nntc_graph *g, nntc_value whole, nntc_value padded) {
   const nntc_op *last = g->ops.count ? &g->ops.items[g->ops.count - 1] : NULL;
   if (!last || last->type != &place || last->out[0] != padded || last->in[REST]) return 0;
   part_params part = *(const part_params *)last->params;

@@ -3,7 +3,7 @@
 
 #include "graph/ops/ops.h"
 
-static nntc_status slide_along(const nntc_sliding *s, int index, int64_t in, nntc_window_axis *axis) {
+static nntc_status slide_along(const nntc_window_config *s, int index, int64_t in, nntc_window_axis *axis) {
   const int64_t extent = (s->kernel[index] - 1) * s->dilation[index] + 1;
   const int64_t padded = in + s->before[index] + s->after[index];
   const char *name = index == 0 ? "height" : "width";
@@ -24,7 +24,7 @@ static nntc_status slide_along(const nntc_sliding *s, int index, int64_t in, nnt
   return NNTC_OK;
 }
 
-nntc_status nntc_window_over(const nntc_shape *image, const nntc_sliding *sliding, nntc_window *window) {
+nntc_status nntc_window_over(const nntc_shape *image, const nntc_window_config *sliding, nntc_window *window) {
   NNTC_TRY(slide_along(sliding, 0, image->dims[2], &window->y));
   return slide_along(sliding, 1, image->dims[3], &window->x);
 }

@@ -90,7 +90,7 @@ static void adam_run(const nntc_call *call) {
   if (has_failed(call)) return;
   const update_params *p = call->params;
   const nntc_adam_settings *adam = &p->adam;
-  const int64_t missed = call->step->missed_steps ? call->step->missed_steps[p->parameter] : 0;
+  const int64_t missed = call->step->skipped_steps ? call->step->skipped_steps[p->parameter] : 0;
   const double rate = call->step->learning_rate, steps = (double)(call->step->index - missed) + 1;
   const double second_correction = sqrt(1 - pow(adam->beta2, steps));
   update_job job = prepare_job(call);

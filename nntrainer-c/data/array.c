@@ -189,7 +189,7 @@ void nntc_array_close(nntc_array *array) {
 }
 
 bool nntc_array_fits(const nntc_array *array, const nntc_shape *sample_shape) {
-  const nntc_shape have = nntc_shape_without_ones(&array->sample_shape), want = nntc_shape_without_ones(sample_shape);
+  const nntc_shape have = nntc_shape_squeeze(&array->sample_shape), want = nntc_shape_squeeze(sample_shape);
   if (have.rank <= 1 || want.rank <= 1) return array->sample_elements == nntc_shape_elements(&want);
   return nntc_shape_equal(&have, &want);
 }

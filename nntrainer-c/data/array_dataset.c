@@ -29,7 +29,7 @@ static nntc_status check_label_values(const nntc_array *array, const nntc_port *
 
 static nntc_status read_labels(const nntc_array *array, const nntc_port *port, int64_t first_sample, int64_t samples,
                                float *values) {
-  const bool is_image = !has_classes(array, port) && nntc_shape_without_ones(&array->sample_shape).rank > 1;
+  const bool is_image = !has_classes(array, port) && nntc_shape_squeeze(&array->sample_shape).rank > 1;
   NNTC_TRY((is_image ? nntc_array_read_pixels : nntc_array_read)(array, first_sample, samples, values));
   return check_label_values(array, port, first_sample, values, samples * array->sample_elements);
 }

@@ -28,7 +28,7 @@ static void report_labels(const nntc_dataset *dataset) {
     nntc_warn(context, "[train_set] names %" PRId64 " of the %" PRId64 " classes of layer '%s'", named, classes,
               port->info.layer);
   } else if (low <= high && dataset->samples > 1) {
-    const nntc_interval given = dataset->has_classes ? (nntc_interval){0, (float)(classes - 1)} : port->reach;
+    const nntc_interval given = dataset->has_classes ? (nntc_interval){0, (float)(classes - 1)} : port->output_range;
     const bool leaves_classes =
         dataset->has_classes ? low > 0 || high < given.high : port->label != NNTC_LABEL_ANY && low == high;
     if (!leaves_classes && low >= given.low && high <= given.high) return;
@@ -91,7 +91,7 @@ nntc_status nntc_dataset_expect_one_hot(nntc_dataset *dataset, size_t label) {
   nntc_port *port = &ports->items[label];
   nntc_port_set_type(port, nntc_other_label_shape(port), &nntc_dtype_fp32);
   port->indices = 0;
-  port->reach = (nntc_interval){0, 1};
+  port->output_range = (nntc_interval){0, 1};
   return allocate_row(dataset, dataset->source.input_ports.count + label, port);
 }
 

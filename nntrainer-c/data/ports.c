@@ -29,7 +29,7 @@ nntc_shape nntc_other_label_shape(const nntc_port *port) {
 }
 
 bool nntc_shapes_are_alike(const nntc_shape *a, const nntc_shape *b) {
-  const nntc_shape left = nntc_shape_without_ones(a), right = nntc_shape_without_ones(b);
+  const nntc_shape left = nntc_shape_squeeze(a), right = nntc_shape_squeeze(b);
   return nntc_shape_equal(&left, &right);
 }
 

@@ -64,7 +64,7 @@ static nntc_status read_into(const nntc_stored_tensor *stored, nntc_storage *sto
   }
   if (stored->scales) {
     nntc_tensor draft;
-    NNTC_TRY(nntc_draft_qparams(storage, stored->zero_points, &draft));
+    NNTC_TRY(nntc_stage_qparams(storage, stored->zero_points, &draft));
     nntc_commit_qparams(storage, &draft);
   }
   NNTC_TRY(nntc_read_qparams(stored, &storage->base.tensor));

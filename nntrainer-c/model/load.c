@@ -19,7 +19,7 @@ static nntc_status load_weights(nntc_compiled_model *model, nntc_paths paths, bo
   nntc_training_summary summary;
   NNTC_TRY(nntc_register_input_files(model, paths, &summary));
   NNTC_TRY(nntc_session_start_to_load(&model->session));
-  if (!parameters->has_values && !paths.maps) nntc_pool_will_fill(&nntc_state_of(model)->pool);
+  if (!parameters->has_values && !paths.maps) nntc_pool_advise_huge_pages(&nntc_state_of(model)->pool);
   nntc_schema schema = {.region.context = model->context};
   const nntc_status status =
       nntc_weights_load(model->store, paths, partial, continues && !model->is_training ? &loaded : NULL, &schema);

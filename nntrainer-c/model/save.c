@@ -44,8 +44,8 @@ static double largest_weight(const nntc_compiled_model *model) {
     const nntc_role role = parameter->spec->role;
     if (role == NNTC_ROLE_OPTIMIZER_STATE || role == NNTC_ROLE_STATISTIC || parameter->tensor.dtype != &nntc_dtype_fp32)
       continue;
-    model->session.compiler.device.kernels->widen_range(&low, &high, false, parameter->tensor.data,
-                                                        nntc_tensor_elements(&parameter->tensor));
+    model->session.compiler.device.kernels->update_min_max(&low, &high, false, parameter->tensor.data,
+                                                           nntc_tensor_elements(&parameter->tensor));
     nntc_parameter_release_pages(parameter);
   }
   return fmaxf(-low, high);

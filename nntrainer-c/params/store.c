@@ -48,8 +48,8 @@ nntc_status nntc_store_plan(nntc_store *store) {
   const size_t count = state->parameters.list.count;
   nntc_request *requests = NNTC_NEW(state->parameters.region, nntc_request, count);
   state->offsets = NNTC_NEW(state->parameters.region, size_t, count);
-  state->missed_steps = NNTC_NEW(state->parameters.region, int64_t, count);
-  if (!requests || !state->offsets || !state->missed_steps) return NNTC_NO_MEMORY;
+  state->skipped_steps = NNTC_NEW(state->parameters.region, int64_t, count);
+  if (!requests || !state->offsets || !state->skipped_steps) return NNTC_NO_MEMORY;
   for (size_t i = 0; i < count; i++) {
     requests[i].bytes = nntc_tensor_footprint(&state->parameters.list.items[i].tensor);
     requests[i].alignment = nntc_alignment_for(requests[i].bytes, sizeof(float));
@@ -130,7 +130,7 @@ nntc_status nntc_state_page_out(nntc_state *state, const char *folder) {
 void nntc_store_set_steps(nntc_store *store, int64_t steps) {
   nntc_state *state = &store->state;
   state->steps = steps;
-  memset(state->missed_steps, 0, state->parameters.list.count * sizeof *state->missed_steps);
+  memset(state->skipped_steps, 0, state->parameters.list.count * sizeof *state->skipped_steps);
 }
 
 void nntc_store_reset_optimizer(nntc_store *store) {
@@ -238,7 +238,7 @@ nntc_status nntc_store_inherit(nntc_store *store, const nntc_state *previous, bo
     if (!theirs->has_values) continue;
     NNTC_TRY_IN(inherit_values(store, fresh, old), "'%s'", fresh->name);
     if (with_optimizer && fresh->is_updated) {
-      state->missed_steps[i] = old->is_updated ? previous->missed_steps[at] : previous->steps;
+      state->skipped_steps[i] = old->is_updated ? previous->skipped_steps[at] : previous->steps;
     }
   }
   state->parameters.has_values = theirs->has_values;

@@ -15,7 +15,7 @@ typedef struct {
   nntc_pool pool; /* It is empty until the parameters are first used. */
 
   int64_t steps;                 /* That the optimizer has taken in this run. */
-  int64_t *missed_steps;         /* By parameter: the steps before it was unfrozen, which its moments have not seen. */
+  int64_t *skipped_steps;        /* By parameter: the steps before it was unfrozen, which its moments have not seen. */
   nntc_training_summary summary; /* Of the weights as they are. */
 } nntc_state;
 

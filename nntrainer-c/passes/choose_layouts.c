@@ -32,7 +32,7 @@ void nntc_choose_layouts(nntc_graph *g) {
     for (int out = 0; out < NNTC_MAX_OUTPUTS; out++) {
       if (op.out[out]) nntc_tensor_of(g, op.out[out])->layout = layout;
     }
-    nntc_keep_op(g, op);
+    nntc_append_op(g, op);
   }
   for (size_t i = 0; i < g->results.count; i++) {
     g->layer = g->values.items[g->results.items[i]].layer;

@@ -33,7 +33,7 @@ static void pass_back(nntc_graph *g, const nntc_op *op, adjoint *adjoints) {
   for (int in = 0; in < NNTC_MAX_INPUTS; in++) {
     adjoint *input = &adjoints[op->in[in]];
     if (!input->wanted) continue;
-    const nntc_value sum = input->gradient && dx[in] ? nntc_add_if_part(g, input->gradient, dx[in]) : 0;
+    const nntc_value sum = input->gradient && dx[in] ? nntc_add_if_padded_slice(g, input->gradient, dx[in]) : 0;
     input->gradient = sum ? sum : nntc_add(g, input->gradient, dx[in]);
   }
 }

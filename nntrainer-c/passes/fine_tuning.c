@@ -61,12 +61,12 @@ static void match_names(const nntc_module *module, const nntc_fine_tuning *optio
   nntc_freeze_by_name(&trace, options, list_names(&trace));
   if (nntc_graph_set_status(real->graph, g.status)) return;
   real->graph->layer = g.layer;
-  real->graph->key_at_fault = g.key_at_fault;
+  real->graph->error_key = g.error_key;
 }
 
 static void check_options(nntc_graph *g, const nntc_fine_tuning *options) {
   if (options->lora_targets.count || (!options->lora_rank && options->lora_alpha == 0)) return;
-  g->key_at_fault = options->lora_rank ? "lora_rank" : "lora_alpha";
+  g->error_key = options->lora_rank ? "lora_rank" : "lora_alpha";
   (void)NNTC_GRAPH_FAIL(g, "it needs lora_targets, to say which matrices get adapters");
 }
 

@@ -64,7 +64,7 @@ static bool *find_matches(const nntc_trace *trace, nntc_weight_name_list names, 
   for (size_t i = 0; is_matched && i < patterns.count; i++) {
     if (nntc_graph_set_status(g, mark_matches(table, names, patterns.items[i], must_train, is_matched))) continue;
     g->layer = NULL;
-    g->key_at_fault = key;
+    g->error_key = key;
     return NULL;
   }
   return is_matched;

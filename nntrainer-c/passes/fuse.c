@@ -73,7 +73,7 @@ void nntc_pool_before_normalizing(nntc_graph *g) {
     const value_usage input = usage[op->in[0]];
     if (!shrinks(nntc_max_pooling_of(op)) || input.readers > 1 || !input.maker ||
         !nntc_op_normalizes_by_batch(input.maker)) {
-      nntc_keep_op(g, *op);
+      nntc_append_op(g, *op);
       continue;
     }
     g->layer = input.maker->layer;

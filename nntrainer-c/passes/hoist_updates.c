@@ -29,7 +29,7 @@ static int64_t place_for_update(const nntc_op *op, const places *of, int64_t las
 }
 
 void nntc_hoist_updates(nntc_graph *g) {
-  const nntc_value *viewed = nntc_find_viewed(g);
+  const nntc_value *viewed = nntc_find_view_bases(g);
   places *of = NNTC_PER_VALUE(g, places);
   slot *slots = nntc_pass_array(g, g->ops.count, sizeof *slots);
   if (!viewed || !of || !slots) return;

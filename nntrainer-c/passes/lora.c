@@ -142,7 +142,7 @@ void nntc_select_lora_targets(nntc_trace *trace, const nntc_fine_tuning *options
     g->status = select_target(trace->parameters.table, options, names, options->lora_targets.items[i]);
     if (g->status == NNTC_OK) continue;
     g->layer = NULL;
-    g->key_at_fault = "lora_targets";
+    g->error_key = "lora_targets";
     return;
   }
 }
@@ -251,7 +251,7 @@ static void rewrite_op(const nntc_trace *trace, const nntc_op *op, const size_t 
     count += nntc_has_adapters(&trace->parameters.table->list.items[adapted[count].matrix]);
   }
   if (!count) {
-    nntc_keep_op(g, *op);
+    nntc_append_op(g, *op);
     return;
   }
   g->layer = op->layer;

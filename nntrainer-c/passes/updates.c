@@ -47,7 +47,7 @@ void nntc_lower_updates(nntc_graph *g, nntc_value loss, const nntc_optimizer *op
         .max_norm = parameter->max_gradient_norm,
         .decay = parameter->spec->l2 + (optimizer->type->ignores_layer_decay ? 0 : layer_decay(parameter))};
     if (parameter->spec->role == NNTC_ROLE_EMBEDDING && g->micro_batches == 1)
-      update.sparse = nntc_sparse_form(g, gradients[i]);
+      update.sparse = nntc_sparse_gradient(g, gradients[i]);
     g->layer = parameter->layer;
     optimizer->type->emit(&optimizer->config, &(nntc_update_request){g, parameters, *parameter, update});
   }

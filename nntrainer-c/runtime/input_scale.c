@@ -5,7 +5,7 @@ enum { SAMPLES_SEEN = 4, TIMES_TOO_FAR = 16 };
 
 static float peak_of(const nntc_program *program, const float *values, int64_t count) {
   float low = 0, high = 0;
-  program->device.kernels->widen_range(&low, &high, false, values, count);
+  program->device.kernels->update_min_max(&low, &high, false, values, count);
   return -low > high ? -low : high;
 }
 

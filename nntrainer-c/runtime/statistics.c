@@ -48,7 +48,7 @@ static nntc_status find_least_batch(const nntc_session *session, int64_t length,
       continue;
     if (is_trained_mean(&stored->list.items[index])) *least = 2;
   }
-  return nntc_module_locate(module, g.status, g.layer, g.key_at_fault);
+  return nntc_module_locate(module, g.status, g.layer, g.error_key);
 }
 
 nntc_status nntc_least_training_batch(const nntc_session *session, int64_t length, int64_t *least) {
@@ -67,7 +67,7 @@ void nntc_average_with_recent_steps(nntc_session *session) {
     const nntc_parameter *mean = &parameters->list.items[i];
     if (!is_trained_mean(mean)) continue;
     const nntc_state *state = &nntc_session_store(session)->state;
-    const double steps = (double)(state->steps - state->missed_steps[i + SCALE_AFTER_MEAN]);
+    const double steps = (double)(state->steps - state->skipped_steps[i + SCALE_AFTER_MEAN]);
     const double batches = fmin(steps / STEPS_PER_KEPT_BATCH, MOST_KEPT_BATCHES);
     session->averages[i] =
         (nntc_average){keeps_moving_average(session, mean) ? NNTC_MOVING_AVERAGE : NNTC_POOLED_STATISTICS,

@@ -49,7 +49,7 @@ static nntc_step begin_step(nntc_session *session, const nntc_program *program, 
   nntc_step step = {.seed = nntc_store_run_seed(store),
                     .index = store->state.steps,
                     .pager = session->plan.swap_bytes ? pager : NULL,
-                    .missed_steps = store->state.missed_steps,
+                    .skipped_steps = store->state.skipped_steps,
                     .averages = session->averages,
                     .samples = program->sizes.batch};
   const bool has_loss = program->phase == NNTC_PHASE_TRAIN || program->phase == NNTC_PHASE_EVALUATE;

@@ -97,7 +97,7 @@ static nntc_status add_buffers(const nntc_graph *g, const nntc_device *device, c
 }
 
 nntc_status nntc_list_buffers(nntc_graph *g, const nntc_device *device, bool reuse, nntc_buffers *buffers) {
-  *buffers = (nntc_buffers){.home = nntc_find_viewed(g)};
+  *buffers = (nntc_buffers){.home = nntc_find_view_bases(g)};
   lifespan *spans = NNTC_PER_VALUE(g, lifespan);
   if (!buffers->home || !spans) return g->status;
   find_lifespans(g, buffers->home, spans);

@@ -38,7 +38,7 @@ static void find_uses(const shrinker *s, size_t backward) {
         w->is_gate = true;
       } else {
         w->is_read = true;
-        w->needs_exact |= !(op->type->bears_rounding & NNTC_OPERAND(in));
+        w->needs_exact |= !(op->type->compressible_inputs & NNTC_OPERAND(in));
       }
     }
   }
@@ -58,8 +58,8 @@ static void put_away(const shrinker *s, nntc_value value, size_t time) {
   }
   w->last_forward_use = 0;
   g->layer = info->layer;
-  if (w->is_gate) w->signs = nntc_signs(g, value);
-  if (w->is_read) w->small = nntc_shrink(g, value, s->dtype);
+  if (w->is_gate) w->signs = nntc_relu_mask(g, value);
+  if (w->is_read) w->small = nntc_compress(g, value, s->dtype);
 }
 
 static void bring_back(const shrinker *s, nntc_op *op, int in) {
@@ -67,10 +67,10 @@ static void bring_back(const shrinker *s, nntc_op *op, int in) {
   const nntc_value value = op->in[in], home = s->viewed[value];
   waiting *w = &s->of[home];
   if (w->signs && is_gate(op, in)) {
-    *op = (nntc_op){&nntc_op_gate_by_signs, {op->in[0], w->signs}, {op->out[0]}, .layer = op->layer};
+    *op = (nntc_op){&nntc_op_masked_relu_gradient, {op->in[0], w->signs}, {op->out[0]}, .layer = op->layer};
   } else if (w->small) {
     g->layer = op->layer;
-    if (!w->expanded) w->expanded = nntc_emit_described(g, &nntc_op_expand, w->small, *nntc_tensor_of(g, home));
+    if (!w->expanded) w->expanded = nntc_emit_described(g, &nntc_op_decompress, w->small, *nntc_tensor_of(g, home));
     op->in[in] = nntc_reshape(g, w->expanded, nntc_shape_of(g, value));
   }
 }
@@ -84,7 +84,7 @@ void nntc_compress_activations(nntc_program *program, const nntc_compiler *compi
   const double share = samples / (double)compiler->module.max_sizes.batch;
   const shrinker s = {g,
                       program->variant.ignores_saved_dtype ? NULL : compiler->saved_dtype,
-                      nntc_find_viewed(g),
+                      nntc_find_view_bases(g),
                       NNTC_PER_VALUE(g, waiting),
                       &sizes->graph,
                       share * (FEWEST_ELEMENTS - 0.5)};
@@ -96,7 +96,7 @@ void nntc_compress_activations(nntc_program *program, const nntc_compiler *compi
   for (size_t i = 0; i < before.count; i++) {
     nntc_op op = before.items[i];
     for (int in = NNTC_MAX_INPUTS - 1; i >= backward && in >= 0; in--) bring_back(&s, &op, in);
-    nntc_keep_op(g, op);
+    nntc_append_op(g, op);
     for (int in = 0; i < backward && in < NNTC_MAX_INPUTS; in++) put_away(&s, s.viewed[op.in[in]], i);
     for (int out = 0; i < backward && out < NNTC_MAX_OUTPUTS; out++) put_away(&s, s.viewed[op.out[out]], i);
   }

@@ -177,7 +177,7 @@ static nntc_status realize(const fitter *f, nntc_program *program, const nntc_us
   NNTC_TRY(nntc_list_buffers(g, &program->device, reuse, buffers));
   NNTC_TRY(nntc_buffers_lower_bound(g, buffers, &lower_bound));
   if (lower_bound > max_bytes) return NNTC_OK;
-  NNTC_TRY(nntc_place_buffers(g, reuse, (nntc_effort){enough_bytes, is_rung ? LADDER_WORK : NNTC_USUAL_EFFORT.work},
+  NNTC_TRY(nntc_place_buffers(g, reuse, (nntc_effort){enough_bytes, is_rung ? LADDER_WORK : NNTC_DEFAULT_EFFORT.work},
                               buffers));
   c->bytes = buffers->placement.bytes;
   c->cost = nntc_graph_cost(g, &program->device) * (program->variant.avoids_winograd ? LEAN_COST : 1);

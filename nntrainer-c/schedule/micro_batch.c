@@ -70,7 +70,7 @@ static void keep_the_rest(nntc_graph *g, nntc_op_list before, size_t end, const 
     for (int in = 0; in < NNTC_MAX_INPUTS; in++) {
       if (of[op.in[in]].is_inside && of[op.in[in]].twin) op.in[in] = of[op.in[in]].twin;
     }
-    nntc_keep_op(g, op);
+    nntc_append_op(g, op);
   }
   for (size_t i = 0; i < g->results.count; i++) {
     const crossing *result = &of[g->results.items[i]];
@@ -96,9 +96,9 @@ static void take_batches(nntc_graph *g, const nntc_op *op, crossing *of, bool *i
     const nntc_value micro_batch = op->in[in];
     if (!of[micro_batch].twin || is_made[micro_batch]) continue;
     is_made[micro_batch] = true;
-    const void *params = nntc_region_copy(g->lasting_region, nntc_tensor_of(g, micro_batch), sizeof(nntc_tensor));
+    const void *params = nntc_region_copy(g->persistent_region, nntc_tensor_of(g, micro_batch), sizeof(nntc_tensor));
     if (!params) nntc_graph_set_status(g, NNTC_NO_MEMORY);
-    nntc_keep_op(
+    nntc_append_op(
         g, (nntc_op){&nntc_op_take_micro_batch, {of[micro_batch].twin}, {micro_batch}, params, .layer = op->layer});
   }
 }
@@ -119,12 +119,12 @@ void nntc_micro_batch_step(nntc_program *program) {
   nntc_emit_op(g, (nntc_op){&nntc_op_micro_batch_begin});
   for (size_t i = 0; i < end; i++) {
     nntc_op *op = &before.items[i];
-    if (op->type == &nntc_op_counted_share) {
+    if (op->type == &nntc_op_labeled_fraction) {
       op->in[0] = of[op->in[0]].twin;
     } else {
       take_batches(g, op, of, is_made);
     }
-    nntc_keep_op(g, *op);
+    nntc_append_op(g, *op);
     for (int out = 0; out < NNTC_MAX_OUTPUTS; out++) {
       of[op->out[out]].is_inside = is_made[op->out[out]] = true;
       carry_out(g, op->out[out], of);
@@ -266,7 +266,7 @@ void nntc_micro_batch_range(nntc_program *program, const nntc_program *pattern, 
   const nntc_op_list before = nntc_take_ops(g);
   g->micro_batches = program->sizes.batch / program->micro_program->sizes.batch;
   program->micro_batched_ops = ops;
-  for (int64_t i = 0; i < ops.begin; i++) nntc_keep_op(g, before.items[i]);
+  for (int64_t i = 0; i < ops.begin; i++) nntc_append_op(g, before.items[i]);
   nntc_emit_op(g, (nntc_op){&nntc_op_micro_batch_begin});
   for (int64_t i = ops.begin; i < ops.end; i++) {
     nntc_op op = before.items[i];
@@ -282,7 +282,7 @@ void nntc_micro_batch_range(nntc_program *program, const nntc_program *pattern, 
             nntc_emit_described(g, &nntc_op_take_micro_batch, op.in[in], *nntc_tensor_of(small, twin->in[in]));
       op.in[in] = input->twin;
     }
-    nntc_keep_op(g, op);
+    nntc_append_op(g, op);
     for (int out = 0; out < NNTC_MAX_OUTPUTS; out++) {
       if (!holds_samples(pattern, op.out[out], twin->out[out])) continue;
       nntc_tensor_of(g, op.out[out])->shape = nntc_shape_of(small, twin->out[out]);

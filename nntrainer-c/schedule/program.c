@@ -6,7 +6,7 @@
 #include "nntrainer-c/schedule/compress_activations.h"
 
 static nntc_status located_status(const nntc_graph *g, const nntc_compiler *compiler) {
-  return nntc_module_locate(&compiler->module, g->status, g->layer, g->key_at_fault);
+  return nntc_module_locate(&compiler->module, g->status, g->layer, g->error_key);
 }
 
 static void add_regularizers(nntc_trace *trace) {

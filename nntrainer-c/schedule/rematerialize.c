@@ -84,7 +84,7 @@ static nntc_value operand_for(rehearsal *r, nntc_value value) {
   nntc_op view = r->uses->ops.items[of->maker];
   view.in[0] = memory;
   view.out[0] = nntc_graph_add_like(r->g, value);
-  nntc_keep_op(r->g, view);
+  nntc_append_op(r->g, view);
   return view.out[0];
 }
 
@@ -119,8 +119,8 @@ static void write_back(rehearsal *r, const nntc_op *update) {
   for (int i = 0; i < update->type->updated_inputs; i++) {
     nntc_residence *of = residence(r, update->in[i]);
     if (!update->in[i]) continue;
-    nntc_keep_op(r->g,
-                 (nntc_op){&nntc_op_write_back, {of->stored, of->copy}, {update->out[i]}, .layer = update->layer});
+    nntc_append_op(r->g,
+                   (nntc_op){&nntc_op_write_back, {of->stored, of->copy}, {update->out[i]}, .layer = update->layer});
     of->stored = update->out[i];
   }
 }
@@ -155,7 +155,7 @@ static void run(rehearsal *r, int32_t index, bool again) {
   for (int in = 0; in < NNTC_MAX_INPUTS; in++) op.in[in] = operand_for(r, old->in[in]);
   if (!updates) enter_outputs(r, old, &op, again);
   for (int out = 0; updates && r->how.pages_state && out < NNTC_MAX_OUTPUTS; out++) op.out[out] = 0;
-  nntc_keep_op(r->g, op);
+  nntc_append_op(r->g, op);
   if (updates && r->how.pages_state) write_back(r, old);
   for (int in = 0; in < NNTC_MAX_INPUTS; in++) residence(r, old->in[in])->pins--;
   for (int in = 0; in < NNTC_MAX_INPUTS; in++) retire(r, old->in[in], again);

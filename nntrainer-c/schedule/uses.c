@@ -102,7 +102,7 @@ static void choose_drops(const nntc_graph *g, nntc_uses *u) {
 }
 
 nntc_status nntc_find_uses(nntc_graph *g, const nntc_device *device, nntc_uses *u) {
-  const nntc_value *viewed = nntc_find_viewed(g);
+  const nntc_value *viewed = nntc_find_view_bases(g);
   *u = (nntc_uses){g->ops,
                    g->values.count,
                    NNTC_PER_VALUE(g, nntc_value_uses),

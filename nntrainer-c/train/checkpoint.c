@@ -125,7 +125,7 @@ static nntc_status read_optimizer_state(const nntc_compiled_model *model, nntc_w
     int64_t missed = 0;
     if (parameter->spec->role == NNTC_ROLE_OPTIMIZER_STATE) NNTC_TRY(read_moment(parameter, file, rehearsal));
     if (parameter->is_updated) NNTC_TRY(nntc_read_missed_steps(parameter, file, steps, &missed));
-    if (!rehearsal) nntc_state_of(model)->missed_steps[i] = missed;
+    if (!rehearsal) nntc_state_of(model)->skipped_steps[i] = missed;
     if (!rehearsal && parameter->spec->is_running_mean)
       NNTC_TRY(nntc_read_provenance(&parameters->list.items[i], file));
   }

@@ -12,7 +12,7 @@
 #define LAYER_KEY_PREFIX NNTC_RUN_KEY_PREFIX "layer."
 #define SIMULATION_KEY NNTC_RUN_KEY_PREFIX "simulation"         /* Only in a run that simulates integers. */
 #define TRAINED_KEY NNTC_RUN_KEY_PREFIX "trained"               /* Only where names choose what trains. */
-#define MISSED_KEY_PREFIX NNTC_RUN_KEY_PREFIX "missed_steps."   /* Only where there are any. */
+#define MISSED_KEY_PREFIX NNTC_RUN_KEY_PREFIX "skipped_steps."  /* Only where there are any. */
 #define PROVENANCE_KEY_PREFIX NNTC_RUN_KEY_PREFIX "provenance." /* Of a running mean, if it is one of these. */
 
 static const char *const provenances[] = {[NNTC_INITIALIZED] = "initialized", [NNTC_LOADED_FROM_BIN] = "bin"};
@@ -103,9 +103,9 @@ nntc_status nntc_write_checkpoint_metadata(const nntc_trainer *trainer, nntc_reg
       NNTC_TRY(add_note(region, metadata, nntc_region_join(region, PROVENANCE_KEY_PREFIX, "", parameter->name), "%s",
                         provenances[parameter->provenance]));
     }
-    if (!nntc_state_of(trainer->model)->missed_steps[i]) continue;
+    if (!nntc_state_of(trainer->model)->skipped_steps[i]) continue;
     NNTC_TRY(add_note(region, metadata, nntc_region_join(region, MISSED_KEY_PREFIX, "", parameter->name), "%" PRId64,
-                      nntc_state_of(trainer->model)->missed_steps[i]));
+                      nntc_state_of(trainer->model)->skipped_steps[i]));
   }
   const int64_t trained = trained_checksum(trainer->model);
   if (trained) NNTC_TRY(add_note(region, metadata, TRAINED_KEY, "%" PRId64, trained));

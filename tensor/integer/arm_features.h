@@ -12,7 +12,7 @@ typedef struct {
 #include <sys/auxv.h>
 
 /* The kernel's HWCAP_ASIMDDP and HWCAP2_I8MM, which older headers lack. */
-static inline nntc_arm_features nntc_ask_arm_features(void) {
+static inline nntc_arm_features nntc_detect_arm_features(void) {
   return (nntc_arm_features){.dotprod = getauxval(AT_HWCAP) >> 20 & 1, .i8mm = getauxval(AT_HWCAP2) >> 13 & 1};
 }
 
@@ -25,14 +25,14 @@ static inline bool nntc_sysctl_is_set(const char *name) {
   return sysctlbyname(name, &value, &bytes, NULL, 0) == 0 && value;
 }
 
-static inline nntc_arm_features nntc_ask_arm_features(void) {
+static inline nntc_arm_features nntc_detect_arm_features(void) {
   return (nntc_arm_features){.dotprod = nntc_sysctl_is_set("hw.optional.arm.FEAT_DotProd"),
                              .i8mm = nntc_sysctl_is_set("hw.optional.arm.FEAT_I8MM")};
 }
 
 #else
 
-static inline nntc_arm_features nntc_ask_arm_features(void) { return (nntc_arm_features){0}; }
+static inline nntc_arm_features nntc_detect_arm_features(void) { return (nntc_arm_features){0}; }
 
 #endif
 #endif

@@ -9,7 +9,7 @@
 
 static nntc_arm_features arm;
 
-static void ask_arm(void) { arm = nntc_ask_arm_features(); }
+static void ask_arm(void) { arm = nntc_detect_arm_features(); }
 #endif
 
 const nntc_integer_tile *nntc_supported_tile(int64_t lanes, size_t index) {

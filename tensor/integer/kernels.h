@@ -6,7 +6,7 @@
 #include "tensor/integer/fixed_point.h"
 #include "tensor/kernels/kernels.h"
 
-enum { NNTC_CODE_TILE_ROWS = 6, NNTC_MOST_TILE_COLUMNS = 64, NNTC_SQUARE_SIDE = 4, NNTC_PLANE_SIDE = 6 };
+enum { NNTC_CODE_TILE_ROWS = 6, NNTC_MAX_TILE_COLUMNS = 64, NNTC_SQUARE_SIDE = 4, NNTC_PLANE_SIDE = 6 };
 
 /* Both operands are read in cells of 32 bits, which hold four 8-bit codes or two 16-bit ones. A row of the left
  * operand is a few runs of cells. The panel has a row for each of those cells, with a cell for each column. */
@@ -33,8 +33,8 @@ typedef struct {
 
 /* The channels of one tile, in the form that vectors apply. */
 typedef struct {
-  int32_t bias[NNTC_MOST_TILE_COLUMNS], offset[NNTC_MOST_TILE_COLUMNS];
-  int32_t mantissa[NNTC_MOST_TILE_COLUMNS], exponent[NNTC_MOST_TILE_COLUMNS];
+  int32_t bias[NNTC_MAX_TILE_COLUMNS], offset[NNTC_MAX_TILE_COLUMNS];
+  int32_t mantissa[NNTC_MAX_TILE_COLUMNS], exponent[NNTC_MAX_TILE_COLUMNS];
   nntc_code_range codes;
   bool enlarges; /* Some multiplier is a half or more. */
 } nntc_requantizer;
@@ -90,7 +90,7 @@ extern const nntc_integer_tile nntc_tile_avx512_vnni, nntc_tile_dotprod, nntc_ti
 const nntc_integer_tile *nntc_supported_tile(int64_t lanes, size_t index);
 
 /* NNTC_ISA has capped the float kernels, and so caps these. */
-static inline const nntc_integer_tile *nntc_tile_beside(const nntc_kernels *kernels) {
+static inline const nntc_integer_tile *nntc_integer_tile_for(const nntc_kernels *kernels) {
   return nntc_supported_tile(kernels == &nntc_kernels_portable ? 1 : kernels->lanes, 0);
 }
 

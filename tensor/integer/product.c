@@ -105,7 +105,7 @@ static void multiply_wide(const strip *s, int32_t *sums) {
   const nntc_integer_tile *tile = s->plan->blocking.tile;
   const int64_t safe_cells = safe_depth(s->plan->blocking.product) / 2, run_cells = s->walk.run_cells;
   const int64_t runs_at_once = nntc_max(safe_cells / run_cells, 1), count = s->count * tile->columns;
-  int64_t totals[ROWS_AT_ONCE * NNTC_MOST_TILE_COLUMNS];
+  int64_t totals[ROWS_AT_ONCE * NNTC_MAX_TILE_COLUMNS];
   memset(totals, 0, (size_t)count * sizeof *totals);
   for (int64_t run = 0; run < s->walk.runs; run += runs_at_once) {
     for (int64_t cell = 0; cell < run_cells; cell += safe_cells) {
@@ -125,7 +125,7 @@ static void multiply_wide(const strip *s, int32_t *sums) {
 static void multiply_strip(strip *s, const nntc_requantizer *requantizer) {
   const nntc_code_product *p = s->plan->blocking.product;
   const nntc_integer_tile *tile = s->plan->blocking.tile;
-  _Alignas(NNTC_VECTOR_ALIGNMENT) int32_t sums[ROWS_AT_ONCE * NNTC_MOST_TILE_COLUMNS];
+  _Alignas(NNTC_VECTOR_ALIGNMENT) int32_t sums[ROWS_AT_ONCE * NNTC_MAX_TILE_COLUMNS];
   for (int64_t row = s->count; row % ROWS; row++) s->rows[row] = s->rows[0];
   if (s->plan->unpacked) {
     multiply_unpacked(s);
@@ -175,7 +175,7 @@ static void run_task(const void *job, int64_t task, int slot) {
   }
   for (int64_t i = block.panels.begin; i < block.panels.end; i++) {
     strip s = {plan, {starts, plan->runs, plan->run_cells, panel}, nntc_panel_channels(b, block.group, i)};
-    int32_t column_sums[NNTC_MOST_TILE_COLUMNS] = {0};
+    int32_t column_sums[NNTC_MAX_TILE_COLUMNS] = {0};
     nntc_requantizer requantizer;
     if (plan->depthwise) {
       pack_depthwise(b, s.channels, panel);

@@ -28,7 +28,7 @@ static const uint8_t *row_of(const job *j, int64_t column) {
 
 static void multiply_blocks(const job *j, int64_t row, int64_t begin, int64_t end) {
   const nntc_gemm *g = j->gemm;
-  const nntc_code_kernels *kernels = nntc_tile_beside(j->device->kernels)->kernels;
+  const nntc_code_kernels *kernels = nntc_integer_tile_for(j->device->kernels)->kernels;
   for (int64_t column = begin; column < end; column++) {
     g->c[row * g->columns + column] += kernels->block_dot(g->a.data + row * g->a.row_step, row_of(j, column), g->depth,
                                                           j->weight->dtype == &nntc_dtype_q4_0);

@@ -107,7 +107,7 @@ static void store_squares(const nntc_code_product *p, const nntc_requantizer *re
   const nntc_window *w = &p->window;
   for (int64_t square = squares.begin; square < squares.end; square++) {
     const corner at = corner_of(w, square);
-    int8_t *outputs[SQUARE * SQUARE], unused[NNTC_MOST_TILE_COLUMNS];
+    int8_t *outputs[SQUARE * SQUARE], unused[NNTC_MAX_TILE_COLUMNS];
     for (int i = 0; i < SQUARE * SQUARE; i++) {
       const int64_t y = at.y + i / SQUARE, x = at.x + i % SQUARE, pixel = (at.image * w->y.out + y) * w->x.out + x;
       outputs[i] = y < w->y.out && x < w->x.out ? (int8_t *)p->y + pixel * p->out_channels + channels.begin : unused;
@@ -127,7 +127,7 @@ static void run_task(const void *job, int64_t task, int slot) {
   spread_squares(plan, squares, (int32_t *)memory, (int8_t *)memory + plan->rest);
   for (int64_t panel = panels.begin; panel < panels.end; panel++) {
     const nntc_range channels = nntc_panel_channels(b, 0, panel);
-    int32_t column_sums[NNTC_MOST_TILE_COLUMNS];
+    int32_t column_sums[NNTC_MAX_TILE_COLUMNS];
     nntc_requantizer requantizer;
     nntc_pack_panel(b, channels, (int32_t *)(memory + plan->panel), column_sums, memory + plan->rest);
     nntc_fill_requantizer(b->product, channels, b->product->zero_point, column_sums, &requantizer);

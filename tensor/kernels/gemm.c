@@ -139,7 +139,7 @@ static void multiply_by_strips(const nntc_kernels *kernels, const nntc_product *
     part.rows = nntc_length(rows);
     part.a = (nntc_matrix){strip, 1, STRIP_ROWS};
     part.c += rows.begin * whole->c_step;
-    for (int j = 0; j < 2; j++) part.ahead[j] = nntc_share_of_runs(whole->ahead[j], i, strips);
+    for (int j = 0; j < 2; j++) part.ahead[j] = nntc_split_prefetch_range(whole->ahead[j], i, strips);
     kernels->copy_rows(strip, STRIP_ROWS, whole->a.data + rows.begin, whole->a.column_step, whole->depth, part.rows);
     kernels->product(&part);
   }
@@ -161,11 +161,11 @@ static gemm_task task_at(const gemm_plan *plan, int64_t task) {
                      .bias = task < grid ? gemm->bias : NULL};
 }
 
-static nntc_runs runs_of(nntc_matrix matrix, int64_t row, int64_t rows, int64_t column, int64_t columns) {
-  if (rows <= 0 || columns <= 0) return (nntc_runs){0};
+static nntc_prefetch_range runs_of(nntc_matrix matrix, int64_t row, int64_t rows, int64_t column, int64_t columns) {
+  if (rows <= 0 || columns <= 0) return (nntc_prefetch_range){0};
   const float *data = nntc_matrix_at(matrix, row, column).data;
-  return matrix.column_step == 1 ? (nntc_runs){data, rows, columns, matrix.row_step}
-                                 : (nntc_runs){data, columns, rows, matrix.column_step};
+  return matrix.column_step == 1 ? (nntc_prefetch_range){data, rows, columns, matrix.row_step}
+                                 : (nntc_prefetch_range){data, columns, rows, matrix.column_step};
 }
 
 /* Of b, and empty once it is past the task's last. */

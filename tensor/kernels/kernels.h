@@ -53,13 +53,14 @@ typedef void nntc_tile_fn(const nntc_tile_job *job, const float *const *a, float
 typedef struct {
   const float *data;
   int64_t count, floats, step;
-} nntc_runs;
+} nntc_prefetch_range;
 
 /* One of `parts` near-equal pieces. */
-static inline nntc_runs nntc_share_of_runs(nntc_runs runs, int64_t part, int64_t parts) {
+static inline nntc_prefetch_range nntc_split_prefetch_range(nntc_prefetch_range runs, int64_t part, int64_t parts) {
   const int64_t each = nntc_ceil_div(runs.count, parts), first = part * each;
-  if (first >= runs.count) return (nntc_runs){0};
-  return (nntc_runs){runs.data + first * runs.step, nntc_min(each, runs.count - first), runs.floats, runs.step};
+  if (first >= runs.count) return (nntc_prefetch_range){0};
+  return (nntc_prefetch_range){runs.data + first * runs.step, nntc_min(each, runs.count - first), runs.floats,
+                               runs.step};
 }
 
 /* c = a * b + bias, or c += that, and then perhaps ReLU. Nothing is packed, so all three should fit the cache.
@@ -74,7 +75,7 @@ typedef struct {
   int64_t c_step;
   const float *bias; /* By column, or null. */
   bool accumulate, relu;
-  nntc_runs ahead[2]; /* What will be wanted next, which is brought into the cache meanwhile. */
+  nntc_prefetch_range ahead[2]; /* What will be wanted next, which is brought into the cache meanwhile. */
 } nntc_product;
 
 typedef enum { NNTC_WINOGRAD_INPUT, NNTC_WINOGRAD_FILTER, NNTC_WINOGRAD_OUTPUT } nntc_winograd_part;
@@ -160,7 +161,7 @@ typedef struct {
 typedef struct {
   nntc_window window;
   int64_t channels;
-  bool wide_winners;  /* The winning taps are stored as fp32 rather than uint8. */
+  bool wide_argmax;   /* The winning taps are stored as fp32 rather than uint8. */
   const float *signs; /* If not null, cells are compared after multiplying by these: 1, 0 or -1 for each channel. */
   bool accumulate;    /* The gradient is added to dx. */
 } nntc_pooling;
@@ -181,8 +182,8 @@ typedef struct {
   nntc_tile_fn *depthwise_tile;
   void (*product)(const nntc_product *product);
   /* From cells to planes and back. A filter is spread in whole vectors only, and an input is never gathered. */
-  void (*winograd_spread)(const nntc_winograd_square *square, const float *const *cells);
-  void (*winograd_gather)(const nntc_winograd_square *square, float *const *cells);
+  void (*winograd_transform)(const nntc_winograd_square *square, const float *const *cells);
+  void (*winograd_inverse_transform)(const nntc_winograd_square *square, float *const *cells);
   /* Fills `rows` rows of the panels, starting at `first_row`. */
   void (*pack)(const nntc_panels *panels, int64_t first_row, int64_t rows, nntc_matrix source);
   /* May write up to a vector past the end of each row. */
@@ -211,7 +212,7 @@ typedef struct {
 
   double (*sum)(const float *x, int64_t count);
   /* Until *low to *high holds x or, with `each`, until range i holds x[i]. NaN is skipped. */
-  void (*widen_range)(float *low, float *high, bool each, const float *x, int64_t count);
+  void (*update_min_max)(float *low, float *high, bool each, const float *x, int64_t count);
   bool (*all_within)(const float *x, int64_t count, float largest); /* False for a NaN. */
   /* A null b counts as zeros. */
   double (*squared_distance)(const float *a, const float *b, int64_t count);

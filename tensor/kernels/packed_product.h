@@ -16,7 +16,7 @@ typedef struct {
   int64_t c_row_step;
   const float *bias; /* May be null. */
   bool accumulate;
-  nntc_runs ahead[2]; /* Fetched meanwhile. */
+  nntc_prefetch_range ahead[2]; /* Fetched meanwhile. */
 } nntc_packed_product;
 
 void nntc_multiply_packed(const nntc_kernels *kernels, nntc_packed_product product);

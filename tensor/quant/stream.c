@@ -41,7 +41,8 @@ static nntc_status fit_to_extremes(const nntc_tensor *target, nntc_source source
     NNTC_TRY(read_checked(target, source, first, count, values));
     for (int64_t done = 0; done < count;) {
       const nntc_group_run run = nntc_group_run_at(&grouping, first + done, count - done, grouping.group_size == 1);
-      nntc_default_kernels()->widen_range(low + run.group, high + run.group, run.size == 1, values + done, run.count);
+      nntc_default_kernels()->update_min_max(low + run.group, high + run.group, run.size == 1, values + done,
+                                             run.count);
       done += run.count;
     }
   }
@@ -120,7 +121,7 @@ static void add_distortion(nntc_distortion *distortion, const float *values, flo
   distortion->signal += kernels->squared_distance(values, NULL, count);
   distortion->noise += kernels->squared_distance(values, decoded, count);
   kernels->scaled_difference(decoded, decoded, values, count, 1);
-  kernels->widen_range(&low, &high, false, decoded, count);
+  kernels->update_min_max(&low, &high, false, decoded, count);
   distortion->largest_error = fmax(distortion->largest_error, fmaxf(-low, high));
 }
 

@@ -5,7 +5,7 @@ enum { CHUNK = 1024 };
 static void combine_views(nntc_view views[3], nntc_operator op) {
   const nntc_kernels *kernels = nntc_default_kernels();
   float a[CHUNK], b[CHUNK];
-  nntc_follow_memory(views, 3);
+  nntc_sort_axes_by_stride(views, 3);
   for (int64_t first = 0, total = nntc_view_elements(views); first < total; first += CHUNK) {
     const int64_t count = nntc_min(total - first, CHUNK);
     nntc_view_read(&views[1], first, count, a);
@@ -41,8 +41,8 @@ nntc_status nntc_combine(nntc_handle *result, nntc_view a, nntc_operator op, nnt
   return status;
 }
 
-void nntc_fill_randomly(const nntc_view *view, double (*draw)(uint64_t key, uint64_t index), double offset,
-                        double scale, uint64_t seed) {
+void nntc_fill_random(const nntc_view *view, double (*draw)(uint64_t key, uint64_t index), double offset, double scale,
+                      uint64_t seed) {
   float values[CHUNK];
   for (int64_t first = 0, total = nntc_view_elements(view); first < total; first += CHUNK) {
     const int64_t count = nntc_min(total - first, CHUNK);

@@ -11,7 +11,7 @@ nntc_status nntc_argmax(nntc_view x, int32_t axis, int64_t *indices, size_t coun
 nntc_status nntc_matmul(nntc_handle *result, nntc_view a, nntc_view b);
 
 /* Element i becomes offset + scale * draw(seed, i). */
-void nntc_fill_randomly(const nntc_view *view, double (*draw)(uint64_t key, uint64_t index), double offset,
-                        double scale, uint64_t seed);
+void nntc_fill_random(const nntc_view *view, double (*draw)(uint64_t key, uint64_t index), double offset, double scale,
+                      uint64_t seed);
 
 #endif

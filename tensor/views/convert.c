@@ -53,7 +53,7 @@ nntc_status nntc_fill_view(const nntc_view *view, float value) {
                      dtype->min_code, dtype->max_code, value);
   }
   nntc_view ordered = *view;
-  nntc_follow_memory(&ordered, 1);
+  nntc_sort_axes_by_stride(&ordered, 1);
   float values[NNTC_CHUNK_FLOATS];
   for (int64_t first = 0, total = nntc_view_elements(view); first < total; first += NNTC_CHUNK_FLOATS) {
     const int64_t count = nntc_min(total - first, NNTC_CHUNK_FLOATS);
@@ -80,7 +80,7 @@ static nntc_status draft_given(const nntc_handle *tensor, nntc_given_scales give
   if (nntc_check_qparams(&storage->base.tensor, given.scales, given.zero_points) != NNTC_OK || !given.scales) {
     return NNTC_BAD_CALL;
   }
-  NNTC_TRY(nntc_draft_qparams(storage, given.zero_points, draft));
+  NNTC_TRY(nntc_stage_qparams(storage, given.zero_points, draft));
   memcpy(draft->scales, given.scales, count * sizeof *given.scales);
   if (given.zero_points) memcpy(draft->zero_points, given.zero_points, count * sizeof *given.zero_points);
   return NNTC_OK;
@@ -112,7 +112,7 @@ static nntc_status check_all(const nntc_dtype *dtype, const nntc_view *source) {
 static nntc_status encode_whole(nntc_handle *target, nntc_view *source, const nntc_given_scales *given) {
   nntc_storage *storage = target->storage;
   nntc_tensor draft;
-  NNTC_TRY(given ? draft_given(target, *given, &draft) : nntc_draft_qparams(storage, false, &draft));
+  NNTC_TRY(given ? draft_given(target, *given, &draft) : nntc_stage_qparams(storage, false, &draft));
   nntc_workspace workspace = {.context = storage->context};
   const nntc_source values = {read_view, source, nntc_view_floats(source)};
   nntc_status status = NNTC_OK;
@@ -129,7 +129,7 @@ static nntc_status encode_whole(nntc_handle *target, nntc_view *source, const nn
 
 static nntc_status transfer_detached(nntc_handle *target, nntc_view source, const nntc_given_scales *given) {
   nntc_view views[] = {target->view, source};
-  nntc_follow_memory(views, 2);
+  nntc_sort_axes_by_stride(views, 2);
   if (nntc_dtype_holds_integers(dtype_of(target))) {
     NNTC_TRY(check_integers(dtype_of(target), &source));
   } else if (!nntc_dtype_is_float(dtype_of(target))) {

@@ -63,7 +63,7 @@ static bool pair_groups(const nntc_view *to, const nntc_view *from, pairing acti
 
 static nntc_status copy_with_new_scales(nntc_handle *target, nntc_view to, nntc_view from) {
   nntc_tensor draft;
-  NNTC_TRY(nntc_draft_qparams(target->storage, from.raw->zero_points, &draft));
+  NNTC_TRY(nntc_stage_qparams(target->storage, from.raw->zero_points, &draft));
   to.raw = &draft;
   pair_groups(&to, &from, ASSIGN);
   const nntc_status status = pair_groups(&to, &from, COMPARE)
@@ -80,7 +80,7 @@ static nntc_status copy_with_new_scales(nntc_handle *target, nntc_view to, nntc_
 nntc_status nntc_copy(nntc_handle *target, const nntc_handle *source) {
   NNTC_TRY(nntc_check_same_shape(&target->view, &source->view));
   nntc_view views[] = {target->view, source->view};
-  nntc_follow_memory(views, 2);
+  nntc_sort_axes_by_stride(views, 2);
   const nntc_view to = views[0], from = views[1];
   if (to.raw->dtype != from.raw->dtype) return fail_inexact("the dtypes differ");
 

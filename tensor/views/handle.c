@@ -95,7 +95,7 @@ const nntc_tensor_info *nntc_handle_describe(nntc_handle *tensor) {
   return &tensor->info;
 }
 
-nntc_status nntc_draft_qparams(const nntc_storage *storage, bool with_zero_points, nntc_tensor *draft) {
+nntc_status nntc_stage_qparams(const nntc_storage *storage, bool with_zero_points, nntc_tensor *draft) {
   *draft = storage->base.tensor;
   const size_t count = (size_t)nntc_scale_count(draft);
   if (!count) return NNTC_OK;

@@ -48,7 +48,7 @@ const nntc_tensor_info *nntc_handle_describe(nntc_handle *tensor);
 
 /* A copy of the storage's base tensor with room for new parameters. Committing it cannot fail; until then, release its
  * scales to give it up. */
-nntc_status nntc_draft_qparams(const nntc_storage *storage, bool with_zero_points, nntc_tensor *draft);
+nntc_status nntc_stage_qparams(const nntc_storage *storage, bool with_zero_points, nntc_tensor *draft);
 void nntc_commit_qparams(nntc_storage *storage, const nntc_tensor *draft);
 
 /* A row-major copy of a view's values, in fp32 unless they are integers. */

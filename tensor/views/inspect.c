@@ -30,7 +30,7 @@ static double integer_difference(const nntc_view *a, const nntc_view *b) {
 nntc_status nntc_compare_views(const nntc_view *a, const nntc_view *b, double *difference) {
   NNTC_TRY(nntc_check_same_shape(a, b));
   nntc_view views[] = {*a, *b};
-  nntc_follow_memory(views, 2);
+  nntc_sort_axes_by_stride(views, 2);
   if (nntc_dtype_holds_integers(a->raw->dtype) && nntc_dtype_holds_integers(b->raw->dtype)) {
     *difference = integer_difference(&views[0], &views[1]);
     return NNTC_OK;

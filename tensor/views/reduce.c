@@ -15,7 +15,7 @@ static float reduce_run(const nntc_view *x, int64_t start, int64_t length, nntc_
     if (reducer == NNTC_SUM || reducer == NNTC_MEAN) {
       sum += kernels->sum(values, count);
     } else if (kernels->all_within(values, count, INFINITY)) {
-      kernels->widen_range(&low, &high, false, values, count);
+      kernels->update_min_max(&low, &high, false, values, count);
     } else {
       return NAN;
     }

@@ -138,7 +138,7 @@ nntc_status nntc_view_broadcast(nntc_view *view, const nntc_shape *shape) {
   return NNTC_OK;
 }
 
-void nntc_follow_memory(nntc_view *views, int count) {
+void nntc_sort_axes_by_stride(nntc_view *views, int count) {
   int32_t axes[NNTC_MAX_RANK] = {0};
   for (int32_t axis = 0; axis < views->shape.rank; axis++) {
     int32_t at = axis;

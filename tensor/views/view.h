@@ -43,7 +43,7 @@ nntc_status nntc_view_transpose(nntc_view *view, const int32_t *axes);
 nntc_status nntc_view_broadcast(nntc_view *view, const nntc_shape *shape);
 
 /* Reorders the axes of views of one shape alike, so that walking the first follows its memory. */
-void nntc_follow_memory(nntc_view *views, int count);
+void nntc_sort_axes_by_stride(nntc_view *views, int count);
 
 nntc_status nntc_check_shape(const nntc_shape *shape);
 nntc_status nntc_check_axis(const nntc_view *view, int32_t axis);

@@ -13,5 +13,5 @@ int main(void) {
   nntc_set_float_mode(NNTC_FLOAT_MODE_FAST);
   kernels->multiply(&product, &smallest, &half, 1);
   nntc_set_float_mode(mode);
-  printf("%s %s %s\n", kernels->name, nntc_tile_beside(kernels)->name, product == 0 ? "flushed" : "denormal");
+  printf("%s %s %s\n", kernels->name, nntc_integer_tile_for(kernels)->name, product == 0 ? "flushed" : "denormal");
 }

@@ -150,7 +150,7 @@ void fuzz(fuzz_bytes input) {
 /* Adds a note about a tensor. */
 void fuzz_mutate(fuzz_draft *draft) {
   static const char start[] = "\"__metadata__\":{";
-  static const char *const keys[] = {"tensor.", "lora_scale.", "base.", "origin.", "trained.", "run.missed_steps."};
+  static const char *const keys[] = {"tensor.", "lora_scale.", "base.", "origin.", "trained.", "run.skipped_steps."};
   static const char *const tensors[] = {"head.weight", "head.bias", "body.weight", "conv.weight", "head.lora_A.weight"};
   static const char *const texts[] = {"qint4 4:2", "qint8:axis1 2:1:2:2 channels_last", "bcq1:group3 3:8",
                                       "fp16 scalar", "01234567:89abcdef 01234567:89abcdef"};

@@ -117,9 +117,9 @@ void CheckAlsoWithRelu(const std::vector<Shape> &shapes, const Function &functio
 }
 
 const Shape kImage = {2, 3, 5, 4};
-constexpr nntc_sliding kSame = {{3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}};
-constexpr nntc_sliding kHalve = {{2, 2}, {2, 2}, {1, 1}};
-constexpr nntc_sliding kLopsided = {{3, 2}, {2, 1}, {1, 1}, {2, 0}, {1, 1}};
+constexpr nntc_window_config kSame = {{3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}};
+constexpr nntc_window_config kHalve = {{2, 2}, {2, 2}, {1, 1}};
+constexpr nntc_window_config kLopsided = {{3, 2}, {2, 1}, {1, 1}, {2, 0}, {1, 1}};
 
 TEST(Gradient, OfEveryActivation) {
   for (int activation = NNTC_RELU; activation <= NNTC_MISH; activation++) {
@@ -228,7 +228,7 @@ TEST(Gradient, OfConvolution) {
   const struct {
     const char *name;
     int64_t filters, groups;
-    nntc_sliding sliding;
+    nntc_window_config sliding;
   } layers[] = {{"plain", 5, 1, kSame},
                 {"lopsided", 3, 1, kLopsided},
                 {"dilated", 3, 1, {{2, 2}, {1, 2}, {3, 2}, {0, 3}, {1, 0}}},
@@ -247,7 +247,7 @@ TEST(Gradient, OfConvolution) {
 
 TEST(Gradient, OfPooling) {
   for (auto pool : {nntc_max_pool, nntc_average_pool}) {
-    for (const nntc_sliding &sliding : {kSame, kHalve, kLopsided}) {
+    for (const nntc_window_config &sliding : {kSame, kHalve, kLopsided}) {
       CheckGradients({kImage}, [&](Step &s, const Values &x) { return pool(s.g, x[0], &sliding); });
     }
   }
@@ -257,7 +257,7 @@ TEST(Gradient, OfPooling) {
 }
 
 TEST(Gradient, OfMaxPoolingOverMoreCellsThanAByteCanNumber) {
-  const nntc_sliding sliding = {{17, 19}, {1, 1}, {1, 1}};
+  const nntc_window_config sliding = {{17, 19}, {1, 1}, {1, 1}};
   CheckGradients({{1, 1, 17, 19}}, [&](Step &s, const Values &x) {
     Floats lift_last(size_t{17} * 19);
     lift_last.back() = 2;

@@ -218,7 +218,7 @@ void ExpectRefusal(const char *message, const std::function<nntc_value(nntc_grap
 }
 
 TEST(Graph, KeepsTheFirstShapeError) {
-  static constexpr nntc_sliding kTall = {{3, 1}, {1, 1}, {1, 1}}, kOverpadded = {{1, 1}, {1, 1}, {1, 1}, {1, 0}};
+  static constexpr nntc_window_config kTall = {{3, 1}, {1, 1}, {1, 1}}, kOverpadded = {{1, 1}, {1, 1}, {1, 1}, {1, 0}};
   ExpectRefusal("cannot reshape 2:3:2:5 to 61", [](auto g, auto x) { return nntc_reshape(g, x, Shape{61}); });
   ExpectRefusal("2:3:2:5 and 2:3:2:4 differ", [](auto g, auto x) {
     return nntc_add(g, x, nntc_graph_add_batch(g, Shape{2, 3, 2, 4}, &nntc_dtype_fp32));
@@ -250,7 +250,7 @@ TEST(PoolingBeforeNormalizing, GivesTheSameOutputAndGradients) {
       const Values in = {step.Input(image, dice.Uniform(image.Elements())), step.Input({c.channels}, scales),
                          step.Input({c.channels}, dice.Uniform(c.channels, 0.1, 1))};
       nntc_value y = nntc_batch_norm(g, in[0], nntc_batch_statistics(g, in[0]), in[1], in[2], 1e-3);
-      const nntc_sliding window = {
+      const nntc_window_config window = {
           {c.kernel, c.kernel}, {2, 2}, {1, 1}, {c.padding, c.padding}, {c.padding, c.padding}};
       y = nntc_max_pool(g, c.relu ? nntc_activate(g, y, NNTC_RELU) : y, &window);
       const Shape pooled = nntc_shape_of(g, y);

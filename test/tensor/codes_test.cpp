@@ -30,8 +30,8 @@ TEST_P(CodeKernels, WidenRangeSkipsNanAndSeesNoPadding) {
       Floats x = Dice(count).Uniform(count, middle - 1, middle + 1), lows(count, middle), highs = lows;
       x[count / 3] = NAN;
       float low = middle, high = middle;
-      kernels.widen_range(&low, &high, false, x.data(), count);
-      kernels.widen_range(lows.data(), highs.data(), true, x.data(), count);
+      kernels.update_min_max(&low, &high, false, x.data(), count);
+      kernels.update_min_max(lows.data(), highs.data(), true, x.data(), count);
       for (int64_t i = 0; i < count; i++) {
         ASSERT_EQ(lows[i], std::fmin(middle, x[i]));
         ASSERT_EQ(highs[i], std::fmax(middle, x[i]));

@@ -52,7 +52,7 @@ void CheckMaxPool(const nntc_kernels &kernels, const nntc_pooling &p, const Floa
     expected_dx[first_largest] += dy[i];
   }
 
-  const Scratch winners(Outputs(p) * (p.wide_winners ? sizeof(float) : 1));
+  const Scratch winners(Outputs(p) * (p.wide_argmax ? sizeof(float) : 1));
   for (void *wanted_winners : {static_cast<void *>(nullptr), winners.data()}) {
     Floats y = Poisoned(Outputs(p));
     kernels.max_pool(&p, y.data(), wanted_winners, x.data());

@@ -126,7 +126,7 @@ static nntc_status configure(nntc_builder *inner, const char *name, const char *
   static const nntc_key activation_keys[] = {
       {"activation", .parse = nntc_parse_choice_key, .choices = nntc_activation_names, .default_value = "none"}, {0}};
   nntc_region *region = inner->parameters->table->region; /* Weight specs may point into the config. */
-  if (inner->parameters->table->is_complete) region = inner->graph->lasting_region;
+  if (inner->parameters->table->is_complete) region = inner->graph->persistent_region;
   if (++inner->depth > DEEPEST_NESTING) return NNTC_FAIL(NNTC_BAD_MODEL, "layers nest deeper than %d", DEEPEST_NESTING);
   NNTC_TRY(nntc_find_layer_type(region->context, type, &inner->type));
   if (inner->type->label) return NNTC_FAIL(NNTC_BAD_MODEL, "%s takes a label, so it needs a section of its own", type);

@@ -36,7 +36,7 @@ static void gather_inputs(lowering *l, size_t index, nntc_builder *b) {
     const nntc_connection from = node->inputs.items[i];
     const nntc_value_list *offered = &l->outputs[from.node];
     if (from.output >= offered->count) {
-      b->graph->key_at_fault = "input_layers";
+      b->graph->error_key = "input_layers";
       (void)NNTC_REFUSE(b, "there is no output %zu: layer '%s' has only output%s %zu", from.output,
                         network->nodes.items[from.node].name, offered->count > 1 ? "s 0 to" : "", offered->count - 1);
       return;
@@ -119,7 +119,7 @@ static void check_sharers(const lowering *l) {
   for (size_t i = 0; is_owned && i < table->uses.count && g->status == NNTC_OK; i++) {
     if (is_owned[uses[i].parameter]) continue;
     g->layer = uses[i].layer;
-    g->key_at_fault = "shared_from";
+    g->error_key = "shared_from";
     (void)NNTC_GRAPH_FAIL(g, "this layer needs '%s', which that one does not have; give both the same keys",
                           table->list.items[uses[i].parameter].name);
   }

@@ -24,7 +24,7 @@ static bool has_gradient(const nntc_parameters *parameters, size_t use, unsigned
 static nntc_status add_slot(nntc_bin_slots *slots, const nntc_parameters *parameters, size_t parameter,
                             unsigned variant, nntc_region *region) {
   NNTC_TRY(NNTC_APPEND(region, slots, (nntc_bin_slot){parameter, false}));
-  if (!(variant & NNTC_BIN_NEEDLESS_BIAS) || !parameters->list.items[parameter].spec->nntrainer.needless_bias)
+  if (!(variant & NNTC_BIN_NEEDLESS_BIAS) || !parameters->list.items[parameter].spec->nntrainer.unused_bias_elements)
     return NNTC_OK;
   return NNTC_APPEND(region, slots, (nntc_bin_slot){parameter, true});
 }

@@ -27,14 +27,14 @@ enum { COUNTER_BYTES = sizeof(nntc_bin_counters), TAG_AND_COUNTER_BYTES = NNTC_B
 static const nntc_parameter_spec *spec_of(reader *r, nntc_bin_slot slot) {
   const nntc_parameter_spec *spec = r->parameters->list.items[slot.parameter].spec;
   if (!slot.is_needless_bias) return spec;
-  const int64_t count = spec->nntrainer.needless_bias;
+  const int64_t count = spec->nntrainer.unused_bias_elements;
   const nntc_parameter_spec bias = {.shape = NNTC_SHAPE(count), .nntrainer.shape = NNTC_SHAPE(1, count, 1, 1)};
   return nntc_region_copy(&r->work, &bias, sizeof bias);
 }
 
 static int64_t moment_bytes(const reader *r, nntc_bin_slot slot) {
   const nntc_parameter_spec *spec = r->parameters->list.items[slot.parameter].spec;
-  return (slot.is_needless_bias ? spec->nntrainer.needless_bias : nntc_shape_elements(&spec->shape)) *
+  return (slot.is_needless_bias ? spec->nntrainer.unused_bias_elements : nntc_shape_elements(&spec->shape)) *
          (int64_t)sizeof(float);
 }
 
@@ -109,7 +109,7 @@ static nntc_status choose_reading(reader *r) {
 
 /* NNTrainer trains and uses that bias, so leaving it out changes what the weights compute. */
 static nntc_status report_needless_bias(reader *r, nntc_bin_tensor *bias, const nntc_parameter *filter) {
-  const int64_t count = filter->spec->nntrainer.needless_bias;
+  const int64_t count = filter->spec->nntrainer.unused_bias_elements;
   float *values = NNTC_NEW(&r->work, float, (size_t)count);
   if (!values) return NNTC_NO_MEMORY;
   nntc_source source;

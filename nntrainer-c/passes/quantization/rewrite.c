@@ -22,7 +22,7 @@ typedef struct {
 /* The forms that a value of the float graph has so far. Unless integers run, its codes are floats. */
 typedef struct {
   quantization by;
-  nntc_coded coded;
+  nntc_quantized_value coded;
   nntc_code_type type;     /* Of those codes, where integers run. */
   bool lacks_floats;       /* Its op is gone, and it has not been dequantized. */
   bool in_float_chain;     /* Its op has an integer kernel, but runs in floats. */
@@ -134,7 +134,7 @@ static nntc_status show_to_calibration(void *self, size_t index, const float *va
 
 static nntc_value floats_of(rewriter *r, nntc_value value) {
   value_forms *forms = &r->forms[value];
-  if (forms->lacks_floats) forms->floats = nntc_to_floats(r->g, forms->coded);
+  if (forms->lacks_floats) forms->floats = nntc_emit_dequantize(r->g, forms->coded);
   forms->lacks_floats = false;
   return forms->floats ? forms->floats : value;
 }
@@ -145,11 +145,11 @@ static nntc_value encoding_in_type(rewriter *r, quantization by, nntc_code_type 
 }
 
 /* Codes of another width are made by way of floats. */
-static nntc_coded codes_in_type(rewriter *r, nntc_value value, nntc_code_type type) {
+static nntc_quantized_value codes_in_type(rewriter *r, nntc_value value, nntc_code_type type) {
   value_forms *forms = &r->forms[value];
   if (forms->coded.codes && forms->type == type) return forms->coded;
   const nntc_value floats = floats_of(r, value), encoding = encoding_in_type(r, forms->by, type);
-  forms->coded = (nntc_coded){nntc_to_codes(r->g, type, floats, encoding), encoding};
+  forms->coded = (nntc_quantized_value){nntc_emit_quantize(r->g, type, floats, encoding), encoding};
   forms->type = type;
   return forms->coded;
 }
@@ -160,7 +160,7 @@ static nntc_value simulated_encoding(rewriter *r, quantization by, nntc_value x)
     nntc_attach_probe(r->g, x, (nntc_probe){show_to_calibration, r->setup.precisions, by.precision->index}, false);
   }
   if (by.range && r->phase == NNTC_PHASE_TRAIN) {
-    const nntc_value moved = nntc_follow_range(r->g, by.range, x, r->samples, &by.precision->type, NNTC_LARGEST_RANGE);
+    const nntc_value moved = nntc_observe_range(r->g, by.range, x, r->samples, &by.precision->type, NNTC_LARGEST_RANGE);
     nntc_require_finite(r->g, moved, "an activation");
     nntc_running_average(r->g, by.range, moved, 0);
     by.range = moved;
@@ -168,10 +168,10 @@ static nntc_value simulated_encoding(rewriter *r, quantization by, nntc_value x)
   return nntc_encoding_from(r->g, &by.precision->type, by.rule, by.range, by.clamp);
 }
 
-static nntc_coded simulated_codes(rewriter *r, nntc_value value) {
+static nntc_quantized_value simulated_codes(rewriter *r, nntc_value value) {
   value_forms *forms = &r->forms[value];
   if (!forms->coded.encoding) forms->coded.encoding = simulated_encoding(r, forms->by, value);
-  if (!forms->coded.codes) forms->coded.codes = nntc_simulate_codes(r->g, value, forms->coded.encoding);
+  if (!forms->coded.codes) forms->coded.codes = nntc_fake_quantize(r->g, value, forms->coded.encoding);
   return forms->coded;
 }
 
@@ -184,7 +184,7 @@ static void keep_in_floats(rewriter *r, const nntc_op *op, bool may_be_loss) {
                       ? NNTC_EMIT(r->g, squasher->type, .in = {kept.in[0]}, .params = squasher->params)
                       : floats_of(r, op->in[in]);
   }
-  nntc_keep_op(r->g, kept);
+  nntc_append_op(r->g, kept);
 }
 
 static nntc_format saved_format(const rewriter *r, const nntc_parameter *weight) {
@@ -233,19 +233,19 @@ static nntc_value simulated_weight(rewriter *r, nntc_value weight, const nntc_pr
   if (r->g->status == NNTC_OK) {
     r->g->status = nntc_weight_in_format(nntc_context_or_default(NULL), parameter, &format, &form);
   }
-  return r->g->status == NNTC_OK ? nntc_simulate_weight(r->g, weight, &form, &precision->type) : 0;
+  return r->g->status == NNTC_OK ? nntc_fake_quantize_weight(r->g, weight, &form, &precision->type) : 0;
 }
 
 /* An op of a chain, where integers are only simulated. The chain's last op is rounded. */
 static void simulate_in_chain(rewriter *r, nntc_op op, const nntc_op_role *role, nntc_value encoding_of_input) {
   value_forms *forms = &r->forms[op.out[0]];
-  nntc_keep_op(r->g, op);
-  forms->coded = (nntc_coded){op.out[0], encoding_of_input};
+  nntc_append_op(r->g, op);
+  forms->coded = (nntc_quantized_value){op.out[0], encoding_of_input};
   if (!forms->ends_chain) return;
   const bool keeps_encoding = !role->fused && role->rule.range == NNTC_RANGE_OF_INPUT;
   if (!keeps_encoding) forms->coded.encoding = simulated_encoding(r, forms->by, op.out[0]);
   if (!keeps_encoding || role->rule.kernel == NNTC_INTEGER_AVERAGE_POOL) {
-    forms->floats = forms->coded.codes = nntc_simulate_codes(r->g, op.out[0], forms->coded.encoding);
+    forms->floats = forms->coded.codes = nntc_fake_quantize(r->g, op.out[0], forms->coded.encoding);
   }
 }
 
@@ -254,7 +254,7 @@ static void run_in_floats(rewriter *r, const nntc_op *op) {
   r->forms[op->out[0]].in_float_chain = true;
 }
 
-static void set_codes(rewriter *r, nntc_value value, nntc_coded coded, nntc_code_type type) {
+static void set_codes(rewriter *r, nntc_value value, nntc_quantized_value coded, nntc_code_type type) {
   r->forms[value].coded = coded;
   r->forms[value].type = type;
   r->forms[value].lacks_floats = true;
@@ -285,23 +285,23 @@ static void rewrite_head(rewriter *r, const nntc_op *op, const nntc_op_role *rol
     for (int in = 0; in < inputs; in++) request.in[in] = codes_in_type(r, op->in[in], type);
     const bool keeps_encoding = role->rule.range == NNTC_RANGE_OF_INPUT;
     request.encoding = keeps_encoding ? request.in[0].encoding : encoding_in_type(r, output, type);
-    set_codes(r, op->out[0], (nntc_coded){method->emit(r->g, &request), request.encoding}, type);
+    set_codes(r, op->out[0], (nntc_quantized_value){method->emit(r->g, &request), request.encoding}, type);
   }
 }
 
 /* A later part of a concatenation that is wider than the whole is rounded straight to the whole's codes. */
-static nntc_coded part_codes(rewriter *r, nntc_value part, const value_forms *whole) {
+static nntc_quantized_value part_codes(rewriter *r, nntc_value part, const value_forms *whole) {
   if (nntc_wider_type(r->forms[part].by.precision->type, whole->type) == whole->type) {
     return codes_in_type(r, part, whole->type);
   }
-  return (nntc_coded){nntc_to_codes(r->g, whole->type, floats_of(r, part), whole->coded.encoding),
-                      whole->coded.encoding};
+  return (nntc_quantized_value){nntc_emit_quantize(r->g, whole->type, floats_of(r, part), whole->coded.encoding),
+                                whole->coded.encoding};
 }
 
 static void rewrite_fused(rewriter *r, const nntc_op *op, const nntc_op_role *role) {
   const bool joins = role->rule.kernel == NNTC_INTEGER_CONCAT;
   const value_forms *before = &r->forms[op->in[joins]];
-  nntc_coded coded = before->coded;
+  nntc_quantized_value coded = before->coded;
   nntc_integer_request request = {*op, role->rule, {coded, coded}, coded.encoding};
   if (joins) declare_input(r, op->in[0]);
   if (!runs_integers(r)) {
@@ -324,7 +324,8 @@ static void pass_over(rewriter *r, const nntc_op *op) {
   keep_in_floats(r, op, false);
   output->by = input->by;
   output->layer = input->layer ? input->layer : r->g->values.items[op->in[0]].layer;
-  if (input->coded.encoding && !runs_integers(r)) output->coded = (nntc_coded){op->out[0], input->coded.encoding};
+  if (input->coded.encoding && !runs_integers(r))
+    output->coded = (nntc_quantized_value){op->out[0], input->coded.encoding};
 }
 
 /* Its weights are quantized all the same. Training leaves a table unrounded, so that its update stays sparse. */
@@ -346,7 +347,7 @@ static void keep_as_island(rewriter *r, const nntc_op *op) {
     const nntc_precision *precision = declare_weight(r, op->in[in], NULL);
     if (parameter->spec->role != NNTC_ROLE_EMBEDDING) kept.in[in] = simulated_weight(r, op->in[in], precision);
   }
-  nntc_keep_op(r->g, kept);
+  nntc_append_op(r->g, kept);
   probe_layer(r, op->out[0], r->setup.observer.see_island, op);
 }
 
@@ -362,7 +363,7 @@ static bool rewrite_op(rewriter *r, const nntc_op *op, const nntc_op_role *role)
     rewrite_head(r, op, role);
     if (role->rule.range >= NNTC_RANGE_SIGMOID) r->forms[op->out[0]].squasher = op;
   } else {
-    (kernel == NNTC_INTEGER_ONLY_TRAINS ? pass_over : keep_as_island)(r, op);
+    (kernel == NNTC_INTEGER_TRAINING_ONLY ? pass_over : keep_as_island)(r, op);
     return false;
   }
   return true;
@@ -371,7 +372,7 @@ static bool rewrite_op(rewriter *r, const nntc_op *op, const nntc_op_role *role)
 static void show_output(rewriter *r, const nntc_op *op) {
   const value_forms *forms = &r->forms[op->out[0]];
   if (!r->setup.observer.see_output || !forms->is_layer_output) return;
-  const nntc_value floats = forms->lacks_floats ? nntc_to_floats(r->g, forms->coded) : floats_of(r, op->out[0]);
+  const nntc_value floats = forms->lacks_floats ? nntc_emit_dequantize(r->g, forms->coded) : floats_of(r, op->out[0]);
   probe_layer(r, floats, r->setup.observer.see_output, op);
 }
 

@@ -24,7 +24,7 @@ static void trace_values(const nntc_graph *g, const nntc_parameters *parameters,
   for (size_t i = 0; i < g->ops.count; i++) {
     const nntc_op *op = &g->ops.items[i];
     /* Measuring a batch must not keep its normalization from being fused, as it is in inference. */
-    const bool only_measures = roles[i].rule.kernel == NNTC_INTEGER_ONLY_TRAINS && op->type->stops_gradient;
+    const bool only_measures = roles[i].rule.kernel == NNTC_INTEGER_TRAINING_ONLY && op->type->stops_gradient;
     value_facts made = {0};
     for (int in = 0; in < NNTC_MAX_INPUTS; in++) {
       value_facts *input = &facts[op->in[in]];
@@ -104,7 +104,7 @@ static bool folds_into_trained(const nntc_graph *g, const nntc_op_role *roles, c
   do {
     if (ops[at].relu || facts[ops[at].out[0]].readers != 1) return false;
     at = facts[ops[at].out[0]].reader;
-  } while (ops[at].type->is_view || roles[at].rule.kernel == NNTC_INTEGER_ONLY_TRAINS);
+  } while (ops[at].type->is_view || roles[at].rule.kernel == NNTC_INTEGER_TRAINING_ONLY);
   return roles[at].rule.kernel == NNTC_INTEGER_NORMALIZE && facts[ops[at].out[0]].trained &&
          can_fold(g, &ops[head], &roles[head], &ops[at]);
 }
@@ -145,7 +145,7 @@ static void find_chain(const nntc_graph *g, nntc_op_role *roles, const value_fac
     at = facts[value].reader;
     const bool folds = roles[at].rule.kernel == NNTC_INTEGER_NORMALIZE && can_fold(g, &ops[index], head, &ops[at]);
     if (!roles[at].included || ops[at].in[joins] != value) break;
-    if (ops[at].type->is_view || roles[at].rule.kernel == NNTC_INTEGER_ONLY_TRAINS) continue;
+    if (ops[at].type->is_view || roles[at].rule.kernel == NNTC_INTEGER_TRAINING_ONLY) continue;
     if (!folds && roles[at].rule.kernel != (joins ? NNTC_INTEGER_CONCAT : NNTC_INTEGER_CLAMP)) break;
     if (folds) head->norm = &ops[at];
     extend_chain(head, &ops[at], &roles[at].rule);
@@ -154,7 +154,7 @@ static void find_chain(const nntc_graph *g, nntc_op_role *roles, const value_fac
     at = facts[ops[at].out[0]].reader;
     roles[at].fused = true;
     head->is_final = roles[at].is_final;
-    head->has_dropout |= roles[at].rule.kernel == NNTC_INTEGER_ONLY_TRAINS;
+    head->has_dropout |= roles[at].rule.kernel == NNTC_INTEGER_TRAINING_ONLY;
   }
 }
 

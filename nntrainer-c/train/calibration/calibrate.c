@@ -71,7 +71,7 @@ static nntc_status observe(void *self, size_t index, const float *values, int64_
     nntc_histogram_add(t->histogram, values, count);
     return NNTC_OK;
   }
-  kernels->widen_range(&range_of(c, t)->low, &range_of(c, t)->high, false, values, count);
+  kernels->update_min_max(&range_of(c, t)->low, &range_of(c, t)->high, false, values, count);
   for (int64_t i = 0; t->lows && i < count; i++) {
     const int64_t column = i % t->precision->columns;
     t->lows[column] = fminf(t->lows[column], values[i]);

@@ -211,8 +211,8 @@ static nntc_status move_outliers_last(nntc_samples *s, nntc_region *region) {
     for (size_t port = 0; port < ports.count; port++) {
       if (!has_magnitudes(&ports.items[port])) continue;
       float low = 0, high = 0;
-      program->device.kernels->widen_range(&low, &high, false, model->session.inputs[port].data,
-                                           ports.items[port].info.elements);
+      program->device.kernels->update_min_max(&low, &high, false, model->session.inputs[port].data,
+                                              ports.items[port].info.elements);
       magnitudes[port * count + i] = fmaxf(-low, high);
     }
   }

@@ -8,7 +8,7 @@
 #include "tensor/kernels/gemm.h"
 
 enum { MOST_CELLS = 36, TAPS = 9 };
-static const nntc_runs NOTHING = {0};
+static const nntc_prefetch_range NOTHING = {0};
 
 /* Where the squares of an image lie. */
 typedef struct {
@@ -57,9 +57,9 @@ static void transform_tiles(const winograd_job *job, const image *im, nntc_range
       }
     }
     if (way == GATHER) {
-      job->kernels->winograd_gather(&square, cells);
+      job->kernels->winograd_inverse_transform(&square, cells);
     } else {
-      job->kernels->winograd_spread(&square, (const float *const *)cells);
+      job->kernels->winograd_transform(&square, (const float *const *)cells);
     }
     if (++across < plan->tiles_across) continue;
     across = 0;
@@ -86,7 +86,7 @@ static void spread_filter(const winograd_job *job, const workspace *w, nntc_rang
       nntc_pack_filter_block(job->kernels, job->conv, &block, w->packed + width * TAPS * DEPTH_AT_ONCE);
       const float *cells[TAPS];
       for (int tap = 0; tap < TAPS; tap++) cells[reversed ? TAPS - 1 - tap : tap] = w->packed + tap * count;
-      job->kernels->winograd_spread(
+      job->kernels->winograd_transform(
           &(nntc_winograd_square){NNTC_WINOGRAD_FILTER, job->plan.tile, planes, job->plan.b_plane, count}, cells);
       planes += count;
     }
@@ -94,12 +94,13 @@ static void spread_filter(const winograd_job *job, const workspace *w, nntc_rang
 }
 
 /* Each plane's product fetches a share of the two things that come next. */
-static void multiply_planes(const winograd_job *job, nntc_product product, nntc_runs first, nntc_runs second) {
+static void multiply_planes(const winograd_job *job, nntc_product product, nntc_prefetch_range first,
+                            nntc_prefetch_range second) {
   const nntc_winograd_plan *plan = &job->plan;
   product.columns = nntc_round_up(product.columns, job->kernels->lanes);
   for (int plane = 0; plane < plan->planes; plane++) {
-    product.ahead[0] = nntc_share_of_runs(first, plane, plan->planes);
-    product.ahead[1] = nntc_share_of_runs(second, plane, plan->planes);
+    product.ahead[0] = nntc_split_prefetch_range(first, plane, plan->planes);
+    product.ahead[1] = nntc_split_prefetch_range(second, plane, plan->planes);
     job->kernels->product(&product);
     product.a.data += plan->a_plane, product.b += plan->b_plane, product.c += plan->sums_plane;
   }
@@ -107,27 +108,28 @@ static void multiply_planes(const winograd_job *job, nntc_product product, nntc_
 
 /* As many pixels as those tiles cover, in the order of memory. They lie a row of tiles further on, since tiles reach
  * down. */
-static nntc_runs pixels_ahead(const winograd_job *job, const image *im, nntc_range tiles, nntc_range channels) {
+static nntc_prefetch_range pixels_ahead(const winograd_job *job, const image *im, nntc_range tiles,
+                                        nntc_range channels) {
   const nntc_winograd_plan *plan = &job->plan;
   const int64_t pixels = im->height * im->width, lead = plan->tiles_down > 1 ? plan->tiles_across : 0;
   const double per_tile = (double)pixels / (double)(plan->tiles_down * plan->tiles_across);
   const int64_t begin = (int64_t)((double)(tiles.begin + lead) * per_tile);
   const int64_t end = nntc_min((int64_t)((double)(tiles.end + lead) * per_tile), job->conv->batch * pixels);
   if (begin >= end) return NOTHING;
-  return (nntc_runs){im->data + begin * im->channels + channels.begin, end - begin, nntc_length(channels),
-                     im->channels};
+  return (nntc_prefetch_range){im->data + begin * im->channels + channels.begin, end - begin, nntc_length(channels),
+                               im->channels};
 }
 
 static nntc_range following(nntc_range tiles) { return (nntc_range){tiles.end, tiles.end + nntc_length(tiles)}; }
 
-static nntc_runs part_of_filter(const nntc_conv *conv, const float *filter, nntc_range outs, nntc_range ins) {
+static nntc_prefetch_range part_of_filter(const nntc_conv *conv, const float *filter, nntc_range outs, nntc_range ins) {
   if (!filter || nntc_length(outs) <= 0 || nntc_length(ins) <= 0) return NOTHING;
-  return (nntc_runs){filter + outs.begin * TAPS * conv->in_channels + ins.begin, nntc_length(outs) * TAPS,
-                     nntc_length(ins), conv->in_channels};
+  return (nntc_prefetch_range){filter + outs.begin * TAPS * conv->in_channels + ins.begin, nntc_length(outs) * TAPS,
+                               nntc_length(ins), conv->in_channels};
 }
 
-static nntc_runs next_filter_block(const winograd_job *job, const nntc_winograd_task *task, nntc_range depth,
-                                   nntc_range columns) {
+static nntc_prefetch_range next_filter_block(const winograd_job *job, const nntc_winograd_task *task, nntc_range depth,
+                                             nntc_range columns) {
   const nntc_conv *conv = job->conv;
   const bool band_ends = columns.end == task->columns.end;
   if (band_ends) depth = block_at(depth.end, job->plan.block_depth, task->depth);
@@ -213,7 +215,7 @@ static void gather_filter(const winograd_job *job, const nntc_winograd_task *tas
   float *filter = filter_of_part(job, task->depth_part) + columns.begin, *cells[TAPS];
   for (int64_t out = task->rows.begin; out < task->rows.end; out++, square.planes += plan->block_columns) {
     for (int tap = 0; tap < TAPS; tap++) cells[tap] = filter + (out * TAPS + tap) * plan->columns;
-    job->kernels->winograd_gather(&square, cells);
+    job->kernels->winograd_inverse_transform(&square, cells);
   }
 }
 

@@ -98,7 +98,7 @@ INLINE void max_pool_pairs(const nntc_pooling *p, float *y, uint8_t *winners, co
 
 static void max_pool(const nntc_pooling *pooling, float *y, void *winners, const float *x) {
   const nntc_pooling p = *pooling;
-  if (is_two_by_two(&p) && !p.wide_winners) {
+  if (is_two_by_two(&p) && !p.wide_argmax) {
     max_pool_pairs(&p, y, winners, x);
     return;
   }
@@ -110,7 +110,7 @@ static void max_pool(const nntc_pooling *pooling, float *y, void *winners, const
         vint winner;
         vstore_n(y + at + channel, largest_cell(x + channel, cells, p.channels, left, signs_at(&p, channel), &winner),
                  left);
-        if (winners) store_winners(p.wide_winners, winners, at + channel, winner, left);
+        if (winners) store_winners(p.wide_argmax, winners, at + channel, winner, left);
       }
     }
   }
@@ -188,7 +188,7 @@ INLINE void max_gradient_pairs(const nntc_pooling *p, float *dx, const float *dy
 
 static void pool_gradient(const nntc_pooling *pooling, float *dx, const float *dy, const void *winners) {
   const nntc_pooling p = *pooling;
-  if (winners && is_two_by_two(&p) && !p.wide_winners) {
+  if (winners && is_two_by_two(&p) && !p.wide_argmax) {
     max_gradient_pairs(&p, dx, dy, winners);
     return;
   }
@@ -201,7 +201,7 @@ static void pool_gradient(const nntc_pooling *pooling, float *dx, const float *d
         const int64_t left = p.channels - channel;
         const vfloat g = vload_n(dy + at + channel, left);
         if (winners) {
-          const vint winner = load_winners(p.wide_winners, winners, at + channel, left);
+          const vint winner = load_winners(p.wide_argmax, winners, at + channel, left);
           spread_over_cells(dx + channel, cells, p.channels, left, g, &winner, accumulate);
         } else {
           const vfloat share = g / (float)(cells.rows * cells.columns);

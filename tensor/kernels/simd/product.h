@@ -56,11 +56,11 @@ INLINE void product_wide_tile(const nntc_product *p, const float *a, const float
 
 /* Memory is fetched a few lines before each tile, since a burst would wait for it just as reading does. */
 typedef struct {
-  nntc_runs left;
+  nntc_prefetch_range left;
   int64_t at, lines_each;
 } fetcher;
 
-INLINE fetcher fetcher_for(nntc_runs runs, int64_t tiles) {
+INLINE fetcher fetcher_for(nntc_prefetch_range runs, int64_t tiles) {
   return (fetcher){
       runs, 0,
       runs.count > 0 ? nntc_ceil_div(runs.count * nntc_ceil_div(runs.floats, NNTC_FLOATS_PER_LINE), tiles) : 0};

@@ -64,7 +64,7 @@ static void tail_sum(const float *x, int64_t count, float threshold, double *num
   }
 }
 
-static void widen_range(float *low, float *high, bool each, const float *x, int64_t count) {
+static void update_min_max(float *low, float *high, bool each, const float *x, int64_t count) {
   vfloat lowest = vsplat(*low), highest = vsplat(*high);
   for (int64_t i = 0; i < count; i += LANES) {
     const int64_t left = count - i;

@@ -196,7 +196,7 @@ static int64_t prepare_tail(square_tail *tail, const nntc_winograd_square *squar
   return start;
 }
 
-static void winograd_spread(const nntc_winograd_square *square, const float *const *cells) {
+static void winograd_transform(const nntc_winograd_square *square, const float *const *cells) {
   const nntc_winograd_square whole = whole_vectors_of(*square);
   spread_whole_vectors(&whole, cells);
   if (whole.count == square->count) return;
@@ -206,7 +206,7 @@ static void winograd_spread(const nntc_winograd_square *square, const float *con
   spread_whole_vectors(&tail.square, (const float *const *)tail.cells);
 }
 
-static void winograd_gather(const nntc_winograd_square *square, float *const *cells) {
+static void winograd_inverse_transform(const nntc_winograd_square *square, float *const *cells) {
   const nntc_winograd_square whole = whole_vectors_of(*square);
   gather_whole_vectors(&whole, cells);
   if (whole.count == square->count) return;
