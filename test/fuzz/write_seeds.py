@@ -36,6 +36,11 @@ DESCRIPTIONS = [
     "[Model] loss=mse frozen_dtype=bcq2 cache_features=true [Optimizer] [in] type=input input_shape=4 "
     "[one] backbone=a.ini trainable=false [two] backbone=a.ini [sum] type=addition input_layers=x,\\ y(0)"
     "\f[x] type=fully_connected unit=4 [more] backbone=b.ini\f[y] type=identity input_layers=x",
+    "[Model] loss=mse max_length=4 [Optimizer] [in] type=input input_shape=1:length:3 [rnn] type=gru unit=2 "
+    "return_sequences=true [fc] type=fully_connected unit=2 [mean] type=reduce_mean axis=2",
+    "[Model] loss=cross lora_targets=hidden lora_rank=2 lora_alpha=4 train=fc,*.bias freeze=h?dden.bias [Optimizer] "
+    "[in] type=input input_shape=1:1:4 [hidden] type=fully_connected unit=4 "
+    "[fc] type=fully_connected unit=3 activation=softmax",
 ]
 
 
