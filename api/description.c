@@ -8,7 +8,7 @@
 nntc_section_kind nntc_section_kind_of(const char *name) {
   if (!name) return NNTC_SECTION_LAYER;
   if (nntc_same_name(name, NNTC_MODEL_SECTION)) return NNTC_SECTION_MODEL;
-  if (nntc_same_name(nntc_usual_section_name(name), NNTC_OPTIMIZER_SECTION)) return NNTC_SECTION_OPTIMIZER;
+  if (nntc_same_name(nntc_canonical_section_name(name), NNTC_OPTIMIZER_SECTION)) return NNTC_SECTION_OPTIMIZER;
   if (nntc_same_name(name, NNTC_SCHEDULE_SECTION)) return NNTC_SECTION_SCHEDULER;
   return nntc_split_of_section(name) < NNTC_SPLITS ? NNTC_SECTION_DATASET : NNTC_SECTION_LAYER;
 }

@@ -29,9 +29,9 @@ bool nntc_guard_progress(void *guarded, const nntc_progress *progress) {
   nntc_guard *guard = &callback->model->guard;
   if (!callback->on_step || guard->is_destroyed) return true;
   guard->is_busy = false;
-  const bool goes_on = callback->on_step(callback->user_data, progress);
+  const bool continues = callback->on_step(callback->user_data, progress);
   guard->is_busy = true;
-  return goes_on;
+  return continues;
 }
 
 nntc_status nntc_guard_generate(void *guarded, float **inputs, float **labels, bool *last) {

@@ -9,7 +9,7 @@ nntc_status nntc_context_add_layer(nntc_context *context, const nntc_layer_descr
 }
 
 /* A builder's functions have no status to return, so a bad call fails the compilation instead. */
-static bool is_sound(nntc_builder *builder, bool condition, const char *function) {
+static bool is_valid(nntc_builder *builder, bool condition, const char *function) {
   if (builder && !condition && builder->graph->status == NNTC_OK) {
     builder->graph->status = NNTC_FAIL(NNTC_BAD_CALL, "%s: an argument is null or out of range", function);
   }
@@ -22,7 +22,7 @@ static bool has_axes(const nntc_shape *shape, int least, int most) {
   return valid;
 }
 
-#define SOUND(condition) is_sound(builder, (condition), __func__)
+#define VALID(condition) is_valid(builder, (condition), __func__)
 
 nntc_value nntc_build_input(nntc_builder *builder, size_t index) {
   return builder ? nntc_optional_input(builder, index) : 0;
@@ -36,29 +36,29 @@ nntc_shape nntc_build_shape(nntc_builder *builder, nntc_value value) {
 bool nntc_build_is_training(nntc_builder *builder) { return builder && nntc_use_training_mode(builder); }
 
 const char *nntc_build_text(nntc_builder *builder, const char *key) {
-  return SOUND(key) ? nntc_custom_text(builder, key) : "";
+  return VALID(key) ? nntc_custom_text(builder, key) : "";
 }
 
 double nntc_build_number(nntc_builder *builder, const char *key) {
-  return SOUND(key) ? nntc_custom_number(builder, key) : 0;
+  return VALID(key) ? nntc_custom_number(builder, key) : 0;
 }
 
 nntc_value nntc_build_weight(nntc_builder *builder, const char *name, const nntc_shape *shape,
                              const char *initializer) {
-  if (!SOUND(name && *name && has_axes(shape, 1, 3) && initializer)) return 0;
+  if (!VALID(name && *name && has_axes(shape, 1, 3) && initializer)) return 0;
   return nntc_custom_weight(builder, name, *shape, initializer);
 }
 
 nntc_value nntc_build_layer(nntc_builder *builder, const char *name, const char *type, const char *keys,
                             const nntc_value *inputs, size_t input_count) {
-  if (!SOUND(name && *name && type && (inputs || !input_count))) return 0;
+  if (!VALID(name && *name && type && (inputs || !input_count))) return 0;
   return nntc_custom_sublayer(builder, name, type, keys, inputs, input_count);
 }
 
 nntc_value nntc_build_op(nntc_builder *builder, const nntc_op_descriptor *op, const nntc_value *inputs,
                          size_t input_count, const nntc_shape *output_shape) {
-  if (!SOUND(op && op->struct_size >= sizeof *op && op->forward && (op->params || !op->params_size)) ||
-      !SOUND(inputs && input_count && input_count <= NNTC_MAX_OP_INPUTS && has_axes(output_shape, 4, 4)) ||
+  if (!VALID(op && op->struct_size >= sizeof *op && op->forward && (op->params || !op->params_size)) ||
+      !VALID(inputs && input_count && input_count <= NNTC_MAX_OP_INPUTS && has_axes(output_shape, 4, 4)) ||
       !nntc_custom_values_exist(builder, inputs, input_count)) {
     return 0;
   }
@@ -70,7 +70,7 @@ void nntc_build_output(nntc_builder *builder, nntc_value value) {
 }
 
 nntc_value nntc_build_refuse(nntc_builder *builder, const char *cause) {
-  return SOUND(cause) ? NNTC_REFUSE(builder, "%s", cause) : 0;
+  return VALID(cause) ? NNTC_REFUSE(builder, "%s", cause) : 0;
 }
 
 nntc_status nntc_check_layer(const nntc_context *context, const nntc_layer_check *check) {

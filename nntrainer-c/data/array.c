@@ -194,7 +194,7 @@ bool nntc_array_fits(const nntc_array *array, const nntc_shape *sample_shape) {
   return nntc_shape_equal(&have, &want);
 }
 
-int64_t nntc_find_unusable(const float *values, int64_t count, bool is_mask) {
+int64_t nntc_find_invalid_value(const float *values, int64_t count, bool is_mask) {
   if (!is_mask) return nntc_find_not_finite(values, count);
   for (int64_t i = 0; i < count; i++) {
     if (!(values[i] <= FLT_MAX)) return i;
@@ -238,7 +238,7 @@ nntc_status nntc_array_read(const nntc_array *array, int64_t first_sample, int64
   if (!nntc_dtype_is_float(array->elements.dtype)) {
     return array->is_mask || array->mask_conflict ? nntc_convert_mask(array, values, samples * size) : NNTC_OK;
   }
-  const int64_t bad = nntc_find_unusable(values, samples * size, array->is_mask);
+  const int64_t bad = nntc_find_invalid_value(values, samples * size, array->is_mask);
   if (bad < 0) return NNTC_OK;
   if (array->mask_conflict && values[bad] == -INFINITY) {
     NNTC_TRY_IN(nntc_refuse_infinite_mask(array->mask_conflict), "%s", array->path);

@@ -28,7 +28,7 @@ nntc_status nntc_is_array_file(const char *path, bool *is_array);
 bool nntc_array_fits(const nntc_array *array, const nntc_shape *sample_shape);
 
 /* The index of the first NaN or infinity, or -1. A mask may hold minus infinity. */
-int64_t nntc_find_unusable(const float *values, int64_t count, bool is_mask);
+int64_t nntc_find_invalid_value(const float *values, int64_t count, bool is_mask);
 
 /* Fails for an array whose True or 1 would have to hide a score and be a number too. */
 nntc_status nntc_refuse_mask_conflict(const nntc_array *array);

@@ -43,7 +43,8 @@ static nntc_status check_all_labels(nntc_dataset *dataset, const nntc_array *arr
     const int64_t samples = nntc_min(at_once, array->samples - first);
     status = read_labels(array, port, first, samples, values);
     const bool is_seen = status == NNTC_OK && array == labels_of(dataset);
-    for (int64_t i = 0; is_seen && i < samples * array->sample_elements; i++) nntc_see_label(dataset, values[i]);
+    for (int64_t i = 0; is_seen && i < samples * array->sample_elements; i++)
+      nntc_track_label_range(dataset, values[i]);
   }
   nntc_release(context, values);
   return status;
@@ -51,10 +52,10 @@ static nntc_status check_all_labels(nntc_dataset *dataset, const nntc_array *arr
 
 /* Pixels that were converted to a wider dtype, but not divided, still show in their values. */
 static nntc_status report_unscaled_pixels(const nntc_context *context, const nntc_array *array) {
-  enum { FEWEST_PIXELS = 64, ENOUGH_TO_TELL = 1024 };
-  float values[ENOUGH_TO_TELL], brightest = 0;
-  const bool may_be_widened = !array->holds_bytes && array->sample_elements >= FEWEST_PIXELS;
-  const int64_t count = may_be_widened ? nntc_min(array->sample_elements, ENOUGH_TO_TELL) : 0;
+  enum { MIN_PIXELS = 64, SAMPLED_PIXELS = 1024 };
+  float values[SAMPLED_PIXELS], brightest = 0;
+  const bool may_be_widened = !array->holds_bytes && array->sample_elements >= MIN_PIXELS;
+  const int64_t count = may_be_widened ? nntc_min(array->sample_elements, SAMPLED_PIXELS) : 0;
   if (count) NNTC_TRY_IN(nntc_elements_read(&array->elements, 0, count, values), "%s", array->path);
   for (int64_t i = 0; i < count; i++) {
     if (!(values[i] >= 0 && values[i] <= 255) || values[i] != floorf(values[i])) return NNTC_OK;

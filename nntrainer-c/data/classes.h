@@ -6,13 +6,13 @@
 
 typedef struct {
   const char *name;
-  int64_t arrival; /* How many were met before it. */
+  int64_t seen_index; /* How many were met before it. */
 } nntc_class;
 
 /* The names met so far, in byte order. Starts zeroed. */
 typedef struct {
-  NNTC_LIST(nntc_class) met;
-  int64_t *numbers; /* By arrival, once they are numbered. */
+  NNTC_LIST(nntc_class) seen;
+  int64_t *numbers; /* By seen_index, once they are numbered. */
 } nntc_classes;
 
 /* How many an output tells apart. A lone value stands for two. */
@@ -22,13 +22,13 @@ int64_t nntc_class_capacity(const nntc_port *port);
 nntc_texts nntc_known_classes(const nntc_data_source *source);
 
 /* Fails as soon as there are more than the first label has room for. */
-nntc_status nntc_classes_meet(nntc_classes *classes, nntc_dataset *dataset, const char *name, int64_t *arrival);
+nntc_status nntc_classes_add(nntc_classes *classes, nntc_dataset *dataset, const char *name, int64_t *seen_index);
 
 /* A training set adds to the model's classes. Any other must keep to them. */
-nntc_status nntc_classes_number(nntc_classes *classes, nntc_dataset *dataset);
+nntc_status nntc_classes_assign_indices(nntc_classes *classes, nntc_dataset *dataset);
 
 /* Checks the `classes` key, and has the model keep it. */
-nntc_status nntc_keep_listed_classes(nntc_dataset *dataset);
+nntc_status nntc_store_listed_classes(nntc_dataset *dataset);
 
 /* Fails for class indices that could as well be the numbers that name the model's classes. */
 nntc_status nntc_check_class_indices(const nntc_dataset *dataset);
@@ -37,6 +37,6 @@ nntc_status nntc_check_class_indices(const nntc_dataset *dataset);
 bool nntc_classes_are_indices(nntc_texts names);
 
 /* One row of a label. */
-void nntc_put_class(const nntc_port *port, int64_t number, float *label);
+void nntc_write_class_label(const nntc_port *port, int64_t number, float *label);
 
 #endif

@@ -35,7 +35,7 @@ static nntc_status parse_data_keys(nntc_data_config *data, const nntc_data_confi
   const nntc_key_group groups[] = {{nntc_data_keys, data}, {nntc_data_option_keys, &data->options}};
   data->options = data == training || !training->section ? nntc_default_data_options : training->options;
   NNTC_TRY(nntc_section_parse(data->section, groups, NNTC_COUNT(groups), region));
-  data->options.header_row_is_advice = !nntc_section_find(data->section, "header_row");
+  data->options.header_row_is_hint = !nntc_section_find(data->section, "header_row");
   for (size_t i = 0; i < data->section->entries.count; i++) {
     const char *name = data->section->entries.items[i].key;
     const nntc_key *key = nntc_key_find(nntc_data_option_keys, name);

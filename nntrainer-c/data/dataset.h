@@ -7,7 +7,7 @@
 #include "nntc/plan.h"
 #include "nntrainer-c/data/options.h"
 #include "nntrainer-c/data/ports.h"
-#include "nntrainer-c/frontends/ini/generator.h"
+#include "nntrainer-c/frontends/ini/document.h"
 #include "nntrainer-c/params/schema.h"
 #include "tensor/integer/fixed_point.h"
 
@@ -99,7 +99,7 @@ nntc_status nntc_check_row(const nntc_data_source *source, int64_t sample, float
 /* One stored label: a class index, or a value like the output's. */
 nntc_status nntc_check_label(const nntc_port *port, bool is_index, float label);
 
-static inline void nntc_see_label(nntc_dataset *dataset, float label) {
+static inline void nntc_track_label_range(nntc_dataset *dataset, float label) {
   if (label == (float)NNTC_IGNORE_INDEX && nntc_port_has_class_indices(dataset->source.label_ports.items)) return;
   if (label < dataset->first_labels.low) dataset->first_labels.low = label;
   if (label > dataset->first_labels.high) dataset->first_labels.high = label;

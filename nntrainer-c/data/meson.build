@@ -1,25 +1,23 @@
 hot_sources += files(
   'array_dataset.c',
   'dataset.c',
-  'generator.c',
+  'generator_dataset.c',
+  'preprocessing.c',
   'raw_dataset.c',
   'tables/records.c',
 )
 vectorized_sources += files(
   'array.c',
-  'images/canvas.c',
+  'images/resampler.c',
 )
 library_sources += files(
+  'app_dataset.c',
   'classes.c',
   'config.c',
-  'given.c',
   'images/bmp_decoder.c',
   'images/dir_dataset.c',
   'images/folder.c',
   'images/image.c',
-  'images/jpeg_decoder.c',
-  'images/jpeg_paging.c',
-  'images/png_decoder.c',
   'options.c',
   'ports.c',
   'splits.c',
@@ -31,9 +29,7 @@ library_sources += files(
 
 png = dependency('libpng', version: '>= 1.6', required: get_option('png'))
 if png.found()
-  library_sources += files(
-  'images/png_decoder.c',
-)
+  library_sources += files('images/png_decoder.c')
   library_dependencies += [png, declare_dependency(compile_args: '-DNNTC_WITH_PNG')]
 endif
 

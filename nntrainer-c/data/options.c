@@ -10,7 +10,7 @@ static const char *const separators[] = {"auto",
                                          NULL};
 static const char *const decimal_marks[] = {"auto", "point", "comma", NULL};
 
-static const nntc_bounds pixel_spread = {1e-6, 1, "from 1e-6 to 1, as pixels run from 0 to 1"};
+static const nntc_bounds deviation_bounds = {1e-6, 1, "from 1e-6 to 1, as pixels run from 0 to 1"};
 
 const nntc_data_options nntc_default_data_options = {.header_row = NNTC_ANY_ROW};
 
@@ -23,7 +23,7 @@ const nntc_key nntc_data_option_keys[] = {
     {NNTC_KEY_REALS(nntc_data_options, mean), .bounds = &nntc_zero_to_one,
      NNTC_HELP(
          "For dir, subtracted from pixels, also from those given as arrays: one number, or one for each channel.")},
-    {NNTC_KEY_REALS(nntc_data_options, deviation), .alias = "std", .bounds = &pixel_spread,
+    {NNTC_KEY_REALS(nntc_data_options, deviation), .alias = "std", .bounds = &deviation_bounds,
      NNTC_HELP("For dir, likewise what they are then divided by.")},
     {NNTC_KEY_TEXTS(nntc_data_options, label_column),
      NNTC_HELP("For csv: names, or numbers from 1 or back from -1. Default: label, class, target, or else the last.")},

@@ -5,7 +5,7 @@
 #include "base/keys.h"
 
 /* The first of each list of choices. */
-enum { NNTC_UNSTATED };
+enum { NNTC_AUTO };
 enum { NNTC_CROP = 1, NNTC_STRETCH };
 enum { NNTC_TAB = 1, NNTC_SEMICOLON, NNTC_BAR, NNTC_COMMA, NNTC_SPACE };
 enum { NNTC_ANY_ROW = -1, NNTC_MAX_CLASS_NAME_BYTES = 255 };
@@ -20,8 +20,8 @@ typedef struct {
 
   nntc_texts label_column, ignore_columns;
   bool standardize;
-  int64_t header_row;        /* 0 for none. */
-  bool header_row_is_advice; /* It was given for another file, so it only settles a doubt. */
+  int64_t header_row;      /* 0 for none. */
+  bool header_row_is_hint; /* It was given for another file, so it only settles a doubt. */
   int separator, decimal_mark;
 } nntc_data_options;
 

@@ -40,7 +40,7 @@ bool nntc_port_accepts_label(const nntc_port *port, const nntc_shape *sample) {
   return nntc_shapes_are_alike(sample, &other);
 }
 
-static int64_t find_improbable(const float *values, int64_t count) {
+static int64_t find_outside_unit_interval(const float *values, int64_t count) {
   for (int64_t i = 0; i < count; i++) {
     if (!(values[i] >= 0 && values[i] <= 1)) return i;
   }
@@ -51,8 +51,8 @@ nntc_status nntc_check_samples(const nntc_port *port, int64_t first_sample, int6
   if (port->dtype != &nntc_dtype_fp32) return NNTC_OK;
   const int64_t size = port->info.elements;
   const bool bounded = is_label(port) && port->label != NNTC_LABEL_ANY;
-  const int64_t bad =
-      bounded ? find_improbable(values, samples * size) : nntc_find_unusable(values, samples * size, port->is_mask);
+  const int64_t bad = bounded ? find_outside_unit_interval(values, samples * size)
+                              : nntc_find_invalid_value(values, samples * size, port->is_mask);
   if (bad < 0) return NNTC_OK;
   if (port->mask_conflict && values[bad] == -INFINITY) {
     NNTC_TRY_IN(nntc_refuse_infinite_mask(port->mask_conflict), "the input for layer '%s'", port->info.layer);

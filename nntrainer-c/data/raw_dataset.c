@@ -17,7 +17,7 @@ typedef struct {
 
 static int64_t bytes_of(nntc_ports ports) { return nntc_ports_elements(ports) * (int64_t)sizeof(float); }
 
-enum { BYTES_TO_JUDGE_BY = 4096 };
+enum { SNIFF_BYTES = 4096 };
 
 /* Keeps ASCII, and puts a byte that is not UTF-8 for each other character. Returns how many there are. */
 static size_t narrow_utf16(unsigned char *text, size_t bytes, bool big_endian) {
@@ -41,8 +41,8 @@ static bool is_text(unsigned char *start, size_t count) {
 }
 
 static nntc_status check_is_raw(const char *path, int fd, int64_t bytes) {
-  unsigned char start[BYTES_TO_JUDGE_BY + 1] = "";
-  const size_t count = (size_t)nntc_min(bytes, BYTES_TO_JUDGE_BY);
+  unsigned char start[SNIFF_BYTES + 1] = "";
+  const size_t count = (size_t)nntc_min(bytes, SNIFF_BYTES);
   bool is_array;
   NNTC_TRY(nntc_read_at(fd, 0, start, count));
   NNTC_TRY(nntc_is_array_file(path, &is_array));

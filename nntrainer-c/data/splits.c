@@ -31,7 +31,7 @@ static nntc_status list_paths(const nntc_splits *splits, const char *text, size_
 static bool trains(const nntc_splits *splits) { return splits->store->state.parameters.for_training; }
 
 /* A model that only predicts keeps all that its weights have brought. */
-static bool may_learn(const nntc_splits *splits) { return trains(splits) || !splits->store->schema.is_loaded; }
+static bool may_fit_schema(const nntc_splits *splits) { return trains(splits) || !splits->store->schema.is_loaded; }
 
 static nntc_status open_section_as(nntc_splits *splits, nntc_split split, bool with_labels, nntc_dataset *dataset) {
   const nntc_data_config *config = &splits->configs[split];
@@ -45,7 +45,7 @@ static nntc_status open_section_as(nntc_splits *splits, nntc_split split, bool w
                              .options = &config->options,
                              .module = splits->module,
                              .schema = &splits->store->schema,
-                             .trains = with_labels && split == NNTC_TRAIN_SET && may_learn(splits)};
+                             .trains = with_labels && split == NNTC_TRAIN_SET && may_fit_schema(splits)};
   if (source.kind->files == NNTC_FILE_PER_PORT && labels.count && !config->label_path) {
     return nntc_locate_error(NNTC_FAIL(NNTC_BAD_MODEL, "label_path is missing; only calibration can do without labels"),
                              config->section, NULL);
@@ -69,13 +69,13 @@ static nntc_status open_section(nntc_splits *splits, nntc_split split) {
 }
 
 /* Only if it has something to teach and is at hand, as it seldom is where a model is put to use. */
-static nntc_status learn_from_training_set(nntc_splits *splits) {
+static nntc_status fit_schema(nntc_splits *splits) {
   const nntc_settings *settings = splits->settings;
   const nntc_data_config *config = &splits->configs[NNTC_TRAIN_SET];
   if (!config->section || !nntc_data_kind_at(config->type)->keys || splits->datasets[NNTC_TRAIN_SET].state) {
     return NNTC_OK;
   }
-  nntc_region work = {.context = nntc_context_or_default(NULL)}; /* Opening it gives the notices. */
+  nntc_region work = {.context = nntc_context_or_default(NULL)}; /* Opening it gives the warnings. */
   const char *path = nntc_resolve_path(settings->document, config->path, true, &work);
   const bool is_absent = path && nntc_is_missing(path);
   nntc_region_release(&work);
@@ -83,12 +83,12 @@ static nntc_status learn_from_training_set(nntc_splits *splits) {
 }
 
 /* The keys say it all, so the folder need not be there. */
-static nntc_status learn_image_preprocessing(nntc_splits *splits) {
+static nntc_status fit_image_preprocessing(nntc_splits *splits) {
   const nntc_data_config *config = &splits->configs[NNTC_TRAIN_SET];
   const nntc_data_options *options = &config->options;
   nntc_schema *schema = &splits->store->schema;
   if (!config->section || nntc_data_kind_at(config->type) != &nntc_data_dir || schema->resize) return NNTC_OK;
-  if (!may_learn(splits)) return NNTC_OK;
+  if (!may_fit_schema(splits)) return NNTC_OK;
   if (options->mean.count) NNTC_TRY(nntc_schema_keep_reals(schema, &schema->mean, options->mean));
   if (options->deviation.count) NNTC_TRY(nntc_schema_keep_reals(schema, &schema->deviation, options->deviation));
   schema->resize = nntc_resize_names[options->resize == NNTC_STRETCH ? NNTC_STRETCH : NNTC_CROP];
@@ -96,38 +96,39 @@ static nntc_status learn_image_preprocessing(nntc_splits *splits) {
   return NNTC_OK;
 }
 
-nntc_status nntc_splits_need_standardization(nntc_splits *splits) {
+nntc_status nntc_splits_fit_preprocessing(nntc_splits *splits) {
   const nntc_data_config *config = &splits->configs[NNTC_TRAIN_SET];
-  NNTC_TRY(learn_image_preprocessing(splits));
-  if (!config->options.standardize || splits->store->schema.column_mean.count || !may_learn(splits)) return NNTC_OK;
+  NNTC_TRY(fit_image_preprocessing(splits));
+  if (!config->options.standardize || splits->store->schema.column_mean.count || !may_fit_schema(splits))
+    return NNTC_OK;
   return open_section(splits, NNTC_TRAIN_SET);
 }
 
 nntc_status nntc_splits_open(nntc_splits *splits, nntc_split split) {
   if (split != NNTC_TRAIN_SET && !splits->datasets[split].state) {
     /* Training may yet add classes that this set has too. */
-    if (may_learn(splits)) NNTC_TRY(learn_from_training_set(splits));
-    NNTC_TRY(nntc_splits_need_standardization(splits));
+    if (may_fit_schema(splits)) NNTC_TRY(fit_schema(splits));
+    NNTC_TRY(nntc_splits_fit_preprocessing(splits));
   }
-  NNTC_TRY(learn_image_preprocessing(splits));
+  NNTC_TRY(fit_image_preprocessing(splits));
   return open_section(splits, split);
 }
 
 nntc_status nntc_splits_open_unlabeled(nntc_splits *splits, nntc_dataset *dataset) {
-  NNTC_TRY(learn_image_preprocessing(splits));
+  NNTC_TRY(fit_image_preprocessing(splits));
   return open_section_as(splits, NNTC_TRAIN_SET, false, dataset);
 }
 
 /* A [train_set] that cannot be read stops only a training run that has yet to start. */
-static nntc_status learn_for_saving(nntc_splits *splits) {
+static nntc_status fit_schema_for_saving(nntc_splits *splits) {
   const nntc_texts listed = splits->configs[NNTC_TRAIN_SET].options.classes;
   nntc_schema *schema = &splits->store->schema;
   const size_t capacity = (size_t)nntc_class_capacity(splits->module->ports[NNTC_PORT_OUTPUT].items);
   if (schema->is_loaded && schema->classes.count) return NNTC_OK;
   if (!schema->classes.count && listed.count <= capacity)
     NNTC_TRY(nntc_schema_keep_texts(schema, &schema->classes, listed));
-  NNTC_TRY(learn_image_preprocessing(splits));
-  const nntc_status status = may_learn(splits) ? learn_from_training_set(splits) : NNTC_OK;
+  NNTC_TRY(fit_image_preprocessing(splits));
+  const nntc_status status = may_fit_schema(splits) ? fit_schema(splits) : NNTC_OK;
   const bool is_unreadable = status == NNTC_BAD_DATA || status == NNTC_BAD_MODEL;
   if (!is_unreadable || (trains(splits) && !splits->store->state.steps)) return status;
   nntc_warn(splits->store->context, "nothing about [train_set] is saved: %s", nntc_error_message());
@@ -177,15 +178,15 @@ nntc_status nntc_splits_complete_schema(nntc_splits *splits, nntc_paths from, bo
       splits->store->schema.is_revision_1 |= nntc_format_matches(from.format, nntc_paths_at(&from, i));
     }
     const bool will_train = is_dry_run && trains(splits);
-    status = will_train ? learn_from_training_set(splits) : NNTC_OK;
-    if (status == NNTC_OK) status = learn_for_saving(splits);
+    status = will_train ? fit_schema(splits) : NNTC_OK;
+    if (status == NNTC_OK) status = fit_schema_for_saving(splits);
   }
   if (status == NNTC_OK && as_bin) status = check_fits_bin(splits, saved);
   nntc_schema_clear(&stored);
   return status;
 }
 
-nntc_status nntc_splits_give_samples(nntc_splits *splits, nntc_split split, const nntc_app_samples *samples) {
+nntc_status nntc_splits_set_samples(nntc_splits *splits, nntc_split split, const nntc_app_samples *samples) {
   static const nntc_section unwritten[NNTC_SPLITS] = {{"train_set"}, {"valid_set"}, {"test_set"}};
   const nntc_settings *settings = splits->settings;
   nntc_data_config *config = &splits->configs[split];
@@ -229,8 +230,8 @@ static nntc_data_options options_for(const nntc_splits *splits, const nntc_data_
     const nntc_data_config *config = &splits->configs[split];
     if (config->section && nntc_data_kind_at(config->type) == kind) options = config->options;
   }
-  options.separator = NNTC_UNSTATED;
-  options.header_row_is_advice = true;
+  options.separator = NNTC_AUTO;
+  options.header_row_is_hint = true;
   return options;
 }
 
@@ -244,8 +245,8 @@ nntc_status nntc_splits_open_inputs(nntc_splits *splits, const char *const *path
     if (strcmp(paths[i], paths[0]) == 0) continue;
     return NNTC_FAIL(NNTC_BAD_CALL, "a table holds all of the inputs, so name %s for each", paths[0]);
   }
-  if (source.kind == &nntc_data_dir && !splits->store->schema.is_loaded) NNTC_TRY(learn_from_training_set(splits));
-  NNTC_TRY(nntc_splits_need_standardization(splits));
+  if (source.kind == &nntc_data_dir && !splits->store->schema.is_loaded) NNTC_TRY(fit_schema(splits));
+  NNTC_TRY(nntc_splits_fit_preprocessing(splits));
   const nntc_data_options options = options_for(splits, source.kind);
   nntc_region region = {.context = splits->store->context};
   source.options = nntc_region_copy(&region, &options, sizeof options);

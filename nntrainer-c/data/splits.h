@@ -2,8 +2,8 @@
 #ifndef NNTC_DATA_SPLITS_H
 #define NNTC_DATA_SPLITS_H
 
+#include "nntrainer-c/data/app_dataset.h"
 #include "nntrainer-c/data/config.h"
-#include "nntrainer-c/data/given.h"
 #include "nntrainer-c/params/store.h"
 #include "nntrainer-c/params/weight_sources.h"
 
@@ -24,13 +24,13 @@ nntc_status nntc_splits_open(nntc_splits *splits, nntc_split split);
 nntc_status nntc_splits_open_unlabeled(nntc_splits *splits, nntc_dataset *dataset);
 
 /* With a count of 0, the split goes back to what the description says. */
-nntc_status nntc_splits_give_samples(nntc_splits *splits, nntc_split split, const nntc_app_samples *samples);
+nntc_status nntc_splits_set_samples(nntc_splits *splits, nntc_split split, const nntc_app_samples *samples);
 
 /* Samples without labels, from files of any kind: one for each input, or else one table. */
 nntc_status nntc_splits_open_inputs(nntc_splits *splits, const char *const *paths, nntc_dataset *dataset);
 
 /* Takes the standardization and the image preprocessing from [train_set], unless the weights have brought theirs. */
-nntc_status nntc_splits_need_standardization(nntc_splits *splits);
+nntc_status nntc_splits_fit_preprocessing(nntc_splits *splits);
 
 /* Call it before a save or its dry run, with the files to convert, if any. It completes the schema from [train_set],
  * and fails if a .bin file would lose a part of the schema. */

@@ -9,7 +9,7 @@
 typedef struct {
   const float *const *arrays;
   const nntc_tensor *const *tensors;
-} feed;
+} sample_source;
 
 static nntc_view samples_of(const nntc_tensor *tensor, nntc_range samples) {
   nntc_view view = *nntc_view_of(tensor);
@@ -18,27 +18,27 @@ static nntc_view samples_of(const nntc_tensor *tensor, nntc_range samples) {
   return view;
 }
 
-static nntc_status stage(const nntc_port *port, feed from, size_t index, nntc_range samples, void *rows) {
+static nntc_status stage(const nntc_port *port, sample_source from, size_t index, nntc_range samples, void *rows) {
   if (from.arrays) return nntc_fill_port_from_array(port, from.arrays[index], samples, rows);
   const nntc_view view = samples_of(from.tensors[index], samples);
   return nntc_fill_port(port, &view, samples.begin, rows);
 }
 
-static nntc_status stage_all(nntc_compiled_model *model, const nntc_program *program, nntc_port_kind kind, feed from,
-                             nntc_range samples) {
+static nntc_status stage_all(nntc_compiled_model *model, const nntc_program *program, nntc_port_kind kind,
+                             sample_source from, nntc_range samples) {
   const nntc_ports ports = program->ports[kind];
   const nntc_tensor *batches = kind == NNTC_PORT_LABEL ? model->session.labels : model->session.inputs;
   for (size_t i = 0; i < ports.count; i++) NNTC_TRY(stage(&ports.items[i], from, i, samples, batches[i].data));
   if (kind == NNTC_PORT_LABEL) return NNTC_OK;
-  NNTC_TRY(nntc_splits_need_standardization(nntc_splits_of(model)));
+  NNTC_TRY(nntc_splits_fit_preprocessing(nntc_splits_of(model)));
   for (int64_t sample = samples.begin; sample < samples.end; sample++) {
     NNTC_TRY(nntc_preprocess_row(&model->store->schema, ports, NULL, sample, sample - samples.begin, batches));
   }
   return NNTC_OK;
 }
 
-static nntc_status stage_training(nntc_compiled_model *model, nntc_sizes sizes, feed inputs, feed labels,
-                                  nntc_program **program) {
+static nntc_status stage_training(nntc_compiled_model *model, nntc_sizes sizes, sample_source inputs,
+                                  sample_source labels, nntc_program **program) {
   const int64_t batch_size = model->session.plan.batch_size;
   if (sizes.batch < 1 || sizes.batch > batch_size) {
     return NNTC_FAIL(NNTC_BAD_CALL, "a batch has 1 to %" PRId64 " samples, not %" PRId64, batch_size, sizes.batch);
@@ -50,7 +50,8 @@ static nntc_status stage_training(nntc_compiled_model *model, nntc_sizes sizes, 
 
 nntc_status nntc_stage_training_batch(nntc_compiled_model *model, int64_t samples, const float *const *inputs,
                                       const float *const *labels, nntc_program **program) {
-  return stage_training(model, nntc_batch_of(model, samples), (feed){inputs}, (feed){labels}, program);
+  return stage_training(model, nntc_batch_of(model, samples), (sample_source){inputs}, (sample_source){labels},
+                        program);
 }
 
 nntc_status nntc_predict(nntc_compiled_model *model, int64_t samples, const float *const *inputs,
@@ -64,7 +65,7 @@ nntc_status nntc_predict(nntc_compiled_model *model, int64_t samples, const floa
     nntc_program *program;
     count = nntc_min(model->session.plan.batch_size, samples - first);
     NNTC_TRY(nntc_prepare_program(model, NNTC_PHASE_PREDICT, nntc_batch_of(model, count), &program));
-    NNTC_TRY(stage_all(model, program, NNTC_PORT_INPUT, (feed){inputs}, (nntc_range){first, first + count}));
+    NNTC_TRY(stage_all(model, program, NNTC_PORT_INPUT, (sample_source){inputs}, (nntc_range){first, first + count}));
     NNTC_TRY(nntc_session_run(&model->session, program));
     for (size_t i = 0; i < ports->count; i++) {
       const int64_t size = ports->items[i].info.elements;
@@ -171,7 +172,7 @@ nntc_status nntc_stage_training_tensors(nntc_compiled_model *model, const nntc_t
   const nntc_ports *ports;
   NNTC_TRY(measure_inputs(model, NNTC_PHASE_TRAIN, inputs, &sizes, &ports));
   NNTC_TRY(check_tensors(ports, NNTC_PORT_LABEL, labels, sizes.batch));
-  return stage_training(model, sizes, (feed){.tensors = inputs}, (feed){.tensors = labels}, program);
+  return stage_training(model, sizes, (sample_source){.tensors = inputs}, (sample_source){.tensors = labels}, program);
 }
 
 nntc_status nntc_inputs_to_arrays(const nntc_program *program, const nntc_tensor *const *inputs, nntc_region *region,
@@ -196,7 +197,7 @@ static nntc_status run_batches(nntc_compiled_model *model, nntc_sizes sizes, con
     nntc_program *program;
     NNTC_TRY(
         nntc_prepare_program(model, NNTC_PHASE_PREDICT, (nntc_sizes){nntc_length(samples), sizes.length}, &program));
-    NNTC_TRY(stage_all(model, program, NNTC_PORT_INPUT, (feed){.tensors = inputs}, samples));
+    NNTC_TRY(stage_all(model, program, NNTC_PORT_INPUT, (sample_source){.tensors = inputs}, samples));
     NNTC_TRY(nntc_session_run(&model->session, program));
     for (size_t i = 0; i < program->ports[NNTC_PORT_OUTPUT].count; i++) {
       const nntc_view target = samples_of(outputs[i], samples);

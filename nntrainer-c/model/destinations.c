@@ -26,7 +26,7 @@ static nntc_status check_not_the_models(const nntc_compiled_model *model, const 
   const nntc_document *document = nntc_settings_of(model)->document;
   const nntc_data_config *configs = nntc_splits_of(model)->configs;
   if (document->file) NNTC_TRY(nntc_check_distinct(document->file, path, "it is the model's INI file"));
-  nntc_context silent = *document->region.context; /* Opening the data gives the notices. */
+  nntc_context silent = *document->region.context; /* Opening the data gives the warnings. */
   silent.log = NULL;
   nntc_region work = {.context = &silent};
   nntc_status status = NNTC_OK;
@@ -38,7 +38,7 @@ static nntc_status check_not_the_models(const nntc_compiled_model *model, const 
   return status;
 }
 
-bool nntc_is_same_place(const char *a, const char *b) {
+bool nntc_is_same_destination(const char *a, const char *b) {
   char folders[2][PATH_MAX];
   const char *names[] = {a, b};
   for (int i = 0; i < 2; i++) {
@@ -55,7 +55,7 @@ nntc_status nntc_check_destination(const nntc_compiled_model *model, const char 
   const nntc_model_config *keys = &nntc_settings_of(model)->model;
   const char *const *paths[] = {&keys->save_path, &keys->save_best_path, &keys->checkpoint_path};
   for (size_t i = 0; i < NNTC_COUNT(paths); i++) {
-    if (paths[i] == own_key || !*paths[i] || !nntc_is_same_place(*paths[i], path)) continue;
+    if (paths[i] == own_key || !*paths[i] || !nntc_is_same_destination(*paths[i], path)) continue;
     return NNTC_FAIL(NNTC_BAD_MODEL, "it is also the %s, which needs a file of its own", names[i]);
   }
   return check_not_the_models(model, path);

@@ -9,6 +9,6 @@
 nntc_status nntc_check_destination(const nntc_compiled_model *model, const char *path, const char *const *own_key);
 
 /* Whether two paths lead to one file, which need not exist yet. */
-bool nntc_is_same_place(const char *a, const char *b);
+bool nntc_is_same_destination(const char *a, const char *b);
 
 #endif

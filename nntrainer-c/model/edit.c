@@ -55,7 +55,7 @@ static nntc_status carry_over(nntc_compiled_model *model, const nntc_previous_co
   NNTC_TRY(check_carries_over(&previous->state.parameters, nntc_parameters_of(model), grows));
   for (nntc_split split = NNTC_TRAIN_SET; !grows && split <= NNTC_TEST_SET; split++) {
     const nntc_app_samples *given = nntc_app_samples_of(&previous->description.splits->datasets[split]);
-    if (given) NNTC_TRY(nntc_splits_give_samples(nntc_splits_of(model), split, given));
+    if (given) NNTC_TRY(nntc_splits_set_samples(nntc_splits_of(model), split, given));
   }
   if (grows) nntc_state_of(model)->summary = (nntc_training_summary){.steps = previous->state.summary.steps};
   return nntc_inherit_parameters(model, previous, !grows);

@@ -37,7 +37,7 @@ static nntc_status load_weights(nntc_compiled_model *model, nntc_paths paths, bo
     *position = (nntc_loaded_position){.is_reset = true};
   }
   parameters->is_inconsistent &= partial;
-  nntc_take_summary(model, &summary);
+  nntc_adopt_summary(model, &summary);
   return NNTC_OK;
 }
 

@@ -29,7 +29,7 @@ nntc_status nntc_register_input_files(nntc_compiled_model *model, nntc_paths pat
   return NNTC_OK;
 }
 
-void nntc_take_summary(nntc_compiled_model *model, const nntc_training_summary *summary) {
+void nntc_adopt_summary(nntc_compiled_model *model, const nntc_training_summary *summary) {
   /* A run that is under way keeps its count, and with it its random numbers. */
   const int64_t steps =
       model->is_training ? nntc_state_of(model)->summary.steps : nntc_max(summary->steps, nntc_state_of(model)->steps);

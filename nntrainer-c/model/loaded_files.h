@@ -8,7 +8,7 @@
 nntc_status nntc_register_input_files(nntc_compiled_model *model, nntc_paths paths, nntc_training_summary *summary);
 
 /* Call it once the weights are loaded and the position is set. */
-void nntc_take_summary(nntc_compiled_model *model, const nntc_training_summary *summary);
+void nntc_adopt_summary(nntc_compiled_model *model, const nntc_training_summary *summary);
 
 /* Of one file. It is zeros if the file is missing, damaged or has none. */
 nntc_status nntc_read_summary(const nntc_compiled_model *model, nntc_file from, nntc_training_summary *summary);

@@ -2,7 +2,6 @@ library_sources += files(
   'destinations.c',
   'edit.c',
   'entries.c',
-  'formulas.c',
   'load.c',
   'loaded_files.c',
   'model.c',

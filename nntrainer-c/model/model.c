@@ -41,30 +41,30 @@ nntc_status nntc_choose_device(const nntc_ini_model *ini, nntc_device *device) {
   return NNTC_OK;
 }
 
-static void report_idle_weights(const nntc_compiled_model *model) {
+static void report_unused_weights(const nntc_compiled_model *model) {
   const nntc_parameters *parameters = nntc_parameters_of(model);
   bool any_updated = false;
-  const char *first_idle = NULL;
-  size_t idle = 0;
+  const char *first_unused = NULL;
+  size_t unused = 0;
   for (size_t i = 0; i < parameters->list.count; i++) {
     const nntc_parameter *parameter = &parameters->list.items[i];
     any_updated |= parameter->is_updated;
     if (parameter->is_updated || !nntc_parameter_is_trained(parameter)) continue;
-    if (!first_idle) first_idle = parameter->name;
-    idle++;
+    if (!first_unused) first_unused = parameter->name;
+    unused++;
   }
-  if (idle) {
-    nntc_warn(model->context, "'%s' will not be trained: no loss depends on it (such weights in all: %zu)", first_idle,
-              idle);
+  if (unused) {
+    nntc_warn(model->context, "'%s' will not be trained: no loss depends on it (such weights in all: %zu)",
+              first_unused, unused);
   }
   if (!any_updated) nntc_warn(model->context, "the model has no weights to train");
 }
 
-static void report_idle_frozen_dtype(const nntc_compiled_model *model) {
+static void report_unused_frozen_dtype(const nntc_compiled_model *model) {
   const nntc_parameters *parameters = nntc_parameters_of(model);
-  bool is_idle = nntc_settings_of(model)->model.frozen_dtype.dtype != NULL;
-  for (size_t i = 0; i < parameters->list.count; i++) is_idle &= !parameters->list.items[i].frozen;
-  if (!is_idle) return;
+  bool is_unused = nntc_settings_of(model)->model.frozen_dtype.dtype != NULL;
+  for (size_t i = 0; i < parameters->list.count; i++) is_unused &= !parameters->list.items[i].frozen;
+  if (!is_unused) return;
   nntc_warn(model->context, "frozen_dtype has no effect: no weight is frozen");
 }
 
@@ -87,8 +87,8 @@ nntc_status nntc_open_session(nntc_compiled_model *model, nntc_mode mode, nntc_d
   if (!has_new_parameters) return NNTC_OK;
 
   if (keys->fsu && !keys->memory_budget) nntc_warn(model->context, "fsu pages nothing until there is a memory_budget");
-  if (mode == NNTC_TRAINING) report_idle_weights(model);
-  report_idle_frozen_dtype(model);
+  if (mode == NNTC_TRAINING) report_unused_weights(model);
+  report_unused_frozen_dtype(model);
   return NNTC_OK;
 }
 

@@ -6,7 +6,7 @@
 #include "nntrainer-c/model/destinations.h"
 #include "nntrainer-c/model/model.h"
 
-int64_t nntc_class_of(const float *row, int64_t width) {
+int64_t nntc_argmax_class(const float *row, int64_t width) {
   int64_t best = 0;
   for (int64_t i = 1; i < width; i++) best = row[i] > row[best] ? i : best;
   return width == 1 ? row[0] > 0.5f : best;
@@ -15,23 +15,23 @@ int64_t nntc_class_of(const float *row, int64_t width) {
 int64_t nntc_class_of_label(const nntc_tensor *labels, int64_t row, int64_t width) {
   if (labels->dtype == &nntc_dtype_int32) return nntc_max(((const int32_t *)labels->data)[row], -1);
   const float *values = nntc_floats(labels) + row * width;
-  return width > 1 && nntc_is_unlabeled(values, width) ? -1 : nntc_class_of(values, width);
+  return width > 1 && nntc_is_unlabeled(values, width) ? -1 : nntc_argmax_class(values, width);
 }
 
-void nntc_show_predictions(nntc_prediction_callback callback, const nntc_compiled_model *model,
-                           const nntc_program *program, const nntc_dataset *dataset, int64_t first,
-                           const nntc_tensor *labels) {
+void nntc_report_predictions(nntc_prediction_callback callback, const nntc_compiled_model *model,
+                             const nntc_program *program, const nntc_dataset *dataset, int64_t first,
+                             const nntc_tensor *labels) {
   const nntc_port_info *port = &program->ports[NNTC_PORT_OUTPUT].items->info;
   const int64_t width = nntc_shape_last(&port->shape);
   const nntc_data_kind *kind = dataset->source.kind;
-  for (int64_t at = 0; callback.see && at < program->sizes.batch * port->elements; at += width) {
+  for (int64_t at = 0; callback.on_row && at < program->sizes.batch * port->elements; at += width) {
     if (nntc_hooks_are_stopped(model->hooks)) return;
     const int64_t sample = first + at / port->elements;
     const float *values = nntc_program_result(program, NNTC_RESULT_OUTPUTS) + at;
-    callback.see(
-        callback.user_data,
-        &(nntc_prediction){sample, kind->name_sample ? kind->name_sample(dataset, sample) : NULL, values, width,
-                           nntc_class_of(values, width), labels ? nntc_class_of_label(labels, at / width, width) : -1});
+    callback.on_row(callback.user_data,
+                    &(nntc_prediction){sample, kind->name_sample ? kind->name_sample(dataset, sample) : NULL, values,
+                                       width, nntc_argmax_class(values, width),
+                                       labels ? nntc_class_of_label(labels, at / width, width) : -1});
   }
 }
 
@@ -73,7 +73,7 @@ static nntc_status predict_batch(const predictor *p, int64_t first, int64_t coun
     NNTC_TRY(nntc_dataset_read(&p->dataset, first + row, row, p->model->session.inputs, NULL));
   }
   NNTC_TRY(nntc_session_run(&p->model->session, program));
-  nntc_show_predictions(p->callback, p->model, program, &p->dataset, first, NULL);
+  nntc_report_predictions(p->callback, p->model, program, &p->dataset, first, NULL);
   for (size_t i = 0; i < p->ports.count; i++) {
     const size_t bytes = (size_t)(count * p->ports.items[i].info.elements) * sizeof(float);
     NNTC_TRY_IN(
@@ -106,7 +106,7 @@ static nntc_status check_output(const predictor *p, size_t index, const char *co
     NNTC_TRY(nntc_check_distinct(input_paths[i], path, "it is an input too"));
   }
   for (size_t i = 0; i < index; i++) {
-    if (nntc_is_same_place(p->paths[i], path)) return NNTC_FAIL(NNTC_BAD_CALL, "it is named for two outputs");
+    if (nntc_is_same_destination(p->paths[i], path)) return NNTC_FAIL(NNTC_BAD_CALL, "it is named for two outputs");
   }
   return nntc_check_destination(p->model, path, NULL);
 }

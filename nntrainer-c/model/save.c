@@ -5,10 +5,12 @@
 
 #include "base/text.h"
 #include "nntrainer-c/data/splits.h"
+#include "nntrainer-c/frontends/ini/checksums.h"
 #include "nntrainer-c/frontends/nntrainer/bin_format.h"
+#include "nntrainer-c/frontends/nntrainer/formulas.h"
 #include "nntrainer-c/model/destinations.h"
-#include "nntrainer-c/model/formulas.h"
 #include "nntrainer-c/model/loaded_files.h"
+#include "nntrainer-c/model/reconfigure.h"
 
 static nntc_status check_flags(const nntc_parameters *parameters, uint32_t flags) {
   bool has_adapters = false, has_trained = false;
@@ -65,9 +67,36 @@ static nntc_status mark_if_in_place(const nntc_compiled_model *model, const char
   return NNTC_OK;
 }
 
+static bool has_initial_weights(const nntc_compiled_model *model) {
+  const nntc_parameters *parameters = nntc_parameters_of(model);
+  for (size_t i = 0; i < parameters->list.count; i++) {
+    const nntc_parameter *parameter = &parameters->list.items[i];
+    if (parameter->was_trained || parameter->provenance != NNTC_INITIALIZED) return false;
+  }
+  return true;
+}
+
+/* Gives the record and from->computations for a save, dry or not, of the weights in those files or else in the model.
+ * For a .bin file, a model that has only its initial weights changes to NNTrainer's formulas; any other that needs a
+ * standard formula is refused. */
+static nntc_status formulas_to_save(nntc_compiled_model *model, nntc_paths *from, bool as_bin,
+                                    nntc_formula_record *record) {
+  nntc_ini_model *ini = model->description.ini;
+  nntc_formulas formulas = ini->settings.formulas;
+  if (from->count) NNTC_TRY(nntc_formulas_after_load(ini, *from, false, false, &formulas));
+  if (as_bin && (from->count || !has_initial_weights(model))) NNTC_TRY(nntc_check_formulas_fit_bin(ini, formulas));
+  if (as_bin && !from->count) {
+    formulas.nntrainer = NNTC_ALL_FORMULAS;
+    formulas.saves_bin = true;
+    NNTC_TRY(nntc_reconfigure(model, (nntc_change){.formulas = &formulas}));
+  }
+  *record = nntc_formula_record_of(ini, formulas.nntrainer);
+  return nntc_layer_checksums(nntc_network_of(model), formulas.nntrainer, &ini->region, &from->computations);
+}
+
 /* Completes the request with what the model knows of its weights, and saves. */
 static nntc_status save(nntc_compiled_model *model, nntc_save_request *request, nntc_save_report *report) {
-  NNTC_TRY_IN(nntc_formulas_to_save(model, &request->from, request->file_format.type != NULL, &request->formulas),
+  NNTC_TRY_IN(formulas_to_save(model, &request->from, request->file_format.type != NULL, &request->formulas),
               "saving %s", request->path);
   nntc_training_summary *summary = &request->summary;
   const int64_t checksum = nntc_module_checksum(model);

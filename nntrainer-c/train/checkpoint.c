@@ -72,9 +72,9 @@ nntc_status nntc_checkpoint_check_path(nntc_trainer *trainer, const char *path) 
   return status;
 }
 
-static nntc_status know_data(nntc_trainer *trainer) {
+static nntc_status checksum_data(nntc_trainer *trainer) {
   nntc_trainer_data data;
-  if (trainer->knows_checksum || !nntc_splits_of(trainer->model)->configs[NNTC_TRAIN_SET].section) return NNTC_OK;
+  if (trainer->has_data_checksum || !nntc_splits_of(trainer->model)->configs[NNTC_TRAIN_SET].section) return NNTC_OK;
   NNTC_TRY(nntc_trainer_data_open(trainer, &data));
   data.training.is_cancelled = data.validation.is_cancelled = NULL;
   return nntc_trainer_checksum_data(trainer, &data);
@@ -83,7 +83,7 @@ static nntc_status know_data(nntc_trainer *trainer) {
 nntc_status nntc_checkpoint_save(nntc_trainer *trainer, const char *path) {
   const bool showed_best = trainer->holds_best;
   NNTC_TRY(require_training(trainer->model));
-  NNTC_TRY(know_data(trainer));
+  NNTC_TRY(checksum_data(trainer));
   NNTC_TRY(nntc_session_start(&trainer->model->session));
   NNTC_TRY(nntc_restore_latest(trainer));
   nntc_region region = {.context = trainer->model->context};
@@ -99,18 +99,18 @@ static const nntc_stored_tensor *find_stored(const nntc_weight_file *file, const
   return nntc_name_index_find(&file->by_name, name, &at) ? &file->tensors[at] : NULL;
 }
 
-static bool has_form_of(const nntc_stored_tensor *stored, const nntc_tensor *tensor) {
+static bool has_format_of(const nntc_stored_tensor *stored, const nntc_tensor *tensor) {
   return stored && stored->tensor.dtype && nntc_same_format(&stored->tensor, tensor) &&
          !stored->scales == !nntc_scale_count(tensor);
 }
 
-static nntc_status read_moment(const nntc_parameter *moment, const nntc_weight_file *file, bool rehearsal) {
+static nntc_status read_moment(const nntc_parameter *moment, const nntc_weight_file *file, bool is_dry_run) {
   const nntc_stored_tensor *stored = find_stored(file, moment->name);
-  if (!has_form_of(stored, &moment->tensor)) {
+  if (!has_format_of(stored, &moment->tensor)) {
     return NNTC_FAIL(NNTC_BAD_DATA, "it is of a different optimizer: it has no '%s' in %s", moment->name,
                      nntc_format_of(&moment->tensor).text);
   }
-  if (rehearsal) return NNTC_OK;
+  if (is_dry_run) return NNTC_OK;
   NNTC_TRY_IN(nntc_read_qparams(stored, &moment->tensor), "tensor '%s'", moment->name);
   NNTC_TRY_IN(nntc_read_payload(stored, &moment->tensor), "tensor '%s'", moment->name);
   nntc_parameter_release_pages(moment);
@@ -118,15 +118,15 @@ static nntc_status read_moment(const nntc_parameter *moment, const nntc_weight_f
 }
 
 static nntc_status read_optimizer_state(const nntc_compiled_model *model, nntc_weight_file *file, int64_t steps,
-                                        bool rehearsal) {
+                                        bool is_dry_run) {
   const nntc_parameters *parameters = nntc_parameters_of(model);
   for (size_t i = 0; i < parameters->list.count; i++) {
     const nntc_parameter *parameter = &parameters->list.items[i];
     int64_t missed = 0;
-    if (parameter->spec->role == NNTC_ROLE_OPTIMIZER_STATE) NNTC_TRY(read_moment(parameter, file, rehearsal));
+    if (parameter->spec->role == NNTC_ROLE_OPTIMIZER_STATE) NNTC_TRY(read_moment(parameter, file, is_dry_run));
     if (parameter->is_updated) NNTC_TRY(nntc_read_missed_steps(parameter, file, steps, &missed));
-    if (!rehearsal) nntc_state_of(model)->skipped_steps[i] = missed;
-    if (!rehearsal && parameter->spec->is_running_mean)
+    if (!is_dry_run) nntc_state_of(model)->skipped_steps[i] = missed;
+    if (!is_dry_run && parameter->spec->is_running_mean)
       NNTC_TRY(nntc_read_provenance(&parameters->list.items[i], file));
   }
   return NNTC_OK;
@@ -151,7 +151,7 @@ static nntc_status check_copy(const nntc_parameter *parameter, const nntc_stored
 }
 
 /* The stash stays closed if the checkpoint's run kept no such copy. */
-static nntc_status read_copy(nntc_trainer *trainer, nntc_spill_use use, nntc_weight_file *file, bool rehearsal) {
+static nntc_status read_copy(nntc_trainer *trainer, nntc_spill_use use, nntc_weight_file *file, bool is_dry_run) {
   const nntc_parameters *parameters = nntc_parameters_of(trainer->model);
   for (size_t i = 0, at = 0; i < parameters->list.count; i++) {
     const nntc_parameter *parameter = &parameters->list.items[i];
@@ -160,51 +160,52 @@ static nntc_status read_copy(nntc_trainer *trainer, nntc_spill_use use, nntc_wei
     if (!name) return NNTC_NO_MEMORY;
     const nntc_stored_tensor *stored = find_stored(file, name);
     if (!stored && !at) return NNTC_OK;
-    if (!has_form_of(stored, &parameter->tensor)) return NNTC_FAIL(NNTC_BAD_DATA, "'%s' is missing or misshapen", name);
-    NNTC_TRY(rehearsal ? check_copy(parameter, stored) : nntc_open_snapshot(trainer, use));
-    if (!rehearsal) NNTC_TRY(spill_stored(stored, &trainer->spills[use], at));
+    if (!has_format_of(stored, &parameter->tensor))
+      return NNTC_FAIL(NNTC_BAD_DATA, "'%s' is missing or misshapen", name);
+    NNTC_TRY(is_dry_run ? check_copy(parameter, stored) : nntc_open_snapshot(trainer, use));
+    if (!is_dry_run) NNTC_TRY(spill_stored(stored, &trainer->spills[use], at));
     at += nntc_tensor_bytes(&parameter->tensor);
   }
   return NNTC_OK;
 }
 
-/* All but the weights. A rehearsal changes nothing. */
-static nntc_status read_tensors(nntc_trainer *trainer, const nntc_checkpoint_metadata *noted, nntc_weight_file *file,
-                                bool rehearsal) {
+/* All but the weights. A is_dry_run changes nothing. */
+static nntc_status read_tensors(nntc_trainer *trainer, const nntc_checkpoint_metadata *saved, nntc_weight_file *file,
+                                bool is_dry_run) {
   const nntc_compiled_model *model = trainer->model;
-  NNTC_TRY(read_optimizer_state(model, file, noted->steps, rehearsal));
-  if (nntc_has_best(model, &noted->record)) NNTC_TRY(read_copy(trainer, NNTC_BEST_WEIGHTS, file, rehearsal));
+  NNTC_TRY(read_optimizer_state(model, file, saved->steps, is_dry_run));
+  if (nntc_has_best(model, &saved->record)) NNTC_TRY(read_copy(trainer, NNTC_BEST_WEIGHTS, file, is_dry_run));
   const bool keeps_base = nntc_settings_of(model)->model.pull_to_base > 0;
-  return keeps_base ? read_copy(trainer, NNTC_BASE_WEIGHTS, file, rehearsal) : NNTC_OK;
+  return keeps_base ? read_copy(trainer, NNTC_BASE_WEIGHTS, file, is_dry_run) : NNTC_OK;
 }
 
-static void take_position(nntc_trainer *trainer, const nntc_checkpoint_metadata *noted, const char *path) {
+static void take_position(nntc_trainer *trainer, const nntc_checkpoint_metadata *saved, const char *path) {
   const nntc_settings *settings = nntc_settings_of(trainer->model);
   const nntc_context *context = trainer->model->context;
-  if ((uint64_t)noted->seed != trainer->model->store->seed && nntc_section_find(settings->model_section, "seed")) {
-    nntc_warn(context, "%s: the run keeps its seed, which is %" PRId64, path, noted->seed);
+  if ((uint64_t)saved->seed != trainer->model->store->seed && nntc_section_find(settings->model_section, "seed")) {
+    nntc_warn(context, "%s: the run keeps its seed, which is %" PRId64, path, saved->seed);
   }
-  if (noted->schedule != nntc_schedule_checksum(settings)) {
+  if (saved->schedule != nntc_schedule_checksum(settings)) {
     nntc_warn(context, "%s: the keys of the optimizer or its schedule have changed, and the new ones hold", path);
   }
-  if (noted->simulation && noted->simulation != nntc_simulation_checksum(nntc_network_of(trainer->model), settings)) {
+  if (saved->simulation && saved->simulation != nntc_simulation_checksum(nntc_network_of(trainer->model), settings)) {
     nntc_warn(context, "%s: its run simulated another activation_dtype or save_dtype, and the new ones hold", path);
   }
-  trainer->model->store->seed = (uint64_t)noted->seed;
-  nntc_state_of(trainer->model)->steps = noted->steps;
-  trainer->position = noted->position;
-  trainer->record = noted->record;
-  trainer->is_resumed = trainer->knows_checksum = true;
+  trainer->model->store->seed = (uint64_t)saved->seed;
+  nntc_state_of(trainer->model)->steps = saved->steps;
+  trainer->position = saved->position;
+  trainer->record = saved->record;
+  trainer->is_resumed = trainer->has_data_checksum = true;
   trainer->is_checked = false;
   if (settings->model.keep_best && !nntc_spill_is_open(&trainer->spills[NNTC_BEST_WEIGHTS])) {
     nntc_trainer_on_new_weights(trainer, false);
   }
 }
 
-static nntc_status read_run(nntc_trainer *trainer, const nntc_checkpoint_metadata *noted, nntc_weight_file *file) {
+static nntc_status read_run(nntc_trainer *trainer, const nntc_checkpoint_metadata *saved, nntc_weight_file *file) {
   const nntc_compiled_model *model = trainer->model;
-  NNTC_TRY(read_tensors(trainer, noted, file, false));
-  take_position(trainer, noted, file->path);
+  NNTC_TRY(read_tensors(trainer, saved, file, false));
+  take_position(trainer, saved, file->path);
   nntc_summary_read(file, &nntc_state_of(trainer->model)->summary);
   nntc_state_of(trainer->model)->summary.steps =
       nntc_max(nntc_state_of(model)->summary.steps, nntc_state_of(model)->steps);
@@ -214,9 +215,9 @@ static nntc_status read_run(nntc_trainer *trainer, const nntc_checkpoint_metadat
 }
 
 /* The weights are in. Should memory or the disk fail now, they must not pass for the run. */
-static nntc_status take_over(nntc_trainer *trainer, const nntc_checkpoint_metadata *noted, nntc_weight_file *file) {
+static nntc_status restore_run(nntc_trainer *trainer, const nntc_checkpoint_metadata *saved, nntc_weight_file *file) {
   nntc_trainer_restart(trainer);
-  const nntc_status status = read_run(trainer, noted, file);
+  const nntc_status status = read_run(trainer, saved, file);
   nntc_parameters_of(trainer->model)->is_inconsistent = status != NNTC_OK;
   NNTC_TRY_IN(status, "%s", file->path);
   return NNTC_OK;
@@ -225,14 +226,14 @@ static nntc_status take_over(nntc_trainer *trainer, const nntc_checkpoint_metada
 nntc_status nntc_checkpoint_resume(nntc_trainer *trainer, const char *path) {
   nntc_compiled_model *model = trainer->model;
   nntc_weight_file *file;
-  nntc_checkpoint_metadata noted;
+  nntc_checkpoint_metadata saved;
   NNTC_TRY(require_training(model));
   NNTC_TRY(nntc_safetensors_open(model->context, nntc_file_at(path), &file));
-  nntc_status status = nntc_read_checkpoint_metadata(model, file, &file->region, &noted);
-  if (status == NNTC_OK) status = read_tensors(trainer, &noted, file, true);
+  nntc_status status = nntc_read_checkpoint_metadata(model, file, &file->region, &saved);
+  if (status == NNTC_OK) status = read_tensors(trainer, &saved, file, true);
   if (status != NNTC_OK) nntc_error_context("%s", path);
   if (status == NNTC_OK) status = nntc_load_weights(model, (nntc_paths){&path, 1}, false, &(nntc_loaded_position){0});
-  if (status == NNTC_OK) status = take_over(trainer, &noted, file);
+  if (status == NNTC_OK) status = restore_run(trainer, &saved, file);
   nntc_safetensors_close(file);
   return status;
 }

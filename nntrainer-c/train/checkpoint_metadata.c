@@ -42,7 +42,7 @@ static const struct field {
     FIELD("loss", record.loss, REAL),
     FIELD("best_epoch", record.best_epoch, COUNT),
     FIELD("stale_epochs", record.stale_epochs, COUNT),
-    FIELD("reviewed_epochs", record.reviewed_epochs, COUNT),
+    FIELD("reviewed_epochs", record.finalized_epochs, COUNT),
     SCORES(validation),
     SCORES(best_saved),
     SCORES(before),
@@ -50,22 +50,23 @@ static const struct field {
 };
 
 NNTC_PRINTF(4, 5)
-static nntc_status add_note(nntc_region *region, nntc_metadata *metadata, const char *key, const char *format, ...) {
+static nntc_status add_metadata(nntc_region *region, nntc_metadata *metadata, const char *key, const char *format,
+                                ...) {
   char text[64];
   va_list arguments;
   va_start(arguments, format);
   nntc_format_message(text, sizeof text, format, arguments);
   va_end(arguments);
-  const nntc_metadata_entry note = {key, nntc_region_text(region, text, strlen(text))};
-  return note.key && note.text ? NNTC_APPEND(region, metadata, note) : NNTC_NO_MEMORY;
+  const nntc_metadata_entry entry = {key, nntc_region_text(region, text, strlen(text))};
+  return entry.key && entry.text ? NNTC_APPEND(region, metadata, entry) : NNTC_NO_MEMORY;
 }
 
-static nntc_status note_field(const struct field *field, const nntc_checkpoint_metadata *noted, nntc_region *region,
-                              nntc_metadata *metadata) {
-  const void *place = (const char *)noted + field->offset;
-  if (field->type == REAL) return add_note(region, metadata, field->key, "%.17g", *(const double *)place);
-  return add_note(region, metadata, field->key, "%" PRId64,
-                  field->type == FLAG ? *(const bool *)place : *(const int64_t *)place);
+static nntc_status write_field(const struct field *field, const nntc_checkpoint_metadata *saved, nntc_region *region,
+                               nntc_metadata *metadata) {
+  const void *place = (const char *)saved + field->offset;
+  if (field->type == REAL) return add_metadata(region, metadata, field->key, "%.17g", *(const double *)place);
+  return add_metadata(region, metadata, field->key, "%" PRId64,
+                      field->type == FLAG ? *(const bool *)place : *(const int64_t *)place);
 }
 
 /* Of the names of the parameters that train. It is 0 if the layers' keys decide that, since those have checksums. */
@@ -84,51 +85,51 @@ static int64_t trained_checksum(const nntc_compiled_model *model) {
 nntc_status nntc_write_checkpoint_metadata(const nntc_trainer *trainer, nntc_region *region, nntc_metadata *metadata) {
   const nntc_settings *settings = nntc_settings_of(trainer->model);
   const nntc_network *network = nntc_network_of(trainer->model);
-  const nntc_checkpoint_metadata noted = {nntc_state_of(trainer->model)->steps,
+  const nntc_checkpoint_metadata saved = {nntc_state_of(trainer->model)->steps,
                                           trainer->position,
                                           trainer->record,
                                           (int64_t)trainer->model->store->seed,
                                           (int64_t)network->nodes.count,
                                           nntc_schedule_checksum(settings)};
-  for (size_t i = 0; i < NNTC_COUNT(fields); i++) NNTC_TRY(note_field(&fields[i], &noted, region, metadata));
+  for (size_t i = 0; i < NNTC_COUNT(fields); i++) NNTC_TRY(write_field(&fields[i], &saved, region, metadata));
   for (size_t i = 0; i < network->nodes.count; i++) {
     const nntc_node *node = &network->nodes.items[i];
-    NNTC_TRY(add_note(region, metadata, nntc_region_join(region, LAYER_KEY_PREFIX, "", node->name), "%" PRId64,
-                      nntc_layer_checksum(network, node)));
+    NNTC_TRY(add_metadata(region, metadata, nntc_region_join(region, LAYER_KEY_PREFIX, "", node->name), "%" PRId64,
+                          nntc_layer_checksum(network, node)));
   }
   const nntc_parameters *parameters = nntc_parameters_of(trainer->model);
   for (size_t i = 0; i < parameters->list.count; i++) {
     const nntc_parameter *parameter = &parameters->list.items[i];
     if (parameter->spec->is_running_mean && provenances[parameter->provenance]) {
-      NNTC_TRY(add_note(region, metadata, nntc_region_join(region, PROVENANCE_KEY_PREFIX, "", parameter->name), "%s",
-                        provenances[parameter->provenance]));
+      NNTC_TRY(add_metadata(region, metadata, nntc_region_join(region, PROVENANCE_KEY_PREFIX, "", parameter->name),
+                            "%s", provenances[parameter->provenance]));
     }
     if (!nntc_state_of(trainer->model)->skipped_steps[i]) continue;
-    NNTC_TRY(add_note(region, metadata, nntc_region_join(region, MISSED_KEY_PREFIX, "", parameter->name), "%" PRId64,
-                      nntc_state_of(trainer->model)->skipped_steps[i]));
+    NNTC_TRY(add_metadata(region, metadata, nntc_region_join(region, MISSED_KEY_PREFIX, "", parameter->name),
+                          "%" PRId64, nntc_state_of(trainer->model)->skipped_steps[i]));
   }
   const int64_t trained = trained_checksum(trainer->model);
-  if (trained) NNTC_TRY(add_note(region, metadata, TRAINED_KEY, "%" PRId64, trained));
+  if (trained) NNTC_TRY(add_metadata(region, metadata, TRAINED_KEY, "%" PRId64, trained));
   const int64_t simulation = nntc_simulation_checksum(network, settings);
-  if (simulation) NNTC_TRY(add_note(region, metadata, SIMULATION_KEY, "%" PRId64, simulation));
-  return add_note(region, metadata, OPTIMIZER_KEY, "%s", settings->optimizer.type->name);
+  if (simulation) NNTC_TRY(add_metadata(region, metadata, SIMULATION_KEY, "%" PRId64, simulation));
+  return add_metadata(region, metadata, OPTIMIZER_KEY, "%s", settings->optimizer.type->name);
 }
 
 static nntc_status fail_malformed(const char *key) {
   return NNTC_FAIL(NNTC_BAD_DATA, "its '%s' is missing or malformed", key);
 }
 
-static bool read_field(const struct field *field, const char *text, nntc_checkpoint_metadata *noted) {
-  void *place = (char *)noted + field->offset;
+static bool read_field(const struct field *field, const char *text, nntc_checkpoint_metadata *saved) {
+  void *place = (char *)saved + field->offset;
   int64_t number;
   if (field->type == REAL) return nntc_parse_real(text, place);
   if (!nntc_parse_integer(text, &number) || number < 0) return false;
   if (field->type == FLAG) return *(bool *)place = number, true;
   *(int64_t *)place = number;
-  return place == &noted->seed || number < INT64_C(1) << 62; /* There is room to count on. */
+  return place == &saved->seed || number < INT64_C(1) << 62; /* There is room to count on. */
 }
 
-static nntc_status check_layers(const nntc_network *network, const nntc_weight_file *file, int64_t noted_layers,
+static nntc_status check_layers(const nntc_network *network, const nntc_weight_file *file, int64_t saved_layers,
                                 nntc_region *region) {
   for (size_t i = 0; i < network->nodes.count; i++) {
     const nntc_node *node = &network->nodes.items[i];
@@ -141,8 +142,8 @@ static nntc_status check_layers(const nntc_network *network, const nntc_weight_f
     return NNTC_FAIL(NNTC_BAD_DATA, "it is of a different model: layer '%s' had other keys, inputs or loss",
                      node->name);
   }
-  if (noted_layers == (int64_t)network->nodes.count) return NNTC_OK;
-  return NNTC_FAIL(NNTC_BAD_DATA, "it is of a different model, with %" PRId64 " layers", noted_layers);
+  if (saved_layers == (int64_t)network->nodes.count) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_DATA, "it is of a different model, with %" PRId64 " layers", saved_layers);
 }
 
 static nntc_status check_trained(const nntc_compiled_model *model, const nntc_weight_file *file) {
@@ -185,24 +186,24 @@ static nntc_status check_simulation(const nntc_settings *settings, const nntc_we
 }
 
 nntc_status nntc_read_checkpoint_metadata(const nntc_compiled_model *model, const nntc_weight_file *file,
-                                          nntc_region *region, nntc_checkpoint_metadata *noted) {
+                                          nntc_region *region, nntc_checkpoint_metadata *saved) {
   const char *optimizer = nntc_safetensors_metadata(file, OPTIMIZER_KEY);
   const char *wanted = nntc_settings_of(model)->optimizer.type->name;
-  *noted = (nntc_checkpoint_metadata){0};
+  *saved = (nntc_checkpoint_metadata){0};
   if (!optimizer) return NNTC_FAIL(NNTC_BAD_DATA, "it is not a checkpoint: it holds weights, but no run");
   for (size_t i = 0; i < NNTC_COUNT(fields); i++) {
     const char *text = nntc_safetensors_metadata(file, fields[i].key);
-    if (text && read_field(&fields[i], text, noted)) continue;
+    if (text && read_field(&fields[i], text, saved)) continue;
     return fail_malformed(fields[i].key);
   }
-  if (noted->record.reviewed_epochs > noted->position.epochs) {
+  if (saved->record.finalized_epochs > saved->position.epochs) {
     return NNTC_FAIL(NNTC_BAD_DATA, "its counts of epochs disagree");
   }
-  NNTC_TRY(check_layers(nntc_network_of(model), file, noted->layers, region));
+  NNTC_TRY(check_layers(nntc_network_of(model), file, saved->layers, region));
   NNTC_TRY(check_trained(model, file));
   NNTC_TRY(check_simulation(nntc_settings_of(model), file));
   const char *simulation = nntc_safetensors_metadata(file, SIMULATION_KEY);
-  if (simulation && !nntc_parse_integer(simulation, &noted->simulation)) return fail_malformed(SIMULATION_KEY);
+  if (simulation && !nntc_parse_integer(simulation, &saved->simulation)) return fail_malformed(SIMULATION_KEY);
   if (strcmp(optimizer, wanted) == 0) return NNTC_OK;
   return NNTC_FAIL(NNTC_BAD_DATA, "it is of a different optimizer: %s, not %s", optimizer, wanted);
 }

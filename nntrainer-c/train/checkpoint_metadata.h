@@ -19,7 +19,7 @@ nntc_status nntc_write_checkpoint_metadata(const nntc_trainer *trainer, nntc_reg
 
 /* Fails unless the file is a checkpoint of the model's layers and optimizer. */
 nntc_status nntc_read_checkpoint_metadata(const nntc_compiled_model *model, const nntc_weight_file *file,
-                                          nntc_region *region, nntc_checkpoint_metadata *noted);
+                                          nntc_region *region, nntc_checkpoint_metadata *saved);
 
 /* Restores where a running mean came from before the run, which decides how it is updated. */
 nntc_status nntc_read_provenance(nntc_parameter *mean, nntc_weight_file *file);

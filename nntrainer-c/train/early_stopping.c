@@ -9,10 +9,10 @@ nntc_status nntc_open_snapshot(nntc_trainer *trainer, nntc_spill_use use) {
   for (size_t i = 0; i < parameters->list.count; i++) {
     if (nntc_is_in_snapshot(&parameters->list.items[i])) bytes += nntc_tensor_bytes(&parameters->list.items[i].tensor);
   }
-  return nntc_trainer_open_spill(trainer, use, bytes, bytes <= nntc_trainer_spare_bytes(trainer));
+  return nntc_trainer_open_spill(trainer, use, bytes, bytes <= nntc_trainer_free_budget(trainer));
 }
 
-static nntc_status inconsistent_unless(nntc_status status, const nntc_trainer *trainer) {
+static nntc_status mark_inconsistent_on_failure(nntc_status status, const nntc_trainer *trainer) {
   nntc_parameters_of(trainer->model)->is_inconsistent |= status != NNTC_OK;
   return status;
 }
@@ -29,7 +29,7 @@ static nntc_status copy_weights(nntc_trainer *trainer, nntc_spill_use use, direc
     const nntc_tensor *tensor = &parameters->list.items[i].tensor;
     const size_t bytes = nntc_tensor_bytes(tensor);
     NNTC_TRY(way == TO_SPILL ? nntc_spill_write(spill, at, tensor->data, bytes)
-                             : inconsistent_unless(nntc_spill_read(spill, at, tensor->data, bytes), trainer));
+                             : mark_inconsistent_on_failure(nntc_spill_read(spill, at, tensor->data, bytes), trainer));
     nntc_parameter_release_pages(&parameters->list.items[i]);
     at += bytes;
   }
@@ -37,7 +37,7 @@ static nntc_status copy_weights(nntc_trainer *trainer, nntc_spill_use use, direc
 }
 
 /* By way of the idle copy of the latest, so that a failure leaves the earlier best whole. */
-static nntc_status keep_as_best(nntc_trainer *trainer) {
+static nntc_status snapshot_as_best(nntc_trainer *trainer) {
   NNTC_TRY(copy_weights(trainer, NNTC_LATEST_WEIGHTS, TO_SPILL));
   const nntc_spill_buffer earlier = trainer->spills[NNTC_BEST_WEIGHTS];
   trainer->spills[NNTC_BEST_WEIGHTS] = trainer->spills[NNTC_LATEST_WEIGHTS];
@@ -47,7 +47,7 @@ static nntc_status keep_as_best(nntc_trainer *trainer) {
 
 /* The loss decides, since on a handful of samples accuracy moves only by luck; but that may not fall either. Where the
  * loss stays the same, as that of centroid_knn does, accuracy decides. */
-static bool beats_the_best(const nntc_trainer_record *record, const nntc_metrics *scores) {
+static bool improves_on_best(const nntc_trainer_record *record, const nntc_metrics *scores) {
   if (scores->loss == record->best.loss) return scores->accuracy > record->best.accuracy;
   return scores->loss < record->best.loss && scores->accuracy >= record->before.accuracy;
 }
@@ -55,12 +55,12 @@ static bool beats_the_best(const nntc_trainer_record *record, const nntc_metrics
 nntc_status nntc_track_best(nntc_trainer *trainer, const nntc_metrics *scores, bool *is_best) {
   nntc_trainer_record *record = &trainer->record;
   const bool is_start = !record->before.samples;
-  *is_best = is_start || beats_the_best(record, scores);
+  *is_best = is_start || improves_on_best(record, scores);
   if (!*is_best) return record->stale_epochs++, NNTC_OK;
   if (nntc_settings_of(trainer->model)->model.keep_best) {
     /* Taking the room for the latest now means that rolling back cannot fail for want of it. */
     if (is_start) NNTC_TRY(copy_weights(trainer, NNTC_BEST_WEIGHTS, TO_SPILL));
-    NNTC_TRY(keep_as_best(trainer));
+    NNTC_TRY(snapshot_as_best(trainer));
   }
   if (is_start) record->before = *scores;
   record->best = *scores;
@@ -86,7 +86,7 @@ nntc_status nntc_restore_latest(nntc_trainer *trainer) {
   return NNTC_OK;
 }
 
-nntc_status nntc_keep_base(nntc_trainer *trainer) {
+nntc_status nntc_snapshot_base(nntc_trainer *trainer) {
   nntc_spill_buffer *base = &trainer->spills[NNTC_BASE_WEIGHTS];
   if (nntc_settings_of(trainer->model)->model.pull_to_base == 0 || nntc_spill_is_open(base)) return NNTC_OK;
   const nntc_status status = copy_weights(trainer, NNTC_BASE_WEIGHTS, TO_SPILL);
@@ -116,7 +116,8 @@ nntc_status nntc_pull_to_base(const nntc_trainer *trainer) {
     const nntc_parameter *parameter = &parameters->list.items[i];
     if (!nntc_is_in_snapshot(parameter)) continue;
     if (parameter->is_updated) {
-      NNTC_TRY(inconsistent_unless(pull(&parameter->tensor, &trainer->spills[NNTC_BASE_WEIGHTS], at, share), trainer));
+      NNTC_TRY(mark_inconsistent_on_failure(pull(&parameter->tensor, &trainer->spills[NNTC_BASE_WEIGHTS], at, share),
+                                            trainer));
     }
     nntc_parameter_release_pages(parameter);
     at += nntc_tensor_bytes(&parameter->tensor);

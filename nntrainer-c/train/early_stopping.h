@@ -27,7 +27,7 @@ nntc_status nntc_restore_best(nntc_trainer *trainer);
 nntc_status nntc_restore_latest(nntc_trainer *trainer);
 
 /* Under pull_to_base, the first goes before any step and the second after each. */
-nntc_status nntc_keep_base(nntc_trainer *trainer);
+nntc_status nntc_snapshot_base(nntc_trainer *trainer);
 nntc_status nntc_pull_to_base(const nntc_trainer *trainer);
 
 #endif

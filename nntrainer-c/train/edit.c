@@ -57,7 +57,7 @@ nntc_status nntc_trainer_set_weight(nntc_trainer *trainer, const char *name, con
 
 static nntc_status rebuild(nntc_trainer *trainer, const nntc_document *document, bool grows) {
   NNTC_TRY(nntc_trainer_prepare_for_change(trainer));
-  nntc_trainer_forget_features(trainer);
+  nntc_trainer_clear_features(trainer);
   NNTC_TRY(nntc_replace_description(trainer->model, document, grows));
   nntc_trainer_release(trainer);
   nntc_trainer_on_new_weights(trainer, true);
@@ -65,7 +65,7 @@ static nntc_status rebuild(nntc_trainer *trainer, const nntc_document *document,
     trainer->position = (nntc_position){0};
     nntc_trainer_restart(trainer);
   }
-  trainer->knows_checksum &= !grows;
+  trainer->has_data_checksum &= !grows;
   trainer->is_checked = trainer->can_reread_data = false;
   return NNTC_OK;
 }
@@ -142,7 +142,7 @@ nntc_status nntc_trainer_update_run_settings(nntc_trainer *trainer, const nntc_d
   const bool has_new_batches = changes_training_batches(section, key);
   const int64_t batch_size = nntc_settings_of(trainer->model)->model.batch_size;
   if (has_new_batches) NNTC_TRY(nntc_trainer_prepare_for_change(trainer));
-  nntc_trainer_forget_features(trainer);
+  nntc_trainer_clear_features(trainer);
   NNTC_TRY(nntc_update_run_settings(trainer->model, document));
 
   if (nntc_settings_of(trainer->model)->model.batch_size != batch_size) {

@@ -4,7 +4,7 @@
 
 static bool are_one_hot(const float *labels, int64_t elements, int64_t width) {
   for (int64_t at = 0; at < elements; at += width) {
-    const int64_t hot = nntc_class_of(labels + at, width);
+    const int64_t hot = nntc_argmax_class(labels + at, width);
     for (int64_t i = 0; i < width; i++) {
       if (labels[at + i] != (float)(i == hot)) return false;
     }
@@ -19,19 +19,19 @@ typedef struct {
   int64_t hits, rows, samples; /* Of those that have a label. */
   double loss;
   bool is_one_hot;
-} tally;
+} totals;
 
-static tally start_tally(const nntc_loader *loader) {
+static totals start_totals(const nntc_loader *loader) {
   const nntc_port *port = nntc_dataset_label_ports(loader->dataset).items;
   /* Several yes-or-no labels may hold at once, so each is judged alone. */
   const bool is_each_alone = port->label == NNTC_LABEL_BINARY && !loader->dataset->has_classes;
   const int64_t width = is_each_alone ? 1 : nntc_port_classes(port);
   /* NNTrainer's kinds of data cannot hold class indices, so there one-hot rows show a classifier. */
-  return (tally){port, width, .is_one_hot = loader->dataset->source.kind->files != NNTC_FILE_PER_PORT && width > 1};
+  return (totals){port, width, .is_one_hot = loader->dataset->source.kind->files != NNTC_FILE_PER_PORT && width > 1};
 }
 
 /* The loss is a mean over the rows that count, so each batch weighs as much as it has of those. */
-static void count_class_indices(tally *t, const nntc_program *program) {
+static void count_class_indices(totals *t, const nntc_program *program) {
   const float *outputs = nntc_program_result(program, NNTC_RESULT_OUTPUTS);
   const nntc_tensor *labels = nntc_program_result_tensor(program, NNTC_RESULT_FIRST_LABEL);
   const int64_t earlier = t->rows;
@@ -39,13 +39,13 @@ static void count_class_indices(tally *t, const nntc_program *program) {
     const int64_t label = nntc_class_of_label(labels, row, t->width);
     if (label < 0) continue;
     t->rows++;
-    t->hits += nntc_class_of(outputs + row * t->width, t->width) == label;
+    t->hits += nntc_argmax_class(outputs + row * t->width, t->width) == label;
   }
   t->loss += (double)(t->rows - earlier) * *nntc_program_result(program, NNTC_RESULT_LOSS);
   t->samples = t->rows;
 }
 
-static void count_batch(tally *t, const nntc_program *program, int64_t labeled_samples) {
+static void count_batch(totals *t, const nntc_program *program, int64_t labeled_samples) {
   if (nntc_port_has_class_indices(t->port)) {
     count_class_indices(t, program);
     return;
@@ -59,11 +59,11 @@ static void count_batch(tally *t, const nntc_program *program, int64_t labeled_s
   for (int64_t at = 0; at < elements; at += t->width) {
     if (t->port->label == NNTC_LABEL_CATEGORICAL && nntc_is_unlabeled(labels + at, t->width)) continue;
     t->rows++;
-    t->hits += nntc_class_of(outputs + at, t->width) == nntc_class_of(labels + at, t->width);
+    t->hits += nntc_argmax_class(outputs + at, t->width) == nntc_argmax_class(labels + at, t->width);
   }
 }
 
-static nntc_metrics metrics_of(const tally *t, const nntc_loader *loader) {
+static nntc_metrics metrics_of(const totals *t, const nntc_loader *loader) {
   const bool has_classes = t->port->label != NNTC_LABEL_ANY || loader->dataset->has_classes || t->is_one_hot;
   const bool classifies = has_classes && t->rows;
   return (nntc_metrics){loader->samples, t->loss / (double)t->samples,
@@ -74,17 +74,17 @@ static nntc_status evaluate(nntc_loader loader, nntc_prediction_callback callbac
   const nntc_compiled_model *model = loader.model;
   const char *section = nntc_split_sections[loader.dataset - nntc_splits_of(model)->datasets];
   nntc_data_config in_order = *loader.config;
-  in_order.shuffle = in_order.shuffle && !callback.see;
+  in_order.shuffle = in_order.shuffle && !callback.on_row;
   loader.config = &in_order;
-  tally t = start_tally(&loader);
+  totals t = start_totals(&loader);
   const bool shows_labels = t.width == nntc_port_classes(t.port);
   for (int64_t batch = 0; batch < loader.batches; batch++) {
     nntc_program *program;
     NNTC_TRY_IN(nntc_loader_run(&loader, batch, &program), "evaluating [%s]", section);
     if (!program) break;
     count_batch(&t, program, model->session.labeled_samples);
-    nntc_show_predictions(callback, model, program, loader.dataset, batch * model->session.plan.batch_size,
-                          shows_labels ? nntc_program_result_tensor(program, NNTC_RESULT_FIRST_LABEL) : NULL);
+    nntc_report_predictions(callback, model, program, loader.dataset, batch * model->session.plan.batch_size,
+                            shows_labels ? nntc_program_result_tensor(program, NNTC_RESULT_FIRST_LABEL) : NULL);
   }
   if (!t.samples)
     return NNTC_FAIL(NNTC_BAD_DATA, "evaluating [%s]: no sample has a label, since all are %s", section,

@@ -31,8 +31,8 @@ static nntc_status fill(nntc_features *features, const nntc_loader *loader, cons
 }
 
 /* Memory that nobody has limited may double. A file must be smaller than the samples, or reading it might not pay. */
-static nntc_status keep(nntc_trainer *trainer, const nntc_loader *loader, nntc_spill_use use) {
-  const size_t each = nntc_features_sample_bytes(trainer->features), spare = nntc_trainer_spare_bytes(trainer);
+static nntc_status cache_features(nntc_trainer *trainer, const nntc_loader *loader, nntc_spill_use use) {
+  const size_t each = nntc_features_sample_bytes(trainer->features), spare = nntc_trainer_free_budget(trainer);
   const nntc_data_source *source = &loader->dataset->source;
   const int64_t sample = nntc_ports_elements(source->input_ports) + nntc_ports_elements(source->label_ports);
   size_t bytes;
@@ -58,10 +58,10 @@ static nntc_status compile_head(const nntc_trainer *trainer, const nntc_loader *
 static int64_t length_of(const nntc_loader *loader) { return nntc_dataset_sizes(loader->dataset, 1).length; }
 
 /* The features are for the length of the training set, so a validation set of another length runs the whole model. */
-static nntc_status keep_all(nntc_trainer *trainer, const nntc_trainer_data *data) {
+static nntc_status build_cache(nntc_trainer *trainer, const nntc_trainer_data *data) {
   nntc_program *backbone;
   if (is_wanted(trainer->model, data)) {
-    NNTC_TRY(nntc_features_create(trainer->model, length_of(&data->training), nntc_trainer_spare_bytes(trainer),
+    NNTC_TRY(nntc_features_create(trainer->model, length_of(&data->training), nntc_trainer_free_budget(trainer),
                                   &trainer->features));
   }
   if (!trainer->features) return NNTC_OK;
@@ -73,20 +73,20 @@ static nntc_status keep_all(nntc_trainer *trainer, const nntc_trainer_data *data
   NNTC_TRY(
       nntc_features_prepare(trainer->features, NNTC_PHASE_PREDICT, trainer->model->session.plan.batch_size, &backbone));
   if (!backbone) return NNTC_OK;
-  NNTC_TRY(keep(trainer, &data->training, NNTC_TRAIN_FEATURES));
+  NNTC_TRY(cache_features(trainer, &data->training, NNTC_TRAIN_FEATURES));
   if (!serves_validation || !nntc_has_validation_dataset(data)) return NNTC_OK;
-  return keep(trainer, &data->validation, NNTC_VALID_FEATURES);
+  return cache_features(trainer, &data->validation, NNTC_VALID_FEATURES);
 }
 
 nntc_status nntc_trainer_use_features(nntc_trainer *trainer, nntc_trainer_data *data) {
-  if (!trainer->has_sought_features) {
-    const nntc_status status = keep_all(trainer, data);
-    if (status != NNTC_OK) return nntc_trainer_forget_features(trainer), status;
-    trainer->has_sought_features = true;
+  if (!trainer->has_tried_feature_cache) {
+    const nntc_status status = build_cache(trainer, data);
+    if (status != NNTC_OK) return nntc_trainer_clear_features(trainer), status;
+    trainer->has_tried_feature_cache = true;
   }
   data->training.features = data->validation.features = trainer->features;
-  data->training.kept = &trainer->spills[NNTC_TRAIN_FEATURES];
-  data->validation.kept =
+  data->training.cache = &trainer->spills[NNTC_TRAIN_FEATURES];
+  data->validation.cache =
       &trainer->spills[nntc_has_validation_dataset(data) ? NNTC_VALID_FEATURES : NNTC_TRAIN_FEATURES];
   return NNTC_OK;
 }

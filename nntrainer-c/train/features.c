@@ -7,7 +7,7 @@
 #include "nntrainer-c/schedule/fit.h"
 
 /* The backbone's, and the head's for each other phase, with a full batch and one or two last ones. */
-enum { MOST_PROGRAMS = 8 };
+enum { MAX_PROGRAMS = 8 };
 
 struct nntc_features {
   nntc_region region; /* Holds this itself. */
@@ -15,7 +15,7 @@ struct nntc_features {
   nntc_backbone_split split;
   size_t feature_bytes, label_bytes;    /* Of one sample. */
   nntc_tensor *input_rows, *label_rows; /* By port: one sample. */
-  nntc_program *programs[MOST_PROGRAMS];
+  nntc_program *programs[MAX_PROGRAMS];
   size_t program_count;
   size_t max_bytes; /* Of the arena, if that may grow. */
   bool has_no_room;
@@ -97,7 +97,7 @@ static nntc_status compile(nntc_features *f, nntc_phase phase, int64_t batch, nn
   if (f->has_no_room) return NNTC_OK;
 
   (*program)->takes_features = is_head;
-  if (f->program_count == MOST_PROGRAMS) nntc_features_drop_programs(f);
+  if (f->program_count == MAX_PROGRAMS) nntc_features_drop_programs(f);
   f->programs[f->program_count++] = *program;
   return NNTC_OK;
 }
@@ -123,15 +123,15 @@ static nntc_tensor row_of(const nntc_program *program, nntc_value value, int64_t
 }
 
 /* Writes a tensor at an offset, which it advances. */
-static nntc_status write_row(const nntc_spill_buffer *kept, size_t *at, nntc_tensor row) {
-  NNTC_TRY(nntc_spill_write(kept, *at, row.data, nntc_tensor_bytes(&row)));
+static nntc_status write_row(const nntc_spill_buffer *cache, size_t *at, nntc_tensor row) {
+  NNTC_TRY(nntc_spill_write(cache, *at, row.data, nntc_tensor_bytes(&row)));
   *at += nntc_tensor_bytes(&row);
   return NNTC_OK;
 }
 
 /* A last batch is filled up with its last sample, so that one program makes all of the features. */
 nntc_status nntc_features_compute(nntc_features *features, const nntc_dataset *dataset, int64_t first,
-                                  const nntc_spill_buffer *kept) {
+                                  const nntc_spill_buffer *cache) {
   const size_t sample_bytes = nntc_features_sample_bytes(features);
   const int64_t batch = dataset->source.batch_size, count = nntc_min(batch, dataset->samples - first);
   nntc_program *program;
@@ -147,14 +147,14 @@ nntc_status nntc_features_compute(nntc_features *features, const nntc_dataset *d
     NNTC_TRY(nntc_dataset_read(dataset, first + row, 0, features->input_rows, features->label_rows));
     size_t at = (size_t)(first + row) * sample_bytes + features->feature_bytes;
     for (size_t i = 0; i < dataset->source.label_ports.count; i++) {
-      NNTC_TRY(write_row(kept, &at, features->label_rows[i]));
+      NNTC_TRY(write_row(cache, &at, features->label_rows[i]));
     }
   }
   NNTC_TRY(nntc_session_run(&features->model->session, program));
   const nntc_value_list *results = &program->graph.results;
   for (int64_t row = 0; row < count; row++) {
     for (size_t i = NNTC_RESULT_OUTPUTS, at = (size_t)(first + row) * sample_bytes; i < results->count; i++) {
-      NNTC_TRY(write_row(kept, &at, row_of(program, results->items[i], row)));
+      NNTC_TRY(write_row(cache, &at, row_of(program, results->items[i], row)));
     }
   }
   return NNTC_OK;
@@ -164,7 +164,7 @@ static nntc_value port_value(const nntc_program *program, size_t port) {
   return port < program->input_count ? program->inputs[port] : program->labels[port - program->input_count];
 }
 
-nntc_status nntc_features_read(const nntc_spill_buffer *kept, int64_t sample, const nntc_program *program,
+nntc_status nntc_features_read(const nntc_spill_buffer *cache, int64_t sample, const nntc_program *program,
                                int64_t row) {
   const size_t ports = program->input_count + program->label_count;
   size_t at = 0;
@@ -174,7 +174,7 @@ nntc_status nntc_features_read(const nntc_spill_buffer *kept, int64_t sample, co
   }
   for (size_t i = 0; i < ports; i++) {
     const nntc_tensor values = row_of(program, port_value(program, i), row);
-    NNTC_TRY(nntc_spill_read(kept, at, values.data, nntc_tensor_bytes(&values)));
+    NNTC_TRY(nntc_spill_read(cache, at, values.data, nntc_tensor_bytes(&values)));
     at += nntc_tensor_bytes(&values);
   }
   return NNTC_OK;

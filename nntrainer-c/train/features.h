@@ -21,12 +21,13 @@ size_t nntc_features_sample_bytes(const nntc_features *features);
 
 /* Keeps the batch of samples that starts at `first`. */
 nntc_status nntc_features_compute(nntc_features *features, const nntc_dataset *dataset, int64_t first,
-                                  const nntc_spill_buffer *kept);
+                                  const nntc_spill_buffer *cache);
 
 /* The head's program, or for NNTC_PHASE_PREDICT the backbone's, ready to be filled. It is null if it would not fit. */
 nntc_status nntc_features_prepare(nntc_features *features, nntc_phase phase, int64_t batch, nntc_program **program);
 
 /* Puts a kept sample into a row of a program of the head. */
-nntc_status nntc_features_read(const nntc_spill_buffer *kept, int64_t sample, const nntc_program *program, int64_t row);
+nntc_status nntc_features_read(const nntc_spill_buffer *cache, int64_t sample, const nntc_program *program,
+                               int64_t row);
 
 #endif

@@ -12,7 +12,7 @@ enum { SCORED_SAMPLES = 256 };
 static nntc_status reopen_data(nntc_trainer *trainer, nntc_trainer_data *data) {
   NNTC_TRY(nntc_trainer_data_open(trainer, data));
   data->training.is_cancelled = data->validation.is_cancelled = NULL;
-  return trainer->has_sought_features ? nntc_trainer_use_features(trainer, data) : NNTC_OK;
+  return trainer->has_tried_feature_cache ? nntc_trainer_use_features(trainer, data) : NNTC_OK;
 }
 
 nntc_status nntc_trainer_update_statistics(nntc_trainer *trainer) {

@@ -28,7 +28,7 @@ nntc_status nntc_loader_compile_last_batch(const nntc_loader *loader) {
               : NNTC_OK;
 }
 
-static nntc_status cut_into_batches(nntc_loader *loader, int64_t offered, bool drops_last) {
+static nntc_status count_batches(nntc_loader *loader, int64_t offered, bool drops_last) {
   const int64_t batch_size = loader->model->session.plan.batch_size, rest = offered % batch_size;
   loader->samples = offered - (drops_last || is_too_small(loader, rest) ? rest : 0);
   if (!loader->samples) return fail_too_few(loader->config, offered, batch_size);
@@ -51,7 +51,7 @@ nntc_status nntc_loader_open(nntc_loader *loader, nntc_compiled_model *model, nn
   const nntc_sizes sizes = nntc_dataset_sizes(dataset, settings->model.batch_size);
   NNTC_TRY(nntc_least_training_batch(&model->session, sizes.length, &loader->least_batch));
   if (!is_too_small(loader, sizes.batch)) NNTC_TRY(nntc_prepare_program(model, phase, sizes, &program));
-  return dataset->source.kind->fetch ? NNTC_OK : cut_into_batches(loader, dataset->samples, config->drop_last);
+  return dataset->source.kind->fetch ? NNTC_OK : count_batches(loader, dataset->samples, config->drop_last);
 }
 
 nntc_status nntc_loader_hold_out(nntc_loader *training, int64_t count, nntc_loader *held) {
@@ -59,8 +59,8 @@ nntc_status nntc_loader_hold_out(nntc_loader *training, int64_t count, nntc_load
   *held = *training;
   held->phase = NNTC_PHASE_EVALUATE;
   held->takes_held_out = true;
-  NNTC_TRY(cut_into_batches(training, training->dataset->samples - count, training->config->drop_last));
-  return cut_into_batches(held, count, false);
+  NNTC_TRY(count_batches(training, training->dataset->samples - count, training->config->drop_last));
+  return count_batches(held, count, false);
 }
 
 nntc_loader nntc_loader_subset(const nntc_loader *training, nntc_phase phase, int64_t most) {
@@ -81,12 +81,12 @@ nntc_status nntc_loader_check_cancelled(const nntc_loader *loader) {
 /* The names are no layer's. */
 static uint64_t key_for(uint64_t seed, const char *name) { return nntc_random_bits(seed, nntc_hash_name(name)); }
 
-/* One at random from each of so many equal stretches, so that samples sorted by class are held out in proportion. */
+/* One at random from each of so many equal strata, so that samples sorted by class are held out in proportion. */
 static int64_t held_sample(const nntc_loader *loader, int64_t index) {
-  const nntc_range stretch = nntc_share(loader->dataset->samples, 1, index, loader->held_out);
+  const nntc_range stratum = nntc_share(loader->dataset->samples, 1, index, loader->held_out);
   const uint64_t seed = loader->model->store->seed;
   const uint64_t draw = nntc_random_bits(key_for(seed, "#hold_out"), (uint64_t)index);
-  return stretch.begin + (int64_t)(draw % (uint64_t)(stretch.end - stretch.begin));
+  return stratum.begin + (int64_t)(draw % (uint64_t)(stratum.end - stratum.begin));
 }
 
 static int64_t sample_at(const nntc_loader *loader, uint64_t order, int64_t place) {
@@ -95,8 +95,8 @@ static int64_t sample_at(const nntc_loader *loader, uint64_t order, int64_t plac
   const bool shuffles = loader->is_subset || (loader->config->shuffle && !loader->dataset->source.kind->fetch);
   if (shuffles) place = nntc_random_order(order, rest, place);
   if (!held) return place;
-  const int64_t stretch = ((place + 1) * held - 1) / rest; /* Each one before it has given up a sample. */
-  return place + stretch + (place + stretch >= held_sample(loader, stretch));
+  const int64_t stratum = ((place + 1) * held - 1) / rest; /* Each one before it has given up a sample. */
+  return place + stratum + (place + stratum >= held_sample(loader, stratum));
 }
 
 /* Afterwards the feed's samples are those of this pass so far. */
@@ -124,7 +124,7 @@ nntc_status nntc_loader_read(nntc_loader *loader, int64_t epoch, int64_t batch, 
   const uint64_t seed = loader->phase == NNTC_PHASE_TRAIN ? nntc_store_run_seed(model->store) : 0;
   const uint64_t order = nntc_random_bits(key_for(seed, "#shuffle"), (uint64_t)epoch);
 
-  if (loader->kept && nntc_spill_is_open(loader->kept)) {
+  if (loader->cache && nntc_spill_is_open(loader->cache)) {
     NNTC_TRY(nntc_features_prepare(loader->features, loader->phase, count, program));
   }
   const bool is_head = *program != NULL;
@@ -132,7 +132,7 @@ nntc_status nntc_loader_read(nntc_loader *loader, int64_t epoch, int64_t batch, 
     NNTC_TRY(nntc_prepare_program(model, loader->phase, nntc_dataset_sizes(loader->dataset, count), program));
   for (int64_t row = 0; row < count; row++) {
     const int64_t sample = sample_at(loader, order, first + row);
-    NNTC_TRY(is_head ? nntc_features_read(loader->kept, sample, *program, row)
+    NNTC_TRY(is_head ? nntc_features_read(loader->cache, sample, *program, row)
                      : nntc_dataset_read(loader->dataset, sample, row, model->session.inputs, model->session.labels));
   }
   return NNTC_OK;

@@ -16,7 +16,7 @@ typedef struct {
   bool is_subset;
   const bool *is_cancelled; /* May be null. Another thread may set it. */
   const nntc_spill_buffer
-      *kept; /* May be null. While it is open, the features are read from it and only the head runs. */
+      *cache; /* May be null. While it is open, the features are read from it and only the head runs. */
   nntc_features *features;
 } nntc_loader;
 

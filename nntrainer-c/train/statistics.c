@@ -4,14 +4,14 @@
 #include "nntrainer-c/runtime/statistics.h"
 
 /* The standard error of a mean over so many samples is 3% of their deviation. */
-enum { MOST_SAMPLES = 1024 };
+enum { MAX_SAMPLES = 1024 };
 
 /* A model gets a pass for each of its layers of batch normalization while all passes together touch no more than so
  * many activations and weights. A larger one gets the least number. */
-enum { MOST_VALUES = 1 << 27, LEAST_PASSES = 3 };
+enum { MAX_VALUES = 1 << 27, MIN_PASSES = 3 };
 
 nntc_loader nntc_loader_for_statistics(const nntc_loader *training) {
-  return nntc_loader_subset(training, NNTC_PHASE_STATISTICS, MOST_SAMPLES);
+  return nntc_loader_subset(training, NNTC_PHASE_STATISTICS, MAX_SAMPLES);
 }
 
 /* In a single batch, each layer has seen all samples before the next one sees any. */
@@ -23,7 +23,7 @@ static int64_t count_passes(const nntc_loader *subset, int64_t layers) {
     const nntc_layer_info *layer = &subset->model->description.layers[i];
     values += ((double)layer->output_bytes / sizeof(float) + (double)layer->parameters) * (double)subset->batches;
   }
-  return nntc_min(layers, nntc_max(LEAST_PASSES, (int64_t)(MOST_VALUES / values)));
+  return nntc_min(layers, nntc_max(MIN_PASSES, (int64_t)(MAX_VALUES / values)));
 }
 
 /* A layer's input depends on the statistics of the layers before it, which are declared before its own. So the first

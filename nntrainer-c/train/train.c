@@ -58,7 +58,7 @@ static nntc_status check_samples(const training_loop *t) {
 }
 
 /* Whatever could fail after hours of training is tried before the first step. */
-static nntc_status prepare(training_loop *t, bool afresh) {
+static nntc_status prepare(training_loop *t, bool restarts) {
   const nntc_settings *settings = nntc_settings_of(t->model);
   if (!t->trainer->is_checked) NNTC_TRY(check_destinations(t));
   t->model->store->keeps_moving_averages =
@@ -71,7 +71,7 @@ static nntc_status prepare(training_loop *t, bool afresh) {
   if (!t->trainer->is_checked) NNTC_TRY(check_samples(t));
   NNTC_TRY(nntc_trainer_compare_data(t->trainer, &t->data));
   if (t->keys->checkpoint_path) NNTC_TRY(nntc_trainer_checksum_data(t->trainer, &t->data));
-  if (!afresh && !t->trainer->is_checked && t->trainer->position.epochs >= t->keys->epochs) {
+  if (!restarts && !t->trainer->is_checked && t->trainer->position.epochs >= t->keys->epochs) {
     nntc_warn(t->model->context, "all epochs are done; raise [Model] epochs to go on");
   }
   if (t->model->session.has_batch_norm && t->data.training.dataset->samples) {
@@ -84,7 +84,7 @@ static nntc_status prepare(training_loop *t, bool afresh) {
   return NNTC_OK;
 }
 
-static nntc_status judge_start(training_loop *t) {
+static nntc_status evaluate_baseline(training_loop *t) {
   nntc_metrics scores;
   bool is_best;
   if (!nntc_tracks_best(t->keys) || t->trainer->record.before.samples) return NNTC_OK;
@@ -98,21 +98,21 @@ static bool is_better(const nntc_metrics *latest, const nntc_metrics *best) {
 }
 
 /* Whatever the cause: weights that start at zero, a rate far too high, inputs that are all alike. */
-static void report_guessing(const training_loop *t) {
-  enum { FEWEST_STEPS = 30 };
+static void report_chance_loss(const training_loop *t) {
+  enum { MIN_STEPS = 30 };
   const nntc_network *network = nntc_network_of(t->model);
   const nntc_node *output = &network->nodes.items[network->outputs.items[0]];
   if (network->label_count > 1 || nntc_node_loss(output) != &nntc_loss_layers[NNTC_CROSS_SOFTMAX_ROW]) return;
   const nntc_port_info *port = &t->data.training.dataset->source.label_ports.items->info;
   const double classes = (double)nntc_shape_last(&port->shape),
-               of_guessing = (double)port->elements / classes * log(classes);
-  if (nntc_state_of(t->model)->steps < FEWEST_STEPS || t->trainer->record.loss < 0.99 * of_guessing) return;
+               chance_loss = (double)port->elements / classes * log(classes);
+  if (nntc_state_of(t->model)->steps < MIN_STEPS || t->trainer->record.loss < 0.99 * chance_loss) return;
   nntc_warn(t->model->context, "the loss, %.4g, is no better than that of guessing, %.4g", t->trainer->record.loss,
-            of_guessing);
+            chance_loss);
 }
 
 /* If it is cancelled or fails, the next call that trains does it again. */
-static nntc_status review_epoch(training_loop *t) {
+static nntc_status finalize_epoch(training_loop *t) {
   nntc_trainer_record *record = &t->trainer->record;
   nntc_metrics scores = {0};
   bool is_best = false;
@@ -130,13 +130,13 @@ static nntc_status review_epoch(training_loop *t) {
     record->best_saved = scores;
   }
   if (nntc_tracks_best(t->keys)) NNTC_TRY(nntc_track_best(t->trainer, &scores, &is_best));
-  record->reviewed_epochs = t->trainer->position.epochs;
+  record->finalized_epochs = t->trainer->position.epochs;
   if (t->data.validates) record->validation = scores;
   if (t->keys->keep_best && is_best) NNTC_TRY(save_to(t, t->keys->save_path, 0));
-  if (nntc_trainer_is_finished(t->trainer)) report_guessing(t);
-  if (record->reviewed_epochs < t->keys->epochs && nntc_trainer_is_finished(t->trainer)) {
+  if (nntc_trainer_is_finished(t->trainer)) report_chance_loss(t);
+  if (record->finalized_epochs < t->keys->epochs && nntc_trainer_is_finished(t->trainer)) {
     nntc_warn(t->model->context, "stopping after epoch %" PRId64 ": the last %" PRId64 " brought no new best",
-              record->reviewed_epochs, record->stale_epochs);
+              record->finalized_epochs, record->stale_epochs);
   }
   return save_checkpoint(t);
 }
@@ -183,7 +183,7 @@ static nntc_status take_step(training_loop *t, nntc_progress *progress) {
   if (ends_epoch) *position = (nntc_position){.epochs = position->epochs + 1};
   if (program) NNTC_TRY(nntc_pull_to_base(t->trainer));
   if (ends_epoch && t->data.validates) progress->validation = &t->trainer->record.validation;
-  if (ends_epoch) return review_epoch(t);
+  if (ends_epoch) return finalize_epoch(t);
   return t->keys->checkpoint_every && state->steps % t->keys->checkpoint_every == 0 ? save_checkpoint(t) : NNTC_OK;
 }
 
@@ -191,10 +191,10 @@ static nntc_status take_steps(training_loop *t, int64_t steps, nntc_progress_fn 
                               bool *pauses) {
   if (!nntc_trainer_is_finished(t->trainer)) NNTC_TRY(nntc_trainer_use_features(t->trainer, &t->data));
   NNTC_TRY(nntc_restore_latest(t->trainer));
-  NNTC_TRY(nntc_keep_base(t->trainer));
-  NNTC_TRY(judge_start(t));
+  NNTC_TRY(nntc_snapshot_base(t->trainer));
+  NNTC_TRY(evaluate_baseline(t));
   NNTC_TRY(nntc_trainer_score_saved_best(t->trainer, &t->data));
-  if (t->trainer->record.reviewed_epochs < t->trainer->position.epochs) NNTC_TRY(review_epoch(t));
+  if (t->trainer->record.finalized_epochs < t->trainer->position.epochs) NNTC_TRY(finalize_epoch(t));
   while (!nntc_trainer_is_finished(t->trainer)) {
     nntc_progress progress;
     *pauses = steps-- == 0;
@@ -206,12 +206,12 @@ static nntc_status take_steps(training_loop *t, int64_t steps, nntc_progress_fn 
 }
 
 /* Bad samples leave the run sound, and so worth saving. A run that diverges must not replace an earlier one. */
-static nntc_status wind_up(training_loop *t, nntc_status cause, bool pauses) {
+static nntc_status finish_training(training_loop *t, nntc_status cause, bool pauses) {
   nntc_trainer *trainer = t->trainer;
   const bool finishes = cause == NNTC_OK && !pauses;
   const bool stops = finishes || cause == NNTC_CANCELLED || (cause == NNTC_BAD_DATA && trainer->has_unsaved_steps);
   const bool is_stale = t->trainer->position.epoch_steps || t->keys->keep_best ||
-                        trainer->record.reviewed_epochs < t->trainer->position.epochs;
+                        trainer->record.finalized_epochs < t->trainer->position.epochs;
   if (cause == NNTC_BAD_DATA || cause == NNTC_IO_ERROR) trainer->can_reread_data = false;
 
   nntc_status status = finishes ? nntc_trainer_update_statistics(trainer) : NNTC_OK;
@@ -226,20 +226,21 @@ static nntc_status train(training_loop *t, int64_t steps, nntc_progress_fn on_st
   bool pauses = false;
   char message[NNTC_MESSAGE_BYTES];
   const nntc_status status = take_steps(t, steps, on_step, user_data, &pauses);
-  if (status == NNTC_OK) return wind_up(t, status, pauses);
+  if (status == NNTC_OK) return finish_training(t, status, pauses);
   (void)snprintf(message, sizeof message, "%s", nntc_error_message());
-  const nntc_status wound_up = wind_up(t, status, false);
-  return status == NNTC_CANCELLED && wound_up != NNTC_OK ? wound_up : NNTC_FAIL(status, "%s", message);
+  const nntc_status finished = finish_training(t, status, false);
+  return status == NNTC_CANCELLED && finished != NNTC_OK ? finished : NNTC_FAIL(status, "%s", message);
 }
 
-static nntc_status start(nntc_trainer *trainer, bool afresh, int64_t steps, nntc_progress_fn on_step, void *user_data) {
+static nntc_status start(nntc_trainer *trainer, bool restarts, int64_t steps, nntc_progress_fn on_step,
+                         void *user_data) {
   nntc_compiled_model *model = trainer->model;
   training_loop t = {trainer, model, &nntc_settings_of(model)->model};
   if (model->is_training) return NNTC_FAIL(NNTC_BAD_CALL, "the model is already training");
   model->is_training = true;
-  nntc_status status = afresh ? nntc_trainer_prepare_for_change(trainer) : NNTC_OK;
-  if (status == NNTC_OK) status = prepare(&t, afresh);
-  if (status == NNTC_OK && afresh) {
+  nntc_status status = restarts ? nntc_trainer_prepare_for_change(trainer) : NNTC_OK;
+  if (status == NNTC_OK) status = prepare(&t, restarts);
+  if (status == NNTC_OK && restarts) {
     nntc_store_reset_optimizer(model->store);
     trainer->position = (nntc_position){0};
     nntc_trainer_restart(trainer);
@@ -253,9 +254,9 @@ static nntc_status start(nntc_trainer *trainer, bool afresh, int64_t steps, nntc
 }
 
 nntc_status nntc_trainer_train(nntc_trainer *trainer, nntc_progress_fn on_step, void *user_data) {
-  const bool goes_on = trainer->is_resumed || nntc_settings_of(trainer->model)->model.continue_train;
+  const bool continues = trainer->is_resumed || nntc_settings_of(trainer->model)->model.continue_train;
   if (!trainer->model->is_training) trainer->is_checked = false;
-  return start(trainer, !goes_on, INT64_MAX, on_step, user_data);
+  return start(trainer, !continues, INT64_MAX, on_step, user_data);
 }
 
 nntc_status nntc_trainer_train_steps(nntc_trainer *trainer, int64_t steps, nntc_progress_fn on_step, void *user_data) {
@@ -275,7 +276,7 @@ static nntc_status train_on_staged(nntc_trainer *trainer, nntc_program *program,
 nntc_status nntc_trainer_train_batch(nntc_trainer *trainer, int64_t samples, const float *const *inputs,
                                      const float *const *labels, double *loss) {
   NNTC_TRY(nntc_calibrate_simulation(trainer->model, inputs, nntc_batch_of(trainer->model, samples)));
-  NNTC_TRY(nntc_keep_base(trainer));
+  NNTC_TRY(nntc_snapshot_base(trainer));
   nntc_program *program;
   NNTC_TRY(nntc_stage_training_batch(trainer->model, samples, inputs, labels, &program));
   return train_on_staged(trainer, program, loss);
@@ -300,7 +301,7 @@ static nntc_status calibrate_on_tensors(nntc_compiled_model *model, const nntc_t
 nntc_status nntc_trainer_train_tensors(nntc_trainer *trainer, const nntc_tensor *const *inputs,
                                        const nntc_tensor *const *labels, double *loss) {
   NNTC_TRY(calibrate_on_tensors(trainer->model, inputs, labels));
-  NNTC_TRY(nntc_keep_base(trainer));
+  NNTC_TRY(nntc_snapshot_base(trainer));
   nntc_program *program;
   NNTC_TRY(nntc_stage_training_tensors(trainer->model, inputs, labels, &program));
   return train_on_staged(trainer, program, loss);

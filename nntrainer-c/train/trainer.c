@@ -2,16 +2,16 @@
 #include "nntrainer-c/model/load.h"
 #include "nntrainer-c/train/finalize.h"
 
-void nntc_trainer_forget_features(nntc_trainer *trainer) {
+void nntc_trainer_clear_features(nntc_trainer *trainer) {
   nntc_spill_close(&trainer->spills[NNTC_TRAIN_FEATURES]);
   nntc_spill_close(&trainer->spills[NNTC_VALID_FEATURES]);
   nntc_features_destroy(trainer->features);
   trainer->features = NULL;
-  trainer->has_sought_features = false;
+  trainer->has_tried_feature_cache = false;
 }
 
 void nntc_trainer_release(nntc_trainer *trainer) {
-  nntc_trainer_forget_features(trainer);
+  nntc_trainer_clear_features(trainer);
   for (int use = 0; use < NNTC_SPILLS; use++) nntc_spill_close(&trainer->spills[use]);
 }
 
@@ -24,26 +24,26 @@ static void forget_scores(nntc_trainer *trainer) {
 
 void nntc_trainer_restart(nntc_trainer *trainer) {
   nntc_trainer_release(trainer);
-  trainer->record = (nntc_trainer_record){.reviewed_epochs = trainer->position.epochs,
+  trainer->record = (nntc_trainer_record){.finalized_epochs = trainer->position.epochs,
                                           .data_checksum = trainer->record.data_checksum};
   trainer->recent_loss = 0;
-  trainer->knows_checksum &= !trainer->is_resumed;
+  trainer->has_data_checksum &= !trainer->is_resumed;
   trainer->holds_best = trainer->is_resumed = trainer->has_unsaved_steps = trainer->has_stale_statistics = false;
 }
 
 void nntc_trainer_on_new_weights(nntc_trainer *trainer, bool frozen_ones_too) {
-  if (frozen_ones_too) nntc_trainer_forget_features(trainer);
+  if (frozen_ones_too) nntc_trainer_clear_features(trainer);
   if (!trainer->model->is_training) forget_scores(trainer);
   trainer->has_stale_statistics = false;
 }
 
 static void on_load(nntc_trainer *trainer) {
   trainer->has_stale_statistics = false;
-  nntc_trainer_forget_features(trainer);
+  nntc_trainer_clear_features(trainer);
   if (trainer->model->is_training) return;
   nntc_trainer_restart(trainer);
   trainer->can_reread_data = false;
-  trainer->knows_checksum = false; /* The file may have brought other classes, or another standardization. */
+  trainer->has_data_checksum = false; /* The file may have brought other classes, or another standardization. */
 }
 
 nntc_status nntc_trainer_load(nntc_trainer *trainer, nntc_paths paths, bool partial) {
@@ -61,18 +61,18 @@ double nntc_trainer_learning_rate(const nntc_trainer *trainer, int64_t steps) {
 }
 
 void nntc_trainer_on_new_data(nntc_trainer *trainer) {
-  nntc_trainer_forget_features(trainer);
+  nntc_trainer_clear_features(trainer);
   trainer->is_checked = trainer->can_reread_data = false;
   if (trainer->is_resumed) return; /* It may be the very data of the checkpoint. */
   nntc_trainer_restart_epoch(trainer);
   trainer->record.best_saved = (nntc_metrics){0};
-  trainer->knows_checksum = false;
+  trainer->has_data_checksum = false;
   forget_scores(trainer);
 }
 
 bool nntc_trainer_is_finished(const nntc_trainer *trainer) {
   const nntc_model_config *keys = &nntc_settings_of(trainer->model)->model;
-  return trainer->record.reviewed_epochs >= keys->epochs ||
+  return trainer->record.finalized_epochs >= keys->epochs ||
          (keys->patience && trainer->record.stale_epochs >= keys->patience);
 }
 
@@ -100,7 +100,7 @@ static size_t used_bytes(const nntc_trainer *trainer) {
   return used;
 }
 
-size_t nntc_trainer_spare_bytes(const nntc_trainer *trainer) {
+size_t nntc_trainer_free_budget(const nntc_trainer *trainer) {
   const size_t budget = budget_of(trainer), used = used_bytes(trainer);
   return budget == SIZE_MAX ? SIZE_MAX : budget > used ? budget - used : 0;
 }

@@ -18,7 +18,7 @@ typedef struct {
   nntc_metrics validation, best_saved; /* The second is for save_best_path. */
   nntc_metrics before, best;           /* They have no samples until the run is being judged. */
   int64_t best_epoch, stale_epochs;
-  int64_t reviewed_epochs; /* One behind the position from an epoch's last step until it is validated and saved. */
+  int64_t finalized_epochs; /* One behind the position from an epoch's last step until it is validated and saved. */
   int64_t data_checksum;
 } nntc_trainer_record;
 
@@ -40,11 +40,11 @@ typedef struct {
   nntc_trainer_record record;
   nntc_spill_buffer spills[NNTC_SPILLS];
   nntc_features *features; /* May be null. */
-  bool has_sought_features;
+  bool has_tried_feature_cache;
   bool holds_best;           /* Under keep_best, it does whenever no training call is under way. */
   bool is_resumed;           /* And the data has not yet been compared with the record. */
-  bool knows_checksum;       /* Of the data. */
-  bool is_checked;           /* Its destinations have been tried, and its notices given. */
+  bool has_data_checksum;    /* Of the data. */
+  bool is_checked;           /* Its destinations have been tried, and its warnings given. */
   bool has_unsaved_steps;    /* Since the last checkpoint, in this call or an earlier one. */
   bool can_reread_data;      /* The weights were trained on datasets that are still there, and are no streams. */
   bool has_stale_statistics; /* The latest weights have changed since their running statistics were recomputed. */
@@ -54,7 +54,7 @@ typedef struct {
 } nntc_trainer;
 
 void nntc_trainer_release(nntc_trainer *trainer);
-void nntc_trainer_forget_features(nntc_trainer *trainer);
+void nntc_trainer_clear_features(nntc_trainer *trainer);
 
 /* Forgets the run; the weights that the model shows are the start of the next. */
 void nntc_trainer_restart(nntc_trainer *trainer);
@@ -79,7 +79,7 @@ bool nntc_trainer_is_finished(const nntc_trainer *trainer);
 const nntc_run_info *nntc_trainer_describe(nntc_trainer *trainer);
 
 /* What the budget leaves beside the pool and the stashes; SIZE_MAX without one. */
-size_t nntc_trainer_spare_bytes(const nntc_trainer *trainer);
+size_t nntc_trainer_free_budget(const nntc_trainer *trainer);
 nntc_status nntc_trainer_open_spill(nntc_trainer *trainer, nntc_spill_use use, size_t bytes, bool in_memory);
 
 /* Follows a change of the budget: moves stashes to files until the rest fit it beside the pool. */

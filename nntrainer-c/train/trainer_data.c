@@ -21,7 +21,7 @@ static nntc_status count_held_out(const nntc_settings *settings, const nntc_data
                            settings->model_section, "hold_out");
 }
 
-static nntc_status open_judging(nntc_trainer *trainer, nntc_trainer_data *data) {
+static nntc_status open_validation(nntc_trainer *trainer, nntc_trainer_data *data) {
   const nntc_settings *settings = nntc_settings_of(trainer->model);
   const nntc_context *context = trainer->model->context;
   data->validates = nntc_splits_of(trainer->model)->configs[NNTC_VALID_SET].section != NULL;
@@ -50,7 +50,7 @@ static nntc_status open_judging(nntc_trainer *trainer, nntc_trainer_data *data) 
 nntc_status nntc_trainer_data_open(nntc_trainer *trainer, nntc_trainer_data *data) {
   *data = (nntc_trainer_data){0};
   NNTC_TRY(nntc_loader_open(&data->training, trainer->model, NNTC_TRAIN_SET, NNTC_PHASE_TRAIN));
-  NNTC_TRY(open_judging(trainer, data));
+  NNTC_TRY(open_validation(trainer, data));
   data->training.is_cancelled = data->validation.is_cancelled = &trainer->is_cancelled;
   return NNTC_OK;
 }
@@ -112,8 +112,8 @@ static nntc_status take_checksum(const nntc_trainer_data *data, int64_t *checksu
 }
 
 nntc_status nntc_trainer_checksum_data(nntc_trainer *trainer, const nntc_trainer_data *data) {
-  if (!trainer->knows_checksum) NNTC_TRY(take_checksum(data, &trainer->record.data_checksum));
-  trainer->knows_checksum = true;
+  if (!trainer->has_data_checksum) NNTC_TRY(take_checksum(data, &trainer->record.data_checksum));
+  trainer->has_data_checksum = true;
   return NNTC_OK;
 }
 
@@ -131,7 +131,7 @@ nntc_status nntc_trainer_compare_data(nntc_trainer *trainer, const nntc_trainer_
                     : "the data, or how it is cut into batches, has changed since the checkpoint");
   nntc_trainer_on_new_data(trainer);
   trainer->record.data_checksum = checksum;
-  trainer->knows_checksum = true;
+  trainer->has_data_checksum = true;
   return NNTC_OK;
 }
 
@@ -140,7 +140,7 @@ nntc_status nntc_trainer_set_samples(nntc_trainer *trainer, nntc_split split, co
   if (split != NNTC_TEST_SET) NNTC_TRY(nntc_trainer_prepare_for_change(trainer));
   nntc_app_samples given = *samples;
   given.is_stopped = trainer->model->hooks.is_stopped;
-  NNTC_TRY(nntc_splits_give_samples(nntc_splits_of(trainer->model), split, &given));
+  NNTC_TRY(nntc_splits_set_samples(nntc_splits_of(trainer->model), split, &given));
   if (split != NNTC_TEST_SET) nntc_trainer_on_new_data(trainer);
   return NNTC_OK;
 }

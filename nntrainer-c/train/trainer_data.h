@@ -2,7 +2,7 @@
 #ifndef NNTC_TRAIN_TRAINER_DATA_H
 #define NNTC_TRAIN_TRAINER_DATA_H
 
-#include "nntrainer-c/data/given.h"
+#include "nntrainer-c/data/app_dataset.h"
 #include "nntrainer-c/train/loader.h"
 #include "nntrainer-c/train/trainer.h"
 

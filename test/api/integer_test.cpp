@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "nntrainer.h"
+#include "test/support/limited_context.h"
 #include "test/support/model.h"
-#include "test/support/rationed_context.h"
 #include "test/support/tensors.h"
 
 namespace {
@@ -345,7 +345,7 @@ TEST_F(IntegerModel, AHeadGrowsOnAnIntegerBackboneWhoseExtentIsFixed) {
   EXPECT_LT(RelativeError(after, before), 1e-6);
 }
 
-TEST_F(IntegerModel, TheClassicApiKeepsTheBackboneInIntegersAtAnotherBatchSize) {
+TEST_F(IntegerModel, TheNntrainerApiKeepsTheBackboneInIntegersAtAnotherBatchSize) {
   const std::string words =
       "[Model] batch_size=4 loss=mse [Optimizer] type=sgd learning_rate=0.1 [train_set] type=file path=" +
       folder.Write("data", std::string(sizeof(float) * 4 * (3 + 2), '\0')) +
@@ -427,7 +427,7 @@ TEST_F(IntegerModel, TrainingSimulatesAPoolingBehindANormalization) {
 TEST_F(IntegerModel, AFailedAllocationLeaksNothingAndLeavesTheModelAsItWas) {
   const std::string words =
       "[Model] batch_size=2 threads=1 [a] type=fully_connected input_shape=4 unit=3 activation=relu [b] type=negative";
-  RationedContext context;
+  LimitedContext context;
   Model model = Compiled(words, NNTC_INFERENCE, &context);
   const Batch inputs = Samples(model, 2), floats = model.Predict(inputs);
   nntc_status status = NNTC_NO_MEMORY;

@@ -4,8 +4,8 @@
 #include <iterator>
 
 #include "test/support/floats.h"
+#include "test/support/limited_context.h"
 #include "test/support/model.h"
-#include "test/support/rationed_context.h"
 #include "test/support/status.h"
 
 namespace {
@@ -259,7 +259,7 @@ TEST_F(LoraTargets, ReachTheInputMatrixOfARecurrentLayer) {
 TEST_F(LoraTargets, CompileOrReportThatMemoryRanOut) {
   nntc_status status = NNTC_NO_MEMORY;
   for (int grants = 0; status == NNTC_NO_MEMORY; grants++) {
-    RationedContext context;
+    LimitedContext context;
     Model model(&context);
     model.Set(Transformer() + kLora + "freeze=*.bias");
     context.grants_left = grants;

@@ -1,8 +1,8 @@
 // Quantizing on save, dequantizing on load, and weights that stay quantized in the pool.
 #include <jansson.h>
 
+#include "test/support/limited_context.h"
 #include "test/support/model.h"
-#include "test/support/rationed_context.h"
 #include "test/support/tensors.h"
 
 namespace {
@@ -186,7 +186,7 @@ TEST_F(QuantizedModel, AFailedLoadChangesNothing) {
 
 TEST_F(QuantizedModel, AnyAllocationOfALoadOrSaveMayFail) {
   ASSERT_OK(SaveAs(Compiled(kTwoLayers + "[Model] seed=9"), "uint8"));
-  RationedContext context;
+  LimitedContext context;
   Model model = Compiled(kTwoLayers + "weight_dtype=bcq2 [a] weight_dtype=uint4", NNTC_INFERENCE, &context);
   const Batch inputs = model.RandomBatch(NNTC_PORT_INPUT, 3, 1), before = model.Predict(inputs);
   // A rounded copy may not replace the file that was loaded.
@@ -208,7 +208,7 @@ TEST_F(QuantizedModel, ConvertingTakesFarLessMemoryThanOneWeight) {
                     source = folder / "source";
   ASSERT_OK(Compiled(large, NNTC_INFERENCE).Save(source));
   for (const char *dtype : {"fp16", "qint8", "uint8:tensor", "q4_0", "bcq2"}) {
-    RationedContext context;
+    LimitedContext context;
     const Model model = Compiled(large, NNTC_INFERENCE, &context);
     const char *from = source.c_str();
     context.bytes_granted = 0;

@@ -1,6 +1,6 @@
 // Tensors in files, in built-in dtypes and in those that an application registers.
+#include "test/support/limited_context.h"
 #include "test/support/model.h"
-#include "test/support/rationed_context.h"
 #include "test/support/tensors.h"
 
 namespace {
@@ -98,7 +98,7 @@ TEST_F(TensorFiles, AnyAllocationMayFail) {
     Floats read;
     for (int grants = 0; read.empty(); grants++) {
       ASSERT_LT(grants, 1000);
-      const RationedContext context(grants);
+      const LimitedContext context(grants);
       try {
         const Tensor floats = source.As("fp32", NNTC_NCHW, &context), codes = floats.As(dtype, NNTC_NCHW, &context);
         Must(nntc_tensor_matmul(floats, floats, floats));

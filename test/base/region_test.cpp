@@ -4,7 +4,7 @@
 #include <string>
 
 #include "test/support/floats.h"
-#include "test/support/rationed_context.h"
+#include "test/support/limited_context.h"
 #include "test/support/status.h"
 
 extern "C" {
@@ -17,7 +17,7 @@ class Region : public testing::Test {
  protected:
   ~Region() override { nntc_region_release(&region); }
 
-  RationedContext context;
+  LimitedContext context;
   nntc_region region = {.context = &context};
 };
 

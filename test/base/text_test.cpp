@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "test/support/rationed_context.h"
+#include "test/support/limited_context.h"
 #include "test/support/status.h"
 
 extern "C" {
@@ -157,7 +157,7 @@ class Keys : public testing::Test {
     return nntc_key_assign(nntc_key_find(kKeys, name), text, &region, &config);
   }
 
-  RationedContext context;
+  LimitedContext context;
   nntc_region region = {.context = &context};
   Config config = {};
 };

@@ -5,7 +5,7 @@
 #include <thread>
 #include <vector>
 
-#include "test/support/rationed_context.h"
+#include "test/support/limited_context.h"
 #include "test/support/status.h"
 
 extern "C" {
@@ -36,7 +36,7 @@ class Threads : public testing::TestWithParam<int> {
   }
 
   const int count = GetParam();
-  RationedContext context;
+  LimitedContext context;
   nntc_threads *threads = nullptr;
 };
 
@@ -98,7 +98,7 @@ TEST_P(Threads, SplitCoversEachItemOnce) {
 }
 
 TEST(ThreadPool, IsNullIfItCannotBeAllocated) {
-  RationedContext context(0);
+  LimitedContext context(0);
   nntc_threads *threads;
   EXPECT_FAILS(nntc_threads_create(&context, 2, &threads), NNTC_NO_MEMORY, "out of memory");
   EXPECT_EQ(threads, nullptr);

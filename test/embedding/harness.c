@@ -105,13 +105,13 @@ nntc_metrics scores(nntc_model *model, nntc_split split) {
 
 static void with_counted_memory(void (*run)(void)) {
   OK(nntc_context_create(&(nntc_allocator){sizeof(nntc_allocator), allocate, release}, &context));
-  OK(nntc_context_set_log(context, keep_notice, NULL));
+  OK(nntc_context_set_log(context, record_warning, NULL));
   run();
   nntc_context_destroy(context);
   CHECK(held == 0);
 }
 
 int main(int argc, char **argv) {
-  const test_case *const tables[] = {app_cases, checkpoint_cases, guest_cases, personalizing_cases, NULL};
+  const test_case *const tables[] = {app_cases, checkpoint_cases, host_process_cases, personalizing_cases, NULL};
   return run_suite(&(test_suite){"Embedding", tables, with_counted_memory}, argc, argv);
 }

@@ -4,7 +4,7 @@
 
 #include "../support/cases.h"
 
-extern const test_case app_cases[], checkpoint_cases[], guest_cases[], personalizing_cases[];
+extern const test_case app_cases[], checkpoint_cases[], host_process_cases[], personalizing_cases[];
 
 /* Points in 4 dimensions, whose class is the largest of the first 3. */
 enum { WIDTH = 4, CLASSES = 3, MOST_SAMPLES = 200, MOST_WEIGHTS = 1024 };

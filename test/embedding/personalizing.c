@@ -111,13 +111,13 @@ static void without_validation_a_fifth_is_held_out(void) {
   for (int64_t count = 1; count < 60; count += count < 8 ? 1 : 5) {
     nntc_model *model = compiled("Model.patience=100 bn.trainable=false");
     const int64_t held = count == 1 ? 0 : count < 8 ? 1 : (count + 2) / 5;
-    int64_t judges = 0;
+    int64_t validation_samples = 0;
     memset(reads, 0, sizeof reads);
     OK(nntc_model_set_sample_function(model, NNTC_TRAIN_SET, count, count_read, NULL));
     OK(nntc_model_train(model, NULL, NULL));
-    for (int64_t i = 0; i < count; i++) judges += reads[i] == 5;
+    for (int64_t i = 0; i < count; i++) validation_samples += reads[i] == 5;
     for (int64_t i = 0; i < count; i++) CHECK(count == 1 ? reads[i] == 9 : reads[i] == 4 || reads[i] == 5);
-    CHECK(judges == held && nntc_model_run_info(model)->validation.samples == held);
+    CHECK(validation_samples == held && nntc_model_run_info(model)->validation.samples == held);
     CHECK(was_logged(held ? "held out" : "cannot show overfitting"));
     nntc_model_destroy(model);
   }

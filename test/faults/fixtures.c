@@ -50,7 +50,7 @@ const fixture fixtures[] = {
     TABLE("checkpoint-bf16", 0xaa9ac7e8, {0.4948123F, 0.5051877F}, "épeautre", .changes = "Optimizer.moment_dtype=bf16",
           .final_loss = 0.6858222),
     {"table",
-     "pictures.safetensors",
+     "images.safetensors",
      0xece42004,
      {0.4260231F, 0.5739769F},
      "dog",

@@ -1,4 +1,4 @@
-/* What is swept. A scenario that trains begins by loading, so that it can start over on a torn model. */
+/* What is swept. A scenario that trains begins by loading, so that it can start over on an inconsistent model. */
 #include <nntrainer.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -32,7 +32,7 @@ static void note_run(nntc_model *model) {
   const nntc_run_info *run = nntc_model_run_info(model);
   const double numbers[] = {(double)run->steps, run->loss, run->validation.loss, run->best.loss,
                             (double)run->best_epoch};
-  note(numbers, sizeof numbers);
+  record_result(numbers, sizeof numbers);
 }
 
 static void load_train_save(nntc_model *model) {
@@ -51,8 +51,8 @@ static void evaluate(nntc_model *model) {
   const nntc_metrics *metrics;
   STEP(nntc_model_accept_initial_weights(model));
   STEP(nntc_model_evaluate(model, NNTC_TRAIN_SET, &metrics));
-  note(&metrics->loss, sizeof metrics->loss);
-  for (size_t i = 0; nntc_model_class_name(model, i); i++) note(nntc_model_class_name(model, i), 3);
+  record_result(&metrics->loss, sizeof metrics->loss);
+  for (size_t i = 0; nntc_model_class_name(model, i); i++) record_result(nntc_model_class_name(model, i), 3);
 }
 
 static void each_kind_of_dataset_outlasts_every_failure(void) {
@@ -60,7 +60,7 @@ static void each_kind_of_dataset_outlasts_every_failure(void) {
       TRAINED_ON("idx", "inputs.idx.gz") "train_set.label_path=labels.idx",
       TRAINED_ON("npy", "arrays.npz:fortran") "train_set.label_path=arrays.npz:labels",
       TRAINED_ON("csv", "table.csv.gz") "train_set.standardize=true",
-      TRAINED_ON("dir", "pictures"),
+      TRAINED_ON("dir", "images"),
       TRAINED_ON("file", "samples.dat"),
   };
   fill_folder();
@@ -300,7 +300,7 @@ static void use_nntrainers_api(nntc_model *none) {
   STEP(ml_train_model_get_weight(model, "head", &weights, &info));
   TAKE(IN_STAGES, ml_train_model_save(model, NEW_OUTPUT, ML_TRAIN_MODEL_FORMAT_INI_WITH_BIN));
   STEP(ml_train_model_get_summary(model, ML_TRAIN_SUMMARY_TENSOR, &summary));
-  note(summary, strlen(summary));
+  record_result(summary, strlen(summary));
   free(summary);
   CHECK(!ml_tensors_data_destroy(weights) && !ml_tensors_info_destroy(info) && !ml_train_model_destroy(model));
 }

@@ -25,9 +25,7 @@ static void keep_row(void *row, const nntc_prediction *p) {
 
 static void check_meaning(const fixture *f, nntc_model *model) {
   const bool is_wide = nntc_model_port(model, NNTC_PORT_INPUT, 0)->elements > 32;
-  const path_text input = path_in(f, strstr(f->name, "pictures") ? "picture.bmp"
-                                     : is_wide                   ? "wide.csv"
-                                                                 : "samples.csv");
+  const path_text input = path_in(f, strstr(f->name, "images") ? "image.bmp" : is_wide ? "wide.csv" : "samples.csv");
   last_row row;
   OK(nntc_model_predict_each(model, (const char *[]){input.text}, NULL, keep_row, &row));
   const char *name = nntc_model_class_name(model, row.best);

@@ -47,7 +47,7 @@ static void complain(const char *what, int line) {
 
 #define EXPECT(condition) ((condition) ? (void)0 : complain(#condition, __LINE__))
 
-void note(const void *bytes, size_t size) { trial.metadata = (uint32_t)crc32_z(trial.metadata, bytes, size); }
+void record_result(const void *bytes, size_t size) { trial.metadata = (uint32_t)crc32_z(trial.metadata, bytes, size); }
 
 /* Of its contents and its permissions; 0 if it is absent. */
 static uint32_t digest_of_file(const char *path) {

@@ -1,8 +1,8 @@
 /* Runs a scenario again and again, each time with the next of its allocations or file calls failing.
  *
  * The step that meets the failure either succeeds, or gives an error that names the cause and leaves the files and the
- * weights as they were. It is then taken again. In the end the weights, the files and all else that was noted are those
- * of an unbroken run, bit for bit, and nothing has leaked. Only where the weights were half changed may the model
+ * weights as they were. It is then taken again. In the end the weights, the files and all else that was recorded are
+ * those of an unbroken run, bit for bit, and nothing has leaked. Only where the weights were half changed may the model
  * refuse; then it must refuse everything, until the scenario starts over on it by loading. */
 #ifndef NNTC_TEST_FAULTS_SWEEP_H
 #define NNTC_TEST_FAULTS_SWEEP_H
@@ -32,7 +32,7 @@ nntc_model *compiled(const char *changes, nntc_mode mode);
 void sweep(scenario s);
 
 /* Counts a result. */
-void note(const void *bytes, size_t size);
+void record_result(const void *bytes, size_t size);
 
 typedef enum {
   ALL_OR_NOTHING,

@@ -1,6 +1,6 @@
 /* CSV tables, as a test set, a training set, and inputs to predict from. After three choices, the first line
  * has dataset keys, such as "label_column=2|standardize=true". */
-#include "nntrainer-c/frontends/ini/properties.h"
+#include "nntrainer-c/frontends/ini/document.h"
 #include "test/fuzz/harness.h"
 
 static bool parse_options(const char *text, nntc_region *region, nntc_data_options *options) {

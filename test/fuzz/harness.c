@@ -35,7 +35,7 @@ static void check_message(void *user_data, const char *message) {
 
 void fuzz_forget_error(void) { nntc_error_set("%s", ""); }
 
-bool fuzz_judge(int status) {
+bool fuzz_check_status(int status) {
   if (status) check_message(NULL, nntc_last_error());
   return !status;
 }

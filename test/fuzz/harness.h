@@ -58,11 +58,11 @@ _Noreturn void fuzz_fail(const char *file, int line, const char *claim);
 #define CHECK(claim) ((claim) ? (void)0 : fuzz_fail(__FILE__, __LINE__, #claim))
 
 /* Whether the call succeeds. If not, it must leave a message of its own, as one line of UTF-8. */
-#define SUCCEEDS(call) (fuzz_forget_error(), fuzz_judge((call)))
+#define SUCCEEDS(call) (fuzz_forget_error(), fuzz_check_status((call)))
 void fuzz_forget_error(void);
-bool fuzz_judge(int status);
+bool fuzz_check_status(int status);
 
-/* Its notices are checked like messages. */
+/* Its warnings are checked like messages. */
 const nntc_context *fuzz_context(void);
 
 /* A compiled model, from an INI text with spaces for line ends. */

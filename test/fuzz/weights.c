@@ -108,7 +108,7 @@ static void name_class(void *model, const nntc_prediction *prediction) {
 static void predict_from_files(nntc_model *model) {
   static unsigned char table[] = "d,b,c,a\n1,2,3,4\n";
   static unsigned char bitmap[] = "BM\36\0\0\0\0\0\0\0\32\0\0\0\14\0\0\0\1\0\1\0\1\0\30\0rgb";
-  const char *const paths[] = {"table.csv", "picture.bmp"};
+  const char *const paths[] = {"table.csv", "image.bmp"};
   fuzz_write(paths[0], (fuzz_bytes){table, sizeof table - 1});
   fuzz_write(paths[1], (fuzz_bytes){bitmap, sizeof bitmap});
   for (size_t i = 0; i < NNTC_COUNT(paths); i++) {
@@ -147,7 +147,7 @@ void fuzz(fuzz_bytes input) {
   nntc_model_destroy(model);
 }
 
-/* Adds a note about a tensor. */
+/* Adds a metadata entry for a tensor. */
 void fuzz_mutate(fuzz_draft *draft) {
   static const char start[] = "\"__metadata__\":{";
   static const char *const keys[] = {"tensor.", "lora_scale.", "base.", "origin.", "trained.", "run.skipped_steps."};
@@ -159,13 +159,14 @@ void fuzz_mutate(fuzz_draft *draft) {
   if ((at += strlen(start)) > draft->count) return;
   const char *key = FUZZ_RANDOM_ITEM(draft, keys), *tensor = FUZZ_RANDOM_ITEM(draft, tensors);
   const char *text = fuzz_random(draft, 2) ? FUZZ_RANDOM_ITEM(draft, texts) : fuzz_random_number(draft);
-  char note[128];
+  char metadata[128];
   if (!fuzz_random(draft, 8)) {
     key = "formulas";
     tensor = "";
     text = "unit_variance=true per_sample=false final_states=true declared_order=false";
   }
-  fuzz_replace(draft, at, at, note, (size_t)snprintf(note, sizeof note, "\"nntc.%s%s\":\"%s\",", key, tensor, text));
+  fuzz_replace(draft, at, at, metadata,
+               (size_t)snprintf(metadata, sizeof metadata, "\"nntc.%s%s\":\"%s\",", key, tensor, text));
 }
 
 static void add_seed(size_t model, size_t use) {

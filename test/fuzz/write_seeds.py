@@ -1,6 +1,6 @@
 """Writes a folder of seeds and a dictionary for each fuzz target.
 
-Each target's source says how its inputs are laid out. Those in kept/ once found a fault, and are seeds too.
+Each target's source says how its inputs are laid out. Those in regressions/ once found a fault, and are seeds too.
 """
 
 import gzip
@@ -121,7 +121,7 @@ def png(depth: int, colour: int, interlaced: bool, chunks: dict[bytes, bytes]) -
 
 
 def jpeg(width: int, height: int, components: int, progressive: bool, marker: bytes) -> bytes:
-    """A grey picture, in which a zero bit codes each difference and each end of a block."""
+    """A grey image, in which a zero bit codes each difference and each end of a block."""
 
     def segment(code: int, body: bytes) -> bytes:
         return struct.pack(">BBH", 0xFF, code, len(body) + 2) + body
@@ -136,7 +136,7 @@ def jpeg(width: int, height: int, components: int, progressive: bool, marker: by
     return b"\xff\xd8" + b"".join(segment(*part) for part in [*parts, (0xDA, scan)]) + data + b"\xff\xd9"
 
 
-def pictures() -> Iterator[bytes]:
+def images() -> Iterator[bytes]:
     exif = b"MM\0*" + struct.pack(">IHHHIH6x", 8, 1, 0x112, 3, 1, 6)
     files = [
         bmp(24, 0, b""),
@@ -156,13 +156,13 @@ def pictures() -> Iterator[bytes]:
 def weights() -> Iterator[bytes]:
     """The target makes more. These are files from elsewhere, and ones that keep what we know of the data."""
 
-    def seed(model: int, shapes: dict[str, list[int]], dtype: str, notes: dict[str, str]) -> bytes:
+    def seed(model: int, shapes: dict[str, list[int]], dtype: str, metadata: dict[str, str]) -> bytes:
         tensors = {name: {"dtype": dtype, "shape": shape} for name, shape in shapes.items()}
-        return bytes([model, 2, 1]) + json.dumps({"__metadata__": notes, **tensors}).encode() + b"\0\1\2\3\x3e"
+        return bytes([model, 2, 1]) + json.dumps({"__metadata__": metadata, **tensors}).encode() + b"\0\1\2\3\x3e"
 
     table = {"classes": ["x", "y"], "columns": list("abcd"), "column_mean": [0] * 4, "column_deviation": [2] * 4}
-    for kept in table, {"resize": "stretch", "mean": [0.5], "deviation": [0.25]}:
-        yield seed(0, {"head.bias": [3]}, "BF16", {"nntc.data": json.dumps(kept)})
+    for schema in table, {"resize": "stretch", "mean": [0.5], "deviation": [0.25]}:
+        yield seed(0, {"head.bias": [3]}, "BF16", {"nntc.data": json.dumps(schema)})
     yield seed(0, {"head.bias": [3]}, "BF16", {"nntc.input_peaks": "0.5,1"})
     theirs = {"module.look.in_proj_weight": [6, 2], "rnn.bias_ih_l0": [2], "rnn.bias_hh_l0": [2], "fc.gamma": [3, 2]}
     yield seed(2, theirs, "F64", {"format": "pt"})
@@ -190,7 +190,7 @@ def main() -> None:
         ),
         "ini": (ini(), keys + [b"\n%s=" % key for key in keys] + [b"\n[z]\ntype=", b"[valid_set]"]),
         "peft": (iter([]), numbers + rb"true null {} [] \\. ^ $ lora_bias pissa".split()),
-        "pictures": (pictures(), b"tRNS PLTE eXIf IDAT ROWS Exif II* \xff\xc9 \xff\xca \xff\xda \xff\xdd".split()),
+        "images": (images(), b"tRNS PLTE eXIf IDAT ROWS Exif II* \xff\xc9 \xff\xca \xff\xda \xff\xdd".split()),
         "properties": (properties(), keys + [b"|%s=" % key for key in keys]),
         "weights": (weights(), stored + floats),
     }
@@ -199,8 +199,8 @@ def main() -> None:
         folder.mkdir(parents=True)
         for number, seed in enumerate(seeds):
             (folder / str(number)).write_bytes(seed)
-        for kept in HERE.glob(f"kept/{name}-*"):
-            (folder / kept.name).write_bytes(kept.read_bytes())
+        for regression in HERE.glob(f"regressions/{name}-*"):
+            (folder / regression.name).write_bytes(regression.read_bytes())
         escaped = ("".join(f"\\x{byte:02x}" for byte in word) for word in words)
         folder.with_suffix(".dict").write_text("".join(f'"{word}"\n' for word in escaped))
 

@@ -2,7 +2,7 @@
 #include <numeric>
 
 #include "test/support/floats.h"
-#include "test/support/rationed_context.h"
+#include "test/support/limited_context.h"
 #include "test/support/status.h"
 
 extern "C" {
@@ -34,7 +34,7 @@ bool AliveAt(const nntc_request &request, int32_t step) { return request.first <
 struct Plan : nntc_placement {
   Plan(const nntc_planner &planner, const Requests &requests, int grants = INT_MAX)
       : nntc_placement{}, offsets(requests.size()) {
-    RationedContext context(grants);
+    LimitedContext context(grants);
     status = nntc_plan_offsets(&planner, &context, requests.data(), requests.size(), offsets.data(), this);
   }
 
@@ -102,7 +102,7 @@ TEST(Planner, KeepsACrowdApartWhenItPlacesItInLots) {
                  ends[seed % 2 ? dice.Between(0, 2) : 0]};
       priorities.push_back(dice.Between(0, 9));
     }
-    RationedContext context;
+    LimitedContext context;
     nntc_region region = {&context};
     std::vector<size_t> offsets(requests.size()), by_offset(requests.size());
     ASSERT_OK(nntc_fill_gaps(&region, NNTC_FILL_IN_LOTS, requests.data(), priorities.data(), requests.size(),

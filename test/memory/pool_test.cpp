@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "test/support/files.h"
-#include "test/support/rationed_context.h"
+#include "test/support/limited_context.h"
 #include "test/support/status.h"
 
 extern "C" {
@@ -29,7 +29,7 @@ class Pool : public testing::Test {
     EXPECT_EQ(reinterpret_cast<uintptr_t>(pool.data) % 64, 0u);
   }
 
-  RationedContext context;
+  LimitedContext context;
   nntc_pool pool = {.context = &context};
   std::vector<unsigned char> contents = std::vector<unsigned char>(192);
 };

@@ -8,10 +8,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static _Thread_local char notices[4096];
+static _Thread_local char warnings[4096];
 
 void fail(const char *what, const char *file, int line) {
-  fprintf(stderr, "%s:%d: %s\nthe last error: %s\nnotices:\n%s", file, line, what, nntc_last_error(), notices);
+  fprintf(stderr, "%s:%d: %s\nthe last error: %s\nnotices:\n%s", file, line, what, nntc_last_error(), warnings);
   _exit(1);
 }
 
@@ -19,14 +19,14 @@ bool failed_with(nntc_status status, nntc_status expected, const char *part_of_m
   return status == expected && strstr(nntc_last_error(), part_of_message);
 }
 
-void keep_notice(void *user_data, const char *message) {
-  const size_t used = strlen(notices) < sizeof notices / 2 ? strlen(notices) : 0;
-  snprintf(notices + used, sizeof notices - used, "%s\n", message);
+void record_warning(void *user_data, const char *message) {
+  const size_t used = strlen(warnings) < sizeof warnings / 2 ? strlen(warnings) : 0;
+  snprintf(warnings + used, sizeof warnings - used, "%s\n", message);
 }
 
 bool was_logged(const char *part) {
-  const bool found = strstr(notices, part);
-  notices[0] = '\0';
+  const bool found = strstr(warnings, part);
+  warnings[0] = '\0';
   return found;
 }
 

@@ -30,7 +30,7 @@ bool failed_with(nntc_status status, nntc_status expected, const char *part_of_m
 #define FAILS(call, status, part_of_message) CHECK(failed_with((call), (status), (part_of_message)))
 
 /* A log function. A failure shows what it was given. */
-void keep_notice(void *user_data, const char *message);
+void record_warning(void *user_data, const char *message);
 
 /* Whether it has been given that on this thread, since this was last asked. */
 bool was_logged(const char *part);

@@ -1,4 +1,4 @@
-/* What an application lends to the library: memory, a place for notices, and types of its own (see dtype.h). */
+/* What an application lends to the library: memory, a place for warnings, and types of its own (see dtype.h). */
 #ifndef NNTC_CONTEXT_H
 #define NNTC_CONTEXT_H
 

@@ -60,7 +60,7 @@ NNTC_API nntc_status nntc_model_predict(nntc_model *model, int64_t samples, cons
                                         float *const *outputs);
 
 /* The same from files to .npy files, which appear whole or not at all. An input is a .npy, .npz or IDX array, a CSV
- * table, a picture or a folder of pictures. */
+ * table, an image or a folder of images. */
 NNTC_API nntc_status nntc_model_predict_files(nntc_model *model, const char *const *input_paths,
                                               const char *const *output_paths);
 
@@ -81,7 +81,7 @@ NNTC_API nntc_status nntc_model_train_tensors(nntc_model *model, nntc_tensor *co
 /* One row, along the width, of the model's first output. It is valid during the call. */
 typedef struct nntc_prediction {
   int64_t sample;   /* From 0. A sample may have several rows. */
-  const char *path; /* Of a picture; else null. */
+  const char *path; /* Of an image; else null. */
   const float *values;
   int64_t width;
   int64_t best;  /* The place of the largest value. For a lone value, whether it is above 0.5. */

@@ -66,18 +66,19 @@ static nntc_status unpack_row(const bitmap *b, const unsigned char *packed, unsi
   return NNTC_OK;
 }
 
-nntc_status nntc_decode_bmp(nntc_stream *file, nntc_canvas *canvas) {
+nntc_status nntc_decode_bmp(nntc_stream *file, nntc_resampler *resampler) {
   bitmap b;
   NNTC_TRY(read_header(file->from.fd, &b));
   const int64_t rows = b.height < 0 ? -b.height : b.height;
-  NNTC_TRY(nntc_canvas_fit(canvas, b.width, rows, 1));
-  NNTC_TRY(nntc_canvas_begin(canvas, 1));
+  NNTC_TRY(nntc_resampler_fit(resampler, b.width, rows, 1));
+  NNTC_TRY(nntc_resampler_begin(resampler, 1));
   const int64_t row_bytes = nntc_ceil_div(b.width * b.bits, 32) * 4;
-  unsigned char *packed = canvas->room + b.width * RGBA;
+  unsigned char *packed = resampler->row_buffer + b.width * RGBA;
   for (int64_t i = 0; i < rows; i++) {
     NNTC_TRY(nntc_read_at(file->from.fd, b.offset + i * row_bytes, packed, (size_t)row_bytes));
-    NNTC_TRY(unpack_row(&b, packed, canvas->room));
-    nntc_canvas_add(canvas, (nntc_pixel_row){canvas->room, RGBA, .y = b.height < 0 ? i : rows - 1 - i, .step = 1});
+    NNTC_TRY(unpack_row(&b, packed, resampler->row_buffer));
+    nntc_resampler_add(resampler,
+                       (nntc_pixel_row){resampler->row_buffer, RGBA, .y = b.height < 0 ? i : rows - 1 - i, .step = 1});
   }
   return NNTC_OK;
 }

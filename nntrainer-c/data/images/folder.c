@@ -11,15 +11,15 @@
 #include "nntrainer-c/data/images/image.h"
 
 /* A few links to folders can multiply into any number of files. */
-enum { DEEPEST = 16, MOST_LINKS = 30000, MOST_IMAGES = 10000000 };
+enum { MAX_DEPTH = 16, MAX_LINKS = 30000, MAX_IMAGES = 10000000 };
 
 typedef NNTC_LIST(const char *) path_list;
 
 typedef struct {
   nntc_region *region;
   nntc_image_files *found;
-  size_t links, strays;
-  const char *first_stray;
+  size_t links, skipped;
+  const char *first_skipped;
 } search;
 
 bool nntc_is_folder(const char *path) {
@@ -61,12 +61,12 @@ static nntc_status read_entries(DIR *folder, const char *path, nntc_region *regi
 static nntc_status visit_file(search *s, const char *path) {
   bool is_image;
   NNTC_TRY(nntc_is_image(path, &is_image));
-  if (is_image && s->found->count == MOST_IMAGES) {
-    return NNTC_FAIL(NNTC_BAD_DATA, "too many pictures: the limit is %d", MOST_IMAGES);
+  if (is_image && s->found->count == MAX_IMAGES) {
+    return NNTC_FAIL(NNTC_BAD_DATA, "too many images: the limit is %d", MAX_IMAGES);
   }
   if (is_image) return NNTC_APPEND(s->region, s->found, (nntc_image_file){path});
   if (is_named_as_image(path)) return NNTC_FAIL(NNTC_BAD_DATA, "despite its name, it is not a PNG, JPEG or BMP");
-  if (!s->strays++) s->first_stray = path;
+  if (!s->skipped++) s->first_skipped = path;
   return NNTC_OK;
 }
 
@@ -75,11 +75,11 @@ static nntc_status visit(search *s, const char *path, int depth) { /* NOLINT(mis
     NNTC_TRY_IN(visit_file(s, path), "%s", path);
     return NNTC_OK;
   }
-  if (depth > DEEPEST)
-    return NNTC_FAIL(NNTC_BAD_DATA, "folders nest more than %d deep, or in a loop: %s", DEEPEST, path);
+  if (depth > MAX_DEPTH)
+    return NNTC_FAIL(NNTC_BAD_DATA, "folders nest more than %d deep, or in a loop: %s", MAX_DEPTH, path);
   struct stat info;
-  if (lstat(path, &info) == 0 && S_ISLNK(info.st_mode) && s->links++ == MOST_LINKS) {
-    return NNTC_FAIL(NNTC_BAD_DATA, "%s: too many links to folders: the limit is %d", path, MOST_LINKS);
+  if (lstat(path, &info) == 0 && S_ISLNK(info.st_mode) && s->links++ == MAX_LINKS) {
+    return NNTC_FAIL(NNTC_BAD_DATA, "%s: too many links to folders: the limit is %d", path, MAX_LINKS);
   }
   DIR *folder = opendir(path);
   if (!folder) return NNTC_FAIL_SYSTEM("%s: cannot open", path);
@@ -95,9 +95,9 @@ static nntc_status visit(search *s, const char *path, int depth) { /* NOLINT(mis
 nntc_status nntc_find_images(const char *path, nntc_region *region, nntc_image_files *found) {
   search s = {region, found};
   NNTC_TRY(visit(&s, path, 0));
-  if (s.strays) {
-    nntc_warn(region->context, "skipped %s, which is not a PNG, JPEG or BMP (such files in all: %zu)", s.first_stray,
-              s.strays);
+  if (s.skipped) {
+    nntc_warn(region->context, "skipped %s, which is not a PNG, JPEG or BMP (such files in all: %zu)", s.first_skipped,
+              s.skipped);
   }
   return NNTC_OK;
 }

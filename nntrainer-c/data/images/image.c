@@ -7,7 +7,7 @@
 
 typedef struct {
   const char *name, *magic;
-  nntc_status (*decode)(nntc_stream *file, nntc_canvas *canvas);
+  nntc_status (*decode)(nntc_stream *file, nntc_resampler *resampler);
 } image_format;
 
 static const image_format formats[] = {
@@ -48,12 +48,12 @@ nntc_status nntc_is_image(const char *path, bool *is_image) {
   return status;
 }
 
-nntc_status nntc_image_read(const char *path, nntc_canvas *canvas) {
+nntc_status nntc_image_read(const char *path, nntc_resampler *resampler) {
   nntc_stream file = {.packing = NNTC_UNPACKED};
   const image_format *format;
   nntc_status status = open_image(path, &file.from, &format);
   if (status == NNTC_OK) {
-    status = format ? format->decode(&file, canvas) : NNTC_FAIL(NNTC_BAD_DATA, "not a PNG, JPEG or BMP picture");
+    status = format ? format->decode(&file, resampler) : NNTC_FAIL(NNTC_BAD_DATA, "not a PNG, JPEG or BMP image");
   }
   nntc_close(&file.from.fd);
   return status;

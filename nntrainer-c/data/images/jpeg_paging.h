@@ -1,5 +1,5 @@
-/* libjpeg holds all the coefficients of a progressive picture, at 3 to 6 bytes a pixel, however small it decodes it.
- * This keeps those of a large picture in a temporary file instead. */
+/* libjpeg holds all the coefficients of a progressive image, at 3 to 6 bytes a pixel, however small it decodes it.
+ * This keeps those of a large image in a temporary file instead. */
 #ifndef NNTC_DATA_IMAGES_JPEG_PAGING_H
 #define NNTC_DATA_IMAGES_JPEG_PAGING_H
 

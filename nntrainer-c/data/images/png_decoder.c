@@ -6,7 +6,7 @@
 #include "nntrainer-c/data/images/image.h"
 
 /* libpng allocates whatever length an EXIF chunk states, before it reads any of it. */
-enum { LARGEST_CHUNK = 8 << 20 };
+enum { MAX_CHUNK = 8 << 20 };
 
 typedef struct {
   nntc_stream *file;
@@ -16,8 +16,8 @@ typedef struct {
 /* libpng takes some failures lightly, such as of the room for the orientation. */
 static png_voidp allocate(png_structp png, png_alloc_size_t bytes) {
   png_client *client = png_get_mem_ptr(png);
-  if (bytes > LARGEST_CHUNK) {
-    client->status = NNTC_FAIL(NNTC_BAD_DATA, "a chunk of this PNG is larger than %d MiB", LARGEST_CHUNK >> 20);
+  if (bytes > MAX_CHUNK) {
+    client->status = NNTC_FAIL(NNTC_BAD_DATA, "a chunk of this PNG is larger than %d MiB", MAX_CHUNK >> 20);
     return NULL;
   }
   void *block = malloc(bytes);
@@ -55,52 +55,53 @@ static int orientation_of(png_structp png, png_infop info) {
   return 1;
 }
 
-/* The passes of an interlaced picture are added as they come, since merging them would take all of it in memory. */
-static void read_pass(png_structp png, nntc_canvas *canvas, nntc_pixel_row row, int64_t rows_apart) {
-  for (; row.x < canvas->across.pixels && row.y < canvas->down.pixels; row.y += rows_apart) {
-    png_read_row(png, canvas->room, NULL);
-    nntc_canvas_add(canvas, row);
+/* The passes of an interlaced image are added as they come, since merging them would take all of it in memory. */
+static void read_pass(png_structp png, nntc_resampler *resampler, nntc_pixel_row row, int64_t rows_apart) {
+  for (; row.x < resampler->across.pixels && row.y < resampler->down.pixels; row.y += rows_apart) {
+    png_read_row(png, resampler->row_buffer, NULL);
+    nntc_resampler_add(resampler, row);
   }
 }
 
-static nntc_status decode(png_structp png, png_infop info, nntc_canvas *canvas) {
+static nntc_status decode(png_structp png, png_infop info, nntc_resampler *resampler) {
   png_read_info(png, info);
-  NNTC_TRY(nntc_canvas_fit(canvas, png_get_image_width(png, info), png_get_image_height(png, info),
-                           orientation_of(png, info)));
-  NNTC_TRY(nntc_canvas_begin(canvas, 1));
+  NNTC_TRY(nntc_resampler_fit(resampler, png_get_image_width(png, info), png_get_image_height(png, info),
+                              orientation_of(png, info)));
+  NNTC_TRY(nntc_resampler_begin(resampler, 1));
   png_set_expand(png);
   png_read_update_info(png, info);
-  nntc_pixel_row row = {canvas->room, png_get_channels(png, info), png_get_bit_depth(png, info) == 16, .step = 1};
+  nntc_pixel_row row = {resampler->row_buffer, png_get_channels(png, info), png_get_bit_depth(png, info) == 16,
+                        .step = 1};
   if (png_get_interlace_type(png, info) == PNG_INTERLACE_NONE) {
-    read_pass(png, canvas, row, 1);
+    read_pass(png, resampler, row, 1);
     return NNTC_OK;
   }
   for (int pass = 0; pass < PNG_INTERLACE_ADAM7_PASSES; pass++) {
     row.y = PNG_PASS_START_ROW(pass);
     row.x = PNG_PASS_START_COL(pass);
     row.step = PNG_PASS_COL_OFFSET(pass);
-    read_pass(png, canvas, row, PNG_PASS_ROW_OFFSET(pass));
+    read_pass(png, resampler, row, PNG_PASS_ROW_OFFSET(pass));
   }
   return NNTC_OK;
 }
 
-static nntc_status try_decoding(png_structp png, png_infop info, png_client *client, nntc_canvas *canvas) {
+static nntc_status try_decoding(png_structp png, png_infop info, png_client *client, nntc_resampler *resampler) {
   if (setjmp(png_jmpbuf(png))) return NNTC_BAD_DATA;
   png_set_read_fn(png, client, read_bytes);
   /* Texts and profiles are of no use, and may be large. A failed check of the pixels must not be a mere warning. */
   png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
   png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_AS_DEFAULT, (png_const_bytep) "eXIf", 1);
   png_set_crc_action(png, PNG_CRC_ERROR_QUIT, PNG_CRC_ERROR_QUIT);
-  return decode(png, info, canvas);
+  return decode(png, info, resampler);
 }
 
-nntc_status nntc_decode_png(nntc_stream *file, nntc_canvas *canvas) {
+nntc_status nntc_decode_png(nntc_stream *file, nntc_resampler *resampler) {
   png_client client = {file};
   png_structp png =
       png_create_read_struct_2(PNG_LIBPNG_VER_STRING, &client, on_error, on_warning, &client, allocate, release);
   png_infop info = png ? png_create_info_struct(png) : NULL;
   const nntc_status status =
-      info ? try_decoding(png, info, &client, canvas) : NNTC_FAIL(NNTC_NO_MEMORY, "out of memory");
+      info ? try_decoding(png, info, &client, resampler) : NNTC_FAIL(NNTC_NO_MEMORY, "out of memory");
   png_destroy_read_struct(&png, &info, NULL);
   return client.status != NNTC_OK ? client.status : status;
 }

@@ -12,14 +12,14 @@ typedef struct {
   nntc_region *region;
   nntc_columns *columns;
   nntc_name_index by_name;
-  bool *is_taken, *has_twin; /* By column. */
+  bool *is_taken, *has_duplicate; /* By column. */
   size_t free_count;
 } chooser;
 
 static nntc_status index_names(chooser *c) {
-  for (size_t i = 0, twin; c->table->names && i < c->table->width; i++) {
-    if (nntc_name_index_find(&c->by_name, c->table->names[i], &twin)) {
-      c->has_twin[i] = c->has_twin[twin] = true;
+  for (size_t i = 0, duplicate; c->table->names && i < c->table->width; i++) {
+    if (nntc_name_index_find(&c->by_name, c->table->names[i], &duplicate)) {
+      c->has_duplicate[i] = c->has_duplicate[duplicate] = true;
     } else {
       NNTC_TRY(nntc_name_index_add(&c->by_name, c->region, c->table->names[i], i));
     }
@@ -30,7 +30,7 @@ static nntc_status index_names(chooser *c) {
 static nntc_status find_by_name(const chooser *c, const char *name, size_t *column) {
   if (!c->table->names) return NNTC_FAIL(NNTC_BAD_DATA, "there is no header to find '%s' in", name);
   if (nntc_name_index_find(&c->by_name, name, column)) {
-    return c->has_twin[*column] ? NNTC_FAIL(NNTC_BAD_DATA, "two columns are called '%s'", name) : NNTC_OK;
+    return c->has_duplicate[*column] ? NNTC_FAIL(NNTC_BAD_DATA, "two columns are called '%s'", name) : NNTC_OK;
   }
   nntc_suggestion suggestion = {.unknown = name};
   for (size_t i = 0; i < c->table->width; i++) nntc_suggestion_offer(&suggestion, c->table->names[i]);
@@ -107,7 +107,7 @@ static nntc_status remember_inputs(const chooser *c) {
   if (!names) return NNTC_NO_MEMORY;
   for (size_t i = 0; i < inputs->count; i++) {
     names[i] = c->table->names[inputs->items[i]];
-    are_distinct &= *names[i] && !c->has_twin[inputs->items[i]];
+    are_distinct &= *names[i] && !c->has_duplicate[inputs->items[i]];
   }
   schema->is_loaded &= !schema->columns.count;
   if (schema->columns.count) schema->column_mean.count = schema->column_deviation.count = 0;
@@ -136,10 +136,10 @@ nntc_status nntc_choose_columns(const nntc_data_source *source, const nntc_table
                region,
                columns,
                .is_taken = NNTC_NEW(region, bool, table->width),
-               .has_twin = NNTC_NEW(region, bool, table->width),
+               .has_duplicate = NNTC_NEW(region, bool, table->width),
                .free_count = table->width};
   *columns = (nntc_columns){0};
-  if (!c.is_taken || !c.has_twin) return NNTC_NO_MEMORY;
+  if (!c.is_taken || !c.has_duplicate) return NNTC_NO_MEMORY;
   NNTC_TRY(index_names(&c));
   NNTC_TRY(take_inputs_by_name(&c));
   if (!has_labels && columns->inputs.count) return NNTC_OK;

@@ -12,13 +12,13 @@
 #include "nntrainer-c/data/tables/numbers.h"
 #include "nntrainer-c/formats/io.h"
 
-typedef enum { VALUES, CLASS_INDICES, CLASS_NAMES } label_form;
+typedef enum { VALUES, CLASS_INDICES, CLASS_NAMES } label_encoding;
 
 typedef struct {
   int fd;
   bool is_wide; /* The inputs are doubles, to be standardized or looked up as written. All else is fp32. */
   int64_t input_bytes, sample_bytes;
-  label_form form; /* A name is stored as its arrival. */
+  label_encoding form; /* A name is stored as its seen_index. */
   nntc_classes classes;
 } parsed_table;
 
@@ -37,7 +37,7 @@ typedef struct {
   bool labels_vary;
 } parser;
 
-static nntc_status choose_label_form(parser *p) {
+static nntc_status choose_label_encoding(parser *p) {
   const nntc_data_source *source = &p->dataset->source;
   const nntc_port *port = source->label_ports.items;
   const int64_t given = (int64_t)p->columns.labels.count, needed = nntc_ports_elements(source->label_ports);
@@ -67,13 +67,13 @@ static const nntc_port *port_of_element(nntc_ports ports, int64_t element) {
 }
 
 static nntc_status read_label(parser *p, size_t which, const char *cell, double *value) {
-  const label_form form = p->parsed->form;
+  const label_encoding form = p->parsed->form;
   if (form == CLASS_NAMES && *cell) {
-    int64_t arrival;
-    const nntc_status status = nntc_classes_meet(&p->parsed->classes, p->dataset, cell, &arrival);
+    int64_t seen_index;
+    const nntc_status status = nntc_classes_add(&p->parsed->classes, p->dataset, cell, &seen_index);
     if (status == NNTC_BAD_DATA && !p->table.names) nntc_error_append("set header_row if one of them heads the column");
     NNTC_TRY(status);
-    *value = (double)arrival;
+    *value = (double)seen_index;
     return NNTC_OK;
   }
   const nntc_port *port = port_of_element(p->dataset->source.label_ports, (int64_t)which);
@@ -134,7 +134,8 @@ static nntc_status read_row(parser *p) {
     p->spread[i] += offset * (p->sample[i] - p->mean[i]);
   }
   if (p->parsed->form != CLASS_NAMES && p->dataset->source.label_ports.count == 1) {
-    for (size_t i = 0; i < p->columns.labels.count; i++) nntc_see_label(p->dataset, (float)p->sample[inputs + i]);
+    for (size_t i = 0; i < p->columns.labels.count; i++)
+      nntc_track_label_range(p->dataset, (float)p->sample[inputs + i]);
   }
   if (!before) p->first_label = p->sample[inputs];
   p->labels_vary |= p->sample[inputs] != p->first_label;
@@ -142,7 +143,7 @@ static nntc_status read_row(parser *p) {
 }
 
 /* Weights that come with a standardization keep it, since it is the one that they were trained under. */
-static nntc_status settle_standardization(parser *p) {
+static nntc_status fit_standardization(parser *p) {
   const nntc_data_source *source = &p->dataset->source;
   nntc_schema *schema = source->schema;
   const size_t count = p->columns.inputs.count;
@@ -202,16 +203,16 @@ static void report_large_inputs(const parser *p) {
 }
 
 /* Typed labels often differ in case by accident. */
-static nntc_status report_twins(parser *p) {
-  const nntc_class *met = p->parsed->classes.met.items;
+static nntc_status report_case_duplicates(parser *p) {
+  const nntc_class *seen_classes = p->parsed->classes.seen.items;
   nntc_name_index seen = {0};
-  for (size_t i = 0, twin; i < p->parsed->classes.met.count; i++) {
-    if (nntc_name_index_find(&seen, met[i].name, &twin)) {
+  for (size_t i = 0, duplicate; i < p->parsed->classes.seen.count; i++) {
+    if (nntc_name_index_find(&seen, seen_classes[i].name, &duplicate)) {
       nntc_warn(p->region.context, "%s: '%s' and '%s' are different classes", p->dataset->source.input_paths[0],
-                met[twin].name, met[i].name);
+                seen_classes[duplicate].name, seen_classes[i].name);
       break;
     }
-    NNTC_TRY(nntc_name_index_add(&seen, &p->region, met[i].name, i));
+    NNTC_TRY(nntc_name_index_add(&seen, &p->region, seen_classes[i].name, i));
   }
   return NNTC_OK;
 }
@@ -232,14 +233,14 @@ static bool has_large_integers(nntc_ports inputs) {
 }
 
 static nntc_status parse(parser *p) {
-  static const char marks[] = {[NNTC_UNSTATED] = '\0', '.', ','};
+  static const char marks[] = {[NNTC_AUTO] = '\0', '.', ','};
   const nntc_data_source *source = &p->dataset->source;
   const int mark = source->options->decimal_mark;
   NNTC_TRY(nntc_records_open(&p->records, source->input_paths[0]));
   NNTC_TRY(nntc_find_table(&p->records, source, &p->table));
   NNTC_TRY(nntc_choose_columns(source, &p->table, &p->region, &p->columns));
-  NNTC_TRY(choose_label_form(p));
-  p->decimals = (nntc_decimals){p->records.separator, marks[mark], mark != NNTC_UNSTATED};
+  NNTC_TRY(choose_label_encoding(p));
+  p->decimals = (nntc_decimals){p->records.separator, marks[mark], mark != NNTC_AUTO};
 
   const size_t inputs = p->columns.inputs.count, cells = inputs + p->columns.labels.count;
   p->parsed->is_wide = standardizes_in_double(source) || has_large_integers(source->input_ports);
@@ -260,10 +261,10 @@ static nntc_status parse(parser *p) {
   report_row_numbers(p);
   report_large_inputs(p);
   if (p->parsed->form == CLASS_NAMES) {
-    NNTC_TRY(report_twins(p));
-    NNTC_TRY(nntc_classes_number(&p->parsed->classes, p->dataset));
+    NNTC_TRY(report_case_duplicates(p));
+    NNTC_TRY(nntc_classes_assign_indices(&p->parsed->classes, p->dataset));
   }
-  return settle_standardization(p);
+  return fit_standardization(p);
 }
 
 static nntc_status open_table(nntc_dataset *dataset) {
@@ -306,7 +307,7 @@ static nntc_status read_parsed(const nntc_dataset *dataset, int64_t sample, floa
   float stored;
   NNTC_TRY(nntc_read_at(t->fd, offset + t->input_bytes, &stored, sizeof stored));
   const int64_t number = t->form == CLASS_NAMES ? t->classes.numbers[(int64_t)stored] : (int64_t)stored;
-  nntc_put_class(ports.items, number, labels[0]);
+  nntc_write_class_label(ports.items, number, labels[0]);
   return NNTC_OK;
 }
 

@@ -6,18 +6,18 @@
 #include "base/text.h"
 #include "nntrainer-c/data/tables/numbers.h"
 
-enum { RECORDS_TO_JUDGE_BY = 64 };
+enum { SNIFF_RECORDS = 64 };
 
 /* Rows above it do not count. */
 static int64_t first_line(const nntc_data_options *options) {
-  return options->header_row_is_advice ? 0 : options->header_row;
+  return options->header_row_is_hint ? 0 : options->header_row;
 }
 
 /* The commonest number of cells, and the larger in a tie. A fault ends the count; reading the table will meet it. */
 static nntc_status measure_width(nntc_records *r, int64_t from_line, size_t *width) {
-  size_t extents[RECORDS_TO_JUDGE_BY], count = 0, most = 0;
+  size_t extents[SNIFF_RECORDS], count = 0, most = 0;
   NNTC_TRY(nntc_records_rewind(r));
-  for (*width = 0; count < RECORDS_TO_JUDGE_BY;) {
+  for (*width = 0; count < SNIFF_RECORDS;) {
     const nntc_status status = nntc_records_next(r);
     if (status != NNTC_OK && status != NNTC_BAD_DATA) return status;
     if (status != NNTC_OK || !r->extent) break;
@@ -36,12 +36,12 @@ static nntc_status measure_width(nntc_records *r, int64_t from_line, size_t *wid
 static nntc_status choose_separator(nntc_records *r, const nntc_data_options *options, size_t *width) {
   static const char separators[] = {
       [NNTC_TAB] = '\t', [NNTC_SEMICOLON] = ';', [NNTC_BAR] = '|', [NNTC_COMMA] = ',', [NNTC_SPACE] = ' '};
-  for (size_t i = NNTC_TAB; options->separator == NNTC_UNSTATED && i < sizeof separators; i++) {
+  for (size_t i = NNTC_TAB; options->separator == NNTC_AUTO && i < sizeof separators; i++) {
     r->separator = separators[i];
     NNTC_TRY(measure_width(r, first_line(options), width));
     if (*width > 1) return NNTC_OK;
   }
-  r->separator = separators[options->separator == NNTC_UNSTATED ? NNTC_TAB : options->separator];
+  r->separator = separators[options->separator == NNTC_AUTO ? NNTC_TAB : options->separator];
   return measure_width(r, first_line(options), width);
 }
 
@@ -72,7 +72,7 @@ static bool holds_known_names(const nntc_records *r, const nntc_data_source *sou
 }
 
 /* pandas heads the columns of a plain array with 0, 1, 2 and so on. */
-static bool counts_up(const nntc_records *r) {
+static bool is_index_sequence(const nntc_records *r) {
   int64_t next = 0, number;
   for (size_t i = 0; i < r->extent; i++) {
     if (!nntc_is_number(nntc_cell_text(r, i))) continue;
@@ -81,12 +81,12 @@ static bool counts_up(const nntc_records *r) {
   return next >= 3 || (next == 2 && r->extent > 2);
 }
 
-static nntc_status judge_header(const nntc_records *r, const nntc_data_source *source, bool *is_header) {
+static nntc_status detect_header(const nntc_records *r, const nntc_data_source *source, bool *is_header) {
   const nntc_data_options *options = source->options;
   *is_header = options->header_row > 0;
-  if (options->header_row != NNTC_ANY_ROW && (!options->header_row_is_advice || counts_up(r))) return NNTC_OK;
+  if (options->header_row != NNTC_ANY_ROW && (!options->header_row_is_hint || is_index_sequence(r))) return NNTC_OK;
   *is_header = !count_numbers(r) || holds_known_names(r, source);
-  if (*is_header || !counts_up(r)) return NNTC_OK;
+  if (*is_header || !is_index_sequence(r)) return NNTC_OK;
   return NNTC_FAIL(NNTC_BAD_DATA,
                    "row %" PRId64 " counts 0, 1, ...: set header_row = %" PRId64
                    " if it is a header, or 0 if it is data",
@@ -119,7 +119,7 @@ nntc_status nntc_find_table(nntc_records *r, const nntc_data_source *source, nnt
   while (r->extent && (first_line(options) > 0 ? r->line < first_line(options) : is_title(r, table->width))) {
     NNTC_TRY(nntc_records_next(r));
   }
-  if (r->extent) NNTC_TRY(judge_header(r, source, &is_header));
+  if (r->extent) NNTC_TRY(detect_header(r, source, &is_header));
   if (is_header) {
     NNTC_TRY(keep_names(r, table));
     NNTC_TRY(nntc_records_next(r));

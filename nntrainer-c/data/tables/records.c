@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "base/unicode.h"
 
-enum { LONGEST_RECORD = 16 << 20, MOST_COLUMNS = 1 << 20 };
+enum { MAX_RECORD = 16 << 20, MAX_COLUMNS = 1 << 20 };
 
 nntc_status nntc_records_open(nntc_records *r, const char *path) {
   const nntc_file file = nntc_file_at(path);
@@ -55,9 +55,9 @@ static int next_character(nntc_records *r) {
 }
 
 static nntc_status keep(nntc_records *r, int c) {
-  if (r->text.count < LONGEST_RECORD) return NNTC_APPEND(r->region, &r->text, (char)c);
+  if (r->text.count < MAX_RECORD) return NNTC_APPEND(r->region, &r->text, (char)c);
   return NNTC_FAIL(NNTC_BAD_DATA, "row %" PRId64 " is longer than %d MiB; is a quote left open?", r->line,
-                   LONGEST_RECORD >> 20);
+                   MAX_RECORD >> 20);
 }
 
 static bool is_no_break_space(const char *text) { return text[0] == '\xc2' && text[1] == '\xa0'; }
@@ -86,8 +86,8 @@ static nntc_status fail_encoding(const nntc_records *r) {
 /* A quote counts only in a cell that starts with one. There a doubled quote stands for itself. */
 static nntc_status read_cell(nntc_records *r, int *c) {
   const size_t start = r->text.count;
-  if (r->cells.count == MOST_COLUMNS) {
-    return NNTC_FAIL(NNTC_BAD_DATA, "row %" PRId64 " has too many columns: the limit is %d", r->line, MOST_COLUMNS);
+  if (r->cells.count == MAX_COLUMNS) {
+    return NNTC_FAIL(NNTC_BAD_DATA, "row %" PRId64 " has too many columns: the limit is %d", r->line, MAX_COLUMNS);
   }
   NNTC_TRY(NNTC_APPEND(r->region, &r->cells, start));
   do *c = next_character(r);

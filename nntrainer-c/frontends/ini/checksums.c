@@ -19,27 +19,28 @@ static uint32_t add_text(uint32_t crc, const char *text) {
 }
 
 /* A sum, so that order does not count. Nor does a key that is at its default, so later releases may add keys. */
-static uint32_t sum_keys_but(const nntc_section *section, const nntc_key *keys, bool (*is_idle)(const char *key)) {
+static uint32_t sum_keys_except(const nntc_section *section, const nntc_key *keys,
+                                bool (*is_ignored)(const char *key)) {
   uint32_t sum = 0;
   for (const nntc_key *key = keys; section && key && key->name; key++) {
     const nntc_entry *entry = nntc_section_find(section, key->name);
     if (!entry && key->alias) entry = nntc_section_find(section, key->alias);
     const char *uncounted = key->parse == nntc_parse_formula_key ? "false" : key->default_value;
-    const bool counts = entry && !(uncounted && nntc_same_name(entry->value, uncounted)) && !is_idle(key->name);
+    const bool counts = entry && !(uncounted && nntc_same_name(entry->value, uncounted)) && !is_ignored(key->name);
     if (counts) sum += add_text(add_text(0, key->name), entry->value);
   }
   return sum;
 }
 
-static bool is_idle_in_a_run(const char *key) {
-  static const char *const idle[] = {"type", "name", "input_layers", "save_dtype"};
+static bool is_ignored_by_checkpoints(const char *key) {
+  static const char *const ignored[] = {"type", "name", "input_layers", "save_dtype"};
   bool found = false;
-  for (size_t i = 0; i < NNTC_COUNT(idle); i++) found |= strcmp(key, idle[i]) == 0;
+  for (size_t i = 0; i < NNTC_COUNT(ignored); i++) found |= strcmp(key, ignored[i]) == 0;
   return found;
 }
 
 static uint32_t sum_keys(const nntc_section *section, const nntc_key *keys) {
-  return sum_keys_but(section, keys, is_idle_in_a_run);
+  return sum_keys_except(section, keys, is_ignored_by_checkpoints);
 }
 
 int64_t nntc_layer_checksum(const nntc_network *network, const nntc_node *node) {
@@ -77,7 +78,7 @@ int64_t nntc_simulation_checksum(const nntc_network *network, const nntc_setting
 }
 
 /* Those that bear only on training, and those that show in the shapes of the weights. */
-static bool is_idle_in_prediction(const char *key) {
+static bool is_ignored_by_inference(const char *key) {
   static const char parts[][12] = {"initializer", "decay", "regularizer", "lora_", "dropout", "momentum", "unit"};
   bool found = false;
   for (size_t i = 0; i < NNTC_COUNT(parts); i++) found |= strstr(key, parts[i]) && !strstr(key, "unit_");
@@ -104,12 +105,12 @@ static uint32_t sum_default_formulas(const nntc_node *node, unsigned nntrainer_f
 
 /* Before its activation, which so counts alike as a key and as a layer, and not at all where a loss may take it. */
 static uint32_t add_computation(uint32_t crc, const nntc_node *node, unsigned nntrainer_formulas) {
-  const uint32_t keys = sum_keys_but(node->section, node->type->keys, is_idle_in_prediction) +
+  const uint32_t keys = sum_keys_except(node->section, node->type->keys, is_ignored_by_inference) +
                         sum_default_formulas(node, nntrainer_formulas);
   const bool is_plain_input = node->type == &nntc_source_layers[NNTC_INPUT_ROW] && !keys;
   const bool augments =
       strcmp(node->type->name, "preprocess_flip") == 0 || strcmp(node->type->name, "preprocess_translate") == 0;
-  return nntc_passes_values_on(node) || is_plain_input || augments ? crc : add_text(crc, node->type->name) + keys;
+  return nntc_is_pass_through(node) || is_plain_input || augments ? crc : add_text(crc, node->type->name) + keys;
 }
 
 static nntc_status list_computations(const nntc_network *network, unsigned nntrainer_formulas, nntc_region *region,
@@ -125,12 +126,12 @@ static nntc_status list_computations(const nntc_network *network, unsigned nntra
     crc = add_computation(crc, node, nntrainer_formulas);
     const int activation = node->common.activation;
     outputs[network->order.items[i]] = activation ? add_text(crc, nntc_activation_names[activation]) : crc;
-    if (nntc_passes_values_on(node) || !crc) continue;
+    if (nntc_is_pass_through(node) || !crc) continue;
     char digits[9];
     (void)snprintf(digits, sizeof digits, "%08" PRIx32, crc);
-    const nntc_metadata_entry note = {nntc_region_join(region, NNTC_COMPUTATION_KEY_PREFIX, "", node->name),
-                                      nntc_region_text(region, digits, strlen(digits))};
-    NNTC_TRY(note.key && note.text ? NNTC_APPEND(region, metadata, note) : NNTC_NO_MEMORY);
+    const nntc_metadata_entry entry = {nntc_region_join(region, NNTC_COMPUTATION_KEY_PREFIX, "", node->name),
+                                       nntc_region_text(region, digits, strlen(digits))};
+    NNTC_TRY(entry.key && entry.text ? NNTC_APPEND(region, metadata, entry) : NNTC_NO_MEMORY);
   }
   return NNTC_OK;
 }

@@ -4,10 +4,10 @@
 
 #include "base/text.h"
 #include "layers/activation.h"
+#include "nntrainer-c/frontends/ini/document.h"
 #include "nntrainer-c/frontends/ini/network.h"
-#include "nntrainer-c/frontends/ini/properties.h"
 
-enum { MOST_KEYS = 100, DEEPEST_NESTING = 32 };
+enum { MAX_KEYS = 100, MAX_NESTING = 32 };
 
 /* Its config is the text of each key. */
 typedef struct {
@@ -41,14 +41,14 @@ static nntc_value custom_lower(nntc_builder *b, const void *config) {
 }
 
 static nntc_status check_descriptor(const nntc_context *context, const nntc_layer_descriptor *descriptor) {
-  const nntc_layer_type *twin;
+  const nntc_layer_type *duplicate;
   NNTC_TRY(nntc_check_extension_name(descriptor->name));
-  if (nntc_find_layer_type(context, descriptor->name, &twin) == NNTC_OK) {
+  if (nntc_find_layer_type(context, descriptor->name, &duplicate) == NNTC_OK) {
     return NNTC_FAIL(NNTC_BAD_CALL, "there is a layer type '%s' already", descriptor->name);
   }
-  if (!descriptor->build || descriptor->key_count > MOST_KEYS || (descriptor->key_count && !descriptor->keys)) {
+  if (!descriptor->build || descriptor->key_count > MAX_KEYS || (descriptor->key_count && !descriptor->keys)) {
     return NNTC_FAIL(NNTC_BAD_CALL, "layer type '%s' needs a build function, and at most %d keys", descriptor->name,
-                     MOST_KEYS);
+                     MAX_KEYS);
   }
   for (size_t i = 0; i < descriptor->key_count; i++) {
     const char *key = descriptor->keys[i].name;
@@ -127,7 +127,7 @@ static nntc_status configure(nntc_builder *inner, const char *name, const char *
       {"activation", .parse = nntc_parse_choice_key, .choices = nntc_activation_names, .default_value = "none"}, {0}};
   nntc_region *region = inner->parameters->table->region; /* Weight specs may point into the config. */
   if (inner->parameters->table->is_complete) region = inner->graph->persistent_region;
-  if (++inner->depth > DEEPEST_NESTING) return NNTC_FAIL(NNTC_BAD_MODEL, "layers nest deeper than %d", DEEPEST_NESTING);
+  if (++inner->depth > MAX_NESTING) return NNTC_FAIL(NNTC_BAD_MODEL, "layers nest deeper than %d", MAX_NESTING);
   NNTC_TRY(nntc_find_layer_type(region->context, type, &inner->type));
   if (inner->type->label) return NNTC_FAIL(NNTC_BAD_MODEL, "%s takes a label, so it needs a section of its own", type);
   if (inner->input_count || !inner->type->needs_no_input) {

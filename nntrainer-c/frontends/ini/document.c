@@ -2,9 +2,11 @@
 
 #include <string.h>
 
+#include "base/properties.h"
 #include "base/text.h"
+#include "nntrainer-c/formats/io.h"
 
-enum { MOST_KEYS_IN_A_SECTION = 200 };
+enum { MAX_KEYS_IN_A_SECTION = 200 };
 
 void nntc_document_clear(nntc_document *document) {
   nntc_region_release(&document->region);
@@ -12,14 +14,15 @@ void nntc_document_clear(nntc_document *document) {
 }
 
 /* NNTrainer's manual has the plural. */
-const char *nntc_usual_section_name(const char *name) {
+const char *nntc_canonical_section_name(const char *name) {
   return nntc_same_name(name, NNTC_OPTIMIZER_SECTION "s") ? NNTC_OPTIMIZER_SECTION : name;
 }
 
 nntc_section *nntc_document_find(const nntc_document *document, const char *name) {
   size_t at;
-  return nntc_name_index_find(&document->by_name, nntc_usual_section_name(name), &at) ? &document->sections.items[at]
-                                                                                      : NULL;
+  return nntc_name_index_find(&document->by_name, nntc_canonical_section_name(name), &at)
+             ? &document->sections.items[at]
+             : NULL;
 }
 
 nntc_entry *nntc_section_find(const nntc_section *section, const char *key) {
@@ -44,14 +47,15 @@ static char *copy_trimmed(nntc_document *document, const char *text) {
 }
 
 nntc_status nntc_document_add_section(nntc_document *document, const char *name, int line, nntc_section **section) {
-  const nntc_section *twin = nntc_document_find(document, name);
-  if (twin) return NNTC_FAIL(NNTC_BAD_MODEL, "duplicate section [%s]; the first is on line %d", name, twin->line);
+  const nntc_section *duplicate = nntc_document_find(document, name);
+  if (duplicate)
+    return NNTC_FAIL(NNTC_BAD_MODEL, "duplicate section [%s]; the first is on line %d", name, duplicate->line);
   if (!*name) return NNTC_FAIL(NNTC_BAD_MODEL, "a section has no name");
   const size_t at = document->sections.count;
   NNTC_TRY(nntc_check_section_count(at + 1));
   NNTC_TRY(nntc_check_length("the name", strlen(name), NNTC_MAX_NAME_BYTES));
 
-  name = nntc_usual_section_name(name);
+  name = nntc_canonical_section_name(name);
   const char *copy = nntc_region_text(&document->region, name, strlen(name));
   if (!copy) return NNTC_NO_MEMORY;
   NNTC_TRY(NNTC_APPEND(&document->region, &document->sections, (nntc_section){copy, document->file, .line = line}));
@@ -62,10 +66,11 @@ nntc_status nntc_document_add_section(nntc_document *document, const char *name,
 }
 
 nntc_status nntc_document_add_entry(nntc_document *document, nntc_section *section, nntc_entry entry) {
-  const nntc_entry *twin = nntc_section_find(section, entry.key);
-  if (twin) return NNTC_FAIL(NNTC_BAD_MODEL, "duplicate key '%s'; the first is on line %d", entry.key, twin->line);
-  if (section->entries.count == MOST_KEYS_IN_A_SECTION) {
-    return NNTC_FAIL(NNTC_BAD_MODEL, "too many keys in [%s]: the limit is %d", section->name, MOST_KEYS_IN_A_SECTION);
+  const nntc_entry *duplicate = nntc_section_find(section, entry.key);
+  if (duplicate)
+    return NNTC_FAIL(NNTC_BAD_MODEL, "duplicate key '%s'; the first is on line %d", entry.key, duplicate->line);
+  if (section->entries.count == MAX_KEYS_IN_A_SECTION) {
+    return NNTC_FAIL(NNTC_BAD_MODEL, "too many keys in [%s]: the limit is %d", section->name, MAX_KEYS_IN_A_SECTION);
   }
   NNTC_TRY(nntc_check_length("the key", strlen(entry.key), NNTC_MAX_NAME_BYTES));
   NNTC_TRY(nntc_check_length("the value", strlen(entry.value), NNTC_MAX_LINE_BYTES));
@@ -191,6 +196,29 @@ nntc_status nntc_section_parse(const nntc_section *section, const nntc_key_group
     for (const nntc_key *key = groups[i].keys; key && key->name; key++) {
       NNTC_TRY(assign_key(section, key, groups[i].config, region));
     }
+  }
+  return NNTC_OK;
+}
+
+const char *nntc_resolve_path(const nntc_document *document, const char *path, bool for_reading, nntc_region *region) {
+  if (path[0] == '/' || !document->folder) return path;
+  const char *beside_ini = nntc_region_join(region, document->folder, "/", path);
+  if (!beside_ini || !for_reading || nntc_is_missing(path)) return beside_ini;
+  if (nntc_is_missing(beside_ini)) return path;
+  if (!nntc_is_same_file(path, beside_ini)) {
+    nntc_warn(region->context, "reading %s, not the %s of the working directory", beside_ini, path);
+  }
+  return beside_ini;
+}
+
+nntc_status nntc_section_from_properties(nntc_section *section, const char *text, nntc_region *region) {
+  char *rest = nntc_region_text(region, text, strlen(text));
+  if (!rest) return NNTC_NO_MEMORY;
+  while (rest && *(rest += strspn(rest, " \t\r\n|"))) {
+    char *key, *value;
+    NNTC_TRY(nntc_take_property(&rest, &key, &value));
+    if (nntc_section_find(section, key)) return NNTC_FAIL(NNTC_BAD_MODEL, "duplicate key '%s'", key);
+    NNTC_TRY(NNTC_APPEND(region, &section->entries, (nntc_entry){key, value}));
   }
   return NNTC_OK;
 }

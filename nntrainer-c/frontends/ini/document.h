@@ -3,10 +3,12 @@
 #define NNTC_FRONTENDS_INI_DOCUMENT_H
 
 #include "base/keys.h"
+
+#include <stdbool.h>
 #include "base/name_index.h"
 #include "nntc/description.h"
 #include "nntc/run.h"
-#include "nntrainer-c/frontends/ini/generator.h"
+#include "nntc/status.h"
 
 #define NNTC_MODEL_SECTION "Model"
 #define NNTC_OPTIMIZER_SECTION "Optimizer" /* Also found as "Optimizers". */
@@ -16,6 +18,15 @@
 enum { NNTC_SPLITS = NNTC_TEST_SET + 1 };
 
 enum { NNTC_MAX_NAME_BYTES = 1000, NNTC_MAX_LINE_BYTES = 1 << 20 };
+
+/* The `type` of a dataset section that has one. */
+#define NNTC_GENERATOR_TYPE "generator"
+
+/* A generator produces the samples of a dataset in sequence, one per call. */
+typedef struct {
+  nntc_status (*make)(void *self, float **inputs, float **labels, bool *last);
+  void *self;
+} nntc_generator;
 
 typedef nntc_key_info nntc_entry;
 
@@ -67,7 +78,7 @@ nntc_status nntc_document_copy_origin(nntc_document *document, const nntc_docume
 nntc_status nntc_document_set(nntc_document *document, const char *section_name, const char *key, const char *value);
 
 /* Resolves the second spelling that a reserved name may have. */
-const char *nntc_usual_section_name(const char *name);
+const char *nntc_canonical_section_name(const char *name);
 
 /* These return null if there is none. */
 nntc_section *nntc_document_find(const nntc_document *document, const char *name);
@@ -96,5 +107,12 @@ typedef struct {
 /* Every entry must belong to one of the groups. Keys that are not given take their fallbacks. */
 nntc_status nntc_section_parse(const nntc_section *section, const nntc_key_group *groups, size_t group_count,
                                nntc_region *region);
+
+/* A relative path starts from the INI file's folder. A file to read that is not there is also sought in the working
+ * directory, where NNTrainer looks. Returns null when out of memory. */
+const char *nntc_resolve_path(const nntc_document *document, const char *path, bool for_reading, nntc_region *region);
+
+/* Adds them to a section that belongs to no document. */
+nntc_status nntc_section_from_properties(nntc_section *section, const char *text, nntc_region *region);
 
 #endif

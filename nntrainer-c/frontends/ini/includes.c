@@ -8,7 +8,7 @@
 #include "nntrainer-c/frontends/ini/reader.h"
 #include "nntrainer-c/frontends/ini/settings.h"
 
-enum { DEEPEST_NESTING = 16, MOST_TEXT_BYTES = 64 << 20 };
+enum { MAX_NESTING = 16, MAX_TEXT_BYTES = 64 << 20 };
 
 /* A file may have many paths. One that is missing is new each time, and reading it will say what is wrong. */
 static nntc_status find_or_add(nntc_includes *all, const char *path, nntc_included_file **file) {
@@ -40,8 +40,8 @@ static nntc_status include(nntc_includes *all, const char *written, int depth, c
   NNTC_TRY(find_or_add(all, path, &file));
   *included = file;
   if (file->is_open) return NNTC_FAIL(NNTC_BAD_MODEL, "%s includes itself", path);
-  if (depth + file->levels > DEEPEST_NESTING) {
-    return NNTC_FAIL(NNTC_BAD_MODEL, "backbones are nested too deeply: the limit is %d", DEEPEST_NESTING);
+  if (depth + file->levels > MAX_NESTING) {
+    return NNTC_FAIL(NNTC_BAD_MODEL, "backbones are nested too deeply: the limit is %d", MAX_NESTING);
   }
   if (file->layers) return NNTC_OK;
   file->is_open = true;
@@ -70,14 +70,14 @@ static nntc_status add_backbone(nntc_includes *all, nntc_included_file *file, co
   file->text_bytes += (*inner)->text_bytes;
   if ((*inner)->levels >= file->levels) file->levels = (*inner)->levels + 1;
   NNTC_TRY(nntc_check_section_count(file->layers));
-  if (file->text_bytes <= MOST_TEXT_BYTES) return NNTC_OK;
-  return NNTC_FAIL(NNTC_BAD_MODEL, "the backbones are too large: the limit is %d MiB in all", MOST_TEXT_BYTES >> 20);
+  if (file->text_bytes <= MAX_TEXT_BYTES) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_MODEL, "the backbones are too large: the limit is %d MiB in all", MAX_TEXT_BYTES >> 20);
 }
 
 static nntc_status list_parts(nntc_includes *all, nntc_included_file *file, const nntc_document *document, int depth) {
   file->text_bytes = document->file_bytes;
   for (size_t i = 0; i < document->sections.count; i++) {
-    nntc_part_of_file part = {&document->sections.items[i]};
+    nntc_include_item part = {&document->sections.items[i]};
     if (nntc_section_is_reserved(part.section) || nntc_section_is_override(part.section)) continue;
     const nntc_entry *backbone = nntc_section_find(part.section, "backbone");
     if (backbone) {

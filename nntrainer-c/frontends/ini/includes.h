@@ -11,11 +11,11 @@ typedef struct nntc_included_file nntc_included_file;
 typedef struct {
   const nntc_section *section;
   const nntc_included_file *backbone;
-} nntc_part_of_file;
+} nntc_include_item;
 
 struct nntc_included_file {
   nntc_document document; /* Empty for the model's own. */
-  NNTC_LIST(nntc_part_of_file) parts;
+  NNTC_LIST(nntc_include_item) parts;
   size_t layers, text_bytes; /* With those of each copy of each backbone in it. */
   int levels;                /* Of backbones below it. */
   bool is_open;              /* Its backbones are being read. */

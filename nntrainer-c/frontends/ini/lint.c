@@ -6,9 +6,9 @@
 #include "base/text.h"
 #include "layers/activation.h"
 
-enum { FURTHEST_ACTIVATION = 8 };
+enum { MAX_ACTIVATION_DISTANCE = 8 };
 
-bool nntc_passes_values_on(const nntc_node *node) {
+bool nntc_is_pass_through(const nntc_node *node) {
   static const char types[][16] = {"activation", "dropout", "identity", "multiout", "flatten", "reshape"};
   bool passes = node->type->label && !node->type->keys;
   for (size_t i = 0; i < NNTC_COUNT(types); i++) passes |= strcmp(node->type->name, types[i]) == 0;
@@ -17,13 +17,13 @@ bool nntc_passes_values_on(const nntc_node *node) {
 
 const nntc_node *nntc_last_activated(const nntc_network *network, const nntc_node *output) {
   const nntc_node *node = output;
-  for (int i = 0; i < FURTHEST_ACTIVATION && !node->common.activation && nntc_passes_values_on(node); i++) {
+  for (int i = 0; i < MAX_ACTIVATION_DISTANCE && !node->common.activation && nntc_is_pass_through(node); i++) {
     node = &network->nodes.items[node->inputs.items[0].node];
   }
   return node->common.activation ? node : NULL;
 }
 
-nntc_interval nntc_activation_reach(int activation) {
+nntc_interval nntc_activation_range(int activation) {
   if (activation == NNTC_SOFTMAX || activation == NNTC_SIGMOID) return (nntc_interval){0, 1};
   if (activation == NNTC_TANH) return (nntc_interval){-1, 1};
   if (activation == NNTC_RELU6) return (nntc_interval){0, 6};
@@ -34,14 +34,14 @@ static void report_loss(const nntc_network *network, const nntc_node *output, co
   const nntc_layer_type *loss = nntc_node_loss(output);
   const nntc_node *activated = nntc_last_activated(network, output);
   const int activation = activated ? activated->common.activation : NNTC_IDENTITY;
-  const nntc_interval reach = nntc_activation_reach(activation);
+  const nntc_interval range = nntc_activation_range(activation);
   const bool takes_logits =
       loss == &nntc_loss_layers[NNTC_CROSS_SOFTMAX_ROW] || loss == &nntc_loss_layers[NNTC_CROSS_SIGMOID_ROW];
-  if (takes_logits && activated && isfinite(reach.low)) {
+  if (takes_logits && activated && isfinite(range.low)) {
     nntc_warn(context, "[%s] activation = %s limits the logits, since %s applies its own; remove one", activated->name,
               nntc_activation_names[activation], loss->name);
   }
-  if (loss == &nntc_loss_layers[NNTC_KLD_ROW] && reach.high != 1) {
+  if (loss == &nntc_loss_layers[NNTC_KLD_ROW] && range.high != 1) {
     nntc_warn(context, "[%s] kld takes probabilities, but there is no softmax", output->name);
   }
 }
@@ -52,14 +52,15 @@ static bool names_loss(const char *name, const nntc_layer_type *type) {
 }
 
 /* [Model] loss goes only behind outputs that have none. */
-static void report_idle_loss(const nntc_network *network, const nntc_settings *settings, const nntc_context *context) {
+static void report_unused_loss(const nntc_network *network, const nntc_settings *settings,
+                               const nntc_context *context) {
   const nntc_entry *loss = nntc_section_find(settings->model_section, "loss");
-  bool is_idle = loss && settings->model.loss != NNTC_LOSS_NONE;
-  for (size_t i = 0; is_idle && i < network->outputs.count; i++) {
+  bool is_unused = loss && settings->model.loss != NNTC_LOSS_NONE;
+  for (size_t i = 0; is_unused && i < network->outputs.count; i++) {
     const nntc_node *output = &network->nodes.items[network->outputs.items[i]];
-    is_idle = !output->added_loss && !names_loss(loss->value, output->type);
+    is_unused = !output->added_loss && !names_loss(loss->value, output->type);
   }
-  if (is_idle) nntc_warn(context, "[Model] loss has no effect beside a loss layer");
+  if (is_unused) nntc_warn(context, "[Model] loss has no effect beside a loss layer");
 }
 
 static bool is_above_zero(const nntc_node *node, const char *key) {
@@ -68,8 +69,8 @@ static bool is_above_zero(const nntc_node *node, const char *key) {
   return entry && nntc_parse_real(entry->value, &value) && value > 0;
 }
 
-static void report_idle_regularization(const nntc_node *node, const nntc_settings *settings,
-                                       const nntc_context *context) {
+static void report_unused_regularization(const nntc_node *node, const nntc_settings *settings,
+                                         const nntc_context *context) {
   const nntc_optimizer_type *optimizer = settings->optimizer.type;
   if (optimizer && optimizer->ignores_layer_decay &&
       (is_above_zero(node, "weight_decay") || is_above_zero(node, "bias_decay"))) {
@@ -102,9 +103,9 @@ static void report_connections(const nntc_network *network, const nntc_node *nod
 void nntc_lint(const nntc_network *network, const nntc_settings *settings, const nntc_context *context) {
   for (size_t i = 0; i < network->nodes.count; i++) {
     const nntc_node *node = &network->nodes.items[i];
-    report_idle_regularization(node, settings, context);
+    report_unused_regularization(node, settings, context);
     report_connections(network, node, context);
     if (nntc_node_label(node)) report_loss(network, node, context);
   }
-  report_idle_loss(network, settings, context);
+  report_unused_loss(network, settings, context);
 }

@@ -7,7 +7,4 @@
 /* The forward function of an nntc_ini_model. The module's options are the set of NNTrainer's formulas that hold. */
 void nntc_lower_network(const nntc_module *module, nntc_trace *trace);
 
-/* Its part for one node, whose builder has its inputs. Returns the outputs. */
-nntc_value_list nntc_lower_layer(nntc_builder *b, const nntc_node *node);
-
 #endif

@@ -36,7 +36,7 @@ static nntc_port output_port(const nntc_network *network, const nntc_node *node)
   return (nntc_port){
       .info.layer = node->name,
       .label = label,
-      .output_range = nntc_activation_reach(label == NNTC_LABEL_ANY || gives_logits(node) ? activation : NNTC_SIGMOID)};
+      .output_range = nntc_activation_range(label == NNTC_LABEL_ANY || gives_logits(node) ? activation : NNTC_SIGMOID)};
 }
 
 static nntc_status list_ports(nntc_ini_model *ini) {

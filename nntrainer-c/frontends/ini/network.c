@@ -131,7 +131,7 @@ static nntc_status find_type(const nntc_section *section, const nntc_context *co
 }
 
 /* NNTrainer's manual offers the weight keys on every layer, so they are accepted where they mean nothing. */
-static void report_idle_keys(const nntc_node *node, const nntc_context *context) {
+static void report_unused_keys(const nntc_node *node, const nntc_context *context) {
   for (const nntc_key *key = nntc_weight_keys; key->name && !node->type->has_weight_keys; key++) {
     const nntc_entry *entry = nntc_section_find(node->section, key->name);
     if (!entry || nntc_key_find(node->type->keys, key->name) || nntc_same_name(entry->value, key->default_value))
@@ -158,7 +158,7 @@ static nntc_status parse_node(nntc_node *node, const nntc_section *section, nntc
       {node->type->keys, node->config},
       {weight_keys, node->type->has_weight_keys ? node->config : &(nntc_weight_config){0}}};
   NNTC_TRY(nntc_section_parse(section, groups, NNTC_COUNT(groups), region));
-  report_idle_keys(node, region->context);
+  report_unused_keys(node, region->context);
   node->common.flatten &= !node->common.distribute;
 
   if (node->type == &nntc_activation_layers[NNTC_ACTIVATION_ROW] && !nntc_section_find(section, "activation")) {

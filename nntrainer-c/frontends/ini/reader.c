@@ -17,11 +17,11 @@
 #include "base/text.h"
 #include "nntrainer-c/formats/extent.h"
 #include "nntrainer-c/formats/text_file.h"
-#include "nntrainer-c/frontends/ini/relay.h"
+#include "nntrainer-c/frontends/ini/memory_file.h"
 
 enum {
-  LARGEST_FILE = 16 << 20,
-  LONGEST_RELAYED = 1000,    /* With its number, it fits iniparser's buffer of 1024. */
+  MAX_FILE = 16 << 20,
+  MAX_INIPARSER_LINE = 1000, /* With its number, it fits iniparser's buffer of 1024. */
   PENDING_BYTES = 16 * 1024, /* Loading takes time quadratic in the lines, so they go in small lots. */
 };
 
@@ -29,7 +29,7 @@ typedef struct {
   nntc_document *document;
   nntc_section *section;
   int line; /* The one at fault, after a failure. */
-  nntc_relay relay;
+  nntc_memory_file memory_file;
   char pending[PENDING_BYTES];
   size_t pending_bytes;
 } reader;
@@ -61,11 +61,11 @@ static nntc_status parse_pending(reader *r) {
   if (!r->pending_bytes) return NNTC_OK;
   int lines = 0;
   for (size_t i = 0; i < r->pending_bytes; i++) lines += r->pending[i] == '\n';
-  NNTC_TRY(nntc_relay_write(&r->relay, r->pending, r->pending_bytes));
+  NNTC_TRY(nntc_memory_file_write(&r->memory_file, r->pending, r->pending_bytes));
   r->pending_bytes = 0;
 
   errno = 0;
-  dictionary *parsed = iniparser_load(r->relay.path);
+  dictionary *parsed = iniparser_load(r->memory_file.path);
   const nntc_status status = parsed && is_whole(parsed, lines) ? add_parsed_entries(r, parsed) : fail_in_iniparser();
   if (parsed) iniparser_freedict(parsed);
   return status;
@@ -150,7 +150,7 @@ static nntc_status begin_section(reader *r, char *line) {
 
 /* It has no room for a list of a thousand classes, and from version 4.2 it drops backslashes between quotes. */
 static bool suits_iniparser(const reader *r, const char *line) {
-  return r->relay.fd >= 0 && strlen(line) <= LONGEST_RELAYED && !strchr(line, '\\');
+  return r->memory_file.fd >= 0 && strlen(line) <= MAX_INIPARSER_LINE && !strchr(line, '\\');
 }
 
 /* Splits and unquotes a line as iniparser 4.1 does. */
@@ -173,7 +173,7 @@ static nntc_status queue_entry(reader *r, char *line) {
   }
   if (!r->section) return NNTC_FAIL(NNTC_BAD_MODEL, "'%.60s' stands before the first section", line);
   if (!suits_iniparser(r, line)) return add_entry(r, line);
-  if (sizeof r->pending - r->pending_bytes < (size_t)2 * LONGEST_RELAYED) NNTC_TRY(parse_pending(r));
+  if (sizeof r->pending - r->pending_bytes < (size_t)2 * MAX_INIPARSER_LINE) NNTC_TRY(parse_pending(r));
   r->pending_bytes +=
       (size_t)snprintf(r->pending + r->pending_bytes, sizeof r->pending - r->pending_bytes, "%d %s\n", r->line, line);
   return NNTC_OK;
@@ -200,7 +200,7 @@ static nntc_status parse_lines(reader *r, char *text) {
   return parse_pending(r);
 }
 
-static nntc_status note_origin(nntc_document *document, const nntc_file *file) {
+static nntc_status record_origin(nntc_document *document, const nntc_file *file) {
   const char *path = nntc_file_name(file);
   char resolved[PATH_MAX];
   document->file = nntc_region_text(&document->region, path, strlen(path));
@@ -215,13 +215,13 @@ nntc_status nntc_ini_read(nntc_document *document, nntc_file file) {
   const char *path = nntc_file_name(&file);
   nntc_region work = {.context = document->region.context};
   reader r = {.document = document};
-  nntc_relay_open(&r.relay);
+  nntc_memory_file_open(&r.memory_file);
   char *text = NULL;
-  nntc_status status = nntc_read_text_file(&file, LARGEST_FILE, &work, &text);
+  nntc_status status = nntc_read_text_file(&file, MAX_FILE, &work, &text);
   if (status == NNTC_OK) document->file_bytes = strlen(text);
-  if (status == NNTC_OK) status = note_origin(document, &file);
+  if (status == NNTC_OK) status = record_origin(document, &file);
   if (status == NNTC_OK) status = parse_lines(&r, text);
-  nntc_close(&r.relay.fd);
+  nntc_close(&r.memory_file.fd);
   nntc_region_release(&work);
   if (status == NNTC_OK) return status;
 

@@ -3,7 +3,7 @@
 #define NNTC_FRONTENDS_INI_SETTINGS_H
 
 #include "layers/formulas.h"
-#include "nntrainer-c/frontends/ini/paths.h"
+#include "nntrainer-c/frontends/ini/document.h"
 #include "nntrainer-c/passes/optimizer.h"
 #include "nntrainer-c/runtime/lr_schedule.h"
 #include "tensor/format.h"

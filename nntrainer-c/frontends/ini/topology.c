@@ -6,7 +6,7 @@
 #include "nntrainer-c/frontends/ini/lint.h"
 #include "nntrainer-c/frontends/ini/network.h"
 
-enum { MOST_CONNECTIONS = 200000 };
+enum { MAX_CONNECTIONS = 200000 };
 
 nntc_status nntc_network_find(const nntc_network *network, const char *name, size_t *node) {
   if (nntc_name_index_find(&network->by_name, name, node)) return NNTC_OK;
@@ -57,8 +57,8 @@ static nntc_status add_edge(nntc_network *network, nntc_connection from, size_t 
   }
   const size_t outputs_read = nntc_max_bytes(source->outputs_read, from.output + 1);
   network->connection_count += nntc_max_bytes(outputs_read - source->outputs_read, 1);
-  if (network->connection_count > MOST_CONNECTIONS) {
-    return NNTC_FAIL(NNTC_BAD_MODEL, "too many connections: the limit is %d in all", MOST_CONNECTIONS);
+  if (network->connection_count > MAX_CONNECTIONS) {
+    return NNTC_FAIL(NNTC_BAD_MODEL, "too many connections: the limit is %d in all", MAX_CONNECTIONS);
   }
   source->outputs_read = outputs_read;
   NNTC_TRY(NNTC_APPEND(region, &reader->inputs, from));
@@ -98,13 +98,14 @@ static nntc_status connect_node(nntc_network *network, size_t index, nntc_region
   return nntc_locate_error(add_edge(network, (nntc_connection){index - 1}, index, region), node->section, NULL);
 }
 
-static nntc_status find_lender(const nntc_network *network, size_t index) {
+static nntc_status resolve_shared_from(const nntc_network *network, size_t index) {
   nntc_node *node = &network->nodes.items[index];
   node->owner = index;
   return node->common.shared_from ? nntc_network_find(network, node->common.shared_from, &node->owner) : NNTC_OK;
 }
 
-/* Follows the lenders to one that is its own, which NNTrainer lets the first step of a loop be by naming itself. */
+/* Follows the shared_from keys to one that is its own, which NNTrainer lets the first step of a loop be by naming
+ * itself. */
 static nntc_status find_owner(const nntc_network *network, size_t index) {
   nntc_node *nodes = network->nodes.items;
   size_t last = index;
@@ -256,7 +257,7 @@ static nntc_status reorder(const nntc_network *network, const nntc_texts *listin
                    what);
 }
 
-static nntc_status find_ends(nntc_network *network, const nntc_settings *settings, nntc_region *region) {
+static nntc_status find_inputs_and_outputs(nntc_network *network, const nntc_settings *settings, nntc_region *region) {
   for (size_t i = 0; i < network->order.count; i++) {
     const size_t index = network->order.items[i];
     nntc_node *node = &network->nodes.items[index];
@@ -318,14 +319,14 @@ void nntc_log_port_order(const nntc_network *network, const nntc_context *contex
 nntc_status nntc_network_connect(nntc_network *network, const nntc_settings *settings, nntc_region *region) {
   for (size_t i = 0; i < network->nodes.count; i++) {
     NNTC_TRY(connect_node(network, i, region));
-    NNTC_TRY(nntc_locate_error(find_lender(network, i), network->nodes.items[i].section, "shared_from"));
+    NNTC_TRY(nntc_locate_error(resolve_shared_from(network, i), network->nodes.items[i].section, "shared_from"));
   }
   for (size_t i = 0; i < network->nodes.count; i++) {
     NNTC_TRY(nntc_locate_error(find_owner(network, i), network->nodes.items[i].section, "shared_from"));
     NNTC_TRY(order_readers(&network->nodes.items[i], region));
   }
   NNTC_TRY(sort_nodes(network, region));
-  NNTC_TRY(find_ends(network, settings, region));
+  NNTC_TRY(find_inputs_and_outputs(network, settings, region));
   const nntc_model_config *model = &settings->model;
   network->has_ambiguous_inputs =
       !model->input_layers.count && !is_in_declared_order(network->inputs.items, network->inputs.count);

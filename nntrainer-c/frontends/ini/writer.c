@@ -80,9 +80,10 @@ static nntc_status check_by_reading(writer *w) {
               "the text would not load again");
   for (size_t i = 0; i < w->written.sections.count; i++) {
     const nntc_section *section = &w->written.sections.items[i],
-                       *twin = nntc_document_find(&w->read_back, section->name);
+                       *duplicate = nntc_document_find(&w->read_back, section->name);
     for (size_t e = 0; e < section->entries.count; e++) {
-      const nntc_entry *entry = &section->entries.items[e], *found = twin ? nntc_section_find(twin, entry->key) : NULL;
+      const nntc_entry *entry = &section->entries.items[e],
+                       *found = duplicate ? nntc_section_find(duplicate, entry->key) : NULL;
       if (found && strcmp(found->value, entry->value) == 0) continue;
       return nntc_locate_error(NNTC_FAIL(NNTC_BAD_MODEL, "an INI file cannot hold this"), section, entry->key);
     }

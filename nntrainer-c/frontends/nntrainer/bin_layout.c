@@ -24,15 +24,15 @@ static bool has_gradient(const nntc_parameters *parameters, size_t use, unsigned
 static nntc_status add_slot(nntc_bin_slots *slots, const nntc_parameters *parameters, size_t parameter,
                             unsigned variant, nntc_region *region) {
   NNTC_TRY(NNTC_APPEND(region, slots, (nntc_bin_slot){parameter, false}));
-  if (!(variant & NNTC_BIN_NEEDLESS_BIAS) || !parameters->list.items[parameter].spec->nntrainer.unused_bias_elements)
+  if (!(variant & NNTC_BIN_UNUSED_BIAS) || !parameters->list.items[parameter].spec->nntrainer.unused_bias_elements)
     return NNTC_OK;
   return NNTC_APPEND(region, slots, (nntc_bin_slot){parameter, true});
 }
 
 /* A shared weight lies with its last user if it has a gradient, and else with its first, where its moments always are.
  */
-nntc_status nntc_bin_lay_out(nntc_bin_layout *layout, const nntc_parameters *parameters, unsigned variant,
-                             nntc_region *region) {
+nntc_status nntc_bin_compute_layout(nntc_bin_layout *layout, const nntc_parameters *parameters, unsigned variant,
+                                    nntc_region *region) {
   const nntc_weight_use *uses = parameters->uses.items;
   size_t *first = NNTC_NEW(region, size_t, parameters->list.count),
          *last = NNTC_NEW(region, size_t, parameters->list.count);

@@ -9,7 +9,7 @@
 enum {
   NNTC_BIN_ALL_FP32 = 1,          /* Whatever the model declares. Ours are. */
   NNTC_BIN_NO_SHARED_MOMENTS = 2, /* NNTrainer leaves them out. */
-  NNTC_BIN_NEEDLESS_BIAS = 4,
+  NNTC_BIN_UNUSED_BIAS = 4,
   NNTC_BIN_FROM_INFERENCE = 8,  /* No weight had a gradient. */
   NNTC_BIN_NOTHING_FROZEN = 16, /* From before the user froze some layers. */
   NNTC_BIN_NO_ADAPTERS = 32,    /* From before the user added LoRA. */
@@ -18,7 +18,7 @@ enum {
 
 typedef struct {
   size_t parameter;
-  bool is_needless_bias; /* Then it is not the parameter, but what follows it. */
+  bool is_unused_bias; /* Then it is not the parameter, but what follows it. */
 } nntc_bin_slot;
 
 typedef NNTC_LIST(nntc_bin_slot) nntc_bin_slots;
@@ -28,8 +28,8 @@ typedef struct {
   bool sharing_moves_weights; /* A file from inference would have them in another order. */
 } nntc_bin_layout;
 
-nntc_status nntc_bin_lay_out(nntc_bin_layout *layout, const nntc_parameters *parameters, unsigned variant,
-                             nntc_region *region);
+nntc_status nntc_bin_compute_layout(nntc_bin_layout *layout, const nntc_parameters *parameters, unsigned variant,
+                                    nntc_region *region);
 
 /* The parameters that hold a weight's two Adam moments; SIZE_MAX where the model has none. */
 nntc_status nntc_find_adam_moments(const nntc_parameters *parameters, size_t weight, nntc_region *region,

@@ -19,14 +19,14 @@ typedef struct {
   nntc_bin_layout layout;
   nntc_bin_tensor *slots; /* One for each of the layout's weights. */
   int64_t weight_bytes, moment_bytes;
-  bool is_sound, is_tagged;
+  bool is_valid, is_tagged;
 } reader;
 
 enum { COUNTER_BYTES = sizeof(nntc_bin_counters), TAG_AND_COUNTER_BYTES = NNTC_BIN_TAG_BYTES + COUNTER_BYTES };
 
 static const nntc_parameter_spec *spec_of(reader *r, nntc_bin_slot slot) {
   const nntc_parameter_spec *spec = r->parameters->list.items[slot.parameter].spec;
-  if (!slot.is_needless_bias) return spec;
+  if (!slot.is_unused_bias) return spec;
   const int64_t count = spec->nntrainer.unused_bias_elements;
   const nntc_parameter_spec bias = {.shape = NNTC_SHAPE(count), .nntrainer.shape = NNTC_SHAPE(1, count, 1, 1)};
   return nntc_region_copy(&r->work, &bias, sizeof bias);
@@ -34,18 +34,18 @@ static const nntc_parameter_spec *spec_of(reader *r, nntc_bin_slot slot) {
 
 static int64_t moment_bytes(const reader *r, nntc_bin_slot slot) {
   const nntc_parameter_spec *spec = r->parameters->list.items[slot.parameter].spec;
-  return (slot.is_needless_bias ? spec->nntrainer.unused_bias_elements : nntc_shape_elements(&spec->shape)) *
+  return (slot.is_unused_bias ? spec->nntrainer.unused_bias_elements : nntc_shape_elements(&spec->shape)) *
          (int64_t)sizeof(float);
 }
 
 /* NNTC_BAD_DATA means an encoding that cannot be read. */
-static nntc_status try_reading(reader *r, unsigned variant) {
+static nntc_status try_variant(reader *r, unsigned variant) {
   nntc_region_release(&r->work);
-  NNTC_TRY(nntc_bin_lay_out(&r->layout, r->parameters, variant, &r->work));
+  NNTC_TRY(nntc_bin_compute_layout(&r->layout, r->parameters, variant, &r->work));
   r->slots = NNTC_NEW(&r->work, nntc_bin_tensor, r->layout.weights.count);
   if (!r->slots) return NNTC_NO_MEMORY;
   r->weight_bytes = r->moment_bytes = 0;
-  r->is_sound = true;
+  r->is_valid = true;
   for (size_t i = 0; i < r->layout.weights.count; i++) {
     const nntc_bin_slot slot = r->layout.weights.items[i];
     const nntc_bin_encoding *encoding = nntc_bin_fp32;
@@ -56,7 +56,7 @@ static nntc_status try_reading(reader *r, unsigned variant) {
     }
     NNTC_TRY(nntc_bin_tensor_at(r->file->fd, r->weight_bytes, encoding, spec, &r->slots[i]));
     r->weight_bytes = r->slots[i].end;
-    r->is_sound &= r->slots[i].is_sound;
+    r->is_valid &= r->slots[i].is_valid;
   }
   for (size_t i = 0; i < r->layout.moments.count; i++)
     r->moment_bytes += 2 * moment_bytes(r, r->layout.moments.items[i]);
@@ -66,9 +66,9 @@ static nntc_status try_reading(reader *r, unsigned variant) {
   return NNTC_OK;
 }
 
-static bool reading_fits(const reader *r, unsigned variant) {
+static bool variant_fits(const reader *r, unsigned variant) {
   const int64_t rest = r->bytes - r->weight_bytes;
-  if (!r->is_sound || rest < 0) return false;
+  if (!r->is_valid || rest < 0) return false;
   if (variant & NNTC_BIN_FROM_INFERENCE) return r->is_tagged && rest == NNTC_BIN_TAG_BYTES;
   if (!r->is_tagged) return rest == 0 || rest == COUNTER_BYTES;
   return rest == TAG_AND_COUNTER_BYTES || rest == TAG_AND_COUNTER_BYTES + r->moment_bytes;
@@ -80,35 +80,35 @@ static nntc_status fail_length(reader *r) {
   if (memcmp(start, "PK\3\4", sizeof start) == 0) {
     return NNTC_FAIL(NNTC_BAD_DATA, NNTC_ZIP_MESSAGE);
   }
-  NNTC_TRY_IN(try_reading(r, 0), "its length does not fit weights in FP32");
+  NNTC_TRY_IN(try_variant(r, 0), "its length does not fit weights in FP32");
   return NNTC_FAIL(NNTC_BAD_DATA,
                    "its %" PRId64 " bytes do not fit the model: expected %" PRId64
                    " of weights%s, then nothing, 8 of counters, or the tag 'adam' and 0, 8 or %" PRId64 " more",
-                   r->bytes, r->weight_bytes, r->is_sound ? "" : " in the dtypes that it declares",
+                   r->bytes, r->weight_bytes, r->is_valid ? "" : " in the dtypes that it declares",
                    r->moment_bytes + COUNTER_BYTES);
 }
 
 /* In a tiny model, the bytes that a narrow type saves can equal those of the counters. */
-static nntc_status report_rival(reader *r, unsigned variant) {
+static nntc_status report_ambiguity(reader *r, unsigned variant) {
   const int64_t weight_bytes = r->weight_bytes;
-  NNTC_TRY(try_reading(r, variant | NNTC_BIN_ALL_FP32));
-  if (r->weight_bytes != weight_bytes && reading_fits(r, variant)) {
+  NNTC_TRY(try_variant(r, variant | NNTC_BIN_ALL_FP32));
+  if (r->weight_bytes != weight_bytes && variant_fits(r, variant)) {
     nntc_warn(r->work.context, "%s: read in the model's dtypes, though its length also fits weights in FP32", r->path);
   }
-  return try_reading(r, variant);
+  return try_variant(r, variant);
 }
 
-static nntc_status choose_reading(reader *r) {
+static nntc_status choose_variant(reader *r) {
   for (unsigned variant = 0; variant < NNTC_BIN_VARIANTS; variant++) {
-    const nntc_status status = try_reading(r, variant);
+    const nntc_status status = try_variant(r, variant);
     if (status != NNTC_OK && status != NNTC_BAD_DATA) return status;
-    if (status == NNTC_OK && reading_fits(r, variant)) return report_rival(r, variant);
+    if (status == NNTC_OK && variant_fits(r, variant)) return report_ambiguity(r, variant);
   }
   return fail_length(r);
 }
 
 /* NNTrainer trains and uses that bias, so leaving it out changes what the weights compute. */
-static nntc_status report_needless_bias(reader *r, nntc_bin_tensor *bias, const nntc_parameter *filter) {
+static nntc_status report_unused_bias(reader *r, nntc_bin_tensor *bias, const nntc_parameter *filter) {
   const int64_t count = filter->spec->nntrainer.unused_bias_elements;
   float *values = NNTC_NEW(&r->work, float, (size_t)count);
   if (!values) return NNTC_NO_MEMORY;
@@ -130,7 +130,7 @@ static nntc_status take_moments(reader *r) {
     size_t moments[2];
     NNTC_TRY(nntc_find_adam_moments(r->parameters, slot.parameter, &r->work, moments));
     for (int m = 0; m < 2; m++, offset += moment_bytes(r, slot)) {
-      if (slot.is_needless_bias || moments[m] == SIZE_MAX) continue;
+      if (slot.is_unused_bias || moments[m] == SIZE_MAX) continue;
       NNTC_TRY(
           nntc_bin_tensor_at(r->file->fd, offset, nntc_bin_fp32, spec_of(r, slot), &r->file->by_parameter[moments[m]]));
     }
@@ -146,12 +146,11 @@ static nntc_status check_counters(nntc_bin_counters counters, bool has_moments) 
   return NNTC_FAIL(NNTC_BAD_DATA, "the file is cut short or of another model: it ends in floats, not in counters");
 }
 
-static nntc_status take_reading(reader *r) {
+static nntc_status apply_variant(reader *r) {
   for (size_t i = 0; i < r->layout.weights.count; i++) {
     const nntc_bin_slot slot = r->layout.weights.items[i];
-    if (!slot.is_needless_bias) r->file->by_parameter[slot.parameter] = r->slots[i];
-    if (slot.is_needless_bias)
-      NNTC_TRY(report_needless_bias(r, &r->slots[i], &r->parameters->list.items[slot.parameter]));
+    if (!slot.is_unused_bias) r->file->by_parameter[slot.parameter] = r->slots[i];
+    if (slot.is_unused_bias) NNTC_TRY(report_unused_bias(r, &r->slots[i], &r->parameters->list.items[slot.parameter]));
   }
   const int64_t rest = r->bytes - r->weight_bytes;
   if (!rest && r->layout.sharing_moves_weights) {
@@ -167,8 +166,8 @@ static nntc_status take_reading(reader *r) {
 
 static nntc_status read_layout(reader *r) {
   NNTC_TRY(nntc_open_for_reading(r->path, &r->file->fd, &r->bytes));
-  NNTC_TRY(choose_reading(r));
-  return take_reading(r);
+  NNTC_TRY(choose_variant(r));
+  return apply_variant(r);
 }
 
 nntc_status nntc_bin_open(nntc_bin_file *file, const char *path, const nntc_parameters *parameters,

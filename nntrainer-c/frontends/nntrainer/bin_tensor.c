@@ -69,22 +69,22 @@ nntc_status nntc_bin_tensor_at(int fd, int64_t offset, const nntc_bin_encoding *
                                const nntc_parameter_spec *spec, nntc_bin_tensor *tensor) {
   const int64_t count = nntc_shape_elements(&spec->shape);
   *tensor = (nntc_bin_tensor){encoding, spec, {fd, offset, encoding->stored}, .scale_stride = 1};
-  tensor->is_sound = !encoding->in_our_order || count % encoding->stored->block_elements == 0;
+  tensor->is_valid = !encoding->in_our_order || count % encoding->stored->block_elements == 0;
   if (encoding->scale_axis) {
     uint16_t scheme;
     NNTC_TRY(nntc_bin_peek(fd, offset, &scheme, sizeof scheme));
-    tensor->is_sound = scheme <= PER_CHANNEL;
-    const bool per_channel = (tensor->is_sound ? scheme : encoding->usual_scheme) == PER_CHANNEL;
+    tensor->is_valid = scheme <= PER_CHANNEL;
+    const bool per_channel = (tensor->is_valid ? scheme : encoding->usual_scheme) == PER_CHANNEL;
     tensor->elements.offset += sizeof scheme;
     tensor->scale_count = per_channel ? spec->nntrainer.shape.dims[encoding->scale_axis] : 1;
     tensor->scale_stride = nntc_shape_product(&spec->nntrainer.shape, encoding->scale_axis + 1, 4);
   }
   tensor->end = tensor->elements.offset + (int64_t)nntc_dtype_bytes(encoding->stored, count) +
                 tensor->scale_count * (int64_t)(sizeof(float) + (encoding->has_zero_points ? sizeof(uint32_t) : 0));
-  if (!encoding->has_zero_points || !tensor->is_sound) return NNTC_OK;
+  if (!encoding->has_zero_points || !tensor->is_valid) return NNTC_OK;
   uint32_t zero_point; /* The bits of a float, read as one, lie far outside any codes. */
   NNTC_TRY(nntc_bin_peek(fd, tensor->end - (int64_t)sizeof zero_point, &zero_point, sizeof zero_point));
-  tensor->is_sound = zero_point <= UINT16_MAX;
+  tensor->is_valid = zero_point <= UINT16_MAX;
   return NNTC_OK;
 }
 

@@ -13,7 +13,7 @@ typedef struct nntc_positional_tensor {
   nntc_elements elements;
   int64_t scale_count, scale_stride; /* Element i has the scale i / scale_stride % scale_count. */
   int64_t end;                       /* In the file. */
-  bool is_sound;                     /* False if what lies there cannot be such a tensor. */
+  bool is_valid;                     /* False if what lies there cannot be such a tensor. */
 
   float *scales, *zero_points;
   nntc_reordering reordering;

@@ -42,7 +42,7 @@ static uint64_t slot_bytes(const writer *w, nntc_bin_slot slot) {
 
 static nntc_status write_file(writer *w, const nntc_bin_trailer *trailer) {
   nntc_bin_layout layout;
-  NNTC_TRY(nntc_bin_lay_out(&layout, w->parameters, NNTC_BIN_ALL_FP32, &w->region));
+  NNTC_TRY(nntc_bin_compute_layout(&layout, w->parameters, NNTC_BIN_ALL_FP32, &w->region));
   for (size_t i = 0; i < layout.weights.count; i++) w->output->bytes += slot_bytes(w, layout.weights.items[i]);
   for (size_t i = 0; trailer && trailer->has_moments && i < layout.moments.count; i++) {
     w->output->bytes += 2 * slot_bytes(w, layout.moments.items[i]);

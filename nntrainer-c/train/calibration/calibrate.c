@@ -12,7 +12,7 @@
 #define TENSOR_TOLERANCE 0.05
 #define MODEL_TOLERANCE 0.25
 
-enum { SEARCH_ROUNDS = 4, FEWEST_TO_JUDGE_TRAINING = 8 };
+enum { SEARCH_ROUNDS = 4, MIN_TRAINING_SAMPLES = 8 };
 
 typedef struct nntc_calibrated_tensor {
   nntc_precision *precision;
@@ -204,7 +204,7 @@ static nntc_status quantize_only(nntc_calibrator *c, nntc_range tensors) {
 static nntc_status measure_alone(nntc_calibrator *c, nntc_range tensors, double *degradation) {
   NNTC_TRY(quantize_only(c, tensors));
   nntc_output_error measured;
-  NNTC_TRY(nntc_compare_with_reference(&c->reference, c->judged, &measured));
+  NNTC_TRY(nntc_compare_with_reference(&c->reference, c->compared, &measured));
   *degradation = nntc_degradation(measured);
   return NNTC_OK;
 }
@@ -252,7 +252,7 @@ static nntc_status search(nntc_calibrator *c) {
 
 /* Without labels, several outliers cannot be told from a rare class. One alone is corrupt, unless a class would be
  * lost with it. */
-static void judge_lone_outlier(nntc_calibrator *c) {
+static void exclude_lone_outlier(nntc_calibrator *c) {
   nntc_samples *s = &c->samples;
   if (s->trusted == s->inliers + 1 && !nntc_is_alone_in_class(&c->reference, s->inliers)) s->trusted = s->inliers;
 }
@@ -260,23 +260,23 @@ static void judge_lone_outlier(nntc_calibrator *c) {
 /* Outliers are clamped only if that leaves their outputs as they were. Otherwise the ranges grow to hold them, and the
  * search finds the tensors in which the other samples then need more bits. */
 static nntc_status hold_outliers(nntc_calibrator *c) {
-  c->judged = (nntc_range){c->samples.inliers, c->samples.trusted};
-  if (!is_robust(c) || !nntc_length(c->judged)) return NNTC_OK;
+  c->compared = (nntc_range){c->samples.inliers, c->samples.trusted};
+  if (!is_robust(c) || !nntc_length(c->compared)) return NNTC_OK;
   double degradation;
   NNTC_TRY(measure_alone(c, all_tensors(c), &degradation));
   if (degradation <= TENSOR_TOLERANCE) return NNTC_OK;
   NNTC_TRY(quantize_only(c, (nntc_range){0}));
-  return observe_range(c, c->judged);
+  return observe_range(c, c->compared);
 }
 
 /* A large model is searched on a part of the samples, and again on all of them only if those fare worse. */
 static nntc_status search_samples(nntc_calibrator *c) {
-  c->judged = (nntc_range){0, nntc_min(c->samples.trusted, c->samples.affordable)};
+  c->compared = (nntc_range){0, nntc_min(c->samples.trusted, c->samples.affordable)};
   NNTC_TRY(search(c));
-  if (c->judged.end == c->samples.trusted) return NNTC_OK;
+  if (c->compared.end == c->samples.trusted) return NNTC_OK;
   double of_part, of_all;
   NNTC_TRY(measure_alone(c, all_tensors(c), &of_part));
-  c->judged.end = c->samples.trusted;
+  c->compared.end = c->samples.trusted;
   NNTC_TRY(measure_alone(c, all_tensors(c), &of_all));
   return of_all > of_part + TENSOR_TOLERANCE ? search(c) : NNTC_OK;
 }
@@ -287,7 +287,7 @@ static nntc_status record_choice(const nntc_calibrator *c) {
 }
 
 nntc_status nntc_choose_precisions(nntc_calibrator *c) {
-  judge_lone_outlier(c);
+  exclude_lone_outlier(c);
   if (c->options->flags & NNTC_INTEGER_UNIFORM) return record_choice(c);
   NNTC_TRY(hold_outliers(c));
   NNTC_TRY(search_samples(c));
@@ -315,7 +315,7 @@ static nntc_status watch_columns(nntc_calibrator *c) {
 }
 
 /* Whether a tenth of the columns that vary do so by less than a 32nd of the tensor's range. */
-static bool has_unlike_columns(const nntc_calibrator *c, const calibrated_tensor *t) {
+static bool has_uneven_columns(const nntc_calibrator *c, const calibrated_tensor *t) {
   int64_t varying = 0, narrow = 0;
   for (int64_t i = 0; t->lows && i < t->precision->columns; i++) {
     const float width = t->highs[i] - t->lows[i];
@@ -326,10 +326,10 @@ static bool has_unlike_columns(const nntc_calibrator *c, const calibrated_tensor
 }
 
 /* Untrained weights cannot show which inputs will matter, so all of them must survive the rounding. */
-static void spare_unlike_columns(const nntc_calibrator *c) {
+static void keep_uneven_columns_in_float(const nntc_calibrator *c) {
   for (calibrated_tensor *t = c->tensors; t < end_of(c); t++) {
     const calibrated_tensor *input = t->precision->input ? &c->tensors[t->precision->input->index] : t;
-    if (has_unlike_columns(c, input)) t->chosen = NNTC_FLOAT_CODES;
+    if (has_uneven_columns(c, input)) t->chosen = NNTC_FLOAT_CODES;
   }
 }
 
@@ -373,8 +373,8 @@ static nntc_status calibrate_training(nntc_calibrator *c) {
     widen_outputs(c);
   }
   NNTC_TRY(observe_samples(c));
-  if (c->samples.inliers < FEWEST_TO_JUDGE_TRAINING) return record_choice(c);
-  spare_unlike_columns(c);
+  if (c->samples.inliers < MIN_TRAINING_SAMPLES) return record_choice(c);
+  keep_uneven_columns_in_float(c);
   NNTC_TRY(nntc_record_reference(&c->reference, &c->samples, &c->region));
   return nntc_choose_precisions(c);
 }

@@ -14,7 +14,7 @@ typedef struct {
   int64_t length; /* Of the options' arrays, or 0 for the largest. */
   nntc_samples samples;
   nntc_reference reference;
-  nntc_range judged;                      /* The samples that the search compares. */
+  nntc_range compared;                    /* The samples that the search compares. */
   struct nntc_calibrated_tensor *tensors; /* By precision. */
   nntc_spill_buffer exact_weights;        /* Laid out as the state, once weights are rounded in place. */
 } nntc_calibrator;

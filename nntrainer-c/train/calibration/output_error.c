@@ -9,7 +9,7 @@
 /* A change of class that takes less than this from the probability of the old one is a near tie. */
 #define NEAR_TIE 0.1f
 
-enum { MOST_VALUES = 1 << 18, FEWEST_COLUMNS = 16, MOST_COLUMNS = 512, ROW_PHASES = 256 };
+enum { MAX_VALUES = 1 << 18, MIN_COLUMNS = 16, MAX_COLUMNS = 512, ROW_PHASES = 256 };
 
 /* One element of an output, over all samples. */
 typedef struct {
@@ -26,14 +26,14 @@ typedef struct {
 /* The samples that either model puts in a class, and those among them on which the two clearly differ. */
 typedef struct {
   int32_t samples, changes;
-} class_tally;
+} class_counts;
 
 typedef struct nntc_reference_output {
   int64_t elements, width; /* Of a sample, and of one of its rows. */
   int64_t column_count;
   column *columns;
   prediction *predictions; /* By sample. */
-  class_tally *classes;    /* Null unless the output holds the probabilities of classes. */
+  class_counts *classes;   /* Null unless the output holds the probabilities of classes. */
   int64_t top1_changes, clear_changes;
   bool is_bounded, is_distribution; /* Its values lie from 0 to 1; and its rows also sum to 1. */
 } reference_output;
@@ -45,7 +45,7 @@ static int64_t element_of(const reference_output *o, int64_t index) {
   return index * o->elements / o->column_count + index % (o->elements / o->column_count);
 }
 
-static const float *judged_row(const reference_output *o, const float *values, int64_t sample) {
+static const float *sampled_row(const reference_output *o, const float *values, int64_t sample) {
   return values + sample % ROW_PHASES * (o->elements / o->width) / ROW_PHASES * o->width;
 }
 
@@ -58,16 +58,16 @@ static float probability_of(const float *row, int64_t width, int64_t class_index
 }
 
 static int64_t most_values(int64_t elements, int64_t samples) {
-  return nntc_min(nntc_min(elements, MOST_COLUMNS) * samples, nntc_max(MOST_VALUES, FEWEST_COLUMNS * samples));
+  return nntc_min(nntc_min(elements, MAX_COLUMNS) * samples, nntc_max(MAX_VALUES, MIN_COLUMNS * samples));
 }
 
 size_t nntc_reference_bytes(nntc_ports outputs, int64_t samples) {
   size_t bytes = 0;
   for (size_t i = 0; i < outputs.count; i++) {
     const nntc_port_info *info = &outputs.items[i].info;
-    bytes += sizeof(reference_output) + (size_t)nntc_min(info->elements, MOST_COLUMNS) * sizeof(column);
+    bytes += sizeof(reference_output) + (size_t)nntc_min(info->elements, MAX_COLUMNS) * sizeof(column);
     bytes += (size_t)most_values(info->elements, nntc_min(samples, INT32_MAX)) * sizeof(float);
-    bytes += (size_t)class_count(nntc_shape_last(&info->shape)) * sizeof(class_tally);
+    bytes += (size_t)class_count(nntc_shape_last(&info->shape)) * sizeof(class_counts);
   }
   return bytes;
 }
@@ -79,8 +79,8 @@ static void record_batch(void *self, const nntc_program *program, nntc_range sam
     const float *values = nntc_program_result(program, NNTC_RESULT_OUTPUTS + i);
     for (int64_t sample = samples.begin; sample < samples.end; sample++, values += o->elements) {
       for (int64_t c = 0; c < o->column_count; c++) o->columns[c].values[sample] = values[element_of(o, c)];
-      const float *row = judged_row(o, values, sample);
-      const int64_t class_index = nntc_class_of(row, o->width);
+      const float *row = sampled_row(o, values, sample);
+      const int64_t class_index = nntc_argmax_class(row, o->width);
       o->predictions[sample] = (prediction){(int32_t)class_index, probability_of(row, o->width, class_index)};
       /* An outlier may overflow the float model. */
       const bool is_nan = !program->device.kernels->all_within(row, o->width, INFINITY);
@@ -115,7 +115,7 @@ static void measure_spread(const reference_output *o, column *c, int64_t samples
   c->variance += c->median * c->median * (o->is_distribution ? 1 : 1e-4 + 1 / (double)(count * count));
 }
 
-static bool is_yes_or_no(const nntc_reference *r, size_t output) {
+static bool is_binary(const nntc_reference *r, size_t output) {
   const nntc_ports labels = r->samples->module.ports[NNTC_PORT_LABEL];
   return labels.count == outputs_of(r).count && labels.items[output].label == NNTC_LABEL_BINARY;
 }
@@ -151,8 +151,8 @@ nntc_status nntc_record_reference(nntc_reference *r, const nntc_samples *samples
       if (!o->is_bounded) measure_spread(o, c, samples->inliers, scratch);
       if (c->variance == 0) measure_spread(o, c, samples->trusted, scratch);
     }
-    if (!o->is_distribution && !(o->is_bounded && o->width == 1 && is_yes_or_no(r, i))) continue;
-    if (!(o->classes = NNTC_NEW(region, class_tally, (size_t)class_count(o->width)))) return NNTC_NO_MEMORY;
+    if (!o->is_distribution && !(o->is_bounded && o->width == 1 && is_binary(r, i))) continue;
+    if (!(o->classes = NNTC_NEW(region, class_counts, (size_t)class_count(o->width)))) return NNTC_NO_MEMORY;
   }
   return NNTC_OK;
 }
@@ -170,7 +170,7 @@ bool nntc_is_alone_in_class(const nntc_reference *r, int64_t sample) {
 }
 
 static void compare_classes(reference_output *o, const float *row, prediction expected) {
-  const int64_t actual = nntc_class_of(row, o->width);
+  const int64_t actual = nntc_argmax_class(row, o->width);
   o->classes[expected.class_index].samples++;
   if (actual == expected.class_index) return;
   o->classes[actual].samples++;
@@ -195,7 +195,7 @@ static void compare_batch(void *self, const nntc_program *program, nntc_range sa
         const double tail = o->is_bounded ? 0 : 0.1 * (c->values[sample] - c->median);
         c->squared_error += error * error / (1 + tail * tail / c->variance);
       }
-      if (o->classes) compare_classes(o, judged_row(o, values, sample), o->predictions[sample]);
+      if (o->classes) compare_classes(o, sampled_row(o, values, sample), o->predictions[sample]);
     }
   }
 }
@@ -219,13 +219,13 @@ static void take_class_errors(reference_output *o, nntc_output_error *result) {
   result->has_classes = true;
   result->top1_changes = nntc_max(result->top1_changes, o->top1_changes);
   for (int64_t i = 0; i < class_count(o->width); i++) {
-    const class_tally tally = o->classes[i];
-    o->classes[i] = (class_tally){0};
-    if (!tally.changes) continue;
+    const class_counts totals = o->classes[i];
+    o->classes[i] = (class_counts){0};
+    if (!totals.changes) continue;
     /* A change counts in two classes. */
-    const double others = (double)nntc_max(result->samples - tally.samples, 1);
-    const double expected = tally.samples * 2 * (double)(o->clear_changes - tally.changes) / others;
-    const double error = (tally.changes - 1 - expected - 3 * sqrt(expected)) / tally.samples;
+    const double others = (double)nntc_max(result->samples - totals.samples, 1);
+    const double expected = totals.samples * 2 * (double)(o->clear_changes - totals.changes) / others;
+    const double error = (totals.changes - 1 - expected - 3 * sqrt(expected)) / totals.samples;
     if (error <= result->class_error) continue;
     result->class_error = error;
     result->worst_class = i;

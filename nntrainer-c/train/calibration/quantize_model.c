@@ -11,7 +11,7 @@
 #include "nntrainer-c/train/calibration/calibrate.h"
 
 /* A model that is degraded beyond this is far worse than the float one. */
-#define LARGEST_DEGRADATION 0.5
+#define MAX_DEGRADATION 0.5
 
 enum { LAYER_SAMPLES = 32, LAYER_VALUES = 1024 };
 
@@ -36,7 +36,7 @@ typedef struct {
   nntc_region report_region;
 } quantizer;
 
-static nntc_status see_output(void *self, size_t node, const float *values, int64_t count) {
+static nntc_status observe_output(void *self, size_t node, const float *values, int64_t count) {
   quantizer *q = self;
   if (q->phase == IGNORING_LAYERS) return NNTC_OK;
   layer_record *layer = &q->layers[node];
@@ -53,7 +53,7 @@ static nntc_status see_output(void *self, size_t node, const float *values, int6
   return NNTC_OK;
 }
 
-static nntc_status see_island(void *self, size_t node, const float *values, int64_t count) {
+static nntc_status observe_island(void *self, size_t node, const float *values, int64_t count) {
   ((quantizer *)self)->layers[node].is_island = true;
   return NNTC_OK;
 }
@@ -130,14 +130,14 @@ static nntc_status measure_integers(quantizer *q) {
 
 static nntc_status refuse_if_far_worse(const quantizer *q) {
   const nntc_output_error *measured = &q->of_trusted;
-  if (nntc_degradation(*measured) <= LARGEST_DEGRADATION) return NNTC_OK;
+  if (nntc_degradation(*measured) <= MAX_DEGRADATION) return NNTC_OK;
   if (q->options->flags & NNTC_INTEGER_FORCE) return NNTC_OK;
   char classes[80] = "", worst[80] = "";
   if (measured->has_classes) {
     (void)snprintf(classes, sizeof classes, ", and %lld of %lld samples change their class",
                    (long long)measured->top1_changes, (long long)measured->samples);
   }
-  if (measured->class_error > LARGEST_DEGRADATION) {
+  if (measured->class_error > MAX_DEGRADATION) {
     (void)snprintf(worst, sizeof worst, ", including most that either model puts in class %lld",
                    (long long)measured->worst_class);
   }
@@ -225,7 +225,7 @@ nntc_status nntc_quantize_model(nntc_compiled_model *model, const nntc_integer_o
   setup.type = nntc_code_type_named(options->activations);
   setup.mode = NNTC_OBSERVE_RANGES;
   setup.is_uniform = options->flags & NNTC_INTEGER_UNIFORM;
-  setup.observer = (nntc_observer){see_output, see_island, &q};
+  setup.observer = (nntc_observer){observe_output, observe_island, &q};
 
   /* The session is compiled without the budget, so that a refusal can name all that calibration needs. */
   const nntc_change change = {.memory_budget = &(int64_t){0}, .integer = &setup, .for_inference = true};

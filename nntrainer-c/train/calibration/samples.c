@@ -9,17 +9,17 @@
 #include "nntrainer-c/data/splits.h"
 
 /* Of one pass over the samples that calibration is free to shorten. */
-#define MOST_FLOP 3e10
+#define MAX_FLOP 3e10
 
 enum {
   DEFAULT_SAMPLES = 1024,
-  MOST_EXTREME_SAMPLES = 1024,
-  FEWEST_AFFORDABLE = 64,
-  MOST_AFFORDABLE = 1 << 18,
+  MAX_EXTREME_SAMPLES = 1024,
+  MIN_AFFORDABLE = 64,
+  MAX_AFFORDABLE = 1 << 18,
   FLOP_TO_READ_ELEMENT = 256,
-  MOST_SCANNED_COLUMNS = 256,
+  MAX_SCANNED_COLUMNS = 256,
   EXTREMES_PER_COLUMN = 4,
-  FEWEST_TO_FIND_OUTLIERS = 20,
+  MIN_TO_FIND_OUTLIERS = 20,
   SAMPLES_PER_OUTLIER = 50,
   OUTLIER_GAP = 64, /* Across a smaller one, 16 bits hold both the tail and the rest. */
 };
@@ -69,7 +69,7 @@ static int64_t affordable_samples(const nntc_program *program) {
   }
   const double to_read = FLOP_TO_READ_ELEMENT * (double)nntc_ports_elements(program->ports[NNTC_PORT_INPUT]);
   const double of_sample = to_read + flop * (double)program->graph.micro_batches / (double)program->sizes.batch;
-  return (int64_t)fmin(fmax(MOST_FLOP / of_sample, FEWEST_AFFORDABLE), MOST_AFFORDABLE);
+  return (int64_t)fmin(fmax(MAX_FLOP / of_sample, MIN_AFFORDABLE), MAX_AFFORDABLE);
 }
 
 /* The greatest values of one element of an input or output, and of its negation, in descending order. */
@@ -102,7 +102,7 @@ static bool has_magnitudes(const nntc_port *port) {
 }
 
 static int64_t scanned_columns(const nntc_port *port) {
-  return !has_magnitudes(port) || port->info.elements > MOST_SCANNED_COLUMNS ? 0 : port->info.elements;
+  return !has_magnitudes(port) || port->info.elements > MAX_SCANNED_COLUMNS ? 0 : port->info.elements;
 }
 
 static nntc_status new_extremes(nntc_ports ports, nntc_region *region, column_extremes **columns) {
@@ -141,7 +141,7 @@ static nntc_status add_extremes(nntc_samples *s, uint64_t key, int64_t offered, 
   NNTC_TRY(new_extremes(outputs, region, &of_outputs));
   bool *is_taken = NNTC_NEW(region, bool, (size_t)batch_size);
   if (!is_taken) return NNTC_NO_MEMORY;
-  for (int64_t first = 0; first < end && s->count < drawn + MOST_EXTREME_SAMPLES; first += batch_size) {
+  for (int64_t first = 0; first < end && s->count < drawn + MAX_EXTREME_SAMPLES; first += batch_size) {
     const int64_t rows = nntc_min(batch_size, end - first);
     nntc_program *program;
     NNTC_TRY(nntc_prepare_program(model, NNTC_PHASE_PREDICT, s->module.max_sizes, &program));
@@ -159,7 +159,7 @@ static nntc_status add_extremes(nntc_samples *s, uint64_t key, int64_t offered, 
       const float *values = nntc_program_result(program, NNTC_RESULT_OUTPUTS + i);
       columns = take_extreme_rows(columns, &outputs.items[i], values, rows, is_taken);
     }
-    for (int64_t row = nntc_max(drawn - first, 0); row < rows && s->count < drawn + MOST_EXTREME_SAMPLES; row++) {
+    for (int64_t row = nntc_max(drawn - first, 0); row < rows && s->count < drawn + MAX_EXTREME_SAMPLES; row++) {
       if (is_taken[row]) s->order[s->count++] = nntc_random_order(key, offered, first + row);
     }
   }
@@ -174,7 +174,7 @@ int nntc_compare_floats(const void *a, const void *b) {
 /* The largest magnitude below a wide gap that only a few samples lie above. A long tail has no such gap. */
 static float outlier_threshold(float *magnitudes, int64_t count) {
   qsort(magnitudes, (size_t)count, sizeof *magnitudes, nntc_compare_floats);
-  if (count < FEWEST_TO_FIND_OUTLIERS || isinf(magnitudes[count - 1])) return INFINITY;
+  if (count < MIN_TO_FIND_OUTLIERS || isinf(magnitudes[count - 1])) return INFINITY;
   for (int64_t i = count - nntc_max(count / SAMPLES_PER_OUTLIER, 1); i < count; i++) {
     if (magnitudes[i - 1] > 0 && magnitudes[i] >= OUTLIER_GAP * magnitudes[i - 1]) return magnitudes[i - 1];
   }
@@ -234,14 +234,14 @@ static nntc_status move_outliers_last(nntc_samples *s, nntc_region *region) {
 }
 
 int64_t nntc_samples_limit(const nntc_integer_options *options) {
-  return options->samples ? options->samples : DEFAULT_SAMPLES + MOST_EXTREME_SAMPLES;
+  return options->samples ? options->samples : DEFAULT_SAMPLES + MAX_EXTREME_SAMPLES;
 }
 
 nntc_status nntc_samples_open(nntc_samples *s, nntc_compiled_model *model, const nntc_integer_options *options,
                               int64_t length, bool adds_extremes, nntc_region *region) {
   *s = (nntc_samples){model, options->inputs, .dataset = &s->unlabeled};
   if (options->inputs) {
-    NNTC_TRY(nntc_splits_need_standardization(nntc_splits_of(model)));
+    NNTC_TRY(nntc_splits_fit_preprocessing(nntc_splits_of(model)));
   } else {
     NNTC_TRY(options->input_paths ? nntc_splits_open_inputs(nntc_splits_of(model), options->input_paths, &s->unlabeled)
                                   : open_training_set(s, region));
@@ -264,7 +264,7 @@ nntc_status nntc_samples_open(nntc_samples *s, nntc_compiled_model *model, const
 
 void nntc_samples_close(nntc_samples *s) { nntc_dataset_close(&s->unlabeled); }
 
-nntc_status nntc_samples_run(const nntc_samples *s, nntc_phase phase, nntc_range range, nntc_batch_fn *see,
+nntc_status nntc_samples_run(const nntc_samples *s, nntc_phase phase, nntc_range range, nntc_batch_fn *on_batch,
                              void *self) {
   nntc_compiled_model *model = s->model;
   const int64_t batch_size = model->session.plan.batch_size;
@@ -279,7 +279,7 @@ nntc_status nntc_samples_run(const nntc_samples *s, nntc_phase phase, nntc_range
       NNTC_TRY(read_sample(s, s->order[range.begin + (first - range.begin + row) % nntc_length(range)], row));
     }
     NNTC_TRY(nntc_session_run_silently(&model->session, program));
-    if (see) see(self, program, (nntc_range){first, nntc_min(first + batch_size, range.end)});
+    if (on_batch) on_batch(self, program, (nntc_range){first, nntc_min(first + batch_size, range.end)});
   }
   return NNTC_OK;
 }

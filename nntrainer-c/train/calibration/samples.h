@@ -33,7 +33,7 @@ typedef void nntc_batch_fn(void *self, const nntc_program *program, nntc_range s
 
 /* Runs that range of them, with labels of zero. Repeats fill the last batch, so that it needs no program of its own.
  * The function may be null. */
-nntc_status nntc_samples_run(const nntc_samples *samples, nntc_phase phase, nntc_range range, nntc_batch_fn *see,
+nntc_status nntc_samples_run(const nntc_samples *samples, nntc_phase phase, nntc_range range, nntc_batch_fn *on_batch,
                              void *self);
 
 int nntc_compare_floats(const void *a, const void *b);

@@ -6,7 +6,7 @@
 
 #include "base/random.h"
 #include "base/text.h"
-#include "nntrainer-c/frontends/ini/properties.h"
+#include "nntrainer-c/frontends/ini/document.h"
 #include "nntrainer-c/model/batches.h"
 
 typedef struct {

@@ -12,7 +12,7 @@
 #include "nntrainer-c/model/save.h"
 #include "nntrainer-c/train/gradient_check/harness.h"
 
-enum { MOST_PROBES = 48 }; /* For each tensor. */
+enum { MAX_PROBES = 48 }; /* For each tensor. */
 static const double ROUNDING = 1e-4;
 
 typedef struct {
@@ -92,7 +92,7 @@ static nntc_status check_gradients(checker *c, double loss) {
   const nntc_parameter *parameter;
   for (size_t v = 0; (parameter = parameter_at(&c->first, v)); v++) {
     if (!nntc_parameter_is_trained(parameter)) continue;
-    const int64_t count = nntc_tensor_elements(&parameter->tensor), probes = nntc_min(count, MOST_PROBES);
+    const int64_t count = nntc_tensor_elements(&parameter->tensor), probes = nntc_min(count, MAX_PROBES);
     const float *before = in_copy(&c->first, c->first.start, v), *after = in_copy(&c->first, c->stepped, v);
     double scale = 0;
     for (int64_t i = 0; i < count; i++) scale = fmax(scale, fabs((double)before[i] - after[i]));
@@ -105,14 +105,14 @@ static nntc_status check_gradients(checker *c, double loss) {
   return NNTC_OK;
 }
 
-static nntc_status check_twin(checker *c, nntc_harness_options options, double tolerance) {
-  nntc_harness *twin = &c->second;
-  NNTC_TRY(reopen(c, twin, options));
-  NNTC_TRY(nntc_harness_predict(twin, c->batch));
-  NNTC_TRY(compare("the outputs", twin->all_outputs, c->first.all_outputs, twin->output_floats, tolerance));
-  NNTC_TRY(nntc_harness_step(twin, c->batch, NULL));
+static nntc_status check_variant(checker *c, nntc_harness_options options, double tolerance) {
+  nntc_harness *variant = &c->second;
+  NNTC_TRY(reopen(c, variant, options));
+  NNTC_TRY(nntc_harness_predict(variant, c->batch));
+  NNTC_TRY(compare("the outputs", variant->all_outputs, c->first.all_outputs, variant->output_floats, tolerance));
+  NNTC_TRY(nntc_harness_step(variant, c->batch, NULL));
   const nntc_parameter *parameter;
-  for (size_t v = 0; (parameter = parameter_at(twin, v)); v++) {
+  for (size_t v = 0; (parameter = parameter_at(variant, v)); v++) {
     NNTC_TRY(compare(parameter->name, parameter->tensor.data, in_copy(&c->first, c->stepped, v),
                      (size_t)nntc_tensor_elements(&parameter->tensor), tolerance));
   }
@@ -135,21 +135,22 @@ static nntc_status claims_independence(const nntc_program *program, bool *claims
 
 /* A memory budget relies on that claim to run a few samples at a time. */
 static nntc_status check_samples_alone(checker *c) {
-  nntc_harness *twin = &c->second;
+  nntc_harness *variant = &c->second;
   nntc_program *program;
-  NNTC_TRY(reopen(c, twin, (nntc_harness_options){0}));
-  NNTC_TRY(nntc_prepare_program(twin->model, NNTC_PHASE_PREDICT, nntc_batch_of(twin->model, c->batch), &program));
+  NNTC_TRY(reopen(c, variant, (nntc_harness_options){0}));
+  NNTC_TRY(nntc_prepare_program(variant->model, NNTC_PHASE_PREDICT, nntc_batch_of(variant->model, c->batch), &program));
   bool claims;
   NNTC_TRY(claims_independence(program, &claims));
   if (!claims) return NNTC_OK;
-  const nntc_ports *ports = &nntc_module_of(twin->model)->ports[NNTC_PORT_OUTPUT];
+  const nntc_ports *ports = &nntc_module_of(variant->model)->ports[NNTC_PORT_OUTPUT];
   for (int64_t sample = 0; sample < c->batch; sample++) {
-    nntc_harness_copy_to_front(twin, sample);
-    NNTC_TRY(nntc_harness_predict(twin, 1));
+    nntc_harness_copy_to_front(variant, sample);
+    NNTC_TRY(nntc_harness_predict(variant, 1));
     for (size_t i = 0; i < ports->count; i++) {
       const int64_t size = ports->items[i].info.elements;
-      NNTC_TRY_IN(compare("its output", twin->outputs[i], c->first.outputs[i] + sample * size, (size_t)size, ROUNDING),
-                  "samples_are_independent is claimed, but with sample %lld alone", (long long)sample);
+      NNTC_TRY_IN(
+          compare("its output", variant->outputs[i], c->first.outputs[i] + sample * size, (size_t)size, ROUNDING),
+          "samples_are_independent is claimed, but with sample %lld alone", (long long)sample);
     }
   }
   return NNTC_OK;
@@ -207,10 +208,10 @@ static nntc_status check_all(checker *c) {
 
   NNTC_TRY(check_gradients(c, loss));
   NNTC_TRY(check_samples_alone(c));
-  NNTC_TRY_IN(check_twin(c, (nntc_harness_options){.without_reuse = true}, 0), "without memory reuse");
+  NNTC_TRY_IN(check_variant(c, (nntc_harness_options){.without_reuse = true}, 0), "without memory reuse");
   const nntc_kernels *kernels;
   for (size_t i = 0; (kernels = nntc_supported_kernels(i)); i++) {
-    NNTC_TRY_IN(check_twin(c, (nntc_harness_options){.isa = kernels->name}, ROUNDING), "on %s", kernels->name);
+    NNTC_TRY_IN(check_variant(c, (nntc_harness_options){.isa = kernels->name}, ROUNDING), "on %s", kernels->name);
   }
   nntc_harness_rewind(first);
   return check_dtypes(c);

@@ -275,7 +275,7 @@ TEST_F(Data, MetricsWeighEverySampleAlike) {
   }
 }
 
-TEST_F(Data, OneSigmoidIsJudgedAtAHalfAndRegressionHasNoAccuracy) {
+TEST_F(Data, OneSigmoidIsScoredAtAHalfAndRegressionHasNoAccuracy) {
   const Array logits = {{4}, {-1, 1, 1, -1}}, labels = {{4}, {0, 1, 0, 0}};
   EXPECT_EQ(Classifier(logits, labels, "[in] input_shape=1 activation=sigmoid").Evaluate(NNTC_TRAIN_SET).accuracy,
             0.75);
@@ -284,7 +284,7 @@ TEST_F(Data, OneSigmoidIsJudgedAtAHalfAndRegressionHasNoAccuracy) {
                    .has_accuracy);
 }
 
-TEST_F(Data, SigmoidsWithSeveralRightAnswersAreJudgedOneByOne) {
+TEST_F(Data, SigmoidsWithSeveralRightAnswersAreScoredOneByOne) {
   const Array logits = {{2, 3}, {1, 2, -1, -1, 1, 1}}, labels = {{2, 3}, {1, 1, 0, 0, 1, 0}};
   EXPECT_DOUBLE_EQ(Classifier(logits, labels, "[in] activation=sigmoid").Evaluate(NNTC_TRAIN_SET).accuracy, 5. / 6);
 }

@@ -1,4 +1,4 @@
-// Folders of pictures. PNGs and BMPs are written here from their specifications.
+// Folders of images. PNGs and BMPs are written here from their specifications.
 #include <zlib.h>
 
 #include <algorithm>
@@ -6,8 +6,8 @@
 #include <cmath>
 #include <filesystem>
 
+#include "test/support/limited_context.h"
 #include "test/support/model.h"
-#include "test/support/rationed_context.h"
 #include "test/support/scoped_variable.h"
 #include "test/support/status.h"
 #include "test/support/tensors.h"
@@ -22,14 +22,14 @@ using testing::FloatNear;
 using testing::Pointwise;
 
 // Three planes, from 0 to 1.
-struct Picture {
+struct Image {
   int height, width;
   Floats values = Floats(3UL * height * width);
   float &at(int channel, int y, int x) { return values[(channel * height + y) * width + x]; }
 };
 
-Picture Noise(int height, int width) {
-  Picture image = {height, width, RandomArray({3, height, width}, 7).values};
+Image Noise(int height, int width) {
+  Image image = {height, width, RandomArray({3, height, width}, 7).values};
   for (float &value : image.values) value = std::round(value * 255) / 255;
   return image;
 }
@@ -50,7 +50,7 @@ std::string BmpFile(int width, int height, int bits, int method, const std::stri
   return file;
 }
 
-std::string Bmp(Picture image) {
+std::string Bmp(Image image) {
   Strings rows(image.height);
   for (int y = 0; y < image.height; y++) {
     for (int i = 0; i < 3 * image.width; i++) {
@@ -61,8 +61,8 @@ std::string Bmp(Picture image) {
 }
 
 // Each cell is a mean of all pixels, weighted by a triangle.
-Floats Resized(Picture from, int height, int width, bool crops) {
-  Picture to = {height, width};
+Floats Resized(Image from, int height, int width, bool crops) {
+  Image to = {height, width};
   double down = 1.0 * from.height / height, across = 1.0 * from.width / width;
   if (crops) down = across = std::min(down, across);
   const auto weight = [](int pixel, int pixels, int cell, int cells, double step) {
@@ -84,10 +84,10 @@ Floats Resized(Picture from, int height, int width, bool crops) {
   return to.values;
 }
 
-class Pictures : public testing::Test {
+class Images : public testing::Test {
  protected:
   nntc_status Read(const std::string &bytes, const std::string &shape, const std::string &keys = "") {
-    const std::string input = folder.Write("picture", bytes);
+    const std::string input = folder.Write("image", bytes);
     const char *from = input.c_str();
     const Model model =
         Compiled("[Model] threads=1 [in] type=input input_shape=" + shape + " [test_set] type=dir path=none " + keys,
@@ -109,7 +109,7 @@ class Pictures : public testing::Test {
     testing::internal::CaptureStderr();
     for (size_t at = 0; at < whole.size(); at += 1 + at / 64) {
       if (at + slack < whole.size()) {
-        EXPECT_FAILS(Read(whole.substr(0, at), "3:4:4"), NNTC_BAD_DATA, "picture: ");
+        EXPECT_FAILS(Read(whole.substr(0, at), "3:4:4"), NNTC_BAD_DATA, "image: ");
       }
       std::string damaged = whole;
       damaged[at] = static_cast<char>(damaged[at] ^ 1 << at % 8);
@@ -118,9 +118,9 @@ class Pictures : public testing::Test {
     EXPECT_EQ(testing::internal::GetCapturedStderr(), "");
   }
 
-  // A picture of one colour: red, green or blue.
+  // An image of one colour: red, green or blue.
   void Add(const std::string &path, int colour) {
-    Picture image = {4, 6};
+    Image image = {4, 6};
     std::fill_n(&image.at(colour, 0, 0), 24, 1);
     std::filesystem::create_directories(std::filesystem::path(folder / path).parent_path());
     folder.Write(path, Bmp(image));
@@ -140,15 +140,15 @@ class Pictures : public testing::Test {
   }
 
   const TempFolder folder;
-  RationedContext context;
+  LimitedContext context;
   Floats pixels;
 };
 
-TEST_F(Pictures, AreResizedByATriangleFilterAndCroppedOrStretched) {
+TEST_F(Images, AreResizedByATriangleFilterAndCroppedOrStretched) {
   for (const auto &[from_height, from_width] : {std::pair{1, 1}, {2, 37}, {23, 17}, {40, 40}}) {
     for (const auto &[height, width] : {std::pair{2, 1}, {5, 8}, {23, 17}, {30, 7}}) {
       SCOPED_TRACE(testing::Message() << from_height << "x" << from_width << " to " << height << "x" << width);
-      const Picture image = Noise(from_height, from_width);
+      const Image image = Noise(from_height, from_width);
       EXPECT_THAT(Decoded(Bmp(image), height, width), Pointwise(FloatNear(1e-5), Resized(image, height, width, true)));
       EXPECT_THAT(Decoded(Bmp(image), height, width, "resize=stretch"),
                   Pointwise(FloatNear(1e-5), Resized(image, height, width, false)));
@@ -156,7 +156,7 @@ TEST_F(Pictures, AreResizedByATriangleFilterAndCroppedOrStretched) {
   }
 }
 
-TEST_F(Pictures, AreNormalizedByChannelAndMadeGreyByLuma) {
+TEST_F(Images, AreNormalizedByChannelAndMadeGreyByLuma) {
   const std::string file = Bmp({2, 1, {1, 0, 0, 1, 0.2, 0.2}});
   EXPECT_THAT(Decoded(file, 2, 1, "mean=0.5,0,0.1 std=0.5"), Pointwise(FloatNear(1e-6), Floats{1, -1, 0, 2, 0.2, 0.2}));
   EXPECT_THAT(Decoded(file, 2, 1, "", 1), Pointwise(FloatNear(1e-6), Floats{0.3218, 0.6098}));
@@ -164,7 +164,7 @@ TEST_F(Pictures, AreNormalizedByChannelAndMadeGreyByLuma) {
   EXPECT_FAILS(Read(file, "784"), NNTC_BAD_MODEL, "1:H:W or 3:H:W");
 }
 
-TEST_F(Pictures, BmpsComeInEveryDepthAndEitherRowOrder) {
+TEST_F(Images, BmpsComeInEveryDepthAndEitherRowOrder) {
   const std::string palette = Field(0xff0000, 4) + Field(0x00ffff, 4);
   const std::string masks = Field(0xf800, 4) + Field(0x7e0, 4) + Field(0x1f, 4);
   const std::string files[] = {BmpFile(1, 2, 1, 0, palette, {Packed({1}, 1), Packed({0}, 1)}),
@@ -180,7 +180,7 @@ TEST_F(Pictures, BmpsComeInEveryDepthAndEitherRowOrder) {
   ExpectToSurviveDamage(Bmp(Noise(4, 4)), 0);
 }
 
-TEST_F(Pictures, FoldersAreSortedAndStraysAreSkipped) {
+TEST_F(Images, FoldersAreSortedAndStraysAreSkipped) {
   for (const char *path : {"all/Red/a", "all/green/b.bmp", "all/green/holiday/c.JPG", "all/é, \"blue\"/d.png"}) {
     Add(path, path[4] == 'R' ? 0 : path[4] == 'g' ? 1 : 2);
   }
@@ -210,7 +210,7 @@ TEST_F(Pictures, FoldersAreSortedAndStraysAreSkipped) {
   EXPECT_FAILS(refusal("all/Red"), NNTC_BAD_DATA, "all/Red/a has no class");
   EXPECT_FAILS(refusal("absent"), NNTC_IO_ERROR, "absent: cannot open");
   std::filesystem::create_directory(folder / "empty");
-  EXPECT_FAILS(refusal("empty"), NNTC_BAD_DATA, "no PNG, JPEG or BMP pictures");
+  EXPECT_FAILS(refusal("empty"), NNTC_BAD_DATA, "no PNG, JPEG or BMP images");
   Add("all/yellow/g.bmp", 0);
   EXPECT_FAILS(refusal("all"), NNTC_BAD_DATA, "there are 4 classes");
   folder.Write("all/Red/page.jpg", "<html>");
@@ -219,7 +219,7 @@ TEST_F(Pictures, FoldersAreSortedAndStraysAreSkipped) {
   EXPECT_FAILS(refusal("empty"), NNTC_BAD_DATA, "in a loop");
 }
 
-TEST_F(Pictures, ClassesAndNormalizationTravelWithTheWeights) {
+TEST_F(Images, ClassesAndNormalizationTravelWithTheWeights) {
   for (int colour = 0; colour < 3; colour++) Add("all/" + std::to_string(colour) + "/a.bmp", colour);
   Add("some/2/a.bmp", 2);
   const std::string sets = Set("train_set", "all") + "mean=0,0.5,0 deviation=0.25" + Set("test_set", "some");
@@ -271,7 +271,7 @@ std::string Png(int height, int width, int type, int bits, bool interlaced, cons
          chunks + Chunk("IDAT" + packed.substr(0, size)) + Chunk("IEND");
 }
 
-TEST_F(Pictures, PngsComeInEveryTypeAndDepthAndLieOverWhite) {
+TEST_F(Images, PngsComeInEveryTypeAndDepthAndLieOverWhite) {
   enum { kGrey = 0, kRgb = 2, kPalette = 3, kAlpha = 4, kHeight = 11, kWidth = 3 };
   const std::pair<int, int> forms[] = {
       {kGrey, 1},  {kGrey, 2},   {kGrey, 4},         {kGrey, 8},          {kGrey, 16},   {kRgb, 8},     {kRgb, 16},
@@ -286,7 +286,7 @@ TEST_F(Pictures, PngsComeInEveryTypeAndDepthAndLieOverWhite) {
       colours += Field(i, 1) + Field(255 - i, 1) + Field(51, 1);
       alphas += Field(255 - i / 2, 1);
     }
-    Picture expected = {kHeight, kWidth};
+    Image expected = {kHeight, kWidth};
     for (int i = 0, area = kHeight * kWidth; i < 3 * area; i++) {
       const int *pixel = &levels[1UL * i % area * channels], channel = i / area;
       double colour = 1.0 * pixel[channels > 2 ? channel : 0] / top,
@@ -309,8 +309,8 @@ TEST_F(Pictures, PngsComeInEveryTypeAndDepthAndLieOverWhite) {
 #endif
 
 #ifdef NNTC_WITH_JPEG
-Picture Waves(int height, int width) {
-  Picture image = {height, width};
+Image Waves(int height, int width) {
+  Image image = {height, width};
   for (int i = 0; i < 3 * height * width; i++) {
     const int channel = i / width / height, y = i / width % height, x = i % width;
     image.values[i] = 0.5f + 0.4f * std::sin(3.0f * x / width + 2.0f * channel * y / height + channel);
@@ -319,7 +319,7 @@ Picture Waves(int height, int width) {
 }
 
 // Given some black ink, it is in CMYK, inverted as Adobe stores it.
-std::string Jpeg(Picture image, bool progressive, int orientation = 1, double black = 0,
+std::string Jpeg(Image image, bool progressive, int orientation = 1, double black = 0,
                  const std::vector<jpeg_scan_info> &scans = {}) {
   const int channels = black > 0 ? 4 : 3;
   jpeg_error_mgr errors;
@@ -362,14 +362,14 @@ std::string Jpeg(Picture image, bool progressive, int orientation = 1, double bl
   return file;
 }
 
-TEST_F(Pictures, JpegsAreTurnedUpright) {
-  Picture stored = Waves(40, 64);
+TEST_F(Images, JpegsAreTurnedUpright) {
+  Image stored = Waves(40, 64);
   // By EXIF's table: the sides on which the stored first row and first column belong.
   const char *const sides[] = {"TL", "TR", "BR", "BL", "LT", "RT", "RB", "LB"};
   for (int orientation = 1; orientation <= 8; orientation++) {
     const char row_side = sides[orientation - 1][0], column_side = sides[orientation - 1][1];
     const bool turned = row_side == 'L' || row_side == 'R';
-    Picture upright = turned ? Picture{64, 40} : Picture{40, 64};
+    Image upright = turned ? Image{64, 40} : Image{40, 64};
     for (int i = 0; i < 3 * 40 * 64; i++) {
       const int y = row_side == 'T' || row_side == 'L' ? i / 64 % 40 : 39 - i / 64 % 40;
       const int x = column_side == 'T' || column_side == 'L' ? i % 64 : 63 - i % 64;
@@ -382,13 +382,13 @@ TEST_F(Pictures, JpegsAreTurnedUpright) {
   for (bool progressive : {false, true}) ExpectToSurviveDamage(Jpeg(Waves(16, 16), progressive), 2);
 }
 
-TEST_F(Pictures, InksOfAJpegBecomeLight) {
+TEST_F(Images, InksOfAJpegBecomeLight) {
   Floats darkened = Resized(Waves(24, 20), 6, 5, true);
   for (float &value : darkened) value *= 0.75f;
   EXPECT_THAT(Decoded(Jpeg(Waves(24, 20), false, 1, 0.25), 6, 5), Pointwise(FloatNear(0.01), darkened));
 }
 
-TEST_F(Pictures, AJpegMayHaveAHundredScans) {
+TEST_F(Images, AJpegMayHaveAHundredScans) {
   std::vector<jpeg_scan_info> scans = {{3, {0, 1, 2}}};
   const auto read_with = [&](size_t count) {
     for (int i = static_cast<int>(scans.size()) - 1; scans.size() < count; i++) {
@@ -400,8 +400,8 @@ TEST_F(Pictures, AJpegMayHaveAHundredScans) {
   EXPECT_FAILS(read_with(101), NNTC_BAD_DATA, "more than 100 scans");
 }
 
-TEST_F(Pictures, LargeJpegsTakeMemoryForARowAndProgressiveOnesPageTheRest) {
-  const Picture photo = Waves(701, 803);
+TEST_F(Images, LargeJpegsTakeMemoryForARowAndProgressiveOnesPageTheRest) {
+  const Image photo = Waves(701, 803);
   const std::string plain = Jpeg(photo, false), progressive = Jpeg(photo, true);
   Decoded(Jpeg(Waves(8, 8), false), 2, 3);
   const size_t for_a_small_one = context.bytes_granted;

@@ -1,6 +1,6 @@
 // CSV files as spreadsheets and scripts write them, and the class names and standardization that they leave.
+#include "test/support/limited_context.h"
 #include "test/support/model.h"
-#include "test/support/rationed_context.h"
 #include "test/support/status.h"
 
 namespace {
@@ -56,7 +56,7 @@ class Tables : public testing::Test {
   }
 
   const TempFolder folder;
-  RationedContext context;
+  LimitedContext context;
   Rows rows;
 };
 

@@ -2,8 +2,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "test/support/limited_context.h"
 #include "test/support/model.h"
-#include "test/support/rationed_context.h"
 #include "test/support/tensors.h"
 
 namespace {
@@ -244,14 +244,14 @@ TEST_F(Bin, RefusesToSaveWhatItCannotHold) {
 
 TEST_F(Bin, ChangesNothingWhenMemoryRunsOut) {
   const std::string bytes = Plain(RandomArray({8}, 7)) + "adam" + Plain(RandomArray({16}, 8)) + Counters(1, 2);
-  RationedContext rationed;
+  LimitedContext limited;
   Model model =
-      Compiled("[Model] loss=mse continue_train=true [Optimizer] type=adam " + kDense, NNTC_TRAINING, &rationed);
+      Compiled("[Model] loss=mse continue_train=true [Optimizer] type=adam " + kDense, NNTC_TRAINING, &limited);
   const std::string before = Saved(model);
   for (int grants = 0;; grants++) {
-    rationed.grants_left = grants;
+    limited.grants_left = grants;
     const nntc_status status = Load(model, bytes);
-    rationed.grants_left = INT_MAX;
+    limited.grants_left = INT_MAX;
     ASSERT_EQ(Saved(model), status == NNTC_OK ? bytes : before);
     if (status == NNTC_OK) break;
     ASSERT_EQ(status, NNTC_NO_MEMORY);

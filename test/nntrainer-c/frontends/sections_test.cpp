@@ -3,8 +3,8 @@
 
 #include <cmath>
 
+#include "test/support/limited_context.h"
 #include "test/support/model.h"
-#include "test/support/rationed_context.h"
 #include "test/support/tensors.h"
 
 namespace {
@@ -160,10 +160,10 @@ TEST_F(Sections, EachCopyOfABackboneMeansItsOwnLayers) {
 
   nntc_status status = NNTC_NO_MEMORY;
   for (int grants = 0; status == NNTC_NO_MEMORY; grants++) {
-    RationedContext rationed;
-    const Model poor(&rationed);
+    LimitedContext limited;
+    const Model poor(&limited);
     ASSERT_OK(nntc_model_read_ini(poor, (folder / "model.ini").c_str()));
-    rationed.grants_left = grants;
+    limited.grants_left = grants;
     status = nntc_model_write_ini(poor, (folder / "poor.ini").c_str());
   }
   EXPECT_OK(status);

@@ -8,19 +8,19 @@ namespace {
 
 using testing::HasSubstr;
 
-std::string NoticesOfCompiling(const std::string &words) {
+std::string WarningsOfCompiling(const std::string &words) {
   const LoggingContext context;
   Compiled("[Model] loss=mse [Optimizer] type=sgd " + words, NNTC_TRAINING, context);
   return context.log;
 }
 
-TEST(Notices, TellThatAnInputLayerWithoutAShapeReadsTheLayerAbove) {
+TEST(Warnings, TellThatAnInputLayerWithoutAShapeReadsTheLayerAbove) {
   const std::string words = "[a] type=negative input_shape=2 [b] type=input ";
-  EXPECT_THAT(NoticesOfCompiling(words), HasSubstr("[b] has no input_shape, so it is no model input, and reads 'a'"));
+  EXPECT_THAT(WarningsOfCompiling(words), HasSubstr("[b] has no input_shape, so it is no model input, and reads 'a'"));
   EXPECT_EQ(Compiled("[Model] batch_size=1 " + words, NNTC_INFERENCE).Predict({{1, -2}}), (Batch{{-1, 2}}));
 }
 
-TEST(Notices, TellThatATrainedWeightIsQuantizedOnlyWhenSaved) {
+TEST(Warnings, TellThatATrainedWeightIsQuantizedOnlyWhenSaved) {
   const LoggingContext context;
   const TempFolder folder;
   Model model = Compiled(
@@ -31,7 +31,7 @@ TEST(Notices, TellThatATrainedWeightIsQuantizedOnlyWhenSaved) {
   EXPECT_STREQ(ReadTensor(folder / "weights", "fc.weight").Info().dtype, "qint8");
 }
 
-TEST(Notices, ThatHoldForManyWeightsTakeOneLine) {
+TEST(Warnings, ThatHoldForManyWeightsTakeOneLine) {
   const auto lines = [](const std::string &log) { return std::count(log.begin(), log.end(), '\n'); };
   const std::string layers =
       "[a] type=fully_connected input_shape=5 unit=5 [b] type=fully_connected unit=5 [c] type=fully_connected unit=5 ";
@@ -45,7 +45,7 @@ TEST(Notices, ThatHoldForManyWeightsTakeOneLine) {
   EXPECT_EQ(lines(inference.log), 1);
 }
 
-TEST(Notices, TellThatNpyBytesAreNotScaled) {
+TEST(Warnings, TellThatNpyBytesAreNotScaled) {
   const LoggingContext context;
   const TempFolder folder;
   const std::string input = folder.Write("bytes.npy", Npy({{1, 2}, {0, 255}}, "|u1")), output = folder / "echo.npy";
@@ -62,7 +62,7 @@ TEST(Notices, TellThatNpyBytesAreNotScaled) {
   }
 }
 
-TEST(Notices, TellOfInputsOnAnotherScaleThanInTraining) {
+TEST(Warnings, TellOfInputsOnAnotherScaleThanInTraining) {
   const TempFolder folder;
   const std::string words =
       "[Model] loss=mse batch_size=2 [Optimizer] type=sgd [fc] type=fully_connected input_shape=2 unit=1";
@@ -74,7 +74,7 @@ TEST(Notices, TellOfInputsOnAnotherScaleThanInTraining) {
   const char *from = source.c_str();
   ASSERT_OK(nntc_model_convert_weights(Compiled(words), &from, 1, converted.c_str(), "qint8", 0));
 
-  const auto notice = [](const std::string &peak) {
+  const auto warning = [](const std::string &peak) {
     return "samples for layer 'fc' peak at " + peak +
            ", but the weights were trained on peaks of 0.5 to 1; are they scaled alike?\n";
   };
@@ -83,8 +83,8 @@ TEST(Notices, TellOfInputsOnAnotherScaleThanInTraining) {
       {{1 / 32.f, 0, 1 / 32.f, 0}, ""},
       {{0, 0, 0, 0}, ""},
       {{255, 3, 1, 0}, ""},  // An outlier.
-      {{255, 3, 0, -17}, notice("255")},
-      {{0, 0, 0.03f, 0}, notice("0.03")},
+      {{255, 3, 0, -17}, warning("255")},
+      {{0, 0, 0.03f, 0}, warning("0.03")},
   };
   for (const auto &[inputs, expected] : cases) {
     for (const nntc_mode mode : {NNTC_INFERENCE, NNTC_TRAINING}) {
@@ -98,7 +98,7 @@ TEST(Notices, TellOfInputsOnAnotherScaleThanInTraining) {
   }
 }
 
-TEST(Notices, OfScaleFollowTheWeightsAndSpareARunItsOwnSamples) {
+TEST(Warnings, OfScaleFollowTheWeightsAndSpareARunItsOwnSamples) {
   const TempFolder folder;
   const LoggingContext context;
   Model model = Compiled(
@@ -121,7 +121,7 @@ TEST(Notices, OfScaleFollowTheWeightsAndSpareARunItsOwnSamples) {
   EXPECT_EQ(context.log, told);
 }
 
-TEST(Notices, TakeTheScaleFromAFileAsItIsDocumented) {
+TEST(Warnings, TakeTheScaleFromAFileAsItIsDocumented) {
   const TempFolder folder;
   const auto file_with = [&](const std::string &peaks) {
     const std::string header = R"({"__metadata__": {"nntc.input_peaks": ")" + peaks +
@@ -143,7 +143,7 @@ TEST(Notices, TakeTheScaleFromAFileAsItIsDocumented) {
   EXPECT_THAT(context.log, HasSubstr("trained on peaks of 0.25 to 2.5;"));
 }
 
-TEST(Notices, TellOfClassesThatDifferOnlyInCase) {
+TEST(Warnings, TellOfClassesThatDifferOnlyInCase) {
   const TempFolder folder;
   const LoggingContext context;
   const std::string words =
@@ -153,13 +153,13 @@ TEST(Notices, TellOfClassesThatDifferOnlyInCase) {
   EXPECT_THAT(context.log, HasSubstr("'Cat' and 'cat' are different classes"));
 }
 
-TEST(Notices, TellOfAFrozenDtypeWithNothingFrozen) {
+TEST(Warnings, TellOfAFrozenDtypeWithNothingFrozen) {
   const std::string words = "[Model] frozen_dtype=qint8 [fc] type=fully_connected input_shape=4 unit=2 ";
-  EXPECT_THAT(NoticesOfCompiling(words), HasSubstr("frozen_dtype has no effect"));
-  EXPECT_EQ(NoticesOfCompiling(words + "lora_rank=1"), "");
+  EXPECT_THAT(WarningsOfCompiling(words), HasSubstr("frozen_dtype has no effect"));
+  EXPECT_EQ(WarningsOfCompiling(words + "lora_rank=1"), "");
 }
 
-TEST(Notices, TellOfKeysThatDefeatEachOther) {
+TEST(Warnings, TellOfKeysThatDefeatEachOther) {
   const std::pair<const char *, const char *> cases[] = {
       {"", ""},
       {"activation=softmax [Model] loss=cross", ""},
@@ -183,17 +183,17 @@ TEST(Notices, TellOfKeysThatDefeatEachOther) {
       {"[d] type=dropout", "no effect without dropout_rate"},
       {"[Optimizer] learning_rate=1e-50", "nothing is learnt"},
   };
-  for (const auto &[words, notice] : cases) {
-    const std::string log = NoticesOfCompiling(std::string("[fc] type=fully_connected input_shape=4 unit=3 ") + words);
-    EXPECT_TRUE(*notice ? log.find(notice) != log.npos : log.empty()) << words << ": " << log;
+  for (const auto &[words, warning] : cases) {
+    const std::string log = WarningsOfCompiling(std::string("[fc] type=fully_connected input_shape=4 unit=3 ") + words);
+    EXPECT_TRUE(*warning ? log.find(warning) != log.npos : log.empty()) << words << ": " << log;
   }
 }
 
-TEST(Notices, TellOfLabelsThatTheOutputCannotMeetOrThatLeaveClassesOut) {
+TEST(Warnings, TellOfLabelsThatTheOutputCannotMeetOrThatLeaveClassesOut) {
   const TempFolder folder;
   const struct {
     Floats labels;
-    const char *keys, *notice;
+    const char *keys, *warning;
   } cases[] = {
       {{0, 2, 1}, "unit=3 activation=softmax [Model] loss=cross", ""},
       {{1, 2, 3}, "unit=4 activation=softmax [Model] loss=cross", "from 1 to 3, but layer 'fc' gives 0 to 3"},
@@ -206,7 +206,7 @@ TEST(Notices, TellOfLabelsThatTheOutputCannotMeetOrThatLeaveClassesOut) {
       {{-5, 0, 50}, "unit=1 activation=relu", "from -5 to 50"},
       {{0, 0, 50}, "unit=1 activation=sigmoid [l] type=mse", "gives 0 to 1"},
   };
-  for (const auto &[labels, keys, notice] : cases) {
+  for (const auto &[labels, keys, warning] : cases) {
     std::string table = "x,label\n";
     for (const float label : labels) table += "7," + std::to_string(label) + "\n";
     for (const std::string &data : {Dataset(folder, "train_set", RandomArray({3, 1}, 0), {{3}, labels}),
@@ -214,13 +214,13 @@ TEST(Notices, TellOfLabelsThatTheOutputCannotMeetOrThatLeaveClassesOut) {
       const LoggingContext context;
       const std::string words = " [Model] loss=mse [Optimizer] type=sgd [fc] type=fully_connected input_shape=1 ";
       EXPECT_OK(Compiled(data + words + keys, NNTC_TRAINING, context).Train());
-      EXPECT_TRUE(*notice ? context.log.find(notice) != std::string::npos : context.log.empty())
+      EXPECT_TRUE(*warning ? context.log.find(warning) != std::string::npos : context.log.empty())
           << data << keys << ": " << context.log;
     }
   }
 }
 
-TEST(Notices, TellOfWeightsThatFitButWereSavedFromAnotherModel) {
+TEST(Warnings, TellOfWeightsThatFitButWereSavedFromAnotherModel) {
   const TempFolder folder;
   const std::string words =
       "[Model] loss=cross [Optimizer] type=sgd [in] type=input input_shape=1:4:4 [conv] type=conv2d filters=2 "
@@ -236,15 +236,15 @@ TEST(Notices, TellOfWeightsThatFitButWereSavedFromAnotherModel) {
       {"[in] normalization=true", "layer 'conv'"},
       {"[fc] input_layers=n [n] type=negative input_layers=conv", "layer 'fc'"},
   };
-  for (const auto &[change, notice] : cases) {
+  for (const auto &[change, warning] : cases) {
     const LoggingContext context;
     ASSERT_OK(Compiled(words + change, NNTC_INFERENCE, context).Load({folder / "weights"}));
-    EXPECT_TRUE(*notice ? context.log.find(notice) != std::string::npos : context.log.empty())
+    EXPECT_TRUE(*warning ? context.log.find(warning) != std::string::npos : context.log.empty())
         << change << ": " << context.log;
   }
 }
 
-TEST(Notices, TellOfARunThatEndsNoBetterThanGuessing) {
+TEST(Warnings, TellOfARunThatEndsNoBetterThanGuessing) {
   const TempFolder folder;
   const std::string words =
       "[Model] loss=cross epochs=40 batch_size=2 threads=1 [Optimizer] learning_rate=0.05 [hidden] "
@@ -260,7 +260,7 @@ TEST(Notices, TellOfARunThatEndsNoBetterThanGuessing) {
   EXPECT_EQ(context.log, "the loss, 0.6931, is no better than that of guessing, 0.6931\n");
 }
 
-TEST(Notices, TellOfACommentThatStartsWithinAWord) {
+TEST(Warnings, TellOfACommentThatStartsWithinAWord) {
   const TempFolder folder;
   const LoggingContext context;
   const std::string path = folder.Write("model.ini", "#a=b#c\n[Model]#a\na = b #c\nb = 'b#c'\nc = b; c\nd = run#1\n");
@@ -268,7 +268,7 @@ TEST(Notices, TellOfACommentThatStartsWithinAWord) {
   EXPECT_EQ(context.log, path + ":6: '#' starts a comment; quote a value that holds it\n");
 }
 
-TEST(Notices, TellOfColumnsAndScalesThatAreProbablyNotMeant) {
+TEST(Warnings, TellOfColumnsAndScalesThatAreProbablyNotMeant) {
   const LoggingContext context;
   const TempFolder folder;
   std::string table = "a,id,label\n";
@@ -293,7 +293,7 @@ TEST(Notices, TellOfColumnsAndScalesThatAreProbablyNotMeant) {
   EXPECT_THAT(context.log, HasSubstr("new.csv: the label is column 3"));
 }
 
-TEST(Notices, TellOfWeightsThatLoadingRounds) {
+TEST(Warnings, TellOfWeightsThatLoadingRounds) {
   const TempFolder folder;
   const std::string words = "[Model] batch_size=1 [fc] type=fully_connected input_shape=4 unit=2 ";
   ASSERT_OK(Compiled(words, NNTC_INFERENCE).Save(folder / "exact"));

@@ -2,8 +2,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "test/support/limited_context.h"
 #include "test/support/model.h"
-#include "test/support/rationed_context.h"
 #include "test/support/status.h"
 
 namespace {
@@ -13,7 +13,7 @@ using std::string, std::to_string;
 constexpr size_t kMiB = 1 << 20;
 const string kHead = "[Model] loss=mse batch_size=4 threads=1 [Optimizer] type=sgd [in] type=input input_shape=2 ";
 const string kOneLayer = kHead + "[fc] type=fully_connected unit=1 ";
-const string kPictures = "[in] input_shape=1:2:2 flatten=true [train_set] type=dir path=";
+const string kImages = "[in] input_shape=1:2:2 flatten=true [train_set] type=dir path=";
 
 // Each '@' becomes the number of the turn.
 string Repeated(size_t times, const string &text) {
@@ -52,7 +52,7 @@ class Limits : public testing::Test {
   }
 
   TempFolder folder;
-  RationedContext context;
+  LimitedContext context;
 };
 
 TEST_F(Limits, OnTheTextOfAnIniFileHoldToTheByte) {
@@ -198,13 +198,13 @@ TEST_F(Limits, AClassIndexMustBeExactInAFloat) {
   EXPECT_FAILS(evaluate(0x1p24f), NNTC_BAD_DATA, "label 16777216 is too large: the limit is 16777216 classes");
 }
 
-TEST_F(Limits, OnPicturesAreNamed) {
+TEST_F(Limits, OnImagesAreNamed) {
   string folders = "set";
   const auto train = [&](uint32_t width, uint32_t height) {
     const string header =
         "BM" + Field(0, 8) + Field(54, 4) + Field(40, 4) + Field(width, 4) + Field(height, 4) + Field(24 << 16 | 1, 4);
     folder.Write(folders + "/a.bmp", header + string(24 + 4 * 65535, 0));
-    return Compiled(kOneLayer + kPictures + folder / "set").Train();
+    return Compiled(kOneLayer + kImages + folder / "set").Train();
   };
   for (int level = 0; level <= 16; level++) {
     if (level) folders += "/f";
@@ -226,7 +226,7 @@ TEST_F(Limits, LinksThatMultiplyAFolderAreRefused) {
       ASSERT_EQ(symlink(("../" + to_string(level - 1)).c_str(), link.c_str()), 0);
     }
   }
-  Model model = Compiled(kOneLayer + kPictures + folder / "11");
+  Model model = Compiled(kOneLayer + kImages + folder / "11");
   EXPECT_FAILS(model.Train(), NNTC_BAD_DATA, "links to folders: the limit is 30000");
 }
 

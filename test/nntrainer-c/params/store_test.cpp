@@ -8,8 +8,8 @@
 #include <filesystem>
 #include <fstream>
 
+#include "test/support/limited_context.h"
 #include "test/support/model.h"
-#include "test/support/rationed_context.h"
 #include "test/support/status.h"
 
 namespace store {
@@ -67,7 +67,7 @@ class Store : public testing::Test {
     EXPECT_EQ(first.Weights(), second.Weights());
   }
 
-  RationedContext context;  // Its memory is not zero, and must not leak.
+  LimitedContext context;  // Its memory is not zero, and must not leak.
   const TempFolder folder;
   const std::string path = folder / "weights";
   Model source = Compiled(kModel + "[Model] seed=7");

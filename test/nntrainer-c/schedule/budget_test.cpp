@@ -9,8 +9,8 @@
 #include <utility>
 
 #include "test/support/distance.h"
+#include "test/support/limited_context.h"
 #include "test/support/random_network.h"
-#include "test/support/rationed_context.h"
 #include "test/support/status.h"
 
 extern "C" {
@@ -127,7 +127,7 @@ std::string Tower(int blocks, const std::string &keys = "") {
 
 TEST(Budget, CanChangeBetweenStepsWithoutChangingABit) {
   const TempFolder folder;
-  RationedContext context;
+  LimitedContext context;
   const std::string words = Tower(5) + " [Model] winograd=false swap_dir=" + folder / "";
   Model steady = Compiled(words), model = Compiled(words, NNTC_TRAINING, &context);
   const size_t most = nntc_model_plan(model)->pool_bytes, least = LeastBudget(model);
@@ -207,7 +207,7 @@ TEST(Budget, RecomputesAlongTimeWhenThereIsOneSample) {
 }
 
 TEST(Budget, RunsInTheApplicationsBlock) {
-  RationedContext context;
+  LimitedContext context;
   Model usual = Compiled(Tower(2)), model = Compiled(Tower(2), NNTC_TRAINING, &context);
   const size_t bytes = nntc_model_plan(model)->pool_bytes, granted = context.bytes_granted;
   void *block = nullptr;

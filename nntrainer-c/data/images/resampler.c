@@ -1,5 +1,5 @@
-/* The filter is a triangle that widens as the picture shrinks: the antialiased "bilinear" of Pillow and PyTorch. */
-#include "nntrainer-c/data/images/canvas.h"
+/* The filter is a triangle that widens as the image shrinks: the antialiased "bilinear" of Pillow and PyTorch. */
+#include "nntrainer-c/data/images/resampler.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -7,7 +7,7 @@
 
 #include "base/sizes.h"
 
-enum { LONGEST_SIDE = 65535, MOST_PIXELS = 1 << 28, LARGEST_PIXEL_BYTES = 8 };
+enum { MAX_SIDE = 65535, MAX_PIXELS = 1 << 28, MAX_PIXEL_BYTES = 8 };
 
 static size_t tiff_number(const unsigned char *exif, size_t at, size_t bytes) {
   size_t number = 0;
@@ -26,26 +26,26 @@ int nntc_exif_orientation(const unsigned char *exif, size_t bytes) {
   return 1;
 }
 
-static void mirror(nntc_canvas *canvas, nntc_canvas_axis *axis) {
-  canvas->corner += (axis->cells - 1) * axis->stride;
+static void mirror(nntc_resampler *resampler, nntc_resampler_axis *axis) {
+  resampler->corner += (axis->cells - 1) * axis->stride;
   axis->stride = -axis->stride;
 }
 
-nntc_status nntc_canvas_fit(nntc_canvas *c, int64_t width, int64_t height, int orientation) {
-  if (width < 1 || height < 1 || width > LONGEST_SIDE || height > LONGEST_SIDE || width * height > MOST_PIXELS) {
+nntc_status nntc_resampler_fit(nntc_resampler *c, int64_t width, int64_t height, int orientation) {
+  if (width < 1 || height < 1 || width > MAX_SIDE || height > MAX_SIDE || width * height > MAX_PIXELS) {
     return NNTC_FAIL(NNTC_BAD_DATA,
                      "it is %" PRId64 " by %" PRId64 " pixels; the limits are 1 to %d a side and %d in all", width,
-                     height, LONGEST_SIDE, MOST_PIXELS);
+                     height, MAX_SIDE, MAX_PIXELS);
   }
   static const struct {
-    bool turned, across_mirrored, down_mirrored;
-  } poses[] = {{0, 0, 0}, {0, 1, 0}, {0, 1, 1}, {0, 0, 1}, {1, 0, 0}, {1, 0, 1}, {1, 1, 1}, {1, 1, 0}};
-  const bool turned = poses[orientation - 1].turned;
-  c->across = (nntc_canvas_axis){width, turned ? c->height : c->width, turned ? c->width : 1};
-  c->down = (nntc_canvas_axis){height, turned ? c->width : c->height, turned ? 1 : c->width};
+    bool transposed, across_mirrored, down_mirrored;
+  } orientations[] = {{0, 0, 0}, {0, 1, 0}, {0, 1, 1}, {0, 0, 1}, {1, 0, 0}, {1, 0, 1}, {1, 1, 1}, {1, 1, 0}};
+  const bool transposed = orientations[orientation - 1].transposed;
+  c->across = (nntc_resampler_axis){width, transposed ? c->height : c->width, transposed ? c->width : 1};
+  c->down = (nntc_resampler_axis){height, transposed ? c->width : c->height, transposed ? 1 : c->width};
   c->corner = 0;
-  if (poses[orientation - 1].across_mirrored) mirror(c, &c->across);
-  if (poses[orientation - 1].down_mirrored) mirror(c, &c->down);
+  if (orientations[orientation - 1].across_mirrored) mirror(c, &c->across);
+  if (orientations[orientation - 1].down_mirrored) mirror(c, &c->down);
 
   c->across.step = (double)width / (double)c->across.cells;
   c->down.step = (double)height / (double)c->down.cells;
@@ -61,7 +61,7 @@ typedef struct {
   float peak, slope; /* The peak counts from the first pixel. */
 } triangle;
 
-static triangle triangle_at(const nntc_canvas_axis *axis, int64_t cell) {
+static triangle triangle_at(const nntc_resampler_axis *axis, int64_t cell) {
   const double reach = axis->step > 1 ? axis->step : 1, peak = axis->start + ((double)cell + 0.5) * axis->step - 0.5;
   const int64_t first = nntc_max((int64_t)(peak - reach + 1), 0);
   return (triangle){first, nntc_min((int64_t)(peak + reach + 1), axis->pixels), (float)(peak - (double)first),
@@ -70,7 +70,7 @@ static triangle triangle_at(const nntc_canvas_axis *axis, int64_t cell) {
 
 static float weight_of(triangle t, int64_t pixel) { return 1 - fabsf((float)(pixel - t.first) - t.peak) * t.slope; }
 
-static void begin_axis(nntc_canvas_axis *axis, int divisor, float *gains) {
+static void begin_axis(nntc_resampler_axis *axis, int divisor, float *gains) {
   axis->pixels = nntc_ceil_div(axis->pixels, divisor);
   axis->start /= divisor;
   axis->step /= divisor;
@@ -83,15 +83,14 @@ static void begin_axis(nntc_canvas_axis *axis, int divisor, float *gains) {
   }
 }
 
-nntc_status nntc_canvas_begin(nntc_canvas *c, int divisor) {
+nntc_status nntc_resampler_begin(nntc_resampler *c, int divisor) {
   const int64_t pixels = nntc_ceil_div(c->across.pixels, divisor), floats = c->width + c->height + pixels * c->channels;
-  float *block =
-      nntc_workspace_reserve(c->memory, (size_t)floats * sizeof(float) + (size_t)pixels * LARGEST_PIXEL_BYTES);
+  float *block = nntc_workspace_reserve(c->memory, (size_t)floats * sizeof(float) + (size_t)pixels * MAX_PIXEL_BYTES);
   if (!block) return NNTC_NO_MEMORY;
   begin_axis(&c->across, divisor, block);
   begin_axis(&c->down, divisor, block + c->across.cells);
   c->colours = block + c->width + c->height;
-  c->room = (unsigned char *)(block + floats);
+  c->row_buffer = (unsigned char *)(block + floats);
   memset(c->planes, 0, (size_t)(c->channels * c->height * c->width) * sizeof(float));
   return NNTC_OK;
 }
@@ -102,7 +101,7 @@ static float level_at(const nntc_pixel_row *row, int64_t i) {
 }
 
 /* Pixels that the row lacks are zero, since another row will add them. */
-static void read_colours(const nntc_canvas *c, const nntc_pixel_row *row) {
+static void read_colours(const nntc_resampler *c, const nntc_pixel_row *row) {
   if (row->step > 1) memset(c->colours, 0, (size_t)(c->across.pixels * c->channels) * sizeof(float));
   for (int64_t x = row->x, at = 0; x < c->across.pixels; x += row->step, at += row->channels) {
     const float alpha = row->channels % 2 ? 1 : level_at(row, at + row->channels - 1);
@@ -116,8 +115,8 @@ static void read_colours(const nntc_canvas *c, const nntc_pixel_row *row) {
   }
 }
 
-void nntc_canvas_add(nntc_canvas *c, nntc_pixel_row row) {
-  const nntc_canvas_axis *down = &c->down;
+void nntc_resampler_add(nntc_resampler *c, nntc_pixel_row row) {
+  const nntc_resampler_axis *down = &c->down;
   const double middle = ((double)row.y + 0.5 - down->start) / down->step, reach = fmax(1 / down->step, 1);
   const int64_t top = nntc_max((int64_t)(middle - reach), 0),
                 end = nntc_min((int64_t)(middle + reach + 1), down->cells);

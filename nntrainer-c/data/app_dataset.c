@@ -1,4 +1,4 @@
-#include "nntrainer-c/data/given.h"
+#include "nntrainer-c/data/app_dataset.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -47,7 +47,8 @@ static void fill_rows(const nntc_ports *ports, const float *const *arrays, int64
   }
 }
 
-static nntc_status read_given(const nntc_dataset *dataset, int64_t sample, float *const *inputs, float *const *labels) {
+static nntc_status read_app_sample(const nntc_dataset *dataset, int64_t sample, float *const *inputs,
+                                   float *const *labels) {
   const nntc_data_source *source = &dataset->source;
   const nntc_app_samples *given = dataset->state;
   if (given->is_stopped && *given->is_stopped) return NNTC_FAIL(NNTC_CANCELLED, "the model has been destroyed");
@@ -64,4 +65,4 @@ static nntc_status refuse_to_open(nntc_dataset *dataset) {
 }
 
 const nntc_data_kind nntc_data_application = {
-    .name = "application", .files = NNTC_NO_FILES, .open = refuse_to_open, .read = read_given};
+    .name = "application", .files = NNTC_NO_FILES, .open = refuse_to_open, .read = read_app_sample};

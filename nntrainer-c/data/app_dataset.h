@@ -1,6 +1,6 @@
 /* Samples that an application holds in memory, or makes when asked for one. */
-#ifndef NNTC_DATA_GIVEN_H
-#define NNTC_DATA_GIVEN_H
+#ifndef NNTC_DATA_APP_DATASET_H
+#define NNTC_DATA_APP_DATASET_H
 
 #include "nntc/training.h"
 #include "nntrainer-c/data/dataset.h"

@@ -1,4 +1,4 @@
-/* The library as a guest in its host's threads and locale. */
+/* The library must work under the threads and the locale of its host process. */
 #include <locale.h>
 #include <pthread.h>
 #include <semaphore.h>
@@ -110,7 +110,7 @@ static void a_german_host_reads_and_writes_the_same_numbers(void) {
   _exit(0); /* The C library never frees what it has made of LOCPATH. */
 }
 
-const test_case guest_cases[] = {CASE(two_models_train_in_two_threads),
-                                 CASE(cancelling_between_threads_loses_nothing),
-                                 CASE(a_german_host_reads_and_writes_the_same_numbers),
-                                 {0}};
+const test_case host_process_cases[] = {CASE(two_models_train_in_two_threads),
+                                        CASE(cancelling_between_threads_loses_nothing),
+                                        CASE(a_german_host_reads_and_writes_the_same_numbers),
+                                        {0}};

@@ -68,13 +68,13 @@ void fuzz(fuzz_bytes input) {
   const char *root = "set";
   const int length = snprintf(path, sizeof path, "%s/c%.200s", root, (char *)name.at);
   CHECK(mkdir(root, 0700) == 0 && mkdir(path, 0700) == 0);
-  (void)snprintf(path + length, sizeof path - (size_t)length, "/picture");
+  (void)snprintf(path + length, sizeof path - (size_t)length, "/image");
   (input.count > 8 && memcmp(input.at, "\x89PNG", 4) == 0 ? write_sealed_png : fuzz_write)(path, input);
 
-  nntc_port image = {{"picture", shape, nntc_shape_elements(&shape)}, .dtype = &nntc_dtype_fp32};
+  nntc_port port = {{"image", shape, nntc_shape_elements(&shape)}, .dtype = &nntc_dtype_fp32};
   nntc_port label = {{"label", NNTC_SHAPE(1, 1, 2), 2}, NNTC_LABEL_CATEGORICAL, &nntc_dtype_fp32};
   nntc_schema schema = {.region.context = fuzz_context()};
   fuzz_read_dataset(&(nntc_data_source){
-      &nntc_data_dir, {&image, 1}, {&label, 1}, &root, .options = &options, .schema = &schema, .trains = true});
+      &nntc_data_dir, {&port, 1}, {&label, 1}, &root, .options = &options, .schema = &schema, .trains = true});
   nntc_schema_clear(&schema);
 }

@@ -1,0 +1,50 @@
+/* Resizes an image into a sample as its rows arrive, in any order, so that the image is never in memory whole. */
+#ifndef NNTC_DATA_IMAGES_RESAMPLER_H
+#define NNTC_DATA_IMAGES_RESAMPLER_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/context.h"
+
+/* How one axis of the image, as it is stored, falls on the sample. */
+typedef struct {
+  int64_t pixels, cells;
+  int64_t stride;     /* From one cell to the next in a plane; negative where the image is mirrored. */
+  double start, step; /* Cell i is centred on start + (i + 0.5) * step, in pixels. */
+  float *gains;       /* By cell: what makes its weights sum to 1. */
+} nntc_resampler_axis;
+
+/* The caller sets the first group, and a decoder calls the functions below in their order. */
+typedef struct {
+  int64_t channels, height, width; /* 1 channel is grey, and 3 are red, green and blue. */
+  bool stretches;                  /* Else the middle of the image is cropped to the sample's proportions. */
+  float *planes;                   /* Come out from 0 to 1. */
+  nntc_workspace *memory;
+
+  nntc_resampler_axis across, down;
+  int64_t corner;            /* The place in a plane of the first stored pixel. */
+  float *colours;            /* Of one row. */
+  unsigned char *row_buffer; /* For the decoder: a row of 8 bytes to the pixel. */
+} nntc_resampler;
+
+/* Of EXIF data, from its TIFF header on: 1 to 8, and 1 if it has none. */
+int nntc_exif_orientation(const unsigned char *exif, size_t bytes);
+
+/* Afterwards each axis's step says how much the image shrinks. */
+nntc_status nntc_resampler_fit(nntc_resampler *resampler, int64_t width, int64_t height, int orientation);
+
+/* The decoder delivers the image smaller by the divisor, rounded up. */
+nntc_status nntc_resampler_begin(nntc_resampler *resampler, int divisor);
+
+/* Grey or RGB, and then any alpha, which is laid over white. */
+typedef struct {
+  const unsigned char *bytes;
+  int channels;
+  bool is_wide;       /* 16 bits, big-endian. */
+  int64_t y, x, step; /* The pixels are those at x, x + step and so on. */
+} nntc_pixel_row;
+
+void nntc_resampler_add(nntc_resampler *resampler, nntc_pixel_row row);
+
+#endif
