@@ -82,8 +82,9 @@ nntc_status nntc_record_base_checksums(const nntc_parameters *parameters, const 
     const bool is_recorded = source && source->as_trained.is_known;
     if (is_recorded) checksums[1] = source->as_trained;
     const char *dtype = is_recorded ? source->trained_dtype : held.text;
-    if (checksums[0].is_known)
+    if (checksums[0].is_known) {
       NNTC_TRY(record_checksums(region, metadata, NNTC_BASE_KEY_PREFIX, parameter->name, checksums, 2, dtype));
+    }
   }
   return NNTC_OK;
 }
@@ -213,8 +214,9 @@ static nntc_status find_trained_later(nntc_weight_sources *s, const nntc_paramet
                                       const nntc_source_file *file, const nntc_source_file *other, bool *is_later) {
   *is_later = other && other > file && other->has_base_checksum;
   for (size_t i = 0; *is_later && i < parameters->list.count; i++) {
-    if (s->by_parameter[i].file == file)
+    if (s->by_parameter[i].file == file) {
       NNTC_TRY(nntc_has_base_checksum(s, other, &parameters->list.items[i], is_later));
+    }
   }
   return NNTC_OK;
 }

@@ -136,8 +136,9 @@ static nntc_status apply_config(nntc_weight_file *file, json_t *config, nntc_pef
     double rank = stored_rank, alpha = DEFAULT_ALPHA;
     NNTC_TRY(look_up(config, "r", "rank_pattern", name, &rank));
     NNTC_TRY(look_up(config, "lora_alpha", "alpha_pattern", name, &alpha));
-    if (rank != stored_rank)
+    if (rank != stored_rank) {
       return NNTC_FAIL(NNTC_BAD_DATA, "r is %g, but '%s' has the rank %g", rank, name, stored_rank);
+    }
     tensor->lora_scale = alpha / (is_set(json_object_get(config, "use_rslora")) ? sqrt(rank) : rank);
   }
   return NNTC_OK;

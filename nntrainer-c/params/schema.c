@@ -120,8 +120,9 @@ static nntc_status parse_object(nntc_schema *schema, const json_t *object) {
   schema->is_revision_1 = json_integer_value(json_object_get(object, "revision")) < REVISION;
   const json_t *resize = json_object_get(object, "resize");
   if (resize) NNTC_TRY(parse_text(schema, resize, &schema->resize));
-  for (size_t i = 0; i < NNTC_COUNT(lists); i++)
+  for (size_t i = 0; i < NNTC_COUNT(lists); i++) {
     NNTC_TRY(parse_list(schema, json_object_get(object, lists[i].name), i));
+  }
   return schema->column_mean.count == schema->column_deviation.count ? NNTC_OK : fail_malformed();
 }
 

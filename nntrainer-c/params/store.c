@@ -21,8 +21,9 @@ static nntc_status init_state(nntc_state *state, const nntc_context *context, ui
 }
 
 void nntc_state_release(nntc_state *state) {
-  for (size_t i = 0; i < state->parameters.list.count; i++)
+  for (size_t i = 0; i < state->parameters.list.count; i++) {
     nntc_mapping_release(state->parameters.list.items[i].mapping);
+  }
   nntc_pool_release(&state->pool);
   if (state->parameters.region) nntc_region_release(state->parameters.region);
   *state = (nntc_state){0};

@@ -142,8 +142,9 @@ nntc_status nntc_find_stored_weight(nntc_weight_file *file, bool *wanted, const 
     const char *theirs = sibling(parameter, name, aliases[i].theirs, "", &file->region);
     if (!theirs) return NNTC_NO_MEMORY;
     found->tensor = take(file, wanted, theirs);
-    if (found->tensor && aliases[i].third != WHOLE)
+    if (found->tensor && aliases[i].third != WHOLE) {
       NNTC_TRY(cut_third(&found->tensor, aliases[i].third, &file->region));
+    }
   }
   const bool is_input_bias = strncmp(parameter->spec->name, input_bias, strlen(input_bias)) == 0;
   return found->tensor && is_input_bias ? find_addend(file, wanted, parameters, parameter, name, found) : NNTC_OK;

@@ -63,8 +63,9 @@ static nntc_status match_names(nntc_weight_sources *s, nntc_source_file *file, c
   file->needs_base = file->has_base_checksum = nntc_safetensors_has_metadata(stored, NNTC_BASE_KEY_PREFIX);
   for (size_t i = 0; i < stored->stored_count && !file->needs_base; i++) {
     bool has_matrix = true;
-    if (nntc_adapted_layer_length(file->names[i]))
+    if (nntc_adapted_layer_length(file->names[i])) {
       NNTC_TRY(find_matrix(&s->region, file->names[i], &stored->by_name, &has_matrix));
+    }
     file->needs_base = !has_matrix;
   }
   return NNTC_OK;
@@ -161,8 +162,9 @@ static nntc_status look_in(nntc_weight_sources *s, nntc_source_file *file, const
   const bool resumes_from_file = s->progress.is_known && file == &s->files[s->file_count - 1];
   nntc_stored_weight stored = {0};
   if (file->safetensors) {
-    if (!is_moment)
+    if (!is_moment) {
       NNTC_TRY(nntc_find_stored_weight(file->safetensors, file->wanted, parameters, parameter, name, &stored));
+    }
     if (!stored.tensor) return NNTC_OK;
     if (found->file == file) return partial && !file->needs_base ? NNTC_OK : check_same_values(s, found, stored);
   } else if (!file->format->find_tensor(file->positional, index) || (is_moment && !resumes_from_file)) {
@@ -381,11 +383,13 @@ static nntc_status match(nntc_weight_sources *s, const nntc_parameters *paramete
     const bool is_absent_adapter = parameter->spec->role == NNTC_ROLE_ADAPTER && !has_adapters;
     absent_adapters += is_absent_adapter;
     if (parameter->spec->role == NNTC_ROLE_OPTIMIZER_STATE || is_absent_adapter) continue;
-    if (!found->values.read && (parameter->spec->is_optional || (s->keeps_base && is_in_memory(s, parameter))))
+    if (!found->values.read && (parameter->spec->is_optional || (s->keeps_base && is_in_memory(s, parameter)))) {
       continue;
+    }
     if (found->positional || check_fit(s, parameter, found) == NNTC_OK) {
-      if (!found->positional)
+      if (!found->positional) {
         NNTC_TRY_IN(check_usable(parameter, found), "%s: tensor '%s'", found->path, parameter->name);
+      }
       usable++;
       continue;
     }
@@ -474,9 +478,10 @@ void nntc_weight_sources_log_unused(const nntc_weight_sources *sources) {
       nntc_list_item(names, sizeof names, ", ", file->tensors[i].info.name);
       count++;
     }
-    if (count)
+    if (count) {
       nntc_warn(sources->region.context, "%s: skipped tensors that the model does not use (%zu): %s", file->path, count,
                 names);
+    }
   }
 }
 

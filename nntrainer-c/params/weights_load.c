@@ -207,8 +207,9 @@ static nntc_status load_schema(nntc_weight_sources *sources, const nntc_paramete
     const bool trains = parameters->list.count && parameters->list.items[0].storage->for_training;
     schema->is_revision_1 |= !file || (file->info.format_version && !trains);
   }
-  if (ranges.text)
+  if (ranges.text) {
     NNTC_TRY_IN(nntc_input_ranges_parse(&schema->input_ranges, &sources->region, ranges.text), "%s", ranges.path);
+  }
   return NNTC_OK;
 }
 

@@ -10,25 +10,25 @@ static nntc_layout layout_for(const nntc_graph *g, const nntc_op *op) {
   return op->type->layout == NNTC_NEEDS_CHANNELS_LAST ? NNTC_CHANNELS_LAST : NNTC_ROW_MAJOR;
 }
 
-/* A value is converted at most once: its twin serves all later readers. */
-static nntc_value in_layout(nntc_graph *g, nntc_value value, nntc_layout layout, nntc_value *twins) {
+/* A value is converted at most once, and all later consumers share the result. */
+static nntc_value in_layout(nntc_graph *g, nntc_value value, nntc_layout layout, nntc_value *converted) {
   if (!nntc_value_has_layout(g, value) || nntc_tensor_of(g, value)->layout == layout) return value;
-  if (!twins[value]) {
+  if (!converted[value]) {
     g->kind = g->values.items[value].kind == NNTC_VALUE_GRADIENT ? NNTC_VALUE_GRADIENT : NNTC_VALUE_ACTIVATION;
-    twins[value] = nntc_relayout(g, value, layout);
+    converted[value] = nntc_relayout(g, value, layout);
   }
-  return twins[value];
+  return converted[value];
 }
 
 void nntc_choose_layouts(nntc_graph *g) {
-  nntc_value *twins = NNTC_PER_VALUE(g, nntc_value);
-  if (!twins) return;
+  nntc_value *converted = NNTC_PER_VALUE(g, nntc_value);
+  if (!converted) return;
   const nntc_op_list before = nntc_take_ops(g);
   for (size_t i = 0; i < before.count && g->status == NNTC_OK; i++) {
     nntc_op op = before.items[i];
     const nntc_layout layout = layout_for(g, &op);
     g->layer = op.layer;
-    for (int in = 0; in < NNTC_MAX_INPUTS; in++) op.in[in] = in_layout(g, op.in[in], layout, twins);
+    for (int in = 0; in < NNTC_MAX_INPUTS; in++) op.in[in] = in_layout(g, op.in[in], layout, converted);
     for (int out = 0; out < NNTC_MAX_OUTPUTS; out++) {
       if (op.out[out]) nntc_tensor_of(g, op.out[out])->layout = layout;
     }
@@ -36,6 +36,6 @@ void nntc_choose_layouts(nntc_graph *g) {
   }
   for (size_t i = 0; i < g->results.count; i++) {
     g->layer = g->values.items[g->results.items[i]].layer;
-    g->results.items[i] = in_layout(g, g->results.items[i], NNTC_ROW_MAJOR, twins);
+    g->results.items[i] = in_layout(g, g->results.items[i], NNTC_ROW_MAJOR, converted);
   }
 }

@@ -1,25 +1,25 @@
-/* Reverse-mode differentiation. Each share of a gradient is a new value, and shares are summed by an ordinary op. */
+/* Reverse-mode differentiation. Each contribution to a gradient is a new value, and an ordinary op sums them. */
 #include "graph/ops/ops.h"
 #include "nntrainer-c/passes/passes.h"
 
 typedef struct {
-  bool wanted; /* It depends on a source. */
+  bool requires_grad; /* It depends on a source. */
   nntc_value gradient;
 } adjoint;
 
 static void mark_dependents(const nntc_graph *g, adjoint *adjoints) {
   for (size_t i = 0; i < g->ops.count; i++) {
     const nntc_op *op = &g->ops.items[i];
-    bool wanted = false;
-    for (int in = 0; in < NNTC_MAX_INPUTS; in++) wanted |= adjoints[op->in[in]].wanted;
+    bool requires_grad = false;
+    for (int in = 0; in < NNTC_MAX_INPUTS; in++) requires_grad |= adjoints[op->in[in]].requires_grad;
     for (int out = 0; out < NNTC_MAX_OUTPUTS; out++) {
       if (!op->out[out] || nntc_dtype_is_discrete(nntc_tensor_of(g, op->out[out])->dtype)) continue;
-      adjoints[op->out[out]].wanted = wanted && !op->type->stops_gradient;
+      adjoints[op->out[out]].requires_grad = requires_grad && !op->type->stops_gradient;
     }
   }
 }
 
-static void pass_back(nntc_graph *g, const nntc_op *op, adjoint *adjoints) {
+static void backpropagate(nntc_graph *g, const nntc_op *op, adjoint *adjoints) {
   nntc_value dy[NNTC_MAX_OUTPUTS], dx[NNTC_MAX_INPUTS] = {0};
   bool reached = false;
   for (int out = 0; out < NNTC_MAX_OUTPUTS; out++) reached |= (dy[out] = adjoints[op->out[out]].gradient) != 0;
@@ -32,7 +32,7 @@ static void pass_back(nntc_graph *g, const nntc_op *op, adjoint *adjoints) {
   op->type->gradient(g, op, dy, dx);
   for (int in = 0; in < NNTC_MAX_INPUTS; in++) {
     adjoint *input = &adjoints[op->in[in]];
-    if (!input->wanted) continue;
+    if (!input->requires_grad) continue;
     const nntc_value sum = input->gradient && dx[in] ? nntc_add_if_padded_slice(g, input->gradient, dx[in]) : 0;
     input->gradient = sum ? sum : nntc_add(g, input->gradient, dx[in]);
   }
@@ -42,16 +42,16 @@ void nntc_differentiate(nntc_graph *g, nntc_value loss, const nntc_value *source
                         nntc_value *gradients) {
   adjoint *adjoints = NNTC_PER_VALUE(g, adjoint);
   if (!adjoints) return;
-  for (size_t i = 0; i < count; i++) adjoints[sources[i]].wanted = sources[i] != 0;
+  for (size_t i = 0; i < count; i++) adjoints[sources[i]].requires_grad = sources[i] != 0;
   mark_dependents(g, adjoints);
 
   size_t remaining = g->ops.count;
   g->kind = NNTC_VALUE_GRADIENT;
-  if (adjoints[loss].wanted) adjoints[loss].gradient = nntc_scalar(g, 1);
+  if (adjoints[loss].requires_grad) adjoints[loss].gradient = nntc_scalar(g, 1);
   while (remaining-- && g->status == NNTC_OK) {
     const nntc_op op = g->ops.items[remaining]; /* A copy, since emitting may move the list. */
     g->layer = op.layer;
-    pass_back(g, &op, adjoints);
+    backpropagate(g, &op, adjoints);
   }
   for (size_t i = 0; i < count; i++) gradients[i] = adjoints[sources[i]].gradient;
 }

@@ -20,8 +20,8 @@ static inline bool nntc_fine_tuning_names_weights(const nntc_fine_tuning *option
   return options->train.count || options->freeze.count || options->lora_targets.count;
 }
 
-/* nntc_module_trace, followed by the LoRA pass. The options decide what goes into a table that is not yet complete.
- * Later traces follow the table alone. */
+/* Runs nntc_module_trace and then the LoRA pass. The options decide what goes into a parameter table that is not yet
+ * complete. Later traces follow the table alone. */
 void nntc_trace_for_fine_tuning(const nntc_module *module, const nntc_fine_tuning *options, nntc_trace *trace,
                                 nntc_region *region);
 
@@ -34,7 +34,7 @@ typedef struct {
 
 typedef NNTC_LIST(nntc_weight_name) nntc_weight_name_list;
 
-/* The passes take a trace that predicts, and leave a failure in its graph. */
+/* These passes take a trace of the prediction phase, and leave a failure in its graph. */
 
 /* Gives the targets their rank and scale in the table. */
 void nntc_select_lora_targets(nntc_trace *trace, const nntc_fine_tuning *options, nntc_weight_name_list names);

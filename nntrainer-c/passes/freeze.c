@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "nntrainer-c/passes/fine_tuning.h"
 
-enum { MOST_EXAMPLES = 4 };
+enum { MAX_EXAMPLES = 4 };
 
 static bool glob_matches(const char *pattern, const char *name) {
   const nntc_locale_guard guard = nntc_enter_c_locale();
@@ -30,13 +30,13 @@ static nntc_status fail_unmatched(nntc_region *region, nntc_weight_name_list nam
       return NNTC_FAIL(NNTC_BAD_MODEL, "'%s' matches no weight; did you mean '%s'?", pattern, as_suffix);
     }
     nntc_suggestion_offer(&near, name->text);
-    if (name->is_whole && example_count++ < MOST_EXAMPLES) nntc_list_item(examples, sizeof examples, ", ", name->text);
+    if (name->is_whole && example_count++ < MAX_EXAMPLES) nntc_list_item(examples, sizeof examples, ", ", name->text);
   }
   if (near.nearest) {
     return NNTC_FAIL(NNTC_BAD_MODEL, "'%s' matches no weight; did you mean '%s'?", pattern, near.nearest);
   }
   return NNTC_FAIL(NNTC_BAD_MODEL, "'%s' matches no weight; the model has %s%s", pattern,
-                   example_count ? examples : "none", example_count > MOST_EXAMPLES ? " and others" : "");
+                   example_count ? examples : "none", example_count > MAX_EXAMPLES ? " and others" : "");
 }
 
 static nntc_status mark_matches(const nntc_parameters *table, nntc_weight_name_list names, const char *pattern,

@@ -29,8 +29,9 @@ static size_t *find_matrices(const nntc_trace *trace) {
   }
   for (size_t i = 0; i < g->ops.count; i++) {
     const nntc_op *op = &g->ops.items[i];
-    if (!matrices[op->in[0]] || !(op->type->is_view || nntc_op_is_decode(op) || op->type == &nntc_op_broadcast))
+    if (!matrices[op->in[0]] || !(op->type->is_view || nntc_op_is_decode(op) || op->type == &nntc_op_broadcast)) {
       continue;
+    }
     const int64_t *stored = trace->parameters.table->list.items[matrices[op->in[0]] - 1].spec->shape.dims;
     const nntc_shape shape = nntc_shape_of(g, op->out[0]);
     if (shape.rank < 2 || shape.dims[shape.rank - 2] != stored[0] || nntc_shape_last(&shape) != stored[1]) continue;
@@ -52,7 +53,7 @@ static bool find_product(const nntc_op *op, int operand, const size_t *matrices,
 }
 
 /* Records in the table how the ops read each matrix. */
-static void find_readers(const nntc_trace *trace, const size_t *matrices) {
+static void find_consumers(const nntc_trace *trace, const size_t *matrices) {
   const nntc_graph *g = trace->graph;
   for (size_t i = 0; i < g->ops.count; i++) {
     const nntc_op *op = &g->ops.items[i];
@@ -137,7 +138,7 @@ void nntc_select_lora_targets(nntc_trace *trace, const nntc_fine_tuning *options
   nntc_graph *g = trace->graph;
   const size_t *matrices = find_matrices(trace);
   if (!matrices) return;
-  find_readers(trace, matrices);
+  find_consumers(trace, matrices);
   for (size_t i = 0; i < options->lora_targets.count; i++) {
     g->status = select_target(trace->parameters.table, options, names, options->lora_targets.items[i]);
     if (g->status == NNTC_OK) continue;
@@ -236,9 +237,9 @@ static nntc_value adapter_branch(const nntc_trace *trace, const nntc_op *op, pro
   const nntc_value up = is_reversed ? transpose(g, pair[0]) : pair[1];
 
   const nntc_value x = op->in[!found.operand];
-  const nntc_value narrow = nntc_linear(g, found.takes_columns ? transpose(g, x) : x, down, 0);
-  const nntc_value wide = nntc_linear(g, nntc_scale(g, narrow, matrix->spec->lora_scale), up, 0);
-  return nntc_reshape(g, found.operand == 0 ? transpose(g, wide) : wide, nntc_shape_of(g, op->out[0]));
+  const nntc_value low_rank = nntc_linear(g, found.takes_columns ? transpose(g, x) : x, down, 0);
+  const nntc_value delta = nntc_linear(g, nntc_scale(g, low_rank, matrix->spec->lora_scale), up, 0);
+  return nntc_reshape(g, found.operand == 0 ? transpose(g, delta) : delta, nntc_shape_of(g, op->out[0]));
 }
 
 /* The sum takes over the product's value, so its readers need no change. */
@@ -270,7 +271,7 @@ void nntc_add_lora_adapters(nntc_trace *trace) {
   const size_t *matrices = has_targets ? find_matrices(trace) : NULL;
   if (!matrices) return;
 
-  if (!table->is_complete) find_readers(trace, matrices);
+  if (!table->is_complete) find_consumers(trace, matrices);
   const size_t own_uses = table->uses.count;
   for (size_t i = 0; i < table->list.count && g->status == NNTC_OK; i++) {
     if (nntc_has_adapters(&table->list.items[i])) declare_adapters(trace, i);

@@ -35,7 +35,7 @@ typedef struct {
   nntc_optimizer_config config;
 } nntc_optimizer;
 
-/* Null past the last. */
+/* Returns null past the last type. */
 const nntc_optimizer_type *nntc_optimizer_type_at(size_t index);
 nntc_status nntc_find_optimizer_type(const char *name, const nntc_optimizer_type **type);
 

@@ -6,19 +6,19 @@
 #include "graph/verify.h"
 #include "nntrainer-c/passes/optimizer.h"
 
-/* Lets a ReLU trade places with the dropout that feeds it, which changes no result. An integer model needs that: its
- * ranges are those of inference, where no dropout parts the ReLU from the op before it. */
+/* Swaps a ReLU with the dropout that feeds it, which changes no result. An integer model needs this: its ranges are
+ * those of inference, where no dropout separates the ReLU from the op before it. */
 void nntc_relu_before_dropout(nntc_graph *g);
 
 /* Folds each ReLU into the op before it, where nothing else reads that op's output. */
 void nntc_fuse(nntc_graph *g);
 
-/* Moves a max pooling ahead of the training batch normalization that feeds it. Its op has no integer form, so this
- * comes after the integer pass. */
+/* Moves a max pooling ahead of the training batch normalization that feeds it. The fused op has no integer kernel, so
+ * this runs after the integer pass. */
 void nntc_pool_before_normalizing(nntc_graph *g);
 
-/* Appends the ops that give gradients[i], the gradient of the scalar `loss` with respect to sources[i].
- * It is absent where the source is absent, or has no bearing on the loss. */
+/* Appends the ops that compute gradients[i], the gradient of the scalar `loss` with respect to sources[i]. A gradient
+ * is 0 if its source is 0, or if the loss does not depend on it. */
 void nntc_differentiate(nntc_graph *g, nntc_value loss, const nntc_value *sources, size_t count, nntc_value *gradients);
 
 /* Appends the backward pass, clipping and an update for each trained weight. */
@@ -28,17 +28,17 @@ void nntc_lower_updates(nntc_graph *g, nntc_value loss, const nntc_optimizer *op
 /* Lets the ops that broadcast by strides read the smaller value itself. Pruning then removes the copy. */
 void nntc_fold_broadcasts(nntc_graph *g);
 
-/* Removes the ops and optional outputs that no result, state or check depends on. */
+/* Eliminates dead code: the ops and optional outputs that no result, state or check depends on. */
 void nntc_prune(nntc_graph *g);
 
 /* Gives every value a layout, converting where two ops disagree. */
 void nntc_choose_layouts(nntc_graph *g);
 
-/* Moves each op that writes state to the earliest safe place: after every check, and after the last reader of the
- * old version. Gradients then do not pile up, unless a check needs them all. */
+/* Moves each op that writes state to the earliest safe position: after every check, and after the last consumer of the
+ * old version. Each gradient can then be freed early, unless a check needs them all. */
 void nntc_hoist_updates(nntc_graph *g);
 
-/* All that follows differentiation, verified after each pass. */
+/* Runs the passes that follow differentiation, and verifies the graph after each. */
 void nntc_finish_graph(nntc_graph *g);
 
 /* For a pass that rebuilds the op list: returns the old one, and leaves an empty one with room for a few more. */
@@ -48,10 +48,10 @@ static inline size_t nntc_graph_bytes(const nntc_graph *g) {
   return g->ops.count * sizeof(nntc_op) + g->values.count * sizeof(nntc_value_info);
 }
 
-/* A hash of the ops and their operands. Shapes and params have no bearing on it. */
+/* Returns a hash of the ops and their operands, which ignores shapes and params. */
 uint64_t nntc_graph_fingerprint(const nntc_graph *g);
 
-/* The number of ops before the first that makes a gradient or writes state. */
+/* Returns the number of ops before the first that produces a gradient or writes state. */
 size_t nntc_end_of_forward(const nntc_graph *g);
 
 #endif

@@ -5,15 +5,15 @@
 
 typedef struct {
   bool is_feature, has_weights, has_frozen_weights;
-  const nntc_dtype *dtype; /* Of a feature. */
-} layer_facts;
+  const nntc_dtype *dtype; /* The dtype of its output, if that is a feature. */
+} layer_info;
 
 /* A training trace, with the layers that are known to be in the head so far. */
 typedef struct {
   const nntc_module *module;
   const nntc_trace *trace;
   bool *is_in_head;
-  layer_facts *facts;
+  layer_info *layers;
 } splitter;
 
 static size_t layer_of_op(const nntc_module *module, const nntc_op *op) {
@@ -35,8 +35,8 @@ static void mark_weight_readers(const splitter *s, const nntc_op *op) {
   for (int in = 0; in < NNTC_MAX_INPUTS; in++) {
     if (!nntc_value_is_weight(g, op->in[in])) continue;
     const nntc_parameter *parameter = &s->trace->parameters.table->list.items[g->values.items[op->in[in]].parameter];
-    s->facts[layer].has_weights = true;
-    s->facts[layer].has_frozen_weights |= parameter->frozen;
+    s->layers[layer].has_weights = true;
+    s->layers[layer].has_frozen_weights |= parameter->frozen;
     s->is_in_head[layer] |= !parameter->frozen;
   }
 }
@@ -45,8 +45,9 @@ static void mark_weight_readers(const splitter *s, const nntc_op *op) {
  * depend on the inputs, or whose output lacks the samples along axis 0. */
 static void find_start_of_head(const splitter *s, const nntc_batch_map *batch, bool *varies) {
   const nntc_graph *g = s->trace->graph;
-  for (size_t i = 0; i < g->training_layers.count; i++)
+  for (size_t i = 0; i < g->training_layers.count; i++) {
     s->is_in_head[nntc_module_find_layer(s->module, g->training_layers.items[i])] = true;
+  }
   for (size_t i = 0; i < s->module->ports[NNTC_PORT_OUTPUT].count; i++) {
     s->is_in_head[nntc_module_find_layer(s->module, s->module->ports[NNTC_PORT_OUTPUT].items[i].info.layer)] = true;
   }
@@ -73,13 +74,13 @@ static bool grow_head(const splitter *s) {
   const nntc_graph *g = s->trace->graph;
   bool has_grown = false;
   for (const nntc_op *op = g->ops.items; op < g->ops.items + g->ops.count; op++) {
-    const size_t reader = layer_of_op(s->module, op);
+    const size_t consumer = layer_of_op(s->module, op);
     for (int in = 0; in < NNTC_MAX_INPUTS; in++) {
       if (!is_activation(s, op->in[in])) continue;
-      const size_t maker = layer_of_value(s, op->in[in]);
-      if (s->is_in_head[maker] == s->is_in_head[reader]) continue;
-      if (s->is_in_head[reader] && op->in[in] == s->trace->layer_outputs[maker]) continue;
-      s->is_in_head[maker] = s->is_in_head[reader] = has_grown = true;
+      const size_t producer = layer_of_value(s, op->in[in]);
+      if (s->is_in_head[producer] == s->is_in_head[consumer]) continue;
+      if (s->is_in_head[consumer] && op->in[in] == s->trace->layer_outputs[producer]) continue;
+      s->is_in_head[producer] = s->is_in_head[consumer] = has_grown = true;
     }
   }
   return has_grown;
@@ -87,30 +88,32 @@ static bool grow_head(const splitter *s) {
 
 /* Returns false if the value cannot be a feature. */
 static bool mark_if_feature(const splitter *s, nntc_value value) {
-  const size_t maker = layer_of_value(s, value);
-  if (!is_activation(s, value) || s->is_in_head[maker]) return true;
-  s->facts[maker].is_feature = true;
-  s->facts[maker].dtype = nntc_tensor_of(s->trace->graph, value)->dtype;
-  return value == s->trace->layer_outputs[maker];
+  const size_t producer = layer_of_value(s, value);
+  if (!is_activation(s, value) || s->is_in_head[producer]) return true;
+  s->layers[producer].is_feature = true;
+  s->layers[producer].dtype = nntc_tensor_of(s->trace->graph, value)->dtype;
+  return value == s->trace->layer_outputs[producer];
 }
 
-/* Marks the outputs of the backbone, and says whether the split is possible and spares any weights. */
+/* Marks the outputs of the backbone. Returns whether the split is possible and the backbone has weights. */
 static bool find_features(const splitter *s, bool head_may_be_frozen) {
   const nntc_graph *g = s->trace->graph;
-  bool is_possible = true, spares_weights = false;
-  for (size_t i = 0; i < s->module->ports[NNTC_PORT_INPUT].count; i++)
+  bool is_possible = true, backbone_has_weights = false;
+  for (size_t i = 0; i < s->module->ports[NNTC_PORT_INPUT].count; i++) {
     is_possible &= !s->is_in_head[layer_of_value(s, s->trace->inputs[i])];
-  for (size_t i = 0; i < s->module->ports[NNTC_PORT_OUTPUT].count; i++)
+  }
+  for (size_t i = 0; i < s->module->ports[NNTC_PORT_OUTPUT].count; i++) {
     is_possible &= mark_if_feature(s, s->trace->outputs[i]);
+  }
   for (const nntc_op *op = g->ops.items; op < g->ops.items + g->ops.count; op++) {
     if (!s->is_in_head[layer_of_op(s->module, op)]) continue;
     for (int in = 0; in < NNTC_MAX_INPUTS; in++) is_possible &= mark_if_feature(s, op->in[in]);
   }
   for (size_t i = 0; i < s->module->layer_count; i++) {
-    is_possible &= head_may_be_frozen || !s->is_in_head[i] || !s->facts[i].has_frozen_weights;
-    spares_weights |= !s->is_in_head[i] && s->facts[i].has_weights;
+    is_possible &= head_may_be_frozen || !s->is_in_head[i] || !s->layers[i].has_frozen_weights;
+    backbone_has_weights |= !s->is_in_head[i] && s->layers[i].has_weights;
   }
-  return is_possible && spares_weights;
+  return is_possible && backbone_has_weights;
 }
 
 /* Traces the whole module into a part's graph, and removes the ops of the other part. */
@@ -122,8 +125,9 @@ static nntc_trace trace_part(const nntc_backbone_split *split, nntc_trace *part,
 
   size_t kept = 0;
   for (size_t i = 0; i < g->ops.count; i++) {
-    if (split->is_in_head[layer_of_op(&split->whole, &g->ops.items[i])] == is_head)
+    if (split->is_in_head[layer_of_op(&split->whole, &g->ops.items[i])] == is_head) {
       g->ops.items[kept++] = g->ops.items[i];
+    }
   }
   g->ops.count = kept;
   part->parameters = whole.parameters;
@@ -136,8 +140,9 @@ static void forward_backbone(const nntc_module *module, nntc_trace *trace) {
   const nntc_trace whole = trace_part(split, trace, false);
   if (trace->graph->status != NNTC_OK) return;
   for (size_t i = 0; i < module->ports[NNTC_PORT_INPUT].count; i++) trace->inputs[i] = whole.inputs[i];
-  for (size_t i = 0; i < module->ports[NNTC_PORT_OUTPUT].count; i++)
+  for (size_t i = 0; i < module->ports[NNTC_PORT_OUTPUT].count; i++) {
     trace->outputs[i] = whole.layer_outputs[split->feature_layers[i]];
+  }
 }
 
 static void forward_head(const nntc_module *module, nntc_trace *trace) {
@@ -146,8 +151,9 @@ static void forward_head(const nntc_module *module, nntc_trace *trace) {
   if (trace->graph->status != NNTC_OK) return;
   /* The features take the place of the inputs as the values that the caller fills. */
   nntc_value_info *values = trace->graph->values.items;
-  for (size_t i = 0; i < split->whole.ports[NNTC_PORT_INPUT].count; i++)
+  for (size_t i = 0; i < split->whole.ports[NNTC_PORT_INPUT].count; i++) {
     values[whole.inputs[i]].kind = NNTC_VALUE_ACTIVATION;
+  }
   for (size_t i = 0; i < module->ports[NNTC_PORT_INPUT].count; i++) {
     trace->inputs[i] = whole.layer_outputs[split->feature_layers[i]];
     values[trace->inputs[i]].kind = NNTC_VALUE_BATCH;
@@ -162,20 +168,20 @@ static void locate_in_whole(const nntc_module *module, const char *layer, const 
   if (split->whole.locate_error) split->whole.locate_error(&split->whole, layer, key);
 }
 
-static nntc_status make_modules(nntc_backbone_split *split, const layer_facts *facts, nntc_region *region) {
+static nntc_status make_modules(nntc_backbone_split *split, const layer_info *layers, nntc_region *region) {
   const nntc_module *whole = &split->whole;
   size_t count = 0;
-  for (size_t i = 0; i < whole->layer_count; i++) count += facts[i].is_feature;
+  for (size_t i = 0; i < whole->layer_count; i++) count += layers[i].is_feature;
   nntc_ports features = {NNTC_NEW(region, nntc_port, count)};
   split->feature_layers = NNTC_NEW(region, size_t, count);
   if (!features.items || !split->feature_layers) return NNTC_NO_MEMORY;
   for (size_t i = 0; i < whole->layer_count; i++) {
-    if (!facts[i].is_feature) continue;
+    if (!layers[i].is_feature) continue;
     const nntc_shape sample = nntc_shape_without_first(&whole->layers[i].output_shape);
     split->feature_layers[features.count] = i;
     nntc_port *port = &features.items[features.count++];
     port->info.layer = whole->layers[i].name;
-    nntc_port_set_type(port, sample, facts[i].dtype);
+    nntc_port_set_type(port, sample, layers[i].dtype);
   }
 
   nntc_module part = *whole;
@@ -192,21 +198,21 @@ static nntc_status make_modules(nntc_backbone_split *split, const layer_facts *f
 
 /* Leaves the facts null if there is no split. */
 static nntc_status analyze(const nntc_backbone_split *split, nntc_parameters *parameters, bool head_may_be_frozen,
-                           nntc_region *work, layer_facts **facts) {
+                           nntc_region *work, layer_info **layers) {
   const nntc_module *module = &split->whole;
   nntc_graph g;
   NNTC_TRY(nntc_graph_init(&g, work, work));
   nntc_trace trace = {&g, {.table = parameters}, NNTC_PHASE_TRAIN, module->max_sizes};
   nntc_module_trace(module, &trace, work);
   nntc_add_lora_adapters(&trace);
-  const splitter s = {module, &trace, split->is_in_head, nntc_pass_array(&g, module->layer_count, sizeof(layer_facts))};
+  const splitter s = {module, &trace, split->is_in_head, nntc_pass_array(&g, module->layer_count, sizeof(layer_info))};
   bool *varies = NNTC_PER_VALUE(&g, bool);
   nntc_batch_map batch;
-  if (!s.facts || !varies || !nntc_map_batch(&g, &batch)) return g.status;
+  if (!s.layers || !varies || !nntc_map_batch(&g, &batch)) return g.status;
 
   find_start_of_head(&s, &batch, varies);
   while (grow_head(&s)) continue;
-  if (find_features(&s, head_may_be_frozen)) *facts = s.facts;
+  if (find_features(&s, head_may_be_frozen)) *layers = s.layers;
   return NNTC_OK;
 }
 
@@ -216,10 +222,10 @@ nntc_status nntc_split_backbone(const nntc_module *module, nntc_parameters *para
   if (!split->is_in_head) return NNTC_NO_MEMORY;
   const nntc_context silent = nntc_context_without_log(region->context);
   nntc_region work = {.context = &silent};
-  layer_facts *facts = NULL;
-  nntc_status status = analyze(split, parameters, head_may_be_frozen, &work, &facts);
-  if (facts) status = make_modules(split, facts, region);
-  *is_split = facts != NULL;
+  layer_info *layers = NULL;
+  nntc_status status = analyze(split, parameters, head_may_be_frozen, &work, &layers);
+  if (layers) status = make_modules(split, layers, region);
+  *is_split = layers != NULL;
   nntc_region_release(&work);
   return status;
 }

@@ -1,5 +1,6 @@
 #include "nntrainer-c/runtime/execute.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "base/float_mode.h"
@@ -101,13 +102,17 @@ nntc_status nntc_program_run(nntc_program *program, const nntc_step *step, nntc_
   nntc_set_float_mode(NNTC_FLOAT_MODE_FAST);
   nntc_status status = NNTC_OK;
   nntc_step now = *step;
+  assert(program->scratch && program->graph.micro_batches >= 1);
   now.micro_batches = program->graph.micro_batches;
-  for (size_t i = 0, micro_batch_begin = 0; i < program->graph.ops.count && status == NNTC_OK; i++) {
+  for (size_t i = 0, loop_begin = 0; i < program->graph.ops.count && status == NNTC_OK; i++) {
     const nntc_op_type *type = program->graph.ops.items[i].type;
-    if (type == &nntc_op_micro_batch_begin) micro_batch_begin = i;
-    if (type == &nntc_op_micro_batch_end && (now.micro_batch = (now.micro_batch + 1) % now.micro_batches)) {
-      i = micro_batch_begin;
-      continue;
+    if (type == &nntc_op_micro_batch_begin) loop_begin = i;
+    if (type == &nntc_op_micro_batch_end) {
+      now.micro_batch = (now.micro_batch + 1) % now.micro_batches;
+      if (now.micro_batch) {
+        i = loop_begin;
+        continue;
+      }
     }
     const int64_t start = hooks.on_op ? nntc_now_nanoseconds() : 0;
     status = run_op(program, i, &now);

@@ -1,14 +1,14 @@
-/* Running a program. Neither function allocates. */
+/* Binds a program to memory and runs it. Nothing here allocates. */
 #ifndef NNTC_RUNTIME_EXECUTE_H
 #define NNTC_RUNTIME_EXECUTE_H
 
 #include "nntc/run.h"
 #include "nntrainer-c/schedule/program.h"
 
-/* Points every value at its memory. The parameters already have theirs, and bound_file is set. */
+/* Points every value at its memory. The parameters must have memory already, and bound_file must be set. */
 void nntc_program_bind(nntc_program *program, const nntc_parameters *parameters, unsigned char *arena);
 
-/* An op of a bound program, with its operands looked up. */
+/* Returns the call for an op of a bound program, with its operands looked up. */
 nntc_call nntc_program_call(const nntc_program *program, size_t index);
 
 static inline float *nntc_program_floats(const nntc_program *program, nntc_value value) {
@@ -25,7 +25,7 @@ static inline const float *nntc_program_result(const nntc_program *program, size
 
 /* What happens after each op. */
 typedef struct {
-  bool poison; /* For tests: each buffer is filled with NaN as it dies, so that a wrong lifespan shows. */
+  bool poison; /* For tests: each buffer is filled with NaN after its last use, so that a wrong live range shows. */
   nntc_op_fn on_op;
   void *user_data;
   const bool *is_stopped; /* May be null. Once it is true, no callback is made and no program starts. */

@@ -62,28 +62,28 @@ static double step_rate(const nntc_schedule_config *c, int64_t step) {
   return c->rates.items[i];
 }
 
-static const nntc_key descent_keys[] = {
+static const nntc_key annealing_keys[] = {
     {RATE_KEY(max_learning_rate), .required = true, NNTC_HELP("The first rate.")},
     {RATE_KEY(min_learning_rate), .required = true, NNTC_HELP("The rate that it falls to...")},
     {DECAY_STEPS_KEY, .required = true, NNTC_HELP("...over this many steps.")},
     {0},
 };
 
-static nntc_status check_descent(const nntc_schedule_config *c) {
+static nntc_status check_annealing(const nntc_schedule_config *c) {
   if (c->min_learning_rate <= c->max_learning_rate) return NNTC_OK;
   return NNTC_FAIL(NNTC_BAD_MODEL, "min_learning_rate is above max_learning_rate");
 }
 
-static double between(const nntc_schedule_config *c, double height) {
-  return c->min_learning_rate + (c->max_learning_rate - c->min_learning_rate) * height;
+static double interpolate(const nntc_schedule_config *c, double fraction) {
+  return c->min_learning_rate + (c->max_learning_rate - c->min_learning_rate) * fraction;
 }
 
 static double cosine_rate(const nntc_schedule_config *c, int64_t step) {
-  return between(c, (1 + cos(M_PI * (double)(step % c->decay_steps) / (double)c->decay_steps)) / 2);
+  return interpolate(c, (1 + cos(M_PI * (double)(step % c->decay_steps) / (double)c->decay_steps)) / 2);
 }
 
 static double linear_rate(const nntc_schedule_config *c, int64_t step) {
-  return between(c, fmax(1 - (double)step / (double)c->decay_steps, 0));
+  return interpolate(c, fmax(1 - (double)step / (double)c->decay_steps, 0));
 }
 
 const nntc_schedule_type *nntc_schedule_type_at(size_t index) {
@@ -91,8 +91,8 @@ const nntc_schedule_type *nntc_schedule_type_at(size_t index) {
       {"constant", "Never changes.", constant_keys, constant_rate, NULL},
       {"exponential", "Falls a little at every step.", exponential_keys, exponential_rate, NULL},
       {"step", "Changes at given steps, counted from 0.", step_keys, step_rate, check_steps},
-      {"cosine", "Falls along half a cosine wave, then starts again.", descent_keys, cosine_rate, check_descent},
-      {"linear", "Falls in a straight line, then stays.", descent_keys, linear_rate, check_descent},
+      {"cosine", "Falls along half a cosine wave, then starts again.", annealing_keys, cosine_rate, check_annealing},
+      {"linear", "Falls in a straight line, then stays.", annealing_keys, linear_rate, check_annealing},
   };
   return index < NNTC_COUNT(types) ? &types[index] : NULL;
 }

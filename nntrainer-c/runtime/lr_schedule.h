@@ -16,7 +16,7 @@ typedef struct {
   const char *help;
   const nntc_key *keys;
   double (*rate)(const nntc_schedule_config *config, int64_t step);
-  nntc_status (*check)(const nntc_schedule_config *config); /* What single keys cannot say; may be null. */
+  nntc_status (*check)(const nntc_schedule_config *config); /* Checks the keys against each other; may be null. */
 } nntc_schedule_type;
 
 typedef struct {
@@ -27,7 +27,7 @@ typedef struct {
 /* The keys by which [Optimizer] describes a schedule of its own. */
 extern const nntc_key nntc_optimizer_rate_keys[];
 
-/* Null past the last. */
+/* Returns null past the last type. */
 const nntc_schedule_type *nntc_schedule_type_at(size_t index);
 nntc_status nntc_find_schedule_type(const char *name, const nntc_schedule_type **type);
 

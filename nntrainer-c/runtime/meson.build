@@ -1,6 +1,5 @@
 library_sources += files(
   'budget.c',
-  'input_scale.c',
   'lr_schedule.c',
   'report.c',
   'statistics.c',

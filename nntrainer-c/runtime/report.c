@@ -56,22 +56,22 @@ const nntc_buffer_info *nntc_session_buffer(const nntc_session *session, size_t 
   return info;
 }
 
-/* Null when out of memory. */
-static const char *describe_measures(nntc_program *program) {
+/* Lists the memory optimizations that the program uses. Returns null when out of memory. */
+static const char *describe_optimizations(nntc_program *program) {
   const nntc_graph *graph = &program->graph;
-  int64_t repeats = 0;
-  for (size_t i = 0; i < graph->ops.count; i++) repeats += graph->ops.items[i].is_recomputed;
+  int64_t recomputed = 0;
+  for (size_t i = 0; i < graph->ops.count; i++) recomputed += graph->ops.items[i].is_recomputed;
 
-  char text[160] = ", ", *end = text; /* Room for all, whatever the numbers. The first comma is cut off. */
-  if (program->variant.avoids_winograd) end += sprintf(end, ", lean kernels");
-  if (repeats) end += sprintf(end, ", %" PRId64 " op%s recomputed", repeats, repeats == 1 ? "" : "s");
+  char text[160] = ", ", *end = text; /* It has room for every item. The first comma is cut off. */
+  if (program->variant.avoids_winograd) end += sprintf(end, ", no Winograd");
+  if (recomputed) end += sprintf(end, ", %" PRId64 " op%s recomputed", recomputed, recomputed == 1 ? "" : "s");
   if (program->variant.time_chunks > 1) {
-    end += sprintf(end, ", sequences in %" PRId64 " pieces", program->variant.time_chunks);
+    end += sprintf(end, ", sequences in %" PRId64 " chunks", program->variant.time_chunks);
   }
   if (graph->micro_batches > 1) {
     sprintf(end,
             program->variant.micro_batches > 1 ? ", %" PRId64 " micro-batches"
-                                               : ", the widest layers in %" PRId64 " slices",
+                                               : ", the widest layers in %" PRId64 " micro-batches",
             graph->micro_batches);
   }
   return nntc_region_text(&program->region, text + 2, strlen(text + 2));
@@ -87,7 +87,7 @@ nntc_status nntc_describe_plan(nntc_session *session) {
   plan->isa = compiler->device.kernels->name;
   plan->gemm = compiler->device.blas_choice == NNTC_BLAS_NEVER ? "builtin" : "openblas";
   plan->extra_work = program->extra_work;
-  plan->measures = describe_measures(program);
+  plan->measures = describe_optimizations(program);
   const bool uses_integers = compiler->integer.type != NNTC_FLOAT_CODES;
   plan->activations = uses_integers ? nntc_integer_setup_text(&compiler->integer, &program->region) : NULL;
   if (!plan->measures || (uses_integers && !plan->activations)) return NNTC_NO_MEMORY;

@@ -4,10 +4,10 @@
 
 #include "nntrainer-c/runtime/session.h"
 
-/* Fills in the plan but for its sizes, which are set already. */
+/* Fills in the session's plan, except for the sizes, which are set already. */
 nntc_status nntc_describe_plan(nntc_session *session);
 
-/* The parameters in the pool, and then the buffers of the main program; null past the last. */
+/* Describes the parameters in the pool, and then the main program's buffers. Returns null past the last. */
 const nntc_buffer_info *nntc_session_buffer(const nntc_session *session, size_t index);
 
 #endif

@@ -8,35 +8,36 @@
 #include "nntrainer-c/runtime/budget.h"
 #include "nntrainer-c/runtime/statistics.h"
 
-static nntc_status allocate_arrays(nntc_session *session, const nntc_program *draft) {
+static nntc_status allocate_arrays(nntc_session *session, const nntc_program *lowered) {
   const nntc_module *module = &session->compiler.module;
   session->inputs = NNTC_NEW(&session->region, nntc_tensor, module->ports[NNTC_PORT_INPUT].count);
   session->labels = NNTC_NEW(&session->region, nntc_tensor, module->ports[NNTC_PORT_LABEL].count);
   session->layer_output_bytes = NNTC_NEW(&session->region, size_t, module->layer_count);
   if (!session->inputs || !session->labels || !session->layer_output_bytes) return NNTC_NO_MEMORY;
   for (size_t i = 0; i < module->layer_count; i++) {
-    session->layer_output_bytes[i] = nntc_tensor_bytes(nntc_tensor_of(&draft->graph, draft->layer_outputs[i]));
+    session->layer_output_bytes[i] = nntc_tensor_bytes(nntc_tensor_of(&lowered->graph, lowered->layer_outputs[i]));
   }
   return NNTC_OK;
 }
 
-/* The part of creating a session that follows from the first draft. */
-static nntc_status set_up(nntc_session *session, const nntc_program *draft) {
+/* Sets up the store and the session's arrays from the first lowered program. */
+static nntc_status set_up(nntc_session *session, const nntc_program *lowered) {
   nntc_store *store = nntc_session_store(session);
-  if (!store->state.offsets)
+  if (!store->state.offsets) {
     NNTC_TRY(nntc_module_locate(&session->compiler.module, nntc_store_plan(store), NULL, NULL));
+  }
   NNTC_TRY(nntc_find_running_statistics(session));
-  return allocate_arrays(session, draft);
+  return allocate_arrays(session, lowered);
 }
 
 static nntc_status compile(nntc_session *session) {
   nntc_compiler *compiler = &session->compiler;
-  nntc_program *draft;
+  nntc_program *lowered;
   NNTC_TRY(nntc_program_lower(compiler, nntc_session_main_phase(session), compiler->module.max_sizes, (nntc_variant){0},
-                              &draft));
-  const nntc_status status = set_up(session, draft);
-  if (status == NNTC_OK) return nntc_session_fit(session, draft);
-  nntc_program_destroy(draft);
+                              &lowered));
+  const nntc_status status = set_up(session, lowered);
+  if (status == NNTC_OK) return nntc_session_fit(session, lowered);
+  nntc_program_destroy(lowered);
   return status;
 }
 

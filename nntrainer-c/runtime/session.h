@@ -12,10 +12,10 @@ enum { NNTC_FULL_BATCH_PROGRAMS = NNTC_PHASE_PREDICT + 1, NNTC_PROGRAM_SLOTS = N
 typedef struct {
   int64_t budget;       /* In bytes; 0 for none. */
   const char *swap_dir; /* Null forbids paging. */
-  int64_t lookahead;    /* Paged tensors are prefetched so many ops ahead; 0 for the default. */
+  int64_t lookahead;    /* Paged tensors are prefetched this many ops ahead; 0 for the default. */
 } nntc_memory_options;
 
-/* It holds no pointer to itself, so it can be moved. */
+/* A session holds no pointer to itself, so it can be moved. */
 typedef struct {
   nntc_region region;
   nntc_compiler compiler;
@@ -30,17 +30,16 @@ typedef struct {
 
   bool pages_state;
   nntc_pool arena;      /* Every program reuses it, and it holds nothing between steps. */
-  nntc_swap arena_file; /* For what a step pages out. */
+  nntc_swap arena_file; /* Holds the values that a step pages out. */
   size_t arena_file_bytes;
   bool has_threads;
 
   nntc_tensor *inputs, *labels; /* By port: where the prepared program takes its samples. */
-  int64_t labeled_samples;      /* Of the last batch. Its loss is the mean over them. */
+  int64_t labeled_samples;      /* The number in the last batch, whose loss is the mean over them. */
 
   struct nntc_average *averages; /* By parameter: how the next program updates running statistics. */
-  bool has_batch_norm;           /* That trains. */
-  int64_t
-      least_batch; /* That can train at the largest length: 2 if batch normalization would otherwise see one value. */
+  bool has_batch_norm;           /* Some batch normalization is not frozen. */
+  int64_t least_batch;           /* At the largest length: 2 if batch normalization would otherwise see one value. */
 } nntc_session;
 
 /* Compiles the programs for the largest sizes, within the budget. It takes no memory for tensors yet. The hooks must
@@ -61,18 +60,18 @@ static inline nntc_phase nntc_session_main_phase(const nntc_session *session) {
 void nntc_session_suspend(nntc_session *session);
 nntc_status nntc_session_resume(nntc_session *session);
 
-/* Call it before touching the parameters. On first use it gives them memory and initial values, and starts the threads.
- * If they are paged, the arena makes way for them, and so the last step's results are gone. */
+/* Makes the parameters accessible. On first use it allocates and initializes them, and starts the threads. If they are
+ * paged, it releases the arena, which discards the last step's results. */
 nntc_status nntc_session_start(nntc_session *session);
 
-/* The same, but it initializes nothing, and accepts parameters that a failure has left inconsistent. */
+/* Like nntc_session_start, but initializes nothing, and accepts parameters that a failure has left inconsistent. */
 nntc_status nntc_session_start_to_load(nntc_session *session);
 
-/* Finds or compiles a program, and sets `inputs` and `labels`. All is valid until the next call.
- * It allocates only for a phase and sizes that it has not met lately. */
+/* Finds or compiles a program, and sets `inputs` and `labels`. These stay valid until the next call. It allocates only
+ * for a phase and sizes that are not in the cache. */
 nntc_status nntc_session_prepare(nntc_session *session, nntc_phase phase, nntc_sizes sizes, nntc_program **program);
 
-/* The part of that which gives a program the arena of a session that has started. */
+/* Binds a program to the arena of a session that has started. nntc_session_prepare includes this. */
 nntc_status nntc_session_bind(nntc_session *session, nntc_program *program);
 
 /* Runs a program that does not train. */
@@ -82,7 +81,7 @@ nntc_status nntc_session_run(nntc_session *session, nntc_program *program);
  * that update stops short of it, and the later ones are skipped. A small state is restored in full. */
 nntc_status nntc_session_train(nntc_session *session, nntc_program *program, double learning_rate);
 
-/* Runs a program with no callback, no check of its inputs' scale, and the random numbers of no step. */
+/* Runs a program without callbacks or the check of its inputs' scale, and with a seed and step index of 0. */
 nntc_status nntc_session_run_silently(nntc_session *session, nntc_program *program);
 
 /* A row of probabilities that are all zero is padding. */

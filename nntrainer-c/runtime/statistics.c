@@ -6,7 +6,7 @@
 
 /* Early in a run the weights change fast, so the statistics stand for a third of the steps so far. From 9 batches on,
  * each step has the weight of PyTorch's default momentum. */
-enum { STEPS_PER_KEPT_BATCH = 3, MOST_KEPT_BATCHES = 9 };
+enum { STEPS_PER_KEPT_BATCH = 3, MAX_KEPT_BATCHES = 9 };
 
 /* A layer declares its mean, its variance and then its scale, which knows how long the layer was frozen. */
 enum { SCALE_AFTER_MEAN = 2 };
@@ -44,8 +44,9 @@ static nntc_status find_least_batch(const nntc_session *session, int64_t length,
   for (size_t i = 0; i < declared.list.count; i++) {
     const nntc_parameter *parameter = &declared.list.items[i];
     size_t index;
-    if (!parameter->spec->needs_two_samples || !nntc_name_index_find(&stored->by_name, parameter->name, &index))
+    if (!parameter->spec->needs_two_samples || !nntc_name_index_find(&stored->by_name, parameter->name, &index)) {
       continue;
+    }
     if (is_trained_mean(&stored->list.items[index])) *least = 2;
   }
   return nntc_module_locate(module, g.status, g.layer, g.error_key);
@@ -68,7 +69,7 @@ void nntc_average_with_recent_steps(nntc_session *session) {
     if (!is_trained_mean(mean)) continue;
     const nntc_state *state = &nntc_session_store(session)->state;
     const double steps = (double)(state->steps - state->skipped_steps[i + SCALE_AFTER_MEAN]);
-    const double batches = fmin(steps / STEPS_PER_KEPT_BATCH, MOST_KEPT_BATCHES);
+    const double batches = fmin(steps / STEPS_PER_KEPT_BATCH, MAX_KEPT_BATCHES);
     session->averages[i] =
         (nntc_average){keeps_moving_average(session, mean) ? NNTC_MOVING_AVERAGE : NNTC_POOLED_STATISTICS,
                        batches * (double)session->compiler.module.max_sizes.batch};

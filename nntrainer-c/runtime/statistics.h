@@ -7,13 +7,13 @@
 /* Sets the session's averages, has_batch_norm and least_batch from its parameters. */
 nntc_status nntc_find_running_statistics(nntc_session *session);
 
-/* The session's least_batch, but for samples of this length. */
+/* Gives the smallest batch that can train on samples of this length. */
 nntc_status nntc_least_training_batch(const nntc_session *session, int64_t length, int64_t *least);
 
 /* Sets the averages for the next training step. */
 void nntc_average_with_recent_steps(nntc_session *session);
 
-/* The layers whose statistics are measured anew after training, rather than kept as a moving average. */
+/* Counts the layers whose statistics are recomputed after training, rather than kept as a moving average. */
 int64_t nntc_count_recomputed_layers(const nntc_session *session);
 
 /* Sets the averages for a pass that measures them. The first `settled` layers keep their statistics, so the next one

@@ -1,15 +1,62 @@
-/* Running a session's program on the batch that it has been given. */
+/* Runs a session's program on the batch that it has been given. */
 #include <inttypes.h>
 #include <string.h>
 
 #include "graph/ops/memory_ops.h"
-#include "nntrainer-c/runtime/input_scale.h"
 #include "nntrainer-c/runtime/session.h"
 #include "nntrainer-c/runtime/statistics.h"
 
-/* Copying a state of up to this size takes no time beside its step. */
+/* A state of up to this size is backed up before each step, at negligible cost. */
 enum { SMALL_STATE_BYTES = 4096 };
 enum { DEFAULT_LOOKAHEAD = 8 };
+
+/* A few samples of each batch show the scale, at negligible cost. */
+enum { SAMPLES_CHECKED = 4, MAX_SCALE_RATIO = 16 };
+
+static float max_magnitude(const nntc_program *program, const float *values, int64_t count) {
+  float low = 0, high = 0;
+  program->device.kernels->update_min_max(&low, &high, false, values, count);
+  return -low > high ? -low : high;
+}
+
+/* Samples of zeros say nothing about the scale, so they are ignored. */
+static void widen(nntc_input_range *range, float magnitude) {
+  if (magnitude > 0 && (magnitude < range->least || range->most == 0)) range->least = magnitude;
+  if (magnitude > range->most) range->most = magnitude;
+}
+
+static bool are_far_apart(nntc_input_range a, nntc_input_range b) {
+  return a.most > 0 && b.most > 0 && (a.least > MAX_SCALE_RATIO * b.most || b.least > MAX_SCALE_RATIO * a.most);
+}
+
+/* Warns of inputs on another scale than those that the weights were trained on, such as pixels up to 255 after pixels
+ * up to 1. Returns the schema's input ranges, widened by those of the batch. */
+static nntc_input_ranges check_input_ranges(const nntc_session *session, const nntc_program *program) {
+  nntc_store *store = nntc_session_store(session);
+  const nntc_ports ports = program->ports[NNTC_PORT_INPUT];
+  nntc_input_ranges ranges = store->schema.input_ranges;
+  /* After its first step, a run would be compared with itself. */
+  const bool compares = program->phase != NNTC_PHASE_TRAIN || !store->state.steps;
+  for (size_t i = 0; !program->takes_features && i < ports.count && i < NNTC_WATCHED_INPUTS; i++) {
+    const nntc_port *port = &ports.items[i];
+    if (port->is_mask || port->indices || port->dtype != &nntc_dtype_fp32) continue;
+    const float *values = nntc_program_floats(program, program->inputs[i]);
+    nntc_input_range batch = {0}, *trained = &ranges.of[i];
+    for (int64_t row = 0; row < program->sizes.batch && row < SAMPLES_CHECKED; row++) {
+      widen(&batch, max_magnitude(program, values + row * port->info.elements, port->info.elements));
+    }
+    if (compares && !store->has_reported_scale && are_far_apart(batch, *trained)) {
+      nntc_warn(store->context,
+                "samples for layer '%s' reach a magnitude of %.3g, but the weights were trained on samples that "
+                "reach %.3g to %.3g; scale them as in training",
+                port->info.layer, batch.most, trained->least, trained->most);
+      store->has_reported_scale = true;
+    }
+    widen(trained, batch.least);
+    widen(trained, batch.most);
+  }
+  return ranges;
+}
 
 bool nntc_is_unlabeled(const float *row, int64_t count) {
   for (int64_t i = 0; i < count; i++) {
@@ -62,7 +109,7 @@ static nntc_step begin_step(nntc_session *session, const nntc_program *program, 
 
 nntc_status nntc_session_run(nntc_session *session, nntc_program *program) {
   NNTC_TRY(nntc_check_consistent(&nntc_session_store(session)->state.parameters));
-  (void)nntc_check_input_ranges(session, program);
+  (void)check_input_ranges(session, program);
   nntc_pager pager = pager_for(session);
   const nntc_step step = begin_step(session, program, &pager);
   return nntc_program_run(program, &step, *session->hooks);
@@ -96,7 +143,7 @@ nntc_status nntc_session_train(nntc_session *session, nntc_program *program, dou
   nntc_store *store = nntc_session_store(session);
   nntc_state *state = &store->state;
   NNTC_TRY(nntc_check_consistent(&state->parameters));
-  const nntc_input_ranges ranges = nntc_check_input_ranges(session, program);
+  const nntc_input_ranges ranges = check_input_ranges(session, program);
   state->summary = (nntc_training_summary){.steps = state->summary.steps};
   nntc_average_with_recent_steps(session);
 

@@ -7,41 +7,41 @@
 typedef struct {
   bool used;
   int32_t first, last;
-} lifespan;
+} live_range;
 
 /* Op i runs at time i. Results live to the time after the last op, so that no op works in place on them. */
-static void find_lifespans(const nntc_graph *g, const nntc_value *viewed, lifespan *spans) {
+static void find_live_ranges(const nntc_graph *g, const nntc_value *viewed, live_range *ranges) {
   for (size_t value = 0; value < g->values.count; value++) {
-    spans[value].used = g->values.items[value].kind == NNTC_VALUE_BATCH;
+    ranges[value].used = g->values.items[value].kind == NNTC_VALUE_BATCH;
   }
   for (int32_t time = 0; time < (int32_t)g->ops.count; time++) {
     const nntc_op *op = &g->ops.items[time];
-    for (int in = 0; in < NNTC_MAX_INPUTS; in++) spans[viewed[op->in[in]]].last = time;
+    for (int in = 0; in < NNTC_MAX_INPUTS; in++) ranges[viewed[op->in[in]]].last = time;
     for (int out = 0; out < NNTC_MAX_OUTPUTS && !op->type->is_view; out++) {
       if (op->out[out]) {
-        spans[op->out[out]] = (lifespan){g->values.items[op->out[out]].kind != NNTC_VALUE_STATE, time, time};
+        ranges[op->out[out]] = (live_range){g->values.items[op->out[out]].kind != NNTC_VALUE_STATE, time, time};
       }
     }
   }
-  for (size_t i = 0; i < g->results.count; i++) spans[viewed[g->results.items[i]]].last = (int32_t)g->ops.count;
+  for (size_t i = 0; i < g->results.count; i++) ranges[viewed[g->results.items[i]]].last = (int32_t)g->ops.count;
 }
 
-/* Each slice reads what was there before the first, and adds to what all of them fill. */
-static void stretch_over_slices(const nntc_graph *g, lifespan *spans) {
+/* Values that are live into the micro-batch loop, and its accumulators, stay live for the whole loop. */
+static void extend_over_micro_batch_loop(const nntc_graph *g, live_range *ranges) {
   int32_t begin = 0;
   for (int32_t time = 0; time < (int32_t)g->ops.count; time++) {
     const nntc_op *op = &g->ops.items[time];
     if (op->type == &nntc_op_micro_batch_begin) begin = time;
-    if (op->type->spans_micro_batches) spans[op->out[0]].first = begin;
+    if (op->type->spans_micro_batches) ranges[op->out[0]].first = begin;
     for (size_t value = 0; op->type == &nntc_op_micro_batch_end && value < g->values.count; value++) {
-      if (spans[value].first <= begin && spans[value].last > begin && spans[value].last < time) {
-        spans[value].last = time;
+      if (ranges[value].first <= begin && ranges[value].last > begin && ranges[value].last < time) {
+        ranges[value].last = time;
       }
     }
   }
 }
 
-/* Whether the op may write over that memory as far as each of its inputs is concerned. */
+/* Whether every input of the op that lives in `memory` allows an in-place write. */
 static bool may_overwrite(const nntc_op *op, const nntc_value *home, nntc_value memory) {
   for (int in = 0; in < NNTC_MAX_INPUTS; in++) {
     if (home[op->in[in]] == memory && !(op->type->in_place & NNTC_OPERAND(in))) return false;
@@ -49,20 +49,20 @@ static bool may_overwrite(const nntc_op *op, const nntc_value *home, nntc_value 
   return true;
 }
 
-static void work_in_place(const nntc_graph *g, nntc_value *home, lifespan *spans) {
+static void alias_in_place_outputs(const nntc_graph *g, nntc_value *home, live_range *ranges) {
   for (int32_t time = 0; time < (int32_t)g->ops.count; time++) {
     const nntc_op *op = &g->ops.items[time];
     const nntc_value out = op->out[0];
     if (op->type->is_view) home[out] = home[op->in[0]];
     for (int in = 0; out && op->type->in_place && in < NNTC_MAX_INPUTS && home[out] == out; in++) {
       const nntc_value memory = home[op->in[in]];
-      if (!spans[memory].used || spans[memory].last != time || !may_overwrite(op, home, memory) ||
+      if (!ranges[memory].used || ranges[memory].last != time || !may_overwrite(op, home, memory) ||
           nntc_tensor_bytes(nntc_tensor_of(g, memory)) != nntc_tensor_bytes(nntc_tensor_of(g, out))) {
         continue;
       }
       home[out] = memory;
-      spans[memory].last = spans[out].last;
-      spans[out].used = false;
+      ranges[memory].last = ranges[out].last;
+      ranges[out].used = false;
     }
   }
 }
@@ -74,36 +74,37 @@ size_t nntc_op_scratch_bytes(const nntc_graph *g, const nntc_op *op, const nntc_
   return op->type->scratch_bytes(&call);
 }
 
-static nntc_status add_buffers(const nntc_graph *g, const nntc_device *device, const lifespan *spans,
+static nntc_status add_buffers(const nntc_graph *g, const nntc_device *device, const live_range *ranges,
                                nntc_buffers *buffers) {
   for (nntc_value value = 1; value < (nntc_value)g->values.count; value++) {
-    if (!spans[value].used) continue;
+    if (!ranges[value].used) continue;
     const nntc_value_info *info = &g->values.items[value];
     const bool is_copy = info->kind == NNTC_VALUE_STATE_COPY;
     const size_t bytes = (is_copy ? nntc_tensor_footprint : nntc_tensor_bytes)(&info->tensor);
     const nntc_request request = {bytes,
                                   nntc_alignment_for(bytes, is_copy ? sizeof(float) : info->tensor.dtype->alignment),
-                                  spans[value].first, spans[value].last};
+                                  ranges[value].first, ranges[value].last};
     nntc_buffer_list *list = info->kind == NNTC_VALUE_PAGED_OUT ? &buffers->in_file : &buffers->list;
     NNTC_TRY(NNTC_APPEND_FREEING(g->region, list, (nntc_buffer){request, .value = value}));
   }
   for (int32_t time = 0; time < (int32_t)g->ops.count; time++) {
     const nntc_op *op = &g->ops.items[time];
     const nntc_request request = {nntc_op_scratch_bytes(g, op, device), NNTC_VECTOR_ALIGNMENT, time, time};
-    if (op->type->scratch_bytes)
+    if (op->type->scratch_bytes) {
       NNTC_TRY(NNTC_APPEND_FREEING(g->region, &buffers->list, (nntc_buffer){.request = request}));
+    }
   }
   return NNTC_OK;
 }
 
 nntc_status nntc_list_buffers(nntc_graph *g, const nntc_device *device, bool reuse, nntc_buffers *buffers) {
   *buffers = (nntc_buffers){.home = nntc_find_view_bases(g)};
-  lifespan *spans = NNTC_PER_VALUE(g, lifespan);
-  if (!buffers->home || !spans) return g->status;
-  find_lifespans(g, buffers->home, spans);
-  stretch_over_slices(g, spans);
-  if (reuse) work_in_place(g, buffers->home, spans);
-  return add_buffers(g, device, spans, buffers);
+  live_range *ranges = NNTC_PER_VALUE(g, live_range);
+  if (!buffers->home || !ranges) return g->status;
+  find_live_ranges(g, buffers->home, ranges);
+  extend_over_micro_batch_loop(g, ranges);
+  if (reuse) alias_in_place_outputs(g, buffers->home, ranges);
+  return add_buffers(g, device, ranges, buffers);
 }
 
 static nntc_request *requests_of(nntc_region *region, const nntc_buffer_list *list) {

@@ -3,8 +3,8 @@
 
 #include "nntrainer-c/schedule/program.h"
 
-/* Makes what waits for the backward pass smaller. What only a ReLU's gradient reads becomes one bit for each element.
- * Given a saved_dtype, whatever can bear rounding waits in that. The graph is scheduled, and stays so. */
+/* Compresses the activations that are saved for the backward pass. One that only a ReLU's gradient reads becomes a bit
+ * mask. Given a saved_dtype, those whose consumers tolerate rounding are saved in it. The graph stays scheduled. */
 void nntc_compress_activations(nntc_program *program, const nntc_compiler *compiler);
 
 #endif

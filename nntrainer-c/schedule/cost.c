@@ -2,15 +2,15 @@
 
 #include "graph/ops/memory_ops.h"
 
-static const double FLOP_PER_NANOSECOND = 200, BYTES_PER_NANOSECOND = 30, START = 500;
-static const double PACKED_BYTES_PER_NANOSECOND = 3; /* A product first rearranges its weights. */
+static const double FLOP_PER_NANOSECOND = 200, BYTES_PER_NANOSECOND = 30, DISPATCH_NANOSECONDS = 500;
+static const double PACKED_BYTES_PER_NANOSECOND = 3; /* A matrix product first packs its weights. */
 
 static double bytes_of(const nntc_graph *g, nntc_value value) {
   return value ? (double)nntc_tensor_bytes(nntc_tensor_of(g, value)) : 0;
 }
 
 double nntc_op_fixed_cost(const nntc_graph *g, const nntc_op *op) {
-  double cost = op->type->is_view ? 0 : START;
+  double cost = op->type->is_view ? 0 : DISPATCH_NANOSECONDS;
   for (int in = 0; op->type->flop && in < NNTC_MAX_INPUTS; in++) {
     if (nntc_value_is_weight(g, op->in[in])) cost += bytes_of(g, op->in[in]) / PACKED_BYTES_PER_NANOSECOND;
   }
@@ -36,12 +36,12 @@ double nntc_op_cost(const nntc_graph *g, const nntc_op *op, const nntc_device *d
 }
 
 double nntc_graph_cost(const nntc_graph *g, const nntc_device *device) {
-  double total = 0, times = 1;
+  double total = 0, iterations = 1;
   for (size_t i = 0; i < g->ops.count; i++) {
     const nntc_op *op = &g->ops.items[i];
-    if (op->type == &nntc_op_micro_batch_begin) times = (double)g->micro_batches;
-    total += times * nntc_op_cost(g, op, device);
-    if (op->type == &nntc_op_micro_batch_end) times = 1;
+    if (op->type == &nntc_op_micro_batch_begin) iterations = (double)g->micro_batches;
+    total += iterations * nntc_op_cost(g, op, device);
+    if (op->type == &nntc_op_micro_batch_end) iterations = 1;
   }
   return total;
 }

@@ -1,14 +1,13 @@
-/* A shorter length can lower to other ops, as where an axis shrinks to 1, and can take more scratch, as where a
- * convolution changes its kernel. So each length is drafted and compared. Where that would take too long, the short
- * lengths all are, and the longer ones at steps that grow with them; a change between two steps is found by bisection.
- */
+/* A shorter length can lower to other ops, as when an axis shrinks to 1, and can take more scratch, as when a
+ * convolution changes its kernel. So each length is lowered and compared. If that would take too long, all short
+ * lengths are tried and the longer ones at growing intervals; a change within an interval is found by bisection. */
 #include "nntrainer-c/schedule/length_buckets.h"
 
 #include "nntrainer-c/passes/passes.h"
 #include "nntrainer-c/schedule/fit.h"
 
-/* All lengths are tried up to the one at which their drafts have so many ops together, and at least up to 16. */
-enum { OPS_TO_DRAFT = 100000, FEWEST_LENGTHS = 16 };
+/* Every length is tried until their programs have this many ops in total, and at least up to MIN_DENSE_LENGTHS. */
+enum { MAX_OPS_TO_LOWER = 100000, MIN_DENSE_LENGTHS = 16 };
 
 bool nntc_fits_buffers_of(const nntc_program *program, const nntc_program *larger) {
   const nntc_graph *g = &program->graph, *other = &larger->graph;
@@ -23,27 +22,27 @@ bool nntc_fits_buffers_of(const nntc_program *program, const nntc_program *large
   return fits;
 }
 
-/* Leaves the draft null if the model does not take these sizes. */
-static nntc_status try_draft(nntc_compiler *compiler, nntc_phase phase, nntc_sizes sizes, int64_t time_chunks,
-                             nntc_program **draft) {
+/* Leaves the program null if the model does not accept these sizes. */
+static nntc_status try_lower(nntc_compiler *compiler, nntc_phase phase, nntc_sizes sizes, int64_t time_chunks,
+                             nntc_program **lowered) {
   const nntc_variant variant = {.time_chunks = time_chunks, .is_silent = true};
-  const nntc_status status = nntc_program_lower(compiler, phase, sizes, variant, draft);
+  const nntc_status status = nntc_program_lower(compiler, phase, sizes, variant, lowered);
   return status == NNTC_BAD_MODEL ? NNTC_OK : status;
 }
 
 /* A length that the model does not take, such as one below a kernel's size, needs no plan and is in any bucket. */
 static nntc_status is_in_bucket(nntc_compiler *compiler, const nntc_program *longest, int64_t length, bool *is_in) {
   const nntc_sizes sizes = {longest->sizes.batch, length};
-  nntc_program *draft;
-  NNTC_TRY(try_draft(compiler, longest->phase, sizes, longest->variant.time_chunks, &draft));
-  *is_in = !draft || nntc_fits_buffers_of(draft, longest);
-  nntc_program_destroy(draft);
+  nntc_program *lowered;
+  NNTC_TRY(try_lower(compiler, longest->phase, sizes, longest->variant.time_chunks, &lowered));
+  *is_in = !lowered || nntc_fits_buffers_of(lowered, longest);
+  nntc_program_destroy(lowered);
   return NNTC_OK;
 }
 
-/* Raises `next` to the longest length that is outside the draft's bucket. */
+/* Raises `next` to the longest length that is outside the bucket of `longest`. */
 static nntc_status find_end_of_bucket(nntc_compiler *compiler, const nntc_program *longest, int64_t *next) {
-  const int64_t dense = nntc_max(OPS_TO_DRAFT / (int64_t)(longest->graph.ops.count + 1), FEWEST_LENGTHS);
+  const int64_t dense = nntc_max(MAX_OPS_TO_LOWER / (int64_t)(longest->graph.ops.count + 1), MIN_DENSE_LENGTHS);
   int64_t inside = longest->sizes.length;
   bool bisects = false;
   while (inside > *next + 1) {
@@ -61,12 +60,12 @@ static nntc_status find_end_of_bucket(nntc_compiler *compiler, const nntc_progra
   return NNTC_OK;
 }
 
-/* Goes through the ways to cut recurrences, the finest first, since its buckets are the smallest. */
+/* Tries each number of time chunks, the largest first, since its buckets are the smallest. */
 static nntc_status find_next_for_sizes(nntc_compiler *compiler, nntc_phase phase, nntc_sizes sizes, int64_t *next) {
   bool has_sequences = true;
   for (size_t i = NNTC_TIME_CHUNK_CHOICES; i-- && has_sequences && *next + 1 < sizes.length;) {
     nntc_program *longest;
-    NNTC_TRY(try_draft(compiler, phase, sizes, nntc_time_chunks[i], &longest));
+    NNTC_TRY(try_lower(compiler, phase, sizes, nntc_time_chunks[i], &longest));
     if (!longest) continue;
     has_sequences = longest->graph.has_long_sequence;
     const nntc_status status = find_end_of_bucket(compiler, longest, next);

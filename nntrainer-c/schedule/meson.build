@@ -4,10 +4,10 @@ library_sources += files(
   'cost.c',
   'fit.c',
   'length_buckets.c',
+  'liveness.c',
   'micro_batch.c',
   'program.c',
   'rematerialize.c',
   'resident_set.c',
   'smaller_sizes.c',
-  'uses.c',
 )

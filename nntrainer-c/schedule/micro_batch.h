@@ -1,29 +1,30 @@
-/* Running all or part of a step a few samples at a time. The graphs are scheduled, and stay so. */
+/* Runs all or part of a step as a loop over micro-batches. The graphs are scheduled, and stay so. */
 #ifndef NNTC_SCHEDULE_MICRO_BATCH_H
 #define NNTC_SCHEDULE_MICRO_BATCH_H
 
 #include "nntrainer-c/schedule/program.h"
 
-/* Whether an op makes one sample's result depend on the others, or on its place among them, or an output
- * lacks the samples along axis 0. A graph for one sample cannot tell, so ask of the one for the full batch. */
+/* Whether a sample's result depends on the other samples or on its position, or an output lacks the batch along axis 0.
+ * Pass the graph of the full batch, since that of one sample cannot show this. */
 bool nntc_mixes_samples(nntc_graph *g);
 
-/* The largest that divides the batch and is at most `most`, or 0. */
-int64_t nntc_micro_batch_size(int64_t batch, int64_t most);
+/* Returns the largest divisor of the batch size that is at most `max_size`, or 0. */
+int64_t nntc_micro_batch_size(int64_t batch, int64_t max_size);
 
-/* For a program that was lowered for one slice. Gradients and the loss are averaged before the updates. */
+/* Wraps a program that was lowered for one micro-batch in the loop. It accumulates the gradients and the loss as means,
+ * and updates the weights once. */
 void nntc_micro_batch_step(nntc_program *program);
 
-/* Where the step's memory peaks in the forward pass, as in a frozen backbone or in inference, the ops around the peak
- * are replaced by those of its micro_program, the same program for one slice. Their params stay in that.
- * It returns false, and changes nothing, if no range of ops saves memory at no more than that extra cost. */
-bool nntc_micro_batch_peak(nntc_program *program, double most_extra_cost);
+/* Micro-batches only the ops around the forward pass's memory peak, as in a frozen backbone or in inference. They are
+ * replaced by the ops of micro_program, which keeps owning their params. It returns false, and changes nothing, if no
+ * range of ops saves memory within `max_extra_cost`. */
+bool nntc_micro_batch_peak(nntc_program *program, double max_extra_cost);
 
-/* Whether that is worth a try. */
+/* Whether the peak of live memory lies in the forward pass, which nntc_micro_batch_peak needs. */
 bool nntc_peaks_in_forward(nntc_program *program);
 
-/* Slices the given ops. The shapes of `pattern` and its twin tell which values hold samples; it is the program itself,
- * or a draft with the same ops that is not sliced yet. */
-void nntc_micro_batch_range(nntc_program *program, const nntc_program *pattern, nntc_range ops);
+/* Micro-batches the given ops. The shapes in `reference` and in its micro_program tell which values are batched. It is
+ * the program itself, or one with the same ops that is not micro-batched yet. */
+void nntc_micro_batch_range(nntc_program *program, const nntc_program *reference, nntc_range ops);
 
 #endif

@@ -26,8 +26,9 @@ static nntc_status set_results(const nntc_module *module, const nntc_trace *trac
   NNTC_TRY(NNTC_APPEND(g->region, &g->results, trace->loss));
   if (trace->phase == NNTC_PHASE_TRAIN) return NNTC_OK;
   NNTC_TRY(NNTC_APPEND(g->region, &g->results, trace->loss ? trace->labels[0] : 0));
-  for (size_t i = 0; i < module->ports[NNTC_PORT_OUTPUT].count; i++)
+  for (size_t i = 0; i < module->ports[NNTC_PORT_OUTPUT].count; i++) {
     NNTC_TRY(NNTC_APPEND(g->region, &g->results, trace->outputs[i]));
+  }
   return NNTC_OK;
 }
 
@@ -93,8 +94,10 @@ static nntc_status build(nntc_program *program, nntc_compiler *compiler) {
   nntc_verify(g, NNTC_WELL_FORMED);
 
   const int64_t micro_batches = g->micro_batches;
-  if (program->variant.micro_batches == 1) g->micro_batches = 2; /* A loop over one slice ends as any other does. */
-  if (program->phase == NNTC_PHASE_TRAIN) nntc_lower_updates(g, trace.loss, &compiler->optimizer, &trace.parameters);
+  if (program->variant.micro_batches == 1) {
+    g->micro_batches = 2; /* A loop over one micro-batch needs its end marker too. */
+    if (program->phase == NNTC_PHASE_TRAIN) nntc_lower_updates(g, trace.loss, &compiler->optimizer, &trace.parameters);
+  }
   g->micro_batches = micro_batches;
   nntc_program_compact(program);
   nntc_finish_graph(g);
@@ -109,10 +112,10 @@ static nntc_status build(nntc_program *program, nntc_compiler *compiler) {
   return NNTC_OK;
 }
 
-static void keep_only_params(nntc_program *draft) {
-  const nntc_graph *g = &draft->graph;
-  nntc_region_free(&draft->region, g->values.items, g->values.capacity * sizeof *g->values.items);
-  nntc_region_release(&draft->work);
+static void keep_only_params(nntc_program *program) {
+  const nntc_graph *g = &program->graph;
+  nntc_region_free(&program->region, g->values.items, g->values.capacity * sizeof *g->values.items);
+  nntc_region_release(&program->work);
 }
 
 nntc_status nntc_program_finish(nntc_program *program, const nntc_compiler *compiler) {

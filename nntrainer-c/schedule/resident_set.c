@@ -1,134 +1,142 @@
-/* The costs of neighbouring absent values are pooled, as in dynamic tensor rematerialization (Kirisame and others,
- * 2021). The longer a run of them, the dearer the residents at its ends, so those stay as checkpoints. */
+/* Adjacent evicted values form components in a union-find structure, as in Dynamic Tensor Rematerialization (Kirisame
+ * et al., 2021). The costlier a component, the costlier it is to evict its neighbours, so those stay as checkpoints. */
 #include "nntrainer-c/schedule/resident_set.h"
 
+#include <assert.h>
 #include <math.h>
 
 #include "nntrainer-c/schedule/cost.h"
 
 /* These keep the time of an eviction from growing with the model. */
-enum { MOST_NEIGHBOURS = 16, MOST_READERS_SEEN = 32 };
-enum { LARGE_SAMPLE = 384, SMALL_SAMPLE = 64, MOST_LARGE_SAMPLES = 32768 };
+enum { MAX_NEIGHBOURS = 16, MAX_CONSUMERS = 32 };
+enum { LARGE_SAMPLE = 384, SMALL_SAMPLE = 64, MAX_LARGE_SAMPLES = 32768 };
 
-nntc_status nntc_resident_set_init(nntc_resident_set *r, const nntc_uses *uses, nntc_region *region, bool may_page) {
-  *r = (nntc_resident_set){uses, region, NNTC_NEW(region, nntc_residence, uses->value_count),
-                           NNTC_NEW(region, nntc_value, uses->value_count), .may_page = may_page};
-  return r->of && r->list ? NNTC_APPEND(region, &r->groups, (nntc_absent_group){0}) : NNTC_NO_MEMORY;
+nntc_status nntc_resident_set_init(nntc_resident_set *set, const nntc_liveness *liveness, nntc_region *region,
+                                   bool may_page) {
+  *set = (nntc_resident_set){liveness, region, NNTC_NEW(region, nntc_residency, liveness->value_count),
+                             NNTC_NEW(region, nntc_value, liveness->value_count), .may_page = may_page};
+  return set->by_value && set->list ? NNTC_APPEND(region, &set->components, (nntc_evicted_component){0})
+                                    : NNTC_NO_MEMORY;
 }
 
-static int32_t leader_of(nntc_resident_set *r, int32_t group) {
-  nntc_absent_group *groups = r->groups.items;
-  while (groups[group].parent != group) group = groups[group].parent = groups[groups[group].parent].parent;
-  return group;
+static int32_t find_representative(nntc_resident_set *set, int32_t component) {
+  nntc_evicted_component *components = set->components.items;
+  while (components[component].parent != component) {
+    component = components[component].parent = components[components[component].parent].parent;
+  }
+  return component;
 }
 
-static double own_cost(const nntc_resident_set *r, nntc_value root) {
-  return r->uses->costs[r->uses->values[root].maker];
+static double own_cost(const nntc_resident_set *set, nntc_value root) {
+  return set->liveness->costs[set->liveness->values[root].producer];
 }
 
 typedef struct {
-  int32_t leaders[MOST_NEIGHBOURS];
+  int32_t representatives[MAX_NEIGHBOURS];
   int count;
 } neighbours;
 
-static void add_neighbour(nntc_resident_set *r, neighbours *found, nntc_value value) {
-  const int32_t leader = leader_of(r, r->of[r->uses->values[value].root].group);
+static void add_neighbour(nntc_resident_set *set, neighbours *found, nntc_value value) {
+  const int32_t representative = find_representative(set, set->by_value[set->liveness->values[value].root].component);
   for (int i = 0; i < found->count; i++) {
-    if (found->leaders[i] == leader) return;
+    if (found->representatives[i] == representative) return;
   }
-  if (leader && found->count < MOST_NEIGHBOURS) found->leaders[found->count++] = leader;
+  if (representative && found->count < MAX_NEIGHBOURS) found->representatives[found->count++] = representative;
 }
 
-/* The groups among what it is made from, and among what is made from it. */
-static neighbours neighbours_of(nntc_resident_set *r, nntc_value root) {
-  const nntc_value_uses *value = &r->uses->values[root];
-  const nntc_op *ops = r->uses->ops.items;
+/* Returns the evicted components among the inputs of the value's producer and the outputs of its past consumers. */
+static neighbours neighbours_of(nntc_resident_set *set, nntc_value root) {
+  const nntc_value_liveness *value = &set->liveness->values[root];
+  const nntc_op *ops = set->liveness->ops.items;
   neighbours found = {.count = 0};
   for (int in = 0; in < NNTC_MAX_INPUTS; in++) {
-    if (ops[value->maker].in[in]) add_neighbour(r, &found, ops[value->maker].in[in]);
+    if (ops[value->producer].in[in]) add_neighbour(set, &found, ops[value->producer].in[in]);
   }
-  for (int32_t i = 0; i < nntc_min(value->use_count, MOST_READERS_SEEN) && value->uses[i] < r->now; i++) {
-    const nntc_value *made = ops[value->uses[i]].out;
-    for (int out = 0; out < NNTC_MAX_OUTPUTS && made[out]; out++) add_neighbour(r, &found, made[out]);
+  for (int32_t i = 0; i < nntc_min(value->use_count, MAX_CONSUMERS) && value->uses[i] < set->now; i++) {
+    const nntc_value *outputs = ops[value->uses[i]].out;
+    for (int out = 0; out < NNTC_MAX_OUTPUTS && outputs[out]; out++) add_neighbour(set, &found, outputs[out]);
   }
   return found;
 }
 
-void nntc_resident_set_add(nntc_resident_set *r, nntc_value root, nntc_value copy) {
-  nntc_residence *of = &r->of[root];
-  if (of->group) r->groups.items[leader_of(r, of->group)].cost -= own_cost(r, root);
-  of->group = 0;
-  of->copy = copy;
-  of->position = (int32_t)r->count;
-  r->list[r->count++] = root;
-  r->bytes += r->uses->values[root].bytes;
+void nntc_resident_set_add(nntc_resident_set *set, nntc_value root, nntc_value copy) {
+  nntc_residency *entry = &set->by_value[root];
+  if (entry->component) set->components.items[find_representative(set, entry->component)].cost -= own_cost(set, root);
+  entry->component = 0;
+  entry->copy = copy;
+  entry->position = (int32_t)set->count;
+  set->list[set->count++] = root;
+  set->bytes += set->liveness->values[root].bytes;
 }
 
-nntc_status nntc_resident_set_remove(nntc_resident_set *r, nntc_value root) {
-  nntc_residence *of = &r->of[root];
-  const nntc_value moved = r->list[of->position] = r->list[--r->count];
-  r->of[moved].position = of->position;
-  r->bytes -= r->uses->values[root].bytes;
-  of->copy = 0;
-  /* What the backward pass has finished with is no one's concern. */
-  const bool is_finished = r->now >= (int32_t)r->uses->end_of_forward && r->uses->values[root].last_use <= r->now &&
-                           r->uses->values[root].last_use >= (int32_t)r->uses->end_of_forward;
-  if (of->stored || !r->uses->values[root].can_redo || is_finished) return NNTC_OK;
+nntc_status nntc_resident_set_remove(nntc_resident_set *set, nntc_value root) {
+  nntc_residency *entry = &set->by_value[root];
+  assert(set->count > 0 && set->list[entry->position] == root);
+  const nntc_value moved = set->list[entry->position] = set->list[--set->count];
+  set->by_value[moved].position = entry->position;
+  set->bytes -= set->liveness->values[root].bytes;
+  entry->copy = 0;
+  /* A value that the backward pass has finished with is never recomputed, so it joins no component. */
+  const bool is_finished = set->now >= (int32_t)set->liveness->end_of_forward &&
+                           set->liveness->values[root].last_use <= set->now &&
+                           set->liveness->values[root].last_use >= (int32_t)set->liveness->end_of_forward;
+  if (entry->stored || !set->liveness->values[root].is_recomputable || is_finished) return NNTC_OK;
 
-  const neighbours found = neighbours_of(r, root);
-  nntc_absent_group joined = {(int32_t)r->groups.count, own_cost(r, root)};
-  for (int i = 0; i < found.count; i++) joined.cost += r->groups.items[found.leaders[i]].cost;
-  NNTC_TRY(NNTC_APPEND(r->region, &r->groups, joined));
-  for (int i = 0; i < found.count; i++) r->groups.items[found.leaders[i]].parent = joined.parent;
-  of->group = joined.parent;
+  const neighbours found = neighbours_of(set, root);
+  nntc_evicted_component joined = {(int32_t)set->components.count, own_cost(set, root)};
+  for (int i = 0; i < found.count; i++) joined.cost += set->components.items[found.representatives[i]].cost;
+  NNTC_TRY(NNTC_APPEND(set->region, &set->components, joined));
+  for (int i = 0; i < found.count; i++) set->components.items[found.representatives[i]].parent = joined.parent;
+  entry->component = joined.parent;
   return NNTC_OK;
 }
 
-int32_t nntc_next_need(nntc_resident_set *r, nntc_value root, int32_t from) {
-  const nntc_value_uses *value = &r->uses->values[root];
-  int32_t *used = &r->of[root].used;
-  while (*used < value->use_count && value->uses[*used] < r->now) ++*used;
+int32_t nntc_next_use(nntc_resident_set *set, nntc_value root, int32_t from) {
+  const nntc_value_liveness *value = &set->liveness->values[root];
+  int32_t *used = &set->by_value[root].used;
+  while (*used < value->use_count && value->uses[*used] < set->now) ++*used;
   for (int32_t i = *used; i < value->use_count; i++) {
     if (value->uses[i] >= from) return value->uses[i];
   }
-  return value->kept_until >= from && !r->of[root].stored ? value->kept_until : NNTC_NEVER;
+  return value->retained_until >= from && !set->by_value[root].stored ? value->retained_until : NNTC_NEVER;
 }
 
-static double redo_cost(nntc_resident_set *r, nntc_value root) {
-  const nntc_value_uses *value = &r->uses->values[root];
-  if (!value->can_redo || value->last_use > value->deadline || r->of[root].holds) return INFINITY;
-  const neighbours found = neighbours_of(r, root);
-  double cost = own_cost(r, root);
-  for (int i = 0; i < found.count; i++) cost += fmax(r->groups.items[found.leaders[i]].cost, 0);
+static double recompute_cost(nntc_resident_set *set, nntc_value root) {
+  const nntc_value_liveness *value = &set->liveness->values[root];
+  if (!value->is_recomputable || value->last_use > value->deadline || set->by_value[root].holds) return INFINITY;
+  const neighbours found = neighbours_of(set, root);
+  double cost = own_cost(set, root);
+  for (int i = 0; i < found.count; i++) cost += fmax(set->components.items[found.representatives[i]].cost, 0);
   return cost;
 }
 
-static nntc_value cheapest_among(nntc_resident_set *r, size_t first, size_t stride, bool *must_store) {
+static nntc_value cheapest_among(nntc_resident_set *set, size_t first, size_t stride, bool *must_store) {
   nntc_value best = 0;
-  double best_price = INFINITY;
-  for (size_t i = first; i < r->count; i += stride) {
-    const nntc_value root = r->list[i];
-    const nntc_residence *of = &r->of[root];
-    if (of->pins) continue;
-    const size_t bytes = r->uses->values[root].bytes;
-    const double wait = of->holds ? 1 : 1 + (double)(nntc_next_need(r, root, r->now) - r->now);
-    const double paging = of->stored ? nntc_paging_cost(bytes) : (r->may_page ? 2 * nntc_paging_cost(bytes) : INFINITY);
-    const double cost = of->stored ? paging : fmin(paging, redo_cost(r, root)),
-                 price = cost / ((double)bytes * sqrt(wait));
-    if (price >= best_price) continue;
+  double best_score = INFINITY;
+  for (size_t i = first; i < set->count; i += stride) {
+    const nntc_value root = set->list[i];
+    const nntc_residency *entry = &set->by_value[root];
+    if (entry->pins) continue;
+    const size_t bytes = set->liveness->values[root].bytes;
+    const double reuse_distance = entry->holds ? 1 : 1 + (double)(nntc_next_use(set, root, set->now) - set->now);
+    const double paging =
+        entry->stored ? nntc_paging_cost(bytes) : (set->may_page ? 2 * nntc_paging_cost(bytes) : INFINITY);
+    const double cost = entry->stored ? paging : fmin(paging, recompute_cost(set, root));
+    const double score = cost / ((double)bytes * sqrt(reuse_distance));
+    if (score >= best_score) continue;
     best = root;
-    best_price = price;
-    *must_store = !of->stored && cost == paging;
+    best_score = score;
+    *must_store = !entry->stored && cost == paging;
   }
   return best;
 }
 
-nntc_value nntc_choose_victim(nntc_resident_set *r, bool *must_store) {
-  const size_t sample = r->samplings < MOST_LARGE_SAMPLES ? LARGE_SAMPLE : SMALL_SAMPLE;
-  const size_t stride = (r->count - r->fixed_count) / sample + 1;
+nntc_value nntc_choose_victim(nntc_resident_set *set, bool *must_store) {
+  const size_t sample = set->samplings < MAX_LARGE_SAMPLES ? LARGE_SAMPLE : SMALL_SAMPLE;
+  const size_t stride = (set->count - set->fixed_count) / sample + 1;
   nntc_value victim = 0;
   for (size_t i = 0; i < stride && !victim; i++) {
-    victim = cheapest_among(r, r->fixed_count + r->samplings++ % stride, stride, must_store);
+    victim = cheapest_among(set, set->fixed_count + set->samplings++ % stride, stride, must_store);
   }
   return victim;
 }

@@ -4,66 +4,69 @@
 #include "nntrainer-c/schedule/length_buckets.h"
 #include "nntrainer-c/schedule/micro_batch.h"
 
-/* A larger program, drafted again, and the same for smaller sizes. */
+/* The same step, lowered for larger and for smaller sizes. */
 typedef struct {
   nntc_program *full, *smaller;
-} draft_pair;
+} program_pair;
 
-static nntc_status draft_both(nntc_compiler *compiler, nntc_phase phase, nntc_variant variant, nntc_sizes full_sizes,
+static nntc_status lower_both(nntc_compiler *compiler, nntc_phase phase, nntc_variant variant, nntc_sizes full_sizes,
                               nntc_sizes sizes, nntc_program **full, nntc_program **smaller) {
   variant.is_silent = true;
   NNTC_TRY(nntc_program_lower(compiler, phase, full_sizes, variant, full));
-  if (variant.micro_batches)
+  if (variant.micro_batches) {
     variant.micro_batches = sizes.batch / nntc_micro_batch_size(sizes.batch, full_sizes.batch / variant.micro_batches);
-  variant.pattern = *full;
+  }
+  variant.reference = *full;
   const nntc_status status = nntc_program_lower(compiler, phase, sizes, variant, smaller);
-  if (status == NNTC_OK) (*smaller)->variant.pattern = NULL;
+  if (status == NNTC_OK) (*smaller)->variant.reference = NULL;
   return status;
 }
 
-static bool are_alike(const nntc_program *a, const nntc_program *b) {
+static bool have_same_ops(const nntc_program *a, const nntc_program *b) {
   return nntc_graph_fingerprint(&a->graph) == nntc_graph_fingerprint(&b->graph);
 }
 
-static nntc_status draft_like(nntc_compiler *compiler, const nntc_program *full, nntc_sizes sizes, draft_pair *pair,
-                              bool *alike) {
-  NNTC_TRY(draft_both(compiler, full->phase, full->variant, full->sizes, sizes, &pair->full, &pair->smaller));
-  *alike = are_alike(pair->full, pair->smaller);
-  if (*alike && full->variant.micro_batches) {
+static nntc_status lower_like(nntc_compiler *compiler, const nntc_program *full, nntc_sizes sizes, program_pair *pair,
+                              bool *same_ops) {
+  NNTC_TRY(lower_both(compiler, full->phase, full->variant, full->sizes, sizes, &pair->full, &pair->smaller));
+  *same_ops = have_same_ops(pair->full, pair->smaller);
+  if (*same_ops && full->variant.micro_batches) {
     nntc_micro_batch_step(pair->full);
     nntc_micro_batch_step(pair->smaller);
-  } else if (*alike && full->micro_program) {
-    const nntc_sizes full_slice = full->micro_program->sizes;
-    const nntc_sizes micro_batch = {nntc_micro_batch_size(sizes.batch, full_slice.batch), sizes.length};
-    NNTC_TRY(draft_both(compiler, full->phase, full->variant, full_slice, micro_batch, &pair->full->micro_program,
+  } else if (*same_ops && full->micro_program) {
+    const nntc_sizes full_micro_batch = full->micro_program->sizes;
+    const nntc_sizes micro_batch = {nntc_micro_batch_size(sizes.batch, full_micro_batch.batch), sizes.length};
+    NNTC_TRY(lower_both(compiler, full->phase, full->variant, full_micro_batch, micro_batch, &pair->full->micro_program,
                         &pair->smaller->micro_program));
-    *alike = are_alike(pair->full->micro_program, pair->smaller->micro_program);
-    if (*alike) nntc_micro_batch_range(pair->smaller, pair->full, full->micro_batched_ops);
-    if (*alike) nntc_micro_batch_range(pair->full, pair->full, full->micro_batched_ops);
+    *same_ops = have_same_ops(pair->full->micro_program, pair->smaller->micro_program);
+    if (*same_ops) {
+      nntc_micro_batch_range(pair->smaller, pair->full, full->micro_batched_ops);
+      nntc_micro_batch_range(pair->full, pair->full, full->micro_batched_ops);
+    }
   }
   NNTC_TRY(pair->full->graph.status);
   return pair->smaller->graph.status;
 }
 
-static nntc_status evict_like(const nntc_program *full, const draft_pair *pair) {
+static nntc_status rematerialize_like(const nntc_program *full, const program_pair *pair) {
   nntc_graph *g = &pair->smaller->graph;
-  nntc_uses uses;
-  if (!full->eviction.max_bytes) return NNTC_OK;
-  NNTC_TRY(nntc_find_uses(&pair->full->graph, &pair->full->device, &uses));
-  uses.ops = g->ops;
-  (void)nntc_rematerialize(g, &uses, full->eviction, &(nntc_range){0});
+  nntc_liveness liveness;
+  if (!full->remat.max_bytes) return NNTC_OK;
+  NNTC_TRY(nntc_analyze_liveness(&pair->full->graph, &pair->full->device, &liveness));
+  liveness.ops = g->ops;
+  (void)nntc_rematerialize(g, &liveness, full->remat, &(nntc_range){0});
   return g->status;
 }
 
 static nntc_status reuse_plan(nntc_compiler *compiler, const nntc_program *full, nntc_sizes sizes,
                               nntc_program **program) {
-  draft_pair pair = {0};
-  bool alike = false;
-  nntc_status status = draft_like(compiler, full, sizes, &pair, &alike);
-  if (status == NNTC_OK && alike) status = evict_like(full, &pair);
+  program_pair pair = {0};
+  bool same_ops = false;
+  nntc_status status = lower_like(compiler, full, sizes, &pair, &same_ops);
+  if (status == NNTC_OK && same_ops) status = rematerialize_like(full, &pair);
   nntc_program_destroy(pair.full);
   *program = NULL;
-  if (status == NNTC_OK && alike && nntc_fits_buffers_of(pair.smaller, full)) {
+  if (status == NNTC_OK && same_ops && nntc_fits_buffers_of(pair.smaller, full)) {
     pair.smaller->buffers = full->buffers;
     status = nntc_program_finish(pair.smaller, compiler);
     if (status == NNTC_OK) *program = pair.smaller;
@@ -73,10 +76,10 @@ static nntc_status reuse_plan(nntc_compiler *compiler, const nntc_program *full,
 }
 
 static nntc_status fingerprint_at(nntc_compiler *compiler, nntc_phase phase, nntc_sizes sizes, uint64_t *result) {
-  nntc_program *draft;
-  NNTC_TRY(nntc_program_lower(compiler, phase, sizes, (nntc_variant){.is_silent = true}, &draft));
-  *result = draft->lowered_fingerprint;
-  nntc_program_destroy(draft);
+  nntc_program *lowered;
+  NNTC_TRY(nntc_program_lower(compiler, phase, sizes, (nntc_variant){.is_silent = true}, &lowered));
+  *result = lowered->lowered_fingerprint;
+  nntc_program_destroy(lowered);
   return NNTC_OK;
 }
 
@@ -138,23 +141,23 @@ nntc_status nntc_smaller_sizes_fit(nntc_compiler *compiler, const nntc_fit_reque
   return visit_other_requests(compiler, request, check_fit, fit);
 }
 
-static nntc_status raise_to_least_arena(nntc_compiler *compiler, const nntc_fit_request *request, void *result) {
-  size_t *bytes = result, least;
+static nntc_status raise_to_min_arena(nntc_compiler *compiler, const nntc_fit_request *request, void *result) {
+  size_t *bytes = result, min_bytes;
   if (request->sizes.length < compiler->module.max_sizes.length) {
-    /* A shorter length nearly always fits, which takes far less time to show than its least arena does. */
+    /* A shorter length nearly always fits, which is far quicker to check than to find its minimum arena. */
     nntc_fit_request attempt = *request;
     bool fit = true;
     attempt.max_bytes = *bytes;
     NNTC_TRY(check_fit(compiler, &attempt, &fit));
     if (fit) return NNTC_OK;
   }
-  NNTC_TRY(nntc_min_arena(compiler, request, *bytes, &least));
-  *bytes = nntc_max_bytes(*bytes, least);
+  NNTC_TRY(nntc_min_arena(compiler, request, *bytes, &min_bytes));
+  *bytes = nntc_max_bytes(*bytes, min_bytes);
   return NNTC_OK;
 }
 
 nntc_status nntc_smaller_sizes_least_arena(nntc_compiler *compiler, const nntc_fit_request *request, size_t *bytes) {
-  return visit_other_requests(compiler, request, raise_to_least_arena, bytes);
+  return visit_other_requests(compiler, request, raise_to_min_arena, bytes);
 }
 
 /* Compiles again the programs that nntc_smaller_sizes_fit has tried for the request's bucket, and reuses a plan. */

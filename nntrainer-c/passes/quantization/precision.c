@@ -6,8 +6,9 @@
 static nntc_code_type listed_type(const char *overrides, const nntc_precision *precision) {
   nntc_override item;
   while (nntc_next_override(&overrides, &item)) {
-    if (item.length == strlen(precision->name) && memcmp(item.name, precision->name, item.length) == 0)
+    if (item.length == strlen(precision->name) && memcmp(item.name, precision->name, item.length) == 0) {
       return item.type;
+    }
   }
   return precision->implied;
 }

@@ -14,10 +14,10 @@ typedef struct nntc_precision {
   nntc_quantized_kind kind;
   nntc_code_type type;    /* A simulation reads it as it runs. A weight is NNTC_QINT8_CODES or float. */
   nntc_code_type implied; /* The type that it has if a file does not list it. */
-  size_t index;           /* In the table. */
+  size_t index;           /* Its index in the table. */
   size_t parameter;       /* The range or the weight. */
 
-  int64_t columns;                    /* Of a model's input that is one row; otherwise 0. */
+  int64_t columns;                    /* The number of columns, for a model input that is one row; otherwise 0. */
   const struct nntc_precision *input; /* The activation that a weight multiplies, or null. */
   bool is_final;                      /* An activation that is an output of the model. */
   bool is_low_bit;                    /* A weight that training simulates in fewer than 8 bits. */
@@ -29,7 +29,7 @@ struct nntc_precisions {
   NNTC_LIST(nntc_precision *) list;
   nntc_name_index by_name;
 
-  /* While it is set, a simulation shows it each calibrated activation; the id is the precision's index. */
+  /* If set, a simulation calls it with each calibrated activation; the id is the precision's index. */
   nntc_values_fn *observe;
   void *observer;
 };

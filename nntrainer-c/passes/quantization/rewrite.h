@@ -4,8 +4,8 @@
 #include "graph/module.h"
 #include "nntrainer-c/passes/quantization/setup.h"
 
-/* The pass that brings a forward graph into the form that the setup asks for, if any. It declares a parameter
- * for each range, under the same name in every form. A failure is left in the graph. */
+/* Rewrites a forward graph to run, simulate or calibrate integers, as the setup asks. It declares a parameter for each
+ * range, under the same name in every mode. A failure is left in the graph. */
 void nntc_rewrite_in_integers(const nntc_module *module, nntc_trace *trace, nntc_integer_setup *setup);
 
 #endif

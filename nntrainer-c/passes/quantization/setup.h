@@ -8,16 +8,16 @@
 
 typedef enum {
   NNTC_RUN_INTEGERS,
-  NNTC_SIMULATE_INTEGERS, /* In floats that are rounded alike, for training. */
-  NNTC_OBSERVE_RANGES,    /* The same for calibration, which rounds the weights itself. */
+  NNTC_SIMULATE_INTEGERS, /* Fake quantization in floats, for training. */
+  NNTC_OBSERVE_RANGES,    /* Fake quantization for calibration, which rounds the weights itself. */
 } nntc_integer_mode;
 
 typedef nntc_status nntc_values_fn(void *self, size_t id, const float *values, int64_t count);
 
-/* Sees values as programs run. */
+/* Callbacks that receive values as programs run. */
 typedef struct {
-  nntc_values_fn *see_output; /* Of each layer that is not fused away; the id is the layer's. */
-  nntc_values_fn *see_island; /* Of each op that has no integer kernel, with the same id. */
+  nntc_values_fn *see_output; /* Gets the output of each layer that is not fused away; the id is the layer's. */
+  nntc_values_fn *see_island; /* Gets the output of each op without an integer kernel, with the same id. */
   void *self;
 } nntc_observer;
 
@@ -28,7 +28,7 @@ typedef struct {
   bool frozen_only, allows_islands;
   nntc_integer_mode mode;
   nntc_observer observer;
-  nntc_format weight_format; /* That weights will be saved in, unless their own keys say otherwise. It may be absent. */
+  nntc_format weight_format; /* The format to save weights in, unless their keys name another. May be absent. */
 
   /* The tensors that have another dtype, such as "; o.softmax=fp32; i.range=qint16". Null asks for the defaults, which
    * are qint8 embedding tables and, unless the model is uniform, a final softmax in floats. */
@@ -37,10 +37,10 @@ typedef struct {
   nntc_precisions *precisions; /* Made by the first program. */
 } nntc_integer_setup;
 
-/* NNTC_FLOAT_CODES for any other name. */
+/* Returns the integer type of that name, or NNTC_FLOAT_CODES for any other name. */
 nntc_code_type nntc_code_type_named(const char *name);
 
-/* Such as "qint8 frozen islands", or null when out of memory. */
+/* Returns a text such as "qint8 frozen islands", or null when out of memory. */
 const char *nntc_integer_setup_text(const nntc_integer_setup *setup, nntc_region *region);
 
 /* Parses that text and the overrides that follow it in a file. The setup points into the text. */

@@ -23,9 +23,10 @@ class RandomCommands : public ClassifierTest, public testing::WithParamInterface
     const uint32_t kind = random() % 10;
     if (kind == 0) return "predict m.ini --input x.npy" + Input("--load") + " --output " + Name();
     if (kind == 1) return "plan m.ini --svg " + Name();
-    if (kind == 2)
+    if (kind == 2) {
       return "quantize m.ini --no-eval --dtype " + Pick({"fp32", "fp16", "qint8", "bcq1"}) + Input("--load") +
              " --save " + Name();
+    }
     std::string command = "train m.ini --seed " + Pick({"1", "2"}) + " --set Model.epochs=" + Pick({"1", "2", "6"});
     command += " --set LearningRateScheduler.learning_rate=" + Pick({"0.02", "0.02", "0.02", "0.4", "3", "1e30"});
     if (random() % 4 == 0) command += " --steps " + Pick({"0", "3", "12"});
@@ -54,8 +55,9 @@ class RandomCommands : public ClassifierTest, public testing::WithParamInterface
       Worth &worth = worths[bytes];
       const bool is_exact = bytes.find("nntc.checksum") != bytes.npos && bytes.find("nntc.tensor.") == bytes.npos;
       if (is_exact) worth.loss = Nntc("eval m.ini --json --load " + name).Number("loss");  // Whatever is saved loads.
-      if (const size_t at = bytes.find(key); at != bytes.npos)
+      if (const size_t at = bytes.find(key); at != bytes.npos) {
         worth.checkpoint_steps = std::stol(bytes.substr(at + key.size()));
+      }
     }
     return worths[bytes];
   }

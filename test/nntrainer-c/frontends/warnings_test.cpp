@@ -75,8 +75,8 @@ TEST(Warnings, TellOfInputsOnAnotherScaleThanInTraining) {
   ASSERT_OK(nntc_model_convert_weights(Compiled(words), &from, 1, converted.c_str(), "qint8", 0));
 
   const auto warning = [](const std::string &peak) {
-    return "samples for layer 'fc' peak at " + peak +
-           ", but the weights were trained on peaks of 0.5 to 1; are they scaled alike?\n";
+    return "samples for layer 'fc' reach a magnitude of " + peak +
+           ", but the weights were trained on samples that reach 0.5 to 1; scale them as in training\n";
   };
   const std::pair<Floats, std::string> cases[] = {
       {{16, 0, 16, 0}, ""},
@@ -115,7 +115,7 @@ TEST(Warnings, OfScaleFollowTheWeightsAndSpareARunItsOwnSamples) {
   ASSERT_OK(nntc_model_set_trainable(model, &frozen, 1, false));
   model.Predict({{1700}});
   const std::string told = context.log;
-  EXPECT_THAT(told, HasSubstr("trained on peaks of 1 to 100;"));
+  EXPECT_THAT(told, HasSubstr("trained on samples that reach 1 to 100;"));
   ASSERT_OK(model.Load({folder / "untrained"}));
   model.Predict({{1700}});
   EXPECT_EQ(context.log, told);
@@ -140,7 +140,7 @@ TEST(Warnings, TakeTheScaleFromAFileAsItIsDocumented) {
   EXPECT_EQ(context.log, "");
   ASSERT_OK(model.Load({file_with("0.25,2.5e0")}));
   model.Predict({{255}});
-  EXPECT_THAT(context.log, HasSubstr("trained on peaks of 0.25 to 2.5;"));
+  EXPECT_THAT(context.log, HasSubstr("trained on samples that reach 0.25 to 2.5;"));
 }
 
 TEST(Warnings, TellOfClassesThatDifferOnlyInCase) {

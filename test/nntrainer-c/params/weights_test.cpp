@@ -49,9 +49,9 @@ class Weights : public testing::Test {
  protected:
   nntc_context *LoggingContext() {
     nntc_context *created = nullptr;
-    const auto keep = [](void *list, const char *notice) { static_cast<Strings *>(list)->push_back(notice); };
+    const auto keep = [](void *list, const char *warning) { static_cast<Strings *>(list)->push_back(warning); };
     EXPECT_OK(nntc_context_create(nullptr, &created));
-    EXPECT_OK(nntc_context_set_log(created, keep, &notices));
+    EXPECT_OK(nntc_context_set_log(created, keep, &warnings));
     return created;
   }
 
@@ -65,7 +65,7 @@ class Weights : public testing::Test {
   }
 
   const TempFolder folder;
-  Strings notices;
+  Strings warnings;
   const std::shared_ptr<nntc_context> context{LoggingContext(), nntc_context_destroy};
   Model model = Compiled(kModel, NNTC_TRAINING, context.get());
   const NamedArrays initial = model.Weights();
@@ -89,7 +89,7 @@ TEST_F(Weights, FromElsewhereLoadInAnyFloatTypeAndAreSavedAsTheyCame) {
     ASSERT_OK(Load(Safetensors(ForeignWeights(), dtype)));
     EXPECT_EQ(model.Weights(), ForeignWeights()) << dtype;
   }
-  EXPECT_THAT(notices, ElementsAre());
+  EXPECT_THAT(warnings, ElementsAre());
 }
 
 TEST(WeightTypes, IncludeTheBf16OfOtherWriters) {
@@ -128,7 +128,7 @@ TEST_F(Weights, AreMatchedInAnyCaseAndUnusedOnesAreReported) {
   weights["extra.bias"] = weights["extra.weight"] = {{1}, {7}};
   ASSERT_OK(Load(Safetensors(weights)));
   EXPECT_EQ(model.Weights(), ForeignWeights());
-  EXPECT_THAT(notices, ElementsAre(testing::EndsWith("does not use (2): extra.bias, extra.weight")));
+  EXPECT_THAT(warnings, ElementsAre(testing::EndsWith("does not use (2): extra.bias, extra.weight")));
 }
 
 TEST(WeightNames, OfAnotherModelAreMappedOntoOursAndNeedNoAlignment) {
@@ -210,7 +210,7 @@ TEST_F(Weights, LoadedInPartKeepAndListTheRest) {
   for (const char *name : {"fc.weight", "fc.bias"}) expected[name] = initial.at(name);
   ASSERT_OK(Load(Safetensors(given), NNTC_LOAD_PARTIAL));
   EXPECT_EQ(model.Weights(), expected);
-  EXPECT_THAT(notices, ElementsAre(testing::AllOf(HasSubstr("'fc.weight' has the shape"), HasSubstr("fc.bias"))));
+  EXPECT_THAT(warnings, ElementsAre(testing::AllOf(HasSubstr("'fc.weight' has the shape"), HasSubstr("fc.bias"))));
   EXPECT_FAILS(Load(Safetensors({{"other", {{1}, {1}}}}), NNTC_LOAD_PARTIAL), NNTC_BAD_DATA, "none of the model's");
 }
 

@@ -17,9 +17,20 @@ constexpr int64_t kBatch = 3, kIn = 4, kOut = 5, kRank = 2;
 constexpr double kScale = 1.5, kRate = 0.5;
 
 // The ways to compute x W^T + b, which all must get the same adapters.
-enum Form { kLinear, kRight, kRightTransposed, kLeft, kLeftTransposed, kLeftOfEachSample, kRightOfEachSample, kForms };
+enum Product {
+  kLinear,
+  kRight,
+  kRightTransposed,
+  kLeft,
+  kLeftTransposed,
+  kLeftOfEachSample,
+  kRightOfEachSample,
+  kProducts
+};
 
-bool IsStoredTransposed(Form form) { return form == kRight || form == kLeftTransposed || form == kRightOfEachSample; }
+bool IsStoredTransposed(Product product) {
+  return product == kRight || product == kLeftTransposed || product == kRightOfEachSample;
+}
 
 nntc_shape Shape(const Dims &dims) {
   nntc_shape shape = {};
@@ -38,28 +49,30 @@ nntc_value Declare(nntc_trace *trace, const char *name, const Dims &dims) {
   return nntc_declare_parameter(trace->graph, &trace->parameters, "Encoder.0.Proj", parameter);
 }
 
-nntc_value Multiply(nntc_graph *g, Form form, nntc_value x, nntc_value weight) {
-  if (form == kLinear) return nntc_linear(g, x, weight, 0);
+nntc_value Multiply(nntc_graph *g, Product product, nntc_value x, nntc_value weight) {
+  if (product == kLinear) return nntc_linear(g, x, weight, 0);
   weight = nntc_decoded(g, weight);
-  if (form == kRight || form == kRightTransposed) return nntc_batch_matmul(g, x, false, weight, form != kRight);
-  if (form == kLeftOfEachSample || form == kRightOfEachSample) {
+  if (product == kRight || product == kRightTransposed) {
+    return nntc_batch_matmul(g, x, false, weight, product != kRight);
+  }
+  if (product == kLeftOfEachSample || product == kRightOfEachSample) {
     const int64_t batch = nntc_shape_of(g, x).dims[0];
     const nntc_value columns = nntc_reshape(g, x, Shape({batch, kIn, 1}));
-    const nntc_value y = form == kLeftOfEachSample ? nntc_batch_matmul(g, weight, false, columns, false)
-                                                   : nntc_batch_matmul(g, columns, true, weight, false);
+    const nntc_value y = product == kLeftOfEachSample ? nntc_batch_matmul(g, weight, false, columns, false)
+                                                      : nntc_batch_matmul(g, columns, true, weight, false);
     return nntc_reshape(g, y, Shape({batch, kOut}));
   }
-  return nntc_permute(g, nntc_batch_matmul(g, weight, form != kLeft, x, true), nntc_axes{{1, 0}});
+  return nntc_permute(g, nntc_batch_matmul(g, weight, product != kLeft, x, true), nntc_axes{{1, 0}});
 }
 
 void Forward(const nntc_module *module, nntc_trace *trace) {
   nntc_graph *g = trace->graph;
-  const Form form = static_cast<Form>(module->options);
+  const Product product = static_cast<Product>(module->options);
   g->layer = module->layers[0].name;
   const nntc_value x = trace->inputs[0] = nntc_graph_add_batch(g, Shape({trace->sizes.batch, kIn}), &nntc_dtype_fp32);
-  const nntc_value weight = Declare(trace, "weight", IsStoredTransposed(form) ? Dims{kIn, kOut} : Dims{kOut, kIn});
+  const nntc_value weight = Declare(trace, "weight", IsStoredTransposed(product) ? Dims{kIn, kOut} : Dims{kOut, kIn});
   const nntc_value bias = nntc_reshape(g, Declare(trace, "bias", {kOut}), Shape({1, kOut}));
-  const nntc_value y = trace->outputs[0] = trace->layer_outputs[0] = nntc_add(g, Multiply(g, form, x, weight), bias);
+  const nntc_value y = trace->outputs[0] = trace->layer_outputs[0] = nntc_add(g, Multiply(g, product, x, weight), bias);
   if (trace->phase == NNTC_PHASE_PREDICT) return;
   trace->labels[0] = nntc_graph_add_batch(g, nntc_shape_of(g, y), &nntc_dtype_fp32);
   trace->loss = nntc_mean_squared_error(g, y, trace->labels[0]);
@@ -132,7 +145,7 @@ class FineTuning : public testing::TestWithParam<int> {
   }
 
   static int64_t At(int64_t out, int64_t in) {
-    return IsStoredTransposed(static_cast<Form>(GetParam())) ? in * kOut + out : out * kIn + in;
+    return IsStoredTransposed(static_cast<Product>(GetParam())) ? in * kOut + out : out * kIn + in;
   }
 
   // What a step of SGD adds to each output, times its derivative.
@@ -161,7 +174,7 @@ class FineTuning : public testing::TestWithParam<int> {
   Dice dice{1};
   const Floats x = dice.Uniform(kBatch * kIn);
 };
-INSTANTIATE_TEST_SUITE_P(, FineTuning, testing::Range<int>(0, kForms));
+INSTANTIATE_TEST_SUITE_P(, FineTuning, testing::Range<int>(0, kProducts));
 
 auto IsNear(const std::vector<double> &expected) {
   return testing::Pointwise(testing::FloatNear(2e-6f), Floats(expected.begin(), expected.end()));

@@ -1,4 +1,4 @@
-// After a fork, the parent and the child each get the results of a twin that never forked.
+// After a fork, the parent and the child each get the results of a model that never forked.
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -44,9 +44,9 @@ TEST(Fork, AChildRunsAndDestroysAModelWithThreads) {
   for (const char *gemm : {"builtin", NNTC_WITH_OPENBLAS ? "openblas" : "builtin"}) {
     const ScopedVariable backend("NNTC_GEMM", gemm);
     const std::string words = "[Model] loss=mse batch_size=64 threads=3" + kLayers;
-    Model twin = Compiled(words), model = Compiled(words);
-    ASSERT_EQ(model.RandomStep(64, 0), twin.RandomStep(64, 0));
-    twin.RandomStep(64, 1);
+    Model reference = Compiled(words), model = Compiled(words);
+    ASSERT_EQ(model.RandomStep(64, 0), reference.RandomStep(64, 0));
+    reference.RandomStep(64, 1);
     usleep(20000);  // The workers go to sleep.
     EXPECT_TRUE(Child([&] {
                   model = Model();
@@ -54,12 +54,12 @@ TEST(Fork, AChildRunsAndDestroysAModelWithThreads) {
                 }).Succeeds());
     EXPECT_TRUE(Child([&] {
                   model.RandomStep(64, 1);
-                  const bool is_right = model.Weights() == twin.Weights();
+                  const bool is_right = model.Weights() == reference.Weights();
                   model = Model();
                   return is_right;
                 }).Succeeds());
     model.RandomStep(64, 1);
-    EXPECT_EQ(model.Weights(), twin.Weights());
+    EXPECT_EQ(model.Weights(), reference.Weights());
   }
 }
 
@@ -98,16 +98,16 @@ class ForkWithFiles : public testing::Test {
 
 TEST_F(ForkWithFiles, AChildChangesNothingOfItsParent) {
   for (const std::string &more : variants) {
-    Model twin = Paged(more), model = Paged(more);
+    Model reference = Paged(more), model = Paged(more);
     EXPECT_TRUE(Child([&] { return Spoil(model); }).Succeeds()) << more;
-    EXPECT_TRUE(Finished(model) == Finished(twin)) << more;
+    EXPECT_TRUE(Finished(model) == Finished(reference)) << more;
   }
 }
 
 TEST_F(ForkWithFiles, AParentChangesNothingOfItsChild) {
   for (const std::string &more : variants) {
-    Model twin = Paged(more), model = Paged(more);
-    const NamedArrays expected = Finished(twin);
+    Model reference = Paged(more), model = Paged(more);
+    const NamedArrays expected = Finished(reference);
     Child child([&] { return Finished(model) == expected; });
     EXPECT_TRUE(Spoil(model)) << more;
     EXPECT_TRUE(child.Succeeds()) << more;
@@ -115,8 +115,8 @@ TEST_F(ForkWithFiles, AParentChangesNothingOfItsChild) {
 }
 
 TEST_F(ForkWithFiles, BothGoOnFromTheMiddleOfAStep) {
-  Model twin = Paged(""), model = Paged("");
-  const NamedArrays expected = Finished(twin);
+  Model reference = Paged(""), model = Paged("");
+  const NamedArrays expected = Finished(reference);
   pid_t child = -1;
   const auto fork_once = [](void *pid, const nntc_op_info *op) {
     if (*static_cast<pid_t *>(pid) < 0 && op->index > 10) *static_cast<pid_t *>(pid) = fork();

@@ -243,7 +243,7 @@ TEST(Lengths, FitTheLeastBudgetWhereShorterOnesTakeMoreScratch) {
   }
 }
 
-// Each of the 16 pieces that the sequence is cut into has one, two or three steps.
+// Each of the 16 chunks that the sequence is cut into has one, two or three steps.
 TEST(Lengths, FitTheLeastBudgetOfALongRecurrence) {
   ExpectAllSizesFit(kSettings +
                         "[Model] batch_size=1 max_length=37 [in] type=input input_shape=length:3 [a] type=rnn unit=24 "

@@ -28,8 +28,9 @@ nntc_value ApplyVariant(nntc_trace *trace, Variant variant, nntc_value h) {
   nntc_graph *g = trace->graph;
   if (variant == kSoftmaxWithinSamples) return nntc_softmax_along(g, h, 0);
   if (variant == kSoftmaxAcrossSamples) return nntc_softmax_along(g, h, 2);
-  if (variant == kMeanAcrossSamples)
+  if (variant == kMeanAcrossSamples) {
     return nntc_binary(g, NNTC_SUB, h, nntc_reduce_axes(g, NNTC_MEAN, h, NNTC_AXIS(2)));
+  }
   return nntc_multiply(g, h, nntc_slice(g, Weight(trace, "by_place", {kSamples, 1, 1}), 0, 0, trace->sizes.batch));
 }
 

@@ -104,7 +104,7 @@ TEST(Budget, IsKeptByRandomNetworksAndChangesNoResult) {
       taken["recomputing alone"] += IsExact(step) && Rematerializes(step) && !plan->swap_bytes;
       taken["paging"] += IsExact(step) && plan->swap_bytes;
       taken["micro-batches"] += step.variant.micro_batches > 1;
-      taken["pieces"] += step.variant.time_chunks > 1;
+      taken["chunks"] += step.variant.time_chunks > 1;
     }
     EXPECT_FAILS(SetBudget(unlimited, least - 1), NNTC_NO_MEMORY, "needs " + std::to_string(least));
   }
@@ -183,7 +183,7 @@ TEST(Budget, MicroBatchesAFrozenBackboneAndPagesItsQuantizedWeights) {
   Model paged = Compiled(words + " swap_dir=" + folder / "");
   ASSERT_OK(SetBudget(paged, LeastBudget(paged)));
   EXPECT_GT(TrainingStep(micro_batched).graph.micro_batches, 1);
-  EXPECT_EQ(TrainingStep(micro_batched).variant.micro_batches, 0);  // Only a part of the step is sliced.
+  EXPECT_EQ(TrainingStep(micro_batched).variant.micro_batches, 0);  // Only a part of the step is micro-batched.
   EXPECT_LT(nntc_model_plan(micro_batched)->arena_bytes, size_t{8} * 16 * 64 * 64 * sizeof(float));
   EXPECT_EQ(nntc_model_plan(paged)->state_bytes, 0u);
   for (uint32_t step = 0; step < 2; step++) {
@@ -273,8 +273,9 @@ TEST(Budget, KeepsPagedStateOutOfMemoryWhenTheBatchSizeChanges) {
   const TempFolder folder;
   std::string words = "[Model] loss=mse memory_budget=5MiB swap_dir=" + folder / "" +
                       " [Optimizer] type=adam [in] type=input input_shape=512";
-  for (const char *name : {"[a]", "[b]", "[c]", "[d]"})
+  for (const char *name : {"[a]", "[b]", "[c]", "[d]"}) {
     words += std::string(" ") + name + " type=fully_connected unit=512";
+  }
   Model model = Compiled(words);
   model.RandomStep(1, 0);
   nntc_model *handle = model;
@@ -290,11 +291,12 @@ NamedArrays ChangeAfter(Model &model, int steps) {
   return Update(before, model.Weights());
 }
 
-TEST(SmallForms, OfSavedActivationsTakeLessAndBarelyChangeTheGradient) {
+TEST(Compression, OfSavedActivationsTakeLessAndBarelyChangeTheGradient) {
   // Behind a normalization a ReLU would gate by the rounded values, and a few flipped gates would hide all else.
   std::string words = Tower(6);
-  for (int i = 0; i < 6; i++)
+  for (int i = 0; i < 6; i++) {
     words += " [conv" + std::to_string(i) + "] activation=relu [norm" + std::to_string(i) + "] activation=none";
+  }
   words += " [Optimizer] type=sgd learning_rate=0.1 [Model] winograd=false saved_dtype=";
   Model exact = Compiled(words + "fp32");
   const NamedArrays change = ChangeAfter(exact, 1);
@@ -312,7 +314,7 @@ TEST(SmallForms, OfSavedActivationsTakeLessAndBarelyChangeTheGradient) {
 }
 
 // Rounding to the nearest code would keep the second moment from ever decaying, which only a long run shows.
-TEST(SmallForms, OfMomentsTakeLessAndFollowAdam) {
+TEST(Compression, OfMomentsTakeLessAndFollowAdam) {
   const std::string words =
       "[Model] loss=mse batch_size=8 [fc] type=fully_connected input_shape=130 unit=4 [Optimizer] learning_rate=1e-5 "
       "moment_dtype=";

@@ -67,10 +67,10 @@ nntc_program *ReusedPlan(nntc_session *session, const nntc_program *full, int64_
 }
 
 uint64_t LoweredFingerprint(nntc_session *session, nntc_phase phase, int64_t batch) {
-  nntc_program *draft;
-  EXPECT_OK(nntc_program_lower(&session->compiler, phase, {batch}, nntc_variant{}, &draft));
-  const uint64_t fingerprint = draft->lowered_fingerprint;
-  nntc_program_destroy(draft);
+  nntc_program *lowered;
+  EXPECT_OK(nntc_program_lower(&session->compiler, phase, {batch}, nntc_variant{}, &lowered));
+  const uint64_t fingerprint = lowered->lowered_fingerprint;
+  nntc_program_destroy(lowered);
   return fingerprint;
 }
 
@@ -98,7 +98,9 @@ TEST(SmallerBatches, CanAlwaysReuseThePlanOfTheFullOneAndGetTheSameResults) {
         nntc_program *&slot = session->programs[NNTC_FULL_BATCH_PROGRAMS];
         nntc_program_destroy(slot);
         ASSERT_TRUE(slot = ReusedPlan(session, full, batch));
-        reused[full->micro_program ? "slices" : full->variant.micro_batches ? "micro-batches" : "whole batches"]++;
+        reused[full->micro_program           ? "micro-batched peaks"
+               : full->variant.micro_batches ? "micro-batches"
+                                             : "whole batches"]++;
         if (batch < session->least_batch) continue;
         const Batch inputs = model.RandomBatch(NNTC_PORT_INPUT, batch, seed);
         const Batch labels = model.RandomBatch(NNTC_PORT_LABEL, batch, seed);
@@ -111,8 +113,9 @@ TEST(SmallerBatches, CanAlwaysReuseThePlanOfTheFullOneAndGetTheSameResults) {
         ASSERT_LE(Distance(Update(start, model.Weights()), Update(unlimited_start, unlimited.Weights())), 5e-2);
         if (phase == NNTC_PHASE_TRAIN || status != NNTC_OK) continue;
         const Floats outputs = model.Predict(inputs)[0], expected = unlimited.Predict(inputs)[0];
-        for (size_t i = 0; i < expected.size(); i++)
+        for (size_t i = 0; i < expected.size(); i++) {
           ASSERT_NEAR(outputs[i], expected[i], 1e-2 * (1 + std::abs(expected[i])));
+        }
       }
     }
   }

@@ -1,0 +1,146 @@
+/* Simplifications of a graph: reordering and fusing ops, folding broadcasts, and dead code elimination. */
+#include <string.h>
+
+#include "graph/ops/ops.h"
+#include "nntrainer-c/passes/passes.h"
+
+typedef struct {
+  nntc_op *producer;
+  int consumers;
+} value_usage;
+
+static value_usage *count_consumers(nntc_graph *g) {
+  value_usage *usage = NNTC_PER_VALUE(g, value_usage);
+  if (!usage) return NULL;
+  for (size_t i = 0; i < g->results.count; i++) usage[g->results.items[i]].consumers++;
+  for (size_t i = 0; i < g->ops.count; i++) {
+    for (int in = 0; in < NNTC_MAX_INPUTS; in++) usage[g->ops.items[i].in[in]].consumers++;
+  }
+  return usage;
+}
+
+/* Swaps two consecutive elementwise ops. The values keep their order. */
+static void swap_ops(nntc_graph *g, nntc_op *first, nntc_op *second) {
+  const nntc_op early = *first, late = *second;
+  *first = late;
+  *second = early;
+  first->in[0] = early.in[0];
+  first->out[0] = second->in[0] = early.out[0];
+  second->out[0] = late.out[0];
+  g->values.items[first->out[0]].layer = first->layer;
+  g->values.items[second->out[0]].layer = second->layer;
+}
+
+void nntc_relu_before_dropout(nntc_graph *g) {
+  value_usage *usage = count_consumers(g);
+  for (size_t i = 0; usage && i < g->ops.count; i++) {
+    nntc_op *op = &g->ops.items[i];
+    usage[op->out[0]].producer = op;
+    while (nntc_op_is_relu(op) && usage[op->in[0]].consumers == 1) {
+      nntc_op *before = usage[op->in[0]].producer;
+      if (!before || !nntc_op_is_dropout(before)) break;
+      swap_ops(g, before, op);
+      op = before;
+    }
+  }
+}
+
+void nntc_fuse(nntc_graph *g) {
+  value_usage *usage = count_consumers(g);
+  if (!usage) return;
+  size_t kept = 0;
+  for (size_t i = 0; i < g->ops.count; i++) {
+    const nntc_op op = g->ops.items[i];
+    nntc_op *producer = usage[op.in[0]].producer;
+    if (nntc_op_is_relu(&op) && usage[op.in[0]].consumers == 1 && producer && producer->type->relu != NNTC_NO_RELU) {
+      producer->relu = true;
+      producer->out[0] = op.out[0];
+      continue;
+    }
+    g->ops.items[kept] = op;
+    usage[op.out[0]].producer = &g->ops.items[kept++];
+  }
+  g->ops.count = kept;
+}
+
+static bool downsamples(const nntc_pooling *pooling) {
+  return pooling && 2 * nntc_window_out_pixels(&pooling->window) <= nntc_window_in_pixels(&pooling->window);
+}
+
+/* The old normalization is left without a consumer, for nntc_prune to remove. */
+void nntc_pool_before_normalizing(nntc_graph *g) {
+  value_usage *usage = count_consumers(g);
+  if (!usage) return;
+  const nntc_op_list before = g->ops;
+  g->ops = (nntc_op_list){0};
+  for (size_t i = 0; i < before.count && g->status == NNTC_OK; i++) {
+    const nntc_op *op = usage[before.items[i].out[0]].producer = &before.items[i];
+    const value_usage input = usage[op->in[0]];
+    if (!downsamples(nntc_max_pooling_of(op)) || input.consumers > 1 || !input.producer ||
+        !nntc_op_normalizes_by_batch(input.producer)) {
+      nntc_append_op(g, *op);
+      continue;
+    }
+    g->layer = input.producer->layer;
+    if (nntc_pool_then_normalize(g, input.producer, nntc_max_pooling_of(op))) {
+      g->ops.items[g->ops.count - 1].out[0] = op->out[0];
+    }
+  }
+}
+
+/* Whether the op's output stays as it is, if that input is replaced by the smaller value that it is a broadcast of. */
+static bool can_fold(const nntc_graph *g, const nntc_op *op, int input, nntc_value source) {
+  const nntc_shape full = nntc_shape_of(g, op->in[input]), small = nntc_shape_of(g, source);
+  for (int axis = 0; axis < full.rank; axis++) {
+    if (small.dims[axis] == full.dims[axis]) continue;
+    if (axis >= full.rank - op->type->core_axes) return false;
+    bool is_given = false;
+    for (int in = 0; in < NNTC_MAX_INPUTS; in++) {
+      is_given |= in != input && op->in[in] && nntc_shape_of(g, op->in[in]).dims[axis] == full.dims[axis];
+    }
+    if (!is_given) return false;
+  }
+  return true;
+}
+
+/* Graphs are built with each broadcast as an op of its own, so that gradient rules and integer kernels see equal
+ * shapes. */
+void nntc_fold_broadcasts(nntc_graph *g) {
+  nntc_value *sources = NNTC_PER_VALUE(g, nntc_value);
+  for (size_t i = 0; sources && i < g->ops.count; i++) {
+    nntc_op *op = &g->ops.items[i];
+    if (op->type == &nntc_op_broadcast) sources[op->out[0]] = op->in[0];
+    for (int in = 0; op->type->broadcasts && in < NNTC_MAX_INPUTS; in++) {
+      while (sources[op->in[in]] && can_fold(g, op, in, sources[op->in[in]])) op->in[in] = sources[op->in[in]];
+    }
+  }
+}
+
+/* Drops the optional outputs that nobody reads, and says whether the op is needed at all. */
+static bool trim_outputs(nntc_op *op, const bool *read) {
+  bool needed = nntc_op_has_effect(op);
+  for (int out = 0; out < NNTC_MAX_OUTPUTS; out++) {
+    if (op->out[out] && read[op->out[out]]) {
+      needed = true;
+    } else if (op->type->optional_outputs & NNTC_OPERAND(out)) {
+      op->out[out] = 0;
+    }
+  }
+  return needed;
+}
+
+void nntc_prune(nntc_graph *g) {
+  bool *read = NNTC_PER_VALUE(g, bool);
+  if (!read || !g->ops.count) return;
+  for (size_t i = 0; i < g->results.count; i++) read[g->results.items[i]] = true;
+
+  size_t first_kept = g->ops.count;
+  for (size_t i = g->ops.count; i--;) {
+    nntc_op op = g->ops.items[i];
+    if (!trim_outputs(&op, read)) continue;
+    for (int in = 0; in < NNTC_MAX_INPUTS; in++) read[op.in[in]] = true;
+    g->ops.items[--first_kept] = op;
+  }
+  g->ops.count -= first_kept;
+  memmove(g->ops.items, g->ops.items + first_kept, g->ops.count * sizeof *g->ops.items);
+}
