@@ -154,9 +154,8 @@ static void print_topic(size_t topic) {
 int main(void) {
   printf("# Reference of sections, layers and keys\n\n");
   printf("<!-- Generated from the key tables: build, then copy build/docs/reference.md here. -->\n\n");
-  printf(
-      "[Describing a model](models.md) explains how these fit together. The [layers](#layers) come last.\n\n## "
-      "[Model]\n");
+  printf("[Describing a model](models.md) explains how these fit together. The [layers](#layers) come last.\n");
+  printf("[Rules](rules.md) covers behaviour that belongs to no single key.\n\n## [Model]\n");
   print_keys(nntc_model_keys);
   printf("\n## [train_set], [valid_set], [test_set]\n");
   print_keys(nntc_data_keys);
