@@ -1,4 +1,4 @@
-/* What the public handles hold, and the checks that public functions make before they call the engine. */
+/* What the public handles hold, and the checks that public functions make before they call the library's internals. */
 #ifndef NNTC_API_HANDLES_H
 #define NNTC_API_HANDLES_H
 
@@ -11,14 +11,14 @@ struct nntc_model {
   nntc_document document;
   nntc_trainer trainer; /* Its model is null until this one is compiled. */
   nntc_guard guard;
-  nntc_metrics metrics;    /* Of the last evaluation. */
-  nntc_weight_info weight; /* Of these four, the last that was asked for. */
+  nntc_metrics metrics;    /* The result of the last evaluation. */
+  nntc_weight_info weight; /* These four hold the last result of their getters. */
   nntc_nntrainer_weight_info nntrainer_weight;
   nntc_section_info section;
   nntc_entry_info entry;
 };
 
-/* Null unless the model exists and is compiled. */
+/* Returns null unless the model exists and is compiled. */
 static inline nntc_compiled_model *nntc_compiled(const nntc_model *model) {
   return model ? model->trainer.model : NULL;
 }

@@ -79,7 +79,8 @@ NNTC_API int ml_train_dataset_add_file(ml_train_dataset_h dataset, ml_train_data
 /* A generator's pointer takes two arguments: "user_data", pointer. */
 NNTC_API int ml_train_dataset_set_property_for_mode(ml_train_dataset_h dataset, ml_train_dataset_mode_e mode, ...);
 
-/* Older forms. Only the training source is required, and properties go to every mode that has a source. */
+/* These are the older constructors. Only the training source is required, and properties go to every mode that has a
+ * source. */
 NNTC_API int ml_train_dataset_create_with_generator(ml_train_dataset_h *dataset, ml_train_datagen_cb train_cb,
                                                     ml_train_datagen_cb valid_cb, ml_train_datagen_cb test_cb);
 NNTC_API int ml_train_dataset_create_with_file(ml_train_dataset_h *dataset, const char *train_file,

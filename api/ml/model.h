@@ -54,6 +54,6 @@ nntc_status nntc_ml_append_section(nntc_ml_model *model, const nntc_model *file,
 /* Combines the parts into a new model that is not compiled. The caller destroys it, even after a failure. */
 nntc_status nntc_ml_assemble(const nntc_ml_model *model, const nntc_context *context, nntc_model **assembled);
 
-void nntc_ml_destroy_optimizer(nntc_ml_object *optimizer); /* With its scheduler. Accepts null. */
+void nntc_ml_destroy_optimizer(nntc_ml_object *optimizer); /* Destroys an optimizer and its scheduler. Accepts null. */
 
 #endif

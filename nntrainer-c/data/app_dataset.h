@@ -1,11 +1,11 @@
-/* Samples that an application holds in memory, or makes when asked for one. */
+/* A dataset of samples that the application holds in memory or produces by index. */
 #ifndef NNTC_DATA_APP_DATASET_H
 #define NNTC_DATA_APP_DATASET_H
 
 #include "nntc/training.h"
 #include "nntrainer-c/data/dataset.h"
 
-/* It has either the arrays, by port, or the function. */
+/* The samples come either from arrays, one per port, or from a callback. */
 typedef struct {
   int64_t count;
   const float *const *inputs, *const *labels;
@@ -16,11 +16,11 @@ typedef struct {
 
 extern const nntc_data_kind nntc_data_application;
 
-/* It copies the lists of arrays, but not the arrays. */
+/* Opens the dataset. It copies the lists of arrays, but not the arrays. */
 nntc_status nntc_open_app_samples(nntc_dataset *dataset, const nntc_context *context, const nntc_data_source *source,
                                   const nntc_app_samples *samples);
 
-/* Null for a dataset of another kind, or one that is closed. */
+/* Returns null for a dataset of another kind, or one that is closed. */
 const nntc_app_samples *nntc_app_samples_of(const nntc_dataset *dataset);
 
 #endif

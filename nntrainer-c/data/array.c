@@ -62,7 +62,7 @@ static nntc_status open_gzipped(nntc_array *array, nntc_extent file, nntc_array_
   return status;
 }
 
-/* Which plane of a Fortran-ordered array holds a sample's element. */
+/* Returns which plane of a Fortran-ordered array holds a sample's element. */
 static int64_t fortran_plane(const nntc_shape *sample, int64_t element) {
   int64_t plane = 0;
   for (int axis = sample->rank - 1; axis >= 0; axis--) {

@@ -12,7 +12,7 @@ typedef struct {
   int64_t samples, sample_elements;
   nntc_shape sample_shape;
   bool holds_bytes;
-  bool is_mask; /* This and the next are those of its port, and set by whoever opened it. */
+  bool is_mask; /* The caller copies this field and the next from the array's port. */
   const char *mask_conflict;
 } nntc_array;
 
@@ -21,13 +21,14 @@ typedef struct {
 nntc_status nntc_array_open(nntc_array *array, const nntc_context *context, const char *path);
 void nntc_array_close(nntc_array *array);
 
-/* Judging by its first bytes. What is absent or may not be read is none. */
+/* Detects an array file by its magic bytes. A missing or unreadable file is not one. */
 nntc_status nntc_is_array_file(const char *path, bool *is_array);
 
-/* Axes of size 1 do not count, and a flat vector fits any shape of its size. */
+/* Returns whether the samples have that shape. Axes of size 1 do not count, and a flat vector fits any shape of its
+ * size. */
 bool nntc_array_fits(const nntc_array *array, const nntc_shape *sample_shape);
 
-/* The index of the first NaN or infinity, or -1. A mask may hold minus infinity. */
+/* Returns the index of the first NaN or infinity, or -1. A mask may hold minus infinity. */
 int64_t nntc_find_invalid_value(const float *values, int64_t count, bool is_mask);
 
 /* Fails for an array whose True or 1 would have to hide a score and be a number too. */
@@ -39,7 +40,7 @@ nntc_status nntc_refuse_infinite_mask(const char *layer);
 /* Turns the values of a mask that was stored as bool into what is added to the scores. */
 nntc_status nntc_convert_mask(const nntc_array *array, float *values, int64_t count);
 
-/* These fail on a NaN or infinity, naming the sample. The second scales the bytes of an IDX file to 0..1. */
+/* Both read samples as floats, and fail on NaN or infinity. The second scales the bytes of an IDX file to 0..1. */
 nntc_status nntc_array_read(const nntc_array *array, int64_t first_sample, int64_t samples, float *values);
 nntc_status nntc_array_read_pixels(const nntc_array *array, int64_t first_sample, int64_t samples, float *values);
 

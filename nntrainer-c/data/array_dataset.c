@@ -151,7 +151,7 @@ static void close_arrays(nntc_dataset *dataset) {
   for (size_t i = 0; i < count; i++) nntc_array_close(&inputs_of(dataset)[i]);
 }
 
-/* In place, from the last row back, so that no index is overwritten before it is read. */
+/* Works in place, from the last row back, so that no index is overwritten before it is read. */
 static void expand_to_one_hot(float *values, int64_t rows, int64_t classes) {
   for (int64_t row = rows - 1; row >= 0; row--) {
     const int64_t index = (int64_t)values[row];
@@ -170,7 +170,8 @@ static nntc_status read_arrays(const nntc_dataset *dataset, int64_t sample, floa
     const nntc_port *port = &dataset->source.label_ports.items[i];
     const nntc_array *array = &labels_of(dataset)[i];
     float *values = labels[i];
-    NNTC_TRY(read_labels(array, port, sample, 1, values)); /* Again, as the file may have changed. */
+    NNTC_TRY(
+        read_labels(array, port, sample, 1, values)); /* The labels are checked again, as the file may have changed. */
     if (array->sample_elements == port->info.elements) continue;
     expand_to_one_hot(values, array->sample_elements, nntc_port_classes(port));
   }

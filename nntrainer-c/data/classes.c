@@ -17,7 +17,7 @@ nntc_texts nntc_known_classes(const nntc_data_source *source) {
   return source->options->classes.count ? source->options->classes : source->schema->classes;
 }
 
-/* Gives its place, or else the place where it would go. */
+/* Finds the name's position, or else its insertion point. */
 static bool find(const nntc_classes *classes, const char *name, size_t *place) {
   size_t low = 0, high = classes->seen.count;
   while (low < high) {
@@ -73,7 +73,7 @@ static nntc_status fail_unknown(const char *name, nntc_texts known) {
 
 static bool is_seen(const nntc_classes *classes, const char *name) { return find(classes, name, &(size_t){0}); }
 
-/* The whole number from 0 that a name spells, or else -1. */
+/* Returns the non-negative integer that a name spells, or else -1. */
 static int64_t number_in(const char *name) {
   double number;
   const bool is_whole = nntc_parse_real(name, &number) && number >= 0 && number < 0x1p53 && number == floor(number);
@@ -87,7 +87,7 @@ bool nntc_classes_are_indices(nntc_texts names) {
   return true;
 }
 
-/* The largest number among the names, or -1 unless all of them are numbers. */
+/* Returns the largest number among the names, or -1 unless all of them are numbers. */
 static int64_t largest_number(const nntc_classes *classes) {
   int64_t largest = -1;
   for (size_t i = 0; i < classes->seen.count; i++) {
@@ -148,7 +148,7 @@ static nntc_status add_new_classes(nntc_classes *classes, nntc_dataset *dataset,
   return nntc_schema_keep_texts(schema, &schema->classes, (nntc_texts){names, count});
 }
 
-/* Counts those that are both met and known. */
+/* Assigns the indices of known classes, and counts how many of them the dataset has. */
 static nntc_status number_known_classes(nntc_classes *classes, nntc_region *region, nntc_texts known, size_t *shared) {
   const size_t count = classes->seen.count;
   *shared = 0;

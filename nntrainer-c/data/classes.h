@@ -1,4 +1,4 @@
-/* Numbering the classes that a dataset names, so that a name keeps its output from one set, or run, to the next. */
+/* Maps class names to output indices, which stay the same across splits and runs. */
 #ifndef NNTC_DATA_CLASSES_H
 #define NNTC_DATA_CLASSES_H
 
@@ -6,28 +6,28 @@
 
 typedef struct {
   const char *name;
-  int64_t seen_index; /* How many were met before it. */
+  int64_t seen_index; /* The position in order of first appearance. */
 } nntc_class;
 
-/* The names met so far, in byte order. Starts zeroed. */
+/* The class names seen so far, in byte order. It starts zeroed. */
 typedef struct {
   NNTC_LIST(nntc_class) seen;
-  int64_t *numbers; /* By seen_index, once they are numbered. */
+  int64_t *numbers; /* The output index of each class, by seen_index. */
 } nntc_classes;
 
-/* How many an output tells apart. A lone value stands for two. */
+/* Returns the number of classes of a port. A single value stands for two. */
 int64_t nntc_class_capacity(const nntc_port *port);
 
-/* The classes that the section lists, or else those that the model knows. */
+/* Returns the classes that the section lists, or else those that the model knows. */
 nntc_texts nntc_known_classes(const nntc_data_source *source);
 
-/* Fails as soon as there are more than the first label has room for. */
+/* Records a class name. Fails if there are more classes than the first label port has. */
 nntc_status nntc_classes_add(nntc_classes *classes, nntc_dataset *dataset, const char *name, int64_t *seen_index);
 
-/* A training set adds to the model's classes. Any other must keep to them. */
+/* Assigns output indices. A training set may add classes to the schema; any other must use the known ones. */
 nntc_status nntc_classes_assign_indices(nntc_classes *classes, nntc_dataset *dataset);
 
-/* Checks the `classes` key, and has the model keep it. */
+/* Validates the `classes` key, and stores it in the schema. */
 nntc_status nntc_store_listed_classes(nntc_dataset *dataset);
 
 /* Fails for class indices that could as well be the numbers that name the model's classes. */
@@ -36,7 +36,7 @@ nntc_status nntc_check_class_indices(const nntc_dataset *dataset);
 /* Whether each name is the number of its own output. */
 bool nntc_classes_are_indices(nntc_texts names);
 
-/* One row of a label. */
+/* Writes one row of a label: a class index, or a one-hot row. */
 void nntc_write_class_label(const nntc_port *port, int64_t number, float *label);
 
 #endif

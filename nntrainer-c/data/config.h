@@ -8,7 +8,7 @@
 
 typedef struct {
   const nntc_section *section; /* Null if the split has none. */
-  int type;                    /* For nntc_data_kind_at. */
+  int type;                    /* An index for nntc_data_kind_at. */
   nntc_generator generator;
   const char *path, *label_path;
   int64_t buffer_size;

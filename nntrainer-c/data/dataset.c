@@ -1,5 +1,6 @@
 #include "nntrainer-c/data/dataset.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <math.h>
 
@@ -15,10 +16,11 @@ const nntc_data_kind *nntc_data_kind_at(int index) {
                                                 &nntc_data_dir,        &nntc_data_file, &nntc_data_generator,
                                                 &nntc_data_application};
   _Static_assert(NNTC_COUNT(kinds) + 1 == NNTC_COUNT(nntc_data_kind_names), "each kind has a name");
+  assert(index >= 0 && (size_t)index < NNTC_COUNT(kinds));
   return kinds[index];
 }
 
-/* Training would go on without a sign, and learn too little. */
+/* Warns of labels that miss classes or exceed the output's range, which would otherwise degrade training silently. */
 static void report_labels(const nntc_dataset *dataset) {
   const nntc_port *port = dataset->source.label_ports.items;
   const nntc_context *context = dataset->region.context;
@@ -53,12 +55,17 @@ nntc_status nntc_dataset_init(nntc_dataset *dataset, nntc_region region, const n
   return NNTC_OK;
 }
 
+static nntc_status open_source(nntc_dataset *dataset, nntc_region region, const nntc_data_source *source) {
+  NNTC_TRY(nntc_dataset_init(dataset, region, source));
+  NNTC_TRY(nntc_store_listed_classes(dataset));
+  NNTC_TRY(source->kind->open(dataset));
+  NNTC_TRY(nntc_check_class_indices(dataset));
+  if (source->trains && source->label_ports.count) report_labels(dataset);
+  return NNTC_OK;
+}
+
 nntc_status nntc_dataset_open(nntc_dataset *dataset, nntc_region region, const nntc_data_source *source) {
-  nntc_status status = nntc_dataset_init(dataset, region, source);
-  if (status == NNTC_OK) status = nntc_store_listed_classes(dataset);
-  if (status == NNTC_OK) status = source->kind->open(dataset);
-  if (status == NNTC_OK) status = nntc_check_class_indices(dataset);
-  if (status == NNTC_OK && source->trains && source->label_ports.count) report_labels(dataset);
+  const nntc_status status = open_source(dataset, region, source);
   if (status != NNTC_OK) nntc_dataset_close(dataset);
   return status;
 }
@@ -117,6 +124,7 @@ static void point_rows_at_batches(nntc_ports ports, const nntc_tensor *batches, 
 nntc_status nntc_dataset_read(const nntc_dataset *dataset, int64_t sample, int64_t row, const nntc_tensor *inputs,
                               const nntc_tensor *labels) {
   const nntc_data_source *source = &dataset->source;
+  assert(sample >= 0 && row >= 0);
   const nntc_ports label_ports = nntc_dataset_label_ports(dataset);
   float **label_rows = dataset->rows + source->input_ports.count;
   point_rows_at_batches(source->input_ports, inputs, row, dataset->rows);

@@ -22,16 +22,16 @@ typedef struct {
   void (*close)(nntc_dataset *dataset);       /* May be null. It follows a failed opening too, given a state. */
   /* Reads one sample as floats, into an array for each port. */
   nntc_status (*read)(const nntc_dataset *dataset, int64_t sample, float *const *inputs, float *const *labels);
-  /* Only for a stream, whose length shows at its end: gets the next samples, up to a batch of them. */
+  /* Only streams, whose length is unknown, have this. It fetches the next samples, up to a batch. */
   nntc_status (*fetch)(const nntc_dataset *dataset, int64_t *count, bool *ends);
   const char *const
-      *keys; /* Its own options, ending with null. Only a kind with some consults the schema on opening. */
+      *keys; /* The kind's option keys, null-terminated. Only a kind with some uses the schema when it opens. */
   const char *(*name_sample)(const nntc_dataset *dataset, int64_t sample); /* May be null. */
   /* May be null. Where a sample's input is stored, so that it can be standardized before it is rounded to fp32. */
   nntc_elements (*locate_input)(const nntc_dataset *dataset, int64_t sample, size_t port);
 } nntc_data_kind;
 
-/* The last takes either format of array, and has no name. */
+/* nntc_data_arrays accepts both npy and IDX, and has no name. */
 extern const nntc_data_kind nntc_data_npy, nntc_data_idx, nntc_data_csv, nntc_data_dir, nntc_data_file,
     nntc_data_generator, nntc_data_arrays;
 
@@ -47,9 +47,9 @@ typedef struct {
   nntc_generator generator;
   int64_t batch_size;
   const nntc_data_options *options;
-  nntc_schema *schema; /* The model's. */
-  bool trains;         /* It is the training set, from which the schema is learnt. */
-  /* That the ports belong to. Once a dataset is open, it and the ports are those for the length of its samples. */
+  nntc_schema *schema; /* The model's schema. */
+  bool trains;         /* This is the training set, to which the schema is fitted. */
+  /* The module that owns the ports. Once the dataset is open, both are at the length of its samples. */
   const nntc_module *module;
 } nntc_data_source;
 
@@ -59,31 +59,31 @@ struct nntc_dataset {
   nntc_data_source source;
   void *state;
   float **rows; /* By port, the inputs first: the sample that was read last, as floats. */
-  /* The model's label ports, if the source's have been replaced by their one-hot forms. Else null. */
+  /* The model's label ports, if the source's have been replaced by one-hot ports. Else null. */
   nntc_port *index_labels;
   int64_t samples;  /* 0 for a stream. */
   bool has_classes; /* The first label is stored as class indices, rather than values shaped like the output. */
   nntc_interval first_labels; /* The range of that label as it is stored, where opening has seen it all. */
 };
 
-/* It takes over the region, which may be empty or hold the paths. */
+/* Opens a dataset, which takes ownership of the region. The region may be empty or hold the paths. */
 nntc_status nntc_dataset_open(nntc_dataset *dataset, nntc_region region, const nntc_data_source *source);
-/* The part of that which leaves the kind's own state to the caller. */
+/* Initializes a dataset without opening its source; the caller sets the state. */
 nntc_status nntc_dataset_init(nntc_dataset *dataset, nntc_region region, const nntc_data_source *source);
 void nntc_dataset_close(nntc_dataset *dataset);
 
-/* For a kind whose samples may be shorter than the module's largest length, before it looks at the ports' shapes. */
+/* Sets the sequence length of the samples. A kind must call it before it reads the ports' shapes. */
 nntc_status nntc_dataset_set_length(nntc_dataset *dataset, int64_t length);
 
 static inline nntc_sizes nntc_dataset_sizes(const nntc_dataset *dataset, int64_t batch) {
   return (nntc_sizes){batch, dataset->source.module->max_sizes.length};
 }
 
-/* For a kind that finds one-hot rows stored for a port of class indices. From then on, the source shows it a port of
- * floats that are shaped like the output. */
+/* Declares that a port of class indices has its labels stored one-hot. The source then has a float port shaped like the
+ * output. */
 nntc_status nntc_dataset_expect_one_hot(nntc_dataset *dataset, size_t label);
 
-/* As the model has them. */
+/* Returns the label ports as the model declares them. */
 static inline nntc_ports nntc_dataset_label_ports(const nntc_dataset *dataset) {
   const nntc_ports stored = dataset->source.label_ports;
   return dataset->index_labels ? (nntc_ports){dataset->index_labels, stored.count} : stored;
@@ -93,10 +93,10 @@ static inline nntc_ports nntc_dataset_label_ports(const nntc_dataset *dataset) {
 nntc_status nntc_dataset_read(const nntc_dataset *dataset, int64_t sample, int64_t row, const nntc_tensor *inputs,
                               const nntc_tensor *labels);
 
-/* nntc_check_samples, for one sample of each port. */
+/* Applies nntc_check_samples to one sample of each port. */
 nntc_status nntc_check_row(const nntc_data_source *source, int64_t sample, float *const *inputs, float *const *labels);
 
-/* One stored label: a class index, or a value like the output's. */
+/* Validates one stored label, which is a class index or a target value. */
 nntc_status nntc_check_label(const nntc_port *port, bool is_index, float label);
 
 static inline void nntc_track_label_range(nntc_dataset *dataset, float label) {

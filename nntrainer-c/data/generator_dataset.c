@@ -1,9 +1,9 @@
-/* Samples from an application's function. A batch waits here, since its size chooses the program that takes it. */
+/* Reads samples from a generator. Each batch is staged here, since its size selects the program. */
 #include <string.h>
 
 #include "nntrainer-c/data/dataset.h"
 
-/* By port, the inputs first. */
+/* The staged batch of each port, inputs first. */
 typedef struct {
   float **batches, **rows;
   size_t ports;

@@ -21,13 +21,13 @@ typedef struct {
   nntc_texts label_column, ignore_columns;
   bool standardize;
   int64_t header_row;      /* 0 for none. */
-  bool header_row_is_hint; /* It was given for another file, so it only settles a doubt. */
+  bool header_row_is_hint; /* The key was set for another file, so it applies only to an ambiguous header. */
   int separator, decimal_mark;
 } nntc_data_options;
 
 extern const nntc_key nntc_data_option_keys[];
 
-/* With no key given. */
+/* The options of a section that sets no keys. */
 extern const nntc_data_options nntc_default_data_options;
 
 #endif

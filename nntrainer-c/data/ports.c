@@ -9,11 +9,11 @@
 
 enum { CHUNK = NNTC_CHUNK_INTEGERS };
 
-/* Samples on their way into a port. */
+/* A copy of samples into a port. */
 typedef struct {
   const nntc_port *port;
   const nntc_view *view;       /* Their elements, in row-major order. */
-  const nntc_elements *stored; /* Where there is no view. */
+  const nntc_elements *stored; /* The source, if there is no view. */
   int64_t first_sample, samples, sample_elements;
   bool truncates;
 } transfer;
@@ -106,7 +106,7 @@ nntc_status nntc_check_indices(const nntc_port *port, const float *values, int64
   return NNTC_OK;
 }
 
-/* Also says whether the values have been through fp32. */
+/* Reads values as doubles, and reports whether they were stored as floats. */
 static nntc_status read_doubles(const transfer *t, int64_t first, int64_t count, double *values, bool *are_floats) {
   *are_floats = t->view && !nntc_dtype_holds_integers(t->view->raw->dtype);
   if (!t->view) return nntc_elements_read_doubles(t->stored, first, count, values);
@@ -147,7 +147,8 @@ static nntc_status read_integers(const transfer *t, int64_t first, int64_t count
   return NNTC_OK;
 }
 
-/* The usual case, in loops that vectorize. It returns false for all else, which is then judged one value at a time. */
+/* Converts valid indices in loops that vectorize. Returns false for anything else, which the caller checks value by
+ * value. */
 static bool convert_plain_indices(const transfer *t, int32_t *indices) {
   const float *values = t->view ? nntc_view_floats(t->view) : NULL;
   if (!values || t->port->dtype != &nntc_dtype_int32) return false;

@@ -27,7 +27,7 @@ static size_t narrow_utf16(unsigned char *text, size_t bytes, bool big_endian) {
   return count;
 }
 
-/* Any four characters are also a float, so a table of numbers would train without a sign. It may have a few letters
+/* Any four characters are also a float, so a table of numbers would train without an error. It may have a few letters
  * of another encoding than UTF-8. The bytes end with a null. */
 static bool is_text(unsigned char *start, size_t count) {
   const bool big_endian = memcmp(start, "\xfe\xff", 2) == 0;
@@ -90,11 +90,11 @@ static nntc_status read_raw(const nntc_dataset *dataset, int64_t sample, float *
   const nntc_data_source *source = &dataset->source;
   const raw_file *file = dataset->state;
   const int64_t offset = sample * file->sample_bytes;
-  nntc_status status = nntc_read_ports(file->fd, offset, source->input_ports, inputs);
-  if (status == NNTC_OK) status = nntc_read_ports(file->fd, offset + file->input_bytes, source->label_ports, labels);
-  if (status == NNTC_OK) status = nntc_check_row(source, sample, inputs, labels);
-  if (status != NNTC_OK) nntc_error_context("%s", source->input_paths[0]);
-  return status;
+  const char *path = source->input_paths[0];
+  NNTC_TRY_IN(nntc_read_ports(file->fd, offset, source->input_ports, inputs), "%s", path);
+  NNTC_TRY_IN(nntc_read_ports(file->fd, offset + file->input_bytes, source->label_ports, labels), "%s", path);
+  NNTC_TRY_IN(nntc_check_row(source, sample, inputs, labels), "%s", path);
+  return NNTC_OK;
 }
 
 const nntc_data_kind nntc_data_file = {"file", NNTC_ONE_FILE, open_raw, close_raw, read_raw};

@@ -28,9 +28,20 @@ static nntc_status list_paths(const nntc_splits *splits, const char *text, size_
   return NNTC_OK;
 }
 
+static nntc_status list_source_paths(const nntc_splits *splits, const nntc_data_config *config, bool with_labels,
+                                     nntc_region *region, nntc_data_source *source) {
+  const size_t files = source->kind->files == NNTC_ONE_FILE ? 1 : source->input_ports.count;
+  NNTC_TRY(nntc_locate_error(list_paths(splits, config->path, files, region, &source->input_paths), config->section,
+                             "path"));
+  if (!with_labels) return NNTC_OK;
+  return nntc_locate_error(
+      list_paths(splits, config->label_path, source->label_ports.count, region, &source->label_paths), config->section,
+      "label_path");
+}
+
 static bool trains(const nntc_splits *splits) { return splits->store->state.parameters.for_training; }
 
-/* A model that only predicts keeps all that its weights have brought. */
+/* An inference model keeps the schema that was loaded with its weights. */
 static bool may_fit_schema(const nntc_splits *splits) { return trains(splits) || !splits->store->schema.is_loaded; }
 
 static nntc_status open_section_as(nntc_splits *splits, nntc_split split, bool with_labels, nntc_dataset *dataset) {
@@ -51,16 +62,13 @@ static nntc_status open_section_as(nntc_splits *splits, nntc_split split, bool w
                              config->section, NULL);
   }
   nntc_region region = {.context = splits->store->context};
-  const size_t files = source.kind->files == NNTC_ONE_FILE ? 1 : inputs.count;
-  nntc_status status =
-      nntc_locate_error(list_paths(splits, config->path, files, &region, &source.input_paths), config->section, "path");
-  if (status == NNTC_OK && with_labels) {
-    status = nntc_locate_error(list_paths(splits, config->label_path, labels.count, &region, &source.label_paths),
-                               config->section, "label_path");
+
+  const nntc_status status = list_source_paths(splits, config, with_labels, &region, &source);
+  if (status != NNTC_OK) {
+    nntc_region_release(&region);
+    return status;
   }
-  if (status == NNTC_OK) return nntc_locate_error(nntc_dataset_open(dataset, region, &source), config->section, NULL);
-  nntc_region_release(&region);
-  return status;
+  return nntc_locate_error(nntc_dataset_open(dataset, region, &source), config->section, NULL);
 }
 
 static nntc_status open_section(nntc_splits *splits, nntc_split split) {
@@ -68,21 +76,22 @@ static nntc_status open_section(nntc_splits *splits, nntc_split split) {
   return dataset->state ? NNTC_OK : open_section_as(splits, split, true, dataset);
 }
 
-/* Only if it has something to teach and is at hand, as it seldom is where a model is put to use. */
+/* Fits the schema to [train_set], if that is a table or an image folder and exists, which after deployment it seldom
+ * does. */
 static nntc_status fit_schema(nntc_splits *splits) {
   const nntc_settings *settings = splits->settings;
   const nntc_data_config *config = &splits->configs[NNTC_TRAIN_SET];
   if (!config->section || !nntc_data_kind_at(config->type)->keys || splits->datasets[NNTC_TRAIN_SET].state) {
     return NNTC_OK;
   }
-  nntc_region work = {.context = nntc_context_or_default(NULL)}; /* Opening it gives the warnings. */
+  nntc_region work = {.context = nntc_context_or_default(NULL)}; /* Opening the dataset logs the warnings. */
   const char *path = nntc_resolve_path(settings->document, config->path, true, &work);
   const bool is_absent = path && nntc_is_missing(path);
   nntc_region_release(&work);
   return is_absent ? NNTC_OK : open_section(splits, NNTC_TRAIN_SET);
 }
 
-/* The keys say it all, so the folder need not be there. */
+/* The keys determine the preprocessing, so the folder need not exist. */
 static nntc_status fit_image_preprocessing(nntc_splits *splits) {
   const nntc_data_config *config = &splits->configs[NNTC_TRAIN_SET];
   const nntc_data_options *options = &config->options;
@@ -168,20 +177,24 @@ static nntc_status read_last_schema(nntc_paths from, nntc_schema *schema) {
   return NNTC_OK;
 }
 
+/* The last schema in the files is the one to save. Without any, the model's own is completed. */
+static nntc_status complete_schema(nntc_splits *splits, nntc_paths from, bool as_bin, bool is_dry_run,
+                                   nntc_schema *stored) {
+  NNTC_TRY(read_last_schema(from, stored));
+  if (!nntc_schema_is_empty(stored)) return as_bin ? check_fits_bin(splits, stored) : NNTC_OK;
+  nntc_schema *schema = &splits->store->schema;
+  for (size_t i = 0; i < from.count && nntc_schema_is_empty(schema); i++) {
+    schema->is_revision_1 |= nntc_format_matches(from.format, nntc_paths_at(&from, i));
+  }
+  if (is_dry_run && trains(splits)) NNTC_TRY(fit_schema(splits));
+  NNTC_TRY(fit_schema_for_saving(splits));
+  return as_bin ? check_fits_bin(splits, schema) : NNTC_OK;
+}
+
 nntc_status nntc_splits_complete_schema(nntc_splits *splits, nntc_paths from, bool as_bin, bool is_dry_run) {
   if (is_dry_run && !as_bin) return NNTC_OK;
   nntc_schema stored = {.region.context = splits->store->context};
-  nntc_status status = read_last_schema(from, &stored);
-  const nntc_schema *saved = nntc_schema_is_empty(&stored) ? &splits->store->schema : &stored;
-  if (status == NNTC_OK && saved == &splits->store->schema) {
-    for (size_t i = 0; i < from.count && nntc_schema_is_empty(saved); i++) {
-      splits->store->schema.is_revision_1 |= nntc_format_matches(from.format, nntc_paths_at(&from, i));
-    }
-    const bool will_train = is_dry_run && trains(splits);
-    status = will_train ? fit_schema(splits) : NNTC_OK;
-    if (status == NNTC_OK) status = fit_schema_for_saving(splits);
-  }
-  if (status == NNTC_OK && as_bin) status = check_fits_bin(splits, saved);
+  const nntc_status status = complete_schema(splits, from, as_bin, is_dry_run, &stored);
   nntc_schema_clear(&stored);
   return status;
 }
@@ -223,7 +236,7 @@ static nntc_status guess_kind(const char *path, const nntc_data_kind **kind) {
   return NNTC_OK;
 }
 
-/* Those of the first section of that kind, but for what concerns only its own file. */
+/* Returns the options of the first section of that kind, but for what concerns only its own file. */
 static nntc_data_options options_for(const nntc_splits *splits, const nntc_data_kind *kind) {
   nntc_data_options options = nntc_default_data_options;
   for (int split = NNTC_SPLITS - 1; split >= 0; split--) {

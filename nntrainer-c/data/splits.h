@@ -1,4 +1,4 @@
-/* Opening a model's datasets, in step with its schema. */
+/* Opens a model's datasets, and keeps its schema consistent with them. */
 #ifndef NNTC_DATA_SPLITS_H
 #define NNTC_DATA_SPLITS_H
 
@@ -17,29 +17,29 @@ typedef struct {
 
 void nntc_splits_close(nntc_splits *splits);
 
-/* Of a section that exists. It stays open. */
+/* Opens a split whose section exists. It stays open. */
 nntc_status nntc_splits_open(nntc_splits *splits, nntc_split split);
 
-/* The inputs of [train_set] alone, whether it has labels or not. The caller closes the dataset. */
+/* Opens only the inputs of [train_set], whether it has labels or not. The caller closes the dataset. */
 nntc_status nntc_splits_open_unlabeled(nntc_splits *splits, nntc_dataset *dataset);
 
-/* With a count of 0, the split goes back to what the description says. */
+/* Sets the application's samples for a split. A count of 0 restores the split's section. */
 nntc_status nntc_splits_set_samples(nntc_splits *splits, nntc_split split, const nntc_app_samples *samples);
 
-/* Samples without labels, from files of any kind: one for each input, or else one table. */
+/* Opens samples without labels, from files of any kind: one for each input, or else one table. */
 nntc_status nntc_splits_open_inputs(nntc_splits *splits, const char *const *paths, nntc_dataset *dataset);
 
-/* Takes the standardization and the image preprocessing from [train_set], unless the weights have brought theirs. */
+/* Fits the standardization and the image preprocessing to [train_set], unless they were loaded with the weights. */
 nntc_status nntc_splits_fit_preprocessing(nntc_splits *splits);
 
-/* Call it before a save or its dry run, with the files to convert, if any. It completes the schema from [train_set],
- * and fails if a .bin file would lose a part of the schema. */
+/* Completes the schema from [train_set] before a save or its dry run. `from` lists any files to convert. Fails if a
+ * .bin file would lose part of the schema. */
 nntc_status nntc_splits_complete_schema(nntc_splits *splits, nntc_paths from, bool as_bin, bool is_dry_run);
 
 /* Swaps in the schema of loaded weights, if they have one, without the parts that do not fit this model. */
 void nntc_splits_adopt_schema(nntc_splits *splits, nntc_schema *schema);
 
-/* Null for an output without a name. */
+/* Returns null for an output without a name. */
 const char *nntc_splits_class_name(const nntc_splits *splits, size_t index);
 
 /* Closes the datasets that the schema describes, such as tables and image folders, so that they see a change of it. */

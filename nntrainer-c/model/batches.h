@@ -1,4 +1,4 @@
-/* Running a model on samples that the caller holds in memory. */
+/* Runs a model on samples that the caller holds in memory. */
 #ifndef NNTC_MODEL_BATCHES_H
 #define NNTC_MODEL_BATCHES_H
 
@@ -11,7 +11,7 @@ nntc_status nntc_stage_training_batch(nntc_compiled_model *model, int64_t sample
 nntc_status nntc_predict(nntc_compiled_model *model, int64_t samples, const float *const *inputs,
                          float *const *outputs);
 
-/* The same two for tensors of the public API. nntc/run.h says what they accept. */
+/* These stage and run tensors of the public API. nntc/run.h says what they accept. */
 nntc_status nntc_stage_training_tensors(nntc_compiled_model *model, const nntc_tensor *const *inputs,
                                         const nntc_tensor *const *labels, nntc_program **program);
 nntc_status nntc_run_tensors(nntc_compiled_model *model, const nntc_tensor *const *inputs, nntc_tensor **outputs);

@@ -22,18 +22,23 @@ static nntc_status check_not_listed(const nntc_document *document, const char *t
   return NNTC_OK;
 }
 
-static nntc_status check_not_the_models(const nntc_compiled_model *model, const char *path) {
+static nntc_status check_not_in_datasets(const nntc_document *document, const nntc_data_config *configs,
+                                         const char *path, nntc_region *work) {
+  for (int split = 0; split < NNTC_SPLITS; split++) {
+    NNTC_TRY(check_not_listed(document, configs[split].path, path, work));
+    NNTC_TRY(check_not_listed(document, configs[split].label_path, path, work));
+  }
+  return NNTC_OK;
+}
+
+static nntc_status check_not_a_model_file(const nntc_compiled_model *model, const char *path) {
   const nntc_document *document = nntc_settings_of(model)->document;
   const nntc_data_config *configs = nntc_splits_of(model)->configs;
   if (document->file) NNTC_TRY(nntc_check_distinct(document->file, path, "it is the model's INI file"));
-  nntc_context silent = *document->region.context; /* Opening the data gives the warnings. */
+  nntc_context silent = *document->region.context; /* Opening the dataset logs the warnings. */
   silent.log = NULL;
   nntc_region work = {.context = &silent};
-  nntc_status status = NNTC_OK;
-  for (const nntc_data_config *data = configs; status == NNTC_OK && data < configs + NNTC_SPLITS; data++) {
-    status = check_not_listed(document, data->path, path, &work);
-    if (status == NNTC_OK) status = check_not_listed(document, data->label_path, path, &work);
-  }
+  const nntc_status status = check_not_in_datasets(document, configs, path, &work);
   nntc_region_release(&work);
   return status;
 }
@@ -58,5 +63,5 @@ nntc_status nntc_check_destination(const nntc_compiled_model *model, const char 
     if (paths[i] == own_key || !*paths[i] || !nntc_is_same_destination(*paths[i], path)) continue;
     return NNTC_FAIL(NNTC_BAD_MODEL, "it is also the %s, which needs a file of its own", names[i]);
   }
-  return check_not_the_models(model, path);
+  return check_not_a_model_file(model, path);
 }

@@ -1,4 +1,4 @@
-/* The part of the rule for outputs (files/output.h) that needs the description: the paths that it names. */
+/* Prevents an output file from overwriting a path that the description names. */
 #ifndef NNTC_MODEL_DESTINATIONS_H
 #define NNTC_MODEL_DESTINATIONS_H
 

@@ -1,4 +1,4 @@
-/* Changing the description of a compiled model, which keeps all that it has learned. */
+/* Changes the description of a compiled model, keeping its weights. */
 #ifndef NNTC_MODEL_EDIT_H
 #define NNTC_MODEL_EDIT_H
 
@@ -16,7 +16,7 @@ nntc_status nntc_replace_description(nntc_compiled_model *model, const nntc_docu
 /* Fails unless the key, or given null the whole section, is a setting of the run: one that leaves the layers alone. */
 nntc_status nntc_check_is_run_setting(const char *section, const char *key);
 
-/* The document may differ from the model's in such settings. A failure changes nothing. */
+/* Applies a document that differs from the model's only in run settings. A failure changes nothing. */
 nntc_status nntc_update_run_settings(nntc_compiled_model *model, const nntc_document *document);
 
 #endif

@@ -1,5 +1,6 @@
 #include "nntrainer-c/model/entries.h"
 
+#include <assert.h>
 #include <float.h>
 #include <inttypes.h>
 #include <math.h>
@@ -64,6 +65,7 @@ static void put_strings(sink *out, nntc_texts texts) {
 static void put_doubles(sink *out, nntc_reals reals) { put(out, reals.items, reals.count * sizeof *reals.items); }
 
 static void put_entry(sink *out, const nntc_compiled_model *model, entry which) {
+  assert((size_t)which < NNTC_COUNT(entries));
   const nntc_schema *schema = &model->store->schema;
   const nntc_ini_model *ini = model->description.ini;
   const nntc_formula_record formulas = nntc_formula_record_of(ini, ini->settings.formulas.nntrainer);
@@ -83,7 +85,7 @@ static void put_entry(sink *out, const nntc_compiled_model *model, entry which) 
   }
 }
 
-/* The entries are what a save would hold, so the model first learns what [train_set] has to teach. */
+/* The entries are what a save would hold, so the schema is first fitted to [train_set]. */
 static nntc_status complete_schema(nntc_compiled_model *model) {
   return nntc_splits_complete_schema(nntc_splits_of(model), (nntc_paths){0}, false, false);
 }

@@ -5,7 +5,8 @@
 #include "nntc/edit.h"
 #include "nntrainer-c/model/model.h"
 
-/* Null past the last. Their names have no dot, and so are those of no weight. */
+/* Returns an entry's description, or null past the last. The names have no dot, so they never collide with a weight's.
+ */
 const nntc_entry_info *nntc_data_entry_at(size_t index);
 
 /* These take an index of that list. nntc/edit.h has their rules. */

@@ -1,4 +1,4 @@
-/* Loading a compiled model's weights from files. */
+/* Loads a compiled model's weights from files. */
 #ifndef NNTC_MODEL_LOAD_H
 #define NNTC_MODEL_LOAD_H
 
@@ -7,10 +7,10 @@
 /* What a load does to the position of the run. */
 typedef struct {
   bool is_reset;  /* The optimizer's state was replaced or zeroed. */
-  int64_t epochs; /* Then this many count as done. */
+  int64_t epochs; /* The epochs that count as done after a reset. */
 } nntc_loaded_position;
 
-/* Changes to or from integers if the files ask for that. */
+/* Loads weights, and recompiles the model to or from integers if the files require that. */
 nntc_status nntc_load_weights(nntc_compiled_model *model, nntc_paths paths, bool partial,
                               nntc_loaded_position *position);
 

@@ -7,10 +7,10 @@
 /* Registers open files as inputs, which no save replaces. The summary is that of the one with the most steps. */
 nntc_status nntc_register_input_files(nntc_compiled_model *model, nntc_paths paths, nntc_training_summary *summary);
 
-/* Call it once the weights are loaded and the position is set. */
+/* Makes the summary the model's. The weights must be loaded and the step count set. */
 void nntc_adopt_summary(nntc_compiled_model *model, const nntc_training_summary *summary);
 
-/* Of one file. It is zeros if the file is missing, damaged or has none. */
+/* Reads one file's training summary. It is all zeros if the file is missing, is damaged or has none. */
 nntc_status nntc_read_summary(const nntc_compiled_model *model, nntc_file from, nntc_training_summary *summary);
 
 /* Tells apart models whose weight files are not interchangeable. It is never 0. */

@@ -22,12 +22,12 @@ typedef struct {
   nntc_hooks hooks;
   bool is_training; /* A training call is under way. */
 
-  nntc_save_report saved;          /* By the last save. */
+  nntc_save_report saved;          /* The report of the last save. */
   nntc_region quantization_region; /* Holds saved.quantization. */
   nntc_region run_region;          /* Holds the settings from nntc_update_run_settings. */
 } nntc_compiled_model;
 
-/* The model owes nothing to the document afterwards. */
+/* Compiles a document. The model is independent of the document afterwards. */
 nntc_status nntc_compiled_model_create(const nntc_document *document, nntc_mode mode, nntc_compiled_model **model);
 void nntc_compiled_model_destroy(nntc_compiled_model *model);
 
@@ -41,7 +41,7 @@ static inline nntc_splits *nntc_splits_of(const nntc_compiled_model *model) { re
 static inline const nntc_module *nntc_module_of(const nntc_compiled_model *model) {
   return &model->session.compiler.module;
 }
-/* So many samples of the largest length. */
+/* Returns the sizes of a batch of `samples` at the maximum length. */
 static inline nntc_sizes nntc_batch_of(const nntc_compiled_model *model, int64_t samples) {
   return (nntc_sizes){samples, nntc_module_of(model)->max_sizes.length};
 }
@@ -50,7 +50,7 @@ static inline nntc_parameters *nntc_parameters_of(const nntc_compiled_model *mod
   return &model->store->state.parameters;
 }
 
-/* nntc_session_prepare, for a phase that the description may not allow. */
+/* Checks that the description allows the phase, and calls nntc_session_prepare. */
 nntc_status nntc_prepare_program(nntc_compiled_model *model, nntc_phase phase, nntc_sizes sizes,
                                  nntc_program **program);
 

@@ -1,4 +1,4 @@
-/* A model's answers for the samples of a dataset: shown to the application one by one, or written to files. */
+/* Reports a model's predictions for a dataset, row by row to a callback or into .npy files. */
 #ifndef NNTC_MODEL_PREDICTIONS_H
 #define NNTC_MODEL_PREDICTIONS_H
 
@@ -9,13 +9,15 @@ typedef struct {
   void *user_data;
 } nntc_prediction_callback;
 
-/* The first of the largest; a lone value stands for two classes. */
+/* Returns the argmax of a row, the first in a tie. A single value is thresholded at 0.5. */
 int64_t nntc_argmax_class(const float *row, int64_t width);
 
-/* The class of one row of the labels, which are probabilities or class indices. It is -1 for one that is left out. */
+/* Returns the class of one row of the labels, which are probabilities or class indices. It is -1 for one that is left
+ * out. */
 int64_t nntc_class_of_label(const nntc_tensor *labels, int64_t row, int64_t width);
 
-/* Of a program that has just run on the dataset's samples from `first` on. The labels may be null. */
+/* Passes to the callback each output row of a program that has just run on the dataset's samples from `first` on. The
+ * labels may be null. */
 void nntc_report_predictions(nntc_prediction_callback callback, const nntc_compiled_model *model,
                              const nntc_program *program, const nntc_dataset *dataset, int64_t first,
                              const nntc_tensor *labels);

@@ -26,7 +26,7 @@ static nntc_status device_for(const nntc_compiled_model *model, const nntc_chang
   return NNTC_OK;
 }
 
-/* The integers that loaded weights have brought are in no document, so they outlast a change of it. */
+/* The quantization that came with loaded weights is in no document, so it survives a change of the document. */
 static nntc_status integer_setup_for(const nntc_compiled_model *model, const nntc_change *change,
                                      const nntc_previous_configuration *previous, nntc_mode mode,
                                      nntc_integer_setup *setup) {
@@ -115,7 +115,7 @@ void nntc_reconfigure_commit(nntc_previous_configuration *previous) {
   nntc_description_release(&previous->description);
 }
 
-/* Should the parameters not come back from a temporary file, they serve from there. */
+/* If the parameters cannot be read back from the temporary file, they stay mapped from it. */
 static void resume_and_keep_error(nntc_session *session) {
   char message[NNTC_MESSAGE_BYTES];
   (void)snprintf(message, sizeof message, "%s", nntc_error_message());

@@ -167,13 +167,18 @@ nntc_status nntc_save_weights_with_extras(nntc_compiled_model *model, const char
   return status;
 }
 
+static nntc_status write_report(const nntc_compiled_model *model, nntc_output *output, const char *text) {
+  NNTC_TRY(nntc_check_destination(model, output->path, NULL));
+  NNTC_TRY(nntc_output_open(output));
+  if (!text) return NNTC_OK;
+  NNTC_TRY(nntc_atomic_file_append(&output->file, text, strlen(text)));
+  return nntc_output_commit(output);
+}
+
 nntc_status nntc_save_text_report(const nntc_compiled_model *model, const char *path, const char *signature,
                                   const char *text) {
   nntc_output output = {model->context, path, NNTC_OUTPUT_REPORT, .signature = signature};
-  nntc_status status = nntc_check_destination(model, path, NULL);
-  if (status == NNTC_OK) status = nntc_output_open(&output);
-  if (status == NNTC_OK && text) status = nntc_atomic_file_append(&output.file, text, strlen(text));
-  if (status == NNTC_OK && text) status = nntc_output_commit(&output);
+  const nntc_status status = write_report(model, &output, text);
   if (status != NNTC_OK) nntc_error_context("saving %s", path);
   nntc_output_close(&output);
   return status;

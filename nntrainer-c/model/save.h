@@ -1,4 +1,4 @@
-/* Saving a compiled model's weights to files. */
+/* Saves a compiled model's weights to files. */
 #ifndef NNTC_MODEL_SAVE_H
 #define NNTC_MODEL_SAVE_H
 
@@ -8,17 +8,18 @@ typedef struct {
   nntc_paths from; /* Files to take the weights from, so that the model needs no memory for them. There may be none. */
   const char *dtype; /* Null stands for [Model] save_dtype. */
   uint32_t flags;
-  int64_t epochs; /* Of the run so far, which a .bin file records. */
+  int64_t epochs; /* The epochs done, which a .bin file records. */
 } nntc_save_options;
 
-/* The best weights are saved by passing the settings' own save_best_path; any other name for that file is refused. */
+/* Saves the weights. The best weights are saved by passing the settings' own save_best_path; any other name for that
+ * file is refused. */
 nntc_status nntc_save_weights(nntc_compiled_model *model, const char *path, nntc_save_options options);
 
-/* Every weight exactly, and more. Except for a dry run, the model must have started. */
+/* Saves every weight exactly, and the extras. Except for a dry run, the session must have started. */
 nntc_status nntc_save_weights_with_extras(nntc_compiled_model *model, const char *path, const nntc_file_extras *extras,
                                           uint32_t flags);
 
-/* As nntc_model_save_report. */
+/* Implements nntc_model_save_report. */
 nntc_status nntc_save_text_report(const nntc_compiled_model *model, const char *path, const char *signature,
                                   const char *text);
 

@@ -14,7 +14,7 @@
 #include "nntrainer-c/train/finalize.h"
 #include "nntrainer-c/train/trainer_data.h"
 
-static const char *const copy_suffixes[] = {[NNTC_BEST_WEIGHTS] = "best", [NNTC_BASE_WEIGHTS] = "base"};
+static const char *const snapshot_suffixes[] = {[NNTC_BEST_WEIGHTS] = "best", [NNTC_BASE_WEIGHTS] = "base"};
 
 typedef struct {
   const nntc_spill_buffer *spill;
@@ -27,13 +27,13 @@ static nntc_status read_spilled(void *self, int64_t first, int64_t count, float 
                          (size_t)count * sizeof *values);
 }
 
-static nntc_status add_copy(const nntc_trainer *trainer, nntc_spill_use use, nntc_region *region,
-                            nntc_file_extras *extras) {
+static nntc_status add_snapshot(const nntc_trainer *trainer, nntc_spill_use use, nntc_region *region,
+                                nntc_file_extras *extras) {
   const nntc_parameters *parameters = nntc_parameters_of(trainer->model);
   for (size_t i = 0, at = 0; i < parameters->list.count; i++) {
     const nntc_parameter *parameter = &parameters->list.items[i];
     if (!nntc_is_in_snapshot(parameter)) continue;
-    const char *name = nntc_region_join(region, parameter->name, ".", copy_suffixes[use]);
+    const char *name = nntc_region_join(region, parameter->name, ".", snapshot_suffixes[use]);
     spilled_weight *weight = nntc_region_copy(region, &(spilled_weight){&trainer->spills[use], at}, sizeof *weight);
     if (!name || !weight) return NNTC_NO_MEMORY;
     NNTC_TRY(NNTC_APPEND(region, &extras->entries, (nntc_file_entry){name, parameter->tensor, {read_spilled, weight}}));
@@ -51,9 +51,10 @@ static nntc_status write_checkpoint(nntc_trainer *trainer, const char *path, uin
     NNTC_TRY(NNTC_APPEND(region, &extras.entries,
                          (nntc_file_entry){parameter->name, parameter->tensor, .is_in_file = parameter->is_in_file}));
   }
-  if (nntc_has_best(trainer->model, &trainer->record)) NNTC_TRY(add_copy(trainer, NNTC_BEST_WEIGHTS, region, &extras));
+  if (nntc_has_best(trainer->model, &trainer->record))
+    NNTC_TRY(add_snapshot(trainer, NNTC_BEST_WEIGHTS, region, &extras));
   if (nntc_spill_is_open(&trainer->spills[NNTC_BASE_WEIGHTS]))
-    NNTC_TRY(add_copy(trainer, NNTC_BASE_WEIGHTS, region, &extras));
+    NNTC_TRY(add_snapshot(trainer, NNTC_BASE_WEIGHTS, region, &extras));
   NNTC_TRY(nntc_write_checkpoint_metadata(trainer, region, &extras.metadata));
   NNTC_TRY(nntc_record_trained(parameters, region, &extras.metadata));
   return nntc_save_weights_with_extras(trainer->model, path, &extras, flags);
@@ -81,7 +82,7 @@ static nntc_status checksum_data(nntc_trainer *trainer) {
 }
 
 nntc_status nntc_checkpoint_save(nntc_trainer *trainer, const char *path) {
-  const bool showed_best = trainer->holds_best;
+  const bool held_best = trainer->holds_best;
   NNTC_TRY(require_training(trainer->model));
   NNTC_TRY(checksum_data(trainer));
   NNTC_TRY(nntc_session_start(&trainer->model->session));
@@ -90,7 +91,7 @@ nntc_status nntc_checkpoint_save(nntc_trainer *trainer, const char *path) {
   nntc_status status = nntc_trainer_prepare_to_save(trainer);
   if (status == NNTC_OK) status = write_checkpoint(trainer, path, 0, &region);
   nntc_region_release(&region);
-  if (showed_best) NNTC_TRY(nntc_restore_best(trainer));
+  if (held_best) NNTC_TRY(nntc_restore_best(trainer));
   return status;
 }
 
@@ -142,41 +143,41 @@ static nntc_status spill_stored(const nntc_stored_tensor *stored, const nntc_spi
   return NNTC_OK;
 }
 
-/* Copies are in fp32, so there are no scales to cache. */
-static nntc_status check_copy(const nntc_parameter *parameter, const nntc_stored_tensor *stored) {
+/* Snapshots are in fp32, so there are no scales to cache. */
+static nntc_status check_snapshot(const nntc_parameter *parameter, const nntc_stored_tensor *stored) {
   nntc_stored_source source = {stored};
   NNTC_TRY_IN(nntc_parameter_stream(parameter, nntc_source_of_stored(&source), false), "tensor '%s'",
               stored->info.name);
   return NNTC_OK;
 }
 
-/* The stash stays closed if the checkpoint's run kept no such copy. */
-static nntc_status read_copy(nntc_trainer *trainer, nntc_spill_use use, nntc_weight_file *file, bool is_dry_run) {
+/* The spill buffer stays closed if the checkpoint has no such snapshot. */
+static nntc_status read_snapshot(nntc_trainer *trainer, nntc_spill_use use, nntc_weight_file *file, bool is_dry_run) {
   const nntc_parameters *parameters = nntc_parameters_of(trainer->model);
   for (size_t i = 0, at = 0; i < parameters->list.count; i++) {
     const nntc_parameter *parameter = &parameters->list.items[i];
     if (!nntc_is_in_snapshot(parameter)) continue;
-    const char *name = nntc_region_join(&file->region, parameter->name, ".", copy_suffixes[use]);
+    const char *name = nntc_region_join(&file->region, parameter->name, ".", snapshot_suffixes[use]);
     if (!name) return NNTC_NO_MEMORY;
     const nntc_stored_tensor *stored = find_stored(file, name);
     if (!stored && !at) return NNTC_OK;
     if (!has_format_of(stored, &parameter->tensor))
       return NNTC_FAIL(NNTC_BAD_DATA, "'%s' is missing or misshapen", name);
-    NNTC_TRY(is_dry_run ? check_copy(parameter, stored) : nntc_open_snapshot(trainer, use));
+    NNTC_TRY(is_dry_run ? check_snapshot(parameter, stored) : nntc_open_snapshot(trainer, use));
     if (!is_dry_run) NNTC_TRY(spill_stored(stored, &trainer->spills[use], at));
     at += nntc_tensor_bytes(&parameter->tensor);
   }
   return NNTC_OK;
 }
 
-/* All but the weights. A is_dry_run changes nothing. */
+/* Reads all tensors but the weights. A dry run changes nothing. */
 static nntc_status read_tensors(nntc_trainer *trainer, const nntc_checkpoint_metadata *saved, nntc_weight_file *file,
                                 bool is_dry_run) {
   const nntc_compiled_model *model = trainer->model;
   NNTC_TRY(read_optimizer_state(model, file, saved->steps, is_dry_run));
-  if (nntc_has_best(model, &saved->record)) NNTC_TRY(read_copy(trainer, NNTC_BEST_WEIGHTS, file, is_dry_run));
+  if (nntc_has_best(model, &saved->record)) NNTC_TRY(read_snapshot(trainer, NNTC_BEST_WEIGHTS, file, is_dry_run));
   const bool keeps_base = nntc_settings_of(model)->model.pull_to_base > 0;
-  return keeps_base ? read_copy(trainer, NNTC_BASE_WEIGHTS, file, is_dry_run) : NNTC_OK;
+  return keeps_base ? read_snapshot(trainer, NNTC_BASE_WEIGHTS, file, is_dry_run) : NNTC_OK;
 }
 
 static void take_position(nntc_trainer *trainer, const nntc_checkpoint_metadata *saved, const char *path) {
@@ -214,7 +215,7 @@ static nntc_status read_run(nntc_trainer *trainer, const nntc_checkpoint_metadat
   return nntc_restore_best(trainer);
 }
 
-/* The weights are in. Should memory or the disk fail now, they must not pass for the run. */
+/* Restores the run once its weights are loaded. A failure now marks the parameters as inconsistent. */
 static nntc_status restore_run(nntc_trainer *trainer, const nntc_checkpoint_metadata *saved, nntc_weight_file *file) {
   nntc_trainer_restart(trainer);
   const nntc_status status = read_run(trainer, saved, file);
@@ -223,17 +224,20 @@ static nntc_status restore_run(nntc_trainer *trainer, const nntc_checkpoint_meta
   return NNTC_OK;
 }
 
+static nntc_status resume_from(nntc_trainer *trainer, nntc_weight_file *file, const char *path) {
+  nntc_checkpoint_metadata saved;
+  NNTC_TRY_IN(nntc_read_checkpoint_metadata(trainer->model, file, &file->region, &saved), "%s", path);
+  NNTC_TRY_IN(read_tensors(trainer, &saved, file, true), "%s", path);
+  NNTC_TRY(nntc_load_weights(trainer->model, (nntc_paths){&path, 1}, false, &(nntc_loaded_position){0}));
+  return restore_run(trainer, &saved, file);
+}
+
 nntc_status nntc_checkpoint_resume(nntc_trainer *trainer, const char *path) {
   nntc_compiled_model *model = trainer->model;
   nntc_weight_file *file;
-  nntc_checkpoint_metadata saved;
   NNTC_TRY(require_training(model));
   NNTC_TRY(nntc_safetensors_open(model->context, nntc_file_at(path), &file));
-  nntc_status status = nntc_read_checkpoint_metadata(model, file, &file->region, &saved);
-  if (status == NNTC_OK) status = read_tensors(trainer, &saved, file, true);
-  if (status != NNTC_OK) nntc_error_context("%s", path);
-  if (status == NNTC_OK) status = nntc_load_weights(model, (nntc_paths){&path, 1}, false, &(nntc_loaded_position){0});
-  if (status == NNTC_OK) status = restore_run(trainer, &saved, file);
+  const nntc_status status = resume_from(trainer, file, path);
   nntc_safetensors_close(file);
   return status;
 }

@@ -69,7 +69,8 @@ static nntc_status write_field(const struct field *field, const nntc_checkpoint_
                       field->type == FLAG ? *(const bool *)place : *(const int64_t *)place);
 }
 
-/* Of the names of the parameters that train. It is 0 if the layers' keys decide that, since those have checksums. */
+/* Returns a checksum of the names of the trainable parameters. It is 0 if the layers' keys decide that, since those
+ * have checksums. */
 static int64_t trained_checksum(const nntc_compiled_model *model) {
   if (!nntc_fine_tuning_names_weights(&model->session.compiler.fine_tuning)) return 0;
   const nntc_parameters *parameters = nntc_parameters_of(model);
@@ -124,9 +125,12 @@ static bool read_field(const struct field *field, const char *text, nntc_checkpo
   int64_t number;
   if (field->type == REAL) return nntc_parse_real(text, place);
   if (!nntc_parse_integer(text, &number) || number < 0) return false;
-  if (field->type == FLAG) return *(bool *)place = number, true;
+  if (field->type == FLAG) {
+    *(bool *)place = number;
+    return true;
+  }
   *(int64_t *)place = number;
-  return place == &saved->seed || number < INT64_C(1) << 62; /* There is room to count on. */
+  return place == &saved->seed || number < INT64_C(1) << 62; /* The limit keeps counters from overflowing. */
 }
 
 static nntc_status check_layers(const nntc_network *network, const nntc_weight_file *file, int64_t saved_layers,

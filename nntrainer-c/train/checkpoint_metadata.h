@@ -12,7 +12,7 @@ typedef struct {
   int64_t seed;
   int64_t layers;
   int64_t schedule;   /* A checksum of the keys of the optimizer and its schedule. */
-  int64_t simulation; /* One of the dtypes that it rounds to, or 0. */
+  int64_t simulation; /* A checksum of the simulated dtypes, or 0. */
 } nntc_checkpoint_metadata;
 
 nntc_status nntc_write_checkpoint_metadata(const nntc_trainer *trainer, nntc_region *region, nntc_metadata *metadata);
@@ -24,7 +24,7 @@ nntc_status nntc_read_checkpoint_metadata(const nntc_compiled_model *model, cons
 /* Restores where a running mean came from before the run, which decides how it is updated. */
 nntc_status nntc_read_provenance(nntc_parameter *mean, nntc_weight_file *file);
 
-/* Of a run that has taken so many steps. */
+/* Reads how many of the run's `steps` did not update the weight. */
 nntc_status nntc_read_missed_steps(const nntc_parameter *weight, nntc_weight_file *file, int64_t steps,
                                    int64_t *missed);
 

@@ -36,7 +36,7 @@ static nntc_status copy_weights(nntc_trainer *trainer, nntc_spill_use use, direc
   return NNTC_OK;
 }
 
-/* By way of the idle copy of the latest, so that a failure leaves the earlier best whole. */
+/* Writes to the unused snapshot of the latest weights and swaps, so that a failure leaves the previous best intact. */
 static nntc_status snapshot_as_best(nntc_trainer *trainer) {
   NNTC_TRY(copy_weights(trainer, NNTC_LATEST_WEIGHTS, TO_SPILL));
   const nntc_spill_buffer earlier = trainer->spills[NNTC_BEST_WEIGHTS];
@@ -56,9 +56,12 @@ nntc_status nntc_track_best(nntc_trainer *trainer, const nntc_metrics *scores, b
   nntc_trainer_record *record = &trainer->record;
   const bool is_start = !record->before.samples;
   *is_best = is_start || improves_on_best(record, scores);
-  if (!*is_best) return record->stale_epochs++, NNTC_OK;
+  if (!*is_best) {
+    record->stale_epochs++;
+    return NNTC_OK;
+  }
   if (nntc_settings_of(trainer->model)->model.keep_best) {
-    /* Taking the room for the latest now means that rolling back cannot fail for want of it. */
+    /* Allocating both snapshots now means that restoring the best weights cannot run out of memory. */
     if (is_start) NNTC_TRY(copy_weights(trainer, NNTC_BEST_WEIGHTS, TO_SPILL));
     NNTC_TRY(snapshot_as_best(trainer));
   }

@@ -19,7 +19,8 @@ static nntc_status find_weight(nntc_compiled_model *model, const char *name, int
          i++) {
       nntc_suggestion_offer(&suggestion, parameters->list.items[i].name);
     }
-    return (void)nntc_fail_unknown("weight", &suggestion), NNTC_BAD_CALL;
+    (void)nntc_fail_unknown("weight", &suggestion);
+    return NNTC_BAD_CALL;
   }
   *weight = &parameters->list.items[at];
   const nntc_tensor *tensor = &(*weight)->tensor;
@@ -55,7 +56,7 @@ nntc_status nntc_trainer_set_weight(nntc_trainer *trainer, const char *name, con
   return NNTC_OK;
 }
 
-static nntc_status rebuild(nntc_trainer *trainer, const nntc_document *document, bool grows) {
+static nntc_status recompile(nntc_trainer *trainer, const nntc_document *document, bool grows) {
   NNTC_TRY(nntc_trainer_prepare_for_change(trainer));
   nntc_trainer_clear_features(trainer);
   NNTC_TRY(nntc_replace_description(trainer->model, document, grows));
@@ -70,16 +71,20 @@ static nntc_status rebuild(nntc_trainer *trainer, const nntc_document *document,
   return NNTC_OK;
 }
 
-/* Gives the key of each layer the value, in a copy of the document that takes its place once the model is rebuilt. */
-static nntc_status rebuild_with(nntc_trainer *trainer, nntc_document *document, nntc_texts layers, const char *key,
-                                const char *value, bool grows) {
+static nntc_status copy_with_key(nntc_document *draft, const nntc_document *document, nntc_texts sections,
+                                 const char *key, const char *value) {
+  NNTC_TRY(nntc_document_copy(draft, document));
+  for (size_t i = 0; i < sections.count; i++) NNTC_TRY(nntc_document_set(draft, sections.items[i], key, value));
+  return NNTC_OK;
+}
+
+/* Sets the key in each layer, in a copy of the document that takes its place once the model is rebuilt. */
+static nntc_status recompile_with(nntc_trainer *trainer, nntc_document *document, nntc_texts layers, const char *key,
+                                  const char *value, bool grows) {
   nntc_document draft = {.region.context = document->region.context};
   if (trainer->model->is_training) return NNTC_FAIL(NNTC_BAD_CALL, "the model is training");
-  nntc_status status = nntc_document_copy(&draft, document);
-  for (size_t i = 0; status == NNTC_OK && i < layers.count; i++) {
-    status = nntc_document_set(&draft, layers.items[i], key, value);
-  }
-  if (status == NNTC_OK) status = rebuild(trainer, &draft, grows);
+  nntc_status status = copy_with_key(&draft, document, layers, key, value);
+  if (status == NNTC_OK) status = recompile(trainer, &draft, grows);
   return nntc_document_commit(document, &draft, status);
 }
 
@@ -106,12 +111,12 @@ nntc_status nntc_trainer_set_trainable(nntc_trainer *trainer, nntc_document *doc
     return NNTC_FAIL(NNTC_BAD_CALL, "'%s' uses the weights of '%s', which decides whether they train", node->name,
                      node->common.shared_from);
   }
-  return rebuild_with(trainer, document, layers, "trainable", trainable ? "true" : "false", false);
+  return recompile_with(trainer, document, layers, "trainable", trainable ? "true" : "false", false);
 }
 
 nntc_status nntc_trainer_set_patterns(nntc_trainer *trainer, nntc_document *document, const char *key,
                                       const char *patterns) {
-  return rebuild_with(trainer, document, (nntc_texts){(const char *[]){NNTC_MODEL_SECTION}, 1}, key, patterns, false);
+  return recompile_with(trainer, document, (nntc_texts){(const char *[]){NNTC_MODEL_SECTION}, 1}, key, patterns, false);
 }
 
 nntc_status nntc_trainer_add_classes(nntc_trainer *trainer, nntc_document *document, const char *layer, int64_t count) {
@@ -125,7 +130,7 @@ nntc_status nntc_trainer_add_classes(nntc_trainer *trainer, nntc_document *docum
                      node->type->name);
   }
   (void)snprintf(text, sizeof text, "%" PRId64, classes + count);
-  return rebuild_with(trainer, document, (nntc_texts){&layer, 1}, "unit", text, true);
+  return recompile_with(trainer, document, (nntc_texts){&layer, 1}, "unit", text, true);
 }
 
 static bool changes_training_batches(const char *section, const char *key) {

@@ -1,4 +1,4 @@
-/* Changing a compiled model. */
+/* Changes a compiled model, and keeps its trainer consistent with it. */
 #ifndef NNTC_TRAIN_EDIT_H
 #define NNTC_TRAIN_EDIT_H
 

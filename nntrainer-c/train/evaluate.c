@@ -12,18 +12,18 @@ static bool are_one_hot(const float *labels, int64_t elements, int64_t width) {
   return true;
 }
 
-/* Over the batches so far. */
+/* The running totals of an evaluation. */
 typedef struct {
-  const nntc_port *port; /* The first label, whose rows are judged. */
+  const nntc_port *port; /* The first label, from which accuracy is computed. */
   int64_t width;
-  int64_t hits, rows, samples; /* Of those that have a label. */
+  int64_t hits, rows, samples; /* Only labeled rows and samples count. */
   double loss;
   bool is_one_hot;
 } totals;
 
 static totals start_totals(const nntc_loader *loader) {
   const nntc_port *port = nntc_dataset_label_ports(loader->dataset).items;
-  /* Several yes-or-no labels may hold at once, so each is judged alone. */
+  /* In multi-label classification, each label is scored separately. */
   const bool is_each_alone = port->label == NNTC_LABEL_BINARY && !loader->dataset->has_classes;
   const int64_t width = is_each_alone ? 1 : nntc_port_classes(port);
   /* NNTrainer's kinds of data cannot hold class indices, so there one-hot rows show a classifier. */

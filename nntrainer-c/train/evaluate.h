@@ -5,7 +5,7 @@
 #include "nntrainer-c/model/predictions.h"
 #include "nntrainer-c/train/loader.h"
 
-/* If anyone looks on, it takes the samples in their order. */
+/* Evaluates a split. With a callback, the samples are not shuffled. */
 nntc_status nntc_evaluate(nntc_compiled_model *model, nntc_split split, nntc_prediction_callback callback,
                           nntc_metrics *metrics);
 

@@ -1,4 +1,4 @@
-/* Deciding whether a run keeps its features, and where. */
+/* Decides whether a run caches the features of its frozen backbone, and where. */
 #include "nntrainer-c/train/early_stopping.h"
 #include "nntrainer-c/train/statistics.h"
 #include "nntrainer-c/train/trainer_data.h"
@@ -30,7 +30,8 @@ static nntc_status fill(nntc_features *features, const nntc_loader *loader, cons
   return NNTC_OK;
 }
 
-/* Memory that nobody has limited may double. A file must be smaller than the samples, or reading it might not pay. */
+/* Without a budget, the cache may double the memory in use. In a file it must be smaller than the samples, or it might
+ * be slower. */
 static nntc_status cache_features(nntc_trainer *trainer, const nntc_loader *loader, nntc_spill_use use) {
   const size_t each = nntc_features_sample_bytes(trainer->features), spare = nntc_trainer_free_budget(trainer);
   const nntc_data_source *source = &loader->dataset->source;
@@ -43,7 +44,7 @@ static nntc_status cache_features(nntc_trainer *trainer, const nntc_loader *load
   if (status == NNTC_OK) status = fill(trainer->features, loader, &trainer->spills[use]);
   if (status != NNTC_OK) nntc_spill_close(&trainer->spills[use]);
   if (status != NNTC_IO_ERROR) return status;
-  nntc_warn(trainer->model->context, "the backbone's features are not kept: %s", nntc_error_message());
+  nntc_warn(trainer->model->context, "the backbone's features are not cached: %s", nntc_error_message());
   return NNTC_OK;
 }
 
@@ -81,7 +82,10 @@ static nntc_status build_cache(nntc_trainer *trainer, const nntc_trainer_data *d
 nntc_status nntc_trainer_use_features(nntc_trainer *trainer, nntc_trainer_data *data) {
   if (!trainer->has_tried_feature_cache) {
     const nntc_status status = build_cache(trainer, data);
-    if (status != NNTC_OK) return nntc_trainer_clear_features(trainer), status;
+    if (status != NNTC_OK) {
+      nntc_trainer_clear_features(trainer);
+      return status;
+    }
     trainer->has_tried_feature_cache = true;
   }
   data->training.features = data->validation.features = trainer->features;

@@ -1,23 +1,25 @@
 #include "nntrainer-c/train/features.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "nntrainer-c/passes/split_backbone.h"
 #include "nntrainer-c/runtime/budget.h"
 #include "nntrainer-c/schedule/fit.h"
 
-/* The backbone's, and the head's for each other phase, with a full batch and one or two last ones. */
+/* There is one program for the backbone, and the head's for each other phase, with a full batch and one or two last
+ * ones. */
 enum { MAX_PROGRAMS = 8 };
 
 struct nntc_features {
   nntc_region region; /* Holds this itself. */
   nntc_compiled_model *model;
   nntc_backbone_split split;
-  size_t feature_bytes, label_bytes;    /* Of one sample. */
+  size_t feature_bytes, label_bytes;    /* The sizes of one sample. */
   nntc_tensor *input_rows, *label_rows; /* By port: one sample. */
   nntc_program *programs[MAX_PROGRAMS];
   size_t program_count;
-  size_t max_bytes; /* Of the arena, if that may grow. */
+  size_t max_bytes; /* The limit of the arena, if that may grow. */
   bool has_no_room;
 };
 
@@ -114,7 +116,7 @@ nntc_status nntc_features_prepare(nntc_features *features, nntc_phase phase, int
   return *program ? nntc_session_bind(&features->model->session, *program) : NNTC_OK;
 }
 
-/* One sample of a value that has the batch as its first axis. */
+/* Returns one sample of a value that has the batch as its first axis. */
 static nntc_tensor row_of(const nntc_program *program, nntc_value value, int64_t row) {
   nntc_tensor tensor = *nntc_tensor_of(&program->graph, value);
   tensor.shape.dims[0] = 1;
@@ -133,6 +135,7 @@ static nntc_status write_row(const nntc_spill_buffer *cache, size_t *at, nntc_te
 nntc_status nntc_features_compute(nntc_features *features, const nntc_dataset *dataset, int64_t first,
                                   const nntc_spill_buffer *cache) {
   const size_t sample_bytes = nntc_features_sample_bytes(features);
+  assert(first >= 0 && first < dataset->samples);
   const int64_t batch = dataset->source.batch_size, count = nntc_min(batch, dataset->samples - first);
   nntc_program *program;
   NNTC_TRY(nntc_features_prepare(features, NNTC_PHASE_PREDICT, batch, &program));

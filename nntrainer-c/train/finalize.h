@@ -1,4 +1,4 @@
-/* Bringing a model that has just trained up to date, before it is used or saved. */
+/* Updates a trained model's running statistics and scores, before it is used or saved. */
 #ifndef NNTC_TRAIN_FINALIZE_H
 #define NNTC_TRAIN_FINALIZE_H
 
@@ -7,13 +7,13 @@
 /* Recomputes the running statistics, if steps over a dataset have outdated them. */
 nntc_status nntc_trainer_update_statistics(nntc_trainer *trainer);
 
-/* The same before the data or the model changes. Weights that have diverged are no obstacle to that. */
+/* Updates the statistics before the data or the model changes. Diverged weights are not an error here. */
 nntc_status nntc_trainer_prepare_for_change(nntc_trainer *trainer);
 
 /* Updates the statistics, and scores the weights for the summary of their file. Fails if they have diverged. */
 nntc_status nntc_trainer_prepare_to_save(nntc_trainer *trainer);
 
-/* nntc_save_weights of the model's own weights, after that. */
+/* Prepares to save, and saves the model's own weights. */
 nntc_status nntc_trainer_save(nntc_trainer *trainer, const char *path, const char *dtype, uint32_t flags);
 
 /* Finds the score that an epoch must beat to replace the file of save_best_path, if that holds weights already. */

@@ -1,5 +1,6 @@
 #include "nntrainer-c/train/loader.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 #include "base/random.h"
@@ -55,6 +56,7 @@ nntc_status nntc_loader_open(nntc_loader *loader, nntc_compiled_model *model, nn
 }
 
 nntc_status nntc_loader_hold_out(nntc_loader *training, int64_t count, nntc_loader *held) {
+  assert(count > 0 && count < training->dataset->samples);
   training->held_out = count;
   *held = *training;
   held->phase = NNTC_PHASE_EVALUATE;
@@ -78,10 +80,10 @@ nntc_status nntc_loader_check_cancelled(const nntc_loader *loader) {
   return is_cancelled ? NNTC_FAIL(NNTC_CANCELLED, "training was cancelled") : NNTC_OK;
 }
 
-/* The names are no layer's. */
+/* Derives a random key. The names cannot collide with a layer's. */
 static uint64_t key_for(uint64_t seed, const char *name) { return nntc_random_bits(seed, nntc_hash_name(name)); }
 
-/* One at random from each of so many equal strata, so that samples sorted by class are held out in proportion. */
+/* Draws one sample from each of `held_out` equal strata, so that samples sorted by class are held out in proportion. */
 static int64_t held_sample(const nntc_loader *loader, int64_t index) {
   const nntc_range stratum = nntc_share(loader->dataset->samples, 1, index, loader->held_out);
   const uint64_t seed = loader->model->store->seed;
@@ -99,7 +101,7 @@ static int64_t sample_at(const nntc_loader *loader, uint64_t order, int64_t plac
   return place + stratum + (place + stratum >= held_sample(loader, stratum));
 }
 
-/* Afterwards the feed's samples are those of this pass so far. */
+/* Fetches a stream's next batch. The loader's sample count is then that of this pass so far. */
 static nntc_status fetch(nntc_loader *loader, int64_t batch) {
   const int64_t batch_size = loader->dataset->source.batch_size;
   int64_t count;
@@ -120,6 +122,7 @@ nntc_status nntc_loader_read(nntc_loader *loader, int64_t epoch, int64_t batch, 
   NNTC_TRY(nntc_loader_check_cancelled(loader));
   if (loader->dataset->source.kind->fetch) NNTC_TRY(fetch(loader, batch));
   if (batch == loader->batches) return NNTC_OK;
+
   const int64_t first = batch * keys->batch_size, count = nntc_min(keys->batch_size, loader->samples - first);
   const uint64_t seed = loader->phase == NNTC_PHASE_TRAIN ? nntc_store_run_seed(model->store) : 0;
   const uint64_t order = nntc_random_bits(key_for(seed, "#shuffle"), (uint64_t)epoch);

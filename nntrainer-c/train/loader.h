@@ -10,9 +10,9 @@ typedef struct {
   nntc_phase phase;
   const nntc_data_config *config;
   int64_t samples, batches; /* Less those of a dropped last batch. A stream has INT64_MAX batches until it ends. */
-  int64_t least_batch;      /* That can train. */
-  int64_t held_out;         /* So many of the dataset's samples are for validation. */
-  bool takes_held_out;      /* Rather than the rest. */
+  int64_t least_batch;      /* The smallest batch that can train. */
+  int64_t held_out;         /* The number of samples that are held out for validation. */
+  bool takes_held_out;      /* It reads the held-out samples rather than the rest. */
   bool is_subset;
   const bool *is_cancelled; /* May be null. Another thread may set it. */
   const nntc_spill_buffer
@@ -25,10 +25,10 @@ nntc_status nntc_loader_open(nntc_loader *loader, nntc_compiled_model *model, nn
 
 nntc_status nntc_loader_compile_last_batch(const nntc_loader *loader);
 
-/* Takes samples from a feed for training, and opens one that evaluates them. Which they are follows from the seed. */
+/* Holds out samples from a training loader, and opens a loader that evaluates them. The seed selects them. */
 nntc_status nntc_loader_hold_out(nntc_loader *training, int64_t count, nntc_loader *held);
 
-/* About `most` of the samples of a training feed that is no stream. They are a random choice, but always the same. */
+/* Returns a loader over a fixed random subset of about `most` training samples. The dataset must not be a stream. */
 nntc_loader nntc_loader_subset(const nntc_loader *training, nntc_phase phase, int64_t most);
 
 nntc_status nntc_loader_check_cancelled(const nntc_loader *loader);

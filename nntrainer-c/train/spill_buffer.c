@@ -1,5 +1,6 @@
 #include "nntrainer-c/train/spill_buffer.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "nntrainer-c/formats/io.h"
@@ -26,13 +27,21 @@ void nntc_spill_close(nntc_spill_buffer *spill) {
 }
 
 nntc_status nntc_spill_read(const nntc_spill_buffer *spill, size_t offset, void *data, size_t bytes) {
-  if (spill->memory) return memcpy(data, spill->memory + offset, bytes), NNTC_OK;
+  if (spill->memory) {
+    assert(offset + bytes <= spill->bytes);
+    memcpy(data, spill->memory + offset, bytes);
+    return NNTC_OK;
+  }
   NNTC_TRY_IN(nntc_read_at(spill->file->fd, (int64_t)offset, data, bytes), "a temporary file");
   return NNTC_OK;
 }
 
 nntc_status nntc_spill_write(const nntc_spill_buffer *spill, size_t offset, const void *data, size_t bytes) {
-  if (spill->memory) return memcpy(spill->memory + offset, data, bytes), NNTC_OK;
+  if (spill->memory) {
+    assert(offset + bytes <= spill->bytes);
+    memcpy(spill->memory + offset, data, bytes);
+    return NNTC_OK;
+  }
   NNTC_TRY(nntc_scratch_file_unshare(spill->file));
   NNTC_TRY_IN(nntc_write_at(spill->file->fd, (int64_t)offset, data, bytes), "a temporary file");
   return NNTC_OK;
@@ -43,7 +52,11 @@ nntc_status nntc_spill_move_to_file(nntc_spill_buffer *spill, const char *folder
   nntc_spill_buffer file;
   NNTC_TRY(nntc_spill_open(&file, spill->context, spill->bytes, false, folder));
   const nntc_status status = nntc_spill_write(&file, 0, spill->memory, spill->bytes);
-  nntc_spill_close(status == NNTC_OK ? spill : &file);
-  if (status == NNTC_OK) *spill = file;
-  return status;
+  if (status != NNTC_OK) {
+    nntc_spill_close(&file);
+    return status;
+  }
+  nntc_spill_close(spill);
+  *spill = file;
+  return NNTC_OK;
 }

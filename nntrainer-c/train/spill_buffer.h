@@ -1,4 +1,5 @@
-/* Bytes that a run keeps beside the pool: in memory while the budget has room for them, and else in a nameless file. */
+/* Bytes that a run keeps beside the pool: in memory while the budget has room for them, and else in a temporary file.
+ */
 #ifndef NNTC_TRAIN_SPILL_BUFFER_H
 #define NNTC_TRAIN_SPILL_BUFFER_H
 
@@ -14,7 +15,7 @@ typedef struct {
   nntc_scratch_file *file;
 } nntc_spill_buffer;
 
-/* The folder is for the file; null stands for $TMPDIR. */
+/* Opens a buffer in memory, or in a file in `folder`; null stands for $TMPDIR. */
 nntc_status nntc_spill_open(nntc_spill_buffer *spill, const nntc_context *context, size_t bytes, bool in_memory,
                             const char *folder);
 void nntc_spill_close(nntc_spill_buffer *spill);
@@ -27,7 +28,7 @@ static inline size_t nntc_spill_memory_bytes(const nntc_spill_buffer *spill) {
 nntc_status nntc_spill_read(const nntc_spill_buffer *spill, size_t offset, void *data, size_t bytes);
 nntc_status nntc_spill_write(const nntc_spill_buffer *spill, size_t offset, const void *data, size_t bytes);
 
-/* Gives up its memory. A failure changes nothing. */
+/* Moves the contents to a temporary file, and frees the memory. A failure changes nothing. */
 nntc_status nntc_spill_move_to_file(nntc_spill_buffer *spill, const char *folder);
 
 #endif

@@ -4,10 +4,10 @@
 
 #include "nntrainer-c/train/loader.h"
 
-/* The loader is one for training whose samples can be read again. */
+/* Recomputes the statistics from a training loader, which must not be a stream. */
 nntc_status nntc_recompute_statistics(const nntc_loader *training);
 
-/* The samples that it reads. */
+/* Returns a loader over the subset from which the statistics are computed. */
 nntc_loader nntc_loader_for_statistics(const nntc_loader *training);
 
 #endif

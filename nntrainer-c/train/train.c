@@ -65,14 +65,14 @@ static nntc_status prepare(training_loop *t, bool restarts) {
       names_bin_file(t, t->keys->save_path) || names_bin_file(t, t->keys->save_best_path);
   NNTC_TRY(nntc_trainer_data_open(t->trainer, &t->data));
   if (t->keys->save_best_path && !t->data.validates) {
-    return nntc_locate_error(NNTC_FAIL(NNTC_BAD_MODEL, "it needs a [valid_set] to judge by"), settings->model_section,
+    return nntc_locate_error(NNTC_FAIL(NNTC_BAD_MODEL, "it needs a [valid_set]"), settings->model_section,
                              "save_best_path");
   }
   if (!t->trainer->is_checked) NNTC_TRY(check_samples(t));
   NNTC_TRY(nntc_trainer_compare_data(t->trainer, &t->data));
   if (t->keys->checkpoint_path) NNTC_TRY(nntc_trainer_checksum_data(t->trainer, &t->data));
   if (!restarts && !t->trainer->is_checked && t->trainer->position.epochs >= t->keys->epochs) {
-    nntc_warn(t->model->context, "all epochs are done; raise [Model] epochs to go on");
+    nntc_warn(t->model->context, "all epochs are done; raise [Model] epochs to continue");
   }
   if (t->model->session.has_batch_norm && t->data.training.dataset->samples) {
     const nntc_loader statistics = nntc_loader_for_statistics(&t->data.training);
@@ -97,7 +97,7 @@ static bool is_better(const nntc_metrics *latest, const nntc_metrics *best) {
          (latest->accuracy == best->accuracy && latest->loss < best->loss);
 }
 
-/* Whatever the cause: weights that start at zero, a rate far too high, inputs that are all alike. */
+/* Warns if the loss is at chance level, as after zero initialization, too high a learning rate or constant inputs. */
 static void report_chance_loss(const training_loop *t) {
   enum { MIN_STEPS = 30 };
   const nntc_network *network = nntc_network_of(t->model);
@@ -111,7 +111,7 @@ static void report_chance_loss(const training_loop *t) {
             chance_loss);
 }
 
-/* If it is cancelled or fails, the next call that trains does it again. */
+/* Validates and saves after an epoch. If it is cancelled or fails, the next training call repeats it. */
 static nntc_status finalize_epoch(training_loop *t) {
   nntc_trainer_record *record = &t->trainer->record;
   nntc_metrics scores = {0};
@@ -135,7 +135,7 @@ static nntc_status finalize_epoch(training_loop *t) {
   if (t->keys->keep_best && is_best) NNTC_TRY(save_to(t, t->keys->save_path, 0));
   if (nntc_trainer_is_finished(t->trainer)) report_chance_loss(t);
   if (record->finalized_epochs < t->keys->epochs && nntc_trainer_is_finished(t->trainer)) {
-    nntc_warn(t->model->context, "stopping after epoch %" PRId64 ": the last %" PRId64 " brought no new best",
+    nntc_warn(t->model->context, "stopping after epoch %" PRId64 ": the last %" PRId64 " brought no improvement",
               record->finalized_epochs, record->stale_epochs);
   }
   return save_checkpoint(t);
@@ -205,7 +205,8 @@ static nntc_status take_steps(training_loop *t, int64_t steps, nntc_progress_fn 
   return NNTC_OK;
 }
 
-/* Bad samples leave the run sound, and so worth saving. A run that diverges must not replace an earlier one. */
+/* Saves as training stops. Bad samples leave the weights valid, so they are saved. A diverged run must not replace an
+ * earlier file. */
 static nntc_status finish_training(training_loop *t, nntc_status cause, bool pauses) {
   nntc_trainer *trainer = t->trainer;
   const bool finishes = cause == NNTC_OK && !pauses;
@@ -232,20 +233,25 @@ static nntc_status train(training_loop *t, int64_t steps, nntc_progress_fn on_st
   return status == NNTC_CANCELLED && finished != NNTC_OK ? finished : NNTC_FAIL(status, "%s", message);
 }
 
+static nntc_status prepare_and_train(training_loop *t, bool restarts, int64_t steps, nntc_progress_fn on_step,
+                                     void *user_data) {
+  if (restarts) NNTC_TRY(nntc_trainer_prepare_for_change(t->trainer));
+  NNTC_TRY(prepare(t, restarts));
+  if (restarts) {
+    nntc_store_reset_optimizer(t->model->store);
+    t->trainer->position = (nntc_position){0};
+    nntc_trainer_restart(t->trainer);
+  }
+  return train(t, steps, on_step, user_data);
+}
+
 static nntc_status start(nntc_trainer *trainer, bool restarts, int64_t steps, nntc_progress_fn on_step,
                          void *user_data) {
   nntc_compiled_model *model = trainer->model;
   training_loop t = {trainer, model, &nntc_settings_of(model)->model};
   if (model->is_training) return NNTC_FAIL(NNTC_BAD_CALL, "the model is already training");
   model->is_training = true;
-  nntc_status status = restarts ? nntc_trainer_prepare_for_change(trainer) : NNTC_OK;
-  if (status == NNTC_OK) status = prepare(&t, restarts);
-  if (status == NNTC_OK && restarts) {
-    nntc_store_reset_optimizer(model->store);
-    trainer->position = (nntc_position){0};
-    nntc_trainer_restart(trainer);
-  }
-  if (status == NNTC_OK) status = train(&t, steps, on_step, user_data);
+  const nntc_status status = prepare_and_train(&t, restarts, steps, on_step, user_data);
   model->is_training = false;
   /* A request that came too late for the last batch must not stop another run. */
   if (status != NNTC_OK || nntc_trainer_is_finished(trainer))

@@ -8,7 +8,7 @@
 nntc_status nntc_trainer_train(nntc_trainer *trainer, nntc_progress_fn on_step, void *user_data);
 nntc_status nntc_trainer_train_steps(nntc_trainer *trainer, int64_t steps, nntc_progress_fn on_step, void *user_data);
 
-/* One step on the caller's samples, which nothing judges: the run's scores no longer hold. */
+/* These take one step on the caller's samples, without validation, and so reset the run's metrics. */
 nntc_status nntc_trainer_train_batch(nntc_trainer *trainer, int64_t samples, const float *const *inputs,
                                      const float *const *labels, double *loss);
 nntc_status nntc_trainer_train_tensors(nntc_trainer *trainer, const nntc_tensor *const *inputs,

@@ -42,8 +42,7 @@ static nntc_status open_validation(nntc_trainer *trainer, nntc_trainer_data *dat
     return nntc_loader_hold_out(&data->training, held, &data->validation);
   }
   if (!nntc_tracks_best(&settings->model)) return NNTC_OK;
-  if (!trainer->is_checked)
-    nntc_warn(context, "the run is judged by its training samples, which cannot show overfitting");
+  if (!trainer->is_checked) nntc_warn(context, "validation uses the training samples, which cannot show overfitting");
   return nntc_loader_open(&data->validation, trainer->model, NNTC_TRAIN_SET, NNTC_PHASE_EVALUATE);
 }
 
@@ -127,7 +126,7 @@ nntc_status nntc_trainer_compare_data(nntc_trainer *trainer, const nntc_trainer_
   const bool is_same = checksum == trainer->record.data_checksum && position->epoch_steps < data->training.batches;
   if (is_same && !(streams && position->epoch_steps)) return NNTC_OK;
   nntc_warn(trainer->model->context, "%s, so a new epoch starts",
-            is_same ? "a generator cannot go on within an epoch"
+            is_same ? "a generator cannot resume within an epoch"
                     : "the data, or how it is cut into batches, has changed since the checkpoint");
   nntc_trainer_on_new_data(trainer);
   trainer->record.data_checksum = checksum;

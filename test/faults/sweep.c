@@ -129,9 +129,13 @@ step_outcome end_step(int status, step_kind kind, const char *text) {
   trial.step = text;
   trial.is_armed &= !was_struck;
   EXPECT(kind != REFUSED || status != 0);
-  if (was_struck && status != 0) return check_failure(kind), AGAIN;
+  if (was_struck && status != 0) {
+    check_failure(kind);
+    return AGAIN;
+  }
   if (kind == IN_STAGES && trial.fault.call && !trial.is_inconsistent && is_refusal(status))
-    return trial.is_inconsistent = true, INCONSISTENT;
+    trial.is_inconsistent = true;
+  return INCONSISTENT;
   EXPECT(kind == REFUSED || status == 0);
   trial.steps++;
   return DONE;

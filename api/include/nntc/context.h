@@ -1,4 +1,4 @@
-/* What an application lends to the library: memory, a place for warnings, and types of its own (see dtype.h). */
+/* The context holds an application's allocator, its log callback and its custom types (see dtype.h). */
 #ifndef NNTC_CONTEXT_H
 #define NNTC_CONTEXT_H
 
@@ -18,7 +18,7 @@ typedef struct nntc_allocator {
   void *user_data;
 } nntc_allocator;
 
-/* Receives what is worth knowing but is no failure, such as a skipped tensor. */
+/* Receives warnings, such as of a skipped tensor. */
 typedef void (*nntc_log_fn)(void *user_data, const char *message);
 
 /* Must outlive everything created from it. Once set up it is only read, so threads may share it.

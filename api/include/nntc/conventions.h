@@ -11,9 +11,9 @@
 extern "C" {
 #endif
 
-/* Call it before compiling. NNTrainer's formulas then hold unless a key or a loaded file says otherwise, and a weight
- * file is in .bin format unless its name ends in .safetensors. Loading one also loads its counters and moments, for a
- * run with [Model] continue_train. */
+/* Selects NNTrainer's conventions, before compiling. Its formulas then hold unless a key or a loaded file says
+ * otherwise, and a weight file is in .bin format unless its name ends in .safetensors. Loading one also loads its
+ * counters and moments, for a run with [Model] continue_train. */
 NNTC_API nntc_status nntc_model_use_nntrainer_conventions(nntc_model *model);
 
 /* Later releases may add fields at the end. */

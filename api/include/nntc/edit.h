@@ -49,23 +49,23 @@ typedef struct nntc_entry_info {
 NNTC_API const nntc_entry_info *nntc_model_entry(nntc_model *model, size_t index);
 
 /* Gives the entry's size in `bytes`, and copies it to `data` unless that is null. Data is aligned for its type.
- * Like a save, both calls first read [train_set] if the model has yet to learn its classes or preprocessing from it. */
+ * Like a save, both calls first read [train_set] if the model has yet to take its classes or preprocessing from it. */
 NNTC_API nntc_status nntc_model_get_entry(nntc_model *model, const char *name, void *data, size_t capacity,
                                           size_t *bytes);
 
 /* A value that does not fit the model changes nothing. Entries that are no weights cannot change from a callback, and
- * changing one ends the life of the structs and names that the model has handed out. */
+ * changing one invalidates the structs and names that the model has handed out. */
 NNTC_API nntc_status nntc_model_set_entry(nntc_model *model, const char *name, const void *data, size_t bytes);
 
 /* Lets the model predict with the weights that were neither loaded, set nor trained, as for timing it. */
 NNTC_API nntc_status nntc_model_accept_initial_weights(nntc_model *model);
 
-/* The two calls below compile the model anew, and so end the life of all structs that it has handed out. They cannot
+/* The two calls below recompile the model, and so invalidate all structs that it has handed out. They cannot
  * be made from its callbacks. If they fail, as when the result would not fit the budget, the model is as it was. */
 
 /* Freezes or unfreezes layers or backbones, as their key `trainable` would. The run keeps its place and its moments.
  * It refuses a model with [Model] train, freeze or lora_targets. There, give `train` or `freeze` to nntc_model_set,
- * which then compiles the model anew in the same way. */
+ * which then recompiles the model in the same way. */
 NNTC_API nntc_status nntc_model_set_trainable(nntc_model *model, const char *const *layers, size_t layer_count,
                                               bool trainable);
 

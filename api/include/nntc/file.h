@@ -1,4 +1,4 @@
-/* Models and weights from wherever an app has them: a path, a buffer, or a stretch of a file descriptor. */
+/* Models and weights from wherever an app has them: a path, a buffer, or a byte range of a file descriptor. */
 #ifndef NNTC_FILE_H
 #define NNTC_FILE_H
 
@@ -32,17 +32,18 @@ static inline nntc_file nntc_file_in_buffer(const void *data, size_t bytes) {
   return file;
 }
 
-/* Of a regular file, as AAsset_openFileDescriptor64 gives. A length of -1 means all the rest. The descriptor stays
- * open, and keeps its position. */
+/* Refers to part of a regular file, as AAsset_openFileDescriptor64 gives. A length of -1 means all the rest. The
+ * descriptor stays open, and keeps its position. */
 static inline nntc_file nntc_file_in_descriptor(int fd, int64_t offset, int64_t length) {
   const nntc_file file = {NNTC_IN_DESCRIPTOR, fd, NULL, NULL, offset, length};
   return file;
 }
 
-/* As nntc_model_read_ini. Without a path, the relative paths in the text start from the working directory. */
+/* Reads an INI file as nntc_model_read_ini does. Without a path, the relative paths in the text start from the working
+ * directory. */
 NNTC_API nntc_status nntc_model_read_ini_from(nntc_model *model, const nntc_file *file);
 
-/* As nntc_model_load_weights. Buffers and descriptors hold safetensors. */
+/* Loads weights as nntc_model_load_weights does. Buffers and descriptors hold safetensors. */
 NNTC_API nntc_status nntc_model_load_weights_from(nntc_model *model, const nntc_file *files, size_t file_count,
                                                   uint32_t flags);
 

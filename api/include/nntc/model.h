@@ -17,8 +17,9 @@ typedef enum nntc_mode {
 
 NNTC_API nntc_status nntc_model_create(const nntc_context *context, nntc_model **model);
 
-/* From one of the model's own callbacks, it stops the call under way, which frees the model as it returns. The context
- * must last until then. Of the callbacks, only that for progress may run or change the model. */
+/* Frees the model. Called from one of the model's own callbacks, it stops the call under way, which frees the model as
+ * it returns. The context must last until then. Of the callbacks, only that for progress may run or change the model.
+ */
 NNTC_API void nntc_model_destroy(nntc_model *model);
 
 /* Fills an empty model from an INI file. */
@@ -33,7 +34,7 @@ NNTC_API nntc_status nntc_model_write_ini(const nntc_model *model, const char *p
  * A compiled model takes only the keys of its datasets, and these of [Model]: epochs, memory_budget, batch_size,
  * train, freeze, drop_last, continue_train, save_path, save_best_path and checkpoint_path. They are checked at once,
  * and a value that is refused leaves the earlier one in force. Only the first two can be set from a progress callback.
- * The next three compile the model anew, and keep its weights and moments. Other batches for training or validation
+ * The next three recompile the model, and keep its weights and moments. Other batches for training or validation
  * restart an unfinished epoch. */
 NNTC_API nntc_status nntc_model_set(nntc_model *model, const char *section, const char *key, const char *value);
 

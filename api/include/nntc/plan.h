@@ -1,6 +1,6 @@
 /* What compiling decided. The model owns these structs, and later releases may add fields at their ends.
  * Each function returns null for a model that is not compiled, and for an index past the last.
- * Changing the budget changes the plan, and ends the life of its strings and of the buffers' structs.
+ * Changing the budget changes the plan, and invalidates its strings and of the buffers' structs.
  * The wording of measures, and the names of ops and buffers, are for people to read, and vary between releases. */
 #ifndef NNTC_PLAN_H
 #define NNTC_PLAN_H
@@ -18,7 +18,7 @@ typedef struct nntc_plan_info {
   size_t pool_bytes;        /* State plus arena. */
   size_t state_bytes;       /* Weights, statistics and optimizer moments. */
   size_t arena_bytes;       /* Everything that lives for less than a step. */
-  size_t lower_bound_bytes; /* The most bytes alive at once, which no placement can beat. */
+  size_t lower_bound_bytes; /* The peak live memory, which no placement can beat. */
   size_t no_reuse_bytes;    /* What the pool would take if no two buffers shared memory. */
   int64_t batch_size;
   int32_t op_count; /* Ops in one step. */
@@ -42,7 +42,7 @@ typedef struct nntc_layer_info {
   size_t output_bytes;
 } nntc_layer_info;
 
-/* A stretch of the pool, and the ops during which it is in use. */
+/* A byte range of the pool, and the ops during which it is in use. */
 typedef struct nntc_buffer_info {
   const char *name;  /* A weight's name, or the op that first writes the buffer. */
   const char *layer; /* Empty if it belongs to the whole model. */
@@ -54,7 +54,7 @@ typedef struct nntc_buffer_info {
   int32_t last_op;
 } nntc_buffer_info;
 
-/* A place where samples enter or results leave. */
+/* An input, label or output of the model. */
 typedef struct nntc_port_info {
   const char *layer;
   nntc_shape shape; /* Of one sample: channels, height, width. */
@@ -72,7 +72,7 @@ NNTC_API const nntc_port_info *nntc_model_port(const nntc_model *model, nntc_por
 /* The smallest [Model] memory_budget that the model can keep. Every larger one works too. */
 NNTC_API nntc_status nntc_model_least_budget(nntc_model *model, size_t *bytes);
 
-/* Gives the arena back while the model is idle. The weights stay, and the next step takes the arena again. */
+/* Frees the arena between calls. The weights stay, and the next step allocates the arena again. */
 NNTC_API nntc_status nntc_model_release_arena(nntc_model *model);
 
 /* Puts the pool into the application's block, which has pool_bytes or more, is aligned to 64 bytes and outlives the

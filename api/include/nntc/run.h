@@ -50,7 +50,7 @@ NNTC_API nntc_status nntc_model_evaluate(nntc_model *model, nntc_split split, co
 /* The calls below take one array for each port (see nntc_model_port), holding its samples back to back.
  * A batch smaller than batch_size compiles a program, and so allocates, unless its size was among the last few. */
 
-/* One optimizer step on 1 to batch_size samples. Labels are shaped like their ports: like the outputs, or
+/* Takes one optimizer step on 1 to batch_size samples. Labels are shaped like their ports: like the outputs, or
  * one class index for each row of logits. The loss may be null. */
 NNTC_API nntc_status nntc_model_train_batch(nntc_model *model, int64_t samples, const float *const *inputs,
                                             const float *const *labels, double *loss);
@@ -59,39 +59,41 @@ NNTC_API nntc_status nntc_model_train_batch(nntc_model *model, int64_t samples, 
 NNTC_API nntc_status nntc_model_predict(nntc_model *model, int64_t samples, const float *const *inputs,
                                         float *const *outputs);
 
-/* The same from files to .npy files, which appear whole or not at all. An input is a .npy, .npz or IDX array, a CSV
+/* Predicts from files to .npy files, which appear whole or not at all. An input is a .npy, .npz or IDX array, a CSV
  * table, an image or a folder of images. */
 NNTC_API nntc_status nntc_model_predict_files(nntc_model *model, const char *const *input_paths,
                                               const char *const *output_paths);
 
 /* These two take one tensor for each port, of any dtype and layout, or a view. Axis 0 counts the samples, and the other
  * axes are the port's, where those of size 1 may be added or left out. Values are converted, and preprocessed as arrays
- * are. Indices must be whole numbers. In a bool mask, true hides a key. An axis that input_shape calls `length` may
+ * are. Indices must be whole numbers. In a bool mask, true masks out a key. An axis that input_shape calls `length` may
  * have any size up to max_length; the ports, and so the calls on arrays, have max_length. */
 
-/* As nntc_model_predict. The outputs are either all tensors of floats for it to fill, or all null. It then creates
- * them, with the first input's context, and the caller destroys them; after a failure they are null again. */
+/* Runs inference as nntc_model_predict does. The outputs are either all tensors of floats for it to fill, or all null.
+ * It then creates them, with the first input's context, and the caller destroys them; after a failure they are null
+ * again. */
 NNTC_API nntc_status nntc_model_run(nntc_model *model, nntc_tensor *const *inputs, nntc_tensor **outputs);
 
-/* As nntc_model_train_batch. A label is either shaped like its output, or lacks the last axis and holds class indices.
- * A cross-entropy over classes ignores the index -100. */
+/* Takes one step as nntc_model_train_batch does. A label is either shaped like its output, or lacks the last axis and
+ * holds class indices. A cross-entropy over classes ignores the index -100. */
 NNTC_API nntc_status nntc_model_train_tensors(nntc_model *model, nntc_tensor *const *inputs, nntc_tensor *const *labels,
                                               double *loss);
 
 /* One row, along the width, of the model's first output. It is valid during the call. */
 typedef struct nntc_prediction {
   int64_t sample;   /* From 0. A sample may have several rows. */
-  const char *path; /* Of an image; else null. */
+  const char *path; /* The path of an image, or null. */
   const float *values;
   int64_t width;
-  int64_t best;  /* The place of the largest value. For a lone value, whether it is above 0.5. */
-  int64_t label; /* Likewise of the label. It is -1 without one, and where several classes may hold at once. */
+  int64_t best;  /* The argmax. For a single value, whether it is above 0.5. */
+  int64_t label; /* The label's class. It is -1 without one, and where several classes may hold at once. */
 } nntc_prediction;
 
 /* It may describe the model, but not run it. */
 typedef void (*nntc_prediction_fn)(void *user_data, const nntc_prediction *prediction);
 
-/* nntc_model_evaluate and nntc_model_predict_files, which also show each row. Here output_paths may be null. */
+/* These extend nntc_model_evaluate and nntc_model_predict_files with a callback for each row. Here output_paths may be
+ * null. */
 NNTC_API nntc_status nntc_model_evaluate_each(nntc_model *model, nntc_split split, nntc_prediction_fn on_row,
                                               void *user_data, const nntc_metrics **metrics);
 NNTC_API nntc_status nntc_model_predict_each(nntc_model *model, const char *const *input_paths,

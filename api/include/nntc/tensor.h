@@ -43,7 +43,7 @@ typedef struct nntc_tensor_info {
   const int32_t *zero_points; /* One for each scale, or null. */
 } nntc_tensor_info;
 
-/* Its bytes start as zeros. */
+/* Creates a tensor whose bytes are zeros. */
 NNTC_API nntc_status nntc_tensor_create(const nntc_context *context, const char *dtype, const nntc_shape *shape,
                                         nntc_layout layout, nntc_tensor **tensor);
 
@@ -51,10 +51,10 @@ NNTC_API nntc_status nntc_tensor_create(const nntc_context *context, const char 
 NNTC_API nntc_status nntc_tensor_wrap(const nntc_context *context, const char *dtype, const nntc_shape *shape,
                                       nntc_layout layout, void *data, size_t bytes, nntc_tensor **tensor);
 
-/* The memory goes with the last tensor that uses it. */
+/* The memory is freed with the last tensor that uses it. */
 NNTC_API void nntc_tensor_destroy(nntc_tensor *tensor);
 
-/* The tensor as it is now. It owns the struct, and rewrites it at each call. */
+/* Describes the tensor, which owns the struct, and rewrites it at each call. */
 NNTC_API const nntc_tensor_info *nntc_tensor_describe(nntc_tensor *tensor);
 
 /* Views share their source's memory and scales, and are destroyed like any tensor. A view of a run of elements and a
@@ -75,16 +75,16 @@ NNTC_API nntc_status nntc_tensor_fill(nntc_tensor *tensor, float value);
 
 /* Below, the two tensors have the same shape, and may overlap. */
 
-/* Exact, scales included, or an error. The dtypes agree. The layouts need not, except for groups and blocks,
+/* Copies exactly, scales included, or fails. The dtypes must agree. The layouts need not, except for groups and blocks,
  * which follow the order of memory. */
 NNTC_API nntc_status nntc_tensor_copy(nntc_tensor *target, const nntc_tensor *source);
 
-/* By value, between any dtypes and layouts. A whole quantized target gets new scales, and a part of one keeps them.
- * What is too large for a float dtype becomes infinite, and for a quantized one is an error. So is a
- * value that an integer dtype cannot hold exactly. */
+/* Converts by value, between any dtypes and layouts. A whole quantized target gets new scales, and a part of one keeps
+ * them. What is too large for a float dtype becomes infinite, and for a quantized one is an error. So is a value that
+ * an integer dtype cannot hold exactly. */
 NNTC_API nntc_status nntc_tensor_convert(nntc_tensor *target, const nntc_tensor *source);
 
-/* The largest absolute difference of their values. Two NaNs count as equal, and one as infinitely far. */
+/* Gives the largest absolute difference of their values. Two NaNs count as equal, and one as infinitely far. */
 NNTC_API nntc_status nntc_tensor_compare(const nntc_tensor *a, const nntc_tensor *b, double *difference);
 
 /* Copies the parameters, leaving the codes as they are. Zero points are required by the unsigned types, optional for
@@ -92,15 +92,15 @@ NNTC_API nntc_status nntc_tensor_compare(const nntc_tensor *a, const nntc_tensor
 NNTC_API nntc_status nntc_tensor_set_scales(nntc_tensor *tensor, const float *scales, const int32_t *zero_points,
                                             size_t count);
 
-/* From a float tensor to a quantized one of the same layout, with scales computed from the data. */
+/* Quantizes a float tensor into one of the same layout, with scales computed from the data. */
 NNTC_API nntc_status nntc_tensor_quantize(nntc_tensor *target, const nntc_tensor *source);
 
-/* The same with given ones: code = clip(round(x / scale) + zero point). It reads the source only once, so a NaN there
- * is found after part of the target has been written. */
+/* Quantizes with given scales: code = clip(round(x / scale) + zero point). It reads the source only once, so a NaN
+ * there is found after part of the target has been written. */
 NNTC_API nntc_status nntc_tensor_quantize_with(nntc_tensor *target, const nntc_tensor *source, const float *scales,
                                                const int32_t *zero_points, size_t count);
 
-/* From a quantized tensor to a float one of the same layout. */
+/* Dequantizes a tensor into a float one of the same layout. */
 NNTC_API nntc_status nntc_tensor_dequantize(nntc_tensor *target, const nntc_tensor *source);
 
 /* Writes the dtype, shape and values as text, eliding the middle of long axes. Like snprintf, it cuts the text to fit

@@ -16,14 +16,15 @@ typedef enum nntc_reducer { NNTC_SUM = 0, NNTC_MEAN = 1, NNTC_MIN = 2, NNTC_MAX 
 NNTC_API nntc_status nntc_tensor_combine(nntc_tensor *result, const nntc_tensor *a, nntc_operator op,
                                          const nntc_tensor *b);
 
-/* Over the axes where the result, which has the rank of x, has size 1; or over all if it has rank 0. A NaN gives NaN.
+/* Reduces over the axes where the result, which has the rank of x, has size 1; or over all if it has rank 0. A NaN
+ * gives NaN.
  */
 NNTC_API nntc_status nntc_tensor_reduce(nntc_tensor *result, nntc_reducer reducer, const nntc_tensor *x);
 
-/* The first largest, or first NaN, along an axis: `count` indices, in row-major order of the other axes. */
+/* Finds the first maximum, or first NaN, along an axis: `count` indices, in row-major order of the other axes. */
 NNTC_API nntc_status nntc_tensor_argmax(const nntc_tensor *x, int32_t axis, int64_t *indices, size_t count);
 
-/* Over the last two axes; those before them are broadcast. */
+/* Multiplies over the last two axes; those before them are broadcast. */
 NNTC_API nntc_status nntc_tensor_matmul(nntc_tensor *result, const nntc_tensor *a, const nntc_tensor *b);
 
 /* Each value depends only on the seed and its index, whatever the layout. */

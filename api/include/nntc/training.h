@@ -18,7 +18,7 @@ NNTC_API nntc_status nntc_model_set_samples(nntc_model *model, nntc_split split,
  * order, on the thread that runs the model, and must not call the model. */
 typedef bool (*nntc_sample_fn)(void *user_data, int64_t index, float *const *inputs, float *const *labels);
 
-/* The same, for samples that a function makes. */
+/* Does the same for samples that a function makes. */
 NNTC_API nntc_status nntc_model_set_sample_function(nntc_model *model, nntc_split split, int64_t count,
                                                     nntc_sample_fn make, void *user_data);
 
@@ -32,8 +32,8 @@ typedef int (*nntc_generator_fn)(float **inputs, float **labels, bool *last, voi
 NNTC_API nntc_status nntc_model_set_generator(nntc_model *model, nntc_split split, nntc_generator_fn make,
                                               void *user_data);
 
-/* As nntc_model_train, but it always goes on from where the run is, and pauses after that many steps. A pause saves
- * nothing, and changes no result. Between calls the model may predict, evaluate and save. */
+/* Trains as nntc_model_train does, but always continues from where the run is, and pauses after that many steps. A
+ * pause saves nothing, and changes no result. Between calls the model may predict, evaluate and save. */
 NNTC_API nntc_status nntc_model_train_steps(nntc_model *model, int64_t steps, nntc_progress_fn on_step,
                                             void *user_data);
 
@@ -59,11 +59,11 @@ typedef struct nntc_run_info {
 /* How far training has come. It is null for a model that is not compiled, and each call renews it. */
 NNTC_API const nntc_run_info *nntc_model_run_info(nntc_model *model);
 
-/* Saves all of the run, as safely as nntc_model_save_weights. [Model] checkpoint_path does so unasked. */
+/* Saves a checkpoint, as safely as nntc_model_save_weights. [Model] checkpoint_path does so automatically. */
 NNTC_API nntc_status nntc_model_save_checkpoint(nntc_model *model, const char *path);
 
-/* Puts a model that is compiled for training where that run was, so that the next nntc_model_train goes on with it.
- * A checkpoint of other layers or another optimizer is refused, and changes nothing. */
+/* Restores a checkpoint into a model that is compiled for training, so that the next nntc_model_train continues its
+ * run. A checkpoint of other layers or another optimizer is refused, and changes nothing. */
 NNTC_API nntc_status nntc_model_resume(nntc_model *model, const char *path);
 
 #ifdef __cplusplus

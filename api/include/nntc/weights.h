@@ -24,7 +24,7 @@ enum {
  * An adapter or a file of what was trained is applied in full or refused, also under NNTC_LOAD_PARTIAL. Its base may
  * come before or after it in the list, or from an earlier call. A PEFT folder may stand for its file.
  * Two such files in a list must not hold the same weight. A later call may replace one, but only all of it.
- * Loading an integer model (see integer.h), or floats after one, compiles the model anew and changes its plan. */
+ * Loading an integer model (see integer.h), or floats after one, recompiles the model and changes its plan. */
 NNTC_API nntc_status nntc_model_load_weights(nntc_model *model, const char *const *paths, size_t path_count,
                                              uint32_t flags);
 
@@ -41,7 +41,7 @@ enum {
  * (docs/files.md). */
 NNTC_API nntc_status nntc_model_save_weights(nntc_model *model, const char *path, const char *dtype, uint32_t flags);
 
-/* The same, but from files, read as nntc_model_load_weights would. It needs no pool, and leaves the model's alone. */
+/* Saves weights from files, read as nntc_model_load_weights would. It needs no pool, and leaves the model's alone. */
 NNTC_API nntc_status nntc_model_convert_weights(nntc_model *model, const char *const *sources, size_t source_count,
                                                 const char *path, const char *dtype, uint32_t flags);
 
@@ -85,10 +85,10 @@ NNTC_API nntc_status nntc_weight_file_open(const nntc_context *context, const ch
 NNTC_API void nntc_weight_file_close(nntc_weight_file *file);
 NNTC_API const nntc_weight_file_info *nntc_weight_file_describe(const nntc_weight_file *file);
 
-/* In file order; null past the last. */
+/* Enumerates the tensors in file order; null past the last. */
 NNTC_API const nntc_stored_tensor_info *nntc_weight_file_tensor(const nntc_weight_file *file, size_t index);
 
-/* A new tensor of the stored dtype. Those that weights cannot have, such as F64 and I64, come as fp32. */
+/* Reads a new tensor of the stored dtype. Those that weights cannot have, such as F64 and I64, come as fp32. */
 NNTC_API nntc_status nntc_weight_file_read(const nntc_weight_file *file, const char *name, nntc_tensor **tensor);
 
 /* Saves tensors exactly, in their own dtypes, and as safely as nntc_model_save_weights. */

@@ -134,7 +134,7 @@ public final class Model implements AutoCloseable {
   }
 
   public synchronized void setSamples(Split split, int samples, FloatBuffer[] inputs, FloatBuffer[] labels) {
-    long model = idle();
+    long model = handleOutsideCallbacks();
     FloatBuffer[][] both = {Ports.INPUTS.slices(model, samples, inputs), Ports.LABELS.slices(model, samples, labels)};
     int status = Native.setSamples(model, split.ordinal(), samples, both[0], both[1]);
     if (status == 0) lent[split.ordinal()] = both;
@@ -143,14 +143,14 @@ public final class Model implements AutoCloseable {
 
   /** Runs the epochs. The listener may be null. */
   public synchronized void train(Progress.Listener listener) {
-    long model = idle();
+    long model = handleOutsideCallbacks();
     relay.listener = listener;
     endTraining(Native.train(model));
   }
 
   /** Goes on from where the run is, and pauses after that many steps. */
   public synchronized void trainSteps(long steps, Progress.Listener listener) {
-    long model = idle();
+    long model = handleOutsideCallbacks();
     relay.listener = listener;
     endTraining(Native.trainSteps(model, steps));
   }
@@ -204,11 +204,11 @@ public final class Model implements AutoCloseable {
   public synchronized void setTrainable(boolean trainable, String... layers) {
     ByteBuffer[] names = new ByteBuffer[layers.length];
     for (int i = 0; i < names.length; i++) names[i] = Native.text(layers[i]);
-    check(Native.setTrainable(idle(), names, trainable));
+    check(Native.setTrainable(handleOutsideCallbacks(), names, trainable));
   }
 
   public synchronized void addClasses(String layer, int count) {
-    check(Native.addClasses(idle(), Native.text(layer), count));
+    check(Native.addClasses(handleOutsideCallbacks(), Native.text(layer), count));
   }
 
   /** Cancels any training on another thread and waits for it. Closing again does nothing. */
@@ -238,7 +238,7 @@ public final class Model implements AutoCloseable {
     return handle;
   }
 
-  private long idle() {
+  private long handleOutsideCallbacks() {
     if (relay.isInListener) throw new IllegalStateException("a progress listener may not make this call");
     return open();
   }

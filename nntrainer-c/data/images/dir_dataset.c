@@ -1,4 +1,4 @@
-/* A subfolder of images for each class. Without labels: any folder of images, or just one image. */
+/* Reads an image folder, with one subfolder per class. Without labels, it reads any folder of images, or one image. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -22,7 +22,7 @@ static nntc_status check_ports(const nntc_data_source *source, nntc_resampler *r
   const nntc_port_info *input = &source->input_ports.items->info;
   const nntc_shape *shape = &input->shape;
   if (source->input_ports.count > 1 || source->label_ports.count > 1) {
-    return NNTC_FAIL(NNTC_BAD_MODEL, "images suit a model with one input and one label");
+    return NNTC_FAIL(NNTC_BAD_MODEL, "an image folder needs a model with one input and one label");
   }
   if (shape->rank != 3 || (shape->dims[0] != 1 && shape->dims[0] != MAX_CHANNELS) || shape->dims[1] == 1) {
     return NNTC_FAIL(NNTC_BAD_MODEL, "layer '%s' takes %s, but images need an input_shape of 1:H:W or 3:H:W",
@@ -42,7 +42,7 @@ static void report_change(const nntc_dataset *dataset, const char *key, bool is_
             dataset->source.input_paths[0], key, is_ignored ? " is ignored, since it" : "");
 }
 
-/* Only training changes what the model has kept. */
+/* Only a training set changes the statistics in the schema. */
 static nntc_status choose_channel_statistic(nntc_dataset *dataset, const char *key, nntc_reals given, nntc_reals *kept,
                                             float neutral, float *levels) {
   const size_t channels = (size_t)((const image_folder *)dataset->state)->resampler.channels;
@@ -90,7 +90,7 @@ static nntc_status label_images(nntc_dataset *dataset, image_folder *g, const ch
   NNTC_TRY_IN(nntc_classes_assign_indices(&g->classes, dataset), "%s", root);
   for (size_t i = 0; i < g->classes.seen.count; i++) {
     if (!nntc_same_name(g->classes.seen.items[i].name, "train")) continue;
-    nntc_warn(dataset->region.context, "%s: the subfolder 'train' is taken for a class", root);
+    nntc_warn(dataset->region.context, "%s: the subfolder 'train' is treated as a class", root);
   }
   dataset->has_classes = true;
   return NNTC_OK;

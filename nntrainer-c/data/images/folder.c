@@ -27,7 +27,7 @@ bool nntc_is_folder(const char *path) {
   return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
 }
 
-/* What file managers, archivers and network drives leave behind. */
+/* Matches hidden files, and those that file managers, archivers and network drives create. */
 static bool is_hidden(const char *name) {
   static const char *const names[] = {"Thumbs.db", "desktop.ini", "__MACOSX", "@eaDir", "Icon\r"};
   bool hidden = name[0] == '.';

@@ -24,7 +24,7 @@ static const image_format formats[] = {
     {"BMP", "BM", nntc_decode_bmp},
 };
 
-/* Close the file even after a failure. */
+/* The caller closes the file, even after a failure. */
 static nntc_status open_image(const char *path, nntc_extent *file, const image_format **format) {
   char start[18] = "";
   *format = NULL;

@@ -24,7 +24,7 @@ static void on_error(j_common_ptr decoder) {
                                     "cannot decode this JPEG: %s", message));
 }
 
-/* After most warnings libjpeg goes on with made-up pixels. Cameras cause the others in sound images. */
+/* After most warnings libjpeg continues with invented pixels. Cameras cause the others in valid images. */
 static void on_message(j_common_ptr decoder, int level) {
   const int code = decoder->err->msg_code;
   const bool harmless = code == JWRN_EXTRANEOUS_DATA || code == JWRN_JFIF_MAJOR || code == JWRN_NOT_SEQUENTIAL ||
@@ -82,7 +82,7 @@ static boolean read_exif_marker(j_decompress_ptr decoder) {
   return TRUE;
 }
 
-/* In place. Adobe's files hold the inks inverted. */
+/* Converts in place. Adobe's files store CMYK inverted. */
 static void cmyk_to_rgb(unsigned char *row, size_t pixels, bool inverted) {
   const int flip = inverted ? 0 : UINT8_MAX;
   for (size_t x = 0; x < pixels; x++) {
@@ -99,7 +99,7 @@ static nntc_status decode(j_decompress_ptr decoder, nntc_resampler *resampler) {
   jpeg_read_header(decoder, TRUE);
   NNTC_TRY(nntc_resampler_fit(resampler, decoder->image_width, decoder->image_height,
                               client->orientation ? client->orientation : 1));
-  /* libjpeg shrinks for less than nothing, but coarsely, so the last factor of 3 is left to the resampler. */
+  /* libjpeg's downscaling saves time but is coarse, so the last factor of 3 is left to the resampler. */
   int divisor = MAX_DIVISOR;
   while (divisor > 1 && 3 * divisor > fmin(resampler->across.step, resampler->down.step)) divisor /= 2;
   NNTC_TRY(nntc_resampler_begin(resampler, divisor));

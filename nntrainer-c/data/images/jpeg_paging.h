@@ -22,7 +22,7 @@ typedef struct {
   int orientation; /* 0 until EXIF data is met. */
 } nntc_jpeg_client;
 
-/* Call it once the header is read. */
+/* Enables paging for a large image. The JPEG header must have been read. */
 void nntc_jpeg_page_coefficients(j_decompress_ptr decoder);
 
 #endif

@@ -13,7 +13,7 @@ typedef struct {
   nntc_status status; /* The first failure. */
 } png_client;
 
-/* libpng takes some failures lightly, such as of the room for the orientation. */
+/* Records allocation failures, some of which libpng ignores, such as that of the EXIF chunk. */
 static png_voidp allocate(png_structp png, png_alloc_size_t bytes) {
   png_client *client = png_get_mem_ptr(png);
   if (bytes > MAX_CHUNK) {

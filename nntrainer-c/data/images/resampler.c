@@ -1,6 +1,7 @@
 /* The filter is a triangle that widens as the image shrinks: the antialiased "bilinear" of Pillow and PyTorch. */
 #include "nntrainer-c/data/images/resampler.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -37,6 +38,7 @@ nntc_status nntc_resampler_fit(nntc_resampler *c, int64_t width, int64_t height,
                      "it is %" PRId64 " by %" PRId64 " pixels; the limits are 1 to %d a side and %d in all", width,
                      height, MAX_SIDE, MAX_PIXELS);
   }
+  assert(orientation >= 1 && orientation <= 8);
   static const struct {
     bool transposed, across_mirrored, down_mirrored;
   } orientations[] = {{0, 0, 0}, {0, 1, 0}, {0, 1, 1}, {0, 0, 1}, {1, 0, 0}, {1, 0, 1}, {1, 1, 1}, {1, 1, 0}};
@@ -55,7 +57,7 @@ nntc_status nntc_resampler_fit(nntc_resampler *c, int64_t width, int64_t height,
   return NNTC_OK;
 }
 
-/* The pixels under one cell. */
+/* The triangle filter of one output pixel. */
 typedef struct {
   int64_t first, end;
   float peak, slope; /* The peak counts from the first pixel. */

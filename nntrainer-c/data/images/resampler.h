@@ -12,32 +12,32 @@ typedef struct {
   int64_t pixels, cells;
   int64_t stride;     /* From one cell to the next in a plane; negative where the image is mirrored. */
   double start, step; /* Cell i is centred on start + (i + 0.5) * step, in pixels. */
-  float *gains;       /* By cell: what makes its weights sum to 1. */
+  float *gains;       /* The factor that normalizes each cell's filter weights. */
 } nntc_resampler_axis;
 
 /* The caller sets the first group, and a decoder calls the functions below in their order. */
 typedef struct {
   int64_t channels, height, width; /* 1 channel is grey, and 3 are red, green and blue. */
   bool stretches;                  /* Else the middle of the image is cropped to the sample's proportions. */
-  float *planes;                   /* Come out from 0 to 1. */
+  float *planes;                   /* The output, with values from 0 to 1. */
   nntc_workspace *memory;
 
   nntc_resampler_axis across, down;
   int64_t corner;            /* The place in a plane of the first stored pixel. */
-  float *colours;            /* Of one row. */
-  unsigned char *row_buffer; /* For the decoder: a row of 8 bytes to the pixel. */
+  float *colours;            /* The decoded colours of one row. */
+  unsigned char *row_buffer; /* The decoder's buffer for one row, of 8 bytes per pixel. */
 } nntc_resampler;
 
-/* Of EXIF data, from its TIFF header on: 1 to 8, and 1 if it has none. */
+/* Returns the orientation, 1 to 8, of EXIF data that starts at its TIFF header; the default is 1. */
 int nntc_exif_orientation(const unsigned char *exif, size_t bytes);
 
-/* Afterwards each axis's step says how much the image shrinks. */
+/* Maps an image of that size onto the sample. Each axis's step is then its downscaling factor. */
 nntc_status nntc_resampler_fit(nntc_resampler *resampler, int64_t width, int64_t height, int orientation);
 
-/* The decoder delivers the image smaller by the divisor, rounded up. */
+/* Allocates and clears the buffers. The decoder delivers the image downscaled by the divisor, rounded up. */
 nntc_status nntc_resampler_begin(nntc_resampler *resampler, int divisor);
 
-/* Grey or RGB, and then any alpha, which is laid over white. */
+/* One row of grey or RGB pixels. An alpha channel is composited over white. */
 typedef struct {
   const unsigned char *bytes;
   int channels;

@@ -50,7 +50,7 @@ static nntc_status find(const chooser *c, const char *word, size_t *column) {
   return NNTC_OK;
 }
 
-/* With no list, the column is only set aside. */
+/* Assigns a column to a list, or ignores it if the list is null. */
 static nntc_status take(chooser *c, size_t column, nntc_column_list *list) {
   if (c->is_taken[column] && list) return NNTC_FAIL(NNTC_BAD_DATA, "column %zu has two uses", column + 1);
   c->free_count -= !c->is_taken[column];
@@ -63,7 +63,10 @@ static nntc_status take_inputs_by_name(chooser *c) {
   size_t column;
   for (size_t i = 0; c->table->names && i < known.count; i++) {
     if (find_by_name(c, known.items[i], &column) == NNTC_OK) continue;
-    if (!c->source->trains) return nntc_error_context("the model was trained on other columns"), NNTC_BAD_DATA;
+    if (!c->source->trains) {
+      nntc_error_context("the model was trained on other columns");
+      return NNTC_BAD_DATA;
+    }
     nntc_warn(c->region->context, "the weights were trained on other columns (%s), so these are taken in order",
               nntc_error_message());
     return NNTC_OK;

@@ -1,4 +1,4 @@
-/* Which of a table's columns feed the model's inputs and labels. */
+/* Selects the columns of a table that are the model's inputs and labels. */
 #ifndef NNTC_DATA_TABLES_COLUMNS_H
 #define NNTC_DATA_TABLES_COLUMNS_H
 

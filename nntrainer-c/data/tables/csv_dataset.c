@@ -1,4 +1,4 @@
-/* A table is parsed once, into a nameless file of numbers. So each cell is checked before the first step, epochs parse
+/* A table is parsed once, into a temporary file of numbers. So each cell is checked before the first step, epochs parse
  * nothing, and no index is needed. */
 #include <float.h>
 #include <inttypes.h>
@@ -18,7 +18,7 @@ typedef struct {
   int fd;
   bool is_wide; /* The inputs are doubles, to be standardized or looked up as written. All else is fp32. */
   int64_t input_bytes, sample_bytes;
-  label_encoding form; /* A name is stored as its seen_index. */
+  label_encoding encoding; /* A name is stored as its seen_index. */
   nntc_classes classes;
 } parsed_table;
 
@@ -31,8 +31,8 @@ typedef struct {
   nntc_columns columns;
   nntc_decimals decimals;
   double *sample;
-  void *stored;          /* The sample as the file has it. */
-  double *mean, *spread; /* By input: the running mean, and the sum of squares around it. */
+  void *stored;               /* The sample as the file has it. */
+  double *mean, *sum_squares; /* By input: the running mean, and the sum of squares around it. */
   double first_label;
   bool labels_vary;
 } parser;
@@ -55,8 +55,8 @@ static nntc_status choose_label_encoding(parser *p) {
   const nntc_texts known = nntc_known_classes(source);
   bool are_names = !nntc_is_number(nntc_cell_text(&p->records, p->columns.labels.items[0]));
   for (size_t i = 0; i < known.count; i++) are_names |= nntc_is_number(known.items[i]);
-  p->parsed->form = are_names ? CLASS_NAMES : nntc_port_classes(port) > 1 ? CLASS_INDICES : VALUES;
-  p->dataset->has_classes = p->parsed->form != VALUES;
+  p->parsed->encoding = are_names ? CLASS_NAMES : nntc_port_classes(port) > 1 ? CLASS_INDICES : VALUES;
+  p->dataset->has_classes = p->parsed->encoding != VALUES;
   return NNTC_OK;
 }
 
@@ -67,8 +67,8 @@ static const nntc_port *port_of_element(nntc_ports ports, int64_t element) {
 }
 
 static nntc_status read_label(parser *p, size_t which, const char *cell, double *value) {
-  const label_encoding form = p->parsed->form;
-  if (form == CLASS_NAMES && *cell) {
+  const label_encoding encoding = p->parsed->encoding;
+  if (encoding == CLASS_NAMES && *cell) {
     int64_t seen_index;
     const nntc_status status = nntc_classes_add(&p->parsed->classes, p->dataset, cell, &seen_index);
     if (status == NNTC_BAD_DATA && !p->table.names) nntc_error_append("set header_row if one of them heads the column");
@@ -78,9 +78,10 @@ static nntc_status read_label(parser *p, size_t which, const char *cell, double 
   }
   const nntc_port *port = port_of_element(p->dataset->source.label_ports, (int64_t)which);
   nntc_status status = nntc_read_number(&p->decimals, cell, p->records.line, value);
-  if (status == NNTC_OK) status = nntc_check_label(port, form == CLASS_INDICES, (float)*value);
+  if (status == NNTC_OK) status = nntc_check_label(port, encoding == CLASS_INDICES, (float)*value);
   if (status == NNTC_OK || !*cell || port->label == NNTC_LABEL_ANY || p->columns.labels.count > 1) return status;
-  return nntc_error_append("to take the labels as names, list them under `classes`"), status;
+  nntc_error_append("to take the labels as names, list them under `classes`");
+  return status;
 }
 
 static nntc_status read_input(parser *p, size_t which, const char *cell, double *value) {
@@ -131,9 +132,9 @@ static nntc_status read_row(parser *p) {
     if (!p->parsed->is_wide) p->sample[i] = (float)p->sample[i];
     const double offset = p->sample[i] - p->mean[i];
     p->mean[i] += offset / (double)(before + 1);
-    p->spread[i] += offset * (p->sample[i] - p->mean[i]);
+    p->sum_squares[i] += offset * (p->sample[i] - p->mean[i]);
   }
-  if (p->parsed->form != CLASS_NAMES && p->dataset->source.label_ports.count == 1) {
+  if (p->parsed->encoding != CLASS_NAMES && p->dataset->source.label_ports.count == 1) {
     for (size_t i = 0; i < p->columns.labels.count; i++)
       nntc_track_label_range(p->dataset, (float)p->sample[inputs + i]);
   }
@@ -157,11 +158,11 @@ static nntc_status fit_standardization(parser *p) {
   }
   if (schema->is_loaded) nntc_warn(p->region.context, "standardize is set, but the weights were trained without it");
   for (size_t i = 0; i < count; i++) {
-    const double deviation = sqrt(p->spread[i] / (double)p->dataset->samples);
-    const bool is_constant = deviation <= 16 * DBL_EPSILON * fabs(p->mean[i]); /* But for rounding errors. */
-    p->spread[i] = is_constant ? 1 : deviation;
+    const double deviation = sqrt(p->sum_squares[i] / (double)p->dataset->samples);
+    const bool is_constant = deviation <= 16 * DBL_EPSILON * fabs(p->mean[i]); /* This allows for rounding errors. */
+    p->sum_squares[i] = is_constant ? 1 : deviation;
   }
-  NNTC_TRY(nntc_schema_keep_reals(schema, &schema->column_deviation, (nntc_reals){p->spread, count}));
+  NNTC_TRY(nntc_schema_keep_reals(schema, &schema->column_deviation, (nntc_reals){p->sum_squares, count}));
   return nntc_schema_keep_reals(schema, &schema->column_mean, (nntc_reals){p->mean, count});
 }
 
@@ -170,7 +171,7 @@ static nntc_status check_assumed_label(const parser *p) {
   if (!p->columns.label_is_assumed || !(p->dataset->source.trains || predicts)) return NNTC_OK;
   const size_t column = p->columns.labels.items[0];
   if (!predicts && !p->labels_vary && p->dataset->samples > 1) {
-    return NNTC_FAIL(NNTC_BAD_DATA, "column %zu, taken for the label, is the same in all rows; set label_column",
+    return NNTC_FAIL(NNTC_BAD_DATA, "column %zu, assumed to be the label, is the same in all rows; set label_column",
                      column + 1);
   }
   nntc_warn(p->region.context, "%s: the label is column %zu%s%s; label_column chooses another",
@@ -179,22 +180,23 @@ static nntc_status check_assumed_label(const parser *p) {
   return NNTC_OK;
 }
 
-/* In whatever order they come, n numbers in a row have this spread. A model would learn the samples by them. */
+/* Detects a column of row numbers by its variance, which is the same in any order. A model would memorize samples by
+ * it. */
 static void report_row_numbers(const parser *p) {
   const double n = (double)p->dataset->samples, of_a_count = n * (n * n - 1) / 12;
   for (size_t i = 0; p->dataset->source.trains && n >= 10 && i < p->columns.inputs.count; i++) {
-    if (fabs(p->spread[i] / of_a_count - 1) > 1e-9) continue;
+    if (fabs(p->sum_squares[i] / of_a_count - 1) > 1e-9) continue;
     nntc_warn(p->region.context, "%s: column %zu seems to number the rows; ignore_columns leaves it out",
               p->dataset->source.input_paths[0], p->columns.inputs.items[i] + 1);
   }
 }
 
-/* Incomes or timestamps as they stand saturate the first layer. */
+/* Warns of large unscaled inputs, such as incomes or timestamps, which saturate the first layer. */
 static void report_large_inputs(const parser *p) {
   const nntc_data_source *source = &p->dataset->source;
   if (!source->trains || source->options->standardize || source->schema->column_mean.count) return;
   for (size_t i = 0; !source->input_ports.items->indices && i < p->columns.inputs.count; i++) {
-    const double size = sqrt(p->mean[i] * p->mean[i] + p->spread[i] / (double)p->dataset->samples);
+    const double size = sqrt(p->mean[i] * p->mean[i] + p->sum_squares[i] / (double)p->dataset->samples);
     if (size < 1000) continue;
     nntc_warn(p->region.context, "%s: column %zu has values of about %.2g; standardize = true scales them",
               source->input_paths[0], p->columns.inputs.items[i] + 1, size);
@@ -249,8 +251,8 @@ static nntc_status parse(parser *p) {
   p->sample = NNTC_NEW(&p->region, double, cells + 1);
   p->stored = NNTC_NEW(&p->region, double, cells);
   p->mean = NNTC_NEW(&p->region, double, inputs);
-  p->spread = NNTC_NEW(&p->region, double, inputs);
-  if (!p->sample || !p->stored || !p->mean || !p->spread) return NNTC_NO_MEMORY;
+  p->sum_squares = NNTC_NEW(&p->region, double, inputs);
+  if (!p->sample || !p->stored || !p->mean || !p->sum_squares) return NNTC_NO_MEMORY;
   NNTC_TRY(nntc_open_temporary(&p->parsed->fd));
   while (p->records.extent) {
     NNTC_TRY(read_row(p));
@@ -260,7 +262,7 @@ static nntc_status parse(parser *p) {
   NNTC_TRY(check_assumed_label(p));
   report_row_numbers(p);
   report_large_inputs(p);
-  if (p->parsed->form == CLASS_NAMES) {
+  if (p->parsed->encoding == CLASS_NAMES) {
     NNTC_TRY(report_case_duplicates(p));
     NNTC_TRY(nntc_classes_assign_indices(&p->parsed->classes, p->dataset));
   }
@@ -303,10 +305,10 @@ static nntc_status read_parsed(const nntc_dataset *dataset, int64_t sample, floa
     const int64_t count = dataset->source.input_ports.items[i].info.elements;
     NNTC_TRY(nntc_elements_read(&stored, 0, count, inputs[i]));
   }
-  if (t->form == VALUES) return nntc_read_ports(t->fd, offset + t->input_bytes, ports, labels);
+  if (t->encoding == VALUES) return nntc_read_ports(t->fd, offset + t->input_bytes, ports, labels);
   float stored;
   NNTC_TRY(nntc_read_at(t->fd, offset + t->input_bytes, &stored, sizeof stored));
-  const int64_t number = t->form == CLASS_NAMES ? t->classes.numbers[(int64_t)stored] : (int64_t)stored;
+  const int64_t number = t->encoding == CLASS_NAMES ? t->classes.numbers[(int64_t)stored] : (int64_t)stored;
   nntc_write_class_label(ports.items, number, labels[0]);
   return NNTC_OK;
 }

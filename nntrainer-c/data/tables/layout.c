@@ -8,12 +8,13 @@
 
 enum { SNIFF_RECORDS = 64 };
 
-/* Rows above it do not count. */
+/* Returns the first line to read; the rows above it are skipped. */
 static int64_t first_line(const nntc_data_options *options) {
   return options->header_row_is_hint ? 0 : options->header_row;
 }
 
-/* The commonest number of cells, and the larger in a tie. A fault ends the count; reading the table will meet it. */
+/* Finds the most common number of cells, the larger in a tie. A parse error ends the count, and is reported when the
+ * table is read. */
 static nntc_status measure_width(nntc_records *r, int64_t from_line, size_t *width) {
   size_t extents[SNIFF_RECORDS], count = 0, most = 0;
   NNTC_TRY(nntc_records_rewind(r));
@@ -32,7 +33,8 @@ static nntc_status measure_width(nntc_records *r, int64_t from_line, size_t *wid
   return NNTC_OK;
 }
 
-/* The first that splits most rows. Commas and spaces come last, since they also occur inside cells. */
+/* Chooses the first separator that splits most rows. Commas and spaces come last, since they also occur inside cells.
+ */
 static nntc_status choose_separator(nntc_records *r, const nntc_data_options *options, size_t *width) {
   static const char separators[] = {
       [NNTC_TAB] = '\t', [NNTC_SEMICOLON] = ';', [NNTC_BAR] = '|', [NNTC_COMMA] = ',', [NNTC_SPACE] = ' '};
@@ -51,7 +53,7 @@ static size_t count_numbers(const nntc_records *r) {
   return count;
 }
 
-/* A row of data that lacks its last cells must not pass for one. */
+/* Detects a title row. A data row that lacks its last cells is not one. */
 static bool is_title(const nntc_records *r, size_t width) {
   if (r->extent >= width || nntc_is_number(nntc_cell_text(r, 0))) return false;
   return 2 * r->extent <= width || !count_numbers(r);
@@ -124,7 +126,7 @@ nntc_status nntc_find_table(nntc_records *r, const nntc_data_source *source, nnt
     NNTC_TRY(keep_names(r, table));
     NNTC_TRY(nntc_records_next(r));
   } else if (r->extent && r->line > top) {
-    nntc_warn(r->region->context, "%s: the rows above row %" PRId64 " are taken for a title", source->input_paths[0],
+    nntc_warn(r->region->context, "%s: the rows above row %" PRId64 " are skipped as a title", source->input_paths[0],
               r->line);
   }
   return r->extent ? NNTC_OK : NNTC_FAIL(NNTC_BAD_DATA, "it holds no samples");

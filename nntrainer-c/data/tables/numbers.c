@@ -19,7 +19,7 @@ static bool parse(const char *cell, double *value) {
 
 bool nntc_is_number(const char *cell) { return parse(cell, &(double){0}); }
 
-/* As in 12,345. */
+/* Returns whether the mark could be a thousands separator, as in 12,345. */
 static bool could_group_digits(const char *cell, const char *mark) {
   const char *first = cell + (*cell == '-' || *cell == '+');
   return mark > first && mark - first <= 3 && *first != '0' && strspn(mark + 1, "0123456789") == 3 && !mark[4];
@@ -42,7 +42,7 @@ nntc_status nntc_read_number(nntc_decimals *d, const char *cell, int64_t row, do
   }
   d->is_certain = d->is_certain || !could_group_digits(cell, mark);
   if (*mark == d->mark) return NNTC_OK;
-  if (!d->first_row) return NNTC_FAIL(NNTC_BAD_DATA, "'%s' goes against decimal_mark = %s", cell, name_of(d->mark));
+  if (!d->first_row) return NNTC_FAIL(NNTC_BAD_DATA, "'%s' conflicts with decimal_mark = %s", cell, name_of(d->mark));
   return NNTC_FAIL(NNTC_BAD_DATA,
                    "'%s' has a %s, but '%s' in row %" PRId64 " has a %s: use one decimal mark, and do not group digits",
                    cell, name_of(*mark), d->first_cell, d->first_row, name_of(d->mark));

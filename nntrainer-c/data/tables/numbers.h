@@ -7,20 +7,20 @@
 
 #include "base/error.h"
 
-/* With either decimal mark. */
+/* Returns whether the cell is a number, with either decimal mark. */
 bool nntc_is_number(const char *cell);
 
 /* Start one with the separator, and with the mark and is_certain if the user has stated it. */
 typedef struct {
   char separator, mark;
   bool is_certain;
-  int64_t first_row; /* With a mark, and that cell. */
+  int64_t first_row; /* The first row and cell that have a decimal mark. */
   char first_cell[32];
 } nntc_decimals;
 
 nntc_status nntc_read_number(nntc_decimals *decimals, const char *cell, int64_t row, double *value);
 
-/* After the last cell. */
+/* Fails if the decimal mark is still ambiguous after the last cell. */
 nntc_status nntc_check_decimals(const nntc_decimals *decimals);
 
 #endif

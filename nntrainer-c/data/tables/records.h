@@ -10,8 +10,8 @@ typedef struct {
   nntc_region *region;
   char separator;
   nntc_stream stream;
-  nntc_status status; /* Of the stream, whose failure looks like its end. */
-  size_t mark_bytes;  /* Of the byte-order mark. */
+  nntc_status status; /* The stream's status, since a read error otherwise looks like its end. */
+  size_t mark_bytes;  /* The length of the byte-order mark. */
   bool after_cr;
   int64_t lines_ended;
 
@@ -22,16 +22,16 @@ typedef struct {
   NNTC_LIST(size_t) cells; /* Offsets in the text. */
 } nntc_records;
 
-/* The file may be gzipped. Close it even after a failure. */
+/* Opens a file, which may be gzipped. The caller closes it, even after a failure. */
 nntc_status nntc_records_open(nntc_records *records, const char *path);
 void nntc_records_close(nntc_records *records);
 
 nntc_status nntc_records_rewind(nntc_records *records);
 
-/* Passes over records whose cells are all empty. */
+/* Reads the next record, skipping those whose cells are all empty. */
 nntc_status nntc_records_next(nntc_records *records);
 
-/* Without its quotes and the spaces around it; empty past the last. */
+/* Returns a cell without quotes or surrounding spaces, or "" past the last. */
 static inline const char *nntc_cell_text(const nntc_records *records, size_t column) {
   return column < records->cells.count ? records->text.items + records->cells.items[column] : "";
 }

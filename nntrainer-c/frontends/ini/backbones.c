@@ -10,7 +10,7 @@
 /* One copy of one file. Its indexes lead from names as written to sections of the result. */
 typedef struct scope {
   struct scope *outer;
-  const nntc_entry *trainable; /* Forced on its layers. */
+  const nntc_entry *trainable; /* Overrides the key in all of its layers. */
   nntc_name_index own, spliced;
 } scope;
 
@@ -68,7 +68,7 @@ static nntc_status add_layers(splicer *s, scope *owner, const nntc_included_file
   return NNTC_OK;
 }
 
-/* A file means its own layer of that name, or else one that it splices in, or else what its outer file would mean. */
+/* Resolves a name to the file's own layer, else to one that it includes, else in the including file. */
 static const char *resolve_name(const splicer *s, const scope *owner, const char *written) {
   for (size_t at; owner; owner = owner->outer) {
     if (nntc_name_index_find(&owner->own, written, &at) || nntc_name_index_find(&owner->spliced, written, &at)) {

@@ -9,7 +9,7 @@
 #include "layers/activation.h"
 #include "nntrainer-c/frontends/ini/lint.h"
 
-/* Neither case nor spaces count. */
+/* Adds text to a CRC, ignoring case and spaces. */
 static uint32_t add_text(uint32_t crc, const char *text) {
   for (; *text; text++) {
     const Bytef letter = (Bytef)nntc_lower(*text);
@@ -18,7 +18,8 @@ static uint32_t add_text(uint32_t crc, const char *text) {
   return (uint32_t)crc32(crc, (const Bytef *)"", 1);
 }
 
-/* A sum, so that order does not count. Nor does a key that is at its default, so later releases may add keys. */
+/* Sums the keys' CRCs, so that their order does not matter. Keys at their defaults are left out, so later releases may
+ * add keys. */
 static uint32_t sum_keys_except(const nntc_section *section, const nntc_key *keys,
                                 bool (*is_ignored)(const char *key)) {
   uint32_t sum = 0;
@@ -77,7 +78,7 @@ int64_t nntc_simulation_checksum(const nntc_network *network, const nntc_setting
   return crc;
 }
 
-/* Those that bear only on training, and those that show in the shapes of the weights. */
+/* Matches the keys that bear only on training, and those that show in the shapes of the weights. */
 static bool is_ignored_by_inference(const char *key) {
   static const char parts[][12] = {"initializer", "decay", "regularizer", "lora_", "dropout", "momentum", "unit"};
   bool found = false;
@@ -103,7 +104,8 @@ static uint32_t sum_default_formulas(const nntc_node *node, unsigned nntrainer_f
   return sum;
 }
 
-/* Before its activation, which so counts alike as a key and as a layer, and not at all where a loss may take it. */
+/* Adds the layer without its activation, which thus counts the same as a key or as a layer, and not at all where a loss
+ * may absorb it. */
 static uint32_t add_computation(uint32_t crc, const nntc_node *node, unsigned nntrainer_formulas) {
   const uint32_t keys = sum_keys_except(node->section, node->type->keys, is_ignored_by_inference) +
                         sum_default_formulas(node, nntrainer_formulas);

@@ -4,14 +4,14 @@
 
 #include "nntrainer-c/frontends/ini/network.h"
 
-/* For checkpoints: of all that bears on a run. */
+/* Checkpoints store these checksums of all keys that affect training. */
 int64_t nntc_layer_checksum(const nntc_network *network, const nntc_node *node);
 int64_t nntc_schedule_checksum(const nntc_settings *settings);
 
-/* Of the dtypes that quantization-aware training rounds to; 0 for another run. */
+/* Returns the checksum of the dtypes that quantization-aware training rounds to, or 0 for any other run. */
 int64_t nntc_simulation_checksum(const nntc_network *network, const nntc_settings *settings);
 
-/* For weight files: in sorted order, one for what each layer computes from the model's inputs when it predicts. */
+/* Lists, in topological order, a checksum of what each layer computes in inference. Weight files store them. */
 nntc_status nntc_layer_checksums(nntc_network *network, unsigned nntrainer_formulas, nntc_region *region,
                                  nntc_metadata *metadata);
 

@@ -6,7 +6,7 @@
 
 nntc_status nntc_register_layer(nntc_context *context, const nntc_layer_descriptor *descriptor);
 
-/* Whether all is well, and these are values that a layer may use. Otherwise the graph has failed. */
+/* Returns whether the builder has no error and the values are its own. Otherwise it fails the graph. */
 bool nntc_custom_values_exist(nntc_builder *b, const nntc_value *values, size_t count);
 
 const char *nntc_custom_text(nntc_builder *b, const char *key);

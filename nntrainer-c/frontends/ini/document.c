@@ -118,9 +118,13 @@ nntc_status nntc_document_copy_location(nntc_document *document, const nntc_docu
 }
 
 nntc_status nntc_document_commit(nntc_document *document, nntc_document *draft, nntc_status status) {
-  nntc_document_clear(status == NNTC_OK ? document : draft);
-  if (status == NNTC_OK) *document = *draft;
-  return status;
+  if (status != NNTC_OK) {
+    nntc_document_clear(draft);
+    return status;
+  }
+  nntc_document_clear(document);
+  *document = *draft;
+  return NNTC_OK;
 }
 
 nntc_status nntc_document_copy_origin(nntc_document *document, const nntc_document *from) {

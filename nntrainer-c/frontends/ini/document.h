@@ -41,7 +41,7 @@ typedef struct {
 typedef struct {
   nntc_region region;
   const char *file;   /* As the user named it, or null. */
-  const char *folder; /* Which relative paths start from, or null. */
+  const char *folder; /* The base of relative paths, or null. */
   size_t file_bytes;
   NNTC_LIST(nntc_section) sections;
   nntc_name_index by_name;
@@ -104,15 +104,15 @@ typedef struct {
   void *config;
 } nntc_key_group;
 
-/* Every entry must belong to one of the groups. Keys that are not given take their fallbacks. */
+/* Every entry must belong to one of the groups. Keys that are not given take their defaults. */
 nntc_status nntc_section_parse(const nntc_section *section, const nntc_key_group *groups, size_t group_count,
                                nntc_region *region);
 
-/* A relative path starts from the INI file's folder. A file to read that is not there is also sought in the working
- * directory, where NNTrainer looks. Returns null when out of memory. */
+/* Resolves a path that a key gives. A relative path starts from the INI file's folder. A file to read that is not there
+ * is also looked up in the working directory, where NNTrainer looks. Returns null when out of memory. */
 const char *nntc_resolve_path(const nntc_document *document, const char *path, bool for_reading, nntc_region *region);
 
-/* Adds them to a section that belongs to no document. */
+/* Parses keys written on one line, such as "unit=3 | activation=relu", into a section that belongs to no document. */
 nntc_status nntc_section_from_properties(nntc_section *section, const char *text, nntc_region *region);
 
 #endif

@@ -5,10 +5,10 @@
 
 #include "nntrainer-c/frontends/ini/document.h"
 
-/* The result lives in the region, owes nothing to the source, and cannot be changed. */
+/* Expands the backbones. The result lives in the region, is independent of the source, and is read-only. */
 nntc_status nntc_document_expand(const nntc_document *source, nntc_region *region, const nntc_document **expanded);
 
-/* The same for any rewriting, given as a function that fills an empty document. */
+/* Applies any rewrite in the same way. It is given as a function that fills an empty document. */
 typedef nntc_status nntc_rewrite_fn(const nntc_document *source, nntc_document *to);
 nntc_status nntc_document_rewrite(const nntc_document *source, nntc_rewrite_fn *rewrite, nntc_region *region,
                                   const nntc_document **result);
@@ -16,10 +16,10 @@ nntc_status nntc_document_rewrite(const nntc_document *source, nntc_rewrite_fn *
 /* Appends the section, or sets its keys on the one that has its name. */
 nntc_status nntc_merge_section(const nntc_section *section, nntc_document *to);
 
-/* Its stage in backbones.c: appends the layer sections. */
+/* Appends the layer sections, with those of backbones spliced in. It is defined in backbones.c. */
 nntc_status nntc_splice_layers(const nntc_document *source, nntc_document *expanded);
 
-/* A section that calls made, which cannot stand alone. */
+/* Returns whether the section was made by API calls and only overrides keys of another. */
 static inline bool nntc_section_is_override(const nntc_section *section) {
   return !section->line && !nntc_section_find(section, "type") && !nntc_section_find(section, "backbone");
 }

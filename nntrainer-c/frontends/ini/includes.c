@@ -18,7 +18,10 @@ static nntc_status find_or_add(nntc_includes *all, const char *path, nntc_includ
   const bool exists = stat(path, &info) == 0;
   const int length = snprintf(identity, sizeof identity, "%llx:%llx", exists ? (unsigned long long)info.st_dev : 0,
                               exists ? (unsigned long long)info.st_ino : 0);
-  if (exists && nntc_name_index_find(&all->by_identity, identity, &at)) return *file = all->files.items[at], NNTC_OK;
+  if (exists && nntc_name_index_find(&all->by_identity, identity, &at)) {
+    *file = all->files.items[at];
+    return NNTC_OK;
+  }
   const char *kept = nntc_region_text(&all->region, identity, (size_t)length);
   *file = NNTC_NEW(&all->region, nntc_included_file, 1);
   if (!kept || !*file) return NNTC_NO_MEMORY;

@@ -16,8 +16,8 @@ typedef struct {
 struct nntc_included_file {
   nntc_document document; /* Empty for the model's own. */
   NNTC_LIST(nntc_include_item) parts;
-  size_t layers, text_bytes; /* With those of each copy of each backbone in it. */
-  int levels;                /* Of backbones below it. */
+  size_t layers, text_bytes; /* Totals that include every copy of every backbone. */
+  int levels;                /* The nesting depth of its backbones. */
   bool is_open;              /* Its backbones are being read. */
 };
 
@@ -29,7 +29,7 @@ typedef struct {
   nntc_name_index by_identity;
 } nntc_includes;
 
-/* Release them even after a failure. */
+/* Reads all included files. The caller releases them, even after a failure. */
 nntc_status nntc_includes_read(nntc_includes *includes, const nntc_document *source);
 void nntc_includes_release(nntc_includes *includes);
 

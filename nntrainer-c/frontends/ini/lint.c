@@ -46,7 +46,7 @@ static void report_loss(const nntc_network *network, const nntc_node *output, co
   }
 }
 
-/* As "cross" names cross_softmax. */
+/* Returns whether the name selects that loss, as "cross" selects cross_softmax. */
 static bool names_loss(const char *name, const nntc_layer_type *type) {
   return nntc_same_name(name, type->name) || (nntc_same_name(name, "cross") && strncmp(type->name, "cross", 5) == 0);
 }
@@ -93,7 +93,7 @@ static void report_connections(const nntc_network *network, const nntc_node *nod
   if ((strcmp(type, "addition") == 0 || strcmp(type, "concat") == 0) && !node->common.input_layers.count) {
     nntc_warn(context, "[%s] has no effect without input_layers", node->name);
   }
-  /* As when a classifier serves as a backbone, or a layer is added behind it. */
+  /* This happens when a classifier serves as a backbone, or a layer is appended to it. */
   if (strcmp(type, "fully_connected") == 0 && source->common.activation == NNTC_SOFTMAX) {
     nntc_warn(context, "[%s] reads the softmax of '%s', which leaves it little to learn from", node->name,
               source->name);

@@ -1,5 +1,6 @@
 #include "graph/ops/ops.h"
 
+#include <assert.h>
 #include <stdio.h>
 #include "layers/activation.h"
 #include "nntrainer-c/frontends/ini/lower.h"
@@ -25,8 +26,11 @@ static nntc_value lower_rows(nntc_builder b, int64_t first, int64_t rows) {
   nntc_value *inputs = nntc_pass_array(g, b.input_count, sizeof *inputs);
   char digits[24];
   (void)snprintf(digits, sizeof digits, "%lld", (long long)first);
-  if (first) b.name = nntc_region_join(g->region, b.name, "#", digits); /* For random numbers of its own. */
-  if (!inputs || !b.name) return nntc_graph_set_status(g, NNTC_NO_MEMORY), 0;
+  if (first) b.name = nntc_region_join(g->region, b.name, "#", digits); /* Each row gets its own random stream. */
+  if (!inputs || !b.name) {
+    nntc_graph_set_status(g, NNTC_NO_MEMORY);
+    return 0;
+  }
   b.batch *= rows;
   b.full_batch *= rows;
   for (size_t i = 0; i < b.input_count; i++) {
@@ -168,6 +172,7 @@ static void lower_node(lowering *l, size_t index) {
   if (g->status == NNTC_OK) l->outputs[index] = lower_layer(&b, node);
   if (g->status != NNTC_OK) return;
 
+  assert(l->outputs[index].count > 0);
   const nntc_value y = l->trace->layer_outputs[index] = l->outputs[index].items[0];
   if (b.label) l->trace->labels[node->output_port] = b.label;
   if (b.loss) nntc_require_finite(g, b.loss, "the loss");
@@ -184,8 +189,8 @@ static void lower_node(lowering *l, size_t index) {
   }
 }
 
-/* A sharer may be lowered before its owner, so only now is it known which weights the owner has. */
-static void check_sharers(const lowering *l) {
+/* A layer with shared_from may be lowered before the owner, so the owner's weights are known only at the end. */
+static void check_shared_weights(const lowering *l) {
   nntc_graph *g = l->trace->graph;
   const nntc_parameters *table = l->trace->parameters.table;
   const nntc_weight_use *uses = table->uses.items;
@@ -209,7 +214,7 @@ void nntc_lower_network(const nntc_module *module, nntc_trace *trace) {
   l.outputs = nntc_pass_array(g, network->order.count, sizeof *l.outputs);
   for (size_t i = 0; l.outputs && i < network->order.count && g->status == NNTC_OK; i++)
     lower_node(&l, network->order.items[i]);
-  if (g->status == NNTC_OK && !trace->parameters.table->is_complete) check_sharers(&l);
+  if (g->status == NNTC_OK && !trace->parameters.table->is_complete) check_shared_weights(&l);
   for (size_t i = 0; i < network->outputs.count; i++)
     trace->outputs[i] = trace->layer_outputs[network->outputs.items[i]];
 }

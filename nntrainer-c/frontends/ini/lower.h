@@ -1,4 +1,4 @@
-/* From layers to ops. A failure is left in the graph, whose `layer` then names the culprit. */
+/* Lowers layers to ops. A failure is recorded in the graph, whose `layer` names where it occurred. */
 #ifndef NNTC_FRONTENDS_INI_LOWER_H
 #define NNTC_FRONTENDS_INI_LOWER_H
 

@@ -8,8 +8,8 @@
 /* What a layer does with minus infinity in one of its inputs. */
 typedef enum {
   MOVES,    /* It stays minus infinity. */
-  ADDS,     /* So it does, in a sum with other values. */
-  SCALES,   /* So it does, if the factor is positive. A negative one gives NaN, which stops the step. */
+  ADDS,     /* It stays minus infinity in a sum with other values. */
+  SCALES,   /* It stays minus infinity if the factor is positive. A negative one gives NaN, which stops the step. */
   ALTERS,   /* The output still follows the input, but no longer hides anything. */
   MASKS,    /* It hides a score. */
   CONSUMES, /* The input is data, and the output is no mask. */
@@ -59,7 +59,7 @@ static effect effect_of(const nntc_node *node, size_t input) {
   return node->type->has_weight_keys ? CONSUMES : ALTERS;
 }
 
-/* Of a layer's output before its activation, given what its readers do. */
+/* Returns the usage of a layer's output before its activation, given what its readers do. */
 static usage before_activation(const nntc_node *node, usage later, bool is_sum) {
   const bool takes_softmax =
       !node->common.activation && nntc_node_loss(node) == &nntc_loss_layers[NNTC_CROSS_SOFTMAX_ROW];

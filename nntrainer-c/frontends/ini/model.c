@@ -9,7 +9,7 @@
 #include "nntrainer-c/frontends/ini/lower.h"
 #include "nntrainer-c/frontends/ini/masks.h"
 
-/* Of the embedding that an input is, or that alone reads it. */
+/* Returns the vocabulary size of the embedding that an input is, or that alone reads it. */
 static int64_t count_indices(const nntc_network *network, const nntc_node *node) {
   int64_t count = 0;
   if (node->type == &nntc_source_layers[NNTC_INPUT_ROW] && node->readers.count == 1) {

@@ -15,7 +15,7 @@ typedef struct {
   unsigned used_formulas[NNTC_FORMULA_NNTRAINER + 1]; /* Those that the layers use, by what their keys state. */
 } nntc_ini_model;
 
-/* Parses the reserved sections. The result owes nothing to the document. */
+/* Parses the reserved sections. The result is independent of the document. */
 nntc_status nntc_ini_model_create(const nntc_document *document, nntc_ini_model **ini);
 void nntc_ini_model_destroy(nntc_ini_model *ini);
 
@@ -25,18 +25,18 @@ nntc_status nntc_ini_model_build(nntc_ini_model *ini, nntc_mode mode);
 /* Fails if the description lacks the loss or the optimizer that the phase needs. */
 nntc_status nntc_ini_check_phase(const nntc_ini_model *ini, nntc_phase phase);
 
-/* The formulas of layers whose result would change under these. */
+/* Returns the formulas of layers whose result would change under these. */
 unsigned nntc_ini_changed_formulas(const nntc_ini_model *ini, nntc_formulas formulas);
 
 /* Sessions that exist keep the formulas that they have. Going back to earlier formulas cannot fail. */
 nntc_status nntc_ini_set_formulas(nntc_ini_model *ini, nntc_formulas formulas);
 
-/* The checksums of what the layers compute, under the present formulas. */
+/* Returns the checksums of what the layers compute, under the present formulas. */
 static inline nntc_metadata nntc_ini_computations(const nntc_ini_model *ini) {
   return ini->network.computations_under[ini->settings.formulas.nntrainer & NNTC_LAYER_FORMULAS];
 }
 
-/* What the keys of [Model] ask for. */
+/* These return the options that the keys of [Model] select. */
 nntc_integer_setup nntc_ini_integer_setup(const nntc_ini_model *ini, nntc_mode mode);
 nntc_fine_tuning nntc_ini_fine_tuning(const nntc_ini_model *ini);
 

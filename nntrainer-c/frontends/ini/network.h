@@ -14,7 +14,7 @@ typedef struct {
 /* Stands for the word `length` in an input_shape. */
 enum { NNTC_LENGTH_DIMENSION = -1 };
 
-/* The axes that have it, as in nntc_port. */
+/* Returns the bit mask of the axes that have the word `length`, as in nntc_port. */
 unsigned nntc_length_axes(const nntc_shape *input_shape);
 
 /* The keys that every layer takes. */
@@ -45,9 +45,9 @@ typedef struct {
   NNTC_LIST(nntc_connection) inputs;
   NNTC_LIST(nntc_connection) readers; /* With the output of this node that each reads. A model output has none. */
   size_t outputs_read;                /* One more than the highest of those. */
-  size_t owner;                       /* Of its weights: itself, unless it has shared_from. */
+  size_t owner;                       /* The owner of its weights: itself, unless it has shared_from. */
   size_t rank;                        /* Its place in the sorted order. */
-  size_t input_port, output_port;     /* If it is one of the model's. */
+  size_t input_port, output_port;     /* Its port indices, if it is a model input or output. */
   const nntc_layer_type *added_loss;  /* From [Model] loss. */
 } nntc_node;
 
@@ -69,14 +69,14 @@ static inline bool nntc_node_is_model_input(const nntc_node *node) {
   return !node->inputs.count && node->common.input_shape.count;
 }
 
-/* Of a node that has no loss, its own type. */
+/* Returns the node's loss type, or its own type if no loss was added. */
 static inline const nntc_layer_type *nntc_node_loss(const nntc_node *node) {
   return node->added_loss ? node->added_loss : node->type;
 }
 
 static inline nntc_label_kind nntc_node_label(const nntc_node *node) { return nntc_node_loss(node)->label; }
 
-/* Fails with the nearest name. */
+/* Finds a layer by name. The error suggests the nearest name. */
 nntc_status nntc_network_find(const nntc_network *network, const char *name, size_t *node);
 
 nntc_status nntc_network_parse(nntc_network *network, const nntc_settings *settings, nntc_region *region);
@@ -87,7 +87,7 @@ nntc_status nntc_check_port_order(const nntc_network *network, const nntc_settin
 /* Warns where NNTrainer's order holds and is not that of the sections. */
 void nntc_log_port_order(const nntc_network *network, const nntc_context *context);
 
-/* The last stage of parsing, in topology.c: given the nodes, fills in all the rest. */
+/* Connects and sorts the parsed nodes, and finds the inputs and outputs. It is defined in topology.c. */
 nntc_status nntc_network_connect(nntc_network *network, const nntc_settings *settings, nntc_region *region);
 
 #endif

@@ -20,7 +20,7 @@
 #include "nntrainer-c/frontends/ini/memory_file.h"
 
 enum {
-  MAX_FILE = 16 << 20,
+  MAX_FILE_BYTES = 16 << 20,
   MAX_INIPARSER_LINE = 1000, /* With its number, it fits iniparser's buffer of 1024. */
   PENDING_BYTES = 16 * 1024, /* Loading takes time quadratic in the lines, so they go in small lots. */
 };
@@ -41,7 +41,10 @@ static nntc_status add_parsed_entries(reader *r, const dictionary *parsed) {
     const int line = (int)strtol(parsed->key[i] + 1, &key, 10); /* ":12 name", being outside any section. */
     const nntc_status status =
         nntc_document_add_entry(r->document, r->section, (nntc_entry){key + 1, parsed->val[i], line});
-    if (status != NNTC_OK) return r->line = line, status;
+    if (status != NNTC_OK) {
+      r->line = line;
+      return status;
+    }
   }
   return NNTC_OK;
 }
@@ -148,7 +151,7 @@ static nntc_status begin_section(reader *r, char *line) {
   return nntc_document_add_section(r->document, nntc_trim(line + 1), r->line, &r->section);
 }
 
-/* It has no room for a list of a thousand classes, and from version 4.2 it drops backslashes between quotes. */
+/* iniparser has no room for a list of a thousand classes, and from version 4.2 it drops backslashes between quotes. */
 static bool suits_iniparser(const reader *r, const char *line) {
   return r->memory_file.fd >= 0 && strlen(line) <= MAX_INIPARSER_LINE && !strchr(line, '\\');
 }
@@ -211,16 +214,20 @@ static nntc_status record_origin(nntc_document *document, const nntc_file *file)
   return document->folder ? NNTC_OK : NNTC_NO_MEMORY;
 }
 
+static nntc_status read_file(reader *r, const nntc_file *file, nntc_region *work) {
+  char *text = NULL;
+  NNTC_TRY(nntc_read_text_file(file, MAX_FILE_BYTES, work, &text));
+  r->document->file_bytes = strlen(text);
+  NNTC_TRY(record_origin(r->document, file));
+  return parse_lines(r, text);
+}
+
 nntc_status nntc_ini_read(nntc_document *document, nntc_file file) {
   const char *path = nntc_file_name(&file);
   nntc_region work = {.context = document->region.context};
   reader r = {.document = document};
   nntc_memory_file_open(&r.memory_file);
-  char *text = NULL;
-  nntc_status status = nntc_read_text_file(&file, MAX_FILE, &work, &text);
-  if (status == NNTC_OK) document->file_bytes = strlen(text);
-  if (status == NNTC_OK) status = record_origin(document, &file);
-  if (status == NNTC_OK) status = parse_lines(&r, text);
+  const nntc_status status = read_file(&r, &file, &work);
   nntc_close(&r.memory_file.fd);
   nntc_region_release(&work);
   if (status == NNTC_OK) return status;

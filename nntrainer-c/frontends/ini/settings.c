@@ -79,7 +79,7 @@ static nntc_status parse_optimizer(nntc_settings *settings, const nntc_section *
 
   if (!nntc_section_find(section, "learning_rate")) rate->learning_rate = optimizer->type->default_learning_rate;
   if ((float)rate->learning_rate == 0 && !nntc_document_find(settings->document, NNTC_SCHEDULE_SECTION)) {
-    nntc_warn(region->context, "[%s] learning_rate is 0, so nothing is learnt", section->name);
+    nntc_warn(region->context, "[%s] learning_rate is 0, so the weights will not change", section->name);
   }
   if ((rate->decay_rate > 0) != (rate->decay_steps > 0)) {
     return nntc_locate_error(NNTC_FAIL(NNTC_BAD_MODEL, "give both decay_rate and decay_steps, or neither"), section,

@@ -55,15 +55,15 @@ typedef struct {
 extern const nntc_key nntc_model_keys[];
 extern const char *const nntc_split_sections[NNTC_SPLITS];
 
-/* NNTC_SPLITS for the name of any other section. */
+/* Returns the split of a dataset section, or NNTC_SPLITS for any other name. */
 int nntc_split_of_section(const char *name);
 
-/* Every other section is a layer. */
+/* Returns whether the section is reserved. Every other section is a layer. */
 bool nntc_section_is_reserved(const nntc_section *section);
-/* The reserved name that it could be a misspelling of, or null. */
+/* Returns the reserved name that this one could be a misspelling of, or null. */
 const char *nntc_reserved_name_like(const char *name);
 
-/* The settings owe nothing to the document afterwards. */
+/* Parses the reserved sections. The result is independent of the document. */
 nntc_status nntc_settings_parse(nntc_settings *settings, const nntc_document *document, nntc_region *region);
 
 #endif

@@ -1,4 +1,4 @@
-/* The keys of [Model] . */
+/* The keys of [Model]. */
 #include <string.h>
 
 #include "base/text.h"
@@ -53,15 +53,15 @@ const nntc_key nntc_model_keys[] = {
     {NNTC_KEY_INT(nntc_model_config, epochs), .bounds = &nntc_positive, .default_value = "1",
      NNTC_HELP("Passes over [train_set].")},
     {NNTC_KEY_INT(nntc_model_config, batch_size), .bounds = &nntc_positive, .default_value = "1",
-     NNTC_HELP("Samples in a step.")},
+     NNTC_HELP("The number of samples per optimizer step.")},
     {NNTC_KEY_INT(nntc_model_config, max_length), .bounds = &nntc_positive,
      NNTC_HELP("The longest sequence, where an input_shape has the word `length`. Memory is planned for it.")},
     {NNTC_KEY_CHOICE(nntc_model_config, loss), .choices = losses, .default_value = "none",
      NNTC_HELP(
-         "Put behind each output that is not a loss layer. cross takes over the output's softmax or sigmoid. "
+         "Appended to each output that is not a loss layer. cross is fused with the output's softmax or sigmoid. "
          "An output with no activation is logits, with class indices as labels, as in PyTorch's CrossEntropyLoss.")},
     {NNTC_KEY_INT(nntc_model_config, seed), .bounds = &(const nntc_bounds){0, 0x1p63, "at least 0"},
-     .default_value = "0", NNTC_HELP("Decides the initial weights, the shuffling and dropout.")},
+     .default_value = "0", NNTC_HELP("Seeds weight initialization, shuffling and dropout.")},
     {NNTC_KEY_INT(nntc_model_config, threads), .bounds = &(const nntc_bounds){1, NNTC_MAX_THREADS, "from 1 to 64"},
      NNTC_HELP("Default: one for each available core, up to 8.")},
     {NNTC_KEY_TEXT(nntc_model_config, isa),
@@ -69,9 +69,10 @@ const nntc_key nntc_model_keys[] = {
     {NNTC_KEY_BYTES(nntc_model_config, memory_budget), .bounds = &nntc_positive,
      NNTC_HELP("An upper limit on the pool, which is [met](memory.md) by the cheapest measures, or else refused.")},
     {NNTC_KEY_TEXT(nntc_model_config, swap_dir),
-     NNTC_HELP("Lets the budget be met by paging to a nameless file in this folder.")},
+     NNTC_HELP("Lets the budget be met by swapping to a temporary file in this folder.")},
     {NNTC_KEY(nntc_model_config, saved_dtype, parse_saved_dtype_key), .choices = saved_dtypes, .default_value = "fp32",
-     NNTC_HELP("How activations wait for the backward pass. qint8 has a scale for every 32 values.")},
+     NNTC_HELP(
+         "The dtype of activations that are saved for the backward pass. qint8 has a scale for every 32 values.")},
     {NNTC_KEY_BOOL(nntc_model_config, memory_optimization), .default_value = "true",
      NNTC_HELP("Lets tensors reuse each other's memory. It never changes a result.")},
     {NNTC_KEY_BOOL(nntc_model_config, map_weights),
@@ -90,32 +91,36 @@ const nntc_key nntc_model_keys[] = {
     {NNTC_KEY_TEXT(nntc_model_config, save_best_path),
      NNTC_HELP("Weights are saved here when the accuracy on [valid_set] rises, or stays while the loss falls.")},
     {NNTC_KEY_TEXT(nntc_model_config, checkpoint_path),
-     NNTC_HELP("All of the run is [saved here](training.md#checkpoints) after each epoch, and when it stops.")},
+     NNTC_HELP("A [checkpoint](training.md#checkpoints) is saved here after each epoch, and when training stops.")},
     {NNTC_KEY_INT(nntc_model_config, checkpoint_every), .bounds = &nntc_positive,
-     NNTC_HELP("That is also done after every so many steps.")},
+     NNTC_HELP("Also saves a checkpoint every this many steps.")},
     {NNTC_KEY_BOOL(nntc_model_config, keep_best), .default_value = "false",
-     NNTC_HELP("Training leaves the [best weights](training.md#keeping-the-best-weights), which may be its first.")},
+     NNTC_HELP("Restores the [best weights](training.md#keeping-the-best-weights) after training, which may be the "
+               "initial ones.")},
     {NNTC_KEY_INT(nntc_model_config, patience), .bounds = &nntc_positive,
-     NNTC_HELP("Training stops after so many epochs with no new best.")},
+     NNTC_HELP("Early stopping: the number of epochs without improvement after which training stops.")},
     {NNTC_KEY_REAL(nntc_model_config, hold_out), .bounds = &nntc_below_one,
-     NNTC_HELP("This share of [train_set] stands in for a [valid_set]. Default: 0.2 under keep_best or patience.")},
+     NNTC_HELP("The fraction of [train_set] to use for validation. Default: 0.2 under keep_best or patience.")},
     {NNTC_KEY_REAL(nntc_model_config, pull_to_base), .bounds = &nntc_non_negative, .default_value = "0",
-     NNTC_HELP("After each step, weights go this times the learning rate of the way back to where the run began.")},
+     NNTC_HELP("Decoupled weight decay toward the initial weights (L2-SP), scaled by the learning rate.")},
     {NNTC_KEY_TEXTS(nntc_model_config, train),
      NNTC_HELP("Globs over the names of weights or layers. These [train](training.md#fine-tuning), whatever their "
                "layers' trainable says, and all others but adapters are frozen.")},
-    {NNTC_KEY_TEXTS(nntc_model_config, freeze), NNTC_HELP("Globs likewise. These are frozen, even if train matches.")},
+    {NNTC_KEY_TEXTS(nntc_model_config, freeze),
+     NNTC_HELP("Globs over the names of weights or layers to freeze. It takes precedence over train.")},
     {NNTC_KEY_TEXTS(nntc_model_config, lora_targets),
-     NNTC_HELP("Ends of names, such as q_proj, whose matrices get [adapters](training.md#lora). All else is frozen, "
+     NNTC_HELP("Name suffixes, such as q_proj, whose matrices get [adapters](training.md#lora). All else is frozen, "
                "but for train.")},
     {NNTC_KEY_INT(nntc_model_config, lora_rank), .bounds = &nntc_positive,
      NNTC_HELP("The rank of those adapters, unless a layer has its own lora_rank. Default: 8.")},
     {NNTC_KEY_REAL(nntc_model_config, lora_alpha), .bounds = &nntc_positive,
      NNTC_HELP("Their product is scaled by lora_alpha / lora_rank. Default: 8.")},
     {NNTC_KEY_BOOL(nntc_model_config, cache_features),
-     NNTC_HELP("Runs a [frozen backbone](training.md#cached-features) once a sample. Default: where that pays.")},
-    {NNTC_KEY_FORMAT(nntc_model_config, save_dtype), NNTC_HELP("Matrices and filters are saved in it.")},
-    {NNTC_KEY_FORMAT(nntc_model_config, frozen_dtype), NNTC_HELP("Frozen matrices and filters stay in it in memory.")},
+     NNTC_HELP(
+         "Runs a [frozen backbone](training.md#cached-features) once per sample. Default: when that saves time.")},
+    {NNTC_KEY_FORMAT(nntc_model_config, save_dtype), NNTC_HELP("The dtype in which matrices and filters are saved.")},
+    {NNTC_KEY_FORMAT(nntc_model_config, frozen_dtype),
+     NNTC_HELP("The dtype of frozen matrices and filters in memory.")},
     {.name = "model_tensor_type",
      .parse = parse_tensor_type_key,
      NNTC_HELP(
@@ -123,11 +128,12 @@ const nntc_key nntc_model_keys[] = {
     {NNTC_KEY_CHOICE(nntc_model_config, activation_dtype), .choices = nntc_code_type_names,
      NNTC_HELP("Inference runs in these integers, and training simulates them. Default: as the weight file says.")},
     {NNTC_KEY_CHOICE(nntc_model_config, integer_layers), .choices = layer_choices, .default_value = "all",
-     NNTC_HELP("With frozen, only a frozen backbone is in integers, and truly so in training too.")},
+     NNTC_HELP("With frozen, only a frozen backbone is quantized, and it runs on integer kernels in training too.")},
     {NNTC_KEY_BOOL(nntc_model_config, float_islands), .default_value = "false",
      NNTC_HELP("Lets ops that have no integer kernel run in floats.")},
     {NNTC_KEY_BOOL(nntc_model_config, continue_train), .default_value = "false",
-     NNTC_HELP("Training goes on with the counters and moments of an earlier run, or of a loaded .bin file.")},
+     NNTC_HELP(
+         "Training continues with the counters and optimizer state of an earlier run, or of a loaded .bin file.")},
     {NNTC_KEY(nntc_model_config, rename, parse_rename_key),
      NNTC_HELP("Pairs of THEIRS:OURS that [map the names](files.md#other-models-names) of loaded tensors.")},
     {NNTC_KEY_TEXTS(nntc_model_config, input_layers),
@@ -140,8 +146,8 @@ const nntc_key nntc_model_keys[] = {
     {NNTC_KEY_TEXT(nntc_model_config, tensor_type), NNTC_HELP("Has no effect, as in NNTrainer.")},
     {NNTC_KEY_BOOL(nntc_model_config, fsu), .alias = "memory_swap", .default_value = "false",
      NNTC_HELP("NNTrainer's way to set swap_dir, to fsu_path or else the INI file's folder.")},
-    {NNTC_KEY_TEXT(nntc_model_config, fsu_path), .alias = "memory_swap_path", NNTC_HELP("The folder for that.")},
+    {NNTC_KEY_TEXT(nntc_model_config, fsu_path), .alias = "memory_swap_path", NNTC_HELP("The swap folder under fsu.")},
     {NNTC_KEY_INT(nntc_model_config, fsu_lookahead), .alias = "memory_swap_lookahead", .bounds = &nntc_non_negative,
-     .default_value = "0", NNTC_HELP("How many ops ahead paged tensors are fetched. 0 stands for 8.")},
+     .default_value = "0", NNTC_HELP("How many ops ahead swapped tensors are prefetched. 0 stands for 8.")},
     {0},
 };

@@ -28,7 +28,7 @@ static bool find_realized(const nntc_network *network, char *name, size_t *index
   return nntc_section_find(node->section, "activation") && nntc_same_name(slash, "/activation_realized");
 }
 
-/* "name" or "name(1)". */
+/* Parses "name" or "name(1)". */
 static nntc_status find_connection(const nntc_network *network, const char *text, nntc_region *region,
                                    nntc_connection *connection) {
   const size_t length = strlen(text);
@@ -163,8 +163,8 @@ static nntc_status fail_cycle(const nntc_network *network, const path_step *path
                            node->section, node->common.input_layers.count ? "input_layers" : NULL);
 }
 
-/* NNTrainer's order, on which the order of inputs and labels depends: a depth-first search along readers, reversed.
- * Parallel branches therefore come out last declared first. */
+/* Sorts the nodes in NNTrainer's order, on which the order of inputs and labels depends: a depth-first search along
+ * readers, reversed. Parallel branches therefore come out last declared first. */
 static nntc_status sort_nodes(nntc_network *network, nntc_region *region) {
   const size_t count = network->nodes.count;
   visit_state *states = NNTC_NEW(region, visit_state, count);

@@ -10,7 +10,7 @@ static bool same_layer(const nntc_parameters *parameters, size_t use, size_t oth
   return strcmp(parameters->uses.items[use].layer, parameters->uses.items[other].layer) == 0;
 }
 
-/* As NNTrainer sees it, for which the base under a LoRA pair is as trainable as the pair. */
+/* Follows NNTrainer, for which the base under a LoRA pair is as trainable as the pair. */
 static bool has_gradient(const nntc_parameters *parameters, size_t use, unsigned variant) {
   const nntc_parameter *parameter = used(parameters, use);
   if (parameter->spec->role == NNTC_ROLE_STATISTIC || (variant & NNTC_BIN_FROM_INFERENCE)) return false;

@@ -7,12 +7,12 @@
 
 /* The ways in which files of one model differ. Reading tries all mixes of them, counting up from none. */
 enum {
-  NNTC_BIN_ALL_FP32 = 1,          /* Whatever the model declares. Ours are. */
+  NNTC_BIN_ALL_FP32 = 1,          /* All weights are fp32, whatever the model declares. We write these. */
   NNTC_BIN_NO_SHARED_MOMENTS = 2, /* NNTrainer leaves them out. */
   NNTC_BIN_UNUSED_BIAS = 4,
   NNTC_BIN_FROM_INFERENCE = 8,  /* No weight had a gradient. */
-  NNTC_BIN_NOTHING_FROZEN = 16, /* From before the user froze some layers. */
-  NNTC_BIN_NO_ADAPTERS = 32,    /* From before the user added LoRA. */
+  NNTC_BIN_NOTHING_FROZEN = 16, /* It was saved before some layers were frozen. */
+  NNTC_BIN_NO_ADAPTERS = 32,    /* It was saved before LoRA was added. */
   NNTC_BIN_VARIANTS = 64,
 };
 
@@ -31,7 +31,7 @@ typedef struct {
 nntc_status nntc_bin_compute_layout(nntc_bin_layout *layout, const nntc_parameters *parameters, unsigned variant,
                                     nntc_region *region);
 
-/* The parameters that hold a weight's two Adam moments; SIZE_MAX where the model has none. */
+/* Finds the parameters that hold a weight's two Adam moments; SIZE_MAX where the model has none. */
 nntc_status nntc_find_adam_moments(const nntc_parameters *parameters, size_t weight, nntc_region *region,
                                    size_t moments[2]);
 

@@ -15,7 +15,7 @@ typedef struct {
   const nntc_dtype *activation_type;
   nntc_region work;
 
-  /* The reading that was tried last. */
+  /* The variant that was tried last. */
   nntc_bin_layout layout;
   nntc_bin_tensor *slots; /* One for each of the layout's weights. */
   int64_t weight_bytes, moment_bytes;
@@ -155,7 +155,8 @@ static nntc_status apply_variant(reader *r) {
   const int64_t rest = r->bytes - r->weight_bytes;
   if (!rest && r->layout.sharing_moves_weights) {
     nntc_warn(r->work.context,
-              "%s: nothing says how it was saved, so shared weights are sought where training puts them", r->path);
+              "%s: nothing says how it was saved, so shared weights are read in the order that training writes",
+              r->path);
   }
   r->file->has_counters = rest >= COUNTER_BYTES;
   if (!r->file->has_counters) return NNTC_OK;

@@ -1,4 +1,4 @@
-/* Finding the one way of cutting up a .bin file that fits both the model and the file's length. */
+/* Finds the layout of a .bin file that fits both the model and the file's length. */
 #ifndef NNTC_FRONTENDS_NNTRAINER_BIN_READER_H
 #define NNTC_FRONTENDS_NNTRAINER_BIN_READER_H
 

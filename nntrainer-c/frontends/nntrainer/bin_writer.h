@@ -1,4 +1,4 @@
-/* Writing a .bin file in FP32, atomically and a chunk at a time. */
+/* Writes a .bin file in FP32, atomically and a chunk at a time. */
 #ifndef NNTC_FRONTENDS_NNTRAINER_BIN_WRITER_H
 #define NNTC_FRONTENDS_NNTRAINER_BIN_WRITER_H
 

@@ -5,15 +5,15 @@
 #include "nntrainer-c/frontends/ini/model.h"
 #include "nntrainer-c/params/weights.h"
 
-/* The formulas of a model that has loaded nothing. */
+/* Returns the formulas of a model that has loaded nothing. */
 nntc_formulas nntc_initial_formulas(const nntc_settings *settings);
 
-/* The formulas that hold once the files, which are open, are loaded. Fails if that is ambiguous. A partial load
+/* Finds the formulas that hold once the files, which are open, are loaded. Fails if that is ambiguous. A partial load
  * into a model that has trained must agree with its present formulas. */
 nntc_status nntc_formulas_after_load(const nntc_ini_model *ini, nntc_paths paths, bool partial, bool has_trained,
                                      nntc_formulas *formulas);
 
-/* What a file records of weights that were trained under that set of NNTrainer's formulas. */
+/* Returns what a file records of weights that were trained under that set of NNTrainer's formulas. */
 nntc_formula_record nntc_formula_record_of(const nntc_ini_model *ini, unsigned nntrainer);
 
 /* Takes over the formulas that the text of such a record states. */

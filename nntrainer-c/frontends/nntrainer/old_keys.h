@@ -8,7 +8,7 @@
  * place. Keys that a call set on a section that only arises here override that section's. */
 nntc_status nntc_upgrade_old_keys(const nntc_document *source, nntc_region *region, const nntc_document **upgraded);
 
-/* Whether the result would have that dataset section. */
+/* Returns whether the upgraded document would have that dataset section. */
 bool nntc_document_has_split(const nntc_document *source, nntc_split split);
 
 #endif

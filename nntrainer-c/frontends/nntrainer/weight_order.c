@@ -77,9 +77,9 @@ static nntc_status read_reordered(void *self, int64_t first, int64_t count, floa
 }
 
 nntc_source nntc_source_of_reordering(nntc_reordering *reordering) {
-  const nntc_nntrainer_weight *form = &reordering->spec->nntrainer;
+  const nntc_nntrainer_weight *layout = &reordering->spec->nntrainer;
   if (reordering->band->owner == reordering) reordering->band->owner = NULL; /* It may have described another weight. */
-  return form->swaps_axes || form->swapped_rows ? (nntc_source){read_reordered, reordering} : reordering->from;
+  return layout->swaps_axes || layout->swapped_rows ? (nntc_source){read_reordered, reordering} : reordering->from;
 }
 
 nntc_status nntc_transpose_from_nntrainer(const nntc_reordering *r, float *into) {

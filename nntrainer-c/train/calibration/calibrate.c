@@ -17,7 +17,7 @@ enum { SEARCH_ROUNDS = 4, MIN_TRAINING_SAMPLES = 8 };
 typedef struct nntc_calibrated_tensor {
   nntc_precision *precision;
   nntc_code_type initial, chosen;
-  bool is_rounded; /* A weight, in place. */
+  bool is_rounded; /* The weight has been rounded in place. */
   nntc_histogram *histogram;
   float *lows, *highs; /* By column, where they are wanted. */
 } calibrated_tensor;
@@ -333,7 +333,7 @@ static void keep_uneven_columns_in_float(const nntc_calibrator *c) {
   }
 }
 
-/* Nor can they show the offsets and scales that the outputs will learn. */
+/* Widens the outputs, since untrained weights do not show the offsets and scales that these will learn. */
 static void widen_outputs(const nntc_calibrator *c) {
   for (calibrated_tensor *t = c->tensors; t < end_of(c); t++) {
     if (t->precision->is_final) t->chosen = nntc_wider_type(t->chosen, NNTC_QINT16_CODES);

@@ -1,4 +1,4 @@
-/* Choosing the range and the dtype of each tensor of a model that simulates integers. */
+/* Chooses the range and the dtype of each tensor of a model that simulates integers. */
 #ifndef NNTC_TRAIN_CALIBRATION_CALIBRATE_H
 #define NNTC_TRAIN_CALIBRATION_CALIBRATE_H
 
@@ -11,7 +11,7 @@ typedef struct {
   nntc_compiled_model *model;
   const nntc_integer_options *options;
   nntc_region region;
-  int64_t length; /* Of the options' arrays, or 0 for the largest. */
+  int64_t length; /* The length of the options' arrays, or 0 for the maximum. */
   nntc_samples samples;
   nntc_reference reference;
   nntc_range compared;                    /* The samples that the search compares. */
@@ -19,7 +19,7 @@ typedef struct {
   nntc_spill_buffer exact_weights;        /* Laid out as the state, once weights are rounded in place. */
 } nntc_calibrator;
 
-/* What calibrating the model allocates beside its pool, apart from a few bytes for each sample. */
+/* Returns what calibrating the model allocates beside its pool, apart from a few bytes for each sample. */
 size_t nntc_calibration_bytes(const nntc_compiled_model *model, const nntc_integer_options *options);
 
 /* The first step leaves every tensor in floats, and the second records the dtypes that it has chosen. */
@@ -35,7 +35,7 @@ void nntc_calibrator_release(nntc_calibrator *calibrator);
  * Without inputs, it draws from [train_set]. */
 nntc_status nntc_calibrate_simulation(nntc_compiled_model *model, const float *const *inputs, nntc_sizes sizes);
 
-/* Whether that would have anything to do, given samples. */
+/* Finds whether quantization-aware training still needs calibration. */
 nntc_status nntc_simulation_needs_ranges(nntc_compiled_model *model, bool *is_needed);
 
 #endif

@@ -92,8 +92,8 @@ static void record_batch(void *self, const nntc_program *program, nntc_range sam
 }
 
 /* A heavy tail must not hide the error of the other values, so the median deviation caps the variance. A column that
- * hardly varies, or has few samples, is judged by its magnitude; so is a class's probability, whose rank is judged
- * apart. */
+ * hardly varies, or has few samples, is normalized by its magnitude; so is a class probability, whose rank is compared
+ * separately. */
 static void measure_spread(const reference_output *o, column *c, int64_t samples, float *sorted) {
   int64_t count = 0;
   for (int64_t i = 0; i < samples; i++) {

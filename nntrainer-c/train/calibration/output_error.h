@@ -10,7 +10,7 @@ typedef struct {
   struct nntc_reference_output *outputs;
 } nntc_reference;
 
-/* Of the worst output. */
+/* The error measures of the worst output. */
 typedef struct {
   int64_t samples;      /* Those that were compared. */
   double error;         /* The root mean square error over the spread of the float values, from 0 to 1. */
@@ -20,17 +20,17 @@ typedef struct {
   bool has_classes;
 } nntc_output_error;
 
-/* What recording that many samples allocates at most, apart from a few bytes for each. */
+/* Returns what recording that many samples allocates at most, apart from a few bytes for each. */
 size_t nntc_reference_bytes(nntc_ports outputs, int64_t samples);
 
-/* Both run the model of the samples as it now is. */
+/* Both run the samples' model in its current configuration. */
 nntc_status nntc_record_reference(nntc_reference *reference, const nntc_samples *samples, nntc_region *region);
 nntc_status nntc_compare_with_reference(nntc_reference *reference, nntc_range samples, nntc_output_error *result);
 
 /* Whether the float model puts this trusted sample in a class that has no other trusted sample. */
 bool nntc_is_alone_in_class(const nntc_reference *reference, int64_t sample);
 
-/* All measures on the scale of the error. */
+/* Combines all measures into one number, on the scale of `error`. */
 double nntc_degradation(nntc_output_error measured);
 
 #endif

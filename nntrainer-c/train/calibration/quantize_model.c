@@ -98,7 +98,7 @@ static nntc_status fit_budget(quantizer *q, int64_t budget) {
   return nntc_reconfigure(model, (nntc_change){.memory_budget = &q->pool_budget});
 }
 
-/* Weights that wait take no memory from the budget. */
+/* Swaps out the inactive weights, so that they do not count against the budget. */
 static nntc_status page_out(const quantizer *q, nntc_previous_configuration *previous) {
   return q->pool_budget ? nntc_state_page_out(&previous->state, q->model->session.memory.swap_dir) : NNTC_OK;
 }
@@ -144,7 +144,7 @@ static nntc_status refuse_if_far_worse(const quantizer *q) {
   return NNTC_FAIL(
       NNTC_CHECK_FAILED,
       "the integer model is far worse than the float one, so nothing is saved: the error of its outputs is "
-      "%.0f%% of their spread%s%s; use wider dtypes or quantization-aware training, or insist with --force "
+      "%.0f%% of their spread%s%s; use wider dtypes or quantization-aware training, or override with --force "
       "(NNTC_INTEGER_FORCE)",
       100 * measured->error, classes, worst);
 }

@@ -8,7 +8,7 @@
 #include "graph/ops/memory_ops.h"
 #include "nntrainer-c/data/splits.h"
 
-/* Of one pass over the samples that calibration is free to shorten. */
+/* The FLOP limit of a pass over the samples, where calibration may choose their number. */
 #define MAX_FLOP 3e10
 
 enum {

@@ -18,7 +18,7 @@ typedef struct {
   int64_t affordable; /* How many samples the model can run many times over. */
 } nntc_samples;
 
-/* How many samples these options draw at most. */
+/* Returns how many samples these options draw at most. */
 int64_t nntc_samples_limit(const nntc_integer_options *options);
 
 /* Draws the samples that the options ask for, and finds their outliers. With `adds_extremes`, a draw of the default
@@ -28,7 +28,7 @@ nntc_status nntc_samples_open(nntc_samples *samples, nntc_compiled_model *model,
                               int64_t length, bool adds_extremes, nntc_region *region);
 void nntc_samples_close(nntc_samples *samples);
 
-/* Sees the results of a batch, whose first rows hold that range of the samples. */
+/* Receives the results of a batch, whose first rows hold that range of the samples. */
 typedef void nntc_batch_fn(void *self, const nntc_program *program, nntc_range samples);
 
 /* Runs that range of them, with labels of zero. Repeats fill the last batch, so that it needs no program of its own.

@@ -29,7 +29,7 @@ static inline int64_t nntc_harness_batch(const nntc_layer_check *check) {
   return (check->input_count ? check->inputs[0].shape : check->output_shapes[0]).dims[0];
 }
 
-/* Close it even after a failure. */
+/* Builds the model. The caller closes the harness, even after a failure. */
 nntc_status nntc_harness_open(nntc_harness *harness, const nntc_context *context, const nntc_layer_check *check,
                               nntc_harness_options options);
 void nntc_harness_close(nntc_harness *harness);

@@ -20,7 +20,7 @@ typedef struct {
   const nntc_layer_check *check;
   int64_t batch;
   nntc_harness first, second, third;
-  unsigned char *stepped; /* The first rig's state after a step. */
+  unsigned char *stepped; /* The first harness's state after a step. */
   char path[PATH_MAX];
 } checker;
 
@@ -72,7 +72,7 @@ static nntc_status loss_when_moved(checker *c, float *element, double distance, 
   return nntc_harness_step(&c->first, c->batch, loss);
 }
 
-/* At a kink the slopes on the two sides differ, and any gradient between them is right. */
+/* At a kink the one-sided derivatives differ, and any subgradient between them is accepted. */
 static nntc_status probe(checker *c, float *element, double gradient, double scale, double loss) {
   static const double distances[] = {1e-2, 2e-3};
   double left = 0, right = 0;

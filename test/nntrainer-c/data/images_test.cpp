@@ -203,7 +203,7 @@ TEST_F(Images, FoldersAreSortedAndStraysAreSkipped) {
           Set("train_set", "sets"),
       NNTC_INFERENCE, log)
       .Evaluate(NNTC_TRAIN_SET);
-  EXPECT_THAT(log.log, testing::AllOf(testing::HasSubstr("'train' is taken for a class"),
+  EXPECT_THAT(log.log, testing::AllOf(testing::HasSubstr("'train' is treated as a class"),
                                       testing::HasSubstr("2 of the 12 classes")));
 
   const auto refusal = [&](const char *name) { return Classifier(Set("train_set", name)).Train(); };

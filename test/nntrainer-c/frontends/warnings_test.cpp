@@ -181,7 +181,7 @@ TEST(Warnings, TellOfKeysThatDefeatEachOther) {
       {"activation=softmax [head] type=fully_connected unit=2", "reads the softmax of 'fc'"},
       {"[r] type=lstm unit=2", "a sequence of one step"},
       {"[d] type=dropout", "no effect without dropout_rate"},
-      {"[Optimizer] learning_rate=1e-50", "nothing is learnt"},
+      {"[Optimizer] learning_rate=1e-50", "the weights will not change"},
   };
   for (const auto &[words, warning] : cases) {
     const std::string log = WarningsOfCompiling(std::string("[fc] type=fully_connected input_shape=4 unit=3 ") + words);
