@@ -1,4 +1,3 @@
-#include <string.h>
 
 #include "api/handles.h"
 #include "nntrainer-c/data/splits.h"
@@ -17,8 +16,9 @@ bool nntc_model_has_data(const nntc_model *model, nntc_split split) {
 /* A model that is about to train may evaluate its initial weights, as a baseline. */
 static nntc_status prepare_to_run(nntc_model *model, bool evaluates) {
   NNTC_TRY(nntc_check_consistent(nntc_parameters_of(nntc_compiled(model))));
-  if (!evaluates || !nntc_session_trains(&nntc_compiled(model)->session))
+  if (!evaluates || !nntc_session_trains(&nntc_compiled(model)->session)) {
     NNTC_TRY(nntc_check_has_weights(nntc_compiled(model)));
+  }
   return nntc_trainer_update_statistics(&model->trainer);
 }
 

@@ -1,7 +1,6 @@
 #include "api/handles.h"
 #include "nntrainer-c/formats/safetensors.h"
 #include "nntrainer-c/formats/tensor_files.h"
-#include "nntrainer-c/model/load.h"
 #include "nntrainer-c/model/save.h"
 #include "nntrainer-c/train/finalize.h"
 

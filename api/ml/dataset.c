@@ -153,8 +153,9 @@ static bool has_source(const ml_dataset *dataset, int mode) {
 }
 
 static nntc_status set_properties(ml_dataset *dataset, int mode, va_list texts) {
-  if (!has_source(dataset, mode))
+  if (!has_source(dataset, mode)) {
     return NNTC_FAIL(NNTC_BAD_CALL, "[%s] has no source yet", nntc_ml_dataset_sections[mode]);
+  }
   const nntc_ml_target target = {NNTC_SECTION_DATASET, NULL, set_on_source, &(dataset_mode){dataset, mode}};
   for (const char *text; (text = va_arg(texts, const char *));) {
     if (!nntc_same_name(text, "user_data")) {
@@ -190,8 +191,9 @@ int ml_train_dataset_set_property_for_mode_with_single_param(ml_train_dataset_h 
 int ml_train_dataset_set_property(ml_train_dataset_h dataset, ...) {
   ml_dataset *object = nntc_ml_find(dataset, NNTC_ML_DATASET);
   NNTC_ML_REQUIRE_FOUND(object);
-  if (!nntc_model_section(object->object.description, 0))
+  if (!nntc_model_section(object->object.description, 0)) {
     return NNTC_ML_REFUSE("%s: the dataset has no source yet", __func__);
+  }
   for (int mode = 0; mode < NNTC_ML_MODES; mode++) {
     if (!has_source(object, mode)) continue;
     va_list texts;

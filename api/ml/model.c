@@ -74,8 +74,9 @@ nntc_ml_layer *nntc_ml_find_layer(const nntc_ml_model *model, const char *name) 
 nntc_status nntc_ml_index_layer(nntc_ml_model *model, const nntc_ml_layer *layer, const char *name) {
   const nntc_ml_layer *twin = nntc_ml_find_layer(model, name);
   if (twin && twin != layer) return NNTC_FAIL(NNTC_BAD_MODEL, "there is a layer '%s' already", name);
-  if (nntc_section_kind_of(name) != NNTC_SECTION_LAYER)
+  if (nntc_section_kind_of(name) != NNTC_SECTION_LAYER) {
     return NNTC_FAIL(NNTC_BAD_MODEL, "the name '%s' is reserved", name);
+  }
   nntc_region *region = &model->object.region;
   const char *kept = nntc_region_text(region, name, strlen(name));
   return kept ? nntc_name_index_add(&model->layers_by_name, region, kept, layer->position) : NNTC_NO_MEMORY;

@@ -129,7 +129,8 @@ int ml_train_model_save(ml_train_model_h model, const char *file_path, ml_train_
   NNTC_ML_REQUIRE_GIVEN(file_path);
   NNTC_ML_TRY(check_format(format));
   if (!m->compiled) return NNTC_FAIL(ML_ERROR_UNKNOWN, "%s: compile the model before saving it", __func__);
-  if (format == ML_TRAIN_MODEL_FORMAT_BIN)
+  if (format == ML_TRAIN_MODEL_FORMAT_BIN) {
     return nntc_ml_code(nntc_model_save_weights(m->compiled, file_path, NULL, 0));
+  }
   return nntc_ml_code(save_ini(m, file_path, format == ML_TRAIN_MODEL_FORMAT_INI_WITH_BIN));
 }

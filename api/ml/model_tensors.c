@@ -77,8 +77,9 @@ int ml_train_model_get_weight(ml_train_model_h model, const char *layer_name, ml
   NNTC_ML_REQUIRE_GIVEN(info);
   *weight = *info = NULL;
   if (!nntc_ml_find_layer(m, layer_name)) return NNTC_ML_REFUSE("there is no layer '%s'", layer_name);
-  if (!nntc_model_nntrainer_weight(m->compiled, layer_name, 0))
+  if (!nntc_model_nntrainer_weight(m->compiled, layer_name, 0)) {
     return NNTC_ML_REFUSE("layer '%s' has no weights", layer_name);
+  }
 
   const int code = copy_weights(m->compiled, layer_name, weight, info);
   destroy_on_failure(code, ml_tensors_data_destroy, weight);

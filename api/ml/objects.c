@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/sizes.h"
-
 /* The live objects, in the order of their handles. The list is freed with the last of them. */
 static struct {
   pthread_mutex_t lock;

@@ -1,5 +1,4 @@
 /* The ml_tensors functions. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "api/ml/objects.h"

@@ -43,8 +43,9 @@ static nntc_status check_all_labels(nntc_dataset *dataset, const nntc_array *arr
     const int64_t samples = nntc_min(at_once, array->samples - first);
     status = read_labels(array, port, first, samples, values);
     const bool is_seen = status == NNTC_OK && array == labels_of(dataset);
-    for (int64_t i = 0; is_seen && i < samples * array->sample_elements; i++)
+    for (int64_t i = 0; is_seen && i < samples * array->sample_elements; i++) {
       nntc_track_label_range(dataset, values[i]);
+    }
   }
   nntc_release(context, values);
   return status;

@@ -50,8 +50,9 @@ nntc_status nntc_classes_add(nntc_classes *classes, nntc_dataset *dataset, const
     return NNTC_FAIL(NNTC_BAD_DATA, "a class name has at most %d bytes", NNTC_MAX_CLASS_NAME_BYTES);
   }
   if (!find(classes, name, &place)) {
-    if (!nntc_is_utf8(name))
+    if (!nntc_is_utf8(name)) {
       return NNTC_FAIL(NNTC_BAD_DATA, "the class name '%s' is not UTF-8; save it as UTF-8", name);
+    }
     const size_t count = classes->seen.count;
     const nntc_class fresh = {nntc_region_text(&dataset->region, name, strlen(name)), (int64_t)count};
     if (fresh.seen_index == nntc_class_capacity(port)) return fail_too_many(classes, port, name);
@@ -221,8 +222,9 @@ nntc_status nntc_store_listed_classes(nntc_dataset *dataset) {
           kept.items[i], i);
     }
   }
-  if (renamed)
+  if (renamed) {
     nntc_warn(dataset->region.context, "classes: %zu of the outputs were trained under other names", renamed);
+  }
   if (!renamed && listed.count < kept.count) return NNTC_OK;
   return nntc_schema_keep_texts(source->schema, &source->schema->classes, listed);
 }

@@ -19,8 +19,9 @@ const nntc_key nntc_data_keys[] = {
 
 static nntc_status check_presence(const nntc_data_config *data, const char *key, bool is_given, bool is_needed) {
   if (is_given == is_needed) return NNTC_OK;
-  if (is_needed)
+  if (is_needed) {
     return nntc_locate_error(NNTC_FAIL(NNTC_BAD_MODEL, "the key '%s' is required", key), data->section, NULL);
+  }
   return nntc_locate_error(NNTC_FAIL(NNTC_BAD_MODEL, "type = %s takes none", nntc_data_kind_names[data->type]),
                            data->section, key);
 }

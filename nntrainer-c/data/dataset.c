@@ -5,7 +5,6 @@
 #include <math.h>
 
 #include "nntrainer-c/data/app_dataset.h"
-#include "nntrainer-c/data/array.h"
 #include "nntrainer-c/data/classes.h"
 #include "nntrainer-c/formats/io.h"
 

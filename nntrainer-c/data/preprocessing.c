@@ -1,12 +1,8 @@
 /* Applies image normalization and column standardization to a sample that has been read. */
 #include <inttypes.h>
-#include <math.h>
 
-#include "nntrainer-c/data/app_dataset.h"
 #include "nntrainer-c/data/array.h"
-#include "nntrainer-c/data/classes.h"
 #include "nntrainer-c/data/dataset.h"
-#include "nntrainer-c/formats/io.h"
 
 /* Pixels far outside 0..1 are already normalized, or run to 255. Noise and resampling may overshoot a little. */
 static nntc_status normalize_image(const nntc_schema *schema, const nntc_port *port, int64_t sample, float *values) {

@@ -108,8 +108,9 @@ static nntc_status fit_image_preprocessing(nntc_splits *splits) {
 nntc_status nntc_splits_fit_preprocessing(nntc_splits *splits) {
   const nntc_data_config *config = &splits->configs[NNTC_TRAIN_SET];
   NNTC_TRY(fit_image_preprocessing(splits));
-  if (!config->options.standardize || splits->store->schema.column_mean.count || !may_fit_schema(splits))
+  if (!config->options.standardize || splits->store->schema.column_mean.count || !may_fit_schema(splits)) {
     return NNTC_OK;
+  }
   return open_section(splits, NNTC_TRAIN_SET);
 }
 
@@ -134,8 +135,9 @@ static nntc_status fit_schema_for_saving(nntc_splits *splits) {
   nntc_schema *schema = &splits->store->schema;
   const size_t capacity = (size_t)nntc_class_capacity(splits->module->ports[NNTC_PORT_OUTPUT].items);
   if (schema->is_loaded && schema->classes.count) return NNTC_OK;
-  if (!schema->classes.count && listed.count <= capacity)
+  if (!schema->classes.count && listed.count <= capacity) {
     NNTC_TRY(nntc_schema_keep_texts(schema, &schema->classes, listed));
+  }
   NNTC_TRY(fit_image_preprocessing(splits));
   const nntc_status status = may_fit_schema(splits) ? fit_schema(splits) : NNTC_OK;
   const bool is_unreadable = status == NNTC_BAD_DATA || status == NNTC_BAD_MODEL;

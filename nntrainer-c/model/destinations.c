@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/text.h"
 #include "nntrainer-c/formats/io.h"
 
 static const char holds_data[] = "it holds a dataset of the model";

@@ -16,8 +16,9 @@ nntc_status nntc_set_live_key(nntc_compiled_model *model, const char *key, const
       value ? nntc_key_assign(nntc_key_find(nntc_model_keys, key), value, &work, &changed) : NNTC_OK;
   nntc_region_release(&work);
   NNTC_TRY_IN(status, "[Model] %s", key);
-  if (nntc_same_name(key, "memory_budget"))
+  if (nntc_same_name(key, "memory_budget")) {
     return nntc_reconfigure(model, (nntc_change){.memory_budget = &changed.memory_budget});
+  }
   nntc_settings_of(model)->model.epochs = changed.epochs;
   return NNTC_OK;
 }
@@ -120,8 +121,9 @@ static nntc_status update_run_settings(nntc_compiled_model *model, const nntc_do
   NNTC_TRY(nntc_upgrade_old_keys(document, region, &upgraded));
   NNTC_TRY(nntc_settings_parse(&wanted, upgraded, region));
   NNTC_TRY(nntc_data_configs_parse(configs, &wanted, region));
-  if (wanted.model.batch_size != nntc_module_of(model)->max_sizes.batch)
+  if (wanted.model.batch_size != nntc_module_of(model)->max_sizes.batch) {
     return nntc_replace_description(model, document, false);
+  }
   take_run_settings(model, &wanted.model, configs);
   return NNTC_OK;
 }

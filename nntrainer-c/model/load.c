@@ -78,8 +78,9 @@ static nntc_status choose_precision(const nntc_compiled_model *model, nntc_paths
   NNTC_TRY(setup_for_files(model, paths, partial, work, &wanted));
   /* Files that need a base leave an integer model in integers, since its memory is that base. */
   bool keeps_base = false;
-  if (current->type && !wanted.type)
+  if (current->type && !wanted.type) {
     NNTC_TRY(nntc_files_keep_base(model->context, nntc_parameters_of(model), paths, &keeps_base));
+  }
   if (keeps_base || nntc_same_integer_setup(&wanted, current)) return NNTC_OK;
 
   if (model->is_training) return NNTC_FAIL(NNTC_BAD_CALL, "a model cannot change to or from integers while it trains");

@@ -20,8 +20,9 @@ static nntc_status device_for(const nntc_compiled_model *model, const nntc_chang
   device->threads = NULL;
   device->blas = NULL;
   if (!change->memory_budget || !*change->memory_budget) return NNTC_OK;
-  if (device->blas_choice == NNTC_BLAS_REQUIRED)
+  if (device->blas_choice == NNTC_BLAS_REQUIRED) {
     return NNTC_FAIL(NNTC_BAD_CALL, "NNTC_GEMM=openblas cannot keep a memory budget");
+  }
   device->blas_choice = NNTC_BLAS_NEVER;
   return NNTC_OK;
 }
@@ -31,8 +32,9 @@ static nntc_status integer_setup_for(const nntc_compiled_model *model, const nnt
                                      const nntc_previous_configuration *previous, nntc_mode mode,
                                      nntc_integer_setup *setup) {
   *setup = change->integer ? *change->integer : model->session.compiler.integer;
-  if (change->document && !previous->state.parameters.activations)
+  if (change->document && !previous->state.parameters.activations) {
     *setup = nntc_ini_integer_setup(model->description.ini, mode);
+  }
   if (!has_state(previous) || !setup->overrides) return NNTC_OK;
   setup->overrides = nntc_region_text(nntc_parameters_of(model)->region, setup->overrides, strlen(setup->overrides));
   return setup->overrides ? NNTC_OK : NNTC_NO_MEMORY;
@@ -87,8 +89,9 @@ static nntc_status apply(nntc_compiled_model *model, const nntc_change *change, 
   const nntc_formulas formulas = change->formulas ? *change->formulas : previous->formulas;
   const unsigned changed = nntc_ini_changed_formulas(ini, formulas);
   const bool reverses_ports = formulas.nntrainer & ~ini->settings.formulas.nntrainer & NNTC_DECLARED_ORDER;
-  if (changed && model->is_training)
+  if (changed && model->is_training) {
     return NNTC_FAIL(NNTC_BAD_CALL, "%s cannot change while the model trains", nntc_formula_name(changed));
+  }
   NNTC_TRY(nntc_ini_set_formulas(ini, formulas));
 
   if (changed) {

@@ -3,7 +3,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/text.h"
 #include "nntrainer-c/data/splits.h"
 #include "nntrainer-c/frontends/ini/checksums.h"
 #include "nntrainer-c/frontends/nntrainer/bin_format.h"
@@ -44,8 +43,10 @@ static double largest_weight(const nntc_compiled_model *model) {
   for (size_t i = 0; i < parameters->list.count; i++) {
     const nntc_parameter *parameter = &parameters->list.items[i];
     const nntc_role role = parameter->spec->role;
-    if (role == NNTC_ROLE_OPTIMIZER_STATE || role == NNTC_ROLE_STATISTIC || parameter->tensor.dtype != &nntc_dtype_fp32)
+    if (role == NNTC_ROLE_OPTIMIZER_STATE || role == NNTC_ROLE_STATISTIC ||
+        parameter->tensor.dtype != &nntc_dtype_fp32) {
       continue;
+    }
     model->session.compiler.device.kernels->update_min_max(&low, &high, false, parameter->tensor.data,
                                                            nntc_tensor_elements(&parameter->tensor));
     nntc_parameter_release_pages(parameter);
@@ -140,8 +141,9 @@ nntc_status nntc_save_weights(nntc_compiled_model *model, const char *path, nntc
       .file_format = as_bin ? from.format : (nntc_weight_format){0},
       .progress = {nntc_session_trains(&model->session), options.epochs, nntc_state_of(model)->steps},
       .schema = &model->store->schema};
-  if (options.dtype && nntc_parse_format(model->context, options.dtype, &request.format) != NNTC_OK)
+  if (options.dtype && nntc_parse_format(model->context, options.dtype, &request.format) != NNTC_OK) {
     return NNTC_BAD_CALL;
+  }
   if (as_bin && parameters->activations) {
     return NNTC_FAIL(NNTC_BAD_CALL, "saving %s: a .bin file cannot hold an integer model; name it .safetensors", path);
   }

@@ -1,9 +1,7 @@
 #include "nntrainer-c/train/checkpoint.h"
 
 #include <inttypes.h>
-#include <string.h>
 
-#include "nntrainer-c/formats/io.h"
 #include "nntrainer-c/formats/safetensors.h"
 #include "nntrainer-c/model/load.h"
 #include "nntrainer-c/model/save.h"
@@ -51,10 +49,12 @@ static nntc_status write_checkpoint(nntc_trainer *trainer, const char *path, uin
     NNTC_TRY(NNTC_APPEND(region, &extras.entries,
                          (nntc_file_entry){parameter->name, parameter->tensor, .is_in_file = parameter->is_in_file}));
   }
-  if (nntc_has_best(trainer->model, &trainer->record))
+  if (nntc_has_best(trainer->model, &trainer->record)) {
     NNTC_TRY(add_snapshot(trainer, NNTC_BEST_WEIGHTS, region, &extras));
-  if (nntc_spill_is_open(&trainer->spills[NNTC_BASE_WEIGHTS]))
+  }
+  if (nntc_spill_is_open(&trainer->spills[NNTC_BASE_WEIGHTS])) {
     NNTC_TRY(add_snapshot(trainer, NNTC_BASE_WEIGHTS, region, &extras));
+  }
   NNTC_TRY(nntc_write_checkpoint_metadata(trainer, region, &extras.metadata));
   NNTC_TRY(nntc_record_trained(parameters, region, &extras.metadata));
   return nntc_save_weights_with_extras(trainer->model, path, &extras, flags);
@@ -127,8 +127,9 @@ static nntc_status read_optimizer_state(const nntc_compiled_model *model, nntc_w
     if (parameter->spec->role == NNTC_ROLE_OPTIMIZER_STATE) NNTC_TRY(read_moment(parameter, file, is_dry_run));
     if (parameter->is_updated) NNTC_TRY(nntc_read_missed_steps(parameter, file, steps, &missed));
     if (!is_dry_run) nntc_state_of(model)->skipped_steps[i] = missed;
-    if (!is_dry_run && parameter->spec->is_running_mean)
+    if (!is_dry_run && parameter->spec->is_running_mean) {
       NNTC_TRY(nntc_read_provenance(&parameters->list.items[i], file));
+    }
   }
   return NNTC_OK;
 }
@@ -161,8 +162,9 @@ static nntc_status read_snapshot(nntc_trainer *trainer, nntc_spill_use use, nntc
     if (!name) return NNTC_NO_MEMORY;
     const nntc_stored_tensor *stored = find_stored(file, name);
     if (!stored && !at) return NNTC_OK;
-    if (!has_format_of(stored, &parameter->tensor))
+    if (!has_format_of(stored, &parameter->tensor)) {
       return NNTC_FAIL(NNTC_BAD_DATA, "'%s' is missing or misshapen", name);
+    }
     NNTC_TRY(is_dry_run ? check_snapshot(parameter, stored) : nntc_open_snapshot(trainer, use));
     if (!is_dry_run) NNTC_TRY(spill_stored(stored, &trainer->spills[use], at));
     at += nntc_tensor_bytes(&parameter->tensor);

@@ -86,9 +86,10 @@ static nntc_status evaluate(nntc_loader loader, nntc_prediction_callback callbac
     nntc_report_predictions(callback, model, program, loader.dataset, batch * model->session.plan.batch_size,
                             shows_labels ? nntc_program_result_tensor(program, NNTC_RESULT_FIRST_LABEL) : NULL);
   }
-  if (!t.samples)
+  if (!t.samples) {
     return NNTC_FAIL(NNTC_BAD_DATA, "evaluating [%s]: no sample has a label, since all are %s", section,
                      nntc_port_has_class_indices(t.port) ? "-100" : "zeros");
+  }
   *metrics = metrics_of(&t, &loader);
   return NNTC_OK;
 }

@@ -51,8 +51,9 @@ static nntc_status cache_features(nntc_trainer *trainer, const nntc_loader *load
 static nntc_status compile_head(const nntc_trainer *trainer, const nntc_loader *loader) {
   const int64_t batch_size = loader->dataset->source.batch_size, last = loader->samples % batch_size;
   nntc_program *program;
-  if (loader->samples >= batch_size)
+  if (loader->samples >= batch_size) {
     NNTC_TRY(nntc_features_prepare(trainer->features, loader->phase, batch_size, &program));
+  }
   return last ? nntc_features_prepare(trainer->features, loader->phase, last, &program) : NNTC_OK;
 }
 

@@ -5,7 +5,6 @@
 
 #include "nntrainer-c/passes/split_backbone.h"
 #include "nntrainer-c/runtime/budget.h"
-#include "nntrainer-c/schedule/fit.h"
 
 /* There is one program for the backbone, and the head's for each other phase, with a full batch and one or two last
  * ones. */

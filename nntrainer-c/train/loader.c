@@ -131,8 +131,9 @@ nntc_status nntc_loader_read(nntc_loader *loader, int64_t epoch, int64_t batch, 
     NNTC_TRY(nntc_features_prepare(loader->features, loader->phase, count, program));
   }
   const bool is_head = *program != NULL;
-  if (!is_head)
+  if (!is_head) {
     NNTC_TRY(nntc_prepare_program(model, loader->phase, nntc_dataset_sizes(loader->dataset, count), program));
+  }
   for (int64_t row = 0; row < count; row++) {
     const int64_t sample = sample_at(loader, order, first + row);
     NNTC_TRY(is_head ? nntc_features_read(loader->cache, sample, *program, row)

@@ -48,8 +48,9 @@ static nntc_status check_destinations(const training_loop *t) {
 static nntc_status check_samples(const training_loop *t) {
   const nntc_loader *training = &t->data.training;
   if (training->dataset->source.kind != &nntc_data_dir) NNTC_TRY(nntc_loader_check_samples(training));
-  if (t->data.validates && nntc_has_validation_dataset(&t->data))
+  if (t->data.validates && nntc_has_validation_dataset(&t->data)) {
     NNTC_TRY(nntc_loader_check_samples(&t->data.validation));
+  }
   if (!nntc_splits_of(t->model)->configs[NNTC_TEST_SET].section) return NNTC_OK;
   nntc_loader test;
   NNTC_TRY(nntc_loader_open(&test, t->model, NNTC_TEST_SET, NNTC_PHASE_EVALUATE));
@@ -216,8 +217,9 @@ static nntc_status finish_training(training_loop *t, nntc_status cause, bool pau
   if (cause == NNTC_BAD_DATA || cause == NNTC_IO_ERROR) trainer->can_reread_data = false;
 
   nntc_status status = finishes ? nntc_trainer_update_statistics(trainer) : NNTC_OK;
-  if (status == NNTC_OK && (cause == NNTC_CANCELLED || (stops && trainer->has_unsaved_steps)))
+  if (status == NNTC_OK && (cause == NNTC_CANCELLED || (stops && trainer->has_unsaved_steps))) {
     status = save_checkpoint(t);
+  }
   NNTC_TRY(nntc_restore_best(trainer));
   NNTC_TRY(status);
   return stops && is_stale ? save_to(t, t->keys->save_path, 0) : NNTC_OK;
@@ -254,8 +256,9 @@ static nntc_status start(nntc_trainer *trainer, bool restarts, int64_t steps, nn
   const nntc_status status = prepare_and_train(&t, restarts, steps, on_step, user_data);
   model->is_training = false;
   /* A request that came too late for the last batch must not stop another run. */
-  if (status != NNTC_OK || nntc_trainer_is_finished(trainer))
+  if (status != NNTC_OK || nntc_trainer_is_finished(trainer)) {
     __atomic_store_n(&trainer->is_cancelled, false, __ATOMIC_RELAXED);
+  }
   return status;
 }
 

@@ -125,8 +125,9 @@ TEST(Callbacks, OtherThanProgressCannotRunOrChangeTheModel) {
     EXPECT_EQ(nntc_model_set_samples(job.model, NNTC_TRAIN_SET, 0, nullptr, nullptr), NNTC_BAD_CALL);
     EXPECT_FAILS(nntc_model_set(job.model, "Model", "memory_budget", "1MiB"), NNTC_BAD_CALL, "middle of a call");
   };
-  for (const Callback kind : {kLog, kSample, kOp, kRow})
+  for (const Callback kind : {kLog, kSample, kOp, kRow}) {
     EXPECT_EQ(Job(kind, kind == kLog ? 0 : 2, meddle).Run(), undisturbed);
+  }
 }
 
 TEST(Callbacks, OfProgressMayRunTheModelAndBeDestroyedFromWithinThat) {

@@ -239,8 +239,9 @@ TEST(Generators, AreNotCalledAgainOnceTheyHaveDestroyedTheModel) {
   described.Set(kLinear);
   nntc_model *model;
   ASSERT_OK(nntc_model_create(nullptr, &model));
-  for (const char *name : {"Model", "Optimizer", "fc"})
+  for (const char *name : {"Model", "Optimizer", "fc"}) {
     ASSERT_OK(nntc_model_copy_section(model, name, described, name));
+  }
   Counter counter;
   counter.hook = [&] {
     nntc_model_destroy(model);

@@ -65,8 +65,9 @@ class IntegerModel : public testing::Test {
   }
   static double RelativeError(const Floats &actual, const Floats &expected) {
     double signal = 0, noise = 0;
-    for (size_t i = 0; i < expected.size(); i++)
+    for (size_t i = 0; i < expected.size(); i++) {
       signal += std::pow(expected[i], 2), noise += std::pow(actual.at(i) - expected[i], 2);
+    }
     return std::sqrt(noise / signal);
   }
 
@@ -118,8 +119,9 @@ TEST_F(IntegerModel, EachOpIsWithinOneStepOfItsFloatFormOnTheGridOfItsRule) {
       Randomize(model);
       Batch inputs = Samples(model, 7);
       // Divisors stay clear of zero, and the second input has another scale.
-      for (size_t i = 0; inputs.size() > 1 && i < inputs[1].size(); i++)
+      for (size_t i = 0; inputs.size() > 1 && i < inputs[1].size(); i++) {
         inputs[1][i] = 1.7f * inputs[1][i] + (inputs[1][i] < 0 ? -0.1f : 0.1f);
+      }
       ASSERT_OK(Quantize(model, type.c_str(), inputs, 7, {.flags = NNTC_INTEGER_UNIFORM | NNTC_INTEGER_FORCE}));
       const Floats actual = Loaded(words).Predict(inputs)[0];
 
@@ -200,8 +202,9 @@ TEST_F(IntegerModel, GivesTheSameBitsOnEveryInstructionSetInLessMemoryAndReports
         outputs);
 
     Strings names;
-    for (size_t i = 0; nntc_model_quantized_layer(model, i); i++)
+    for (size_t i = 0; nntc_model_quantized_layer(model, i); i++) {
       names.push_back(nntc_model_quantized_layer(model, i)->name);
+    }
     ASSERT_EQ(names, (Strings{"n1", "c2", "sum", "pool", "head"}));
     EXPECT_NEAR(nntc_model_quantized_layer(model, 4)->signal_to_noise, -20 * std::log10(RelativeError(outputs, floats)),
                 0.01);
@@ -324,8 +327,9 @@ TEST_F(IntegerModel, ADropoutMayPartAFrozenLayerFromItsRelu) {
     const Batch inputs = Samples(floats, 4), labels = floats.RandomBatch(NNTC_PORT_LABEL, 4, 2);
     ASSERT_OK(Quantize(floats, "qint8", inputs, 4));
     Model model = Loaded(words, NNTC_TRAINING);
-    for (int step = 0; step < 3; step++)
+    for (int step = 0; step < 3; step++) {
       EXPECT_NEAR(model.Step(inputs, labels) / floats.Step(inputs, labels), 1, 0.02) << between;
+    }
     EXPECT_LT(RelativeError(model.Predict(inputs)[0], floats.Predict(inputs)[0]), 0.03) << between;
   }
 }

@@ -34,8 +34,9 @@ Naive CrossEntropy(const Floats &table, const Floats &ids, const Floats &tags) {
     for (int64_t c = 0; c < kClasses; c++) sum += std::exp(double{row[c]});
     naive.loss += (std::log(sum) - row[tag]) / counted;
     naive.accuracy += (std::max_element(row, row + kClasses) - row == tag) / counted;
-    for (int64_t c = 0; c < kClasses; c++)
+    for (int64_t c = 0; c < kClasses; c++) {
       naive.gradient[first + c] += (std::exp(double{row[c]}) / sum - (c == tag)) / counted;
+    }
   }
   return naive;
 }
@@ -140,8 +141,9 @@ TEST(Ports, EveryKindOfDatasetGivesTheMeanOverCountedLabels) {
   std::string table, raw;
   for (size_t sample = 0; sample < 4; sample++) {
     for (const Floats *cells : {&kIds, &kTags}) {
-      for (size_t i = 0; i < kLength; i++)
+      for (size_t i = 0; i < kLength; i++) {
         table += std::to_string(static_cast<int>((*cells)[sample * kLength + i])) + ",";
+      }
     }
     table.back() = '\n';
     raw.append(reinterpret_cast<const char *>(&kIds[sample * kLength]), kLength * sizeof(float));

@@ -235,8 +235,9 @@ static void unfreezing_keeps_to_the_budget_and_the_block(void) {
     OK(nntc_model_train_steps(model, 1, NULL, NULL));
     OK(nntc_model_get_weight(model, "body.weight", after, COUNT));
     bool is_in_block = false;
-    for (size_t at = 0; at < sizeof block - sizeof after; at += 4)
+    for (size_t at = 0; at < sizeof block - sizeof after; at += 4) {
       is_in_block |= !memcmp(block + at, (char *)after, sizeof after);
+    }
     CHECK(is_in_block == lends && after[0] != before[0]);
     nntc_model_destroy(model);
   }

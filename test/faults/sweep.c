@@ -133,9 +133,10 @@ step_outcome end_step(int status, step_kind kind, const char *text) {
     check_failure(kind);
     return AGAIN;
   }
-  if (kind == IN_STAGES && trial.fault.call && !trial.is_inconsistent && is_refusal(status))
+  if (kind == IN_STAGES && trial.fault.call && !trial.is_inconsistent && is_refusal(status)) {
     trial.is_inconsistent = true;
-  return INCONSISTENT;
+    return INCONSISTENT;
+  }
   EXPECT(kind == REFUSED || status == 0);
   trial.steps++;
   return DONE;

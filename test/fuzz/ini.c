@@ -92,8 +92,9 @@ static void insert_keys(fuzz_draft *draft, size_t at, const nntc_key *keys, bool
   char room[128];
   while (keys && keys[count].name) count++;
   for (const nntc_key *key = keys; count && key->name; key++) {
-    if (key->required ? is_new : !fuzz_random(draft, count))
+    if (key->required ? is_new : !fuzz_random(draft, count)) {
       insert_line(draft, at, key->name, random_value(draft, key, room));
+    }
   }
 }
 

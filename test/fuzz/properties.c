@@ -46,8 +46,9 @@ static void set_dataset(ml_train_model_h model, int number, const char *text, ml
 static void write_samples(const nntc_model *model) {
   size_t floats = 0;
   for (nntc_port_kind kind = NNTC_PORT_INPUT; kind <= NNTC_PORT_LABEL; kind++) {
-    for (size_t i = 0; nntc_model_port(model, kind, i); i++)
+    for (size_t i = 0; nntc_model_port(model, kind, i); i++) {
       floats += (size_t)nntc_model_port(model, kind, i)->elements;
+    }
   }
   const fuzz_bytes zeros = {calloc(SAMPLES * floats + 1, sizeof(float)), SAMPLES * floats * sizeof(float)};
   fuzz_write(DATA_PATH, zeros);

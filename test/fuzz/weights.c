@@ -129,8 +129,9 @@ static void load(nntc_model *model, size_t use) {
   if (!is_loaded) return;
   predict_from_files(model);
   if (use != FOR_INFERENCE) fuzz_train(model, 3);
-  if (use == RESUME && SUCCEEDS(nntc_model_save_checkpoint(model, after)))
+  if (use == RESUME && SUCCEEDS(nntc_model_save_checkpoint(model, after))) {
     CHECK(SUCCEEDS(nntc_model_resume(model, after)));
+  }
 }
 
 void fuzz(fuzz_bytes input) {

@@ -44,7 +44,7 @@ typedef struct nntc_entry_info {
 } nntc_entry_info;
 
 /* All that a model's predictions depend on besides its description: the weights, and then the class names, the
- * preprocessing and the formulas, which docs/data.md lists. Copying each in this order, empty ones too, to a model of
+ * preprocessing and the formulas, which docs/rules.md lists. Copying each in this order, empty ones too, to a model of
  * the same description copies the model. Null past the last. It is valid until the next call on the model. */
 NNTC_API const nntc_entry_info *nntc_model_entry(nntc_model *model, size_t index);
 

@@ -1,5 +1,4 @@
 /* Reads an image folder, with one subfolder per class. Without labels, it reads any folder of images, or one image. */
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 

@@ -75,8 +75,9 @@ static nntc_status visit(search *s, const char *path, int depth) { /* NOLINT(mis
     NNTC_TRY_IN(visit_file(s, path), "%s", path);
     return NNTC_OK;
   }
-  if (depth > MAX_DEPTH)
+  if (depth > MAX_DEPTH) {
     return NNTC_FAIL(NNTC_BAD_DATA, "folders nest more than %d deep, or in a loop: %s", MAX_DEPTH, path);
+  }
   struct stat info;
   if (lstat(path, &info) == 0 && S_ISLNK(info.st_mode) && s->links++ == MAX_LINKS) {
     return NNTC_FAIL(NNTC_BAD_DATA, "%s: too many links to folders: the limit is %d", path, MAX_LINKS);

@@ -127,16 +127,18 @@ static nntc_status read_row(parser *p) {
   for (size_t i = 0; i < inputs + p->columns.labels.count; i++) NNTC_TRY(read_cell(p, i));
   for (size_t i = 0; i < inputs; i++) {
     const nntc_port *port = port_of_element(p->dataset->source.input_ports, (int64_t)i);
-    if (port->is_mask || port->indices || port->dtype != &nntc_dtype_fp32)
+    if (port->is_mask || port->indices || port->dtype != &nntc_dtype_fp32) {
       continue; /* They keep a mean of 0 and a deviation of 1. */
+    }
     if (!p->parsed->is_wide) p->sample[i] = (float)p->sample[i];
     const double offset = p->sample[i] - p->mean[i];
     p->mean[i] += offset / (double)(before + 1);
     p->sum_squares[i] += offset * (p->sample[i] - p->mean[i]);
   }
   if (p->parsed->encoding != CLASS_NAMES && p->dataset->source.label_ports.count == 1) {
-    for (size_t i = 0; i < p->columns.labels.count; i++)
+    for (size_t i = 0; i < p->columns.labels.count; i++) {
       nntc_track_label_range(p->dataset, (float)p->sample[inputs + i]);
+    }
   }
   if (!before) p->first_label = p->sample[inputs];
   p->labels_vary |= p->sample[inputs] != p->first_label;

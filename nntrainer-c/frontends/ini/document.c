@@ -48,8 +48,9 @@ static char *copy_trimmed(nntc_document *document, const char *text) {
 
 nntc_status nntc_document_add_section(nntc_document *document, const char *name, int line, nntc_section **section) {
   const nntc_section *duplicate = nntc_document_find(document, name);
-  if (duplicate)
+  if (duplicate) {
     return NNTC_FAIL(NNTC_BAD_MODEL, "duplicate section [%s]; the first is on line %d", name, duplicate->line);
+  }
   if (!*name) return NNTC_FAIL(NNTC_BAD_MODEL, "a section has no name");
   const size_t at = document->sections.count;
   NNTC_TRY(nntc_check_section_count(at + 1));
@@ -67,8 +68,9 @@ nntc_status nntc_document_add_section(nntc_document *document, const char *name,
 
 nntc_status nntc_document_add_entry(nntc_document *document, nntc_section *section, nntc_entry entry) {
   const nntc_entry *duplicate = nntc_section_find(section, entry.key);
-  if (duplicate)
+  if (duplicate) {
     return NNTC_FAIL(NNTC_BAD_MODEL, "duplicate key '%s'; the first is on line %d", entry.key, duplicate->line);
+  }
   if (section->entries.count == MAX_KEYS_IN_A_SECTION) {
     return NNTC_FAIL(NNTC_BAD_MODEL, "too many keys in [%s]: the limit is %d", section->name, MAX_KEYS_IN_A_SECTION);
   }
@@ -183,8 +185,9 @@ static nntc_status assign_key(const nntc_section *section, const nntc_key *key, 
   }
   if (by_alias) entry = by_alias;
   if (entry) return nntc_locate_error(nntc_key_assign(key, entry->value, region, config), section, entry->key);
-  if (key->required)
+  if (key->required) {
     return nntc_locate_error(NNTC_FAIL(NNTC_BAD_MODEL, "the key '%s' is required", key->name), section, NULL);
+  }
   return key->default_value ? nntc_key_assign(key, key->default_value, region, config) : NNTC_OK;
 }
 

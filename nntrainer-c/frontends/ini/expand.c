@@ -23,8 +23,9 @@ static nntc_status expand(const nntc_document *source, nntc_document *to) {
   NNTC_TRY(nntc_splice_layers(source, to));
   for (size_t i = 0; i < source->sections.count; i++) {
     const nntc_section *section = &source->sections.items[i];
-    if (!nntc_section_is_reserved(section) && nntc_section_is_override(section))
+    if (!nntc_section_is_reserved(section) && nntc_section_is_override(section)) {
       NNTC_TRY(nntc_merge_section(section, to));
+    }
   }
   return NNTC_OK;
 }

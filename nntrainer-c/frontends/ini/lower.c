@@ -212,9 +212,11 @@ void nntc_lower_network(const nntc_module *module, nntc_trace *trace) {
   lowering l = {module->source, module->options, trace};
   const nntc_network *network = &l.ini->network;
   l.outputs = nntc_pass_array(g, network->order.count, sizeof *l.outputs);
-  for (size_t i = 0; l.outputs && i < network->order.count && g->status == NNTC_OK; i++)
+  for (size_t i = 0; l.outputs && i < network->order.count && g->status == NNTC_OK; i++) {
     lower_node(&l, network->order.items[i]);
+  }
   if (g->status == NNTC_OK && !trace->parameters.table->is_complete) check_shared_weights(&l);
-  for (size_t i = 0; i < network->outputs.count; i++)
+  for (size_t i = 0; i < network->outputs.count; i++) {
     trace->outputs[i] = trace->layer_outputs[network->outputs.items[i]];
+  }
 }

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "layers/activation.h"
 #include "nntrainer-c/frontends/ini/checksums.h"
 #include "nntrainer-c/frontends/ini/lint.h"
 #include "nntrainer-c/frontends/ini/lower.h"
@@ -52,8 +51,9 @@ static nntc_status list_ports(nntc_ini_model *ini) {
                             .length_axes = nntc_length_axes(node->common.input_shape.items),
                             .indices = count_indices(network, node)};
   }
-  for (size_t i = 0; i < network->outputs.count; i++)
+  for (size_t i = 0; i < network->outputs.count; i++) {
     outputs[i] = output_port(network, &network->nodes.items[network->outputs.items[i]]);
+  }
   for (size_t i = 0; i < network->label_count; i++) {
     labels[i] = outputs[i];
     if (gives_logits(&network->nodes.items[network->outputs.items[i]])) labels[i].dtype = &nntc_dtype_int32;
@@ -85,8 +85,9 @@ nntc_status nntc_ini_model_build(nntc_ini_model *ini, nntc_mode mode) {
   NNTC_TRY(nntc_network_parse(network, &ini->settings, &ini->region));
   nntc_module_layer *layers = NNTC_NEW(&ini->region, nntc_module_layer, network->nodes.count);
   if (!layers) return NNTC_NO_MEMORY;
-  for (size_t i = 0; i < network->nodes.count; i++)
+  for (size_t i = 0; i < network->nodes.count; i++) {
     layers[i] = (nntc_module_layer){network->nodes.items[i].name, network->nodes.items[i].type->name};
+  }
   ini->module = (nntc_module){.forward = nntc_lower_network,
                               .locate_error = locate_error,
                               .source = ini,

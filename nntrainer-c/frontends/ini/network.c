@@ -136,8 +136,9 @@ static nntc_status find_type(const nntc_section *section, const nntc_context *co
 static void report_unused_keys(const nntc_node *node, const nntc_context *context) {
   for (const nntc_key *key = nntc_weight_keys; key->name && !node->type->has_weight_keys; key++) {
     const nntc_entry *entry = nntc_section_find(node->section, key->name);
-    if (!entry || nntc_key_find(node->type->keys, key->name) || nntc_same_name(entry->value, key->default_value))
+    if (!entry || nntc_key_find(node->type->keys, key->name) || nntc_same_name(entry->value, key->default_value)) {
       continue;
+    }
     nntc_warn(context, "[%s] %s has no effect on a layer of type %s", node->name, key->name, node->type->name);
   }
   if (node->common.distribute && node->common.flatten) {
@@ -209,8 +210,9 @@ nntc_status nntc_network_parse(nntc_network *network, const nntc_settings *setti
     NNTC_TRY(nntc_name_index_add(&network->by_name, region, node.name, network->nodes.count));
     NNTC_TRY(NNTC_APPEND(region, &network->nodes, node));
   }
-  if (!network->nodes.count)
+  if (!network->nodes.count) {
     return nntc_locate_error_in_file(NNTC_FAIL(NNTC_BAD_MODEL, "there are no layers"), document);
+  }
   NNTC_TRY(nntc_network_connect(network, settings, region));
   NNTC_TRY(check_max_length(network, settings));
   nntc_lint(network, settings, region->context);

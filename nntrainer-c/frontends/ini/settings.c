@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "layers/formulas.h"
 #include "nntrainer-c/frontends/ini/expand.h"
 
 const char *const nntc_split_sections[NNTC_SPLITS] = {"train_set", "valid_set", "test_set"};

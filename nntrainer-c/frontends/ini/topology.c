@@ -88,9 +88,10 @@ static nntc_status connect_node(nntc_network *network, size_t index, nntc_region
   if (listed) return nntc_locate_error(add_listed_edges(network, index, region), node->section, "input_layers");
   NNTC_TRY(nntc_locate_error(nntc_check_input_count(node->type, 1), node->section, NULL));
   if (shapes || node->type->needs_no_input) return NNTC_OK;
-  if (!index)
+  if (!index) {
     return nntc_locate_error(NNTC_FAIL(NNTC_BAD_MODEL, "a model input needs the key 'input_shape'"), node->section,
                              NULL);
+  }
   if (node->type == &nntc_source_layers[NNTC_INPUT_ROW]) {
     nntc_warn(region->context, "[%s] has no input_shape, so it is no model input, and reads '%s'", node->name,
               node[-1].name);
@@ -110,16 +111,18 @@ static nntc_status find_owner(const nntc_network *network, size_t index) {
   nntc_node *nodes = network->nodes.items;
   size_t last = index;
   for (size_t hops = 0; nodes[last].owner != last; last = nodes[last].owner) {
-    if (hops++ == network->nodes.count)
+    if (hops++ == network->nodes.count) {
       return NNTC_FAIL(NNTC_BAD_MODEL, "the layers share from each other in a circle");
+    }
   }
   for (size_t at = index, next; at != last; at = next) {
     next = nodes[at].owner;
     nodes[at].owner = last;
   }
   const nntc_node *node = &nodes[index], *owner = &nodes[last];
-  if (owner->type != node->type)
+  if (owner->type != node->type) {
     return NNTC_FAIL(NNTC_BAD_MODEL, "'%s' has the type %s", owner->name, owner->type->name);
+  }
   if (owner->common.trainable == node->common.trainable) return NNTC_OK;
   return NNTC_FAIL(NNTC_BAD_MODEL, "'%s' differs in trainable, but their weights are the same", owner->name);
 }
@@ -156,8 +159,9 @@ static nntc_status fail_cycle(const nntc_network *network, const path_step *path
   char names[NNTC_MESSAGE_BYTES / 2] = "";
   size_t start = 0;
   while (path[start].node != again) start++;
-  for (size_t i = start; i < depth; i++)
+  for (size_t i = start; i < depth; i++) {
     nntc_list_item(names, sizeof names, " -> ", network->nodes.items[path[i].node].name);
+  }
   const nntc_node *node = &network->nodes.items[again];
   return nntc_locate_error(NNTC_FAIL(NNTC_BAD_MODEL, "the layers form a cycle: %s -> %s", names, node->name),
                            node->section, node->common.input_layers.count ? "input_layers" : NULL);

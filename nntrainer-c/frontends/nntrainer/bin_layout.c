@@ -24,8 +24,9 @@ static bool has_gradient(const nntc_parameters *parameters, size_t use, unsigned
 static nntc_status add_slot(nntc_bin_slots *slots, const nntc_parameters *parameters, size_t parameter,
                             unsigned variant, nntc_region *region) {
   NNTC_TRY(NNTC_APPEND(region, slots, (nntc_bin_slot){parameter, false}));
-  if (!(variant & NNTC_BIN_UNUSED_BIAS) || !parameters->list.items[parameter].spec->nntrainer.unused_bias_elements)
+  if (!(variant & NNTC_BIN_UNUSED_BIAS) || !parameters->list.items[parameter].spec->nntrainer.unused_bias_elements) {
     return NNTC_OK;
+  }
   return NNTC_APPEND(region, slots, (nntc_bin_slot){parameter, true});
 }
 

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/sizes.h"
 #include "nntrainer-c/formats/io.h"
 #include "nntrainer-c/formats/safetensors.h"
 
@@ -58,8 +57,9 @@ static nntc_status try_variant(reader *r, unsigned variant) {
     r->weight_bytes = r->slots[i].end;
     r->is_valid &= r->slots[i].is_valid;
   }
-  for (size_t i = 0; i < r->layout.moments.count; i++)
+  for (size_t i = 0; i < r->layout.moments.count; i++) {
     r->moment_bytes += 2 * moment_bytes(r, r->layout.moments.items[i]);
+  }
   char tag[NNTC_BIN_TAG_BYTES];
   NNTC_TRY(nntc_bin_peek(r->file->fd, r->weight_bytes, tag, sizeof tag));
   r->is_tagged = memcmp(tag, NNTC_BIN_TAG, sizeof tag) == 0;

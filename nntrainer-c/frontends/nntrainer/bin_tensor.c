@@ -136,11 +136,13 @@ bool nntc_bin_tensor_can_copy(const nntc_bin_tensor *tensor, const nntc_tensor *
 }
 
 nntc_status nntc_bin_tensor_copy(nntc_bin_tensor *tensor, const nntc_tensor *into, bool is_dry_run) {
-  if (is_transposed(tensor, into))
+  if (is_transposed(tensor, into)) {
     return nntc_transpose_from_nntrainer(&tensor->reordering, is_dry_run ? NULL : into->data);
-  if (is_dry_run)
+  }
+  if (is_dry_run) {
     return nntc_parameter_stream(&(nntc_parameter){.spec = (nntc_parameter_spec *)tensor->spec, .tensor = *into},
                                  source_of(tensor), false);
+  }
   if (tensor->encoding->in_our_order) {
     return nntc_read_at(tensor->elements.fd, tensor->elements.offset, into->data, nntc_tensor_bytes(into));
   }

@@ -156,8 +156,9 @@ static nntc_status set_rounding(nntc_calibrator *c, calibrated_tensor *t, const 
   nntc_compiled_model *model = c->model;
   if (t->precision->kind != NNTC_QUANTIZED_WEIGHT || t->is_rounded == (format != NULL)) return NNTC_OK;
   nntc_parameter *weight = parameter_of(model, t->precision);
-  if (model->session.compiler.integer.mode != NNTC_OBSERVE_RANGES || weight->tensor.dtype != &nntc_dtype_fp32)
+  if (model->session.compiler.integer.mode != NNTC_OBSERVE_RANGES || weight->tensor.dtype != &nntc_dtype_fp32) {
     return NNTC_OK;
+  }
   const nntc_memory_options *memory = &model->session.memory;
   const size_t offset = nntc_state_of(model)->offsets[t->precision->parameter],
                bytes = nntc_tensor_bytes(&weight->tensor);
@@ -401,8 +402,9 @@ static bool lacks_ranges(const nntc_parameters *parameters) {
 
 nntc_status nntc_simulation_needs_ranges(nntc_compiled_model *model, bool *is_needed) {
   *is_needed = false;
-  if (!nntc_parameters_of(model)->activations || model->session.compiler.integer.mode != NNTC_SIMULATE_INTEGERS)
+  if (!nntc_parameters_of(model)->activations || model->session.compiler.integer.mode != NNTC_SIMULATE_INTEGERS) {
     return NNTC_OK;
+  }
   NNTC_TRY(nntc_session_start(&model->session));
   *is_needed = lacks_ranges(nntc_parameters_of(model));
   return NNTC_OK;
@@ -412,8 +414,10 @@ nntc_status nntc_calibrate_simulation(nntc_compiled_model *model, const float *c
   const int64_t samples = sizes.batch;
   /* A generator gives each sample once, so its first batch sets the ranges. A bad batch is for the step to refuse. */
   const nntc_data_kind *kind = nntc_splits_of(model)->datasets[NNTC_TRAIN_SET].source.kind;
-  if (inputs ? samples < model->session.least_batch || samples > model->session.plan.batch_size : !kind || kind->fetch)
+  if (inputs ? samples < model->session.least_batch || samples > model->session.plan.batch_size
+             : !kind || kind->fetch) {
     return NNTC_OK;
+  }
   bool is_needed;
   NNTC_TRY(nntc_simulation_needs_ranges(model, &is_needed));
   if (!is_needed) return NNTC_OK;

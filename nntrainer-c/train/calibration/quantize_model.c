@@ -181,8 +181,9 @@ static nntc_status fill_report(const quantizer *q, nntc_region *region, nntc_qua
 
 static nntc_status calibrate(quantizer *q) {
   nntc_calibrator *c = &q->calibrator;
-  if (!(q->layers = NNTC_NEW(&c->region, layer_record, q->model->session.compiler.module.layer_count)))
+  if (!(q->layers = NNTC_NEW(&c->region, layer_record, q->model->session.compiler.module.layer_count))) {
     return NNTC_NO_MEMORY;
+  }
   NNTC_TRY(nntc_calibrate_ranges(c));
   start_pass(q, RECORDING_LAYERS);
   NNTC_TRY(nntc_record_reference(&c->reference, &c->samples, &c->region));
@@ -217,8 +218,9 @@ static nntc_status quantize(quantizer *q, nntc_previous_configuration *original,
 }
 
 nntc_status nntc_quantize_model(nntc_compiled_model *model, const nntc_integer_options *options, const char *path) {
-  if (model->store->external.start)
+  if (model->store->external.start) {
     return NNTC_FAIL(NNTC_BAD_CALL, "a model in the application's block cannot be quantized");
+  }
   quantizer q = {
       {model, options, .region.context = model->context}, model, options, .report_region.context = model->context};
   nntc_integer_setup setup = nntc_ini_integer_setup(model->description.ini, NNTC_INFERENCE);

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "base/random.h"
-#include "graph/ops/memory_ops.h"
 #include "nntrainer-c/data/splits.h"
 
 /* The FLOP limit of a pass over the samples, where calibration may choose their number. */
@@ -32,8 +31,9 @@ static nntc_status open_training_set(nntc_samples *s, nntc_region *region) {
         NNTC_FAIL(NNTC_BAD_MODEL, "there is no [train_set] section, and no inputs are given"), settings->document);
   }
   const nntc_status status = nntc_splits_open(nntc_splits_of(model), NNTC_TRAIN_SET);
-  if (status == NNTC_BAD_DATA || status == NNTC_BAD_MODEL)
+  if (status == NNTC_BAD_DATA || status == NNTC_BAD_MODEL) {
     return nntc_splits_open_unlabeled(nntc_splits_of(model), &s->unlabeled);
+  }
   NNTC_TRY(status);
   s->dataset = &nntc_splits_of(model)->datasets[NNTC_TRAIN_SET];
   if (s->dataset->source.kind->fetch) {

@@ -62,8 +62,9 @@ static nntc_status describe(nntc_document *document, const nntc_layer_check *che
   if (type == &nntc_loss_layers[NNTC_CROSS_ROW]) {
     NNTC_TRY(nntc_document_set(document, "input0", "activation", "softmax"));
   }
-  if (options.weight_dtype)
+  if (options.weight_dtype) {
     NNTC_TRY(nntc_document_set(document, NNTC_HARNESS_LAYER, "weight_dtype", options.weight_dtype));
+  }
   for (size_t i = 0; !type->label && i < check->output_count; i++) {
     const numbered name = name_of("output", i, "");
     NNTC_TRY(nntc_document_set(document, name.text, "type", "mse"));

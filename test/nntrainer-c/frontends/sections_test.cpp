@@ -86,8 +86,9 @@ TEST_F(Sections, MistakesAreNamed) {
   folder.Write("self.ini", "[again]\nbackbone = ./self.ini\n");
   folder.Write("empty.ini", "[Model]\nepochs = 1\n");
   folder.Write("typo.ini", "\n[inner]\ntype = fully_connected\nunits = 2\n");
-  for (int i = 0; i < 20; i++)
+  for (int i = 0; i < 20; i++) {
     folder.Write(std::to_string(i) + ".ini", "[b]\nbackbone = " + std::to_string(i + 1) + ".ini");
+  }
   const std::pair<const char *, const char *> cases[] = {
       {"tensor_format=NHWC", "NHWC is not supported"},
       {"loss_scale=0", "out of range"},

@@ -31,8 +31,9 @@ class ShortRuns : public testing::Test {
       double sum = 0, squares = 0;
       for (int64_t sample = first; sample < last; sample++) {
         double y = weights.at("fc.bias").values[unit];
-        for (int i = 0; i < 4; i++)
+        for (int i = 0; i < 4; i++) {
           y += double{weights.at("fc.weight").values[4 * unit + i]} * inputs.values[4 * sample + i];
+        }
         sum += y;
         squares += y * y;
       }
