@@ -12,7 +12,7 @@ const char *const nntc_array_format_names[] = {[NNTC_ARRAY_NPY] = "npy", [NNTC_A
 
 static const char npy_magic[6] = NNTC_NPY_MAGIC;
 
-static nntc_status fail_cut_short(void) { return NNTC_FAIL(NNTC_BAD_DATA, "the file is cut short in its header"); }
+static nntc_status fail_truncated(void) { return NNTC_FAIL(NNTC_BAD_DATA, "the file is cut short in its header"); }
 static nntc_status fail_rank(void) {
   return NNTC_FAIL(NNTC_BAD_DATA, "the array has more than %d axes", NNTC_MAX_RANK);
 }
@@ -29,7 +29,7 @@ static nntc_status parse_idx(const unsigned char *start, size_t bytes, nntc_arra
   if (rank > NNTC_MAX_RANK) return fail_rank();
   *header =
       (nntc_array_header){NNTC_ARRAY_IDX, {.rank = rank}, idx_dtype(start[2]), true, .bytes = 4 + 4 * (int64_t)rank};
-  if (header->bytes > (int64_t)bytes) return fail_cut_short();
+  if (header->bytes > (int64_t)bytes) return fail_truncated();
   for (int i = 0; i < 4 * rank; i++) header->shape.dims[i / 4] = header->shape.dims[i / 4] << 8 | start[4 + i];
   return NNTC_OK;
 }
@@ -72,14 +72,14 @@ static nntc_status parse_shape(const char *at, nntc_shape *shape) {
 }
 
 static nntc_status parse_npy(const unsigned char *start, size_t bytes, nntc_array_header *header) {
-  if (bytes < 12) return fail_cut_short();
+  if (bytes < 12) return fail_truncated();
   const int version = start[sizeof npy_magic];
   if (version < 1 || version > 3) return NNTC_FAIL(NNTC_BAD_DATA, ".npy version %d is not supported", version);
   const size_t length_bytes = version == 1 ? 2 : 4, prefix = 8 + length_bytes;
   uint32_t length = 0;
   memcpy(&length, start + 8, length_bytes);
   if (length > NNTC_LARGEST_ARRAY_HEADER - prefix) return NNTC_FAIL(NNTC_BAD_DATA, "its header is too long");
-  if (prefix + length > bytes) return fail_cut_short();
+  if (prefix + length > bytes) return fail_truncated();
 
   char dict[NNTC_LARGEST_ARRAY_HEADER] = "";
   memcpy(dict, start + prefix, length);

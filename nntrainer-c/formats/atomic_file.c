@@ -1,5 +1,6 @@
 #include "nntrainer-c/formats/atomic_file.h"
 
+#include <assert.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,7 +13,7 @@
 #include "nntrainer-c/formats/io.h"
 
 /* All processes try the same few names first, so that each clears away what a killed one has left. */
-enum { SHARED_NAMES = 8, NAME_ATTEMPTS = 1000, MOST_LINKS = 40 };
+enum { SHARED_NAMES = 8, NAME_ATTEMPTS = 1000, MAX_LINKS = 40 };
 
 /* The length of the path up to and including its last slash. */
 static int folder_length(const char *path) {
@@ -20,7 +21,7 @@ static int folder_length(const char *path) {
   return slash ? (int)(slash - path) + 1 : 0;
 }
 
-static bool is_named(int fd, const char *path) {
+static bool is_file_at(int fd, const char *path) {
   struct stat opened, named;
   return fstat(fd, &opened) == 0 && lstat(path, &named) == 0 && opened.st_dev == named.st_dev &&
          opened.st_ino == named.st_ino;
@@ -29,15 +30,16 @@ static bool is_named(int fd, const char *path) {
 /* A writer holds a lock on its file, so one that has none was left by a process that was killed. */
 static void remove_if_abandoned(const char *path) {
   int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
-  if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0 && is_named(fd, path)) unlink(path);
+  if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0 && is_file_at(fd, path)) unlink(path);
   nntc_close(&fd);
 }
 
-/* Until it is locked, another writer may take the new file for abandoned. Where locks do not work, none does. */
-static bool secure(const nntc_atomic_file *file) {
+/* Locks the new file, and checks that no other writer has removed it as abandoned. Where locks are unsupported, no
+ * writer removes it. */
+static bool lock_temporary(const nntc_atomic_file *file) {
   if (flock(file->fd, LOCK_EX | LOCK_NB) != 0) return errno != EWOULDBLOCK;
   errno = 0;
-  return is_named(file->fd, file->temporary_path) || nntc_system_is_at_fault();
+  return is_file_at(file->fd, file->temporary_path) || nntc_system_is_at_fault();
 }
 
 static nntc_status create_beside(nntc_atomic_file *file) {
@@ -49,7 +51,7 @@ static nntc_status create_beside(nntc_atomic_file *file) {
     remove_if_abandoned(file->temporary_path);
     NNTC_UNINTERRUPTED(file->fd, open(file->temporary_path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
     if (file->fd < 0 && errno != EEXIST) break;
-    file->is_open = file->fd >= 0 && secure(file);
+    file->is_open = file->fd >= 0 && lock_temporary(file);
     if (!file->is_open) nntc_close(&file->fd);
   }
   return file->is_open ? NNTC_OK : NNTC_FAIL_SYSTEM("cannot create");
@@ -59,7 +61,7 @@ static nntc_status create_beside(nntc_atomic_file *file) {
 static nntc_status follow_links(nntc_atomic_file *file, const char *path) {
   char target[PATH_MAX];
   bool fits = snprintf(file->path, PATH_MAX, "%s", path) < PATH_MAX;
-  for (int links = 0; fits && links < MOST_LINKS; links++) {
+  for (int links = 0; fits && links < MAX_LINKS; links++) {
     const ssize_t length = readlink(file->path, target, sizeof target - 1);
     if (length < 0) return nntc_system_is_at_fault() ? NNTC_FAIL_SYSTEM("cannot create") : NNTC_OK;
     const int folder = target[0] == '/' ? 0 : folder_length(file->path);
@@ -153,6 +155,7 @@ static nntc_status replace_with_backup(const nntc_atomic_file *file) {
 }
 
 nntc_status nntc_atomic_file_commit(nntc_atomic_file *file) {
+  assert(file->is_open);
   int result;
   NNTC_UNINTERRUPTED(result, fsync(file->fd));
   if (result != 0) return NNTC_FAIL_SYSTEM("cannot write");
@@ -171,6 +174,6 @@ nntc_status nntc_atomic_file_commit(nntc_atomic_file *file) {
 void nntc_atomic_file_close(nntc_atomic_file *file) {
   if (!file->is_open) return;
   file->is_open = false;
-  unlink(file->temporary_path); /* While the lock still says that the name is ours. */
+  unlink(file->temporary_path); /* The lock is still held, so the name is still ours. */
   nntc_close(&file->fd);
 }

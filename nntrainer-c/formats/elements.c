@@ -6,9 +6,9 @@
 #include "base/sizes.h"
 #include "nntrainer-c/formats/io.h"
 
-static void reverse_each(unsigned char *bytes, size_t each, int64_t count) {
-  for (int64_t i = 0; i < count; i++, bytes += each) {
-    for (size_t low = 0, high = each - 1; low < high; low++, high--) {
+static void swap_bytes(unsigned char *bytes, size_t element_bytes, int64_t count) {
+  for (int64_t i = 0; i < count; i++, bytes += element_bytes) {
+    for (size_t low = 0, high = element_bytes - 1; low < high; low++, high--) {
       const unsigned char byte = bytes[low];
       bytes[low] = bytes[high];
       bytes[high] = byte;
@@ -45,7 +45,7 @@ nntc_status nntc_elements_read(const nntc_elements *elements, int64_t first, int
     const int64_t skipped = (first + done) % block, offset = (first + done) / block * block_bytes;
     chunk = nntc_min(count - done, (int64_t)sizeof raw / block_bytes * block - skipped);
     NNTC_TRY(nntc_elements_read_bytes(elements, offset, raw, nntc_dtype_bytes(dtype, skipped + chunk)));
-    if (elements->big_endian) reverse_each(raw, dtype->block_bytes, chunk);
+    if (elements->big_endian) swap_bytes(raw, dtype->block_bytes, chunk);
     nntc_dtype_read(dtype, raw, skipped, chunk, values + done);
   }
   return NNTC_OK;
@@ -57,17 +57,17 @@ bool nntc_elements_are_wide(const nntc_elements *elements) {
 }
 
 nntc_status nntc_elements_read_doubles(const nntc_elements *elements, int64_t first, int64_t count, double *values) {
-  const size_t each = elements->dtype->block_bytes;
+  const size_t element_bytes = elements->dtype->block_bytes;
   const bool is_signed = elements->dtype->kind == 'i';
   unsigned char *bytes = (unsigned char *)values;
-  NNTC_TRY(nntc_elements_read_bytes(elements, first * (int64_t)each, bytes, (size_t)count * each));
-  if (elements->big_endian) reverse_each(bytes, each, count);
+  NNTC_TRY(nntc_elements_read_bytes(elements, first * (int64_t)element_bytes, bytes, (size_t)count * element_bytes));
+  if (elements->big_endian) swap_bytes(bytes, element_bytes, count);
   if (elements->dtype == &nntc_dtype_fp64) return NNTC_OK;
   /* Integers widen in place, from the last one back. */
   for (int64_t i = count - 1; i >= 0; i--) {
     uint64_t bits = 0;
-    memcpy(&bits, bytes + (size_t)i * each, each);
-    const int64_t with_sign = each == sizeof(int32_t) ? (int32_t)bits : (int64_t)bits;
+    memcpy(&bits, bytes + (size_t)i * element_bytes, element_bytes);
+    const int64_t with_sign = element_bytes == sizeof(int32_t) ? (int32_t)bits : (int64_t)bits;
     values[i] = is_signed ? (double)with_sign : (double)bits;
   }
   return NNTC_OK;

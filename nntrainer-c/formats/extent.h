@@ -18,13 +18,13 @@ typedef struct {
 nntc_status nntc_extent_open(const nntc_file *file, nntc_extent *extent);
 void nntc_extent_close(nntc_extent *extent);
 
-/* All of the bytes, or a failure. */
+/* Reads all of the requested bytes, or fails. */
 nntc_status nntc_extent_read(const nntc_extent *extent, int64_t offset, void *buffer, size_t bytes);
 
 /* Continues a CRC-32 over its bytes from that offset on. */
 nntc_status nntc_extent_checksum(const nntc_extent *extent, int64_t offset, uint32_t *crc);
 
-/* What messages call it. */
+/* Returns the file's name for messages. */
 const char *nntc_file_name(const nntc_file *file);
 
 #endif

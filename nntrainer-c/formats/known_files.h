@@ -33,10 +33,10 @@ typedef struct {
 
 nntc_file_identity nntc_identity_of(const struct stat *info);
 
-/* Null if the list is null or lacks the file. */
+/* Returns null if the list is null or lacks the file. */
 nntc_known_file *nntc_known_files_find(const nntc_known_files *known, nntc_file_identity identity);
 
-/* The same for the file at a path, which may be missing. */
+/* Looks up the file at a path, which may be missing. */
 nntc_status nntc_known_files_find_at(const nntc_known_files *known, const char *path, const nntc_known_file **found);
 
 /* Does nothing for a buffer, or for a file that is missing. */

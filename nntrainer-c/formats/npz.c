@@ -7,18 +7,18 @@
 #include "nntrainer-c/formats/io.h"
 #include "nntrainer-c/formats/stream.h"
 
-enum { END_BYTES = 22, LOCATOR_BYTES = 20, WIDE_END_BYTES = 56, ENTRY_BYTES = 46, LOCAL_BYTES = 30 };
-enum { STORED = 0, DEFLATED = 8, ENCRYPTED = 1, WIDE_FIELDS = 1, CHUNK_BYTES = 8192 };
+enum { END_BYTES = 22, LOCATOR_BYTES = 20, ZIP64_END_BYTES = 56, ENTRY_BYTES = 46, LOCAL_BYTES = 30 };
+enum { STORED = 0, DEFLATED = 8, ENCRYPTED = 1, ZIP64_EXTRA_ID = 1, CHUNK_BYTES = 8192 };
 
 typedef struct {
   char name[256];
   int64_t flags, method, crc;
-  int64_t bytes, packed_bytes, offset; /* In the order of ZIP64's fields. */
+  int64_t bytes, compressed_bytes, offset; /* In the order of ZIP64's fields. */
 } member;
 
 static nntc_status fail_damaged(void) { return NNTC_FAIL(NNTC_BAD_DATA, "the archive is damaged or cut short"); }
 
-/* Capped, so that a few can be added. */
+/* Reads a little-endian integer, capped so that the sum of a few cannot overflow. */
 static int64_t number_at(const unsigned char *at, size_t bytes) {
   uint64_t number = 0;
   memcpy(&number, at, bytes);
@@ -26,7 +26,7 @@ static int64_t number_at(const unsigned char *at, size_t bytes) {
 }
 
 static nntc_status find_directory(const nntc_extent *archive, int64_t *offset, int64_t *entries) {
-  unsigned char tail[CHUNK_BYTES], wide[WIDE_END_BYTES];
+  unsigned char tail[CHUNK_BYTES], zip64_end[ZIP64_END_BYTES];
   const int64_t count = nntc_min(archive->bytes, sizeof tail);
   NNTC_TRY(nntc_read_at(archive->fd, archive->bytes - count, tail, (size_t)count));
   int64_t at = count - END_BYTES;
@@ -35,20 +35,20 @@ static nntc_status find_directory(const nntc_extent *archive, int64_t *offset, i
   *entries = number_at(tail + at + 10, 2);
   *offset = number_at(tail + at + 16, 4);
   if (at < LOCATOR_BYTES || memcmp(tail + at - LOCATOR_BYTES, "PK\6\7", 4) != 0) return NNTC_OK;
-  NNTC_TRY(nntc_read_at(archive->fd, number_at(tail + at - LOCATOR_BYTES + 8, 8), wide, sizeof wide));
-  *entries = number_at(wide + 32, 8);
-  *offset = number_at(wide + 48, 8);
+  NNTC_TRY(nntc_read_at(archive->fd, number_at(tail + at - LOCATOR_BYTES + 8, 8), zip64_end, sizeof zip64_end));
+  *entries = number_at(zip64_end + 32, 8);
+  *offset = number_at(zip64_end + 48, 8);
   return NNTC_OK;
 }
 
 /* A size that does not fit 32 bits is all ones, and is found among the extra fields. */
-static nntc_status widen(int fd, int64_t at, int64_t end, member *m) {
+static nntc_status read_zip64_sizes(int fd, int64_t at, int64_t end, member *m) {
   unsigned char field[8];
   for (; at + 4 <= end; at += 4 + number_at(field + 2, 2)) {
     NNTC_TRY(nntc_read_at(fd, at, field, 4));
-    if (number_at(field, 2) == WIDE_FIELDS) break;
+    if (number_at(field, 2) == ZIP64_EXTRA_ID) break;
   }
-  int64_t *const sizes[] = {&m->bytes, &m->packed_bytes, &m->offset};
+  int64_t *const sizes[] = {&m->bytes, &m->compressed_bytes, &m->offset};
   at += 4;
   for (size_t i = 0; i < NNTC_COUNT(sizes) && at < end; i++) {
     if (*sizes[i] != UINT32_MAX) continue;
@@ -68,13 +68,13 @@ static nntc_status read_entry(int fd, int64_t *at, member *m) {
   *m = (member){.flags = number_at(entry + 8, 2),
                 .method = number_at(entry + 10, 2),
                 .crc = number_at(entry + 16, 4),
-                .packed_bytes = number_at(entry + 20, 4),
+                .compressed_bytes = number_at(entry + 20, 4),
                 .bytes = number_at(entry + 24, 4),
                 .offset = number_at(entry + 42, 4)};
   NNTC_TRY(nntc_read_at(fd, *at + ENTRY_BYTES, m->name, (size_t)nntc_min(name_bytes, sizeof m->name - 1)));
   if (nntc_ends_with(m->name, ".npy")) m->name[strlen(m->name) - strlen(".npy")] = '\0';
   *at = extra_end + number_at(entry + 32, 2);
-  return widen(fd, extra, extra_end, m);
+  return read_zip64_sizes(fd, extra, extra_end, m);
 }
 
 static nntc_status find_member(const nntc_extent *archive, const char *name, member *m) {
@@ -91,18 +91,18 @@ static nntc_status find_member(const nntc_extent *archive, const char *name, mem
 
 static nntc_status inflate_member(nntc_stream *stream, int64_t bytes, int to) {
   NNTC_TRY_IN(nntc_check_space(to, (uint64_t)bytes), "inflating it into TMPDIR");
-  for (int64_t made = 0, count = 1; count; made += count) {
+  for (int64_t written = 0, count = 1; count; written += count) {
     const nntc_status status = nntc_stream_fetch(stream);
     count = stream->end - stream->at;
-    if (status == NNTC_BAD_DATA || made + count > bytes) return fail_damaged();
+    if (status == NNTC_BAD_DATA || written + count > bytes) return fail_damaged();
     NNTC_TRY(status);
-    NNTC_TRY_IN(nntc_write_at(to, made, stream->at, (size_t)count), "inflating it into TMPDIR");
+    NNTC_TRY_IN(nntc_write_at(to, written, stream->at, (size_t)count), "inflating it into TMPDIR");
   }
   return NNTC_OK;
 }
 
-static nntc_status unpack(nntc_extent *part, const member *m) {
-  nntc_stream stream = {{part->fd, .start = m->offset, .bytes = m->packed_bytes}, NNTC_DEFLATED};
+static nntc_status decompress(nntc_extent *part, const member *m) {
+  nntc_stream stream = {{part->fd, .start = m->offset, .bytes = m->compressed_bytes}, NNTC_DEFLATED};
   *part = (nntc_extent){-1, .bytes = m->bytes};
   nntc_status status = nntc_open_temporary(&part->fd);
   if (status == NNTC_OK) status = inflate_member(&stream, m->bytes, part->fd);
@@ -121,7 +121,7 @@ nntc_status nntc_npz_select(nntc_extent *part, const char *name) {
   NNTC_TRY(nntc_read_at(part->fd, m.offset, local, sizeof local));
   m.offset += LOCAL_BYTES + number_at(local + 26, 2) + number_at(local + 28, 2);
   *part = (nntc_extent){part->fd, .start = m.offset, .bytes = m.bytes};
-  if (m.method == DEFLATED) NNTC_TRY(unpack(part, &m));
+  if (m.method == DEFLATED) NNTC_TRY(decompress(part, &m));
   uint32_t crc = 0;
   NNTC_TRY(nntc_extent_checksum(part, 0, &crc));
   return crc == m.crc ? NNTC_OK : fail_damaged();

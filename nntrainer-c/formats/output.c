@@ -13,24 +13,24 @@
 #include "nntrainer-c/formats/tensor_writer.h"
 #include "tensor/format.h"
 
-/* Weights have diverged if their loss is so many times the lowest of their run's saves, or if their largest magnitude
- * has grown so many times. */
+/* Weights have diverged if their loss exceeds the lowest of their run's saves by the first factor, or if their largest
+ * magnitude has grown by the second. */
 enum { DIVERGED_LOSS = 2, DIVERGED_WEIGHT = 1000 };
 
-/* While its loss falls, the accuracy of a healthy run may dip by so much. */
+/* While its loss falls, the accuracy of a healthy run may dip by this much. */
 static const double ACCURACY_NOISE = 0.03;
 
-enum { START_BYTES = 4096, MOST_BACKUPS = 10000, MOST_BIN_BACKUPS = 8 };
+enum { START_BYTES = 4096, MAX_BACKUPS = 10000, MAX_BIN_BACKUPS = 8 };
 
-/* A file that is in the way. */
+/* An existing file at the path of an output or a backup. */
 typedef struct {
   bool exists, has_format; /* The second says that it is in the format of the output. */
   int64_t bytes;
   nntc_known_file known;
   nntc_contents contents;
   uint64_t dtypes;        /* A checksum of its tensors' names and dtypes. */
-  bool has_wider_dtype;   /* Than the output, for some tensor. */
-  bool has_another_dtype; /* For some tensor it has one of the same width, which may hold what the output's cannot. */
+  bool has_wider_dtype;   /* Some tensor is wider than in the output. */
+  bool has_another_dtype; /* Some tensor has another dtype of the same width. */
 } old_file;
 
 static bool starts_with(const char *start, const char *signature) {
@@ -148,7 +148,8 @@ static nntc_status examine(const nntc_output *output, const char *path, old_file
 }
 
 /* Scores are compared only on the same data, and those of validation go first. Files round them. */
-static bool outscores(const nntc_training_summary *first, const nntc_training_summary *second, double accuracy_margin) {
+static bool scores_better(const nntc_training_summary *first, const nntc_training_summary *second,
+                          double accuracy_margin) {
   const bool validates = nntc_scores_compare(&first->validation, &second->validation);
   const nntc_score *a = validates ? &first->validation : &first->training;
   const nntc_score *b = validates ? &second->validation : &second->training;
@@ -156,8 +157,8 @@ static bool outscores(const nntc_training_summary *first, const nntc_training_su
          (a->loss < b->loss - 1e-5 * fabs(b->loss) || a->accuracy > b->accuracy + 1e-6 + accuracy_margin);
 }
 
-/* Why the first file is worth more than the second whatever they score, or null. */
-static const char *advantage_in_kind(const nntc_contents *a, const nntc_contents *b) {
+/* Returns why the first file is worth more than the second, whatever their scores, or null. */
+static const char *reason_to_keep_by_kind(const nntc_contents *a, const nntc_contents *b) {
   if (a->is_checkpoint && (!b->is_checkpoint || a->run_steps > b->run_steps)) return "is a checkpoint of a longer run";
   if (a->is_model && !a->is_partial && (b->is_partial || !b->is_model)) return "holds a whole model";
   if (!a->has_summary) return NULL;
@@ -165,15 +166,15 @@ static const char *advantage_in_kind(const nntc_contents *a, const nntc_contents
   return b->summary.largest_weight > DIVERGED_WEIGHT * fmax(a->summary.largest_weight, 1) ? "had not diverged" : NULL;
 }
 
-/* Why the first file is worth more than the second, or null. */
-static const char *advantage(const nntc_contents *a, const nntc_contents *b) {
+/* Returns why the first file is worth more than the second, or null. */
+static const char *reason_to_keep(const nntc_contents *a, const nntc_contents *b) {
   const nntc_training_summary *first = &a->summary, *second = &b->summary;
-  const char *reason = advantage_in_kind(a, b);
+  const char *reason = reason_to_keep_by_kind(a, b);
   if (reason) return reason;
   if (a->is_model && !a->has_summary) return "records no scores to compare";
   if (nntc_scores_compare(&first->validation, &second->validation) ||
       nntc_scores_compare(&first->training, &second->training)) {
-    return outscores(first, second, 0) ? "scores better" : NULL;
+    return scores_better(first, second, 0) ? "scores better" : NULL;
   }
   return first->steps > second->steps ? "was trained for longer" : NULL;
 }
@@ -194,77 +195,77 @@ static nntc_status check_replaceable(const nntc_output *output, const old_file *
 }
 
 /* Makes NAME<suffix>.<number> the backup, or NAME<suffix> if the number is 0, and examines what has that name. */
-static nntc_status name_backup(nntc_output *output, const char *suffix, int number, old_file *occupant) {
+static nntc_status name_backup(nntc_output *output, const char *suffix, int number, old_file *existing) {
   char *backup = output->file.backup_path;
-  if (number > MOST_BACKUPS) return NNTC_FAIL(NNTC_IO_ERROR, "it has too many backups");
+  if (number > MAX_BACKUPS) return NNTC_FAIL(NNTC_IO_ERROR, "it has too many backups");
   const int length = number ? snprintf(backup, PATH_MAX, "%s%s.%d", output->file.path, suffix, number)
                             : snprintf(backup, PATH_MAX, "%s%s", output->file.path, suffix);
-  return length < PATH_MAX ? examine(output, backup, occupant) : NNTC_FAIL(NNTC_IO_ERROR, "the path is too long");
+  return length < PATH_MAX ? examine(output, backup, existing) : NNTC_FAIL(NNTC_IO_ERROR, "the path is too long");
 }
 
-static bool may_give_way(const old_file *backup) {
+static bool may_overwrite(const old_file *backup) {
   return !backup->exists || (backup->has_format && !backup->known.is_input && !backup->known.is_of_this_run);
 }
 
 /* Whether both are files of one model in the same dtypes, and the first is not known to be worse. */
 static bool supersedes(const old_file *a, const old_file *b) {
   return a->contents.has_summary && b->contents.has_summary && a->contents.summary.model == b->contents.summary.model &&
-         a->dtypes == b->dtypes && !advantage(&b->contents, &a->contents);
+         a->dtypes == b->dtypes && !reason_to_keep(&b->contents, &a->contents);
 }
 
 /* The weights from which a series of runs in place has started. Nothing replaces the first such file, and only the
  * start of another series replaces a later one. */
-static nntc_status keep_original(nntc_output *output, const old_file *old) {
-  old_file occupant;
+static nntc_status back_up_original(nntc_output *output, const old_file *old) {
+  old_file existing;
   for (int number = 0;; number++) {
-    NNTC_TRY(name_backup(output, ".original", number, &occupant));
-    if (!occupant.exists || (number && may_give_way(&occupant) && supersedes(old, &occupant))) return NNTC_OK;
+    NNTC_TRY(name_backup(output, ".original", number, &existing));
+    if (!existing.exists || (number && may_overwrite(&existing) && supersedes(old, &existing))) return NNTC_OK;
   }
 }
 
 /* A .bin file records only the steps of its last run, which do not tell how good it is. So each gets a number of its
  * own until those run out, and then the shortest run gives way. One that was loaded lives on in the output, and needs
  * a number only if its run was the longest. */
-static nntc_status keep_bin(nntc_output *output, const old_file *old) {
-  old_file occupant;
-  NNTC_TRY(name_backup(output, ".original", 0, &occupant));
-  if (old->known.is_input && !occupant.exists) return NNTC_OK;
+static nntc_status back_up_bin(nntc_output *output, const old_file *old) {
+  old_file existing;
+  NNTC_TRY(name_backup(output, ".original", 0, &existing));
+  if (old->known.is_input && !existing.exists) return NNTC_OK;
 
   const int64_t steps = old->contents.run_steps;
-  int64_t most_steps = occupant.contents.run_steps, fewest_steps = steps;
+  int64_t max_steps = existing.contents.run_steps, min_steps = steps;
   int chosen = 0;
-  for (int number = 1; number <= MOST_BIN_BACKUPS; number++) {
-    NNTC_TRY(name_backup(output, "", number, &occupant));
-    most_steps = nntc_max(most_steps, occupant.contents.run_steps);
-    const int64_t held = occupant.exists ? occupant.contents.run_steps : -1;
-    if (fewest_steps < 0 || held > fewest_steps || !may_give_way(&occupant)) continue;
+  for (int number = 1; number <= MAX_BIN_BACKUPS; number++) {
+    NNTC_TRY(name_backup(output, "", number, &existing));
+    max_steps = nntc_max(max_steps, existing.contents.run_steps);
+    const int64_t held = existing.exists ? existing.contents.run_steps : -1;
+    if (min_steps < 0 || held > min_steps || !may_overwrite(&existing)) continue;
     chosen = number;
-    fewest_steps = held;
+    min_steps = held;
   }
-  if (chosen && (!old->known.is_input || steps > most_steps)) return name_backup(output, "", chosen, &occupant);
-  NNTC_TRY(name_backup(output, ".previous", 0, &occupant));
-  if (may_give_way(&occupant)) return NNTC_OK;
-  if (chosen) return name_backup(output, "", chosen, &occupant);
-  for (int number = MOST_BIN_BACKUPS + 1; occupant.exists; number++) {
-    NNTC_TRY(name_backup(output, "", number, &occupant));
+  if (chosen && (!old->known.is_input || steps > max_steps)) return name_backup(output, "", chosen, &existing);
+  NNTC_TRY(name_backup(output, ".previous", 0, &existing));
+  if (may_overwrite(&existing)) return NNTC_OK;
+  if (chosen) return name_backup(output, "", chosen, &existing);
+  for (int number = MAX_BIN_BACKUPS + 1; existing.exists; number++) {
+    NNTC_TRY(name_backup(output, "", number, &existing));
   }
   return NNTC_OK;
 }
 
 static bool is_best_of_three(const old_file *previous, const old_file *old, const nntc_output *output) {
-  return advantage(&previous->contents, &old->contents) && advantage(&previous->contents, &output->contents);
+  return reason_to_keep(&previous->contents, &old->contents) && reason_to_keep(&previous->contents, &output->contents);
 }
 
 /* NAME.previous is replaced by each later backup. A valuable file goes to NAME.1, NAME.2 and so on, where only a file
  * that supersedes it replaces it. So an app that saves every day keeps a few files, not one for each day. */
-static nntc_status keep(nntc_output *output, const old_file *old, bool is_valuable) {
-  if (output->format == NNTC_OUTPUT_BIN) return keep_bin(output, old);
-  if (old->known.is_input && !old->contents.summary.is_in_place) return keep_original(output, old);
+static nntc_status back_up(nntc_output *output, const old_file *old, bool is_valuable) {
+  if (output->format == NNTC_OUTPUT_BIN) return back_up_bin(output, old);
+  if (old->known.is_input && !old->contents.summary.is_in_place) return back_up_original(output, old);
 
   old_file previous, numbered, weights = *old;
   NNTC_TRY(name_backup(output, ".previous", 0, &previous));
   bool previous_is_best = is_best_of_three(&previous, old, output);
-  if (!is_valuable && may_give_way(&previous) && !previous_is_best) return NNTC_OK;
+  if (!is_valuable && may_overwrite(&previous) && !previous_is_best) return NNTC_OK;
 
   /* The length of a checkpoint's run is no reason to keep it if the output's is as long. */
   if (output->contents.run_steps >= old->contents.run_steps) weights.contents.run_steps = 0;
@@ -273,17 +274,17 @@ static nntc_status keep(nntc_output *output, const old_file *old, bool is_valuab
     NNTC_TRY(name_backup(output, "", number, &numbered));
     if (!numbered.exists || (supersedes(old, &numbered) && !numbered.known.is_input)) return NNTC_OK;
     previous_is_best &= !supersedes(&numbered, &previous);
-    if (may_give_way(&previous) && !previous_is_best && supersedes(&numbered, &weights)) {
+    if (may_overwrite(&previous) && !previous_is_best && supersedes(&numbered, &weights)) {
       return name_backup(output, ".previous", 0, &previous);
     }
   }
 }
 
-/* Only the scores of weights that are not rounded can show that. */
+/* Whether the new weights are known to be no worse than the old. Only the scores of unrounded weights can show that. */
 static bool is_no_worse(const nntc_contents *ours, const nntc_contents *theirs) {
   return nntc_scores_compare(&theirs->summary.training, &ours->summary.training) &&
          theirs->summary.model == ours->summary.model && theirs->is_partial == ours->is_partial &&
-         !theirs->summary.is_rounded && !ours->summary.is_rounded && !advantage(theirs, ours);
+         !theirs->summary.is_rounded && !ours->summary.is_rounded && !reason_to_keep(theirs, ours);
 }
 
 /* Weights that could not be scored have the loss of their last batches. */
@@ -303,46 +304,46 @@ static const char *regression(nntc_output *output, const old_file *old) {
   if (loss > 0 && (history->lowest_loss == 0 || loss < history->lowest_loss)) history->lowest_loss = loss;
 
   const double limit = DIVERGED_LOSS * history->lowest_loss;
-  if (outscores(&history->replaced, ours, ACCURACY_NOISE)) return "scores better";
+  if (scores_better(&history->replaced, ours, ACCURACY_NOISE)) return "scores better";
   return loss > 0 && loss <= limit && loss_of(ours) > limit ? "had a far lower loss" : NULL;
 }
 
 /* The caller's batches, or weights that it has set, may have done harm that no loss shows. */
-static nntc_status keep_unscored(nntc_output *output, const old_file *old) {
+static nntc_status back_up_unscored(nntc_output *output, const old_file *old) {
   old_file previous;
   output->reason = "has no scores to compare";
   output->is_routine = output->history.has_kept_unscored;
   output->history.has_kept_unscored = true;
   NNTC_TRY(name_backup(output, ".previous", 0, &previous));
-  if (may_give_way(&previous) && !is_best_of_three(&previous, old, output)) return NNTC_OK;
+  if (may_overwrite(&previous) && !is_best_of_three(&previous, old, output)) return NNTC_OK;
 
   /* The file there is an input, or better work. */
   NNTC_TRY(name_backup(output, ".previous", 1, &previous));
-  if (!may_give_way(&previous)) output->file.backup_path[0] = '\0';
+  if (!may_overwrite(&previous)) output->file.backup_path[0] = '\0';
   return NNTC_OK;
 }
 
-static nntc_status decide(nntc_output *output, const old_file *old) {
+static nntc_status choose_backup(nntc_output *output, const old_file *old) {
   const nntc_contents *ours = &output->contents, *theirs = &old->contents;
   NNTC_TRY(check_replaceable(output, old));
   if (output->format == NNTC_OUTPUT_ARRAY || output->format == NNTC_OUTPUT_REPORT) return NNTC_OK;
 
   const bool of_one_run = old->known.is_of_this_run && !old->known.is_input && !output->is_conversion;
   const char *regressed = of_one_run ? regression(output, old) : NULL;
-  output->reason = of_one_run ? advantage_in_kind(theirs, ours) : advantage(theirs, ours);
+  output->reason = of_one_run ? reason_to_keep_by_kind(theirs, ours) : reason_to_keep(theirs, ours);
   if (!output->reason) output->reason = regressed;
   if (old->has_another_dtype) output->reason = "has other dtypes";
   if (old->has_wider_dtype) output->reason = "is more precise";
   if (output->reason) {
     output->history.replaced = (nntc_training_summary){0};
-    return keep(output, old, true);
+    return back_up(output, old, true);
   }
 
   if (of_one_run) {
     const bool was_compared =
         ours->summary.is_from_dataset || nntc_scores_compare(&theirs->summary.training, &ours->summary.training);
     const bool is_first_training = !theirs->summary.steps && ours->summary.training.samples;
-    return was_compared || is_first_training ? NNTC_OK : keep_unscored(output, old);
+    return was_compared || is_first_training ? NNTC_OK : back_up_unscored(output, old);
   }
   if (output->format == NNTC_OUTPUT_SAFETENSORS && !theirs->is_model && !ours->is_model) return NNTC_OK;
   if (!old->known.is_input && is_no_worse(ours, theirs)) {
@@ -350,7 +351,7 @@ static nntc_status decide(nntc_output *output, const old_file *old) {
     return NNTC_OK;
   }
   output->reason = old->known.is_input ? "was loaded" : "may be of other work";
-  return keep(output, old, false);
+  return back_up(output, old, false);
 }
 
 /* Takes a place in the list now, so that nothing can fail once the file is in place. */
@@ -362,10 +363,10 @@ static nntc_status reserve_known_file(nntc_output *output, const old_file *old) 
   return place ? NNTC_OK : NNTC_APPEND(&known->region, &known->list, (nntc_known_file){0});
 }
 
-static nntc_status apply_rule(nntc_output *output) {
+static nntc_status apply_overwrite_policy(nntc_output *output) {
   old_file old;
   NNTC_TRY(examine(output, output->file.path, &old));
-  if (old.bytes) NNTC_TRY(decide(output, &old));
+  if (old.bytes) NNTC_TRY(choose_backup(output, &old));
   NNTC_TRY(nntc_check_space(output->file.fd, output->bytes));
   return output->known ? reserve_known_file(output, &old) : NNTC_OK;
 }
@@ -375,7 +376,7 @@ nntc_status nntc_output_open(nntc_output *output) {
   output->is_routine = false;
   output->history = (nntc_save_history){0};
   NNTC_TRY(nntc_atomic_file_open(&output->file, output->path));
-  const nntc_status status = apply_rule(output);
+  const nntc_status status = apply_overwrite_policy(output);
   if (status != NNTC_OK) nntc_output_close(output);
   return status;
 }

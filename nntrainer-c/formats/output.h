@@ -16,11 +16,11 @@ typedef enum {
 
 /* What the rule compares of two files of tensors. */
 typedef struct {
-  bool is_model;   /* Rather than loose tensors. */
+  bool is_model;   /* It holds a model, rather than loose tensors. */
   bool is_partial; /* It leaves out a base. */
   bool is_checkpoint;
   bool has_summary;
-  int64_t run_steps; /* Of a checkpoint, or of an old .bin file. */
+  int64_t run_steps; /* The steps of a checkpoint's run, or of an old .bin file's. */
   nntc_training_summary summary;
 } nntc_contents;
 
@@ -37,7 +37,7 @@ typedef struct {
   const struct nntc_file_entry *entries;
   size_t entry_count;
 
-  nntc_atomic_file file; /* Opening sets these. */
+  nntc_atomic_file file; /* nntc_output_open sets this and the following fields. */
   const char *reason;    /* Why the old file is kept, if it is. */
   size_t known_index;
   bool is_routine; /* The run has given a warning of such a backup before. */

@@ -11,11 +11,11 @@
 #include "base/text.h"
 #include "nntrainer-c/formats/json.h"
 
-enum { LENGTH_BYTES = 8, LARGEST_HEADER = 16 << 20, MOST_TENSORS = 200000 };
+enum { LENGTH_BYTES = 8, MAX_HEADER_BYTES = 16 << 20, MAX_TENSORS = 200000 };
 
 static nntc_status check_header_length(uint64_t bytes) {
-  if (bytes <= LARGEST_HEADER) return NNTC_OK;
-  return NNTC_FAIL(NNTC_BAD_DATA, "the header is too large: the limit is %d MiB", LARGEST_HEADER >> 20);
+  if (bytes <= MAX_HEADER_BYTES) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_DATA, "the header is too large: the limit is %d MiB", MAX_HEADER_BYTES >> 20);
 }
 
 /* A tensor opens three brackets. They are counted before parsing, which takes up to a hundred times their bytes. */
@@ -23,8 +23,8 @@ nntc_status nntc_safetensors_check_header(const char *text, size_t bytes) {
   size_t brackets = 0;
   NNTC_TRY(check_header_length(bytes));
   for (size_t i = 0; i < bytes; i++) brackets += text[i] == '{' || text[i] == '[';
-  return brackets / 3 <= MOST_TENSORS ? NNTC_OK
-                                      : NNTC_FAIL(NNTC_BAD_DATA, "too many tensors: the limit is %d", MOST_TENSORS);
+  return brackets / 3 <= MAX_TENSORS ? NNTC_OK
+                                     : NNTC_FAIL(NNTC_BAD_DATA, "too many tensors: the limit is %d", MAX_TENSORS);
 }
 
 nntc_status nntc_safetensors_check_name(const char *path) {
@@ -100,7 +100,7 @@ static nntc_status describe_tensors(nntc_weight_file *file, json_t *header) {
   return NNTC_OK;
 }
 
-static int compare_places(const void *left, const void *right) {
+static int compare_offsets(const void *left, const void *right) {
   const nntc_stored_tensor *a = left, *b = right;
   if (a->elements.offset != b->elements.offset) return a->elements.offset < b->elements.offset ? -1 : 1;
   return (a->info.bytes > b->info.bytes) - (a->info.bytes < b->info.bytes);
@@ -108,10 +108,10 @@ static int compare_places(const void *left, const void *right) {
 
 /* The tensors must cover the data exactly. Their offsets then become offsets in the file. */
 static nntc_status place_tensors(nntc_weight_file *file, int64_t head_bytes) {
-  qsort(file->tensors, file->stored_count, sizeof *file->tensors, compare_places);
+  qsort(file->tensors, file->stored_count, sizeof *file->tensors, compare_offsets);
   const uint64_t data_bytes = file->info.bytes - (uint64_t)head_bytes;
   uint64_t end = 0;
-  for (size_t i = 0, twin; i < file->stored_count; i++) {
+  for (size_t i = 0, duplicate; i < file->stored_count; i++) {
     nntc_stored_tensor *tensor = &file->tensors[i];
     const char *name = tensor->info.name;
     if ((uint64_t)tensor->elements.offset != end) {
@@ -121,8 +121,9 @@ static nntc_status place_tensors(nntc_weight_file *file, int64_t head_bytes) {
     if (end > data_bytes) return NNTC_FAIL(NNTC_BAD_DATA, "the file is cut short, in tensor '%s'", name);
     tensor->elements.offset += file->extent.start + head_bytes;
     tensor->end = tensor->elements.offset + (int64_t)tensor->info.bytes;
-    if (nntc_name_index_find(&file->by_name, name, &twin)) {
-      return NNTC_FAIL(NNTC_BAD_DATA, "tensors '%s' and '%s' differ only in case", file->tensors[twin].info.name, name);
+    if (nntc_name_index_find(&file->by_name, name, &duplicate)) {
+      return NNTC_FAIL(NNTC_BAD_DATA, "tensors '%s' and '%s' differ only in case", file->tensors[duplicate].info.name,
+                       name);
     }
     NNTC_TRY(nntc_name_index_add(&file->by_name, &file->region, name, i));
   }
@@ -298,9 +299,10 @@ static nntc_status read_file(nntc_weight_file *file, const nntc_file *from) {
   NNTC_TRY(nntc_safetensors_check_header(head + LENGTH_BYTES, (size_t)head_bytes - LENGTH_BYTES));
 
   json_t *header;
-  nntc_status status = nntc_json_parse(head + LENGTH_BYTES, (size_t)head_bytes - LENGTH_BYTES, &header);
-  if (status == NNTC_BAD_DATA) nntc_error_context("the header is damaged");
-  if (status == NNTC_OK) status = read_header(file, header, head, head_bytes);
+  const nntc_status parsed = nntc_json_parse(head + LENGTH_BYTES, (size_t)head_bytes - LENGTH_BYTES, &header);
+  if (parsed == NNTC_BAD_DATA) nntc_error_context("the header is damaged");
+  NNTC_TRY(parsed);
+  const nntc_status status = read_header(file, header, head, head_bytes);
   json_decref(header);
   return status;
 }

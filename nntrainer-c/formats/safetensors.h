@@ -23,7 +23,7 @@ enum { NNTC_CHECKSUM_DIGITS = 8 };
 #define NNTC_CHANNELS_LAST_WORD "channels_last"
 /* The factor that an adapter was trained under. */
 #define NNTC_LORA_KEY_PREFIX "nntc.lora_scale."
-/* Checkpoints have such keys. */
+/* The prefix of the keys that hold a checkpoint's state. */
 #define NNTC_RUN_KEY_PREFIX "nntc.run."
 #define NNTC_SCALE_SUFFIX ".scale"
 #define NNTC_ZERO_POINT_SUFFIX ".zero_point"
@@ -57,29 +57,29 @@ struct nntc_weight_file {
   bool is_header_only;
   uint32_t header_crc;
   nntc_name_index metadata_by_key;
-  nntc_metadata metadata; /* Ours, but for those of single tensors. */
+  nntc_metadata metadata; /* The "nntc." entries, except those of single tensors. */
   nntc_weight_file_info info;
   nntc_stored_tensor *tensors;
   size_t stored_count;
   nntc_name_index by_name;
   NNTC_LIST(nntc_tensor_alias) aliases;
-  const nntc_stored_tensor_info **listed; /* Those that are not another's parameters. */
+  const nntc_stored_tensor_info **listed; /* The tensors that are not quantization parameters. */
 };
 
 /* Checks the whole structure, and the checksum if there is one. A PEFT folder stands for its weights. */
 nntc_status nntc_safetensors_open(const nntc_context *context, nntc_file from, nntc_weight_file **file);
-/* The two steps of that, for a caller that reads tensors in between: verifying reads only what that caller has not.
- * Until then nothing from the file may take effect. The second step's message has no path. */
+/* The two steps of nntc_safetensors_open, for a caller that reads tensors in between: verifying reads only what the
+ * caller has not. Until then nothing from the file may take effect. The second step's message has no path. */
 nntc_status nntc_safetensors_open_unverified(const nntc_context *context, nntc_file from, nntc_weight_file **file);
 nntc_status nntc_safetensors_verify(const nntc_weight_file *file);
-/* Only for its info: it reads no data, and describes no tensors. */
+/* Opens a file only for its info and metadata. It reads no data, and describes no tensors. */
 nntc_status nntc_safetensors_read_header(const nntc_context *context, nntc_file from, nntc_weight_file **file);
 void nntc_safetensors_close(nntc_weight_file *file);
 
 /* The text under a key of the metadata, or null. */
 const char *nntc_safetensors_metadata(const nntc_weight_file *file, const char *key);
 
-/* Whether any key of the metadata starts so. */
+/* Whether any key of the metadata has this prefix. */
 bool nntc_safetensors_has_metadata(const nntc_weight_file *file, const char *prefix);
 
 /* Fails for a name that promises another format. */

@@ -94,7 +94,7 @@ static nntc_status read_zero_points(const nntc_elements *elements, int64_t total
   for (int64_t first = 0; first < total; first += NNTC_CHUNK_FLOATS) {
     const int64_t count = nntc_min(total - first, NNTC_CHUNK_FLOATS);
     NNTC_TRY(nntc_elements_read(elements, first, count, numbers));
-    /* What is no code becomes a number that the range check refuses. */
+    /* A value that is not an integer code becomes one that the range check refuses. */
     for (int64_t i = 0; i < count; i++) {
       zero_points[first + i] =
           fabsf(numbers[i]) < 0x1p24f && numbers[i] == floorf(numbers[i]) ? (int32_t)numbers[i] : INT32_MAX;

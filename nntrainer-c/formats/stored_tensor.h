@@ -7,14 +7,14 @@
 #include "tensor/quant/stream.h"
 
 typedef struct nntc_stored_tensor {
-  nntc_stored_tensor_info
-      info; /* As it is listed: its logical dtype and shape, and its bytes with its quantization parameters. */
+  /* The logical dtype and shape, and the size including the quantization parameters. */
+  nntc_stored_tensor_info info;
   nntc_tensor tensor;     /* With no memory. Its dtype is null if we do not know it. */
   nntc_elements elements; /* In a file with a checksum they have a running CRC. */
   int64_t end;            /* The position in the file just after its payload. */
   const struct nntc_stored_tensor *scales, *zero_points;
   double lora_scale; /* 0 if the file states none. */
-  bool is_qparam;    /* Of another tensor. */
+  bool is_qparam;    /* It holds another tensor's scales or zero points. */
 } nntc_stored_tensor;
 
 /* Gives the named tensor the format that its metadata states, such as "qint4:group32 128:784", and finds its
@@ -25,7 +25,7 @@ nntc_status nntc_apply_tensor_metadata(nntc_weight_file *file, const char *name,
 /* Reads whatever the running CRC of the payload has not seen yet. */
 nntc_status nntc_complete_crc(const nntc_stored_tensor *stored);
 
-/* Fails unless its real values can be had. */
+/* Fails unless the tensor can be read as floats. */
 nntc_status nntc_check_readable(const nntc_stored_tensor *stored);
 
 /* These fill memory that a tensor of the same format has, and check what they read. */
@@ -44,7 +44,7 @@ typedef struct {
   nntc_qparams_cache *cache;
 } nntc_stored_source;
 
-/* Its real values, in the order of the file. */
+/* Returns a source of the tensor's dequantized values, in the order of the file. */
 nntc_source nntc_source_of_stored(nntc_stored_source *source);
 
 #endif

@@ -30,10 +30,10 @@ typedef struct {
 /* Fetches the next NNTC_STREAM_BYTES. There are fewer only at the end, and none after it. */
 nntc_status nntc_stream_fetch(nntc_stream *s);
 
-/* The same, where the end would come too early. */
+/* Like nntc_stream_fetch, but fails at the end of the file. */
 nntc_status nntc_stream_fetch_more(nntc_stream *s);
 
-/* Releases what it holds. The next fetch starts from the beginning. */
+/* Releases the decompressor. The next fetch starts from the beginning. */
 void nntc_stream_reset(nntc_stream *s);
 
 #endif

@@ -63,9 +63,9 @@ static nntc_status read_into(const nntc_stored_tensor *stored, nntc_storage *sto
                               storage->base.tensor.data);
   }
   if (stored->scales) {
-    nntc_tensor draft;
-    NNTC_TRY(nntc_stage_qparams(storage, stored->zero_points, &draft));
-    nntc_commit_qparams(storage, &draft);
+    nntc_tensor staged;
+    NNTC_TRY(nntc_stage_qparams(storage, stored->zero_points, &staged));
+    nntc_commit_qparams(storage, &staged);
   }
   NNTC_TRY(nntc_read_qparams(stored, &storage->base.tensor));
   return nntc_read_payload(stored, &storage->base.tensor);

@@ -73,9 +73,9 @@ static nntc_shape payload_shape(const nntc_tensor *tensor) {
 static nntc_status declare(writer *w, nntc_file_entry *entry, const char *suffix, const nntc_dtype *dtype,
                            nntc_shape shape) {
   const char *name = nntc_region_join(&w->region, entry->name, "", suffix);
-  size_t twin;
+  size_t duplicate;
   if (!name) return NNTC_NO_MEMORY;
-  if (nntc_name_index_find(&w->names, name, &twin) || strcmp(name, NNTC_METADATA_KEY) == 0) {
+  if (nntc_name_index_find(&w->names, name, &duplicate) || strcmp(name, NNTC_METADATA_KEY) == 0) {
     return NNTC_FAIL(NNTC_BAD_CALL, "the name '%s' is taken", name);
   }
   NNTC_TRY(nntc_name_index_add(&w->names, &w->region, name, 0));

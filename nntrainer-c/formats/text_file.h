@@ -1,4 +1,4 @@
-/* Text files as editors really save them. */
+/* Reads text files, with any line ends and an optional byte-order mark. */
 #ifndef NNTC_FORMATS_TEXT_FILE_H
 #define NNTC_FORMATS_TEXT_FILE_H
 

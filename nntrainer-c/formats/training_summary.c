@@ -6,13 +6,13 @@
 
 #include "base/text.h"
 
-enum { FIELD_COUNT = 13, LONGEST_TEXT = 32 * FIELD_COUNT };
+enum { FIELD_COUNT = 13, MAX_TEXT_BYTES = 32 * FIELD_COUNT };
 
 #define SCORE_FORMAT " %" PRId64 " %" PRId64 " %.7g %.7g"
 #define SCORE_FIELDS(score) (score).samples, (score).data, (score).loss, (score).accuracy
 
 const char *nntc_summary_format(const nntc_training_summary *summary, nntc_region *region) {
-  char text[LONGEST_TEXT];
+  char text[MAX_TEXT_BYTES];
   const nntc_locale_guard guard = nntc_enter_c_locale();
   (void)snprintf(text, sizeof text, "%" PRId64 " %" PRId64 " %.7g" SCORE_FORMAT SCORE_FORMAT " %d %d", summary->steps,
                  summary->model, summary->largest_weight, SCORE_FIELDS(summary->training),
@@ -28,10 +28,10 @@ static nntc_score score_of(const double *fields) {
 bool nntc_summary_read(const nntc_weight_file *file, nntc_training_summary *summary) {
   static const bool is_count[FIELD_COUNT] = {true, true, false, true, true, false, false, true, true};
   const char *stored = nntc_safetensors_metadata(file, NNTC_SUMMARY_KEY);
-  char text[LONGEST_TEXT], *rest = NULL;
+  char text[MAX_TEXT_BYTES], *rest = NULL;
   double fields[FIELD_COUNT];
   *summary = (nntc_training_summary){0};
-  if (!stored || snprintf(text, sizeof text, "%s", stored) >= LONGEST_TEXT) return false;
+  if (!stored || snprintf(text, sizeof text, "%s", stored) >= MAX_TEXT_BYTES) return false;
 
   for (int i = 0; i < FIELD_COUNT; i++) {
     const char *word = strtok_r(i ? NULL : text, " ", &rest);

@@ -13,7 +13,7 @@ typedef struct {
 } nntc_score;
 
 typedef struct {
-  int64_t steps;         /* In all runs. */
+  int64_t steps;         /* The total over all runs. */
   int64_t model;         /* A checksum of the layers. It is 0 until the weights are saved or loaded, as is the next. */
   double largest_weight; /* By magnitude. */
   nntc_score training, validation;
@@ -27,7 +27,7 @@ static inline bool nntc_scores_compare(const nntc_score *a, const nntc_score *b)
   return a->samples && a->samples == b->samples && a->data == b->data;
 }
 
-/* Null when out of memory. */
+/* Returns the summary as text, or null when out of memory. */
 const char *nntc_summary_format(const nntc_training_summary *summary, nntc_region *region);
 
 /* Returns whether the file has a valid one. If not, the summary is zeros. */

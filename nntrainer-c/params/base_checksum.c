@@ -222,7 +222,7 @@ static nntc_status find_trained_later(nntc_weight_sources *s, const nntc_paramet
 }
 
 static nntc_status check_file(nntc_weight_sources *s, const nntc_parameters *parameters, const nntc_source_file *file) {
-  size_t unproven = 0;
+  size_t unverified = 0;
   for (size_t i = 0; i < parameters->list.count; i++) {
     nntc_parameter *parameter = &parameters->list.items[i];
     nntc_weight_source *from = &s->by_parameter[i];
@@ -258,11 +258,11 @@ static nntc_status check_file(nntc_weight_sources *s, const nntc_parameters *par
                        "from that base; load the base itself, or convert it again with nntc quantize",
                        parameter->name, place);
     }
-    unproven += found != SAME;
+    unverified += found != SAME;
   }
-  if (unproven) {
+  if (unverified) {
     nntc_warn(s->region.context, "%s: %zu weights of its base have another dtype now, and so cannot be checked",
-              file->path, unproven);
+              file->path, unverified);
   }
   return NNTC_OK;
 }

@@ -13,8 +13,8 @@
 /* "nntc.trained.<name>": "1". In either kind of file, the weight was trained before it was frozen. */
 #define NNTC_TRAINED_KEY_PREFIX "nntc.trained."
 
-/* Whether a file of what was trained leaves it out. Here and below, without files to take the weights from, they are
- * in the model's memory. */
+/* Whether a file of trained weights omits the parameter. Here and below, a null `from` means that the weights are in
+ * the model's memory. */
 static inline bool nntc_is_base(const nntc_parameters *parameters, const nntc_weight_sources *from, size_t index) {
   const nntc_parameter *parameter = &parameters->list.items[index];
   return parameter->frozen && !(from ? from->by_parameter[index].was_trained : parameter->was_trained);
@@ -48,7 +48,7 @@ typedef struct {
   nntc_running_crc *crc;
 } nntc_checksummed_source;
 
-/* Gives `values`, which are those of `from`, in such a way that nntc_check_base need not read them again. */
+/* Wraps `values`, which are those of `from`, so that nntc_check_base need not read them again. */
 nntc_source nntc_checksum_while_reading(const nntc_parameter *parameter, nntc_weight_source *from, nntc_source values,
                                         nntc_checksummed_source *wrapper);
 

@@ -10,7 +10,7 @@
 #include "nntrainer-c/formats/json.h"
 #include "nntrainer-c/formats/text_file.h"
 
-enum { LARGEST_CONFIG = 1 << 20, DEFAULT_ALPHA = 8 };
+enum { MAX_CONFIG_BYTES = 1 << 20, DEFAULT_ALPHA = 8 };
 
 static size_t prefix_length(const char *name) {
   return strncmp(name, NNTC_PEFT_PREFIX, strlen(NNTC_PEFT_PREFIX)) == 0 ? strlen(NNTC_PEFT_PREFIX) : 0;
@@ -148,7 +148,7 @@ static nntc_status read_config(nntc_weight_file *file, const char *path, nntc_pe
   const nntc_file from = nntc_file_at(path);
   char *text;
   json_t *config;
-  nntc_status status = nntc_read_text_file(&from, LARGEST_CONFIG, &file->region, &text);
+  nntc_status status = nntc_read_text_file(&from, MAX_CONFIG_BYTES, &file->region, &text);
   if (status != NNTC_OK) return status == NNTC_BAD_MODEL ? NNTC_BAD_DATA : status;
   NNTC_TRY(nntc_json_parse(text, strlen(text), &config));
   status = apply_config(file, config, info);

@@ -9,7 +9,7 @@
 #define NNTC_SCHEMA_KEY "nntc.data"
 #define NNTC_INPUT_RANGES_KEY "nntc.input_peaks"
 
-/* A fixed number, so that a step need not allocate. */
+/* Input ranges are kept for this many ports, so that a step need not allocate. */
 enum { NNTC_WATCHED_INPUTS = 8 };
 
 /* The range of the training samples' largest magnitudes. Both ends are 0 until a sample other than zeros is seen. */
@@ -24,14 +24,14 @@ typedef struct {
 /* Each list may be empty. Start one with {.region.context = context}. */
 typedef struct {
   nntc_region region;
-  bool is_loaded; /* It came with weights, and is of their inputs. */
+  bool is_loaded; /* It was loaded with weights, and describes their inputs. */
   /* Its file states no revision. Those weights were trained on a standardization of values rounded to fp32, and take
    * arrays without the mean and deviation of images. */
   bool is_revision_1;
   nntc_texts classes;
 
   nntc_texts columns;                       /* Of a table, one for each element of the inputs. */
-  nntc_reals column_mean, column_deviation; /* Likewise. */
+  nntc_reals column_mean, column_deviation; /* One of each for every column. */
 
   const char *resize; /* Of images; may be null. */
   nntc_reals mean, deviation;
@@ -39,7 +39,7 @@ typedef struct {
   nntc_input_ranges input_ranges; /* They have a key of their own, and a schema with only them is empty. */
 } nntc_schema;
 
-/* Leaves it empty, and ready for reuse. */
+/* Empties the schema, which stays usable. */
 void nntc_schema_clear(nntc_schema *schema);
 
 bool nntc_schema_is_empty(const nntc_schema *schema);
@@ -53,7 +53,7 @@ static inline bool nntc_schema_normalizes_arrays(const nntc_schema *schema) {
 nntc_status nntc_schema_keep_texts(nntc_schema *schema, nntc_texts *list, nntc_texts texts);
 nntc_status nntc_schema_keep_reals(nntc_schema *schema, nntc_reals *list, nntc_reals reals);
 
-/* As JSON. The text of an empty schema is null. Parsing takes an empty schema. */
+/* Convert a schema to and from JSON. An empty schema's text is null. Parsing needs an empty schema. */
 nntc_status nntc_schema_format(const nntc_schema *schema, nntc_region *region, const char **text);
 nntc_status nntc_schema_parse(nntc_schema *schema, const char *text);
 

@@ -1,5 +1,6 @@
 #include "nntrainer-c/params/store.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "base/random.h"
@@ -13,7 +14,8 @@
 
 static nntc_status init_state(nntc_state *state, const nntc_context *context, uint64_t seed) {
   nntc_region region = {.context = context};
-  nntc_region *own = NNTC_NEW(&region, nntc_region, 1); /* In itself, so that the state can be moved. */
+  nntc_region *own =
+      NNTC_NEW(&region, nntc_region, 1); /* The region lives in itself, so that the state can be moved. */
   if (!own) return NNTC_NO_MEMORY;
   *own = region;
   *state = (nntc_state){.parameters = {.region = own, .seed = seed}, .pool.context = context};
@@ -47,6 +49,7 @@ void nntc_store_release(nntc_store *store) {
 nntc_status nntc_store_plan(nntc_store *store) {
   nntc_state *state = &store->state;
   const size_t count = state->parameters.list.count;
+  assert(!state->pool.data);
   nntc_request *requests = NNTC_NEW(state->parameters.region, nntc_request, count);
   state->offsets = NNTC_NEW(state->parameters.region, size_t, count);
   state->skipped_steps = NNTC_NEW(state->parameters.region, int64_t, count);
@@ -168,8 +171,8 @@ void nntc_store_restore(nntc_store *store, nntc_state *previous) {
   *previous = (nntc_state){0};
 }
 
-/* A weight's values, and behind them as many rows as are asked for, each the mean of its own. */
-static nntc_status read_grown(void *self, int64_t first, int64_t count, float *values) {
+/* Reads a weight's values, followed by any number of new rows, each the mean of the old rows. */
+static nntc_status read_with_new_rows(void *self, int64_t first, int64_t count, float *values) {
   const nntc_parameter *old = self;
   const int64_t total = nntc_tensor_elements(&old->tensor), rows = old->tensor.shape.dims[0], width = total / rows;
   const int64_t kept = nntc_clamp(total - first, 0, count);
@@ -205,7 +208,7 @@ static nntc_status inherit_values(nntc_store *store, nntc_parameter *fresh, nntc
   fresh->spec->initializer = old->spec->initializer; /* It tells which adapter of a pair started at zero. */
   const bool keeps_origin = nntc_keeps_origin(fresh) && nntc_shape_equal(&old->tensor.shape, &fresh->tensor.shape);
   if (!nntc_same_format(&old->tensor, &fresh->tensor)) {
-    NNTC_TRY(nntc_parameter_assign(store->context, fresh, (nntc_source){read_grown, old}));
+    NNTC_TRY(nntc_parameter_assign(store->context, fresh, (nntc_source){read_with_new_rows, old}));
     return keeps_origin ? nntc_origin_of(old, &fresh->origin) : NNTC_OK;
   }
   inherit_bytes(store, fresh, old);

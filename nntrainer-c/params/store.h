@@ -14,14 +14,14 @@ typedef struct {
   size_t bytes;
   nntc_pool pool; /* It is empty until the parameters are first used. */
 
-  int64_t steps;                 /* That the optimizer has taken in this run. */
+  int64_t steps;                 /* The optimizer's steps in this run. */
   int64_t *skipped_steps;        /* By parameter: the steps before it was unfrozen, which its moments have not seen. */
-  nntc_training_summary summary; /* Of the weights as they are. */
+  nntc_training_summary summary; /* The training summary of the current weights. */
 } nntc_state;
 
 typedef struct {
   const nntc_context *context;
-  nntc_context silent; /* The same without its log, for work that would repeat warnings. */
+  nntc_context silent; /* The context without its log, for work that would repeat warnings. */
   nntc_state state;
   uint64_t generation; /* It changes whenever the parameters move. */
   nntc_span external;  /* The application's block, which holds first the state and then the arena. */

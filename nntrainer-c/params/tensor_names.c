@@ -22,7 +22,7 @@ static bool starts_with(const char *text, const char *start, size_t length) {
 }
 
 /* The first rule that matches whole parts of the name applies. Returns null when out of memory. */
-static const char *apply(const char *name, nntc_texts renames, bool at_end, nntc_region *region) {
+static const char *apply_renames(const char *name, nntc_texts renames, bool at_end, nntc_region *region) {
   const size_t length = strlen(name);
   for (size_t i = 0; i < renames.count; i++) {
     const char *rule = renames.items[i], *ours = strrchr(rule, ':') + 1;
@@ -44,11 +44,11 @@ static const char *rename_tensor(nntc_weight_file *file, const char *stored, nnt
                                  const nntc_name_index *ours) {
   const bool is_ours = nntc_name_index_find(ours, stored, &(size_t){0});
   if (file->info.format_version && is_ours) return stored;
-  const char *name = apply(stored, renames, false, &file->region);
+  const char *name = apply_renames(stored, renames, false, &file->region);
   const bool is_renamed = name != stored;
   if (name && !nntc_name_index_find(ours, name, &(size_t){0})) name = nntc_strip_peft_name(name, &file->region);
-  if (name && !is_renamed) name = apply(name, renames, false, &file->region);
-  return name ? apply(name, renames, true, &file->region) : NULL;
+  if (name && !is_renamed) name = apply_renames(name, renames, false, &file->region);
+  return name ? apply_renames(name, renames, true, &file->region) : NULL;
 }
 
 nntc_status nntc_rename_tensors(nntc_weight_file *file, nntc_texts renames, const nntc_name_index *ours,

@@ -28,7 +28,7 @@ static nntc_status check_values(const nntc_parameter_spec *spec, int64_t first, 
 }
 
 nntc_status nntc_parameter_stream(const nntc_parameter *parameter, nntc_source source, bool keeps) {
-  enum { IN_PLACE_FLOATS = 1 << 16 }; /* So many are still in the cache when they are checked. */
+  enum { IN_PLACE_FLOATS = 1 << 16 }; /* This many are still in the cache when they are checked. */
   const nntc_tensor *tensor = &parameter->tensor;
   const bool in_place = keeps && (tensor->layout == NNTC_ROW_MAJOR || !nntc_layout_matters(&tensor->shape));
   const int64_t total = nntc_tensor_elements(tensor), step = in_place ? IN_PLACE_FLOATS : NNTC_CHUNK_FLOATS;

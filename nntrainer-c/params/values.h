@@ -1,4 +1,4 @@
-/* A parameter's real values, in row-major order whatever its dtype and layout. It must have its memory. */
+/* Reads a parameter's dequantized values in row-major order. The parameter must have memory. */
 #ifndef NNTC_PARAMS_VALUES_H
 #define NNTC_PARAMS_VALUES_H
 
@@ -7,13 +7,14 @@
 
 void nntc_parameter_read(const nntc_parameter *parameter, int64_t first, int64_t count, float *values);
 
-/* It fails with NNTC_NOT_FINITE where training has diverged. */
+/* Returns a source of the parameter's values, which fails with NNTC_NOT_FINITE on NaN or infinity. */
 nntc_source nntc_source_of_parameter(nntc_parameter *parameter);
 
-/* Checks values for the parameter. If it is fp32, and `keeps` them, they go into it, even bad ones. */
+/* Validates a source's values for the parameter. With `keeps`, it also writes them into an fp32 parameter, even if they
+ * turn out to be invalid. */
 nntc_status nntc_parameter_stream(const nntc_parameter *parameter, nntc_source source, bool keeps);
 
-/* Values that it cannot hold change nothing. */
+/* Sets the parameter's values. If it cannot hold them, it stays unchanged. */
 nntc_status nntc_parameter_assign(const nntc_context *context, nntc_parameter *parameter, nntc_source source);
 
 #endif

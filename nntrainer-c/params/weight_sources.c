@@ -129,13 +129,13 @@ static nntc_status apply_peft_scale(const nntc_parameter *parameter, nntc_weight
   return NNTC_OK;
 }
 
-static nntc_status check_same_values(nntc_weight_sources *s, nntc_weight_source *found, nntc_stored_weight twin) {
+static nntc_status check_same_values(nntc_weight_sources *s, nntc_weight_source *found, nntc_stored_weight other) {
   const nntc_stored_tensor *stored = found->source.stored;
-  nntc_stored_source sources[] = {{stored, &s->cache}, {twin.tensor, &s->cache}};
+  nntc_stored_source sources[] = {{stored, &s->cache}, {other.tensor, &s->cache}};
   const int64_t total = nntc_shape_elements(&stored->info.shape);
-  bool is_same = nntc_shape_equal(&stored->info.shape, &twin.tensor->info.shape);
+  bool is_same = nntc_shape_equal(&stored->info.shape, &other.tensor->info.shape);
   float values[2][NNTC_MAX_BLOCK_ELEMENTS];
-  for (int64_t first = 0, run; is_same && stored != twin.tensor && first < total; first += run) {
+  for (int64_t first = 0, run; is_same && stored != other.tensor && first < total; first += run) {
     run = nntc_min(total - first, NNTC_MAX_BLOCK_ELEMENTS);
     for (size_t i = 0; i < NNTC_COUNT(sources); i++) {
       const nntc_source source = nntc_source_of_stored(&sources[i]);
@@ -146,7 +146,7 @@ static nntc_status check_same_values(nntc_weight_sources *s, nntc_weight_source 
   }
   if (is_same) return NNTC_OK;
   return NNTC_FAIL(NNTC_BAD_DATA, "tensors '%s' and '%s' differ, but shared_from makes them one weight",
-                   stored->info.name, twin.tensor->info.name);
+                   stored->info.name, other.tensor->info.name);
 }
 
 static bool is_same_file(const nntc_source_file *a, const nntc_source_file *b) {
@@ -154,8 +154,8 @@ static bool is_same_file(const nntc_source_file *a, const nntc_source_file *b) {
   return first && second && strcmp(first, second) == 0;
 }
 
-static nntc_status look_in(nntc_weight_sources *s, nntc_source_file *file, const nntc_parameters *parameters,
-                           size_t index, const char *name, bool partial) {
+static nntc_status match_in_file(nntc_weight_sources *s, nntc_source_file *file, const nntc_parameters *parameters,
+                                 size_t index, const char *name, bool partial) {
   const nntc_parameter *parameter = &parameters->list.items[index];
   nntc_weight_source *found = &s->by_parameter[index];
   const bool is_moment = parameter->spec->role == NNTC_ROLE_OPTIMIZER_STATE;
@@ -192,10 +192,10 @@ static nntc_status look_in(nntc_weight_sources *s, nntc_source_file *file, const
 }
 
 /* A shared weight may be stored under the name of any layer that uses it. */
-static nntc_status take_from(nntc_weight_sources *s, nntc_source_file *file, const nntc_parameters *parameters,
-                             bool partial) {
+static nntc_status match_file(nntc_weight_sources *s, nntc_source_file *file, const nntc_parameters *parameters,
+                              bool partial) {
   for (size_t i = 0; i < parameters->list.count; i++) {
-    NNTC_TRY(look_in(s, file, parameters, i, parameters->list.items[i].name, partial));
+    NNTC_TRY(match_in_file(s, file, parameters, i, parameters->list.items[i].name, partial));
   }
   if (!file->safetensors) return NNTC_OK;
   for (size_t i = 0; i < parameters->uses.count; i++) {
@@ -205,19 +205,19 @@ static nntc_status take_from(nntc_weight_sources *s, nntc_source_file *file, con
     const char *name = nntc_region_join(&s->region, use.layer, ".", parameter->spec->name);
     if (!name) return NNTC_NO_MEMORY;
     if (nntc_name_index_find(&parameters->by_name, name, &(size_t){0})) continue;
-    NNTC_TRY(look_in(s, file, parameters, use.parameter, name, partial));
+    NNTC_TRY(match_in_file(s, file, parameters, use.parameter, name, partial));
   }
   take_metadata(file, NNTC_SCHEMA_KEY, &s->schema);
   take_metadata(file, NNTC_INPUT_RANGES_KEY, &s->input_ranges);
   return NNTC_OK;
 }
 
-static nntc_status take_from_all(nntc_weight_sources *s, const nntc_parameters *parameters, bool partial) {
+static nntc_status match_all_files(nntc_weight_sources *s, const nntc_parameters *parameters, bool partial) {
   for (size_t i = 0; i < parameters->list.count; i++) s->by_parameter[i].path = s->files[s->file_count - 1].path;
   for (int pass = 0; pass < 2; pass++) {
     for (nntc_source_file *file = s->files; file < s->files + s->file_count; file++) {
       const bool waits_for_base = file->needs_base && s->files[0].needs_base;
-      if (waits_for_base == pass) NNTC_TRY_IN(take_from(s, file, parameters, partial), "%s", file->path);
+      if (waits_for_base == pass) NNTC_TRY_IN(match_file(s, file, parameters, partial), "%s", file->path);
     }
   }
   return NNTC_OK;
@@ -286,7 +286,7 @@ static nntc_status check_usable(const nntc_parameter *parameter, const nntc_weig
   return NNTC_FAIL(NNTC_BAD_DATA, "it is channels-last, and weights must be row-major");
 }
 
-/* The message is that of a missing tensor. */
+/* Appends advice to the error message about a missing tensor. */
 static void suggest_remedy(const nntc_source_file *file) {
   if (file->needs_base) nntc_error_append("this file needs a base, which must be loaded before it or with it");
   for (size_t i = 0; file->safetensors && i < file->safetensors->stored_count; i++) {
@@ -368,7 +368,7 @@ static nntc_status check_adapters(nntc_weight_sources *s, const nntc_parameters 
   return NNTC_OK;
 }
 
-static nntc_status match(nntc_weight_sources *s, const nntc_parameters *parameters, bool partial) {
+static nntc_status check_coverage(nntc_weight_sources *s, const nntc_parameters *parameters, bool partial) {
   const nntc_source_file *last = &s->files[s->file_count - 1];
   /* A base model has no adapters at all, which is how LoRA starts. Lacking only some is a mistake. */
   bool has_adapters = false;
@@ -427,12 +427,12 @@ nntc_status nntc_weight_sources_open(nntc_weight_sources *sources, const nntc_co
   }
   sources->by_parameter = NNTC_NEW(&sources->region, nntc_weight_source, parameters->list.count);
   if (!sources->by_parameter) return NNTC_NO_MEMORY;
-  NNTC_TRY(take_from_all(sources, parameters, partial));
+  NNTC_TRY(match_all_files(sources, parameters, partial));
   for (const nntc_source_file *file = sources->files; file < sources->files + paths.count; file++) {
     if (file->safetensors) NNTC_TRY_IN(check_nothing_dropped(sources, file, parameters, partial), "%s", file->path);
   }
   NNTC_TRY(check_adapters(sources, parameters));
-  NNTC_TRY(match(sources, parameters, partial));
+  NNTC_TRY(check_coverage(sources, parameters, partial));
   return nntc_read_origins(sources, parameters);
 }
 
@@ -470,7 +470,8 @@ bool nntc_widens_exactly(const nntc_tensor *stored, const nntc_tensor *into) {
 void nntc_weight_sources_log_unused(const nntc_weight_sources *sources) {
   for (size_t f = 0; f < sources->file_count; f++) {
     const nntc_weight_file *file = sources->files[f].safetensors;
-    if (!file || nntc_safetensors_has_metadata(file, NNTC_RUN_KEY_PREFIX)) continue; /* The rest is its run. */
+    /* A checkpoint's other tensors are the state of its run. */
+    if (!file || nntc_safetensors_has_metadata(file, NNTC_RUN_KEY_PREFIX)) continue;
     char names[NNTC_MESSAGE_BYTES / 2] = "";
     size_t count = 0;
     for (size_t i = 0; i < file->stored_count; i++) {

@@ -10,7 +10,7 @@
 typedef struct {
   const char *const *items;
   size_t count;
-  nntc_weight_format format; /* Of the files that it matches. The others are safetensors. */
+  nntc_weight_format format; /* The format of the files whose names it matches. The others are safetensors. */
   nntc_texts renames;
   const nntc_file *files;     /* If it is not null, it takes the place of the items. */
   nntc_metadata computations; /* Of the model's layers, to compare with the files' and to write. */
@@ -37,12 +37,12 @@ typedef struct {
   /* Where those come from: a tensor of a positional file, or one or the sum of two from safetensors. */
   nntc_positional_tensor *positional;
   nntc_stored_source source, addend;
-  float factor; /* Of a PEFT adapter: its own scale over the model's. */
+  float factor; /* For a PEFT adapter: its own scale divided by the model's. */
 
   const struct nntc_source_file *file;
   nntc_weight_checksum origin; /* Known for a weight that is frozen, converted or part of a base. */
   nntc_running_crc values_crc; /* Of as many values as have been read through nntc_checksum_while_reading. */
-  bool was_trained;            /* And then frozen, as its file records. */
+  bool was_trained;            /* Its file records that it was trained and then frozen. */
 
   /* The weight as it was held while another file was trained over it. Older files do not name the dtype. */
   nntc_weight_checksum as_trained;
@@ -68,7 +68,7 @@ typedef struct nntc_source_file {
                       refused. */
 } nntc_source_file;
 
-/* From the last file that has it, or nulls. */
+/* A metadata value from the last file that has it, or nulls. */
 typedef struct {
   const char *text, *path;
 } nntc_source_metadata;

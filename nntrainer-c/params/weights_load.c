@@ -4,7 +4,7 @@
 
 /* A store that has values takes a dry run, and then the same pass for real. An empty one has nothing to lose, and takes
  * a single pass that checks as it writes. */
-typedef enum { DRY_RUN, AFTER_DRY_RUN, SINGLE_PASS } pass;
+typedef enum { DRY_RUN, AFTER_DRY_RUN, SINGLE_PASS } load_mode;
 
 typedef struct {
   nntc_store *store;
@@ -24,7 +24,8 @@ static bool has_same_format(const nntc_weight_source *from, const nntc_tensor *i
 static bool can_map(const loader *l, const nntc_weight_source *from, const nntc_parameter *parameter) {
   if (!l->paths.maps || !has_same_format(from, &parameter->tensor)) return false;
   const nntc_elements *elements = &from->source.stored->elements;
-  const bool is_aligned = elements->offset % (int64_t)sizeof(float) == 0; /* As much as the pool gives every tensor. */
+  const bool is_aligned =
+      elements->offset % (int64_t)sizeof(float) == 0; /* The pool guarantees no more alignment than this. */
   return !elements->memory && is_aligned && nntc_store_can_map(l->store, parameter);
 }
 
@@ -62,50 +63,50 @@ static nntc_status check_in_memory(nntc_weight_source *from, nntc_parameter *par
 }
 
 static nntc_status map_tensor(loader *l, const nntc_weight_source *from, nntc_parameter *parameter, nntc_source values,
-                              pass now) {
+                              load_mode mode) {
   const nntc_stored_tensor *stored = from->source.stored;
-  if (now != AFTER_DRY_RUN) NNTC_TRY(nntc_parameter_stream(parameter, values, false));
-  if (now == DRY_RUN) return NNTC_OK;
+  if (mode != AFTER_DRY_RUN) NNTC_TRY(nntc_parameter_stream(parameter, values, false));
+  if (mode == DRY_RUN) return NNTC_OK;
   nntc_mapping *mapping = from->file->mapping;
   nntc_store_map(l->store, parameter, mapping, nntc_mapping_at(mapping, stored->elements.offset));
   return nntc_read_qparams(stored, &parameter->tensor);
 }
 
 /* A dry run changes nothing, and leaves the workspaces large enough that the pass after it allocates nothing. */
-static nntc_status load_tensor(loader *l, nntc_weight_source *from, nntc_parameter *parameter, pass now) {
+static nntc_status load_tensor(loader *l, nntc_weight_source *from, nntc_parameter *parameter, load_mode mode) {
   nntc_checksummed_source wrapper;
   const nntc_source values = nntc_checksum_while_reading(parameter, from, from->values, &wrapper);
   const nntc_stored_tensor *stored = from->source.stored;
   const nntc_tensor *into = &parameter->tensor;
-  if (from->file->mapping && can_map(l, from, parameter)) return map_tensor(l, from, parameter, values, now);
-  if (now != DRY_RUN) nntc_store_unmap(l->store, parameter, false);
-  if (now == SINGLE_PASS && !parameter->is_in_file) nntc_populate_pages(into->data, nntc_tensor_bytes(into));
+  if (from->file->mapping && can_map(l, from, parameter)) return map_tensor(l, from, parameter, values, mode);
+  if (mode != DRY_RUN) nntc_store_unmap(l->store, parameter, false);
+  if (mode == SINGLE_PASS && !parameter->is_in_file) nntc_populate_pages(into->data, nntc_tensor_bytes(into));
 
   if (from->positional && from->file->format->can_copy_tensor(from->positional, into)) {
-    NNTC_TRY(from->file->format->copy_tensor(from->positional, into, now == DRY_RUN));
-    return now == SINGLE_PASS ? check_in_memory(from, parameter) : NNTC_OK;
+    NNTC_TRY(from->file->format->copy_tensor(from->positional, into, mode == DRY_RUN));
+    return mode == SINGLE_PASS ? check_in_memory(from, parameter) : NNTC_OK;
   }
-  if (into->dtype == &nntc_dtype_fp32) return nntc_parameter_stream(parameter, values, now != DRY_RUN);
+  if (into->dtype == &nntc_dtype_fp32) return nntc_parameter_stream(parameter, values, mode != DRY_RUN);
 
   /* In the same format the bytes are taken as they are, since quantizing twice could lose more. */
   if (has_same_format(from, into)) {
-    if (now == DRY_RUN) return nntc_parameter_stream(parameter, values, false);
+    if (mode == DRY_RUN) return nntc_parameter_stream(parameter, values, false);
     NNTC_TRY(nntc_read_qparams(stored, into));
     NNTC_TRY(nntc_read_payload(stored, into));
-    return now == SINGLE_PASS ? check_in_memory(from, parameter) : NNTC_OK;
+    return mode == SINGLE_PASS ? check_in_memory(from, parameter) : NNTC_OK;
   }
   if (stored && nntc_widens_exactly(&stored->tensor, into)) {
-    if (now == DRY_RUN) return nntc_parameter_stream(parameter, values, false);
+    if (mode == DRY_RUN) return nntc_parameter_stream(parameter, values, false);
     NNTC_TRY(nntc_elements_read(&stored->scales->elements, 0, nntc_scale_count(into), into->scales));
     return nntc_encode_stream(into, values, NULL, NULL);
   }
-  if (now != AFTER_DRY_RUN) l->encoded++;
-  if (now != DRY_RUN) return nntc_fill_from(into, values, &l->fitting);
+  if (mode != AFTER_DRY_RUN) l->encoded++;
+  if (mode != DRY_RUN) return nntc_fill_from(into, values, &l->fitting);
   nntc_tensor trial = *into;
   return nntc_encode_to_sink(&trial, values, (nntc_sink){0}, &l->qparams, &l->fitting, NULL);
 }
 
-/* Moments come only with steps taken. */
+/* A file supplies the optimizer's moments only if its run has taken steps. */
 static bool is_supplied(const loader *l, const nntc_weight_source *from, const nntc_parameter *parameter) {
   return from->values.read &&
          (parameter->spec->role != NNTC_ROLE_OPTIMIZER_STATE || (l->resumes && l->sources.progress.steps));
@@ -130,15 +131,15 @@ static int initializer_after_load(const loader *l, size_t index) {
                                   parameters->adapters_start_as_nntrainer || is_over_bin);
 }
 
-static nntc_status load_all(loader *l, pass now) {
+static nntc_status load_all(loader *l, load_mode mode) {
   const nntc_parameters *parameters = &l->store->state.parameters;
   for (size_t i = 0; i < parameters->list.count; i++) {
     nntc_weight_source *from = &l->sources.by_parameter[i];
     nntc_parameter *parameter = &parameters->list.items[i];
     if (is_supplied(l, from, parameter)) {
-      NNTC_TRY_IN(load_tensor(l, from, parameter, now), "%s: tensor '%s'", from->path,
+      NNTC_TRY_IN(load_tensor(l, from, parameter, mode), "%s: tensor '%s'", from->path,
                   from->source.stored ? from->source.stored->info.name : parameter->name);
-    } else if (now == SINGLE_PASS || (now == AFTER_DRY_RUN && is_reset(l, parameter))) {
+    } else if (mode == SINGLE_PASS || (mode == AFTER_DRY_RUN && is_reset(l, parameter))) {
       nntc_store_unmap(l->store, parameter, false);
       nntc_parameter_spec spec = *parameter->spec;
       spec.initializer = initializer_after_load(l, i);
@@ -185,7 +186,7 @@ static void record_sources(const loader *l) {
 }
 
 /* Whether the last weight of the network is left as it was, as when a partial load is for a new head. */
-static bool leaves_head(const nntc_weight_sources *sources, const nntc_parameters *parameters) {
+static bool keeps_initial_head(const nntc_weight_sources *sources, const nntc_parameters *parameters) {
   for (size_t i = parameters->uses.count; i--;) {
     const size_t index = parameters->uses.items[i].parameter;
     const nntc_parameter *parameter = &parameters->list.items[index];
@@ -199,7 +200,7 @@ static bool leaves_head(const nntc_weight_sources *sources, const nntc_parameter
 static nntc_status load_schema(nntc_weight_sources *sources, const nntc_parameters *parameters, nntc_schema *schema) {
   const nntc_source_metadata data = sources->schema, ranges = sources->input_ranges;
   if (data.text) NNTC_TRY_IN(nntc_schema_parse(schema, data.text), "%s", data.path);
-  if (leaves_head(sources, parameters)) schema->classes.count = 0;
+  if (keeps_initial_head(sources, parameters)) schema->classes.count = 0;
   schema->is_revision_1 &= !nntc_schema_is_empty(schema);
   /* Weights without a schema go by [train_set], in the way that they always have. Only foreign ones have no history. */
   for (size_t i = 0; !data.text && i < sources->file_count; i++) {

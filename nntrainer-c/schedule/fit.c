@@ -81,8 +81,8 @@ static nntc_status micro_batch_cheaply(const search *s, nntc_program **program) 
   if (s->peaks_in_forward && !s->request.single_sample_micro_batches) NNTC_TRY(lower_bound_of(*program, &best));
   strategy option = {
       .variant.is_silent = true, .peak_micro_batches = 1, .max_extra_cost = NEGLIGIBLE_COST * s->baseline_cost};
-  const size_t compiling_bytes =
-      2 * s->compiler->graph_bytes; /* Compiling must not take more memory than it could save. */
+  /* Compiling must not take more memory than it could save. */
+  const size_t compiling_bytes = 2 * s->compiler->graph_bytes;
   while (best > MIN_SAVING_BYTES && best > s->request.spare_bytes && best > compiling_bytes &&
          (option.peak_micro_batches = next_micro_batch_count(s->request.sizes.batch, option.peak_micro_batches))) {
     nntc_program *micro_batched;

@@ -62,16 +62,22 @@ static nntc_status reuse_plan(nntc_compiler *compiler, const nntc_program *full,
                               nntc_program **program) {
   program_pair pair = {0};
   bool same_ops = false;
-  nntc_status status = lower_like(compiler, full, sizes, &pair, &same_ops);
-  if (status == NNTC_OK && same_ops) status = rematerialize_like(full, &pair);
-  nntc_program_destroy(pair.full);
   *program = NULL;
-  if (status == NNTC_OK && same_ops && nntc_fits_buffers_of(pair.smaller, full)) {
-    pair.smaller->buffers = full->buffers;
-    status = nntc_program_finish(pair.smaller, compiler);
-    if (status == NNTC_OK) *program = pair.smaller;
-  }
-  if (!*program) nntc_program_destroy(pair.smaller);
+  nntc_status status = lower_like(compiler, full, sizes, &pair, &same_ops);
+  if (status != NNTC_OK || !same_ops) goto done;
+  status = rematerialize_like(full, &pair);
+  if (status != NNTC_OK || !nntc_fits_buffers_of(pair.smaller, full)) goto done;
+
+  nntc_program_destroy(pair.full); /* Freeing it before finishing the other lowers the peak. */
+  pair.full = NULL;
+  pair.smaller->buffers = full->buffers;
+  status = nntc_program_finish(pair.smaller, compiler);
+  if (status != NNTC_OK) goto done;
+  *program = pair.smaller;
+  pair.smaller = NULL;
+done:
+  nntc_program_destroy(pair.full);
+  nntc_program_destroy(pair.smaller);
   return status;
 }
 
