@@ -8,8 +8,9 @@ enum { MIN_ELEMENTS = 512 }; /* Activations with fewer elements in a full batch 
 
 /* How the backward pass reads one activation, and the compressed values that replace it. */
 typedef struct {
-  bool is_relu_mask, is_read,
-      needs_exact; /* It is read by a ReLU's gradient; by another op; by one that needs exact values. */
+  bool is_relu_mask; /* A ReLU's gradient reads it. */
+  bool is_read;      /* Another op reads it. */
+  bool needs_exact;  /* Some consumer does not tolerate rounding. */
   size_t last_forward_use;
   nntc_value signs, compressed, decompressed;
 } saved_activation;

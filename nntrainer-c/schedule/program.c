@@ -94,10 +94,9 @@ static nntc_status build(nntc_program *program, nntc_compiler *compiler) {
   nntc_verify(g, NNTC_WELL_FORMED);
 
   const int64_t micro_batches = g->micro_batches;
-  if (program->variant.micro_batches == 1) {
-    g->micro_batches = 2; /* A loop over one micro-batch needs its end marker too. */
-    if (program->phase == NNTC_PHASE_TRAIN) nntc_lower_updates(g, trace.loss, &compiler->optimizer, &trace.parameters);
-  }
+  /* A loop over one micro-batch needs its end marker too. */
+  if (program->variant.micro_batches == 1) g->micro_batches = 2;
+  if (program->phase == NNTC_PHASE_TRAIN) nntc_lower_updates(g, trace.loss, &compiler->optimizer, &trace.parameters);
   g->micro_batches = micro_batches;
   nntc_program_compact(program);
   nntc_finish_graph(g);
