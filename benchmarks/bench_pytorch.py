@@ -1,4 +1,4 @@
-"""PyTorch's side of the race: what `nntc bench --json` does, on the same INI file."""
+"""The PyTorch half of race.py: it does what `nntc bench --json` does, on the same INI file."""
 
 import argparse
 import json

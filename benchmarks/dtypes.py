@@ -34,7 +34,7 @@ def print_saved(weights: Path) -> None:
 
 
 def print_frozen() -> None:
-    """The dtypes take turns, so that a busy spell of the machine slows them all."""
+    """The dtypes alternate, so that other load on the machine slows them all."""
     bench: list[str | Path] = [NNTC, "bench", ROOT / "benchmarks/models/transfer.ini", "--threads", "2", "--json"]
     runs: dict[str, list[Finished]] = {dtype: [] for dtype in FROZEN}
     for _ in range(ROUNDS):

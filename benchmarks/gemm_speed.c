@@ -1,4 +1,4 @@
-/* Races the built-in matrix product against OpenBLAS, on a square and on the products of the models in models/. */
+/* Times the built-in matrix product against OpenBLAS, on a square and on the products of the models in models/. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -53,8 +53,8 @@ static float gflops_of_round(const nntc_device *device, const nntc_gemm *gemm, v
   return (float)(2e-9 * products * (double)(gemm->rows * gemm->columns * gemm->depth) / seconds);
 }
 
-/* The two take turns on the same threads. */
-static void print_race(const nntc_device *with_blas, const layer *l, direction d) {
+/* The two products alternate on the same threads. */
+static void print_comparison(const nntc_device *with_blas, const layer *l, direction d) {
   const int64_t most = nntc_max(l->rows * nntc_max(l->in, l->out), l->in * l->out);
   float *a = filled(most), *b = filled(most), *c = filled(most), ours[ROUNDS], theirs[ROUNDS];
   const nntc_gemm gemm = product_of(l, d, a, b, c);
@@ -89,7 +89,7 @@ int main(int argc, char **argv) {
       "---: |");
   for (const layer *l = layers; l < layers + NNTC_COUNT(layers); l++) {
     printf("| %s | %d, %d, %d |", l->name, (int)l->rows, (int)l->in, (int)l->out);
-    for (direction d = FORWARD; d <= WEIGHT_GRADIENT; d++) print_race(&device, l, d);
+    for (direction d = FORWARD; d <= WEIGHT_GRADIENT; d++) print_comparison(&device, l, d);
     putchar('\n');
   }
   nntc_device_stop(&device);

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
-"""Holds an integer model of a convolutional network to a NumPy model of it, layer by layer.
+"""Compares an integer model of a convolutional network with a NumPy model of it, layer by layer.
 
 NumPy follows TensorFlow Lite's reference kernels, double rounding included. Each layer starts from the codes that nntc
-gave for the layers before it, which are read by cutting the model short. It needs numpy and safetensors.
+gave for the layers before it, which are read by truncating the model. It needs numpy and safetensors.
 """
 
 import argparse
@@ -60,7 +60,7 @@ def windows(x: Array, layer: Section, size: tuple[int, int], fill: float) -> Arr
     return result
 
 
-def cut_short(description: Description, last: str, logits: bool = False) -> str:
+def truncated_model(description: Description, last: str, logits: bool = False) -> str:
     """The INI text of a layer and all that it depends on."""
     wanted = {last}
     for layer in reversed(description.layers):
@@ -159,7 +159,7 @@ def main() -> None:
         actual = grid.codes(predict(args.nntc, ini, args.weights, args.samples)).reshape(expected.shape)
         gaps = abs(actual - expected)
         worst = max(worst, gaps.max())
-        print(f"{title:28} at most {gaps.max()} steps apart; {np.mean(gaps > 0):.3%} differ")
+        print(f"{title:28} at most {gaps.max()} codes apart; {np.mean(gaps > 0):.3%} differ")
         return actual, grid
 
     first, *rest = description.layers
@@ -169,10 +169,10 @@ def main() -> None:
             continue  # It is folded into its normalization.
         squashes = layer.word("activation") == "softmax"
         twin.known[layer.name] = compare(
-            layer.name, cut_short(description, layer.name, squashes), *twin.expected(layer)
+            layer.name, truncated_model(description, layer.name, squashes), *twin.expected(layer)
         )
         if squashes:
-            compare(layer.name + " softmax", cut_short(description, layer.name), *twin.softmax(layer.name))
+            compare(layer.name + " softmax", truncated_model(description, layer.name), *twin.softmax(layer.name))
     sys.exit(0 if worst <= 1 else "some layer is more than one step from NumPy")
 
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Races a convolutional network in int8 against itself in fp32, and against ONNX Runtime in int8.
+"""Times a convolutional network in int8 against itself in fp32, and against ONNX Runtime in int8.
 
 Both quantize the same weights by channel, and calibrate by min-max on crops of scikit-image's photographs. On crops of
 other photographs, it also compares the features that enter the last layer with those of fp32.
@@ -122,7 +122,7 @@ def print_cosines(nntc: Path, description: Description, files: list[Path], sampl
     ini = cut_short(description, description.sources[description.layers[-1].name][0])
     a, b = (predict(nntc, ini, file, samples).squeeze() for file in files)
     cosines = (a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)
-    print(f"cosine of the features with fp32's: mean {cosines.mean():.4f}, least {cosines.min():.4f}")
+    print(f"cosine of the features with fp32's: mean {cosines.mean():.4f}, minimum {cosines.min():.4f}")
 
 
 def race(args: argparse.Namespace, folder: Path) -> None:
@@ -147,10 +147,10 @@ def race(args: argparse.Namespace, folder: Path) -> None:
         pools = [run["pool_bytes"] / 2**20 for run in ours]
         theirs = onnx_step_ms(session, np.resize(tests, (batch_size, *tests.shape[1:])), 0.7)
         rounds.append([*(run["step_ms"] for run in ours), theirs])
-    fp32, int8, rival = np.median(rounds, axis=0)
+    fp32, int8, onnx_ms = np.median(rounds, axis=0)
     print(f"fp32 {fp32:.1f} ms in {pools[0]:.1f} MiB; int8 {int8:.1f} ms in {pools[1]:.1f} MiB")
-    print(f"ONNX Runtime {onnxruntime.__version__} in int8 {rival:.1f} ms")
-    print(f"int8 is {fp32 / int8:.2f} times as fast as fp32, and {rival / int8:.2f} times as fast as ONNX Runtime")
+    print(f"ONNX Runtime {onnxruntime.__version__} in int8 {onnx_ms:.1f} ms")
+    print(f"int8 is {fp32 / int8:.2f} times as fast as fp32, and {onnx_ms / int8:.2f} times as fast as ONNX Runtime")
 
 
 def main() -> None:

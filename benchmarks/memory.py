@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Prints the tables of docs/memory.md."""
+"""Prints the memory tables of docs/performance.md."""
 
 import argparse
 import json
@@ -39,7 +39,9 @@ def nntc(*arguments: str | Path, threads: int = 2) -> tuple[dict[str, Any], floa
 
 
 def unlimited() -> None:
-    print("| Model | Pool, MiB | Over its lower bound | Process, MiB | NNTrainer, MiB | Ratio |\n" + "| --- " * 6 + "|")
+    print(
+        "| Model | Pool, MiB | Over peak live memory | Process, MiB | NNTrainer, MiB | Ratio |\n" + "| --- " * 6 + "|"
+    )
     ratios = []
     for name, theirs in NNTRAINER_MIB.items():
         plan, _ = nntc("plan", MODELS / f"{name}.ini")
@@ -71,7 +73,7 @@ def budgets() -> None:
             )
 
 
-def lossy() -> None:
+def compression() -> None:
     print(
         "| Setting | Demo's accuracy | Its range | Training loss | Pool, MiB | dscnn's | transformer's | resnet18's |"
     )
@@ -110,7 +112,7 @@ def compiling() -> None:
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (unlimited, budgets, lossy, compiling)}
+    tables = {table.__name__: table for table in (unlimited, budgets, compression, compiling)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=list(tables), metavar="TABLE", help=f"of {', '.join(tables)}")
     for name in parser.parse_args().tables:

@@ -10,7 +10,7 @@ benchmark_programs = [
     include_directories: internal_includes,
     dependencies: [nntrainer_c_static_dep, jansson],
   ),
-  executable('classic_scaling', 'classic_scaling.c', dependencies: nntrainer_c_dep),
+  executable('ml_train_scaling', 'ml_train_scaling.c', dependencies: nntrainer_c_dep),
   executable('quantize_speed', 'quantize_speed.c', dependencies: nntrainer_c_dep),
   executable('planner_quality', 'planner_quality.c', include_directories: internal_includes, dependencies: nntrainer_c_static_dep),
 ]

@@ -20,7 +20,9 @@ DENSE = "[Model]\nloss = cross\nbatch_size = 1\n[input]\ntype = input\ninput_sha
 )
 RESNET = (ROOT / "Applications" / "Personalize" / "resnet18.ini").read_text()
 MODELS = {"dense": (DENSE, (1536,)), "resnet18": (RESNET, (3, 224, 224))}
-TRAINING = "\n[Optimizer]\ntype = sgd\nlearning_rate = 0.001\n[train_set]\ntype = npy\npath = x.npy\nlabel_path = y.npy\n"
+TRAINING = (
+    "\n[Optimizer]\ntype = sgd\nlearning_rate = 0.001\n[train_set]\ntype = npy\npath = x.npy\nlabel_path = y.npy\n"
+)
 
 
 def write_npy(path: Path, shape: tuple[int, ...], values: list[float]) -> None:
@@ -52,7 +54,7 @@ def time_once(nntc: Path, folder: Path, options: list[str]) -> tuple[float, floa
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("builds", nargs="*", type=Path, default=[ROOT / "build" / "nntc"], metavar="NNTC")
-    parser.add_argument("--runs", type=int, default=15, help="the least time of so many runs counts")
+    parser.add_argument("--runs", type=int, default=15, help="the best of this many runs is reported")
     parser.add_argument("--map", action="store_true", help="set [Model] map_weights")
     arguments = parser.parse_args()
     builds = [build.resolve() for build in arguments.builds]
@@ -65,8 +67,8 @@ def main() -> None:
             write_model(builds[0], folder, text, shape)
             megabytes = (folder / "model.safetensors").stat().st_size / 1e6
             rounds = [[time_once(build, folder, options) for build in builds] for _ in range(arguments.runs)]
-        for build, times in zip(builds, zip(*rounds)):
-            elapsed, cpu = (min(column) for column in zip(*times))
+        for build, times in zip(builds, zip(*rounds, strict=True), strict=True):
+            elapsed, cpu = (min(column) for column in zip(*times, strict=True))
             print(f"| {name} | {megabytes:.0f} | {build} | {elapsed:.1f} | {cpu:.1f} |")
 
 

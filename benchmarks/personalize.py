@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Holds Applications/Personalize to PyTorch: the published ResNet-18's logits, and a head trained on a few pictures.
+"""Compares Applications/Personalize with PyTorch: a published ResNet-18's logits, and a head trained on a few images.
 
-The pictures are Fashion-MNIST's, written as PNG files. It needs torch, numpy and safetensors.
+The images are Fashion-MNIST's, written as PNG files. It needs torch, numpy and safetensors.
 """
 
 import argparse
@@ -44,7 +44,7 @@ def png(grey: Array) -> bytes:
     return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR" + header) + chunk(b"IDAT" + rows) + chunk(b"IEND")
 
 
-def write_pictures(folder: Path, pixels: Array, labels: Array, each: int) -> tuple[Array, Tensor]:
+def write_images(folder: Path, pixels: Array, labels: Array, each: int) -> tuple[Array, Tensor]:
     """Takes the first few of each class."""
     chosen = np.concatenate([np.flatnonzero(labels == label)[:each] for label in range(CLASSES)])
     for index in chosen:
@@ -108,15 +108,15 @@ def main() -> int:
     parser.add_argument("base", type=Path, help="model.safetensors of timm/resnet18.a1_in1k")
     parser.add_argument("--build", type=Path, default=Path("build"))
     parser.add_argument("--data", type=Path, default=Path("/usr/share/datasets/fashion-mnist"))
-    parser.add_argument("--train", type=int, default=20, help="pictures of each class")
-    parser.add_argument("--test", type=int, default=100, help="likewise")
+    parser.add_argument("--train", type=int, default=20, help="images of each class")
+    parser.add_argument("--test", type=int, default=100, help="the same")
     options = parser.parse_args()
     weights = load_file(options.base)
 
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        train, labels = write_pictures(folder / "train", *read_idx(options.data, "train"), options.train)
-        test, test_labels = write_pictures(folder / "test", *read_idx(options.data, "t10k"), options.test)
+        train, labels = write_images(folder / "train", *read_idx(options.data, "train"), options.train)
+        test, test_labels = write_images(folder / "test", *read_idx(options.data, "t10k"), options.test)
         images = torch.cat([prepared(train[:: options.train]), torch.randn(6, 3, 224, 224)])
         error = logit_error(options.build, options.base, weights, images, folder)
         print(f"largest difference of a logit, over {len(images)} images: {error:.2g}")
@@ -132,7 +132,7 @@ def main() -> int:
         for pixels in (train, test)
     )
     theirs = sorted(head_accuracy(x, labels, test_x, test_labels, seed) for seed in range(5))
-    print(f"PyTorch in FP32, over 5 orders of the pictures: {theirs[2]:.2f}% ({theirs[0]:.2f} to {theirs[-1]:.2f})")
+    print(f"PyTorch in FP32, over 5 orders of the images: {theirs[2]:.2f}% ({theirs[0]:.2f} to {theirs[-1]:.2f})")
     accuracy = float(re.findall(r"test: ([\d.]+)%", ours.output)[0])
     return int(error > 1e-3 or accuracy < theirs[2] - 2)
 

@@ -1,4 +1,4 @@
-/* Places the buffers of each CSV file (id,lower,upper,size) and prints how high they reach, greedily and with search.
+/* Places the buffers of each CSV file (id,lower,upper,size) and prints the arena size, greedy and searched.
  */
 #include <inttypes.h>
 #include <stdio.h>
@@ -12,17 +12,17 @@ typedef NNTC_LIST(nntc_request) request_list;
 static bool read_requests(const char *path, nntc_region *region, request_list *requests) {
   FILE *file = fopen(path, "r");
   char line[256];
-  bool sound = file && fgets(line, sizeof line, file);
-  while (sound && fgets(line, sizeof line, file)) {
+  bool is_valid = file && fgets(line, sizeof line, file);
+  while (is_valid && fgets(line, sizeof line, file)) {
     long long fields[4];
     char *at = line;
     for (int i = 0; i < 4; i++) fields[i] = strtoll(at + (i && *at), &at, 10);
-    sound = fields[1] >= 0 && fields[2] > fields[1] && fields[2] <= INT32_MAX && fields[3] > 0 &&
-            NNTC_APPEND(region, requests,
-                        (nntc_request){(size_t)fields[3], 1, (int32_t)fields[1], (int32_t)fields[2] - 1}) == NNTC_OK;
+    is_valid = fields[1] >= 0 && fields[2] > fields[1] && fields[2] <= INT32_MAX && fields[3] > 0 &&
+               NNTC_APPEND(region, requests,
+                           (nntc_request){(size_t)fields[3], 1, (int32_t)fields[1], (int32_t)fields[2] - 1}) == NNTC_OK;
   }
   if (file) (void)fclose(file);
-  return sound && requests->count;
+  return is_valid && requests->count;
 }
 
 int main(int argc, char **argv) {
@@ -32,7 +32,10 @@ int main(int argc, char **argv) {
   for (int i = 1; i < argc; i++) {
     request_list requests = {0};
     nntc_placement greedy, searched;
-    if (!read_requests(argv[i], &region, &requests)) return fprintf(stderr, "cannot read %s\n", argv[i]), 1;
+    if (!read_requests(argv[i], &region, &requests)) {
+      fprintf(stderr, "cannot read %s\n", argv[i]);
+      return 1;
+    }
     size_t *offsets = NNTC_NEW(&region, size_t, requests.count);
     if (!offsets ||
         nntc_plan_offsets(&nntc_planner_best_fit, region.context, requests.items, requests.count, offsets, &greedy))

@@ -35,7 +35,7 @@ static double median(double *times) {
   return times[ROUNDS / 2];
 }
 
-/* The three take turns, so that noise falls on all alike. */
+/* The three operations alternate, so that noise affects them equally. */
 static void measure(const char *dtype, nntc_tensor *floats, nntc_tensor *restored) {
   nntc_tensor *quantized = matrix_of(dtype);
   const nntc_tensor_info from = *nntc_tensor_describe(floats), to = *nntc_tensor_describe(restored);

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Races a training step of nntc against PyTorch at its best, prints a Markdown table, and draws a chart."""
+"""Times a training step of nntc against tuned PyTorch, prints a Markdown table, and draws a chart."""
 
 import argparse
 import json
@@ -43,7 +43,7 @@ COLUMNS = [
 
 @dataclass(frozen=True)
 class Side:
-    """All the rounds of one contestant on one model."""
+    """All the rounds of one framework on one model."""
 
     reports: list[dict[str, Any]]
 
@@ -87,10 +87,10 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("models", nargs="*", type=find_model, metavar="MODEL", help="a name in models/ or an INI file (default: all)")
-    add("--threads", type=thread_counts, default=[2], metavar="N,...", help="a race for each count (default: 2)")
+    add("--threads", type=thread_counts, default=[2], metavar="N,...", help="a run for each count (default: 2)")
     add("--chart", type=Path, metavar="FILE", help="where to draw the speed-ups, as SVG")
     add("--seconds", type=float, default=2, metavar="S", help="of measuring, for each side and round (default: 2)")
-    add("--rounds", type=int, default=3, metavar="R", help="how often the sides take turns (default: 3)")
+    add("--rounds", type=int, default=3, metavar="R", help="how often the frameworks alternate (default: 3)")
     add("--python", metavar="EXE", help="an interpreter with PyTorch (default: this one, else one made in .venv)")
     add("--nntc", type=Path, default=ROOT / "build/nntc", metavar="PATH", help="the command (default: build/nntc)")
     arguments = parser.parse_args()
@@ -136,7 +136,7 @@ def threads_phrase(count: int) -> str:
 
 
 def race(model: Path, nntc: Path, python: str | Path, threads: int, arguments: argparse.Namespace) -> Result:
-    """The sides take turns, so that a busy spell of the machine slows both."""
+    """The frameworks alternate, so that other load on the machine slows both."""
     task: list[str | Path] = [model, "--threads", str(threads), "--seconds", str(arguments.seconds)]
     environment = PYTORCH_ENVIRONMENT | (AVX2_ENVIRONMENT if os.environ.get("NNTC_ISA", "").lower() == "avx2" else {})
     result = Result(model, Side([]), Side([]))
@@ -212,11 +212,11 @@ def main() -> int:
 
     if runnable:
         python = arguments.python or python_with_torch()
-        races, peaks = [], []
+        races, fma_peaks = [], []
         for model in runnable:
-            peaks.append(fma_peak(nntc, arguments.threads[0]))
+            fma_peaks.append(fma_peak(nntc, arguments.threads[0]))
             races.append([race(model, nntc, python, threads, arguments) for threads in arguments.threads])
-        print_table(races, arguments.threads, max(peaks))
+        print_table(races, arguments.threads, max(fma_peaks))
         if arguments.chart:
             title = f"Speed of a training step over PyTorch's: {cpu_name()}, {races[0][0].ours.reports[0]['isa']}"
             series = [threads_phrase(count) for count in arguments.threads]

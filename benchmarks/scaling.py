@@ -18,7 +18,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 BUILD = Path(__file__).resolve().parent.parent / "build"
-CLASSIC = BUILD / "benchmarks" / "classic_scaling"
+ML_TRAIN = BUILD / "benchmarks" / "ml_train_scaling"
 SIDE, CLASSES = 8, 4
 FEATURES = SIDE * SIDE
 
@@ -37,7 +37,7 @@ class Meter:
     repeats: int
 
     def __call__(self, *arguments: str, program: Path | None = None, refusal: str = "") -> Usage:
-        """The quickest of the repeats. With `refusal`, the command must fail in those words."""
+        """Returns the fastest of the repeats. With `refusal`, the command must fail with that message."""
         command: list[Path | str] = [program or self.nntc, *arguments]
         return min((self._once(command, refusal) for _ in range(self.repeats)), key=lambda usage: usage.seconds)
 
@@ -162,9 +162,9 @@ def write_data(folder: Path, kind: str, samples: int) -> tuple[str, str]:
     rows = ((x[i * FEATURES : (i + 1) * FEATURES], y[i]) for i in range(samples))
     if kind == "dir":
         for i, (row, label) in enumerate(rows):
-            (folder / "pictures" / str(label)).mkdir(parents=True, exist_ok=True)
-            (folder / "pictures" / str(label) / f"{i}.bmp").write_bytes(grey_bmp(row))
-        return "type = dir\npath = pictures\n", "pictures"
+            (folder / "images" / str(label)).mkdir(parents=True, exist_ok=True)
+            (folder / "images" / str(label) / f"{i}.bmp").write_bytes(grey_bmp(row))
+        return "type = dir\npath = images\n", "images"
     if kind == "csv":
         (folder / "x.csv").write_text("".join(f"{','.join(map(str, row))},c{label}\n" for row, label in rows))
         return "type = csv\npath = x.csv\n", "x.csv"
@@ -187,7 +187,7 @@ def write_data(folder: Path, kind: str, samples: int) -> tuple[str, str]:
 
 def measure_shape(meter: Meter, name: str, layers: int) -> dict[str, Usage]:
     if name == "ml_train":
-        return {"train": meter(str(layers), "32", program=CLASSIC)}
+        return {"train": meter(str(layers), "32", program=ML_TRAIN)}
     shape = SHAPES[name]
     write_model(meter.folder, shape.body(layers), write_data(meter.folder, "idx", 32)[0], shape.model_keys)
     if shape.is_refused:
@@ -216,7 +216,7 @@ DATA_KINDS += ["file", "generator", "cached features"]
 
 def measure_data(meter: Meter, kind: str, samples: int) -> dict[str, Usage]:
     if kind == "generator":
-        return {"train": meter("2", str(samples), program=CLASSIC)}
+        return {"train": meter("2", str(samples), program=ML_TRAIN)}
     data, inputs = write_data(meter.folder, kind, samples)
     is_cached = kind == "cached features"
     keys = "cache_features = true\nepochs = 2\n" if is_cached else ""
@@ -247,7 +247,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {'; '.join([*SHAPES, *DATA_KINDS])}")
     parser.add_argument("--layers", type=int, nargs="+", default=[100, 1000, 10000], help="two counts or more")
-    parser.add_argument("--samples", type=int, nargs="+", default=[10000, 100000], help="likewise")
+    parser.add_argument("--samples", type=int, nargs="+", default=[10000, 100000], help="the same")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--nntc", type=Path, default=BUILD / "nntc")
     options = parser.parse_args()

@@ -26,22 +26,22 @@ picks() { diff <(echo "$2 flushed") <(on "$1" build-arm/test/arm/chosen_tables);
 # trained_loss NNTC...
 trained_loss() { "$@" train test/arm/model.ini --json | grep -m1 -oP '"loss": \K[-+.e0-9]+'; }
 
-trains_as_here() {
-  local here there
-  here=$(trained_loss build/nntc)
-  there=$(trained_loss on "$1" build-arm/nntc)
-  echo "The loss is $here here, and $there there."
-  awk -v a="$here" -v b="$there" 'BEGIN { exit !(a > 0 && (a - b) ^ 2 < (1e-4 * a) ^ 2) }'
+trains_as_host() {
+  local host arm
+  host=$(trained_loss build/nntc)
+  arm=$(trained_loss on "$1" build-arm/nntc)
+  echo "The loss is $host on the host, and $arm on Arm."
+  awk -v a="$host" -v b="$arm" 'BEGIN { exit !(a > 0 && (a - b) ^ 2 < (1e-4 * a) ^ 2) }'
 }
 
-integers_are_as_here() {
+integers_match_host() {
   local case=test/api/pytorch/residual
   local predict=(predict $case/model.ini --load "$work/integer.safetensors" --input $case/image.npy --output)
   build/nntc quantize $case/model.ini --load $case/start.safetensors --save "$work/integer.safetensors" \
     --dtype qint8 --activations qint8 --no-eval
-  build/nntc "${predict[@]}" "$work/here.npy"
-  on "$1" build-arm/nntc "${predict[@]}" "$work/there.npy"
-  cmp "$work/here.npy" "$work/there.npy"
+  build/nntc "${predict[@]}" "$work/host.npy"
+  on "$1" build-arm/nntc "${predict[@]}" "$work/arm.npy"
+  cmp "$work/host.npy" "$work/arm.npy"
 }
 
 # kernel_tests CPU FILTER: a line for each test that passes, and all that is known if one fails.
@@ -58,13 +58,13 @@ kernel_tests cortex-a53 '*' >"$work/oldest" &
 for cpu_and_tile in cortex-a53:neon cortex-a76:dotprod max:i8mm; do
   cpu=${cpu_and_tile%:*} tile=${cpu_and_tile#*:}
   test_case "$cpu: picks neon and $tile" picks "$cpu" "neon $tile"
-  test_case "$cpu: trains as this machine does" trains_as_here "$cpu"
-  test_case "$cpu: an integer model gives this machine's bits" integers_are_as_here "$cpu"
+  test_case "$cpu: trains as the host does" trains_as_host "$cpu"
+  test_case "$cpu: an integer model gives the host's bits" integers_match_host "$cpu"
   [[ $cpu == cortex-a53 ]] || kernel_tests "$cpu" '-Convolution.*:Gradient.*' || failed_cases=$((failed_cases + 1))
 done
 NNTC_ISA=neon test_case 'max: obeys NNTC_ISA=neon' picks max 'neon i8mm'
 NNTC_ISA=portable test_case 'max: obeys NNTC_ISA=portable' picks max 'portable portable'
-NNTC_ISA=portable test_case 'max: trains on the portable kernels' trains_as_here max
+NNTC_ISA=portable test_case 'max: trains on the portable kernels' trains_as_host max
 test_case 'aarch64: the library is small enough' scripts/check_size.sh build-arm/libnntrainer-c.so
 wait $! || failed_cases=$((failed_cases + 1))
 cat "$work/oldest"

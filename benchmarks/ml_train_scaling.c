@@ -24,7 +24,10 @@ static int add_layers(ml_train_model_h model, long count) {
 }
 
 int main(int argc, char **argv) {
-  if (argc != 3) return fprintf(stderr, "usage: %s LAYERS SAMPLES\n", argv[0]), 2;
+  if (argc != 3) {
+    fprintf(stderr, "usage: %s LAYERS SAMPLES\n", argv[0]);
+    return 2;
+  }
   long samples = strtol(argv[2], NULL, 10);
   ml_train_model_h model;
   ml_train_optimizer_h optimizer;
@@ -38,7 +41,8 @@ int main(int argc, char **argv) {
       ml_train_model_compile(model, "loss=mse", "batch_size=32", "threads=1", NULL) ||
       ml_train_model_run(model, "epochs=1", NULL) ||
       ml_train_model_get_summary(model, ML_TRAIN_SUMMARY_TENSOR, &summary)) {
-    return fprintf(stderr, "a call failed\n"), 1;
+    fprintf(stderr, "a call failed\n");
+    return 1;
   }
   free(summary);
   return ml_train_model_destroy(model);
