@@ -1,4 +1,4 @@
-/* How programs update the running statistics of batch normalization. docs/training.md gives the rules. */
+/* How programs update the running statistics of batch normalization. docs/rules.md gives the rules. */
 #ifndef NNTC_RUNTIME_STATISTICS_H
 #define NNTC_RUNTIME_STATISTICS_H
 
