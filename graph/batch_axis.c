@@ -18,8 +18,8 @@ nntc_batch_dim nntc_batch_outermost(const nntc_shape *shape, int64_t samples) {
 
 static bool is_shared(const nntc_batch_query *q, int in) { return (q->shared & NNTC_OPERAND(in)) != 0; }
 
-/* The first input that holds the batch, or -1. */
-static int first_holder(const nntc_batch_query *q) {
+/* Returns the first input that has a batch axis, or -1. */
+static int first_batched_input(const nntc_batch_query *q) {
   for (int in = 0; in < NNTC_MAX_INPUTS; in++) {
     if (nntc_holds_batch(q->in[in])) return in;
   }
@@ -27,8 +27,8 @@ static int first_holder(const nntc_batch_query *q) {
 }
 
 /* An input that has other values along the batch's axis would give each place in the batch its own result. */
-static bool inputs_agree(const nntc_batch_query *q, int holder) {
-  const nntc_batch_dim dim = q->in[holder];
+static bool inputs_agree(const nntc_batch_query *q, int batched) {
+  const nntc_batch_dim dim = q->in[batched];
   for (int in = 0; in < NNTC_MAX_INPUTS; in++) {
     const nntc_tensor *tensor = q->call->in[in];
     if (!tensor->dtype || is_shared(q, in)) continue;
@@ -44,44 +44,44 @@ static bool inputs_agree(const nntc_batch_query *q, int holder) {
 bool nntc_batch_unaffected(nntc_batch_query *q) { return true; }
 
 bool nntc_batch_elementwise(nntc_batch_query *q) {
-  const int holder = first_holder(q);
-  if (holder < 0) return true;
-  for (int out = 0; out < NNTC_MAX_OUTPUTS; out++) q->out[out] = q->in[holder];
-  return inputs_agree(q, holder);
+  const int batched = first_batched_input(q);
+  if (batched < 0) return true;
+  for (int out = 0; out < NNTC_MAX_OUTPUTS; out++) q->out[out] = q->in[batched];
+  return inputs_agree(q, batched);
 }
 
 bool nntc_batch_across(nntc_batch_query *q, int axis) {
-  const int holder = first_holder(q);
-  return holder < 0 || (q->in[holder].axis != axis && nntc_batch_elementwise(q));
+  const int batched = first_batched_input(q);
+  return batched < 0 || (q->in[batched].axis != axis && nntc_batch_elementwise(q));
 }
 
 bool nntc_batch_rowwise(nntc_batch_query *q) { return nntc_batch_across(q, q->call->in[0]->shape.rank - 1); }
 
 bool nntc_batch_first_axis(nntc_batch_query *q) {
-  const int holder = first_holder(q);
-  return holder < 0 || (q->in[holder].axis == 0 && nntc_batch_elementwise(q));
+  const int batched = first_batched_input(q);
+  return batched < 0 || (q->in[batched].axis == 0 && nntc_batch_elementwise(q));
 }
 
 bool nntc_batch_per_sample(nntc_batch_query *q) {
-  const int holder = first_holder(q);
-  if (holder < 0) return true;
-  return nntc_batch_is_outermost(q->in[holder], &q->call->in[holder]->shape, q->samples) && nntc_batch_elementwise(q);
+  const int batched = first_batched_input(q);
+  if (batched < 0) return true;
+  return nntc_batch_is_outermost(q->in[batched], &q->call->in[batched]->shape, q->samples) && nntc_batch_elementwise(q);
 }
 
 /* Each micro-batch draws other numbers, so a value that all samples share would differ between them. */
 bool nntc_batch_random(nntc_batch_query *q) {
-  return q->samples == 1 || (first_holder(q) >= 0 && nntc_batch_per_sample(q));
+  return q->samples == 1 || (first_batched_input(q) >= 0 && nntc_batch_per_sample(q));
 }
 
 bool nntc_batch_loss(nntc_batch_query *q) {
-  if (first_holder(q) < 0) return true;
-  const bool keeps_apart = nntc_batch_per_sample(q);
+  if (first_batched_input(q) < 0) return true;
+  const bool is_independent = nntc_batch_per_sample(q);
   q->out[0] = (nntc_batch_dim){.kind = NNTC_BATCH_MEAN};
-  return keeps_apart;
+  return is_independent;
 }
 
 /* The mean of the micro-batches' means is the batch's mean, and only an affine function preserves that. */
-static bool keeps_samples_apart(const nntc_op_type *type, nntc_batch_query *q) {
+static bool samples_are_independent(const nntc_op_type *type, nntc_batch_query *q) {
   if (!type->batch.rule) return false;
   bool reads_mean = false;
   for (int in = 0; in < NNTC_MAX_INPUTS; in++) {
@@ -90,11 +90,11 @@ static bool keeps_samples_apart(const nntc_op_type *type, nntc_batch_query *q) {
   }
   if (!reads_mean || type->check) return type->batch.rule(q);
   q->out[0] = (nntc_batch_dim){.kind = NNTC_BATCH_MEAN};
-  return type->batch.is_affine && !q->call->relu && first_holder(q) < 0;
+  return type->batch.is_affine && !q->call->relu && first_batched_input(q) < 0;
 }
 
 /* An op that mixes samples may still give a result for each, and the ops behind it may keep those apart. */
-static void pass_batch_on(nntc_batch_query *q) {
+static void propagate_batch_axis(nntc_batch_query *q) {
   memset(q->out, 0, sizeof q->out);
   for (int in = 0; in < NNTC_MAX_INPUTS; in++) {
     const nntc_shape *from = &q->call->in[in]->shape;
@@ -116,13 +116,13 @@ static bool touches_gradient(const nntc_graph *g, const nntc_op *op) {
   return false;
 }
 
-static void follow_op(const nntc_graph *g, size_t index, const nntc_batch_map *map) {
+static void propagate_through_op(const nntc_graph *g, size_t index, const nntc_batch_map *map) {
   const nntc_op *op = &g->ops.items[index];
   const nntc_call call = nntc_graph_call(g, op);
   nntc_batch_query q = {.call = &call, .samples = map->samples, .shared = op->type->batch.shared};
   for (int in = 0; in < NNTC_MAX_INPUTS; in++) q.in[in] = map->dims[op->in[in]];
-  map->mixes[index] = !keeps_samples_apart(op->type, &q);
-  if (map->mixes[index]) pass_batch_on(&q);
+  map->mixes[index] = !samples_are_independent(op->type, &q);
+  if (map->mixes[index]) propagate_batch_axis(&q);
   for (int out = 0; out < NNTC_MAX_OUTPUTS; out++) {
     if (op->out[out]) map->dims[op->out[out]] = q.out[out];
   }
@@ -140,7 +140,7 @@ bool nntc_map_batch(nntc_graph *g, nntc_batch_map *map) {
   }
   if (!map->samples) map->samples = 1;
   for (size_t i = 0; i < g->ops.count; i++) {
-    if (!touches_gradient(g, &g->ops.items[i])) follow_op(g, i, map);
+    if (!touches_gradient(g, &g->ops.items[i])) propagate_through_op(g, i, map);
   }
   return true;
 }

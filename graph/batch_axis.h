@@ -7,8 +7,8 @@
 
 typedef struct {
   int64_t samples;      /* The size of axis 0 of the graph's first input. No axis holds a batch of one. */
-  nntc_batch_dim *dims; /* By value. */
-  bool *mixes;          /* By op: one sample's result may depend on the others, or on its place among them. */
+  nntc_batch_dim *dims; /* Indexed by value. */
+  bool *mixes;          /* Indexed by op: whether a sample's result may depend on other samples or on its position. */
 } nntc_batch_map;
 
 /* Returns false once the graph has failed. The arrays go into the graph's region. */

@@ -1,5 +1,7 @@
 #include "graph/graph.h"
 
+#include <assert.h>
+
 nntc_status nntc_graph_init(nntc_graph *g, nntc_region *region, nntc_region *persistent_region) {
   *g = (nntc_graph){.region = region, .persistent_region = persistent_region, .micro_batches = 1};
   /* "No value" has a harmless shape, since layers go on computing with it after a failure. */
@@ -54,6 +56,7 @@ void nntc_append_op(nntc_graph *g, nntc_op op) {
 }
 
 nntc_call nntc_graph_call(const nntc_graph *g, const nntc_op *op) {
+  assert(op->type);
   nntc_call call = {.params = op->params, .relu = op->relu};
   for (int i = 0; i < NNTC_MAX_INPUTS; i++) call.in[i] = nntc_tensor_of(g, op->in[i]);
   for (int i = 0; i < NNTC_MAX_OUTPUTS; i++) call.out[i] = nntc_tensor_of(g, op->out[i]);
@@ -68,6 +71,7 @@ const nntc_op *nntc_producer_of(const nntc_graph *g, nntc_value value) {
 }
 
 static void add_outputs(nntc_graph *g, nntc_op *op) {
+  assert(op->type->updated_inputs <= NNTC_MAX_OUTPUTS);
   if (op->type->updated_inputs) {
     for (int i = 0; i < op->type->updated_inputs; i++) {
       const nntc_value given = op->in[i];
@@ -101,12 +105,12 @@ nntc_op nntc_emit_op(nntc_graph *g, nntc_op op) {
 }
 
 nntc_value *nntc_find_view_bases(nntc_graph *g) {
-  nntc_value *viewed = NNTC_PER_VALUE(g, nntc_value);
-  if (!viewed) return NULL;
-  for (size_t value = 0; value < g->values.count; value++) viewed[value] = (nntc_value)value;
+  nntc_value *bases = NNTC_PER_VALUE(g, nntc_value);
+  if (!bases) return NULL;
+  for (size_t value = 0; value < g->values.count; value++) bases[value] = (nntc_value)value;
   for (size_t i = 0; i < g->ops.count; i++) {
     const nntc_op *op = &g->ops.items[i];
-    if (op->type->is_view) viewed[op->out[0]] = viewed[op->in[0]];
+    if (op->type->is_view) bases[op->out[0]] = bases[op->in[0]];
   }
-  return viewed;
+  return bases;
 }

@@ -8,17 +8,17 @@
 typedef enum {
   NNTC_VALUE_ACTIVATION,
   NNTC_VALUE_GRADIENT,
-  NNTC_VALUE_BATCH,      /* Filled before the first op. */
+  NNTC_VALUE_BATCH,      /* An input or a label, which is filled before the first op. */
   NNTC_VALUE_STATE,      /* A version of a parameter, which outlives the step. */
-  NNTC_VALUE_STATE_COPY, /* In the arena, of state that lies in a swap file. */
-  NNTC_VALUE_PAGED_OUT,  /* In a swap file. */
+  NNTC_VALUE_STATE_COPY, /* A copy in the arena of state that lives in a swap file. */
+  NNTC_VALUE_PAGED_OUT,  /* A value that has been spilled to a swap file. */
 } nntc_value_kind;
 
 typedef struct {
   nntc_tensor tensor;
-  size_t parameter; /* For state. */
+  size_t parameter; /* The parameter's index, if the value is state. */
   nntc_value_kind kind;
-  nntc_value next_version; /* A later one, of state that is updated. A further update starts from the last. */
+  nntc_value next_version; /* A later version of updated state. A further update starts from the last. */
   const char *layer;
 } nntc_value_info;
 
@@ -28,44 +28,44 @@ typedef NNTC_LIST(nntc_value) nntc_value_list;
 /* A graph keeps its first error and ignores later calls, which then give no value. So a run of calls reads like its
  * formula, with one look at `status` at the end. */
 struct nntc_graph {
-  nntc_region *region;            /* Holds the ops, and what passes leave behind. */
+  nntc_region *region;            /* Holds the ops and the temporary arrays of passes. */
   nntc_region *persistent_region; /* Holds the values and the params of ops. */
   NNTC_LIST(nntc_value_info) values;
   nntc_op_list ops;
-  nntc_value_list results; /* Read after the last op, in row-major order. An entry may be absent. */
+  nntc_value_list results; /* These values are read after the last op, in row-major order. An entry may be absent. */
   nntc_status status;
-  const char *error_key;                   /* Of the current layer, or else of the model, if a failure lies there. */
+  const char *error_key;                   /* The layer key or model key that caused the failure, or null. */
   int64_t micro_batches;                   /* The number of times that the micro-batch loop runs. */
-  bool has_augmentation;                   /* So labels may have to move with their images. */
-  bool has_long_sequence;                  /* A recurrence could be taken in pieces. */
-  NNTC_LIST(const char *) training_layers; /* Those whose forward pass is another in training, as with dropout. */
+  bool has_augmentation;                   /* The graph augments images, so labels may need the same transform. */
+  bool has_long_sequence;                  /* A recurrent layer has enough steps to be split into time chunks. */
+  NNTC_LIST(const char *) training_layers; /* The layers whose forward pass differs in training, as dropout's does. */
 
-  /* Stamped on whatever is added. */
+  /* New ops and values are tagged with this layer and this kind. */
   const char *layer;
   nntc_value_kind kind;
 };
 
-/* The two regions may be the same. */
+/* Initializes an empty graph. The two regions may be the same. */
 nntc_status nntc_graph_init(nntc_graph *g, nntc_region *region, nntc_region *persistent_region);
 
-/* One that can be rewritten without harm to the first, whose ops' params it shares. */
+/* Makes a copy that can be rewritten without changing the original. The two share their ops' params. */
 nntc_status nntc_graph_copy(nntc_graph *copy, const nntc_graph *g, nntc_region *region);
 
-/* Keeps the first failure, and says whether all is still well. */
+/* Records the first failure, and returns whether the graph is still free of errors. */
 bool nntc_graph_set_status(nntc_graph *g, nntc_status status);
 
-/* The same for a fault in the model. It evaluates to no value, for `return NNTC_GRAPH_FAIL(g, ...)`. */
+/* Records an error in the model. It evaluates to no value, for `return NNTC_GRAPH_FAIL(g, ...)`. */
 #define NNTC_GRAPH_FAIL(g, ...) ((g)->status == NNTC_OK ? (g)->status = NNTC_FAIL(NNTC_BAD_MODEL, __VA_ARGS__), 0 : 0)
 
 /* Fails, and returns false, unless x has that axis. */
 bool nntc_require_axis(nntc_graph *g, nntc_value x, int axis);
 
-/* Values that no op makes. */
+/* These add leaf values, which no op produces. */
 nntc_value nntc_graph_add_batch(nntc_graph *g, nntc_shape shape, const nntc_dtype *dtype);
 nntc_value nntc_graph_add_state(nntc_graph *g, nntc_tensor tensor, size_t parameter);
 nntc_value nntc_graph_add_like(nntc_graph *g, nntc_value value);
 
-/* For passes: appends an op that has its outputs and params already. */
+/* Appends an op that already has its outputs and params, as a pass does when it rewrites the graph. */
 void nntc_append_op(nntc_graph *g, nntc_op op);
 
 /* Appends an op, copying its params, and returns it with its outputs filled in. */
@@ -76,10 +76,10 @@ nntc_op nntc_emit_op(nntc_graph *g, nntc_op op);
 
 nntc_call nntc_graph_call(const nntc_graph *g, const nntc_op *op);
 
-/* The op whose output 0 is the value, or null. Valid until the next op is added. */
+/* Returns the op whose output 0 is the value, or null. The pointer is valid until the next op is added. */
 const nntc_op *nntc_producer_of(const nntc_graph *g, nntc_value value);
 
-/* Valid until the next value is added. */
+/* Returns the value's tensor. The pointer is valid until the next value is added. */
 static inline nntc_tensor *nntc_tensor_of(const nntc_graph *g, nntc_value value) {
   return &g->values.items[value].tensor;
 }
@@ -100,7 +100,7 @@ static inline bool nntc_value_has_layout(const nntc_graph *g, nntc_value value) 
           nntc_dtype_is_discrete(info->tensor.dtype));
 }
 
-/* For passes: a zeroed array, or null once the graph has failed. */
+/* Allocates a zeroed array for a pass. Returns null once the graph has failed. */
 static inline void *nntc_pass_array(nntc_graph *g, size_t count, size_t each) {
   void *array = g->status == NNTC_OK ? nntc_region_allocate(g->region, count, each) : NULL;
   if (!array) nntc_graph_set_status(g, NNTC_NO_MEMORY);
@@ -109,10 +109,10 @@ static inline void *nntc_pass_array(nntc_graph *g, size_t count, size_t each) {
 
 #define NNTC_PER_VALUE(g, type) ((type *)nntc_pass_array((g), (g)->values.count, sizeof(type)))
 
-/* For each value, the one whose memory it is a view of, or itself. Null once the graph has failed. */
+/* Maps each value to the base that it is a view of, or to itself. Returns null once the graph has failed. */
 nntc_value *nntc_find_view_bases(nntc_graph *g);
 
-/* An op that must run although nothing reads from it. */
+/* Returns whether the op has a side effect, and so must run even if nothing reads its outputs. */
 static inline bool nntc_op_has_effect(const nntc_op *op) { return op->type->updated_inputs || op->type->check; }
 
 #endif

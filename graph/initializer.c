@@ -18,19 +18,19 @@ static double symmetric_uniform(uint64_t key, uint64_t index) { return 2 * nntc_
 typedef struct {
   double (*draw)(uint64_t key, uint64_t index);
   double gain;
-  bool counts_fan_out;
+  bool uses_fan_out;
   float constant;
 } initializer;
 
-/* In the order of the names. */
+/* The rows are in the order of nntc_initializer_names. */
 static const initializer initializers[] = {
     {.constant = 0},
     {.constant = 1},
     {.constant = 0},
     {.draw = nntc_random_normal, .gain = 1},
     {.draw = symmetric_uniform, .gain = 1}, /* NNTrainer's gain, not the usual 3. */
-    {.draw = nntc_random_normal, .gain = 2, .counts_fan_out = true},
-    {.draw = symmetric_uniform, .gain = 6, .counts_fan_out = true},
+    {.draw = nntc_random_normal, .gain = 2, .uses_fan_out = true},
+    {.draw = symmetric_uniform, .gain = 6, .uses_fan_out = true},
     {.draw = nntc_random_normal, .gain = 2},
     {.draw = symmetric_uniform, .gain = 6},
     {.draw = symmetric_uniform, .gain = 1}, /* PyTorch's kaiming_uniform_ with a = sqrt(5). No key names it. */
@@ -44,46 +44,46 @@ int nntc_adapter_initializer(bool is_up, bool as_nntrainer) {
   return is_up ? NNTC_ZEROS : KAIMING_UNIFORM;
 }
 
-static double fans(const nntc_parameter_spec *spec, bool counts_fan_out) {
+static double fans(const nntc_parameter_spec *spec, bool uses_fan_out) {
   if (spec->initializer == KAIMING_UNIFORM) return (double)nntc_shape_last(&spec->shape);
   const nntc_shape *shape = &spec->nntrainer.shape;
   const int64_t n = shape->dims[0], c = shape->dims[1], h = shape->dims[2], w = shape->dims[3];
   const bool matrix = n == 1 && c == 1;
   const int64_t in = matrix && h > 1 ? h : c * h * w, out = matrix ? w : n * h * w;
-  return (double)(counts_fan_out ? in + out : in);
+  return (double)(uses_fan_out ? in + out : in);
 }
 
 typedef struct {
   const nntc_parameter_spec *spec;
   uint64_t key;
-} starting_values;
+} initial_values;
 
-/* In row-major order. Each value depends only on the key and its own index. */
-static nntc_status read_starting_values(void *self, int64_t first, int64_t count, float *values) {
-  const starting_values *start = self;
+/* Generates values in row-major order. Each depends only on the key and on its own index. */
+static nntc_status read_initial_values(void *self, int64_t first, int64_t count, float *values) {
+  const initial_values *start = self;
   const initializer *rule = &initializers[start->spec->initializer];
-  const double scale = sqrt(rule->gain / fans(start->spec, rule->counts_fan_out));
+  const double scale = sqrt(rule->gain / fans(start->spec, rule->uses_fan_out));
   for (int64_t i = 0; i < count; i++) {
     values[i] = rule->draw ? (float)(rule->draw(start->key, (uint64_t)(first + i)) * scale) : rule->constant;
   }
   return NNTC_OK;
 }
 
-/* Keyed by name, so that adding a layer leaves the others' initial weights as they were. */
+/* The random stream is keyed by name, so that adding a layer does not change the other layers' initial weights. */
 nntc_status nntc_initialize_parameter(const nntc_parameter *parameter, uint64_t seed, nntc_workspace *workspace) {
-  starting_values start = {parameter->spec, nntc_random_bits(seed, nntc_hash_name(parameter->name))};
+  initial_values start = {parameter->spec, nntc_random_bits(seed, nntc_hash_name(parameter->name))};
   const nntc_tensor *tensor = &parameter->tensor;
   if (parameter->spec->role == NNTC_ROLE_OPTIMIZER_STATE) {
     memset(tensor->data, 0, nntc_tensor_bytes(tensor));
     return NNTC_OK;
   }
   if (tensor->layout == NNTC_ROW_MAJOR) {
-    return nntc_fill_from(tensor, (nntc_source){read_starting_values, &start}, workspace);
+    return nntc_fill_from(tensor, (nntc_source){read_initial_values, &start}, workspace);
   }
   float values[NNTC_CHUNK_FLOATS];
   for (int64_t first = 0, total = nntc_tensor_elements(tensor); first < total; first += NNTC_CHUNK_FLOATS) {
     const int64_t count = nntc_min(total - first, NNTC_CHUNK_FLOATS);
-    NNTC_TRY(read_starting_values(&start, first, count, values));
+    NNTC_TRY(read_initial_values(&start, first, count, values));
     nntc_tensor_write(tensor, first, count, values);
   }
   return NNTC_OK;

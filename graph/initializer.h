@@ -1,4 +1,4 @@
-/* The starting values of weights. */
+/* Weight initializers. */
 #ifndef NNTC_GRAPH_INITIALIZER_H
 #define NNTC_GRAPH_INITIALIZER_H
 

@@ -1,5 +1,6 @@
 #include "graph/module.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -62,6 +63,7 @@ nntc_port_shape_text nntc_port_format_shape(const nntc_port *port) {
 }
 
 nntc_tensor nntc_port_tensor(const nntc_port *port, int64_t samples) {
+  assert(port->info.shape.rank < NNTC_MAX_RANK);
   nntc_shape shape = NNTC_SHAPE(samples);
   for (int axis = 0; axis < port->info.shape.rank; axis++) shape.dims[shape.rank++] = port->info.shape.dims[axis];
   return (nntc_tensor){.shape = shape, .dtype = port->dtype};
@@ -126,8 +128,9 @@ static void set_all_port_types(const nntc_ports *ports, const nntc_trace *trace)
   for (size_t i = 0; i < labels.count; i++) {
     nntc_port *port = &labels.items[i];
     if (!port->label) port->label = port->dtype == &nntc_dtype_int32 ? NNTC_LABEL_CATEGORICAL : NNTC_LABEL_ANY;
-    if (nntc_port_has_class_indices(port))
+    if (nntc_port_has_class_indices(port)) {
       port->indices = nntc_shape_last(&ports[NNTC_PORT_OUTPUT].items[i].info.shape);
+    }
   }
 }
 
@@ -170,9 +173,10 @@ static nntc_status trace_shapes(shape_trace *t, const nntc_module *module, const
   return nntc_module_locate(module, t->graph.status, t->graph.layer, t->graph.error_key);
 }
 
-static void take_shapes(nntc_module *module, const nntc_trace *trace) {
-  for (size_t i = 0; i < module->layer_count; i++)
+static void record_shapes(nntc_module *module, const nntc_trace *trace) {
+  for (size_t i = 0; i < module->layer_count; i++) {
     module->layers[i].output_shape = nntc_shape_of(trace->graph, trace->layer_outputs[i]);
+  }
   set_all_port_types(module->ports, trace);
 }
 
@@ -197,17 +201,17 @@ static nntc_status compare_parameters(const nntc_module *module, const shape_tra
  * those lengths, as a convolution does one below its kernel's size, but not all. */
 static nntc_status check_shorter_lengths(const nntc_module *module, const shape_trace *longest) {
   const int64_t max_length = module->max_sizes.length;
-  bool takes_any = false;
+  bool accepts_any = false;
   for (int64_t length = max_length, step = 1; length > 1; step *= 2) {
     shape_trace shorter;
     length = nntc_max(max_length - step, 1);
     nntc_status status = trace_shapes(&shorter, module, &longest->silent, NNTC_PHASE_PREDICT, length);
-    takes_any |= status == NNTC_OK;
+    accepts_any |= status == NNTC_OK;
     if (status != NNTC_NO_MEMORY) status = compare_parameters(module, longest, &shorter);
     nntc_region_release(&shorter.work);
     NNTC_TRY(status);
   }
-  if (takes_any || max_length < 2) return NNTC_OK;
+  if (accepts_any || max_length < 2) return NNTC_OK;
 
   /* This leaves the message of the nearest length. */
   shape_trace nearest;
@@ -221,7 +225,7 @@ nntc_status nntc_module_infer_shapes(nntc_module *module, const nntc_context *co
   shape_trace longest;
   nntc_status status = trace_shapes(&longest, module, context, phase, module->max_sizes.length);
   if (status == NNTC_OK) {
-    take_shapes(module, &longest.trace);
+    record_shapes(module, &longest.trace);
     status = check_shorter_lengths(module, &longest);
   }
   nntc_region_release(&longest.work);
@@ -244,7 +248,7 @@ nntc_status nntc_module_at_length(const nntc_module *module, int64_t length, nnt
   const nntc_phase phase = module->ports[NNTC_PORT_LABEL].count ? NNTC_PHASE_EVALUATE : NNTC_PHASE_PREDICT;
   shape_trace shorter;
   const nntc_status status = trace_shapes(&shorter, module, region->context, phase, length);
-  if (status == NNTC_OK) take_shapes(result, &shorter.trace);
+  if (status == NNTC_OK) record_shapes(result, &shorter.trace);
   nntc_region_release(&shorter.work);
   if (status != NNTC_BAD_MODEL) return status;
   nntc_error_context("the model does not take a length of %" PRId64, length);

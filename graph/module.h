@@ -10,24 +10,25 @@ typedef enum {
   NNTC_NO_LABEL,
   NNTC_LABEL_ANY,
   NNTC_LABEL_CATEGORICAL, /* Probabilities that share a row, or the index of one class if the port is int32. */
-  NNTC_LABEL_BINARY,      /* A probability each. */
+  NNTC_LABEL_BINARY,      /* Each element is an independent probability. */
 } nntc_label_kind;
 
 /* The sizes that may differ from one program of a module to the next. */
 typedef struct {
   int64_t batch;
-  int64_t length; /* Of a sequence. It is 0 if the module has no such axis. */
+  int64_t length; /* The sequence length, or 0 if the module has no such axis. */
 } nntc_sizes;
 
 typedef struct {
   nntc_port_info info; /* Its shape is that at the module's largest length. */
   nntc_label_kind label;
   const nntc_dtype *dtype;    /* Set with the shape, from the traced value. */
-  unsigned length_axes;       /* Of an input: bit i is set if axis i of a sample is the length. */
+  unsigned length_axes;       /* For an input, bit i is set if axis i of a sample is the sequence length. */
   bool is_mask;               /* An input that only hides attention scores, and so may hold minus infinity. */
   int64_t indices;            /* How many rows or classes its indices pick from; else 0. */
   nntc_interval output_range; /* The range of an output's activation function. */
-  /* Of an input that is added to scores: a layer that also computes with it, so that True has no one value. Or null. */
+  /* For an attention mask, this names a layer that also computes with it, so that a bool is ambiguous. It may be
+   * null. */
   const char *mask_conflict;
 } nntc_port;
 
@@ -36,14 +37,14 @@ typedef struct {
   size_t count;
 } nntc_ports;
 
-/* Of one sample. */
+/* Returns the number of elements in one sample, summed over the ports. */
 int64_t nntc_ports_elements(nntc_ports ports);
 
 /* Sets the shape of one sample, and the dtype. */
 void nntc_port_set_type(nntc_port *port, nntc_shape sample, const nntc_dtype *dtype);
 
-/* The length at which an input's samples have this shape, but for axes of size 1; or 0 if there is none. It may be
- * above the limit. */
+/* Returns the length at which an input's samples have this shape, ignoring axes of size 1, or 0 if there is none. The
+ * result may exceed the module's largest length. */
 int64_t nntc_port_length(const nntc_port *port, const nntc_shape *sample);
 
 /* A sample's shape for messages, such as 1:length:32. */
@@ -56,12 +57,12 @@ static inline bool nntc_port_has_class_indices(const nntc_port *port) {
   return port->label == NNTC_LABEL_CATEGORICAL && port->dtype == &nntc_dtype_int32;
 }
 
-/* Of a label or an output. */
+/* Returns the number of classes of a label or an output. */
 static inline int64_t nntc_port_classes(const nntc_port *port) {
   return nntc_port_has_class_indices(port) ? port->indices : nntc_shape_last(&port->info.shape);
 }
 
-/* Describes so many samples of a port. The tensor has no data. */
+/* Describes a batch of `samples` samples of a port. The tensor has no data. */
 nntc_tensor nntc_port_tensor(const nntc_port *port, int64_t samples);
 
 /* What a program is for. Updating statistics is evaluating, but batch normalization measures each batch. */
@@ -69,26 +70,26 @@ typedef enum { NNTC_PHASE_TRAIN, NNTC_PHASE_STATISTICS, NNTC_PHASE_EVALUATE, NNT
 
 /* One call of a module's forward function. */
 typedef struct {
-  /* Given to the function. */
+  /* The caller sets these fields. */
   nntc_graph *graph;
   nntc_parameter_scope parameters;
   nntc_phase phase;
-  nntc_sizes sizes;    /* Its batch is the samples that the ops see at once. */
+  nntc_sizes sizes;    /* Its batch size is that of one micro-batch. */
   int64_t time_chunks; /* A recurrence is cut into so many pieces, so that each can be recomputed alone. */
 
-  /* Filled in by the function. There is no label and no loss when predicting. */
-  nntc_value *inputs, *labels, *outputs; /* By port. */
+  /* The forward function sets these fields. There is no label and no loss when predicting. */
+  nntc_value *inputs, *labels, *outputs; /* Indexed by port. */
   nntc_value *layer_outputs;
   nntc_value loss;
 } nntc_trace;
 
-/* The name that a group of ops is stamped with, for reports, error messages and quantization ranges. */
+/* A named group of ops, for reports, error messages and quantization ranges. */
 typedef struct {
   const char *name, *type;
-  nntc_shape output_shape; /* For the largest sizes. */
+  nntc_shape output_shape; /* The shape at the module's largest sizes. */
 } nntc_module_layer;
 
-/* It is a small value that owns nothing, so it may be copied. */
+/* A module is a small value that owns nothing, so it may be copied. */
 typedef struct nntc_module nntc_module;
 struct nntc_module {
   /* Emits the ops and declares the parameters. A failure is left in the graph. Micro-batching calls it with a
@@ -97,14 +98,14 @@ struct nntc_module {
   /* Adds to the error message where the model's source has a layer, or a key of it or of the whole model. The function
    * may be null, and so may the layer and the key. */
   void (*locate_error)(const nntc_module *module, const char *layer, const char *key);
-  void *source;     /* The front end's own. */
-  unsigned options; /* The front end's own. */
+  void *source;     /* The front end's private data. */
+  unsigned options; /* The front end's private flags. */
 
   nntc_sizes max_sizes;                   /* Memory is planned for them. */
-  nntc_ports ports[NNTC_PORT_OUTPUT + 1]; /* By kind. Label i belongs to output i, but has an item of its own. */
+  nntc_ports ports[NNTC_PORT_OUTPUT + 1]; /* Indexed by kind. Label i belongs to output i. */
   nntc_module_layer *layers;
   size_t layer_count;
-  const size_t *layer_order; /* The order in which they run. */
+  const size_t *layer_order; /* The layers' indices in execution order. */
   nntc_name_index layers_by_name;
 };
 
@@ -113,21 +114,21 @@ struct nntc_module {
  * It fails if a parameter's shape would depend on the length. */
 nntc_status nntc_module_infer_shapes(nntc_module *module, const nntc_context *context, nntc_phase phase);
 
-/* The same module with a shorter length as its largest, and so with the shapes that its ports and layers have there.
- * It fails with NNTC_BAD_DATA if the module does not take that length. The result refers to the region. */
+/* Specializes the module to a shorter largest length, with the shapes that its ports and layers have there. It fails
+ * with NNTC_BAD_DATA if the module does not accept that length. The result refers to the region. */
 nntc_status nntc_module_at_length(const nntc_module *module, int64_t length, nntc_region *region, nntc_module *result);
 
-/* The module's ports by kind, with the shapes that they have in a trace. They may refer to the region. */
+/* Gives the module's ports by kind, with the shapes that they have in a trace. They may refer to the region. */
 nntc_status nntc_trace_ports(const nntc_module *module, const nntc_trace *trace, nntc_region *region,
                              nntc_ports *ports);
 
 /* Calls the forward function. The trace's arrays go into the region, and a failure is left in the graph. */
 void nntc_module_trace(const nntc_module *module, nntc_trace *trace, nntc_region *region);
 
-/* Passes a status on, and says where a failure lies. */
+/* Returns the status unchanged. After a failure it adds the source location to the error message. */
 nntc_status nntc_module_locate(const nntc_module *module, nntc_status status, const char *layer, const char *key);
 
-/* The index of a layer that an op or a parameter names. Those that name none count as the first's. */
+/* Returns the index of the named layer, or 0 for a null or unknown name. */
 size_t nntc_module_find_layer(const nntc_module *module, const char *name);
 
 #endif

@@ -1,6 +1,9 @@
 #include "graph/op.h"
 
+#include <assert.h>
+
 static void split_parts(const nntc_call *call, int64_t part_size, int64_t work, nntc_range_fn *run) {
+  assert(part_size > 0);
   nntc_threads_split(call->device->threads, nntc_tensor_elements(call->out[0]) / part_size, part_size * work, run,
                      call);
 }

@@ -18,21 +18,23 @@ typedef struct {
   const nntc_op_type *type;
   nntc_value in[NNTC_MAX_INPUTS], out[NNTC_MAX_OUTPUTS];
   const void *params;
-  bool relu;          /* A ReLU has been fused behind it, or behind the op that it is a gradient of. */
-  const char *layer;  /* The layer that it works for, or null. */
-  bool is_recomputed; /* It makes again what was evicted. */
+  bool relu;          /* A ReLU is fused into this op, or into the op that it is the gradient of. */
+  const char *layer;  /* The layer that emitted the op, or null. */
+  bool is_recomputed; /* The op rematerializes a value that was freed. */
 } nntc_op;
 
 /* All that varies from one step to the next, apart from tensors. */
 typedef struct {
   uint64_t seed;
-  int64_t index; /* Updates done before this one. */
+  int64_t index; /* The number of optimizer steps before this one. */
   double learning_rate;
   int64_t micro_batch, micro_batches; /* The index and count of micro-batches. Outside their loop the index is 0. */
   nntc_pager *pager;
-  const int64_t *skipped_steps;  /* By parameter: those of the updates that it sat out, being frozen. May be null. */
-  struct nntc_average *averages; /* By parameter, for running statistics. Null gives each the plain moving average. */
-  int64_t samples, unlabeled_samples; /* Of the whole batch. Losses leave the second out of their means. */
+  const int64_t *skipped_steps; /* Indexed by parameter: the steps that it skipped while frozen. It may be null. */
+  /* Indexed by parameter: how running statistics are updated. Null selects the moving average. */
+  struct nntc_average *averages;
+  /* These count the whole batch. Losses leave unlabeled samples out of their means. */
+  int64_t samples, unlabeled_samples;
   const size_t **not_finite; /* An update that would overflow points it at its parameter's index. May be null. */
 } nntc_step;
 
@@ -49,7 +51,7 @@ typedef struct {
 typedef enum {
   NNTC_NEEDS_ROW_MAJOR,
   NNTC_NEEDS_CHANNELS_LAST,
-  NNTC_NEEDS_ONE_LAYOUT, /* Any, so long as all operands share it. */
+  NNTC_NEEDS_ONE_LAYOUT, /* Any layout will do, so long as all operands share it. */
 } nntc_layout_need;
 
 typedef enum {
@@ -99,29 +101,30 @@ typedef struct {
 struct nntc_op_type {
   const char *name;
   size_t params_size;
-  uint8_t dtypes[NNTC_MAX_INPUTS]; /* By input. One that is left out takes fp32 alone. */
+  uint8_t dtypes[NNTC_MAX_INPUTS]; /* Indexed by input. An entry that is left out accepts only fp32. */
   nntc_batch_rule batch;
 
   /* Sets the outputs' shapes, or fails. Output 0 arrives as fp32 in the shape of input 0, and the others absent. */
   nntc_status (*infer)(const nntc_call *call, nntc_tensor *out);
   /* Emits ops that give dx[i] for input i from dy[j] for output j. Those that nobody needs are pruned. */
   void (*gradient)(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx);
-  size_t (*scratch_bytes)(const nntc_call *call); /* Never more for a smaller batch. */
-  double (*flop)(const nntc_call *call);          /* Of its products, as if done directly; null if it has none. */
+  size_t (*scratch_bytes)(const nntc_call *call); /* The result must not grow when the batch shrinks. */
+  /* Counts the FLOPs of its products by the direct method. It may be null. */
+  double (*flop)(const nntc_call *call);
   void (*run)(const nntc_call *call);
-  /* In place of run, for an op that can stop the step. No state is written until all such ops have passed. */
+  /* Replaces `run` for an op that can stop the step. No state is written until all such ops have passed. */
   nntc_status (*check)(const nntc_call *call);
 
   nntc_integer_rule integer;
-  nntc_integer_rule (*integer_for)(const void *params); /* In its place, where the rule depends on the params. */
+  nntc_integer_rule (*integer_for)(const void *params); /* Replaces `integer` where the rule depends on the params. */
 
   nntc_layout_need layout;
   nntc_relu_fusion relu;
   unsigned in_place;            /* Inputs whose memory output 0 may take over. */
   unsigned optional_outputs;    /* Outputs that it skips when they are absent. */
-  unsigned compressible_inputs; /* Inputs that may have waited for it in saved_dtype. */
+  unsigned compressible_inputs; /* Inputs that may be saved in saved_dtype, with its rounding error. */
   int updated_inputs;           /* This many leading inputs are state, and output i is the next version of input i. */
-  int core_axes;                /* If it broadcasts: so many trailing axes are exempt, as a matrix's are. */
+  int core_axes;                /* The number of trailing axes that are not broadcast: 2 for matrices. */
   bool broadcasts; /* It reads its inputs by strides where they have the size 1, so it needs no copy of them. */
   bool is_view;    /* Output 0 is input 0 under another shape, and nothing runs. */
   bool spans_micro_batches; /* Its output accumulates over all micro-batches. */
@@ -134,13 +137,13 @@ static inline nntc_tensor nntc_float_tensor(nntc_shape shape) {
   return (nntc_tensor){.shape = shape, .dtype = &nntc_dtype_fp32};
 }
 
-/* The start of one sample's part of a tensor, or null for an absent one. */
+/* Returns the start of one sample in a tensor, or null for an absent tensor. */
 static inline void *nntc_sample_of(const nntc_tensor *tensor, int64_t sample) {
   if (!tensor->data) return NULL;
   return (char *)tensor->data + (size_t)sample * (nntc_tensor_bytes(tensor) / (size_t)tensor->shape.dims[0]);
 }
 
-/* These share out ranges of output 0 among the threads. The work is in floats touched for each of its elements. */
+/* These split output 0 among the threads. `work` is the number of floats touched for each of its elements. */
 void nntc_split_elements(const nntc_call *call, int64_t work, nntc_range_fn *run);
 void nntc_split_rows(const nntc_call *call, int64_t work, nntc_range_fn *run);
 void nntc_split_samples(const nntc_call *call, int64_t work, nntc_range_fn *run);
@@ -148,30 +151,30 @@ void nntc_split_samples(const nntc_call *call, int64_t work, nntc_range_fn *run)
 /* Fails if an input has a dtype that the op does not take. */
 nntc_status nntc_check_dtypes(const nntc_op_type *type, const nntc_call *call);
 
-/* The dtypes that carry no gradient. */
+/* Returns whether the dtype is one that has no gradient. */
 static inline bool nntc_dtype_is_discrete(const nntc_dtype *dtype) {
   return dtype == &nntc_dtype_int32 || dtype == &nntc_dtype_bool;
 }
 
 /* Batch rules that several ops share. The inputs must agree on the batch's axis, and the outputs keep it. */
-bool nntc_batch_elementwise(nntc_batch_query *q);      /* It may be any axis. */
-bool nntc_batch_across(nntc_batch_query *q, int axis); /* Any but the one that the op works along. */
-bool nntc_batch_rowwise(nntc_batch_query *q);          /* Any but the last. */
-bool nntc_batch_first_axis(nntc_batch_query *q);       /* Axis 0, as for a convolution. */
-bool nntc_batch_per_sample(nntc_batch_query *q);       /* Axis 0, with the samples one after the other. */
-bool nntc_batch_random(nntc_batch_query *q);           /* The same, for an op that draws numbers by element. */
-bool nntc_batch_loss(nntc_batch_query *q);             /* The same, but output 0 is a mean over the samples. */
+bool nntc_batch_elementwise(nntc_batch_query *q);      /* The batch may be on any axis. */
+bool nntc_batch_across(nntc_batch_query *q, int axis); /* The batch may be on any axis but `axis`. */
+bool nntc_batch_rowwise(nntc_batch_query *q);          /* The batch may be on any axis but the last. */
+bool nntc_batch_first_axis(nntc_batch_query *q);       /* The batch must be on axis 0. */
+bool nntc_batch_per_sample(nntc_batch_query *q);       /* The samples must be contiguous along axis 0. */
+bool nntc_batch_random(nntc_batch_query *q);           /* A per-sample op that draws random numbers. */
+bool nntc_batch_loss(nntc_batch_query *q);             /* A per-sample op whose output 0 is a mean. */
 bool nntc_batch_unaffected(nntc_batch_query *q);       /* No output holds the batch, as for a check. */
 
 static inline bool nntc_holds_batch(nntc_batch_dim dim) { return dim.kind == NNTC_BATCH_AXIS; }
 
-/* For rules of an op's own. These give no batch where the sizes do not allow one. */
+/* These build a batch axis for an op's own rule. They give NNTC_NO_BATCH where the sizes do not allow one. */
 nntc_batch_dim nntc_batch_on_axis(int axis, int64_t repeat);
 nntc_batch_dim nntc_batch_outermost(const nntc_shape *shape, int64_t samples);
 
 /* Shape and gradient rules that several ops share. */
-nntc_status nntc_infer_from_params(const nntc_call *call, nntc_tensor *out);  /* They start with the shape. */
-nntc_status nntc_infer_stated_shape(const nntc_call *call, nntc_tensor *out); /* The same, in the dtype of input 0. */
+nntc_status nntc_infer_from_params(const nntc_call *call, nntc_tensor *out);  /* The params start with the shape. */
+nntc_status nntc_infer_stated_shape(const nntc_call *call, nntc_tensor *out); /* It also keeps the dtype of input 0. */
 nntc_status nntc_infer_same_shapes(const nntc_call *call, nntc_tensor *out);  /* Inputs 0 and 1 must agree. */
 nntc_status nntc_infer_gradients(const nntc_call *call, nntc_tensor *out);    /* Output i is shaped as input i. */
 void nntc_identity_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx);

@@ -1,5 +1,6 @@
 #include "graph/parameter.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "memory/swap.h"
@@ -30,7 +31,7 @@ nntc_status nntc_weight_in_format(const nntc_context *context, const nntc_parame
   NNTC_TRY_IN(nntc_tensor_in_format(format, shape, NNTC_ROW_MAJOR, tensor), "'%s'", parameter->name);
   if (format->scheme.group_size > 1 && format->scheme.axis == shape.rank - 1) {
     return NNTC_FAIL(NNTC_BAD_MODEL,
-                     "'%s': groups start afresh with each step along axis %d, which is one element; leave the axis out",
+                     "'%s': groups restart at each index of axis %d, which is one element; leave the axis out",
                      parameter->name, format->scheme.axis);
   }
   if (!falls_back(parameter, format)) return NNTC_OK;
@@ -62,25 +63,25 @@ static nntc_status choose_tensor(const nntc_parameters *table, nntc_parameter *p
   const nntc_context *context =
       falls_back(parameter, &format) ? log_for_substitute(table, &nntc_dtype_qint8) : table->region->context;
   NNTC_TRY(nntc_weight_in_format(context, parameter, &format, &parameter->tensor));
-  /* Kept as convolutions read it, so that no step converts a filter. */
+  /* Filters are stored in the layout that convolutions read, so that no step converts one. */
   if (parameter->spec->role == NNTC_ROLE_FILTER && format.dtype == &nntc_dtype_fp32) {
     parameter->tensor.layout = NNTC_CHANNELS_LAST;
   }
   return NNTC_OK;
 }
 
-static nntc_status check_sharing(const char *name, const nntc_parameter *first, const nntc_parameter *again) {
-  if (again->spec->role != NNTC_ROLE_OPTIMIZER_STATE && strcmp(first->layer, again->layer) != 0) {
+static nntc_status check_sharing(const char *name, const nntc_parameter *first, const nntc_parameter *redeclared) {
+  if (redeclared->spec->role != NNTC_ROLE_OPTIMIZER_STATE && strcmp(first->layer, redeclared->layer) != 0) {
     return NNTC_FAIL(NNTC_BAD_MODEL, "'%s' is also the name of a weight of layer '%s'; rename one", name, first->layer);
   }
   const bool has_same_adapters =
-      again->spec->lora_rank == first->spec->lora_rank && again->spec->lora_scale == first->spec->lora_scale;
+      redeclared->spec->lora_rank == first->spec->lora_rank && redeclared->spec->lora_scale == first->spec->lora_scale;
   if (!has_same_adapters) {
     return NNTC_FAIL(NNTC_BAD_MODEL, "the layers that share '%s' must agree in lora_rank and lora_alpha", name);
   }
-  if (nntc_shape_equal(&first->spec->shape, &again->spec->shape)) return NNTC_OK;
+  if (nntc_shape_equal(&first->spec->shape, &redeclared->spec->shape)) return NNTC_OK;
   return NNTC_FAIL(NNTC_BAD_MODEL, "the shared '%s' has the shape %s, but this layer needs %s", name,
-                   nntc_shape_format(&first->spec->shape).text, nntc_shape_format(&again->spec->shape).text);
+                   nntc_shape_format(&first->spec->shape).text, nntc_shape_format(&redeclared->spec->shape).text);
 }
 
 /* A complete table knows what its overrides were, so it stands in for them. */
@@ -103,13 +104,14 @@ static void apply_table_settings(const nntc_parameters *table, const char *name,
 }
 
 /* Points the parameter at copies in the table. The moments of all weights are alike, so they share theirs. */
-static nntc_status keep_description(nntc_parameters *table, nntc_parameter *parameter) {
+static nntc_status copy_spec(nntc_parameters *table, nntc_parameter *parameter) {
   enum { MOMENTS_PER_WEIGHT = 2 };
   const bool is_moment = parameter->spec->role == NNTC_ROLE_OPTIMIZER_STATE;
   for (size_t back = 1; is_moment && back <= MOMENTS_PER_WEIGHT && back <= table->list.count; back++) {
     const nntc_parameter *earlier = &table->list.items[table->list.count - back];
-    if (earlier->spec->role != NNTC_ROLE_OPTIMIZER_STATE || strcmp(earlier->spec->name, parameter->spec->name) != 0)
+    if (earlier->spec->role != NNTC_ROLE_OPTIMIZER_STATE || strcmp(earlier->spec->name, parameter->spec->name) != 0) {
       continue;
+    }
     parameter->spec = earlier->spec;
     parameter->storage = earlier->storage;
     return NNTC_OK;
@@ -135,14 +137,14 @@ static nntc_status find_or_add(nntc_parameters *table, const char *name, nntc_pa
   parameter.spec->name = parameter.name + strlen(name) - strlen(parameter.spec->name);
   if (!parameter.spec->nntrainer.name) parameter.spec->nntrainer.name = parameter.spec->name;
   if (!parameter.tensor.dtype) NNTC_TRY(choose_tensor(table, &parameter));
-  NNTC_TRY(keep_description(table, &parameter));
+  NNTC_TRY(copy_spec(table, &parameter));
   NNTC_TRY(NNTC_APPEND_FREEING(table->region, &table->list, parameter));
   return nntc_name_index_add(&table->by_name, table->region, parameter.name, *index);
 }
 
-static nntc_status note_use(nntc_parameters *table, const char *layer, const nntc_parameter *as_declared,
-                            size_t index) {
-  /* A sharer may be lowered first, but it is the owner's keys that count. */
+static nntc_status record_use(nntc_parameters *table, const char *layer, const nntc_parameter *as_declared,
+                              size_t index) {
+  /* A layer that shares a weight may be lowered before its owner, but the owner's keys take precedence. */
   if (layer == as_declared->layer) {
     nntc_parameter_spec *spec = table->list.items[index].spec;
     spec->initializer = as_declared->spec->initializer;
@@ -163,7 +165,7 @@ static nntc_status declare(nntc_graph *g, nntc_parameter_scope *scope, const cha
   if (!parameter.layer) parameter.layer = g->layer;
   NNTC_TRY(find_or_add(table, name, parameter, index));
   if (!table->is_complete && parameter.spec->role != NNTC_ROLE_OPTIMIZER_STATE) {
-    NNTC_TRY(note_use(table, g->layer, &parameter, *index));
+    NNTC_TRY(record_use(table, g->layer, &parameter, *index));
   }
   while (scope->values.count <= *index) NNTC_TRY(NNTC_APPEND(g->region, &scope->values, 0));
   return NNTC_OK;
@@ -173,6 +175,7 @@ nntc_value nntc_declare_parameter(nntc_graph *g, nntc_parameter_scope *scope, co
                                   nntc_parameter parameter) {
   size_t index = 0;
   if (g->status != NNTC_OK || !nntc_graph_set_status(g, declare(g, scope, prefix, parameter, &index))) return 0;
+  assert(index < scope->values.count);
   nntc_value *value = &scope->values.items[index];
   if (!*value) *value = nntc_graph_add_state(g, scope->table->list.items[index].tensor, index);
   return *value;

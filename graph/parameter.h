@@ -11,14 +11,14 @@
 typedef enum {
   NNTC_ROLE_MATRIX,
   NNTC_ROLE_FILTER,
-  NNTC_ROLE_EMBEDDING,       /* Of an embedding. */
+  NNTC_ROLE_EMBEDDING,       /* The table of an embedding. */
   NNTC_ROLE_VECTOR,          /* A bias or a scale. */
   NNTC_ROLE_ADAPTER,         /* Half of a LoRA pair: too small to be worth quantizing, and absent from a base model. */
   NNTC_ROLE_STATISTIC,       /* Saved like a weight, but has no gradient. */
   NNTC_ROLE_OPTIMIZER_STATE, /* Belongs to the optimizer. */
 } nntc_role;
 
-/* These have their channels on axis 0. All others stay fp32. */
+/* Returns whether weights of this role can be quantized. Those have their channels on axis 0; all others stay fp32. */
 static inline bool nntc_role_is_quantized(nntc_role role) {
   return role == NNTC_ROLE_MATRIX || role == NNTC_ROLE_FILTER || role == NNTC_ROLE_EMBEDDING;
 }
@@ -41,7 +41,7 @@ typedef struct {
   nntc_nntrainer_type type;
 } nntc_nntrainer_weight;
 
-/* Beyond this, squares are no floats. No model's activations get there, and in such a range all others are zero. */
+/* The largest activation range that calibration accepts. The square of a larger value would overflow fp32. */
 #define NNTC_LARGEST_RANGE 1e19f
 
 /* What a layer says about one of its weights. */
@@ -52,27 +52,27 @@ typedef struct {
   int initializer;
   nntc_nntrainer_weight nntrainer;
   double decay; /* Adds decay * w to the gradient. */
-  double l2;    /* The same, and also adds l2 / 2 * |w|^2 to the loss. */
-  bool frozen;  /* Even in a layer that trains. */
+  double l2;    /* Adds l2 * w to the gradient, and l2 / 2 * |w|^2 to the loss. */
+  bool frozen;  /* The weight is frozen even in a trainable layer. */
   bool non_negative;
   bool is_range;              /* The lowest and the highest value of an activation. */
-  bool is_optional;           /* Files may lack it, and then it starts afresh. */
-  bool is_running_mean;       /* Of a batch normalization. */
+  bool is_optional;           /* Files may lack the weight, which is then initialized. */
+  bool is_running_mean;       /* It is the running mean of a batch normalization. */
   bool has_explicit_momentum; /* Its layer has the key. */
   bool needs_two_samples;     /* Each sample gives it one value, and one value has no variance. */
   bool has_frozen_adapters;
   bool has_lora_alpha; /* The model states the scale. */
-  float lora_scale;    /* Of a matrix that has adapters, and of those adapters. */
-  int64_t lora_rank;   /* Of a matrix: if it is not 0, the LoRA pass adds adapters. */
+  float lora_scale;    /* The scale of an adapted matrix and of its adapters. */
+  int64_t lora_rank;   /* If it is not 0, the LoRA pass adds adapters to this matrix. */
 } nntc_parameter_spec;
 
 /* The dtypes that keys give to a layer's matrices and filters. Any may be absent. */
 typedef struct {
-  nntc_format own;       /* The layer's weight_dtype, which beats... */
-  nntc_format if_frozen; /* ...the table's frozen_format, which beats... */
-  nntc_format otherwise; /* ...model_tensor_type. */
+  nntc_format own;       /* The layer's weight_dtype, which has the highest priority. */
+  nntc_format if_frozen; /* The table's frozen_format, which comes next. */
+  nntc_format otherwise; /* The model's model_tensor_type, which comes last. */
   nntc_format saved;     /* The layer's save_dtype. */
-  bool for_training;     /* As the table is. Then whatever is not frozen is held in fp32 all the same. */
+  bool for_training;     /* The model trains, so weights that are not frozen are held in fp32. */
   bool unpacked;         /* The layer has packed = false. */
 } nntc_weight_storage;
 
@@ -86,10 +86,10 @@ typedef struct {
 
 /* What the LoRA pass records of a matrix and of its adapters. */
 typedef struct {
-  size_t matrix;          /* Of an adapter: the index of its matrix. */
-  size_t down;            /* Of all three: the index of A, which B follows. */
+  size_t matrix;          /* For an adapter, the index of its base matrix. */
+  size_t down;            /* For the matrix and both adapters, the index of A. B follows A. */
   bool has_products;      /* A matrix product reads the matrix. */
-  bool has_other_readers; /* Another op does, as when an embedding is tied to it, and sees no adapters. */
+  bool has_other_readers; /* Another op reads it without the adapters, as a tied embedding does. */
   bool is_transposed;     /* The matrix is [in, out], which PEFT calls fan_in_fan_out. */
 } nntc_lora_info;
 
@@ -106,12 +106,12 @@ typedef struct {
   double max_gradient_norm;    /* 0 for no clipping. */
   nntc_mapping *mapping;       /* Unless it is null, the payload is there, read-only. The scales stay in the pool. */
   size_t adapter_file;         /* Numbers the adapter or file of what was trained that supplied it; 0 for none. */
-  nntc_weight_checksum origin; /* Of the weight before any conversion. A change of its values makes it unknown. */
+  nntc_weight_checksum origin; /* The checksum before any conversion. Changing the values makes it unknown. */
   nntc_provenance provenance;
   bool frozen;
   bool is_in_file;  /* Its memory is a mapped swap file. */
   bool is_updated;  /* Training gives it a gradient. */
-  bool was_trained; /* Since its base was loaded. Freezing does not make it part of that again. */
+  bool was_trained; /* It was trained after its base model was loaded. Freezing does not reset this. */
   bool is_accepted; /* Its initial values may predict: training ran over them, or the caller said so. */
 } nntc_parameter;
 
@@ -122,7 +122,7 @@ static inline bool nntc_parameter_is_trained(const nntc_parameter *parameter) {
 
 static inline bool nntc_has_adapters(const nntc_parameter *parameter) { return parameter->spec->lora_rank != 0; }
 
-/* Call it once training has changed the weights that are not frozen. */
+/* Records that training has changed every parameter that is not frozen. */
 static inline void nntc_mark_trained(nntc_parameter *parameters, size_t count) {
   for (size_t i = 0; i < count; i++) {
     parameters[i].is_accepted = true;
@@ -131,16 +131,17 @@ static inline void nntc_mark_trained(nntc_parameter *parameters, size_t count) {
   }
 }
 
-/* Call it after going through a parameter, so that paged state never piles up in memory. */
+/* Releases the parameter's mapped pages, so that paged state does not accumulate in memory. */
 void nntc_parameter_release_pages(const nntc_parameter *parameter);
 
 nntc_format nntc_declared_format(const nntc_parameter *parameter);
 
-/* A row-major tensor for the weight. Where its rows would end inside a block, it is qint8 instead, which is logged. */
+/* Describes the weight as a row-major tensor in that format. If its rows do not fill whole blocks, it falls back to
+ * qint8 with a warning. */
 nntc_status nntc_weight_in_format(const nntc_context *context, const nntc_parameter *parameter,
                                   const nntc_format *format, nntc_tensor *tensor);
 
-/* A weight has several of these if layers share it. */
+/* One layer's use of a weight. A shared weight has several. */
 typedef struct {
   const char *layer;
   size_t parameter;
@@ -155,8 +156,8 @@ typedef struct nntc_parameters {
   NNTC_LIST(nntc_weight_use) uses; /* By layer in sorted order, then in the order of NNTrainer's files. */
   bool for_training;               /* It belongs to a model that trains. */
   bool is_complete;
-  bool has_values;      /* They have been initialized, loaded or inherited. Until then their memory means nothing. */
-  bool is_inconsistent; /* A failure has left some of them changed and others not. Only loading them all mends that. */
+  bool has_values;         /* They have been initialized, loaded or inherited. Until then their memory means nothing. */
+  bool is_inconsistent;    /* A failure has left the parameters partly updated. Only loading them all clears this. */
   const char *activations; /* Null unless they make an integer model; see nntc_integer_setup_text. */
 
   /* These apply to each parameter as it is declared. */
@@ -178,7 +179,7 @@ typedef struct {
   nntc_value_list values;
 } nntc_parameter_scope;
 
-/* A front end asks this before it emits an op that updates a statistic. */
+/* Returns whether a value's parameter is frozen. A front end checks this before it updates a statistic. */
 static inline bool nntc_value_is_frozen(const nntc_graph *g, const nntc_parameter_scope *scope, nntc_value value) {
   return !value || scope->table->list.items[g->values.items[value].parameter].frozen;
 }
@@ -188,7 +189,7 @@ static inline bool nntc_value_is_frozen(const nntc_graph *g, const nntc_paramete
 nntc_value nntc_declare_parameter(nntc_graph *g, nntc_parameter_scope *scope, const char *prefix,
                                   nntc_parameter parameter);
 
-/* Gives parameters that have their memory their starting values. */
+/* Initializes parameters whose memory has been allocated. */
 nntc_status nntc_initialize_parameters(const nntc_parameters *parameters);
 nntc_status nntc_initialize_parameter(const nntc_parameter *parameter, uint64_t seed, nntc_workspace *workspace);
 

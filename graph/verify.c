@@ -4,13 +4,13 @@
 #include "graph/ops/ops.h"
 
 typedef struct {
-  bool made, overwritten;
+  bool is_defined, overwritten;
 } value_state;
 
 typedef struct {
   const nntc_graph *g;
   nntc_graph_stage stage;
-  const nntc_value *viewed;
+  const nntc_value *bases;
   value_state *states;
   bool wrote_state;
 } verifier;
@@ -20,17 +20,17 @@ typedef struct {
 static const char *check_read(const verifier *v, nntc_value value) {
   const nntc_value_kind kind = v->g->values.items[value].kind;
   if (!value) return NULL;
-  if (!v->states[value].made && kind != NNTC_VALUE_BATCH && kind != NNTC_VALUE_STATE) {
+  if (!v->states[value].is_defined && kind != NNTC_VALUE_BATCH && kind != NNTC_VALUE_STATE) {
     return "reads a value before it is made";
   }
-  if (v->stage >= NNTC_SCHEDULED && v->states[v->viewed[value]].overwritten) return "reads state that is overwritten";
+  if (v->stage >= NNTC_SCHEDULED && v->states[v->bases[value]].overwritten) return "reads state that is overwritten";
   return NULL;
 }
 
 static const char *check_order(verifier *v, const nntc_op *op) {
   for (int in = 0; in < NNTC_MAX_INPUTS; in++) {
-    const char *fault = check_read(v, op->in[in]);
-    if (fault) return fault;
+    const char *error = check_read(v, op->in[in]);
+    if (error) return error;
   }
   for (int in = 0; in < op->type->updated_inputs; in++) {
     if (op->in[in] && !nntc_value_is_weight(v->g, op->in[in])) return "updates what is not state";
@@ -38,8 +38,8 @@ static const char *check_order(verifier *v, const nntc_op *op) {
     v->wrote_state = true;
   }
   for (int out = 0; out < NNTC_MAX_OUTPUTS; out++) {
-    if (op->out[out] && v->states[op->out[out]].made) return "assigns a value twice";
-    v->states[op->out[out]].made = true;
+    if (op->out[out] && v->states[op->out[out]].is_defined) return "assigns a value twice";
+    v->states[op->out[out]].is_defined = true;
   }
   return v->stage >= NNTC_SCHEDULED && op->type->check && v->wrote_state ? "can fail after state is written" : NULL;
 }
@@ -83,22 +83,22 @@ static const char *check_layouts(const nntc_graph *g, const nntc_op *op) {
 }
 
 void nntc_verify(nntc_graph *g, nntc_graph_stage stage) {
-  verifier v = {.g = g, .stage = stage, .viewed = nntc_find_view_bases(g), .states = NNTC_PER_VALUE(g, value_state)};
-  if (!v.viewed || !v.states) return;
+  verifier v = {.g = g, .stage = stage, .bases = nntc_find_view_bases(g), .states = NNTC_PER_VALUE(g, value_state)};
+  if (!v.bases || !v.states) return;
   nntc_batch_map batch = {0};
   if (stage == NNTC_WELL_FORMED && !nntc_map_batch(g, &batch)) return;
   for (size_t i = 0; i < g->ops.count; i++) {
     const nntc_op *op = &g->ops.items[i];
-    const char *fault = check_order(&v, op);
-    if (!fault) fault = check_operands(g, op);
-    if (!fault && batch.dims) fault = check_batch(g, op, &batch);
-    if (!fault && stage >= NNTC_LAID_OUT) fault = check_layouts(g, op);
-    if (!fault) continue;
-    g->status = NNTC_FAIL(NNTC_BAD_MODEL, "internal error: op %zu (%s) %s", i, op->type->name, fault);
+    const char *error = check_order(&v, op);
+    if (!error) error = check_operands(g, op);
+    if (!error && batch.dims) error = check_batch(g, op, &batch);
+    if (!error && stage >= NNTC_LAID_OUT) error = check_layouts(g, op);
+    if (!error) continue;
+    g->status = NNTC_FAIL(NNTC_BAD_MODEL, "internal error: op %zu (%s) %s", i, op->type->name, error);
     return;
   }
   for (size_t i = 0; i < g->results.count && g->status == NNTC_OK; i++) {
-    const char *fault = check_read(&v, g->results.items[i]);
-    if (fault) g->status = NNTC_FAIL(NNTC_BAD_MODEL, "internal error: result %zu %s", i, fault);
+    const char *error = check_read(&v, g->results.items[i]);
+    if (error) g->status = NNTC_FAIL(NNTC_BAD_MODEL, "internal error: result %zu %s", i, error);
   }
 }

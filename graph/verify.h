@@ -4,10 +4,10 @@
 
 #include "graph/graph.h"
 
-/* What the passes so far have promised. */
+/* The invariants that the passes so far have established. */
 typedef enum { NNTC_WELL_FORMED, NNTC_LAID_OUT, NNTC_SCHEDULED } nntc_graph_stage;
 
-/* Fails on a broken promise, which would be a bug in a pass or an op. */
+/* Fails the graph if an invariant does not hold, which would be a bug in a pass or an op. */
 void nntc_verify(nntc_graph *g, nntc_graph_stage stage);
 
 #endif

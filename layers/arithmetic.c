@@ -1,4 +1,4 @@
-/* Arithmetic with no weights. The output has the first input's shape, and later ones are broadcast to it. */
+/* Arithmetic and reductions, which have no weights. Later inputs are broadcast to the first input's shape. */
 #include "layers/layer.h"
 
 static const char *const sides[] = {"left", "right", NULL};
@@ -18,12 +18,12 @@ static const nntc_key unary_keys[] = {{NNTC_KEY_PRINT(arithmetic_config)}, {INPL
 static const nntc_key binary_keys[] = {
     {NNTC_KEY_PRINT(arithmetic_config)},
     {INPLACE_KEY},
-    {NNTC_KEY_CHOICE(arithmetic_config, inplace_direction), .choices = sides, NNTC_HELP("Likewise.")},
+    {NNTC_KEY_CHOICE(arithmetic_config, inplace_direction), .choices = sides, NNTC_HELP("Has no effect.")},
     {0},
 };
 
 static const nntc_key pow_keys[] = {
-    {NNTC_KEY_REAL(arithmetic_config, exponent), .default_value = "1", NNTC_HELP("The power.")},
+    {NNTC_KEY_REAL(arithmetic_config, exponent), .default_value = "1", NNTC_HELP("The exponent.")},
     {NNTC_KEY_PRINT(arithmetic_config)},
     {INPLACE_KEY},
     {0},
@@ -84,11 +84,11 @@ const nntc_layer_type nntc_arithmetic_layers[] = {
      WITH(binary_keys),
      .min_inputs = 2,
      .lower = addition_lower},
-    {.name = "subtract", NNTC_HELP("Likewise a - b."), BINARY(NNTC_SUB)},
-    {.name = "multiply", NNTC_HELP("Likewise a * b."), BINARY(NNTC_MUL)},
-    {.name = "divide", NNTC_HELP("Likewise a / b."), BINARY(NNTC_DIV)},
-    {.name = "floor_div", NNTC_HELP("Likewise a / b, rounded down."), BINARY(NNTC_FLOOR_DIV)},
-    {.name = "floor_mod", NNTC_HELP("The remainder of that, which has the sign of b."), BINARY(NNTC_FLOOR_MOD)},
+    {.name = "subtract", NNTC_HELP("a - b, broadcast as for add."), BINARY(NNTC_SUB)},
+    {.name = "multiply", NNTC_HELP("a * b, broadcast as for add."), BINARY(NNTC_MUL)},
+    {.name = "divide", NNTC_HELP("a / b, broadcast as for add."), BINARY(NNTC_DIV)},
+    {.name = "floor_div", NNTC_HELP("a / b rounded down, broadcast as for add."), BINARY(NNTC_FLOOR_DIV)},
+    {.name = "floor_mod", NNTC_HELP("The remainder of floor_div, which has the sign of b."), BINARY(NNTC_FLOOR_MOD)},
     {.name = "swiglu", NNTC_HELP("swish(a) * b."), WITH(addition_keys), .min_inputs = 2, .lower = swiglu_lower},
     {.name = "matmul",
      NNTC_HELP("C:M:K times C:K:P, one product for each sample and channel."),
@@ -103,5 +103,39 @@ const nntc_layer_type nntc_arithmetic_layers[] = {
     {.name = "tan", NNTC_HELP("The tangent."), FUNCTION(NNTC_TAN)},
     {.name = "floor", NNTC_HELP("Rounds down. Its gradient is 0."), FUNCTION(NNTC_FLOOR)},
     {.name = "ceil", NNTC_HELP("Rounds up. Its gradient is 0."), FUNCTION(NNTC_CEIL)},
+    {0},
+};
+
+enum { SUM, MEAN };
+
+typedef struct {
+  int64_t axis;
+} reduction_config;
+
+static const nntc_key reduction_keys[] = {
+    {NNTC_KEY_INT(reduction_config, axis), .bounds = &nntc_sample_axes,
+     NNTC_HELP("The axis to reduce, which keeps size 1. Default: all three.")},
+    {0},
+};
+
+static nntc_value reduction_lower(nntc_builder *b, const void *config) {
+  const int64_t only = ((const reduction_config *)config)->axis;
+  nntc_shape shape = nntc_input_shape(b, 0);
+  double count = 1;
+  for (int axis = 1; axis < 4; axis++) {
+    if (only && axis != only) continue;
+    count *= (double)shape.dims[axis];
+    shape.dims[axis] = 1;
+  }
+  return nntc_scale(b->graph, nntc_sum_to(b->graph, b->inputs[0], shape),
+                    b->type->variant == MEAN ? (float)(1 / count) : 1);
+}
+
+#define REDUCTION(kind) \
+  .config_size = sizeof(reduction_config), .keys = reduction_keys, .variant = (kind), .lower = reduction_lower
+
+const nntc_layer_type nntc_reduction_layers[] = {
+    {.name = "reduce_sum", NNTC_HELP("The sum along an axis."), REDUCTION(SUM)},
+    {.name = "reduce_mean", NNTC_HELP("The mean along an axis."), REDUCTION(MEAN)},
     {0},
 };

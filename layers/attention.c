@@ -12,9 +12,9 @@ typedef struct {
 
 static const nntc_key attention_keys[] = {
     {NNTC_KEY_BOOL(attention_config, scaled_dot_product), .default_value = "false",
-     NNTC_HELP("Divides the scores by the root of the width.")},
+     NNTC_HELP("Divides the scores by the square root of the width.")},
     {NNTC_KEY_BOOL(attention_config, causal_mask), .default_value = "false",
-     NNTC_HELP("Hides later keys from each query.")},
+     NNTC_HELP("Masks later keys from each query.")},
     {0},
 };
 
@@ -53,11 +53,11 @@ static const nntc_key heads_keys[] = {
      NNTC_HELP("Width of a head's values. Default: projected_key_dim.")},
     {NNTC_KEY_INT(heads_config, output_shape), .bounds = &nntc_positive,
      NNTC_HELP("Width of the output. Default: the query's.")},
-    {NNTC_KEY_DROPOUT(heads_config), NNTC_HELP("Of the attention weights.")},
+    {NNTC_KEY_DROPOUT(heads_config), NNTC_HELP("Dropout rate of the attention weights.")},
     {NNTC_KEY_CHOICE(heads_config, return_attention_weight), .choices = weight_choices, .default_value = "none",
-     NNTC_HELP("Makes those weights output 1, before or after their dropout.")},
+     NNTC_HELP("Returns the attention weights as output 1, before or after dropout.")},
     {NNTC_KEY_BOOL(heads_config, average_attention_weight), .default_value = "true",
-     NNTC_HELP("Output 1 is their mean over the heads.")},
+     NNTC_HELP("Output 1 is averaged over the heads.")},
     {0},
 };
 
@@ -73,7 +73,7 @@ static nntc_value project(nntc_builder *b, const heads_config *c, int which, nnt
                      nntc_bias(b, &c->weights, nntc_bias_spec(&c->weights, names[which][1], width)));
 }
 
-static nntc_value heads_apart(nntc_graph *g, nntc_value x, int64_t heads) {
+static nntc_value split_heads(nntc_graph *g, nntc_value x, int64_t heads) {
   const nntc_shape s = nntc_shape_of(g, x);
   return nntc_permute(g, nntc_reshape(g, x, NNTC_SHAPE(s.dims[0], s.dims[2], heads, s.dims[3] / heads)),
                       (nntc_axes){{0, 2, 1, 3}});
@@ -82,8 +82,8 @@ static nntc_value heads_apart(nntc_graph *g, nntc_value x, int64_t heads) {
 /* The fused op never holds all of the weights, so they are made a second time. Unless they are read, that is pruned. */
 static nntc_value attention_weights(nntc_graph *g, const heads_config *c, const nntc_value *operands,
                                     const nntc_attention *how) {
-  const nntc_value queries = heads_apart(g, operands[QUERY], how->heads);
-  const nntc_value keys = heads_apart(g, operands[KEY], how->heads);
+  const nntc_value queries = split_heads(g, operands[QUERY], how->heads);
+  const nntc_value keys = split_heads(g, operands[KEY], how->heads);
   const nntc_value scores = nntc_scale(g, nntc_batch_matmul(g, queries, false, keys, true), how->scale);
   nntc_value weights = nntc_softmax(g, nntc_add(g, scores, operands[MASK]));
   if (c->return_attention_weight == AFTER_DROPOUT && how->dropout_rate > 0) {

@@ -93,20 +93,20 @@ static nntc_value conv_lower(nntc_builder *b, const void *config) {
         b, "groups = %" PRId64 " must divide both the %" PRId64 " input channels and the %" PRId64 " filters", groups,
         channels, filters);
   }
-  const nntc_window_config sliding =
+  const nntc_window_config geometry =
       nntc_window_config_for(&image, c->kernel_size, c->stride, c->dilation, &c->padding);
-  if (nntc_refuse_channels_last(b, &sliding)) return 0;
+  if (nntc_refuse_channels_last(b, &geometry)) return 0;
   const nntc_value filter = filter_of(b, c, filters, channels / groups);
-  return nntc_conv2d(b->graph, b->inputs[0], filter, bias_of(b, c, filters), &sliding, groups);
+  return nntc_conv2d(b->graph, b->inputs[0], filter, bias_of(b, c, filters), &geometry, groups);
 }
 
 static nntc_value transposed_lower(nntc_builder *b, const void *config) {
   const conv_config *c = config;
   const nntc_shape image = nntc_input_shape(b, 0);
-  const nntc_window_config sliding =
+  const nntc_window_config geometry =
       nntc_window_config_for(&image, c->kernel_size, c->stride, c->dilation, &c->padding);
   const nntc_value filter = filter_of(b, c, c->filters, image.dims[1]), bias = bias_of(b, c, c->filters);
-  const nntc_value y = nntc_conv2d_transposed(b->graph, b->inputs[0], filter, &sliding);
+  const nntc_value y = nntc_conv2d_transposed(b->graph, b->inputs[0], filter, &geometry);
   return bias ? nntc_add(b->graph, y, nntc_reshape(b->graph, bias, NNTC_SHAPE(1, c->filters, 1, 1))) : y;
 }
 
@@ -119,7 +119,7 @@ const nntc_layer_type nntc_convolution_layers[] = {
      .variant = PLAIN,
      .lower = conv_lower},
     {.name = "conv1d",
-     NNTC_HELP("The same along the width of C:1:W."),
+     NNTC_HELP("Cross-correlation along the width of C:1:W."),
      CONV_LAYER(conv1d_keys),
      .variant = ALONG_WIDTH,
      .lower = conv_lower},
@@ -129,7 +129,7 @@ const nntc_layer_type nntc_convolution_layers[] = {
      .variant = DEPTHWISE,
      .lower = conv_lower},
     {.name = "conv2dtranspose",
-     NNTC_HELP("Spreads each input over a window of the output. Each side becomes (in - 1) * stride + extent, less the "
+     NNTC_HELP("Transposed convolution. Each side becomes (in - 1) * stride + extent, less the "
                "padding, which crops."),
      CONV_LAYER(transposed_keys),
      .variant = TRANSPOSED,

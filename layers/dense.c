@@ -10,9 +10,9 @@ static const nntc_key dense_keys[] = {
     {NNTC_KEY_INT(dense_config, unit), .bounds = &nntc_positive, .required = true,
      NNTC_HELP("Number of output features.")},
     {NNTC_KEY_INT(dense_config, lora_rank), .bounds = &nntc_positive,
-     NNTC_HELP("Freezes the weight and bias, and trains a pair of matrices of this rank beside them.")},
+     NNTC_HELP("Freezes the weight and bias, and trains LoRA adapters of this rank.")},
     {NNTC_KEY_REAL(dense_config, lora_alpha), .bounds = &nntc_positive,
-     NNTC_HELP("That pair's product is scaled by lora_alpha / lora_rank. Default: lora_rank.")},
+     NNTC_HELP("The adapters' product is scaled by lora_alpha / lora_rank. Default: lora_rank.")},
     {0},
 };
 

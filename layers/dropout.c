@@ -5,7 +5,8 @@ typedef struct {
 } dropout_config;
 
 static const nntc_key dropout_keys[] = {
-    {NNTC_KEY_DROPOUT(dropout_config), NNTC_HELP("The chance that a value is zeroed. Up to 0.001 it counts as 0.")},
+    {NNTC_KEY_DROPOUT(dropout_config),
+     NNTC_HELP("The probability that a value is zeroed. Up to 0.001 it counts as 0.")},
     {0},
 };
 

@@ -11,7 +11,7 @@ enum {
   NNTC_PER_SAMPLE = 2,
   NNTC_FINAL_STATES = 4,
   NNTC_LAYER_FORMULAS = 7,
-  NNTC_DECLARED_ORDER = 8, /* Of several inputs or labels. */
+  NNTC_DECLARED_ORDER = 8, /* The order of several inputs or labels. */
   NNTC_ALL_FORMULAS = 15,
 };
 

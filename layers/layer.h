@@ -20,18 +20,18 @@ struct nntc_builder {
   const nntc_value *inputs;
   size_t input_count;
   size_t outputs_read;          /* One more than the highest that another layer reads. */
-  nntc_value_list more_outputs; /* From output 1 on. */
-  int64_t batch, full_batch;    /* Of this program, and of the model. */
-  int64_t time_chunks;          /* That a sequence is cut into, so that each can be recomputed alone. */
+  nntc_value_list more_outputs; /* The layer's outputs after the first. */
+  int64_t batch, full_batch;    /* The batch size of this program, and that of the model. */
+  int64_t time_chunks;          /* The number of chunks of a sequence, each of which can be recomputed alone. */
   int depth;                    /* How many custom layers it is part of. */
   bool is_shortened;            /* The program is for a length below max_length. */
-  bool training;                /* Of the program, rather than evaluation. */
+  bool training;                /* The program trains rather than evaluates. */
   bool updates_statistics;      /* The program only recomputes running statistics. */
-  unsigned nntrainer_formulas;  /* Those that hold for layers which lack the key. */
+  unsigned nntrainer_formulas;  /* The NNTrainer formulas that apply to layers which lack the key. */
   unsigned *used_formulas;      /* Collects those that layers use, by what their keys state. */
-  bool distributed;             /* For a loss: each index of the height is a batch of its own. */
+  bool distributed;             /* A loss treats each index of the height as a batch of its own. */
 
-  /* About its weights. Under shared_from the owner is another layer. */
+  /* These fields describe the layer's weights. Under shared_from the owner is another layer. */
   const char *owner, *prefix;
   bool frozen;
   double max_gradient_norm;
@@ -53,7 +53,7 @@ struct nntc_layer_type {
   size_t mask_input;             /* If not 0, that input is added to scores, and may hold minus infinity. */
   bool has_weight_keys;          /* Its config starts with an nntc_weight_config. */
   bool needs_no_input;
-  bool may_mix_samples; /* So under distribute it takes one row at a time. */
+  bool may_mix_samples; /* If set, distribute gives the layer one row at a time. */
   nntc_label_kind label;
   int variant; /* Tells apart the types that share a function. */
   /* Returns output 0. A failure is left in the graph. */
@@ -67,7 +67,7 @@ extern const nntc_layer_type nntc_source_layers[], nntc_dense_layers[], nntc_emb
     nntc_mol_attention_layers[], nntc_shaping_layers[], nntc_routing_layers[], nntc_arithmetic_layers[],
     nntc_reduction_layers[], nntc_preprocessing_layers[], nntc_loss_layers[];
 
-/* The rows that the engine names. */
+/* The rows that the INI front end refers to by index. */
 enum { NNTC_INPUT_ROW };
 enum { NNTC_ACTIVATION_ROW };
 enum { NNTC_MULTIOUT_ROW };
@@ -76,10 +76,10 @@ enum { NNTC_MSE_ROW, NNTC_CROSS_SOFTMAX_ROW, NNTC_CROSS_SIGMOID_ROW, NNTC_CROSS_
 /* Whether an input layer with that config changes its values. */
 bool nntc_input_is_rescaled(const void *config);
 
-/* The built-in types; null past the last. */
+/* Returns a built-in layer type, or null past the last. */
 const nntc_layer_type *nntc_layer_type_at(size_t index);
 
-extern const char nntc_registered_layers; /* Their kind on a context. */
+extern const char nntc_registered_layers; /* Its address identifies layer types among a context's extensions. */
 nntc_status nntc_find_layer_type(const nntc_context *context, const char *name, const nntc_layer_type **type);
 nntc_status nntc_check_input_count(const nntc_layer_type *type, size_t count);
 
@@ -87,7 +87,7 @@ static inline nntc_shape nntc_input_shape(const nntc_builder *b, size_t input) {
   return nntc_shape_of(b->graph, b->inputs[input]);
 }
 
-/* Absent past the last. */
+/* Returns an input, or no value past the last. */
 static inline nntc_value nntc_optional_input(const nntc_builder *b, size_t input) {
   return input < b->input_count ? b->inputs[input] : 0;
 }
@@ -101,7 +101,7 @@ bool nntc_require_shape(nntc_builder *b, size_t input, const char *what, nntc_sh
 void nntc_add_output(nntc_builder *b, nntc_value value);
 nntc_value nntc_weight(nntc_builder *b, nntc_parameter_spec spec);
 
-/* Evaluates to no value, for `return NNTC_REFUSE(b, ...)`. */
+/* Reports an error in the layer. It evaluates to no value, for `return NNTC_REFUSE(b, ...)`. */
 #define NNTC_REFUSE(b, ...) NNTC_GRAPH_FAIL((b)->graph, __VA_ARGS__)
 
 extern const nntc_bounds nntc_sample_axes;
@@ -114,15 +114,15 @@ extern const nntc_bounds nntc_sample_axes;
 /* Whether the standard formula holds, rather than NNTrainer's, given the field of the layer's key for it. */
 bool nntc_uses_standard_formula(const nntc_builder *b, unsigned formula, int key);
 
-/* Whether the program trains, for a layer whose forward pass depends on it. */
+/* Returns whether the program trains, and records that the layer's forward pass depends on the mode. */
 bool nntc_use_training_mode(const nntc_builder *b);
 
-/* 0 outside training, and as in NNTrainer for a rate up to 0.001. */
+/* Returns the effective dropout rate: 0 outside training and, as in NNTrainer, for a rate up to 0.001. */
 static inline double nntc_dropout_rate(const nntc_builder *b, double rate) {
   return rate > 0.001 && nntc_use_training_mode(b) ? rate : 0;
 }
 
-/* Tells the random numbers of one use apart from all others. */
+/* Returns the identifier of a random stream that is unique to the layer and to `use`. */
 uint64_t nntc_random_stream(const nntc_builder *b, uint64_t use);
 
 /* The keys of every layer that has a matrix or filter and a bias. */
@@ -146,7 +146,7 @@ nntc_parameter_spec nntc_matrix_spec(const nntc_weight_config *config, nntc_weig
                                      int64_t in);
 nntc_parameter_spec nntc_bias_spec(const nntc_weight_config *config, nntc_weight_names names, int64_t size);
 
-/* Absent under disable_bias. */
+/* Declares the bias, or gives no value under disable_bias. */
 nntc_value nntc_bias(nntc_builder *b, const nntc_weight_config *config, nntc_parameter_spec spec);
 
 #endif

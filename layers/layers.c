@@ -20,7 +20,7 @@ const nntc_layer_type *nntc_layer_type_at(size_t index) {
 
 const char nntc_registered_layers = 0;
 
-static const char *reason_for_lacking(const char *name) {
+static const char *unsupported_reason(const char *name) {
   if (nntc_same_name(name, "time_dist")) return "set distribute = true on the layer itself";
   if (nntc_same_name(name, "backbone_tflite") || nntc_same_name(name, "backbone_nnstreamer")) {
     return "describe the backbone in an INI file and load its weights";
@@ -34,7 +34,7 @@ nntc_status nntc_find_layer_type(const nntc_context *context, const char *name, 
   }
   *type = nntc_context_find(context, &nntc_registered_layers, name);
   if (*type) return NNTC_OK;
-  const char *reason = reason_for_lacking(name);
+  const char *reason = unsupported_reason(name);
   if (reason) return NNTC_FAIL(NNTC_BAD_MODEL, "the layer type '%s' is not supported; %s", name, reason);
 
   nntc_suggestion suggestion = {.unknown = name};
@@ -43,10 +43,13 @@ nntc_status nntc_find_layer_type(const nntc_context *context, const char *name, 
 }
 
 nntc_status nntc_check_input_count(const nntc_layer_type *type, size_t count) {
-  const size_t least = nntc_max_bytes(type->min_inputs, 1), most = nntc_max_bytes(type->max_inputs, least);
-  if (count >= least && count <= most) return NNTC_OK;
-  if (most == 1) return NNTC_FAIL(NNTC_BAD_MODEL, "%s takes one input, not %zu", type->name, count);
-  if (least == most) return NNTC_FAIL(NNTC_BAD_MODEL, "%s takes %zu inputs, not %zu", type->name, least, count);
-  return NNTC_FAIL(NNTC_BAD_MODEL, "%s takes at %s %zu inputs, not %zu", type->name, count < least ? "least" : "most",
-                   count < least ? least : most, count);
+  const size_t min_inputs = nntc_max_bytes(type->min_inputs, 1),
+               max_inputs = nntc_max_bytes(type->max_inputs, min_inputs);
+  if (count >= min_inputs && count <= max_inputs) return NNTC_OK;
+  if (max_inputs == 1) return NNTC_FAIL(NNTC_BAD_MODEL, "%s takes one input, not %zu", type->name, count);
+  if (min_inputs == max_inputs) {
+    return NNTC_FAIL(NNTC_BAD_MODEL, "%s takes %zu inputs, not %zu", type->name, min_inputs, count);
+  }
+  return NNTC_FAIL(NNTC_BAD_MODEL, "%s takes at %s %zu inputs, not %zu", type->name,
+                   count < min_inputs ? "least" : "most", count < min_inputs ? min_inputs : max_inputs, count);
 }

@@ -1,8 +1,8 @@
 /* A layer that takes a label is a model output, and the label has its shape unless it holds class indices. */
 #include "layers/layer.h"
 
-/* Absent if the program only predicts. It has moved with the image, if that was augmented. */
-static nntc_value take_label(nntc_builder *b, nntc_value output, nntc_target_kind kind) {
+/* Adds the label, with any augmentation of its image applied. It gives no value if the program only predicts. */
+static nntc_value add_label(nntc_builder *b, nntc_value output, nntc_target_kind kind) {
   if (!b->has_label) return 0;
   b->label = nntc_graph_add_batch(b->graph, nntc_shape_of(b->graph, output), &nntc_dtype_fp32);
   return nntc_augment_label(b->graph, output, b->label, kind);
@@ -15,7 +15,7 @@ static nntc_value sum_of_row_means(const nntc_builder *b, nntc_value mean) {
 
 static nntc_value mse_lower(nntc_builder *b, const void *config) {
   const nntc_value x = b->inputs[0];
-  const nntc_value label = take_label(b, x, NNTC_TARGET_VALUES);
+  const nntc_value label = add_label(b, x, NNTC_TARGET_VALUES);
   if (label) b->loss = sum_of_row_means(b, nntc_mean_squared_error(b->graph, x, label));
   return x;
 }
@@ -26,14 +26,14 @@ static nntc_value cross_softmax_lower(nntc_builder *b, const void *config) {
                        "a softmax over a width of 1 is always 1 and learns nothing; flatten first, or use a sigmoid");
   }
   const nntc_value probabilities = nntc_softmax(b->graph, b->inputs[0]);
-  const nntc_value label = take_label(b, probabilities, NNTC_TARGET_SOFTMAX_CLASSES);
+  const nntc_value label = add_label(b, probabilities, NNTC_TARGET_SOFTMAX_CLASSES);
   if (label) b->loss = nntc_softmax_cross_entropy(b->graph, b->inputs[0], probabilities, label);
   return probabilities;
 }
 
 static nntc_value cross_sigmoid_lower(nntc_builder *b, const void *config) {
   const nntc_value probabilities = nntc_activate(b->graph, b->inputs[0], NNTC_SIGMOID);
-  const nntc_value label = take_label(b, probabilities, NNTC_TARGET_SIGMOID_CLASSES);
+  const nntc_value label = add_label(b, probabilities, NNTC_TARGET_SIGMOID_CLASSES);
   if (label) b->loss = sum_of_row_means(b, nntc_sigmoid_cross_entropy(b->graph, b->inputs[0], probabilities, label));
   return probabilities;
 }
@@ -56,14 +56,15 @@ static nntc_value cross_logits_lower(nntc_builder *b, const void *config) {
 }
 
 static nntc_value kld_lower(nntc_builder *b, const void *config) {
-  const nntc_value label = take_label(b, b->inputs[0], NNTC_TARGET_SOFTMAX_CLASSES);
+  const nntc_value label = add_label(b, b->inputs[0], NNTC_TARGET_SOFTMAX_CLASSES);
   if (label) b->loss = nntc_kl_divergence(b->graph, b->inputs[0], label);
   return b->inputs[0];
 }
 
 static nntc_value constant_derivative_lower(nntc_builder *b, const void *config) {
-  if (take_label(b, b->inputs[0], NNTC_TARGET_SOFTMAX_CLASSES))
+  if (add_label(b, b->inputs[0], NNTC_TARGET_SOFTMAX_CLASSES)) {
     b->loss = nntc_constant_derivative(b->graph, b->inputs[0]);
+  }
   return b->inputs[0];
 }
 
@@ -89,7 +90,7 @@ static nntc_value centroid_lower(nntc_builder *b, const void *config) {
       class_statistic(b, "map", NNTC_SHAPE(classes, features), NNTC_SHAPE(1, 1, classes, features));
   const nntc_value counts = class_statistic(b, "num_samples", NNTC_SHAPE(classes), NNTC_SHAPE(1, 1, 1, classes));
   const nntc_value scores = nntc_centroid_scores(b->graph, means, counts, b->inputs[0]);
-  if (take_label(b, scores, NNTC_TARGET_SOFTMAX_CLASSES)) b->loss = nntc_scalar(b->graph, 0);
+  if (add_label(b, scores, NNTC_TARGET_SOFTMAX_CLASSES)) b->loss = nntc_scalar(b->graph, 0);
   if (b->training && !nntc_value_is_frozen(b->graph, b->parameters, means)) {
     nntc_update_centroids(b->graph, means, counts, b->inputs[0], b->label);
   }
@@ -111,11 +112,11 @@ const nntc_layer_type nntc_loss_layers[] = {
          NNTC_HELP("Outputs the sigmoid. The loss is the binary cross-entropy, averaged over all elements."),
          .label = NNTC_LABEL_BINARY,
          .lower = cross_sigmoid_lower},
-    [NNTC_CROSS_ROW] =
-        {.name = "cross",
-         NNTC_HELP("Becomes one of those two, by taking over the softmax or sigmoid of the layer that it reads."),
-         .label = NNTC_LABEL_CATEGORICAL,
-         .lower = cross_logits_lower},
+    [NNTC_CROSS_ROW] = {.name = "cross",
+                        NNTC_HELP(
+                            "Becomes cross_softmax or cross_sigmoid, by fusing with the activation of its input."),
+                        .label = NNTC_LABEL_CATEGORICAL,
+                        .lower = cross_logits_lower},
     [NNTC_KLD_ROW] = {.name = "kld",
                       NNTC_HELP("Outputs its input, which holds probabilities. The loss is label * log(label / x), "
                                 "summed and averaged as for cross_softmax."),

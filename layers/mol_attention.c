@@ -21,7 +21,7 @@ static nntc_value in_fp32(nntc_builder *b, nntc_parameter_spec spec) {
   return nntc_weight(b, spec);
 }
 
-/* The steps, the spreads and the shares of the distributions, side by side. */
+/* Gives the mixture's mean offsets, scales and weights, concatenated along the width. */
 static nntc_value mixture_of(nntc_builder *b, const mol_config *c) {
   const nntc_parameter_spec hidden = nntc_matrix_spec(&c->weights, (nntc_weight_names){"fc.weight", "fc_w"}, c->unit,
                                                       nntc_input_shape(b, QUERY).dims[3]);
@@ -48,17 +48,17 @@ static nntc_value mol_lower(nntc_builder *b, const void *config) {
 
   const nntc_value mixture = mixture_of(b, c);
   const nntc_value means = nntc_add(g, b->inputs[STATE], nntc_unary(g, NNTC_EXP, nntc_slice(g, mixture, 3, 0, k), 0));
-  const nntc_value spreads =
+  const nntc_value scales =
       nntc_unary(g, NNTC_ADD_SCALAR, nntc_unary(g, NNTC_EXP, nntc_slice(g, mixture, 3, k, k), 0), 1e-8);
-  const nntc_value shares = nntc_softmax(g, nntc_slice(g, mixture, 3, 2 * k, k));
+  const nntc_value mixture_weights = nntc_softmax(g, nntc_slice(g, mixture, 3, 2 * k, k));
 
   /* A step's score is the mass between the edges on either side of it. */
   const nntc_value edges = nntc_broadcast_to(g, nntc_arange(g, NNTC_SHAPE(1, 1, steps + 1, 1), 0.5f, 1),
                                              NNTC_SHAPE(samples, 1, steps + 1, k));
-  const nntc_value distances = nntc_binary(g, NNTC_DIV, nntc_binary(g, NNTC_SUB, edges, means), spreads);
-  const nntc_value below = nntc_activate(g, distances, NNTC_SIGMOID), upper = nntc_slice(g, below, 2, 1, steps);
-  const nntc_value masses = nntc_binary(g, NNTC_SUB, upper, nntc_slice(g, below, 2, 0, steps));
-  nntc_value scores = nntc_batch_matmul(g, shares, false, masses, true);
+  const nntc_value distances = nntc_binary(g, NNTC_DIV, nntc_binary(g, NNTC_SUB, edges, means), scales);
+  const nntc_value cdf = nntc_activate(g, distances, NNTC_SIGMOID), upper = nntc_slice(g, cdf, 2, 1, steps);
+  const nntc_value masses = nntc_binary(g, NNTC_SUB, upper, nntc_slice(g, cdf, 2, 0, steps));
+  nntc_value scores = nntc_batch_matmul(g, mixture_weights, false, masses, true);
   if (b->input_count > LENGTH) {
     /* NNTrainer takes the length as a uint32, so programs written for it pass those bits. */
     const nntc_value lengths =

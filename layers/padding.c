@@ -36,26 +36,26 @@ nntc_status nntc_parse_width_padding_key(const nntc_key *key, char *text, nntc_r
 
 nntc_window_config nntc_window_config_for(const nntc_shape *image, const int64_t kernel[2], const int64_t stride[2],
                                           const int64_t dilation[2], const nntc_padding *padding) {
-  nntc_window_config sliding;
+  nntc_window_config geometry;
   for (int axis = 0; axis < 2; axis++) {
     const int64_t in = image->dims[2 + axis], extent = (kernel[axis] - 1) * dilation[axis] + 1;
     const int64_t same_total = nntc_max((nntc_ceil_div(in, stride[axis]) - 1) * stride[axis] + extent - in, 0);
-    sliding.kernel[axis] = kernel[axis];
-    sliding.stride[axis] = stride[axis];
-    sliding.dilation[axis] = dilation[axis];
-    sliding.before[axis] = padding->same ? same_total / (padding->causal ? 1 : 2) : padding->before[axis];
-    sliding.after[axis] = padding->same ? same_total - sliding.before[axis] : padding->after[axis];
+    geometry.kernel[axis] = kernel[axis];
+    geometry.stride[axis] = stride[axis];
+    geometry.dilation[axis] = dilation[axis];
+    geometry.before[axis] = padding->same ? same_total / (padding->causal ? 1 : 2) : padding->before[axis];
+    geometry.after[axis] = padding->same ? same_total - geometry.before[axis] : padding->after[axis];
   }
-  return sliding;
+  return geometry;
 }
 
-bool nntc_refuse_channels_last(nntc_builder *b, const nntc_window_config *sliding) {
+bool nntc_refuse_channels_last(nntc_builder *b, const nntc_window_config *geometry) {
   enum { MAX_IMAGE_CHANNELS = 4 };
   const nntc_shape shape = nntc_input_shape(b, 0);
   const int64_t first = shape.dims[1], second = shape.dims[2], last = shape.dims[3];
-  const int64_t extent = (sliding->kernel[1] - 1) * sliding->dilation[1] + 1;
-  if (extent <= last + sliding->before[1] + sliding->after[1]) return false;
-  const bool is_signal = second == 1 && sliding->kernel[0] == 1 && first >= extent;
+  const int64_t extent = (geometry->kernel[1] - 1) * geometry->dilation[1] + 1;
+  if (extent <= last + geometry->before[1] + geometry->after[1]) return false;
+  const bool is_signal = second == 1 && geometry->kernel[0] == 1 && first >= extent;
   const bool is_image = last <= MAX_IMAGE_CHANNELS && second > MAX_IMAGE_CHANNELS && second >= extent;
   if (!is_signal && !is_image) return false;
   const nntc_shape actual = nntc_shape_without_first(&shape);

@@ -21,6 +21,6 @@ nntc_window_config nntc_window_config_for(const nntc_shape *image, const int64_t
                                           const int64_t dilation[2], const nntc_padding *padding);
 
 /* Refuses a kernel that is wider than input 0 where that looks like channels-last data, and returns whether it did. */
-bool nntc_refuse_channels_last(nntc_builder *b, const nntc_window_config *sliding);
+bool nntc_refuse_channels_last(nntc_builder *b, const nntc_window_config *geometry);
 
 #endif

@@ -1,4 +1,4 @@
-/* Layers that shrink and enlarge images. */
+/* Pooling and upsampling layers. */
 #include "layers/layer.h"
 #include "layers/padding.h"
 
@@ -13,7 +13,7 @@ typedef struct {
 
 static const nntc_key pooling_keys[] = {
     {NNTC_KEY_CHOICE(pooling_config, pooling), .choices = kinds, .required = true,
-     NNTC_HELP("What to take of each window.")},
+     NNTC_HELP("The reduction over each window.")},
     {NNTC_KEY_PAIR(pooling_config, pool_size), .bounds = &nntc_positive,
      NNTC_HELP("Height,width. Required, except by the global kinds, which ignore it.")},
     {NNTC_KEY_PAIR(pooling_config, stride), .bounds = &nntc_positive, .default_value = "1,1",
@@ -36,10 +36,10 @@ static nntc_value pooling_lower(nntc_builder *b, const void *config) {
   }
   if (!c->pool_size[0]) return NNTC_REFUSE(b, "the key 'pool_size' is required");
   const nntc_shape image = nntc_shape_of(b->graph, x);
-  const nntc_window_config sliding =
+  const nntc_window_config geometry =
       nntc_window_config_for(&image, c->pool_size, c->stride, (int64_t[]){1, 1}, &c->padding);
-  if (nntc_refuse_channels_last(b, &sliding)) return 0;
-  return c->pooling == MAX ? nntc_max_pool(b->graph, x, &sliding) : nntc_average_pool(b->graph, x, &sliding);
+  if (nntc_refuse_channels_last(b, &geometry)) return 0;
+  return c->pooling == MAX ? nntc_max_pool(b->graph, x, &geometry) : nntc_average_pool(b->graph, x, &geometry);
 }
 
 static const char *const interpolations[] = {"nearest", "bilinear", NULL};
@@ -64,12 +64,12 @@ static nntc_value upsample_lower(nntc_builder *b, const void *config) {
 
 const nntc_layer_type nntc_pooling_layers[] = {
     {.name = "pooling2d",
-     NNTC_HELP("Shrinks height and width. Padding never counts, not even in an average's divisor."),
+     NNTC_HELP("Downsamples height and width. Padding never counts, not even in an average's divisor."),
      .config_size = sizeof(pooling_config),
      .keys = pooling_keys,
      .lower = pooling_lower},
     {.name = "upsample2d",
-     NNTC_HELP("Enlarges height and width."),
+     NNTC_HELP("Upsamples height and width."),
      .config_size = sizeof(upsample_config),
      .keys = upsample_keys,
      .lower = upsample_lower},

@@ -37,7 +37,7 @@ static nntc_value flip_lower(nntc_builder *b, const void *config) {
 
 static const nntc_key translate_keys[] = {
     {NNTC_KEY_REAL(preprocessing_config, random_translate), .bounds = &(const nntc_bounds){-1, 1, "from -1 to 1"},
-     .required = true, NNTC_HELP("The largest shift, as a share of each side. Its sign has no effect.")},
+     .required = true, NNTC_HELP("The largest shift, as a fraction of each side. Its sign has no effect.")},
     {MOVE_LABEL_KEY},
     {0},
 };
@@ -51,7 +51,7 @@ static nntc_value translate_lower(nntc_builder *b, const void *config) {
 
 static const nntc_key l2norm_keys[] = {
     {NNTC_KEY_REAL(preprocessing_config, epsilon), .bounds = &nntc_positive, .default_value = "0.001",
-     NNTC_HELP("Added to the length.")},
+     NNTC_HELP("Added to the norm.")},
     {0},
 };
 
@@ -92,7 +92,7 @@ const nntc_layer_type nntc_preprocessing_layers[] = {
      WITH(translate_keys),
      .lower = translate_lower},
     {.name = "preprocess_l2norm",
-     NNTC_HELP("Divides each sample by its length."),
+     NNTC_HELP("Divides each sample by its L2 norm."),
      WITH(l2norm_keys),
      .lower = l2norm_lower},
     {.name = "cast",

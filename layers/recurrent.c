@@ -28,7 +28,7 @@ typedef struct {
     {KEY(BOOL, reset_after), .default_value = "true", \
      NNTC_HELP("The reset gate multiplies the state's product, as in PyTorch, rather than the state.")}
 #define DROPOUT_KEY \
-    {NNTC_KEY_DROPOUT(recurrent_config), NNTC_HELP("Of the state at each step, both as output and as it is fed back.")}
+    {NNTC_KEY_DROPOUT(recurrent_config), NNTC_HELP("Dropout rate of the state at each step, output and feedback alike.")}
 #define SEQUENCE_KEYS \
     {KEY(BOOL, return_sequences), .default_value = "false", NNTC_HELP("Outputs every step, not only the last.")}, \
     {KEY(BOOL, bidirectional), .default_value = "false", \
@@ -50,14 +50,14 @@ static const nntc_key zoneout_keys[] = {
     CELL_KEYS,
     GATE_KEY,
     {KEY(REAL, hidden_state_zoneout_rate), .bounds = &nntc_zero_to_one, .default_value = "0",
-     NNTC_HELP("In training, the chance that an element of h keeps its old value.")},
+     NNTC_HELP("In training, the probability that an element of h keeps its old value.")},
     {KEY(REAL, cell_state_zoneout_rate), .bounds = &nntc_zero_to_one, .default_value = "0",
-     NNTC_HELP("The same for c.")},
+     NNTC_HELP("In training, the probability that an element of c keeps its old value.")},
     {KEY(BOOL, test), .default_value = "false",
      NNTC_HELP("Takes the two masks from weights, in which 1 selects the new value.")},
     {KEY(INT, max_timestep), .bounds = &nntc_positive, .default_value = "1",
      NNTC_HELP("The steps that those masks cover.")},
-    {KEY(INT, timestep), .bounds = &nntc_non_negative, .default_value = "0", NNTC_HELP("Which of them this cell is.")},
+    {KEY(INT, timestep), .bounds = &nntc_non_negative, .default_value = "0", NNTC_HELP("This cell's step.")},
     {0},
 };
 
@@ -67,7 +67,7 @@ typedef struct {
   nntc_value weight_ih, weight_hh, bias_ih, bias_hh;
 } cell;
 
-enum { MOST_PIECES = 16, FEWEST_STEPS_TO_CUT = 8 };
+enum { MAX_CHUNKS = 16, MIN_STEPS_TO_CHUNK = 8 };
 enum { WEIGHT_IH, WEIGHT_HH, BIAS_IH, BIAS_HH, BIAS_H };
 typedef enum { ONE_STEP, FORWARD, BACKWARD } direction;
 
@@ -75,11 +75,11 @@ static nntc_value declare(nntc_builder *b, const recurrent_config *c, direction 
   static const char *const nntrainer_names[][BIAS_H + 1] = {
       {"weight_ih", "weight_hh", "bias_ih", "bias_hh", "bias_h"},
       {"reverse_weight_ih", "reverse_weight_hh", "reverse_bias_ih", "reverse_bias_hh", "reverse_bias_h"}};
-  static const char *const endings[] = {[ONE_STEP] = "", [FORWARD] = "_l0", [BACKWARD] = "_l0_reverse"};
+  static const char *const suffixes[] = {[ONE_STEP] = "", [FORWARD] = "_l0", [BACKWARD] = "_l0_reverse"};
   static const int64_t gates[] = {[NNTC_RNN] = 1, [NNTC_LSTM] = 4, [NNTC_GRU] = 3};
   const nntc_cell_kind kind = (nntc_cell_kind)b->type->variant;
   char name[32];
-  (void)snprintf(name, sizeof name, "%s%s", nntrainer_names[0][which == BIAS_H ? BIAS_IH : which], endings[way]);
+  (void)snprintf(name, sizeof name, "%s%s", nntrainer_names[0][which == BIAS_H ? BIAS_IH : which], suffixes[way]);
   const nntc_weight_names names = {name, nntrainer_names[way == BACKWARD][which]};
   const int64_t rows = gates[kind] * c->unit, in = which == WEIGHT_IH ? nntc_input_shape(b, 0).dims[3] : c->unit;
   nntc_parameter_spec spec =
@@ -96,59 +96,59 @@ static cell make_cell(nntc_builder *b, const recurrent_config *c, direction way)
   if (c->hidden_state_activation == NNTC_RELU6 || c->recurrent_activation == NNTC_RELU6) {
     (void)NNTC_REFUSE(b, "relu6 cannot be a cell's activation");
   }
-  cell made = {
+  cell recurrence = {
       {.kind = (nntc_cell_kind)b->type->variant,
        .cell = {c->unit, (nntc_activation)c->recurrent_activation, (nntc_activation)c->hidden_state_activation},
        .reset_after = c->reset_after,
        .reverse = way == BACKWARD,
        .dropout_rate = nntc_dropout_rate(b, c->dropout_rate),
        .stream = nntc_random_stream(b, way)}};
-  made.weight_ih = declare(b, c, way, WEIGHT_IH);
-  made.weight_hh = nntc_decoded(b->graph, declare(b, c, way, WEIGHT_HH));
-  made.bias_ih = declare(b, c, way, c->integrate_bias ? BIAS_H : BIAS_IH);
-  made.bias_hh = c->integrate_bias ? 0 : declare(b, c, way, BIAS_HH);
+  recurrence.weight_ih = declare(b, c, way, WEIGHT_IH);
+  recurrence.weight_hh = nntc_decoded(b->graph, declare(b, c, way, WEIGHT_HH));
+  recurrence.bias_ih = declare(b, c, way, c->integrate_bias ? BIAS_H : BIAS_IH);
+  recurrence.bias_hh = c->integrate_bias ? 0 : declare(b, c, way, BIAS_HH);
   if (!c->reset_after) { /* Then only their sum matters. */
-    made.bias_ih = nntc_add(b->graph, made.bias_ih, made.bias_hh);
-    made.bias_hh = 0;
+    recurrence.bias_ih = nntc_add(b->graph, recurrence.bias_ih, recurrence.bias_hh);
+    recurrence.bias_hh = 0;
   }
-  return made;
+  return recurrence;
 }
 
 static nntc_sequence run_cell(nntc_graph *g, const cell *of, nntc_value x, nntc_value state) {
   return nntc_rnn(g, nntc_linear(g, x, of->weight_ih, of->bias_ih), of->weight_hh, of->bias_hh, state, &of->settings);
 }
 
-/* The first pieces take the remainder, so that no piece grows when the sequence shrinks. */
-static nntc_range steps_of_piece(int64_t steps, int64_t piece, int64_t pieces) {
-  const int64_t each = steps / pieces, remainder = steps % pieces;
-  const int64_t begin = piece * each + nntc_min(piece, remainder);
-  return (nntc_range){begin, begin + each + (piece < remainder)};
+/* The first chunks take the remainder, so that no chunk grows when the sequence shrinks. */
+static nntc_range steps_of_chunk(int64_t steps, int64_t chunk, int64_t chunks) {
+  const int64_t each = steps / chunks, remainder = steps % chunks;
+  const int64_t begin = chunk * each + nntc_min(chunk, remainder);
+  return (nntc_range){begin, begin + each + (chunk < remainder)};
 }
 
-static nntc_sequence run_in_pieces(nntc_builder *b, cell of, nntc_value x) {
+static nntc_sequence run_in_chunks(nntc_builder *b, cell of, nntc_value x) {
   nntc_graph *g = b->graph;
   const int64_t steps = nntc_shape_of(g, x).dims[2];
-  const int64_t pieces = nntc_clamp(b->time_chunks, 1, nntc_min(steps, MOST_PIECES));
-  nntc_value hidden[MOST_PIECES] = {0}, state = 0;
-  g->has_long_sequence |= steps >= FEWEST_STEPS_TO_CUT;
-  for (int64_t turn = 0; turn < pieces; turn++) {
-    const int64_t piece = of.settings.reverse ? pieces - 1 - turn : turn;
-    const nntc_range times = steps_of_piece(steps, piece, pieces);
+  const int64_t chunks = nntc_clamp(b->time_chunks, 1, nntc_min(steps, MAX_CHUNKS));
+  nntc_value hidden[MAX_CHUNKS] = {0}, state = 0;
+  g->has_long_sequence |= steps >= MIN_STEPS_TO_CHUNK;
+  for (int64_t iteration = 0; iteration < chunks; iteration++) {
+    const int64_t chunk = of.settings.reverse ? chunks - 1 - iteration : iteration;
+    const nntc_range times = steps_of_chunk(steps, chunk, chunks);
     of.settings.first_time = times.begin;
     const nntc_sequence part = run_cell(g, &of, nntc_slice(g, x, 2, times.begin, times.end - times.begin), state);
-    hidden[piece] = part.hidden;
+    hidden[chunk] = part.hidden;
     state = part.last_state;
   }
-  return (nntc_sequence){nntc_concat(g, hidden, (size_t)pieces, 2), state};
+  return (nntc_sequence){nntc_concat(g, hidden, (size_t)chunks, 2), state};
 }
 
 static nntc_value run_direction(nntc_builder *b, const recurrent_config *c, direction way) {
-  const cell made = make_cell(b, c, way);
+  const cell recurrence = make_cell(b, c, way);
   nntc_value x = b->inputs[0];
   if (way == BACKWARD && !c->return_sequences && !nntc_uses_standard_formula(b, NNTC_FINAL_STATES, c->final_states)) {
     x = nntc_slice(b->graph, x, 2, nntc_input_shape(b, 0).dims[2] - 1, 1);
   }
-  const nntc_sequence sequence = run_in_pieces(b, made, x);
+  const nntc_sequence sequence = run_in_chunks(b, recurrence, x);
   return c->return_sequences ? sequence.hidden : nntc_slice(b->graph, sequence.last_state, 3, 0, c->unit);
 }
 
@@ -177,8 +177,8 @@ static void take_step(nntc_builder *b, const recurrent_config *c, nntc_value sta
   const size_t count = b->input_count - 1;
   nntc_require_layout(b, 0, "one step", NNTC_LAYOUT_VECTOR);
   for (size_t i = 1; i <= count; i++) nntc_require_shape(b, i, "the state", NNTC_SHAPE(x.dims[0], 1, 1, c->unit));
-  const cell made = make_cell(b, c, ONE_STEP);
-  const nntc_value state = run_cell(g, &made, b->inputs[0], nntc_concat(g, b->inputs + 1, count, 3)).last_state;
+  const cell recurrence = make_cell(b, c, ONE_STEP);
+  const nntc_value state = run_cell(g, &recurrence, b->inputs[0], nntc_concat(g, b->inputs + 1, count, 3)).last_state;
   for (size_t i = 0; i < count; i++) states[i] = nntc_slice(g, state, 3, (int64_t)i * c->unit, c->unit);
 }
 
@@ -223,15 +223,15 @@ static nntc_value zoneout_lower(nntc_builder *b, const void *config) {
 
 const nntc_layer_type nntc_recurrent_layers[] = {
     {.name = "rnn",
-     NNTC_HELP("A plain recurrence over the height of 1:T:I, from a state of zeros. It gives 1:1:unit or 1:T:unit."),
+     NNTC_HELP("An Elman RNN over the height of 1:T:I, from a state of zeros. It gives 1:1:unit or 1:T:unit."),
      RECURRENT_LAYER(NNTC_RNN, rnn_keys),
      .lower = sequence_lower},
     {.name = "lstm",
-     NNTC_HELP("Likewise a long short-term memory."),
+     NNTC_HELP("A long short-term memory, with the shapes of rnn."),
      RECURRENT_LAYER(NNTC_LSTM, lstm_keys),
      .lower = sequence_lower},
     {.name = "gru",
-     NNTC_HELP("Likewise a gated recurrent unit."),
+     NNTC_HELP("A gated recurrent unit, with the shapes of rnn."),
      RECURRENT_LAYER(NNTC_GRU, gru_keys),
      .lower = sequence_lower},
     {.name = "rnncell",

@@ -1,9 +1,9 @@
-/* Layers that join, cut and pass on their inputs. */
+/* Layers that concatenate, split and forward their inputs. */
 #include <inttypes.h>
 
 #include "layers/layer.h"
 
-enum { MOST_OUTPUTS = 1 << 16 };
+enum { MAX_OUTPUTS = 1 << 16 };
 
 typedef struct {
   int64_t axis, split_number, start_index, end_index;
@@ -12,7 +12,8 @@ typedef struct {
 #define AXIS_KEY NNTC_KEY_INT(routing_config, axis), .bounds = &nntc_sample_axes
 
 static const nntc_key concat_keys[] = {
-    {AXIS_KEY, NNTC_HELP("The axis to join along. Default: 3 if the first input has several channels, else 1.")}, {0}};
+    {AXIS_KEY, NNTC_HELP("The axis to concatenate along. Default: 3 if the first input has several channels, else 1.")},
+    {0}};
 
 static nntc_value concat_lower(nntc_builder *b, const void *config) {
   const int axis = (int)((const routing_config *)config)->axis, usual = nntc_input_shape(b, 0).dims[1] > 1 ? 3 : 1;
@@ -30,7 +31,7 @@ static nntc_value split_lower(nntc_builder *b, const void *config) {
   const routing_config *c = config;
   const int64_t size = nntc_input_shape(b, 0).dims[c->axis], parts = c->split_number ? c->split_number : size;
   if (size % parts) return NNTC_REFUSE(b, "%" PRId64 " parts do not divide a size of %" PRId64, parts, size);
-  if (parts > MOST_OUTPUTS) return NNTC_REFUSE(b, "there are too many parts: the limit is %d", MOST_OUTPUTS);
+  if (parts > MAX_OUTPUTS) return NNTC_REFUSE(b, "there are too many parts: the limit is %d", MAX_OUTPUTS);
   const nntc_value first = nntc_slice(b->graph, b->inputs[0], (int)c->axis, 0, size / parts);
   for (int64_t i = 1; i < parts; i++) {
     nntc_add_output(b, nntc_slice(b->graph, b->inputs[0], (int)c->axis, i * (size / parts), size / parts));
@@ -43,7 +44,7 @@ static const nntc_key slice_keys[] = {
     {NNTC_KEY_INT(routing_config, start_index), .bounds = &nntc_positive, .required = true,
      NNTC_HELP("The first index to take, counted from 1.")},
     {NNTC_KEY_INT(routing_config, end_index), .bounds = &nntc_positive, .required = true,
-     NNTC_HELP("The first to leave out.")},
+     NNTC_HELP("The end index, which is excluded.")},
     {0},
 };
 
@@ -64,7 +65,7 @@ static nntc_value gather_lower(nntc_builder *b, const void *config) {
 }
 
 static nntc_value multiout_lower(nntc_builder *b, const void *config) {
-  for (size_t i = 1; i < b->outputs_read && i < MOST_OUTPUTS; i++) nntc_add_output(b, b->inputs[0]);
+  for (size_t i = 1; i < b->outputs_read && i < MAX_OUTPUTS; i++) nntc_add_output(b, b->inputs[0]);
   return b->inputs[0];
 }
 
@@ -82,19 +83,19 @@ const nntc_layer_type nntc_routing_layers[] = {
                                "Each of its outputs is its input. Any output can have several readers without it."),
                            .lower = multiout_lower},
     {.name = "concat",
-     NNTC_HELP("Joins any number of inputs in order."),
+     NNTC_HELP("Concatenates any number of inputs in order."),
      ROUTING_LAYER(concat_keys),
      .max_inputs = NNTC_ANY_NUMBER,
      .lower = concat_lower},
     {.name = "split",
-     NNTC_HELP("Cuts its input into equal parts, which are its outputs."),
+     NNTC_HELP("Splits its input into equal parts, which are its outputs."),
      ROUTING_LAYER(split_keys),
      .lower = split_lower},
-    {.name = "slice", NNTC_HELP("Takes a stretch of one axis."), ROUTING_LAYER(slice_keys), .lower = slice_lower},
+    {.name = "slice", NNTC_HELP("Takes a range of one axis."), ROUTING_LAYER(slice_keys), .lower = slice_lower},
     {.name = "gather",
      NNTC_HELP(
          "Picks from its first input by the indices, from 0, in its second, as torch.gather does. The indices are "
-         "stretched along the other axes."),
+         "broadcast along the other axes."),
      ROUTING_LAYER(gather_keys),
      .min_inputs = 2,
      .lower = gather_lower},

@@ -1,4 +1,4 @@
-/* Layers that arrange the elements of one input anew. */
+/* Layers that reshape or permute one input. */
 #include <string.h>
 
 #include "layers/layer.h"
@@ -27,7 +27,7 @@ static const nntc_key flatten_keys[] = {
     {NNTC_KEY_INT(shaping_config, start_dimension), .bounds = &nntc_sample_axes, .default_value = "1",
      NNTC_HELP("The first axis to merge.")},
     {NNTC_KEY_INT(shaping_config, end_dimension), .bounds = &nntc_sample_axes, .default_value = "3",
-     NNTC_HELP("The last, which takes their product.")},
+     NNTC_HELP("The last axis to merge, which holds the result.")},
     {NNTC_KEY(shaping_config, target_shape, parse_target_shape), NNTC_HELP("Has no effect, as in NNTrainer.")},
     {0},
 };
@@ -109,7 +109,7 @@ const nntc_layer_type nntc_shaping_layers[] = {
      .keys = transpose_keys,
      .lower = permute_lower},
     {.name = "channel_shuffle",
-     NNTC_HELP("Deals the channels out: the first of each group, then the second of each."),
+     NNTC_HELP("Interleaves the channel groups: the first of each group, then the second of each."),
      .config_size = sizeof(shaping_config),
      .keys = shuffle_keys,
      .lower = shuffle_lower},

@@ -1,4 +1,4 @@
-/* Layers where values start. */
+/* Layers that produce values: inputs, weights and constants. */
 #include <string.h>
 
 #include "base/text.h"
@@ -94,7 +94,7 @@ static nntc_value weight_lower(nntc_builder *b, const void *config) {
 
 static const nntc_key tensor_keys[] = {
     {DIM_KEY, NNTC_HELP("C:H:W.")},
-    {NNTC_KEY_REAL(source_config, value), .default_value = "0", NNTC_HELP("Of every element.")},
+    {NNTC_KEY_REAL(source_config, value), .default_value = "0", NNTC_HELP("The value of every element.")},
     {0},
 };
 

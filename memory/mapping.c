@@ -1,5 +1,6 @@
 #include "memory/mapping.h"
 
+#include <assert.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -22,6 +23,7 @@ nntc_status nntc_mapping_open(const nntc_context *context, int fd, int64_t posit
 }
 
 void nntc_mapping_release(nntc_mapping *mapping) {
+  assert(!mapping || mapping->references > 0);
   if (!mapping || --mapping->references) return;
   (void)munmap(mapping->start, mapping->bytes);
   nntc_release(mapping->context, mapping);

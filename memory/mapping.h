@@ -10,7 +10,7 @@
 typedef struct {
   const nntc_context *context;
   unsigned char *start;
-  int64_t position; /* Of the start, in the file. */
+  int64_t position; /* The file offset at which the mapping starts. */
   size_t bytes;
   size_t references;
 } nntc_mapping;

@@ -1,5 +1,7 @@
 #include "memory/planner.h"
 
+#include <assert.h>
+
 #include "base/sizes.h"
 
 size_t nntc_alignment_for(size_t bytes, size_t element_alignment) {
@@ -42,6 +44,7 @@ nntc_status nntc_plan_offsets_with(const nntc_planner *planner, nntc_effort effo
                                    nntc_placement *placement) {
   size_t total = 0;
   for (size_t i = 0; i < count; i++) {
+    assert(requests[i].first >= 0 && requests[i].first <= requests[i].last);
     total = nntc_align(total, requests[i].alignment) + requests[i].bytes;
     if (requests[i].bytes > NNTC_MAX_BYTES || total > NNTC_MAX_BYTES) {
       return NNTC_FAIL(NNTC_NO_MEMORY, "the tensors are too large: together they exceed %zu bytes", NNTC_MAX_BYTES);
@@ -51,11 +54,26 @@ nntc_status nntc_plan_offsets_with(const nntc_planner *planner, nntc_effort effo
   nntc_region region = {.context = context};
   nntc_pressure pressure = {0};
   nntc_status status = nntc_measure_pressure(&region, requests, count, &pressure);
+  if (status != NNTC_OK) goto done;
   effort.enough_bytes = nntc_max_bytes(effort.enough_bytes, pressure.peak + pressure.peak / 256);
-  if (status == NNTC_OK) status = planner->place(&region, requests, count, effort, offsets);
-  nntc_region_release(&region);
-  NNTC_TRY(status);
-
+  status = planner->place(&region, requests, count, effort, offsets);
+  if (status != NNTC_OK) goto done;
   *placement = (nntc_placement){nntc_placed_bytes(requests, count, offsets), pressure.peak, total};
+  assert(placement->bytes >= placement->lower_bound_bytes);
+done:
+  nntc_region_release(&region);
+  return status;
+}
+
+/* Places requests one after another. It serves persistent state, and is the reference for the other planners. */
+static nntc_status place_without_reuse(nntc_region *region, const nntc_request *requests, size_t count,
+                                       nntc_effort effort, size_t *offsets) {
+  size_t end = 0;
+  for (size_t i = 0; i < count; i++) {
+    offsets[i] = nntc_align(end, requests[i].alignment);
+    end = offsets[i] + requests[i].bytes;
+  }
   return NNTC_OK;
 }
+
+const nntc_planner nntc_planner_no_reuse = {.name = "no_reuse", .place = place_without_reuse};

@@ -9,16 +9,16 @@
 typedef struct {
   size_t bytes;
   size_t alignment;    /* A power of two. */
-  int32_t first, last; /* Alive at both, and at every time between; from 0. */
+  int32_t first, last; /* The lifetime, as an inclusive range of time steps from 0. */
 } nntc_request;
 
 /* When a planner may stop looking for better. */
 typedef struct {
   size_t enough_bytes; /* It is raised to within a little of the lower bound. */
-  int64_t work;        /* In pairs of requests compared. */
+  int64_t work;        /* The budget, in pairs of requests compared. */
 } nntc_effort;
 
-/* A fraction of a second, if it is all needed. */
+/* The default effort takes at most a fraction of a second. */
 #define NNTC_DEFAULT_EFFORT ((nntc_effort){.work = 50000000})
 
 typedef struct {
@@ -31,8 +31,8 @@ typedef struct {
 extern const nntc_planner nntc_planner_no_reuse, nntc_planner_best_fit, nntc_planner_search;
 
 typedef struct {
-  size_t bytes;             /* Where the highest request ends. */
-  size_t lower_bound_bytes; /* The most bytes alive at once. */
+  size_t bytes;             /* The size of the arena. */
+  size_t lower_bound_bytes; /* The peak live memory. */
   size_t no_reuse_bytes;
 } nntc_placement;
 
@@ -42,13 +42,13 @@ nntc_status nntc_plan_offsets_with(const nntc_planner *planner, nntc_effort effo
                                    const nntc_request *requests, size_t count, size_t *offsets,
                                    nntc_placement *placement);
 
-/* Where the highest request ends. */
+/* Returns the end of the highest request, which is the size of the arena. */
 size_t nntc_placed_bytes(const nntc_request *requests, size_t count, const size_t *offsets);
 
 /* Tensors that fill a vector are aligned for vectors, and smaller ones to their element. */
 size_t nntc_alignment_for(size_t bytes, size_t element_alignment);
 
-/* For planners: the bytes alive at each time, and the largest of them. */
+/* Memory pressure: the live bytes at each time step, and their peak. */
 typedef struct {
   size_t *bytes_at;
   size_t times, peak;

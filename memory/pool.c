@@ -16,8 +16,8 @@ static nntc_status allocate(nntc_pool *pool, size_t bytes, nntc_span external) {
 
 /* The usual allocators give so large a block a mapping of its own, so the advice ends with the pool. */
 void nntc_pool_advise_huge_pages(const nntc_pool *pool) {
-  enum { LEAST_BYTES = 32 << 20 };
-  if (pool->is_external || pool->file.start || pool->bytes < LEAST_BYTES) return;
+  enum { MIN_BYTES = 32 << 20 };
+  if (pool->is_external || pool->file.start || pool->bytes < MIN_BYTES) return;
   nntc_prefer_huge_pages(pool->data, pool->bytes);
 }
 
@@ -27,8 +27,9 @@ void nntc_pool_discard(const nntc_pool *pool, size_t offset, size_t bytes) {
 }
 
 void nntc_pool_release(nntc_pool *pool) {
-  if (pool->data && !pool->is_external && !pool->file.start)
+  if (pool->data && !pool->is_external && !pool->file.start) {
     nntc_release_with_pages(pool->context, pool->data, pool->bytes);
+  }
   nntc_swap_close(&pool->file);
   *pool = (nntc_pool){.context = pool->context};
 }

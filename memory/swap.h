@@ -9,7 +9,7 @@
 #include "base/pages.h"
 #include "base/scratch_file.h"
 
-/* Starts zeroed, which is closed. */
+/* A zeroed struct is a closed file. */
 typedef struct {
   unsigned char *start;
   size_t bytes;
@@ -20,16 +20,17 @@ typedef struct {
 nntc_status nntc_swap_open(nntc_swap *swap, const nntc_context *context, const char *folder, size_t bytes);
 void nntc_swap_close(nntc_swap *swap);
 
-/* Call it before writing through the mapping, which a forked process may share. It accepts a closed file. */
+/* Makes the file private to this process, as a write through the mapping needs after a fork. It accepts a closed
+ * file. */
 static inline nntc_status nntc_swap_unshare(const nntc_swap *swap) { return nntc_scratch_file_unshare(swap->file); }
 
-static inline bool nntc_swap_holds(const nntc_swap *swap, const void *place) {
-  return (uintptr_t)place - (uintptr_t)swap->start < swap->bytes;
+static inline bool nntc_swap_holds(const nntc_swap *swap, const void *address) {
+  return (uintptr_t)address - (uintptr_t)swap->start < swap->bytes;
 }
 
-/* These leave the mapping untouched. */
-nntc_status nntc_swap_read(const nntc_swap *swap, const void *place, void *to, size_t bytes);
-nntc_status nntc_swap_write(const nntc_swap *swap, const void *place, const void *from, size_t bytes);
-void nntc_swap_prefetch(const nntc_swap *swap, const void *place, size_t bytes);
+/* These use file I/O, so they do not touch the mapping's pages. */
+nntc_status nntc_swap_read(const nntc_swap *swap, const void *address, void *to, size_t bytes);
+nntc_status nntc_swap_write(const nntc_swap *swap, const void *address, const void *from, size_t bytes);
+void nntc_swap_prefetch(const nntc_swap *swap, const void *address, size_t bytes);
 
 #endif

@@ -1,5 +1,6 @@
 #include "tensor/shape.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -29,6 +30,7 @@ bool nntc_shape_equal(const nntc_shape *a, const nntc_shape *b) {
 }
 
 nntc_shape nntc_shape_with_rank(const nntc_shape *shape, int rank) {
+  assert(rank <= NNTC_MAX_RANK);
   nntc_shape padded = {0};
   while (padded.rank < rank - shape->rank) padded.dims[padded.rank++] = 1;
   for (int axis = 0; axis < shape->rank; axis++) padded.dims[padded.rank++] = shape->dims[axis];

@@ -21,10 +21,10 @@ static inline int64_t nntc_shape_last(const nntc_shape *shape) {
 
 bool nntc_shape_equal(const nntc_shape *a, const nntc_shape *b);
 
-/* With ones in front, up to that rank. */
+/* Prepends axes of size 1 until the shape has that rank. */
 nntc_shape nntc_shape_with_rank(const nntc_shape *shape, int rank);
 
-/* By NumPy's rule: counted from the last axis, each size is the other's or 1. */
+/* Returns whether `small` broadcasts to `full` by NumPy's rule. */
 bool nntc_shape_broadcasts_to(const nntc_shape *small, const nntc_shape *full);
 
 nntc_shape nntc_shape_without_first(const nntc_shape *shape);

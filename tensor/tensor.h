@@ -1,4 +1,4 @@
-/* A tensor describes gapless memory that it does not own. Ops, parameters and the public API all use this struct.
+/* A tensor describes contiguous memory that it does not own. Ops, parameters and the public API all use this struct.
  * One that the API hands out lies in a handle (views/handle.h), which adds ownership and strides. */
 #ifndef NNTC_TENSOR_TENSOR_H
 #define NNTC_TENSOR_TENSOR_H
@@ -39,19 +39,19 @@ enum { NNTC_IGNORE_INDEX = -100 };
 nntc_status nntc_tensor_check_size(const nntc_tensor *tensor);
 
 static inline int64_t nntc_tensor_elements(const nntc_tensor *tensor) { return nntc_shape_elements(&tensor->shape); }
-size_t nntc_tensor_bytes(const nntc_tensor *tensor); /* Of its payload. */
+size_t nntc_tensor_bytes(const nntc_tensor *tensor); /* It leaves out scales and zero points. */
 
 /* False when both layouts put the elements in the same order, as with one channel or one pixel. */
 bool nntc_layout_matters(const nntc_shape *shape);
 
-/* The elements from one index of an axis to the next. */
+/* Returns the stride of an axis, in elements. */
 int64_t nntc_layout_stride(const nntc_shape *shape, nntc_layout layout, int axis);
 
 /* Copy a run of an fp32 tensor's elements, counted in row-major order whatever the layout. */
 void nntc_tensor_read(const nntc_tensor *tensor, int64_t first, int64_t count, float *values);
 void nntc_tensor_write(const nntc_tensor *tensor, int64_t first, int64_t count, const float *values);
 
-/* The index of the first NaN or infinity, or -1. */
+/* Returns the index of the first NaN or infinity, or -1. */
 int64_t nntc_find_not_finite(const float *values, int64_t count);
 
 #endif

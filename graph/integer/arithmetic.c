@@ -45,7 +45,7 @@ static void divide_range(const void *job, int64_t begin, int64_t end) {
   const nntc_encoding *y = nntc_encoding_in(call->in[Y_ENCODING]);
   const bool gives_quotient = *(const nntc_integer_kernel *)call->params == NNTC_INTEGER_FLOOR_DIVIDE;
   const size_t bytes = nntc_code_bytes(call->in[A]);
-  enum { DROPPED_BITS = 24 }; /* Of a remainder, so that its multiplier does not vanish. */
+  enum { DROPPED_BITS = 24 }; /* Low bits dropped from a remainder, so that its multiplier does not underflow. */
   const double unit = ldexp(1, ilogbf(fmaxf(a->scale, b->scale)) - 40);
   const int64_t a_step = (int64_t)(a->scale / unit), b_step = nntc_max((int64_t)(b->scale / unit), 1);
   const nntc_multiplier to_output =

@@ -21,50 +21,50 @@ nntc_value nntc_emit_dequantize(nntc_graph *g, nntc_quantized_value x);
 /* Stops the step if the range has never been measured. */
 void nntc_require_calibrated(nntc_graph *g, nntc_value range);
 
-/* A float op to be redone in integers. */
+/* A request to convert a float op to integer arithmetic. */
 typedef struct {
   nntc_op op;
   nntc_integer_rule rule;
   nntc_quantized_value in[2]; /* Its activations. A weight stays in `op`, and is qint8 by channel. */
-  nntc_value encoding;        /* Of the output. */
+  nntc_value encoding;        /* The output's encoding. */
   const nntc_op *norm;        /* A batch normalization to fold in, or null. */
 } nntc_integer_request;
 
 /* These give the codes of the output. */
 typedef nntc_value nntc_integer_emitter(nntc_graph *g, const nntc_integer_request *request);
-nntc_integer_emitter nntc_integer_product;                        /* product_ops.c */
+nntc_integer_emitter nntc_integer_product;                        /* products.c */
 nntc_integer_emitter nntc_integer_combine, nntc_integer_divide;   /* arithmetic.c */
 nntc_integer_emitter nntc_integer_table, nntc_integer_softmax;    /* tables.c */
 nntc_integer_emitter nntc_integer_pool;                           /* pooling.c */
 nntc_integer_emitter nntc_integer_concat, nntc_integer_rearrange; /* shaping.c */
 
-/* The same values under another encoding. */
+/* Requantizes x to another encoding. */
 nntc_value nntc_emit_requantize(nntc_graph *g, nntc_quantized_value x, nntc_value encoding);
 
-/* For relayout: transposes the matrix of codes that starts at element `at`. */
+/* Transposes the matrix of codes that starts at element `at`, as a relayout needs. */
 void nntc_transpose_codes(const nntc_tensor *y, const nntc_tensor *x, int64_t at, int64_t rows, int64_t columns);
 
 /* rules.c */
 typedef struct {
   nntc_integer_emitter *emit;
-  int activations; /* Its leading inputs that are. */
-  bool has_weight; /* As input 1. */
+  int activations; /* The number of leading inputs that are activations. */
+  bool has_weight; /* Input 1 is a weight. */
   bool takes_clamp;
 } nntc_integer_method;
 
 nntc_integer_rule nntc_integer_rule_of(const nntc_op *op);
 extern const nntc_integer_method nntc_integer_methods[NNTC_INTEGER_KERNELS];
 
-/* simulation.c. Values are rounded but stay floats, and gradients pass straight through where nothing is clamped. */
+/* fake_quantize.c. Values are rounded but stay floats, and gradients pass straight through where nothing is clamped. */
 nntc_value nntc_fake_quantize(nntc_graph *g, nntc_value x, nntc_value encoding);
-nntc_value nntc_fake_quantize_weight(nntc_graph *g, nntc_value weight, const nntc_tensor *form,
+nntc_value nntc_fake_quantize_weight(nntc_graph *g, nntc_value weight, const nntc_tensor *format,
                                      const nntc_code_type *type);
 
-/* observation.c. The range after it has seen each sample of x. It is infinite if x is not within `limit` of zero. */
+/* observers.c. Gives the range after it has observed each sample of x. It is infinite if |x| exceeds `limit`. */
 nntc_value nntc_observe_range(nntc_graph *g, nntc_value range, nntc_value x, int64_t samples,
                               const nntc_code_type *type, float limit);
 
-/* Shows a float value to whoever measures the model. */
+/* A probe passes a float value to a callback, which calibration uses to measure the model. */
 typedef struct {
   nntc_status (*see)(void *self, size_t id, const float *values, int64_t count);
   void *self;
@@ -73,7 +73,7 @@ typedef struct {
 
 void nntc_attach_probe(nntc_graph *g, nntc_value x, nntc_probe probe, bool in_row_major_order);
 
-/* For the ops themselves. */
+/* The rest of this file serves the integer ops themselves. */
 static inline const nntc_encoding *nntc_encoding_in(const nntc_tensor *tensor) {
   return (const nntc_encoding *)tensor->data;
 }
@@ -85,7 +85,7 @@ static inline const nntc_code_kernels *nntc_code_kernels_of(const nntc_call *cal
   return nntc_integer_tile_for(call->device->kernels)->kernels;
 }
 
-/* Between floats and the codes that they round to, which are floats too. The arrays may be one. */
+/* These convert between real values and quantized codes that are held in floats. They can work in place. */
 void nntc_round_to_codes(const nntc_kernels *kernels, const nntc_encoding *by, float *codes, const float *x,
                          int64_t count);
 void nntc_scale_codes(const nntc_kernels *kernels, const nntc_encoding *by, float *codes_then_values, int64_t count);

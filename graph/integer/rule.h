@@ -7,7 +7,7 @@
 typedef enum {
   NNTC_NO_INTEGER_KERNEL,
   NNTC_INTEGER_CONV,      /* Its inputs are x, weight and bias, and its params an nntc_conv. */
-  NNTC_INTEGER_LINEAR,    /* The same inputs. */
+  NNTC_INTEGER_LINEAR,    /* Its inputs are x, weight and bias. */
   NNTC_INTEGER_NORMALIZE, /* Its inputs are x, mean, variance, gamma and beta. */
   NNTC_INTEGER_ADD,
   NNTC_INTEGER_SUBTRACT,
@@ -28,10 +28,10 @@ typedef enum {
 typedef struct {
   nntc_integer_kernel kernel;
   nntc_range_rule range;
-  nntc_interval clamp; /* For a clamp. */
-  double epsilon;      /* For a normalization. */
-  bool takes_codes;    /* For a move that works on elements of any size. */
-  bool reads_indices;  /* In input 0. */
+  nntc_interval clamp; /* The bounds of a clamp. */
+  double epsilon;      /* The epsilon of a normalization. */
+  bool takes_codes;    /* The op can move elements of any size. */
+  bool reads_indices;  /* Input 0 holds indices. */
 } nntc_integer_rule;
 
 #endif

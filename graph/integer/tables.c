@@ -11,7 +11,7 @@ typedef struct {
   const void *params;
 } function;
 
-/* Always by the portable kernels, so that every CPU has the same table. */
+/* Maps codes with the portable kernels, so that every CPU computes the same table. */
 static void map_codes(const nntc_call *call, void *results, float *codes, int64_t count) {
   const function *f = call->params;
   const nntc_device device = {.kernels = &nntc_kernels_portable, .thread_count = 1};

@@ -1,5 +1,5 @@
 /* Attention, a head at a time and a band of queries at a time. The scores of a band live in scratch, and the gradient
- * makes them again, so no full score matrix ever exists. */
+ * recomputes them, so no full score matrix ever exists. */
 #include <math.h>
 #include <string.h>
 
@@ -7,19 +7,19 @@
 #include "tensor/kernels/packed_product.h"
 
 enum { QUERY, KEY, VALUE, MASK, DY };
-enum { MOST_BAND_ROWS = 72 };
-enum { SOFTMAX_COST = 32 }; /* For each score, in multiply-adds. */
+enum { MAX_BAND_ROWS = 72 };
+enum { SOFTMAX_COST = 32 }; /* The cost of one score, in multiply-adds. */
 
-/* The areas of a thread's scratch. ACROSS means transposed. The last five are only for the gradient. */
-enum { KEYS_ACROSS, VALUES, WEIGHTS, KEYS, VALUES_ACROSS, BAND, WEIGHT_GRADIENTS, DROPPED, AREAS };
+/* The areas of a thread's scratch. The last five are only for the gradient. */
+enum { KEYS_TRANSPOSED, VALUES, WEIGHTS, KEYS, VALUES_TRANSPOSED, BAND, WEIGHT_GRADIENTS, DROPPED, AREAS };
 
 typedef struct {
   const nntc_call *call;
   const nntc_kernels *kernels;
   nntc_attention params;
   int64_t queries, keys, key_size, value_size, band_rows;
-  int64_t head_count, tasks; /* Of all samples together. */
-  int64_t starts[AREAS + 1]; /* In a thread's scratch. */
+  int64_t head_count, tasks; /* These count the whole batch. */
+  int64_t starts[AREAS + 1]; /* The offset of each area in a thread's scratch. */
 } attention_job;
 
 static attention_job job_of(const nntc_call *call) {
@@ -32,21 +32,21 @@ static attention_job job_of(const nntc_call *call) {
                        .keys = value->dims[2]};
   job.key_size = query->dims[3] / job.params.heads;
   job.value_size = value->dims[3] / job.params.heads;
-  job.band_rows = nntc_min(nntc_even_block(job.queries, MOST_BAND_ROWS, NNTC_TILE_ROWS), job.queries);
+  job.band_rows = nntc_min(nntc_even_block(job.queries, MAX_BAND_ROWS, NNTC_TILE_ROWS), job.queries);
   job.head_count = query->dims[0] * query->dims[1] * job.params.heads;
   const int64_t work =
       nntc_product_work(job.head_count * job.queries, job.keys, job.key_size + job.value_size + SOFTMAX_COST);
   job.tasks = nntc_min(nntc_tasks_for(call->device->thread_count, work), job.head_count);
 
   /* Fewer queries can have larger bands. There is room for those too, so that a shorter length fits the same plan. */
-  const int64_t most_rows = nntc_min(job.queries, MOST_BAND_ROWS);
-  const int64_t scores = nntc_scratch_floats(most_rows * job.keys);
-  const int64_t sizes[AREAS] = {[KEYS_ACROSS] = nntc_panels_floats(k, job.key_size, job.keys),
+  const int64_t max_rows = nntc_min(job.queries, MAX_BAND_ROWS);
+  const int64_t scores = nntc_scratch_floats(max_rows * job.keys);
+  const int64_t sizes[AREAS] = {[KEYS_TRANSPOSED] = nntc_panels_floats(k, job.key_size, job.keys),
                                 [VALUES] = nntc_panels_floats(k, job.keys, job.value_size),
                                 [WEIGHTS] = scores,
                                 [KEYS] = nntc_panels_floats(k, job.keys, job.key_size),
-                                [VALUES_ACROSS] = nntc_panels_floats(k, job.value_size, job.keys),
-                                [BAND] = nntc_panels_floats(k, most_rows, nntc_max(job.key_size, job.value_size)),
+                                [VALUES_TRANSPOSED] = nntc_panels_floats(k, job.value_size, job.keys),
+                                [BAND] = nntc_panels_floats(k, max_rows, nntc_max(job.key_size, job.value_size)),
                                 [WEIGHT_GRADIENTS] = scores,
                                 [DROPPED] = job.params.dropout_rate > 0 ? scores : 0};
   for (int area = 0; area < AREAS; area++) {
@@ -100,8 +100,8 @@ static void multiply_into(const head *h, int output, int64_t row, nntc_packed_pr
   nntc_multiply_packed(h->job->kernels, product);
 }
 
-/* That band of the next head, whose short rows lie too far apart for the hardware to foresee. */
-static nntc_prefetch_range of_next_head(const head *h, int operand, int64_t top) {
+/* Gives the same band of the next head to prefetch. Its short rows are too far apart for the hardware prefetcher. */
+static nntc_prefetch_range prefetch_next_head(const head *h, int operand, int64_t top) {
   const nntc_tensor *tensor = h->job->call->in[operand];
   const int64_t rows = nntc_min(h->job->band_rows, tensor->shape.dims[2] - top), width = tensor->shape.dims[3];
   if (h->index + 1 == h->job->head_count || rows <= 0 || !tensor->data) return (nntc_prefetch_range){0};
@@ -111,13 +111,14 @@ static nntc_prefetch_range of_next_head(const head *h, int operand, int64_t top)
 
 static int64_t first_score(const head *h, int64_t top) { return (h->index * h->job->queries + top) * h->job->keys; }
 
-static float *weigh_band(const head *h, nntc_panels keys_across, int64_t top, int64_t rows) {
+static float *attention_weights(const head *h, nntc_panels keys_transposed, int64_t top, int64_t rows) {
   const attention_job *job = h->job;
   const float *mask = job->call->in[MASK]->data;
   float *weights = area_of(h, WEIGHTS);
-  nntc_multiply_packed(job->kernels,
-                       (nntc_packed_product){rows, rows_of(h, QUERY, top), keys_across, weights, job->keys,
-                                             .ahead = {of_next_head(h, QUERY, top), of_next_head(h, KEY, top)}});
+  nntc_multiply_packed(
+      job->kernels,
+      (nntc_packed_product){rows, rows_of(h, QUERY, top), keys_transposed, weights, job->keys,
+                            .ahead = {prefetch_next_head(h, QUERY, top), prefetch_next_head(h, KEY, top)}});
   if (mask) job->kernels->add(weights, weights, mask + first_score(h, top), rows * job->keys, false);
   for (int64_t row = 0; job->params.causal && row < rows; row++) {
     for (int64_t key = top + row + 1; key < job->keys; key++) weights[row * job->keys + key] -= INFINITY;
@@ -126,8 +127,8 @@ static float *weigh_band(const head *h, nntc_panels keys_across, int64_t top, in
   return weights;
 }
 
-/* Returns where the weights then are: without dropout, they stay where they were. */
-static float *drop(const head *h, float *to, float *from, int64_t top, int64_t rows) {
+/* Returns the weights after dropout: `to`, or `from` if the rate is 0. */
+static float *apply_dropout(const head *h, float *to, float *from, int64_t top, int64_t rows) {
   const attention_job *job = h->job;
   if (job->params.dropout_rate == 0) return from;
   const nntc_step *step = job->call->step;
@@ -140,37 +141,40 @@ static float *drop(const head *h, float *to, float *from, int64_t top, int64_t r
 static void attend(const head *h) {
   const attention_job *job = h->job;
   const nntc_panels keys =
-      pack(h, KEYS_ACROSS, nntc_transposed(rows_of(h, KEY, 0)), job->key_size, job->keys, job->params.scale);
+      pack(h, KEYS_TRANSPOSED, nntc_transposed(rows_of(h, KEY, 0)), job->key_size, job->keys, job->params.scale);
   const nntc_panels values = pack(h, VALUES, rows_of(h, VALUE, 0), job->keys, job->value_size, 1);
   for (int64_t top = 0; top < job->queries; top += job->band_rows) {
     const int64_t rows = nntc_min(job->band_rows, job->queries - top);
-    float *weights = weigh_band(h, keys, top, rows);
-    const nntc_matrix used = {drop(h, weights, weights, top, rows), job->keys, 1};
-    multiply_into(h, 0, top, (nntc_packed_product){rows, used, values, .ahead = {of_next_head(h, VALUE, top)}});
+    float *weights = attention_weights(h, keys, top, rows);
+    const nntc_matrix used = {apply_dropout(h, weights, weights, top, rows), job->keys, 1};
+    multiply_into(h, 0, top, (nntc_packed_product){rows, used, values, .ahead = {prefetch_next_head(h, VALUE, top)}});
   }
 }
 
 static void attend_backward(const head *h) {
   const attention_job *job = h->job;
   const float scale = job->params.scale;
-  const nntc_panels keys_across =
-      pack(h, KEYS_ACROSS, nntc_transposed(rows_of(h, KEY, 0)), job->key_size, job->keys, scale);
+  const nntc_panels keys_transposed =
+      pack(h, KEYS_TRANSPOSED, nntc_transposed(rows_of(h, KEY, 0)), job->key_size, job->keys, scale);
   const nntc_panels keys = pack(h, KEYS, rows_of(h, KEY, 0), job->keys, job->key_size, scale);
   const nntc_panels values =
-      pack(h, VALUES_ACROSS, nntc_transposed(rows_of(h, VALUE, 0)), job->value_size, job->keys, 1);
-  float *gradients = area_of(h, WEIGHT_GRADIENTS), *of_mask = job->call->out[MASK]->data;
+      pack(h, VALUES_TRANSPOSED, nntc_transposed(rows_of(h, VALUE, 0)), job->value_size, job->keys, 1);
+  float *gradients = area_of(h, WEIGHT_GRADIENTS), *mask_gradient = job->call->out[MASK]->data;
   for (int64_t top = 0; top < job->queries; top += job->band_rows) {
     const int64_t rows = nntc_min(job->band_rows, job->queries - top);
-    float *weights = weigh_band(h, keys_across, top, rows);
-    const nntc_matrix used = {drop(h, area_of(h, DROPPED), weights, top, rows), 1, job->keys};
+    float *weights = attention_weights(h, keys_transposed, top, rows);
+    const nntc_matrix used = {apply_dropout(h, area_of(h, DROPPED), weights, top, rows), 1, job->keys};
     const nntc_panels dy = pack(h, BAND, rows_of(h, DY, top), rows, job->value_size, 1);
     multiply_into(h, VALUE, 0, (nntc_packed_product){job->keys, used, dy, .accumulate = top > 0});
 
-    nntc_multiply_packed(job->kernels,
-                         (nntc_packed_product){rows, rows_of(h, DY, top), values, gradients, job->keys,
-                                               .ahead = {of_next_head(h, VALUE, top), of_next_head(h, DY, top)}});
-    job->kernels->softmax_gradient(gradients, drop(h, gradients, gradients, top, rows), weights, rows, job->keys);
-    if (of_mask) memcpy(of_mask + first_score(h, top), gradients, (size_t)(rows * job->keys) * sizeof *of_mask);
+    nntc_multiply_packed(job->kernels, (nntc_packed_product){rows, rows_of(h, DY, top), values, gradients, job->keys,
+                                                             .ahead = {prefetch_next_head(h, VALUE, top),
+                                                                       prefetch_next_head(h, DY, top)}});
+    job->kernels->softmax_gradient(gradients, apply_dropout(h, gradients, gradients, top, rows), weights, rows,
+                                   job->keys);
+    if (mask_gradient) {
+      memcpy(mask_gradient + first_score(h, top), gradients, (size_t)(rows * job->keys) * sizeof *mask_gradient);
+    }
     const nntc_panels queries = pack(h, BAND, rows_of(h, QUERY, top), rows, job->key_size, scale);
     multiply_into(h, KEY, 0,
                   (nntc_packed_product){job->keys, {gradients, 1, job->keys}, queries, .accumulate = top > 0});

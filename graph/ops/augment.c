@@ -19,37 +19,36 @@ typedef struct {
 typedef struct {
   int64_t first, direction, size;
   float fraction;
-} movement;
+} axis_transform;
 
-static movement draw_movement(const nntc_call *call, int64_t sample, int axis) {
+static axis_transform random_transform(const nntc_call *call, int64_t sample, int axis) {
   const augment_params *params = call->params;
   const nntc_augmentation *p = &params->how;
   const int64_t in_batch = call->step->micro_batch * call->in[0]->shape.dims[0] + sample;
   const uint64_t key = nntc_random_bits(nntc_step_key(call->step, p->stream), (uint64_t)in_batch);
   const int64_t size = params->axes.size[axis];
-  if (p->flips[axis] && nntc_random_uniform(key, (uint64_t)axis) < 0.5) return (movement){size - 1, -1, size};
+  if (p->flips[axis] && nntc_random_uniform(key, (uint64_t)axis) < 0.5) return (axis_transform){size - 1, -1, size};
   const double shift = (2 * nntc_random_uniform(key, 2 + (uint64_t)axis) - 1) * p->shift * (double)size;
-  return (movement){(int64_t)floor(shift), 1, size, (float)(shift - floor(shift))};
+  return (axis_transform){(int64_t)floor(shift), 1, size, (float)(shift - floor(shift))};
 }
 
 /* Beyond its edges the image continues as its own mirror image. */
-static int64_t source_of(const movement *along, int64_t i, int64_t next) {
+static int64_t source_of(const axis_transform *along, int64_t i, int64_t next) {
   const int64_t period = 2 * along->size;
   const int64_t at = ((along->first + i * along->direction + next) % period + period) % period;
   return at < along->size ? at : period - 1 - at;
 }
 
-static float blend(float near, float far, float fraction) { return near + (far - near) * fraction; }
+static float lerp(float near, float far, float fraction) { return near + (far - near) * fraction; }
 
-static void move_plane(float *y, const float *x, const movement *down, const movement *across,
-                       const int64_t stride[2]) {
+static void transform_plane(float *y, const float *x, const axis_transform *down, const axis_transform *across,
+                            const int64_t stride[2]) {
   for (int64_t row = 0; row < down->size; row++) {
     const float *upper = x + source_of(down, row, 0) * stride[0], *lower = x + source_of(down, row, 1) * stride[0];
     for (int64_t column = 0; column < across->size; column++) {
       const int64_t left = source_of(across, column, 0) * stride[1], right = source_of(across, column, 1) * stride[1];
-      y[row * stride[0] + column * stride[1]] =
-          blend(blend(upper[left], upper[right], across->fraction), blend(lower[left], lower[right], across->fraction),
-                down->fraction);
+      y[row * stride[0] + column * stride[1]] = lerp(lerp(upper[left], upper[right], across->fraction),
+                                                     lerp(lower[left], lower[right], across->fraction), down->fraction);
     }
   }
 }
@@ -62,11 +61,11 @@ static void augment_samples(const void *job, int64_t begin, int64_t end) {
   const int minor = spans[1] < spans[0], major = !minor;
   const int64_t size = nntc_shape_product(&call->in[0]->shape, 1, call->in[0]->shape.rank);
   for (int64_t sample = begin; sample < end; sample++) {
-    const movement down = draw_movement(call, sample, 0), across = draw_movement(call, sample, 1);
+    const axis_transform down = random_transform(call, sample, 0), across = random_transform(call, sample, 1);
     for (int64_t outer = sample * size; outer < (sample + 1) * size; outer += spans[major]) {
       for (int64_t middle = outer; middle < outer + axes->stride[major]; middle += spans[minor]) {
         for (int64_t at = middle; at < middle + axes->stride[minor]; at++) {
-          move_plane(nntc_floats(call->out[0]) + at, nntc_floats(call->in[0]) + at, &down, &across, axes->stride);
+          transform_plane(nntc_floats(call->out[0]) + at, nntc_floats(call->in[0]) + at, &down, &across, axes->stride);
         }
       }
     }
@@ -144,7 +143,7 @@ static bool mixes_pixels(const nntc_op *op, const nntc_shape *from, pixel_axes a
          is_named(op, "embedding");
 }
 
-/* Those of an op's output, given those of one of its inputs. */
+/* Returns the pixel axes of an op's output, given those of one of its inputs. */
 static pixel_axes axes_after(const nntc_graph *g, const nntc_op *op, int input, pixel_axes axes) {
   nntc_shape from = nntc_shape_of(g, op->in[input]);
   const nntc_shape to = nntc_shape_of(g, op->out[0]);
@@ -164,25 +163,25 @@ static pixel_axes axes_after(const nntc_graph *g, const nntc_op *op, int input, 
 
 static int64_t count_pixels(pixel_axes axes) { return axes.size[0] * axes.size[1]; }
 
-/* What a value owes to augmentation. */
+/* The augmentations that a value depends on. */
 typedef struct {
   const nntc_op *last; /* The latest augmentation that it depends on, or null. */
   bool has_several;    /* It joins images that moved in different ways. */
   pixel_axes axes;
-} lineage;
+} provenance;
 
-static void trace(const nntc_graph *g, lineage *of) {
+static void trace_provenance(const nntc_graph *g, provenance *of) {
   for (const nntc_op *op = g->ops.items; op < g->ops.items + g->ops.count; op++) {
-    lineage made = {0};
+    provenance made = {0};
     for (int in = 0; in < NNTC_MAX_INPUTS; in++) {
-      const lineage *input = &of[op->in[in]];
+      const provenance *input = &of[op->in[in]];
       if (!input->last) continue;
       made.has_several |= input->has_several || (made.last && made.last != input->last);
       made.last = input->last;
       const pixel_axes axes = axes_after(g, op, in, input->axes);
       if (count_pixels(axes) > count_pixels(made.axes)) made.axes = axes;
     }
-    if (op->type == &augment) made = (lineage){op, made.has_several, ((const augment_params *)op->params)->axes};
+    if (op->type == &augment) made = (provenance){op, made.has_several, ((const augment_params *)op->params)->axes};
     for (int out = 0; out < NNTC_MAX_OUTPUTS; out++) {
       if (op->out[out]) of[op->out[out]] = made;
       made.axes = (pixel_axes){0};
@@ -193,7 +192,7 @@ static void trace(const nntc_graph *g, lineage *of) {
 /* Where a label's pixels lie if it has any, and what becomes of them unless the user decides. */
 typedef struct {
   pixel_axes axes;
-  enum { UNCLEAR, MOVES, STAYS } verdict;
+  enum { AMBIGUOUS, MOVES, STAYS } decision;
 } alignment;
 
 /* A vector behind a dense layer can only be an image if it is as long as the input or as one of its channels. Where
@@ -203,21 +202,21 @@ static alignment align_vector(nntc_shape label, nntc_shape image, nntc_target_ki
   const bool is_whole = elements == nntc_shape_product(&image, 1, 4),
              is_flat = image.dims[2] == 1 || image.dims[3] == 1;
   const bool is_one_class = kind == NNTC_TARGET_SOFTMAX_CLASSES && elements == label.dims[3];
-  if (is_one_class || (!is_whole && elements != pixels)) return (alignment){.verdict = STAYS};
-  if (kind == NNTC_TARGET_SIGMOID_CLASSES) return (alignment){last_two_axes(image), is_flat ? STAYS : UNCLEAR};
-  return (alignment){last_two_axes(image), is_whole && !is_flat ? MOVES : UNCLEAR};
+  if (is_one_class || (!is_whole && elements != pixels)) return (alignment){.decision = STAYS};
+  if (kind == NNTC_TARGET_SIGMOID_CLASSES) return (alignment){last_two_axes(image), is_flat ? STAYS : AMBIGUOUS};
+  return (alignment){last_two_axes(image), is_whole && !is_flat ? MOVES : AMBIGUOUS};
 }
 
 /* Where the pixels were mixed on the way, as in an autoencoder, only the shapes are left to go by. */
 static alignment align_label(nntc_shape label, nntc_shape image, pixel_axes traced, nntc_target_kind kind) {
   const bool has_classes = kind == NNTC_TARGET_SOFTMAX_CLASSES;
   const int64_t height = image.dims[2], width = image.dims[3], elements = nntc_shape_product(&label, 1, 4);
-  if (label.dims[0] != image.dims[0] || height * width == 1) return (alignment){.verdict = STAYS};
+  if (label.dims[0] != image.dims[0] || height * width == 1) return (alignment){.decision = STAYS};
   const bool has_same_sides = label.dims[2] == height && label.dims[3] == width;
   const bool is_image = has_same_sides && height > 1 && width > 1;
   if (count_pixels(traced) > 1) {
     const bool has_pixels_for_classes = has_classes && !projected_axes(traced, label.dims[3], 1).size[0];
-    return (alignment){traced, is_image || !has_pixels_for_classes ? MOVES : UNCLEAR};
+    return (alignment){traced, is_image || !has_pixels_for_classes ? MOVES : AMBIGUOUS};
   }
   if (is_image) return (alignment){last_two_axes(image), MOVES};
 
@@ -241,9 +240,9 @@ static bool moves_any(const nntc_augmentation *how, pixel_axes axes) {
 
 nntc_value nntc_augment_label(nntc_graph *g, nntc_value output, nntc_value label, nntc_target_kind kind) {
   if (!g->has_augmentation || g->status != NNTC_OK) return label;
-  lineage *of = NNTC_NEW(g->region, lineage, g->values.count);
+  provenance *of = NNTC_NEW(g->region, provenance, g->values.count);
   if (!nntc_graph_set_status(g, of ? NNTC_OK : NNTC_NO_MEMORY) || !of) return 0;
-  trace(g, of);
+  trace_provenance(g, of);
   if (!of[output].last) return label;
   const nntc_shape image = nntc_shape_of(g, of[output].last->in[0]);
   const alignment found = align_label(nntc_shape_of(g, label), image, of[output].axes, kind);
@@ -253,8 +252,8 @@ nntc_value nntc_augment_label(nntc_graph *g, nntc_value output, nntc_value label
   for (const nntc_op *op = of[output].last; op; op = of[op->in[0]].last) {
     const augment_params move = {((const augment_params *)op->params)->how, found.axes};
     if (!moves_any(&move.how, found.axes)) continue;
-    if (found.verdict == STAYS && move.how.label != NNTC_LABEL_MOVES) continue;
-    if (found.verdict == UNCLEAR && move.how.label != NNTC_LABEL_MOVES) {
+    if (found.decision == STAYS && move.how.label != NNTC_LABEL_MOVES) continue;
+    if (found.decision == AMBIGUOUS && move.how.label != NNTC_LABEL_MOVES) {
       return NNTC_GRAPH_FAIL(g,
                              "it is unclear whether its label has pixels that must move with the image; set [%s] "
                              "move_label = true if it has, or false if it holds classes or other targets",

@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "graph/ops/ops.h"
-#include "graph/ops/reduction.h"
+#include "graph/ops/parallel_reduction.h"
 #include "graph/ops/running_statistics.h"
 
 typedef struct {
@@ -37,20 +37,20 @@ static void statistics_task(const void *job, int64_t task, int slot) {
                                            r->columns);
 }
 
-/* The spread about the overall mean is each task's own, plus that of the tasks' means. */
+/* The tasks' partial means and variances are merged by the parallel variance formula. */
 static void statistics_run(const nntc_call *call) {
   const nntc_reduction r = nntc_reduction_of(call, channels_of(call), 2);
   nntc_threads_run(call->device->threads, r.tasks, statistics_task, &r);
   float *mean = call->out[0]->data, *variance = call->out[1]->data;
   for (int64_t task = 0; task < r.tasks; task++) {
     const nntc_range rows = nntc_reduction_rows(&r, task);
-    const float *own_mean = nntc_reduction_partial(&r, task, 0), *own_spread = nntc_reduction_partial(&r, task, 1);
+    const float *own_mean = nntc_reduction_partial(&r, task, 0), *own_m2 = nntc_reduction_partial(&r, task, 1);
     const double share = (double)nntc_length(rows) / (double)rows.end, per_row = 1 / (double)rows.end;
     for (int64_t c = 0; c < r.columns; c++) {
       const double old_mean = task ? mean[c] : own_mean[c], old_variance = task ? variance[c] : 0;
-      const double gap = own_mean[c] - old_mean;
-      mean[c] = (float)(old_mean + gap * share);
-      variance[c] = (float)((old_variance + gap * gap * share) * (1 - share) + own_spread[c] * per_row);
+      const double delta = own_mean[c] - old_mean;
+      mean[c] = (float)(old_mean + delta * share);
+      variance[c] = (float)((old_variance + delta * delta * share) * (1 - share) + own_m2[c] * per_row);
     }
   }
 }
@@ -85,8 +85,8 @@ static void combine_statistics(const nntc_call *call, const nntc_average *averag
   const float *mean = call->in[0]->data, *variance = call->in[1]->data;
   const float *batch_mean = call->in[2]->data, *batch_variance = call->in[3]->data;
   for (int64_t c = 0, channels = nntc_tensor_elements(call->in[0]); c < channels; c++) {
-    const double gap = (double)batch_mean[c] - mean[c];
-    const double variance_of_means = pools ? kept * (1 - kept) * gap * gap : 0;
+    const double delta = (double)batch_mean[c] - mean[c];
+    const double variance_of_means = pools ? kept * (1 - kept) * delta * delta : 0;
     new_variance[c] = (float)fmin(kept * variance[c] + (1 - kept) * batch_variance[c] + variance_of_means, FLT_MAX);
     new_mean[c] = (float)(kept * mean[c] + (1 - kept) * batch_mean[c]);
   }
@@ -146,7 +146,7 @@ nntc_statistics nntc_pooled_statistics(nntc_graph *g, nntc_statistics running, n
   return (nntc_statistics){.mean = op.out[0], .variance = op.out[1], .of_this_batch = true};
 }
 
-static float inverse_deviation(const nntc_call *call, int64_t channel) {
+static float inverse_std(const nntc_call *call, int64_t channel) {
   const norm_params *p = call->params;
   return 1 / sqrtf(nntc_floats(call->in[VARIANCE])[channel] + (float)p->epsilon);
 }
@@ -154,14 +154,14 @@ static float inverse_deviation(const nntc_call *call, int64_t channel) {
 /* `scale` is room for a float for each channel. */
 static nntc_normalization normalization_of(const nntc_call *call, float *scale) {
   const int64_t channels = channels_of(call);
-  for (int64_t c = 0; c < channels; c++) scale[c] = nntc_floats(call->in[GAMMA])[c] * inverse_deviation(call, c);
+  for (int64_t c = 0; c < channels; c++) scale[c] = nntc_floats(call->in[GAMMA])[c] * inverse_std(call, c);
   return (nntc_normalization){channels, call->in[MEAN]->data, scale, call->in[BETA]->data, call->relu};
 }
 
 typedef struct {
   const nntc_call *call;
   nntc_normalization by;
-  const float *slope, *offset; /* For the input's gradient. */
+  const float *coefficient, *offset; /* These are the terms of the input gradient. */
 } norm_job;
 
 static void weight_gradient_run(const nntc_call *call) {
@@ -169,7 +169,7 @@ static void weight_gradient_run(const nntc_call *call) {
   const nntc_normalization by = normalization_of(call, nntc_reduction_partial(&r, r.tasks, 0));
   nntc_reduce_normalized(&r, &by, call->in[DY]->data, call->in[X]->data);
   for (int64_t c = 0; c < r.columns; c++) {
-    nntc_floats(call->out[0])[c] = (float)(nntc_reduction_total(&r, 1, c) * inverse_deviation(call, c));
+    nntc_floats(call->out[0])[c] = (float)(nntc_reduction_total(&r, 1, c) * inverse_std(call, c));
     nntc_floats(call->out[1])[c] = (float)nntc_reduction_total(&r, 0, c);
   }
 }
@@ -192,20 +192,20 @@ static void input_gradient_rows(const void *context, int64_t begin, int64_t end)
   const norm_job *job = context;
   const nntc_call *call = job->call;
   const int64_t at = begin * job->by.columns;
-  call->device->kernels->normalize_gradient(&job->by, job->slope, job->offset, nntc_floats(call->out[0]) + at,
+  call->device->kernels->normalize_gradient(&job->by, job->coefficient, job->offset, nntc_floats(call->out[0]) + at,
                                             nntc_floats(call->in[DY]) + at, nntc_floats(call->in[X]) + at, end - begin);
 }
 
 /* The batch's own statistics take out of dy its mean, and its part along the normalized x. */
 static void input_gradient_run(const nntc_call *call) {
   const int64_t channels = channels_of(call), rows = rows_of(call);
-  const float *of_gamma = call->in[GAMMA_GRADIENT]->data, *of_beta = call->in[BETA_GRADIENT]->data;
-  float *scale = call->scratch, *slope = scale + channels, *offset = slope + channels;
+  const float *gamma_gradient = call->in[GAMMA_GRADIENT]->data, *beta_gradient = call->in[BETA_GRADIENT]->data;
+  float *scale = call->scratch, *coefficient = scale + channels, *offset = coefficient + channels;
   for (int64_t c = 0; c < channels; c++) {
-    slope[c] = of_gamma ? -of_gamma[c] * inverse_deviation(call, c) / (float)rows : 0;
-    offset[c] = of_beta ? -of_beta[c] / (float)rows : 0;
+    coefficient[c] = gamma_gradient ? -gamma_gradient[c] * inverse_std(call, c) / (float)rows : 0;
+    offset[c] = beta_gradient ? -beta_gradient[c] / (float)rows : 0;
   }
-  const norm_job job = {call, normalization_of(call, scale), slope, offset};
+  const norm_job job = {call, normalization_of(call, scale), coefficient, offset};
   nntc_threads_split(call->device->threads, rows, 3 * channels, input_gradient_rows, &job);
 }
 

@@ -135,7 +135,7 @@ static void binary_run(const nntc_call *call) {
 }
 
 /* The share of a maximum's gradient that goes to its operand a. A tie splits it evenly, as in PyTorch. */
-static nntc_value where_larger(nntc_graph *g, nntc_value dy, nntc_value a, nntc_value b) {
+static nntc_value maximum_gradient(nntc_graph *g, nntc_value dy, nntc_value a, nntc_value b) {
   const nntc_value share = nntc_where(g, nntc_compare(g, NNTC_EQUAL, a, b), nntc_scale(g, dy, 0.5f), dy);
   const nntc_value loses = nntc_compare(g, NNTC_LESS, a, b);
   return nntc_where(g, loses, nntc_scalar(g, 0), share);
@@ -162,12 +162,12 @@ static void binary_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *
       dx[1] = nntc_scale(g, nntc_binary(g, NNTC_MUL_NO_NAN, dy[0], nntc_binary(g, NNTC_FLOOR_DIV, a, b)), -1);
       break;
     case NNTC_MAXIMUM:
-      dx[0] = where_larger(g, dy[0], a, b);
-      dx[1] = where_larger(g, dy[0], b, a);
+      dx[0] = maximum_gradient(g, dy[0], a, b);
+      dx[1] = maximum_gradient(g, dy[0], b, a);
       break;
     case NNTC_MINIMUM:
-      dx[0] = where_larger(g, dy[0], b, a);
-      dx[1] = where_larger(g, dy[0], a, b);
+      dx[0] = maximum_gradient(g, dy[0], b, a);
+      dx[1] = maximum_gradient(g, dy[0], a, b);
       break;
     default: break;
   }
@@ -178,8 +178,8 @@ static nntc_integer_rule binary_integer_rule(const void *params) {
       [NNTC_SUB] = {NNTC_INTEGER_SUBTRACT},
       [NNTC_MUL] = {NNTC_INTEGER_MULTIPLY},
       [NNTC_DIV] = {NNTC_NO_INTEGER_KERNEL},
-      [NNTC_FLOOR_DIV] = {NNTC_INTEGER_FLOOR_DIVIDE, NNTC_RANGE_WHOLE},
-      [NNTC_FLOOR_MOD] = {NNTC_INTEGER_FLOOR_MOD, NNTC_RANGE_WHOLE}};
+      [NNTC_FLOOR_DIV] = {NNTC_INTEGER_FLOOR_DIVIDE, NNTC_RANGE_INTEGRAL},
+      [NNTC_FLOOR_MOD] = {NNTC_INTEGER_FLOOR_MOD, NNTC_RANGE_INTEGRAL}};
   return rules[*(const nntc_binary_op *)params];
 }
 

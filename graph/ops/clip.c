@@ -14,7 +14,7 @@ static void clip_range(const void *job, int64_t begin, int64_t end) {
 
 static void clip_run(const nntc_call *call) { nntc_split_elements(call, 2, clip_range); }
 
-static void inside_range(const void *job, int64_t begin, int64_t end) {
+static void clip_gradient_range(const void *job, int64_t begin, int64_t end) {
   const nntc_call *call = job;
   const nntc_interval bounds = *(const nntc_interval *)call->params;
   const float *dy = call->in[0]->data, *y = call->in[1]->data;
@@ -22,12 +22,12 @@ static void inside_range(const void *job, int64_t begin, int64_t end) {
   for (int64_t i = begin; i < end; i++) dx[i] = dy[i] * (float)((y[i] > bounds.low) & (y[i] < bounds.high));
 }
 
-static void inside_run(const nntc_call *call) { nntc_split_elements(call, 3, inside_range); }
+static void clip_gradient_run(const nntc_call *call) { nntc_split_elements(call, 3, clip_gradient_range); }
 
 static const nntc_op_type clip_gradient_op = {
     .name = "clip_gradient",
     .params_size = sizeof(nntc_interval),
-    .run = inside_run,
+    .run = clip_gradient_run,
     .layout = NNTC_NEEDS_ONE_LAYOUT,
     .in_place = NNTC_OPERAND(0) | NNTC_OPERAND(1),
 };

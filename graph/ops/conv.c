@@ -94,24 +94,25 @@ static const nntc_op_type conv2d = {
     .batch = {nntc_batch_first_axis, .shared = NNTC_OPERAND(FILTER) | NNTC_OPERAND(BIAS)},
 };
 
-static bool describe(nntc_graph *g, nntc_shape image, nntc_value filter, const nntc_window_config *sliding,
+static bool describe(nntc_graph *g, nntc_shape image, nntc_value filter, const nntc_window_config *geometry,
                      int64_t groups, conv_params *p) {
   p->filter = nntc_shape_of(g, filter);
   p->conv = (nntc_conv){
       .batch = image.dims[0], .groups = groups, .in_channels = image.dims[1], .out_channels = p->filter.dims[0]};
-  if (g->status != NNTC_OK || !nntc_graph_set_status(g, nntc_window_over(&image, sliding, &p->conv.window)))
+  if (g->status != NNTC_OK || !nntc_graph_set_status(g, nntc_window_over(&image, geometry, &p->conv.window))) {
     return false;
+  }
   const bool fits = p->conv.in_channels == p->filter.dims[1] * groups && p->conv.out_channels % groups == 0 &&
-                    nntc_shape_last(&p->filter) == sliding->kernel[1] &&
-                    nntc_shape_product(&p->filter, 2, p->filter.rank - 1) == sliding->kernel[0];
+                    nntc_shape_last(&p->filter) == geometry->kernel[1] &&
+                    nntc_shape_product(&p->filter, 2, p->filter.rank - 1) == geometry->kernel[0];
   return fits || NNTC_GRAPH_FAIL(g, "a filter of shape %s does not fit an input of shape %s",
                                  nntc_shape_format(&p->filter).text, nntc_shape_format(&image).text);
 }
 
 nntc_value nntc_conv2d(nntc_graph *g, nntc_value x, nntc_value filter, nntc_value bias,
-                       const nntc_window_config *sliding, int64_t groups) {
+                       const nntc_window_config *geometry, int64_t groups) {
   conv_params params;
-  if (!describe(g, nntc_shape_of(g, x), filter, sliding, groups, &params)) return 0;
+  if (!describe(g, nntc_shape_of(g, x), filter, geometry, groups, &params)) return 0;
   return NNTC_EMIT(g, &conv2d, .in = {[X] = x, [FILTER] = filter, [BIAS] = bias}, .params = &params);
 }
 

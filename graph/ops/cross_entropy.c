@@ -5,7 +5,7 @@
 #include "graph/ops/memory_ops.h"
 #include "graph/ops/ops.h"
 
-enum { LOGITS, LABELS, COUNTED_SHARE, DY };
+enum { LOGITS, LABELS, LABELED_FRACTION, DY };
 
 static nntc_status check_labels(const nntc_call *call) {
   const int64_t classes = *(const int64_t *)call->params;
@@ -32,7 +32,7 @@ static nntc_status infer_scalar(const nntc_call *call, nntc_tensor *out) {
   return NNTC_OK;
 }
 
-static void counted_share_run(const nntc_call *call) {
+static void labeled_fraction_run(const nntc_call *call) {
   const int32_t *labels = call->in[0]->data;
   const int64_t count = nntc_tensor_elements(call->in[0]);
   int64_t counted = 0;
@@ -41,32 +41,32 @@ static void counted_share_run(const nntc_call *call) {
 }
 
 const nntc_op_type nntc_op_labeled_fraction = {
-    .name = "counted_share",
+    .name = "labeled_fraction",
     .dtypes = {NNTC_TAKES_INT32},
     .batch = {nntc_batch_unaffected},
     .infer = infer_scalar,
-    .run = counted_share_run,
+    .run = labeled_fraction_run,
     .layout = NNTC_NEEDS_ONE_LAYOUT,
 };
 
 /* Labels that ops compute exist only a micro-batch at a time, so counting them mixes samples. */
-static const nntc_op_type counted_share_of_computed = {
-    .name = "counted_share",
+static const nntc_op_type computed_labeled_fraction = {
+    .name = "labeled_fraction",
     .dtypes = {NNTC_TAKES_INT32},
     .infer = infer_scalar,
-    .run = counted_share_run,
+    .run = labeled_fraction_run,
     .layout = NNTC_NEEDS_ONE_LAYOUT,
 };
 
-static nntc_value counted_share(nntc_graph *g, nntc_value labels) {
+static nntc_value labeled_fraction(nntc_graph *g, nntc_value labels) {
   for (const nntc_op *op; (op = nntc_producer_of(g, labels)) && op->type->is_view;) labels = op->in[0];
   const bool is_port = g->values.items[labels].kind == NNTC_VALUE_BATCH;
-  return NNTC_EMIT(g, is_port ? &nntc_op_labeled_fraction : &counted_share_of_computed, .in = {labels});
+  return NNTC_EMIT(g, is_port ? &nntc_op_labeled_fraction : &computed_labeled_fraction, .in = {labels});
 }
 
 /* The results of micro-batches are averaged, so each takes an equal part of the batch's counted labels. */
 static double mean_factor(const nntc_call *call) {
-  const double counted = *nntc_floats(call->in[COUNTED_SHARE]) * (double)nntc_tensor_elements(call->in[LABELS]);
+  const double counted = *nntc_floats(call->in[LABELED_FRACTION]) * (double)nntc_tensor_elements(call->in[LABELS]);
   return counted > 0 ? 1 / counted : 0;
 }
 
@@ -98,7 +98,7 @@ static const nntc_op_type cross_entropy_gradient = {
 
 static void emit_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
   dx[LOGITS] =
-      NNTC_EMIT(g, &cross_entropy_gradient, .in = {op->in[LOGITS], op->in[LABELS], op->in[COUNTED_SHARE], dy[0]});
+      NNTC_EMIT(g, &cross_entropy_gradient, .in = {op->in[LOGITS], op->in[LABELS], op->in[LABELED_FRACTION], dy[0]});
 }
 
 static nntc_status cross_entropy_infer(const nntc_call *call, nntc_tensor *out) {
@@ -146,6 +146,6 @@ static const nntc_op_type cross_entropy = {
 nntc_value nntc_cross_entropy(nntc_graph *g, nntc_value logits, nntc_value labels) {
   const int64_t classes = nntc_shape_last(&nntc_tensor_of(g, logits)->shape);
   nntc_emit_op(g, (nntc_op){&require_labels, {labels}, .params = &classes});
-  const nntc_value share = counted_share(g, labels);
-  return NNTC_EMIT(g, &cross_entropy, .in = {logits, labels, share});
+  const nntc_value fraction = labeled_fraction(g, labels);
+  return NNTC_EMIT(g, &cross_entropy, .in = {logits, labels, fraction});
 }

@@ -1,4 +1,5 @@
 /* Ops whose forward and backward functions are the application's. */
+#include <assert.h>
 #include <string.h>
 
 #include "graph/batch_axis.h"
@@ -84,6 +85,7 @@ nntc_value nntc_custom_op(nntc_graph *g, const nntc_op_descriptor *descriptor, c
     params.op.params = nntc_region_copy(g->persistent_region, descriptor->params, descriptor->params_size);
     if (!params.op.params) nntc_graph_set_status(g, NNTC_NO_MEMORY);
   }
+  assert(count <= NNTC_MAX_INPUTS);
   nntc_op op = {&custom, .params = &params};
   memcpy(op.in, inputs, count * sizeof *inputs);
   return nntc_emit_op(g, op).out[0];

@@ -1,6 +1,6 @@
 /* Layer normalization, and its uncentered kind. A row is as long as gamma. */
 #include "graph/ops/ops.h"
-#include "graph/ops/reduction.h"
+#include "graph/ops/parallel_reduction.h"
 
 enum { X, GAMMA, BETA, DY };
 

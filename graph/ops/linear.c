@@ -75,10 +75,10 @@ nntc_value nntc_weight_gradient(nntc_graph *g, nntc_value dy, nntc_value x) {
 
 static void gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
   const nntc_value x = op->in[LEFT], weight = op->in[RIGHT];
-  const linear_params of_input = {nntc_shape_of(g, x), INPUT_GRADIENT};
+  const linear_params input_params = {nntc_shape_of(g, x), INPUT_GRADIENT};
   dx[BIAS] = nntc_sum_by_column(g, dy[0]);
   dx[RIGHT] = nntc_weight_gradient(g, dy[0], x);
-  dx[LEFT] = NNTC_EMIT(g, &linear_gradient, .in = {dy[0], weight}, .params = &of_input);
+  dx[LEFT] = NNTC_EMIT(g, &linear_gradient, .in = {dy[0], weight}, .params = &input_params);
 }
 
 static const nntc_op_type linear = {

@@ -32,7 +32,7 @@ static nntc_status matmul_infer(const nntc_call *call, nntc_tensor *out) {
 /* With enough products each thread takes whole ones; otherwise they all share each. */
 typedef struct {
   nntc_gemm first;
-  nntc_device alone;
+  nntc_device single_threaded;
   const nntc_device *device;
   int64_t products, tasks;
   size_t slot_bytes;
@@ -43,15 +43,15 @@ typedef struct {
 static matmul_job job_of(const nntc_call *call) {
   matmul_job job = {.first = {side_of(call, 0, 0), side_of(call, 1, 1), side_of(call, 0, 1), matrix_of(call, 0),
                               matrix_of(call, 1), .c = call->out[0]->data},
-                    .alone = *call->device,
+                    .single_threaded = *call->device,
                     .device = call->device,
                     .products = nntc_shape_product(&call->out[0]->shape, 0, call->out[0]->shape.rank - 2),
                     .tasks = 1,
                     .scratch = call->scratch,
                     .call = call};
-  job.alone.thread_count = 1;
-  job.alone.threads = NULL;
-  job.slot_bytes = nntc_align(nntc_gemm_scratch_bytes(&job.alone, &job.first), NNTC_VECTOR_ALIGNMENT);
+  job.single_threaded.thread_count = 1;
+  job.single_threaded.threads = NULL;
+  job.slot_bytes = nntc_align(nntc_gemm_scratch_bytes(&job.single_threaded, &job.first), NNTC_VECTOR_ALIGNMENT);
   return job;
 }
 
@@ -89,18 +89,18 @@ static void matmul_run(const nntc_call *call) {
   if (job.products >= call->device->thread_count) {
     const int64_t work = nntc_product_work(job.products * job.first.rows, job.first.columns, job.first.depth);
     job.tasks = nntc_min(nntc_tasks_for(call->device->thread_count, work), job.products);
-    job.device = &job.alone;
+    job.device = &job.single_threaded;
   }
   nntc_threads_run(call->device->threads, job.tasks, matmul_task, &job);
 }
 
 static void matmul_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
-  const bool *turned = ((const matmul_params *)op->params)->transposes;
+  const bool *transposed = ((const matmul_params *)op->params)->transposes;
   const nntc_value a = op->in[0], b = op->in[1];
-  dx[0] =
-      turned[0] ? nntc_batch_matmul(g, b, turned[1], dy[0], true) : nntc_batch_matmul(g, dy[0], false, b, !turned[1]);
-  dx[1] =
-      turned[1] ? nntc_batch_matmul(g, dy[0], true, a, turned[0]) : nntc_batch_matmul(g, a, !turned[0], dy[0], false);
+  dx[0] = transposed[0] ? nntc_batch_matmul(g, b, transposed[1], dy[0], true)
+                        : nntc_batch_matmul(g, dy[0], false, b, !transposed[1]);
+  dx[1] = transposed[1] ? nntc_batch_matmul(g, dy[0], true, a, transposed[0])
+                        : nntc_batch_matmul(g, a, !transposed[0], dy[0], false);
 }
 
 /* The batch may lie along a leading axis, the rows of the left operand or the columns of the right one. */
@@ -161,10 +161,10 @@ nntc_value nntc_batch_matmul(nntc_graph *g, nntc_value a, bool transpose_a, nntc
   const matmul_params params = {{transpose_a && left.rank > 1, transpose_b && right.rank > 1}};
   const nntc_value y = multiply_matrices(g, a, b, params);
 
-  const nntc_shape made = nntc_shape_of(g, y);
-  nntc_shape result = made;
+  const nntc_shape product = nntc_shape_of(g, y);
+  nntc_shape result = product;
   result.rank -= 2;
-  if (left.rank > 1) result.dims[result.rank++] = made.dims[made.rank - 2];
-  if (right.rank > 1) result.dims[result.rank++] = made.dims[made.rank - 1];
+  if (left.rank > 1) result.dims[result.rank++] = product.dims[product.rank - 2];
+  if (right.rank > 1) result.dims[result.rank++] = product.dims[product.rank - 1];
   return nntc_reshape(g, y, result);
 }

@@ -5,7 +5,7 @@
 #include "graph/graph.h"
 #include "memory/swap.h"
 
-/* Their params are output 0's description, since the pass that adds one knows it. */
+/* Infers the output of an op whose params are the tensor description of output 0. */
 nntc_status nntc_infer_as_described(const nntc_call *call, nntc_tensor *out);
 #define NNTC_DESCRIBED_OP                                                                                \
   .params_size = sizeof(nntc_tensor), .infer = nntc_infer_as_described, .layout = NNTC_NEEDS_ONE_LAYOUT, \
@@ -16,21 +16,22 @@ nntc_value nntc_emit_described(nntc_graph *g, const nntc_op_type *type, nntc_val
 extern const nntc_op_type nntc_op_micro_batch_begin, nntc_op_micro_batch_end;
 extern const nntc_op_type nntc_op_take_micro_batch, nntc_op_concat_micro_batches, nntc_op_average_micro_batches;
 
-/* cross_entropy.c. The share of a label port that is not ignored. It reads the whole batch, even between the marks. */
+/* cross_entropy.c. Gives the fraction of a label port that is not ignored. It reads the whole batch, even inside the
+ * micro-batch loop. */
 extern const nntc_op_type nntc_op_labeled_fraction;
 
-/* saved.c. The first is one bit for each element: whether it is above 0. */
+/* compress.c. A ReLU mask has one bit for each element, which is set if the element is above 0. */
 nntc_value nntc_relu_mask(nntc_graph *g, nntc_value x);
 extern const nntc_op_type nntc_op_masked_relu_gradient;
-/* Stops the step if the dtype cannot hold x. */
+/* Compresses a saved activation, and stops the step if the dtype cannot hold it. */
 nntc_value nntc_compress(nntc_graph *g, nntc_value x, const nntc_dtype *dtype);
 extern const nntc_op_type nntc_op_decompress;
 
 /* paging.c. A value in a file has the address of its place there. */
 struct nntc_pager {
   const nntc_swap *files[2];
-  size_t lookahead;   /* How many ops before its turn a page is asked for. */
-  nntc_status status; /* Of the latest transfer. */
+  size_t lookahead;   /* How many ops ahead a page is prefetched. */
+  nntc_status status; /* The result of the latest transfer. */
   bool has_updated;   /* The step has begun to change the state. */
 };
 

@@ -33,13 +33,13 @@ static void take_run(const nntc_call *call) {
 
 const nntc_op_type nntc_op_take_micro_batch = {.name = "take_micro_batch", NNTC_DESCRIBED_OP, .run = take_run};
 
-static void collect_run(const nntc_call *call) {
+static void concat_run(const nntc_call *call) {
   const size_t bytes = nntc_tensor_bytes(call->in[0]);
   memcpy((char *)call->out[0]->data + (size_t)call->step->micro_batch * bytes, call->in[0]->data, bytes);
 }
 
 const nntc_op_type nntc_op_concat_micro_batches = {
-    .name = "concat_micro_batches", NNTC_DESCRIBED_OP, .run = collect_run, .spans_micro_batches = true};
+    .name = "concat_micro_batches", NNTC_DESCRIBED_OP, .run = concat_run, .spans_micro_batches = true};
 
 static void average_range(const void *job, int64_t begin, int64_t end) {
   const nntc_call *call = job;

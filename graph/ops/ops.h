@@ -8,7 +8,7 @@
 
 /* reshape.c */
 nntc_value nntc_reshape(nntc_graph *g, nntc_value x, nntc_shape shape);
-/* The same elements in another layout. Only the layout pass needs it. */
+/* Copies x into another layout. Only the layout pass emits it. */
 nntc_value nntc_relayout(nntc_graph *g, nntc_value x, nntc_layout layout);
 extern const nntc_op_type nntc_op_relayout;
 
@@ -23,12 +23,13 @@ nntc_axes nntc_inverse_permutation(nntc_axes order, int rank);
 /* slice.c */
 nntc_value nntc_slice(nntc_graph *g, nntc_value x, int axis, int64_t begin, int64_t size);
 nntc_value nntc_concat(nntc_graph *g, const nntc_value *parts, size_t count, int axis);
-/* whole + padded, touching only the part, if the last op made `padded` of zeros and one part; else absent. */
+/* Adds `padded` to `whole` within its slice alone, if the last op zero-padded a slice to make it. Otherwise it gives no
+ * value. */
 nntc_value nntc_add_if_padded_slice(nntc_graph *g, nntc_value whole, nntc_value padded);
 
 /* broadcast.c, by NumPy's rules. */
 nntc_value nntc_broadcast_to(nntc_graph *g, nntc_value x, nntc_shape shape);
-/* Replaces the values by ones of a common shape. So many trailing axes keep their sizes. */
+/* Broadcasts the values to a common shape. The last `core_axes` axes keep their sizes. */
 void nntc_broadcast_together(nntc_graph *g, nntc_value *values, int count, int core_axes);
 extern const nntc_op_type nntc_op_broadcast;
 
@@ -59,14 +60,16 @@ nntc_value nntc_arange(nntc_graph *g, nntc_shape shape, float first, float step)
 nntc_value nntc_arange_int32(nntc_graph *g, nntc_shape shape, int32_t first, int32_t step);
 nntc_value nntc_sinusoids(nntc_graph *g, int64_t rows, int64_t width); /* The positional encoding. */
 
-/* convert.c. A cast is among fp32, int32 and bool. To int32 it cuts toward zero and saturates, and NaN gives 0. */
+/* convert.c. A cast is among fp32, int32 and bool. To int32 it truncates and saturates, and NaN gives 0. */
 nntc_value nntc_cast(nntc_graph *g, nntc_value x, const nntc_dtype *dtype);
-nntc_value nntc_decoded(nntc_graph *g, nntc_value weight); /* In fp32, for an op that cannot take it encoded. */
+/* Gives the weight in fp32, for an op that cannot read it encoded. */
+nntc_value nntc_decoded(nntc_graph *g, nntc_value weight);
 bool nntc_op_is_decode(const nntc_op *op);
-nntc_value nntc_round_to(nntc_graph *g, nntc_value x, const nntc_dtype *dtype); /* To a float dtype, and back. */
+/* Rounds x to the precision of a float dtype. The result is still fp32. */
+nntc_value nntc_round_to(nntc_graph *g, nntc_value x, const nntc_dtype *dtype);
 
 /* binary.c. The operands are broadcast together, and are both fp32 or both int32. Integers wrap around, their
- * quotient is cut toward zero, and dividing them by zero gives 0. */
+ * quotient is truncated, and dividing them by zero gives 0. */
 typedef enum {
   NNTC_SUB,
   NNTC_MUL,
@@ -110,7 +113,7 @@ nntc_value nntc_unary(nntc_graph *g, nntc_unary_op function, nntc_value x, doubl
 /* sums.c. The sum over all axes but one, which is 1 or the last. */
 nntc_value nntc_sum_by_channel(nntc_graph *g, nntc_value x);
 nntc_value nntc_sum_by_column(nntc_graph *g, nntc_value x);
-/* A scalar that has no gradient. */
+/* Gives factor times the sum of squares, as a scalar that has no gradient. */
 nntc_value nntc_sum_of_squares(nntc_graph *g, nntc_value x, double factor);
 
 /* activation.c */
@@ -132,7 +135,7 @@ nntc_value nntc_clip(nntc_graph *g, nntc_value x, nntc_interval bounds);
 nntc_value nntc_dropout(nntc_graph *g, nntc_value x, double rate, uint64_t stream);
 bool nntc_op_is_dropout(const nntc_op *op);
 uint64_t nntc_step_key(const nntc_step *step, uint64_t stream);
-/* For ops that drop values themselves: the mask of consecutive elements, from `first` on. */
+/* Returns the mask of consecutive elements from `first` on, for an op that applies dropout itself. */
 nntc_dropout_mask nntc_dropout_mask_at(const nntc_step *step, uint64_t stream, double rate, int64_t first);
 
 /* linear.c: along the last axis, with a weight of [out, in]. The bias may be absent. */
@@ -143,13 +146,14 @@ nntc_value nntc_weight_gradient(nntc_graph *g, nntc_value dy, nntc_value x);
 /* matmul.c: over the last two axes, as in NumPy. The others are broadcast together. A vector counts as a row on the
  * left and as a column on the right, whatever its flag. */
 nntc_value nntc_batch_matmul(nntc_graph *g, nntc_value a, bool transpose_a, nntc_value b, bool transpose_b);
-const bool *nntc_matmul_transposes_of(const nntc_op *op); /* By operand. Null for any other op. */
+/* Returns the transpose flags of a matmul's operands, or null for any other op. */
+const bool *nntc_matmul_transposes_of(const nntc_op *op);
 
-/* lookup.c. Indices are int32; floats are cut toward zero. One that is out of range stops the step. */
+/* lookup.c. Indices are int32; floats are truncated. One that is out of range stops the step. */
 nntc_value nntc_embed(nntc_graph *g, nntc_value indices, nntc_value table); /* Appends the axis of the row. */
 nntc_value nntc_gather(nntc_graph *g, nntc_value x, nntc_value indices, int axis);
 
-/* A table's gradient as the rows that add up to it, if it has that form; else both are absent. */
+/* An embedding's sparse gradient: the indices and their rows. Both are absent if the gradient is dense. */
 typedef struct {
   nntc_value indices, rows;
 } nntc_sparse_rows;
@@ -179,7 +183,7 @@ typedef struct {
   bool reset_after, reverse;
   double dropout_rate;
   uint64_t stream;
-  int64_t first_time; /* Where a long sequence is taken in pieces. */
+  int64_t first_time; /* The first time step of this chunk of the sequence. */
 } nntc_rnn_settings;
 
 typedef struct {
@@ -189,25 +193,25 @@ typedef struct {
 nntc_sequence nntc_rnn(nntc_graph *g, nntc_value gates, nntc_value weight, nntc_value bias, nntc_value state,
                        const nntc_rnn_settings *settings);
 
-/* sliding.c. Pairs are height and width. */
+/* window.c. Pairs are height and width. */
 typedef struct {
   int64_t kernel[2], stride[2], dilation[2], before[2], after[2];
 } nntc_window_config;
 
-nntc_status nntc_window_over(const nntc_shape *image, const nntc_window_config *sliding, nntc_window *window);
+nntc_status nntc_window_over(const nntc_shape *image, const nntc_window_config *geometry, nntc_window *window);
 
 /* conv.c: the filter is [out, in / groups, height, width], less the height if that is 1. The bias may be absent. */
 nntc_value nntc_conv2d(nntc_graph *g, nntc_value x, nntc_value filter, nntc_value bias,
-                       const nntc_window_config *sliding, int64_t groups);
+                       const nntc_window_config *geometry, int64_t groups);
 /* Here the filter is [in, out, height, width], and the padding crops the output. */
-nntc_value nntc_conv2d_transposed(nntc_graph *g, nntc_value x, nntc_value filter, const nntc_window_config *sliding);
+nntc_value nntc_conv2d_transposed(nntc_graph *g, nntc_value x, nntc_value filter, const nntc_window_config *geometry);
 
 /* upsample.c */
 nntc_value nntc_upsample(nntc_graph *g, nntc_value x, const int64_t factors[2], bool bilinear);
 
 /* pool.c. Max pooling sends the gradient to the first of equal maxima; the global kind splits it among them. */
-nntc_value nntc_max_pool(nntc_graph *g, nntc_value x, const nntc_window_config *sliding);
-nntc_value nntc_average_pool(nntc_graph *g, nntc_value x, const nntc_window_config *sliding);
+nntc_value nntc_max_pool(nntc_graph *g, nntc_value x, const nntc_window_config *geometry);
+nntc_value nntc_average_pool(nntc_graph *g, nntc_value x, const nntc_window_config *geometry);
 nntc_value nntc_global_max_pool(nntc_graph *g, nntc_value x);
 nntc_value nntc_global_average_pool(nntc_graph *g, nntc_value x);
 const nntc_pooling *nntc_max_pooling_of(const nntc_op *op);               /* Null for another kind of op. */
@@ -223,7 +227,7 @@ nntc_statistics nntc_batch_statistics(nntc_graph *g, nntc_value x);
 nntc_value nntc_batch_norm(nntc_graph *g, nntc_value x, nntc_statistics statistics, nntc_value gamma, nntc_value beta,
                            double epsilon);
 bool nntc_op_normalizes_by_batch(const nntc_op *op);
-/* What max pooling the output of such an op gives, but pooling comes first. */
+/* Computes max pooling of a batch normalization's output, but pools first. */
 nntc_value nntc_pool_then_normalize(nntc_graph *g, const nntc_op *norm, const nntc_pooling *pooling);
 
 /* pool_before_norm.c, which serves the above. */
@@ -241,14 +245,14 @@ void nntc_update_centroids(nntc_graph *g, nntc_value means, nntc_value counts, n
 /* augment.c */
 typedef struct {
   bool flips[2]; /* Whether the height and the width may be reversed. */
-  double shift;  /* The most, as a share of each side. */
+  double shift;  /* The largest shift, as a fraction of each side. */
   uint64_t stream;
   enum { NNTC_LABEL_MOVES_IF_ALIGNED, NNTC_LABEL_MOVES, NNTC_LABEL_STAYS } label;
 } nntc_augmentation;
 
 nntc_value nntc_augment(nntc_graph *g, nntc_value x, nntc_augmentation augmentation);
 
-/* What the loss takes a label for. The classes of a softmax lie along the last axis. */
+/* How the loss interprets a label. The classes of a softmax lie along the last axis. */
 typedef enum { NNTC_TARGET_VALUES, NNTC_TARGET_SOFTMAX_CLASSES, NNTC_TARGET_SIGMOID_CLASSES } nntc_target_kind;
 
 /* Moves a label as the image that `output` was computed from has moved, if the output is aligned with it. Fails
@@ -256,7 +260,8 @@ typedef enum { NNTC_TARGET_VALUES, NNTC_TARGET_SOFTMAX_CLASSES, NNTC_TARGET_SIGM
 nntc_value nntc_augment_label(nntc_graph *g, nntc_value output, nntc_value label, nntc_target_kind kind);
 
 /* preprocess.c. These have no gradient. */
-nntc_value nntc_rescale_to_unit(nntc_graph *g, nntc_value x, bool per_sample); /* Else by the extremes of the batch. */
+/* It uses the minimum and maximum of each sample, or else those of the batch. */
+nntc_value nntc_rescale_to_unit(nntc_graph *g, nntc_value x, bool per_sample);
 /* Each sample to mean 0 and a standard deviation of 1, or of the square root of its size. */
 nntc_value nntc_standardize(nntc_graph *g, nntc_value x, bool unit_variance);
 
@@ -269,7 +274,7 @@ nntc_value nntc_custom_op(nntc_graph *g, const nntc_op_descriptor *descriptor, c
 nntc_value nntc_mean_squared_error(nntc_graph *g, nntc_value x, nntc_value label);
 nntc_value nntc_softmax_cross_entropy(nntc_graph *g, nntc_value logits, nntc_value probabilities, nntc_value label);
 nntc_value nntc_sigmoid_cross_entropy(nntc_graph *g, nntc_value logits, nntc_value probabilities, nntc_value label);
-nntc_value nntc_kl_divergence(nntc_graph *g, nntc_value x, nntc_value label); /* Kullback and Leibler's. */
+nntc_value nntc_kl_divergence(nntc_graph *g, nntc_value x, nntc_value label); /* Computes KL(label || x). */
 nntc_value nntc_constant_derivative(nntc_graph *g, nntc_value x); /* 1, and so is its gradient everywhere. */
 
 /* cross_entropy.c, as PyTorch's CrossEntropyLoss, but with the classes along the last axis. The labels are int32, one
@@ -279,11 +284,11 @@ nntc_value nntc_cross_entropy(nntc_graph *g, nntc_value logits, nntc_value label
 /* update.c */
 typedef struct {
   nntc_value weight, gradient;
-  nntc_value squared_norm; /* Of all clipped gradients together, or absent. */
+  nntc_value squared_norm; /* The global norm for clipping, squared. It may be absent. */
   double max_norm;
   double decay;            /* Adds decay * weight to the gradient, after clipping. */
   nntc_sparse_rows sparse; /* The same gradient, for an optimizer that can leave the other rows alone. */
-  size_t parameter;        /* The weight's. */
+  size_t parameter;        /* The weight's index among the parameters. */
 } nntc_update;
 
 typedef struct {

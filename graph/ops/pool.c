@@ -1,7 +1,7 @@
-/* Pooling. Max pooling records each window's winning tap, so its gradient needs neither input nor output. */
+/* Pooling. Max pooling records the argmax of each window, so its gradient needs neither input nor output. */
 #include "graph/ops/ops.h"
 
-enum { MOST_TAPS = 1 << 24 }; /* A wide winner is stored in a float. */
+enum { MAX_TAPS = 1 << 24 }; /* A wide argmax index is stored in a float. */
 
 static nntc_shape pooled_shape(const nntc_call *call) {
   const nntc_pooling *p = call->params;
@@ -139,34 +139,35 @@ static bool has_empty_window(const nntc_window_axis *axis) {
   return axis->before >= axis->kernel || nntc_window_source(axis, axis->out - 1, 0) >= axis->in;
 }
 
-static nntc_status describe_pooling(const nntc_shape *image, const nntc_window_config *sliding, nntc_pooling *pooling) {
+static nntc_status describe_pooling(const nntc_shape *image, const nntc_window_config *geometry,
+                                    nntc_pooling *pooling) {
   nntc_window window;
-  NNTC_TRY(nntc_window_over(image, sliding, &window));
+  NNTC_TRY(nntc_window_over(image, geometry, &window));
   if (has_empty_window(&window.y) || has_empty_window(&window.x)) {
     return NNTC_FAIL(NNTC_BAD_MODEL, "a pooling window holds nothing but padding; pad by less than its size");
   }
-  if (nntc_window_taps(&window) > MOST_TAPS) {
-    return NNTC_FAIL(NNTC_BAD_MODEL, "the pooling window is too large: the limit is %d cells", MOST_TAPS);
+  if (nntc_window_taps(&window) > MAX_TAPS) {
+    return NNTC_FAIL(NNTC_BAD_MODEL, "the pooling window is too large: the limit is %d cells", MAX_TAPS);
   }
   *pooling = (nntc_pooling){window, image->dims[1], .wide_argmax = nntc_window_taps(&window) > UINT8_MAX + 1};
   return NNTC_OK;
 }
 
-/* Null stands for a window that covers the image. */
-static nntc_value emit_pool(nntc_graph *g, const nntc_op_type *type, nntc_value x, const nntc_window_config *sliding) {
+/* Emits a pooling op. A null geometry means a window that covers the image. */
+static nntc_value emit_pool(nntc_graph *g, const nntc_op_type *type, nntc_value x, const nntc_window_config *geometry) {
   const nntc_shape image = nntc_shape_of(g, x);
   const nntc_window_config whole = {.kernel = {image.dims[2], image.dims[3]}, .stride = {1, 1}, .dilation = {1, 1}};
   nntc_pooling pooling = {0};
-  if (g->status == NNTC_OK) g->status = describe_pooling(&image, sliding ? sliding : &whole, &pooling);
+  if (g->status == NNTC_OK) g->status = describe_pooling(&image, geometry ? geometry : &whole, &pooling);
   return NNTC_EMIT(g, type, .in = {x}, .params = &pooling);
 }
 
-nntc_value nntc_max_pool(nntc_graph *g, nntc_value x, const nntc_window_config *sliding) {
-  return emit_pool(g, &max_pool, x, sliding);
+nntc_value nntc_max_pool(nntc_graph *g, nntc_value x, const nntc_window_config *geometry) {
+  return emit_pool(g, &max_pool, x, geometry);
 }
 
-nntc_value nntc_average_pool(nntc_graph *g, nntc_value x, const nntc_window_config *sliding) {
-  return emit_pool(g, &average_pool, x, sliding);
+nntc_value nntc_average_pool(nntc_graph *g, nntc_value x, const nntc_window_config *geometry) {
+  return emit_pool(g, &average_pool, x, geometry);
 }
 
 nntc_value nntc_global_max_pool(nntc_graph *g, nntc_value x) { return emit_pool(g, &global_max_pool, x, NULL); }

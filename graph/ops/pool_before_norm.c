@@ -3,7 +3,7 @@
  *
  * That normalization then treats the statistics as constants, and the gradient here adds how they depend on x. */
 #include "graph/ops/ops.h"
-#include "graph/ops/reduction.h"
+#include "graph/ops/parallel_reduction.h"
 
 typedef struct {
   nntc_pooling pooling;
@@ -12,12 +12,12 @@ typedef struct {
 
 /* The gradient op has dy in place of x, and goes on from there. */
 enum { X, GAMMA, MEAN, VARIANCE };
-enum { DY, WINNERS, POOLED = VARIANCE + 1, UNPOOLED };
+enum { DY, ARGMAX, POOLED = VARIANCE + 1, UNPOOLED };
 
 typedef struct {
   const nntc_call *call;
   nntc_pooling pooling;
-  nntc_normalization by; /* For the gradient: what each cell gets by way of the statistics. */
+  nntc_normalization by; /* The gradient that reaches each element through the statistics. */
 } pool_job;
 
 static pool_job job_of(const nntc_call *call) { return (pool_job){call, ((const pool_params *)call->params)->pooling}; }
@@ -40,11 +40,11 @@ static void gradient_samples(const void *context, int64_t begin, int64_t end) {
     call->device->kernels->normalize(&job->by, dx, nntc_sample_of(call->in[UNPOOLED], i),
                                      nntc_window_in_pixels(&job->pooling.window));
     call->device->kernels->pool_gradient(&job->pooling, dx, nntc_sample_of(call->in[DY], i),
-                                         nntc_sample_of(call->in[WINNERS], i));
+                                         nntc_sample_of(call->in[ARGMAX], i));
   }
 }
 
-/* Each winner gets its dy, and every cell loses the mean of that gradient and its part along x - mean. */
+/* Each argmax gets its dy, and every element loses the mean of that gradient and its projection onto x - mean. */
 static void gradient_run(const nntc_call *call) {
   pool_job job = job_of(call);
   const int64_t channels = job.pooling.channels, cells = nntc_tensor_elements(call->in[UNPOOLED]) / channels;
@@ -54,13 +54,13 @@ static void gradient_run(const nntc_call *call) {
   const nntc_normalization centering = {channels, mean, mean, mean}; /* Without a ReLU, only the first counts. */
   nntc_reduce_normalized(&r, &centering, call->in[DY]->data, call->in[POOLED]->data);
 
-  float *slope = nntc_reduction_partial(&r, r.tasks, 0);
+  float *coefficient = nntc_reduction_partial(&r, r.tasks, 0);
   float *offset = nntc_reduction_partial(&r, r.tasks, 1);
   for (int64_t c = 0; c < channels; c++) {
     offset[c] = (float)(-nntc_reduction_total(&r, 0, c) / (double)cells);
-    slope[c] = (float)(-nntc_reduction_total(&r, 1, c) / (double)cells / (variance[c] + epsilon));
+    coefficient[c] = (float)(-nntc_reduction_total(&r, 1, c) / (double)cells / (variance[c] + epsilon));
   }
-  job.by = (nntc_normalization){channels, mean, slope, offset};
+  job.by = (nntc_normalization){channels, mean, coefficient, offset};
   job.pooling.accumulate = true;
   split_samples(&job, gradient_samples);
 }
@@ -79,7 +79,7 @@ static const nntc_op_type gradient_op = {
     .layout = NNTC_NEEDS_CHANNELS_LAST,
     .in_place = NNTC_OPERAND(UNPOOLED),
     .compressible_inputs = NNTC_OPERAND(POOLED) | NNTC_OPERAND(UNPOOLED),
-    .dtypes = {[WINNERS] = NNTC_TAKES_WEIGHT},
+    .dtypes = {[ARGMAX] = NNTC_TAKES_WEIGHT},
 };
 
 static void gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {

@@ -16,8 +16,9 @@ static void rescale(float *y, const float *x, int64_t count) {
 static void rescale_run(const nntc_call *call) {
   const int64_t count = nntc_tensor_elements(call->in[0]);
   const int64_t size = *(const bool *)call->params ? count / call->in[0]->shape.dims[0] : count;
-  for (int64_t at = 0; at < count; at += size)
+  for (int64_t at = 0; at < count; at += size) {
     rescale(nntc_floats(call->out[0]) + at, nntc_floats(call->in[0]) + at, size);
+  }
 }
 
 static bool rescale_batch(nntc_batch_query *q) {

@@ -60,7 +60,7 @@ nntc_value nntc_sum_to(nntc_graph *g, nntc_value x, nntc_shape shape) {
   return nntc_reshape(g, x, shape);
 }
 
-/* A NaN wins, as in PyTorch. Only integers are summed here. */
+/* A NaN propagates, as in PyTorch. Only integers are summed here. */
 static double combine(nntc_reducer reducer, double total, double x) {
   if (reducer == NNTC_SUM) return nntc_wrap_int32((int64_t)(total + x));
   return isnan(x) || (reducer == NNTC_MAX ? x > total : x < total) ? x : total;
@@ -85,9 +85,9 @@ static void reduce_run(const nntc_call *call) {
 
 /* Equal extremes share the gradient evenly, as in torch.amax. */
 static void extreme_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
-  const nntc_value wins = nntc_cast(g, nntc_compare(g, NNTC_EQUAL, op->in[0], op->out[0]), &nntc_dtype_fp32);
-  const nntc_value winners = nntc_sum_to(g, wins, nntc_shape_of(g, op->out[0]));
-  dx[0] = nntc_binary(g, NNTC_MUL_NO_NAN, wins, nntc_binary(g, NNTC_DIV, dy[0], winners));
+  const nntc_value is_extreme = nntc_cast(g, nntc_compare(g, NNTC_EQUAL, op->in[0], op->out[0]), &nntc_dtype_fp32);
+  const nntc_value ties = nntc_sum_to(g, is_extreme, nntc_shape_of(g, op->out[0]));
+  dx[0] = nntc_binary(g, NNTC_MUL_NO_NAN, is_extreme, nntc_binary(g, NNTC_DIV, dy[0], ties));
 }
 
 static const nntc_op_type reduce = {

@@ -1,20 +1,69 @@
-/* An RNN, LSTM or GRU over a whole sequence, given the products of its inputs. */
-#include "graph/ops/rnn.h"
-
+/* An RNN, LSTM or GRU over a whole sequence, given the products of its inputs, and its gradient. Samples are
+ * independent, so each thread runs its own through all time steps. */
 #include <string.h>
 
-enum { GATE_COST = 32 }; /* Of an activation, in multiply-adds. */
+#include "graph/ops/ops.h"
+#include "tensor/kernels/packed_product.h"
 
-static nntc_rnn_job job_of(const nntc_call *call) {
+/* The forward op's inputs and outputs. The extra is an LSTM's c, or what a GRU's candidate needs for its gradient. */
+enum { RNN_GATES, RNN_WEIGHT, RNN_FIRST_STATE, RNN_BIAS };
+enum { RNN_SAVED, RNN_HIDDEN, RNN_EXTRA, RNN_LAST_STATE };
+
+typedef struct {
+  const nntc_call *call;
+  const nntc_kernels *kernels;
+  nntc_rnn_settings params;
+  int64_t samples, steps, units, gates, state; /* The last three are widths. */
+  int64_t tasks;
+  nntc_panels weight, candidate_weight; /* A GRU has its third block apart. */
+  float *rows;                          /* In scratch, for each sample: its state, then room for its gates. */
+  int64_t row_step;
+} rnn_job;
+
+/* One task's samples at one time. */
+typedef struct {
+  const rnn_job *job;
+  nntc_range samples;
+  int64_t iteration, time;
+} rnn_step_state;
+
+static inline nntc_range rnn_samples(const rnn_job *job, int64_t task) {
+  return nntc_share(job->samples, 1, task, job->tasks);
+}
+
+/* Returns the time step that an iteration visits. */
+static inline int64_t rnn_time(const rnn_job *job, int64_t iteration) {
+  return job->params.reverse ? job->steps - 1 - iteration : iteration;
+}
+
+/* The row of a sequence, or at time 0 of a state. Null if the tensor is absent. */
+static inline float *row_at(const nntc_tensor *tensor, int64_t sample, int64_t time) {
+  return tensor->data ? nntc_floats(tensor) + (sample * tensor->shape.dims[2] + time) * tensor->shape.dims[3] : NULL;
+}
+
+/* Gives the rows of an iteration to prefetch, if any. They are too far apart for the hardware prefetcher. */
+static inline nntc_prefetch_range rnn_prefetch_rows(const rnn_job *job, const nntc_tensor *tensor, nntc_range samples,
+                                                    int64_t iteration) {
+  if (!tensor->data || iteration < 0 || iteration >= job->steps) return (nntc_prefetch_range){0};
+  const int64_t width = tensor->shape.dims[3];
+  return (nntc_prefetch_range){row_at(tensor, samples.begin, rnn_time(job, iteration)), nntc_length(samples), width,
+                               job->steps * width};
+}
+
+static void rnn_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx);
+
+enum { GATE_COST = 32 }; /* The cost of an activation, in multiply-adds. */
+
+static rnn_job job_of(const nntc_call *call) {
   const nntc_rnn_settings *p = call->params;
-  const nntc_shape *gates = &call->in[NNTC_RNN_GATES]->shape;
-  nntc_rnn_job job = {.call = call,
-                      .kernels = call->device->kernels,
-                      .params = *p,
-                      .samples = gates->dims[0],
-                      .steps = gates->dims[2],
-                      .units = p->cell.units,
-                      .gates = gates->dims[3]};
+  const nntc_shape *gates = &call->in[RNN_GATES]->shape;
+  rnn_job job = {.call = call,
+                 .kernels = call->device->kernels,
+                 .params = *p,
+                 .samples = gates->dims[0],
+                 .steps = gates->dims[2],
+                 .units = p->cell.units,
+                 .gates = gates->dims[3]};
   job.state = job.units * (p->kind == NNTC_LSTM ? 2 : 1);
   job.row_step = nntc_scratch_floats(job.state + job.gates);
   const int64_t work = nntc_product_work(job.samples * job.steps, job.gates, job.units + GATE_COST);
@@ -22,48 +71,52 @@ static nntc_rnn_job job_of(const nntc_call *call) {
   return job;
 }
 
-static int64_t packed_floats(const nntc_rnn_job *job, int64_t block) {
+static int64_t packed_floats(const rnn_job *job, int64_t block) {
   if (!block) return 0;
   return nntc_max(nntc_panels_floats(job->kernels, job->units, block),
                   nntc_panels_floats(job->kernels, block, job->units));
 }
 
-static int64_t candidate_rows(const nntc_rnn_job *job) { return job->params.kind == NNTC_GRU ? job->units : 0; }
+static int64_t candidate_rows(const rnn_job *job) { return job->params.kind == NNTC_GRU ? job->units : 0; }
 
-size_t nntc_rnn_scratch_bytes(const nntc_call *call) {
-  const nntc_rnn_job job = job_of(call);
-  const int64_t apart = candidate_rows(&job);
-  return (size_t)(packed_floats(&job, job.gates - apart) + packed_floats(&job, apart) + job.samples * job.row_step) *
+static size_t rnn_scratch_bytes(const nntc_call *call) {
+  const rnn_job job = job_of(call);
+  const int64_t candidate = candidate_rows(&job);
+  return (size_t)(packed_floats(&job, job.gates - candidate) + packed_floats(&job, candidate) +
+                  job.samples * job.row_step) *
          sizeof(float);
 }
 
-double nntc_rnn_flop(const nntc_call *call) {
-  return 2 * (double)nntc_tensor_elements(call->in[NNTC_RNN_GATES]) * (double)job_of(call).units;
+static double rnn_flop(const nntc_call *call) {
+  return 2 * (double)nntc_tensor_elements(call->in[RNN_GATES]) * (double)job_of(call).units;
 }
 
-static nntc_panels pack_block(nntc_rnn_job *job, int64_t first, int64_t block, bool backward) {
-  const float *weight = nntc_floats(job->call->in[NNTC_RNN_WEIGHT]) + first * job->units;
+static nntc_panels pack_block(rnn_job *job, int64_t first, int64_t block, bool backward) {
+  const float *weight = nntc_floats(job->call->in[RNN_WEIGHT]) + first * job->units;
   float *memory = job->rows;
   job->rows += packed_floats(job, block);
   return backward ? nntc_pack_matrix(job->kernels, memory, (nntc_matrix){weight, job->units, 1}, block, job->units)
                   : nntc_pack_matrix(job->kernels, memory, (nntc_matrix){weight, 1, job->units}, job->units, block);
 }
 
-void nntc_rnn_run(const nntc_call *call, bool backward, nntc_task_fn *task) {
-  nntc_rnn_job job = job_of(call);
-  const int64_t apart = candidate_rows(&job);
+/* Packs the weight for the forward or the backward pass, and runs the tasks. */
+static void rnn_run(const nntc_call *call, bool backward, nntc_task_fn *task) {
+  rnn_job job = job_of(call);
+  const int64_t candidate = candidate_rows(&job);
   job.rows = call->scratch;
-  job.weight = pack_block(&job, 0, job.gates - apart, backward);
-  if (apart) job.candidate_weight = pack_block(&job, job.gates - apart, apart, backward);
+  job.weight = pack_block(&job, 0, job.gates - candidate, backward);
+  if (candidate) job.candidate_weight = pack_block(&job, job.gates - candidate, candidate, backward);
   nntc_threads_run(call->device->threads, job.tasks, task, &job);
 }
 
-void nntc_copy_row(float *to, const float *from, int64_t count) {
+/* Copies a row. A null source writes zeros, and a null destination does nothing. */
+static void copy_row(float *to, const float *from, int64_t count) {
   if (to && from) memcpy(to, from, (size_t)count * sizeof *to);
   if (to && !from) memset(to, 0, (size_t)count * sizeof *to);
 }
 
-void nntc_rnn_drop(const nntc_rnn_job *job, float *h, int64_t sample, int64_t time) {
+/* Applies the dropout mask of one sample and time step. */
+static void rnn_dropout(const rnn_job *job, float *h, int64_t sample, int64_t time) {
   const nntc_rnn_settings *p = &job->params;
   if (p->dropout_rate == 0) return;
   const uint64_t stream = p->stream + (uint64_t)(p->first_time + time);
@@ -78,19 +131,18 @@ typedef struct {
   float *saved, *extra, *h, *u;
 } sample_rows;
 
-static sample_rows rows_of(const nntc_rnn_turn *now, int64_t sample) {
+static sample_rows rows_of(const rnn_step_state *now, int64_t sample) {
   const nntc_call *call = now->job->call;
   float *h = now->job->rows + sample * now->job->row_step;
-  return (sample_rows){nntc_row_at(call->in[NNTC_RNN_GATES], sample, now->time),
-                       nntc_row_at(call->out[NNTC_RNN_SAVED], sample, now->time),
-                       nntc_row_at(call->out[NNTC_RNN_EXTRA], sample, now->time), h, h + now->job->state};
+  return (sample_rows){row_at(call->in[RNN_GATES], sample, now->time), row_at(call->out[RNN_SAVED], sample, now->time),
+                       row_at(call->out[RNN_EXTRA], sample, now->time), h, h + now->job->state};
 }
 
 /* Fills u from that column on. A null source stands for h. */
-static void multiply(const nntc_rnn_turn *now, const nntc_matrix *source, nntc_panels weight, int64_t column) {
-  const nntc_rnn_job *job = now->job;
+static void multiply(const rnn_step_state *now, const nntc_matrix *source, nntc_panels weight, int64_t column) {
+  const rnn_job *job = now->job;
   const sample_rows first = rows_of(now, now->samples.begin);
-  const float *bias = job->call->in[NNTC_RNN_BIAS]->data;
+  const float *bias = job->call->in[RNN_BIAS]->data;
   nntc_packed_product product = {.rows = nntc_length(now->samples),
                                  .a = source ? *source : (nntc_matrix){first.h, job->row_step, 1},
                                  .b = weight,
@@ -98,45 +150,46 @@ static void multiply(const nntc_rnn_turn *now, const nntc_matrix *source, nntc_p
                                  .c_row_step = job->row_step,
                                  .bias = bias ? bias + column : NULL};
   if (!column) {
-    product.ahead[0] = nntc_rows_in_turn(job, job->call->in[NNTC_RNN_GATES], now->samples, now->turn);
-    product.ahead[1] = nntc_rows_in_turn(job, job->call->out[NNTC_RNN_EXTRA], now->samples, now->turn);
+    product.ahead[0] = rnn_prefetch_rows(job, job->call->in[RNN_GATES], now->samples, now->iteration);
+    product.ahead[1] = rnn_prefetch_rows(job, job->call->out[RNN_EXTRA], now->samples, now->iteration);
   }
   nntc_multiply_packed(job->kernels, product);
 }
 
-static void rnn_step(const nntc_rnn_turn *now) {
-  const nntc_rnn_job *job = now->job;
+static void rnn_step(const rnn_step_state *now) {
+  const rnn_job *job = now->job;
   const nntc_activation activation = job->params.cell.hidden;
   for (int64_t sample = now->samples.begin; sample < now->samples.end; sample++) {
     const sample_rows r = rows_of(now, sample);
     job->kernels->add(r.saved, r.a, r.u, job->units, false);
     job->kernels->activate(activation, r.h, r.saved, job->units);
-    if (nntc_derivative_from_output(activation)) nntc_copy_row(r.saved, r.h, job->units);
+    if (nntc_derivative_from_output(activation)) copy_row(r.saved, r.h, job->units);
   }
 }
 
-static void lstm_step(const nntc_rnn_turn *now) {
-  const nntc_rnn_job *job = now->job;
+static void lstm_step(const rnn_step_state *now) {
+  const rnn_job *job = now->job;
   for (int64_t sample = now->samples.begin; sample < now->samples.end; sample++) {
     const sample_rows r = rows_of(now, sample);
     job->kernels->lstm_step(&job->params.cell, r.saved, r.a, r.u, r.h, r.h + job->units);
-    nntc_copy_row(r.extra, r.h + job->units, job->units);
+    copy_row(r.extra, r.h + job->units, job->units);
   }
 }
 
 /* The reset gate multiplies the candidate's product, or else h before that product. */
-static void gru_step(const nntc_rnn_turn *now) {
-  const nntc_rnn_job *job = now->job;
-  const int64_t third = 2 * job->units;
+static void gru_step(const rnn_step_state *now) {
+  const rnn_job *job = now->job;
+  const int64_t candidate_offset = 2 * job->units;
   const bool after = job->params.reset_after;
-  if (after) multiply(now, NULL, job->candidate_weight, third);
+  if (after) multiply(now, NULL, job->candidate_weight, candidate_offset);
   for (int64_t sample = now->samples.begin; sample < now->samples.end; sample++) {
     const sample_rows r = rows_of(now, sample);
-    if (after) nntc_copy_row(r.extra, r.u + third, job->units);
-    job->kernels->gru_reset(&job->params.cell, r.saved, r.a, r.u, after ? r.u + third : r.extra, after ? r.extra : r.h);
+    if (after) copy_row(r.extra, r.u + candidate_offset, job->units);
+    job->kernels->gru_reset(&job->params.cell, r.saved, r.a, r.u, after ? r.u + candidate_offset : r.extra,
+                            after ? r.extra : r.h);
   }
   const nntc_matrix reset_h = {rows_of(now, now->samples.begin).extra, job->steps * job->units, 1};
-  if (!after) multiply(now, &reset_h, job->candidate_weight, third);
+  if (!after) multiply(now, &reset_h, job->candidate_weight, candidate_offset);
   for (int64_t sample = now->samples.begin; sample < now->samples.end; sample++) {
     const sample_rows r = rows_of(now, sample);
     job->kernels->gru_blend(&job->params.cell, r.saved, r.a, r.u, r.h);
@@ -144,37 +197,37 @@ static void gru_step(const nntc_rnn_turn *now) {
 }
 
 static void forward_task(const void *context, int64_t task, int slot) {
-  static void (*const steps[])(const nntc_rnn_turn *) = {
+  static void (*const steps[])(const rnn_step_state *) = {
       [NNTC_RNN] = rnn_step, [NNTC_LSTM] = lstm_step, [NNTC_GRU] = gru_step};
-  const nntc_rnn_job *job = context;
+  const rnn_job *job = context;
   const nntc_call *call = job->call;
-  nntc_rnn_turn now = {job, nntc_rnn_samples(job, task)};
+  rnn_step_state now = {job, rnn_samples(job, task)};
   for (int64_t sample = now.samples.begin; sample < now.samples.end; sample++) {
-    nntc_copy_row(rows_of(&now, sample).h, nntc_row_at(call->in[NNTC_RNN_FIRST_STATE], sample, 0), job->state);
+    copy_row(rows_of(&now, sample).h, row_at(call->in[RNN_FIRST_STATE], sample, 0), job->state);
   }
-  for (now.turn = 0; now.turn < job->steps; now.turn++) {
-    now.time = nntc_rnn_time(job, now.turn);
+  for (now.iteration = 0; now.iteration < job->steps; now.iteration++) {
+    now.time = rnn_time(job, now.iteration);
     multiply(&now, NULL, job->weight, 0);
     steps[job->params.kind](&now);
     for (int64_t sample = now.samples.begin; sample < now.samples.end; sample++) {
       float *h = job->rows + sample * job->row_step;
-      nntc_rnn_drop(job, h, sample, now.time);
-      nntc_copy_row(nntc_row_at(call->out[NNTC_RNN_HIDDEN], sample, now.time), h, job->units);
+      rnn_dropout(job, h, sample, now.time);
+      copy_row(row_at(call->out[RNN_HIDDEN], sample, now.time), h, job->units);
     }
   }
   for (int64_t sample = now.samples.begin; sample < now.samples.end; sample++) {
-    nntc_copy_row(nntc_row_at(call->out[NNTC_RNN_LAST_STATE], sample, 0), rows_of(&now, sample).h, job->state);
+    copy_row(row_at(call->out[RNN_LAST_STATE], sample, 0), rows_of(&now, sample).h, job->state);
   }
 }
 
-static void forward_run(const nntc_call *call) { nntc_rnn_run(call, false, forward_task); }
+static void forward_run(const nntc_call *call) { rnn_run(call, false, forward_task); }
 
 static nntc_status forward_infer(const nntc_call *call, nntc_tensor *out) {
   const nntc_rnn_settings *p = call->params;
   const int64_t samples = out[0].shape.dims[0], steps = out[0].shape.dims[2], units = p->cell.units;
-  out[NNTC_RNN_HIDDEN] = nntc_float_tensor(NNTC_SHAPE(samples, 1, steps, units));
-  if (p->kind != NNTC_RNN) out[NNTC_RNN_EXTRA] = out[NNTC_RNN_HIDDEN];
-  out[NNTC_RNN_LAST_STATE] = nntc_float_tensor(NNTC_SHAPE(samples, 1, 1, p->kind == NNTC_LSTM ? 2 * units : units));
+  out[RNN_HIDDEN] = nntc_float_tensor(NNTC_SHAPE(samples, 1, steps, units));
+  if (p->kind != NNTC_RNN) out[RNN_EXTRA] = out[RNN_HIDDEN];
+  out[RNN_LAST_STATE] = nntc_float_tensor(NNTC_SHAPE(samples, 1, 1, p->kind == NNTC_LSTM ? 2 * units : units));
   return NNTC_OK;
 }
 
@@ -187,17 +240,180 @@ static const nntc_op_type rnn = {
     .name = "rnn",
     .params_size = sizeof(nntc_rnn_settings),
     .infer = forward_infer,
-    .gradient = nntc_rnn_gradient,
-    .scratch_bytes = nntc_rnn_scratch_bytes,
-    .flop = nntc_rnn_flop,
+    .gradient = rnn_gradient,
+    .scratch_bytes = rnn_scratch_bytes,
+    .flop = rnn_flop,
     .run = forward_run,
-    .in_place = NNTC_OPERAND(NNTC_RNN_GATES),
-    .optional_outputs = NNTC_OPERAND(NNTC_RNN_HIDDEN) | NNTC_OPERAND(NNTC_RNN_LAST_STATE),
-    .batch = {rnn_batch, .shared = NNTC_OPERAND(NNTC_RNN_WEIGHT) | NNTC_OPERAND(NNTC_RNN_BIAS)},
+    .in_place = NNTC_OPERAND(RNN_GATES),
+    .optional_outputs = NNTC_OPERAND(RNN_HIDDEN) | NNTC_OPERAND(RNN_LAST_STATE),
+    .batch = {rnn_batch, .shared = NNTC_OPERAND(RNN_WEIGHT) | NNTC_OPERAND(RNN_BIAS)},
 };
 
 nntc_sequence nntc_rnn(nntc_graph *g, nntc_value gates, nntc_value weight, nntc_value bias, nntc_value state,
                        const nntc_rnn_settings *settings) {
   const nntc_op op = nntc_emit_op(g, (nntc_op){&rnn, {gates, weight, state, bias}, .params = settings});
-  return (nntc_sequence){op.out[NNTC_RNN_HIDDEN], op.out[NNTC_RNN_LAST_STATE]};
+  return (nntc_sequence){op.out[RNN_HIDDEN], op.out[RNN_LAST_STATE]};
+}
+
+/* Backpropagation through time gives the gradients of the gates, and the weight's gradient is then one large product.
+ * These are its inputs, of which the first three are numbered as in the forward op. */
+enum { SAVED, WEIGHT, FIRST_STATE, HIDDEN, EXTRA, D_HIDDEN, D_LAST_STATE };
+/* The last is for a GRU that resets after its product: the gradient of that product. */
+enum { D_GATES, PREVIOUS_HIDDEN, D_FIRST_STATE, D_CANDIDATE };
+
+typedef struct {
+  const float *saved, *extra;
+  float *da, *previous_h, *dh, *spare;
+} gradient_rows;
+
+static gradient_rows gradient_rows_of(const rnn_step_state *now, int64_t sample) {
+  const nntc_call *call = now->job->call;
+  float *dh = now->job->rows + sample * now->job->row_step;
+  return (gradient_rows){row_at(call->in[SAVED], sample, now->time),
+                         row_at(call->in[EXTRA], sample, now->time),
+                         row_at(call->out[D_GATES], sample, now->time),
+                         row_at(call->out[PREVIOUS_HIDDEN], sample, now->time),
+                         dh,
+                         dh + now->job->state};
+}
+
+/* Returns the previous time step's row. At the first step that is part of the initial state, or null for zeros. */
+static const float *previous_state(const rnn_step_state *now, int sequence, int64_t sample, int64_t offset_in_state) {
+  const nntc_call *call = now->job->call;
+  if (now->iteration) return row_at(call->in[sequence], sample, rnn_time(now->job, now->iteration - 1));
+  const float *state = row_at(call->in[FIRST_STATE], sample, 0);
+  return state ? state + offset_in_state : NULL;
+}
+
+static void multiply_backward(const rnn_step_state *now, int output, int64_t column, nntc_panels weight, float *to,
+                              bool accumulate) {
+  const nntc_tensor *from = now->job->call->out[output];
+  const nntc_matrix a = {row_at(from, now->samples.begin, now->time) + column, now->job->steps * from->shape.dims[3],
+                         1};
+  nntc_packed_product product = {nntc_length(now->samples), a, weight, to, now->job->row_step,
+                                 .accumulate = accumulate};
+  if (output == D_GATES && !column) {
+    product.ahead[0] = rnn_prefetch_rows(now->job, now->job->call->in[SAVED], now->samples, now->iteration - 1);
+    product.ahead[1] = rnn_prefetch_rows(now->job, now->job->call->in[EXTRA], now->samples, now->iteration - 2);
+  }
+  nntc_multiply_packed(now->job->kernels, product);
+}
+
+static void rnn_step_backward(const rnn_step_state *now) {
+  for (int64_t sample = now->samples.begin; sample < now->samples.end; sample++) {
+    const gradient_rows r = gradient_rows_of(now, sample);
+    now->job->kernels->activation_gradient(now->job->params.cell.hidden, r.da, r.dh, r.saved, now->job->units);
+  }
+}
+
+static void lstm_step_backward(const rnn_step_state *now) {
+  const rnn_job *job = now->job;
+  for (int64_t sample = now->samples.begin; sample < now->samples.end; sample++) {
+    const gradient_rows r = gradient_rows_of(now, sample);
+    const float *previous_c = previous_state(now, EXTRA, sample, job->units);
+    if (!previous_c) copy_row(r.spare, NULL, job->units);
+    job->kernels->lstm_step_gradient(&job->params.cell, r.da, r.saved, previous_c ? previous_c : r.spare, r.extra, r.dh,
+                                     r.dh + job->units);
+  }
+}
+
+static void gru_step_backward(const rnn_step_state *now) {
+  const rnn_job *job = now->job;
+  const nntc_cell *cell = &job->params.cell;
+  const gradient_rows first = gradient_rows_of(now, now->samples.begin);
+  const int64_t candidate_offset = 2 * job->units;
+  for (int64_t sample = now->samples.begin; sample < now->samples.end; sample++) {
+    const gradient_rows r = gradient_rows_of(now, sample);
+    job->kernels->gru_blend_gradient(cell, r.da, r.saved, r.previous_h, r.dh);
+    if (!job->params.reset_after) continue;
+    job->kernels->gru_reset_gradient(cell, r.da, r.saved, r.da + candidate_offset,
+                                     row_at(job->call->out[D_CANDIDATE], sample, now->time), r.extra);
+  }
+  if (job->params.reset_after) {
+    multiply_backward(now, D_CANDIDATE, 0, job->candidate_weight, first.dh, true);
+    return;
+  }
+  multiply_backward(now, D_GATES, candidate_offset, job->candidate_weight, first.spare, false);
+  for (int64_t sample = now->samples.begin; sample < now->samples.end; sample++) {
+    const gradient_rows r = gradient_rows_of(now, sample);
+    job->kernels->gru_reset_gradient(cell, r.da, r.saved, r.spare, r.spare, r.previous_h);
+    job->kernels->add(r.dh, r.dh, r.spare, job->units, false);
+  }
+}
+
+static void enter_step(const rnn_step_state *now, int64_t sample) {
+  const rnn_job *job = now->job;
+  const gradient_rows r = gradient_rows_of(now, sample);
+  const float *dy = row_at(job->call->in[D_HIDDEN], sample, now->time);
+  if (dy) job->kernels->add(r.dh, r.dh, dy, job->units, false);
+  rnn_dropout(job, r.dh, sample, now->time);
+  copy_row(r.previous_h, previous_state(now, HIDDEN, sample, 0), job->units);
+}
+
+static void backward_task(const void *context, int64_t task, int slot) {
+  static void (*const steps[])(const rnn_step_state *) = {
+      [NNTC_RNN] = rnn_step_backward, [NNTC_LSTM] = lstm_step_backward, [NNTC_GRU] = gru_step_backward};
+  const rnn_job *job = context;
+  rnn_step_state now = {job, rnn_samples(job, task)};
+  for (int64_t sample = now.samples.begin; sample < now.samples.end; sample++) {
+    copy_row(gradient_rows_of(&now, sample).dh, row_at(job->call->in[D_LAST_STATE], sample, 0), job->state);
+  }
+  for (now.iteration = job->steps - 1; now.iteration >= 0; now.iteration--) {
+    now.time = rnn_time(job, now.iteration);
+    for (int64_t sample = now.samples.begin; sample < now.samples.end; sample++) enter_step(&now, sample);
+    steps[job->params.kind](&now);
+    multiply_backward(&now, D_GATES, 0, job->weight, gradient_rows_of(&now, now.samples.begin).dh,
+                      job->params.kind == NNTC_GRU);
+  }
+  for (int64_t sample = now.samples.begin; sample < now.samples.end; sample++) {
+    copy_row(row_at(job->call->out[D_FIRST_STATE], sample, 0), gradient_rows_of(&now, sample).dh, job->state);
+  }
+}
+
+static void backward_run(const nntc_call *call) { rnn_run(call, true, backward_task); }
+
+static nntc_status backward_infer(const nntc_call *call, nntc_tensor *out) {
+  const nntc_rnn_settings *p = call->params;
+  out[PREVIOUS_HIDDEN] = nntc_float_tensor(call->in[HIDDEN]->shape);
+  if (call->in[FIRST_STATE]->dtype) out[D_FIRST_STATE] = nntc_float_tensor(call->in[FIRST_STATE]->shape);
+  if (p->kind == NNTC_GRU && p->reset_after) out[D_CANDIDATE] = out[PREVIOUS_HIDDEN];
+  return NNTC_OK;
+}
+
+static const nntc_op_type backward = {
+    .name = "rnn_gradient",
+    .compressible_inputs = NNTC_OPERAND(SAVED) | NNTC_OPERAND(HIDDEN) | NNTC_OPERAND(EXTRA),
+    .params_size = sizeof(nntc_rnn_settings),
+    .infer = backward_infer,
+    .scratch_bytes = rnn_scratch_bytes,
+    .flop = rnn_flop,
+    .run = backward_run,
+    .in_place = NNTC_OPERAND(SAVED),
+    .optional_outputs = NNTC_OPERAND(D_FIRST_STATE),
+};
+
+static void rnn_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
+  const nntc_rnn_settings *p = op->params;
+  const nntc_op back =
+      nntc_emit_op(g, (nntc_op){&backward,
+                                {op->out[RNN_SAVED], op->in[RNN_WEIGHT], op->in[RNN_FIRST_STATE], op->out[RNN_HIDDEN],
+                                 op->out[RNN_EXTRA], dy[RNN_HIDDEN], dy[RNN_LAST_STATE]},
+                                .params = p});
+  const nntc_value da = back.out[D_GATES], previous_h = back.out[PREVIOUS_HIDDEN];
+  const int64_t candidate_offset = 2 * p->cell.units;
+  dx[RNN_GATES] = da;
+  dx[RNN_FIRST_STATE] = back.out[D_FIRST_STATE];
+  nntc_value du = da; /* The gradient of the hidden state's product. */
+  if (p->kind == NNTC_GRU && p->reset_after) {
+    du = nntc_concat(g, (nntc_value[]){nntc_slice(g, da, 3, 0, candidate_offset), back.out[D_CANDIDATE]}, 2, 3);
+  }
+  if (p->kind == NNTC_GRU && !p->reset_after) { /* Then the candidate has multiplied the h that was reset. */
+    nntc_value blocks[2];
+    blocks[0] = nntc_weight_gradient(g, nntc_slice(g, du, 3, 0, candidate_offset), previous_h);
+    blocks[1] = nntc_weight_gradient(g, nntc_slice(g, du, 3, candidate_offset, p->cell.units), op->out[RNN_EXTRA]);
+    dx[RNN_WEIGHT] = nntc_concat(g, blocks, 2, 0);
+  } else {
+    dx[RNN_WEIGHT] = nntc_weight_gradient(g, du, previous_h);
+  }
+  dx[RNN_BIAS] = nntc_sum_by_column(g, du);
 }

@@ -11,7 +11,7 @@ typedef struct nntc_average {
     NNTC_POOLED_STATISTICS, /* They become the mean and variance of the earlier samples and the batch together. */
     NNTC_KEEP_STATISTICS,
   } rule;
-  double samples; /* For pooling: how many samples they stand for. The op adds those of its batch. */
+  double samples; /* The number of samples that pooled statistics cover. The op adds those of its batch. */
 } nntc_average;
 
 void nntc_update_statistics(nntc_graph *g, nntc_statistics running, nntc_statistics batch, int64_t samples,

@@ -16,7 +16,7 @@ enum { PART, REST };
 typedef struct {
   const nntc_call *call;
   char *whole, *part;
-  int64_t whole_row, part_row; /* In bytes, since integer codes take the same way. */
+  int64_t whole_row, part_row; /* Row sizes are in bytes, so that any dtype can be copied. */
 } part_job;
 
 static void split_part(const nntc_call *call, const nntc_tensor *whole, const nntc_tensor *part, nntc_range_fn *run) {
@@ -87,8 +87,9 @@ nntc_value nntc_concat(nntc_graph *g, const nntc_value *parts, size_t count, int
   part_params part = {.axis = axis};
   for (size_t i = 0; i < count; i++) {
     const nntc_dtype *other = nntc_tensor_of(g, parts[i])->dtype;
-    if (other != dtype)
+    if (other != dtype) {
       return NNTC_GRAPH_FAIL(g, "the dtypes %s and %s differ; cast one of them", dtype->name, other->name);
+    }
     nntc_shape shape = nntc_shape_of(g, parts[i]);
     part.size += shape.dims[axis];
     shape.dims[axis] = first.dims[axis];

@@ -1,5 +1,6 @@
 #include "graph/ops/strided.h"
 
+#include <assert.h>
 #include <string.h>
 
 enum { CHUNK = 512 }; /* So many elements of a broadcast input are repeated on the stack, for a kernel to read. */
@@ -64,18 +65,18 @@ static void run_row(const strided_loop *loop, int64_t first, const int64_t *offs
   const nntc_call *call = loop->call;
   repeated copies[NNTC_MAX_STRIDED_INPUTS];
   const void *x[NNTC_MAX_STRIDED_INPUTS] = {0};
-  int64_t most = count;
+  int64_t chunk = count;
   for (int in = 0; in < loop->inputs; in++) {
     if (loop->strides[in][0]) continue;
-    most = nntc_min(count, CHUNK);
-    repeat(&copies[in], 0, call->in[in], offsets[in], most);
+    chunk = nntc_min(count, CHUNK);
+    repeat(&copies[in], 0, call->in[in], offsets[in], chunk);
     x[in] = &copies[in];
   }
-  for (int64_t done = 0; done < count; done += most) {
+  for (int64_t done = 0; done < count; done += chunk) {
     for (int in = 0; in < loop->inputs; in++) {
       if (loop->strides[in][0]) x[in] = element_at(call->in[in], offsets[in] + done);
     }
-    loop->run(call, element_at(call->out[0], first + done), x, nntc_min(most, count - done));
+    loop->run(call, element_at(call->out[0], first + done), x, nntc_min(chunk, count - done));
   }
 }
 
@@ -95,11 +96,11 @@ static void gather_rows(const strided_loop *loop, int in, int64_t offset, int64_
 /* Short rows, such as an image's channels, go to the kernel several at a time. */
 static void run_short_rows(const strided_loop *loop, int64_t first, const int64_t *offsets, int64_t rows) {
   const nntc_call *call = loop->call;
-  const int64_t width = loop->sizes[0], most = CHUNK / width;
+  const int64_t width = loop->sizes[0], chunk = CHUNK / width;
   repeated copies[NNTC_MAX_STRIDED_INPUTS];
   const void *x[NNTC_MAX_STRIDED_INPUTS] = {0};
-  for (int64_t done = 0; done < rows; done += most) {
-    const int64_t count = nntc_min(most, rows - done);
+  for (int64_t done = 0; done < rows; done += chunk) {
+    const int64_t count = nntc_min(chunk, rows - done);
     for (int in = 0; in < loop->inputs; in++) {
       const int64_t *strides = loop->strides[in], offset = offsets[in] + done * strides[1];
       const bool is_contiguous = strides[0] && strides[1];
@@ -141,6 +142,7 @@ static void run_strided(const void *job, int64_t begin, int64_t end) {
 void nntc_run_elementwise(const nntc_call *call, int inputs, int64_t work, nntc_elementwise_fn *run) {
   const nntc_tensor *y = call->out[0];
   const int64_t elements = nntc_tensor_elements(y);
+  assert(inputs <= NNTC_MAX_STRIDED_INPUTS);
   strided_loop loop = {call, run, inputs};
   bool broadcasts = false;
   for (int in = 0; in < inputs; in++) broadcasts |= nntc_tensor_elements(call->in[in]) != elements;

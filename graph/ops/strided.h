@@ -18,7 +18,7 @@ void nntc_run_elementwise(const nntc_call *call, int inputs, int64_t work, nntc_
 /* Gives output 0 the shape that all inputs broadcast to, but for so many trailing axes. Their ranks must be equal. */
 nntc_status nntc_infer_broadcast_shape(const nntc_call *call, int core_axes, nntc_tensor *out);
 
-/* The same for all axes. Inputs `first` and `first + 1` must have one dtype, which the output gets. */
+/* Broadcasts along all axes. Inputs `first` and `first + 1` must have one dtype, which the output gets. */
 nntc_status nntc_infer_pair(const nntc_call *call, int first, nntc_tensor *out);
 
 /* Turns a row-major index over the first `axes` axes of a shape into one over those of a shape that broadcasts to it.

@@ -1,6 +1,6 @@
 /* The sums behind bias gradients, regularizers and gradient norms. */
 #include "graph/ops/ops.h"
-#include "graph/ops/reduction.h"
+#include "graph/ops/parallel_reduction.h"
 
 static nntc_status channel_infer(const nntc_call *call, nntc_tensor *out) {
   out[0].shape = NNTC_SHAPE(call->in[0]->shape.dims[1]);

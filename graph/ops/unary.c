@@ -13,12 +13,12 @@ typedef struct {
 
 typedef float unary_fn(float x, float k);
 
-static float shifted(float x, float k) { return x + k; }
+static float add_scalar(float x, float k) { return x + k; }
 static float power(float x, float k) { return powf(x, k); }
 /* A root has no finite derivative at 0. It is taken as 0 there, as that of a norm is. */
 static float power_derivative(float x, float k) { return k == 0 || (x == 0 && k < 1) ? 0 : k * powf(x, k - 1); }
-static float root(float x, float k) { return sqrtf(x); }
-static float root_derivative(float x, float k) { return x == 0 ? 0 : 0.5f / sqrtf(x); }
+static float square_root(float x, float k) { return sqrtf(x); }
+static float sqrt_derivative(float x, float k) { return x == 0 ? 0 : 0.5f / sqrtf(x); }
 static float exponential(float x, float k) { return expf(x); }
 static float logarithm(float x, float k) { return logf(x); }
 static float reciprocal(float x, float k) { return 1 / x; }
@@ -33,21 +33,21 @@ static float tangent(float x, float k) { return tanf(x); }
 static float tangent_derivative(float x, float k) { return 1 / (cosf(x) * cosf(x)); }
 static float rounded_down(float x, float k) { return floorf(x); }
 static float rounded_up(float x, float k) { return ceilf(x); }
-static float step_up(float x, float k) { return (float)(x >= 0); }
+static float heaviside(float x, float k) { return (float)(x >= 0); }
 static float as_count(float x, float k) {
   const uint32_t bits = nntc_float_bits(x);
   return bits < UINT32_C(1) << 23 ? (float)bits : x;
 }
 
-static float flat(float x, float k) { return 0; }
-static float steady(float x, float k) { return 1; }
+static float zero(float x, float k) { return 0; }
+static float one(float x, float k) { return 1; }
 
 static const struct {
   unary_fn *value, *derivative;
 } functions[] = {
-    [NNTC_ADD_SCALAR] = {shifted, steady},
+    [NNTC_ADD_SCALAR] = {add_scalar, one},
     [NNTC_POW_SCALAR] = {power, power_derivative},
-    [NNTC_SQRT] = {root, root_derivative},
+    [NNTC_SQRT] = {square_root, sqrt_derivative},
     [NNTC_EXP] = {exponential, exponential},
     [NNTC_LOG] = {logarithm, reciprocal},
     [NNTC_ABS] = {absolute, sign},
@@ -55,10 +55,10 @@ static const struct {
     [NNTC_SIN] = {sine, cosine},
     [NNTC_COS] = {cosine, cosine_derivative},
     [NNTC_TAN] = {tangent, tangent_derivative},
-    [NNTC_FLOOR] = {rounded_down, flat},
-    [NNTC_CEIL] = {rounded_up, flat},
-    [NNTC_STEP] = {step_up, flat},
-    [NNTC_AS_COUNT] = {as_count, flat},
+    [NNTC_FLOOR] = {rounded_down, zero},
+    [NNTC_CEIL] = {rounded_up, zero},
+    [NNTC_STEP] = {heaviside, zero},
+    [NNTC_AS_COUNT] = {as_count, zero},
 };
 
 /* Given a dy as input 1, it passes that back instead. A zero stays zero, whatever the derivative. */
@@ -94,7 +94,7 @@ static nntc_integer_rule unary_integer_rule(const void *params) {
   const nntc_unary_op function = ((const unary_params *)params)->function;
   const bool whole = function == NNTC_FLOOR || function == NNTC_CEIL;
   return (nntc_integer_rule){function == NNTC_AS_COUNT ? NNTC_NO_INTEGER_KERNEL : NNTC_INTEGER_TABLE,
-                             whole ? NNTC_RANGE_WHOLE : NNTC_RANGE_OBSERVED};
+                             whole ? NNTC_RANGE_INTEGRAL : NNTC_RANGE_OBSERVED};
 }
 
 static const nntc_op_type unary_op = {

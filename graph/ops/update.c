@@ -34,7 +34,7 @@ static update_job prepare_job(const nntc_call *call) {
 /* Whether an earlier update of this step has failed. The step then changes nothing more. */
 static bool has_failed(const nntc_call *call) { return call->step->not_finite && *call->step->not_finite; }
 
-static void note_result(const nntc_call *call, bool is_finite) {
+static void record_overflow(const nntc_call *call, bool is_finite) {
   const update_params *p = call->params;
   if (!is_finite && call->step->not_finite) __atomic_store_n(call->step->not_finite, &p->parameter, __ATOMIC_RELAXED);
 }
@@ -46,9 +46,9 @@ static float *part_of(const update_job *job, int operand, int64_t begin) {
 
 static void sgd_range(const void *context, int64_t begin, int64_t end) {
   const update_job *job = context;
-  note_result(job->call, job->call->device->kernels->sgd(&job->step, part_of(job, WEIGHT, begin),
-                                                         part_of(job, FIRST_MOMENT, begin),
-                                                         part_of(job, GRADIENT, begin), end - begin));
+  record_overflow(job->call, job->call->device->kernels->sgd(&job->step, part_of(job, WEIGHT, begin),
+                                                             part_of(job, FIRST_MOMENT, begin),
+                                                             part_of(job, GRADIENT, begin), end - begin));
 }
 
 static void sgd_run(const nntc_call *call) {
@@ -59,12 +59,12 @@ static void sgd_run(const nntc_call *call) {
 
 static void adam_range(const void *context, int64_t begin, int64_t end) {
   const update_job *job = context;
-  note_result(job->call, job->call->device->kernels->adam(
-                             &job->step, part_of(job, WEIGHT, begin), part_of(job, FIRST_MOMENT, begin),
-                             part_of(job, SECOND_MOMENT, begin), part_of(job, GRADIENT, begin), end - begin));
+  record_overflow(job->call, job->call->device->kernels->adam(
+                                 &job->step, part_of(job, WEIGHT, begin), part_of(job, FIRST_MOMENT, begin),
+                                 part_of(job, SECOND_MOMENT, begin), part_of(job, GRADIENT, begin), end - begin));
 }
 
-/* For moments in a small dtype, which pass through floats a block at a time. */
+/* Updates moments that are held in a compressed dtype, by decoding a block at a time. */
 static void adam_blocks(const void *context, int64_t begin, int64_t end) {
   const update_job *job = context;
   const nntc_call *call = job->call;
@@ -75,8 +75,8 @@ static void adam_blocks(const void *context, int64_t begin, int64_t end) {
     float moments[2][NNTC_MOMENT_BLOCK];
     if (count < NNTC_MOMENT_BLOCK) memset(moments, 0, sizeof moments);
     for (int i = 0; i < 2; i++) nntc_dtype_read(dtype, call->in[FIRST_MOMENT + i]->data, first, count, moments[i]);
-    note_result(call, call->device->kernels->adam(&job->step, part_of(job, WEIGHT, first), moments[0], moments[1],
-                                                  part_of(job, GRADIENT, first), count));
+    record_overflow(call, call->device->kernels->adam(&job->step, part_of(job, WEIGHT, first), moments[0], moments[1],
+                                                      part_of(job, GRADIENT, first), count));
     const uint64_t bits = nntc_random_bits(key, (uint64_t)first);
     for (int i = 0; i < 2; i++) {
       char *block = (char *)call->in[FIRST_MOMENT + i]->data + nntc_dtype_bytes(dtype, first);
@@ -99,7 +99,7 @@ static void adam_run(const nntc_call *call) {
   job.step.beta2 = (float)adam->beta2;
   job.step.second_gain = (float)(1 - adam->beta2);
   job.step.epsilon = (float)fmax(adam->epsilon * (adam->torch_ref ? second_correction : 1), FLT_MIN);
-  job.step.shrink = (float)(1 - rate * adam->weight_decay);
+  job.step.decay_factor = (float)(1 - rate * adam->weight_decay);
   const int64_t elements = nntc_tensor_elements(call->in[WEIGHT]);
   if (call->in[FIRST_MOMENT]->dtype == &nntc_dtype_fp32) {
     nntc_threads_split(call->device->threads, elements, 8, adam_range, &job);
@@ -134,7 +134,7 @@ static void sparse_sgd_run(const nntc_call *call) {
   const int32_t *indices = call->in[INDICES]->data;
   for (int64_t i = 0, count = nntc_tensor_elements(call->in[INDICES]); i < count; i++) {
     float *row = nntc_floats(call->in[WEIGHT]) + indices[i] * width;
-    note_result(call, call->device->kernels->sgd(&step, row, NULL, nntc_floats(call->in[ROWS]) + i * width, width));
+    record_overflow(call, call->device->kernels->sgd(&step, row, NULL, nntc_floats(call->in[ROWS]) + i * width, width));
   }
 }
 

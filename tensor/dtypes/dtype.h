@@ -32,10 +32,10 @@ typedef struct {
 
   const nntc_quantizer *quantizer;
   int32_t min_code, max_code, scales_per_group;
-  float smallest_scale; /* For the affine quantizer. */
+  float smallest_scale; /* The affine quantizer's lower bound on a scale. */
 } nntc_dtype;
 
-/* For a row whose blocks are single numbers. */
+/* Fills in the block fields of a dtype whose blocks are single numbers. */
 #define NNTC_SCALARS(bytes) .block_elements = 1, .block_bytes = (bytes), .alignment = (bytes)
 
 extern const nntc_dtype nntc_dtype_fp64, nntc_dtype_fp32, nntc_dtype_fp16, nntc_dtype_bf16;
@@ -49,13 +49,13 @@ extern const nntc_dtype nntc_dtype_root8;
 
 static inline bool nntc_dtype_is_float(const nntc_dtype *dtype) { return dtype->kind == 'f'; }
 
-/* int32, int64 or bool. */
+/* Returns whether the dtype is int32, int64 or bool. */
 static inline bool nntc_dtype_holds_integers(const nntc_dtype *dtype) { return dtype->write_integers != NULL; }
 
-/* Quantized, with its scales inside its blocks. */
+/* Returns whether the dtype is block-quantized, with its scales inside its blocks. */
 static inline bool nntc_dtype_is_self_contained(const nntc_dtype *dtype) { return !dtype->kind && !dtype->quantizer; }
 
-/* The last block is padded. */
+/* Returns the bytes that the elements take, with the last block padded. */
 static inline size_t nntc_dtype_bytes(const nntc_dtype *dtype, int64_t elements) {
   return (size_t)((elements + dtype->block_elements - 1) / dtype->block_elements) * dtype->block_bytes;
 }
@@ -64,14 +64,14 @@ static inline size_t nntc_dtype_bytes(const nntc_dtype *dtype, int64_t elements)
 const nntc_dtype *nntc_dtype_with_file_tag(const char *file_tag);
 const nntc_dtype *nntc_dtype_with_kind(char kind, size_t bytes);
 
-/* One that holds integers, or null. */
+/* Returns the integer dtype of that name, or null. */
 const nntc_dtype *nntc_find_integer_dtype(const char *name);
 
-/* Among the types that weights can have, the application's included. */
+/* Finds a dtype that weights can have, including those that the application has registered. */
 nntc_status nntc_find_dtype(const nntc_context *context, const char *name, const nntc_dtype **dtype);
 nntc_status nntc_register_dtype(nntc_context *context, const nntc_dtype_descriptor *descriptor);
 
-/* Any run of numbers. Where it covers part of a block, writing decodes the block, changes it and encodes it again. */
+/* These access any range of numbers. Writing part of a block decodes the block, changes it and encodes it again. */
 void nntc_dtype_read(const nntc_dtype *dtype, const void *data, int64_t first, int64_t count, float *numbers);
 void nntc_dtype_write(const nntc_dtype *dtype, void *data, int64_t first, int64_t count, const float *numbers);
 

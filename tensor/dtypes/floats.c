@@ -45,7 +45,7 @@ static void bf16_encode(void *user_data, void *bytes, const float *values, int64
   for (int64_t i = 0; i < count; i++) {
     const uint32_t bits = nntc_float_bits(values[i]), tie_to_even = bits >> 16 & 1;
     const bool is_nan = (bits & INT32_MAX) > 0x7f800000; /* Rounding could turn it into infinity or zero. */
-    ((uint16_t *)bytes)[i] = (uint16_t)nntc_pick(is_nan, 0x7fc0, (bits + 0x7fff + tie_to_even) >> 16);
+    ((uint16_t *)bytes)[i] = (uint16_t)nntc_select_bits(is_nan, 0x7fc0, (bits + 0x7fff + tie_to_even) >> 16);
   }
 }
 

@@ -21,8 +21,8 @@ static inline float nntc_bits_float(uint32_t bits) {
   return value;
 }
 
-/* Without a branch, which would keep the compiler from computing both sides for a whole vector. */
-static inline uint32_t nntc_pick(bool condition, uint32_t yes, uint32_t no) {
+/* Selects without a branch, which would keep the loop from vectorizing. */
+static inline uint32_t nntc_select_bits(bool condition, uint32_t yes, uint32_t no) {
   return no ^ ((yes ^ no) & -(uint32_t)condition);
 }
 
@@ -38,20 +38,20 @@ static inline float nntc_largest_magnitude(const float *values, int count) {
 
 static inline float nntc_half_value(uint16_t half) {
   const int32_t magnitude = half & 0x7fff;
-  const uint32_t normal = ((uint32_t)magnitude << 13) + nntc_pick(magnitude >= 0x7c00, 0xe0U << 23, 0x70U << 23);
+  const uint32_t normal = ((uint32_t)magnitude << 13) + nntc_select_bits(magnitude >= 0x7c00, 0xe0U << 23, 0x70U << 23);
   const uint32_t subnormal = nntc_float_bits((float)magnitude * 0x1p-24f);
-  return nntc_bits_float(nntc_pick(magnitude < 0x400, subnormal, normal) | (uint32_t)(half & 0x8000) << 16);
+  return nntc_bits_float(nntc_select_bits(magnitude < 0x400, subnormal, normal) | (uint32_t)(half & 0x8000) << 16);
 }
 
-/* To nearest, ties to even. */
+/* Rounds to the nearest fp16, with ties to even. */
 static inline uint16_t nntc_half_round(float value) {
   const uint32_t bits = nntc_float_bits(value), magnitude = bits & INT32_MAX;
   const uint32_t normal = (magnitude - (0x70U << 23) + 0xfff + (magnitude >> 13 & 1)) >> 13;
   /* Next to one half, a float's last place is the unit of a subnormal half, so the addition does the rounding. */
   const uint32_t subnormal = nntc_float_bits(nntc_bits_float(magnitude) + 0.5f) - nntc_float_bits(0.5f);
-  const uint32_t finite = nntc_pick(magnitude < nntc_float_bits(0x1p-14f), subnormal, normal);
-  const uint32_t beyond = nntc_pick(magnitude > 0x7f800000, 0x7e00, 0x7c00);
-  return (uint16_t)(nntc_pick(magnitude < nntc_float_bits(0x1p16f), finite, beyond) | (bits >> 16 & 0x8000));
+  const uint32_t finite = nntc_select_bits(magnitude < nntc_float_bits(0x1p-14f), subnormal, normal);
+  const uint32_t beyond = nntc_select_bits(magnitude > 0x7f800000, 0x7e00, 0x7c00);
+  return (uint16_t)(nntc_select_bits(magnitude < nntc_float_bits(0x1p16f), finite, beyond) | (bits >> 16 & 0x8000));
 }
 
 #endif

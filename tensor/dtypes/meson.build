@@ -3,7 +3,6 @@ library_sources += files(
   'moments.c',
   'planes.c',
   'q6_k.c',
-  'runs.c',
 )
 vectorized_sources += files(
   'affine.c',

@@ -6,7 +6,7 @@ enum { BLOCK = 8, CHUNK_BLOCKS = 64, CHUNK = BLOCK * CHUNK_BLOCKS };
 
 static const uint64_t LOWEST_BITS = UINT64_C(0x0101010101010101);
 
-/* Between the bits of a byte and the lowest bits of eight bytes. */
+/* These convert between the bits of a byte and the lowest bits of eight bytes. */
 static uint64_t spread_bits(uint8_t bits) {
   return (((bits * LOWEST_BITS) & UINT64_C(0x8040201008040201)) + 0x7f * LOWEST_BITS) >> 7 & LOWEST_BITS;
 }

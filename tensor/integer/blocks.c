@@ -6,8 +6,8 @@
 
 enum {
   CODES_PACKED_AT_ONCE = 512,
-  OUTPUT_COST = 32, /* In products. */
-  PACKING_COST = 4, /* In pixels. */
+  OUTPUT_COST = 32, /* The cost of one output, in multiply-adds. */
+  PACKING_COST = 4, /* The cost of packing, in output pixels. */
 };
 
 /* What a lone tap strides past need not be staged. */

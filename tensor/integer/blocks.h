@@ -1,4 +1,4 @@
-/* What the methods of an integer product share: cutting it into tasks, and putting its operands in a tile's form. */
+/* What the methods of an integer product share: cutting it into tasks, and putting its operands in a tile's layout. */
 #ifndef NNTC_TENSOR_INTEGER_BLOCKS_H
 #define NNTC_TENSOR_INTEGER_BLOCKS_H
 
@@ -12,8 +12,8 @@ typedef struct {
   const nntc_integer_tile *tile;
   nntc_window window;              /* Over the staged image, which lacks the pixels that a lone tap strides past. */
   int64_t groups, inputs, outputs; /* The last two within a group. A depthwise filter counts as one group. */
-  int64_t pixel_cells, width;      /* Of a staged row. */
-  int64_t images, rows;            /* Of outputs, in a full block. */
+  int64_t pixel_cells, width;      /* The cells of a staged pixel, and the pixels of a staged row. */
+  int64_t images, rows;            /* The images and output rows of a full block. */
   int64_t bands, blocks, panels, parts;
   nntc_threads *threads; /* Null for little work. */
   size_t slot_bytes;     /* A task's scratch, which starts with its staged block. */
@@ -22,7 +22,7 @@ typedef struct {
 
 typedef struct {
   int64_t group, first_image, images, first_row, rows;
-  int64_t height; /* Of each staged image. */
+  int64_t height; /* The height of each staged image. */
   nntc_range panels;
   int32_t *staged;
   char *spare; /* The method's own scratch. */

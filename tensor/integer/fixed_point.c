@@ -65,7 +65,7 @@ nntc_encoding nntc_encoding_for(nntc_code_type type, nntc_range_rule rule, nntc_
   const bool wide = type == NNTC_QINT16_CODES;
   const nntc_code_range limits = {wide ? INT16_MIN : INT8_MIN, wide ? INT16_MAX : INT8_MAX};
   nntc_affine affine = rule >= NNTC_RANGE_SIGMOID ? fixed_affine(type, rule) : nntc_fit_affine(observed, limits, wide);
-  if (rule == NNTC_RANGE_WHOLE) affine.scale = affine.scale < 1 ? 1 : roundf(affine.scale);
+  if (rule == NNTC_RANGE_INTEGRAL) affine.scale = affine.scale < 1 ? 1 : roundf(affine.scale);
   return (nntc_encoding){affine.scale, affine.zero_point,
                          nntc_clamped_codes(affine.scale, affine.zero_point, clamp, limits)};
 }

@@ -13,7 +13,7 @@ extern const char *const nntc_code_type_names[];
 /* Where an op's output gets its scale and zero point. */
 typedef enum {
   NNTC_RANGE_OBSERVED,
-  NNTC_RANGE_WHOLE, /* Observed, with the scale rounded to a whole number. */
+  NNTC_RANGE_INTEGRAL, /* Observed, with the scale rounded to a whole number. */
   NNTC_RANGE_OF_INPUT,
   NNTC_RANGE_SIGMOID,
   NNTC_RANGE_TANH,

@@ -9,7 +9,7 @@
 
 static nntc_arm_features arm;
 
-static void ask_arm(void) { arm = nntc_detect_arm_features(); }
+static void detect_arm(void) { arm = nntc_detect_arm_features(); }
 #endif
 
 const nntc_integer_tile *nntc_supported_tile(int64_t lanes, size_t index) {
@@ -19,7 +19,7 @@ const nntc_integer_tile *nntc_supported_tile(int64_t lanes, size_t index) {
   if (lanes >= 8 && index-- == 0) return &nntc_code_kernels_avx2.pairs;
 #elif defined(NNTC_ARM_KERNELS)
   static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, ask_arm);
+  pthread_once(&once, detect_arm);
   if (lanes >= 4 && arm.i8mm && index-- == 0) return &nntc_tile_i8mm;
   if (lanes >= 4 && arm.dotprod && index-- == 0) return &nntc_tile_dotprod;
   if (lanes >= 4 && index-- == 0) return &nntc_code_kernels_neon.pairs;

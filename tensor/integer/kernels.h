@@ -11,7 +11,7 @@ enum { NNTC_CODE_TILE_ROWS = 6, NNTC_MAX_TILE_COLUMNS = 64, NNTC_SQUARE_SIDE = 4
 /* Both operands are read in cells of 32 bits, which hold four 8-bit codes or two 16-bit ones. A row of the left
  * operand is a few runs of cells. The panel has a row for each of those cells, with a cell for each column. */
 typedef struct {
-  const int64_t *run_starts; /* In cells, from the row's pointer. */
+  const int64_t *run_starts; /* Offsets from the row's pointer, in cells. */
   int64_t runs, run_cells;
   const int32_t *panel;
 } nntc_cell_walk;
@@ -31,7 +31,7 @@ typedef struct {
   const nntc_code_kernels *kernels;
 } nntc_integer_tile;
 
-/* The channels of one tile, in the form that vectors apply. */
+/* The channels of one tile, laid out for vector loads. */
 typedef struct {
   int32_t bias[NNTC_MAX_TILE_COLUMNS], offset[NNTC_MAX_TILE_COLUMNS];
   int32_t mantissa[NNTC_MAX_TILE_COLUMNS], exponent[NNTC_MAX_TILE_COLUMNS];
@@ -72,9 +72,9 @@ struct nntc_code_kernels {
   void (*requantize)(const nntc_requantizer *by, int8_t *const *y, const int32_t *sums, int64_t sums_step, int64_t rows,
                      int64_t columns);
   /* Winograd's transforms, of 6 by 6 pixels, of a panel's cells, and back to the sums of 4 by 4 pixels. */
-  void (*spread_image)(int32_t *planes, int64_t plane_step, const int8_t *const *pixels, int64_t channels);
-  void (*spread_filter)(int32_t *planes, int64_t plane_step, const int32_t *taps, int64_t tap_step, int64_t cells);
-  void (*gather)(int32_t *sums, const int32_t *planes, int64_t plane_step, int64_t columns, bool accumulate);
+  void (*transform_input)(int32_t *planes, int64_t plane_step, const int8_t *const *pixels, int64_t channels);
+  void (*transform_filter)(int32_t *planes, int64_t plane_step, const int32_t *taps, int64_t tap_step, int64_t cells);
+  void (*transform_output)(int32_t *sums, const int32_t *planes, int64_t plane_step, int64_t columns, bool accumulate);
   int32_t (*dot)(const int16_t *x, const int8_t *weights, int64_t count);
   void (*combine)(const nntc_code_arithmetic *how, void *y, const void *a, const void *b, int64_t count);
   /* One row of outputs of one channels-last image. */

@@ -13,12 +13,12 @@ typedef struct {
   const nntc_integer_tile *tile;
   nntc_window window;
   int64_t batch, groups;
-  int64_t in_channels, out_channels; /* Of all groups together. */
-  size_t bytes;                      /* Of a code of x or y. */
+  int64_t in_channels, out_channels; /* These count the channels of all groups. */
+  size_t bytes;                      /* The size of one element of x or y. */
 
   /* Planning reads none of these. */
   const void *x;
-  int32_t zero_point;    /* Of x; 0 for 16-bit codes. */
+  int32_t zero_point;    /* The zero point of x, which is 0 for 16-bit codes. */
   const int8_t *weights; /* A depthwise filter may be null, and then all its codes are NNTC_IMPLIED_WEIGHT. */
   const nntc_channel *channels;
   nntc_code_range codes;

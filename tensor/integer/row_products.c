@@ -4,13 +4,13 @@
 #include "tensor/quant/groups.h"
 
 /* A binary code has a byte of signs for each piece of 8 inputs. A piece's table has its sum under every such byte. */
-enum { MOST_ROWS = 4, PIECE = 8, SIGNINGS = 1 << PIECE, PIECES_AT_ONCE = 24 };
+enum { MAX_ROWS = 4, PIECE = 8, SIGN_PATTERNS = 1 << PIECE, PIECES_AT_ONCE = 24 };
 
 static bool is_binary(const nntc_tensor *weight) { return weight->dtype->quantizer == &nntc_quantizer_binary_code; }
 
 bool nntc_row_products_suit(const nntc_gemm *gemm, const nntc_tensor *weight) {
   const nntc_dtype *dtype = weight->dtype;
-  if (gemm->rows > MOST_ROWS || gemm->depth % dtype->block_elements || gemm->a.column_step != 1) return false;
+  if (gemm->rows > MAX_ROWS || gemm->depth % dtype->block_elements || gemm->a.column_step != 1) return false;
   if (!is_binary(weight)) return dtype == &nntc_dtype_q8_0 || dtype == &nntc_dtype_q4_0;
   return weight->scheme.axis == 0 && weight->scheme.group_size % PIECE == 0;
 }
@@ -46,9 +46,9 @@ static void tabulate(float *table, const float *x) {
 
 static float look_up(const float *tables, const uint8_t *signs, int64_t planes, int64_t pieces) {
   float even = 0, odd = 0;
-  for (; pieces >= 2; pieces -= 2, tables += (int64_t)2 * SIGNINGS, signs += 2 * planes) {
+  for (; pieces >= 2; pieces -= 2, tables += (int64_t)2 * SIGN_PATTERNS, signs += 2 * planes) {
     even += tables[signs[0]];
-    odd += tables[SIGNINGS + signs[planes]];
+    odd += tables[SIGN_PATTERNS + signs[planes]];
   }
   return even + odd + (pieces ? tables[signs[0]] : 0);
 }
@@ -58,11 +58,11 @@ static void multiply_binary(const job *j, int64_t row, int64_t begin, int64_t en
   const nntc_gemm *g = j->gemm;
   const nntc_grouping grouping = nntc_grouping_of(j->weight);
   const int64_t planes = j->weight->dtype->scales_per_group, group_pieces = grouping.group_size / PIECE;
-  float tables[PIECES_AT_ONCE * SIGNINGS];
+  float tables[PIECES_AT_ONCE * SIGN_PATTERNS];
   for (int64_t first = 0, pieces; first < g->depth / PIECE; first += pieces) {
     pieces = nntc_min(nntc_min(g->depth / PIECE - first, group_pieces - first % group_pieces), PIECES_AT_ONCE);
     for (int64_t i = 0; i < pieces; i++) {
-      tabulate(tables + i * SIGNINGS, g->a.data + row * g->a.row_step + (first + i) * PIECE);
+      tabulate(tables + i * SIGN_PATTERNS, g->a.data + row * g->a.row_step + (first + i) * PIECE);
     }
     const uint8_t *signs = row_of(j, begin) + first * planes;
     const float *scales = j->weight->scales + (begin * grouping.groups_per_row + first / group_pieces) * planes;

@@ -13,7 +13,7 @@ enum {
   TAPS = 9,
   CHANNEL_UNIT = 16,
   CHANNELS_AT_ONCE = 128, /* Below 2^25 / (9 * 128 * 128). */
-  MOST_SQUARES = 96,
+  MAX_SQUARES = 96,
   BLOCK_BYTES = 1400 << 10,
 };
 
@@ -38,7 +38,7 @@ static winograd_plan plan_for(const nntc_device *device, const nntc_code_product
   winograd_plan plan = {nntc_cut_product(device, p, p->tile, 0), p->batch * squares_of_image(&p->window)};
   nntc_blocking *b = &plan.blocking;
   const int64_t columns = p->tile->columns, line = NNTC_VECTOR_ALIGNMENT / sizeof(int32_t);
-  const int64_t fitting = nntc_clamp(BLOCK_BYTES / (p->in_channels * 2 * PLANES) / ROWS, 1, MOST_SQUARES / ROWS) * ROWS;
+  const int64_t fitting = nntc_clamp(BLOCK_BYTES / (p->in_channels * 2 * PLANES) / ROWS, 1, MAX_SQUARES / ROWS) * ROWS;
   plan.block_squares = nntc_min(fitting, nntc_round_up(plan.squares, ROWS));
   b->blocks = nntc_ceil_div(plan.squares, plan.block_squares);
   if (b->blocks > device->thread_count) b->blocks = nntc_round_up(b->blocks, device->thread_count);
@@ -63,7 +63,7 @@ static corner corner_of(const nntc_window *w, int64_t square) {
   return (corner){square / across / down, square / across % down * SQUARE, square % across * SQUARE};
 }
 
-static void spread_squares(const winograd_plan *plan, nntc_range squares, int32_t *planes, int8_t *padding) {
+static void transform_input_tiles(const winograd_plan *plan, nntc_range squares, int32_t *planes, int8_t *padding) {
   const nntc_code_product *p = plan->blocking.product;
   const nntc_window *w = &p->window;
   memset(padding, p->zero_point, (size_t)p->in_channels);
@@ -75,7 +75,7 @@ static void spread_squares(const winograd_plan *plan, nntc_range squares, int32_
       const bool inside = y >= 0 && y < w->y.in && x >= 0 && x < w->x.in;
       pixels[i] = inside ? (const int8_t *)p->x + ((at.image * w->y.in + y) * w->x.in + x) * p->in_channels : padding;
     }
-    p->tile->kernels->spread_image(planes, plan->image_step, pixels, p->in_channels);
+    p->tile->kernels->transform_input(planes, plan->image_step, pixels, p->in_channels);
   }
 }
 
@@ -85,8 +85,8 @@ static void multiply_planes(const winograd_plan *plan, char *memory, nntc_range 
   const nntc_integer_tile *tile = b->tile;
   const int64_t columns = tile->columns, tile_sums = ROWS * columns;
   int32_t *filter = (int32_t *)(memory + plan->filter), *products = (int32_t *)(memory + plan->rest);
-  tile->kernels->spread_filter(filter, plan->filter_step, (int32_t *)(memory + plan->panel) + cells.begin * columns,
-                               b->pixel_cells * columns, nntc_length(cells) * columns);
+  tile->kernels->transform_filter(filter, plan->filter_step, (int32_t *)(memory + plan->panel) + cells.begin * columns,
+                                  b->pixel_cells * columns, nntc_length(cells) * columns);
   for (int64_t first = 0; first < squares; first += ROWS) {
     const int32_t *rows[ROWS];
     for (int i = 0; i < ROWS; i++) rows[i] = (int32_t *)memory + nntc_min(first + i, squares - 1) * b->pixel_cells;
@@ -96,8 +96,8 @@ static void multiply_planes(const winograd_plan *plan, char *memory, nntc_range 
       tile->multiply(&walk, rows, products + plane * tile_sums);
     }
     for (int64_t i = first; i < nntc_min(first + ROWS, squares); i++) {
-      tile->kernels->gather((int32_t *)(memory + plan->sums) + i * SQUARE * SQUARE * columns,
-                            products + (i - first) * columns, tile_sums, columns, cells.begin != 0);
+      tile->kernels->transform_output((int32_t *)(memory + plan->sums) + i * SQUARE * SQUARE * columns,
+                                      products + (i - first) * columns, tile_sums, columns, cells.begin != 0);
     }
   }
 }
@@ -124,7 +124,7 @@ static void run_task(const void *job, int64_t task, int slot) {
   const nntc_range squares = nntc_share(plan->squares, ROWS, task / b->parts, b->blocks);
   const nntc_range panels = nntc_share(b->panels, 1, task % b->parts, b->parts);
   char *memory = b->scratch + (size_t)slot * b->slot_bytes;
-  spread_squares(plan, squares, (int32_t *)memory, (int8_t *)memory + plan->rest);
+  transform_input_tiles(plan, squares, (int32_t *)memory, (int8_t *)memory + plan->rest);
   for (int64_t panel = panels.begin; panel < panels.end; panel++) {
     const nntc_range channels = nntc_panel_channels(b, 0, panel);
     int32_t column_sums[NNTC_MAX_TILE_COLUMNS];

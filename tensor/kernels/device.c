@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 
-enum { MOST_DEFAULT_THREADS = 8 }; /* Steps of the size that devices train gain nothing from more. */
+enum { MAX_DEFAULT_THREADS = 8 }; /* Steps of the size that devices train gain nothing from more. */
 
 #ifdef NNTC_X86_KERNELS
 static bool has_avx2(void) { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); }
@@ -80,7 +80,7 @@ static nntc_status choose_blas(nntc_device *device, bool bounded_memory) {
 
 nntc_status nntc_device_choose(nntc_device *device, const char *isa, int thread_count, bool bounded_memory) {
   *device = (nntc_device){.winograd = true};
-  device->thread_count = thread_count ? thread_count : (int)nntc_min(nntc_available_cores(), MOST_DEFAULT_THREADS);
+  device->thread_count = thread_count ? thread_count : (int)nntc_min(nntc_available_cores(), MAX_DEFAULT_THREADS);
   NNTC_TRY(choose_kernels(device, isa));
   return choose_blas(device, bounded_memory);
 }

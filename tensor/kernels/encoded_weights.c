@@ -59,7 +59,7 @@ int64_t nntc_encoded_filter_scratch_floats(const nntc_kernels *kernels, const nn
   return nntc_scratch_floats(kernels->panel_width * inputs_at_once(filter) * taps_of(filter));
 }
 
-/* The taps of one output and input are neighbours in the filter, and each goes to its own stretch of the panel. */
+/* The taps of one output and input are neighbours in the filter, and each goes to its own range of the panel. */
 static void pack_filter_panel(const nntc_kernels *kernels, const nntc_panels *panel, nntc_filter_part part,
                               float *scratch) {
   const int64_t taps = taps_of(part.filter), tap_step = part.depth * panel->width;

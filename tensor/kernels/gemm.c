@@ -6,8 +6,8 @@
 enum {
   BLOCK_DEPTH = 256,    /* A tile of a, at this depth, stays in the first-level cache... */
   BLOCK_FLOATS = 32768, /* ...while a packed block of b streams from the second. */
-  MOST_BLOCK_COLUMNS = 512,
-  MOST_PARTIAL_FLOATS = 65536,
+  MAX_BLOCK_COLUMNS = 512,
+  MAX_PARTIAL_FLOATS = 65536,
 };
 
 /* With few rows, waiting for b is the cost. Small blocks with long runs overlap that best. */
@@ -16,10 +16,10 @@ enum { FEW_ROWS = 96, FEW_ROWS_BLOCK_FLOATS = 8192, FEW_ROWS_DEPTH = 64 };
 /* A transposed a is read in place up to this step, and beyond it is copied in strips. */
 enum { LONGEST_STEP = 256, STRIP_ROWS = 4 * NNTC_TILE_ROWS };
 
-/* An a or c that the caches cannot hold is fetched this far ahead, and a transposed a by blocks up to this size. */
-enum { CACHED_FLOATS = 1 << 20, ROWS_AHEAD = 2 * NNTC_TILE_ROWS, MOST_FETCHED_FLOATS = 65536 };
+/* An a or c that the caches cannot hold is prefetched this far ahead, and a transposed a by blocks up to this size. */
+enum { CACHED_FLOATS = 1 << 20, ROWS_AHEAD = 2 * NNTC_TILE_ROWS, MAX_PREFETCHED_FLOATS = 65536 };
 
-/* For each float, in multiply-adds of a vector. */
+/* These are costs per float, in vector multiply-adds. */
 enum { PACKING_COST = 1, MOVING_COST = 4 };
 
 /* How the product is cut into tasks, and each task into blocks. */
@@ -58,26 +58,29 @@ static double cost_of_slowest_task(const gemm_plan *plan) {
          moved * MOVING_COST;
 }
 
-/* Cutting the sums changes how they round. Forward products, whose b is transposed, are spared that, so that a sample
- * gives the same bits in any batch. Returns the most rows for which it is allowed. */
-static int64_t rows_for_cutting_sums(const nntc_gemm *gemm) {
-  return gemm->relu || gemm->b.row_step == 1 ? 0 : MOST_PARTIAL_FLOATS / gemm->columns;
+/* Split-K changes how sums round. Forward products, whose b is transposed, never use it, so that a sample gives the
+ * same bits in any batch. Returns the largest number of rows for which it is allowed. */
+static int64_t max_rows_for_split_k(const nntc_gemm *gemm) {
+  return gemm->relu || gemm->b.row_step == 1 ? 0 : MAX_PARTIAL_FLOATS / gemm->columns;
 }
 
 static void choose_grid(gemm_plan *plan) {
   const nntc_gemm *gemm = plan->gemm;
   const int64_t tasks = plan->slots, tiles = nntc_ceil_div(gemm->rows, NNTC_TILE_ROWS);
   const int64_t panels = nntc_ceil_div(gemm->columns, plan->device->kernels->panel_width);
-  const bool may_cut_sums = gemm->rows <= rows_for_cutting_sums(gemm) && gemm->depth >= tasks;
+  const bool may_split_k = gemm->rows <= max_rows_for_split_k(gemm) && gemm->depth >= tasks;
   double least = cost_of_slowest_task(plan);
   /* With 0 parts across, it is the depth that is cut. */
-  for (int64_t across = may_cut_sums ? 0 : 1; across <= nntc_min(tasks, panels); across++) {
+  for (int64_t across = may_split_k ? 0 : 1; across <= nntc_min(tasks, panels); across++) {
     gemm_plan other = *plan;
     other.row_parts = across ? nntc_min(tasks / across, tiles) : 1;
     other.column_parts = across ? across : 1;
     other.depth_parts = across ? 1 : tasks;
     const double cost = cost_of_slowest_task(&other);
-    if (cost < least) least = cost, *plan = other;
+    if (cost < least) {
+      least = cost;
+      *plan = other;
+    }
   }
 }
 
@@ -91,7 +94,7 @@ static void size_scratch(gemm_plan *plan) {
   const nntc_gemm *gemm = plan->gemm;
   const nntc_kernels *kernels = plan->device->kernels;
   const int64_t depth = nntc_min(nntc_round_up(gemm->depth, 8), most_depth(gemm));
-  const int64_t columns = nntc_min(gemm->columns, MOST_BLOCK_COLUMNS);
+  const int64_t columns = nntc_min(gemm->columns, MAX_BLOCK_COLUMNS);
   const int64_t block_floats =
       has_few_rows(gemm) ? nntc_max(FEW_ROWS_BLOCK_FLOATS, BLOCK_DEPTH * kernels->panel_width) : BLOCK_FLOATS;
   plan->panel_floats = nntc_min(nntc_panels_floats(kernels, depth, columns), block_floats);
@@ -99,7 +102,7 @@ static void size_scratch(gemm_plan *plan) {
   plan->slot_floats =
       plan->panel_floats + plan->a_floats +
       nntc_scratch_floats(gemm->b_packer.scratch_rows * (columns + kernels->lanes) + gemm->b_packer.scratch_floats);
-  plan->partial_floats = nntc_scratch_floats(nntc_min(gemm->rows, rows_for_cutting_sums(gemm)) * gemm->columns);
+  plan->partial_floats = nntc_scratch_floats(nntc_min(gemm->rows, max_rows_for_split_k(gemm)) * gemm->columns);
 }
 
 static gemm_plan plan_gemm(const nntc_device *device, const nntc_gemm *gemm) {
@@ -113,7 +116,7 @@ static gemm_plan plan_gemm(const nntc_device *device, const nntc_gemm *gemm) {
   const int64_t depth_limit = has_few_rows(gemm) && gemm->b.row_step != 1 ? FEW_ROWS_DEPTH : most_depth(gemm);
   plan.block_depth = nntc_even_block(nntc_ceil_div(gemm->depth, plan.depth_parts), depth_limit, 8);
   const int64_t block_floats = has_few_rows(gemm) ? FEW_ROWS_BLOCK_FLOATS : BLOCK_FLOATS;
-  const int64_t column_limit = nntc_min(block_floats / plan.block_depth, MOST_BLOCK_COLUMNS);
+  const int64_t column_limit = nntc_min(block_floats / plan.block_depth, MAX_BLOCK_COLUMNS);
   plan.block_columns = nntc_min(nntc_even_block(columns, column_limit, width), gemm->columns);
   size_scratch(&plan);
   return plan;
@@ -130,7 +133,7 @@ static float *partial_result(const gemm_plan *plan, int64_t part) {
   return plan->scratch + plan->slots * plan->slot_floats + (part - 1) * plan->partial_floats;
 }
 
-/* Caches hold a long stride badly. */
+/* Copies a in strips, since a long stride causes cache conflict misses. */
 static void multiply_by_strips(const nntc_kernels *kernels, const nntc_product *whole, float *strip) {
   const int64_t strips = nntc_ceil_div(whole->rows, STRIP_ROWS);
   for (int64_t i = 0; i < strips; i++) {
@@ -168,7 +171,7 @@ static nntc_prefetch_range runs_of(nntc_matrix matrix, int64_t row, int64_t rows
                                  : (nntc_prefetch_range){data, columns, rows, matrix.column_step};
 }
 
-/* Of b, and empty once it is past the task's last. */
+/* A block of b. It is empty once it is past the task's last block. */
 typedef struct {
   int64_t row, column, rows, columns;
 } block;
@@ -186,8 +189,8 @@ static block block_after(const gemm_plan *plan, const gemm_task *task, block at)
   return (goes_down ? below.rows > 0 : beside.columns <= 0) ? below : beside;
 }
 
-/* Fetching has a price of its own, so it is kept for what the caches are unlikely to hold. */
-static void choose_what_to_fetch(const nntc_gemm *gemm, int64_t top, block at, block next, nntc_product *product) {
+/* Prefetching has a price of its own, so it is kept for what the caches are unlikely to hold. */
+static void choose_prefetch(const nntc_gemm *gemm, int64_t top, block at, block next, nntc_product *product) {
   const bool a_is_large = gemm->rows * gemm->depth > CACHED_FLOATS;
   const bool b_is_large = gemm->depth * gemm->columns > CACHED_FLOATS;
   if (gemm->a.column_step == 1 && product->rows > FEW_ROWS) {
@@ -202,7 +205,7 @@ static void choose_what_to_fetch(const nntc_gemm *gemm, int64_t top, block at, b
   if (!gemm->b_packer.pack && (b_is_large || product->rows <= FEW_ROWS)) {
     product->ahead[0] = runs_of(gemm->b, next.row, next.rows, next.column, next.columns);
   }
-  if (a_is_large && next.row != at.row && product->rows * next.rows <= MOST_FETCHED_FLOATS) {
+  if (a_is_large && next.row != at.row && product->rows * next.rows <= MAX_PREFETCHED_FLOATS) {
     product->ahead[1] = runs_of(gemm->a, top, product->rows, next.row, next.rows);
   }
 }
@@ -230,7 +233,7 @@ static void multiply_block(const gemm_plan *plan, const gemm_task *task, block a
   } else {
     kernels->pack(&b, 0, at.rows, nntc_matrix_at(gemm->b, at.row, at.column));
   }
-  choose_what_to_fetch(gemm, task->rows.begin, at, next, &product);
+  choose_prefetch(gemm, task->rows.begin, at, next, &product);
   if (plan->a_floats) {
     multiply_by_strips(kernels, &product, strip);
   } else {

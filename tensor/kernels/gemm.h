@@ -20,11 +20,11 @@ typedef struct {
   nntc_matrix a, b;
   nntc_packer b_packer; /* Replaces b if set. */
   float *c;
-  const float *bias; /* By column, or null. */
+  const float *bias; /* One bias for each column, or null. */
   bool relu;
 } nntc_gemm;
 
-/* Reads none of the data pointers. */
+/* Returns the scratch that the product needs. It reads none of the data pointers. */
 size_t nntc_gemm_scratch_bytes(const nntc_device *device, const nntc_gemm *gemm);
 void nntc_gemm_run(const nntc_device *device, const nntc_gemm *gemm, void *scratch);
 
@@ -33,10 +33,10 @@ static inline nntc_panels nntc_panels_for(const nntc_kernels *kernels, float *da
   return (nntc_panels){data, depth, columns, nntc_min(kernels->panel_width, nntc_round_up(columns, kernels->lanes))};
 }
 
-/* Rounded up to whole cache lines. */
+/* Rounds a count of floats up to whole cache lines. */
 static inline int64_t nntc_scratch_floats(int64_t count) { return nntc_round_up(count, NNTC_FLOATS_PER_LINE); }
 
-/* To an odd number of lines, so that planes which lie back to back fall into different sets of the cache. */
+/* Rounds up to an odd number of cache lines, so that consecutive planes map to different cache sets. */
 static inline int64_t nntc_plane_floats(int64_t count) { return nntc_scratch_floats(count) | NNTC_FLOATS_PER_LINE; }
 
 static inline int64_t nntc_panels_floats(const nntc_kernels *kernels, int64_t depth, int64_t columns) {

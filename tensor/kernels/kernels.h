@@ -41,15 +41,15 @@ typedef struct {
   nntc_panels b; /* With a depth of 1, it is a plain matrix whose rows are `width` apart. */
   nntc_tile_loop outer, inner;
   int64_t depth, a_step; /* The innermost loop, along which b advances by one row. */
-  const float *bias;     /* By column, or null. */
+  const float *bias;     /* One bias for each column, or null. */
   bool accumulate, relu;
-  /* If not 0, the floats from each row to that of a later tile, which is fetched meanwhile. */
+  /* If not 0, the floats from each row to that of a later tile, which is prefetched meanwhile. */
   int64_t a_ahead, c_ahead;
 } nntc_tile_job;
 
 typedef void nntc_tile_fn(const nntc_tile_job *job, const float *const *a, float *const *c, int64_t rows);
 
-/* Memory to be fetched: `count` runs of so many floats, whose starts are `step` apart. */
+/* Memory to be prefetched: `count` runs of so many floats, whose starts are `step` apart. */
 typedef struct {
   const float *data;
   int64_t count, floats, step;
@@ -73,14 +73,14 @@ typedef struct {
   int64_t b_step, panel_step;
   float *c;
   int64_t c_step;
-  const float *bias; /* By column, or null. */
+  const float *bias; /* One bias for each column, or null. */
   bool accumulate, relu;
   nntc_prefetch_range ahead[2]; /* What will be wanted next, which is brought into the cache meanwhile. */
 } nntc_product;
 
 typedef enum { NNTC_WINOGRAD_INPUT, NNTC_WINOGRAD_FILTER, NNTC_WINOGRAD_OUTPUT } nntc_winograd_part;
 
-/* For output tiles of that side, which is 2 or 4. */
+/* Returns the side of a part's square, for output tiles of side 2 or 4. */
 static inline int nntc_winograd_side(nntc_winograd_part part, int tile) {
   return part == NNTC_WINOGRAD_INPUT ? tile + 2 : part == NNTC_WINOGRAD_FILTER ? 3 : tile;
 }
@@ -91,7 +91,7 @@ typedef struct {
   int tile;
   float *planes;
   int64_t plane_step, count;
-  const float *bias; /* For gathering an output, like relu; may be null. */
+  const float *bias; /* For the output transform, like relu; may be null. */
   bool relu;
 } nntc_winograd_square;
 
@@ -154,14 +154,14 @@ typedef struct {
   float clip, decay, learning_rate;
   float momentum;                                /* Adam's beta1. */
   float first_gain, beta2, second_gain, epsilon; /* Adam only: the gains are 1 - beta, rounded once. */
-  float shrink;                                  /* Adam only: the factor of decoupled weight decay. */
+  float decay_factor;                            /* Adam only: the factor of decoupled weight decay. */
 } nntc_update_step;
 
 /* Pooling works on one channels-last image. */
 typedef struct {
   nntc_window window;
   int64_t channels;
-  bool wide_argmax;   /* The winning taps are stored as fp32 rather than uint8. */
+  bool wide_argmax;   /* The argmax indices are stored as fp32 rather than uint8. */
   const float *signs; /* If not null, cells are compared after multiplying by these: 1, 0 or -1 for each channel. */
   bool accumulate;    /* The gradient is added to dx. */
 } nntc_pooling;
@@ -178,10 +178,11 @@ typedef struct {
   int64_t lanes, panel_width;
 
   nntc_tile_fn *tile;
-  /* The same with a[row][i + column] in place of a[row][i], and no innermost loop. */
+  /* The depthwise tile reads a[row][i + column] in place of a[row][i], and has no innermost loop. */
   nntc_tile_fn *depthwise_tile;
   void (*product)(const nntc_product *product);
-  /* From cells to planes and back. A filter is spread in whole vectors only, and an input is never gathered. */
+  /* From cells to planes and back. A filter is transformed in whole vectors only, and an input is never transformed
+   * back. */
   void (*winograd_transform)(const nntc_winograd_square *square, const float *const *cells);
   void (*winograd_inverse_transform)(const nntc_winograd_square *square, float *const *cells);
   /* Fills `rows` rows of the panels, starting at `first_row`. */
@@ -203,8 +204,8 @@ typedef struct {
   void (*activate)(nntc_activation activation, float *y, const float *x, int64_t count);
   void (*activation_gradient)(nntc_activation activation, float *dx, const float *dy, const float *saved,
                               int64_t count);
-  void (*pack_signs)(uint32_t *signs, const float *x, int64_t count);
-  void (*gate_by_signs)(float *dx, const float *dy, const uint32_t *signs, int64_t count);
+  void (*pack_relu_mask)(uint32_t *signs, const float *x, int64_t count);
+  void (*masked_relu_gradient)(float *dx, const float *dy, const uint32_t *signs, int64_t count);
   void (*dropout)(float *y, const float *x, int64_t rows, int64_t columns, const nntc_dropout_mask *mask);
   void (*softmax)(float *y, const float *x, int64_t rows, int64_t columns);
   float (*log_loss)(const float *x, int64_t columns, int64_t label); /* Minus the log of one element of the softmax. */
@@ -219,14 +220,14 @@ typedef struct {
   double (*sigmoid_cross_entropy)(const float *logits, const float *labels, int64_t count);
 
   void (*column_sums)(float *sums, const float *x, int64_t rows, int64_t columns);
-  /* `spread` is the sum of squared distances from the mean. */
-  void (*column_moments)(float *mean, float *spread, const float *x, int64_t rows, int64_t columns);
+  /* `m2` is the sum of squared distances from the mean. */
+  void (*column_moments)(float *mean, float *m2, const float *x, int64_t rows, int64_t columns);
   void (*normalize)(const nntc_normalization *by, float *y, const float *x, int64_t rows);
   /* With g = dy where the ReLU let x through: the column sums of g and of g * (x - mean). */
   void (*normalize_sums)(const nntc_normalization *by, float *sums, float *centered_sums, const float *dy,
                          const float *x, int64_t rows);
-  /* dx = (g + (x - mean) * slope + offset) * scale. */
-  void (*normalize_gradient)(const nntc_normalization *by, const float *slope, const float *offset, float *dx,
+  /* dx = (g + (x - mean) * coefficient + offset) * scale. */
+  void (*normalize_gradient)(const nntc_normalization *by, const float *coefficient, const float *offset, float *dx,
                              const float *dy, const float *x, int64_t rows);
 
   void (*normalize_rows)(const nntc_row_normalization *by, float *y, const float *x, int64_t rows);
@@ -238,20 +239,20 @@ typedef struct {
   void (*lstm_step)(const nntc_cell *cell, float *saved, const float *a, const float *u, float *h, float *c);
   void (*lstm_step_gradient)(const nntc_cell *cell, float *da, const float *saved, const float *old_c, const float *c,
                              const float *dh, float *dc);
-  /* Opens the first two gates, and multiplies the operand by the reset gate. */
+  /* Activates the first two gates, and multiplies the operand by the reset gate. */
   void (*gru_reset)(const nntc_cell *cell, float *saved, const float *a, const float *u, float *product,
                     const float *operand);
   void (*gru_reset_gradient)(const nntc_cell *cell, float *da, const float *saved, const float *d_product,
                              float *d_operand, const float *operand);
-  /* Opens the third, and blends it into h. */
+  /* Activates the third gate, and blends it into h. */
   void (*gru_blend)(const nntc_cell *cell, float *saved, const float *a, const float *u, float *h);
   void (*gru_blend_gradient)(const nntc_cell *cell, float *da, const float *saved, const float *old_h, float *dh);
 
-  /* `winners` may be null. */
-  void (*max_pool)(const nntc_pooling *pooling, float *y, void *winners, const float *x);
+  /* `argmax` may be null. */
+  void (*max_pool)(const nntc_pooling *pooling, float *y, void *argmax, const float *x);
   void (*average_pool)(const nntc_pooling *pooling, float *y, const float *x);
-  /* Of max pooling given its winners, else of average pooling. */
-  void (*pool_gradient)(const nntc_pooling *pooling, float *dx, const float *dy, const void *winners);
+  /* Computes the gradient of max pooling given its argmax, or of average pooling given null. */
+  void (*pool_gradient)(const nntc_pooling *pooling, float *dx, const float *dy, const void *argmax);
   /* Splits dy equally among the pixels where x equals the channel's maximum y. */
   void (*global_max_gradient)(float *dx, const float *dy, const float *x, const float *y, int64_t pixels,
                               int64_t channels);

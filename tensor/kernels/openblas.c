@@ -5,10 +5,10 @@
 #include <string.h>
 
 /* From the CBLAS standard. */
-enum { ROW_MAJOR = 101, AS_IS = 111, TRANSPOSED = 112 };
+enum { ROW_MAJOR = 101, NO_TRANS = 111, TRANSPOSED = 112 };
 
 struct nntc_openblas {
-  void (*sgemm)(int order, int a_form, int b_form, int m, int n, int k, float alpha, const float *a, int a_step,
+  void (*sgemm)(int order, int trans_a, int trans_b, int m, int n, int k, float alpha, const float *a, int a_step,
                 const float *b, int b_step, float beta, float *c, int c_step);
   bool has_own_threads;
 };
@@ -57,17 +57,17 @@ nntc_status nntc_openblas_load(const nntc_openblas **blas) {
 bool nntc_openblas_has_own_threads(const nntc_openblas *blas) { return blas->has_own_threads; }
 
 typedef struct {
-  int form, step;
+  int trans, step;
 } operand;
 
 static operand describe(nntc_matrix matrix, int64_t columns) {
-  if (matrix.column_step == 1 && matrix.row_step >= columns) return (operand){AS_IS, (int)matrix.row_step};
+  if (matrix.column_step == 1 && matrix.row_step >= columns) return (operand){NO_TRANS, (int)matrix.row_step};
   return (operand){TRANSPOSED, (int)matrix.column_step};
 }
 
 void nntc_openblas_multiply(const nntc_openblas *blas, int64_t rows, int64_t columns, int64_t depth, nntc_matrix a,
                             nntc_matrix b, float *c, int64_t c_step, bool accumulate) {
   const operand left = describe(a, depth), right = describe(b, columns);
-  blas->sgemm(ROW_MAJOR, left.form, right.form, (int)rows, (int)columns, (int)depth, 1, a.data, left.step, b.data,
+  blas->sgemm(ROW_MAJOR, left.trans, right.trans, (int)rows, (int)columns, (int)depth, 1, a.data, left.step, b.data,
               right.step, accumulate ? 1 : 0, c, (int)c_step);
 }

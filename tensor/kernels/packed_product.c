@@ -26,7 +26,10 @@ void nntc_multiply_packed(const nntc_kernels *kernels, nntc_packed_product produ
                          .c_step = product.c_row_step,
                          .bias = product.bias ? product.bias + column : NULL,
                          .accumulate = product.accumulate};
-    if (!column) part.ahead[0] = product.ahead[0], part.ahead[1] = product.ahead[1];
+    if (!column) {
+      part.ahead[0] = product.ahead[0];
+      part.ahead[1] = product.ahead[1];
+    }
     kernels->product(&part);
   }
 }

@@ -4,7 +4,7 @@
 
 #include "tensor/kernels/gemm.h"
 
-/* Into nntc_panels_floats(kernels, depth, columns) floats of memory. */
+/* Packs b into `memory`, which must hold nntc_panels_floats(kernels, depth, columns) floats. */
 nntc_panels nntc_pack_matrix(const nntc_kernels *kernels, float *memory, nntc_matrix b, int64_t depth, int64_t columns);
 
 /* c = a * b + bias, or c += that. */
@@ -16,7 +16,7 @@ typedef struct {
   int64_t c_row_step;
   const float *bias; /* May be null. */
   bool accumulate;
-  nntc_prefetch_range ahead[2]; /* Fetched meanwhile. */
+  nntc_prefetch_range ahead[2]; /* Prefetched meanwhile. */
 } nntc_packed_product;
 
 void nntc_multiply_packed(const nntc_kernels *kernels, nntc_packed_product product);

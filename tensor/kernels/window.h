@@ -26,7 +26,7 @@ static inline int64_t nntc_window_extent(const nntc_window_axis *axis, int64_t o
   return (outputs - 1) * axis->stride + (axis->kernel - 1) * axis->dilation + 1;
 }
 
-/* As Winograd's method needs: no stride and no dilation. */
+/* Returns whether the window is 3 by 3 with no stride and no dilation, as Winograd's method needs. */
 static inline bool nntc_window_is_plain_3x3(const nntc_window *window) {
   const nntc_window_axis *y = &window->y, *x = &window->x;
   return y->kernel == 3 && y->stride == 1 && y->dilation == 1 && x->kernel == 3 && x->stride == 1 && x->dilation == 1;
@@ -39,12 +39,12 @@ static inline nntc_range nntc_window_inside(const nntc_window_axis *axis, int64_
   return (nntc_range){begin, nntc_max(begin, nntc_ceil_div(nntc_max(axis->in - start, 0), step))};
 }
 
-/* The taps of one output that miss the padding. */
+/* Returns the taps of one output that do not read padding. */
 static inline nntc_range nntc_window_taps_inside(const nntc_window_axis *axis, int64_t output) {
   return nntc_window_inside(axis, nntc_window_source(axis, output, 0), axis->dilation, axis->kernel);
 }
 
-/* The outputs for which one tap misses the padding. */
+/* Returns the outputs for which one tap does not read padding. */
 static inline nntc_range nntc_window_outputs_inside(const nntc_window_axis *axis, int64_t tap) {
   return nntc_window_inside(axis, nntc_window_source(axis, 0, tap), axis->stride, axis->out);
 }

@@ -8,7 +8,7 @@
 
 #include "tensor/quant/quantizer.h"
 
-enum { MOST_PLANES = 4, MOST_CODES = 1 << MOST_PLANES, MOST_CELLS = MOST_CODES / 2, ROUNDS = 15 };
+enum { MAX_PLANES = 4, MAX_CODES = 1 << MAX_PLANES, MAX_CELLS = MAX_CODES / 2, ROUNDS = 15 };
 
 typedef struct {
   int code;
@@ -19,8 +19,8 @@ typedef struct {
 typedef struct {
   nntc_group_reader group;
   int planes;
-  double scales[MOST_PLANES];
-  cell cells[MOST_CELLS];
+  double scales[MAX_PLANES];
+  cell cells[MAX_CELLS];
   int cell_count;
 } fitting;
 
@@ -33,7 +33,7 @@ static double level_of(int code, const double *scales, int planes) {
 }
 
 static void measure_cells(fitting *f) {
-  double counts_from[MOST_CELLS + 1] = {0}, sums_from[MOST_CELLS + 1] = {0};
+  double counts_from[MAX_CELLS + 1] = {0}, sums_from[MAX_CELLS + 1] = {0};
   const float *values;
   for (int64_t first = 0, size; first < f->group.count && (size = f->group.read(f->group.self, first, &values));
        first += size) {
@@ -55,7 +55,7 @@ static void fit_greedily(fitting *f) {
   f->cells[0] = (cell){.code = 1};
   f->cell_count = 1;
   for (int plane = 0; plane < f->planes; plane++) {
-    double end = INFINITY, left_over = 0;
+    double end = INFINITY, residual = 0;
     for (ptrdiff_t i = f->cell_count - 1; plane && i >= 0; i--) {
       const cell whole = f->cells[i];
       f->cells[2 * i + 1] =
@@ -66,16 +66,16 @@ static void fit_greedily(fitting *f) {
     f->cell_count = 1 << plane;
     measure_cells(f);
     for (const cell *c = f->cells; c < f->cells + f->cell_count; c++) {
-      left_over += fabs(c->sum - c->count * level_of(c->code, f->scales, plane));
+      residual += fabs(c->sum - c->count * level_of(c->code, f->scales, plane));
     }
-    f->scales[plane] = left_over / (double)f->group.count;
+    f->scales[plane] = residual / (double)f->group.count;
   }
 }
 
 /* Least squares, by Gauss-Jordan elimination. Where planes repeat there is no single answer, and it returns false. */
 static bool solve_scales(const fitting *f, double *scales) {
   const int k = f->planes;
-  double system[MOST_PLANES][MOST_PLANES + 1] = {{0}};
+  double system[MAX_PLANES][MAX_PLANES + 1] = {{0}};
   for (const cell *c = f->cells; c < f->cells + f->cell_count; c++) {
     for (int i = 0; i < k; i++) {
       for (int j = 0; j < k; j++) system[i][j] += sign_of(c->code, i) * sign_of(c->code, j) * c->count;
@@ -95,12 +95,12 @@ static bool solve_scales(const fitting *f, double *scales) {
 
 /* The codes by ascending level, and the midpoints between neighbours. */
 typedef struct {
-  float codes[MOST_CODES], thresholds[MOST_CODES - 1];
-} ladder;
+  float codes[MAX_CODES], thresholds[MAX_CODES - 1];
+} codebook;
 
-static ladder ladder_of(const double *scales, int planes) {
-  ladder result = {0};
-  double levels[MOST_CODES] = {0};
+static codebook codebook_of(const double *scales, int planes) {
+  codebook result = {0};
+  double levels[MAX_CODES] = {0};
   for (int code = 0; code < 1 << planes; code++) {
     const double level = level_of(code, scales, planes);
     int at = code;
@@ -118,13 +118,13 @@ static ladder ladder_of(const double *scales, int planes) {
 static void fit_in_passes(const nntc_dtype *dtype, float *scales, nntc_group_reader group) {
   fitting f = {.group = group, .planes = dtype->scales_per_group};
   fit_greedily(&f);
-  double better[MOST_PLANES] = {0};
+  double better[MAX_PLANES] = {0};
   for (int round = 0; round < ROUNDS && solve_scales(&f, better); round++) {
     if (memcmp(better, f.scales, sizeof better) == 0) break;
     memcpy(f.scales, better, sizeof better);
-    const ladder rungs = ladder_of(f.scales, f.planes);
+    const codebook book = codebook_of(f.scales, f.planes);
     for (int i = 0; i < f.cell_count; i++) {
-      f.cells[i] = (cell){(int)rungs.codes[f.cell_count + i], i ? rungs.thresholds[f.cell_count + i - 1] : 0};
+      f.cells[i] = (cell){(int)book.codes[f.cell_count + i], i ? book.thresholds[f.cell_count + i - 1] : 0};
     }
     measure_cells(&f);
   }
@@ -147,10 +147,10 @@ static void fit(const nntc_dtype *dtype, float *scales, int32_t *zero_point, con
 }
 
 static void quantize(const nntc_dtype *dtype, nntc_run_qparams by, float *codes, const float *values, int64_t count) {
-  double scales[MOST_PLANES];
+  double scales[MAX_PLANES];
   for (int plane = 0; plane < dtype->scales_per_group; plane++) scales[plane] = by.scales[plane];
-  const ladder rungs = ladder_of(scales, dtype->scales_per_group);
-  nntc_default_kernels()->staircase(rungs.thresholds, rungs.codes, dtype->max_code, codes, values, count);
+  const codebook book = codebook_of(scales, dtype->scales_per_group);
+  nntc_default_kernels()->staircase(book.thresholds, book.codes, dtype->max_code, codes, values, count);
 }
 
 static void dequantize(const nntc_dtype *dtype, nntc_run_qparams by, float *values, int64_t count) {

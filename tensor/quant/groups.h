@@ -30,7 +30,7 @@ int64_t nntc_scale_count(const nntc_tensor *tensor);
 size_t nntc_qparams_bytes(const nntc_tensor *tensor);
 void nntc_place_qparams(nntc_tensor *tensor, void *memory);
 
-/* The same for the payload with its parameters behind it. */
+/* These size and place the payload together with its quantization parameters, which follow it. */
 size_t nntc_tensor_footprint(const nntc_tensor *tensor);
 void nntc_place_tensor(nntc_tensor *tensor, void *memory);
 
@@ -41,7 +41,7 @@ nntc_status nntc_check_qparams(const nntc_tensor *tensor, const float *scales, c
 void nntc_values_to_codes(const nntc_tensor *tensor, int64_t first, int64_t count, const float *values, float *codes);
 void nntc_codes_to_values(const nntc_tensor *tensor, int64_t first, int64_t count, float *codes_then_values);
 
-/* Real values from any tensor that has its memory. */
+/* Decodes real values from any tensor that has its memory. */
 void nntc_tensor_decode(const nntc_tensor *tensor, int64_t first, int64_t count, float *values);
 
 #endif

@@ -28,7 +28,7 @@ struct nntc_quantizer {
   /* Fitting needs only the lowest and highest value, scales are positive, zero points are allowed, and a run may span
    * several groups. */
   bool is_affine;
-  nntc_quantizer_descriptor registered; /* For an application's. */
+  nntc_quantizer_descriptor registered; /* The descriptor of a registered quantizer. */
 };
 
 extern const nntc_quantizer nntc_quantizer_affine, nntc_quantizer_binary_code;

@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "tensor/quant/quantizer.h"
 
-enum { MOST_SCALES_PER_GROUP = 16 };
+enum { MAX_SCALES_PER_GROUP = 16 };
 
 static void fit(const nntc_dtype *dtype, float *scales, int32_t *zero_point, const float *values, int64_t count) {
   const nntc_quantizer_descriptor *q = &dtype->quantizer->registered;
@@ -40,8 +40,8 @@ nntc_status nntc_register_quantizer(nntc_context *context, const nntc_quantizer_
   if (!descriptor->fit || !descriptor->quantize || !descriptor->dequantize) {
     return NNTC_FAIL(NNTC_BAD_CALL, "quantizer '%s' lacks a function", name);
   }
-  if (descriptor->scales_per_group < 1 || descriptor->scales_per_group > MOST_SCALES_PER_GROUP) {
-    return NNTC_FAIL(NNTC_BAD_CALL, "quantizer '%s': a group has 1 to %d scales", name, MOST_SCALES_PER_GROUP);
+  if (descriptor->scales_per_group < 1 || descriptor->scales_per_group > MAX_SCALES_PER_GROUP) {
+    return NNTC_FAIL(NNTC_BAD_CALL, "quantizer '%s': a group has 1 to %d scales", name, MAX_SCALES_PER_GROUP);
   }
   nntc_extension *extension = nntc_context_extend(context, &adapter, name, sizeof(nntc_quantizer));
   if (!extension) return NNTC_NO_MEMORY;

@@ -31,14 +31,15 @@ nntc_status nntc_fit_qparams(const nntc_tensor *target, nntc_source source, nntc
 /* The most that the workspaces of this file hold for that target. Only a registered quantizer needs a whole group. */
 size_t nntc_encoding_bytes(const nntc_tensor *target);
 
-/* Into the sink or, given null, into the target's own memory. The distortion may be null. */
+/* Encodes into the sink or, given null, into the target's own memory. The distortion may be null. */
 nntc_status nntc_encode_stream(const nntc_tensor *target, nntc_source source, const nntc_sink *sink,
                                nntc_distortion *distortion);
 
-/* Both steps, into the target's own memory. */
+/* Fits the quantization parameters, then encodes into the target's own memory. */
 nntc_status nntc_fill_from(const nntc_tensor *target, nntc_source source, nntc_workspace *workspace);
 
-/* Both steps, into a sink. The target is left pointing at its parameters, which lie in the first workspace. */
+/* Fits the quantization parameters, then encodes into a sink. The target is left pointing at its parameters, which lie
+ * in the first workspace. */
 nntc_status nntc_encode_to_sink(nntc_tensor *target, nntc_source source, nntc_sink sink, nntc_workspace *parameters,
                                 nntc_workspace *fitting, nntc_distortion *distortion);
 

@@ -31,11 +31,14 @@ nntc_status nntc_combine(nntc_handle *result, nntc_view a, nntc_operator op, nnt
   nntc_view views[] = {result->view, a, b};
   nntc_handle *copies[3] = {NULL};
   nntc_status status = NNTC_OK;
-  for (int i = 1; i < 3 && status == NNTC_OK; i++) {
+  for (int i = 1; i < 3; i++) {
     if (!is_same_view(&views[0], &views[i])) status = nntc_detach(result, &views[i], &copies[i]);
-    if (status == NNTC_OK) status = nntc_view_broadcast(&views[i], &views[0].shape);
+    if (status != NNTC_OK) goto done;
+    status = nntc_view_broadcast(&views[i], &views[0].shape);
+    if (status != NNTC_OK) goto done;
   }
-  if (status == NNTC_OK) combine_views(views, op);
+  combine_views(views, op);
+done:
   nntc_handle_destroy(copies[1]);
   nntc_handle_destroy(copies[2]);
   return status;

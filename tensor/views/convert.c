@@ -68,7 +68,7 @@ static nntc_status check_whole(const nntc_handle *tensor) {
   return NNTC_FAIL(NNTC_BAD_CALL, "scales belong to a whole tensor, not a part");
 }
 
-static nntc_status draft_given(const nntc_handle *tensor, nntc_given_scales given, nntc_tensor *draft) {
+static nntc_status stage_given(const nntc_handle *tensor, nntc_given_scales given, nntc_tensor *staged) {
   const nntc_storage *storage = tensor->storage;
   const size_t count = (size_t)nntc_scale_count(&storage->base.tensor);
   if (!count) return NNTC_FAIL(NNTC_BAD_CALL, "%s takes no scales", storage->format.text);
@@ -80,16 +80,16 @@ static nntc_status draft_given(const nntc_handle *tensor, nntc_given_scales give
   if (nntc_check_qparams(&storage->base.tensor, given.scales, given.zero_points) != NNTC_OK || !given.scales) {
     return NNTC_BAD_CALL;
   }
-  NNTC_TRY(nntc_stage_qparams(storage, given.zero_points, draft));
-  memcpy(draft->scales, given.scales, count * sizeof *given.scales);
-  if (given.zero_points) memcpy(draft->zero_points, given.zero_points, count * sizeof *given.zero_points);
+  NNTC_TRY(nntc_stage_qparams(storage, given.zero_points, staged));
+  memcpy(staged->scales, given.scales, count * sizeof *given.scales);
+  if (given.zero_points) memcpy(staged->zero_points, given.zero_points, count * sizeof *given.zero_points);
   return NNTC_OK;
 }
 
 nntc_status nntc_set_scales(nntc_handle *tensor, nntc_given_scales given) {
-  nntc_tensor draft;
-  NNTC_TRY(draft_given(tensor, given, &draft));
-  nntc_commit_qparams(tensor->storage, &draft);
+  nntc_tensor staged;
+  NNTC_TRY(stage_given(tensor, given, &staged));
+  nntc_commit_qparams(tensor->storage, &staged);
   return NNTC_OK;
 }
 
@@ -111,19 +111,20 @@ static nntc_status check_all(const nntc_dtype *dtype, const nntc_view *source) {
 /* The source is walked in the order of the target's memory. */
 static nntc_status encode_whole(nntc_handle *target, nntc_view *source, const nntc_given_scales *given) {
   nntc_storage *storage = target->storage;
-  nntc_tensor draft;
-  NNTC_TRY(given ? draft_given(target, *given, &draft) : nntc_stage_qparams(storage, false, &draft));
+  nntc_tensor staged;
+  NNTC_TRY(given ? stage_given(target, *given, &staged) : nntc_stage_qparams(storage, false, &staged));
   nntc_workspace workspace = {.context = storage->context};
   const nntc_source values = {read_view, source, nntc_view_floats(source)};
   nntc_status status = NNTC_OK;
-  if (!given) status = draft.scales ? nntc_fit_qparams(&draft, values, &workspace) : check_all(draft.dtype, source);
-  if (status == NNTC_OK) status = nntc_encode_stream(&draft, values, NULL, NULL);
+  if (!given) status = staged.scales ? nntc_fit_qparams(&staged, values, &workspace) : check_all(staged.dtype, source);
   nntc_workspace_release(&workspace);
-  if (status == NNTC_OK) {
-    nntc_commit_qparams(storage, &draft);
-  } else {
-    nntc_release(storage->context, draft.scales);
-  }
+  if (status != NNTC_OK) goto fail;
+  status = nntc_encode_stream(&staged, values, NULL, NULL);
+  if (status != NNTC_OK) goto fail;
+  nntc_commit_qparams(storage, &staged);
+  return NNTC_OK;
+fail:
+  nntc_release(storage->context, staged.scales);
   return status;
 }
 

@@ -62,17 +62,17 @@ static bool pair_groups(const nntc_view *to, const nntc_view *from, pairing acti
 }
 
 static nntc_status copy_with_new_scales(nntc_handle *target, nntc_view to, nntc_view from) {
-  nntc_tensor draft;
-  NNTC_TRY(nntc_stage_qparams(target->storage, from.raw->zero_points, &draft));
-  to.raw = &draft;
+  nntc_tensor staged;
+  NNTC_TRY(nntc_stage_qparams(target->storage, from.raw->zero_points, &staged));
+  to.raw = &staged;
   pair_groups(&to, &from, ASSIGN);
   const nntc_status status = pair_groups(&to, &from, COMPARE)
                                  ? copy_codes(target, to, from)
                                  : fail_inexact("a group of the target spans several scales");
   if (status == NNTC_OK) {
-    nntc_commit_qparams(target->storage, &draft);
+    nntc_commit_qparams(target->storage, &staged);
   } else {
-    nntc_release(target->storage->context, draft.scales);
+    nntc_release(target->storage->context, staged.scales);
   }
   return status;
 }

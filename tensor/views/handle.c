@@ -95,21 +95,21 @@ const nntc_tensor_info *nntc_handle_describe(nntc_handle *tensor) {
   return &tensor->info;
 }
 
-nntc_status nntc_stage_qparams(const nntc_storage *storage, bool with_zero_points, nntc_tensor *draft) {
-  *draft = storage->base.tensor;
-  const size_t count = (size_t)nntc_scale_count(draft);
+nntc_status nntc_stage_qparams(const nntc_storage *storage, bool with_zero_points, nntc_tensor *staged) {
+  *staged = storage->base.tensor;
+  const size_t count = (size_t)nntc_scale_count(staged);
   if (!count) return NNTC_OK;
-  with_zero_points |= nntc_dtype_needs_zero_points(draft->dtype);
-  draft->scales = nntc_allocate(storage->context, count * (sizeof(float) + (with_zero_points ? sizeof(int32_t) : 0)));
-  if (!draft->scales) return NNTC_NO_MEMORY;
-  draft->zero_points = with_zero_points ? (int32_t *)(draft->scales + count) : NULL;
+  with_zero_points |= nntc_dtype_needs_zero_points(staged->dtype);
+  staged->scales = nntc_allocate(storage->context, count * (sizeof(float) + (with_zero_points ? sizeof(int32_t) : 0)));
+  if (!staged->scales) return NNTC_NO_MEMORY;
+  staged->zero_points = with_zero_points ? (int32_t *)(staged->scales + count) : NULL;
   return NNTC_OK;
 }
 
-void nntc_commit_qparams(nntc_storage *storage, const nntc_tensor *draft) {
+void nntc_commit_qparams(nntc_storage *storage, const nntc_tensor *staged) {
   nntc_release(storage->context, storage->parameters);
-  storage->parameters = storage->base.tensor.scales = draft->scales;
-  storage->base.tensor.zero_points = draft->zero_points;
+  storage->parameters = storage->base.tensor.scales = staged->scales;
+  storage->base.tensor.zero_points = staged->zero_points;
 }
 
 nntc_status nntc_snapshot(const nntc_context *context, const nntc_view *view, nntc_handle **copy) {

@@ -24,7 +24,7 @@ struct nntc_storage {
   nntc_handle *pool_block; /* Kept alive for the data's sake, or null. */
 };
 
-/* For a tensor that came from the public API. Both pass null on. */
+/* These take a tensor that came from the public API. Both give null for null. */
 static inline nntc_handle *nntc_handle_of(const nntc_tensor *tensor) { return (nntc_handle *)tensor; }
 static inline nntc_tensor *nntc_handle_tensor(nntc_handle *handle) { return (nntc_tensor *)handle; }
 
@@ -41,15 +41,15 @@ nntc_status nntc_handle_create(const nntc_context *context, const nntc_tensor *r
 nntc_status nntc_handle_wrap(const nntc_context *context, nntc_tensor raw, void *data, size_t bytes,
                              nntc_handle **tensor);
 nntc_status nntc_handle_share(const nntc_handle *source, const nntc_view *view, nntc_handle **tensor);
-/* Another share in the base of a storage, to be destroyed like the first. */
+/* Returns another reference to the base of a storage, to be destroyed like the first. */
 nntc_handle *nntc_handle_retain(nntc_storage *storage);
 void nntc_handle_destroy(nntc_handle *tensor);
 const nntc_tensor_info *nntc_handle_describe(nntc_handle *tensor);
 
 /* A copy of the storage's base tensor with room for new parameters. Committing it cannot fail; until then, release its
  * scales to give it up. */
-nntc_status nntc_stage_qparams(const nntc_storage *storage, bool with_zero_points, nntc_tensor *draft);
-void nntc_commit_qparams(nntc_storage *storage, const nntc_tensor *draft);
+nntc_status nntc_stage_qparams(const nntc_storage *storage, bool with_zero_points, nntc_tensor *staged);
+void nntc_commit_qparams(nntc_storage *storage, const nntc_tensor *staged);
 
 /* A row-major copy of a view's values, in fp32 unless they are integers. */
 nntc_status nntc_snapshot(const nntc_context *context, const nntc_view *view, nntc_handle **copy);

@@ -55,8 +55,11 @@ nntc_status nntc_matmul(nntc_handle *result, nntc_view a, nntc_view b) {
   }
   nntc_handle *a_copy = NULL, *b_copy = NULL;
   nntc_status status = prepare_operand(result, &a, &a_copy);
-  if (status == NNTC_OK) status = prepare_operand(result, &b, &b_copy);
-  if (status == NNTC_OK) status = multiply(result, &a, &b);
+  if (status != NNTC_OK) goto done;
+  status = prepare_operand(result, &b, &b_copy);
+  if (status != NNTC_OK) goto done;
+  status = multiply(result, &a, &b);
+done:
   nntc_handle_destroy(a_copy);
   nntc_handle_destroy(b_copy);
   return status;

@@ -37,15 +37,15 @@ static nntc_status move_axes_last(nntc_view *view, const bool *chosen) {
 }
 
 nntc_status nntc_reduce(nntc_handle *result, nntc_reducer reducer, nntc_view x) {
-  nntc_view stretched = result->view;
-  if (stretched.shape.rank && stretched.shape.rank != x.shape.rank) {
+  nntc_view broadcast = result->view;
+  if (broadcast.shape.rank && broadcast.shape.rank != x.shape.rank) {
     return NNTC_FAIL(NNTC_BAD_CALL,
                      "the result must be a scalar, or keep all %d axes with size 1 where they are reduced",
                      x.shape.rank);
   }
-  NNTC_TRY(nntc_view_broadcast(&stretched, &x.shape));
+  NNTC_TRY(nntc_view_broadcast(&broadcast, &x.shape));
   bool reduced[NNTC_MAX_RANK] = {false};
-  for (int axis = 0; axis < x.shape.rank; axis++) reduced[axis] = stretched.strides[axis] == 0;
+  for (int axis = 0; axis < x.shape.rank; axis++) reduced[axis] = broadcast.strides[axis] == 0;
   nntc_handle *copy;
   NNTC_TRY(move_axes_last(&x, reduced));
   NNTC_TRY(nntc_detach(result, &x, &copy));

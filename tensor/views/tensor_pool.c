@@ -13,15 +13,16 @@ nntc_status nntc_pool_add_tensor(nntc_tensor_pool *pool, const nntc_tensor *raw,
   const nntc_request request = {bytes, nntc_alignment_for(bytes, raw->dtype->alignment), first, last};
   nntc_handle *member;
   NNTC_TRY(nntc_handle_adopt(pool->region.context, raw, &member));
-  nntc_status status = NNTC_APPEND(&pool->region, &pool->requests, request);
-  if (status == NNTC_OK) status = NNTC_APPEND(&pool->region, &pool->members, member);
-  if (status == NNTC_OK) {
-    *tensor = nntc_handle_retain(member->storage);
-  } else {
-    pool->requests.count = pool->members.count = count;
-    nntc_handle_destroy(member);
-  }
   pool->offsets = NULL;
+  nntc_status status = NNTC_APPEND(&pool->region, &pool->requests, request);
+  if (status != NNTC_OK) goto fail;
+  status = NNTC_APPEND(&pool->region, &pool->members, member);
+  if (status != NNTC_OK) goto fail;
+  *tensor = nntc_handle_retain(member->storage);
+  return NNTC_OK;
+fail:
+  pool->requests.count = pool->members.count = count;
+  nntc_handle_destroy(member);
   return status;
 }
 

@@ -17,21 +17,21 @@ nntc_view nntc_whole_view(const nntc_tensor *raw);
 
 static inline int64_t nntc_view_elements(const nntc_view *view) { return nntc_shape_elements(&view->shape); }
 
-/* It covers its tensor, in whatever order. */
+/* Returns whether the view covers its whole tensor, in any order. */
 static inline bool nntc_view_is_whole(const nntc_view *view) {
   return nntc_view_elements(view) == nntc_tensor_elements(view->raw);
 }
 
-/* Its row-major order is the order of memory, without gaps. */
+/* Returns whether the view is contiguous in row-major order. */
 bool nntc_view_is_contiguous(const nntc_view *view);
 
-/* Its values as a plain array, or null unless it is contiguous fp32. */
+/* Returns the values as a plain array, or null unless the view is contiguous fp32. */
 static inline float *nntc_view_floats(const nntc_view *view) {
   const bool is_array = view->raw->dtype == &nntc_dtype_fp32 && nntc_view_is_contiguous(view);
   return is_array ? (float *)view->raw->data + view->offset : NULL;
 }
 
-/* Errs on the side of true. */
+/* The test for overlap is conservative: it may report one where there is none. */
 bool nntc_views_overlap(const nntc_view *a, const nntc_view *b);
 
 /* These change the view, unless they fail. */
@@ -56,11 +56,11 @@ int64_t nntc_view_position(const nntc_view *view, int64_t index);
 void nntc_view_read(const nntc_view *view, int64_t first, int64_t count, float *values);
 void nntc_view_write(const nntc_view *view, int64_t first, int64_t count, float *values);
 
-/* The same, exactly, for a view of an integer dtype. The values must be in its range. */
+/* These read and write a view of an integer dtype exactly. The values must be in its range. */
 void nntc_view_read_integers(const nntc_view *view, int64_t first, int64_t count, int64_t *values);
 void nntc_view_write_integers(const nntc_view *view, int64_t first, int64_t count, const int64_t *values);
 
-/* All of the values, between views that do not overlap. An integer target must be able to hold them. */
+/* Copies all values between views that do not overlap. An integer target must be able to hold them. */
 void nntc_view_assign(const nntc_view *target, const nntc_view *source);
 
 #endif

@@ -74,8 +74,9 @@ Bracket BracketDerivative(Problem &problem, const Floats &y, nntc_value source, 
 std::vector<Bracket> BracketDerivatives(Problem &problem, nntc_value source) {
   const Floats y = problem.Output();
   std::vector<Bracket> brackets;
-  for (size_t i = 0; i < problem.inputs[source].size(); i++)
+  for (size_t i = 0; i < problem.inputs[source].size(); i++) {
     brackets.push_back(BracketDerivative(problem, y, source, i));
+  }
   return brackets;
 }
 

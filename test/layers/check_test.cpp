@@ -174,9 +174,9 @@ TEST_F(LayerCheck, IsPassedByEveryLayerType) {
   }
 }
 
-// The square of x. With a slope of 2, its backward function is right.
-nntc_value Square(nntc_builder *b, nntc_value x, float slope, bool has_backward = true, nntc_shape shape = {}) {
-  nntc_op_descriptor op = {sizeof op, nullptr, nullptr, &slope, sizeof slope};
+// The square of x. With a factor of 2, its backward function is right.
+nntc_value Square(nntc_builder *b, nntc_value x, float coefficient, bool has_backward = true, nntc_shape shape = {}) {
+  nntc_op_descriptor op = {sizeof op, nullptr, nullptr, &coefficient, sizeof coefficient};
   op.forward = [](const void *, const nntc_operand *in, const nntc_operand *y) {
     for (int64_t i = 0; i < nntc_shape_elements(&y->shape); i++) y->data[i] = in->data[i] * in->data[i];
   };

@@ -39,8 +39,9 @@ std::string ShapeText(const Dims &shape) {
 void ExpectClose(const Floats &got, const Floats &want, const std::string &what) {
   ASSERT_FALSE(want.empty()) << what;
   ASSERT_EQ(got.size(), want.size()) << what;
-  for (size_t i = 0; i < want.size(); i++)
+  for (size_t i = 0; i < want.size(); i++) {
     ASSERT_NEAR(got[i], want[i], 2e-5 * (1 + std::abs(want[i]))) << what << " at " << i;
+  }
 }
 
 // Without the folder there is one nameless case, which is skipped.
@@ -196,10 +197,12 @@ TEST_P(GoldenLayer, Matches) {
     const std::string kind = name.substr(0, name.find('.')), index = name.substr(kind.size());
     if (kind == "output") ExpectClose(changes["output_grad" + index], want.values, name);
     if (kind == "weight_after") ExpectClose(tensors_.at("weight" + index).values, want.values, name);
-    if (kind == "input_grad" && facts_.at("check_input_grad") == "true")
+    if (kind == "input_grad" && facts_.at("check_input_grad") == "true") {
       ExpectClose(changes["input" + index], want.values, name);
-    if (kind == "weight_grad" && facts_.at("check_weight_grad") == "true")
+    }
+    if (kind == "weight_grad" && facts_.at("check_weight_grad") == "true") {
       ExpectClose(changes["weight" + index], want.values, name);
+    }
   }
 }
 
@@ -220,8 +223,9 @@ class GoldenModel : public Golden {
     for (size_t row = 0; row < logits.values.size(); row += width) {
       double sum = by_row ? 0 : 1;
       for (size_t i = row; i < row + width; i++) sum += std::exp(double{logits.values[i]});
-      for (size_t i = row; i < row + width; i++)
+      for (size_t i = row; i < row + width; i++) {
         logits.values[i] = static_cast<float>(std::exp(double{logits.values[i]}) / sum);
+      }
     }
     return logits.values;
   }

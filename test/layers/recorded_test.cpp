@@ -31,8 +31,9 @@ Floats Samples(const Array &array, int64_t first, int64_t count) {
 // To 1e-4 of the largest value. Given a start, of the largest change, so that a small step cannot hide a wrong
 // gradient.
 testing::AssertionResult Matches(const Floats &actual, const Floats &expected, const Floats &start = {}) {
-  if (actual.size() != expected.size())
+  if (actual.size() != expected.size()) {
     return testing::AssertionFailure() << "there are " << actual.size() << " values";
+  }
   float scale = 0;
   for (size_t i = 0; i < actual.size(); i++) scale = fmaxf(scale, fabsf(expected[i] - (start.empty() ? 0 : start[i])));
   for (size_t i = 0; i < actual.size(); i++) {
@@ -44,8 +45,9 @@ testing::AssertionResult Matches(const Floats &actual, const Floats &expected, c
 
 void Replay(std::string words, NamedArrays recording) {
   std::string order;
-  for (const auto &[name, array] : Under(recording, "input/"))
+  for (const auto &[name, array] : Under(recording, "input/")) {
     order += (order.empty() ? " [Model] input_layers=" : ",") + name;
+  }
   // kld was recorded as a sum over batches of 3, 3 and 2, at the rate 0.125.
   if (words.find("type=kld") != words.npos) {
     words += " [LearningRateScheduler] type=step learning_rate=0.375,0.25 iteration=1";

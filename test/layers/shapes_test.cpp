@@ -54,7 +54,7 @@ TEST(LayerShapes, ThatCannotWorkAreRefusedByTheLayersName) {
       {"reshape target_shape=-1:10", "out of range"},
       {"dropout input_layers=in input_shape=4:10:7", "input_shape says"},
       {"flatten input_layers=in,in", "takes one input"},
-      // Only the inputs after the first may be stretched.
+      // Only the inputs after the first may be broadcast.
       {"addition input_layers=small,in [small] type=input input_shape=4:1:1", "2:4:7:10"},
   };
   for (const auto &[keys, cause] : cases) {
@@ -93,7 +93,7 @@ TEST(LayerShapes, OnTheWrongAxesAreRefusedWithOneThatWorks) {
   }
 }
 
-TEST(LayerShapes, ThatPoolingHasShrunkAreNotTakenToBeChannelsLast) {
+TEST(LayerShapes, ThatPoolingHasReducedAreNotMistakenForChannelsLast) {
   Model model;
   model.Set(OneLayer("conv2d filters=2 kernel_size=3,3") + " [in] input_shape=64:2:2");
   EXPECT_FAILS(nntc_model_compile(model, NNTC_INFERENCE), NNTC_BAD_MODEL, "its height is 3");

@@ -26,7 +26,7 @@ Moments MomentsOf(const Floats &values) {
   return moments;
 }
 
-TEST(Padding, GoesWhereEachFormSays) {
+TEST(Padding, GoesWhereEachSyntaxSays) {
   // The filter adds 1 to its top left cell, so the result is the padded image less its last row and column, plus 1.
   const std::pair<const char *, Floats> cases[] = {
       {"valid", {2}},

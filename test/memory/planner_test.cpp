@@ -7,7 +7,7 @@
 
 extern "C" {
 #include "base/sizes.h"
-#include "memory/gaps.h"
+#include "memory/best_fit.h"
 }
 
 namespace {
@@ -90,7 +90,7 @@ TEST(Planner, PlacesEpisodesThatFollowEachOtherAsItDoesOneAlone) {
 }
 
 // Lives are nested as in training, or cross, or are short; and small sizes leave many narrow gaps.
-TEST(Planner, KeepsACrowdApartWhenItPlacesItInLots) {
+TEST(Planner, KeepsManyLiveRequestsApartWhenItPlacesThemInBatches) {
   constexpr int32_t kTimes = 2000;
   for (int seed = 0; seed < 6; seed++) {
     Dice dice(seed);
@@ -105,7 +105,7 @@ TEST(Planner, KeepsACrowdApartWhenItPlacesItInLots) {
     LimitedContext context;
     nntc_region region = {&context};
     std::vector<size_t> offsets(requests.size()), by_offset(requests.size());
-    ASSERT_OK(nntc_fill_gaps(&region, NNTC_FILL_IN_LOTS, requests.data(), priorities.data(), requests.size(),
+    ASSERT_OK(nntc_fill_gaps(&region, NNTC_FILL_IN_BATCHES, requests.data(), priorities.data(), requests.size(),
                              offsets.data()));
     nntc_region_release(&region);
     std::iota(by_offset.begin(), by_offset.end(), 0);
@@ -134,7 +134,7 @@ TEST(Planner, AlignsForVectorsOnlyWhatFillsOne) {
   EXPECT_EQ(nntc_alignment_for(64, 1), 64u);
 }
 
-TEST(Planner, TheLowerBoundIsTheBusiestStep) {
+TEST(Planner, TheLowerBoundIsThePeakLiveMemory) {
   ForRandomPlans([](const Requests &requests, const Plan &plan) {
     size_t busiest = 0;
     for (int32_t step = 0; step < kSteps; step++) {

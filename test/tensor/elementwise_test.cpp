@@ -175,7 +175,7 @@ constexpr nntc_update_step kStep = {.clip = 0.7,
                                     .beta2 = 0.9,
                                     .second_gain = 0.1,
                                     .epsilon = 0.01,
-                                    .shrink = 0.95};
+                                    .decay_factor = 0.95};
 
 FOR_EVERY_TABLE(UpdateKernels);
 
@@ -212,7 +212,7 @@ TEST_P(UpdateKernels, AdamMatchesItsFormula) {
       const double rate = kStep.learning_rate / (std::sqrt(v) + kStep.epsilon);
       next_first.push_back(m);
       next_second.push_back(v);
-      next_weight.emplace_back(w * kStep.shrink - rate * m.value, std::fabs(w) + rate * m.scale);
+      next_weight.emplace_back(w * kStep.decay_factor - rate * m.value, std::fabs(w) + rate * m.scale);
     }
     kernels.adam(&kStep, weight.data(), first.data(), second.data(), gradient.data(), count);
     ASSERT_TRUE(Matches(first, next_first)) << count << " elements";

@@ -24,30 +24,31 @@ struct Matrix {
   int64_t row_step, column_step;
 };
 
-struct Form {
+struct Options {
   bool transpose_a, transpose_b, bias, relu;
 };
 
-void CheckProduct(int64_t rows, int64_t columns, int64_t depth, Form form) {
-  SCOPED_TRACE(testing::Message() << rows << " x " << columns << " x " << depth << ", transposes " << form.transpose_a
-                                  << form.transpose_b << ", bias " << form.bias << ", relu " << form.relu);
+void CheckProduct(int64_t rows, int64_t columns, int64_t depth, Options options) {
+  SCOPED_TRACE(testing::Message() << rows << " x " << columns << " x " << depth << ", transposes "
+                                  << options.transpose_a << options.transpose_b << ", bias " << options.bias
+                                  << ", relu " << options.relu);
   Dice dice(rows + columns + depth);
-  const Matrix a(dice, rows, depth, form.transpose_a), b(dice, depth, columns, form.transpose_b);
+  const Matrix a(dice, rows, depth, options.transpose_a), b(dice, depth, columns, options.transpose_b);
   const Floats bias = dice.Uniform(columns);
   Exacts expected(rows * columns);
   for (int64_t row = 0; row < rows; row++) {
     for (int64_t column = 0; column < columns; column++) {
       Exact &sum = expected[row * columns + column];
-      if (form.bias) sum += bias[column];
+      if (options.bias) sum += bias[column];
       for (int64_t k = 0; k < depth; k++) sum += a.At(row, k) * b.At(k, column);
     }
   }
-  expected = ReluIf(form.relu, expected);
+  expected = ReluIf(options.relu, expected);
 
   for (const Device &device : AllDevices()) {
     Floats c = Poisoned(rows * columns);
     const nntc_gemm gemm = {
-        rows, columns, depth, a.View(), b.View(), {}, c.data(), form.bias ? bias.data() : nullptr, form.relu};
+        rows, columns, depth, a.View(), b.View(), {}, c.data(), options.bias ? bias.data() : nullptr, options.relu};
     const Scratch scratch(nntc_gemm_scratch_bytes(&device, &gemm));
     nntc_gemm_run(&device, &gemm, scratch.data());
     ASSERT_TRUE(Matches(c, expected)) << device.Name();
@@ -66,8 +67,8 @@ TEST(Gemm, MatchesANaiveLoopAtEveryEdgeOfATile) {
   for (int64_t rows : {1, 2, 3, 4, 5, 6, 7, 13}) {
     for (int64_t columns : {1, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 47, 48, 49, 63, 64, 65, 131}) {
       for (int64_t depth : {1, 8, 19}) {
-        const Form form = {dice.Flip(), dice.Flip(), dice.Flip(), dice.Flip()};
-        ASSERT_NO_FATAL_FAILURE(CheckProduct(rows, columns, depth, form));
+        const Options options = {dice.Flip(), dice.Flip(), dice.Flip(), dice.Flip()};
+        ASSERT_NO_FATAL_FAILURE(CheckProduct(rows, columns, depth, options));
       }
     }
   }

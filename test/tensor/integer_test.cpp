@@ -114,8 +114,8 @@ TEST(FixedPoint, RangesAndParametersMatchTheWorkedExamples) {
       {NNTC_RANGE_SIGMOID, NNTC_QINT16_CODES, 1, 32768, 0}, {NNTC_RANGE_TANH, NNTC_QINT8_CODES, 1, 128, 0},
       {NNTC_RANGE_TANH, NNTC_UINT8_CODES, 1, 128, 0},       {NNTC_RANGE_TANH, NNTC_QINT16_CODES, 1, 32768, 0},
       {NNTC_RANGE_SOFTMAX, NNTC_QINT8_CODES, 1, 256, -128}, {NNTC_RANGE_SOFTMAX, NNTC_UINT8_CODES, 1, 255, -128},
-      {NNTC_RANGE_SOFTMAX, NNTC_QINT16_CODES, 1, 32767, 0}, {NNTC_RANGE_WHOLE, NNTC_QINT16_CODES, 1, 1, 0},
-      {NNTC_RANGE_WHOLE, NNTC_QINT8_CODES, 4, 1, -128}};
+      {NNTC_RANGE_SOFTMAX, NNTC_QINT16_CODES, 1, 32767, 0}, {NNTC_RANGE_INTEGRAL, NNTC_QINT16_CODES, 1, 1, 0},
+      {NNTC_RANGE_INTEGRAL, NNTC_QINT8_CODES, 4, 1, -128}};
   for (const auto &[rule, type, above, below, zero_point] : rules) {
     const nntc_encoding encoding = nntc_encoding_for(type, rule, {0, 1000}, kNoClamp);
     EXPECT_EQ(encoding.scale, above / below) << rule << " " << type;
@@ -172,8 +172,9 @@ int64_t NaiveSum(const nntc_code_product &p, const Codes &x, int64_t pixel, int6
     const int64_t column = pixel % h.out * h.stride + tap % h.kernel * h.dilation - h.before;
     if (row < 0 || row >= v.in || column < 0 || column >= h.in) continue;
     const int64_t at = ((pixel / h.out / v.out * v.in + row) * h.in + column) * p.in_channels + first;
-    for (int64_t i = 0; i < inputs; i++)
+    for (int64_t i = 0; i < inputs; i++) {
       sum += int64_t{x[at + i] - p.zero_point} * p.weights[(channel * inputs + i) * taps + tap];
+    }
   }
   return sum;
 }

@@ -52,14 +52,14 @@ void CheckMaxPool(const nntc_kernels &kernels, const nntc_pooling &p, const Floa
     expected_dx[first_largest] += dy[i];
   }
 
-  const Scratch winners(Outputs(p) * (p.wide_argmax ? sizeof(float) : 1));
-  for (void *wanted_winners : {static_cast<void *>(nullptr), winners.data()}) {
+  const Scratch argmax(Outputs(p) * (p.wide_argmax ? sizeof(float) : 1));
+  for (void *wanted_winners : {static_cast<void *>(nullptr), argmax.data()}) {
     Floats y = Poisoned(Outputs(p));
     kernels.max_pool(&p, y.data(), wanted_winners, x.data());
     ASSERT_EQ(y, expected_y);
   }
   Floats dx = Poisoned(Inputs(p));
-  kernels.pool_gradient(&p, dx.data(), dy.data(), winners.data());
+  kernels.pool_gradient(&p, dx.data(), dy.data(), argmax.data());
   ASSERT_TRUE(Matches(dx, expected_dx));
 }
 
@@ -75,7 +75,7 @@ TEST_P(Pooling, MaxSendsTheGradientToTheFirstOfEqualMaxima) {
   }
 }
 
-TEST_P(Pooling, WinnersReachTheLastCellOfALargeWindow) {
+TEST_P(Pooling, ArgmaxReachesTheLastElementOfALargeWindow) {
   for (int64_t side : {16, 17}) {  // 256 cells are the most that a byte can number.
     SCOPED_TRACE(testing::Message() << "side " << side);
     const nntc_window_axis axis = {side + 1, 2, side, 1, 1, 0};

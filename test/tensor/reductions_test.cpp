@@ -98,19 +98,19 @@ TEST_P(Columns, NormalizeGradientsCountOnlyWhatTheReluLetThrough) {
   ForEachShape(OddSizes(), [&](Dice &dice, int64_t rows, int64_t columns) {
     const Normalization n(dice, columns);
     const Floats x = dice.Uniform(rows * columns), dy = dice.Uniform(rows * columns);
-    const Floats slope = dice.Uniform(columns), offset = dice.Uniform(columns);
+    const Floats coefficient = dice.Uniform(columns), offset = dice.Uniform(columns);
     Exacts expected_sums(columns), expected_centered(columns), expected_dx(x.size());
     for (size_t i = 0; i < x.size(); i++) {
       const int64_t c = i % columns;
       const double g = n.ThroughRelu(dy[i], x[i], c), centered = n.Centered(x[i], c), scale = n.scale[c];
       expected_sums[c] += g;
       expected_centered[c] += g * centered;
-      expected_dx[i] = SumOf({g * scale, centered * slope[c] * scale, offset[c] * scale});
+      expected_dx[i] = SumOf({g * scale, centered * coefficient[c] * scale, offset[c] * scale});
     }
 
     Floats sums = Poisoned(columns), centered = Poisoned(columns), dx = Poisoned(x.size());
     kernels.normalize_sums(&n.by, sums.data(), centered.data(), dy.data(), x.data(), rows);
-    kernels.normalize_gradient(&n.by, slope.data(), offset.data(), dx.data(), dy.data(), x.data(), rows);
+    kernels.normalize_gradient(&n.by, coefficient.data(), offset.data(), dx.data(), dy.data(), x.data(), rows);
     EXPECT_TRUE(Matches(sums, expected_sums));
     EXPECT_TRUE(Matches(centered, expected_centered));
     EXPECT_TRUE(Matches(dx, expected_dx));

@@ -46,8 +46,8 @@ ALWAYS_INLINE ints shift_left(ints a, int count) { return (ints)((uints)a << cou
 
 #ifdef NNTC_ISA_AVX2
 
-ALWAYS_INLINE ints lesser(ints a, ints b) { return (ints)_mm256_min_epi32((__m256i)a, (__m256i)b); }
-ALWAYS_INLINE ints greater(ints a, ints b) { return (ints)_mm256_max_epi32((__m256i)a, (__m256i)b); }
+ALWAYS_INLINE ints min_ints(ints a, ints b) { return (ints)_mm256_min_epi32((__m256i)a, (__m256i)b); }
+ALWAYS_INLINE ints max_ints(ints a, ints b) { return (ints)_mm256_max_epi32((__m256i)a, (__m256i)b); }
 
 /* VPMADDUBSW would take bytes as they are, but its sums saturate at 16 bits. */
 ALWAYS_INLINE ints pair_products(ints a, ints b) { return (ints)_mm256_madd_epi16((__m256i)a, (__m256i)b); }
@@ -73,8 +73,8 @@ ALWAYS_INLINE void store_chars(void *to, ints v) {
 
 #elif defined(NNTC_ISA_NEON)
 
-ALWAYS_INLINE ints lesser(ints a, ints b) { return vminq_s32(a, b); }
-ALWAYS_INLINE ints greater(ints a, ints b) { return vmaxq_s32(a, b); }
+ALWAYS_INLINE ints min_ints(ints a, ints b) { return vminq_s32(a, b); }
+ALWAYS_INLINE ints max_ints(ints a, ints b) { return vmaxq_s32(a, b); }
 
 ALWAYS_INLINE ints pair_products(ints a, ints b) {
   const int16x8_t x = (int16x8_t)a, y = (int16x8_t)b;
@@ -102,8 +102,8 @@ ALWAYS_INLINE void store_chars(void *to, ints v) {
 
 #else
 
-ALWAYS_INLINE ints lesser(ints a, ints b) { return (a & (a < b)) | (b & ~(a < b)); }
-ALWAYS_INLINE ints greater(ints a, ints b) { return (a & (a > b)) | (b & ~(a > b)); }
+ALWAYS_INLINE ints min_ints(ints a, ints b) { return (a & (a < b)) | (b & ~(a < b)); }
+ALWAYS_INLINE ints max_ints(ints a, ints b) { return (a & (a > b)) | (b & ~(a > b)); }
 
 /* Each lane holds two 16-bit numbers. */
 ALWAYS_INLINE ints pair_products(ints a, ints b) {
@@ -141,7 +141,7 @@ ALWAYS_INLINE void add_products(pair_sums *total, ints a, ints b) {
   total->high = vmlal_high_s16(total->high, (int16x8_t)a, (int16x8_t)b);
 }
 
-ALWAYS_INLINE ints finished(pair_sums total) { return vpaddq_s32(total.low, total.high); }
+ALWAYS_INLINE ints reduce_pair_sums(pair_sums total) { return vpaddq_s32(total.low, total.high); }
 #else
 typedef ints pair_sums;
 
@@ -152,10 +152,10 @@ ALWAYS_INLINE void add_products(pair_sums *total, ints a, ints b) {
 #endif
 }
 
-ALWAYS_INLINE ints finished(pair_sums total) { return total; }
+ALWAYS_INLINE ints reduce_pair_sums(pair_sums total) { return total; }
 #endif
 
-ALWAYS_INLINE ints clamp(ints x, ints low, ints high) { return lesser(greater(x, low), high); }
+ALWAYS_INLINE ints clamp(ints x, ints low, ints high) { return min_ints(max_ints(x, low), high); }
 
 /* These touch no more than `count` codes. What is stored must fit. */
 ALWAYS_INLINE ints load_codes(const void *codes, size_t bytes, int64_t at, int64_t count) {

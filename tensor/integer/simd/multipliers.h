@@ -30,7 +30,7 @@ static void requantize(const nntc_requantizer *by, int8_t *const *y, const int32
   const bool enlarges = by->enlarges;
   for (int64_t c = 0; c < columns; c += LANES) {
     const ints mantissa = load(by->mantissa + c), bias = load(by->bias + c), offset = load(by->offset + c);
-    const ints exponent = load(by->exponent + c), right = greater(-1 - exponent, splat(0));
+    const ints exponent = load(by->exponent + c), right = max_ints(-1 - exponent, splat(0));
     const ints left = clamp(exponent + 1, splat(0), splat(30)), limit = splat(INT32_MAX) >> left;
     for (int64_t row = 0; row < rows; row++) {
       ints x = wrapping_add(load(sums + row * sums_step + c), bias);

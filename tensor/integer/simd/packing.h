@@ -1,4 +1,4 @@
-/* Bringing images and filters into the form that tiles read. */
+/* Bringing images and filters into the layout that tiles read. */
 #ifndef NNTC_TENSOR_INTEGER_SIMD_PACKING_H
 #define NNTC_TENSOR_INTEGER_SIMD_PACKING_H
 

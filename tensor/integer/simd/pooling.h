@@ -16,7 +16,7 @@ static void max_pool(const nntc_pooling *pooling, size_t bytes, void *y, const v
       ints best = splat(INT32_MIN);
       for (int64_t r = first_row; r < end_row; r++) {
         for (int64_t i = 0, at = (r * w.x.in + first) * channels + c; i < cells; i++, at += channels) {
-          best = greater(best, load_codes(image, bytes, at, total - at));
+          best = max_ints(best, load_codes(image, bytes, at, total - at));
         }
       }
       store_codes(y, bytes, column * channels + c, channels - c, best);

@@ -20,7 +20,7 @@ static void multiply_pairs(const nntc_cell_walk *walk, const int32_t *const *row
       }
     }
   }
-  UNROLLED for (int64_t i = 0; i < (int64_t)ROWS * VECTORS; i++) store(sums + i * LANES, finished(total[i]));
+  UNROLLED for (int64_t i = 0; i < (int64_t)ROWS * VECTORS; i++) store(sums + i * LANES, reduce_pair_sums(total[i]));
 }
 
 static void multiply_depthwise(const nntc_cell_walk *walk, const int32_t *const *rows, int32_t *sums) {
@@ -34,7 +34,7 @@ static void multiply_depthwise(const nntc_cell_walk *walk, const int32_t *const 
       add_products(&total[i], load_shorts(rows[i / VECTORS] + at + i % VECTORS * LANES / 2), right[i % VECTORS]);
     }
   }
-  UNROLLED for (int64_t i = 0; i < (int64_t)ROWS * VECTORS; i++) store(sums + i * LANES, finished(total[i]));
+  UNROLLED for (int64_t i = 0; i < (int64_t)ROWS * VECTORS; i++) store(sums + i * LANES, reduce_pair_sums(total[i]));
 }
 
 static int32_t dot(const int16_t *x, const int8_t *weights, int64_t count) {

@@ -16,7 +16,7 @@ typedef struct {
   nntc_conv_direction direction;
   nntc_window window;
   int64_t batch, groups;
-  int64_t in_channels, out_channels; /* Of all groups together. */
+  int64_t in_channels, out_channels; /* These count the channels of all groups. */
   const float *x, *dy, *filter;
   const nntc_tensor *encoded_filter; /* Replaces `filter` if set; see encoded_weights.h. */
   float *result;
@@ -34,7 +34,7 @@ typedef struct {
 extern const nntc_conv_method nntc_conv_pointwise, nntc_conv_winograd, nntc_conv_planar, nntc_conv_direct,
     nntc_conv_thin, nntc_conv_patches;
 
-/* Chosen by a fixed rule from the shapes, so that runs repeat. */
+/* Chooses a method by a fixed rule from the shapes, so that runs are reproducible. */
 const nntc_conv_method *nntc_conv_method_on(const nntc_device *device, const nntc_conv *conv);
 
 static inline bool nntc_conv_is_depthwise(const nntc_conv *conv) {

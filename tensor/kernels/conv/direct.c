@@ -9,13 +9,13 @@ enum {
   BLOCK_FLOATS = 40960,    /* The packed block of the filter, which streams from the second-level cache. */
   ROWS_PER_PACKING = 1024, /* Enough to hide the cost of packing that block. */
   ROWS_AHEAD = 2 * NNTC_TILE_ROWS,
-  SHORTEST_FETCHED_RUN = 32,
-  CACHED_FLOATS = 524288, /* A larger image is worth fetching ahead. */
+  MIN_PREFETCHED_RUN = 32,
+  CACHED_FLOATS = 524288, /* A larger image is worth prefetching ahead. */
 };
 
 typedef struct {
   int64_t height, width;
-  int64_t channels; /* Of all groups. */
+  int64_t channels; /* It counts the channels of all groups. */
 } image_shape;
 
 typedef struct {
@@ -116,11 +116,11 @@ static int64_t offset_of_later_tile(const pixel_grid *grid, int64_t width) {
                                          : nntc_ceil_div(NNTC_TILE_ROWS, width) * grid->per_row;
 }
 
-static void choose_what_to_fetch(const direct_plan *plan, const pixel_grid *from, const pixel_grid *to, int64_t width,
-                                 nntc_tile_job *job) {
+static void choose_prefetch(const direct_plan *plan, const pixel_grid *from, const pixel_grid *to, int64_t width,
+                            nntc_tile_job *job) {
   if (plan->conv->batch * nntc_max(from->per_sample, to->per_sample) <= CACHED_FLOATS) return;
   job->c_ahead = offset_of_later_tile(to, width);
-  if (plan->depthwise || job->depth >= SHORTEST_FETCHED_RUN) job->a_ahead = offset_of_later_tile(from, width);
+  if (plan->depthwise || job->depth >= MIN_PREFETCHED_RUN) job->a_ahead = offset_of_later_tile(from, width);
   /* Only the lowest row of taps meets new pixels. */
   if (plan->depthwise) job->a_ahead += nntc_max((job->outer.count - 1) * job->outer.a_step, 0);
 }
@@ -139,7 +139,7 @@ static void convolve_spans(const direct_plan *plan, const nntc_filter_block *blo
   }
   const pixel_grid to = grid_of(plan->target, y->target, x->target, block->group * plan->columns + block->column,
                                 plan->y.target_step, plan->x.target_step);
-  choose_what_to_fetch(plan, &from, &to, x->count, &job);
+  choose_prefetch(plan, &from, &to, x->count, &job);
 
   const nntc_range pixels = nntc_share(conv->batch * y->count * x->count, NNTC_TILE_ROWS, part, plan->row_parts);
   const float *a[NNTC_TILE_ROWS];
@@ -155,7 +155,10 @@ static void convolve_spans(const direct_plan *plan, const nntc_filter_block *blo
       tile(&job, a, c, filled);
       filled = 0;
     }
-    if (++row == y->count) row = 0, sample++;
+    if (++row == y->count) {
+      row = 0;
+      sample++;
+    }
   }
   if (filled) tile(&job, a, c, filled);
 }

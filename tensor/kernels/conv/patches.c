@@ -10,7 +10,7 @@ enum { PATCHES_AT_ONCE = 32 };
 /* A matrix with a row for each output pixel, and a column for each tap and input channel of one group. */
 typedef struct {
   const nntc_conv *conv;
-  const float *x; /* At the group's first channel. */
+  const float *x; /* It points at the group's first channel. */
   int64_t channels;
 } patches;
 
@@ -63,7 +63,10 @@ static void unfold_run(const patches *source, const nntc_kernels *kernels, const
     unfold_row(source, kernels, run, line, (nntc_range){out_x, out_x + count}, to, to_step);
     to += count * to_step;
     left -= count;
-    if (++out_y == window->y.out) out_y = 0, sample++;
+    if (++out_y == window->y.out) {
+      out_y = 0;
+      sample++;
+    }
   }
 }
 

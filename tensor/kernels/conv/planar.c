@@ -7,7 +7,7 @@
 #include "tensor/kernels/gemm.h"
 #include "tensor/quant/groups.h"
 
-enum { BAND_FLOATS = 8192, MOST_FLOATS = 65536 };
+enum { BAND_FLOATS = 8192, MAX_FLOATS = 65536 };
 
 /* The floats from one weight to the next. */
 typedef struct {
@@ -142,18 +142,18 @@ static void run_task(const void *context, int64_t task, int slot) {
 }
 
 static bool has_modest_padding(const nntc_window_axis *axis) {
-  return axis->stride == 1 && reach(axis) < MOST_FLOATS && axis->before <= reach(axis) && axis->in < MOST_FLOATS &&
-         axis->out < MOST_FLOATS;
+  return axis->stride == 1 && reach(axis) < MAX_FLOATS && axis->before <= reach(axis) && axis->in < MAX_FLOATS &&
+         axis->out < MAX_FLOATS;
 }
 
 static bool suits(const nntc_device *device, const nntc_conv *conv) {
-  if (conv->direction == NNTC_CONV_FILTER_GRADIENT || conv->groups > 1 || weights_of(conv) > MOST_FLOATS) return false;
+  if (conv->direction == NNTC_CONV_FILTER_GRADIENT || conv->groups > 1 || weights_of(conv) > MAX_FLOATS) return false;
   if (!has_modest_padding(&conv->window.y) || !has_modest_padding(&conv->window.x)) return false;
   const planar_plan plan = plan_planar(device, conv);
   /* The lanes that each way spends on a sample. This one must save an eighth, to pay for its transposing. */
   const int64_t by_pixel = plan.targets * plan.bands * nntc_round_up(plan.band_lines * plan.pitch, plan.kernels->lanes);
   const int64_t by_channel = nntc_round_up(plan.targets, plan.kernels->lanes) * nntc_window_out_pixels(&plan.window);
-  return plan.slot_floats <= MOST_FLOATS && 8 * by_pixel < 7 * by_channel;
+  return plan.slot_floats <= MAX_FLOATS && 8 * by_pixel < 7 * by_channel;
 }
 
 static size_t scratch_bytes(const nntc_device *device, const nntc_conv *conv) {

@@ -6,7 +6,7 @@
 #include "tensor/kernels/conv/conv.h"
 #include "tensor/kernels/gemm.h"
 
-enum { MOST_CHANNELS = 32, MOST_WEIGHTS = 32768, BAND_FLOATS = 4096, MOST_BAND_FLOATS = 65536 };
+enum { MAX_CHANNELS = 32, MAX_WEIGHTS = 32768, BAND_FLOATS = 4096, MAX_BAND_FLOATS = 65536 };
 
 typedef struct {
   const nntc_kernels *kernels;
@@ -104,8 +104,14 @@ static void add_dense_band(const thin_plan *plan, int64_t sample, nntc_range ban
     for (int64_t r = 0; r < count; r++, sums += columns) {
       a[r] = padded + tap_y * y->dilation * plan->line_floats + tap_x * x->dilation * pixel + channel;
       c[r] = sums;
-      if (++channel == pixel) channel = 0, tap_x++;
-      if (tap_x == x->kernel) tap_x = 0, tap_y++;
+      if (++channel == pixel) {
+        channel = 0;
+        tap_x++;
+      }
+      if (tap_x == x->kernel) {
+        tap_x = 0;
+        tap_y++;
+      }
     }
     plan->kernels->tile(&job, a, c, count);
   }
@@ -135,9 +141,9 @@ static bool suits(const nntc_device *device, const nntc_conv *conv) {
   const nntc_window *window = &conv->window;
   const double padded_band =
       (double)nntc_window_extent(&window->y, window->y.out) * (double)nntc_window_extent(&window->x, window->x.out);
-  if (conv->in_channels > MOST_CHANNELS || padded_band > INT32_MAX || window->x.out < 4) return false;
+  if (conv->in_channels > MAX_CHANNELS || padded_band > INT32_MAX || window->x.out < 4) return false;
   const thin_plan plan = plan_thin(device, conv);
-  return plan.partial_floats <= MOST_WEIGHTS && plan.slot_floats <= MOST_BAND_FLOATS;
+  return plan.partial_floats <= MAX_WEIGHTS && plan.slot_floats <= MAX_BAND_FLOATS;
 }
 
 static size_t scratch_bytes(const nntc_device *device, const nntc_conv *conv) {

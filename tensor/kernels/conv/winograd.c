@@ -1,14 +1,14 @@
-/* Winograd's method for 3 by 3 filters. Tiles of the image and the filter are each spread into planes, in which the
- * convolution is one matrix product for each plane, and the results are gathered back. See winograd_plan.h for how
- * those products are cut up. */
+/* Winograd's method for 3 by 3 filters. Tiles of the image and the filter are each transformed into planes, in which
+ * the convolution is one matrix product for each plane, and the results are transformed back. See winograd_plan.h for
+ * how those products are cut up. */
 #include <string.h>
 
 #include "tensor/kernels/conv/filter_blocks.h"
 #include "tensor/kernels/conv/winograd_plan.h"
 #include "tensor/kernels/gemm.h"
 
-enum { MOST_CELLS = 36, TAPS = 9 };
-static const nntc_prefetch_range NOTHING = {0};
+enum { MAX_CELLS = 36, TAPS = 9 };
+static const nntc_prefetch_range NO_PREFETCH = {0};
 
 /* Where the squares of an image lie. */
 typedef struct {
@@ -23,13 +23,13 @@ typedef struct {
   const nntc_conv *conv;
   image read, tiled; /* The one is read with a margin; the other is cut into tiles exactly. */
   float *scratch, *partial_filters;
-  int64_t *bands_held; /* By slot: whose spread filter it has, plus one. */
+  int64_t *bands_held; /* For each slot, one plus the first column of the transformed filter that it holds. */
 } winograd_job;
 
 /* One slot's scratch. */
 typedef struct {
   float *a, *b, *sums;   /* Planes. */
-  float *packed;         /* Part of the filter, before it is spread. */
+  float *packed;         /* Part of the filter, before it is transformed. */
   float *zeros, *unused; /* The cell that is read, and the one that is written, off the image. */
 } workspace;
 
@@ -37,9 +37,9 @@ static nntc_range block_at(int64_t begin, int64_t size, nntc_range whole) {
   return (nntc_range){begin, nntc_min(begin + size, whole.end)};
 }
 
-typedef enum { SPREAD, GATHER } transform;
+typedef enum { FORWARD, INVERSE } transform;
 
-/* Spreads or gathers the tiles' squares, each to or from one row of the planes. Cells off the image are `outside`. */
+/* Transforms the tiles' squares, each to or from one row of the planes. Cells off the image are `outside`. */
 static void transform_tiles(const winograd_job *job, const image *im, nntc_range tiles, int64_t channel,
                             nntc_winograd_square square, int64_t row_step, transform way, float *outside) {
   const nntc_winograd_plan *plan = &job->plan;
@@ -48,7 +48,7 @@ static void transform_tiles(const winograd_job *job, const image *im, nntc_range
   int64_t sample = first_row / plan->tiles_down;
   for (int64_t left = nntc_length(tiles); left--; square.planes += row_step) {
     const int64_t top = down * plan->tile - im->above, edge = across * plan->tile - im->left;
-    float *cells[MOST_CELLS], **cell = cells;
+    float *cells[MAX_CELLS], **cell = cells;
     for (int64_t y = top; y < top + side; y++) {
       const uint64_t width = y >= 0 && y < im->height ? (uint64_t)im->width : 0;
       int64_t at = ((sample * im->height + y) * im->width + edge) * im->channels + channel;
@@ -56,19 +56,22 @@ static void transform_tiles(const winograd_job *job, const image *im, nntc_range
         *cell++ = (uint64_t)x < width ? im->data + at : outside;
       }
     }
-    if (way == GATHER) {
+    if (way == INVERSE) {
       job->kernels->winograd_inverse_transform(&square, cells);
     } else {
       job->kernels->winograd_transform(&square, (const float *const *)cells);
     }
     if (++across < plan->tiles_across) continue;
     across = 0;
-    if (++down == plan->tiles_down) down = 0, sample++;
+    if (++down == plan->tiles_down) {
+      down = 0;
+      sample++;
+    }
   }
 }
 
 /* Panel after panel, each `depth` rows deep. The input gradient meets the taps in reverse. */
-static void spread_filter(const winograd_job *job, const workspace *w, nntc_range depth, nntc_range columns) {
+static void transform_filter(const winograd_job *job, const workspace *w, nntc_range depth, nntc_range columns) {
   enum { DEPTH_AT_ONCE = NNTC_WINOGRAD_PACKED_DEPTH };
   const bool reversed = job->conv->direction == NNTC_CONV_INPUT_GRADIENT;
   const int64_t width = job->plan.panel_width;
@@ -93,7 +96,7 @@ static void spread_filter(const winograd_job *job, const workspace *w, nntc_rang
   }
 }
 
-/* Each plane's product fetches a share of the two things that come next. */
+/* Each plane's product prefetches a share of the two things that come next. */
 static void multiply_planes(const winograd_job *job, nntc_product product, nntc_prefetch_range first,
                             nntc_prefetch_range second) {
   const nntc_winograd_plan *plan = &job->plan;
@@ -102,7 +105,9 @@ static void multiply_planes(const winograd_job *job, nntc_product product, nntc_
     product.ahead[0] = nntc_split_prefetch_range(first, plane, plan->planes);
     product.ahead[1] = nntc_split_prefetch_range(second, plane, plan->planes);
     job->kernels->product(&product);
-    product.a.data += plan->a_plane, product.b += plan->b_plane, product.c += plan->sums_plane;
+    product.a.data += plan->a_plane;
+    product.b += plan->b_plane;
+    product.c += plan->sums_plane;
   }
 }
 
@@ -115,7 +120,7 @@ static nntc_prefetch_range pixels_ahead(const winograd_job *job, const image *im
   const double per_tile = (double)pixels / (double)(plan->tiles_down * plan->tiles_across);
   const int64_t begin = (int64_t)((double)(tiles.begin + lead) * per_tile);
   const int64_t end = nntc_min((int64_t)((double)(tiles.end + lead) * per_tile), job->conv->batch * pixels);
-  if (begin >= end) return NOTHING;
+  if (begin >= end) return NO_PREFETCH;
   return (nntc_prefetch_range){im->data + begin * im->channels + channels.begin, end - begin, nntc_length(channels),
                                im->channels};
 }
@@ -123,7 +128,7 @@ static nntc_prefetch_range pixels_ahead(const winograd_job *job, const image *im
 static nntc_range following(nntc_range tiles) { return (nntc_range){tiles.end, tiles.end + nntc_length(tiles)}; }
 
 static nntc_prefetch_range part_of_filter(const nntc_conv *conv, const float *filter, nntc_range outs, nntc_range ins) {
-  if (!filter || nntc_length(outs) <= 0 || nntc_length(ins) <= 0) return NOTHING;
+  if (!filter || nntc_length(outs) <= 0 || nntc_length(ins) <= 0) return NO_PREFETCH;
   return (nntc_prefetch_range){filter + outs.begin * TAPS * conv->in_channels + ins.begin, nntc_length(outs) * TAPS,
                                nntc_length(ins), conv->in_channels};
 }
@@ -151,18 +156,18 @@ static workspace workspace_at(const winograd_job *job, int slot) {
   return w;
 }
 
-/* With one block of depth, sums are gathered at once, and so take turns in one place. */
+/* With one block of depth, sums are transformed back at once, and so take turns in one place. */
 static float *sums_of_block(const nntc_winograd_plan *plan, const workspace *w, int64_t block) {
   return plan->depth > plan->block_depth ? w->sums + block * plan->planes * plan->sums_plane : w->sums;
 }
 
-static void gather_image(const winograd_job *job, const workspace *w, nntc_range tiles, float *sums,
-                         nntc_range columns) {
+static void inverse_transform_output(const winograd_job *job, const workspace *w, nntc_range tiles, float *sums,
+                                     nntc_range columns) {
   const nntc_winograd_plan *plan = &job->plan;
   nntc_winograd_square square = {NNTC_WINOGRAD_OUTPUT, plan->tile, sums, plan->sums_plane, nntc_length(columns)};
   square.bias = job->conv->bias ? job->conv->bias + columns.begin : NULL;
   square.relu = job->conv->relu;
-  transform_tiles(job, &job->tiled, tiles, columns.begin, square, plan->block_columns, GATHER, w->unused);
+  transform_tiles(job, &job->tiled, tiles, columns.begin, square, plan->block_columns, INVERSE, w->unused);
 }
 
 /* Rows are tiles, and the depth is the channels that are read. */
@@ -177,11 +182,11 @@ static void image_task(const void *context, int64_t index, int slot) {
   for (int64_t k = 0; k < plan->depth; k += plan->block_depth) {
     const nntc_range depth = block_at(k, plan->block_depth, task.depth);
     const nntc_winograd_square input = {NNTC_WINOGRAD_INPUT, plan->tile, w.a, plan->a_plane, nntc_length(depth)};
-    transform_tiles(job, &job->read, task.rows, k, input, plan->a_step, SPREAD, w.zeros);
+    transform_tiles(job, &job->read, task.rows, k, input, plan->a_step, FORWARD, w.zeros);
     for (int64_t column = task.columns.begin, block = 0; column < task.columns.end; column += plan->block_columns) {
       const nntc_range columns = block_at(column, plan->block_columns, task.columns);
       float *sums = sums_of_block(plan, &w, block++);
-      if (!filter_is_held) spread_filter(job, &w, depth, columns);
+      if (!filter_is_held) transform_filter(job, &w, depth, columns);
       const nntc_product product = {.rows = nntc_length(task.rows),
                                     .columns = nntc_length(columns),
                                     .depth = nntc_length(depth),
@@ -193,12 +198,12 @@ static void image_task(const void *context, int64_t index, int slot) {
                                     .c_step = plan->block_columns,
                                     .accumulate = k > 0};
       if (plan->depth > plan->block_depth) {
-        multiply_planes(job, product, next_filter_block(job, &task, depth, columns), NOTHING);
+        multiply_planes(job, product, next_filter_block(job, &task, depth, columns), NO_PREFETCH);
       } else {
         multiply_planes(job, product, pixels_ahead(job, &job->tiled, task.rows, columns),
                         pixels_ahead(job, &job->read, following(task.rows), depth));
       }
-      if (depth.end == plan->depth) gather_image(job, &w, task.rows, sums, columns);
+      if (depth.end == plan->depth) inverse_transform_output(job, &w, task.rows, sums, columns);
     }
   }
 }
@@ -209,7 +214,8 @@ static float *filter_of_part(const winograd_job *job, int64_t part) {
   return part ? job->partial_filters + (part - 1) * filter_floats(job->conv) : job->conv->result;
 }
 
-static void gather_filter(const winograd_job *job, const nntc_winograd_task *task, float *sums, nntc_range columns) {
+static void inverse_transform_filter(const winograd_job *job, const nntc_winograd_task *task, float *sums,
+                                     nntc_range columns) {
   const nntc_winograd_plan *plan = &job->plan;
   nntc_winograd_square square = {NNTC_WINOGRAD_FILTER, plan->tile, sums, plan->sums_plane, nntc_length(columns)};
   float *filter = filter_of_part(job, task->depth_part) + columns.begin, *cells[TAPS];
@@ -231,12 +237,12 @@ static void filter_task(const void *context, int64_t index, int slot) {
     const nntc_range tiles = block_at(k, block_depth, task.depth);
     const bool is_last = tiles.end == task.depth.end;
     const nntc_winograd_square output = {NNTC_WINOGRAD_OUTPUT, plan->tile, w.a, plan->a_plane, nntc_length(task.rows)};
-    transform_tiles(job, &job->tiled, tiles, task.rows.begin, output, plan->a_step, SPREAD, w.zeros);
+    transform_tiles(job, &job->tiled, tiles, task.rows.begin, output, plan->a_step, FORWARD, w.zeros);
     for (int64_t column = task.columns.begin, block = 0; column < task.columns.end; column += plan->block_columns) {
       const nntc_range columns = block_at(column, plan->block_columns, task.columns);
       const nntc_winograd_square input = {NNTC_WINOGRAD_INPUT, plan->tile, w.b, plan->b_plane, nntc_length(columns)};
       float *sums = sums_of_block(plan, &w, block++);
-      transform_tiles(job, &job->read, tiles, column, input, plan->block_columns, SPREAD, w.zeros);
+      transform_tiles(job, &job->read, tiles, column, input, plan->block_columns, FORWARD, w.zeros);
       const nntc_product product = {.rows = nntc_length(task.rows),
                                     .columns = nntc_length(columns),
                                     .depth = nntc_length(tiles),
@@ -249,12 +255,12 @@ static void filter_task(const void *context, int64_t index, int slot) {
                                     .accumulate = k > task.depth.begin};
       if (is_last) {
         const float *result = filter_of_part(job, task.depth_part);
-        multiply_planes(job, product, part_of_filter(job->conv, result, task.rows, columns), NOTHING);
-        gather_filter(job, &task, sums, columns);
+        multiply_planes(job, product, part_of_filter(job->conv, result, task.rows, columns), NO_PREFETCH);
+        inverse_transform_filter(job, &task, sums, columns);
       } else {
         const bool band_ends = columns.end == task.columns.end;
         multiply_planes(job, product, pixels_ahead(job, &job->read, following(tiles), columns),
-                        band_ends ? pixels_ahead(job, &job->tiled, following(tiles), task.rows) : NOTHING);
+                        band_ends ? pixels_ahead(job, &job->tiled, following(tiles), task.rows) : NO_PREFETCH);
       }
     }
   }

@@ -3,14 +3,14 @@
 #include "tensor/kernels/conv/filter_blocks.h"
 #include "tensor/kernels/gemm.h"
 
-enum { FEWEST_CHANNELS = 16, CHANNELS_OF_LARGE_FILTER = 128, USUAL_BATCH = 10 };
+enum { MIN_CHANNELS = 16, CHANNELS_OF_LARGE_FILTER = 128, USUAL_BATCH = 10 };
 
-/* Spreading or gathering one number of a plane costs about this many multiply-adds. */
+/* Transforming one number of a plane costs about this many multiply-adds. */
 enum { IMAGE_COST = 7, FILTER_COST = 5 };
 
 /* Speed is flat around these sizes, so they lean towards less scratch. */
-enum { PLANE_FLOATS = 13312 };                                 /* Of a, b and the sums together. */
-enum { HELD_DEPTH = 128, HELD_FLOATS = 8192, HELD_ROWS = 12 }; /* Where the filter is spread once. */
+enum { PLANE_FLOATS = 13312 };                                 /* The budget of a, b and the sums together. */
+enum { HELD_DEPTH = 128, HELD_FLOATS = 8192, HELD_ROWS = 12 }; /* Where the filter is transformed once. */
 enum { IMAGE_ROWS = 48, IMAGE_COLUMNS = 32, IMAGE_DEPTH = 64 };
 enum { FILTER_ROWS = 64, FILTER_COLUMNS = 64, FILTER_DEPTH = 32 };
 
@@ -30,7 +30,7 @@ static double products_off_padding(const nntc_window_axis *axis) {
 int nntc_winograd_tile_for(const nntc_conv *conv) {
   const nntc_window_axis *y = &conv->window.y, *x = &conv->window.x;
   if (conv->groups > 1 || !nntc_window_is_plain_3x3(&conv->window)) return 0;
-  if (nntc_min(conv->in_channels, conv->out_channels) < FEWEST_CHANNELS) return 0;
+  if (nntc_min(conv->in_channels, conv->out_channels) < MIN_CHANNELS) return 0;
 
   /* In multiply-adds for each sample, which bears a share of transforming the filter. */
   const bool counts_batch = conv->direction == NNTC_CONV_FILTER_GRADIENT &&
@@ -44,7 +44,10 @@ int nntc_winograd_tile_for(const nntc_conv *conv) {
   for (int tile = 2; tile <= 4; tile += 2) {
     const int64_t tiles = nntc_ceil_div(tiled_side(conv, y), tile) * nntc_ceil_div(tiled_side(conv, x), tile);
     const double cost = (tile + 2) * (tile + 2) * ((double)tiles * per_plane + pairs * filter_share);
-    if (cost < least) least = cost, best = tile;
+    if (cost < least) {
+      least = cost;
+      best = tile;
+    }
   }
   return best;
 }

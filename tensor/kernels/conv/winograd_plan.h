@@ -1,19 +1,19 @@
 /* How the matrix products of a Winograd convolution are cut up.
  *
  * A task has a block of rows and a band of columns, and shares nothing with other tasks. For each block of the depth
- * it spreads its left operand, a; then for each block of the band it spreads the right one, b, and multiplies. So a is
- * spread once for each band and b once for each block of rows, and larger blocks trade scratch for fewer repeats.
- * Where a band of the filter is a single block, it is spread once and serves all of a thread's tasks. */
+ * it transforms its left operand, a; then for each block of the band it transforms the right one, b, and multiplies. So
+ * a is spread once for each band and b once for each block of rows, and larger blocks trade scratch for fewer repeats.
+ * Where a band of the filter is a single block, it is transformed once and serves all of a thread's tasks. */
 #ifndef NNTC_TENSOR_KERNELS_CONV_WINOGRAD_PLAN_H
 #define NNTC_TENSOR_KERNELS_CONV_WINOGRAD_PLAN_H
 
 #include "tensor/kernels/conv/conv.h"
 
-enum { NNTC_WINOGRAD_PACKED_DEPTH = 16 }; /* The channels of a filter that are packed and spread at once. */
+enum { NNTC_WINOGRAD_PACKED_DEPTH = 16 }; /* The channels of a filter that are packed and transformed at once. */
 
 typedef struct {
   int tile, planes;
-  int64_t tiles_down, tiles_across; /* Of one sample. */
+  int64_t tiles_down, tiles_across; /* These count the tiles of one sample. */
   int64_t rows, columns, depth;
   int64_t row_unit, row_parts, bands, depth_parts, tasks;
   int64_t slots; /* One for every thread, as any may take a task; or just one, and then the caller does them all. */

@@ -5,10 +5,10 @@
 #include "tensor/kernels/kernels.h"
 #include "tensor/kernels/simd/functions.h"
 
-static const float LEAK = 0.01f, SELU_SCALE = 1.05070098f, SELU_ALPHA = 1.67326324f;
+static const float NEGATIVE_SLOPE = 0.01f, SELU_SCALE = 1.05070098f, SELU_ALPHA = 1.67326324f;
 static const float SIGMOID_GELU_GAIN = 1.702f, TANH_GELU_CUBIC = 0.044715f;
 static const float TANH_GELU_GAIN = 1.59576912f; /* 2 * sqrt(2 / pi), since (1 + tanh(u)) / 2 = sigmoid(2 * u). */
-static const float NORMAL_PEAK = 0.39894228f;    /* 1 / sqrt(2 * pi) */
+static const float INV_SQRT_2PI = 0.39894228f;   /* 1 / sqrt(2 * pi) */
 
 INLINE vfloat tanh_gelu_gate(vfloat x) { return vsigmoid(TANH_GELU_GAIN * x * (1 + TANH_GELU_CUBIC * x * x)); }
 
@@ -16,7 +16,7 @@ INLINE vfloat activation_value(nntc_activation activation, vfloat x) {
   switch (activation) {
     case NNTC_IDENTITY: break;
     case NNTC_RELU: return vrelu(x);
-    case NNTC_LEAKY_RELU: return vselect(x < 0, LEAK * x, x);
+    case NNTC_LEAKY_RELU: return vselect(x < 0, NEGATIVE_SLOPE * x, x);
     case NNTC_SIGMOID: return vsigmoid(x);
     case NNTC_TANH: return vtanh(x);
     case NNTC_SWISH: return x * vsigmoid(x);
@@ -59,11 +59,11 @@ INLINE vfloat activation_derivative(nntc_activation activation, vfloat s) {
   switch (activation) {
     case NNTC_IDENTITY: break;
     case NNTC_RELU: return vkeep(s > 0, vsplat(1));
-    case NNTC_LEAKY_RELU: return vselect(s < 0, vsplat(LEAK), vsplat(1));
+    case NNTC_LEAKY_RELU: return vselect(s < 0, vsplat(NEGATIVE_SLOPE), vsplat(1));
     case NNTC_SIGMOID: return s * (1 - s);
     case NNTC_TANH: return 1 - s * s;
     case NNTC_SWISH: return gated_derivative(vsigmoid(s), s);
-    case NNTC_GELU: return vfma(NORMAL_PEAK * s, vexp(-0.5f * s * s), vnormal_cdf(s));
+    case NNTC_GELU: return vfma(INV_SQRT_2PI * s, vexp(-0.5f * s * s), vnormal_cdf(s));
     case NNTC_TANH_GELU: return tanh_gelu_derivative(s);
     case NNTC_SIGMOID_GELU: return sigmoid_gelu_derivative(s);
     case NNTC_SOFTPLUS: return vsigmoid(s);

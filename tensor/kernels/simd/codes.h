@@ -1,4 +1,4 @@
-/* Between real values, codes and narrow integers. */
+/* Conversions between real values, quantized codes and narrow integers. */
 #ifndef NNTC_TENSOR_KERNELS_SIMD_CODES_H
 #define NNTC_TENSOR_KERNELS_SIMD_CODES_H
 
@@ -51,11 +51,11 @@ INLINE vfloat affine_codes(affine_terms terms, float low, float high, vfloat x) 
   return vround(vmin(vmax(x / terms.scale, low - terms.zero_point), high - terms.zero_point)) + terms.zero_point;
 }
 
-/* Callers work in chunks, a pass at a time. Fetching the next chunk during this pass keeps the memory busy. */
-enum { FETCH_AHEAD_BYTES = 4096 };
+/* Callers work in chunks, a pass at a time. Prefetching the next chunk during this pass keeps the memory busy. */
+enum { PREFETCH_BYTES = 4096 };
 
 INLINE void quantize_vector(affine_terms terms, float low, float high, float *codes, const float *x, int64_t left) {
-  __builtin_prefetch((const void *)((uintptr_t)x + FETCH_AHEAD_BYTES)); /* NOLINT(performance-no-int-to-ptr) */
+  __builtin_prefetch((const void *)((uintptr_t)x + PREFETCH_BYTES)); /* NOLINT(performance-no-int-to-ptr) */
   vstore_n(codes, affine_codes(terms, low, high, vload_n(x, left)), left);
 }
 

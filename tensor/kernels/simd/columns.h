@@ -3,7 +3,7 @@
 #define NNTC_TENSOR_KERNELS_SIMD_COLUMNS_H
 
 #include "tensor/kernels/kernels.h"
-#include "tensor/kernels/simd/fetch.h"
+#include "tensor/kernels/simd/prefetch.h"
 
 /* A band of rows is summed in registers, one vector of columns after another. Bands are short so that memory is
  * read nearly in order, and summing in two levels keeps the rounding error down. */
@@ -20,7 +20,7 @@ static void column_sums(float *sums, const float *x, int64_t rows, int64_t colum
       const int64_t left = columns - column;
       vfloat sum = VZERO;
       for (int64_t at = top * columns + column; at < end; at += columns) {
-        fetch(x + at, BAND_ROWS * columns);
+        prefetch(x + at, BAND_ROWS * columns);
         sum += vload_n(x + at, left);
       }
       add_to_sums(sums + column, sum, top == 0, left);
@@ -29,7 +29,7 @@ static void column_sums(float *sums, const float *x, int64_t rows, int64_t colum
 }
 
 /* Each band is measured from the mean so far, so that a mean far from zero costs no precision. */
-static void column_moments(float *mean, float *spread, const float *x, int64_t rows, int64_t columns) {
+static void column_moments(float *mean, float *m2, const float *x, int64_t rows, int64_t columns) {
   for (int64_t top = 0; top < rows; top += BAND_ROWS) {
     const int64_t bottom = nntc_min(top + BAND_ROWS, rows), end = bottom * columns;
     const float per_row = 1 / (float)bottom;
@@ -38,13 +38,13 @@ static void column_moments(float *mean, float *spread, const float *x, int64_t r
       const vfloat center = vload_n((top ? mean : x) + column, left);
       vfloat sum = VZERO, squares = VZERO;
       for (int64_t at = top * columns + column; at < end; at += columns) {
-        fetch(x + at, BAND_ROWS * columns);
+        prefetch(x + at, BAND_ROWS * columns);
         const vfloat distance = vload_n(x + at, left) - center;
         sum += distance;
         squares = vfma(distance, distance, squares);
       }
       vstore_n(mean + column, center + sum * per_row, left);
-      add_to_sums(spread + column, vrelu(squares - sum * sum * per_row), top == 0, left);
+      add_to_sums(m2 + column, vrelu(squares - sum * sum * per_row), top == 0, left);
     }
   }
 }
@@ -69,7 +69,7 @@ static void normalize(const nntc_normalization *by, float *y, const float *x, in
     for (int64_t column = 0; column < n.columns; column += LANES) {
       const int64_t left = n.columns - column;
       const column_terms terms = load_terms(&n, column, left);
-      fetch(x + column, STREAM_AHEAD);
+      prefetch(x + column, STREAM_AHEAD);
       const vfloat value = vfma(vload_n(x + column, left) - terms.mean, terms.scale, terms.shift);
       vstore_n(y + column, n.relu ? vrelu(value) : value, left);
     }
@@ -86,8 +86,8 @@ static void normalize_sums(const nntc_normalization *by, float *sums, float *cen
       const column_terms terms = load_terms(&n, column, left);
       vfloat sum = VZERO, centered_sum = VZERO;
       for (int64_t at = top * n.columns + column; at < end; at += n.columns) {
-        fetch(x + at, BAND_ROWS * n.columns);
-        fetch(dy + at, BAND_ROWS * n.columns);
+        prefetch(x + at, BAND_ROWS * n.columns);
+        prefetch(dy + at, BAND_ROWS * n.columns);
         const vfloat centered = vload_n(x + at, left) - terms.mean;
         const vfloat g = through_relu(n.relu, terms, centered, vload_n(dy + at, left));
         sum += g;
@@ -99,18 +99,18 @@ static void normalize_sums(const nntc_normalization *by, float *sums, float *cen
   }
 }
 
-static void normalize_gradient(const nntc_normalization *by, const float *slope, const float *offset, float *dx,
+static void normalize_gradient(const nntc_normalization *by, const float *coefficient, const float *offset, float *dx,
                                const float *dy, const float *x, int64_t rows) {
   const nntc_normalization n = *by;
   for (int64_t row = 0; row < rows; row++, x += n.columns, dy += n.columns, dx += n.columns) {
     for (int64_t column = 0; column < n.columns; column += LANES) {
       const int64_t left = n.columns - column;
       const column_terms terms = load_terms(&n, column, left);
-      fetch(x + column, STREAM_AHEAD);
-      fetch(dy + column, STREAM_AHEAD);
+      prefetch(x + column, STREAM_AHEAD);
+      prefetch(dy + column, STREAM_AHEAD);
       const vfloat centered = vload_n(x + column, left) - terms.mean;
       const vfloat g = through_relu(n.relu, terms, centered, vload_n(dy + column, left));
-      const vfloat correction = vfma(centered, vload_n(slope + column, left), vload_n(offset + column, left));
+      const vfloat correction = vfma(centered, vload_n(coefficient + column, left), vload_n(offset + column, left));
       vstore_n(dx + column, (g + correction) * terms.scale, left);
     }
   }

@@ -1,4 +1,4 @@
-/* Moving floats about: packing, copying and transposing. */
+/* Kernels that pack, copy and transpose floats. */
 #ifndef NNTC_TENSOR_KERNELS_SIMD_COPY_H
 #define NNTC_TENSOR_KERNELS_SIMD_COPY_H
 
@@ -35,8 +35,11 @@ INLINE void transpose_by(int side, float *to, int64_t to_step, const float *from
       const int64_t row = nntc_min(down, rows - side), column = nntc_min(across, columns - side);
       float *const target = to + column * to_step + row;
       const float *const source = from + row * from_step + column;
-      side == SQUARE ? transpose_square(target, to_step, source, from_step)
-                     : transpose_four(target, to_step, source, from_step);
+      if (side == SQUARE) {
+        transpose_square(target, to_step, source, from_step);
+      } else {
+        transpose_four(target, to_step, source, from_step);
+      }
     }
   }
 }

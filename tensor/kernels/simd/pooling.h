@@ -23,37 +23,37 @@ INLINE pool_cells cells_at(const nntc_window *window, int64_t channels, int64_t 
                       .taps_per_row = (int32_t)window->x.kernel};
 }
 
-INLINE void store_winners(bool wide, void *winners, int64_t at, vint taps, int64_t left) {
+INLINE void store_argmax(bool wide, void *argmax, int64_t at, vint taps, int64_t left) {
   if (wide) {
-    vstore_n((float *)winners + at, __builtin_convertvector(taps, vfloat), left);
+    vstore_n((float *)argmax + at, __builtin_convertvector(taps, vfloat), left);
   } else if (left >= LANES) {
-    vstore_bytes((uint8_t *)winners + at, taps);
+    vstore_bytes((uint8_t *)argmax + at, taps);
   } else {
-    for (int64_t lane = 0; lane < left; lane++) ((uint8_t *)winners)[at + lane] = (uint8_t)taps[lane];
+    for (int64_t lane = 0; lane < left; lane++) ((uint8_t *)argmax)[at + lane] = (uint8_t)taps[lane];
   }
 }
 
-INLINE vint load_winners(bool wide, const void *winners, int64_t at, int64_t left) {
-  if (wide) return __builtin_convertvector(vload_n((const float *)winners + at, left), vint);
-  if (left >= LANES) return vload_bytes((const uint8_t *)winners + at);
+INLINE vint load_argmax(bool wide, const void *argmax, int64_t at, int64_t left) {
+  if (wide) return __builtin_convertvector(vload_n((const float *)argmax + at, left), vint);
+  if (left >= LANES) return vload_bytes((const uint8_t *)argmax + at);
   vint taps = {0};
-  for (int64_t lane = 0; lane < left; lane++) taps[lane] = ((const uint8_t *)winners)[at + lane];
+  for (int64_t lane = 0; lane < left; lane++) taps[lane] = ((const uint8_t *)argmax)[at + lane];
   return taps;
 }
 
 /* The first of equal maxima wins, and a NaN anywhere makes the result NaN. */
 INLINE vfloat largest_cell(const float *x, pool_cells cells, int64_t channels, int64_t left, vfloat sign,
-                           vint *winner) {
+                           vint *max_tap) {
   const vfloat first = vload_n(x + cells.first, left);
   vfloat largest = first * sign;
   vint not_a_number = {0};
-  *winner = (vint){0} + cells.first_tap;
+  *max_tap = (vint){0} + cells.first_tap;
   for (int64_t row = 0; row < cells.rows; row++) {
     const float *cell = x + cells.first + row * cells.row_step;
     vint tap = (vint){0} + (cells.first_tap + (int32_t)row * cells.taps_per_row);
     for (int64_t column = 0; column < cells.columns; column++, cell += channels, tap += 1) {
       const vfloat value = vload_n(cell, left) * sign;
-      *winner = (vint)vselect(value > largest, (vfloat)tap, (vfloat)*winner);
+      *max_tap = (vint)vselect(value > largest, (vfloat)tap, (vfloat)*max_tap);
       not_a_number |= value != value; /* NOLINT(misc-redundant-expression) */
       largest = vmax(value, largest);
     }
@@ -74,7 +74,7 @@ INLINE bool is_two_by_two(const nntc_pooling *p) {
   return has_whole_pairs(&p->window.y) && has_whole_pairs(&p->window.x);
 }
 
-INLINE void max_pool_pairs(const nntc_pooling *p, float *y, uint8_t *winners, const float *x) {
+INLINE void max_pool_pairs(const nntc_pooling *p, float *y, uint8_t *argmax, const float *x) {
   const int64_t channels = p->channels, line = p->window.x.in * channels, out_line = p->window.x.out * channels;
   const pool_cells cells = {2, 2, 0, line, 0, 2};
   for (int64_t out_y = 0; out_y < p->window.y.out; out_y++, x += 2 * line) {
@@ -82,24 +82,24 @@ INLINE void max_pool_pairs(const nntc_pooling *p, float *y, uint8_t *winners, co
       for (int64_t channel = 0; channel < channels; channel += LANES) {
         const int64_t at = out_y * out_line + pixel + channel;
         const float *corner = x + 2 * pixel + channel;
-        vint winner;
+        vint max_tap;
         if (pixel + channel + LANES <= out_line) {
-          vstore(y + at, largest_cell(corner, cells, channels, LANES, signs_at(p, channel), &winner));
-          if (winners) vstore_bytes(winners + at, winner);
+          vstore(y + at, largest_cell(corner, cells, channels, LANES, signs_at(p, channel), &max_tap));
+          if (argmax) vstore_bytes(argmax + at, max_tap);
         } else {
           const int64_t left = channels - channel;
-          vstore_n(y + at, largest_cell(corner, cells, channels, left, signs_at(p, channel), &winner), left);
-          if (winners) store_winners(false, winners, at, winner, left);
+          vstore_n(y + at, largest_cell(corner, cells, channels, left, signs_at(p, channel), &max_tap), left);
+          if (argmax) store_argmax(false, argmax, at, max_tap, left);
         }
       }
     }
   }
 }
 
-static void max_pool(const nntc_pooling *pooling, float *y, void *winners, const float *x) {
+static void max_pool(const nntc_pooling *pooling, float *y, void *argmax, const float *x) {
   const nntc_pooling p = *pooling;
   if (is_two_by_two(&p) && !p.wide_argmax) {
-    max_pool_pairs(&p, y, winners, x);
+    max_pool_pairs(&p, y, argmax, x);
     return;
   }
   for (int64_t out_y = 0, at = 0; out_y < p.window.y.out; out_y++) {
@@ -107,10 +107,10 @@ static void max_pool(const nntc_pooling *pooling, float *y, void *winners, const
       const pool_cells cells = cells_at(&p.window, p.channels, out_y, out_x);
       for (int64_t channel = 0; channel < p.channels; channel += LANES) {
         const int64_t left = p.channels - channel;
-        vint winner;
-        vstore_n(y + at + channel, largest_cell(x + channel, cells, p.channels, left, signs_at(&p, channel), &winner),
+        vint max_tap;
+        vstore_n(y + at + channel, largest_cell(x + channel, cells, p.channels, left, signs_at(&p, channel), &max_tap),
                  left);
-        if (winners) store_winners(p.wide_argmax, winners, at + channel, winner, left);
+        if (argmax) store_argmax(p.wide_argmax, argmax, at + channel, max_tap, left);
       }
     }
   }
@@ -141,14 +141,14 @@ static void average_pool(const nntc_pooling *pooling, float *y, const float *x) 
   }
 }
 
-/* Gives `share` to the winning cell, or to every cell if there is no winner. */
-INLINE void spread_over_cells(float *dx, pool_cells cells, int64_t channels, int64_t left, vfloat share,
-                              const vint *winner, bool accumulate) {
+/* Gives `share` to the argmax of the window, or to every element if there is no argmax. */
+INLINE void scatter_to_window(float *dx, pool_cells cells, int64_t channels, int64_t left, vfloat share,
+                              const vint *max_tap, bool accumulate) {
   for (int64_t row = 0; row < cells.rows; row++) {
     float *cell = dx + cells.first + row * cells.row_step;
     vint tap = (vint){0} + (cells.first_tap + (int32_t)row * cells.taps_per_row);
     for (int64_t column = 0; column < cells.columns; column++, cell += channels, tap += 1) {
-      const vfloat value = winner ? vkeep(*winner == tap, share) : share;
+      const vfloat value = max_tap ? vkeep(*max_tap == tap, share) : share;
       vstore_n(cell, accumulate ? vload_n(cell, left) + value : value, left);
     }
   }
@@ -159,12 +159,12 @@ INLINE bool covers_each_cell_once(const nntc_window_axis *axis) {
 }
 
 /* Writes dx in order, a line at a time. */
-INLINE void max_gradient_pairs(const nntc_pooling *p, float *dx, const float *dy, const uint8_t *winners) {
+INLINE void max_gradient_pairs(const nntc_pooling *p, float *dx, const float *dy, const uint8_t *argmax) {
   const bool accumulate = p->accumulate;
   const int64_t channels = p->channels, line = p->window.x.in * channels, out_line = p->window.x.out * channels;
   for (int64_t y = 0; y < 2 * p->window.y.out; y++, dx += line) {
     const float *g = dy + y / 2 * out_line;
-    const uint8_t *won = winners + y / 2 * out_line;
+    const uint8_t *won = argmax + y / 2 * out_line;
     for (int64_t pixel = 0; pixel < out_line; pixel += channels) {
       UNROLL for (int32_t x = 0; x < 2; x++) {
         const int32_t tap = (int32_t)(y & 1) * 2 + x;
@@ -175,7 +175,7 @@ INLINE void max_gradient_pairs(const nntc_pooling *p, float *dx, const float *dy
             vstore(to + at, accumulate ? vload(to + at) + share : share);
           } else {
             const int64_t left = pixel + channels - at;
-            const vfloat share = vkeep(load_winners(false, won, at, left) == tap, vload_n(g + at, left));
+            const vfloat share = vkeep(load_argmax(false, won, at, left) == tap, vload_n(g + at, left));
             vstore_n(to + at, accumulate ? vload_n(to + at, left) + share : share, left);
           }
         }
@@ -186,10 +186,10 @@ INLINE void max_gradient_pairs(const nntc_pooling *p, float *dx, const float *dy
   if (!accumulate) memset(dx, 0, (size_t)((p->window.y.in - 2 * p->window.y.out) * line) * sizeof *dx);
 }
 
-static void pool_gradient(const nntc_pooling *pooling, float *dx, const float *dy, const void *winners) {
+static void pool_gradient(const nntc_pooling *pooling, float *dx, const float *dy, const void *argmax) {
   const nntc_pooling p = *pooling;
-  if (winners && is_two_by_two(&p) && !p.wide_argmax) {
-    max_gradient_pairs(&p, dx, dy, winners);
+  if (argmax && is_two_by_two(&p) && !p.wide_argmax) {
+    max_gradient_pairs(&p, dx, dy, argmax);
     return;
   }
   const bool accumulate = p.accumulate || !covers_each_cell_once(&p.window.y) || !covers_each_cell_once(&p.window.x);
@@ -200,12 +200,12 @@ static void pool_gradient(const nntc_pooling *pooling, float *dx, const float *d
       for (int64_t channel = 0; channel < p.channels; channel += LANES) {
         const int64_t left = p.channels - channel;
         const vfloat g = vload_n(dy + at + channel, left);
-        if (winners) {
-          const vint winner = load_winners(p.wide_argmax, winners, at + channel, left);
-          spread_over_cells(dx + channel, cells, p.channels, left, g, &winner, accumulate);
+        if (argmax) {
+          const vint max_tap = load_argmax(p.wide_argmax, argmax, at + channel, left);
+          scatter_to_window(dx + channel, cells, p.channels, left, g, &max_tap, accumulate);
         } else {
           const vfloat share = g / (float)(cells.rows * cells.columns);
-          spread_over_cells(dx + channel, cells, p.channels, left, share, NULL, accumulate);
+          scatter_to_window(dx + channel, cells, p.channels, left, share, NULL, accumulate);
         }
       }
     }

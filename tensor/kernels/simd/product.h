@@ -23,7 +23,8 @@ INLINE void product_tile(const nntc_product *p, const float *a, const float *b, 
       const vfloat x = vsplat(a[r * a_row]);
       UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = vfma(x, right[v], sums[r][v]);
     }
-    a += a_step, b += b_step;
+    a += a_step;
+    b += b_step;
   }
   while (--depth)
     ;
@@ -54,42 +55,42 @@ INLINE void product_wide_tile(const nntc_product *p, const float *a, const float
   store_sums(sums, c_rows, 0, PANEL_WIDTH, p->accumulate, p->relu, rows * panels, TILE_VECTORS);
 }
 
-/* Memory is fetched a few lines before each tile, since a burst would wait for it just as reading does. */
+/* Memory is prefetched a few lines before each tile, since a burst would wait for it just as reading does. */
 typedef struct {
   nntc_prefetch_range left;
   int64_t at, lines_each;
-} fetcher;
+} prefetcher;
 
-INLINE fetcher fetcher_for(nntc_prefetch_range runs, int64_t tiles) {
-  return (fetcher){
+INLINE prefetcher prefetcher_for(nntc_prefetch_range runs, int64_t tiles) {
+  return (prefetcher){
       runs, 0,
       runs.count > 0 ? nntc_ceil_div(runs.count * nntc_ceil_div(runs.floats, NNTC_FLOATS_PER_LINE), tiles) : 0};
 }
 
-INLINE void fetch_share(fetcher *f, int64_t tiles) {
+INLINE void prefetch_share(prefetcher *f, int64_t tiles) {
   for (int64_t lines = f->lines_each * tiles; lines && f->left.count > 0; lines--) {
-    fetch(f->left.data, f->at);
+    prefetch(f->left.data, f->at);
     if ((f->at += NNTC_FLOATS_PER_LINE) < f->left.floats) continue;
     f->at = 0;
     if (--f->left.count) f->left.data += f->left.step;
   }
 }
 
-INLINE void product_rows(const nntc_product *p, fetcher *fetchers, int64_t row, int rows) {
+INLINE void product_rows(const nntc_product *p, prefetcher *prefetchers, int64_t row, int rows) {
   const float *a = p->a.data + row * p->a.row_step, *b = p->b;
   float *c = p->c + row * p->c_step;
   const int panels = 8 / (rows * TILE_VECTORS); /* Eight sums keep the multipliers busy. */
   const int64_t wide = (int64_t)panels * PANEL_WIDTH;
   int64_t column = 0;
   for (; panels > 1 && column + wide <= p->columns; column += wide, b += panels * p->panel_step, c += wide) {
-    fetch_share(&fetchers[0], panels);
-    fetch_share(&fetchers[1], panels);
+    prefetch_share(&prefetchers[0], panels);
+    prefetch_share(&prefetchers[1], panels);
     product_wide_tile(p, a, b, c, column, rows, panels);
   }
   for (; column < p->columns; column += PANEL_WIDTH, b += p->panel_step, c += PANEL_WIDTH) {
     const int64_t left = p->columns - column;
-    fetch_share(&fetchers[0], 1);
-    fetch_share(&fetchers[1], 1);
+    prefetch_share(&prefetchers[0], 1);
+    prefetch_share(&prefetchers[1], 1);
     if (left > PANEL_WIDTH - LANES) {
       product_tile(p, a, b, c, column, rows, TILE_VECTORS);
     } else if (TILE_VECTORS > 3 && left > (int64_t)2 * LANES) {
@@ -106,15 +107,15 @@ INLINE void product_rows(const nntc_product *p, fetcher *fetchers, int64_t row, 
  * only while fives would need a tile more, and 8 rows as 4 and 4. */
 static void product(const nntc_product *p) {
   const int64_t all_tiles = nntc_ceil_div(p->rows, NNTC_TILE_ROWS) * nntc_ceil_div(p->columns, PANEL_WIDTH);
-  fetcher fetchers[] = {fetcher_for(p->ahead[0], all_tiles), fetcher_for(p->ahead[1], all_tiles)};
+  prefetcher prefetchers[] = {prefetcher_for(p->ahead[0], all_tiles), prefetcher_for(p->ahead[1], all_tiles)};
   int64_t row = 0;
   for (int64_t tiles = nntc_ceil_div(p->rows, NNTC_TILE_ROWS); p->rows - row > 5 * tiles; tiles--, row += 6) {
-    product_rows(p, fetchers, row, 6);
+    product_rows(p, prefetchers, row, 6);
   }
-  for (; p->rows - row >= 5 && p->rows - row != 8; row += 5) product_rows(p, fetchers, row, 5);
-  for (; p->rows - row >= 4; row += 4) product_rows(p, fetchers, row, 4);
-  for (; p->rows - row >= 2; row += 2) product_rows(p, fetchers, row, 2);
-  if (row < p->rows) product_rows(p, fetchers, row, 1);
+  for (; p->rows - row >= 5 && p->rows - row != 8; row += 5) product_rows(p, prefetchers, row, 5);
+  for (; p->rows - row >= 4; row += 4) product_rows(p, prefetchers, row, 4);
+  for (; p->rows - row >= 2; row += 2) product_rows(p, prefetchers, row, 2);
+  if (row < p->rows) product_rows(p, prefetchers, row, 1);
 }
 
 #endif

@@ -7,7 +7,7 @@
 #include "tensor/kernels/simd/reduce.h"
 
 typedef struct {
-  float mean, inverse_deviation;
+  float mean, inverse_std;
 } row_statistics;
 
 static void measure_rows(const nntc_row_normalization *by, row_statistics *of, const float *x, int64_t rows) {
@@ -16,15 +16,15 @@ static void measure_rows(const nntc_row_normalization *by, row_statistics *of, c
     of[row].mean = by->centered ? (float)(sum_all(x + row * columns, columns) / (double)columns) : 0;
   }
   for (int64_t row = 0; row < rows; row++, x += columns) {
-    vfloat spread = VZERO;
+    vfloat m2 = VZERO;
     for (int64_t i = 0; i < columns; i += LANES) {
       vfloat distance = vload_n(x + i, columns - i) - of[row].mean;
       if (columns - i < LANES) distance = vkeep(vfirst_lanes(columns - i), distance);
-      spread = vfma(distance, distance, spread);
+      m2 = vfma(distance, distance, m2);
     }
     /* An overflow would otherwise zero the row, and go unnoticed. */
-    const float variance = vsum(spread) / (float)columns;
-    of[row].inverse_deviation = isinf(variance) ? NAN : 1 / sqrtf(variance + by->epsilon);
+    const float variance = vsum(m2) / (float)columns;
+    of[row].inverse_std = isinf(variance) ? NAN : 1 / sqrtf(variance + by->epsilon);
   }
 }
 
@@ -43,7 +43,7 @@ static void normalize_rows(const nntc_row_normalization *by, float *y, const flo
     const row_statistics of = statistics_of_row(by, measured, x, row, rows);
     for (int64_t i = 0; i < n.columns; i += LANES) {
       const int64_t left = n.columns - i;
-      const vfloat normal = (vload_n(x + i, left) - of.mean) * of.inverse_deviation;
+      const vfloat normal = (vload_n(x + i, left) - of.mean) * of.inverse_std;
       vstore_n(y + i, vfma(normal, vload_n(n.gamma + i, left), n.beta ? vload_n(n.beta + i, left) : VZERO), left);
     }
   }
@@ -58,19 +58,19 @@ static void normalize_rows_gradient(const nntc_row_normalization *by, float *dx,
     vfloat sum = VZERO, along = VZERO;
     for (int64_t i = 0; i < n.columns; i += LANES) {
       const int64_t left = n.columns - i;
-      const vfloat normal = (vload_n(x + at + i, left) - of.mean) * of.inverse_deviation;
-      const vfloat of_y = vload_n(dy + at + i, left), of_normal = of_y * vload_n(n.gamma + i, left);
-      vstore_n(gamma_sums + i, vfma(of_y, normal, at ? vload_n(gamma_sums + i, left) : VZERO), left);
-      vstore_n(beta_sums + i, of_y + (at ? vload_n(beta_sums + i, left) : VZERO), left);
-      sum += of_normal;
-      along = vfma(of_normal, normal, along);
+      const vfloat normal = (vload_n(x + at + i, left) - of.mean) * of.inverse_std;
+      const vfloat y_gradient = vload_n(dy + at + i, left), normal_gradient = y_gradient * vload_n(n.gamma + i, left);
+      vstore_n(gamma_sums + i, vfma(y_gradient, normal, at ? vload_n(gamma_sums + i, left) : VZERO), left);
+      vstore_n(beta_sums + i, y_gradient + (at ? vload_n(beta_sums + i, left) : VZERO), left);
+      sum += normal_gradient;
+      along = vfma(normal_gradient, normal, along);
     }
-    const float offset = n.centered ? vsum(sum) / (float)n.columns : 0, slope = vsum(along) / (float)n.columns;
+    const float offset = n.centered ? vsum(sum) / (float)n.columns : 0, coefficient = vsum(along) / (float)n.columns;
     for (int64_t i = 0; dx && i < n.columns; i += LANES) {
       const int64_t left = n.columns - i;
-      const vfloat normal = (vload_n(x + at + i, left) - of.mean) * of.inverse_deviation;
-      const vfloat of_normal = vload_n(dy + at + i, left) * vload_n(n.gamma + i, left);
-      vstore_n(dx + at + i, (of_normal - offset - normal * slope) * of.inverse_deviation, left);
+      const vfloat normal = (vload_n(x + at + i, left) - of.mean) * of.inverse_std;
+      const vfloat normal_gradient = vload_n(dy + at + i, left) * vload_n(n.gamma + i, left);
+      vstore_n(dx + at + i, (normal_gradient - offset - normal * coefficient) * of.inverse_std, left);
     }
   }
 }

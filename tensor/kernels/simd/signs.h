@@ -8,7 +8,7 @@
 
 _Static_assert(NNTC_SIGN_BLOCK % (32 * LANES) == 0, "a block holds whole groups");
 
-static void pack_signs(uint32_t *signs, const float *x, int64_t count) {
+static void pack_relu_mask(uint32_t *signs, const float *x, int64_t count) {
   for (int64_t i = 0; i < count; signs += LANES) {
     vuint words = {0}, bit = words + 1;
     for (int j = 0; j < 32 && i < count; j++, i += LANES, bit += bit) {
@@ -18,7 +18,7 @@ static void pack_signs(uint32_t *signs, const float *x, int64_t count) {
   }
 }
 
-static void gate_by_signs(float *dx, const float *dy, const uint32_t *signs, int64_t count) {
+static void masked_relu_gradient(float *dx, const float *dy, const uint32_t *signs, int64_t count) {
   for (int64_t i = 0; i < count; signs += LANES) {
     vuint words;
     memcpy(&words, signs, sizeof words);

@@ -3,7 +3,7 @@
 #define NNTC_TENSOR_KERNELS_SIMD_TILE_H
 
 #include "tensor/kernels/kernels.h"
-#include "tensor/kernels/simd/fetch.h"
+#include "tensor/kernels/simd/prefetch.h"
 
 enum { PANEL_WIDTH = TILE_VECTORS * LANES };
 
@@ -47,7 +47,10 @@ INLINE void store_sums(tile_sums sums, float *const *c, int64_t column, int64_t 
     } else {
       vfloat values[NNTC_TILE_ROWS];
       float *places[NNTC_TILE_ROWS]; /* Copies, so that the originals can stay in registers. */
-      UNROLL for (int r = 0; r < rows; r++) values[r] = sums[r][v], places[r] = c[r];
+      UNROLL for (int r = 0; r < rows; r++) {
+        values[r] = sums[r][v];
+        places[r] = c[r];
+      }
       store_partial_vectors(values, places, column, left, accumulate, relu, rows);
     }
   }
@@ -91,16 +94,16 @@ INLINE void multiply_channels(tile_sums sums, const float *const *a, int64_t at,
 }
 
 /* The panels share out the cache lines of a run. */
-INLINE void fetch_run(const nntc_tile_job *job, const float *const *a, int64_t at, int64_t column) {
+INLINE void prefetch_run(const nntc_tile_job *job, const float *const *a, int64_t at, int64_t column) {
   const int64_t step = nntc_ceil_div(job->b.columns, PANEL_WIDTH) * NNTC_FLOATS_PER_LINE;
   for (int64_t i = column / PANEL_WIDTH * NNTC_FLOATS_PER_LINE; i < job->depth; i += step) {
-    UNROLL for (int r = 0; r < NNTC_TILE_ROWS; r++) fetch(a[r], at + job->a_ahead + i);
+    UNROLL for (int r = 0; r < NNTC_TILE_ROWS; r++) prefetch(a[r], at + job->a_ahead + i);
   }
 }
 
-INLINE void fetch_panel(const float *const *rows, int64_t at, int vectors) {
+INLINE void prefetch_panel(const float *const *rows, int64_t at, int vectors) {
   UNROLL for (int r = 0; r < NNTC_TILE_ROWS; r++) {
-    UNROLL for (int i = 0; i < vectors * LANES; i += NNTC_FLOATS_PER_LINE) fetch(rows[r], at + i);
+    UNROLL for (int i = 0; i < vectors * LANES; i += NNTC_FLOATS_PER_LINE) prefetch(rows[r], at + i);
   }
 }
 
@@ -108,9 +111,9 @@ INLINE void tile_panel(const nntc_tile_job *job, const float *const *a, float *c
                        int rows, int vectors) {
   const int64_t width = job->b.width;
   const float *panel = job->b.data + column * job->b.depth;
-  const bool fetches = rows == NNTC_TILE_ROWS && job->a_ahead;
-  if (rows == NNTC_TILE_ROWS && job->c_ahead) fetch_panel((const float *const *)c, job->c_ahead + column, vectors);
-  if (fetches && depthwise) fetch_panel(a, job->a_ahead + column, vectors);
+  const bool prefetches = rows == NNTC_TILE_ROWS && job->a_ahead;
+  if (rows == NNTC_TILE_ROWS && job->c_ahead) prefetch_panel((const float *const *)c, job->c_ahead + column, vectors);
+  if (prefetches && depthwise) prefetch_panel(a, job->a_ahead + column, vectors);
   tile_sums sums;
   start_sums(job, sums, column, rows, vectors);
   const bool narrow = vectors == 1 && !depthwise;
@@ -123,7 +126,7 @@ INLINE void tile_panel(const nntc_tile_job *job, const float *const *a, float *c
       } else if (narrow) {
         multiply_narrow_run(sums, a, at, job->a_step, panel + b_at, width, job->depth, rows);
       } else {
-        if (fetches) fetch_run(job, a, at, column);
+        if (prefetches) prefetch_run(job, a, at, column);
         multiply_run(sums, a, at, job->a_step, panel + b_at, width, job->depth, rows, vectors);
       }
     }

@@ -41,7 +41,7 @@ INLINE bool adam_vector(const nntc_update_step *s, float *weight, float *first, 
   const vfloat w = vload_n(weight, left), g = effective_gradient(s, vload_n(gradient, left), w);
   const vfloat m = vfma(vload_n(first, left), vsplat(s->momentum), g * s->first_gain);
   const vfloat v = vfma(vload_n(second, left), vsplat(s->beta2), g * s->second_gain * g);
-  const vfloat updated = vfma(m / (vsqrt(v) + s->epsilon), vsplat(-s->learning_rate), w * s->shrink);
+  const vfloat updated = vfma(m / (vsqrt(v) + s->epsilon), vsplat(-s->learning_rate), w * s->decay_factor);
   /* The factor keeps v below 2^126, which every moment_dtype holds. m is then far smaller. */
   if (overflows(vfma(v, vsplat(4), updated))) return false;
   vstore_n(first, m, left);

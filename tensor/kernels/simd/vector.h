@@ -20,7 +20,8 @@
 #define UNROLL _Pragma("GCC unroll 8")
 #endif
 
-/* For a tile's loop. On Arm that would be an eighth of the table, to save one branch in 48 multiply-adds. */
+/* Unrolls a tile's inner loop. On Arm that would grow the kernels by an eighth, to save one branch in 48
+ * multiply-adds. */
 #if defined(NNTC_ISA_NEON) || defined(NNTC_COMPACT_KERNELS)
 #define UNROLL_TWICE
 #else

@@ -25,18 +25,25 @@ INLINE void both_signs(vfloat *to, vfloat even, float factor, vfloat odd) {
   to[1] = plus_times(even, -factor, odd);
 }
 
-INLINE void spread_line_2(nntc_winograd_part part, vfloat *to, const vfloat *v) {
+INLINE void transform_1d_f2(nntc_winograd_part part, vfloat *to, const vfloat *v) {
   if (part == NNTC_WINOGRAD_INPUT) {
-    to[0] = v[0] - v[2], to[1] = v[1] + v[2], to[2] = v[2] - v[1], to[3] = v[3] - v[1];
+    to[0] = v[0] - v[2];
+    to[1] = v[1] + v[2];
+    to[2] = v[2] - v[1];
+    to[3] = v[3] - v[1];
   } else if (part == NNTC_WINOGRAD_FILTER) {
-    to[0] = v[0], to[3] = v[2];
+    to[0] = v[0];
+    to[3] = v[2];
     both_signs(to + 1, (v[0] + v[2]) * 0.5f, 0.5f, v[1]);
   } else {
-    to[0] = v[0], to[1] = v[0] + v[1], to[2] = v[0] - v[1], to[3] = v[1];
+    to[0] = v[0];
+    to[1] = v[0] + v[1];
+    to[2] = v[0] - v[1];
+    to[3] = v[1];
   }
 }
 
-INLINE void spread_line_4(nntc_winograd_part part, vfloat *to, const vfloat *v) {
+INLINE void transform_1d_f4(nntc_winograd_part part, vfloat *to, const vfloat *v) {
   if (part == NNTC_WINOGRAD_INPUT) {
     const vfloat even_far = plus_times(v[4], -FAR2, v[2]), odd_far = plus_times(v[3], -FAR2, v[1]);
     const vfloat even_near = plus_times(v[4], -NEAR2, v[2]), odd_near = plus_times(v[3], -NEAR2, v[1]);
@@ -45,27 +52,32 @@ INLINE void spread_line_4(nntc_winograd_part part, vfloat *to, const vfloat *v) 
     both_signs(to + 3, even_near, FAR, odd_near);
     to[5] = plus_times(plus_times(v[5], -FAR2, v[3]), -NEAR2, odd_far);
   } else if (part == NNTC_WINOGRAD_FILTER) {
-    to[0] = v[0] * ZERO_WEIGHT, to[5] = v[2];
+    to[0] = v[0] * ZERO_WEIGHT;
+    to[5] = v[2];
     both_signs(to + 1, plus_times(v[0], NEAR2, v[2]) * NEAR_WEIGHT, NEAR * NEAR_WEIGHT, v[1]);
     both_signs(to + 3, plus_times(v[0], FAR2, v[2]) * FAR_WEIGHT, FAR * FAR_WEIGHT, v[1]);
   } else {
-    to[0] = v[0], to[5] = v[3];
+    to[0] = v[0];
+    to[5] = v[3];
     both_signs(to + 1, plus_times(v[0], NEAR2, v[2]), NEAR, plus_times(v[1], NEAR2, v[3]));
     both_signs(to + 3, plus_times(v[0], FAR2, v[2]), FAR, plus_times(v[1], FAR2, v[3]));
   }
 }
 
 /* These are the transposes of the two above. */
-INLINE void gather_line_2(nntc_winograd_part part, vfloat *to, const vfloat *v) {
+INLINE void inverse_1d_f2(nntc_winograd_part part, vfloat *to, const vfloat *v) {
   const vfloat sum = v[1] + v[2], difference = v[1] - v[2];
   if (part == NNTC_WINOGRAD_FILTER) {
-    to[0] = plus_times(v[0], 0.5f, sum), to[1] = difference * 0.5f, to[2] = plus_times(v[3], 0.5f, sum);
+    to[0] = plus_times(v[0], 0.5f, sum);
+    to[1] = difference * 0.5f;
+    to[2] = plus_times(v[3], 0.5f, sum);
   } else {
-    to[0] = v[0] + sum, to[1] = difference + v[3];
+    to[0] = v[0] + sum;
+    to[1] = difference + v[3];
   }
 }
 
-INLINE void gather_line_4(nntc_winograd_part part, vfloat *to, const vfloat *v) {
+INLINE void inverse_1d_f4(nntc_winograd_part part, vfloat *to, const vfloat *v) {
   const vfloat even_near = v[1] + v[2], odd_near = v[1] - v[2], even_far = v[3] + v[4], odd_far = v[3] - v[4];
   if (part == NNTC_WINOGRAD_FILTER) {
     to[0] = plus_times(plus_times(v[0] * ZERO_WEIGHT, NEAR_WEIGHT, even_near), FAR_WEIGHT, even_far);
@@ -79,31 +91,39 @@ INLINE void gather_line_4(nntc_winograd_part part, vfloat *to, const vfloat *v) 
   }
 }
 
-INLINE void spread_line(nntc_winograd_part part, int tile, vfloat *to, const vfloat *v) {
-  tile == 2 ? spread_line_2(part, to, v) : spread_line_4(part, to, v);
+INLINE void transform_1d(nntc_winograd_part part, int tile, vfloat *to, const vfloat *v) {
+  if (tile == 2) {
+    transform_1d_f2(part, to, v);
+  } else {
+    transform_1d_f4(part, to, v);
+  }
 }
 
-INLINE void gather_line(nntc_winograd_part part, int tile, vfloat *to, const vfloat *v) {
-  tile == 2 ? gather_line_2(part, to, v) : gather_line_4(part, to, v);
+INLINE void inverse_1d(nntc_winograd_part part, int tile, vfloat *to, const vfloat *v) {
+  if (tile == 2) {
+    inverse_1d_f2(part, to, v);
+  } else {
+    inverse_1d_f4(part, to, v);
+  }
 }
 
-enum { MOST_POINTS = 6 };
+enum { MAX_POINTS = 6 };
 
 /* Keeps the compiler from working out all 36 addresses ahead, and spilling them. */
 #define OPAQUE(pointer) __asm__("" : "+r"(pointer))
 
-INLINE void spread_vector(nntc_winograd_part part, int tile, float *planes, int64_t plane_step,
-                          const float *const *cells, int64_t at) {
+INLINE void transform_vector(nntc_winograd_part part, int tile, float *planes, int64_t plane_step,
+                             const float *const *cells, int64_t at) {
   const int side = nntc_winograd_side(part, tile), points = tile + 2;
-  vfloat line[MOST_POINTS], half_done[MOST_POINTS][MOST_POINTS];
+  vfloat line[MAX_POINTS], half_done[MAX_POINTS][MAX_POINTS];
   UNROLL for (int x = 0; x < side; x++) {
     UNROLL for (int y = 0; y < side; y++) line[y] = vload(cells[y * side + x] + at);
-    spread_line(part, tile, half_done[x], line);
+    transform_1d(part, tile, half_done[x], line);
   }
   UNROLL for (int y = 0; y < points; y++) {
-    vfloat done[MOST_POINTS];
+    vfloat done[MAX_POINTS];
     UNROLL for (int x = 0; x < side; x++) line[x] = half_done[x][y];
-    spread_line(part, tile, done, line);
+    transform_1d(part, tile, done, line);
     UNROLL for (int x = 0; x < points; x++, planes += plane_step) {
       OPAQUE(planes);
       vstore(planes, done[x]);
@@ -111,64 +131,71 @@ INLINE void spread_vector(nntc_winograd_part part, int tile, float *planes, int6
   }
 }
 
-INLINE void spread_square(nntc_winograd_part part, int tile, const nntc_winograd_square *s, const float *const *cells) {
+INLINE void transform_square(nntc_winograd_part part, int tile, const nntc_winograd_square *s,
+                             const float *const *cells) {
   const int64_t count = s->count, plane_step = s->plane_step;
   float *planes = s->planes;
-  for (int64_t at = 0; at < count; at += LANES) spread_vector(part, tile, planes + at, plane_step, cells, at);
+  for (int64_t at = 0; at < count; at += LANES) transform_vector(part, tile, planes + at, plane_step, cells, at);
 }
 
-INLINE void spread_part(int tile, const nntc_winograd_square *square, const float *const *cells) {
+INLINE void transform_part(int tile, const nntc_winograd_square *square, const float *const *cells) {
   switch (square->part) {
-    case NNTC_WINOGRAD_INPUT: spread_square(NNTC_WINOGRAD_INPUT, tile, square, cells); break;
-    case NNTC_WINOGRAD_FILTER: spread_square(NNTC_WINOGRAD_FILTER, tile, square, cells); break;
-    case NNTC_WINOGRAD_OUTPUT: spread_square(NNTC_WINOGRAD_OUTPUT, tile, square, cells); break;
+    case NNTC_WINOGRAD_INPUT: transform_square(NNTC_WINOGRAD_INPUT, tile, square, cells); break;
+    case NNTC_WINOGRAD_FILTER: transform_square(NNTC_WINOGRAD_FILTER, tile, square, cells); break;
+    case NNTC_WINOGRAD_OUTPUT: transform_square(NNTC_WINOGRAD_OUTPUT, tile, square, cells); break;
   }
 }
 
-__attribute__((noinline)) static void spread_whole_vectors(const nntc_winograd_square *square,
-                                                           const float *const *cells) {
+__attribute__((noinline)) static void transform_whole_vectors(const nntc_winograd_square *square,
+                                                              const float *const *cells) {
   if (square->tile == 2) {
-    spread_part(2, square, cells);
+    transform_part(2, square, cells);
   } else {
-    spread_part(4, square, cells);
+    transform_part(4, square, cells);
   }
 }
 
-INLINE void gather_vector(nntc_winograd_part part, int tile, const nntc_winograd_square *s, float *const *cells,
-                          int64_t at, int64_t left) {
+INLINE void inverse_vector(nntc_winograd_part part, int tile, const nntc_winograd_square *s, float *const *cells,
+                           int64_t at, int64_t left) {
   const int side = nntc_winograd_side(part, tile), points = tile + 2;
   const float *planes = s->planes + at;
-  vfloat line[MOST_POINTS], half_done[MOST_POINTS][MOST_POINTS];
+  vfloat line[MAX_POINTS], half_done[MAX_POINTS][MAX_POINTS];
   UNROLL for (int y = 0; y < points; y++) {
     UNROLL for (int x = 0; x < points; x++, planes += s->plane_step) {
       OPAQUE(planes);
       line[x] = vload(planes);
     }
-    gather_line(part, tile, half_done[y], line);
+    inverse_1d(part, tile, half_done[y], line);
   }
   const vfloat bias = s->bias ? vload_n(s->bias + at, left) : VZERO, floor = vsplat(s->relu ? 0 : -INFINITY);
   UNROLL for (int x = 0; x < side; x++) {
-    vfloat done[MOST_POINTS];
+    vfloat done[MAX_POINTS];
     UNROLL for (int y = 0; y < points; y++) line[y] = half_done[y][x];
-    gather_line(part, tile, done, line);
+    inverse_1d(part, tile, done, line);
     UNROLL for (int y = 0; y < side; y++) {
       vstore(cells[y * side + x] + at, part == NNTC_WINOGRAD_OUTPUT ? vmax(floor, done[y] + bias) : done[y]);
     }
   }
 }
 
-INLINE void gather_square(nntc_winograd_part part, int tile, const nntc_winograd_square *square, float *const *cells) {
+INLINE void inverse_square(nntc_winograd_part part, int tile, const nntc_winograd_square *square, float *const *cells) {
   const nntc_winograd_square s = *square;
-  for (int64_t at = 0; at < s.count; at += LANES) gather_vector(part, tile, &s, cells, at, s.count - at);
+  for (int64_t at = 0; at < s.count; at += LANES) inverse_vector(part, tile, &s, cells, at, s.count - at);
 }
 
-__attribute__((noinline)) static void gather_whole_vectors(const nntc_winograd_square *square, float *const *cells) {
+__attribute__((noinline)) static void inverse_whole_vectors(const nntc_winograd_square *square, float *const *cells) {
   if (square->part == NNTC_WINOGRAD_FILTER) {
-    square->tile == 2 ? gather_square(NNTC_WINOGRAD_FILTER, 2, square, cells)
-                      : gather_square(NNTC_WINOGRAD_FILTER, 4, square, cells);
+    if (square->tile == 2) {
+      inverse_square(NNTC_WINOGRAD_FILTER, 2, square, cells);
+    } else {
+      inverse_square(NNTC_WINOGRAD_FILTER, 4, square, cells);
+    }
   } else {
-    square->tile == 2 ? gather_square(NNTC_WINOGRAD_OUTPUT, 2, square, cells)
-                      : gather_square(NNTC_WINOGRAD_OUTPUT, 4, square, cells);
+    if (square->tile == 2) {
+      inverse_square(NNTC_WINOGRAD_OUTPUT, 2, square, cells);
+    } else {
+      inverse_square(NNTC_WINOGRAD_OUTPUT, 4, square, cells);
+    }
   }
 }
 
@@ -176,7 +203,7 @@ __attribute__((noinline)) static void gather_whole_vectors(const nntc_winograd_s
 typedef struct {
   nntc_winograd_square square;
   int cell_count;
-  float values[MOST_POINTS * MOST_POINTS][LANES], *cells[MOST_POINTS * MOST_POINTS];
+  float values[MAX_POINTS * MAX_POINTS][LANES], *cells[MAX_POINTS * MAX_POINTS];
 } square_tail;
 
 INLINE nntc_winograd_square whole_vectors_of(nntc_winograd_square square) {
@@ -189,7 +216,8 @@ static int64_t prepare_tail(square_tail *tail, const nntc_winograd_square *squar
   const int64_t start = whole_vectors_of(*square).count;
   const int side = nntc_winograd_side(square->part, square->tile);
   tail->square = *square;
-  tail->square.planes += start, tail->square.count -= start;
+  tail->square.planes += start;
+  tail->square.count -= start;
   if (square->bias) tail->square.bias += start;
   tail->cell_count = side * side;
   for (size_t cell = 0; cell < NNTC_COUNT(tail->cells); cell++) tail->cells[cell] = tail->values[cell];
@@ -198,21 +226,21 @@ static int64_t prepare_tail(square_tail *tail, const nntc_winograd_square *squar
 
 static void winograd_transform(const nntc_winograd_square *square, const float *const *cells) {
   const nntc_winograd_square whole = whole_vectors_of(*square);
-  spread_whole_vectors(&whole, cells);
+  transform_whole_vectors(&whole, cells);
   if (whole.count == square->count) return;
   square_tail tail;
   const int64_t start = prepare_tail(&tail, square);
   for (int i = 0; i < tail.cell_count; i++) vstore(tail.values[i], vload_part(cells[i] + start, tail.square.count));
-  spread_whole_vectors(&tail.square, (const float *const *)tail.cells);
+  transform_whole_vectors(&tail.square, (const float *const *)tail.cells);
 }
 
 static void winograd_inverse_transform(const nntc_winograd_square *square, float *const *cells) {
   const nntc_winograd_square whole = whole_vectors_of(*square);
-  gather_whole_vectors(&whole, cells);
+  inverse_whole_vectors(&whole, cells);
   if (whole.count == square->count) return;
   square_tail tail;
   const int64_t start = prepare_tail(&tail, square);
-  gather_whole_vectors(&tail.square, tail.cells);
+  inverse_whole_vectors(&tail.square, tail.cells);
   for (int i = 0; i < tail.cell_count; i++) vstore_part(cells[i] + start, vload(tail.values[i]), tail.square.count);
 }
 

@@ -1,7 +1,7 @@
-#include "graph/ops/reduction.h"
+#include "graph/ops/parallel_reduction.h"
 
 /* A task sums in float, so its share is bounded to bound the rounding error. */
-enum { MOST_ROWS_PER_TASK = 16384 };
+enum { MAX_ROWS_PER_TASK = 16384 };
 
 nntc_reduction nntc_reduction_of(const nntc_call *call, int64_t columns, int vectors_per_task) {
   const int64_t elements = nntc_tensor_elements(call->in[0]), rows = elements / columns;
@@ -9,7 +9,7 @@ nntc_reduction nntc_reduction_of(const nntc_call *call, int64_t columns, int vec
   return (nntc_reduction){.call = call,
                           .rows = rows,
                           .columns = columns,
-                          .tasks = nntc_clamp(tasks, nntc_ceil_div(rows, MOST_ROWS_PER_TASK), rows),
+                          .tasks = nntc_clamp(tasks, nntc_ceil_div(rows, MAX_ROWS_PER_TASK), rows),
                           .vector_floats = nntc_round_up(columns, NNTC_FLOATS_PER_LINE),
                           .vectors_per_task = vectors_per_task};
 }

@@ -24,7 +24,7 @@ static nntc_status slide_along(const nntc_window_config *s, int index, int64_t i
   return NNTC_OK;
 }
 
-nntc_status nntc_window_over(const nntc_shape *image, const nntc_window_config *sliding, nntc_window *window) {
-  NNTC_TRY(slide_along(sliding, 0, image->dims[2], &window->y));
-  return slide_along(sliding, 1, image->dims[3], &window->x);
+nntc_status nntc_window_over(const nntc_shape *image, const nntc_window_config *geometry, nntc_window *window) {
+  NNTC_TRY(slide_along(geometry, 0, image->dims[2], &window->y));
+  return slide_along(geometry, 1, image->dims[3], &window->x);
 }

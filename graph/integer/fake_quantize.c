@@ -1,4 +1,4 @@
-/* Float ops that round values as integer inference will. */
+/* Fake quantization: float ops that round values as integer inference will. */
 #include <math.h>
 #include <string.h>
 
@@ -26,7 +26,7 @@ static void round_run(const nntc_call *call) {
   }
 }
 
-static void unclamped_range(const void *job, int64_t begin, int64_t end) {
+static void straight_through_range(const void *job, int64_t begin, int64_t end) {
   const nntc_call *call = job;
   const nntc_encoding *by = nntc_encoding_in(call->in[2]);
   const float low = by->scale > 0 ? ((float)(by->codes.min - by->zero_point) - 0.5f) * by->scale : -INFINITY;
@@ -36,22 +36,22 @@ static void unclamped_range(const void *job, int64_t begin, int64_t end) {
   for (int64_t i = begin; i < end; i++) dx[i] = dy[i] * (float)((x[i] >= low) & (x[i] <= high));
 }
 
-static void unclamped_run(const nntc_call *call) { nntc_split_elements(call, 3, unclamped_range); }
+static void straight_through_run(const nntc_call *call) { nntc_split_elements(call, 3, straight_through_range); }
 
-static const nntc_op_type simulate_codes_gradient = {
-    .name = "simulate_codes_gradient",
-    .run = unclamped_run,
+static const nntc_op_type fake_quantize_gradient = {
+    .name = "fake_quantize_gradient",
+    .run = straight_through_run,
     .layout = NNTC_NEEDS_ONE_LAYOUT,
     .in_place = NNTC_OPERAND(0) | NNTC_OPERAND(1),
     .dtypes = {NNTC_TAKES_FP32, NNTC_TAKES_FP32, NNTC_TAKES_INT32},
 };
 
 static void round_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
-  dx[0] = NNTC_EMIT(g, &simulate_codes_gradient, .in = {dy[0], op->in[0], op->in[1]});
+  dx[0] = NNTC_EMIT(g, &fake_quantize_gradient, .in = {dy[0], op->in[0], op->in[1]});
 }
 
-static const nntc_op_type simulate_codes = {
-    .name = "simulate_codes",
+static const nntc_op_type fake_quantize = {
+    .name = "fake_quantize",
     .gradient = round_gradient,
     .run = round_run,
     .layout = NNTC_NEEDS_ONE_LAYOUT,
@@ -61,11 +61,11 @@ static const nntc_op_type simulate_codes = {
 };
 
 nntc_value nntc_fake_quantize(nntc_graph *g, nntc_value x, nntc_value encoding) {
-  return NNTC_EMIT(g, &simulate_codes, .in = {x, encoding});
+  return NNTC_EMIT(g, &fake_quantize, .in = {x, encoding});
 }
 
 typedef struct {
-  nntc_tensor form;
+  nntc_tensor format;
   const nntc_code_type *type;
 } weight_params;
 
@@ -83,10 +83,11 @@ static nntc_status read_floats(void *self, int64_t first, int64_t count, float *
   return NNTC_OK;
 }
 
-/* The very steps of saving. A weight that cannot be saved passes as it is, for the loss to show what is wrong. */
+/* Quantizes exactly as saving does. A weight that cannot be quantized passes unchanged, so that the loss shows the
+ * error. */
 static void weight_run(const nntc_call *call) {
   const weight_params *p = call->params;
-  nntc_tensor encoded = p->form;
+  nntc_tensor encoded = p->format;
   nntc_place_tensor(&encoded, (char *)call->scratch + fitting_bytes(call));
   const nntc_source source = {read_floats, call->in[0]->data, call->in[0]->data};
   if (*p->type &&
@@ -97,8 +98,8 @@ static void weight_run(const nntc_call *call) {
   }
 }
 
-static const nntc_op_type simulate_weight = {
-    .name = "simulate_weight",
+static const nntc_op_type fake_quantize_weight = {
+    .name = "fake_quantize_weight",
     .params_size = sizeof(weight_params),
     .gradient = nntc_identity_gradient,
     .scratch_bytes = weight_scratch_bytes,
@@ -106,7 +107,7 @@ static const nntc_op_type simulate_weight = {
     .batch = {nntc_batch_unaffected, .shared = ~0U},
 };
 
-nntc_value nntc_fake_quantize_weight(nntc_graph *g, nntc_value weight, const nntc_tensor *form,
+nntc_value nntc_fake_quantize_weight(nntc_graph *g, nntc_value weight, const nntc_tensor *format,
                                      const nntc_code_type *type) {
-  return NNTC_EMIT(g, &simulate_weight, .in = {weight}, .params = &(weight_params){*form, type});
+  return NNTC_EMIT(g, &fake_quantize_weight, .in = {weight}, .params = &(weight_params){*format, type});
 }

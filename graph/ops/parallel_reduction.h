@@ -1,7 +1,7 @@
 /* Reducing the rows of a matrix in parallel. Each task leaves partial results in scratch, and the caller combines them
  * in task order, so the result does not depend on which thread took which task. */
-#ifndef NNTC_GRAPH_OPS_REDUCTION_H
-#define NNTC_GRAPH_OPS_REDUCTION_H
+#ifndef NNTC_GRAPH_OPS_PARALLEL_REDUCTION_H
+#define NNTC_GRAPH_OPS_PARALLEL_REDUCTION_H
 
 #include "graph/op.h"
 
@@ -12,7 +12,7 @@ typedef struct {
   int vectors_per_task;
 } nntc_reduction;
 
-/* Over input 0, seen as rows of that many columns. */
+/* Describes a reduction over input 0, viewed as rows of that many columns. */
 nntc_reduction nntc_reduction_of(const nntc_call *call, int64_t columns, int vectors_per_task);
 
 static inline size_t nntc_reduction_scratch_bytes(const nntc_reduction *reduction, int extra_vectors) {

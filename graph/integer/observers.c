@@ -1,11 +1,11 @@
-/* Float ops that measure values. */
+/* Observers: float ops that record the ranges of activations. */
 #include <float.h>
 #include <math.h>
 
 #include "graph/integer/ops.h"
 
-/* Each is for one sample, so that the batch size does not matter. A range loses a tenth in about 900 samples. Samples
- * far outside it push it only a little, which outweighs that loss once they are more than about 1% of all. */
+/* These rates apply per sample, so that the batch size does not matter. A range decays by a tenth in about 900 samples.
+ * An outlier widens it only a little, which outweighs the decay once outliers exceed about 1% of the samples. */
 #define DECAY (1.0 / 8192)
 #define OUTLIER_WIDTHS 16
 #define OUTLIER_PUSH 0.01
@@ -14,17 +14,17 @@ typedef struct {
   int64_t samples;
   const nntc_code_type *type;
   float limit;
-} follow_params;
+} observer_params;
 
-/* For the upper end of a range, or for the negated lower end. */
-static float follow_end(float end, float seen, double width) {
+/* Updates the upper bound of a range, or the negated lower bound. */
+static float update_bound(float end, float seen, double width) {
   if (seen <= end) return (float)(end + DECAY * (seen - end));
   const bool is_outlier = width > 2 * FLT_MIN && seen > end + OUTLIER_WIDTHS * width;
   return is_outlier ? (float)(end + OUTLIER_PUSH * width) : seen;
 }
 
-static void follow_run(const nntc_call *call) {
-  const follow_params *p = call->params;
+static void observe_run(const nntc_call *call) {
+  const observer_params *p = call->params;
   const nntc_kernels *kernels = call->device->kernels;
   const float *x = call->in[1]->data;
   const int64_t count = *p->type ? nntc_tensor_elements(call->in[1]) : 0;
@@ -34,24 +34,24 @@ static void follow_run(const nntc_call *call) {
     nntc_interval seen = {0, 0};
     kernels->update_min_max(&seen.low, &seen.high, false, x + at, each);
     const double width = (double)range.high - range.low;
-    range = (nntc_interval){-follow_end(-range.low, -seen.low, width), follow_end(range.high, seen.high, width)};
+    range = (nntc_interval){-update_bound(-range.low, -seen.low, width), update_bound(range.high, seen.high, width)};
   }
   range.high = kernels->all_within(x, count, p->limit) ? fmaxf(range.high, FLT_MIN) : INFINITY;
   *(nntc_interval *)call->out[0]->data = range;
 }
 
-static const nntc_op_type follow_range = {.name = "follow_range",
-                                          .params_size = sizeof(follow_params),
-                                          .run = follow_run,
-                                          .layout = NNTC_NEEDS_ONE_LAYOUT,
-                                          .stops_gradient = true};
+static const nntc_op_type observe_range = {.name = "observe_range",
+                                           .params_size = sizeof(observer_params),
+                                           .run = observe_run,
+                                           .layout = NNTC_NEEDS_ONE_LAYOUT,
+                                           .stops_gradient = true};
 
 nntc_value nntc_observe_range(nntc_graph *g, nntc_value range, nntc_value x, int64_t samples,
                               const nntc_code_type *type, float limit) {
-  return NNTC_EMIT(g, &follow_range, .in = {range, x}, .params = &(follow_params){samples, type, limit});
+  return NNTC_EMIT(g, &observe_range, .in = {range, x}, .params = &(observer_params){samples, type, limit});
 }
 
-static nntc_status show(const nntc_call *call) {
+static nntc_status run_probe(const nntc_call *call) {
   const nntc_probe *probe = call->params;
   return probe->see(probe->self, probe->id, call->in[0]->data, nntc_tensor_elements(call->in[0]));
 }
@@ -59,10 +59,10 @@ static nntc_status show(const nntc_call *call) {
 static const nntc_op_type probes[] = {
     {.name = "probe",
      .params_size = sizeof(nntc_probe),
-     .check = show,
+     .check = run_probe,
      .batch = {nntc_batch_unaffected},
      .layout = NNTC_NEEDS_ONE_LAYOUT},
-    {.name = "probe", .params_size = sizeof(nntc_probe), .check = show, .batch = {nntc_batch_unaffected}},
+    {.name = "probe", .params_size = sizeof(nntc_probe), .check = run_probe, .batch = {nntc_batch_unaffected}},
 };
 
 void nntc_attach_probe(nntc_graph *g, nntc_value x, nntc_probe probe, bool in_row_major_order) {
