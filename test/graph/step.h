@@ -58,7 +58,7 @@ class Step {
     NNTC_TRY(g->status);
     NNTC_TRY(nntc_list_buffers(g, &device, true, &program_.buffers));
     NNTC_TRY(nntc_place_buffers(g, true, {}, &program_.buffers));
-    scratch_.resize(g->ops.count);
+    scratch_.resize(g->ops.count + 1);  // A graph may have no ops, and the array must still exist.
     program_.scratch = scratch_.data();
     program_.device = device;
     arena_.emplace(program_.buffers.placement.bytes);
