@@ -1,5 +1,6 @@
 #include "nntrainer-c/runtime/budget.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -30,7 +31,7 @@ static void discard(program_set *set) {
 /* An upper estimate of what compiling and the programs take, by measurement: several drafts are alive at once, and
  * a tight schedule repeats ops. It must not depend on the budget, or a larger one could fail. */
 static size_t compiling_bytes(const nntc_session *session) {
-  enum { GRAPH_COPIES = 16, GRAPH_COPIES_WITH_PAGING = 22 };
+  enum { GRAPH_COPIES = 12, GRAPH_COPIES_WITH_PAGING = 16 };
   return session->compiler.graph_bytes * (session->memory.swap_dir ? GRAPH_COPIES_WITH_PAGING : GRAPH_COPIES);
 }
 
@@ -62,12 +63,20 @@ static nntc_fit_request request_for(const nntc_session *session, nntc_phase phas
                             .pages_state = pages_state};
 }
 
+/* A large graph's programs take megabytes, so only the main one is kept before its first use. Under a budget all are
+ * kept, since they are counted anyway, and searching for them is slow. */
+static bool is_deferred(const nntc_session *session, nntc_phase phase) {
+  enum { LARGE_GRAPH_BYTES = 1 << 20 };
+  return phase != nntc_session_main_phase(session) && !session->memory.budget &&
+         session->compiler.graph_bytes > LARGE_GRAPH_BYTES;
+}
+
 static nntc_status fit_set(nntc_session *session, int64_t budget, nntc_program *plain, program_set *set) {
   const nntc_phase main = nntc_session_main_phase(session),
                    order[] = {main, NNTC_PHASE_STATISTICS, NNTC_PHASE_EVALUATE, NNTC_PHASE_PREDICT};
   for (size_t i = 0; i < NNTC_COUNT(order); i++) {
     nntc_program **program = &set->by_phase[order[i]];
-    if (*program || !offers(session, order[i])) continue;
+    if (*program || !offers(session, order[i]) || is_deferred(session, order[i])) continue;
     nntc_fit_request request = request_for(session, order[i], budget, set->pages_state);
     if (set->by_phase[main] && !budget) request.spare_bytes = set->by_phase[main]->buffers.placement.bytes;
     nntc_status status = nntc_fit_program(&session->compiler, &request, i ? NULL : plain, program);
@@ -157,6 +166,26 @@ static size_t limit_to_block(const nntc_session *session, size_t arena_bytes) {
   return block.start && room < arena_bytes ? room : arena_bytes;
 }
 
+nntc_status nntc_session_fit_deferred(nntc_session *session, nntc_phase phase) {
+  assert(offers(session, phase) && is_deferred(session, phase));
+  nntc_fit_request request = request_for(session, phase, 0, false);
+  request.spare_bytes = session->programs[nntc_session_main_phase(session)]->buffers.placement.bytes;
+  NNTC_TRY(nntc_fit_program(&session->compiler, &request, NULL, &session->programs[phase]));
+  include_in_plan(session, session->programs[phase]);
+  return NNTC_OK;
+}
+
+/* The plan covers the deferred programs too, so each is compiled once now. */
+static nntc_status plan_deferred(nntc_session *session) {
+  for (nntc_phase phase = NNTC_PHASE_TRAIN; phase <= NNTC_PHASE_PREDICT; phase++) {
+    if (!offers(session, phase) || !is_deferred(session, phase)) continue;
+    NNTC_TRY(nntc_session_fit_deferred(session, phase));
+    nntc_program_destroy(session->programs[phase]);
+    session->programs[phase] = NULL;
+  }
+  return NNTC_OK;
+}
+
 static nntc_status adopt(nntc_session *session, program_set *set) {
   session->pages_state = set->pages_state;
   session->plan = (nntc_plan_info){.state_bytes = set->pages_state ? 0 : state_bytes(session),
@@ -167,6 +196,7 @@ static nntc_status adopt(nntc_session *session, program_set *set) {
     if (set->by_phase[i]) include_in_plan(session, set->by_phase[i]);
   }
   *set = (program_set){0};
+  NNTC_TRY(plan_deferred(session));
 
   const nntc_span block = nntc_session_store(session)->external;
   if (block.start && session->plan.pool_bytes > block.bytes) {
@@ -178,8 +208,8 @@ static nntc_status adopt(nntc_session *session, program_set *set) {
 nntc_status nntc_session_fit(nntc_session *session, nntc_program *plain) {
   program_set set = {0};
   nntc_status status = choose_set(session, session->memory.budget, plain, &set);
-  if (status == NNTC_OK)
-    status = set.by_phase[NNTC_PHASE_PREDICT] ? adopt(session, &set) : refuse(session, session->memory.budget);
+  const bool fits = set.by_phase[nntc_session_main_phase(session)] != NULL;
+  if (status == NNTC_OK) status = fits ? adopt(session, &set) : refuse(session, session->memory.budget);
   discard(&set);
   return status;
 }

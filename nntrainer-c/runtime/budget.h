@@ -8,6 +8,9 @@
  * draft. */
 nntc_status nntc_session_fit(nntc_session *session, nntc_program *plain);
 
+/* Compiles a phase's program for the largest sizes, if that was put off until its first use. The plan covers it. */
+nntc_status nntc_session_fit_deferred(nntc_session *session, nntc_phase phase);
+
 /* The program for smaller sizes. It fits the arena, or else the plan grows within the budget and the block. */
 nntc_status nntc_session_fit_smaller(nntc_session *session, nntc_phase phase, nntc_sizes sizes, nntc_program **program);
 

@@ -193,6 +193,7 @@ static nntc_status add_program(nntc_session *session, nntc_phase phase, nntc_siz
 }
 
 static nntc_status find_program(nntc_session *session, nntc_phase phase, nntc_sizes sizes, nntc_program **program) {
+  if (!session->programs[phase]) NNTC_TRY(nntc_session_fit_deferred(session, phase));
   int slot = 0;
   while (slot < NNTC_PROGRAM_SLOTS && !is_program_for(session->programs[slot], phase, sizes)) slot++;
   if (slot == NNTC_PROGRAM_SLOTS) NNTC_TRY(add_program(session, phase, sizes, &slot));
@@ -232,7 +233,7 @@ nntc_status nntc_session_bind(nntc_session *session, nntc_program *program) {
 }
 
 nntc_status nntc_session_prepare(nntc_session *session, nntc_phase phase, nntc_sizes sizes, nntc_program **program) {
-  assert(session->programs[phase] && sizes.batch > 0);
+  assert(sizes.batch > 0);
   assert((sizes.length > 0) == (session->compiler.module.max_sizes.length > 0));
   if (phase == NNTC_PHASE_TRAIN && sizes.batch < session->least_batch) return refuse_one_sample();
   NNTC_TRY(start_once(session));
