@@ -1,6 +1,5 @@
 #include "base/region.h"
 
-#include <assert.h>
 #include <stdalign.h>
 #include <string.h>
 
@@ -107,17 +106,31 @@ bool nntc_region_make_room(nntc_region *region, void *items_address, size_t coun
   return nntc_region_reserve(region, items_address, count, capacity, each, grown_capacity(count));
 }
 
-/* A large block has a chunk to itself. */
-void nntc_region_free(nntc_region *region, void *block, size_t bytes) {
-  ASAN_POISON_MEMORY_REGION(block, bytes);
-  if (bytes <= CHUNK_BYTES) return;
+/* Takes the chunk that a large block has to itself out of the region. It is null for any other block. */
+static struct nntc_region_chunk *detach_chunk(nntc_region *region, const void *block, size_t bytes) {
+  if (bytes <= CHUNK_BYTES) return NULL;
   struct nntc_region_chunk **link = &region->chunks;
   while (*link && (*link)->bytes != block) link = &(*link)->next;
   struct nntc_region_chunk *chunk = *link;
-  assert(chunk);
+  if (!chunk) return NULL;
   if (chunk == region->chunks && chunk->next) region->used = chunk->next->capacity;
   *link = chunk->next;
-  free_chunk(region->context, chunk);
+  return chunk;
+}
+
+void nntc_region_free(nntc_region *region, void *block, size_t bytes) {
+  ASAN_POISON_MEMORY_REGION(block, bytes);
+  struct nntc_region_chunk *chunk = detach_chunk(region, block, bytes);
+  if (chunk) free_chunk(region->context, chunk);
+}
+
+void *nntc_region_transfer(nntc_region *to, nntc_region *from, void *block, size_t bytes) {
+  struct nntc_region_chunk *chunk = detach_chunk(from, block, bytes);
+  if (!chunk) return nntc_region_copy(to, block, bytes);
+  chunk->next = to->chunks;
+  to->chunks = chunk;
+  to->used = chunk->capacity;
+  return block;
 }
 
 /* The old pages go as they are copied, so that the process never holds a long list twice. */

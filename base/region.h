@@ -30,6 +30,9 @@ void *nntc_region_allocate_uncleared(nntc_region *region, size_t count, size_t e
 /* Frees a block early if it is large; a small one stays until the region is released. It accepts null. */
 void nntc_region_free(nntc_region *region, void *block, size_t bytes);
 
+/* Copies a block into `to`, or hands it over if it is a large one of `from`. The two have the same allocator. */
+void *nntc_region_transfer(nntc_region *to, nntc_region *from, void *block, size_t bytes);
+
 /* A growing array. Appending may move the items. */
 #define NNTC_LIST(type)     \
   struct {                  \
@@ -60,6 +63,12 @@ bool nntc_region_reserve(nntc_region *region, void *items_address, size_t count,
   (nntc_region_make_room((region), &(list)->items, (list)->count, &(list)->capacity, sizeof((list)->items[0])) \
        ? ((list)->items[(list)->count] = (__VA_ARGS__), (list)->count++, NNTC_OK)                              \
        : NNTC_NO_MEMORY)
+
+/* NNTC_MOVE_LIST by way of nntc_region_transfer. */
+#define NNTC_TRANSFER_LIST(to, from, list) \
+  ((list)->capacity = (list)->count,       \
+   !(list)->count ||                       \
+       ((list)->items = nntc_region_transfer((to), (from), (list)->items, (list)->count * sizeof((list)->items[0]))))
 
 bool nntc_region_grow(nntc_region *region, void *items_address, size_t count, size_t *capacity, size_t each);
 

@@ -38,4 +38,5 @@ void nntc_choose_layouts(nntc_graph *g) {
     g->layer = g->values.items[g->results.items[i]].layer;
     g->results.items[i] = in_layout(g, g->results.items[i], NNTC_ROW_MAJOR, converted);
   }
+  nntc_free_ops(g, before);
 }

@@ -44,6 +44,11 @@ void nntc_finish_graph(nntc_graph *g);
 /* For a pass that rebuilds the op list: returns the old one, and leaves an empty one with room for a few more. */
 nntc_op_list nntc_take_ops(nntc_graph *g);
 
+/* Frees the old list once the pass is done with it. */
+static inline void nntc_free_ops(nntc_graph *g, nntc_op_list ops) {
+  nntc_region_free(g->region, ops.items, ops.capacity * sizeof *ops.items);
+}
+
 static inline size_t nntc_graph_bytes(const nntc_graph *g) {
   return g->ops.count * sizeof(nntc_op) + g->values.count * sizeof(nntc_value_info);
 }

@@ -105,4 +105,5 @@ void nntc_hoist_updates(nntc_graph *g) {
   }
   qsort(slots, g->ops.count, sizeof *slots, compare_slots);
   for (size_t i = 0; i < g->ops.count; i++) g->ops.items[i] = slots[i].op;
+  nntc_region_free(g->region, slots, g->ops.count * sizeof *slots);
 }

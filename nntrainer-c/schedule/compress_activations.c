@@ -106,4 +106,5 @@ void nntc_compress_activations(nntc_program *program, const nntc_compiler *compi
     for (int in = 0; i < backward && in < NNTC_MAX_INPUTS; in++) compress(&c, c.viewed[op.in[in]], i);
     for (int out = 0; i < backward && out < NNTC_MAX_OUTPUTS; out++) compress(&c, c.viewed[op.out[out]], i);
   }
+  nntc_free_ops(g, before);
 }

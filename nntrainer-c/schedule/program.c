@@ -59,8 +59,8 @@ void nntc_program_compact(nntc_program *program) {
   nntc_graph *g = &program->graph, moved = *g;
   if (g->status != NNTC_OK) return;
   nntc_region fresh = {.context = program->work.context};
-  if (!NNTC_MOVE_LIST(&fresh, &moved.ops) || !NNTC_MOVE_LIST(&fresh, &moved.results) ||
-      !NNTC_MOVE_LIST(&fresh, &moved.training_layers)) {
+  if (!NNTC_MOVE_LIST(&fresh, &moved.results) || !NNTC_MOVE_LIST(&fresh, &moved.training_layers) ||
+      !NNTC_TRANSFER_LIST(&fresh, &program->work, &moved.ops)) {
     nntc_region_release(&fresh);
     g->status = NNTC_NO_MEMORY;
     return;
@@ -128,8 +128,9 @@ nntc_status nntc_program_finish(nntc_program *program, const nntc_compiler *comp
 
   buffers->home = nntc_region_copy(region, buffers->home, g->values.count * sizeof *buffers->home);
   program->scratch = NNTC_NEW(region, void *, g->ops.count);
-  if (!buffers->home || !program->scratch || !NNTC_MOVE_LIST(region, &g->ops) || !NNTC_MOVE_LIST(region, &g->results) ||
-      !NNTC_MOVE_LIST(region, &buffers->list) || !NNTC_MOVE_LIST(region, &buffers->in_file)) {
+  if (!buffers->home || !program->scratch || !NNTC_MOVE_LIST(region, &g->results) ||
+      !NNTC_TRANSFER_LIST(region, &program->work, &g->ops) ||
+      !NNTC_TRANSFER_LIST(region, &program->work, &buffers->list) || !NNTC_MOVE_LIST(region, &buffers->in_file)) {
     return NNTC_NO_MEMORY;
   }
   nntc_region_release(&program->work);
