@@ -32,7 +32,7 @@ static void mirror(nntc_resampler *resampler, nntc_resampler_axis *axis) {
   axis->stride = -axis->stride;
 }
 
-nntc_status nntc_resampler_fit(nntc_resampler *c, int64_t width, int64_t height, int orientation) {
+nntc_status nntc_resampler_fit(nntc_resampler *r, int64_t width, int64_t height, int orientation) {
   if (width < 1 || height < 1 || width > MAX_SIDE || height > MAX_SIDE || width * height > MAX_PIXELS) {
     return NNTC_FAIL(NNTC_BAD_DATA,
                      "it is %" PRId64 " by %" PRId64 " pixels; the limits are 1 to %d a side and %d in all", width,
@@ -43,17 +43,17 @@ nntc_status nntc_resampler_fit(nntc_resampler *c, int64_t width, int64_t height,
     bool transposed, across_mirrored, down_mirrored;
   } orientations[] = {{0, 0, 0}, {0, 1, 0}, {0, 1, 1}, {0, 0, 1}, {1, 0, 0}, {1, 0, 1}, {1, 1, 1}, {1, 1, 0}};
   const bool transposed = orientations[orientation - 1].transposed;
-  c->across = (nntc_resampler_axis){width, transposed ? c->height : c->width, transposed ? c->width : 1};
-  c->down = (nntc_resampler_axis){height, transposed ? c->width : c->height, transposed ? 1 : c->width};
-  c->corner = 0;
-  if (orientations[orientation - 1].across_mirrored) mirror(c, &c->across);
-  if (orientations[orientation - 1].down_mirrored) mirror(c, &c->down);
+  r->across = (nntc_resampler_axis){width, transposed ? r->height : r->width, transposed ? r->width : 1};
+  r->down = (nntc_resampler_axis){height, transposed ? r->width : r->height, transposed ? 1 : r->width};
+  r->corner = 0;
+  if (orientations[orientation - 1].across_mirrored) mirror(r, &r->across);
+  if (orientations[orientation - 1].down_mirrored) mirror(r, &r->down);
 
-  c->across.step = (double)width / (double)c->across.cells;
-  c->down.step = (double)height / (double)c->down.cells;
-  if (!c->stretches) c->across.step = c->down.step = fmin(c->across.step, c->down.step);
-  c->across.start = ((double)width - c->across.step * (double)c->across.cells) / 2;
-  c->down.start = ((double)height - c->down.step * (double)c->down.cells) / 2;
+  r->across.step = (double)width / (double)r->across.cells;
+  r->down.step = (double)height / (double)r->down.cells;
+  if (!r->stretches) r->across.step = r->down.step = fmin(r->across.step, r->down.step);
+  r->across.start = ((double)width - r->across.step * (double)r->across.cells) / 2;
+  r->down.start = ((double)height - r->down.step * (double)r->down.cells) / 2;
   return NNTC_OK;
 }
 
@@ -85,15 +85,15 @@ static void begin_axis(nntc_resampler_axis *axis, int divisor, float *gains) {
   }
 }
 
-nntc_status nntc_resampler_begin(nntc_resampler *c, int divisor) {
-  const int64_t pixels = nntc_ceil_div(c->across.pixels, divisor), floats = c->width + c->height + pixels * c->channels;
-  float *block = nntc_workspace_reserve(c->memory, (size_t)floats * sizeof(float) + (size_t)pixels * MAX_PIXEL_BYTES);
+nntc_status nntc_resampler_begin(nntc_resampler *r, int divisor) {
+  const int64_t pixels = nntc_ceil_div(r->across.pixels, divisor), floats = r->width + r->height + pixels * r->channels;
+  float *block = nntc_workspace_reserve(r->memory, (size_t)floats * sizeof(float) + (size_t)pixels * MAX_PIXEL_BYTES);
   if (!block) return NNTC_NO_MEMORY;
-  begin_axis(&c->across, divisor, block);
-  begin_axis(&c->down, divisor, block + c->across.cells);
-  c->colours = block + c->width + c->height;
-  c->row_buffer = (unsigned char *)(block + floats);
-  memset(c->planes, 0, (size_t)(c->channels * c->height * c->width) * sizeof(float));
+  begin_axis(&r->across, divisor, block);
+  begin_axis(&r->down, divisor, block + r->across.cells);
+  r->colours = block + r->width + r->height;
+  r->row_buffer = (unsigned char *)(block + floats);
+  memset(r->planes, 0, (size_t)(r->channels * r->height * r->width) * sizeof(float));
   return NNTC_OK;
 }
 
@@ -103,38 +103,38 @@ static float level_at(const nntc_pixel_row *row, int64_t i) {
 }
 
 /* Pixels that the row lacks are zero, since another row will add them. */
-static void read_colours(const nntc_resampler *c, const nntc_pixel_row *row) {
-  if (row->step > 1) memset(c->colours, 0, (size_t)(c->across.pixels * c->channels) * sizeof(float));
-  for (int64_t x = row->x, at = 0; x < c->across.pixels; x += row->step, at += row->channels) {
+static void read_colours(const nntc_resampler *r, const nntc_pixel_row *row) {
+  if (row->step > 1) memset(r->colours, 0, (size_t)(r->across.pixels * r->channels) * sizeof(float));
+  for (int64_t x = row->x, at = 0; x < r->across.pixels; x += row->step, at += row->channels) {
     const float alpha = row->channels % 2 ? 1 : level_at(row, at + row->channels - 1);
     float rgb[3];
     for (int i = 0; i < 3; i++) rgb[i] = level_at(row, at + (row->channels >= 3 ? i : 0)) * alpha + (1 - alpha);
-    if (c->channels == 3) {
-      memcpy(c->colours + 3 * x, rgb, sizeof rgb);
+    if (r->channels == 3) {
+      memcpy(r->colours + 3 * x, rgb, sizeof rgb);
     } else {
-      c->colours[x] = row->channels >= 3 ? 0.299f * rgb[0] + 0.587f * rgb[1] + 0.114f * rgb[2] : rgb[0];
+      r->colours[x] = row->channels >= 3 ? 0.299f * rgb[0] + 0.587f * rgb[1] + 0.114f * rgb[2] : rgb[0];
     }
   }
 }
 
-void nntc_resampler_add(nntc_resampler *c, nntc_pixel_row row) {
-  const nntc_resampler_axis *down = &c->down;
+void nntc_resampler_add(nntc_resampler *r, nntc_pixel_row row) {
+  const nntc_resampler_axis *down = &r->down;
   const double middle = ((double)row.y + 0.5 - down->start) / down->step, reach = fmax(1 / down->step, 1);
   const int64_t top = nntc_max((int64_t)(middle - reach), 0),
                 end = nntc_min((int64_t)(middle + reach + 1), down->cells);
   if (top >= end) return;
-  read_colours(c, &row);
-  for (int64_t column = 0; column < c->across.cells; column++) {
-    const triangle t = triangle_at(&c->across, column);
+  read_colours(r, &row);
+  for (int64_t column = 0; column < r->across.cells; column++) {
+    const triangle t = triangle_at(&r->across, column);
     float sums[3] = {0};
     for (int64_t x = t.first; x < t.end; x++) {
       const float weight = weight_of(t, x);
-      for (int64_t i = 0; i < c->channels; i++) sums[i] += weight * c->colours[x * c->channels + i];
+      for (int64_t i = 0; i < r->channels; i++) sums[i] += weight * r->colours[x * r->channels + i];
     }
     for (int64_t line = top; line < end; line++) {
-      const float weight = weight_of(triangle_at(down, line), row.y) * down->gains[line] * c->across.gains[column];
-      float *cell = c->planes + c->corner + line * down->stride + column * c->across.stride;
-      for (int64_t i = 0; weight > 0 && i < c->channels; i++) cell[i * c->height * c->width] += weight * sums[i];
+      const float weight = weight_of(triangle_at(down, line), row.y) * down->gains[line] * r->across.gains[column];
+      float *cell = r->planes + r->corner + line * down->stride + column * r->across.stride;
+      for (int64_t i = 0; weight > 0 && i < r->channels; i++) cell[i * r->height * r->width] += weight * sums[i];
     }
   }
 }
