@@ -127,7 +127,7 @@ static void set_all_port_types(const nntc_ports *ports, const nntc_trace *trace)
   set_port_types(labels, trace->graph, trace->labels);
   for (size_t i = 0; i < labels.count; i++) {
     nntc_port *port = &labels.items[i];
-    if (!port->label) port->label = port->dtype == &nntc_dtype_int32 ? NNTC_LABEL_CATEGORICAL : NNTC_LABEL_ANY;
+    if (!port->label) port->label = port->dtype == &nntc_dtype_int32 ? NNTC_LABEL_CATEGORICAL : NNTC_LABEL_REAL;
     if (nntc_port_has_class_indices(port)) {
       port->indices = nntc_shape_last(&ports[NNTC_PORT_OUTPUT].items[i].info.shape);
     }

@@ -8,7 +8,7 @@
 
 typedef enum {
   NNTC_NO_LABEL,
-  NNTC_LABEL_ANY,
+  NNTC_LABEL_REAL,        /* A real-valued target. */
   NNTC_LABEL_CATEGORICAL, /* Probabilities that share a row, or the index of one class if the port is int32. */
   NNTC_LABEL_BINARY,      /* Each element is an independent probability. */
 } nntc_label_kind;
@@ -25,10 +25,9 @@ typedef struct {
   const nntc_dtype *dtype;    /* Set with the shape, from the traced value. */
   unsigned length_axes;       /* For an input, bit i is set if axis i of a sample is the sequence length. */
   bool is_mask;               /* An input that only hides attention scores, and so may hold minus infinity. */
-  int64_t indices;            /* How many rows or classes its indices pick from; else 0. */
+  int64_t indices;            /* If it holds indices, the number of embedding rows or classes; else 0. */
   nntc_interval output_range; /* The range of an output's activation function. */
-  /* For an attention mask, this names a layer that also computes with it, so that a bool is ambiguous. It may be
-   * null. */
+  /* For an attention mask: a layer that also uses it as numbers, which makes a bool mask ambiguous. It may be null. */
   const char *mask_conflict;
 } nntc_port;
 
@@ -47,7 +46,7 @@ void nntc_port_set_type(nntc_port *port, nntc_shape sample, const nntc_dtype *dt
  * result may exceed the module's largest length. */
 int64_t nntc_port_length(const nntc_port *port, const nntc_shape *sample);
 
-/* A sample's shape for messages, such as 1:length:32. */
+/* A sample's shape for messages, with colons between the axes: 1:length:32. */
 typedef struct {
   char text[2 * sizeof(nntc_shape_text)];
 } nntc_port_shape_text;
@@ -65,14 +64,14 @@ static inline int64_t nntc_port_classes(const nntc_port *port) {
 /* Describes a batch of `samples` samples of a port. The tensor has no data. */
 nntc_tensor nntc_port_tensor(const nntc_port *port, int64_t samples);
 
-/* What a program is for. Updating statistics is evaluating, but batch normalization measures each batch. */
+/* What a program is for. STATISTICS is like EVALUATE, but batch normalization records the statistics of each batch. */
 typedef enum { NNTC_PHASE_TRAIN, NNTC_PHASE_STATISTICS, NNTC_PHASE_EVALUATE, NNTC_PHASE_PREDICT } nntc_phase;
 
 /* One call of a module's forward function. */
 typedef struct {
   /* The caller sets these fields. */
   nntc_graph *graph;
-  nntc_parameter_scope parameters;
+  nntc_parameter_scope parameters; /* The forward function declares its parameters here. */
   nntc_phase phase;
   nntc_sizes sizes;    /* Its batch size is that of one micro-batch. */
   int64_t time_chunks; /* A recurrence is cut into so many pieces, so that each can be recomputed alone. */
@@ -92,7 +91,7 @@ typedef struct {
 /* A module is a small value that owns nothing, so it may be copied. */
 typedef struct nntc_module nntc_module;
 struct nntc_module {
-  /* Emits the ops and declares the parameters. A failure is left in the graph. Micro-batching calls it with a
+  /* Emits the ops and declares the parameters. The graph records the first error. Micro-batching calls it with a
    * smaller batch, so the batch size may only decide the size of the axis that holds the samples. */
   void (*forward)(const nntc_module *module, nntc_trace *trace);
   /* Adds to the error message where the model's source has a layer, or a key of it or of the whole model. The function
@@ -122,7 +121,7 @@ nntc_status nntc_module_at_length(const nntc_module *module, int64_t length, nnt
 nntc_status nntc_trace_ports(const nntc_module *module, const nntc_trace *trace, nntc_region *region,
                              nntc_ports *ports);
 
-/* Calls the forward function. The trace's arrays go into the region, and a failure is left in the graph. */
+/* Calls the forward function. The trace's arrays go into the region, and the graph records any error. */
 void nntc_module_trace(const nntc_module *module, nntc_trace *trace, nntc_region *region);
 
 /* Returns the status unchanged. After a failure it adds the source location to the error message. */

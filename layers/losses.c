@@ -100,7 +100,7 @@ static nntc_value centroid_lower(nntc_builder *b, const void *config) {
 const nntc_layer_type nntc_loss_layers[] = {
     [NNTC_MSE_ROW] = {.name = "mse",
                       NNTC_HELP("Outputs its input. The loss is the mean squared error over all elements."),
-                      .label = NNTC_LABEL_ANY,
+                      .label = NNTC_LABEL_REAL,
                       .lower = mse_lower},
     [NNTC_CROSS_SOFTMAX_ROW] = {.name = "cross_softmax",
                                 NNTC_HELP("Outputs the softmax along the width. The loss is the cross-entropy, summed "
@@ -124,7 +124,7 @@ const nntc_layer_type nntc_loss_layers[] = {
                       .lower = kld_lower},
     {.name = "constant_derivative",
      NNTC_HELP("For tests: the loss is 1, and its gradient is 1 everywhere, whatever the label."),
-     .label = NNTC_LABEL_ANY,
+     .label = NNTC_LABEL_REAL,
      .lower = constant_derivative_lower},
     {.name = "centroid_knn",
      NNTC_HELP(

@@ -20,7 +20,7 @@ static bool has_classes(const nntc_array *array, const nntc_port *port) {
 static nntc_status check_label_values(const nntc_array *array, const nntc_port *port, int64_t first_sample,
                                       const float *values, int64_t count) {
   const bool indices = has_classes(array, port);
-  for (int64_t i = 0; (indices || port->label != NNTC_LABEL_ANY) && i < count; i++) {
+  for (int64_t i = 0; (indices || port->label != NNTC_LABEL_REAL) && i < count; i++) {
     NNTC_TRY_IN(nntc_check_label(port, indices, values[i]), "%s: sample %" PRId64, array->path,
                 first_sample + i / array->sample_elements);
   }

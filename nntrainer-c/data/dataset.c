@@ -31,7 +31,7 @@ static void report_labels(const nntc_dataset *dataset) {
   } else if (low <= high && dataset->samples > 1) {
     const nntc_interval given = dataset->has_classes ? (nntc_interval){0, (float)(classes - 1)} : port->output_range;
     const bool leaves_classes =
-        dataset->has_classes ? low > 0 || high < given.high : port->label != NNTC_LABEL_ANY && low == high;
+        dataset->has_classes ? low > 0 || high < given.high : port->label != NNTC_LABEL_REAL && low == high;
     if (!leaves_classes && low >= given.low && high <= given.high) return;
     nntc_warn(context, "the labels of [train_set] run from %g to %g, but layer '%s' gives %g to %g", low, high,
               port->info.layer, given.low, given.high);
@@ -168,7 +168,7 @@ nntc_status nntc_check_label(const nntc_port *port, bool is_index, float label) 
   if (is_index && label >= NNTC_FIRST_INEXACT_FLOAT) {
     return NNTC_FAIL(NNTC_BAD_DATA, "label %.8g is too large: the limit is %d classes", label, 1 << 24);
   }
-  if (is_index || port->label == NNTC_LABEL_ANY || (label >= 0 && label <= 1)) return NNTC_OK;
+  if (is_index || port->label == NNTC_LABEL_REAL || (label >= 0 && label <= 1)) return NNTC_OK;
   return NNTC_FAIL(NNTC_BAD_DATA, "label %g is out of range: layer '%s' takes values from 0 to 1", label,
                    port->info.layer);
 }

@@ -50,7 +50,7 @@ static int64_t find_outside_unit_interval(const float *values, int64_t count) {
 nntc_status nntc_check_samples(const nntc_port *port, int64_t first_sample, int64_t samples, const float *values) {
   if (port->dtype != &nntc_dtype_fp32) return NNTC_OK;
   const int64_t size = port->info.elements;
-  const bool bounded = is_label(port) && port->label != NNTC_LABEL_ANY;
+  const bool bounded = is_label(port) && port->label != NNTC_LABEL_REAL;
   const int64_t bad = bounded ? find_outside_unit_interval(values, samples * size)
                               : nntc_find_invalid_value(values, samples * size, port->is_mask);
   if (bad < 0) return NNTC_OK;

@@ -282,7 +282,7 @@ void nntc_splits_adopt_schema(nntc_splits *splits, nntc_schema *schema) {
   const size_t inputs = (size_t)nntc_ports_elements(splits->module->ports[NNTC_PORT_INPUT]);
   const nntc_schema old = splits->store->schema;
   splits->store->schema.input_ranges = schema->input_ranges;
-  splits->store->has_reported_scale = false;
+  splits->store->has_warned_of_input_range = false;
   if (nntc_schema_is_empty(schema)) {
     splits->store->schema.is_revision_1 |= schema->is_revision_1 && nntc_schema_is_empty(&splits->store->schema);
     return;

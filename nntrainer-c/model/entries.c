@@ -235,7 +235,7 @@ static nntc_status set_input_ranges(nntc_store *store, const value *v) {
     return NNTC_FAIL(NNTC_BAD_DATA, "%g to %g is no range of magnitudes", range.least, range.most);
   }
   store->schema.input_ranges = ranges;
-  store->has_reported_scale = false;
+  store->has_warned_of_input_range = false;
   return NNTC_OK;
 }
 

@@ -7,10 +7,11 @@
 #include "nntrainer-c/params/weights.h"
 #include "nntrainer-c/runtime/session.h"
 
-/* All that follows from one description, and lives in its region. */
+/* What is parsed from an nntc_document, which holds an INI file's sections and keys as text. It lives in ini's region.
+ */
 typedef struct {
   nntc_ini_model *ini;
-  nntc_splits *splits;
+  nntc_splits *splits;     /* The training, validation and test datasets. */
   nntc_layer_info *layers; /* As the public API reports them, by layer of the module. */
 } nntc_description;
 
@@ -24,10 +25,10 @@ typedef struct {
 
   nntc_save_report saved;          /* The report of the last save. */
   nntc_region quantization_region; /* Holds saved.quantization. */
-  nntc_region run_region;          /* Holds the settings from nntc_update_run_settings. */
+  nntc_region run_region;          /* Holds the save paths and dataset keys that were set after compiling. */
 } nntc_compiled_model;
 
-/* Compiles a document. The model is independent of the document afterwards. */
+/* Compiles a document for training or for inference. The model is independent of the document afterwards. */
 nntc_status nntc_compiled_model_create(const nntc_document *document, nntc_mode mode, nntc_compiled_model **model);
 void nntc_compiled_model_destroy(nntc_compiled_model *model);
 
@@ -54,10 +55,11 @@ static inline nntc_parameters *nntc_parameters_of(const nntc_compiled_model *mod
 nntc_status nntc_prepare_program(nntc_compiled_model *model, nntc_phase phase, nntc_sizes sizes,
                                  nntc_program **program);
 
-/* Fails if a weight was neither loaded, set, trained nor accepted as it is. */
+/* Fails if a weight was neither loaded, set nor trained, unless the caller chose to keep its initial values. */
 nntc_status nntc_check_has_weights(const nntc_compiled_model *model);
 
-/* The parts that creating a model and reconfiguring it share. */
+/* The parts that creating a model and reconfiguring it share. A device is an instruction set and threads, and an
+ * integer setup says how activations are quantized. */
 nntc_status nntc_description_parse(nntc_description *description, const nntc_document *document, nntc_mode mode,
                                    nntc_store *store);
 void nntc_description_release(nntc_description *description);

@@ -161,5 +161,5 @@ nntc_status nntc_reconfigure(nntc_compiled_model *model, nntc_change change) {
 nntc_status nntc_inherit_parameters(nntc_compiled_model *model, const nntc_previous_configuration *previous,
                                     bool with_optimizer) {
   if (previous->state.parameters.has_values) NNTC_TRY(nntc_session_start_to_load(&model->session));
-  return nntc_store_inherit(model->store, &previous->state, with_optimizer);
+  return nntc_store_copy_from(model->store, &previous->state, with_optimizer);
 }

@@ -225,7 +225,7 @@ static nntc_status initialize_one(const nntc_store *store, const nntc_parameter 
 }
 
 /* Without values in the previous state, the store stays without values too. */
-nntc_status nntc_store_inherit(nntc_store *store, const nntc_state *previous, bool with_optimizer) {
+nntc_status nntc_store_copy_from(nntc_store *store, const nntc_state *previous, bool with_optimizer) {
   nntc_state *state = &store->state;
   const nntc_parameters *theirs = &previous->parameters;
   NNTC_TRY(nntc_check_consistent(theirs));

@@ -7,7 +7,8 @@
 #include "nntrainer-c/formats/known_files.h"
 #include "nntrainer-c/params/schema.h"
 
-/* The weights, running statistics and optimizer state, in one pool. The first session fills the table. */
+/* The table of parameters (weights, running statistics and optimizer state) and their memory. The first session fills
+ * the table. */
 typedef struct {
   nntc_parameters parameters;
   size_t *offsets; /* By parameter. */
@@ -16,7 +17,7 @@ typedef struct {
 
   int64_t steps;                 /* The optimizer's steps in this run. */
   int64_t *skipped_steps;        /* By parameter: the steps before it was unfrozen, which its moments have not seen. */
-  nntc_training_summary summary; /* The training summary of the current weights. */
+  nntc_training_summary summary; /* The steps and metrics behind the current weights, which files record. */
 } nntc_state;
 
 typedef struct {
@@ -27,10 +28,10 @@ typedef struct {
   nntc_span external;  /* The application's block, which holds first the state and then the arena. */
 
   uint64_t seed;
-  nntc_schema schema;
-  nntc_known_files known_files;
-  bool keeps_moving_averages; /* Running statistics are plain moving averages, whatever their provenance. */
-  bool has_reported_scale;    /* There has been a warning about inputs far from the schema's ranges. */
+  nntc_schema schema;             /* The preprocessing and the class names. */
+  nntc_known_files known_files;   /* The files that were loaded or saved, so that no save destroys an input. */
+  bool keeps_moving_averages;     /* Running statistics stay moving averages, and are never recomputed. */
+  bool has_warned_of_input_range; /* There has been a warning about inputs far from the schema's ranges. */
 } nntc_store;
 
 /* The store has no parameters yet. Sessions keep its address. */
@@ -43,11 +44,12 @@ nntc_status nntc_store_plan(nntc_store *store);
 /* Moves the parameters to a swap file in that folder, or given null to memory. On first use it only allocates. */
 nntc_status nntc_store_place(nntc_store *store, const char *swap_folder);
 
-/* Gives a store that has been placed its initial values, unless it has values already. */
+/* Gives a store whose memory is allocated its initial values, unless it has values already. */
 nntc_status nntc_store_initialize(nntc_store *store);
 
-/* A parameter's payload is owned (in the pool), swapped (the pool is a swap file) or mapped (in the file that it was
- * loaded from). A mapped one keeps its place in the pool untouched, so that it can return there without failing. */
+/* A parameter's data (its payload, without any quantization scales) is owned (in the pool), swapped (the pool is a swap
+ * file) or mapped (in the file that it was loaded from). A mapped one keeps its place in the pool untouched, so that it
+ * can return there without failing. */
 
 /* Whether no program writes to the parameter or pages it. */
 bool nntc_store_can_map(const nntc_store *store, const nntc_parameter *parameter);
@@ -77,8 +79,8 @@ void nntc_state_release(nntc_state *state);
 /* Moves a detached state to a temporary file. Null stands for $TMPDIR. */
 nntc_status nntc_state_page_out(nntc_state *state, const char *folder);
 
-/* Copies the parameters that the store has too, into a store that has been placed. They may have another dtype there,
- * and more rows, which start as the mean of the others. The rest are initialized. */
-nntc_status nntc_store_inherit(nntc_store *store, const nntc_state *previous, bool with_optimizer);
+/* Copies the parameters that the store has too, into a store whose memory is allocated. They may have another dtype
+ * there, and more rows, which start as the mean of the others. The rest are initialized. */
+nntc_status nntc_store_copy_from(nntc_store *store, const nntc_state *previous, bool with_optimizer);
 
 #endif

@@ -11,8 +11,8 @@
 
 /* Either all that the model offers are there, or none. */
 typedef struct {
-  nntc_program *by_phase[NNTC_FULL_BATCH_PROGRAMS];
-  bool pages_state;
+  nntc_program *by_phase[NNTC_MAX_SIZE_PROGRAMS];
+  bool pages_parameters;
 } program_set;
 
 static bool offers(const nntc_session *session, nntc_phase phase) {
@@ -24,7 +24,7 @@ static bool offers(const nntc_session *session, nntc_phase phase) {
 static size_t state_bytes(const nntc_session *session) { return nntc_session_store(session)->state.bytes; }
 
 static void discard(program_set *set) {
-  for (int i = 0; i < NNTC_FULL_BATCH_PROGRAMS; i++) nntc_program_destroy(set->by_phase[i]);
+  for (int i = 0; i < NNTC_MAX_SIZE_PROGRAMS; i++) nntc_program_destroy(set->by_phase[i]);
   *set = (program_set){0};
 }
 
@@ -50,17 +50,18 @@ static size_t overhead_bytes(const nntc_session *session) {
 }
 
 /* What counts against the budget besides the arena. */
-static size_t fixed_bytes(const nntc_session *session, bool pages_state) {
-  return overhead_bytes(session) + (pages_state ? 0 : state_bytes(session));
+static size_t fixed_bytes(const nntc_session *session, bool pages_parameters) {
+  return overhead_bytes(session) + (pages_parameters ? 0 : state_bytes(session));
 }
 
-static nntc_fit_request request_for(const nntc_session *session, nntc_phase phase, int64_t budget, bool pages_state) {
-  const size_t fixed = fixed_bytes(session, pages_state), all = (size_t)nntc_min(budget, (int64_t)NNTC_MAX_BYTES);
+static nntc_fit_request request_for(const nntc_session *session, nntc_phase phase, int64_t budget,
+                                    bool pages_parameters) {
+  const size_t fixed = fixed_bytes(session, pages_parameters), all = (size_t)nntc_min(budget, (int64_t)NNTC_MAX_BYTES);
   return (nntc_fit_request){.phase = phase,
                             .sizes = session->compiler.module.max_sizes,
                             .max_bytes = budget ? (all > fixed ? all - fixed : 0) : SIZE_MAX,
                             .may_page = session->memory.swap_dir != NULL,
-                            .pages_state = pages_state};
+                            .pages_parameters = pages_parameters};
 }
 
 /* A large graph's programs take megabytes, so only the main one is kept before its first use. Under a budget all are
@@ -77,7 +78,7 @@ static nntc_status fit_set(nntc_session *session, int64_t budget, nntc_program *
   for (size_t i = 0; i < NNTC_COUNT(order); i++) {
     nntc_program **program = &set->by_phase[order[i]];
     if (*program || !offers(session, order[i]) || is_deferred(session, order[i])) continue;
-    nntc_fit_request request = request_for(session, order[i], budget, set->pages_state);
+    nntc_fit_request request = request_for(session, order[i], budget, set->pages_parameters);
     if (set->by_phase[main] && !budget) request.spare_bytes = set->by_phase[main]->buffers.placement.bytes;
     nntc_status status = nntc_fit_program(&session->compiler, &request, i ? NULL : plain, program);
     bool fits = *program != NULL;
@@ -97,7 +98,7 @@ static nntc_status choose_set(nntc_session *session, int64_t budget, nntc_progra
   if (!budget || !session->memory.swap_dir || (in_memory && !in_memory->is_under_pressure)) {
     return NNTC_OK;
   }
-  program_set paged = {.pages_state = true};
+  program_set paged = {.pages_parameters = true};
   const nntc_status status = fit_set(session, budget, NULL, &paged);
   if (paged.by_phase[main] && (!in_memory || paged.by_phase[main]->extra_work < in_memory->extra_work)) {
     discard(set);
@@ -110,11 +111,11 @@ static nntc_status choose_set(nntc_session *session, int64_t budget, nntc_progra
 
 nntc_status nntc_session_least_budget(nntc_session *session, size_t *bytes) {
   *bytes = SIZE_MAX;
-  for (int pages_state = session->memory.swap_dir != NULL; pages_state >= 0; pages_state--) {
-    const size_t fixed = fixed_bytes(session, pages_state);
+  for (int pages_parameters = session->memory.swap_dir != NULL; pages_parameters >= 0; pages_parameters--) {
+    const size_t fixed = fixed_bytes(session, pages_parameters);
     size_t arena = 0;
     for (nntc_phase phase = NNTC_PHASE_TRAIN; phase <= NNTC_PHASE_PREDICT && fixed + arena < *bytes; phase++) {
-      const nntc_fit_request request = request_for(session, phase, 0, pages_state);
+      const nntc_fit_request request = request_for(session, phase, 0, pages_parameters);
       size_t least;
       if (!offers(session, phase)) continue;
       NNTC_TRY(nntc_min_arena(&session->compiler, &request, arena, &least));
@@ -187,11 +188,11 @@ static nntc_status plan_deferred(nntc_session *session) {
 }
 
 static nntc_status adopt(nntc_session *session, program_set *set) {
-  session->pages_state = set->pages_state;
-  session->plan = (nntc_plan_info){.state_bytes = set->pages_state ? 0 : state_bytes(session),
-                                   .swap_bytes = set->pages_state ? state_bytes(session) : 0,
+  session->pages_parameters = set->pages_parameters;
+  session->plan = (nntc_plan_info){.state_bytes = set->pages_parameters ? 0 : state_bytes(session),
+                                   .swap_bytes = set->pages_parameters ? state_bytes(session) : 0,
                                    .overhead_bytes = overhead_bytes(session)};
-  for (int i = 0; i < NNTC_FULL_BATCH_PROGRAMS; i++) {
+  for (int i = 0; i < NNTC_MAX_SIZE_PROGRAMS; i++) {
     session->programs[i] = set->by_phase[i];
     if (set->by_phase[i]) include_in_plan(session, set->by_phase[i]);
   }
@@ -218,7 +219,7 @@ nntc_status nntc_session_fit(nntc_session *session, nntc_program *plain) {
 static void drop_smaller_programs(nntc_session *session, nntc_phase phase) {
   enum { TINY_GRAPH_BYTES = 128 << 10 };
   if (session->compiler.graph_bytes <= TINY_GRAPH_BYTES) return;
-  for (int slot = NNTC_FULL_BATCH_PROGRAMS; slot < NNTC_PROGRAM_SLOTS; slot++) {
+  for (int slot = NNTC_MAX_SIZE_PROGRAMS; slot < NNTC_PROGRAM_SLOTS; slot++) {
     if (!session->programs[slot] || session->programs[slot]->phase != phase) continue;
     nntc_program_destroy(session->programs[slot]);
     session->programs[slot] = NULL;
@@ -229,7 +230,7 @@ nntc_status nntc_session_fit_smaller(nntc_session *session, nntc_phase phase, nn
                                      nntc_program **program) {
   const int64_t budget = session->memory.budget;
   if (budget) drop_smaller_programs(session, phase);
-  nntc_fit_request request = request_for(session, phase, budget, session->pages_state);
+  nntc_fit_request request = request_for(session, phase, budget, session->pages_parameters);
   request.sizes = sizes;
   request.may_page &= budget > 0;
   request.max_bytes = limit_to_block(session, request.max_bytes);
@@ -248,7 +249,7 @@ nntc_status nntc_session_fit_part(nntc_session *session, nntc_compiler *part, nn
   nntc_plan_info *plan = &session->plan;
   const nntc_sizes sizes = {batch, part->module.max_sizes.length};
   nntc_fit_request request = {
-      phase, sizes, plan->arena_bytes, plan->arena_bytes, plan->swap_bytes > 0, session->pages_state};
+      phase, sizes, plan->arena_bytes, plan->arena_bytes, plan->swap_bytes > 0, session->pages_parameters};
   NNTC_TRY(nntc_fit_program(part, &request, NULL, program));
   request.max_bytes = limit_to_block(session, max_bytes);
   if (!*program && request.max_bytes > plan->arena_bytes) NNTC_TRY(nntc_fit_program(part, &request, NULL, program));

@@ -37,7 +37,7 @@ static nntc_buffer_info describe_parameter(const nntc_state *state, size_t index
 }
 
 static size_t parameters_in_pool(const nntc_session *session) {
-  return session->pages_state ? 0 : nntc_session_store(session)->state.parameters.list.count;
+  return session->pages_parameters ? 0 : nntc_session_store(session)->state.parameters.list.count;
 }
 
 const nntc_buffer_info *nntc_session_buffer(const nntc_session *session, size_t index) {

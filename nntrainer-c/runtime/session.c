@@ -75,7 +75,7 @@ static nntc_status start_threads(nntc_session *session) {
 }
 
 static nntc_status place_state(const nntc_session *session) {
-  return nntc_store_place(nntc_session_store(session), session->pages_state ? session->memory.swap_dir : NULL);
+  return nntc_store_place(nntc_session_store(session), session->pages_parameters ? session->memory.swap_dir : NULL);
 }
 
 static nntc_status reserve_arena_file(nntc_session *session) {
@@ -106,7 +106,7 @@ static nntc_status start_once(nntc_session *session) {
 }
 
 nntc_status nntc_session_start_to_load(nntc_session *session) {
-  if (session->pages_state) nntc_pool_release(&session->arena);
+  if (session->pages_parameters) nntc_pool_release(&session->arena);
   return start_once(session);
 }
 
@@ -121,7 +121,7 @@ nntc_status nntc_session_start(nntc_session *session) {
 static int count_slots(const nntc_session *session) {
   enum { FEW_SMALLER_PROGRAMS = 6 };
   const bool keeps_many = session->compiler.module.max_sizes.length && !session->memory.budget;
-  return keeps_many ? NNTC_PROGRAM_SLOTS : NNTC_FULL_BATCH_PROGRAMS + FEW_SMALLER_PROGRAMS;
+  return keeps_many ? NNTC_PROGRAM_SLOTS : NNTC_MAX_SIZE_PROGRAMS + FEW_SMALLER_PROGRAMS;
 }
 
 static bool is_program_for(const nntc_program *program, nntc_phase phase, nntc_sizes sizes) {
@@ -160,9 +160,9 @@ static nntc_status compile_smaller(nntc_session *session, nntc_phase phase, nntc
   nntc_module module;
   NNTC_TRY(nntc_module_at_length(&session->compiler.module, sizes.length, work, &module));
   if (phase == NNTC_PHASE_TRAIN && sizes.batch == 1) {
-    int64_t least_batch;
-    NNTC_TRY(nntc_least_training_batch(session, sizes.length, &least_batch));
-    if (least_batch > 1) return refuse_one_sample();
+    int64_t min_batch_size;
+    NNTC_TRY(nntc_least_training_batch(session, sizes.length, &min_batch_size));
+    if (min_batch_size > 1) return refuse_one_sample();
   }
   const nntc_status status = nntc_session_fit_smaller(session, phase, sizes, program);
   if (has_other_ranges(session, phase, sizes, status, *program)) {
@@ -185,7 +185,7 @@ static nntc_status add_program(nntc_session *session, nntc_phase phase, nntc_siz
     nntc_program_destroy(program);
     return status;
   }
-  *slot = NNTC_FULL_BATCH_PROGRAMS;
+  *slot = NNTC_MAX_SIZE_PROGRAMS;
   while (*slot + 1 < count_slots(session) && session->programs[*slot]) ++*slot;
   nntc_program_destroy(session->programs[*slot]);
   session->programs[*slot] = program;
@@ -198,7 +198,7 @@ static nntc_status find_program(nntc_session *session, nntc_phase phase, nntc_si
   while (slot < NNTC_PROGRAM_SLOTS && !is_program_for(session->programs[slot], phase, sizes)) slot++;
   if (slot == NNTC_PROGRAM_SLOTS) NNTC_TRY(add_program(session, phase, sizes, &slot));
   *program = session->programs[slot];
-  for (; slot > NNTC_FULL_BATCH_PROGRAMS; slot--) session->programs[slot] = session->programs[slot - 1];
+  for (; slot > NNTC_MAX_SIZE_PROGRAMS; slot--) session->programs[slot] = session->programs[slot - 1];
   session->programs[slot] = *program;
   return NNTC_OK;
 }
@@ -235,7 +235,7 @@ nntc_status nntc_session_bind(nntc_session *session, nntc_program *program) {
 nntc_status nntc_session_prepare(nntc_session *session, nntc_phase phase, nntc_sizes sizes, nntc_program **program) {
   assert(sizes.batch > 0);
   assert((sizes.length > 0) == (session->compiler.module.max_sizes.length > 0));
-  if (phase == NNTC_PHASE_TRAIN && sizes.batch < session->least_batch) return refuse_one_sample();
+  if (phase == NNTC_PHASE_TRAIN && sizes.batch < session->min_batch_size) return refuse_one_sample();
   NNTC_TRY(start_once(session));
   NNTC_TRY(nntc_store_initialize(nntc_session_store(session)));
   NNTC_TRY(find_program(session, phase, sizes, program));

@@ -7,7 +7,7 @@
 #include "nntrainer-c/runtime/execute.h"
 
 /* The programs for the largest sizes stay, by phase. The others follow them, the most recently used first. */
-enum { NNTC_FULL_BATCH_PROGRAMS = NNTC_PHASE_PREDICT + 1, NNTC_PROGRAM_SLOTS = NNTC_FULL_BATCH_PROGRAMS + 64 };
+enum { NNTC_MAX_SIZE_PROGRAMS = NNTC_PHASE_PREDICT + 1, NNTC_PROGRAM_SLOTS = NNTC_MAX_SIZE_PROGRAMS + 64 };
 
 typedef struct {
   int64_t budget;       /* In bytes; 0 for none. */
@@ -18,19 +18,19 @@ typedef struct {
 /* A session holds no pointer to itself, so it can be moved. */
 typedef struct {
   nntc_region region;
-  nntc_compiler compiler;
+  nntc_compiler compiler; /* The module, and the options that it is compiled with. */
   nntc_memory_options memory;
-  const nntc_hooks *hooks;
+  const nntc_hooks *hooks; /* The application's callbacks. */
 
   nntc_program *programs[NNTC_PROGRAM_SLOTS];
-  nntc_plan_info plan;
+  nntc_plan_info plan;       /* The memory plan, as the public API reports it. */
   nntc_buffer_info *buffers; /* Each is filled in when it is asked for. */
   size_t buffer_count;
   size_t *layer_output_bytes;
 
-  bool pages_state;
-  nntc_pool arena;      /* Every program reuses it, and it holds nothing between steps. */
-  nntc_swap arena_file; /* Holds the values that a step pages out. */
+  bool pages_parameters; /* They live in a swap file, and each step pages them in and out. */
+  nntc_pool arena;       /* Every program reuses it, and it holds nothing between steps. */
+  nntc_swap arena_file;  /* Holds the values that a step pages out. */
   size_t arena_file_bytes;
   bool has_threads;
 
@@ -39,7 +39,7 @@ typedef struct {
 
   struct nntc_average *averages; /* By parameter: how the next program updates running statistics. */
   bool has_batch_norm;           /* Some batch normalization is not frozen. */
-  int64_t least_batch;           /* At the largest length: 2 if batch normalization would otherwise see one value. */
+  int64_t min_batch_size;        /* At the largest length: 2 if batch normalization would otherwise see one value. */
 } nntc_session;
 
 /* Compiles the programs for the largest sizes, within the budget. It takes no memory for tensors yet. The hooks must
@@ -78,7 +78,8 @@ nntc_status nntc_session_bind(nntc_session *session, nntc_program *program);
 nntc_status nntc_session_run(nntc_session *session, nntc_program *program);
 
 /* Takes an optimizer step. It fails with NNTC_NOT_FINITE if an update would make a weight or a moment NaN or infinite:
- * that update stops short of it, and the later ones are skipped. A small state is restored in full. */
+ * that update stops short of it, and the later ones are skipped. The earlier updates are undone too if all parameters
+ * together take at most 4 KiB. */
 nntc_status nntc_session_train(nntc_session *session, nntc_program *program, double learning_rate);
 
 /* Runs a program without callbacks or the check of its inputs' scale, and with a seed and step index of 0. */

@@ -23,11 +23,11 @@ static bool keeps_moving_average(const nntc_session *session, const nntc_paramet
 nntc_status nntc_find_running_statistics(nntc_session *session) {
   const nntc_parameters *parameters = &nntc_session_store(session)->state.parameters;
   session->has_batch_norm = false;
-  session->least_batch = 1;
+  session->min_batch_size = 1;
   for (size_t i = 0; i < parameters->list.count; i++) {
     if (!is_trained_mean(&parameters->list.items[i])) continue;
     session->has_batch_norm = true;
-    if (parameters->list.items[i].spec->needs_two_samples) session->least_batch = 2;
+    if (parameters->list.items[i].spec->needs_two_samples) session->min_batch_size = 2;
   }
   session->averages = NNTC_NEW(&session->region, nntc_average, session->has_batch_norm ? parameters->list.count : 1);
   return session->averages ? NNTC_OK : NNTC_NO_MEMORY;
@@ -53,7 +53,7 @@ static nntc_status find_least_batch(const nntc_session *session, int64_t length,
 }
 
 nntc_status nntc_least_training_batch(const nntc_session *session, int64_t length, int64_t *least) {
-  *least = session->least_batch;
+  *least = session->min_batch_size;
   if (!session->has_batch_norm || length == session->compiler.module.max_sizes.length) return NNTC_OK;
   const nntc_context silent = nntc_context_without_log(session->region.context);
   nntc_region work = {.context = &silent};

@@ -4,7 +4,7 @@
 
 #include "nntrainer-c/runtime/session.h"
 
-/* Sets the session's averages, has_batch_norm and least_batch from its parameters. */
+/* Sets the session's averages, has_batch_norm and min_batch_size from its parameters. */
 nntc_status nntc_find_running_statistics(nntc_session *session);
 
 /* Gives the smallest batch that can train on samples of this length. */

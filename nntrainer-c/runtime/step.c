@@ -45,12 +45,12 @@ static nntc_input_ranges check_input_ranges(const nntc_session *session, const n
     for (int64_t row = 0; row < program->sizes.batch && row < SAMPLES_CHECKED; row++) {
       widen(&batch, max_magnitude(program, values + row * port->info.elements, port->info.elements));
     }
-    if (compares && !store->has_reported_scale && are_far_apart(batch, *trained)) {
+    if (compares && !store->has_warned_of_input_range && are_far_apart(batch, *trained)) {
       nntc_warn(store->context,
                 "samples for layer '%s' reach a magnitude of %.3g, but the weights were trained on samples that "
                 "reach %.3g to %.3g; scale them as in training",
                 port->info.layer, batch.most, trained->least, trained->most);
-      store->has_reported_scale = true;
+      store->has_warned_of_input_range = true;
     }
     widen(trained, batch.least);
     widen(trained, batch.most);

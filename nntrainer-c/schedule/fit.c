@@ -169,11 +169,11 @@ typedef struct {
 } candidate;
 
 static bool rematerializes(const search *s, const nntc_liveness *liveness, const candidate *c) {
-  return c->limit != SIZE_MAX || s->request.pages_state || (liveness->drops_any && s->compiler->reuses_memory);
+  return c->limit != SIZE_MAX || s->request.pages_parameters || (liveness->drops_any && s->compiler->reuses_memory);
 }
 
 static nntc_remat_options remat_options_for(const search *s, const candidate *c) {
-  return (nntc_remat_options){c->limit, s->request.may_page, s->request.pages_state};
+  return (nntc_remat_options){c->limit, s->request.may_page, s->request.pages_parameters};
 }
 
 /* Schedules and places the graph, which is the program's own or a copy. */
@@ -224,7 +224,7 @@ static nntc_status find_fitting_limit(const search *s, solution *c) {
   if (max_bytes == SIZE_MAX) return NNTC_OK;
   NNTC_TRY(evaluate_candidate(s, c->program, &c->liveness, max_bytes, max_bytes, &c->candidate));
   if (!s->compiler->reuses_memory) return NNTC_OK;
-  const size_t floor = nntc_largest_op_bytes(&c->liveness, s->request.pages_state);
+  const size_t floor = nntc_largest_op_bytes(&c->liveness, s->request.pages_parameters);
   for (size_t limit = round_down_limit(&c->liveness, max_bytes); c->candidate.bytes > max_bytes && limit >= floor;) {
     c->candidate.limit = limit;
     NNTC_TRY(evaluate_candidate(s, c->program, &c->liveness, max_bytes, max_bytes, &c->candidate));
@@ -307,7 +307,7 @@ static nntc_status minimize_arena(const search *s, nntc_program *program, size_t
   candidate c = {SIZE_MAX};
   nntc_program_compact(program);
   NNTC_TRY(nntc_analyze_liveness(&program->graph, &program->device, &liveness));
-  const size_t floor = nntc_largest_op_bytes(&liveness, s->request.pages_state);
+  const size_t floor = nntc_largest_op_bytes(&liveness, s->request.pages_parameters);
   const bool tries_limits = s->compiler->reuses_memory;
   for (c.limit = round_down_limit(&liveness, floor); tries_limits && enough < *min_bytes && c.limit < *min_bytes;
        c.limit += limit_step(&liveness, c.limit)) {

@@ -13,7 +13,7 @@ typedef struct {
   nntc_sizes sizes;
   size_t max_bytes;   /* SIZE_MAX without a budget. */
   size_t spare_bytes; /* The size of an arena that exists anyway, below which there is nothing to gain. */
-  bool may_page, pages_state;
+  bool may_page, pages_parameters;
   bool single_sample_micro_batches; /* Micro-batches, if there are any, have one sample each. */
   bool is_silent;                   /* Compiling logs no warnings. */
 } nntc_fit_request;

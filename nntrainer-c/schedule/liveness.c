@@ -133,13 +133,13 @@ nntc_status nntc_analyze_liveness(nntc_graph *g, const nntc_device *device, nntc
   return NNTC_OK;
 }
 
-size_t nntc_largest_op_bytes(const nntc_liveness *liveness, bool pages_state) {
+size_t nntc_largest_op_bytes(const nntc_liveness *liveness, bool pages_parameters) {
   size_t largest = 1, accumulator_bytes = 0; /* Accumulators stay resident for the whole micro-batch loop. */
   for (size_t time = 0; time < liveness->ops.count; time++) {
     const nntc_op *op = &liveness->ops.items[time];
     size_t bytes = liveness->scratch_bytes[time];
     for (int in = 0; in < NNTC_MAX_INPUTS && !op->type->is_view; in++) {
-      bool counts = pages_state || !liveness->values[op->in[in]].is_state;
+      bool counts = pages_parameters || !liveness->values[op->in[in]].is_state;
       for (int other = 0; other < in; other++) {
         counts &= root_of(liveness, op->in[other]) != root_of(liveness, op->in[in]);
       }

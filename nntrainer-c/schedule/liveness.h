@@ -35,6 +35,6 @@ typedef struct {
 nntc_status nntc_analyze_liveness(nntc_graph *g, const nntc_device *device, nntc_liveness *liveness);
 
 /* Returns a positive lower bound on any schedule's peak: the largest op, or all of the loop's accumulators. */
-size_t nntc_largest_op_bytes(const nntc_liveness *liveness, bool pages_state);
+size_t nntc_largest_op_bytes(const nntc_liveness *liveness, bool pages_parameters);
 
 #endif

@@ -33,7 +33,7 @@ static bool is_running(const simulation *sim) { return !sim->has_failed && sim->
 /* Returns 0 for no value, and for a parameter that lives outside the arena. */
 static nntc_value root_of(const simulation *sim, nntc_value value) {
   const nntc_value_liveness *entry = &sim->liveness->values[value];
-  return entry->is_state && !sim->options.pages_state ? 0 : entry->root;
+  return entry->is_state && !sim->options.pages_parameters ? 0 : entry->root;
 }
 
 static nntc_residency *residency(const simulation *sim, nntc_value value) {
@@ -166,9 +166,9 @@ static void simulate_op(simulation *sim, int32_t index, bool is_recomputed) {
 
   for (int in = 0; in < NNTC_MAX_INPUTS; in++) op.in[in] = operand_for(sim, old->in[in]);
   if (!updates) add_outputs(sim, old, &op, is_recomputed);
-  for (int out = 0; updates && sim->options.pages_state && out < NNTC_MAX_OUTPUTS; out++) op.out[out] = 0;
+  for (int out = 0; updates && sim->options.pages_parameters && out < NNTC_MAX_OUTPUTS; out++) op.out[out] = 0;
   nntc_append_op(sim->g, op);
-  if (updates && sim->options.pages_state) write_back(sim, old);
+  if (updates && sim->options.pages_parameters) write_back(sim, old);
   for (int in = 0; in < NNTC_MAX_INPUTS; in++) residency(sim, old->in[in])->pins--;
   for (int in = 0; in < NNTC_MAX_INPUTS; in++) free_if_dead(sim, old->in[in], is_recomputed);
   for (int out = 0; out < NNTC_MAX_OUTPUTS && !updates; out++) free_if_dead(sim, old->out[out], is_recomputed);

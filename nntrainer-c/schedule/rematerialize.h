@@ -4,9 +4,9 @@
 #include "nntrainer-c/schedule/liveness.h"
 
 typedef struct {
-  size_t max_bytes; /* The limit on peak live memory. */
-  bool may_page;    /* Values may be paged out to a swap file. */
-  bool pages_state; /* The parameters live in a swap file, so ops work on copies of them. */
+  size_t max_bytes;      /* The limit on peak live memory. */
+  bool may_page;         /* Values may be paged out to a swap file. */
+  bool pages_parameters; /* The parameters live in a swap file, so ops work on copies of them. */
 } nntc_remat_options;
 
 /* Rewrites the scheduled graph that `liveness` describes to keep within the limit, by recomputing or paging values.

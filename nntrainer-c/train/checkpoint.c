@@ -12,7 +12,7 @@
 #include "nntrainer-c/train/finalize.h"
 #include "nntrainer-c/train/trainer_data.h"
 
-static const char *const snapshot_suffixes[] = {[NNTC_BEST_WEIGHTS] = "best", [NNTC_BASE_WEIGHTS] = "base"};
+static const char *const snapshot_suffixes[] = {[NNTC_BEST_WEIGHTS] = "best", [NNTC_STARTING_WEIGHTS] = "base"};
 
 typedef struct {
   const nntc_spill_buffer *spill;
@@ -52,8 +52,8 @@ static nntc_status write_checkpoint(nntc_trainer *trainer, const char *path, uin
   if (nntc_has_best(trainer->model, &trainer->record)) {
     NNTC_TRY(add_snapshot(trainer, NNTC_BEST_WEIGHTS, region, &extras));
   }
-  if (nntc_spill_is_open(&trainer->spills[NNTC_BASE_WEIGHTS])) {
-    NNTC_TRY(add_snapshot(trainer, NNTC_BASE_WEIGHTS, region, &extras));
+  if (nntc_spill_is_open(&trainer->spills[NNTC_STARTING_WEIGHTS])) {
+    NNTC_TRY(add_snapshot(trainer, NNTC_STARTING_WEIGHTS, region, &extras));
   }
   NNTC_TRY(nntc_write_checkpoint_metadata(trainer, region, &extras.metadata));
   NNTC_TRY(nntc_record_trained(parameters, region, &extras.metadata));
@@ -179,7 +179,7 @@ static nntc_status read_tensors(nntc_trainer *trainer, const nntc_checkpoint_met
   NNTC_TRY(read_optimizer_state(model, file, saved->steps, is_dry_run));
   if (nntc_has_best(model, &saved->record)) NNTC_TRY(read_snapshot(trainer, NNTC_BEST_WEIGHTS, file, is_dry_run));
   const bool keeps_base = nntc_settings_of(model)->model.pull_to_base > 0;
-  return keeps_base ? read_snapshot(trainer, NNTC_BASE_WEIGHTS, file, is_dry_run) : NNTC_OK;
+  return keeps_base ? read_snapshot(trainer, NNTC_STARTING_WEIGHTS, file, is_dry_run) : NNTC_OK;
 }
 
 static void take_position(nntc_trainer *trainer, const nntc_checkpoint_metadata *saved, const char *path) {

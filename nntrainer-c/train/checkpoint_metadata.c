@@ -41,7 +41,7 @@ static const struct field {
     FIELD("data", record.data_checksum, COUNT),
     FIELD("loss", record.loss, REAL),
     FIELD("best_epoch", record.best_epoch, COUNT),
-    FIELD("stale_epochs", record.stale_epochs, COUNT),
+    FIELD("stale_epochs", record.epochs_without_improvement, COUNT),
     FIELD("reviewed_epochs", record.finalized_epochs, COUNT),
     SCORES(validation),
     SCORES(best_saved),

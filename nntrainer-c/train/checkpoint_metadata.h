@@ -8,7 +8,7 @@
 typedef struct {
   int64_t steps;
   nntc_position position;
-  nntc_trainer_record record;
+  nntc_run_state record;
   int64_t seed;
   int64_t layers;
   int64_t schedule;   /* A checksum of the keys of the optimizer and its schedule. */

@@ -47,17 +47,17 @@ static nntc_status snapshot_as_best(nntc_trainer *trainer) {
 
 /* The loss decides, since on a handful of samples accuracy moves only by luck; but that may not fall either. Where the
  * loss stays the same, as that of centroid_knn does, accuracy decides. */
-static bool improves_on_best(const nntc_trainer_record *record, const nntc_metrics *scores) {
+static bool improves_on_best(const nntc_run_state *record, const nntc_metrics *scores) {
   if (scores->loss == record->best.loss) return scores->accuracy > record->best.accuracy;
   return scores->loss < record->best.loss && scores->accuracy >= record->before.accuracy;
 }
 
 nntc_status nntc_track_best(nntc_trainer *trainer, const nntc_metrics *scores, bool *is_best) {
-  nntc_trainer_record *record = &trainer->record;
+  nntc_run_state *record = &trainer->record;
   const bool is_start = !record->before.samples;
   *is_best = is_start || improves_on_best(record, scores);
   if (!*is_best) {
-    record->stale_epochs++;
+    record->epochs_without_improvement++;
     return NNTC_OK;
   }
   if (nntc_settings_of(trainer->model)->model.keep_best) {
@@ -68,7 +68,7 @@ nntc_status nntc_track_best(nntc_trainer *trainer, const nntc_metrics *scores, b
   if (is_start) record->before = *scores;
   record->best = *scores;
   record->best_epoch = is_start ? 0 : trainer->position.epochs;
-  record->stale_epochs = 0;
+  record->epochs_without_improvement = 0;
   return NNTC_OK;
 }
 
@@ -90,9 +90,9 @@ nntc_status nntc_restore_latest(nntc_trainer *trainer) {
 }
 
 nntc_status nntc_snapshot_base(nntc_trainer *trainer) {
-  nntc_spill_buffer *base = &trainer->spills[NNTC_BASE_WEIGHTS];
+  nntc_spill_buffer *base = &trainer->spills[NNTC_STARTING_WEIGHTS];
   if (nntc_settings_of(trainer->model)->model.pull_to_base == 0 || nntc_spill_is_open(base)) return NNTC_OK;
-  const nntc_status status = copy_weights(trainer, NNTC_BASE_WEIGHTS, TO_SPILL);
+  const nntc_status status = copy_weights(trainer, NNTC_STARTING_WEIGHTS, TO_SPILL);
   if (status != NNTC_OK) nntc_spill_close(base);
   return status;
 }
@@ -119,8 +119,8 @@ nntc_status nntc_pull_to_base(const nntc_trainer *trainer) {
     const nntc_parameter *parameter = &parameters->list.items[i];
     if (!nntc_is_in_snapshot(parameter)) continue;
     if (parameter->is_updated) {
-      NNTC_TRY(mark_inconsistent_on_failure(pull(&parameter->tensor, &trainer->spills[NNTC_BASE_WEIGHTS], at, share),
-                                            trainer));
+      NNTC_TRY(mark_inconsistent_on_failure(
+          pull(&parameter->tensor, &trainer->spills[NNTC_STARTING_WEIGHTS], at, share), trainer));
     }
     nntc_parameter_release_pages(parameter);
     at += nntc_tensor_bytes(&parameter->tensor);

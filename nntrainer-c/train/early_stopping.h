@@ -12,7 +12,7 @@ static inline bool nntc_is_in_snapshot(const nntc_parameter *parameter) {
 
 static inline bool nntc_tracks_best(const nntc_model_config *keys) { return keys->keep_best || keys->patience; }
 
-static inline bool nntc_has_best(const nntc_compiled_model *model, const nntc_trainer_record *record) {
+static inline bool nntc_has_best(const nntc_compiled_model *model, const nntc_run_state *record) {
   return nntc_settings_of(model)->model.keep_best && record->before.samples;
 }
 

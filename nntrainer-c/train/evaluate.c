@@ -64,7 +64,7 @@ static void count_batch(totals *t, const nntc_program *program, int64_t labeled_
 }
 
 static nntc_metrics metrics_of(const totals *t, const nntc_loader *loader) {
-  const bool has_classes = t->port->label != NNTC_LABEL_ANY || loader->dataset->has_classes || t->is_one_hot;
+  const bool has_classes = t->port->label != NNTC_LABEL_REAL || loader->dataset->has_classes || t->is_one_hot;
   const bool classifies = has_classes && t->rows;
   return (nntc_metrics){loader->samples, t->loss / (double)t->samples,
                         classifies ? (double)t->hits / (double)t->rows : 0, classifies};

@@ -19,7 +19,7 @@ static nntc_status fail_too_few(const nntc_data_config *config, int64_t samples,
 
 /* A last batch that is too small to train batch normalization is dropped. */
 static bool is_too_small(const nntc_loader *loader, int64_t samples) {
-  return loader->phase == NNTC_PHASE_TRAIN && samples < loader->least_batch;
+  return loader->phase == NNTC_PHASE_TRAIN && samples < loader->min_batch_size;
 }
 
 nntc_status nntc_loader_compile_last_batch(const nntc_loader *loader) {
@@ -50,7 +50,7 @@ nntc_status nntc_loader_open(nntc_loader *loader, nntc_compiled_model *model, nn
   NNTC_TRY(nntc_splits_open(nntc_splits_of(model), split));
   *loader = (nntc_loader){model, dataset, phase, config, .batches = INT64_MAX};
   const nntc_sizes sizes = nntc_dataset_sizes(dataset, settings->model.batch_size);
-  NNTC_TRY(nntc_least_training_batch(&model->session, sizes.length, &loader->least_batch));
+  NNTC_TRY(nntc_least_training_batch(&model->session, sizes.length, &loader->min_batch_size));
   if (!is_too_small(loader, sizes.batch)) NNTC_TRY(nntc_prepare_program(model, phase, sizes, &program));
   return dataset->source.kind->fetch ? NNTC_OK : count_batches(loader, dataset->samples, config->drop_last);
 }

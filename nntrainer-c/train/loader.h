@@ -10,7 +10,7 @@ typedef struct {
   nntc_phase phase;
   const nntc_data_config *config;
   int64_t samples, batches; /* Less those of a dropped last batch. A stream has INT64_MAX batches until it ends. */
-  int64_t least_batch;      /* The smallest batch that can train. */
+  int64_t min_batch_size;   /* The smallest batch that can train. */
   int64_t held_out;         /* The number of samples that are held out for validation. */
   bool takes_held_out;      /* It reads the held-out samples rather than the rest. */
   bool is_subset;

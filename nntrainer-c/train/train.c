@@ -114,7 +114,7 @@ static void report_chance_loss(const training_loop *t) {
 
 /* Validates and saves after an epoch. If it is cancelled or fails, the next training call repeats it. */
 static nntc_status finalize_epoch(training_loop *t) {
-  nntc_trainer_record *record = &t->trainer->record;
+  nntc_run_state *record = &t->trainer->record;
   nntc_metrics scores = {0};
   bool is_best = false;
   if (t->data.validation.dataset) {
@@ -137,7 +137,7 @@ static nntc_status finalize_epoch(training_loop *t) {
   if (nntc_trainer_is_finished(t->trainer)) report_chance_loss(t);
   if (record->finalized_epochs < t->keys->epochs && nntc_trainer_is_finished(t->trainer)) {
     nntc_warn(t->model->context, "stopping after epoch %" PRId64 ": the last %" PRId64 " brought no improvement",
-              record->finalized_epochs, record->stale_epochs);
+              record->finalized_epochs, record->epochs_without_improvement);
   }
   return save_checkpoint(t);
 }

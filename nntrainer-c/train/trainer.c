@@ -16,16 +16,16 @@ void nntc_trainer_release(nntc_trainer *trainer) {
 }
 
 static void forget_scores(nntc_trainer *trainer) {
-  nntc_trainer_record *record = &trainer->record;
+  nntc_run_state *record = &trainer->record;
   record->before = record->best = (nntc_metrics){0};
-  record->best_epoch = record->stale_epochs = 0;
+  record->best_epoch = record->epochs_without_improvement = 0;
   trainer->holds_best = false;
 }
 
 void nntc_trainer_restart(nntc_trainer *trainer) {
   nntc_trainer_release(trainer);
-  trainer->record = (nntc_trainer_record){.finalized_epochs = trainer->position.epochs,
-                                          .data_checksum = trainer->record.data_checksum};
+  trainer->record =
+      (nntc_run_state){.finalized_epochs = trainer->position.epochs, .data_checksum = trainer->record.data_checksum};
   trainer->recent_loss = 0;
   trainer->has_data_checksum &= !trainer->is_resumed;
   trainer->holds_best = trainer->is_resumed = trainer->has_unsaved_steps = trainer->has_stale_statistics = false;
@@ -73,11 +73,11 @@ void nntc_trainer_on_new_data(nntc_trainer *trainer) {
 bool nntc_trainer_is_finished(const nntc_trainer *trainer) {
   const nntc_model_config *keys = &nntc_settings_of(trainer->model)->model;
   return trainer->record.finalized_epochs >= keys->epochs ||
-         (keys->patience && trainer->record.stale_epochs >= keys->patience);
+         (keys->patience && trainer->record.epochs_without_improvement >= keys->patience);
 }
 
 const nntc_run_info *nntc_trainer_describe(nntc_trainer *trainer) {
-  const nntc_trainer_record *record = &trainer->record;
+  const nntc_run_state *record = &trainer->record;
   trainer->info = (nntc_run_info){.steps = nntc_state_of(trainer->model)->steps,
                                   .epochs = trainer->position.epochs,
                                   .loss = record->loss,

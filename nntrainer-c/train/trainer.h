@@ -1,4 +1,5 @@
-/* The trainer: where a run stands, how it has scored, and its copies of weights and features. */
+/* The trainer holds a run's position, its metrics, its copies of the weights, and the cached outputs (features) of a
+ * frozen backbone. A run goes from the first step to the last epoch, and may span several training calls. */
 #ifndef NNTC_TRAIN_TRAINER_H
 #define NNTC_TRAIN_TRAINER_H
 
@@ -16,17 +17,18 @@ typedef struct {
 typedef struct {
   double loss;
   nntc_metrics validation, best_saved; /* The second is for save_best_path. */
-  nntc_metrics before, best;           /* They have no samples until the baseline is evaluated. */
-  int64_t best_epoch, stale_epochs;
+  nntc_metrics before, best;           /* Before training, and of the best epoch. Empty until first evaluated. */
+  int64_t best_epoch, epochs_without_improvement;
   int64_t finalized_epochs; /* One behind the position from an epoch's last step until it is validated and saved. */
   int64_t data_checksum;
-} nntc_trainer_record;
+} nntc_run_state;
 
-/* The first three are copies of all that training changes, back to back as it lies in memory. */
+/* Spill buffers are in memory, or in files if the budget has no room. The first three are copies of all that training
+ * changes, back to back as it lies in memory. */
 typedef enum {
   NNTC_BEST_WEIGHTS,
-  NNTC_LATEST_WEIGHTS, /* It is valid only while the model holds the best weights. */
-  NNTC_BASE_WEIGHTS,
+  NNTC_LATEST_WEIGHTS,   /* It is valid only while the model holds the best weights. */
+  NNTC_STARTING_WEIGHTS, /* As the run found them, for pull_to_base. */
   NNTC_TRAIN_FEATURES,
   NNTC_VALID_FEATURES,
   NNTC_SPILLS
@@ -37,14 +39,14 @@ typedef struct {
   nntc_compiled_model *model;
   bool is_cancelled; /* Only ever touched atomically. */
   nntc_position position;
-  nntc_trainer_record record;
+  nntc_run_state record;
   nntc_spill_buffer spills[NNTC_SPILLS];
   nntc_features *features; /* May be null. */
   bool has_tried_feature_cache;
   bool holds_best;           /* The model holds the best weights, as under keep_best it does between training calls. */
   bool is_resumed;           /* The run was resumed, and its data has not yet been compared with the checkpoint's. */
   bool has_data_checksum;    /* record.data_checksum is up to date. */
-  bool is_checked;           /* Its destinations have been tried, and its warnings given. */
+  bool is_checked;           /* The output paths were tested for writing, and the warnings given. */
   bool has_unsaved_steps;    /* Since the last checkpoint, in this call or an earlier one. */
   bool can_reread_data;      /* The weights were trained on datasets that are still there, and are no streams. */
   bool has_stale_statistics; /* The latest weights have changed since their running statistics were recomputed. */

@@ -32,7 +32,7 @@ void fuzz(fuzz_bytes input) {
   static const struct {
     int64_t width;
     nntc_label_kind kind;
-  } labels[] = {{3, NNTC_LABEL_CATEGORICAL}, {1, NNTC_LABEL_BINARY}, {1, NNTC_LABEL_ANY}, {2, NNTC_LABEL_ANY}};
+  } labels[] = {{3, NNTC_LABEL_CATEGORICAL}, {1, NNTC_LABEL_BINARY}, {1, NNTC_LABEL_REAL}, {2, NNTC_LABEL_REAL}};
   const int64_t width = (int64_t)fuzz_choose(&input, 4) + 1;
   const size_t which = fuzz_choose(&input, NNTC_COUNT(labels));
   nntc_port features = {{"features", NNTC_SHAPE(1, 1, width), width}, .dtype = &nntc_dtype_fp32};

@@ -89,7 +89,7 @@ static uint32_t check_rows(nntc_ports ports, const nntc_tensor *rows, uint32_t c
     const nntc_port *port = &ports.items[i];
     const float *values = rows[i].data;
     for (int64_t at = 0; port->dtype == &nntc_dtype_fp32 && at < port->info.elements; at++) {
-      CHECK(port->label > NNTC_LABEL_ANY ? values[at] >= 0 && values[at] <= 1 : isfinite(values[at]));
+      CHECK(port->label > NNTC_LABEL_REAL ? values[at] >= 0 && values[at] <= 1 : isfinite(values[at]));
     }
     crc = (uint32_t)crc32(crc, rows[i].data, (uInt)nntc_tensor_bytes(&rows[i]));
   }

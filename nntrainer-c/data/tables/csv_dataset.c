@@ -43,7 +43,7 @@ static nntc_status choose_label_encoding(parser *p) {
   const int64_t given = (int64_t)p->columns.labels.count, needed = nntc_ports_elements(source->label_ports);
   const bool is_one_class = given == 1 && source->label_ports.count == 1 &&
                             needed == (nntc_port_has_class_indices(port) ? 1 : nntc_port_classes(port)) &&
-                            (needed > 1 || port->label != NNTC_LABEL_ANY);
+                            (needed > 1 || port->label != NNTC_LABEL_REAL);
   if (!is_one_class) {
     const bool has_indices = source->label_ports.count == 1 && nntc_port_has_class_indices(port);
     p->dataset->has_classes = has_indices && given == needed;
@@ -79,7 +79,7 @@ static nntc_status read_label(parser *p, size_t which, const char *cell, double 
   const nntc_port *port = port_of_element(p->dataset->source.label_ports, (int64_t)which);
   nntc_status status = nntc_read_number(&p->decimals, cell, p->records.line, value);
   if (status == NNTC_OK) status = nntc_check_label(port, encoding == CLASS_INDICES, (float)*value);
-  if (status == NNTC_OK || !*cell || port->label == NNTC_LABEL_ANY || p->columns.labels.count > 1) return status;
+  if (status == NNTC_OK || !*cell || port->label == NNTC_LABEL_REAL || p->columns.labels.count > 1) return status;
   nntc_error_append("to take the labels as names, list them under `classes`");
   return status;
 }

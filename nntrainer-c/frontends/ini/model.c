@@ -32,10 +32,10 @@ static nntc_port output_port(const nntc_network *network, const nntc_node *node)
   const nntc_node *activated = nntc_last_activated(network, node);
   const int activation = activated ? activated->common.activation : NNTC_IDENTITY;
   const nntc_label_kind label = nntc_node_label(node);
-  return (nntc_port){
-      .info.layer = node->name,
-      .label = label,
-      .output_range = nntc_activation_range(label == NNTC_LABEL_ANY || gives_logits(node) ? activation : NNTC_SIGMOID)};
+  return (nntc_port){.info.layer = node->name,
+                     .label = label,
+                     .output_range = nntc_activation_range(
+                         label == NNTC_LABEL_REAL || gives_logits(node) ? activation : NNTC_SIGMOID)};
 }
 
 static nntc_status list_ports(nntc_ini_model *ini) {

@@ -414,7 +414,7 @@ nntc_status nntc_calibrate_simulation(nntc_compiled_model *model, const float *c
   const int64_t samples = sizes.batch;
   /* A generator gives each sample once, so its first batch sets the ranges. A bad batch is for the step to refuse. */
   const nntc_data_kind *kind = nntc_splits_of(model)->datasets[NNTC_TRAIN_SET].source.kind;
-  if (inputs ? samples < model->session.least_batch || samples > model->session.plan.batch_size
+  if (inputs ? samples < model->session.min_batch_size || samples > model->session.plan.batch_size
              : !kind || kind->fetch) {
     return NNTC_OK;
   }

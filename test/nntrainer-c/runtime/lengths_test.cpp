@@ -212,7 +212,7 @@ void ExpectAllSizesFit(const std::string &words, int64_t least_length) {
   EXPECT_FAILS(nntc_model_set(model, "Model", "memory_budget", std::to_string(least - 1).c_str()), NNTC_NO_MEMORY,
                "too few");
   ASSERT_OK(nntc_model_set(model, "Model", "memory_budget", std::to_string(least).c_str()));
-  for (int phase = 0; phase < NNTC_FULL_BATCH_PROGRAMS; phase++) {
+  for (int phase = 0; phase < NNTC_MAX_SIZE_PROGRAMS; phase++) {
     const nntc_program *full = SessionOf(model)->programs[phase];
     for (int64_t length = least_length; full && length <= full->sizes.length; length++) {
       for (int64_t batch = 1; batch <= full->sizes.batch; batch++) {
@@ -264,7 +264,7 @@ TEST_P(EveryLength, CanReuseThePlanOfItsBucket) {
       for (int64_t length = std::max(next + 1, network.least_length); length < longest; length++) {
         SCOPED_TRACE(testing::Message() << "phase " << phase << ", length " << length << " of " << longest);
         const nntc_fit_request request = {phase, {kBatchSize, length}};
-        nntc_program *&slot = session->programs[NNTC_FULL_BATCH_PROGRAMS];
+        nntc_program *&slot = session->programs[NNTC_MAX_SIZE_PROGRAMS];
         nntc_program_destroy(slot);
         ASSERT_OK(nntc_fit_smaller_sizes(&session->compiler, &request, plan, &slot));
         ASSERT_TRUE(slot);
@@ -365,7 +365,7 @@ TEST(Lengths, TheProgramThatWasUsedLeastRecentlyGoes) {
     ASSERT_EQ(prepare(1), often_used);
   }
   std::vector<int64_t> kept, expected = {1};
-  for (int slot = NNTC_FULL_BATCH_PROGRAMS; slot < NNTC_PROGRAM_SLOTS; slot++) {
+  for (int slot = NNTC_MAX_SIZE_PROGRAMS; slot < NNTC_PROGRAM_SLOTS; slot++) {
     kept.push_back(SessionOf(model)->programs[slot]->sizes.length);
   }
   for (int64_t length = 99; expected.size() < kept.size(); length--) expected.push_back(length);

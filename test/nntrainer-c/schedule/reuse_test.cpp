@@ -18,7 +18,7 @@ TEST(Reuse, ChangesNoBitOfAnyLossWeightOrPrediction) {
     ASSERT_LT(nntc_model_plan(sharing)->pool_bytes, nntc_model_plan(apart)->pool_bytes);
 
     uint32_t step = 0;
-    const int least = static_cast<int>(nntc_compiled(sharing)->session.least_batch);
+    const int least = static_cast<int>(nntc_compiled(sharing)->session.min_batch_size);
     for (int samples : {5, 5, 2, 5, least}) {
       ASSERT_EQ(sharing.RandomStep(samples, step), apart.RandomStep(samples, step)) << "step " << step;
       step++;
@@ -64,7 +64,7 @@ TEST(Budget, ThatCompilingAcceptedHoldsForEverySmallerBatch) {
     words += " [Model] batch_size=16 memory_budget=";
     Model roomy = Compiled(words + "1GiB");
     Model model = Compiled(words + std::to_string(nntc_model_plan(roomy)->pool_bytes));
-    for (int samples : {15, 14, 8, static_cast<int>(nntc_compiled(model)->session.least_batch)}) {
+    for (int samples : {15, 14, 8, static_cast<int>(nntc_compiled(model)->session.min_batch_size)}) {
       SCOPED_TRACE(testing::Message() << "seed " << seed << ", " << samples << " samples");
       const NamedArrays before = roomy.Weights();
       const double loss = roomy.RandomStep(samples, 0);

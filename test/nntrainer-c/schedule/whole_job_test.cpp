@@ -46,7 +46,7 @@ TEST(SmallerBatches, OfEveryPurposeFitTheLeastBudget) {
     EXPECT_FAILS(nntc_model_set(model, "Model", "memory_budget", std::to_string(least - 1).c_str()), NNTC_NO_MEMORY,
                  "too few");
     ASSERT_OK(nntc_model_set(model, "Model", "memory_budget", std::to_string(least).c_str()));
-    for (int phase = 0; phase < NNTC_FULL_BATCH_PROGRAMS; phase++) {
+    for (int phase = 0; phase < NNTC_MAX_SIZE_PROGRAMS; phase++) {
       const nntc_program *full = SessionOf(model)->programs[phase];
       for (int64_t batch = 1; full && batch < full->sizes.batch; batch++) {
         nntc_program *program;
@@ -95,13 +95,13 @@ TEST(SmallerBatches, CanAlwaysReuseThePlanOfTheFullOneAndGetTheSameResults) {
       for (int64_t batch = lowers_alike ? 1 : 2; batch < batch_size && (lowers_alike || single_sample_micro_batches);
            batch++) {
         SCOPED_TRACE(testing::Message() << "purpose " << phase << ", batch " << batch);
-        nntc_program *&slot = session->programs[NNTC_FULL_BATCH_PROGRAMS];
+        nntc_program *&slot = session->programs[NNTC_MAX_SIZE_PROGRAMS];
         nntc_program_destroy(slot);
         ASSERT_TRUE(slot = ReusedPlan(session, full, batch));
         reused[full->micro_program           ? "micro-batched peaks"
                : full->variant.micro_batches ? "micro-batches"
                                              : "whole batches"]++;
-        if (batch < session->least_batch) continue;
+        if (batch < session->min_batch_size) continue;
         const Batch inputs = model.RandomBatch(NNTC_PORT_INPUT, batch, seed);
         const Batch labels = model.RandomBatch(NNTC_PORT_LABEL, batch, seed);
         const NamedArrays start = model.Weights(), unlimited_start = unlimited.Weights();
