@@ -206,7 +206,10 @@ static nntc_status inherit_values(nntc_store *store, nntc_parameter *fresh, nntc
   fresh->provenance = old->provenance;
   fresh->adapter_file = old->adapter_file;
   fresh->spec->initializer = old->spec->initializer; /* It tells which adapter of a pair started at zero. */
-  const bool keeps_origin = nntc_keeps_origin(fresh) && nntc_shape_equal(&old->tensor.shape, &fresh->tensor.shape);
+  const bool has_grown = !nntc_shape_equal(&old->tensor.shape, &fresh->tensor.shape);
+  /* No base holds the new rows, so a file of what was trained must, even if the weight is frozen. */
+  fresh->was_trained |= has_grown && old->provenance != NNTC_INITIALIZED;
+  const bool keeps_origin = nntc_keeps_origin(fresh) && !has_grown;
   if (!nntc_same_format(&old->tensor, &fresh->tensor)) {
     NNTC_TRY(nntc_parameter_assign(store->context, fresh, (nntc_source){read_with_new_rows, old}));
     return keeps_origin ? nntc_origin_of(old, &fresh->origin) : NNTC_OK;

@@ -270,6 +270,21 @@ TEST_F(Store, MappedWeightsServeAForkedChild) {
   EXPECT_EQ(model.Predict(inputs), expected);
 }
 
+TEST_F(Store, AFrozenHeadThatHasGrownIsSavedWithWhatWasTrained) {
+  for (const char *keys : {"freeze=head ", "lora_targets=fc ", "lora_targets=head "}) {
+    SCOPED_TRACE(keys);
+    const TempFolder output;
+    const std::string words = kModel + "[Model] " + keys;
+    Model model = Loaded(words, NNTC_TRAINING, 0);
+    ASSERT_OK(nntc_model_add_classes(model, "head", 2));
+    model.RandomStep(2, 1);
+    ASSERT_OK(model.Save(output / "trained", NNTC_SAVE_TRAINED_ONLY));
+    Model reopened = Compiled(words + "[head] unit=5");
+    ASSERT_OK(reopened.Load({path, output / "trained"}));
+    EXPECT_EQ(reopened.Weights(), model.Weights());
+  }
+}
+
 TEST_F(Store, MapsBesideTheApplicationsBlock) {
   alignas(64) static unsigned char block[4 << 20];
   Model mapped = Compiled(kFrozen), owned = Loaded(kFrozen, NNTC_TRAINING, 0);
