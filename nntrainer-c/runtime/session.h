@@ -35,7 +35,8 @@ typedef struct {
   bool has_threads;
 
   nntc_tensor *inputs, *labels; /* By port: where the prepared program takes its samples. */
-  int64_t labeled_samples;      /* The number in the last batch, whose loss is the mean over them. */
+  int64_t labeled_samples;      /* The number in the last batch. */
+  int64_t loss_terms;           /* What its loss is a mean over: those samples, or the class indices that count. */
 
   struct nntc_average *averages; /* By parameter: how the next program updates running statistics. */
   bool has_batch_norm;           /* Some batch normalization is not frozen. */

@@ -86,6 +86,14 @@ static bool has_label(const nntc_ports *ports, const nntc_program *program, int6
   return false;
 }
 
+static int64_t count_class_indices(const nntc_program *program) {
+  const int32_t *indices = nntc_tensor_of(&program->graph, program->labels[0])->data;
+  const int64_t total = program->sizes.batch * program->ports[NNTC_PORT_LABEL].items[0].info.elements;
+  int64_t count = 0;
+  for (int64_t i = 0; i < total; i++) count += indices[i] != NNTC_IGNORE_INDEX;
+  return count;
+}
+
 static nntc_pager pager_for(nntc_session *session) {
   const int64_t lookahead = session->memory.lookahead ? session->memory.lookahead : DEFAULT_LOOKAHEAD;
   return (nntc_pager){{&nntc_session_store(session)->state.pool.file, &session->arena_file}, (size_t)lookahead};
@@ -104,6 +112,9 @@ static nntc_step begin_step(nntc_session *session, const nntc_program *program, 
     step.unlabeled_samples += !has_label(&program->ports[NNTC_PORT_LABEL], program, sample);
   }
   session->labeled_samples = program->sizes.batch - step.unlabeled_samples;
+  const nntc_ports *labels = &program->ports[NNTC_PORT_LABEL];
+  const bool has_indices = has_loss && labels->count && nntc_port_has_class_indices(labels->items);
+  session->loss_terms = has_indices ? count_class_indices(program) : session->labeled_samples;
   return step;
 }
 

@@ -164,15 +164,14 @@ static nntc_status take_step(training_loop *t, nntc_progress *progress) {
     NNTC_TRY(run_step(t->trainer, program));
     position->epoch_steps++;
     position->epoch_samples += program->sizes.batch;
-    /* A batch with no label leaves the mean as it is. */
-    const bool has_labels = t->model->session.labeled_samples;
-    const double loss = has_labels ? *nntc_program_result(program, NNTC_RESULT_LOSS) : t->trainer->record.loss;
-    position->epoch_loss += (double)program->sizes.batch * loss;
+    const double loss = *nntc_program_result(program, NNTC_RESULT_LOSS);
+    position->epoch_loss_terms += t->model->session.loss_terms;
+    position->epoch_loss += (double)t->model->session.loss_terms * loss;
     record_loss(t->trainer, loss);
     t->trainer->has_unsaved_steps = true;
     t->trainer->has_stale_statistics = t->model->session.has_batch_norm;
   }
-  t->trainer->record.loss = position->epoch_loss / (double)position->epoch_samples;
+  if (position->epoch_loss_terms) t->trainer->record.loss = position->epoch_loss / (double)position->epoch_loss_terms;
   *progress = (nntc_progress){.epoch = position->epochs + 1,
                               .epochs = t->keys->epochs,
                               .epoch_step = position->epoch_steps,

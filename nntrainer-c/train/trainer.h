@@ -10,7 +10,8 @@
 typedef struct {
   int64_t epochs;
   int64_t epoch_steps, epoch_samples; /* Within the epoch that is under way. */
-  double epoch_loss;                  /* Summed over its samples. */
+  int64_t epoch_loss_terms;           /* Its labeled samples, or its class indices that count. */
+  double epoch_loss;                  /* Summed over those. */
 } nntc_position;
 
 /* The part of the trainer's state that checkpoints store. */

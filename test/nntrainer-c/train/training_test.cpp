@@ -261,6 +261,38 @@ TEST_F(Misuse, OfTheOrderOfCallsIsABadCall) {
   }));
 }
 
+TEST(EpochLoss, IsTheMeanOverTheLabelsThatCountAlsoAfterResuming) {
+  // The batches have no label, one label and four. The rate is too small to change the logits, which are the inputs.
+  const Floats tags = {-100, -100, -100, -100, 1, -100, -100, -100, 0, 1, 1, 0};
+  Array logits = RandomArray({6, 2, 2}, 3), one_hot = {{6, 2, 2}, Floats(24)};
+  for (float &logit : logits.values) logit *= 4;
+  double sum = 0;
+  for (size_t row = 0; row < tags.size(); row++) {
+    if (tags[row] < 0) continue;
+    const size_t at = 2 * row + static_cast<size_t>(tags[row]);
+    one_hot.values[at] = 1;
+    sum += std::log(std::exp(logits.values[2 * row]) + std::exp(logits.values[2 * row + 1])) - logits.values[at];
+  }
+  // Logits take the mean over the five labels, and a softmax over the three samples that have any.
+  for (const auto &[activation, terms] : {std::pair{"none", 5}, std::pair{"softmax", 3}}) {
+    SCOPED_TRACE(activation);
+    const TempFolder folder;
+    const std::string words = "[Model] loss=cross batch_size=2 [Optimizer] type=sgd learning_rate=1e-12" +
+                              Dataset(folder, "train_set", logits, one_hot) +
+                              "shuffle=false [fc] type=fully_connected input_shape=2:2 unit=2 activation=" + activation;
+    Model model = Compiled(words), resumed = Compiled(words);
+    model.SetWeights({{"fc.weight", {{2, 2}, {1, 0, 0, 1}}}});
+    const std::string checkpoint = folder / "checkpoint";
+    ASSERT_OK(nntc_model_train_steps(model, 2, nullptr, nullptr));
+    ASSERT_OK(nntc_model_save_checkpoint(model, checkpoint.c_str()));
+    ASSERT_OK(nntc_model_resume(resumed, checkpoint.c_str()));
+    for (Model *each : {&model, &resumed}) {
+      ASSERT_OK(nntc_model_train_steps(*each, 1, nullptr, nullptr));
+      EXPECT_NEAR(nntc_model_run_info(*each)->loss, sum / terms, 1e-5);
+    }
+  }
+}
+
 TEST(TwoModels, TrainInTwoThreadsAsEachWouldAlone) {
   const auto train = [](int seed) {
     Model model =
