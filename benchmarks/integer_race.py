@@ -24,7 +24,7 @@ from safetensors.numpy import load_file
 
 import processes
 from ini_to_torch.description import Description, Section, read_description
-from integer_check import Array, cut_short, predict
+from integer_check import Array, predict, truncated_model
 
 CALIBRATION_PHOTOS = ["astronaut", "coffee", "camera", "immunohistochemistry", "grass"]
 TEST_PHOTOS = ["chelsea", "rocket", "coins", "brick"]
@@ -119,7 +119,7 @@ def onnx_step_ms(session: Session, batch: Array, seconds: float) -> float:
 
 
 def print_cosines(nntc: Path, description: Description, files: list[Path], samples: Path) -> None:
-    ini = cut_short(description, description.sources[description.layers[-1].name][0])
+    ini = truncated_model(description, description.sources[description.layers[-1].name][0])
     a, b = (predict(nntc, ini, file, samples).squeeze() for file in files)
     cosines = (a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)
     print(f"cosine of the features with fp32's: mean {cosines.mean():.4f}, minimum {cosines.min():.4f}")

@@ -35,13 +35,22 @@ def write_model(nntc: Path, folder: Path, text: str, shape: tuple[int, ...]) -> 
     write_npy(folder / "y.npy", (1, 1000), [1.0] + [0.0] * 999)
     (folder / "model.ini").write_text(text)
     (folder / "train.ini").write_text(text + TRAINING)
-    command = [nntc, "train", "train.ini", "--save", "model.safetensors"]
+    command: list[str | Path] = [nntc, "train", "train.ini", "--save", "model.safetensors"]
     subprocess.run(command, cwd=folder, check=True, capture_output=True)
 
 
 def time_once(nntc: Path, folder: Path, options: list[str]) -> tuple[float, float]:
     """Returns the elapsed time and the CPU time, in milliseconds."""
-    command = [nntc, "predict", "model.ini", "--load", "model.safetensors", "--input", "x.npy", *options]
+    command: list[str | Path] = [
+        nntc,
+        "predict",
+        "model.ini",
+        "--load",
+        "model.safetensors",
+        "--input",
+        "x.npy",
+        *options,
+    ]
     start = time.perf_counter()
     child = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(child.pid, 0)
