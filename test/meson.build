@@ -2,6 +2,8 @@ test_libraries = []
 test_arguments = [
   '-DNNTC_SOURCE_DIR="@0@"'.format(meson.project_source_root()),
   '-DNNTC_WITH_OPENBLAS=@0@'.format(get_option('blas').allowed() and not meson.is_cross_build() ? 1 : 0),
+  # Sanitizers are slow, so under them the longest property tests take a fifth of their seeds.
+  '-DNNTC_SEED_DIVISOR=@0@'.format(get_option('b_sanitize') == 'none' ? 1 : 5),
   '-Wno-missing-field-initializers',
   '-fno-sanitize=all', # The sanitizers are for the library. They would double the time that the tests take to build.
 ]

@@ -11,7 +11,7 @@ extern "C" {
 namespace {
 
 TEST(Reuse, ChangesNoBitOfAnyLossWeightOrPrediction) {
-  for (uint32_t seed = 0; seed < 200; seed++) {
+  for (uint32_t seed = 0; seed < 200 / NNTC_SEED_DIVISOR; seed++) {
     const std::string words = RandomNetwork(seed).words();
     SCOPED_TRACE(testing::Message() << "seed " << seed << ": " << words);
     Model sharing = Compiled(words), apart = Compiled(words + " [Model] memory_optimization=false");
@@ -58,7 +58,7 @@ TEST(Reuse, ReportsTheLowerBoundThatItsBuffersAddUpTo) {
 }
 
 TEST(Budget, ThatCompilingAcceptedHoldsForEverySmallerBatch) {
-  for (uint32_t seed = 0; seed < 320; seed++) {
+  for (uint32_t seed = 0; seed < 320 / NNTC_SEED_DIVISOR; seed++) {
     std::string words = RandomNetwork(seed).words();
     if (words.find("type=adam") != std::string::npos) words += " [Optimizer] epsilon=0.01";  // It magnifies rounding.
     words += " [Model] batch_size=16 memory_budget=";
