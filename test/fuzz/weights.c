@@ -195,6 +195,7 @@ void fuzz_make_seeds(void) {
     add_seed(i, OVER_BASE);
     CHECK(SUCCEEDS(nntc_model_save_checkpoint(model, path)));
     add_seed(i, RESUME);
+    CHECK(remove(path) == 0); /* The library refuses to save weights over a checkpoint. */
     const nntc_integer_options options = {sizeof options, activations[i]};
     CHECK(SUCCEEDS(nntc_model_quantize(model, &options, path)));
     add_seed(i, FOR_INFERENCE);
