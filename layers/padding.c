@@ -57,7 +57,7 @@ bool nntc_refuse_channels_last(nntc_builder *b, const nntc_window_config *geomet
   if (extent <= last + geometry->before[1] + geometry->after[1]) return false;
   const bool is_signal = second == 1 && geometry->kernel[0] == 1 && first >= extent;
   const bool is_image = last <= MAX_IMAGE_CHANNELS && second > MAX_IMAGE_CHANNELS && second >= extent;
-  if (!is_signal && !is_image) return false;
+  if (b->is_shortened || (!is_signal && !is_image)) return false;
   const nntc_shape actual = nntc_shape_without_first(&shape);
   const nntc_shape wanted = is_signal ? NNTC_SHAPE(last, 1, first) : NNTC_SHAPE(last, first, second);
   (void)NNTC_REFUSE(b,

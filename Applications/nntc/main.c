@@ -1,16 +1,9 @@
 /* The nntc command. It uses the library through its public headers alone. */
 #include <errno.h>
-#include <locale.h>
 #include <signal.h>
 #include <string.h>
 
 #include "commands.h"
-
-#ifdef __APPLE__
-#define UTF8_LOCALE "en_US.UTF-8"
-#else
-#define UTF8_LOCALE "C.UTF-8"
-#endif
 
 #define FOR_MODELS \
   (BIT(OPTION_SET) | BIT(OPTION_SEED) | BIT(OPTION_THREADS) | BIT(OPTION_MEMORY_BUDGET) | BIT(OPTION_JSON))
@@ -109,8 +102,7 @@ static int dispatch(int count, char **words) {
 }
 
 int main(int argc, char **argv) {
-  setlocale(LC_CTYPE, UTF8_LOCALE); /* Names are UTF-8, whatever the environment says. */
-  signal(SIGXFSZ, SIG_IGN);         /* A file-size limit then fails the write, which cleans up after itself. */
+  signal(SIGXFSZ, SIG_IGN); /* A file-size limit then fails the write, which cleans up after itself. */
   const int status = dispatch(argc - 1, argv + 1);
   if (fflush(stdout) == 0 && !ferror(stdout)) return status;
   print_error("cannot write the output: %s", strerror(errno));

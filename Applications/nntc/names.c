@@ -2,11 +2,18 @@
 
 #include <inttypes.h>
 #include <limits.h>
+#include <locale.h>
 #include <stdlib.h>
 #include <string.h>
 #include <wchar.h>
 
 #include "support.h"
+
+#ifdef __APPLE__
+#define UTF8_LOCALE "en_US.UTF-8"
+#else
+#define UTF8_LOCALE "C.UTF-8"
+#endif
 
 typedef struct {
   uint32_t code;
@@ -15,6 +22,9 @@ typedef struct {
 } character;
 
 static character character_at(const char *text) {
+  /* Names are UTF-8, whatever the environment says. The locale takes memory, so only commands that print names load it.
+   */
+  if (MB_CUR_MAX == 1) setlocale(LC_CTYPE, UTF8_LOCALE);
   wchar_t code;
   mbstate_t state = {0};
   const size_t bytes = mbrtowc(&code, text, strnlen(text, MB_LEN_MAX), &state);

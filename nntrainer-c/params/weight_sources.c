@@ -279,8 +279,10 @@ static nntc_status check_usable(const nntc_parameter *parameter, const nntc_weig
   NNTC_TRY(nntc_check_readable(stored));
   if (stored->lora_scale != 0 && !found->file->peft.has_config &&
       (float)stored->lora_scale != parameter->spec->lora_scale) {
-    return NNTC_FAIL(NNTC_BAD_DATA, "it was trained with lora_alpha / lora_rank = %g, but the model has %g",
-                     stored->lora_scale, parameter->spec->lora_scale);
+    return NNTC_FAIL(
+        NNTC_BAD_DATA,
+        "it was trained with lora_alpha / lora_rank = %g, but the model has %g; set lora_alpha to %g times lora_rank",
+        stored->lora_scale, parameter->spec->lora_scale, stored->lora_scale);
   }
   if (stored->tensor.layout == NNTC_ROW_MAJOR || !nntc_layout_matters(&stored->tensor.shape)) return NNTC_OK;
   return NNTC_FAIL(NNTC_BAD_DATA, "it is channels-last, and weights must be row-major");

@@ -61,8 +61,23 @@ static uLong add_row(uLong crc, const nntc_ports *ports, float *const *rows) {
   return crc;
 }
 
-/* Reads so many samples, evenly spaced. The checksum may be null. */
-static nntc_status read_samples(const nntc_loader *loader, int64_t count, uLong *crc) {
+/* Padding has no label: probabilities that are all zero, or class indices that are all ignored. */
+static bool last_sample_has_label(const nntc_dataset *dataset) {
+  const nntc_ports ports = dataset->source.label_ports;
+  for (size_t i = 0; i < ports.count; i++) {
+    const nntc_port *port = &ports.items[i];
+    const float *row = dataset->rows[dataset->source.input_ports.count + i];
+    const float padding = nntc_port_has_class_indices(port) ? (float)NNTC_IGNORE_INDEX : 0;
+    if (port->label != NNTC_LABEL_CATEGORICAL) return true;
+    for (int64_t at = 0; at < port->info.elements; at++) {
+      if (row[at] != padding) return true;
+    }
+  }
+  return false;
+}
+
+/* Reads `count` samples, evenly spaced. Either result may be null. */
+static nntc_status read_samples(const nntc_loader *loader, int64_t count, uLong *crc, bool *has_labels) {
   nntc_compiled_model *model = loader->model;
   const nntc_dataset *dataset = loader->dataset;
   nntc_program *program;
@@ -72,6 +87,7 @@ static nntc_status read_samples(const nntc_loader *loader, int64_t count, uLong 
     NNTC_TRY(nntc_loader_check_cancelled(loader));
     NNTC_TRY(
         nntc_dataset_read(dataset, i * (dataset->samples / count), 0, model->session.inputs, model->session.labels));
+    if (has_labels && !*has_labels) *has_labels = last_sample_has_label(dataset);
     if (!crc) continue;
     *crc = add_row(*crc, &dataset->source.input_ports, dataset->rows);
     *crc = add_row(*crc, &dataset->source.label_ports, dataset->rows + dataset->source.input_ports.count);
@@ -80,15 +96,19 @@ static nntc_status read_samples(const nntc_loader *loader, int64_t count, uLong 
 }
 
 nntc_status nntc_loader_check_samples(const nntc_loader *loader) {
-  return loader->dataset->source.kind->files == NNTC_NO_FILES ? NNTC_OK
-                                                              : read_samples(loader, loader->dataset->samples, NULL);
+  bool has_labels = false;
+  if (loader->dataset->source.kind->files == NNTC_NO_FILES) return NNTC_OK;
+  NNTC_TRY(read_samples(loader, loader->dataset->samples, NULL, &has_labels));
+  if (has_labels) return NNTC_OK;
+  return nntc_locate_error(NNTC_FAIL(NNTC_BAD_DATA, "no sample has a label: all are zeros or -100, which mean padding"),
+                           loader->config->section, NULL);
 }
 
 nntc_status nntc_loader_fingerprint(const nntc_loader *loader, int64_t *checksum) {
   const int64_t seed = loader->takes_held_out ? (int64_t)loader->model->store->seed : 0;
   const int64_t selection[] = {loader->dataset->samples, loader->held_out, seed};
   uLong crc = crc32_z(0, (const Bytef *)selection, sizeof selection);
-  NNTC_TRY(read_samples(loader, nntc_min(loader->dataset->samples, FINGERPRINT_SAMPLES), &crc));
+  NNTC_TRY(read_samples(loader, nntc_min(loader->dataset->samples, FINGERPRINT_SAMPLES), &crc, NULL));
   *checksum = loader->dataset->samples ? (int64_t)crc : 0;
   return NNTC_OK;
 }
@@ -99,7 +119,7 @@ static nntc_status add_loader(const nntc_loader *loader, uLong *crc) {
   const int64_t cut[] = {dataset->samples, loader->samples, loader->held_out, loader->config->shuffle,
                          dataset->source.batch_size};
   *crc = crc32_z(*crc, (const Bytef *)cut, sizeof cut);
-  return read_samples(loader, dataset->samples, crc);
+  return read_samples(loader, dataset->samples, crc, NULL);
 }
 
 static nntc_status take_checksum(const nntc_trainer_data *data, int64_t *checksum) {

@@ -261,6 +261,18 @@ TEST_F(Misuse, OfTheOrderOfCallsIsABadCall) {
   }));
 }
 
+TEST(DataWithoutAnyLabel, IsRefusedBeforeTheFirstStep) {
+  for (const std::string activation : {"none", "softmax"}) {
+    SCOPED_TRACE(activation);
+    const TempFolder folder;
+    Model model = Compiled("[Model] loss=cross batch_size=2 [Optimizer] type=sgd" +
+                           Dataset(folder, "train_set", RandomArray({6, 2, 2}, 3), {{6, 2, 2}, Floats(24)}) +
+                           "[fc] type=fully_connected input_shape=2:2 unit=2 activation=" + activation);
+    EXPECT_FAILS(nntc_model_train(model, nullptr, nullptr), NNTC_BAD_DATA, "no sample has a label");
+    EXPECT_EQ(nntc_model_run_info(model)->steps, 0);
+  }
+}
+
 TEST(EpochLoss, IsTheMeanOverTheLabelsThatCountAlsoAfterResuming) {
   // The batches have no label, one label and four. The rate is too small to change the logits, which are the inputs.
   const Floats tags = {-100, -100, -100, -100, 1, -100, -100, -100, 0, 1, 1, 0};
