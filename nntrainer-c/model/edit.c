@@ -51,7 +51,7 @@ static nntc_status check_carries_over(const nntc_parameters *from, const nntc_pa
   return NNTC_OK;
 }
 
-static nntc_status carry_over(nntc_compiled_model *model, const nntc_previous_configuration *previous, bool grows) {
+static nntc_status carry_over(nntc_compiled_model *model, nntc_previous_configuration *previous, bool grows) {
   NNTC_TRY(check_has_ranges(&previous->state.parameters, nntc_parameters_of(model)));
   NNTC_TRY(check_carries_over(&previous->state.parameters, nntc_parameters_of(model), grows));
   for (nntc_split split = NNTC_TRAIN_SET; !grows && split <= NNTC_TEST_SET; split++) {

@@ -1,5 +1,6 @@
 #include "nntrainer-c/model/reconfigure.h"
 
+#include <assert.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -49,6 +50,11 @@ static nntc_status make_room(const nntc_compiled_model *model, nntc_previous_con
   return nntc_state_page_out(&previous->state, session->memory.swap_dir);
 }
 
+static bool can_move_state(const nntc_compiled_model *model, const nntc_previous_configuration *previous) {
+  const bool is_paged = previous->state.pool.file.start != NULL;
+  return is_paged == model->session.pages_parameters && nntc_store_has_layout_of(model->store, &previous->state);
+}
+
 static nntc_status replace_session(nntc_compiled_model *model, const nntc_change *change, nntc_mode mode,
                                    nntc_previous_configuration *previous) {
   nntc_device device;
@@ -64,7 +70,9 @@ static nntc_status replace_session(nntc_compiled_model *model, const nntc_change
   previous->session = model->session;
   model->session = fresh;
   nntc_describe_layers(model);
-  return has_state(previous) ? make_room(model, previous) : nntc_session_resume(&model->session);
+  if (!has_state(previous)) return nntc_session_resume(&model->session);
+  previous->can_move_state = change->document && can_move_state(model, previous);
+  return previous->can_move_state ? NNTC_OK : make_room(model, previous);
 }
 
 static nntc_status replace_description(nntc_compiled_model *model, const nntc_document *document, nntc_mode mode,
@@ -158,8 +166,14 @@ nntc_status nntc_reconfigure(nntc_compiled_model *model, nntc_change change) {
   return NNTC_OK;
 }
 
-nntc_status nntc_inherit_parameters(nntc_compiled_model *model, const nntc_previous_configuration *previous,
+nntc_status nntc_inherit_parameters(nntc_compiled_model *model, nntc_previous_configuration *previous,
                                     bool with_optimizer) {
+  if (previous->can_move_state) {
+    assert(with_optimizer);
+    NNTC_TRY(nntc_check_consistent(&previous->state.parameters));
+    nntc_store_move_from(model->store, &previous->state);
+    return NNTC_OK;
+  }
   if (previous->state.parameters.has_values) NNTC_TRY(nntc_session_start_to_load(&model->session));
   return nntc_store_copy_from(model->store, &previous->state, with_optimizer);
 }

@@ -21,6 +21,7 @@ typedef struct {
   nntc_formulas formulas;
   nntc_session session;
   nntc_state state;
+  bool can_move_state; /* A new document has left the parameters as they were, so they need no copy. */
 } nntc_previous_configuration;
 
 /* A change is a transaction. Beginning compiles the new session and makes it the model's; if that fails, nothing has
@@ -36,8 +37,9 @@ nntc_status nntc_reconfigure_end(nntc_compiled_model *model, nntc_previous_confi
 /* Begins and commits. */
 nntc_status nntc_reconfigure(nntc_compiled_model *model, nntc_change change);
 
-/* Fills the new table of parameters from the previous one. */
-nntc_status nntc_inherit_parameters(nntc_compiled_model *model, const nntc_previous_configuration *previous,
+/* Fills the new table of parameters from the previous one. After a change of the document, the caller must commit if
+ * this succeeds. */
+nntc_status nntc_inherit_parameters(nntc_compiled_model *model, nntc_previous_configuration *previous,
                                     bool with_optimizer);
 
 #endif

@@ -201,11 +201,15 @@ static void inherit_bytes(nntc_store *store, nntc_parameter *fresh, const nntc_p
   nntc_parameter_release_pages(fresh);
 }
 
-static nntc_status inherit_values(nntc_store *store, nntc_parameter *fresh, nntc_parameter *old) {
+static void inherit_history(nntc_parameter *fresh, const nntc_parameter *old) {
   fresh->was_trained = old->was_trained;
   fresh->provenance = old->provenance;
   fresh->adapter_file = old->adapter_file;
   fresh->spec->initializer = old->spec->initializer; /* It tells which adapter of a pair started at zero. */
+}
+
+static nntc_status inherit_values(nntc_store *store, nntc_parameter *fresh, nntc_parameter *old) {
+  inherit_history(fresh, old);
   const bool has_grown = !nntc_shape_equal(&old->tensor.shape, &fresh->tensor.shape);
   /* No base holds the new rows, so a file of what was trained must, even if the weight is frozen. */
   fresh->was_trained |= has_grown && old->provenance != NNTC_INITIALIZED;
@@ -250,4 +254,36 @@ nntc_status nntc_store_copy_from(nntc_store *store, const nntc_state *previous, 
   }
   state->parameters.has_values = theirs->has_values;
   return NNTC_OK;
+}
+
+bool nntc_store_has_layout_of(const nntc_store *store, const nntc_state *previous) {
+  const nntc_parameters *ours = &store->state.parameters, *theirs = &previous->parameters;
+  if (ours->list.count != theirs->list.count) return false;
+  for (size_t i = 0; i < ours->list.count; i++) {
+    const nntc_parameter *fresh = &ours->list.items[i], *old = &theirs->list.items[i];
+    if (strcmp(fresh->name, old->name) != 0 || fresh->frozen != old->frozen) return false;
+    if (!nntc_same_format(&fresh->tensor, &old->tensor) || fresh->tensor.layout != old->tensor.layout) return false;
+  }
+  return true;
+}
+
+void nntc_store_move_from(nntc_store *store, nntc_state *previous) {
+  nntc_state *state = &store->state;
+  assert(!state->pool.data && state->bytes == previous->bytes);
+  for (size_t i = 0; i < state->parameters.list.count; i++) {
+    nntc_parameter *fresh = &state->parameters.list.items[i], *old = &previous->parameters.list.items[i];
+    inherit_history(fresh, old);
+    fresh->tensor = old->tensor;
+    fresh->origin = old->origin;
+    fresh->is_accepted = old->is_accepted;
+    fresh->is_in_file = old->is_in_file;
+    fresh->mapping = old->mapping;
+    old->mapping = NULL;
+    state->skipped_steps[i] = previous->skipped_steps[i];
+  }
+  state->steps = previous->steps;
+  state->parameters.has_values = previous->parameters.has_values;
+  state->pool = previous->pool;
+  previous->pool = (nntc_pool){.context = store->context};
+  store->generation++;
 }

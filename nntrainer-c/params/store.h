@@ -83,4 +83,9 @@ nntc_status nntc_state_page_out(nntc_state *state, const char *folder);
  * there, and more rows, which start as the mean of the others. The rest are initialized. */
 nntc_status nntc_store_copy_from(nntc_store *store, const nntc_state *previous, bool with_optimizer);
 
+/* Where the two tables have the same parameters in the same formats, the store can take over the previous state's
+ * memory with no copy. That cannot be undone. */
+bool nntc_store_has_layout_of(const nntc_store *store, const nntc_state *previous);
+void nntc_store_move_from(nntc_store *store, nntc_state *previous);
+
 #endif

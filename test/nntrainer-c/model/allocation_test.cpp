@@ -60,6 +60,21 @@ TEST_F(Allocation, NoneHappensFromOneStepOfARunToTheNext) {
   EXPECT_THAT(calls, testing::Each(calls[0]));
 }
 
+TEST_F(Allocation, ANewBatchSizeKeepsTheStateWithoutCopyingIt) {
+  const std::string wide =
+      "[Model] loss=mse threads=1 [Optimizer] type=adam [fc] type=fully_connected input_shape=256 unit=256 [Model] "
+      "batch_size=";
+  Model model = Compiled(wide + "2", NNTC_TRAINING, context), reference = Compiled(wide + "3");
+  model.RandomStep(2, 0);
+  reference.RandomStep(2, 0);
+  allocator.largest = 0;
+  ASSERT_OK(nntc_model_set(model, "Model", "batch_size", "3"));
+  EXPECT_LT(allocator.largest, nntc_model_plan(model)->state_bytes / 4);
+  model.RandomStep(3, 1);
+  reference.RandomStep(3, 1);
+  EXPECT_EQ(model.Weights()["fc.weight"].values, reference.Weights()["fc.weight"].values);
+}
+
 TEST_F(Allocation, NoneHappensForABatchSizeThatHasBeenMet) {
   Model model = Compiled(words, NNTC_TRAINING, context);
   const auto work = [&] {
