@@ -135,18 +135,18 @@ static const nntc_op_type conv2d_transposed = {
     .batch = {nntc_batch_first_axis, .shared = NNTC_OPERAND(FILTER) | NNTC_OPERAND(BIAS)},
 };
 
-nntc_value nntc_conv2d_transposed(nntc_graph *g, nntc_value x, nntc_value filter, const nntc_window_config *s) {
+nntc_value nntc_conv2d_transposed(nntc_graph *g, nntc_value x, nntc_value filter, const nntc_window_config *geometry) {
   nntc_shape image = nntc_shape_of(g, x);
   image.dims[1] = nntc_shape_of(g, filter).dims[1];
   for (int axis = 0; axis < 2; axis++) {
     int64_t *side = &image.dims[2 + axis];
     if (*side > INT32_MAX) return NNTC_GRAPH_FAIL(g, "the input is too large");
-    *side = (*side - 1) * s->stride[axis] + (s->kernel[axis] - 1) * s->dilation[axis] + 1 - s->before[axis] -
-            s->after[axis];
+    *side = (*side - 1) * geometry->stride[axis] + (geometry->kernel[axis] - 1) * geometry->dilation[axis] + 1 -
+            geometry->before[axis] - geometry->after[axis];
     if (*side < 1) return NNTC_GRAPH_FAIL(g, "the padding crops the whole output away");
   }
   conv_params params;
-  if (!describe(g, image, filter, s, 1, &params)) return 0;
+  if (!describe(g, image, filter, geometry, 1, &params)) return 0;
   params.conv.direction = NNTC_CONV_INPUT_GRADIENT;
   return NNTC_EMIT(g, &conv2d_transposed, .in = {[FILTER] = filter, [DY] = x}, .params = &params);
 }

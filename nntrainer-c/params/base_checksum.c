@@ -195,7 +195,7 @@ static nntc_status compare_base(const nntc_weight_sources *s, nntc_parameter *pa
                                 const nntc_weight_checksum *checksums, comparison *found) {
   *found = SAME;
   if (!from->values.read && !s->into_model) return NNTC_OK;
-  nntc_weight_checksum origin, present;
+  nntc_weight_checksum origin = {0}, present = {0};
   NNTC_TRY(from->values.read ? find_source_origin(parameter, from) : nntc_origin_of(parameter, &origin));
   if (from->values.read) origin = from->origin;
   *found = compare(&origin, checksums);

@@ -150,6 +150,7 @@ static nntc_status check_same_values(nntc_weight_sources *s, nntc_weight_source 
 }
 
 static bool is_same_file(const nntc_source_file *a, const nntc_source_file *b) {
+  if (!a->safetensors || !b->safetensors) return false;
   const char *first = a->safetensors->info.checksum, *second = b->safetensors->info.checksum;
   return first && second && strcmp(first, second) == 0;
 }
