@@ -12,7 +12,7 @@ namespace {
 
 using testing::ElementsAre;
 
-const std::string kFolder = std::string(NNTC_SOURCE_DIR) + "/test/api/peft/";
+const std::string kFolder = std::string(NNTC_SOURCE_DIR) + "/test/api/peft_run/";
 const std::string kBase = kFolder + "base.safetensors";
 const std::string kLora = " [Model] lora_targets=q_proj,v_proj,up lora_rank=2 lora_alpha=6 train=head ";
 

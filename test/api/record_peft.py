@@ -12,7 +12,7 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 from torch.nn import functional
 
-FOLDER = Path(__file__).resolve().parent / "peft"
+FOLDER = Path(__file__).resolve().parent / "peft_run"
 WIDTH, HEADS, HIDDEN, OUTPUTS = 8, 2, 12, 3
 STEPS, BATCH, LENGTH, LONGER = 6, 4, 5, 9
 

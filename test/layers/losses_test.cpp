@@ -64,8 +64,8 @@ TEST(Losses, MicroBatchesLeaveUnlabeledSamplesOutOfTheMean) {
   ASSERT_THAT(nntc_model_plan(tight)->measures,
               testing::AnyOf(testing::HasSubstr("micro"), testing::HasSubstr("slice")));
   const Batch x = plain.RandomBatch(NNTC_PORT_INPUT, 8, 1);
-  Floats labels(8 * 32);
-  for (size_t i = 5 * 32; i < labels.size(); i += 2) labels[i] = 1;
+  Floats labels(size_t{8} * 32);
+  for (size_t i = size_t{5} * 32; i < labels.size(); i += 2) labels[i] = 1;
   EXPECT_NEAR(tight.Step(x, {labels}), plain.Step(x, {labels}), 1e-4);
   EXPECT_THAT(tight.Weights()["b.bias"].values,
               testing::Pointwise(testing::FloatNear(1e-4), plain.Weights()["b.bias"].values));

@@ -42,7 +42,8 @@ int64_t BytesRead() {
 }
 
 // The tests' writer of fp16 takes no values near zero.
-std::string InFp16(NamedArrays weights) {
+std::string InFp16(const NamedArrays &original) {
+  NamedArrays weights = original;
   for (auto &[name, array] : weights) {
     for (float &value : array.values) value = std::copysign(std::abs(value) + 0.001f, value);
   }

@@ -130,7 +130,7 @@ class FineTuning : public testing::TestWithParam<int> {
 
   Floats Randomize(const std::string &name) {
     const nntc_tensor &tensor = Parameter(name).tensor;
-    const Floats values = dice.Uniform(nntc_tensor_elements(&tensor));
+    Floats values = dice.Uniform(nntc_tensor_elements(&tensor));
     std::copy(values.begin(), values.end(), nntc_floats(&tensor));
     return values;
   }

@@ -170,7 +170,7 @@ TEST(BinaryCodes, FitAGroupThatIsTooLargeToHoldAsTheyFitAWholeOne) {
   tensor.scales = got;
   nntc_workspace workspace = {nntc_context_or_default(nullptr)};
   ASSERT_OK(nntc_fit_qparams(&tensor, {read, const_cast<float *>(values.data())}, &workspace));
-  EXPECT_LT(workspace.bytes, 3 * 70001 * sizeof(float));
+  EXPECT_LT(workspace.bytes, sizeof(float) * 3 * 70001);
   nntc_workspace_release(&workspace);
   for (int group = 0; group < 2; group++) {
     Floats whole;
