@@ -1,4 +1,4 @@
-// [Model] lora_targets on a transformer, against the run in peft/ that record_peft.py recorded.
+// [Model] lora_targets on a transformer, against the run in peft_run/ that record_peft.py recorded.
 #include <algorithm>
 #include <fstream>
 #include <iterator>

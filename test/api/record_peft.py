@@ -1,7 +1,8 @@
 """Records how PEFT trains LoRA adapters on a small transformer, for lora_targets_test.cpp to replay.
 
-Run it with an interpreter that has torch, peft and safetensors. In peft/ it writes the base, PEFT's folders `start` and
-`trained`, the merged weights, and run.safetensors: the batches, the losses, and predictions for longer sequences.
+Run it with an interpreter that has torch, peft and safetensors. In peft_run/ it writes the base, PEFT's folders
+`start` and `trained`, the merged weights, and run.safetensors: the batches, the losses, and predictions for longer
+sequences.
 """
 
 from pathlib import Path
