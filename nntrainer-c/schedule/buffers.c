@@ -104,7 +104,9 @@ nntc_status nntc_list_buffers(nntc_graph *g, const nntc_device *device, bool reu
   find_live_ranges(g, buffers->home, ranges);
   extend_over_micro_batch_loop(g, ranges);
   if (reuse) alias_in_place_outputs(g, buffers->home, ranges);
-  return add_buffers(g, device, ranges, buffers);
+  NNTC_TRY(add_buffers(g, device, ranges, buffers));
+  nntc_region_free(g->region, ranges, g->values.count * sizeof *ranges);
+  return NNTC_OK;
 }
 
 static nntc_request *requests_of(nntc_region *region, const nntc_buffer_list *list) {
@@ -114,11 +116,14 @@ static nntc_request *requests_of(nntc_region *region, const nntc_buffer_list *li
 }
 
 nntc_status nntc_buffers_lower_bound(nntc_graph *g, const nntc_buffers *buffers, size_t *bytes) {
-  const nntc_request *requests = requests_of(g->region, &buffers->list);
-  nntc_pressure pressure;
-  NNTC_TRY(requests ? nntc_measure_pressure(g->region, requests, buffers->list.count, &pressure) : NNTC_NO_MEMORY);
+  nntc_region work = {.context = g->region->context};
+  const nntc_request *requests = requests_of(&work, &buffers->list);
+  nntc_pressure pressure = {0};
+  const nntc_status status =
+      requests ? nntc_measure_pressure(&work, requests, buffers->list.count, &pressure) : NNTC_NO_MEMORY;
   *bytes = pressure.peak;
-  return NNTC_OK;
+  nntc_region_release(&work);
+  return status;
 }
 
 static nntc_status place(nntc_region *region, const nntc_planner *planner, nntc_effort effort,
