@@ -72,7 +72,8 @@ static bool is_deferred(const nntc_session *session, nntc_phase phase) {
          session->compiler.graph_bytes > LARGE_GRAPH_BYTES;
 }
 
-static nntc_status fit_set(nntc_session *session, int64_t budget, nntc_program *plain, program_set *set) {
+static nntc_status fit_set(nntc_session *session, nntc_program *plain, program_set *set) {
+  const int64_t budget = session->memory.budget;
   const nntc_phase main = nntc_session_main_phase(session),
                    order[] = {main, NNTC_PHASE_STATISTICS, NNTC_PHASE_EVALUATE, NNTC_PHASE_PREDICT};
   for (size_t i = 0; i < NNTC_COUNT(order); i++) {
@@ -91,15 +92,15 @@ static nntc_status fit_set(nntc_session *session, int64_t budget, nntc_program *
 }
 
 /* Paging the state costs a pass over it in every step, which may be cheaper than all that it spares. */
-static nntc_status choose_set(nntc_session *session, int64_t budget, nntc_program *plain, program_set *set) {
+static nntc_status choose_set(nntc_session *session, nntc_program *plain, program_set *set) {
   const nntc_phase main = nntc_session_main_phase(session);
-  NNTC_TRY(fit_set(session, budget, plain, set));
+  NNTC_TRY(fit_set(session, plain, set));
   const nntc_program *in_memory = set->by_phase[main];
-  if (!budget || !session->memory.swap_dir || (in_memory && !in_memory->is_under_pressure)) {
+  if (!session->memory.budget || !session->memory.swap_dir || (in_memory && !in_memory->is_under_pressure)) {
     return NNTC_OK;
   }
   program_set paged = {.pages_parameters = true};
-  const nntc_status status = fit_set(session, budget, NULL, &paged);
+  const nntc_status status = fit_set(session, NULL, &paged);
   if (paged.by_phase[main] && (!in_memory || paged.by_phase[main]->extra_work < in_memory->extra_work)) {
     discard(set);
     *set = paged;
@@ -133,7 +134,8 @@ static double enough_mebibytes(size_t bytes) {
   return ceil(exact * scale) / scale;
 }
 
-static nntc_status refuse(nntc_session *session, int64_t budget) {
+static nntc_status refuse(nntc_session *session) {
+  const int64_t budget = session->memory.budget;
   const nntc_module *module = &session->compiler.module;
   size_t least;
   NNTC_TRY(nntc_module_locate(module, nntc_session_least_budget(session, &least), NULL, NULL));
@@ -208,9 +210,9 @@ static nntc_status adopt(nntc_session *session, program_set *set) {
 
 nntc_status nntc_session_fit(nntc_session *session, nntc_program *plain) {
   program_set set = {0};
-  nntc_status status = choose_set(session, session->memory.budget, plain, &set);
+  nntc_status status = choose_set(session, plain, &set);
   const bool fits = set.by_phase[nntc_session_main_phase(session)] != NULL;
-  if (status == NNTC_OK) status = fits ? adopt(session, &set) : refuse(session, session->memory.budget);
+  if (status == NNTC_OK) status = fits ? adopt(session, &set) : refuse(session);
   discard(&set);
   return status;
 }

@@ -218,8 +218,7 @@ static nntc_status check_all(checker *c) {
 }
 
 nntc_status nntc_run_layer_check(const nntc_context *context, const nntc_layer_check *check) {
-  checker c = {*context, check, nntc_harness_batch(check)};
-  c.context.log = NULL;
+  checker c = {nntc_context_without_log(context), check, nntc_harness_batch(check)};
   const nntc_status status = check_all(&c);
   if (*c.path) unlink(c.path);
   nntc_harness_close(&c.first);
