@@ -25,3 +25,5 @@ library_sources += files(
   'nntrainer/old_keys.c',
   'nntrainer/weight_order.c',
 )
+
+subdir('onnx')

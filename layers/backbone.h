@@ -1,0 +1,50 @@
+/* A backbone is a trained network from a file of another format, such as ONNX. It takes one section of a model, and
+ * brings its own layers and weights. Its values keep the shapes that its file gives them. */
+#ifndef NNTC_LAYERS_BACKBONE_H
+#define NNTC_LAYERS_BACKBONE_H
+
+#include "layers/layer.h"
+#include "nntc/file.h"
+#include "tensor/quant/stream.h"
+
+/* These stand for sizes that the file leaves free. */
+enum { NNTC_FREE_LENGTH = -1, NNTC_FREE_BATCH = -2, NNTC_FREE_SIZE = -3 };
+
+typedef struct {
+  const char *name;
+  const nntc_dtype *dtype; /* fp32, int32 or bool. */
+  bool is_int64;           /* The file declares int64, which is computed in int32. */
+  nntc_shape shape;        /* Only for an input, since files declare wrong shapes for outputs. */
+  int64_t indices;         /* If an input indexes an embedding, the number of its rows; else 0. */
+} nntc_backbone_port;
+
+/* Where the file has the values of a parameter. */
+typedef struct {
+  nntc_source values; /* In row-major order. */
+  /* If the file holds them just as this row-major tensor would, they can be read or mapped from a byte range. */
+  nntc_tensor stored;
+  nntc_file range;
+} nntc_backbone_weight;
+
+typedef struct nntc_backbone nntc_backbone;
+struct nntc_backbone {
+  const char *format; /* For messages, such as "ONNX". */
+  NNTC_LIST(nntc_backbone_port) inputs, outputs;
+  NNTC_LIST(nntc_module_layer) layers; /* In execution order. Their shapes are not set. */
+  uint32_t checksum;                   /* Of what it computes, apart from the values of its weights. */
+
+  /* Emits the ops for b->inputs, and declares the parameters under the file's names. It sets a value for each output,
+   * and for each layer that has one at run time. A failure is left in the graph. */
+  void (*forward)(const nntc_backbone *backbone, nntc_builder *b, nntc_value *outputs, nntc_value *layer_outputs);
+  /* Opens the values of a parameter that `forward` declares. The result refers to the region. */
+  nntc_status (*open_weight)(const nntc_backbone *backbone, const char *name, nntc_region *region,
+                             nntc_backbone_weight *weight);
+  void (*close)(nntc_backbone *backbone);
+};
+
+typedef struct {
+  nntc_file file;
+  nntc_texts outputs; /* The names of inner values to take in place of the file's outputs. There may be none. */
+} nntc_backbone_request;
+
+#endif

@@ -1,0 +1,17 @@
+nanopb = cc.find_library('protobuf-nanopb', has_headers: 'pb_decode.h', required: get_option('onnx'))
+nanopb_generator = find_program('nanopb_generator', 'nanopb_generator.py', native: true, required: get_option('onnx'))
+with_onnx = nanopb.found() and nanopb_generator.found()
+if not with_onnx
+  subdir_done()
+endif
+
+onnx_messages = custom_target(
+  input: 'onnx.proto',
+  output: ['onnx.pb.c', 'onnx.pb.h'],
+  command: [nanopb_generator, '--quiet', '-I', meson.current_source_dir(), '-D', '@OUTDIR@', '@PLAINNAME@'],
+  # pip's build isolation would hide the generator's own Python packages.
+  env: {'PYTHONPATH': ''},
+)
+library_dependencies += [nanopb, declare_dependency(compile_args: '-DNNTC_WITH_ONNX')]
+
+library_sources += onnx_messages
