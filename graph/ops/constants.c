@@ -1,17 +1,11 @@
 /* Values that depend on nothing. They are cheaper to make again than to keep. */
 #include <math.h>
 
-#include "graph/ops/ops.h"
+#include "graph/ops/params.h"
 #include "graph/ops/strided.h"
 
-typedef struct {
-  nntc_shape shape;
-  const nntc_dtype *dtype;
-  double first, step;
-} arange_params;
-
 static void arange_run(const nntc_call *call) {
-  const arange_params *p = call->params;
+  const nntc_arange_params *p = call->params;
   const int64_t count = nntc_shape_elements(&p->shape);
   if (p->dtype == &nntc_dtype_int32) {
     int32_t *y = call->out[0]->data;
@@ -25,31 +19,31 @@ static void arange_run(const nntc_call *call) {
 }
 
 static nntc_status arange_infer(const nntc_call *call, nntc_tensor *out) {
-  out[0].dtype = ((const arange_params *)call->params)->dtype;
+  out[0].dtype = ((const nntc_arange_params *)call->params)->dtype;
   return nntc_infer_from_params(call, out);
 }
 
 /* Equal elements may stand for the samples along axis 0. */
 static bool arange_batch(nntc_batch_query *q) {
-  const arange_params *p = q->call->params;
+  const nntc_arange_params *p = q->call->params;
   if (p->step == 0) q->out[0] = nntc_batch_outermost(&p->shape, q->samples);
   return true;
 }
 
 static const nntc_op_type arange = {
     .name = "constant",
-    .params_size = sizeof(arange_params),
+    .params_size = sizeof(nntc_arange_params),
     .infer = arange_infer,
     .run = arange_run,
     .batch = {arange_batch},
 };
 
 nntc_value nntc_arange(nntc_graph *g, nntc_shape shape, float first, float step) {
-  return NNTC_EMIT(g, &arange, .params = &(arange_params){shape, &nntc_dtype_fp32, first, step});
+  return NNTC_EMIT(g, &arange, .params = &(nntc_arange_params){shape, &nntc_dtype_fp32, first, step});
 }
 
 nntc_value nntc_arange_int32(nntc_graph *g, nntc_shape shape, int32_t first, int32_t step) {
-  return NNTC_EMIT(g, &arange, .params = &(arange_params){shape, &nntc_dtype_int32, first, step});
+  return NNTC_EMIT(g, &arange, .params = &(nntc_arange_params){shape, &nntc_dtype_int32, first, step});
 }
 
 nntc_value nntc_scalar(nntc_graph *g, float value) { return nntc_arange(g, (nntc_shape){0}, value, 0); }

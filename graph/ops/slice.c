@@ -2,13 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "graph/ops/ops.h"
-
-typedef struct {
-  int axis;
-  int64_t begin, size; /* Where the part starts in the whole, and the size of the output. */
-  bool adds;           /* Placing adds to what is there. */
-} part_params;
+#include "graph/ops/params.h"
 
 enum { PART, REST };
 
@@ -20,7 +14,7 @@ typedef struct {
 } part_job;
 
 static void split_part(const nntc_call *call, const nntc_tensor *whole, const nntc_tensor *part, nntc_range_fn *run) {
-  const part_params *p = call->params;
+  const nntc_part_params *p = call->params;
   const int64_t stride =
       nntc_layout_stride(&whole->shape, call->out[0]->layout, p->axis) * (int64_t)part->dtype->block_bytes;
   const part_job job = {call, (char *)whole->data + p->begin * stride, part->data, whole->shape.dims[p->axis] * stride,
@@ -30,14 +24,14 @@ static void split_part(const nntc_call *call, const nntc_tensor *whole, const nn
 }
 
 static nntc_status resize_axis(const nntc_call *call, nntc_tensor *out) {
-  const part_params *p = call->params;
+  const nntc_part_params *p = call->params;
   out[0].shape.dims[p->axis] = p->size;
   out[0].dtype = call->in[0]->dtype;
   return NNTC_OK;
 }
 
 static bool part_batch(nntc_batch_query *q) {
-  return nntc_batch_across(q, ((const part_params *)q->call->params)->axis);
+  return nntc_batch_across(q, ((const nntc_part_params *)q->call->params)->axis);
 }
 
 static void place_rows(const void *context, int64_t begin, int64_t end) {
@@ -45,7 +39,7 @@ static void place_rows(const void *context, int64_t begin, int64_t end) {
   for (int64_t row = begin; row < end; row++) {
     void *to = job->whole + row * job->whole_row;
     const void *from = job->part + row * job->part_row;
-    if (((const part_params *)job->call->params)->adds) {
+    if (((const nntc_part_params *)job->call->params)->adds) {
       job->call->device->kernels->add(to, to, from, job->part_row / (int64_t)sizeof(float), false);
     } else {
       memcpy(to, from, (size_t)job->part_row);
@@ -61,7 +55,7 @@ static void place_run(const nntc_call *call) {
 }
 
 static void place_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
-  const part_params *p = op->params;
+  const nntc_part_params *p = op->params;
   dx[PART] = nntc_slice(g, dy[0], p->axis, p->begin, nntc_shape_of(g, op->in[PART]).dims[p->axis]);
   dx[REST] = dy[0];
 }
@@ -69,7 +63,7 @@ static void place_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *d
 static const nntc_op_type place = {
     .name = "place",
     .integer = {NNTC_INTEGER_CONCAT},
-    .params_size = sizeof(part_params),
+    .params_size = sizeof(nntc_part_params),
     .infer = resize_axis,
     .gradient = place_gradient,
     .run = place_run,
@@ -84,7 +78,7 @@ nntc_value nntc_concat(nntc_graph *g, const nntc_value *parts, size_t count, int
   if (!nntc_require_axis(g, parts[0], axis)) return 0;
   const nntc_shape first = nntc_shape_of(g, parts[0]);
   const nntc_dtype *dtype = nntc_tensor_of(g, parts[0])->dtype;
-  part_params part = {.axis = axis};
+  nntc_part_params part = {.axis = axis};
   for (size_t i = 0; i < count; i++) {
     const nntc_dtype *other = nntc_tensor_of(g, parts[i])->dtype;
     if (other != dtype) {
@@ -109,7 +103,7 @@ nntc_value nntc_concat(nntc_graph *g, const nntc_value *parts, size_t count, int
 nntc_value nntc_add_if_padded_slice(nntc_graph *g, nntc_value whole, nntc_value padded) {
   const nntc_op *last = g->ops.count ? &g->ops.items[g->ops.count - 1] : NULL;
   if (!last || last->type != &place || last->out[0] != padded || last->in[REST]) return 0;
-  part_params part = *(const part_params *)last->params;
+  nntc_part_params part = *(const nntc_part_params *)last->params;
   part.adds = true;
   return NNTC_EMIT(g, &place, .in = {last->in[PART], whole}, .params = &part);
 }
@@ -124,7 +118,7 @@ static void slice_rows(const void *context, int64_t begin, int64_t end) {
 static void slice_run(const nntc_call *call) { split_part(call, call->in[0], call->out[0], slice_rows); }
 
 static void slice_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
-  part_params part = *(const part_params *)op->params;
+  nntc_part_params part = *(const nntc_part_params *)op->params;
   part.size = nntc_shape_of(g, op->in[0]).dims[part.axis];
   dx[0] = NNTC_EMIT(g, &place, .in = {dy[0]}, .params = &part);
 }
@@ -132,7 +126,7 @@ static void slice_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *d
 static const nntc_op_type slice = {
     .name = "slice",
     .integer = {NNTC_INTEGER_MOVE, NNTC_RANGE_OF_INPUT, .takes_codes = true},
-    .params_size = sizeof(part_params),
+    .params_size = sizeof(nntc_part_params),
     .infer = resize_axis,
     .gradient = slice_gradient,
     .run = slice_run,
@@ -149,5 +143,5 @@ nntc_value nntc_slice(nntc_graph *g, nntc_value x, int axis, int64_t begin, int6
                            begin, length);
   }
   if (size == length) return x;
-  return NNTC_EMIT(g, &slice, .in = {x}, .params = &(part_params){axis, begin, size});
+  return NNTC_EMIT(g, &slice, .in = {x}, .params = &(nntc_part_params){axis, begin, size});
 }

@@ -20,7 +20,8 @@ static nntc_status slide_along(const nntc_window_config *s, int index, int64_t i
                              .kernel = s->kernel[index],
                              .stride = nntc_min(s->stride[index], padded),
                              .dilation = s->kernel[index] > 1 ? s->dilation[index] : 1,
-                             .before = s->before[index]};
+                             .before = s->before[index],
+                             .after = s->after[index]};
   return NNTC_OK;
 }
 

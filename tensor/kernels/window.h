@@ -7,6 +7,7 @@
 /* Tap t of output o reads input o * stride + t * dilation - before. */
 typedef struct {
   int64_t in, out, kernel, stride, dilation, before;
+  int64_t after; /* The padding behind the input. Kernels go by `out` instead. */
 } nntc_window_axis;
 
 typedef struct {

@@ -45,6 +45,10 @@ NNTC_API nntc_status nntc_model_save_weights(nntc_model *model, const char *path
 NNTC_API nntc_status nntc_model_convert_weights(nntc_model *model, const char *const *sources, size_t source_count,
                                                 const char *path, const char *dtype, uint32_t flags);
 
+/* Writes the whole model for other runtimes: its graph, its weights and its preprocessing. The format is "onnx", or
+ * null to go by the path's ending. It is written as safely as weights are, and replaces only an earlier export. */
+NNTC_API nntc_status nntc_model_export(nntc_model *model, const char *path, const char *format);
+
 /* Saves text about a model, such as a chart or a table of losses, as safely as its weights. It replaces only a file
  * that starts with the signature, and that the model has no other use for. With a null text it only checks. */
 NNTC_API nntc_status nntc_model_save_report(nntc_model *model, const char *path, const char *signature,
