@@ -57,6 +57,8 @@ vectorized_sources += files(
   'ops/binary.c',
   'ops/broadcast.c',
   'ops/clip.c',
+  'ops/group_norm.c',
+  'ops/leaky_relu.c',
   'ops/preprocess.c',
   'ops/strided.c',
   'ops/update.c',

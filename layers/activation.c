@@ -18,6 +18,8 @@ const char *const nntc_activation_names[] = {
     [NNTC_ELU] = "elu",
     [NNTC_SELU] = "selu",
     [NNTC_MISH] = "mish",
+    [NNTC_HARD_SIGMOID] = "hardsigmoid",
+    [NNTC_HARD_SWISH] = "hardswish",
     [NNTC_SOFTMAX] = "softmax",
     [NNTC_RELU6] = "relu6",
     NULL,

@@ -5,7 +5,7 @@
 #include "graph/ops/ops.h"
 
 /* The choices are those of nntc_activation, and then those that are ops of their own. */
-enum { NNTC_SOFTMAX = NNTC_MISH + 1, NNTC_RELU6 };
+enum { NNTC_SOFTMAX = NNTC_HARD_SWISH + 1, NNTC_RELU6 };
 
 extern const char *const nntc_activation_names[];
 

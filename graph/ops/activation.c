@@ -1,4 +1,5 @@
 /* Element-wise activations. */
+#include <float.h>
 #include <math.h>
 
 #include "graph/ops/ops.h"
@@ -45,6 +46,11 @@ static const nntc_op_type activate = {
 
 nntc_value nntc_activate(nntc_graph *g, nntc_value x, nntc_activation activation) {
   return activation == NNTC_IDENTITY ? x : NNTC_EMIT(g, &activate, .in = {x}, .params = &activation);
+}
+
+nntc_value nntc_hard_sigmoid(nntc_graph *g, nntc_value x, float alpha, float beta) {
+  if (fabsf(6 * alpha - 1) <= FLT_EPSILON && beta == 0.5f) return nntc_activate(g, x, NNTC_HARD_SIGMOID);
+  return nntc_clip(g, nntc_add(g, nntc_scale(g, x, alpha), nntc_scalar(g, beta)), (nntc_interval){0, 1});
 }
 
 bool nntc_op_is_relu(const nntc_op *op) { return op->type == &activate && activation_of(op->params) == NNTC_RELU; }

@@ -106,7 +106,24 @@ static void binary_floats(const nntc_call *call, void *result, const void *const
     case NNTC_MINIMUM:
       for (int64_t i = 0; i < count; i++) y[i] = a[i] < b[i] || isnan(a[i]) ? a[i] : b[i];
       break;
+    case NNTC_POW:
+      for (int64_t i = 0; i < count; i++) y[i] = powf(a[i], b[i]);
+      break;
+    case NNTC_FMOD:
+      for (int64_t i = 0; i < count; i++) y[i] = fmodf(a[i], b[i]);
+      break;
   }
+}
+
+/* A negative power is truncated, as a quotient is. */
+static uint32_t integer_power(int64_t base, int64_t exponent) {
+  if (exponent < 0 && base != 1 && base != -1) return 0;
+  uint32_t result = 1, square = (uint32_t)base;
+  for (uint32_t bits = (uint32_t)exponent; bits; bits >>= 1) {
+    if (bits & 1) result *= square;
+    square *= square;
+  }
+  return result;
 }
 
 static int64_t integer_result(nntc_binary_op how, int64_t a, int64_t b) {
@@ -120,6 +137,8 @@ static int64_t integer_result(nntc_binary_op how, int64_t a, int64_t b) {
     case NNTC_FLOOR_MOD: return b ? (a % b + b) % b : 0;
     case NNTC_MAXIMUM: return nntc_max(a, b);
     case NNTC_MINIMUM: return nntc_min(a, b);
+    case NNTC_POW: return integer_power(a, b);
+    case NNTC_FMOD: return b ? a % b : 0;
   }
   return 0;
 }
@@ -139,6 +158,15 @@ static nntc_value maximum_gradient(nntc_graph *g, nntc_value dy, nntc_value a, n
   const nntc_value share = nntc_where(g, nntc_compare(g, NNTC_EQUAL, a, b), nntc_scale(g, dy, 0.5f), dy);
   const nntc_value loses = nntc_compare(g, NNTC_LESS, a, b);
   return nntc_where(g, loses, nntc_scalar(g, 0), share);
+}
+
+/* As in PyTorch, the base gets no gradient where the exponent is 0, and the exponent none where the base is 0. */
+static void power_gradient(nntc_graph *g, const nntc_op *op, nntc_value dy, nntc_value *dx) {
+  const nntc_value a = op->in[0], b = op->in[1], one = nntc_scalar(g, 1);
+  const nntc_value lower_power = nntc_binary(g, NNTC_POW, a, nntc_binary(g, NNTC_SUB, b, one));
+  dx[0] = nntc_binary(g, NNTC_MUL_NO_NAN, nntc_multiply(g, dy, b), lower_power);
+  const nntc_value nonzero = nntc_where(g, nntc_cast(g, a, &nntc_dtype_bool), a, one);
+  dx[1] = nntc_binary(g, NNTC_MUL_NO_NAN, nntc_multiply(g, dy, op->out[0]), nntc_unary(g, NNTC_LOG, nonzero, 0));
 }
 
 static void binary_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
@@ -161,6 +189,11 @@ static void binary_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *
       dx[0] = dy[0];
       dx[1] = nntc_scale(g, nntc_binary(g, NNTC_MUL_NO_NAN, dy[0], nntc_binary(g, NNTC_FLOOR_DIV, a, b)), -1);
       break;
+    case NNTC_FMOD:
+      dx[0] = dy[0];
+      dx[1] = nntc_multiply(g, dy[0], nntc_binary(g, NNTC_DIV, nntc_binary(g, NNTC_SUB, op->out[0], a), b));
+      break;
+    case NNTC_POW: power_gradient(g, op, dy[0], dx); break;
     case NNTC_MAXIMUM:
       dx[0] = maximum_gradient(g, dy[0], a, b);
       dx[1] = maximum_gradient(g, dy[0], b, a);

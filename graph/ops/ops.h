@@ -78,6 +78,8 @@ typedef enum {
   NNTC_FLOOR_MOD,
   NNTC_MAXIMUM,
   NNTC_MINIMUM,
+  NNTC_POW,
+  NNTC_FMOD,       /* The remainder has the sign of a. */
   NNTC_MUL_NO_NAN, /* These two give 0 where a is 0, whatever b is. They serve gradients, and have none. */
   NNTC_DIV_NO_NAN,
 } nntc_binary_op;
@@ -104,6 +106,8 @@ typedef enum {
   NNTC_TAN,
   NNTC_FLOOR,
   NNTC_CEIL,
+  NNTC_ROUND, /* Halves go to the even neighbour. */
+  NNTC_SIGN,
   NNTC_STEP,     /* 1 from 0 upward. */
   NNTC_AS_COUNT, /* x itself, but a denormal is read as the uint32 that has its bits. */
 } nntc_unary_op;
@@ -119,9 +123,15 @@ nntc_value nntc_sum_of_squares(nntc_graph *g, nntc_value x, double factor);
 /* activation.c */
 nntc_value nntc_activate(nntc_graph *g, nntc_value x, nntc_activation activation);
 nntc_value nntc_activation_gradient(nntc_graph *g, nntc_value dy, nntc_value saved, nntc_activation activation);
+nntc_value nntc_hard_sigmoid(nntc_graph *g, nntc_value x, float alpha, float beta); /* alpha * x + beta, within 0..1 */
 bool nntc_op_is_relu(const nntc_op *op);
 bool nntc_op_is_sigmoid(const nntc_op *op);
 bool nntc_op_is_relu_gradient(const nntc_op *op);
+
+/* leaky_relu.c */
+nntc_value nntc_leaky_relu(nntc_graph *g, nntc_value x, float slope);
+nntc_value nntc_elu(nntc_graph *g, nntc_value x, float alpha);
+nntc_value nntc_prelu(nntc_graph *g, nntc_value x, nntc_value slope); /* The slope is broadcast. */
 
 /* softmax.c. A row that is all minus infinity gives zeros. */
 nntc_value nntc_softmax(nntc_graph *g, nntc_value x); /* Along the last axis. */
@@ -237,6 +247,16 @@ nntc_value nntc_pool_before_norm(nntc_graph *g, nntc_value x, const nntc_pooling
 /* layer_norm.c: over as many trailing elements as gamma has. beta may be absent. */
 nntc_value nntc_layer_norm(nntc_graph *g, nntc_value x, nntc_value gamma, nntc_value beta, double epsilon,
                            bool centered);
+
+/* group_norm.c: over each sample's groups of consecutive channels, which lie along axis 1. gamma and beta are vectors
+ * with an element for each channel, and may be absent. A group for each channel is instance normalization. */
+typedef struct {
+  int64_t groups;
+  double epsilon;
+} nntc_group_normalization;
+
+nntc_value nntc_group_norm(nntc_graph *g, nntc_value x, nntc_value gamma, nntc_value beta, int64_t groups,
+                           double epsilon);
 
 /* centroids.c. The means are [classes, features]. */
 nntc_value nntc_centroid_scores(nntc_graph *g, nntc_value means, nntc_value counts, nntc_value x);

@@ -9,10 +9,33 @@ typedef struct {
   nntc_reducer reducer;
 } reduce_params;
 
+/* The shapes of the input and the output, with their axes in memory order. Neighbouring axes are merged if both are
+ * reduced or both are kept, so that rows are as long as they can be. */
+typedef struct {
+  nntc_shape full, small;
+} reduction;
+
+static reduction reduction_of(const nntc_call *call) {
+  const nntc_shape *from = &call->in[0]->shape, *to = &call->out[0]->shape;
+  const bool is_channels_last = call->out[0]->layout == NNTC_CHANNELS_LAST;
+  reduction r = {0};
+  for (int place = 0; place < from->rank; place++) {
+    const int axis = is_channels_last && place ? place % (from->rank - 1) + 1 : place;
+    if (from->dims[axis] == 1) continue;
+    if (r.full.rank && (r.small.dims[r.small.rank - 1] == 1) == (to->dims[axis] == 1)) {
+      r.full.dims[r.full.rank - 1] *= from->dims[axis];
+      r.small.dims[r.small.rank - 1] *= to->dims[axis];
+    } else {
+      r.full.dims[r.full.rank++] = from->dims[axis];
+      r.small.dims[r.small.rank++] = to->dims[axis];
+    }
+  }
+  return r;
+}
+
 /* Where the results for a row of the input start. */
-static int64_t result_start(const nntc_call *call, int64_t row) {
-  const nntc_shape *full = &call->in[0]->shape, *small = &call->out[0]->shape;
-  return nntc_broadcast_index(full, small, full->rank - 1, row) * nntc_shape_last(small);
+static int64_t result_start(const reduction *r, int64_t row) {
+  return nntc_broadcast_index(&r->full, &r->small, r->full.rank - 1, row) * nntc_shape_last(&r->small);
 }
 
 static bool reduction_batch(nntc_batch_query *q) {
@@ -23,15 +46,21 @@ static bool reduction_batch(nntc_batch_query *q) {
 
 static void sum_run(const nntc_call *call) {
   const nntc_kernels *kernels = call->device->kernels;
-  const int64_t width = nntc_shape_last(&call->in[0]->shape), rows = nntc_tensor_elements(call->in[0]) / width;
+  const reduction r = reduction_of(call);
+  const int64_t width = nntc_shape_last(&r.full), rows = nntc_tensor_elements(call->in[0]) / width;
+  const bool keeps_columns = nntc_shape_last(&r.small) > 1;
+  const int64_t block = keeps_columns ? r.full.dims[r.full.rank - 2] : 1; /* So many rows share their results. */
   const float *x = nntc_floats(call->in[0]);
   memset(call->out[0]->data, 0, nntc_tensor_bytes(call->out[0]));
-  for (int64_t row = 0; row < rows; row++, x += width) {
-    float *sums = nntc_floats(call->out[0]) + result_start(call, row);
-    if (nntc_shape_last(&call->out[0]->shape) > 1) {
-      kernels->add(sums, sums, x, width, false);
-    } else {
+  const bool is_one_block = rows / block * width == nntc_tensor_elements(call->out[0]);
+  for (int64_t row = 0; row < rows; row += block, x += block * width) {
+    float *sums = nntc_floats(call->out[0]) + result_start(&r, row);
+    if (!keeps_columns) {
       *sums += (float)kernels->sum(x, width);
+    } else if (is_one_block) {
+      kernels->column_sums(sums, x, block, width);
+    } else {
+      for (int64_t i = 0; i < block; i++) kernels->add(sums, sums, x + i * width, width, false);
     }
   }
 }
@@ -47,6 +76,7 @@ static const nntc_op_type sum = {
     .infer = nntc_infer_from_params,
     .gradient = sum_gradient,
     .run = sum_run,
+    .layout = NNTC_NEEDS_ONE_LAYOUT,
 };
 
 nntc_value nntc_sum_to(nntc_graph *g, nntc_value x, nntc_shape shape) {
@@ -74,9 +104,10 @@ static void reduce_run(const nntc_call *call) {
   for (int64_t i = 0, count = nntc_tensor_elements(y); i < count; i++) {
     nntc_store_number(y->dtype, y->data, i, identities[reducer]);
   }
-  const int64_t width = nntc_shape_last(&x->shape), step = nntc_shape_last(&y->shape) > 1;
+  const reduction r = reduction_of(call);
+  const int64_t width = nntc_shape_last(&r.full), step = nntc_shape_last(&r.small) > 1;
   for (int64_t row = 0, rows = nntc_tensor_elements(x) / width; row < rows; row++) {
-    for (int64_t i = 0, at = result_start(call, row); i < width; i++, at += step) {
+    for (int64_t i = 0, at = result_start(&r, row); i < width; i++, at += step) {
       const double element = nntc_load_number(x->dtype, x->data, row * width + i);
       nntc_store_number(y->dtype, y->data, at, combine(reducer, nntc_load_number(y->dtype, y->data, at), element));
     }
@@ -98,6 +129,7 @@ static const nntc_op_type reduce = {
     .infer = nntc_infer_stated_shape,
     .gradient = extreme_gradient,
     .run = reduce_run,
+    .layout = NNTC_NEEDS_ONE_LAYOUT,
 };
 
 nntc_value nntc_reduce_axes(nntc_graph *g, nntc_reducer reducer, nntc_value x, unsigned axes) {

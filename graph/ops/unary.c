@@ -23,7 +23,7 @@ static float exponential(float x, float k) { return expf(x); }
 static float logarithm(float x, float k) { return logf(x); }
 static float reciprocal(float x, float k) { return 1 / x; }
 static float absolute(float x, float k) { return fabsf(x); }
-static float sign(float x, float k) { return (float)((x > 0) - (x < 0)); }
+static float sign(float x, float k) { return isnan(x) ? x : (float)((x > 0) - (x < 0)); }
 static float error_function(float x, float k) { return erff(x); }
 static float erf_derivative(float x, float k) { return 1.1283791671f * expf(-x * x); /* 2 / sqrt(pi) */ }
 static float sine(float x, float k) { return sinf(x); }
@@ -33,6 +33,7 @@ static float tangent(float x, float k) { return tanf(x); }
 static float tangent_derivative(float x, float k) { return 1 / (cosf(x) * cosf(x)); }
 static float rounded_down(float x, float k) { return floorf(x); }
 static float rounded_up(float x, float k) { return ceilf(x); }
+static float rounded(float x, float k) { return rintf(x); }
 static float heaviside(float x, float k) { return (float)(x >= 0); }
 static float as_count(float x, float k) {
   const uint32_t bits = nntc_float_bits(x);
@@ -57,6 +58,8 @@ static const struct {
     [NNTC_TAN] = {tangent, tangent_derivative},
     [NNTC_FLOOR] = {rounded_down, zero},
     [NNTC_CEIL] = {rounded_up, zero},
+    [NNTC_ROUND] = {rounded, zero},
+    [NNTC_SIGN] = {sign, zero},
     [NNTC_STEP] = {heaviside, zero},
     [NNTC_AS_COUNT] = {as_count, zero},
 };
@@ -92,7 +95,7 @@ static void unary_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *d
 
 static nntc_integer_rule unary_integer_rule(const void *params) {
   const nntc_unary_op function = ((const unary_params *)params)->function;
-  const bool whole = function == NNTC_FLOOR || function == NNTC_CEIL;
+  const bool whole = function == NNTC_FLOOR || function == NNTC_CEIL || function == NNTC_ROUND || function == NNTC_SIGN;
   return (nntc_integer_rule){function == NNTC_AS_COUNT ? NNTC_NO_INTEGER_KERNEL : NNTC_INTEGER_TABLE,
                              whole ? NNTC_RANGE_INTEGRAL : NNTC_RANGE_OBSERVED};
 }

@@ -115,6 +115,8 @@ typedef enum {
   NNTC_ELU,
   NNTC_SELU,
   NNTC_MISH,
+  NNTC_HARD_SIGMOID, /* x / 6 + 1 / 2, clipped to 0..1 */
+  NNTC_HARD_SWISH,
 } nntc_activation;
 
 /* Whether the derivative is computed from the output, which the next layer usually keeps anyway, or from the input. */

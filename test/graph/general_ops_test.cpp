@@ -100,19 +100,23 @@ double BinaryFormula(nntc_binary_op how, double a, double b, bool integers) {
   if (how == NNTC_MUL) return a * b;
   if (how == NNTC_MAXIMUM) return std::max(a, b);
   if (how == NNTC_MINIMUM) return std::min(a, b);
+  if (how == NNTC_POW) return integers ? (a == 0 && b < 0 ? 0 : std::trunc(std::pow(a, b))) : std::pow(a, b);
   if (integers && b == 0) return 0;
+  if (how == NNTC_FMOD) return std::fmod(a, b);
   if (how == NNTC_DIV) return integers ? std::trunc(a / b) : a / b;
   return how == NNTC_FLOOR_DIV ? std::floor(a / b) : a - b * std::floor(a / b);
 }
 
 TEST(GeneralOps, BinaryOpsBroadcastInBothDirections) {
-  for (auto how : {NNTC_SUB, NNTC_MUL, NNTC_DIV, NNTC_FLOOR_DIV, NNTC_FLOOR_MOD, NNTC_MAXIMUM, NNTC_MINIMUM}) {
+  for (auto how : {NNTC_SUB, NNTC_MUL, NNTC_DIV, NNTC_FLOOR_DIV, NNTC_FLOOR_MOD, NNTC_MAXIMUM, NNTC_MINIMUM, NNTC_POW,
+                   NNTC_FMOD}) {
     SCOPED_TRACE(testing::Message() << "op " << how);
     ForEachSeed(kSeeds, [&](Dice &dice) {
       const bool integers = dice.Flip();
       const nntc_dtype *dtype = integers ? &nntc_dtype_int32 : &nntc_dtype_fp32;
       const Shape full = RandomShape(dice, 0);
-      const Operand a = RandomOperand(dice, Shrunk(dice, full), dtype);
+      Operand a = RandomOperand(dice, Shrunk(dice, full), dtype);
+      for (float &value : a.values) value = how == NNTC_POW && !integers ? std::fabs(value) : value;
       const Operand b = RandomOperand(dice, Shrunk(dice, full), dtype);
       const Shape shape = CommonShape({a.shape, b.shape});
       Check(
@@ -359,6 +363,48 @@ TEST(GeneralOps, NoGradientFlowsThroughIntegers) {
   ASSERT_OK(s.Compile(AllDevices().front(), {gradients[0]}));
   ASSERT_OK(s.Run());
   EXPECT_THAT(s.Result(0), ElementsAre(2, -1, 0));
+}
+
+TEST(GeneralOps, ActivationsTakeTheirParameters) {
+  ForEachSeed(20, [](Dice &dice) {
+    const Operand x = RandomOperand(dice, RandomShape(dice, 1));
+    const float alpha = dice.Uniform(1, -2, 2)[0];
+    const auto check = [&](const Emit &emit, const std::function<double(double)> &formula) {
+      Check(dice, {x}, emit, x.shape, x.dtype,
+            [&](const Index &i) { return Exact(formula(x.At(i, x.shape.rank)), 6); });
+    };
+    check([&](nntc_graph *g, const Values &v) { return nntc_leaky_relu(g, v[0], alpha); },
+          [&](double a) { return a > 0 ? a : alpha * a; });
+    check([&](nntc_graph *g, const Values &v) { return nntc_elu(g, v[0], alpha); },
+          [&](double a) { return a > 0 ? a : alpha * std::expm1(a); });
+    check([&](nntc_graph *g, const Values &v) { return nntc_prelu(g, v[0], nntc_scalar(g, alpha)); },
+          [&](double a) { return a > 0 ? a : alpha * a; });
+    check([&](nntc_graph *g, const Values &v) { return nntc_hard_sigmoid(g, v[0], alpha, 0.25); },
+          [&](double a) { return std::clamp(alpha * a + 0.25, 0.0, 1.0); });
+  });
+}
+
+TEST(GeneralOps, GroupNormalizationMatchesItsFormula) {
+  ForEachSeed(40, [](Dice &dice) {
+    Shape shape = RandomShape(dice, 2);
+    const int64_t groups = dice.Between(1, 3);
+    shape.dims[1] *= groups;
+    const Operand x = RandomOperand(dice, shape), gamma = RandomOperand(dice, {shape.dims[1]});
+    const Operand beta = RandomOperand(dice, {shape.dims[1]});
+    const int64_t size = shape.Elements() / shape.dims[0] / groups;
+    Check(
+        dice, {x, gamma, beta},
+        [&](nntc_graph *g, const Values &v) { return nntc_group_norm(g, v[0], v[1], v[2], groups, 0.5); }, shape,
+        x.dtype,
+        [&](const Index &i) {
+          const float *group = &x.values[Ravel(shape, i, shape.rank) / size * size];
+          double mean = 0, variance = 0;
+          for (int64_t k = 0; k < size; k++) mean += group[k] / static_cast<double>(size);
+          for (int64_t k = 0; k < size; k++) variance += std::pow(group[k] - mean, 2) / static_cast<double>(size);
+          const double normal = (x.At(i, shape.rank) - mean) / std::sqrt(variance + 0.5);
+          return Exact(normal * gamma.values[i[1]] + beta.values[i[1]], 10);
+        });
+  });
 }
 
 TEST(GeneralOps, EqualMaximaShareTheGradient) {

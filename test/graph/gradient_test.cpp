@@ -123,12 +123,38 @@ constexpr nntc_window_config kHalve = {{2, 2}, {2, 2}, {1, 1}};
 constexpr nntc_window_config kLopsided = {{3, 2}, {2, 1}, {1, 1}, {2, 0}, {1, 1}};
 
 TEST(Gradient, OfEveryActivation) {
-  for (int activation = NNTC_RELU; activation <= NNTC_MISH; activation++) {
+  for (int activation = NNTC_RELU; activation <= NNTC_HARD_SWISH; activation++) {
     SCOPED_TRACE(testing::Message() << "activation " << activation);
     CheckGradients({kImage}, [&](Step &s, const Values &x) {
       return nntc_activate(s.g, x[0], static_cast<nntc_activation>(activation));
     });
   }
+}
+
+TEST(Gradient, OfActivationsWithParameters) {
+  for (float alpha : {0.2f, -0.5f, 3.f}) {
+    CheckGradients({kImage}, [&](Step &s, const Values &x) { return nntc_leaky_relu(s.g, x[0], alpha); });
+    CheckGradients({kImage}, [&](Step &s, const Values &x) { return nntc_elu(s.g, x[0], alpha); });
+    CheckGradients({kImage}, [&](Step &s, const Values &x) { return nntc_hard_sigmoid(s.g, x[0], alpha, 0.4f); });
+  }
+  CheckGradients({kImage, {3, 1, 1}}, [](Step &s, const Values &x) { return nntc_prelu(s.g, x[0], x[1]); });
+}
+
+TEST(Gradient, OfPowersAndRemainders) {
+  for (auto how : {NNTC_POW, NNTC_FMOD}) {
+    CheckGradients({{3, 4}, {4}}, [&](Step &s, const Values &x) {
+      const nntc_value a = nntc_unary(s.g, NNTC_ADD_SCALAR, x[0], how == NNTC_POW ? 2 : -5);
+      return nntc_binary(s.g, how, a, nntc_unary(s.g, NNTC_ADD_SCALAR, x[1], 2));
+    });
+  }
+}
+
+TEST(Gradient, OfGroupNormalization) {
+  for (int64_t groups : {1, 2, 6}) {
+    CheckAlsoWithRelu({{2, 6, 3, 2}, {6}, {6}},
+                      [&](Step &s, const Values &x) { return nntc_group_norm(s.g, x[0], x[1], x[2], groups, 1e-3); });
+  }
+  CheckGradients({{2, 4, 5}}, [](Step &s, const Values &x) { return nntc_group_norm(s.g, x[0], 0, 0, 2, 1e-3); });
 }
 
 TEST(Gradient, OfBinaryOpsThatBroadcastInBothDirections) {
@@ -346,6 +372,20 @@ TEST(Gradient, IsTheSameWhenThreadsShareTheOps) {
           << "of input " << i << " on " << device.Name();
     }
   }
+}
+
+TEST(Gradient, OfGroupNormalizationOfLargeImagesIsThatOfLayerNormalization) {
+  const std::vector<Shape> shapes = {{2, 6, 150, 151}};
+  Problem groups(
+      shapes, [](Step &s, const Values &x) { return nntc_group_norm(s.g, x[0], 0, 0, 2, 1e-3); }, kBatch);
+  const auto by_rows = [&](Step &s, const Values &x) {
+    const Shape row = {shapes[0].Elements() / 4};
+    return nntc_layer_norm(s.g, x[0], s.Input(row, Floats(row.Elements(), 1)), 0, 1e-3, true);
+  };
+  Problem rows(shapes, by_rows, kBatch);
+  ASSERT_NO_FATAL_FAILURE(groups.RunBackward(AllDevices().back()));
+  ASSERT_NO_FATAL_FAILURE(rows.RunBackward(AllDevices().back()));
+  EXPECT_TRUE(Matches(groups.Result(0), AtTheScaleOfTheLargest(rows.Result(0)), 64));
 }
 
 }  // namespace

@@ -62,6 +62,8 @@ const Formula kFormulas[] = {
     {NNTC_ELU, "elu", [](double x) { return x > 0 ? x : std::expm1(x); }},
     {NNTC_SELU, "selu", [](double x) { return 1.05070098 * (x > 0 ? x : 1.67326324 * std::expm1(x)); }},
     {NNTC_MISH, "mish", [](double x) { return x * std::tanh(Softplus(x)); }},
+    {NNTC_HARD_SIGMOID, "hardsigmoid", [](double x) { return std::clamp(x / 6 + 0.5, 0.0, 1.0); }},
+    {NNTC_HARD_SWISH, "hardswish", [](double x) { return x * std::clamp(x / 6 + 0.5, 0.0, 1.0); }},
 };
 
 // Programs run with denormals flushed, and the far tails of the gated activations rely on it.

@@ -12,6 +12,9 @@ static const float INV_SQRT_2PI = 0.39894228f;   /* 1 / sqrt(2 * pi) */
 
 INLINE vfloat tanh_gelu_gate(vfloat x) { return vsigmoid(TANH_GELU_GAIN * x * (1 + TANH_GELU_CUBIC * x * x)); }
 
+/* Adding first keeps the result accurate where it is near 0. */
+INLINE vfloat hard_sigmoid(vfloat x) { return vmin(vsplat(1), vrelu((x + 3) * (1.0f / 6))); }
+
 INLINE vfloat activation_value(nntc_activation activation, vfloat x) {
   switch (activation) {
     case NNTC_IDENTITY: break;
@@ -27,6 +30,8 @@ INLINE vfloat activation_value(nntc_activation activation, vfloat x) {
     case NNTC_ELU: return vselect(x < 0, vexpm1(x), x);
     case NNTC_SELU: return SELU_SCALE * vselect(x < 0, SELU_ALPHA * vexpm1(x), x);
     case NNTC_MISH: return x * vtanh(vsoftplus(x));
+    case NNTC_HARD_SIGMOID: return hard_sigmoid(x);
+    case NNTC_HARD_SWISH: return x * hard_sigmoid(x);
   }
   return x;
 }
@@ -70,6 +75,8 @@ INLINE vfloat activation_derivative(nntc_activation activation, vfloat s) {
     case NNTC_ELU: return vselect(s < 0, vexp(s), vsplat(1));
     case NNTC_SELU: return SELU_SCALE * vselect(s > 0, vsplat(1), SELU_ALPHA * vexp(s));
     case NNTC_MISH: return mish_derivative(s);
+    case NNTC_HARD_SIGMOID: return vkeep((s > -3) & (s < 3), vsplat(1.0f / 6));
+    case NNTC_HARD_SWISH: return vkeep(s > -3, vselect(s < 3, s * (1.0f / 3) + 0.5f, vsplat(1)));
   }
   return vsplat(1);
 }
