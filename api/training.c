@@ -1,4 +1,5 @@
 #include "api/handles.h"
+#include "nntrainer-c/model/batches.h"
 #include "nntrainer-c/train/checkpoint.h"
 #include "nntrainer-c/train/train.h"
 #include "nntrainer-c/train/trainer_data.h"
@@ -16,6 +17,20 @@ nntc_status nntc_model_set_samples(nntc_model *model, nntc_split split, int64_t 
   NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE(!count || (inputs && labels), "the inputs or the labels are null");
   return give_samples(model, split, &(nntc_app_samples){count, inputs, labels});
+}
+
+nntc_status nntc_model_set_sample_tensors(nntc_model *model, nntc_split split, nntc_tensor *const *inputs,
+                                          nntc_tensor *const *labels) {
+  NNTC_ENTER_COMPILED(model);
+  NNTC_REQUIRE(inputs && labels, "the inputs or the labels are null");
+  nntc_app_samples samples = {.input_tensors = (const nntc_tensor *const *)inputs,
+                              .label_tensors = (const nntc_tensor *const *)labels};
+  nntc_sizes sizes;
+  NNTC_TRY(nntc_measure_labeled_tensors(nntc_compiled(model), NNTC_PHASE_EVALUATE, samples.input_tensors,
+                                        samples.label_tensors, &sizes));
+  samples.count = sizes.batch;
+  samples.length = sizes.length;
+  return give_samples(model, split, &samples);
 }
 
 nntc_status nntc_model_set_sample_function(nntc_model *model, nntc_split split, int64_t count, nntc_sample_fn make,

@@ -5,10 +5,12 @@
 #include "nntc/training.h"
 #include "nntrainer-c/data/dataset.h"
 
-/* The samples come either from arrays, one per port, or from a callback. */
+/* The samples come from arrays or tensors, one per port, or from a callback. */
 typedef struct {
   int64_t count;
   const float *const *inputs, *const *labels;
+  const nntc_tensor *const *input_tensors, *const *label_tensors; /* Their shapes have been checked. */
+  int64_t length;                                                 /* The sequence length of the tensors. */
   nntc_sample_fn make;
   void *user_data;
   const bool *is_stopped; /* May be null. Once it is true, the samples may be gone. */
@@ -16,11 +18,14 @@ typedef struct {
 
 extern const nntc_data_kind nntc_data_application;
 
-/* Opens the dataset. It copies the lists of arrays, but not the arrays. */
+/* Opens the dataset. It copies the lists of arrays or tensors, but not their values. */
 nntc_status nntc_open_app_samples(nntc_dataset *dataset, const nntc_context *context, const nntc_data_source *source,
                                   const nntc_app_samples *samples);
 
 /* Returns null for a dataset of another kind, or one that is closed. */
 const nntc_app_samples *nntc_app_samples_of(const nntc_dataset *dataset);
+
+/* Fills one row of a port from a sample of one of those tensors. */
+nntc_status nntc_fill_port_from_tensor(const nntc_port *port, const nntc_tensor *tensor, int64_t sample, void *row);
 
 #endif

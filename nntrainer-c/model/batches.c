@@ -166,12 +166,17 @@ static nntc_status measure_inputs(nntc_compiled_model *model, nntc_phase phase, 
   return check_tensors(*ports, NNTC_PORT_INPUT, inputs, sizes->batch);
 }
 
+nntc_status nntc_measure_labeled_tensors(nntc_compiled_model *model, nntc_phase phase, const nntc_tensor *const *inputs,
+                                         const nntc_tensor *const *labels, nntc_sizes *sizes) {
+  const nntc_ports *ports;
+  NNTC_TRY(measure_inputs(model, phase, inputs, sizes, &ports));
+  return check_tensors(ports, NNTC_PORT_LABEL, labels, sizes->batch);
+}
+
 nntc_status nntc_stage_training_tensors(nntc_compiled_model *model, const nntc_tensor *const *inputs,
                                         const nntc_tensor *const *labels, nntc_program **program) {
   nntc_sizes sizes;
-  const nntc_ports *ports;
-  NNTC_TRY(measure_inputs(model, NNTC_PHASE_TRAIN, inputs, &sizes, &ports));
-  NNTC_TRY(check_tensors(ports, NNTC_PORT_LABEL, labels, sizes.batch));
+  NNTC_TRY(nntc_measure_labeled_tensors(model, NNTC_PHASE_TRAIN, inputs, labels, &sizes));
   return stage_training(model, sizes, (sample_source){.tensors = inputs}, (sample_source){.tensors = labels}, program);
 }
 

@@ -16,6 +16,10 @@ nntc_status nntc_stage_training_tensors(nntc_compiled_model *model, const nntc_t
                                         const nntc_tensor *const *labels, nntc_program **program);
 nntc_status nntc_run_tensors(nntc_compiled_model *model, const nntc_tensor *const *inputs, nntc_tensor **outputs);
 
+/* Checks the shapes of tensors of inputs and labels, and gives the number of their samples and their length. */
+nntc_status nntc_measure_labeled_tensors(nntc_compiled_model *model, nntc_phase phase, const nntc_tensor *const *inputs,
+                                         const nntc_tensor *const *labels, nntc_sizes *sizes);
+
 /* Copies inputs that have been staged for the program, and so are known to fit, into arrays in the region. */
 nntc_status nntc_inputs_to_arrays(const nntc_program *program, const nntc_tensor *const *inputs, nntc_region *region,
                                   float ***arrays);

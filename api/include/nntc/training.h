@@ -14,6 +14,11 @@ extern "C" {
 NNTC_API nntc_status nntc_model_set_samples(nntc_model *model, nntc_split split, int64_t count,
                                             const float *const *inputs, const float *const *labels);
 
+/* Does the same for tensors, which are as for nntc_model_train_tensors but may hold any number of samples. All their
+ * values are checked at once. Neither the tensors nor their memory may be freed while the model has them. */
+NNTC_API nntc_status nntc_model_set_sample_tensors(nntc_model *model, nntc_split split, nntc_tensor *const *inputs,
+                                                   nntc_tensor *const *labels);
+
 /* Fills in one sample, which starts as zeros, or returns false to fail the call that wants it. It is asked in any
  * order, on the thread that runs the model, and must not call the model. */
 typedef bool (*nntc_sample_fn)(void *user_data, int64_t index, float *const *inputs, float *const *labels);
@@ -28,7 +33,7 @@ NNTC_API nntc_status nntc_model_set_sample_function(nntc_model *model, nntc_spli
 typedef int (*nntc_generator_fn)(float **inputs, float **labels, bool *last, void *user_data);
 
 /* For samples that come only in sequence, or whose number is unknown. Before or after compiling, it gives the split's
- * section the type `generator` and removes its paths. Samples from the two calls above take precedence. */
+ * section the type `generator` and removes its paths. Samples from the three calls above take precedence. */
 NNTC_API nntc_status nntc_model_set_generator(nntc_model *model, nntc_split split, nntc_generator_fn make,
                                               void *user_data);
 
