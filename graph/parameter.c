@@ -160,7 +160,7 @@ static nntc_status record_use(nntc_parameters *table, const char *layer, const n
 static nntc_status declare(nntc_graph *g, nntc_parameter_scope *scope, const char *prefix, nntc_parameter parameter,
                            size_t *index) {
   nntc_parameters *table = scope->table;
-  const char *name = nntc_region_join(g->region, prefix, ".", parameter.spec->name);
+  const char *name = prefix ? nntc_region_join(g->region, prefix, ".", parameter.spec->name) : parameter.spec->name;
   if (!name) return NNTC_NO_MEMORY;
   if (!parameter.layer) parameter.layer = g->layer;
   NNTC_TRY(find_or_add(table, name, parameter, index));

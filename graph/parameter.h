@@ -103,7 +103,8 @@ typedef struct {
   nntc_weight_storage *storage; /* A declaration may leave it null. */
   nntc_tensor tensor;
   nntc_lora_info lora;
-  double max_gradient_norm;    /* 0 for no clipping. */
+  double max_gradient_norm;                 /* 0 for no clipping. */
+  const struct nntc_pretrained *pretrained; /* The model's own file, if that has its values. */
   nntc_mapping *mapping;       /* Unless it is null, the payload is there, read-only. The scales stay in the pool. */
   size_t adapter_file;         /* Numbers the adapter or file of what was trained that supplied it; 0 for none. */
   nntc_weight_checksum origin; /* The checksum before any conversion. Changing the values makes it unknown. */
@@ -184,8 +185,9 @@ static inline bool nntc_value_is_frozen(const nntc_graph *g, const nntc_paramete
   return !value || scope->table->list.items[g->values.items[value].parameter].frozen;
 }
 
-/* The parameter's name becomes "<prefix>.<spec.name>", and its tensor follows from the spec unless it is given.
- * The table copies the spec and the storage. Declaring a name again gives the same value. */
+/* The parameter's name becomes "<prefix>.<spec.name>", or without a prefix the spec's alone. Its tensor follows from
+ * the spec unless it is given. The table copies the spec and the storage. Declaring a name again gives the same value.
+ */
 nntc_value nntc_declare_parameter(nntc_graph *g, nntc_parameter_scope *scope, const char *prefix,
                                   nntc_parameter parameter);
 

@@ -26,15 +26,24 @@ typedef struct {
   nntc_file range;
 } nntc_backbone_weight;
 
+/* A file that a backbone holds open. */
+typedef struct {
+  const char *path; /* Null for a buffer or a descriptor. */
+  int fd;           /* -1 for a buffer. */
+} nntc_backbone_file;
+
 typedef struct nntc_backbone nntc_backbone;
 struct nntc_backbone {
   const char *format; /* For messages, such as "ONNX". */
   NNTC_LIST(nntc_backbone_port) inputs, outputs;
   NNTC_LIST(nntc_module_layer) layers; /* In execution order. Their shapes are not set. */
+  NNTC_LIST(const char *) weights;     /* The names that `forward` may declare. */
+  NNTC_LIST(nntc_backbone_file) files; /* Its own, and all that hold its weights. */
   uint32_t checksum;                   /* Of what it computes, apart from the values of its weights. */
 
   /* Emits the ops for b->inputs, and declares the parameters under the file's names. It sets a value for each output,
-   * and for each layer that has one at run time. A failure is left in the graph. */
+   * and for each layer that has one at run time. A failure is left in the graph. It reads no file, and takes the
+   * layers' names as they are at the time, since the model may rename some. */
   void (*forward)(const nntc_backbone *backbone, nntc_builder *b, nntc_value *outputs, nntc_value *layer_outputs);
   /* Opens the values of a parameter that `forward` declares. The result refers to the region. */
   nntc_status (*open_weight)(const nntc_backbone *backbone, const char *name, nntc_region *region,
@@ -43,7 +52,7 @@ struct nntc_backbone {
 };
 
 typedef struct {
-  nntc_file file;
+  nntc_file file;     /* It stays valid until the backbone is closed. */
   nntc_texts outputs; /* The names of inner values to take in place of the file's outputs. There may be none. */
 } nntc_backbone_request;
 

@@ -10,6 +10,7 @@
 #include "nntrainer-c/formats/io.h"
 #include "nntrainer-c/params/base_checksum.h"
 #include "nntrainer-c/params/values.h"
+#include "nntrainer-c/params/weights.h"
 #include "tensor/quant/groups.h"
 
 static nntc_status init_state(nntc_state *state, const nntc_context *context, uint64_t seed) {
@@ -119,9 +120,18 @@ nntc_status nntc_store_place(nntc_store *store, const char *swap_folder) {
   return move_state(&store->state, swap_folder, store->external);
 }
 
+static nntc_status load_pretrained(nntc_store *store) {
+  nntc_schema schema = {.region.context = store->context};
+  const nntc_status status =
+      nntc_weights_load(store, (nntc_paths){.maps = store->maps_pretrained}, true, NULL, &schema);
+  nntc_schema_clear(&schema);
+  return status;
+}
+
 nntc_status nntc_store_initialize(nntc_store *store) {
   nntc_parameters *parameters = &store->state.parameters;
   if (parameters->has_values) return NNTC_OK;
+  if (nntc_has_pretrained(parameters)) return load_pretrained(store);
   NNTC_TRY(nntc_initialize_parameters(parameters));
   parameters->has_values = true;
   return NNTC_OK;

@@ -30,6 +30,7 @@ typedef struct {
   uint64_t seed;
   nntc_schema schema;             /* The preprocessing and the class names. */
   nntc_known_files known_files;   /* The files that were loaded or saved, so that no save destroys an input. */
+  bool maps_pretrained;           /* The weights of the model's own file stay there where they can. */
   bool keeps_moving_averages;     /* Running statistics stay moving averages, and are never recomputed. */
   bool has_warned_of_input_range; /* There has been a warning about inputs far from the schema's ranges. */
 } nntc_store;
@@ -44,7 +45,7 @@ nntc_status nntc_store_plan(nntc_store *store);
 /* Moves the parameters to a swap file in that folder, or given null to memory. On first use it only allocates. */
 nntc_status nntc_store_place(nntc_store *store, const char *swap_folder);
 
-/* Gives a store whose memory is allocated its initial values, unless it has values already. */
+/* Gives a store whose memory is allocated its initial or pretrained values, unless it has values already. */
 nntc_status nntc_store_initialize(nntc_store *store);
 
 /* A parameter's data (its payload, without any quantization scales) is owned (in the pool), swapped (the pool is a swap

@@ -10,6 +10,7 @@
 #include "nntrainer-c/params/tensor_names.h"
 
 nntc_status nntc_paths_open(nntc_paths *paths, const nntc_context *context) {
+  if (!paths->count) return NNTC_OK;
   paths->opened = (nntc_weight_file **)nntc_allocate(context, paths->count * sizeof *paths->opened);
   if (!paths->opened) return NNTC_NO_MEMORY;
   for (size_t i = 0; i < paths->count; i++) paths->opened[i] = NULL;
@@ -72,7 +73,7 @@ static nntc_status match_names(nntc_weight_sources *s, nntc_source_file *file, c
 }
 
 static nntc_status open_files(nntc_weight_sources *s, const nntc_parameters *parameters, nntc_paths paths) {
-  s->files = NNTC_NEW(&s->region, nntc_source_file, paths.count);
+  s->files = NNTC_NEW(&s->region, nntc_source_file, paths.count + 1);
   if (!s->files) return NNTC_NO_MEMORY;
   s->into_model = paths.into_model;
   s->keeps_base = paths.into_model && !parameters->is_inconsistent;
@@ -213,8 +214,16 @@ static nntc_status match_file(nntc_weight_sources *s, nntc_source_file *file, co
   return NNTC_OK;
 }
 
+static const nntc_source_file *last_file(const nntc_weight_sources *s) {
+  return &s->files[s->file_count ? s->file_count - 1 : 0];
+}
+
 static nntc_status match_all_files(nntc_weight_sources *s, const nntc_parameters *parameters, bool partial) {
-  for (size_t i = 0; i < parameters->list.count; i++) s->by_parameter[i].path = s->files[s->file_count - 1].path;
+  for (size_t i = 0; i < parameters->list.count; i++) {
+    const nntc_pretrained *pretrained = parameters->list.items[i].pretrained;
+    if (pretrained) s->files[s->file_count].path = pretrained->path;
+  }
+  for (size_t i = 0; i < parameters->list.count; i++) s->by_parameter[i].path = last_file(s)->path;
   for (int pass = 0; pass < 2; pass++) {
     for (nntc_source_file *file = s->files; file < s->files + s->file_count; file++) {
       const bool waits_for_base = file->needs_base && s->files[0].needs_base;
@@ -256,6 +265,46 @@ static nntc_status check_nothing_dropped(nntc_weight_sources *s, const nntc_sour
                      tensor->info.name);
   }
   return NNTC_OK;
+}
+
+/* Tensors that match nothing, beside weights that nothing matches, are more likely misnamed than left out. */
+static bool may_be_misnamed(const nntc_weight_sources *s) {
+  for (const nntc_source_file *file = s->files; file < s->files + s->file_count; file++) {
+    if (!file->safetensors || nntc_safetensors_has_metadata(file->safetensors, NNTC_RUN_KEY_PREFIX)) continue;
+    for (size_t i = 0; i < file->safetensors->stored_count; i++) {
+      if (is_unused(file, i)) return true;
+    }
+  }
+  return false;
+}
+
+static nntc_status check_pretrained_unchanged(const nntc_weight_sources *s, const nntc_parameters *parameters) {
+  const nntc_pretrained *checked = NULL;
+  for (size_t i = 0; i < parameters->list.count; i++) {
+    const nntc_pretrained *pretrained = parameters->list.items[i].pretrained;
+    if (!s->by_parameter[i].pretrained || pretrained == checked) continue;
+    NNTC_TRY_IN(pretrained->check_unchanged(pretrained), "%s", pretrained->path);
+    checked = pretrained;
+  }
+  return NNTC_OK;
+}
+
+/* Takes from the model's own file the weights that neither the files supply, nor the memory under a load on top. */
+static nntc_status supply_pretrained(nntc_weight_sources *s, const nntc_parameters *parameters, bool partial) {
+  if (s->into_model && parameters->has_values && (partial || s->keeps_base)) return NNTC_OK;
+  if (!partial && may_be_misnamed(s)) return NNTC_OK;
+  for (size_t i = 0; i < parameters->list.count; i++) {
+    const nntc_parameter *parameter = &parameters->list.items[i];
+    const nntc_pretrained *pretrained = parameter->pretrained;
+    if (!pretrained || s->by_parameter[i].file) continue;
+    nntc_pretrained_weight *weight = NNTC_NEW(&s->region, nntc_pretrained_weight, 1);
+    if (!weight) return NNTC_NO_MEMORY;
+    NNTC_TRY_IN(pretrained->open_weight(pretrained, parameter, &s->region, weight), "%s: tensor '%s'", pretrained->path,
+                parameter->name);
+    s->by_parameter[i] =
+        (nntc_weight_source){pretrained->path, weight->values, weight, .file = &s->files[s->file_count]};
+  }
+  return check_pretrained_unchanged(s, parameters);
 }
 
 static bool is_in_memory(const nntc_weight_sources *s, const nntc_parameter *parameter) {
@@ -352,7 +401,7 @@ static nntc_status check_adapters(nntc_weight_sources *s, const nntc_parameters 
     const nntc_source_file *file = pair[0].file ? pair[0].file : pair[1].file;
     if (!file || !file->safetensors) continue;
     if (file->needs_base) NNTC_TRY(check_ranges(s, parameters, file, all[down].layer));
-    const bool has_base = base->positional || check_fit(s, &all[matrix], base) == NNTC_OK;
+    const bool has_base = base->pretrained || base->positional || check_fit(s, &all[matrix], base) == NNTC_OK;
     if (!has_base && !file->needs_base) continue;
     if (!has_base && !file->has_base_checksum && !is_in_memory(s, &all[matrix])) {
       suggest_remedy(file);
@@ -372,7 +421,7 @@ static nntc_status check_adapters(nntc_weight_sources *s, const nntc_parameters 
 }
 
 static nntc_status check_coverage(nntc_weight_sources *s, const nntc_parameters *parameters, bool partial) {
-  const nntc_source_file *last = &s->files[s->file_count - 1];
+  const nntc_source_file *last = last_file(s);
   /* A base model has no adapters at all, which is how LoRA starts. Lacking only some is a mistake. */
   bool has_adapters = false;
   for (size_t i = 0; i < parameters->list.count; i++) {
@@ -385,7 +434,7 @@ static nntc_status check_coverage(nntc_weight_sources *s, const nntc_parameters 
     nntc_weight_source *found = &s->by_parameter[i];
     const bool is_absent_adapter = parameter->spec->role == NNTC_ROLE_ADAPTER && !has_adapters;
     absent_adapters += is_absent_adapter;
-    if (parameter->spec->role == NNTC_ROLE_OPTIMIZER_STATE || is_absent_adapter) continue;
+    if (parameter->spec->role == NNTC_ROLE_OPTIMIZER_STATE || is_absent_adapter || found->pretrained) continue;
     if (!found->values.read && (parameter->spec->is_optional || (s->keeps_base && is_in_memory(s, parameter)))) {
       continue;
     }
@@ -401,7 +450,9 @@ static nntc_status check_coverage(nntc_weight_sources *s, const nntc_parameters 
     nntc_list_item(left_out, sizeof left_out, ", ", unusable++ ? parameter->name : nntc_error_message());
     *found = (nntc_weight_source){found->path};
   }
-  if (partial && !usable) return NNTC_FAIL(NNTC_BAD_DATA, "%s: it holds none of the model's weights", last->path);
+  if (!usable && s->file_count && (partial || nntc_has_pretrained(parameters))) {
+    return NNTC_FAIL(NNTC_BAD_DATA, "%s: it holds none of the model's weights", last->path);
+  }
   if (unusable) nntc_warn(s->region.context, "weights not loaded (%zu): %s", unusable, left_out);
   if (absent_adapters && !s->keeps_base) {
     nntc_warn(s->region.context, "%s: there are no LoRA adapters, so only the base is loaded", last->path);
@@ -434,8 +485,11 @@ nntc_status nntc_weight_sources_open(nntc_weight_sources *sources, const nntc_co
   for (const nntc_source_file *file = sources->files; file < sources->files + paths.count; file++) {
     if (file->safetensors) NNTC_TRY_IN(check_nothing_dropped(sources, file, parameters, partial), "%s", file->path);
   }
+  NNTC_TRY(supply_pretrained(sources, parameters, partial));
+  if (!paths.count && paths.into_model) return NNTC_OK;
   NNTC_TRY(check_adapters(sources, parameters));
   NNTC_TRY(check_coverage(sources, parameters, partial));
+  if (partial) NNTC_TRY(supply_pretrained(sources, parameters, partial)); /* In place of misshapen tensors. */
   return nntc_read_origins(sources, parameters);
 }
 
@@ -444,6 +498,7 @@ nntc_status nntc_weight_sources_verify(nntc_weight_sources *sources, const nntc_
   const nntc_context *context = sources->region.context;
   NNTC_TRY(verify_files(&paths));
   NNTC_TRY(nntc_check_base(sources, parameters));
+  NNTC_TRY(check_pretrained_unchanged(sources, parameters));
   NNTC_TRY(check_earlier_files(sources, parameters, partial));
   for (size_t i = 0; i < paths.count; i++) report_other_computation(&sources->files[i], paths.computations, context);
   return NNTC_OK;

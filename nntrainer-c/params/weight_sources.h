@@ -5,6 +5,7 @@
 #include "nntc/file.h"
 #include "nntrainer-c/formats/safetensors.h"
 #include "nntrainer-c/params/peft.h"
+#include "nntrainer-c/params/pretrained.h"
 #include "nntrainer-c/params/weight_format.h"
 
 typedef struct {
@@ -15,6 +16,7 @@ typedef struct {
   const nntc_file *files;     /* If it is not null, it takes the place of the items. */
   nntc_metadata computations; /* Of the model's layers, to compare with the files' and to write. */
   bool into_model;            /* They are being loaded, so the weights in the model's memory may serve as a base. */
+  bool is_conversion;         /* A save takes its weights from them and from the model's own file, not from memory. */
   bool maps;                  /* Loading leaves weights in their files where it can. */
   nntc_weight_file **opened;  /* By file, after nntc_paths_open: null for a positional one. */
 } nntc_paths;
@@ -34,7 +36,9 @@ typedef struct {
   const char *path;
   nntc_source values; /* It has no function if no file supplies the parameter. */
 
-  /* Where those come from: a tensor of a positional file, or one or the sum of two from safetensors. */
+  /* Where those come from: the model's own file, a tensor of a positional file, or one or the sum of two from
+   * safetensors. */
+  const nntc_pretrained_weight *pretrained;
   nntc_positional_tensor *positional;
   nntc_stored_source source, addend;
   float factor; /* For a PEFT adapter: its own scale divided by the model's. */
@@ -76,7 +80,7 @@ typedef struct {
 typedef struct {
   nntc_region region;
   nntc_qparams_cache cache;
-  nntc_source_file *files;
+  nntc_source_file *files; /* One more, behind the last, stands for the model's own. */
   size_t file_count;
   nntc_weight_source *by_parameter;
   nntc_run_progress progress; /* As the last file states it. Only if it does may moments have values. */
@@ -86,7 +90,8 @@ typedef struct {
 } nntc_weight_sources;
 
 /* Takes paths that are open, and goes by their headers. Where several files hold a weight, the last wins, but a file
- * that needs a base may come before that. Close it even after a failure. */
+ * that needs a base may come before that. The model's own file supplies what they lack; with no paths at all, that is
+ * all. Close it even after a failure. */
 nntc_status nntc_weight_sources_open(nntc_weight_sources *sources, const nntc_context *context,
                                      const nntc_parameters *parameters, nntc_paths paths, bool partial);
 

@@ -1,3 +1,5 @@
+#include <sys/stat.h>
+
 #include "nntrainer-c/params/base_checksum.h"
 #include "nntrainer-c/params/values.h"
 #include "nntrainer-c/params/weights.h"
@@ -7,10 +9,16 @@
 typedef enum { DRY_RUN, AFTER_DRY_RUN, SINGLE_PASS } load_mode;
 
 typedef struct {
+  int fd;
+  nntc_mapping *mapping; /* Null if the system cannot map the file. */
+} mapped_file;
+
+typedef struct {
   nntc_store *store;
   nntc_paths paths;
   nntc_weight_sources sources;
   nntc_workspace qparams, fitting;
+  NNTC_LIST(mapped_file) own_files; /* The model's own files, as far as they hold weights that can stay there. */
   bool partial, resumes;
   size_t encoded; /* Weights that are held neither in fp32 nor as their file has them. */
 } loader;
@@ -46,6 +54,32 @@ static nntc_status map_files(loader *l) {
   return NNTC_OK;
 }
 
+static bool is_stored_as(const nntc_pretrained_weight *weight, const nntc_tensor *into) {
+  return weight->stored.dtype && !nntc_scale_count(into) && nntc_same_format(&weight->stored, into);
+}
+
+/* Leaves the mapping null if the weight must be read. */
+static nntc_status map_own_file(loader *l, const nntc_weight_source *from, const nntc_parameter *parameter,
+                                nntc_mapping **mapping) {
+  const nntc_file *range = &from->pretrained->range;
+  if (!l->paths.maps || !is_stored_as(from->pretrained, &parameter->tensor) || range->kind != NNTC_IN_DESCRIPTOR ||
+      range->offset % (int64_t)sizeof(float) || !nntc_store_can_map(l->store, parameter)) {
+    return NNTC_OK;
+  }
+  for (size_t i = 0; i < l->own_files.count; i++) {
+    if (l->own_files.items[i].fd != range->fd) continue;
+    *mapping = l->own_files.items[i].mapping;
+    return NNTC_OK;
+  }
+  struct stat info;
+  if (fstat(range->fd, &info) != 0) return NNTC_FAIL_SYSTEM("cannot read");
+  NNTC_TRY(NNTC_APPEND(&l->sources.region, &l->own_files, (mapped_file){range->fd}));
+  NNTC_TRY(nntc_mapping_open(l->store->context, range->fd, 0, info.st_size, mapping));
+  l->own_files.items[l->own_files.count - 1].mapping = *mapping;
+  if (!*mapping) nntc_warn(l->store->context, "%s: it cannot be mapped, so it is read into memory", from->path);
+  return NNTC_OK;
+}
+
 static nntc_status read_from_memory(void *self, int64_t first, int64_t count, float *values) {
   nntc_parameter_read(self, first, count, values);
   return NNTC_OK;
@@ -62,14 +96,14 @@ static nntc_status check_in_memory(nntc_weight_source *from, nntc_parameter *par
   return nntc_parameter_stream(parameter, values, false);
 }
 
-static nntc_status map_tensor(loader *l, const nntc_weight_source *from, nntc_parameter *parameter, nntc_source values,
-                              load_mode mode) {
+static nntc_status map_tensor(loader *l, const nntc_weight_source *from, nntc_mapping *mapping,
+                              nntc_parameter *parameter, nntc_source values, load_mode mode) {
   const nntc_stored_tensor *stored = from->source.stored;
   if (mode != AFTER_DRY_RUN) NNTC_TRY(nntc_parameter_stream(parameter, values, false));
   if (mode == DRY_RUN) return NNTC_OK;
-  nntc_mapping *mapping = from->file->mapping;
-  nntc_store_map(l->store, parameter, mapping, nntc_mapping_at(mapping, stored->elements.offset));
-  return nntc_read_qparams(stored, &parameter->tensor);
+  const int64_t offset = stored ? stored->elements.offset : from->pretrained->range.offset;
+  nntc_store_map(l->store, parameter, mapping, nntc_mapping_at(mapping, offset));
+  return stored ? nntc_read_qparams(stored, &parameter->tensor) : NNTC_OK;
 }
 
 /* A dry run changes nothing, and leaves the workspaces large enough that the pass after it allocates nothing. */
@@ -78,7 +112,9 @@ static nntc_status load_tensor(loader *l, nntc_weight_source *from, nntc_paramet
   const nntc_source values = nntc_checksum_while_reading(parameter, from, from->values, &wrapper);
   const nntc_stored_tensor *stored = from->source.stored;
   const nntc_tensor *into = &parameter->tensor;
-  if (from->file->mapping && can_map(l, from, parameter)) return map_tensor(l, from, parameter, values, mode);
+  nntc_mapping *mapping = can_map(l, from, parameter) ? from->file->mapping : NULL;
+  if (from->pretrained) NNTC_TRY(map_own_file(l, from, parameter, &mapping));
+  if (mapping) return map_tensor(l, from, mapping, parameter, values, mode);
   if (mode != DRY_RUN) nntc_store_unmap(l->store, parameter, false);
   if (mode == SINGLE_PASS && !parameter->is_in_file) nntc_populate_pages(into->data, nntc_tensor_bytes(into));
 
@@ -100,7 +136,7 @@ static nntc_status load_tensor(loader *l, nntc_weight_source *from, nntc_paramet
     NNTC_TRY(nntc_elements_read(&stored->scales->elements, 0, nntc_scale_count(into), into->scales));
     return nntc_encode_stream(into, values, NULL, NULL);
   }
-  if (mode != AFTER_DRY_RUN) l->encoded++;
+  if (mode != AFTER_DRY_RUN && !(from->pretrained && is_stored_as(from->pretrained, into))) l->encoded++;
   if (mode != DRY_RUN) return nntc_fill_from(into, values, &l->fitting);
   nntc_tensor trial = *into;
   return nntc_encode_to_sink(&trial, values, (nntc_sink){0}, &l->qparams, &l->fitting, NULL);
@@ -251,6 +287,7 @@ nntc_status nntc_weights_load(nntc_store *store, nntc_paths paths, bool partial,
   for (size_t i = 0; !parameters->has_values && i < parameters->list.count; i++) {
     nntc_store_unmap(store, &parameters->list.items[i], false);
   }
+  for (size_t i = 0; i < l.own_files.count; i++) nntc_mapping_release(l.own_files.items[i].mapping);
   nntc_weight_sources_close(&l.sources);
   nntc_workspace_release(&l.qparams);
   nntc_workspace_release(&l.fitting);

@@ -1,0 +1,33 @@
+/* Weights that come with a model's own file, as an imported network's do. They are the base that loaded files go on
+ * top of, and take the place of the initial values. */
+#ifndef NNTC_PARAMS_PRETRAINED_H
+#define NNTC_PARAMS_PRETRAINED_H
+
+#include "graph/parameter.h"
+#include "nntc/file.h"
+#include "tensor/quant/stream.h"
+
+typedef struct {
+  nntc_source values; /* In row-major order. */
+  nntc_tensor stored; /* It has a dtype if the range holds the payload just as this tensor would. */
+  nntc_file range;
+} nntc_pretrained_weight;
+
+typedef struct nntc_pretrained nntc_pretrained;
+struct nntc_pretrained {
+  const char *path; /* For messages. */
+  /* The result refers to the region. */
+  nntc_status (*open_weight)(const nntc_pretrained *self, const nntc_parameter *parameter, nntc_region *region,
+                             nntc_pretrained_weight *weight);
+  /* Fails if the files have been written to since the model was compiled. */
+  nntc_status (*check_unchanged)(const nntc_pretrained *self);
+};
+
+static inline bool nntc_has_pretrained(const nntc_parameters *parameters) {
+  for (size_t i = 0; i < parameters->list.count; i++) {
+    if (parameters->list.items[i].pretrained) return true;
+  }
+  return false;
+}
+
+#endif
