@@ -17,6 +17,7 @@ hot_sources += files(
   'integer/rules.c',
   'integer/shaping.c',
   'integer/tables.c',
+  'labels.c',
   'op.c',
   'ops/activation.c',
   'ops/augment.c',

@@ -85,7 +85,9 @@ static void call_forward(const nntc_module *module, nntc_trace *trace, nntc_regi
   trace->labels = NNTC_NEW(region, nntc_value, module->ports[NNTC_PORT_LABEL].count);
   trace->outputs = NNTC_NEW(region, nntc_value, module->ports[NNTC_PORT_OUTPUT].count);
   trace->layer_outputs = NNTC_NEW(region, nntc_value, module->layer_count);
-  const bool has_arrays = trace->inputs && trace->labels && trace->outputs && trace->layer_outputs;
+  trace->axes_after_classes = NNTC_NEW(region, int, module->ports[NNTC_PORT_OUTPUT].count);
+  const bool has_arrays =
+      trace->inputs && trace->labels && trace->outputs && trace->layer_outputs && trace->axes_after_classes;
   if (nntc_graph_set_status(trace->graph, has_arrays ? NNTC_OK : NNTC_NO_MEMORY)) module->forward(module, trace);
 }
 
@@ -121,7 +123,7 @@ static void set_all_port_types(const nntc_ports *ports, const nntc_trace *trace)
   for (size_t i = 0; i < labels.count; i++) {
     nntc_shape shape = ports[NNTC_PORT_OUTPUT].items[i].info.shape;
     const bool has_indices = labels.items[i].dtype == &nntc_dtype_int32;
-    if (has_indices && shape.rank) shape.dims[shape.rank - 1] = 1;
+    if (has_indices && shape.rank) shape.dims[shape.rank - 1 - labels.items[i].axes_after_classes] = 1;
     nntc_port_set_type(&labels.items[i], shape, has_indices ? &nntc_dtype_int32 : &nntc_dtype_fp32);
   }
   set_port_types(labels, trace->graph, trace->labels);
@@ -129,7 +131,7 @@ static void set_all_port_types(const nntc_ports *ports, const nntc_trace *trace)
     nntc_port *port = &labels.items[i];
     if (!port->label) port->label = port->dtype == &nntc_dtype_int32 ? NNTC_LABEL_CATEGORICAL : NNTC_LABEL_REAL;
     if (nntc_port_has_class_indices(port)) {
-      port->indices = nntc_shape_last(&ports[NNTC_PORT_OUTPUT].items[i].info.shape);
+      port->indices = nntc_port_class_layout(&ports[NNTC_PORT_OUTPUT].items[i]).classes;
     }
   }
 }
@@ -176,6 +178,10 @@ static nntc_status trace_shapes(shape_trace *t, const nntc_module *module, const
 static void record_shapes(nntc_module *module, const nntc_trace *trace) {
   for (size_t i = 0; i < module->layer_count; i++) {
     module->layers[i].output_shape = nntc_shape_of(trace->graph, trace->layer_outputs[i]);
+  }
+  for (int kind = NNTC_PORT_LABEL; kind <= NNTC_PORT_OUTPUT; kind++) {
+    const nntc_ports ports = module->ports[kind];
+    for (size_t i = 0; i < ports.count; i++) ports.items[i].axes_after_classes = trace->axes_after_classes[i];
   }
   set_all_port_types(module->ports, trace);
 }

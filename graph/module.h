@@ -3,6 +3,7 @@
 #define NNTC_GRAPH_MODULE_H
 
 #include "base/name_index.h"
+#include "graph/labels.h"
 #include "graph/parameter.h"
 #include "nntc/plan.h"
 
@@ -22,11 +23,14 @@ typedef struct {
 typedef struct {
   nntc_port_info info; /* Its shape is that at the module's largest length. */
   nntc_label_kind label;
-  const nntc_dtype *dtype;    /* Set with the shape, from the traced value. */
-  unsigned length_axes;       /* For an input, bit i is set if axis i of a sample is the sequence length. */
-  bool is_mask;               /* An input that only hides attention scores, and so may hold minus infinity. */
-  int64_t indices;            /* If it holds indices, the number of embedding rows or classes; else 0. */
-  nntc_interval output_range; /* The range of an output's activation function. */
+  const nntc_dtype *dtype; /* Set with the shape, from the traced value. */
+  unsigned length_axes;    /* For an input, bit i is set if axis i of a sample is the sequence length. */
+  bool is_mask;            /* An input that only hides attention scores, and so may hold minus infinity. */
+  int64_t indices;         /* If it holds indices, the number of embedding rows or classes; else 0. */
+  int axes_after_classes;  /* For an output or a label: 0 if its classes or targets lie along the last axis. */
+  nntc_class_weights *class_weights; /* For a label. It may be null. */
+  bool has_absolute_loss;            /* Its loss grows with the scale of its targets, rather than with the square. */
+  nntc_interval output_range;        /* The range of an output's activation function. */
   /* For an attention mask: a layer that also uses it as numbers, which makes a bool mask ambiguous. It may be null. */
   const char *mask_conflict;
 } nntc_port;
@@ -56,10 +60,22 @@ static inline bool nntc_port_has_class_indices(const nntc_port *port) {
   return port->label == NNTC_LABEL_CATEGORICAL && port->dtype == &nntc_dtype_int32;
 }
 
-/* Returns the number of classes of a label or an output. */
-static inline int64_t nntc_port_classes(const nntc_port *port) {
-  return nntc_port_has_class_indices(port) ? port->indices : nntc_shape_last(&port->info.shape);
+/* Returns where an output has its classes, its independent sigmoids or its targets. A label gives that of its output.
+ */
+static inline nntc_class_layout nntc_port_class_layout(const nntc_port *port) {
+  nntc_class_layout layout = nntc_class_layout_of(&port->info.shape, port->axes_after_classes);
+  if (port->indices && nntc_port_has_class_indices(port)) layout.classes = port->indices;
+  return layout;
 }
+
+/* Returns the rows in which one class is chosen. They lie along the last axis, unless they are logits. */
+static inline nntc_class_layout nntc_port_rows(const nntc_port *port) {
+  if (port->label == NNTC_LABEL_CATEGORICAL) return nntc_port_class_layout(port);
+  return nntc_class_layout_of(&port->info.shape, 0);
+}
+
+/* Returns the number of classes of a label or an output. */
+static inline int64_t nntc_port_classes(const nntc_port *port) { return nntc_port_rows(port).classes; }
 
 /* Describes a batch of `samples` samples of a port. The tensor has no data. */
 nntc_tensor nntc_port_tensor(const nntc_port *port, int64_t samples);
@@ -79,6 +95,7 @@ typedef struct {
   /* The forward function sets these fields. There is no label and no loss when predicting. */
   nntc_value *inputs, *labels, *outputs; /* Indexed by port. */
   nntc_value *layer_outputs;
+  int *axes_after_classes; /* Indexed by output port. They start as zeros. */
   nntc_value loss;
 } nntc_trace;
 
@@ -109,7 +126,7 @@ struct nntc_module {
 };
 
 /* Completes a new module with the shapes and dtypes of its ports and layers, by tracing it once. A label that the phase
- * does not trace is like its output, but with a last axis of 1 if its dtype is already int32.
+ * does not trace is like its output, but with a class axis of 1 if its dtype is already int32.
  * It fails if a parameter's shape would depend on the length. */
 nntc_status nntc_module_infer_shapes(nntc_module *module, const nntc_context *context, nntc_phase phase);
 

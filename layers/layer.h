@@ -10,6 +10,13 @@
 
 typedef struct nntc_layer_type nntc_layer_type;
 
+/* The keys of [Model] that bear on a loss. */
+typedef struct {
+  int class_axis; /* 0 if it is not stated. A negative one counts from the end. */
+  double huber_delta;
+  nntc_label_weighting weighting;
+} nntc_loss_options;
+
 /* What a layer is given while it is lowered to ops. Its inputs and outputs are N:C:H:W. */
 struct nntc_builder {
   nntc_graph *graph;
@@ -40,6 +47,8 @@ struct nntc_builder {
   /* A layer that takes a label sets these, unless the program only predicts. */
   bool has_label;
   nntc_value label, loss;
+  nntc_loss_options loss_options;
+  int axes_after_classes; /* The layer sets it in every program. */
 };
 
 #define NNTC_ANY_NUMBER SIZE_MAX
@@ -71,7 +80,15 @@ extern const nntc_layer_type nntc_source_layers[], nntc_dense_layers[], nntc_emb
 enum { NNTC_INPUT_ROW };
 enum { NNTC_ACTIVATION_ROW };
 enum { NNTC_MULTIOUT_ROW };
-enum { NNTC_MSE_ROW, NNTC_CROSS_SOFTMAX_ROW, NNTC_CROSS_SIGMOID_ROW, NNTC_CROSS_ROW, NNTC_KLD_ROW };
+enum {
+  NNTC_MSE_ROW,
+  NNTC_CROSS_SOFTMAX_ROW,
+  NNTC_CROSS_SIGMOID_ROW,
+  NNTC_CROSS_ROW,
+  NNTC_KLD_ROW,
+  NNTC_L1_ROW,
+  NNTC_HUBER_ROW
+};
 
 /* Whether an input layer with that config changes its values. */
 bool nntc_input_is_rescaled(const void *config);

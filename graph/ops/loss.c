@@ -2,6 +2,7 @@
 #include <float.h>
 #include <math.h>
 
+#include "graph/labels.h"
 #include "graph/ops/ops.h"
 
 typedef struct {
@@ -76,6 +77,108 @@ static double sigmoid_total(const nntc_call *call) {
 nntc_value nntc_sigmoid_cross_entropy(nntc_graph *g, nntc_value logits, nntc_value probabilities, nntc_value label) {
   const loss_params params = {sigmoid_total, elements_of(g, logits), 1};
   return NNTC_EMIT(g, &loss, .in = {logits, label, probabilities}, .params = &params);
+}
+
+/* A mean over the elements, whose gradient is no multiple of their differences. */
+typedef struct {
+  enum { HUBER, WEIGHTED_SIGMOID } kind;
+  double delta; /* 0 gives the absolute error. */
+  nntc_label_weighting weighting;
+  nntc_class_layout layout;
+} elementwise_params;
+
+/* The factors of -log(1 - p) and of -log(p) in an element's binary cross-entropy. */
+typedef struct {
+  double negative, positive;
+} binary_target;
+
+static binary_target target_at(const elementwise_params *p, const float *labels, int64_t i) {
+  const double label = labels[i] + p->weighting.smoothing * (0.5 - labels[i]);
+  if (!p->weighting.class_weights) return (binary_target){1 - label, label};
+  const float *weights = p->weighting.class_weights + 2 * (i / p->layout.stride % p->layout.classes);
+  return (binary_target){weights[0] * (1 - label), weights[1] * label};
+}
+
+static double element_loss(const elementwise_params *p, const float *x, const float *labels, int64_t i) {
+  if (p->kind == WEIGHTED_SIGMOID) {
+    const binary_target target = target_at(p, labels, i);
+    const double linear = x[i] > 0 ? target.negative * x[i] : -target.positive * x[i];
+    return linear + (target.negative + target.positive) * log1pf(expf(-fabsf(x[i])));
+  }
+  const double error = fabs((double)x[i] - labels[i]);
+  if (p->delta == 0) return error;
+  return error < p->delta ? error * error / 2 : p->delta * (error - p->delta / 2);
+}
+
+static double element_derivative(const elementwise_params *p, const float *predictions, const float *labels,
+                                 int64_t i) {
+  if (p->kind == WEIGHTED_SIGMOID) {
+    const binary_target target = target_at(p, labels, i);
+    return predictions[i] * (target.negative + target.positive) - target.positive;
+  }
+  const double error = (double)predictions[i] - labels[i];
+  if (p->delta == 0) return (error > 0) - (error < 0);
+  return fabs(error) < p->delta ? error : copysign(p->delta, error);
+}
+
+static void elementwise_run(const nntc_call *call) {
+  const int64_t count = nntc_tensor_elements(call->in[X]);
+  double total = 0;
+  for (int64_t i = 0; i < count; i++) total += element_loss(call->params, call->in[X]->data, call->in[LABEL]->data, i);
+  *nntc_floats(call->out[0]) = (float)(total / (double)count);
+}
+
+/* The inputs are the prediction, the label and the gradient of the loss. */
+static void elementwise_gradient_range(const void *job, int64_t begin, int64_t end) {
+  const nntc_call *call = job;
+  const double scale = *nntc_floats(call->in[2]) / (double)nntc_tensor_elements(call->in[0]);
+  float *dx = nntc_floats(call->out[0]);
+  for (int64_t i = begin; i < end; i++) {
+    dx[i] = (float)(scale * element_derivative(call->params, call->in[0]->data, call->in[LABEL]->data, i));
+  }
+}
+
+static void elementwise_gradient_run(const nntc_call *call) {
+  nntc_split_elements(call, 8, elementwise_gradient_range);
+}
+
+static const nntc_op_type elementwise_gradient_op = {
+    .name = "loss_gradient",
+    .params_size = sizeof(elementwise_params),
+    .run = elementwise_gradient_run,
+    .in_place = NNTC_OPERAND(0) | NNTC_OPERAND(1),
+};
+
+static void elementwise_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
+  dx[X] =
+      NNTC_EMIT(g, &elementwise_gradient_op, .in = {op->in[PREDICTION], op->in[LABEL], dy[0]}, .params = op->params);
+}
+
+static const nntc_op_type elementwise_loss = {
+    .name = "loss",
+    .params_size = sizeof(elementwise_params),
+    .infer = loss_infer,
+    .gradient = elementwise_gradient,
+    .run = elementwise_run,
+    .batch = {nntc_batch_loss},
+};
+
+nntc_value nntc_huber_loss(nntc_graph *g, nntc_value x, nntc_value label, double delta) {
+  return NNTC_EMIT(g, &elementwise_loss, .in = {x, label, x}, .params = &(elementwise_params){HUBER, delta});
+}
+
+nntc_value nntc_mean_absolute_error(nntc_graph *g, nntc_value x, nntc_value label) {
+  return nntc_huber_loss(g, x, label, 0);
+}
+
+nntc_value nntc_weighted_sigmoid_cross_entropy(nntc_graph *g, nntc_value logits, nntc_value probabilities,
+                                               nntc_value label, int axis, nntc_label_weighting weighting) {
+  if (!weighting.class_weights && weighting.smoothing == 0) {
+    return nntc_sigmoid_cross_entropy(g, logits, probabilities, label);
+  }
+  const nntc_shape shape = nntc_shape_without_first(&nntc_tensor_of(g, logits)->shape);
+  const elementwise_params params = {WEIGHTED_SIGMOID, 0, weighting, nntc_class_layout_of(&shape, shape.rank - axis)};
+  return NNTC_EMIT(g, &elementwise_loss, .in = {logits, label, probabilities}, .params = &params);
 }
 
 /* What the prediction of a loss between distributions is. */
@@ -193,7 +296,10 @@ static double unit_total(const nntc_call *call) {
 }
 
 static void unit_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
-  dx[X] = nntc_broadcast_to(g, nntc_reshape(g, dy[0], NNTC_SHAPE(1, 1, 1, 1)), nntc_shape_of(g, op->in[X]));
+  const nntc_shape shape = nntc_shape_of(g, op->in[X]);
+  nntc_shape ones = shape;
+  for (int axis = 0; axis < ones.rank; axis++) ones.dims[axis] = 1;
+  dx[X] = nntc_broadcast_to(g, nntc_reshape(g, dy[0], ones), shape);
 }
 
 static const nntc_op_type constant_derivative = {

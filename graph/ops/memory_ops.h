@@ -16,9 +16,9 @@ nntc_value nntc_emit_described(nntc_graph *g, const nntc_op_type *type, nntc_val
 extern const nntc_op_type nntc_op_micro_batch_begin, nntc_op_micro_batch_end;
 extern const nntc_op_type nntc_op_take_micro_batch, nntc_op_concat_micro_batches, nntc_op_average_micro_batches;
 
-/* cross_entropy.c. Gives the fraction of a label port that is not ignored. It reads the whole batch, even inside the
- * micro-batch loop. */
-extern const nntc_op_type nntc_op_labeled_fraction;
+/* cross_entropy.c. Gives the mean class weight of a label port, which may have been augmented by ops that have one
+ * input. It needs the whole batch, so it runs before the micro-batch loop. */
+extern const nntc_op_type nntc_op_mean_label_weight;
 
 /* compress.c. A ReLU mask has one bit for each element, which is set if the element is above 0. */
 nntc_value nntc_relu_mask(nntc_graph *g, nntc_value x);

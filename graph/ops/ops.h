@@ -289,17 +289,31 @@ nntc_value nntc_standardize(nntc_graph *g, nntc_value x, bool unit_variance);
 nntc_value nntc_custom_op(nntc_graph *g, const nntc_op_descriptor *descriptor, const nntc_value *inputs, size_t count,
                           nntc_shape result);
 
+/* How a cross-entropy weighs its classes and smooths its labels. Zeros do neither. */
+typedef struct {
+  const float *class_weights; /* They are read at each step, and must outlive the graph. */
+  double smoothing;
+} nntc_label_weighting;
+
 /* loss.c. Each gives a scalar. The cross-entropies also take the probabilities that the logits stand for.
  * The softmax cross-entropy and the divergence are sums over each sample, averaged over those that have a label. */
 nntc_value nntc_mean_squared_error(nntc_graph *g, nntc_value x, nntc_value label);
+nntc_value nntc_mean_absolute_error(nntc_graph *g, nntc_value x, nntc_value label);
+nntc_value nntc_huber_loss(nntc_graph *g, nntc_value x, nntc_value label, double delta);
 nntc_value nntc_softmax_cross_entropy(nntc_graph *g, nntc_value logits, nntc_value probabilities, nntc_value label);
 nntc_value nntc_sigmoid_cross_entropy(nntc_graph *g, nntc_value logits, nntc_value probabilities, nntc_value label);
+/* Each index of the axis has two class weights: for the label 0, and for the label 1. */
+nntc_value nntc_weighted_sigmoid_cross_entropy(nntc_graph *g, nntc_value logits, nntc_value probabilities,
+                                               nntc_value label, int axis, nntc_label_weighting weighting);
 nntc_value nntc_kl_divergence(nntc_graph *g, nntc_value x, nntc_value label); /* Computes KL(label || x). */
 nntc_value nntc_constant_derivative(nntc_graph *g, nntc_value x); /* 1, and so is its gradient everywhere. */
 
-/* cross_entropy.c, as PyTorch's CrossEntropyLoss, but with the classes along the last axis. The labels are int32, one
- * for each row of the logits. The mean is over those that are not NNTC_IGNORE_INDEX, and is 0 if all are. */
-nntc_value nntc_cross_entropy(nntc_graph *g, nntc_value logits, nntc_value labels);
+/* cross_entropy.c, as PyTorch's CrossEntropyLoss. The labels are int32, and shaped like the logits but for the size 1
+ * on the axis of the classes. The mean is over those that are not NNTC_IGNORE_INDEX, and is 0 if all are. */
+nntc_value nntc_cross_entropy(nntc_graph *g, nntc_value logits, nntc_value labels, int axis,
+                              nntc_label_weighting weighting);
+/* Weighs and smooths rows of probabilities, so that nntc_softmax_cross_entropy gives that same weighted mean. */
+nntc_value nntc_weighted_target(nntc_graph *g, nntc_value probabilities, nntc_label_weighting weighting);
 
 /* update.c */
 typedef struct {

@@ -23,6 +23,10 @@ static const char *role_of(const nntc_port *port) { return is_label(port) ? "lab
 
 nntc_shape nntc_other_label_shape(const nntc_port *port) {
   nntc_shape shape = port->info.shape;
+  if (port->label == NNTC_LABEL_CATEGORICAL && port->axes_after_classes) {
+    shape.dims[shape.rank - 1 - port->axes_after_classes] = nntc_port_has_class_indices(port) ? port->indices : 1;
+    return shape;
+  }
   if (shape.rank && (!nntc_port_has_class_indices(port) || nntc_shape_last(&shape) == 1)) shape.dims[--shape.rank] = 0;
   if (nntc_port_has_class_indices(port)) shape.dims[shape.rank++] = nntc_port_classes(port);
   return shape;
@@ -192,7 +196,8 @@ static nntc_status expand_to_one_hot(const transfer *t, float *rows) {
 
 /* A row of zeros becomes an ignored label. */
 static nntc_status find_hot_elements(const transfer *t, int32_t *indices) {
-  const int64_t classes = nntc_port_classes(t->port), total = t->samples * t->sample_elements;
+  const nntc_class_layout layout = nntc_port_rows(t->port);
+  const int64_t classes = layout.classes, total = t->samples * t->sample_elements;
   float values[CHUNK];
   for (int64_t row = 0; row < total / classes; row++) indices[row] = NNTC_IGNORE_INDEX;
   for (int64_t first = 0; first < total; first += CHUNK) {
@@ -200,13 +205,14 @@ static nntc_status find_hot_elements(const transfer *t, int32_t *indices) {
     nntc_view_read(t->view, first, count, values);
     for (int64_t at = first; at < first + count; at++) {
       if (values[at - first] == 0) continue;
-      if (values[at - first] != 1 || indices[at / classes] != NNTC_IGNORE_INDEX) {
+      const int64_t row = at / (classes * layout.stride) * layout.stride + at % layout.stride;
+      if (values[at - first] != 1 || indices[row] != NNTC_IGNORE_INDEX) {
         return NNTC_FAIL(NNTC_BAD_DATA,
                          "the label for layer '%s': sample %" PRId64
                          " is not one-hot; to train on probabilities, end the layer in activation = softmax",
                          t->port->info.layer, t->first_sample + at / t->sample_elements);
       }
-      indices[at / classes] = (int32_t)(at % classes);
+      indices[row] = (int32_t)(at / layout.stride % classes);
     }
   }
   return NNTC_OK;

@@ -1,6 +1,7 @@
 library_sources += files(
   'ini/backbones.c',
   'ini/checksums.c',
+  'ini/class_weights.c',
   'ini/custom_layers.c',
   'ini/document.c',
   'ini/expand.c',

@@ -18,21 +18,26 @@ int64_t nntc_class_of_label(const nntc_tensor *labels, int64_t row, int64_t widt
   return width > 1 && nntc_is_unlabeled(values, width) ? -1 : nntc_argmax_class(values, width);
 }
 
-void nntc_report_predictions(nntc_prediction_callback callback, const nntc_compiled_model *model,
-                             const nntc_program *program, const nntc_dataset *dataset, int64_t first,
-                             const nntc_tensor *labels) {
-  const nntc_port_info *port = &program->ports[NNTC_PORT_OUTPUT].items->info;
-  const int64_t width = nntc_shape_last(&port->shape);
+nntc_status nntc_report_predictions(nntc_prediction_callback callback, const nntc_compiled_model *model,
+                                    const nntc_program *program, const nntc_dataset *dataset, int64_t first,
+                                    const nntc_tensor *labels) {
+  if (!callback.on_row) return NNTC_OK;
+  const nntc_port *port = program->ports[NNTC_PORT_OUTPUT].items;
+  const nntc_class_layout layout = nntc_port_rows(port);
+  const int64_t width = layout.classes, sample_rows = port->info.elements / width;
   const nntc_data_kind *kind = dataset->source.kind;
-  for (int64_t at = 0; callback.on_row && at < program->sizes.batch * port->elements; at += width) {
-    if (nntc_hooks_are_stopped(model->hooks)) return;
-    const int64_t sample = first + at / port->elements;
-    const float *values = nntc_program_result(program, NNTC_RESULT_OUTPUTS) + at;
-    callback.on_row(callback.user_data,
-                    &(nntc_prediction){sample, kind->name_sample ? kind->name_sample(dataset, sample) : NULL, values,
-                                       width, nntc_argmax_class(values, width),
-                                       labels ? nntc_class_of_label(labels, at / width, width) : -1});
+  float *buffer = layout.stride > 1 ? nntc_allocate(model->context, (size_t)width * sizeof *buffer) : NULL;
+  if (layout.stride > 1 && !buffer) return NNTC_NO_MEMORY;
+  for (int64_t row = 0; row < program->sizes.batch * sample_rows && !nntc_hooks_are_stopped(model->hooks); row++) {
+    const int64_t sample = first + row / sample_rows;
+    const float *values = nntc_gather_row(layout, nntc_program_result(program, NNTC_RESULT_OUTPUTS), row, buffer);
+    callback.on_row(
+        callback.user_data,
+        &(nntc_prediction){sample, kind->name_sample ? kind->name_sample(dataset, sample) : NULL, values, width,
+                           nntc_argmax_class(values, width), labels ? nntc_class_of_label(labels, row, width) : -1});
   }
+  nntc_release(model->context, buffer);
+  return NNTC_OK;
 }
 
 typedef struct {
@@ -73,7 +78,7 @@ static nntc_status predict_batch(const predictor *p, int64_t first, int64_t coun
     NNTC_TRY(nntc_dataset_read(&p->dataset, first + row, row, p->model->session.inputs, NULL));
   }
   NNTC_TRY(nntc_session_run(&p->model->session, program));
-  nntc_report_predictions(p->callback, p->model, program, &p->dataset, first, NULL);
+  NNTC_TRY(nntc_report_predictions(p->callback, p->model, program, &p->dataset, first, NULL));
   for (size_t i = 0; i < p->ports.count; i++) {
     const size_t bytes = (size_t)(count * p->ports.items[i].info.elements) * sizeof(float);
     NNTC_TRY_IN(

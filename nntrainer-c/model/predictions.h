@@ -18,9 +18,9 @@ int64_t nntc_class_of_label(const nntc_tensor *labels, int64_t row, int64_t widt
 
 /* Passes to the callback each output row of a program that has just run on the dataset's samples from `first` on. The
  * labels may be null. */
-void nntc_report_predictions(nntc_prediction_callback callback, const nntc_compiled_model *model,
-                             const nntc_program *program, const nntc_dataset *dataset, int64_t first,
-                             const nntc_tensor *labels);
+nntc_status nntc_report_predictions(nntc_prediction_callback callback, const nntc_compiled_model *model,
+                                    const nntc_program *program, const nntc_dataset *dataset, int64_t first,
+                                    const nntc_tensor *labels);
 
 /* Streams from files of samples to one .npy file for each output, unless there are no such paths. */
 nntc_status nntc_predict_files(nntc_compiled_model *model, const char *const *input_paths,

@@ -36,7 +36,7 @@ typedef struct {
 
   nntc_tensor *inputs, *labels; /* By port: where the prepared program takes its samples. */
   int64_t labeled_samples;      /* The number in the last batch. */
-  int64_t loss_terms;           /* What its loss is a mean over: those samples, or the class indices that count. */
+  double loss_weight;           /* What its loss is a mean over: those samples, or the total weight of its labels. */
 
   struct nntc_average *averages; /* By parameter: how the next program updates running statistics. */
   bool has_batch_norm;           /* Some batch normalization is not frozen. */
@@ -86,7 +86,7 @@ nntc_status nntc_session_train(nntc_session *session, nntc_program *program, dou
 /* Runs a program without callbacks or the check of its inputs' scale, and with a seed and step index of 0. */
 nntc_status nntc_session_run_silently(nntc_session *session, nntc_program *program);
 
-/* A row of probabilities that are all zero is padding. */
-bool nntc_is_unlabeled(const float *row, int64_t count);
+/* Whether a sample that a program has been given has a label that is not padding, for any output. */
+bool nntc_sample_has_label(const nntc_program *program, int64_t sample);
 
 #endif

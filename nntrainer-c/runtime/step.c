@@ -58,40 +58,21 @@ static nntc_input_ranges check_input_ranges(const nntc_session *session, const n
   return ranges;
 }
 
-bool nntc_is_unlabeled(const float *row, int64_t count) {
-  for (int64_t i = 0; i < count; i++) {
-    if (row[i] != 0) return false;
-  }
-  return true;
-}
-
-static bool are_all_ignored(const int32_t *indices, int64_t count) {
-  for (int64_t i = 0; i < count; i++) {
-    if (indices[i] != NNTC_IGNORE_INDEX) return false;
-  }
-  return true;
-}
-
-static bool has_label(const nntc_ports *ports, const nntc_program *program, int64_t sample) {
-  for (size_t i = 0; i < ports->count; i++) {
-    const nntc_port *port = &ports->items[i];
-    if (port->label != NNTC_LABEL_CATEGORICAL) return true;
-    const int64_t size = port->info.elements;
-    const void *labels = nntc_tensor_of(&program->graph, program->labels[i])->data;
-    const bool is_unlabeled = nntc_port_has_class_indices(port)
-                                  ? are_all_ignored((const int32_t *)labels + sample * size, size)
-                                  : nntc_is_unlabeled((const float *)labels + sample * size, size);
-    if (!is_unlabeled) return true;
+bool nntc_sample_has_label(const nntc_program *program, int64_t sample) {
+  const nntc_ports ports = program->ports[NNTC_PORT_LABEL];
+  for (size_t i = 0; i < ports.count; i++) {
+    if (ports.items[i].label != NNTC_LABEL_CATEGORICAL) return true;
+    if (nntc_has_class_label(nntc_tensor_of(&program->graph, program->labels[i]), sample)) return true;
   }
   return false;
 }
 
-static int64_t count_class_indices(const nntc_program *program) {
-  const int32_t *indices = nntc_tensor_of(&program->graph, program->labels[0])->data;
-  const int64_t total = program->sizes.batch * program->ports[NNTC_PORT_LABEL].items[0].info.elements;
-  int64_t count = 0;
-  for (int64_t i = 0; i < total; i++) count += indices[i] != NNTC_IGNORE_INDEX;
-  return count;
+static double loss_weight(const nntc_program *program, int64_t labeled_samples) {
+  const nntc_port *port = program->ports[NNTC_PORT_LABEL].items;
+  const bool is_weighted = port->class_weights && port->label == NNTC_LABEL_CATEGORICAL;
+  if (!is_weighted && !nntc_port_has_class_indices(port)) return (double)labeled_samples;
+  return nntc_total_label_weight(nntc_tensor_of(&program->graph, program->labels[0]),
+                                 is_weighted ? port->class_weights->values : NULL, nntc_port_classes(port));
 }
 
 static nntc_pager pager_for(nntc_session *session) {
@@ -109,12 +90,11 @@ static nntc_step begin_step(nntc_session *session, const nntc_program *program, 
                     .samples = program->sizes.batch};
   const bool has_loss = program->phase == NNTC_PHASE_TRAIN || program->phase == NNTC_PHASE_EVALUATE;
   for (int64_t sample = 0; has_loss && sample < program->sizes.batch; sample++) {
-    step.unlabeled_samples += !has_label(&program->ports[NNTC_PORT_LABEL], program, sample);
+    step.unlabeled_samples += !nntc_sample_has_label(program, sample);
   }
   session->labeled_samples = program->sizes.batch - step.unlabeled_samples;
-  const nntc_ports *labels = &program->ports[NNTC_PORT_LABEL];
-  const bool has_indices = has_loss && labels->count && nntc_port_has_class_indices(labels->items);
-  session->loss_terms = has_indices ? count_class_indices(program) : session->labeled_samples;
+  const bool has_labels = has_loss && program->ports[NNTC_PORT_LABEL].count;
+  session->loss_weight = has_labels ? loss_weight(program, session->labeled_samples) : 0;
   return step;
 }
 

@@ -108,6 +108,33 @@ static void take_micro_batches(nntc_graph *g, const nntc_op *op, loop_value *val
   }
 }
 
+/* Computes a value of the labels for the whole batch, by emitting again the ops that lead to it from their port. */
+static nntc_value for_whole_batch(nntc_graph *g, nntc_op_list before, size_t end, nntc_value value,
+                                  const loop_value *values) {
+  nntc_op_list chain = {0};
+  for (size_t i = end; !values[value].counterpart && i--;) {
+    if (before.items[i].out[0] != value) continue;
+    nntc_graph_set_status(g, NNTC_APPEND(g->region, &chain, before.items[i]));
+    value = before.items[i].in[0];
+  }
+  value = values[value].counterpart;
+  for (size_t i = chain.count; i--;) {
+    value = NNTC_EMIT(g, chain.items[i].type, .in = {value}, .params = chain.items[i].params);
+  }
+  return value;
+}
+
+static void hoist_label_weights(nntc_graph *g, nntc_op_list before, size_t end, const loop_value *values) {
+  for (size_t i = 0; i < end; i++) {
+    nntc_op op = before.items[i];
+    if (op.type != &nntc_op_mean_label_weight) continue;
+    g->layer = op.layer;
+    g->kind = NNTC_VALUE_ACTIVATION;
+    op.in[0] = for_whole_batch(g, before, i, op.in[0], values);
+    nntc_append_op(g, op);
+  }
+}
+
 void nntc_micro_batch_step(nntc_program *program) {
   nntc_graph *g = &program->graph;
   const nntc_op_list before = g->ops;
@@ -123,14 +150,12 @@ void nntc_micro_batch_step(nntc_program *program) {
   enlarge_batches(g, program->labels, program->label_count, values);
 
   (void)nntc_take_ops(g);
+  hoist_label_weights(g, before, end, values);
   nntc_emit_op(g, (nntc_op){&nntc_op_micro_batch_begin});
   for (size_t i = 0; i < end; i++) {
-    nntc_op *op = &before.items[i];
-    if (op->type == &nntc_op_labeled_fraction) {
-      op->in[0] = values[op->in[0]].counterpart;
-    } else {
-      take_micro_batches(g, op, values, is_defined);
-    }
+    const nntc_op *op = &before.items[i];
+    if (op->type == &nntc_op_mean_label_weight) continue;
+    take_micro_batches(g, op, values, is_defined);
     nntc_append_op(g, *op);
     for (int out = 0; out < NNTC_MAX_OUTPUTS; out++) {
       values[op->out[out]].is_inside = is_defined[op->out[out]] = true;

@@ -50,7 +50,7 @@ static const struct field {
 };
 
 /* It is stored only where it differs from the epoch's samples. */
-static const struct field loss_terms_field = FIELD("epoch_loss_terms", position.epoch_loss_terms, COUNT);
+static const struct field loss_weight_field = FIELD("epoch_loss_weight", position.epoch_loss_weight, REAL);
 
 NNTC_PRINTF(4, 5)
 static nntc_status add_metadata(nntc_region *region, nntc_metadata *metadata, const char *key, const char *format,
@@ -112,8 +112,8 @@ nntc_status nntc_write_checkpoint_metadata(const nntc_trainer *trainer, nntc_reg
     NNTC_TRY(add_metadata(region, metadata, nntc_region_join(region, MISSED_KEY_PREFIX, "", parameter->name),
                           "%" PRId64, nntc_state_of(trainer->model)->skipped_steps[i]));
   }
-  if (saved.position.epoch_loss_terms != saved.position.epoch_samples) {
-    NNTC_TRY(write_field(&loss_terms_field, &saved, region, metadata));
+  if (saved.position.epoch_loss_weight != (double)saved.position.epoch_samples) {
+    NNTC_TRY(write_field(&loss_weight_field, &saved, region, metadata));
   }
   const int64_t trained = trained_checksum(trainer->model);
   if (trained) NNTC_TRY(add_metadata(region, metadata, TRAINED_KEY, "%" PRId64, trained));
@@ -206,9 +206,9 @@ nntc_status nntc_read_checkpoint_metadata(const nntc_compiled_model *model, cons
     if (text && read_field(&fields[i], text, saved)) continue;
     return fail_malformed(fields[i].key);
   }
-  const char *loss_terms = nntc_safetensors_metadata(file, loss_terms_field.key);
-  saved->position.epoch_loss_terms = saved->position.epoch_samples;
-  if (loss_terms && !read_field(&loss_terms_field, loss_terms, saved)) return fail_malformed(loss_terms_field.key);
+  const char *loss_weight = nntc_safetensors_metadata(file, loss_weight_field.key);
+  saved->position.epoch_loss_weight = (double)saved->position.epoch_samples;
+  if (loss_weight && !read_field(&loss_weight_field, loss_weight, saved)) return fail_malformed(loss_weight_field.key);
   if (saved->record.finalized_epochs > saved->position.epochs) {
     return NNTC_FAIL(NNTC_BAD_DATA, "its counts of epochs disagree");
   }

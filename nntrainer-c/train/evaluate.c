@@ -1,6 +1,7 @@
 #include "nntrainer-c/train/evaluate.h"
 
 #include "nntrainer-c/model/model.h"
+#include "nntrainer-c/train/class_balance.h"
 
 static bool are_one_hot(const float *labels, int64_t elements, int64_t width) {
   for (int64_t at = 0; at < elements; at += width) {
@@ -16,8 +17,8 @@ static bool are_one_hot(const float *labels, int64_t elements, int64_t width) {
 typedef struct {
   const nntc_port *port; /* The first label, from which accuracy is computed. */
   int64_t width;
-  int64_t hits, rows, samples; /* Only labeled rows and samples count. */
-  double loss;
+  int64_t hits, rows; /* Only labeled rows count. */
+  double loss, loss_weight;
   bool is_one_hot;
 } totals;
 
@@ -30,22 +31,24 @@ static totals start_totals(const nntc_loader *loader) {
   return (totals){port, width, .is_one_hot = loader->dataset->source.kind->files != NNTC_FILE_PER_PORT && width > 1};
 }
 
-/* The loss is a mean over the rows that count, so each batch weighs as much as it has of those. */
 static void count_class_indices(totals *t, const nntc_program *program) {
   const float *outputs = nntc_program_result(program, NNTC_RESULT_OUTPUTS);
   const nntc_tensor *labels = nntc_program_result_tensor(program, NNTC_RESULT_FIRST_LABEL);
-  const int64_t earlier = t->rows;
+  const nntc_class_layout layout = nntc_port_rows(t->port);
   for (int64_t row = 0, rows = nntc_tensor_elements(labels); row < rows; row++) {
     const int64_t label = nntc_class_of_label(labels, row, t->width);
     if (label < 0) continue;
     t->rows++;
-    t->hits += nntc_argmax_class(outputs + row * t->width, t->width) == label;
+    const float *scores = outputs + nntc_row_start(layout, row);
+    int64_t best = 0;
+    for (int64_t i = 1; i < t->width; i++) best = scores[i * layout.stride] > scores[best * layout.stride] ? i : best;
+    t->hits += best == label;
   }
-  t->loss += (double)(t->rows - earlier) * *nntc_program_result(program, NNTC_RESULT_LOSS);
-  t->samples = t->rows;
 }
 
-static void count_batch(totals *t, const nntc_program *program, int64_t labeled_samples) {
+static void count_batch(totals *t, const nntc_program *program, double loss_weight) {
+  t->loss += loss_weight * *nntc_program_result(program, NNTC_RESULT_LOSS);
+  t->loss_weight += loss_weight;
   if (nntc_port_has_class_indices(t->port)) {
     count_class_indices(t, program);
     return;
@@ -54,8 +57,6 @@ static void count_batch(totals *t, const nntc_program *program, int64_t labeled_
   const float *labels = nntc_program_result(program, NNTC_RESULT_FIRST_LABEL);
   const int64_t elements = program->sizes.batch * t->port->info.elements;
   t->is_one_hot = t->is_one_hot && are_one_hot(labels, elements, t->width);
-  t->loss += (double)labeled_samples * *nntc_program_result(program, NNTC_RESULT_LOSS);
-  t->samples += labeled_samples;
   for (int64_t at = 0; at < elements; at += t->width) {
     if (t->port->label == NNTC_LABEL_CATEGORICAL && nntc_is_unlabeled(labels + at, t->width)) continue;
     t->rows++;
@@ -66,8 +67,8 @@ static void count_batch(totals *t, const nntc_program *program, int64_t labeled_
 static nntc_metrics metrics_of(const totals *t, const nntc_loader *loader) {
   const bool has_classes = t->port->label != NNTC_LABEL_REAL || loader->dataset->has_classes || t->is_one_hot;
   const bool classifies = has_classes && t->rows;
-  return (nntc_metrics){loader->samples, t->loss / (double)t->samples,
-                        classifies ? (double)t->hits / (double)t->rows : 0, classifies};
+  return (nntc_metrics){loader->samples, t->loss / t->loss_weight, classifies ? (double)t->hits / (double)t->rows : 0,
+                        classifies};
 }
 
 static nntc_status evaluate(nntc_loader loader, nntc_prediction_callback callback, nntc_metrics *metrics) {
@@ -82,11 +83,12 @@ static nntc_status evaluate(nntc_loader loader, nntc_prediction_callback callbac
     nntc_program *program;
     NNTC_TRY_IN(nntc_loader_run(&loader, batch, &program), "evaluating [%s]", section);
     if (!program) break;
-    count_batch(&t, program, model->session.labeled_samples);
-    nntc_report_predictions(callback, model, program, loader.dataset, batch * model->session.plan.batch_size,
-                            shows_labels ? nntc_program_result_tensor(program, NNTC_RESULT_FIRST_LABEL) : NULL);
+    count_batch(&t, program, model->session.loss_weight);
+    NNTC_TRY(
+        nntc_report_predictions(callback, model, program, loader.dataset, batch * model->session.plan.batch_size,
+                                shows_labels ? nntc_program_result_tensor(program, NNTC_RESULT_FIRST_LABEL) : NULL));
   }
-  if (!t.samples) {
+  if (t.loss_weight == 0) {
     return NNTC_FAIL(NNTC_BAD_DATA, "evaluating [%s]: no sample has a label, since all are %s", section,
                      nntc_port_has_class_indices(t.port) ? "-100" : "zeros");
   }
@@ -102,5 +104,6 @@ nntc_status nntc_evaluate(nntc_compiled_model *model, nntc_split split, nntc_pre
                           nntc_metrics *metrics) {
   nntc_loader loader;
   NNTC_TRY(nntc_loader_open(&loader, model, split, NNTC_PHASE_EVALUATE));
+  NNTC_TRY(nntc_balance_for_evaluation(model));
   return evaluate(loader, callback, metrics);
 }

@@ -20,6 +20,7 @@ library_sources += files(
 )
 
 hot_sources += files(
+  'class_balance.c',
   'evaluate.c',
   'loader.c',
 )

@@ -8,6 +8,7 @@
 #include "nntrainer-c/model/batches.h"
 #include "nntrainer-c/train/calibration/calibrate.h"
 #include "nntrainer-c/train/checkpoint.h"
+#include "nntrainer-c/train/class_balance.h"
 #include "nntrainer-c/train/early_stopping.h"
 #include "nntrainer-c/train/evaluate.h"
 #include "nntrainer-c/train/finalize.h"
@@ -71,6 +72,7 @@ static nntc_status prepare(training_loop *t, bool restarts) {
   }
   if (!t->trainer->is_checked) NNTC_TRY(check_samples(t));
   NNTC_TRY(nntc_trainer_compare_data(t->trainer, &t->data));
+  NNTC_TRY(nntc_balance_over_dataset(&t->data.training));
   if (t->keys->checkpoint_path) NNTC_TRY(nntc_trainer_checksum_data(t->trainer, &t->data));
   if (!restarts && !t->trainer->is_checked && t->trainer->position.epochs >= t->keys->epochs) {
     nntc_warn(t->model->context, "all epochs are done; raise [Model] epochs to continue");
@@ -151,6 +153,7 @@ static void record_loss(nntc_trainer *trainer, double loss) {
 
 static nntc_status run_step(const nntc_trainer *trainer, nntc_program *program) {
   const double learning_rate = nntc_trainer_learning_rate(trainer, nntc_state_of(trainer->model)->steps);
+  nntc_balance_over_batch(trainer->model, program);
   return nntc_session_train(&trainer->model->session, program, learning_rate);
 }
 
@@ -165,13 +168,13 @@ static nntc_status take_step(training_loop *t, nntc_progress *progress) {
     position->epoch_steps++;
     position->epoch_samples += program->sizes.batch;
     const double loss = *nntc_program_result(program, NNTC_RESULT_LOSS);
-    position->epoch_loss_terms += t->model->session.loss_terms;
-    position->epoch_loss += (double)t->model->session.loss_terms * loss;
+    position->epoch_loss_weight += t->model->session.loss_weight;
+    position->epoch_loss += t->model->session.loss_weight * loss;
     record_loss(t->trainer, loss);
     t->trainer->has_unsaved_steps = true;
     t->trainer->has_stale_statistics = t->model->session.has_batch_norm;
   }
-  if (position->epoch_loss_terms) t->trainer->record.loss = position->epoch_loss / (double)position->epoch_loss_terms;
+  if (position->epoch_loss_weight > 0) t->trainer->record.loss = position->epoch_loss / position->epoch_loss_weight;
   *progress = (nntc_progress){.epoch = position->epochs + 1,
                               .epochs = t->keys->epochs,
                               .epoch_step = position->epoch_steps,

@@ -1,5 +1,6 @@
 #include "nntrainer-c/train/trainer.h"
 #include "nntrainer-c/model/load.h"
+#include "nntrainer-c/train/class_balance.h"
 #include "nntrainer-c/train/finalize.h"
 
 void nntc_trainer_clear_features(nntc_trainer *trainer) {
@@ -42,6 +43,7 @@ static void on_load(nntc_trainer *trainer) {
   nntc_trainer_clear_features(trainer);
   if (trainer->model->is_training) return;
   nntc_trainer_restart(trainer);
+  nntc_balance_reset(trainer->model);
   trainer->can_reread_data = false;
   trainer->has_data_checksum = false; /* The file may have brought other classes, or another standardization. */
 }
@@ -62,6 +64,7 @@ double nntc_trainer_learning_rate(const nntc_trainer *trainer, int64_t steps) {
 
 void nntc_trainer_on_new_data(nntc_trainer *trainer) {
   nntc_trainer_clear_features(trainer);
+  nntc_balance_reset(trainer->model);
   trainer->is_checked = trainer->can_reread_data = false;
   if (trainer->is_resumed) return; /* It may be the very data of the checkpoint. */
   nntc_trainer_restart_epoch(trainer);

@@ -10,8 +10,8 @@
 typedef struct {
   int64_t epochs;
   int64_t epoch_steps, epoch_samples; /* Within the epoch that is under way. */
-  int64_t epoch_loss_terms;           /* Its labeled samples, or its class indices that count. */
-  double epoch_loss;                  /* Summed over those. */
+  double epoch_loss_weight;           /* The sum of what its batches' losses are means over. */
+  double epoch_loss;                  /* The weighted sum of those losses. */
 } nntc_position;
 
 /* The part of the trainer's state that checkpoints store. */

@@ -61,21 +61,6 @@ static uLong add_row(uLong crc, const nntc_ports *ports, float *const *rows) {
   return crc;
 }
 
-/* Padding has no label: probabilities that are all zero, or class indices that are all ignored. */
-static bool last_sample_has_label(const nntc_dataset *dataset) {
-  const nntc_ports ports = dataset->source.label_ports;
-  for (size_t i = 0; i < ports.count; i++) {
-    const nntc_port *port = &ports.items[i];
-    const float *row = dataset->rows[dataset->source.input_ports.count + i];
-    const float padding = nntc_port_has_class_indices(port) ? (float)NNTC_IGNORE_INDEX : 0;
-    if (port->label != NNTC_LABEL_CATEGORICAL) return true;
-    for (int64_t at = 0; at < port->info.elements; at++) {
-      if (row[at] != padding) return true;
-    }
-  }
-  return false;
-}
-
 /* Reads `count` samples, evenly spaced. Either result may be null. */
 static nntc_status read_samples(const nntc_loader *loader, int64_t count, uLong *crc, bool *has_labels) {
   nntc_compiled_model *model = loader->model;
@@ -87,7 +72,7 @@ static nntc_status read_samples(const nntc_loader *loader, int64_t count, uLong 
     NNTC_TRY(nntc_loader_check_cancelled(loader));
     NNTC_TRY(
         nntc_dataset_read(dataset, i * (dataset->samples / count), 0, model->session.inputs, model->session.labels));
-    if (has_labels && !*has_labels) *has_labels = last_sample_has_label(dataset);
+    if (has_labels && !*has_labels) *has_labels = nntc_sample_has_label(program, 0);
     if (!crc) continue;
     *crc = add_row(*crc, &dataset->source.input_ports, dataset->rows);
     *crc = add_row(*crc, &dataset->source.label_ports, dataset->rows + dataset->source.input_ports.count);

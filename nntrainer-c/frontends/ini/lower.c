@@ -131,6 +131,14 @@ static void gather_inputs(lowering *l, size_t index, nntc_builder *b) {
   }
 }
 
+static nntc_loss_options loss_options_for(const lowering *l, const nntc_node *node) {
+  const nntc_model_config *model = &l->ini->settings.model;
+  const nntc_port *labels = l->ini->module.ports[NNTC_PORT_LABEL].items;
+  const nntc_class_weights *weights = nntc_node_label(node) ? labels[node->output_port].class_weights : NULL;
+  return (nntc_loss_options){
+      (int)model->class_axis, model->huber_delta, {weights ? weights->values : NULL, model->label_smoothing}};
+}
+
 static nntc_builder builder_for(const lowering *l, const nntc_node *node) {
   const nntc_model_config *model = &l->ini->settings.model;
   const nntc_node *owner = &l->ini->network.nodes.items[node->owner];
@@ -159,6 +167,7 @@ static nntc_builder builder_for(const lowering *l, const nntc_node *node) {
                   .otherwise = keys->packed ? model->model_tensor_type : (nntc_format){model->activation_type},
                   .saved = keys->save_dtype,
                   .unpacked = !keys->packed},
+      .loss_options = loss_options_for(l, node),
       .has_label = l->trace->phase != NNTC_PHASE_PREDICT};
 }
 
@@ -174,6 +183,7 @@ static void lower_node(lowering *l, size_t index) {
 
   assert(l->outputs[index].count > 0);
   const nntc_value y = l->trace->layer_outputs[index] = l->outputs[index].items[0];
+  if (nntc_node_label(node)) l->trace->axes_after_classes[node->output_port] = b.axes_after_classes;
   if (b.label) l->trace->labels[node->output_port] = b.label;
   if (b.loss) nntc_require_finite(g, b.loss, "the loss");
   l->trace->loss = nntc_add(g, l->trace->loss, b.loss);

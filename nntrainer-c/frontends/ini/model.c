@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "nntrainer-c/frontends/ini/checksums.h"
+#include "nntrainer-c/frontends/ini/class_weights.h"
 #include "nntrainer-c/frontends/ini/lint.h"
 #include "nntrainer-c/frontends/ini/lower.h"
 #include "nntrainer-c/frontends/ini/masks.h"
@@ -34,6 +35,7 @@ static nntc_port output_port(const nntc_network *network, const nntc_node *node)
   const nntc_label_kind label = nntc_node_label(node);
   return (nntc_port){.info.layer = node->name,
                      .label = label,
+                     .has_absolute_loss = nntc_node_loss(node) == &nntc_loss_layers[NNTC_L1_ROW],
                      .output_range = nntc_activation_range(
                          label == NNTC_LABEL_REAL || gives_logits(node) ? activation : NNTC_SIGMOID)};
 }
@@ -100,7 +102,8 @@ nntc_status nntc_ini_model_build(nntc_ini_model *ini, nntc_mode mode) {
   NNTC_TRY(list_ports(ini));
   const nntc_phase phase = mode == NNTC_TRAINING ? NNTC_PHASE_TRAIN : NNTC_PHASE_PREDICT;
   NNTC_TRY(nntc_ini_check_phase(ini, phase));
-  return nntc_module_infer_shapes(&ini->module, ini->region.context, phase);
+  NNTC_TRY(nntc_module_infer_shapes(&ini->module, ini->region.context, phase));
+  return nntc_ini_set_class_weights(ini);
 }
 
 nntc_status nntc_ini_check_phase(const nntc_ini_model *ini, nntc_phase phase) {

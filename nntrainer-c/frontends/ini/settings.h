@@ -8,8 +8,20 @@
 #include "nntrainer-c/runtime/lr_schedule.h"
 #include "tensor/format.h"
 
-typedef enum { NNTC_LOSS_NONE, NNTC_LOSS_MSE, NNTC_LOSS_CROSS, NNTC_LOSS_KLD } nntc_loss_choice;
+typedef enum {
+  NNTC_LOSS_NONE,
+  NNTC_LOSS_MSE,
+  NNTC_LOSS_CROSS,
+  NNTC_LOSS_KLD,
+  NNTC_LOSS_L1,
+  NNTC_LOSS_HUBER
+} nntc_loss_choice;
 typedef enum { NNTC_ALL_LAYERS, NNTC_FROZEN_LAYERS } nntc_layers_choice;
+
+typedef struct {
+  bool is_balanced;
+  nntc_reals list;
+} nntc_class_weights_key;
 
 typedef struct {
   const char *type, *isa, *swap_dir, *save_path, *save_best_path, *fsu_path, *tensor_type;
@@ -24,6 +36,10 @@ typedef struct {
   int activation_dtype, integer_layers;
   bool float_islands;
   nntc_texts rename;
+
+  nntc_class_weights_key class_weights;
+  double label_smoothing, huber_delta;
+  int64_t class_axis;
 
   nntc_texts train, freeze, lora_targets;
   int64_t lora_rank;

@@ -7,8 +7,26 @@
 #include "tensor/integer/fixed_point.h"
 
 static const char *const layer_choices[] = {[NNTC_ALL_LAYERS] = "all", [NNTC_FROZEN_LAYERS] = "frozen", NULL};
-static const char *const losses[] = {
-    [NNTC_LOSS_NONE] = "none", [NNTC_LOSS_MSE] = "mse", [NNTC_LOSS_CROSS] = "cross", [NNTC_LOSS_KLD] = "kld", NULL};
+static const char *const losses[] = {[NNTC_LOSS_NONE] = "none",
+                                     [NNTC_LOSS_MSE] = "mse",
+                                     [NNTC_LOSS_CROSS] = "cross",
+                                     [NNTC_LOSS_KLD] = "kld",
+                                     [NNTC_LOSS_L1] = "l1",
+                                     [NNTC_LOSS_HUBER] = "huber",
+                                     NULL};
+
+static nntc_status parse_class_weights_key(const nntc_key *key, char *text, nntc_region *region, void *field) {
+  nntc_class_weights_key *weights = field;
+  *weights = (nntc_class_weights_key){.is_balanced = nntc_same_name(text, "balanced")};
+  if (weights->is_balanced) return NNTC_OK;
+  NNTC_TRY_IN(nntc_parse_reals_key(key, text, region, &weights->list), "give 'balanced', or a number for each class");
+  return NNTC_OK;
+}
+
+static nntc_status parse_class_axis_key(const nntc_key *key, char *text, nntc_region *region, void *field) {
+  NNTC_TRY(nntc_parse_int_key(key, text, region, field));
+  return *(const int64_t *)field ? NNTC_OK : NNTC_FAIL(NNTC_BAD_MODEL, "axis 0 is the batch; the channels are axis 1");
+}
 
 /* NNTrainer's "<weights>-<activations>". */
 static nntc_status parse_tensor_type_key(const nntc_key *key, char *text, nntc_region *region, void *config) {
@@ -60,6 +78,17 @@ const nntc_key nntc_model_keys[] = {
      NNTC_HELP(
          "Appended to each output that is not a loss layer. cross is fused with the output's softmax or sigmoid. "
          "An output with no activation is logits, with class indices as labels, as in PyTorch's CrossEntropyLoss.")},
+    {NNTC_KEY(nntc_model_config, class_weights, parse_class_weights_key), .bounds = &nntc_non_negative,
+     NNTC_HELP("A [weight for each class](training.md#imbalanced-classes) in a cross-entropy, or `balanced` for the "
+               "inverse of its frequency in the training labels.")},
+    {NNTC_KEY_REAL(nntc_model_config, label_smoothing), .bounds = &nntc_zero_to_one, .default_value = "0",
+     NNTC_HELP("The share of each label that a cross-entropy spreads evenly over all classes.")},
+    {NNTC_KEY(nntc_model_config, class_axis, parse_class_axis_key),
+     .bounds = &(const nntc_bounds){-5, 5, "from -5 to 5"},
+     NNTC_HELP("The [axis of an output's classes](models.md#losses): 1 for the channels, or -1 for the last. Default: "
+               "the channels behind a convolution, and the last axis behind fully_connected.")},
+    {NNTC_KEY_REAL(nntc_model_config, huber_delta), .bounds = &nntc_positive, .default_value = "1",
+     NNTC_HELP("The error at which the Huber loss turns from quadratic to linear.")},
     {NNTC_KEY_INT(nntc_model_config, seed), .bounds = &(const nntc_bounds){0, 0x1p63, "at least 0"},
      .default_value = "0", NNTC_HELP("Seeds weight initialization, shuffling and dropout.")},
     {NNTC_KEY_INT(nntc_model_config, threads), .bounds = &(const nntc_bounds){1, NNTC_MAX_THREADS, "from 1 to 64"},

@@ -225,8 +225,11 @@ static nntc_status add_loss(nntc_network *network, nntc_node *node, const nntc_s
                      "it must be the only reader of a layer that ends in activation = softmax or sigmoid");
   }
   if (node->type->label || loss == NNTC_LOSS_NONE) return NNTC_OK;
-  node->added_loss = loss == NNTC_LOSS_CROSS ? take_over_activation(node)
-                                             : &nntc_loss_layers[loss == NNTC_LOSS_MSE ? NNTC_MSE_ROW : NNTC_KLD_ROW];
+  static const int rows[] = {[NNTC_LOSS_MSE] = NNTC_MSE_ROW,
+                             [NNTC_LOSS_KLD] = NNTC_KLD_ROW,
+                             [NNTC_LOSS_L1] = NNTC_L1_ROW,
+                             [NNTC_LOSS_HUBER] = NNTC_HUBER_ROW};
+  node->added_loss = loss == NNTC_LOSS_CROSS ? take_over_activation(node) : &nntc_loss_layers[rows[loss]];
   /* A program that was written for NNTrainer gives one-hot labels, for which a port of class indices has no room. */
   const bool allows_logits = !settings->document->is_nntrainer;
   if (!node->added_loss && allows_logits && may_take_logits(network, node)) {
