@@ -8,7 +8,12 @@
 #include "nntrainer-c/formats/stored_tensor.h"
 
 /* A file states the earliest version that has all of its contents. */
-enum { NNTC_FORMAT_VERSION = 1, NNTC_INTEGER_FORMAT_VERSION = 2, NNTC_LATEST_FORMAT_VERSION = 3 };
+enum {
+  NNTC_FORMAT_VERSION = 1,
+  NNTC_INTEGER_FORMAT_VERSION = 2,
+  NNTC_MIXED_PRECISION_FORMAT_VERSION = 3,
+  NNTC_LATEST_FORMAT_VERSION = 4,
+};
 enum { NNTC_CHECKSUM_DIGITS = 8 };
 #define NNTC_METADATA_KEY "__metadata__"
 #define NNTC_VERSION_KEY "nntc.format_version"

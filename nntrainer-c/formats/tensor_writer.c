@@ -116,6 +116,9 @@ static nntc_status place_tensors(writer *w) {
 
 static nntc_status add_metadata_entry(writer *w, nntc_metadata_entry item) {
   json_t *metadata = json_object_get(w->header, NNTC_METADATA_KEY);
+  /* Each part of a file states the version that it needs, as one digit, and the latest holds. */
+  const char *stated = json_string_value(json_object_get(metadata, item.key));
+  if (stated && strcmp(item.key, NNTC_VERSION_KEY) == 0 && strcmp(stated, item.text) > 0) return NNTC_OK;
   return json_object_set_new_nocheck(metadata, item.key, json_string(item.text)) == 0 ? NNTC_OK : fail_memory();
 }
 
@@ -204,7 +207,7 @@ static nntc_status write_file(writer *w, nntc_file_entry *entries, size_t count,
   for (const nntc_metadata_entry *item = metadata; item && item->key; item++) {
     if (!item->text || strcmp(item->key, NNTC_ACTIVATIONS_KEY) != 0) continue;
     const bool has_mixed_precision = strchr(item->text, ';');
-    version = has_mixed_precision ? NNTC_LATEST_FORMAT_VERSION : NNTC_INTEGER_FORMAT_VERSION;
+    version = has_mixed_precision ? NNTC_MIXED_PRECISION_FORMAT_VERSION : NNTC_INTEGER_FORMAT_VERSION;
   }
   NNTC_TRY(nntc_safetensors_check_name(w->output->path));
   w->header = json_pack("{s:{s:o, s:s}}", NNTC_METADATA_KEY, NNTC_VERSION_KEY, json_sprintf("%d", version),

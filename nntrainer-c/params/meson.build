@@ -4,6 +4,7 @@ library_sources += files(
   'peft.c',
   'schema.c',
   'store.c',
+  'table_encoding.c',
   'tensor_names.c',
   'values.c',
   'weight_sources.c',

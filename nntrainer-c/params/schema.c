@@ -20,6 +20,8 @@ static const struct {
     {"columns", offsetof(nntc_schema, columns), .holds_texts = true},
     {"column_mean", offsetof(nntc_schema, column_mean)},
     {"column_deviation", offsetof(nntc_schema, column_deviation), .divides = true},
+    {"target_mean", offsetof(nntc_schema, target_mean)},
+    {"target_deviation", offsetof(nntc_schema, target_deviation), .divides = true},
     {"mean", offsetof(nntc_schema, mean)},
     {"deviation", offsetof(nntc_schema, deviation), .divides = true},
 };
@@ -30,7 +32,8 @@ void nntc_schema_clear(nntc_schema *schema) {
 }
 
 bool nntc_schema_is_empty(const nntc_schema *schema) {
-  return !schema->classes.count && !schema->columns.count && !schema->column_mean.count && !schema->resize;
+  return !schema->classes.count && !schema->columns.count && !schema->column_mean.count && !schema->resize &&
+         !schema->table.count && !schema->target_mean.count;
 }
 
 nntc_status nntc_schema_keep_texts(nntc_schema *schema, nntc_texts *list, nntc_texts texts) {
@@ -67,21 +70,28 @@ static bool add_list(json_t *object, const nntc_schema *schema, size_t which) {
   return added;
 }
 
+nntc_status nntc_json_to_text(json_t *value, nntc_region *region, const char **text) {
+  const nntc_locale_guard guard = nntc_enter_c_locale();
+  const size_t length = value ? json_dumpb(value, NULL, 0, JSON_COMPACT) : 0;
+  char *room = length ? NNTC_NEW(region, char, length + 1) : NULL;
+  const bool done = room && json_dumpb(value, room, length, JSON_COMPACT) == length;
+  nntc_leave_c_locale(guard);
+  json_decref(value);
+  *text = room;
+  return done ? NNTC_OK : NNTC_FAIL(NNTC_NO_MEMORY, "out of memory");
+}
+
 nntc_status nntc_schema_format(const nntc_schema *schema, nntc_region *region, const char **text) {
   json_t *object = json_pack("{s:s*}", "resize", schema->resize);
   bool done = object;
   *text = NULL;
   for (size_t i = 0; done && i < NNTC_COUNT(lists); i++) done = add_list(object, schema, i);
+  if (done && schema->table.count) {
+    done = json_object_set_new(object, "table", nntc_table_encoding_to_json(&schema->table)) == 0;
+  }
   const bool is_empty = !json_object_size(object);
   if (done && !schema->is_revision_1) done = json_object_set_new(object, "revision", json_integer(REVISION)) == 0;
-  if (done && !is_empty) {
-    const nntc_locale_guard guard = nntc_enter_c_locale();
-    const size_t length = json_dumpb(object, NULL, 0, JSON_COMPACT);
-    char *room = length ? NNTC_NEW(region, char, length + 1) : NULL;
-    done = room && json_dumpb(object, room, length, JSON_COMPACT) == length;
-    nntc_leave_c_locale(guard);
-    *text = room;
-  }
+  if (done && !is_empty) return nntc_json_to_text(object, region, text);
   json_decref(object);
   return done ? NNTC_OK : NNTC_FAIL(NNTC_NO_MEMORY, "out of memory");
 }
@@ -123,6 +133,10 @@ static nntc_status parse_object(nntc_schema *schema, const json_t *object) {
   for (size_t i = 0; i < NNTC_COUNT(lists); i++) {
     NNTC_TRY(parse_list(schema, json_object_get(object, lists[i].name), i));
   }
+  const json_t *table = json_object_get(object, "table");
+  if (table) NNTC_TRY(nntc_table_encoding_from_json(table, &schema->region, &schema->table));
+  if (table && schema->columns.count && schema->columns.count != schema->table.count) return fail_malformed();
+  if (schema->target_mean.count != schema->target_deviation.count) return fail_malformed();
   return schema->column_mean.count == schema->column_deviation.count ? NNTC_OK : fail_malformed();
 }
 
@@ -134,10 +148,15 @@ nntc_status nntc_schema_parse(nntc_schema *schema, const char *text) {
   return status;
 }
 
-/* Readers of versions 1 and 2 would not normalize arrays. */
-const char *nntc_schema_file_version(const char *text) {
-  if (!text || !strstr(text, "\"revision\":")) return NULL;
-  return strstr(text, "\"mean\":") || strstr(text, "\"deviation\":") ? "3" : NULL;
+/* Readers of versions 1 and 2 would not normalize arrays. Those of version 3 would take a table's cells as they are,
+ * and leave predictions standardized. */
+nntc_status nntc_schema_file_version(const nntc_context *context, const char *text, const char **version) {
+  nntc_schema schema = {.region.context = context};
+  const nntc_status status = text ? nntc_schema_parse(&schema, text) : NNTC_OK;
+  *version = nntc_schema_normalizes_arrays(&schema) ? "3" : NULL;
+  if (schema.target_mean.count || !nntc_table_encoding_is_plain(&schema.table)) *version = "4";
+  nntc_schema_clear(&schema);
+  return status;
 }
 
 nntc_status nntc_input_ranges_format(const nntc_input_ranges *ranges, nntc_region *region, const char **text) {

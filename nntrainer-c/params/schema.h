@@ -5,9 +5,11 @@
 
 #include "base/keys.h"
 #include "base/region.h"
+#include "nntrainer-c/params/table_encoding.h"
 
 #define NNTC_SCHEMA_KEY "nntc.data"
 #define NNTC_INPUT_RANGES_KEY "nntc.input_peaks"
+#define NNTC_INPUT_SHAPES_KEY "nntc.input_shapes"
 
 /* Input ranges are kept for this many ports, so that a step need not allocate. */
 enum { NNTC_WATCHED_INPUTS = 8 };
@@ -30,8 +32,12 @@ typedef struct {
   bool is_revision_1;
   nntc_texts classes;
 
-  nntc_texts columns;                       /* Of a table, one for each element of the inputs. */
-  nntc_reals column_mean, column_deviation; /* One of each for every column. */
+  nntc_table_encoding table; /* How the cells of a table become the elements of the inputs. */
+  nntc_texts columns;        /* The names of the encoding's columns. Without an encoding, each element is a column. */
+  nntc_reals column_mean, column_deviation; /* One of each for every element of the inputs. */
+  /* One of each for every element of the first output. A prediction is the output times the deviation plus the mean. */
+  nntc_reals target_mean, target_deviation;
+  bool is_target_fixed; /* The output layer came from a file, so the units of its values must not change. */
 
   const char *resize; /* Of images; may be null. */
   nntc_reals mean, deviation;
@@ -57,8 +63,11 @@ nntc_status nntc_schema_keep_reals(nntc_schema *schema, nntc_reals *list, nntc_r
 nntc_status nntc_schema_format(const nntc_schema *schema, nntc_region *region, const char **text);
 nntc_status nntc_schema_parse(nntc_schema *schema, const char *text);
 
-/* The format version that a file with that text needs, or null if any will do. The text may be null. */
-const char *nntc_schema_file_version(const char *text);
+/* Gives the format version that a file with that text needs, or null if any will do. The text may be null. */
+nntc_status nntc_schema_file_version(const nntc_context *context, const char *text, const char **version);
+
+/* Converts JSON to compact text in the region, and releases it. Null JSON means that memory has run out. */
+nntc_status nntc_json_to_text(json_t *value, nntc_region *region, const char **text);
 
 /* The text is null if no range is known. Parsing takes ranges that are all zeros. */
 nntc_status nntc_input_ranges_format(const nntc_input_ranges *ranges, nntc_region *region, const char **text);

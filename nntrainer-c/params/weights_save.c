@@ -140,8 +140,9 @@ static nntc_status write_file(saver *s) {
   NNTC_TRY(NNTC_APPEND(&s->region, &metadata, (nntc_metadata_entry){NNTC_ACTIVATIONS_KEY, s->parameters->activations}));
   NNTC_TRY(NNTC_APPEND(&s->region, &metadata, (nntc_metadata_entry){NNTC_SCHEMA_KEY, schema}));
   NNTC_TRY(NNTC_APPEND(&s->region, &metadata, (nntc_metadata_entry){NNTC_INPUT_RANGES_KEY, ranges}));
-  NNTC_TRY(
-      NNTC_APPEND(&s->region, &metadata, (nntc_metadata_entry){NNTC_VERSION_KEY, nntc_schema_file_version(schema)}));
+  const char *version;
+  NNTC_TRY(nntc_schema_file_version(s->region.context, schema, &version));
+  NNTC_TRY(NNTC_APPEND(&s->region, &metadata, (nntc_metadata_entry){NNTC_VERSION_KEY, version}));
   NNTC_TRY(NNTC_APPEND(&s->region, &metadata, (nntc_metadata_entry){NNTC_FORMULAS_KEY, request->formulas.text}));
   NNTC_TRY(NNTC_APPEND(&s->region, &metadata, (nntc_metadata_entry){NNTC_VERSION_KEY, request->formulas.version}));
   const char *summary = nntc_summary_format(&s->output.contents.summary, &s->region);
