@@ -11,6 +11,9 @@ struct nntc_model {
   nntc_document document;
   nntc_trainer trainer; /* Its model is null until this one is compiled. */
   nntc_guard guard;
+  nntc_mode mode;
+  bool has_inferred_shape; /* The description leaves an input's shape out. */
+  bool awaits_weights;     /* Nothing else gives that shape, so the first load compiles the model. */
   nntc_metrics metrics;    /* The result of the last evaluation. */
   nntc_weight_info weight; /* These four hold the last result of their getters. */
   nntc_nntrainer_weight_info nntrainer_weight;
@@ -22,6 +25,11 @@ struct nntc_model {
 static inline nntc_compiled_model *nntc_compiled(const nntc_model *model) {
   return model ? model->trainer.model : NULL;
 }
+
+const char *nntc_why_not_compiled(const nntc_model *model);
+
+/* Lets weights that are about to be read give the shape of an input, where the description leaves it out. */
+nntc_status nntc_compile_for_files(nntc_model *model, nntc_paths files);
 
 static inline bool nntc_all_given(const char *const *texts, size_t count) {
   bool given = texts && count;
@@ -35,7 +43,14 @@ static inline bool nntc_all_given(const char *const *texts, size_t count) {
   } while (0)
 
 #define NNTC_REQUIRE_GIVEN(argument) NNTC_REQUIRE(argument, #argument " is null")
-#define NNTC_REQUIRE_COMPILED(model) NNTC_REQUIRE(nntc_compiled(model), "the model is null or not compiled")
+#define NNTC_REQUIRE_COMPILED(model)                                                                              \
+  do {                                                                                                            \
+    if (!nntc_compiled(model)) return NNTC_FAIL(NNTC_BAD_CALL, "%s: %s", __func__, nntc_why_not_compiled(model)); \
+  } while (0)
+/* For a call that goes on to nntc_compile_for_files. */
+#define NNTC_ENTER_TO_LOAD(model)                                         \
+  if (!(model) || !(model)->awaits_weights) NNTC_REQUIRE_COMPILED(model); \
+  NNTC_ENTER(model)
 #define NNTC_ENTER_COMPILED(model) \
   NNTC_REQUIRE_COMPILED(model);    \
   NNTC_ENTER(model)

@@ -54,13 +54,54 @@ nntc_status nntc_model_write_ini(const nntc_model *model, const char *path) {
   return status;
 }
 
+const char *nntc_why_not_compiled(const nntc_model *model) {
+  return model && model->awaits_weights ? NNTC_NO_INPUT_SHAPE : "the model is null or not compiled";
+}
+
+/* A model that is compiled already is replaced, unless this fails. */
+static nntc_status compile(nntc_model *model, nntc_mode mode, nntc_shape_sources *shapes) {
+  nntc_compiled_model *previous = nntc_compiled(model);
+  nntc_compiled_model *compiled; /* The log must not find a model that is half compiled. */
+  NNTC_TRY(nntc_compiled_model_create(&model->document, mode, shapes, &compiled));
+  compiled->hooks = previous ? previous->hooks : (nntc_hooks){.is_stopped = &model->guard.is_destroyed};
+  if (previous) nntc_trainer_release(&model->trainer);
+  model->trainer.model = compiled;
+  nntc_compiled_model_destroy(previous);
+  model->mode = mode;
+  model->has_inferred_shape = shapes->is_needed;
+  model->awaits_weights = false;
+  return NNTC_OK;
+}
+
+nntc_status nntc_compile_for_files(nntc_model *model, nntc_paths files) {
+  const nntc_compiled_model *compiled = nntc_compiled(model);
+  bool is_needed = model->awaits_weights;
+  /* A model that has begun to use its memory keeps its shapes, and the load checks the weights against them. */
+  if (compiled && model->has_inferred_shape && !nntc_parameters_of(compiled)->has_values &&
+      !compiled->store->external.start) {
+    NNTC_TRY(nntc_files_have_other_shapes(nntc_settings_of(compiled), nntc_module_of(compiled), files, &is_needed));
+  }
+  return is_needed ? compile(model, model->mode, &(nntc_shape_sources){.weights = files}) : NNTC_OK;
+}
+
 nntc_status nntc_model_compile(nntc_model *model, nntc_mode mode) {
   NNTC_REQUIRE_GIVEN(model);
   NNTC_ENTER(model);
   NNTC_REQUIRE(!nntc_compiled(model), "the model is already compiled");
   NNTC_REQUIRE(mode == NNTC_TRAINING || mode == NNTC_INFERENCE, "there is no such mode");
-  nntc_compiled_model *compiled; /* The log must not find a model that is half compiled. */
-  NNTC_TRY(nntc_compiled_model_create(&model->document, mode, &compiled));
-  model->trainer.model = compiled;
-  return NNTC_OK;
+  nntc_shape_sources shapes = {0};
+  const nntc_status status = compile(model, mode, &shapes);
+  model->mode = mode;
+  model->awaits_weights = shapes.is_missing;
+  return shapes.is_missing ? NNTC_OK : status;
+}
+
+nntc_status nntc_model_compile_for_weights(nntc_model *model, nntc_mode mode, const char *const *paths,
+                                           size_t path_count) {
+  NNTC_REQUIRE_GIVEN(model);
+  NNTC_ENTER(model);
+  NNTC_REQUIRE(!nntc_compiled(model), "the model is already compiled");
+  NNTC_REQUIRE(mode == NNTC_TRAINING || mode == NNTC_INFERENCE, "there is no such mode");
+  NNTC_REQUIRE(!path_count || nntc_all_given(paths, path_count), "a path is null");
+  return compile(model, mode, &(nntc_shape_sources){.weights = {paths, path_count}});
 }

@@ -62,8 +62,9 @@ nntc_status nntc_model_save_checkpoint(nntc_model *model, const char *path) {
 }
 
 nntc_status nntc_model_resume(nntc_model *model, const char *path) {
-  NNTC_ENTER_COMPILED(model);
+  NNTC_ENTER_TO_LOAD(model);
   NNTC_REQUIRE_GIVEN(path);
+  NNTC_TRY(nntc_compile_for_files(model, (nntc_paths){&path, 1}));
   NNTC_REQUIRE(!nntc_compiled(model)->is_training, "the model is training");
   return nntc_checkpoint_resume(&model->trainer, path);
 }

@@ -7,21 +7,24 @@
 enum { ALL_LOAD_FLAGS = NNTC_LOAD_PARTIAL | NNTC_LOAD_MAP };
 enum { ALL_SAVE_FLAGS = NNTC_SAVE_TRAINED_ONLY | NNTC_SAVE_DRY_RUN | NNTC_SAVE_MERGE_LORA };
 
+static nntc_status load(nntc_model *model, nntc_paths files, uint32_t flags) {
+  files.maps = flags & NNTC_LOAD_MAP;
+  NNTC_TRY(nntc_compile_for_files(model, files));
+  return nntc_trainer_load(&model->trainer, files, flags & NNTC_LOAD_PARTIAL);
+}
+
 nntc_status nntc_model_load_weights_from(nntc_model *model, const nntc_file *files, size_t file_count, uint32_t flags) {
-  NNTC_ENTER_COMPILED(model);
+  NNTC_ENTER_TO_LOAD(model);
   NNTC_REQUIRE(files && file_count, "there are no files");
   NNTC_REQUIRE(flags <= ALL_LOAD_FLAGS, "a flag is unknown");
-  return nntc_trainer_load(&model->trainer,
-                           (nntc_paths){.count = file_count, .files = files, .maps = flags & NNTC_LOAD_MAP},
-                           flags & NNTC_LOAD_PARTIAL);
+  return load(model, (nntc_paths){.count = file_count, .files = files}, flags);
 }
 
 nntc_status nntc_model_load_weights(nntc_model *model, const char *const *paths, size_t path_count, uint32_t flags) {
-  NNTC_ENTER_COMPILED(model);
+  NNTC_ENTER_TO_LOAD(model);
   NNTC_REQUIRE(nntc_all_given(paths, path_count), "there are no paths, or one is null");
   NNTC_REQUIRE(flags <= ALL_LOAD_FLAGS, "a flag is unknown");
-  return nntc_trainer_load(&model->trainer, (nntc_paths){paths, path_count, .maps = flags & NNTC_LOAD_MAP},
-                           flags & NNTC_LOAD_PARTIAL);
+  return load(model, (nntc_paths){paths, path_count}, flags);
 }
 
 nntc_status nntc_model_save_weights(nntc_model *model, const char *path, const char *dtype, uint32_t flags) {
@@ -39,10 +42,11 @@ nntc_status nntc_model_save_weights(nntc_model *model, const char *path, const c
 
 nntc_status nntc_model_convert_weights(nntc_model *model, const char *const *sources, size_t source_count,
                                        const char *path, const char *dtype, uint32_t flags) {
-  NNTC_ENTER_COMPILED(model);
+  NNTC_ENTER_TO_LOAD(model);
   NNTC_REQUIRE(nntc_all_given(sources, source_count), "there are no sources, or one is null");
   NNTC_REQUIRE_GIVEN(path);
   NNTC_REQUIRE(flags <= ALL_SAVE_FLAGS, "a flag is unknown");
+  NNTC_TRY(nntc_compile_for_files(model, (nntc_paths){sources, source_count}));
   return nntc_save_weights(nntc_compiled(model), path,
                            (nntc_save_options){{sources, source_count}, dtype, flags, model->trainer.position.epochs});
 }

@@ -58,11 +58,12 @@ nntc_status open_model(const arguments *args, opened_model *opened) {
 
 void mute_warnings(const opened_model *opened) { (void)nntc_context_set_log(opened->context, NULL, NULL); }
 
-static bool is_integer_model(const arguments *args, nntc_mode mode) {
+static bool is_integer_model(const arguments *args, nntc_mode mode, values weights) {
   nntc_model *model = NULL;
   const bool asks = nntc_model_create(NULL, &model) == NNTC_OK && configure(args, model) == NNTC_OK &&
                     nntc_model_set(model, "Model", "memory_budget", NULL) == NNTC_OK &&
-                    nntc_model_compile(model, mode) == NNTC_OK && nntc_model_plan(model)->activations;
+                    nntc_model_compile_for_weights(model, mode, weights.items, weights.count) == NNTC_OK &&
+                    nntc_model_plan(model)->activations;
   nntc_model_destroy(model);
   return asks;
 }
@@ -86,10 +87,10 @@ static void configure_for_integer_weights(nntc_model *model, nntc_mode mode, val
 }
 
 nntc_status compile_and_load(const arguments *args, nntc_model *model, nntc_mode mode, values weights) {
-  nntc_status status = nntc_model_compile(model, mode);
+  nntc_status status = nntc_model_compile_for_weights(model, mode, weights.items, weights.count);
   if (status == NNTC_NO_MEMORY && weights.count && !has_option(args, OPTION_ACTIVATIONS)) {
-    if (!is_integer_model(args, mode)) configure_for_integer_weights(model, mode, weights);
-    status = nntc_model_compile(model, mode);
+    if (!is_integer_model(args, mode, weights)) configure_for_integer_weights(model, mode, weights);
+    status = nntc_model_compile_for_weights(model, mode, weights.items, weights.count);
   }
   if (status != NNTC_OK || !weights.count) return status;
   return nntc_model_load_weights(model, weights.items, weights.count,

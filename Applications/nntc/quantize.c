@@ -236,13 +236,14 @@ static nntc_status open_unloaded(const arguments *args, opened_model *unloaded) 
   TRY(open_model(args, unloaded));
   nntc_model *model = unloaded->model;
   TRY(nntc_model_set(model, "Model", "activation_dtype", NULL));
+  const values weights = args->of[OPTION_LOAD];
   const bool calibrates = has_option(args, OPTION_ACTIVATIONS);
   if (calibrates) {
-    const nntc_status status = nntc_model_compile(model, NNTC_INFERENCE);
+    const nntc_status status = nntc_model_compile_for_weights(model, NNTC_INFERENCE, weights.items, weights.count);
     if (status != NNTC_NO_MEMORY) return status;
   }
   TRY(nntc_model_set(model, "Model", "memory_budget", NULL));
-  TRY(nntc_model_compile(model, NNTC_INFERENCE));
+  TRY(nntc_model_compile_for_weights(model, NNTC_INFERENCE, weights.items, weights.count));
   if (!calibrates) return NNTC_OK;
   size_t least;
   TRY(nntc_model_least_budget(model, &least));

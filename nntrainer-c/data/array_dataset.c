@@ -186,9 +186,18 @@ static nntc_elements locate_input(const nntc_dataset *dataset, int64_t sample, s
   return elements;
 }
 
-const nntc_data_kind nntc_data_npy = {"npy",        NNTC_FILE_PER_PORT, open_arrays,
-                                      close_arrays, read_arrays,        .locate_input = locate_input};
-const nntc_data_kind nntc_data_idx = {"idx",        NNTC_FILE_PER_PORT, open_arrays,
-                                      close_arrays, read_arrays,        .locate_input = locate_input};
+static nntc_status measure(const nntc_data_source *source, const nntc_shape_request *request, nntc_region *work,
+                           nntc_shape *shape) {
+  nntc_array array = {0};
+  const nntc_status status = nntc_array_open(&array, work->context, source->input_paths[request->port]);
+  *shape = array.sample_shape.rank ? array.sample_shape : NNTC_SHAPE(1);
+  nntc_array_close(&array);
+  return status;
+}
+
+const nntc_data_kind nntc_data_npy = {"npy",       NNTC_FILE_PER_PORT,           open_arrays,       close_arrays,
+                                      read_arrays, .locate_input = locate_input, .measure = measure};
+const nntc_data_kind nntc_data_idx = {"idx",       NNTC_FILE_PER_PORT,           open_arrays,       close_arrays,
+                                      read_arrays, .locate_input = locate_input, .measure = measure};
 const nntc_data_kind nntc_data_arrays = {NULL,         NNTC_FILE_PER_PORT, open_arrays,
                                          close_arrays, read_arrays,        .locate_input = locate_input};

@@ -12,6 +12,18 @@
 #include "tensor/integer/fixed_point.h"
 
 typedef struct nntc_dataset nntc_dataset;
+typedef struct nntc_data_source nntc_data_source;
+
+/* The shape of a window of T rows and W elements: 1:1:T*W, 1:T:W or W:1:T. */
+typedef enum { NNTC_FLAT_WINDOW, NNTC_TIME_FIRST, NNTC_CHANNELS_FIRST } nntc_window_layout;
+
+/* Asks for the shape of one input before there is a module. The ports have only their layers and indices, and the
+ * others than that one their elements. */
+typedef struct {
+  nntc_ports inputs;
+  size_t port;
+  nntc_window_layout window_layout;
+} nntc_shape_request;
 
 typedef enum { NNTC_NO_FILES, NNTC_ONE_FILE, NNTC_FILE_PER_PORT } nntc_data_files;
 
@@ -29,6 +41,13 @@ typedef struct {
   const char *(*name_sample)(const nntc_dataset *dataset, int64_t sample); /* May be null. */
   /* May be null. Where a sample's input is stored, so that it can be standardized before it is rounded to fp32. */
   nntc_elements (*locate_input)(const nntc_dataset *dataset, int64_t sample, size_t port);
+  /* May be null. Finds the shape of a sample of [train_set]. The source has no module and no label ports, and its
+   * schema is an empty one that is thrown away. */
+  nntc_status (*measure)(const nntc_data_source *source, const nntc_shape_request *request, nntc_region *work,
+                         nntc_shape *shape);
+  /* May be null. One input of the sample that was read last, before it was rounded to fp32, or null if it never had
+   * more precision. */
+  const double *(*exact_input)(const nntc_dataset *dataset, size_t port);
 } nntc_data_kind;
 
 /* nntc_data_arrays accepts both npy and IDX, and has no name. */
@@ -40,7 +59,7 @@ extern const char *const nntc_data_kind_names[];
 const nntc_data_kind *nntc_data_kind_at(int index);
 
 /* The paths must outlive the dataset. */
-typedef struct {
+struct nntc_data_source {
   const nntc_data_kind *kind;
   nntc_ports input_ports, label_ports;
   const char *const *input_paths, *const *label_paths;
@@ -51,7 +70,11 @@ typedef struct {
   bool trains;         /* This is the training set, to which the schema is fitted. */
   /* The module that owns the ports. Once the dataset is open, both are at the length of its samples. */
   const nntc_module *module;
-} nntc_data_source;
+  double hold_out; /* The share of the samples that is held out for validation, and the seed that chooses them. */
+  uint64_t seed;
+  bool may_scale_targets; /* No step has been taken, so a regression's units can still be chosen. */
+  const char *text;       /* If it is not null, the rows of a table, in place of its file. */
+};
 
 /* Starts zeroed, which is closed. */
 struct nntc_dataset {
@@ -62,6 +85,7 @@ struct nntc_dataset {
   /* The model's label ports, if the source's have been replaced by one-hot ports. Else null. */
   nntc_port *index_labels;
   int64_t samples;  /* 0 for a stream. */
+  int64_t held_out; /* If the dataset has chosen the samples to hold out, which come last, their number. Else 0. */
   bool has_classes; /* The first label is stored as class indices, rather than values shaped like the output. */
   nntc_interval first_labels; /* The range of that label as it is stored, where opening has seen it all. */
 };

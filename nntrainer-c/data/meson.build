@@ -14,6 +14,7 @@ library_sources += files(
   'app_dataset.c',
   'classes.c',
   'config.c',
+  'hold_out.c',
   'images/bmp_decoder.c',
   'images/dir_dataset.c',
   'images/folder.c',

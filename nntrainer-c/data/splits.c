@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "nntrainer-c/data/classes.h"
+#include "nntrainer-c/data/hold_out.h"
 #include "nntrainer-c/data/images/folder.h"
 #include "nntrainer-c/data/images/image.h"
 #include "nntrainer-c/formats/array_header.h"
@@ -44,6 +45,36 @@ static bool trains(const nntc_splits *splits) { return splits->store->state.para
 /* An inference model keeps the schema that was loaded with its weights. */
 static bool may_fit_schema(const nntc_splits *splits) { return trains(splits) || !splits->store->schema.is_loaded; }
 
+static double hold_out_share(const nntc_splits *splits) {
+  return splits->configs[NNTC_VALID_SET].section ? 0 : nntc_hold_out_share(splits->settings);
+}
+
+/* An array in an archive is named after a colon. */
+static bool is_absent(const char *path, nntc_region *work) {
+  const char *colon = strrchr(path, ':');
+  const char *archive = colon ? nntc_region_text(work, path, (size_t)(colon - path)) : path;
+  return archive && nntc_is_missing(path) && nntc_is_missing(archive);
+}
+
+nntc_status nntc_splits_measure(const nntc_splits *splits, const nntc_shape_request *request, nntc_region *work,
+                                nntc_shape *shape) {
+  const nntc_data_config *config = &splits->configs[NNTC_TRAIN_SET];
+  if (!config->section || !nntc_data_kind_at(config->type)->measure) return NNTC_OK;
+  nntc_schema schema = {.region.context = work->context};
+  nntc_data_source source = {nntc_data_kind_at(config->type),
+                             request->inputs,
+                             .options = &config->options,
+                             .schema = &schema,
+                             .trains = true,
+                             .hold_out = hold_out_share(splits),
+                             .seed = (uint64_t)splits->settings->model.seed};
+  NNTC_TRY(list_source_paths(splits, config, false, work, &source));
+  if (is_absent(source.input_paths[0], work)) return NNTC_OK;
+  const nntc_status status = source.kind->measure(&source, request, work, shape);
+  nntc_schema_clear(&schema);
+  return nntc_locate_error(status, config->section, NULL);
+}
+
 static nntc_status open_section_as(nntc_splits *splits, nntc_split split, bool with_labels, nntc_dataset *dataset) {
   const nntc_data_config *config = &splits->configs[split];
   const nntc_ports inputs = splits->module->ports[NNTC_PORT_INPUT];
@@ -56,7 +87,10 @@ static nntc_status open_section_as(nntc_splits *splits, nntc_split split, bool w
                              .options = &config->options,
                              .module = splits->module,
                              .schema = &splits->store->schema,
-                             .trains = with_labels && split == NNTC_TRAIN_SET && may_fit_schema(splits)};
+                             .trains = with_labels && split == NNTC_TRAIN_SET && may_fit_schema(splits),
+                             .hold_out = with_labels && split == NNTC_TRAIN_SET ? hold_out_share(splits) : 0,
+                             .seed = splits->store->seed,
+                             .may_scale_targets = !splits->store->state.summary.steps};
   if (source.kind->files == NNTC_FILE_PER_PORT && labels.count && !config->label_path) {
     return nntc_locate_error(NNTC_FAIL(NNTC_BAD_MODEL, "label_path is missing; only calibration can do without labels"),
                              config->section, NULL);
@@ -86,9 +120,9 @@ static nntc_status fit_schema(nntc_splits *splits) {
   }
   nntc_region work = {.context = nntc_context_or_default(NULL)}; /* Opening the dataset logs the warnings. */
   const char *path = nntc_resolve_path(settings->document, config->path, true, &work);
-  const bool is_absent = path && nntc_is_missing(path);
+  const bool is_missing = path && nntc_is_missing(path);
   nntc_region_release(&work);
-  return is_absent ? NNTC_OK : open_section(splits, NNTC_TRAIN_SET);
+  return is_missing ? NNTC_OK : open_section(splits, NNTC_TRAIN_SET);
 }
 
 /* The keys determine the preprocessing, so the folder need not exist. */

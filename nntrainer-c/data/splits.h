@@ -20,6 +20,11 @@ void nntc_splits_close(nntc_splits *splits);
 /* Opens a split whose section exists. It stays open. */
 nntc_status nntc_splits_open(nntc_splits *splits, nntc_split split);
 
+/* Finds the shape of an input in [train_set], of which only the settings and the configs are needed. It leaves the
+ * shape as it is if there is no such set, its files are absent, or their format does not say. */
+nntc_status nntc_splits_measure(const nntc_splits *splits, const nntc_shape_request *request, nntc_region *work,
+                                nntc_shape *shape);
+
 /* Opens only the inputs of [train_set], whether it has labels or not. The caller closes the dataset. */
 nntc_status nntc_splits_open_unlabeled(nntc_splits *splits, nntc_dataset *dataset);
 

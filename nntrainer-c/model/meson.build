@@ -2,6 +2,7 @@ library_sources += files(
   'destinations.c',
   'edit.c',
   'entries.c',
+  'input_shapes.c',
   'load.c',
   'loaded_files.c',
   'model.c',

@@ -12,7 +12,7 @@ static nntc_status parse_settings(const nntc_document *document, nntc_region *wo
 }
 
 nntc_status nntc_description_parse(nntc_description *description, const nntc_document *document, nntc_mode mode,
-                                   nntc_store *store) {
+                                   nntc_store *store, nntc_shape_sources *shapes) {
   *description = (nntc_description){0};
   nntc_region work = {.context = document->region.context};
   const nntc_status status = parse_settings(document, &work, &description->ini);
@@ -23,6 +23,7 @@ nntc_status nntc_description_parse(nntc_description *description, const nntc_doc
       nntc_region_copy(&ini->region, &(nntc_splits){&ini->settings, &ini->module, store}, sizeof(nntc_splits));
   if (!description->splits) return NNTC_NO_MEMORY;
   NNTC_TRY(nntc_data_configs_parse(description->splits->configs, &ini->settings, &ini->region));
+  NNTC_TRY(nntc_complete_input_shape(ini, description->splits, shapes));
   NNTC_TRY(nntc_ini_model_build(ini, mode));
   description->layers = NNTC_NEW(&ini->region, nntc_layer_info, ini->module.layer_count);
   return description->layers ? NNTC_OK : NNTC_NO_MEMORY;
@@ -112,8 +113,9 @@ void nntc_describe_layers(nntc_compiled_model *model) {
   }
 }
 
-static nntc_status compile(nntc_compiled_model *model, const nntc_document *document, nntc_mode mode) {
-  NNTC_TRY(nntc_description_parse(&model->description, document, mode, model->store));
+static nntc_status compile(nntc_compiled_model *model, const nntc_document *document, nntc_mode mode,
+                           nntc_shape_sources *shapes) {
+  NNTC_TRY(nntc_description_parse(&model->description, document, mode, model->store, shapes));
   const nntc_ini_model *ini = model->description.ini;
   nntc_device device;
   NNTC_TRY(nntc_choose_device(ini, &device));
@@ -130,14 +132,15 @@ typedef struct {
   nntc_store store;
 } model_with_store;
 
-nntc_status nntc_compiled_model_create(const nntc_document *document, nntc_mode mode, nntc_compiled_model **model) {
+nntc_status nntc_compiled_model_create(const nntc_document *document, nntc_mode mode, nntc_shape_sources *shapes,
+                                       nntc_compiled_model **model) {
   const nntc_context *context = document->region.context;
   model_with_store *both = nntc_allocate(context, sizeof *both);
   *model = NULL;
   if (!both) return NNTC_NO_MEMORY;
   *both = (model_with_store){{.context = context, .store = &both->store, .saved.region.context = context}};
 
-  const nntc_status status = compile(&both->model, document, mode);
+  const nntc_status status = compile(&both->model, document, mode, shapes);
   if (status != NNTC_OK) {
     nntc_compiled_model_destroy(&both->model);
     return status;

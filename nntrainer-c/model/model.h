@@ -4,6 +4,7 @@
 
 #include "nntrainer-c/data/splits.h"
 #include "nntrainer-c/frontends/ini/model.h"
+#include "nntrainer-c/model/input_shapes.h"
 #include "nntrainer-c/params/weights.h"
 #include "nntrainer-c/runtime/session.h"
 
@@ -29,7 +30,8 @@ typedef struct {
 } nntc_compiled_model;
 
 /* Compiles a document for training or for inference. The model is independent of the document afterwards. */
-nntc_status nntc_compiled_model_create(const nntc_document *document, nntc_mode mode, nntc_compiled_model **model);
+nntc_status nntc_compiled_model_create(const nntc_document *document, nntc_mode mode, nntc_shape_sources *shapes,
+                                       nntc_compiled_model **model);
 void nntc_compiled_model_destroy(nntc_compiled_model *model);
 
 static inline nntc_settings *nntc_settings_of(const nntc_compiled_model *model) {
@@ -61,7 +63,7 @@ nntc_status nntc_check_has_weights(const nntc_compiled_model *model);
 /* The parts that creating a model and reconfiguring it share. A device is an instruction set and threads, and an
  * integer setup says how activations are quantized. */
 nntc_status nntc_description_parse(nntc_description *description, const nntc_document *document, nntc_mode mode,
-                                   nntc_store *store);
+                                   nntc_store *store, nntc_shape_sources *shapes);
 void nntc_description_release(nntc_description *description);
 nntc_status nntc_choose_device(const nntc_ini_model *ini, nntc_device *device);
 nntc_status nntc_open_session(nntc_compiled_model *model, nntc_mode mode, nntc_device device,

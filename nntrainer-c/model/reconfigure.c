@@ -78,7 +78,8 @@ static nntc_status replace_session(nntc_compiled_model *model, const nntc_change
 static nntc_status replace_description(nntc_compiled_model *model, const nntc_document *document, nntc_mode mode,
                                        nntc_previous_configuration *previous) {
   nntc_description fresh;
-  const nntc_status status = nntc_description_parse(&fresh, document, mode, model->store);
+  nntc_shape_sources shapes = {.previous = nntc_module_of(model)};
+  const nntc_status status = nntc_description_parse(&fresh, document, mode, model->store, &shapes);
   if (status != NNTC_OK) {
     nntc_description_release(&fresh);
     return status;

@@ -111,7 +111,12 @@ static nntc_status save(nntc_compiled_model *model, nntc_save_request *request, 
   NNTC_TRY(mark_if_in_place(model, request->path, summary));
   if (summary->model && summary->model != checksum) summary->training = summary->validation = (nntc_score){0};
   summary->model = checksum;
-  return nntc_weights_save(nntc_parameters_of(model), request, report);
+
+  nntc_region work = {.context = model->context};
+  nntc_status status = nntc_record_input_shapes(nntc_module_of(model), &work, &request->input_shapes);
+  if (status == NNTC_OK) status = nntc_weights_save(nntc_parameters_of(model), request, report);
+  nntc_region_release(&work);
+  return status;
 }
 
 static nntc_status complete_and_save(nntc_compiled_model *model, nntc_save_request *request) {

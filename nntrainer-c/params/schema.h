@@ -9,7 +9,7 @@
 
 #define NNTC_SCHEMA_KEY "nntc.data"
 #define NNTC_INPUT_RANGES_KEY "nntc.input_peaks"
-#define NNTC_INPUT_SHAPES_KEY "nntc.input_shapes"
+#define NNTC_INPUT_KEY_PREFIX "nntc.input."
 
 /* Input ranges are kept for this many ports, so that a step need not allocate. */
 enum { NNTC_WATCHED_INPUTS = 8 };

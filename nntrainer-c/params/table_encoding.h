@@ -30,10 +30,10 @@ typedef struct {
 } nntc_column_encoding;
 
 typedef struct {
-  nntc_column_encoding *columns; /* The input columns, in the order in which they fill the model's inputs. */
-  size_t count;                  /* 0 if there is no encoding. */
-  int64_t file_columns;          /* The number of columns in the training file. */
-  nntc_integers label_positions; /* Those of its labels that are not inputs too. */
+  nntc_column_encoding *columns;   /* The input columns, in the order in which they fill the model's inputs. */
+  size_t count;                    /* 0 if there is no encoding. */
+  int64_t file_columns;            /* The number of columns in the training file. */
+  nntc_integers label_positions;   /* Those of its labels that are not inputs too. */
   int64_t window, stride, horizon; /* The window is 0 if each row is a sample. */
   nntc_texts recording_columns;
 } nntc_table_encoding;

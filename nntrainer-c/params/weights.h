@@ -49,6 +49,7 @@ typedef struct {
   nntc_known_files *known_files;
   nntc_training_summary summary;
   nntc_formula_record formulas;
+  nntc_metadata input_shapes;
 } nntc_save_request;
 
 /* Under NNTC_SAVE_DRY_RUN it reads no weight, and leaves the report alone. */

@@ -236,7 +236,8 @@ static bool keeps_initial_head(const nntc_weight_sources *sources, const nntc_pa
 static nntc_status load_schema(nntc_weight_sources *sources, const nntc_parameters *parameters, nntc_schema *schema) {
   const nntc_source_metadata data = sources->schema, ranges = sources->input_ranges;
   if (data.text) NNTC_TRY_IN(nntc_schema_parse(schema, data.text), "%s", data.path);
-  if (keeps_initial_head(sources, parameters)) schema->classes.count = 0;
+  schema->is_target_fixed = !keeps_initial_head(sources, parameters);
+  if (!schema->is_target_fixed) schema->classes.count = schema->target_mean.count = schema->target_deviation.count = 0;
   schema->is_revision_1 &= !nntc_schema_is_empty(schema);
   /* Weights without a schema go by [train_set], in the way that they always have. Only foreign ones have no history. */
   for (size_t i = 0; !data.text && i < sources->file_count; i++) {

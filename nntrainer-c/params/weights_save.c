@@ -151,6 +151,9 @@ static nntc_status write_file(saver *s) {
   for (size_t i = 0; i < request->from.computations.count; i++) {
     NNTC_TRY(NNTC_APPEND(&s->region, &metadata, request->from.computations.items[i]));
   }
+  for (size_t i = 0; i < request->input_shapes.count; i++) {
+    NNTC_TRY(NNTC_APPEND(&s->region, &metadata, request->input_shapes.items[i]));
+  }
   if ((request->flags & NNTC_SAVE_TRAINED_ONLY) && !s->output.is_dry_run) {
     NNTC_TRY(nntc_record_base_checksums(s->parameters, files_of(s), &s->region, &metadata));
   }

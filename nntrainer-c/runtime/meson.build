@@ -3,6 +3,7 @@ library_sources += files(
   'lr_schedule.c',
   'report.c',
   'statistics.c',
+  'targets.c',
   'step.c',
 )
 

@@ -49,6 +49,7 @@ typedef struct nntc_program {
   nntc_ports ports[NNTC_PORT_OUTPUT + 1]; /* The module's ports, with their shapes at this length. */
   size_t input_count, label_count;
   bool takes_features;                /* Its inputs are a backbone's outputs. */
+  bool gives_features;                /* It runs only that backbone. */
   nntc_value *layer_outputs;          /* Only their shapes are valid, and only in the default variant. */
   struct nntc_program *micro_program; /* The same step for one micro-batch, which supplies micro_batched_ops. */
   nntc_range micro_batched_ops;       /* Indices into the op list as it was lowered. */

@@ -98,6 +98,7 @@ static nntc_status compile(nntc_features *f, nntc_phase phase, int64_t batch, nn
   if (f->has_no_room) return NNTC_OK;
 
   (*program)->takes_features = is_head;
+  (*program)->gives_features = !is_head;
   if (f->program_count == MAX_PROGRAMS) nntc_features_drop_programs(f);
   f->programs[f->program_count++] = *program;
   return NNTC_OK;

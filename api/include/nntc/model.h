@@ -39,8 +39,16 @@ NNTC_API nntc_status nntc_model_write_ini(const nntc_model *model, const char *p
 NNTC_API nntc_status nntc_model_set(nntc_model *model, const char *section, const char *key, const char *value);
 
 /* Checks the description and plans all memory. It opens no data and allocates no pool: the first call that needs
- * the weights does that. After a failure the description may be corrected. */
+ * the weights does that. After a failure the description may be corrected.
+ * Only if the first layer has no input_shape does it read [train_set], for the shape of its samples. Weights that are
+ * loaded next override that shape. Where [train_set] cannot give one, the first load finishes compiling, and until then
+ * the model has no plan and no ports. */
 NNTC_API nntc_status nntc_model_compile(nntc_model *model, nntc_mode mode);
+
+/* Compiles as nntc_model_compile does, but looks for a missing input_shape in these weight files first, and fails if
+ * nothing gives it. It loads nothing, and the count may be 0. */
+NNTC_API nntc_status nntc_model_compile_for_weights(nntc_model *model, nntc_mode mode, const char *const *paths,
+                                                    size_t path_count);
 
 #ifdef __cplusplus
 }

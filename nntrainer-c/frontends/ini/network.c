@@ -71,7 +71,7 @@ const nntc_key nntc_common_keys[] = {
     {NNTC_KEY(nntc_common_config, input_shape, parse_shapes_key),
      NNTC_HELP("C:H:W, where leading ones may be left out, and any may be the word `length`, which "
                "[varies](models.md#varying-lengths). Without input_layers it makes the layer a model input; "
-               "with them it is checked.")},
+               "with them it is checked. The first layer may [leave it out](data.md#the-inputs-shape).")},
     {NNTC_KEY_CHOICE(nntc_common_config, activation), .choices = nntc_activation_names, .default_value = "none",
      NNTC_HELP("Applied to the output. softmax works along the width.")},
     {NNTC_KEY_BOOL(nntc_common_config, flatten), .default_value = "false",
@@ -172,6 +172,15 @@ static nntc_status parse_node(nntc_node *node, const nntc_section *section, nntc
                              NULL);
   }
   return NNTC_OK;
+}
+
+int64_t nntc_count_indices(const nntc_network *network, const nntc_node *node) {
+  int64_t count = 0;
+  if (node->type == &nntc_source_layers[NNTC_INPUT_ROW] && node->readers.count == 1) {
+    node = &network->nodes.items[node->readers.items[0].node];
+  }
+  if (strcmp(node->type->name, "embedding") != 0) return 0;
+  return nntc_parse_integer(nntc_section_find(node->section, "in_dim")->value, &count) ? count : 0;
 }
 
 static bool has_length(const nntc_node *node) {

@@ -76,6 +76,9 @@ static inline const nntc_layer_type *nntc_node_loss(const nntc_node *node) {
 
 static inline nntc_label_kind nntc_node_label(const nntc_node *node) { return nntc_node_loss(node)->label; }
 
+/* Returns the vocabulary size of the embedding that an input is, or that alone reads it; else 0. */
+int64_t nntc_count_indices(const nntc_network *network, const nntc_node *node);
+
 /* Finds a layer by name. The error suggests the nearest name. */
 nntc_status nntc_network_find(const nntc_network *network, const char *name, size_t *node);
 

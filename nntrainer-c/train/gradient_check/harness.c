@@ -140,7 +140,7 @@ nntc_status nntc_harness_open(nntc_harness *harness, const nntc_context *context
                               nntc_harness_options options) {
   *harness = (nntc_harness){check, .document.region.context = context};
   NNTC_TRY(describe(&harness->document, check, options));
-  NNTC_TRY(nntc_compiled_model_create(&harness->document, options.mode, &harness->model));
+  NNTC_TRY(nntc_compiled_model_create(&harness->document, options.mode, &(nntc_shape_sources){0}, &harness->model));
   NNTC_TRY(nntc_session_start(&harness->model->session));
   harness->model->hooks.poison = true;
   randomize_weights(harness);

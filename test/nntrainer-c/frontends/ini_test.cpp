@@ -52,7 +52,7 @@ class Ini : public testing::Test {
  protected:
   nntc_status Read(Model &model, const std::string &text) {
     const nntc_status status = nntc_model_read_ini(model, folder.Write("model.ini", text).c_str());
-    return status == NNTC_OK ? nntc_model_compile(model, NNTC_TRAINING) : status;
+    return status == NNTC_OK ? nntc_model_compile_for_weights(model, NNTC_TRAINING, nullptr, 0) : status;
   }
 
   NamedArrays CleanWeights() {
