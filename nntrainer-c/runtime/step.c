@@ -5,6 +5,7 @@
 #include "graph/ops/memory_ops.h"
 #include "nntrainer-c/runtime/session.h"
 #include "nntrainer-c/runtime/statistics.h"
+#include "nntrainer-c/runtime/targets.h"
 
 /* A state of up to this size is backed up before each step, at negligible cost. */
 enum { SMALL_STATE_BYTES = 4096 };
@@ -103,7 +104,11 @@ nntc_status nntc_session_run(nntc_session *session, nntc_program *program) {
   (void)check_input_ranges(session, program);
   nntc_pager pager = pager_for(session);
   const nntc_step step = begin_step(session, program, &pager);
-  return nntc_program_run(program, &step, *session->hooks);
+  const nntc_schema *schema = &nntc_session_store(session)->schema;
+  nntc_standardize_targets(schema, program);
+  NNTC_TRY(nntc_program_run(program, &step, *session->hooks));
+  nntc_restore_target_units(schema, program);
+  return NNTC_OK;
 }
 
 nntc_status nntc_session_run_silently(nntc_session *session, nntc_program *program) {
@@ -141,10 +146,12 @@ nntc_status nntc_session_train(nntc_session *session, nntc_program *program, dou
   nntc_pager pager = pager_for(session);
   nntc_step step = begin_step(session, program, &pager);
   step.learning_rate = learning_rate;
+  nntc_standardize_targets(&store->schema, program);
   const nntc_status status = run_updates(state, program, step, *session->hooks);
   state->parameters.is_inconsistent = pager.status != NNTC_OK && pager.has_updated;
   NNTC_TRY_IN(status, "training step %" PRId64, step.index + 1);
 
+  nntc_restore_target_units(&store->schema, program);
   state->steps++;
   state->summary.steps++;
   store->schema.input_ranges = ranges;

@@ -40,7 +40,7 @@ static void restore(const nntc_schema *schema, const nntc_program *program, floa
 /* Each target's share of the loss grows with a power of its deviation. A training step keeps no outputs, so there the
  * shares count as equal, which is exact for one target. */
 static double loss_factor(const nntc_schema *schema, const nntc_program *program) {
-  const double power = 2;
+  const double power = program->ports[NNTC_PORT_LABEL].items->has_absolute_loss ? 1 : 2;
   const bool has_outputs = program->phase == NNTC_PHASE_EVALUATE;
   const float *outputs = has_outputs ? result_of(program, NNTC_RESULT_OUTPUTS) : NULL;
   const float *labels = has_outputs ? result_of(program, NNTC_RESULT_FIRST_LABEL) : NULL;

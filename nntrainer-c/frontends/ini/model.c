@@ -9,19 +9,9 @@
 #include "nntrainer-c/frontends/ini/lower.h"
 #include "nntrainer-c/frontends/ini/masks.h"
 
-/* Returns the vocabulary size of the embedding that an input is, or that alone reads it. */
-static int64_t count_indices(const nntc_network *network, const nntc_node *node) {
-  int64_t count = 0;
-  if (node->type == &nntc_source_layers[NNTC_INPUT_ROW] && node->readers.count == 1) {
-    node = &network->nodes.items[node->readers.items[0].node];
-  }
-  if (strcmp(node->type->name, "embedding") != 0) return 0;
-  return nntc_parse_integer(nntc_section_find(node->section, "in_dim")->value, &count) ? count : 0;
-}
-
 /* The indices stay integers if they reach the embedding as they are. */
 static const nntc_dtype *input_dtype(const nntc_network *network, const nntc_node *node) {
-  if (!count_indices(network, node)) return &nntc_dtype_fp32;
+  if (!nntc_count_indices(network, node)) return &nntc_dtype_fp32;
   if (node->type != &nntc_source_layers[NNTC_INPUT_ROW]) return &nntc_dtype_int32;
   const bool is_altered = nntc_input_is_rescaled(node->config) || node->common.activation || node->added_loss;
   return is_altered ? &nntc_dtype_fp32 : &nntc_dtype_int32;
@@ -51,7 +41,7 @@ static nntc_status list_ports(nntc_ini_model *ini) {
     inputs[i] = (nntc_port){.info.layer = node->name,
                             .dtype = input_dtype(network, node),
                             .length_axes = nntc_length_axes(node->common.input_shape.items),
-                            .indices = count_indices(network, node)};
+                            .indices = nntc_count_indices(network, node)};
   }
   for (size_t i = 0; i < network->outputs.count; i++) {
     outputs[i] = output_port(network, &network->nodes.items[network->outputs.items[i]]);
