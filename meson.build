@@ -61,6 +61,10 @@ add_project_arguments(
   language: 'c',
 )
 
+if get_option('python')
+  subdir('api/python/system')
+endif
+
 # iniparser has a pkg-config file only from 4.2, and distributions differ on where its header goes.
 iniparser = dependency('iniparser', required: false)
 if not iniparser.found()
@@ -127,6 +131,14 @@ library_settings = {
 }
 archive = static_library('nntrainer-c', library_sources, objects: own_objects, pic: true, kwargs: library_settings)
 
+# The last keeps the symbols of dependencies private where they are linked statically, as on Android.
+library_link_arguments = cc.get_supported_link_arguments(
+  '-Wl,--gc-sections',
+  '-Wl,-dead_strip',
+  '-Wl,-Bsymbolic-functions',
+  '-Wl,--exclude-libs,ALL',
+)
+
 # On Arm, optimizing at link time saves 2%. The archive does without, or only this compiler could link it.
 link_time = optimized and arm_kernels and cc.get_id() == 'gcc' ? ['-flto', '-flto-partition=one'] : []
 library = shared_library(
@@ -134,13 +146,7 @@ library = shared_library(
   link_time == [] ? [] : library_sources,
   objects: link_time == [] ? archive.extract_all_objects(recursive: true) : own_objects,
   c_args: link_time,
-  # The last keeps the symbols of dependencies private where they are linked statically, as on Android.
-  link_args: link_time + cc.get_supported_link_arguments(
-    '-Wl,--gc-sections',
-    '-Wl,-dead_strip',
-    '-Wl,-Bsymbolic-functions',
-    '-Wl,--exclude-libs,ALL',
-  ),
+  link_args: link_time + library_link_arguments,
   version: meson.project_version(),
   kwargs: library_settings,
 )
@@ -171,13 +177,17 @@ nntc = executable(
   dependencies: [nntrainer_c_static_dep, jansson],
   implicit_include_directories: false,
   install: true,
+  install_tag: get_option('python') ? 'python-runtime' : 'runtime',
 )
 meson.override_find_program('nntc', nntc)
 
 if get_option('java')
   subdir('api/jni')
 endif
-if meson.is_subproject()
+if get_option('python')
+  subdir('api/python')
+endif
+if meson.is_subproject() or get_option('python')
   subdir_done()
 endif
 

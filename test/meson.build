@@ -88,3 +88,8 @@ test(
     override_options: ['optimization=0'],
   ),
 )
+
+# Python cannot load a library that was built with sanitizers.
+if get_option('b_sanitize') == 'none' and not meson.is_cross_build()
+  subdir('python')
+endif

@@ -1,0 +1,31 @@
+# The package calls the library through ctypes, so it counts as pure, and one wheel serves every version of Python.
+python = import('python').find_installation()
+package_folder = python.get_install_dir(pure: true) / 'nntc'
+
+python.install_sources(
+  'nntc/__init__.py',
+  'nntc/_errors.py',
+  'nntc/_handle.py',
+  'nntc/_keys.py',
+  'nntc/_library.py',
+  'nntc/_model.py',
+  'nntc/_progress.py',
+  'nntc/_pytorch.py',
+  'nntc/_tensors.py',
+  'nntc/_training.py',
+  'nntc/_weights.py',
+  'nntc/py.typed',
+  subdir: 'nntc',
+  pure: true,
+)
+
+# A wheel cannot hold the symbolic links of a library with a version.
+shared_library(
+  'nntrainer-c',
+  objects: archive.extract_all_objects(recursive: true),
+  dependencies: library_dependencies,
+  link_args: library_link_arguments,
+  install: true,
+  install_dir: package_folder,
+  install_tag: 'python-runtime',
+)

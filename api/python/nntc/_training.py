@@ -1,0 +1,111 @@
+"""Trains on a thread of its own, so that the caller's stays free to show progress and to take Ctrl-C."""
+
+import queue
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from nntc._handle import Handle
+from nntc._library import CANCELLED, ProgressFunction, check, lib
+
+_REPORT_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Report:
+    """How far an epoch has come."""
+
+    epoch: int
+    epochs: int
+    step: int
+    steps: int
+    samples: int
+    metrics: dict[str, float]
+
+    @property
+    def ends_epoch(self) -> bool:
+        return self.step == self.steps
+
+
+class _Worker:
+    def __init__(self, handle: Handle) -> None:
+        self.results: queue.SimpleQueue[Report | BaseException | None] = queue.SimpleQueue()
+        self._handle = handle
+        self._is_stopped = False
+        self._steps_left = 0  # In the epoch of the latest report.
+
+    def run(self) -> None:
+        try:
+            with self._handle.training_lock:
+                if not self._is_stopped:
+                    self._train()
+            self.results.put(None)
+        except BaseException as error:
+            self.results.put(error)
+
+    def stop(self) -> None:
+        self._is_stopped = True
+        lib.model_cancel(self._handle.model)
+        with self._handle.training_lock:
+            pass
+
+    def _train(self) -> None:
+        """Reports only some steps, among them each epoch's last. A report waits for the GIL, which can take far longer
+        than a small model's step."""
+        model, on_step = self._handle.model, ProgressFunction(self._on_step)
+        stride = 1
+        while True:
+            start = time.monotonic()
+            unreported = min(stride, self._steps_left) - 1
+            if unreported > 0 and not self._take_steps(unreported, ProgressFunction()):
+                return
+            if not self._take_steps(1, on_step) or lib.model_run_info(model).contents.is_finished:
+                return
+            if time.monotonic() - start > _REPORT_SECONDS:
+                stride = max(stride // 2, 1)
+            elif unreported + 1 == stride:
+                stride *= 2
+
+    def _take_steps(self, count: int, on_step: object) -> bool:
+        status = lib.model_train_steps(self._handle.model, count, on_step, None)
+        if status == CANCELLED and not self._is_stopped:
+            # The request was meant for an earlier call, which had ended by then.
+            status = lib.model_train_steps(self._handle.model, count, on_step, None)
+        if status == CANCELLED:
+            return False
+        check(status)
+        return True
+
+    def _on_step(self, _: object, pointer: Any) -> bool:
+        now = pointer.contents
+        validation = now.validation.contents.by_name() if now.validation else {}
+        metrics = {"loss": now.loss} | {f"val_{name}": value for name, value in validation.items()}
+        self._steps_left = now.epoch_steps - now.epoch_step
+        self.results.put(Report(now.epoch, now.epochs, now.epoch_step, now.epoch_steps, now.samples, metrics))
+        return True
+
+
+def train(handle: Handle, on_report: Callable[[Report], None]) -> None:
+    """Continues the run to its end. Any exception, such as KeyboardInterrupt, first stops it between two steps."""
+    worker = _Worker(handle)
+    try:
+        threading.Thread(target=worker.run, name="nntc training", daemon=True).start()
+        while isinstance(result := _next_result(worker), Report):
+            handle.give_warnings()
+            on_report(result)
+    except BaseException:
+        worker.stop()
+        raise
+    if result:
+        raise result
+
+
+def _next_result(worker: _Worker) -> Report | BaseException | None:
+    """Wakes now and then, since a signal that another thread has received does not end the wait."""
+    while True:
+        try:
+            return worker.results.get(timeout=_REPORT_SECONDS)
+        except queue.Empty:  # noqa: PERF203
+            continue
