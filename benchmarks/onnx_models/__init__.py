@@ -1,0 +1,1 @@
+"""Checks models from PyTorch against ONNX Runtime's predictions and PyTorch's training."""
