@@ -2,29 +2,31 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "graph/ops/ops.h"
+#include "graph/ops/params.h"
 #include "tensor/quant/groups.h"
 
 enum { INDICES, SOURCE };
 
-static nntc_status refuse_index(double index, int64_t limit) {
-  return NNTC_FAIL(NNTC_BAD_DATA, "the index %.10g is out of range: it must be from 0 to %" PRId64, index, limit - 1);
+static nntc_status refuse_index(double index, nntc_range valid) {
+  return NNTC_FAIL(NNTC_BAD_DATA, "the index %.10g is out of range: it must be from %" PRId64 " to %" PRId64, index,
+                   valid.begin, valid.end - 1);
 }
 
 static nntc_status check_indices(const nntc_call *call) {
-  const int64_t limit = *(const int64_t *)call->params, count = nntc_tensor_elements(call->in[INDICES]);
+  const nntc_range valid = *(const nntc_range *)call->params;
+  const int64_t limit = valid.end, count = nntc_tensor_elements(call->in[INDICES]);
   if (call->in[INDICES]->dtype == &nntc_dtype_int32) {
     const int32_t *indices = call->in[INDICES]->data;
     uint32_t largest = 0; /* This loop vectorizes. A negative index is large as an unsigned one. */
     for (int64_t i = 0; i < count; i++) largest = (uint32_t)indices[i] > largest ? (uint32_t)indices[i] : largest;
     for (int64_t i = 0; largest >= nntc_min(limit, INT32_MAX) && i < count; i++) {
-      if (indices[i] < 0 || indices[i] >= limit) return refuse_index(indices[i], limit);
+      if (indices[i] < valid.begin || indices[i] >= limit) return refuse_index(indices[i], valid);
     }
     return NNTC_OK;
   }
   const float *indices = call->in[INDICES]->data;
   for (int64_t i = 0; i < count; i++) {
-    if (!(indices[i] >= 0 && (double)indices[i] < (double)limit)) return refuse_index(indices[i], limit);
+    if (!(indices[i] >= (double)valid.begin && indices[i] < (double)limit)) return refuse_index(indices[i], valid);
     if (indices[i] < NNTC_FIRST_INEXACT_FLOAT) continue;
     return NNTC_FAIL(NNTC_BAD_DATA, "the index %.10g may have been rounded, since it has been a float", indices[i]);
   }
@@ -33,7 +35,7 @@ static nntc_status check_indices(const nntc_call *call) {
 
 static const nntc_op_type require_indices = {
     .name = "require_indices",
-    .params_size = sizeof(int64_t),
+    .params_size = sizeof(nntc_range),
     .dtypes = {NNTC_TAKES_NUMBER},
     .check = check_indices,
     .layout = NNTC_NEEDS_ONE_LAYOUT,
@@ -42,8 +44,15 @@ static const nntc_op_type require_indices = {
 
 /* Floats are checked before the cast, which would hide a NaN or a negative fraction. */
 static nntc_value checked_indices(nntc_graph *g, nntc_value indices, int64_t limit) {
-  nntc_emit_op(g, (nntc_op){&require_indices, {indices}, .params = &limit});
+  nntc_emit_op(g, (nntc_op){&require_indices, {indices}, .params = &(nntc_range){0, limit}});
   return nntc_cast(g, indices, &nntc_dtype_int32);
+}
+
+nntc_value nntc_wrapped_indices(nntc_graph *g, nntc_value indices, int64_t length) {
+  if (length > INT32_MAX) return NNTC_GRAPH_FAIL(g, "an axis of size %" PRId64 " is too long to index", length);
+  nntc_emit_op(g, (nntc_op){&require_indices, {indices}, .params = &(nntc_range){-length, length}});
+  const nntc_value modulus = nntc_arange_int32(g, (nntc_shape){0}, (int32_t)length, 0);
+  return nntc_binary(g, NNTC_FLOOR_MOD, nntc_cast(g, indices, &nntc_dtype_int32), modulus);
 }
 
 static void scatter_rows_run(const nntc_call *call) {
@@ -111,14 +120,8 @@ nntc_value nntc_embed(nntc_graph *g, nntc_value indices, nntc_value table) {
   return NNTC_EMIT(g, &embed, .in = {indices, table});
 }
 
-typedef struct {
-  nntc_shape result;
-  int axis;
-  bool scatters;
-} gather_params;
-
 static void gather_run(const nntc_call *call) {
-  const gather_params *p = call->params;
+  const nntc_gather_params *p = call->params;
   const nntc_shape *picked = &call->in[INDICES]->shape, *data = p->scatters ? &p->result : &call->in[SOURCE]->shape;
   const int64_t step = nntc_shape_product(picked, p->axis + 1, picked->rank), block = picked->dims[p->axis] * step;
   const int32_t *indices = call->in[INDICES]->data;
@@ -130,33 +133,39 @@ static void gather_run(const nntc_call *call) {
     if (p->scatters) {
       y[at] += x[i];
     } else {
-      y[i] = x[at];
+      memcpy(y + i, x + at, sizeof *y); /* It may be an int32. */
     }
   }
 }
 
+static nntc_status gather_infer(const nntc_call *call, nntc_tensor *out) {
+  out[0].dtype = call->in[SOURCE]->dtype;
+  return nntc_infer_from_params(call, out);
+}
+
 static void gather_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
-  const gather_params back = {nntc_shape_of(g, op->in[SOURCE]), ((const gather_params *)op->params)->axis, true};
+  const nntc_gather_params back = {nntc_shape_of(g, op->in[SOURCE]), ((const nntc_gather_params *)op->params)->axis,
+                                   true};
   dx[SOURCE] = NNTC_EMIT(g, op->type, .in = {op->in[INDICES], dy[0]}, .params = &back);
 }
 
 static bool gather_batch(nntc_batch_query *q) {
-  return nntc_batch_across(q, ((const gather_params *)q->call->params)->axis);
+  return nntc_batch_across(q, ((const nntc_gather_params *)q->call->params)->axis);
 }
 
 static const nntc_op_type gather = {
     .name = "gather",
-    .params_size = sizeof(gather_params),
-    .infer = nntc_infer_from_params,
+    .params_size = sizeof(nntc_gather_params),
+    .infer = gather_infer,
     .gradient = gather_gradient,
     .run = gather_run,
     .integer.reads_indices = true,
-    .dtypes = {[INDICES] = NNTC_TAKES_INT32},
+    .dtypes = {[INDICES] = NNTC_TAKES_INT32, [SOURCE] = NNTC_TAKES_NUMBER},
     .batch = {gather_batch},
 };
 
 nntc_value nntc_gather(nntc_graph *g, nntc_value x, nntc_value indices, int axis) {
-  gather_params params = {nntc_shape_of(g, x), axis};
+  nntc_gather_params params = {nntc_shape_of(g, x), axis};
   indices = checked_indices(g, indices, params.result.dims[axis]);
   params.result.dims[axis] = nntc_shape_of(g, indices).dims[axis];
   return NNTC_EMIT(g, &gather, .in = {nntc_broadcast_to(g, indices, params.result), x}, .params = &params);

@@ -3,6 +3,8 @@
 #ifndef NNTC_GRAPH_OPS_PARAMS_H
 #define NNTC_GRAPH_OPS_PARAMS_H
 
+#include "graph/ops/along_axis.h"
+#include "graph/ops/axis_ops.h"
 #include "graph/ops/ops.h"
 
 /* "constant" */
@@ -25,5 +27,46 @@ typedef struct {
   int64_t factors[2];
   bool bilinear, backward;
 } nntc_upsample_params;
+
+/* "reduce" */
+typedef struct {
+  nntc_shape result;
+  nntc_reducer reducer;
+} nntc_reduce_params;
+
+/* "unary" */
+typedef struct {
+  nntc_unary_op function;
+  float k;
+} nntc_unary_params;
+
+/* "gather" */
+typedef struct {
+  nntc_shape result;
+  int axis;
+  bool scatters;
+} nntc_gather_params;
+
+/* "take" */
+typedef struct {
+  nntc_resized_axis along;
+  nntc_index_map map; /* It gives the indices, unless input 1 does. */
+  enum { NNTC_GATHERS, NNTC_SCATTERS, NNTC_SCATTERS_SUMS } direction;
+  bool has_indices;
+  bool leaves_zeros; /* Some elements of the output may have no source. */
+} nntc_take_params;
+
+/* "resize" */
+typedef struct {
+  nntc_resized_axis along;
+  nntc_resampling how;
+  bool backward;
+} nntc_resize_params;
+
+/* "cumsum" */
+typedef struct {
+  nntc_resized_axis along;
+  bool exclusive, reverse;
+} nntc_cumsum_params;
 
 #endif

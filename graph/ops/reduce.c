@@ -1,13 +1,8 @@
 /* Reductions along any axes, which stay with the size 1. */
 #include <string.h>
 
-#include "graph/ops/ops.h"
+#include "graph/ops/params.h"
 #include "graph/ops/strided.h"
-
-typedef struct {
-  nntc_shape result;
-  nntc_reducer reducer;
-} reduce_params;
 
 /* The shapes of the input and the output, with their axes in memory order. Neighbouring axes are merged if both are
  * reduced or both are kept, so that rows are as long as they can be. */
@@ -90,14 +85,21 @@ nntc_value nntc_sum_to(nntc_graph *g, nntc_value x, nntc_shape shape) {
   return nntc_reshape(g, x, shape);
 }
 
-/* A NaN propagates, as in PyTorch. Only integers are summed here. */
-static double combine(nntc_reducer reducer, double total, double x) {
+static double combine_integers(nntc_reducer reducer, double total, double x) {
   if (reducer == NNTC_SUM) return nntc_wrap_int32((int64_t)(total + x));
-  return isnan(x) || (reducer == NNTC_MAX ? x > total : x < total) ? x : total;
+  return (reducer == NNTC_MAX ? x > total : x < total) ? x : total;
+}
+
+/* It combines a row of floats into one result, or into one for each column if `step` is 1. A NaN propagates, as in
+ * PyTorch. */
+static void combine_floats(bool is_max, float *y, int64_t step, const float *x, int64_t width) {
+  for (int64_t i = 0; i < width; i++, y += step) {
+    if (isnan(x[i]) || (is_max ? x[i] > *y : x[i] < *y)) *y = x[i];
+  }
 }
 
 static void reduce_run(const nntc_call *call) {
-  const nntc_reducer reducer = ((const reduce_params *)call->params)->reducer;
+  const nntc_reducer reducer = ((const nntc_reduce_params *)call->params)->reducer;
   const nntc_tensor *x = call->in[0], *y = call->out[0];
   const double lowest = y->dtype == &nntc_dtype_bool ? 0 : -INFINITY;
   const double identities[] = {[NNTC_SUM] = 0, [NNTC_MIN] = INFINITY, [NNTC_MAX] = lowest};
@@ -107,9 +109,15 @@ static void reduce_run(const nntc_call *call) {
   const reduction r = reduction_of(call);
   const int64_t width = nntc_shape_last(&r.full), step = nntc_shape_last(&r.small) > 1;
   for (int64_t row = 0, rows = nntc_tensor_elements(x) / width; row < rows; row++) {
+    if (x->dtype == &nntc_dtype_fp32) {
+      combine_floats(reducer == NNTC_MAX, nntc_floats(y) + result_start(&r, row), step, nntc_floats(x) + row * width,
+                     width);
+      continue;
+    }
     for (int64_t i = 0, at = result_start(&r, row); i < width; i++, at += step) {
       const double element = nntc_load_number(x->dtype, x->data, row * width + i);
-      nntc_store_number(y->dtype, y->data, at, combine(reducer, nntc_load_number(y->dtype, y->data, at), element));
+      nntc_store_number(y->dtype, y->data, at,
+                        combine_integers(reducer, nntc_load_number(y->dtype, y->data, at), element));
     }
   }
 }
@@ -125,7 +133,7 @@ static const nntc_op_type reduce = {
     .name = "reduce",
     .dtypes = {NNTC_TAKES_PLAIN},
     .batch = {reduction_batch},
-    .params_size = sizeof(reduce_params),
+    .params_size = sizeof(nntc_reduce_params),
     .infer = nntc_infer_stated_shape,
     .gradient = extreme_gradient,
     .run = reduce_run,
@@ -138,7 +146,7 @@ nntc_value nntc_reduce_axes(nntc_graph *g, nntc_reducer reducer, nntc_value x, u
   if (axes >> from.shape.rank) {
     return NNTC_GRAPH_FAIL(g, "the shape %s lacks an axis that is to be reduced", nntc_shape_format(&from.shape).text);
   }
-  reduce_params params = {from.shape, reducer};
+  nntc_reduce_params params = {from.shape, reducer};
   for (int axis = 0; axis < from.shape.rank; axis++) {
     if (axes & NNTC_AXIS(axis)) params.result.dims[axis] = 1;
   }

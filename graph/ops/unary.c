@@ -1,15 +1,10 @@
 /* Element-wise functions from the C library. They are rare in hot paths, so they are exact rather than vectorized. */
 #include <math.h>
 
-#include "graph/ops/ops.h"
+#include "graph/ops/params.h"
 #include "tensor/dtypes/half.h"
 
 enum { WORK_PER_CALL = 32 };
-
-typedef struct {
-  nntc_unary_op function;
-  float k;
-} unary_params;
 
 typedef float unary_fn(float x, float k);
 
@@ -67,7 +62,7 @@ static const struct {
 /* Given a dy as input 1, it passes that back instead. A zero stays zero, whatever the derivative. */
 static void unary_range(const void *job, int64_t begin, int64_t end) {
   const nntc_call *call = job;
-  const unary_params *p = call->params;
+  const nntc_unary_params *p = call->params;
   const float *x = call->in[0]->data, *dy = call->in[1]->data;
   float *y = call->out[0]->data;
   for (int64_t i = begin; i < end; i++) {
@@ -83,7 +78,7 @@ static void unary_run(const nntc_call *call) { nntc_split_elements(call, WORK_PE
 
 static const nntc_op_type unary_gradient_op = {
     .name = "unary_gradient",
-    .params_size = sizeof(unary_params),
+    .params_size = sizeof(nntc_unary_params),
     .run = unary_run,
     .layout = NNTC_NEEDS_ONE_LAYOUT,
     .in_place = NNTC_OPERAND(0) | NNTC_OPERAND(1),
@@ -94,7 +89,7 @@ static void unary_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *d
 }
 
 static nntc_integer_rule unary_integer_rule(const void *params) {
-  const nntc_unary_op function = ((const unary_params *)params)->function;
+  const nntc_unary_op function = ((const nntc_unary_params *)params)->function;
   const bool whole = function == NNTC_FLOOR || function == NNTC_CEIL || function == NNTC_ROUND || function == NNTC_SIGN;
   return (nntc_integer_rule){function == NNTC_AS_COUNT ? NNTC_NO_INTEGER_KERNEL : NNTC_INTEGER_TABLE,
                              whole ? NNTC_RANGE_INTEGRAL : NNTC_RANGE_OBSERVED};
@@ -103,7 +98,7 @@ static nntc_integer_rule unary_integer_rule(const void *params) {
 static const nntc_op_type unary_op = {
     .name = "unary",
     .integer_for = unary_integer_rule,
-    .params_size = sizeof(unary_params),
+    .params_size = sizeof(nntc_unary_params),
     .gradient = unary_gradient,
     .run = unary_run,
     .layout = NNTC_NEEDS_ONE_LAYOUT,
@@ -112,5 +107,5 @@ static const nntc_op_type unary_op = {
 };
 
 nntc_value nntc_unary(nntc_graph *g, nntc_unary_op function, nntc_value x, double k) {
-  return NNTC_EMIT(g, &unary_op, .in = {x}, .params = &(unary_params){function, (float)k});
+  return NNTC_EMIT(g, &unary_op, .in = {x}, .params = &(nntc_unary_params){function, (float)k});
 }

@@ -1,4 +1,5 @@
 /* Reverse-mode differentiation. Each contribution to a gradient is a new value, and an ordinary op sums them. */
+#include "graph/ops/guards.h"
 #include "graph/ops/ops.h"
 #include "nntrainer-c/passes/passes.h"
 
@@ -7,11 +8,17 @@ typedef struct {
   nntc_value gradient;
 } adjoint;
 
-static void mark_dependents(const nntc_graph *g, adjoint *adjoints) {
+static void mark_dependents(nntc_graph *g, adjoint *adjoints) {
   for (size_t i = 0; i < g->ops.count; i++) {
     const nntc_op *op = &g->ops.items[i];
     bool requires_grad = false;
     for (int in = 0; in < NNTC_MAX_INPUTS; in++) requires_grad |= adjoints[op->in[in]].requires_grad;
+    if (requires_grad && nntc_gradient_forbidden_by(op)) {
+      g->layer = op->layer;
+      (void)NNTC_GRAPH_FAIL(g, "%s has no gradient, so no weight before it can be trained; freeze those weights",
+                            nntc_gradient_forbidden_by(op));
+      return;
+    }
     for (int out = 0; out < NNTC_MAX_OUTPUTS; out++) {
       if (!op->out[out] || nntc_dtype_is_discrete(nntc_tensor_of(g, op->out[out])->dtype)) continue;
       adjoints[op->out[out]].requires_grad = requires_grad && !op->type->stops_gradient;

@@ -5,6 +5,7 @@
 
 extern "C" {
 #include "graph/batch_axis.h"
+#include "graph/ops/axis_ops.h"
 }
 
 namespace {
@@ -34,7 +35,7 @@ nntc_value RandomOp(Step &s, Dice &dice, nntc_value x) {
   const int axis = static_cast<int>(dice.Between(0, shape.rank - 1));
   const int64_t width = shape.dims[shape.rank - 1];
   const nntc_value twice[] = {x, nntc_scale(g, x, 2)};
-  switch (dice.Between(0, 11)) {
+  switch (dice.Between(0, 15)) {
     case 0: return nntc_softmax_along(g, x, axis);
     case 1: return nntc_reduce_axes(g, dice.Flip() ? NNTC_SUM : NNTC_MAX, x, NNTC_AXIS(axis));
     case 2: return nntc_slice(g, x, axis, shape.dims[axis] / 2, (shape.dims[axis] + 1) / 2);
@@ -45,6 +46,9 @@ nntc_value RandomOp(Step &s, Dice &dice, nntc_value x) {
     case 7: return shape.rank > 1 ? nntc_batch_matmul(g, x, false, x, true) : x;
     case 8: return nntc_layer_norm(g, x, Weight(s, dice, {width}), 0, 1, false);
     case 9: return nntc_reshape(g, x, Regrouped(dice, shape, axis));
+    case 10: return nntc_cumsum(g, x, axis, false, false);
+    case 11: return nntc_take_by_map(g, x, axis, shape.dims[axis], {1, 1, 0, 0, NNTC_PAD_WRAP});
+    case 12: return nntc_take(g, Weight(s, dice, {2, 3}), nntc_clip(g, nntc_scale(g, x, 4), {-2, 2}), 1);
     default: return nntc_permute(g, x, RandomOrder(dice, shape.rank));
   }
 }

@@ -3,6 +3,11 @@
 
 #include "test/graph/random_shapes.h"
 
+extern "C" {
+#include "graph/ops/axis_ops.h"
+#include "graph/ops/guards.h"
+}
+
 namespace {
 
 using testing::ElementsAre;
@@ -405,6 +410,138 @@ TEST(GeneralOps, GroupNormalizationMatchesItsFormula) {
           return Exact(normal * gamma.values[i[1]] + beta.values[i[1]], 10);
         });
   });
+}
+
+// Walks from the start of the axis to the index, and turns or stops at the ends. It gives -1 for a zero.
+int64_t WalkTo(int64_t index, int64_t length, nntc_pad_mode outside) {
+  if (outside == NNTC_PAD_ZEROS) return index >= 0 && index < length ? index : -1;
+  int64_t at = 0, direction = index < 0 ? -1 : 1;
+  for (int64_t steps = std::abs(index); steps && length > 1; steps--) {
+    if (at + direction >= 0 && at + direction < length) {
+      at += direction;
+    } else if (outside == NNTC_PAD_REFLECT) {
+      direction = -direction;
+      at += direction;
+    } else if (outside == NNTC_PAD_WRAP) {
+      at = length - 1 - at;
+    }
+  }
+  return at;
+}
+
+// Now and then it is large enough for several blocks and threads.
+Shape ShapeForAxisOps(Dice &dice) { return dice.Between(0, 9) ? RandomShape(dice, 1) : Shape{3, 37, 5, 17}; }
+
+TEST(GeneralOps, AnIndexMapSlicesPadsAndShuffles) {
+  ForEachSeed(kSeeds, [](Dice &dice) {
+    const Operand x = RandomOperand(dice, ShapeForAxisOps(dice), RandomDtype(dice));
+    const int axis = static_cast<int>(dice.Between(0, x.shape.rank - 1));
+    const nntc_index_map map = {dice.Between(-4, 4), dice.Between(-2, 2), dice.Between(0, 1) * dice.Between(1, 3),
+                                dice.Between(-1, 3), static_cast<nntc_pad_mode>(dice.Between(0, 3))};
+    Shape shape = x.shape;
+    shape.dims[axis] = dice.Between(1, 9);
+    const auto emit = [&](nntc_graph *g, const Values &v) {
+      return nntc_take_by_map(g, v[0], axis, shape.dims[axis], map);
+    };
+    Check(dice, {x}, emit, shape, x.dtype, [&](Index i) {
+      const auto [cycles, phase] = std::div(i[axis], map.period ? map.period : INT64_MAX);
+      i[axis] = WalkTo(map.first + phase * map.step + cycles * map.period_step, x.shape.dims[axis], map.outside);
+      return i[axis] < 0 ? 0 : x.At(i, shape.rank);
+    });
+  });
+}
+
+TEST(GeneralOps, TakingAndScatteringCountNegativeIndicesFromTheEnd) {
+  ForEachSeed(kSeeds, [](Dice &dice) {
+    const Operand x = RandomOperand(dice, ShapeForAxisOps(dice), RandomDtype(dice));
+    const int axis = static_cast<int>(dice.Between(0, x.shape.rank - 1));
+    const int64_t length = x.shape.dims[axis];
+    const bool sums = x.dtype == &nntc_dtype_fp32 && dice.Flip();
+    Operand indices = RandomOperand(dice, {length}, &nntc_dtype_int32);
+    for (float &index : indices.values) index = static_cast<float>(dice.Between(-length, length - 1));
+    const auto index_at = [&](int64_t i) { return (static_cast<int64_t>(indices.values[i]) + length) % length; };
+    const auto take = [&](nntc_graph *g, const Values &v) { return nntc_take(g, v[0], v[1], axis); };
+    Check(dice, {x, indices}, take, x.shape, x.dtype, [&](Index i) {
+      i[axis] = index_at(i[axis]);
+      return x.At(i, x.shape.rank);
+    });
+    const auto scatter = [&](nntc_graph *g, const Values &v) {
+      return nntc_scatter(g, v[0], v[1], axis, length, sums);
+    };
+    Check(dice, {x, indices}, scatter, x.shape, x.dtype, [&](const Index &i) {
+      Exact total;
+      Index from = i;
+      for (from[axis] = 0; from[axis] < length; from[axis]++) {
+        if (index_at(from[axis]) != i[axis]) continue;
+        if (!sums) total = 0;
+        total += x.At(from, x.shape.rank);
+      }
+      return total;
+    });
+  });
+}
+
+TEST(GeneralOps, CumulativeSumsRunEitherWay) {
+  ForEachSeed(kSeeds, [](Dice &dice) {
+    const Operand x = RandomOperand(dice, ShapeForAxisOps(dice), dice.Flip() ? &nntc_dtype_fp32 : &nntc_dtype_int32);
+    const int axis = static_cast<int>(dice.Between(0, x.shape.rank - 1));
+    const bool exclusive = dice.Flip(), reverse = dice.Flip();
+    const auto emit = [&](nntc_graph *g, const Values &v) { return nntc_cumsum(g, v[0], axis, exclusive, reverse); };
+    Check(dice, {x}, emit, x.shape, x.dtype, [&](const Index &i) {
+      Exact total;
+      Index from = i;
+      for (from[axis] = 0; from[axis] < x.shape.dims[axis]; from[axis]++) {
+        if (from[axis] == i[axis] ? !exclusive : (from[axis] > i[axis]) == reverse) total += x.At(from, x.shape.rank);
+      }
+      return total;
+    });
+  });
+}
+
+TEST(GeneralOps, LinearResizingInterpolatesBetweenNeighbours) {
+  ForEachSeed(kSeeds, [](Dice &dice) {
+    const Operand x = RandomOperand(dice, ShapeForAxisOps(dice));
+    const int axis = static_cast<int>(dice.Between(0, x.shape.rank - 1));
+    Shape shape = x.shape;
+    const double in = static_cast<double>(x.shape.dims[axis]),
+                 out = static_cast<double>(shape.dims[axis] = dice.Between(2, 9));
+    const bool aligns = dice.Flip();
+    const nntc_resampling how = {NNTC_LINEAR, aligns ? NNTC_ALIGN_CORNERS : NNTC_HALF_PIXEL, NNTC_ROUND_DOWN,
+                                 static_cast<float>(out / in)};
+    const auto emit = [&](nntc_graph *g, const Values &v) {
+      return nntc_resize(g, v[0], axis, shape.dims[axis], &how);
+    };
+    Check(dice, {x}, emit, shape, x.dtype, [&](Index i) {
+      const double at =
+          std::clamp(aligns ? i[axis] * (in - 1) / (out - 1) : (i[axis] + 0.5) * in / out - 0.5, 0.0, in - 1);
+      Index next = i;
+      i[axis] = static_cast<int64_t>(std::floor(at));
+      next[axis] = static_cast<int64_t>(std::ceil(at));
+      const double a = x.At(i, shape.rank), b = x.At(next, shape.rank);
+      return Exact(a + (b - a) * (at - std::floor(at)), 6 * in);
+    });
+  });
+}
+
+TEST(GeneralOps, ABadIndexOrAnOverflowStopsTheStep) {
+  Step s;
+  const nntc_value x = s.Input({1}, {3});
+  const nntc_value integers = nntc_cast(s.g, x, &nntc_dtype_int32), square = nntc_multiply(s.g, integers, integers);
+  nntc_require_no_overflow(s.g, square, nntc_multiply(s.g, x, x), 0x1p30f);
+  const nntc_value y = nntc_take(s.g, nntc_arange(s.g, Shape{50000}, 0, 1), integers, 0);
+  ASSERT_OK(s.Compile(AllDevices().front(), {y}));
+  s.inputs[x] = {-46340};
+  ASSERT_OK(s.Run());
+  EXPECT_THAT(s.Result(0), ElementsAre(3660));
+  s.inputs[x] = {46341};
+  EXPECT_EQ(s.Run(), NNTC_BAD_DATA);
+  EXPECT_THAT(nntc_last_error(), HasSubstr("does not fit int32"));
+
+  Step other;
+  const nntc_value picked = nntc_take(other.g, other.Input({3}, Floats(3)), other.Input({1}, {-4}), 0);
+  ASSERT_OK(other.Compile(AllDevices().front(), {picked}));
+  EXPECT_EQ(other.Run(), NNTC_BAD_DATA);
+  EXPECT_THAT(nntc_last_error(), HasSubstr("the index -4 is out of range: it must be from -3 to 2"));
 }
 
 TEST(GeneralOps, EqualMaximaShareTheGradient) {

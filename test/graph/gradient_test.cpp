@@ -4,6 +4,10 @@
 
 #include "test/graph/random_shapes.h"
 
+extern "C" {
+#include "graph/ops/axis_ops.h"
+}
+
 namespace {
 
 using Function = std::function<nntc_value(Step &step, const Values &x)>;
@@ -147,6 +151,31 @@ TEST(Gradient, OfPowersAndRemainders) {
       return nntc_binary(s.g, how, a, nntc_unary(s.g, NNTC_ADD_SCALAR, x[1], 2));
     });
   }
+}
+
+TEST(Gradient, OfOpsAlongAnAxis) {
+  ForEachSeed(24, [](Dice &dice) {
+    const Shape shape = RandomShape(dice, 1, 40);
+    const int axis = static_cast<int>(dice.Between(0, shape.rank - 1));
+    const int64_t length = shape.dims[axis], size = dice.Between(1, 7);
+    const bool first = dice.Flip(), second = dice.Flip();
+    const nntc_index_map map = {-2, 1, 0, 0, static_cast<nntc_pad_mode>(dice.Between(0, 3))};
+    const nntc_resampling how = {static_cast<nntc_filter>(dice.Between(0, 2)),
+                                 static_cast<nntc_coordinates>(dice.Between(0, 5)),
+                                 NNTC_ROUND_DOWN,
+                                 static_cast<float>(size) / static_cast<float>(length),
+                                 -0.75f,
+                                 {0.2f, 1.3f},
+                                 first,
+                                 second};
+    CheckGradients({shape}, [&](Step &s, const Values &x) { return nntc_take_by_map(s.g, x[0], axis, size + 2, map); });
+    CheckGradients({shape}, [&](Step &s, const Values &x) { return nntc_resize(s.g, x[0], axis, size, &how); });
+    CheckGradients({shape}, [&](Step &s, const Values &x) { return nntc_cumsum(s.g, x[0], axis, first, second); });
+    CheckGradients({shape}, [&](Step &s, const Values &x) {
+      const nntc_value taken = nntc_take(s.g, x[0], s.Input({3}, {0, -1, 0}), axis);
+      return nntc_scatter(s.g, taken, s.Input({3}, {1, -1, first ? 1.f : 2.f}), axis, 4, first);
+    });
+  });
 }
 
 TEST(Gradient, OfGroupNormalization) {
