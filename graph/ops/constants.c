@@ -1,6 +1,8 @@
 /* Values that depend on nothing. They are cheaper to make again than to keep. */
 #include <math.h>
+#include <string.h>
 
+#include "graph/ops/literal.h"
 #include "graph/ops/params.h"
 #include "graph/ops/strided.h"
 
@@ -47,6 +49,33 @@ nntc_value nntc_arange_int32(nntc_graph *g, nntc_shape shape, int32_t first, int
 }
 
 nntc_value nntc_scalar(nntc_graph *g, float value) { return nntc_arange(g, (nntc_shape){0}, value, 0); }
+
+static void literal_run(const nntc_call *call) {
+  const nntc_tensor *tensor = call->params;
+  memcpy(call->out[0]->data, tensor->data, nntc_tensor_bytes(tensor));
+}
+
+static nntc_status literal_infer(const nntc_call *call, nntc_tensor *out) {
+  const nntc_tensor *tensor = call->params;
+  out[0] = (nntc_tensor){tensor->shape, tensor->dtype};
+  return NNTC_OK;
+}
+
+static const nntc_op_type literal = {
+    .name = "literal",
+    .params_size = sizeof(nntc_tensor),
+    .infer = literal_infer,
+    .run = literal_run,
+    .batch = {nntc_batch_unaffected},
+};
+
+nntc_value nntc_literal(nntc_graph *g, const nntc_tensor *tensor) {
+  if (g->status != NNTC_OK) return 0;
+  nntc_tensor copy = *tensor;
+  copy.data = nntc_region_copy(g->persistent_region, tensor->data, nntc_tensor_bytes(tensor));
+  if (!nntc_graph_set_status(g, copy.data ? NNTC_OK : NNTC_NO_MEMORY)) return 0;
+  return NNTC_EMIT(g, &literal, .params = &copy);
+}
 
 /* Each pair of columns turns by a fixed angle from row to row, so few sines are taken. */
 static void sinusoids_run(const nntc_call *call) {

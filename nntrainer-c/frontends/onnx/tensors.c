@@ -1,0 +1,219 @@
+/* The types of ONNX's tensors, and getting at their elements in the model's file or in external data. */
+#include <inttypes.h>
+#include <limits.h>
+#include <stdlib.h>
+
+#include "base/paths.h"
+#include "base/sizes.h"
+#include "nntrainer-c/formats/elements.h"
+#include "nntrainer-c/frontends/onnx/model.h"
+#include "tensor/dtypes/half.h"
+
+/* Any number of tensors may name the same external bytes, so the files' sizes do not bound this. */
+enum { MAX_CONSTANT_BYTES = 1 << 28 };
+
+typedef struct {
+  const char *name;
+  const nntc_dtype *stored, *computed;
+} type_row;
+
+static const type_row types[] = {
+    [0] = {"undefined"},
+    [NNTC_ONNX_FLOAT] = {"float32", &nntc_dtype_fp32, &nntc_dtype_fp32},
+    [NNTC_ONNX_UINT8] = {"uint8", &nntc_dtype_uint8, &nntc_dtype_int32},
+    [NNTC_ONNX_INT8] = {"int8", &nntc_dtype_int8, &nntc_dtype_int32},
+    [NNTC_ONNX_UINT16] = {"uint16", &nntc_dtype_uint16, &nntc_dtype_int32},
+    [NNTC_ONNX_INT16] = {"int16", &nntc_dtype_int16, &nntc_dtype_int32},
+    [NNTC_ONNX_INT32] = {"int32", &nntc_dtype_int32, &nntc_dtype_int32},
+    [NNTC_ONNX_INT64] = {"int64", &nntc_dtype_int64, &nntc_dtype_int32},
+    [8] = {"string"},
+    [NNTC_ONNX_BOOL] = {"bool", &nntc_dtype_bool, &nntc_dtype_bool},
+    [NNTC_ONNX_FLOAT16] = {"float16", &nntc_dtype_fp16, &nntc_dtype_fp32},
+    [NNTC_ONNX_DOUBLE] = {"float64", &nntc_dtype_fp64, &nntc_dtype_fp32},
+    [NNTC_ONNX_UINT32] = {"uint32", &nntc_dtype_uint32, &nntc_dtype_int32},
+    [NNTC_ONNX_UINT64] = {"uint64", &nntc_dtype_uint64, &nntc_dtype_int32},
+    [14] = {"complex64"},
+    [15] = {"complex128"},
+    [NNTC_ONNX_BFLOAT16] = {"bfloat16", &nntc_dtype_bf16, &nntc_dtype_fp32},
+};
+
+static const type_row *row_of(int64_t type) {
+  static const type_row narrow = {"a type that is narrower than 16-bit floats and 8-bit integers"};
+  if (type >= (int64_t)NNTC_COUNT(types)) return &narrow;
+  return &types[nntc_max(type, 0)];
+}
+
+const nntc_dtype *nntc_onnx_compute_dtype(int64_t type) { return row_of(type)->computed; }
+const char *nntc_onnx_type_name(int64_t type) { return row_of(type)->name; }
+const nntc_dtype *nntc_onnx_stored_dtype(int64_t type) { return row_of(type)->stored; }
+size_t nntc_onnx_element_bytes(int64_t type) { return row_of(type)->stored ? row_of(type)->stored->block_bytes : 0; }
+
+nntc_onnx_number nntc_onnx_decode_element(nntc_onnx_type type, const unsigned char *bytes, int64_t index) {
+  const size_t size = nntc_onnx_element_bytes(type);
+  uint64_t bits = 0;
+  memcpy(&bits, bytes + (size_t)index * size, size);
+  switch (type) {
+    case NNTC_ONNX_FLOAT: return (nntc_onnx_number){.real = nntc_bits_float((uint32_t)bits)};
+    case NNTC_ONNX_FLOAT16: return (nntc_onnx_number){.real = nntc_half_value((uint16_t)bits)};
+    case NNTC_ONNX_BFLOAT16: return (nntc_onnx_number){.real = nntc_bits_float((uint32_t)bits << 16)};
+    case NNTC_ONNX_INT8: return (nntc_onnx_number){(int8_t)bits};
+    case NNTC_ONNX_INT16: return (nntc_onnx_number){(int16_t)bits};
+    case NNTC_ONNX_INT32: return (nntc_onnx_number){(int32_t)bits};
+    case NNTC_ONNX_BOOL: return (nntc_onnx_number){bits != 0};
+    default: /* The union reads the same bits as a double. */ return (nntc_onnx_number){(int64_t)bits};
+  }
+}
+
+static bool climbs(const char *location) {
+  for (const char *at = location; (at = strstr(at, "..")); at++) {
+    if ((at == location || at[-1] == '/') && (!at[2] || at[2] == '/')) return true;
+  }
+  return location[0] == '/';
+}
+
+/* The length of a path up to and with its last slash. */
+static size_t folder_length(const char *path) {
+  const char *slash = strrchr(path, '/');
+  return slash ? (size_t)(slash - path) + 1 : 0;
+}
+
+static bool is_inside(const char *path, const char *folder, size_t length) {
+  if (length && folder[length - 1] == '/') length--;
+  return strncmp(path, folder, length) == 0 && path[length] == '/';
+}
+
+/* A link may also lead to the folder that the model's own link leads to, as those in Hugging Face's cache do. */
+static nntc_status resolve_location(nntc_onnx_model *model, const char *location, char resolved[PATH_MAX]) {
+  if (climbs(location)) return NNTC_FAIL(NNTC_BAD_MODEL, "it lies outside the model's folder");
+  if (!model->path) {
+    return NNTC_FAIL(NNTC_BAD_MODEL,
+                     "a model from a buffer or a descriptor has no folder; open it by its path, or export it as one "
+                     "file with external_data=False");
+  }
+  const size_t length = folder_length(model->path);
+  const char *folder = length ? nntc_region_text(&model->region, model->path, length) : "./";
+  const char *path = folder ? nntc_region_join(&model->region, folder, "", location) : NULL;
+  if (!path) return NNTC_NO_MEMORY;
+  if (nntc_is_missing(path)) return NNTC_FAIL(NNTC_IO_ERROR, "it is missing; copy it into the model's folder");
+  char real[PATH_MAX];
+  if (!realpath(path, resolved) || !realpath(folder, real)) return NNTC_FAIL_SYSTEM("cannot open");
+  if (is_inside(resolved, real, strlen(real))) return NNTC_OK;
+  if (!realpath(model->path, real)) return NNTC_FAIL_SYSTEM("cannot open");
+  if (is_inside(resolved, real, folder_length(real))) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_MODEL, "it is a link that leads outside the model's folder; copy the file there");
+}
+
+static nntc_status open_data_file(nntc_onnx_model *model, nntc_onnx_tensor *tensor) {
+  for (size_t i = 0; i < model->data_files.count; i++) {
+    tensor->file = &model->data_files.items[i]->extent;
+    if (strcmp(model->data_files.items[i]->location, tensor->location) == 0) return NNTC_OK;
+  }
+  char path[PATH_MAX];
+  NNTC_TRY(resolve_location(model, tensor->location, path));
+  nntc_onnx_data_file *opened = NNTC_NEW(&model->region, nntc_onnx_data_file, 1);
+  if (!opened) return NNTC_NO_MEMORY;
+  *opened = (nntc_onnx_data_file){tensor->location, nntc_region_text(&model->region, path, strlen(path))};
+  if (!opened->path) return NNTC_NO_MEMORY;
+  NNTC_TRY(NNTC_APPEND(&model->region, &model->data_files, opened));
+  tensor->file = &opened->extent;
+  const nntc_file file = nntc_file_at(path);
+  return nntc_extent_open(&file, &opened->extent);
+}
+
+static nntc_status locate_external(nntc_onnx_model *model, nntc_onnx_tensor *tensor) {
+  NNTC_TRY(open_data_file(model, tensor));
+  if (tensor->offset <= tensor->file->bytes - tensor->bytes) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_MODEL,
+                   "it has only %" PRId64 " bytes, so it is cut short, a Git LFS pointer or that of another export",
+                   tensor->file->bytes);
+}
+
+nntc_status nntc_onnx_locate_tensor(nntc_onnx_model *model, nntc_onnx_tensor *tensor) {
+  const int64_t each = (int64_t)nntc_onnx_element_bytes(tensor->type);
+  if (!each) return NNTC_FAIL(NNTC_BAD_MODEL, "it holds %s, which is not supported", nntc_onnx_type_name(tensor->type));
+  int64_t bytes = each;
+  for (int axis = 0; axis < tensor->shape.rank; axis++) {
+    const int64_t size = tensor->shape.dims[axis];
+    if (size >= 0 && nntc_checked_multiply(bytes, nntc_max(size, 1), &bytes) && (uint64_t)bytes <= NNTC_MAX_BYTES) {
+      continue;
+    }
+    return NNTC_FAIL(NNTC_BAD_MODEL, "its shape, %s, is impossible", nntc_shape_format(&tensor->shape).text);
+  }
+  bytes = nntc_shape_elements(&tensor->shape) * each;
+  if (tensor->bytes < 0) tensor->bytes = bytes;
+  if (tensor->bytes != bytes) {
+    return NNTC_FAIL(NNTC_BAD_MODEL, "its shape, %s, needs %" PRId64 " bytes, but it has %" PRId64,
+                     nntc_shape_format(&tensor->shape).text, bytes, tensor->bytes);
+  }
+  if (tensor->location) NNTC_TRY_IN(locate_external(model, tensor), "the external data '%s'", tensor->location);
+  if (!tensor->memory && tensor->file->memory) tensor->memory = tensor->file->memory + tensor->offset;
+  return NNTC_OK;
+}
+
+static nntc_status read_bytes(const nntc_onnx_tensor *tensor, nntc_region *region, const unsigned char **bytes) {
+  *bytes = tensor->memory;
+  if (*bytes) return NNTC_OK;
+  unsigned char *block = nntc_region_allocate_uncleared(region, (size_t)tensor->bytes + 1, 1);
+  if (!block) return NNTC_NO_MEMORY;
+  *bytes = block;
+  return nntc_extent_read(tensor->file, tensor->offset, block, (size_t)tensor->bytes);
+}
+
+nntc_status nntc_onnx_load_tensor(nntc_onnx_model *model, nntc_onnx_tensor *tensor) {
+  if (tensor->memory) return NNTC_OK;
+  if ((uint64_t)tensor->bytes > MAX_CONSTANT_BYTES - model->constant_bytes) {
+    return NNTC_FAIL(NNTC_BAD_MODEL, "the constants, apart from weights, exceed %d MiB", MAX_CONSTANT_BYTES >> 20);
+  }
+  model->constant_bytes += (size_t)tensor->bytes;
+  const unsigned char *bytes;
+  NNTC_TRY(read_bytes(tensor, &model->region, &bytes));
+  tensor->memory = bytes;
+  return NNTC_OK;
+}
+
+nntc_onnx_value nntc_onnx_constant_of(const nntc_onnx_tensor *loaded) {
+  return (nntc_onnx_value){NNTC_ONNX_CONSTANT, loaded->type, loaded->shape, .data = loaded->memory, .is_raw = true};
+}
+
+static nntc_status read_in_order(void *self, int64_t first, int64_t count, float *values) {
+  return nntc_elements_read(self, first, count, values);
+}
+
+static nntc_status read_transposed(void *self, int64_t first, int64_t count, float *values) {
+  const nntc_onnx_tensor *matrix = self;
+  const int64_t rows = matrix->shape.dims[0], columns = matrix->shape.dims[1];
+  int64_t row = first % rows, column = first / rows;
+  for (int64_t i = 0; i < count; i++) {
+    const int64_t at = row * columns + column;
+    if (matrix->type == NNTC_ONNX_FLOAT) {
+      memcpy(&values[i], matrix->memory + (size_t)at * sizeof(float), sizeof(float));
+    } else {
+      values[i] = (float)nntc_onnx_decode_element(matrix->type, matrix->memory, at).real;
+    }
+    if (++row < rows) continue;
+    row = 0;
+    column++;
+  }
+  return NNTC_OK;
+}
+
+nntc_status nntc_onnx_open_tensor(const nntc_onnx_tensor *tensor, bool transposes, nntc_region *region,
+                                  nntc_backbone_weight *weight) {
+  if (transposes) {
+    nntc_onnx_tensor *matrix = nntc_region_copy(region, tensor, sizeof *tensor);
+    if (!matrix) return NNTC_NO_MEMORY;
+    *weight = (nntc_backbone_weight){.values = {read_transposed, matrix}};
+    return read_bytes(tensor, region, &matrix->memory);
+  }
+  nntc_elements *elements = NNTC_NEW(region, nntc_elements, 1);
+  if (!elements) return NNTC_NO_MEMORY;
+  *elements = (nntc_elements){.dtype = row_of(tensor->type)->stored, .memory = tensor->memory};
+  *weight = (nntc_backbone_weight){.values = {read_in_order, elements},
+                                   .range = nntc_file_in_buffer(tensor->memory, (size_t)tensor->bytes)};
+  weight->stored = (nntc_tensor){tensor->shape, elements->dtype};
+  if (tensor->memory) return NNTC_OK;
+  elements->fd = tensor->file->fd;
+  elements->offset = tensor->file->start + tensor->offset;
+  weight->range = nntc_file_in_descriptor(elements->fd, elements->offset, tensor->bytes);
+  return NNTC_OK;
+}
