@@ -1,6 +1,7 @@
 library_sources += files(
   'initializer.c',
   'module.c',
+  'ops/layout_view.c',
   'parameter.c',
   'verify.c',
 )

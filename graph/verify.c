@@ -72,7 +72,7 @@ static const char *check_batch(const nntc_graph *g, const nntc_op *op, const nnt
 }
 
 static const char *check_layouts(const nntc_graph *g, const nntc_op *op) {
-  if (op->type == &nntc_op_relayout) return NULL;
+  if (op->type == &nntc_op_relayout || op->type->is_view) return NULL;
   bool seen[] = {[NNTC_ROW_MAJOR] = op->type->layout == NNTC_NEEDS_ROW_MAJOR,
                  [NNTC_CHANNELS_LAST] = op->type->layout == NNTC_NEEDS_CHANNELS_LAST};
   for (int i = 0; i < NNTC_MAX_INPUTS + NNTC_MAX_OUTPUTS; i++) {

@@ -1,5 +1,6 @@
 /* Batches and results are row-major, convolutions and their like are channels-last, and ops that do not care follow
  * their first input. So an image is converted once on its way in, and once when it is flattened. */
+#include "graph/ops/layout_view.h"
 #include "graph/ops/ops.h"
 #include "nntrainer-c/passes/passes.h"
 
@@ -20,18 +21,22 @@ static nntc_value in_layout(nntc_graph *g, nntc_value value, nntc_layout layout,
   return converted[value];
 }
 
+static void lay_out_operands(nntc_graph *g, nntc_op *op, nntc_value *converted) {
+  const nntc_layout layout = layout_for(g, op);
+  for (int in = 0; in < NNTC_MAX_INPUTS; in++) op->in[in] = in_layout(g, op->in[in], layout, converted);
+  for (int out = 0; out < NNTC_MAX_OUTPUTS; out++) {
+    if (op->out[out]) nntc_tensor_of(g, op->out[out])->layout = layout;
+  }
+}
+
 void nntc_choose_layouts(nntc_graph *g) {
   nntc_value *converted = NNTC_PER_VALUE(g, nntc_value);
   if (!converted) return;
   const nntc_op_list before = nntc_take_ops(g);
   for (size_t i = 0; i < before.count && g->status == NNTC_OK; i++) {
     nntc_op op = before.items[i];
-    const nntc_layout layout = layout_for(g, &op);
     g->layer = op.layer;
-    for (int in = 0; in < NNTC_MAX_INPUTS; in++) op.in[in] = in_layout(g, op.in[in], layout, converted);
-    for (int out = 0; out < NNTC_MAX_OUTPUTS; out++) {
-      if (op.out[out]) nntc_tensor_of(g, op.out[out])->layout = layout;
-    }
+    if (!nntc_make_layout_view(g, &op)) lay_out_operands(g, &op, converted);
     nntc_append_op(g, op);
   }
   for (size_t i = 0; i < g->results.count; i++) {

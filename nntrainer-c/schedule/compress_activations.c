@@ -1,5 +1,6 @@
 #include "nntrainer-c/schedule/compress_activations.h"
 
+#include "graph/ops/layout_view.h"
 #include "graph/ops/memory_ops.h"
 #include "graph/ops/ops.h"
 #include "nntrainer-c/passes/passes.h"
@@ -77,7 +78,7 @@ static void decompress(const compressor *c, nntc_op *op, int in) {
     if (!saved->decompressed) {
       saved->decompressed = nntc_emit_described(g, &nntc_op_decompress, saved->compressed, *nntc_tensor_of(g, home));
     }
-    op->in[in] = nntc_reshape(g, saved->decompressed, nntc_shape_of(g, value));
+    op->in[in] = value == home ? saved->decompressed : nntc_view_like(g, saved->decompressed, value);
   }
 }
 

@@ -370,6 +370,31 @@ TEST(Gradient, FlowsThroughAResidualBlockInMixedLayouts) {
   });
 }
 
+int CountOps(const Step &s, const std::string &name) {
+  const nntc_op *ops = s.g->ops.items;
+  return static_cast<int>(
+      std::count_if(ops, ops + s.g->ops.count, [&](const nntc_op &op) { return op.type->name == name; }));
+}
+
+// It has a squeeze-and-excite gate, a channel shuffle, and a linear layer on the channels as ConvNeXt has.
+TEST(Gradient, FlowsThroughMobileBlocksWithoutTransposingImages) {
+  const auto block = [](Step &s, const Values &x) {
+    nntc_value y = nntc_activate(s.g, nntc_average_pool(s.g, x[0], &kSame), NNTC_HARD_SWISH);
+    y = nntc_multiply(s.g, y, nntc_activate(s.g, nntc_global_average_pool(s.g, y), NNTC_HARD_SIGMOID));
+    y = nntc_take_by_map(s.g, y, 1, 6, {0, 3, 2, 1, NNTC_PAD_EDGE});
+    nntc_value tokens = nntc_permute(s.g, nntc_reshape(s.g, y, Shape{2, 6, 12}), {{0, 2, 1}});
+    tokens = nntc_reshape(s.g, nntc_linear(s.g, tokens, x[1], 0), Shape{2, 3, 4, 6});
+    y = nntc_add(s.g, nntc_permute(s.g, tokens, {{0, 3, 1, 2}}), y);
+    return nntc_global_average_pool(s.g, nntc_multiply(s.g, y, y));
+  };
+  const std::vector<Shape> shapes = {{2, 6, 3, 4}, {6, 6}};
+  CheckGradients(shapes, block);
+  Problem problem(shapes, block, kBatch);
+  ASSERT_NO_FATAL_FAILURE(problem.RunBackward(AllDevices().front()));
+  EXPECT_EQ(CountOps(problem, "relayout"), 2) << "one for the input, and one for its gradient";
+  EXPECT_EQ(CountOps(problem, "permute"), 0);
+}
+
 Exacts AtTheScaleOfTheLargest(const Floats &values) {
   float largest = 0;
   for (float value : values) largest = std::max(largest, std::fabs(value));
