@@ -4,11 +4,13 @@
 
 #include "api/guard.h"
 #include "nntc/nntc.h"
+#include "nntrainer-c/frontends/ini/backbone_files.h"
 #include "nntrainer-c/train/trainer.h"
 #include "tensor/views/handle.h"
 
 struct nntc_model {
   nntc_document document;
+  nntc_backbones backbones;
   nntc_trainer trainer; /* Its model is null until this one is compiled. */
   nntc_guard guard;
   nntc_mode mode;

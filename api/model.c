@@ -8,7 +8,8 @@ nntc_status nntc_model_create(const nntc_context *context, nntc_model **model) {
   context = nntc_context_or_default(context);
   *model = nntc_allocate(context, sizeof **model);
   if (!*model) return NNTC_NO_MEMORY;
-  **model = (nntc_model){.document.region.context = context};
+  **model = (nntc_model){.document = {.region.context = context, .backbones = &(*model)->backbones},
+                         .backbones.region.context = context};
   return NNTC_OK;
 }
 
@@ -21,7 +22,16 @@ void nntc_model_destroy(nntc_model *model) {
   nntc_trainer_release(&model->trainer);
   nntc_compiled_model_destroy(nntc_compiled(model));
   nntc_document_clear(&model->document);
+  nntc_backbones_release(&model->backbones);
   nntc_release(model->document.region.context, model);
+}
+
+nntc_status nntc_model_read(nntc_model *model, const nntc_file *file) {
+  NNTC_REQUIRE_GIVEN(model);
+  NNTC_REQUIRE_GIVEN(file);
+  NNTC_ENTER(model);
+  NNTC_REQUIRE(!model->document.sections.count, "the model is not empty; read the file first, then set keys");
+  return nntc_read_model_file(&model->document, *file);
 }
 
 nntc_status nntc_model_read_ini(nntc_model *model, const char *path) {
@@ -61,7 +71,8 @@ const char *nntc_why_not_compiled(const nntc_model *model) {
 /* A model that is compiled already is replaced, unless this fails. */
 static nntc_status compile(nntc_model *model, nntc_mode mode, nntc_shape_sources *shapes) {
   nntc_compiled_model *previous = nntc_compiled(model);
-  nntc_compiled_model *compiled; /* The log must not find a model that is half compiled. */
+  nntc_compiled_model *compiled;                          /* The log must not find a model that is half compiled. */
+  if (!previous) nntc_backbones_close(&model->backbones); /* A description that failed may have been corrected. */
   NNTC_TRY(nntc_compiled_model_create(&model->document, mode, shapes, &compiled));
   compiled->hooks = previous ? previous->hooks : (nntc_hooks){.is_stopped = &model->guard.is_destroyed};
   if (previous) nntc_trainer_release(&model->trainer);

@@ -3,6 +3,7 @@
 #include "nntrainer-c/data/splits.h"
 #include "nntrainer-c/frontends/nntrainer/old_keys.h"
 #include "nntrainer-c/model/batches.h"
+#include "nntrainer-c/model/run_once.h"
 #include "nntrainer-c/train/evaluate.h"
 #include "nntrainer-c/train/finalize.h"
 #include "nntrainer-c/train/train.h"
@@ -68,6 +69,16 @@ nntc_status nntc_model_run(nntc_model *model, nntc_tensor *const *inputs, nntc_t
   NNTC_REQUIRE_GIVEN(outputs);
   NNTC_TRY(prepare_to_run(model, false));
   return nntc_run_tensors(nntc_compiled(model), (const nntc_tensor *const *)inputs, outputs);
+}
+
+nntc_status nntc_model_run_once(nntc_model *model, nntc_tensor *const *inputs, nntc_tensor **outputs) {
+  NNTC_ENTER_COMPILED(model);
+  const nntc_ports *ports = nntc_module_of(nntc_compiled(model))->ports;
+  NNTC_REQUIRE_GIVEN(outputs);
+  for (size_t i = 0; i < ports[NNTC_PORT_OUTPUT].count; i++) outputs[i] = NULL;
+  NNTC_REQUIRE(inputs || !ports[NNTC_PORT_INPUT].count, "inputs is null");
+  NNTC_TRY(prepare_to_run(model, false));
+  return nntc_run_once(nntc_compiled(model), (const nntc_tensor *const *)inputs, outputs);
 }
 
 nntc_status nntc_model_train_tensors(nntc_model *model, nntc_tensor *const *inputs, nntc_tensor *const *labels,

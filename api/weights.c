@@ -43,12 +43,16 @@ nntc_status nntc_model_save_weights(nntc_model *model, const char *path, const c
 nntc_status nntc_model_convert_weights(nntc_model *model, const char *const *sources, size_t source_count,
                                        const char *path, const char *dtype, uint32_t flags) {
   NNTC_ENTER_TO_LOAD(model);
-  NNTC_REQUIRE(nntc_all_given(sources, source_count), "there are no sources, or one is null");
+  const bool has_own = nntc_compiled(model) && nntc_has_pretrained(nntc_parameters_of(nntc_compiled(model)));
+  NNTC_REQUIRE((has_own && !source_count) || nntc_all_given(sources, source_count),
+               "there are no sources, or one is null");
   NNTC_REQUIRE_GIVEN(path);
   NNTC_REQUIRE(flags <= ALL_SAVE_FLAGS, "a flag is unknown");
   NNTC_TRY(nntc_compile_for_files(model, (nntc_paths){sources, source_count}));
-  return nntc_save_weights(nntc_compiled(model), path,
-                           (nntc_save_options){{sources, source_count}, dtype, flags, model->trainer.position.epochs});
+  return nntc_save_weights(
+      nntc_compiled(model), path,
+      (nntc_save_options){
+          {sources, source_count, .is_conversion = true}, dtype, flags, model->trainer.position.epochs});
 }
 
 nntc_status nntc_model_save_report(nntc_model *model, const char *path, const char *signature, const char *text) {

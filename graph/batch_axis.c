@@ -134,7 +134,7 @@ bool nntc_map_batch(nntc_graph *g, nntc_batch_map *map) {
   if (!map->dims || !map->mixes) return false;
   for (size_t value = 1; value < g->values.count; value++) {
     const nntc_value_info *info = &g->values.items[value];
-    if (info->kind != NNTC_VALUE_BATCH || !info->tensor.shape.rank) continue;
+    if (info->kind != NNTC_VALUE_BATCH || !info->tensor.shape.rank || g->is_unbatched) continue;
     if (!map->samples) map->samples = info->tensor.shape.dims[0];
     map->dims[value] = nntc_batch_outermost(&info->tensor.shape, map->samples);
   }

@@ -37,6 +37,7 @@ struct nntc_graph {
   const char *error_key;                   /* The layer key or model key that caused the failure, or null. */
   int64_t micro_batches;                   /* The number of times that the micro-batch loop runs. */
   bool has_augmentation;                   /* The graph augments images, so labels may need the same transform. */
+  bool is_unbatched;                       /* Its inputs are whole tensors, and no axis counts as the batch. */
   bool has_long_sequence;                  /* A recurrent layer has enough steps to be split into time chunks. */
   NNTC_LIST(const char *) training_layers; /* The layers whose forward pass differs in training, as dropout's does. */
 

@@ -81,6 +81,7 @@ size_t nntc_module_find_layer(const nntc_module *module, const char *name) {
 }
 
 static void call_forward(const nntc_module *module, nntc_trace *trace, nntc_region *region) {
+  trace->graph->is_unbatched = module->is_unbatched;
   trace->inputs = NNTC_NEW(region, nntc_value, module->ports[NNTC_PORT_INPUT].count);
   trace->labels = NNTC_NEW(region, nntc_value, module->ports[NNTC_PORT_LABEL].count);
   trace->outputs = NNTC_NEW(region, nntc_value, module->ports[NNTC_PORT_OUTPUT].count);
@@ -95,6 +96,7 @@ static void call_forward(const nntc_module *module, nntc_trace *trace, nntc_regi
 static void check_shapes(const nntc_module *module, const nntc_trace *trace) {
   nntc_graph *g = trace->graph;
   for (size_t i = 0; i < module->layer_count && g->status == NNTC_OK; i++) {
+    if (module->layers[i].importer) continue;
     nntc_shape shape = nntc_shape_of(g, trace->layer_outputs[i]), expected = module->layers[i].output_shape;
     shape.dims[0] = expected.dims[0] = 1;
     if (nntc_shape_equal(&shape, &expected)) continue;
@@ -106,13 +108,14 @@ static void check_shapes(const nntc_module *module, const nntc_trace *trace) {
 
 void nntc_module_trace(const nntc_module *module, nntc_trace *trace, nntc_region *region) {
   call_forward(module, trace, region);
-  if (trace->sizes.length == module->max_sizes.length) check_shapes(module, trace);
+  if (trace->sizes.length == module->max_sizes.length && !module->is_unbatched) check_shapes(module, trace);
 }
 
 static void set_port_types(nntc_ports ports, const nntc_graph *g, const nntc_value *values) {
   for (size_t i = 0; i < ports.count; i++) {
     const nntc_tensor *tensor = nntc_tensor_of(g, values[i]);
-    if (values[i]) nntc_port_set_type(&ports.items[i], nntc_shape_without_first(&tensor->shape), tensor->dtype);
+    const nntc_shape shape = g->is_unbatched ? tensor->shape : nntc_shape_without_first(&tensor->shape);
+    if (values[i]) nntc_port_set_type(&ports.items[i], shape, tensor->dtype);
   }
 }
 

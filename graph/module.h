@@ -103,6 +103,9 @@ typedef struct {
 typedef struct {
   const char *name, *type;
   nntc_shape output_shape; /* The shape at the module's largest sizes. */
+  /* For a layer inside an imported network, the layer that imports that. Its output may then have the batch on any
+   * axis, or be absent. */
+  const char *importer;
 } nntc_module_layer;
 
 /* A module is a small value that owns nothing, so it may be copied. */
@@ -117,7 +120,8 @@ struct nntc_module {
   void *source;     /* The front end's private data. */
   unsigned options; /* The front end's private flags. */
 
-  nntc_sizes max_sizes;                   /* Memory is planned for them. */
+  nntc_sizes max_sizes; /* Memory is planned for them. */
+  bool is_unbatched;    /* Each port has the shape of a whole tensor, and the batch size is 1. It only predicts. */
   nntc_ports ports[NNTC_PORT_OUTPUT + 1]; /* Indexed by kind. Label i belongs to output i. */
   nntc_module_layer *layers;
   size_t layer_count;

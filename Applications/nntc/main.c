@@ -22,12 +22,12 @@ static const command commands[] = {
     {"eval", "MODEL.ini", "Measure loss and accuracy",
      "It uses [test_set], or else [valid_set]. For a classifier it shows each class's accuracy and the confusion "
      "matrix.",
-     FOR_MODELS | FOR_LOADING, BIT(OPTION_LOAD), run_eval},
+     FOR_MODELS | FOR_LOADING, 0, run_eval, .needs_weights = true},
     {"predict", "MODEL.ini", "Run the model on samples from a file",
      "The samples are an array (.npy, FILE.npz:NAME or IDX), a table (.csv), an image or a folder of images.\n"
      "It prints each one's class and outputs as CSV, or writes float32 arrays. A classifier gives probabilities.",
-     FOR_MODELS | FOR_LOADING | BIT(OPTION_INPUT) | BIT(OPTION_OUTPUT), BIT(OPTION_LOAD) | BIT(OPTION_INPUT),
-     run_predict},
+     FOR_MODELS | FOR_LOADING | BIT(OPTION_INPUT) | BIT(OPTION_OUTPUT), BIT(OPTION_INPUT), run_predict,
+     .needs_weights = true},
     {"plan", "MODEL.ini", "Show the layers and the memory that they will take",
      "It needs no data and allocates no pool.",
      FOR_MODELS | FOR_INTEGERS | BIT(OPTION_INFERENCE) | BIT(OPTION_CURVE) | BIT(OPTION_SVG), 0, run_plan},
@@ -43,7 +43,7 @@ static const command commands[] = {
      FOR_MODELS | FOR_SAVING | BIT(OPTION_LOAD) | BIT(OPTION_DTYPE) | BIT(OPTION_NO_EVAL) | FOR_INTEGERS |
          BIT(OPTION_CALIBRATION) | BIT(OPTION_CALIBRATION_SAMPLES) | BIT(OPTION_INPUT) | BIT(OPTION_UNIFORM) |
          BIT(OPTION_FORCE),
-     BIT(OPTION_LOAD) | BIT(OPTION_SAVE), run_quantize},
+     BIT(OPTION_SAVE), run_quantize, .needs_weights = true},
     {"inspect", "W", "List the tensors of a weight file", "It also verifies the file's structure and checksum.",
      BIT(OPTION_JSON), 0, run_inspect},
 };
@@ -68,11 +68,18 @@ static void print_overview(FILE *stream) {
       stream);
 }
 
+static int check_and_run(const command *cmd, const arguments *args) {
+  if (cmd->needs_weights && !has_option(args, OPTION_LOAD) && lacks_own_weights(args)) {
+    return usage_error(cmd, "%s needs --load W", cmd->name);
+  }
+  return cmd->run(args);
+}
+
 static int run_command(const command *cmd, int count, char **words) {
   arguments args;
   int status = parse_arguments(cmd, count, words, &args);
   if (args.wants_help) print_command_help(cmd);
-  if (status == EXIT_DONE && !args.wants_help) status = cmd->run(&args);
+  if (status == EXIT_DONE && !args.wants_help) status = check_and_run(cmd, &args);
   release_arguments(&args);
   return status;
 }

@@ -37,7 +37,8 @@ static nntc_status configure(const arguments *args, nntc_model *model) {
                                                        [OPTION_ACTIVATIONS] = "activation_dtype",
                                                        [OPTION_SAVE_DTYPE] = "save_dtype"};
   const values *settings = &args->of[OPTION_SET];
-  TRY(nntc_model_read_ini(model, args->file));
+  const nntc_file file = nntc_file_at(args->file);
+  TRY(nntc_model_read(model, &file));
   for (size_t i = 0; i < settings->count; i++) TRY(apply_setting(model, settings->items[i]));
   if (has_option(args, OPTION_CHECKPOINT)) TRY(set_checkpoint_path(model, option_text(args, OPTION_CHECKPOINT)));
   for (option which = 0; which < OPTION_COUNT; which++) {
@@ -54,6 +55,23 @@ nntc_status open_model(const arguments *args, opened_model *opened) {
   TRY(nntc_context_set_log(opened->context, log_warning, NULL));
   TRY(nntc_model_create(opened->context, &opened->model));
   return configure(args, opened->model);
+}
+
+static bool imports_network(nntc_model *model) {
+  const nntc_section_info *section;
+  for (size_t i = 0; (section = nntc_model_section(model, i)); i++) {
+    if (nntc_model_get(model, section->name, "backbone")) return true;
+  }
+  return false;
+}
+
+/* Expanding leaves only the backbones that are no INI files. */
+bool lacks_own_weights(const arguments *args) {
+  nntc_model *model = NULL;
+  const bool lacks = nntc_model_create(NULL, &model) == NNTC_OK && configure(args, model) == NNTC_OK &&
+                     nntc_model_expand(model) == NNTC_OK && !imports_network(model);
+  nntc_model_destroy(model);
+  return lacks;
 }
 
 void mute_warnings(const opened_model *opened) { (void)nntc_context_set_log(opened->context, NULL, NULL); }

@@ -13,6 +13,9 @@ typedef struct {
 /* Reads the INI file and applies the options. Close it even after a failure. */
 nntc_status open_model(const arguments *args, opened_model *opened);
 nntc_status compile_and_load(const arguments *args, nntc_model *model, nntc_mode mode, values weights);
+/* Whether the model imports no network. It is false for one that cannot be read, which the command then reports. */
+bool lacks_own_weights(const arguments *args);
+
 void close_model(opened_model *opened);
 
 /* Silences the warnings of a model that is only timed on synthetic samples. */

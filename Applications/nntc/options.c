@@ -124,7 +124,7 @@ double option_number(const arguments *args, option which, double fallback) {
   return has_option(args, which) ? strtod(option_text(args, which), NULL) : fallback;
 }
 
-__attribute__((format(printf, 2, 3))) static int usage_error(const command *cmd, const char *format, ...) {
+int usage_error(const command *cmd, const char *format, ...) {
   va_list rest;
   va_start(rest, format);
   fputs("nntc: ", stderr);

@@ -64,12 +64,16 @@ typedef struct {
   const char *name, *operand, *summary, *details;
   option_set accepted, required;
   int (*run)(const arguments *args);
+  bool needs_weights; /* From --load, unless the model brings its own. */
 } command;
 
 /* Parses the words, of which the first is the command's name. Returns an exit status, having printed any usage error.
  * The arguments must be released either way. */
 int parse_arguments(const command *cmd, int count, char **words, arguments *args);
 void release_arguments(arguments *args);
+
+/* Prints the message and a pointer to the command's help, and returns EXIT_USAGE. */
+__attribute__((format(printf, 2, 3))) int usage_error(const command *cmd, const char *format, ...);
 
 void print_command_help(const command *cmd);
 

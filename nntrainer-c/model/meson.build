@@ -7,6 +7,7 @@ library_sources += files(
   'loaded_files.c',
   'model.c',
   'reconfigure.c',
+  'run_once.c',
   'save.c',
 )
 

@@ -100,7 +100,7 @@ void nntc_describe_layers(nntc_compiled_model *model) {
   for (size_t i = 0; i < module->layer_count; i++) {
     const nntc_module_layer *layer = &module->layers[i];
     layers[i] = (nntc_layer_info){layer->name, layer->type, layer->output_shape,
-                                  .output_bytes = model->session.layer_output_bytes[i]};
+                                  .output_bytes = model->session.layer_output_bytes[i], .backbone = layer->importer};
   }
   for (size_t i = 0; i < parameters->list.count; i++) {
     const nntc_parameter *parameter = &parameters->list.items[i];
@@ -120,6 +120,7 @@ static nntc_status compile(nntc_compiled_model *model, const nntc_document *docu
   nntc_device device;
   NNTC_TRY(nntc_choose_device(ini, &device));
   NNTC_TRY(nntc_store_init(model->store, model->context, (uint64_t)ini->settings.model.seed));
+  model->store->maps_pretrained = ini->settings.model.map_weights;
   NNTC_TRY(nntc_open_session(model, mode, device, nntc_ini_integer_setup(ini, mode), ini->settings.model.memory_budget,
                              &model->session));
   nntc_describe_layers(model);
@@ -164,6 +165,10 @@ nntc_status nntc_prepare_program(nntc_compiled_model *model, nntc_phase phase, n
                                  nntc_program **program) {
   if (phase == NNTC_PHASE_TRAIN && !nntc_session_trains(&model->session)) {
     return NNTC_FAIL(NNTC_BAD_CALL, "the model was compiled for inference, so it cannot train");
+  }
+  if (nntc_module_of(model)->is_unbatched) {
+    return NNTC_FAIL(NNTC_BAD_CALL,
+                     "the model has no batch axis, so it runs only on whole tensors, by nntc_model_run_once");
   }
   const bool uses_labels = phase == NNTC_PHASE_TRAIN || phase == NNTC_PHASE_EVALUATE;
   NNTC_TRY(nntc_ini_check_phase(model->description.ini, phase));

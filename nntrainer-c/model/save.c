@@ -103,7 +103,7 @@ static nntc_status save(nntc_compiled_model *model, nntc_save_request *request, 
   const int64_t checksum = nntc_module_checksum(model);
   request->known_files = &model->store->known_files;
   *summary = nntc_state_of(model)->summary;
-  if (request->from.count) {
+  if (request->from.is_conversion) {
     NNTC_TRY(nntc_register_input_files(model, request->from, summary));
   } else if (!summary->model && !(request->flags & NNTC_SAVE_DRY_RUN)) {
     summary->largest_weight = largest_weight(model);
@@ -123,7 +123,7 @@ static nntc_status complete_and_save(nntc_compiled_model *model, nntc_save_reque
   const bool as_bin = request->file_format.type != NULL, is_dry_run = request->flags & NNTC_SAVE_DRY_RUN;
   NNTC_TRY_IN(nntc_splits_complete_schema(nntc_splits_of(model), request->from, as_bin, is_dry_run), "saving %s",
               request->path);
-  if (!request->from.count && !is_dry_run) {
+  if (!request->from.is_conversion && !is_dry_run) {
     NNTC_TRY(nntc_session_start(&model->session));
     NNTC_TRY_IN(check_calibrated(nntc_parameters_of(model)), "saving %s", request->path);
   }
@@ -157,7 +157,7 @@ nntc_status nntc_save_weights(nntc_compiled_model *model, const char *path, nntc
   const bool is_best = keys->save_best_path && path == keys->save_best_path;
   NNTC_TRY_IN(nntc_check_destination(model, path, is_best ? &keys->save_best_path : &keys->save_path), "saving %s",
               path);
-  if (!from.count) return complete_and_save(model, &request);
+  if (!from.is_conversion) return complete_and_save(model, &request);
   NNTC_TRY_IN(nntc_paths_open(&request.from, model->context), "saving %s", path);
   const nntc_status status = complete_and_save(model, &request);
   return nntc_paths_close(&request.from, model->context, status);

@@ -15,6 +15,7 @@ typedef struct {
 
 typedef struct nntc_pretrained nntc_pretrained;
 struct nntc_pretrained {
+  const char *name; /* That of the network within the model. */
   const char *path; /* For messages. */
   /* The result refers to the region. */
   nntc_status (*open_weight)(const nntc_pretrained *self, const nntc_parameter *parameter, nntc_region *region,

@@ -41,7 +41,7 @@ typedef struct {
   const char *path;
   nntc_format format; /* For matrices and filters whose layer names none; it may be absent. */
   uint32_t flags;
-  nntc_paths from; /* Open files to take the weights from, in place of the model's memory; there may be none. */
+  nntc_paths from; /* For a conversion: open files to take the weights from, in place of the model's memory. */
   nntc_weight_format file_format; /* Without a type, it is safetensors. */
   nntc_run_progress progress;     /* For a positional file. */
   const nntc_schema *schema;      /* Files to take the weights from bring their own. */

@@ -20,14 +20,15 @@ typedef struct {
 static nntc_status find_sources(saver *s) {
   const nntc_parameters *parameters = s->parameters;
   const nntc_paths from = s->request->from;
-  if (from.count) {
+  if (from.is_conversion) {
     NNTC_TRY(nntc_weight_sources_open(&s->files, s->region.context, parameters, from, false));
     NNTC_TRY(nntc_weight_sources_verify(&s->files, parameters, from, false));
   }
   s->sources = NNTC_NEW(&s->region, nntc_source, parameters->list.count);
   if (!s->sources) return NNTC_NO_MEMORY;
   for (size_t i = 0; i < parameters->list.count; i++) {
-    s->sources[i] = from.count ? s->files.by_parameter[i].values : nntc_source_of_parameter(&parameters->list.items[i]);
+    s->sources[i] =
+        from.is_conversion ? s->files.by_parameter[i].values : nntc_source_of_parameter(&parameters->list.items[i]);
   }
   return NNTC_OK;
 }
@@ -45,7 +46,7 @@ static nntc_format format_for(const nntc_save_request *request, const nntc_param
   return takes_adapters(request, parameter) ? fp32 : nntc_declared_format(parameter);
 }
 
-static const nntc_weight_sources *files_of(const saver *s) { return s->request->from.count ? &s->files : NULL; }
+static const nntc_weight_sources *files_of(const saver *s) { return s->request->from.is_conversion ? &s->files : NULL; }
 
 static nntc_status add_entry(saver *s, size_t index) {
   const nntc_parameter *parameter = &s->parameters->list.items[index];
@@ -79,7 +80,7 @@ static nntc_status add_entry(saver *s, size_t index) {
   }
   if (merges && !s->output.is_dry_run) {
     NNTC_TRY(nntc_merge_adapters(s->parameters, s->sources, index, &s->region, &entry.source));
-  } else if (!s->request->from.count && entry.tensor.dtype != &nntc_dtype_fp32 &&
+  } else if (!s->request->from.is_conversion && entry.tensor.dtype != &nntc_dtype_fp32 &&
              nntc_same_format(&entry.tensor, &parameter->tensor)) {
     entry = (nntc_file_entry){parameter->name, parameter->tensor, .is_in_file = parameter->is_in_file};
   }
@@ -114,7 +115,7 @@ static nntc_status check_fits_format(const nntc_parameters *parameters, const nn
 
 static nntc_status write_positional(saver *s) {
   const nntc_parameters *parameters = s->parameters;
-  const bool as_trained = !s->request->from.count && !(s->request->flags & NNTC_SAVE_MERGE_LORA);
+  const bool as_trained = !s->request->from.is_conversion && !(s->request->flags & NNTC_SAVE_MERGE_LORA);
   nntc_source *sources = NNTC_NEW(&s->region, nntc_source, parameters->list.count);
   if (!sources) return NNTC_NO_MEMORY;
   for (size_t i = 0; i < parameters->list.count; i++) {
@@ -134,7 +135,8 @@ static nntc_status write_file(saver *s) {
   const nntc_save_request *request = s->request;
   const char *schema = s->files.schema.text, *ranges = s->files.input_ranges.text;
   if (!schema) NNTC_TRY(nntc_schema_format(request->schema, &s->region, &schema));
-  if (!request->from.count) NNTC_TRY(nntc_input_ranges_format(&request->schema->input_ranges, &s->region, &ranges));
+  if (!request->from.is_conversion)
+    NNTC_TRY(nntc_input_ranges_format(&request->schema->input_ranges, &s->region, &ranges));
   if (request->file_format.type) return write_positional(s);
   nntc_metadata metadata = s->origins;
   NNTC_TRY(NNTC_APPEND(&s->region, &metadata, (nntc_metadata_entry){NNTC_ACTIVATIONS_KEY, s->parameters->activations}));
@@ -199,7 +201,7 @@ nntc_status nntc_weights_save(const nntc_parameters *parameters, const nntc_save
       .format = request->file_format.type ? request->file_format.type->output_format : NNTC_OUTPUT_SAFETENSORS,
       .known = request->known_files,
       .is_dry_run = is_dry_run,
-      .is_conversion = request->from.count != 0,
+      .is_conversion = request->from.is_conversion,
       .contents = {.is_model = true,
                    .is_checkpoint = request->extras != NULL,
                    .run_steps = request->extras ? request->extras->run_steps : 0,

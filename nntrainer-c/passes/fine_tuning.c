@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+#include "nntrainer-c/params/pretrained.h"
+
 static nntc_status add_name(nntc_region *region, nntc_weight_name_list *names, const char *text, size_t parameter) {
   if (!text) return NNTC_NO_MEMORY;
   NNTC_TRY(NNTC_APPEND(region, names, (nntc_weight_name){text, parameter, true}));
@@ -37,7 +39,9 @@ static nntc_weight_name_list list_names(const nntc_trace *trace) {
   const nntc_parameters *table = trace->parameters.table;
   nntc_weight_name_list names = {0};
   for (size_t i = 0; i < table->list.count && g->status == NNTC_OK; i++) {
+    const nntc_pretrained *network = table->list.items[i].pretrained;
     g->status = add_name(table->region, &names, table->list.items[i].name, i);
+    if (network) nntc_graph_set_status(g, NNTC_APPEND(table->region, &names, (nntc_weight_name){network->name, i}));
   }
   for (size_t i = 0; i < table->uses.count && g->status == NNTC_OK; i++) {
     g->status = add_names_of_use(table, table->uses.items[i], &names);

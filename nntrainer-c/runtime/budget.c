@@ -245,6 +245,22 @@ nntc_status nntc_session_fit_smaller(nntc_session *session, nntc_phase phase, nn
   return NNTC_OK;
 }
 
+nntc_status nntc_session_fit_whole(nntc_session *session, const nntc_module *module, nntc_program **program) {
+  const int64_t budget = session->memory.budget;
+  nntc_compiler whole = session->compiler;
+  whole.module = *module;
+  nntc_fit_request request = request_for(session, NNTC_PHASE_PREDICT, budget, session->pages_parameters);
+  request.sizes = module->max_sizes;
+  request.may_page &= budget > 0;
+  request.max_bytes = limit_to_block(session, request.max_bytes);
+  request.spare_bytes = session->plan.arena_bytes;
+  request.is_silent = true;
+  NNTC_TRY(nntc_fit_program(&whole, &request, NULL, program));
+  if (!*program) return NNTC_FAIL(NNTC_NO_MEMORY, "the budget or block has no room to run on these tensors at once");
+  include_in_plan(session, *program);
+  return NNTC_OK;
+}
+
 /* Part of a module needs no more than the whole, but may be placed a little worse. */
 nntc_status nntc_session_fit_part(nntc_session *session, nntc_compiler *part, nntc_phase phase, int64_t batch,
                                   size_t max_bytes, nntc_program **program) {

@@ -14,6 +14,9 @@ nntc_status nntc_session_fit_deferred(nntc_session *session, nntc_phase phase);
 /* The program for smaller sizes. It fits the arena, or else the plan grows within the budget and the block. */
 nntc_status nntc_session_fit_smaller(nntc_session *session, nntc_phase phase, nntc_sizes sizes, nntc_program **program);
 
+/* The program that predicts with an unbatched module. The plan grows for it, within the budget and the block. */
+nntc_status nntc_session_fit_whole(nntc_session *session, const nntc_module *module, nntc_program **program);
+
 /* A program of another module over the same store, such as a part of the session's own. The arena may grow up to
  * `max_bytes` for it. The program is null if it does not fit. */
 nntc_status nntc_session_fit_part(nntc_session *session, nntc_compiler *part, nntc_phase phase, int64_t batch,

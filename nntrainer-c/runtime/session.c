@@ -15,7 +15,8 @@ static nntc_status allocate_arrays(nntc_session *session, const nntc_program *lo
   session->layer_output_bytes = NNTC_NEW(&session->region, size_t, module->layer_count);
   if (!session->inputs || !session->labels || !session->layer_output_bytes) return NNTC_NO_MEMORY;
   for (size_t i = 0; i < module->layer_count; i++) {
-    session->layer_output_bytes[i] = nntc_tensor_bytes(nntc_tensor_of(&lowered->graph, lowered->layer_outputs[i]));
+    const nntc_value output = lowered->layer_outputs[i];
+    if (output) session->layer_output_bytes[i] = nntc_tensor_bytes(nntc_tensor_of(&lowered->graph, output));
   }
   return NNTC_OK;
 }
@@ -60,6 +61,7 @@ void nntc_session_suspend(nntc_session *session) {
 
 void nntc_session_release(nntc_session *session) {
   for (int slot = 0; slot < NNTC_PROGRAM_SLOTS; slot++) nntc_program_destroy(session->programs[slot]);
+  nntc_program_destroy(session->whole_program);
   nntc_session_suspend(session);
   nntc_swap_close(&session->arena_file);
   nntc_region_release(&session->region);
@@ -232,6 +234,13 @@ nntc_status nntc_session_bind(nntc_session *session, nntc_program *program) {
   return NNTC_OK;
 }
 
+static nntc_status bind_with_ports(nntc_session *session, nntc_program *p) {
+  NNTC_TRY(nntc_session_bind(session, p));
+  for (size_t i = 0; i < p->input_count; i++) session->inputs[i] = *nntc_tensor_of(&p->graph, p->inputs[i]);
+  for (size_t i = 0; i < p->label_count; i++) session->labels[i] = *nntc_tensor_of(&p->graph, p->labels[i]);
+  return NNTC_OK;
+}
+
 nntc_status nntc_session_prepare(nntc_session *session, nntc_phase phase, nntc_sizes sizes, nntc_program **program) {
   assert(sizes.batch > 0);
   assert((sizes.length > 0) == (session->compiler.module.max_sizes.length > 0));
@@ -239,9 +248,27 @@ nntc_status nntc_session_prepare(nntc_session *session, nntc_phase phase, nntc_s
   NNTC_TRY(start_once(session));
   NNTC_TRY(nntc_store_initialize(nntc_session_store(session)));
   NNTC_TRY(find_program(session, phase, sizes, program));
-  NNTC_TRY(nntc_session_bind(session, *program));
-  const nntc_program *p = *program;
-  for (size_t i = 0; i < p->input_count; i++) session->inputs[i] = *nntc_tensor_of(&p->graph, p->inputs[i]);
-  for (size_t i = 0; i < p->label_count; i++) session->labels[i] = *nntc_tensor_of(&p->graph, p->labels[i]);
-  return NNTC_OK;
+  return bind_with_ports(session, *program);
+}
+
+static bool takes_shapes_of(const nntc_program *program, nntc_ports inputs) {
+  for (size_t i = 0; program && i < inputs.count; i++) {
+    const nntc_shape shape = nntc_shape_of(&program->graph, program->inputs[i]);
+    if (!nntc_shape_equal(&shape, &inputs.items[i].info.shape)) return false;
+  }
+  return program != NULL;
+}
+
+nntc_status nntc_session_prepare_whole(nntc_session *session, const nntc_module *module, nntc_program **program) {
+  assert(module->is_unbatched);
+  NNTC_TRY(start_once(session));
+  NNTC_TRY(nntc_store_initialize(nntc_session_store(session)));
+  if (!takes_shapes_of(session->whole_program, module->ports[NNTC_PORT_INPUT])) {
+    nntc_program_destroy(session->whole_program);
+    session->whole_program = NULL;
+    NNTC_TRY(nntc_session_fit_whole(session, module, &session->whole_program));
+  }
+  *program = session->whole_program;
+  (*program)->ports[NNTC_PORT_INPUT] = module->ports[NNTC_PORT_INPUT];
+  return bind_with_ports(session, *program);
 }

@@ -23,8 +23,9 @@ typedef struct {
   const nntc_hooks *hooks; /* The application's callbacks. */
 
   nntc_program *programs[NNTC_PROGRAM_SLOTS];
-  nntc_plan_info plan;       /* The memory plan, as the public API reports it. */
-  nntc_buffer_info *buffers; /* Each is filled in when it is asked for. */
+  nntc_program *whole_program; /* The last that nntc_session_prepare_whole compiled, or null. */
+  nntc_plan_info plan;         /* The memory plan, as the public API reports it. */
+  nntc_buffer_info *buffers;   /* Each is filled in when it is asked for. */
   size_t buffer_count;
   size_t *layer_output_bytes;
 
@@ -71,6 +72,10 @@ nntc_status nntc_session_start_to_load(nntc_session *session);
 /* Finds or compiles a program, and sets `inputs` and `labels`. These stay valid until the next call. It allocates only
  * for a phase and sizes that are not in the cache. */
 nntc_status nntc_session_prepare(nntc_session *session, nntc_phase phase, nntc_sizes sizes, nntc_program **program);
+
+/* Does the same to predict with the session's module in its unbatched form, for the shapes that its input ports have.
+ * The program refers to those ports. */
+nntc_status nntc_session_prepare_whole(nntc_session *session, const nntc_module *module, nntc_program **program);
 
 /* Binds a program to the arena of a session that has started. nntc_session_prepare includes this. */
 nntc_status nntc_session_bind(nntc_session *session, nntc_program *program);

@@ -30,8 +30,9 @@ void nntc_standardize_targets(const nntc_schema *schema, const nntc_program *pro
   }
 }
 
-static void restore(const nntc_schema *schema, const nntc_program *program, float *values) {
-  for (size_t i = 0; i < batch_elements(schema, program); i++) {
+static void restore(const nntc_schema *schema, const nntc_program *program, size_t result) {
+  float *values = result_of(program, result);
+  for (size_t i = 0; i < (size_t)nntc_tensor_elements(nntc_program_result_tensor(program, result)); i++) {
     const size_t target = i % schema->target_mean.count;
     values[i] = (float)(values[i] * schema->target_deviation.items[target] + schema->target_mean.items[target]);
   }
@@ -58,9 +59,9 @@ void nntc_restore_target_units(const nntc_schema *schema, const nntc_program *pr
   if (has_standardized_labels(schema, program)) {
     float *loss = result_of(program, NNTC_RESULT_LOSS);
     *loss = (float)(*loss * loss_factor(schema, program));
-    if (program->phase == NNTC_PHASE_EVALUATE) restore(schema, program, result_of(program, NNTC_RESULT_FIRST_LABEL));
+    if (program->phase == NNTC_PHASE_EVALUATE) restore(schema, program, NNTC_RESULT_FIRST_LABEL);
   }
   if (program->phase != NNTC_PHASE_EVALUATE && program->phase != NNTC_PHASE_PREDICT) return;
   if (!is_standardized(schema, program, NNTC_PORT_OUTPUT)) return;
-  restore(schema, program, result_of(program, NNTC_RESULT_OUTPUTS));
+  restore(schema, program, NNTC_RESULT_OUTPUTS);
 }

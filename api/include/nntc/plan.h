@@ -40,6 +40,7 @@ typedef struct nntc_layer_info {
   int64_t trainable_parameters;
   size_t state_bytes;
   size_t output_bytes;
+  const char *backbone; /* For a layer of an imported network, the section that imports it; else null. */
 } nntc_layer_info;
 
 /* A byte range of the pool, and the ops during which it is in use. */
@@ -60,6 +61,12 @@ typedef struct nntc_port_info {
   nntc_shape shape; /* Of one sample: channels, height, width. */
   int64_t elements;
   const char *dtype; /* As the model holds it: "fp32", "int32" or "bool". Calls convert from and to it. */
+
+  /* These are for the ports of an imported network. */
+  bool is_imported;   /* The layer is the file's name for the port, and the shape has the file's axes but the batch. */
+  bool is_int64;      /* The file declares int64, which the model holds as int32. */
+  bool is_unbatched;  /* The file has no batch axis. The shape is a whole tensor's, for nntc_model_run_once. */
+  uint32_t free_axes; /* Bit i is set if neither the file nor a key states the size of axis i. It follows the data. */
 } nntc_port_info;
 
 typedef enum nntc_port_kind { NNTC_PORT_INPUT = 0, NNTC_PORT_LABEL = 1, NNTC_PORT_OUTPUT = 2 } nntc_port_kind;

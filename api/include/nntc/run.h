@@ -74,6 +74,12 @@ NNTC_API nntc_status nntc_model_predict_files(nntc_model *model, const char *con
  * again. */
 NNTC_API nntc_status nntc_model_run(nntc_model *model, nntc_tensor *const *inputs, nntc_tensor **outputs);
 
+/* Runs inference once, on exactly these tensors, whatever batch_size is. For an imported network they have the ranks
+ * and the order of axes that its file declares, with or without a batch axis, and may hold NaN and infinity. An integer
+ * that the port's dtype cannot hold is an error. The model's preprocessing applies. It creates the outputs in their own
+ * shapes and dtypes, and the caller destroys them; after a failure they are null. New shapes compile a program. */
+NNTC_API nntc_status nntc_model_run_once(nntc_model *model, nntc_tensor *const *inputs, nntc_tensor **outputs);
+
 /* Takes one step as nntc_model_train_batch does. A label is either shaped like its output, or lacks the last axis and
  * holds class indices. A cross-entropy over classes ignores the index -100. */
 NNTC_API nntc_status nntc_model_train_tensors(nntc_model *model, nntc_tensor *const *inputs, nntc_tensor *const *labels,

@@ -24,6 +24,7 @@ enum {
  * An adapter or a file of what was trained is applied in full or refused, also under NNTC_LOAD_PARTIAL. Its base may
  * come before or after it in the list, or from an earlier call. A PEFT folder may stand for its file.
  * Two such files in a list must not hold the same weight. A later call may replace one, but only all of it.
+ * An imported network's own weights are the base of every load, and supply what the files lack.
  * Loading an integer model (see integer.h), or floats after one, recompiles the model and changes its plan. */
 NNTC_API nntc_status nntc_model_load_weights(nntc_model *model, const char *const *paths, size_t path_count,
                                              uint32_t flags);
@@ -41,7 +42,8 @@ enum {
  * (docs/files.md). */
 NNTC_API nntc_status nntc_model_save_weights(nntc_model *model, const char *path, const char *dtype, uint32_t flags);
 
-/* Saves weights from files, read as nntc_model_load_weights would. It needs no pool, and leaves the model's alone. */
+/* Saves weights from files, read as nntc_model_load_weights would. It needs no pool, and leaves the model's alone.
+ * For a model that imports a network, its file supplies the weights that they lack, and there may be no sources. */
 NNTC_API nntc_status nntc_model_convert_weights(nntc_model *model, const char *const *sources, size_t source_count,
                                                 const char *path, const char *dtype, uint32_t flags);
 

@@ -153,7 +153,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "tensor_convert": (c_int, c_void_p, c_void_p),
     "model_create": (c_int, c_void_p, POINTER(c_void_p)),
     "model_destroy": (None, c_void_p),
-    "model_read_ini_from": (c_int, c_void_p, POINTER(File)),
+    "model_read": (c_int, c_void_p, POINTER(File)),
     "model_section": (POINTER(SectionInfo), c_void_p, c_size_t),
     "model_get": (c_char_p, c_void_p, c_char_p, c_char_p),
     "model_set": (c_int, c_void_p, c_char_p, c_char_p, c_char_p),

@@ -70,7 +70,7 @@ class Model:
         self._is_resumed = False
         with self._handle.use() as model:
             if path is not None:
-                check(lib.model_read_ini_from(model, c.File(fd=-1, name=encode(path), length=-1)))
+                check(lib.model_read(model, c.File(fd=-1, name=encode(path), length=-1)))
             for section, section_keys in (sections or {}).items():
                 set_keys(model, section, section_keys)
             set_keys(model, "Model", keys)

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "layers/activation.h"
+#include "nntrainer-c/frontends/ini/imported.h"
 #include "nntrainer-c/frontends/ini/lint.h"
 
 /* Adds text to a CRC, ignoring case and spaces. */
@@ -44,13 +45,18 @@ static uint32_t sum_keys(const nntc_section *section, const nntc_key *keys) {
   return sum_keys_except(section, keys, is_ignored_by_checkpoints);
 }
 
+static uint32_t imported_checksum(const nntc_node *node) {
+  return node->type == &nntc_imported_layer ? nntc_backbone_of(node->imported)->checksum : 0;
+}
+
 int64_t nntc_layer_checksum(const nntc_network *network, const nntc_node *node) {
   uint32_t crc = add_text(add_text(0, node->type->name), node->added_loss ? node->added_loss->name : "");
   for (size_t i = 0; i < node->inputs.count; i++) {
     const nntc_connection from = node->inputs.items[i];
     crc = add_text(crc + (uint32_t)from.output, network->nodes.items[from.node].name);
   }
-  crc += sum_keys(node->section, nntc_common_keys) + sum_keys(node->section, node->type->keys);
+  crc +=
+      sum_keys(node->section, nntc_common_keys) + sum_keys(node->section, node->type->keys) + imported_checksum(node);
   return (uint32_t)(crc + (node->type->has_weight_keys ? sum_keys(node->section, nntc_weight_keys) : 0));
 }
 
@@ -108,8 +114,8 @@ static uint32_t sum_default_formulas(const nntc_node *node, unsigned nntrainer_f
  * may absorb it. */
 static uint32_t add_computation(uint32_t crc, const nntc_node *node, unsigned nntrainer_formulas) {
   const uint32_t keys = sum_keys_except(node->section, node->type->keys, is_ignored_by_inference) +
-                        sum_default_formulas(node, nntrainer_formulas);
-  const bool is_plain_input = node->type == &nntc_source_layers[NNTC_INPUT_ROW] && !keys;
+                        sum_default_formulas(node, nntrainer_formulas) + imported_checksum(node);
+  const bool is_plain_input = strcmp(node->type->name, "input") == 0 && !keys;
   const bool augments =
       strcmp(node->type->name, "preprocess_flip") == 0 || strcmp(node->type->name, "preprocess_translate") == 0;
   return nntc_is_pass_through(node) || is_plain_input || augments ? crc : add_text(crc, node->type->name) + keys;

@@ -10,7 +10,8 @@ enum { MAX_KEYS_IN_A_SECTION = 200 };
 
 void nntc_document_clear(nntc_document *document) {
   nntc_region_release(&document->region);
-  *document = (nntc_document){.region = document->region, .is_nntrainer = document->is_nntrainer};
+  *document = (nntc_document){
+      .region = document->region, .is_nntrainer = document->is_nntrainer, .backbones = document->backbones};
 }
 
 /* NNTrainer's manual has the plural. */
@@ -131,6 +132,7 @@ nntc_status nntc_document_commit(nntc_document *document, nntc_document *draft, 
 
 nntc_status nntc_document_copy_origin(nntc_document *document, const nntc_document *from) {
   document->is_nntrainer = from->is_nntrainer;
+  document->backbones = from->backbones;
   memcpy(document->generators, from->generators, sizeof from->generators);
   return nntc_document_copy_location(document, from);
 }

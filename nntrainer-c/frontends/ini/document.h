@@ -46,6 +46,7 @@ typedef struct {
   NNTC_LIST(nntc_section) sections;
   nntc_name_index by_name;
   bool is_nntrainer;                      /* It follows NNTrainer's conventions; see nntc/conventions.h. */
+  struct nntc_backbones *backbones;       /* The model's imported files, which outlive it. They may be null. */
   nntc_generator generators[NNTC_SPLITS]; /* For the dataset sections of that type. */
 } nntc_document;
 

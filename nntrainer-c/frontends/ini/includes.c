@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
+#include "nntrainer-c/frontends/ini/backbone_files.h"
 #include "nntrainer-c/frontends/ini/expand.h"
 #include "nntrainer-c/frontends/ini/reader.h"
 #include "nntrainer-c/frontends/ini/settings.h"
@@ -36,10 +37,6 @@ static nntc_status include(nntc_includes *all, const char *written, int depth, c
   const char *path = nntc_resolve_path(all->source, written, true, &all->region);
   nntc_included_file *file;
   if (!path) return NNTC_NO_MEMORY;
-  if (!nntc_ends_with(path, ".ini")) {
-    return NNTC_FAIL(NNTC_BAD_MODEL, "%s backbones are not supported; describe the network in an .ini file",
-                     nntc_ends_with(path, ".tflite") ? "TFLite" : "NNStreamer");
-  }
   NNTC_TRY(find_or_add(all, path, &file));
   *included = file;
   if (file->is_open) return NNTC_FAIL(NNTC_BAD_MODEL, "%s includes itself", path);
@@ -83,14 +80,17 @@ static nntc_status list_parts(nntc_includes *all, nntc_included_file *file, cons
     nntc_include_item part = {&document->sections.items[i]};
     if (nntc_section_is_reserved(part.section) || nntc_section_is_override(part.section)) continue;
     const nntc_entry *backbone = nntc_section_find(part.section, "backbone");
-    if (backbone) {
+    if (nntc_section_imports(part.section)) {
+      const nntc_status status = nntc_check_backbone_format(all->source, backbone->value, &all->region);
+      NNTC_TRY(nntc_locate_error(status, part.section, backbone->key));
+    } else if (backbone) {
       /* The whole chain of files would crowd the cause out of the message. */
       const nntc_section *blamed = depth ? &(nntc_section){part.section->name} : part.section;
       NNTC_TRY(check_keys(&all->region, part.section));
       NNTC_TRY(
           nntc_locate_error(add_backbone(all, file, backbone->value, depth, &part.backbone), blamed, backbone->key));
     }
-    file->layers += !backbone;
+    file->layers += !part.backbone;
     NNTC_TRY(NNTC_APPEND(&all->region, &file->parts, part));
   }
   return NNTC_OK;

@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <stdio.h>
 #include "layers/activation.h"
+#include "nntrainer-c/frontends/ini/imported.h"
 #include "nntrainer-c/frontends/ini/lower.h"
 
 enum { MAX_FORWARD_OPS = 200000 }; /* A few lines can ask for any number, through split or distribute. */
@@ -77,8 +78,11 @@ static nntc_value_list lower_layer(nntc_builder *b, const nntc_node *node) {
     outputs.items[i] = node->common.flatten ? nntc_reshape(g, y, flat) : y;
   }
   if (node->added_loss && outputs.count && g->status == NNTC_OK) {
+    const nntc_value y = outputs.items[0];
+    outputs.items[0] = nntc_logits_behind(g, y, node->absorbed_activation);
     b->inputs = outputs.items;
-    outputs.items[0] = node->added_loss->lower(b, NULL);
+    const nntc_value result = node->added_loss->lower(b, NULL);
+    outputs.items[0] = node->absorbed_activation ? y : result;
   }
   return outputs;
 }
@@ -87,12 +91,14 @@ typedef struct {
   nntc_ini_model *ini;
   unsigned nntrainer_formulas;
   nntc_trace *trace;
+  const nntc_port *input_ports;
+  int64_t batch;
   nntc_value_list *outputs; /* By node. */
 } lowering;
 
 static nntc_shape stated_shape(const lowering *l, const nntc_node *node, size_t input) {
   nntc_shape shape = node->common.input_shape.items[input];
-  shape.dims[0] = l->trace->sizes.batch;
+  shape.dims[0] = l->batch;
   for (int axis = 1; axis < shape.rank; axis++) {
     if (shape.dims[axis] == NNTC_LENGTH_DIMENSION) shape.dims[axis] = l->trace->sizes.length;
   }
@@ -104,8 +110,9 @@ static void gather_inputs(lowering *l, size_t index, nntc_builder *b) {
   const nntc_node *node = &network->nodes.items[index];
   if (nntc_node_is_model_input(node)) {
     nntc_value *input = &l->trace->inputs[node->input_port];
-    *input = nntc_graph_add_batch(b->graph, stated_shape(l, node, 0),
-                                  l->ini->module.ports[NNTC_PORT_INPUT].items[node->input_port].dtype);
+    const nntc_port *port = &l->input_ports[node->input_port];
+    const nntc_shape shape = b->graph->is_unbatched ? port->info.shape : stated_shape(l, node, 0);
+    *input = nntc_graph_add_batch(b->graph, shape, port->dtype);
     b->inputs = input;
     b->input_count = 1;
     return;
@@ -123,6 +130,8 @@ static void gather_inputs(lowering *l, size_t index, nntc_builder *b) {
       return;
     }
     inputs[i] = offered->items[from.output];
+    const nntc_node *source = &network->nodes.items[from.node];
+    if (node->imported || source->imported) inputs[i] = nntc_convert_for_reader(b, node, i, source, inputs[i]);
     if (!node->common.input_shape.count) continue;
     const nntc_shape actual = nntc_shape_of(b->graph, inputs[i]), stated = stated_shape(l, node, i);
     if (nntc_shape_equal(&actual, &stated)) continue;
@@ -151,7 +160,7 @@ static nntc_builder builder_for(const lowering *l, const nntc_node *node) {
       .config = node->config,
       .name = node->name,
       .outputs_read = node->outputs_read,
-      .batch = l->trace->sizes.batch,
+      .batch = l->batch,
       .full_batch = model->batch_size,
       .is_shortened = (l->trace->sizes.length < model->max_length),
       .training = training,
@@ -176,13 +185,15 @@ static void lower_node(lowering *l, size_t index) {
   const nntc_node *node = &network->nodes.items[index];
   nntc_graph *g = l->trace->graph;
   nntc_builder b = builder_for(l, node);
+  const nntc_imported_call call = {network, node, l->trace->layer_outputs};
+  if (node->imported) b.config = &call;
   g->layer = node->name;
   gather_inputs(l, index, &b);
   if (g->status == NNTC_OK) l->outputs[index] = lower_layer(&b, node);
   if (g->status != NNTC_OK) return;
 
   assert(l->outputs[index].count > 0);
-  const nntc_value y = l->trace->layer_outputs[index] = l->outputs[index].items[0];
+  const nntc_value y = l->trace->layer_outputs[node->layer] = l->outputs[index].items[0];
   if (nntc_node_label(node)) l->trace->axes_after_classes[node->output_port] = b.axes_after_classes;
   if (b.label) l->trace->labels[node->output_port] = b.label;
   if (b.loss) nntc_require_finite(g, b.loss, "the loss");
@@ -192,7 +203,8 @@ static void lower_node(lowering *l, size_t index) {
     nntc_warn(g->region->context, "[%s] a softmax over a width of 1 is always 1", node->name);
   }
   if (node->readers.count) return;
-  if (l->trace->phase == NNTC_PHASE_PREDICT) nntc_require_finite(g, y, "the output");
+  const bool is_checked = !g->is_unbatched && nntc_tensor_of(g, y)->dtype == &nntc_dtype_fp32;
+  if (l->trace->phase == NNTC_PHASE_PREDICT && is_checked) nntc_require_finite(g, y, "the output");
   if (l->outputs[index].count > 1 && !l->trace->parameters.table->is_complete) {
     nntc_warn(g->region->context,
               "only output 0 of '%s' is an output of the model; read the others with identity layers", node->name);
@@ -209,7 +221,7 @@ static void check_shared_weights(const lowering *l) {
     is_owned[uses[i].parameter] |= uses[i].layer == table->list.items[uses[i].parameter].layer;
   }
   for (size_t i = 0; is_owned && i < table->uses.count && g->status == NNTC_OK; i++) {
-    if (is_owned[uses[i].parameter]) continue;
+    if (is_owned[uses[i].parameter] || table->list.items[uses[i].parameter].pretrained) continue;
     g->layer = uses[i].layer;
     g->error_key = "shared_from";
     (void)NNTC_GRAPH_FAIL(g, "this layer needs '%s', which that one does not have; give both the same keys",
@@ -217,16 +229,25 @@ static void check_shared_weights(const lowering *l) {
   }
 }
 
+/* Whole tensors bring their own number of samples. */
+static int64_t batch_size_of(const nntc_module *module, const nntc_network *network, const nntc_trace *trace) {
+  if (!module->is_unbatched || network->is_unbatched || !network->inputs.count) return trace->sizes.batch;
+  const nntc_node *node = &network->nodes.items[network->inputs.items[0]];
+  const int axis = node->imported ? node->imported->inputs[node->imported_port].batch_axis : 0;
+  return module->ports[NNTC_PORT_INPUT].items[0].info.shape.dims[axis];
+}
+
 void nntc_lower_network(const nntc_module *module, nntc_trace *trace) {
   nntc_graph *g = trace->graph;
-  lowering l = {module->source, module->options, trace};
+  lowering l = {module->source, module->options, trace, module->ports[NNTC_PORT_INPUT].items};
   const nntc_network *network = &l.ini->network;
+  l.batch = batch_size_of(module, network, trace);
   l.outputs = nntc_pass_array(g, network->order.count, sizeof *l.outputs);
   for (size_t i = 0; l.outputs && i < network->order.count && g->status == NNTC_OK; i++) {
     lower_node(&l, network->order.items[i]);
   }
   if (g->status == NNTC_OK && !trace->parameters.table->is_complete) check_shared_weights(&l);
   for (size_t i = 0; i < network->outputs.count; i++) {
-    trace->outputs[i] = trace->layer_outputs[network->outputs.items[i]];
+    trace->outputs[i] = trace->layer_outputs[network->nodes.items[network->outputs.items[i]].layer];
   }
 }

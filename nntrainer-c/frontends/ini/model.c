@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "nntrainer-c/frontends/ini/checksums.h"
 #include "nntrainer-c/frontends/ini/class_weights.h"
+#include "nntrainer-c/frontends/ini/imported.h"
 #include "nntrainer-c/frontends/ini/lint.h"
 #include "nntrainer-c/frontends/ini/lower.h"
 #include "nntrainer-c/frontends/ini/masks.h"
@@ -42,9 +43,12 @@ static nntc_status list_ports(nntc_ini_model *ini) {
                             .dtype = input_dtype(network, node),
                             .length_axes = nntc_length_axes(node->common.input_shape.items),
                             .indices = nntc_count_indices(network, node)};
+    if (node->imported) nntc_describe_imported_port(node, &inputs[i]);
   }
   for (size_t i = 0; i < network->outputs.count; i++) {
-    outputs[i] = output_port(network, &network->nodes.items[network->outputs.items[i]]);
+    const nntc_node *node = &network->nodes.items[network->outputs.items[i]];
+    outputs[i] = output_port(network, node);
+    if (node->imported) nntc_describe_imported_port(node, &outputs[i]);
   }
   for (size_t i = 0; i < network->label_count; i++) {
     labels[i] = outputs[i];
@@ -64,7 +68,14 @@ static void locate_error(const nntc_module *module, const char *layer, const cha
   const nntc_ini_model *ini = module->source;
   const nntc_document *document = ini->settings.document;
   const nntc_section *section = key ? ini->settings.model_section : NULL;
-  if (layer) section = nntc_document_find(document, layer);
+  size_t at;
+  if (layer && nntc_name_index_find(&ini->module.layers_by_name, layer, &at) && ini->module.layers[at].importer) {
+    nntc_error_context("layer '%s'", layer);
+    layer = ini->module.layers[at].importer;
+  }
+  if (layer) {
+    section = nntc_name_index_find(&ini->network.by_name, layer, &at) ? ini->network.nodes.items[at].section : NULL;
+  }
   if (section) {
     nntc_error_at(section, key);
   } else if (document->file) {
@@ -75,20 +86,13 @@ static void locate_error(const nntc_module *module, const char *layer, const cha
 nntc_status nntc_ini_model_build(nntc_ini_model *ini, nntc_mode mode) {
   nntc_network *network = &ini->network;
   NNTC_TRY(nntc_network_parse(network, &ini->settings, &ini->region));
-  nntc_module_layer *layers = NNTC_NEW(&ini->region, nntc_module_layer, network->nodes.count);
-  if (!layers) return NNTC_NO_MEMORY;
-  for (size_t i = 0; i < network->nodes.count; i++) {
-    layers[i] = (nntc_module_layer){network->nodes.items[i].name, network->nodes.items[i].type->name};
-  }
   ini->module = (nntc_module){.forward = nntc_lower_network,
                               .locate_error = locate_error,
                               .source = ini,
                               .options = ini->settings.formulas.nntrainer,
                               .max_sizes = {ini->settings.model.batch_size, ini->settings.model.max_length},
-                              .layers = layers,
-                              .layer_count = network->nodes.count,
-                              .layer_order = network->order.items,
-                              .layers_by_name = network->by_name};
+                              .is_unbatched = network->is_unbatched};
+  NNTC_TRY(nntc_list_module_layers(network, ini->settings.document, &ini->region, &ini->module));
   NNTC_TRY(list_ports(ini));
   const nntc_phase phase = mode == NNTC_TRAINING ? NNTC_PHASE_TRAIN : NNTC_PHASE_PREDICT;
   NNTC_TRY(nntc_ini_check_phase(ini, phase));

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "layers/activation.h"
 #include "nntrainer-c/frontends/ini/checksums.h"
+#include "nntrainer-c/frontends/ini/imported.h"
 #include "nntrainer-c/frontends/ini/lint.h"
 
 /* Replaces the word `length` with 1, if the dimension that starts here is that word. */
@@ -208,16 +209,25 @@ static nntc_status check_max_length(const nntc_network *network, const nntc_sett
                            settings->model_section, "max_length");
 }
 
-nntc_status nntc_network_parse(nntc_network *network, const nntc_settings *settings, nntc_region *region) {
+static nntc_status add_section(nntc_network *network, const nntc_section *section, nntc_settings *settings,
+                               nntc_region *region) {
+  nntc_node node = {.section = section};
+  if (nntc_section_imports(section)) {
+    NNTC_TRY(nntc_locate_error(lower_case_name(section->name, region, &node.name), section, NULL));
+    return nntc_parse_imported(network, node, settings, region);
+  }
+  NNTC_TRY(parse_node(&node, section, region));
+  NNTC_TRY(nntc_name_index_add(&network->by_name, region, node.name, network->nodes.count));
+  return NNTC_APPEND(region, &network->nodes, node);
+}
+
+nntc_status nntc_network_parse(nntc_network *network, nntc_settings *settings, nntc_region *region) {
   const nntc_document *document = settings->document;
   *network = (nntc_network){0};
   NNTC_TRY(NNTC_RESERVE(region, &network->nodes, document->sections.count));
   for (size_t i = 0; i < document->sections.count; i++) {
     if (nntc_section_is_reserved(&document->sections.items[i])) continue;
-    nntc_node node;
-    NNTC_TRY(parse_node(&node, &document->sections.items[i], region));
-    NNTC_TRY(nntc_name_index_add(&network->by_name, region, node.name, network->nodes.count));
-    NNTC_TRY(NNTC_APPEND(region, &network->nodes, node));
+    NNTC_TRY(add_section(network, &document->sections.items[i], settings, region));
   }
   if (!network->nodes.count) {
     return nntc_locate_error_in_file(NNTC_FAIL(NNTC_BAD_MODEL, "there are no layers"), document);

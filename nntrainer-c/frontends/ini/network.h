@@ -49,6 +49,14 @@ typedef struct {
   size_t rank;                        /* Its place in the sorted order. */
   size_t input_port, output_port;     /* Its port indices, if it is a model input or output. */
   const nntc_layer_type *added_loss;  /* From [Model] loss. */
+  size_t layer;                       /* Its index among the module's layers. */
+
+  /* These are for an imported network, and for the nodes of its ports. See imported.h. */
+  struct nntc_imported *imported;
+  size_t imported_port; /* The index of its input or output in the file. */
+  const char *port_name;
+  bool skips_loss;         /* [Model] loss is for another output. */
+  int absorbed_activation; /* The file's final softmax or sigmoid, if the loss takes its logits. */
 } nntc_node;
 
 typedef struct {
@@ -63,6 +71,8 @@ typedef struct {
   /* No key gives their order, and NNTrainer's is not that of the sections. */
   bool has_ambiguous_inputs, has_ambiguous_labels;
   size_t connection_count; /* Outputs that are passed over count too. */
+  bool has_imports;
+  bool is_unbatched; /* It is just an imported network that has no batch axis. */
 } nntc_network;
 
 static inline bool nntc_node_is_model_input(const nntc_node *node) {
@@ -82,7 +92,8 @@ int64_t nntc_count_indices(const nntc_network *network, const nntc_node *node);
 /* Finds a layer by name. The error suggests the nearest name. */
 nntc_status nntc_network_find(const nntc_network *network, const char *name, size_t *node);
 
-nntc_status nntc_network_parse(nntc_network *network, const nntc_settings *settings, nntc_region *region);
+/* An imported network may set the batch_size and max_length that [Model] leaves out. */
+nntc_status nntc_network_parse(nntc_network *network, nntc_settings *settings, nntc_region *region);
 
 /* Fails if the order of the inputs, or of the labels where they are used, is ambiguous. */
 nntc_status nntc_check_port_order(const nntc_network *network, const nntc_settings *settings, bool uses_labels);

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "layers/activation.h"
+#include "nntrainer-c/frontends/ini/imported.h"
 #include "nntrainer-c/frontends/ini/lint.h"
 #include "nntrainer-c/frontends/ini/network.h"
 
@@ -78,8 +79,54 @@ static nntc_status add_listed_edges(nntc_network *network, size_t index, nntc_re
   return NNTC_OK;
 }
 
+/* Its input nodes stand just before it. */
+static nntc_status connect_imported_inputs(nntc_network *network, size_t index, nntc_region *region) {
+  const size_t count = nntc_backbone_of(network->nodes.items[index].imported)->inputs.count;
+  for (size_t i = index - count; i < index; i++) NNTC_TRY(add_edge(network, (nntc_connection){i}, index, region));
+  return NNTC_OK;
+}
+
+static nntc_status connect_imported_outputs(nntc_network *network, const nntc_document *document, nntc_region *region) {
+  for (size_t index = 0, count = network->nodes.count; index < count; index++) {
+    const nntc_node *node = &network->nodes.items[index];
+    if (node->type != &nntc_imported_layer || node->readers.count) continue;
+    const size_t first = network->nodes.count;
+    NNTC_TRY(nntc_add_imported_outputs(network, index, document, region));
+    for (size_t i = first; i < network->nodes.count; i++) {
+      NNTC_TRY(add_edge(network, (nntc_connection){index, i - first}, i, region));
+    }
+  }
+  return NNTC_OK;
+}
+
+/* Returns the node that an entry of [Model] input_layers or label_layers means, or SIZE_MAX. */
+static size_t port_node(const nntc_network *network, nntc_connection listed, bool is_input) {
+  const nntc_node *node = &network->nodes.items[listed.node];
+  if (node->type != &nntc_imported_layer) return listed.output ? SIZE_MAX : listed.node;
+  if (listed.output >= (is_input ? node->inputs.count : node->readers.count)) return SIZE_MAX;
+  const size_t port = (is_input ? node->inputs.items : node->readers.items)[listed.output].node;
+  return network->nodes.items[port].imported == node->imported ? port : SIZE_MAX;
+}
+
+/* Of the outputs of imported networks, label_layers picks those that take the loss. */
+static nntc_status choose_imported_labels(nntc_network *network, const nntc_texts *listing, nntc_region *region) {
+  for (size_t i = 0; listing->count && i < network->nodes.count; i++) {
+    network->nodes.items[i].skips_loss = network->nodes.items[i].type == &nntc_imported_output_layer;
+  }
+  for (size_t i = 0; network->has_imports && i < listing->count; i++) {
+    nntc_connection listed;
+    NNTC_TRY(find_connection(network, listing->items[i], region, &listed));
+    const size_t node = port_node(network, listed, false);
+    if (node != SIZE_MAX) network->nodes.items[node].skips_loss = false;
+  }
+  return NNTC_OK;
+}
+
 static nntc_status connect_node(nntc_network *network, size_t index, nntc_region *region) {
   const nntc_node *node = &network->nodes.items[index];
+  if (node->type == &nntc_imported_layer && !node->imported->is_fed) {
+    return connect_imported_inputs(network, index, region);
+  }
   const size_t listed = node->common.input_layers.count, shapes = node->common.input_shape.count;
   if (shapes && shapes != (listed ? listed : 1)) {
     return nntc_locate_error(NNTC_FAIL(NNTC_BAD_MODEL, "give one shape for each input, written like 3:32:32"),
@@ -224,7 +271,11 @@ static nntc_status add_loss(nntc_network *network, nntc_node *node, const nntc_s
     return NNTC_FAIL(NNTC_BAD_MODEL,
                      "it must be the only reader of a layer that ends in activation = softmax or sigmoid");
   }
-  if (node->type->label || loss == NNTC_LOSS_NONE) return NNTC_OK;
+  if (node->type->label || loss == NNTC_LOSS_NONE || node->skips_loss) return NNTC_OK;
+  if (node->imported && loss == NNTC_LOSS_CROSS) {
+    node->absorbed_activation = node->imported->outputs[node->imported_port].activation;
+    if (node->absorbed_activation == NNTC_SIGMOID) node->common.activation = NNTC_SIGMOID;
+  }
   static const int rows[] = {[NNTC_LOSS_MSE] = NNTC_MSE_ROW,
                              [NNTC_LOSS_KLD] = NNTC_KLD_ROW,
                              [NNTC_LOSS_L1] = NNTC_L1_ROW,
@@ -247,12 +298,13 @@ static nntc_status add_loss(nntc_network *network, nntc_node *node, const nntc_s
 }
 
 /* Puts the nodes into the order of the listing, which must name each of them once. */
-static nntc_status reorder(const nntc_network *network, const nntc_texts *listing, const char *what, size_t *nodes,
+static nntc_status reorder(const nntc_network *network, const nntc_texts *listing, bool of_inputs, size_t *nodes,
                            size_t count, nntc_region *region) {
+  const char *what = of_inputs ? "a model input" : "an output with a loss";
   for (size_t i = 0; i < listing->count; i++) {
     nntc_connection listed;
     NNTC_TRY(find_connection(network, listing->items[i], region, &listed));
-    const size_t node = listed.output ? SIZE_MAX : listed.node;
+    const size_t node = port_node(network, listed, of_inputs);
     size_t at = i;
     while (at < count && nodes[at] != node) at++;
     if (at >= count) return NNTC_FAIL(NNTC_BAD_MODEL, "'%s' is listed twice, or is not %s", listing->items[i], what);
@@ -264,9 +316,14 @@ static nntc_status reorder(const nntc_network *network, const nntc_texts *listin
                    what);
 }
 
+/* NNTrainer's order of ports binds no model that imports a network. */
+static size_t node_in_port_order(const nntc_network *network, size_t place) {
+  return network->has_imports ? place : network->order.items[place];
+}
+
 static nntc_status find_inputs_and_outputs(nntc_network *network, const nntc_settings *settings, nntc_region *region) {
   for (size_t i = 0; i < network->order.count; i++) {
-    const size_t index = network->order.items[i];
+    const size_t index = node_in_port_order(network, i);
     nntc_node *node = &network->nodes.items[index];
     if (nntc_node_is_model_input(node)) NNTC_TRY(NNTC_APPEND(region, &network->inputs, index));
     if (node->readers.count) continue;
@@ -275,9 +332,9 @@ static nntc_status find_inputs_and_outputs(nntc_network *network, const nntc_set
   }
   network->label_count = network->outputs.count;
   for (size_t i = 0; i < network->order.count; i++) {
-    const nntc_node *node = &network->nodes.items[network->order.items[i]];
-    if (node->readers.count || nntc_node_label(node)) continue;
-    NNTC_TRY(NNTC_APPEND(region, &network->outputs, network->order.items[i]));
+    const size_t index = node_in_port_order(network, i);
+    const nntc_node *node = &network->nodes.items[index];
+    if (!node->readers.count && !nntc_node_label(node)) NNTC_TRY(NNTC_APPEND(region, &network->outputs, index));
   }
   return NNTC_OK;
 }
@@ -328,6 +385,9 @@ nntc_status nntc_network_connect(nntc_network *network, const nntc_settings *set
     NNTC_TRY(connect_node(network, i, region));
     NNTC_TRY(nntc_locate_error(resolve_shared_from(network, i), network->nodes.items[i].section, "shared_from"));
   }
+  NNTC_TRY(connect_imported_outputs(network, settings->document, region));
+  NNTC_TRY(nntc_locate_error(choose_imported_labels(network, &settings->model.label_layers, region),
+                             settings->model_section, "label_layers"));
   for (size_t i = 0; i < network->nodes.count; i++) {
     NNTC_TRY(nntc_locate_error(find_owner(network, i), network->nodes.items[i].section, "shared_from"));
     NNTC_TRY(order_readers(&network->nodes.items[i], region));
@@ -341,11 +401,11 @@ nntc_status nntc_network_connect(nntc_network *network, const nntc_settings *set
       !model->label_layers.count && !is_in_declared_order(network->outputs.items, network->label_count);
   if (settings->formulas.nntrainer & NNTC_DECLARED_ORDER) nntc_log_port_order(network, region->context);
   NNTC_TRY(nntc_locate_error(
-      reorder(network, &model->input_layers, "a model input", network->inputs.items, network->inputs.count, region),
+      reorder(network, &model->input_layers, true, network->inputs.items, network->inputs.count, region),
       settings->model_section, "input_layers"));
-  NNTC_TRY(nntc_locate_error(reorder(network, &model->label_layers, "an output with a loss", network->outputs.items,
-                                     network->label_count, region),
-                             settings->model_section, "label_layers"));
+  NNTC_TRY(nntc_locate_error(
+      reorder(network, &model->label_layers, false, network->outputs.items, network->label_count, region),
+      settings->model_section, "label_layers"));
   for (size_t i = 0; i < network->inputs.count; i++) network->nodes.items[network->inputs.items[i]].input_port = i;
   for (size_t i = 0; i < network->outputs.count; i++) network->nodes.items[network->outputs.items[i]].output_port = i;
   return NNTC_OK;

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "nntrainer-c/formats/io.h"
 #include "nntrainer-c/formats/output.h"
+#include "nntrainer-c/frontends/ini/backbone_files.h"
 #include "nntrainer-c/frontends/ini/expand.h"
 #include "nntrainer-c/frontends/ini/reader.h"
 #include "nntrainer-c/frontends/ini/settings.h"
@@ -44,8 +45,17 @@ static nntc_status rebase_data_paths(writer *w, bool may_be_list, const char **v
   return *value ? NNTC_OK : NNTC_NO_MEMORY;
 }
 
+static nntc_status rebase_backbone(writer *w, const char **value) {
+  if (nntc_is_held_backbone(w->document, *value)) {
+    return NNTC_FAIL(NNTC_BAD_CALL, "it was read from a buffer or a descriptor, so it has no path to write");
+  }
+  *value = rebase(w, *value, true);
+  return *value ? NNTC_OK : NNTC_NO_MEMORY;
+}
+
 static nntc_status value_to_write(writer *w, const nntc_section *section, const nntc_entry *entry, const char **value) {
   *value = entry->value;
+  if (nntc_same_name(entry->key, NNTC_BACKBONE_KEY)) return rebase_backbone(w, value);
   if (!**value || !nntc_section_is_reserved(section) || !nntc_key_is_path(entry->key)) return NNTC_OK;
   if (!nntc_same_name(section->name, NNTC_MODEL_SECTION)) {
     return rebase_data_paths(w, nntc_section_find(section, "label_path") != NULL, value);
@@ -93,6 +103,7 @@ static nntc_status check_by_reading(writer *w) {
 
 static nntc_status write_file(writer *w, const nntc_document *source) {
   NNTC_TRY(nntc_document_expand(source, &w->region, &w->document));
+  NNTC_TRY(nntc_check_not_a_backbone(source->backbones, w->output.path));
   NNTC_TRY(nntc_output_open(&w->output));
   if (!realpath(w->output.file.temporary_path, w->folder)) return NNTC_FAIL_SYSTEM("cannot create");
   *strrchr(w->folder, '/') = '\0';

@@ -5,6 +5,7 @@
 #include "nntrainer-c/formats/io.h"
 #include "nntrainer-c/frontends/nntrainer/bin_reader.h"
 #include "nntrainer-c/frontends/nntrainer/bin_writer.h"
+#include "nntrainer-c/params/pretrained.h"
 
 /* Under NNTrainer's conventions every name means .bin, unless it ends in .safetensors. */
 static bool matches(const void *config, const char *path) {
@@ -12,9 +13,17 @@ static bool matches(const void *config, const char *path) {
   return settings->document->is_nntrainer ? !nntc_ends_with(path, ".safetensors") : nntc_ends_with(path, ".bin");
 }
 
+static nntc_status refuse_imported(const nntc_parameters *parameters, const char *path) {
+  if (!nntc_has_pretrained(parameters)) return NNTC_OK;
+  return NNTC_FAIL(
+      NNTC_BAD_CALL,
+      "%s: a .bin file holds only the weights of INI layers, not those of an imported network; use .safetensors", path);
+}
+
 static nntc_status open_file(const void *config, const char *path, const nntc_parameters *parameters,
                              nntc_region *region, nntc_bin_file **opened, nntc_run_progress *progress) {
   const nntc_settings *settings = config;
+  NNTC_TRY(refuse_imported(parameters, path));
   nntc_bin_file *file = NNTC_NEW(region, nntc_bin_file, 1);
   *opened = file;
   if (!file) return NNTC_NO_MEMORY;
@@ -38,6 +47,7 @@ static nntc_status open_tensor(nntc_bin_file *file, nntc_bin_tensor *tensor, nnt
 
 static nntc_status write_file(const void *config, nntc_output *output, const nntc_parameters *parameters,
                               const nntc_source *sources, nntc_run_progress progress) {
+  NNTC_TRY(refuse_imported(parameters, output->path));
   const nntc_optimizer_type *optimizer = ((const nntc_settings *)config)->optimizer.type;
   const nntc_bin_trailer trailer = {
       .has_moments = optimizer && nntc_same_name(optimizer->name, NNTC_BIN_TAG),

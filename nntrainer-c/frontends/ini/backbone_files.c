@@ -1,0 +1,244 @@
+#include "nntrainer-c/frontends/ini/backbone_files.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/text.h"
+#include "nntrainer-c/formats/extent.h"
+#include "nntrainer-c/formats/io.h"
+#include "nntrainer-c/frontends/ini/reader.h"
+#include "nntrainer-c/frontends/onnx/import.h"
+
+#ifdef __APPLE__
+#define st_mtim st_mtimespec
+#endif
+
+enum { MAX_SIGNATURE_BYTES = 8 };
+
+typedef struct {
+  const char *ending;
+  const char *signature; /* What its files start with, which tells the format of one that has another name or none. */
+  nntc_status (*open)(const nntc_context *context, const nntc_backbone_request *request, nntc_backbone **backbone);
+} backbone_format;
+
+static const backbone_format formats[] = {
+#ifdef NNTC_WITH_ONNX
+    {".onnx", "\x08", nntc_onnx_open},
+#else
+    {".onnx", "\x08", NULL},
+#endif
+};
+
+/* Returns null for any other file. Whoever reads one that is unreadable reports why. */
+static const backbone_format *format_of(const nntc_file *file) {
+  for (size_t i = 0; file->name && i < NNTC_COUNT(formats); i++) {
+    if (nntc_ends_with(file->name, formats[i].ending)) return &formats[i];
+  }
+  if (file->name && nntc_ends_with(file->name, ".ini")) return NULL;
+  char start[MAX_SIGNATURE_BYTES] = {0};
+  nntc_extent extent;
+  if (nntc_extent_open(file, &extent) != NNTC_OK) return NULL;
+  const nntc_status status = nntc_extent_read(&extent, 0, start, (size_t)nntc_min(extent.bytes, sizeof start));
+  nntc_extent_close(&extent);
+  for (size_t i = 0; status == NNTC_OK && i < NNTC_COUNT(formats); i++) {
+    if (memcmp(start, formats[i].signature, strlen(formats[i].signature)) == 0) return &formats[i];
+  }
+  return NULL;
+}
+
+bool nntc_section_imports(const nntc_section *section) {
+  const nntc_entry *entry = nntc_section_find(section, NNTC_BACKBONE_KEY);
+  return entry && !nntc_ends_with(entry->value, ".ini");
+}
+
+bool nntc_is_held_backbone(const nntc_document *document, const char *written) {
+  const char *name = document->backbones ? document->backbones->held.name : NULL;
+  return name && strcmp(name, written) == 0;
+}
+
+static nntc_status find_file(const nntc_document *document, const char *written, nntc_region *region, nntc_file *file,
+                             const backbone_format **format) {
+  *file = nntc_is_held_backbone(document, written) ? document->backbones->held
+                                                   : nntc_file_at(nntc_resolve_path(document, written, true, region));
+  if (!file->name) return NNTC_NO_MEMORY;
+  *format = format_of(file);
+  if (*format) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_MODEL, "%s backbones are not supported; give an .onnx or an .ini file",
+                   nntc_ends_with(written, ".tflite") ? "TFLite" : "NNStreamer");
+}
+
+nntc_status nntc_check_backbone_format(const nntc_document *document, const char *written, nntc_region *region) {
+  return find_file(document, written, region, &(nntc_file){0}, &(const backbone_format *){NULL});
+}
+
+/* What writing to a file in place changes. Replacing or deleting it leaves an open descriptor as it was. */
+struct nntc_file_stamp {
+  int64_t bytes, seconds, nanoseconds;
+};
+
+static nntc_status stamp_file(int fd, struct nntc_file_stamp *stamp) {
+  struct stat info;
+  *stamp = (struct nntc_file_stamp){0};
+  if (fd < 0) return NNTC_OK;
+  if (fstat(fd, &info) != 0) return NNTC_FAIL_SYSTEM("cannot read");
+  *stamp = (struct nntc_file_stamp){info.st_size, info.st_mtim.tv_sec, info.st_mtim.tv_nsec};
+  return NNTC_OK;
+}
+
+static nntc_status check_unchanged(const nntc_pretrained *self) {
+  const nntc_open_backbone *opened = (const nntc_open_backbone *)self;
+  for (size_t i = 0; i < opened->backbone->files.count; i++) {
+    const nntc_backbone_file *file = &opened->backbone->files.items[i];
+    struct nntc_file_stamp now;
+    NNTC_TRY(stamp_file(file->fd, &now));
+    if (memcmp(&now, &opened->stamps[i], sizeof now) == 0) continue;
+    return NNTC_FAIL(NNTC_BAD_DATA, "%s has been overwritten since the model was compiled; open the model again",
+                     i && file->path ? file->path : "it");
+  }
+  return NNTC_OK;
+}
+
+static nntc_status open_weight(const nntc_pretrained *self, const nntc_parameter *parameter, nntc_region *region,
+                               nntc_pretrained_weight *weight) {
+  const nntc_backbone *backbone = ((const nntc_open_backbone *)self)->backbone;
+  nntc_backbone_weight found = {0};
+  NNTC_TRY(backbone->open_weight(backbone, parameter->spec->name, region, &found));
+  *weight = (nntc_pretrained_weight){found.values, found.stored, found.range};
+  return NNTC_OK;
+}
+
+/* The backbone goes into the list as soon as it is open, so that it is closed with the others. */
+static nntc_status open_file(nntc_backbones *all, const backbone_format *format, const nntc_backbone_request *request,
+                             nntc_open_backbone *opened) {
+  if (!format->open) return NNTC_FAIL(NNTC_BAD_MODEL, "this build of the library reads no %s files", format->ending);
+  NNTC_TRY(NNTC_RESERVE(&all->region, &all->list, all->list.count + 1));
+  NNTC_TRY(format->open(all->region.context, request, &opened->backbone));
+  all->list.items[all->list.count++] = opened;
+  const nntc_backbone *backbone = opened->backbone;
+  opened->stamps = NNTC_NEW(&all->region, struct nntc_file_stamp, backbone->files.count);
+  opened->given_samples = NNTC_NEW(&all->region, nntc_shape, backbone->inputs.count);
+  if (!opened->stamps || !opened->given_samples) return NNTC_NO_MEMORY;
+  for (size_t i = 0; i < backbone->files.count; i++)
+    NNTC_TRY(stamp_file(backbone->files.items[i].fd, &opened->stamps[i]));
+  return NNTC_OK;
+}
+
+static nntc_status keep_text(nntc_region *region, const char **text) {
+  *text = nntc_region_text(region, *text, strlen(*text));
+  return *text ? NNTC_OK : NNTC_NO_MEMORY;
+}
+
+nntc_status nntc_backbones_open(const nntc_document *document, const nntc_section *section, nntc_texts outputs,
+                                nntc_open_backbone **opened) {
+  nntc_backbones *all = document->backbones;
+  if (!all) return NNTC_FAIL(NNTC_BAD_MODEL, "only the description of a model can import a file");
+  for (size_t i = 0; i < all->list.count; i++) {
+    *opened = all->list.items[i];
+    if (nntc_same_name((*opened)->pretrained.name, section->name)) return NNTC_OK;
+  }
+  nntc_region *region = &all->region;
+  const char **names = NNTC_NEW(region, const char *, outputs.count);
+  nntc_backbone_request *request = NNTC_NEW(region, nntc_backbone_request, 1);
+  *opened = NNTC_NEW(region, nntc_open_backbone, 1);
+  if (!names || !request || !*opened) return NNTC_NO_MEMORY;
+  for (size_t i = 0; i < outputs.count; i++) {
+    names[i] = outputs.items[i];
+    NNTC_TRY(keep_text(region, &names[i]));
+  }
+  request->outputs = (nntc_texts){names, outputs.count};
+
+  const backbone_format *format;
+  NNTC_TRY(find_file(document, nntc_section_find(section, NNTC_BACKBONE_KEY)->value, region, &request->file, &format));
+  NNTC_TRY(keep_text(region, &request->file.name));
+  **opened = (nntc_open_backbone){{section->name, request->file.name, open_weight, check_unchanged}};
+  NNTC_TRY(keep_text(region, &(*opened)->pretrained.name));
+  const nntc_status status = open_file(all, format, request, *opened);
+  /* A model that is just that file is named by every message. */
+  if (status != NNTC_OK && section->line) nntc_error_context("%s", request->file.name);
+  return status;
+}
+
+void nntc_backbones_close(nntc_backbones *backbones) {
+  for (size_t i = 0; i < backbones->list.count; i++) {
+    backbones->list.items[i]->backbone->close(backbones->list.items[i]->backbone);
+  }
+  nntc_region_release(&backbones->region);
+  *backbones = (nntc_backbones){backbones->region, .held = backbones->held};
+}
+
+void nntc_backbones_release(nntc_backbones *backbones) {
+  nntc_backbones_close(backbones);
+  nntc_file *held = &backbones->held;
+  if (held->name && held->kind == NNTC_IN_DESCRIPTOR) nntc_close(&held->fd);
+  nntc_release(backbones->region.context, (void *)held->data);
+  nntc_release(backbones->region.context, (void *)held->name);
+  *held = (nntc_file){0};
+}
+
+static bool is_file_of(const nntc_backbone_file *file, const char *path) {
+  struct stat ours, theirs;
+  if (file->path && nntc_is_same_file(file->path, path)) return true;
+  return file->fd >= 0 && fstat(file->fd, &ours) == 0 && stat(path, &theirs) == 0 && ours.st_dev == theirs.st_dev &&
+         ours.st_ino == theirs.st_ino;
+}
+
+nntc_status nntc_check_not_a_backbone(const nntc_backbones *backbones, const char *path) {
+  for (size_t i = 0; backbones && i < backbones->list.count; i++) {
+    const nntc_backbone *backbone = backbones->list.items[i]->backbone;
+    for (size_t f = 0; f < backbone->files.count; f++) {
+      if (!is_file_of(&backbone->files.items[f], path)) continue;
+      return NNTC_FAIL(NNTC_BAD_CALL, "it %s the model's %s file", f ? "holds the weights of" : "is", backbone->format);
+    }
+  }
+  return NNTC_OK;
+}
+
+static void *copy_of(const nntc_context *context, const void *bytes, size_t count) {
+  void *copy = nntc_allocate(context, count + 1);
+  return copy ? memcpy(copy, bytes, count) : NULL;
+}
+
+/* The application's buffer or descriptor is valid only during its call, but the weights are read later. */
+static nntc_status hold(nntc_backbones *all, nntc_file file) {
+  const nntc_context *context = all->region.context;
+  const char *name = nntc_file_name(&file);
+  nntc_extent extent;
+  NNTC_TRY(nntc_extent_open(&file, &extent));
+  all->held = (nntc_file){file.kind, -1, copy_of(context, name, strlen(name) + 1), NULL, file.offset, extent.bytes};
+  if (!all->held.name) return NNTC_NO_MEMORY;
+  if (file.kind == NNTC_IN_BUFFER) {
+    all->held.data = copy_of(context, file.data, (size_t)file.length);
+    return all->held.data ? NNTC_OK : NNTC_NO_MEMORY;
+  }
+  all->held.fd = fcntl(file.fd, F_DUPFD_CLOEXEC, 0);
+  return all->held.fd >= 0 ? NNTC_OK : NNTC_FAIL_SYSTEM("cannot keep it open");
+}
+
+/* The document gets no folder, so paths that are set later start from the working directory. */
+static nntc_status describe_import(nntc_document *document, nntc_file file) {
+  const char *path = nntc_file_name(&file);
+  NNTC_TRY(nntc_document_copy_location(document, &(nntc_document){.file = path}));
+  if (file.kind == NNTC_AT_PATH) {
+    nntc_extent extent;
+    NNTC_TRY(nntc_extent_open(&file, &extent));
+    nntc_extent_close(&extent);
+    path = nntc_absolute_path(path, &document->region);
+    if (!path) return NNTC_NO_MEMORY;
+  } else {
+    NNTC_TRY(hold(document->backbones, file));
+  }
+  NNTC_TRY(nntc_document_add_section(document, NNTC_MODEL_SECTION, 0, &(nntc_section *){0}));
+  NNTC_TRY(nntc_document_add_section(document, NNTC_OPTIMIZER_SECTION, 0, &(nntc_section *){0}));
+  return nntc_document_set(document, "net", NNTC_BACKBONE_KEY, path);
+}
+
+nntc_status nntc_read_model_file(nntc_document *document, nntc_file file) {
+  if (!format_of(&file)) return nntc_ini_read(document, file);
+  const nntc_status status = describe_import(document, file);
+  if (status == NNTC_OK) return NNTC_OK;
+  nntc_error_context("%s", nntc_file_name(&file));
+  nntc_document_clear(document);
+  nntc_backbones_release(document->backbones);
+  return status;
+}
