@@ -63,7 +63,14 @@ class SectionInfo(Structure):
 
 
 class PortInfo(Structure):
-    _fields_ = (("layer", c_char_p), ("shape", Shape), ("elements", c_int64), ("dtype", c_char_p))
+    _fields_ = (
+        ("layer", c_char_p),
+        ("shape", Shape),
+        ("elements", c_int64),
+        ("dtype", c_char_p),
+        ("is_imported", c_bool),
+        ("is_int64", c_bool),
+    )
 
 
 class WeightInfo(Structure):

@@ -41,7 +41,7 @@ class Plan:
 class _Port:
     name: str
     shape: tuple[int, ...]  # Of one sample, at the largest length.
-    dtype: str
+    dtype: str  # As NumPy names it.
     dropped_axes: int  # The leading axes of size 1 that an INI layer's C:H:W has, and `shape` has not.
 
 
@@ -205,12 +205,12 @@ class Model:
             ports = self._ports(c.PORT_OUTPUT)
             arrays = self._arrays(x, c.PORT_INPUT)
             if arrays and all(array.shape[:1] == (0,) for array in arrays):
-                results = [np.empty((0, *port.shape), port.dtype.replace("fp", "float")) for port in ports]
+                results = [np.empty((0, *port.shape), port.dtype) for port in ports]
             else:
                 inputs, outputs = Tensors.wrap(arrays), Tensors(len(ports))
                 check(lib.model_run(model, inputs.pointers, outputs.pointers))
                 results = [
-                    array.reshape(len(array), *array.shape[1 + port.dropped_axes :])
+                    array.reshape(len(array), *array.shape[1 + port.dropped_axes :]).astype(port.dtype, copy=False)
                     for port, array in zip(ports, outputs.to_arrays(), strict=True)
                 ]
             return results[0] if len(ports) == 1 else {p.name: a for p, a in zip(ports, results, strict=True)}
@@ -325,8 +325,9 @@ class Model:
         while pointer := lib.model_port(self._handle.model, kind, len(ports)):
             info = pointer.contents
             shape = info.shape.sizes()
-            dropped = next((axis for axis, size in enumerate(shape[:-1]) if size != 1), max(len(shape) - 1, 0))
-            ports.append(_Port(decode(info.layer), shape[dropped:], decode(info.dtype), dropped))
+            dropped = 0 if info.is_imported else len(list(itertools.takewhile(lambda size: size == 1, shape[:-1])))
+            dtype = "int64" if info.is_int64 else decode(info.dtype).replace("fp", "float")
+            ports.append(_Port(decode(info.layer), shape[dropped:], dtype, dropped))
         return ports
 
     def _arrays(self, given: Arrays, kind: int) -> list[Array]:

@@ -47,6 +47,7 @@ def from_torch(
     program = _export(module, example_inputs, length_axis)
     graph = program.model.graph
     _warn_of_fixed_batch(graph)
+    _rename_colliding_values(graph)
     _mark_frozen(module, graph)
     for node in graph.all_nodes():
         for key in _DEBUG_METADATA:
@@ -74,7 +75,7 @@ def _export(module: Any, example_inputs: object, length_axis: int | Sequence[int
         with _training_mode(module), _quiet_exporter():
             return torch.onnx.export(module, dynamo=True, optimize=False, verbose=False, **arguments)
     except Exception as error:
-        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        cause = " ".join(str(error.__cause__ or error).strip().partition("\n\n")[0].splitlines()[:3])
         raise Error(f"PyTorch cannot export {type(module).__name__}: {cause}") from error
 
 
@@ -148,6 +149,19 @@ def _warn_of_fixed_batch(graph: Any) -> None:
     if shapes and isinstance(shapes[0][0], int):
         message = f"the module's code fixes the batch size, so the file takes only batches of {shapes[0][0]}"
         warnings.warn(message, ModelWarning, stacklevel=3)
+
+
+def _rename_colliding_values(graph: Any) -> None:
+    """The exporter may give a node's output the name of a buffer, such as "mean", which makes the file invalid."""
+    outputs = [value for node in graph.all_nodes() for value in node.outputs]
+    taken = {*graph.initializers, *(value.name for value in (*graph.inputs, *outputs))}
+    for value in outputs:
+        if value.name in graph.initializers:
+            name = value.name
+            while name in taken:
+                name += "_"
+            value.name = name
+            taken.add(name)
 
 
 def _mark_frozen(module: Any, graph: Any) -> None:

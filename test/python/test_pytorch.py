@@ -1,0 +1,80 @@
+"""from_torch. All but the first test are skipped unless PyTorch and onnxscript are installed."""
+
+import copy
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import nntc
+
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+
+
+@pytest.fixture
+def torch():
+    pytest.importorskip("onnxscript")
+    module = pytest.importorskip("torch")
+    module.manual_seed(0)
+    return module
+
+
+def test_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxscript", None)
+    with pytest.raises(nntc.Error, match=r"pip install .*onnxscript"):
+        nntc.from_torch(None, None, "net.onnx")
+
+
+def test_a_module_trains_and_comes_back(torch, tmp_path):
+    nn = torch.nn
+    module = nn.Sequential(nn.Linear(4, 6), nn.BatchNorm1d(6), nn.Tanh(), nn.Dropout(0), nn.Linear(6, 3)).eval()
+    module[3].train()
+    module[0].requires_grad_(False)
+    before = copy.deepcopy(module.state_dict())
+    nntc.from_torch(module, torch.randn(1, 4), tmp_path / "net.onnx")
+    assert [part.training for part in module.modules()] == [False, False, False, False, True, False]
+    torch.testing.assert_close(module.state_dict(), before, rtol=0, atol=0)
+
+    x, y = torch.randn(5, 4), torch.arange(5) % 3
+    model = nntc.Model(
+        tmp_path / "net.onnx", training=True, loss="cross", batch_size=5, optimizer="sgd", learning_rate=1
+    )
+    model.set_weights(module.state_dict())
+    model.train_batch(x, y)
+    ours = copy.deepcopy(module)
+    ours.load_state_dict({name: torch.from_numpy(array) for name, array in model.weights().items()})
+    nn.functional.cross_entropy(module.train()(x), y).backward()
+    torch.optim.SGD(module.parameters(), 1).step()
+    torch.testing.assert_close(dict(ours.named_parameters()), dict(module.named_parameters()))
+    assert_allclose(model.predict(x), ours.eval()(x).detach(), atol=1e-5)
+
+
+def test_frees_the_batch_and_the_length_of_several_inputs(torch, tmp_path):
+    class Scaled(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.fc = torch.nn.Linear(3, 2)
+            self.register_buffer("mean", torch.randn(3))  # The exporter gives a node's output this name too.
+
+        def forward(self, x, scale):
+            return self.fc(x - self.mean).mean(1) * scale
+
+    module = Scaled()
+    nntc.from_torch(module, (torch.randn(1, 1, 3), torch.randn(1, 2)), tmp_path / "net.onnx", length_axis=(1, None))
+    x, scale = torch.randn(5, 7, 3), torch.randn(5, 2)
+    output = nntc.Model(tmp_path / "net.onnx", max_length=9).predict({"x": x, "scale": scale})
+    assert_allclose(output, module(x, scale).detach(), atol=1e-5)
+
+
+def test_a_failed_export_leaves_nothing(torch, tmp_path):
+    module = torch.nn.Linear(4, 2).eval()
+    for example, keys, cause in [
+        (torch.zeros(2, 5), {}, "cannot export Linear"),
+        (np.zeros((2, 4)), {}, "Tensor"),
+        (torch.zeros(2, 4), {"length_axis": 2}, "length_axis"),
+    ]:
+        with pytest.raises(nntc.Error, match=cause):
+            nntc.from_torch(module, example, tmp_path / "net.onnx", **keys)
+    assert not module.training
+    assert not list(tmp_path.iterdir())
