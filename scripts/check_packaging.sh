@@ -3,7 +3,7 @@
 set -uo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 source scripts/setup.sh
-need "${BUILD_PACKAGES[@]}" g++ git default-jdk-headless || exit
+need "${BUILD_PACKAGES[@]}" g++ git default-jdk-headless python3-venv || exit
 
 checkout=$PWD example=$PWD/Applications/Embedding/embed.c work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
@@ -95,6 +95,24 @@ minimal_has_nothing_optional() {
   diff /dev/null <(grep -aoE 'lib(openblas|png[0-9]*|jpeg)\.so' minimal/lib/libnntrainer-c.so)
 }
 
+# The wheel is built from the sdist, so that one build checks both.
+install_wheel() {
+  python3 -m venv venv
+  venv/bin/pip install -q build pytest
+  venv/bin/python -m build origin -o dist -Csetup-args=-Dbuildtype=plain -Csetup-args=-Dc_args=-O0
+  venv/bin/pip install -q dist/nntc-*-py3-none-*.whl
+}
+
+wheel_has_only_the_package_and_the_command() {
+  diff <(venv/bin/pip show --files nntc | sed -n 's/^  //p' | grep -vE '\.dist-info/|__pycache__' | sort) \
+    <({ printf '%s\n' ../../../bin/nntc nntc/libnntrainer-c.so && git -C origin/api/python ls-files nntc; } | sort)
+}
+
+missing_libraries_are_named() {
+  PKG_CONFIG_LIBDIR=$work/none meson setup build-bare origin -Dpython=true >bare.log || true
+  grep 'apt install.* libjansson-dev' bare.log
+}
+
 # It reports its own cases. The JVM only prints what -Xcheck:jni finds.
 java_tests() {
   local status=0
@@ -116,4 +134,9 @@ test_case 'packaging: each header compiles alone, as C and as C++' headers_stand
 test_case 'packaging: the exports are the public functions' exports_are_the_public_functions
 test_case 'packaging: the man page has every option' manual_has_every_option
 test_case 'packaging: the minimal library needs nothing optional' minimal_has_nothing_optional
+test_case 'packaging: an sdist builds a wheel, which installs' install_wheel
+test_case 'packaging: the wheel has only the package and the command' wheel_has_only_the_package_and_the_command
+test_case "packaging: the wheel's command trains" command_trains venv
+test_case "packaging: the wheel passes Python's tests" venv/bin/pytest -q origin/test/python
+test_case 'packaging: a build for Python names the missing libraries' missing_libraries_are_named
 java_tests && ((failed_cases == 0))
