@@ -89,14 +89,19 @@ def export_default(model: nn.Module, architecture: Architecture, path: Path) -> 
 
 
 def remove_metadata(path: Path) -> None:
-    """Drops the exporter's notes on nodes, which are most of a small file, but for the names of their modules."""
+    """Drops the shapes of inner values and most notes on nodes, which make up the bulk of a small file."""
     model = onnx.load(path, load_external_data=False)
     for node in model.graph.node:
         scopes = [entry for entry in node.metadata_props if entry.key == "pkg.torch.onnx.name_scopes"]
         del node.metadata_props[:]
         node.metadata_props.extend(scopes)
+    marked = [info for info in model.graph.value_info if info.metadata_props]
+    del model.graph.value_info[:]
+    model.graph.value_info.extend(marked)
     del model.graph.metadata_props[:]
     path.write_bytes(model.SerializeToString())
+    if not (data := path.with_suffix(".onnx.data")).stat().st_size:
+        data.unlink()
 
 
 def record_step(model: nn.Module, inputs: Inputs, label: Tensor, loss: str, folder: Path) -> dict[str, object]:
