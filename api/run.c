@@ -39,12 +39,17 @@ nntc_status nntc_model_evaluate_each(nntc_model *model, nntc_split split, nntc_p
   NNTC_REQUIRE((size_t)split < NNTC_SPLITS, "there is no such split");
   *metrics = NULL;
   NNTC_TRY(prepare_to_run(model, true));
-  const nntc_status status =
-      nntc_evaluate(nntc_compiled(model), split, (nntc_prediction_callback){on_row, user_data}, &model->metrics);
+  const nntc_status status = nntc_evaluate(nntc_compiled(model), split, (nntc_prediction_callback){on_row, user_data},
+                                           &model->trainer.evaluation);
+  model->metrics = nntc_metrics_of(&model->trainer.evaluation);
   *metrics = NULL;
   if (model->guard.is_destroyed) return NNTC_FAIL(NNTC_CANCELLED, "the model has been destroyed");
   *metrics = status == NNTC_OK ? &model->metrics : NULL;
   return status;
+}
+
+const nntc_metric_info *nntc_model_metric(nntc_model *model, nntc_evaluation evaluation, size_t index) {
+  return nntc_compiled(model) ? nntc_trainer_metric(&model->trainer, evaluation, index) : NULL;
 }
 
 nntc_status nntc_model_train_batch(nntc_model *model, int64_t samples, const float *const *inputs,

@@ -1,4 +1,4 @@
-/* nntc eval: loss, accuracy and the confusion matrix. */
+/* nntc eval: the loss, the metrics and the confusion matrix. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -202,13 +202,13 @@ static int confusion_print_json(const confusion *c, json_t *object) {
   return end_json(printed, "]}");
 }
 
-static int report(const arguments *args, nntc_split split, const nntc_metrics *metrics, const confusion *matrix) {
+static int report(const arguments *args, nntc_split split, scores results, const confusion *matrix) {
   if (has_option(args, OPTION_JSON)) {
-    json_t *result = metrics_json(metrics);
-    return metrics->has_accuracy ? confusion_print_json(matrix, result) : print_json(result);
+    json_t *result = scores_json(&results);
+    return results.basic.has_accuracy ? confusion_print_json(matrix, result) : print_json(result);
   }
-  printf("%s: %s\n", split == NNTC_TEST_SET ? "test" : "validation", metrics_text(metrics).text);
-  if (metrics->has_accuracy) confusion_print(matrix);
+  printf("%s: %s\n", split == NNTC_TEST_SET ? "test" : "validation", scores_text(&results).text);
+  if (results.basic.has_accuracy) confusion_print(matrix);
   return EXIT_DONE;
 }
 
@@ -221,7 +221,9 @@ static int evaluate(const arguments *args, nntc_model *model) {
   const nntc_metrics *metrics;
   confusion matrix = {.model = model};
   const nntc_status evaluated = nntc_model_evaluate_each(model, split, confusion_count, &matrix, &metrics);
-  const int status = evaluated == NNTC_OK ? report(args, split, metrics, &matrix) : exit_status(evaluated);
+  const int status = evaluated == NNTC_OK
+                         ? report(args, split, scores_of(model, NNTC_LAST_EVALUATION, metrics), &matrix)
+                         : exit_status(evaluated);
   confusion_release(&matrix);
   return status;
 }

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "options.h"
 
@@ -81,13 +82,29 @@ short_text shape_text(const nntc_shape *shape) {
   return result;
 }
 
-short_text metrics_text(const nntc_metrics *metrics) {
+scores scores_of(nntc_model *model, nntc_evaluation evaluation, const nntc_metrics *basic) {
+  scores results = {*basic};
+  const nntc_metric_info *metric;
+  for (size_t i = 0; (metric = nntc_model_metric(model, evaluation, i)); i++) {
+    const bool is_basic = strcmp(metric->name, "loss") == 0 || strcmp(metric->name, "accuracy") == 0;
+    if (!is_basic && results.count < sizeof results.others / sizeof *metric) results.others[results.count++] = *metric;
+  }
+  return results;
+}
+
+long_text scores_text(const scores *results) {
+  const nntc_metrics *basic = &results->basic;
   char accuracy[32] = "";
-  if (metrics->has_accuracy) snprintf(accuracy, sizeof accuracy, "accuracy %.2f%%, ", 100 * metrics->accuracy);
-  short_text result;
-  snprintf(result.text, sizeof result.text, "%sloss %.4g on %.26s samples", accuracy, metrics->loss,
-           count_text(metrics->samples).text);
-  return result;
+  if (basic->has_accuracy) snprintf(accuracy, sizeof accuracy, "accuracy %.2f%%, ", 100 * basic->accuracy);
+  long_text line;
+  snprintf(line.text, sizeof line.text, "%sloss %.4g on %s samples", accuracy, basic->loss,
+           count_text(basic->samples).text);
+  for (size_t i = 0; i < results->count; i++) {
+    const size_t used = strlen(line.text);
+    snprintf(line.text + used, sizeof line.text - used, "%s%s %.4g%s", i ? ", " : " (", results->others[i].name,
+             results->others[i].value, i + 1 == results->count ? ")" : "");
+  }
+  return line;
 }
 
 json_t *shape_json(const nntc_shape *shape) {
@@ -96,9 +113,14 @@ json_t *shape_json(const nntc_shape *shape) {
   return dims;
 }
 
-json_t *metrics_json(const nntc_metrics *metrics) {
-  return json_pack("{s:I, s:f, s:o*}", "samples", (json_int_t)metrics->samples, "loss", metrics->loss, "accuracy",
-                   metrics->has_accuracy ? json_real(metrics->accuracy) : NULL);
+json_t *scores_json(const scores *results) {
+  const nntc_metrics *basic = &results->basic;
+  json_t *object = json_pack("{s:I, s:f, s:o*}", "samples", (json_int_t)basic->samples, "loss", basic->loss, "accuracy",
+                             basic->has_accuracy ? json_real(basic->accuracy) : NULL);
+  for (size_t i = 0; i < results->count; i++) {
+    json_object_set_new(object, results->others[i].name, json_real(results->others[i].value));
+  }
+  return object;
 }
 
 static bool dump_json(json_t *value, size_t flags) {

@@ -29,10 +29,24 @@ short_text bytes_text(double bytes);      /* "1.5 MiB" */
 short_text count_text(int64_t count);     /* "1,234,567" */
 short_text duration_text(double seconds); /* "1:05" */
 short_text shape_text(const nntc_shape *shape);
-short_text metrics_text(const nntc_metrics *metrics);
+
+/* A copy of an evaluation's results, which may outlive the model. */
+typedef struct {
+  nntc_metrics basic;
+  nntc_metric_info others[16]; /* Those besides the loss and the accuracy. */
+  size_t count;
+} scores;
+
+scores scores_of(nntc_model *model, nntc_evaluation evaluation, const nntc_metrics *basic);
+
+typedef struct {
+  char text[512];
+} long_text;
+
+long_text scores_text(const scores *results);
 
 json_t *shape_json(const nntc_shape *shape);
-json_t *metrics_json(const nntc_metrics *metrics);
+json_t *scores_json(const scores *results);
 
 /* Takes over the object, and returns an exit status. */
 int print_json(json_t *object);

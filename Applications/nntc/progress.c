@@ -11,8 +11,9 @@
 
 enum { BAR_WIDTH = 16 };
 
-progress_bar progress_start(int64_t step_limit) {
-  return (progress_bar){.step_limit = step_limit, .on_terminal = isatty(STDERR_FILENO), .shown_at = seconds_now()};
+progress_bar progress_start(nntc_model *model, int64_t step_limit) {
+  return (progress_bar){
+      .model = model, .step_limit = step_limit, .on_terminal = isatty(STDERR_FILENO), .shown_at = seconds_now()};
 }
 
 void progress_end_line(progress_bar *bar) {
@@ -58,5 +59,7 @@ void progress_show(progress_bar *bar, const nntc_progress *progress) {
   bar->shown_at = now;
   draw(bar, progress, now - bar->first_step_at);
   if (ends) progress_end_line(bar);
-  if (progress->validation) print_message("  validation: %s", metrics_text(progress->validation).text);
+  if (!progress->validation) return;
+  const scores validation = scores_of(bar->model, NNTC_LAST_VALIDATION, progress->validation);
+  print_message("  validation: %s", scores_text(&validation).text);
 }

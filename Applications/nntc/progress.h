@@ -5,6 +5,7 @@
 #include <nntc/nntc.h>
 
 typedef struct {
+  nntc_model *model;
   int64_t step_limit;
   bool on_terminal, line_is_open;
   double first_step_at, shown_at; /* Rates count from the end of the first step, which leaves out opening the data. */
@@ -12,7 +13,7 @@ typedef struct {
   int64_t steps_seen; /* Fewer than the steps taken, in a run that was resumed. */
 } progress_bar;
 
-progress_bar progress_start(int64_t step_limit);
+progress_bar progress_start(nntc_model *model, int64_t step_limit);
 void progress_show(progress_bar *bar, const nntc_progress *progress);
 
 /* Ends the bar's line, so that a message can follow. */

@@ -12,7 +12,7 @@ static double fp32_bytes(const nntc_shape *shape) {
 
 /* What was not measured is zero. */
 typedef struct {
-  nntc_metrics metrics;
+  scores results;
   double step_ms;
   size_t pool_bytes;
 } measurements;
@@ -61,17 +61,17 @@ static json_t *calibration_json(const nntc_model *model) {
 }
 
 static void print_measurements(const char *title, const measurements *m) {
-  if (!m->metrics.samples && !m->pool_bytes) return;
-  printf("%s %s", title, m->metrics.samples ? metrics_text(&m->metrics).text : "");
+  if (!m->results.basic.samples && !m->pool_bytes) return;
+  printf("%s %s", title, m->results.basic.samples ? scores_text(&m->results).text : "");
   if (m->pool_bytes) {
-    printf("%s%.4g ms a batch, in %s", m->metrics.samples ? "; " : "", m->step_ms,
+    printf("%s%.4g ms a batch, in %s", m->results.basic.samples ? "; " : "", m->step_ms,
            bytes_text((double)m->pool_bytes).text);
   }
   putchar('\n');
 }
 
 static json_t *measurements_json(const measurements *m) {
-  json_t *object = m->metrics.samples ? metrics_json(&m->metrics) : m->pool_bytes ? json_object() : NULL;
+  json_t *object = m->results.basic.samples ? scores_json(&m->results) : m->pool_bytes ? json_object() : NULL;
   if (!m->pool_bytes) return object;
   json_object_set_new(object, "step_ms", json_real(m->step_ms));
   json_object_set_new(object, "pool_bytes", json_integer((json_int_t)m->pool_bytes));
@@ -157,7 +157,7 @@ static nntc_status measure(const arguments *args, const nntc_model *unloaded, co
     const nntc_metrics *metrics;
     status = nntc_model_evaluate(fresh.model, split, &metrics);
     if (status != NNTC_OK) goto done;
-    result->metrics = *metrics;
+    result->results = scores_of(fresh.model, NNTC_LAST_EVALUATION, metrics);
   }
   /* A model that cannot take synthetic samples, such as one with a square root, goes untimed. */
   mute_warnings(&fresh);

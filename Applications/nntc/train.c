@@ -80,9 +80,7 @@ static bool was_saved_exactly(const nntc_model *model) {
   return true;
 }
 
-static json_t *if_measured(const nntc_metrics *metrics) {
-  return metrics && metrics->samples ? metrics_json(metrics) : NULL;
-}
+static json_t *if_measured(const scores *results) { return results->basic.samples ? scores_json(results) : NULL; }
 
 static int report(const arguments *args, nntc_model *model) {
   const nntc_metrics *test = NULL;
@@ -93,21 +91,24 @@ static int report(const arguments *args, nntc_model *model) {
     print_warning("the test is of the model in memory; 'nntc eval' tests the quantized file");
   }
   const nntc_run_info *run = nntc_model_run_info(model);
+  const scores validation = scores_of(model, NNTC_LAST_VALIDATION, &run->validation);
+  const scores before = scores_of(model, NNTC_FIRST_VALIDATION, &run->before);
+  const scores best = scores_of(model, NNTC_BEST_VALIDATION, &run->best);
+  const scores tested = test ? scores_of(model, NNTC_LAST_EVALUATION, test) : (scores){0};
   if (has_option(args, OPTION_JSON)) {
-    return print_json(json_pack("{s:I, s:o, s:I, s:o*, s:o*, s:o*, s:o*, s:o*}", "steps", (json_int_t)run->steps,
-                                "loss", run->steps ? json_real(run->loss) : json_null(), "pool_bytes",
-                                (json_int_t)nntc_model_plan(model)->pool_bytes, "validation",
-                                if_measured(&run->validation), "before", if_measured(&run->before), "best",
-                                if_measured(&run->best), "best_epoch",
-                                run->best.samples ? json_integer(run->best_epoch) : NULL, "test", if_measured(test)));
+    return print_json(json_pack(
+        "{s:I, s:o, s:I, s:o*, s:o*, s:o*, s:o*, s:o*}", "steps", (json_int_t)run->steps, "loss",
+        run->steps ? json_real(run->loss) : json_null(), "pool_bytes", (json_int_t)nntc_model_plan(model)->pool_bytes,
+        "validation", if_measured(&validation), "before", if_measured(&before), "best", if_measured(&best),
+        "best_epoch", run->best.samples ? json_integer(run->best_epoch) : NULL, "test", if_measured(&tested)));
   }
   if (run->steps) printf("train: loss %.4g after %s steps\n", run->loss, count_text(run->steps).text);
-  if (run->before.samples) printf("before: %s\n", metrics_text(&run->before).text);
+  if (run->before.samples) printf("before: %s\n", scores_text(&before).text);
   if (run->before.samples && !run->best_epoch) puts("best: no epoch has beaten that");
   if (run->best_epoch) {
-    printf("best, after epoch %s: %s\n", count_text(run->best_epoch).text, metrics_text(&run->best).text);
+    printf("best, after epoch %s: %s\n", count_text(run->best_epoch).text, scores_text(&best).text);
   }
-  if (test) printf("test: %s\n", metrics_text(test).text);
+  if (test) printf("test: %s\n", scores_text(&tested).text);
   return EXIT_DONE;
 }
 
@@ -151,7 +152,7 @@ static int train(const arguments *args, nntc_model *model) {
   warn_about_options(args, model);
   print_pool_summary(stderr, nntc_model_plan(model));
 
-  training_run run = {.bar = progress_start((int64_t)fmin(option_number(args, OPTION_STEPS, INFINITY), 0x1p62))};
+  training_run run = {.bar = progress_start(model, (int64_t)fmin(option_number(args, OPTION_STEPS, INFINITY), 0x1p62))};
   const int64_t steps_before = nntc_model_run_info(model)->steps;
   if (history_open(&run.history, args, model)) {
     history_close(&run.history);

@@ -171,11 +171,13 @@ static jint set_samples(JNIEnv *env, jclass self, jlong model, jint split, jint 
 }
 
 static jint train(JNIEnv *env, jclass self, jlong model) {
-  return nntc_model_train(model_of(model), nntc_java_step, handle_of(model)->relay);
+  return nntc_model_train(model_of(model), nntc_java_step,
+                          &(nntc_java_listener){handle_of(model)->relay, model_of(model)});
 }
 
 static jint train_steps(JNIEnv *env, jclass self, jlong model, jlong steps) {
-  return nntc_model_train_steps(model_of(model), steps, nntc_java_step, handle_of(model)->relay);
+  return nntc_model_train_steps(model_of(model), steps, nntc_java_step,
+                                &(nntc_java_listener){handle_of(model)->relay, model_of(model)});
 }
 
 static void cancel(JNIEnv *env, jclass self, jlong model) { nntc_model_cancel(model_of(model)); }
@@ -188,7 +190,9 @@ static jboolean is_finished(JNIEnv *env, jclass self, jlong model) {
 static jint evaluate(JNIEnv *env, jclass self, jlong model, jint split, jobjectArray result) {
   const nntc_metrics *metrics;
   const nntc_status status = nntc_model_evaluate(model_of(model), (nntc_split)split, &metrics);
-  jobject measured = status == NNTC_OK && !(*env)->ExceptionCheck(env) ? nntc_java_metrics(env, metrics) : NULL;
+  jobject measured = status == NNTC_OK && !(*env)->ExceptionCheck(env)
+                         ? nntc_java_metrics(env, model_of(model), NNTC_LAST_EVALUATION, metrics)
+                         : NULL;
   if (measured) (*env)->SetObjectArrayElement(env, result, 0, measured);
   return status;
 }

@@ -6,7 +6,7 @@
 /* Set once, as the library loads. */
 static JavaVM *java_vm;
 static jclass metrics_class;
-static jmethodID on_warning, on_step, new_metrics;
+static jmethodID on_warning, on_step, new_metrics, add_metric;
 
 bool nntc_java_find_methods(JavaVM *vm, JNIEnv *env) {
   java_vm = vm;
@@ -20,6 +20,8 @@ bool nntc_java_find_methods(JavaVM *vm, JNIEnv *env) {
   if (!metrics) return false;
   new_metrics = (*env)->GetMethodID(env, metrics, "<init>", "(JDD)V");
   if (!new_metrics) return false;
+  add_metric = (*env)->GetMethodID(env, metrics, "add", "([BD)V");
+  if (!add_metric) return false;
   metrics_class = (*env)->NewGlobalRef(env, metrics);
   return metrics_class != NULL;
 }
@@ -44,19 +46,28 @@ void nntc_java_warning(void *relay, const char *message) {
   leave(env);
 }
 
-bool nntc_java_step(void *relay, const nntc_progress *p) {
+bool nntc_java_step(void *listener, const nntc_progress *p) {
+  const nntc_java_listener *to = listener;
   JNIEnv *env = enter();
   if (!env) return false;
-  jobject validation = p->validation ? nntc_java_metrics(env, p->validation) : NULL;
+  jobject validation = p->validation ? nntc_java_metrics(env, to->model, NNTC_LAST_VALIDATION, p->validation) : NULL;
   const bool continues = !(*env)->ExceptionCheck(env) &&
-                         (*env)->CallBooleanMethod(env, relay, on_step, p->epoch, p->epochs, p->epoch_step,
+                         (*env)->CallBooleanMethod(env, to->relay, on_step, p->epoch, p->epochs, p->epoch_step,
                                                    p->epoch_steps, p->steps, p->samples, p->loss, validation);
   return leave(env) && continues;
 }
 
-jobject nntc_java_metrics(JNIEnv *env, const nntc_metrics *metrics) {
-  return (*env)->NewObject(env, metrics_class, new_metrics, metrics->samples, metrics->loss,
-                           metrics->has_accuracy ? metrics->accuracy : (double)NAN);
+jobject nntc_java_metrics(JNIEnv *env, nntc_model *model, nntc_evaluation evaluation, const nntc_metrics *metrics) {
+  jobject result = (*env)->NewObject(env, metrics_class, new_metrics, metrics->samples, metrics->loss,
+                                     metrics->has_accuracy ? metrics->accuracy : (double)NAN);
+  const nntc_metric_info *metric;
+  for (size_t i = 0; result && (metric = nntc_model_metric(model, evaluation, i)); i++) {
+    jbyteArray name = nntc_java_bytes(env, metric->name);
+    if (name) (*env)->CallVoidMethod(env, result, add_metric, name, metric->value);
+    if ((*env)->ExceptionCheck(env)) return NULL;
+    (*env)->DeleteLocalRef(env, name);
+  }
+  return result;
 }
 
 jbyteArray nntc_java_bytes(JNIEnv *env, const char *text) {

@@ -9,12 +9,18 @@
 /* Returns false with an exception pending. */
 bool nntc_java_find_methods(JavaVM *vm, JNIEnv *env);
 
-/* For both, the user data is a global reference to the relay. */
+/* The user data is a global reference to the relay. */
 void nntc_java_warning(void *relay, const char *message);
-bool nntc_java_step(void *relay, const nntc_progress *progress);
+
+typedef struct {
+  jobject relay;
+  nntc_model *model;
+} nntc_java_listener;
+
+bool nntc_java_step(void *listener, const nntc_progress *progress);
 
 /* An nntc.Metrics, or null with an exception pending. */
-jobject nntc_java_metrics(JNIEnv *env, const nntc_metrics *metrics);
+jobject nntc_java_metrics(JNIEnv *env, nntc_model *model, nntc_evaluation evaluation, const nntc_metrics *metrics);
 
 /* The bytes of a text, since JNI's own strings are not quite UTF-8. */
 jbyteArray nntc_java_bytes(JNIEnv *env, const char *text);

@@ -7,11 +7,13 @@
 #include "base/text.h"
 #include "nntrainer-c/formats/safetensors.h"
 #include "nntrainer-c/frontends/ini/checksums.h"
+#include "nntrainer-c/frontends/ini/class_weights.h"
 
 #define OPTIMIZER_KEY NNTC_RUN_KEY_PREFIX "optimizer"
 #define LAYER_KEY_PREFIX NNTC_RUN_KEY_PREFIX "layer."
 #define SIMULATION_KEY NNTC_RUN_KEY_PREFIX "simulation"         /* Only in a run that simulates integers. */
 #define TRAINED_KEY NNTC_RUN_KEY_PREFIX "trained"               /* Only where names choose what trains. */
+#define LOSS_KEYS_KEY NNTC_RUN_KEY_PREFIX "loss_keys"           /* Only where the loss has any. */
 #define MISSED_KEY_PREFIX NNTC_RUN_KEY_PREFIX "skipped_steps."  /* Only where there are any. */
 #define PROVENANCE_KEY_PREFIX NNTC_RUN_KEY_PREFIX "provenance." /* Of a running mean, if it is one of these. */
 
@@ -21,9 +23,10 @@ typedef enum { COUNT, REAL, FLAG } field_type;
 
 #define FIELD(key, member, type) \
   { NNTC_RUN_KEY_PREFIX key, offsetof(nntc_checkpoint_metadata, member), (type) }
-#define SCORES(key)                                                                              \
-  FIELD(#key ".samples", record.key.samples, COUNT), FIELD(#key ".loss", record.key.loss, REAL), \
-      FIELD(#key ".accuracy", record.key.accuracy, REAL), FIELD(#key ".has_accuracy", record.key.has_accuracy, FLAG)
+#define SCORES(key)                                                                                                  \
+  FIELD(#key ".samples", record.key.samples, COUNT), FIELD(#key ".loss", record.key.values[NNTC_METRIC_LOSS], REAL), \
+      FIELD(#key ".accuracy", record.key.values[NNTC_METRIC_ACCURACY], REAL),                                        \
+      FIELD(#key ".has_accuracy", record.key.has[NNTC_METRIC_ACCURACY], FLAG)
 
 static const struct field {
   const char *key;
@@ -52,6 +55,14 @@ static const struct field {
 /* It is stored only where it differs from the epoch's samples. */
 static const struct field loss_weight_field = FIELD("epoch_loss_weight", position.epoch_loss_weight, REAL);
 
+/* The metrics after the accuracy are stored only where they were measured. */
+static const struct field evaluations[] = {
+    FIELD("validation", record.validation, REAL),
+    FIELD("best_saved", record.best_saved, REAL),
+    FIELD("before", record.before, REAL),
+    FIELD("best", record.best, REAL),
+};
+
 NNTC_PRINTF(4, 5)
 static nntc_status add_metadata(nntc_region *region, nntc_metadata *metadata, const char *key, const char *format,
                                 ...) {
@@ -70,6 +81,17 @@ static nntc_status write_field(const struct field *field, const nntc_checkpoint_
   if (field->type == REAL) return add_metadata(region, metadata, field->key, "%.17g", *(const double *)place);
   return add_metadata(region, metadata, field->key, "%" PRId64,
                       field->type == FLAG ? *(const bool *)place : *(const int64_t *)place);
+}
+
+static nntc_status write_metrics(const struct field *evaluation, const nntc_checkpoint_metadata *saved,
+                                 nntc_region *region, nntc_metadata *metadata) {
+  const nntc_scores *scores = (const void *)((const char *)saved + evaluation->offset);
+  for (int i = NNTC_METRIC_ACCURACY + 1; i < NNTC_METRICS; i++) {
+    if (!scores->has[i]) continue;
+    NNTC_TRY(add_metadata(region, metadata, nntc_region_join(region, evaluation->key, ".", nntc_metric_names[i]),
+                          "%.17g", scores->values[i]));
+  }
+  return NNTC_OK;
 }
 
 /* Returns a checksum of the names of the trainable parameters. It is 0 if the layers' keys decide that, since those
@@ -96,6 +118,8 @@ nntc_status nntc_write_checkpoint_metadata(const nntc_trainer *trainer, nntc_reg
                                           (int64_t)network->nodes.count,
                                           nntc_schedule_checksum(settings)};
   for (size_t i = 0; i < NNTC_COUNT(fields); i++) NNTC_TRY(write_field(&fields[i], &saved, region, metadata));
+  for (size_t i = 0; i < NNTC_COUNT(evaluations); i++)
+    NNTC_TRY(write_metrics(&evaluations[i], &saved, region, metadata));
   for (size_t i = 0; i < network->nodes.count; i++) {
     const nntc_node *node = &network->nodes.items[i];
     NNTC_TRY(add_metadata(region, metadata, nntc_region_join(region, LAYER_KEY_PREFIX, "", node->name), "%" PRId64,
@@ -117,6 +141,8 @@ nntc_status nntc_write_checkpoint_metadata(const nntc_trainer *trainer, nntc_reg
   }
   const int64_t trained = trained_checksum(trainer->model);
   if (trained) NNTC_TRY(add_metadata(region, metadata, TRAINED_KEY, "%" PRId64, trained));
+  const int64_t loss_keys = nntc_loss_checksum(settings);
+  if (loss_keys) NNTC_TRY(add_metadata(region, metadata, LOSS_KEYS_KEY, "%" PRId64, loss_keys));
   const int64_t simulation = nntc_simulation_checksum(network, settings);
   if (simulation) NNTC_TRY(add_metadata(region, metadata, SIMULATION_KEY, "%" PRId64, simulation));
   return add_metadata(region, metadata, OPTIMIZER_KEY, "%s", settings->optimizer.type->name);
@@ -137,6 +163,30 @@ static bool read_field(const struct field *field, const char *text, nntc_checkpo
   }
   *(int64_t *)place = number;
   return place == &saved->seed || number < INT64_C(1) << 62; /* The limit keeps counters from overflowing. */
+}
+
+static nntc_status read_metrics(const struct field *evaluation, const nntc_weight_file *file, nntc_region *region,
+                                nntc_checkpoint_metadata *saved) {
+  nntc_scores *scores = (void *)((char *)saved + evaluation->offset);
+  for (int i = NNTC_METRIC_ACCURACY + 1; i < NNTC_METRICS; i++) {
+    const char *key = nntc_region_join(region, evaluation->key, ".", nntc_metric_names[i]);
+    if (!key) return NNTC_NO_MEMORY;
+    const char *text = nntc_safetensors_metadata(file, key);
+    scores->has[i] = text != NULL;
+    if (text && !nntc_parse_real(text, &scores->values[i])) return fail_malformed(key);
+  }
+  return NNTC_OK;
+}
+
+/* Losses under other keys cannot be compared with those in the checkpoint. */
+static nntc_status check_loss_keys(const nntc_settings *settings, const nntc_weight_file *file) {
+  const char *text = nntc_safetensors_metadata(file, LOSS_KEYS_KEY);
+  int64_t checksum = 0;
+  if (text && !nntc_parse_integer(text, &checksum)) return fail_malformed(LOSS_KEYS_KEY);
+  if (checksum == nntc_loss_checksum(settings)) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_DATA,
+                   "it is of a different loss: [Model] class_weights, label_smoothing, class_axis or huber_delta "
+                   "differed");
 }
 
 static nntc_status check_layers(const nntc_network *network, const nntc_weight_file *file, int64_t saved_layers,
@@ -206,6 +256,7 @@ nntc_status nntc_read_checkpoint_metadata(const nntc_compiled_model *model, cons
     if (text && read_field(&fields[i], text, saved)) continue;
     return fail_malformed(fields[i].key);
   }
+  for (size_t i = 0; i < NNTC_COUNT(evaluations); i++) NNTC_TRY(read_metrics(&evaluations[i], file, region, saved));
   const char *loss_weight = nntc_safetensors_metadata(file, loss_weight_field.key);
   saved->position.epoch_loss_weight = (double)saved->position.epoch_samples;
   if (loss_weight && !read_field(&loss_weight_field, loss_weight, saved)) return fail_malformed(loss_weight_field.key);
@@ -214,6 +265,7 @@ nntc_status nntc_read_checkpoint_metadata(const nntc_compiled_model *model, cons
   }
   NNTC_TRY(check_layers(nntc_network_of(model), file, saved->layers, region));
   NNTC_TRY(check_trained(model, file));
+  NNTC_TRY(check_loss_keys(nntc_settings_of(model), file));
   NNTC_TRY(check_simulation(nntc_settings_of(model), file));
   const char *simulation = nntc_safetensors_metadata(file, SIMULATION_KEY);
   if (simulation && !nntc_parse_integer(simulation, &saved->simulation)) return fail_malformed(SIMULATION_KEY);

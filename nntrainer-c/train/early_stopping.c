@@ -45,22 +45,53 @@ static nntc_status snapshot_as_best(nntc_trainer *trainer) {
   return NNTC_OK;
 }
 
-/* The loss decides, since on a handful of samples accuracy moves only by luck; but that may not fall either. Where the
- * loss stays the same, as that of centroid_knn does, accuracy decides. */
-static bool improves_on_best(const nntc_run_state *record, const nntc_metrics *scores) {
-  if (scores->loss == record->best.loss) return scores->accuracy > record->best.accuracy;
-  return scores->loss < record->best.loss && scores->accuracy >= record->before.accuracy;
+static double loss_of(const nntc_scores *scores) { return scores->values[NNTC_METRIC_LOSS]; }
+static double accuracy_of(const nntc_scores *scores) { return scores->values[NNTC_METRIC_ACCURACY]; }
+
+/* Scores from a file may lack the monitored metric. The rule without a monitor then holds, until they are beaten. */
+static bool can_monitor(const nntc_model_config *keys, const nntc_scores *a, const nntc_scores *b) {
+  return keys->has_monitor && (keys->monitor == NNTC_METRIC_LOSS || (a->has[keys->monitor] && b->has[keys->monitor]));
 }
 
-nntc_status nntc_track_best(nntc_trainer *trainer, const nntc_metrics *scores, bool *is_best) {
+/* The lower loss breaks a tie. */
+static bool is_better_by(nntc_metric metric, const nntc_scores *scores, const nntc_scores *best) {
+  if (scores->values[metric] == best->values[metric]) return loss_of(scores) < loss_of(best);
+  return (scores->values[metric] < best->values[metric]) == nntc_metric_is_error(metric);
+}
+
+bool nntc_beats_saved_best(const nntc_trainer *trainer, const nntc_scores *scores) {
+  const nntc_model_config *keys = &nntc_settings_of(trainer->model)->model;
+  const nntc_scores *best = &trainer->record.best_saved;
+  if (!best->samples) return true;
+  return is_better_by(can_monitor(keys, scores, best) ? (nntc_metric)keys->monitor : NNTC_METRIC_ACCURACY, scores,
+                      best);
+}
+
+/* Without a monitor the loss decides, since on a handful of samples accuracy moves only by luck; but that may not fall
+ * either. Where the loss stays the same, as that of centroid_knn does, accuracy decides. */
+static bool improves_on_best(const nntc_model_config *keys, const nntc_run_state *record, const nntc_scores *scores) {
+  const nntc_scores *best = &record->best;
+  if (can_monitor(keys, scores, best)) return is_better_by((nntc_metric)keys->monitor, scores, best);
+  if (loss_of(scores) == loss_of(best)) return accuracy_of(scores) > accuracy_of(best);
+  return loss_of(scores) < loss_of(best) && accuracy_of(scores) >= accuracy_of(&record->before);
+}
+
+nntc_status nntc_track_best(nntc_trainer *trainer, const nntc_scores *scores, bool *is_best) {
+  const nntc_settings *settings = nntc_settings_of(trainer->model);
   nntc_run_state *record = &trainer->record;
   const bool is_start = !record->before.samples;
-  *is_best = is_start || improves_on_best(record, scores);
+  if (is_start && !scores->has[settings->model.monitor]) {
+    return nntc_locate_error(
+        NNTC_FAIL(NNTC_BAD_DATA, "%s is undefined for the validation labels, which are too few or all alike",
+                  nntc_metric_names[settings->model.monitor]),
+        settings->model_section, "monitor");
+  }
+  *is_best = is_start || improves_on_best(&settings->model, record, scores);
   if (!*is_best) {
     record->epochs_without_improvement++;
     return NNTC_OK;
   }
-  if (nntc_settings_of(trainer->model)->model.keep_best) {
+  if (settings->model.keep_best) {
     /* Allocating both snapshots now means that restoring the best weights cannot run out of memory. */
     if (is_start) NNTC_TRY(copy_weights(trainer, NNTC_BEST_WEIGHTS, TO_SPILL));
     NNTC_TRY(snapshot_as_best(trainer));

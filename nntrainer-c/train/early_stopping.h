@@ -20,7 +20,10 @@ static inline bool nntc_has_best(const nntc_compiled_model *model, const nntc_ru
 nntc_status nntc_open_snapshot(nntc_trainer *trainer, nntc_spill_use use);
 
 /* Records the metrics of the current weights: first the baseline, and then those of each epoch. */
-nntc_status nntc_track_best(nntc_trainer *trainer, const nntc_metrics *scores, bool *is_best);
+nntc_status nntc_track_best(nntc_trainer *trainer, const nntc_scores *scores, bool *is_best);
+
+/* Returns whether the scores beat those of the weights in save_best_path. */
+bool nntc_beats_saved_best(const nntc_trainer *trainer, const nntc_scores *scores);
 
 /* Under keep_best these trade the model's weights for the run's best, and back. Otherwise they do nothing. */
 nntc_status nntc_restore_best(nntc_trainer *trainer);

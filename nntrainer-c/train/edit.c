@@ -155,7 +155,7 @@ nntc_status nntc_trainer_update_run_settings(nntc_trainer *trainer, const nntc_d
     nntc_trainer_on_new_weights(trainer, true);
   }
   if (has_new_batches) nntc_trainer_on_new_data(trainer);
-  if (key && nntc_same_name(key, "save_best_path")) trainer->record.best_saved = (nntc_metrics){0};
+  if (key && nntc_same_name(key, "save_best_path")) trainer->record.best_saved = (nntc_scores){0};
   trainer->is_checked = false;
   return NNTC_OK;
 }

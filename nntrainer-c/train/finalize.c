@@ -32,15 +32,15 @@ nntc_status nntc_trainer_prepare_for_change(nntc_trainer *trainer) {
 /* Held-out samples are among those scored, so that the score does not depend on the seed. */
 static nntc_status score_on_training_set(const nntc_trainer_data *data, nntc_score *score) {
   nntc_loader whole = data->training;
-  nntc_metrics metrics;
+  nntc_scores scores;
   int64_t checksum;
   whole.held_out = 0;
   NNTC_TRY(nntc_loader_fingerprint(&whole, &checksum));
   const nntc_status status =
-      nntc_loader_evaluate(nntc_loader_subset(&whole, NNTC_PHASE_EVALUATE, SCORED_SAMPLES), &metrics);
+      nntc_loader_evaluate_briefly(nntc_loader_subset(&whole, NNTC_PHASE_EVALUATE, SCORED_SAMPLES), &scores);
   if (status == NNTC_NOT_FINITE) nntc_error_context("the weights have diverged, and are not saved");
   NNTC_TRY(status);
-  *score = nntc_score_of(&metrics);
+  *score = nntc_score_of(&scores);
   score->data = checksum;
   return NNTC_OK;
 }
@@ -76,7 +76,7 @@ nntc_status nntc_trainer_save(nntc_trainer *trainer, const char *path, const cha
 nntc_status nntc_trainer_score_saved_best(nntc_trainer *trainer, const nntc_trainer_data *data) {
   const nntc_compiled_model *model = trainer->model;
   const char *path = nntc_settings_of(model)->model.save_best_path;
-  nntc_metrics *best = &trainer->record.best_saved;
+  nntc_scores *best = &trainer->record.best_saved;
   if (!path || best->samples || nntc_state_of(model)->steps || nntc_is_missing(path)) return NNTC_OK;
 
   nntc_training_summary saved;
@@ -85,10 +85,14 @@ nntc_status nntc_trainer_score_saved_best(nntc_trainer *trainer, const nntc_trai
   NNTC_TRY(nntc_read_summary(model, nntc_file_at(path), &saved));
   NNTC_TRY(nntc_loader_fingerprint(&data->validation, &ours.data));
   NNTC_TRY(nntc_known_files_find_at(&model->store->known_files, path, &known));
-  if (saved.model == nntc_module_checksum(model) && ours.data && nntc_scores_compare(&saved.validation, &ours)) {
-    *best = (nntc_metrics){ours.samples, saved.validation.loss, saved.validation.accuracy};
-  } else if (known && known->is_input) {
+  const bool is_loaded = known && known->is_input;
+  const bool is_comparable =
+      saved.model == nntc_module_checksum(model) && ours.data && nntc_scores_compare(&saved.validation, &ours);
+  /* A file records only the loss and the accuracy. */
+  if (is_loaded && (!is_comparable || nntc_settings_of(model)->model.has_monitor)) {
     NNTC_TRY(nntc_loader_evaluate(data->validation, best));
+  } else if (is_comparable) {
+    *best = (nntc_scores){ours.samples, {saved.validation.loss, saved.validation.accuracy}};
   }
   if (best->samples) nntc_warn(model->context, "%s stays as it is until an epoch validates better", path);
   return NNTC_OK;

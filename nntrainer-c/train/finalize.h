@@ -19,8 +19,9 @@ nntc_status nntc_trainer_save(nntc_trainer *trainer, const char *path, const cha
 /* Finds the score that an epoch must beat to replace the file of save_best_path, if that holds weights already. */
 nntc_status nntc_trainer_score_saved_best(nntc_trainer *trainer, const nntc_trainer_data *data);
 
-static inline nntc_score nntc_score_of(const nntc_metrics *metrics) {
-  return (nntc_score){.samples = metrics->samples, .loss = metrics->loss, .accuracy = metrics->accuracy};
+static inline nntc_score nntc_score_of(const nntc_scores *scores) {
+  const nntc_metrics metrics = nntc_metrics_of(scores);
+  return (nntc_score){.samples = metrics.samples, .loss = metrics.loss, .accuracy = metrics.accuracy};
 }
 
 #endif

@@ -20,9 +20,11 @@ library_sources += files(
 )
 
 hot_sources += files(
+  'auc.c',
   'class_balance.c',
   'evaluate.c',
   'loader.c',
+  'metrics.c',
 )
 
 vectorized_sources += files(

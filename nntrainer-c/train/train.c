@@ -12,6 +12,7 @@
 #include "nntrainer-c/train/early_stopping.h"
 #include "nntrainer-c/train/evaluate.h"
 #include "nntrainer-c/train/finalize.h"
+#include "nntrainer-c/train/metrics.h"
 #include "nntrainer-c/train/statistics.h"
 
 typedef struct {
@@ -59,6 +60,14 @@ static nntc_status check_samples(const training_loop *t) {
   return nntc_loader_check_samples(&test);
 }
 
+static nntc_status check_metrics(const training_loop *t) {
+  if (t->keys->has_monitor && !nntc_tracks_best(t->keys) && !t->keys->save_best_path) {
+    nntc_warn(t->model->context, "monitor has no effect without keep_best, patience or save_best_path");
+  }
+  const nntc_loader *loader = t->data.validation.dataset ? &t->data.validation : &t->data.training;
+  return nntc_check_metrics(nntc_settings_of(t->model), loader->dataset);
+}
+
 /* Whatever could fail after hours of training is tried before the first step. */
 static nntc_status prepare(training_loop *t, bool restarts) {
   const nntc_settings *settings = nntc_settings_of(t->model);
@@ -70,6 +79,7 @@ static nntc_status prepare(training_loop *t, bool restarts) {
     return nntc_locate_error(NNTC_FAIL(NNTC_BAD_MODEL, "it needs a [valid_set]"), settings->model_section,
                              "save_best_path");
   }
+  if (!t->trainer->is_checked) NNTC_TRY(check_metrics(t));
   if (!t->trainer->is_checked) NNTC_TRY(check_samples(t));
   NNTC_TRY(nntc_trainer_compare_data(t->trainer, &t->data));
   NNTC_TRY(nntc_balance_over_dataset(&t->data.training));
@@ -88,16 +98,11 @@ static nntc_status prepare(training_loop *t, bool restarts) {
 }
 
 static nntc_status evaluate_baseline(training_loop *t) {
-  nntc_metrics scores;
+  nntc_scores scores;
   bool is_best;
   if (!nntc_tracks_best(t->keys) || t->trainer->record.before.samples) return NNTC_OK;
   NNTC_TRY(nntc_loader_evaluate(t->data.validation, &scores));
   return nntc_track_best(t->trainer, &scores, &is_best);
-}
-
-static bool is_better(const nntc_metrics *latest, const nntc_metrics *best) {
-  return !best->samples || latest->accuracy > best->accuracy ||
-         (latest->accuracy == best->accuracy && latest->loss < best->loss);
 }
 
 /* Warns if the loss is at chance level, as after zero initialization, too high a learning rate or constant inputs. */
@@ -117,7 +122,7 @@ static void report_chance_loss(const training_loop *t) {
 /* Validates and saves after an epoch. If it is cancelled or fails, the next training call repeats it. */
 static nntc_status finalize_epoch(training_loop *t) {
   nntc_run_state *record = &t->trainer->record;
-  nntc_metrics scores = {0};
+  nntc_scores scores = {0};
   bool is_best = false;
   if (t->data.validation.dataset) {
     NNTC_TRY(nntc_trainer_update_statistics(t->trainer));
@@ -128,13 +133,14 @@ static nntc_status finalize_epoch(training_loop *t) {
         (nntc_training_summary){.steps = nntc_state_of(t->model)->summary.steps, .validation = nntc_score_of(&scores)};
   }
   if (!t->keys->keep_best) NNTC_TRY(save_to(t, t->keys->save_path, 0));
-  if (t->data.validates && is_better(&scores, &record->best_saved)) {
+  if (t->data.validates && nntc_beats_saved_best(t->trainer, &scores)) {
     NNTC_TRY(save_to(t, t->keys->save_best_path, 0));
     record->best_saved = scores;
   }
   if (nntc_tracks_best(t->keys)) NNTC_TRY(nntc_track_best(t->trainer, &scores, &is_best));
   record->finalized_epochs = t->trainer->position.epochs;
   if (t->data.validates) record->validation = scores;
+  t->trainer->validation = nntc_metrics_of(&scores);
   if (t->keys->keep_best && is_best) NNTC_TRY(save_to(t, t->keys->save_path, 0));
   if (nntc_trainer_is_finished(t->trainer)) report_chance_loss(t);
   if (record->finalized_epochs < t->keys->epochs && nntc_trainer_is_finished(t->trainer)) {
@@ -185,7 +191,7 @@ static nntc_status take_step(training_loop *t, nntc_progress *progress) {
   const bool ends_epoch = position->epoch_steps == loader->batches;
   if (ends_epoch) *position = (nntc_position){.epochs = position->epochs + 1};
   if (program) NNTC_TRY(nntc_pull_to_base(t->trainer));
-  if (ends_epoch && t->data.validates) progress->validation = &t->trainer->record.validation;
+  if (ends_epoch && t->data.validates) progress->validation = &t->trainer->validation;
   if (ends_epoch) return finalize_epoch(t);
   return t->keys->checkpoint_every && state->steps % t->keys->checkpoint_every == 0 ? save_checkpoint(t) : NNTC_OK;
 }

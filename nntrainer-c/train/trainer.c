@@ -18,7 +18,7 @@ void nntc_trainer_release(nntc_trainer *trainer) {
 
 static void forget_scores(nntc_trainer *trainer) {
   nntc_run_state *record = &trainer->record;
-  record->before = record->best = (nntc_metrics){0};
+  record->before = record->best = (nntc_scores){0};
   record->best_epoch = record->epochs_without_improvement = 0;
   trainer->holds_best = false;
 }
@@ -68,7 +68,7 @@ void nntc_trainer_on_new_data(nntc_trainer *trainer) {
   trainer->is_checked = trainer->can_reread_data = false;
   if (trainer->is_resumed) return; /* It may be the very data of the checkpoint. */
   nntc_trainer_restart_epoch(trainer);
-  trainer->record.best_saved = (nntc_metrics){0};
+  trainer->record.best_saved = (nntc_scores){0};
   trainer->has_data_checksum = false;
   forget_scores(trainer);
 }
@@ -85,11 +85,27 @@ const nntc_run_info *nntc_trainer_describe(nntc_trainer *trainer) {
                                   .epochs = trainer->position.epochs,
                                   .loss = record->loss,
                                   .is_finished = nntc_trainer_is_finished(trainer),
-                                  .validation = record->validation,
-                                  .before = record->before,
-                                  .best = record->best,
+                                  .validation = nntc_metrics_of(&record->validation),
+                                  .before = nntc_metrics_of(&record->before),
+                                  .best = nntc_metrics_of(&record->best),
                                   .best_epoch = record->best_epoch};
   return &trainer->info;
+}
+
+const nntc_metric_info *nntc_trainer_metric(nntc_trainer *trainer, nntc_evaluation evaluation, size_t index) {
+  const nntc_scores *const all[] = {[NNTC_LAST_EVALUATION] = &trainer->evaluation,
+                                    [NNTC_LAST_VALIDATION] = &trainer->record.validation,
+                                    [NNTC_FIRST_VALIDATION] = &trainer->record.before,
+                                    [NNTC_BEST_VALIDATION] = &trainer->record.best};
+  const nntc_scores *scores = (size_t)evaluation < NNTC_COUNT(all) ? all[evaluation] : NULL;
+  for (int i = 0; scores && scores->samples && i < NNTC_METRICS; i++) {
+    if (i != NNTC_METRIC_LOSS && !scores->has[i]) continue;
+    if (index--) continue;
+    trainer->metric =
+        (nntc_metric_info){nntc_metric_names[i], scores->values[i], !nntc_metric_is_error((nntc_metric)i)};
+    return &trainer->metric;
+  }
+  return NULL;
 }
 
 static size_t budget_of(const nntc_trainer *trainer) {

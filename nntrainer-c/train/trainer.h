@@ -5,6 +5,7 @@
 
 #include "nntc/training.h"
 #include "nntrainer-c/train/features.h"
+#include "nntrainer-c/train/scores.h"
 
 /* The position in the epochs. The parameter store counts the steps. */
 typedef struct {
@@ -17,8 +18,8 @@ typedef struct {
 /* The part of the trainer's state that checkpoints store. */
 typedef struct {
   double loss;
-  nntc_metrics validation, best_saved; /* The second is for save_best_path. */
-  nntc_metrics before, best;           /* Before training, and of the best epoch. Empty until first evaluated. */
+  nntc_scores validation, best_saved; /* The second is for save_best_path. */
+  nntc_scores before, best;           /* Before training, and of the best epoch. Empty until first evaluated. */
   int64_t best_epoch, epochs_without_improvement;
   int64_t finalized_epochs; /* One behind the position from an epoch's last step until it is validated and saved. */
   int64_t data_checksum;
@@ -53,7 +54,10 @@ typedef struct {
   bool has_stale_statistics; /* The latest weights have changed since their running statistics were recomputed. */
   double recent_loss;        /* A moving average over the batches, or 0 before the first. */
   nntc_training_summary latest_summary; /* It is valid while the model holds the best weights. */
-  nntc_run_info info;
+  nntc_metrics validation;              /* Of the last epoch, as the progress callback gets it. */
+  nntc_scores evaluation;               /* The application's last. */
+  nntc_run_info info;                   /* These two hold the last result of their getters. */
+  nntc_metric_info metric;
 } nntc_trainer;
 
 void nntc_trainer_release(nntc_trainer *trainer);
@@ -80,6 +84,7 @@ double nntc_trainer_learning_rate(const nntc_trainer *trainer, int64_t steps);
 
 bool nntc_trainer_is_finished(const nntc_trainer *trainer);
 const nntc_run_info *nntc_trainer_describe(nntc_trainer *trainer);
+const nntc_metric_info *nntc_trainer_metric(nntc_trainer *trainer, nntc_evaluation evaluation, size_t index);
 
 /* Returns what the budget leaves beside the pool and the spill buffers; SIZE_MAX without one. */
 size_t nntc_trainer_free_budget(const nntc_trainer *trainer);

@@ -59,6 +59,7 @@ public final class ModelTest {
       expect(seen.size() == 200 && model.isFinished() && last.loss < third.loss / 10);
       Metrics metrics = model.evaluate(Split.VALID);
       expect(metrics.samples == 4 && metrics.accuracy == 1 && metrics.loss == last.validation.loss);
+      expect(metrics.values.get("f1") == 1 && metrics.values.equals(last.validation.values));
     }
   }
 

@@ -15,6 +15,7 @@ extern "C" {
 
 typedef enum nntc_split { NNTC_TRAIN_SET = 0, NNTC_VALID_SET = 1, NNTC_TEST_SET = 2 } nntc_split;
 
+/* nntc_run_info embeds this struct, so it never grows. nntc_model_metric gives the other metrics. */
 typedef struct nntc_metrics {
   int64_t samples;
   double loss;       /* The mean over the samples; for logits, over the class indices that are not -100. */
@@ -46,6 +47,23 @@ NNTC_API nntc_status nntc_model_train(nntc_model *model, nntc_progress_fn on_ste
 
 /* The metrics are valid until the model is next evaluated. */
 NNTC_API nntc_status nntc_model_evaluate(nntc_model *model, nntc_split split, const nntc_metrics **metrics);
+
+typedef enum nntc_evaluation {
+  NNTC_LAST_EVALUATION = 0,  /* By nntc_model_evaluate or nntc_model_evaluate_each. */
+  NNTC_LAST_VALIDATION = 1,  /* After the latest epoch. */
+  NNTC_FIRST_VALIDATION = 2, /* Under keep_best or patience: of the weights that the run started from... */
+  NNTC_BEST_VALIDATION = 3,  /* ...and of the best so far. */
+} nntc_evaluation;
+
+typedef struct nntc_metric_info {
+  const char *name; /* As [Model] metrics spells it, such as "f1" or "rmse". It is never freed. */
+  double value;
+  bool is_higher_better;
+} nntc_metric_info;
+
+/* Lists all that an evaluation has measured, the loss first. It is null past the last, and each call renews it. The
+ * progress callback may call it. */
+NNTC_API const nntc_metric_info *nntc_model_metric(nntc_model *model, nntc_evaluation evaluation, size_t index);
 
 /* The calls below take one array for each port (see nntc_model_port), holding its samples back to back.
  * A batch smaller than batch_size compiles a program, and so allocates, unless its size was among the last few. */
@@ -85,7 +103,8 @@ NNTC_API nntc_status nntc_model_run_once(nntc_model *model, nntc_tensor *const *
 NNTC_API nntc_status nntc_model_train_tensors(nntc_model *model, nntc_tensor *const *inputs, nntc_tensor *const *labels,
                                               double *loss);
 
-/* One row, along the width, of the model's first output. It is valid during the call. */
+/* One row of the model's first output: along the width, or for logits along the class axis.
+ * It is valid during the call. */
 typedef struct nntc_prediction {
   int64_t sample;   /* From 0. A sample may have several rows. */
   const char *path; /* The path of an image, or null. */

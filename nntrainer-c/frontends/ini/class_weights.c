@@ -1,5 +1,7 @@
 #include "nntrainer-c/frontends/ini/class_weights.h"
 
+#include <zlib.h>
+
 static bool has_loss(const nntc_network *network, size_t label, int row) {
   return nntc_node_loss(&network->nodes.items[network->outputs.items[label]]) == &nntc_loss_layers[row];
 }
@@ -58,4 +60,16 @@ nntc_status nntc_ini_set_class_weights(nntc_ini_model *ini) {
   NNTC_TRY(require_loss(settings, "class_weights", has_cross, "cross"));
   NNTC_TRY(require_loss(settings, "label_smoothing", has_cross || settings->model.label_smoothing == 0, "cross"));
   return require_loss(settings, "huber_delta", has_huber, "huber");
+}
+
+int64_t nntc_loss_checksum(const nntc_settings *settings) {
+  const nntc_model_config *keys = &settings->model;
+  const nntc_reals list = keys->class_weights.list;
+  const double values[] = {keys->class_weights.is_balanced, (double)list.count, keys->label_smoothing,
+                           (double)keys->class_axis, keys->huber_delta - 1};
+  bool is_default = true;
+  for (size_t i = 0; i < NNTC_COUNT(values); i++) is_default &= values[i] == 0;
+  if (is_default) return 0;
+  const uLong crc = crc32_z(0, (const Bytef *)values, sizeof values);
+  return 1 + (int64_t)(list.count ? crc32_z(crc, (const Bytef *)list.items, list.count * sizeof(double)) : crc);
 }

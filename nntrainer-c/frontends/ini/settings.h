@@ -18,6 +18,24 @@ typedef enum {
 } nntc_loss_choice;
 typedef enum { NNTC_ALL_LAYERS, NNTC_FROZEN_LAYERS } nntc_layers_choice;
 
+typedef enum {
+  NNTC_METRIC_LOSS,
+  NNTC_METRIC_ACCURACY,
+  NNTC_METRIC_BALANCED_ACCURACY,
+  NNTC_METRIC_F1,
+  NNTC_METRIC_AUC,
+  NNTC_METRIC_TOP5,
+  NNTC_METRIC_IOU,
+  NNTC_METRIC_MAE,
+  NNTC_METRIC_RMSE,
+  NNTC_METRIC_R2,
+  NNTC_METRICS
+} nntc_metric;
+
+#define NNTC_METRIC_BIT(metric) (1U << (metric))
+
+extern const char *const nntc_metric_names[NNTC_METRICS + 1]; /* It ends with null. */
+
 typedef struct {
   bool is_balanced;
   nntc_reals list;
@@ -40,6 +58,9 @@ typedef struct {
   nntc_class_weights_key class_weights;
   double label_smoothing, huber_delta;
   int64_t class_axis;
+  unsigned metrics; /* Bits by nntc_metric, or 0 for the task's defaults. */
+  int monitor;
+  bool has_monitor;
 
   nntc_texts train, freeze, lora_targets;
   int64_t lora_rank;

@@ -15,6 +15,28 @@ static const char *const losses[] = {[NNTC_LOSS_NONE] = "none",
                                      [NNTC_LOSS_HUBER] = "huber",
                                      NULL};
 
+const char *const nntc_metric_names[] = {
+    "loss", "accuracy", "balanced_accuracy", "f1", "auc", "top5", "iou", "mae", "rmse", "r2", NULL};
+
+static nntc_status parse_metrics_key(const nntc_key *key, char *text, nntc_region *region, void *field) {
+  nntc_texts names;
+  unsigned metrics = 0;
+  NNTC_TRY(nntc_parse_texts_key(key, text, region, &names));
+  for (size_t i = 0; i < names.count; i++) {
+    int metric = 0;
+    NNTC_TRY(nntc_parse_choice_key(key, (char *)names.items[i], region, &metric));
+    metrics |= NNTC_METRIC_BIT(metric);
+  }
+  *(unsigned *)field = metrics;
+  return NNTC_OK;
+}
+
+static nntc_status parse_monitor_key(const nntc_key *key, char *text, nntc_region *region, void *config) {
+  nntc_model_config *model = config;
+  model->has_monitor = true;
+  return nntc_parse_choice_key(key, text, region, &model->monitor);
+}
+
 static nntc_status parse_class_weights_key(const nntc_key *key, char *text, nntc_region *region, void *field) {
   nntc_class_weights_key *weights = field;
   *weights = (nntc_class_weights_key){.is_balanced = nntc_same_name(text, "balanced")};
@@ -128,6 +150,13 @@ const nntc_key nntc_model_keys[] = {
                "initial ones.")},
     {NNTC_KEY_INT(nntc_model_config, patience), .bounds = &nntc_positive,
      NNTC_HELP("Early stopping: the number of epochs without improvement after which training stops.")},
+    {NNTC_KEY(nntc_model_config, metrics, parse_metrics_key), .choices = nntc_metric_names,
+     NNTC_HELP("A list of the [metrics](training.md#metrics) to measure besides the loss and the accuracy. Default: "
+               "those that suit the task.")},
+    {.name = "monitor",
+     .parse = parse_monitor_key,
+     .choices = nntc_metric_names,
+     NNTC_HELP("The metric that decides the best epoch for keep_best, patience and save_best_path.")},
     {NNTC_KEY_REAL(nntc_model_config, hold_out), .bounds = &nntc_below_one,
      NNTC_HELP("The fraction of [train_set] to use for validation. Default: 0.2 under keep_best or patience.")},
     {NNTC_KEY_REAL(nntc_model_config, pull_to_base), .bounds = &nntc_non_negative, .default_value = "0",
