@@ -1,6 +1,7 @@
 command_sources = files(
   'nntc/bench.c',
   'nntc/eval.c',
+  'nntc/export.c',
   'nntc/history.c',
   'nntc/inspect.c',
   'nntc/main.c',

@@ -4,6 +4,7 @@ library_sources += files(
   'description.c',
   'edit.c',
   'entries.c',
+  'export.c',
   'fixed_point.c',
   'guard.c',
   'integer.c',

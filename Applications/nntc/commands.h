@@ -11,6 +11,7 @@ int run_predict(const arguments *args);
 int run_plan(const arguments *args);
 int run_bench(const arguments *args);
 int run_quantize(const arguments *args);
+int run_export(const arguments *args);
 int run_inspect(const arguments *args);
 
 /* From bench: the median time to predict a batch of synthetic samples. */

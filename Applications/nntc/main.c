@@ -44,6 +44,10 @@ static const command commands[] = {
          BIT(OPTION_CALIBRATION) | BIT(OPTION_CALIBRATION_SAMPLES) | BIT(OPTION_INPUT) | BIT(OPTION_UNIFORM) |
          BIT(OPTION_FORCE),
      BIT(OPTION_SAVE), run_quantize, .needs_weights = true},
+    {"export", "MODEL.ini", "Write the model as an ONNX file, for other runtimes",
+     "The file has a free batch size and length, merged adapters and the preprocessing. An integer model becomes QDQ.",
+     FOR_MODELS | FOR_LOADING | BIT(OPTION_EXPORT_PATH) | BIT(OPTION_FORMAT), BIT(OPTION_EXPORT_PATH), run_export,
+     .needs_weights = true},
     {"inspect", "W", "List the tensors of a weight file", "It also verifies the file's structure and checksum.",
      BIT(OPTION_JSON), 0, run_inspect},
 };

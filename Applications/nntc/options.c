@@ -96,6 +96,8 @@ static const struct {
     [OPTION_HISTORY] = {"--history", "H.csv", .help = "Write a row of losses and accuracy for each epoch."},
     [OPTION_INPUT] = {"--input", "X", .help = "The samples. Repeat it for each input of the model."},
     [OPTION_OUTPUT] = {"--output", "Y.npy", .help = "Write the results here instead. Repeat it for each output."},
+    [OPTION_EXPORT_PATH] = {"--output", "X.onnx", .help = "The file to write."},
+    [OPTION_FORMAT] = {"--format", "F", .help = "onnx. Default: as the ending of --output says."},
     [OPTION_INFERENCE] = {"--inference", .help = "The forward pass alone, rather than a training step."},
     [OPTION_CURVE] = {"--curve",
                       .help = "Show the estimated time of a step for each memory budget, down to the minimum."},

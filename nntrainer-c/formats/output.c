@@ -56,6 +56,9 @@ static bool may_be_bin(const char *start, size_t bytes) {
   return !is_bmp && !is_text(start, bytes) && !(is_safetensors(start) && start[9] == '"');
 }
 
+/* The file starts with its version in two bytes, and then with its producer's name behind a tag and a length. */
+static bool is_our_onnx(const char *start) { return start[0] == '\b' && starts_with(start + 4, NNTC_ONNX_PRODUCER); }
+
 /* `start` is padded with zeros. */
 static bool has_format(const nntc_output *output, const char *path, const char *start, size_t bytes) {
   switch (output->format) {
@@ -64,6 +67,7 @@ static bool has_format(const nntc_output *output, const char *path, const char *
     case NNTC_OUTPUT_ARRAY: return starts_with(start, "\x93NUMPY") && strstr(start + 10, "'<f4'");
     case NNTC_OUTPUT_INI:
       return nntc_ends_with(path, ".ini") || (is_text(start, bytes) && (start[0] == '[' || strstr(start, "\n[")));
+    case NNTC_OUTPUT_ONNX: return output->signature ? starts_with(start, output->signature) : is_our_onnx(start);
     default: return starts_with(start, output->signature);
   }
 }
@@ -183,7 +187,10 @@ static nntc_status check_replaceable(const nntc_output *output, const old_file *
   const nntc_contents *ours = &output->contents;
   const char *message = NULL;
   if (!old->has_format) {
-    message = "it holds a file of another kind";
+    message = output->format == NNTC_OUTPUT_ONNX ? "it holds a file that is no earlier export"
+                                                 : "it holds a file of another kind";
+  } else if (old->known.is_input && output->format == NNTC_OUTPUT_ONNX) {
+    message = "it holds a file that was loaded";
   } else if (old->contents.is_checkpoint && !ours->is_checkpoint) {
     message = "it holds a checkpoint, which could no longer be resumed";
   } else if (old->known.is_input && old->has_wider_dtype) {
@@ -326,7 +333,8 @@ static nntc_status back_up_unscored(nntc_output *output, const old_file *old) {
 static nntc_status choose_backup(nntc_output *output, const old_file *old) {
   const nntc_contents *ours = &output->contents, *theirs = &old->contents;
   NNTC_TRY(check_replaceable(output, old));
-  if (output->format == NNTC_OUTPUT_ARRAY || output->format == NNTC_OUTPUT_REPORT) return NNTC_OK;
+  if (output->format == NNTC_OUTPUT_ARRAY || output->format == NNTC_OUTPUT_REPORT || output->format == NNTC_OUTPUT_ONNX)
+    return NNTC_OK;
 
   const bool of_one_run = old->known.is_of_this_run && !old->known.is_input && !output->is_conversion;
   const char *regressed = of_one_run ? regression(output, old) : NULL;

@@ -12,7 +12,10 @@ typedef enum {
   NNTC_OUTPUT_ARRAY,
   NNTC_OUTPUT_INI,
   NNTC_OUTPUT_REPORT,
+  NNTC_OUTPUT_ONNX, /* A model that this library exported, or with a signature its external data. */
 } nntc_output_format;
+
+#define NNTC_ONNX_PRODUCER "nntrainer-c"
 
 /* What the rule compares of two files of tensors. */
 typedef struct {

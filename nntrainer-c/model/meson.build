@@ -2,6 +2,7 @@ library_sources += files(
   'destinations.c',
   'edit.c',
   'entries.c',
+  'export.c',
   'input_shapes.c',
   'load.c',
   'loaded_files.c',

@@ -50,3 +50,4 @@ library_sources += files(
   'values.c',
   'weights.c',
 )
+subdir('export')

@@ -266,6 +266,10 @@ static void set_codes(rewriter *r, nntc_value value, nntc_quantized_value coded,
   r->values[value].lacks_floats = true;
 }
 
+static nntc_value emit_kernel(const rewriter *r, const nntc_integer_request *request) {
+  return (r->setup.emit ? r->setup.emit : nntc_integer_methods[request->rule.kernel].emit)(r->g, request);
+}
+
 /* A chain runs in the widest dtype among its inputs, its weight and its output. */
 static void rewrite_head(rewriter *r, const nntc_op *op, const nntc_op_role *role) {
   const nntc_integer_method *method = &nntc_integer_methods[role->rule.kernel];
@@ -291,7 +295,7 @@ static void rewrite_head(rewriter *r, const nntc_op *op, const nntc_op_role *rol
     for (int in = 0; in < inputs; in++) request.in[in] = codes_in_type(r, op->in[in], type);
     const bool keeps_encoding = role->rule.range == NNTC_RANGE_OF_INPUT;
     request.encoding = keeps_encoding ? request.in[0].encoding : encoding_in_type(r, output, type);
-    set_codes(r, op->out[0], (nntc_quantized_value){method->emit(r->g, &request), request.encoding}, type);
+    set_codes(r, op->out[0], (nntc_quantized_value){emit_kernel(r, &request), request.encoding}, type);
   }
 }
 
@@ -317,8 +321,8 @@ static void rewrite_fused(rewriter *r, const nntc_op *op, const nntc_op_role *ro
     run_in_floats(r, op);
   } else {
     if (is_concat) request.in[0] = part_codes(r, op->in[0], before);
-    coded.codes = is_concat ? nntc_integer_concat(r->g, &request)
-                            : nntc_reshape(r->g, coded.codes, nntc_shape_of(r->g, op->out[0]));
+    coded.codes =
+        is_concat ? emit_kernel(r, &request) : nntc_reshape(r->g, coded.codes, nntc_shape_of(r->g, op->out[0]));
     set_codes(r, op->out[0], coded, before->type);
   }
 }

@@ -3,6 +3,7 @@
 #define NNTC_PASSES_QUANTIZATION_SETUP_H
 
 #include "base/region.h"
+#include "graph/integer/ops.h"
 #include "tensor/format.h"
 #include "tensor/integer/fixed_point.h"
 
@@ -35,6 +36,7 @@ typedef struct {
   const char *overrides;
   bool is_uniform;
   nntc_precisions *precisions; /* Made by the first program. */
+  nntc_integer_emitter *emit;  /* If it is set, it emits ops in place of each integer kernel, as an export does. */
 } nntc_integer_setup;
 
 /* Returns the integer type of that name, or NNTC_FLOAT_CODES for any other name. */

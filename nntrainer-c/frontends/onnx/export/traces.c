@@ -1,0 +1,204 @@
+/* Traces the prediction graph at several sizes, and matches the values of the traces. */
+#include <string.h>
+
+#include "nntrainer-c/frontends/onnx/export/exporter.h"
+#include "nntrainer-c/passes/passes.h"
+#include "nntrainer-c/passes/quantization/rewrite.h"
+
+/* No batch size is 1, since ops are simplified for that. They follow no pattern, so that none resembles a length. */
+static const int64_t batch_sizes[NNTC_MAX_TRACES] = {3, 7, 2, 11, 5, 13, 2, 17, 3, 19, 7, 5, 23, 11, 2, 13};
+
+/* Each length is max_length * times / parts + more. Neighbors show what a stride does to each remainder. */
+static const struct {
+  int times, parts, more;
+} lengths[NNTC_MAX_TRACES] = {{8, 1, 0},  {5, 1, 3},  {4, 1, 0},  {3, 1, 1},  {2, 1, 0}, {1, 1, 0},
+                              {1, 1, -1}, {1, 1, -2}, {1, 1, -3}, {1, 1, -6}, {3, 4, 0}, {1, 2, 1},
+                              {1, 2, 0},  {1, 4, 0},  {1, 8, 1},  {1, 32, 2}};
+
+/* A length above max_length is tried only for a short one, whose own range says too little. */
+enum { SHORT_LENGTH = 256, MIN_TRACES = 3 };
+
+bool nntc_op_is_named(const nntc_op *op, const char *name) { return op && strcmp(op->type->name, name) == 0; }
+
+const nntc_op *nntc_sole_consumer(const nntc_exporter *e, nntc_value value) {
+  while (e->values[value].consumers == 1) {
+    const nntc_op *consumer = e->values[value].last_consumer;
+    if (!consumer || !consumer->type->is_view) return consumer;
+    value = consumer->out[0];
+  }
+  return NULL;
+}
+
+static void remove_checks(nntc_graph *g) {
+  size_t kept = 0;
+  for (size_t i = 0; i < g->ops.count; i++) {
+    if (!g->ops.items[i].type->check) g->ops.items[kept++] = g->ops.items[i];
+  }
+  g->ops.count = kept;
+}
+
+/* The passes are those of a program, as far as they decide what it computes. */
+static nntc_status trace_at(const nntc_exporter *e, nntc_sizes sizes, nntc_sized_trace *t) {
+  const nntc_module *module = &e->request->compiler->module;
+  nntc_region *region = e->b->region;
+  nntc_graph *g = &t->graph;
+  NNTC_TRY(nntc_graph_init(g, region, region));
+  t->trace = (nntc_trace){g, {.table = e->parameters}, NNTC_PHASE_PREDICT, sizes};
+  nntc_module_trace(module, &t->trace, region);
+  if (g->status == NNTC_OK && !e->merges_adapters) nntc_add_lora_adapters(&t->trace);
+  for (size_t i = 0; i < module->ports[NNTC_PORT_OUTPUT].count && g->status == NNTC_OK; i++) {
+    g->status = NNTC_APPEND(region, &g->results, t->trace.outputs[i]);
+  }
+  nntc_integer_setup integer = e->request->compiler->integer;
+  if (integer.type && g->status == NNTC_OK) {
+    integer.emit = nntc_emit_as_qdq;
+    integer.observer = (nntc_observer){0};
+    nntc_fuse(g);
+    nntc_rewrite_in_integers(module, &t->trace, &integer);
+  }
+  NNTC_TRY(nntc_module_locate(module, g->status, g->layer, g->error_key));
+  remove_checks(g);
+  nntc_fold_broadcasts(g);
+  nntc_prune(g);
+  return g->status;
+}
+
+/* Lists the lengths to try, the longest first. */
+static int list_lengths(int64_t max_length, int64_t *list) {
+  int count = 0;
+  for (int i = 0; i < (max_length ? NNTC_MAX_TRACES : MIN_TRACES); i++) {
+    const int64_t length = max_length ? max_length * lengths[i].times / lengths[i].parts + lengths[i].more : 0;
+    bool is_wanted = !max_length || (length > 0 && (length <= max_length || max_length < SHORT_LENGTH));
+    for (int j = 0; max_length && j < count; j++) is_wanted &= list[j] != length;
+    if (!is_wanted) continue;
+    int at = count++;
+    for (; at && list[at - 1] < length; at--) list[at] = list[at - 1];
+    list[at] = length;
+  }
+  return count;
+}
+
+/* Keeps the traces at the sizes that the module accepts. A fixed batch size of 0 leaves it free. */
+static nntc_status collect_traces(nntc_exporter *e, int64_t fixed_batch) {
+  int64_t list[NNTC_MAX_TRACES];
+  const int count = list_lengths(e->request->compiler->module.max_sizes.length, list);
+  e->trace_count = 0;
+  nntc_status status = NNTC_OK;
+  for (int i = 0; i < count; i++) {
+    nntc_sized_trace *t = NNTC_NEW(e->b->region, nntc_sized_trace, 1);
+    if (!t) return NNTC_NO_MEMORY;
+    status = trace_at(e, (nntc_sizes){fixed_batch ? fixed_batch : batch_sizes[i], list[i]}, t);
+    if (status == NNTC_NO_MEMORY) return status;
+    if (status == NNTC_OK) e->traces[e->trace_count++] = t;
+  }
+  return e->trace_count ? NNTC_OK : status;
+}
+
+static bool accepts_any_batch(nntc_exporter *e, nntc_status *status) {
+  nntc_sized_trace t;
+  const nntc_sizes most = e->request->compiler->module.max_sizes;
+  *status = trace_at(e, (nntc_sizes){most.batch + 1, most.length}, &t);
+  const bool accepts = *status == NNTC_OK;
+  if (*status != NNTC_NO_MEMORY) *status = NNTC_OK;
+  return accepts;
+}
+
+static bool match_value(nntc_value *counterparts, nntc_value ours, nntc_value theirs) {
+  if (!counterparts[ours]) counterparts[ours] = ours ? theirs : 0;
+  return counterparts[ours] == theirs;
+}
+
+static bool match_op(const nntc_graph *g, const nntc_op *op, const nntc_sized_trace *t, const nntc_op *other) {
+  bool matches = op->type == other->type && op->relu == other->relu;
+  for (int i = 0; i < NNTC_MAX_INPUTS; i++) {
+    matches &= match_value(t->values, op->in[i], other->in[i]);
+    matches &= nntc_shape_of(g, op->in[i]).rank == nntc_shape_of(&t->graph, other->in[i]).rank;
+  }
+  for (int i = 0; i < NNTC_MAX_OUTPUTS; i++) matches &= match_value(t->values, op->out[i], other->out[i]);
+  return matches;
+}
+
+/* Fills in the trace's counterparts of the reference's values. If its ops differ, this names the first layer that
+ * does. */
+static bool match_trace(const nntc_exporter *e, const nntc_sized_trace *reference, const nntc_sized_trace *t,
+                        const char **layer) {
+  const nntc_graph *g = &reference->graph;
+  for (size_t i = 0; i < g->ops.count; i++) {
+    if (i < t->graph.ops.count && match_op(g, &g->ops.items[i], t, &t->graph.ops.items[i])) continue;
+    if (!*layer) *layer = g->ops.items[i].layer;
+    return false;
+  }
+  bool matches = true;
+  for (size_t i = 0; i < e->request->compiler->module.ports[NNTC_PORT_INPUT].count; i++) {
+    matches &= match_value(t->values, reference->trace.inputs[i], t->trace.inputs[i]);
+  }
+  for (size_t i = 0; i < g->results.count; i++) {
+    matches &= match_value(t->values, g->results.items[i], t->graph.results.items[i]);
+  }
+  return matches;
+}
+
+/* An op that would do nothing is left out of a graph. That happens at the shortest and the longest lengths, and where
+ * two sizes are equal by chance. So the trace with the most ops is the general one, and those that differ from it are
+ * dropped. If they lie all over the range, no one graph serves every length. */
+static nntc_status keep_matching_traces(nntc_exporter *e) {
+  const nntc_sized_trace *reference = e->traces[0];
+  for (int i = 1; i < e->trace_count; i++) {
+    if (e->traces[i]->graph.ops.count > reference->graph.ops.count) reference = e->traces[i];
+  }
+  const char *layer = NULL;
+  int kept = 0, gap = 0, inner_gaps = 0;
+  for (int i = 0; i < e->trace_count; i++) {
+    nntc_sized_trace *t = e->traces[i];
+    t->values = NNTC_NEW(e->b->region, nntc_value, reference->graph.values.count);
+    if (!t->values) return NNTC_NO_MEMORY;
+    if (!match_trace(e, reference, t, &layer)) {
+      gap += kept > 0;
+      continue;
+    }
+    inner_gaps = gap;
+    e->traces[kept++] = t;
+    if (t != reference) continue;
+    e->traces[kept - 1] = e->traces[0];
+    e->traces[0] = t;
+  }
+  e->trace_count = kept;
+  if (kept >= MIN_TRACES && inner_gaps <= 1) return NNTC_OK;
+  const nntc_module *module = &e->request->compiler->module;
+  nntc_error_set("its ops differ from one %s to another, which one ONNX graph cannot express%s",
+                 module->max_sizes.length ? "length" : "batch size",
+                 module->max_sizes.length ? "; give input_shape a fixed length" : "");
+  return nntc_module_locate(module, NNTC_BAD_MODEL, layer, NULL);
+}
+
+static nntc_status find_producers_and_consumers(nntc_exporter *e) {
+  const nntc_graph *g = e->g;
+  e->values = NNTC_NEW(e->b->region, nntc_exported_value, g->values.count);
+  if (!e->values) return NNTC_NO_MEMORY;
+  for (size_t i = 0; i < g->results.count; i++) e->values[g->results.items[i]].consumers++;
+  for (size_t i = 0; i < g->ops.count; i++) {
+    const nntc_op *op = &g->ops.items[i];
+    for (int in = 0; in < NNTC_MAX_INPUTS; in++) {
+      e->values[op->in[in]].consumers++;
+      e->values[op->in[in]].last_consumer = op;
+    }
+    for (int out = 0; out < NNTC_MAX_OUTPUTS; out++) e->values[op->out[out]].producer = op;
+  }
+  e->values[0] = (nntc_exported_value){0};
+  return NNTC_OK;
+}
+
+nntc_status nntc_trace_for_export(nntc_exporter *e) {
+  const nntc_compiler *compiler = e->request->compiler;
+  nntc_status status;
+  const int64_t fixed_batch = accepts_any_batch(e, &status) ? 0 : compiler->module.max_sizes.batch;
+  NNTC_TRY(status);
+  if (fixed_batch) {
+    nntc_warn(compiler->store->context, "the model takes no larger batch than %lld, so the export takes only that size",
+              (long long)fixed_batch);
+  }
+  NNTC_TRY(collect_traces(e, fixed_batch));
+  NNTC_TRY(keep_matching_traces(e));
+  e->g = &e->traces[0]->graph;
+  return find_producers_and_consumers(e);
+}
