@@ -51,6 +51,9 @@ typedef struct {
 
 nntc_value nntc_resize(nntc_graph *g, nntc_value x, int axis, int64_t size, const nntc_resampling *how);
 
+/* softmax.c */
+nntc_value nntc_log_softmax(nntc_graph *g, nntc_value x, int axis);
+
 /* cumsum.c. It takes fp32 and int32. An exclusive sum leaves out the element itself. */
 nntc_value nntc_cumsum(nntc_graph *g, nntc_value x, int axis, bool exclusive, bool reverse);
 

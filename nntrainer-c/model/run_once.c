@@ -151,6 +151,7 @@ static nntc_status copy_outputs(const nntc_context *context, const nntc_program 
   for (size_t i = 0; i < program->ports[NNTC_PORT_OUTPUT].count; i++) {
     const nntc_tensor *result = nntc_program_result_tensor(program, NNTC_RESULT_OUTPUTS + i);
     const nntc_dtype *dtype = nntc_dtype_is_discrete(result->dtype) ? result->dtype : &nntc_dtype_fp32;
+    if (program->ports[NNTC_PORT_OUTPUT].items[i].info.is_int64) dtype = &nntc_dtype_int64;
     nntc_handle *handle = NULL;
     NNTC_TRY(nntc_handle_create(context, &(nntc_tensor){result->shape, dtype}, &handle));
     outputs[i] = nntc_handle_tensor(handle);

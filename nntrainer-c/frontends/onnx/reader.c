@@ -376,6 +376,19 @@ static nntc_status check_signature(const nntc_extent *file) {
   return NNTC_OK;
 }
 
+/* Tools may declare the oldest opset that has a model's operators. These have not changed since they were added, but
+ * for attributes that are refused. */
+static bool has_only_unchanged_operators(const nntc_onnx_model *model) {
+  static const char *const unchanged[] = {"And", "MatMulInteger", "Not", "Or", "Xor"};
+  for (size_t i = 0; i < model->nodes.count; i++) {
+    bool is_listed = false;
+    for (size_t k = 0; k < NNTC_COUNT(unchanged); k++)
+      is_listed |= strcmp(model->nodes.items[i].type, unchanged[k]) == 0;
+    if (!is_listed) return false;
+  }
+  return model->nodes.count > 0;
+}
+
 nntc_status nntc_onnx_read(nntc_onnx_model *model) {
   NNTC_TRY(check_signature(&model->file));
   if (model->file.bytes > INT32_MAX) return NNTC_FAIL(NNTC_BAD_MODEL, "it is not ONNX, whose files stay below 2 GiB");
@@ -398,7 +411,7 @@ nntc_status nntc_onnx_read(nntc_onnx_model *model) {
   if (!message.has_graph || !model->opset) {
     return NNTC_FAIL(NNTC_BAD_MODEL, "it is damaged, cut short or not ONNX: it has no graph or no opset");
   }
-  if (model->opset >= FIRST_OPSET) return NNTC_OK;
+  if (model->opset >= FIRST_OPSET || has_only_unchanged_operators(model)) return NNTC_OK;
   return NNTC_FAIL(NNTC_BAD_MODEL,
                    "its opset is %" PRId64 ", but must be %d or later; export it again, or use onnx.version_converter",
                    model->opset, FIRST_OPSET);

@@ -8,3 +8,7 @@ test_suites += {
     'warnings_test.cpp',
   ),
 }
+
+if with_onnx
+  test_suites += {'frontends': test_suites['frontends'] + files('onnx_operators_test.cpp')}
+endif

@@ -47,12 +47,6 @@ static nntc_onnx_value trace_activation(nntc_onnx_call *c) {
   return nntc_onnx_dynamic(c, x.type, emit_activation(c, nntc_onnx_emit(c, &x)));
 }
 
-static nntc_value emit_log_softmax(nntc_graph *g, nntc_value x, int axis) {
-  const nntc_value shifted = nntc_binary(g, NNTC_SUB, x, nntc_reduce_axes(g, NNTC_MAX, x, NNTC_AXIS(axis)));
-  const nntc_value total = nntc_reduce_axes(g, NNTC_SUM, nntc_unary(g, NNTC_EXP, shifted, 0), NNTC_AXIS(axis));
-  return nntc_binary(g, NNTC_SUB, shifted, nntc_unary(g, NNTC_LOG, total, 0));
-}
-
 /* Before opset 13 it covers all axes from the given one on. */
 static nntc_onnx_value trace_softmax(nntc_onnx_call *c) {
   const nntc_onnx_value x = c->in[0];
@@ -65,7 +59,7 @@ static nntc_onnx_value trace_softmax(nntc_onnx_call *c) {
     shape.rank = axis + 1;
   }
   const nntc_value rows = nntc_reshape(c->g, nntc_onnx_emit(c, &x), shape);
-  const nntc_value y = c->variant ? emit_log_softmax(c->g, rows, axis) : nntc_softmax_along(c->g, rows, axis);
+  const nntc_value y = c->variant ? nntc_log_softmax(c->g, rows, axis) : nntc_softmax_along(c->g, rows, axis);
   return nntc_onnx_dynamic(c, x.type, nntc_reshape(c->g, y, x.shape));
 }
 

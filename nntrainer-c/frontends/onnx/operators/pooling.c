@@ -107,6 +107,10 @@ static nntc_onnx_value average(const nntc_onnx_call *c, nntc_onnx_value x, nntc_
   for (int i = 0; i < count; i++) {
     nntc_window_axis *a = &axes[i];
     if (counts_padding) {
+      /* ONNX's tests count the cells past the padding there, and ONNX Runtime does not. */
+      if (a->dilation > 1 && overhang(a) > a->after) {
+        return NNTC_ONNX_REFUSE(c, "count_include_pad is not supported where ceil_mode adds a dilated window");
+      }
       a->in += a->before + nntc_min(a->after, overhang(a));
       x = nntc_onnx_take_by_map(c, x, FIRST_AXIS + i, a->in, (nntc_index_map){-a->before, 1});
       a->before = 0;

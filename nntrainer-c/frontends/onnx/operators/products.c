@@ -3,7 +3,13 @@
 #include "graph/ops/axis_ops.h"
 #include "nntrainer-c/frontends/onnx/patterns.h"
 
-static nntc_value transpose(nntc_graph *g, nntc_value matrix) { return nntc_permute(g, matrix, (nntc_axes){{1, 0}}); }
+static nntc_value transpose(nntc_graph *g, nntc_value matrices) {
+  const int last = nntc_shape_of(g, matrices).rank - 1;
+  nntc_axes order = {{0, 1, 2, 3, 4, 5}};
+  order.items[last - 1] = last;
+  order.items[last] = last - 1;
+  return nntc_permute(g, matrices, order);
+}
 
 /* Returns the matrix that x is the transpose of, or none. Transposing a single row or column only reshapes it. */
 static nntc_value transposed_from(const nntc_onnx_call *c, const nntc_onnx_value *x) {
@@ -57,13 +63,14 @@ static nntc_onnx_value trace_gemm(nntc_onnx_call *c) {
   const float alpha = nntc_onnx_float(c, "alpha", 1), beta = nntc_onnx_float(c, "beta", 1);
   const bool transposes_left = nntc_onnx_int(c, "transA", 0), transposes_right = nntc_onnx_int(c, "transB", 0);
   if (!nntc_onnx_require_floats(c, 3)) return (nntc_onnx_value){0};
-  if (left->shape.rank != 2 || right->shape.rank != 2) return NNTC_ONNX_REFUSE(c, "its factors must be matrices");
+  const int rank = left->shape.rank;
+  if (!rank || right->shape.rank != 2) return NNTC_ONNX_REFUSE(c, "A must have an axis, and B must be a matrix");
 
   nntc_value x = nntc_onnx_emit(c, left);
-  if (transposes_left) x = transpose(g, x);
+  if (transposes_left && rank > 1) x = transpose(g, x);
   const nntc_value weight = transposes_right ? nntc_onnx_emit_weight(c, right) : weight_of(c, right);
   const bool adds = addend->kind && beta != 0 && !nntc_onnx_is_filled_with(addend, 0);
-  const bool has_bias = adds && weight && alpha == 1 && is_bias_for(addend, right->shape.dims[!transposes_right], 2);
+  const bool has_bias = adds && weight && alpha == 1 && is_bias_for(addend, right->shape.dims[!transposes_right], rank);
   const nntc_value bias = has_bias ? scale_by(g, emit_bias(c, addend), beta) : 0;
   nntc_value y =
       weight ? nntc_linear(g, x, weight, bias) : nntc_batch_matmul(g, x, false, nntc_onnx_emit(c, right), false);

@@ -1,6 +1,7 @@
 /* The activation functions that files spell out in several nodes. */
 #include <math.h>
 
+#include "graph/ops/axis_ops.h"
 #include "nntrainer-c/frontends/onnx/patterns.h"
 
 static nntc_onnx_value activate_if(nntc_onnx_call *c, bool fits, nntc_activation activation) {
@@ -34,6 +35,22 @@ static nntc_onnx_value fuse_hard_swish(nntc_onnx_call *c) {
   return activate_if(c, fits, NNTC_HARD_SWISH);
 }
 
+static nntc_onnx_value fuse_log_softmax(nntc_onnx_call *c) {
+  const nntc_onnx_value *x = nntc_onnx_captured(c, 'x'), *shifted = nntc_onnx_captured_output(c, 's');
+  const nntc_shape *reduced = &nntc_onnx_captured_output(c, 'm')->shape;
+  if (x->kind != NNTC_ONNX_DYNAMIC || shifted->value != nntc_onnx_captured(c, 'e')->value ||
+      !nntc_shape_equal(reduced, &nntc_onnx_captured_output(c, 't')->shape)) {
+    return (nntc_onnx_value){0};
+  }
+  for (int axis = 0; axis < x->shape.rank; axis++) {
+    nntc_shape lines = x->shape;
+    lines.dims[axis] = 1;
+    if (nntc_shape_equal(&lines, reduced))
+      return nntc_onnx_dynamic(c, x->type, nntc_log_softmax(c->g, nntc_onnx_emit(c, x), axis));
+  }
+  return (nntc_onnx_value){0};
+}
+
 #define GATE "Add([Erf([Div(x,D)|Mul(x,M)])|Tanh(Mul(S,Add(x,Mul(K,[Pow(x,T)|Mul(x,Mul(x,x))]))))],U)"
 
 const nntc_onnx_fusion nntc_onnx_activation_fusions[] = {
@@ -42,5 +59,6 @@ const nntc_onnx_fusion nntc_onnx_activation_fusions[] = {
     {"SiLU", "Mul(x,Sigmoid(x))", fuse_silu},
     {"Mish", "Mul(x,Tanh(Softplus(x)))", fuse_mish},
     {"HardSwish", "Mul(x,h:HardSigmoid(x))", fuse_hard_swish},
+    {"LogSoftmax", "Sub(s:Sub(x,m:ReduceMax(x)),Log(t:ReduceSum(Exp(e))))", fuse_log_softmax},
     {0},
 };
