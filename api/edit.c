@@ -1,12 +1,14 @@
 #include "nntrainer-c/train/edit.h"
 
 #include "api/handles.h"
+#include "nntrainer-c/params/transposed.h"
 
 const nntc_weight_info *nntc_model_weight(nntc_model *model, size_t index) {
   if (!nntc_compiled(model) || index >= nntc_parameters_of(nntc_compiled(model))->list.count) return NULL;
   const nntc_parameter *parameter = &nntc_parameters_of(nntc_compiled(model))->list.items[index];
   const nntc_tensor *tensor = &parameter->tensor;
-  model->weight = (nntc_weight_info){parameter->name, tensor->shape, nntc_tensor_elements(tensor), parameter->frozen};
+  model->weight = (nntc_weight_info){parameter->name, nntc_outer_shape(parameter, &nntc_dtype_fp32),
+                                     nntc_tensor_elements(tensor), parameter->frozen};
   return parameter->spec->role == NNTC_ROLE_OPTIMIZER_STATE ? NULL : &model->weight; /* Moments come last. */
 }
 

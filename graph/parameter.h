@@ -60,6 +60,10 @@ typedef struct {
   bool is_running_mean;       /* It is the running mean of a batch normalization. */
   bool has_explicit_momentum; /* Its layer has the key. */
   bool needs_two_samples;     /* Each sample gives it one value, and one value has no variance. */
+  bool is_literal;            /* It is a constant of the model's own file, which weight files leave out. */
+  /* Products read a matrix as [out, in]. These say that it is [in, out] in the model's own file, and also in the API
+   * and in files of floats. */
+  bool comes_transposed, is_transposed;
   bool has_frozen_adapters;
   bool has_lora_alpha; /* The model states the scale. */
   float lora_scale;    /* The scale of an adapted matrix and of its adapters. */

@@ -44,13 +44,14 @@ static nntc_value weight_along(nntc_builder *b, int axis, nntc_role role, nntc_p
 }
 
 nntc_value nntc_normalize_batch(const nntc_builder *b, nntc_value x, nntc_statistics running, nntc_value gamma,
-                                nntc_value beta, double epsilon, double momentum) {
+                                nntc_value beta, nntc_batch_normalization settings) {
   nntc_graph *g = b->graph;
   const nntc_shape shape = nntc_shape_of(g, x);
   if (!(b->training || b->updates_statistics) || nntc_value_is_frozen(g, b->parameters, running.mean)) {
-    return nntc_batch_norm(g, x, running, gamma, beta, epsilon);
+    return nntc_batch_norm(g, x, running, gamma, beta, settings.epsilon);
   }
-  if (nntc_shape_elements(&shape) == shape.dims[1] && b->full_batch == 1 && !b->parameters->table->is_provisional) {
+  const int64_t count = nntc_shape_elements(&shape) / shape.dims[1];
+  if (count == 1 && b->full_batch == 1 && !b->parameters->table->is_provisional) {
     return NNTC_REFUSE(b,
                        "batch normalization cannot train on one value per channel; raise [Model] batch_size, "
                        "freeze the layer, or use layer_normalization");
@@ -60,8 +61,9 @@ nntc_value nntc_normalize_batch(const nntc_builder *b, nntc_value x, nntc_statis
   nntc_require_finite(g, batch.variance, "the batch's variance");
   /* Later layers must measure what inference will give them, which a small batch's own statistics would distort. */
   const nntc_statistics used = b->updates_statistics ? nntc_pooled_statistics(g, running, batch, b->batch) : batch;
-  nntc_update_statistics(g, running, batch, b->batch, momentum);
-  return nntc_batch_norm(g, x, used, gamma, beta, epsilon);
+  const double correction = settings.is_unbiased && count > 1 ? (double)count / (double)(count - 1) : 1;
+  nntc_update_statistics(g, running, batch, b->batch, settings.momentum, correction);
+  return nntc_batch_norm(g, x, used, gamma, beta, settings.epsilon);
 }
 
 static nntc_value batch_norm_lower(nntc_builder *b, const void *config) {
@@ -95,8 +97,8 @@ static nntc_value batch_norm_lower(nntc_builder *b, const void *config) {
   const nntc_shape moved =
       NNTC_SHAPE(nntc_shape_product(&shape, 0, axis), shape.dims[axis], 1, nntc_shape_product(&shape, axis + 1, 4));
   const nntc_value x = nntc_reshape(g, b->inputs[0], axis == 1 ? shape : moved);
-  const double momentum = c->momentum > 0 ? c->momentum : NNTRAINER_MOMENTUM;
-  return nntc_reshape(g, nntc_normalize_batch(b, x, running, gamma, beta, c->epsilon, momentum), shape);
+  const nntc_batch_normalization settings = {c->epsilon, c->momentum > 0 ? c->momentum : NNTRAINER_MOMENTUM};
+  return nntc_reshape(g, nntc_normalize_batch(b, x, running, gamma, beta, settings), shape);
 }
 
 const nntc_layer_type nntc_batch_norm_layers[] = {

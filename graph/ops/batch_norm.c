@@ -73,6 +73,7 @@ nntc_statistics nntc_batch_statistics(nntc_graph *g, nntc_value x) {
 typedef struct {
   double momentum, samples;
   size_t parameter;
+  double correction;
 } update_params;
 
 /* The inputs are the running mean and variance and then the batch's. The results may replace the former. */
@@ -87,7 +88,8 @@ static void combine_statistics(const nntc_call *call, const nntc_average *averag
   for (int64_t c = 0, channels = nntc_tensor_elements(call->in[0]); c < channels; c++) {
     const double delta = (double)batch_mean[c] - mean[c];
     const double variance_of_means = pools ? kept * (1 - kept) * delta * delta : 0;
-    new_variance[c] = (float)fmin(kept * variance[c] + (1 - kept) * batch_variance[c] + variance_of_means, FLT_MAX);
+    const double latest = batch_variance[c] * (pools ? 1 : p->correction);
+    new_variance[c] = (float)fmin(kept * variance[c] + (1 - kept) * latest + variance_of_means, FLT_MAX);
     new_mean[c] = (float)(kept * mean[c] + (1 - kept) * batch_mean[c]);
   }
 }
@@ -110,8 +112,8 @@ static const nntc_op_type update_statistics = {
 };
 
 void nntc_update_statistics(nntc_graph *g, nntc_statistics running, nntc_statistics batch, int64_t samples,
-                            double momentum) {
-  const update_params params = {momentum, (double)samples, g->values.items[running.mean].parameter};
+                            double momentum, double correction) {
+  const update_params params = {momentum, (double)samples, g->values.items[running.mean].parameter, correction};
   nntc_emit_op(g, (nntc_op){.type = &update_statistics,
                             .in = {running.mean, running.variance, batch.mean, batch.variance},
                             .params = &params});
@@ -139,7 +141,7 @@ static const nntc_op_type pooled_statistics = {
 };
 
 nntc_statistics nntc_pooled_statistics(nntc_graph *g, nntc_statistics running, nntc_statistics batch, int64_t samples) {
-  const update_params params = {0, (double)samples, g->values.items[running.mean].parameter};
+  const update_params params = {0, (double)samples, g->values.items[running.mean].parameter, 1};
   const nntc_op op = nntc_emit_op(g, (nntc_op){.type = &pooled_statistics,
                                                .in = {running.mean, running.variance, batch.mean, batch.variance},
                                                .params = &params});

@@ -14,8 +14,9 @@ typedef struct nntc_average {
   double samples; /* The number of samples that pooled statistics cover. The op adds those of its batch. */
 } nntc_average;
 
+/* A moving average takes the batch's variance times `correction`. */
 void nntc_update_statistics(nntc_graph *g, nntc_statistics running, nntc_statistics batch, int64_t samples,
-                            double momentum);
+                            double momentum, double correction);
 
 /* What the running statistics will be once the batch is pooled with them. It writes no state, and has no gradient. */
 nntc_statistics nntc_pooled_statistics(nntc_graph *g, nntc_statistics running, nntc_statistics batch, int64_t samples);

@@ -6,6 +6,7 @@ library_sources += files(
   'store.c',
   'table_encoding.c',
   'tensor_names.c',
+  'transposed.c',
   'values.c',
   'weight_sources.c',
   'weights_load.c',

@@ -190,6 +190,10 @@ static nntc_status match_in_file(nntc_weight_sources *s, nntc_source_file *file,
   *found = (nntc_weight_source){file->path, .source = {stored.tensor, &s->cache}, .addend = {stored.addend, &s->cache},
                                 .file = file};
   found->values = stored.addend ? (nntc_source){read_sum, found} : nntc_source_of_stored(&found->source);
+  const nntc_shape outer = nntc_outer_shape(parameter, stored.tensor->tensor.dtype);
+  if (nntc_is_transposed_in(parameter, stored.tensor->tensor.dtype)) {
+    return nntc_transpose_source(&found->values, &outer, &s->band, &s->region);
+  }
   return parameter->spec->role == NNTC_ROLE_ADAPTER ? apply_peft_scale(parameter, found) : NNTC_OK;
 }
 
@@ -301,6 +305,11 @@ static nntc_status supply_pretrained(nntc_weight_sources *s, const nntc_paramete
     if (!weight) return NNTC_NO_MEMORY;
     NNTC_TRY_IN(pretrained->open_weight(pretrained, parameter, &s->region, weight), "%s: tensor '%s'", pretrained->path,
                 parameter->name);
+    if (parameter->spec->comes_transposed) {
+      const nntc_shape shape = nntc_transposed_shape(&parameter->tensor.shape);
+      weight->stored = (nntc_tensor){0};
+      NNTC_TRY(nntc_transpose_source(&weight->values, &shape, &s->band, &s->region));
+    }
     s->by_parameter[i] =
         (nntc_weight_source){pretrained->path, weight->values, weight, .file = &s->files[s->file_count]};
   }
@@ -318,10 +327,10 @@ static nntc_status check_fit(const nntc_weight_sources *s, const nntc_parameter 
     return NNTC_FAIL(NNTC_BAD_DATA, "%s: tensor '%s' is missing%s", found->path, parameter->name,
                      s->file_count > 1 ? ", here and in the files loaded before it" : "");
   }
-  if (nntc_shape_equal(&stored->info.shape, &parameter->tensor.shape)) return NNTC_OK;
+  const nntc_shape expected = nntc_outer_shape(parameter, stored->tensor.dtype);
+  if (nntc_shape_equal(&stored->info.shape, &expected)) return NNTC_OK;
   return NNTC_FAIL(NNTC_BAD_DATA, "%s: tensor '%s' has the shape %s, but the model needs %s", found->path,
-                   stored->info.name, nntc_shape_format(&stored->info.shape).text,
-                   nntc_shape_format(&parameter->tensor.shape).text);
+                   stored->info.name, nntc_shape_format(&stored->info.shape).text, nntc_shape_format(&expected).text);
 }
 
 static nntc_status check_usable(const nntc_parameter *parameter, const nntc_weight_source *found) {
@@ -411,7 +420,8 @@ static nntc_status check_adapters(nntc_weight_sources *s, const nntc_parameters 
       if (!pair[i].positional) NNTC_TRY(check_fit(s, &all[down + i], &pair[i]));
     }
     const nntc_shape *shape = &all[matrix].tensor.shape;
-    if (!file->peft.fan_in_fan_out || all[matrix].lora.is_transposed || shape->dims[0] != shape->dims[1]) continue;
+    const bool is_in_by_out = all[matrix].lora.is_transposed || all[matrix].spec->comes_transposed;
+    if (!file->peft.fan_in_fan_out || is_in_by_out || shape->dims[0] != shape->dims[1]) continue;
     return NNTC_FAIL(NNTC_BAD_DATA,
                      "%s: under fan_in_fan_out, the square '%s' may be stored transposed; store the base "
                      "as [out, in], and set that key to false",
@@ -473,7 +483,8 @@ static void report_other_computation(const nntc_source_file *file, nntc_metadata
 
 nntc_status nntc_weight_sources_open(nntc_weight_sources *sources, const nntc_context *context,
                                      const nntc_parameters *parameters, nntc_paths paths, bool partial) {
-  *sources = (nntc_weight_sources){.region.context = context, .cache.memory.context = context};
+  *sources =
+      (nntc_weight_sources){.region.context = context, .cache.memory.context = context, .band.memory.context = context};
   NNTC_TRY(open_files(sources, parameters, paths));
   for (size_t i = 0; i < paths.count; i++) {
     const bool is_at_path = nntc_paths_at(&paths, i).kind == NNTC_AT_PATH;
@@ -551,5 +562,6 @@ void nntc_weight_sources_close(nntc_weight_sources *sources) {
     if (file->positional) file->format->close(file->positional);
   }
   nntc_workspace_release(&sources->cache.memory);
+  nntc_workspace_release(&sources->band.memory);
   nntc_region_release(&sources->region);
 }

@@ -6,6 +6,7 @@
 #include "nntrainer-c/formats/safetensors.h"
 #include "nntrainer-c/params/peft.h"
 #include "nntrainer-c/params/pretrained.h"
+#include "nntrainer-c/params/transposed.h"
 #include "nntrainer-c/params/weight_format.h"
 
 typedef struct {
@@ -80,6 +81,7 @@ typedef struct {
 typedef struct {
   nntc_region region;
   nntc_qparams_cache cache;
+  nntc_band_cache band;
   nntc_source_file *files; /* One more, behind the last, stands for the model's own. */
   size_t file_count;
   nntc_weight_source *by_parameter;

@@ -13,6 +13,7 @@ typedef struct {
   nntc_weight_sources files;
   nntc_source *sources; /* By parameter. That of an adapter which the files lack has no function. */
   NNTC_LIST(nntc_file_entry) entries;
+  nntc_band_cache band;
   nntc_metadata origins;
   nntc_output output;
 } saver;
@@ -55,8 +56,9 @@ static nntc_status add_entry(saver *s, size_t index) {
   const bool merges = takes_adapters(s->request, parameter);
   const bool merged_away = (flags & NNTC_SAVE_MERGE_LORA) && is_adapter;
   const bool untrained = (flags & NNTC_SAVE_TRAINED_ONLY) && nntc_is_base(s->parameters, files_of(s), index) && !merges;
+  const bool is_left_out = parameter->spec->role == NNTC_ROLE_OPTIMIZER_STATE || parameter->spec->is_literal;
   s->output.contents.is_partial |= untrained;
-  if (parameter->spec->role == NNTC_ROLE_OPTIMIZER_STATE || merged_away || untrained) return NNTC_OK;
+  if (is_left_out || merged_away || untrained) return NNTC_OK;
 
   nntc_file_entry entry = {
       .name = parameter->name, .source = s->sources[index], .lora_scale = is_adapter ? parameter->spec->lora_scale : 0};
@@ -83,6 +85,11 @@ static nntc_status add_entry(saver *s, size_t index) {
   } else if (!s->request->from.is_conversion && entry.tensor.dtype != &nntc_dtype_fp32 &&
              nntc_same_format(&entry.tensor, &parameter->tensor)) {
     entry = (nntc_file_entry){parameter->name, parameter->tensor, .is_in_file = parameter->is_in_file};
+  }
+  if (nntc_is_transposed_in(parameter, entry.tensor.dtype)) {
+    if (!entry.source.read) entry.source = s->sources[index];
+    NNTC_TRY(nntc_transpose_source(&entry.source, &parameter->tensor.shape, &s->band, &s->region));
+    entry.tensor.shape = nntc_outer_shape(parameter, entry.tensor.dtype);
   }
   return NNTC_APPEND(&s->region, &s->entries, entry);
 }
@@ -194,7 +201,7 @@ nntc_status nntc_weights_save(const nntc_parameters *parameters, const nntc_save
   const bool is_dry_run = request->flags & NNTC_SAVE_DRY_RUN;
   nntc_context context = *report->region.context;
   if (is_dry_run) context.log = NULL; /* The save itself gives the warnings. */
-  saver s = {.region.context = &context, .parameters = parameters, .request = request};
+  saver s = {.region.context = &context, .parameters = parameters, .request = request, .band.memory.context = &context};
   s.output = (nntc_output){
       .context = &context,
       .path = request->path,
@@ -214,6 +221,7 @@ nntc_status nntc_weights_save(const nntc_parameters *parameters, const nntc_save
   const nntc_status status = save(&s, report);
   if (status != NNTC_OK && !is_dry_run) report->tensors.count = 0;
   nntc_weight_sources_close(&s.files);
+  nntc_workspace_release(&s.band.memory);
   nntc_region_release(&s.region);
   return status;
 }

@@ -8,7 +8,7 @@
  * each step has the weight of PyTorch's default momentum. */
 enum { STEPS_PER_KEPT_BATCH = 3, MAX_KEPT_BATCHES = 9 };
 
-/* A layer declares its mean, its variance and then its scale, which knows how long the layer was frozen. */
+/* A layer declares its mean, its variance and then any scale, which knows how long the layer was frozen. */
 enum { SCALE_AFTER_MEAN = 2 };
 
 static bool is_trained_mean(const nntc_parameter *parameter) {
@@ -68,7 +68,8 @@ void nntc_average_with_recent_steps(nntc_session *session) {
     const nntc_parameter *mean = &parameters->list.items[i];
     if (!is_trained_mean(mean)) continue;
     const nntc_state *state = &nntc_session_store(session)->state;
-    const double steps = (double)(state->steps - state->skipped_steps[i + SCALE_AFTER_MEAN]);
+    const size_t scale = i + SCALE_AFTER_MEAN < parameters->list.count ? i + SCALE_AFTER_MEAN : i;
+    const double steps = (double)(state->steps - state->skipped_steps[scale]);
     const double batches = fmin(steps / STEPS_PER_KEPT_BATCH, MAX_KEPT_BATCHES);
     session->averages[i] =
         (nntc_average){keeps_moving_average(session, mean) ? NNTC_MOVING_AVERAGE : NNTC_POOLED_STATISTICS,

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "nntrainer-c/model/edit.h"
+#include "nntrainer-c/params/transposed.h"
 #include "nntrainer-c/params/values.h"
 #include "nntrainer-c/train/finalize.h"
 
@@ -24,21 +25,47 @@ static nntc_status find_weight(nntc_compiled_model *model, const char *name, int
   }
   *weight = &parameters->list.items[at];
   const nntc_tensor *tensor = &(*weight)->tensor;
+  const nntc_shape shape = nntc_outer_shape(*weight, &nntc_dtype_fp32);
   if (count == nntc_tensor_elements(tensor)) return nntc_session_start(&model->session);
   return NNTC_FAIL(NNTC_BAD_CALL, "'%s' has the shape %s, and so %" PRId64 " elements, not %" PRId64, name,
-                   nntc_shape_format(&tensor->shape).text, nntc_tensor_elements(tensor), count);
+                   nntc_shape_format(&shape).text, nntc_tensor_elements(tensor), count);
+}
+
+static void read_transposed(const nntc_parameter *matrix, float *values) {
+  const int64_t rows = matrix->tensor.shape.dims[0], columns = matrix->tensor.shape.dims[1];
+  float chunk[NNTC_CHUNK_FLOATS];
+  for (int64_t first = 0; first < rows * columns; first += NNTC_CHUNK_FLOATS) {
+    const int64_t count = nntc_min(rows * columns - first, NNTC_CHUNK_FLOATS);
+    nntc_parameter_read(matrix, first, count, chunk);
+    for (int64_t i = first; i < first + count; i++) values[i % columns * rows + i / columns] = chunk[i - first];
+  }
 }
 
 nntc_status nntc_trainer_get_weight(nntc_trainer *trainer, const char *name, float *values, int64_t count) {
   nntc_parameter *weight;
   NNTC_TRY(find_weight(trainer->model, name, count, &weight));
   if (weight->spec->role == NNTC_ROLE_STATISTIC) NNTC_TRY(nntc_trainer_prepare_for_change(trainer));
-  nntc_parameter_read(weight, 0, count, values);
+  if (weight->spec->is_transposed) {
+    read_transposed(weight, values);
+  } else {
+    nntc_parameter_read(weight, 0, count, values);
+  }
   return NNTC_OK;
 }
 
-static nntc_status read_floats(void *self, int64_t first, int64_t count, float *values) {
-  memcpy(values, *(const float **)self + first, (size_t)count * sizeof *values);
+typedef struct {
+  const nntc_parameter *weight;
+  const float *values;
+} given_weight;
+
+static nntc_status read_given(void *self, int64_t first, int64_t count, float *values) {
+  const given_weight *given = self;
+  if (!given->weight->spec->is_transposed) {
+    memcpy(values, given->values + first, (size_t)count * sizeof *values);
+    return NNTC_OK;
+  }
+  const int64_t rows = given->weight->tensor.shape.dims[0], columns = given->weight->tensor.shape.dims[1];
+  for (int64_t i = first; i < first + count; i++) values[i - first] = given->values[i % columns * rows + i / columns];
   return NNTC_OK;
 }
 
@@ -47,8 +74,8 @@ nntc_status nntc_trainer_set_weight(nntc_trainer *trainer, const char *name, con
   NNTC_TRY(find_weight(trainer->model, name, count, &weight));
   NNTC_TRY(nntc_trainer_prepare_for_change(trainer));
   nntc_store_unmap(trainer->model->store, weight, true);
-  NNTC_TRY_IN(nntc_parameter_assign(trainer->model->context, weight, (nntc_source){read_floats, &values}), "'%s'",
-              name);
+  given_weight given = {weight, values};
+  NNTC_TRY_IN(nntc_parameter_assign(trainer->model->context, weight, (nntc_source){read_given, &given}), "'%s'", name);
   nntc_state_of(trainer->model)->summary =
       (nntc_training_summary){.steps = nntc_state_of(trainer->model)->summary.steps};
   weight->provenance = NNTC_LOADED_OR_SET;

@@ -125,12 +125,12 @@ static nntc_status open_weight(const nntc_backbone *backbone, const char *name, 
   if (!nntc_name_index_find(&model->parameters, name, &index)) {
     return NNTC_FAIL(NNTC_BAD_MODEL, "the file has no weight '%s'", name);
   }
-  const nntc_onnx_symbol *symbol = &model->symbols.items[index];
-  return nntc_onnx_open_tensor(symbol->tensor, symbol->is_transposed, region, weight);
+  return nntc_onnx_open_tensor(model->symbols.items[index].tensor, region, weight);
 }
 
 static void close_model(nntc_backbone *backbone) {
   nntc_onnx_model *model = (nntc_onnx_model *)backbone;
+  if (!model) return;
   const nntc_context *context = model->region.context;
   for (size_t i = 0; i < model->data_files.count; i++) nntc_extent_close(&model->data_files.items[i]->extent);
   nntc_extent_close(&model->file);
@@ -155,19 +155,62 @@ static nntc_status prepare(nntc_onnx_model *model, const nntc_backbone_request *
   return list_files(model);
 }
 
+/* The caller closes the model even after a failure. */
+static nntc_status open_model(const nntc_context *context, const nntc_backbone_request *request,
+                              nntc_onnx_model **model) {
+  *model = nntc_allocate(context, sizeof **model);
+  if (!*model) return NNTC_NO_MEMORY;
+  **model = (nntc_onnx_model){
+      .backbone = {.format = "ONNX", .forward = nntc_onnx_forward, .open_weight = open_weight, .close = close_model},
+      .region.context = context};
+  return prepare(*model, request);
+}
+
+/* Returns the name of the value that a layer gives, or else the name itself. */
+static const char *output_of_layer(const nntc_onnx_model *whole, const char *name) {
+  for (size_t i = 0; i < whole->order.count; i++) {
+    const nntc_onnx_node *node = whole->order.items[i];
+    if (!node->ends_layer || !nntc_same_name(whole->backbone.layers.items[node->layer].name, name)) continue;
+    if (node->outputs[0]) return whole->symbols.items[node->outputs[0]].name;
+  }
+  return name;
+}
+
+/* Layers get their names from the whole model. If that cannot be opened, this repeats the first failure. */
+static nntc_status open_up_to_layers(const nntc_context *context, const nntc_backbone_request *request,
+                                     nntc_onnx_model **model) {
+  nntc_onnx_model *whole = NULL;
+  nntc_status status = open_model(context, &(nntc_backbone_request){request->file}, &whole);
+  const char **names = status == NNTC_OK ? NNTC_NEW(&whole->region, const char *, request->outputs.count) : NULL;
+  if (status == NNTC_OK && !names) status = NNTC_NO_MEMORY;
+  for (size_t i = 0; names && i < request->outputs.count; i++)
+    names[i] = output_of_layer(whole, request->outputs.items[i]);
+  nntc_backbone_request by_values = *request;
+  if (names) by_values.outputs.items = names;
+  if (status != NNTC_NO_MEMORY) status = open_model(context, &by_values, model);
+  for (size_t i = 0; names && status == NNTC_OK && i < request->outputs.count; i++) {
+    const char *name = request->outputs.items[i];
+    (*model)->backbone.outputs.items[i].name = nntc_region_text(&(*model)->region, name, strlen(name));
+    if (!(*model)->backbone.outputs.items[i].name) status = NNTC_NO_MEMORY;
+  }
+  close_model((nntc_backbone *)whole);
+  return status;
+}
+
 nntc_status nntc_onnx_open(const nntc_context *context, const nntc_backbone_request *request,
                            nntc_backbone **backbone) {
   context = nntc_context_or_default(context);
-  nntc_onnx_model *model = nntc_allocate(context, sizeof *model);
-  if (!model) return NNTC_NO_MEMORY;
-  *model = (nntc_onnx_model){
-      .backbone = {.format = "ONNX", .forward = nntc_onnx_forward, .open_weight = open_weight, .close = close_model},
-      .region.context = context};
-  const nntc_status status = prepare(model, request);
-  if (status != NNTC_OK) {
+  nntc_onnx_model *model = NULL;
+  nntc_status status = open_model(context, request, &model);
+  if (model && model->has_unknown_output) {
     close_model(&model->backbone);
-    return status;
+    model = NULL;
+    status = open_up_to_layers(context, request, &model);
   }
-  *backbone = &model->backbone;
-  return NNTC_OK;
+  if (status == NNTC_OK) {
+    *backbone = &model->backbone;
+  } else {
+    close_model((nntc_backbone *)model);
+  }
+  return status;
 }

@@ -46,23 +46,44 @@ static bool only_moves(const nntc_onnx_model *model, const nntc_onnx_node *node)
   return moves && !node->match && !nntc_onnx_node_is(node, "Concat") && nntc_onnx_input_of(model, node, 0)->varies;
 }
 
-/* A layer is named as its weight's module, or else by its operator within its module, or else as its node. */
-static const char *name_of(nntc_onnx_model *model, const nntc_onnx_node *node, const char *type) {
+static bool starts_layer(const nntc_onnx_model *model, const nntc_onnx_node *node) {
+  return !node->root && varies(model, node) && !only_moves(model, node);
+}
+
+/* Returns whether neither of the layers around this one is part of its module. */
+static bool fills_module(const nntc_onnx_model *model, size_t position) {
+  const char *module = model->order.items[position]->scope;
+  for (int step = -1; step <= 1; step += 2) {
+    size_t at = position + (size_t)step;
+    while (at < model->order.count && !starts_layer(model, model->order.items[at])) at += (size_t)step;
+    if (at < model->order.count && nntc_onnx_is_in_module(model->order.items[at], module)) return false;
+  }
+  return true;
+}
+
+/* A layer is named as its module, or else by its operator within that, or else as its node. */
+static const char *name_of(nntc_onnx_model *model, size_t position, const char *type) {
+  const nntc_onnx_node *node = model->order.items[position];
   const nntc_onnx_symbol *weight = weight_of(model, node);
   const char *ending = weight ? strrchr(weight->parameter, '.') : NULL;
   if (ending && ending != weight->parameter && (!strncmp(ending, ".weight", 7) || !strcmp(ending, ".bias"))) {
     return nntc_region_text(&model->region, weight->parameter, (size_t)(ending - weight->parameter));
   }
+  if (ending && nntc_ends_with(ending, "_weight")) {
+    return nntc_region_text(&model->region, weight->parameter, strlen(weight->parameter) - strlen("_weight"));
+  }
   if (!node->scope && *node->name)
     return strncmp(node->name, "node_", 5) || !node->name[5] ? node->name : node->name + 5;
+  if (node->scope && *node->scope && fills_module(model, position)) return node->scope;
   char *lower = nntc_region_text(&model->region, type, strlen(type));
   for (char *at = lower; at && *at; at++) *at = nntc_lower(*at);
   return lower && node->scope && *node->scope ? nntc_region_join(&model->region, node->scope, ".", lower) : lower;
 }
 
-static nntc_status add_layer(nntc_onnx_model *model, nntc_name_index *names, nntc_onnx_node *node) {
+static nntc_status add_layer(nntc_onnx_model *model, nntc_name_index *names, size_t position) {
+  nntc_onnx_node *node = model->order.items[position];
   const char *type = node->match ? node->match->fusion->name : node->type;
-  const char *name = name_of(model, node, type);
+  const char *name = name_of(model, position, type);
   node->layer = model->backbone.layers.count;
   node->ends_layer = true;
   if (name) name = nntc_onnx_unique_name(&model->region, names, name, node->layer);
@@ -70,10 +91,11 @@ static nntc_status add_layer(nntc_onnx_model *model, nntc_name_index *names, nnt
   return NNTC_APPEND_FREEING(&model->region, &model->backbone.layers, (nntc_module_layer){name, type});
 }
 
-static nntc_status assign_layer(nntc_onnx_model *model, nntc_name_index *names, nntc_onnx_node *node) {
+static nntc_status assign_layer(nntc_onnx_model *model, nntc_name_index *names, size_t position) {
+  nntc_onnx_node *node = model->order.items[position];
   node->layer = NO_LAYER;
+  if (starts_layer(model, node)) return add_layer(model, names, position);
   if (node->root || !varies(model, node)) return NNTC_OK;
-  if (!only_moves(model, node)) return add_layer(model, names, node);
   const nntc_onnx_node *before = nntc_onnx_input_of(model, node, 0)->producer;
   if (before) node->layer = before->layer;
   return NNTC_OK;
@@ -81,7 +103,7 @@ static nntc_status assign_layer(nntc_onnx_model *model, nntc_name_index *names, 
 
 nntc_status nntc_onnx_find_layers(nntc_onnx_model *model) {
   nntc_name_index names = {0};
-  for (size_t i = 0; i < model->order.count; i++) NNTC_TRY(assign_layer(model, &names, model->order.items[i]));
+  for (size_t i = 0; i < model->order.count; i++) NNTC_TRY(assign_layer(model, &names, i));
   if (!model->backbone.layers.count) {
     NNTC_TRY(NNTC_APPEND(&model->region, &model->backbone.layers, (nntc_module_layer){"identity", "Identity"}));
   }

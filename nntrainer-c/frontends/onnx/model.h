@@ -121,7 +121,8 @@ typedef struct {
   NNTC_LIST(nntc_onnx_symbol) symbols;
   NNTC_LIST(nntc_onnx_node *) order; /* The nodes that the outputs need, each behind those that it reads. */
   nntc_name_index parameters;        /* Maps the name of a parameter to its symbol. */
-  const char *training_warning;      /* What the export has lost, or null. */
+  const char **training_warning;     /* It points at what the export has lost, or at null. Tracing may clear that. */
+  bool has_unknown_output;
 } nntc_onnx_model;
 
 static inline nntc_onnx_symbol *nntc_onnx_input_of(const nntc_onnx_model *model, const nntc_onnx_node *node, size_t i) {
@@ -130,6 +131,13 @@ static inline nntc_onnx_symbol *nntc_onnx_input_of(const nntc_onnx_model *model,
 
 static inline bool nntc_onnx_node_is(const nntc_onnx_node *node, const char *type) {
   return node && strcmp(node->type, type) == 0;
+}
+
+/* Returns whether the node is part of that PyTorch module, or of one within it. */
+static inline bool nntc_onnx_is_in_module(const nntc_onnx_node *node, const char *module) {
+  const size_t length = strlen(module);
+  return node->scope && strncmp(node->scope, module, length) == 0 &&
+         (!node->scope[length] || node->scope[length] == '.');
 }
 
 /* Returns whether a mask of an operator's row has that input. */
@@ -167,8 +175,8 @@ nntc_status nntc_onnx_locate_tensor(nntc_onnx_model *model, nntc_onnx_tensor *te
 /* Brings a located tensor into memory. */
 nntc_status nntc_onnx_load_tensor(nntc_onnx_model *model, nntc_onnx_tensor *tensor);
 nntc_onnx_value nntc_onnx_constant_of(const nntc_onnx_tensor *loaded);
-nntc_status nntc_onnx_open_tensor(const nntc_onnx_tensor *tensor, bool transposes, nntc_region *region,
-                                  nntc_backbone_weight *weight);
+nntc_status nntc_onnx_check_finite(const nntc_onnx_tensor *tensor, bool *is_finite);
+nntc_status nntc_onnx_open_tensor(const nntc_onnx_tensor *tensor, nntc_region *region, nntc_backbone_weight *weight);
 
 /* attributes.c. These serve the steps before tracing, and give null or the default for a missing or wrong one. */
 const nntc_onnx_attribute_data *nntc_onnx_find_attribute(const nntc_onnx_node *node, const char *name);

@@ -8,6 +8,9 @@ static nntc_value declare(nntc_onnx_tracer *t, const nntc_onnx_symbol *symbol, n
   spec.role = symbol->role;
   spec.shape = symbol->is_transposed ? NNTC_SHAPE(tensor->shape.dims[1], tensor->shape.dims[0]) : tensor->shape;
   spec.nntrainer.shape = NNTC_SHAPE(1, 1, 1, nntc_shape_elements(&spec.shape));
+  spec.is_literal = symbol->is_literal;
+  spec.comes_transposed = symbol->is_transposed;
+  spec.is_transposed = symbol->is_transposed && !symbol->is_renamed;
   spec.frozen |= symbol->mark == NNTC_ONNX_FROZEN_PARAMETER;
   nntc_weight_storage storage = b->storage;
   nntc_parameter parameter = {.layer = t->g->layer,

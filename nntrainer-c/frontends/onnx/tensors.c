@@ -150,70 +150,53 @@ nntc_status nntc_onnx_locate_tensor(nntc_onnx_model *model, nntc_onnx_tensor *te
   return NNTC_OK;
 }
 
-static nntc_status read_bytes(const nntc_onnx_tensor *tensor, nntc_region *region, const unsigned char **bytes) {
-  *bytes = tensor->memory;
-  if (*bytes) return NNTC_OK;
-  unsigned char *block = nntc_region_allocate_uncleared(region, (size_t)tensor->bytes + 1, 1);
-  if (!block) return NNTC_NO_MEMORY;
-  *bytes = block;
-  return nntc_extent_read(tensor->file, tensor->offset, block, (size_t)tensor->bytes);
-}
-
 nntc_status nntc_onnx_load_tensor(nntc_onnx_model *model, nntc_onnx_tensor *tensor) {
   if (tensor->memory) return NNTC_OK;
   if ((uint64_t)tensor->bytes > MAX_CONSTANT_BYTES - model->constant_bytes) {
     return NNTC_FAIL(NNTC_BAD_MODEL, "the constants, apart from weights, exceed %d MiB", MAX_CONSTANT_BYTES >> 20);
   }
   model->constant_bytes += (size_t)tensor->bytes;
-  const unsigned char *bytes;
-  NNTC_TRY(read_bytes(tensor, &model->region, &bytes));
+  unsigned char *bytes = nntc_region_allocate_uncleared(&model->region, (size_t)tensor->bytes + 1, 1);
+  if (!bytes) return NNTC_NO_MEMORY;
   tensor->memory = bytes;
-  return NNTC_OK;
+  return nntc_extent_read(tensor->file, tensor->offset, bytes, (size_t)tensor->bytes);
 }
 
 nntc_onnx_value nntc_onnx_constant_of(const nntc_onnx_tensor *loaded) {
   return (nntc_onnx_value){NNTC_ONNX_CONSTANT, loaded->type, loaded->shape, .data = loaded->memory, .is_raw = true};
 }
 
-static nntc_status read_in_order(void *self, int64_t first, int64_t count, float *values) {
-  return nntc_elements_read(self, first, count, values);
+static nntc_elements elements_of(const nntc_onnx_tensor *tensor) {
+  const nntc_dtype *dtype = nntc_onnx_stored_dtype(tensor->type);
+  if (tensor->memory) return (nntc_elements){.dtype = dtype, .memory = tensor->memory};
+  return (nntc_elements){tensor->file->fd, tensor->file->start + tensor->offset, dtype};
 }
 
-static nntc_status read_transposed(void *self, int64_t first, int64_t count, float *values) {
-  const nntc_onnx_tensor *matrix = self;
-  const int64_t rows = matrix->shape.dims[0], columns = matrix->shape.dims[1];
-  int64_t row = first % rows, column = first / rows;
-  for (int64_t i = 0; i < count; i++) {
-    const int64_t at = row * columns + column;
-    if (matrix->type == NNTC_ONNX_FLOAT) {
-      memcpy(&values[i], matrix->memory + (size_t)at * sizeof(float), sizeof(float));
-    } else {
-      values[i] = (float)nntc_onnx_decode_element(matrix->type, matrix->memory, at).real;
-    }
-    if (++row < rows) continue;
-    row = 0;
-    column++;
+nntc_status nntc_onnx_check_finite(const nntc_onnx_tensor *tensor, bool *is_finite) {
+  const nntc_elements elements = elements_of(tensor);
+  float values[NNTC_CHUNK_FLOATS];
+  *is_finite = true;
+  for (int64_t first = 0, total = nntc_shape_elements(&tensor->shape); *is_finite && first < total;
+       first += NNTC_CHUNK_FLOATS) {
+    const int64_t count = nntc_min(total - first, NNTC_CHUNK_FLOATS);
+    NNTC_TRY(nntc_elements_read(&elements, first, count, values));
+    *is_finite = nntc_find_not_finite(values, count) < 0;
   }
   return NNTC_OK;
 }
 
-nntc_status nntc_onnx_open_tensor(const nntc_onnx_tensor *tensor, bool transposes, nntc_region *region,
-                                  nntc_backbone_weight *weight) {
-  if (transposes) {
-    nntc_onnx_tensor *matrix = nntc_region_copy(region, tensor, sizeof *tensor);
-    if (!matrix) return NNTC_NO_MEMORY;
-    *weight = (nntc_backbone_weight){.values = {read_transposed, matrix}};
-    return read_bytes(tensor, region, &matrix->memory);
-  }
+static nntc_status read_in_order(void *self, int64_t first, int64_t count, float *values) {
+  return nntc_elements_read(self, first, count, values);
+}
+
+nntc_status nntc_onnx_open_tensor(const nntc_onnx_tensor *tensor, nntc_region *region, nntc_backbone_weight *weight) {
   nntc_elements *elements = NNTC_NEW(region, nntc_elements, 1);
   if (!elements) return NNTC_NO_MEMORY;
-  *elements = (nntc_elements){.dtype = row_of(tensor->type)->stored, .memory = tensor->memory};
-  *weight = (nntc_backbone_weight){.values = {read_in_order, elements},
-                                   .range = nntc_file_in_buffer(tensor->memory, (size_t)tensor->bytes)};
-  weight->stored = (nntc_tensor){tensor->shape, elements->dtype};
-  if (tensor->memory) return NNTC_OK;
-  elements->fd = tensor->file->fd;
-  elements->offset = tensor->file->start + tensor->offset;
-  weight->range = nntc_file_in_descriptor(elements->fd, elements->offset, tensor->bytes);
+  *elements = elements_of(tensor);
+  *weight =
+      (nntc_backbone_weight){{read_in_order, elements},
+                             {tensor->shape, elements->dtype},
+                             tensor->memory ? nntc_file_in_buffer(tensor->memory, (size_t)tensor->bytes)
+                                            : nntc_file_in_descriptor(elements->fd, elements->offset, tensor->bytes)};
   return NNTC_OK;
 }

@@ -143,30 +143,25 @@ static void find_dependence(const nntc_onnx_model *model, const nntc_onnx_node *
   }
 }
 
-static bool is_in_module(const nntc_onnx_node *node, const char *module) {
-  const size_t length = strlen(module);
-  return node->scope && strncmp(node->scope, module, length) == 0 &&
-         (!node->scope[length] || node->scope[length] == '.');
-}
-
-/* A name is that of a value, of a node, or of a PyTorch module, whose last node then gives the value. */
-static nntc_status find_output(const nntc_onnx_model *model, const char *name, size_t *symbol) {
+/* A name is that of a value, of a node, or of a PyTorch module, whose first call then gives the value. */
+static nntc_status find_output(nntc_onnx_model *model, const char *name, size_t *symbol) {
   *symbol = find_symbol(model, name);
+  if (*symbol) return NNTC_OK;
   nntc_suggestion near = {.unknown = name};
-  char examples[NNTC_MESSAGE_BYTES / 4] = "";
-  size_t example_count = 0;
-  for (size_t i = model->order.count; *name && !*symbol && i--;) {
+  for (size_t i = 0; *name && i < model->order.count; i++) {
     const nntc_onnx_node *node = model->order.items[i];
     const nntc_onnx_symbol *output = &model->symbols.items[node->outputs[0]];
     if (!output->varies) continue;
-    if (strcmp(node->name, name) == 0 || is_in_module(node, name)) *symbol = node->outputs[0];
+    const bool matches = strcmp(node->name, name) == 0 || nntc_onnx_is_in_module(node, name);
+    if (*symbol && !matches) break;
+    if (matches) *symbol = node->outputs[0];
     nntc_suggestion_offer(&near, output->name);
     if (node->scope) nntc_suggestion_offer(&near, node->scope);
-    if (example_count++ < 6) nntc_list_item(examples, sizeof examples, ", ", output->name);
   }
   if (*symbol) return NNTC_OK;
+  model->has_unknown_output = true;
   if (near.nearest) return NNTC_FAIL(NNTC_BAD_MODEL, "no value is named '%s'; did you mean '%s'?", name, near.nearest);
-  return NNTC_FAIL(NNTC_BAD_MODEL, "no value or module is named '%s'; from the end, the values are %s", name, examples);
+  return NNTC_FAIL(NNTC_BAD_MODEL, "no value, layer or module is named '%s'; nntc plan lists the layers", name);
 }
 
 static nntc_status choose_outputs(nntc_onnx_model *model, nntc_texts requested) {

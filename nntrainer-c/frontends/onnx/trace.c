@@ -127,13 +127,17 @@ static void emit_outputs(nntc_onnx_tracer *t, nntc_value *outputs, nntc_value *l
   }
 }
 
+/* Each new compilation declares the parameters again, so the warning is cleared once it has been given. */
 static void warn_of_damage(const nntc_onnx_tracer *t, size_t first_parameter) {
   const nntc_parameters *table = t->b->parameters->table;
-  if (!t->model->training_warning || table->is_complete || table->is_provisional || !table->for_training) return;
+  const char **warning = t->model->training_warning;
+  if (!*warning || !t->g->region->context->log || table->is_complete || table->is_provisional || !table->for_training)
+    return;
   for (size_t i = first_parameter; i < table->list.count; i++) {
     if (!nntc_parameter_is_trained(&table->list.items[i]) && !nntc_has_adapters(&table->list.items[i])) continue;
     nntc_warn(t->g->region->context, "%s was exported for inference: %s",
-              t->model->path ? t->model->path : "the ONNX model", t->model->training_warning);
+              t->model->path ? t->model->path : "the ONNX model", *warning);
+    *warning = NULL;
     return;
   }
 }

@@ -282,8 +282,10 @@ static nntc_status classify(nntc_onnx_model *model, size_t index, const usage *u
   const bool is_buffer = symbol->mark == NNTC_ONNX_BUFFER || (is_undecided && is_from_pytorch(model));
   symbol->role = NNTC_ROLE_STATISTIC;
   symbol->is_literal = !is_buffer && !is_statistic;
-  return symbol->is_literal && !is_large ? nntc_onnx_load_tensor(model, tensor)
-                                         : add_parameter(model, index, symbol->name);
+  /* The store only holds finite numbers, and a mask may hold minus infinity. */
+  bool is_stored = !symbol->is_literal || is_large;
+  if (is_stored && is_float && !is_statistic) NNTC_TRY(nntc_onnx_check_finite(tensor, &is_stored));
+  return is_stored ? add_parameter(model, index, symbol->name) : nntc_onnx_load_tensor(model, tensor);
 }
 
 /* Tensors that have names come first, so that no recovered name takes the place of one. */
@@ -321,6 +323,8 @@ static void add_count(char *list, size_t capacity, size_t count, const char *wha
 }
 
 static nntc_status describe_damage(nntc_onnx_model *model, const damage *lost) {
+  model->training_warning = NNTC_NEW(&model->region, const char *, 1);
+  if (!model->training_warning) return NNTC_NO_MEMORY;
   bool has_dropout = false;
   for (size_t i = 0; i < model->nodes.count; i++) {
     has_dropout |= nntc_onnx_node_is(&model->nodes.items[i], "Dropout") ||
@@ -340,8 +344,8 @@ static nntc_status describe_damage(nntc_onnx_model *model, const damage *lost) {
   if (!has_dropout) nntc_list_item(list, sizeof list, "; ", "any dropout is gone");
   const char *advice = is_from_pytorch(model) ? "To train the original, " NNTC_ONNX_EXPORT_ADVICE
                                               : "To train the original, export it for training";
-  model->training_warning = nntc_region_join(&model->region, list, ". ", advice);
-  return model->training_warning ? NNTC_OK : NNTC_NO_MEMORY;
+  *model->training_warning = nntc_region_join(&model->region, list, ". ", advice);
+  return *model->training_warning ? NNTC_OK : NNTC_NO_MEMORY;
 }
 
 static nntc_status find_weights(nntc_onnx_model *model, nntc_region *work) {

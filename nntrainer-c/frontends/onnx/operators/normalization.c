@@ -45,8 +45,9 @@ static nntc_onnx_value trace_batch_norm(nntc_onnx_call *c) {
   nntc_value in[5], y;
   for (size_t i = 0; i < 5; i++) in[i] = nntc_onnx_emit(c, &c->in[i]);
   if (nntc_onnx_failed(c)) return (nntc_onnx_value){0};
-  if (is_running_statistic(c, 3) && is_running_statistic(c, 4)) {
-    y = nntc_normalize_batch(c->tracer->b, in[0], (nntc_statistics){in[3], in[4]}, in[1], in[2], epsilon, momentum);
+  if (is_running_statistic(c, 3) && is_running_statistic(c, 4) && in[3] != in[4]) {
+    const nntc_batch_normalization settings = {epsilon, momentum, .is_unbiased = true};
+    y = nntc_normalize_batch(c->tracer->b, in[0], (nntc_statistics){in[3], in[4]}, in[1], in[2], settings);
   } else if (uses_batch) {
     y = nntc_batch_norm(c->g, in[0], nntc_batch_statistics(c->g, in[0]), in[1], in[2], epsilon);
   } else {

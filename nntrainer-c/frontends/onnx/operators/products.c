@@ -1,6 +1,6 @@
 /* MatMul, Gemm, and Gather from an embedding. A product with a weight becomes our linear op, which LoRA adapts and
  * which reads quantized weights. */
-#include "graph/ops/axis_ops.h"
+#include "nntrainer-c/frontends/onnx/operators/values.h"
 #include "nntrainer-c/frontends/onnx/patterns.h"
 
 static nntc_value transpose(nntc_graph *g, nntc_value matrices) {
@@ -91,8 +91,8 @@ nntc_onnx_value nntc_onnx_embed(nntc_onnx_call *c) {
       nntc_onnx_compute_dtype(indices->type) != &nntc_dtype_int32) {
     return (nntc_onnx_value){0};
   }
-  const nntc_value rows = nntc_wrapped_indices(c->g, nntc_onnx_emit(c, indices), table->shape.dims[0]);
-  return nntc_onnx_dynamic(c, table->type, nntc_embed(c->g, rows, table->value));
+  const nntc_onnx_value rows = nntc_onnx_wrap_indices(c, *indices, table->shape.dims[0]);
+  return nntc_onnx_dynamic(c, table->type, nntc_embed(c->g, nntc_onnx_emit(c, &rows), table->value));
 }
 
 const nntc_onnx_operator nntc_onnx_product_operators[] = {
