@@ -30,7 +30,9 @@ typedef struct {
   int axes_after_classes;  /* For an output or a label: 0 if its classes or targets lie along the last axis. */
   nntc_class_weights *class_weights; /* For a label. It may be null. */
   bool has_absolute_loss;            /* Its loss grows with the scale of its targets, rather than with the square. */
-  nntc_interval output_range;        /* The range of an output's activation function. */
+  int64_t sample_rate; /* For an input that holds a waveform, the rate that the model takes it to have; else 0. */
+  bool is_pcm;         /* That waveform must run from -1 to 1. */
+  nntc_interval output_range; /* The range of an output's activation function. */
   /* For an attention mask: a layer that also uses it as numbers, which makes a bool mask ambiguous. It may be null. */
   const char *mask_conflict;
 } nntc_port;

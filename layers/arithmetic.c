@@ -1,5 +1,5 @@
 /* Arithmetic and reductions, which have no weights. Later inputs are broadcast to the first input's shape. */
-#include "layers/layer.h"
+#include "layers/lengths.h"
 
 static const char *const sides[] = {"left", "right", NULL};
 
@@ -106,36 +106,34 @@ const nntc_layer_type nntc_arithmetic_layers[] = {
     {0},
 };
 
-enum { SUM, MEAN };
-
 typedef struct {
   int64_t axis;
+  const char *lengths;
 } reduction_config;
 
 static const nntc_key reduction_keys[] = {
     {NNTC_KEY_INT(reduction_config, axis), .bounds = &nntc_sample_axes,
      NNTC_HELP("The axis to reduce, which keeps size 1. Default: all three.")},
+    {NNTC_KEY_LENGTHS(reduction_config), NNTC_LENGTHS_HELP("Later steps along the axis are left out.")},
     {0},
 };
 
 static nntc_value reduction_lower(nntc_builder *b, const void *config) {
-  const int64_t only = ((const reduction_config *)config)->axis;
-  nntc_shape shape = nntc_input_shape(b, 0);
-  double count = 1;
-  for (int axis = 1; axis < 4; axis++) {
-    if (only && axis != only) continue;
-    count *= (double)shape.dims[axis];
-    shape.dims[axis] = 1;
-  }
-  return nntc_scale(b->graph, nntc_sum_to(b->graph, b->inputs[0], shape),
-                    b->type->variant == MEAN ? (float)(1 / count) : 1);
+  const int only = (int)((const reduction_config *)config)->axis;
+  const nntc_reducer reducer = (nntc_reducer)b->type->variant;
+  const unsigned axes = only ? NNTC_AXIS(only) : NNTC_AXIS(1) | NNTC_AXIS(2) | NNTC_AXIS(3);
+  if (!b->lengths) return nntc_reduce_axes(b->graph, reducer, b->inputs[0], axes);
+  const int time_axis = only ? only : nntc_time_axis(b);
+  const nntc_value lengths = nntc_layer_lengths(b, nntc_input_shape(b, 0).dims[time_axis]);
+  return nntc_reduce_steps(b->graph, reducer, b->inputs[0], axes, lengths, time_axis);
 }
 
 #define REDUCTION(kind) \
   .config_size = sizeof(reduction_config), .keys = reduction_keys, .variant = (kind), .lower = reduction_lower
 
 const nntc_layer_type nntc_reduction_layers[] = {
-    {.name = "reduce_sum", NNTC_HELP("The sum along an axis."), REDUCTION(SUM)},
-    {.name = "reduce_mean", NNTC_HELP("The mean along an axis."), REDUCTION(MEAN)},
+    {.name = "reduce_sum", NNTC_HELP("The sum along an axis."), REDUCTION(NNTC_SUM)},
+    {.name = "reduce_mean", NNTC_HELP("The mean along an axis."), REDUCTION(NNTC_MEAN)},
+    {.name = "reduce_max", NNTC_HELP("The maximum along an axis."), REDUCTION(NNTC_MAX)},
     {0},
 };

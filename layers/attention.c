@@ -2,12 +2,25 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "layers/layer.h"
+#include "layers/lengths.h"
 
 enum { QUERY, KEY, VALUE, MASK, OUT = MASK };
 
+#define KEY_LENGTHS_HELP NNTC_LENGTHS_HELP("Later keys are masked.")
+
+/* Gives what is added to scores of that shape: the mask among the inputs, and that of the padded keys. */
+static nntc_value mask_for(nntc_builder *b, nntc_shape scores) {
+  nntc_graph *g = b->graph;
+  const nntc_value given = b->input_count > MASK ? nntc_broadcast_to(g, b->inputs[MASK], scores) : 0;
+  const nntc_value lengths = nntc_layer_lengths(b, scores.dims[3]);
+  if (!lengths) return given;
+  const nntc_value zeros = nntc_arange(g, NNTC_SHAPE(1, 1, 1, scores.dims[3]), 0, 0);
+  return nntc_add(g, given, nntc_fill_padding(g, zeros, lengths, 3, -INFINITY));
+}
+
 typedef struct {
   bool scaled_dot_product, causal_mask;
+  const char *lengths;
 } attention_config;
 
 static const nntc_key attention_keys[] = {
@@ -15,6 +28,7 @@ static const nntc_key attention_keys[] = {
      NNTC_HELP("Divides the scores by the square root of the width.")},
     {NNTC_KEY_BOOL(attention_config, causal_mask), .default_value = "false",
      NNTC_HELP("Masks later keys from each query.")},
+    {NNTC_KEY_LENGTHS(attention_config), KEY_LENGTHS_HELP},
     {0},
 };
 
@@ -28,7 +42,7 @@ static nntc_value attention_lower(nntc_builder *b, const void *config) {
   nntc_require_shape(b, key, "the key", expected);
   const float scale = c->scaled_dot_product ? (float)(1 / sqrt((double)query.dims[3])) : 1;
   const nntc_shape scores = NNTC_SHAPE(query.dims[0], query.dims[1], query.dims[2], expected.dims[2]);
-  const nntc_value mask = b->input_count > MASK ? nntc_broadcast_to(b->graph, b->inputs[MASK], scores) : 0;
+  const nntc_value mask = mask_for(b, scores);
   return nntc_attend(b->graph, b->inputs[0], b->inputs[key], b->inputs[1], mask,
                      (nntc_attention){1, scale, c->causal_mask});
 }
@@ -42,6 +56,7 @@ typedef struct {
   double dropout_rate;
   int return_attention_weight;
   bool average_attention_weight;
+  const char *lengths;
 } heads_config;
 
 static const nntc_key heads_keys[] = {
@@ -58,6 +73,7 @@ static const nntc_key heads_keys[] = {
      NNTC_HELP("Returns the attention weights as output 1, before or after dropout.")},
     {NNTC_KEY_BOOL(heads_config, average_attention_weight), .default_value = "true",
      NNTC_HELP("Output 1 is averaged over the heads.")},
+    {NNTC_KEY_LENGTHS(heads_config), KEY_LENGTHS_HELP},
     {0},
 };
 
@@ -113,9 +129,7 @@ static nntc_value heads_lower(nntc_builder *b, const void *config) {
   for (int i = QUERY; i <= VALUE; i++) {
     operands[i] = project(b, c, i, b->inputs[i], heads * (i == VALUE ? value_size : key_size));
   }
-  if (b->input_count > MASK) {
-    operands[MASK] = nntc_broadcast_to(b->graph, b->inputs[MASK], NNTC_SHAPE(samples, heads, query.dims[2], keys));
-  }
+  operands[MASK] = mask_for(b, NNTC_SHAPE(samples, heads, query.dims[2], keys));
   if (b->graph->status != NNTC_OK) return 0;
   const nntc_attention how = {heads, (float)(1 / sqrt((double)key_size)),
                               .dropout_rate = nntc_dropout_rate(b, c->dropout_rate),

@@ -26,12 +26,14 @@ struct nntc_builder {
   const char *name;
   const nntc_value *inputs;
   size_t input_count;
+  nntc_value lengths;           /* The output that its key `lengths` names, if any. */
   size_t outputs_read;          /* One more than the highest that another layer reads. */
   nntc_value_list more_outputs; /* The layer's outputs after the first. */
   int64_t batch, full_batch;    /* The batch size of this program, and that of the model. */
   int64_t time_chunks;          /* The number of chunks of a sequence, each of which can be recomputed alone. */
   int depth;                    /* How many custom layers it is part of. */
   bool is_shortened;            /* The program is for a length below max_length. */
+  bool has_rows;                /* Input 0 has a height above 1 at max_length. Only a shortened program sets it. */
   bool training;                /* The program trains rather than evaluates. */
   bool updates_statistics;      /* The program only recomputes running statistics. */
   unsigned nntrainer_formulas;  /* The NNTrainer formulas that apply to layers which lack the key. */
@@ -74,7 +76,8 @@ extern const nntc_layer_type nntc_source_layers[], nntc_dense_layers[], nntc_emb
     nntc_convolution_layers[], nntc_pooling_layers[], nntc_batch_norm_layers[], nntc_layer_norm_layers[],
     nntc_activation_layers[], nntc_dropout_layers[], nntc_recurrent_layers[], nntc_attention_layers[],
     nntc_mol_attention_layers[], nntc_shaping_layers[], nntc_routing_layers[], nntc_arithmetic_layers[],
-    nntc_reduction_layers[], nntc_preprocessing_layers[], nntc_loss_layers[];
+    nntc_reduction_layers[], nntc_preprocessing_layers[], nntc_augmentation_layers[], nntc_audio_layers[],
+    nntc_length_layers[], nntc_loss_layers[];
 
 /* The rows that the INI front end refers to by index. */
 enum { NNTC_INPUT_ROW };

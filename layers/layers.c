@@ -4,11 +4,12 @@
 
 const nntc_layer_type *nntc_layer_type_at(size_t index) {
   static const nntc_layer_type *const families[] = {
-      nntc_source_layers,        nntc_dense_layers,      nntc_embedding_layers,  nntc_convolution_layers,
-      nntc_pooling_layers,       nntc_batch_norm_layers, nntc_layer_norm_layers, nntc_activation_layers,
-      nntc_dropout_layers,       nntc_recurrent_layers,  nntc_attention_layers,  nntc_mol_attention_layers,
-      nntc_shaping_layers,       nntc_routing_layers,    nntc_arithmetic_layers, nntc_reduction_layers,
-      nntc_preprocessing_layers, nntc_loss_layers,
+      nntc_source_layers,  nntc_dense_layers,      nntc_embedding_layers,    nntc_convolution_layers,
+      nntc_pooling_layers, nntc_batch_norm_layers, nntc_layer_norm_layers,   nntc_activation_layers,
+      nntc_dropout_layers, nntc_recurrent_layers,  nntc_attention_layers,    nntc_mol_attention_layers,
+      nntc_shaping_layers, nntc_routing_layers,    nntc_arithmetic_layers,   nntc_reduction_layers,
+      nntc_length_layers,  nntc_audio_layers,      nntc_augmentation_layers, nntc_preprocessing_layers,
+      nntc_loss_layers,
   };
   for (size_t family = 0; family < NNTC_COUNT(families); family++) {
     for (const nntc_layer_type *type = families[family]; type->name; type++) {

@@ -131,9 +131,6 @@ static nntc_value cross_logits_lower(nntc_builder *b, const void *config) {
   rows.dims[axis] = 1;
   nntc_value label = b->label = nntc_graph_add_batch(b->graph, rows, &nntc_dtype_int32);
   if (nntc_shape_product(&rows, 1, rows.rank) > 1) {
-    if (b->graph->has_augmentation) {
-      return NNTC_REFUSE(b, "class indices cannot move with an augmented image; end the layer in activation = softmax");
-    }
     label = nntc_augment_label(b->graph, logits, label,
                                b->axes_after_classes ? NNTC_TARGET_VALUES : NNTC_TARGET_SOFTMAX_CLASSES);
   }

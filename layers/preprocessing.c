@@ -1,53 +1,10 @@
 /* Layers that prepare samples or features. */
-#include <math.h>
-
 #include "layers/layer.h"
 
-enum { BOTH, HORIZONTAL, VERTICAL };
-static const char *const directions[] = {"horizontal_and_vertical", "horizontal", "vertical", NULL};
-
 typedef struct {
-  int flip_direction, move_label;
-  double random_translate, epsilon;
+  double epsilon;
   nntc_format tensor_dtype;
 } preprocessing_config;
-
-static const char *const label_choices[] = {
-    [NNTC_LABEL_MOVES_IF_ALIGNED] = "auto", [NNTC_LABEL_MOVES] = "true", [NNTC_LABEL_STAYS] = "false", NULL};
-
-#define MOVE_LABEL_KEY                               \
-  NNTC_KEY_CHOICE(preprocessing_config, move_label), \
-      .choices = label_choices,                      \
-      NNTC_HELP("Whether [a label that may have pixels](models.md#augmentation) moves too. Default: auto.")
-
-static const nntc_key flip_keys[] = {
-    {NNTC_KEY_CHOICE(preprocessing_config, flip_direction), .choices = directions,
-     .default_value = "horizontal_and_vertical", NNTC_HELP("horizontal reverses the width.")},
-    {MOVE_LABEL_KEY},
-    {0},
-};
-
-static nntc_value flip_lower(nntc_builder *b, const void *config) {
-  const preprocessing_config *c = config;
-  const nntc_augmentation how = {{c->flip_direction != HORIZONTAL, c->flip_direction != VERTICAL},
-                                 .stream = nntc_random_stream(b, 0),
-                                 .label = c->move_label};
-  return nntc_use_training_mode(b) ? nntc_augment(b->graph, b->inputs[0], how) : b->inputs[0];
-}
-
-static const nntc_key translate_keys[] = {
-    {NNTC_KEY_REAL(preprocessing_config, random_translate), .bounds = &(const nntc_bounds){-1, 1, "from -1 to 1"},
-     .required = true, NNTC_HELP("The largest shift, as a fraction of each side. Its sign has no effect.")},
-    {MOVE_LABEL_KEY},
-    {0},
-};
-
-static nntc_value translate_lower(nntc_builder *b, const void *config) {
-  const preprocessing_config *c = config;
-  const nntc_augmentation how = {
-      .shift = fabs(c->random_translate), .stream = nntc_random_stream(b, 0), .label = c->move_label};
-  return how.shift > 1e-5 && nntc_use_training_mode(b) ? nntc_augment(b->graph, b->inputs[0], how) : b->inputs[0];
-}
 
 static const nntc_key l2norm_keys[] = {
     {NNTC_KEY_REAL(preprocessing_config, epsilon), .bounds = &nntc_positive, .default_value = "0.001",
@@ -81,16 +38,6 @@ static nntc_value cast_lower(nntc_builder *b, const void *config) {
 #define WITH(its_keys) .config_size = sizeof(preprocessing_config), .keys = (its_keys)
 
 const nntc_layer_type nntc_preprocessing_layers[] = {
-    {.name = "preprocess_flip",
-     NNTC_HELP("In training, mirrors each sample in each allowed direction half of the time, and [a label of "
-               "pixels](models.md#augmentation) with it. It has no gradient."),
-     WITH(flip_keys),
-     .lower = flip_lower},
-    {.name = "preprocess_translate",
-     NNTC_HELP("In training, shifts each sample at random, with mirrored borders, and likewise its label. It has no "
-               "gradient."),
-     WITH(translate_keys),
-     .lower = translate_lower},
     {.name = "preprocess_l2norm",
      NNTC_HELP("Divides each sample by its L2 norm."),
      WITH(l2norm_keys),

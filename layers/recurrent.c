@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "layers/activation.h"
-#include "layers/layer.h"
+#include "layers/lengths.h"
 
 typedef struct {
   nntc_weight_config weights;
@@ -11,6 +11,7 @@ typedef struct {
   int hidden_state_activation, recurrent_activation, final_states;
   double dropout_rate, hidden_state_zoneout_rate, cell_state_zoneout_rate;
   bool integrate_bias, return_sequences, bidirectional, reset_after, test;
+  const char *lengths;
 } recurrent_config;
 
 #define KEY(kind, field) NNTC_KEY_##kind(recurrent_config, field)
@@ -36,6 +37,7 @@ typedef struct {
     {KEY(FORMULA, final_states), \
      NNTC_HELP("Without return_sequences, the backward half has read all steps; with false, only the last. " \
                "Default: true, or [as the weights say](models.md#formulas).")}, \
+    {NNTC_KEY_LENGTHS(recurrent_config), NNTC_LENGTHS_HELP("Later steps are skipped, and their outputs are zeros.")}, \
     {KEY(INT, max_timestep), .bounds = &nntc_positive, NNTC_HELP("Has no effect, but may not exceed the steps.")}
 /* clang-format on */
 
@@ -65,6 +67,7 @@ static const nntc_key zoneout_keys[] = {
 typedef struct {
   nntc_rnn_settings settings;
   nntc_value weight_ih, weight_hh, bias_ih, bias_hh;
+  nntc_value lengths; /* It may be absent. */
 } cell;
 
 enum { MAX_CHUNKS = 16, MIN_STEPS_TO_CHUNK = 8 };
@@ -115,7 +118,8 @@ static cell make_cell(nntc_builder *b, const recurrent_config *c, direction way)
 }
 
 static nntc_sequence run_cell(nntc_graph *g, const cell *of, nntc_value x, nntc_value state) {
-  return nntc_rnn(g, nntc_linear(g, x, of->weight_ih, of->bias_ih), of->weight_hh, of->bias_hh, state, &of->settings);
+  const nntc_value gates = nntc_linear(g, x, of->weight_ih, of->bias_ih);
+  return nntc_padded_rnn(g, gates, of->weight_hh, of->bias_hh, state, of->lengths, &of->settings);
 }
 
 /* The first chunks take the remainder, so that no chunk grows when the sequence shrinks. */
@@ -142,11 +146,19 @@ static nntc_sequence run_in_chunks(nntc_builder *b, cell of, nntc_value x) {
   return (nntc_sequence){nntc_concat(g, hidden, (size_t)chunks, 2), state};
 }
 
-static nntc_value run_direction(nntc_builder *b, const recurrent_config *c, direction way) {
-  const cell recurrence = make_cell(b, c, way);
+static nntc_value last_step(nntc_graph *g, nntc_value x, nntc_value lengths) {
+  const int64_t steps = nntc_shape_of(g, x).dims[2];
+  if (!lengths) return nntc_slice(g, x, 2, steps - 1, 1);
+  const nntc_value is_last = nntc_compare(g, NNTC_EQUAL, nntc_arange_int32(g, NNTC_SHAPE(steps, 1), 1, 1), lengths);
+  return nntc_reduce_axes(g, NNTC_SUM, nntc_where(g, is_last, x, nntc_scalar(g, 0)), NNTC_AXIS(2));
+}
+
+static nntc_value run_direction(nntc_builder *b, const recurrent_config *c, direction way, nntc_value lengths) {
+  cell recurrence = make_cell(b, c, way);
+  recurrence.lengths = lengths;
   nntc_value x = b->inputs[0];
   if (way == BACKWARD && !c->return_sequences && !nntc_uses_standard_formula(b, NNTC_FINAL_STATES, c->final_states)) {
-    x = nntc_slice(b->graph, x, 2, nntc_input_shape(b, 0).dims[2] - 1, 1);
+    x = last_step(b->graph, x, lengths);
   }
   const nntc_sequence sequence = run_in_chunks(b, recurrence, x);
   return c->return_sequences ? sequence.hidden : nntc_slice(b->graph, sequence.last_state, 3, 0, c->unit);
@@ -165,8 +177,9 @@ static nntc_value sequence_lower(nntc_builder *b, const void *config) {
   if (x.dims[2] == 1 && !b->parameters->table->is_complete) {
     nntc_warn(b->graph->region->context, "[%s] gets a sequence of one step; T steps are 1:T:W", b->name);
   }
-  nntc_value halves[2] = {run_direction(b, c, FORWARD)};
-  if (c->bidirectional) halves[1] = run_direction(b, c, BACKWARD);
+  const nntc_value lengths = nntc_layer_lengths(b, x.dims[2]);
+  nntc_value halves[2] = {run_direction(b, c, FORWARD, lengths)};
+  if (c->bidirectional) halves[1] = run_direction(b, c, BACKWARD, lengths);
   return nntc_concat(b->graph, halves, c->bidirectional ? 2 : 1, 3);
 }
 

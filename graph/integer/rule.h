@@ -32,6 +32,7 @@ typedef struct {
   double epsilon;      /* The epsilon of a normalization. */
   bool takes_codes;    /* The op can move elements of any size. */
   bool reads_indices;  /* Input 0 holds indices. */
+  bool stays_float;    /* It prepares a model's input, and runs in floats without counting as an island. */
 } nntc_integer_rule;
 
 #endif

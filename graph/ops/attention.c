@@ -111,15 +111,29 @@ static nntc_prefetch_range prefetch_next_head(const head *h, int operand, int64_
 
 static int64_t first_score(const head *h, int64_t top) { return (h->index * h->job->queries + top) * h->job->keys; }
 
+/* The mask may have one row for all heads or for all queries. */
+static void add_mask(const head *h, float *scores, int64_t top, int64_t rows) {
+  const attention_job *job = h->job;
+  const nntc_tensor *mask = job->call->in[MASK];
+  const int64_t *dims = mask->shape.dims, per_sample = job->head_count / dims[0];
+  const float *of_head = nntc_floats(mask) + h->index / (per_sample / dims[1]) * dims[2] * job->keys;
+  if (dims[2] == job->queries) {
+    job->kernels->add(scores, scores, of_head + top * job->keys, rows * job->keys, false);
+    return;
+  }
+  for (float *row = scores; row < scores + rows * job->keys; row += job->keys) {
+    job->kernels->add(row, row, of_head, job->keys, false);
+  }
+}
+
 static float *attention_weights(const head *h, nntc_panels keys_transposed, int64_t top, int64_t rows) {
   const attention_job *job = h->job;
-  const float *mask = job->call->in[MASK]->data;
   float *weights = area_of(h, WEIGHTS);
   nntc_multiply_packed(
       job->kernels,
       (nntc_packed_product){rows, rows_of(h, QUERY, top), keys_transposed, weights, job->keys,
                             .ahead = {prefetch_next_head(h, QUERY, top), prefetch_next_head(h, KEY, top)}});
-  if (mask) job->kernels->add(weights, weights, mask + first_score(h, top), rows * job->keys, false);
+  if (job->call->in[MASK]->data) add_mask(h, weights, top, rows);
   for (int64_t row = 0; job->params.causal && row < rows; row++) {
     for (int64_t key = top + row + 1; key < job->keys; key++) weights[row * job->keys + key] -= INFINITY;
   }
@@ -194,11 +208,20 @@ static void run(const nntc_call *call) {
   nntc_threads_run(call->device->threads, job.tasks, run_heads, &job);
 }
 
+static nntc_status gradient_infer(const nntc_call *call, nntc_tensor *out) {
+  const int64_t *query = call->in[QUERY]->shape.dims;
+  NNTC_TRY(nntc_infer_gradients(call, out));
+  if (!out[MASK].dtype) return NNTC_OK;
+  out[MASK].shape.dims[1] = query[1] * ((const nntc_attention *)call->params)->heads;
+  out[MASK].shape.dims[2] = query[2];
+  return NNTC_OK;
+}
+
 static const nntc_op_type attention_gradient_op = {
     .name = "attention_gradient",
     .compressible_inputs = NNTC_OPERAND(QUERY) | NNTC_OPERAND(KEY) | NNTC_OPERAND(VALUE),
     .params_size = sizeof(nntc_attention),
-    .infer = nntc_infer_gradients,
+    .infer = gradient_infer,
     .scratch_bytes = scratch_bytes,
     .flop = flop,
     .run = run,
@@ -210,7 +233,8 @@ static void attention_gradient(nntc_graph *g, const nntc_op *op, const nntc_valu
   const nntc_op back = nntc_emit_op(g, (nntc_op){&attention_gradient_op,
                                                  {op->in[QUERY], op->in[KEY], op->in[VALUE], op->in[MASK], dy[0]},
                                                  .params = op->params});
-  for (int i = QUERY; i <= MASK; i++) dx[i] = back.out[i];
+  for (int i = QUERY; i <= VALUE; i++) dx[i] = back.out[i];
+  if (op->in[MASK]) dx[MASK] = nntc_sum_to(g, back.out[MASK], nntc_shape_of(g, op->in[MASK]));
 }
 
 static nntc_status attention_infer(const nntc_call *call, nntc_tensor *out) {

@@ -1,4 +1,4 @@
-/* Mirroring and shifting each image at random, and its label with it. It has no gradient. */
+/* Mirroring, shifting and cropping each image at random, and its label with it. It has no gradient. */
 #include <math.h>
 #include <string.h>
 
@@ -15,18 +15,35 @@ typedef struct {
   pixel_axes axes;
 } augment_params;
 
-/* Output i reads between `first + i * direction` and its successor. */
+/* Output i reads between `first + i * direction` and its successor. A crop has no direction, and its output i covers
+ * the input from `start + i * scale` on. */
 typedef struct {
   int64_t first, direction, size;
   float fraction;
+  double start, scale;
 } axis_transform;
+
+uint64_t nntc_sample_key(const nntc_call *call, uint64_t stream, int64_t sample) {
+  const int64_t in_batch = call->step->micro_batch * call->in[0]->shape.dims[0] + sample;
+  return nntc_random_bits(nntc_step_key(call->step, stream), (uint64_t)in_batch);
+}
+
+/* The start is a whole pixel of the image. The output's center, of the crop's size, stays within the padding. */
+static axis_transform random_crop(const nntc_crop *crop, uint64_t key, int axis, int64_t size) {
+  const int64_t side = crop->image[axis], before = (side - crop->size[axis]) / 2;
+  const double scale = side > 1 ? crop->min_scale + (1 - crop->min_scale) * nntc_random_uniform(key, 4) : 1;
+  const double low = ceil(-(double)before * scale) - (double)crop->padding[axis];
+  const double high = floor((double)side - (double)(before + crop->size[axis]) * scale) + (double)crop->padding[axis];
+  const double start = low + floor(nntc_random_uniform(key, (uint64_t)axis) * (high - low + 1));
+  return (axis_transform){.size = size, .start = size > 1 ? start * (double)size / (double)side : 0, .scale = scale};
+}
 
 static axis_transform random_transform(const nntc_call *call, int64_t sample, int axis) {
   const augment_params *params = call->params;
   const nntc_augmentation *p = &params->how;
-  const int64_t in_batch = call->step->micro_batch * call->in[0]->shape.dims[0] + sample;
-  const uint64_t key = nntc_random_bits(nntc_step_key(call->step, p->stream), (uint64_t)in_batch);
+  const uint64_t key = nntc_sample_key(call, p->stream, sample);
   const int64_t size = params->axes.size[axis];
+  if (p->crop.image[axis]) return random_crop(&p->crop, key, axis, size);
   if (p->flips[axis] && nntc_random_uniform(key, (uint64_t)axis) < 0.5) return (axis_transform){size - 1, -1, size};
   const double shift = (2 * nntc_random_uniform(key, 2 + (uint64_t)axis) - 1) * p->shift * (double)size;
   return (axis_transform){(int64_t)floor(shift), 1, size, (float)(shift - floor(shift))};
@@ -39,17 +56,60 @@ static int64_t source_of(const axis_transform *along, int64_t i, int64_t next) {
   return at < along->size ? at : period - 1 - at;
 }
 
+/* The two inputs that an output lies between. */
+typedef struct {
+  int64_t near, far;
+  float fraction;
+  bool is_outside;
+} neighbors;
+
+static inline neighbors neighbors_of(const axis_transform *along, int64_t i) {
+  if (along->direction) return (neighbors){source_of(along, i, 0), source_of(along, i, 1), along->fraction};
+  const double center = along->start + ((double)i + 0.5) * along->scale;
+  if (center < 0 || center >= (double)along->size) return (neighbors){.is_outside = true};
+  const double at = center > 0.5 ? center - 0.5 : 0;
+  const int64_t near = (int64_t)at;
+  return (neighbors){near, nntc_min(near + 1, along->size - 1), (float)(at - (double)near)};
+}
+
 static float lerp(float near, float far, float fraction) { return near + (far - near) * fraction; }
 
 static void transform_plane(float *y, const float *x, const axis_transform *down, const axis_transform *across,
                             const int64_t stride[2]) {
   for (int64_t row = 0; row < down->size; row++) {
-    const float *upper = x + source_of(down, row, 0) * stride[0], *lower = x + source_of(down, row, 1) * stride[0];
+    const neighbors rows = neighbors_of(down, row);
+    const float *upper = x + rows.near * stride[0], *lower = x + rows.far * stride[0];
     for (int64_t column = 0; column < across->size; column++) {
-      const int64_t left = source_of(across, column, 0) * stride[1], right = source_of(across, column, 1) * stride[1];
-      y[row * stride[0] + column * stride[1]] = lerp(lerp(upper[left], upper[right], across->fraction),
-                                                     lerp(lower[left], lower[right], across->fraction), down->fraction);
+      const neighbors columns = neighbors_of(across, column);
+      const int64_t left = columns.near * stride[1], right = columns.far * stride[1];
+      const float value = lerp(lerp(upper[left], upper[right], columns.fraction),
+                               lerp(lower[left], lower[right], columns.fraction), rows.fraction);
+      y[row * stride[0] + column * stride[1]] = rows.is_outside || columns.is_outside ? 0 : value;
     }
+  }
+}
+
+static int64_t nearest(neighbors pair) { return pair.fraction < 0.5f ? pair.near : pair.far; }
+
+static void transform_classes(int32_t *y, const int32_t *x, const axis_transform *down, const axis_transform *across,
+                              const int64_t stride[2]) {
+  for (int64_t row = 0; row < down->size; row++) {
+    const neighbors rows = neighbors_of(down, row);
+    for (int64_t column = 0; column < across->size; column++) {
+      const neighbors columns = neighbors_of(across, column);
+      const int32_t index = x[nearest(rows) * stride[0] + nearest(columns) * stride[1]];
+      y[row * stride[0] + column * stride[1]] = rows.is_outside || columns.is_outside ? NNTC_IGNORE_INDEX : index;
+    }
+  }
+}
+
+static void transform_at(const nntc_call *call, int64_t at, const axis_transform *down, const axis_transform *across) {
+  const int64_t *stride = ((const augment_params *)call->params)->axes.stride;
+  if (call->in[0]->dtype == &nntc_dtype_int32) {
+    transform_classes((int32_t *)call->out[0]->data + at, (const int32_t *)call->in[0]->data + at, down, across,
+                      stride);
+  } else {
+    transform_plane(nntc_floats(call->out[0]) + at, nntc_floats(call->in[0]) + at, down, across, stride);
   }
 }
 
@@ -64,9 +124,7 @@ static void augment_samples(const void *job, int64_t begin, int64_t end) {
     const axis_transform down = random_transform(call, sample, 0), across = random_transform(call, sample, 1);
     for (int64_t outer = sample * size; outer < (sample + 1) * size; outer += spans[major]) {
       for (int64_t middle = outer; middle < outer + axes->stride[major]; middle += spans[minor]) {
-        for (int64_t at = middle; at < middle + axes->stride[minor]; at++) {
-          transform_plane(nntc_floats(call->out[0]) + at, nntc_floats(call->in[0]) + at, &down, &across, axes->stride);
-        }
+        for (int64_t at = middle; at < middle + axes->stride[minor]; at++) transform_at(call, at, &down, &across);
       }
     }
   }
@@ -74,9 +132,16 @@ static void augment_samples(const void *job, int64_t begin, int64_t end) {
 
 static void augment_run(const nntc_call *call) { nntc_split_samples(call, 32, augment_samples); }
 
+static nntc_status augment_infer(const nntc_call *call, nntc_tensor *out) {
+  out[0].dtype = call->in[0]->dtype;
+  return NNTC_OK;
+}
+
 static const nntc_op_type augment = {
     .name = "augmentation",
     .params_size = sizeof(augment_params),
+    .dtypes = {NNTC_TAKES_NUMBER},
+    .infer = augment_infer,
     .run = augment_run,
     .integer = {NNTC_INTEGER_TRAINING_ONLY},
     .batch = {nntc_batch_random},
@@ -143,6 +208,12 @@ static bool mixes_pixels(const nntc_op *op, const nntc_shape *from, pixel_axes a
          is_named(op, "embedding");
 }
 
+/* The samples of a waveform become the frames, which run along the height. */
+static pixel_axes framed_axes(pixel_axes axes, const nntc_shape *from, const nntc_shape *to) {
+  if (axes.size[0] > 1 || axes.size[1] != from->dims[3]) return (pixel_axes){0};
+  return (pixel_axes){{1, to->dims[2]}, {1, to->dims[2] > 1 ? to->dims[3] : 1}};
+}
+
 /* Returns the pixel axes of an op's output, given those of one of its inputs. */
 static pixel_axes axes_after(const nntc_graph *g, const nntc_op *op, int input, pixel_axes axes) {
   nntc_shape from = nntc_shape_of(g, op->in[input]);
@@ -151,6 +222,7 @@ static pixel_axes axes_after(const nntc_graph *g, const nntc_op *op, int input, 
   if (from.dims[0] != to.dims[0]) return (pixel_axes){0};
   if (is_named(op, "permute")) return permuted_axes(axes, op->params, &from, &to);
   if (is_named(op, "linear")) return projected_axes(axes, nntc_shape_last(&from), nntc_shape_last(&to));
+  if (is_named(op, "mel_spectrogram")) return framed_axes(axes, &from, &to);
   if (op->type->is_view) return axes;
   if (from.rank != to.rank) return (pixel_axes){0};
   const bool resamples = !is_named(op, "slice") && !is_named(op, "place");
@@ -232,10 +304,45 @@ static alignment align_label(nntc_shape label, nntc_shape image, pixel_axes trac
   return (alignment){projected_axes(rows, 1, label.dims[3])};
 }
 
+/* Axes of size 1 follow the batch, and surplus ones are merged into the channels. */
+static nntc_shape with_four_axes(nntc_shape shape) {
+  const int rank = shape.rank;
+  return NNTC_SHAPE(shape.dims[0], nntc_shape_product(&shape, 1, rank - 2), rank > 2 ? shape.dims[rank - 2] : 1,
+                    rank > 1 ? shape.dims[rank - 1] : 1);
+}
+
 static bool moves_any(const nntc_augmentation *how, pixel_axes axes) {
   if (how->label == NNTC_LABEL_STAYS) return false;
-  return (axes.size[0] > 1 && (how->flips[0] || how->shift > 0)) ||
-         (axes.size[1] > 1 && (how->flips[1] || how->shift > 0));
+  bool moves = false;
+  for (int i = 0; i < 2; i++) moves |= axes.size[i] > 1 && (how->flips[i] || how->shift > 0 || how->crop.image[i] > 1);
+  return moves;
+}
+
+/* Class indices lack the output's axis of classes. The result is all zeros if pixels lie along that. */
+static pixel_axes axes_in_label(pixel_axes axes, nntc_shape output, nntc_shape label) {
+  for (int axis = 1; axis < label.rank && axes.size[0]; axis++) {
+    if (label.dims[axis] != output.dims[axis]) axes = resized_axes(axes, &output, axis, label.dims[axis], false);
+  }
+  return axes;
+}
+
+static bool check_label_can_move(nntc_graph *g, const nntc_op *op, alignment found, pixel_axes in_label) {
+  const nntc_augmentation *how = op->params;
+  if (how->crop.size[0] != how->crop.image[0] || how->crop.size[1] != how->crop.image[1]) {
+    return NNTC_GRAPH_FAIL(
+        g,
+        "its label may have pixels, but is only as large as the crop; give [%s] padding or min_scale "
+        "in place of size, or set its move_label = false",
+        op->layer);
+  }
+  if (found.decision == AMBIGUOUS && how->label != NNTC_LABEL_MOVES) {
+    return NNTC_GRAPH_FAIL(g,
+                           "it is unclear whether its label has pixels that must move with the image; set [%s] "
+                           "move_label = true if it has, or false if it holds classes or other targets",
+                           op->layer);
+  }
+  return in_label.size[0] ||
+         NNTC_GRAPH_FAIL(g, "its classes lie along an axis that [%s] moves, so class indices cannot follow", op->layer);
 }
 
 nntc_value nntc_augment_label(nntc_graph *g, nntc_value output, nntc_value label, nntc_target_kind kind) {
@@ -245,25 +352,21 @@ nntc_value nntc_augment_label(nntc_graph *g, nntc_value output, nntc_value label
   trace_provenance(g, of);
   if (!of[output].last) return label;
   const nntc_shape image = nntc_shape_of(g, of[output].last->in[0]);
-  const alignment found = align_label(nntc_shape_of(g, label), image, of[output].axes, kind);
+  const alignment found = align_label(with_four_axes(nntc_shape_of(g, output)), image, of[output].axes, kind);
+  const pixel_axes in_label = axes_in_label(found.axes, nntc_shape_of(g, output), nntc_shape_of(g, label));
 
   /* They are listed first, the latest first, since emitting may move the ops. */
   NNTC_LIST(augment_params) moves = {0};
   for (const nntc_op *op = of[output].last; op; op = of[op->in[0]].last) {
-    const augment_params move = {((const augment_params *)op->params)->how, found.axes};
+    const augment_params move = {((const augment_params *)op->params)->how, in_label};
     if (!moves_any(&move.how, found.axes)) continue;
     if (found.decision == STAYS && move.how.label != NNTC_LABEL_MOVES) continue;
-    if (found.decision == AMBIGUOUS && move.how.label != NNTC_LABEL_MOVES) {
-      return NNTC_GRAPH_FAIL(g,
-                             "it is unclear whether its label has pixels that must move with the image; set [%s] "
-                             "move_label = true if it has, or false if it holds classes or other targets",
-                             op->layer);
-    }
+    if (!check_label_can_move(g, op, found, in_label)) return 0;
     nntc_graph_set_status(g, NNTC_APPEND(g->region, &moves, move));
   }
   if (moves.count && of[output].has_several) {
     return NNTC_GRAPH_FAIL(g,
-                           "its label has pixels, but it joins images that are flipped or translated apart; "
+                           "its label has pixels, but it joins images that are moved apart; "
                            "concatenate them before the augmentation");
   }
   for (size_t i = moves.count; i--;) label = NNTC_EMIT(g, &augment, .in = {label}, .params = &moves.items[i]);

@@ -171,7 +171,7 @@ typedef struct {
 nntc_sparse_rows nntc_sparse_gradient(const nntc_graph *g, nntc_value gradient);
 
 /* attention.c: softmax(scale * query * key^T + mask) * value. The heads lie side by side along the width of
- * N:1:T:W operands. The mask, N:heads:queries:keys, may be absent. */
+ * N:1:T:W operands. The mask, N:heads:queries:keys, may be absent, and its heads and queries may be 1. */
 typedef struct {
   int64_t heads;
   float scale;
@@ -262,21 +262,31 @@ nntc_value nntc_group_norm(nntc_graph *g, nntc_value x, nntc_value gamma, nntc_v
 nntc_value nntc_centroid_scores(nntc_graph *g, nntc_value means, nntc_value counts, nntc_value x);
 void nntc_update_centroids(nntc_graph *g, nntc_value means, nntc_value counts, nntc_value x, nntc_value label);
 
-/* augment.c */
+/* augment.c. Pairs are height and width. */
+typedef struct {
+  int64_t image[2];   /* They are zeros if there is no crop. */
+  int64_t size[2];    /* The crop lands in the output's center, which the caller slices out. */
+  int64_t padding[2]; /* How far it may reach beyond the image. There it finds zeros, or NNTC_IGNORE_INDEX. */
+  double min_scale;   /* Its sides are scaled by this to 1, and it is enlarged again. */
+} nntc_crop;
+
 typedef struct {
   bool flips[2]; /* Whether the height and the width may be reversed. */
   double shift;  /* The largest shift, as a fraction of each side. */
+  nntc_crop crop;
   uint64_t stream;
   enum { NNTC_LABEL_MOVES_IF_ALIGNED, NNTC_LABEL_MOVES, NNTC_LABEL_STAYS } label;
 } nntc_augmentation;
 
 nntc_value nntc_augment(nntc_graph *g, nntc_value x, nntc_augmentation augmentation);
+/* Returns the key of the random numbers of one sample of input 0, which micro-batching does not change. */
+uint64_t nntc_sample_key(const nntc_call *call, uint64_t stream, int64_t sample);
 
 /* How the loss interprets a label. The classes of a softmax lie along the last axis. */
 typedef enum { NNTC_TARGET_VALUES, NNTC_TARGET_SOFTMAX_CLASSES, NNTC_TARGET_SIGMOID_CLASSES } nntc_target_kind;
 
 /* Moves a label as the image that `output` was computed from has moved, if the output is aligned with it. Fails
- * if that cannot be decided. */
+ * if that cannot be decided. A label of int32 class indices has the size 1 on the axis of the classes. */
 nntc_value nntc_augment_label(nntc_graph *g, nntc_value output, nntc_value label, nntc_target_kind kind);
 
 /* preprocess.c. These have no gradient. */

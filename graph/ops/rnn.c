@@ -2,11 +2,11 @@
  * independent, so each thread runs its own through all time steps. */
 #include <string.h>
 
-#include "graph/ops/ops.h"
+#include "graph/ops/lengths.h"
 #include "tensor/kernels/packed_product.h"
 
 /* The forward op's inputs and outputs. The extra is an LSTM's c, or what a GRU's candidate needs for its gradient. */
-enum { RNN_GATES, RNN_WEIGHT, RNN_FIRST_STATE, RNN_BIAS };
+enum { RNN_GATES, RNN_WEIGHT, RNN_FIRST_STATE, RNN_BIAS, RNN_LENGTHS = NNTC_MAX_INPUTS - 1 };
 enum { RNN_SAVED, RNN_HIDDEN, RNN_EXTRA, RNN_LAST_STATE };
 
 typedef struct {
@@ -34,6 +34,12 @@ static inline nntc_range rnn_samples(const rnn_job *job, int64_t task) {
 /* Returns the time step that an iteration visits. */
 static inline int64_t rnn_time(const rnn_job *job, int64_t iteration) {
   return job->params.reverse ? job->steps - 1 - iteration : iteration;
+}
+
+/* A step of padding leaves the state as it is, and its rows of all outputs are zeros. */
+static inline bool is_padding(const rnn_job *job, int64_t sample, int64_t time) {
+  const int32_t *lengths = job->call->in[RNN_LENGTHS]->data;
+  return lengths && job->params.first_time + time >= lengths[sample];
 }
 
 /* The row of a sequence, or at time 0 of a state. Null if the tensor is absent. */
@@ -115,6 +121,30 @@ static void copy_row(float *to, const float *from, int64_t count) {
   if (to && !from) memset(to, 0, (size_t)count * sizeof *to);
 }
 
+/* Zeroes these outputs where the step is padding. Returns whether any sample is left. */
+static bool clear_padding(const rnn_step_state *now, unsigned outputs) {
+  bool any = false;
+  for (int64_t sample = now->samples.begin; sample < now->samples.end; sample++) {
+    if (!is_padding(now->job, sample, now->time)) {
+      any = true;
+      continue;
+    }
+    for (int out = 0; out < NNTC_MAX_OUTPUTS; out++) {
+      const nntc_tensor *tensor = now->job->call->out[out];
+      if (outputs & NNTC_OPERAND(out)) copy_row(row_at(tensor, sample, now->time), NULL, tensor->shape.dims[3]);
+    }
+  }
+  return any;
+}
+
+/* Returns the first sample from this one on whose step is not padding, or the end of the task's samples. */
+static int64_t next_sample(const rnn_step_state *now, int64_t sample) {
+  while (sample < now->samples.end && is_padding(now->job, sample, now->time)) sample++;
+  return sample;
+}
+
+static int64_t first_sample(const rnn_step_state *now) { return next_sample(now, now->samples.begin); }
+
 /* Applies the dropout mask of one sample and time step. */
 static void rnn_dropout(const rnn_job *job, float *h, int64_t sample, int64_t time) {
   const nntc_rnn_settings *p = &job->params;
@@ -159,7 +189,7 @@ static void multiply(const rnn_step_state *now, const nntc_matrix *source, nntc_
 static void rnn_step(const rnn_step_state *now) {
   const rnn_job *job = now->job;
   const nntc_activation activation = job->params.cell.hidden;
-  for (int64_t sample = now->samples.begin; sample < now->samples.end; sample++) {
+  for (int64_t sample = first_sample(now); sample < now->samples.end; sample = next_sample(now, sample + 1)) {
     const sample_rows r = rows_of(now, sample);
     job->kernels->add(r.saved, r.a, r.u, job->units, false);
     job->kernels->activate(activation, r.h, r.saved, job->units);
@@ -169,7 +199,7 @@ static void rnn_step(const rnn_step_state *now) {
 
 static void lstm_step(const rnn_step_state *now) {
   const rnn_job *job = now->job;
-  for (int64_t sample = now->samples.begin; sample < now->samples.end; sample++) {
+  for (int64_t sample = first_sample(now); sample < now->samples.end; sample = next_sample(now, sample + 1)) {
     const sample_rows r = rows_of(now, sample);
     job->kernels->lstm_step(&job->params.cell, r.saved, r.a, r.u, r.h, r.h + job->units);
     copy_row(r.extra, r.h + job->units, job->units);
@@ -182,7 +212,7 @@ static void gru_step(const rnn_step_state *now) {
   const int64_t candidate_offset = 2 * job->units;
   const bool after = job->params.reset_after;
   if (after) multiply(now, NULL, job->candidate_weight, candidate_offset);
-  for (int64_t sample = now->samples.begin; sample < now->samples.end; sample++) {
+  for (int64_t sample = first_sample(now); sample < now->samples.end; sample = next_sample(now, sample + 1)) {
     const sample_rows r = rows_of(now, sample);
     if (after) copy_row(r.extra, r.u + candidate_offset, job->units);
     job->kernels->gru_reset(&job->params.cell, r.saved, r.a, r.u, after ? r.u + candidate_offset : r.extra,
@@ -190,7 +220,7 @@ static void gru_step(const rnn_step_state *now) {
   }
   const nntc_matrix reset_h = {rows_of(now, now->samples.begin).extra, job->steps * job->units, 1};
   if (!after) multiply(now, &reset_h, job->candidate_weight, candidate_offset);
-  for (int64_t sample = now->samples.begin; sample < now->samples.end; sample++) {
+  for (int64_t sample = first_sample(now); sample < now->samples.end; sample = next_sample(now, sample + 1)) {
     const sample_rows r = rows_of(now, sample);
     job->kernels->gru_blend(&job->params.cell, r.saved, r.a, r.u, r.h);
   }
@@ -207,9 +237,10 @@ static void forward_task(const void *context, int64_t task, int slot) {
   }
   for (now.iteration = 0; now.iteration < job->steps; now.iteration++) {
     now.time = rnn_time(job, now.iteration);
+    if (!clear_padding(&now, ~NNTC_OPERAND(RNN_LAST_STATE))) continue;
     multiply(&now, NULL, job->weight, 0);
     steps[job->params.kind](&now);
-    for (int64_t sample = now.samples.begin; sample < now.samples.end; sample++) {
+    for (int64_t sample = first_sample(&now); sample < now.samples.end; sample = next_sample(&now, sample + 1)) {
       float *h = job->rows + sample * job->row_step;
       rnn_dropout(job, h, sample, now.time);
       copy_row(row_at(call->out[RNN_HIDDEN], sample, now.time), h, job->units);
@@ -238,6 +269,7 @@ static bool rnn_batch(nntc_batch_query *q) {
 
 static const nntc_op_type rnn = {
     .name = "rnn",
+    .dtypes = {[RNN_LENGTHS] = NNTC_TAKES_INT32},
     .params_size = sizeof(nntc_rnn_settings),
     .infer = forward_infer,
     .gradient = rnn_gradient,
@@ -249,14 +281,20 @@ static const nntc_op_type rnn = {
     .batch = {rnn_batch, .shared = NNTC_OPERAND(RNN_WEIGHT) | NNTC_OPERAND(RNN_BIAS)},
 };
 
-nntc_sequence nntc_rnn(nntc_graph *g, nntc_value gates, nntc_value weight, nntc_value bias, nntc_value state,
-                       const nntc_rnn_settings *settings) {
-  const nntc_op op = nntc_emit_op(g, (nntc_op){&rnn, {gates, weight, state, bias}, .params = settings});
+nntc_sequence nntc_padded_rnn(nntc_graph *g, nntc_value gates, nntc_value weight, nntc_value bias, nntc_value state,
+                              nntc_value lengths, const nntc_rnn_settings *settings) {
+  const nntc_op op =
+      nntc_emit_op(g, (nntc_op){&rnn, {gates, weight, state, bias, [RNN_LENGTHS] = lengths}, .params = settings});
   return (nntc_sequence){op.out[RNN_HIDDEN], op.out[RNN_LAST_STATE]};
 }
 
+nntc_sequence nntc_rnn(nntc_graph *g, nntc_value gates, nntc_value weight, nntc_value bias, nntc_value state,
+                       const nntc_rnn_settings *settings) {
+  return nntc_padded_rnn(g, gates, weight, bias, state, 0, settings);
+}
+
 /* Backpropagation through time gives the gradients of the gates, and the weight's gradient is then one large product.
- * These are its inputs, of which the first three are numbered as in the forward op. */
+ * These are its inputs, of which the first three and the lengths are numbered as in the forward op. */
 enum { SAVED, WEIGHT, FIRST_STATE, HIDDEN, EXTRA, D_HIDDEN, D_LAST_STATE };
 /* The last is for a GRU that resets after its product: the gradient of that product. */
 enum { D_GATES, PREVIOUS_HIDDEN, D_FIRST_STATE, D_CANDIDATE };
@@ -280,7 +318,8 @@ static gradient_rows gradient_rows_of(const rnn_step_state *now, int64_t sample)
 /* Returns the previous time step's row. At the first step that is part of the initial state, or null for zeros. */
 static const float *previous_state(const rnn_step_state *now, int sequence, int64_t sample, int64_t offset_in_state) {
   const nntc_call *call = now->job->call;
-  if (now->iteration) return row_at(call->in[sequence], sample, rnn_time(now->job, now->iteration - 1));
+  const int64_t time = rnn_time(now->job, now->iteration - 1);
+  if (now->iteration && !is_padding(now->job, sample, time)) return row_at(call->in[sequence], sample, time);
   const float *state = row_at(call->in[FIRST_STATE], sample, 0);
   return state ? state + offset_in_state : NULL;
 }
@@ -300,7 +339,7 @@ static void multiply_backward(const rnn_step_state *now, int output, int64_t col
 }
 
 static void rnn_step_backward(const rnn_step_state *now) {
-  for (int64_t sample = now->samples.begin; sample < now->samples.end; sample++) {
+  for (int64_t sample = first_sample(now); sample < now->samples.end; sample = next_sample(now, sample + 1)) {
     const gradient_rows r = gradient_rows_of(now, sample);
     now->job->kernels->activation_gradient(now->job->params.cell.hidden, r.da, r.dh, r.saved, now->job->units);
   }
@@ -308,7 +347,7 @@ static void rnn_step_backward(const rnn_step_state *now) {
 
 static void lstm_step_backward(const rnn_step_state *now) {
   const rnn_job *job = now->job;
-  for (int64_t sample = now->samples.begin; sample < now->samples.end; sample++) {
+  for (int64_t sample = first_sample(now); sample < now->samples.end; sample = next_sample(now, sample + 1)) {
     const gradient_rows r = gradient_rows_of(now, sample);
     const float *previous_c = previous_state(now, EXTRA, sample, job->units);
     if (!previous_c) copy_row(r.spare, NULL, job->units);
@@ -322,7 +361,7 @@ static void gru_step_backward(const rnn_step_state *now) {
   const nntc_cell *cell = &job->params.cell;
   const gradient_rows first = gradient_rows_of(now, now->samples.begin);
   const int64_t candidate_offset = 2 * job->units;
-  for (int64_t sample = now->samples.begin; sample < now->samples.end; sample++) {
+  for (int64_t sample = first_sample(now); sample < now->samples.end; sample = next_sample(now, sample + 1)) {
     const gradient_rows r = gradient_rows_of(now, sample);
     job->kernels->gru_blend_gradient(cell, r.da, r.saved, r.previous_h, r.dh);
     if (!job->params.reset_after) continue;
@@ -334,7 +373,7 @@ static void gru_step_backward(const rnn_step_state *now) {
     return;
   }
   multiply_backward(now, D_GATES, candidate_offset, job->candidate_weight, first.spare, false);
-  for (int64_t sample = now->samples.begin; sample < now->samples.end; sample++) {
+  for (int64_t sample = first_sample(now); sample < now->samples.end; sample = next_sample(now, sample + 1)) {
     const gradient_rows r = gradient_rows_of(now, sample);
     job->kernels->gru_reset_gradient(cell, r.da, r.saved, r.spare, r.spare, r.previous_h);
     job->kernels->add(r.dh, r.dh, r.spare, job->units, false);
@@ -350,6 +389,18 @@ static void enter_step(const rnn_step_state *now, int64_t sample) {
   copy_row(r.previous_h, previous_state(now, HIDDEN, sample, 0), job->units);
 }
 
+/* Passes the gradient on to the previous h. Samples in their padding keep theirs, since their gates have none. */
+static void leave_step(const rnn_step_state *now) {
+  const rnn_job *job = now->job;
+  const bool is_gru = job->params.kind == NNTC_GRU, has_lengths = job->call->in[RNN_LENGTHS]->data;
+  if (has_lengths && !is_gru) {
+    for (int64_t sample = first_sample(now); sample < now->samples.end; sample = next_sample(now, sample + 1)) {
+      copy_row(gradient_rows_of(now, sample).dh, NULL, job->units);
+    }
+  }
+  multiply_backward(now, D_GATES, 0, job->weight, gradient_rows_of(now, now->samples.begin).dh, is_gru || has_lengths);
+}
+
 static void backward_task(const void *context, int64_t task, int slot) {
   static void (*const steps[])(const rnn_step_state *) = {
       [NNTC_RNN] = rnn_step_backward, [NNTC_LSTM] = lstm_step_backward, [NNTC_GRU] = gru_step_backward};
@@ -360,10 +411,12 @@ static void backward_task(const void *context, int64_t task, int slot) {
   }
   for (now.iteration = job->steps - 1; now.iteration >= 0; now.iteration--) {
     now.time = rnn_time(job, now.iteration);
-    for (int64_t sample = now.samples.begin; sample < now.samples.end; sample++) enter_step(&now, sample);
+    if (!clear_padding(&now, ~NNTC_OPERAND(D_FIRST_STATE))) continue;
+    for (int64_t sample = first_sample(&now); sample < now.samples.end; sample = next_sample(&now, sample + 1)) {
+      enter_step(&now, sample);
+    }
     steps[job->params.kind](&now);
-    multiply_backward(&now, D_GATES, 0, job->weight, gradient_rows_of(&now, now.samples.begin).dh,
-                      job->params.kind == NNTC_GRU);
+    leave_step(&now);
   }
   for (int64_t sample = now.samples.begin; sample < now.samples.end; sample++) {
     copy_row(row_at(job->call->out[D_FIRST_STATE], sample, 0), gradient_rows_of(&now, sample).dh, job->state);
@@ -382,6 +435,7 @@ static nntc_status backward_infer(const nntc_call *call, nntc_tensor *out) {
 
 static const nntc_op_type backward = {
     .name = "rnn_gradient",
+    .dtypes = {[RNN_LENGTHS] = NNTC_TAKES_INT32},
     .compressible_inputs = NNTC_OPERAND(SAVED) | NNTC_OPERAND(HIDDEN) | NNTC_OPERAND(EXTRA),
     .params_size = sizeof(nntc_rnn_settings),
     .infer = backward_infer,
@@ -397,7 +451,7 @@ static void rnn_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy,
   const nntc_op back =
       nntc_emit_op(g, (nntc_op){&backward,
                                 {op->out[RNN_SAVED], op->in[RNN_WEIGHT], op->in[RNN_FIRST_STATE], op->out[RNN_HIDDEN],
-                                 op->out[RNN_EXTRA], dy[RNN_HIDDEN], dy[RNN_LAST_STATE]},
+                                 op->out[RNN_EXTRA], dy[RNN_HIDDEN], dy[RNN_LAST_STATE], op->in[RNN_LENGTHS]},
                                 .params = p});
   const nntc_value da = back.out[D_GATES], previous_h = back.out[PREVIOUS_HIDDEN];
   const int64_t candidate_offset = 2 * p->cell.units;

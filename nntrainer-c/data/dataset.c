@@ -8,12 +8,13 @@
 #include "nntrainer-c/data/classes.h"
 #include "nntrainer-c/formats/io.h"
 
-const char *const nntc_data_kind_names[] = {"npy", "idx", "csv", "dir", "file", "generator", "application", NULL};
+const char *const nntc_data_kind_names[] = {"npy",       "idx",         "csv",   "dir", "file",
+                                            "generator", "application", "audio", NULL};
 
 const nntc_data_kind *nntc_data_kind_at(int index) {
-  static const nntc_data_kind *const kinds[] = {&nntc_data_npy,        &nntc_data_idx,  &nntc_data_csv,
-                                                &nntc_data_dir,        &nntc_data_file, &nntc_data_generator,
-                                                &nntc_data_application};
+  static const nntc_data_kind *const kinds[] = {&nntc_data_npy,         &nntc_data_idx,  &nntc_data_csv,
+                                                &nntc_data_dir,         &nntc_data_file, &nntc_data_generator,
+                                                &nntc_data_application, &nntc_data_audio};
   _Static_assert(NNTC_COUNT(kinds) + 1 == NNTC_COUNT(nntc_data_kind_names), "each kind has a name");
   assert(index >= 0 && (size_t)index < NNTC_COUNT(kinds));
   return kinds[index];

@@ -51,7 +51,7 @@ typedef struct {
 } nntc_data_kind;
 
 /* nntc_data_arrays accepts both npy and IDX, and has no name. */
-extern const nntc_data_kind nntc_data_npy, nntc_data_idx, nntc_data_csv, nntc_data_dir, nntc_data_file,
+extern const nntc_data_kind nntc_data_npy, nntc_data_idx, nntc_data_csv, nntc_data_dir, nntc_data_audio, nntc_data_file,
     nntc_data_generator, nntc_data_arrays;
 
 /* The names of the kinds, ending with null, and the kind with the name at an index. */
@@ -131,6 +131,9 @@ static inline void nntc_track_label_range(nntc_dataset *dataset, float label) {
 
 /* Reads one sample of each port from fp32 that lies back to back in a file. */
 nntc_status nntc_read_ports(int fd, int64_t offset, nntc_ports ports, float *const *rows);
+
+/* Fails unless the values are finite, and on the scale of PCM from -1 to 1. */
+nntc_status nntc_check_waveform(const float *values, int64_t count);
 
 /* Applies the schema's image normalization and standardization to one row of each port's batch. The dataset that the
  * sample was read from may be null. */

@@ -12,12 +12,15 @@ vectorized_sources += files(
 )
 library_sources += files(
   'app_dataset.c',
+  'audio/audio_dataset.c',
+  'audio/containers.c',
+  'audio/decoder.c',
   'classes.c',
   'config.c',
+  'folder.c',
   'hold_out.c',
   'images/bmp_decoder.c',
   'images/dir_dataset.c',
-  'images/folder.c',
   'images/image.c',
   'options.c',
   'ports.c',
@@ -38,4 +41,14 @@ jpeg = dependency('libjpeg', required: get_option('jpeg'))
 if jpeg.found()
   library_sources += files('images/jpeg_decoder.c', 'images/jpeg_paging.c')
   library_dependencies += [jpeg, declare_dependency(compile_args: '-DNNTC_WITH_JPEG')]
+endif
+
+# These two are opened on first use, so only their headers are needed here.
+sndfile = dependency('sndfile', version: '>= 1.0.28', required: get_option('audio'))
+samplerate = dependency('samplerate', required: get_option('audio'))
+if sndfile.found() and samplerate.found()
+  library_dependencies += declare_dependency(
+    compile_args: '-DNNTC_WITH_AUDIO',
+    dependencies: [sndfile.partial_dependency(compile_args: true), samplerate.partial_dependency(compile_args: true)],
+  )
 endif

@@ -1,5 +1,7 @@
 #include "nntrainer-c/data/options.h"
 
+#include "layers/audio.h"
+
 const char *const nntc_resize_names[] = {"auto", [NNTC_CROP] = "crop", [NNTC_STRETCH] = "stretch", NULL};
 static const char *const separators[] = {"auto",
                                          [NNTC_TAB] = "tab",
@@ -25,6 +27,8 @@ const nntc_key nntc_data_option_keys[] = {
          "For dir, subtracted from pixels, also from those given as arrays: one number, or one for each channel.")},
     {NNTC_KEY_REALS(nntc_data_options, deviation), .alias = "std", .bounds = &deviation_bounds,
      NNTC_HELP("For dir, the standard deviation by which pixels are divided: one number, or one for each channel.")},
+    {NNTC_KEY_INT(nntc_data_options, sample_rate), .bounds = &nntc_sample_rates,
+     NNTC_HELP("For audio: files are resampled to it. Default: the mel_spectrogram's, as in training, or else 16000.")},
     {NNTC_KEY_TEXTS(nntc_data_options, label_column),
      NNTC_HELP("For csv: names, or numbers from 1 or back from -1. Default: label, class, target, or else the last.")},
     {NNTC_KEY_TEXTS(nntc_data_options, ignore_columns),

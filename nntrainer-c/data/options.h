@@ -18,6 +18,8 @@ typedef struct {
   int resize;
   nntc_reals mean, deviation;
 
+  int64_t sample_rate;
+
   nntc_texts label_column, ignore_columns;
   bool standardize;
   int64_t header_row;      /* 0 for none. */

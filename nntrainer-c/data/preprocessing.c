@@ -1,5 +1,6 @@
 /* Applies image normalization and column standardization to a sample that has been read. */
 #include <inttypes.h>
+#include <math.h>
 
 #include "nntrainer-c/data/array.h"
 #include "nntrainer-c/data/dataset.h"
@@ -49,9 +50,30 @@ static nntc_status standardize(const nntc_schema *schema, int64_t column, const 
   return NNTC_FAIL(NNTC_BAD_DATA, "element %" PRId64 " is too large for fp32 once it is standardized", bad);
 }
 
+/* Files of floats may exceed full scale, and resampling overshoots. */
+nntc_status nntc_check_waveform(const float *values, int64_t count) {
+  const float headroom = 16;
+  int64_t at = 0;
+  while (at < count && fabsf(values[at]) <= headroom) at++;
+  if (at == count) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_DATA, "element %" PRId64 " is %g, but a waveform runs from -1 to 1%s", at, values[at],
+                   isfinite(values[at]) ? "; divide 16-bit PCM by 32768" : "");
+}
+
+static nntc_status check_waveforms(nntc_ports inputs, int64_t sample, int64_t row, const nntc_tensor *batches) {
+  for (size_t i = 0; i < inputs.count; i++) {
+    const nntc_port_info *info = &inputs.items[i].info;
+    if (!inputs.items[i].is_pcm) continue;
+    NNTC_TRY_IN(nntc_check_waveform(nntc_sample_of(&batches[i], row), info->elements),
+                "the input for layer '%s': sample %" PRId64, info->layer, sample);
+  }
+  return NNTC_OK;
+}
+
 nntc_status nntc_preprocess_row(const nntc_schema *schema, nntc_ports inputs, const nntc_dataset *dataset,
                                 int64_t sample, int64_t row, const nntc_tensor *batches) {
   const nntc_data_kind *kind = dataset ? dataset->source.kind : NULL;
+  if (!schema->column_mean.count && kind != &nntc_data_audio) NNTC_TRY(check_waveforms(inputs, sample, row, batches));
   if (nntc_schema_normalizes_arrays(schema) && kind != &nntc_data_dir && inputs.items->dtype == &nntc_dtype_fp32) {
     NNTC_TRY(normalize_image(schema, inputs.items, sample, nntc_sample_of(&batches[0], row)));
     kind = NULL;

@@ -3,9 +3,10 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "nntrainer-c/data/audio/containers.h"
 #include "nntrainer-c/data/classes.h"
+#include "nntrainer-c/data/folder.h"
 #include "nntrainer-c/data/hold_out.h"
-#include "nntrainer-c/data/images/folder.h"
 #include "nntrainer-c/data/images/image.h"
 #include "nntrainer-c/formats/array_header.h"
 #include "nntrainer-c/formats/io.h"
@@ -261,11 +262,25 @@ nntc_status nntc_splits_set_samples(nntc_splits *splits, nntc_split split, const
   return NNTC_OK;
 }
 
-static nntc_status guess_kind(const char *path, const nntc_data_kind **kind) {
+static bool takes_sound(const nntc_splits *splits) {
+  const nntc_ports inputs = splits->module->ports[NNTC_PORT_INPUT];
+  bool takes = splits->store->schema.sample_rate || (inputs.count && inputs.items->sample_rate);
+  for (const nntc_data_config *config = splits->configs; config < splits->configs + NNTC_SPLITS; config++) {
+    takes |= config->section && nntc_data_kind_at(config->type) == &nntc_data_audio;
+  }
+  return takes;
+}
+
+static nntc_status guess_kind(const nntc_splits *splits, const char *path, const nntc_data_kind **kind) {
   static const char *const table_endings[] = {".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz"};
-  bool is_image = nntc_is_folder(path);
-  if (!is_image && !nntc_is_missing(path)) NNTC_TRY_IN(nntc_is_image(path, &is_image), "%s", path);
+  bool is_image = nntc_is_folder(path), is_sound = is_image && takes_sound(splits);
+  if (!is_image && !nntc_is_missing(path)) {
+    NNTC_TRY_IN(nntc_is_image(path, &is_image), "%s", path);
+    NNTC_TRY_IN(nntc_sound_files.recognize(path, &is_sound), "%s", path);
+    is_sound |= !is_image && nntc_is_named_as(&nntc_sound_files, path);
+  }
   *kind = is_image ? &nntc_data_dir : &nntc_data_arrays;
+  if (is_sound) *kind = &nntc_data_audio;
   for (size_t i = 0; i < NNTC_COUNT(table_endings); i++) {
     if (nntc_ends_with(path, table_endings[i])) *kind = &nntc_data_csv;
   }
@@ -289,19 +304,20 @@ nntc_status nntc_splits_open_inputs(nntc_splits *splits, const char *const *path
                              .input_paths = paths,
                              .module = splits->module,
                              .schema = &splits->store->schema};
-  NNTC_TRY(guess_kind(paths[0], &source.kind));
+  NNTC_TRY(guess_kind(splits, paths[0], &source.kind));
   for (size_t i = 1; source.kind == &nntc_data_csv && i < source.input_ports.count; i++) {
     if (strcmp(paths[i], paths[0]) == 0) continue;
     return NNTC_FAIL(NNTC_BAD_CALL, "a table holds all of the inputs, so name %s for each", paths[0]);
   }
-  if (source.kind == &nntc_data_dir && !splits->store->schema.is_loaded) NNTC_TRY(fit_schema(splits));
+  const bool has_folders = source.kind == &nntc_data_dir || source.kind == &nntc_data_audio;
+  if (has_folders && !splits->store->schema.is_loaded) NNTC_TRY(fit_schema(splits));
   NNTC_TRY(nntc_splits_fit_preprocessing(splits));
   const nntc_data_options options = options_for(splits, source.kind);
   nntc_region region = {.context = splits->store->context};
   source.options = nntc_region_copy(&region, &options, sizeof options);
   const nntc_status status = source.options ? nntc_dataset_open(dataset, region, &source) : NNTC_NO_MEMORY;
   if (status == NNTC_BAD_DATA && nntc_ends_with(nntc_error_message(), NNTC_NOT_AN_ARRAY)) {
-    nntc_error_append("nor is it a PNG, JPEG or BMP, or named .csv, .tsv or .txt");
+    nntc_error_append("nor is it a PNG, JPEG or BMP, a sound file, or named .csv, .tsv or .txt");
   }
   return status;
 }

@@ -20,6 +20,7 @@ library_sources += files(
   'ini/settings.c',
   'ini/settings_keys.c',
   'ini/topology.c',
+  'ini/waveforms.c',
   'ini/writer.c',
   'nntrainer/bin_format.c',
   'nntrainer/bin_layout.c',

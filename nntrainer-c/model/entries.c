@@ -23,6 +23,7 @@ typedef enum {
   REVISION,
   INPUT_RANGES,
   FORMULAS,
+  SAMPLE_RATE,
 } entry;
 
 static const nntc_entry_info entries[] = {
@@ -35,6 +36,7 @@ static const nntc_entry_info entries[] = {
     [REVISION] = {"preprocessing_revision", NNTC_ENTRY_STRINGS},
     [INPUT_RANGES] = {"input_ranges", NNTC_ENTRY_FLOATS},
     [FORMULAS] = {"formulas", NNTC_ENTRY_STRINGS},
+    [SAMPLE_RATE] = {"sample_rate", NNTC_ENTRY_DOUBLES},
 };
 
 const nntc_entry_info *nntc_data_entry_at(size_t index) { return index < NNTC_COUNT(entries) ? &entries[index] : NULL; }
@@ -82,6 +84,9 @@ static void put_entry(sink *out, const nntc_compiled_model *model, entry which) 
     case REVISION: put_string(out, schema->is_revision_1 ? "1" : "2"); break;
     case INPUT_RANGES: put(out, &schema->input_ranges, sizeof schema->input_ranges); break;
     case FORMULAS: put_string(out, formulas.text); break;
+    case SAMPLE_RATE:
+      put_doubles(out, (nntc_reals){&(double){(double)schema->sample_rate}, schema->sample_rate > 0});
+      break;
   }
 }
 
@@ -217,6 +222,15 @@ static nntc_status set_resize(nntc_schema *schema, const value *v) {
   return NNTC_OK;
 }
 
+static nntc_status set_sample_rate(nntc_schema *schema, nntc_reals reals) {
+  const double rate = reals.count ? reals.items[0] : 0;
+  if (reals.count && !(reals.count == 1 && rate >= 1 && rate <= INT32_MAX && rate == floor(rate))) {
+    return NNTC_FAIL(NNTC_BAD_DATA, "it must be one positive whole number");
+  }
+  schema->sample_rate = (int64_t)rate;
+  return NNTC_OK;
+}
+
 static nntc_status set_revision(nntc_schema *schema, const value *v) {
   if (!is_string(v, "1") && !is_string(v, "2")) return NNTC_FAIL(NNTC_BAD_DATA, "it must be 1 or 2");
   schema->is_revision_1 = is_string(v, "1");
@@ -262,6 +276,7 @@ static nntc_status set_in_schema(nntc_splits *splits, entry which, value *v) {
     case IMAGE_MEAN: return set_channel_statistic(schema, &schema->mean, v->doubles, channels);
     case IMAGE_DEVIATION: return set_channel_statistic(schema, &schema->deviation, v->doubles, channels);
     case IMAGE_RESIZE: return set_resize(schema, v);
+    case SAMPLE_RATE: return set_sample_rate(schema, v->doubles);
     default: return set_revision(schema, v);
   }
 }

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "nntrainer-c/frontends/ini/waveforms.h"
 #include "nntrainer-c/frontends/nntrainer/bin_format.h"
 
 static nntc_shape shape_of_port(const nntc_port *port) {
@@ -123,12 +124,13 @@ static const nntc_section *section_without_shape(const nntc_document *document) 
 static nntc_window_layout window_layout_for(const nntc_network *network) {
   static const char *const indifferent[] = {
       "input",    "fully_connected", "batch_normalization", "activation", "layer_normalization", "dropout",
-      "identity", "addition"};
+      "identity", "addition",        "sequence_length"};
   for (size_t i = 0; i < network->nodes.count; i++) {
     const nntc_layer_type *type = network->nodes.items[i].type;
     bool is_indifferent = type->label || strncmp(type->name, "preprocess_", strlen("preprocess_")) == 0;
     for (size_t at = 0; at < NNTC_COUNT(indifferent); at++) is_indifferent |= strcmp(type->name, indifferent[at]) == 0;
-    if (!is_indifferent) return strcmp(type->name, "conv1d") == 0 ? NNTC_CHANNELS_FIRST : NNTC_TIME_FIRST;
+    const bool takes_signal = strcmp(type->name, "conv1d") == 0 || type == nntc_audio_layers;
+    if (!is_indifferent) return takes_signal ? NNTC_CHANNELS_FIRST : NNTC_TIME_FIRST;
   }
   return NNTC_FLAT_WINDOW;
 }
@@ -143,7 +145,7 @@ static nntc_status describe_inputs(const nntc_network *network, nntc_region *wor
     inputs[i] = (nntc_port){.info.layer = node->name, .indices = nntc_count_indices(network, node)};
     if (i != request->port) (void)nntc_shape_checked_elements(node->common.input_shape.items, &inputs[i].info.elements);
   }
-  return NNTC_OK;
+  return nntc_find_waveforms(network, work, inputs);
 }
 
 /* The document has given its region to the model, so it borrows that to grow. */

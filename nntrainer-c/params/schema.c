@@ -33,7 +33,7 @@ void nntc_schema_clear(nntc_schema *schema) {
 
 bool nntc_schema_is_empty(const nntc_schema *schema) {
   return !schema->classes.count && !schema->columns.count && !schema->column_mean.count && !schema->resize &&
-         !schema->table.count && !schema->target_mean.count;
+         !schema->table.count && !schema->target_mean.count && !schema->sample_rate;
 }
 
 nntc_status nntc_schema_keep_texts(nntc_schema *schema, nntc_texts *list, nntc_texts texts) {
@@ -89,6 +89,9 @@ nntc_status nntc_schema_format(const nntc_schema *schema, nntc_region *region, c
   if (done && schema->table.count) {
     done = json_object_set_new(object, "table", nntc_table_encoding_to_json(&schema->table)) == 0;
   }
+  if (done && schema->sample_rate) {
+    done = json_object_set_new(object, "sample_rate", json_integer(schema->sample_rate)) == 0;
+  }
   const bool is_empty = !json_object_size(object);
   if (done && !schema->is_revision_1) done = json_object_set_new(object, "revision", json_integer(REVISION)) == 0;
   if (done && !is_empty) return nntc_json_to_text(object, region, text);
@@ -133,6 +136,9 @@ static nntc_status parse_object(nntc_schema *schema, const json_t *object) {
   for (size_t i = 0; i < NNTC_COUNT(lists); i++) {
     NNTC_TRY(parse_list(schema, json_object_get(object, lists[i].name), i));
   }
+  const json_t *rate = json_object_get(object, "sample_rate");
+  schema->sample_rate = json_integer_value(rate);
+  if (rate && (schema->sample_rate < 1 || schema->sample_rate > INT32_MAX)) return fail_malformed();
   const json_t *table = json_object_get(object, "table");
   if (table) NNTC_TRY(nntc_table_encoding_from_json(table, &schema->region, &schema->table));
   if (table && schema->columns.count && schema->columns.count != schema->table.count) return fail_malformed();

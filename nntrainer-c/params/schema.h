@@ -42,6 +42,8 @@ typedef struct {
   const char *resize; /* Of images; may be null. */
   nntc_reals mean, deviation;
 
+  int64_t sample_rate; /* Of sound, or 0. */
+
   nntc_input_ranges input_ranges; /* They have a key of their own, and a schema with only them is empty. */
 } nntc_schema;
 

@@ -153,6 +153,31 @@ def images() -> Iterator[bytes]:
     yield from (bytes([i, i // 4]) + b"at\n" + file for i, file in enumerate(files))
 
 
+def sounds() -> Iterator[bytes]:
+    samples = bytes(range(64))
+
+    def wav(code: int, channels: int, rate: int, bits: int) -> bytes:
+        frame = channels * bits // 8
+        form = b"fmt " + struct.pack("<IHHIIHH", 16, code, channels, rate, rate * frame, frame, bits)
+        return form + b"data" + struct.pack("<I", len(samples)) + samples
+
+    common = b"COMM" + struct.pack(">IHIHH", 18, 1, 32, 16, 0x400B) + b"\xfa" + bytes(7)
+    described = b"desc" + struct.pack(">Qd4s5I", 32, 8000, b"lpcm", 0, 2, 1, 1, 16)
+    fields = b"sample_count -i 32\nsample_n_bytes -i 2\nchannel_count -i 1\nsample_rate -i 8000\nend_head\n"
+    files = [
+        b"RIFF\x64\0\0\0WAVE" + wav(1, 1, 8000, 16),
+        b"RIFF\x64\0\0\0WAVE" + wav(3, 2, 11025, 32),
+        b"RF64\xff\xff\xff\xffWAVEds64" + struct.pack("<I3QI", 28, 136, 64, 64, 0) + wav(7, 1, 8000, 8),
+        b"FORM\0\0\0\x6eAIFF" + common + b"SSND" + struct.pack(">3I", 72, 0, 0) + samples,
+        b"caff\0\1\0\0" + described + b"data" + struct.pack(">QI", 68, 0) + samples,
+        b".snd" + struct.pack(">5I", 24, 64, 3, 16000, 2) + samples,
+        (b"NIST_1A\n   1024\n" + fields).ljust(1024) + samples,
+        b"OggS" + bytes(22) + b"\1\x40" + samples,
+        b"ID3\4" + bytes(6) + b"\xff\xfb\x90\0" + bytes(32) + b"Xing" + struct.pack(">3I", 3, 1, 417),
+    ]
+    yield from (bytes([i, i // 3]) + file for i, file in enumerate(files))
+
+
 def weights() -> Iterator[bytes]:
     """The target makes more. These are files from elsewhere, and ones that keep what we know of the data."""
 
@@ -192,6 +217,7 @@ def main() -> None:
         "peft": (iter([]), numbers + rb"true null {} [] \\. ^ $ lora_bias pissa".split()),
         "images": (images(), b"tRNS PLTE eXIf IDAT ROWS Exif II* \xff\xc9 \xff\xca \xff\xda \xff\xdd".split()),
         "properties": (properties(), keys + [b"|%s=" % key for key in keys]),
+        "sounds": (sounds(), [*b"RIFX fLaC dns. data LIST fact SSND Info".split(), *floats]),
         "weights": (weights(), stored + floats),
     }
     for name, (seeds, words) in targets.items():

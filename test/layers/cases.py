@@ -290,4 +290,27 @@ def wiring(s: int) -> Iterator[Case]:
     )
 
 
-FAMILIES = recurrent, attention, images, arithmetic, wiring
+def padded(s: int) -> Iterator[Case]:
+    steps, width, unit = 5 + s, 4 + 2 * s, 3 + 2 * s
+    inputs: list[Shape | Data] = [(1, steps, width), Data((1, 1, 1), partial(torch.randint, 1, steps + 1))]
+
+    def packed(m: nn.Module, a: Tensor, b: Tensor) -> Tensor:
+        sequences = nn.utils.rnn.pack_padded_sequence(a[:, 0], b.flatten().long(), True, enforce_sorted=False)
+        outputs, state = m(sequences)
+        finals = torch.cat(list(state[0] if isinstance(state, tuple) else state), -1)
+        return torch.cat([nn.utils.rnn.pad_packed_sequence(outputs, True, total_length=steps)[0], finals[:, None]], 1)
+
+    for kind, make in {"rnn": nn.RNN, "lstm": nn.LSTM, "gru": nn.GRU}.items():
+        keys = f"type={kind} unit={unit} bidirectional=true input_layers=a lengths=b"
+        words = f"[m] {keys} return_sequences=true [last] {keys} shared_from=m final_states=true "
+        words += "[y] type=concat axis=2 input_layers=m,last"
+        yield Case(f"{kind}_packed", words, inputs, packed, {"m": make(width, unit, bidirectional=True)})
+
+    def attend(m: nn.Module, a: Tensor, b: Tensor) -> Tensor:
+        return torch.as_tensor(m(*[a[:, 0]] * 3, key_padding_mask=torch.arange(steps) >= b.flatten(1))[0])
+
+    words = "[m] type=multi_head_attention num_heads=2 input_layers=a,a,a lengths=b"
+    yield Case("heads_padded", words, inputs, attend, {"m": nn.MultiheadAttention(width, 2, batch_first=True)})
+
+
+FAMILIES = recurrent, attention, images, arithmetic, wiring, padded

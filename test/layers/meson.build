@@ -5,6 +5,8 @@ test_suites += {
     'check_test.cpp',
     'golden_test.cpp',
     'losses_test.cpp',
+    'mel_test.cpp',
+    'padding_test.cpp',
     'recorded_test.cpp',
     'shapes_test.cpp',
     'values_test.cpp',

@@ -1,16 +1,21 @@
 /* Reads an image folder, with one subfolder per class. Without labels, it reads any folder of images, or one image. */
-#include <stdio.h>
 #include <string.h>
 
-#include "base/text.h"
-#include "nntrainer-c/data/classes.h"
-#include "nntrainer-c/data/images/folder.h"
+#include "nntrainer-c/data/folder.h"
 #include "nntrainer-c/data/images/image.h"
 
 enum { MAX_CHANNELS = 3 };
 
+static const char *const endings[] = {".png", ".jpg", ".jpeg", ".bmp", NULL};
+static const nntc_media_type images = {"images", "a PNG, JPEG or BMP", endings, nntc_is_image};
+
 typedef struct {
-  nntc_image_files files; /* Tagged with the seen_index of their class. */
+  const char *path;
+  int64_t seen_index; /* That of its class. */
+} image_file;
+
+typedef struct {
+  NNTC_LIST(image_file) files;
   nntc_classes classes;
   nntc_resampler resampler;
   nntc_workspace rows;
@@ -28,12 +33,7 @@ static nntc_status check_ports(const nntc_data_source *source, nntc_resampler *r
                      input->layer, nntc_shape_format(shape).text);
   }
   *resampler = (nntc_resampler){shape->dims[0], shape->dims[1], shape->dims[2]};
-  const nntc_port_info *label = source->label_ports.count ? &source->label_ports.items->info : NULL;
-  if (!label) return NNTC_OK;
-  const bool has_indices = nntc_port_has_class_indices(source->label_ports.items);
-  if (label->elements == (has_indices ? 1 : nntc_shape_last(&label->shape))) return NNTC_OK;
-  return NNTC_FAIL(NNTC_BAD_MODEL, "an image has one class, but layer '%s' takes labels of shape %s", label->layer,
-                   nntc_shape_format(&label->shape).text);
+  return nntc_require_one_class(source, "an image");
 }
 
 static void report_change(const nntc_dataset *dataset, const char *key, bool is_ignored) {
@@ -76,23 +76,17 @@ static nntc_status choose_preprocessing(nntc_dataset *dataset, image_folder *g) 
   return NNTC_OK;
 }
 
-/* An image's class is the first folder on its path below the root. */
-static nntc_status label_images(nntc_dataset *dataset, image_folder *g, const char *root) {
-  const size_t root_length = strlen(root) + !nntc_ends_with(root, "/");
-  for (nntc_image_file *file = g->files.items; file < g->files.items + g->files.count; file++) {
-    const char *start = file->path + root_length, *end = strlen(file->path) > root_length ? strchr(start, '/') : NULL;
-    if (!end) return NNTC_FAIL(NNTC_BAD_DATA, "%s has no class: give each class a subfolder of images", file->path);
-    char name[NNTC_MESSAGE_BYTES];
-    (void)snprintf(name, sizeof name, "%.*s", (int)(end - start), start);
-    NNTC_TRY_IN(nntc_classes_add(&g->classes, dataset, name, &file->tag), "%s", root);
+static nntc_status add_image(nntc_dataset *dataset, const char *path) {
+  image_folder *g = dataset->state;
+  const image_file file = {nntc_region_text(&dataset->region, path, strlen(path))};
+  return file.path ? NNTC_APPEND(&dataset->region, &g->files, file) : NNTC_NO_MEMORY;
+}
+
+static nntc_status label_images(nntc_dataset *dataset, image_folder *g) {
+  for (image_file *file = g->files.items; file < g->files.items + g->files.count; file++) {
+    NNTC_TRY(nntc_add_folder_class(&g->classes, dataset, &images, file->path, &file->seen_index));
   }
-  NNTC_TRY_IN(nntc_classes_assign_indices(&g->classes, dataset), "%s", root);
-  for (size_t i = 0; i < g->classes.seen.count; i++) {
-    if (!nntc_same_name(g->classes.seen.items[i].name, "train")) continue;
-    nntc_warn(dataset->region.context, "%s: the subfolder 'train' is treated as a class", root);
-  }
-  dataset->has_classes = true;
-  return NNTC_OK;
+  return nntc_number_folder_classes(&g->classes, dataset);
 }
 
 static nntc_status open_image_folder(nntc_dataset *dataset) {
@@ -102,10 +96,10 @@ static nntc_status open_image_folder(nntc_dataset *dataset) {
   g->rows.context = dataset->region.context;
   NNTC_TRY(check_ports(&dataset->source, &g->resampler));
   g->resampler.memory = &g->rows;
-  NNTC_TRY(nntc_find_images(root, &dataset->region, &g->files));
+  NNTC_TRY(nntc_visit_files(dataset, &images, add_image));
   dataset->samples = (int64_t)g->files.count;
   if (!dataset->samples) return NNTC_FAIL(NNTC_BAD_DATA, "%s: it holds no PNG, JPEG or BMP images", root);
-  if (dataset->source.label_ports.count) NNTC_TRY(label_images(dataset, g, root));
+  if (dataset->source.label_ports.count) NNTC_TRY(label_images(dataset, g));
   return choose_preprocessing(dataset, g);
 }
 
@@ -119,7 +113,7 @@ static const char *name_image(const nntc_dataset *dataset, int64_t sample) {
 
 static nntc_status read_image(const nntc_dataset *dataset, int64_t sample, float *const *inputs, float *const *labels) {
   const image_folder *g = dataset->state;
-  const nntc_image_file *file = &g->files.items[sample];
+  const image_file *file = &g->files.items[sample];
   nntc_resampler resampler = g->resampler;
   const int64_t area = resampler.height * resampler.width;
   resampler.planes = inputs[0];
@@ -130,7 +124,7 @@ static nntc_status read_image(const nntc_dataset *dataset, int64_t sample, float
   }
   if (!dataset->has_classes) return NNTC_OK;
   const nntc_port *port = dataset->source.label_ports.items;
-  nntc_write_class_label(port, g->classes.numbers[file->tag], labels[0]);
+  nntc_write_class_label(port, g->classes.numbers[file->seen_index], labels[0]);
   return NNTC_OK;
 }
 

@@ -104,6 +104,7 @@ static nntc_status splice(splicer *s, const nntc_included_file *source, scope *t
     const placed_layer *layer = &s->layers.items[i];
     NNTC_TRY(follow_renaming(s, layer->owner, &s->to->sections.items[layer->section], "input_layers"));
     NNTC_TRY(follow_renaming(s, layer->owner, &s->to->sections.items[layer->section], "shared_from"));
+    NNTC_TRY(follow_renaming(s, layer->owner, &s->to->sections.items[layer->section], "lengths"));
   }
   const nntc_section *model = nntc_document_find(s->to, NNTC_MODEL_SECTION);
   NNTC_TRY(follow_renaming(s, top, model, "input_layers"));

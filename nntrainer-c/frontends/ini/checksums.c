@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "layers/activation.h"
+#include "layers/augmentation.h"
 #include "nntrainer-c/frontends/ini/imported.h"
 #include "nntrainer-c/frontends/ini/lint.h"
 
@@ -86,7 +87,8 @@ int64_t nntc_simulation_checksum(const nntc_network *network, const nntc_setting
 
 /* Matches the keys that bear only on training, and those that show in the shapes of the weights. */
 static bool is_ignored_by_inference(const char *key) {
-  static const char parts[][12] = {"initializer", "decay", "regularizer", "lora_", "dropout", "momentum", "unit"};
+  static const char parts[][12] = {"initializer", "decay",    "regularizer", "lora_",
+                                   "dropout",     "momentum", "unit",        "lengths"};
   bool found = false;
   for (size_t i = 0; i < NNTC_COUNT(parts); i++) found |= strstr(key, parts[i]) && !strstr(key, "unit_");
   return found;
@@ -111,14 +113,15 @@ static uint32_t sum_default_formulas(const nntc_node *node, unsigned nntrainer_f
 }
 
 /* Adds the layer without its activation, which thus counts the same as a key or as a layer, and not at all where a loss
- * may absorb it. */
+ * may absorb it. Of an augmentation, inference keeps only the size of a crop. */
 static uint32_t add_computation(uint32_t crc, const nntc_node *node, unsigned nntrainer_formulas) {
   const uint32_t keys = sum_keys_except(node->section, node->type->keys, is_ignored_by_inference) +
                         sum_default_formulas(node, nntrainer_formulas) + imported_checksum(node);
   const bool is_plain_input = strcmp(node->type->name, "input") == 0 && !keys;
-  const bool augments =
-      strcmp(node->type->name, "preprocess_flip") == 0 || strcmp(node->type->name, "preprocess_translate") == 0;
-  return nntc_is_pass_through(node) || is_plain_input || augments ? crc : add_text(crc, node->type->name) + keys;
+  if (nntc_layer_augments(node->type)) {
+    return nntc_section_find(node->section, "size") ? add_value(crc, node->section, "size") : crc;
+  }
+  return nntc_is_pass_through(node) || is_plain_input ? crc : add_text(crc, node->type->name) + keys;
 }
 
 static nntc_status list_computations(const nntc_network *network, unsigned nntrainer_formulas, nntc_region *region,

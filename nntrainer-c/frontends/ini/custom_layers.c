@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "layers/activation.h"
+#include "layers/lengths.h"
 #include "nntrainer-c/frontends/ini/document.h"
 #include "nntrainer-c/frontends/ini/network.h"
 
@@ -141,6 +142,9 @@ static nntc_status configure(nntc_builder *inner, const char *name, const char *
   inner->prefix = nntc_region_join(region, inner->prefix, ".", name);
   if (!config || !inner->name || !inner->prefix) return NNTC_NO_MEMORY;
   if (keys) NNTC_TRY(nntc_section_from_properties(&section, keys, region));
+  if (nntc_section_find(&section, "lengths") && nntc_layer_takes_lengths(inner->type)) {
+    return NNTC_FAIL(NNTC_BAD_MODEL, "lengths names a section, so %s needs a section of its own", type);
+  }
   const nntc_key_group groups[] = {{activation_keys, activation},
                                    {inner->type->keys, config},
                                    {inner->type->has_weight_keys ? nntc_weight_keys : NULL, config}};
@@ -153,6 +157,7 @@ nntc_value nntc_custom_sublayer(nntc_builder *b, const char *name, const char *t
   nntc_builder inner = *b;
   inner.inputs = inputs;
   inner.input_count = input_count;
+  inner.has_rows = false;
   inner.outputs_read = 1;
   inner.more_outputs = (nntc_value_list){0};
   int activation = NNTC_IDENTITY;

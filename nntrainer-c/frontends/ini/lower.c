@@ -105,9 +105,30 @@ static nntc_shape stated_shape(const lowering *l, const nntc_node *node, size_t 
   return shape;
 }
 
+/* Gives no value if the layer lacks that output. The key is the one that names it. */
+static nntc_value connected_value(const lowering *l, nntc_connection from, const char *key) {
+  nntc_graph *g = l->trace->graph;
+  const nntc_value_list *offered = &l->outputs[from.node];
+  if (from.output < offered->count) return offered->items[from.output];
+  g->error_key = key;
+  return NNTC_GRAPH_FAIL(g, "there is no output %zu: layer '%s' has only output%s %zu", from.output,
+                         l->ini->network.nodes.items[from.node].name, offered->count > 1 ? "s 0 to" : "",
+                         offered->count - 1);
+}
+
+/* A sequence that is shortened to one step looks like a signal, so its shape at max_length decides. */
+static bool has_rows(const lowering *l, const nntc_node *node) {
+  if (!node->inputs.count) return node->common.input_shape.count && node->common.input_shape.items[0].dims[2] != 1;
+  const nntc_node *source = &l->ini->network.nodes.items[node->inputs.items[0].node];
+  const nntc_shape *shape = &l->ini->module.layers[source->layer].output_shape;
+  return shape->rank > 2 && shape->dims[shape->rank - 2] > 1;
+}
+
 static void gather_inputs(lowering *l, size_t index, nntc_builder *b) {
   const nntc_network *network = &l->ini->network;
   const nntc_node *node = &network->nodes.items[index];
+  b->has_rows = b->is_shortened && has_rows(l, node);
+  if (node->has_lengths) b->lengths = connected_value(l, node->lengths, "lengths");
   if (nntc_node_is_model_input(node)) {
     nntc_value *input = &l->trace->inputs[node->input_port];
     const nntc_port *port = &l->input_ports[node->input_port];
@@ -122,14 +143,8 @@ static void gather_inputs(lowering *l, size_t index, nntc_builder *b) {
   b->input_count = node->inputs.count;
   for (size_t i = 0; inputs && i < node->inputs.count; i++) {
     const nntc_connection from = node->inputs.items[i];
-    const nntc_value_list *offered = &l->outputs[from.node];
-    if (from.output >= offered->count) {
-      b->graph->error_key = "input_layers";
-      (void)NNTC_REFUSE(b, "there is no output %zu: layer '%s' has only output%s %zu", from.output,
-                        network->nodes.items[from.node].name, offered->count > 1 ? "s 0 to" : "", offered->count - 1);
-      return;
-    }
-    inputs[i] = offered->items[from.output];
+    inputs[i] = connected_value(l, from, "input_layers");
+    if (!inputs[i]) return;
     const nntc_node *source = &network->nodes.items[from.node];
     if (node->imported || source->imported) inputs[i] = nntc_convert_for_reader(b, node, i, source, inputs[i]);
     if (!node->common.input_shape.count) continue;

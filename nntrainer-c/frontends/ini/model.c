@@ -9,6 +9,7 @@
 #include "nntrainer-c/frontends/ini/lint.h"
 #include "nntrainer-c/frontends/ini/lower.h"
 #include "nntrainer-c/frontends/ini/masks.h"
+#include "nntrainer-c/frontends/ini/waveforms.h"
 
 /* The indices stay integers if they reach the embedding as they are. */
 static const nntc_dtype *input_dtype(const nntc_network *network, const nntc_node *node) {
@@ -59,7 +60,8 @@ static nntc_status list_ports(nntc_ini_model *ini) {
   ini->module.ports[NNTC_PORT_OUTPUT] = (nntc_ports){outputs, network->outputs.count};
 
   nntc_region work = {.context = ini->region.context};
-  const nntc_status status = nntc_find_masks(network, &work, inputs);
+  nntc_status status = nntc_find_masks(network, &work, inputs);
+  if (status == NNTC_OK) status = nntc_find_waveforms(network, &work, inputs);
   nntc_region_release(&work);
   return status;
 }

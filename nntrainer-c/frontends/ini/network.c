@@ -175,11 +175,21 @@ static nntc_status parse_node(nntc_node *node, const nntc_section *section, nntc
   return NNTC_OK;
 }
 
+/* Returns the one layer that reads the node, besides any that count its steps, or else the node itself. */
+static const nntc_node *only_reader(const nntc_network *network, const nntc_node *node) {
+  const nntc_node *found = node;
+  for (size_t i = 0; i < node->readers.count; i++) {
+    const nntc_node *reader = &network->nodes.items[node->readers.items[i].node];
+    if (reader->type == nntc_length_layers) continue;
+    if (found != node) return node;
+    found = reader;
+  }
+  return found;
+}
+
 int64_t nntc_count_indices(const nntc_network *network, const nntc_node *node) {
   int64_t count = 0;
-  if (node->type == &nntc_source_layers[NNTC_INPUT_ROW] && node->readers.count == 1) {
-    node = &network->nodes.items[node->readers.items[0].node];
-  }
+  if (node->type == &nntc_source_layers[NNTC_INPUT_ROW]) node = only_reader(network, node);
   if (strcmp(node->type->name, "embedding") != 0) return 0;
   return nntc_parse_integer(nntc_section_find(node->section, "in_dim")->value, &count) ? count : 0;
 }

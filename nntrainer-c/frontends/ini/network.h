@@ -43,6 +43,8 @@ typedef struct {
   void *config;
   nntc_common_config common;
   NNTC_LIST(nntc_connection) inputs;
+  bool has_lengths;
+  nntc_connection lengths;            /* The output that its key `lengths` names. It is not among the inputs. */
   NNTC_LIST(nntc_connection) readers; /* With the output of this node that each reads. A model output has none. */
   size_t outputs_read;                /* One more than the highest of those. */
   size_t owner;                       /* The owner of its weights: itself, unless it has shared_from. */

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "layers/activation.h"
+#include "layers/lengths.h"
 #include "nntrainer-c/frontends/ini/imported.h"
 #include "nntrainer-c/frontends/ini/lint.h"
 #include "nntrainer-c/frontends/ini/network.h"
@@ -50,8 +51,8 @@ static nntc_status find_connection(const nntc_network *network, const char *text
                                                          : nntc_network_find(network, name, &connection->node);
 }
 
-static nntc_status add_edge(nntc_network *network, nntc_connection from, size_t to, nntc_region *region) {
-  nntc_node *source = &network->nodes.items[from.node], *reader = &network->nodes.items[to];
+static nntc_status add_reader(nntc_network *network, nntc_connection from, size_t to, nntc_region *region) {
+  nntc_node *source = &network->nodes.items[from.node];
   if (source->type->label) {
     return NNTC_FAIL(NNTC_BAD_MODEL, "it reads the loss layer '%s', which must be an output of the model",
                      source->name);
@@ -62,8 +63,21 @@ static nntc_status add_edge(nntc_network *network, nntc_connection from, size_t 
     return NNTC_FAIL(NNTC_BAD_MODEL, "too many connections: the limit is %d in all", MAX_CONNECTIONS);
   }
   source->outputs_read = outputs_read;
-  NNTC_TRY(NNTC_APPEND(region, &reader->inputs, from));
   return NNTC_APPEND(region, &source->readers, (nntc_connection){to, from.output});
+}
+
+static nntc_status add_edge(nntc_network *network, nntc_connection from, size_t to, nntc_region *region) {
+  NNTC_TRY(add_reader(network, from, to, region));
+  return NNTC_APPEND(region, &network->nodes.items[to].inputs, from);
+}
+
+static nntc_status connect_lengths(nntc_network *network, size_t index, nntc_region *region) {
+  nntc_node *node = &network->nodes.items[index];
+  const nntc_entry *entry = nntc_section_find(node->section, "lengths");
+  node->has_lengths = entry && nntc_layer_takes_lengths(node->type);
+  if (!node->has_lengths) return NNTC_OK;
+  NNTC_TRY(find_connection(network, entry->value, region, &node->lengths));
+  return add_reader(network, node->lengths, index, region);
 }
 
 static nntc_status add_listed_edges(nntc_network *network, size_t index, nntc_region *region) {
@@ -128,6 +142,7 @@ static nntc_status connect_node(nntc_network *network, size_t index, nntc_region
     return connect_imported_inputs(network, index, region);
   }
   const size_t listed = node->common.input_layers.count, shapes = node->common.input_shape.count;
+  NNTC_TRY(nntc_locate_error(connect_lengths(network, index, region), node->section, "lengths"));
   if (shapes && shapes != (listed ? listed : 1)) {
     return nntc_locate_error(NNTC_FAIL(NNTC_BAD_MODEL, "give one shape for each input, written like 3:32:32"),
                              node->section, "input_shape");

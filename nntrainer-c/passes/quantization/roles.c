@@ -8,7 +8,7 @@ typedef struct {
   bool is_needed;       /* An included op or the model's output depends on it. */
   bool trained, frozen; /* It depends on a trained weight; on a frozen weight. */
   bool varies;          /* It depends on the samples. */
-  bool read_as_floats, makes_indices, is_final;
+  bool read_as_floats, must_be_exact, is_final;
   int consumers;
   size_t consumer; /* The index of the last consumer. */
 } value_analysis;
@@ -77,14 +77,16 @@ static void find_weights(const nntc_graph *g, nntc_op_role *roles, value_analysi
   }
 }
 
-/* A rounded index would pick another row, so the ops that compute one stay float, back to the nearest product. */
-static void keep_indices_float(const nntc_graph *g, nntc_op_role *roles, value_analysis *values) {
+/* A rounded index would pick another row, and a rounded waveform would lose its quiet parts. So the ops that compute
+ * one stay float, back to the nearest product. */
+static void keep_exact_values_float(const nntc_graph *g, nntc_op_role *roles, value_analysis *values) {
   for (size_t i = g->ops.count; i--;) {
     const nntc_op *op = &g->ops.items[i];
-    values[op->in[0]].makes_indices |= roles[i].rule.reads_indices;
-    if (!op->out[0] || !values[op->out[0]].makes_indices || roles[i].weight) continue;
+    values[op->in[0]].must_be_exact |= roles[i].rule.reads_indices;
+    const bool is_exact = roles[i].rule.stays_float || (op->out[0] && values[op->out[0]].must_be_exact);
+    if (!is_exact || roles[i].weight) continue;
     roles[i].included = false;
-    for (int in = 0; in < NNTC_MAX_INPUTS; in++) values[op->in[in]].makes_indices = true;
+    for (int in = 0; in < NNTC_MAX_INPUTS; in++) values[op->in[in]].must_be_exact = true;
   }
 }
 
@@ -175,7 +177,7 @@ nntc_op_role *nntc_find_roles(const nntc_module *module, const nntc_trace *trace
   }
   keep_sources(g, roles, values);
   find_weights(g, roles, values);
-  keep_indices_float(g, roles, values);
+  keep_exact_values_float(g, roles, values);
   if (frozen_only) keep_to_backbone(g, roles, values);
   for (size_t i = 0; i < g->ops.count; i++) {
     if (roles[i].included && !roles[i].fused) find_chain(g, roles, values, i);

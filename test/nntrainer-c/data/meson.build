@@ -1,5 +1,6 @@
 test_suites += {
   'data': files(
+    'audio_test.cpp',
     'data_test.cpp',
     'images_test.cpp',
     'preprocessing_test.cpp',

@@ -1,0 +1,13 @@
+/* The containers of sound files, which are known by their first bytes. */
+#ifndef NNTC_DATA_AUDIO_CONTAINERS_H
+#define NNTC_DATA_AUDIO_CONTAINERS_H
+
+#include "nntrainer-c/data/folder.h"
+#include "nntrainer-c/formats/extent.h"
+
+extern const nntc_media_type nntc_sound_files;
+
+/* Fails if the file ends before the samples that its container announces. libsndfile would read what is there. */
+nntc_status nntc_check_sound_is_whole(const nntc_extent *file);
+
+#endif
