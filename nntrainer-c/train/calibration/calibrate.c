@@ -10,7 +10,7 @@
 
 /* The degradation that one tensor may cause, and that all together may cause before the first limit is halved. */
 #define TENSOR_TOLERANCE 0.05
-#define MODEL_TOLERANCE 0.25
+#define MODEL_TOLERANCE 0.15
 
 enum { SEARCH_ROUNDS = 4, MIN_TRAINING_SAMPLES = 8 };
 
