@@ -106,7 +106,7 @@ static nntc_value transposed_lower(nntc_builder *b, const void *config) {
   const nntc_window_config geometry =
       nntc_window_config_for(&image, c->kernel_size, c->stride, c->dilation, &c->padding);
   const nntc_value filter = filter_of(b, c, c->filters, image.dims[1]), bias = bias_of(b, c, c->filters);
-  const nntc_value y = nntc_conv2d_transposed(b->graph, b->inputs[0], filter, &geometry);
+  const nntc_value y = nntc_conv2d_transposed(b->graph, b->inputs[0], filter, &geometry, 1);
   return bias ? nntc_add(b->graph, y, nntc_reshape(b->graph, bias, NNTC_SHAPE(1, c->filters, 1, 1))) : y;
 }
 

@@ -4,6 +4,7 @@
 
 #include "layers/activation.h"
 #include "layers/lengths.h"
+#include "layers/recurrent.h"
 
 typedef struct {
   nntc_weight_config weights;
@@ -63,13 +64,6 @@ static const nntc_key zoneout_keys[] = {
     {0},
 };
 
-/* One direction of a layer, with its weights. */
-typedef struct {
-  nntc_rnn_settings settings;
-  nntc_value weight_ih, weight_hh, bias_ih, bias_hh;
-  nntc_value lengths; /* It may be absent. */
-} cell;
-
 enum { MAX_CHUNKS = 16, MIN_STEPS_TO_CHUNK = 8 };
 enum { WEIGHT_IH, WEIGHT_HH, BIAS_IH, BIAS_HH, BIAS_H };
 typedef enum { ONE_STEP, FORWARD, BACKWARD } direction;
@@ -92,14 +86,14 @@ static nntc_value declare(nntc_builder *b, const recurrent_config *c, direction 
   return which < BIAS_IH ? nntc_weight(b, spec) : nntc_bias(b, &c->weights, spec);
 }
 
-static cell make_cell(nntc_builder *b, const recurrent_config *c, direction way) {
+static nntc_recurrence make_cell(nntc_builder *b, const recurrent_config *c, direction way) {
   if (c->hidden_state_activation == NNTC_SOFTMAX || c->recurrent_activation == NNTC_SOFTMAX) {
     (void)NNTC_REFUSE(b, "softmax is not element-wise, so it cannot be a cell's activation");
   }
   if (c->hidden_state_activation == NNTC_RELU6 || c->recurrent_activation == NNTC_RELU6) {
     (void)NNTC_REFUSE(b, "relu6 cannot be a cell's activation");
   }
-  cell recurrence = {
+  nntc_recurrence recurrence = {
       {.kind = (nntc_cell_kind)b->type->variant,
        .cell = {c->unit, (nntc_activation)c->recurrent_activation, (nntc_activation)c->hidden_state_activation},
        .reset_after = c->reset_after,
@@ -117,7 +111,7 @@ static cell make_cell(nntc_builder *b, const recurrent_config *c, direction way)
   return recurrence;
 }
 
-static nntc_sequence run_cell(nntc_graph *g, const cell *of, nntc_value x, nntc_value state) {
+static nntc_sequence run_cell(nntc_graph *g, const nntc_recurrence *of, nntc_value x, nntc_value state) {
   const nntc_value gates = nntc_linear(g, x, of->weight_ih, of->bias_ih);
   return nntc_padded_rnn(g, gates, of->weight_hh, of->bias_hh, state, of->lengths, &of->settings);
 }
@@ -129,11 +123,11 @@ static nntc_range steps_of_chunk(int64_t steps, int64_t chunk, int64_t chunks) {
   return (nntc_range){begin, begin + each + (chunk < remainder)};
 }
 
-static nntc_sequence run_in_chunks(nntc_builder *b, cell of, nntc_value x) {
+nntc_sequence nntc_run_recurrence(nntc_builder *b, nntc_recurrence of, nntc_value x, nntc_value state) {
   nntc_graph *g = b->graph;
   const int64_t steps = nntc_shape_of(g, x).dims[2];
   const int64_t chunks = nntc_clamp(b->time_chunks, 1, nntc_min(steps, MAX_CHUNKS));
-  nntc_value hidden[MAX_CHUNKS] = {0}, state = 0;
+  nntc_value hidden[MAX_CHUNKS] = {0};
   g->has_long_sequence |= steps >= MIN_STEPS_TO_CHUNK;
   for (int64_t iteration = 0; iteration < chunks; iteration++) {
     const int64_t chunk = of.settings.reverse ? chunks - 1 - iteration : iteration;
@@ -154,13 +148,13 @@ static nntc_value last_step(nntc_graph *g, nntc_value x, nntc_value lengths) {
 }
 
 static nntc_value run_direction(nntc_builder *b, const recurrent_config *c, direction way, nntc_value lengths) {
-  cell recurrence = make_cell(b, c, way);
+  nntc_recurrence recurrence = make_cell(b, c, way);
   recurrence.lengths = lengths;
   nntc_value x = b->inputs[0];
   if (way == BACKWARD && !c->return_sequences && !nntc_uses_standard_formula(b, NNTC_FINAL_STATES, c->final_states)) {
     x = last_step(b->graph, x, lengths);
   }
-  const nntc_sequence sequence = run_in_chunks(b, recurrence, x);
+  const nntc_sequence sequence = nntc_run_recurrence(b, recurrence, x, 0);
   return c->return_sequences ? sequence.hidden : nntc_slice(b->graph, sequence.last_state, 3, 0, c->unit);
 }
 
@@ -190,7 +184,7 @@ static void take_step(nntc_builder *b, const recurrent_config *c, nntc_value sta
   const size_t count = b->input_count - 1;
   nntc_require_layout(b, 0, "one step", NNTC_LAYOUT_VECTOR);
   for (size_t i = 1; i <= count; i++) nntc_require_shape(b, i, "the state", NNTC_SHAPE(x.dims[0], 1, 1, c->unit));
-  const cell recurrence = make_cell(b, c, ONE_STEP);
+  const nntc_recurrence recurrence = make_cell(b, c, ONE_STEP);
   const nntc_value state = run_cell(g, &recurrence, b->inputs[0], nntc_concat(g, b->inputs + 1, count, 3)).last_state;
   for (size_t i = 0; i < count; i++) states[i] = nntc_slice(g, state, 3, (int64_t)i * c->unit, c->unit);
 }

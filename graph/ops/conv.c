@@ -135,9 +135,10 @@ static const nntc_op_type conv2d_transposed = {
     .batch = {nntc_batch_first_axis, .shared = NNTC_OPERAND(FILTER) | NNTC_OPERAND(BIAS)},
 };
 
-nntc_value nntc_conv2d_transposed(nntc_graph *g, nntc_value x, nntc_value filter, const nntc_window_config *geometry) {
+nntc_value nntc_conv2d_transposed(nntc_graph *g, nntc_value x, nntc_value filter, const nntc_window_config *geometry,
+                                  int64_t groups) {
   nntc_shape image = nntc_shape_of(g, x);
-  image.dims[1] = nntc_shape_of(g, filter).dims[1];
+  image.dims[1] = nntc_shape_of(g, filter).dims[1] * groups;
   for (int axis = 0; axis < 2; axis++) {
     int64_t *side = &image.dims[2 + axis];
     if (*side > INT32_MAX) return NNTC_GRAPH_FAIL(g, "the input is too large");
@@ -146,7 +147,7 @@ nntc_value nntc_conv2d_transposed(nntc_graph *g, nntc_value x, nntc_value filter
     if (*side < 1) return NNTC_GRAPH_FAIL(g, "the padding crops the whole output away");
   }
   conv_params params;
-  if (!describe(g, image, filter, geometry, 1, &params)) return 0;
+  if (!describe(g, image, filter, geometry, groups, &params)) return 0;
   params.conv.direction = NNTC_CONV_INPUT_GRADIENT;
   return NNTC_EMIT(g, &conv2d_transposed, .in = {[FILTER] = filter, [DY] = x}, .params = &params);
 }

@@ -213,8 +213,9 @@ nntc_status nntc_window_over(const nntc_shape *image, const nntc_window_config *
 /* conv.c: the filter is [out, in / groups, height, width], less the height if that is 1. The bias may be absent. */
 nntc_value nntc_conv2d(nntc_graph *g, nntc_value x, nntc_value filter, nntc_value bias,
                        const nntc_window_config *geometry, int64_t groups);
-/* Here the filter is [in, out, height, width], and the padding crops the output. */
-nntc_value nntc_conv2d_transposed(nntc_graph *g, nntc_value x, nntc_value filter, const nntc_window_config *geometry);
+/* Here the filter is [in, out / groups, height, width], and the padding crops the output. */
+nntc_value nntc_conv2d_transposed(nntc_graph *g, nntc_value x, nntc_value filter, const nntc_window_config *geometry,
+                                  int64_t groups);
 
 /* upsample.c */
 nntc_value nntc_upsample(nntc_graph *g, nntc_value x, const int64_t factors[2], bool bilinear);

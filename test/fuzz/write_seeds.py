@@ -194,6 +194,14 @@ def weights() -> Iterator[bytes]:
     yield b"\0\0\2" + (ROOT / "test/api/formats/version2.safetensors").read_bytes()
 
 
+def onnx() -> Iterator[bytes]:
+    """A real file, and a recipe for each operator: one node on an image, with initializers as its other inputs."""
+    gru = (ROOT / "test/python/recorded/tiny_gru/default.onnx").read_bytes()
+    yield from (b"\0" + gru, b"\1" + gru)
+    for operator in range(70):
+        yield bytes([3, 0, 0, 3, 6, 0, 0, 0, 0, 0, operator, 0, 0, 1, 0, 4])
+
+
 def documented_words(*pages: str) -> list[bytes]:
     text = "".join((ROOT / "docs" / page).read_text() for page in pages)
     quoted = re.findall(r"`(?:type = )?([\w.:-]{2,40})`", text)
@@ -214,6 +222,7 @@ def main() -> None:
             numbers + b'label class target \r\n "" auto header_row= classes= decimal_mark=comma'.split(b" "),
         ),
         "ini": (ini(), keys + [b"\n%s=" % key for key in keys] + [b"\n[z]\ntype=", b"[valid_set]"]),
+        "onnx": (onnx(), floats + b"location offset length data .. PARAMETER BUFFER pytorch".split()),
         "peft": (iter([]), numbers + rb"true null {} [] \\. ^ $ lora_bias pissa".split()),
         "images": (images(), b"tRNS PLTE eXIf IDAT ROWS Exif II* \xff\xc9 \xff\xca \xff\xda \xff\xdd".split()),
         "properties": (properties(), keys + [b"|%s=" % key for key in keys]),

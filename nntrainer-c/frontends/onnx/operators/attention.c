@@ -93,9 +93,14 @@ static nntc_value join_heads(const nntc_onnx_call *c, const nntc_onnx_value *x, 
   return nntc_reshape(g, by_step, NNTC_SHAPE(shape.dims[0], 1, shape.dims[1], shape.dims[2] * shape.dims[3]));
 }
 
+/* The op reads one row of the mask for all queries, and one mask for all heads. */
 static nntc_value shape_mask(const nntc_onnx_call *c, nntc_value mask, const nntc_shape *scores) {
   if (!mask) return 0;
-  return nntc_reshape(c->g, nntc_broadcast_to(c->g, mask, *scores), in_four_axes(scores));
+  const nntc_shape own = nntc_shape_with_rank(&nntc_tensor_of(c->g, mask)->shape, scores->rank);
+  nntc_shape shape = *scores;
+  shape.dims[shape.rank - 2] = own.dims[shape.rank - 2];
+  if (shape.rank == 4) shape.dims[1] = own.dims[1];
+  return nntc_reshape(c->g, nntc_broadcast_to(c->g, mask, shape), in_four_axes(&shape));
 }
 
 static nntc_onnx_value fuse_attention(nntc_onnx_call *c) {

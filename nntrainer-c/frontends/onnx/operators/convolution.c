@@ -179,7 +179,6 @@ static nntc_onnx_value trace_conv_transpose(nntc_onnx_call *c) {
     return NNTC_ONNX_REFUSE(c, "a filter of shape %s does not fit an input of shape %s",
                             nntc_shape_format(&c->in[1].shape).text, nntc_shape_format(&c->in[0].shape).text);
   }
-  if (window.groups > 1) return NNTC_ONNX_REFUSE(c, "groups are not supported");
   find_cropping(c, &window);
   const nntc_window_config wanted = image_window(&window);
   nntc_window_config cropping = wanted;
@@ -188,7 +187,7 @@ static nntc_onnx_value trace_conv_transpose(nntc_onnx_call *c) {
     cropping.after[i] = nntc_max(wanted.after[i], 0);
   }
   const nntc_value x = as_image(g, nntc_onnx_emit(c, &c->in[0]));
-  nntc_value y = nntc_conv2d_transposed(g, x, nntc_onnx_emit_weight(c, &c->in[1]), &cropping);
+  nntc_value y = nntc_conv2d_transposed(g, x, nntc_onnx_emit_weight(c, &c->in[1]), &cropping, window.groups);
   for (int i = 0; i < 2; i++) y = pad_with_zeros(g, y, 2 + i, -wanted.before[i], -wanted.after[i]);
   const int64_t channels = nntc_shape_of(g, y).dims[1];
   const nntc_value bias = bias_of(c, channels);

@@ -1,6 +1,8 @@
 /* LSTM, GRU and RNN. Our op has the samples first and PyTorch's order of gates. */
+#include "layers/recurrent.h"
 #include "base/sizes.h"
 #include "base/text.h"
+#include "graph/ops/lengths.h"
 #include "graph/ops/params.h"
 #include "nntrainer-c/frontends/onnx/tracer.h"
 
@@ -127,22 +129,28 @@ static nntc_value first_state(const recurrence *r, int64_t direction) {
   return nntc_concat(c->g, parts, count, 3);
 }
 
-static nntc_sequence run_direction(const recurrence *r, int64_t direction, nntc_value x) {
+static nntc_sequence run_direction(const recurrence *r, int64_t direction, nntc_value x, nntc_value lengths) {
   nntc_graph *g = r->c->g;
   const int64_t rows = cells[r->settings.kind].gates * r->units;
-  nntc_rnn_settings settings = r->settings;
-  settings.cell = cell_of(r, direction);
-  settings.reverse |= direction == 1;
-  const nntc_value weight_ih = gates_of(r, W, direction, NNTC_SHAPE(rows, r->features));
-  const nntc_value weight_hh = nntc_decoded(g, gates_of(r, R, direction, NNTC_SHAPE(rows, r->units)));
-  nntc_value bias_ih = gates_of(r, B, 2 * direction, NNTC_SHAPE(rows)),
-             bias_hh = gates_of(r, B, 2 * direction + 1, NNTC_SHAPE(rows));
-  if (!settings.reset_after) { /* Then only their sum matters. */
-    bias_ih = nntc_add(g, bias_ih, bias_hh);
-    bias_hh = 0;
+  nntc_recurrence of = {r->settings, .lengths = lengths};
+  of.settings.cell = cell_of(r, direction);
+  of.settings.reverse |= direction == 1;
+  of.weight_ih = gates_of(r, W, direction, NNTC_SHAPE(rows, r->features));
+  of.weight_hh = nntc_decoded(g, gates_of(r, R, direction, NNTC_SHAPE(rows, r->units)));
+  of.bias_ih = gates_of(r, B, 2 * direction, NNTC_SHAPE(rows));
+  of.bias_hh = gates_of(r, B, 2 * direction + 1, NNTC_SHAPE(rows));
+  if (!of.settings.reset_after) { /* Then only their sum matters. */
+    of.bias_ih = nntc_add(g, of.bias_ih, of.bias_hh);
+    of.bias_hh = 0;
   }
-  const nntc_value state = first_state(r, direction);
-  return nntc_rnn(g, nntc_linear(g, x, weight_ih, bias_ih), weight_hh, bias_hh, state, &settings);
+  return nntc_run_recurrence(r->c->tracer->b, of, x, first_state(r, direction));
+}
+
+static nntc_value lengths_of(const recurrence *r) {
+  const nntc_onnx_call *c = r->c;
+  if (!c->in[LENGTHS].kind || nntc_onnx_is_filled_with(&c->in[LENGTHS], (double)r->steps)) return 0;
+  const nntc_value floats = nntc_cast(c->g, nntc_onnx_emit(c, &c->in[LENGTHS]), &nntc_dtype_fp32);
+  return nntc_checked_lengths(c->g, nntc_reshape(c->g, floats, NNTC_SHAPE(r->samples, 1, 1, 1)), r->steps);
 }
 
 static bool has_shape(const nntc_onnx_call *c, int input, nntc_shape expected) {
@@ -164,14 +172,13 @@ static bool read_recurrence(recurrence *r) {
   r->steps = x->dims[r->is_batch_first];
   r->features = x->dims[2];
   r->units = nntc_shape_last(&c->in[R].shape);
-  if (x->rank != 3 || !r->units) return NNTC_GRAPH_FAIL(c->g, "its input must have 3 axes, and its state a width");
+  if (x->rank != 3 || !r->units || !nntc_onnx_elements(&c->in[X]))
+    return NNTC_GRAPH_FAIL(c->g, "its input must have 3 axes, and neither it nor its state may be empty");
   if (nntc_onnx_int(c, "hidden_size", r->units) != r->units)
     return NNTC_GRAPH_FAIL(c->g, "hidden_size does not fit its weights");
   if (c->variant == NNTC_LSTM && nntc_onnx_int(c, "input_forget", 0))
     return NNTC_GRAPH_FAIL(c->g, "input_forget is not supported");
   if (!starts_at_zero(&c->in[PEEPHOLES])) return NNTC_GRAPH_FAIL(c->g, "peepholes are not supported");
-  if (c->in[LENGTHS].kind && !nntc_onnx_is_filled_with(&c->in[LENGTHS], (double)r->steps))
-    return NNTC_GRAPH_FAIL(c->g, "sequence_lens is not supported");
   const int64_t rows = cells[c->variant].gates * r->units;
   return nntc_onnx_require_floats(c, LENGTHS) && has_shape(c, W, NNTC_SHAPE(r->directions, rows, r->features)) &&
          has_shape(c, R, NNTC_SHAPE(r->directions, rows, r->units)) &&
@@ -187,10 +194,11 @@ static nntc_onnx_value trace_recurrence(nntc_onnx_call *c) {
   if (!r.is_batch_first) x = nntc_permute(g, x, swap_first_two);
   x = nntc_reshape(g, x, NNTC_SHAPE(r.samples, 1, r.steps, r.features));
 
+  const nntc_value lengths = lengths_of(&r);
   nntc_value hidden[2] = {0}, last[2][2] = {{0}};
   const int states = r.settings.kind == NNTC_LSTM ? 2 : 1;
   for (int64_t direction = 0; direction < r.directions && !nntc_onnx_failed(c); direction++) {
-    const nntc_sequence sequence = run_direction(&r, direction, x);
+    const nntc_sequence sequence = run_direction(&r, direction, x, lengths);
     hidden[direction] = sequence.hidden;
     for (int i = 0; i < states; i++) last[i][direction] = nntc_slice(g, sequence.last_state, 3, i * r.units, r.units);
   }
