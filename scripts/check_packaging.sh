@@ -25,7 +25,7 @@ install_from_archive() {
   mkdir archive
   tar -C archive --strip-components=1 -xf origin/build/meson-dist/*.tar.gz
   meson setup archive/build archive "${quickly[@]}" --prefix="$work/full" -Dtests=disabled \
-    -Dpng=enabled -Djpeg=enabled -Djava=true -Dwerror=true
+    -Dpng=enabled -Djpeg=enabled -Daudio=enabled -Djava=true -Dwerror=true
   meson install -C archive/build
   rm -r archive
 }
@@ -36,7 +36,7 @@ install_from_clone() {
   cp "$checkout/test/packaging/meson.build" "$example" application
   printf '[wrap-git]\nurl = file://%s\nrevision = head\n' "$work/origin" >application/subprojects/nntrainer-c.wrap
   meson setup application/build application "${quickly[@]}" --prefix="$work/minimal" --force-fallback-for=nntrainer-c \
-    -Dnntrainer-c:{blas,png,jpeg}=disabled
+    -Dnntrainer-c:{blas,png,jpeg,audio}=disabled
   meson install -C application/build
   in_empty_folder "$work/application/build/embed"
   rm -rf application
@@ -92,7 +92,7 @@ manual_has_every_option() {
 }
 
 minimal_has_nothing_optional() {
-  diff /dev/null <(grep -aoE 'lib(openblas|png[0-9]*|jpeg)\.so' minimal/lib/libnntrainer-c.so)
+  diff /dev/null <(grep -aoE 'lib(openblas|png[0-9]*|jpeg|sndfile)\.so' minimal/lib/libnntrainer-c.so)
 }
 
 # The wheel is built from the sdist, so that one build checks both.

@@ -24,7 +24,8 @@ static const command commands[] = {
      "matrix.",
      FOR_MODELS | FOR_LOADING, 0, run_eval, .needs_weights = true},
     {"predict", "MODEL.ini", "Run the model on samples from a file",
-     "The samples are an array (.npy, FILE.npz:NAME or IDX), a table (.csv), an image or a folder of images.\n"
+     "The samples are an array (.npy, FILE.npz:NAME or IDX), a table (.csv), an image, a sound file,\n"
+     "or a folder of images or sounds.\n"
      "It prints each one's class and outputs as CSV, or writes float32 arrays. A classifier gives probabilities.",
      FOR_MODELS | FOR_LOADING | BIT(OPTION_INPUT) | BIT(OPTION_OUTPUT), BIT(OPTION_INPUT), run_predict,
      .needs_weights = true},
