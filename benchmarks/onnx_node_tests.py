@@ -15,10 +15,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import nntc
 import numpy as np
 import onnx
+from onnx.backend.test.case.test_case import TestCase
 from onnx.backend.test.loader import load_model_tests
+
+import nntc
 
 REQUIRED_SHARE = 0.9
 DTYPES = {"float32", "int32", "int64", "bool"}
@@ -46,20 +48,26 @@ def shape_inputs(graph: onnx.GraphProto) -> Iterator[str]:
         yield from (name for i, name in enumerate(node.input) if i >= first and (node.op_type, i) != ("Pad", 2))
 
 
-def as_array(value: Any) -> Any:
+def as_array(value: object) -> object:
     return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
 
 
-def has_plain_dtypes(case: Any) -> bool:
-    values = [as_array(value) for part in case.data_sets[0] for value in part]
+def tensors_of(case: TestCase) -> tuple[list[object], list[object]]:
+    """Returns the inputs and the expected outputs."""
+    assert case.data_sets
+    inputs, outputs = case.data_sets[0]
+    return [as_array(value) for value in inputs], [as_array(value) for value in outputs]
+
+
+def has_plain_dtypes(case: TestCase) -> bool:
+    values = [value for part in tensors_of(case) for value in part]
     return all(isinstance(value, np.ndarray | np.generic) and value.dtype.name in DTYPES for value in values)
 
 
-def write_model(case: Any, path: Path) -> dict[str, Any]:
+def write_model(model: onnx.ModelProto, values: list[object], path: Path) -> dict[str, Any]:
     """Returns the inputs that are left."""
-    model = onnx.ModelProto.FromString(case.model.SerializeToString())
     graph = model.graph
-    inputs = {port.name: as_array(value) for port, value in zip(graph.input, case.data_sets[0][0], strict=True)}
+    inputs = dict(zip((port.name for port in graph.input), values, strict=True))
     for name in set(shape_inputs(graph)) & set(inputs):
         graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(inputs.pop(name)), name))
         graph.input.remove(next(port for port in graph.input if port.name == name))
@@ -67,15 +75,17 @@ def write_model(case: Any, path: Path) -> dict[str, Any]:
     return inputs
 
 
-def judge(case: Any, path: Path) -> tuple[str, str]:
+def judge(case: TestCase, path: Path) -> tuple[str, str]:
     """Returns the verdict and its reason."""
-    inputs = write_model(case, path)
+    assert case.model
+    given, wanted = tensors_of(case)
+    inputs = write_model(case.model, given, path)
     try:
         outputs = nntc.Model(path).run(inputs)
     except (nntc.Error, ValueError, TypeError) as error:
         return "refused", str(error).replace(f"{path}: ", "")
-    for port, value in zip(case.model.graph.output, case.data_sets[0][1], strict=True):
-        actual, expected = outputs[port.name], np.asarray(as_array(value))
+    for port, value in zip(case.model.graph.output, wanted, strict=True):
+        actual, expected = outputs[port.name], np.asarray(value)
         if actual.shape != expected.shape or (expected.dtype.name in DTYPES and actual.dtype != expected.dtype):
             return "wrong", f"{port.name} is {actual.dtype}{actual.shape}, not {expected.dtype}{expected.shape}"
         if not np.allclose(actual, expected.astype(np.float64), case.rtol, case.atol, equal_nan=True):
@@ -96,6 +106,7 @@ def main() -> None:
     counts: Counter[str] = Counter()
     with tempfile.TemporaryDirectory() as folder:
         for case in cases:
+            assert case.model
             operators = {node.op_type for node in case.model.graph.node}
             is_listed = operators <= set(OPERATORS.split()) and "_expanded" not in case.name
             is_named = any(fnmatch.fnmatch(case.name, pattern) for pattern in arguments.patterns or ["*"])

@@ -10,13 +10,14 @@ elements. An `input` may depend on data, and a `setting` must be a constant.
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import onnx
 import onnxruntime
 
 Array = np.ndarray[Any, Any]
+Choice = TypeVar("Choice")
 rng = np.random.default_rng(0)
 
 
@@ -38,7 +39,7 @@ def between(low: int, high: int) -> int:
     return int(rng.integers(low, high + 1))
 
 
-def pick(*choices: Any) -> Any:
+def pick(*choices: Choice) -> Choice:
     return choices[between(0, len(choices) - 1)]
 
 
@@ -46,7 +47,7 @@ def sizes(rank: int, most: int = 3) -> list[int]:
     return [between(1, most) for _ in range(rank)]
 
 
-def tensor(shape: list[int], dtype: Any = np.float32) -> Array:
+def tensor(shape: list[int], dtype: type = np.float32) -> Array:
     """Floats differ from each other and from 0, so that finite differences meet no ties."""
     count = int(np.prod(shape))
     if dtype != np.float32:
@@ -60,11 +61,11 @@ def any_tensor(shape: list[int]) -> Array:
     return tensor(shape, pick(np.float32, np.float32, np.int64, np.bool_))
 
 
-def integers(values: Any) -> Setting:
+def integers(values: int | list[int]) -> Setting:
     return Setting(np.array(values, np.int64))
 
 
-def broadcast_pair(dtype: Any) -> list[Any]:
+def broadcast_pair(dtype: type) -> list[Any]:
     shape = sizes(between(1, 3))
     other = [pick(1, size) for size in shape[between(0, len(shape)) :]]
     return [tensor(shape, dtype), tensor(other, dtype)][:: pick(1, -1)]
@@ -248,7 +249,7 @@ def resizing() -> Iterator[Case]:
 
 
 def quantization() -> Iterator[Case]:
-    def codes(shape: list[int], dtype: Any) -> Array:
+    def codes(shape: list[int], dtype: type) -> Array:
         return np.asarray(rng.integers(0, 256, shape)).astype(dtype)
 
     for shape, attributes in (([], {}), ([2], {"axis": 0}), ([2, 2], {"block_size": 3})):
