@@ -1,6 +1,7 @@
 /* The types of ONNX's tensors, and getting at their elements in the model's file or in external data. */
 #include <inttypes.h>
 #include <limits.h>
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/paths.h"
@@ -12,6 +13,26 @@
 /* Any number of tensors may name the same external bytes, so the files' sizes do not bound this. */
 enum { MAX_CONSTANT_BYTES = 1 << 28 };
 
+static void decode_signed(void *user_data, float *values, const void *bytes, int64_t count) {
+  nntc_dtype_int8.decode(user_data, values, bytes, count);
+}
+
+static void decode_unsigned(void *user_data, float *values, const void *bytes, int64_t count) {
+  nntc_dtype_uint8.decode(user_data, values, bytes, count);
+}
+
+static void encode_bytes(void *user_data, void *bytes, const float *values, int64_t count) {
+  for (int64_t i = 0; i < count; i++)
+    ((uint8_t *)bytes)[i] = (uint8_t)(int)fminf(fmaxf(values[i], INT8_MIN), UINT8_MAX);
+}
+
+/* A file's 8-bit weights are stored as the integers that they are. The library's uint8 would fit scales to them, and
+ * its int8 can only be read. */
+static const nntc_dtype signed_bytes = {
+    .name = "int8", .file_tag = "I8", .kind = 'i', NNTC_SCALARS(1), .encode = encode_bytes, .decode = decode_signed};
+static const nntc_dtype unsigned_bytes = {
+    .name = "uint8", .file_tag = "U8", .kind = 'u', NNTC_SCALARS(1), .encode = encode_bytes, .decode = decode_unsigned};
+
 typedef struct {
   const char *name;
   const nntc_dtype *stored, *computed;
@@ -20,8 +41,8 @@ typedef struct {
 static const type_row types[] = {
     [0] = {"undefined"},
     [NNTC_ONNX_FLOAT] = {"float32", &nntc_dtype_fp32, &nntc_dtype_fp32},
-    [NNTC_ONNX_UINT8] = {"uint8", &nntc_dtype_uint8, &nntc_dtype_int32},
-    [NNTC_ONNX_INT8] = {"int8", &nntc_dtype_int8, &nntc_dtype_int32},
+    [NNTC_ONNX_UINT8] = {"uint8", &unsigned_bytes, &nntc_dtype_int32},
+    [NNTC_ONNX_INT8] = {"int8", &signed_bytes, &nntc_dtype_int32},
     [NNTC_ONNX_UINT16] = {"uint16", &nntc_dtype_uint16, &nntc_dtype_int32},
     [NNTC_ONNX_INT16] = {"int16", &nntc_dtype_int16, &nntc_dtype_int32},
     [NNTC_ONNX_INT32] = {"int32", &nntc_dtype_int32, &nntc_dtype_int32},
