@@ -1,4 +1,5 @@
 #include <stdlib.h>
+#include <string.h>
 
 #include "commands.h"
 #include "plan_views.h"
@@ -17,7 +18,7 @@ static uint32_t next_random(uint64_t *state) {
   return (uint32_t)(*state >> 40);
 }
 
-/* Inputs are uniform in 0..1, labels are one-hot, and outputs are only allocated. */
+/* Inputs are uniform in 0..1, or zeros if they must be whole. Labels are one-hot, and outputs are only allocated. */
 static synthetic_batch make_batch(const nntc_model *model, nntc_port_kind kind) {
   synthetic_batch batch = {.count = port_count(model, kind)};
   batch.arrays = allocate_or_exit(batch.count, sizeof *batch.arrays);
@@ -27,7 +28,8 @@ static synthetic_batch make_batch(const nntc_model *model, nntc_port_kind kind) 
     const int64_t count = nntc_model_plan(model)->batch_size * port->elements,
                   width = port->shape.dims[port->shape.rank - 1];
     float *array = batch.arrays[i] = allocate_or_exit((size_t)count, sizeof *array);
-    for (int64_t at = 0; kind == NNTC_PORT_INPUT && at < count; at++) array[at] = (float)next_random(&state) * 0x1p-24f;
+    const float unit = port->is_imported && strcmp(port->dtype, "fp32") != 0 ? 0 : 0x1p-24f;
+    for (int64_t at = 0; kind == NNTC_PORT_INPUT && at < count; at++) array[at] = (float)next_random(&state) * unit;
     for (int64_t at = 0; kind == NNTC_PORT_LABEL && at < count; at += width) {
       array[at + next_random(&state) % width] = 1;
     }

@@ -54,6 +54,19 @@ nntc_value nntc_round_to(nntc_graph *g, nntc_value x, const nntc_dtype *dtype) {
 static void cast_range(const void *job, int64_t begin, int64_t end) {
   const nntc_call *call = job;
   const nntc_tensor *x = call->in[0], *y = call->out[0];
+  if (x->dtype == &nntc_dtype_int32 && y->dtype == &nntc_dtype_fp32) {
+    const int32_t *integers = x->data;
+    float *floats = y->data;
+    for (int64_t i = begin; i < end; i++) floats[i] = (float)integers[i];
+    return;
+  }
+  if (x->dtype == &nntc_dtype_fp32 && y->dtype == &nntc_dtype_int32 &&
+      call->device->kernels->all_within(nntc_floats(x) + begin, end - begin, 0x1p30f)) {
+    const float *floats = x->data;
+    int32_t *integers = y->data;
+    for (int64_t i = begin; i < end; i++) integers[i] = (int32_t)floats[i];
+    return;
+  }
   for (int64_t i = begin; i < end; i++) nntc_store_number(y->dtype, y->data, i, nntc_load_number(x->dtype, x->data, i));
 }
 

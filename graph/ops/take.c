@@ -96,7 +96,7 @@ static const nntc_op_type take = {
 
 nntc_value nntc_take_by_map(nntc_graph *g, nntc_value x, int axis, int64_t size, nntc_index_map map) {
   if (!nntc_require_axis(g, x, axis)) return 0;
-  const int64_t length = nntc_shape_of(g, x).dims[axis], last = map.first + (size - 1) * map.step;
+  const int64_t length = nntc_shape_of(g, x).dims[axis], last = map.period ? 0 : map.first + (size - 1) * map.step;
   const bool is_inside = !map.period && nntc_min(map.first, last) >= 0 && nntc_max(map.first, last) < length;
   if (is_inside && (map.step == 1 || size == 1)) return nntc_slice(g, x, axis, map.first, size);
   const bool leaves_zeros = map.outside == NNTC_PAD_ZEROS && !is_inside;

@@ -7,6 +7,7 @@
 
 #include "test/support/devices.h"
 #include "test/support/floats.h"
+#include "test/support/shape.h"
 
 extern "C" {
 #include "graph/ops/ops.h"
@@ -15,15 +16,6 @@ extern "C" {
 }
 
 using Values = std::vector<nntc_value>;
-
-// Lets a test write {2, 3, 4, 5}.
-struct Shape : nntc_shape {
-  Shape(const nntc_shape &shape) : nntc_shape(shape) {}
-  Shape(std::initializer_list<int64_t> sizes) : nntc_shape{} {
-    for (int64_t size : sizes) dims[rank++] = size;
-  }
-  int64_t Elements() const { return nntc_shape_elements(this); }
-};
 
 enum Home { kBatch, kRowMajorState, kChannelsLastState };
 

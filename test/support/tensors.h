@@ -9,6 +9,7 @@
 #include "nntc/nntc.h"
 #include "test/support/files.h"
 #include "test/support/floats.h"
+#include "test/support/shape.h"
 #include "test/support/status.h"
 
 inline const Strings kFloatDtypes = {"fp32", "fp16", "bf16"};
@@ -44,13 +45,6 @@ inline int64_t PositionOf(const Dims &index, const Dims &dims) {
   }
   return position;
 }
-
-struct Shape : nntc_shape {
-  explicit Shape(const Dims &sizes) : nntc_shape{static_cast<int32_t>(sizes.size())} {
-    std::copy(sizes.begin(), sizes.end(), dims);
-  }
-  operator const nntc_shape *() const { return this; }
-};
 
 class Tensor {
  public:

@@ -1,10 +1,12 @@
 // ONNX's operators without weights, against ONNX Runtime's recorded results and against finite differences.
+#include <filesystem>
 #include <fstream>
+#include <regex>
 #include <set>
 #include <sstream>
 
 #include "test/graph/step.h"
-#include "test/support/onnx_file.h"
+#include "test/support/imported.h"
 
 extern "C" {
 #include "nntrainer-c/frontends/onnx/import.h"
@@ -24,11 +26,7 @@ class Traced : public Step {
   Traced(const OnnxFile &file, const std::vector<Array> &arrays) : bytes_(file.Bytes()) {
     const nntc_backbone_request request = {nntc_file_in_buffer(bytes_.data(), bytes_.size())};
     if (!nntc_graph_set_status(g, nntc_onnx_open(g->region->context, &request, &backbone_))) return;
-    for (const Array &array : arrays) {
-      Shape shape = {};
-      for (int64_t size : array.shape) shape.dims[shape.rank++] = size;
-      x.push_back(Input(shape, array.values));
-    }
+    for (const Array &array : arrays) x.push_back(Input(Shape(array.shape), array.values));
     table.region = g->region;
     table.is_provisional = true;
     nntc_parameter_scope scope = {.table = &table};
@@ -72,8 +70,14 @@ struct Operand {
   Dims integers;
 };
 
+struct IntegerAttribute {
+  bool is_list;
+  Dims numbers;
+};
+
 struct Case {
   std::string name, attributes;
+  std::map<std::string, IntegerAttribute> integer_attributes;
   int opset, line;
   std::vector<Operand> inputs, outputs;
 };
@@ -90,14 +94,15 @@ Operand ReadOperand(const std::string &kind, std::istream &words) {
   return operand;
 }
 
-std::string ReadAttribute(const std::string &kind, std::istream &words) {
+void ReadAttribute(const std::string &kind, std::istream &words, Case *c) {
   std::string name, rest;
   std::getline(words >> name >> std::ws, rest);
-  if (kind == "str") return Text(name, rest);
-  if (kind == "float") return Float(name, std::stof(rest));
+  if (kind == "str" || kind == "float") {
+    c->attributes += kind == "str" ? Text(name, rest) : Float(name, std::stof(rest));
+    return;
+  }
   std::istringstream numbers(rest);
-  const Dims list(std::istream_iterator<int64_t>(numbers), {});
-  return kind == "int" ? Int(name, list.at(0)) : Ints(name, list);
+  c->integer_attributes[name] = {kind == "list", Dims(std::istream_iterator<int64_t>(numbers), {})};
 }
 
 std::vector<Case> RecordedCases() {
@@ -115,7 +120,7 @@ std::vector<Case> RecordedCases() {
     } else if (kind == "output") {
       cases.back().outputs.push_back(ReadOperand(kind, words));
     } else {
-      cases.back().attributes += ReadAttribute(kind, words);
+      ReadAttribute(kind, words, &cases.back());
     }
   }
   return cases;
@@ -125,7 +130,7 @@ std::string ConstantOf(const Operand &operand) {
   std::string raw = operand.type == kFloat ? Raw(operand.array.values) : "";
   const size_t bytes = operand.type == kFloat ? 0 : operand.type == kInt64 ? 8 : operand.type == kInt32 ? 4 : 1;
   for (int64_t integer : operand.integers) raw += Raw(Dims{integer}).substr(0, bytes);
-  return TensorAttribute("value", Tensor("", operand.type, operand.array.shape, raw));
+  return TensorAttribute("value", onnx_file::Tensor("", operand.type, operand.array.shape, raw));
 }
 
 // Input i is a constant if it is a setting, or if bit i of `constants` is set. A first input is never read.
@@ -149,7 +154,10 @@ Traced Trace(const Case &c, unsigned constants) {
     outputs.push_back("y" + std::to_string(outputs.size()));
     file.Output(outputs.back(), operand.type);
   }
-  return Traced(file.Node(c.name, inputs, outputs, c.attributes), arrays);
+  std::string attributes = c.attributes;
+  for (const auto &[name, value] : c.integer_attributes)
+    attributes += value.is_list ? Ints(name, value.numbers) : Int(name, value.numbers.at(0));
+  return Traced(file.Node(c.name, inputs, outputs, attributes), arrays);
 }
 
 void CheckOutputs(const Case &c, unsigned constants) {
@@ -271,6 +279,60 @@ TEST(OnnxOperators, MultiplyIntegersExactlyPastWhatFloatsHold) {
   EXPECT_THAT(traced.Numbers(0), ElementsAre(kDepth * 255 * 255));
 }
 
+constexpr int64_t kRows = 64, kWidth = 40;
+
+// Neither spans its type's range, so scales that were fitted to them would change them.
+int TableAt(int64_t row, int64_t column) { return static_cast<int>(100 + (row * 7 + column * 3) % 101); }
+int MatrixAt(int64_t row, int64_t column) { return static_cast<int>((row * 5 + column * 11) % 91 - 60); }
+
+std::string BytesOf(int64_t rows, int (*element)(int64_t, int64_t)) {
+  std::string bytes;
+  for (int64_t i = 0; i < rows * kWidth; i++) bytes += static_cast<char>(element(i / kWidth, i % kWidth));
+  return bytes;
+}
+
+OnnxFile Embedding() {
+  return OnnxFile()
+      .Input("ids", {kFree}, kInt64)
+      .Initializer(onnx_file::Tensor("table", kUint8, {kRows, kWidth}, BytesOf(kRows, TableAt)))
+      .Initializer(onnx_file::Tensor("matrix", kInt8, {kWidth, kWidth}, BytesOf(kWidth, MatrixAt)))
+      .Node("Gather", {"table", "ids"}, {"codes"});
+}
+
+TEST(OnnxOperators, QuantizedWeightsStayTheBytesThatTheyAre) {
+  const Model model = Imported(Embedding().Node("MatMulInteger", {"codes", "matrix"}, {"y"}).Output("y", kInt32));
+  const Dims ids = {3, kRows - 1};
+  Floats expected;
+  for (int64_t i = 0; i < 2 * kWidth; i++) {
+    int sum = 0;
+    for (int64_t k = 0; k < kWidth; k++) sum += TableAt(ids[i / kWidth], k) * MatrixAt(k, i % kWidth);
+    expected.push_back(static_cast<float>(sum));
+  }
+  EXPECT_EQ(RunOnce(model, {{{2}, {3, -1}}}).values, expected);
+  EXPECT_LT(nntc_model_plan(model)->state_bytes, 2U * (kRows + kWidth) * kWidth);
+}
+
+TEST(OnnxOperators, OnlyWeightsBehindTheLastQuantizerTrain) {
+  OnnxFile file = Embedding();
+  file.Scalar("scale", 0.01f)
+      .Node("DequantizeLinear", {"codes", "scale"}, {"x"})
+      .Weight("before.bias", Drawn({kWidth}, 1))
+      .Node("Add", {"x", "before.bias"}, {"shifted"})
+      .Node("DynamicQuantizeLinear", {"shifted"}, {"q", "step", "zero"})
+      .Node("DequantizeLinear", {"q", "step", "zero"}, {"rounded"})
+      .Weight("after.bias", Drawn({kWidth}, 2))
+      .Node("Add", {"rounded", "after.bias"}, {"y"})
+      .Output("y");
+  EXPECT_EQ(TryImporting(file, "[Model] loss=mse", NNTC_TRAINING), NNTC_BAD_MODEL);
+  EXPECT_THAT(nntc_last_error(), HasSubstr("freeze those weights"));
+
+  Model model = ImportedToTrain(file, 1, "[Model] freeze=before.*");
+  const Floats y = RunOnce(model, {{{1}, {5}}}).values, before = model.Weights().at("after.bias").values;
+  model.Step({{5}}, {Floats(kWidth)});
+  const Floats after = model.Weights().at("after.bias").values;
+  for (size_t i = 0; i < y.size(); i++) EXPECT_NEAR(before[i] - after[i], 2 * y[i] / kWidth, 1e-6);
+}
+
 TEST(OnnxOperators, FoldInt64ExactlyAndStopWhereItWouldWrapAtRunTime) {
   constexpr int64_t kOdd = (int64_t{1} << 60) + 1;
   const auto file = OnnxFile()
@@ -354,6 +416,58 @@ TEST(OnnxOperators, ShuffleChannelsInOneOp) {
   ASSERT_OK(traced.Compute(traced.y));
   EXPECT_THAT(traced.Numbers(0), ElementsAre(0, 1, 6, 7, 2, 3, 8, 9, 4, 5, 10, 11));
   EXPECT_EQ(traced.g->ops.count, 1U);
+}
+
+TEST(OnnxOperators, SurviveAbsurdSettings) {
+  const Dims extremes = {0, 1, -1, 2, -2, 7, -7, INT32_MAX, INT32_MIN, int64_t{1} << 40, INT64_MAX, INT64_MIN};
+  const std::vector<Case> cases = RecordedCases();
+  Dice dice(1);
+  const auto extreme = [&] { return extremes[dice.Between(0, static_cast<int64_t>(extremes.size()) - 1)]; };
+  int refused = 0, ran = 0;
+  for (int round = 0; round < 4000; round++) {
+    Case c = cases[round % cases.size()];
+    SCOPED_TRACE(testing::Message() << c.name << " in round " << round);
+    const unsigned constants = static_cast<unsigned>(dice.Between(0, 15));
+    for (Operand &operand : c.inputs) {
+      if (dice.Between(0, 5) == 0) operand = cases[dice.Between(0, 199)].inputs[0];
+      for (int64_t &integer : operand.integers) integer = dice.Between(0, 5) ? integer : extreme();
+    }
+    for (auto &[name, list] : c.integer_attributes) {
+      for (int64_t &integer : list.numbers) integer = dice.Between(0, 3) ? integer : extreme();
+    }
+    Traced traced = Trace(c, c.name == "PRelu" ? 0 : constants);
+    refused += traced.g->status != NNTC_OK;
+    const auto is_large = [](const nntc_value_info &value) { return nntc_tensor_elements(&value.tensor) > 100000; };
+    const nntc_value_info *values = traced.g->values.items;
+    if (traced.g->status != NNTC_OK || std::any_of(values, values + traced.g->values.count, is_large)) continue;
+    EXPECT_THAT(traced.Compute(traced.y), testing::AnyOf(NNTC_OK, NNTC_BAD_DATA)) << nntc_last_error();
+    ran++;
+  }
+  EXPECT_GT(refused, 500);
+  EXPECT_GT(ran, 500);
+}
+
+std::set<std::string> NamesIn(const std::filesystem::path &path, const std::regex &pattern) {
+  std::ifstream file(path);
+  std::set<std::string> names;
+  for (std::string line; std::getline(file, line);) {
+    for (std::sregex_iterator match(line.begin(), line.end(), pattern), end; match != end; ++match)
+      names.insert((*match)[1]);
+  }
+  return names;
+}
+
+TEST(OnnxOperators, AreThoseThatTheManualLists) {
+  const std::regex row(R"re(\{"(\w+)", trace_)re"), first_column(R"(`([A-Z]\w+)`(?=[^|]*\|[^|]*\|$))");
+  std::set<std::string> implemented = {"Constant"};  // The reader turns it into an initializer.
+  for (const auto &entry :
+       std::filesystem::directory_iterator(NNTC_SOURCE_DIR "/nntrainer-c/frontends/onnx/operators")) {
+    for (const std::string &name : NamesIn(entry, row)) {
+      if (nntc_onnx_find_operator(name.c_str())) implemented.insert(name);
+    }
+  }
+  EXPECT_GT(implemented.size(), 100U);
+  EXPECT_EQ(NamesIn(NNTC_SOURCE_DIR "/docs/onnx-operators.md", first_column), implemented);
 }
 
 TEST(OnnxOperators, RefuseByNameWhatTheyLack) {

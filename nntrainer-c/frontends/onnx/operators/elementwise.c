@@ -129,7 +129,7 @@ static nntc_onnx_value emit_integer_binary(const nntc_onnx_call *c, int how, nnt
   const int64_t low = how == NNTC_MAXIMUM ? INT32_MIN : INT64_MIN, high = how == NNTC_MINIMUM ? INT32_MAX : INT64_MAX;
   const nntc_value left = emit_clamped(c, a, low, high), right = emit_clamped(c, b, low, high);
   const nntc_value result = emit_binary(g, how, left, right);
-  if (how != NNTC_ONNX_ADD && how != NNTC_SUB && how != NNTC_MUL && how != NNTC_POW) {
+  if (how == NNTC_MAXIMUM || how == NNTC_MINIMUM || how == NNTC_FMOD || how == NNTC_FLOOR_MOD) {
     return nntc_onnx_dynamic(c, a.type, result);
   }
   if (a.type != NNTC_ONNX_INT64) return nntc_onnx_integer_result(c, a.type, result, 0);

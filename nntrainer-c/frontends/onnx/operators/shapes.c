@@ -126,9 +126,8 @@ static nntc_onnx_value trace_range(nntc_onnx_call *c) {
   const nntc_shape scalar = {0};
   const nntc_onnx_value first = nntc_onnx_reshape(c, c->in[0], scalar), step = nntc_onnx_reshape(c, c->in[2], scalar);
   const nntc_onnx_value span = nntc_onnx_binary(c, NNTC_SUB, c->in[1], first);
-  double length = limit - start;
-  if (!nntc_onnx_is_float(span.type)) (void)nntc_onnx_is_scalar(&span, &length); /* Doubles round large integers. */
-  const double count = ceil(length / delta);
+  if (nntc_onnx_failed(c)) return span;
+  const double count = ceil(nntc_onnx_real_at(&span, 0) / delta);
   if (!(count <= INT32_MAX) || delta == 0)
     return NNTC_ONNX_REFUSE(c, "a range from %g to %g by %g is too long", start, limit, delta);
   const nntc_onnx_value steps = nntc_onnx_cast(c, nntc_onnx_arange(c, NNTC_SHAPE((int64_t)fmax(count, 0))), first.type);
