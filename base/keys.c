@@ -120,8 +120,8 @@ nntc_status nntc_parse_text_key(const nntc_key *key, char *text, nntc_region *re
 nntc_status nntc_parse_pair_key(const nntc_key *key, char *text, nntc_region *region, void *field) {
   nntc_integers list;
   NNTC_TRY(parse_integers(key->bounds, text, ',', region, &list));
-  if (list.count != 2) return NNTC_FAIL(NNTC_BAD_MODEL, "give two numbers, height and width, such as 3,3");
-  memcpy(field, list.items, 2 * sizeof(int64_t));
+  if (list.count > 2) return NNTC_FAIL(NNTC_BAD_MODEL, "give two numbers for height and width, or one for both");
+  memcpy(field, (int64_t[]){list.items[0], list.items[list.count - 1]}, 2 * sizeof(int64_t));
   return NNTC_OK;
 }
 

@@ -15,7 +15,7 @@ static void print_values(const nntc_key *key) {
                {nntc_parse_real_key, "number"},
                {nntc_parse_bool_key, "true, false"},
                {nntc_parse_bytes_key, "size, such as 64MiB"},
-               {nntc_parse_pair_key, "two numbers"},
+               {nntc_parse_pair_key, "one or two numbers"},
                {nntc_parse_ints_key, "whole numbers"},
                {nntc_parse_reals_key, "numbers"},
                {nntc_parse_texts_key, "names"},
@@ -77,6 +77,9 @@ static const struct {
     {"Shaping", nntc_shaping_layers},
     {"Routing", nntc_routing_layers},
     {"Arithmetic", nntc_arithmetic_layers},
+    {"Padded sequences", nntc_length_layers},
+    {"Sound", nntc_audio_layers},
+    {"Augmentation", nntc_augmentation_layers},
     {"Preprocessing", nntc_preprocessing_layers},
     {"Losses", nntc_loss_layers},
 };

@@ -1,4 +1,4 @@
-/* Batch normalization, layer normalization and RMS normalization. */
+/* Batch, layer, group and RMS normalization. */
 #include "layers/normalization.h"
 
 #include "graph/ops/running_statistics.h"
@@ -114,6 +114,7 @@ const nntc_layer_type nntc_batch_norm_layers[] = {
 
 typedef struct {
   nntc_integers axis;
+  int64_t groups;
   double epsilon, weight_decay, bias_decay;
   int gamma_initializer, beta_initializer;
 } layer_norm_config;
@@ -126,17 +127,22 @@ typedef struct {
   NNTC_KEY_REAL(layer_norm_config, weight_decay),         \
       .bounds = &nntc_non_negative, .default_value = "0", \
       NNTC_HELP("Adds this times the scale to its gradient, except under adamw.")
+#define BETA_KEY                                                                                                     \
+  NNTC_KEY_CHOICE(layer_norm_config, beta_initializer), .choices = nntc_initializer_names, .default_value = "zeros", \
+                                                        NNTC_HELP("Initializer of the shift.")
+#define BIAS_DECAY_KEY                                    \
+  NNTC_KEY_REAL(layer_norm_config, bias_decay),           \
+      .bounds = &nntc_non_negative, .default_value = "0", \
+      NNTC_HELP("Adds this times the shift to its gradient, except under adamw.")
 
 static const nntc_key layer_norm_keys[] = {
     {NNTC_KEY_INTS(layer_norm_config, axis), .bounds = &nntc_sample_axes, .required = true,
      NNTC_HELP("The axes that the statistics are taken over. The scale and the shift span them.")},
     {EPSILON_KEY, NNTC_HELP("Added to the variance.")},
     {GAMMA_KEY},
-    {NNTC_KEY_CHOICE(layer_norm_config, beta_initializer), .choices = nntc_initializer_names, .default_value = "zeros",
-     NNTC_HELP("Initializer of the shift.")},
+    {BETA_KEY},
     {DECAY_KEY},
-    {NNTC_KEY_REAL(layer_norm_config, bias_decay), .bounds = &nntc_non_negative, .default_value = "0",
-     NNTC_HELP("Adds this times the shift to its gradient, except under adamw.")},
+    {BIAS_DECAY_KEY},
     {0},
 };
 
@@ -174,7 +180,36 @@ static nntc_value layer_norm_lower(nntc_builder *b, const void *config) {
                       nntc_inverse_permutation(order, 4));
 }
 
+static const nntc_key group_norm_keys[] = {
+    {NNTC_KEY_INT(layer_norm_config, groups), .bounds = &nntc_positive, .required = true,
+     NNTC_HELP("The number of groups, which must divide the channels.")},
+    {NNTC_KEY_REAL(layer_norm_config, epsilon), .bounds = &nntc_positive, .default_value = "1e-5",
+     NNTC_HELP("Added to the variance.")},
+    {GAMMA_KEY},
+    {BETA_KEY},
+    {DECAY_KEY},
+    {BIAS_DECAY_KEY},
+    {0},
+};
+
+static nntc_value group_norm_lower(nntc_builder *b, const void *config) {
+  const layer_norm_config *c = config;
+  const nntc_value gamma = weight_along(b, 1, NNTC_ROLE_VECTOR,
+                                        (nntc_parameter_spec){"weight", .initializer = c->gamma_initializer,
+                                                              .nntrainer = {"gamma"}, .decay = c->weight_decay});
+  const nntc_value beta = weight_along(
+      b, 1, NNTC_ROLE_VECTOR,
+      (nntc_parameter_spec){"bias", .initializer = c->beta_initializer, .nntrainer = {"beta"}, .decay = c->bias_decay});
+  return nntc_group_norm(b->graph, b->inputs[0], gamma, beta, c->groups, c->epsilon);
+}
+
 const nntc_layer_type nntc_layer_norm_layers[] = {
+    {.name = "group_normalization",
+     NNTC_HELP("Normalizes each group of a sample's channels by its own mean and biased variance, and scales and "
+               "shifts each channel."),
+     .config_size = sizeof(layer_norm_config),
+     .keys = group_norm_keys,
+     .lower = group_norm_lower},
     {.name = "layer_normalization",
      NNTC_HELP("Normalizes each sample by its own mean and biased variance."),
      .config_size = sizeof(layer_norm_config),

@@ -10,6 +10,7 @@ test_suites += {
     'pytorch_test.cpp',
     'quantize_test.cpp',
     'quantized_models_test.cpp',
+    'recorded_training_test.cpp',
     'sample_tensors_test.cpp',
     'tensor_files_test.cpp',
     'tensor_math_test.cpp',

@@ -193,8 +193,13 @@ def images(s: int) -> Iterator[Case]:
         ("bilinear", "upsample2d upsample=bilinear kernel_size=3,2", nn.Upsample(None, (3, 2), "bilinear")),
         ("layer_norm", "layer_normalization axis=2,3", nn.LayerNorm([h, w], 1e-3)),
         ("rmsnorm", "rmsnorm", nn.RMSNorm(w, 1e-3)),
+        ("square", f"conv2d filters={f} kernel_size=2 stride=2 dilation=2 padding=1", nn.Conv2d(c, f, 2, 2, 1, 2)),
     ):
         yield single(name, keys, image, apply, module)
+    yield single("group_norm", "group_normalization groups=2", [(2 * f, h, w)], apply, nn.GroupNorm(2, 2 * f))
+    for name in "hardswish", "hardsigmoid":
+        words = f"[x] type=addition input_layers=a,a,a activation={name}"
+        yield Case(name, words, image, lambda a, n=name: getattr(fn, n)(3 * a))
     across = nn.LayerNorm(c, 1e-3)
     yield single(
         "channel_norm", "layer_normalization axis=1", image, lambda m, a: m(a.movedim(1, 3)).movedim(3, 1), across
@@ -222,13 +227,14 @@ def arithmetic(s: int) -> Iterator[Case]:
         ("negative", [shape], torch.neg),
         ("pow exponent=2", [shape], torch.square),
         ("sqrt", [positive], torch.sqrt),
+        ("log", [positive], torch.log),
         ("tan", [Data(shape, torch.rand)], torch.tan),
         ("reduce_sum axis=1", [shape], lambda a: a.sum(1)),
         ("reduce_mean axis=2", [shape], lambda a: a.mean(2)),
         ("preprocess_l2norm", [(1, 1, w)], lambda a: a / (a.norm(dim=3, keepdim=True) + 1e-3)),
         ("cast tensor_dtype=bf16", [positive], lambda a: a.bfloat16().double()),
     ]
-    rows += [(name, [shape], getattr(torch, name)) for name in ("sin", "cos", "floor", "ceil")]
+    rows += [(name, [shape], getattr(torch, name)) for name in ("sin", "cos", "floor", "ceil", "exp", "abs")]
     for keys, inputs, forward in rows:
         yield single(keys.split()[0], keys, inputs, forward)
 

@@ -154,7 +154,7 @@ TEST_F(Ini, MistakesAreReportedWithFileLineAndSection) {
       {"0.5", "0,5", "6: [Optimizer]", "the decimal mark is a point"},
       {"0.5", "nan", "6: [Optimizer]", "not a number"},
       {"true", "yes", "15: [conv]", "neither true nor false"},
-      {"3,2", "3", "14: [conv]", "two numbers"},
+      {"3,2", "3,2,1", "14: [conv]", "two numbers"},
       {"2:6:6", "2::6", "9: [image]", "empty"},
       {"2:6:6", "1:1:2:6:6", "9: [image]", "at most 4"},
       // Lines.

@@ -30,6 +30,12 @@ TEST(Schedulers, GiveTheRatesOfTheirFormulas) {
                                    : 0.1; }},
       {scheduler + "cosine" + descent, [](int t) { return 0.5 + 0.4 * std::cos(M_PI * (t % 5) / 5); }},
       {scheduler + "linear" + descent, [](int t) { return std::max(0.1, 0.9 - 0.16 * t); }},
+      {scheduler + "linear warmup_steps=3" + descent,
+       [](int t) { return t < 3 ? 0.3 * (t + 1) : std::max(0.1, 0.9 - 0.16 * (t - 3)); }},
+      {"warmup_steps=2 " + scheduler + "step learning_rate=0.5,0.2 iteration=4",
+       [](int t) { return t <= 4 ? 0.25 * std::min(t + 1, 2) : 0.2; }},
+      {"learning_rate=0.8 decay_rate=0.5 decay_steps=3 learning_rate_for=fc.weight:0.2,*:9",
+       [](int t) { return 0.2 * std::exp2(-t / 3.); }},
   };
   for (const auto &[keys, rate] : cases) {
     Model model = Compiled(kOneWeight + keys);
@@ -42,6 +48,41 @@ TEST(Schedulers, GiveTheRatesOfTheirFormulas) {
   }
 }
 
+TEST(Schedulers, ThatSpanTheRunNeedItsLength) {
+  EXPECT_FAILS(Compiled(kOneWeight + "warmup_epochs=1").TryStep({{1}}, {{1}}), NNTC_BAD_MODEL, "needs warmup_steps");
+  Model model = Compiled(kOneWeight + "[LearningRateScheduler] type=cosine max_learning_rate=1");
+  const nntc_generator_fn make = [](float **, float **, bool *last, void *) {
+    *last = true;
+    return 0;
+  };
+  ASSERT_OK(nntc_model_set_generator(model, NNTC_TRAIN_SET, make, nullptr));
+  EXPECT_FAILS(model.Train(), NNTC_BAD_MODEL, "needs decay_steps, since a run on a generator");
+}
+
+TEST(SparseEmbeddings, LeaveNoOpThatWalksTheTable) {
+  enum { kTableBytes = 100000 * 4 * 4 };
+  Model model = Compiled(
+      "[Model] loss=mse batch_size=4 clip_grad_by_norm=1 [Optimizer] type=adamw weight_decay=0.1 "
+      "sparse_embeddings=true "
+      "[e] type=embedding input_shape=2 in_dim=100000 out_dim=4");
+  EXPECT_LT(nntc_model_plan(model)->arena_bytes, kTableBytes / 100);
+  Strings large;
+  const nntc_op_fn list = [](void *names, const nntc_op_info *op) {
+    if (op->bytes >= kTableBytes) static_cast<Strings *>(names)->push_back(op->name);
+  };
+  ASSERT_OK(nntc_model_observe(model, list, &large));
+  const Floats before = model.Weights()["e.weight"].values;
+  model.Step({{7, 99999}}, {Floats(8, 1)});
+  model.Step({{3, 3}}, {Floats(8, 1)});
+  EXPECT_THAT(large, testing::Each(testing::AnyOf("embedding", "sparse_adam")));
+  const Floats after = model.Weights()["e.weight"].values;
+  std::vector<size_t> moved;
+  for (size_t i = 0; i < after.size(); i += 4) {
+    if (after[i] != before[i]) moved.push_back(i / 4);
+  }
+  EXPECT_THAT(moved, testing::ElementsAre(3, 7, 99999));
+}
+
 TEST(Schedulers, WithKeysThatDisagreeAreRefused) {
   const std::pair<const char *, const char *> cases[] = {
       {"decay_rate=0.5", "both decay_rate and decay_steps"},
@@ -51,6 +92,11 @@ TEST(Schedulers, WithKeysThatDisagreeAreRefused) {
       {"[LearningRateScheduler] type=step learning_rate=1,2 iteration=1,2", "need 3 learning rates"},
       {"[LearningRateScheduler] type=step learning_rate=1,2,3 iteration=2,2", "must increase"},
       {"[LearningRateScheduler] type=linear max_learning_rate=1 min_learning_rate=2 decay_steps=1", "is above"},
+      {"warmup_steps=1 warmup_epochs=1", "not both"},
+      {"learning_rate_for=fc", "is not PATTERN:RATE"},
+      {"learning_rate_for=fc:0", "above 0"},
+      {"learning_rate_for=fc:1 learning_rate=0", "it needs a learning rate above 0"},
+      {"learning_rate_for=fc:1,head:1", "[Optimizer] learning_rate_for: 'head' matches no weight"},
   };
   for (const auto &[keys, cause] : cases) {
     Model model;
