@@ -109,6 +109,7 @@ typedef struct {
   nntc_lora_info lora;
   double max_gradient_norm;                 /* 0 for no clipping. */
   const struct nntc_pretrained *pretrained; /* The model's own file, if that has its values. */
+  double rate_factor;                       /* On the learning rate; 0 for none. */
   nntc_mapping *mapping;       /* Unless it is null, the payload is there, read-only. The scales stay in the pool. */
   size_t adapter_file;         /* Numbers the adapter or file of what was trained that supplied it; 0 for none. */
   nntc_weight_checksum origin; /* The checksum before any conversion. Changing the values makes it unknown. */

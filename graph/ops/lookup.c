@@ -2,6 +2,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/random.h"
+#include "graph/ops/memory_ops.h"
 #include "graph/ops/params.h"
 #include "tensor/quant/groups.h"
 
@@ -77,6 +79,79 @@ nntc_sparse_rows nntc_sparse_gradient(const nntc_graph *g, nntc_value gradient) 
     if (op->out[0] == gradient && op->type == &scatter_rows) return (nntc_sparse_rows){op->in[INDICES], op->in[SOURCE]};
   }
   return (nntc_sparse_rows){0};
+}
+
+/* The gradient of a table that is looked up several times is a chain of sums, each with one more lookup's. */
+nntc_sparse_rows nntc_join_sparse_gradients(nntc_graph *g, nntc_value gradient) {
+  const int64_t width = nntc_shape_last(&nntc_tensor_of(g, gradient)->shape);
+  nntc_value_list indices = {0}, rows = {0};
+  while (gradient && g->status == NNTC_OK) {
+    const nntc_op *op = nntc_producer_of(g, gradient);
+    const bool is_sum = op && strcmp(op->type->name, "add") == 0;
+    const nntc_sparse_rows part = nntc_sparse_gradient(g, is_sum ? op->in[1] : gradient);
+    if (!part.rows) return part;
+    gradient = is_sum ? op->in[0] : 0;
+    const int64_t count = nntc_tensor_elements(nntc_tensor_of(g, part.indices));
+    const nntc_value flat_indices = nntc_reshape(g, part.indices, NNTC_SHAPE(count));
+    const nntc_value flat_rows = nntc_reshape(g, part.rows, NNTC_SHAPE(count, width));
+    nntc_graph_set_status(g, NNTC_APPEND(g->region, &indices, flat_indices));
+    nntc_graph_set_status(g, NNTC_APPEND(g->region, &rows, flat_rows));
+  }
+  if (g->status != NNTC_OK) return (nntc_sparse_rows){0};
+  const nntc_value all_indices = nntc_concat(g, indices.items, indices.count, 0);
+  return (nntc_sparse_rows){all_indices, nntc_concat(g, rows.items, rows.count, 0)};
+}
+
+typedef struct {
+  int64_t count, micro_batches; /* The indices are counted in one micro-batch. */
+} coalesce_params;
+
+static nntc_status coalesce_infer(const nntc_call *call, nntc_tensor *out) {
+  const coalesce_params *p = call->params;
+  out[0].shape = NNTC_SHAPE(p->count * p->micro_batches);
+  out[0].dtype = &nntc_dtype_int32;
+  out[1] = nntc_float_tensor(NNTC_SHAPE(p->count * p->micro_batches, nntc_shape_last(&call->in[SOURCE]->shape)));
+  return NNTC_OK;
+}
+
+/* The scratch is a hash table of places in the output, which is at most half full. */
+static size_t coalesce_scratch(const nntc_call *call) {
+  return 2 * (size_t)nntc_tensor_elements(call->out[0]) * sizeof(int64_t);
+}
+
+static void coalesce_run(const nntc_call *call) {
+  const int64_t count = nntc_tensor_elements(call->in[INDICES]), width = nntc_shape_last(&call->out[1]->shape);
+  const float share = (float)((double)((const coalesce_params *)call->params)->count / (double)count);
+  const int32_t *indices = call->in[INDICES]->data;
+  int32_t *distinct = call->out[0]->data;
+  int64_t *places = call->scratch, found = 0;
+  memset(places, 0xff, coalesce_scratch(call));
+  memset(distinct, 0xff, nntc_tensor_bytes(call->out[0]));
+  memset(call->out[1]->data, 0, nntc_tensor_bytes(call->out[1]));
+  for (int64_t i = 0; i < count; i++) {
+    int64_t slot = (int64_t)(nntc_random_bits(0, (uint64_t)indices[i]) % (uint64_t)(2 * count));
+    while (places[slot] >= 0 && distinct[places[slot]] != indices[i]) slot = (slot + 1) % (2 * count);
+    if (places[slot] < 0) places[slot] = found++;
+    distinct[places[slot]] = indices[i];
+    float *sum = nntc_floats(call->out[1]) + places[slot] * width;
+    const float *row = nntc_floats(call->in[SOURCE]) + i * width;
+    for (int64_t at = 0; at < width; at++) sum[at] += share * row[at];
+  }
+}
+
+const nntc_op_type nntc_op_coalesce_rows = {.name = "coalesce_rows",
+                                            .dtypes = {NNTC_TAKES_INT32},
+                                            .params_size = sizeof(coalesce_params),
+                                            .infer = coalesce_infer,
+                                            .scratch_bytes = coalesce_scratch,
+                                            .run = coalesce_run};
+
+nntc_sparse_rows nntc_coalesce_rows(nntc_graph *g, nntc_sparse_rows joined) {
+  const coalesce_params params = {nntc_tensor_elements(nntc_tensor_of(g, joined.indices)),
+                                  nntc_max(g->micro_batches, 1)};
+  const nntc_op op =
+      nntc_emit_op(g, (nntc_op){&nntc_op_coalesce_rows, {joined.indices, joined.rows}, .params = &params});
+  return (nntc_sparse_rows){op.out[0], op.out[1]};
 }
 
 static nntc_status embed_infer(const nntc_call *call, nntc_tensor *out) {

@@ -20,6 +20,9 @@ extern const nntc_op_type nntc_op_take_micro_batch, nntc_op_concat_micro_batches
  * input. It needs the whole batch, so it runs before the micro-batch loop. */
 extern const nntc_op_type nntc_op_mean_label_weight;
 
+/* lookup.c. Behind the micro-batch loop it takes the micro-batches' inputs concatenated, and averages them itself. */
+extern const nntc_op_type nntc_op_coalesce_rows;
+
 /* compress.c. A ReLU mask has one bit for each element, which is set if the element is above 0. */
 nntc_value nntc_relu_mask(nntc_graph *g, nntc_value x);
 extern const nntc_op_type nntc_op_masked_relu_gradient;

@@ -169,6 +169,10 @@ typedef struct {
 } nntc_sparse_rows;
 
 nntc_sparse_rows nntc_sparse_gradient(const nntc_graph *g, nntc_value gradient);
+/* Gives those of all lookups of a table, as a vector and a matrix. */
+nntc_sparse_rows nntc_join_sparse_gradients(nntc_graph *g, nntc_value gradient);
+/* Sums the joined rows that have the same index. The places that remain get the index -1 and zeros. */
+nntc_sparse_rows nntc_coalesce_rows(nntc_graph *g, nntc_sparse_rows joined);
 
 /* attention.c: softmax(scale * query * key^T + mask) * value. The heads lie side by side along the width of
  * N:1:T:W operands. The mask, N:heads:queries:keys, may be absent, and its heads and queries may be 1. */
@@ -334,11 +338,13 @@ typedef struct {
   double decay;            /* Adds decay * weight to the gradient, after clipping. */
   nntc_sparse_rows sparse; /* The same gradient, for an optimizer that can leave the other rows alone. */
   size_t parameter;        /* The weight's index among the parameters. */
+  nntc_value row_indices;  /* For Adam. If present, the gradient holds only these rows, coalesced. */
+  double rate_factor;      /* On the step's learning rate; 0 for none. */
 } nntc_update;
 
 typedef struct {
   double beta1, beta2, epsilon, weight_decay;
-  bool torch_ref;
+  bool torch_ref, sparse_embeddings;
   const nntc_dtype *moment_dtype;
 } nntc_adam_settings;
 

@@ -11,14 +11,20 @@ typedef struct {
   double max_norm, decay, momentum;
   nntc_adam_settings adam;
   size_t parameter;
+  double rate_factor;
 } update_params;
 
-enum { WEIGHT, FIRST_MOMENT, SECOND_MOMENT, GRADIENT, SQUARED_NORM };
+enum { WEIGHT, FIRST_MOMENT, SECOND_MOMENT, GRADIENT, SQUARED_NORM, ROW_INDICES };
 
 typedef struct {
   const nntc_call *call;
   nntc_update_step step;
 } update_job;
+
+static double rate_of(const nntc_call *call) {
+  const double factor = ((const update_params *)call->params)->rate_factor;
+  return call->step->learning_rate * (factor > 0 ? factor : 1);
+}
 
 static update_job prepare_job(const nntc_call *call) {
   const update_params *p = call->params;
@@ -27,7 +33,7 @@ static update_job prepare_job(const nntc_call *call) {
   return (update_job){call,
                       {.clip = (float)clip,
                        .decay = (float)p->decay,
-                       .learning_rate = (float)call->step->learning_rate,
+                       .learning_rate = (float)rate_of(call),
                        .momentum = (float)p->momentum}};
 }
 
@@ -85,13 +91,26 @@ static void adam_blocks(const void *context, int64_t begin, int64_t end) {
   }
 }
 
+static void adam_rows(const void *context, int64_t begin, int64_t end) {
+  const update_job *job = context;
+  const nntc_call *call = job->call;
+  const int64_t width = nntc_shape_last(&call->in[WEIGHT]->shape);
+  const int32_t *indices = call->in[ROW_INDICES]->data;
+  for (int64_t i = begin; i < end && indices[i] >= 0; i++) {
+    const int64_t at = indices[i] * width;
+    record_overflow(
+        call, call->device->kernels->adam(&job->step, part_of(job, WEIGHT, at), part_of(job, FIRST_MOMENT, at),
+                                          part_of(job, SECOND_MOMENT, at), part_of(job, GRADIENT, i * width), width));
+  }
+}
+
 /* Both bias corrections fold into the rate. PyTorch's formula then differs only by a factor on epsilon. */
 static void adam_run(const nntc_call *call) {
   if (has_failed(call)) return;
   const update_params *p = call->params;
   const nntc_adam_settings *adam = &p->adam;
   const int64_t missed = call->step->skipped_steps ? call->step->skipped_steps[p->parameter] : 0;
-  const double rate = call->step->learning_rate, steps = (double)(call->step->index - missed) + 1;
+  const double rate = rate_of(call), steps = (double)(call->step->index - missed) + 1;
   const double second_correction = sqrt(1 - pow(adam->beta2, steps));
   update_job job = prepare_job(call);
   job.step.learning_rate = (float)(rate * second_correction / (1 - pow(adam->beta1, steps)));
@@ -101,7 +120,10 @@ static void adam_run(const nntc_call *call) {
   job.step.epsilon = (float)fmax(adam->epsilon * (adam->torch_ref ? second_correction : 1), FLT_MIN);
   job.step.decay_factor = (float)(1 - rate * adam->weight_decay);
   const int64_t elements = nntc_tensor_elements(call->in[WEIGHT]);
-  if (call->in[FIRST_MOMENT]->dtype == &nntc_dtype_fp32) {
+  if (call->in[ROW_INDICES]->dtype) {
+    nntc_threads_split(call->device->threads, nntc_tensor_elements(call->in[ROW_INDICES]),
+                       8 * nntc_shape_last(&call->in[WEIGHT]->shape), adam_rows, &job);
+  } else if (call->in[FIRST_MOMENT]->dtype == &nntc_dtype_fp32) {
     nntc_threads_split(call->device->threads, elements, 8, adam_range, &job);
   } else {
     nntc_threads_split(call->device->threads, nntc_ceil_div(elements, NNTC_MOMENT_BLOCK),
@@ -126,10 +148,18 @@ static const nntc_op_type adam = {
     .dtypes = {[FIRST_MOMENT] = NNTC_TAKES_WEIGHT, [SECOND_MOMENT] = NNTC_TAKES_WEIGHT},
 };
 
+static const nntc_op_type sparse_adam = {
+    .name = "sparse_adam",
+    .params_size = sizeof(update_params),
+    .run = adam_run,
+    .updated_inputs = 3,
+    .dtypes = {[ROW_INDICES] = NNTC_TAKES_INT32},
+};
+
 static void sparse_sgd_run(const nntc_call *call) {
   if (has_failed(call)) return;
   enum { INDICES = 1, ROWS };
-  const nntc_update_step step = {.clip = 1, .learning_rate = (float)call->step->learning_rate};
+  const nntc_update_step step = {.clip = 1, .learning_rate = (float)rate_of(call)};
   const int64_t width = nntc_shape_last(&call->in[WEIGHT]->shape);
   const int32_t *indices = call->in[INDICES]->data;
   for (int64_t i = 0, count = nntc_tensor_elements(call->in[INDICES]); i < count; i++) {
@@ -146,7 +176,8 @@ static const nntc_op_type sparse_sgd = {.name = "sparse_sgd",
 
 /* Momentum and decay move the unused rows too, and clipping needs their sums. */
 void nntc_sgd_update(nntc_graph *g, const nntc_update *update, nntc_value velocity, double momentum) {
-  const update_params params = {update->max_norm, update->decay, momentum, .parameter = update->parameter};
+  const update_params params = {update->max_norm, update->decay, momentum, .parameter = update->parameter,
+                                .rate_factor = update->rate_factor};
   if (update->sparse.rows && !velocity && update->decay == 0 && !update->squared_norm) {
     nntc_emit_op(
         g, (nntc_op){&sparse_sgd, {update->weight, update->sparse.indices, update->sparse.rows}, .params = &params});
@@ -158,10 +189,16 @@ void nntc_sgd_update(nntc_graph *g, const nntc_update *update, nntc_value veloci
 
 void nntc_adam_update(nntc_graph *g, const nntc_update *update, nntc_value first, nntc_value second,
                       const nntc_adam_settings *settings) {
-  const update_params params = {update->max_norm, update->decay, settings->beta1, *settings,
-                                .parameter = update->parameter};
-  nntc_emit_op(
-      g, (nntc_op){&adam, {update->weight, first, second, update->gradient, update->squared_norm}, .params = &params});
+  const update_params params = {update->max_norm,
+                                update->decay,
+                                settings->beta1,
+                                *settings,
+                                .parameter = update->parameter,
+                                .rate_factor = update->rate_factor};
+  nntc_emit_op(g,
+               (nntc_op){update->row_indices ? &sparse_adam : &adam,
+                         {update->weight, first, second, update->gradient, update->squared_norm, update->row_indices},
+                         .params = &params});
 }
 
 static void running_average_run(const nntc_call *call) {

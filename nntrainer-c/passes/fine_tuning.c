@@ -68,6 +68,15 @@ static void match_names(const nntc_module *module, const nntc_fine_tuning *optio
   real->graph->error_key = g.error_key;
 }
 
+/* A copy of the table, which shares its parameters, keeps the names in the work region. */
+static void set_rates(const nntc_fine_tuning *options, const nntc_trace *real, nntc_region *work) {
+  nntc_parameters table = *real->parameters.table;
+  nntc_trace trace = *real;
+  table.region = work;
+  trace.parameters.table = &table;
+  nntc_set_rates_by_name(&trace, options, list_names(&trace));
+}
+
 static void check_options(nntc_graph *g, const nntc_fine_tuning *options) {
   if (options->lora_targets.count || (!options->lora_rank && options->lora_alpha == 0)) return;
   g->error_key = options->lora_rank ? "lora_rank" : "lora_alpha";
@@ -92,5 +101,6 @@ void nntc_trace_for_fine_tuning(const nntc_module *module, const nntc_fine_tunin
   nntc_module_trace(module, trace, region);
   nntc_add_lora_adapters(trace);
   table->overrides = NULL;
+  if (!table->is_complete && options->learning_rate_for.count) set_rates(options, trace, &work);
   nntc_region_release(&work);
 }

@@ -5,7 +5,17 @@
 #include "base/keys.h"
 #include "graph/module.h"
 
-/* The fields are named after the keys of [Model]. Zeros leave the module as its front end made it. */
+typedef struct {
+  const char *pattern;
+  double rate;
+} nntc_pattern_rate;
+
+typedef struct {
+  const nntc_pattern_rate *items;
+  size_t count;
+} nntc_pattern_rates;
+
+/* The fields are named after their keys. Zeros leave the module as its front end made it. */
 typedef struct {
   nntc_texts train, freeze; /* Globs. */
   nntc_texts lora_targets;
@@ -14,6 +24,8 @@ typedef struct {
   bool starts_as_nntrainer; /* New adapters start as NNTrainer's do, rather than as PEFT's. */
   nntc_format frozen_dtype;
   double clip_grad_by_norm;
+  nntc_pattern_rates learning_rate_for;
+  double learning_rate; /* Of the other weights, at the start of the schedule. */
 } nntc_fine_tuning;
 
 static inline bool nntc_fine_tuning_names_weights(const nntc_fine_tuning *options) {
@@ -44,5 +56,8 @@ void nntc_add_lora_adapters(nntc_trace *trace);
 
 /* Decides which parameters of the table are frozen. */
 void nntc_freeze_by_name(nntc_trace *trace, const nntc_fine_tuning *options, nntc_weight_name_list names);
+
+/* Sets the factors on the learning rate in the table. It takes any trace. */
+void nntc_set_rates_by_name(nntc_trace *trace, const nntc_fine_tuning *options, nntc_weight_name_list names);
 
 #endif

@@ -1,4 +1,4 @@
-/* Freezes weights by the globs of `train` and `freeze`. */
+/* Matches weights against the globs of `train`, `freeze` and `learning_rate_for`. */
 #define _GNU_SOURCE /* NOLINT: for FNM_CASEFOLD. */
 
 #include <fnmatch.h>
@@ -111,4 +111,15 @@ void nntc_freeze_by_name(nntc_trace *trace, const nntc_fine_tuning *options, nnt
     if (in_freeze[i] || nntc_has_adapters(parameter)) parameter->frozen = true;
   }
   for (size_t i = 0; i < g->ops.count; i++) freeze_statistics(trace, &g->ops.items[i], in_train, in_freeze);
+}
+
+void nntc_set_rates_by_name(nntc_trace *trace, const nntc_fine_tuning *options, nntc_weight_name_list names) {
+  const nntc_parameters *table = trace->parameters.table;
+  for (size_t i = options->learning_rate_for.count; i--;) {
+    const nntc_pattern_rate *given = &options->learning_rate_for.items[i];
+    const bool *is_matched = find_matches(trace, names, "learning_rate_for", (nntc_texts){&given->pattern, 1}, false);
+    for (size_t at = 0; is_matched && at < table->list.count; at++) {
+      if (is_matched[at]) table->list.items[at].rate_factor = given->rate / options->learning_rate;
+    }
+  }
 }

@@ -48,10 +48,20 @@ static const char *const moment_dtypes[] = {"fp32", "bf16", "qint8", NULL};
       .choices = moment_dtypes,                                   \
       NNTC_HELP("How the moments are kept. qint8 takes a byte each, in blocks of 128 that share a scale.")
 
+#define SPARSE_KEY                                                                                             \
+  NNTC_KEY_BOOL(nntc_adam_settings, sparse_embeddings),                                                        \
+      NNTC_HELP(                                                                                               \
+          "A step [changes only the rows](training.md#large-embeddings) of an embedding that it has used, as " \
+          "PyTorch's SparseAdam does.")
+
 static const nntc_key adam_keys[] = {
-    {BETA1_KEY, .default_value = "0.9"},    {BETA2_KEY, .default_value = "0.999"},
-    {EPSILON_KEY, .default_value = "1e-7"}, {TORCH_REF_KEY, .default_value = "false"},
-    {MOMENT_KEY, .default_value = "fp32"},  {0},
+    {BETA1_KEY, .default_value = "0.9"},
+    {BETA2_KEY, .default_value = "0.999"},
+    {EPSILON_KEY, .default_value = "1e-7"},
+    {TORCH_REF_KEY, .default_value = "false"},
+    {MOMENT_KEY, .default_value = "fp32"},
+    {SPARSE_KEY, .default_value = "false"},
+    {0},
 };
 
 static const nntc_key adamw_keys[] = {
@@ -60,15 +70,22 @@ static const nntc_key adamw_keys[] = {
     {EPSILON_KEY, .default_value = "1e-8"},
     {TORCH_REF_KEY, .default_value = "false"},
     {MOMENT_KEY, .default_value = "fp32"},
+    {SPARSE_KEY, .default_value = "false"},
     {NNTC_KEY_REAL(nntc_adam_settings, weight_decay), .bounds = &nntc_non_negative, .default_value = "0",
      NNTC_HELP("Each step first shrinks every trained weight and bias by this times the learning rate.")},
     {0},
 };
 
+/* The blocks of compressed moments would span rows, and SparseAdam adds epsilon before the bias correction. */
 static void emit_adam(const nntc_optimizer_config *config, const nntc_update_request *request) {
-  const nntc_value first = moment(request, "first_moment", config->adam.moment_dtype);
-  const nntc_value second = moment(request, "second_moment", config->adam.moment_dtype);
-  nntc_adam_update(request->graph, &request->update, first, second, &config->adam);
+  nntc_adam_settings settings = config->adam;
+  if (request->update.row_indices) {
+    settings.moment_dtype = &nntc_dtype_fp32;
+    settings.torch_ref = false;
+  }
+  const nntc_value first = moment(request, "first_moment", settings.moment_dtype);
+  const nntc_value second = moment(request, "second_moment", settings.moment_dtype);
+  nntc_adam_update(request->graph, &request->update, first, second, &settings);
 }
 
 const nntc_optimizer_type *nntc_optimizer_type_at(size_t index) {
@@ -82,12 +99,14 @@ const nntc_optimizer_type *nntc_optimizer_type_at(size_t index) {
        NNTC_HELP("The default type. The default learning rate is 0.001."),
        .keys = adam_keys,
        .default_learning_rate = 1e-3,
+       .is_adam = true,
        .emit = emit_adam},
       {.name = "adamw",
        NNTC_HELP("Adam with decoupled weight decay, in place of the layers' own."),
        .keys = adamw_keys,
        .default_learning_rate = 1e-3,
        .ignores_layer_decay = true,
+       .is_adam = true,
        .emit = emit_adam},
   };
   return index < NNTC_COUNT(types) ? &types[index] : NULL;

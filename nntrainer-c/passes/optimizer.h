@@ -27,6 +27,7 @@ typedef struct {
   const nntc_key *keys;
   double default_learning_rate;
   bool ignores_layer_decay;
+  bool is_adam; /* Its config is `adam`. */
   void (*emit)(const nntc_optimizer_config *config, const nntc_update_request *request);
 } nntc_optimizer_type;
 

@@ -24,19 +24,43 @@ static nntc_value emit_squared_norm(nntc_graph *g, const nntc_parameters *table,
   return sum;
 }
 
+/* Gives the indices and rows of each embedding whose gradient has no other part. */
+static void find_sparse_gradients(nntc_graph *g, const nntc_parameters *table, const nntc_value *gradients,
+                                  size_t count, nntc_sparse_rows *sparse) {
+  for (size_t i = 0; i < count && g->status == NNTC_OK; i++) {
+    const nntc_parameter *parameter = &table->list.items[i];
+    if (!gradients[i] || parameter->spec->role != NNTC_ROLE_EMBEDDING) continue;
+    g->layer = parameter->layer;
+    sparse[i] = nntc_join_sparse_gradients(g, gradients[i]);
+    if (sparse[i].rows || table->is_complete) continue;
+    nntc_warn(g->region->context, "sparse_embeddings has no effect on '%s', which is not only looked up",
+              parameter->name);
+  }
+}
+
 void nntc_lower_updates(nntc_graph *g, nntc_value loss, const nntc_optimizer *optimizer,
                         nntc_parameter_scope *parameters) {
   const size_t count = parameters->values.count; /* The optimizer's moments are declared after these. */
   nntc_value *weights = nntc_pass_array(g, count, sizeof *weights);
   nntc_value *gradients = nntc_pass_array(g, count, sizeof *gradients);
-  if (!weights || !gradients) return;
+  nntc_sparse_rows *sparse = nntc_pass_array(g, count, sizeof *sparse);
+  if (!weights || !gradients || !sparse) return;
   for (size_t i = 0; i < count; i++) {
     if (nntc_parameter_is_trained(&parameters->table->list.items[i])) weights[i] = parameters->values.items[i];
   }
   nntc_differentiate(g, loss, weights, count, gradients);
   if (g->status != NNTC_OK) return;
 
+  if (optimizer->type->is_adam && optimizer->config.adam.sparse_embeddings) {
+    find_sparse_gradients(g, parameters->table, gradients, count, sparse);
+  }
   if (g->micro_batches > 1) nntc_emit_op(g, (nntc_op){&nntc_op_micro_batch_end});
+  for (size_t i = 0; i < count; i++) {
+    if (!sparse[i].rows) continue;
+    g->layer = parameters->table->list.items[i].layer;
+    sparse[i] = nntc_coalesce_rows(g, sparse[i]);
+    gradients[i] = sparse[i].rows;
+  }
   const nntc_value squared_norm = emit_squared_norm(g, parameters->table, gradients, count);
   for (size_t i = 0; i < count && g->status == NNTC_OK; i++) {
     if (!gradients[i]) continue;
@@ -45,7 +69,9 @@ void nntc_lower_updates(nntc_graph *g, nntc_value loss, const nntc_optimizer *op
     nntc_update update = {
         .weight = weights[i],
         .gradient = gradients[i],
+        .row_indices = sparse[i].indices,
         .parameter = i,
+        .rate_factor = parameter->rate_factor,
         .squared_norm = is_clipped(parameter) ? squared_norm : 0,
         .max_norm = parameter->max_gradient_norm,
         .decay = parameter->spec->l2 + (optimizer->type->ignores_layer_decay ? 0 : layer_decay(parameter))};

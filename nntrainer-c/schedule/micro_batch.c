@@ -146,6 +146,10 @@ void nntc_micro_batch_step(nntc_program *program) {
   for (size_t i = NNTC_RESULT_FIRST_LABEL; i < g->results.count; i++) {
     values[g->results.items[i]].is_concatenated = true;
   }
+  for (const nntc_op *op = before.items + end; op < before.items + before.count; op++) {
+    if (op->type == &nntc_op_coalesce_rows)
+      values[op->in[0]].is_concatenated = values[op->in[1]].is_concatenated = true;
+  }
   enlarge_batches(g, program->inputs, program->input_count, values);
   enlarge_batches(g, program->labels, program->label_count, values);
 

@@ -145,11 +145,12 @@ nntc_status nntc_pull_to_base(const nntc_trainer *trainer) {
   if (settings->model.pull_to_base == 0) return NNTC_OK;
   NNTC_TRY(nntc_session_start(&trainer->model->session));
   const double rate = nntc_trainer_learning_rate(trainer, nntc_state_of(trainer->model)->steps - 1);
-  const float share = (float)fmin(rate * settings->model.pull_to_base, 1);
   for (size_t i = 0, at = 0; i < parameters->list.count; i++) {
     const nntc_parameter *parameter = &parameters->list.items[i];
     if (!nntc_is_in_snapshot(parameter)) continue;
     if (parameter->is_updated) {
+      const double factor = parameter->rate_factor > 0 ? parameter->rate_factor : 1;
+      const float share = (float)fmin(rate * factor * settings->model.pull_to_base, 1);
       NNTC_TRY(mark_inconsistent_on_failure(
           pull(&parameter->tensor, &trainer->spills[NNTC_STARTING_WEIGHTS], at, share), trainer));
     }

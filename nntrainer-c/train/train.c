@@ -60,6 +60,16 @@ static nntc_status check_samples(const training_loop *t) {
   return nntc_loader_check_samples(&test);
 }
 
+/* Fails if the schedule depends on the length of a run whose samples come from that source. */
+static nntc_status refuse_unknown_length(const nntc_compiled_model *model, const char *source) {
+  const nntc_settings *settings = nntc_settings_of(model);
+  const char *key = settings->schedule.type ? nntc_schedule_missing_steps(&settings->schedule) : NULL;
+  if (!key) return NNTC_OK;
+  return nntc_locate_error_in_file(
+      NNTC_FAIL(NNTC_BAD_MODEL, "the schedule needs %s, since a run on %s has no known length", key, source),
+      settings->document);
+}
+
 static nntc_status check_metrics(const training_loop *t) {
   if (t->keys->has_monitor && !nntc_tracks_best(t->keys) && !t->keys->save_best_path) {
     nntc_warn(t->model->context, "monitor has no effect without keep_best, patience or save_best_path");
@@ -75,6 +85,9 @@ static nntc_status prepare(training_loop *t, bool restarts) {
   t->model->store->keeps_moving_averages =
       names_bin_file(t, t->keys->save_path) || names_bin_file(t, t->keys->save_best_path);
   NNTC_TRY(nntc_trainer_data_open(t->trainer, &t->data));
+  const bool is_stream = !t->data.training.dataset->samples;
+  if (is_stream) NNTC_TRY(refuse_unknown_length(t->model, "a generator"));
+  t->trainer->steps_per_epoch = is_stream ? 0 : t->data.training.batches;
   if (t->keys->save_best_path && !t->data.validates) {
     return nntc_locate_error(NNTC_FAIL(NNTC_BAD_MODEL, "it needs a [valid_set]"), settings->model_section,
                              "save_best_path");
@@ -282,6 +295,7 @@ nntc_status nntc_trainer_train_steps(nntc_trainer *trainer, int64_t steps, nntc_
 
 /* Takes a step on the samples that a program has been given. */
 static nntc_status train_on_staged(nntc_trainer *trainer, nntc_program *program, double *loss) {
+  NNTC_TRY(refuse_unknown_length(trainer->model, "single batches"));
   NNTC_TRY(run_step(trainer, program));
   const double batch_loss = *nntc_program_result(program, NNTC_RESULT_LOSS);
   if (loss) *loss = batch_loss;

@@ -1,4 +1,7 @@
 #include "nntrainer-c/train/trainer.h"
+
+#include <math.h>
+
 #include "nntrainer-c/model/load.h"
 #include "nntrainer-c/train/class_balance.h"
 #include "nntrainer-c/train/finalize.h"
@@ -58,8 +61,13 @@ nntc_status nntc_trainer_load(nntc_trainer *trainer, nntc_paths paths, bool part
 }
 
 double nntc_trainer_learning_rate(const nntc_trainer *trainer, int64_t steps) {
-  const nntc_schedule *schedule = &nntc_settings_of(trainer->model)->schedule;
-  return schedule->type->rate(&schedule->config, steps);
+  const nntc_settings *settings = nntc_settings_of(trainer->model);
+  const nntc_position *position = &trainer->position;
+  /* Earlier epochs may have had other lengths, so the end of the run is counted from the start of this one. */
+  const double left = (double)(settings->model.epochs - position->epochs) * (double)trainer->steps_per_epoch;
+  const int64_t end =
+      nntc_state_of(trainer->model)->steps - position->epoch_steps + (int64_t)fmin(fmax(left, 0), 0x1p61);
+  return nntc_schedule_rate(&settings->schedule, steps, (nntc_run_length){end, trainer->steps_per_epoch});
 }
 
 void nntc_trainer_on_new_data(nntc_trainer *trainer) {

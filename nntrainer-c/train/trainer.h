@@ -41,6 +41,7 @@ typedef struct {
   nntc_compiled_model *model;
   bool is_cancelled; /* Only ever touched atomically. */
   nntc_position position;
+  int64_t steps_per_epoch; /* Of the last training call over a dataset. */
   nntc_run_state record;
   nntc_spill_buffer spills[NNTC_SPILLS];
   nntc_features *features; /* May be null. */

@@ -1,4 +1,5 @@
 // Losses are means over the samples that have a label, with no cap and no dead gradient.
+#include <algorithm>
 #include <cmath>
 
 #include "test/support/model.h"
@@ -106,6 +107,94 @@ TEST(Losses, KldHasAGradientWhereAProbabilityUnderflows) {
   Model plain = OnLogits("kld", "2", "activation=none");
   EXPECT_NEAR(plain.Step({{1e-30, 0}}, {{1, 0}}), 30 * std::log(10), 1e-4);
   EXPECT_THAT(plain.Weights()["w.weight"].values, testing::ElementsAre(testing::FloatEq(1e30), 0));
+}
+
+const std::string kPixels =
+    "[Model] batch_size=8 loss=cross [Optimizer] type=sgd learning_rate=1 [x] type=input input_shape=3:2:4 ";
+
+Dims LabelShape(const std::string &words, nntc_mode mode) {
+  const Model model = Compiled(words, mode);
+  const nntc_shape shape = nntc_model_port(model, NNTC_PORT_LABEL, 0)->shape;
+  return {shape.dims, shape.dims + shape.rank};
+}
+
+TEST(Losses, FindTheClassAxis) {
+  const std::pair<std::string, Dims> cases[] = {
+      {"[y] type=conv2d filters=5 kernel_size=1", {1, 2, 4}},
+      {"[y] type=upsample2d upsample=bilinear kernel_size=2", {1, 4, 8}},
+      {"[y] type=pooling2d pooling=global_average", {1, 1, 1}},
+      {"[y] type=fully_connected unit=5 [z] type=dropout dropout_rate=0.5", {3, 2, 1}},
+      {"[y] type=conv2d filters=5 kernel_size=1 flatten=true", {1, 1, 1}},
+      {"[y] type=conv2d filters=5 kernel_size=1 [Model] class_axis=-1", {5, 2, 1}},
+      {"[y] type=permute direction=2,3,1 [Model] class_axis=3", {2, 4, 1}}};
+  for (const auto &[words, shape] : cases) {
+    for (const nntc_mode mode : {NNTC_TRAINING, NNTC_INFERENCE})
+      EXPECT_EQ(LabelShape(kPixels + words, mode), shape) << words;
+  }
+}
+
+TEST(Losses, RefuseKeysThatDoNotFit) {
+  const std::pair<std::string, std::string> cases[] = {
+      {"[y] type=permute direction=2,3,1", "set [Model] class_axis = 1 or 3"},
+      {"[y] type=conv2d filters=1 kernel_size=1", "use activation = sigmoid"},
+      {"[Model] class_axis=4", "class_axis is 4"},
+      {"[Model] class_axis=0", "axis 0 is the batch"},
+      {"activation=softmax [Model] class_axis=1", "a softmax is along the last axis"},
+      {"[Model] class_weights=1,2", "it has 2 numbers, but layer 'x' has 3 classes"},
+      {"[Model] class_weights=0,0,0", "at least one must be above 0"},
+      {"[Model] class_weights=auto", "give 'balanced'"},
+      {"[Model] class_weights=balanced loss=mse", "it needs loss = cross"},
+      {"[Model] label_smoothing=0.1 loss=kld", "it needs loss = cross"},
+      {"[Model] huber_delta=2", "it needs loss = huber"}};
+  for (const auto &[words, complaint] : cases) EXPECT_FAILS(TryCompiling(kPixels + words), NNTC_BAD_MODEL, complaint);
+}
+
+TEST(Losses, PixelsArePredictedAlongTheChannelsAndTakeOneHotPlanes) {
+  const TempFolder folder;
+  const Array x = RandomArray({5, 3, 2, 4}, 1);
+  Array one_hot = {{5, 3, 2, 4}, Floats(120)};
+  std::vector<Floats> expected;
+  for (int pixel = 0; pixel < 40; pixel++) {
+    const float *first = &x.values[pixel / 8 * 24 + pixel % 8];
+    const int label = pixel % 4 == 3 ? -1 : pixel % 3;
+    if (label >= 0) one_hot.values[pixel / 8 * 24 + label * 8 + pixel % 8] = 1;
+    expected.push_back({first[0], first[8], first[16], static_cast<float>(label)});
+  }
+  std::vector<Floats> rows;
+  const nntc_prediction_fn keep = [](void *kept, const nntc_prediction *row) {
+    Floats &values = static_cast<std::vector<Floats> *>(kept)->emplace_back(row->values, row->values + row->width);
+    EXPECT_EQ(row->best, std::max_element(values.begin(), values.end()) - values.begin());
+    values.push_back(static_cast<float>(row->label));
+  };
+  const nntc_metrics *metrics;
+  const Model model = Compiled(kPixels + Dataset(folder, "test_set", x, one_hot), NNTC_INFERENCE);
+  ASSERT_OK(nntc_model_evaluate_each(model, NNTC_TEST_SET, keep, &rows, &metrics));
+  EXPECT_EQ(rows, expected);
+}
+
+// A translation changes how many pixels each class has, and so the weight of the batch's labels.
+TEST(Losses, MicroBatchesWeighTheLabelsAsTheyHaveMoved) {
+  const std::string words =
+      kPixels +
+      "input_shape=3:8:8 [t] type=preprocess_translate random_translate=0.4 [f] type=preprocess_flip "
+      "[a] type=conv2d filters=64 kernel_size=1 activation=tanh [b] type=conv2d filters=3 "
+      "kernel_size=1 [Model] class_weights=1,9,3";
+  Model plain = Compiled(words), tight = Compiled(words);
+  size_t least;
+  ASSERT_OK(nntc_model_least_budget(tight, &least));
+  ASSERT_OK(nntc_model_set(tight, "Model", "memory_budget", std::to_string(least).c_str()));
+  const Batch x = plain.RandomBatch(NNTC_PORT_INPUT, 8, 1);
+  Floats labels(512);
+  for (size_t i = 0; i < labels.size(); i++) labels[i] = i % 8 == 0 ? -100 : static_cast<float>(i % 64 / (23 + i / 64));
+  int64_t losses = 0;
+  const nntc_op_fn count = [](void *calls, const nntc_op_info *op) {
+    *static_cast<int64_t *>(calls) += std::string(op->name) == "cross_entropy";
+  };
+  ASSERT_OK(nntc_model_observe(tight, count, &losses));
+  EXPECT_NEAR(tight.Step(x, {labels}), plain.Step(x, {labels}), 1e-5);
+  EXPECT_GT(losses, 1);
+  EXPECT_THAT(tight.Weights()["b.bias"].values,
+              testing::Pointwise(testing::FloatNear(1e-5), plain.Weights()["b.bias"].values));
 }
 
 }  // namespace losses

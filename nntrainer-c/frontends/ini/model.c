@@ -70,6 +70,8 @@ static void locate_error(const nntc_module *module, const char *layer, const cha
   const nntc_ini_model *ini = module->source;
   const nntc_document *document = ini->settings.document;
   const nntc_section *section = key ? ini->settings.model_section : NULL;
+  if (key && nntc_key_find(nntc_optimizer_rate_keys, key))
+    section = nntc_document_find(document, NNTC_OPTIMIZER_SECTION);
   size_t at;
   if (layer && nntc_name_index_find(&ini->module.layers_by_name, layer, &at) && ini->module.layers[at].importer) {
     nntc_error_context("layer '%s'", layer);
@@ -156,6 +158,7 @@ nntc_integer_setup nntc_ini_integer_setup(const nntc_ini_model *ini, nntc_mode m
 
 nntc_fine_tuning nntc_ini_fine_tuning(const nntc_ini_model *ini) {
   const nntc_model_config *keys = &ini->settings.model;
+  const nntc_schedule *schedule = &ini->settings.schedule;
   return (nntc_fine_tuning){.train = keys->train,
                             .freeze = keys->freeze,
                             .lora_targets = keys->lora_targets,
@@ -163,5 +166,7 @@ nntc_fine_tuning nntc_ini_fine_tuning(const nntc_ini_model *ini) {
                             .lora_alpha = keys->lora_alpha,
                             .starts_as_nntrainer = ini->settings.formulas.saves_bin,
                             .frozen_dtype = keys->frozen_dtype,
-                            .clip_grad_by_norm = keys->clip_grad_by_norm};
+                            .clip_grad_by_norm = keys->clip_grad_by_norm,
+                            .learning_rate_for = schedule->config.learning_rate_for,
+                            .learning_rate = schedule->type ? nntc_schedule_base_rate(schedule) : 0};
 }

@@ -104,6 +104,18 @@ static nntc_status parse_schedule(nntc_settings *settings, const nntc_section *s
   return parse_schedule_keys(schedule, section, (nntc_key_group){0}, region);
 }
 
+static nntc_status check_rates(const nntc_schedule *schedule, const nntc_section *optimizer,
+                               const nntc_section *scheduler) {
+  if (schedule->config.warmup_steps && schedule->config.warmup_epochs > 0) {
+    return nntc_locate_error(NNTC_FAIL(NNTC_BAD_MODEL, "give warmup_steps or warmup_epochs, not both"),
+                             scheduler ? scheduler : optimizer, NULL);
+  }
+  if (!schedule->config.learning_rate_for.count || nntc_schedule_base_rate(schedule) > 0) return NNTC_OK;
+  return nntc_locate_error(
+      NNTC_FAIL(NNTC_BAD_MODEL, "it needs a learning rate above 0; to train only some weights, set [Model] train"),
+      optimizer, "learning_rate_for");
+}
+
 static nntc_status resolve_destination(const nntc_document *document, const char **path, nntc_region *region) {
   if (!*path) return NNTC_OK;
   *path = nntc_resolve_path(document, *path, false, region);
@@ -136,5 +148,5 @@ nntc_status nntc_settings_parse(nntc_settings *settings, const nntc_document *do
   const nntc_section *schedule = nntc_document_find(document, NNTC_SCHEDULE_SECTION);
   if (optimizer) NNTC_TRY(parse_optimizer(settings, optimizer, region));
   if (schedule) NNTC_TRY(parse_schedule(settings, schedule, optimizer, region));
-  return NNTC_OK;
+  return check_rates(&settings->schedule, optimizer, schedule);
 }

@@ -60,7 +60,7 @@ TEST(Schedulers, ThatSpanTheRunNeedItsLength) {
 }
 
 TEST(SparseEmbeddings, LeaveNoOpThatWalksTheTable) {
-  enum { kTableBytes = 100000 * 4 * 4 };
+  static constexpr double kTableBytes = 100000.0 * 4 * 4;
   Model model = Compiled(
       "[Model] loss=mse batch_size=4 clip_grad_by_norm=1 [Optimizer] type=adamw weight_decay=0.1 "
       "sparse_embeddings=true "
