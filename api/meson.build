@@ -11,6 +11,7 @@ library_sources += files(
   'layer.c',
   'model.c',
   'plan.c',
+  'rows.c',
   'run.c',
   'tensor.c',
   'tensor_math.c',

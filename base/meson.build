@@ -16,3 +16,8 @@ library_sources += files(
   'threads.c',
   'unicode.c',
 )
+
+utf8proc = dependency('libutf8proc', required: get_option('unicode'))
+if utf8proc.found()
+  library_dependencies += [utf8proc, declare_dependency(compile_args: '-DNNTC_WITH_UTF8PROC')]
+endif

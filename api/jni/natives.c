@@ -160,6 +160,13 @@ static jint predict(JNIEnv *env, jclass self, jlong model, jint samples, jobject
   return status;
 }
 
+static jint predict_row(JNIEnv *env, jclass self, jlong model, jobject text, jobjectArray outputs) {
+  void *y = addresses(env, outputs);
+  const nntc_status status = y ? nntc_model_predict_row(model_of(model), address(env, text), y) : out_of_memory(env);
+  free(y);
+  return status;
+}
+
 static jint set_samples(JNIEnv *env, jclass self, jlong model, jint split, jint samples, jobjectArray inputs,
                         jobjectArray labels) {
   void *x = addresses(env, inputs), *y = addresses(env, labels);
@@ -252,6 +259,7 @@ static const JNINativeMethod methods[] = {
     {"resume", "(J" BYTES ")I", (void *)resume},
     {"trainBatch", "(JI[" FLOATS "[" FLOATS "[D)I", (void *)train_batch},
     {"predict", "(JI[" FLOATS "[" FLOATS ")I", (void *)predict},
+    {"predictRow", "(J" BYTES "[" FLOATS ")I", (void *)predict_row},
     {"setSamples", "(JII[" FLOATS "[" FLOATS ")I", (void *)set_samples},
     {"train", "(J)I", (void *)train},
     {"trainSteps", "(JJ)I", (void *)train_steps},

@@ -19,6 +19,8 @@ nntc_texts nntc_known_classes(const nntc_data_source *source) {
 
 /* Finds the name's position, or else its insertion point. */
 static bool find(const nntc_classes *classes, const char *name, size_t *place) {
+  nntc_text_buffer buffer;
+  name = nntc_normalize(name, &buffer);
   size_t low = 0, high = classes->seen.count;
   while (low < high) {
     const size_t middle = low + (high - low) / 2;
@@ -45,7 +47,9 @@ static nntc_status fail_too_many(const nntc_classes *classes, const nntc_port *p
 
 nntc_status nntc_classes_add(nntc_classes *classes, nntc_dataset *dataset, const char *name, int64_t *seen_index) {
   const nntc_port *port = dataset->source.label_ports.items;
+  nntc_text_buffer buffer;
   size_t place;
+  name = nntc_normalize(name, &buffer);
   if (strlen(name) > NNTC_MAX_CLASS_NAME_BYTES) {
     return NNTC_FAIL(NNTC_BAD_DATA, "a class name has at most %d bytes", NNTC_MAX_CLASS_NAME_BYTES);
   }

@@ -109,6 +109,8 @@ static nntc_status convert_input(const nntc_dataset *dataset, size_t index, int6
   for (int64_t i = 0; i < port->info.elements; i++) are_exact &= fabsf(values[i]) < NNTC_FIRST_INEXACT_FLOAT;
   const nntc_app_samples *given = are_exact ? NULL : nntc_app_samples_of(dataset);
   if (given && given->input_tensors) return nntc_fill_port_from_tensor(port, given->input_tensors[index], sample, row);
+  const double *exact = dataset->source.kind->exact_input ? dataset->source.kind->exact_input(dataset, index) : NULL;
+  if (!are_exact && exact) return nntc_fill_port_from_doubles(port, exact, sample, row);
   if (!are_exact && dataset->source.kind->locate_input) {
     const nntc_elements stored = dataset->source.kind->locate_input(dataset, sample, index);
     if (nntc_elements_are_wide(&stored)) return nntc_fill_port_from_file(port, &stored, sample, row);

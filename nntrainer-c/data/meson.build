@@ -4,7 +4,12 @@ hot_sources += files(
   'generator_dataset.c',
   'preprocessing.c',
   'raw_dataset.c',
+  'tables/cells.c',
+  'tables/csv_dataset.c',
   'tables/records.c',
+  'tables/samples.c',
+  'tables/spool.c',
+  'tables/survey.c',
 )
 vectorized_sources += files(
   'array.c',
@@ -26,9 +31,12 @@ library_sources += files(
   'ports.c',
   'splits.c',
   'tables/columns.c',
-  'tables/csv_dataset.c',
+  'tables/dates.c',
+  'tables/encoding.c',
   'tables/layout.c',
   'tables/numbers.c',
+  'tables/reader.c',
+  'tables/statistics.c',
 )
 
 png = dependency('libpng', version: '>= 1.6', required: get_option('png'))

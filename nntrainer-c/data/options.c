@@ -1,5 +1,7 @@
 #include "nntrainer-c/data/options.h"
 
+#include "nntrainer-c/params/table_encoding.h"
+
 #include "layers/audio.h"
 
 const char *const nntc_resize_names[] = {"auto", [NNTC_CROP] = "crop", [NNTC_STRETCH] = "stretch", NULL};
@@ -11,7 +13,9 @@ static const char *const separators[] = {"auto",
                                          [NNTC_SPACE] = "space",
                                          NULL};
 static const char *const decimal_marks[] = {"auto", "point", "comma", NULL};
+static const char *const window_labels[] = {"last", "majority", "mean", NULL};
 
+static const nntc_bounds row_bounds = {1, NNTC_MAX_WINDOW, "from 1 to 16777216"};
 static const nntc_bounds deviation_bounds = {1e-6, 1, "from 1e-6 to 1, as pixels run from 0 to 1"};
 
 const nntc_data_options nntc_default_data_options = {.header_row = NNTC_ANY_ROW};
@@ -33,12 +37,30 @@ const nntc_key nntc_data_option_keys[] = {
      NNTC_HELP("For csv: names, or numbers from 1 or back from -1. Default: label, class, target, or else the last.")},
     {NNTC_KEY_TEXTS(nntc_data_options, ignore_columns),
      NNTC_HELP("For csv: the columns that are not inputs, by name or number.")},
+    {NNTC_KEY_TEXTS(nntc_data_options, categorical_columns),
+     NNTC_HELP("For csv: columns that hold [categories](data.md#columns), though they look like numbers or ids.")},
+    {NNTC_KEY_TEXTS(nntc_data_options, embedding_columns),
+     NNTC_HELP("For csv: the columns of categories that [feed embeddings](data.md#embeddings), in order. Default: all, "
+               "if the embeddings take that many.")},
     {NNTC_KEY_BOOL(nntc_data_options, standardize),
-     NNTC_HELP("For csv: scales each input to a mean of 0 and a deviation of 1 over [train_set]. Default: false.")},
+     NNTC_HELP("For csv: scales each column of numbers, and a regression's targets, to a mean of 0 and a deviation of "
+               "1 over the training rows. Default: false.")},
     {NNTC_KEY_INT(nntc_data_options, header_row), .bounds = &nntc_non_negative,
      NNTC_HELP("For csv: the line of the header, or 0 for none. Default: found from the file.")},
     {NNTC_KEY_CHOICE(nntc_data_options, separator), .choices = separators, NNTC_HELP("For csv: the field delimiter.")},
     {NNTC_KEY_CHOICE(nntc_data_options, decimal_mark), .choices = decimal_marks,
      NNTC_HELP("For csv: the decimal separator.")},
+    {NNTC_KEY_CHOICE(nntc_data_options, date_order), .choices = nntc_date_order_names,
+     NNTC_HELP("For csv: how to read dates such as 01/02/03. Default: what the column's values allow.")},
+    {NNTC_KEY_INT(nntc_data_options, window), .bounds = &row_bounds,
+     NNTC_HELP("For csv: each sample is a [window](data.md#windows) of this many consecutive rows.")},
+    {NNTC_KEY_INT(nntc_data_options, stride), .bounds = &row_bounds,
+     NNTC_HELP("For csv: the rows from the start of one window to that of the next. Default: 1.")},
+    {NNTC_KEY_TEXTS(nntc_data_options, recording_column),
+     NNTC_HELP("For csv: one or more columns that name a row's recording. No window crosses a change in them.")},
+    {NNTC_KEY_CHOICE(nntc_data_options, window_label), .choices = window_labels,
+     NNTC_HELP("For csv: a window's label is that of its last row, the most common, or the mean. Default: last.")},
+    {NNTC_KEY_INT(nntc_data_options, horizon), .bounds = &(const nntc_bounds){0, NNTC_MAX_WINDOW, "from 0 to 16777216"},
+     NNTC_HELP("For csv: forecasts the label this many rows after the window, whose own labels become inputs.")},
     {0},
 };

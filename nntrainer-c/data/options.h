@@ -8,6 +8,7 @@
 enum { NNTC_AUTO };
 enum { NNTC_CROP = 1, NNTC_STRETCH };
 enum { NNTC_TAB = 1, NNTC_SEMICOLON, NNTC_BAR, NNTC_COMMA, NNTC_SPACE };
+enum { NNTC_LAST_LABEL, NNTC_MAJORITY_LABEL, NNTC_MEAN_LABEL };
 enum { NNTC_ANY_ROW = -1, NNTC_MAX_CLASS_NAME_BYTES = 255 };
 
 extern const char *const nntc_resize_names[];
@@ -20,11 +21,15 @@ typedef struct {
 
   int64_t sample_rate;
 
-  nntc_texts label_column, ignore_columns;
+  nntc_texts label_column, ignore_columns, categorical_columns, embedding_columns;
   bool standardize;
   int64_t header_row;      /* 0 for none. */
   bool header_row_is_hint; /* The key was set for another file, so it applies only to an ambiguous header. */
-  int separator, decimal_mark;
+  int separator, decimal_mark, date_order;
+
+  int64_t window, stride, horizon; /* Each is 0 unless it is set. */
+  int window_label;
+  nntc_texts recording_column;
 } nntc_data_options;
 
 extern const nntc_key nntc_data_option_keys[];

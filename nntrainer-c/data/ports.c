@@ -16,6 +16,7 @@ typedef struct {
   const nntc_elements *stored; /* The source, if there is no view. */
   int64_t first_sample, samples, sample_elements;
   bool truncates;
+  const double *doubles; /* The source, if there is neither a view nor a stored one. */
 } transfer;
 
 static bool is_label(const nntc_port *port) { return port->label != NNTC_NO_LABEL; }
@@ -113,6 +114,10 @@ nntc_status nntc_check_indices(const nntc_port *port, const float *values, int64
 /* Reads values as doubles, and reports whether they were stored as floats. */
 static nntc_status read_doubles(const transfer *t, int64_t first, int64_t count, double *values, bool *are_floats) {
   *are_floats = t->view && !nntc_dtype_holds_integers(t->view->raw->dtype);
+  if (t->doubles) {
+    memcpy(values, t->doubles + first, (size_t)count * sizeof *values);
+    return NNTC_OK;
+  }
   if (!t->view) return nntc_elements_read_doubles(t->stored, first, count, values);
   if (*are_floats) {
     float reals[CHUNK];
@@ -255,4 +260,8 @@ nntc_status nntc_fill_port_from_array(const nntc_port *port, const float *array,
 
 nntc_status nntc_fill_port_from_file(const nntc_port *port, const nntc_elements *stored, int64_t sample, void *row) {
   return fill_integers(&(transfer){port, NULL, stored, sample, 1, port->info.elements}, row);
+}
+
+nntc_status nntc_fill_port_from_doubles(const nntc_port *port, const double *values, int64_t sample, void *row) {
+  return fill_integers(&(transfer){port, NULL, NULL, sample, 1, port->info.elements, .doubles = values}, row);
 }

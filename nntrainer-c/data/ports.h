@@ -30,6 +30,9 @@ nntc_status nntc_fill_port_from_array(const nntc_port *port, const float *array,
 /* Fills an integer port from one sample that a file holds in a dtype wider than fp32. */
 nntc_status nntc_fill_port_from_file(const nntc_port *port, const nntc_elements *stored, int64_t sample, void *row);
 
+/* Fills one row of an integer port from numbers that may be too large for fp32. */
+nntc_status nntc_fill_port_from_doubles(const nntc_port *port, const double *values, int64_t sample, void *row);
+
 /* Validates one sample of embedding indices that are held as floats, so that the error can name the sample. */
 nntc_status nntc_check_indices(const nntc_port *port, const float *values, int64_t sample);
 

@@ -30,9 +30,9 @@ static nntc_status normalize_image(const nntc_schema *schema, const nntc_port *p
   return NNTC_OK;
 }
 
-/* Stored elements that are wider than fp32 take the place of the values. */
+/* Stored elements that are wider than fp32 take the place of the values, and so do doubles, which may be null. */
 static nntc_status standardize(const nntc_schema *schema, int64_t column, const nntc_elements *stored,
-                               const nntc_port *port, float *values) {
+                               const double *doubles, const nntc_port *port, float *values) {
   const double *mean = schema->column_mean.items + column, *deviation = schema->column_deviation.items + column;
   const int64_t count = port->info.elements;
   double exact[1024];
@@ -41,7 +41,7 @@ static nntc_status standardize(const nntc_schema *schema, int64_t column, const 
     if (nntc_elements_are_wide(stored)) {
       NNTC_TRY(nntc_elements_read_doubles(stored, first, run, exact));
     } else {
-      for (int64_t i = 0; i < run; i++) exact[i] = values[first + i];
+      for (int64_t i = 0; i < run; i++) exact[i] = doubles ? doubles[first + i] : values[first + i];
     }
     for (int64_t i = first; i < first + run; i++) values[i] = (float)((exact[i - first] - mean[i]) / deviation[i]);
   }
@@ -87,10 +87,13 @@ nntc_status nntc_preprocess_row(const nntc_schema *schema, nntc_ports inputs, co
   for (size_t port = 0; schema->column_mean.count && port < inputs.count; port++) {
     const int64_t size = inputs.items[port].info.elements;
     const nntc_elements stored = is_located ? kind->locate_input(dataset, sample, port) : (nntc_elements){0};
+    const double *doubles =
+        kind && kind->exact_input && !schema->is_revision_1 ? kind->exact_input(dataset, port) : NULL;
     column += size;
     if (inputs.items[port].dtype != &nntc_dtype_fp32) continue;
-    NNTC_TRY_IN(standardize(schema, column - size, &stored, &inputs.items[port], nntc_sample_of(&batches[port], row)),
-                "sample %" PRId64, sample);
+    NNTC_TRY_IN(
+        standardize(schema, column - size, &stored, doubles, &inputs.items[port], nntc_sample_of(&batches[port], row)),
+        "sample %" PRId64, sample);
   }
   return NNTC_OK;
 }

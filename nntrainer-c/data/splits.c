@@ -76,6 +76,14 @@ nntc_status nntc_splits_measure(const nntc_splits *splits, const nntc_shape_requ
   return nntc_locate_error(status, config->section, NULL);
 }
 
+/* A last layer that has been trained, here or elsewhere, has settled the units of its output. */
+static bool may_scale_targets(const nntc_splits *splits) {
+  const nntc_parameters *parameters = &splits->store->state.parameters;
+  const size_t uses = parameters->uses.count;
+  if (uses && parameters->list.items[parameters->uses.items[uses - 1].parameter].pretrained) return false;
+  return !splits->store->state.summary.steps;
+}
+
 static nntc_status open_section_as(nntc_splits *splits, nntc_split split, bool with_labels, nntc_dataset *dataset) {
   const nntc_data_config *config = &splits->configs[split];
   const nntc_ports inputs = splits->module->ports[NNTC_PORT_INPUT];
@@ -91,7 +99,7 @@ static nntc_status open_section_as(nntc_splits *splits, nntc_split split, bool w
                              .trains = with_labels && split == NNTC_TRAIN_SET && may_fit_schema(splits),
                              .hold_out = with_labels && split == NNTC_TRAIN_SET ? hold_out_share(splits) : 0,
                              .seed = splits->store->seed,
-                             .may_scale_targets = !splits->store->state.summary.steps};
+                             .may_scale_targets = may_scale_targets(splits)};
   if (source.kind->files == NNTC_FILE_PER_PORT && labels.count && !config->label_path) {
     return nntc_locate_error(NNTC_FAIL(NNTC_BAD_MODEL, "label_path is missing; only calibration can do without labels"),
                              config->section, NULL);
@@ -108,6 +116,10 @@ static nntc_status open_section_as(nntc_splits *splits, nntc_split split, bool w
 
 static nntc_status open_section(nntc_splits *splits, nntc_split split) {
   nntc_dataset *dataset = &splits->datasets[split];
+  /* A table has chosen its windows by what was to be held out when it opened. */
+  const bool is_table = dataset->state && dataset->source.kind == &nntc_data_csv;
+  if (is_table && split == NNTC_TRAIN_SET && dataset->source.hold_out != hold_out_share(splits))
+    nntc_dataset_close(dataset);
   return dataset->state ? NNTC_OK : open_section_as(splits, split, true, dataset);
 }
 
@@ -197,6 +209,10 @@ static nntc_status check_fits_bin(const nntc_splits *splits, const nntc_schema *
   if (schema->column_mean.count || schema->mean.count || schema->deviation.count || stretches) {
     return NNTC_FAIL(NNTC_BAD_CALL, "a .bin file cannot hold the %s; name it .safetensors",
                      schema->column_mean.count ? "standardization" : "image preprocessing");
+  }
+  if (!nntc_table_encoding_is_plain(&schema->table)) {
+    return NNTC_FAIL(NNTC_BAD_CALL,
+                     "a .bin file cannot hold the table's categories, dates or windows; name it .safetensors");
   }
   if (are_classes_described(splits, schema->classes)) return NNTC_OK;
   return NNTC_FAIL(
@@ -296,7 +312,38 @@ static nntc_data_options options_for(const nntc_splits *splits, const nntc_data_
   }
   options.separator = NNTC_AUTO;
   options.header_row_is_hint = true;
+  options.window_label = NNTC_LAST_LABEL;
   return options;
+}
+
+static nntc_status open_with_options(const nntc_splits *splits, nntc_data_source source,
+                                     const nntc_data_options *options, nntc_dataset *dataset) {
+  nntc_region region = {.context = splits->store->context};
+  source.options = nntc_region_copy(&region, options, sizeof *options);
+  return source.options ? nntc_dataset_open(dataset, region, &source) : NNTC_NO_MEMORY;
+}
+
+/* Weights from elsewhere know no categories, so a table that cannot be read as numbers gets them from [train_set]. */
+static nntc_status open_to_predict(nntc_splits *splits, nntc_data_source source, const nntc_data_options *options,
+                                   nntc_dataset *dataset) {
+  const nntc_schema *schema = &splits->store->schema;
+  const nntc_status status = open_with_options(splits, source, options, dataset);
+  if (status != NNTC_BAD_DATA || source.kind != &nntc_data_csv || schema->is_loaded || schema->table.count)
+    return status;
+  NNTC_TRY(fit_schema(splits));
+  return open_with_options(splits, source, options, dataset);
+}
+
+nntc_status nntc_splits_open_text(nntc_splits *splits, const char *text, nntc_dataset *dataset) {
+  static const char *const name = "the text";
+  NNTC_TRY(nntc_splits_fit_preprocessing(splits));
+  nntc_data_options options = options_for(splits, &nntc_data_csv);
+  options.header_row = NNTC_ANY_ROW;
+  options.stride = options.window || splits->store->schema.table.window;
+  const nntc_data_source source = {
+      &nntc_data_csv,           splits->module->ports[NNTC_PORT_INPUT], .input_paths = &name,
+      .module = splits->module, .schema = &splits->store->schema,       .text = text};
+  return open_to_predict(splits, source, &options, dataset);
 }
 
 nntc_status nntc_splits_open_inputs(nntc_splits *splits, const char *const *paths, nntc_dataset *dataset) {
@@ -313,9 +360,7 @@ nntc_status nntc_splits_open_inputs(nntc_splits *splits, const char *const *path
   if (has_folders && !splits->store->schema.is_loaded) NNTC_TRY(fit_schema(splits));
   NNTC_TRY(nntc_splits_fit_preprocessing(splits));
   const nntc_data_options options = options_for(splits, source.kind);
-  nntc_region region = {.context = splits->store->context};
-  source.options = nntc_region_copy(&region, &options, sizeof options);
-  const nntc_status status = source.options ? nntc_dataset_open(dataset, region, &source) : NNTC_NO_MEMORY;
+  const nntc_status status = open_to_predict(splits, source, &options, dataset);
   if (status == NNTC_BAD_DATA && nntc_ends_with(nntc_error_message(), NNTC_NOT_AN_ARRAY)) {
     nntc_error_append("nor is it a PNG, JPEG or BMP, a sound file, or named .csv, .tsv or .txt");
   }
@@ -334,13 +379,18 @@ void nntc_splits_adopt_schema(nntc_splits *splits, nntc_schema *schema) {
   splits->store->schema.input_ranges = schema->input_ranges;
   splits->store->has_warned_of_input_range = false;
   if (nntc_schema_is_empty(schema)) {
+    splits->store->schema.is_target_fixed |= schema->is_target_fixed;
     splits->store->schema.is_revision_1 |= schema->is_revision_1 && nntc_schema_is_empty(&splits->store->schema);
     return;
   }
   if (schema->classes.count > (size_t)nntc_class_capacity(splits->module->ports[NNTC_PORT_OUTPUT].items)) {
     schema->classes.count = 0;
   }
-  if (schema->columns.count != inputs) schema->columns.count = 0;
+  if ((size_t)nntc_encoded_sample_elements(&schema->table) != inputs) schema->table = (nntc_table_encoding){0};
+  if (schema->columns.count != (schema->table.count ? schema->table.count : inputs)) schema->columns.count = 0;
+  if (schema->target_mean.count != (size_t)splits->module->ports[NNTC_PORT_OUTPUT].items->info.elements) {
+    schema->target_mean.count = schema->target_deviation.count = 0;
+  }
   if (schema->column_mean.count != inputs) schema->column_mean.count = schema->column_deviation.count = 0;
   schema->is_loaded = true;
   splits->store->schema = *schema;

@@ -34,6 +34,9 @@ nntc_status nntc_splits_set_samples(nntc_splits *splits, nntc_split split, const
 /* Opens samples without labels, from files of any kind: one for each input, or else one table. */
 nntc_status nntc_splits_open_inputs(nntc_splits *splits, const char *const *paths, nntc_dataset *dataset);
 
+/* Opens the rows of a table that are given as text, which must outlive the dataset. Windows have a stride of 1. */
+nntc_status nntc_splits_open_text(nntc_splits *splits, const char *text, nntc_dataset *dataset);
+
 /* Fits the standardization and the image preprocessing to [train_set], unless they were loaded with the weights. */
 nntc_status nntc_splits_fit_preprocessing(nntc_splits *splits);
 

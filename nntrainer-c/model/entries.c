@@ -9,14 +9,17 @@
 
 #include "base/unicode.h"
 #include "nntrainer-c/data/classes.h"
+#include "nntrainer-c/formats/json.h"
 #include "nntrainer-c/frontends/nntrainer/formulas.h"
 #include "nntrainer-c/model/reconfigure.h"
 
 /* Copying them in this order is right: setting one may change only those that follow it. */
 typedef enum {
   CLASSES,
+  TABLE_ENCODING,
   COLUMNS,
   STANDARDIZATION,
+  TARGET_STANDARDIZATION,
   IMAGE_MEAN,
   IMAGE_DEVIATION,
   IMAGE_RESIZE,
@@ -28,8 +31,10 @@ typedef enum {
 
 static const nntc_entry_info entries[] = {
     [CLASSES] = {"classes", NNTC_ENTRY_STRINGS},
+    [TABLE_ENCODING] = {"table_encoding", NNTC_ENTRY_STRINGS},
     [COLUMNS] = {"columns", NNTC_ENTRY_STRINGS},
     [STANDARDIZATION] = {"standardization", NNTC_ENTRY_DOUBLES},
+    [TARGET_STANDARDIZATION] = {"target_standardization", NNTC_ENTRY_DOUBLES},
     [IMAGE_MEAN] = {"image_mean", NNTC_ENTRY_DOUBLES},
     [IMAGE_DEVIATION] = {"image_deviation", NNTC_ENTRY_DOUBLES},
     [IMAGE_RESIZE] = {"image_resize", NNTC_ENTRY_STRINGS},
@@ -66,17 +71,32 @@ static void put_strings(sink *out, nntc_texts texts) {
 
 static void put_doubles(sink *out, nntc_reals reals) { put(out, reals.items, reals.count * sizeof *reals.items); }
 
-static void put_entry(sink *out, const nntc_compiled_model *model, entry which) {
+static nntc_status put_table_encoding(sink *out, const nntc_schema *schema) {
+  if (!schema->table.count) return NNTC_OK;
+  nntc_region work = {.context = schema->region.context};
+  const char *text;
+  const nntc_status status = nntc_json_to_text(nntc_table_encoding_to_json(&schema->table), &work, &text);
+  if (status == NNTC_OK) put_string(out, text);
+  nntc_region_release(&work);
+  return status;
+}
+
+static nntc_status put_entry(sink *out, const nntc_compiled_model *model, entry which) {
   assert((size_t)which < NNTC_COUNT(entries));
   const nntc_schema *schema = &model->store->schema;
   const nntc_ini_model *ini = model->description.ini;
   const nntc_formula_record formulas = nntc_formula_record_of(ini, ini->settings.formulas.nntrainer);
   switch (which) {
     case CLASSES: put_strings(out, schema->classes); break;
+    case TABLE_ENCODING: return put_table_encoding(out, schema);
     case COLUMNS: put_strings(out, schema->columns); break;
     case STANDARDIZATION:
       put_doubles(out, schema->column_mean);
       put_doubles(out, schema->column_deviation);
+      break;
+    case TARGET_STANDARDIZATION:
+      put_doubles(out, schema->target_mean);
+      put_doubles(out, schema->target_deviation);
       break;
     case IMAGE_MEAN: put_doubles(out, schema->mean); break;
     case IMAGE_DEVIATION: put_doubles(out, schema->deviation); break;
@@ -88,6 +108,7 @@ static void put_entry(sink *out, const nntc_compiled_model *model, entry which) 
       put_doubles(out, (nntc_reals){&(double){(double)schema->sample_rate}, schema->sample_rate > 0});
       break;
   }
+  return NNTC_OK;
 }
 
 /* The entries are what a save would hold, so the schema is first fitted to [train_set]. */
@@ -98,17 +119,17 @@ static nntc_status complete_schema(nntc_compiled_model *model) {
 nntc_status nntc_get_data_entry(nntc_compiled_model *model, size_t index, void *data, size_t capacity, size_t *bytes) {
   NNTC_TRY(complete_schema(model));
   sink size = {0};
-  put_entry(&size, model, (entry)index);
+  NNTC_TRY(put_entry(&size, model, (entry)index));
   *bytes = size.bytes;
-  if (data && size.bytes <= capacity) put_entry(&(sink){.to = data, .capacity = capacity}, model, (entry)index);
-  return NNTC_OK;
+  if (!data || size.bytes > capacity) return NNTC_OK;
+  return put_entry(&(sink){.to = data, .capacity = capacity}, model, (entry)index);
 }
 
 nntc_status nntc_data_entry_equals(nntc_compiled_model *model, size_t index, const void *data, size_t bytes,
                                    bool *is_equal) {
   NNTC_TRY(complete_schema(model));
   sink comparison = {.expected = data, .capacity = bytes};
-  put_entry(&comparison, model, (entry)index);
+  NNTC_TRY(put_entry(&comparison, model, (entry)index));
   *is_equal = comparison.bytes == bytes && !comparison.differs;
   return NNTC_OK;
 }
@@ -163,7 +184,33 @@ static nntc_status set_classes(nntc_schema *schema, value *v, int64_t capacity) 
                    capacity);
 }
 
-static nntc_status set_columns(nntc_schema *schema, value *v, size_t inputs) {
+static nntc_status parse_table_encoding(const char *text, nntc_region *region, nntc_table_encoding *table) {
+  json_t *object;
+  if (nntc_json_parse(text, strlen(text), &object) == NNTC_NO_MEMORY) return NNTC_NO_MEMORY;
+  const nntc_status status = nntc_table_encoding_from_json(object, region, table);
+  json_decref(object);
+  return status;
+}
+
+/* The names of other columns are dropped. */
+static nntc_status set_table_encoding(nntc_schema *schema, value *v, size_t inputs) {
+  nntc_table_encoding table = {0};
+  if (v->strings.count > 1) return NNTC_FAIL(NNTC_BAD_CALL, "it takes one string");
+  if (v->strings.count) {
+    NNTC_TRY(parse_table_encoding(v->strings.items[0], &v->work, &table));
+    const size_t elements = (size_t)nntc_encoded_sample_elements(&table);
+    if (elements != inputs) {
+      return NNTC_FAIL(NNTC_BAD_CALL, "it gives %zu elements, but a sample has %zu inputs", elements, inputs);
+    }
+    NNTC_TRY(nntc_copy_table_encoding(&table, &schema->region, &table));
+  }
+  schema->table = table;
+  if (schema->columns.count != (table.count ? table.count : inputs)) schema->columns.count = 0;
+  return NNTC_OK;
+}
+
+static nntc_status set_columns(nntc_schema *schema, value *v, size_t elements) {
+  const size_t inputs = schema->table.count ? schema->table.count : elements;
   if (!v->bytes || v->strings.count == inputs) return set_names(schema, &schema->columns, v);
   return NNTC_FAIL(NNTC_BAD_CALL, "there are %zu names, but a sample has %zu inputs", v->strings.count, inputs);
 }
@@ -186,7 +233,9 @@ static nntc_status keep_doubles(nntc_schema *schema, nntc_reals *list, nntc_real
   return NNTC_OK;
 }
 
-static nntc_status set_standardization(nntc_schema *schema, nntc_reals reals, size_t inputs) {
+/* Whoever sets either standardization has weights that are trained already, so the targets' units are settled. */
+static nntc_status set_standardization(nntc_schema *schema, nntc_reals reals, size_t inputs, nntc_reals *mean,
+                                       nntc_reals *deviation) {
   if (reals.count && reals.count != 2 * inputs) {
     return NNTC_FAIL(NNTC_BAD_CALL, "it takes %zu means and then as many deviations, not %zu numbers", inputs,
                      reals.count);
@@ -194,8 +243,9 @@ static nntc_status set_standardization(nntc_schema *schema, nntc_reals reals, si
   NNTC_TRY(check_numbers(reals, inputs, DBL_TRUE_MIN, DBL_MAX));
   nntc_reals kept;
   NNTC_TRY(keep_doubles(schema, &kept, reals));
-  schema->column_mean = (nntc_reals){kept.items, kept.count / 2};
-  schema->column_deviation = (nntc_reals){kept.count ? kept.items + inputs : NULL, kept.count / 2};
+  schema->is_target_fixed = true;
+  *mean = (nntc_reals){kept.items, kept.count / 2};
+  *deviation = (nntc_reals){kept.count ? kept.items + inputs : NULL, kept.count / 2};
   return NNTC_OK;
 }
 
@@ -271,8 +321,14 @@ static nntc_status set_in_schema(nntc_splits *splits, entry which, value *v) {
   const int64_t channels = inputs.count ? inputs.items[0].info.shape.dims[0] : 0;
   switch (which) {
     case CLASSES: return set_classes(schema, v, nntc_class_capacity(splits->module->ports[NNTC_PORT_OUTPUT].items));
+    case TABLE_ENCODING: return set_table_encoding(schema, v, elements);
     case COLUMNS: return set_columns(schema, v, elements);
-    case STANDARDIZATION: return set_standardization(schema, v->doubles, elements);
+    case STANDARDIZATION:
+      return set_standardization(schema, v->doubles, elements, &schema->column_mean, &schema->column_deviation);
+    case TARGET_STANDARDIZATION:
+      return set_standardization(schema, v->doubles,
+                                 (size_t)splits->module->ports[NNTC_PORT_OUTPUT].items->info.elements,
+                                 &schema->target_mean, &schema->target_deviation);
     case IMAGE_MEAN: return set_channel_statistic(schema, &schema->mean, v->doubles, channels);
     case IMAGE_DEVIATION: return set_channel_statistic(schema, &schema->deviation, v->doubles, channels);
     case IMAGE_RESIZE: return set_resize(schema, v);

@@ -23,7 +23,11 @@ static nntc_status load_weights(nntc_compiled_model *model, nntc_paths paths, bo
   nntc_schema schema = {.region.context = model->context};
   const nntc_status status =
       nntc_weights_load(model->store, paths, partial, continues && !model->is_training ? &loaded : NULL, &schema);
-  if (status == NNTC_OK && !model->is_training) nntc_splits_adopt_schema(nntc_splits_of(model), &schema);
+  if (status == NNTC_OK && !model->is_training) {
+    /* Weights that state no scale for their outputs give them in the data's own units. */
+    if (!partial) model->store->schema.target_mean.count = model->store->schema.target_deviation.count = 0;
+    nntc_splits_adopt_schema(nntc_splits_of(model), &schema);
+  }
   nntc_schema_clear(&schema);
   NNTC_TRY(status);
   if (loaded.is_known) {

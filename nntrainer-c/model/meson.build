@@ -9,6 +9,7 @@ library_sources += files(
   'model.c',
   'reconfigure.c',
   'run_once.c',
+  'row_prediction.c',
   'save.c',
 )
 

@@ -7,7 +7,7 @@
 #include "base/sizes.h"
 
 static const char *const type_names[] = {"number", "one_hot", "index", "time", "date", "date_time"};
-static const char *const order_names[] = {"any", "day_first", "month_first"};
+const char *const nntc_date_order_names[] = {"auto", "day_first", "month_first", "year_first", NULL};
 
 int64_t nntc_column_elements(const nntc_column_encoding *column) {
   static const int64_t elements[] = {[NNTC_COLUMN_NUMBER] = 1,
@@ -60,7 +60,7 @@ static json_t *column_to_json(const nntc_column_encoding *c) {
   if (c->type >= NNTC_COLUMN_DATE) {
     done &= set(object, "first", json_real(c->first));
     done &= set(object, "last", json_real(c->last));
-    done &= set(object, "date_order", json_string(order_names[c->date_order]));
+    done &= set(object, "date_order", json_string(nntc_date_order_names[c->date_order]));
   }
   if (done) return object;
   json_decref(object);
@@ -131,7 +131,7 @@ static nntc_status parse_column(const json_t *object, int64_t file_columns, nntc
   if (c->type >= NNTC_COLUMN_DATE) {
     c->first = json_number_value(json_object_get(object, "first"));
     c->last = json_number_value(json_object_get(object, "last"));
-    NNTC_TRY(parse_choice(json_object_get(object, "date_order"), order_names, NNTC_COUNT(order_names), &choice));
+    NNTC_TRY(parse_choice(json_object_get(object, "date_order"), nntc_date_order_names, NNTC_DATE_ORDERS, &choice));
     c->date_order = (nntc_date_order)choice;
     return require(c->first <= c->last && c->first > -1e12 && c->last < 1e12);
   }
@@ -177,4 +177,12 @@ nntc_status nntc_table_encoding_from_json(const json_t *object, nntc_region *reg
   NNTC_TRY(parse_columns(object, region, &parsed));
   *table = parsed;
   return NNTC_OK;
+}
+
+nntc_status nntc_copy_table_encoding(const nntc_table_encoding *from, nntc_region *region, nntc_table_encoding *to) {
+  json_t *object = nntc_table_encoding_to_json(from);
+  if (!object) return NNTC_FAIL(NNTC_NO_MEMORY, "out of memory");
+  const nntc_status status = nntc_table_encoding_from_json(object, region, to);
+  json_decref(object);
+  return status;
 }

@@ -17,7 +17,11 @@ typedef enum {
   NNTC_COLUMN_DATE_TIME, /* The elements of a date, and then those of a time. */
 } nntc_column_type;
 
-typedef enum { NNTC_ANY_DATE_ORDER, NNTC_DAY_FIRST, NNTC_MONTH_FIRST } nntc_date_order;
+typedef enum { NNTC_ANY_DATE_ORDER, NNTC_DAY_FIRST, NNTC_MONTH_FIRST, NNTC_YEAR_FIRST } nntc_date_order;
+enum { NNTC_DATE_ORDERS = NNTC_YEAR_FIRST + 1 };
+
+/* It ends with null. */
+extern const char *const nntc_date_order_names[];
 
 typedef struct {
   nntc_column_type type;
@@ -38,6 +42,16 @@ typedef struct {
   nntc_texts recording_columns;
 } nntc_table_encoding;
 
+static inline bool nntc_has_categories(const nntc_column_encoding *column) {
+  return column->type == NNTC_COLUMN_ONE_HOT || column->type == NNTC_COLUMN_INDEX;
+}
+
+/* Whether a row of that many cells may be one of the training file, or that without its labels, or only its inputs. */
+static inline bool nntc_fits_encoding(const nntc_table_encoding *table, size_t cells) {
+  const size_t all = (size_t)table->file_columns;
+  return table->count && (cells == table->count || cells == all || cells == all - table->label_positions.count);
+}
+
 /* These count the elements that one cell, one row and one sample become. */
 int64_t nntc_column_elements(const nntc_column_encoding *column);
 int64_t nntc_row_elements(const nntc_table_encoding *table);
@@ -49,5 +63,8 @@ bool nntc_table_encoding_is_plain(const nntc_table_encoding *table);
 /* Returns null when out of memory. */
 json_t *nntc_table_encoding_to_json(const nntc_table_encoding *table);
 nntc_status nntc_table_encoding_from_json(const json_t *object, nntc_region *region, nntc_table_encoding *table);
+
+/* Copies an encoding into the region. The two may be the same struct. */
+nntc_status nntc_copy_table_encoding(const nntc_table_encoding *from, nntc_region *region, nntc_table_encoding *to);
 
 #endif

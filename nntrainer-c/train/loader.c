@@ -5,6 +5,7 @@
 
 #include "base/random.h"
 #include "base/text.h"
+#include "nntrainer-c/data/hold_out.h"
 #include "nntrainer-c/data/splits.h"
 #include "nntrainer-c/runtime/statistics.h"
 
@@ -83,12 +84,10 @@ nntc_status nntc_loader_check_cancelled(const nntc_loader *loader) {
 /* Derives a random key. The names cannot collide with a layer's. */
 static uint64_t key_for(uint64_t seed, const char *name) { return nntc_random_bits(seed, nntc_hash_name(name)); }
 
-/* Draws one sample from each of `held_out` equal strata, so that samples sorted by class are held out in proportion. */
 static int64_t held_sample(const nntc_loader *loader, int64_t index) {
-  const nntc_range stratum = nntc_share(loader->dataset->samples, 1, index, loader->held_out);
-  const uint64_t seed = loader->model->store->seed;
-  const uint64_t draw = nntc_random_bits(key_for(seed, "#hold_out"), (uint64_t)index);
-  return stratum.begin + (int64_t)(draw % (uint64_t)(stratum.end - stratum.begin));
+  const nntc_dataset *dataset = loader->dataset;
+  if (dataset->held_out) return dataset->samples - dataset->held_out + index;
+  return nntc_held_out_sample((nntc_hold_out){dataset->samples, loader->held_out, loader->model->store->seed}, index);
 }
 
 static int64_t sample_at(const nntc_loader *loader, uint64_t order, int64_t place) {
@@ -96,7 +95,7 @@ static int64_t sample_at(const nntc_loader *loader, uint64_t order, int64_t plac
   if (loader->takes_held_out) return held_sample(loader, place);
   const bool shuffles = loader->is_subset || (loader->config->shuffle && !loader->dataset->source.kind->fetch);
   if (shuffles) place = nntc_random_order(order, rest, place);
-  if (!held) return place;
+  if (!held || loader->dataset->held_out) return place;
   const int64_t stratum = ((place + 1) * held - 1) / rest; /* Each one before it has given up a sample. */
   return place + stratum + (place + stratum >= held_sample(loader, stratum));
 }

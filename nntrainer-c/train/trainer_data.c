@@ -4,19 +4,18 @@
 #include <math.h>
 #include <zlib.h>
 
+#include "nntrainer-c/data/hold_out.h"
 #include "nntrainer-c/data/splits.h"
 #include "nntrainer-c/train/early_stopping.h"
 #include "nntrainer-c/train/finalize.h"
 
-static const double default_hold_out = 0.2;
 enum { FINGERPRINT_SAMPLES = 32 };
 
 static nntc_status count_held_out(const nntc_settings *settings, const nntc_dataset *dataset, int64_t *count) {
   const bool is_asked = nntc_section_find(settings->model_section, "hold_out") != NULL;
-  const double share = is_asked ? settings->model.hold_out : nntc_tracks_best(&settings->model) ? default_hold_out : 0;
-  const bool can = dataset->samples > 1;
-  *count = can && share > 0 ? nntc_clamp(llround(share * (double)dataset->samples), 1, dataset->samples - 1) : 0;
-  if (can || !is_asked || share == 0) return NNTC_OK;
+  const double share = nntc_hold_out_share(settings);
+  *count = dataset->held_out ? dataset->held_out : nntc_choose_hold_out(share, dataset->samples, 0).count;
+  if (*count || !is_asked || share == 0) return NNTC_OK;
   return nntc_locate_error(NNTC_FAIL(NNTC_BAD_MODEL, "nothing can be held out of a generator, or of one sample"),
                            settings->model_section, "hold_out");
 }

@@ -40,6 +40,8 @@ public final class ModelTest {
       FloatBuffer input = floats(99, 3, -1).position(1), output = floats(7, 7, 7).position(1), weight = Model.floats(2);
       model.predict(1, input.asReadOnlyBuffer(), output);
       expect(input.position() == 1 && output.position() == 1 && output.clear().equals(floats(7, 1.5f, 7)));
+      model.predictRow("4, True", output);
+      expect(output.get(0) == 6.5f);
       expect(model.trainBatch(1, input, floats(0.5f)) == 1);
       model.getWeight("fc.weight", weight);
       expect(weight.equals(floats(1 - 0.25f * 2 * 3, 2 + 0.25f * 2)));

@@ -77,6 +77,11 @@ NNTC_API nntc_status nntc_model_train_batch(nntc_model *model, int64_t samples, 
 NNTC_API nntc_status nntc_model_predict(nntc_model *model, int64_t samples, const float *const *inputs,
                                         float *const *outputs);
 
+/* Predicts one sample from a row of a table as its file would have it, such as "3,male,,7.25". The row has the columns
+ * of the training file, or those without the labels, or only the inputs; a header line before it lets them come in any
+ * order. A model of windows takes a line for each row, and predicts from the last window. It allocates. */
+NNTC_API nntc_status nntc_model_predict_row(nntc_model *model, const char *text, float *const *outputs);
+
 /* Predicts from files to .npy files, which appear whole or not at all. An input is a .npy, .npz or IDX array, a CSV
  * table, an image or a folder of images. */
 NNTC_API nntc_status nntc_model_predict_files(nntc_model *model, const char *const *input_paths,

@@ -128,6 +128,12 @@ public final class Model implements AutoCloseable {
         model, samples, Ports.INPUTS.slices(model, samples, inputs), Ports.OUTPUTS.slices(model, samples, outputs)));
   }
 
+  /** Predicts from one row of a table as text, or from the rows of a window, into a buffer for each output. */
+  public synchronized void predictRow(String text, FloatBuffer... outputs) {
+    long model = open();
+    check(Native.predictRow(model, Native.text(text), Ports.OUTPUTS.slices(model, 1, outputs)));
+  }
+
   /** The floats are not copied, and should stay as they are until they are replaced. */
   public void setSamples(Split split, int samples, FloatBuffer input, FloatBuffer label) {
     setSamples(split, samples, new FloatBuffer[] {input}, new FloatBuffer[] {label});

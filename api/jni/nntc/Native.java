@@ -40,6 +40,7 @@ final class Native {
   static native int saveCheckpoint(long model, ByteBuffer path);
   static native int resume(long model, ByteBuffer path);
   static native int trainBatch(long model, int samples, FloatBuffer[] inputs, FloatBuffer[] labels, double[] loss);
+  static native int predictRow(long model, ByteBuffer text, FloatBuffer[] outputs);
   static native int predict(long model, int samples, FloatBuffer[] inputs, FloatBuffer[] outputs);
   static native int setSamples(long model, int split, int samples, FloatBuffer[] inputs, FloatBuffer[] labels);
   static native int train(long model);

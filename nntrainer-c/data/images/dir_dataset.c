@@ -82,6 +82,13 @@ static nntc_status add_image(nntc_dataset *dataset, const char *path) {
   return file.path ? NNTC_APPEND(&dataset->region, &g->files, file) : NNTC_NO_MEMORY;
 }
 
+static nntc_status find_images(nntc_dataset *dataset) {
+  NNTC_TRY(nntc_visit_files(dataset, &images, add_image));
+  dataset->samples = (int64_t)((const image_folder *)dataset->state)->files.count;
+  if (dataset->samples) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_DATA, "%s: it holds no PNG, JPEG or BMP images", dataset->source.input_paths[0]);
+}
+
 static nntc_status label_images(nntc_dataset *dataset, image_folder *g) {
   for (image_file *file = g->files.items; file < g->files.items + g->files.count; file++) {
     NNTC_TRY(nntc_add_folder_class(&g->classes, dataset, &images, file->path, &file->seen_index));
@@ -90,15 +97,12 @@ static nntc_status label_images(nntc_dataset *dataset, image_folder *g) {
 }
 
 static nntc_status open_image_folder(nntc_dataset *dataset) {
-  const char *root = dataset->source.input_paths[0];
   image_folder *g = dataset->state = NNTC_NEW(&dataset->region, image_folder, 1);
   if (!g) return NNTC_NO_MEMORY;
   g->rows.context = dataset->region.context;
   NNTC_TRY(check_ports(&dataset->source, &g->resampler));
   g->resampler.memory = &g->rows;
-  NNTC_TRY(nntc_visit_files(dataset, &images, add_image));
-  dataset->samples = (int64_t)g->files.count;
-  if (!dataset->samples) return NNTC_FAIL(NNTC_BAD_DATA, "%s: it holds no PNG, JPEG or BMP images", root);
+  NNTC_TRY(find_images(dataset));
   if (dataset->source.label_ports.count) NNTC_TRY(label_images(dataset, g));
   return choose_preprocessing(dataset, g);
 }
@@ -128,7 +132,49 @@ static nntc_status read_image(const nntc_dataset *dataset, int64_t sample, float
   return NNTC_OK;
 }
 
+/* A small copy of an image shows its size, and whether it has colour. */
+static nntc_status measure_image(image_folder *g, const char *path, nntc_shape *shape) {
+  enum { SIDE = 8, AREA = SIDE * SIDE };
+  float planes[MAX_CHANNELS * AREA];
+  nntc_resampler resampler = {MAX_CHANNELS, SIDE, SIDE, .stretches = true, .planes = planes, .memory = &g->rows};
+  NNTC_TRY_IN(nntc_image_read(path, &resampler), "%s", path);
+  *shape = NNTC_SHAPE(1, resampler.image_height, resampler.image_width);
+  for (int i = AREA; i < MAX_CHANNELS * AREA; i++) {
+    if (planes[i] != planes[i % AREA]) shape->dims[0] = MAX_CHANNELS;
+  }
+  return NNTC_OK;
+}
+
+static nntc_status find_common_shape(nntc_dataset *dataset, nntc_shape *shape) {
+  enum { MAX_MEASURED = 64 };
+  image_folder *g = dataset->state;
+  NNTC_TRY(find_images(dataset));
+  const int64_t count = nntc_min(dataset->samples, MAX_MEASURED);
+  NNTC_TRY(measure_image(g, g->files.items->path, shape));
+  for (int64_t i = 1; i < count; i++) {
+    const char *path = g->files.items[i * dataset->samples / count].path;
+    nntc_shape other;
+    NNTC_TRY(measure_image(g, path, &other));
+    shape->dims[0] = other.dims[0] = nntc_max(shape->dims[0], other.dims[0]);
+    if (nntc_shape_equal(shape, &other)) continue;
+    return NNTC_FAIL(NNTC_BAD_DATA, "%s is %s, but %s is %s; set the input_shape to resize them to",
+                     g->files.items->path, nntc_shape_format(shape).text, path, nntc_shape_format(&other).text);
+  }
+  return NNTC_OK;
+}
+
+static nntc_status measure_images(const nntc_data_source *source, const nntc_shape_request *request, nntc_region *work,
+                                  nntc_shape *shape) {
+  image_folder g = {.rows.context = work->context};
+  nntc_dataset dataset = {{.context = work->context}, *source, &g};
+  const nntc_status status = find_common_shape(&dataset, shape);
+  nntc_workspace_release(&g.rows);
+  nntc_region_release(&dataset.region);
+  return status;
+}
+
 static const char *const own_keys[] = {"resize", "mean", "deviation", NULL};
 
-const nntc_data_kind nntc_data_dir = {"dir",      NNTC_ONE_FILE,    open_image_folder,        close_image_folder,
-                                      read_image, .keys = own_keys, .name_sample = name_image};
+const nntc_data_kind nntc_data_dir = {
+    "dir",      NNTC_ONE_FILE,    open_image_folder,         close_image_folder,
+    read_image, .keys = own_keys, .name_sample = name_image, .measure = measure_images};

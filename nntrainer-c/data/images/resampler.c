@@ -45,6 +45,8 @@ nntc_status nntc_resampler_fit(nntc_resampler *r, int64_t width, int64_t height,
   const bool transposed = orientations[orientation - 1].transposed;
   r->across = (nntc_resampler_axis){width, transposed ? r->height : r->width, transposed ? r->width : 1};
   r->down = (nntc_resampler_axis){height, transposed ? r->width : r->height, transposed ? 1 : r->width};
+  r->image_height = transposed ? width : height;
+  r->image_width = transposed ? height : width;
   r->corner = 0;
   if (orientations[orientation - 1].across_mirrored) mirror(r, &r->across);
   if (orientations[orientation - 1].down_mirrored) mirror(r, &r->down);

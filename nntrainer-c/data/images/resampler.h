@@ -22,6 +22,7 @@ typedef struct {
   float *planes;                   /* The output, with values from 0 to 1. */
   nntc_workspace *memory;
 
+  int64_t image_height, image_width; /* As it is shown. */
   nntc_resampler_axis across, down;
   int64_t corner;            /* The place in a plane of the first stored pixel. */
   float *colours;            /* The decoded colours of one row. */

@@ -2,46 +2,54 @@
 
 #include <inttypes.h>
 
-#include "base/name_index.h"
 #include "base/sizes.h"
 #include "base/text.h"
+#include "base/unicode.h"
+#include "nntrainer-c/data/tables/numbers.h"
+
+typedef enum { FREE, TAKEN, IGNORED } column_state;
 
 typedef struct {
   const nntc_data_source *source;
-  const nntc_table *table;
+  const nntc_table_use *use;
+  const nntc_records *records;
+  nntc_table *table;
   nntc_region *region;
   nntc_columns *columns;
-  nntc_name_index by_name;
-  bool *is_taken, *has_duplicate; /* By column. */
+  column_state *states;
   size_t free_count;
+  size_t needed; /* The number of input columns, unless they are new. */
 } chooser;
 
-static nntc_status index_names(chooser *c) {
+static nntc_status index_names(const chooser *c) {
+  nntc_columns *columns = c->columns;
   for (size_t i = 0, duplicate; c->table->names && i < c->table->width; i++) {
-    if (nntc_name_index_find(&c->by_name, c->table->names[i], &duplicate)) {
-      c->has_duplicate[i] = c->has_duplicate[duplicate] = true;
+    if (nntc_name_index_find(&columns->by_name, c->table->names[i], &duplicate)) {
+      columns->has_duplicate[i] = columns->has_duplicate[duplicate] = true;
     } else {
-      NNTC_TRY(nntc_name_index_add(&c->by_name, c->region, c->table->names[i], i));
+      NNTC_TRY(nntc_name_index_add(&columns->by_name, c->region, c->table->names[i], i));
     }
   }
   return NNTC_OK;
 }
 
-static nntc_status find_by_name(const chooser *c, const char *name, size_t *column) {
-  if (!c->table->names) return NNTC_FAIL(NNTC_BAD_DATA, "there is no header to find '%s' in", name);
-  if (nntc_name_index_find(&c->by_name, name, column)) {
-    return c->has_duplicate[*column] ? NNTC_FAIL(NNTC_BAD_DATA, "two columns are called '%s'", name) : NNTC_OK;
+static nntc_status find_by_name(const nntc_table *table, const nntc_columns *columns, const char *name,
+                                size_t *column) {
+  nntc_text_buffer buffer;
+  if (!table->names) return NNTC_FAIL(NNTC_BAD_DATA, "there is no header to find '%s' in", name);
+  if (nntc_name_index_find(&columns->by_name, nntc_normalize(name, &buffer), column)) {
+    return columns->has_duplicate[*column] ? NNTC_FAIL(NNTC_BAD_DATA, "two columns are called '%s'", name) : NNTC_OK;
   }
   nntc_suggestion suggestion = {.unknown = name};
-  for (size_t i = 0; i < c->table->width; i++) nntc_suggestion_offer(&suggestion, c->table->names[i]);
+  for (size_t i = 0; i < table->width; i++) nntc_suggestion_offer(&suggestion, table->names[i]);
   return NNTC_FAIL(NNTC_BAD_DATA, "there is no column '%s'%s%s", name, suggestion.nearest ? "; the nearest is " : "",
                    suggestion.nearest ? suggestion.nearest : "");
 }
 
-static nntc_status find(const chooser *c, const char *word, size_t *column) {
-  const int64_t width = (int64_t)c->table->width;
+nntc_status nntc_find_column(const nntc_table *table, const nntc_columns *columns, const char *word, size_t *column) {
+  const int64_t width = (int64_t)table->width;
   int64_t number;
-  if (!nntc_parse_integer(word, &number)) return find_by_name(c, word, column);
+  if (!nntc_parse_integer(word, &number)) return find_by_name(table, columns, word, column);
   if (!number || number > width || number < -width) {
     return NNTC_FAIL(NNTC_BAD_DATA, "there is no column %s: they count from 1 to %" PRId64 ", or back from -1", word,
                      width);
@@ -50,111 +58,190 @@ static nntc_status find(const chooser *c, const char *word, size_t *column) {
   return NNTC_OK;
 }
 
-/* Assigns a column to a list, or ignores it if the list is null. */
+static void ignore(chooser *c, size_t column) {
+  if (c->states[column] != FREE) return;
+  c->states[column] = IGNORED;
+  c->free_count--;
+}
+
+/* In a forecast, the past of a label may be an input too. */
 static nntc_status take(chooser *c, size_t column, nntc_column_list *list) {
-  if (c->is_taken[column] && list) return NNTC_FAIL(NNTC_BAD_DATA, "column %zu has two uses", column + 1);
-  c->free_count -= !c->is_taken[column];
-  c->is_taken[column] = true;
-  return list ? NNTC_APPEND(c->region, list, column) : NNTC_OK;
+  if (c->use->horizon && list == &c->columns->labels) return NNTC_APPEND(c->region, list, column);
+  if (c->states[column] != FREE) return NNTC_FAIL(NNTC_BAD_DATA, "column %zu has two uses", column + 1);
+  c->states[column] = TAKEN;
+  c->free_count--;
+  return NNTC_APPEND(c->region, list, column);
 }
 
 static nntc_status take_inputs_by_name(chooser *c) {
   const nntc_texts known = c->source->schema->columns;
   size_t column;
   for (size_t i = 0; c->table->names && i < known.count; i++) {
-    if (find_by_name(c, known.items[i], &column) == NNTC_OK) continue;
+    if (find_by_name(c->table, c->columns, known.items[i], &column) == NNTC_OK) continue;
     if (!c->source->trains) {
       nntc_error_context("the model was trained on other columns");
       return NNTC_BAD_DATA;
     }
     nntc_warn(c->region->context, "the weights were trained on other columns (%s), so these are taken in order",
               nntc_error_message());
+    c->columns->are_new = true;
     return NNTC_OK;
   }
   for (size_t i = 0; c->table->names && i < known.count; i++) {
-    NNTC_TRY(find_by_name(c, known.items[i], &column));
+    NNTC_TRY(find_by_name(c->table, c->columns, known.items[i], &column));
     NNTC_TRY(take(c, column, &c->columns->inputs));
+    c->columns->are_named = true;
   }
   return NNTC_OK;
 }
 
-/* A table to predict from may lack the columns that the keys name. */
+/* A table to predict from may lack the columns that the keys name. Without a list, the columns are ignored. */
 static nntc_status take_listed(chooser *c, nntc_texts words, bool are_needed, nntc_column_list *list) {
   for (size_t i = 0, column; i < words.count; i++) {
-    const nntc_status status = find(c, words.items[i], &column);
+    const nntc_status status = nntc_find_column(c->table, c->columns, words.items[i], &column);
     if (status != NNTC_OK && are_needed) return status;
-    if (status == NNTC_OK) NNTC_TRY(take(c, column, list));
+    if (status == NNTC_OK && list) NNTC_TRY(take(c, column, list));
+    if (status == NNTC_OK && !list) ignore(c, column);
   }
   return NNTC_OK;
+}
+
+/* A label may name the recordings too, but an input cannot. */
+static nntc_status take_recordings(chooser *c) {
+  const nntc_texts words = c->use->recording_columns;
+  for (size_t i = 0, column; i < words.count; i++) {
+    const nntc_status status = nntc_find_column(c->table, c->columns, words.items[i], &column);
+    if (c->use->has_labels) NNTC_TRY_IN(status, "recording_column");
+    if (status != NNTC_OK || (!c->use->has_labels && c->columns->inputs.count && c->states[column] == TAKEN)) continue;
+    ignore(c, column);
+    NNTC_TRY(NNTC_APPEND(c->region, &c->columns->recordings, column));
+  }
+  return NNTC_OK;
+}
+
+static bool may_be_label(const chooser *c, size_t column) {
+  return c->states[column] == FREE || (c->use->horizon && c->states[column] == TAKEN);
 }
 
 static nntc_status take_usual_label(chooser *c) {
   static const char *const usual[] = {"label", "class", "target"};
   size_t column;
   for (size_t i = 0; i < NNTC_COUNT(usual); i++) {
-    if (nntc_name_index_find(&c->by_name, usual[i], &column) && !c->is_taken[column]) {
+    if (nntc_name_index_find(&c->columns->by_name, usual[i], &column) && may_be_label(c, column)) {
       return take(c, column, &c->columns->labels);
     }
   }
-  if (!c->free_count) return NNTC_FAIL(NNTC_BAD_DATA, "no column is left for the label");
-  for (column = c->table->width - 1; c->is_taken[column];) column--;
   c->columns->label_is_assumed = true;
-  return take(c, column, &c->columns->labels);
-}
-
-static nntc_status remember_inputs(const chooser *c) {
-  const nntc_column_list *inputs = &c->columns->inputs;
-  nntc_schema *schema = c->source->schema;
-  const char **names = NNTC_NEW(c->region, const char *, inputs->count);
-  bool are_distinct = true;
-  if (!names) return NNTC_NO_MEMORY;
-  for (size_t i = 0; i < inputs->count; i++) {
-    names[i] = c->table->names[inputs->items[i]];
-    are_distinct &= *names[i] && !c->has_duplicate[inputs->items[i]];
+  for (column = c->table->width; column--;) {
+    if (may_be_label(c, column)) return take(c, column, &c->columns->labels);
   }
-  schema->is_loaded &= !schema->columns.count;
-  if (schema->columns.count) schema->column_mean.count = schema->column_deviation.count = 0;
-  return nntc_schema_keep_texts(schema, &schema->columns, (nntc_texts){names, are_distinct ? inputs->count : 0});
+  return NNTC_FAIL(NNTC_BAD_DATA, "no column is left for the label");
 }
 
-static nntc_status take_inputs_in_order(chooser *c, size_t needed) {
-  if (c->free_count != needed) {
+/* Takes the encoding's columns from a table that has those of the training file, or all of them but its labels, or only
+ * its inputs. They are then the free columns, in the training file's order. */
+static nntc_status take_inputs_by_position(chooser *c, bool has_unused, bool has_labels) {
+  const nntc_table_encoding *known = &c->source->schema->table;
+  size_t *found = NNTC_NEW(c->region, size_t, (size_t)known->file_columns);
+  if (!found) return NNTC_NO_MEMORY;
+  for (size_t i = 0; i < (size_t)known->file_columns; i++) found[i] = has_unused;
+  for (size_t i = 0; i < known->label_positions.count; i++) found[known->label_positions.items[i]] = has_labels;
+  for (size_t i = 0; i < known->count; i++) found[known->columns[i].position] = true;
+  for (size_t i = 0, column = 0; i < (size_t)known->file_columns; i++) {
+    if (!found[i]) continue;
+    while (c->states[column] != FREE) column++;
+    found[i] = column++;
+  }
+  for (size_t i = 0; i < known->count; i++) NNTC_TRY(take(c, found[known->columns[i].position], &c->columns->inputs));
+  return NNTC_OK;
+}
+
+static nntc_status take_inputs_in_order(chooser *c) {
+  nntc_columns *columns = c->columns;
+  columns->are_new |= c->source->trains && c->free_count != c->needed;
+  if (!c->free_count) return NNTC_FAIL(NNTC_BAD_DATA, "no column is left for the inputs");
+  if (!columns->are_new && c->free_count != c->needed) {
     return NNTC_FAIL(NNTC_BAD_DATA, "%zu of its %zu columns are left for the inputs, but the model takes %zu%s",
-                     c->free_count, c->table->width, needed,
-                     c->free_count > needed ? "; list the others under ignore_columns" : "");
+                     c->free_count, c->table->width, c->needed,
+                     c->free_count > c->needed ? "; list the others under ignore_columns" : "");
   }
+  if (!columns->are_new && c->source->schema->table.count) return take_inputs_by_position(c, false, false);
   for (size_t i = 0; i < c->table->width; i++) {
-    if (!c->is_taken[i]) NNTC_TRY(take(c, i, &c->columns->inputs));
+    if (c->states[i] == FREE) NNTC_TRY(take(c, i, &columns->inputs));
   }
-  return c->source->trains && c->table->names ? remember_inputs(c) : NNTC_OK;
+  return NNTC_OK;
 }
 
-nntc_status nntc_choose_columns(const nntc_data_source *source, const nntc_table *table, nntc_region *region,
-                                nntc_columns *columns) {
-  const nntc_data_options *options = source->options;
-  const size_t needed = (size_t)nntc_ports_elements(source->input_ports);
-  const bool has_labels = source->label_ports.count;
-  chooser c = {source,
-               table,
-               region,
-               columns,
-               .is_taken = NNTC_NEW(region, bool, table->width),
-               .has_duplicate = NNTC_NEW(region, bool, table->width),
-               .free_count = table->width};
-  *columns = (nntc_columns){0};
-  if (!c.is_taken || !c.has_duplicate) return NNTC_NO_MEMORY;
-  NNTC_TRY(index_names(&c));
-  NNTC_TRY(take_inputs_by_name(&c));
-  if (!has_labels && columns->inputs.count) return NNTC_OK;
-  if (!has_labels && table->width == needed) return take_inputs_in_order(&c, needed);
+static void widen(chooser *c, size_t width) {
+  c->free_count += width - c->table->width;
+  c->table->width = width;
+}
 
-  NNTC_TRY_IN(take_listed(&c, options->ignore_columns, source->trains, NULL), "ignore_columns");
-  /* pandas and R number the rows in a first column with no name. */
-  if (table->names && !*table->names[0] && c.free_count > needed + has_labels) NNTC_TRY(take(&c, 0, NULL));
-  if (has_labels || c.free_count > needed) {
-    NNTC_TRY_IN(take_listed(&c, options->label_column, has_labels, &columns->labels), "label_column");
-    if (!options->label_column.count) NNTC_TRY(take_usual_label(&c));
+static bool are_free_cells_numbers(const chooser *c) {
+  for (size_t i = 0; i < c->table->width; i++) {
+    if (c->states[i] == FREE && !nntc_is_number(nntc_cell_text(c->records, i))) return false;
   }
-  if (!has_labels) columns->labels.count = 0;
-  return columns->inputs.count ? NNTC_OK : take_inputs_in_order(&c, needed);
+  return true;
+}
+
+/* Leaves the inputs empty if the width of the table does not show where they are. */
+static nntc_status take_inputs_by_width(chooser *c) {
+  const nntc_table_encoding *known = &c->source->schema->table;
+  const size_t all = (size_t)known->file_columns, cells = c->records->cells.count;
+  if (!c->table->names && known->count && cells > c->table->width && nntc_fits_encoding(known, cells)) widen(c, cells);
+  if (c->columns->are_new && !are_free_cells_numbers(c)) return NNTC_OK;
+  if (c->free_count == c->needed) return take_inputs_in_order(c);
+  if (!nntc_fits_encoding(known, c->free_count)) return NNTC_OK;
+  /* In a file of plain numbers, one more column may be something else than the label, so the keys decide. */
+  const bool ends_with_label = known->label_positions.count == 1 && known->label_positions.items[0] == (int64_t)all - 1;
+  if (!c->source->text && ends_with_label && all == known->count + 1 && nntc_table_encoding_is_plain(known))
+    return NNTC_OK;
+  return take_inputs_by_position(c, true, c->free_count == all);
+}
+
+static nntc_status take_labels(chooser *c) {
+  const nntc_texts listed = c->source->options->label_column;
+  const bool are_wanted = c->use->has_labels || (c->columns->are_new && !are_free_cells_numbers(c)) ||
+                          c->free_count > c->needed + c->use->recording_columns.count;
+  if (are_wanted) NNTC_TRY_IN(take_listed(c, listed, c->use->has_labels, &c->columns->labels), "label_column");
+  NNTC_TRY(take_recordings(c));
+  if (are_wanted && !listed.count) NNTC_TRY(take_usual_label(c));
+  if (!c->use->has_labels) c->columns->labels.count = 0;
+  return NNTC_OK;
+}
+
+static nntc_status choose(chooser *c) {
+  const bool has_labels = c->use->has_labels;
+  nntc_columns *columns = c->columns;
+  NNTC_TRY(index_names(c));
+  if (c->table->has_row_names) ignore(c, 0);
+  NNTC_TRY(take_inputs_by_name(c));
+  if (!has_labels && !columns->inputs.count) NNTC_TRY(take_inputs_by_width(c));
+  if (!has_labels && columns->inputs.count) return take_recordings(c);
+
+  NNTC_TRY_IN(take_listed(c, c->source->options->ignore_columns, c->source->trains, NULL), "ignore_columns");
+  /* pandas and R number the rows in a first column with no name. It is an input only if the model has room for it. */
+  const bool has_index = c->table->names && !*c->table->names[0];
+  if (has_index && !columns->are_new && c->free_count > c->needed + (has_labels && !c->use->horizon)) ignore(c, 0);
+  NNTC_TRY(take_labels(c));
+  const bool has_room = c->source->module && c->free_count == c->needed && are_free_cells_numbers(c);
+  if (has_index && columns->are_new && !has_room) ignore(c, 0);
+  return columns->inputs.count ? NNTC_OK : take_inputs_in_order(c);
+}
+
+nntc_status nntc_choose_columns(const nntc_data_source *source, const nntc_table_use *use, const nntc_records *records,
+                                nntc_table *table, nntc_columns *columns) {
+  const size_t known = source->schema->table.count, most = nntc_max_bytes(table->width, records->cells.count);
+  const int64_t row_elements = nntc_ports_elements(source->input_ports) / nntc_max(use->window, 1);
+  chooser c = {source,
+               use,
+               records,
+               table,
+               records->region,
+               columns,
+               .states = NNTC_NEW(records->region, column_state, most),
+               .free_count = table->width,
+               .needed = known ? known : (size_t)row_elements};
+  *columns = (nntc_columns){.are_new = source->trains && !known, .has_duplicate = NNTC_NEW(c.region, bool, most)};
+  return c.states && columns->has_duplicate ? choose(&c) : NNTC_NO_MEMORY;
 }

@@ -1,46 +1,56 @@
-/* A table is parsed once, into a temporary file of numbers. So each cell is checked before the first step, epochs parse
- * nothing, and no index is needed. */
-#include <float.h>
+/* A table is parsed into a temporary file of numbers as it opens. So each cell is checked before the first step, epochs
+ * parse nothing, and no index is needed. */
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
-#include "base/name_index.h"
 #include "base/text.h"
-#include "nntrainer-c/data/classes.h"
-#include "nntrainer-c/data/tables/columns.h"
+#include "nntrainer-c/data/tables/cells.h"
+#include "nntrainer-c/data/tables/dates.h"
+#include "nntrainer-c/data/tables/encoding.h"
 #include "nntrainer-c/data/tables/numbers.h"
-#include "nntrainer-c/formats/io.h"
-
-typedef enum { VALUES, CLASS_INDICES, CLASS_NAMES } label_encoding;
+#include "nntrainer-c/data/tables/samples.h"
+#include "nntrainer-c/data/tables/statistics.h"
 
 typedef struct {
-  int fd;
-  bool is_wide; /* The inputs are doubles, to be standardized or looked up as written. All else is fp32. */
-  int64_t input_bytes, sample_bytes;
-  label_encoding encoding; /* A name is stored as its seen_index. */
-  nntc_classes classes;
-} parsed_table;
+  nntc_name_index categories;
+  nntc_date_order date_order; /* In this file. */
+  int64_t missing;
+} input_column;
 
 typedef struct {
   nntc_dataset *dataset;
-  parsed_table *parsed;
-  nntc_region region;
-  nntc_records records;
-  nntc_table table;
-  nntc_columns columns;
+  nntc_parsed_table *parsed;
+  nntc_table_reader reader;
+  nntc_table_survey survey;
+  nntc_table_statistics statistics;
   nntc_decimals decimals;
-  double *sample;
-  void *stored;               /* The sample as the file has it. */
-  double *mean, *sum_squares; /* By input: the running mean, and the sum of squares around it. */
-  double first_label;
-  bool labels_vary;
+  input_column *inputs;
+  double *values; /* The row as it is stored. */
+
+  int64_t rows, segment_rows, labeled_rows; /* Stored so far: in all, in this segment, and since one without a label. */
+  int64_t skipped, unknown;                 /* Samples without a label, and cells of unknown categories. */
+  char first_unknown[sizeof(nntc_column_title) + 64];
 } parser;
+
+static const char *path_of(const parser *p) { return p->dataset->source.input_paths[0]; }
+
+static bool forecasts_each_row(const parser *p, int64_t needed) {
+  const int64_t horizon = p->reader.use.horizon;
+  return horizon > 1 && needed == horizon * (int64_t)p->parsed->label_columns && !p->survey.labels_are_words &&
+         p->dataset->source.label_ports.items->label == NNTC_LABEL_REAL;
+}
 
 static nntc_status choose_label_encoding(parser *p) {
   const nntc_data_source *source = &p->dataset->source;
   const nntc_port *port = source->label_ports.items;
-  const int64_t given = (int64_t)p->columns.labels.count, needed = nntc_ports_elements(source->label_ports);
+  const int64_t given = (int64_t)p->parsed->label_columns, needed = nntc_ports_elements(source->label_ports);
+  if (!given) return NNTC_OK;
+  if (forecasts_each_row(p, needed)) {
+    p->parsed->label_rows = p->reader.use.horizon;
+    return NNTC_OK;
+  }
   const bool is_one_class = given == 1 && source->label_ports.count == 1 &&
                             needed == (nntc_port_has_class_indices(port) ? 1 : nntc_port_classes(port)) &&
                             (needed > 1 || port->label != NNTC_LABEL_REAL);
@@ -53,10 +63,11 @@ static nntc_status choose_label_encoding(parser *p) {
                      given);
   }
   const nntc_texts known = nntc_known_classes(source);
-  bool are_names = !nntc_is_number(nntc_cell_text(&p->records, p->columns.labels.items[0]));
+  bool are_names = p->survey.labels_are_words || p->survey.labels_are_booleans;
   for (size_t i = 0; i < known.count; i++) are_names |= nntc_is_number(known.items[i]);
-  p->parsed->encoding = are_names ? CLASS_NAMES : nntc_port_classes(port) > 1 ? CLASS_INDICES : VALUES;
-  p->dataset->has_classes = p->parsed->encoding != VALUES;
+  if (nntc_port_classes(port) > 1) p->parsed->label_encoding = NNTC_LABELS_ARE_INDICES;
+  if (are_names) p->parsed->label_encoding = NNTC_LABELS_ARE_NAMES;
+  p->dataset->has_classes = p->parsed->label_encoding != NNTC_LABELS_ARE_VALUES;
   return NNTC_OK;
 }
 
@@ -66,144 +77,204 @@ static const nntc_port *port_of_element(nntc_ports ports, int64_t element) {
   return port;
 }
 
+static nntc_status read_number(parser *p, const char *cell, double *value) {
+  if (!nntc_is_digit(*cell) && nntc_parse_boolean(cell, value)) return NNTC_OK;
+  return nntc_read_number(&p->decimals, cell, p->reader.records.line, value);
+}
+
+/* True and TRUE are one class, which keeps the spelling that it was first known by. */
+static const char *class_name_for(const parser *p, const char *cell) {
+  const nntc_texts known = nntc_known_classes(&p->dataset->source);
+  const nntc_classes *classes = &p->parsed->classes;
+  if (!p->survey.labels_are_booleans) return cell;
+  for (size_t i = 0; i < known.count; i++) {
+    if (strcmp(known.items[i], cell) == 0) return cell;
+  }
+  for (size_t i = 0; i < known.count + classes->seen.count; i++) {
+    const char *name = i < known.count ? known.items[i] : classes->seen.items[i - known.count].name;
+    if (nntc_same_name(name, cell)) return name;
+  }
+  return cell;
+}
+
 static nntc_status read_label(parser *p, size_t which, const char *cell, double *value) {
-  const label_encoding encoding = p->parsed->encoding;
-  if (encoding == CLASS_NAMES && *cell) {
+  const nntc_label_encoding encoding = p->parsed->label_encoding;
+  if (encoding == NNTC_LABELS_ARE_NAMES) {
     int64_t seen_index;
-    const nntc_status status = nntc_classes_add(&p->parsed->classes, p->dataset, cell, &seen_index);
-    if (status == NNTC_BAD_DATA && !p->table.names) nntc_error_append("set header_row if one of them heads the column");
+    const nntc_status status = nntc_classes_add(&p->parsed->classes, p->dataset, class_name_for(p, cell), &seen_index);
+    if (status == NNTC_BAD_DATA && !p->reader.table.names) {
+      nntc_error_append("set header_row if one of them heads the column");
+    }
     NNTC_TRY(status);
     *value = (double)seen_index;
     return NNTC_OK;
   }
-  const nntc_port *port = port_of_element(p->dataset->source.label_ports, (int64_t)which);
-  nntc_status status = nntc_read_number(&p->decimals, cell, p->records.line, value);
-  if (status == NNTC_OK) status = nntc_check_label(port, encoding == CLASS_INDICES, (float)*value);
-  if (status == NNTC_OK || !*cell || port->label == NNTC_LABEL_REAL || p->columns.labels.count > 1) return status;
+  const nntc_ports ports = p->dataset->source.label_ports;
+  const nntc_port *port = port_of_element(ports, (int64_t)which);
+  nntc_status status = read_number(p, cell, value);
+  if (status == NNTC_OK) status = nntc_check_label(port, encoding == NNTC_LABELS_ARE_INDICES, (float)*value);
+  if (status == NNTC_OK && ports.count == 1) nntc_track_label_range(p->dataset, (float)*value);
+  if (status != NNTC_OK && p->reader.columns.label_is_assumed && !p->rows) {
+    nntc_error_append("set label_column if this is not the label");
+  }
+  if (status == NNTC_OK || port->label == NNTC_LABEL_REAL || p->parsed->label_columns > 1) return status;
   nntc_error_append("to take the labels as names, list them under `classes`");
   return status;
 }
 
-static nntc_status read_input(parser *p, size_t which, const char *cell, double *value) {
-  if (port_of_element(p->dataset->source.input_ports, (int64_t)which)->is_mask && nntc_same_name(cell, "-inf")) {
+static double read_category(parser *p, size_t input, const char *cell) {
+  nntc_text_buffer buffer;
+  size_t position;
+  if (nntc_name_index_find(&p->inputs[input].categories, nntc_category_name(cell, &buffer), &position)) {
+    return (double)position;
+  }
+  if (!p->unknown++) {
+    (void)snprintf(p->first_unknown, sizeof p->first_unknown, "'%.40s' in %s", cell,
+                   nntc_title_of_column(&p->reader, p->reader.columns.inputs.items[input]).text);
+  }
+  return NNTC_UNKNOWN_CATEGORY;
+}
+
+static nntc_status read_date(const parser *p, size_t input, const char *cell, double *value) {
+  const bool wants_date = p->parsed->encoding.columns[input].type != NNTC_COLUMN_TIME;
+  nntc_date date;
+  if (!nntc_parse_date(cell, &date) || date.has_date != wants_date) {
+    return NNTC_FAIL(NNTC_BAD_DATA, "'%.80s' is not a %s", cell, wants_date ? "date" : "time of day");
+  }
+  *value = date.seconds[p->inputs[input].date_order];
+  if (!isnan(*value)) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_DATA, "'%.80s' is not a date under date_order = %s", cell,
+                   nntc_date_order_names[p->inputs[input].date_order]);
+}
+
+static nntc_status read_missing(parser *p, size_t input, const char *cell, double *value) {
+  const nntc_column_encoding *column = &p->parsed->encoding.columns[input];
+  const nntc_port *port = p->statistics.ports[input];
+  const bool is_averaged = !port->is_mask && !port->indices && port->dtype == &nntc_dtype_fp32;
+  p->inputs[input].missing++;
+  *value = NAN;
+  if (column->type != NNTC_COLUMN_NUMBER || !isnan(column->fill)) return NNTC_OK;
+  if (is_averaged && p->reader.columns.are_new) return NNTC_OK;
+  return NNTC_FAIL(
+      NNTC_BAD_DATA, "the cell is %.80s, and %s", *cell ? cell : "empty",
+      is_averaged ? "the weights store no value to fill it with" : "an index or a mask cannot be filled in");
+}
+
+static nntc_status read_input(parser *p, size_t input, const char *cell, double *value) {
+  const nntc_column_encoding *column = &p->parsed->encoding.columns[input];
+  if (nntc_has_categories(column) ? nntc_is_missing_cell(cell) : nntc_is_missing_number(cell)) {
+    return read_missing(p, input, cell, value);
+  }
+  if (nntc_has_categories(column)) {
+    *value = read_category(p, input, cell);
+    return NNTC_OK;
+  }
+  if (p->statistics.ports[input]->is_mask && nntc_same_name(cell, "-inf")) {
     *value = -INFINITY;
     return NNTC_OK;
   }
-  const nntc_status status = nntc_read_number(&p->decimals, cell, p->records.line, value);
-  if (status != NNTC_OK && *cell && p->columns.label_is_assumed && p->dataset->samples == 1) {
-    nntc_error_append("set label_column or ignore_columns if this is no input, or header_row if it is a name");
-  }
+  const bool is_number = column->type == NNTC_COLUMN_NUMBER;
+  const nntc_status status = is_number ? read_number(p, cell, value) : read_date(p, input, cell, value);
+  if (status == NNTC_OK && !p->parsed->is_wide) *value = (float)*value;
+  if (status == NNTC_OK || nntc_is_number(cell)) return status;
+  if (!p->rows && !p->dataset->source.text) nntc_error_append("set header_row if this row is not data");
+  if (p->reader.columns.are_new)
+    nntc_error_append("if it is no mistake, list the column under categorical_columns or ignore_columns");
   return status;
 }
 
 static nntc_status read_cell(parser *p, size_t at) {
-  const size_t inputs = p->columns.inputs.count;
-  const size_t column = at < inputs ? p->columns.inputs.items[at] : p->columns.labels.items[at - inputs];
-  const char *cell = nntc_cell_text(&p->records, column), *name = p->table.names ? p->table.names[column] : "";
-  NNTC_TRY_IN(at < inputs ? read_input(p, at, cell, &p->sample[at]) : read_label(p, at - inputs, cell, &p->sample[at]),
-              *name ? "row %" PRId64 ", column %zu (%.80s)" : "row %" PRId64 ", column %zu%s", p->records.line,
-              column + 1, name);
+  const nntc_table_reader *r = &p->reader;
+  const size_t inputs = r->columns.inputs.count;
+  const size_t column = at < inputs ? r->columns.inputs.items[at] : r->columns.labels.items[at - inputs];
+  const char *cell = nntc_cell_text(&r->records, column);
+  p->values[at] = NAN;
+  if (at >= inputs && !r->row.has_label) return NNTC_OK;
+  NNTC_TRY_IN(at < inputs ? read_input(p, at, cell, &p->values[at]) : read_label(p, at - inputs, cell, &p->values[at]),
+              "row %" PRId64 ", %s", r->records.line, nntc_title_of_column(r, column).text);
   return NNTC_OK;
 }
 
-static nntc_status store_sample(parser *p, int64_t sample) {
-  const size_t inputs = p->columns.inputs.count, wide = p->parsed->is_wide ? inputs : 0;
-  const int64_t bytes = p->parsed->sample_bytes;
-  float *narrow = (float *)((double *)p->stored + wide);
-  memcpy(p->stored, p->sample, wide * sizeof(double));
-  for (size_t i = wide; i < inputs + p->columns.labels.count; i++) *narrow++ = (float)p->sample[i];
-  NNTC_TRY_IN(nntc_write_at(p->parsed->fd, sample * bytes, p->stored, (size_t)bytes), "parsing it into TMPDIR");
-  return NNTC_OK;
-}
-
-static nntc_status read_row(parser *p) {
-  const nntc_records *r = &p->records;
-  const size_t inputs = p->columns.inputs.count;
-  const int64_t before = p->dataset->samples++;
-  if (r->extent > p->table.width || r->cells.count < p->table.width) {
-    return NNTC_FAIL(NNTC_BAD_DATA, "row %" PRId64 " has %zu cells, but the table has %zu columns", r->line, r->extent,
-                     p->table.width);
-  }
-  for (size_t i = 0; i < inputs + p->columns.labels.count; i++) NNTC_TRY(read_cell(p, i));
-  for (size_t i = 0; i < inputs; i++) {
-    const nntc_port *port = port_of_element(p->dataset->source.input_ports, (int64_t)i);
-    if (port->is_mask || port->indices || port->dtype != &nntc_dtype_fp32) {
-      continue; /* They keep a mean of 0 and a deviation of 1. */
-    }
-    if (!p->parsed->is_wide) p->sample[i] = (float)p->sample[i];
-    const double offset = p->sample[i] - p->mean[i];
-    p->mean[i] += offset / (double)(before + 1);
-    p->sum_squares[i] += offset * (p->sample[i] - p->mean[i]);
-  }
-  if (p->parsed->encoding != CLASS_NAMES && p->dataset->source.label_ports.count == 1) {
-    for (size_t i = 0; i < p->columns.labels.count; i++) {
-      nntc_track_label_range(p->dataset, (float)p->sample[inputs + i]);
-    }
-  }
-  if (!before) p->first_label = p->sample[inputs];
-  p->labels_vary |= p->sample[inputs] != p->first_label;
-  return store_sample(p, before);
-}
-
-/* Weights that come with a standardization keep it, since it is the one that they were trained under. */
-static nntc_status fit_standardization(parser *p) {
-  const nntc_data_source *source = &p->dataset->source;
-  nntc_schema *schema = source->schema;
-  const size_t count = p->columns.inputs.count;
-  if (!source->options->standardize || schema->column_mean.count) return NNTC_OK;
-  if (!source->trains && schema->is_loaded) {
-    nntc_warn(p->region.context, "standardize is ignored, since the weights were trained without it");
+/* Adds the window, if there is one, whose span ends with the row that was just stored. */
+static nntc_status add_window(parser *p) {
+  const nntc_row_role *row = &p->reader.row;
+  p->segment_rows = row->starts_segment ? 1 : p->segment_rows + 1;
+  p->labeled_rows = row->has_label ? p->labeled_rows + 1 : 0;
+  const int64_t offset = p->segment_rows - p->parsed->span, first = p->rows - p->parsed->span;
+  if (offset < 0 || offset % p->reader.use.stride) return NNTC_OK;
+  if (p->labeled_rows < p->parsed->label_rows) {
+    p->skipped++;
     return NNTC_OK;
   }
-  if (!source->trains) {
-    return NNTC_FAIL(NNTC_BAD_DATA, "standardize: neither the weights nor a [train_set] give the means and deviations");
+  p->dataset->samples++;
+  p->dataset->held_out += row->is_held_out;
+  return nntc_spool_append(&p->parsed->window_starts[row->is_held_out], &first, sizeof first);
+}
+
+static nntc_status read_row(void *self) {
+  parser *p = self;
+  const nntc_table_reader *r = &p->reader;
+  p->skipped += !r->row.is_used;
+  if (!r->row.is_used) return NNTC_OK;
+  for (size_t i = 0; i < r->columns.inputs.count + r->columns.labels.count; i++) NNTC_TRY(read_cell(p, i));
+  if (p->dataset->source.trains) nntc_add_to_statistics(&p->statistics, p->values);
+  NNTC_TRY(nntc_store_row(p->parsed, p->values));
+  p->rows++;
+  if (r->use.window) return add_window(p);
+  p->dataset->samples++;
+  return NNTC_OK;
+}
+
+static nntc_status check_windows(const parser *p) {
+  const nntc_dataset *dataset = p->dataset;
+  if (!p->reader.use.window) return NNTC_OK;
+  if (dataset->source.options->window_label == NNTC_MEAN_LABEL && dataset->has_classes) {
+    return NNTC_FAIL(NNTC_BAD_MODEL, "window_label: classes have no mean");
   }
-  if (schema->is_loaded) nntc_warn(p->region.context, "standardize is set, but the weights were trained without it");
-  for (size_t i = 0; i < count; i++) {
-    const double deviation = sqrt(p->sum_squares[i] / (double)p->dataset->samples);
-    const bool is_constant = deviation <= 16 * DBL_EPSILON * fabs(p->mean[i]); /* This allows for rounding errors. */
-    p->sum_squares[i] = is_constant ? 1 : deviation;
+  if (!dataset->samples) {
+    return NNTC_FAIL(NNTC_BAD_DATA,
+                     "a window needs %" PRId64 " rows of one recording%s, but its %" PRId64 " rows hold no such run",
+                     p->parsed->span, p->skipped ? " that end with a label" : "", p->rows);
   }
-  NNTC_TRY(nntc_schema_keep_reals(schema, &schema->column_deviation, (nntc_reals){p->sum_squares, count}));
-  return nntc_schema_keep_reals(schema, &schema->column_mean, (nntc_reals){p->mean, count});
+  if (dataset->source.hold_out == 0 || (dataset->held_out && dataset->held_out < dataset->samples)) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_DATA,
+                   "its %" PRId64 " rows are too few to hold out windows of %" PRId64
+                   " rows that share none with training; change [Model] hold_out, or add a [valid_set]",
+                   p->rows, p->parsed->span);
 }
 
 static nntc_status check_assumed_label(const parser *p) {
-  const bool predicts = !p->dataset->source.label_ports.count;
-  if (!p->columns.label_is_assumed || !(p->dataset->source.trains || predicts)) return NNTC_OK;
-  const size_t column = p->columns.labels.items[0];
-  if (!predicts && !p->labels_vary && p->dataset->samples > 1) {
+  const nntc_table_reader *r = &p->reader;
+  if (!r->columns.label_is_assumed || (r->use.has_labels && !p->dataset->source.trains)) return NNTC_OK;
+  const size_t column = r->columns.labels.items[0];
+  const nntc_moments *labels = r->use.has_labels ? &p->statistics.all[r->columns.inputs.count] : NULL;
+  if (labels && labels->count > 1 && labels->least == labels->most) {
     return NNTC_FAIL(NNTC_BAD_DATA, "column %zu, assumed to be the label, is the same in all rows; set label_column",
                      column + 1);
   }
-  nntc_warn(p->region.context, "%s: the label is column %zu%s%s; label_column chooses another",
-            p->dataset->source.input_paths[0], column + 1, p->table.names ? ", " : "",
-            p->table.names ? p->table.names[column] : "");
+  nntc_warn(r->region.context, "%s: the label is column %zu%s%s; label_column chooses another", path_of(p), column + 1,
+            r->table.names ? ", " : "", r->table.names ? r->table.names[column] : "");
   return NNTC_OK;
 }
 
-/* Detects a column of row numbers by its variance, which is the same in any order. A model would memorize samples by
- * it. */
-static void report_row_numbers(const parser *p) {
-  const double n = (double)p->dataset->samples, of_a_count = n * (n * n - 1) / 12;
-  for (size_t i = 0; p->dataset->source.trains && n >= 10 && i < p->columns.inputs.count; i++) {
-    if (fabs(p->sum_squares[i] / of_a_count - 1) > 1e-9) continue;
-    nntc_warn(p->region.context, "%s: column %zu seems to number the rows; ignore_columns leaves it out",
-              p->dataset->source.input_paths[0], p->columns.inputs.items[i] + 1);
+static void report_counts(const parser *p) {
+  char line[NNTC_MESSAGE_BYTES / 2] = "", part[NNTC_MESSAGE_BYTES / 4];
+  int64_t missing = 0;
+  size_t worst = 0;
+  for (size_t i = 0; i < p->parsed->encoding.count; i++) {
+    missing += p->inputs[i].missing;
+    if (p->inputs[i].missing > p->inputs[worst].missing) worst = i;
   }
-}
-
-/* Warns of large unscaled inputs, such as incomes or timestamps, which saturate the first layer. */
-static void report_large_inputs(const parser *p) {
-  const nntc_data_source *source = &p->dataset->source;
-  if (!source->trains || source->options->standardize || source->schema->column_mean.count) return;
-  for (size_t i = 0; !source->input_ports.items->indices && i < p->columns.inputs.count; i++) {
-    const double size = sqrt(p->mean[i] * p->mean[i] + p->sum_squares[i] / (double)p->dataset->samples);
-    if (size < 1000) continue;
-    nntc_warn(p->region.context, "%s: column %zu has values of about %.2g; standardize = true scales them",
-              source->input_paths[0], p->columns.inputs.items[i] + 1, size);
-    return;
-  }
+  (void)snprintf(part, sizeof part, "missing cells filled in: %" PRId64 ", with %" PRId64 " in %s", missing,
+                 p->inputs[worst].missing,
+                 nntc_title_of_column(&p->reader, p->reader.columns.inputs.items[worst]).text);
+  if (missing) nntc_list_item(line, sizeof line, "; ", part);
+  (void)snprintf(part, sizeof part, "%s skipped for lack of a label: %" PRId64,
+                 p->reader.use.window ? "windows" : "rows", p->skipped);
+  if (p->skipped) nntc_list_item(line, sizeof line, "; ", part);
+  (void)snprintf(part, sizeof part, "cells of unknown categories: %" PRId64 ", first %s", p->unknown, p->first_unknown);
+  if (p->unknown) nntc_list_item(line, sizeof line, "; ", part);
+  if (*line) nntc_warn(p->reader.region.context, "%s: %s", path_of(p), line);
 }
 
 /* Typed labels often differ in case by accident. */
@@ -212,11 +283,11 @@ static nntc_status report_case_duplicates(parser *p) {
   nntc_name_index seen = {0};
   for (size_t i = 0, duplicate; i < p->parsed->classes.seen.count; i++) {
     if (nntc_name_index_find(&seen, seen_classes[i].name, &duplicate)) {
-      nntc_warn(p->region.context, "%s: '%s' and '%s' are different classes", p->dataset->source.input_paths[0],
+      nntc_warn(p->reader.region.context, "%s: '%s' and '%s' are different classes", path_of(p),
                 seen_classes[duplicate].name, seen_classes[i].name);
       break;
     }
-    NNTC_TRY(nntc_name_index_add(&seen, &p->region, seen_classes[i].name, i));
+    NNTC_TRY(nntc_name_index_add(&seen, &p->reader.region, seen_classes[i].name, i));
   }
   return NNTC_OK;
 }
@@ -231,92 +302,133 @@ static bool standardizes_in_double(const nntc_data_source *source) {
 static bool has_large_integers(nntc_ports inputs) {
   for (const nntc_port *port = inputs.items; port < inputs.items + inputs.count; port++) {
     const bool is_small = port->indices && (double)port->indices <= NNTC_FIRST_INEXACT_FLOAT;
-    if (port->dtype == &nntc_dtype_int32 && !is_small) return true;
+    if (port->dtype != &nntc_dtype_fp32 && !is_small) return true;
   }
   return false;
 }
 
-static nntc_status parse(parser *p) {
-  static const char marks[] = {[NNTC_AUTO] = '\0', '.', ','};
-  const nntc_data_source *source = &p->dataset->source;
-  const int mark = source->options->decimal_mark;
-  NNTC_TRY(nntc_records_open(&p->records, source->input_paths[0]));
-  NNTC_TRY(nntc_find_table(&p->records, source, &p->table));
-  NNTC_TRY(nntc_choose_columns(source, &p->table, &p->region, &p->columns));
-  NNTC_TRY(choose_label_encoding(p));
-  p->decimals = (nntc_decimals){p->records.separator, marks[mark], mark != NNTC_AUTO};
-
-  const size_t inputs = p->columns.inputs.count, cells = inputs + p->columns.labels.count;
-  p->parsed->is_wide = standardizes_in_double(source) || has_large_integers(source->input_ports);
-  p->parsed->input_bytes = (int64_t)(inputs * (p->parsed->is_wide ? sizeof(double) : sizeof(float)));
-  p->parsed->sample_bytes = p->parsed->input_bytes + (int64_t)(p->columns.labels.count * sizeof(float));
-  p->sample = NNTC_NEW(&p->region, double, cells + 1);
-  p->stored = NNTC_NEW(&p->region, double, cells);
-  p->mean = NNTC_NEW(&p->region, double, inputs);
-  p->sum_squares = NNTC_NEW(&p->region, double, inputs);
-  if (!p->sample || !p->stored || !p->mean || !p->sum_squares) return NNTC_NO_MEMORY;
-  NNTC_TRY(nntc_open_temporary(&p->parsed->fd));
-  while (p->records.extent) {
-    NNTC_TRY(read_row(p));
-    NNTC_TRY(nntc_records_next(&p->records));
+static nntc_status prepare_input(parser *p, size_t input) {
+  nntc_table_reader *r = &p->reader;
+  nntc_column_encoding *column = &p->parsed->encoding.columns[input];
+  input_column *state = &p->inputs[input];
+  for (size_t i = 0; i < column->categories.count; i++) {
+    NNTC_TRY(nntc_name_index_add(&state->categories, &r->region, column->categories.items[i], i));
   }
-  NNTC_TRY(nntc_check_decimals(&p->decimals));
-  NNTC_TRY(check_assumed_label(p));
-  report_row_numbers(p);
-  report_large_inputs(p);
-  if (p->parsed->encoding == CLASS_NAMES) {
-    NNTC_TRY(report_case_duplicates(p));
-    NNTC_TRY(nntc_classes_assign_indices(&p->parsed->classes, p->dataset));
-  }
-  return fit_standardization(p);
-}
-
-static nntc_status open_table(nntc_dataset *dataset) {
-  parser p = {dataset, NNTC_NEW(&dataset->region, parsed_table, 1), .region.context = dataset->region.context};
-  if (!p.parsed) return NNTC_NO_MEMORY;
-  dataset->state = p.parsed;
-  p.parsed->fd = -1;
-  p.records.region = &p.region;
-  const nntc_status status = parse(&p);
-  if (status != NNTC_OK) nntc_error_context("%s", dataset->source.input_paths[0]);
-  nntc_records_close(&p.records);
-  nntc_region_release(&p.region);
-  return status;
-}
-
-static void close_table(nntc_dataset *dataset) { nntc_close(&((parsed_table *)dataset->state)->fd); }
-
-static nntc_elements locate_input(const nntc_dataset *dataset, int64_t sample, size_t port) {
-  const parsed_table *t = dataset->state;
-  const nntc_dtype *dtype = t->is_wide ? &nntc_dtype_fp64 : &nntc_dtype_fp32;
-  const int64_t before = nntc_ports_elements((nntc_ports){dataset->source.input_ports.items, port});
-  return (nntc_elements){t->fd, sample * t->sample_bytes + before * (int64_t)dtype->block_bytes, dtype};
-}
-
-static nntc_status read_parsed(const nntc_dataset *dataset, int64_t sample, float *const *inputs,
-                               float *const *labels) {
-  const parsed_table *t = dataset->state;
-  const nntc_ports ports = dataset->source.label_ports;
-  const int64_t offset = sample * t->sample_bytes;
-  const nntc_schema *schema = dataset->source.schema;
-  const bool is_read_later =
-      t->is_wide && schema->column_mean.count && !schema->is_revision_1 && !nntc_schema_normalizes_arrays(schema);
-  for (size_t i = 0; i < dataset->source.input_ports.count; i++) {
-    if (is_read_later && dataset->source.input_ports.items[i].dtype == &nntc_dtype_fp32) continue;
-    const nntc_elements stored = locate_input(dataset, sample, i);
-    const int64_t count = dataset->source.input_ports.items[i].info.elements;
-    NNTC_TRY(nntc_elements_read(&stored, 0, count, inputs[i]));
-  }
-  if (t->encoding == VALUES) return nntc_read_ports(t->fd, offset + t->input_bytes, ports, labels);
-  float stored;
-  NNTC_TRY(nntc_read_at(t->fd, offset + t->input_bytes, &stored, sizeof stored));
-  const int64_t number = t->encoding == CLASS_NAMES ? t->classes.numbers[(int64_t)stored] : (int64_t)stored;
-  nntc_write_class_label(ports.items, number, labels[0]);
+  p->parsed->is_wide |= column->type >= NNTC_COLUMN_TIME;
+  if (column->type < NNTC_COLUMN_DATE) return NNTC_OK;
+  NNTC_TRY(
+      nntc_choose_date_order(r, &p->survey, r->columns.inputs.items[input], column->date_order, &state->date_order));
+  if (r->columns.are_new) column->date_order = state->date_order;
   return NNTC_OK;
 }
 
-static const char *const own_keys[] = {"label_column", "ignore_columns", "standardize", "header_row",
-                                       "separator",    "decimal_mark",   NULL};
+static nntc_status choose_encoding(parser *p) {
+  const nntc_table_encoding *known = &p->dataset->source.schema->table;
+  if (p->reader.columns.are_new) return nntc_fit_encoding(&p->reader, &p->survey, &p->parsed->encoding);
+  if (!known->count) return nntc_plain_encoding(&p->reader, &p->dataset->region, &p->parsed->encoding);
+  p->parsed->encoding = *known;
+  return NNTC_OK;
+}
 
-const nntc_data_kind nntc_data_csv = {
-    "csv", NNTC_ONE_FILE, open_table, close_table, read_parsed, .keys = own_keys, .locate_input = locate_input};
+static nntc_status prepare(parser *p) {
+  static const char marks[] = {[NNTC_AUTO] = '\0', '.', ','};
+  const nntc_data_source *source = &p->dataset->source;
+  nntc_table_reader *r = &p->reader;
+  const size_t inputs = r->columns.inputs.count, cells = inputs + r->columns.labels.count;
+  const nntc_port **ports = NNTC_NEW(&r->region, const nntc_port *, inputs);
+  const int mark = source->options->decimal_mark;
+  p->decimals = (nntc_decimals){r->records.separator, marks[mark], mark != NNTC_AUTO};
+  p->statistics = (nntc_table_statistics){r, ports, NNTC_NEW(&r->region, nntc_moments, cells),
+                                          NNTC_NEW(&r->region, nntc_moments, cells)};
+  p->inputs = NNTC_NEW(&r->region, input_column, inputs);
+  p->values = NNTC_NEW(&r->region, double, cells);
+  if (!ports || !p->statistics.training || !p->statistics.all || !p->inputs || !p->values) return NNTC_NO_MEMORY;
+
+  p->parsed->label_columns = r->columns.labels.count;
+  p->parsed->label_rows = 1;
+  p->parsed->span = nntc_max(r->use.window, 1) + (r->use.has_labels ? r->use.horizon : 0);
+  NNTC_TRY(choose_encoding(p));
+  NNTC_TRY(nntc_match_encoding_to_ports(r, &p->parsed->encoding, ports));
+  NNTC_TRY(choose_label_encoding(p));
+  p->parsed->is_wide = standardizes_in_double(source) || has_large_integers(source->input_ports);
+  for (size_t i = 0; i < inputs; i++) NNTC_TRY(prepare_input(p, i));
+  return NNTC_OK;
+}
+
+static nntc_status parse(parser *p) {
+  const nntc_data_source *source = &p->dataset->source;
+  NNTC_TRY(nntc_reader_open(&p->reader, source, source->label_ports.count));
+  NNTC_TRY(nntc_survey_table(&p->reader, &p->survey));
+  NNTC_TRY(prepare(p));
+  NNTC_TRY(nntc_reader_for_each_row(&p->reader, read_row, p));
+  NNTC_TRY(nntc_check_decimals(&p->decimals));
+  NNTC_TRY(check_windows(p));
+  NNTC_TRY(check_assumed_label(p));
+  report_counts(p);
+  nntc_report_odd_columns(&p->statistics, p->dataset);
+  if (p->parsed->label_encoding == NNTC_LABELS_ARE_NAMES) {
+    NNTC_TRY(report_case_duplicates(p));
+    NNTC_TRY(nntc_classes_assign_indices(&p->parsed->classes, p->dataset));
+  }
+  NNTC_TRY(nntc_allocate_sample_buffers(p->dataset));
+  return nntc_update_schema(&p->statistics, p->dataset);
+}
+
+static nntc_status open_table(nntc_dataset *dataset) {
+  parser p = {dataset, NNTC_NEW(&dataset->region, nntc_parsed_table, 1),
+              .reader.region.context = dataset->region.context};
+  if (!p.parsed) return NNTC_NO_MEMORY;
+  dataset->state = p.parsed;
+  p.parsed->rows.region = p.parsed->window_starts[0].region = p.parsed->window_starts[1].region = &dataset->region;
+  const nntc_status status = parse(&p);
+  if (status != NNTC_OK) nntc_error_context("%s", path_of(&p));
+  nntc_reader_close(&p.reader);
+  return status;
+}
+
+static void close_table(nntc_dataset *dataset) {
+  nntc_parsed_table *t = dataset->state;
+  nntc_spool_close(&t->rows);
+  nntc_spool_close(&t->window_starts[0]);
+  nntc_spool_close(&t->window_starts[1]);
+}
+
+static nntc_status find_shape(nntc_table_reader *r, const nntc_data_source *source, const nntc_shape_request *request,
+                              nntc_shape *shape) {
+  nntc_table_survey survey;
+  nntc_table_encoding encoding;
+  NNTC_TRY(nntc_reader_open(r, source, true));
+  NNTC_TRY(nntc_survey_table(r, &survey));
+  NNTC_TRY(nntc_fit_encoding(r, &survey, &encoding));
+  const nntc_port *port = &request->inputs.items[request->port];
+  const int64_t rows = nntc_max(encoding.window, 1);
+  const int64_t width = nntc_row_elements(&encoding) - nntc_ports_elements(request->inputs) / rows;
+  if (width < 1) return NNTC_FAIL(NNTC_BAD_DATA, "the other inputs leave no column for layer '%s'", port->info.layer);
+  *shape = NNTC_SHAPE(1, 1, rows * width);
+  if (!encoding.window || port->indices || request->window_layout == NNTC_FLAT_WINDOW) return NNTC_OK;
+  *shape = request->window_layout == NNTC_CHANNELS_FIRST ? NNTC_SHAPE(width, 1, rows) : NNTC_SHAPE(1, rows, width);
+  return NNTC_OK;
+}
+
+static nntc_status measure_table(const nntc_data_source *source, const nntc_shape_request *request, nntc_region *work,
+                                 nntc_shape *shape) {
+  nntc_table_reader reader = {.region.context = work->context};
+  const nntc_status status = find_shape(&reader, source, request, shape);
+  if (status != NNTC_OK) nntc_error_context("%s", source->input_paths[0]);
+  nntc_reader_close(&reader);
+  return status;
+}
+
+static const char *const own_keys[] = {
+    "label_column", "ignore_columns", "categorical_columns", "embedding_columns", "standardize",
+    "header_row",   "separator",      "decimal_mark",        "date_order",        "window",
+    "stride",       "horizon",        "window_label",        "recording_column",  NULL};
+
+const nntc_data_kind nntc_data_csv = {"csv",
+                                      NNTC_ONE_FILE,
+                                      open_table,
+                                      close_table,
+                                      nntc_read_table_sample,
+                                      .keys = own_keys,
+                                      .measure = measure_table,
+                                      .exact_input = nntc_exact_table_input};

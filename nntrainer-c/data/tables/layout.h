@@ -8,6 +8,8 @@
 typedef struct {
   size_t width;
   const char **names; /* By column; null without a header. */
+  bool has_row_names; /* The header starts above the second column, as R writes it. */
+  int64_t first_line; /* That of the first row of data. */
 } nntc_table;
 
 /* Leaves the records at the first row of data. */

@@ -7,13 +7,13 @@
 #include "base/sizes.h"
 #include "base/text.h"
 #include "base/unicode.h"
+#include "nntrainer-c/params/table_encoding.h"
 
-enum { MAX_RECORD = 16 << 20, MAX_COLUMNS = 1 << 20 };
+enum { MAX_RECORD = 16 << 20 };
 
-nntc_status nntc_records_open(nntc_records *r, const char *path) {
-  const nntc_file file = nntc_file_at(path);
+nntc_status nntc_records_open(nntc_records *r, nntc_file file) {
   unsigned char start[4] = "";
-  r->stream.packing = NNTC_MAYBE_GZIPPED;
+  r->stream.packing = file.kind == NNTC_AT_PATH ? NNTC_MAYBE_GZIPPED : NNTC_UNPACKED;
   NNTC_TRY(nntc_extent_open(&file, &r->stream.from));
   NNTC_TRY(nntc_stream_fetch(&r->stream));
   const int64_t count = nntc_min(r->stream.end - r->stream.at, sizeof start);
@@ -55,6 +55,10 @@ static int next_character(nntc_records *r) {
 }
 
 static nntc_status keep(nntc_records *r, int c) {
+  if (r->text.count < r->text.capacity && r->text.count < MAX_RECORD) {
+    r->text.items[r->text.count++] = (char)c;
+    return NNTC_OK;
+  }
   if (r->text.count < MAX_RECORD) return NNTC_APPEND(r->region, &r->text, (char)c);
   return NNTC_FAIL(NNTC_BAD_DATA, "row %" PRId64 " is longer than %d MiB; is a quote left open?", r->line,
                    MAX_RECORD >> 20);
@@ -86,8 +90,8 @@ static nntc_status fail_encoding(const nntc_records *r) {
 /* A quote counts only in a cell that starts with one. There a doubled quote stands for itself. */
 static nntc_status read_cell(nntc_records *r, int *c) {
   const size_t start = r->text.count;
-  if (r->cells.count == MAX_COLUMNS) {
-    return NNTC_FAIL(NNTC_BAD_DATA, "row %" PRId64 " has too many columns: the limit is %d", r->line, MAX_COLUMNS);
+  if (r->cells.count == NNTC_MAX_COLUMNS) {
+    return NNTC_FAIL(NNTC_BAD_DATA, "row %" PRId64 " has too many columns: the limit is %d", r->line, NNTC_MAX_COLUMNS);
   }
   NNTC_TRY(NNTC_APPEND(r->region, &r->cells, start));
   do *c = next_character(r);
@@ -120,4 +124,11 @@ nntc_status nntc_records_next(nntc_records *r) {
     while (c == r->separator);
   }
   return r->status;
+}
+
+nntc_status nntc_records_seek(nntc_records *r, int64_t line) {
+  NNTC_TRY(nntc_records_rewind(r));
+  do NNTC_TRY(nntc_records_next(r));
+  while (r->extent && r->line < line);
+  return NNTC_OK;
 }

@@ -22,10 +22,12 @@ typedef struct {
   NNTC_LIST(size_t) cells; /* Offsets in the text. */
 } nntc_records;
 
-/* Opens a file, which may be gzipped. The caller closes it, even after a failure. */
-nntc_status nntc_records_open(nntc_records *records, const char *path);
+/* Opens a buffer, or a file that may be gzipped. The caller closes it, even after a failure. */
+nntc_status nntc_records_open(nntc_records *records, nntc_file file);
 void nntc_records_close(nntc_records *records);
 
+/* Reads the first record that starts on that line or later. */
+nntc_status nntc_records_seek(nntc_records *records, int64_t line);
 nntc_status nntc_records_rewind(nntc_records *records);
 
 /* Reads the next record, skipping those whose cells are all empty. */

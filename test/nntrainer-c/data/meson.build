@@ -4,6 +4,8 @@ test_suites += {
     'data_test.cpp',
     'images_test.cpp',
     'preprocessing_test.cpp',
+    'table_columns_test.cpp',
+    'table_windows_test.cpp',
     'tables_test.cpp',
   ),
 }

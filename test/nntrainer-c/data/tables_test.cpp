@@ -105,13 +105,10 @@ TEST_F(Tables, MistakesAreNamedWithRowAndColumn) {
     std::string text;
     const char *cause, *keys = "";
   } mistakes[] = {
-      {Replaced(kCleanTable, "4e1", ""), "row 3, column 2 (b): the cell is empty"},
-      {Replaced(kRows, "-2", "n/a"), "row 1, column 2: 'n/a' is not a number"},
-      {Replaced(kCleanTable, "4e1", "NaN"), "row 3, column 2 (b): 'NaN' is not a number"},
+      {Replaced(kRows, "-2", "two"), "row 1, column 2: 'two' is not a number"},
+      {Replaced(kCleanTable, "4e1", "#DIV/0!"), "row 3, column 2 (b): '#DIV/0!' is not a number"},
       {Replaced(kCleanTable, "4e1", "4e40"), "too large"},
       {Replaced(kCleanTable, "4e1", "\x1b[2J\xc2\x9b"), "'?[2J?\?' is not"},
-      {Replaced(kCleanTable, "fig", ""), "row 3, column 4 (kind): the cell is empty"},
-      {Replaced(kRows, "pear", ""), "row 1, column 4: the cell is empty"},
       {Replaced(kCleanTable, ",5,", ","), "row 3 has 3 cells, but the table has 4"},
       {Replaced(kCleanTable, "1.5", "1,5"), "row 2 has 5 cells"},
       {Replaced(kCleanTable, "fig", "\"fig"), "row 3: a quote is never closed"},
@@ -124,7 +121,7 @@ TEST_F(Tables, MistakesAreNamedWithRowAndColumn) {
       {"4,5,6,1\n4,5,6,2\n4,5,6,3\n", "row 3, column 4: label 3 is out of range"},
       {"4,5,6,1\n4,5,6,3\n", "start at 1"},
       {"1,5,6,0\n2,5,6,0\n", "column 4, assumed to be the label, is the same in all rows"},
-      {"kind,a,b,c\nfig,1,2,0\n", "set label_column"},
+      {"kind,a,b,c\nfig,1,2,0.5\n", "set label_column"},
       {kCleanTable + "1,2,3,Fig\n", "row 5, column 4 (kind): with 'Fig' there are 4 classes"},
       {kCleanTable, "unknown class 'pear'; did you mean 'peer'?", "classes=fig,peer,éclair"},
       {kCleanTable, "there is no column 'knid'; the nearest is kind", "label_column=knid"},

@@ -52,6 +52,24 @@ TEST_F(InputShapes, WeightsGiveTheShapeWithoutDataAndOverrideOtherData) {
   }
 }
 
+// A bitmap of one colour, whose width is a multiple of 4.
+std::string PlainBitmap(int width, int height, uint32_t colour) {
+  std::string bytes = "BM" + Field(0, 8) + Field(54, 4) + Field(40, 4) + Field(width, 4) + Field(height, 4) +
+                      Field(1, 2) + Field(24, 2) + std::string(24, 0);
+  for (int i = 0; i < width * height; i++) bytes += Field(colour, 3);
+  return bytes;
+}
+
+TEST_F(InputShapes, ImagesGiveTheSizeThatTheyShare) {
+  const std::string words = convolution + " [train_set] type=dir path=" + folder / "";
+  folder.Write("1.bmp", PlainBitmap(8, 5, 0x505050));
+  EXPECT_EQ(InputShape(Compiled(words)), (Dims{1, 5, 8}));
+  folder.Write("2.bmp", PlainBitmap(8, 5, 0x505060));
+  EXPECT_EQ(InputShape(Compiled(words)), (Dims{3, 5, 8}));
+  folder.Write("3.bmp", PlainBitmap(4, 5, 0));
+  EXPECT_FAILS(TryCompiling(words), NNTC_BAD_DATA, "3.bmp is 3:5:4; set the input_shape");
+}
+
 TEST_F(InputShapes, AMatrixFromElsewhereGivesItsWidth) {
   Model model;
   model.Set("[Model] threads=1 [fc] type=fully_connected unit=1 disable_bias=true");
