@@ -5,6 +5,7 @@
 #include "api/guard.h"
 #include "nntc/nntc.h"
 #include "nntrainer-c/frontends/ini/backbone_files.h"
+#include "nntrainer-c/model/free_sizes.h"
 #include "nntrainer-c/train/trainer.h"
 #include "tensor/views/handle.h"
 
@@ -32,6 +33,10 @@ const char *nntc_why_not_compiled(const nntc_model *model);
 
 /* Lets weights that are about to be read give the shape of an input, where the description leaves it out. */
 nntc_status nntc_compile_for_files(nntc_model *model, nntc_paths files);
+
+/* Compiles the model again if data that is about to be used needs other sizes, where an imported network leaves
+ * those free. See model/free_sizes.h. */
+nntc_status nntc_fit_to_data(nntc_model *model, nntc_sized_data data);
 
 static inline bool nntc_all_given(const char *const *texts, size_t count) {
   bool given = texts && count;

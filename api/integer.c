@@ -20,6 +20,7 @@ nntc_status nntc_model_quantize(nntc_model *model, const nntc_integer_options *o
   const size_t ports = nntc_module_of(nntc_compiled(model))->ports[NNTC_PORT_INPUT].count;
   NNTC_REQUIRE(!o.input_paths || nntc_all_given(o.input_paths, ports), "an input path is null");
   NNTC_REQUIRE(!o.input_paths || !o.inputs, "give inputs or input_paths, not both");
+  if (!o.inputs) NNTC_TRY(nntc_fit_to_data(model, (nntc_sized_data){.paths = o.input_paths}));
   if (!o.source_count) NNTC_TRY(nntc_trainer_prepare_to_save(&model->trainer));
   return nntc_quantize_model(nntc_compiled(model), &o, path);
 }

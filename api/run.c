@@ -4,6 +4,7 @@
 #include "nntrainer-c/frontends/nntrainer/old_keys.h"
 #include "nntrainer-c/model/batches.h"
 #include "nntrainer-c/model/run_once.h"
+#include "nntrainer-c/train/edit.h"
 #include "nntrainer-c/train/evaluate.h"
 #include "nntrainer-c/train/finalize.h"
 #include "nntrainer-c/train/train.h"
@@ -12,6 +13,13 @@ bool nntc_model_has_data(const nntc_model *model, nntc_split split) {
   if (!model || (size_t)split >= NNTC_SPLITS) return false;
   if (nntc_compiled(model)) return nntc_splits_of(nntc_compiled(model))->configs[split].section != NULL;
   return nntc_document_has_split(&model->document, split);
+}
+
+nntc_status nntc_fit_to_data(nntc_model *model, nntc_sized_data data) {
+  nntc_size_change change;
+  NNTC_TRY(nntc_begin_size_change(nntc_compiled(model), data, &change));
+  if (!change.file) return NNTC_OK;
+  return nntc_end_size_change(&change, nntc_trainer_recompile(&model->trainer, &model->document));
 }
 
 /* A model that is about to train may evaluate its initial weights, as a baseline. */
@@ -25,6 +33,7 @@ static nntc_status prepare_to_run(nntc_model *model, bool evaluates) {
 
 nntc_status nntc_model_train(nntc_model *model, nntc_progress_fn on_step, void *user_data) {
   NNTC_ENTER_COMPILED(model);
+  NNTC_TRY(nntc_fit_to_data(model, (nntc_sized_data){0}));
   return nntc_trainer_train(&model->trainer, nntc_guard_progress, &(nntc_guarded_progress){model, on_step, user_data});
 }
 
@@ -38,6 +47,7 @@ nntc_status nntc_model_evaluate_each(nntc_model *model, nntc_split split, nntc_p
   NNTC_REQUIRE_GIVEN(metrics);
   NNTC_REQUIRE((size_t)split < NNTC_SPLITS, "there is no such split");
   *metrics = NULL;
+  NNTC_TRY(nntc_fit_to_data(model, (nntc_sized_data){0}));
   NNTC_TRY(prepare_to_run(model, true));
   const nntc_status status = nntc_evaluate(nntc_compiled(model), split, (nntc_prediction_callback){on_row, user_data},
                                            &model->trainer.evaluation);
@@ -72,6 +82,7 @@ nntc_status nntc_model_run(nntc_model *model, nntc_tensor *const *inputs, nntc_t
   NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE_GIVEN(inputs);
   NNTC_REQUIRE_GIVEN(outputs);
+  NNTC_TRY(nntc_fit_to_data(model, (nntc_sized_data){.tensors = inputs}));
   NNTC_TRY(prepare_to_run(model, false));
   return nntc_run_tensors(nntc_compiled(model), (const nntc_tensor *const *)inputs, outputs);
 }
@@ -91,6 +102,7 @@ nntc_status nntc_model_train_tensors(nntc_model *model, nntc_tensor *const *inpu
   NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE_GIVEN(inputs);
   NNTC_REQUIRE_GIVEN(labels);
+  NNTC_TRY(nntc_fit_to_data(model, (nntc_sized_data){.tensors = inputs}));
   return nntc_trainer_train_tensors(&model->trainer, (const nntc_tensor *const *)inputs,
                                     (const nntc_tensor *const *)labels, loss);
 }
@@ -100,6 +112,7 @@ nntc_status nntc_model_predict_files(nntc_model *model, const char *const *input
   NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE_GIVEN(input_paths);
   NNTC_REQUIRE_GIVEN(output_paths);
+  NNTC_TRY(nntc_fit_to_data(model, (nntc_sized_data){.paths = input_paths}));
   NNTC_TRY(prepare_to_run(model, false));
   return nntc_predict_files(nntc_compiled(model), input_paths, output_paths, (nntc_prediction_callback){0});
 }
@@ -108,6 +121,7 @@ nntc_status nntc_model_predict_each(nntc_model *model, const char *const *input_
                                     nntc_prediction_fn on_row, void *user_data) {
   NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE_GIVEN(input_paths);
+  NNTC_TRY(nntc_fit_to_data(model, (nntc_sized_data){.paths = input_paths}));
   NNTC_TRY(prepare_to_run(model, false));
   return nntc_predict_files(nntc_compiled(model), input_paths, output_paths,
                             (nntc_prediction_callback){on_row, user_data});

@@ -26,6 +26,7 @@ nntc_status nntc_model_set_sample_tensors(nntc_model *model, nntc_split split, n
   nntc_app_samples samples = {.input_tensors = (const nntc_tensor *const *)inputs,
                               .label_tensors = (const nntc_tensor *const *)labels};
   nntc_sizes sizes;
+  NNTC_TRY(nntc_fit_to_data(model, (nntc_sized_data){.tensors = inputs}));
   NNTC_TRY(nntc_measure_labeled_tensors(nntc_compiled(model), NNTC_PHASE_EVALUATE, samples.input_tensors,
                                         samples.label_tensors, &sizes));
   samples.count = sizes.batch;
@@ -43,6 +44,7 @@ nntc_status nntc_model_set_sample_function(nntc_model *model, nntc_split split, 
 nntc_status nntc_model_train_steps(nntc_model *model, int64_t steps, nntc_progress_fn on_step, void *user_data) {
   NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE(steps >= 0, "the number of steps is negative");
+  NNTC_TRY(nntc_fit_to_data(model, (nntc_sized_data){0}));
   return nntc_trainer_train_steps(&model->trainer, steps, nntc_guard_progress,
                                   &(nntc_guarded_progress){model, on_step, user_data});
 }

@@ -2,6 +2,7 @@
 
 #include "nntrainer-c/frontends/nntrainer/formulas.h"
 #include "nntrainer-c/frontends/nntrainer/old_keys.h"
+#include "nntrainer-c/model/free_sizes.h"
 #include "tensor/quant/groups.h"
 
 static nntc_status parse_settings(const nntc_document *document, nntc_region *work, nntc_ini_model **ini) {
@@ -24,6 +25,7 @@ nntc_status nntc_description_parse(nntc_description *description, const nntc_doc
   if (!description->splits) return NNTC_NO_MEMORY;
   NNTC_TRY(nntc_data_configs_parse(description->splits->configs, &ini->settings, &ini->region));
   NNTC_TRY(nntc_complete_input_shape(ini, description->splits, shapes));
+  if (!shapes->previous) NNTC_TRY(nntc_give_first_sizes(description->splits, shapes->weights));
   NNTC_TRY(nntc_ini_model_build(ini, mode));
   description->layers = NNTC_NEW(&ini->region, nntc_layer_info, ini->module.layer_count);
   return description->layers ? NNTC_OK : NNTC_NO_MEMORY;

@@ -154,8 +154,7 @@ nntc_status nntc_backbones_open(const nntc_document *document, const nntc_sectio
   **opened = (nntc_open_backbone){{section->name, request->file.name, open_weight, check_unchanged}};
   NNTC_TRY(keep_text(region, &(*opened)->pretrained.name));
   const nntc_status status = open_file(all, format, request, *opened);
-  /* A model that is just that file is named by every message. */
-  if (status != NNTC_OK && section->line) nntc_error_context("%s", request->file.name);
+  if (status != NNTC_OK) nntc_error_context("%s", request->file.name);
   return status;
 }
 

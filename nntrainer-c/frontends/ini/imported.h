@@ -9,7 +9,7 @@
 #include "nntrainer-c/frontends/ini/network.h"
 
 typedef struct {
-  int batch_axis;
+  int batch_axis; /* 0 or 1. */
   nntc_shape sample;  /* Without that axis. It may have NNTC_FREE_LENGTH, and NNTC_FREE_SIZE where a layer feeds it. */
   unsigned free_axes; /* The axes of a sample whose size no key states. */
   nntc_shape whole;   /* As it was last traced by itself. */
@@ -46,6 +46,9 @@ static inline size_t nntc_inner_layer_count(const nntc_node *node) {
 
 /* imported_nodes.c */
 
+/* Opens the file of the first layer section, if its inputs are the model's. It gives null otherwise. */
+nntc_status nntc_open_first_imported(const nntc_document *document, nntc_region *work, nntc_open_backbone **file);
+
 /* Appends the node of a section that imports a file, behind those of its inputs if they are the model's. */
 nntc_status nntc_parse_imported(nntc_network *network, nntc_node node, nntc_settings *settings, nntc_region *region);
 
@@ -67,6 +70,9 @@ void nntc_describe_imported_port(const nntc_node *node, nntc_port *port);
 nntc_status nntc_size_imported(nntc_imported *imported, const nntc_section *section, nntc_settings *settings,
                                const nntc_context *context);
 
+/* Fails for a batch size other than the fixed one. */
+nntc_status nntc_refuse_batch_size(const nntc_imported *imported, int64_t batch);
+
 /* Gives a sample the rank of a pattern, whose negative sizes are free, by adding or dropping axes of size 1. Returns
  * false if it does not fit. */
 bool nntc_fit_sample(const nntc_shape *sample, const nntc_shape *pattern, nntc_shape *fitted);
@@ -82,6 +88,8 @@ typedef struct {
   const nntc_node *node;
   nntc_value *layer_outputs; /* The trace's. */
 } nntc_imported_call;
+
+nntc_value nntc_move_axis(nntc_graph *g, nntc_value x, int from, int to);
 
 /* Converts what a node reads, where that node or the one that it reads from is imported. */
 nntc_value nntc_convert_for_reader(nntc_builder *b, const nntc_node *reader, size_t input, const nntc_node *source,

@@ -4,7 +4,7 @@
 
 #include "nntrainer-c/frontends/ini/imported.h"
 
-static nntc_value move_axis(nntc_graph *g, nntc_value x, int from, int to) {
+nntc_value nntc_move_axis(nntc_graph *g, nntc_value x, int from, int to) {
   if (from == to || !nntc_require_axis(g, x, (int)nntc_max(from, to))) return x;
   nntc_axes order = {0};
   for (int axis = 0, next = 0; axis < nntc_shape_of(g, x).rank; axis++) {
@@ -34,7 +34,7 @@ static nntc_value convert_for_file(nntc_builder *b, const nntc_imported *importe
     return NNTC_REFUSE(b, "the file's input '%s' takes samples of %s, but gets %s", declared->name,
                        nntc_format_pattern(&input->sample).text, nntc_format_pattern(&sample).text);
   }
-  return move_axis(g, with_dtype(g, with_sample_shape(g, x, &fitted), declared->dtype), 0, input->batch_axis);
+  return nntc_move_axis(g, with_dtype(g, with_sample_shape(g, x, &fitted), declared->dtype), 0, input->batch_axis);
 }
 
 static bool has_type(const nntc_node *node, const char *type) { return strcmp(node->type->name, type) == 0; }
@@ -72,8 +72,8 @@ nntc_value nntc_convert_for_reader(nntc_builder *b, const nntc_node *reader, siz
   if (reader->type == &nntc_imported_output_layer) return x;
   if (source->type == &nntc_imported_input_layer) {
     const int axis = source->imported->inputs[source->imported_port].batch_axis;
-    if (reader->imported == source->imported) return g->is_unbatched ? x : move_axis(g, x, 0, axis);
-    if (g->is_unbatched) x = move_axis(g, x, axis, 0);
+    if (reader->imported == source->imported) return g->is_unbatched ? x : nntc_move_axis(g, x, 0, axis);
+    if (g->is_unbatched) x = nntc_move_axis(g, x, axis, 0);
   }
   return reader->imported ? convert_for_file(b, reader->imported, input, x) : convert_for_layer(b, reader, input, x);
 }
@@ -106,7 +106,7 @@ static void mark_pretrained(nntc_parameters *table, size_t first, const nntc_pre
 static nntc_value with_batch_first(nntc_builder *b, const nntc_imported *imported, size_t index, nntc_value y) {
   const int axis = imported->outputs[index].batch_axis;
   const nntc_shape shape = nntc_shape_of(b->graph, y);
-  if (axis < shape.rank && shape.dims[axis] == b->batch) return move_axis(b->graph, y, axis, 0);
+  if (axis < shape.rank && shape.dims[axis] == b->batch) return nntc_move_axis(b->graph, y, axis, 0);
   return NNTC_REFUSE(b, "the file's output '%s' has the shape %s for a batch of %" PRId64 ", with no batch axis",
                      nntc_backbone_of(imported)->outputs.items[index].name, nntc_shape_format(&shape).text, b->batch);
 }
@@ -118,10 +118,7 @@ static nntc_value network_lower(nntc_builder *b, const void *config) {
   const nntc_backbone *backbone = nntc_backbone_of(imported);
   nntc_graph *g = b->graph;
   if (imported->fixed_batch && b->batch != imported->fixed_batch && !imported->is_unbatched) {
-    return NNTC_REFUSE(b,
-                       "the file only works at a batch size of %" PRId64 ", not %" PRId64
-                       "; export it with a free batch size, as nntc.from_torch does",
-                       imported->fixed_batch, b->batch);
+    nntc_graph_set_status(g, nntc_refuse_batch_size(imported, b->batch));
   }
   nntc_value *outputs = nntc_pass_array(g, backbone->outputs.count, sizeof *outputs);
   if (!outputs) return 0;

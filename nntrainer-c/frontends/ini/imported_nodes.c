@@ -90,14 +90,30 @@ static nntc_status check_input_count(const nntc_node *node) {
                    backbone->inputs.count, names, given);
 }
 
-nntc_status nntc_parse_imported(nntc_network *network, nntc_node node, nntc_settings *settings, nntc_region *region) {
-  nntc_imported *imported = node.imported = NNTC_NEW(region, nntc_imported, 1);
+static nntc_status parse_and_open(nntc_node *node, const nntc_document *document, nntc_region *region) {
+  nntc_imported *imported = node->imported = NNTC_NEW(region, nntc_imported, 1);
   if (!imported) return NNTC_NO_MEMORY;
-  node.type = &nntc_imported_layer;
-  NNTC_TRY(parse_keys(&node, region));
-  const nntc_status status = nntc_backbones_open(settings->document, node.section, imported->output, &imported->file);
-  NNTC_TRY(node.section->line ? nntc_locate_error(status, node.section, NULL) : status);
+  node->type = &nntc_imported_layer;
+  NNTC_TRY(parse_keys(node, region));
+  const nntc_status status = nntc_backbones_open(document, node->section, imported->output, &imported->file);
+  if (node->section->line) return nntc_locate_error(status, node->section, NULL);
+  return status;
+}
 
+nntc_status nntc_open_first_imported(const nntc_document *document, nntc_region *work, nntc_open_backbone **file) {
+  const nntc_section *section = document->sections.items, *end = section + document->sections.count;
+  *file = NULL;
+  while (section < end && nntc_section_is_reserved(section)) section++;
+  if (section == end || !nntc_section_imports(section) || nntc_section_find(section, "input_layers")) return NNTC_OK;
+  nntc_node node = {.section = section};
+  NNTC_TRY(parse_and_open(&node, document, work));
+  *file = node.imported->file;
+  return NNTC_OK;
+}
+
+nntc_status nntc_parse_imported(nntc_network *network, nntc_node node, nntc_settings *settings, nntc_region *region) {
+  NNTC_TRY(parse_and_open(&node, settings->document, region));
+  nntc_imported *imported = node.imported;
   const nntc_backbone *backbone = nntc_backbone_of(imported);
   imported->is_fed = node.common.input_layers.count || (network->nodes.count && !imported->input_shape.count);
   imported->inputs = NNTC_NEW(region, nntc_imported_input, backbone->inputs.count);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "graph/batch_axis.h"
 #include "nntrainer-c/frontends/ini/imported.h"
 
 /* These stand in for a size or a length that nothing has given yet. The first that the network takes is used. */
@@ -52,28 +53,19 @@ static nntc_shape without_axis(const nntc_shape *shape, int dropped) {
   return result;
 }
 
-static int find_free_batch(const nntc_shape *shape) {
-  for (int axis = 0; axis < shape->rank; axis++) {
-    if (shape->dims[axis] == NNTC_FREE_BATCH) return axis;
-  }
-  return -1;
-}
-
-/* Either every input has a free batch axis, or all have the same first size, which is then taken for the batch. Gives
- * the name of an input that has neither. */
-static const char *find_batch_axes(nntc_imported *imported) {
+/* Either every input has a free size on that axis, or all have the same one. Gives the name of an input that breaks
+ * this. Where the batch is on axis 1, a free axis 0 is the length. */
+static const char *set_batch_axis(nntc_imported *imported, int axis) {
   const nntc_backbone *backbone = nntc_backbone_of(imported);
-  const char *unbatched = NULL;
-  int64_t batch = 0;
+  const char *unbatched = backbone->inputs.count ? NULL : backbone->outputs.items[0].name;
   for (size_t i = 0; i < backbone->inputs.count; i++) {
-    const nntc_shape *shape = &backbone->inputs.items[i].shape;
-    const int axis = (int)nntc_max(find_free_batch(shape), 0);
-    const int64_t size = nntc_max(shape->dims[axis], 0);
-    if (!shape->rank || (i && size != batch)) unbatched = backbone->inputs.items[i].name;
-    imported->inputs[i] = (nntc_imported_input){axis, without_axis(shape, axis)};
-    batch = size;
+    nntc_shape shape = backbone->inputs.items[i].shape;
+    const int64_t size = nntc_max(shape.dims[axis], 0);
+    if (shape.rank <= axis || (i && size != imported->fixed_batch)) unbatched = backbone->inputs.items[i].name;
+    if (axis && shape.dims[0] < 0) shape.dims[0] = NNTC_FREE_LENGTH;
+    imported->inputs[i] = (nntc_imported_input){axis, without_axis(&shape, axis)};
+    imported->fixed_batch = size;
   }
-  imported->fixed_batch = batch;
   return unbatched;
 }
 
@@ -103,6 +95,10 @@ typedef struct {
 } traced_output;
 
 typedef struct {
+  int64_t batch, length, size;
+} trial;
+
+typedef struct {
   nntc_imported *imported;
   nntc_region work;
   int64_t length;       /* As stated or given; else 0. */
@@ -110,11 +106,16 @@ typedef struct {
   bool has_free_length; /* Some sample has the length. */
   bool needs_guess;
   traced_output *first, *second;
+  trial sizes;           /* Those of the first trace. */
+  const char *unbatched; /* The name of a port that has no batch axis, or null. */
+  const char *mixer;     /* A layer whose result for a sample depends on the other samples, or null. */
 } sizer;
 
 static void take_given_sizes(sizer *s, int64_t max_length) {
   const nntc_imported *imported = s->imported;
   bool has_free_size = false;
+  s->length = 0;
+  s->has_free_length = false;
   for (size_t i = 0; i < nntc_backbone_of(imported)->inputs.count; i++) {
     nntc_imported_input *input = &imported->inputs[i];
     const nntc_shape *given = &imported->file->given_samples[i];
@@ -126,18 +127,14 @@ static void take_given_sizes(sizer *s, int64_t max_length) {
       if (input->sample.dims[axis] >= 0) continue;
       if (!is_length || !max_length) input->free_axes |= NNTC_AXIS(axis);
       if (is_length && is_given) s->length = nntc_max(s->length, fitted.dims[axis]);
-      if (!is_length && is_given) s->samples[i].dims[axis] = fitted.dims[axis];
+      if (!is_length && is_given) s->samples[i].dims[axis] = fitted.dims[axis] > 0 ? fitted.dims[axis] : NNTC_FREE_SIZE;
       s->has_free_length |= is_length;
-      has_free_size |= !is_length && !is_given;
+      has_free_size |= !is_length && s->samples[i].dims[axis] < 0;
     }
   }
   if (max_length) s->length = max_length;
   s->needs_guess = has_free_size || (s->has_free_length && !s->length);
 }
-
-typedef struct {
-  int64_t batch, length, size;
-} trial;
 
 static int64_t size_in_trial(int64_t size, trial sizes) {
   if (size == NNTC_FREE_LENGTH) return sizes.length;
@@ -163,7 +160,27 @@ static int activation_behind(nntc_graph *g, nntc_value y) {
   return nntc_logits_behind(g, y, NNTC_SIGMOID) != y ? NNTC_SIGMOID : NNTC_IDENTITY;
 }
 
-static nntc_status trace_in(const sizer *s, trial sizes, nntc_region *region, traced_output *traced) {
+/* The batch comes first, so that it can be followed through the graph. */
+static nntc_value add_input(const sizer *s, nntc_graph *g, size_t index, trial sizes) {
+  nntc_imported_input *input = &s->imported->inputs[index];
+  nntc_shape shape = input->whole = whole_shape(s, index, sizes);
+  if (input->batch_axis) {
+    shape.dims[0] = input->whole.dims[1];
+    shape.dims[1] = input->whole.dims[0];
+  }
+  const nntc_value x = nntc_graph_add_batch(g, shape, nntc_backbone_of(s->imported)->inputs.items[index].dtype);
+  return nntc_move_axis(g, x, 0, input->batch_axis);
+}
+
+static void find_mixer(sizer *s, nntc_graph *g) {
+  nntc_batch_map batch;
+  if (g->status != NNTC_OK || g->is_unbatched || !nntc_map_batch(g, &batch) || batch.samples == 1) return;
+  for (size_t i = 0; i < g->ops.count && !s->mixer; i++) {
+    if (batch.mixes[i]) s->mixer = g->ops.items[i].layer;
+  }
+}
+
+static nntc_status trace_in(sizer *s, trial sizes, nntc_region *region, traced_output *traced) {
   const nntc_backbone *backbone = nntc_backbone_of(s->imported);
   nntc_graph g;
   NNTC_TRY(nntc_graph_init(&g, region, region));
@@ -172,10 +189,8 @@ static nntc_status trace_in(const sizer *s, trial sizes, nntc_region *region, tr
   nntc_value *layer_outputs = NNTC_NEW(region, nntc_value, backbone->layers.count);
   if (!inputs || !outputs || !layer_outputs) return NNTC_NO_MEMORY;
   g.layer = s->imported->file->pretrained.name;
-  for (size_t i = 0; i < backbone->inputs.count; i++) {
-    s->imported->inputs[i].whole = whole_shape(s, i, sizes);
-    inputs[i] = nntc_graph_add_batch(&g, s->imported->inputs[i].whole, backbone->inputs.items[i].dtype);
-  }
+  g.is_unbatched = s->imported->is_unbatched;
+  for (size_t i = 0; i < backbone->inputs.count; i++) inputs[i] = add_input(s, &g, i, sizes);
   nntc_parameters table = {.region = region, .is_provisional = true};
   nntc_builder b = {.graph = &g,
                     .parameters = &(nntc_parameter_scope){.table = &table},
@@ -186,6 +201,7 @@ static nntc_status trace_in(const sizer *s, trial sizes, nntc_region *region, tr
                     .full_batch = sizes.batch,
                     .owner = g.layer};
   if (g.status == NNTC_OK) backbone->forward(backbone, &b, outputs, layer_outputs);
+  find_mixer(s, &g);
   for (size_t i = 0; i < backbone->outputs.count && g.status == NNTC_OK; i++) {
     const bool is_float = nntc_tensor_of(&g, outputs[i])->dtype == &nntc_dtype_fp32;
     traced[i].shape = nntc_shape_of(&g, outputs[i]);
@@ -195,7 +211,7 @@ static nntc_status trace_in(const sizer *s, trial sizes, nntc_region *region, tr
   return g.status;
 }
 
-static nntc_status trace(const sizer *s, trial sizes, traced_output *traced) {
+static nntc_status trace(sizer *s, trial sizes, traced_output *traced) {
   nntc_region region = {.context = s->work.context};
   const nntc_status status = trace_in(s, sizes, &region, traced);
   nntc_region_release(&region);
@@ -207,14 +223,14 @@ static trial guess(const sizer *s, int64_t batch, size_t attempt) {
 }
 
 /* Traces the first sizes that work. */
-static nntc_status find_sizes(const sizer *s, int64_t batch, trial *sizes) {
+static nntc_status find_sizes(sizer *s, int64_t batch) {
   for (size_t attempt = 0; s->needs_guess && attempt < NNTC_COUNT(size_guesses); attempt++) {
-    *sizes = guess(s, batch, attempt);
-    const nntc_status status = trace(s, *sizes, s->first);
+    s->sizes = guess(s, batch, attempt);
+    const nntc_status status = trace(s, s->sizes, s->first);
     if (status != NNTC_BAD_MODEL) return status;
   }
-  *sizes = guess(s, batch, 0);
-  const nntc_status status = trace(s, *sizes, s->first);
+  s->sizes = guess(s, batch, 0);
+  const nntc_status status = trace(s, s->sizes, s->first);
   if (status == NNTC_BAD_MODEL && s->needs_guess) {
     nntc_error_append("the file leaves sizes free, so state them with input_shape or max_length");
   }
@@ -254,31 +270,62 @@ static const char *find_output_axes(const sizer *s, const int64_t batches[2], bo
 }
 
 /* Decides whether the batch size can vary, and where the outputs have it. */
-static nntc_status follow_batch(sizer *s, trial sizes, nntc_settings *settings, const char **unbatched) {
+static nntc_status follow_batch(sizer *s, int64_t wanted) {
   nntc_imported *imported = s->imported;
-  const int64_t wanted = settings->model.batch_size;
-  const int64_t batches[] = {sizes.batch, wanted == sizes.batch ? wanted + 1 : wanted};
-  sizes.batch = batches[1];
-  const nntc_status status = trace(s, sizes, s->second);
+  const int64_t batches[] = {s->sizes.batch, wanted == s->sizes.batch ? wanted + 1 : wanted};
+  const nntc_status status = trace(s, (trial){batches[1], s->sizes.length, s->sizes.size}, s->second);
   if (status != NNTC_OK && status != NNTC_BAD_MODEL) return status;
-  if (status == NNTC_OK) *unbatched = find_output_axes(s, batches, true);
-  if (status == NNTC_OK && !*unbatched) imported->fixed_batch = 0;
+  if (status == NNTC_OK) s->unbatched = find_output_axes(s, batches, true);
+  if (status == NNTC_OK && !s->unbatched) imported->fixed_batch = 0;
   if (!imported->fixed_batch) return status;
+  s->unbatched = find_output_axes(s, batches, false);
+  return NNTC_OK;
+}
 
-  *unbatched = find_output_axes(s, batches, false);
-  if (*unbatched || wanted == imported->fixed_batch) return NNTC_OK;
-  if (!nntc_section_find(settings->model_section, "batch_size")) {
-    settings->model.batch_size = imported->fixed_batch;
-    return NNTC_OK;
+static nntc_status try_batch_axis(sizer *s, int axis, const nntc_section *section, const nntc_settings *settings) {
+  nntc_imported *imported = s->imported;
+  s->mixer = NULL;
+  s->unbatched = set_batch_axis(imported, axis);
+  NNTC_TRY(nntc_locate_error(apply_input_shape(imported), section, "input_shape"));
+  take_given_sizes(s, settings->model.max_length);
+  if (s->unbatched) return NNTC_OK;
+  const nntc_status status = find_sizes(s, imported->fixed_batch ? imported->fixed_batch : 2);
+  /* The layers that feed it will bring the sizes that no guess has found. */
+  if (status == NNTC_BAD_MODEL && s->needs_guess && imported->is_fed) return NNTC_OK;
+  NNTC_TRY(nntc_locate_error(status, section, NULL));
+  return nntc_locate_error(follow_batch(s, settings->model.batch_size), section, NULL);
+}
+
+/* PyTorch's recurrent and attention layers take the batch on axis 1 unless they are told otherwise. */
+static nntc_status find_batch_axis(sizer *s, const nntc_section *section, const nntc_settings *settings) {
+  const nntc_backbone *backbone = nntc_backbone_of(s->imported);
+  const int axes = backbone->inputs.count && backbone->inputs.items[0].shape.rank > 1 ? 2 : 1;
+  nntc_status status = NNTC_OK;
+  for (int axis = 0; axis < axes; axis++) {
+    status = try_batch_axis(s, axis, section, settings);
+    if (status == NNTC_OK ? !s->unbatched && !s->mixer : status != NNTC_BAD_MODEL) return status;
   }
+  return axes == 1 ? status : try_batch_axis(s, 0, section, settings);
+}
+
+static nntc_status take_fixed_batch(const nntc_imported *imported, nntc_settings *settings) {
+  if (!imported->fixed_batch || imported->fixed_batch == settings->model.batch_size) return NNTC_OK;
+  if (nntc_section_find(settings->model_section, "batch_size")) {
+    return nntc_refuse_batch_size(imported, settings->model.batch_size);
+  }
+  settings->model.batch_size = imported->fixed_batch;
+  return NNTC_OK;
+}
+
+nntc_status nntc_refuse_batch_size(const nntc_imported *imported, int64_t batch) {
   return NNTC_FAIL(NNTC_BAD_MODEL,
                    "the file only works at a batch size of %" PRId64 ", not %" PRId64
                    "; export it with a free batch size, as nntc.from_torch does",
-                   imported->fixed_batch, wanted);
+                   imported->fixed_batch, batch);
 }
 
 /* A file may call a size free that only works at one value, or at multiples of a stride. */
-static nntc_status find_if_length_varies(const sizer *s, trial sizes, bool *varies) {
+static nntc_status find_if_length_varies(sizer *s, trial sizes, bool *varies) {
   const int64_t longest = sizes.length;
   *varies = longest < 2;
   for (int64_t step = 1; !*varies && step < longest; step *= 2) {
@@ -290,7 +337,8 @@ static nntc_status find_if_length_varies(const sizer *s, trial sizes, bool *vari
   return NNTC_OK;
 }
 
-static nntc_status keep_sizes(const sizer *s, trial sizes, nntc_settings *settings) {
+static nntc_status keep_sizes(sizer *s, nntc_settings *settings) {
+  const trial sizes = s->sizes;
   bool keeps_length = settings->model.max_length != 0;
   if (s->has_free_length && !keeps_length) NNTC_TRY(find_if_length_varies(s, sizes, &keeps_length));
   if (s->has_free_length && keeps_length) settings->model.max_length = sizes.length;
@@ -305,7 +353,7 @@ static nntc_status keep_sizes(const sizer *s, trial sizes, nntc_settings *settin
 }
 
 /* Such a network only runs on whole tensors, so it must be all of the model. */
-static nntc_status size_unbatched(sizer *s, const char *port, nntc_settings *settings) {
+static nntc_status size_unbatched(sizer *s, nntc_settings *settings) {
   nntc_imported *imported = s->imported;
   bool is_alone = settings->model.loss == NNTC_LOSS_NONE;
   for (size_t i = 0; i < settings->document->sections.count; i++) {
@@ -316,44 +364,38 @@ static nntc_status size_unbatched(sizer *s, const char *port, nntc_settings *set
     return NNTC_FAIL(NNTC_BAD_MODEL,
                      "'%s' has no batch axis, which a loss and other layers need; export the file with a free batch "
                      "size, or choose values that have one with the key 'output'",
-                     port);
+                     s->unbatched);
   }
   imported->is_unbatched = true;
   settings->model.batch_size = 1;
   settings->model.max_length = 0;
-  NNTC_TRY(find_sizes(s, 1, &(trial){0}));
+  NNTC_TRY(find_sizes(s, 1));
   (void)find_output_axes(s, (int64_t[]){1, 1}, false);
   return NNTC_OK;
 }
 
-static nntc_status size_network(sizer *s, const nntc_section *section, nntc_settings *settings) {
+static nntc_status size_network(sizer *s, const nntc_section *section, nntc_settings *settings, const nntc_context *log) {
   nntc_imported *imported = s->imported;
   const nntc_backbone *backbone = nntc_backbone_of(imported);
   s->samples = NNTC_NEW(&s->work, nntc_shape, backbone->inputs.count);
   s->first = NNTC_NEW(&s->work, traced_output, backbone->outputs.count);
   s->second = NNTC_NEW(&s->work, traced_output, backbone->outputs.count);
   if (!s->samples || !s->first || !s->second) return NNTC_NO_MEMORY;
-  const char *unbatched = backbone->inputs.count ? find_batch_axes(imported) : backbone->outputs.items[0].name;
-  NNTC_TRY(nntc_locate_error(apply_input_shape(imported), section, "input_shape"));
-  take_given_sizes(s, settings->model.max_length);
-
-  trial sizes;
-  if (!unbatched) {
-    const nntc_status status = find_sizes(s, imported->fixed_batch ? imported->fixed_batch : 2, &sizes);
-    /* The layers that feed it will bring the sizes that no guess has found. */
-    if (status == NNTC_BAD_MODEL && s->needs_guess && imported->is_fed) return NNTC_OK;
-    NNTC_TRY(nntc_locate_error(status, section, NULL));
-    NNTC_TRY(nntc_locate_error(follow_batch(s, sizes, settings, &unbatched), section, NULL));
+  NNTC_TRY(find_batch_axis(s, section, settings));
+  if (s->unbatched) return nntc_locate_error(size_unbatched(s, settings), section, NULL);
+  NNTC_TRY(nntc_locate_error(take_fixed_batch(imported, settings), section, NULL));
+  if (s->mixer && !imported->fixed_batch) {
+    nntc_warn(log, "[%s] layer '%s' mixes the samples of a batch, so results depend on batch_size", section->name,
+              s->mixer);
   }
-  if (unbatched) return nntc_locate_error(size_unbatched(s, unbatched, settings), section, NULL);
-  return imported->is_fed ? NNTC_OK : keep_sizes(s, sizes, settings);
+  return imported->is_fed ? NNTC_OK : keep_sizes(s, settings);
 }
 
 nntc_status nntc_size_imported(nntc_imported *imported, const nntc_section *section, nntc_settings *settings,
                                const nntc_context *context) {
   const nntc_context silent = nntc_context_without_log(context);
   sizer s = {imported, {.context = &silent}};
-  const nntc_status status = size_network(&s, section, settings);
+  const nntc_status status = size_network(&s, section, settings, context);
   nntc_region_release(&s.work);
   return status;
 }
