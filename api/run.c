@@ -84,6 +84,9 @@ nntc_status nntc_model_run(nntc_model *model, nntc_tensor *const *inputs, nntc_t
   NNTC_REQUIRE_GIVEN(outputs);
   NNTC_TRY(nntc_fit_to_data(model, (nntc_sized_data){.tensors = inputs}));
   NNTC_TRY(prepare_to_run(model, false));
+  if (nntc_module_of(nntc_compiled(model))->is_unbatched && !outputs[0]) {
+    return nntc_run_once(nntc_compiled(model), (const nntc_tensor *const *)inputs, outputs);
+  }
   return nntc_run_tensors(nntc_compiled(model), (const nntc_tensor *const *)inputs, outputs);
 }
 

@@ -3,6 +3,7 @@
 #ifndef NNTC_LAYERS_BACKBONE_H
 #define NNTC_LAYERS_BACKBONE_H
 
+#include "base/text.h"
 #include "layers/layer.h"
 #include "nntc/file.h"
 #include "tensor/quant/stream.h"
@@ -50,6 +51,15 @@ struct nntc_backbone {
                              nntc_backbone_weight *weight);
   void (*close)(nntc_backbone *backbone);
 };
+
+/* The builder's config is null, or lists the layers that are the exceptions to b->frozen. */
+static inline bool nntc_backbone_layer_is_frozen(const nntc_builder *b, const char *layer) {
+  const nntc_texts *exceptions = (const nntc_texts *)b->config;
+  for (size_t i = 0; exceptions && i < exceptions->count; i++) {
+    if (nntc_same_name(exceptions->items[i], layer)) return !b->frozen;
+  }
+  return b->frozen;
+}
 
 typedef struct {
   nntc_file file;     /* It stays valid until the backbone is closed. */

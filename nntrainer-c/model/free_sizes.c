@@ -45,7 +45,8 @@ static nntc_status give_first_sizes(const nntc_splits *splits, nntc_paths weight
   const nntc_ports ports = {NNTC_NEW(work, nntc_port, backbone->inputs.count), backbone->inputs.count};
   if (!ports.items) return NNTC_NO_MEMORY;
   for (size_t i = 0; i < ports.count; i++) {
-    ports.items[i] = (nntc_port){.info.layer = backbone->inputs.items[i].name, .indices = backbone->inputs.items[i].indices};
+    ports.items[i] =
+        (nntc_port){.info.layer = backbone->inputs.items[i].name, .indices = backbone->inputs.items[i].indices};
   }
   for (size_t i = 0; i < ports.count; i++) {
     const nntc_shape *declared = &backbone->inputs.items[i].shape;
@@ -131,7 +132,8 @@ static nntc_status find_samples(const nntc_compiled_model *model, nntc_sized_dat
     const nntc_port *port = &nntc_module_of(model)->ports[NNTC_PORT_INPUT].items[i];
     nntc_shape given = {0};
     if (node->imported != imported || !port->info.free_axes) continue;
-    NNTC_TRY(measure(model, data, i, &nntc_backbone_of(imported)->inputs.items[node->imported_port].shape, work, &given));
+    NNTC_TRY(
+        measure(model, data, i, &nntc_backbone_of(imported)->inputs.items[node->imported_port].shape, work, &given));
     samples[node->imported_port] = sample_for(port, &given, needs);
   }
   return NNTC_OK;
@@ -173,8 +175,9 @@ nntc_status nntc_begin_size_change(const nntc_compiled_model *model, nntc_sized_
 
   size_needs needs = {0};
   change->previous = NNTC_NEW(&change->region, nntc_shape, nntc_backbone_of(imported)->inputs.count);
-  const nntc_status status =
-      change->previous ? find_samples(model, data, imported, &change->region, change->previous, &needs) : NNTC_NO_MEMORY;
+  const nntc_status status = change->previous
+                                 ? find_samples(model, data, imported, &change->region, change->previous, &needs)
+                                 : NNTC_NO_MEMORY;
   if (status != NNTC_OK || !may_change(model, needs)) {
     nntc_region_release(&change->region);
     return status;

@@ -151,7 +151,8 @@ static nntc_status predict_whole_arrays(const predictor *p, const char *const *i
 /* Without a batch axis there are no samples, so each file is one tensor. */
 static nntc_status predict_unbatched(predictor *p, const char *const *input_paths) {
   if (!p->paths) {
-    return NNTC_FAIL(NNTC_BAD_CALL, "the model has no batch axis, so it has no samples to list; name files for its outputs");
+    return NNTC_FAIL(NNTC_BAD_CALL,
+                     "the model has no batch axis, so it has no samples to list; name files for its outputs");
   }
   const size_t count = nntc_module_of(p->model)->ports[NNTC_PORT_INPUT].count + p->ports.count;
   nntc_region work = {.context = p->model->context};

@@ -5,14 +5,23 @@
 
 typedef struct {
   bool is_feature, has_weights, has_frozen_weights;
+  bool is_by_sample;       /* Its output depends on the inputs, and has the samples along axis 0. */
   const nntc_dtype *dtype; /* The dtype of its output, if that is a feature. */
 } layer_info;
+
+/* What a value of an imported network can be computed from. Any other value has UNKNOWN. */
+typedef enum {
+  UNKNOWN,
+  CONSTANTS,   /* Frozen weights at most, as a transposed matrix or a causal mask can. */
+  LAYER_OUTPUT /* Those and the output of its own layer, as a flattened copy of that can. */
+} origin;
 
 /* A training trace, with the layers that are known to be in the head so far. */
 typedef struct {
   const nntc_module *module;
   const nntc_trace *trace;
   bool *is_in_head;
+  const origin *origins; /* By value. */
   layer_info *layers;
 } splitter;
 
@@ -24,9 +33,48 @@ static size_t layer_of_value(const splitter *s, nntc_value value) {
   return nntc_module_find_layer(s->module, s->trace->graph->values.items[value].layer);
 }
 
-/* Parameters belong to neither side, since both can read them. */
+static bool is_random(const nntc_graph *g, const nntc_op *op) {
+  for (size_t i = 0; i < g->training_layers.count; i++) {
+    if (g->training_layers.items[i] == op->layer) return true;
+  }
+  return false;
+}
+
+static origin origin_of_outputs(const nntc_module *module, const nntc_trace *trace, const nntc_op *op,
+                                const origin *origins) {
+  const nntc_graph *g = trace->graph;
+  const size_t layer = layer_of_op(module, op);
+  if (!module->layers[layer].importer || nntc_op_has_effect(op)) return UNKNOWN;
+  origin found = CONSTANTS;
+  for (int in = 0; in < NNTC_MAX_INPUTS; in++) {
+    const nntc_value value = op->in[in];
+    if (!value || origins[value] == CONSTANTS) continue;
+    if (nntc_value_is_weight(g, value) && nntc_value_is_frozen(g, &trace->parameters, value)) continue;
+    const bool is_derived = origins[value] == LAYER_OUTPUT && g->values.items[value].layer == op->layer;
+    if (!is_derived && value != trace->layer_outputs[layer]) return UNKNOWN;
+    found = LAYER_OUTPUT;
+  }
+  return is_random(g, op) ? UNKNOWN : found;
+}
+
+/* Returns null once the graph has failed. */
+static origin *find_origins(const nntc_module *module, const nntc_trace *trace) {
+  nntc_graph *g = trace->graph;
+  origin *origins = NNTC_PER_VALUE(g, origin);
+  for (const nntc_op *op = g->ops.items; origins && op < g->ops.items + g->ops.count; op++) {
+    const origin found = origin_of_outputs(module, trace, op, origins);
+    for (int out = 0; out < NNTC_MAX_OUTPUTS; out++) origins[op->out[out]] = op->out[out] ? found : UNKNOWN;
+  }
+  return origins;
+}
+
+static bool follows_from_output(const splitter *s, nntc_value value, size_t layer) {
+  return value == s->trace->layer_outputs[layer] || s->origins[value] == LAYER_OUTPUT;
+}
+
+/* Parameters and constants belong to neither side, since both can read or compute them. */
 static bool is_activation(const splitter *s, nntc_value value) {
-  return value && !nntc_value_is_weight(s->trace->graph, value);
+  return value && !nntc_value_is_weight(s->trace->graph, value) && s->origins[value] != CONSTANTS;
 }
 
 static void mark_weight_readers(const splitter *s, const nntc_op *op) {
@@ -42,7 +90,8 @@ static void mark_weight_readers(const splitter *s, const nntc_op *op) {
 }
 
 /* The head starts with the outputs, and with the layers that train, that are random, that mix samples, that do not
- * depend on the inputs, or whose output lacks the samples along axis 0. */
+ * depend on the inputs, or whose output lacks the samples along axis 0. Inside an imported network, where the last two
+ * are common, those only cannot give a feature. */
 static void find_start_of_head(const splitter *s, const nntc_batch_map *batch, bool *varies) {
   const nntc_graph *g = s->trace->graph;
   for (size_t i = 0; i < g->training_layers.count; i++) {
@@ -64,7 +113,8 @@ static void find_start_of_head(const splitter *s, const nntc_batch_map *batch, b
     const nntc_shape shape = nntc_shape_of(g, output);
     const bool is_by_sample =
         nntc_batch_is_outermost(batch->dims[output], &shape, batch->samples) && shape.dims[0] == batch->samples;
-    s->is_in_head[i] |= !varies[output] || (batch->samples > 1 && !is_by_sample);
+    s->layers[i].is_by_sample = varies[output] && (batch->samples > 1 ? is_by_sample : shape.dims[0] == 1);
+    s->is_in_head[i] |= !s->layers[i].is_by_sample && !s->module->layers[i].importer;
   }
 }
 
@@ -79,7 +129,8 @@ static bool grow_head(const splitter *s) {
       if (!is_activation(s, op->in[in])) continue;
       const size_t producer = layer_of_value(s, op->in[in]);
       if (s->is_in_head[producer] == s->is_in_head[consumer]) continue;
-      if (s->is_in_head[consumer] && op->in[in] == s->trace->layer_outputs[producer]) continue;
+      const bool may_be_feature = follows_from_output(s, op->in[in], producer) && s->layers[producer].is_by_sample;
+      if (s->is_in_head[consumer] && may_be_feature) continue;
       s->is_in_head[producer] = s->is_in_head[consumer] = has_grown = true;
     }
   }
@@ -91,8 +142,8 @@ static bool mark_if_feature(const splitter *s, nntc_value value) {
   const size_t producer = layer_of_value(s, value);
   if (!is_activation(s, value) || s->is_in_head[producer]) return true;
   s->layers[producer].is_feature = true;
-  s->layers[producer].dtype = nntc_tensor_of(s->trace->graph, value)->dtype;
-  return value == s->trace->layer_outputs[producer];
+  s->layers[producer].dtype = nntc_tensor_of(s->trace->graph, s->trace->layer_outputs[producer])->dtype;
+  return follows_from_output(s, value, producer);
 }
 
 /* Marks the outputs of the backbone. Returns whether the split is possible and the backbone has weights. */
@@ -116,18 +167,28 @@ static bool find_features(const splitter *s, bool head_may_be_frozen) {
   return is_possible && backbone_has_weights;
 }
 
+static bool is_feature(const nntc_backbone_split *split, size_t layer) {
+  for (size_t i = 0; i < split->head.ports[NNTC_PORT_INPUT].count; i++) {
+    if (split->feature_layers[i] == layer) return true;
+  }
+  return false;
+}
+
 /* Traces the whole module into a part's graph, and removes the ops of the other part. */
 static nntc_trace trace_part(const nntc_backbone_split *split, nntc_trace *part, bool is_head) {
   nntc_graph *g = part->graph;
   nntc_trace whole = *part;
   nntc_module_trace(&split->whole, &whole, g->region);
-  if (g->status != NNTC_OK) return whole;
+  const origin *origins = g->status == NNTC_OK ? find_origins(&split->whole, &whole) : NULL;
+  if (!origins) return whole;
 
   size_t kept = 0;
   for (size_t i = 0; i < g->ops.count; i++) {
-    if (split->is_in_head[layer_of_op(&split->whole, &g->ops.items[i])] == is_head) {
-      g->ops.items[kept++] = g->ops.items[i];
-    }
+    const nntc_op *op = &g->ops.items[i];
+    const size_t layer = layer_of_op(&split->whole, op);
+    const bool is_shared =
+        origins[op->out[0]] == CONSTANTS || (origins[op->out[0]] == LAYER_OUTPUT && is_feature(split, layer));
+    if (is_shared || split->is_in_head[layer] == is_head) g->ops.items[kept++] = *op;
   }
   g->ops.count = kept;
   part->parameters = whole.parameters;
@@ -205,10 +266,11 @@ static nntc_status analyze(const nntc_backbone_split *split, nntc_parameters *pa
   nntc_trace trace = {&g, {.table = parameters}, NNTC_PHASE_TRAIN, module->max_sizes};
   nntc_module_trace(module, &trace, work);
   nntc_add_lora_adapters(&trace);
-  const splitter s = {module, &trace, split->is_in_head, nntc_pass_array(&g, module->layer_count, sizeof(layer_info))};
+  const splitter s = {module, &trace, split->is_in_head, find_origins(module, &trace),
+                      nntc_pass_array(&g, module->layer_count, sizeof(layer_info))};
   bool *varies = NNTC_PER_VALUE(&g, bool);
   nntc_batch_map batch;
-  if (!s.layers || !varies || !nntc_map_batch(&g, &batch)) return g.status;
+  if (!s.origins || !s.layers || !varies || !nntc_map_batch(&g, &batch)) return g.status;
 
   find_start_of_head(&s, &batch, varies);
   while (grow_head(&s)) continue;

@@ -98,6 +98,10 @@ static nntc_status recompile(nntc_trainer *trainer, const nntc_document *documen
   return NNTC_OK;
 }
 
+nntc_status nntc_trainer_recompile(nntc_trainer *trainer, const nntc_document *document) {
+  return recompile(trainer, document, false);
+}
+
 static nntc_status copy_with_key(nntc_document *draft, const nntc_document *document, nntc_texts sections,
                                  const char *key, const char *value) {
   NNTC_TRY(nntc_document_copy(draft, document));
@@ -122,6 +126,57 @@ static nntc_status find_layer(const nntc_compiled_model *model, const char *name
   return NNTC_OK;
 }
 
+/* Adds a layer of an imported network to the exceptions of that network's section, or removes it. */
+static nntc_status set_inner_trainable(nntc_document *draft, const nntc_node *importer, const char *layer,
+                                       bool trainable) {
+  const nntc_section *section = nntc_document_find(draft, importer->name);
+  const nntc_entry *listed = section ? nntc_section_find(section, "trainable_except") : NULL;
+  const nntc_entry *stated = section ? nntc_section_find(section, "trainable") : NULL;
+  const bool is_trainable = stated ? nntc_same_name(stated->value, "true") : importer->common.trainable;
+  nntc_texts old = {0};
+  if (listed)
+    NNTC_TRY(nntc_key_assign(&(nntc_key){.parse = nntc_parse_texts_key}, listed->value, &draft->region, &old));
+  const char **names = NNTC_NEW(&draft->region, const char *, old.count + 1);
+  if (!names) return NNTC_NO_MEMORY;
+  size_t count = 0;
+  for (size_t i = 0; i < old.count; i++) {
+    if (!nntc_same_name(old.items[i], layer)) names[count++] = old.items[i];
+  }
+  if (trainable != is_trainable) names[count++] = layer;
+  const char *value = nntc_join_texts((nntc_texts){names, count}, ", ", &draft->region);
+  return value ? nntc_document_set(draft, importer->name, "trainable_except", count ? value : NULL) : NNTC_NO_MEMORY;
+}
+
+static nntc_status set_trainable(const nntc_compiled_model *model, nntc_document *draft, const char *layer,
+                                 bool trainable) {
+  const nntc_module *module = nntc_module_of(model);
+  const nntc_section *section = nntc_document_find(draft, layer);
+  const nntc_node *node;
+  size_t at;
+  if (nntc_name_index_find(&module->layers_by_name, layer, &at) && module->layers[at].importer) {
+    NNTC_TRY(find_layer(model, module->layers[at].importer, &node));
+    return set_inner_trainable(draft, node, layer, trainable);
+  }
+  if (!section || !nntc_section_find(section, "backbone")) {
+    NNTC_TRY(find_layer(model, layer, &node));
+    if (node->port_name) return NNTC_OK; /* A port of an imported network has no weights, and no section. */
+    if (node->common.shared_from) {
+      return NNTC_FAIL(NNTC_BAD_CALL, "'%s' uses the weights of '%s', which decides whether they train", node->name,
+                       node->common.shared_from);
+    }
+  }
+  NNTC_TRY(nntc_document_set(draft, layer, "trainable_except", NULL));
+  return nntc_document_set(draft, layer, "trainable", trainable ? "true" : "false");
+}
+
+static nntc_status recompile_trainable(nntc_trainer *trainer, const nntc_document *document, nntc_texts layers,
+                                       bool trainable, nntc_document *draft) {
+  NNTC_TRY(nntc_document_copy(draft, document));
+  for (size_t i = 0; i < layers.count; i++) NNTC_TRY(set_trainable(trainer->model, draft, layers.items[i], trainable));
+  if (trainer->model->is_training) return NNTC_FAIL(NNTC_BAD_CALL, "the model is training");
+  return recompile(trainer, draft, false);
+}
+
 nntc_status nntc_trainer_set_trainable(nntc_trainer *trainer, nntc_document *document, nntc_texts layers,
                                        bool trainable) {
   if (nntc_fine_tuning_names_weights(&trainer->model->session.compiler.fine_tuning)) {
@@ -129,16 +184,8 @@ nntc_status nntc_trainer_set_trainable(nntc_trainer *trainer, nntc_document *doc
                      "[Model] train, freeze or lora_targets decides what trains; change train or freeze with "
                      "nntc_model_set");
   }
-  for (size_t i = 0; i < layers.count; i++) {
-    const nntc_section *section = nntc_document_find(document, layers.items[i]);
-    const nntc_node *node;
-    if (section && nntc_section_find(section, "backbone")) continue;
-    NNTC_TRY(find_layer(trainer->model, layers.items[i], &node));
-    if (!node->common.shared_from) continue;
-    return NNTC_FAIL(NNTC_BAD_CALL, "'%s' uses the weights of '%s', which decides whether they train", node->name,
-                     node->common.shared_from);
-  }
-  return recompile_with(trainer, document, layers, "trainable", trainable ? "true" : "false", false);
+  nntc_document draft = {.region.context = document->region.context};
+  return nntc_document_commit(document, &draft, recompile_trainable(trainer, document, layers, trainable, &draft));
 }
 
 nntc_status nntc_trainer_set_patterns(nntc_trainer *trainer, nntc_document *document, const char *key,
@@ -150,6 +197,14 @@ nntc_status nntc_trainer_add_classes(nntc_trainer *trainer, nntc_document *docum
   const nntc_node *node;
   int64_t classes;
   char text[24];
+  const nntc_module *module = nntc_module_of(trainer->model);
+  size_t at;
+  if (nntc_name_index_find(&module->layers_by_name, layer, &at) && module->layers[at].importer) {
+    return NNTC_FAIL(NNTC_BAD_CALL,
+                     "layer '%s' has the shape that its file gives it; put a fully_connected layer in its place, "
+                     "behind the key 'output'",
+                     layer);
+  }
   NNTC_TRY(find_layer(trainer->model, layer, &node));
   if (strcmp(node->type->name, "fully_connected") != 0 ||
       !nntc_parse_integer(nntc_section_find(node->section, "unit")->value, &classes)) {

@@ -7,6 +7,9 @@
 nntc_status nntc_trainer_get_weight(nntc_trainer *trainer, const char *name, float *values, int64_t count);
 nntc_status nntc_trainer_set_weight(nntc_trainer *trainer, const char *name, const float *values, int64_t count);
 
+/* Compiles the same document again, and keeps the weights and moments. A failure changes nothing. */
+nntc_status nntc_trainer_recompile(nntc_trainer *trainer, const nntc_document *document);
+
 /* These replace the run's model and the document that it came from, or fail and change nothing. */
 nntc_status nntc_trainer_set_trainable(nntc_trainer *trainer, nntc_document *document, nntc_texts layers,
                                        bool trainable);

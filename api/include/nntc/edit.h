@@ -64,6 +64,7 @@ NNTC_API nntc_status nntc_model_accept_initial_weights(nntc_model *model);
  * be made from its callbacks. If they fail, as when the result would not fit the budget, the model is as it was. */
 
 /* Freezes or unfreezes layers or backbones, as their key `trainable` would. The run keeps its place and its moments.
+ * A layer of an imported network goes by the name that nntc_model_layer gives it.
  * It refuses a model with [Model] train, freeze or lora_targets. There, give `train` or `freeze` to nntc_model_set,
  * which then recompiles the model in the same way. */
 NNTC_API nntc_status nntc_model_set_trainable(nntc_model *model, const char *const *layers, size_t layer_count,

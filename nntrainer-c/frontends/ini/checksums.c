@@ -87,8 +87,8 @@ int64_t nntc_simulation_checksum(const nntc_network *network, const nntc_setting
 
 /* Matches the keys that bear only on training, and those that show in the shapes of the weights. */
 static bool is_ignored_by_inference(const char *key) {
-  static const char parts[][12] = {"initializer", "decay",    "regularizer", "lora_",
-                                   "dropout",     "momentum", "unit",        "lengths"};
+  static const char parts[][12] = {"initializer", "decay",     "regularizer", "lora_",  "dropout",
+                                   "momentum",    "trainable", "unit",        "lengths"};
   bool found = false;
   for (size_t i = 0; i < NNTC_COUNT(parts); i++) found |= strstr(key, parts[i]) && !strstr(key, "unit_");
   return found;

@@ -9,7 +9,7 @@
 #include "nntrainer-c/frontends/ini/network.h"
 
 typedef struct {
-  int batch_axis; /* 0 or 1. */
+  int batch_axis;     /* 0 or 1. */
   nntc_shape sample;  /* Without that axis. It may have NNTC_FREE_LENGTH, and NNTC_FREE_SIZE where a layer feeds it. */
   unsigned free_axes; /* The axes of a sample whose size no key states. */
   nntc_shape whole;   /* As it was last traced by itself. */
@@ -22,8 +22,8 @@ typedef struct {
 } nntc_imported_output;
 
 typedef struct nntc_imported {
-  const char *backbone; /* These three are keys. */
-  nntc_texts output;
+  const char *backbone; /* These four are keys. */
+  nntc_texts output, trainable_except;
   nntc_shapes input_shape;
 
   nntc_open_backbone *file;
@@ -70,9 +70,6 @@ void nntc_describe_imported_port(const nntc_node *node, nntc_port *port);
 nntc_status nntc_size_imported(nntc_imported *imported, const nntc_section *section, nntc_settings *settings,
                                const nntc_context *context);
 
-/* Fails for a batch size other than the fixed one. */
-nntc_status nntc_refuse_batch_size(const nntc_imported *imported, int64_t batch);
-
 /* Gives a sample the rank of a pattern, whose negative sizes are free, by adding or dropping axes of size 1. Returns
  * false if it does not fit. */
 bool nntc_fit_sample(const nntc_shape *sample, const nntc_shape *pattern, nntc_shape *fitted);
@@ -95,7 +92,12 @@ nntc_value nntc_move_axis(nntc_graph *g, nntc_value x, int from, int to);
 nntc_value nntc_convert_for_reader(nntc_builder *b, const nntc_node *reader, size_t input, const nntc_node *source,
                                    nntc_value x);
 
+typedef struct {
+  nntc_value value;
+  int class_axis; /* That of a softmax, or else 0. */
+} nntc_logits;
+
 /* Returns the logits of an output that ends in a softmax or a sigmoid, or else the output itself. */
-nntc_value nntc_logits_behind(nntc_graph *g, nntc_value y, int activation);
+nntc_logits nntc_logits_behind(nntc_graph *g, nntc_value y, int activation);
 
 #endif

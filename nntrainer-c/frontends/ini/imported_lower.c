@@ -78,22 +78,39 @@ nntc_value nntc_convert_for_reader(nntc_builder *b, const nntc_node *reader, siz
   return reader->imported ? convert_for_file(b, reader->imported, input, x) : convert_for_layer(b, reader, input, x);
 }
 
-static nntc_value find_logits(nntc_graph *g, nntc_value y, int activation, int depth) {
-  enum { MAX_MOVES = 4 };
-  const nntc_op *producer = g->status == NNTC_OK ? nntc_producer_of(g, y) : NULL;
-  if (!producer) return y;
-  if (activation == NNTC_SOFTMAX ? nntc_op_is_softmax(producer) : nntc_op_is_sigmoid(producer)) return producer->in[0];
-  const bool moves = producer->type->is_view || strcmp(producer->type->name, "permute") == 0;
-  if (!moves || depth == MAX_MOVES) return y;
-  nntc_op move = *producer;
-  const nntc_value logits = find_logits(g, move.in[0], activation, depth + 1);
-  if (logits == move.in[0]) return y;
-  move.in[0] = logits;
-  return nntc_emit_op(g, move).out[0];
+/* Returns the axis of the op's output that an axis of its input becomes, or 0 if there is none. */
+static int axis_behind(const nntc_graph *g, const nntc_op *move, int axis) {
+  const nntc_shape from = nntc_shape_of(g, move->in[0]), to = nntc_shape_of(g, move->out[0]);
+  for (int found = to.rank - 1; axis && found > 0; found--) {
+    if (!move->type->is_view && ((const nntc_axes *)move->params)->items[found] == axis) return found;
+    const bool has_same_stride =
+        nntc_shape_product(&to, found + 1, to.rank) == nntc_shape_product(&from, axis + 1, from.rank);
+    if (move->type->is_view && has_same_stride && to.dims[found] == from.dims[axis]) return found;
+  }
+  return 0;
 }
 
-nntc_value nntc_logits_behind(nntc_graph *g, nntc_value y, int activation) {
-  return activation == NNTC_IDENTITY ? y : find_logits(g, y, activation, 0);
+/* The ops that only move the probabilities are repeated on the logits. */
+static nntc_logits find_logits(nntc_graph *g, nntc_value y, int activation, int depth) {
+  enum { MAX_MOVES = 4 };
+  const nntc_op *producer = g->status == NNTC_OK ? nntc_producer_of(g, y) : NULL;
+  if (!producer) return (nntc_logits){y};
+  if (activation == NNTC_SIGMOID && nntc_op_is_sigmoid(producer)) return (nntc_logits){producer->in[0]};
+  if (activation == NNTC_SOFTMAX && nntc_op_is_softmax(producer)) {
+    return (nntc_logits){producer->in[0], nntc_shape_of(g, y).rank - 1};
+  }
+  const bool moves = producer->type->is_view || strcmp(producer->type->name, "permute") == 0;
+  if (!moves || depth == MAX_MOVES) return (nntc_logits){y};
+  nntc_op move = *producer;
+  const nntc_logits logits = find_logits(g, move.in[0], activation, depth + 1);
+  if (logits.value == move.in[0]) return (nntc_logits){y};
+  const int axis = axis_behind(g, &move, logits.class_axis);
+  move.in[0] = logits.value;
+  return (nntc_logits){nntc_emit_op(g, move).out[0], axis};
+}
+
+nntc_logits nntc_logits_behind(nntc_graph *g, nntc_value y, int activation) {
+  return activation == NNTC_IDENTITY ? (nntc_logits){y} : find_logits(g, y, activation, 0);
 }
 
 static void mark_pretrained(nntc_parameters *table, size_t first, const nntc_pretrained *pretrained) {
@@ -107,8 +124,9 @@ static nntc_value with_batch_first(nntc_builder *b, const nntc_imported *importe
   const int axis = imported->outputs[index].batch_axis;
   const nntc_shape shape = nntc_shape_of(b->graph, y);
   if (axis < shape.rank && shape.dims[axis] == b->batch) return nntc_move_axis(b->graph, y, axis, 0);
-  return NNTC_REFUSE(b, "the file's output '%s' has the shape %s for a batch of %" PRId64 ", with no batch axis",
-                     nntc_backbone_of(imported)->outputs.items[index].name, nntc_shape_format(&shape).text, b->batch);
+  return NNTC_REFUSE(
+      b, "the file's output '%s' has the shape %s for a batch of %" PRId64 "; export it with a free batch size",
+      nntc_backbone_of(imported)->outputs.items[index].name, nntc_shape_format(&shape).text, b->batch);
 }
 
 static nntc_value network_lower(nntc_builder *b, const void *config) {
@@ -117,13 +135,11 @@ static nntc_value network_lower(nntc_builder *b, const void *config) {
   const nntc_imported *imported = node->imported;
   const nntc_backbone *backbone = nntc_backbone_of(imported);
   nntc_graph *g = b->graph;
-  if (imported->fixed_batch && b->batch != imported->fixed_batch && !imported->is_unbatched) {
-    nntc_graph_set_status(g, nntc_refuse_batch_size(imported, b->batch));
-  }
   nntc_value *outputs = nntc_pass_array(g, backbone->outputs.count, sizeof *outputs);
   if (!outputs) return 0;
   const size_t first_parameter = b->parameters->table->list.count;
   nntc_builder inner = *b;
+  inner.config = &imported->trainable_except;
   inner.prefix = imported->file->prefix;
   backbone->forward(backbone, &inner, outputs, call->layer_outputs + node->layer - backbone->layers.count);
   if (g->status != NNTC_OK) return 0;

@@ -11,6 +11,8 @@ const nntc_key nntc_backbone_keys[] = {
     {NNTC_KEY_TEXT(nntc_imported, backbone), .required = true,
      NNTC_HELP("An ONNX file, whose network and weights take the place of this section.")},
     {NNTC_KEY_TEXTS(nntc_imported, output), NNTC_HELP("The names of inner values to take in place of its outputs.")},
+    {NNTC_KEY_TEXTS(nntc_imported, trainable_except),
+     NNTC_HELP("Its layers for which the opposite of trainable holds.")},
     {0},
 };
 
@@ -205,6 +207,22 @@ static nntc_status prefix_colliding_weights(nntc_backbones *all, nntc_region *re
   return NNTC_OK;
 }
 
+static nntc_status check_exceptions(const nntc_node *node, const nntc_module *module) {
+  const nntc_texts *names = &node->imported->trainable_except;
+  for (size_t i = 0, at; i < names->count; i++) {
+    if (nntc_name_index_find(&module->layers_by_name, names->items[i], &at) &&
+        module->layers[at].importer == node->name) {
+      continue;
+    }
+    nntc_suggestion suggestion = {.unknown = names->items[i]};
+    for (at = node->layer - nntc_inner_layer_count(node); at < node->layer; at++) {
+      nntc_suggestion_offer(&suggestion, module->layers[at].name);
+    }
+    return nntc_locate_error(nntc_fail_unknown("layer", &suggestion), node->section, "trainable_except");
+  }
+  return NNTC_OK;
+}
+
 /* The new names last as long as the file stays open, and so do not collide again when the model is recompiled. */
 static nntc_status list_inner_layers(const nntc_node *node, const nntc_document *document, nntc_region *region,
                                      nntc_module *module) {
@@ -215,7 +233,7 @@ static nntc_status list_inner_layers(const nntc_node *node, const nntc_document 
     NNTC_TRY(nntc_name_index_add(&module->layers_by_name, region, layer->name, node->layer - count + i));
     module->layers[node->layer - count + i] = (nntc_module_layer){layer->name, layer->type, .importer = node->name};
   }
-  return NNTC_OK;
+  return node->type == &nntc_imported_layer ? check_exceptions(node, module) : NNTC_OK;
 }
 
 nntc_status nntc_list_module_layers(nntc_network *network, const nntc_document *document, nntc_region *region,

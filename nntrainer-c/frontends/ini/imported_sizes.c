@@ -156,8 +156,8 @@ static nntc_shape whole_shape(const sizer *s, size_t index, trial sizes) {
 }
 
 static int activation_behind(nntc_graph *g, nntc_value y) {
-  if (nntc_logits_behind(g, y, NNTC_SOFTMAX) != y) return NNTC_SOFTMAX;
-  return nntc_logits_behind(g, y, NNTC_SIGMOID) != y ? NNTC_SIGMOID : NNTC_IDENTITY;
+  if (nntc_logits_behind(g, y, NNTC_SOFTMAX).value != y) return NNTC_SOFTMAX;
+  return nntc_logits_behind(g, y, NNTC_SIGMOID).value != y ? NNTC_SIGMOID : NNTC_IDENTITY;
 }
 
 /* The batch comes first, so that it can be followed through the graph. */
@@ -308,22 +308,6 @@ static nntc_status find_batch_axis(sizer *s, const nntc_section *section, const 
   return axes == 1 ? status : try_batch_axis(s, 0, section, settings);
 }
 
-static nntc_status take_fixed_batch(const nntc_imported *imported, nntc_settings *settings) {
-  if (!imported->fixed_batch || imported->fixed_batch == settings->model.batch_size) return NNTC_OK;
-  if (nntc_section_find(settings->model_section, "batch_size")) {
-    return nntc_refuse_batch_size(imported, settings->model.batch_size);
-  }
-  settings->model.batch_size = imported->fixed_batch;
-  return NNTC_OK;
-}
-
-nntc_status nntc_refuse_batch_size(const nntc_imported *imported, int64_t batch) {
-  return NNTC_FAIL(NNTC_BAD_MODEL,
-                   "the file only works at a batch size of %" PRId64 ", not %" PRId64
-                   "; export it with a free batch size, as nntc.from_torch does",
-                   imported->fixed_batch, batch);
-}
-
 /* A file may call a size free that only works at one value, or at multiples of a stride. */
 static nntc_status find_if_length_varies(sizer *s, trial sizes, bool *varies) {
   const int64_t longest = sizes.length;
@@ -374,7 +358,8 @@ static nntc_status size_unbatched(sizer *s, nntc_settings *settings) {
   return NNTC_OK;
 }
 
-static nntc_status size_network(sizer *s, const nntc_section *section, nntc_settings *settings, const nntc_context *log) {
+static nntc_status size_network(sizer *s, const nntc_section *section, nntc_settings *settings,
+                                const nntc_context *log) {
   nntc_imported *imported = s->imported;
   const nntc_backbone *backbone = nntc_backbone_of(imported);
   s->samples = NNTC_NEW(&s->work, nntc_shape, backbone->inputs.count);
@@ -383,7 +368,9 @@ static nntc_status size_network(sizer *s, const nntc_section *section, nntc_sett
   if (!s->samples || !s->first || !s->second) return NNTC_NO_MEMORY;
   NNTC_TRY(find_batch_axis(s, section, settings));
   if (s->unbatched) return nntc_locate_error(size_unbatched(s, settings), section, NULL);
-  NNTC_TRY(nntc_locate_error(take_fixed_batch(imported, settings), section, NULL));
+  if (imported->fixed_batch && !nntc_section_find(settings->model_section, "batch_size")) {
+    settings->model.batch_size = imported->fixed_batch;
+  }
   if (s->mixer && !imported->fixed_batch) {
     nntc_warn(log, "[%s] layer '%s' mixes the samples of a batch, so results depend on batch_size", section->name,
               s->mixer);

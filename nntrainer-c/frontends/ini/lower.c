@@ -79,7 +79,9 @@ static nntc_value_list lower_layer(nntc_builder *b, const nntc_node *node) {
   }
   if (node->added_loss && outputs.count && g->status == NNTC_OK) {
     const nntc_value y = outputs.items[0];
-    outputs.items[0] = nntc_logits_behind(g, y, node->absorbed_activation);
+    const nntc_logits logits = nntc_logits_behind(g, y, node->absorbed_activation);
+    outputs.items[0] = logits.value;
+    if (!b->loss_options.class_axis) b->loss_options.class_axis = logits.class_axis;
     b->inputs = outputs.items;
     const nntc_value result = node->added_loss->lower(b, NULL);
     outputs.items[0] = node->absorbed_activation ? y : result;

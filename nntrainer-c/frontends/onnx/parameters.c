@@ -16,7 +16,7 @@ static nntc_value declare(nntc_onnx_tracer *t, const nntc_onnx_symbol *symbol, n
   nntc_parameter parameter = {.layer = t->g->layer,
                               .spec = &spec,
                               .storage = &storage,
-                              .frozen = b->frozen || spec.frozen,
+                              .frozen = nntc_backbone_layer_is_frozen(b, b->graph->layer) || spec.frozen,
                               .max_gradient_norm = b->max_gradient_norm};
   if (!nntc_onnx_is_float(tensor->type))
     parameter.tensor = (nntc_tensor){spec.shape, nntc_onnx_stored_dtype(tensor->type)};

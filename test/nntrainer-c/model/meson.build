@@ -6,3 +6,7 @@ test_suites += {
     'limits_test.cpp',
   ),
 }
+
+if with_onnx
+  test_suites += {'model': test_suites['model'] + files('imported_test.cpp')}
+endif
