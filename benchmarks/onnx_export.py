@@ -1,6 +1,9 @@
 #!/usr/bin/env python3
 """Exports models, checks the files with onnx.checker, and compares ONNX Runtime's outputs with our own.
 
+The table has the errors against the model that was exported and against the file imported again, and the nodes that
+ONNX Runtime runs: all, its integer kernels, and the convolutions and dense layers that it leaves in floats.
+
 A model is an INI file, an ONNX file, or a line of a .txt file such as test/nntrainer-c/frontends/export_models.txt. INI
 models get random weights. The batch size and the length differ from those that the model was compiled for. It needs
 the nntc package, onnx and onnxruntime.
@@ -8,6 +11,7 @@ the nntc package, onnx and onnxruntime.
 
 import argparse
 import fnmatch
+import logging
 import sys
 import tempfile
 import warnings
@@ -20,6 +24,7 @@ import numpy as np
 import onnx
 import onnxruntime
 from numpy.typing import NDArray
+from onnxruntime import quantization
 
 FLOAT_TOLERANCE = 1e-4
 INTEGER_TOLERANCE = 0.02
@@ -80,49 +85,81 @@ def predict(model: nntc.Model, inputs: Arrays) -> list[NDArray[np.generic]]:
     return list(results.values()) if isinstance(results, dict) else [results]
 
 
-def compare(model: nntc.Model, path: Path, rng: np.random.Generator, floor: float) -> tuple[float, Counter[str]]:
-    """Returns the largest error, relative to the largest output or to the floor, and the operators that ran."""
-    model.export(path)
-    onnx.checker.check_model(path, full_check=True)
-    graph = onnx.load(path, load_external_data=False).graph
+def start_session(path: Path) -> tuple[onnxruntime.InferenceSession, Counter[str]]:
+    """Returns a session, and the operators that it runs."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
     options.optimized_model_filepath = str(path.with_suffix(".optimized.onnx"))
     session = onnxruntime.InferenceSession(path, options)
+    optimized = onnx.load(options.optimized_model_filepath, load_external_data=False)
+    return session, Counter(node.op_type for node in optimized.graph.node)
+
+
+def largest_error(model: nntc.Model, path: Path, session: onnxruntime.InferenceSession, floor: float) -> float:
+    """Returns the error over the largest output, or over the floor if that is larger."""
+    rng = np.random.default_rng(1)
+    graph = onnx.load(path, load_external_data=False).graph
     longest, error = longest_length(model, graph), 0.0
-    sizes = [(3, longest)] if not longest else [(3, longest - 5), (1, longest // 2 + 2), (2, longest)]
-    for batch, length in sizes:
+    for batch, length in [(3, longest - 5), (1, longest // 2 + 2), (2, longest)] if longest else [(3, 0)]:
         inputs = random_inputs(graph, batch, length, rng)
         for theirs, ours in zip(session.run(None, inputs), predict(model, inputs), strict=True):
             expected = ours.astype(np.float64)
             difference = np.abs(theirs.reshape(expected.shape) - expected).max() / max(np.abs(expected).max(), floor)
             error = max(error, difference if np.isfinite(difference) else np.inf)
-    optimized = onnx.load(options.optimized_model_filepath, load_external_data=False)
-    return error, Counter(node.op_type for node in optimized.graph.node)
+    return error
 
 
-def check(source: Path, folder: Path, activations: str | None) -> tuple[bool, str]:
-    rng = np.random.default_rng(0)
-    path = folder / "exported.onnx"
-    keys = {"float_islands": True} if activations else {}
-    with nntc.Model(source, sections={"Model": {"batch_size": COMPILED_BATCH, "threads": 1, **keys}}) as model:
+def calibration_inputs(model: nntc.Model, path: Path) -> Arrays:
+    model.export(path)
+    graph = onnx.load(path, load_external_data=False).graph
+    return random_inputs(graph, 16, longest_length(model, graph), np.random.default_rng(2))
+
+
+def quantize_with_onnxruntime(model: nntc.Model, path: Path, activations: str, per_channel: bool) -> None:
+    class Reader(quantization.CalibrationDataReader):  # type: ignore[misc]
+        def __init__(self) -> None:
+            self.batches = iter([calibration_inputs(model, floats)])
+
+        def get_next(self) -> Arrays | None:
+            return next(self.batches, None)
+
+    floats = path.with_name("floats.onnx")
+    reader = Reader()
+    quantization.quant_pre_process(floats, path, skip_symbolic_shape=True)
+    kind = quantization.QuantType.QUInt8 if activations == "uint8" else quantization.QuantType.QInt8
+    quantization.quantize_static(path, path, reader, per_channel=per_channel, activation_type=kind)
+
+
+def check(source: Path, folder: Path, arguments: argparse.Namespace) -> tuple[bool, str]:
+    path, weights = folder / "exported.onnx", folder / "integer.safetensors"
+    path.unlink(missing_ok=True)
+    weights.unlink(missing_ok=True)
+    keys = {"batch_size": COMPILED_BATCH, "threads": 1}
+    floor, tolerance = (1.0, INTEGER_TOLERANCE) if arguments.activations else (1e-6, FLOAT_TOLERANCE)
+    with nntc.Model(source, sections={"Model": {"float_islands": True, **keys}}) as model:
         if source.suffix == ".ini":
+            rng = np.random.default_rng(0)
             model.set_weights({name: random_weight(name, array.shape, rng) for name, array in model.weights().items()})
-        if activations:
+        if arguments.their_quantizer:
+            quantize_with_onnxruntime(model, path, arguments.activations, arguments.their_quantizer == "per-channel")
+        else:
+            if arguments.activations:
+                samples = dict(zip(model.inputs, calibration_inputs(model, path).values(), strict=True))
+                model.quantize(weights, samples, activations=arguments.activations, force=True)
+                model.load(weights)
             model.export(path)
-            graph = onnx.load(path, load_external_data=False).graph
-            samples = random_inputs(graph, 16, longest_length(model, graph), rng)
-            weights = folder / "integer.safetensors"
-            weights.unlink(missing_ok=True)
-            model.quantize(weights, dict(zip(model.inputs, samples.values(), strict=True)), activations=activations, force=True)
-            model.load(weights)
-        error, operators = compare(model, path, rng, floor=1 if activations else 1e-6)
-    text = f"{error:9.1e} {path.stat().st_size:12,} {operators.total():6}"
-    if activations:
+            onnx.checker.check_model(path, full_check=True)
+        session, operators = start_session(path)
+        errors = [] if arguments.their_quantizer else [largest_error(model, path, session, floor)]
+        longest = longest_length(model, onnx.load(path, load_external_data=False).graph)
+    with nntc.Model(path, sections={"Model": {**keys, **({"max_length": longest} if longest else {})}}) as imported:
+        errors.append(largest_error(imported, path, session, floor))
+    text = "".join(f"{error:10.1e}" for error in errors).rjust(20) + f" {path.stat().st_size:12,} {operators.total():6}"
+    if arguments.activations:
         integer = sum(count for name, count in operators.items() if name.startswith(("QLinear", "QGemm")))
         text += f" {integer:8} {sum(operators[name] for name in FLOAT_PRODUCTS):15}"
-    return error <= (INTEGER_TOLERANCE if activations else FLOAT_TOLERANCE), text
+    return max(errors) <= tolerance, text
 
 
 def main() -> None:
@@ -130,17 +167,21 @@ def main() -> None:
     parser.add_argument("models", nargs="+", type=Path)
     parser.add_argument("--only", nargs="+", default=["*"], metavar="PATTERN", help="check the models of these names")
     parser.add_argument("--activations", choices=("qint8", "uint8", "qint16"), help="quantize each model first")
+    parser.add_argument("--their-quantizer", choices=("per-channel", "per-tensor"), help="let ONNX Runtime do that")
     arguments = parser.parse_args()
+    if arguments.their_quantizer and arguments.activations not in ("qint8", "uint8"):
+        parser.error("--their-quantizer needs --activations qint8 or uint8")
+    logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
     integer_columns = f" {'integer':>8} {'float products':>15}" if arguments.activations else ""
-    print(f"{'model':24} {'error':>9} {'bytes':>12} {'nodes':>6}{integer_columns}")
+    print(f"{'model':24} {'exported':>10}{'imported':>10} {'bytes':>12} {'nodes':>6}{integer_columns}")
     failures = 0
     with tempfile.TemporaryDirectory() as folder:
         for name, source in list_models(arguments.models, Path(folder)):
             if not any(fnmatch.fnmatch(name, pattern) for pattern in arguments.only):
                 continue
             try:
-                passes, text = check(source, Path(folder), arguments.activations)
+                passes, text = check(source, Path(folder), arguments)
             except Exception as failure:  # noqa: BLE001 - ONNX Runtime's errors share no other base.
                 passes, text = False, str(failure)
             failures += not passes

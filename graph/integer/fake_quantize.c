@@ -64,11 +64,6 @@ nntc_value nntc_fake_quantize(nntc_graph *g, nntc_value x, nntc_value encoding) 
   return NNTC_EMIT(g, &fake_quantize, .in = {x, encoding});
 }
 
-typedef struct {
-  nntc_tensor format;
-  const nntc_code_type *type;
-} weight_params;
-
 /* Room to fit an affine dtype's parameters in, and then the encoded weight. */
 static size_t fitting_bytes(const nntc_call *call) {
   return nntc_align((size_t)nntc_group_count(call->params) * sizeof(float), NNTC_VECTOR_ALIGNMENT);
@@ -86,7 +81,7 @@ static nntc_status read_floats(void *self, int64_t first, int64_t count, float *
 /* Quantizes exactly as saving does. A weight that cannot be quantized passes unchanged, so that the loss shows the
  * error. */
 static void weight_run(const nntc_call *call) {
-  const weight_params *p = call->params;
+  const nntc_weight_rounding *p = call->params;
   nntc_tensor encoded = p->format;
   nntc_place_tensor(&encoded, (char *)call->scratch + fitting_bytes(call));
   const nntc_source source = {read_floats, call->in[0]->data, call->in[0]->data};
@@ -100,7 +95,7 @@ static void weight_run(const nntc_call *call) {
 
 static const nntc_op_type fake_quantize_weight = {
     .name = "fake_quantize_weight",
-    .params_size = sizeof(weight_params),
+    .params_size = sizeof(nntc_weight_rounding),
     .gradient = nntc_identity_gradient,
     .scratch_bytes = weight_scratch_bytes,
     .run = weight_run,
@@ -109,5 +104,5 @@ static const nntc_op_type fake_quantize_weight = {
 
 nntc_value nntc_fake_quantize_weight(nntc_graph *g, nntc_value weight, const nntc_tensor *format,
                                      const nntc_code_type *type) {
-  return NNTC_EMIT(g, &fake_quantize_weight, .in = {weight}, .params = &(weight_params){*format, type});
+  return NNTC_EMIT(g, &fake_quantize_weight, .in = {weight}, .params = &(nntc_weight_rounding){*format, type});
 }

@@ -60,6 +60,12 @@ nntc_value nntc_fake_quantize(nntc_graph *g, nntc_value x, nntc_value encoding);
 nntc_value nntc_fake_quantize_weight(nntc_graph *g, nntc_value weight, const nntc_tensor *format,
                                      const nntc_code_type *type);
 
+/* The params of the second. Nothing is rounded while the type is NNTC_FLOAT_CODES. */
+typedef struct {
+  nntc_tensor format;
+  const nntc_code_type *type;
+} nntc_weight_rounding;
+
 /* observers.c. Gives the range after it has observed each sample of x. It is infinite if |x| exceeds `limit`. */
 nntc_value nntc_observe_range(nntc_graph *g, nntc_value range, nntc_value x, int64_t samples,
                               const nntc_code_type *type, float limit);

@@ -1,28 +1,48 @@
 #include "nntrainer-c/model/export.h"
 
-#include <stdio.h>
-
 #include "base/text.h"
+#include "nntrainer-c/frontends/ini/imported.h"
 #include "nntrainer-c/frontends/onnx/export/export.h"
 #include "nntrainer-c/model/destinations.h"
 
-static nntc_status export_onnx(nntc_compiled_model *model, const char *path, nntc_export_options options) {
 #ifdef NNTC_WITH_ONNX
-  char data_path[PATH_MAX];
-  (void)snprintf(data_path, sizeof data_path, "%s" NNTC_ONNX_DATA_SUFFIX, path);
-  NNTC_TRY_IN(nntc_check_destination(model, data_path, NULL), "%s", data_path);
-  return nntc_export_onnx(
-      &(nntc_export_request){&model->session.compiler, path,
-                             options.max_inline_bytes ? options.max_inline_bytes : NNTC_ONNX_MAX_INLINE_BYTES});
-#else
-  return NNTC_FAIL(NNTC_BAD_CALL, "this build has no ONNX support; configure it with -Donnx=enabled");
-#endif
+static void find_batch_axes(const nntc_network *network, int *of_inputs, int *of_outputs) {
+  for (size_t i = 0; i < network->nodes.count; i++) {
+    const nntc_node *node = &network->nodes.items[i];
+    if (node->type != &nntc_imported_input_layer || node->imported->is_unbatched) continue;
+    of_inputs[node->input_port] = node->imported->inputs[node->imported_port].batch_axis;
+  }
+  for (size_t i = 0; i < network->outputs.count; i++) {
+    const nntc_node *node = &network->nodes.items[network->outputs.items[i]];
+    if (node->type != &nntc_imported_output_layer || node->imported->is_unbatched) continue;
+    const bool is_flattened = network->nodes.items[node->inputs.items[0].node].common.flatten;
+    of_outputs[i] = is_flattened ? 0 : node->imported->outputs[node->imported_port].batch_axis;
+  }
 }
+
+static nntc_status write_onnx(nntc_compiled_model *model, const char *path, nntc_export_options options,
+                              nntc_region *work) {
+  const nntc_ports *ports = nntc_module_of(model)->ports;
+  const char *data_path = nntc_region_join(work, path, "", NNTC_ONNX_DATA_SUFFIX);
+  int *axes = NNTC_NEW(work, int, ports[NNTC_PORT_INPUT].count + ports[NNTC_PORT_OUTPUT].count);
+  if (!data_path || !axes) return NNTC_NO_MEMORY;
+  NNTC_TRY_IN(nntc_check_destination(model, data_path, NULL), "%s", data_path);
+  int *output_axes = axes + ports[NNTC_PORT_INPUT].count;
+  find_batch_axes(nntc_network_of(model), axes, output_axes);
+  const int64_t limit = options.max_inline_bytes ? options.max_inline_bytes : NNTC_ONNX_MAX_INLINE_BYTES;
+  return nntc_export_onnx(&(nntc_export_request){&model->session.compiler, path, axes, output_axes, limit});
+}
+#else
+static nntc_status write_onnx(nntc_compiled_model *model, const char *path, nntc_export_options options,
+                              nntc_region *work) {
+  return NNTC_FAIL(NNTC_BAD_CALL, "this build has no ONNX support; configure it with -Donnx=enabled");
+}
+#endif
 
 static const struct {
   const char *name, *ending;
-  nntc_status (*write)(nntc_compiled_model *model, const char *path, nntc_export_options options);
-} formats[] = {{"onnx", ".onnx", export_onnx}};
+  nntc_status (*write)(nntc_compiled_model *model, const char *path, nntc_export_options options, nntc_region *work);
+} formats[] = {{"onnx", ".onnx", write_onnx}};
 
 static nntc_status find_format(const char *path, const char *format, size_t *index) {
   char names[64] = "";
@@ -43,7 +63,10 @@ static nntc_status export_to(nntc_compiled_model *model, const char *path, nntc_
   NNTC_TRY(nntc_ini_check_phase(model->description.ini, NNTC_PHASE_PREDICT));
   NNTC_TRY(nntc_splits_complete_schema(nntc_splits_of(model), (nntc_paths){0}, false, false));
   NNTC_TRY(nntc_session_start(&model->session));
-  return formats[format].write(model, path, options);
+  nntc_region work = {.context = model->context};
+  const nntc_status status = formats[format].write(model, path, options, &work);
+  nntc_region_release(&work);
+  return status;
 }
 
 nntc_status nntc_export_model(nntc_compiled_model *model, const char *path, nntc_export_options options) {

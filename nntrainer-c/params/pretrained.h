@@ -9,7 +9,9 @@
 
 typedef struct {
   nntc_source values; /* In row-major order. */
-  nntc_tensor stored; /* It has a dtype if the range holds the payload just as this tensor would. */
+  /* It has a dtype if the range holds the payload just as this tensor would. If it has scales there is no range, and
+   * they encode the values exactly, as the parameter is shaped. */
+  nntc_tensor stored;
   nntc_file range;
 } nntc_pretrained_weight;
 

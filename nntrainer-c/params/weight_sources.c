@@ -307,7 +307,7 @@ static nntc_status supply_pretrained(nntc_weight_sources *s, const nntc_paramete
                 parameter->name);
     if (parameter->spec->comes_transposed) {
       const nntc_shape shape = nntc_transposed_shape(&parameter->tensor.shape);
-      weight->stored = (nntc_tensor){0};
+      if (!weight->stored.scales) weight->stored = (nntc_tensor){0};
       NNTC_TRY(nntc_transpose_source(&weight->values, &shape, &s->band, &s->region));
     }
     s->by_parameter[i] =

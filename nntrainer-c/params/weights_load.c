@@ -1,3 +1,4 @@
+#include <string.h>
 #include <sys/stat.h>
 
 #include "nntrainer-c/params/base_checksum.h"
@@ -134,6 +135,11 @@ static nntc_status load_tensor(loader *l, nntc_weight_source *from, nntc_paramet
   if (stored && nntc_widens_exactly(&stored->tensor, into)) {
     if (mode == DRY_RUN) return nntc_parameter_stream(parameter, values, false);
     NNTC_TRY(nntc_elements_read(&stored->scales->elements, 0, nntc_scale_count(into), into->scales));
+    return nntc_encode_stream(into, values, NULL, NULL);
+  }
+  if (from->pretrained && from->pretrained->stored.scales && nntc_same_format(&from->pretrained->stored, into)) {
+    if (mode == DRY_RUN) return nntc_parameter_stream(parameter, values, false);
+    memcpy(into->scales, from->pretrained->stored.scales, nntc_qparams_bytes(into));
     return nntc_encode_stream(into, values, NULL, NULL);
   }
   if (mode != AFTER_DRY_RUN && !(from->pretrained && is_stored_as(from->pretrained, into))) l->encoded++;

@@ -6,6 +6,7 @@ library_sources += files(
   'lora.c',
   'optimizer.c',
   'passes.c',
+  'quantization/fuse_qdq.c',
   'quantization/precision.c',
   'quantization/rewrite.c',
   'quantization/roles.c',

@@ -90,6 +90,7 @@ nntc_status nntc_describe_plan(nntc_session *session) {
   plan->measures = describe_optimizations(program);
   const bool uses_integers = compiler->integer.type != NNTC_FLOAT_CODES;
   plan->activations = uses_integers ? nntc_integer_setup_text(&compiler->integer, &program->region) : NULL;
+  if (program->imported_codes) plan->activations = nntc_code_type_names[program->imported_codes];
   if (!plan->measures || (uses_integers && !plan->activations)) return NNTC_NO_MEMORY;
   session->buffer_count = parameters_in_pool(session) + program->buffers.list.count;
   session->buffers = nntc_region_allocate_uncleared(&session->region, session->buffer_count, sizeof *session->buffers);

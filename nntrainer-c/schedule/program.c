@@ -2,6 +2,7 @@
 
 #include "graph/ops/ops.h"
 #include "nntrainer-c/passes/passes.h"
+#include "nntrainer-c/passes/quantization/fuse_qdq.h"
 #include "nntrainer-c/passes/quantization/rewrite.h"
 #include "nntrainer-c/schedule/compress_activations.h"
 
@@ -88,6 +89,7 @@ static nntc_status build(nntc_program *program, nntc_compiler *compiler) {
   nntc_verify(g, NNTC_WELL_FORMED);
   if (compiler->integer.type) nntc_relu_before_dropout(g);
   nntc_fuse(g);
+  if (!compiler->integer.type) program->imported_codes = nntc_fuse_qdq(&trace);
   nntc_rewrite_in_integers(&compiler->module, &trace, &compiler->integer);
   program->range_count = count_ranges(&trace.parameters);
   nntc_pool_before_normalizing(g);

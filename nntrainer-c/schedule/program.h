@@ -54,6 +54,7 @@ typedef struct nntc_program {
   struct nntc_program *micro_program; /* The same step for one micro-batch, which supplies micro_batched_ops. */
   nntc_range micro_batched_ops;       /* Indices into the op list as it was lowered. */
   size_t range_count;                 /* The activation ranges that it uses, if the model runs or simulates integers. */
+  nntc_code_type imported_codes;      /* The type of the activations that a model's own file has quantized. */
   uint64_t lowered_fingerprint;       /* The graph's hash before any choice that depends on sizes. */
 
   /* These are set when the program is fitted to its arena. */

@@ -5,7 +5,7 @@
 
 #include "base/sizes.h"
 #include "base/text.h"
-#include "nntrainer-c/frontends/onnx/model.h"
+#include "nntrainer-c/frontends/onnx/qdq.h"
 
 /* A size that shares its name with the batch's is the batch too. An image's free sides are not a length. */
 static int64_t free_size(const nntc_onnx_model *model, const nntc_onnx_declaration *input, int axis) {
@@ -125,7 +125,9 @@ static nntc_status open_weight(const nntc_backbone *backbone, const char *name, 
   if (!nntc_name_index_find(&model->parameters, name, &index)) {
     return NNTC_FAIL(NNTC_BAD_MODEL, "the file has no weight '%s'", name);
   }
-  return nntc_onnx_open_tensor(model->symbols.items[index].tensor, region, weight);
+  const nntc_onnx_symbol *symbol = &model->symbols.items[index];
+  if (symbol->tensor->quantized) return nntc_onnx_open_quantized(symbol->tensor, symbol->is_transposed, region, weight);
+  return nntc_onnx_open_tensor(symbol->tensor, region, weight);
 }
 
 static void close_model(nntc_backbone *backbone) {
@@ -147,6 +149,7 @@ static nntc_status prepare(nntc_onnx_model *model, const nntc_backbone_request *
   }
   NNTC_TRY(nntc_onnx_read(model));
   NNTC_TRY(nntc_onnx_connect(model, request->outputs));
+  NNTC_TRY(nntc_onnx_fold_quantization(model));
   NNTC_TRY(nntc_onnx_find_fusions(model));
   NNTC_TRY(nntc_onnx_find_weights(model));
   NNTC_TRY(nntc_onnx_find_layers(model));

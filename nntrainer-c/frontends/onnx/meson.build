@@ -42,6 +42,7 @@ library_sources += files(
   'operators/spelled_activations.c',
   'parameters.c',
   'patterns.c',
+  'qdq.c',
   'reader.c',
   'simplify.c',
   'tensors.c',

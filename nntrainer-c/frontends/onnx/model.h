@@ -20,6 +20,7 @@ typedef struct {
   const nntc_extent *file;
   const char *location; /* The path of external data, as the model states it. */
   int64_t offset, bytes;
+  struct nntc_onnx_quantized *quantized; /* If it is set, the file has codes for these floats; see qdq.h. */
 } nntc_onnx_tensor;
 
 typedef NNTC_LIST(const char *) nntc_onnx_texts;
@@ -123,6 +124,7 @@ typedef struct {
   nntc_name_index parameters;        /* Maps the name of a parameter to its symbol. */
   const char **training_warning;     /* It points at what the export has lost, or at null. Tracing may clear that. */
   bool has_unknown_output;
+  bool is_quantized; /* It rounds its activations, so its weights are frozen. */
 } nntc_onnx_model;
 
 static inline nntc_onnx_symbol *nntc_onnx_input_of(const nntc_onnx_model *model, const nntc_onnx_node *node, size_t i) {

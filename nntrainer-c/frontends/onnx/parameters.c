@@ -1,4 +1,5 @@
 /* Declares a file's weights, buffers and large constants as parameters, when a trace first reads them. */
+#include "nntrainer-c/frontends/onnx/qdq.h"
 #include "nntrainer-c/frontends/onnx/tracer.h"
 
 static nntc_value declare(nntc_onnx_tracer *t, const nntc_onnx_symbol *symbol, nntc_parameter_spec spec) {
@@ -11,8 +12,9 @@ static nntc_value declare(nntc_onnx_tracer *t, const nntc_onnx_symbol *symbol, n
   spec.is_literal = symbol->is_literal;
   spec.comes_transposed = symbol->is_transposed;
   spec.is_transposed = symbol->is_transposed && !symbol->is_renamed;
-  spec.frozen |= symbol->mark == NNTC_ONNX_FROZEN_PARAMETER;
+  spec.frozen |= symbol->mark == NNTC_ONNX_FROZEN_PARAMETER || t->model->is_quantized;
   nntc_weight_storage storage = b->storage;
+  if (tensor->quantized && !storage.own.dtype) storage.own = nntc_onnx_quantized_format(tensor, symbol->is_transposed);
   nntc_parameter parameter = {.layer = t->g->layer,
                               .spec = &spec,
                               .storage = &storage,

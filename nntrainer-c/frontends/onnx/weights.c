@@ -4,7 +4,7 @@
 
 #include "base/sizes.h"
 #include "base/text.h"
-#include "nntrainer-c/frontends/onnx/model.h"
+#include "nntrainer-c/frontends/onnx/qdq.h"
 
 /* A larger constant goes into the store, so that programs share it and it can be mapped. */
 enum { MAX_HOST_ELEMENTS = 1024 };
@@ -267,6 +267,10 @@ static nntc_status add_weight(nntc_onnx_model *model, size_t index, const usage 
 static nntc_status classify(nntc_onnx_model *model, size_t index, const usage *use, damage *lost) {
   nntc_onnx_symbol *symbol = &model->symbols.items[index];
   nntc_onnx_tensor *tensor = symbol->tensor;
+  if (tensor->quantized) {
+    if (!use->as_constant && is_weight(model, symbol, use)) return add_weight(model, index, use, lost);
+    NNTC_TRY(nntc_onnx_dequantize_tensor(model, tensor));
+  }
   NNTC_TRY(nntc_onnx_locate_tensor(model, tensor));
   const int64_t elements = nntc_shape_elements(&tensor->shape);
   const bool is_float = nntc_onnx_is_float(tensor->type);

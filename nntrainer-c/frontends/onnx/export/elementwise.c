@@ -215,6 +215,11 @@ static nntc_symbol *write_softmax(nntc_exporter *e, const nntc_op *op) {
   return like(nntc_softmax_node(e->b, x, is_masked && !x->qdq), x);
 }
 
+static nntc_symbol *write_log_softmax(nntc_exporter *e, const nntc_op *op) {
+  nntc_symbol *y = NNTC_NODE(e->b, "LogSoftmax", nntc_operand_without(e, op->in[0], 0));
+  return nntc_with_int(e->b, y, "axis", ((const nntc_resized_axis *)op->params)->axis);
+}
+
 const nntc_op_writer_row nntc_elementwise_writers[] = {
     {"activation", write_activation},
     {"leaky_relu", write_leaky_relu},
@@ -228,5 +233,6 @@ const nntc_op_writer_row nntc_elementwise_writers[] = {
     {"compare", write_compare},
     {"where", write_where},
     {"softmax", write_softmax},
+    {"log_softmax", write_log_softmax},
     {0},
 };

@@ -3,9 +3,9 @@
 
 static nntc_op_writer *find_writer(const nntc_op *op) {
   static const nntc_op_writer_row *const tables[] = {
-      nntc_elementwise_writers, nntc_shaping_writers,       nntc_product_writers,
-      nntc_window_writers,      nntc_normalization_writers, nntc_indexing_writers,
-      nntc_constant_writers,    nntc_recurrent_writers,     nntc_qdq_writers};
+      nntc_elementwise_writers,   nntc_shaping_writers,  nntc_product_writers,  nntc_window_writers,
+      nntc_normalization_writers, nntc_indexing_writers, nntc_constant_writers, nntc_recurrent_writers,
+      nntc_qdq_writers,           nntc_audio_writers};
   for (size_t i = 0; i < NNTC_COUNT(tables); i++) {
     for (const nntc_op_writer_row *row = tables[i]; row->op; row++) {
       if (nntc_op_is_named(op, row->op)) return row->write;
@@ -84,21 +84,23 @@ static bool can_merge_adapters(const nntc_compiler *compiler) {
   return !compiler->integer.type;
 }
 
-static nntc_status export_in(nntc_region *region, const nntc_export_request *request) {
-  const nntc_compiler *compiler = request->compiler;
-  nntc_graph_builder b = {region, .opset = NNTC_EXPORT_OPSET};
-  nntc_exporter e = {&b, request, &compiler->store->state.parameters, can_merge_adapters(compiler)};
-  for (int axis = 0; axis < NNTC_MAX_RANK; axis++) b.placeholder.dims.dims[axis] = &e.placeholder;
-  NNTC_TRY(nntc_trace_for_export(&e));
-  NNTC_TRY(write_graph(&e));
-  NNTC_TRY(add_metadata(&b, &compiler->store->schema));
-  nntc_builder_prune(&b);
-  return nntc_write_onnx_file(&b, request);
+static nntc_status translate_and_write(nntc_exporter *e) {
+  NNTC_TRY(nntc_trace_for_export(e));
+  NNTC_TRY(write_graph(e));
+  NNTC_TRY(add_metadata(e->b, &e->request->compiler->store->schema));
+  nntc_builder_prune(e->b);
+  return nntc_write_onnx_file(e->b, e->request);
 }
 
 nntc_status nntc_export_onnx(const nntc_export_request *request) {
-  nntc_region region = {.context = &request->compiler->store->silent};
-  const nntc_status status = export_in(&region, request);
+  nntc_store *store = request->compiler->store;
+  nntc_region region = {.context = &store->silent};
+  nntc_graph_builder b = {&region, .opset = NNTC_EXPORT_OPSET};
+  nntc_exporter e = {&b, request, &store->state.parameters, can_merge_adapters(request->compiler),
+                     .band.memory.context = store->context};
+  for (int axis = 0; axis < NNTC_MAX_RANK; axis++) b.placeholder.dims.dims[axis] = &e.placeholder;
+  const nntc_status status = translate_and_write(&e);
+  nntc_workspace_release(&e.band.memory);
   nntc_region_release(&region);
   return status;
 }

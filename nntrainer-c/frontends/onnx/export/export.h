@@ -7,6 +7,8 @@
 typedef struct {
   const nntc_compiler *compiler; /* Its store must have the values of the parameters. */
   const char *path;
+  /* By port: the axis that the batch has in the file. An imported network may have it behind others. */
+  const int *input_batch_axes, *output_batch_axes;
   int64_t max_inline_bytes; /* A larger model has its weights in PATH.data. */
 } nntc_export_request;
 

@@ -12,6 +12,7 @@
 #include "graph/ops/params.h"
 #include "nntrainer-c/frontends/onnx/export/builder.h"
 #include "nntrainer-c/frontends/onnx/export/export.h"
+#include "nntrainer-c/params/transposed.h"
 
 typedef struct {
   nntc_graph graph;
@@ -23,6 +24,8 @@ typedef struct {
   nntc_symbol *symbol;
   const nntc_op *producer, *last_consumer;
   int consumers;
+  nntc_parameter *rounded; /* For a weight that training simulates in integers, the result of quantizing it. */
+  nntc_qdq *qdq;           /* For an encoding, once it has been written. */
 } nntc_exported_value;
 
 typedef struct {
@@ -37,6 +40,7 @@ typedef struct {
   nntc_exported_value *values; /* Indexed by its values. */
   NNTC_LIST(nntc_size) sizes;
   nntc_traced_size placeholder;
+  nntc_band_cache band; /* It serves the matrices that are written transposed. */
 } nntc_exporter;
 
 /* traces.c. Sets the traces, the graph and the values. */
@@ -115,7 +119,7 @@ typedef struct {
 /* Each file has a table, which ends with an empty row. */
 extern const nntc_op_writer_row nntc_elementwise_writers[], nntc_shaping_writers[], nntc_product_writers[],
     nntc_window_writers[], nntc_indexing_writers[], nntc_constant_writers[], nntc_normalization_writers[],
-    nntc_recurrent_writers[], nntc_qdq_writers[];
+    nntc_recurrent_writers[], nntc_qdq_writers[], nntc_audio_writers[];
 
 /* elementwise.c */
 nntc_symbol *nntc_write_activation(nntc_graph_builder *b, nntc_symbol *x, nntc_activation activation);

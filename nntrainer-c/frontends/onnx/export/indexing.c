@@ -17,11 +17,24 @@ static nntc_symbol *write_gather(nntc_exporter *e, const nntc_op *op) {
   return nntc_with_int(e->b, NNTC_NODE(e->b, "GatherElements", x, indices), "axis", axis);
 }
 
+/* The amounts are listed for all axes, since ONNX Runtime's optimizer overlooks a list of some. */
 nntc_symbol *nntc_pad_node(nntc_exporter *e, nntc_symbol *x, int axis, nntc_size before, nntc_size after,
                            const char *mode) {
   nntc_graph_builder *b = e->b;
-  nntc_symbol *pads = nntc_dims_symbol(e, &NNTC_DIMS(before, after));
-  return nntc_with_string(b, NNTC_NODE(b, "Pad", x, pads, NULL, NNTC_INTS(b, axis)), "mode", mode);
+  nntc_dims sides[] = {x->dims, x->dims}, padded = x->dims;
+  int64_t fixed[2 * NNTC_MAX_RANK] = {0};
+  for (int i = 0; i < padded.rank; i++) sides[0].dims[i] = sides[1].dims[i] = nntc_fixed_size(e, 0);
+  sides[0].dims[axis] = before;
+  sides[1].dims[axis] = after;
+  fixed[axis] = before->in_trace[0];
+  fixed[padded.rank + axis] = after->in_trace[0];
+  nntc_symbol *pads = nntc_ints_literal(b, fixed, 2 * padded.rank);
+  if (before->is_free || after->is_free) {
+    nntc_symbol *starts = nntc_dims_symbol(e, &sides[0]);
+    pads = nntc_with_int(b, NNTC_NODE(b, "Concat", starts, nntc_dims_symbol(e, &sides[1])), "axis", 0);
+  }
+  padded.dims[axis] = nntc_combine_sizes(e, nntc_combine_sizes(e, padded.dims[axis], '+', before), '+', after);
+  return nntc_with_dims(nntc_with_string(b, NNTC_NODE(b, "Pad", x, pads), "mode", mode), padded);
 }
 
 /* An nntc_index_map in all traces, with the sizes of the axis in the input and in the output. */

@@ -1,4 +1,5 @@
 library_sources += files(
+  'audio.c',
   'builder.c',
   'constants.c',
   'elementwise.c',

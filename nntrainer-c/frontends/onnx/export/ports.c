@@ -115,6 +115,18 @@ static nntc_symbol *add_port(nntc_exporter *e, nntc_symbols *list, nntc_value va
   return x;
 }
 
+static nntc_symbol *move_axis(nntc_graph_builder *b, nntc_symbol *x, int from, int to) {
+  if (from == to) return x;
+  nntc_axes order = {0};
+  nntc_dims dims = x->dims;
+  for (int axis = 0, next = 0; axis < dims.rank; axis++) {
+    if (axis != to && next == from) next++;
+    order.items[axis] = axis == to ? from : next++;
+    dims.dims[axis] = x->dims.dims[order.items[axis]];
+  }
+  return nntc_with_dims(nntc_transpose_node(b, x, order, dims.rank), dims);
+}
+
 /* The outputs take their names here too, before any weight or node can. */
 void nntc_write_inputs(nntc_exporter *e) {
   nntc_graph_builder *b = e->b;
@@ -126,9 +138,14 @@ void nntc_write_inputs(nntc_exporter *e) {
     add_port(e, &b->outputs, e->g->results.items[i], &ports[NNTC_PORT_OUTPUT].items[i].info);
   }
   for (size_t i = 0; i < b->inputs.count && b->status == NNTC_OK; i++) {
-    nntc_symbol *x = nntc_with_dims(b->inputs.items[i], b->inputs.items[i]->dims);
-    if (x->type == NNTC_ELEMENT_INT32) x = nntc_with_dims(nntc_cast_node(b, x, NNTC_ELEMENT_INT64), x->dims);
-    e->values[inputs[i]].symbol = x->type == NNTC_ELEMENT_FLOAT ? preprocess(e, i, x) : x;
+    nntc_symbol *port = b->inputs.items[i];
+    const int batch_axis = e->request->input_batch_axes[i];
+    nntc_dims dims = port->dims;
+    for (int axis = 0; axis <= batch_axis && batch_axis; axis++)
+      dims.dims[axis] = port->dims.dims[(axis + 1) % (batch_axis + 1)];
+    nntc_symbol *x = move_axis(b, nntc_with_dims(port, dims), batch_axis, 0);
+    if (port->type == NNTC_ELEMENT_INT32) x = nntc_with_dims(nntc_cast_node(b, x, NNTC_ELEMENT_INT64), x->dims);
+    e->values[inputs[i]].symbol = port->type == NNTC_ELEMENT_FLOAT ? preprocess(e, i, x) : x;
   }
 }
 
@@ -147,12 +164,14 @@ void nntc_write_outputs(nntc_exporter *e) {
   for (size_t i = 0; i < b->outputs.count && b->status == NNTC_OK; i++) {
     const nntc_symbol *port = b->outputs.items[i];
     nntc_symbol *y = nntc_operand_as(e, e->g->results.items[i], port->dims);
-    if (!i) y = restore_target_units(e, y);
+    if (!i) y = nntc_with_dims(restore_target_units(e, y), port->dims);
+    y = move_axis(b, y, 0, e->request->output_batch_axes[i]);
+    const nntc_dims dims = y->dims;
     if (port->type == NNTC_ELEMENT_INT32) y = nntc_cast_node(b, y, NNTC_ELEMENT_INT32);
     if (!y->node || y->is_port) y = NNTC_NODE(b, "Identity", y);
     y->name = port->name;
     y->type = port->type;
     y->is_port = true;
-    b->outputs.items[i] = nntc_with_dims(y, port->dims);
+    b->outputs.items[i] = nntc_with_dims(y, dims);
   }
 }

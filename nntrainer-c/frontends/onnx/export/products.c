@@ -1,6 +1,7 @@
 /* Writers of matrix products and of attention. */
 #include <float.h>
 #include <math.h>
+#include <string.h>
 
 #include "nntrainer-c/frontends/onnx/export/exporter.h"
 
@@ -17,16 +18,19 @@ static nntc_symbol *write_linear(nntc_exporter *e, const nntc_op *op) {
   const nntc_dims all = nntc_dims_of(e, op->in[0]);
   const int last = (int)nntc_max(all.rank - 1, 0);
   nntc_dims dims = nntc_dims_without(e, op->in[0], nntc_unit_axes(&all) & ~NNTC_AXIS(last));
-  if (nntc_tensor_of(e->g, op->in[1])->dtype != &nntc_dtype_fp32 || dims.rank < 2) {
+  if (nntc_tensor_of(e->g, op->in[1])->dtype != &nntc_dtype_fp32 || e->values[op->in[1]].rounded || dims.rank < 2) {
     dims = NNTC_DIMS(nntc_dims_product(e, &all, 0, last), all.dims[last]);
   }
   nntc_symbol *x = nntc_operand_as(e, op->in[0], dims);
   const nntc_product_operands with = nntc_weight_and_bias(e, op, x);
   dims.dims[dims.rank - 1] = nntc_dims_of(e, op->in[1]).dims[0];
+  const nntc_graph_node *node = with.weight->node;
+  nntc_symbol *in_by_out = node && strcmp(node->op_type, "Transpose") == 0 ? node->inputs[0] : NULL;
   if (dims.rank == 2) {
-    return nntc_with_dims(nntc_with_int(b, NNTC_NODE(b, "Gemm", x, with.weight, with.bias), "transB", 1), dims);
+    nntc_symbol *y = NNTC_NODE(b, "Gemm", x, in_by_out ? in_by_out : with.weight, with.bias);
+    return nntc_with_dims(nntc_with_int(b, y, "transB", !in_by_out), dims);
   }
-  nntc_symbol *y = NNTC_NODE(b, "MatMul", x, transposed(b, with.weight, 2));
+  nntc_symbol *y = NNTC_NODE(b, "MatMul", x, in_by_out ? in_by_out : transposed(b, with.weight, 2));
   return nntc_with_dims(with.bias ? NNTC_NODE(b, "Add", y, with.bias) : y, dims);
 }
 

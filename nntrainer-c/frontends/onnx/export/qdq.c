@@ -2,6 +2,7 @@
  * which other runtimes fuse back into one. A value of codes has the symbol of its dequantized floats. */
 #include <float.h>
 #include <math.h>
+#include <string.h>
 
 #include "nntrainer-c/frontends/onnx/export/exporter.h"
 #include "nntrainer-c/params/values.h"
@@ -9,26 +10,35 @@
 /* The inputs of a batch normalization. */
 enum { X, MEAN, VARIANCE, GAMMA, BETA };
 
-/* An operator broadcasts by itself, and the parts of a concatenation are rounded only once they are joined. */
-static nntc_value floats_for(nntc_graph *g, nntc_quantized_value x, const char *unrounded_op) {
-  const nntc_op *quantize = nntc_producer_of(g, x.codes);
-  if (nntc_op_is_named(quantize, "quantize") && nntc_op_is_named(nntc_producer_of(g, quantize->in[0]), unrounded_op)) {
-    return quantize->in[0];
-  }
-  return x.codes ? nntc_emit_dequantize(g, x) : 0;
+/* Returns the op of that name whose output has been quantized to give the codes, or an op of no type. */
+static nntc_op quantized_op(const nntc_graph *g, nntc_value codes, const char *name) {
+  const nntc_op *quantize = nntc_producer_of(g, codes);
+  const nntc_op *op = nntc_op_is_named(quantize, "quantize") ? nntc_producer_of(g, quantize->in[0]) : NULL;
+  return nntc_op_is_named(op, name) ? *op : (nntc_op){0};
+}
+
+/* An operator broadcasts by itself, so a broadcast is moved behind the rounding, where it is folded away. */
+static nntc_value floats_of(nntc_graph *g, nntc_quantized_value x, nntc_code_type type) {
+  nntc_op broadcast = quantized_op(g, x.codes, nntc_op_broadcast.name);
+  if (!broadcast.type) return nntc_emit_dequantize(g, x);
+  x.codes = nntc_emit_quantize(g, type, broadcast.in[0], x.encoding);
+  broadcast.in[0] = nntc_emit_dequantize(g, x);
+  return nntc_emit_op(g, broadcast).out[0];
 }
 
 /* The encoding includes the clamps that are fused into the kernel. */
 nntc_value nntc_emit_as_qdq(nntc_graph *g, const nntc_integer_request *request) {
   if (g->status != NNTC_OK) return 0;
   const bool is_wide = nntc_tensor_of(g, request->in[0].codes)->dtype == &nntc_dtype_int16;
+  const nntc_code_type type = is_wide ? NNTC_QINT16_CODES : NNTC_QINT8_CODES;
   nntc_op op = request->op;
   op.relu = false;
-  op.in[0] = floats_for(g, request->in[0], nntc_op_broadcast.name);
+  op.in[0] = floats_of(g, request->in[0], type);
   if (request->rule.kernel == NNTC_INTEGER_CONCAT) {
-    op.in[1] = floats_for(g, request->in[1], op.type->name);
+    /* The parts are rounded only once they are all joined. */
+    op.in[1] = quantized_op(g, request->in[1].codes, op.type->name).out[0];
   } else if (request->in[1].codes) {
-    op.in[1] = floats_for(g, request->in[1], nntc_op_broadcast.name);
+    op.in[1] = floats_of(g, request->in[1], type);
   }
   nntc_value y = nntc_emit_op(g, op).out[0];
   if (request->norm) {
@@ -38,7 +48,7 @@ nntc_value nntc_emit_as_qdq(nntc_graph *g, const nntc_integer_request *request) 
     norm.in[X] = nntc_reshape(g, y, nntc_shape_of(g, norm.in[X]));
     y = nntc_reshape(g, nntc_emit_op(g, norm).out[0], shape);
   }
-  return nntc_emit_quantize(g, is_wide ? NNTC_QINT16_CODES : NNTC_QINT8_CODES, y, request->encoding);
+  return nntc_emit_quantize(g, type, y, request->encoding);
 }
 
 nntc_symbol *nntc_quantize_dequantize(nntc_graph_builder *b, nntc_symbol *x, const nntc_qdq *qdq) {
@@ -48,45 +58,52 @@ nntc_symbol *nntc_quantize_dequantize(nntc_graph_builder *b, nntc_symbol *x, con
   return nntc_with_dims(y, x->dims);
 }
 
-/* Runs the op that works an encoding out from its range. */
-static nntc_encoding evaluate_encoding(nntc_exporter *e, const nntc_op *op) {
+/* An encoding is a literal, or else an op works it out from a range. */
+static nntc_encoding evaluate_encoding(nntc_exporter *e, nntc_value value) {
+  const nntc_op *op = e->values[value].producer;
   nntc_encoding encoding = {0};
-  nntc_interval range = {0};
+  if (nntc_op_is_named(op, "literal")) {
+    memcpy(&encoding, ((const nntc_tensor *)op->params)->data, sizeof encoding);
+    return encoding;
+  }
+  float ends[2] = {0};
   const nntc_parameter *parameter = nntc_parameter_of(e, op->in[0]);
-  if (parameter) nntc_parameter_read(parameter, 0, 2, &range.low);
-  if (parameter && !(range.low < range.high)) nntc_builder_fail(e->b, "'%s' is not calibrated", parameter->name);
-  const nntc_tensor in = {.data = &range}, out = {.data = &encoding};
+  if (parameter) nntc_parameter_read(parameter, 0, 2, ends);
+  if (parameter && !(ends[0] < ends[1])) nntc_builder_fail(e->b, "'%s' is not calibrated", parameter->name);
+  const nntc_tensor in = {.data = &(nntc_interval){ends[0], ends[1]}}, out = {.data = &encoding};
   op->type->run(&(nntc_call){.in = {&in}, .out = {&out}, .params = op->params});
   return encoding;
 }
 
 /* 8-bit activations are unsigned, since ONNX Runtime fuses only those on x86. Their values are the same. */
-static nntc_symbol *write_encoding(nntc_exporter *e, const nntc_op *op) {
+static const nntc_qdq *qdq_for(nntc_exporter *e, const nntc_op *rounding) {
   nntc_graph_builder *b = e->b;
-  const nntc_op *reader = NULL;
-  for (size_t i = (size_t)(op - e->g->ops.items); i < e->g->ops.count && !reader; i++) {
-    const nntc_op *later = &e->g->ops.items[i];
-    if (nntc_op_is_named(later, "quantize") && later->in[1] == op->out[0]) reader = later;
-  }
-  nntc_qdq *qdq = nntc_builder_allocate(b, 1, sizeof *qdq);
-  if (!qdq) return &b->placeholder;
-  qdq->encoding = evaluate_encoding(e, op);
+  nntc_qdq **known = &e->values[rounding->in[1]].qdq;
+  if (*known) return *known;
+  nntc_qdq *qdq = *known = nntc_builder_allocate(b, 1, sizeof *qdq);
+  if (!qdq) return NULL;
+  qdq->encoding = evaluate_encoding(e, rounding->in[1]);
+  const nntc_code_range codes = qdq->encoding.codes;
+  const bool is_wide = nntc_tensor_of(e->g, rounding->out[0])->dtype == &nntc_dtype_int16 || codes.min < INT8_MIN ||
+                       codes.max > INT8_MAX;
   const int16_t wide = (int16_t)qdq->encoding.zero_point;
   const uint8_t narrow = (uint8_t)(qdq->encoding.zero_point - INT8_MIN);
   qdq->scale = nntc_float_literal(b, qdq->encoding.scale);
-  qdq->zero_point = reader && nntc_tensor_of(e->g, reader->out[0])->dtype == &nntc_dtype_int16
-                        ? nntc_bytes_literal(b, NNTC_ELEMENT_INT16, (nntc_shape){0}, &wide)
-                        : nntc_bytes_literal(b, NNTC_ELEMENT_UINT8, (nntc_shape){0}, &narrow);
-  qdq->scale->qdq = qdq;
-  return qdq->scale;
+  qdq->zero_point = is_wide ? nntc_bytes_literal(b, NNTC_ELEMENT_INT16, (nntc_shape){0}, &wide)
+                            : nntc_bytes_literal(b, NNTC_ELEMENT_UINT8, (nntc_shape){0}, &narrow);
+  return qdq;
 }
 
-/* A clamp that the range does not imply comes after the rounding, where it keeps no operator from being fused. */
+/* The op that reads it writes it. */
+static nntc_symbol *write_encoding(nntc_exporter *e, const nntc_op *op) { return &e->b->placeholder; }
+
+/* A clamp that the range does not imply comes after the rounding, where it keeps no operator from being fused. A
+ * simulation gives the scale 0 to a value that stays in floats. */
 static nntc_symbol *write_quantize(nntc_exporter *e, const nntc_op *op) {
   nntc_graph_builder *b = e->b;
   nntc_symbol *x = nntc_symbol_of(e, op->in[0]);
-  const nntc_qdq *qdq = nntc_symbol_of(e, op->in[1])->qdq;
-  if (b->status != NNTC_OK || x->qdq == qdq) return x;
+  const nntc_qdq *qdq = qdq_for(e, op);
+  if (b->status != NNTC_OK || !qdq || x->qdq == qdq || qdq->encoding.scale == 0) return x;
   nntc_symbol *y = nntc_quantize_dequantize(b, x, qdq);
   const nntc_encoding *by = &qdq->encoding;
   const int32_t steps = qdq->zero_point->type == NNTC_ELEMENT_INT16 ? UINT16_MAX : UINT8_MAX;
@@ -98,10 +115,30 @@ static nntc_symbol *write_quantize(nntc_exporter *e, const nntc_op *op) {
 
 static nntc_symbol *write_dequantize(nntc_exporter *e, const nntc_op *op) { return nntc_symbol_of(e, op->in[0]); }
 
+/* Training keeps a weight in floats, and rounds it in each step as saving would. */
+static nntc_symbol *write_rounded_weight(nntc_exporter *e, const nntc_op *op) {
+  nntc_graph_builder *b = e->b;
+  const nntc_weight_rounding *p = op->params;
+  nntc_parameter *weight = nntc_parameter_of(e, op->in[0]);
+  if (!*p->type) return nntc_symbol_of(e, op->in[0]);
+  nntc_parameter *rounded = nntc_builder_allocate(b, 1, sizeof *rounded);
+  void *memory = nntc_builder_allocate(b, nntc_tensor_footprint(&p->format), 1);
+  if (!rounded || !memory) return &b->placeholder;
+  *rounded = (nntc_parameter){weight->name, weight->layer, weight->spec, weight->storage, p->format};
+  nntc_place_tensor(&rounded->tensor, memory);
+  nntc_workspace fitting = {.context = b->region->context};
+  b->status = nntc_fill_from(&rounded->tensor, nntc_source_of_parameter(weight), &fitting);
+  nntc_workspace_release(&fitting);
+  e->values[op->out[0]].rounded = rounded;
+  return &b->placeholder;
+}
+
 const nntc_op_writer_row nntc_qdq_writers[] = {
     {"encoding", write_encoding},
     {"quantize", write_quantize},
     {"dequantize", write_dequantize},
+    {"fake_quantize", write_quantize},
+    {"fake_quantize_weight", write_rounded_weight},
     {0},
 };
 

@@ -5,8 +5,9 @@
 #include "nntrainer-c/passes/passes.h"
 #include "nntrainer-c/passes/quantization/rewrite.h"
 
-/* No batch size is 1, since ops are simplified for that. They follow no pattern, so that none resembles a length. */
-static const int64_t batch_sizes[NNTC_MAX_TRACES] = {3, 7, 2, 11, 5, 13, 2, 17, 3, 19, 7, 5, 23, 11, 2, 13};
+/* Ops are simplified for 1 and for powers of two, so no batch size is one. They follow no pattern, so that none
+ * resembles a length. */
+static const int64_t batch_sizes[NNTC_MAX_TRACES] = {3, 7, 5, 11, 6, 13, 3, 17, 5, 19, 7, 6, 23, 11, 3, 13};
 
 /* Each length is max_length * times / parts + more. Neighbors show what a stride does to each remainder. */
 static const struct {
@@ -66,7 +67,7 @@ static nntc_status trace_at(const nntc_exporter *e, nntc_sizes sizes, nntc_sized
 /* Lists the lengths to try, the longest first. */
 static int list_lengths(int64_t max_length, int64_t *list) {
   int count = 0;
-  for (int i = 0; i < (max_length ? NNTC_MAX_TRACES : MIN_TRACES); i++) {
+  for (int i = 0; i < (max_length ? NNTC_MAX_TRACES : MIN_TRACES + 1); i++) {
     const int64_t length = max_length ? max_length * lengths[i].times / lengths[i].parts + lengths[i].more : 0;
     bool is_wanted = !max_length || (length > 0 && (length <= max_length || max_length < SHORT_LENGTH));
     for (int j = 0; max_length && j < count; j++) is_wanted &= list[j] != length;

@@ -8,6 +8,7 @@
 #include "tensor/dtypes/half.h"
 
 nntc_parameter *nntc_parameter_of(const nntc_exporter *e, nntc_value value) {
+  if (e->values[value].rounded) return e->values[value].rounded;
   const nntc_value_info *info = &e->g->values.items[value];
   return value && info->kind == NNTC_VALUE_STATE ? &e->parameters->list.items[info->parameter] : NULL;
 }
@@ -78,6 +79,7 @@ static nntc_symbol *marked_initializer(nntc_exporter *e, const nntc_parameter *p
   nntc_symbol *x = nntc_new_initializer(e->b, parameter->name, type, shape);
   x->numbers = numbers;
   x->kind = parameter->spec->role == NNTC_ROLE_STATISTIC ? "BUFFER" : "PARAMETER";
+  if (parameter->spec->is_literal) x->kind = "CONSTANT_TENSOR";
   return x;
 }
 
@@ -141,7 +143,13 @@ nntc_symbol *nntc_write_weight(nntc_exporter *e, nntc_value value) {
 
   const bool is_half = !merges && (tensor->dtype == &nntc_dtype_fp16 || tensor->dtype == &nntc_dtype_bf16);
   const nntc_element_type type = is_half ? nntc_element_type_of(tensor->dtype) : nntc_computed_type(tensor->dtype);
-  const nntc_source numbers = merges ? merged_source(e, parameter) : nntc_source_of_parameter(parameter);
-  nntc_symbol *x = marked_initializer(e, parameter, type, tensor->shape, numbers);
-  return with_shape(e, is_half ? nntc_cast_node(e->b, x, NNTC_ELEMENT_FLOAT) : x, tensor->shape);
+  nntc_source numbers = merges ? merged_source(e, parameter) : nntc_source_of_parameter(parameter);
+  const bool transposes = parameter->spec->is_transposed;
+  if (transposes && e->b->status == NNTC_OK) {
+    e->b->status = nntc_transpose_source(&numbers, &tensor->shape, &e->band, e->b->region);
+  }
+  nntc_symbol *x = marked_initializer(e, parameter, type,
+                                      transposes ? nntc_transposed_shape(&tensor->shape) : tensor->shape, numbers);
+  if (is_half) x = nntc_cast_node(e->b, x, NNTC_ELEMENT_FLOAT);
+  return with_shape(e, transposes ? nntc_transpose_node(e->b, x, (nntc_axes){{1, 0}}, 2) : x, tensor->shape);
 }

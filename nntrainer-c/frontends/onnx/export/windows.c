@@ -110,7 +110,7 @@ static nntc_symbol *write_conv(nntc_exporter *e, const nntc_op *op) {
 
 /* The window is that of the convolution from the output to the input. Outputs past its last step are output_padding. */
 static nntc_symbol *write_conv_transposed(nntc_exporter *e, const nntc_op *op) {
-  enum { FILTER = 1, X = 3 };
+  enum { FILTER = 1, BIAS, X };
   nntc_graph_builder *b = e->b;
   const nntc_conv *conv = op->params;
   const int filter_rank = nntc_shape_of(e->g, op->in[FILTER]).rank;
@@ -130,7 +130,8 @@ static nntc_symbol *write_conv_transposed(nntc_exporter *e, const nntc_op *op) {
   }
   nntc_symbol *x = nntc_operand_without(e, op->in[X], w.spare), *filter = nntc_operand_without(e, op->in[FILTER], 0);
   if (filter_rank < 2 + w.count) filter = NNTC_NODE(b, "Unsqueeze", filter, NNTC_INTS(b, 2));
-  nntc_symbol *y = nntc_with_int(b, NNTC_NODE(b, "ConvTranspose", x, filter), "group", conv->groups);
+  nntc_symbol *y = nntc_with_int(b, NNTC_NODE(b, "ConvTranspose", x, filter, nntc_operand_without(e, op->in[BIAS], 0)),
+                                 "group", conv->groups);
   if (extra[0] || extra[1]) nntc_with_ints(b, y, "output_padding", extra, w.count);
   return nntc_with_dims(with_window(e, y, &w), nntc_dims_without(e, op->out[0], w.spare));
 }
