@@ -29,10 +29,12 @@ typedef struct {
 
 typedef struct nntc_reference_output {
   int64_t elements, width; /* Of a sample, and of one of its rows. */
+  int64_t stride;          /* Between the elements of a row. */
+  float *probabilities;    /* Of one row of logits. It is null for any other output. */
   int64_t column_count;
   column *columns;
   prediction *predictions; /* By sample. */
-  class_counts *classes;   /* Null unless the output holds the probabilities of classes. */
+  class_counts *classes;   /* Null unless the output holds the probabilities or the logits of classes. */
   int64_t top1_changes, clear_changes;
   bool is_bounded, is_distribution; /* Its values lie from 0 to 1; and its rows also sum to 1. */
 } reference_output;
@@ -44,8 +46,14 @@ static int64_t element_of(const reference_output *o, int64_t index) {
   return index * o->elements / o->column_count + index % (o->elements / o->column_count);
 }
 
-static const float *sampled_row(const reference_output *o, const float *values, int64_t sample) {
-  return values + sample % ROW_PHASES * (o->elements / o->width) / ROW_PHASES * o->width;
+/* Logits are turned into probabilities. */
+static const float *sampled_row(const reference_output *o, const nntc_program *program, const float *values,
+                                int64_t sample) {
+  const int64_t index = sample % ROW_PHASES * (o->elements / o->width) / ROW_PHASES;
+  const float *row = nntc_gather_row((nntc_class_layout){o->width, o->stride}, values, index, o->probabilities);
+  if (!o->probabilities) return row;
+  program->device.kernels->softmax(o->probabilities, row, 1, o->width);
+  return o->probabilities;
 }
 
 /* A row of one value holds the probability of class 1, of two. */
@@ -66,7 +74,7 @@ size_t nntc_reference_bytes(nntc_ports outputs, int64_t samples) {
     const nntc_port_info *info = &outputs.items[i].info;
     bytes += sizeof(reference_output) + (size_t)nntc_min(info->elements, MAX_COLUMNS) * sizeof(column);
     bytes += (size_t)most_values(info->elements, nntc_min(samples, INT32_MAX)) * sizeof(float);
-    bytes += (size_t)class_count(nntc_shape_last(&info->shape)) * sizeof(class_counts);
+    bytes += (size_t)class_count(nntc_port_classes(&outputs.items[i])) * (sizeof(class_counts) + sizeof(float));
   }
   return bytes;
 }
@@ -78,7 +86,7 @@ static void record_batch(void *self, const nntc_program *program, nntc_range sam
     const float *values = nntc_program_result(program, NNTC_RESULT_OUTPUTS + i);
     for (int64_t sample = samples.begin; sample < samples.end; sample++, values += o->elements) {
       for (int64_t c = 0; c < o->column_count; c++) o->columns[c].values[sample] = values[element_of(o, c)];
-      const float *row = sampled_row(o, values, sample);
+      const float *row = sampled_row(o, program, values, sample);
       const int64_t class_index = nntc_argmax_class(row, o->width);
       o->predictions[sample] = (prediction){(int32_t)class_index, probability_of(row, o->width, class_index)};
       /* An outlier may overflow the float model. */
@@ -119,12 +127,25 @@ static bool is_binary(const nntc_reference *r, size_t output) {
   return labels.count == outputs_of(r).count && labels.items[output].label == NNTC_LABEL_BINARY;
 }
 
-static nntc_status start_output(reference_output *o, const nntc_port_info *port, int64_t samples, nntc_region *region) {
-  o->elements = port->elements;
-  o->width = nntc_shape_last(&port->shape);
+static bool has_logits(const nntc_reference *r, size_t output) {
+  const nntc_ports labels = r->samples->module.ports[NNTC_PORT_LABEL];
+  return output < labels.count && nntc_port_has_class_indices(&labels.items[output]);
+}
+
+static nntc_status start_output(const nntc_reference *r, size_t output, nntc_region *region) {
+  reference_output *o = &r->outputs[output];
+  const nntc_port *port = &outputs_of(r).items[output];
+  const int64_t samples = r->samples->count;
+  const bool is_logits = has_logits(r, output);
+  const nntc_class_layout rows = nntc_class_layout_of(&port->info.shape, is_logits ? port->axes_after_classes : 0);
+  o->elements = port->info.elements;
+  o->width = rows.classes;
+  o->stride = rows.stride;
+  o->probabilities = is_logits ? NNTC_NEW(region, float, (size_t)o->width) : NULL;
+  if (is_logits && !o->probabilities) return NNTC_NO_MEMORY;
   o->column_count = most_values(o->elements, samples) / samples;
-  o->is_bounded = true;
-  o->is_distribution = o->width > 1;
+  o->is_bounded = !is_logits;
+  o->is_distribution = o->is_bounded && o->width > 1;
   o->columns = NNTC_NEW(region, column, (size_t)o->column_count);
   o->predictions = NNTC_NEW(region, prediction, (size_t)samples);
   float *values = NNTC_NEW(region, float, (size_t)(o->column_count * samples));
@@ -140,7 +161,7 @@ nntc_status nntc_record_reference(nntc_reference *r, const nntc_samples *samples
   r->outputs = NNTC_NEW(region, reference_output, ports.count);
   if (!scratch || !r->outputs) return NNTC_NO_MEMORY;
   for (size_t i = 0; i < ports.count; i++) {
-    NNTC_TRY(start_output(&r->outputs[i], &ports.items[i].info, samples->count, region));
+    NNTC_TRY(start_output(r, i, region));
   }
   NNTC_TRY(nntc_samples_run(samples, NNTC_PHASE_PREDICT, (nntc_range){0, samples->count}, record_batch, r));
   for (size_t i = 0; i < ports.count; i++) {
@@ -150,7 +171,7 @@ nntc_status nntc_record_reference(nntc_reference *r, const nntc_samples *samples
       if (!o->is_bounded) measure_spread(o, c, samples->inliers, scratch);
       if (c->variance == 0) measure_spread(o, c, samples->trusted, scratch);
     }
-    if (!o->is_distribution && !(o->is_bounded && o->width == 1 && is_binary(r, i))) continue;
+    if (!o->probabilities && !o->is_distribution && !(o->is_bounded && o->width == 1 && is_binary(r, i))) continue;
     if (!(o->classes = NNTC_NEW(region, class_counts, (size_t)class_count(o->width)))) return NNTC_NO_MEMORY;
   }
   return NNTC_OK;
@@ -194,7 +215,7 @@ static void compare_batch(void *self, const nntc_program *program, nntc_range sa
         const double tail = o->is_bounded ? 0 : 0.1 * (c->values[sample] - c->median);
         c->squared_error += error * error / (1 + tail * tail / c->variance);
       }
-      if (o->classes) compare_classes(o, sampled_row(o, values, sample), o->predictions[sample]);
+      if (o->classes) compare_classes(o, sampled_row(o, program, values, sample), o->predictions[sample]);
     }
   }
 }
