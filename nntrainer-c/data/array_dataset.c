@@ -99,7 +99,16 @@ static nntc_status match_to_port(nntc_dataset *dataset, nntc_array *array, const
                      inputs_of(dataset)->path, dataset->samples);
   }
   const nntc_shape other = nntc_other_label_shape(port);
-  if (!nntc_array_fits(array, &port->info.shape) && !(is_label && nntc_array_fits(array, &other))) {
+  const bool fits = nntc_array_fits(array, &port->info.shape) || (is_label && nntc_array_fits(array, &other));
+  if (!fits && nntc_port_has_class_indices(port) && port->info.elements > 1) {
+    return NNTC_FAIL(NNTC_BAD_DATA,
+                     "%s: each of its %" PRId64
+                     " samples has the shape %s, but layer '%s' takes class indices of shape "
+                     "%s for logits of %s; if their classes lie along another axis, set [Model] class_axis",
+                     path, array->samples, nntc_shape_format(&array->sample_shape).text, port->info.layer,
+                     nntc_shape_format(&port->info.shape).text, nntc_shape_format(&other).text);
+  }
+  if (!fits) {
     return NNTC_FAIL(NNTC_BAD_DATA, "%s: each of its %" PRId64 " samples has the shape %s, but layer '%s' takes %s%s",
                      path, array->samples, nntc_shape_format(&array->sample_shape).text, port->info.layer,
                      is_label ? "class indices or labels of shape " : "",

@@ -8,7 +8,8 @@ const nntc_key nntc_data_keys[] = {
     {NNTC_KEY_TEXT(nntc_data_config, path), .alias = "dir_path",
      NNTC_HELP("The file or folder. For npy and idx, that of the inputs; a list if the model has several.")},
     {NNTC_KEY_TEXT(nntc_data_config, label_path),
-     NNTC_HELP("For npy and idx, the file or files of the labels: class indices, or values shaped like the output.")},
+     NNTC_HELP("For npy and idx, the file or files of the labels: class indices, or values shaped like the output. "
+               "For dir, a folder of [masks](recipes.md#segmentation).")},
     {NNTC_KEY_BOOL(nntc_data_config, shuffle),
      NNTC_HELP("Reshuffles the samples in each epoch. Default: true for [train_set].")},
     {NNTC_KEY_BOOL(nntc_data_config, drop_last), .default_value = "false",
@@ -57,7 +58,8 @@ static nntc_status parse_split(nntc_data_config *configs, nntc_split split, cons
   data->generator = settings->document->generators[split];
   const nntc_data_files files = nntc_data_kind_at(data->type)->files;
   NNTC_TRY(check_presence(data, "path", data->path, files != NNTC_NO_FILES));
-  if (split == NNTC_TRAIN_SET && !data->label_path) return NNTC_OK; /* Calibration needs no labels. */
+  if (nntc_data_kind_at(data->type) == &nntc_data_dir) return NNTC_OK; /* Only masks have a label_path. */
+  if (split == NNTC_TRAIN_SET && !data->label_path) return NNTC_OK;    /* Calibration needs no labels. */
   return check_presence(data, "label_path", data->label_path, files == NNTC_FILE_PER_PORT);
 }
 

@@ -125,6 +125,19 @@ static void point_rows_at_batches(nntc_ports ports, const nntc_tensor *batches, 
   }
 }
 
+static nntc_status convert_labels(const nntc_dataset *dataset, int64_t sample, int64_t row, const nntc_tensor *labels) {
+  const nntc_data_source *source = &dataset->source;
+  const nntc_ports label_ports = nntc_dataset_label_ports(dataset);
+  float *const *label_rows = dataset->rows + source->input_ports.count;
+  for (size_t i = 0; i < label_ports.count; i++) {
+    if (label_ports.items[i].dtype == &nntc_dtype_fp32) continue;
+    NNTC_TRY(nntc_fill_port_from_floats(&label_ports.items[i], label_rows[i],
+                                        source->label_ports.items[i].info.elements, sample,
+                                        nntc_sample_of(&labels[i], row)));
+  }
+  return NNTC_OK;
+}
+
 nntc_status nntc_dataset_read(const nntc_dataset *dataset, int64_t sample, int64_t row, const nntc_tensor *inputs,
                               const nntc_tensor *labels) {
   const nntc_data_source *source = &dataset->source;
@@ -144,13 +157,17 @@ nntc_status nntc_dataset_read(const nntc_dataset *dataset, int64_t sample, int64
       NNTC_TRY(nntc_check_indices(port, dataset->rows[i], sample));
     }
   }
-  for (size_t i = 0; i < label_ports.count; i++) {
-    if (label_ports.items[i].dtype == &nntc_dtype_fp32) continue;
-    NNTC_TRY(nntc_fill_port_from_floats(&label_ports.items[i], label_rows[i],
-                                        source->label_ports.items[i].info.elements, sample,
-                                        nntc_sample_of(&labels[i], row)));
-  }
-  return NNTC_OK;
+  return convert_labels(dataset, sample, row, labels);
+}
+
+nntc_status nntc_dataset_read_labels(const nntc_dataset *dataset, int64_t sample, const nntc_tensor *inputs,
+                                     const nntc_tensor *labels) {
+  const nntc_data_source *source = &dataset->source;
+  if (!source->kind->read_labels) return nntc_dataset_read(dataset, sample, 0, inputs, labels);
+  float **label_rows = dataset->rows + source->input_ports.count;
+  point_rows_at_batches(nntc_dataset_label_ports(dataset), labels, 0, label_rows);
+  NNTC_TRY(source->kind->read_labels(dataset, sample, label_rows));
+  return convert_labels(dataset, sample, 0, labels);
 }
 
 nntc_status nntc_read_ports(int fd, int64_t offset, nntc_ports ports, float *const *rows) {
@@ -167,8 +184,10 @@ nntc_status nntc_check_label(const nntc_port *port, bool is_index, float label) 
   if (nntc_port_has_class_indices(port) && label == NNTC_IGNORE_INDEX) return NNTC_OK;
   is_index |= nntc_port_has_class_indices(port);
   if (is_index && !(label >= 0 && label < (double)classes && label == floorf(label))) {
+    const bool may_mean_ignored = nntc_port_has_class_indices(port) && (label == -1 || label == UINT8_MAX);
+    const char *hint = may_mean_ignored ? " (-100 marks a label to ignore)" : "";
     return NNTC_FAIL(NNTC_BAD_DATA, "label %.8g is out of range: layer '%s' has the classes 0 to %" PRId64 "%s", label,
-                     port->info.layer, classes - 1, label == (float)classes ? " (do the labels start at 1?)" : "");
+                     port->info.layer, classes - 1, label == (float)classes ? " (do the labels start at 1?)" : hint);
   }
   if (is_index && label >= NNTC_FIRST_INEXACT_FLOAT) {
     return NNTC_FAIL(NNTC_BAD_DATA, "label %.8g is too large: the limit is %d classes", label, 1 << 24);

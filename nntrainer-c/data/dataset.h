@@ -48,6 +48,8 @@ typedef struct {
   /* May be null. One input of the sample that was read last, before it was rounded to fp32, or null if it never had
    * more precision. */
   const double *(*exact_input)(const nntc_dataset *dataset, size_t port);
+  /* May be null. Reads only a sample's labels, where its inputs would be slow to read. */
+  nntc_status (*read_labels)(const nntc_dataset *dataset, int64_t sample, float *const *labels);
 } nntc_data_kind;
 
 /* nntc_data_arrays accepts both npy and IDX, and has no name. */
@@ -116,6 +118,10 @@ static inline nntc_ports nntc_dataset_label_ports(const nntc_dataset *dataset) {
 /* Puts a sample into row `row` of each port's batch. Labels are converted between class indices and one-hot rows. */
 nntc_status nntc_dataset_read(const nntc_dataset *dataset, int64_t sample, int64_t row, const nntc_tensor *inputs,
                               const nntc_tensor *labels);
+
+/* Does the same for row 0, but may leave the inputs as they are. */
+nntc_status nntc_dataset_read_labels(const nntc_dataset *dataset, int64_t sample, const nntc_tensor *inputs,
+                                     const nntc_tensor *labels);
 
 /* Applies nntc_check_samples to one sample of each port. */
 nntc_status nntc_check_row(const nntc_data_source *source, int64_t sample, float *const *inputs, float *const *labels);

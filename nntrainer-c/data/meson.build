@@ -27,6 +27,7 @@ library_sources += files(
   'images/bmp_decoder.c',
   'images/dir_dataset.c',
   'images/image.c',
+  'images/masks.c',
   'options.c',
   'ports.c',
   'splits.c',

@@ -89,7 +89,7 @@ static nntc_status count_dataset(const nntc_loader *loader) {
                                 &program));
   for (int64_t sample = 0; sample < dataset->samples; sample++) {
     NNTC_TRY(nntc_loader_check_cancelled(loader));
-    NNTC_TRY(nntc_dataset_read(dataset, sample, 0, session->inputs, session->labels));
+    NNTC_TRY(nntc_dataset_read_labels(dataset, sample, session->inputs, session->labels));
     count_samples(program, 1);
   }
   return NNTC_OK;

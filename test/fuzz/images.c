@@ -1,8 +1,10 @@
-/* BMP, PNG and JPEG, with their EXIF, in a folder of classes. After two choices comes a line with a class's name. */
+/* BMP, PNG and JPEG, with their EXIF, in a folder of classes and as masks. After two choices comes a line with a
+ * class's name. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 #include <zlib.h>
 
 #include "test/fuzz/harness.h"
@@ -55,6 +57,20 @@ static bool is_slow_jpeg(fuzz_bytes jpeg) {
   return false;
 }
 
+/* The image serves as its own mask. */
+static void read_as_mask(const char *path, nntc_data_source source) {
+  const char *root = "masks";
+  CHECK(mkdir(root, 0700) == 0 && link(path, "masks/image.png") == 0);
+  nntc_port label = {{"label", NNTC_SHAPE(1, 3, 5), 15},
+                     NNTC_LABEL_CATEGORICAL,
+                     &nntc_dtype_int32,
+                     .indices = 70000,
+                     .axes_after_classes = 2};
+  source.label_ports.items = &label;
+  source.input_paths = source.label_paths = &root;
+  fuzz_read_dataset(&source);
+}
+
 void fuzz(fuzz_bytes input) {
   static const nntc_shape shapes[] = {{3, {3, 4, 5}}, {3, {1, 2, 1}}, {3, {1, 9, 7}}, {3, {3, 2, 2}}};
   const nntc_shape shape = FUZZ_PICK(&input, shapes);
@@ -74,7 +90,10 @@ void fuzz(fuzz_bytes input) {
   nntc_port port = {{"image", shape, nntc_shape_elements(&shape)}, .dtype = &nntc_dtype_fp32};
   nntc_port label = {{"label", NNTC_SHAPE(1, 1, 2), 2}, NNTC_LABEL_CATEGORICAL, &nntc_dtype_fp32};
   nntc_schema schema = {.region.context = fuzz_context()};
-  fuzz_read_dataset(&(nntc_data_source){
-      &nntc_data_dir, {&port, 1}, {&label, 1}, &root, .options = &options, .schema = &schema, .trains = true});
+  const nntc_data_source source = {&nntc_data_dir,      {&port, 1},        {&label, 1},   &root,
+                                   .options = &options, .schema = &schema, .trains = true};
+  fuzz_read_dataset(&source);
+  nntc_schema_clear(&schema);
+  read_as_mask(path, source);
   nntc_schema_clear(&schema);
 }

@@ -171,6 +171,15 @@ static nntc_status read_waveform(const nntc_dataset *dataset, const char *path, 
   return NNTC_OK;
 }
 
+static nntc_status read_label(const nntc_dataset *dataset, int64_t sample, float *const *labels) {
+  const sound_folder *f = dataset->state;
+  file_record record;
+  const char *path;
+  NNTC_TRY(find_file(dataset, sample, &record, &path));
+  nntc_write_class_label(dataset->source.label_ports.items, f->classes.numbers[record.seen_index], labels[0]);
+  return NNTC_OK;
+}
+
 static nntc_status read_sound(const nntc_dataset *dataset, int64_t sample, float *const *inputs, float *const *labels) {
   const sound_folder *f = dataset->state;
   file_record record;
@@ -224,5 +233,12 @@ static nntc_status measure(const nntc_data_source *source, const nntc_shape_requ
 
 static const char *const own_keys[] = {"sample_rate", NULL};
 
-const nntc_data_kind nntc_data_audio = {"audio",    NNTC_ONE_FILE,    open_sound_folder,         close_sound_folder,
-                                        read_sound, .keys = own_keys, .name_sample = name_sound, .measure = measure};
+const nntc_data_kind nntc_data_audio = {"audio",
+                                        NNTC_ONE_FILE,
+                                        open_sound_folder,
+                                        close_sound_folder,
+                                        read_sound,
+                                        .keys = own_keys,
+                                        .name_sample = name_sound,
+                                        .measure = measure,
+                                        .read_labels = read_label};

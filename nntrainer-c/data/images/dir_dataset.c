@@ -1,16 +1,18 @@
-/* Reads an image folder, with one subfolder per class. Without labels, it reads any folder of images, or one image. */
+/* Reads an image folder, with one subfolder per class or with a folder of masks. Without labels, it reads any folder of
+ * images, or one image. */
 #include <string.h>
 
 #include "nntrainer-c/data/folder.h"
 #include "nntrainer-c/data/images/image.h"
+#include "nntrainer-c/data/images/masks.h"
 
-enum { MAX_CHANNELS = 3 };
+enum { MAX_CHANNELS = 3, SAMPLED_MASKS = 32 };
 
 static const char *const endings[] = {".png", ".jpg", ".jpeg", ".bmp", NULL};
 static const nntc_media_type images = {"images", "a PNG, JPEG or BMP", endings, nntc_is_image};
 
 typedef struct {
-  const char *path;
+  const char *path, *mask_path;
   int64_t seen_index; /* That of its class. */
 } image_file;
 
@@ -18,9 +20,12 @@ typedef struct {
   NNTC_LIST(image_file) files;
   nntc_classes classes;
   nntc_resampler resampler;
+  nntc_mask mask;
   nntc_workspace rows;
   float mean[MAX_CHANNELS], deviation[MAX_CHANNELS];
 } image_folder;
+
+static bool has_masks(const nntc_data_source *source) { return source->label_ports.count && source->label_paths; }
 
 static nntc_status check_ports(const nntc_data_source *source, nntc_resampler *resampler) {
   const nntc_port_info *input = &source->input_ports.items->info;
@@ -33,7 +38,10 @@ static nntc_status check_ports(const nntc_data_source *source, nntc_resampler *r
                      input->layer, nntc_shape_format(shape).text);
   }
   *resampler = (nntc_resampler){shape->dims[0], shape->dims[1], shape->dims[2]};
-  return nntc_require_one_class(source, "an image");
+  if (has_masks(source)) return NNTC_OK;
+  const nntc_status status = nntc_require_one_class(source, "an image");
+  if (status != NNTC_OK) nntc_error_append("for a class at each pixel, give a folder of masks as label_path");
+  return status;
 }
 
 static void report_change(const nntc_dataset *dataset, const char *key, bool is_ignored) {
@@ -96,6 +104,31 @@ static nntc_status label_images(nntc_dataset *dataset, image_folder *g) {
   return nntc_number_folder_classes(&g->classes, dataset);
 }
 
+/* On logits, black-and-white masks would leave only the background to learn from. A few masks show that. */
+static nntc_status check_masks(nntc_dataset *dataset, const image_folder *g) {
+  nntc_mask mask = g->mask;
+  float *label = dataset->rows[dataset->source.input_ports.count];
+  const int64_t count = nntc_min(dataset->samples, SAMPLED_MASKS);
+  for (int64_t i = 0; i < count && !mask.has_foreground; i++) {
+    NNTC_TRY(nntc_mask_read(&mask, g->files.items[i * dataset->samples / count].mask_path, NULL, label));
+  }
+  if (mask.has_foreground || !mask.has_255) return NNTC_OK;
+  return NNTC_FAIL(
+      NNTC_BAD_DATA,
+      "%s: the masks hold only 0 and 255, which is ignored; end the model in one channel with activation = "
+      "sigmoid, or save the classes as 0 and 1",
+      dataset->source.label_paths[0]);
+}
+
+static nntc_status find_masks(nntc_dataset *dataset, image_folder *g) {
+  NNTC_TRY(nntc_mask_init(&g->mask, dataset, &g->resampler));
+  for (image_file *file = g->files.items; file < g->files.items + g->files.count; file++) {
+    NNTC_TRY(nntc_find_mask(dataset, file->path, &file->mask_path));
+  }
+  dataset->has_classes = nntc_port_has_class_indices(g->mask.port);
+  return dataset->has_classes ? check_masks(dataset, g) : NNTC_OK;
+}
+
 static nntc_status open_image_folder(nntc_dataset *dataset) {
   image_folder *g = dataset->state = NNTC_NEW(&dataset->region, image_folder, 1);
   if (!g) return NNTC_NO_MEMORY;
@@ -103,8 +136,9 @@ static nntc_status open_image_folder(nntc_dataset *dataset) {
   NNTC_TRY(check_ports(&dataset->source, &g->resampler));
   g->resampler.memory = &g->rows;
   NNTC_TRY(find_images(dataset));
-  if (dataset->source.label_ports.count) NNTC_TRY(label_images(dataset, g));
-  return choose_preprocessing(dataset, g);
+  if (dataset->source.label_ports.count && !has_masks(&dataset->source)) NNTC_TRY(label_images(dataset, g));
+  NNTC_TRY(choose_preprocessing(dataset, g));
+  return has_masks(&dataset->source) ? find_masks(dataset, g) : NNTC_OK;
 }
 
 static void close_image_folder(nntc_dataset *dataset) {
@@ -113,6 +147,23 @@ static void close_image_folder(nntc_dataset *dataset) {
 
 static const char *name_image(const nntc_dataset *dataset, int64_t sample) {
   return ((const image_folder *)dataset->state)->files.items[sample].path;
+}
+
+/* The resampler is that of the image, if it has just been read. */
+static nntc_status read_label(const nntc_dataset *dataset, int64_t sample, const nntc_resampler *image,
+                              float *const *labels) {
+  const image_folder *g = dataset->state;
+  const image_file *file = &g->files.items[sample];
+  nntc_mask mask = g->mask;
+  if (file->mask_path) return nntc_mask_read(&mask, file->mask_path, image, labels[0]);
+  if (dataset->has_classes) {
+    nntc_write_class_label(dataset->source.label_ports.items, g->classes.numbers[file->seen_index], labels[0]);
+  }
+  return NNTC_OK;
+}
+
+static nntc_status read_label_alone(const nntc_dataset *dataset, int64_t sample, float *const *labels) {
+  return read_label(dataset, sample, NULL, labels);
 }
 
 static nntc_status read_image(const nntc_dataset *dataset, int64_t sample, float *const *inputs, float *const *labels) {
@@ -126,10 +177,7 @@ static nntc_status read_image(const nntc_dataset *dataset, int64_t sample, float
     float *plane = resampler.planes + channel * area;
     for (int64_t i = 0; i < area; i++) plane[i] = (plane[i] - g->mean[channel]) / g->deviation[channel];
   }
-  if (!dataset->has_classes) return NNTC_OK;
-  const nntc_port *port = dataset->source.label_ports.items;
-  nntc_write_class_label(port, g->classes.numbers[file->seen_index], labels[0]);
-  return NNTC_OK;
+  return read_label(dataset, sample, &resampler, labels);
 }
 
 /* A small copy of an image shows its size, and whether it has colour. */
@@ -175,6 +223,12 @@ static nntc_status measure_images(const nntc_data_source *source, const nntc_sha
 
 static const char *const own_keys[] = {"resize", "mean", "deviation", NULL};
 
-const nntc_data_kind nntc_data_dir = {
-    "dir",      NNTC_ONE_FILE,    open_image_folder,         close_image_folder,
-    read_image, .keys = own_keys, .name_sample = name_image, .measure = measure_images};
+const nntc_data_kind nntc_data_dir = {"dir",
+                                      NNTC_ONE_FILE,
+                                      open_image_folder,
+                                      close_image_folder,
+                                      read_image,
+                                      .keys = own_keys,
+                                      .name_sample = name_image,
+                                      .read_labels = read_label_alone,
+                                      .measure = measure_images};

@@ -58,3 +58,19 @@ nntc_status nntc_image_read(const char *path, nntc_resampler *resampler) {
   nntc_close(&file.from.fd);
   return status;
 }
+
+static nntc_status decode_mask(nntc_stream *file, const image_format *format, struct nntc_mask *mask) {
+#ifdef NNTC_WITH_PNG
+  if (format && format->decode == nntc_decode_png) return nntc_decode_png_mask(file, mask);
+#endif
+  return NNTC_FAIL(NNTC_BAD_DATA, "a mask must be a PNG");
+}
+
+nntc_status nntc_image_read_mask(const char *path, struct nntc_mask *mask) {
+  nntc_stream file = {.packing = NNTC_UNPACKED};
+  const image_format *format;
+  nntc_status status = open_image(path, &file.from, &format);
+  if (status == NNTC_OK) status = decode_mask(&file, format, mask);
+  nntc_close(&file.from.fd);
+  return status;
+}

@@ -306,6 +306,103 @@ TEST_F(Images, PngsComeInEveryTypeAndDepthAndLieOverWhite) {
     }
   }
 }
+
+class Masks : public Images {
+ protected:
+  enum { kGrey = 0, kRgb = 2, kPalette = 3, kHeight = 12, kWidth = 20 };
+
+  void SetUp() override {
+    for (const char *name : {"images/part", "masks/part"}) std::filesystem::create_directories(folder / name);
+    folder.Write("images/part/a.b.bmp", Bmp(Noise(kHeight / 2, kWidth / 2)));
+  }
+
+  void WriteMask(const std::vector<int> &levels, int type = kGrey, int bits = 8, bool interlaced = false) {
+    const std::string palette = type == kPalette ? Chunk("PLTE" + std::string(3UL << bits, 9)) : "";
+    folder.Write("masks/part/a.b.png", Png(kHeight, kWidth, type, bits, interlaced, levels, palette));
+  }
+
+  // The layers follow an input of 3:6:6. Each pixel's label is kept, with -1 for one that is ignored.
+  nntc_status Evaluate(const std::string &layers) {
+    const Model model = Compiled("[Model] loss=cross [test_set] type=dir path=" + folder / "images" +
+                                     " label_path=" + folder / "masks" + " [x] type=input input_shape=3:6:6 " + layers,
+                                 NNTC_INFERENCE);
+    AcceptInitialWeights(model);
+    const nntc_prediction_fn keep = [](void *kept, const nntc_prediction *row) {
+      static_cast<std::vector<int> *>(kept)->push_back(static_cast<int>(row->label));
+    };
+    labels.clear();
+    const nntc_metrics *metrics;
+    const nntc_status status = nntc_model_evaluate_each(model, NNTC_TEST_SET, keep, &labels, &metrics);
+    accuracy = metrics ? metrics->accuracy : 0;
+    return status;
+  }
+
+  // Takes the pixel under the centre of each cell, within the middle `width` columns.
+  static std::vector<int> Nearest(const std::vector<int> &levels, int cells, int width) {
+    std::vector<int> picked;
+    for (int i = 0; i < cells * cells; i++) {
+      const int y = (2 * (i / cells) + 1) * kHeight / (2 * cells), x = (2 * (i % cells) + 1) * width / (2 * cells);
+      const int level = levels[y * kWidth + (kWidth - width) / 2 + x];
+      picked.push_back(level == 255 ? -1 : level);
+    }
+    return picked;
+  }
+
+  std::vector<int> labels;
+  double accuracy = 0;
+};
+
+TEST_F(Masks, AreCroppedAsTheirImagesAndResizedToTheNearestPixel) {
+  for (const auto &[type, bits] :
+       {std::pair(kGrey, 2), {kGrey, 8}, {kGrey, 16}, {kPalette, 4}, {kPalette, 8}, {kRgb, 8}}) {
+    for (const bool interlaced : {false, true}) {
+      SCOPED_TRACE(testing::Message() << "type " << type << " in " << bits << " bits, interlaced " << interlaced);
+      std::vector<int> levels, stored;
+      for (float value : RandomArray({kHeight, kWidth}, 3).values) {
+        levels.push_back(value > 0.9 && bits >= 8 ? 255 : static_cast<int>(value * 3));
+        stored.insert(stored.end(), type == kRgb ? 3 : 1, levels.back());
+      }
+      WriteMask(stored, type, bits, interlaced);
+      ASSERT_OK(Evaluate(""));
+      EXPECT_EQ(labels, Nearest(levels, 6, kHeight));
+      ASSERT_OK(Evaluate("[y] type=upsample2d upsample=nearest kernel_size=3 [test_set] resize=stretch"));
+      EXPECT_EQ(labels, Nearest(levels, 18, kWidth));
+      ASSERT_OK(Evaluate("[y] type=permute direction=2,3,1 [Model] class_axis=3"));
+      EXPECT_EQ(labels, Nearest(levels, 6, kHeight));
+    }
+  }
+}
+
+TEST_F(Masks, OfBlackAndWhiteAreForASigmoid) {
+  std::vector<int> levels(size_t{kHeight} * kWidth);
+  std::fill_n(levels.begin(), 4 * kWidth, 255);
+  WriteMask(levels);
+  ASSERT_OK(Evaluate(
+      "[y] type=conv2d filters=1 kernel_size=1 weight_initializer=zeros bias_initializer=ones activation=sigmoid"));
+  EXPECT_DOUBLE_EQ(accuracy, 1.0 / 3);
+  EXPECT_FAILS(Evaluate("[y] type=conv2d filters=2 kernel_size=1"), NNTC_BAD_DATA, "only 0 and 255");
+}
+
+TEST_F(Masks, ThatDoNotFitAreRefusedByName) {
+  const size_t pixels = size_t{kHeight} * kWidth;
+  EXPECT_FAILS(Evaluate(""), NNTC_BAD_DATA, "a.b.bmp has no mask");
+  WriteMask(std::vector<int>(pixels, 3));
+  EXPECT_FAILS(Evaluate(""), NNTC_BAD_DATA, "a.b.png: label 3 is out of range");
+  EXPECT_FAILS(Evaluate("[y] type=conv2d filters=1 kernel_size=1 activation=sigmoid"), NNTC_BAD_DATA, "the value 3");
+  EXPECT_FAILS(Evaluate("activation=softmax"), NNTC_BAD_MODEL, "masks need");
+  EXPECT_FAILS(Evaluate("flatten=true"), NNTC_BAD_MODEL, "masks need");
+  std::vector<int> red(3 * pixels);
+  for (size_t i = 0; i < red.size(); i += 3) red[i] = 1;
+  WriteMask(red, kRgb);
+  EXPECT_FAILS(Evaluate(""), NNTC_BAD_DATA, "a.b.png: it has colours");
+  folder.Write("masks/part/a.b.png", Png(kWidth, kHeight, kGrey, 8, false, std::vector<int>(pixels), ""));
+  EXPECT_FAILS(Evaluate(""), NNTC_BAD_DATA, "it is 12 by 20 pixels, but its image");
+  folder.Write("masks/part/a.b.png", Bmp(Noise(kHeight, kWidth)));
+  EXPECT_FAILS(Evaluate(""), NNTC_BAD_DATA, "a mask must be a PNG");
+  WriteMask(std::vector<int>(pixels, 1));
+  folder.Write("masks/part/a.b.png", folder.Read("masks/part/a.b.png").substr(0, 45));
+  EXPECT_FAILS(Evaluate(""), NNTC_BAD_DATA, "a.b.png: ");
+}
 #endif
 
 #ifdef NNTC_WITH_JPEG
