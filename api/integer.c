@@ -4,12 +4,16 @@
 #include "nntrainer-c/train/calibration/quantize_model.h"
 #include "nntrainer-c/train/finalize.h"
 
+static bool is_released_size(size_t size) {
+  return size == sizeof(nntc_integer_options) || size == offsetof(nntc_integer_options, input_tensors) ||
+         size == offsetof(nntc_integer_options, input_paths);
+}
+
 nntc_status nntc_model_quantize(nntc_model *model, const nntc_integer_options *options, const char *path) {
   NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE_GIVEN(path);
   nntc_integer_options o = {0};
-  NNTC_REQUIRE(options && (options->struct_size == sizeof o ||
-                           options->struct_size == offsetof(nntc_integer_options, input_paths)),
+  NNTC_REQUIRE(options && is_released_size(options->struct_size),
                "the options are null, or their struct_size is wrong");
   memcpy(&o, options, options->struct_size);
   NNTC_REQUIRE(o.activations && nntc_code_type_named(o.activations), "activations must be qint8, uint8 or qint16");
@@ -20,7 +24,8 @@ nntc_status nntc_model_quantize(nntc_model *model, const nntc_integer_options *o
   const size_t ports = nntc_module_of(nntc_compiled(model))->ports[NNTC_PORT_INPUT].count;
   NNTC_REQUIRE(!o.input_paths || nntc_all_given(o.input_paths, ports), "an input path is null");
   NNTC_REQUIRE(!o.input_paths || !o.inputs, "give inputs or input_paths, not both");
-  if (!o.inputs) NNTC_TRY(nntc_fit_to_data(model, (nntc_sized_data){.paths = o.input_paths}));
+  NNTC_REQUIRE(!o.input_tensors || !(o.inputs || o.input_paths), "input_tensors excludes inputs and input_paths");
+  if (!o.inputs) NNTC_TRY(nntc_fit_to_data(model, (nntc_sized_data){o.input_tensors, o.input_paths}));
   if (!o.source_count) NNTC_TRY(nntc_trainer_prepare_to_save(&model->trainer));
   return nntc_quantize_model(nntc_compiled(model), &o, path);
 }

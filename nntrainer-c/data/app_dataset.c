@@ -39,6 +39,7 @@ static nntc_status keep_tensors(nntc_dataset *dataset, nntc_ports ports, const n
     nntc_release(dataset->region.context, row);
     NNTC_TRY(status);
   }
+  if (!ports.count) return NNTC_OK;
   *tensors = nntc_region_copy(&dataset->region, *tensors, ports.count * sizeof(nntc_tensor *));
   return *tensors ? NNTC_OK : NNTC_NO_MEMORY;
 }

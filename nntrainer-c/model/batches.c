@@ -173,6 +173,19 @@ nntc_status nntc_measure_labeled_tensors(nntc_compiled_model *model, nntc_phase 
   return check_tensors(ports, NNTC_PORT_LABEL, labels, sizes->batch);
 }
 
+nntc_status nntc_open_input_tensors(nntc_compiled_model *model, const nntc_tensor *const *inputs,
+                                    nntc_dataset *dataset) {
+  nntc_sizes sizes;
+  const nntc_ports *ports;
+  NNTC_TRY(measure_inputs(model, NNTC_PHASE_PREDICT, inputs, &sizes, &ports));
+  NNTC_TRY(nntc_splits_fit_preprocessing(nntc_splits_of(model)));
+  const nntc_data_source source = {&nntc_data_application, nntc_module_of(model)->ports[NNTC_PORT_INPUT],
+                                   .options = &nntc_default_data_options, .module = nntc_module_of(model),
+                                   .schema = &model->store->schema};
+  const nntc_app_samples samples = {sizes.batch, .input_tensors = inputs, .length = sizes.length};
+  return nntc_open_app_samples(dataset, model->context, &source, &samples);
+}
+
 nntc_status nntc_stage_training_tensors(nntc_compiled_model *model, const nntc_tensor *const *inputs,
                                         const nntc_tensor *const *labels, nntc_program **program) {
   nntc_sizes sizes;

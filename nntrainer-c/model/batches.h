@@ -20,6 +20,10 @@ nntc_status nntc_run_tensors(nntc_compiled_model *model, const nntc_tensor *cons
 nntc_status nntc_measure_labeled_tensors(nntc_compiled_model *model, nntc_phase phase, const nntc_tensor *const *inputs,
                                          const nntc_tensor *const *labels, nntc_sizes *sizes);
 
+/* Checks tensors of inputs, and opens them as a dataset without labels. */
+nntc_status nntc_open_input_tensors(nntc_compiled_model *model, const nntc_tensor *const *inputs,
+                                    nntc_dataset *dataset);
+
 /* Copies inputs that have been staged for the program, and so are known to fit, into arrays in the region. */
 nntc_status nntc_inputs_to_arrays(const nntc_program *program, const nntc_tensor *const *inputs, nntc_region *region,
                                   float ***arrays);

@@ -64,4 +64,26 @@ TEST(SampleTensors, AreCheckedWholeAndARefusalKeepsTheEarlierOnes) {
   EXPECT_EQ(model.Evaluate(NNTC_TRAIN_SET).samples, kGivenSamples);
 }
 
+TEST(SampleTensors, CalibrateAsAFileDoes) {
+  const TempFolder folder;
+  const Array inputs = RandomArray({kGivenSamples, kGivenLength, 4}, 1);
+  Model model = Compiled(
+      "[Model] loss=mse batch_size=4 max_length=6 [Optimizer] type=sgd "
+      "[fc] type=fully_connected input_shape=1:length:4 unit=4 " +
+      Dataset(folder, "train_set", inputs, inputs));
+  model.SetWeights(model.Weights());
+  nntc_integer_options options = {.struct_size = sizeof options, .activations = "qint8"};
+  ASSERT_OK(nntc_model_quantize(model, &options, (folder / "file.safetensors").c_str()));
+  const double error_of_file = nntc_model_quantization(model)->output_error;
+
+  const Tensor given = Tensor::Of(inputs.shape, inputs.values), fewer = given.Slice(0, 0, 7);
+  nntc_tensor *tensor = given;
+  options.input_tensors = &tensor;
+  ASSERT_OK(nntc_model_quantize(model, &options, (folder / "tensor.safetensors").c_str()));
+  EXPECT_EQ(nntc_model_quantization(model)->output_error, error_of_file);
+  tensor = fewer;
+  ASSERT_OK(nntc_model_quantize(model, &options, (folder / "fewer.safetensors").c_str()));
+  EXPECT_EQ(nntc_model_quantization(model)->samples, 7);
+}
+
 }  // namespace

@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "nntc/model.h"
+#include "nntc/tensor.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -43,6 +44,7 @@ typedef struct nntc_integer_options {
 
   const char *const *input_paths; /* In place of [train_set]: files as nntc_model_predict_files takes them. */
   uint32_t flags;
+  nntc_tensor *const *input_tensors; /* In place of [train_set]: tensors as nntc_model_run takes them. */
 } nntc_integer_options;
 
 /* Calibrates a compiled model and saves it as an integer model; [Model] integer_layers and float_islands say which

@@ -6,6 +6,7 @@
 
 #include "base/random.h"
 #include "nntrainer-c/data/splits.h"
+#include "nntrainer-c/model/batches.h"
 
 /* The FLOP limit of a pass over the samples, where calibration may choose their number. */
 #define MAX_FLOP 3e10
@@ -242,6 +243,8 @@ nntc_status nntc_samples_open(nntc_samples *s, nntc_compiled_model *model, const
   *s = (nntc_samples){model, options->inputs, .dataset = &s->unlabeled};
   if (options->inputs) {
     NNTC_TRY(nntc_splits_fit_preprocessing(nntc_splits_of(model)));
+  } else if (options->input_tensors) {
+    NNTC_TRY(nntc_open_input_tensors(model, (const nntc_tensor *const *)options->input_tensors, &s->unlabeled));
   } else {
     NNTC_TRY(options->input_paths ? nntc_splits_open_inputs(nntc_splits_of(model), options->input_paths, &s->unlabeled)
                                   : open_training_set(s, region));
