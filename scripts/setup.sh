@@ -2,7 +2,7 @@
 
 BUILD_PACKAGES=(gcc libc6-dev meson ninja-build pkg-config libiniparser-dev libjansson-dev zlib1g-dev libopenblas-dev
   libpng-dev libjpeg-dev libsndfile1-dev libsamplerate0-dev libutf8proc-dev libnanopb-dev nanopb protobuf-compiler)
-TEST_PACKAGES=(g++ libgtest-dev libgmock-dev locales)
+TEST_PACKAGES=(g++ libgtest-dev libgmock-dev locales python3-numpy python3-pytest)
 
 # Whether a package's contents are here, however they were installed.
 has() {
@@ -33,6 +33,7 @@ has() {
     libgmock-dev) pkg-config --exists gmock ;;
     locales) test -r /usr/share/i18n/locales/de_DE ;;
     dataset-fashion-mnist) test -r /usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz ;;
+    python3-numpy | python3-pytest) python3 -c 'import numpy, pytest' || /usr/bin/python3 -c 'import numpy, pytest' ;;
     python3-venv) python3 -c 'import ensurepip' ;;
     *) command -v "$1" ;;
   esac >/dev/null 2>&1

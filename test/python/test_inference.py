@@ -74,6 +74,13 @@ def test_several_inputs_and_outputs_go_by_name_or_order():
         assert_same_weights(model.predict(given), {"sum": a + b, "difference": a - b})
     with pytest.raises(nntc.Error, match="2 inputs"):
         model.predict(a)
+    with pytest.raises(nntc.Error, match="no loss"):
+        model.evaluate((a, b), a)
+
+
+def test_sections_alone_describe_a_model():
+    model = nntc.Model(sections={"relu": {"type": "activation", "activation": "relu", "input_shape": 2}})
+    assert model.predict([[-1, 2]]).tolist() == [[0, 2]]
 
 
 def test_failures_to_open_name_their_cause(ini, tmp_path):
@@ -131,7 +138,7 @@ def test_quantizes_to_an_integer_model(model, weights, ini, data, tmp_path):
     x = data[0]
     with pytest.raises(nntc.Error, match="shape"):
         model.quantize(tmp_path / "int8.safetensors", x[:, :3])
-    report = model.quantize(tmp_path / "int8.safetensors", x, calibration="min_max")
+    report = model.quantize(tmp_path / "int8.safetensors", x, calibration="min-max")
     assert report["samples"] == len(x)
     integer = nntc.Model(ini)
     integer.load(tmp_path / "int8.safetensors")

@@ -3,6 +3,7 @@
 import signal
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -56,6 +57,26 @@ def test_evaluates(model, weights, data):
         model.evaluate()
 
 
+def test_reports_the_metrics_of_a_regression(ini, weights, data):
+    x, y = data[0], data[0][:, :3]
+    model = nntc.Model(ini, training=True, loss="mse", metrics=["mae", "rmse"])
+    model.set_weights(weights)
+    errors = x @ weights["fc.weight"].T + weights["fc.bias"] - y
+    expected = {"loss": np.mean(errors**2), "mae": np.abs(errors).mean(), "rmse": np.sqrt(np.mean(errors**2, 0)).mean()}
+    assert model.evaluate(x, y) == pytest.approx(expected, rel=1e-5)
+    (entry,) = model.fit(x, y, validation_data=(x, y), verbose=False)
+    assert {name: entry[f"val_{name}"] for name in expected} == model.evaluate(x, y)
+
+
+def test_balances_the_classes_of_arrays(ini, data):
+    x, y = data[0], np.array([0] * 32 + [1] * 8 + [2] * 4)
+    balanced, listed = (
+        nntc.Model(ini, training=True, class_weights=value).fit(x, y, verbose=False)[0]["loss"]
+        for value in ("balanced", len(y) / (3 * np.bincount(y)))
+    )
+    assert balanced == pytest.approx(listed, rel=1e-5)
+
+
 def test_calls_add_up_to_one_run(ini, data):
     whole, parts = (nntc.Model(ini, training=True, batch_size=1, learning_rate=0.05, epochs=2) for _ in range(2))
     history = whole.fit(*data, epochs=5, verbose=False)
@@ -83,6 +104,27 @@ def test_the_samples_give_a_missing_input_shape(data):
             call()
     model.fit(*data, verbose=False)
     assert model.inputs == {"fc": (4,)}
+
+
+def test_predicts_from_a_raw_row(tmp_path):
+    rows = [f"{size},{colour},{'big' if size > 5 else 'small'}" for size in range(12) for colour in ("red", "blue")]
+    (tmp_path / "table.csv").write_text("\n".join(["size,colour,label", *rows]))
+    sections = {
+        "train_set": {"type": "csv", "path": tmp_path / "table.csv"},
+        "fc": {"type": "fully_connected", "unit": 2},
+    }
+    model = nntc.Model(sections=sections, training=True, loss="cross", learning_rate=0.1, threads=1)
+    model.fit(epochs=20, verbose=False)
+    assert [model.classes[model.predict_row(row).argmax()] for row in ("1,red", "10,blue")] == ["small", "big"]
+
+
+def test_lets_go_of_its_arrays(model, data):
+    x = data[0].copy()
+    reference = weakref.ref(x)
+    model.fit(x, data[1], validation_data=(x, data[1]), verbose=False)
+    model.evaluate(x, data[1])
+    del x
+    assert reference() is None
 
 
 def test_resumes_a_checkpoint(ini, data, tmp_path):

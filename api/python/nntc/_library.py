@@ -18,11 +18,12 @@ OK, CANCELLED = 0, 8
 TRAINING, INFERENCE = 0, 1
 TRAIN_SET, VALID_SET, TEST_SET = 0, 1, 2
 PORT_INPUT, PORT_LABEL, PORT_OUTPUT = 0, 1, 2
+LAST_EVALUATION, LAST_VALIDATION = 0, 1
 SECTION_LAYER = 0
 LOAD_PARTIAL = 1
 SAVE_TRAINED_ONLY, SAVE_MERGE_LORA = 1, 4
 INTEGER_FORCE = 1
-CALIBRATIONS = ("robust", "percentile", "least_error", "min_max")
+CALIBRATIONS = ("robust", "percentile", "least-error", "min-max")
 
 
 class Shape(Structure):
@@ -96,11 +97,8 @@ class PlanInfo(Structure):
     )
 
 
-class Metrics(Structure):
-    _fields_ = (("samples", c_int64), ("loss", c_double), ("accuracy", c_double), ("has_accuracy", c_bool))
-
-    def by_name(self) -> dict[str, float]:
-        return {"loss": self.loss} | ({"accuracy": self.accuracy} if self.has_accuracy else {})
+class MetricInfo(Structure):
+    _fields_ = (("name", c_char_p), ("value", c_double))
 
 
 class Progress(Structure):
@@ -112,7 +110,7 @@ class Progress(Structure):
         ("steps", c_int64),
         ("samples", c_int64),
         ("loss", c_double),
-        ("validation", POINTER(Metrics)),
+        ("validation", c_void_p),
     )
 
 
@@ -126,12 +124,13 @@ class IntegerOptions(Structure):
         ("activations", c_char_p),
         ("weight_dtype", c_char_p),
         ("calibration", c_int),
-        ("inputs", POINTER(c_void_p)),
+        ("inputs", c_void_p),
         ("samples", c_int64),
         ("sources", c_void_p),
         ("source_count", c_size_t),
         ("input_paths", c_void_p),
         ("flags", c_uint32),
+        ("input_tensors", POINTER(c_void_p)),
     )
 
 
@@ -177,8 +176,10 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "model_cancel": (None, c_void_p),
     "model_run_info": (POINTER(RunInfo), c_void_p),
     "model_resume": (c_int, c_void_p, c_char_p),
-    "model_evaluate": (c_int, c_void_p, c_int, POINTER(POINTER(Metrics))),
+    "model_evaluate": (c_int, c_void_p, c_int, POINTER(c_void_p)),
+    "model_metric": (POINTER(MetricInfo), c_void_p, c_int, c_size_t),
     "model_run": (c_int, c_void_p, POINTER(c_void_p), POINTER(c_void_p)),
+    "model_predict_row": (c_int, c_void_p, c_char_p, POINTER(c_void_p)),
     "model_run_once": (c_int, c_void_p, POINTER(c_void_p), POINTER(c_void_p)),
     "model_weight": (POINTER(WeightInfo), c_void_p, c_size_t),
     "model_get_weight": (c_int, c_void_p, c_char_p, c_void_p, c_int64),

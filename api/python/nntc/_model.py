@@ -17,8 +17,8 @@ from nntc._handle import Handle
 from nntc._keys import Value, first_layer, get_key, set_keys
 from nntc._library import check, decode, encode, encode_optional, lib
 from nntc._progress import ProgressBar
-from nntc._tensors import Array, Arrays, Tensors, match_ports, to_array
-from nntc._training import Report, train
+from nntc._tensors import Array, Arrays, Tensors, match_ports
+from nntc._training import Report, read_metrics, train
 from nntc._weights import get_weight, set_weights, weight_shapes
 
 FilePath = str | os.PathLike[str]
@@ -43,6 +43,9 @@ class _Port:
     shape: tuple[int, ...]  # Of one sample, at the largest length.
     dtype: str  # As NumPy names it.
     dropped_axes: int  # The leading axes of size 1 that an INI layer's C:H:W has, and `shape` has not.
+
+    def present(self, batch: Array) -> Array:
+        return batch.squeeze(tuple(range(1, 1 + self.dropped_axes))).astype(self.dtype, copy=False)
 
 
 class Model:
@@ -69,7 +72,9 @@ class Model:
         self._training = training
         self._is_resumed = False
         with self._handle.use() as model:
-            if path is not None:
+            if path is None:
+                set_keys(model, "Model", {"epochs": 1})  # The section has to exist.
+            else:
                 check(lib.model_read(model, c.File(fd=-1, name=encode(path), length=-1)))
             for section, section_keys in (sections or {}).items():
                 set_keys(model, section, section_keys)
@@ -167,6 +172,7 @@ class Model:
             last_epoch = self._last_epoch(epochs)
             if batch_size is not None:
                 set_keys(model, "Model", {"batch_size": batch_size})
+            self._release_samples()
             self._give_samples(c.TRAIN_SET, x, y)
             self._give_samples(c.VALID_SET, *(validation_data or (None, None)))
             set_keys(model, "Model", {"epochs": last_epoch})
@@ -176,6 +182,8 @@ class Model:
             finally:
                 if bar:
                     bar.close()
+            # Not after Ctrl-C: that would first recompute the running statistics, which can wait until they are used.
+            self._release_samples()
         return history
 
     def train_batch(self, x: Arrays, y: Arrays) -> float:
@@ -188,14 +196,13 @@ class Model:
             return loss.value
 
     def evaluate(self, x: Arrays | None = None, y: Arrays | None = None) -> dict[str, float]:
-        """Returns `loss`, and the other measures that apply. Without arrays it uses [test_set], or else [valid_set]."""
+        """Returns `loss`, and the other metrics that apply. Without arrays it uses [test_set], or else [valid_set]."""
         with self._handle.use() as model:
             try:
                 self._give_samples(c.TEST_SET, x, y)
                 split = c.TEST_SET if lib.model_has_data(model, c.TEST_SET) else c.VALID_SET
-                metrics = ctypes.POINTER(c.Metrics)()
-                check(lib.model_evaluate(model, split, metrics))
-                return metrics.contents.by_name()
+                check(lib.model_evaluate(model, split, ctypes.c_void_p()))
+                return read_metrics(model, c.LAST_EVALUATION)
             finally:
                 self._give_samples(c.TEST_SET, None, None)
 
@@ -209,11 +216,17 @@ class Model:
             else:
                 inputs, outputs = Tensors.wrap(arrays), Tensors(len(ports))
                 check(lib.model_run(model, inputs.pointers, outputs.pointers))
-                results = [
-                    array.reshape(len(array), *array.shape[1 + port.dropped_axes :]).astype(port.dtype, copy=False)
-                    for port, array in zip(ports, outputs.to_arrays(), strict=True)
-                ]
-            return results[0] if len(ports) == 1 else {p.name: a for p, a in zip(ports, results, strict=True)}
+                results = [port.present(array) for port, array in zip(ports, outputs.to_arrays(), strict=True)]
+            return _one_or_all(ports, results)
+
+    def predict_row(self, text: str) -> Array | dict[str, Array]:
+        """Predicts one sample from a row of a table as its file would have it, such as "3,male,,7.25"."""
+        with self._handle.use() as model:
+            ports = self._ports(c.PORT_OUTPUT)
+            results = [np.empty(port.shape, np.float32) for port in ports]
+            pointers = (ctypes.c_void_p * len(ports))(*(array.ctypes.data for array in results))
+            check(lib.model_predict_row(model, encode(text), pointers))
+            return _one_or_all(ports, results)
 
     def run(self, inputs: Arrays) -> dict[str, Array]:
         """Runs inference once, on exactly these tensors, of any rank and dtype. Returns the outputs by name."""
@@ -286,10 +299,9 @@ class Model:
             flags=c.INTEGER_FORCE if force else 0,
         )
         with self._handle.use() as model:
-            arrays = [] if x is None else self._calibration_arrays(x)
-            if arrays:
-                options.inputs = (ctypes.c_void_p * len(arrays))(*(array.ctypes.data for array in arrays))
-                options.samples = len(arrays[0])
+            if x is not None:
+                inputs = self._wrap(x, c.PORT_INPUT)
+                options.input_tensors = inputs.pointers
             check(lib.model_quantize(model, options, encode(path)))
             info = lib.model_quantization(model).contents
             agreement = {"top1_agreement": info.top1_agreement} if info.has_top1_agreement else {}
@@ -332,10 +344,16 @@ class Model:
 
     def _arrays(self, given: Arrays, kind: int) -> list[Array]:
         names = [port.name for port in self._ports(kind)]
+        if kind == c.PORT_LABEL and not names:
+            raise Error("the model has no loss; open it with one, such as loss='cross' or loss='mse'")
         return match_ports(given, names, "input" if kind == c.PORT_INPUT else "label")
 
     def _wrap(self, given: Arrays, kind: int) -> Tensors:
         return Tensors.wrap(self._arrays(given, kind))
+
+    def _release_samples(self) -> None:
+        for split in list(self._handle.samples):
+            self._give_samples(split, None, None)
 
     def _give_samples(self, split: int, x: Arrays | None, y: Arrays | None) -> None:
         """Without arrays, it returns the split to the files that its section names."""
@@ -353,14 +371,9 @@ class Model:
         samples[split] = [given] if status == c.OK else samples[split][:-1]
         check(status)
 
-    def _calibration_arrays(self, x: Arrays) -> list[Array]:
-        """The library takes these as bare floats, so their shapes are checked here."""
-        arrays = [to_array(array, "an input", "float32") for array in self._arrays(x, c.PORT_INPUT)]
-        for port, array in zip(self._ports(c.PORT_INPUT), arrays, strict=True):
-            fits = [size for size in array.shape[1:] if size != 1] == [size for size in port.shape if size != 1]
-            if not (fits and array.ndim and array.size and len(array) == len(arrays[0])):
-                raise Error(f"the input '{port.name}' has the shape {array.shape}, but needs samples of {port.shape}")
-        return arrays
+
+def _one_or_all(ports: list[_Port], arrays: list[Array]) -> Array | dict[str, Array]:
+    return arrays[0] if len(ports) == 1 else {port.name: array for port, array in zip(ports, arrays, strict=True)}
 
 
 def _epochs_key(model: ctypes.c_void_p) -> int:

@@ -1,5 +1,6 @@
 """Trains on a thread of its own, so that the caller's stays free to show progress and to take Ctrl-C."""
 
+import itertools
 import queue
 import threading
 import time
@@ -8,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from nntc._handle import Handle
-from nntc._library import CANCELLED, ProgressFunction, check, lib
+from nntc._library import CANCELLED, LAST_VALIDATION, ProgressFunction, check, decode, lib
 
 _REPORT_SECONDS = 0.1
 
@@ -27,6 +28,11 @@ class Report:
     @property
     def ends_epoch(self) -> bool:
         return self.step == self.steps
+
+
+def read_metrics(model: object, evaluation: int) -> dict[str, float]:
+    infos = itertools.takewhile(bool, (lib.model_metric(model, evaluation, index) for index in itertools.count()))
+    return {decode(info.contents.name): info.contents.value for info in infos}
 
 
 class _Worker:
@@ -80,7 +86,7 @@ class _Worker:
 
     def _on_step(self, _: object, pointer: Any) -> bool:
         now = pointer.contents
-        validation = now.validation.contents.by_name() if now.validation else {}
+        validation = read_metrics(self._handle.model, LAST_VALIDATION) if now.validation else {}
         metrics = {"loss": now.loss} | {f"val_{name}": value for name, value in validation.items()}
         self._steps_left = now.epoch_steps - now.epoch_step
         self.results.put(Report(now.epoch, now.epochs, now.epoch_step, now.epoch_steps, now.samples, metrics))
