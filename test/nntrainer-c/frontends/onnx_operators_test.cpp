@@ -418,6 +418,53 @@ TEST(OnnxOperators, ShuffleChannelsInOneOp) {
   EXPECT_EQ(traced.g->ops.count, 1U);
 }
 
+TEST(OnnxOperators, PadSliceAndResizeAnIntegerModelsCodes) {
+  const auto file = OnnxFile()
+                        .Input("x", {kFree, 2, 4, 4})
+                        .Weight("w", Drawn({3, 2, 1, 1}, 1, 0.2, 1))
+                        .Node("Conv", {"x", "w"}, {"c"})
+                        .List("pads", {0, 0, 1, 0, 0, 0, 0, 2})
+                        .Node("Pad", {"c", "pads"}, {"zeros"})
+                        .Node("Pad", {"zeros", "pads"}, {"mirrored"}, Text("mode", "reflect"))
+                        .Weight("scales", {{4}, {1, 1, 1.5, 0.75}})
+                        .Node("Resize", {"mirrored", "", "scales"}, {"resized"})
+                        .List("last", {-1})
+                        .List("end", {-99})
+                        .List("step", {-2})
+                        .Node("Slice", {"resized", "last", "end", "last", "step"}, {"s"})
+                        .Node("LeakyRelu", {"s"}, {"y"}, Float("alpha", 0.25))
+                        .Output("y");
+  const Array x = Drawn({8, 2, 4, 4}, 2, -0.5, 1);
+  const float *inputs = x.values.data();
+  nntc_integer_options options = {sizeof options};
+  options.activations = "qint8";
+  options.inputs = &inputs;
+  options.samples = 8;
+  const TempFolder folder;
+  Model floats = Imported(file), integers = Imported(file);
+  ASSERT_OK(nntc_model_quantize(floats, &options, (folder / "integer").c_str()));
+  ASSERT_OK(integers.Load({folder / "integer"}));
+  const Floats expected = floats.Predict({x.values})[0], actual = integers.Predict({x.values})[0];
+  EXPECT_NE(actual, expected);
+  EXPECT_THAT(actual, testing::Pointwise(testing::FloatNear(0.04f), expected));
+}
+
+TEST(OnnxOperators, GiveInt64WhereTheFileDeclaresIt) {
+  const Model model =
+      Imported(OnnxFile().Input("x", {1, 3}).Node("ArgMax", {"x"}, {"y"}, Int("axis", 1)).Output("y", kInt64));
+  const ::Tensor x = ::Tensor::Of({1, 3}, {1, 5, 2});
+  nntc_tensor *input = x, *output = nullptr;
+  ASSERT_OK(nntc_model_run_once(model, &input, &output));
+  const ::Tensor y(output);
+  EXPECT_STREQ(y.Info().dtype, "int64");
+  EXPECT_THAT(y.Values(), ElementsAre(1));
+}
+
+TEST(OnnxOperators, MayDeclareAnOldOpsetOnlyIfTheyHaveNotChangedSince) {
+  EXPECT_OK(TryImporting(OnnxFile(7).Input("x", {2}, kBool).Node("And", {"x", "x"}, {"y"}).Output("y", kBool)));
+  EXPECT_EQ(TryImporting(OnnxFile(7).Input("x", {2}).Node("Clip", {"x"}, {"y"}).Output("y")), NNTC_BAD_MODEL);
+}
+
 TEST(OnnxOperators, SurviveAbsurdSettings) {
   const Dims extremes = {0, 1, -1, 2, -2, 7, -7, INT32_MAX, INT32_MIN, int64_t{1} << 40, INT64_MAX, INT64_MIN};
   const std::vector<Case> cases = RecordedCases();
