@@ -26,7 +26,7 @@ static synthetic_batch make_batch(const nntc_model *model, nntc_port_kind kind) 
   for (size_t i = 0; i < batch.count; i++) {
     const nntc_port_info *port = nntc_model_port(model, kind, i);
     const int64_t count = nntc_model_plan(model)->batch_size * port->elements,
-                  width = port->shape.dims[port->shape.rank - 1];
+                  width = port->shape.rank ? port->shape.dims[port->shape.rank - 1] : 1;
     float *array = batch.arrays[i] = allocate_or_exit((size_t)count, sizeof *array);
     const float unit = port->is_imported && strcmp(port->dtype, "fp32") != 0 ? 0 : 0x1p-24f;
     for (int64_t at = 0; kind == NNTC_PORT_INPUT && at < count; at++) array[at] = (float)next_random(&state) * unit;

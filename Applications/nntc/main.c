@@ -5,36 +5,44 @@
 
 #include "commands.h"
 
-#define FOR_MODELS \
-  (BIT(OPTION_SET) | BIT(OPTION_SEED) | BIT(OPTION_THREADS) | BIT(OPTION_MEMORY_BUDGET) | BIT(OPTION_JSON))
+#define FOR_MODELS                                                                                                 \
+  (BIT(OPTION_SET) | BIT(OPTION_SEED) | BIT(OPTION_THREADS) | BIT(OPTION_MEMORY_BUDGET) | BIT(OPTION_BATCH_SIZE) | \
+   BIT(OPTION_JSON))
+#define FOR_DATA (BIT(OPTION_DATA) | BIT(OPTION_LABELS) | BIT(OPTION_LOSS))
+#define FOR_VALIDATING (BIT(OPTION_VALID_DATA) | BIT(OPTION_VALID_LABELS))
+#define FOR_STEPS (BIT(OPTION_LOSS) | BIT(OPTION_OPTIMIZER) | BIT(OPTION_TRAIN))
 #define FOR_LOADING (BIT(OPTION_LOAD) | BIT(OPTION_LOAD_PARTIAL))
 #define FOR_INTEGERS (BIT(OPTION_ACTIVATIONS) | BIT(OPTION_FLOAT_ISLANDS))
 #define FOR_SAVING (BIT(OPTION_SAVE) | BIT(OPTION_MERGE_LORA))
 
 static const command commands[] = {
-    {"train", "MODEL.ini", "Train on [train_set]",
+    {"train", "MODEL", "Train on [train_set] or --data",
      "It evaluates [valid_set] after each epoch and [test_set] at the end, if there are any.\n"
      "Ctrl-C stops after the current step and saves, to W.interrupted if W exists.",
      FOR_MODELS | FOR_LOADING | FOR_INTEGERS | FOR_SAVING | BIT(OPTION_SAVE_DTYPE) | BIT(OPTION_SAVE_TRAINED_ONLY) |
          BIT(OPTION_STEPS) | BIT(OPTION_HISTORY) | BIT(OPTION_SVG) | BIT(OPTION_CHECKPOINT) |
-         BIT(OPTION_CHECKPOINT_EVERY) | BIT(OPTION_RESUME),
-     0, run_train},
-    {"eval", "MODEL.ini", "Measure loss and accuracy",
-     "It uses [test_set], or else [valid_set]. For a classifier it shows each class's accuracy and the confusion "
+         BIT(OPTION_CHECKPOINT_EVERY) | BIT(OPTION_RESUME) | FOR_DATA | FOR_VALIDATING | FOR_STEPS |
+         BIT(OPTION_LEARNING_RATE) | BIT(OPTION_EPOCHS),
+     0, run_train, .loss = NEEDS_LOSS},
+    {"eval", "MODEL", "Measure loss and accuracy",
+     "It uses --data or [test_set], or else [valid_set]. For a classifier it shows each class's accuracy and the "
+     "confusion "
      "matrix.",
-     FOR_MODELS | FOR_LOADING, 0, run_eval, .needs_weights = true},
-    {"predict", "MODEL.ini", "Run the model on samples from a file",
+     FOR_MODELS | FOR_LOADING | FOR_DATA, 0, run_eval, .needs_weights = true, .tests = true, .loss = NEEDS_LOSS},
+    {"predict", "MODEL", "Run the model on samples from a file",
      "The samples are an array (.npy, FILE.npz:NAME or IDX), a table (.csv), an image, a sound file,\n"
      "or a folder of images or sounds.\n"
      "It prints each one's class and outputs as CSV, or writes float32 arrays. A classifier gives probabilities.",
      FOR_MODELS | FOR_LOADING | BIT(OPTION_INPUT) | BIT(OPTION_OUTPUT), BIT(OPTION_INPUT), run_predict,
      .needs_weights = true},
-    {"plan", "MODEL.ini", "Show the layers and the memory that they will take",
-     "It needs no data and allocates no pool.",
-     FOR_MODELS | FOR_INTEGERS | BIT(OPTION_INFERENCE) | BIT(OPTION_CURVE) | BIT(OPTION_SVG), 0, run_plan},
-    {"bench", "MODEL.ini", "Time whole steps on synthetic data", "It reports the median, after a warm-up.",
-     FOR_MODELS | FOR_LOADING | BIT(OPTION_INFERENCE) | BIT(OPTION_SECONDS) | BIT(OPTION_PROFILE), 0, run_bench},
-    {"quantize", "MODEL.ini", "Convert a weight file to another dtype, or to an integer model",
+    {"plan", "MODEL", "Show the layers and the memory that they will take", "It needs no data and allocates no pool.",
+     FOR_MODELS | FOR_INTEGERS | BIT(OPTION_INFERENCE) | BIT(OPTION_CURVE) | BIT(OPTION_SVG) | FOR_STEPS |
+         BIT(OPTION_ALL),
+     0, run_plan, .loss = ANY_LOSS},
+    {"bench", "MODEL", "Time whole steps on synthetic data", "It reports the median, after a warm-up.",
+     FOR_MODELS | FOR_LOADING | BIT(OPTION_INFERENCE) | BIT(OPTION_SECONDS) | BIT(OPTION_PROFILE) | FOR_STEPS, 0,
+     run_bench, .loss = ANY_LOSS},
+    {"quantize", "MODEL", "Convert a weight file to another dtype, or to an integer model",
      "It streams from file to file, and reports each tensor's size and error. Given a [test_set] or\n"
      "[valid_set], it also evaluates both files.\n"
      "With --activations it calibrates on [train_set] or --input, which need no labels, and the result runs in\n"
@@ -43,9 +51,9 @@ static const command commands[] = {
      "Scales are per output channel, unless T ends in :tensor, :axis<N> or :group<N>, as in qint4:group32.",
      FOR_MODELS | FOR_SAVING | BIT(OPTION_LOAD) | BIT(OPTION_DTYPE) | BIT(OPTION_NO_EVAL) | FOR_INTEGERS |
          BIT(OPTION_CALIBRATION) | BIT(OPTION_CALIBRATION_SAMPLES) | BIT(OPTION_INPUT) | BIT(OPTION_UNIFORM) |
-         BIT(OPTION_FORCE),
+         BIT(OPTION_FORCE) | FOR_DATA | FOR_VALIDATING | BIT(OPTION_ALL),
      BIT(OPTION_SAVE), run_quantize, .needs_weights = true},
-    {"export", "MODEL.ini", "Write the model as an ONNX file, for other runtimes",
+    {"export", "MODEL", "Write the model as an ONNX file, for other runtimes",
      "The file has a free batch size and length, merged adapters and the preprocessing. An integer model becomes QDQ.",
      FOR_MODELS | FOR_LOADING | BIT(OPTION_EXPORT_PATH) | BIT(OPTION_FORMAT), BIT(OPTION_EXPORT_PATH), run_export,
      .needs_weights = true},
@@ -56,14 +64,15 @@ static const command commands[] = {
 enum { COMMAND_COUNT = sizeof commands / sizeof *commands };
 
 static void print_overview(FILE *stream) {
-  fputs("Train and run neural networks that INI files describe.\n\nUsage: nntc COMMAND FILE [OPTIONS]\n\nCommands:\n",
+  fputs("Train and run neural networks from INI or ONNX files.\n\nUsage: nntc COMMAND FILE [OPTIONS]\n\nCommands:\n",
         stream);
   for (int i = 0; i < COMMAND_COUNT; i++) {
     fprintf(stream, "  %-8s %-10s %s\n", commands[i].name, commands[i].operand, commands[i].summary);
   }
   fputs(
-      "\nExample:\n"
+      "\nExamples:\n"
       "  nntc train model.ini --set Model.epochs=3 --save weights.safetensors\n"
+      "  nntc train model.onnx --data x.npy --labels y.npy --epochs 3 --save weights.safetensors\n"
       "\nEnvironment:\n"
       "  NNTC_ISA=portable|avx2|avx512|neon  Caps the instruction set\n"
       "  NNTC_GEMM=builtin|openblas          Forces a backend for matrix products\n"

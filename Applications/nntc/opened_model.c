@@ -1,8 +1,10 @@
 #include "opened_model.h"
 
+#include <dirent.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <unistd.h>
 
 #include "print.h"
@@ -21,32 +23,141 @@ static nntc_status apply_setting(nntc_model *model, const char *setting) {
   return status;
 }
 
-/* A key's path would start from the folder of the INI file, and an option's starts from here. */
-static nntc_status set_checkpoint_path(nntc_model *model, const char *path) {
-  char folder[PATH_MAX], whole[2 * PATH_MAX];
-  const bool is_relative = path[0] != '/' && getcwd(folder, sizeof folder);
-  if (is_relative) snprintf(whole, sizeof whole, "%s/%s", folder, path);
-  return nntc_model_set(model, "Model", "checkpoint_path", is_relative ? whole : path);
+/* A key's paths would start from the folder of the INI file, and an option's start from here. */
+static nntc_status set_paths(nntc_model *model, const char *section, const char *key, values paths) {
+  char folder[PATH_MAX];
+  const bool has_folder = getcwd(folder, sizeof folder) != NULL;
+  size_t capacity = 1, used = 0;
+  for (size_t i = 0; i < paths.count; i++) capacity += sizeof folder + strlen(paths.items[i]) + 1;
+  char *list = allocate_or_exit(capacity, 1);
+  for (size_t i = 0; i < paths.count; i++) {
+    const bool is_relative = paths.items[i][0] != '/' && has_folder;
+    used += (size_t)snprintf(list + used, capacity - used, "%s%s%s%s", i ? "," : "", is_relative ? folder : "",
+                             is_relative ? "/" : "", paths.items[i]);
+  }
+  const nntc_status status = nntc_model_set(model, section, key, paths.count ? list : NULL);
+  free(list);
+  return status;
 }
 
+static bool has_ending(const char *name, const char *const *endings) {
+  for (const size_t length = strlen(name); *endings; endings++) {
+    if (length >= strlen(*endings) && strcasecmp(name + length - strlen(*endings), *endings) == 0) return true;
+  }
+  return false;
+}
+
+/* Whether there is a sound file in the folder, or at most that many levels below it. */
+static bool holds_sound(const char *path, int levels) {
+  static const char *const endings[] = {".wav", ".flac", ".ogg", ".mp3", NULL};
+  DIR *folder = opendir(path);
+  bool found = false;
+  for (const struct dirent *entry; folder && !found && (entry = readdir(folder));) {
+    char inner[PATH_MAX];
+    if (entry->d_name[0] == '.' || snprintf(inner, sizeof inner, "%s/%s", path, entry->d_name) >= PATH_MAX) continue;
+    found = has_ending(entry->d_name, endings) || (levels && holds_sound(inner, levels - 1));
+  }
+  if (folder) closedir(folder);
+  return found;
+}
+
+/* A name that tells nothing leaves the type that the section has, if any. */
+static const char *data_type_of(const char *path, const char *stated) {
+  static const char *const tables[] = {".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", NULL};
+  DIR *folder = opendir(path);
+  if (folder) {
+    closedir(folder);
+    return holds_sound(path, 1) ? "audio" : "dir";
+  }
+  if (has_ending(path, tables)) return "csv";
+  if (strstr(path, ".npy") || strstr(path, ".npz")) return "npy";
+  return stated ? NULL : "idx";
+}
+
+static nntc_status set_dataset(nntc_model *model, const char *section, values data, values labels) {
+  if (!data.count) return NNTC_OK;
+  const char *type = data_type_of(data.items[0], nntc_model_get(model, section, "type"));
+  if (type) TRY(nntc_model_set(model, section, "type", type));
+  TRY(nntc_model_set(model, section, "dir_path", NULL));
+  TRY(set_paths(model, section, "path", data));
+  return set_paths(model, section, "label_path", labels);
+}
+
+/* Whether the model's file has no keys of its own, as an ONNX file has none. */
+static bool is_bare(nntc_model *model) {
+  const nntc_section_info *first = nntc_model_section(model, 0);
+  return first && !first->line;
+}
+
+static bool is_stated(const arguments *args, option which, const char *setting) {
+  for (size_t i = 0; i < args->of[OPTION_SET].count; i++) {
+    if (strncasecmp(args->of[OPTION_SET].items[i], setting, strlen(setting)) == 0) return true;
+  }
+  return has_option(args, which);
+}
+
+static bool has_default_batch_size(const arguments *args, nntc_model *model) {
+  return is_bare(model) && !is_stated(args, OPTION_BATCH_SIZE, "Model.batch_size=");
+}
+
+static bool has_default_loss(const arguments *args, nntc_model *model) {
+  if (!is_bare(model) || is_stated(args, OPTION_LOSS, "Model.loss=")) return false;
+  if (args->command->loss == LOSS_IF_VALIDATING) return nntc_model_has_data(model, held_out_split(model));
+  return !has_option(args, OPTION_INFERENCE);
+}
+
+static const char default_batch_size[] = "16";
+
 static nntc_status configure(const arguments *args, nntc_model *model) {
-  static const char *const model_keys[OPTION_COUNT] = {[OPTION_SEED] = "seed",
-                                                       [OPTION_THREADS] = "threads",
-                                                       [OPTION_CHECKPOINT_EVERY] = "checkpoint_every",
-                                                       [OPTION_MEMORY_BUDGET] = "memory_budget",
-                                                       [OPTION_ACTIVATIONS] = "activation_dtype",
-                                                       [OPTION_SAVE_DTYPE] = "save_dtype"};
+  static const struct {
+    const char *section, *key;
+  } keys[OPTION_COUNT] = {[OPTION_SEED] = {"Model", "seed"},
+                          [OPTION_THREADS] = {"Model", "threads"},
+                          [OPTION_CHECKPOINT_EVERY] = {"Model", "checkpoint_every"},
+                          [OPTION_MEMORY_BUDGET] = {"Model", "memory_budget"},
+                          [OPTION_ACTIVATIONS] = {"Model", "activation_dtype"},
+                          [OPTION_SAVE_DTYPE] = {"Model", "save_dtype"},
+                          [OPTION_LOSS] = {"Model", "loss"},
+                          [OPTION_EPOCHS] = {"Model", "epochs"},
+                          [OPTION_BATCH_SIZE] = {"Model", "batch_size"},
+                          [OPTION_TRAIN] = {"Model", "train"},
+                          [OPTION_OPTIMIZER] = {"Optimizer", "type"},
+                          [OPTION_LEARNING_RATE] = {"Optimizer", "learning_rate"}};
   const values *settings = &args->of[OPTION_SET];
   const nntc_file file = nntc_file_at(args->file);
   TRY(nntc_model_read(model, &file));
+  TRY(set_dataset(model, args->command->tests ? "test_set" : "train_set", args->of[OPTION_DATA],
+                  args->of[OPTION_LABELS]));
+  TRY(set_dataset(model, "valid_set", args->of[OPTION_VALID_DATA], args->of[OPTION_VALID_LABELS]));
   for (size_t i = 0; i < settings->count; i++) TRY(apply_setting(model, settings->items[i]));
-  if (has_option(args, OPTION_CHECKPOINT)) TRY(set_checkpoint_path(model, option_text(args, OPTION_CHECKPOINT)));
+  const char *checkpoint = option_text(args, OPTION_CHECKPOINT);
+  if (checkpoint) TRY(set_paths(model, "Model", "checkpoint_path", (values){&checkpoint, 1}));
   for (option which = 0; which < OPTION_COUNT; which++) {
-    if (!model_keys[which] || !has_option(args, which)) continue;
-    TRY(nntc_model_set(model, "Model", model_keys[which], option_text(args, which)));
+    if (!keys[which].key || !has_option(args, which)) continue;
+    TRY(nntc_model_set(model, keys[which].section, keys[which].key, option_text(args, which)));
   }
+  if (has_default_batch_size(args, model)) TRY(nntc_model_set(model, "Model", "batch_size", default_batch_size));
+  if (has_default_loss(args, model)) TRY(nntc_model_set(model, "Model", "loss", "cross"));
   if (!has_option(args, OPTION_FLOAT_ISLANDS)) return NNTC_OK;
   return nntc_model_set(model, "Model", "float_islands", "true");
+}
+
+/* A file may only work at the batch size that it was exported with. */
+static nntc_status compile_at_some_batch_size(const arguments *args, nntc_model *model, nntc_mode mode,
+                                              values weights) {
+  nntc_status status = nntc_model_compile_for_weights(model, mode, weights.items, weights.count);
+  if (status != NNTC_BAD_MODEL || !has_default_batch_size(args, model)) return status;
+  TRY(nntc_model_set(model, "Model", "batch_size", NULL));
+  if (nntc_model_compile_for_weights(model, mode, weights.items, weights.count) == NNTC_OK) return NNTC_OK;
+  TRY(nntc_model_set(model, "Model", "batch_size", default_batch_size));
+  return nntc_model_compile_for_weights(model, mode, weights.items, weights.count); /* This restores the message. */
+}
+
+nntc_status compile_model(const arguments *args, nntc_model *model, nntc_mode mode, values weights) {
+  const nntc_status status = compile_at_some_batch_size(args, model, mode, weights);
+  if (status != NNTC_BAD_MODEL || args->command->loss != ANY_LOSS || !has_default_loss(args, model)) return status;
+  TRY(nntc_model_set(model, "Model", "loss", "mse"));
+  return compile_at_some_batch_size(args, model, mode, weights);
 }
 
 nntc_status open_model(const arguments *args, opened_model *opened) {
@@ -105,7 +216,7 @@ static void configure_for_integer_weights(nntc_model *model, nntc_mode mode, val
 }
 
 nntc_status compile_and_load(const arguments *args, nntc_model *model, nntc_mode mode, values weights) {
-  nntc_status status = nntc_model_compile_for_weights(model, mode, weights.items, weights.count);
+  nntc_status status = compile_model(args, model, mode, weights);
   if (status == NNTC_NO_MEMORY && weights.count && !has_option(args, OPTION_ACTIVATIONS)) {
     if (!is_integer_model(args, mode, weights)) configure_for_integer_weights(model, mode, weights);
     status = nntc_model_compile_for_weights(model, mode, weights.items, weights.count);
@@ -120,15 +231,28 @@ void close_model(opened_model *opened) {
   nntc_context_destroy(opened->context);
 }
 
-static nntc_status open_and_load(const arguments *args, nntc_mode mode, opened_model *opened) {
-  TRY(open_model(args, opened));
-  return compile_and_load(args, opened->model, mode, args->of[OPTION_LOAD]);
+/* The library would ask for sections and keys, which the user of a bare file has not written. */
+static int check_has_data(const arguments *args, nntc_model *model) {
+  const command *cmd = args->command;
+  if (cmd->loss != NEEDS_LOSS || !is_bare(model)) return EXIT_DONE;
+  if (!nntc_model_has_data(model, cmd->tests ? held_out_split(model) : NNTC_TRAIN_SET)) {
+    return usage_error(cmd, "%s needs --data X", cmd->name);
+  }
+  const char *section = cmd->tests ? "test_set" : "train_set", *type = nntc_model_get(model, section, "type");
+  const bool has_arrays = type && (strcmp(type, "npy") == 0 || strcmp(type, "idx") == 0);
+  if (has_arrays && has_option(args, OPTION_DATA) && !nntc_model_get(model, section, "label_path")) {
+    return usage_error(cmd, "%s needs --labels Y for an array, or else a table or a folder as --data", cmd->name);
+  }
+  if (has_default_loss(args, model)) print_message("loss: cross-entropy, since there is no --loss");
+  return EXIT_DONE;
 }
 
 int with_model(const arguments *args, nntc_mode mode, int (*use)(const arguments *args, nntc_model *model)) {
   opened_model opened;
-  const nntc_status status = open_and_load(args, mode, &opened);
-  const int result = status == NNTC_OK ? use(args, opened.model) : exit_status(status);
+  int result = exit_status(open_model(args, &opened));
+  if (result == EXIT_DONE) result = check_has_data(args, opened.model);
+  if (result == EXIT_DONE) result = exit_status(compile_and_load(args, opened.model, mode, args->of[OPTION_LOAD]));
+  if (result == EXIT_DONE) result = use(args, opened.model);
   close_model(&opened);
   return result;
 }
@@ -146,6 +270,14 @@ int check_save(const arguments *args, nntc_model *model) {
   if (!has_option(args, OPTION_SAVE)) return EXIT_DONE;
   return exit_status(nntc_model_save_weights(model, option_text(args, OPTION_SAVE), option_text(args, OPTION_DTYPE),
                                              save_flags(args) | NNTC_SAVE_DRY_RUN));
+}
+
+bool is_summarized(const arguments *args, const nntc_model *model) {
+  enum { MAX_LISTED_LAYERS = 40 };
+  size_t count = 0;
+  const nntc_layer_info *layer;
+  for (size_t i = 0; (layer = nntc_model_layer(model, i)); i++) count += layer->backbone != NULL;
+  return count > MAX_LISTED_LAYERS && !has_option(args, OPTION_ALL);
 }
 
 size_t port_count(const nntc_model *model, nntc_port_kind kind) {

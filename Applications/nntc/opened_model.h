@@ -10,9 +10,12 @@ typedef struct {
   nntc_model *model;
 } opened_model;
 
-/* Reads the INI file and applies the options. Close it even after a failure. */
+/* Reads the model's file and applies the options. Close it even after a failure. */
 nntc_status open_model(const arguments *args, opened_model *opened);
+/* Compiles for those weights, and gives up a default of the command that the model does not take. */
+nntc_status compile_model(const arguments *args, nntc_model *model, nntc_mode mode, values weights);
 nntc_status compile_and_load(const arguments *args, nntc_model *model, nntc_mode mode, values weights);
+
 /* Whether the model imports no network. It is false for one that cannot be read, which the command then reports. */
 bool lacks_own_weights(const arguments *args);
 
@@ -31,6 +34,9 @@ uint32_t save_flags(const arguments *args);
 
 /* Returns the exit status that --save would end in, if its path, dtype or flags do not suit the model. */
 int check_save(const arguments *args, nntc_model *model);
+
+/* Whether a table would be too long for a screen, unless it groups the layers of an imported network. */
+bool is_summarized(const arguments *args, const nntc_model *model);
 
 size_t port_count(const nntc_model *model, nntc_port_kind kind);
 

@@ -65,6 +65,19 @@ static const struct {
   bool (*is_valid)(const char *text);
   const char *expected;
 } options[OPTION_COUNT] = {
+    [OPTION_DATA] = {"--data", "X",
+                     .help =
+                         "The samples: an array for each input, a table, or a folder with a subfolder for each class."},
+    [OPTION_LABELS] = {"--labels", "Y", .help = "The labels of those arrays."},
+    [OPTION_VALID_DATA] = {"--valid-data", "X", .help = "Samples to validate on, like --data."},
+    [OPTION_VALID_LABELS] = {"--valid-labels", "Y", .help = "Their labels."},
+    [OPTION_LOSS] = {"--loss", "L", .help = "cross, mse, l1, huber or kld. Default for an ONNX file: cross."},
+    [OPTION_OPTIMIZER] = {"--optimizer", "O", .help = "Such as adam, adamw or sgd. Default for an ONNX file: adam."},
+    [OPTION_LEARNING_RATE] = {"--learning-rate", "R", .help = "Default for adam: 0.001."},
+    [OPTION_EPOCHS] = {"--epochs", "N", "Default: 1.", is_count, "a whole number"},
+    [OPTION_BATCH_SIZE] = {"--batch-size", "N", "Default for an ONNX file: 16.", is_positive_count,
+                           "a whole number above 0"},
+    [OPTION_TRAIN] = {"--train", "PATTERNS", .help = "Train only the weights that match, such as 'fc.*,layer4.*'."},
     [OPTION_LOAD] = {"--load", "W", .help = "Read weights. Repeat it for a base, then what was trained on it."},
     [OPTION_LOAD_PARTIAL] = {"--load-partial", .help = "Accept missing weights or mismatched shapes, and list them."},
     [OPTION_SAVE] = {"--save", "W", .help = "Write the weights, as safetensors."},
@@ -105,6 +118,7 @@ static const struct {
     [OPTION_SECONDS] = {"--seconds", "S", "How long to measure. Default: 2.", is_duration, "a number above 0"},
     [OPTION_PROFILE] = {"--profile",
                         .help = "Show the time, GFLOP/s and GB/s of each op, and this machine's roofline."},
+    [OPTION_ALL] = {"--all", .help = "List every layer and tensor of a large imported network, not a summary."},
     [OPTION_SET] = {"--set", "SECTION.KEY=VALUE", "Set or replace a key of the INI file. Repeatable.", is_setting,
                     "SECTION.KEY=VALUE"},
     [OPTION_SEED] = {"--seed", "N", "Seed of the initial weights, shuffling and dropout. Default: 0.", is_count,
@@ -180,6 +194,8 @@ static int check_conflicts(const command *cmd, const arguments *args) {
 static int check_required(const command *cmd, const arguments *args) {
   static const option needs[][2] = {{OPTION_CHECKPOINT_EVERY, OPTION_CHECKPOINT},
                                     {OPTION_LOAD_PARTIAL, OPTION_LOAD},
+                                    {OPTION_LABELS, OPTION_DATA},
+                                    {OPTION_VALID_LABELS, OPTION_VALID_DATA},
                                     {OPTION_SAVE_TRAINED_ONLY, OPTION_SAVE},
                                     {OPTION_MERGE_LORA, OPTION_SAVE},
                                     {OPTION_FLOAT_ISLANDS, OPTION_ACTIVATIONS},
@@ -240,7 +256,7 @@ static int apply_getopt_result(const command *cmd, int code, const char *last_wo
 }
 
 int parse_arguments(const command *cmd, int count, char **words, arguments *args) {
-  *args = (arguments){0};
+  *args = (arguments){cmd};
   struct option accepted[OPTION_COUNT + 2] = {{"help", no_argument, NULL, 'h'}};
   for (int which = 0, row = 1; which < OPTION_COUNT; which++) {
     args->of[which].items = allocate_or_exit((size_t)count, sizeof(char *));

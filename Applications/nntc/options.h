@@ -9,6 +9,16 @@
 enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2 };
 
 typedef enum {
+  OPTION_DATA,
+  OPTION_LABELS,
+  OPTION_VALID_DATA,
+  OPTION_VALID_LABELS,
+  OPTION_LOSS,
+  OPTION_OPTIMIZER,
+  OPTION_LEARNING_RATE,
+  OPTION_EPOCHS,
+  OPTION_BATCH_SIZE,
+  OPTION_TRAIN,
   OPTION_LOAD,
   OPTION_LOAD_PARTIAL,
   OPTION_SAVE,
@@ -37,6 +47,7 @@ typedef enum {
   OPTION_SVG,
   OPTION_SECONDS,
   OPTION_PROFILE,
+  OPTION_ALL,
   OPTION_SET,
   OPTION_SEED,
   OPTION_THREADS,
@@ -56,18 +67,26 @@ typedef struct {
   size_t count;
 } values;
 
+typedef struct command command;
+
 typedef struct {
+  const command *command;
   const char *file;
   values of[OPTION_COUNT];
   bool wants_help;
 } arguments;
 
-typedef struct {
+/* What a command does with a loss. One that only sizes or times a step can do with any. */
+typedef enum { LOSS_IF_VALIDATING, ANY_LOSS, NEEDS_LOSS } loss_use;
+
+struct command {
   const char *name, *operand, *summary, *details;
   option_set accepted, required;
   int (*run)(const arguments *args);
   bool needs_weights; /* From --load, unless the model brings its own. */
-} command;
+  bool tests;         /* --data gives [test_set], rather than [train_set]. */
+  loss_use loss;
+};
 
 /* Parses the words, of which the first is the command's name. Returns an exit status, having printed any usage error.
  * The arguments must be released either way. */

@@ -1,10 +1,12 @@
 /* nntc plan: the layers, the memory plan, and the time that smaller budgets cost. */
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "commands.h"
 #include "outputs.h"
 #include "plan_views.h"
+#include "support.h"
 
 /* Describes what the plan does to save memory, beyond reusing it. */
 static short_text savings_text(const nntc_plan_info *plan) {
@@ -35,25 +37,114 @@ void print_pool_summary(FILE *stream, const nntc_plan_info *plan) {
   fprintf(stream, "to save memory: %s, for about %.1f%% more work\n", savings_text(plan).text, 100 * plan->extra_work);
 }
 
-static void print_table(const nntc_model *model) {
+/* One layer, or several of an imported network with the sums of their sizes and the last one's output. */
+typedef struct {
+  nntc_layer_info sum;
+  int name_length;
+  size_t count;
+} row;
+
+typedef struct {
+  row *rows;
+  size_t count;
+} table;
+
+/* Rows that are not by blocks of some depth have one layer each, or all of one type. */
+enum { EACH_LAYER = 0, BY_TYPE = -1, MAX_DEPTH = 4, MAX_ROWS = 30 };
+
+/* Returns the length of the name's first parts, which dots or slashes separate. */
+static int block_length(const char *name, int depth) {
+  const char *end = name;
+  while (*end && depth--) end += 1 + strcspn(end + 1, "./");
+  return (int)(end - name);
+}
+
+/* A layer with no weights and no block of its own, such as an activation, stays with the block before it. */
+static row *find_row(const table *t, const nntc_layer_info *layer, int depth) {
+  for (size_t i = t->count; depth != EACH_LAYER && layer->backbone && i--;) {
+    row *r = &t->rows[i];
+    if (r->sum.backbone != layer->backbone) return NULL;
+    if (depth == BY_TYPE && strcmp(r->sum.type, layer->type) == 0) return r;
+    if (depth == BY_TYPE) continue;
+    const int length = block_length(layer->name, depth);
+    const bool is_same = length == r->name_length && strncmp(r->sum.name, layer->name, (size_t)length) == 0;
+    return is_same || (!layer->parameters && !layer->name[length]) ? r : NULL;
+  }
+  return NULL;
+}
+
+static table make_table(const nntc_model *model, int depth) {
+  table t = {0};
   const nntc_layer_info *layer;
-  int width = (int)strlen("layer");
-  int64_t parameters = 0, trainable = 0;
   for (size_t i = 0; (layer = nntc_model_layer(model, i)); i++) {
-    if ((int)strlen(layer->name) > width) width = (int)strlen(layer->name);
-    parameters += layer->parameters;
-    trainable += layer->trainable_parameters;
+    row *r = find_row(&t, layer, depth);
+    if (!r) {
+      const bool is_block = layer->backbone && depth > 0;
+      t.rows = grow_or_exit(t.rows, t.count, sizeof *t.rows);
+      t.rows[t.count++] = (row){*layer, is_block ? block_length(layer->name, depth) : (int)strlen(layer->name), 1};
+      continue;
+    }
+    r->count++;
+    r->sum.parameters += layer->parameters;
+    r->sum.trainable_parameters += layer->trainable_parameters;
+    r->sum.state_bytes += layer->state_bytes;
+    r->sum.output_bytes += layer->output_bytes;
+    if (layer->output.rank) r->sum.output = layer->output;
+  }
+  return t;
+}
+
+/* Takes the finest blocks that fit a screen. A file with no useful names is grouped by type. */
+static int choose_depth(const nntc_model *model) {
+  enum { MIN_ROWS = 6 }; /* An input, an output and the section itself take three. */
+  for (int depth = MAX_DEPTH; depth > 0; depth--) {
+    const table t = make_table(model, depth);
+    free(t.rows);
+    if (t.count <= MAX_ROWS) return t.count >= MIN_ROWS ? depth : BY_TYPE;
+  }
+  return BY_TYPE;
+}
+
+static void print_row(const row *r, int width, int depth) {
+  const nntc_layer_info *layer = &r->sum;
+  char count[32];
+  snprintf(count, sizeof count, "%zu layers", r->count);
+  const bool is_type = r->count > 1 && depth == BY_TYPE, is_block = r->count > 1 && !is_type;
+  const char *frozen = layer->trainable_parameters && r->count > 1 ? "  partly frozen" : "  frozen";
+  printf("%-*.*s  %-19s  %-14s %11s %11s %12s%s\n", width, is_type ? width : r->name_length,
+         is_type ? count : layer->name, is_block ? count : layer->type, is_type ? "" : shape_text(&layer->output).text,
+         count_text(layer->parameters).text, bytes_text((double)layer->state_bytes).text,
+         bytes_text((double)layer->output_bytes).text, layer->parameters > layer->trainable_parameters ? frozen : "");
+}
+
+static void print_free_sizes(const nntc_model *model) {
+  const nntc_port_info *port;
+  for (size_t i = 0; (port = nntc_model_port(model, NNTC_PORT_INPUT, i)); i++) {
+    if (!port->free_axes) continue;
+    printf("the sizes of '%s' follow the data; this plan is for %s, and input_shape or max_length sets others\n",
+           port->layer, shape_text(&port->shape).text);
+    return;
+  }
+}
+
+static void print_table(const arguments *args, const nntc_model *model) {
+  const int depth = is_summarized(args, model) ? choose_depth(model) : EACH_LAYER;
+  const table t = make_table(model, depth);
+  int width = (int)strlen(depth == BY_TYPE ? "10000 layers" : "layer");
+  int64_t parameters = 0, trainable = 0;
+  for (const row *r = t.rows; r < t.rows + t.count; r++) {
+    if (r->name_length > width && (depth != BY_TYPE || r->count == 1)) width = r->name_length;
+    parameters += r->sum.parameters;
+    trainable += r->sum.trainable_parameters;
   }
   printf("%-*s  %-19s  %-14s %11s %11s %12s\n", width, "layer", "type", "output", "parameters", "state bytes",
          "output bytes");
-  for (size_t i = 0; (layer = nntc_model_layer(model, i)); i++) {
-    printf("%-*s  %-19s  %-14s %11s %11s %12s%s\n", width, layer->name, layer->type, shape_text(&layer->output).text,
-           count_text(layer->parameters).text, bytes_text((double)layer->state_bytes).text,
-           bytes_text((double)layer->output_bytes).text,
-           layer->parameters > layer->trainable_parameters ? "  frozen" : "");
-  }
+  for (size_t i = 0; i < t.count; i++) print_row(&t.rows[i], width, depth);
+  free(t.rows);
+  if (depth != EACH_LAYER) puts("--all lists each layer");
   const nntc_plan_info *plan = nntc_model_plan(model);
   printf("\nparameters: %s, of which %s are trainable\n", count_text(parameters).text, count_text(trainable).text);
+  print_free_sizes(model);
   print_pool_summary(stdout, plan);
   printf("peak live memory is %s; without reuse the pool would be %s\n",
          bytes_text((double)plan->lower_bound_bytes).text, bytes_text((double)plan->no_reuse_bytes).text);
@@ -129,7 +220,7 @@ static int show_plan(const arguments *args, nntc_model *model) {
   const char *svg_path = option_text(args, OPTION_SVG);
   if (svg_path && write_svg(model, svg_path, draw_plan, model) != EXIT_DONE) return EXIT_FAILED;
   if (has_option(args, OPTION_JSON)) return print_json(plan_json(model));
-  print_table(model);
+  print_table(args, model);
   return EXIT_DONE;
 }
 

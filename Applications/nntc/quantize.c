@@ -1,8 +1,10 @@
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "commands.h"
 #include "names.h"
+#include "support.h"
 
 static double fp32_bytes(const nntc_shape *shape) {
   double bytes = sizeof(float);
@@ -22,24 +24,68 @@ typedef struct {
   measurements before, after;
 } report;
 
-static void print_layers(const nntc_model *model, int width) {
+enum { SUMMARY_ROWS = 5 };
+
+/* The indices of the items to list: all in their order, or in a summary the few with the greatest loss. */
+typedef struct {
+  struct ranked {
+    size_t index;
+    double loss;
+  } * items;
+  size_t count, listed;
+} ranking;
+
+static void add_ranked(ranking *r, double loss) {
+  r->items = grow_or_exit(r->items, r->count, sizeof *r->items);
+  r->items[r->count] = (struct ranked){r->count, loss};
+  r->listed = ++r->count;
+}
+
+static int compare_losses(const void *a, const void *b) {
+  const struct ranked *first = a, *second = b;
+  if (first->loss != second->loss) return first->loss > second->loss ? -1 : 1;
+  return first->index < second->index ? -1 : 1;
+}
+
+static void keep_worst(ranking *r) {
+  if (r->count <= SUMMARY_ROWS) return;
+  qsort(r->items, r->count, sizeof *r->items, compare_losses);
+  r->listed = SUMMARY_ROWS;
+}
+
+static void print_layers(const nntc_model *model, int width, bool is_summary) {
   const nntc_quantized_layer_info *layer;
+  ranking layers = {0};
+  size_t islands = 0;
   for (size_t i = 0; (layer = nntc_model_quantized_layer(model, i)); i++) {
+    add_ranked(&layers, -layer->signal_to_noise);
+    islands += layer->is_float_island;
+  }
+  if (is_summary) keep_worst(&layers);
+  for (size_t i = 0; i < layers.listed; i++) {
+    layer = nntc_model_quantized_layer(model, layers.items[i].index);
     if (!i) printf("\n%-*s  %15s\n", width, "layer", "signal to noise");
     printf("%-*s  %12.1f dB%s\n", width, layer->name, layer->signal_to_noise,
            layer->is_float_island ? "  float island" : "");
   }
+  if (layers.listed < layers.count) {
+    printf("those are the worst of %zu layers, of which %zu are float islands\n", layers.count, islands);
+  }
+  free(layers.items);
 }
 
-static void print_calibration(const nntc_model *model, int width) {
+static void print_calibration(const nntc_model *model, int width, bool is_summary) {
   const nntc_quantization_info *info = nntc_model_quantization(model);
   if (!info) return;
   const nntc_wide_tensor_info *tensor;
-  for (size_t i = 0; (tensor = nntc_model_wide_tensor(model, i)); i++) {
-    if (!i) puts("\nkept in 16 bits or in floats");
+  size_t count = 0;
+  for (; (tensor = nntc_model_wide_tensor(model, count)); count++) {
+    if (!count) puts("\nkept in 16 bits or in floats");
+    if (is_summary && count >= SUMMARY_ROWS) continue;
     print_padded_name(tensor->name, width);
     puts(tensor->dtype);
   }
+  if (is_summary && count > SUMMARY_ROWS) printf("and %zu more\n", count - SUMMARY_ROWS);
   printf("\ncalibrated on %lld samples", (long long)info->samples);
   if (info->outliers) printf(", with %lld outlier%s", (long long)info->outliers, info->outliers > 1 ? "s" : "");
   printf("\nagainst the float model: output error %.1f%%", 100 * info->output_error);
@@ -89,19 +135,25 @@ static json_t *layers_json(const nntc_model *model) {
   return layers;
 }
 
-static void print_table(const nntc_model *model, const report *result) {
+static void print_table(const nntc_model *model, const report *result, bool is_summary) {
   const nntc_saved_tensor_info *t;
+  ranking tensors = {0};
+  for (size_t i = 0; (t = nntc_model_saved_tensor(model, i)); i++) add_ranked(&tensors, t->relative_error);
+  if (is_summary) keep_worst(&tensors);
   int width = (int)strlen("tensor");
   for (size_t i = 0; (t = nntc_model_saved_tensor(model, i)); i++) width = (int)fmax(width, (double)strlen(t->name));
   printf("%-*s  %-15s %10s %10s %15s %14s\n", width, "tensor", "dtype", "as fp32", "bytes", "relative error",
          "largest error");
-  for (size_t i = 0; (t = nntc_model_saved_tensor(model, i)); i++) {
+  for (size_t i = 0; i < tensors.listed; i++) {
+    t = nntc_model_saved_tensor(model, tensors.items[i].index);
     print_padded_name(t->name, width);
     printf("%-15s %10s %10s %14.3f%% %14.3g\n", t->dtype, bytes_text(fp32_bytes(&t->shape)).text,
            bytes_text((double)t->bytes).text, 100 * t->relative_error, t->largest_error);
   }
-  print_layers(model, width);
-  print_calibration(model, width);
+  if (tensors.listed < tensors.count) printf("those are the worst of %zu tensors; --all lists each\n", tensors.count);
+  free(tensors.items);
+  print_layers(model, width, is_summary);
+  print_calibration(model, width, is_summary);
   printf("\nsize: %s, from %s as fp32\n", bytes_text(result->bytes).text, bytes_text(result->fp32_bytes).text);
   print_measurements("before:", &result->before);
   print_measurements("after: ", &result->after);
@@ -125,7 +177,8 @@ static json_t *report_json(const nntc_model *model, const report *result) {
 static nntc_status hold_in_fp32(nntc_model *model, const nntc_model *unloaded) {
   const nntc_layer_info *layer;
   for (size_t i = 0; (layer = nntc_model_layer(unloaded, i)); i++) {
-    TRY(nntc_model_set(model, layer->name, "weight_dtype", "fp32"));
+    const char *section = layer->backbone ? layer->backbone : layer->name;
+    if (layer->parameters) TRY(nntc_model_set(model, section, "weight_dtype", "fp32"));
   }
   return NNTC_OK;
 }
@@ -226,7 +279,7 @@ static int quantize(const arguments *args, nntc_model *model) {
     result.fp32_bytes += fp32_bytes(&tensor->shape);
   }
   if (has_option(args, OPTION_JSON)) return print_json(report_json(model, &result));
-  print_table(model, &result);
+  print_table(model, &result, is_summarized(args, model));
   return EXIT_DONE;
 }
 
@@ -239,11 +292,11 @@ static nntc_status open_unloaded(const arguments *args, opened_model *unloaded) 
   const values weights = args->of[OPTION_LOAD];
   const bool calibrates = has_option(args, OPTION_ACTIVATIONS);
   if (calibrates) {
-    const nntc_status status = nntc_model_compile_for_weights(model, NNTC_INFERENCE, weights.items, weights.count);
+    const nntc_status status = compile_model(args, model, NNTC_INFERENCE, weights);
     if (status != NNTC_NO_MEMORY) return status;
   }
   TRY(nntc_model_set(model, "Model", "memory_budget", NULL));
-  TRY(nntc_model_compile_for_weights(model, NNTC_INFERENCE, weights.items, weights.count));
+  TRY(compile_model(args, model, NNTC_INFERENCE, weights));
   if (!calibrates) return NNTC_OK;
   size_t least;
   TRY(nntc_model_least_budget(model, &least));

@@ -140,7 +140,7 @@ static void warn_about_options(const arguments *args, const nntc_model *model) {
   const bool has_weights = has_option(args, OPTION_LOAD) || has_option(args, OPTION_RESUME);
   const nntc_layer_info *layer;
   for (size_t i = 0; !has_weights && (layer = nntc_model_layer(model, i)); i++) {
-    if (layer->trainable_parameters == layer->parameters) continue;
+    if (layer->backbone || layer->trainable_parameters == layer->parameters) continue;
     print_warning("without --load, the frozen weights of '%s' stay as they were initialized", layer->name);
     break;
   }

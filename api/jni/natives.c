@@ -118,6 +118,11 @@ static jint read_ini(JNIEnv *env, jclass self, jlong model, jobjectArray content
   return nntc_model_read_ini_from(model_of(model), &file);
 }
 
+static jint read_model(JNIEnv *env, jclass self, jlong model, jobjectArray contents, jlongArray places) {
+  const nntc_file file = file_of(env, contents, places, 0);
+  return nntc_model_read(model_of(model), &file);
+}
+
 static jint load_weights(JNIEnv *env, jclass self, jlong model, jobjectArray contents, jlongArray places, jint flags) {
   const jsize count = (*env)->GetArrayLength(env, contents);
   nntc_file *files = calloc((size_t)count + 1, sizeof *files);
@@ -252,6 +257,7 @@ static const JNINativeMethod methods[] = {
     {"compile", "(JI)I", (void *)compile},
     {"poolBytes", "(J)J", (void *)pool_bytes},
     {"portElements", "(JII)J", (void *)port_elements},
+    {"read", "(J[" BYTES "[J)I", (void *)read_model},
     {"readIni", "(J[" BYTES "[J)I", (void *)read_ini},
     {"loadWeights", "(J[" BYTES "[JI)I", (void *)load_weights},
     {"saveWeights", "(J" BYTES BYTES "I)I", (void *)save_weights},

@@ -297,7 +297,7 @@ TEST_F(Command, ExplainsBadUsage) {
       {"model.ini --steps -1", "--steps needs a whole number, not '-1'"},
       {"model.ini -- other.ini", "train takes one file, but was given 'model.ini' and 'other.ini'"},
       {"model.ini --save w --history ./w", "--history and --save name the same file"},
-      {"--json", "train needs MODEL.ini"},
+      {"--json", "train needs MODEL"},
   };
   for (const auto &[line, message] : cases) {
     const Outcome run = Nntc("train " + line);
@@ -353,7 +353,7 @@ TEST_F(Command, FailuresExitWithOneAndBadUsageWithTwo) {
       {"predict model.ini --load w --input test_y.npy --output p.npy", 1, "test_y.npy"},
       {"", 2, "Usage"},
       {"fit model.ini", 2, "no command 'fit'"},
-      {"train", 2, "needs MODEL.ini"},
+      {"train", 2, "needs MODEL"},
       {"train model.ini typo.ini", 2, "takes one file"},
       {"train model.ini --seconds 1", 2, "no option --seconds"},
       {"train model.ini --save --json", 2, "--save needs a value"},

@@ -48,6 +48,11 @@ public final class Model implements AutoCloseable {
         .asFloatBuffer();
   }
 
+  /** Reads an INI file, or an ONNX file with its weights. */
+  public synchronized void read(Source source) {
+    check(Native.read(open(), Source.contents(source), Source.places(source)));
+  }
+
   public synchronized void readIni(Source source) {
     check(Native.readIni(open(), Source.contents(source), Source.places(source)));
   }

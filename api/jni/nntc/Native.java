@@ -34,6 +34,7 @@ final class Native {
   static native int compile(long model, int mode);
   static native long poolBytes(long model);
   static native long portElements(long model, int kind, int index);
+  static native int read(long model, ByteBuffer[] contents, long[] places);
   static native int readIni(long model, ByteBuffer[] contents, long[] places);
   static native int loadWeights(long model, ByteBuffer[] contents, long[] places, int flags);
   static native int saveWeights(long model, ByteBuffer path, ByteBuffer dtype, int flags);

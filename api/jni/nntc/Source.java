@@ -4,7 +4,7 @@ import java.io.FileDescriptor;
 import java.nio.ByteBuffer;
 import java.util.Objects;
 
-/** Where an INI file or weights are read from. What it refers to is needed only during the call that takes it. */
+/** Where a model or weights are read from. What it refers to is needed only during the call that takes it. */
 public final class Source {
   private static final int AT_PATH = 0, IN_BUFFER = 1, IN_DESCRIPTOR = 2, FIELDS = 4;
 
