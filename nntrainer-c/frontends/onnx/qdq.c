@@ -307,13 +307,14 @@ static nntc_status fold_pair(nntc_onnx_model *model, nntc_onnx_node *node) {
 }
 
 static nntc_status fold_node(nntc_onnx_model *model, nntc_onnx_node *node) {
-  if (!nntc_onnx_node_is(node, "DequantizeLinear")) return NNTC_OK;
+  if (!nntc_onnx_node_is(node, "DequantizeLinear") || node->output_count != 1) return NNTC_OK;
   NNTC_TRY(check_attributes(node));
   return nntc_onnx_input_of(model, node, X)->tensor ? fold_initializer(model, node) : fold_pair(model, node);
 }
 
 static bool has_become_unused(const nntc_onnx_model *model, const nntc_onnx_node *node) {
   const nntc_onnx_symbol *y = &model->symbols.items[node->outputs[0]];
+  if (node->output_count != 1) return false;
   if (nntc_onnx_node_is(node, "QuantizeLinear")) return !y->is_needed;
   return nntc_onnx_node_is(node, "DequantizeLinear") && y->tensor;
 }

@@ -10,5 +10,5 @@ test_suites += {
 }
 
 if with_onnx
-  test_suites += {'frontends': test_suites['frontends'] + files('onnx_operators_test.cpp', 'onnx_reader_test.cpp', 'onnx_tracing_test.cpp', 'onnx_weights_test.cpp')}
+  test_suites += {'frontends': test_suites['frontends'] + files('onnx_export_test.cpp', 'onnx_operators_test.cpp', 'onnx_qdq_test.cpp', 'onnx_reader_test.cpp', 'onnx_tracing_test.cpp', 'onnx_weights_test.cpp')}
 endif

@@ -9,14 +9,16 @@ static bool slides_window(const nntc_op *op) {
 
 static void spread_mark(const nntc_graph *g, const nntc_op *op, bool *marks) {
   const nntc_shape result = nntc_shape_of(g, op->out[0]);
+  const bool resizes_axis = nntc_op_is_named(op, "slice") || nntc_op_is_named(op, "place");
   for (int in = 0; in < NNTC_MAX_INPUTS; in++) {
-    const bool is_alike = nntc_shape_equal(&nntc_tensor_of(g, op->in[in])->shape, &result) && !nntc_op_is_linear(op);
+    const bool is_alike =
+        resizes_axis || (nntc_shape_equal(&nntc_tensor_of(g, op->in[in])->shape, &result) && !nntc_op_is_linear(op));
     if (!op->in[in] || !(is_alike || slides_window(op))) continue;
     marks[op->in[in]] = marks[op->out[0]] = marks[op->in[in]] || marks[op->out[0]] || slides_window(op);
   }
 }
 
-/* Returns whether the value has channels: a convolution or a pooling reads or writes it, or one of the same shape. */
+/* Returns whether the value has channels: a convolution or a pooling reads or writes it, or one with the same axes. */
 static bool has_channels(nntc_exporter *e, nntc_value value) {
   const nntc_graph *g = e->g;
   bool *marks = nntc_builder_allocate(e->b, g->values.count, sizeof *marks);
