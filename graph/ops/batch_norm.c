@@ -10,6 +10,7 @@
 typedef struct {
   double epsilon;
   bool batch_statistics;
+  float ceiling; /* If it is not 0, the fused ReLU stops there. */
 } norm_params;
 
 /* The gradient ops extend the inputs of the forward op. */
@@ -157,7 +158,8 @@ static float inverse_std(const nntc_call *call, int64_t channel) {
 static nntc_normalization normalization_of(const nntc_call *call, float *scale) {
   const int64_t channels = channels_of(call);
   for (int64_t c = 0; c < channels; c++) scale[c] = nntc_floats(call->in[GAMMA])[c] * inverse_std(call, c);
-  return (nntc_normalization){channels, call->in[MEAN]->data, scale, call->in[BETA]->data, call->relu};
+  const norm_params *p = call->params;
+  return (nntc_normalization){channels, call->in[MEAN]->data, scale, call->in[BETA]->data, call->relu, p->ceiling};
 }
 
 typedef struct {
@@ -274,12 +276,23 @@ nntc_value nntc_batch_norm(nntc_graph *g, nntc_value x, nntc_statistics statisti
                    .params = &(norm_params){epsilon, statistics.of_this_batch});
 }
 
+bool nntc_fuse_bounded_relu(nntc_graph *g, nntc_op *op, float ceiling) {
+  if (op->type != &batch_norm || op->relu) return false;
+  norm_params *params = nntc_region_copy(g->persistent_region, op->params, sizeof *params);
+  if (!params) return nntc_graph_set_status(g, NNTC_NO_MEMORY);
+  params->ceiling = ceiling;
+  op->params = params;
+  op->relu = true;
+  return true;
+}
+
 bool nntc_op_normalizes_by_batch(const nntc_op *op) {
   return op->type == &batch_norm && ((const norm_params *)op->params)->batch_statistics;
 }
 
 nntc_value nntc_pool_then_normalize(nntc_graph *g, const nntc_op *norm, const nntc_pooling *pooling) {
-  const norm_params params = {((const norm_params *)norm->params)->epsilon};
+  norm_params params = *(const norm_params *)norm->params;
+  params.batch_statistics = false;
   const nntc_statistics statistics = {norm->in[MEAN], norm->in[VARIANCE]};
   nntc_op after = *norm;
   after.in[X] = nntc_pool_before_norm(g, norm->in[X], pooling, statistics, norm->in[GAMMA], params.epsilon);

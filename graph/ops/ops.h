@@ -242,6 +242,8 @@ nntc_statistics nntc_batch_statistics(nntc_graph *g, nntc_value x);
 nntc_value nntc_batch_norm(nntc_graph *g, nntc_value x, nntc_statistics statistics, nntc_value gamma, nntc_value beta,
                            double epsilon);
 bool nntc_op_normalizes_by_batch(const nntc_op *op);
+/* Fuses a ReLU that stops at the ceiling into the op, if that is a batch normalization. Returns whether it has. */
+bool nntc_fuse_bounded_relu(nntc_graph *g, nntc_op *op, float ceiling);
 /* Computes max pooling of a batch normalization's output, but pools first. */
 nntc_value nntc_pool_then_normalize(nntc_graph *g, const nntc_op *norm, const nntc_pooling *pooling);
 

@@ -13,6 +13,9 @@ void nntc_relu_before_dropout(nntc_graph *g);
 /* Folds each ReLU into the op before it, where nothing else reads that op's output. */
 void nntc_fuse(nntc_graph *g);
 
+/* Does the same for a ReLU6 behind a batch normalization. It follows quantization, which reads the bounds itself. */
+void nntc_fuse_bounded_relus(nntc_graph *g);
+
 /* Moves a max pooling ahead of the training batch normalization that feeds it. The fused op has no integer kernel, so
  * this runs after the integer pass. */
 void nntc_pool_before_normalizing(nntc_graph *g);

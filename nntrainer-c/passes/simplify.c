@@ -1,6 +1,7 @@
 /* Simplifications of a graph: reordering and fusing ops, folding broadcasts, and dead code elimination. */
 #include <string.h>
 
+#include "graph/integer/ops.h"
 #include "graph/ops/ops.h"
 #include "nntrainer-c/passes/passes.h"
 
@@ -45,15 +46,15 @@ void nntc_relu_before_dropout(nntc_graph *g) {
   }
 }
 
-void nntc_fuse(nntc_graph *g) {
+/* `absorb` returns whether the producer has taken over the work of its only reader. */
+static void fuse_pairs(nntc_graph *g, bool (*absorb)(nntc_graph *g, nntc_op *producer, const nntc_op *reader)) {
   value_usage *usage = count_consumers(g);
   if (!usage) return;
   size_t kept = 0;
   for (size_t i = 0; i < g->ops.count; i++) {
     const nntc_op op = g->ops.items[i];
     nntc_op *producer = usage[op.in[0]].producer;
-    if (nntc_op_is_relu(&op) && usage[op.in[0]].consumers == 1 && producer && producer->type->relu != NNTC_NO_RELU) {
-      producer->relu = true;
+    if (usage[op.in[0]].consumers == 1 && producer && absorb(g, producer, &op)) {
       producer->out[0] = op.out[0];
       continue;
     }
@@ -62,6 +63,21 @@ void nntc_fuse(nntc_graph *g) {
   }
   g->ops.count = kept;
 }
+
+static bool absorb_relu(nntc_graph *g, nntc_op *producer, const nntc_op *reader) {
+  const bool absorbs = nntc_op_is_relu(reader) && producer->type->relu != NNTC_NO_RELU;
+  producer->relu |= absorbs;
+  return absorbs;
+}
+
+static bool absorb_bounded_relu(nntc_graph *g, nntc_op *producer, const nntc_op *reader) {
+  const nntc_integer_rule rule = nntc_integer_rule_of(reader);
+  return rule.kernel == NNTC_INTEGER_CLAMP && rule.clamp.low == 0 && rule.clamp.high > 0 &&
+         nntc_fuse_bounded_relu(g, producer, rule.clamp.high);
+}
+
+void nntc_fuse(nntc_graph *g) { fuse_pairs(g, absorb_relu); }
+void nntc_fuse_bounded_relus(nntc_graph *g) { fuse_pairs(g, absorb_bounded_relu); }
 
 static bool downsamples(const nntc_pooling *pooling) {
   return pooling && 2 * nntc_window_out_pixels(&pooling->window) <= nntc_window_in_pixels(&pooling->window);

@@ -92,6 +92,7 @@ static nntc_status build(nntc_program *program, nntc_compiler *compiler) {
   if (!compiler->integer.type) program->imported_codes = nntc_fuse_qdq(&trace);
   nntc_rewrite_in_integers(&compiler->module, &trace, &compiler->integer);
   program->range_count = count_ranges(&trace.parameters);
+  nntc_fuse_bounded_relus(g);
   nntc_pool_before_normalizing(g);
   nntc_verify(g, NNTC_WELL_FORMED);
 

@@ -129,6 +129,7 @@ typedef struct {
   int64_t columns;
   const float *mean, *scale, *shift;
   bool relu;
+  float ceiling; /* If it is not 0, the ReLU stops there, as ReLU6 does. */
 } nntc_normalization;
 
 /* Each row to a mean square of 1, about its mean if it is centered; then y = that * gamma + beta by column. */

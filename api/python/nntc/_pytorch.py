@@ -50,7 +50,8 @@ def from_torch(
     _rename_colliding_values(graph)
     _mark_frozen(module, graph)
     for node in graph.all_nodes():
-        for key in _DEBUG_METADATA:
+        # The text of an embedding's call is all that tells its padding_idx.
+        for key in _DEBUG_METADATA[:1] if node.op_type == "Gather" else _DEBUG_METADATA:
             node.metadata_props.pop(key, None)
     _save(program, target)
 

@@ -29,6 +29,7 @@ library_sources += files(
   'operators/dropout.c',
   'operators/einsum.c',
   'operators/elementwise.c',
+  'operators/gradients.c',
   'operators/indexing.c',
   'operators/moves.c',
   'operators/normalization.c',

@@ -87,6 +87,7 @@ typedef struct {
 typedef struct nntc_onnx_node {
   const char *name, *type, *domain;
   const char *scope; /* The path of the PyTorch module that it came from, or null. */
+  const char *call;  /* For a Gather node, PyTorch's text of the call that it came from, or null. */
   nntc_onnx_texts input_names, output_names;
   NNTC_LIST(nntc_onnx_attribute_data) attributes;
 
@@ -179,6 +180,9 @@ nntc_status nntc_onnx_load_tensor(nntc_onnx_model *model, nntc_onnx_tensor *tens
 nntc_onnx_value nntc_onnx_constant_of(const nntc_onnx_tensor *loaded);
 nntc_status nntc_onnx_check_finite(const nntc_onnx_tensor *tensor, bool *is_finite);
 nntc_status nntc_onnx_open_tensor(const nntc_onnx_tensor *tensor, nntc_region *region, nntc_backbone_weight *weight);
+
+/* operators/gradients.c. It stands in for the Identity nodes that PyTorch writes for detach(). */
+extern const nntc_onnx_operator nntc_onnx_detach;
 
 /* attributes.c. These serve the steps before tracing, and give null or the default for a missing or wrong one. */
 const nntc_onnx_attribute_data *nntc_onnx_find_attribute(const nntc_onnx_node *node, const char *name);

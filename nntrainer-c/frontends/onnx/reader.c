@@ -280,24 +280,37 @@ static const char *scope_in_name(reader *r, const char *name) {
   return scope;
 }
 
+typedef struct {
+  nntc_onnx_node *node;
+  char *scopes;
+} node_metadata;
+
+static bool read_node_entry(pb_istream_t *stream, const pb_field_t *field, void **arg) {
+  node_metadata *metadata = target_of(arg);
+  nntc_onnx_node *node = metadata->node;
+  wanted_entry wanted[] = {{"pkg.torch.onnx.name_scopes", (const char **)&metadata->scopes},
+                           {nntc_onnx_node_is(node, "Gather") ? "pkg.torch.onnx.fx_node" : NULL, &node->call},
+                           {0}};
+  return read_entry(stream, field, &INTO(read_entry, reader_of(arg), wanted).arg);
+}
+
 static bool read_node(pb_istream_t *stream, const pb_field_t *field, void **arg) {
   reader *r = reader_of(arg);
   nntc_onnx_node node = {.name = "", .type = "", .domain = ""};
-  char *scopes = NULL;
-  wanted_entry metadata[] = {{"pkg.torch.onnx.name_scopes", (const char **)&scopes}, {0}};
+  node_metadata metadata = {&node};
   onnx_Node message = {.inputs = INTO(append_text, r, &node.input_names),
                        .outputs = INTO(append_text, r, &node.output_names),
                        .name = INTO(read_text, r, &node.name),
                        .op_type = INTO(read_text, r, &node.type),
                        .attributes = INTO(read_attribute, r, &node),
                        .domain = INTO(read_text, r, &node.domain),
-                       .metadata = INTO(read_entry, r, metadata)};
+                       .metadata = INTO(read_node_entry, r, &metadata)};
   if (!pb_decode(stream, onnx_Node_fields, &message)) return false;
   if (r->model->nodes.count == MAX_NODES) {
     return succeeds(r, NNTC_FAIL(NNTC_BAD_MODEL, "it has more than %d nodes, which is the limit", MAX_NODES));
   }
-  if (scopes) node.scope = innermost_scope(scopes);
-  if (!scopes && node.name[0] == '/') node.scope = scope_in_name(r, node.name);
+  if (metadata.scopes) node.scope = innermost_scope(metadata.scopes);
+  if (!metadata.scopes && node.name[0] == '/') node.scope = scope_in_name(r, node.name);
   return succeeds(r, NNTC_APPEND_FREEING(r->region, &r->model->nodes, node));
 }
 

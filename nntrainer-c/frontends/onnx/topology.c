@@ -198,7 +198,9 @@ static void bypass_identities(nntc_onnx_model *model, size_t *sources) {
     if (!nntc_onnx_node_is(node, "Identity") || *node->domain || node->input_count != 1 || !node->outputs[0]) continue;
     const nntc_onnx_symbol *input = nntc_onnx_input_of(model, node, 0);
     nntc_onnx_symbol *output = &model->symbols.items[node->outputs[0]];
-    if (restores_weight(model, node, input)) {
+    if (strncmp(node->name, "node_detach", strlen("node_detach")) == 0 && input->mark != NNTC_ONNX_LITERAL) {
+      node->op = &nntc_onnx_detach;
+    } else if (restores_weight(model, node, input)) {
       *output = (nntc_onnx_symbol){output->name, .tensor = input->tensor};
     } else {
       sources[node->outputs[0]] = node->inputs[0];

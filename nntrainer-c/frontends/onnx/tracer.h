@@ -74,6 +74,9 @@ void nntc_onnx_simplify(nntc_onnx_tracer *t, nntc_value *outputs, nntc_value *la
 double nntc_onnx_dropout_rate(const nntc_onnx_call *c);
 uint64_t nntc_onnx_random_stream(const nntc_onnx_call *c);
 
+/* operators/gradients.c. Keeps the gradient from the row of an embedding that is PyTorch's padding_idx. */
+nntc_value nntc_onnx_skip_padding_row(const nntc_onnx_call *c, nntc_value indices, nntc_value rows);
+
 /* operators/products.c. Returns an absent value unless the Gather node reads the rows of an embedding. */
 nntc_onnx_value nntc_onnx_embed(nntc_onnx_call *c);
 

@@ -124,6 +124,7 @@ static nntc_status separate(nntc_onnx_model *model, nntc_name_index *copies, nnt
   nntc_onnx_symbol copy = model->symbols.items[*index];
   model->symbols.items[*index].readers--;
   copy.readers = 1;
+  if (copy.mark == NNTC_ONNX_BUFFER && place->role != NNTC_ROLE_STATISTIC) copy.mark = NNTC_ONNX_LITERAL;
   if (node->scope && *node->scope) {
     const char *dot = copy.mark ? strrchr(copy.name, '.') : NULL;
     const bool keeps_ending = dot && nntc_ends_with(dot, place->name);
@@ -141,24 +142,41 @@ static nntc_status separate(nntc_onnx_model *model, nntc_name_index *copies, nnt
   return NNTC_APPEND_FREEING(&model->region, &model->symbols, copy);
 }
 
+static const weight_place *mergeable_place(const nntc_onnx_model *model, const nntc_onnx_node *node, size_t input) {
+  const nntc_onnx_symbol *symbol = nntc_onnx_input_of(model, node, input);
+  const weight_place *place = symbol->tensor && symbol->mark != NNTC_ONNX_LITERAL ? place_of(node, input) : NULL;
+  return place && place->trains == IF_NAMED && is_unnamed(model, symbol) ? NULL : place;
+}
+
+/* A tensor stays with the first reader whose place its name fits, or else with the first of all. */
+static void find_owners(const nntc_onnx_model *model, usage *owners) {
+  for (size_t i = 0; i < model->order.count; i++) {
+    const nntc_onnx_node *node = model->order.items[i];
+    for (size_t in = 0; in < node->input_count; in++) {
+      const weight_place *place = mergeable_place(model, node, in);
+      const char *name = nntc_onnx_input_of(model, node, in)->name;
+      usage *owner = &owners[node->inputs[in]];
+      if (!place) continue;
+      if (!owner->place || (nntc_ends_with(name, place->name) && !nntc_ends_with(name, owner->place->name)))
+        *owner = (usage){place, node};
+    }
+  }
+}
+
 /* PyTorch's optimizer keeps one of several equal tensors, such as the scales of new layer normalizations. */
 static nntc_status separate_merged_weights(nntc_onnx_model *model, nntc_region *work, damage *lost) {
-  usage *uses = NNTC_NEW(work, usage, model->symbols.count);
-  if (!uses) return NNTC_NO_MEMORY;
+  usage *owners = NNTC_NEW(work, usage, model->symbols.count);
+  if (!owners) return NNTC_NO_MEMORY;
+  find_owners(model, owners);
   nntc_name_index copies = {0};
   for (size_t i = 0; i < model->order.count; i++) {
     nntc_onnx_node *node = model->order.items[i];
     for (size_t in = 0; in < node->input_count; in++) {
-      const nntc_onnx_symbol *symbol = nntc_onnx_input_of(model, node, in);
-      const weight_place *place = symbol->tensor && symbol->mark != NNTC_ONNX_LITERAL ? place_of(node, in) : NULL;
-      if (!place || (place->trains == IF_NAMED && is_unnamed(model, symbol))) continue;
-      usage *first = &uses[node->inputs[in]];
-      if (!first->place) {
-        *first = (usage){place, node};
-      } else if (was_merged(first, node, place)) {
-        lost->merged++;
-        NNTC_TRY(separate(model, &copies, (nntc_onnx_operand){node, in}, place));
-      }
+      const weight_place *place = mergeable_place(model, node, in);
+      const usage *owner = &owners[node->inputs[in]];
+      if (!place || (owner->reader == node && owner->place == place) || !was_merged(owner, node, place)) continue;
+      lost->merged++;
+      NNTC_TRY(separate(model, &copies, (nntc_onnx_operand){node, in}, place));
     }
   }
   return NNTC_OK;
@@ -280,8 +298,9 @@ static nntc_status classify(nntc_onnx_model *model, size_t index, const usage *u
   if (is_float && is_weight(model, symbol, use)) return add_weight(model, index, use, lost);
 
   const bool is_statistic = use->place && use->place->role == NNTC_ROLE_STATISTIC;
-  const bool is_undecided = is_float && !symbol->mark && !is_statistic && !use->as_setting && elements > 1 &&
-                            !model->marked.count && !is_unnamed(model, symbol);
+  const bool is_scale = strcmp(model->producer, "onnx.quantize") == 0 && nntc_ends_with(symbol->name, "_scale");
+  const bool is_undecided = !is_scale && is_float && !symbol->mark && !is_statistic && !use->as_setting &&
+                            elements > 1 && !model->marked.count && !is_unnamed(model, symbol);
   if (is_undecided && !lost->undecided++) lost->undecided_example = symbol->name;
   const bool is_buffer = symbol->mark == NNTC_ONNX_BUFFER || (is_undecided && is_from_pytorch(model));
   symbol->role = NNTC_ROLE_STATISTIC;
@@ -343,7 +362,9 @@ static nntc_status describe_damage(nntc_onnx_model *model, const damage *lost) {
   add_count(list, sizeof list, lost->unnamed, "weights have lost their names");
   add_count(list, sizeof list, lost->merged, "equal weights were merged, and are separate again");
   add_count(list, sizeof list, lost->undecided, undecided);
-  if (lost->is_optimized) nntc_list_item(list, sizeof list, "; ", "any bias of zeros is gone");
+  if (lost->is_optimized)
+    nntc_list_item(list, sizeof list, "; ",
+                   "any bias of zeros is gone, as is any parameter that was folded into a constant");
   if (!*list) return NNTC_OK;
   if (!has_dropout) nntc_list_item(list, sizeof list, "; ", "any dropout is gone");
   const char *advice = is_from_pytorch(model) ? "To train the original, " NNTC_ONNX_EXPORT_ADVICE

@@ -59,8 +59,10 @@ INLINE column_terms load_terms(const nntc_normalization *by, int64_t column, int
 }
 
 /* Redoing the forward arithmetic tells where the ReLU was open, so its output need not be kept. */
-INLINE vfloat through_relu(bool relu, column_terms terms, vfloat centered, vfloat dy) {
-  return relu ? vkeep(vfma(centered, terms.scale, terms.shift) > 0, dy) : dy;
+INLINE vfloat through_relu(const nntc_normalization *by, column_terms terms, vfloat centered, vfloat dy) {
+  if (!by->relu) return dy;
+  const vfloat value = vfma(centered, terms.scale, terms.shift);
+  return by->ceiling != 0 ? vkeep((value > 0) & (value < vsplat(by->ceiling)), dy) : vkeep(value > 0, dy);
 }
 
 static void normalize(const nntc_normalization *by, float *y, const float *x, int64_t rows) {
@@ -70,7 +72,8 @@ static void normalize(const nntc_normalization *by, float *y, const float *x, in
       const int64_t left = n.columns - column;
       const column_terms terms = load_terms(&n, column, left);
       prefetch(x + column, STREAM_AHEAD);
-      const vfloat value = vfma(vload_n(x + column, left) - terms.mean, terms.scale, terms.shift);
+      vfloat value = vfma(vload_n(x + column, left) - terms.mean, terms.scale, terms.shift);
+      if (n.ceiling != 0) value = vmin(vsplat(n.ceiling), value);
       vstore_n(y + column, n.relu ? vrelu(value) : value, left);
     }
   }
@@ -89,7 +92,7 @@ static void normalize_sums(const nntc_normalization *by, float *sums, float *cen
         prefetch(x + at, BAND_ROWS * n.columns);
         prefetch(dy + at, BAND_ROWS * n.columns);
         const vfloat centered = vload_n(x + at, left) - terms.mean;
-        const vfloat g = through_relu(n.relu, terms, centered, vload_n(dy + at, left));
+        const vfloat g = through_relu(&n, terms, centered, vload_n(dy + at, left));
         sum += g;
         centered_sum = vfma(g, centered, centered_sum);
       }
@@ -109,7 +112,7 @@ static void normalize_gradient(const nntc_normalization *by, const float *coeffi
       prefetch(x + column, STREAM_AHEAD);
       prefetch(dy + column, STREAM_AHEAD);
       const vfloat centered = vload_n(x + column, left) - terms.mean;
-      const vfloat g = through_relu(n.relu, terms, centered, vload_n(dy + column, left));
+      const vfloat g = through_relu(&n, terms, centered, vload_n(dy + column, left));
       const vfloat correction = vfma(centered, vload_n(coefficient + column, left), vload_n(offset + column, left));
       vstore_n(dx + column, (g + correction) * terms.scale, left);
     }

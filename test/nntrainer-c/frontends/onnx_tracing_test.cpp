@@ -72,6 +72,28 @@ TEST(OnnxFusion, LayerNormalizationOverTheLastAxis) {
   EXPECT_THAT(TracedOps(SpelledLayerNorm(1), {{2, 4, 4}}), Not(Contains("layer_norm")));
 }
 
+TEST(OnnxFusion, Relu6BehindBatchNormalizationTrainsTheSame) {
+  OnnxFile file;
+  file.Input("x", {kFree, 19, 4, 4})
+      .Weight("w", Drawn({19, 19, 1, 1}, 1))
+      .Weight("g", Drawn({19}, 2, -9, 9))
+      .Weight("b", Drawn({19}, 3))
+      .Weight("mean", Filled({19}, 0))
+      .Weight("var", Filled({19}, 1))
+      .Scalar("zero", 0)
+      .Scalar("six", 6)
+      .Node("Conv", {"x", "w"}, {"c"})
+      .Node("BatchNormalization", {"c", "g", "b", "mean", "var"}, {"n"})
+      .Node("Clip", {"z", "zero", "six"}, {"r"})
+      .Node("MaxPool", {"r"}, {"y"}, Ints("kernel_shape", {2, 1}) + Ints("strides", {2, 1}))
+      .Output("y");
+  Model fused = ImportedToTrain(OnnxFile(file).Node("Identity", {"n"}, {"z"}), 3);
+  Model apart = ImportedToTrain(file.Node("Neg", {"n"}, {"minus"}).Node("Neg", {"minus"}, {"z"}), 3);
+  EXPECT_LT(nntc_model_plan(fused)->op_count, nntc_model_plan(apart)->op_count - 4);
+  EXPECT_NEAR(fused.RandomStep(3, 1), apart.RandomStep(3, 1), 1e-5);
+  for (const auto &[name, weight] : fused.Weights()) EXPECT_TRUE(IsNear(weight, apart.Weights().at(name))) << name;
+}
+
 TEST(OnnxFusion, GroupNormalizationAsPyTorchSpellsIt) {
   const OnnxFile file = OnnxFile(20, "pytorch")
                             .Input("x", {kFree, 4, 2, 3})

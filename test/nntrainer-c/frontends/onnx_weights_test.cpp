@@ -168,6 +168,21 @@ TEST(OnnxWeights, AnExportForInferenceGetsOneWarningAndOnlyInTraining) {
   EXPECT_EQ(std::count(context.log.begin(), context.log.end(), '\n'), 1) << context.log;
 }
 
+TEST(OnnxWeights, NoGradientPassesDetachOrReachesThePaddingRow) {
+  const std::string call =
+      "%embedding = call_function[target=torch.ops.aten.embedding.default](args = (%p_table, %x, 1), kwargs = {})";
+  const OnnxFile file = OnnxFile(20, "pytorch")
+                            .Input("x", {kFree, 3}, kInt64)
+                            .Marked("table", "PARAMETER", Filled({3, 1}, 2))
+                            .Node("Gather", {"table", "x"}, {"rows"}, EntryField(9, "pkg.torch.onnx.fx_node", call))
+                            .Node("Identity", {"rows"}, {"detached"}, Named("node_detach_1"))
+                            .Node("Add", {"rows", "detached"}, {"y"})
+                            .Output("y");
+  Model model = ImportedToTrain(file, 1);
+  model.Step({{0, 1, 2}}, {{1, 1, 7}});
+  EXPECT_TRUE(IsNear(model.Weights().at("table"), {{3, 1}, {0, 2, 4}}));
+}
+
 TEST(OnnxModes, BatchNormalizationFollowsOurModeAndOnnxsMomentum) {
   const OnnxFile file = OnnxFile()
                             .Input("x", {kFree, 1})

@@ -91,8 +91,9 @@ nntc_onnx_value nntc_onnx_embed(nntc_onnx_call *c) {
       nntc_onnx_compute_dtype(indices->type) != &nntc_dtype_int32) {
     return (nntc_onnx_value){0};
   }
-  const nntc_onnx_value rows = nntc_onnx_wrap_indices(c, *indices, table->shape.dims[0]);
-  return nntc_onnx_dynamic(c, table->type, nntc_embed(c->g, nntc_onnx_emit(c, &rows), table->value));
+  const nntc_onnx_value wrapped = nntc_onnx_wrap_indices(c, *indices, table->shape.dims[0]);
+  const nntc_value rows = nntc_onnx_emit(c, &wrapped);
+  return nntc_onnx_dynamic(c, table->type, nntc_onnx_skip_padding_row(c, rows, nntc_embed(c->g, rows, table->value)));
 }
 
 const nntc_onnx_operator nntc_onnx_product_operators[] = {
