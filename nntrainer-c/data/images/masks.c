@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -37,13 +38,12 @@ nntc_status nntc_find_mask(nntc_dataset *dataset, const char *image, const char 
   const size_t bytes = strlen(masks) + stem + sizeof "/.png";
   char *path = NNTC_NEW(&dataset->region, char, bytes);
   if (!path) return NNTC_NO_MEMORY;
-  char *end = stpcpy(stpcpy(path, masks), nntc_ends_with(masks, "/") ? "" : "/");
-  memcpy(end, name, stem);
-  memcpy(end + stem, ".png", sizeof ".png");
+  const int folder = snprintf(path, bytes, "%s%s", masks, nntc_ends_with(masks, "/") ? "" : "/");
+  (void)snprintf(path + folder, bytes - (size_t)folder, "%.*s.png", (int)stem, name);
   *mask = path;
-  if (nntc_is_missing(path)) memcpy(end + stem, ".PNG", sizeof ".PNG");
+  if (nntc_is_missing(path)) memcpy(path + folder + stem, ".PNG", sizeof ".PNG");
   if (!nntc_is_missing(path)) return NNTC_OK;
-  return NNTC_FAIL(NNTC_BAD_DATA, "%s has no mask: there is no %.*s.png", image, (int)(end + stem - path), path);
+  return NNTC_FAIL(NNTC_BAD_DATA, "%s has no mask: there is no %.*s.png", image, folder + (int)stem, path);
 }
 
 nntc_status nntc_mask_begin(nntc_mask *mask, int64_t width, int64_t height) {
@@ -71,7 +71,7 @@ static nntc_status label_of(nntc_mask *mask, const nntc_pixel_row *row, int64_t 
   mask->has_255 |= value == IGNORED_VALUE;
   mask->has_foreground |= value && value != IGNORED_VALUE;
   if (mask->port->label == NNTC_LABEL_BINARY) {
-    *label = value != 0;
+    *label = value ? 1 : 0;
     if (value <= 1 || value == IGNORED_VALUE) return NNTC_OK;
     return NNTC_FAIL(NNTC_BAD_DATA, "it holds the value %d, but a sigmoid takes only 0, and 1 or 255", value);
   }
