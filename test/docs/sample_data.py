@@ -1,5 +1,6 @@
 """Writes the made-up data that the manual's examples use into the working directory. It is the same every time."""
 
+import datetime
 import math
 import random
 import struct
@@ -25,6 +26,31 @@ def write_fruit(path: Path, count: int, chance: random.Random, labelled: bool = 
         name = list(FRUIT)[index % len(FRUIT)]
         rows.append([str(index + 1), *(str(round(chance.gauss(mean, 0.07 * mean))) for mean in FRUIT[name]), name])
     path.write_text("".join(",".join(row if labelled else row[:-1]) + "\n" for row in rows))
+
+
+def write_rentals(path: Path, count: int, chance: random.Random) -> None:
+    districts = {"Harbour": 19, "Hillside": 15, "Old Town": 23, "Riverside": 17, "Station": 12, "Westend": 21}
+    lines = ["listing,listed,district,area,furnished,rent"]
+    for index in range(count):
+        day = datetime.date(2022, 1, 1) + datetime.timedelta(chance.randrange(730))
+        district, area, furnished = chance.choice(list(districts)), chance.randint(25, 120), chance.random() < 0.3
+        rent = area * districts[district] + 150 * furnished + chance.gauss(0, 40)
+        shown = "" if chance.random() < 0.03 else furnished
+        lines.append(f"L-{index + 1},{day},{district},{area},{shown},{rent:.0f}")
+    path.write_text("\n".join(lines) + "\n")
+
+
+def write_motion(path: Path, sessions: int, chance: random.Random) -> None:
+    """Each activity swings an accelerometer at its own rate, in radians a row."""
+    rates = {"cycle": 0.9, "run": 0.6, "walk": 0.3}
+    lines = ["session,x,y,z,activity"]
+    for session in range(sessions):
+        activity = list(rates)[session % len(rates)]
+        rate, phase = rates[activity] * chance.uniform(0.9, 1.1), chance.uniform(0, 6)
+        for row in range(400):
+            x, y, z = (mean + math.sin(rate * row + phase + mean) + chance.gauss(0, 0.3) for mean in (0, 1.5, 9.8))
+            lines.append(f"{session + 1},{x:.2f},{y:.2f},{z:.2f},{activity}")
+    path.write_text("\n".join(lines) + "\n")
 
 
 def draw(shape: str, chance: random.Random) -> bytes:
@@ -62,6 +88,10 @@ def main() -> None:
             write_png(Path("shapes", folder, name, f"{index // len(SHAPES)}.png"), pixels)
     write_npy(Path("x.npy"), (len(train), SIDE, SIDE), [pixel / 255 for _, pixels in train for pixel in pixels])
     write_npy(Path("y.npy"), (len(train),), [list(SHAPES).index(name) for name, _ in train])
+
+    write_rentals(Path("rentals.csv"), 600, random.Random(2))
+    write_motion(Path("motion.csv"), 9, random.Random(3))
+    write_motion(Path("motion_new.csv"), 3, random.Random(4))
 
 
 if __name__ == "__main__":

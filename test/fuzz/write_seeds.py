@@ -71,6 +71,12 @@ def csv() -> Iterator[bytes]:
     yield b"\2\3\0label_column=-1,-2|separator=space|decimal_mark=point\n# a b c d e\n1 2 3 4 5\n6 7 8 9 0"
     yield b"\1\2\0\n" + gzip.compress(b",0,1,2\n0,1,2,3\n1,4,5,6\n", mtime=0)
     yield b"\1\0\2\na,b,label\n1,2,cat\n3,4,dog\n5,6,fox\n"
+    yield b'\4\2\0standardize=true\nx,city,ok,y\n1,Oslo,True,10\nNA,Bern,?,\n"1,234.5",,false,30\nTotal,,,40\n'
+    yield b'\4\0\10\n"when","at","kind"\n"1",13/02/2024 2:19 PM,06:00,a\n"2","Mar 3, 24",7:30:15.5,b\n"3",,,a\n'
+    yield b"\14\2\0embedding_columns=c,z\nc,x,z,y\nu,1,20,5\nv,3,10.0,6\ne\xcc\x81,1,,7\n"
+    log = b"".join(b"%d,%d,%c,%d\n" % (row // 12, row, 97 + row % 2, row % 3) for row in range(36))
+    yield b"\5\0\10window=2|stride=2|recording_column=1|window_label=majority|standardize=true\n" + log
+    yield b"\6\3\10window=2|horizon=2|categorical_columns=1|date_order=day_first\n" + log
     yield b"\0\0\0\n\xef\xbb\xbfa|caf\xe9\n1|\x80\n2|b\n"
 
 
@@ -219,7 +225,9 @@ def main() -> None:
         "bin": (iter([]), [b"adam", *floats]),
         "csv": (
             csv(),
-            numbers + b'label class target \r\n "" auto header_row= classes= decimal_mark=comma'.split(b" "),
+            numbers
+            + b'label class target \r\n "" auto header_row= classes= decimal_mark=comma'.split(b" ")
+            + b"NA None True Total $ % 2024-02-29 01-02-03 Jan T23:59:60Z PM |window= |stride= |horizon=".split(),
         ),
         "ini": (ini(), keys + [b"\n%s=" % key for key in keys] + [b"\n[z]\ntype=", b"[valid_set]"]),
         "onnx": (onnx(), floats + b"location offset length data .. PARAMETER BUFFER pytorch".split()),

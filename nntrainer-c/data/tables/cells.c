@@ -49,6 +49,7 @@ bool nntc_is_decorated_number(const char *cell) {
   while (count_leading_signs(at)) at += count_leading_signs(at);
   if (!nntc_is_digit(*at)) return false;
   while (nntc_is_digit(at[nntc_measure_digit_separator(at)])) at += nntc_measure_digit_separator(at) + 1;
+  if (at[0] == '-' && at[1]) return false;
   return strlen(at) <= MAX_UNIT_BYTES && !strpbrk(at, digits);
 }
 

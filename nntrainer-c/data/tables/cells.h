@@ -13,7 +13,7 @@ bool nntc_is_missing_number(const char *cell);
 /* Reads true as 1 and false as 0, in any case. */
 bool nntc_parse_boolean(const char *cell, double *value);
 
-/* Whether the cell is one number with something added: a currency, a unit or an unusual sign. */
+/* Whether the cell is one number with something added: a unit or an unusual sign, say. */
 bool nntc_is_decorated_number(const char *cell);
 
 /* Returns the spelling by which a category is known, which may be in the buffer. */

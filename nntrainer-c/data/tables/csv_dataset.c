@@ -176,7 +176,7 @@ static nntc_status read_input(parser *p, size_t input, const char *cell, double 
   const bool is_number = column->type == NNTC_COLUMN_NUMBER;
   const nntc_status status = is_number ? read_number(p, cell, value) : read_date(p, input, cell, value);
   if (status == NNTC_OK && !p->parsed->is_wide) *value = (float)*value;
-  if (status == NNTC_OK || nntc_is_number(cell)) return status;
+  if (status == NNTC_OK || nntc_is_formatted_number(cell)) return status;
   if (!p->rows && !p->dataset->source.text) nntc_error_append("set header_row if this row is not data");
   if (p->reader.columns.are_new)
     nntc_error_append("if it is no mistake, list the column under categorical_columns or ignore_columns");

@@ -155,6 +155,17 @@ static void read_unordered(const number *n, double *seconds) {
   if (separator == '-' && are_pairs) seconds[NNTC_YEAR_FIRST] = start_of_day(n[0], n[1], n[2]);
 }
 
+/* Reads a time such as 18.00.00, for a cell that is no date. */
+static bool read_dotted_time(const parts *p, nntc_date *date) {
+  const number *n = p->numbers;
+  if (p->count != 3 || p->month || p->has_time || n[0].separator != '.' || n[1].separator != '.') return false;
+  if (n[0].digits != 2 || n[1].digits != 2 || n[2].digits != 2) return false;
+  date->has_date = false;
+  for (int order = 0; order < NNTC_DATE_ORDERS; order++)
+    date->seconds[order] = n[0].value * HOUR + n[1].value * MINUTE + n[2].value;
+  return n[0].value < 24 && n[1].value < MINUTE && n[2].value < MINUTE;
+}
+
 bool nntc_parse_date(const char *cell, nntc_date *date) {
   parts p = {cell};
   if (!split(&p)) return false;
@@ -170,7 +181,7 @@ bool nntc_parse_date(const char *cell, nntc_date *date) {
     latest = fmax(latest, date->seconds[order]);
   }
   date->seconds[NNTC_ANY_DATE_ORDER] = earliest == latest ? earliest : NAN;
-  return !isnan(earliest);
+  return !isnan(earliest) || read_dotted_time(&p, date);
 }
 
 static void encode_cycle(double seconds, double period, bool is_used, double *elements) {

@@ -49,6 +49,16 @@ static nntc_status find_fitting_separator(nntc_records *r, const nntc_table_enco
   return NNTC_OK;
 }
 
+/* Detects columns that are aligned with spaces, with a tab only before the last few: a first cell of several numbers.
+ */
+static nntc_status detect_aligned_columns(nntc_records *r, bool *are_aligned) {
+  NNTC_TRY(nntc_records_seek(r, 0));
+  if (r->extent) NNTC_TRY(nntc_records_next(r));
+  const char *cell = nntc_cell_text(r, 0);
+  *are_aligned = strstr(cell, "  ") && strspn(cell, "0123456789.+-? ") == strlen(cell);
+  return NNTC_OK;
+}
+
 /* Chooses the first separator that splits most rows. Commas and spaces come last, since they also occur inside cells.
  */
 static nntc_status choose_separator(nntc_records *r, const nntc_data_source *source, size_t *width) {
@@ -62,7 +72,9 @@ static nntc_status choose_separator(nntc_records *r, const nntc_data_source *sou
   for (size_t i = NNTC_TAB; options->separator == NNTC_AUTO && i < sizeof separators - is_one_text; i++) {
     r->separator = separators[i];
     NNTC_TRY(measure_width(r, first_line(options), width));
-    if (*width > 1) return NNTC_OK;
+    bool are_aligned = false;
+    if (*width > 1 && i == NNTC_TAB) NNTC_TRY(detect_aligned_columns(r, &are_aligned));
+    if (*width > 1 && !are_aligned) return NNTC_OK;
   }
   r->separator = separators[options->separator == NNTC_AUTO ? NNTC_TAB : options->separator];
   return measure_width(r, first_line(options), width);

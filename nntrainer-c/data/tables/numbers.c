@@ -6,13 +6,16 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/sizes.h"
 #include "base/text.h"
 
 /* A number as strtod takes it, and how it was written. */
 typedef struct {
   char text[128];
-  char mark;       /* The decimal mark that it has, or that its grouping implies; or 0. */
-  bool is_grouped; /* It has separators between its thousands. */
+  char mark;         /* The decimal mark that it has, or that its grouping implies; or 0. */
+  bool is_grouped;   /* It has separators between its thousands. */
+  bool is_formatted; /* It has those, or a symbol. */
+  const char *currency;
 } spelling;
 
 size_t nntc_measure_digit_separator(const char *at) {
@@ -26,7 +29,8 @@ static size_t count_digits(const char *at) { return strspn(at, "0123456789"); }
 /* One point or comma before three digits, as in 12,345, may be either kind of separator. */
 static bool could_group_digits(const char *cell, const char *mark) {
   const char *first = cell + strcspn(cell, "0123456789");
-  return mark > first && mark - first <= 3 && *first != '0' && count_digits(mark + 1) == 3 && !mark[4];
+  return mark > first && mark - first <= 3 && *first != '0' && count_digits(mark + 1) == 3 &&
+         nntc_lower(mark[4]) != 'e';
 }
 
 /* Copies the groups of the whole part without their separators, and returns what follows. A lone point or comma groups
@@ -48,7 +52,7 @@ static const char *copy_groups(const char *at, char grouping_mark, spelling *s, 
   return at;
 }
 
-static bool parse(const char *cell, char grouping_mark, spelling *s, double *value) {
+static bool parse_digits(const char *cell, char grouping_mark, spelling *s, double *value) {
   static const char minus[] = "\xe2\x88\x92";
   const bool has_minus = strncmp(cell, minus, strlen(minus)) == 0;
   char *to = s->text;
@@ -73,7 +77,53 @@ static bool parse(const char *cell, char grouping_mark, spelling *s, double *val
   return nntc_parse_real(s->text, value);
 }
 
+/* Cuts a symbol off the end of the text, along with a space before it. */
+static bool cut_suffix(char *text, const char *symbol) {
+  if (!nntc_ends_with(text, symbol)) return false;
+  text[strlen(text) - strlen(symbol)] = '\0';
+  if (nntc_ends_with(text, " ")) text[strlen(text) - 1] = '\0';
+  if (nntc_ends_with(text, "\xc2\xa0")) text[strlen(text) - 2] = '\0';
+  return true;
+}
+
+/* A symbol may come before or after a minus sign. */
+static bool cut_prefix(char *text, const char *symbol) {
+  char *start = text + (*text == '-');
+  if (strncmp(start, symbol, strlen(symbol)) != 0) return false;
+  const char *rest = start + strlen(symbol);
+  rest += *rest == ' ';
+  memmove(start, rest, strlen(rest) + 1);
+  return true;
+}
+
+/* Some loggers end each row with a semicolon. */
+static bool parse(const char *cell, char grouping_mark, spelling *s, double *value) {
+  static const char currencies[][4] = {"$", "\xe2\x82\xac", "\xc2\xa3", "\xc2\xa5"};
+  char bare[sizeof s->text];
+  s->currency = NULL;
+  if (parse_digits(cell, grouping_mark, s, value)) {
+    s->is_formatted = s->is_grouped;
+    return true;
+  }
+  if (strlen(cell) >= sizeof bare) return false;
+  memcpy(bare, cell, strlen(cell) + 1);
+  const bool is_percentage = cut_suffix(bare, "%");
+  s->is_formatted = is_percentage || cut_suffix(bare, ";");
+  for (size_t i = 0; !s->is_formatted && i < NNTC_COUNT(currencies); i++) {
+    s->is_formatted = cut_prefix(bare, currencies[i]) || cut_suffix(bare, currencies[i]);
+    if (s->is_formatted) s->currency = currencies[i];
+  }
+  if (!s->is_formatted || !parse_digits(bare, grouping_mark, s, value)) return false;
+  if (is_percentage) *value /= 100;
+  return true;
+}
+
 bool nntc_is_number(const char *cell) {
+  spelling s;
+  return parse(cell, '\0', &s, &(double){0}) && !s.is_formatted;
+}
+
+bool nntc_is_formatted_number(const char *cell) {
   spelling s;
   return parse(cell, '\0', &s, &(double){0});
 }
@@ -89,6 +139,10 @@ nntc_status nntc_read_number(nntc_decimals *d, const char *cell, int64_t row, do
     return NNTC_FAIL(NNTC_BAD_DATA, "'%.80s' is not a number", cell);
   }
   if (fabs(number) > FLT_MAX) return NNTC_FAIL(NNTC_BAD_DATA, "%.80s is too large for fp32", cell);
+  if (s.currency && d->currency && s.currency != d->currency) {
+    return NNTC_FAIL(NNTC_BAD_DATA, "'%.80s' is in another currency than the earlier cells in %s", cell, d->currency);
+  }
+  if (s.currency) d->currency = s.currency;
   *value = number;
   if (!s.mark) return NNTC_OK;
   if (!d->mark) {

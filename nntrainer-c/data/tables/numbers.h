@@ -10,15 +10,19 @@
 /* Returns the length of what may stand between groups of digits: a mark, an apostrophe or a kind of space. */
 size_t nntc_measure_digit_separator(const char *at);
 
-/* Returns whether the cell is a number, with either decimal mark and with or without groups of thousands. */
+/* Returns whether the cell is a number, with either decimal mark. */
 bool nntc_is_number(const char *cell);
+
+/* Also takes a number as a spreadsheet shows it: with groups of thousands, a currency symbol or a percent sign. */
+bool nntc_is_formatted_number(const char *cell);
 
 /* Start one with the separator, and with the mark and is_certain if the user has stated it. */
 typedef struct {
   char separator, mark;
   bool is_certain;
-  bool has_groups;   /* A cell has shown that the other mark groups thousands. */
-  int64_t first_row; /* The first row and cell that have a decimal mark. */
+  bool has_groups;      /* A cell has shown that the other mark groups thousands. */
+  const char *currency; /* The symbol that cells have had, or null. */
+  int64_t first_row;    /* The first row and cell that have a decimal mark. */
   char first_cell[32];
 } nntc_decimals;
 

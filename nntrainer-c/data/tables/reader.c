@@ -147,6 +147,7 @@ static nntc_status check_width(const nntc_table_reader *r) {
   nntc_error_set("row %" PRId64 " has %zu cells, but the table has %zu columns", row->line, row->extent,
                  r->table.width);
   if (row->line == r->table.first_line && !r->table.names) nntc_error_append("set header_row if it is not data");
+  if (row->separator == '\t' && row->extent > r->table.width) nntc_error_append("separator = space joins runs of tabs");
   return NNTC_BAD_DATA;
 }
 

@@ -87,6 +87,11 @@ static nntc_status fail_encoding(const nntc_records *r) {
   return NNTC_FAIL(NNTC_BAD_DATA, "row %" PRId64 ": " NNTC_NOT_UTF8, r->line);
 }
 
+/* Tabs count as spaces. */
+static bool is_separator(const nntc_records *r, int c) {
+  return c == r->separator || (c == '\t' && r->separator == ' ');
+}
+
 /* A quote counts only in a cell that starts with one. There a doubled quote stands for itself. */
 static nntc_status read_cell(nntc_records *r, int *c) {
   const size_t start = r->text.count;
@@ -102,7 +107,7 @@ static nntc_status read_cell(nntc_records *r, int *c) {
     if (*c <= 0) NNTC_TRY(r->status);
     if (*c == EOF) return NNTC_FAIL(NNTC_BAD_DATA, "row %" PRId64 ": a quote is never closed", r->line);
     if (!*c) return fail_encoding(r);
-    if (!inside && (*c == r->separator || *c == '\n')) break;
+    if (!inside && (is_separator(r, *c) || *c == '\n')) break;
     const bool toggles = has_quotes && *c == '"';
     if (!toggles || just_closed) NNTC_TRY(keep(r, *c));
     is_ascii &= *c < 0x80;
@@ -121,7 +126,7 @@ nntc_status nntc_records_next(nntc_records *r) {
     r->line = r->lines_ended + 1;
     r->text.count = r->cells.count = 0;
     do NNTC_TRY(read_cell(r, &c));
-    while (c == r->separator);
+    while (is_separator(r, c));
   }
   return r->status;
 }

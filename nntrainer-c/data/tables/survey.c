@@ -57,7 +57,7 @@ static void survey_cell(nntc_column_survey *s, const char *cell, int64_t line) {
   if (survey_plain_number(s, cell) || nntc_is_missing_number(cell)) return;
   const uint64_t bit = 1ULL << (nntc_random_bits(0, nntc_hash_name(cell)) % 64);
   s->hashes |= bit;
-  if (nntc_is_number(cell) || nntc_parse_boolean(cell, &(double){0}) || nntc_same_name(cell, "-inf")) {
+  if (nntc_is_formatted_number(cell) || nntc_parse_boolean(cell, &(double){0}) || nntc_same_name(cell, "-inf")) {
     s->numbers++;
     s->has_fractions |= strpbrk(cell, ".,") != NULL;
     return;
@@ -67,7 +67,6 @@ static void survey_cell(nntc_column_survey *s, const char *cell, int64_t line) {
     survey_date(s, &date, line);
   } else if (nntc_is_decorated_number(cell)) {
     s->decorated_numbers++;
-    s->has_fractions |= strpbrk(cell, ".,") != NULL;
   } else {
     s->words++;
   }

@@ -173,7 +173,9 @@ TEST_F(TableColumns, BadColumnsAreNamed) {
       {"x,y\n" + NumberedRows("1,#\n0,#\n", 30) + "l,1\n", "row 62, column 1 (x): 'l' is not a number"},
       {"x,y\n" + ordinary + "inf,1\n", "row 32, column 1 (x): 'inf' is not a number"},
       {"x,y\n1.5 kg,1\n2.5 kg,2\n", "row 2, column 1 (x): '1.5 kg' is not a number"},
-      {"x,y\n$15,1\n$25,2\n", "row 2, column 1 (x): '$15' is not a number"},
+      {"x,y\n$15,1\n\u20ac25,2\n", "row 3, column 1 (x): '\u20ac25' is in another currency"},
+      {"x;y\n$1.500;1\n$2.000;2\n", "row 2: the point in '$1.500' may group thousands"},
+      {"id,y\n" + NumberedRows("#-VHVEG,#\n", 30), "set ignore_columns = id;"},
       {"x,y\n\"1,20.5\",1\n\"2,300.5\",2\n7.5,3\n", "row 2, column 1 (x): '1,20.5' is not a number"},
       {"x;y\n1,200.5;1\n2.300,5;2\n", "row 3, column 1 (x): '2.300,5' has a comma"},
       {"x;y\n1.200.5;1\n2;2\n3;3\n", "row 2, column 1 (x): '1.200.5' is not a number"},
@@ -203,6 +205,11 @@ TEST_F(TableColumns, DialectsOfWellKnownTablesAreRead) {
       {",c,y\n0,u,1\n1,v,2\n", 2, {1, 0}},
       {"doors,y\n" + NumberedRows("2,#\n4,#\n5more,#\n", 4), 12, {1, 0, 0}},
       {"class_of,y\n" + NumberedRows("1st,#\n2nd,#\n", 4), 8, {1, 0}},
+      {"style,y\n" + NumberedRows("1Story,#\n1.5Fin,#\n", 4), 8, {0, 1}},
+      {"18.0   8   307.0\t1\n15.0   8   ?    \t2\n", 2, {18, 8, 307}},
+      {"33,-0.5,1.5;\n33,0.25,2.5;\n", 2, {33, -0.5}},
+      {"a,b,y\n\"-$1,200.50\",12.5%,1\n$3,50 %,2\n", 2, {-1200.5, 0.125}},
+      {"Time;CO;AH;;\n00.00.00;2,6;0,75;;\n19.00.00;2;0,72;;\n;;;;\n", 2, {0, 1, 2.6}},
       {"age,y\n10-19,1\n20-29,2\n", 2, {1, 0}},
       {"pool,y\nNone,1\nGood,2\n", 2, {0, 1}},
       {"39, State-gov, 1\n50, ?, 2\n38, Private, 3\n", 3, {39, 0, 1}},
@@ -357,6 +364,17 @@ TEST_F(TableColumns, OnlyAFileThatOlderReleasesWouldMisreadHasVersionFour) {
     nntc_weight_file_close(file);
   }
   EXPECT_FAILS(Regression(Set("train_set", "x,y\na,2\nb,4\n")).Save(folder / "w.bin"), NNTC_BAD_CALL, "cannot hold");
+}
+
+// The expected values were worked out from the file's weights and metadata in Python.
+TEST_F(TableColumns, AStoredFileOfVersionFourGivesTheSameResults) {
+  Model model(&context);
+  model.Set("[Model] threads=1 [level] type=fully_connected unit=1");
+  ASSERT_OK(nntc_model_compile(model, NNTC_INFERENCE));
+  ASSERT_OK(model.Load({NNTC_SOURCE_DIR "/test/api/formats/encoded/version4.safetensors"}));
+  EXPECT_NEAR(PredictRow(model, "13/01/2024 06:00,1.5,Oslo,True,1000\n14/01/2024 07:30,NA,Bern,False,1400")[0], 707.130,
+              0.01);
+  EXPECT_NEAR(PredictRow(model, "7,01/02/2024 12:00,3,,,2000\n7,2025-06-01,1,Lima,True,900")[0], 1270.676, 0.01);
 }
 
 TEST_F(TableColumns, AnyAllocationMayFail) {
