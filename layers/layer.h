@@ -26,7 +26,6 @@ struct nntc_builder {
   const char *name;
   const nntc_value *inputs;
   size_t input_count;
-  nntc_value lengths;           /* The output that its key `lengths` names, if any. */
   size_t outputs_read;          /* One more than the highest that another layer reads. */
   nntc_value_list more_outputs; /* The layer's outputs after the first. */
   int64_t batch, full_batch;    /* The batch size of this program, and that of the model. */
@@ -38,6 +37,7 @@ struct nntc_builder {
   bool updates_statistics;      /* The program only recomputes running statistics. */
   unsigned nntrainer_formulas;  /* The NNTrainer formulas that apply to layers which lack the key. */
   unsigned *used_formulas;      /* Collects those that layers use, by what their keys state. */
+  nntc_value lengths;           /* The output that its key `lengths` names, if any. */
   bool distributed;             /* A loss treats each index of the height as a batch of its own. */
 
   /* These fields describe the layer's weights. Under shared_from the owner is another layer. */

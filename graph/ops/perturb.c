@@ -118,8 +118,8 @@ static void mask_samples(const void *job, int64_t begin, int64_t end) {
   const nntc_kernels *kernels = call->device->kernels;
   const int64_t size = sample_size(call);
   for (int64_t sample = begin; sample < end; sample++) {
-    const float *x = nntc_sample_of(call->in[0], sample);
-    float *y = nntc_sample_of(call->out[0], sample);
+    const float *x = nntc_floats(call->in[0]) + sample * size;
+    float *y = nntc_floats(call->out[0]) + sample * size;
     if (y != x) memcpy(y, x, (size_t)size * sizeof *y);
     const double sum = p->masks.takes_mean ? kernels->sum(y, size) : 0;
     const float value = p->masks.takes_mean ? (float)(sum / (double)size) : p->masks.value;

@@ -83,7 +83,7 @@ NNTC_API nntc_status nntc_model_predict(nntc_model *model, int64_t samples, cons
 NNTC_API nntc_status nntc_model_predict_row(nntc_model *model, const char *text, float *const *outputs);
 
 /* Predicts from files to .npy files, which appear whole or not at all. An input is a .npy, .npz or IDX array, a CSV
- * table, an image or a folder of images. */
+ * table, an image, a sound file, or a folder of either. */
 NNTC_API nntc_status nntc_model_predict_files(nntc_model *model, const char *const *input_paths,
                                               const char *const *output_paths);
 
@@ -112,7 +112,7 @@ NNTC_API nntc_status nntc_model_train_tensors(nntc_model *model, nntc_tensor *co
  * It is valid during the call. */
 typedef struct nntc_prediction {
   int64_t sample;   /* From 0. A sample may have several rows. */
-  const char *path; /* The path of an image, or null. */
+  const char *path; /* The path of an image or a sound file, or null. */
   const float *values;
   int64_t width;
   int64_t best;  /* The argmax. For a single value, whether it is above 0.5. */
