@@ -72,8 +72,8 @@ static const char *name_of(nntc_onnx_model *model, size_t position, const char *
   if (ending && nntc_ends_with(ending, "_weight")) {
     return nntc_region_text(&model->region, weight->parameter, strlen(weight->parameter) - strlen("_weight"));
   }
-  if (!node->scope && *node->name)
-    return strncmp(node->name, "node_", 5) || !node->name[5] ? node->name : node->name + 5;
+  const bool has_prefix = strncmp(node->name, "node_", strlen("node_")) == 0 && node->name[strlen("node_")];
+  if (!node->scope && *node->name) return node->name + (has_prefix ? strlen("node_") : 0);
   if (node->scope && *node->scope && fills_module(model, position)) return node->scope;
   char *lower = nntc_region_text(&model->region, type, strlen(type));
   for (char *at = lower; at && *at; at++) *at = nntc_lower(*at);

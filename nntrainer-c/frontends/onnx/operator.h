@@ -48,8 +48,8 @@ typedef struct nntc_onnx_value {
   nntc_onnx_type type;
   nntc_shape shape;
   nntc_value value; /* For a dynamic value. A weight may be encoded, so ops take it through nntc_onnx_emit. */
-  const void *data; /* For a constant, which is read through nntc_onnx_at. */
   bool is_raw;      /* The data is in the file's encoding, and not an array of nntc_onnx_number. */
+  const void *data; /* For a constant, which is read through nntc_onnx_at. */
   const struct nntc_onnx_value *items; /* For a sequence. */
   size_t count;
 } nntc_onnx_value;

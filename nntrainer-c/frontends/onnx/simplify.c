@@ -1,5 +1,7 @@
 /* Cleans up the ops of a trace. Files transpose operands into the order that ONNX's operators want, and our ops often
  * want them back. So transposes move behind linear ops and slices, and two that meet become one or none. */
+#include <assert.h>
+
 #include "graph/ops/params.h"
 #include "nntrainer-c/frontends/onnx/tracer.h"
 
@@ -27,6 +29,7 @@ static bool split_walk(walk w, const nntc_shape *shape, walk axes[NNTC_MAX_RANK]
     axes[axis].count = 0;
     for (int64_t rest = shape->dims[axis]; rest > 1;) {
       const int64_t size = w.loops[loop].size, taken = rest < size ? rest : size;
+      assert(taken > 1);
       if (size % taken || rest % taken) return false;
       w.loops[loop].size /= taken;
       add_loop(&axes[axis], taken, w.loops[loop].size * w.loops[loop].stride);
