@@ -19,12 +19,13 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-import nntc
 import numpy as np
 import onnx
 import onnxruntime
 from numpy.typing import NDArray
 from onnxruntime import quantization
+
+import nntc
 
 FLOAT_TOLERANCE = 1e-4
 INTEGER_TOLERANCE = 0.02
@@ -76,7 +77,7 @@ def longest_length(model: nntc.Model, graph: onnx.GraphProto) -> int:
         dims = port.type.tensor_type.shape.dim
         if any(dim.dim_param == "length" for dim in dims):
             fixed = np.prod([dim.dim_value for dim in dims if dim.dim_value])
-            return round((np.prod(shape) / fixed) ** (1 / sum(dim.dim_param == "length" for dim in dims)))
+            return round(float(np.prod(shape) / fixed) ** (1 / sum(dim.dim_param == "length" for dim in dims)))
     return 0
 
 
@@ -182,7 +183,7 @@ def main() -> None:
                 continue
             try:
                 passes, text = check(source, Path(folder), arguments)
-            except Exception as failure:  # noqa: BLE001 - ONNX Runtime's errors share no other base.
+            except Exception as failure:  # ONNX Runtime's errors share no other base.
                 passes, text = False, str(failure)
             failures += not passes
             print(f"{name:24} {text}{'' if passes else '  FAILED'}", flush=True)

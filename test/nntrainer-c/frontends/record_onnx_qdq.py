@@ -28,7 +28,7 @@ WEIGHTS = {
 }
 
 
-def build(rng):
+def build(rng: np.random.Generator) -> onnx.ModelProto:
     node = helper.make_node
     nodes = [
         node("Conv", ["x", "first.weight", "first.bias"], ["a"], pads=[1, 1, 1, 1], strides=[2, 2]),
@@ -56,14 +56,14 @@ def build(rng):
 
 
 class Reader(quantization.CalibrationDataReader):
-    def __init__(self, x):
+    def __init__(self, x: np.ndarray) -> None:
         self.batches = iter([{"x": x}])
 
-    def get_next(self):
+    def get_next(self) -> dict[str, np.ndarray] | None:
         return next(self.batches, None)
 
 
-def main():
+def main() -> None:
     rng = np.random.default_rng(0)
     x = rng.uniform(-1, 1, (4, 3, 8, 8)).astype(np.float32)
     FOLDER.mkdir(exist_ok=True)

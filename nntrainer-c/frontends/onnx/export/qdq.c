@@ -14,7 +14,7 @@ enum { X, MEAN, VARIANCE, GAMMA, BETA };
 static nntc_op quantized_op(const nntc_graph *g, nntc_value codes, const char *name) {
   const nntc_op *quantize = nntc_producer_of(g, codes);
   const nntc_op *op = nntc_op_is_named(quantize, "quantize") ? nntc_producer_of(g, quantize->in[0]) : NULL;
-  return nntc_op_is_named(op, name) ? *op : (nntc_op){0};
+  return op && nntc_op_is_named(op, name) ? *op : (nntc_op){0};
 }
 
 /* An operator broadcasts by itself, so a broadcast is moved behind the rounding, where it is folded away. */

@@ -190,7 +190,7 @@ static nntc_symbol *write_rnn(nntc_exporter *e, const nntc_op *op) {
   recurrence r = {e, op, p, gates.dims[0], gates.dims[2], nntc_fixed_size(e, p->cell.units), gates.dims[3]};
   const bool has_operator = activation_name(p->cell.hidden) && (p->kind == NNTC_RNN || activation_name(p->cell.gate));
   (has_operator ? write_operator : write_unrolled)(&r);
-  if (e->b->status != NNTC_OK) return &e->b->placeholder;
+  if (e->b->status != NNTC_OK || !r.states[0]) return &e->b->placeholder;
 
   nntc_dims dims = r.states[0]->dims;
   dims.dims[dims.rank - 1] = state_width(&r);

@@ -26,7 +26,7 @@ static traced_axis trace_axis(nntc_exporter *e, const nntc_op *op, const nntc_wi
 static traced_window trace_window(nntc_exporter *e, const nntc_op *op, const nntc_window *window, bool may_be_signal) {
   const traced_axis y = trace_axis(e, op, &window->y), x = trace_axis(e, op, &window->x);
   const bool is_flat = nntc_size_is(y.in, 1) && nntc_size_is(y.out, 1) && nntc_size_is(y.kernel, 1);
-  if (may_be_signal && is_flat && nntc_size_is(y.before, 0)) return (traced_window){{x}, 1, NNTC_AXIS(2)};
+  if (may_be_signal && is_flat && nntc_size_is(y.before, 0)) return (traced_window){{x, x}, 1, NNTC_AXIS(2)};
   return (traced_window){{y, x}, 2};
 }
 
