@@ -40,6 +40,7 @@ struct nntc_backbone {
   NNTC_LIST(nntc_module_layer) layers; /* In execution order. Their shapes are not set. */
   NNTC_LIST(const char *) weights;     /* The names that `forward` may declare. */
   NNTC_LIST(nntc_backbone_file) files; /* Its own, and all that hold its weights. */
+  const char *schema;                  /* The names of its classes and columns, as weight files hold them, or null. */
   uint32_t checksum;                   /* Of what it computes, apart from the values of its weights. */
 
   /* Emits the ops for b->inputs, and declares the parameters under the file's names. It sets a value for each output,

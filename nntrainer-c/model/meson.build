@@ -3,6 +3,7 @@ library_sources += files(
   'edit.c',
   'entries.c',
   'export.c',
+  'imported_schema.c',
   'free_sizes.c',
   'input_shapes.c',
   'load.c',

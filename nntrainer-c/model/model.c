@@ -3,6 +3,7 @@
 #include "nntrainer-c/frontends/nntrainer/formulas.h"
 #include "nntrainer-c/frontends/nntrainer/old_keys.h"
 #include "nntrainer-c/model/free_sizes.h"
+#include "nntrainer-c/model/imported_schema.h"
 #include "tensor/quant/groups.h"
 
 static nntc_status parse_settings(const nntc_document *document, nntc_region *work, nntc_ini_model **ini) {
@@ -126,7 +127,7 @@ static nntc_status compile(nntc_compiled_model *model, const nntc_document *docu
   NNTC_TRY(nntc_open_session(model, mode, device, nntc_ini_integer_setup(ini, mode), ini->settings.model.memory_budget,
                              &model->session));
   nntc_describe_layers(model);
-  return NNTC_OK;
+  return nntc_adopt_imported_schema(model);
 }
 
 /* One allocation holds both. */

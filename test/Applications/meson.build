@@ -3,5 +3,5 @@ test_suites += {
 }
 
 if with_onnx
-  test_suites += {'command': test_suites['command'] + files('onnx_command_test.cpp')}
+  test_suites += {'command': test_suites['command'] + files('export_test.cpp', 'onnx_command_test.cpp')}
 endif

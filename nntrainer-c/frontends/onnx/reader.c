@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "nntrainer-c/frontends/onnx/model.h"
 #include "nntrainer-c/frontends/onnx/onnx.pb.h"
+#include "nntrainer-c/params/schema.h"
 
 enum { FIRST_OPSET = 11, EXTERNAL_LOCATION = 1, MAX_NODES = 200000 };
 enum { ATTRIBUTE_FLOAT = 1, ATTRIBUTE_INT = 2, ATTRIBUTE_FLOATS = 6, ATTRIBUTE_INTS = 7 };
@@ -407,13 +408,15 @@ nntc_status nntc_onnx_read(nntc_onnx_model *model) {
   if (model->file.bytes > INT32_MAX) return NNTC_FAIL(NNTC_BAD_MODEL, "it is not ONNX, whose files stay below 2 GiB");
   reader r = {model, &model->region};
   model->producer = "";
+  wanted_entry metadata[] = {{NNTC_SCHEMA_KEY, &model->backbone.schema}, {0}};
   onnx_Model message = {.producer_name = INTO(read_text, &r, &model->producer),
                         .graph = {.nodes = INTO(read_node, &r, NULL),
                                   .initializers = INTO(read_initializer, &r, NULL),
                                   .inputs = INTO(read_declaration, &r, NULL),
                                   .outputs = INTO(read_declaration, &r, NULL),
                                   .value_infos = INTO(read_declaration, &r, NULL)},
-                        .opsets = INTO(read_opset, &r, NULL)};
+                        .opsets = INTO(read_opset, &r, NULL),
+                        .metadata = INTO(read_entry, &r, metadata)};
   pb_istream_t stream = {.callback = pull, .state = &r, .bytes_left = (size_t)model->file.bytes};
   const bool is_decoded = pb_decode(&stream, onnx_Model_fields, &message);
   NNTC_TRY(r.status);
