@@ -18,7 +18,11 @@ DENSE = "[Model]\nloss = cross\nbatch_size = 1\n[input]\ntype = input\ninput_sha
     f"[fc{i}]\ntype = fully_connected\nunit = {units}\nactivation = {activation}\n"
     for i, (units, activation) in enumerate([(2048, "relu"), (2048, "relu"), (1280, "relu"), (1000, "softmax")])
 )
-RESNET = (ROOT / "Applications" / "Personalize" / "resnet18.ini").read_text()
+TRANSFER = (ROOT / "benchmarks" / "models" / "transfer.ini").read_text()
+LAYERS = (
+    TRANSFER[TRANSFER.index("[image]") :].replace("trainable = false\n", "").replace("unit = 10\n", "unit = 1000\n")
+)
+RESNET = "[Model]\nloss = cross\nbatch_size = 1\n" + LAYERS
 MODELS = {"dense": (DENSE, (1536,)), "resnet18": (RESNET, (3, 224, 224))}
 TRAINING = (
     "\n[Optimizer]\ntype = sgd\nlearning_rate = 0.001\n[train_set]\ntype = npy\npath = x.npy\nlabel_path = y.npy\n"

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "layers/activation.h"
 #include "nntrainer-c/data/config.h"
-#include "nntrainer-c/frontends/ini/network.h"
+#include "nntrainer-c/frontends/ini/imported.h"
 
 static void print_values(const nntc_key *key) {
   static const struct {
@@ -184,6 +184,8 @@ int main(void) {
   print_keys(nntc_common_keys);
   printf("\n### Weight keys\n\nThe types marked (W) take these too.\n");
   print_keys(nntc_weight_keys);
+  printf("\n### Keys of an imported network\n\nIt takes [some keys of layers](models.md#imported-networks) too.\n");
+  print_keys(nntc_backbone_keys);
   for (size_t topic = 0; topic < NNTC_COUNT(topics); topic++) print_topic(topic);
   return 0;
 }

@@ -1,4 +1,4 @@
-/* Teaches a published ResNet-18 the user's own classes, from a folder with a subfolder of images for each.
+/* Teaches a pretrained network the user's own classes, from a folder with a subfolder of images for each.
  * Only the head is saved. If it is there already, training resumes from it, and new subfolders add classes to it. */
 #include <dirent.h>
 #include <inttypes.h>
@@ -11,8 +11,8 @@
 #include <unistd.h>
 
 static const char usage[] =
-    "Usage: personalize personalize.ini BASE.safetensors IMAGES HEAD.safetensors [TEST_IMAGES]\n"
-    "BASE is model.safetensors of timm/resnet18.a1_in1k.\n";
+    "Usage: personalize personalize.ini BASE.onnx IMAGES HEAD.safetensors [TEST_IMAGES]\n"
+    "BASE turns images into features, as a classifier without its head does.\n";
 
 static void check(nntc_status status) {
   if (status == NNTC_OK) return;
@@ -25,10 +25,7 @@ _Noreturn static void fail(const char *path, const char *cause) {
   exit(1);
 }
 
-/* The base is known to have counters that the model does not use, and a head of its own. */
-static void show_warning(void *user_data, const char *message) {
-  if (!strstr(message, "num_batches_tracked") && !strstr(message, "tensor 'fc.")) fprintf(stderr, "%s\n", message);
-}
+static void show_warning(void *user_data, const char *message) { fprintf(stderr, "%s\n", message); }
 
 static bool knows_class(const nntc_model *model, const char *name) {
   const char *known;
@@ -65,47 +62,34 @@ static void compile_for(nntc_model *model, int64_t classes) {
   char text[24];
   snprintf(text, sizeof text, "%" PRId64, classes);
   check(nntc_model_set(model, "fc", "unit", text));
-  check(nntc_model_set(model, "fc", "trainable", "true"));
-  check(nntc_model_set(model, "fc", "weight_initializer", "zeros"));
   check(nntc_model_compile(model, NNTC_TRAINING));
 }
 
-static void start_new_head(nntc_model *model, const char *base, const char *images) {
+static void start_new_head(nntc_model *model, const char *images) {
   const int64_t classes = count_new_classes(model, images);
-  const nntc_weight_info *weight;
-  nntc_weight_file *file;
   if (classes < 2) fail(images, "it needs a subfolder for each of at least two classes");
-  check(nntc_model_set(model, "Model", "hold_out",
-                       "0")); /* A new head cannot get worse, so every image is used for training. */
+  /* A new head cannot get worse, so every image is used for training. */
+  check(nntc_model_set(model, "Model", "hold_out", "0"));
   compile_for(model, classes);
-
-  /* A partial load must leave out the head alone. */
-  check(nntc_weight_file_open(NULL, base, &file));
-  for (size_t i = 0; (weight = nntc_model_weight(model, i)); i++) {
-    if (weight->is_frozen && rows_in(file, weight->name) != weight->shape.dims[0]) fail(base, "it is no ResNet-18");
-  }
-  nntc_weight_file_close(file);
-  check(nntc_model_load_weights(model, &base, 1, NNTC_LOAD_PARTIAL));
 }
 
-static void load_head(nntc_model *model, const char *base, const char *head, const char *images) {
+static void load_head(nntc_model *model, const char *head, const char *images) {
   nntc_weight_file *file;
   check(nntc_weight_file_open(NULL, head, &file));
   const int64_t classes = rows_in(file, "fc.bias");
-  if (!classes || rows_in(file, "conv1.weight")) fail(head, "it is not a head that this program has saved");
+  if (!classes || nntc_weight_file_describe(file)->tensor_count != 2) fail(head, "it is not a head that this program has saved");
   nntc_weight_file_close(file);
   compile_for(model, classes);
-  check(nntc_model_load_weights(model, (const char *[]){base, head}, 2, 0));
+  check(nntc_model_load_weights(model, &head, 1, 0));
   int64_t more = count_new_classes(model, images);
   for (int64_t i = 0; i < classes; i++) more -= !nntc_model_class_name(model, (size_t)i); /* A folder was empty. */
   if (more > 0) check(nntc_model_add_classes(model, "fc", more));
 }
 
-static void set_dataset(nntc_model *model, const char *section, const char *path) {
+static void set_path(nntc_model *model, const char *section, const char *key, const char *path) {
   char whole[PATH_MAX]; /* A relative path would start from the INI file. */
-  if (!realpath(path, whole)) fail(path, "there is no such folder");
-  check(nntc_model_set(model, section, "type", "dir"));
-  check(nntc_model_set(model, section, "path", whole));
+  if (!realpath(path, whole)) fail(path, "there is no such file or folder");
+  check(nntc_model_set(model, section, key, whole));
 }
 
 static void show(const char *when, const nntc_metrics *metrics) {
@@ -125,12 +109,16 @@ int main(int argc, char **argv) {
   check(nntc_context_set_log(context, show_warning, NULL));
   check(nntc_model_create(context, &model));
   check(nntc_model_read_ini(model, argv[1]));
-  set_dataset(model, "train_set", images);
-  if (test) set_dataset(model, "test_set", test);
+  set_path(model, "base", "backbone", base);
+  set_path(model, "train_set", "path", images);
+  if (test) {
+    check(nntc_model_set(model, "test_set", "type", "dir"));
+    set_path(model, "test_set", "path", test);
+  }
   if (access(head, F_OK) == 0) {
-    load_head(model, base, head, images);
+    load_head(model, head, images);
   } else {
-    start_new_head(model, base, images);
+    start_new_head(model, images);
   }
 
   check(nntc_model_save_weights(model, head, NULL, NNTC_SAVE_TRAINED_ONLY | NNTC_SAVE_DRY_RUN));

@@ -13,6 +13,8 @@ static const int64_t size_guesses[] = {224, 256, 128, 64, 32, 28, 16, 8, 1, 384,
 static const int64_t length_guesses[] = {128, 64, 32, 16, 8, 4, 256, 512, 1024, 3000, 16000, 2};
 _Static_assert(sizeof size_guesses == sizeof length_guesses, "they are tried in pairs");
 
+enum { TRIAL_BATCH = 7 }; /* Few other sizes of a network are multiples of it. */
+
 static bool size_fits(int64_t size, int64_t wanted) { return wanted < 0 || size == wanted; }
 
 static bool fit_from(const nntc_shape *sample, int from, const nntc_shape *pattern, int to, nntc_shape *fitted) {
@@ -109,6 +111,7 @@ typedef struct {
   trial sizes;           /* Those of the first trace. */
   const char *unbatched; /* The name of a port that has no batch axis, or null. */
   const char *mixer;     /* A layer whose result for a sample depends on the other samples, or null. */
+  bool has_followed_samples;
 } sizer;
 
 static void take_given_sizes(sizer *s, int64_t max_length) {
@@ -172,11 +175,22 @@ static nntc_value add_input(const sizer *s, nntc_graph *g, size_t index, trial s
   return nntc_move_axis(g, x, 0, input->batch_axis);
 }
 
+/* A constant whose first size is a multiple of the batch size may seem to hold samples, so only ops on the inputs
+ * count. One trace of several samples decides. */
 static void find_mixer(sizer *s, nntc_graph *g) {
   nntc_batch_map batch;
-  if (g->status != NNTC_OK || g->is_unbatched || !nntc_map_batch(g, &batch) || batch.samples == 1) return;
+  if (s->has_followed_samples || g->is_unbatched) return;
+  bool *varies = NNTC_PER_VALUE(g, bool);
+  if (!varies || !nntc_map_batch(g, &batch) || batch.samples == 1) return;
+  s->has_followed_samples = true;
   for (size_t i = 0; i < g->ops.count && !s->mixer; i++) {
-    if (batch.mixes[i]) s->mixer = g->ops.items[i].layer;
+    const nntc_op *op = &g->ops.items[i];
+    bool reads_inputs = false;
+    for (int in = 0; in < NNTC_MAX_INPUTS; in++) {
+      reads_inputs |= op->in[in] && (varies[op->in[in]] || g->values.items[op->in[in]].kind == NNTC_VALUE_BATCH);
+    }
+    for (int out = 0; out < NNTC_MAX_OUTPUTS; out++) varies[op->out[out]] = reads_inputs;
+    if (reads_inputs && batch.mixes[i]) s->mixer = op->layer;
   }
 }
 
@@ -285,11 +299,12 @@ static nntc_status follow_batch(sizer *s, int64_t wanted) {
 static nntc_status try_batch_axis(sizer *s, int axis, const nntc_section *section, const nntc_settings *settings) {
   nntc_imported *imported = s->imported;
   s->mixer = NULL;
+  s->has_followed_samples = false;
   s->unbatched = set_batch_axis(imported, axis);
   NNTC_TRY(nntc_locate_error(apply_input_shape(imported), section, "input_shape"));
   take_given_sizes(s, settings->model.max_length);
   if (s->unbatched) return NNTC_OK;
-  const nntc_status status = find_sizes(s, imported->fixed_batch ? imported->fixed_batch : 2);
+  const nntc_status status = find_sizes(s, imported->fixed_batch ? imported->fixed_batch : TRIAL_BATCH);
   /* The layers that feed it will bring the sizes that no guess has found. */
   if (status == NNTC_BAD_MODEL && s->needs_guess && imported->is_fed) return NNTC_OK;
   NNTC_TRY(nntc_locate_error(status, section, NULL));
