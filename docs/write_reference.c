@@ -184,7 +184,7 @@ int main(void) {
   print_keys(nntc_common_keys);
   printf("\n### Weight keys\n\nThe types marked (W) take these too.\n");
   print_keys(nntc_weight_keys);
-  printf("\n### Keys of an imported network\n\nIt takes [some keys of layers](models.md#imported-networks) too.\n");
+  printf("\n### Keys of an imported network\n\nIt takes [some keys of layers](onnx.md#in-an-ini-file) too.\n");
   print_keys(nntc_backbone_keys);
   for (size_t topic = 0; topic < NNTC_COUNT(topics); topic++) print_topic(topic);
   return 0;

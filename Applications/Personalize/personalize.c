@@ -77,7 +77,8 @@ static void load_head(nntc_model *model, const char *head, const char *images) {
   nntc_weight_file *file;
   check(nntc_weight_file_open(NULL, head, &file));
   const int64_t classes = rows_in(file, "fc.bias");
-  if (!classes || nntc_weight_file_describe(file)->tensor_count != 2) fail(head, "it is not a head that this program has saved");
+  if (!classes || nntc_weight_file_describe(file)->tensor_count != 2)
+    fail(head, "it is not a head that this program has saved");
   nntc_weight_file_close(file);
   compile_for(model, classes);
   check(nntc_model_load_weights(model, &head, 1, 0));

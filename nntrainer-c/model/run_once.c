@@ -18,11 +18,12 @@ static nntc_status measure_imported(const nntc_node *node, const nntc_port *port
   nntc_shape declared = nntc_backbone_of(imported)->inputs.items[node->imported_port].shape;
   if (!imported->is_unbatched && !imported->fixed_batch) declared.dims[batch_axis] = NNTC_FREE_BATCH;
   bool fits = given->rank == declared.rank;
+  unsigned length_axes = port->length_axes; /* They do not count the batch. */
   for (int axis = 0; fits && axis < declared.rank; axis++) {
     fits = declared.dims[axis] < 0 || declared.dims[axis] == given->dims[axis];
-    if (axis != batch_axis && (port->length_axes & NNTC_AXIS(axis - (axis > batch_axis)))) {
-      sizes->length = given->dims[axis];
-    }
+    if (axis == batch_axis) continue;
+    if (length_axes & 1) sizes->length = given->dims[axis];
+    length_axes >>= 1;
   }
   if (!fits) return refuse_shape(given, "", nntc_format_pattern(&declared).text);
   sizes->batch = given->rank ? given->dims[batch_axis] : 1;
@@ -124,6 +125,14 @@ static nntc_status fill_exactly(const nntc_tensor *into, const nntc_view *view) 
   return NNTC_OK;
 }
 
+static bool has_batch_on_axis_1(const nntc_network *network) {
+  for (size_t i = 0; i < network->inputs.count; i++) {
+    const nntc_node *node = &network->nodes.items[network->inputs.items[i]];
+    if (node->imported && node->imported->inputs[node->imported_port].batch_axis) return true;
+  }
+  return false;
+}
+
 /* The inputs of INI layers are checked and converted as in every other call. Ports then describe one sample. */
 static nntc_status fill_inputs(nntc_compiled_model *model, const nntc_module *module, const nntc_tensor *const *inputs,
                                int64_t samples) {
@@ -141,8 +150,13 @@ static nntc_status fill_inputs(nntc_compiled_model *model, const nntc_module *mo
   }
   if (!has_samples || !ports.count) return NNTC_OK;
   NNTC_TRY(nntc_splits_fit_preprocessing(nntc_splits_of(model)));
+  const nntc_schema *schema = &model->store->schema;
+  if (!nntc_schema_normalizes_arrays(schema) && !schema->column_mean.count) return NNTC_OK;
+  if (has_batch_on_axis_1(nntc_network_of(model))) {
+    return NNTC_FAIL(NNTC_BAD_CALL, "the model preprocesses each sample, so give the batch first, to nntc_model_run");
+  }
   for (int64_t sample = 0; sample < samples; sample++) {
-    NNTC_TRY(nntc_preprocess_row(&model->store->schema, ports, NULL, sample, sample, batches));
+    NNTC_TRY(nntc_preprocess_row(schema, ports, NULL, sample, sample, batches));
   }
   return NNTC_OK;
 }
