@@ -157,7 +157,7 @@ public final class ModelTest {
     List<String> notices = new ArrayList<>();
     Model[] self = new Model[1];
     try (Model model = self[0] = new Model(notice -> expect(notices.add(notice) && self[0].isFinished()))) {
-      model.readIni(Source.buffer(direct(XOR.replace("[out]", "[other]").getBytes())));
+      model.read(Source.buffer(direct(XOR.replace("[out]", "[other]").getBytes())));
       model.compile(Mode.INFERENCE);
       fails(IllegalStateException.class, "the log may not",
           () -> model.loadWeights(Model.LOAD_PARTIAL, Source.path("head.safetensors")));
