@@ -11,7 +11,6 @@ library_sources += files(
   'layer.c',
   'model.c',
   'plan.c',
-  'rows.c',
   'run.c',
   'tensor.c',
   'tensor_math.c',

@@ -3,6 +3,7 @@
 #include "nntrainer-c/data/splits.h"
 #include "nntrainer-c/frontends/nntrainer/old_keys.h"
 #include "nntrainer-c/model/batches.h"
+#include "nntrainer-c/model/row_prediction.h"
 #include "nntrainer-c/model/run_once.h"
 #include "nntrainer-c/train/edit.h"
 #include "nntrainer-c/train/evaluate.h"
@@ -76,6 +77,14 @@ nntc_status nntc_model_predict(nntc_model *model, int64_t samples, const float *
   NNTC_REQUIRE_GIVEN(outputs);
   NNTC_TRY(prepare_to_run(model, false));
   return nntc_predict(nntc_compiled(model), samples, inputs, outputs);
+}
+
+nntc_status nntc_model_predict_row(nntc_model *model, const char *text, float *const *outputs) {
+  NNTC_ENTER_COMPILED(model);
+  NNTC_REQUIRE_GIVEN(text);
+  NNTC_REQUIRE_GIVEN(outputs);
+  NNTC_TRY(prepare_to_run(model, false));
+  return nntc_predict_row(nntc_compiled(model), text, outputs);
 }
 
 nntc_status nntc_model_run(nntc_model *model, nntc_tensor *const *inputs, nntc_tensor **outputs) {
