@@ -70,6 +70,20 @@ def write_png(path: Path, pixels: bytes) -> None:
     path.write_bytes(b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", rows) + chunk(b"IEND", b""))
 
 
+def write_scene(index: int, chance: random.Random) -> None:
+    """A bright disc and a dark one on grey. The mask ignores their outlines."""
+    classes = [0] * SIDE**2
+    for label in 1, 2:
+        radius, left, top = chance.uniform(4, 6), chance.uniform(5, SIDE - 5), chance.uniform(5, SIDE - 5)
+        for at in range(SIDE**2):
+            distance = math.hypot(at % SIDE - left, at // SIDE - top)
+            if distance < radius:
+                classes[at] = label if distance < radius - 1 else 255
+    levels = {0: 100, 1: 180, 2: 20, 255: 100}
+    write_png(Path("scenes", "images", f"{index}.png"), bytes(levels[c] + chance.getrandbits(6) for c in classes))
+    write_png(Path("scenes", "masks", f"{index}.png"), bytes(classes))
+
+
 def write_npy(path: Path, shape: tuple[int, ...], values: list[float]) -> None:
     header = repr({"descr": "<f4", "fortran_order": False, "shape": shape}).ljust(117) + "\n"
     path.write_bytes(b"\x93NUMPY\1\0" + struct.pack(f"<H{len(header)}s{len(values)}f", 118, header.encode(), *values))
@@ -92,6 +106,8 @@ def main() -> None:
     write_rentals(Path("rentals.csv"), 600, random.Random(2))
     write_motion(Path("motion.csv"), 9, random.Random(3))
     write_motion(Path("motion_new.csv"), 3, random.Random(4))
+    for index in range(80):
+        write_scene(index, random.Random(index))
 
 
 if __name__ == "__main__":
