@@ -49,8 +49,8 @@ struct nntc_builder {
   /* A layer that takes a label sets these, unless the program only predicts. */
   bool has_label;
   nntc_value label, loss;
-  nntc_loss_options loss_options;
   int axes_after_classes; /* The layer sets it in every program. */
+  nntc_loss_options loss_options;
 };
 
 #define NNTC_ANY_NUMBER SIZE_MAX
