@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "test/support/limited_context.h"
 #include "test/support/model.h"
 #include "test/support/onnx_models.h"
 
@@ -713,6 +714,30 @@ TEST_F(Imported, MistakesAreNamed) {
   const nntc_file file = nntc_file_at(missing.c_str());
   EXPECT_FAILS(nntc_model_read(Model(), &file), NNTC_IO_ERROR, "missing.onnx: cannot open");
   EXPECT_FAILS(TryCompiling(kTrains + "[net] backbone=" + missing), NNTC_IO_ERROR, "missing.onnx: cannot open");
+}
+
+nntc_status ReadAndRun(nntc_model *model, const std::string &bytes) {
+  const nntc_file file = nntc_file_in_buffer(bytes.data(), bytes.size());
+  NNTC_TRY(nntc_model_read(model, &file));
+  NNTC_TRY(nntc_model_set(model, "Model", "threads", "1"));
+  NNTC_TRY(nntc_model_compile(model, NNTC_INFERENCE));
+  const Tensor ids = TensorOf(Indices({1, 130}, 20, 1));
+  for (RunFunction run : {nntc_model_run_once, nntc_model_run}) {
+    nntc_tensor *input = ids, *output = nullptr;
+    NNTC_TRY(run(model, &input, &output));
+    nntc_tensor_destroy(output);
+  }
+  return NNTC_OK;
+}
+
+TEST_F(Imported, RunningOutOfMemoryAnywhereFailsCleanly) {
+  const std::string bytes = Tagger();
+  nntc_status status = NNTC_NO_MEMORY;
+  for (int grants = 1; status == NNTC_NO_MEMORY; grants++) {
+    const LimitedContext limited(grants);
+    status = ReadAndRun(Model(&limited), bytes);
+  }
+  EXPECT_OK(status);
 }
 
 TEST_F(Imported, AFailedCompilationCanBeCorrected) {
