@@ -201,10 +201,12 @@ def weights() -> Iterator[bytes]:
 
 
 def onnx() -> Iterator[bytes]:
-    """A real file, and a recipe for each operator: one node on an image, with initializers as its other inputs."""
+    """Real files, and a recipe for each operator: one node on an image, with initializers as its other inputs."""
     gru = (ROOT / "test/python/recorded/tiny_gru/default.onnx").read_bytes()
     yield from (b"\0" + gru, b"\1" + gru)
     yield b"\0" + (ROOT / "test/nntrainer-c/frontends/recorded_qdq/uint8_per_channel.onnx").read_bytes()
+    for quantized in sorted(ROOT.glob("test/nntrainer-c/frontends/recorded_qdq/*.onnx")):
+        yield b"\0" + quantized.read_bytes()
     for operator in range(70):
         yield bytes([3, 0, 0, 3, 6, 0, 0, 0, 0, 0, operator, 0, 0, 1, 0, 4])
 
