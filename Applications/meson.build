@@ -44,3 +44,4 @@ character_example = executable(
 )
 embedding_example = executable('embed', 'Embedding/embed.c', dependencies: nntrainer_c_dep)
 personalize_example = executable('personalize', 'Personalize/personalize.c', dependencies: nntrainer_c_dep)
+keyword_example = executable('spot', 'KeywordSpotting/spot.c', dependencies: nntrainer_c_dep)
