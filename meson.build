@@ -84,6 +84,11 @@ library_dependencies = [
   cc.find_library('dl', required: false),
 ]
 
+with_text = get_option('text').allowed()
+if with_text
+  library_dependencies += declare_dependency(compile_args: '-DNNTC_WITH_TEXT')
+endif
+
 public_includes = include_directories('api/include')
 internal_includes = [public_includes, include_directories('.')]
 

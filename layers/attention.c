@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "graph/ops/rotary.h"
 #include "layers/lengths.h"
 
 enum { QUERY, KEY, VALUE, MASK, OUT = MASK };
@@ -52,16 +53,24 @@ static const char *const weight_choices[] = {"none", "before", "after", NULL};
 
 typedef struct {
   nntc_weight_config weights;
-  int64_t num_heads, projected_key_dim, projected_value_dim, output_shape;
-  double dropout_rate;
+  int64_t num_heads, num_key_value_heads, projected_key_dim, projected_value_dim, output_shape;
+  double dropout_rate, rope_theta;
   int return_attention_weight;
-  bool average_attention_weight;
+  bool average_attention_weight, causal_mask;
   const char *lengths;
 } heads_config;
+
+static const nntc_bounds theta_bounds = {1, 1e30, "from 1 to 1e30"};
 
 static const nntc_key heads_keys[] = {
     {NNTC_KEY_INT(heads_config, num_heads), .bounds = &nntc_positive, .default_value = "1",
      NNTC_HELP("Number of heads.")},
+    {NNTC_KEY_INT(heads_config, num_key_value_heads), .bounds = &nntc_positive,
+     NNTC_HELP("Number of heads of the keys and values, each of which serves a group of heads. Default: num_heads.")},
+    {NNTC_KEY_BOOL(heads_config, causal_mask), .default_value = "false",
+     NNTC_HELP("Masks later keys from each query.")},
+    {NNTC_KEY_REAL(heads_config, rope_theta), .bounds = &theta_bounds,
+     NNTC_HELP("Rotates the queries and keys as rotary_embedding does. Default: no rotation.")},
     {NNTC_KEY_INT(heads_config, projected_key_dim), .bounds = &nntc_positive,
      NNTC_HELP("Width of a head's queries and keys. Default: the query's width over num_heads.")},
     {NNTC_KEY_INT(heads_config, projected_value_dim), .bounds = &nntc_positive,
@@ -122,16 +131,25 @@ static nntc_value heads_lower(nntc_builder *b, const void *config) {
     return NNTC_REFUSE(b, "%" PRId64 " heads do not divide a width of %" PRId64 "; set projected_key_dim", heads,
                        query.dims[3]);
   }
+  const int64_t key_heads = c->num_key_value_heads ? c->num_key_value_heads : heads;
+  if (heads % key_heads) return NNTC_REFUSE(b, "num_key_value_heads must divide num_heads");
+  if (c->causal_mask && keys != query.dims[2]) return NNTC_REFUSE(b, "causal_mask needs as many keys as queries");
+  if (c->return_attention_weight != NO_WEIGHTS && (c->causal_mask || key_heads != heads)) {
+    return NNTC_REFUSE(b, "return_attention_weight is not supported with causal_mask or num_key_value_heads");
+  }
   const int64_t key_size = c->projected_key_dim ? c->projected_key_dim : query.dims[3] / heads;
   const int64_t value_size = c->projected_value_dim ? c->projected_value_dim : key_size;
 
   nntc_value operands[MASK + 1] = {0};
   for (int i = QUERY; i <= VALUE; i++) {
-    operands[i] = project(b, c, i, b->inputs[i], heads * (i == VALUE ? value_size : key_size));
+    operands[i] =
+        project(b, c, i, b->inputs[i], (i == QUERY ? heads : key_heads) * (i == VALUE ? value_size : key_size));
+    if (i == VALUE || c->rope_theta == 0) continue;
+    operands[i] = nntc_rotate(b->graph, operands[i], (nntc_rotary){key_size, {c->rope_theta}});
   }
   operands[MASK] = mask_for(b, NNTC_SHAPE(samples, heads, query.dims[2], keys));
   if (b->graph->status != NNTC_OK) return 0;
-  const nntc_attention how = {heads, (float)(1 / sqrt((double)key_size)),
+  const nntc_attention how = {heads, (float)(1 / sqrt((double)key_size)), c->causal_mask,
                               .dropout_rate = nntc_dropout_rate(b, c->dropout_rate),
                               .stream = nntc_random_stream(b, 0)};
   if (c->return_attention_weight != NO_WEIGHTS) nntc_add_output(b, attention_weights(b->graph, c, operands, &how));
@@ -154,6 +172,30 @@ static nntc_value positions_lower(nntc_builder *b, const void *config) {
   const int64_t most = ((const positions_config *)config)->max_timestep;
   if (most && most < x.dims[2]) return NNTC_REFUSE(b, "max_timestep is below the input's %" PRId64 " steps", x.dims[2]);
   return nntc_add(b->graph, b->inputs[0], nntc_sinusoids(b->graph, x.dims[2], x.dims[3]));
+}
+
+typedef struct {
+  int64_t num_heads, first_position;
+  double rope_theta;
+} rotary_config;
+
+static const nntc_key rotary_keys[] = {
+    {NNTC_KEY_INT(rotary_config, num_heads), .bounds = &nntc_positive, .default_value = "1",
+     NNTC_HELP("Number of heads, which lie side by side along the width.")},
+    {NNTC_KEY_REAL(rotary_config, rope_theta), .bounds = &theta_bounds, .default_value = "10000",
+     NNTC_HELP("The base of the frequencies.")},
+    {NNTC_KEY_INT(rotary_config, first_position), .bounds = &(const nntc_bounds){0, INT32_MAX, "from 0 to 2147483647"},
+     .default_value = "0", NNTC_HELP("The position of the first step.")},
+    {0},
+};
+
+static nntc_value rotary_lower(nntc_builder *b, const void *config) {
+  const rotary_config *c = config;
+  const int64_t width = nntc_input_shape(b, 0).dims[3];
+  if (width % c->num_heads) {
+    return NNTC_REFUSE(b, "%" PRId64 " heads do not divide a width of %" PRId64, c->num_heads, width);
+  }
+  return nntc_rotate(b->graph, b->inputs[0], (nntc_rotary){width / c->num_heads, {c->rope_theta}, c->first_position});
 }
 
 const nntc_layer_type nntc_attention_layers[] = {
@@ -181,5 +223,11 @@ const nntc_layer_type nntc_attention_layers[] = {
      .config_size = sizeof(positions_config),
      .keys = positions_keys,
      .lower = positions_lower},
+    {.name = "rotary_embedding",
+     NNTC_HELP(
+         "In each head of width D in row t, rotates columns j and j + D / 2 by the angle t / rope_theta^(2j / D)."),
+     .config_size = sizeof(rotary_config),
+     .keys = rotary_keys,
+     .lower = rotary_lower},
     {0},
 };

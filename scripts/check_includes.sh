@@ -4,7 +4,7 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
-engine=(train model data frontends/nntrainer frontends/ini frontends/onnx runtime schedule passes params formats)
+engine=(train model data frontends/nntrainer frontends/ini frontends/language frontends/onnx runtime schedule passes params formats)
 order=(api "${engine[@]/#/nntrainer-c/}" layers graph tensor memory base)
 
 faults=0

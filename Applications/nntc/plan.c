@@ -94,13 +94,21 @@ static table make_table(const nntc_model *model, int depth) {
   return t;
 }
 
-/* Takes the finest blocks that fit a screen. A file with no useful names is grouped by type. */
+static size_t count_rows(const nntc_model *model, int depth) {
+  const table t = make_table(model, depth);
+  free(t.rows);
+  return t.count;
+}
+
+/* Takes the finest blocks that fit a screen, or a longer stack of blocks that would otherwise be one row. A file with
+ * no useful names is grouped by type. */
 static int choose_depth(const nntc_model *model) {
   enum { MIN_ROWS = 6 }; /* An input, an output and the section itself take three. */
+  enum { ROWS_AROUND_STACK = 7, MAX_STACK_ROWS = 50 };
   for (int depth = MAX_DEPTH; depth > 0; depth--) {
-    const table t = make_table(model, depth);
-    free(t.rows);
-    if (t.count <= MAX_ROWS) return t.count >= MIN_ROWS ? depth : BY_TYPE;
+    const size_t rows = count_rows(model, depth);
+    if (rows <= MAX_ROWS) return rows >= MIN_ROWS ? depth : BY_TYPE;
+    if (rows <= MAX_STACK_ROWS && depth > 1 && count_rows(model, depth - 1) <= ROWS_AROUND_STACK) return depth;
   }
   return BY_TYPE;
 }

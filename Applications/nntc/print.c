@@ -92,6 +92,8 @@ scores scores_of(nntc_model *model, nntc_evaluation evaluation, const nntc_metri
   return results;
 }
 
+static bool is_count(const nntc_metric_info *metric) { return strcmp(metric->name, "tokens") == 0; }
+
 long_text scores_text(const scores *results) {
   const nntc_metrics *basic = &results->basic;
   char accuracy[32] = "";
@@ -100,9 +102,10 @@ long_text scores_text(const scores *results) {
   snprintf(line.text, sizeof line.text, "%sloss %.4g on %s samples", accuracy, basic->loss,
            count_text(basic->samples).text);
   for (size_t i = 0; i < results->count; i++) {
+    const nntc_metric_info *metric = &results->others[i];
     const size_t used = strlen(line.text);
-    snprintf(line.text + used, sizeof line.text - used, "%s%s %.4g%s", i ? ", " : " (", results->others[i].name,
-             results->others[i].value, i + 1 == results->count ? ")" : "");
+    snprintf(line.text + used, sizeof line.text - used, "%s%s %.*g%s", i ? ", " : " (", metric->name,
+             is_count(metric) ? 15 : 4, metric->value, i + 1 == results->count ? ")" : "");
   }
   return line;
 }
@@ -118,7 +121,9 @@ json_t *scores_json(const scores *results) {
   json_t *object = json_pack("{s:I, s:f, s:o*}", "samples", (json_int_t)basic->samples, "loss", basic->loss, "accuracy",
                              basic->has_accuracy ? json_real(basic->accuracy) : NULL);
   for (size_t i = 0; i < results->count; i++) {
-    json_object_set_new(object, results->others[i].name, json_real(results->others[i].value));
+    const nntc_metric_info *metric = &results->others[i];
+    json_object_set_new(object, metric->name,
+                        is_count(metric) ? json_integer((json_int_t)metric->value) : json_real(metric->value));
   }
   return object;
 }

@@ -1,5 +1,6 @@
 /* Attention, a head at a time and a band of queries at a time. The scores of a band live in scratch, and the gradient
- * recomputes them, so no full score matrix ever exists. */
+ * recomputes them, so no full score matrix ever exists. The keys and values may have fewer heads than the queries, and
+ * then each serves a group of consecutive query heads. */
 #include <math.h>
 #include <string.h>
 
@@ -18,6 +19,8 @@ typedef struct {
   const nntc_kernels *kernels;
   nntc_attention params;
   int64_t queries, keys, key_size, value_size, band_rows;
+  int64_t group;             /* The number of query heads that share their keys and values. */
+  int64_t heads_at_once;     /* A task takes a multiple of this: for the gradient, whole groups. */
   int64_t head_count, tasks; /* These count the whole batch. */
   int64_t starts[AREAS + 1]; /* The offset of each area in a thread's scratch. */
 } attention_job;
@@ -31,12 +34,14 @@ static attention_job job_of(const nntc_call *call) {
                        .queries = query->dims[2],
                        .keys = value->dims[2]};
   job.key_size = query->dims[3] / job.params.heads;
-  job.value_size = value->dims[3] / job.params.heads;
+  job.group = query->dims[3] / call->in[KEY]->shape.dims[3];
+  job.heads_at_once = call->in[DY]->dtype ? job.group : 1;
+  job.value_size = value->dims[3] * job.group / job.params.heads;
   job.band_rows = nntc_min(nntc_even_block(job.queries, MAX_BAND_ROWS, NNTC_TILE_ROWS), job.queries);
   job.head_count = query->dims[0] * query->dims[1] * job.params.heads;
   const int64_t work =
       nntc_product_work(job.head_count * job.queries, job.keys, job.key_size + job.value_size + SOFTMAX_COST);
-  job.tasks = nntc_min(nntc_tasks_for(call->device->thread_count, work), job.head_count);
+  job.tasks = nntc_min(nntc_tasks_for(call->device->thread_count, work), job.head_count / job.heads_at_once);
 
   /* Fewer queries can have larger bands. There is room for those too, so that a shorter length fits the same plan. */
   const int64_t max_rows = nntc_min(job.queries, MAX_BAND_ROWS);
@@ -75,15 +80,20 @@ typedef struct {
 
 static float *area_of(const head *h, int area) { return h->scratch + h->job->starts[area]; }
 
-static float *columns_of(const head *h, const nntc_tensor *tensor, int64_t row) {
-  const int64_t heads = h->job->params.heads, width = tensor->shape.dims[3];
-  return nntc_floats(tensor) + (h->index / heads * tensor->shape.dims[2] + row) * width +
-         h->index % heads * (width / heads);
+static int64_t head_width(const attention_job *job, int operand) {
+  return operand == QUERY || operand == KEY ? job->key_size : job->value_size;
+}
+
+/* The tensor is that operand, or is shaped like it. */
+static float *columns_of(const head *h, const nntc_tensor *tensor, int operand, int64_t row) {
+  const int64_t heads = h->job->params.heads, group = operand == KEY || operand == VALUE ? h->job->group : 1;
+  return nntc_floats(tensor) + (h->index / heads * tensor->shape.dims[2] + row) * tensor->shape.dims[3] +
+         h->index % heads / group * head_width(h->job, operand);
 }
 
 static nntc_matrix rows_of(const head *h, int operand, int64_t row) {
   const nntc_tensor *tensor = h->job->call->in[operand];
-  return (nntc_matrix){columns_of(h, tensor, row), tensor->shape.dims[3], 1};
+  return (nntc_matrix){columns_of(h, tensor, operand, row), tensor->shape.dims[3], 1};
 }
 
 static nntc_panels pack(const head *h, int area, nntc_matrix matrix, int64_t depth, int64_t columns, float scale) {
@@ -93,9 +103,10 @@ static nntc_panels pack(const head *h, int area, nntc_matrix matrix, int64_t dep
   return panels;
 }
 
-static void multiply_into(const head *h, int output, int64_t row, nntc_packed_product product) {
-  const nntc_tensor *tensor = h->job->call->out[output];
-  product.c = columns_of(h, tensor, row);
+/* The product goes into the gradient of an operand or, given DY, into the result. */
+static void multiply_into(const head *h, int operand, int64_t row, nntc_packed_product product) {
+  const nntc_tensor *tensor = h->job->call->out[operand == DY ? 0 : operand];
+  product.c = columns_of(h, tensor, operand, row);
   product.c_row_step = tensor->shape.dims[3];
   nntc_multiply_packed(h->job->kernels, product);
 }
@@ -105,39 +116,48 @@ static nntc_prefetch_range prefetch_next_head(const head *h, int operand, int64_
   const nntc_tensor *tensor = h->job->call->in[operand];
   const int64_t rows = nntc_min(h->job->band_rows, tensor->shape.dims[2] - top), width = tensor->shape.dims[3];
   if (h->index + 1 == h->job->head_count || rows <= 0 || !tensor->data) return (nntc_prefetch_range){0};
-  return (nntc_prefetch_range){columns_of(&(head){h->job, h->index + 1}, tensor, top), rows,
-                               width / h->job->params.heads, width};
+  return (nntc_prefetch_range){columns_of(&(head){h->job, h->index + 1}, tensor, operand, top), rows,
+                               head_width(h->job, operand), width};
 }
 
 static int64_t first_score(const head *h, int64_t top) { return (h->index * h->job->queries + top) * h->job->keys; }
 
+/* Returns how many keys a band has scores for. Dropout and the mask's gradient index whole rows of scores. */
+static int64_t visible_keys(const attention_job *job, int64_t top, int64_t rows) {
+  const bool skips = job->params.causal && job->params.dropout_rate == 0 && !job->call->out[MASK]->data;
+  return skips ? nntc_min(top + rows, job->keys) : job->keys;
+}
+
+static nntc_panels first_columns(nntc_panels panels, int64_t columns) {
+  panels.columns = columns;
+  return panels;
+}
+
 /* The mask may have one row for all heads or for all queries. */
-static void add_mask(const head *h, float *scores, int64_t top, int64_t rows) {
+static void add_mask(const head *h, float *scores, int64_t top, int64_t rows, int64_t keys) {
   const attention_job *job = h->job;
   const nntc_tensor *mask = job->call->in[MASK];
   const int64_t *dims = mask->shape.dims, per_sample = job->head_count / dims[0];
   const float *of_head = nntc_floats(mask) + h->index / (per_sample / dims[1]) * dims[2] * job->keys;
-  if (dims[2] == job->queries) {
-    job->kernels->add(scores, scores, of_head + top * job->keys, rows * job->keys, false);
-    return;
-  }
-  for (float *row = scores; row < scores + rows * job->keys; row += job->keys) {
-    job->kernels->add(row, row, of_head, job->keys, false);
+  const int64_t row_step = dims[2] == job->queries ? job->keys : 0;
+  for (int64_t row = 0; row < rows; row++) {
+    job->kernels->add(scores + row * keys, scores + row * keys, of_head + (top + row) * row_step, keys, false);
   }
 }
 
 static float *attention_weights(const head *h, nntc_panels keys_transposed, int64_t top, int64_t rows) {
   const attention_job *job = h->job;
+  const int64_t keys = visible_keys(job, top, rows);
   float *weights = area_of(h, WEIGHTS);
   nntc_multiply_packed(
       job->kernels,
-      (nntc_packed_product){rows, rows_of(h, QUERY, top), keys_transposed, weights, job->keys,
+      (nntc_packed_product){rows, rows_of(h, QUERY, top), first_columns(keys_transposed, keys), weights, keys,
                             .ahead = {prefetch_next_head(h, QUERY, top), prefetch_next_head(h, KEY, top)}});
-  if (job->call->in[MASK]->data) add_mask(h, weights, top, rows);
+  if (job->call->in[MASK]->data) add_mask(h, weights, top, rows, keys);
   for (int64_t row = 0; job->params.causal && row < rows; row++) {
-    for (int64_t key = top + row + 1; key < job->keys; key++) weights[row * job->keys + key] -= INFINITY;
+    for (int64_t key = top + row + 1; key < keys; key++) weights[row * keys + key] -= INFINITY;
   }
-  job->kernels->softmax(weights, weights, rows, job->keys);
+  job->kernels->softmax(weights, weights, rows, keys);
   return weights;
 }
 
@@ -159,9 +179,22 @@ static void attend(const head *h) {
   const nntc_panels values = pack(h, VALUES, rows_of(h, VALUE, 0), job->keys, job->value_size, 1);
   for (int64_t top = 0; top < job->queries; top += job->band_rows) {
     const int64_t rows = nntc_min(job->band_rows, job->queries - top);
+    const int64_t visible = visible_keys(job, top, rows);
     float *weights = attention_weights(h, keys, top, rows);
-    const nntc_matrix used = {apply_dropout(h, weights, weights, top, rows), job->keys, 1};
-    multiply_into(h, 0, top, (nntc_packed_product){rows, used, values, .ahead = {prefetch_next_head(h, VALUE, top)}});
+    const nntc_matrix used = {apply_dropout(h, weights, weights, top, rows), visible, 1};
+    multiply_into(
+        h, DY, top,
+        (nntc_packed_product){rows, used, values, .ahead = {prefetch_next_head(h, VALUE, top)}, .depth = visible});
+  }
+}
+
+/* The first band of a group writes the gradients of the keys that it sees, and all later bands add to them. */
+static void clear_later_keys(const head *h, int64_t first) {
+  for (int operand = KEY; operand <= VALUE; operand++) {
+    const size_t bytes = (size_t)head_width(h->job, operand) * sizeof(float);
+    for (int64_t key = first; key < h->job->keys; key++) {
+      memset(columns_of(h, h->job->call->out[operand], operand, key), 0, bytes);
+    }
   }
 }
 
@@ -176,29 +209,32 @@ static void attend_backward(const head *h) {
   float *gradients = area_of(h, WEIGHT_GRADIENTS), *mask_gradient = job->call->out[MASK]->data;
   for (int64_t top = 0; top < job->queries; top += job->band_rows) {
     const int64_t rows = nntc_min(job->band_rows, job->queries - top);
+    const int64_t visible = visible_keys(job, top, rows);
+    const bool adds = top > 0 || h->index % job->group > 0;
+    if (!adds) clear_later_keys(h, visible);
     float *weights = attention_weights(h, keys_transposed, top, rows);
-    const nntc_matrix used = {apply_dropout(h, area_of(h, DROPPED), weights, top, rows), 1, job->keys};
+    const nntc_matrix used = {apply_dropout(h, area_of(h, DROPPED), weights, top, rows), 1, visible};
     const nntc_panels dy = pack(h, BAND, rows_of(h, DY, top), rows, job->value_size, 1);
-    multiply_into(h, VALUE, 0, (nntc_packed_product){job->keys, used, dy, .accumulate = top > 0});
+    multiply_into(h, VALUE, 0, (nntc_packed_product){visible, used, dy, .accumulate = adds});
 
-    nntc_multiply_packed(job->kernels, (nntc_packed_product){rows, rows_of(h, DY, top), values, gradients, job->keys,
-                                                             .ahead = {prefetch_next_head(h, VALUE, top),
-                                                                       prefetch_next_head(h, DY, top)}});
+    nntc_multiply_packed(
+        job->kernels,
+        (nntc_packed_product){rows, rows_of(h, DY, top), first_columns(values, visible), gradients, visible,
+                              .ahead = {prefetch_next_head(h, VALUE, top), prefetch_next_head(h, DY, top)}});
     job->kernels->softmax_gradient(gradients, apply_dropout(h, gradients, gradients, top, rows), weights, rows,
-                                   job->keys);
+                                   visible);
     if (mask_gradient) {
       memcpy(mask_gradient + first_score(h, top), gradients, (size_t)(rows * job->keys) * sizeof *mask_gradient);
     }
     const nntc_panels queries = pack(h, BAND, rows_of(h, QUERY, top), rows, job->key_size, scale);
-    multiply_into(h, KEY, 0,
-                  (nntc_packed_product){job->keys, {gradients, 1, job->keys}, queries, .accumulate = top > 0});
-    multiply_into(h, QUERY, top, (nntc_packed_product){rows, {gradients, job->keys, 1}, keys});
+    multiply_into(h, KEY, 0, (nntc_packed_product){visible, {gradients, 1, visible}, queries, .accumulate = adds});
+    multiply_into(h, QUERY, top, (nntc_packed_product){rows, {gradients, visible, 1}, keys, .depth = visible});
   }
 }
 
 static void run_heads(const void *context, int64_t task, int slot) {
   const attention_job *job = context;
-  const nntc_range heads = nntc_share(job->head_count, 1, task, job->tasks);
+  const nntc_range heads = nntc_share(job->head_count, job->heads_at_once, task, job->tasks);
   head h = {job, heads.begin, (float *)job->call->scratch + slot * job->starts[AREAS]};
   for (; h.index < heads.end; h.index++) (job->call->in[DY]->data ? attend_backward : attend)(&h);
 }
@@ -238,7 +274,12 @@ static void attention_gradient(nntc_graph *g, const nntc_op *op, const nntc_valu
 }
 
 static nntc_status attention_infer(const nntc_call *call, nntc_tensor *out) {
-  out[0].shape.dims[3] = call->in[VALUE]->shape.dims[3];
+  const int64_t heads = ((const nntc_attention *)call->params)->heads;
+  const int64_t queries = call->in[QUERY]->shape.dims[3], keys = call->in[KEY]->shape.dims[3];
+  if (keys < 1 || queries % keys || heads % (queries / keys)) {
+    return NNTC_FAIL(NNTC_BAD_MODEL, "the heads of the keys do not divide those of the queries");
+  }
+  out[0].shape.dims[3] = call->in[VALUE]->shape.dims[3] * (queries / keys);
   return NNTC_OK;
 }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "graph/labels.h"
+#include "graph/ops/linear_cross_entropy.h"
 #include "graph/ops/memory_ops.h"
 #include "graph/ops/ops.h"
 
@@ -170,6 +171,11 @@ static void cross_entropy_run(const nntc_call *call) {
   .scratch_bytes = cross_entropy_scratch, .run = cross_entropy_run
 
 static const nntc_op_type loss_ops[] = {{LOSS_OP}, {LOSS_OP, .layout = NNTC_NEEDS_CHANNELS_LAST}};
+
+bool nntc_op_is_plain_cross_entropy(const nntc_op *op) {
+  const entropy_params *p = op->params;
+  return op->type == &loss_ops[0] && !p->weighting.class_weights && p->weighting.smoothing == 0;
+}
 
 /* Views a value as images, whose channels are the axis. */
 static nntc_value with_axis_as_channels(nntc_graph *g, nntc_value x, int axis) {

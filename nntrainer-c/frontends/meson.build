@@ -32,4 +32,5 @@ library_sources += files(
   'nntrainer/weight_order.c',
 )
 
+subdir('language')
 subdir('onnx')

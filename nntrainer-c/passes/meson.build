@@ -1,5 +1,6 @@
 library_sources += files(
   'choose_layouts.c',
+  'chunk_logits.c',
   'differentiate.c',
   'fine_tuning.c',
   'freeze.c',

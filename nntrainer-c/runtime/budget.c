@@ -18,6 +18,7 @@ typedef struct {
 static bool offers(const nntc_session *session, nntc_phase phase) {
   if (phase == NNTC_PHASE_TRAIN) return nntc_session_trains(session);
   if (phase == NNTC_PHASE_STATISTICS) return nntc_session_trains(session) && session->has_batch_norm;
+  if (nntc_session_fits_on_demand(session, phase)) return false;
   return phase == NNTC_PHASE_PREDICT || session->compiler.module.ports[NNTC_PORT_LABEL].count;
 }
 
@@ -228,6 +229,19 @@ static void drop_smaller_programs(nntc_session *session, nntc_phase phase) {
   }
 }
 
+static nntc_status fit_on_demand(nntc_session *session, nntc_fit_request request, nntc_program **program) {
+  request.is_silent = true;
+  NNTC_TRY(nntc_fit_program(&session->compiler, &request, NULL, program));
+  if (!*program) {
+    return NNTC_FAIL(NNTC_NO_MEMORY,
+                     "the budget or block has no room for the logits of %" PRId64
+                     " samples; predict fewer or shorter ones at a time",
+                     request.sizes.batch);
+  }
+  include_in_plan(session, *program);
+  return NNTC_OK;
+}
+
 nntc_status nntc_session_fit_smaller(nntc_session *session, nntc_phase phase, nntc_sizes sizes,
                                      nntc_program **program) {
   const int64_t budget = session->memory.budget;
@@ -237,6 +251,7 @@ nntc_status nntc_session_fit_smaller(nntc_session *session, nntc_phase phase, nn
   request.may_page &= budget > 0;
   request.max_bytes = limit_to_block(session, request.max_bytes);
   request.spare_bytes = session->plan.arena_bytes;
+  if (nntc_session_fits_on_demand(session, phase)) return fit_on_demand(session, request, program);
   NNTC_TRY(nntc_fit_smaller_sizes(&session->compiler, &request, session->programs[phase], program));
   if (!*program) {
     return NNTC_FAIL(NNTC_NO_MEMORY, "the budget or block holds a full batch, but not one of %" PRId64, sizes.batch);

@@ -195,7 +195,9 @@ static nntc_status add_program(nntc_session *session, nntc_phase phase, nntc_siz
 }
 
 static nntc_status find_program(nntc_session *session, nntc_phase phase, nntc_sizes sizes, nntc_program **program) {
-  if (!session->programs[phase]) NNTC_TRY(nntc_session_fit_deferred(session, phase));
+  if (!session->programs[phase] && !nntc_session_fits_on_demand(session, phase)) {
+    NNTC_TRY(nntc_session_fit_deferred(session, phase));
+  }
   int slot = 0;
   while (slot < NNTC_PROGRAM_SLOTS && !is_program_for(session->programs[slot], phase, sizes)) slot++;
   if (slot == NNTC_PROGRAM_SLOTS) NNTC_TRY(add_program(session, phase, sizes, &slot));

@@ -4,6 +4,7 @@
 
 #include "memory/pool.h"
 #include "nntc/plan.h"
+#include "nntrainer-c/passes/chunk_logits.h"
 #include "nntrainer-c/runtime/execute.h"
 
 /* The programs for the largest sizes stay, by phase. The others follow them, the most recently used first. */
@@ -53,8 +54,16 @@ void nntc_session_release(nntc_session *session);
 static inline nntc_store *nntc_session_store(const nntc_session *session) { return session->compiler.store; }
 static inline bool nntc_session_trains(const nntc_session *session) { return session->compiler.optimizer.type != NULL; }
 
+/* Only predictions hold all the logits of a large vocabulary. So the plan leaves them out, and each size is fitted to
+ * the budget when it is first used. */
+static inline bool nntc_session_fits_on_demand(const nntc_session *session, nntc_phase phase) {
+  return phase == NNTC_PHASE_PREDICT && !session->compiler.integer.type &&
+         nntc_module_has_large_vocabulary(&session->compiler.module);
+}
+
 static inline nntc_phase nntc_session_main_phase(const nntc_session *session) {
-  return nntc_session_trains(session) ? NNTC_PHASE_TRAIN : NNTC_PHASE_PREDICT;
+  if (nntc_session_trains(session)) return NNTC_PHASE_TRAIN;
+  return nntc_session_fits_on_demand(session, NNTC_PHASE_PREDICT) ? NNTC_PHASE_EVALUATE : NNTC_PHASE_PREDICT;
 }
 
 /* One session of a store is active at a time. Suspending gives back the arena and the threads. Resuming moves the

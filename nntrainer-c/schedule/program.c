@@ -1,6 +1,7 @@
 #include "nntrainer-c/schedule/program.h"
 
 #include "graph/ops/ops.h"
+#include "nntrainer-c/passes/chunk_logits.h"
 #include "nntrainer-c/passes/passes.h"
 #include "nntrainer-c/passes/quantization/fuse_qdq.h"
 #include "nntrainer-c/passes/quantization/rewrite.h"
@@ -79,6 +80,15 @@ static size_t count_ranges(const nntc_parameter_scope *parameters) {
   return count;
 }
 
+/* Evaluating a large vocabulary needs only the predicted classes. */
+static void chunk_logits(nntc_program *program, const nntc_compiler *compiler) {
+  nntc_graph *g = &program->graph;
+  if (compiler->integer.type || g->status != NNTC_OK) return;
+  const bool drops_logits =
+      program->phase == NNTC_PHASE_EVALUATE && nntc_module_has_large_vocabulary(&compiler->module);
+  nntc_chunk_logits(g, drops_logits ? &g->results.items[NNTC_RESULT_OUTPUTS] : NULL);
+}
+
 static nntc_status build(nntc_program *program, nntc_compiler *compiler) {
   nntc_graph *g = &program->graph;
   program->work.context = program->region.context;
@@ -89,6 +99,7 @@ static nntc_status build(nntc_program *program, nntc_compiler *compiler) {
   nntc_verify(g, NNTC_WELL_FORMED);
   if (compiler->integer.type) nntc_relu_before_dropout(g);
   nntc_fuse(g);
+  chunk_logits(program, compiler);
   if (!compiler->integer.type) program->imported_codes = nntc_fuse_qdq(&trace);
   nntc_rewrite_in_integers(&compiler->module, &trace, &compiler->integer);
   program->range_count = count_ranges(&trace.parameters);

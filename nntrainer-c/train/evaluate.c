@@ -28,7 +28,12 @@ static nntc_status run_batches(evaluation *e, nntc_scores *scores) {
     const nntc_tensor *labels = nntc_program_result_tensor(program, NNTC_RESULT_FIRST_LABEL);
     loss += model->session.loss_weight * *nntc_program_result(program, NNTC_RESULT_LOSS);
     loss_weight += model->session.loss_weight;
-    nntc_metrics_add(&totals, nntc_program_result(program, NNTC_RESULT_OUTPUTS), labels);
+    const nntc_tensor *outputs = nntc_program_result_tensor(program, NNTC_RESULT_OUTPUTS);
+    if (outputs->dtype == &nntc_dtype_int32) {
+      nntc_metrics_add_classes(&totals, outputs->data, labels);
+      continue;
+    }
+    nntc_metrics_add(&totals, nntc_floats(outputs), labels);
     NNTC_TRY(nntc_report_predictions(e->callback, model, program, loader->dataset,
                                      batch * model->session.plan.batch_size, shows_labels ? labels : NULL));
   }

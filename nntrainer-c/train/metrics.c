@@ -3,7 +3,9 @@
 #include <math.h>
 
 #include "base/text.h"
+#include "graph/tokens.h"
 #include "nntrainer-c/model/predictions.h"
+#include "nntrainer-c/passes/chunk_logits.h"
 
 #define METRIC(name) NNTC_METRIC_BIT(NNTC_METRIC_##name)
 
@@ -11,6 +13,8 @@ enum {
   CONFUSION_METRICS = METRIC(F1) | METRIC(BALANCED_ACCURACY) | METRIC(IOU),
   CLASS_METRICS = METRIC(ACCURACY) | CONFUSION_METRICS | METRIC(AUC) | METRIC(TOP5),
   REGRESSION_METRICS = METRIC(MAE) | METRIC(RMSE) | METRIC(R2),
+  TOKEN_METRICS = METRIC(PERPLEXITY) | METRIC(TOKENS),
+  LOGIT_METRICS = METRIC(AUC) | METRIC(TOP5), /* These need more than the predicted class. */
 };
 
 /* Above these numbers of classes, a metric that needs memory for each is measured only on request. */
@@ -33,20 +37,27 @@ static nntc_metric_totals describe_task(const nntc_dataset *dataset) {
   /* NNTrainer's kinds of data cannot hold class indices, so there one-hot rows show a classifier. */
   const bool may_be_one_hot = dataset->source.kind->files != NNTC_FILE_PER_PORT && rows.classes > 1;
   const bool may_be_regression = port->label == NNTC_LABEL_REAL && !dataset->has_classes;
-  return (nntc_metric_totals){port, is_binary ? nntc_port_class_layout(port) : rows, .is_binary = is_binary,
-                              .may_be_regression = may_be_regression,
-                              .has_classes = !may_be_regression || may_be_one_hot};
+  return (nntc_metric_totals){
+      port,
+      is_binary ? nntc_port_class_layout(port) : rows,
+      .is_binary = is_binary,
+      .may_be_regression = may_be_regression,
+      .has_classes = !may_be_regression || may_be_one_hot,
+      .has_tokens = nntc_labels_are_tokens(dataset->source.input_ports, nntc_dataset_label_ports(dataset))};
 }
 
 static unsigned suitable_metrics(const nntc_metric_totals *t) {
   unsigned metrics = METRIC(LOSS) | (t->has_classes ? CLASS_METRICS : 0);
   if (t->is_binary) metrics &= ~METRIC(TOP5);
+  if (t->has_tokens) metrics |= TOKEN_METRICS;
+  if (nntc_label_has_large_vocabulary(t->port)) metrics &= ~(unsigned)LOGIT_METRICS;
   return t->may_be_regression ? metrics | REGRESSION_METRICS : metrics;
 }
 
 static unsigned default_metrics(const nntc_metric_totals *t) {
   const int64_t classes = t->layout.classes;
   const bool has_pixels = t->layout.stride > 1;
+  if (t->has_tokens) return TOKEN_METRICS;
   unsigned metrics = METRIC(MAE);
   if (classes <= MAX_COUNTED_CLASSES) metrics |= METRIC(F1) | METRIC(BALANCED_ACCURACY) | REGRESSION_METRICS;
   if (has_pixels) return metrics | METRIC(IOU);
@@ -72,7 +83,8 @@ nntc_status nntc_check_metrics(const nntc_settings *settings, const nntc_dataset
   const nntc_metric_totals task = describe_task(dataset);
   const unsigned suitable = suitable_metrics(&task);
   NNTC_TRY(check_key(settings, "metrics", settings->model.metrics, suitable, task.port));
-  return check_key(settings, "monitor", NNTC_METRIC_BIT(settings->model.monitor), suitable, task.port);
+  return check_key(settings, "monitor", NNTC_METRIC_BIT(settings->model.monitor), suitable & ~METRIC(TOKENS),
+                   task.port);
 }
 
 /* Two classes have one curve, since that of the other is its mirror image. */
@@ -200,6 +212,14 @@ void nntc_metrics_add(nntc_metric_totals *totals, const float *outputs, const nn
   if (totals->wanted & REGRESSION_METRICS) add_targets(totals, outputs, labels);
 }
 
+void nntc_metrics_add_classes(nntc_metric_totals *totals, const int32_t *predicted, const nntc_tensor *labels) {
+  const int32_t *given = labels->data;
+  totals->wanted &= ~(unsigned)LOGIT_METRICS;
+  for (int64_t row = 0, rows = nntc_tensor_elements(labels); row < rows; row++) {
+    if (given[row] != NNTC_IGNORE_INDEX) count_prediction(totals, given[row], predicted[row]);
+  }
+}
+
 /* A mean that leaves out the terms that are undefined, and is itself undefined without any. */
 typedef struct {
   double sum, count;
@@ -254,7 +274,9 @@ static void finish_targets(const nntc_metric_totals *t, double *values) {
 
 void nntc_metrics_finish(const nntc_metric_totals *totals, nntc_scores *scores) {
   double values[NNTC_METRICS] = {0};
-  const unsigned measured = totals->wanted & (totals->has_classes ? CLASS_METRICS : REGRESSION_METRICS);
+  const unsigned measured = totals->wanted & (totals->has_classes ? CLASS_METRICS | TOKEN_METRICS : REGRESSION_METRICS);
+  values[NNTC_METRIC_PERPLEXITY] = exp(scores->values[NNTC_METRIC_LOSS]);
+  values[NNTC_METRIC_TOKENS] = (double)totals->rows;
   (totals->has_classes ? finish_classes : finish_targets)(totals, values);
   for (int i = 0; i < NNTC_METRICS; i++) {
     if (!(measured & NNTC_METRIC_BIT(i)) || !isfinite(values[i])) continue;

@@ -13,7 +13,7 @@ typedef struct {
   unsigned wanted;          /* Bits by nntc_metric. */
   bool is_binary;           /* Each element is thresholded by itself. */
   bool may_be_regression;   /* Then has_classes holds only while all labels have been one-hot. */
-  bool has_classes;
+  bool has_classes, has_tokens;
 
   int64_t rows, hits, top5_hits; /* Only labeled rows count. */
   struct nntc_class_counts *classes;
@@ -35,7 +35,10 @@ nntc_status nntc_metrics_start(nntc_metric_totals *totals, const nntc_model_conf
 
 void nntc_metrics_add(nntc_metric_totals *totals, const float *outputs, const nntc_tensor *labels);
 
-/* Sets the metrics that are wanted and defined, but not the loss. */
+/* The same for a program that gives the predicted classes in place of a large vocabulary's logits. */
+void nntc_metrics_add_classes(nntc_metric_totals *totals, const int32_t *predicted, const nntc_tensor *labels);
+
+/* Sets the metrics that are wanted and defined, given the loss. */
 void nntc_metrics_finish(const nntc_metric_totals *totals, nntc_scores *scores);
 
 #endif

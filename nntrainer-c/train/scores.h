@@ -18,7 +18,8 @@ static inline nntc_metrics nntc_metrics_of(const nntc_scores *scores) {
 }
 
 static inline bool nntc_metric_is_error(nntc_metric metric) {
-  return metric == NNTC_METRIC_LOSS || metric == NNTC_METRIC_MAE || metric == NNTC_METRIC_RMSE;
+  return metric == NNTC_METRIC_LOSS || metric == NNTC_METRIC_MAE || metric == NNTC_METRIC_RMSE ||
+         metric == NNTC_METRIC_PERPLEXITY;
 }
 
 #endif

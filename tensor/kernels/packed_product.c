@@ -17,7 +17,7 @@ void nntc_multiply_packed(const nntc_kernels *kernels, nntc_packed_product produ
   for (int64_t column = 0; column < b->columns; column += block) {
     nntc_product part = {.rows = product.rows,
                          .columns = nntc_min(block, b->columns - column),
-                         .depth = b->depth,
+                         .depth = product.depth ? product.depth : b->depth,
                          .a = product.a,
                          .b = b->data + column * b->depth,
                          .b_step = b->width,

@@ -17,6 +17,7 @@ typedef struct {
   const float *bias; /* May be null. */
   bool accumulate;
   nntc_prefetch_range ahead[2]; /* Prefetched meanwhile. */
+  int64_t depth;                /* Unless it is 0, only so many rows of b take part. */
 } nntc_packed_product;
 
 void nntc_multiply_packed(const nntc_kernels *kernels, nntc_packed_product product);

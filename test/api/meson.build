@@ -17,3 +17,7 @@ test_suites += {
     'views_test.cpp',
   ),
 }
+
+if with_text
+  test_suites += {'api': test_suites['api'] + files('language_models_test.cpp')}
+endif

@@ -232,6 +232,7 @@ def main() -> None:
             + b'label class target \r\n "" auto header_row= classes= decimal_mark=comma'.split(b" ")
             + b"NA None True Total $ % 2024-02-29 01-02-03 Jan T23:59:60Z PM |window= |stride= |horizon=".split(),
         ),
+        "hugging_face": (iter([]), numbers + b"true null {} [] qwen2 qwen3 rope_parameters attention_bias".split()),
         "ini": (ini(), keys + [b"\n%s=" % key for key in keys] + [b"\n[z]\ntype=", b"[valid_set]"]),
         "onnx": (onnx(), floats + b"location offset length data .. PARAMETER BUFFER pytorch".split()),
         "peft": (iter([]), numbers + rb"true null {} [] \\. ^ $ lora_bias pissa".split()),

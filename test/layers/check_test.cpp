@@ -85,6 +85,11 @@ const Row kRows[] = {
      "num_heads=2|projected_key_dim=1|projected_value_dim=3|output_shape=2|disable_bias=true|"
      "return_attention_weight=before|average_attention_weight=false",
      "1:2:3 1:3:2 1:3:2", "1:2:2 2:2:3"},
+    {"multi_head_attention", "num_heads=4|num_key_value_heads=2|projected_key_dim=2|causal_mask=true|rope_theta=100",
+     "1:3:3 1:3:2 1:3:2 1:3:3", "1:3:3"},
+    {"multi_head_attention", "num_heads=2|num_key_value_heads=1|projected_value_dim=3|dropout_rate=0.3",
+     "1:2:4 1:3:2 1:3:3", "1:2:4"},
+    {"rotary_embedding", "num_heads=2|rope_theta=50|first_position=2", "2:3:8", "2:3:8"},
     {"positional_encoding", "max_timestep=4", "1:3:5", "1:3:5"},
     {"mol_attention", "unit=3|mol_k=2", "1:1:2 1:4:2 1:1:2", "1:1:2 1:1:2"},
     {"mol_attention", "unit=2|mol_k=2", "1:1:2 1:3:2 1:1:2 i1:1:1", "1:1:2"},

@@ -4,10 +4,12 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/paths.h"
 #include "base/text.h"
 #include "nntrainer-c/formats/extent.h"
 #include "nntrainer-c/formats/io.h"
 #include "nntrainer-c/frontends/ini/reader.h"
+#include "nntrainer-c/frontends/language/hugging_face.h"
 #include "nntrainer-c/frontends/onnx/import.h"
 
 #ifdef __APPLE__
@@ -30,8 +32,20 @@ static const backbone_format formats[] = {
 #endif
 };
 
+#ifdef NNTC_WITH_TEXT
+static const backbone_format folder_format = {"Hugging Face", .open = nntc_hugging_face_open};
+#else
+static const backbone_format folder_format = {"Hugging Face"};
+#endif
+
+static bool is_folder(const nntc_file *file) {
+  struct stat info;
+  return file->kind == NNTC_AT_PATH && file->name && stat(file->name, &info) == 0 && S_ISDIR(info.st_mode);
+}
+
 /* Returns null for any other file. Whoever reads one that is unreadable reports why. */
 static const backbone_format *format_of(const nntc_file *file) {
+  if (is_folder(file)) return &folder_format;
   for (size_t i = 0; file->name && i < NNTC_COUNT(formats); i++) {
     if (nntc_ends_with(file->name, formats[i].ending)) return &formats[i];
   }
@@ -64,6 +78,11 @@ static nntc_status find_file(const nntc_document *document, const char *written,
   if (!file->name) return NNTC_NO_MEMORY;
   *format = format_of(file);
   if (*format) return NNTC_OK;
+  const char *dot = strrchr(written, '.');
+  if (file->kind == NNTC_AT_PATH && (!dot || strchr(dot, '/') || nntc_is_digit(dot[1])) &&
+      nntc_is_missing(file->name)) {
+    return NNTC_FAIL(NNTC_BAD_MODEL, "there is no file or folder %s", file->name);
+  }
   return NNTC_FAIL(NNTC_BAD_MODEL, "%s backbones are not supported; give an .onnx or an .ini file",
                    nntc_ends_with(written, ".tflite") ? "TFLite" : "NNStreamer");
 }
@@ -214,14 +233,25 @@ static nntc_status hold(nntc_backbones *all, nntc_file file) {
   return all->held.fd >= 0 ? NNTC_OK : NNTC_FAIL_SYSTEM("cannot keep it open");
 }
 
+static nntc_status check_readable(const nntc_file *file, nntc_region *region) {
+  if (is_folder(file)) {
+    const char *config = nntc_region_join(region, file->name, "/", NNTC_HUGGING_FACE_CONFIG);
+    if (!config) return NNTC_NO_MEMORY;
+    if (!nntc_is_missing(config)) return NNTC_OK;
+  }
+  nntc_extent extent;
+  const nntc_status status = nntc_extent_open(file, &extent);
+  if (status == NNTC_OK) nntc_extent_close(&extent);
+  if (is_folder(file)) nntc_error_append("a model's folder must have a " NNTC_HUGGING_FACE_CONFIG);
+  return status;
+}
+
 /* The document gets no folder, so paths that are set later start from the working directory. */
 static nntc_status describe_import(nntc_document *document, nntc_file file) {
   const char *path = nntc_file_name(&file);
   NNTC_TRY(nntc_document_copy_location(document, &(nntc_document){.file = path}));
   if (file.kind == NNTC_AT_PATH) {
-    nntc_extent extent;
-    NNTC_TRY(nntc_extent_open(&file, &extent));
-    nntc_extent_close(&extent);
+    NNTC_TRY(check_readable(&file, &document->region));
     path = nntc_absolute_path(path, &document->region);
     if (!path) return NNTC_NO_MEMORY;
   } else {

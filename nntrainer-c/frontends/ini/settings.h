@@ -29,6 +29,8 @@ typedef enum {
   NNTC_METRIC_MAE,
   NNTC_METRIC_RMSE,
   NNTC_METRIC_R2,
+  NNTC_METRIC_PERPLEXITY,
+  NNTC_METRIC_TOKENS, /* The number that the perplexity is over. */
   NNTC_METRICS
 } nntc_metric;
 

@@ -15,8 +15,8 @@ static const char *const losses[] = {[NNTC_LOSS_NONE] = "none",
                                      [NNTC_LOSS_HUBER] = "huber",
                                      NULL};
 
-const char *const nntc_metric_names[] = {
-    "loss", "accuracy", "balanced_accuracy", "f1", "auc", "top5", "iou", "mae", "rmse", "r2", NULL};
+const char *const nntc_metric_names[] = {"loss", "accuracy", "balanced_accuracy", "f1",     "auc", "top5", "iou", "mae",
+                                         "rmse", "r2",       "perplexity",        "tokens", NULL};
 
 static nntc_status parse_metrics_key(const nntc_key *key, char *text, nntc_region *region, void *field) {
   nntc_texts names;

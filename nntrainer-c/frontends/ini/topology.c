@@ -182,7 +182,11 @@ static nntc_status find_owner(const nntc_network *network, size_t index) {
     nodes[at].owner = last;
   }
   const nntc_node *node = &nodes[index], *owner = &nodes[last];
-  if (owner->type != node->type) {
+  const bool is_tied_head = owner->type == nntc_embedding_layers && node->type == nntc_dense_layers;
+  if (is_tied_head && !((const nntc_weight_config *)node->config)->disable_bias) {
+    return NNTC_FAIL(NNTC_BAD_MODEL, "the embedding '%s' has no bias to share; set disable_bias = true", owner->name);
+  }
+  if (owner->type != node->type && !is_tied_head) {
     return NNTC_FAIL(NNTC_BAD_MODEL, "'%s' has the type %s", owner->name, owner->type->name);
   }
   if (owner->common.trainable == node->common.trainable) return NNTC_OK;

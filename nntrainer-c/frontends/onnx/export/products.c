@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "graph/ops/rotary.h"
 #include "nntrainer-c/frontends/onnx/export/exporter.h"
 
 static nntc_symbol *transposed(nntc_graph_builder *b, nntc_symbol *x, int rank) {
@@ -48,6 +49,14 @@ static nntc_symbol *write_matmul(nntc_exporter *e, const nntc_op *op) {
 
 enum { QUERY, KEY, VALUE, MASK };
 
+/* Repeats each head of samples:steps:heads:width, until there are that many. */
+static nntc_symbol *repeat_heads(nntc_graph_builder *b, nntc_symbol *x, int64_t count, int64_t group) {
+  int64_t *indices = nntc_builder_allocate(b, (size_t)count, sizeof *indices);
+  if (!indices) return x;
+  for (int64_t i = 0; i < count; i++) indices[i] = i / group;
+  return nntc_with_int(b, NNTC_NODE(b, "Gather", x, nntc_ints_literal(b, indices, (int)count)), "axis", 2);
+}
+
 /* Gives samples:heads:steps:width, or for the keys the last two the other way round. */
 static nntc_symbol *by_head(nntc_exporter *e, const nntc_op *op, int input) {
   const nntc_dims dims = nntc_dims_of(e, op->in[input]);
@@ -56,9 +65,12 @@ static nntc_symbol *by_head(nntc_exporter *e, const nntc_op *op, int input) {
     nntc_symbol *x = nntc_operand_as(e, op->in[input], dims);
     return input == KEY ? transposed(e->b, x, 4) : x;
   }
-  nntc_size heads = nntc_fixed_size(e, count), width = nntc_combine_sizes(e, dims.dims[3], '/', heads);
+  const int64_t group =
+      input == QUERY ? 1 : nntc_shape_of(e->g, op->in[QUERY]).dims[3] / nntc_shape_of(e->g, op->in[KEY]).dims[3];
+  nntc_size heads = nntc_fixed_size(e, count / group), width = nntc_combine_sizes(e, dims.dims[3], '/', heads);
   nntc_symbol *x =
       nntc_operand_as(e, op->in[input], NNTC_DIMS(nntc_dims_product(e, &dims, 0, 2), dims.dims[2], heads, width));
+  if (group > 1) x = repeat_heads(e->b, x, count, group);
   return nntc_transpose_node(e->b, x, input == KEY ? (nntc_axes){{0, 2, 3, 1}} : (nntc_axes){{0, 2, 1, 3}}, 4);
 }
 
@@ -107,6 +119,32 @@ static nntc_symbol *write_attention(nntc_exporter *e, const nntc_op *op) {
   return nntc_reshaped(e, y, NNTC_DIMS(samples, result.dims[2], result.dims[3]));
 }
 
+static nntc_symbol *write_rotary(nntc_exporter *e, const nntc_op *op) {
+  nntc_graph_builder *b = e->b;
+  const nntc_rotary *p = op->params;
+  const nntc_dims dims = nntc_dims_of(e, op->in[0]);
+  const int64_t half = p->head_size / 2;
+  if (dims.dims[3]->is_free) return nntc_builder_fail(b, "rotary positions over a free width cannot be exported");
+  float *frequencies = nntc_builder_allocate(b, (size_t)half, sizeof *frequencies);
+  if (!frequencies) return &b->placeholder;
+  for (int64_t i = 0; i < half; i++) frequencies[i] = nntc_rotary_frequency(p, i);
+  nntc_symbol *positions = nntc_cast_node(b, nntc_range_symbol(e, dims.dims[2]), NNTC_ELEMENT_FLOAT);
+  if (p->first_position) positions = NNTC_NODE(b, "Add", positions, nntc_float_literal(b, (float)p->first_position));
+  positions = NNTC_NODE(b, "Unsqueeze", positions, NNTC_INTS(b, 1, 2));
+  nntc_symbol *angles =
+      NNTC_NODE(b, "Mul", positions, nntc_bytes_literal(b, NNTC_ELEMENT_FLOAT, NNTC_SHAPE(half), frequencies));
+  nntc_symbol *cosines = NNTC_NODE(b, "Cos", angles), *sines = NNTC_NODE(b, "Sin", angles);
+
+  nntc_size head = nntc_fixed_size(e, p->head_size), samples = nntc_dims_product(e, &dims, 0, 2);
+  const nntc_dims split = NNTC_DIMS(samples, dims.dims[2], nntc_combine_sizes(e, dims.dims[3], '/', head), head);
+  nntc_symbol *x = nntc_operand_as(e, op->in[0], split);
+  nntc_symbol *first = nntc_slice_node(b, x, 3, 0, half), *second = nntc_slice_node(b, x, 3, half, 2 * half);
+  nntc_symbol *low = NNTC_NODE(b, "Mul", first, cosines), *high = NNTC_NODE(b, "Mul", second, cosines);
+  low = NNTC_NODE(b, "Sub", low, NNTC_NODE(b, "Mul", second, sines));
+  high = NNTC_NODE(b, "Add", high, NNTC_NODE(b, "Mul", first, sines));
+  return nntc_with_dims(nntc_with_int(b, NNTC_NODE(b, "Concat", low, high), "axis", 3), split);
+}
+
 /* A class that has had no sample gets the lowest score. */
 static nntc_symbol *write_centroid_scores(nntc_exporter *e, const nntc_op *op) {
   nntc_graph_builder *b = e->b;
@@ -127,6 +165,7 @@ const nntc_op_writer_row nntc_product_writers[] = {
     {"linear", write_linear},
     {"matmul", write_matmul},
     {"attention", write_attention},
+    {"rotary", write_rotary},
     {"centroid_scores", write_centroid_scores},
     {0},
 };

@@ -1,0 +1,9 @@
+if not with_text
+  subdir_done()
+endif
+
+library_sources += files(
+  'decoder.c',
+  'hugging_face.c',
+  'hugging_face_config.c',
+)
