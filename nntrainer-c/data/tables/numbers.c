@@ -135,7 +135,7 @@ nntc_status nntc_read_number(nntc_decimals *d, const char *cell, int64_t row, do
   const char other_mark = d->mark == ',' ? '.' : ',';
   spelling s;
   double number;
-  if (!parse(cell, is_stated || d->has_groups ? other_mark : '\0', &s, &number)) {
+  if (!parse(cell, (char)(is_stated || d->has_groups ? other_mark : '\0'), &s, &number)) {
     return NNTC_FAIL(NNTC_BAD_DATA, "'%.80s' is not a number", cell);
   }
   if (fabs(number) > FLT_MAX) return NNTC_FAIL(NNTC_BAD_DATA, "%.80s is too large for fp32", cell);
