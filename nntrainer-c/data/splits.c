@@ -70,7 +70,7 @@ nntc_status nntc_splits_measure(const nntc_splits *splits, const nntc_shape_requ
                              .hold_out = hold_out_share(splits),
                              .seed = (uint64_t)splits->settings->model.seed};
   NNTC_TRY(list_source_paths(splits, config, false, work, &source));
-  if (is_absent(source.input_paths[0], work)) return NNTC_OK;
+  if (!source.input_paths || is_absent(source.input_paths[0], work)) return NNTC_OK;
   const nntc_status status = source.kind->measure(&source, request, work, shape);
   nntc_schema_clear(&schema);
   return nntc_locate_error(status, config->section, NULL);
