@@ -161,6 +161,7 @@ void nntc_compiled_model_destroy(nntc_compiled_model *model) {
   nntc_region_release(&model->saved.region);
   nntc_region_release(&model->quantization_region);
   nntc_region_release(&model->run_region);
+  nntc_workspace_release(&model->metric_memory);
   nntc_release(model->context, model);
 }
 

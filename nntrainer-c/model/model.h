@@ -26,6 +26,7 @@ typedef struct {
 
   nntc_save_report saved;          /* The report of the last save. */
   nntc_region quantization_region; /* Holds saved.quantization. */
+  nntc_workspace metric_memory;    /* Evaluations reuse it, so that validation does not allocate. */
   nntc_region run_region;          /* Holds the save paths and dataset keys that were set after compiling. */
 } nntc_compiled_model;
 

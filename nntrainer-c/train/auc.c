@@ -8,17 +8,28 @@
 /* The totals are shared by all curves of an evaluation. */
 enum { TOTAL_SCORES = 65536, MIN_SCORES = 512, TOTAL_EDGES = 8192, MIN_EDGES = 128, MAX_EDGES = 1024 };
 
-nntc_status nntc_auc_init(nntc_auc *auc, int64_t curves, int64_t scores, nntc_region *region) {
+/* Scores that fit the buffer need no histogram. */
+static nntc_auc choose_sizes(int64_t curves, int64_t scores) {
   const int64_t capacity = nntc_max(TOTAL_SCORES / curves, MIN_SCORES);
-  const bool fits = scores && scores <= capacity;
-  *auc = (nntc_auc){.capacity = fits ? scores : capacity};
-  auc->scores = NNTC_NEW(region, float, (size_t)auc->capacity);
-  if (!auc->scores) return NNTC_NO_MEMORY;
-  if (fits) return NNTC_OK;
-  auc->edge_count = nntc_clamp(TOTAL_EDGES / curves, MIN_EDGES, MAX_EDGES);
-  auc->edges = NNTC_NEW(region, float, (size_t)auc->edge_count);
-  auc->bins = nntc_region_allocate(region, 2 * (size_t)auc->edge_count + 1, sizeof *auc->bins);
-  return auc->edges && auc->bins ? NNTC_OK : NNTC_NO_MEMORY;
+  if (scores && scores <= capacity) return (nntc_auc){.capacity = scores};
+  return (nntc_auc){.capacity = capacity, .edge_count = nntc_clamp(TOTAL_EDGES / curves, MIN_EDGES, MAX_EDGES)};
+}
+
+static size_t bin_count(const nntc_auc *auc) { return 2 * (size_t)auc->edge_count + 1; }
+
+/* The result is a multiple of 8, so that curves can lie back to back. */
+size_t nntc_auc_bytes(int64_t curves, int64_t scores) {
+  const nntc_auc auc = choose_sizes(curves, scores);
+  return bin_count(&auc) * sizeof *auc.bins +
+         (size_t)nntc_ceil_div(auc.capacity + auc.edge_count, 2) * 2 * sizeof(float);
+}
+
+nntc_auc nntc_auc_start(int64_t curves, int64_t scores, void *memory) {
+  nntc_auc auc = choose_sizes(curves, scores);
+  auc.bins = memory;
+  auc.edges = (float *)(auc.bins + bin_count(&auc));
+  auc.scores = auc.edges + auc.edge_count;
+  return auc;
 }
 
 static int compare_scores(const void *left, const void *right) {
@@ -62,7 +73,7 @@ static void switch_to_histogram(const nntc_auc *auc) {
 
 void nntc_auc_add(nntc_auc *auc, float score, bool is_positive) {
   const int64_t count = auc->positives + auc->negatives;
-  if (isnan(score) || (count == auc->capacity && !auc->bins)) return;
+  if (isnan(score) || (count == auc->capacity && !auc->edge_count)) return;
   if (count == auc->capacity) switch_to_histogram(auc);
   if (count >= auc->capacity) {
     add_to_bin(auc, score, is_positive);

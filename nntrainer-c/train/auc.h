@@ -3,9 +3,9 @@
 #ifndef NNTC_TRAIN_AUC_H
 #define NNTC_TRAIN_AUC_H
 
+#include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
-
-#include "base/region.h"
 
 typedef struct {
   float *scores; /* The positives are at the front, and the negatives at the back. */
@@ -15,8 +15,9 @@ typedef struct {
   int64_t (*bins)[2]; /* Negatives and positives. The odd bins hold the scores that equal an edge. */
 } nntc_auc;
 
-/* Makes room for one of `curves` curves. The number of scores is 0 if it is unknown. */
-nntc_status nntc_auc_init(nntc_auc *auc, int64_t curves, int64_t scores, nntc_region *region);
+/* Both are for one of `curves` curves. The number of scores is 0 if it is unknown. The memory must be zeroed. */
+size_t nntc_auc_bytes(int64_t curves, int64_t scores);
+nntc_auc nntc_auc_start(int64_t curves, int64_t scores, void *memory);
 
 void nntc_auc_add(nntc_auc *auc, float score, bool is_positive);
 

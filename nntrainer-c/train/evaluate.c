@@ -8,8 +8,17 @@ typedef struct {
   nntc_loader loader;
   nntc_prediction_callback callback;
   const nntc_model_config *keys; /* They choose the metrics. Null leaves only the loss and the accuracy. */
-  nntc_region region;
 } evaluation;
+
+static nntc_status start_totals(const nntc_loader *loader, const nntc_model_config *keys, nntc_metric_totals *totals) {
+  nntc_workspace *memory = &loader->model->metric_memory;
+  memory->context = loader->model->context;
+  return nntc_metrics_start(totals, keys, loader->dataset, loader->dataset->samples ? loader->samples : 0, memory);
+}
+
+nntc_status nntc_loader_reserve_metrics(const nntc_loader *loader) {
+  return start_totals(loader, &nntc_settings_of(loader->model)->model, &(nntc_metric_totals){0});
+}
 
 /* The loss of a batch is a mean, so it weighs as much as the labels that it is a mean over. */
 static nntc_status run_batches(evaluation *e, nntc_scores *scores) {
@@ -17,8 +26,7 @@ static nntc_status run_batches(evaluation *e, nntc_scores *scores) {
   const nntc_compiled_model *model = loader->model;
   const char *section = nntc_split_sections[loader->dataset - nntc_splits_of(model)->datasets];
   nntc_metric_totals totals;
-  NNTC_TRY(nntc_metrics_start(&totals, e->keys, loader->dataset, loader->dataset->samples ? loader->samples : 0,
-                              &e->region));
+  NNTC_TRY(start_totals(loader, e->keys, &totals));
   const bool shows_labels = !totals.is_binary || nntc_port_classes(totals.port) == 1;
   double loss = 0, loss_weight = 0;
   for (int64_t batch = 0; batch < loader->batches; batch++) {
@@ -50,10 +58,7 @@ static nntc_status evaluate(evaluation e, nntc_scores *scores) {
   nntc_data_config in_order = *e.loader.config;
   in_order.shuffle = in_order.shuffle && !e.callback.on_row;
   e.loader.config = &in_order;
-  e.region.context = e.loader.model->context;
-  const nntc_status status = run_batches(&e, scores);
-  nntc_region_release(&e.region);
-  return status;
+  return run_batches(&e, scores);
 }
 
 nntc_status nntc_loader_evaluate(nntc_loader loader, nntc_scores *scores) {

@@ -15,4 +15,7 @@ nntc_status nntc_loader_evaluate(nntc_loader loader, nntc_scores *scores);
 /* Measures only the loss and the accuracy. */
 nntc_status nntc_loader_evaluate_briefly(nntc_loader loader, nntc_scores *scores);
 
+/* Allocates what evaluating the loader will need. */
+nntc_status nntc_loader_reserve_metrics(const nntc_loader *loader);
+
 #endif

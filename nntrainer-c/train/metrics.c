@@ -1,6 +1,7 @@
 #include "nntrainer-c/train/metrics.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/text.h"
 #include "graph/tokens.h"
@@ -87,40 +88,48 @@ nntc_status nntc_check_metrics(const nntc_settings *settings, const nntc_dataset
                    task.port);
 }
 
-/* Two classes have one curve, since that of the other is its mirror image. */
-static nntc_status start_curves(nntc_metric_totals *t, int64_t samples, nntc_region *region) {
-  const int64_t classes = t->layout.classes;
-  const int64_t sample_rows = t->port->info.elements / (nntc_port_has_class_indices(t->port) ? 1 : classes);
-  t->curve_count = classes == 2 && !t->is_binary ? 1 : classes;
-  t->curves = NNTC_NEW(region, nntc_auc, (size_t)t->curve_count);
-  if (!t->curves) return NNTC_NO_MEMORY;
+/* Takes the next part of a block. A null block only counts the bytes. */
+static void *take(char *block, size_t *used, size_t bytes) {
+  void *part = block && bytes ? block + *used : NULL;
+  *used += (bytes + sizeof(double) - 1) / sizeof(double) * sizeof(double);
+  return part;
+}
+
+/* Points the totals into the block, and returns the bytes that they take. */
+static size_t place_totals(nntc_metric_totals *t, int64_t samples, char *block) {
+  const size_t classes = (size_t)t->layout.classes;
+  const size_t counts = t->wanted & CONFUSION_METRICS ? classes * (t->is_binary ? 2 : 1) : 0;
+  const int64_t targets = t->wanted & (METRIC(RMSE) | METRIC(R2)) ? nntc_port_class_layout(t->port).classes : 0;
+  const int64_t rows =
+      samples * (t->port->info.elements / (nntc_port_has_class_indices(t->port) ? 1 : t->layout.classes));
+  size_t used = 0;
+  t->row = take(block, &used, t->layout.stride > 1 ? classes * sizeof(float) : 0);
+  t->classes = take(block, &used, counts * sizeof(class_counts));
+  t->targets = take(block, &used, (size_t)targets * sizeof(target_sums));
+  t->curves = take(block, &used, (size_t)t->curve_count * sizeof(nntc_auc));
   for (int64_t i = 0; i < t->curve_count; i++) {
-    NNTC_TRY(nntc_auc_init(&t->curves[i], t->curve_count, samples * sample_rows, region));
+    void *memory = take(block, &used, nntc_auc_bytes(t->curve_count, rows));
+    if (t->curves) t->curves[i] = nntc_auc_start(t->curve_count, rows, memory);
   }
-  return NNTC_OK;
+  return used;
 }
 
 nntc_status nntc_metrics_start(nntc_metric_totals *totals, const nntc_model_config *keys, const nntc_dataset *dataset,
-                               int64_t samples, nntc_region *region) {
+                               int64_t samples, nntc_workspace *memory) {
   nntc_metric_totals *t = totals;
   *t = describe_task(dataset);
-  const size_t classes = (size_t)t->layout.classes;
   t->wanted = METRIC(ACCURACY);
   if (keys) t->wanted |= (keys->metrics ? keys->metrics : default_metrics(t)) | NNTC_METRIC_BIT(keys->monitor);
   t->wanted &= suitable_metrics(t);
-  if (t->layout.stride > 1) {
-    t->row = NNTC_NEW(region, float, classes);
-    if (!t->row) return NNTC_NO_MEMORY;
-  }
-  if (t->wanted & CONFUSION_METRICS) {
-    t->classes = NNTC_NEW(region, class_counts, t->is_binary ? 2 * classes : classes);
-    if (!t->classes) return NNTC_NO_MEMORY;
-  }
-  if (t->wanted & (METRIC(RMSE) | METRIC(R2))) {
-    t->targets = NNTC_NEW(region, target_sums, (size_t)nntc_port_class_layout(t->port).classes);
-    if (!t->targets) return NNTC_NO_MEMORY;
-  }
-  return t->wanted & METRIC(AUC) ? start_curves(t, samples, region) : NNTC_OK;
+  /* Two classes have one curve, since that of the other is its mirror image. */
+  if (t->wanted & METRIC(AUC)) t->curve_count = t->layout.classes == 2 && !t->is_binary ? 1 : t->layout.classes;
+  const size_t bytes = place_totals(t, samples, NULL);
+  if (!bytes) return NNTC_OK;
+  char *block = nntc_workspace_reserve(memory, bytes);
+  if (!block) return NNTC_NO_MEMORY;
+  memset(block, 0, bytes);
+  (void)place_totals(t, samples, block);
+  return NNTC_OK;
 }
 
 static void count_prediction(nntc_metric_totals *t, int64_t label, int64_t predicted) {

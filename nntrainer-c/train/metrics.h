@@ -31,7 +31,7 @@ nntc_status nntc_check_metrics(const nntc_settings *settings, const nntc_dataset
 
 /* Without keys it measures only the accuracy. The number of samples is 0 if it is unknown. */
 nntc_status nntc_metrics_start(nntc_metric_totals *totals, const nntc_model_config *keys, const nntc_dataset *dataset,
-                               int64_t samples, nntc_region *region);
+                               int64_t samples, nntc_workspace *memory);
 
 void nntc_metrics_add(nntc_metric_totals *totals, const float *outputs, const nntc_tensor *labels);
 

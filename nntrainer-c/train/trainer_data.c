@@ -7,6 +7,7 @@
 #include "nntrainer-c/data/hold_out.h"
 #include "nntrainer-c/data/splits.h"
 #include "nntrainer-c/train/early_stopping.h"
+#include "nntrainer-c/train/evaluate.h"
 #include "nntrainer-c/train/finalize.h"
 
 enum { FINGERPRINT_SAMPLES = 32 };
@@ -49,6 +50,7 @@ nntc_status nntc_trainer_data_open(nntc_trainer *trainer, nntc_trainer_data *dat
   *data = (nntc_trainer_data){0};
   NNTC_TRY(nntc_loader_open(&data->training, trainer->model, NNTC_TRAIN_SET, NNTC_PHASE_TRAIN));
   NNTC_TRY(open_validation(trainer, data));
+  if (data->validation.dataset && !trainer->is_checked) NNTC_TRY(nntc_loader_reserve_metrics(&data->validation));
   data->training.is_cancelled = data->validation.is_cancelled = &trainer->is_cancelled;
   return NNTC_OK;
 }
