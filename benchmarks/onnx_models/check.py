@@ -14,8 +14,7 @@ import nntc
 Array = np.ndarray[Any, Any]
 
 PREDICTION_TOLERANCE = 1e-4  # Of the largest output.
-# Of each weight's change. Rounding alone can flip a ReLU, which moves the gradients of all layers before it.
-STEP_TOLERANCE = 2e-2
+STEP_TOLERANCE = 1e-2  # Of each weight's change.
 
 
 def read_safetensors(path: Path) -> dict[str, Array]:

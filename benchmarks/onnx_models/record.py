@@ -29,6 +29,7 @@ from onnx_models.zoo import FIXTURES, MODELS, Architecture, Inputs
 
 EXAMPLE_SIZES, CHECKED_SIZES = (2, 7), (4, 11)  # The batch size and the length.
 LEARNING_RATE = 1.0  # It is large, so that rounding the weights hides little of their change.
+KINKS = {nn.ReLU: (0.0,), nn.ReLU6: (0.0, 6.0), nn.Hardswish: (-3.0, 3.0)}  # Where the derivative jumps.
 WITH_DROPOUT = {"tiny_convolution", "tiny_attention", "minilm", "convnext"}
 
 
@@ -56,6 +57,38 @@ def remove_dropout(model: nn.Module) -> None:
         for rate in ("p", "dropout", "drop_prob", "dropout_prob"):
             if isinstance(getattr(part, rate, None), float):
                 setattr(part, rate, 0.0)
+
+
+def avoid_kinks(model: nn.Module, inputs: Inputs) -> None:
+    """Shifts the biases of batch normalization a little, so that no value of the step lies next to a kink.
+
+    Rounding would decide on which side such a value falls, and one of them can move all earlier gradients by 2%.
+    """
+    trial = copy.deepcopy(model).train()
+    remove_dropout(trial)
+    shifts = torch.linspace(-5e-3, 5e-3, 21)
+    latest: list[tuple[Tensor, torch.Size]] = []  # The bias and the output's shape of the last normalization.
+
+    def shift(activation: nn.Module, arguments: tuple[Tensor]) -> Tensor:
+        (x,) = arguments
+        if not latest or latest[-1][1] != x.shape:
+            return x
+        shifted = x.transpose(0, 1).flatten(1) + shifts[:, None, None]
+        margins = torch.stack([(shifted - kink).abs().amin(2) for kink in KINKS[type(activation)]]).amin(0)
+        best = shifts[margins.argmax(0)]
+        latest[-1][0].add_(best)
+        latest.clear()
+        return x + best[:, None, None]
+
+    for part in trial.modules():
+        if isinstance(part, nn.BatchNorm2d):
+            part.register_forward_hook(lambda norm, _, y: latest.append((norm.bias, y.shape)))
+        elif type(part) in KINKS:
+            part.register_forward_pre_hook(shift)
+    with torch.no_grad():
+        trial(**inputs)
+        for parameter, shifted in zip(model.parameters(), trial.parameters(), strict=True):
+            parameter.copy_(shifted)
 
 
 def forward(model: nn.Module, inputs: Inputs) -> Tensor:
@@ -132,6 +165,7 @@ def record(name: str, folder: Path) -> None:
     example, inputs = architecture.inputs(*EXAMPLE_SIZES), architecture.inputs(*CHECKED_SIZES)
     length_axis = 1 if architecture.has_length else None
 
+    avoid_kinks(model, inputs)
     export_default(model, architecture, folder / "default.onnx")
     if name in WITH_DROPOUT:
         nntc.from_torch(model, example, folder / "dropout.onnx", length_axis=length_axis)
