@@ -291,7 +291,8 @@ def record(case: Case) -> dict[str, Tensor]:
 def main() -> None:
     torch.set_default_dtype(torch.float64)
     settings = f"[Model] batch_size={BATCH} epochs={EPOCHS} [Optimizer] type=sgd learning_rate=0.25"
-    lines, tensors = [], {}
+    lines = []
+    tensors: dict[str, Tensor] = {}
     for family in classifiers, sigmoids, regressions, schedules, embeddings:
         torch.manual_seed(0)
         for case in family():
