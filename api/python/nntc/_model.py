@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,7 +18,7 @@ from nntc._handle import Handle
 from nntc._keys import Value, first_layer, get_key, set_keys
 from nntc._library import check, decode, encode, encode_optional, lib
 from nntc._progress import ProgressBar
-from nntc._tensors import Array, Arrays, Tensors, match_ports
+from nntc._tensors import Array, Arrays, Tensors, match_ports, run_tensors
 from nntc._training import Report, read_metrics, train
 from nntc._weights import get_weight, set_weights, weight_shapes
 
@@ -206,7 +207,7 @@ class Model:
             finally:
                 self._give_samples(c.TEST_SET, None, None)
 
-    def predict(self, x: Arrays) -> Array | dict[str, Array]:
+    def predict(self, x: Arrays) -> Any:
         """Runs any number of samples, a batch at a time. Returns an array or, for several outputs, a dict by name."""
         with self._handle.use() as model:
             ports = self._ports(c.PORT_OUTPUT)
@@ -214,12 +215,11 @@ class Model:
             if arrays and all(array.shape[:1] == (0,) for array in arrays):
                 results = [np.empty((0, *port.shape), port.dtype) for port in ports]
             else:
-                inputs, outputs = Tensors.wrap(arrays), Tensors(len(ports))
-                check(lib.model_run(model, inputs.pointers, outputs.pointers))
-                results = [port.present(array) for port, array in zip(ports, outputs.to_arrays(), strict=True)]
+                outputs = run_tensors(lib.model_run, model, Tensors.wrap(arrays), len(ports))
+                results = [port.present(array) for port, array in zip(ports, outputs, strict=True)]
             return _one_or_all(ports, results)
 
-    def predict_row(self, text: str) -> Array | dict[str, Array]:
+    def predict_row(self, text: str) -> Any:
         """Predicts one sample from a row of a table as its file would have it, such as "3,male,,7.25"."""
         with self._handle.use() as model:
             ports = self._ports(c.PORT_OUTPUT)
@@ -232,9 +232,8 @@ class Model:
         """Runs inference once, on exactly these tensors, of any rank and dtype. Returns the outputs by name."""
         with self._handle.use() as model:
             names = [port.name for port in self._ports(c.PORT_OUTPUT)]
-            given, outputs = self._wrap(inputs, c.PORT_INPUT), Tensors(len(names))
-            check(lib.model_run_once(model, given.pointers, outputs.pointers))
-            return dict(zip(names, outputs.to_arrays(), strict=True))
+            outputs = run_tensors(lib.model_run_once, model, self._wrap(inputs, c.PORT_INPUT), len(names))
+            return dict(zip(names, outputs, strict=True))
 
     def weights(self) -> dict[str, Array]:
         """Returns a float32 copy of each weight and running statistic, with the name and shape that its source gave."""

@@ -84,8 +84,15 @@ class Tensors:
             tensors.pointers[index] = tensor
         return tensors
 
-    def to_arrays(self) -> list[Array]:
-        return [_copy_out(pointer) for pointer in self.pointers]
+
+def run_tensors(function: Any, model: ctypes.c_void_p, inputs: Tensors, output_count: int) -> list[Array]:
+    """Copies the outputs that a function creates. They may use the model's context, so they are destroyed at once."""
+    outputs = (ctypes.c_void_p * output_count)()
+    try:
+        check(function(model, inputs.pointers, outputs))
+        return [_copy_out(pointer) for pointer in outputs]
+    finally:
+        _destroy(outputs)
 
 
 def _copy_out(tensor: object) -> Array:
