@@ -77,7 +77,7 @@ def longest_length(model: nntc.Model, graph: onnx.GraphProto) -> int:
         dims = port.type.tensor_type.shape.dim
         if any(dim.dim_param == "length" for dim in dims):
             fixed = np.prod([dim.dim_value for dim in dims if dim.dim_value])
-            return round(float(np.prod(shape) / fixed) ** (1 / sum(dim.dim_param == "length" for dim in dims)))
+            return int(np.rint(float(np.prod(shape) / fixed) ** (1 / sum(dim.dim_param == "length" for dim in dims))))
     return 0
 
 
