@@ -33,7 +33,8 @@ static void draw(progress_bar *bar, const nntc_progress *p, double elapsed) {
   const int filled = (int)(BAR_WIDTH * p->epoch_step / p->epoch_steps);
   char rate[64] = "", line[256];
   if (bar->steps_seen > 1 && elapsed > 0) {
-    snprintf(rate, sizeof rate, "  %.0f samples/s  %.20s %s", (double)bar->samples / elapsed,
+    snprintf(rate, sizeof rate, "  %.0f %s/s  %.20s %s", (double)(bar->tokens ? bar->tokens : bar->samples) / elapsed,
+             bar->tokens ? "tokens" : "samples",
              duration_text(left > 0 ? elapsed * left / (double)(bar->steps_seen - 1) : elapsed).text,
              left > 0 ? "left" : "in all");
   }
@@ -52,6 +53,7 @@ void progress_show(progress_bar *bar, const nntc_progress *progress) {
   const double now = seconds_now();
   if (++bar->steps_seen == 1) bar->first_step_at = now;
   if (bar->steps_seen > 1) bar->samples += progress->samples - (progress->epoch_step > 1 ? bar->epoch_samples : 0);
+  if (bar->steps_seen > 1) bar->tokens += progress->step_tokens;
   bar->epoch_samples = progress->samples;
 
   const bool ends = progress->epoch_step == progress->epoch_steps || progress->steps >= bar->step_limit;

@@ -9,7 +9,7 @@ typedef struct {
   int64_t step_limit;
   bool on_terminal, line_is_open;
   double first_step_at, shown_at; /* Rates count from the end of the first step, which leaves out opening the data. */
-  int64_t samples, epoch_samples;
+  int64_t samples, epoch_samples, tokens;
   int64_t steps_seen; /* Fewer than the steps taken, in a run that was resumed. */
 } progress_bar;
 

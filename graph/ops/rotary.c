@@ -13,9 +13,8 @@ static double scaled_as_llama3(const nntc_rotary_frequencies *f, double frequenc
 
 float nntc_rotary_frequency(const nntc_rotary *settings, int64_t index) {
   const nntc_rotary_frequencies *f = &settings->frequencies;
-  double frequency = pow(f->theta, -2 * (double)index / (double)settings->head_size);
-  if (f->factor > 0) frequency = scaled_as_llama3(f, frequency);
-  return (float)(f->divisors ? frequency / f->divisors[index] : frequency);
+  const double frequency = pow(f->theta, -2 * (double)index / (double)settings->head_size);
+  return (float)(f->factor > 0 ? scaled_as_llama3(f, frequency) : frequency);
 }
 
 static size_t scratch_bytes(const nntc_call *call) {

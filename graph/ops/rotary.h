@@ -10,7 +10,6 @@ typedef struct {
   double theta;
   /* Llama 3 divides the low frequencies by `factor`, which is 0 for no scaling. */
   double factor, low_freq_factor, high_freq_factor, original_max_position_embeddings;
-  const float *divisors; /* One for each frequency, or null. They must outlive the graph. */
 } nntc_rotary_frequencies;
 
 typedef struct {

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "graph/tokens.h"
 #include "nntrainer-c/frontends/nntrainer/bin_format.h"
 #include "nntrainer-c/model/batches.h"
 #include "nntrainer-c/train/calibration/calibrate.h"
@@ -176,12 +177,26 @@ static nntc_status run_step(const nntc_trainer *trainer, nntc_program *program) 
   return nntc_session_train(&trainer->model->session, program, learning_rate);
 }
 
+/* What follows a sample's last label is padding. */
+static int64_t count_tokens(const nntc_program *program) {
+  if (!program || !nntc_labels_are_tokens(program->ports[NNTC_PORT_INPUT], program->ports[NNTC_PORT_LABEL])) return 0;
+  int64_t tokens = 0;
+  for (int64_t sample = 0; sample < program->sizes.batch; sample++) {
+    const int32_t *labels = nntc_sample_of(nntc_tensor_of(&program->graph, program->labels[0]), sample);
+    int64_t length = program->ports[NNTC_PORT_LABEL].items->info.elements;
+    while (length && labels[length - 1] == NNTC_IGNORE_INDEX) length--;
+    tokens += length;
+  }
+  return tokens;
+}
+
 static nntc_status take_step(training_loop *t, nntc_progress *progress) {
   nntc_position *position = &t->trainer->position;
   const nntc_state *state = nntc_state_of(t->model);
   nntc_loader *loader = &t->data.training;
   nntc_program *program;
   NNTC_TRY(nntc_loader_read(loader, position->epochs, position->epoch_steps, &program));
+  const int64_t tokens = count_tokens(program);
   if (program) {
     NNTC_TRY(run_step(t->trainer, program));
     position->epoch_steps++;
@@ -200,7 +215,8 @@ static nntc_status take_step(training_loop *t, nntc_progress *progress) {
                               .epoch_steps = loader->batches,
                               .steps = state->steps,
                               .samples = position->epoch_samples,
-                              .loss = t->trainer->record.loss};
+                              .loss = t->trainer->record.loss,
+                              .step_tokens = tokens};
   const bool ends_epoch = position->epoch_steps == loader->batches;
   if (ends_epoch) *position = (nntc_position){.epochs = position->epochs + 1};
   if (program) NNTC_TRY(nntc_pull_to_base(t->trainer));

@@ -141,6 +141,14 @@ TEST(LanguageModels, IniLayersComputeTheSameAttention) {
   EXPECT_THAT(layers.Predict(ids)[0], Pointwise(FloatNear(1e-4), imported.Predict(ids)[0]));
 }
 
+TEST(LanguageModels, ProgressCountsTokensWithoutThePadding) {
+  const Recording qwen("qwen3");
+  Model model = Opened(qwen.path, kSgd + Dataset(qwen.folder, "train_set", qwen.run.at("ids"), qwen.run.at("labels")));
+  int64_t tokens = 0;
+  ASSERT_OK(model.Train([&](const nntc_progress &progress) { return (tokens += progress.step_tokens) > 0; }));
+  EXPECT_EQ(tokens, 80 + 50);
+}
+
 TEST(LanguageModels, TheFirstPositionShiftsTheRotation) {
   const Floats x = RandomArray({5, 8}, 1).values;
   Model whole =

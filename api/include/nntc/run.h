@@ -32,6 +32,7 @@ typedef struct nntc_progress {
   int64_t samples;                /* Samples seen in this epoch. */
   double loss;                    /* Their mean loss. */
   const nntc_metrics *validation; /* After an epoch's last step, given a [valid_set]; else null. */
+  int64_t step_tokens; /* For a language model: this step's tokens, up to each sample's last label; else 0. */
 } nntc_progress;
 
 /* Called after every step. Return false to stop training. It may evaluate, predict and save. */

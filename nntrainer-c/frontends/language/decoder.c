@@ -313,10 +313,9 @@ static nntc_status check_config(const nntc_decoder_config *c) {
   return check_frequencies(c);
 }
 
-/* It leaves out what the shapes of the weights show, and rounds to fp32 as GGUF does. */
+/* It leaves out what the shapes of the weights show. */
 static uint32_t checksum_of(const nntc_decoder_config *c) {
-  const float settings[] = {(float)c->head_dim, (float)c->rms_norm_eps, (float)c->rope.theta,
-                            c->rope.factor > 1 || c->rope.divisors ? 1.0f : 0.0f};
+  const float settings[] = {(float)c->head_dim, (float)c->rms_norm_eps, (float)c->rope.theta, (float)c->rope.factor};
   return (uint32_t)crc32(0, (const Bytef *)settings, sizeof settings);
 }
 

@@ -14,7 +14,7 @@ typedef struct {
   int64_t vocab_size, hidden_size, intermediate_size, num_hidden_layers;
   int64_t num_attention_heads, num_key_value_heads, head_dim;
   double rms_norm_eps;
-  nntc_rotary_frequencies rope; /* Its divisors must last until the checkpoint is closed. */
+  nntc_rotary_frequencies rope;
   bool qkv_bias, output_bias, mlp_bias;
   bool qk_norm; /* Each head's queries and keys are normalized, as in Qwen3. */
   bool tie_word_embeddings;
@@ -23,7 +23,7 @@ typedef struct {
 /* A format embeds this struct at the start of its own. */
 typedef struct nntc_decoder_checkpoint nntc_decoder_checkpoint;
 struct nntc_decoder_checkpoint {
-  const char *format;              /* For messages, such as "GGUF". */
+  const char *format;              /* For messages, such as "Hugging Face". */
   const nntc_backbone_file *files; /* Its own first, and then all that hold its weights. */
   size_t file_count;
 
