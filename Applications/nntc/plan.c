@@ -68,7 +68,8 @@ static row *find_row(const table *t, const nntc_layer_info *layer, int depth) {
     if (depth == BY_TYPE) continue;
     const int length = block_length(layer->name, depth);
     const bool is_same = length == r->name_length && strncmp(r->sum.name, layer->name, (size_t)length) == 0;
-    return is_same || (!layer->parameters && !layer->name[length]) ? r : NULL;
+    const bool has_weights = layer->parameters || strcmp(layer->type, "fully_connected") == 0; /* Perhaps tied ones. */
+    return is_same || (!has_weights && !layer->name[length]) ? r : NULL;
   }
   return NULL;
 }

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "graph/tokens.h"
 #include "nntrainer-c/data/app_dataset.h"
 #include "nntrainer-c/data/classes.h"
 #include "nntrainer-c/formats/io.h"
@@ -26,10 +27,12 @@ static void report_labels(const nntc_dataset *dataset) {
   const nntc_context *context = dataset->region.context;
   const float low = dataset->first_labels.low, high = dataset->first_labels.high;
   const int64_t classes = nntc_class_capacity(port), named = (int64_t)dataset->source.schema->classes.count;
+  /* No text uses all of its vocabulary. */
+  const bool has_tokens = nntc_labels_are_tokens(dataset->source.input_ports, dataset->source.label_ports);
   if (named && named < classes) {
     nntc_warn(context, "[train_set] names %" PRId64 " of the %" PRId64 " classes of layer '%s'", named, classes,
               port->info.layer);
-  } else if (low <= high && dataset->samples > 1) {
+  } else if (low <= high && dataset->samples > 1 && !has_tokens) {
     const nntc_interval given = dataset->has_classes ? (nntc_interval){0, (float)(classes - 1)} : port->output_range;
     const bool leaves_classes =
         dataset->has_classes ? low > 0 || high < given.high : port->label != NNTC_LABEL_REAL && low == high;

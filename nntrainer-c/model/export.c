@@ -4,6 +4,7 @@
 #include "nntrainer-c/frontends/ini/imported.h"
 #include "nntrainer-c/frontends/onnx/export/export.h"
 #include "nntrainer-c/model/destinations.h"
+#include "nntrainer-c/model/peft_export.h"
 
 #ifdef NNTC_WITH_ONNX
 static void find_batch_axes(const nntc_network *network, int *of_inputs, int *of_outputs) {
@@ -40,13 +41,14 @@ static nntc_status write_onnx(nntc_compiled_model *model, const char *path, nntc
 #endif
 
 static const struct {
-  const char *name, *ending;
+  const char *name, *ending; /* A folder has no ending. */
   nntc_status (*write)(nntc_compiled_model *model, const char *path, nntc_export_options options, nntc_region *work);
-} formats[] = {{"onnx", ".onnx", write_onnx}};
+} formats[] = {{"onnx", ".onnx", write_onnx}, {"peft", NULL, nntc_export_peft}};
 
 static nntc_status find_format(const char *path, const char *format, size_t *index) {
   char names[64] = "";
   for (*index = 0; *index < NNTC_COUNT(formats); ++*index) {
+    if (!format && !formats[*index].ending) continue;
     if (format ? nntc_same_name(format, formats[*index].name) : nntc_ends_with(path, formats[*index].ending)) {
       return NNTC_OK;
     }

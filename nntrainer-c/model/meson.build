@@ -9,6 +9,7 @@ library_sources += files(
   'load.c',
   'loaded_files.c',
   'model.c',
+  'peft_export.c',
   'reconfigure.c',
   'run_once.c',
   'row_prediction.c',

@@ -107,6 +107,14 @@ static nntc_status map_tensor(loader *l, const nntc_weight_source *from, nntc_ma
   return stored ? nntc_read_qparams(stored, &parameter->tensor) : NNTC_OK;
 }
 
+static nntc_status read_own_payload(const nntc_pretrained_weight *weight, const nntc_tensor *into) {
+  nntc_extent extent;
+  NNTC_TRY(nntc_extent_open(&weight->range, &extent));
+  const nntc_status status = nntc_extent_read(&extent, 0, into->data, nntc_tensor_bytes(into));
+  nntc_extent_close(&extent);
+  return status;
+}
+
 /* A dry run changes nothing, and leaves the workspaces large enough that the pass after it allocates nothing. */
 static nntc_status load_tensor(loader *l, nntc_weight_source *from, nntc_parameter *parameter, load_mode mode) {
   nntc_checksummed_source wrapper;
@@ -132,6 +140,11 @@ static nntc_status load_tensor(loader *l, nntc_weight_source *from, nntc_paramet
     NNTC_TRY(nntc_read_payload(stored, into));
     return mode == SINGLE_PASS ? check_in_memory(from, parameter) : NNTC_OK;
   }
+  if (from->pretrained && is_stored_as(from->pretrained, into)) {
+    if (mode == DRY_RUN) return nntc_parameter_stream(parameter, values, false);
+    NNTC_TRY(read_own_payload(from->pretrained, into));
+    return mode == SINGLE_PASS ? check_in_memory(from, parameter) : NNTC_OK;
+  }
   if (stored && nntc_widens_exactly(&stored->tensor, into)) {
     if (mode == DRY_RUN) return nntc_parameter_stream(parameter, values, false);
     NNTC_TRY(nntc_elements_read(&stored->scales->elements, 0, nntc_scale_count(into), into->scales));
@@ -142,7 +155,7 @@ static nntc_status load_tensor(loader *l, nntc_weight_source *from, nntc_paramet
     memcpy(into->scales, from->pretrained->stored.scales, nntc_qparams_bytes(into));
     return nntc_encode_stream(into, values, NULL, NULL);
   }
-  if (mode != AFTER_DRY_RUN && !(from->pretrained && is_stored_as(from->pretrained, into))) l->encoded++;
+  if (mode != AFTER_DRY_RUN) l->encoded++;
   if (mode != DRY_RUN) return nntc_fill_from(into, values, &l->fitting);
   nntc_tensor trial = *into;
   return nntc_encode_to_sink(&trial, values, (nntc_sink){0}, &l->qparams, &l->fitting, NULL);

@@ -177,9 +177,9 @@ static nntc_status run_step(const nntc_trainer *trainer, nntc_program *program) 
   return nntc_session_train(&trainer->model->session, program, learning_rate);
 }
 
-/* What follows a sample's last label is padding. */
-static int64_t count_tokens(const nntc_program *program) {
-  if (!program || !nntc_labels_are_tokens(program->ports[NNTC_PORT_INPUT], program->ports[NNTC_PORT_LABEL])) return 0;
+/* What follows a sample's last label is padding. The module has the inputs, since the program may take features. */
+static int64_t count_tokens(const nntc_module *module, const nntc_program *program) {
+  if (!program || !nntc_labels_are_tokens(module->ports[NNTC_PORT_INPUT], module->ports[NNTC_PORT_LABEL])) return 0;
   int64_t tokens = 0;
   for (int64_t sample = 0; sample < program->sizes.batch; sample++) {
     const int32_t *labels = nntc_sample_of(nntc_tensor_of(&program->graph, program->labels[0]), sample);
@@ -196,7 +196,7 @@ static nntc_status take_step(training_loop *t, nntc_progress *progress) {
   nntc_loader *loader = &t->data.training;
   nntc_program *program;
   NNTC_TRY(nntc_loader_read(loader, position->epochs, position->epoch_steps, &program));
-  const int64_t tokens = count_tokens(program);
+  const int64_t tokens = count_tokens(nntc_module_of(t->model), program);
   if (program) {
     NNTC_TRY(run_step(t->trainer, program));
     position->epoch_steps++;

@@ -36,8 +36,8 @@ Model Opened(const std::string &path, const std::string &words, nntc_mode mode =
   return model;
 }
 
-double Metric(const Model &model, const std::string &name) {
-  for (size_t i = 0; const nntc_metric_info *metric = nntc_model_metric(model, NNTC_LAST_EVALUATION, i); i++) {
+double Metric(const Model &model, const std::string &name, nntc_evaluation of = NNTC_LAST_EVALUATION) {
+  for (size_t i = 0; const nntc_metric_info *metric = nntc_model_metric(model, of, i); i++) {
     if (metric->name == name) return metric->value;
   }
   return NAN;
@@ -109,6 +109,31 @@ TEST_P(LanguageModel, EvaluatesAnAdapterOfPeftOverTheTokensThatCount) {
   EXPECT_EQ(Metric(model, "tokens"), 73 + 50);
 }
 
+// Over several epochs the frozen embedding's outputs are cached.
+TEST_P(LanguageModel, ReportsItsTokensAndValidatesAfterEachEpoch) {
+  const std::string data = Dataset(folder, "train_set", run.at("ids"), run.at("labels")) +
+                           Dataset(folder, "valid_set", run.at("ids"), run.at("labels"));
+  Model model = Opened(path, kLora + data + "[Model] epochs=8");
+  ASSERT_OK(model.Load({path + "/start"}));
+  ASSERT_OK(model.Train([](const nntc_progress &progress) {
+    EXPECT_EQ(progress.step_tokens, 80 + 50);
+    return true;
+  }));
+  EXPECT_NEAR(std::log(Metric(model, "perplexity", NNTC_LAST_VALIDATION)), run.at("trained_loss").values[0], 1e-4);
+}
+
+TEST_P(LanguageModel, ExportsItsAdaptersAsPeftSavesThem) {
+  Model model = Opened(path, kLora);
+  ASSERT_OK(model.Load({path + "/trained"}));
+  const std::string exported = folder / "adapter", tensors = "/adapter_model.safetensors";
+  ASSERT_OK(nntc_model_export(model, exported.c_str(), "peft"));
+  ASSERT_OK(nntc_model_export(model, exported.c_str(), "peft"));
+  EXPECT_EQ(ParseSafetensors(BytesOf(exported + tensors)), ParseSafetensors(BytesOf(path + "/trained" + tensors)));
+  Model rescaled = Opened(path, kLora + "[Model] lora_alpha=1 " + TestSet(), NNTC_INFERENCE);
+  ASSERT_OK(rescaled.Load({exported}));
+  EXPECT_NEAR(rescaled.Evaluate(NNTC_TEST_SET).loss, run.at("trained_loss").values[0], 1e-4);
+}
+
 #ifdef NNTC_WITH_ONNX
 TEST_P(LanguageModel, ComesBackFromOnnxWithItsLogits) {
   ASSERT_OK(nntc_model_export(Opened(path, "", NNTC_INFERENCE), (folder / "model.onnx").c_str(), nullptr));
@@ -141,12 +166,36 @@ TEST(LanguageModels, IniLayersComputeTheSameAttention) {
   EXPECT_THAT(layers.Predict(ids)[0], Pointwise(FloatNear(1e-4), imported.Predict(ids)[0]));
 }
 
-TEST(LanguageModels, ProgressCountsTokensWithoutThePadding) {
+TEST(LanguageModels, AnExportForPeftLosesNothing) {
   const Recording qwen("qwen3");
-  Model model = Opened(qwen.path, kSgd + Dataset(qwen.folder, "train_set", qwen.run.at("ids"), qwen.run.at("labels")));
-  int64_t tokens = 0;
-  ASSERT_OK(model.Train([&](const nntc_progress &progress) { return (tokens += progress.step_tokens) > 0; }));
-  EXPECT_EQ(tokens, 80 + 50);
+  const std::string folder = qwen.folder / "";
+  EXPECT_FAILS(nntc_model_export(Opened(qwen.path, kSgd), folder.c_str(), "peft"), NNTC_BAD_CALL, "no adapters");
+  EXPECT_FAILS(nntc_model_export(Opened(qwen.path, kLora), folder.c_str(), "peft"), NNTC_BAD_CALL, "neither trained");
+  Model with_norm = Opened(qwen.path, kLora + "[Model] train=model.norm"), model = Opened(qwen.path, kLora);
+  qwen.Losses(with_norm, 1);
+  EXPECT_FAILS(nntc_model_export(with_norm, folder.c_str(), "peft"), NNTC_BAD_CALL,
+               "'model.norm.weight' is not frozen");
+  qwen.Losses(model, 1);
+  qwen.folder.Write("adapter_config.json", BytesOf(qwen.path + "/start/adapter_config.json"));
+  EXPECT_NE(nntc_model_export(model, folder.c_str(), "peft"), NNTC_OK);
+  EXPECT_EQ(qwen.folder.Names(), Strings{"adapter_config.json"});
+}
+
+TEST(LanguageModels, AQuantizedFileTakesThePlaceOfTheFoldersWeights) {
+  const Recording qwen("qwen2");
+  const std::string quantized = kLora + "[Model] frozen_dtype=q4_0 ";
+  Must(Opened(qwen.path, "[net] weight_dtype=q4_0", NNTC_INFERENCE).Save(qwen.folder / "model.safetensors"));
+  fs::copy(qwen.path + "/config.json", qwen.folder / "config.json");
+  Model on_load = Opened(qwen.path, quantized);
+  const Floats losses = qwen.Losses(on_load, 2);
+  Must(on_load.Save(qwen.folder / "adapter.safetensors", NNTC_SAVE_TRAINED_ONLY));
+  for (const char *maps : {"false", "true"}) {
+    Model small = Opened(qwen.folder / "", quantized + "map_weights=" + maps);
+    EXPECT_EQ(qwen.Losses(small, 2), losses);
+    EXPECT_OK(small.Load({qwen.folder / "adapter.safetensors"}));
+  }
+  EXPECT_LT(nntc_model_plan(Opened(qwen.folder / "", kLora))->state_bytes,
+            nntc_model_plan(Opened(qwen.path, kLora))->state_bytes);
 }
 
 TEST(LanguageModels, TheFirstPositionShiftsTheRotation) {

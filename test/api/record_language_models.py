@@ -79,7 +79,9 @@ def record(name: str) -> None:
     whole = copy.deepcopy(model)
     run["sgd_losses"] = train(whole, torch.optim.SGD(whole.parameters(), lr=0.1), ids, labels)
 
-    adapted = get_peft_model(model, LoraConfig(r=2, lora_alpha=4, target_modules=["q_proj", "k_proj", "v_proj", "o_proj"]))
+    adapted = get_peft_model(
+        model, LoraConfig(r=2, lora_alpha=4, target_modules=["q_proj", "k_proj", "v_proj", "o_proj"])
+    )
     assert isinstance(adapted, PeftModel)
     save_adapter(adapted, folder / "start")
     run["lora_losses"] = train(adapted, torch.optim.AdamW(adapted.parameters(), lr=0.01), ids, labels)

@@ -48,7 +48,8 @@ NNTC_API nntc_status nntc_model_convert_weights(nntc_model *model, const char *c
                                                 const char *path, const char *dtype, uint32_t flags);
 
 /* Writes the whole model for other runtimes: its graph, its weights and its preprocessing. The format is "onnx", or
- * null to go by the path's ending. It is written as safely as weights are, and replaces only an earlier export. */
+ * null to go by the path's ending. It is written as safely as weights are, and replaces only an earlier export.
+ * The format "peft" writes only the LoRA adapters, as a folder for PEFT. */
 NNTC_API nntc_status nntc_model_export(nntc_model *model, const char *path, const char *format);
 
 /* Saves text about a model, such as a chart or a table of losses, as safely as its weights. It replaces only a file
