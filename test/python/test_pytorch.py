@@ -78,3 +78,53 @@ def test_a_failed_export_leaves_nothing(torch, tmp_path):
             nntc.from_torch(module, example, tmp_path / "net.onnx", **keys)
     assert not module.training
     assert not list(tmp_path.iterdir())
+
+
+def test_no_grad_stops_the_gradient(torch, tmp_path):
+    nn = torch.nn
+
+    class Distilled(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.shared, self.teacher, self.head = nn.Linear(4, 4), nn.Linear(4, 4), nn.Linear(4, 3)
+
+        def forward(self, x):
+            features, total = self.shared(x), x * 2
+            with torch.no_grad():
+                target = self.teacher(self.shared(features)).tanh()
+                total += self.teacher(features)
+                same = features.contiguous()  # This is the tensor itself, which keeps its gradient.
+            target.add_(features.sin())
+            return self.head(target * same + total)
+
+    module = Distilled()
+    x, y = torch.randn(5, 4), torch.arange(5) % 3
+    with torch.no_grad():  # The caller's mode does not count.
+        nntc.from_torch(module, x, tmp_path / "net.onnx")
+    with pytest.warns(nntc.ModelWarning, match="'teacher.weight' will not be trained"):
+        model = nntc.Model(
+            tmp_path / "net.onnx", training=True, loss="cross", batch_size=5, optimizer="sgd", learning_rate=1
+        )
+    model.train_batch(x, y)
+    nn.functional.cross_entropy(module(x), y).backward()
+    torch.optim.SGD(module.parameters(), 1).step()
+    for name, parameter in module.named_parameters():
+        assert_allclose(model.weights()[name], parameter.detach(), atol=1e-6, err_msg=name)
+
+
+def test_refuses_a_custom_backward(torch, tmp_path):
+    class Reversal(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x):
+            return x.clone()
+
+        @staticmethod
+        def backward(context, gradient):
+            return -gradient
+
+    class Adversary(torch.nn.Linear):
+        def forward(self, x):
+            return Reversal.apply(super().forward(x))
+
+    with pytest.raises(nntc.Error, match="backward of Reversal"):
+        nntc.from_torch(Adversary(4, 2), torch.zeros(2, 4), tmp_path / "net.onnx")

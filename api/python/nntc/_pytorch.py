@@ -59,6 +59,8 @@ def from_torch(
 def _export(module: Any, example_inputs: object, length_axis: int | Sequence[int | None] | None) -> Any:
     import torch
 
+    from nntc._gradients import recording_no_grad
+
     if isinstance(example_inputs, Mapping):
         examples = list(example_inputs.values())
     else:
@@ -73,7 +75,7 @@ def _export(module: Any, example_inputs: object, length_axis: int | Sequence[int
             "dynamic_shapes": dict(zip(example_inputs, axes, strict=True)),
         }
     try:
-        with _training_mode(module), _quiet_exporter():
+        with _training_mode(module), recording_no_grad(module), _quiet_exporter():
             return torch.onnx.export(module, dynamo=True, optimize=False, verbose=False, **arguments)
     except Exception as error:
         cause = " ".join(str(error.__cause__ or error).strip().partition("\n\n")[0].splitlines()[:3])
