@@ -5,6 +5,7 @@ import threading
 import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -220,3 +221,9 @@ def test_threads_take_turns(model, ini, weights, data):
     alone.set_weights(weights)
     alone.fit(*data, epochs=10, verbose=False)
     assert_array_equal(model.weights()["fc.weight"], alone.weights()["fc.weight"])
+
+
+def test_an_onnx_file_trains_in_batches_of_16():
+    path = Path(__file__).parent / "recorded/tiny_convolution/train.onnx"
+    assert nntc.Model(path, training=True, loss="cross").plan.batch_size == 16
+    assert nntc.Model(path, training=True, loss="cross", batch_size=3).plan.batch_size == 3

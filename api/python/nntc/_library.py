@@ -14,7 +14,7 @@ from typing import Any
 from nntc._errors import Error
 
 MAX_RANK = 6
-OK, CANCELLED = 0, 8
+OK, BAD_MODEL, CANCELLED = 0, 2, 8
 TRAINING, INFERENCE = 0, 1
 TRAIN_SET, VALID_SET, TEST_SET = 0, 1, 2
 PORT_INPUT, PORT_LABEL, PORT_OUTPUT = 0, 1, 2

@@ -24,6 +24,8 @@ from nntc._weights import get_weight, set_weights, weight_shapes
 
 FilePath = str | os.PathLike[str]
 
+_DEFAULT_BATCH_SIZE = 16  # As the command has it.
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -86,7 +88,9 @@ class Model:
                 set_keys(model, "Optimizer", {"learning_rate": learning_rate})
             if training and get_key(model, "Optimizer", "type") is None:
                 set_keys(model, "Optimizer", {"type": "adam"})
-            check(lib.model_compile(model, c.TRAINING if training else c.INFERENCE))
+            has_no_batch_size = training and get_key(model, "Model", "batch_size") is None
+            if not (has_no_batch_size and _is_imported(model, path) and _compiles_at_default_batch_size(model)):
+                check(lib.model_compile(model, c.TRAINING if training else c.INFERENCE))
             self._epochs = _epochs_key(model)
 
     def close(self) -> None:
@@ -373,6 +377,23 @@ class Model:
 
 def _one_or_all(ports: list[_Port], arrays: list[Array]) -> Array | dict[str, Array]:
     return arrays[0] if len(ports) == 1 else {port.name: array for port, array in zip(ports, arrays, strict=True)}
+
+
+def _is_imported(model: ctypes.c_void_p, path: FilePath | None) -> bool:
+    """Whether the file is a network, such as an ONNX file, which has no keys of its own."""
+    backbone = get_key(model, "net", "backbone")
+    return path is not None and backbone is not None and os.path.realpath(backbone) == os.path.realpath(path)
+
+
+def _compiles_at_default_batch_size(model: ctypes.c_void_p) -> bool:
+    """A file may only work at the batch size that it was exported with."""
+    set_keys(model, "Model", {"batch_size": _DEFAULT_BATCH_SIZE})
+    status = lib.model_compile(model, c.TRAINING)
+    if status == c.BAD_MODEL:
+        set_keys(model, "Model", {"batch_size": None})
+        return False
+    check(status)
+    return True
 
 
 def _epochs_key(model: ctypes.c_void_p) -> int:
