@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "nntrainer-c/frontends/ini/backbone_files.h"
 #include "nntrainer-c/frontends/ini/expand.h"
 
 const char *const nntc_split_sections[NNTC_SPLITS] = {"train_set", "valid_set", "test_set"};
@@ -122,6 +123,16 @@ static nntc_status resolve_destination(const nntc_document *document, const char
   return *path ? NNTC_OK : NNTC_NO_MEMORY;
 }
 
+/* A model that imports a network has the default optimizer, as that file has by itself. */
+static const nntc_section *find_optimizer(const nntc_document *document) {
+  static const nntc_section defaults = {.name = NNTC_OPTIMIZER_SECTION};
+  const nntc_section *stated = nntc_document_find(document, NNTC_OPTIMIZER_SECTION);
+  for (size_t i = 0; !stated && i < document->sections.count; i++) {
+    if (nntc_section_imports(&document->sections.items[i])) return &defaults;
+  }
+  return stated;
+}
+
 nntc_status nntc_settings_parse(nntc_settings *settings, const nntc_document *document, nntc_region *region) {
   NNTC_TRY(nntc_document_expand(document, region, &document));
   *settings = (nntc_settings){.document = document, .model_section = nntc_document_find(document, NNTC_MODEL_SECTION)};
@@ -144,7 +155,7 @@ nntc_status nntc_settings_parse(nntc_settings *settings, const nntc_document *do
   }
   NNTC_TRY(resolve_destination(document, &settings->model.swap_dir, region));
 
-  const nntc_section *optimizer = nntc_document_find(document, NNTC_OPTIMIZER_SECTION);
+  const nntc_section *optimizer = find_optimizer(document);
   const nntc_section *schedule = nntc_document_find(document, NNTC_SCHEDULE_SECTION);
   if (optimizer) NNTC_TRY(parse_optimizer(settings, optimizer, region));
   if (schedule) NNTC_TRY(parse_schedule(settings, schedule, optimizer, region));
