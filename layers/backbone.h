@@ -17,6 +17,7 @@ typedef struct {
   bool is_int64;           /* The file declares int64, which is computed in int32. */
   nntc_shape shape;        /* Only for an input, since files declare wrong shapes for outputs. */
   int64_t indices;         /* If an input indexes an embedding, the number of its rows; else 0. */
+  int onnx_type;           /* The element type that an ONNX file declares, or 0. */
 } nntc_backbone_port;
 
 /* Where the file has the values of a parameter. */

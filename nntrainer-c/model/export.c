@@ -7,17 +7,21 @@
 #include "nntrainer-c/model/peft_export.h"
 
 #ifdef NNTC_WITH_ONNX
-static void find_batch_axes(const nntc_network *network, int *of_inputs, int *of_outputs) {
+static void find_declarations(const nntc_network *network, nntc_declared_port *inputs, nntc_declared_port *outputs) {
   for (size_t i = 0; i < network->nodes.count; i++) {
     const nntc_node *node = &network->nodes.items[i];
-    if (node->type != &nntc_imported_input_layer || node->imported->is_unbatched) continue;
-    of_inputs[node->input_port] = node->imported->inputs[node->imported_port].batch_axis;
+    if (node->type != &nntc_imported_input_layer) continue;
+    nntc_declared_port *port = &inputs[node->input_port];
+    port->onnx_type = nntc_backbone_of(node->imported)->inputs.items[node->imported_port].onnx_type;
+    if (!node->imported->is_unbatched) port->batch_axis = node->imported->inputs[node->imported_port].batch_axis;
   }
   for (size_t i = 0; i < network->outputs.count; i++) {
     const nntc_node *node = &network->nodes.items[network->outputs.items[i]];
-    if (node->type != &nntc_imported_output_layer || node->imported->is_unbatched) continue;
+    if (node->type != &nntc_imported_output_layer) continue;
+    outputs[i].onnx_type = nntc_backbone_of(node->imported)->outputs.items[node->imported_port].onnx_type;
     const bool is_flattened = network->nodes.items[node->inputs.items[0].node].common.flatten;
-    of_outputs[i] = is_flattened ? 0 : node->imported->outputs[node->imported_port].batch_axis;
+    if (is_flattened || node->imported->is_unbatched) continue;
+    outputs[i].batch_axis = node->imported->outputs[node->imported_port].batch_axis;
   }
 }
 
@@ -25,13 +29,14 @@ static nntc_status write_onnx(nntc_compiled_model *model, const char *path, nntc
                               nntc_region *work) {
   const nntc_ports *ports = nntc_module_of(model)->ports;
   const char *data_path = nntc_region_join(work, path, "", NNTC_ONNX_DATA_SUFFIX);
-  int *axes = NNTC_NEW(work, int, ports[NNTC_PORT_INPUT].count + ports[NNTC_PORT_OUTPUT].count);
-  if (!data_path || !axes) return NNTC_NO_MEMORY;
+  nntc_declared_port *inputs =
+      NNTC_NEW(work, nntc_declared_port, ports[NNTC_PORT_INPUT].count + ports[NNTC_PORT_OUTPUT].count);
+  if (!data_path || !inputs) return NNTC_NO_MEMORY;
   NNTC_TRY_IN(nntc_check_destination(model, data_path, NULL), "%s", data_path);
-  int *output_axes = axes + ports[NNTC_PORT_INPUT].count;
-  find_batch_axes(nntc_network_of(model), axes, output_axes);
+  nntc_declared_port *outputs = inputs + ports[NNTC_PORT_INPUT].count;
+  find_declarations(nntc_network_of(model), inputs, outputs);
   const int64_t limit = options.max_inline_bytes ? options.max_inline_bytes : NNTC_ONNX_MAX_INLINE_BYTES;
-  return nntc_export_onnx(&(nntc_export_request){&model->session.compiler, path, axes, output_axes, limit});
+  return nntc_export_onnx(&(nntc_export_request){&model->session.compiler, path, inputs, outputs, limit});
 }
 #else
 static nntc_status write_onnx(nntc_compiled_model *model, const char *path, nntc_export_options options,

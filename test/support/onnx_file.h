@@ -20,6 +20,7 @@ enum Type {
   kBfloat16 = 16
 };
 constexpr int64_t kFree = -1;  // A size that the file leaves free.
+constexpr int64_t kAny = -2;   // One that has no name either.
 
 inline std::string Varint(uint64_t number) {
   std::string bytes;
@@ -91,8 +92,8 @@ class OnnxFile {
   OnnxFile &Input(const std::string &name, const Dims &shape, Type type = kFloat) {
     std::string sizes;
     for (size_t axis = 0; axis < shape.size(); axis++) {
-      sizes +=
-          BytesField(1, shape[axis] == kFree ? BytesField(2, axis ? "length" : "batch") : NumberField(1, shape[axis]));
+      const std::string free = shape[axis] == kFree ? BytesField(2, axis ? "length" : "batch") : "";
+      sizes += BytesField(1, shape[axis] == kFree || shape[axis] == kAny ? free : NumberField(1, shape[axis]));
     }
     return Add(11, BytesField(1, name) + BytesField(2, BytesField(1, NumberField(1, type) + BytesField(2, sizes))));
   }

@@ -107,6 +107,15 @@ static nntc_shape stated_shape(const lowering *l, const nntc_node *node, size_t 
   return shape;
 }
 
+/* Once the port has a shape, that decides the sizes that an imported file leaves free, apart from the length. */
+static nntc_shape input_shape(const lowering *l, const nntc_node *node, const nntc_port *port) {
+  nntc_shape shape = stated_shape(l, node, 0);
+  for (int axis = 0; axis < port->info.shape.rank; axis++) {
+    if (port->info.free_axes & ~port->length_axes & NNTC_AXIS(axis)) shape.dims[axis + 1] = port->info.shape.dims[axis];
+  }
+  return shape;
+}
+
 /* Gives no value if the layer lacks that output. The key is the one that names it. */
 static nntc_value connected_value(const lowering *l, nntc_connection from, const char *key) {
   nntc_graph *g = l->trace->graph;
@@ -134,7 +143,7 @@ static void gather_inputs(lowering *l, size_t index, nntc_builder *b) {
   if (nntc_node_is_model_input(node)) {
     nntc_value *input = &l->trace->inputs[node->input_port];
     const nntc_port *port = &l->input_ports[node->input_port];
-    const nntc_shape shape = b->graph->is_unbatched ? port->info.shape : stated_shape(l, node, 0);
+    const nntc_shape shape = b->graph->is_unbatched ? port->info.shape : input_shape(l, node, port);
     *input = nntc_graph_add_batch(b->graph, shape, port->dtype);
     b->inputs = input;
     b->input_count = 1;

@@ -39,8 +39,9 @@ static void find_indices(const nntc_onnx_model *model, int64_t *rows) {
 }
 
 static nntc_status describe_input(nntc_onnx_model *model, const nntc_onnx_declaration *input, int64_t indices) {
-  nntc_backbone_port port = {input->name, nntc_onnx_compute_dtype(input->type), input->type == NNTC_ONNX_INT64,
-                             input->shape, indices};
+  nntc_backbone_port port = {
+      input->name,     nntc_onnx_compute_dtype(input->type), input->type == NNTC_ONNX_INT64, input->shape, indices,
+      (int)input->type};
   if (!input->type) return NNTC_FAIL(NNTC_BAD_MODEL, "it is not a tensor");
   if (!port.dtype) return NNTC_FAIL(NNTC_BAD_MODEL, "%s is not supported", nntc_onnx_type_name(input->type));
   if (!input->has_shape) return NNTC_FAIL(NNTC_BAD_MODEL, "it has no shape; export the model with one");
@@ -71,7 +72,8 @@ static nntc_status describe_ports(nntc_onnx_model *model) {
       return NNTC_FAIL(NNTC_BAD_MODEL, "the output '%s' holds %s, which is not supported", output->name,
                        nntc_onnx_type_name(output->type));
     }
-    const nntc_backbone_port port = {output->name, dtype, output->type == NNTC_ONNX_INT64};
+    const nntc_backbone_port port = {output->name, dtype, output->type == NNTC_ONNX_INT64,
+                                     .onnx_type = (int)output->type};
     NNTC_TRY(NNTC_APPEND(&model->region, &model->backbone.outputs, port));
   }
   return NNTC_OK;

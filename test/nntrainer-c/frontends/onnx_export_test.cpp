@@ -288,6 +288,16 @@ TEST_F(OnnxExport, TheFileTrainsAsTheModelDoes) {
   }
 }
 
+TEST_F(OnnxExport, AsABackboneTheFileTrainsWithAdamByDefault) {
+  Export(WithRandomWeights(models.at("lstm")));
+  const std::string words = "[Model] batch_size=5 loss=mse [net] backbone=" + path;
+  Model plain = Compiled(words), stated = Compiled(words + " [Optimizer] type=adam");
+  plain.RandomStep(5, 1);
+  stated.RandomStep(5, 1);
+  EXPECT_EQ(plain.Weights(), stated.Weights());
+  EXPECT_NE(plain.Weights(), Reimported().Weights());
+}
+
 void SetDoubles(const Model &model, const char *entry, const std::vector<double> &values) {
   Must(nntc_model_set_entry(model, entry, values.data(), values.size() * sizeof(double)));
 }
@@ -361,6 +371,60 @@ TEST_F(OnnxExport, AnImportedFileKeepsItsFreeSizesAndItsAxes) {
     EXPECT_TRUE(IsNear(RunOnce(imported, {Drawn(shape, 1)}), RunOnce(model, {Drawn(shape, 1)})));
   }
   EXPECT_EQ(imported.Weights().at("w"), Drawn({2, 3}, 1));
+}
+
+TEST_F(OnnxExport, AnImportedPortKeepsItsType) {
+  const Model model = Imported(OnnxFile()
+                                   .Input("x", {kFree, 2}, kUint8)
+                                   .Node("Cast", {"x"}, {"floats"}, Int("to", kFloat))
+                                   .Node("Sqrt", {"floats"}, {"roots"})
+                                   .Node("Cast", {"roots"}, {"y"}, Int("to", kFloat16))
+                                   .Output("y", kFloat16));
+  const File file = Export(model);
+  EXPECT_THAT(file.Ports(11), ElementsAre("x 2 batch 2"));
+  EXPECT_THAT(file.Ports(12), ElementsAre("y 10 batch 2"));
+  EXPECT_THAT(RunOnce(Reimported(), {{{1, 2}, {4, 225}}}).values, ElementsAre(2, 15));
+}
+
+TEST_F(OnnxExport, AnImportedImageKeepsItsFreeSides) {
+  const std::string window = Ints("kernel_shape", {3, 3}) + Ints("strides", {2, 2}), pads = Ints("pads", {1, 1, 1, 1});
+  const OnnxFile file = OnnxFile()
+                            .Input("x", {kFree, 2, kAny, kAny})
+                            .Weight("w", Drawn({3, 2, 3, 3}, 1))
+                            .Node("Conv", {"x", "w"}, {"a"}, pads)
+                            .Node("MaxPool", {"a"}, {"b"}, window + Int("ceil_mode", 1))
+                            .Node("AveragePool", {"b"}, {"c"}, window + pads)
+                            .Node("AveragePool", {"c"}, {"y"}, window + pads + Int("count_include_pad", 1))
+                            .Output("y");
+  const Model model = Imported(file);
+  EXPECT_THAT(Export(model).Ports(11), ElementsAre("x 1 batch 2 height width"));
+  const Model imported = Reimported();
+  for (int64_t height = 9; height < 18; height++) {
+    const Array x = Drawn({2, 2, height, 40 - height}, 1);
+    EXPECT_TRUE(IsNear(RunOnce(imported, {x}), RunOnce(model, {x}))) << height;
+  }
+  EXPECT_THAT(Export(Imported(file, "[net] input_shape=2:20:30")).Ports(11), ElementsAre("x 1 batch 2 20 30"));
+}
+
+TEST_F(OnnxExport, SidesThatCannotStayFreeAreFixedWithAWarning) {
+  LoggingContext context;
+  const OnnxFile file = OnnxFile()
+                            .Input("x", {kFree, 1, kAny, kAny})
+                            .Weight("w", Drawn({224 * 224, 1}, 1))
+                            .Node("Flatten", {"x"}, {"row"})
+                            .Node("MatMul", {"row", "w"}, {"y"})
+                            .Output("y");
+  EXPECT_THAT(Export(Imported(file, "", context)).Ports(11), ElementsAre("x 1 batch 1 224 224"));
+  EXPECT_THAT(context.log, HasSubstr("takes only samples of 1:224:224"));
+}
+
+// A quarter of these averages lie halfway between two codes.
+TEST_F(OnnxExport, AnIntegerAverageRoundsItsTiesAsTheKernelDoes) {
+  Model model =
+      WithRandomWeights("[x] type=input input_shape=3:8:8 [y] type=pooling2d pooling=average pool_size=2,2 stride=2,2");
+  Quantize(model, "qint8");
+  EXPECT_THAT(Export(model).Operators(), Contains("Sign"));
+  ExpectRoundTrip(model, 1e-4);
 }
 
 TEST_F(OnnxExport, WhatDependsOnTheLengthInOtherWaysIsRefused) {

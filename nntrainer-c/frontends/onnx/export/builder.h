@@ -109,7 +109,7 @@ typedef struct {
   NNTC_LIST(nntc_graph_node *) nodes;
   nntc_symbols initializers, inputs, outputs;
   NNTC_LIST(nntc_key_and_value) metadata;
-  nntc_size batch, length; /* Dimensions of ports that equal these are named after them. */
+  nntc_size batch, length, height, width; /* Dimensions of ports that equal these are named after them. */
   NNTC_LIST(const char *) all_names;
   nntc_name_index names;
   nntc_symbol placeholder;

@@ -84,23 +84,40 @@ static bool can_merge_adapters(const nntc_compiler *compiler) {
   return !compiler->integer.type;
 }
 
-static nntc_status translate_and_write(nntc_exporter *e) {
+static nntc_status translate(nntc_exporter *e) {
   NNTC_TRY(nntc_trace_for_export(e));
   NNTC_TRY(write_graph(e));
   NNTC_TRY(add_metadata(e->b, &e->request->compiler->store->schema));
   nntc_builder_prune(e->b);
-  return nntc_write_onnx_file(e->b, e->request);
+  return NNTC_OK;
 }
 
-nntc_status nntc_export_onnx(const nntc_export_request *request) {
+static nntc_status translate_and_write(const nntc_export_request *request, const nntc_port *image,
+                                       bool *is_translated) {
   nntc_store *store = request->compiler->store;
   nntc_region region = {.context = &store->silent};
   nntc_graph_builder b = {&region, .opset = NNTC_EXPORT_OPSET};
-  nntc_exporter e = {&b, request, &store->state.parameters, can_merge_adapters(request->compiler),
+  nntc_exporter e = {&b,
+                     request,
+                     &store->state.parameters,
+                     can_merge_adapters(request->compiler),
+                     image,
                      .band.memory.context = store->context};
   for (int axis = 0; axis < NNTC_MAX_RANK; axis++) b.placeholder.dims.dims[axis] = &e.placeholder;
-  const nntc_status status = translate_and_write(&e);
+  nntc_status status = translate(&e);
+  *is_translated = status == NNTC_OK;
+  if (*is_translated) status = nntc_write_onnx_file(&b, request);
   nntc_workspace_release(&e.band.memory);
   nntc_region_release(&region);
   return status;
+}
+
+nntc_status nntc_export_onnx(const nntc_export_request *request) {
+  const nntc_port *image = nntc_find_free_image(request->compiler);
+  bool is_translated;
+  const nntc_status status = translate_and_write(request, image, &is_translated);
+  if (!image || is_translated || status == NNTC_NO_MEMORY) return status;
+  nntc_warn(request->compiler->store->context, "the export takes only samples of %s, since with free sides: %s",
+            nntc_shape_format(&image->info.shape).text, nntc_last_error());
+  return translate_and_write(request, NULL, &is_translated);
 }

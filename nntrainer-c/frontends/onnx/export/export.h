@@ -4,11 +4,16 @@
 
 #include "nntrainer-c/schedule/program.h"
 
+/* What an imported file declares of a port. Any other port has zeros. */
+typedef struct {
+  int batch_axis;
+  int onnx_type;
+} nntc_declared_port;
+
 typedef struct {
   const nntc_compiler *compiler; /* Its store must have the values of the parameters. */
   const char *path;
-  /* By port: the axis that the batch has in the file. An imported network may have it behind others. */
-  const int *input_batch_axes, *output_batch_axes;
+  const nntc_declared_port *inputs, *outputs;
   int64_t max_inline_bytes; /* A larger model has its weights in PATH.data. */
 } nntc_export_request;
 

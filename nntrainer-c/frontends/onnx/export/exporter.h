@@ -1,7 +1,7 @@
 /* Translates a traced graph to ONNX, an op at a time.
  *
- * The module is traced at several batch sizes and lengths. A size that is the same in all traces is a constant, and any
- * other is computed from the shapes of earlier tensors.
+ * The module is traced at several batch sizes, and lengths or image sizes. A size that is the same in all traces is a
+ * constant, and any other is computed from the shapes of earlier tensors.
  *
  * A value's symbol has its elements in order, but may have other dimensions. So a reshape costs nothing until an op
  * needs the shape, and N:1:1:W stays a matrix from layer to layer. */
@@ -32,7 +32,8 @@ typedef struct {
   nntc_graph_builder *b;
   const nntc_export_request *request;
   nntc_parameters *parameters;
-  bool merges_adapters; /* If false, the graph has their ops. */
+  bool merges_adapters;   /* If false, the graph has their ops. */
+  const nntc_port *image; /* The input whose height and width stay free, or null. */
 
   nntc_sized_trace *traces[NNTC_MAX_TRACES]; /* They have the same ops. */
   int trace_count;
@@ -43,7 +44,18 @@ typedef struct {
   nntc_band_cache band; /* It serves the matrices that are written transposed. */
 } nntc_exporter;
 
-/* traces.c. Sets the traces, the graph and the values. */
+/* Axes of a sample. */
+typedef struct {
+  int height, width;
+} nntc_image_axes;
+
+/* traces.c. Gives the port's two free axes. If it has another number of them, both are 0. */
+nntc_image_axes nntc_image_axes_of(const nntc_port *port);
+
+/* Returns the one input that is an image with a free height and width, or null. */
+const nntc_port *nntc_find_free_image(const nntc_compiler *compiler);
+
+/* Sets the traces, the graph and the values. */
 nntc_status nntc_trace_for_export(nntc_exporter *e);
 
 static inline const nntc_op *nntc_op_in_trace(const nntc_exporter *e, const nntc_op *op, int trace) {

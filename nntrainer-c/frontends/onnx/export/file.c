@@ -219,6 +219,8 @@ static bool encode_dimensions(pb_ostream_t *stream, const pb_field_t *field, voi
                                 .value = size ? size->in_trace[0] : symbol->shape.dims[axis]};
     if (!dimension.has_value && size == graph->batch) dimension.name = text("batch");
     if (!dimension.has_value && size == graph->length) dimension.name = text("length");
+    if (!dimension.has_value && size == graph->height) dimension.name = text("height");
+    if (!dimension.has_value && size == graph->width) dimension.name = text("width");
     if (!put_message(stream, field, onnx_Dimension_fields, &dimension)) return false;
   }
   return true;

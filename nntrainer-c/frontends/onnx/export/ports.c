@@ -107,10 +107,14 @@ static nntc_symbol *preprocess(nntc_exporter *e, size_t index, nntc_symbol *x) {
                      (nntc_reals){schema->column_deviation.items + first, count});
 }
 
-static nntc_symbol *add_port(nntc_exporter *e, nntc_symbols *list, nntc_value value, const nntc_port_info *port) {
+static nntc_element_type computed_type_of(const nntc_exporter *e, nntc_value value) {
+  return nntc_computed_type(nntc_tensor_of(e->g, value)->dtype);
+}
+
+static nntc_symbol *add_port(nntc_exporter *e, nntc_symbols *list, nntc_value value, const nntc_port_info *port,
+                             nntc_declared_port declared) {
   nntc_symbol *x = nntc_new_symbol(e->b, port->layer);
-  x->type = nntc_computed_type(nntc_tensor_of(e->g, value)->dtype);
-  if (x->type == NNTC_ELEMENT_INT64 && port->is_imported && !port->is_int64) x->type = NNTC_ELEMENT_INT32;
+  x->type = declared.onnx_type ? (nntc_element_type)declared.onnx_type : computed_type_of(e, value);
   x->dims = port_dims(e, value, port);
   x->is_port = true;
   if (e->b->status == NNTC_OK) e->b->status = NNTC_APPEND(e->b->region, list, x);
@@ -135,19 +139,25 @@ void nntc_write_inputs(nntc_exporter *e) {
   const nntc_ports *ports = e->request->compiler->module.ports;
   const nntc_value *inputs = e->traces[0]->trace.inputs;
   for (size_t i = 0; i < ports[NNTC_PORT_INPUT].count; i++)
-    add_port(e, &b->inputs, inputs[i], &ports[NNTC_PORT_INPUT].items[i].info);
+    add_port(e, &b->inputs, inputs[i], &ports[NNTC_PORT_INPUT].items[i].info, e->request->inputs[i]);
   for (size_t i = 0; i < ports[NNTC_PORT_OUTPUT].count; i++) {
-    add_port(e, &b->outputs, e->g->results.items[i], &ports[NNTC_PORT_OUTPUT].items[i].info);
+    add_port(e, &b->outputs, e->g->results.items[i], &ports[NNTC_PORT_OUTPUT].items[i].info, e->request->outputs[i]);
   }
   for (size_t i = 0; i < b->inputs.count && b->status == NNTC_OK; i++) {
     nntc_symbol *port = b->inputs.items[i];
-    const int batch_axis = e->request->input_batch_axes[i];
+    if (&ports[NNTC_PORT_INPUT].items[i] == e->image) {
+      const nntc_image_axes axes = nntc_image_axes_of(e->image);
+      b->height = port->dims.dims[1 + axes.height];
+      b->width = port->dims.dims[1 + axes.width];
+    }
+    const int batch_axis = e->request->inputs[i].batch_axis;
     nntc_dims dims = port->dims;
     for (int axis = 0; axis <= batch_axis && batch_axis; axis++)
       dims.dims[axis] = port->dims.dims[(axis + 1) % (batch_axis + 1)];
     nntc_symbol *x = move_axis(b, nntc_with_dims(port, dims), batch_axis, 0);
-    if (port->type == NNTC_ELEMENT_INT32) x = nntc_with_dims(nntc_cast_node(b, x, NNTC_ELEMENT_INT64), x->dims);
-    e->values[inputs[i]].symbol = port->type == NNTC_ELEMENT_FLOAT ? preprocess(e, i, x) : x;
+    const nntc_element_type computed = computed_type_of(e, inputs[i]);
+    if (port->type != computed) x = nntc_with_dims(nntc_cast_node(b, x, computed), x->dims);
+    e->values[inputs[i]].symbol = computed == NNTC_ELEMENT_FLOAT ? preprocess(e, i, x) : x;
   }
 }
 
@@ -167,9 +177,9 @@ void nntc_write_outputs(nntc_exporter *e) {
     const nntc_symbol *port = b->outputs.items[i];
     nntc_symbol *y = nntc_operand_as(e, e->g->results.items[i], port->dims);
     if (!i) y = nntc_with_dims(restore_target_units(e, y), port->dims);
-    y = move_axis(b, y, 0, e->request->output_batch_axes[i]);
+    y = move_axis(b, y, 0, e->request->outputs[i].batch_axis);
     const nntc_dims dims = y->dims;
-    if (port->type == NNTC_ELEMENT_INT32) y = nntc_cast_node(b, y, NNTC_ELEMENT_INT32);
+    if (port->type != computed_type_of(e, e->g->results.items[i])) y = nntc_cast_node(b, y, port->type);
     if (!y->node || y->is_port) y = NNTC_NODE(b, "Identity", y);
     y->name = port->name;
     y->type = port->type;

@@ -165,8 +165,9 @@ static void derive(nntc_exporter *e, nntc_size size) {
 }
 
 static nntc_symbol *fail_on_free_value(nntc_exporter *e, const char *what) {
+  const char *others = e->image ? "size of the image or the batch" : "batch size";
   return nntc_builder_fail(e->b, "%s depends on the %s in a way that the export cannot express", what,
-                           e->b->length->is_free ? "length or the batch size" : "batch size");
+                           e->b->length->is_free ? "length or the batch size" : others);
 }
 
 nntc_symbol *nntc_size_symbol(nntc_exporter *e, nntc_size size) {

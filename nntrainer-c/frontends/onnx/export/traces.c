@@ -16,6 +16,17 @@ static const struct {
                               {1, 1, -1}, {1, 1, -2}, {1, 1, -3}, {1, 1, -6}, {3, 4, 0}, {1, 2, 1},
                               {1, 2, 0},  {1, 4, 0},  {1, 8, 1},  {1, 32, 2}};
 
+/* Each side of an image is so many eighths of the model's own, plus more. The first rows suit a network that takes only
+ * multiples of its stride. */
+typedef struct {
+  int eighths, more;
+} side;
+static const side sides[NNTC_MAX_TRACES][2] = {
+    {{8, 0}, {8, 0}},   {{16, 0}, {8, 0}},    {{8, 0}, {24, 0}},   {{24, 0}, {32, 0}},
+    {{32, 0}, {16, 0}}, {{4, 0}, {12, 0}},    {{8, 1}, {8, -2}},   {{8, -1}, {8, 3}},
+    {{8, 2}, {10, 1}},  {{8, -3}, {8, -1}},   {{6, 5}, {8, 4}},    {{12, -6}, {4, 3}},
+    {{10, 7}, {8, -7}}, {{16, -12}, {8, 14}}, {{8, 19}, {12, -9}}, {{6, -10}, {16, 22}}};
+
 /* A length above max_length is tried only for a short one, whose own range says too little. */
 enum { SHORT_LENGTH = 256, MIN_TRACES = 3 };
 
@@ -38,9 +49,50 @@ static void remove_checks(nntc_graph *g) {
   g->ops.count = kept;
 }
 
+nntc_image_axes nntc_image_axes_of(const nntc_port *port) {
+  int axes[NNTC_MAX_RANK], count = 0;
+  for (int axis = 0; axis < port->info.shape.rank; axis++) {
+    if (port->info.free_axes & NNTC_AXIS(axis)) axes[count++] = axis;
+  }
+  return count == 2 ? (nntc_image_axes){axes[0], axes[1]} : (nntc_image_axes){0};
+}
+
+/* Weights that were trained on resized images are for that size, which the port then tells the caller. */
+const nntc_port *nntc_find_free_image(const nntc_compiler *compiler) {
+  const nntc_ports inputs = compiler->module.ports[NNTC_PORT_INPUT];
+  const nntc_port *image = NULL;
+  if (compiler->module.max_sizes.length || compiler->store->schema.resize) return NULL;
+  for (const nntc_port *port = inputs.items; port < inputs.items + inputs.count; port++) {
+    if (!port->info.free_axes) continue;
+    if (image || !nntc_image_axes_of(port).width) return NULL;
+    image = port;
+  }
+  return image;
+}
+
+static void resize_side(int64_t *size, side by) { *size = nntc_max(*size * by.eighths / 8 + by.more, (*size + 1) / 2); }
+
+/* Gives the module ports and layers of its own, with the shapes that they have for the sides of that row. */
+static nntc_status resize_image(const nntc_exporter *e, int row, nntc_module *module) {
+  nntc_region *region = e->b->region;
+  const ptrdiff_t index = e->image - module->ports[NNTC_PORT_INPUT].items;
+  module->layers = nntc_region_copy(region, module->layers, module->layer_count * sizeof *module->layers);
+  if (!module->layers) return NNTC_NO_MEMORY;
+  for (nntc_ports *ports = module->ports; ports < module->ports + NNTC_COUNT(module->ports); ports++) {
+    if (!ports->count) continue;
+    ports->items = nntc_region_copy(region, ports->items, ports->count * sizeof *ports->items);
+    if (!ports->items) return NNTC_NO_MEMORY;
+  }
+  const nntc_image_axes axes = nntc_image_axes_of(e->image);
+  nntc_shape shape = e->image->info.shape;
+  resize_side(&shape.dims[axes.height], sides[row][0]);
+  resize_side(&shape.dims[axes.width], sides[row][1]);
+  nntc_port_set_type(&module->ports[NNTC_PORT_INPUT].items[index], shape, e->image->dtype);
+  return nntc_module_infer_shapes(module, region->context, NNTC_PHASE_PREDICT);
+}
+
 /* The passes are those of a program, as far as they decide what it computes. */
-static nntc_status trace_at(const nntc_exporter *e, nntc_sizes sizes, nntc_sized_trace *t) {
-  const nntc_module *module = &e->request->compiler->module;
+static nntc_status trace_at(const nntc_exporter *e, const nntc_module *module, nntc_sizes sizes, nntc_sized_trace *t) {
   nntc_region *region = e->b->region;
   nntc_graph *g = &t->graph;
   NNTC_TRY(nntc_graph_init(g, region, region));
@@ -81,14 +133,17 @@ static int list_lengths(int64_t max_length, int64_t *list) {
 
 /* Keeps the traces at the sizes that the module accepts. A fixed batch size of 0 leaves it free. */
 static nntc_status collect_traces(nntc_exporter *e, int64_t fixed_batch) {
-  int64_t list[NNTC_MAX_TRACES];
-  const int count = list_lengths(e->request->compiler->module.max_sizes.length, list);
+  int64_t list[NNTC_MAX_TRACES] = {0};
+  const int count = e->image ? NNTC_MAX_TRACES : list_lengths(e->request->compiler->module.max_sizes.length, list);
   e->trace_count = 0;
   nntc_status status = NNTC_OK;
   for (int i = 0; i < count; i++) {
     nntc_sized_trace *t = NNTC_NEW(e->b->region, nntc_sized_trace, 1);
     if (!t) return NNTC_NO_MEMORY;
-    status = trace_at(e, (nntc_sizes){fixed_batch ? fixed_batch : batch_sizes[i], list[i]}, t);
+    nntc_module module = e->request->compiler->module;
+    status = e->image ? resize_image(e, i, &module) : NNTC_OK;
+    if (status == NNTC_OK)
+      status = trace_at(e, &module, (nntc_sizes){fixed_batch ? fixed_batch : batch_sizes[i], list[i]}, t);
     if (status == NNTC_NO_MEMORY) return status;
     if (status == NNTC_OK) e->traces[e->trace_count++] = t;
   }
@@ -98,7 +153,7 @@ static nntc_status collect_traces(nntc_exporter *e, int64_t fixed_batch) {
 static bool accepts_any_batch(nntc_exporter *e, nntc_status *status) {
   nntc_sized_trace t;
   const nntc_sizes most = e->request->compiler->module.max_sizes;
-  *status = trace_at(e, (nntc_sizes){most.batch + 1, most.length}, &t);
+  *status = trace_at(e, &e->request->compiler->module, (nntc_sizes){most.batch + 1, most.length}, &t);
   const bool accepts = *status == NNTC_OK;
   if (*status != NNTC_NO_MEMORY) *status = NNTC_OK;
   return accepts;
@@ -141,7 +196,8 @@ static bool match_trace(const nntc_exporter *e, const nntc_sized_trace *referenc
 
 /* An op that would do nothing is left out of a graph. That happens at the shortest and the longest lengths, and where
  * two sizes are equal by chance. So the trace with the most ops is the general one, and those that differ from it are
- * dropped. If they lie all over the range, no one graph serves every length. */
+ * dropped. If they lie all over the range, no one graph serves every length. The sizes of an image are in no order,
+ * so none of them may be dropped. */
 static nntc_status keep_matching_traces(nntc_exporter *e) {
   const nntc_sized_trace *reference = e->traces[0];
   for (int i = 1; i < e->trace_count; i++) {
@@ -163,11 +219,13 @@ static nntc_status keep_matching_traces(nntc_exporter *e) {
     e->traces[kept - 1] = e->traces[0];
     e->traces[0] = t;
   }
+  const bool has_gaps = e->image ? kept < e->trace_count : inner_gaps > 1;
   e->trace_count = kept;
-  if (kept >= MIN_TRACES && inner_gaps <= 1) return NNTC_OK;
+  if (kept >= MIN_TRACES && !has_gaps) return NNTC_OK;
   const nntc_module *module = &e->request->compiler->module;
+  const char *varying = e->image ? "image size" : "batch size";
   nntc_error_set("its ops differ from one %s to another, which one ONNX graph cannot express%s",
-                 module->max_sizes.length ? "length" : "batch size",
+                 module->max_sizes.length ? "length" : varying,
                  module->max_sizes.length ? "; give input_shape a fixed length" : "");
   return nntc_module_locate(module, NNTC_BAD_MODEL, layer, NULL);
 }
@@ -194,6 +252,7 @@ nntc_status nntc_trace_for_export(nntc_exporter *e) {
   nntc_status status;
   const int64_t fixed_batch = accepts_any_batch(e, &status) ? 0 : compiler->module.max_sizes.batch;
   NNTC_TRY(status);
+  if (fixed_batch && e->image) return NNTC_FAIL(NNTC_BAD_MODEL, "the batch size is fixed too");
   if (fixed_batch) {
     nntc_warn(compiler->store->context, "the model takes no larger batch than %lld, so the export takes only that size",
               (long long)fixed_batch);

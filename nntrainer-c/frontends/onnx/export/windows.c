@@ -143,18 +143,69 @@ static bool is_global(const traced_window *w) {
   return true;
 }
 
-/* Padding never counts. Repeating the edge leaves a maximum as it is, unless the window is dilated. */
-static nntc_symbol *write_pool(nntc_exporter *e, const nntc_op *op) {
+/* Returns whether that padding behind the input gives the axis its number of windows in all traces. */
+static bool gives_windows(const nntc_exporter *e, const traced_axis *axis, int64_t after, bool ceil_mode) {
+  const int64_t extent = (axis->kernel->in_trace[0] - 1) * axis->dilation + 1;
+  for (int i = 0; i < e->trace_count; i++) {
+    const int64_t room = axis->in->in_trace[i] + axis->before->in_trace[i] + after - extent;
+    const int64_t steps = (room + (ceil_mode ? axis->stride - 1 : 0)) / axis->stride;
+    if (steps + 1 != axis->out->in_trace[i]) return false;
+  }
+  return true;
+}
+
+/* A pooling's padding behind the input may be only what its last window reaches, which varies with the length. It never
+ * counts, so any fixed one that gives the same windows will do. The window changes only if there is one. */
+static bool fix_padding(nntc_exporter *e, traced_window *window, bool ceil_mode) {
+  traced_window w = *window;
+  for (traced_axis *axis = w.axes; axis < w.axes + w.count; axis++) {
+    if (axis->before->is_free || axis->kernel->is_free) return false;
+    int64_t after = axis->before->in_trace[0];
+    if (!gives_windows(e, axis, after, ceil_mode)) after = 0;
+    while (after < axis->kernel->in_trace[0] && !gives_windows(e, axis, after, ceil_mode)) after++;
+    if (after >= axis->kernel->in_trace[0]) return false;
+    axis->after = nntc_fixed_size(e, after);
+  }
+  *window = w;
+  return true;
+}
+
+/* The integer kernel rounds a tie away from the code 0, and QuantizeLinear to even. A small window has so many ties
+ * that this would move the outputs, so its average is pushed off them, by less than the gap between two averages. */
+static nntc_symbol *break_ties(nntc_exporter *e, nntc_symbol *average, const nntc_qdq *qdq, const traced_window *w) {
+  enum { MAX_CELLS = 16 };
   nntc_graph_builder *b = e->b;
+  int64_t cells = 1;
+  bool is_padded = false;
+  for (const traced_axis *axis = w->axes; axis < w->axes + w->count; axis++) {
+    if (axis->kernel->is_free) return average;
+    cells *= axis->kernel->in_trace[0];
+    is_padded |= !nntc_size_is(axis->before, 0) || !nntc_size_is(axis->after, 0);
+  }
+  const bool has_ties = cells <= MAX_CELLS && (cells % 2 == 0 || is_padded);
+  if (!has_ties || !qdq || qdq->zero_point->type != NNTC_ELEMENT_UINT8) return average;
+  const float scale = qdq->encoding.scale;
+  nntc_symbol *code = NNTC_NODE(b, "Add", average, nntc_float_literal(b, (float)qdq->encoding.zero_point * scale));
+  nntc_symbol *sign = NNTC_NODE(b, "Sign", code);
+  return NNTC_NODE(b, "Add", average, NNTC_NODE(b, "Mul", sign, nntc_float_literal(b, scale / (4 * MAX_CELLS))));
+}
+
+/* Padding never counts. Repeating the edge leaves a maximum as it is, unless the window is dilated. */
+static nntc_symbol *pool_node(nntc_exporter *e, nntc_symbol *x, traced_window w, bool averages) {
+  nntc_graph_builder *b = e->b;
+  if (is_global(&w)) return NNTC_NODE(b, averages ? "GlobalAveragePool" : "GlobalMaxPool", x);
+  const bool ceil_mode = needs_free_padding(&w) && !fix_padding(e, &w, false) && fix_padding(e, &w, true);
+  if (!averages && w.axes[0].dilation == 1 && w.axes[1].dilation == 1) x = pad_explicitly(e, x, &w, "edge");
+  nntc_symbol *y = with_window(e, NNTC_NODE(b, averages ? "AveragePool" : "MaxPool", x), &w);
+  return ceil_mode ? nntc_with_int(b, y, "ceil_mode", 1) : y;
+}
+
+static nntc_symbol *write_pool(nntc_exporter *e, const nntc_op *op) {
   const bool averages = nntc_op_is_named(op, "average_pool");
   const nntc_pooling *pooling = op->params;
-  traced_window w = trace_window(e, op, &pooling->window, nntc_symbol_of(e, op->in[0])->dims.rank < 4);
-  const nntc_dims result = nntc_dims_without(e, op->out[0], w.spare);
-  nntc_symbol *x = nntc_operand_without(e, op->in[0], w.spare);
-  if (is_global(&w)) return nntc_with_dims(NNTC_NODE(b, averages ? "GlobalAveragePool" : "GlobalMaxPool", x), result);
-  if (!averages && pooling->window.y.dilation == 1 && pooling->window.x.dilation == 1)
-    x = pad_explicitly(e, x, &w, "edge");
-  return nntc_with_dims(with_window(e, NNTC_NODE(b, averages ? "AveragePool" : "MaxPool", x), &w), result);
+  const traced_window w = trace_window(e, op, &pooling->window, nntc_symbol_of(e, op->in[0])->dims.rank < 4);
+  nntc_symbol *x = nntc_operand_without(e, op->in[0], w.spare), *y = pool_node(e, x, w, averages);
+  return nntc_with_dims(averages ? break_ties(e, y, x->qdq, &w) : y, nntc_dims_without(e, op->out[0], w.spare));
 }
 
 const nntc_op_writer_row nntc_window_writers[] = {

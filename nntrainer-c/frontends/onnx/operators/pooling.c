@@ -111,7 +111,9 @@ static nntc_onnx_value average(const nntc_onnx_call *c, nntc_onnx_value x, nntc_
       if (a->dilation > 1 && overhang(a) > a->after) {
         return NNTC_ONNX_REFUSE(c, "count_include_pad is not supported where ceil_mode adds a dilated window");
       }
-      a->in += a->before + nntc_min(a->after, overhang(a));
+      /* Padding that is too short for another window is added whole, so that its size does not depend on the input's.
+       */
+      a->in += a->before + (a->after < nntc_window_extent(a, 1) ? a->after : nntc_min(a->after, overhang(a)));
       x = nntc_onnx_take_by_map(c, x, FIRST_AXIS + i, a->in, (nntc_index_map){-a->before, 1});
       a->before = 0;
     }
