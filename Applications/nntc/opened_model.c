@@ -63,7 +63,7 @@ static bool holds_sound(const char *path, int levels) {
 
 /* A name that tells nothing leaves the type that the section has, if any. */
 static const char *data_type_of(const char *path, const char *stated) {
-  static const char *const tables[] = {".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", NULL};
+  static const char *const tables[] = {".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".data", ".test", NULL};
   DIR *folder = opendir(path);
   if (folder) {
     closedir(folder);

@@ -74,8 +74,8 @@ struct nntc_data_source {
   const nntc_module *module;
   double hold_out; /* The share of the samples that is held out for validation, and the seed that chooses them. */
   uint64_t seed;
-  bool may_scale_targets; /* The last layer is untrained, so a regression's units can still be chosen. */
-  const char *text;       /* If it is not null, the rows of a table, in place of its file. */
+  bool has_new_head; /* The last layer is untrained, so the units or classes of its outputs can still be chosen. */
+  const char *text;  /* If it is not null, the rows of a table, in place of its file. */
 };
 
 /* Starts zeroed, which is closed. */

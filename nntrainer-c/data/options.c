@@ -34,7 +34,8 @@ const nntc_key nntc_data_option_keys[] = {
     {NNTC_KEY_INT(nntc_data_options, sample_rate), .bounds = &nntc_sample_rates,
      NNTC_HELP("For audio: files are resampled to it. Default: the mel_spectrogram's, as in training, or else 16000.")},
     {NNTC_KEY_TEXTS(nntc_data_options, label_column),
-     NNTC_HELP("For csv: names, or numbers from 1 or back from -1. Default: label, class, target, or else the last.")},
+     NNTC_HELP("For csv: names, or numbers from 1 or back from -1. Default: as in training, or else label, class, "
+               "target or the last.")},
     {NNTC_KEY_TEXTS(nntc_data_options, ignore_columns),
      NNTC_HELP("For csv: the columns that are not inputs, by name or number.")},
     {NNTC_KEY_TEXTS(nntc_data_options, categorical_columns),

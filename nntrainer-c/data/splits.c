@@ -76,8 +76,8 @@ nntc_status nntc_splits_measure(const nntc_splits *splits, const nntc_shape_requ
   return nntc_locate_error(status, config->section, NULL);
 }
 
-/* A last layer that has been trained, here or elsewhere, has settled the units of its output. */
-static bool may_scale_targets(const nntc_splits *splits) {
+/* A last layer that has been trained, here or elsewhere, has settled what its outputs mean. */
+static bool has_new_head(const nntc_splits *splits) {
   const nntc_parameters *parameters = &splits->store->state.parameters;
   const size_t uses = parameters->uses.count;
   if (uses && parameters->list.items[parameters->uses.items[uses - 1].parameter].pretrained) return false;
@@ -99,7 +99,7 @@ static nntc_status open_section_as(nntc_splits *splits, nntc_split split, bool w
                              .trains = with_labels && split == NNTC_TRAIN_SET && may_fit_schema(splits),
                              .hold_out = with_labels && split == NNTC_TRAIN_SET ? hold_out_share(splits) : 0,
                              .seed = splits->store->seed,
-                             .may_scale_targets = may_scale_targets(splits)};
+                             .has_new_head = has_new_head(splits)};
   if (source.kind->files == NNTC_FILE_PER_PORT && labels.count && !config->label_path) {
     return nntc_locate_error(NNTC_FAIL(NNTC_BAD_MODEL, "label_path is missing; only calibration can do without labels"),
                              config->section, NULL);
@@ -346,25 +346,37 @@ nntc_status nntc_splits_open_text(nntc_splits *splits, const char *text, nntc_da
   return open_to_predict(splits, source, &options, dataset);
 }
 
+static bool is_one_file(const nntc_data_source *source) {
+  for (size_t i = 1; i < source->input_ports.count; i++) {
+    if (strcmp(source->input_paths[i], source->input_paths[0]) != 0) return false;
+  }
+  return true;
+}
+
 nntc_status nntc_splits_open_inputs(nntc_splits *splits, const char *const *paths, nntc_dataset *dataset) {
   nntc_data_source source = {.input_ports = splits->module->ports[NNTC_PORT_INPUT],
                              .input_paths = paths,
                              .module = splits->module,
                              .schema = &splits->store->schema};
   NNTC_TRY(guess_kind(splits, paths[0], &source.kind));
-  for (size_t i = 1; source.kind == &nntc_data_csv && i < source.input_ports.count; i++) {
-    if (strcmp(paths[i], paths[0]) == 0) continue;
+  if (source.kind == &nntc_data_csv && !is_one_file(&source)) {
     return NNTC_FAIL(NNTC_BAD_CALL, "a table holds all of the inputs, so name %s for each", paths[0]);
   }
   const bool has_folders = source.kind == &nntc_data_dir || source.kind == &nntc_data_audio;
   if (has_folders && !splits->store->schema.is_loaded) NNTC_TRY(fit_schema(splits));
   NNTC_TRY(nntc_splits_fit_preprocessing(splits));
-  const nntc_data_options options = options_for(splits, source.kind);
+  nntc_data_options options = options_for(splits, source.kind);
   const nntc_status status = open_to_predict(splits, source, &options, dataset);
-  if (status == NNTC_BAD_DATA && nntc_ends_with(nntc_error_message(), NNTC_NOT_AN_ARRAY)) {
+  if (status != NNTC_BAD_DATA || !nntc_ends_with(nntc_error_message(), NNTC_NOT_AN_ARRAY)) return status;
+  if (!splits->store->schema.table.count || !is_one_file(&source)) {
     nntc_error_append("nor is it a PNG, JPEG or BMP, a sound file, or named .csv, .tsv or .txt");
+    return status;
   }
-  return status;
+
+  /* A model that was trained on a table takes one under any name. */
+  source.kind = &nntc_data_csv;
+  options = options_for(splits, source.kind);
+  return open_to_predict(splits, source, &options, dataset);
 }
 
 void nntc_splits_close_described(nntc_splits *splits) {

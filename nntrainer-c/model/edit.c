@@ -70,11 +70,46 @@ static void readopt_schema(const nntc_compiled_model *model) {
   nntc_schema_clear(&schema);
 }
 
+/* Inserts the mean of each row's values after them, up to the new width. */
+static nntc_status widen_rows(nntc_region *region, size_t old_width, size_t width, nntc_reals *values) {
+  const size_t rows = values->count / old_width;
+  double *wider = NNTC_NEW(region, double, rows *width);
+  if (!wider) return NNTC_NO_MEMORY;
+  for (size_t row = 0; row < rows; row++) {
+    const double *old = values->items + row * old_width;
+    double sum = 0;
+    for (size_t i = 0; i < old_width; i++) sum += old[i];
+    for (size_t i = 0; i < width; i++) wider[row * width + i] = i < old_width ? old[i] : sum / (double)old_width;
+  }
+  *values = (nntc_reals){wider, rows * width};
+  return NNTC_OK;
+}
+
+static size_t output_width(const nntc_compiled_model *model) {
+  return (size_t)nntc_shape_last(&nntc_module_of(model)->ports[NNTC_PORT_OUTPUT].items->info.shape);
+}
+
+/* A regression's outputs keep their units, and new ones take the mean of those, as their weights do. */
+static nntc_status widen_target_scale(nntc_compiled_model *model, size_t old_width, nntc_reals *mean,
+                                      nntc_reals *deviation) {
+  const size_t width = output_width(model);
+  if (!mean->count || width <= old_width) return NNTC_OK;
+  NNTC_TRY(widen_rows(&model->store->schema.region, old_width, width, mean));
+  return widen_rows(&model->store->schema.region, old_width, width, deviation);
+}
+
 nntc_status nntc_replace_description(nntc_compiled_model *model, const nntc_document *document, bool grows) {
   nntc_previous_configuration previous;
+  nntc_schema *schema = &model->store->schema;
+  nntc_reals mean = schema->target_mean, deviation = schema->target_deviation;
+  const size_t old_width = mean.count ? output_width(model) : 0;
   if (grows) NNTC_TRY(nntc_session_start(&model->session)); /* New rows start from the values of the old ones. */
   NNTC_TRY(nntc_reconfigure_begin(model, (nntc_change){.document = document}, &previous));
-  NNTC_TRY(nntc_reconfigure_end(model, &previous, carry_over(model, &previous, grows)));
+  nntc_status status = widen_target_scale(model, old_width, &mean, &deviation);
+  if (status == NNTC_OK) status = carry_over(model, &previous, grows);
+  NNTC_TRY(nntc_reconfigure_end(model, &previous, status));
+  schema->target_mean = mean;
+  schema->target_deviation = deviation;
   readopt_schema(model);
   return NNTC_OK;
 }

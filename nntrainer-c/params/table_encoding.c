@@ -28,6 +28,22 @@ int64_t nntc_encoded_sample_elements(const nntc_table_encoding *table) {
   return nntc_row_elements(table) * nntc_max(table->window, 1);
 }
 
+void nntc_encode_missing_row(const nntc_table_encoding *table, double *elements) {
+  for (const nntc_column_encoding *c = table->columns; c < table->columns + table->count; c++) {
+    for (int64_t i = 0; i < nntc_column_elements(c); i++)
+      elements[i] = c->type == NNTC_COLUMN_ONE_HOT && (double)i == c->fill;
+    if (c->type == NNTC_COLUMN_NUMBER) *elements = c->fill;
+    if (c->type == NNTC_COLUMN_INDEX) *elements = (double)c->first_index + 1 + c->fill;
+    elements += nntc_column_elements(c);
+  }
+}
+
+/* An input of W:1:T, or of W:T where those differ, has its time last. */
+bool nntc_has_time_last(const nntc_shape *shape, int64_t rows, int64_t width) {
+  if (shape->rank < 2 || shape->dims[0] != width || shape->dims[shape->rank - 1] != rows) return false;
+  return shape->rank > 2 || width != rows;
+}
+
 bool nntc_table_encoding_is_plain(const nntc_table_encoding *table) {
   for (size_t i = 0; i < table->count; i++) {
     if (table->columns[i].type != NNTC_COLUMN_NUMBER) return false;
@@ -75,6 +91,8 @@ json_t *nntc_table_encoding_to_json(const nntc_table_encoding *table) {
   }
   bool done = set(object, "inputs", columns);
   done &= set(object, "labels", labels);
+  done &= set(object, "label_columns", texts_to_json(table->label_columns));
+  if (table->decimal_mark) done &= set(object, "decimal_mark", json_stringn(&table->decimal_mark, 1));
   done &= set(object, "file_columns", json_integer(table->file_columns));
   if (table->window) {
     done &= set(object, "window", json_integer(table->window));
@@ -174,6 +192,10 @@ nntc_status nntc_table_encoding_from_json(const json_t *object, nntc_region *reg
   NNTC_TRY(parse_count(json_object_get(object, "horizon"), parsed.window ? NNTC_MAX_WINDOW : 0, &parsed.horizon));
   NNTC_TRY(require(!parsed.window == !parsed.stride));
   NNTC_TRY(parse_texts(json_object_get(object, "recording_columns"), region, &parsed.recording_columns));
+  NNTC_TRY(parse_texts(json_object_get(object, "label_columns"), region, &parsed.label_columns));
+  const char *mark = json_string_value(json_object_get(object, "decimal_mark"));
+  NNTC_TRY(require(!mark || strcmp(mark, ".") == 0 || strcmp(mark, ",") == 0));
+  if (mark) parsed.decimal_mark = *mark;
   NNTC_TRY(parse_columns(object, region, &parsed));
   *table = parsed;
   return NNTC_OK;

@@ -38,6 +38,8 @@ typedef struct {
   size_t count;                    /* 0 if there is no encoding. */
   int64_t file_columns;            /* The number of columns in the training file. */
   nntc_integers label_positions;   /* Those of its labels that are not inputs too. */
+  nntc_texts label_columns;        /* All of its labels, as label_column would list them. */
+  char decimal_mark;               /* That of the training file, or 0 if it had none. */
   int64_t window, stride, horizon; /* The window is 0 if each row is a sample. */
   nntc_texts recording_columns;
 } nntc_table_encoding;
@@ -56,6 +58,12 @@ static inline bool nntc_fits_encoding(const nntc_table_encoding *table, size_t c
 int64_t nntc_column_elements(const nntc_column_encoding *column);
 int64_t nntc_row_elements(const nntc_table_encoding *table);
 int64_t nntc_encoded_sample_elements(const nntc_table_encoding *table);
+
+/* Writes the elements that a row of missing cells becomes. They are NaN for a column that must not be missing. */
+void nntc_encode_missing_row(const nntc_table_encoding *table, double *elements);
+
+/* Whether an input of that shape holds a window column by column, rather than row by row. */
+bool nntc_has_time_last(const nntc_shape *shape, int64_t rows, int64_t width);
 
 /* Whether each row is a sample of numbers in the file's order, which can be read without the encoding. */
 bool nntc_table_encoding_is_plain(const nntc_table_encoding *table);

@@ -40,7 +40,7 @@ static void read_as_each_set(nntc_data_source source, bool was_trained, const ch
     schema.columns = (nntc_texts){columns, elements <= NNTC_COUNT(columns) ? elements : 0};
   }
   fuzz_read_dataset(&source);
-  source.trains = source.may_scale_targets = true;
+  source.trains = source.has_new_head = true;
   const uint32_t trained_on = fuzz_read_dataset(&source);
   source.trains = false;
   if (trained_on) CHECK(fuzz_read_dataset(&source) == trained_on);

@@ -22,8 +22,8 @@ bool nntc_is_missing_cell(const char *cell) {
 }
 
 bool nntc_is_missing_number(const char *cell) {
-  static const char words[][8] = {"na", "n.a.", "none", "nil",          "missing",
-                                  "-",  "--",   ".",    "\xe2\x80\x93", "\xe2\x80\x94"};
+  static const char words[][8] = {"na", "n.a.", "none", "nil",          "missing",     "-",
+                                  "--", ".",    ";",    "\xe2\x80\x93", "\xe2\x80\x94"};
   return nntc_is_missing_cell(cell) || is_among(cell, words, NNTC_COUNT(words));
 }
 

@@ -138,6 +138,31 @@ static nntc_status take_usual_label(chooser *c) {
   return NNTC_FAIL(NNTC_BAD_DATA, "no column is left for the label");
 }
 
+/* Finds a label of the training file by its name, or else by its position in a table that has the same columns. */
+static bool find_known_label(const chooser *c, size_t which, size_t *column) {
+  const nntc_table_encoding *known = &c->source->schema->table;
+  const char *word = known->label_columns.items[which];
+  const bool is_number = nntc_parse_integer(word, &(int64_t){0});
+  if (is_number || !c->table->names) {
+    if (c->table->width != (size_t)known->file_columns) return false;
+    if (!is_number && known->label_positions.count != known->label_columns.count) return false;
+    if (!is_number) {
+      *column = (size_t)known->label_positions.items[which];
+      return may_be_label(c, *column);
+    }
+  }
+  return nntc_find_column(c->table, c->columns, word, column) == NNTC_OK && may_be_label(c, *column);
+}
+
+static nntc_status take_default_labels(chooser *c) {
+  const size_t count = c->use->has_labels && !c->columns->are_new ? c->source->schema->table.label_columns.count : 0;
+  size_t found = 0, column;
+  while (found < count && find_known_label(c, found, &column)) found++;
+  if (!count || found < count) return take_usual_label(c);
+  for (size_t i = 0; i < count && find_known_label(c, i, &column); i++) NNTC_TRY(take(c, column, &c->columns->labels));
+  return NNTC_OK;
+}
+
 /* Takes the encoding's columns from a table that has those of the training file, or all of them but its labels, or only
  * its inputs. They are then the free columns, in the training file's order. */
 static nntc_status take_inputs_by_position(chooser *c, bool has_unused, bool has_labels) {
@@ -205,7 +230,7 @@ static nntc_status take_labels(chooser *c) {
                           c->free_count > c->needed + c->use->recording_columns.count;
   if (are_wanted) NNTC_TRY_IN(take_listed(c, listed, c->use->has_labels, &c->columns->labels), "label_column");
   NNTC_TRY(take_recordings(c));
-  if (are_wanted && !listed.count) NNTC_TRY(take_usual_label(c));
+  if (are_wanted && !listed.count) NNTC_TRY(take_default_labels(c));
   if (!c->use->has_labels) c->columns->labels.count = 0;
   return NNTC_OK;
 }

@@ -42,6 +42,14 @@ static bool forecasts_each_row(const parser *p, int64_t needed) {
          p->dataset->source.label_ports.items->label == NNTC_LABEL_REAL;
 }
 
+/* Whole numbers that cannot be the outputs' indices, such as 1 to 3 or -1 and 1, name the classes of a new model. */
+static bool are_labels_numbered_classes(const parser *p) {
+  const nntc_data_source *source = &p->dataset->source;
+  if (!source->trains || !source->has_new_head || nntc_known_classes(source).count) return false;
+  const double capacity = (double)nntc_class_capacity(source->label_ports.items);
+  return p->survey.labels_are_whole && (p->survey.least_label < 0 || p->survey.most_label >= capacity);
+}
+
 static nntc_status choose_label_encoding(parser *p) {
   const nntc_data_source *source = &p->dataset->source;
   const nntc_port *port = source->label_ports.items;
@@ -63,7 +71,7 @@ static nntc_status choose_label_encoding(parser *p) {
                      given);
   }
   const nntc_texts known = nntc_known_classes(source);
-  bool are_names = p->survey.labels_are_words || p->survey.labels_are_booleans;
+  bool are_names = p->survey.labels_are_words || p->survey.labels_are_booleans || are_labels_numbered_classes(p);
   for (size_t i = 0; i < known.count; i++) are_names |= nntc_is_number(known.items[i]);
   if (nntc_port_classes(port) > 1) p->parsed->label_encoding = NNTC_LABELS_ARE_INDICES;
   if (are_names) p->parsed->label_encoding = NNTC_LABELS_ARE_NAMES;
@@ -82,14 +90,23 @@ static nntc_status read_number(parser *p, const char *cell, double *value) {
   return nntc_read_number(&p->decimals, cell, p->reader.records.line, value);
 }
 
-/* True and TRUE are one class, which keeps the spelling that it was first known by. */
-static const char *class_name_for(const parser *p, const char *cell) {
+static bool is_listed(nntc_texts names, const char *name) {
+  for (size_t i = 0; i < names.count; i++) {
+    if (strcmp(names.items[i], name) == 0) return true;
+  }
+  return false;
+}
+
+/* A known class may be written as a category may: 3.0 for 3, or with a final period. True and TRUE are one class, which
+ * keeps the spelling that it was first known by. */
+static const char *class_name_for(const parser *p, const char *cell, nntc_text_buffer *buffer) {
   const nntc_texts known = nntc_known_classes(&p->dataset->source);
   const nntc_classes *classes = &p->parsed->classes;
+  const char *plain = nntc_category_name(cell, buffer);
+  if (!p->survey.labels_are_booleans && strcmp(plain, cell) == 0) return cell;
+  if (is_listed(known, cell)) return cell;
+  if (is_listed(known, plain) || are_labels_numbered_classes(p)) return plain;
   if (!p->survey.labels_are_booleans) return cell;
-  for (size_t i = 0; i < known.count; i++) {
-    if (strcmp(known.items[i], cell) == 0) return cell;
-  }
   for (size_t i = 0; i < known.count + classes->seen.count; i++) {
     const char *name = i < known.count ? known.items[i] : classes->seen.items[i - known.count].name;
     if (nntc_same_name(name, cell)) return name;
@@ -101,7 +118,12 @@ static nntc_status read_label(parser *p, size_t which, const char *cell, double 
   const nntc_label_encoding encoding = p->parsed->label_encoding;
   if (encoding == NNTC_LABELS_ARE_NAMES) {
     int64_t seen_index;
-    const nntc_status status = nntc_classes_add(&p->parsed->classes, p->dataset, class_name_for(p, cell), &seen_index);
+    nntc_text_buffer buffer;
+    const char *name = class_name_for(p, cell, &buffer);
+    const nntc_status status = nntc_classes_add(&p->parsed->classes, p->dataset, name, &seen_index);
+    if (status == NNTC_BAD_DATA && p->reader.columns.label_is_assumed) {
+      nntc_error_append("set label_column if this is not the label");
+    }
     if (status == NNTC_BAD_DATA && !p->reader.table.names) {
       nntc_error_append("set header_row if one of them heads the column");
     }
@@ -245,7 +267,8 @@ static nntc_status check_windows(const parser *p) {
 
 static nntc_status check_assumed_label(const parser *p) {
   const nntc_table_reader *r = &p->reader;
-  if (!r->columns.label_is_assumed || (r->use.has_labels && !p->dataset->source.trains)) return NNTC_OK;
+  const bool is_as_in_training = !p->dataset->source.trains && !p->parsed->encoding.label_columns.count;
+  if (!r->columns.label_is_assumed || (r->use.has_labels && is_as_in_training)) return NNTC_OK;
   const size_t column = r->columns.labels.items[0];
   const nntc_moments *labels = r->use.has_labels ? &p->statistics.all[r->columns.inputs.count] : NULL;
   if (labels && labels->count > 1 && labels->least == labels->most) {
@@ -337,7 +360,8 @@ static nntc_status prepare(parser *p) {
   const size_t inputs = r->columns.inputs.count, cells = inputs + r->columns.labels.count;
   const nntc_port **ports = NNTC_NEW(&r->region, const nntc_port *, inputs);
   const int mark = source->options->decimal_mark;
-  p->decimals = (nntc_decimals){r->records.separator, marks[mark], mark != NNTC_AUTO};
+  p->decimals =
+      (nntc_decimals){r->records.separator, marks[mark], mark != NNTC_AUTO, source->schema->table.decimal_mark};
   p->statistics = (nntc_table_statistics){r, ports, NNTC_NEW(&r->region, nntc_moments, cells),
                                           NNTC_NEW(&r->region, nntc_moments, cells)};
   p->inputs = NNTC_NEW(&r->region, input_column, inputs);
@@ -362,6 +386,7 @@ static nntc_status parse(parser *p) {
   NNTC_TRY(prepare(p));
   NNTC_TRY(nntc_reader_for_each_row(&p->reader, read_row, p));
   NNTC_TRY(nntc_check_decimals(&p->decimals));
+  p->parsed->encoding.decimal_mark = p->decimals.mark;
   NNTC_TRY(check_windows(p));
   NNTC_TRY(check_assumed_label(p));
   report_counts(p);

@@ -153,10 +153,10 @@ static bool numbers_the_rows(const fitter *f, const column_fit *c) {
 }
 
 /* Returns the word by which a key can list the column. */
-static const char *key_word_for(const fitter *f, size_t column, char digits[24]) {
-  const char *name = f->reader->table.names ? f->reader->table.names[column] : "";
+static const char *key_word_for(const nntc_table_reader *r, size_t column, char digits[24]) {
+  const char *name = r->table.names ? r->table.names[column] : "";
   const bool is_usable = *name && !strpbrk(name, ",;#\"\n") && !nntc_parse_integer(name, &(int64_t){0});
-  if (is_usable && !f->reader->columns.has_duplicate[column]) return name;
+  if (is_usable && !r->columns.has_duplicate[column]) return name;
   (void)snprintf(digits, 24, "%zu", column + 1);
   return digits;
 }
@@ -169,7 +169,7 @@ static nntc_status refuse_free_text(const fitter *f) {
   for (const column_fit *c = f->columns; c < f->columns + f->reader->columns.inputs.count; c++) {
     has_any |= is_free_text(c);
     if (!is_free_text(c) && !numbers_the_rows(f, c)) continue;
-    nntc_list_item(listing, sizeof listing, ", ", key_word_for(f, (size_t)c->encoding.position, digits));
+    nntc_list_item(listing, sizeof listing, ", ", key_word_for(f->reader, (size_t)c->encoding.position, digits));
     count++;
   }
   if (!has_any) return NNTC_OK;
@@ -245,25 +245,32 @@ static void arrange(const fitter *f, nntc_table_encoding *encoding) {
   }
 }
 
+nntc_status nntc_name_columns(const nntc_table_reader *r, const nntc_column_list *columns, nntc_region *region,
+                              nntc_texts *words) {
+  const char **items = NNTC_NEW(region, const char *, columns->count + 1);
+  if (!items) return NNTC_NO_MEMORY;
+  for (size_t i = 0; i < columns->count; i++) {
+    char digits[24];
+    const char *word = key_word_for(r, columns->items[i], digits);
+    items[i] = nntc_region_text(region, word, strlen(word));
+    if (!items[i]) return NNTC_NO_MEMORY;
+  }
+  *words = (nntc_texts){items, columns->count};
+  return NNTC_OK;
+}
+
 static nntc_status describe_file(const fitter *f, nntc_table_encoding *encoding) {
   nntc_table_reader *r = f->reader;
   int64_t *labels = NNTC_NEW(&r->region, int64_t, r->columns.labels.count + 1);
-  const char **recordings = NNTC_NEW(&r->region, const char *, r->columns.recordings.count + 1);
-  if (!labels || !recordings) return NNTC_NO_MEMORY;
+  if (!labels) return NNTC_NO_MEMORY;
   encoding->label_positions.items = labels;
   for (size_t i = 0; i < r->columns.labels.count; i++) {
     const size_t column = r->columns.labels.items[i];
     if (!f->input_number[column]) labels[encoding->label_positions.count++] = (int64_t)column;
     f->input_number[column] = 1; /* A forecast may list a label twice. */
   }
-  for (size_t i = 0; i < r->columns.recordings.count; i++) {
-    char digits[24];
-    const char *word = key_word_for(f, r->columns.recordings.items[i], digits);
-    recordings[i] = nntc_region_text(&r->region, word, strlen(word));
-    if (!recordings[i]) return NNTC_NO_MEMORY;
-  }
-  encoding->recording_columns = (nntc_texts){recordings, r->columns.recordings.count};
-  return NNTC_OK;
+  NNTC_TRY(nntc_name_columns(r, &r->columns.labels, &r->region, &encoding->label_columns));
+  return nntc_name_columns(r, &r->columns.recordings, &r->region, &encoding->recording_columns);
 }
 
 static nntc_status start_encoding(const nntc_table_reader *r, nntc_region *region, nntc_table_encoding *encoding) {

@@ -14,6 +14,10 @@ nntc_status nntc_fit_encoding(nntc_table_reader *reader, const nntc_table_survey
 /* Makes the encoding for weights that have none, under which each column is a number that must not be missing. */
 nntc_status nntc_plain_encoding(const nntc_table_reader *reader, nntc_region *region, nntc_table_encoding *encoding);
 
+/* Gives the words by which a key would list the columns: their names, or else their numbers. */
+nntc_status nntc_name_columns(const nntc_table_reader *reader, const nntc_column_list *columns, nntc_region *region,
+                              nntc_texts *words);
+
 /* Checks that the encoding fills the model's inputs, and gives the port where each column starts. */
 nntc_status nntc_match_encoding_to_ports(const nntc_table_reader *reader, const nntc_table_encoding *encoding,
                                          const nntc_port **ports);

@@ -161,8 +161,9 @@ nntc_status nntc_read_number(nntc_decimals *d, const char *cell, int64_t row, do
 }
 
 nntc_status nntc_check_decimals(const nntc_decimals *d) {
+  if (!d->mark || d->is_certain || d->mark == d->trained_mark) return NNTC_OK;
   /* Spreadsheets turn to semicolons where the comma is the decimal mark. */
-  if (!d->mark || d->is_certain || d->mark == (d->separator == ';' ? ',' : '.')) return NNTC_OK;
+  if (d->mark == (d->separator == ';' ? ',' : '.')) return NNTC_OK;
   return NNTC_FAIL(
       NNTC_BAD_DATA, "row %" PRId64 ": the %s in '%s' may group thousands; set decimal_mark = %s if so, and else %s",
       d->first_row, name_of(d->mark), d->first_cell, name_of(d->mark == ',' ? '.' : ','), name_of(d->mark));

@@ -20,6 +20,7 @@ bool nntc_is_formatted_number(const char *cell);
 typedef struct {
   char separator, mark;
   bool is_certain;
+  char trained_mark;    /* That of the training file, which settles a doubt; or 0. */
   bool has_groups;      /* A cell has shown that the other mark groups thousands. */
   const char *currency; /* The symbol that cells have had, or null. */
   int64_t first_row;    /* The first row and cell that have a decimal mark. */

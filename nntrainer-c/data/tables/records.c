@@ -115,8 +115,11 @@ static nntc_status read_cell(nntc_records *r, int *c) {
     inside ^= toggles;
   }
   trim_last_cell(r);
-  if (r->text.count > start) r->extent = r->cells.count;
   NNTC_TRY(keep(r, '\0'));
+  /* Some loggers end each row with a semicolon, even after a last separator. */
+  const char *cell = nntc_cell_text(r, r->cells.count - 1);
+  const bool ends_row = !has_quotes && r->extent && !is_separator(r, *c) && strcmp(cell, ";") == 0;
+  if (*cell && !ends_row) r->extent = r->cells.count;
   return is_ascii || nntc_is_utf8(r->text.items + start) ? NNTC_OK : fail_encoding(r);
 }
 

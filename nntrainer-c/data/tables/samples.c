@@ -70,16 +70,10 @@ static void encode_row(const nntc_table_encoding *encoding, const double *values
   }
 }
 
-/* An input of W:1:T, or of W:T where those differ, has its time last. */
-static bool has_time_last(const nntc_shape *shape, int64_t rows, int64_t width) {
-  if (shape->rank < 2 || shape->dims[0] != width || nntc_shape_last(shape) != rows) return false;
-  return shape->rank > 2 || width != rows;
-}
-
 void nntc_place_row(nntc_ports ports, int64_t rows, int64_t row, const double *elements, double *inputs) {
   for (const nntc_port *port = ports.items; port < ports.items + ports.count; port++) {
     const int64_t width = port->info.elements / rows;
-    const bool is_time_last = has_time_last(&port->info.shape, rows, width);
+    const bool is_time_last = nntc_has_time_last(&port->info.shape, rows, width);
     for (int64_t i = 0; i < width; i++) inputs[is_time_last ? i * rows + row : row * width + i] = elements[i];
     elements += width;
     inputs += port->info.elements;

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/sizes.h"
+#include "nntrainer-c/data/tables/encoding.h"
 #include "nntrainer-c/data/tables/samples.h"
 
 static void add_value(nntc_moments *m, double value) {
@@ -151,7 +152,7 @@ static nntc_status standardize_inputs(const nntc_table_statistics *s, const nntc
 static bool has_unscaled_targets(const nntc_table_statistics *s, const nntc_dataset *dataset) {
   const nntc_data_source *source = &dataset->source;
   const nntc_port *port = source->label_ports.items;
-  if (!source->trains || !source->may_scale_targets || source->label_ports.count != 1) return false;
+  if (!source->trains || !source->has_new_head || source->label_ports.count != 1) return false;
   if (source->schema->is_target_fixed || source->schema->target_mean.count) return false;
   return port->label == NNTC_LABEL_REAL && !dataset->has_classes && s->has_real_labels &&
          port->output_range.high == INFINITY;
@@ -177,14 +178,22 @@ static nntc_status standardize_targets(const nntc_table_statistics *s, const nnt
   return NNTC_OK;
 }
 
+/* Further training keeps the inputs, but may be for other labels. */
+static nntc_status keep_task(const nntc_table_reader *r) {
+  nntc_schema *schema = r->source->schema;
+  schema->table.stride = r->use.stride;
+  schema->table.horizon = r->use.horizon;
+  if (!r->source->options->label_column.count) return NNTC_OK;
+  return nntc_name_columns(r, &r->columns.labels, &schema->region, &schema->table.label_columns);
+}
+
 nntc_status nntc_update_schema(const nntc_table_statistics *s, nntc_dataset *dataset) {
   nntc_table_encoding *encoding = &((nntc_parsed_table *)dataset->state)->encoding;
   if (s->reader->columns.are_new) {
     NNTC_TRY(complete_encoding(s, encoding));
     NNTC_TRY(keep_encoding(s->reader, encoding));
   } else if (dataset->source.trains) {
-    dataset->source.schema->table.stride = s->reader->use.stride;
-    dataset->source.schema->table.horizon = s->reader->use.horizon;
+    NNTC_TRY(keep_task(s->reader));
   }
   if (!dataset->source.options->standardize) return NNTC_OK;
   NNTC_TRY(standardize_inputs(s, dataset));

@@ -82,6 +82,23 @@ static bool is_totals_row(const nntc_records *records) {
   return false;
 }
 
+static void survey_label(surveyor *s, const char *label) {
+  nntc_table_survey *survey = s->survey;
+  if (!s->has_label) {
+    survey->labels_are_booleans = nntc_parse_boolean(label, &(double){0});
+    survey->labels_are_words = !survey->labels_are_booleans && !nntc_is_number(label);
+    survey->labels_are_whole = true;
+    survey->least_label = INFINITY;
+    survey->most_label = -INFINITY;
+  }
+  s->has_label = true;
+  double value = 0;
+  survey->labels_are_whole =
+      survey->labels_are_whole && nntc_parse_real(label, &value) && value == floor(value) && value != NNTC_IGNORE_INDEX;
+  survey->least_label = fmin(survey->least_label, value);
+  survey->most_label = fmax(survey->most_label, value);
+}
+
 static nntc_status survey_row(void *self) {
   surveyor *s = self;
   const nntc_table_reader *r = s->reader;
@@ -92,11 +109,8 @@ static nntc_status survey_row(void *self) {
     const size_t column = r->columns.inputs.items[i];
     survey_cell(&s->survey->inputs[column], nntc_cell_text(&r->records, column), r->records.line);
   }
-  if (s->has_label || !r->row.has_label || !r->columns.labels.count) return NNTC_OK;
-  const char *label = nntc_cell_text(&r->records, r->columns.labels.items[0]);
-  s->has_label = true;
-  s->survey->labels_are_booleans = nntc_parse_boolean(label, &(double){0});
-  s->survey->labels_are_words = !s->survey->labels_are_booleans && !nntc_is_number(label);
+  if (r->row.has_label && r->columns.labels.count)
+    survey_label(s, nntc_cell_text(&r->records, r->columns.labels.items[0]));
   return NNTC_OK;
 }
 

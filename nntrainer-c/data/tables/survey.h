@@ -19,6 +19,8 @@ typedef struct {
   nntc_column_survey *inputs; /* By column of the file. */
   bool labels_are_words;      /* The first label of the table is neither a number nor true or false. */
   bool labels_are_booleans;
+  bool labels_are_whole; /* Each of the first column of labels is a whole number, within this range. */
+  double least_label, most_label;
 } nntc_table_survey;
 
 nntc_status nntc_survey_table(nntc_table_reader *reader, nntc_table_survey *survey);

@@ -208,6 +208,7 @@ TEST_F(TableColumns, DialectsOfWellKnownTablesAreRead) {
       {"style,y\n" + NumberedRows("1Story,#\n1.5Fin,#\n", 4), 8, {0, 1}},
       {"18.0   8   307.0\t1\n15.0   8   ?    \t2\n", 2, {18, 8, 307}},
       {"33,-0.5,1.5;\n33,0.25,2.5;\n", 2, {33, -0.5}},
+      {"33,-0.5,1.5;\n33,0.25,2.5,;\n", 2, {33, -0.5}},
       {"a,b,y\n\"-$1,200.50\",12.5%,1\n$3,50 %,2\n", 2, {-1200.5, 0.125}},
       {"Time;CO;AH;;\n00.00.00;2,6;0,75;;\n19.00.00;2;0,72;;\n;;;;\n", 2, {0, 1, 2.6}},
       {"age,y\n10-19,1\n20-29,2\n", 2, {1, 0}},
@@ -271,6 +272,48 @@ TEST_F(TableColumns, ARawRowPredictsAsItsEncodedNumbersDo) {
   EXPECT_FAILS(TryRow(model, "4,Bern"), NNTC_BAD_DATA, "the model takes 3");
   EXPECT_FAILS(TryRow(model, "4,Bern,1\n5,Oslo,0"), NNTC_BAD_DATA, "2 rows of data");
   EXPECT_FAILS(TryRow(model, ""), NNTC_BAD_DATA, "no samples");
+}
+
+TEST_F(TableColumns, TheWeightsKnowWhichColumnIsTheLabel) {
+  const struct {
+    const char *training, *keys, *test;
+  } cases[] = {
+      {"a,price,id\n1,10,7\n2,20,9\n", "label_column=price ignore_columns=id", "price,a,id\n30,3,8\n"},
+      {"a,price\n1,10\n2,20\n", "", "price,a,target\n30,3,8\n"},
+      {"10,1\n20,2\n", "label_column=1", "30,3\n"},
+      {"price,a\n10,1\n20,2\n", "label_column=price", "30,3\n"},
+      {"price,a\n10,1\n20,2\n", "label_column=price", "a,cost\n3,30\n"},
+  };
+  for (const auto &[training, keys, test] : cases) {
+    SCOPED_TRACE(test);
+    Model trained = Regression(Set("train_set", training) + keys);
+    ASSERT_OK(trained.Train());
+    log.clear();
+    const Samples samples = Read(Deployed(trained, "[out] unit=1" + Set("test_set", test)), NNTC_TEST_SET);
+    EXPECT_EQ(samples.inputs, (TableRows{{3}}));
+    EXPECT_EQ(samples.labels, (TableRows{{30}}));
+  }
+  EXPECT_THAT(log, HasSubstr("the label is column 2, cost"));
+}
+
+TEST_F(TableColumns, TheDecimalMarkOfTrainingSettlesARowThatIsAmbiguousAlone) {
+  Model points = Regression(Set("train_set", "acid;density;y\n7.4;0.9978;5\n7;1.001;6\n"));
+  ASSERT_OK(points.Train());
+  Model model = Deployed(points);
+  EXPECT_EQ(PredictRow(model, "7;1.001"), points.Predict({{7, 1.001f}})[0]);
+  Model commas = Regression(Set("train_set", "acid;density;y\n7,4;0,9978;5\n7;1,001;6\n"));
+  ASSERT_OK(commas.Train());
+  EXPECT_EQ(PredictRow(commas, "7\t1,001"), commas.Predict({{7, 1.001f}})[0]);
+  EXPECT_FAILS(TryRow(commas, "7;1.001"), NNTC_BAD_DATA, "may group thousands");
+}
+
+TEST_F(TableColumns, AddingOutputsKeepsTheTargetsUnits) {
+  Model model = Regression(Set("train_set", "x,y\n1,1000\n2,3000\n") + "standardize=true");
+  ASSERT_OK(model.Train());
+  const float before = model.Predict({{2}})[0][0];
+  ASSERT_GT(before, 100);
+  ASSERT_OK(nntc_model_add_classes(model, "out", 1));
+  EXPECT_THAT(model.Predict({{2}})[0], testing::Pointwise(testing::FloatNear(0.01f), Floats{before, before}));
 }
 
 TEST_F(TableColumns, TargetsAreLearnedInDeviationsAndReportedInTheirOwnUnits) {

@@ -118,8 +118,9 @@ TEST_F(Tables, MistakesAreNamedWithRowAndColumn) {
       {kCleanTable, "conflicts with decimal_mark = comma", "decimal_mark=comma"},
       {"0,1,2,3\n4,5,6,1\n", "set header_row = 1"},
       {"2019,2020,2021,kind\n" + kRows, "set header_row if one of them heads the column"},
-      {"4,5,6,1\n4,5,6,2\n4,5,6,3\n", "row 3, column 4: label 3 is out of range"},
-      {"4,5,6,1\n4,5,6,3\n", "start at 1"},
+      {"4,5,6,1\n4,5,6,2\n4,5,6,3\n", "row 3, column 4: label 3 is out of range", "classes=x,y,z"},
+      {"4,5,6,1\n4,5,6,3\n", "start at 1", "classes=x,y,z"},
+      {"4,5,6,0\n4,5,6,1\n4,5,6,2\n4,5,6,3\n", "row 4, column 4: with '3' there are 4 classes"},
       {"1,5,6,0\n2,5,6,0\n", "column 4, assumed to be the label, is the same in all rows"},
       {"kind,a,b,c\nfig,1,2,0.5\n", "set label_column"},
       {kCleanTable + "1,2,3,Fig\n", "row 5, column 4 (kind): with 'Fig' there are 4 classes"},
@@ -172,6 +173,26 @@ TEST_F(Tables, LabelsMayBeIndicesNumbersAsNamesOrValues) {
   Model yes_or_no = Echo(one_output + "activation=sigmoid [Model] loss=cross" + Set("train_set", "3,yes\n-3,no\n"));
   EXPECT_EQ(yes_or_no.Evaluate(NNTC_TRAIN_SET).accuracy, 1);
   EXPECT_EQ(Classes(yes_or_no), (Strings{"no", "yes"}));
+}
+
+TEST_F(Tables, WholeLabelsThatCannotBeIndicesNameTheClassesInNumericOrder) {
+  Model model = Echo(Set("train_set", "4,5,6,10\n4,5,6,3.0\n4,5,6,8\n4,5,6,3\n") + Set("test_set", "4,5,6,8.0\n"));
+  ASSERT_OK(Read(model));
+  EXPECT_EQ(rows.labels, (Dims{2, 0, 1, 0}));
+  EXPECT_EQ(Classes(model), (Strings{"3", "8", "10"}));
+  ASSERT_OK(Read(model, NNTC_TEST_SET));
+  EXPECT_EQ(rows.labels, (Dims{1}));
+  Model signs = Echo(" [in] input_shape=1 activation=sigmoid [Model] loss=cross" + Set("train_set", "3,1\n-3,-1\n"));
+  EXPECT_EQ(signs.Evaluate(NNTC_TRAIN_SET).accuracy, 1);
+  EXPECT_EQ(Classes(signs), (Strings{"-1", "1"}));
+}
+
+TEST_F(Tables, AKnownClassMayEndWithAPeriod) {
+  Model model = Echo(Set("train_set", kCleanTable) + Set("test_set", "|title\n1, 2, 3, pear.\n1, 2, 3, fig.\n"));
+  ASSERT_OK(Read(model, NNTC_TEST_SET));
+  EXPECT_EQ(rows.labels, (Dims{1, 0}));
+  ASSERT_OK(Predict(model, "fruit.data", "1, 2, 3\n"));
+  EXPECT_EQ(rows.inputs, (Floats{1, 2, 3}));
 }
 
 TEST_F(Tables, NamesAndStandardizationTravelWithTheWeights) {
