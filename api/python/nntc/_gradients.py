@@ -86,7 +86,7 @@ class _DetachAfterNoGrad(TorchFunctionMode):
 @contextmanager
 def recording_no_grad(module: Any) -> Iterator[None]:
     """Meanwhile, `no_grad` within the module's forward function leaves a `detach()`, which the exporter records."""
-    modes: list[_DetachAfterNoGrad] = []
+    modes: list[Any] = []
     custom_backwards: list[str] = []  # An error within the exporter would only make it try another way.
 
     def enter(*_: object) -> None:

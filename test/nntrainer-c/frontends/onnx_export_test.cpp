@@ -394,7 +394,9 @@ TEST_F(OnnxExport, AnImportedImageKeepsItsFreeSides) {
                             .Node("Conv", {"x", "w"}, {"a"}, pads)
                             .Node("MaxPool", {"a"}, {"b"}, window + Int("ceil_mode", 1))
                             .Node("AveragePool", {"b"}, {"c"}, window + pads)
-                            .Node("AveragePool", {"c"}, {"y"}, window + pads + Int("count_include_pad", 1))
+                            .Node("AveragePool", {"c"}, {"d"}, window + pads + Int("count_include_pad", 1))
+                            .Node("Shape", {"a"}, {"sizes"})
+                            .Node("Resize", {"d", "", "", "sizes"}, {"y"}, Text("mode", "linear"))
                             .Output("y");
   const Model model = Imported(file);
   EXPECT_THAT(Export(model).Ports(11), ElementsAre("x 1 batch 2 height width"));

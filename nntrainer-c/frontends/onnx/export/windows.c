@@ -16,9 +16,13 @@ typedef struct {
 /* A stride is cut down to the padded input, so the largest is the one that the layer states. */
 static traced_axis trace_axis(nntc_exporter *e, const nntc_op *op, const nntc_window_axis *axis) {
   nntc_size strides = nntc_size_in_params(e, op, &axis->stride);
-  traced_axis traced = {nntc_size_in_params(e, op, &axis->in),     nntc_size_in_params(e, op, &axis->out),
-                        nntc_size_in_params(e, op, &axis->kernel), nntc_size_in_params(e, op, &axis->before),
-                        nntc_size_in_params(e, op, &axis->after),  .dilation = axis->dilation};
+  traced_axis traced = {nntc_size_in_params(e, op, &axis->in),
+                        nntc_size_in_params(e, op, &axis->out),
+                        nntc_size_in_params(e, op, &axis->kernel),
+                        nntc_size_in_params(e, op, &axis->before),
+                        nntc_size_in_params(e, op, &axis->after),
+                        .stride = 1,
+                        .dilation = axis->dilation};
   for (int i = 0; i < e->trace_count; i++) traced.stride = nntc_max(traced.stride, strides->in_trace[i]);
   return traced;
 }

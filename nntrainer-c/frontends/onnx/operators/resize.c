@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "nntrainer-c/frontends/onnx/operators/values.h"
+#include "nntrainer-c/frontends/onnx/tracer.h"
 
 enum { X, ROI, SCALES, SIZES };
 enum { STRETCH, NOT_LARGER, NOT_SMALLER };
@@ -83,6 +84,19 @@ static bool is_upsampling(const resizing *r) {
          (how->coordinates == NNTC_HALF_PIXEL || how->coordinates == NNTC_PYTORCH_HALF_PIXEL);
 }
 
+/* Where an image's sides are free, sizes give whole factors only by chance, and an export needs the same ops for all.
+ */
+static bool factors_may_vary(const nntc_onnx_call *c) {
+  const nntc_backbone *backbone = &c->tracer->model->backbone;
+  for (size_t i = 0; entries_of(&c->in[SIZES]) && i < backbone->inputs.count; i++) {
+    const nntc_shape *shape = &backbone->inputs.items[i].shape;
+    for (int axis = 0; axis < shape->rank; axis++) {
+      if (shape->dims[axis] == NNTC_FREE_SIZE) return true;
+    }
+  }
+  return false;
+}
+
 /* The axes that shrink go first, so that no intermediate tensor is larger than both the input and the output. */
 static nntc_value emit_resizing(nntc_graph *g, nntc_value x, const resizing *r) {
   for (int grows = 0; grows < 2; grows++) {
@@ -111,7 +125,7 @@ static nntc_onnx_value trace_resize(nntc_onnx_call *c) {
   resizing r = {x->shape};
   if (!nntc_onnx_require_float(c, *x) || !read_resizing(c, &r)) return (nntc_onnx_value){0};
   nntc_value y = nntc_onnx_emit(c, x);
-  if (is_upsampling(&r)) {
+  if (is_upsampling(&r) && !factors_may_vary(c)) {
     const int64_t factors[] = {(int64_t)r.axes[2].scale, (int64_t)r.axes[3].scale};
     if (factors[0] * factors[1] > 1) y = nntc_upsample(g, y, factors, r.axes[0].filter == NNTC_LINEAR);
   } else {
