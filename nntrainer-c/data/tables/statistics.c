@@ -37,11 +37,11 @@ static bool is_quantity(const nntc_table_statistics *s, const nntc_table_encodin
 }
 
 /* A model would memorize samples by their row numbers, which show in their variance in any order. Large inputs, such as
- * incomes or timestamps, saturate the first layer. */
+ * incomes or timestamps, saturate the first layer, unless it was trained on them or its file scales them. */
 void nntc_report_odd_columns(const nntc_table_statistics *s, const nntc_dataset *dataset) {
   const nntc_data_source *source = &dataset->source;
   const nntc_table_encoding *encoding = &((const nntc_parsed_table *)dataset->state)->encoding;
-  bool may_be_large = !source->options->standardize && !source->schema->column_mean.count;
+  bool may_be_large = s->reader->columns.are_new && !source->options->standardize && !source->schema->column_mean.count;
   for (size_t i = 0; source->trains && i < encoding->count; i++) {
     const nntc_moments *m = &s->all[i];
     const size_t column = s->reader->columns.inputs.items[i] + 1;

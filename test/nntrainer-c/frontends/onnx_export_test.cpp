@@ -331,6 +331,26 @@ TEST_F(OnnxExport, ATablesColumnsAndTargetKeepTheirUnits) {
   EXPECT_THAT(AllOutputs(Reimported(), {x}), testing::Pointwise(testing::FloatNear(0.01f), expected));
 }
 
+TEST_F(OnnxExport, NanStandsForAMissingCellInEitherLayoutOfAWindow) {
+  const std::string table = folder.Write("table.csv", "a,city,y\n1,Oslo,2\n2,Bern,9\n9,Oslo,4\n");
+  const struct {
+    const char *shape;
+    Array missing, filled;
+  } layouts[] = {
+      {"1:2:3", {{1, 2, 3}, {NAN, 1, 0, 7, NAN, NAN}}, {{1, 2, 3}, {4, 1, 0, 7, 0, 1}}},
+      {"3:1:2", {{1, 3, 2}, {NAN, 7, 1, NAN, 0, NAN}}, {{1, 3, 2}, {4, 7, 1, 0, 0, 1}}},
+  };
+  for (const auto &[shape, missing, filled] : layouts) {
+    Model model = Compiled(
+        "[Model] batch_size=2 loss=mse [Optimizer] type=sgd [train_set] type=csv window=2 standardize=true path=" +
+        table + " [x] type=input flatten=true input_shape=" + shape + " [y] type=fully_connected unit=1");
+    ASSERT_OK(model.Train());
+    Export(model);
+    EXPECT_THAT(RunOnce(Reimported(), {missing}).values,
+                testing::Pointwise(testing::FloatNear(1e-4f), AllOutputs(model, {filled})));
+  }
+}
+
 TEST_F(OnnxExport, AMaskedRowGivesZerosRatherThanNan) {
   const Model model = WithRandomWeights(models.at("heads"));
   std::vector<Array> inputs = InputsFor(Export(model), 2, 0);

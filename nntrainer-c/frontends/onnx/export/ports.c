@@ -92,9 +92,29 @@ static nntc_symbol *standardize(nntc_exporter *e, nntc_symbol *x, nntc_reals mea
   return nntc_with_dims(NNTC_NODE(b, "Div", y, statistic(e, "column_deviation", deviation, shape)), x->dims);
 }
 
+/* A NaN stands for a missing cell, and becomes what that cell would in a table. */
+static nntc_symbol *fill_missing(nntc_exporter *e, const nntc_table_encoding *table, nntc_ports ports, size_t index,
+                                 nntc_symbol *x) {
+  const nntc_port *port = &ports.items[index];
+  if (nntc_encoded_sample_elements(table) != nntc_ports_elements(ports) || port->length_axes) return x;
+  const int64_t rows = nntc_max(table->window, 1), width = port->info.elements / rows;
+  double *row = nntc_builder_allocate(e->b, (size_t)nntc_row_elements(table), sizeof *row);
+  double *fills = nntc_builder_allocate(e->b, (size_t)port->info.elements, sizeof *fills);
+  if (!row || !fills || !width) return x;
+  nntc_encode_missing_row(table, row);
+  row += nntc_ports_elements((nntc_ports){ports.items, index}) / rows;
+  const bool is_time_last = nntc_has_time_last(&port->info.shape, rows, width);
+  for (int64_t i = 0; i < rows * width; i++) fills[i] = row[is_time_last ? i / rows : i % width];
+  nntc_symbol *fill =
+      statistic(e, "column_fill", (nntc_reals){fills, (size_t)port->info.elements}, fixed_sample_shape(e, x));
+  nntc_symbol *is_missing = NNTC_NODE(e->b, "IsNaN", x);
+  return nntc_with_dims(NNTC_NODE(e->b, "Where", is_missing, fill, x), x->dims);
+}
+
 static nntc_symbol *preprocess(nntc_exporter *e, size_t index, nntc_symbol *x) {
   const nntc_schema *schema = &e->request->compiler->store->schema;
   const nntc_ports ports = e->request->compiler->module.ports[NNTC_PORT_INPUT];
+  if (schema->table.count) x = fill_missing(e, &schema->table, ports, index, x);
   if (!index && (schema->mean.count || schema->deviation.count)) x = normalize_image(e, schema, x);
   if (!schema->column_mean.count) return x;
   if (schema->column_mean.count != (size_t)nntc_ports_elements(ports)) {
