@@ -237,6 +237,25 @@ static nntc_status widen_to_sparse_columns(nntc_records *r, nntc_table *table) {
   return NNTC_OK;
 }
 
+static bool is_comment(const nntc_records *r) { return *nntc_cell_text(r, 0) == '#'; }
+
+/* Loggers write comments above the header. They count as such if a full row of names follows, and then numbers, since
+ * a header or a cell may start with # too. */
+static nntc_status skip_comments(nntc_records *r, const nntc_data_source *source, size_t width) {
+  if (!is_comment(r) || source->text || source->options->header_row != NNTC_ANY_ROW) return NNTC_OK;
+  const int64_t first = r->line;
+  bool has_known_names = false;
+  while (r->extent && is_comment(r)) {
+    has_known_names |= holds_known_names(r, source);
+    NNTC_TRY(sniff_next(r));
+  }
+  const int64_t header = r->line;
+  bool has_names = r->extent == width && !count_numbers(r) && (!has_known_names || holds_known_names(r, source));
+  for (size_t i = 1; i < r->extent; i++) has_names &= !nntc_is_missing_number(nntc_cell_text(r, i));
+  if (has_names) NNTC_TRY(sniff_next(r));
+  return nntc_records_seek(r, has_names && 2 * count_numbers(r) >= width ? header : first);
+}
+
 /* Leaves the records past the titles, and gives the line of the last of those if it may be a short header. */
 static nntc_status skip_titles(nntc_records *r, const nntc_data_source *source, size_t width, int64_t *short_header) {
   const int64_t stated = first_line(source->options);
@@ -257,6 +276,7 @@ nntc_status nntc_find_table(nntc_records *r, const nntc_data_source *source, nnt
   NNTC_TRY(choose_separator(r, source, &table->width));
   NNTC_TRY(nntc_records_seek(r, 0));
   const int64_t top = r->line;
+  NNTC_TRY(skip_comments(r, source, table->width));
   NNTC_TRY(skip_titles(r, source, table->width, &short_header));
   if (!r->extent) return NNTC_FAIL(NNTC_BAD_DATA, "it holds no samples");
   const int64_t line = r->line;

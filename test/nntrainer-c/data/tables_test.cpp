@@ -83,6 +83,8 @@ TEST_F(Tables, OtherSpellingsReadLikeTheCleanFile) {
       {"\"a,\n\"\"1\"\"\",b,c,kind\n\"1,5\",-2,\"0,25\", \"pear\"\n3,40,5,fig\n0,\"0,125\",7,\" éclair \"\n", ""},
       {"\n" + Replaced(kCleanTable, "\n", "\n\n,,,\n \n"), ""},
       {"Harvest, by weight\n\nExported,2024,,\n" + kCleanTable, ""},
+      {"# Scale 2, serial 7, 50 Hz, left\n# units: g, g, g, none\n" + kCleanTable, ""},
+      {"#,a,b,c,kind\n1,1.5,-2,0.25,pear\n2,3,40,5,fig\n3,0,0.125,7,éclair\n", "ignore_columns=1"},
       {"one,two,three,four,five\n" + kCleanTable, "header_row=2"},
       {"0,1,2,kind\n" + kRows, "header_row=1"},
       {"2019,2020,2021,kind\n" + kRows, "label_column=KIND"},
