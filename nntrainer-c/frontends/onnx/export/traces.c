@@ -1,4 +1,5 @@
 /* Traces the prediction graph at several sizes, and matches the values of the traces. */
+#include <math.h>
 #include <string.h>
 
 #include "nntrainer-c/frontends/onnx/export/exporter.h"
@@ -194,6 +195,31 @@ static bool match_trace(const nntc_exporter *e, const nntc_sized_trace *referenc
   return matches;
 }
 
+/* A front end folds only small constants. Returns whether the traces that differ from the reference are just those in
+ * which a tensor is smallest that has the batch and that many axes of the length. */
+static bool only_smallest_differ(const nntc_exporter *e, const bool *matches, int length_axes) {
+  double largest_other = 0, smallest_match = INFINITY;
+  for (int i = 0; i < e->trace_count; i++) {
+    const nntc_sizes sizes = e->traces[i]->trace.sizes;
+    const double elements = (double)sizes.batch * pow((double)sizes.length, length_axes);
+    if (matches[i]) smallest_match = fmin(smallest_match, elements);
+    if (!matches[i]) largest_other = fmax(largest_other, elements);
+  }
+  return largest_other < smallest_match;
+}
+
+/* Returns whether the traces that differ from the reference lie all over the range. */
+static bool has_gaps(const nntc_exporter *e, const bool *matches) {
+  int kept = 0, gap = 0, inner_gaps = 0;
+  for (int i = 0; i < e->trace_count; i++) {
+    kept += matches[i];
+    gap += kept && !matches[i];
+    if (matches[i]) inner_gaps = gap;
+  }
+  if (e->image) return kept < e->trace_count;
+  return inner_gaps > 1 && !only_smallest_differ(e, matches, 1) && !only_smallest_differ(e, matches, 2);
+}
+
 /* An op that would do nothing is left out of a graph. That happens at the shortest and the longest lengths, and where
  * two sizes are equal by chance. So the trace with the most ops is the general one, and those that differ from it are
  * dropped. If they lie all over the range, no one graph serves every length. The sizes of an image are in no order,
@@ -204,24 +230,25 @@ static nntc_status keep_matching_traces(nntc_exporter *e) {
     if (e->traces[i]->graph.ops.count > reference->graph.ops.count) reference = e->traces[i];
   }
   const char *layer = NULL;
-  int kept = 0, gap = 0, inner_gaps = 0;
+  bool matches[NNTC_MAX_TRACES] = {0};
   for (int i = 0; i < e->trace_count; i++) {
     nntc_sized_trace *t = e->traces[i];
     t->values = NNTC_NEW(e->b->region, nntc_value, reference->graph.values.count);
     if (!t->values) return NNTC_NO_MEMORY;
-    if (!match_trace(e, reference, t, &layer)) {
-      gap += kept > 0;
-      continue;
-    }
-    inner_gaps = gap;
+    matches[i] = match_trace(e, reference, t, &layer);
+  }
+  const bool is_general = !has_gaps(e, matches);
+  int kept = 0;
+  for (int i = 0; i < e->trace_count; i++) {
+    nntc_sized_trace *t = e->traces[i];
+    if (!matches[i]) continue;
     e->traces[kept++] = t;
     if (t != reference) continue;
     e->traces[kept - 1] = e->traces[0];
     e->traces[0] = t;
   }
-  const bool has_gaps = e->image ? kept < e->trace_count : inner_gaps > 1;
   e->trace_count = kept;
-  if (kept >= MIN_TRACES && !has_gaps) return NNTC_OK;
+  if (kept >= MIN_TRACES && is_general) return NNTC_OK;
   const nntc_module *module = &e->request->compiler->module;
   const char *varying = e->image ? "image size" : "batch size";
   nntc_error_set("its ops differ from one %s to another, which one ONNX graph cannot express%s",
