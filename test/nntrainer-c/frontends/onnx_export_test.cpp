@@ -393,6 +393,25 @@ TEST_F(OnnxExport, AnImportedFileKeepsItsFreeSizesAndItsAxes) {
   EXPECT_EQ(imported.Weights().at("w"), Drawn({2, 3}, 1));
 }
 
+// Such a table for each sample, as transformers makes its masks, is folded only where it is small.
+TEST_F(OnnxExport, AConstantThatIsFoldedAtSomeSizesLeavesThemFree) {
+  const Model model = Imported(OnnxFile()
+                                   .Input("x", {kFree, kFree, kFree})
+                                   .Integers("zero", {}, {0})
+                                   .Integers("one", {}, {1})
+                                   .Node("Shape", {"x"}, {"shape"})
+                                   .Node("Gather", {"shape", "one"}, {"length"})
+                                   .Node("Range", {"zero", "length", "one"}, {"steps"})
+                                   .Node("Cast", {"steps"}, {"positions"}, Int("to", kFloat))
+                                   .Node("Expand", {"positions", "shape"}, {"table"})
+                                   .Node("Neg", {"table"}, {"negated"})
+                                   .Node("Sub", {"x", "negated"}, {"y"})
+                                   .Output("y"),
+                               "[Model] max_length=128");
+  EXPECT_THAT(Export(model).Ports(11), ElementsAre("x 1 batch length length"));
+  EXPECT_THAT(RunOnce(Reimported(), {Filled({1, 2, 2}, 5)}).values, ElementsAre(5, 6, 5, 6));
+}
+
 TEST_F(OnnxExport, AnImportedPortKeepsItsType) {
   const Model model = Imported(OnnxFile()
                                    .Input("x", {kFree, 2}, kUint8)
