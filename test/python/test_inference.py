@@ -126,6 +126,12 @@ def test_saved_weights_load(model, weights, ini, data, tmp_path):
     assert_same_weights(other.weights(), weights)
 
 
+def test_weights_are_not_saved_under_the_name_of_an_onnx_file(model, tmp_path):
+    with pytest.raises(nntc.Error, match="use export"):
+        model.save(tmp_path / "tuned.ONNX")
+    assert not (tmp_path / "tuned.ONNX").exists()
+
+
 def test_warnings_point_at_the_caller(model, ini, tmp_path):
     model.save(tmp_path / "w.safetensors")
     wider = nntc.Model(ini, sections={"more": {"type": "fully_connected", "unit": 2}})

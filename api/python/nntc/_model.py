@@ -269,6 +269,8 @@ class Model:
         self, path: FilePath, *, dtype: str | None = None, trained_only: bool = False, merge_lora: bool = False
     ) -> None:
         """Saves the weights as safetensors, with their matrices and filters in `dtype`."""
+        if os.fspath(path).lower().endswith(".onnx"):
+            raise Error(f"{os.fspath(path)}: save writes only weights; use export for an ONNX file")
         flags = (c.SAVE_TRAINED_ONLY if trained_only else 0) | (c.SAVE_MERGE_LORA if merge_lora else 0)
         with self._handle.use() as model:
             check(lib.model_save_weights(model, encode(path), encode_optional(dtype), flags))
