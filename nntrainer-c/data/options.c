@@ -13,7 +13,6 @@ static const char *const separators[] = {"auto",
                                          [NNTC_SPACE] = "space",
                                          NULL};
 static const char *const decimal_marks[] = {"auto", "point", "comma", NULL};
-static const char *const window_labels[] = {"last", "majority", "mean", NULL};
 
 static const nntc_bounds row_bounds = {1, NNTC_MAX_WINDOW, "from 1 to 16777216"};
 static const nntc_bounds deviation_bounds = {1e-6, 1, "from 1e-6 to 1, as pixels run from 0 to 1"};
@@ -59,8 +58,9 @@ const nntc_key nntc_data_option_keys[] = {
      NNTC_HELP("For csv: the rows from the start of one window to that of the next. Default: 1.")},
     {NNTC_KEY_TEXTS(nntc_data_options, recording_column),
      NNTC_HELP("For csv: one or more columns that name a row's recording. No window crosses a change in them.")},
-    {NNTC_KEY_CHOICE(nntc_data_options, window_label), .choices = window_labels,
-     NNTC_HELP("For csv: a window's label is that of its last row, the most common, or the mean. Default: last.")},
+    {NNTC_KEY_CHOICE(nntc_data_options, window_label), .choices = nntc_window_label_names,
+     NNTC_HELP("For csv: a window's label is that of its last row, the most common, or the mean. Default: as in "
+               "training, or else last.")},
     {NNTC_KEY_INT(nntc_data_options, horizon), .bounds = &(const nntc_bounds){0, NNTC_MAX_WINDOW, "from 0 to 16777216"},
      NNTC_HELP("For csv: forecasts the label this many rows after the window, whose own labels become inputs.")},
     {0},

@@ -8,7 +8,6 @@
 enum { NNTC_AUTO };
 enum { NNTC_CROP = 1, NNTC_STRETCH };
 enum { NNTC_TAB = 1, NNTC_SEMICOLON, NNTC_BAR, NNTC_COMMA, NNTC_SPACE };
-enum { NNTC_LAST_LABEL, NNTC_MAJORITY_LABEL, NNTC_MEAN_LABEL };
 enum { NNTC_ANY_ROW = -1, NNTC_MAX_CLASS_NAME_BYTES = 255 };
 
 extern const char *const nntc_resize_names[];

@@ -312,7 +312,7 @@ static nntc_data_options options_for(const nntc_splits *splits, const nntc_data_
   }
   options.separator = NNTC_AUTO;
   options.header_row_is_hint = true;
-  options.window_label = NNTC_LAST_LABEL;
+  options.window_label = NNTC_AUTO;
   return options;
 }
 

@@ -8,6 +8,7 @@
 
 static const char *const type_names[] = {"number", "one_hot", "index", "time", "date", "date_time"};
 const char *const nntc_date_order_names[] = {"auto", "day_first", "month_first", "year_first", NULL};
+const char *const nntc_window_label_names[] = {"auto", "last", "majority", "mean", NULL};
 
 int64_t nntc_column_elements(const nntc_column_encoding *column) {
   static const int64_t elements[] = {[NNTC_COLUMN_NUMBER] = 1,
@@ -98,6 +99,7 @@ json_t *nntc_table_encoding_to_json(const nntc_table_encoding *table) {
     done &= set(object, "window", json_integer(table->window));
     done &= set(object, "stride", json_integer(table->stride));
     done &= set(object, "horizon", json_integer(table->horizon));
+    done &= set(object, "window_label", json_string(nntc_window_label_names[table->window_label]));
     done &= set(object, "recording_columns", texts_to_json(table->recording_columns));
   }
   if (done) return object;
@@ -191,6 +193,10 @@ nntc_status nntc_table_encoding_from_json(const json_t *object, nntc_region *reg
   NNTC_TRY(parse_count(json_object_get(object, "stride"), NNTC_MAX_WINDOW, &parsed.stride));
   NNTC_TRY(parse_count(json_object_get(object, "horizon"), parsed.window ? NNTC_MAX_WINDOW : 0, &parsed.horizon));
   NNTC_TRY(require(!parsed.window == !parsed.stride));
+  const json_t *rule = json_object_get(object, "window_label");
+  int choice = NNTC_NO_LABEL_RULE;
+  if (rule) NNTC_TRY(parse_choice(rule, nntc_window_label_names, NNTC_MEAN_LABEL + 1, &choice));
+  parsed.window_label = (nntc_window_label)choice;
   NNTC_TRY(parse_texts(json_object_get(object, "recording_columns"), region, &parsed.recording_columns));
   NNTC_TRY(parse_texts(json_object_get(object, "label_columns"), region, &parsed.label_columns));
   const char *mark = json_string_value(json_object_get(object, "decimal_mark"));

@@ -20,8 +20,12 @@ typedef enum {
 typedef enum { NNTC_ANY_DATE_ORDER, NNTC_DAY_FIRST, NNTC_MONTH_FIRST, NNTC_YEAR_FIRST } nntc_date_order;
 enum { NNTC_DATE_ORDERS = NNTC_YEAR_FIRST + 1 };
 
-/* It ends with null. */
+/* Without a rule, a window has the label of its last row. */
+typedef enum { NNTC_NO_LABEL_RULE, NNTC_LAST_LABEL, NNTC_MAJORITY_LABEL, NNTC_MEAN_LABEL } nntc_window_label;
+
+/* They end with null. */
 extern const char *const nntc_date_order_names[];
+extern const char *const nntc_window_label_names[];
 
 typedef struct {
   nntc_column_type type;
@@ -41,6 +45,7 @@ typedef struct {
   nntc_texts label_columns;        /* All of its labels, as label_column would list them. */
   char decimal_mark;               /* That of the training file, or 0 if it had none. */
   int64_t window, stride, horizon; /* The window is 0 if each row is a sample. */
+  nntc_window_label window_label;
   nntc_texts recording_columns;
 } nntc_table_encoding;
 

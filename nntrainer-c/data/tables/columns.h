@@ -12,6 +12,7 @@ typedef NNTC_LIST(size_t) nntc_column_list;
 typedef struct {
   bool has_labels;
   int64_t window, stride, horizon;
+  nntc_window_label window_label;
   nntc_texts recording_columns;
 } nntc_table_use;
 

@@ -250,7 +250,7 @@ static nntc_status read_row(void *self) {
 static nntc_status check_windows(const parser *p) {
   const nntc_dataset *dataset = p->dataset;
   if (!p->reader.use.window) return NNTC_OK;
-  if (dataset->source.options->window_label == NNTC_MEAN_LABEL && dataset->has_classes) {
+  if (p->reader.use.window_label == NNTC_MEAN_LABEL && dataset->has_classes) {
     return NNTC_FAIL(NNTC_BAD_MODEL, "window_label: classes have no mean");
   }
   if (!dataset->samples) {
@@ -372,6 +372,7 @@ static nntc_status prepare(parser *p) {
   p->parsed->label_rows = 1;
   p->parsed->span = nntc_max(r->use.window, 1) + (r->use.has_labels ? r->use.horizon : 0);
   NNTC_TRY(choose_encoding(p));
+  p->parsed->encoding.window_label = r->use.window_label;
   NNTC_TRY(nntc_match_encoding_to_ports(r, &p->parsed->encoding, ports));
   NNTC_TRY(choose_label_encoding(p));
   p->parsed->is_wide = standardizes_in_double(source) || has_large_integers(source->input_ports);

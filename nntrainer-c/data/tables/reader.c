@@ -26,7 +26,9 @@ static nntc_status choose_windows(const nntc_data_source *source, nntc_table_use
   use->stride = keys->stride ? keys->stride : nntc_max(known->stride, use->window != 0);
   use->horizon = keys->horizon ? keys->horizon : known->horizon;
   use->recording_columns = keys->recording_column.count ? keys->recording_column : known->recording_columns;
-  if (!use->horizon || !keys->window_label) return NNTC_OK;
+  if (!use->horizon)
+    use->window_label = keys->window_label ? (nntc_window_label)keys->window_label : known->window_label;
+  if (!use->horizon || keys->window_label <= NNTC_LAST_LABEL) return NNTC_OK;
   return NNTC_FAIL(NNTC_BAD_MODEL, "window_label: under horizon, the label comes from after the window");
 }
 

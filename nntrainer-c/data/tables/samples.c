@@ -104,8 +104,8 @@ static double label_at(const nntc_dataset *dataset, int64_t element) {
   const int64_t width = (int64_t)row_values(t), columns = (int64_t)t->label_columns;
   const double *labels = t->stored + t->encoding.count + element % columns;
   const double last = labels[(t->span - t->label_rows + element / columns) * width];
-  const int rule = dataset->source.options->window_label;
-  if (rule == NNTC_LAST_LABEL) return last;
+  const nntc_window_label rule = t->encoding.window_label;
+  if (rule <= NNTC_LAST_LABEL) return last;
   size_t count = 0;
   double sum = 0;
   for (int64_t row = 0; row < t->span; row++) {

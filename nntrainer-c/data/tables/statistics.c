@@ -183,6 +183,7 @@ static nntc_status keep_task(const nntc_table_reader *r) {
   nntc_schema *schema = r->source->schema;
   schema->table.stride = r->use.stride;
   schema->table.horizon = r->use.horizon;
+  schema->table.window_label = r->use.window_label;
   if (!r->source->options->label_column.count) return NNTC_OK;
   return nntc_name_columns(r, &r->columns.labels, &schema->region, &schema->table.label_columns);
 }

@@ -26,6 +26,15 @@ TEST_F(TableWindows, StayWithinARecordingAndFollowTheStride) {
   EXPECT_EQ(Read(Regression(table + "window_label=mean")).labels, (Windows{{16 / 3.f}, {6.5}, {5}}));
 }
 
+TEST_F(TableWindows, TheWeightsKeepTheRuleForAWindowsLabel) {
+  Model trained =
+      Regression(Set("train_set", kSensorLog) + "recording_column=run window=3 window_label=mean standardize=true");
+  ASSERT_OK(trained.Train());
+  const std::string test = "[out] unit=1" + Set("test_set", kSensorLog);
+  EXPECT_EQ(Read(Deployed(trained, test), NNTC_TEST_SET).labels, (Windows{{16 / 3.f}, {6.5}, {5}}));
+  EXPECT_EQ(Read(Deployed(trained, test + "window_label=last"), NNTC_TEST_SET).labels, (Windows{{6}, {7}, {3}}));
+}
+
 TEST_F(TableWindows, TheLayoutSuitsTheLayerThatReadsThem) {
   const std::string table = Set("train_set", kSensorLog) + "recording_column=run window=3 standardize=true";
   const Floats flat = Read(Regression(table)).inputs[0];
