@@ -30,11 +30,11 @@ static const char *unsupported_reason(const char *name) {
 }
 
 nntc_status nntc_find_layer_type(const nntc_context *context, const char *name, const nntc_layer_type **type) {
+  *type = nntc_context_find(context, &nntc_registered_layers, name);
+  if (*type) return NNTC_OK;
   for (size_t i = 0; (*type = nntc_layer_type_at(i)); i++) {
     if (nntc_same_name((*type)->name, name) || ((*type)->alias && nntc_same_name((*type)->alias, name))) return NNTC_OK;
   }
-  *type = nntc_context_find(context, &nntc_registered_layers, name);
-  if (*type) return NNTC_OK;
   const char *reason = unsupported_reason(name);
   if (reason) return NNTC_FAIL(NNTC_BAD_MODEL, "the layer type '%s' is not supported; %s", name, reason);
 

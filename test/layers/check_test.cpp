@@ -334,6 +334,22 @@ TEST_F(LayerCheck, ATypeNeedsANameAndKeysOfItsOwn) {
   EXPECT_FAILS(nntc_context_add_layer(context(), &layer), NNTC_BAD_CALL, "every layer has the key 'trainable'");
 }
 
+TEST_F(LayerCheck, ARegisteredTypeTakesThePlaceOfOneOutsideTheCore) {
+  for (const std::string name : {"abs", "EXP", "group_normalization", "huber", "l1", "log", "mel_spectrogram",
+                                 "preprocess_crop", "preprocess_gain", "preprocess_mask", "preprocess_noise",
+                                 "reduce_max", "rotary_embedding", "sequence_length"}) {
+    nntc_layer_descriptor layer = {sizeof layer, name.c_str()};
+    layer.build = [](void *, nntc_builder *b) { return Square(b, nntc_build_input(b, 0), 2); };
+    ASSERT_OK(nntc_context_add_layer(context(), &layer));
+    EXPECT_FAILS(nntc_context_add_layer(context(), &layer), NNTC_BAD_CALL, "already");
+    Model model = Compiled("[Model] batch_size=1 [x] input_shape=2 type=" + name, NNTC_INFERENCE, context());
+    const float x[] = {-3, 5}, *inputs[] = {x};
+    float y[2] = {}, *outputs[] = {y};
+    ASSERT_OK(nntc_model_predict(model, 1, inputs, outputs));
+    EXPECT_THAT(y, testing::ElementsAre(9, 25)) << name;
+  }
+}
+
 std::string OutputOf(const TempFolder &folder, const std::string &command) {
   EXPECT_EQ(std::system(("cd '" + folder / "" + "' && " + command + " >out").c_str()), 0) << command;
   return folder.Read("out");

@@ -41,10 +41,30 @@ static nntc_value custom_lower(nntc_builder *b, const void *config) {
   return is_output(b, first) ? first : 0;
 }
 
+/* The front ends know the core types by name. The list is closed: every other built-in type yields to a registered one,
+ * so that adding a type to the library breaks no application. */
+static bool is_core_type(const char *name) {
+  static const char names[] =
+      "activation add addition attention batch_normalization cast ceil centroid_knn channel_shuffle clip concat "
+      "constant_derivative conv1d conv2d conv2dtranspose cos cross cross_sigmoid cross_softmax depthwiseconv2d "
+      "divide dropout embedding flatten floor floor_div floor_mod fully_connected gather gru grucell identity input "
+      "kld layer_normalization lstm lstmcell matmul mol_attention mse multi_head_attention multiout multiply negative "
+      "output "
+      "permute pooling2d positional_encoding pow preprocess_flip preprocess_l2norm preprocess_translate reduce_mean "
+      "reduce_sum reshape rmsnorm rnn rnncell sin slice split sqrt subtract swiglu tan tensor transpose upsample2d "
+      "weight zoneout_lstmcell ";
+  const size_t length = strlen(name);
+  for (const char *at = names; *at; at = strchr(at, ' ') + 1) {
+    size_t same = 0;
+    while (same < length && at[same] == nntc_lower(name[same])) same++;
+    if (same == length && at[same] == ' ') return true;
+  }
+  return false;
+}
+
 static nntc_status check_descriptor(const nntc_context *context, const nntc_layer_descriptor *descriptor) {
-  const nntc_layer_type *duplicate;
   NNTC_TRY(nntc_check_extension_name(descriptor->name));
-  if (nntc_find_layer_type(context, descriptor->name, &duplicate) == NNTC_OK) {
+  if (is_core_type(descriptor->name) || nntc_context_find(context, &nntc_registered_layers, descriptor->name)) {
     return NNTC_FAIL(NNTC_BAD_CALL, "there is a layer type '%s' already", descriptor->name);
   }
   if (!descriptor->build || descriptor->key_count > MAX_KEYS || (descriptor->key_count && !descriptor->keys)) {
