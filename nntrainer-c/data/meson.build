@@ -56,6 +56,7 @@ endif
 sndfile = dependency('sndfile', version: '>= 1.0.28', required: get_option('audio'))
 samplerate = dependency('samplerate', required: get_option('audio'))
 if sndfile.found() and samplerate.found()
+  library_sources += files('audio/mp3_decoder.c')
   library_dependencies += declare_dependency(
     compile_args: '-DNNTC_WITH_AUDIO',
     dependencies: [sndfile.partial_dependency(compile_args: true), samplerate.partial_dependency(compile_args: true)],

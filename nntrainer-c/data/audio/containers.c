@@ -101,14 +101,18 @@ static nntc_status end_of_pages(const container *format, const nntc_extent *file
   return NNTC_OK;
 }
 
+static int64_t id3_tag_bytes(const unsigned char *head) {
+  enum { HEADER_BYTES = 10 };
+  if (memcmp(head, "ID3", 3) != 0) return 0;
+  return HEADER_BYTES + (head[6] << 21 | head[7] << 14 | head[8] << 7 | head[9]);
+}
+
 /* Encoders put the size of the stream into its first frame, which may follow an ID3 tag. */
 static nntc_status end_of_mp3(const container *format, const nntc_extent *file, const unsigned char *head,
                               uint64_t *end) {
-  enum { HAS_FRAMES = 1, HAS_BYTES = 2, ID3_HEADER_BYTES = 10 };
-  int64_t start = 0;
-  if (head[0] == 'I') start = ID3_HEADER_BYTES + (head[6] << 21 | head[7] << 14 | head[8] << 7 | head[9]);
+  enum { HAS_FRAMES = 1, HAS_BYTES = 2 };
   unsigned char frame[HEAD_BYTES];
-  NNTC_TRY(read_padded(file, start, frame, sizeof frame));
+  NNTC_TRY(read_padded(file, id3_tag_bytes(head), frame, sizeof frame));
   for (const unsigned char *tag = frame; tag + 16 <= frame + sizeof frame; tag++) {
     if ((memcmp(tag, "Xing", 4) != 0 && memcmp(tag, "Info", 4) != 0) || !(tag[7] & HAS_BYTES)) continue;
     *end = number_at(tag + (tag[7] & HAS_FRAMES ? 12 : 8), 4, true);
@@ -152,6 +156,17 @@ nntc_status nntc_check_sound_is_whole(const nntc_extent *file) {
   if (end <= (uint64_t)file->bytes) return NNTC_OK;
   return NNTC_FAIL(NNTC_BAD_DATA, "the file is cut short: it has %" PRId64 " bytes, but its samples run to %" PRIu64,
                    file->bytes, end);
+}
+
+nntc_status nntc_sound_is_mp3(const nntc_extent *file, bool *is_mp3) {
+  enum { WAVE_FORMAT_MP3 = 0x55 };
+  unsigned char head[HEAD_BYTES];
+  NNTC_TRY(read_padded(file, 0, head, sizeof head));
+  NNTC_TRY(read_padded(file, id3_tag_bytes(head), head, sizeof head));
+  const container *format = find_container(head);
+  const bool is_wrapped = starts_with(head + 8, "WAVEfmt ") && number_at(head + 20, 2, false) == WAVE_FORMAT_MP3;
+  *is_mp3 = !format || format->find_end == end_of_mp3 || is_wrapped;
+  return NNTC_OK;
 }
 
 static nntc_status is_sound(const char *path, bool *is_of_kind) {

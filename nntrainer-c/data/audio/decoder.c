@@ -10,6 +10,7 @@
 #include <string.h>
 
 #include "nntrainer-c/data/audio/containers.h"
+#include "nntrainer-c/data/audio/mp3_decoder.h"
 #include "nntrainer-c/formats/io.h"
 
 #ifdef __APPLE__
@@ -19,7 +20,6 @@
 #endif
 
 enum { BLOCK_FLOATS = 2048, MAX_RATIO = 256 };
-enum { FORMAT_MPEG = 0x230000 }; /* libsndfile names it from version 1.1 on. */
 
 /* The libraries are opened on first use, since with their codecs they would add a megabyte to every process. */
 static struct {
@@ -61,6 +61,7 @@ typedef struct {
   int64_t position;   /* In bytes. */
   nntc_status status; /* The first failure within a callback. */
   SNDFILE *decoder;
+  nntc_mp3_decoder mp3; /* If it is open, it takes the place of the decoder. */
   SF_INFO info;
   int64_t frames_read;
   float block[BLOCK_FLOATS];
@@ -87,6 +88,12 @@ static sf_count_t file_read(void *buffer, sf_count_t wanted, void *user_data) {
   return s->status == NNTC_OK ? count : 0;
 }
 
+static nntc_status open_mp3(sound *s) {
+  NNTC_TRY(nntc_mp3_open(s->file.fd, &s->mp3));
+  s->info = (SF_INFO){.frames = SF_COUNT_MAX, .samplerate = s->mp3.sample_rate, .channels = 1};
+  return NNTC_OK;
+}
+
 /* The caller closes the sound, even after a failure. */
 static nntc_status open_sound(const char *path, sound *s) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -95,6 +102,9 @@ static nntc_status open_sound(const char *path, sound *s) {
   if (lib.missing_library) return NNTC_FAIL(NNTC_IO_ERROR, "cannot load %s", lib.missing_library);
   NNTC_TRY(nntc_open_for_reading(path, &s->file.fd, &s->file.bytes));
   NNTC_TRY(nntc_check_sound_is_whole(&s->file));
+  bool is_mp3;
+  NNTC_TRY(nntc_sound_is_mp3(&s->file, &is_mp3));
+  if (is_mp3) return open_mp3(s);
   s->decoder = lib.open(&callbacks, SFM_READ, &s->info, s);
   NNTC_TRY(s->status);
   if (!s->decoder) return NNTC_FAIL(NNTC_BAD_DATA, "cannot decode it: %s", lib.strerror(NULL));
@@ -107,15 +117,14 @@ static nntc_status open_sound(const char *path, sound *s) {
 
 static void close_sound(sound *s) {
   if (s->decoder) lib.close(s->decoder);
+  nntc_mp3_close(&s->mp3);
   nntc_close(&s->file.fd);
 }
 
 static int container_of(const sound *s) { return s->info.format & SF_FORMAT_TYPEMASK; }
 
-/* The length of an MP3 file may be an estimate, and a stream that went through a pipe may state none. */
-static bool has_exact_length(const sound *s) {
-  return container_of(s) != FORMAT_MPEG && s->info.frames != SF_COUNT_MAX;
-}
+/* An MP3 file, or a stream that went through a pipe, has to be read to its end to learn its length. */
+static bool has_exact_length(const sound *s) { return s->info.frames != SF_COUNT_MAX; }
 
 static nntc_status fail_damaged(const sound *s) {
   NNTC_TRY(s->status);
@@ -123,11 +132,18 @@ static nntc_status fail_damaged(const sound *s) {
                    (int64_t)s->info.frames);
 }
 
+static int64_t read_block(sound *s) {
+  if (!s->mp3.handle) return nntc_max(lib.read(s->decoder, s->block, BLOCK_FLOATS / s->info.channels), 0);
+  int64_t count = 0;
+  if (s->status == NNTC_OK) s->status = nntc_mp3_read(&s->mp3, s->block, BLOCK_FLOATS, &count);
+  return count;
+}
+
 /* Mixes the next frames into the start of the block, and returns their number. */
 static long read_mono(void *user_data, float **mono) {
   sound *s = user_data;
   const int channels = s->info.channels;
-  const int64_t count = nntc_max(lib.read(s->decoder, s->block, BLOCK_FLOATS / channels), 0);
+  const int64_t count = read_block(s);
   for (int64_t i = 0; channels > 1 && i < count; i++) {
     float sum = 0;
     for (int channel = 0; channel < channels; channel++) sum += s->block[i * channels + channel];
@@ -143,11 +159,12 @@ static nntc_status inspect(sound *s, nntc_sound_info *info) {
   const int container = container_of(s);
   float *mono;
   *info = (nntc_sound_info){s->info.frames, s->info.samplerate,
-                            container == SF_FORMAT_FLAC || container == SF_FORMAT_OGG || container == FORMAT_MPEG};
-  if (s->info.frames == SF_COUNT_MAX) {
+                            container == SF_FORMAT_FLAC || container == SF_FORMAT_OGG || s->mp3.handle};
+  if (!has_exact_length(s)) {
     while (read_mono(s, &mono)) continue;
     info->frames = s->frames_read;
-    return info->frames ? s->status : NNTC_FAIL(NNTC_BAD_DATA, "the sound is empty");
+    NNTC_TRY(s->status);
+    return info->frames ? NNTC_OK : NNTC_FAIL(NNTC_BAD_DATA, "the sound is empty");
   }
   if (container != SF_FORMAT_FLAC) return NNTC_OK;
   const bool has_last_frame = lib.seek(s->decoder, s->info.frames - 1, SEEK_SET) >= 0 && read_mono(s, &mono);

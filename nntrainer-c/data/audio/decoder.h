@@ -1,4 +1,4 @@
-/* Decodes sound files with libsndfile, and resamples them with libsamplerate. Messages leave out the path. */
+/* Decodes sound files with libsndfile or as MP3, and resamples them with libsamplerate. Messages leave out the path. */
 #ifndef NNTC_DATA_AUDIO_DECODER_H
 #define NNTC_DATA_AUDIO_DECODER_H
 

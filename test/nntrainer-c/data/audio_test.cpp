@@ -141,6 +141,25 @@ TEST(Audio, ReadsOtherFormatsAndNoticesWhereTheyAreCut) {
   }
 }
 
+TEST(Audio, NamesADamagedMp3FileAndPrintsNothing) {
+  const std::string whole = Encoded(Tone(440, 8000, 40000), 0x230082);
+  if (whole.empty()) GTEST_SKIP() << "libsndfile cannot write MP3";
+  std::string unannounced = whole;
+  unannounced.replace(unannounced.find("Xing"), 4, 4, 0);
+  const std::string tag = "ID3" + Field(3, 6) + Field(20, 1) + std::string(20, 0);
+  Floats waveform;
+  testing::internal::CaptureStderr();
+  for (const std::string &file : {whole, unannounced}) {
+    EXPECT_EQ(Decoded(tag + file + std::string(3000, 'x')), Decoded(file));
+    for (const size_t bytes : {500, 1500}) {
+      EXPECT_FAILS(Decode(std::string(file).replace(file.size() / 3, bytes, bytes, 'x'), &waveform), NNTC_BAD_DATA,
+                   "clip.wav: the file is damaged");
+    }
+  }
+  EXPECT_FAILS(Decode(tag + std::string(3000, 'x'), &waveform), NNTC_BAD_DATA, "clip.wav: cannot decode it");
+  EXPECT_EQ(testing::internal::GetCapturedStderr(), "");
+}
+
 TEST(Audio, ReadsAWavFileThatWentThroughAPipe) {
   const std::string whole = Wav(Tone(440, 8000, 100));
   for (const uint32_t size : {0x7ffff000U, 0x7fffffffU, 0xffffffffU}) {
