@@ -303,7 +303,9 @@ TEST(Audio, HoldsNoMoreMemoryForTenTimesTheFiles) {
     nntc_context *context = nullptr;
     ASSERT_OK(nntc_context_create(&allocator, &context));
     const std::unique_ptr<nntc_context, void (*)(nntc_context *)> owner(context, nntc_context_destroy);
-    Model model = Compiled(data + kHead + "input_shape=16 [train_set] sample_rate=11025", NNTC_INFERENCE, context);
+    // AUC would keep a score for each sample, up to a limit of its own.
+    Model model = Compiled(data + kHead + "input_shape=16 [train_set] sample_rate=11025 [Model] metrics=f1",
+                           NNTC_INFERENCE, context);
     EXPECT_EQ(model.Evaluate(NNTC_TEST_SET).samples, i ? 1002 : 102);
     for (const auto &[block, bytes] : blocks) held[i] += bytes;
   }
