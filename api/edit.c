@@ -7,8 +7,12 @@ const nntc_weight_info *nntc_model_weight(nntc_model *model, size_t index) {
   if (!nntc_compiled(model) || index >= nntc_parameters_of(nntc_compiled(model))->list.count) return NULL;
   const nntc_parameter *parameter = &nntc_parameters_of(nntc_compiled(model))->list.items[index];
   const nntc_tensor *tensor = &parameter->tensor;
-  model->weight = (nntc_weight_info){parameter->name, nntc_outer_shape(parameter, &nntc_dtype_fp32),
-                                     nntc_tensor_elements(tensor), parameter->frozen};
+  model->weight = (nntc_weight_info){parameter->name,
+                                     nntc_outer_shape(parameter, &nntc_dtype_fp32),
+                                     nntc_tensor_elements(tensor),
+                                     parameter->frozen,
+                                     parameter->spec->tied_names.items,
+                                     parameter->spec->tied_names.count};
   return parameter->spec->role == NNTC_ROLE_OPTIMIZER_STATE ? NULL : &model->weight; /* Moments come last. */
 }
 

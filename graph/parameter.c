@@ -70,9 +70,13 @@ static nntc_status choose_tensor(const nntc_parameters *table, nntc_parameter *p
   return NNTC_OK;
 }
 
+static nntc_status refuse_taken_name(const char *name, const nntc_parameter *owner) {
+  return NNTC_FAIL(NNTC_BAD_MODEL, "'%s' is also the name of a weight of layer '%s'; rename one", name, owner->layer);
+}
+
 static nntc_status check_sharing(const char *name, const nntc_parameter *first, const nntc_parameter *redeclared) {
   if (redeclared->spec->role != NNTC_ROLE_OPTIMIZER_STATE && strcmp(first->layer, redeclared->layer) != 0) {
-    return NNTC_FAIL(NNTC_BAD_MODEL, "'%s' is also the name of a weight of layer '%s'; rename one", name, first->layer);
+    return refuse_taken_name(name, first);
   }
   const bool has_same_adapters =
       redeclared->spec->lora_rank == first->spec->lora_rank && redeclared->spec->lora_scale == first->spec->lora_scale;
@@ -121,6 +125,17 @@ static nntc_status copy_spec(nntc_parameters *table, nntc_parameter *parameter) 
   return parameter->spec && parameter->storage ? NNTC_OK : NNTC_NO_MEMORY;
 }
 
+static nntc_status add_names(nntc_parameters *table, size_t index) {
+  const nntc_parameter *parameter = &table->list.items[index];
+  NNTC_TRY(nntc_name_index_add(&table->by_name, table->region, parameter->name, index));
+  for (size_t i = 0, other; i < parameter->spec->tied_names.count; i++) {
+    const char *name = parameter->spec->tied_names.items[i];
+    if (nntc_name_index_find(&table->by_name, name, &other)) return refuse_taken_name(name, &table->list.items[other]);
+    NNTC_TRY(nntc_name_index_add(&table->by_name, table->region, name, index));
+  }
+  return NNTC_OK;
+}
+
 static nntc_status find_or_add(nntc_parameters *table, const char *name, nntc_parameter parameter, size_t *index) {
   nntc_parameter_spec spec = *parameter.spec;
   nntc_weight_storage storage = parameter.storage ? *parameter.storage : (nntc_weight_storage){0};
@@ -139,7 +154,7 @@ static nntc_status find_or_add(nntc_parameters *table, const char *name, nntc_pa
   if (!parameter.tensor.dtype) NNTC_TRY(choose_tensor(table, &parameter));
   NNTC_TRY(copy_spec(table, &parameter));
   NNTC_TRY(NNTC_APPEND_FREEING(table->region, &table->list, parameter));
-  return nntc_name_index_add(&table->by_name, table->region, parameter.name, *index);
+  return add_names(table, *index);
 }
 
 static nntc_status record_use(nntc_parameters *table, const char *layer, const nntc_parameter *as_declared,

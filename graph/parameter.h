@@ -2,6 +2,7 @@
 #ifndef NNTC_GRAPH_PARAMETER_H
 #define NNTC_GRAPH_PARAMETER_H
 
+#include "base/keys.h"
 #include "base/name_index.h"
 #include "graph/graph.h"
 #include "graph/initializer.h"
@@ -61,6 +62,8 @@ typedef struct {
   bool has_explicit_momentum; /* Its layer has the key. */
   bool needs_two_samples;     /* Each sample gives it one value, and one value has no variance. */
   bool is_literal;            /* It is a constant of the model's own file, which weight files leave out. */
+  bool may_be_buffer;         /* Its file does not say, so it trains only if `train` has its whole name. */
+  nntc_texts tied_names;      /* The other names that a tied weight has in its source model. */
   /* Products read a matrix as [out, in]. These say that it is [in, out] in the model's own file, and also in the API
    * and in files of floats. */
   bool comes_transposed, is_transposed;
@@ -158,7 +161,7 @@ typedef struct nntc_parameters {
   nntc_region *region;
   uint64_t seed;
   NNTC_LIST(nntc_parameter) list;
-  nntc_name_index by_name;
+  nntc_name_index by_name;         /* It has the tied names too. */
   NNTC_LIST(nntc_weight_use) uses; /* By layer in sorted order, then in the order of NNTrainer's files. */
   bool for_training;               /* It belongs to a model that trains. */
   bool is_complete;

@@ -146,7 +146,7 @@ static nntc_status check_same_values(nntc_weight_sources *s, nntc_weight_source 
     is_same = memcmp(values[0], values[1], (size_t)run * sizeof(float)) == 0;
   }
   if (is_same) return NNTC_OK;
-  return NNTC_FAIL(NNTC_BAD_DATA, "tensors '%s' and '%s' differ, but shared_from makes them one weight",
+  return NNTC_FAIL(NNTC_BAD_DATA, "tensors '%s' and '%s' differ, but tying or shared_from makes them one weight",
                    stored->info.name, other.tensor->info.name);
 }
 
@@ -204,6 +204,10 @@ static nntc_status match_file(nntc_weight_sources *s, nntc_source_file *file, co
     NNTC_TRY(match_in_file(s, file, parameters, i, parameters->list.items[i].name, partial));
   }
   if (!file->safetensors) return NNTC_OK;
+  for (size_t i = 0; i < parameters->list.count; i++) {
+    const nntc_texts *tied = &parameters->list.items[i].spec->tied_names;
+    for (size_t k = 0; k < tied->count; k++) NNTC_TRY(match_in_file(s, file, parameters, i, tied->items[k], partial));
+  }
   for (size_t i = 0; i < parameters->uses.count; i++) {
     const nntc_weight_use use = parameters->uses.items[i];
     const nntc_parameter *parameter = &parameters->list.items[use.parameter];

@@ -49,6 +49,18 @@ static nntc_format format_for(const nntc_save_request *request, const nntc_param
 
 static const nntc_weight_sources *files_of(const saver *s) { return s->request->from.is_conversion ? &s->files : NULL; }
 
+/* PyTorch's load_state_dict wants a tied weight under each of its names, so a whole model in floats repeats it. */
+static nntc_status append_under_each_name(saver *s, nntc_file_entry entry, nntc_texts tied_names) {
+  NNTC_TRY(NNTC_APPEND(&s->region, &s->entries, entry));
+  const bool is_whole_model = !s->request->extras && !(s->request->flags & NNTC_SAVE_TRAINED_ONLY);
+  if (!is_whole_model || !nntc_dtype_is_float(entry.tensor.dtype)) return NNTC_OK;
+  for (size_t i = 0; i < tied_names.count; i++) {
+    entry.name = tied_names.items[i];
+    NNTC_TRY(NNTC_APPEND(&s->region, &s->entries, entry));
+  }
+  return NNTC_OK;
+}
+
 static nntc_status add_entry(saver *s, size_t index) {
   const nntc_parameter *parameter = &s->parameters->list.items[index];
   const uint32_t flags = s->request->flags;
@@ -91,7 +103,7 @@ static nntc_status add_entry(saver *s, size_t index) {
     NNTC_TRY(nntc_transpose_source(&entry.source, &parameter->tensor.shape, &s->band, &s->region));
     entry.tensor.shape = nntc_outer_shape(parameter, entry.tensor.dtype);
   }
-  return NNTC_APPEND(&s->region, &s->entries, entry);
+  return append_under_each_name(s, entry, parameter->spec->tied_names);
 }
 
 static nntc_status fill_report(const saver *s, nntc_save_report *report) {

@@ -40,7 +40,10 @@ static nntc_weight_name_list list_names(const nntc_trace *trace) {
   nntc_weight_name_list names = {0};
   for (size_t i = 0; i < table->list.count && g->status == NNTC_OK; i++) {
     const nntc_pretrained *network = table->list.items[i].pretrained;
+    const nntc_texts *tied = &table->list.items[i].spec->tied_names;
     g->status = add_name(table->region, &names, table->list.items[i].name, i);
+    for (size_t k = 0; k < tied->count; k++)
+      nntc_graph_set_status(g, add_name(table->region, &names, tied->items[k], i));
     if (network) nntc_graph_set_status(g, NNTC_APPEND(table->region, &names, (nntc_weight_name){network->name, i}));
   }
   for (size_t i = 0; i < table->uses.count && g->status == NNTC_OK; i++) {

@@ -45,8 +45,9 @@ static nntc_status mark_matches(const nntc_parameters *table, nntc_weight_name_l
   bool can_train = false;
   for (size_t i = 0; i < names.count; i++) {
     if (!glob_matches(pattern, names.items[i].text)) continue;
-    is_matched[names.items[i].parameter] = true;
     match = &table->list.items[names.items[i].parameter];
+    const bool is_passed_over = must_train && match->spec->may_be_buffer && !nntc_same_name(pattern, match->name);
+    is_matched[names.items[i].parameter] |= !is_passed_over;
     can_train |= !nntc_has_adapters(match);
   }
   if (!match) return fail_unmatched(table->region, names, pattern);
@@ -71,7 +72,7 @@ static bool *find_matches(const nntc_trace *trace, nntc_weight_name_list names, 
 }
 
 /* The statistics that an op reads are updated together, and only if a weight that it reads trains. A pattern that
- * matches one of them decides for all. */
+ * matches one of them decides for all. Those that their file freezes stay so. */
 static void freeze_statistics(const nntc_trace *trace, const nntc_op *op, const bool *in_train, const bool *in_freeze) {
   const nntc_graph *g = trace->graph;
   nntc_parameter *statistics[NNTC_MAX_INPUTS];
@@ -93,7 +94,8 @@ static void freeze_statistics(const nntc_trace *trace, const nntc_op *op, const 
     }
   }
   for (size_t i = 0; i < count; i++) trains |= !has_weights && !statistics[i]->frozen;
-  for (size_t i = 0; i < count; i++) statistics[i]->frozen = is_frozen_by_name || !trains;
+  for (size_t i = 0; i < count; i++)
+    statistics[i]->frozen = is_frozen_by_name || !trains || (statistics[i]->pretrained && statistics[i]->spec->frozen);
 }
 
 void nntc_freeze_by_name(nntc_trace *trace, const nntc_fine_tuning *options, nntc_weight_name_list names) {

@@ -17,6 +17,8 @@ typedef struct nntc_weight_info {
   nntc_shape shape;
   int64_t elements;
   bool is_frozen;
+  const char *const *tied_names; /* The other names of a tied weight of an imported model. */
+  size_t tied_name_count;
 } nntc_weight_info;
 
 /* Weights and running statistics; null past the last. It is valid until the next call on the model. */

@@ -49,6 +49,7 @@ typedef struct {
   nntc_shape shape; /* A free size is -1. */
   const char *size_names[NNTC_MAX_RANK];
   nntc_onnx_mark mark;
+  nntc_onnx_texts tied_names;
   size_t symbol;
 } nntc_onnx_declaration;
 
@@ -69,6 +70,9 @@ typedef struct {
   bool is_transposed; /* The file has a matrix of [in, out], which the store holds as [out, in]. */
   bool is_renamed;    /* The exporter dropped its name, and it has got PyTorch's back. */
   bool is_literal;    /* It is neither a weight nor a buffer of the source model. */
+  bool may_be_buffer; /* It is one of the two, and the file does not say which. */
+  nntc_onnx_texts tied_names;
+  size_t transpose_of; /* If it is not 0, the tensor is a transposed copy of that symbol's, and is never read. */
 } nntc_onnx_symbol;
 
 enum { NNTC_ONNX_CAPTURES = 26, NNTC_ONNX_MAX_ATTRIBUTES = 64 };
@@ -179,6 +183,9 @@ nntc_status nntc_onnx_locate_tensor(nntc_onnx_model *model, nntc_onnx_tensor *te
 nntc_status nntc_onnx_load_tensor(nntc_onnx_model *model, nntc_onnx_tensor *tensor);
 nntc_onnx_value nntc_onnx_constant_of(const nntc_onnx_tensor *loaded);
 nntc_status nntc_onnx_check_finite(const nntc_onnx_tensor *tensor, bool *is_finite);
+/* Says whether two located tensors are matrices, and each the transpose of the other. */
+nntc_status nntc_onnx_check_transposed(const nntc_onnx_tensor *a, const nntc_onnx_tensor *b, nntc_region *work,
+                                       bool *are_transposed);
 nntc_status nntc_onnx_open_tensor(const nntc_onnx_tensor *tensor, nntc_region *region, nntc_backbone_weight *weight);
 
 /* operators/gradients.c. It stands in for the Identity nodes that PyTorch writes for detach(). */

@@ -6,7 +6,9 @@ static nntc_value declare(nntc_onnx_tracer *t, const nntc_onnx_symbol *symbol, n
   const nntc_builder *b = t->b;
   const nntc_onnx_tensor *tensor = symbol->tensor;
   spec.name = symbol->parameter;
-  spec.role = symbol->role;
+  spec.role = symbol->may_be_buffer ? NNTC_ROLE_VECTOR : symbol->role;
+  spec.may_be_buffer = symbol->may_be_buffer;
+  if (!b->prefix) spec.tied_names = (nntc_texts){symbol->tied_names.items, symbol->tied_names.count};
   spec.shape = symbol->is_transposed ? NNTC_SHAPE(tensor->shape.dims[1], tensor->shape.dims[0]) : tensor->shape;
   spec.nntrainer.shape = NNTC_SHAPE(1, 1, 1, nntc_shape_elements(&spec.shape));
   spec.is_literal = symbol->is_literal;
@@ -28,11 +30,12 @@ static nntc_value declare(nntc_onnx_tracer *t, const nntc_onnx_symbol *symbol, n
 static void declare_as(nntc_onnx_tracer *t, size_t index, nntc_parameter_spec spec) {
   const nntc_onnx_symbol *symbol = &t->model->symbols.items[index];
   if (!symbol->tensor || t->values[index].kind) return;
-  if (!symbol->parameter) {
+  if (!symbol->parameter && !symbol->transpose_of) {
     t->values[index] = nntc_onnx_constant_of(symbol->tensor);
     return;
   }
-  nntc_value value = declare(t, symbol, spec);
+  if (symbol->transpose_of) nntc_onnx_declare_symbol(t, symbol->transpose_of);
+  nntc_value value = symbol->transpose_of ? t->values[symbol->transpose_of].value : declare(t, symbol, spec);
   /* Products read the matrix itself, so these ops are dropped again. */
   if (symbol->is_transposed) value = nntc_permute(t->g, nntc_decoded(t->g, value), (nntc_axes){{1, 0}});
   t->values[index] = (nntc_onnx_value){NNTC_ONNX_DYNAMIC, symbol->tensor->type, symbol->tensor->shape, value};

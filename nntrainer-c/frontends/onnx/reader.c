@@ -333,15 +333,28 @@ static nntc_onnx_mark mark_of(const char *kind) {
   return strcmp(kind, "CONSTANT_TENSOR") == 0 ? NNTC_ONNX_LITERAL : NNTC_ONNX_UNMARKED;
 }
 
+/* from_torch lists the other names of a tied weight, one to a line. It cuts up the text. */
+static nntc_status split_lines(nntc_region *region, char *text, nntc_onnx_texts *lines) {
+  while (text && *text) {
+    char *end = strchr(text, '\n');
+    if (end) *end++ = '\0';
+    if (*text) NNTC_TRY(NNTC_APPEND(region, lines, text));
+    text = end;
+  }
+  return NNTC_OK;
+}
+
 /* Only the shapes of inputs are read, since files declare wrong ones for other values. */
 static bool read_declaration(pb_istream_t *stream, const pb_field_t *field, void **arg) {
   reader *r = reader_of(arg);
   nntc_onnx_model *model = r->model;
   nntc_onnx_declaration declared = {.name = ""};
   const char *kind = NULL, *persistent = NULL, *trains = NULL;
+  char *tied = NULL;
   wanted_entry metadata[] = {{"pkg.torch.export.graph_signature.InputSpec.kind", &kind},
                              {"pkg.torch.export.graph_signature.InputSpec.persistent", &persistent},
                              {"nntc.requires_grad", &trains},
+                             {"nntc.tied_names", (const char **)&tied},
                              {0}};
   const bool is_input = field->tag == onnx_Graph_inputs_tag;
   onnx_ValueInfo message = {.name = INTO(read_text, r, &declared.name),
@@ -352,6 +365,7 @@ static bool read_declaration(pb_istream_t *stream, const pb_field_t *field, void
   declared.has_shape = message.type.tensor_type.has_shape;
   declared.mark = persistent && strcmp(persistent, "False") == 0 ? NNTC_ONNX_LITERAL : mark_of(kind);
   if (trains && nntc_same_name(trains, "false")) declared.mark = NNTC_ONNX_FROZEN_PARAMETER;
+  if (!succeeds(r, split_lines(r->region, tied, &declared.tied_names))) return false;
   if (declared.mark && !succeeds(r, NNTC_APPEND_FREEING(r->region, &model->marked, declared))) return false;
   if (is_input) return succeeds(r, NNTC_APPEND_FREEING(r->region, &model->inputs, declared));
   return field->tag != onnx_Graph_outputs_tag || succeeds(r, NNTC_APPEND(r->region, &model->outputs, declared));

@@ -206,6 +206,38 @@ nntc_status nntc_onnx_check_finite(const nntc_onnx_tensor *tensor, bool *is_fini
   return NNTC_OK;
 }
 
+/* Compares some rows of a, which are in the band, with those columns of b. */
+static nntc_status compare_band(const float *band, nntc_range rows, const nntc_onnx_tensor *b, bool *is_equal) {
+  const nntc_elements elements = elements_of(b);
+  const int64_t width = b->shape.dims[0], count = nntc_length(rows);
+  float column[NNTC_CHUNK_FLOATS];
+  for (int64_t at = 0; *is_equal && at < width; at++) {
+    NNTC_TRY(nntc_elements_read(&elements, at * b->shape.dims[1] + rows.begin, count, column));
+    for (int64_t i = 0; i < count; i++) *is_equal &= column[i] == band[i * width + at];
+  }
+  return NNTC_OK;
+}
+
+nntc_status nntc_onnx_check_transposed(const nntc_onnx_tensor *a, const nntc_onnx_tensor *b, nntc_region *work,
+                                       bool *are_transposed) {
+  enum { MAX_BAND_FLOATS = 1 << 18 };
+  const int64_t height = a->shape.dims[0], width = a->shape.dims[1];
+  *are_transposed = a->shape.rank == 2 && nntc_shape_equal(&b->shape, &NNTC_SHAPE(width, height));
+  if (!*are_transposed) return NNTC_OK;
+  const int64_t band_rows = nntc_clamp(MAX_BAND_FLOATS / width, 1, nntc_min(height, NNTC_CHUNK_FLOATS));
+  const size_t bytes = (size_t)(band_rows * width) * sizeof(float);
+  float *band = nntc_region_allocate_uncleared(work, (size_t)(band_rows * width), sizeof *band);
+  if (!band) return NNTC_NO_MEMORY;
+  const nntc_elements elements = elements_of(a);
+  for (int64_t first = 0; *are_transposed && first < height; first += band_rows) {
+    const nntc_range rows = {first, nntc_min(first + band_rows, height)};
+    NNTC_TRY(nntc_elements_read(&elements, first * width, nntc_length(rows) * width, band));
+    NNTC_TRY(compare_band(band, rows, b, are_transposed));
+  }
+  nntc_region_free(work, band, bytes);
+  return NNTC_OK;
+}
+
 static nntc_status read_in_order(void *self, int64_t first, int64_t count, float *values) {
   return nntc_elements_read(self, first, count, values);
 }

@@ -66,7 +66,9 @@ static nntc_status define_symbols(nntc_onnx_model *model) {
   NNTC_TRY(merge_duplicates(model));
   for (size_t i = 0; i < model->marked.count; i++) {
     nntc_onnx_symbol *symbol = &model->symbols.items[find_symbol(model, model->marked.items[i].name)];
-    if (symbol->tensor) symbol->mark = model->marked.items[i].mark;
+    if (!symbol->tensor) continue;
+    symbol->mark = model->marked.items[i].mark;
+    symbol->tied_names = model->marked.items[i].tied_names;
   }
   return NNTC_OK;
 }

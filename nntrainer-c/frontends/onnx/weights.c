@@ -97,12 +97,22 @@ static bool is_unnamed(const nntc_onnx_model *model, const nntc_onnx_symbol *sym
          !name[strspn(name, "0123456789")];
 }
 
-static bool is_named_as_weight(const char *name) {
-  static const char *const endings[] = {".weight", ".bias", ".gamma", ".beta", ".kernel"};
+static bool has_last_part(const char *name, const char *ending) {
+  return nntc_ends_with(name, ending) || nntc_same_name(name, ending + 1);
+}
+
+static bool is_vector(const nntc_shape *shape) { return nntc_shape_squeeze(shape).rank <= 1; }
+
+/* GPT's causal mask is a buffer that is named "bias", so only a vector counts as one. Tables of positions are missing
+ * here, since the same names serve learned ones and fixed ones. */
+static bool is_named_as_weight(const nntc_onnx_symbol *symbol) {
+  static const char *const endings[] = {".weight",      ".gamma",           ".beta",    ".kernel",
+                                        ".cls",         "_token",           ".gamma_1", ".gamma_2",
+                                        ".layer_scale", ".class_embedding", ".lambda1", ".register_tokens"};
   for (size_t i = 0; i < NNTC_COUNT(endings); i++) {
-    if (nntc_ends_with(name, endings[i]) || nntc_same_name(name, endings[i] + 1)) return true;
+    if (has_last_part(symbol->name, endings[i])) return true;
   }
-  return false;
+  return has_last_part(symbol->name, ".bias") && is_vector(&symbol->tensor->shape);
 }
 
 static bool same_scope(const nntc_onnx_node *a, const nntc_onnx_node *b) {
@@ -124,6 +134,7 @@ static nntc_status separate(nntc_onnx_model *model, nntc_name_index *copies, nnt
   nntc_onnx_symbol copy = model->symbols.items[*index];
   model->symbols.items[*index].readers--;
   copy.readers = 1;
+  copy.tied_names = (nntc_onnx_texts){0};
   if (copy.mark == NNTC_ONNX_BUFFER && place->role != NNTC_ROLE_STATISTIC) copy.mark = NNTC_ONNX_LITERAL;
   if (node->scope && *node->scope) {
     const char *dot = copy.mark ? strrchr(copy.name, '.') : NULL;
@@ -220,7 +231,7 @@ static bool is_weight(const nntc_onnx_model *model, const nntc_onnx_symbol *symb
   if (symbol->mark) return symbol->mark == NNTC_ONNX_PARAMETER || symbol->mark == NNTC_ONNX_FROZEN_PARAMETER;
   if (use->as_setting || (model->marked.count && !is_from_pytorch(model))) return false;
   const bool is_named = !is_unnamed(model, symbol);
-  if (is_named && is_named_as_weight(symbol->name)) return true;
+  if (is_named && is_named_as_weight(symbol)) return true;
   if (!use->place || !symbol->tensor->shape.rank) return false;
   const bool is_fused = use->place == &fused_scale || use->place == &fused_bias;
   if (is_fused && !is_named) return nntc_shape_elements(&symbol->tensor->shape) > 1;
@@ -266,7 +277,25 @@ static nntc_status add_parameter(nntc_onnx_model *model, size_t index, const cha
   return NNTC_APPEND_FREEING(&model->region, &model->backbone.weights, symbol->parameter);
 }
 
-static nntc_status add_weight(nntc_onnx_model *model, size_t index, const usage *use, damage *lost) {
+/* Exporters give an output layer that is tied to an embedding a transposed copy of the table. */
+static nntc_status find_tied_embedding(const nntc_onnx_model *model, nntc_onnx_symbol *copy, nntc_region *work) {
+  if (!copy->is_transposed || copy->tensor->quantized) return NNTC_OK;
+  for (size_t i = 1; i < model->symbols.count && !copy->transpose_of; i++) {
+    const nntc_onnx_symbol *table = &model->symbols.items[i];
+    if (!table->parameter || table->role != NNTC_ROLE_EMBEDDING || table->tensor->quantized) continue;
+    bool is_tied;
+    NNTC_TRY(nntc_onnx_check_transposed(table->tensor, copy->tensor, work, &is_tied));
+    if (is_tied) copy->transpose_of = i;
+  }
+  return NNTC_OK;
+}
+
+static nntc_status add_tied_name(nntc_onnx_model *model, size_t index, const char *name) {
+  NNTC_TRY(nntc_name_index_add(&model->parameters, &model->region, name, index));
+  return NNTC_APPEND(&model->region, &model->symbols.items[index].tied_names, name);
+}
+
+static nntc_status add_weight(nntc_onnx_model *model, size_t index, const usage *use, nntc_region *work, damage *lost) {
   nntc_onnx_symbol *symbol = &model->symbols.items[index];
   symbol->role = role_of(symbol, use);
   symbol->is_transposed = symbol->role == NNTC_ROLE_MATRIX && use->in_by_out_readers == symbol->readers;
@@ -278,15 +307,18 @@ static nntc_status add_weight(nntc_onnx_model *model, size_t index, const usage 
     NNTC_TRY(recover_name(model, symbol, use, &name));
     if (nntc_name_index_find(&model->parameters, name, &(size_t){0})) name = symbol->name;
     symbol->is_renamed = name != symbol->name;
+    NNTC_TRY(find_tied_embedding(model, symbol, work));
   }
-  return add_parameter(model, index, name);
+  if (!symbol->transpose_of) return add_parameter(model, index, name);
+  symbol->is_needed = false;
+  return symbol->is_renamed ? add_tied_name(model, symbol->transpose_of, name) : NNTC_OK;
 }
 
-static nntc_status classify(nntc_onnx_model *model, size_t index, const usage *use, damage *lost) {
+static nntc_status classify(nntc_onnx_model *model, size_t index, const usage *use, nntc_region *work, damage *lost) {
   nntc_onnx_symbol *symbol = &model->symbols.items[index];
   nntc_onnx_tensor *tensor = symbol->tensor;
   if (tensor->quantized) {
-    if (!use->as_constant && is_weight(model, symbol, use)) return add_weight(model, index, use, lost);
+    if (!use->as_constant && is_weight(model, symbol, use)) return add_weight(model, index, use, work, lost);
     NNTC_TRY(nntc_onnx_dequantize_tensor(model, tensor));
   }
   NNTC_TRY(nntc_onnx_locate_tensor(model, tensor));
@@ -295,14 +327,15 @@ static nntc_status classify(nntc_onnx_model *model, size_t index, const usage *u
   const bool is_large = elements > MAX_HOST_ELEMENTS;
   const bool holds_codes = is_large && (tensor->type == NNTC_ONNX_INT8 || tensor->type == NNTC_ONNX_UINT8);
   if (use->as_constant || !elements || !(is_float || holds_codes)) return nntc_onnx_load_tensor(model, tensor);
-  if (is_float && is_weight(model, symbol, use)) return add_weight(model, index, use, lost);
+  if (is_float && is_weight(model, symbol, use)) return add_weight(model, index, use, work, lost);
 
   const bool is_statistic = use->place && use->place->role == NNTC_ROLE_STATISTIC;
   const bool is_scale = strcmp(model->producer, "onnx.quantize") == 0 && nntc_ends_with(symbol->name, "_scale");
   const bool is_undecided = !is_scale && is_float && !symbol->mark && !is_statistic && !use->as_setting &&
                             elements > 1 && !model->marked.count && !is_unnamed(model, symbol);
   if (is_undecided && !lost->undecided++) lost->undecided_example = symbol->name;
-  const bool is_buffer = symbol->mark == NNTC_ONNX_BUFFER || (is_undecided && is_from_pytorch(model));
+  symbol->may_be_buffer = is_undecided && is_from_pytorch(model);
+  const bool is_buffer = symbol->mark == NNTC_ONNX_BUFFER || symbol->may_be_buffer;
   symbol->role = NNTC_ROLE_STATISTIC;
   symbol->is_literal = !is_buffer && !is_statistic;
   /* The store only holds finite numbers, and a mask may hold minus infinity. */
@@ -323,7 +356,7 @@ static nntc_status classify_tensors(nntc_onnx_model *model, nntc_region *work, d
     for (size_t i = 1; i < model->symbols.count; i++) {
       const nntc_onnx_symbol *symbol = &model->symbols.items[i];
       if (!symbol->tensor || !symbol->is_needed || is_unnamed(model, symbol) != unnamed) continue;
-      NNTC_TRY_IN(classify(model, i, &uses[i], lost), "the tensor '%s'", symbol->name);
+      NNTC_TRY_IN(classify(model, i, &uses[i], work, lost), "the tensor '%s'", symbol->name);
     }
   }
   return NNTC_OK;
@@ -355,8 +388,9 @@ static nntc_status describe_damage(nntc_onnx_model *model, const damage *lost) {
   }
   char list[NNTC_MESSAGE_BYTES / 2] = "", undecided[NNTC_MESSAGE_BYTES / 5] = "";
   if (lost->undecided) {
-    (void)snprintf(undecided, sizeof undecided, "tensors such as '%.100s' may be buffers, and so never train",
-                   lost->undecided_example);
+    (void)snprintf(undecided, sizeof undecided, "tensors such as '%.100s' may be buffers, and so %s",
+                   lost->undecided_example,
+                   is_from_pytorch(model) ? "train only if [Model] train names them" : "never train");
   }
   add_count(list, sizeof list, lost->folded_filters, "batch normalizations are folded into their convolutions");
   add_count(list, sizeof list, lost->unnamed, "weights have lost their names");

@@ -56,6 +56,108 @@ TEST(OnnxWeights, WithoutMarksTheReadersDecide) {
   EXPECT_THAT(ChangedByAStep(model, 8), ElementsAre("A", "B"));
 }
 
+TEST(OnnxWeights, WithoutMarksATokenTrainsAMaskDoesNotAndTheRestOnlyByName) {
+  const OnnxFile file = OnnxFile(17, "pytorch")
+                            .Input("x", {kFree, 3, 3})
+                            .Weight("cls_token", Drawn({1, 1, 3}, 1))
+                            .Weight("attn.bias", Drawn({1, 3, 3}, 2))
+                            .Weight("pos_embed", Drawn({1, 3, 3}, 3))
+                            .Node("Add", {"x", "cls_token"}, {"a"})
+                            .Node("Mul", {"a", "attn.bias"}, {"b"})
+                            .Node("Add", {"b", "pos_embed"}, {"y"})
+                            .Output("y");
+  for (const char *keys : {"", "[Model] train=*"}) {
+    Model model = ImportedToTrain(file, 2, keys);
+    EXPECT_THAT(ChangedByAStep(model, 2), ElementsAre("cls_token"));
+  }
+  Model named = ImportedToTrain(file, 2, "[Model] train=*,pos_embed");
+  EXPECT_THAT(ChangedByAStep(named, 2), ElementsAre("cls_token", "pos_embed"));
+}
+
+std::string Mark(const std::string &name, const std::string &kind, const std::string &key, const std::string &value) {
+  return BytesField(1, name) + EntryField(4, "pkg.torch.export.graph_signature.InputSpec.kind", kind) +
+         EntryField(4, key, value);
+}
+
+OnnxFile Embedding(const std::string &name, const Array &table) {
+  return OnnxFile(20, "pytorch")
+      .Input("x", {kFree, 2}, kInt64)
+      .Weight(name, table)
+      .Node("Gather", {name, "x"}, {"h"})
+      .Output("y");
+}
+
+OnnxFile TiedHead(const std::string &name, const Array &table, const std::string &tied_names) {
+  return Embedding(name, table)
+      .Add(13, Mark(name, "PARAMETER", "nntc.tied_names", tied_names))
+      .Node("Transpose", {name}, {"t"})
+      .Node("MatMul", {"h", "t"}, {"y"});
+}
+
+TEST(OnnxWeights, ATiedWeightGoesByEachOfItsNames) {
+  const Array table = Drawn({5, 3}, 1), other = Drawn({5, 3}, 2);
+  const OnnxFile file = TiedHead("head.weight", table, "embed.weight\nshared.weight");
+  Model model = ImportedToTrain(file, 1, "[Model] train=embed");
+  EXPECT_EQ(nntc_model_weight(model, 0)->tied_name_count, 2u);
+  EXPECT_FALSE(nntc_model_weight(model, 0)->is_frozen);
+  const TempFolder folder;
+  ASSERT_OK(model.Save(folder / "all"));
+  for (const std::string name : {"head.weight", "embed.weight", "shared.weight"}) {
+    Model single = Imported(TiedHead(name, other, ""));
+    ASSERT_OK(single.Load({folder / "all"}));
+    EXPECT_EQ(single.Weights().at(name), table);
+    ASSERT_OK(single.Save(folder / name));
+    for (const std::string &path : {folder / name, folder / "all"}) {
+      model.SetWeights({{name, other}});
+      EXPECT_EQ(model.Weights().at("head.weight"), other);
+      ASSERT_OK(model.Load({path}));
+      EXPECT_EQ(model.Weights().at("head.weight"), table);
+    }
+  }
+  EXPECT_FAILS(TryImporting(TiedHead("a", table, "b\nb")), NNTC_BAD_MODEL, "'b' is also the name");
+}
+
+TEST(OnnxWeights, ATransposedCopyOfAnEmbeddingIsTiedToItAgain) {
+  const int64_t rows = 3000, columns = 100;
+  const Array table = Drawn({rows, columns}, 1);
+  Array copy = Filled({columns, rows}, 0);
+  for (int64_t i = 0; i < rows * columns; i++) copy.values[i % columns * rows + i / columns] = table.values[i];
+  const auto exported = [&] {
+    return Embedding("embed.weight", table)
+        .Weight("onnx::MatMul_9", copy)
+        .Node("MatMul", {"h", "onnx::MatMul_9"}, {"y"}, Named("/head/MatMul"));
+  };
+  Model model = ImportedToTrain(exported(), 1), original = ImportedToTrain(TiedHead("embed.weight", table, ""), 1);
+  for (Model *each : {&model, &original}) each->Step({{7, 2999}}, {Floats(2 * rows, 1)});
+  EXPECT_EQ(nntc_model_weight(model, 1), nullptr);
+  EXPECT_TRUE(IsNear(model.Weights().at("embed.weight"), original.Weights().at("embed.weight")));
+  EXPECT_EQ(model.Weights().at("head.weight"), model.Weights().at("embed.weight"));
+
+  copy.values.back() += 1;
+  EXPECT_NE(nntc_model_weight(Imported(exported()), 1), nullptr);
+}
+
+TEST(OnnxWeights, ALearnedInitialStateKeepsTheSamplesApart) {
+  const OnnxFile file =
+      OnnxFile(20, "pytorch")
+          .Input("x", {kFree, 3, 2})
+          .Marked("h0", "PARAMETER", Drawn({2, 1, 2}, 1))
+          .Marked("W", "PARAMETER", Drawn({2, 6, 2}, 2))
+          .Marked("R", "PARAMETER", Drawn({2, 6, 2}, 3))
+          .List("one", {1})
+          .Node("Shape", {"x"}, {"batch"}, Int("end", 1))
+          .Node("Concat", {"one", "batch", "one"}, {"shape"}, Int("axis", 0))
+          .Node("Expand", {"h0", "shape"}, {"first"})
+          .Node("Transpose", {"x"}, {"steps"}, Ints("perm", {1, 0, 2}))
+          .Node("GRU", {"steps", "W", "R", "", "", "first"}, {"", "last"}, Text("direction", "bidirectional"))
+          .Node("Transpose", {"last"}, {"y"}, Ints("perm", {1, 0, 2}))
+          .Output("y");
+  LoggingContext context;
+  ImportedToTrain(file, 4, "", context);
+  EXPECT_THAT(context.log, testing::Not(HasSubstr("mixes")));
+  ExpectStepFollowsGradient(file, {Drawn({4, 3, 2}, 4)}, {"h0"});
+}
+
 TEST(OnnxWeights, ALargeMaskMayHoldMinusInfinity) {
   Array mask = Filled({2000}, -INFINITY);
   mask.values[7] = 0;
@@ -198,6 +300,24 @@ TEST(OnnxModes, BatchNormalizationFollowsOurModeAndOnnxsMomentum) {
   EXPECT_NEAR(model.Step({{2, 8}}, {{-2, 2}}), 0, 1e-9);
   EXPECT_FLOAT_EQ(model.Weights().at("mean").values[0], 0.75 * 1 + 0.25 * 5);
   EXPECT_FLOAT_EQ(model.Weights().at("var").values[0], 0.75 * 4 + 0.25 * 18);  // The variance is the unbiased one.
+}
+
+TEST(OnnxModes, FrozenStatisticsNormalizeInTrainingToo) {
+  const OnnxFile file = OnnxFile(20, "pytorch")
+                            .Input("x", {kFree, 1})
+                            .Marked("g", "PARAMETER", {{1}, {2}})
+                            .Marked("b", "PARAMETER", {{1}, {0}})
+                            .Weight("mean", {{1}, {1}})
+                            .Weight("var", {{1}, {4}})
+                            .Add(13, Mark("mean", "BUFFER", "nntc.requires_grad", "false"))
+                            .Add(13, Mark("var", "BUFFER", "nntc.requires_grad", "false"))
+                            .Node("BatchNormalization", {"x", "g", "b", "mean", "var"}, {"y"}, Float("epsilon", 1e-9f))
+                            .Output("y");
+  for (const char *keys : {"", "[Model] train=*"}) {
+    Model model = ImportedToTrain(file, 2, keys);
+    EXPECT_NEAR(model.Step({{2, 8}}, {{1, 7}}), 0, 1e-9);
+    EXPECT_THAT(ChangedByAStep(model, 2), ElementsAre("b", "g"));
+  }
 }
 
 OnnxFile ScaledInput(int64_t batch) {

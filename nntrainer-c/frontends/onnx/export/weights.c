@@ -78,7 +78,9 @@ static nntc_symbol *marked_initializer(nntc_exporter *e, const nntc_parameter *p
                                        nntc_shape shape, nntc_source numbers) {
   nntc_symbol *x = nntc_new_initializer(e->b, parameter->name, type, shape);
   x->numbers = numbers;
-  x->kind = parameter->spec->role == NNTC_ROLE_STATISTIC ? "BUFFER" : "PARAMETER";
+  const bool is_buffer =
+      parameter->spec->role == NNTC_ROLE_STATISTIC || (parameter->spec->may_be_buffer && parameter->frozen);
+  x->kind = is_buffer ? "BUFFER" : "PARAMETER";
   if (parameter->spec->is_literal) x->kind = "CONSTANT_TENSOR";
   return x;
 }

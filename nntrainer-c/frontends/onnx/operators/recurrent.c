@@ -105,6 +105,18 @@ static nntc_cell cell_of(const recurrence *r, int64_t direction) {
 
 static bool starts_at_zero(const nntc_onnx_value *state) { return !state->kind || nntc_onnx_is_filled_with(state, 0); }
 
+/* A learned state is broadcast to the samples, and the source of that does not tie a sample to its place. */
+static nntc_value emit_state(const recurrence *r, const nntc_onnx_value *state) {
+  nntc_graph *g = r->c->g;
+  const nntc_value all = nntc_onnx_emit(r->c, state);
+  const nntc_op producer = nntc_onnx_producer(r->c->tracer, all);
+  const int axis = !r->is_batch_first;
+  if (producer.type != &nntc_op_broadcast || nntc_shape_of(g, producer.in[0]).dims[axis] != 1) return all;
+  nntc_shape one = state->shape;
+  one.dims[axis] = 1;
+  return nntc_broadcast_to(g, producer.in[0], one);
+}
+
 /* A state for one sample serves all, as that of a file with a fixed batch size must. */
 static nntc_value first_state(const recurrence *r, int64_t direction) {
   const nntc_onnx_call *c = r->c;
@@ -119,8 +131,9 @@ static nntc_value first_state(const recurrence *r, int64_t direction) {
     if (starts_at_zero(state)) {
       parts[i] = nntc_scalar(c->g, 0);
     } else if (nntc_shape_equal(&state->shape, &expected)) {
-      parts[i] = nntc_slice(c->g, nntc_onnx_emit(c, state), r->is_batch_first, direction, 1);
-      parts[i] = nntc_reshape(c->g, parts[i], NNTC_SHAPE(samples, 1, 1, r->units));
+      parts[i] = nntc_slice(c->g, emit_state(r, state), r->is_batch_first, direction, 1);
+      const int64_t distinct = nntc_shape_of(c->g, parts[i]).dims[!r->is_batch_first];
+      parts[i] = nntc_reshape(c->g, parts[i], NNTC_SHAPE(distinct, 1, 1, r->units));
     } else {
       return NNTC_GRAPH_FAIL(c->g, "an initial state has the wrong shape, %s", nntc_shape_format(&state->shape).text);
     }
