@@ -10,6 +10,7 @@ python.install_sources(
   'nntc/_keys.py',
   'nntc/_library.py',
   'nntc/_model.py',
+  'nntc/_module_checks.py',
   'nntc/_progress.py',
   'nntc/_pytorch.py',
   'nntc/_tensors.py',

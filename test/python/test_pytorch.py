@@ -128,3 +128,42 @@ def test_refuses_a_custom_backward(torch, tmp_path):
 
     with pytest.raises(nntc.Error, match="backward of Reversal"):
         nntc.from_torch(Adversary(4, 2), torch.zeros(2, 4), tmp_path / "net.onnx")
+
+
+def test_tied_weights_and_statistics_in_eval_mode_come_back(torch, tmp_path):
+    class Tied(torch.nn.Sequential):
+        def train(self, mode=True):
+            super().train(mode)
+            self[1].eval()
+            return self
+
+    nn = torch.nn
+    module = Tied(nn.Linear(3, 3), nn.BatchNorm1d(3), nn.Tanh(), nn.Linear(3, 3))
+    module[3].weight = module[0].weight
+    x, y = torch.randn(5, 3), torch.randn(5, 3)
+    nntc.from_torch(module, x, tmp_path / "net.onnx")
+    model = nntc.Model(tmp_path / "net.onnx", training=True, loss="mse", batch_size=5, optimizer="sgd", learning_rate=1)
+    model.set_weights(module.state_dict())
+    model.train_batch(x, y)
+    ours = copy.deepcopy(module)
+    ours.load_state_dict({name: torch.from_numpy(array) for name, array in model.weights().items()})
+    nn.functional.mse_loss(module.train()(x), y).backward()
+    torch.optim.SGD(module.parameters(), 1).step()
+    torch.testing.assert_close(ours.state_dict(), module.state_dict())
+
+
+def test_a_buffer_that_only_pytorch_could_update_is_refused(torch, tmp_path):
+    module = torch.nn.InstanceNorm1d(3, track_running_stats=True)
+    with pytest.raises(nntc.Error, match="changes the buffer 'running_mean'"):
+        nntc.from_torch(module, torch.randn(2, 3, 4), tmp_path / "net.onnx")
+    assert not module.running_mean.any()
+    assert not list(tmp_path.iterdir())
+
+
+def test_another_path_in_eval_mode_gets_a_warning(torch, tmp_path):
+    class Branching(torch.nn.Linear):
+        def forward(self, x):
+            return super().forward(x) if self.training else super().forward(x).sigmoid()
+
+    with pytest.warns(nntc.ModelWarning, match="does not predict as the module"):
+        nntc.from_torch(Branching(4, 2), torch.randn(2, 4), tmp_path / "net.onnx")

@@ -75,7 +75,14 @@ class PortInfo(Structure):
 
 
 class WeightInfo(Structure):
-    _fields_ = (("name", c_char_p), ("shape", Shape), ("elements", c_int64), ("is_frozen", c_bool))
+    _fields_ = (
+        ("name", c_char_p),
+        ("shape", Shape),
+        ("elements", c_int64),
+        ("is_frozen", c_bool),
+        ("tied_names", POINTER(c_char_p)),
+        ("tied_name_count", c_size_t),
+    )
 
 
 class PlanInfo(Structure):

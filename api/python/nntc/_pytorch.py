@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from nntc._errors import Error, ModelWarning
+from nntc._module_checks import check_buffers, check_prediction, in_mode
 
 # These make up most of a file's graph, and hold the paths of the machine that exported it.
 _DEBUG_METADATA = ("pkg.torch.onnx.stack_trace", "pkg.torch.onnx.fx_node")
@@ -27,7 +28,8 @@ def from_torch(
 
     Unlike PyTorch's default export, this keeps batch normalization, dropout and the names of the weights, so the file
     trains as the module would. Parameters without `requires_grad` stay frozen, unless that is all of them. The module
-    is left as it was.
+    is left as it was. It is refused if training changes a buffer that the file cannot update, and there is a warning if
+    the file does not predict the example as the module does.
 
     `example_inputs` is a tensor, a tuple of positional arguments or a dict of keyword arguments. Axis 0 is the batch,
     whose size stays free. `length_axis` frees the length of sequences too: it is one axis for all inputs that have it,
@@ -44,38 +46,46 @@ def from_torch(
     if not target.parent.is_dir():
         raise Error(f"cannot write {target}: there is no folder {target.parent}")
 
-    program = _export(module, example_inputs, length_axis)
+    examples, axes = _prepare_examples(example_inputs, length_axis)
+    program = _export(module, examples, axes)
     graph = program.model.graph
     _warn_of_fixed_batch(graph)
     _rename_colliding_values(graph)
     _mark_frozen(module, graph)
+    _mark_tied(module, graph)
+    check_buffers(module, examples, graph)
     for node in graph.all_nodes():
         # The text of an embedding's call is all that tells its padding_idx.
         for key in _DEBUG_METADATA[:1] if node.op_type == "Gather" else _DEBUG_METADATA:
             node.metadata_props.pop(key, None)
     _save(program, target)
+    check_prediction(module, examples, target)
 
 
-def _export(module: Any, example_inputs: object, length_axis: int | Sequence[int | None] | None) -> Any:
-    import torch
-
-    from nntc._gradients import recording_no_grad
-
+def _prepare_examples(example_inputs: object, length_axis: int | Sequence[int | None] | None) -> tuple[Any, Any]:
+    """Returns the arguments to export with and their free axes, as two tuples or as two dicts."""
     if isinstance(example_inputs, Mapping):
         examples = list(example_inputs.values())
     else:
         examples = list(example_inputs) if isinstance(example_inputs, tuple | list) else [example_inputs]
     axes = _free_axes(examples, length_axis)
     examples = [_with_two_or_more(example, free) for example, free in zip(examples, axes, strict=True)]
-
-    arguments: dict[str, Any] = {"args": tuple(examples), "dynamic_shapes": tuple(axes)}
     if isinstance(example_inputs, Mapping):
-        arguments = {
-            "kwargs": dict(zip(example_inputs, examples, strict=True)),
-            "dynamic_shapes": dict(zip(example_inputs, axes, strict=True)),
-        }
+        return dict(zip(example_inputs, examples, strict=True)), dict(zip(example_inputs, axes, strict=True))
+    return tuple(examples), tuple(axes)
+
+
+def _export(module: Any, examples: Any, axes: Any) -> Any:
+    import torch
+
+    from nntc._gradients import recording_no_grad
+
+    arguments: dict[str, Any] = {
+        "kwargs" if isinstance(examples, Mapping) else "args": examples,
+        "dynamic_shapes": axes,
+    }
     try:
-        with _training_mode(module), recording_no_grad(module), _quiet_exporter():
+        with in_mode(module, training=True), recording_no_grad(module), _quiet_exporter():
             return torch.onnx.export(module, dynamo=True, optimize=False, verbose=False, **arguments)
     except Exception as error:
         cause = " ".join(str(error.__cause__ or error).strip().partition("\n\n")[0].splitlines()[:3])
@@ -123,17 +133,6 @@ def _with_two_or_more(example: Any, free_axes: dict[int, str] | None) -> Any:
 
 
 @contextmanager
-def _training_mode(module: Any) -> Iterator[None]:
-    modes = [(part, part.training) for part in module.modules()]
-    try:
-        module.train()
-        yield
-    finally:
-        for part, training in modes:
-            part.training = training
-
-
-@contextmanager
 def _quiet_exporter() -> Iterator[None]:
     """Hides the exporter's advice to call eval(), and its notes on packages and on its own internals."""
     logger = logging.getLogger("torch.onnx")
@@ -174,6 +173,18 @@ def _mark_frozen(module: Any, graph: Any) -> None:
     for name, parameter in parameters.items():
         if not parameter.requires_grad and name in graph.initializers:
             graph.initializers[name].metadata_props["nntc.requires_grad"] = "false"
+
+
+def _mark_tied(module: Any, graph: Any) -> None:
+    """The exporter keeps one name of a tensor that several modules share."""
+    names: dict[int, list[str]] = {}
+    for name, tensor in module.state_dict(keep_vars=True).items():
+        names.setdefault(id(tensor), []).append(name)
+    for group in names.values():
+        kept = [name for name in group if name in graph.initializers]
+        if len(kept) == 1 and len(group) > 1:
+            others = "\n".join(name for name in group if name not in kept)
+            graph.initializers[kept[0]].metadata_props["nntc.tied_names"] = others
 
 
 def _save(program: Any, target: Path) -> None:

@@ -13,8 +13,13 @@ from nntc._tensors import Array, to_array
 
 
 def weight_shapes(model: ctypes.c_void_p) -> dict[str, tuple[int, ...]]:
-    infos = itertools.takewhile(bool, (lib.model_weight(model, index) for index in itertools.count()))
-    return {info.contents.name.decode(errors="surrogateescape"): info.contents.shape.sizes() for info in infos}
+    """A tied weight is listed under each of its names."""
+    pointers = itertools.takewhile(bool, (lib.model_weight(model, index) for index in itertools.count()))
+    return {
+        name.decode(errors="surrogateescape"): info.shape.sizes()
+        for info in (pointer.contents for pointer in pointers)
+        for name in (info.name, *info.tied_names[: info.tied_name_count])
+    }
 
 
 def get_weight(model: ctypes.c_void_p, name: str, shape: tuple[int, ...]) -> Array:
@@ -32,7 +37,7 @@ def set_weights(model: ctypes.c_void_p, given: Mapping[str, ArrayLike], strict: 
             check(lib.model_set_weight(model, encode(name), array.ctypes.data, array.size))
     except BaseException:
         # Only the library knows what else a weight cannot take, such as a value too large for its dtype.
-        for name, array in earlier.items():
+        for name, array in reversed(earlier.items()):
             lib.model_set_weight(model, encode(name), array.ctypes.data, array.size)
         raise
 
