@@ -125,10 +125,10 @@ TEST_F(Training, ReportsEachStepAndValidatesAfterEachEpoch) {
     return steps.push_back(progress), true;
   }));
   using testing::FieldsAre, testing::IsNull, testing::NotNull;
-  EXPECT_THAT(steps, testing::ElementsAre(FieldsAre(1, 2, 1, 2, 1, 2, 256, IsNull()),
-                                          FieldsAre(1, 2, 2, 2, 2, 3, (256 + 256 + 64) / 3, NotNull()),
-                                          FieldsAre(2, 2, 1, 2, 3, 2, 16, IsNull()),
-                                          FieldsAre(2, 2, 2, 2, 4, 3, (16 + 16 + 4) / 3, NotNull())));
+  EXPECT_THAT(steps, testing::ElementsAre(FieldsAre(1, 2, 1, 2, 1, 2, 256, IsNull(), 0),
+                                          FieldsAre(1, 2, 2, 2, 2, 3, (256 + 256 + 64) / 3, NotNull(), 0),
+                                          FieldsAre(2, 2, 1, 2, 3, 2, 16, IsNull(), 0),
+                                          FieldsAre(2, 2, 2, 2, 4, 3, (16 + 16 + 4) / 3, NotNull(), 0)));
   EXPECT_EQ(validation_losses, Floats({9, 0}));
 }
 
