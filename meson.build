@@ -84,9 +84,11 @@ library_dependencies = [
   cc.find_library('dl', required: false),
 ]
 
-with_text = get_option('text').allowed()
+pcre2 = dependency('libpcre2-8', version: '>= 10.40', required: get_option('text'))
+text_utf8proc = dependency('libutf8proc', required: get_option('text'))
+with_text = pcre2.found() and text_utf8proc.found()
 if with_text
-  library_dependencies += declare_dependency(compile_args: '-DNNTC_WITH_TEXT')
+  library_dependencies += [pcre2, text_utf8proc, declare_dependency(compile_args: '-DNNTC_WITH_TEXT')]
 endif
 
 public_includes = include_directories('api/include')

@@ -14,3 +14,11 @@ benchmark_programs = [
   executable('quantize_speed', 'quantize_speed.c', dependencies: nntrainer_c_dep),
   executable('planner_quality', 'planner_quality.c', include_directories: internal_includes, dependencies: nntrainer_c_static_dep),
 ]
+if with_text
+  benchmark_programs += executable(
+    'token_ids',
+    'token_ids.c',
+    include_directories: internal_includes,
+    dependencies: [nntrainer_c_static_dep, jansson],
+  )
+endif

@@ -10,7 +10,7 @@ apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o APT::
 "${apt[@]}" update || true # One broken source need not stop the others.
 
 # Patterns, since the numbers in the names change between releases.
-libraries=(libiniparser libjansson zlib1g libpng libjpeg62-turbo libutf8proc libnanopb libgtest libgmock)
+libraries=(libiniparser libjansson zlib1g libpng libjpeg62-turbo libutf8proc libpcre2 libnanopb libgtest libgmock)
 for library in "${libraries[@]}"; do patterns+=("?name(\"^$library(-dev|[0-9-]*(t64)?)$\") ?version(.)"); done
 (cd apt/packages && "${apt[@]}" download "${patterns[@]}")
 for package in apt/packages/*.deb; do dpkg-deb -x "$package" .; done

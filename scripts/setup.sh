@@ -1,7 +1,8 @@
 # Shell functions that install Debian packages and drive meson. Source this from the project's root.
 
 BUILD_PACKAGES=(gcc libc6-dev meson ninja-build pkg-config libiniparser-dev libjansson-dev zlib1g-dev libopenblas-dev
-  libpng-dev libjpeg-dev libsndfile1-dev libsamplerate0-dev libutf8proc-dev libnanopb-dev nanopb protobuf-compiler)
+  libpng-dev libjpeg-dev libsndfile1-dev libsamplerate0-dev libutf8proc-dev libpcre2-dev libnanopb-dev nanopb
+  protobuf-compiler)
 TEST_PACKAGES=(g++ libgtest-dev libgmock-dev locales python3-numpy python3-pytest)
 
 # Whether a package's contents are here, however they were installed.
@@ -20,6 +21,7 @@ has() {
     libsndfile1-dev) pkg-config --exists sndfile ;;
     libsamplerate0-dev) pkg-config --exists samplerate ;;
     libutf8proc-dev) pkg-config --exists libutf8proc ;;
+    libpcre2-dev) pkg-config --exists libpcre2-8 ;;
     libnanopb-dev) has_header pb_decode.h ;;
     nanopb) command -v nanopb_generator || command -v nanopb_generator.py ;;
     protobuf-compiler) command -v protoc ;;

@@ -64,11 +64,14 @@ static bool holds_sound(const char *path, int levels) {
 /* A name that tells nothing leaves the type that the section has, if any. */
 static const char *data_type_of(const char *path, const char *stated) {
   static const char *const tables[] = {".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".data", ".test", NULL};
+  static const char *const json_lines[] = {".jsonl", NULL}, *const plain_text[] = {".txt", NULL};
   DIR *folder = opendir(path);
   if (folder) {
     closedir(folder);
     return holds_sound(path, 1) ? "audio" : "dir";
   }
+  if (has_ending(path, json_lines) || (stated && strcasecmp(stated, "text") == 0 && has_ending(path, plain_text)))
+    return "text";
   if (has_ending(path, tables)) return "csv";
   if (strstr(path, ".npy") || strstr(path, ".npz")) return "npy";
   return stated ? NULL : "idx";

@@ -3,19 +3,20 @@
 #include <assert.h>
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 #include "graph/tokens.h"
 #include "nntrainer-c/data/app_dataset.h"
 #include "nntrainer-c/data/classes.h"
 #include "nntrainer-c/formats/io.h"
 
-const char *const nntc_data_kind_names[] = {"npy",       "idx",         "csv",   "dir", "file",
-                                            "generator", "application", "audio", NULL};
+const char *const nntc_data_kind_names[] = {"npy",       "idx",         "csv",   "dir",  "file",
+                                            "generator", "application", "audio", "text", NULL};
 
 const nntc_data_kind *nntc_data_kind_at(int index) {
-  static const nntc_data_kind *const kinds[] = {&nntc_data_npy,         &nntc_data_idx,  &nntc_data_csv,
-                                                &nntc_data_dir,         &nntc_data_file, &nntc_data_generator,
-                                                &nntc_data_application, &nntc_data_audio};
+  static const nntc_data_kind *const kinds[] = {&nntc_data_npy,         &nntc_data_idx,   &nntc_data_csv,
+                                                &nntc_data_dir,         &nntc_data_file,  &nntc_data_generator,
+                                                &nntc_data_application, &nntc_data_audio, &nntc_data_text};
   _Static_assert(NNTC_COUNT(kinds) + 1 == NNTC_COUNT(nntc_data_kind_names), "each kind has a name");
   assert(index >= 0 && (size_t)index < NNTC_COUNT(kinds));
   return kinds[index];
@@ -53,7 +54,8 @@ nntc_status nntc_dataset_init(nntc_dataset *dataset, nntc_region region, const n
   if (!dataset->rows) return NNTC_NO_MEMORY;
   for (size_t i = 0, inputs = source->input_ports.count; i < inputs + source->label_ports.count; i++) {
     const nntc_port *port = i < inputs ? &source->input_ports.items[i] : &source->label_ports.items[i - inputs];
-    if (port->dtype != &nntc_dtype_fp32) NNTC_TRY(allocate_row(dataset, i, port));
+    const bool is_cut = source->kind && source->kind->sample_length;
+    if (port->dtype != &nntc_dtype_fp32 || is_cut) NNTC_TRY(allocate_row(dataset, i, port));
   }
   return NNTC_OK;
 }
@@ -141,12 +143,36 @@ static nntc_status convert_labels(const nntc_dataset *dataset, int64_t sample, i
   return NNTC_OK;
 }
 
+/* Fills one row of each port's batch with as much of a padded sample as that holds. */
+static nntc_status cut_to_batches(nntc_ports ports, float *const *rows, int64_t sample, int64_t row,
+                                  const nntc_tensor *batches) {
+  for (size_t i = 0; i < ports.count; i++) {
+    nntc_port port = ports.items[i];
+    nntc_shape shape = {0};
+    for (int axis = 1; axis < batches[i].shape.rank; axis++) shape.dims[shape.rank++] = batches[i].shape.dims[axis];
+    nntc_port_set_type(&port, shape, port.dtype);
+    assert(port.info.elements <= ports.items[i].info.elements);
+    void *values = nntc_sample_of(&batches[i], row);
+    if (port.dtype == &nntc_dtype_fp32) {
+      memcpy(values, rows[i], (size_t)port.info.elements * sizeof(float));
+    } else {
+      NNTC_TRY(nntc_fill_port_from_floats(&port, rows[i], port.info.elements, sample, values));
+    }
+  }
+  return NNTC_OK;
+}
+
 nntc_status nntc_dataset_read(const nntc_dataset *dataset, int64_t sample, int64_t row, const nntc_tensor *inputs,
                               const nntc_tensor *labels) {
   const nntc_data_source *source = &dataset->source;
   assert(sample >= 0 && row >= 0);
   const nntc_ports label_ports = nntc_dataset_label_ports(dataset);
   float **label_rows = dataset->rows + source->input_ports.count;
+  if (source->kind->sample_length) {
+    NNTC_TRY(source->kind->read(dataset, sample, dataset->rows, label_rows));
+    NNTC_TRY(cut_to_batches(source->input_ports, dataset->rows, sample, row, inputs));
+    return cut_to_batches(label_ports, label_rows, sample, row, labels);
+  }
   point_rows_at_batches(source->input_ports, inputs, row, dataset->rows);
   point_rows_at_batches(label_ports, labels, row, label_rows);
   NNTC_TRY(source->kind->read(dataset, sample, dataset->rows, label_rows));

@@ -50,11 +50,14 @@ typedef struct {
   const double *(*exact_input)(const nntc_dataset *dataset, size_t port);
   /* May be null. Reads only a sample's labels, where its inputs would be slow to read. */
   nntc_status (*read_labels)(const nntc_dataset *dataset, int64_t sample, float *const *labels);
+  /* May be null. The length at which a batch can hold the sample. `read` pads the sample to the dataset's length, and
+   * the batch takes the start of that. */
+  nntc_status (*sample_length)(const nntc_dataset *dataset, int64_t sample, int64_t *length);
 } nntc_data_kind;
 
 /* nntc_data_arrays accepts both npy and IDX, and has no name. */
 extern const nntc_data_kind nntc_data_npy, nntc_data_idx, nntc_data_csv, nntc_data_dir, nntc_data_audio, nntc_data_file,
-    nntc_data_generator, nntc_data_arrays;
+    nntc_data_generator, nntc_data_text, nntc_data_arrays;
 
 /* The names of the kinds, ending with null, and the kind with the name at an index. */
 extern const char *const nntc_data_kind_names[];
@@ -76,6 +79,7 @@ struct nntc_data_source {
   uint64_t seed;
   bool has_new_head; /* The last layer is untrained, so the units or classes of its outputs can still be chosen. */
   const char *text;  /* If it is not null, the rows of a table, in place of its file. */
+  const char *tokenizer_path, *backbone_path; /* For text. Either may be null. */
 };
 
 /* Starts zeroed, which is closed. */

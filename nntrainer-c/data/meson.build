@@ -40,6 +40,21 @@ library_sources += files(
   'tables/statistics.c',
 )
 
+if with_text
+  library_sources += files(
+    'text/bpe.c',
+    'text/chat.c',
+    'text/normalizer.c',
+    'text/rows.c',
+    'text/text_dataset.c',
+    'text/tokenizer.c',
+    'text/tokenizer_json.c',
+    'text/vocabulary.c',
+  )
+else
+  library_sources += files('text/unavailable.c')
+endif
+
 png = dependency('libpng', version: '>= 1.6', required: get_option('png'))
 if png.found()
   library_sources += files('images/png_decoder.c')

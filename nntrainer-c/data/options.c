@@ -19,6 +19,8 @@ static const nntc_bounds deviation_bounds = {1e-6, 1, "from 1e-6 to 1, as pixels
 
 const nntc_data_options nntc_default_data_options = {.header_row = NNTC_ANY_ROW};
 
+const char *const nntc_text_keys[] = {"tokenizer", "chat_template", NULL};
+
 const nntc_key nntc_data_option_keys[] = {
     {NNTC_KEY_TEXTS(nntc_data_options, classes),
      NNTC_HELP(
@@ -63,5 +65,9 @@ const nntc_key nntc_data_option_keys[] = {
                "training, or else last.")},
     {NNTC_KEY_INT(nntc_data_options, horizon), .bounds = &(const nntc_bounds){0, NNTC_MAX_WINDOW, "from 0 to 16777216"},
      NNTC_HELP("For csv: forecasts the label this many rows after the window, whose own labels become inputs.")},
+    {NNTC_KEY_TEXT(nntc_data_options, tokenizer),
+     NNTC_HELP("For text: a tokenizer.json, or its folder. Default: the backbone's.")},
+    {NNTC_KEY_TEXT(nntc_data_options, chat_template),
+     NNTC_HELP("For text: chatml, llama3, or [one message](data.md#chats) written out. Default: the tokenizer's.")},
     {0},
 };

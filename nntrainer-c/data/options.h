@@ -29,9 +29,14 @@ typedef struct {
   int64_t window, stride, horizon; /* Each is 0 unless it is set. */
   int window_label;
   nntc_texts recording_column;
+
+  const char *tokenizer, *chat_template;
 } nntc_data_options;
 
 extern const nntc_key nntc_data_option_keys[];
+
+/* The names of the keys for text, ending with null. */
+extern const char *const nntc_text_keys[];
 
 /* The options of a section that sets no keys. */
 extern const nntc_data_options nntc_default_data_options;

@@ -10,6 +10,7 @@
 #include "nntrainer-c/data/images/image.h"
 #include "nntrainer-c/formats/array_header.h"
 #include "nntrainer-c/formats/io.h"
+#include "nntrainer-c/frontends/ini/imported.h"
 
 /* With one file the whole text is the path, commas and all. */
 static nntc_status list_paths(const nntc_splits *splits, const char *text, size_t count, nntc_region *region,
@@ -39,6 +40,20 @@ static nntc_status list_source_paths(const nntc_splits *splits, const nntc_data_
   return nntc_locate_error(
       list_paths(splits, config->label_path, source->label_ports.count, region, &source->label_paths), config->section,
       "label_path");
+}
+
+/* Tells a text dataset where to look for its tokenizer. */
+static nntc_status locate_tokenizer(const nntc_splits *splits, nntc_region *region, nntc_data_source *source) {
+  const nntc_document *document = splits->settings->document;
+  if (source->kind != &nntc_data_text) return NNTC_OK;
+  if (source->options->tokenizer) {
+    source->tokenizer_path = nntc_resolve_path(document, source->options->tokenizer, true, region);
+    return source->tokenizer_path ? NNTC_OK : NNTC_NO_MEMORY;
+  }
+  nntc_open_backbone *backbone;
+  NNTC_TRY(nntc_open_first_imported(document, region, &backbone));
+  source->backbone_path = backbone ? backbone->pretrained.path : NULL;
+  return NNTC_OK;
 }
 
 static bool trains(const nntc_splits *splits) { return splits->store->state.parameters.for_training; }
@@ -106,7 +121,8 @@ static nntc_status open_section_as(nntc_splits *splits, nntc_split split, bool w
   }
   nntc_region region = {.context = splits->store->context};
 
-  const nntc_status status = list_source_paths(splits, config, with_labels, &region, &source);
+  nntc_status status = list_source_paths(splits, config, with_labels, &region, &source);
+  if (status == NNTC_OK) status = locate_tokenizer(splits, &region, &source);
   if (status != NNTC_OK) {
     nntc_region_release(&region);
     return status;
@@ -297,6 +313,7 @@ static nntc_status guess_kind(const nntc_splits *splits, const char *path, const
   }
   *kind = is_image ? &nntc_data_dir : &nntc_data_arrays;
   if (is_sound) *kind = &nntc_data_audio;
+  if (nntc_ends_with(path, ".jsonl")) *kind = &nntc_data_text;
   for (size_t i = 0; i < NNTC_COUNT(table_endings); i++) {
     if (nntc_ends_with(path, table_endings[i])) *kind = &nntc_data_csv;
   }
@@ -320,7 +337,10 @@ static nntc_status open_with_options(const nntc_splits *splits, nntc_data_source
                                      const nntc_data_options *options, nntc_dataset *dataset) {
   nntc_region region = {.context = splits->store->context};
   source.options = nntc_region_copy(&region, options, sizeof *options);
-  return source.options ? nntc_dataset_open(dataset, region, &source) : NNTC_NO_MEMORY;
+  const nntc_status status = source.options ? locate_tokenizer(splits, &region, &source) : NNTC_NO_MEMORY;
+  if (status == NNTC_OK) return nntc_dataset_open(dataset, region, &source);
+  nntc_region_release(&region);
+  return status;
 }
 
 /* Weights from elsewhere know no categories, so a table that cannot be read as numbers gets them from [train_set]. */
@@ -359,11 +379,13 @@ nntc_status nntc_splits_open_inputs(nntc_splits *splits, const char *const *path
                              .module = splits->module,
                              .schema = &splits->store->schema};
   NNTC_TRY(guess_kind(splits, paths[0], &source.kind));
-  if (source.kind == &nntc_data_csv && !is_one_file(&source)) {
-    return NNTC_FAIL(NNTC_BAD_CALL, "a table holds all of the inputs, so name %s for each", paths[0]);
+  const bool is_text = source.kind == &nntc_data_text;
+  if ((source.kind == &nntc_data_csv || is_text) && !is_one_file(&source)) {
+    return NNTC_FAIL(NNTC_BAD_CALL, "%s holds all of the inputs, so name %s for each", is_text ? "a text" : "a table",
+                     paths[0]);
   }
   const bool has_folders = source.kind == &nntc_data_dir || source.kind == &nntc_data_audio;
-  if (has_folders && !splits->store->schema.is_loaded) NNTC_TRY(fit_schema(splits));
+  if ((has_folders || is_text) && !splits->store->schema.is_loaded) NNTC_TRY(fit_schema(splits));
   NNTC_TRY(nntc_splits_fit_preprocessing(splits));
   nntc_data_options options = options_for(splits, source.kind);
   const nntc_status status = open_to_predict(splits, source, &options, dataset);

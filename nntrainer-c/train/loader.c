@@ -114,6 +114,21 @@ static nntc_status fetch(nntc_loader *loader, int64_t batch) {
   return NNTC_OK;
 }
 
+/* Where samples vary in length, a batch is as long as its longest. */
+static nntc_status batch_sizes(const nntc_loader *loader, uint64_t order, int64_t first, int64_t count,
+                               nntc_sizes *sizes) {
+  const nntc_dataset *dataset = loader->dataset;
+  *sizes = nntc_dataset_sizes(dataset, count);
+  if (!dataset->source.kind->sample_length) return NNTC_OK;
+  sizes->length = 0;
+  for (int64_t row = 0; row < count; row++) {
+    int64_t length;
+    NNTC_TRY(dataset->source.kind->sample_length(dataset, sample_at(loader, order, first + row), &length));
+    sizes->length = nntc_max(sizes->length, length);
+  }
+  return NNTC_OK;
+}
+
 nntc_status nntc_loader_read(nntc_loader *loader, int64_t epoch, int64_t batch, nntc_program **program) {
   nntc_compiled_model *model = loader->model;
   const nntc_model_config *keys = &nntc_settings_of(model)->model;
@@ -131,7 +146,9 @@ nntc_status nntc_loader_read(nntc_loader *loader, int64_t epoch, int64_t batch, 
   }
   const bool is_head = *program != NULL;
   if (!is_head) {
-    NNTC_TRY(nntc_prepare_program(model, loader->phase, nntc_dataset_sizes(loader->dataset, count), program));
+    nntc_sizes sizes;
+    NNTC_TRY(batch_sizes(loader, order, first, count, &sizes));
+    NNTC_TRY(nntc_prepare_program(model, loader->phase, sizes, program));
   }
   for (int64_t row = 0; row < count; row++) {
     const int64_t sample = sample_at(loader, order, first + row);

@@ -211,6 +211,15 @@ def onnx() -> Iterator[bytes]:
         yield bytes([3, 0, 0, 3, 6, 0, 0, 0, 0, 0, operator, 0, 0, 1, 0, 4])
 
 
+def tokenizers() -> Iterator[bytes]:
+    chat = [{"role": "user", "content": "Café 12 <mask> 你"}, {"role": "assistant", "content": "<think>a</think>b"}]
+    template = rb"'<|im_start|>system\nHi<|im_end|>' reasoning_content"
+    for name in ("bert", "digits", "llama3", "qwen", "spaced"):
+        tokenizer = (ROOT / f"test/nntrainer-c/data/tokenizers/{name}.json").read_bytes()
+        for row in ({"messages": chat}, {"text": chat[0]["content"]}, {"prompt": "the", "completion": " cat"}):
+            yield b"\n".join([json.dumps(row).encode(), template, tokenizer])
+
+
 def documented_words(*pages: str) -> list[bytes]:
     text = "".join((ROOT / "docs" / page).read_text() for page in pages)
     quoted = re.findall(r"`(?:type = )?([\w.:-]{2,40})`", text)
@@ -239,6 +248,7 @@ def main() -> None:
         "images": (images(), b"tRNS PLTE eXIf IDAT ROWS Exif II* \xff\xc9 \xff\xca \xff\xda \xff\xdd".split()),
         "properties": (properties(), keys + [b"|%s=" % key for key in keys]),
         "sounds": (sounds(), [*b"RIFX fLaC dns. data LIST fact SSND Info".split(), *floats]),
+        "tokenizer": (tokenizers(), numbers + rb"true null {} [] \u0301 <|start_header_id|> <|eot_id|>".split()),
         "weights": (weights(), stored + floats),
     }
     for name, (seeds, words) in targets.items():

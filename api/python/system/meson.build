@@ -13,6 +13,12 @@ if get_option('onnx').enabled()
     'protobuf-compiler': find_program('protoc', native: true, required: false).found(),
   }
 endif
+if get_option('text').enabled()
+  is_present += {
+    'libpcre2-dev': dependency('libpcre2-8', required: false).found(),
+    'libutf8proc-dev': dependency('libutf8proc', required: false).found(),
+  }
+endif
 
 missing = []
 foreach package, present : is_present

@@ -9,3 +9,7 @@ test_suites += {
     'tables_test.cpp',
   ),
 }
+
+if with_text
+  test_suites += {'data': test_suites['data'] + files('text_test.cpp')}
+endif
