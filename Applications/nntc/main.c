@@ -21,8 +21,8 @@ static const command commands[] = {
      "Ctrl-C stops after the current step and saves, to W.interrupted if W exists.",
      FOR_MODELS | FOR_LOADING | FOR_INTEGERS | FOR_SAVING | BIT(OPTION_SAVE_DTYPE) | BIT(OPTION_SAVE_TRAINED_ONLY) |
          BIT(OPTION_STEPS) | BIT(OPTION_HISTORY) | BIT(OPTION_SVG) | BIT(OPTION_CHECKPOINT) |
-         BIT(OPTION_CHECKPOINT_EVERY) | BIT(OPTION_RESUME) | FOR_DATA | FOR_VALIDATING | FOR_STEPS |
-         BIT(OPTION_LEARNING_RATE) | BIT(OPTION_EPOCHS),
+         BIT(OPTION_CHECKPOINT_EVERY) | BIT(OPTION_RESUME) | FOR_DATA | FOR_VALIDATING | BIT(OPTION_OPTIMIZER) |
+         BIT(OPTION_TRAIN) | BIT(OPTION_LEARNING_RATE) | BIT(OPTION_EPOCHS),
      0, run_train, .loss = NEEDS_LOSS},
     {"eval", "MODEL", "Measure loss and accuracy",
      "It uses --data or [test_set], or else [valid_set]. For a classifier it shows each class's accuracy and the "
@@ -31,7 +31,7 @@ static const command commands[] = {
      FOR_MODELS | FOR_LOADING | FOR_DATA, 0, run_eval, .needs_weights = true, .tests = true, .loss = NEEDS_LOSS},
     {"predict", "MODEL", "Run the model on samples from a file",
      "The samples are an array (.npy, FILE.npz:NAME or IDX), a table (.csv), an image, a sound file,\n"
-     "or a folder of images or sounds.\n"
+     "a folder of images or sounds, or rows of text (.jsonl).\n"
      "It prints each one's class and outputs as CSV, or writes float32 arrays. A classifier gives probabilities.",
      FOR_MODELS | FOR_LOADING | BIT(OPTION_INPUT) | BIT(OPTION_OUTPUT), BIT(OPTION_INPUT), run_predict,
      .needs_weights = true},

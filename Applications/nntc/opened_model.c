@@ -62,7 +62,7 @@ static bool holds_sound(const char *path, int levels) {
 }
 
 /* A name that tells nothing leaves the type that the section has, if any. */
-static const char *data_type_of(const char *path, const char *stated) {
+static const char *data_type_of(const char *path, const char *stated, bool is_for_text) {
   static const char *const tables[] = {".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".data", ".test", NULL};
   static const char *const json_lines[] = {".jsonl", NULL}, *const plain_text[] = {".txt", NULL};
   DIR *folder = opendir(path);
@@ -70,16 +70,30 @@ static const char *data_type_of(const char *path, const char *stated) {
     closedir(folder);
     return holds_sound(path, 1) ? "audio" : "dir";
   }
-  if (has_ending(path, json_lines) || (stated && strcasecmp(stated, "text") == 0 && has_ending(path, plain_text)))
-    return "text";
+  if (has_ending(path, json_lines) || (is_for_text && has_ending(path, plain_text))) return "text";
   if (has_ending(path, tables)) return "csv";
   if (strstr(path, ".npy") || strstr(path, ".npz")) return "npy";
   return stated ? NULL : "idx";
 }
 
-static nntc_status set_dataset(nntc_model *model, const char *section, values data, values labels) {
+static bool has_text_type(nntc_model *model, const char *section) {
+  const char *type = nntc_model_get(model, section, "type");
+  return type && strcasecmp(type, "text") == 0;
+}
+
+/* A model that is a folder is a language model. */
+static bool takes_text(const arguments *args, nntc_model *model, const char *section) {
+  DIR *folder = opendir(args->file);
+  if (!folder) return has_text_type(model, section) || has_text_type(model, "train_set");
+  closedir(folder);
+  return true;
+}
+
+static nntc_status set_dataset(const arguments *args, nntc_model *model, const char *section, values data,
+                               values labels) {
   if (!data.count) return NNTC_OK;
-  const char *type = data_type_of(data.items[0], nntc_model_get(model, section, "type"));
+  const char *type =
+      data_type_of(data.items[0], nntc_model_get(model, section, "type"), takes_text(args, model, section));
   if (type) TRY(nntc_model_set(model, section, "type", type));
   TRY(nntc_model_set(model, section, "dir_path", NULL));
   TRY(set_paths(model, section, "path", data));
@@ -129,9 +143,9 @@ static nntc_status configure(const arguments *args, nntc_model *model) {
   const values *settings = &args->of[OPTION_SET];
   const nntc_file file = nntc_file_at(args->file);
   TRY(nntc_model_read(model, &file));
-  TRY(set_dataset(model, args->command->tests ? "test_set" : "train_set", args->of[OPTION_DATA],
+  TRY(set_dataset(args, model, args->command->tests ? "test_set" : "train_set", args->of[OPTION_DATA],
                   args->of[OPTION_LABELS]));
-  TRY(set_dataset(model, "valid_set", args->of[OPTION_VALID_DATA], args->of[OPTION_VALID_LABELS]));
+  TRY(set_dataset(args, model, "valid_set", args->of[OPTION_VALID_DATA], args->of[OPTION_VALID_LABELS]));
   for (size_t i = 0; i < settings->count; i++) TRY(apply_setting(model, settings->items[i]));
   const char *checkpoint = option_text(args, OPTION_CHECKPOINT);
   if (checkpoint) TRY(set_paths(model, "Model", "checkpoint_path", (values){&checkpoint, 1}));

@@ -27,6 +27,15 @@ static path_list list_paths(const values *given, size_t ports) {
   return list;
 }
 
+/* A file of JSON Lines holds all of the inputs, so it need be named only once. */
+static path_list list_inputs(const values *given, size_t ports) {
+  const char *ending = given->count == 1 && !strchr(given->items[0], ',') ? strrchr(given->items[0], '.') : NULL;
+  if (!ending || strcmp(ending, ".jsonl") != 0) return list_paths(given, ports);
+  const path_list list = {allocate_or_exit(ports, sizeof(char *)), ports};
+  for (size_t i = 0; i < ports; i++) list.items[i] = given->items[0];
+  return list;
+}
+
 static bool has_one_per_port(const nntc_model *model, nntc_port_kind kind, const path_list *paths) {
   const size_t ports = port_count(model, kind);
   if (paths->count == ports) return true;
@@ -151,7 +160,7 @@ static int predict_paths(const arguments *args, nntc_model *model, const path_li
 }
 
 static int predict(const arguments *args, nntc_model *model) {
-  const path_list inputs = list_paths(&args->of[OPTION_INPUT], port_count(model, NNTC_PORT_INPUT));
+  const path_list inputs = list_inputs(&args->of[OPTION_INPUT], port_count(model, NNTC_PORT_INPUT));
   const path_list outputs = list_paths(&args->of[OPTION_OUTPUT], port_count(model, NNTC_PORT_OUTPUT));
   const int status =
       outputs.count ? predict_paths(args, model, &inputs, &outputs) : list_predictions(args, model, &inputs);

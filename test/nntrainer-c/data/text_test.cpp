@@ -1,11 +1,12 @@
 // Tokenizers, against what record_tokenizers.py recorded from Hugging Face's, and the datasets that use them.
 #include <jansson.h>
 
+#include <cmath>
+#include <filesystem>
 #include <fstream>
 #include <iterator>
 
-#include "test/support/model.h"
-#include "test/support/status.h"
+#include "test/support/command.h"
 
 extern "C" {
 #include "nntrainer-c/data/text/rows.h"
@@ -188,7 +189,7 @@ TEST(Completions, AreLearnedWithTheEndOfSequence) {
 }
 
 // The tiny Llama model has 4,200 tokens, so the vocabulary is filled up to that.
-class TextDataset : public testing::Test {
+class TextDataset : public CommandTest {
  protected:
   TextDataset() : tokenizer(TokenizerJson("digits")) {
     std::string more;
@@ -232,7 +233,6 @@ class TextDataset : public testing::Test {
     return losses;
   }
 
-  const TempFolder folder;
   Tokenizer tokenizer;
 };
 
@@ -293,6 +293,44 @@ TEST_F(TextDataset, TrainsAClassifierOnNamedLabels) {
   ASSERT_OK(model.Train());
   const Floats scores = model.Predict({{static_cast<float>(tokenizer.Encode("1")[0]), 0, 0, 0, 0, 0, 0, 0}})[0];
   EXPECT_GT(scores[1], 0.9);  // The classes are in byte order.
+}
+
+// The first logit is the share of the mask that is 1, and the second is 0.
+const std::string kMaskShare =
+    "[Model] loss=cross batch_size=1 max_length=64 input_layers=input_ids,attention_mask [input_ids] type=input "
+    "input_shape=1:1:length "
+    "[attention_mask] type=input input_shape=1:1:length "
+    "[none] type=subtract input_layers=input_ids,input_ids [sum] type=addition input_layers=none,attention_mask "
+    "[share] type=reduce_mean axis=3 [fc] type=fully_connected unit=2 disable_bias=true ";
+
+TEST_F(TextDataset, PadsEachBatchToItsOwnLength) {
+  const std::string rows = R"({"text": "1234", "label": "b"})"
+                           "\n"
+                           R"({"text": "12345678901234567890", "label": "b"})";
+  Model model = Compiled(kMaskShare + Section("test_set", "rows.jsonl", rows) + "classes=a,b", NNTC_INFERENCE);
+  NamedArrays weights = model.Weights();
+  weights.at("fc.weight").values = {1, 0};
+  model.SetWeights(weights);
+  EXPECT_NEAR(model.Evaluate(NNTC_TEST_SET).loss, (log1p(exp(4 / 16.0)) + log1p(exp(20 / 32.0))) / 2, 1e-5);
+}
+
+TEST_F(TextDataset, FeedsAllInputsOfAPrediction) {
+  folder.Write("m.ini", IniText(kMaskShare + "[Optimizer] type=sgd " + Section("train_set", "rows.jsonl", kLabeled)));
+  const Outcome trained = Nntc("train m.ini --save m.safetensors");
+  ASSERT_EQ(trained.status, 0) << trained.err;
+  folder.Write("new.jsonl", R"({"text": "1"})");
+  const Outcome outcome = Nntc("predict m.ini --load m.safetensors --input new.jsonl");
+  EXPECT_THAT(outcome.out, testing::StartsWith("sample,class,even,odd\n0,")) << outcome.err;
+}
+
+TEST_F(TextDataset, ReadsALongTextWithTheTokenizerOfTheModelsFolder) {
+  for (const char *name : {"config.json", "model.safetensors"}) {
+    std::filesystem::copy(std::string(NNTC_SOURCE_DIR) + "/test/api/language_models/llama/" + name, folder / name);
+  }
+  const std::string text = Repeated(Repeated("the", 20) + " the ", 1100);  // It is longer than one chunk.
+  const size_t tokens = tokenizer.Encode(text).size(), samples = (tokens + 47) / 48;
+  folder.Write("book.txt", text);
+  EXPECT_EQ(Nntc("eval . --data book.txt --set Model.max_length=48 --json").Number("tokens"), tokens - samples);
 }
 
 TEST_F(TextDataset, RefusesATokenizerThatDoesNotFit) {
