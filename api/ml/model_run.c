@@ -6,7 +6,7 @@
 
 static nntc_status assemble_and_compile(const nntc_ml_model *model, nntc_model **compiled) {
   NNTC_TRY(nntc_ml_assemble(model, model->context, compiled));
-  NNTC_TRY(nntc_model_compile(*compiled, NNTC_TRAINING));
+  NNTC_TRY(nntc_model_compile_for_weights(*compiled, NNTC_TRAINING, NULL, 0));
   return model->weights_to_load ? nntc_model_load_weights(*compiled, &model->weights_to_load, 1, 0) : NNTC_OK;
 }
 

@@ -67,13 +67,14 @@ if jpeg.found()
   library_dependencies += [jpeg, declare_dependency(compile_args: '-DNNTC_WITH_JPEG')]
 endif
 
-# These two are opened on first use, so only their headers are needed here.
+# These two are opened on first use, so only their headers are needed. As dependencies, they would reach our .pc file.
 sndfile = dependency('sndfile', version: '>= 1.0.28', required: get_option('audio'))
 samplerate = dependency('samplerate', required: get_option('audio'))
 if sndfile.found() and samplerate.found()
   library_sources += files('audio/mp3_decoder.c')
-  library_dependencies += declare_dependency(
-    compile_args: '-DNNTC_WITH_AUDIO',
-    dependencies: [sndfile.partial_dependency(compile_args: true), samplerate.partial_dependency(compile_args: true)],
-  )
+  audio_arguments = ['-DNNTC_WITH_AUDIO']
+  foreach found : [sndfile, samplerate]
+    audio_arguments += '-idirafter' + found.get_variable('includedir')
+  endforeach
+  library_dependencies += declare_dependency(compile_args: audio_arguments)
 endif

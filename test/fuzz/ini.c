@@ -17,7 +17,7 @@ static nntc_model *read_model(const char *path) {
 
 static bool compile(nntc_model *model, nntc_mode mode) {
   CHECK(SUCCEEDS(nntc_model_set(model, "Model", "threads", "1")));
-  return SUCCEEDS(nntc_model_compile(model, mode));
+  return SUCCEEDS(nntc_model_compile_for_weights(model, mode, NULL, 0));
 }
 
 /* What is written reads back as a model that is written alike, and is planned alike. */
