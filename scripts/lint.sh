@@ -20,7 +20,10 @@ sources() { git ls-files --cached --others --exclude-standard -z -- "$@"; }
 format_c() { sources '*.c' '*.h' '*.cpp' | xargs -0 clang-format --dry-run --Werror; }
 arm_only=(tensor/integer/simd/tile_{dotprod,i8mm}.c)
 tidy() { xargs -0 -P "$(nproc)" -n 2 clang-tidy -p build-lint --quiet "$@" 2>&1 | sed '/ generated\.$/d'; }
-tidy_c() { sources '*.c' '*.cpp' ':!test/*.cpp' "${arm_only[@]/#/:!}" | tidy; }
+
+# The static analyzer takes most of CI's time, so it explores a third of its default number of nodes in each function.
+analyzer_limit=(--extra-arg={-Xclang,-analyzer-config,-Xclang,max-nodes=75000})
+tidy_c() { sources '*.c' '*.cpp' ':!test/*.cpp' "${arm_only[@]/#/:!}" | tidy "${analyzer_limit[@]}"; }
 
 # As they are built: through the file that includes all of a suite.
 tidy_suites() {

@@ -137,7 +137,7 @@ static void move_transposes(nntc_onnx_tracer *t, nntc_value *replacements) {
   nntc_graph *g = t->g;
   const size_t count = g->ops.count - t->first_op;
   const nntc_op *ops = count ? nntc_region_copy(t->work, g->ops.items + t->first_op, count * sizeof *ops) : NULL;
-  if (!count || !nntc_graph_set_status(g, ops ? NNTC_OK : NNTC_NO_MEMORY)) return;
+  if (!count || !nntc_graph_set_status(g, ops ? NNTC_OK : NNTC_NO_MEMORY) || !ops) return;
   g->ops.count = t->indexed_ops = t->first_op;
   t->producers.count = 0;
   for (size_t i = 0; i < count && g->status == NNTC_OK; i++) {

@@ -222,7 +222,7 @@ nntc_status nntc_onnx_check_transposed(const nntc_onnx_tensor *a, const nntc_onn
                                        bool *are_transposed) {
   enum { MAX_BAND_FLOATS = 1 << 18 };
   const int64_t height = a->shape.dims[0], width = a->shape.dims[1];
-  *are_transposed = a->shape.rank == 2 && nntc_shape_equal(&b->shape, &NNTC_SHAPE(width, height));
+  *are_transposed = a->shape.rank == 2 && a->bytes && nntc_shape_equal(&b->shape, &NNTC_SHAPE(width, height));
   if (!*are_transposed) return NNTC_OK;
   const int64_t band_rows = nntc_clamp(MAX_BAND_FLOATS / width, 1, nntc_min(height, NNTC_CHUNK_FLOATS));
   const size_t bytes = (size_t)(band_rows * width) * sizeof(float);

@@ -164,7 +164,7 @@ static nntc_value emit_constant(const nntc_onnx_call *c, const nntc_onnx_value *
   const nntc_onnx_value distinct = nntc_onnx_without_repeats(c, x);
   nntc_tensor tensor = {distinct.shape, nntc_onnx_compute_dtype(x->type)};
   tensor.data = nntc_onnx_allocate(c, (size_t)nntc_onnx_elements(&distinct), tensor.dtype->block_bytes);
-  if (!tensor.data) return 0;
+  if (!tensor.data || (!distinct.data && nntc_onnx_elements(&distinct))) return 0;
   for (int64_t i = nntc_onnx_elements(&distinct); i--;) {
     if (!store_element(c, &distinct, &tensor, i)) return 0;
   }
