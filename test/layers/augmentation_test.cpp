@@ -226,10 +226,10 @@ TEST(Augmentation, KeepsWeightFilesValidUnlessItCropsInInference) {
 // Each pixel's logits are the input, which is sure of its label. Any other label would have a loss of about 50.
 TEST(Augmentation, MovesClassIndicesAndIgnoresThoseBeyondACrop) {
   const Floats noise = RandomArray({8, 24}, 1).values;
-  Floats logits(8 * 48), classes(8 * 24);
+  Floats logits(size_t{8} * 48), classes(size_t{8} * 24);
   for (size_t i = 0; i < classes.size(); i++) {
     classes[i] = noise[i] > 0.5;
-    logits[i / 24 * 48 + (noise[i] > 0.5) * 24 + i % 24] = 50;
+    logits[i / 24 * 48 + (noise[i] > 0.5 ? 24 : 0) + i % 24] = 50;
   }
   for (const std::string rest : {"[Model] class_axis=1", "[last] type=permute direction=2,3,1 [Model] class_axis=3"}) {
     Model model = Compiled(kStart + kFlip + kCrop + "min_scale=1 " + rest + " loss=cross");

@@ -185,7 +185,10 @@ TEST(Losses, MicroBatchesWeighTheLabelsAsTheyHaveMoved) {
   ASSERT_OK(nntc_model_set(tight, "Model", "memory_budget", std::to_string(least).c_str()));
   const Batch x = plain.RandomBatch(NNTC_PORT_INPUT, 8, 1);
   Floats labels(512);
-  for (size_t i = 0; i < labels.size(); i++) labels[i] = i % 8 == 0 ? -100 : static_cast<float>(i % 64 / (23 + i / 64));
+  for (size_t i = 0; i < labels.size(); i++) {
+    const size_t label = i % 64 / (23 + i / 64);
+    labels[i] = i % 8 == 0 ? -100 : static_cast<float>(label);
+  }
   int64_t losses = 0;
   const nntc_op_fn count = [](void *calls, const nntc_op_info *op) {
     *static_cast<int64_t *>(calls) += std::string(op->name) == "cross_entropy";

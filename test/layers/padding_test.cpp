@@ -134,7 +134,7 @@ TEST(Padding, ChangesNothingUnderABudget) {
         "lengths=n"}) {
     Batch inputs = {RandomArray({4, 48, 2}, 1).values};
     const Dims lengths = {48, 1, 17, 30};
-    for (int64_t i = 0; i < 4 * 48 * 2; i++) inputs[0][i] *= i / 2 % 48 < lengths[i / 96];
+    for (int64_t i = 0; i < int64_t{4} * 48 * 2; i++) inputs[0][i] *= i / 2 % 48 < lengths[i / 96];
     const std::string words =
         "[Model] loss=mse batch_size=4 threads=1 [Optimizer] type=sgd learning_rate=1 [x] type=input "
         "input_shape=1:48:2 [n] type=sequence_length [in] type=fully_connected unit=16 input_layers=x " +

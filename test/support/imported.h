@@ -52,6 +52,7 @@ inline Model ImportedToTrain(const OnnxFile &file, int64_t batch, const std::str
 // Returns the first output.
 inline Array RunOnce(const Model &model, const std::vector<Array> &inputs) {
   std::vector<::Tensor> tensors;
+  tensors.reserve(inputs.size());
   for (const Array &input : inputs) tensors.push_back(::Tensor::Of(input.shape, input.values));
   const std::vector<nntc_tensor *> pointers(tensors.begin(), tensors.end());
   std::vector<nntc_tensor *> made(model.PortNames(NNTC_PORT_OUTPUT).size());

@@ -163,9 +163,10 @@ static bool store_element(const nntc_onnx_call *c, const nntc_onnx_value *x, con
 static nntc_value emit_constant(const nntc_onnx_call *c, const nntc_onnx_value *x) {
   const nntc_onnx_value distinct = nntc_onnx_without_repeats(c, x);
   nntc_tensor tensor = {distinct.shape, nntc_onnx_compute_dtype(x->type)};
-  tensor.data = nntc_onnx_allocate(c, (size_t)nntc_onnx_elements(&distinct), tensor.dtype->block_bytes);
-  if (!tensor.data || (!distinct.data && nntc_onnx_elements(&distinct))) return 0;
-  for (int64_t i = nntc_onnx_elements(&distinct); i--;) {
+  const int64_t count = distinct.data ? nntc_onnx_elements(&distinct) : 0;
+  tensor.data = nntc_onnx_allocate(c, (size_t)count, tensor.dtype->block_bytes);
+  if (!tensor.data) return 0;
+  for (int64_t i = count; i--;) {
     if (!store_element(c, &distinct, &tensor, i)) return 0;
   }
   return nntc_broadcast_to(c->g, nntc_literal(c->g, &tensor), x->shape);

@@ -20,7 +20,8 @@ Floats Tone(double hertz, int rate, int frames, int channels = 1) {
   Floats samples;
   for (int i = 0; i < frames * channels; i++) {
     const double offset = 0.1 * (i % channels - (channels - 1) / 2.0);  // These cancel in the mean of the channels.
-    samples.push_back(0.5 * std::sin(2 * M_PI * hertz * (i / channels) / rate) + offset);
+    const int frame = i / channels;
+    samples.push_back(0.5 * std::sin(2 * M_PI * hertz * frame / rate) + offset);
   }
   return samples;
 }

@@ -90,8 +90,8 @@ std::string Strftime(const char *format, time_t seconds) {
 
 TEST_F(TableColumns, EverySpellingOfADateGivesItsPlaceInTheRangeAndInEachCycle) {
   std::mt19937 random(1);
-  std::vector<time_t> times;
-  for (int i = 0; i < 40; i++) times.push_back(time_t{60} * (random() % 30000000));
+  std::vector<time_t> times(40);
+  for (time_t &time : times) time = time_t{60} * (random() % 30000000);
   const struct {
     const char *format;
     int unit;
@@ -120,10 +120,11 @@ TEST_F(TableColumns, EverySpellingOfADateGivesItsPlaceInTheRangeAndInEachCycle) 
     for (size_t i = 0; i < times.size(); i++)
       text += "\"" + Strftime(format, times[i]) + "\"," + std::to_string(i) + "\n";
     const TableRows rows = Read(Regression(Set("train_set", text))).inputs;
-    const double first = double(*std::min_element(times.begin(), times.end()) / unit * unit);
-    const double last = double(*std::max_element(times.begin(), times.end()) / unit * unit);
+    const auto truncated = [step = unit](time_t time) { return double(time - time % step); };
+    const double first = truncated(*std::min_element(times.begin(), times.end()));
+    const double last = truncated(*std::max_element(times.begin(), times.end()));
     for (size_t i = 0; i < times.size(); i++) {
-      const double t = double(times[i] / unit * unit);
+      const double t = truncated(times[i]);
       Floats expected = {float(2 * (t - first) / (last - first) - 1)};
       for (const double days : {7.0, 365.2425, 1.0}) {
         if (days * 86400 == unit) continue;
@@ -324,7 +325,7 @@ TEST_F(TableColumns, TargetsAreLearnedInDeviationsAndReportedInTheirOwnUnits) {
     xs.push_back(float(random() % 100));
     targets.push_back(200000 + 3000 * xs.back() + float(random() % 1000));
     targets.push_back((100 - xs.back()) / 64);
-    text += std::to_string(xs.back()) + "," + std::to_string(targets[2 * i]) + "," +
+    text += std::to_string(xs.back()) + "," + std::to_string(targets[size_t{2} * i]) + "," +
             std::to_string(targets[2 * i + 1]) + "\n";
   }
   for (const std::string loss : {"mse", "l1"}) {

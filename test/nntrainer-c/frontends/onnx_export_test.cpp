@@ -123,6 +123,7 @@ std::vector<Array> InputsFor(const File &file, int64_t batch, int64_t length) {
 
 Floats AllOutputs(const Model &model, const std::vector<Array> &inputs) {
   std::vector<::Tensor> tensors;
+  tensors.reserve(inputs.size());
   for (const Array &input : inputs) tensors.push_back(::Tensor::Of(input.shape, input.values));
   const std::vector<nntc_tensor *> pointers(tensors.begin(), tensors.end());
   std::vector<nntc_tensor *> made(model.PortNames(NNTC_PORT_OUTPUT).size());
@@ -168,6 +169,7 @@ class OnnxExport : public testing::Test {
     const char *longest = nntc_model_get(model, "Model", "max_length");
     const std::vector<Array> samples = InputsFor(Export(model), 16, longest ? std::stoll(longest) : 0);
     std::vector<const float *> pointers;
+    pointers.reserve(samples.size());
     for (const Array &input : samples) pointers.push_back(input.values.data());
     nntc_integer_options options = {sizeof options, activations};
     options.inputs = pointers.data();
@@ -451,7 +453,7 @@ TEST_F(OnnxExport, SidesThatCannotStayFreeAreFixedWithAWarning) {
   LoggingContext context;
   const OnnxFile file = OnnxFile()
                             .Input("x", {kFree, 1, kAny, kAny})
-                            .Weight("w", Drawn({224 * 224, 1}, 1))
+                            .Weight("w", Drawn({int64_t{224} * 224, 1}, 1))
                             .Node("Flatten", {"x"}, {"row"})
                             .Node("MatMul", {"row", "w"}, {"y"})
                             .Output("y");

@@ -135,7 +135,7 @@ TEST(OnnxQdq, WeightsKeepTheirCodesWhateverTheirScheme) {
           .Output("y");
   Array identity = Filled({5, 5}, 0), expected = Filled({5, 2}, 0);
   for (int i = 0; i < 10; i++) {
-    identity.values[i / 2 * 6] = 1;
+    identity.values[i / 2 * size_t{6}] = 1;
     const int group = i / 4 * 2 + i % 2;
     expected.values[i] = static_cast<float>(codes[i] - zero_points[group]) * scales[group];
   }

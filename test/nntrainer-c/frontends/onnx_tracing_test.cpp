@@ -11,6 +11,7 @@ using testing::Not;
 // A group is not fused if one of its inner values is an output, so the plain operators serve as the oracle.
 void ExpectFused(OnnxFile file, const std::string &inner, const std::vector<Array> &inputs, const Strings &ops) {
   std::vector<Dims> shapes;
+  shapes.reserve(inputs.size());
   for (const Array &input : inputs) shapes.push_back(input.shape);
   EXPECT_EQ(TracedOps(file, shapes), ops);
   const Array fused = RunOnce(file, inputs);
@@ -308,8 +309,8 @@ void TakeStep(const std::string &type, const float *w, const float *r, const flo
   const int gates = type == "LSTM" ? 4 : type == "GRU" ? 3 : 1;
   std::vector<double> from_x, from_h;
   for (int row = 0; row < 2 * gates; row++) {
-    from_x.push_back(b[row] + w[3 * row] * x[0] + w[3 * row + 1] * x[1] + w[3 * row + 2] * x[2]);
-    from_h.push_back(b[2 * gates + row] + r[2 * row] * h[0] + r[2 * row + 1] * h[1]);
+    from_x.push_back(b[row] + w[size_t{3} * row] * x[0] + w[3 * row + 1] * x[1] + w[3 * row + 2] * x[2]);
+    from_h.push_back(b[2 * gates + row] + r[size_t{2} * row] * h[0] + r[2 * row + 1] * h[1]);
   }
   for (int i = 0; i < 2; i++) {
     const auto gate = [&](int index) { return from_x[2 * index + i] + from_h[2 * index + i]; };
@@ -334,7 +335,7 @@ TEST(OnnxOperators, RecurrencesInBothDirectionsWithStatesAndLengths) {
         for (int steps = static_cast<int>(lengths.values[sample]), i = 0; i < steps; i++) {
           const int at = 4 * sample + (way ? steps - 1 - i : i);
           TakeStep(type, &w.values[way * rows * 3], &r.values[way * rows * 2], &b.values[way * rows * 2],
-                   &x.values[3 * at], h, c);
+                   &x.values[size_t{3} * at], h, c);
           std::copy(h.begin(), h.end(), &expected.values[4 * at + 2 * way]);
         }
       }

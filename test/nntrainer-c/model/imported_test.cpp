@@ -235,7 +235,7 @@ TEST_F(Imported, ASoftmaxOverTheChannelsOfAnImageIsNotAppliedTwiceEither) {
   const Array pixels = Indices({4, 36}, 8, 1);
   const Floats p = probabilities.Predict(images)[0];
   double loss = 0;
-  for (size_t i = 0; i < 4 * 36; i++)
+  for (size_t i = 0; i < size_t{4} * 36; i++)
     loss -= std::log(p[(i / 36 * 8 + size_t(pixels.values[i])) * 36 + i % 36]) / (4 * 36);
   EXPECT_NEAR(probabilities.Step(images, {pixels.values}), loss, 1e-5);
 }
@@ -656,7 +656,8 @@ TEST_F(Imported, AResumedRunEndsAsAnUnbrokenOneAndRefusesAnotherNetwork) {
 TEST_F(Imported, AFolderOfImagesIsNormalizedAsForItsTwin) {
   for (uint64_t i = 0; i < 8; i++) {
     std::string pixels;
-    for (float value : Indices({8 * 8 * 3}, 256, i).values) pixels += static_cast<char>(static_cast<int>(value));
+    for (float value : Indices({int64_t{8} * 8 * 3}, 256, i).values)
+      pixels += static_cast<char>(static_cast<int>(value));
     const std::string header = "BM" + Field(54 + pixels.size(), 4) + Field(0, 4) + Field(54, 4) + Field(40, 4) +
                                Field(8, 4) + Field(8, 4) + Field(1, 2) + Field(24, 2) + std::string(24, 0);
     const std::string subfolder = "images/class" + std::to_string(i % 4);
