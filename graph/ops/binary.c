@@ -115,11 +115,10 @@ static void binary_floats(const nntc_call *call, void *result, const void *const
   }
 }
 
-/* A negative power is truncated, as a quotient is. */
-static uint32_t integer_power(int64_t base, int64_t exponent) {
+uint64_t nntc_integer_power(int64_t base, int64_t exponent) {
   if (exponent < 0 && base != 1 && base != -1) return 0;
-  uint32_t result = 1, square = (uint32_t)base;
-  for (uint32_t bits = (uint32_t)exponent; bits; bits >>= 1) {
+  uint64_t result = 1, square = (uint64_t)base;
+  for (uint64_t bits = (uint64_t)exponent; bits; bits >>= 1) {
     if (bits & 1) result *= square;
     square *= square;
   }
@@ -137,7 +136,7 @@ static int64_t integer_result(nntc_binary_op how, int64_t a, int64_t b) {
     case NNTC_FLOOR_MOD: return b ? (a % b + b) % b : 0;
     case NNTC_MAXIMUM: return nntc_max(a, b);
     case NNTC_MINIMUM: return nntc_min(a, b);
-    case NNTC_POW: return integer_power(a, b);
+    case NNTC_POW: return (uint32_t)nntc_integer_power(a, b);
     case NNTC_FMOD: return b ? a % b : 0;
   }
   return 0;

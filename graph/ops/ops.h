@@ -88,6 +88,9 @@ nntc_value nntc_scale(nntc_graph *g, nntc_value x, float factor);
 nntc_value nntc_add(nntc_graph *g, nntc_value a, nntc_value b); /* Either may be absent, which gives the other. */
 nntc_value nntc_binary(nntc_graph *g, nntc_binary_op how, nntc_value a, nntc_value b);
 
+/* Wraps around on overflow. A negative power is truncated, as a quotient is. */
+uint64_t nntc_integer_power(int64_t base, int64_t exponent);
+
 static inline nntc_value nntc_multiply(nntc_graph *g, nntc_value a, nntc_value b) {
   return nntc_binary(g, NNTC_MUL, a, b);
 }

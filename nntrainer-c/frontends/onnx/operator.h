@@ -5,23 +5,7 @@
 #define NNTC_ONNX_OPERATOR_H
 
 #include "graph/ops/ops.h"
-
-/* ONNX's numbers for its element types. */
-typedef enum {
-  NNTC_ONNX_FLOAT = 1,
-  NNTC_ONNX_UINT8 = 2,
-  NNTC_ONNX_INT8 = 3,
-  NNTC_ONNX_UINT16 = 4,
-  NNTC_ONNX_INT16 = 5,
-  NNTC_ONNX_INT32 = 6,
-  NNTC_ONNX_INT64 = 7,
-  NNTC_ONNX_BOOL = 9,
-  NNTC_ONNX_FLOAT16 = 10,
-  NNTC_ONNX_DOUBLE = 11,
-  NNTC_ONNX_UINT32 = 12,
-  NNTC_ONNX_UINT64 = 13,
-  NNTC_ONNX_BFLOAT16 = 16,
-} nntc_onnx_type;
+#include "nntrainer-c/frontends/onnx/types.h"
 
 /* Returns the dtype that the graph computes a type in: fp32, int32 or bool. It is null for an unsupported type. */
 const nntc_dtype *nntc_onnx_compute_dtype(int64_t type);

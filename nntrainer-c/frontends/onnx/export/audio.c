@@ -35,8 +35,8 @@ static nntc_symbol *write_mel_spectrogram(nntc_exporter *e, const nntc_op *op) {
   nntc_symbol *x = nntc_operand_as(e, op->in[0], NNTC_DIMS(signals, nntc_fixed_size(e, 1), waveform.dims[3]));
   if (p->padding) x = nntc_pad_node(e, x, 2, padding, padding, p->reflects ? "reflect" : "constant");
 
-  nntc_symbol *basis = nntc_new_initializer(b, NULL, NNTC_ELEMENT_FLOAT, NNTC_SHAPE(p->n_fft, 1, p->n_fft));
-  nntc_symbol *filters = nntc_new_initializer(b, NULL, NNTC_ELEMENT_FLOAT, NNTC_SHAPE(p->mel_bins, p->n_fft));
+  nntc_symbol *basis = nntc_new_initializer(b, NULL, NNTC_ONNX_FLOAT, NNTC_SHAPE(p->n_fft, 1, p->n_fft));
+  nntc_symbol *filters = nntc_new_initializer(b, NULL, NNTC_ONNX_FLOAT, NNTC_SHAPE(p->mel_bins, p->n_fft));
   basis->numbers = (nntc_source){read_basis, (void *)p};
   filters->numbers = (nntc_source){read_filters, (void *)p};
   nntc_symbol *parts = nntc_with_ints(b, NNTC_NODE(b, "Conv", x, basis), "strides", &p->hop_length, 1);

@@ -5,19 +5,19 @@
 #include <string.h>
 
 static const nntc_dtype *const element_dtypes[] = {
-    [NNTC_ELEMENT_FLOAT] = &nntc_dtype_fp32,   [NNTC_ELEMENT_UINT8] = &nntc_dtype_uint8,
-    [NNTC_ELEMENT_INT8] = &nntc_dtype_qint8,   [NNTC_ELEMENT_UINT16] = &nntc_dtype_uint16,
-    [NNTC_ELEMENT_INT16] = &nntc_dtype_qint16, [NNTC_ELEMENT_INT32] = &nntc_dtype_int32,
-    [NNTC_ELEMENT_INT64] = &nntc_dtype_int64,  [NNTC_ELEMENT_BOOL] = &nntc_dtype_bool,
-    [NNTC_ELEMENT_FLOAT16] = &nntc_dtype_fp16, [NNTC_ELEMENT_BFLOAT16] = &nntc_dtype_bf16,
-    [NNTC_ELEMENT_UINT4] = &nntc_dtype_uint4,  [NNTC_ELEMENT_INT4] = &nntc_dtype_qint4,
+    [NNTC_ONNX_FLOAT] = &nntc_dtype_fp32,   [NNTC_ONNX_UINT8] = &nntc_dtype_uint8,
+    [NNTC_ONNX_INT8] = &nntc_dtype_qint8,   [NNTC_ONNX_UINT16] = &nntc_dtype_uint16,
+    [NNTC_ONNX_INT16] = &nntc_dtype_qint16, [NNTC_ONNX_INT32] = &nntc_dtype_int32,
+    [NNTC_ONNX_INT64] = &nntc_dtype_int64,  [NNTC_ONNX_BOOL] = &nntc_dtype_bool,
+    [NNTC_ONNX_FLOAT16] = &nntc_dtype_fp16, [NNTC_ONNX_BFLOAT16] = &nntc_dtype_bf16,
+    [NNTC_ONNX_UINT4] = &nntc_dtype_uint4,  [NNTC_ONNX_INT4] = &nntc_dtype_qint4,
 };
 
-const nntc_dtype *nntc_element_dtype(nntc_element_type type) { return element_dtypes[type]; }
+const nntc_dtype *nntc_element_dtype(nntc_onnx_type type) { return element_dtypes[type]; }
 
-nntc_element_type nntc_element_type_of(const nntc_dtype *dtype) {
+nntc_onnx_type nntc_element_type_of(const nntc_dtype *dtype) {
   for (size_t type = 1; type < NNTC_COUNT(element_dtypes); type++) {
-    if (element_dtypes[type] == dtype) return (nntc_element_type)type;
+    if (element_dtypes[type] == dtype) return (nntc_onnx_type)type;
   }
   return 0;
 }
@@ -128,18 +128,18 @@ nntc_symbol *nntc_with_strings(nntc_graph_builder *b, nntc_symbol *y, const char
   return with_attribute(b, y, (nntc_node_attribute){name, NNTC_STRINGS_FIELD, .items = items, .count = (size_t)count});
 }
 
-nntc_symbol *nntc_new_initializer(nntc_graph_builder *b, const char *name, nntc_element_type type, nntc_shape shape) {
+nntc_symbol *nntc_new_initializer(nntc_graph_builder *b, const char *name, nntc_onnx_type type, nntc_shape shape) {
   nntc_symbol *symbol = name ? nntc_new_symbol(b, name) : new_numbered_symbol(b, "Constant");
   symbol->type = type;
   symbol->shape = shape;
-  if (type == NNTC_ELEMENT_FLOAT && shape.rank) symbol->kind = "CONSTANT_TENSOR";
+  if (type == NNTC_ONNX_FLOAT && shape.rank) symbol->kind = "CONSTANT_TENSOR";
   const nntc_dtype *dtype = nntc_element_dtype(type);
   if (dtype->quantizer && nntc_dtype_bytes(dtype, 2) != 2) b->opset = NNTC_EXPORT_WIDE_OPSET;
   if (b->status == NNTC_OK) b->status = NNTC_APPEND(b->region, &b->initializers, symbol);
   return symbol;
 }
 
-nntc_symbol *nntc_bytes_literal(nntc_graph_builder *b, nntc_element_type type, nntc_shape shape, const void *bytes) {
+nntc_symbol *nntc_bytes_literal(nntc_graph_builder *b, nntc_onnx_type type, nntc_shape shape, const void *bytes) {
   nntc_symbol *symbol = nntc_new_initializer(b, NULL, type, shape);
   const size_t count = nntc_dtype_bytes(nntc_element_dtype(type), nntc_shape_elements(&shape));
   if (count) symbol->bytes = copy_of(b, bytes, count, 1);
@@ -147,18 +147,18 @@ nntc_symbol *nntc_bytes_literal(nntc_graph_builder *b, nntc_element_type type, n
 }
 
 nntc_symbol *nntc_float_literal(nntc_graph_builder *b, float value) {
-  return nntc_bytes_literal(b, NNTC_ELEMENT_FLOAT, (nntc_shape){0}, &value);
+  return nntc_bytes_literal(b, NNTC_ONNX_FLOAT, (nntc_shape){0}, &value);
 }
 
 nntc_symbol *nntc_int_literal(nntc_graph_builder *b, int64_t value) {
-  return nntc_bytes_literal(b, NNTC_ELEMENT_INT64, (nntc_shape){0}, &value);
+  return nntc_bytes_literal(b, NNTC_ONNX_INT64, (nntc_shape){0}, &value);
 }
 
 nntc_symbol *nntc_ints_literal(nntc_graph_builder *b, const int64_t *values, int count) {
-  return nntc_bytes_literal(b, NNTC_ELEMENT_INT64, NNTC_SHAPE(count), values);
+  return nntc_bytes_literal(b, NNTC_ONNX_INT64, NNTC_SHAPE(count), values);
 }
 
-nntc_symbol *nntc_cast_node(nntc_graph_builder *b, nntc_symbol *x, nntc_element_type to) {
+nntc_symbol *nntc_cast_node(nntc_graph_builder *b, nntc_symbol *x, nntc_onnx_type to) {
   return nntc_with_int(b, NNTC_NODE(b, "Cast", x), "to", to);
 }
 

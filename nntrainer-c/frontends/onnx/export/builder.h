@@ -3,30 +3,15 @@
 #define NNTC_FRONTENDS_ONNX_EXPORT_BUILDER_H
 
 #include "base/name_index.h"
+#include "nntrainer-c/frontends/onnx/types.h"
 #include "tensor/integer/fixed_point.h"
 #include "tensor/quant/stream.h"
 
-/* The element types, as ONNX numbers them. */
-typedef enum {
-  NNTC_ELEMENT_FLOAT = 1,
-  NNTC_ELEMENT_UINT8 = 2,
-  NNTC_ELEMENT_INT8 = 3,
-  NNTC_ELEMENT_UINT16 = 4,
-  NNTC_ELEMENT_INT16 = 5,
-  NNTC_ELEMENT_INT32 = 6,
-  NNTC_ELEMENT_INT64 = 7,
-  NNTC_ELEMENT_BOOL = 9,
-  NNTC_ELEMENT_FLOAT16 = 10,
-  NNTC_ELEMENT_BFLOAT16 = 16,
-  NNTC_ELEMENT_UINT4 = 21,
-  NNTC_ELEMENT_INT4 = 22,
-} nntc_element_type;
-
 /* Returns the dtype that has the same bytes. */
-const nntc_dtype *nntc_element_dtype(nntc_element_type type);
+const nntc_dtype *nntc_element_dtype(nntc_onnx_type type);
 
 /* Returns the type that has the same bytes, or 0. */
-nntc_element_type nntc_element_type_of(const nntc_dtype *dtype);
+nntc_onnx_type nntc_element_type_of(const nntc_dtype *dtype);
 
 /* ONNX Runtime 1.17 reads the first. The second adds 4-bit and 16-bit integers, and scales by block. */
 enum { NNTC_EXPORT_OPSET = 20, NNTC_EXPORT_WIDE_OPSET = 21 };
@@ -82,7 +67,7 @@ typedef struct {
 struct nntc_symbol {
   const char *name;
   nntc_graph_node *node;
-  nntc_element_type type; /* Only ports and initializers have one. */
+  nntc_onnx_type type; /* Only ports and initializers have one. */
   nntc_dims dims;
   bool has_dims, is_port, is_used;
   const nntc_qdq *qdq; /* It is set for an activation that DequantizeLinear gives. */
@@ -144,16 +129,16 @@ nntc_symbol *nntc_with_strings(nntc_graph_builder *b, nntc_symbol *y, const char
                                int count);
 
 /* Adds an initializer, whose bytes or numbers the caller sets. A null name stands for a constant. */
-nntc_symbol *nntc_new_initializer(nntc_graph_builder *b, const char *name, nntc_element_type type, nntc_shape shape);
+nntc_symbol *nntc_new_initializer(nntc_graph_builder *b, const char *name, nntc_onnx_type type, nntc_shape shape);
 
 /* These add constants, and copy the values. */
-nntc_symbol *nntc_bytes_literal(nntc_graph_builder *b, nntc_element_type type, nntc_shape shape, const void *bytes);
+nntc_symbol *nntc_bytes_literal(nntc_graph_builder *b, nntc_onnx_type type, nntc_shape shape, const void *bytes);
 nntc_symbol *nntc_float_literal(nntc_graph_builder *b, float value);
 nntc_symbol *nntc_int_literal(nntc_graph_builder *b, int64_t value);
 nntc_symbol *nntc_ints_literal(nntc_graph_builder *b, const int64_t *values, int count);
 #define NNTC_INTS(b, ...) nntc_ints_literal((b), (int64_t[]){__VA_ARGS__}, (int)NNTC_COUNT(((int64_t[]){__VA_ARGS__})))
 
-nntc_symbol *nntc_cast_node(nntc_graph_builder *b, nntc_symbol *x, nntc_element_type to);
+nntc_symbol *nntc_cast_node(nntc_graph_builder *b, nntc_symbol *x, nntc_onnx_type to);
 
 /* Removes the nodes and initializers that no output depends on. */
 void nntc_builder_prune(nntc_graph_builder *b);

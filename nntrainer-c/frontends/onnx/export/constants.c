@@ -5,12 +5,12 @@
 #include "nntrainer-c/frontends/onnx/export/exporter.h"
 
 /* Gives a scalar of that type, which has those values in the traces. */
-static nntc_symbol *number_symbol(nntc_exporter *e, const double *in_trace, nntc_element_type type) {
-  if (type == NNTC_ELEMENT_FLOAT) return nntc_real_symbol(e, in_trace);
+static nntc_symbol *number_symbol(nntc_exporter *e, const double *in_trace, nntc_onnx_type type) {
+  if (type == NNTC_ONNX_FLOAT) return nntc_real_symbol(e, in_trace);
   int64_t whole[NNTC_MAX_TRACES] = {0};
   for (int i = 0; i < e->trace_count; i++) whole[i] = (int64_t)in_trace[i];
   nntc_symbol *y = nntc_scalar_symbol(e, nntc_size_from(e, whole));
-  return type == NNTC_ELEMENT_INT64 ? y : nntc_cast_node(e->b, y, type);
+  return type == NNTC_ONNX_INT64 ? y : nntc_cast_node(e->b, y, type);
 }
 
 static bool all_equal(const nntc_exporter *e, const double *in_trace, double value) {
@@ -23,14 +23,14 @@ static bool all_equal(const nntc_exporter *e, const double *in_trace, double val
 /* Gives first + i * step for each element of the op's output. */
 static nntc_symbol *progression(nntc_exporter *e, const nntc_op *op, const double *first, const double *step) {
   nntc_graph_builder *b = e->b;
-  const nntc_element_type type = nntc_computed_type(nntc_tensor_of(e->g, op->out[0])->dtype);
+  const nntc_onnx_type type = nntc_computed_type(nntc_tensor_of(e->g, op->out[0])->dtype);
   nntc_dims dims = nntc_dims_of(e, op->out[0]);
   nntc_size count = nntc_dims_product(e, &dims, 0, dims.rank);
   nntc_symbol *start = number_symbol(e, first, type);
   if (nntc_size_is(count, 1)) return nntc_with_dims(start, (nntc_dims){0});
   if (all_equal(e, step, 0)) return NNTC_NODE(b, "Expand", start, nntc_dims_symbol(e, &dims));
   nntc_symbol *y = nntc_range_symbol(e, count);
-  if (type != NNTC_ELEMENT_INT64) y = nntc_cast_node(b, y, type);
+  if (type != NNTC_ONNX_INT64) y = nntc_cast_node(b, y, type);
   if (!all_equal(e, step, 1)) y = NNTC_NODE(b, "Mul", y, number_symbol(e, step, type));
   if (!all_equal(e, first, 0)) y = NNTC_NODE(b, "Add", y, start);
   return nntc_with_dims(y, NNTC_DIMS(count));
@@ -59,11 +59,11 @@ static nntc_symbol *write_sinusoids(nntc_exporter *e, const nntc_op *op) {
     frequencies[column] = (float)pow(10000, -(double)(column - column % 2) / (double)width);
     phases[column] = column % 2 ? (float)M_PI_2 : 0;
   }
-  nntc_symbol *rows = nntc_cast_node(b, nntc_range_symbol(e, dims.dims[2]), NNTC_ELEMENT_FLOAT);
+  nntc_symbol *rows = nntc_cast_node(b, nntc_range_symbol(e, dims.dims[2]), NNTC_ONNX_FLOAT);
   rows = NNTC_NODE(b, "Unsqueeze", rows, NNTC_INTS(b, 1));
   nntc_symbol *angles =
-      NNTC_NODE(b, "Mul", rows, nntc_bytes_literal(b, NNTC_ELEMENT_FLOAT, NNTC_SHAPE(width), frequencies));
-  angles = NNTC_NODE(b, "Add", angles, nntc_bytes_literal(b, NNTC_ELEMENT_FLOAT, NNTC_SHAPE(width), phases));
+      NNTC_NODE(b, "Mul", rows, nntc_bytes_literal(b, NNTC_ONNX_FLOAT, NNTC_SHAPE(width), frequencies));
+  angles = NNTC_NODE(b, "Add", angles, nntc_bytes_literal(b, NNTC_ONNX_FLOAT, NNTC_SHAPE(width), phases));
   return nntc_with_dims(NNTC_NODE(b, "Sin", angles), NNTC_DIMS(dims.dims[2], dims.dims[3]));
 }
 
@@ -111,7 +111,7 @@ static bool is_progression(const nntc_exporter *e, const nntc_op *op, double *fi
 static nntc_symbol *stored_literal(nntc_graph_builder *b, const nntc_tensor *tensor) {
   nntc_symbol *y = nntc_new_initializer(b, NULL, nntc_computed_type(tensor->dtype), tensor->shape);
   y->bytes = tensor->data;
-  if (y->type != NNTC_ELEMENT_INT64) return y;
+  if (y->type != NNTC_ONNX_INT64) return y;
   int64_t *wide = nntc_builder_allocate(b, (size_t)nntc_tensor_elements(tensor), sizeof *wide);
   if (wide) tensor->dtype->read_integers(wide, tensor->data, nntc_tensor_elements(tensor));
   y->bytes = wide;

@@ -82,7 +82,7 @@ static nntc_symbol *unary_node(nntc_exporter *e, const nntc_op *op, nntc_symbol 
   const nntc_unary_params *p = op->params;
   if (p->function == NNTC_AS_COUNT) return as_count(b, x);
   if (p->function == NNTC_STEP) {
-    return nntc_cast_node(b, NNTC_NODE(b, "GreaterOrEqual", x, nntc_float_literal(b, 0)), NNTC_ELEMENT_FLOAT);
+    return nntc_cast_node(b, NNTC_NODE(b, "GreaterOrEqual", x, nntc_float_literal(b, 0)), NNTC_ONNX_FLOAT);
   }
   if (p->function >= NNTC_COUNT(op_types) || !op_types[p->function]) return NULL;
   const bool has_operand = p->function == NNTC_ADD_SCALAR || p->function == NNTC_POW_SCALAR;
@@ -101,9 +101,9 @@ static nntc_symbol *write_cast(nntc_exporter *e, const nntc_op *op) {
 
 static nntc_symbol *write_round_to(nntc_exporter *e, const nntc_op *op) {
   nntc_symbol *x = nntc_symbol_of(e, op->in[0]);
-  const nntc_element_type type = nntc_element_type_of(*(const nntc_dtype *const *)op->params);
+  const nntc_onnx_type type = nntc_element_type_of(*(const nntc_dtype *const *)op->params);
   if (!type) return x; /* The dtype is wider than fp32. */
-  return like(nntc_cast_node(e->b, nntc_cast_node(e->b, x, type), NNTC_ELEMENT_FLOAT), x);
+  return like(nntc_cast_node(e->b, nntc_cast_node(e->b, x, type), NNTC_ONNX_FLOAT), x);
 }
 
 /* Gives the inputs so that they broadcast together, and returns the dimensions of the result. */
@@ -180,7 +180,7 @@ static nntc_symbol *write_compare(nntc_exporter *e, const nntc_op *op) {
   nntc_symbol *x[2];
   const nntc_dims dims = broadcast_operands(e, op, 2, x);
   for (int in = 0; in < 2 && is_logic != has_bools && how != NNTC_EQUAL && how != NNTC_NOT_EQUAL; in++) {
-    x[in] = nntc_cast_node(b, x[in], is_logic ? NNTC_ELEMENT_BOOL : NNTC_ELEMENT_INT64);
+    x[in] = nntc_cast_node(b, x[in], is_logic ? NNTC_ONNX_BOOL : NNTC_ONNX_INT64);
   }
   nntc_symbol *y = nntc_append_node(b, op_types[how], x, 2);
   return nntc_with_dims(how == NNTC_NOT_EQUAL ? NNTC_NODE(b, "Not", y) : y, dims);
@@ -192,9 +192,9 @@ static nntc_symbol *write_where(nntc_exporter *e, const nntc_op *op) {
   const bool has_bools = nntc_tensor_of(e->g, op->out[0])->dtype == &nntc_dtype_bool;
   nntc_symbol *x[3];
   const nntc_dims dims = broadcast_operands(e, op, 3, x);
-  for (int in = 1; has_bools && in < 3; in++) x[in] = nntc_cast_node(b, x[in], NNTC_ELEMENT_INT64);
+  for (int in = 1; has_bools && in < 3; in++) x[in] = nntc_cast_node(b, x[in], NNTC_ONNX_INT64);
   nntc_symbol *y = nntc_append_node(b, "Where", x, 3);
-  return nntc_with_dims(has_bools ? nntc_cast_node(b, y, NNTC_ELEMENT_BOOL) : y, dims);
+  return nntc_with_dims(has_bools ? nntc_cast_node(b, y, NNTC_ONNX_BOOL) : y, dims);
 }
 
 nntc_symbol *nntc_softmax_node(nntc_graph_builder *b, nntc_symbol *x, bool is_masked) {

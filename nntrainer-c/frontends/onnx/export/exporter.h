@@ -111,12 +111,12 @@ nntc_symbol *nntc_broadcast_operand(nntc_exporter *e, nntc_value value, unsigned
 int nntc_axis_without(int axis, unsigned axes);
 
 /* Returns the type that a plain dtype has inside the graph, where integers are int64. */
-nntc_element_type nntc_computed_type(const nntc_dtype *dtype);
+nntc_onnx_type nntc_computed_type(const nntc_dtype *dtype);
 
 /* weights.c */
 nntc_parameter *nntc_parameter_of(const nntc_exporter *e, nntc_value value); /* Null unless the value is one. */
 nntc_symbol *nntc_write_weight(nntc_exporter *e, nntc_value value);
-nntc_symbol *nntc_named_after(nntc_exporter *e, const char *name, const char *suffix, nntc_element_type type,
+nntc_symbol *nntc_named_after(nntc_exporter *e, const char *name, const char *suffix, nntc_onnx_type type,
                               nntc_shape shape);
 nntc_symbol *nntc_zeros(nntc_symbol *initializer);
 

@@ -131,7 +131,7 @@ static nntc_symbol *scatter(nntc_exporter *e, const nntc_op *op, nntc_symbol *x)
   }
   nntc_symbol *indices = nntc_operand_as(e, op->in[1], along);
   indices = NNTC_NODE(b, "Expand", indices, nntc_dims_symbol(e, &x->dims));
-  const nntc_element_type type = nntc_computed_type(nntc_tensor_of(e->g, op->out[0])->dtype);
+  const nntc_onnx_type type = nntc_computed_type(nntc_tensor_of(e->g, op->out[0])->dtype);
   nntc_symbol *zero = nntc_bytes_literal(b, type, (nntc_shape){0}, &(int64_t){0});
   nntc_symbol *y =
       NNTC_NODE(b, "ScatterElements", NNTC_NODE(b, "Expand", zero, nntc_dims_symbol(e, &result)), indices, x);
@@ -183,7 +183,7 @@ static nntc_symbol *write_upsample(nntc_exporter *e, const nntc_op *op) {
   const float scales[] = {1, 1, (float)p->factors[0], (float)p->factors[1]};
   const nntc_resampling nearest = {NNTC_NEAREST, NNTC_ASYMMETRIC, NNTC_ROUND_DOWN}, linear = {NNTC_LINEAR};
   nntc_symbol *x = nntc_operand_without(e, op->in[0], 0);
-  nntc_symbol *y = NNTC_NODE(b, "Resize", x, NULL, nntc_bytes_literal(b, NNTC_ELEMENT_FLOAT, NNTC_SHAPE(4), scales));
+  nntc_symbol *y = NNTC_NODE(b, "Resize", x, NULL, nntc_bytes_literal(b, NNTC_ONNX_FLOAT, NNTC_SHAPE(4), scales));
   return with_resampling(b, y, p->bilinear ? &linear : &nearest);
 }
 
@@ -225,10 +225,10 @@ static nntc_symbol *write_resize(nntc_exporter *e, const nntc_op *op) {
   const nntc_resampling *how = &((const nntc_resize_params *)op->params)->how;
   nntc_symbol *in[4] = {nntc_operand_without(e, ops[count - 1]->in[0], 0)};
   if (how->coordinates == NNTC_CROP_AND_RESIZE) {
-    in[1] = nntc_bytes_literal(b, NNTC_ELEMENT_FLOAT, NNTC_SHAPE(2 * (int64_t)result.rank), region);
+    in[1] = nntc_bytes_literal(b, NNTC_ONNX_FLOAT, NNTC_SHAPE(2 * (int64_t)result.rank), region);
   }
   if (has_scales) {
-    in[2] = nntc_bytes_literal(b, NNTC_ELEMENT_FLOAT, NNTC_SHAPE(result.rank), scales);
+    in[2] = nntc_bytes_literal(b, NNTC_ONNX_FLOAT, NNTC_SHAPE(result.rank), scales);
   } else {
     in[3] = nntc_dims_symbol(e, &result);
   }

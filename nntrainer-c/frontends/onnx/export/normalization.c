@@ -48,7 +48,7 @@ static nntc_symbol *write_layer_norm(nntc_exporter *e, const nntc_op *op) {
 static nntc_symbol *filled_vector(nntc_graph_builder *b, int64_t count, float value) {
   float *values = nntc_builder_allocate(b, (size_t)count, sizeof *values);
   for (int64_t i = 0; values && i < count; i++) values[i] = value;
-  return values ? nntc_bytes_literal(b, NNTC_ELEMENT_FLOAT, NNTC_SHAPE(count), values) : &b->placeholder;
+  return values ? nntc_bytes_literal(b, NNTC_ONNX_FLOAT, NNTC_SHAPE(count), values) : &b->placeholder;
 }
 
 /* As in PyTorch's files, each group is one channel of an instance normalization. */
@@ -99,7 +99,7 @@ static nntc_symbol *write_standardize(nntc_exporter *e, const nntc_op *op) {
   nntc_symbol *variance = nntc_reduce_node(b, "ReduceMean", NNTC_NODE(b, "Mul", y, y), axes);
   if (!*(const bool *)op->params) {
     nntc_symbol *count = nntc_scalar_symbol(e, nntc_dims_product(e, &x->dims, 1, x->dims.rank));
-    variance = NNTC_NODE(b, "Div", variance, nntc_cast_node(b, count, NNTC_ELEMENT_FLOAT));
+    variance = NNTC_NODE(b, "Div", variance, nntc_cast_node(b, count, NNTC_ONNX_FLOAT));
   }
   return nntc_with_dims(divided_by_spread(b, y, NNTC_NODE(b, "Sqrt", variance)), x->dims);
 }

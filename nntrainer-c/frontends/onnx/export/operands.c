@@ -55,7 +55,7 @@ nntc_symbol *nntc_broadcast_operand(nntc_exporter *e, nntc_value value, unsigned
 
 int nntc_axis_without(int axis, unsigned axes) { return axis - __builtin_popcount(axes & (NNTC_AXIS(axis) - 1)); }
 
-nntc_element_type nntc_computed_type(const nntc_dtype *dtype) {
-  if (dtype == &nntc_dtype_int32) return NNTC_ELEMENT_INT64;
-  return dtype == &nntc_dtype_bool ? NNTC_ELEMENT_BOOL : NNTC_ELEMENT_FLOAT;
+nntc_onnx_type nntc_computed_type(const nntc_dtype *dtype) {
+  if (dtype == &nntc_dtype_int32) return NNTC_ONNX_INT64;
+  return dtype == &nntc_dtype_bool ? NNTC_ONNX_BOOL : NNTC_ONNX_FLOAT;
 }

@@ -43,7 +43,7 @@ static nntc_symbol *statistic(nntc_exporter *e, const char *name, nntc_reals num
   const int64_t count = nntc_shape_elements(&shape);
   float *values = nntc_builder_allocate(e->b, (size_t)count, sizeof *values);
   for (int64_t i = 0; values && i < count; i++) values[i] = (float)numbers.items[(size_t)i % numbers.count];
-  nntc_symbol *x = nntc_new_initializer(e->b, name, NNTC_ELEMENT_FLOAT, shape);
+  nntc_symbol *x = nntc_new_initializer(e->b, name, NNTC_ONNX_FLOAT, shape);
   x->bytes = values;
   return x;
 }
@@ -127,14 +127,14 @@ static nntc_symbol *preprocess(nntc_exporter *e, size_t index, nntc_symbol *x) {
                      (nntc_reals){schema->column_deviation.items + first, count});
 }
 
-static nntc_element_type computed_type_of(const nntc_exporter *e, nntc_value value) {
+static nntc_onnx_type computed_type_of(const nntc_exporter *e, nntc_value value) {
   return nntc_computed_type(nntc_tensor_of(e->g, value)->dtype);
 }
 
 static nntc_symbol *add_port(nntc_exporter *e, nntc_symbols *list, nntc_value value, const nntc_port_info *port,
                              nntc_declared_port declared) {
   nntc_symbol *x = nntc_new_symbol(e->b, port->layer);
-  x->type = declared.onnx_type ? (nntc_element_type)declared.onnx_type : computed_type_of(e, value);
+  x->type = declared.onnx_type ? (nntc_onnx_type)declared.onnx_type : computed_type_of(e, value);
   x->dims = port_dims(e, value, port);
   x->is_port = true;
   if (e->b->status == NNTC_OK) e->b->status = NNTC_APPEND(e->b->region, list, x);
@@ -175,9 +175,9 @@ void nntc_write_inputs(nntc_exporter *e) {
     for (int axis = 0; axis <= batch_axis && batch_axis; axis++)
       dims.dims[axis] = port->dims.dims[(axis + 1) % (batch_axis + 1)];
     nntc_symbol *x = move_axis(b, nntc_with_dims(port, dims), batch_axis, 0);
-    const nntc_element_type computed = computed_type_of(e, inputs[i]);
+    const nntc_onnx_type computed = computed_type_of(e, inputs[i]);
     if (port->type != computed) x = nntc_with_dims(nntc_cast_node(b, x, computed), x->dims);
-    e->values[inputs[i]].symbol = computed == NNTC_ELEMENT_FLOAT ? preprocess(e, i, x) : x;
+    e->values[inputs[i]].symbol = computed == NNTC_ONNX_FLOAT ? preprocess(e, i, x) : x;
   }
 }
 

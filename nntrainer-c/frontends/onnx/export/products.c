@@ -128,11 +128,11 @@ static nntc_symbol *write_rotary(nntc_exporter *e, const nntc_op *op) {
   float *frequencies = nntc_builder_allocate(b, (size_t)half, sizeof *frequencies);
   if (!frequencies) return &b->placeholder;
   for (int64_t i = 0; i < half; i++) frequencies[i] = nntc_rotary_frequency(p, i);
-  nntc_symbol *positions = nntc_cast_node(b, nntc_range_symbol(e, dims.dims[2]), NNTC_ELEMENT_FLOAT);
+  nntc_symbol *positions = nntc_cast_node(b, nntc_range_symbol(e, dims.dims[2]), NNTC_ONNX_FLOAT);
   if (p->first_position) positions = NNTC_NODE(b, "Add", positions, nntc_float_literal(b, (float)p->first_position));
   positions = NNTC_NODE(b, "Unsqueeze", positions, NNTC_INTS(b, 1, 2));
   nntc_symbol *angles =
-      NNTC_NODE(b, "Mul", positions, nntc_bytes_literal(b, NNTC_ELEMENT_FLOAT, NNTC_SHAPE(half), frequencies));
+      NNTC_NODE(b, "Mul", positions, nntc_bytes_literal(b, NNTC_ONNX_FLOAT, NNTC_SHAPE(half), frequencies));
   nntc_symbol *cosines = NNTC_NODE(b, "Cos", angles), *sines = NNTC_NODE(b, "Sin", angles);
 
   nntc_size head = nntc_fixed_size(e, p->head_size), samples = nntc_dims_product(e, &dims, 0, 2);

@@ -89,8 +89,8 @@ static const nntc_qdq *qdq_for(nntc_exporter *e, const nntc_op *rounding) {
   const int16_t wide = (int16_t)qdq->encoding.zero_point;
   const uint8_t narrow = (uint8_t)(qdq->encoding.zero_point - INT8_MIN);
   qdq->scale = nntc_float_literal(b, qdq->encoding.scale);
-  qdq->zero_point = is_wide ? nntc_bytes_literal(b, NNTC_ELEMENT_INT16, (nntc_shape){0}, &wide)
-                            : nntc_bytes_literal(b, NNTC_ELEMENT_UINT8, (nntc_shape){0}, &narrow);
+  qdq->zero_point = is_wide ? nntc_bytes_literal(b, NNTC_ONNX_INT16, (nntc_shape){0}, &wide)
+                            : nntc_bytes_literal(b, NNTC_ONNX_UINT8, (nntc_shape){0}, &narrow);
   return qdq;
 }
 
@@ -106,7 +106,7 @@ static nntc_symbol *write_quantize(nntc_exporter *e, const nntc_op *op) {
   if (b->status != NNTC_OK || !qdq || x->qdq == qdq || qdq->encoding.scale == 0) return x;
   nntc_symbol *y = nntc_quantize_dequantize(b, x, qdq);
   const nntc_encoding *by = &qdq->encoding;
-  const int32_t steps = qdq->zero_point->type == NNTC_ELEMENT_INT16 ? UINT16_MAX : UINT8_MAX;
+  const int32_t steps = qdq->zero_point->type == NNTC_ONNX_INT16 ? UINT16_MAX : UINT8_MAX;
   if (by->codes.max - by->codes.min == steps) return y;
   nntc_symbol *low = nntc_float_literal(b, (float)(by->codes.min - by->zero_point) * by->scale);
   nntc_symbol *high = nntc_float_literal(b, (float)(by->codes.max - by->zero_point) * by->scale);
@@ -194,7 +194,7 @@ static nntc_status read_rescaled(void *self, int64_t first, int64_t count, float
 static nntc_symbol *dequantize_by_channel(nntc_exporter *e, nntc_symbol *codes, const float *scales) {
   const nntc_shape shape = NNTC_SHAPE(codes->shape.dims[0]);
   if (e->b->status != NNTC_OK) return codes;
-  nntc_symbol *scale = nntc_named_after(e, codes->name, "_scale", NNTC_ELEMENT_FLOAT, shape);
+  nntc_symbol *scale = nntc_named_after(e, codes->name, "_scale", NNTC_ONNX_FLOAT, shape);
   nntc_symbol *zero_point = nntc_zeros(nntc_named_after(e, codes->name, "_zero_point", codes->type, shape));
   scale->bytes = scales;
   return nntc_with_int(e->b, NNTC_NODE(e->b, "DequantizeLinear", codes, scale, zero_point), "axis", 0);
@@ -217,7 +217,7 @@ static void fit_channel(const nntc_exporter *e, const nntc_op *op, const nntc_op
     gain = element_of(e, norm->in[GAMMA], c) / sqrt(variance);
     bias = (bias - element_of(e, norm->in[MEAN], c)) * gain + element_of(e, norm->in[BETA], c);
   }
-  const bool has_integer_bias = input->zero_point->type == NNTC_ELEMENT_UINT8;
+  const bool has_integer_bias = input->zero_point->type == NNTC_ONNX_UINT8;
   const double least = fmax(has_integer_bias ? fabs(bias) / NNTC_NARROW_SUM_LIMIT : 0, FLT_MIN / FLT_EPSILON);
   all->scales[c] = (float)fmax(fabs(gain) * own_scale, least / input_scale);
   all->factors[c] = (float)(gain * own_scale / all->scales[c]);
@@ -230,7 +230,7 @@ static void fit_channel(const nntc_exporter *e, const nntc_op *op, const nntc_op
 static nntc_symbol *write_rescaled(nntc_exporter *e, nntc_value value, const channels *all) {
   const nntc_parameter *weight = nntc_parameter_of(e, value);
   rescaled_weight *rescaled = nntc_builder_allocate(e->b, 1, sizeof *rescaled);
-  nntc_symbol *codes = nntc_new_initializer(e->b, weight->name, NNTC_ELEMENT_INT8, weight->tensor.shape);
+  nntc_symbol *codes = nntc_new_initializer(e->b, weight->name, NNTC_ONNX_INT8, weight->tensor.shape);
   if (rescaled) *rescaled = (rescaled_weight){weight, all->factors};
   codes->numbers = (nntc_source){read_rescaled, rescaled};
   codes->kind = "PARAMETER";
@@ -253,10 +253,9 @@ nntc_product_operands nntc_weight_and_bias(nntc_exporter *e, const nntc_op *op, 
   nntc_product_operands operands = {all.changes_weight ? write_rescaled(e, op->in[1], &all)
                                                        : nntc_symbol_of(e, op->in[1])};
   if (!op->in[2] && !norm) return operands;
-  const bool is_integer = x->qdq->zero_point->type == NNTC_ELEMENT_UINT8;
+  const bool is_integer = x->qdq->zero_point->type == NNTC_ONNX_UINT8;
   const char *name = nntc_parameter_of(e, op->in[2] ? op->in[2] : norm->in[BETA])->name;
-  operands.bias =
-      nntc_new_initializer(e->b, name, is_integer ? NNTC_ELEMENT_INT32 : NNTC_ELEMENT_FLOAT, NNTC_SHAPE(count));
+  operands.bias = nntc_new_initializer(e->b, name, is_integer ? NNTC_ONNX_INT32 : NNTC_ONNX_FLOAT, NNTC_SHAPE(count));
   operands.bias->bytes = is_integer ? (const void *)all.bias_codes : all.biases;
   operands.bias->kind = "PARAMETER";
   if (is_integer) operands.bias = dequantize_by_channel(e, operands.bias, all.bias_scales);

@@ -48,13 +48,13 @@ static nntc_symbol *in_onnx_order(const recurrence *r, nntc_symbol *first, nntc_
 
 static nntc_symbol *bias_or_zeros(const recurrence *r, nntc_value bias) {
   if (bias) return nntc_operand_as(r->e, bias, NNTC_DIMS(r->gates));
-  return nntc_zeros(nntc_new_initializer(r->e->b, NULL, NNTC_ELEMENT_FLOAT, NNTC_SHAPE(r->gates->in_trace[0])));
+  return nntc_zeros(nntc_new_initializer(r->e->b, NULL, NNTC_ONNX_FLOAT, NNTC_SHAPE(r->gates->in_trace[0])));
 }
 
 static nntc_symbol *identity_matrix(const recurrence *r) {
   nntc_graph_builder *b = r->e->b;
   nntc_symbol *columns = nntc_range_symbol(r->e, r->gates), *rows = NNTC_NODE(b, "Unsqueeze", columns, NNTC_INTS(b, 1));
-  return nntc_cast_node(b, NNTC_NODE(b, "Equal", rows, columns), NNTC_ELEMENT_FLOAT);
+  return nntc_cast_node(b, NNTC_NODE(b, "Equal", rows, columns), NNTC_ONNX_FLOAT);
 }
 
 /* Gives each first state in those dimensions, whose last is that of h and c together. */
@@ -99,7 +99,7 @@ static void write_operator(recurrence *r) {
     in[3] = in_onnx_order(r, input_bias, bias_or_zeros(r, op->in[BIAS]));
   }
   if (op->in[LENGTHS])
-    in[4] = nntc_cast_node(b, nntc_operand_as(e, op->in[LENGTHS], NNTC_DIMS(r->samples)), NNTC_ELEMENT_INT32);
+    in[4] = nntc_cast_node(b, nntc_operand_as(e, op->in[LENGTHS], NNTC_DIMS(r->samples)), NNTC_ONNX_INT32);
   read_first_states(r, NNTC_DIMS(one, r->samples, state_width(r)));
   in[5] = r->states[0];
   in[6] = r->states[1];

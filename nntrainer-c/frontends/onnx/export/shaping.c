@@ -106,8 +106,8 @@ static nntc_symbol *write_reduction(nntc_exporter *e, const nntc_op *op, const c
   nntc_symbol *x = nntc_operand_without(e, op->in[0], spare);
   unsigned axes = 0;
   for (int axis = 0; axis < to.rank; axis++) axes |= x->dims.dims[axis] != to.dims[axis] ? NNTC_AXIS(axis) : 0;
-  nntc_symbol *y = nntc_reduce_node(e->b, op_type, has_bools ? nntc_cast_node(e->b, x, NNTC_ELEMENT_FLOAT) : x, axes);
-  return nntc_with_dims(has_bools ? nntc_cast_node(e->b, y, NNTC_ELEMENT_BOOL) : y, to);
+  nntc_symbol *y = nntc_reduce_node(e->b, op_type, has_bools ? nntc_cast_node(e->b, x, NNTC_ONNX_FLOAT) : x, axes);
+  return nntc_with_dims(has_bools ? nntc_cast_node(e->b, y, NNTC_ONNX_BOOL) : y, to);
 }
 
 static nntc_symbol *write_sum(nntc_exporter *e, const nntc_op *op) { return write_reduction(e, op, "ReduceSum"); }

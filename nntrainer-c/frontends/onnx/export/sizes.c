@@ -210,7 +210,7 @@ static bool is_proportional(const nntc_exporter *e, const double *values, nntc_s
 }
 
 static nntc_symbol *size_as_float(nntc_exporter *e, nntc_size size) {
-  return nntc_cast_node(e->b, nntc_scalar_symbol(e, size), NNTC_ELEMENT_FLOAT);
+  return nntc_cast_node(e->b, nntc_scalar_symbol(e, size), NNTC_ONNX_FLOAT);
 }
 
 nntc_symbol *nntc_real_symbol(nntc_exporter *e, const double *in_trace) {

@@ -13,7 +13,7 @@ nntc_parameter *nntc_parameter_of(const nntc_exporter *e, nntc_value value) {
   return value && info->kind == NNTC_VALUE_STATE ? &e->parameters->list.items[info->parameter] : NULL;
 }
 
-nntc_symbol *nntc_named_after(nntc_exporter *e, const char *name, const char *suffix, nntc_element_type type,
+nntc_symbol *nntc_named_after(nntc_exporter *e, const char *name, const char *suffix, nntc_onnx_type type,
                               nntc_shape shape) {
   const char *whole = e->b->status == NNTC_OK ? nntc_region_join(e->b->region, name, "", suffix) : NULL;
   if (!whole) nntc_builder_set_status(e->b, NNTC_NO_MEMORY);
@@ -74,7 +74,7 @@ static nntc_symbol *with_shape(nntc_exporter *e, nntc_symbol *x, nntc_shape shap
   return nntc_with_dims(x, dims);
 }
 
-static nntc_symbol *marked_initializer(nntc_exporter *e, const nntc_parameter *parameter, nntc_element_type type,
+static nntc_symbol *marked_initializer(nntc_exporter *e, const nntc_parameter *parameter, nntc_onnx_type type,
                                        nntc_shape shape, nntc_source numbers) {
   nntc_symbol *x = nntc_new_initializer(e->b, parameter->name, type, shape);
   x->numbers = numbers;
@@ -86,7 +86,7 @@ static nntc_symbol *marked_initializer(nntc_exporter *e, const nntc_parameter *p
 }
 
 /* Scales by group need the weight as a matrix, whose rows are cut into blocks. */
-static nntc_symbol *write_quantized(nntc_exporter *e, nntc_parameter *parameter, nntc_element_type type) {
+static nntc_symbol *write_quantized(nntc_exporter *e, nntc_parameter *parameter, nntc_onnx_type type) {
   nntc_graph_builder *b = e->b;
   const nntc_tensor *tensor = &parameter->tensor;
   const bool has_blocks = nntc_dtype_is_self_contained(tensor->dtype);
@@ -100,13 +100,13 @@ static nntc_symbol *write_quantized(nntc_exporter *e, nntc_parameter *parameter,
 
   nntc_symbol *codes = marked_initializer(e, parameter, type, shape,
                                           (nntc_source){has_blocks ? read_block_codes : read_codes, parameter});
-  nntc_symbol *scales = nntc_named_after(e, parameter->name, "_scale", NNTC_ELEMENT_FLOAT, by_group);
+  nntc_symbol *scales = nntc_named_after(e, parameter->name, "_scale", NNTC_ONNX_FLOAT, by_group);
   nntc_symbol *zero_points = nntc_named_after(e, parameter->name, "_zero_point", type, by_group);
   scales->bytes = tensor->scales;
   if (has_blocks) scales->numbers = (nntc_source){read_block_scales, parameter};
   zero_points->numbers = (nntc_source){read_zero_points, parameter};
   nntc_symbol *y = NNTC_NODE(b, "DequantizeLinear", codes, scales,
-                             is_grouped && type == NNTC_ELEMENT_INT4 && !tensor->zero_points ? NULL : zero_points);
+                             is_grouped && type == NNTC_ONNX_INT4 && !tensor->zero_points ? NULL : zero_points);
   if (by_group.rank) nntc_with_int(b, y, "axis", is_grouped ? 1 : tensor->scheme.axis);
   if (is_grouped) {
     nntc_with_int(b, y, "block_size", groups.group_size);
@@ -128,13 +128,13 @@ static nntc_source merged_source(nntc_exporter *e, nntc_parameter *matrix) {
 }
 
 /* Returns the type of the codes that DequantizeLinear can take for the tensor, or 0. */
-static nntc_element_type type_of_codes(const nntc_tensor *tensor) {
+static nntc_onnx_type type_of_codes(const nntc_tensor *tensor) {
   const nntc_dtype *dtype = tensor->dtype;
   if (tensor->layout != NNTC_ROW_MAJOR && nntc_layout_matters(&tensor->shape)) return 0;
   if (dtype->quantizer) return nntc_element_type_of(dtype);
   if (!tensor->shape.rank || nntc_tensor_elements(tensor) / tensor->shape.dims[0] % dtype->block_elements) return 0;
-  if (dtype == &nntc_dtype_q8_0) return NNTC_ELEMENT_INT8;
-  return dtype == &nntc_dtype_q4_0 ? NNTC_ELEMENT_INT4 : 0;
+  if (dtype == &nntc_dtype_q8_0) return NNTC_ONNX_INT8;
+  return dtype == &nntc_dtype_q4_0 ? NNTC_ONNX_INT4 : 0;
 }
 
 nntc_symbol *nntc_write_weight(nntc_exporter *e, nntc_value value) {
@@ -144,7 +144,7 @@ nntc_symbol *nntc_write_weight(nntc_exporter *e, nntc_value value) {
   if (!merges && type_of_codes(tensor)) return write_quantized(e, parameter, type_of_codes(tensor));
 
   const bool is_half = !merges && (tensor->dtype == &nntc_dtype_fp16 || tensor->dtype == &nntc_dtype_bf16);
-  const nntc_element_type type = is_half ? nntc_element_type_of(tensor->dtype) : nntc_computed_type(tensor->dtype);
+  const nntc_onnx_type type = is_half ? nntc_element_type_of(tensor->dtype) : nntc_computed_type(tensor->dtype);
   nntc_source numbers = merges ? merged_source(e, parameter) : nntc_source_of_parameter(parameter);
   const bool transposes = parameter->spec->is_transposed;
   if (transposes && e->b->status == NNTC_OK) {
@@ -152,6 +152,6 @@ nntc_symbol *nntc_write_weight(nntc_exporter *e, nntc_value value) {
   }
   nntc_symbol *x = marked_initializer(e, parameter, type,
                                       transposes ? nntc_transposed_shape(&tensor->shape) : tensor->shape, numbers);
-  if (is_half) x = nntc_cast_node(e->b, x, NNTC_ELEMENT_FLOAT);
+  if (is_half) x = nntc_cast_node(e->b, x, NNTC_ONNX_FLOAT);
   return with_shape(e, transposes ? nntc_transpose_node(e->b, x, (nntc_axes){{1, 0}}, 2) : x, tensor->shape);
 }

@@ -187,7 +187,7 @@ static nntc_symbol *break_ties(nntc_exporter *e, nntc_symbol *average, const nnt
     is_padded |= !nntc_size_is(axis->before, 0) || !nntc_size_is(axis->after, 0);
   }
   const bool has_ties = cells <= MAX_CELLS && (cells % 2 == 0 || is_padded);
-  if (!has_ties || !qdq || qdq->zero_point->type != NNTC_ELEMENT_UINT8) return average;
+  if (!has_ties || !qdq || qdq->zero_point->type != NNTC_ONNX_UINT8) return average;
   const float scale = qdq->encoding.scale;
   nntc_symbol *code = NNTC_NODE(b, "Add", average, nntc_float_literal(b, (float)qdq->encoding.zero_point * scale));
   nntc_symbol *sign = NNTC_NODE(b, "Sign", code);

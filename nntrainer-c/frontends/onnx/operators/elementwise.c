@@ -60,16 +60,6 @@ static double combine_reals(int how, double a, double b) {
   }
 }
 
-static uint64_t integer_power(int64_t base, int64_t exponent) {
-  if (exponent < 0 && base != 1 && base != -1) return 0;
-  uint64_t result = 1, square = (uint64_t)base;
-  for (uint64_t bits = (uint64_t)exponent; bits; bits >>= 1) {
-    if (bits & 1) result *= square;
-    square *= square;
-  }
-  return result;
-}
-
 static uint64_t combine_integers(const nntc_onnx_call *c, int how, int64_t a, int64_t b) {
   switch (how) {
     case NNTC_ONNX_ADD: return (uint64_t)a + (uint64_t)b;
@@ -77,7 +67,7 @@ static uint64_t combine_integers(const nntc_onnx_call *c, int how, int64_t a, in
     case NNTC_MUL: return (uint64_t)a * (uint64_t)b;
     case NNTC_MAXIMUM: return (uint64_t)nntc_max(a, b);
     case NNTC_MINIMUM: return (uint64_t)nntc_min(a, b);
-    case NNTC_POW: return integer_power(a, b);
+    case NNTC_POW: return nntc_integer_power(a, b);
     default: break;
   }
   if (!b) return (uint64_t)NNTC_GRAPH_FAIL(c->g, "an integer is divided by zero");
