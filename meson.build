@@ -9,24 +9,34 @@ project(
 
 cc = meson.get_compiler('c')
 x86_kernels = host_machine.cpu_family() == 'x86_64'
-arm_kernels = host_machine.cpu_family() == 'aarch64' and host_machine.endian() == 'little'
+arm64_kernels = host_machine.cpu_family() == 'aarch64' and host_machine.endian() == 'little'
+
+# On 32-bit Arm only the NEON tables may use NEON. GCC keeps vector operators off it, since it flushes denormals, unless
+# unsafe math is allowed; the flags after that one take back the freedom to reorder.
+neon_flags = ['-DNNTC_ISA_NEON']
+arm32_kernels = false
+if host_machine.cpu_family() == 'arm' and host_machine.endian() == 'little'
+  neon_flags += '-mfpu=neon'
+  arm32_kernels = cc.compiles('#if __ARM_ARCH < 7 || !__ARM_NEON\n#error\n#endif\nint x;', args: neon_flags, name: 'NEON')
+  if cc.get_id() == 'gcc'
+    neon_flags += ['-funsafe-math-optimizations', '-fno-associative-math', '-fno-reciprocal-math', '-fsigned-zeros', '-ftrapping-math']
+  endif
+endif
+arm_kernels = arm64_kernels or arm32_kernels
 
 # The library has a size to keep to: see docs/building.md. On Arm it is tight, so even kernels get only -O2 and the
-# vectorizer, and stacks are walked by frame pointers rather than by tables.
+# vectorizer.
 optimized = get_option('optimization') in ['2', '3']
 for_size = optimized ? ['optimization=s'] : []
 for_speed = optimized and arm_kernels ? ['optimization=2'] : []
-if optimized and arm_kernels
-  add_project_arguments('-fno-asynchronous-unwind-tables', '-fno-unwind-tables', language: 'c')
-  if cc.get_id() == 'gcc'
-    add_project_arguments(
-      '-ftree-vectorize',
-      '--param=vect-epilogues-nomask=0',
-      # This pass lifts all of a tile's loads to the top of its loop, and then spills sums to hold them.
-      '-fno-schedule-insns',
-      language: 'c',
-    )
-  endif
+if optimized and arm_kernels and cc.get_id() == 'gcc'
+  add_project_arguments(
+    '-ftree-vectorize',
+    '--param=vect-epilogues-nomask=0',
+    # This pass lifts all of a tile's loads to the top of its loop, and then spills sums to hold them.
+    '-fno-schedule-insns',
+    language: 'c',
+  )
 endif
 
 # Phones have pages of 4 or 16 KiB, and the linker would pad the file for 64. A c_link_args of your own overrides this.
@@ -46,6 +56,7 @@ add_project_arguments(
   # Kernels fuse a multiply and an add only where they say so, so that results do not depend on the optimizer.
   '-ffp-contract=off',
   '-fno-math-errno',
+  '-funwind-tables', # Android's crash reports need them, and on 32-bit Arm they are not the default.
   cc.get_supported_arguments(
     '-ffunction-sections',
     '-Wconversion',

@@ -60,7 +60,7 @@ int nntc_available_cores(void) {
 static bool spin(unsigned *spins) {
 #if defined(__SSE2__)
   _mm_pause();
-#elif defined(__aarch64__)
+#elif defined(NNTC_ARM_KERNELS)
   __asm__ volatile("yield");
 #endif
   if (++*spins % SPINS_PER_YIELD) return false;

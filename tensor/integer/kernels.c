@@ -2,7 +2,7 @@
 
 #include "tensor/kernels/device.h"
 
-#ifdef NNTC_ARM_KERNELS
+#if defined(NNTC_ARM_KERNELS) && defined(__aarch64__)
 #include <pthread.h>
 
 #include "tensor/integer/arm_features.h"
@@ -17,12 +17,16 @@ const nntc_integer_tile *nntc_supported_tile(int64_t lanes, size_t index) {
   lanes = nntc_min(lanes, nntc_supported_kernels(0)->lanes);
   if (lanes >= 16 && __builtin_cpu_supports("avx512vnni") && index-- == 0) return &nntc_tile_avx512_vnni;
   if (lanes >= 8 && index-- == 0) return &nntc_code_kernels_avx2.pairs;
-#elif defined(NNTC_ARM_KERNELS)
+#elif defined(NNTC_ARM_KERNELS) && defined(__aarch64__)
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, detect_arm);
   if (lanes >= 4 && arm.i8mm && index-- == 0) return &nntc_tile_i8mm;
   if (lanes >= 4 && arm.dotprod && index-- == 0) return &nntc_tile_dotprod;
   if (lanes >= 4 && index-- == 0) return &nntc_code_kernels_neon.pairs;
+#elif defined(NNTC_ARM_KERNELS)
+  if (lanes >= 4 && nntc_supported_kernels(0) == &nntc_kernels_neon && index-- == 0) {
+    return &nntc_code_kernels_neon.pairs;
+  }
 #endif
   return index == 0 ? &nntc_code_kernels_portable.pairs : NULL;
 }

@@ -19,7 +19,11 @@ if x86_kernels
 elif arm_kernels
   integer_kernels += {
     'portable': [files('simd/table.c'), ['-DNNTC_COMPACT_KERNELS']],
-    'neon': [files('simd/table.c'), ['-DNNTC_ISA_NEON']],
+    'neon': [files('simd/table.c'), neon_flags],
+  }
+endif
+if arm64_kernels
+  integer_kernels += {
     'dotprod': [files('simd/tile_dotprod.c'), ['-march=armv8.2-a+dotprod']],
     'i8mm': [files('simd/tile_i8mm.c'), ['-march=armv8.2-a+i8mm']],
   }

@@ -14,6 +14,12 @@ static bool has_avx512(void) {
   return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
          __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
 }
+#elif defined(NNTC_ARM_KERNELS) && (defined(__aarch64__) || defined(__ARM_NEON))
+static bool has_neon(void) { return true; }
+#elif defined(NNTC_ARM_KERNELS)
+#include <sys/auxv.h>
+
+static bool has_neon(void) { return getauxval(AT_HWCAP) >> 12 & 1; } /* The kernel's HWCAP_NEON. */
 #endif
 
 const nntc_kernels *nntc_supported_kernels(size_t index) {
@@ -21,7 +27,7 @@ const nntc_kernels *nntc_supported_kernels(size_t index) {
   if (has_avx512() && index-- == 0) return &nntc_kernels_avx512;
   if (has_avx2() && index-- == 0) return &nntc_kernels_avx2;
 #elif defined(NNTC_ARM_KERNELS)
-  if (index-- == 0) return &nntc_kernels_neon; /* Every aarch64 CPU has it. */
+  if (has_neon() && index-- == 0) return &nntc_kernels_neon;
 #endif
   return index == 0 ? &nntc_kernels_portable : NULL;
 }

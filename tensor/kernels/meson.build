@@ -25,7 +25,7 @@ if x86_kernels
     'avx512': ['-DNNTC_ISA_AVX512', '-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl', '-mfma'],
   }
 elif arm_kernels
-  kernel_flags += {'portable': ['-DNNTC_COMPACT_KERNELS'], 'neon': ['-DNNTC_ISA_NEON']}
+  kernel_flags += {'portable': ['-DNNTC_COMPACT_KERNELS'], 'neon': neon_flags}
 endif
 
 kernel_libraries = []

@@ -20,10 +20,19 @@ constexpr nntc_interval kNoClamp = {-INFINITY, INFINITY};
 Pair Of(nntc_multiplier m) { return {m.mantissa, m.exponent}; }
 int32_t Apply(double real, int64_t x) { return nntc_multiplier_apply(nntc_multiplier_from_real(real), x); }
 
+// The product is upper * 2^32 + lower, since 32-bit targets have no integer of 128 bits.
 int64_t ExactProduct(nntc_multiplier m, int64_t x, nntc_code_range limits, int32_t offset = 0) {
-  const __int128 code =
-      ((static_cast<__int128>(x) * m.mantissa + (__int128{1} << (30 - m.exponent))) >> (31 - m.exponent)) + offset;
-  return static_cast<int64_t>(code < limits.min ? limits.min : code > limits.max ? limits.max : code);
+  const int64_t partial = (x & UINT32_MAX) * m.mantissa;
+  const int64_t upper = (x >> 32) * m.mantissa + (partial >> 32), lower = partial & UINT32_MAX;
+  const int shift = 30 - m.exponent;
+  int64_t halves;
+  if (shift >= 32) {
+    halves = upper >> (shift - 32);
+  } else {
+    const int64_t saturating = int64_t{16} << shift;
+    halves = std::clamp(upper, -saturating, saturating) * (int64_t{1} << (32 - shift)) + (lower >> shift);
+  }
+  return std::clamp<int64_t>(((halves + 1) >> 1) + offset, limits.min, limits.max);
 }
 
 TEST(FixedPoint, MultipliersMatchTheWorkedExamples) {

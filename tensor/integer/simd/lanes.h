@@ -12,7 +12,7 @@
 #define ISA_KERNELS nntc_code_kernels_avx2
 enum { LANES = 8 };
 #elif defined(NNTC_ISA_NEON)
-#include <arm_neon.h>
+#include "tensor/kernels/simd/neon.h"
 #define ISA_NAME "neon"
 #define ISA_KERNELS nntc_code_kernels_neon
 enum { LANES = 4 };
@@ -130,7 +130,7 @@ ALWAYS_INLINE void store_chars(void *to, ints v) { *(chars *)to = __builtin_conv
 #endif
 
 /* Running sums of pair_products. */
-#ifdef NNTC_ISA_NEON
+#if defined(NNTC_ISA_NEON) && defined(__aarch64__)
 /* With registers to spare, the two products of a lane meet only at the end, which halves the instructions. */
 typedef struct {
   int32x4_t low, high;

@@ -1,18 +1,27 @@
-/* NEON on aarch64: 32 registers hold a tile of 6 by 4 vectors. See vector.h. */
+/* NEON: AArch64's 32 registers hold a tile of 6 by 4 vectors, and the 16 of 32-bit Arm one of 6 by 2. See vector.h. */
 #ifndef NNTC_TENSOR_KERNELS_SIMD_VECTOR_NEON_H
 #define NNTC_TENSOR_KERNELS_SIMD_VECTOR_NEON_H
 
-#include <arm_neon.h>
+#include "tensor/kernels/simd/neon.h"
 
 #define ISA_NAME "neon"
 #define ISA_KERNELS nntc_kernels_neon
+#ifdef __aarch64__
 enum { LANES = 4, TILE_VECTORS = 4, SQUARE = 4 };
+#else
+enum { LANES = 4, TILE_VECTORS = 2, SQUARE = 4 };
+#endif
 
 typedef float vfloat __attribute__((vector_size(16)));
 typedef int32_t vint __attribute__((vector_size(16)));
 
+#ifdef __aarch64__
 /* Given a splat, compilers multiply by a lane of the scalar's own register. */
 INLINE vfloat vfma(vfloat a, vfloat b, vfloat c) { return vfmaq_f32(c, a, b); }
+#else
+/* It rounds the product, as the portable table does. Cortex-A8 and A9 have no fused form. */
+INLINE vfloat vfma(vfloat a, vfloat b, vfloat c) { return vmlaq_f32(c, a, b); }
+#endif
 
 /* FMAX would keep a NaN of either operand, and FMAXNM of neither. */
 INLINE vfloat vmax(vfloat a, vfloat b) { return vbslq_f32(vcgtq_f32(a, b), a, b); }
