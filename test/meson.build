@@ -20,6 +20,13 @@ if x86_kernels
     override_options: ['optimization=1'],
   )
   test_libraries += static_library(
+    'kernels-bf16-emulated',
+    bf16_source,
+    c_args: ['-DNNTC_ISA_AVX512', '-DBF16_KERNELS=nntc_bf16_avx512_emulated', emulation_arguments],
+    include_directories: [include_directories('support/avx512_emulation'), internal_includes],
+    override_options: ['optimization=1'],
+  )
+  test_libraries += static_library(
     'integer-tile-vnni-emulated',
     vnni_source,
     c_args: ['-DVNNI_TILE=nntc_tile_avx512_vnni_emulated', emulation_arguments],

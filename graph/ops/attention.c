@@ -98,9 +98,15 @@ static nntc_matrix rows_of(const head *h, int operand, int64_t row) {
 
 static nntc_panels pack(const head *h, int area, nntc_matrix matrix, int64_t depth, int64_t columns, float scale) {
   const nntc_panels panels = nntc_pack_matrix(h->job->kernels, area_of(h, area), matrix, depth, columns);
-  if (scale == 1) return panels;
-  for (int64_t i = 0, count = depth * nntc_round_up(columns, panels.width); i < count; i++) panels.data[i] *= scale;
+  const int64_t scaled = scale == 1 ? 0 : depth * nntc_round_up(columns, panels.width);
+  for (int64_t i = 0; i < scaled; i++) panels.data[i] *= scale;
+  nntc_convert_panels(h->job->call->device->bf16, &panels);
   return panels;
+}
+
+static void multiply(const attention_job *job, nntc_packed_product product) {
+  product.bf16 = job->call->device->bf16;
+  nntc_multiply_packed(job->kernels, product);
 }
 
 /* The product goes into the gradient of an operand or, given DY, into the result. */
@@ -108,7 +114,7 @@ static void multiply_into(const head *h, int operand, int64_t row, nntc_packed_p
   const nntc_tensor *tensor = h->job->call->out[operand == DY ? 0 : operand];
   product.c = columns_of(h, tensor, operand, row);
   product.c_row_step = tensor->shape.dims[3];
-  nntc_multiply_packed(h->job->kernels, product);
+  multiply(h->job, product);
 }
 
 /* Gives the same band of the next head to prefetch. Its short rows are too far apart for the hardware prefetcher. */
@@ -149,10 +155,8 @@ static float *attention_weights(const head *h, nntc_panels keys_transposed, int6
   const attention_job *job = h->job;
   const int64_t keys = visible_keys(job, top, rows);
   float *weights = area_of(h, WEIGHTS);
-  nntc_multiply_packed(
-      job->kernels,
-      (nntc_packed_product){rows, rows_of(h, QUERY, top), first_columns(keys_transposed, keys), weights, keys,
-                            .ahead = {prefetch_next_head(h, QUERY, top), prefetch_next_head(h, KEY, top)}});
+  multiply(job, (nntc_packed_product){rows, rows_of(h, QUERY, top), first_columns(keys_transposed, keys), weights, keys,
+                                      .ahead = {prefetch_next_head(h, QUERY, top), prefetch_next_head(h, KEY, top)}});
   if (job->call->in[MASK]->data) add_mask(h, weights, top, rows, keys);
   for (int64_t row = 0; job->params.causal && row < rows; row++) {
     for (int64_t key = top + row + 1; key < keys; key++) weights[row * keys + key] -= INFINITY;
@@ -217,10 +221,8 @@ static void attend_backward(const head *h) {
     const nntc_panels dy = pack(h, BAND, rows_of(h, DY, top), rows, job->value_size, 1);
     multiply_into(h, VALUE, 0, (nntc_packed_product){visible, used, dy, .accumulate = adds});
 
-    nntc_multiply_packed(
-        job->kernels,
-        (nntc_packed_product){rows, rows_of(h, DY, top), first_columns(values, visible), gradients, visible,
-                              .ahead = {prefetch_next_head(h, VALUE, top), prefetch_next_head(h, DY, top)}});
+    multiply(job, (nntc_packed_product){rows, rows_of(h, DY, top), first_columns(values, visible), gradients, visible,
+                                        .ahead = {prefetch_next_head(h, VALUE, top), prefetch_next_head(h, DY, top)}});
     job->kernels->softmax_gradient(gradients, apply_dropout(h, gradients, gradients, top, rows), weights, rows,
                                    visible);
     if (mask_gradient) {

@@ -42,6 +42,7 @@ nntc_status nntc_choose_device(const nntc_ini_model *ini, nntc_device *device) {
   const nntc_model_config *keys = &ini->settings.model;
   NNTC_TRY(nntc_device_choose(device, keys->isa, (int)keys->threads, keys->memory_budget != 0));
   device->winograd = keys->winograd;
+  if (keys->compute_dtype == NNTC_COMPUTE_BF16) device->bf16 = nntc_bf16_kernels_for(device->kernels);
   return NNTC_OK;
 }
 
@@ -85,6 +86,7 @@ nntc_status nntc_open_session(nntc_compiled_model *model, nntc_mode mode, nntc_d
                                   .integer = integer,
                                   .saved_dtype = keys->saved_dtype,
                                   .reuses_memory = keys->memory_optimization,
+                                  .chooses_compute_dtype = keys->compute_dtype == NNTC_COMPUTE_AUTO,
                                   .store = model->store};
   const nntc_memory_options memory = {budget, keys->swap_dir, keys->fsu_lookahead};
   NNTC_TRY(nntc_session_create(session, &compiler, memory, &model->hooks));

@@ -89,6 +89,31 @@ static void chunk_logits(nntc_program *program, const nntc_compiler *compiler) {
   nntc_chunk_logits(g, drops_logits ? &g->results.items[NNTC_RESULT_OUTPUTS] : NULL);
 }
 
+/* Whether most of the weights are held in about a byte each or less, and are enough for their products to take most of
+ * a step. Their own error is then larger than that of rounding to bf16. */
+static bool has_large_quantized_base(const nntc_parameters *parameters) {
+  enum { MIN_ELEMENTS = 1 << 23, MAX_BITS = 9 };
+  int64_t quantized = 0, others = 0;
+  for (size_t i = 0; i < parameters->list.count; i++) {
+    const nntc_parameter *parameter = &parameters->list.items[i];
+    if (!nntc_role_is_quantized(parameter->spec->role)) continue;
+    const nntc_dtype *dtype = parameter->tensor.dtype;
+    const bool is_quantized = (int64_t)dtype->block_bytes * 8 <= MAX_BITS * dtype->block_elements;
+    *(is_quantized ? &quantized : &others) += nntc_tensor_elements(&parameter->tensor);
+  }
+  return quantized >= MIN_ELEMENTS && quantized > others;
+}
+
+static void choose_compute_dtype(nntc_program *program, const nntc_compiler *compiler) {
+  const nntc_kernels *kernels = program->device.kernels;
+  if (program->phase != NNTC_PHASE_TRAIN) return;
+  /* Its error is far below the noise of a batch, but would show in a prediction. */
+  program->device.bf16_winograd = true;
+  if (!compiler->chooses_compute_dtype || compiler->integer.type) return;
+  if (!nntc_bf16_is_faster(kernels) || !has_large_quantized_base(&compiler->store->state.parameters)) return;
+  program->device.bf16 = nntc_bf16_kernels_for(kernels);
+}
+
 static nntc_status build(nntc_program *program, nntc_compiler *compiler) {
   nntc_graph *g = &program->graph;
   program->work.context = program->region.context;
@@ -96,6 +121,7 @@ static nntc_status build(nntc_program *program, nntc_compiler *compiler) {
   g->micro_batches = nntc_max(program->variant.micro_batches, 1);
 
   nntc_trace trace = trace_forward(program, compiler);
+  choose_compute_dtype(program, compiler);
   nntc_verify(g, NNTC_WELL_FORMED);
   if (compiler->integer.type) nntc_relu_before_dropout(g);
   nntc_fuse(g);

@@ -42,11 +42,7 @@ static void bf16_decode(void *user_data, float *values, const void *bytes, int64
 }
 
 static void bf16_encode(void *user_data, void *bytes, const float *values, int64_t count) {
-  for (int64_t i = 0; i < count; i++) {
-    const uint32_t bits = nntc_float_bits(values[i]), tie_to_even = bits >> 16 & 1;
-    const bool is_nan = (bits & INT32_MAX) > 0x7f800000; /* Rounding could turn it into infinity or zero. */
-    ((uint16_t *)bytes)[i] = (uint16_t)nntc_select_bits(is_nan, 0x7fc0, (bits + 0x7fff + tie_to_even) >> 16);
-  }
+  for (int64_t i = 0; i < count; i++) ((uint16_t *)bytes)[i] = nntc_bf16_round(values[i]);
 }
 
 const nntc_dtype nntc_dtype_bf16 = {

@@ -54,4 +54,11 @@ static inline uint16_t nntc_half_round(float value) {
   return (uint16_t)(nntc_select_bits(magnitude < nntc_float_bits(0x1p16f), finite, beyond) | (bits >> 16 & 0x8000));
 }
 
+/* Rounds to the nearest bf16, with ties to even. */
+static inline uint16_t nntc_bf16_round(float value) {
+  const uint32_t bits = nntc_float_bits(value), tie_to_even = bits >> 16 & 1;
+  const bool is_nan = (bits & INT32_MAX) > 0x7f800000; /* Rounding could turn it into infinity or zero. */
+  return (uint16_t)nntc_select_bits(is_nan, 0x7fc0, (bits + 0x7fff + tie_to_even) >> 16);
+}
+
 #endif

@@ -5,15 +5,17 @@
 #include <stdbool.h>
 
 typedef struct {
-  bool dotprod, i8mm;
+  bool dotprod, i8mm, bf16;
 } nntc_arm_features;
 
 #if defined(__linux__) /* Android too. */
 #include <sys/auxv.h>
 
-/* The kernel's HWCAP_ASIMDDP and HWCAP2_I8MM, which older headers lack. */
+/* The kernel's HWCAP_ASIMDDP, HWCAP2_I8MM and HWCAP2_BF16, which older headers lack. */
 static inline nntc_arm_features nntc_detect_arm_features(void) {
-  return (nntc_arm_features){.dotprod = getauxval(AT_HWCAP) >> 20 & 1, .i8mm = getauxval(AT_HWCAP2) >> 13 & 1};
+  return (nntc_arm_features){.dotprod = getauxval(AT_HWCAP) >> 20 & 1,
+                             .i8mm = getauxval(AT_HWCAP2) >> 13 & 1,
+                             .bf16 = getauxval(AT_HWCAP2) >> 14 & 1};
 }
 
 #elif defined(__APPLE__)
@@ -27,7 +29,8 @@ static inline bool nntc_sysctl_is_set(const char *name) {
 
 static inline nntc_arm_features nntc_detect_arm_features(void) {
   return (nntc_arm_features){.dotprod = nntc_sysctl_is_set("hw.optional.arm.FEAT_DotProd"),
-                             .i8mm = nntc_sysctl_is_set("hw.optional.arm.FEAT_I8MM")};
+                             .i8mm = nntc_sysctl_is_set("hw.optional.arm.FEAT_I8MM"),
+                             .bf16 = nntc_sysctl_is_set("hw.optional.arm.FEAT_BF16")};
 }
 
 #else

@@ -3,6 +3,7 @@
 #define NNTC_TENSOR_KERNELS_DEVICE_H
 
 #include "base/threads.h"
+#include "tensor/kernels/bf16.h"
 #include "tensor/kernels/kernels.h"
 #include "tensor/kernels/openblas.h"
 
@@ -13,7 +14,10 @@ typedef struct {
   const nntc_kernels *kernels;
   int thread_count;
   nntc_blas_choice blas_choice;
-  bool winograd; /* Without it, 3 by 3 convolutions are slower, round less and need less scratch. */
+  bool winograd;                 /* Without it, 3 by 3 convolutions are slower, round less and need less scratch. */
+  const nntc_bf16_kernels *bf16; /* Unless it is null, products round their operands to bf16. */
+  bool bf16_winograd;            /* So may Winograd's method, whose results are then off by about a hundredth. */
+  bool int16;                    /* Large products with a quantized weight run in 16-bit integers. */
   /* Set by nntc_device_start. */
   nntc_threads *threads;
   const nntc_openblas *blas;

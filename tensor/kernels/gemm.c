@@ -19,6 +19,11 @@ enum { LONGEST_STEP = 256, STRIP_ROWS = 4 * NNTC_TILE_ROWS };
 /* An a or c that the caches cannot hold is prefetched this far ahead, and a transposed a by blocks up to this size. */
 enum { CACHED_FLOATS = 1 << 20, ROWS_AHEAD = 2 * NNTC_TILE_ROWS, MAX_PREFETCHED_FLOATS = 65536 };
 
+/* bf16 multiplies twice as fast, so its blocks are larger: a and c then pass through the caches less often. They are
+ * packed by way of a stage of floats, which is cut along the order of b's memory. */
+enum { BF16_DEPTH = 640, BF16_TRANSPOSED_DEPTH = 384, BF16_BLOCK_FLOATS = 98304, BF16_DEPTH_UNIT = 32 };
+enum { STAGE_DEPTH = 32, TRANSPOSED_STAGE_DEPTH = 256 };
+
 /* These are costs per float, in vector multiply-adds. */
 enum { PACKING_COST = 1, MOVING_COST = 4 };
 
@@ -105,6 +110,31 @@ static void size_scratch(gemm_plan *plan) {
   plan->partial_floats = nntc_scratch_floats(nntc_min(gemm->rows, max_rows_for_split_k(gemm)) * gemm->columns);
 }
 
+static int64_t most_bf16_depth(const nntc_gemm *gemm) {
+  return gemm->a.column_step == 1 ? BF16_DEPTH : BF16_TRANSPOSED_DEPTH;
+}
+
+/* The stage takes the place of the strips of a. */
+static void choose_bf16_blocks(gemm_plan *plan, int64_t task_columns) {
+  const nntc_gemm *gemm = plan->gemm;
+  const nntc_kernels *kernels = plan->device->kernels;
+  const int64_t per_float = plan->device->bf16->values_per_float, width = kernels->panel_width;
+  const int64_t task_depth = nntc_ceil_div(gemm->depth, plan->depth_parts);
+  plan->block_depth = nntc_even_block(task_depth, most_bf16_depth(gemm), BF16_DEPTH_UNIT);
+  const int64_t column_limit = nntc_min(BF16_BLOCK_FLOATS * per_float / plan->block_depth, MAX_BLOCK_COLUMNS);
+  plan->block_columns = nntc_min(nntc_even_block(task_columns, column_limit, width), gemm->columns);
+
+  const int64_t depth = nntc_min(gemm->depth, most_bf16_depth(gemm)),
+                columns = nntc_min(gemm->columns, MAX_BLOCK_COLUMNS);
+  plan->slot_floats -= plan->panel_floats + plan->a_floats;
+  plan->panel_floats =
+      nntc_min(nntc_panels_floats(kernels, nntc_ceil_div(depth, per_float), columns), BF16_BLOCK_FLOATS);
+  plan->a_floats =
+      nntc_max(nntc_panels_floats(kernels, nntc_min(depth, STAGE_DEPTH), columns),
+               nntc_panels_floats(kernels, nntc_min(depth, TRANSPOSED_STAGE_DEPTH), nntc_min(columns, width)));
+  plan->slot_floats += plan->panel_floats + plan->a_floats;
+}
+
 static gemm_plan plan_gemm(const nntc_device *device, const nntc_gemm *gemm) {
   gemm_plan plan = {.device = device, .gemm = gemm, .row_parts = 1, .column_parts = 1, .depth_parts = 1};
   const int64_t work = nntc_product_work(gemm->rows + NNTC_TILE_ROWS, gemm->columns, gemm->depth);
@@ -119,6 +149,7 @@ static gemm_plan plan_gemm(const nntc_device *device, const nntc_gemm *gemm) {
   const int64_t column_limit = nntc_min(block_floats / plan.block_depth, MAX_BLOCK_COLUMNS);
   plan.block_columns = nntc_min(nntc_even_block(columns, column_limit, width), gemm->columns);
   size_scratch(&plan);
+  if (device->bf16) choose_bf16_blocks(&plan, columns);
   return plan;
 }
 
@@ -210,6 +241,34 @@ static void choose_prefetch(const nntc_gemm *gemm, int64_t top, block at, block 
   }
 }
 
+static void pack_block(const gemm_plan *plan, const nntc_panels *panels, int64_t row, int64_t column, float *scratch) {
+  const nntc_gemm *gemm = plan->gemm;
+  if (gemm->b_packer.pack) {
+    gemm->b_packer.pack(gemm->b_packer.source, plan->device->kernels, panels, row, column, scratch);
+  } else {
+    plan->device->kernels->pack(panels, 0, panels->depth, nntc_matrix_at(gemm->b, row, column));
+  }
+}
+
+/* Returns the step from one converted panel to the next. */
+static int64_t pack_bf16_block(const gemm_plan *plan, const nntc_panels *b, block at, float *stage) {
+  const nntc_bf16_kernels *bf16 = plan->device->bf16;
+  const bool is_transposed = plan->gemm->b.row_step == 1;
+  const int64_t depth = is_transposed ? TRANSPOSED_STAGE_DEPTH : STAGE_DEPTH,
+                columns = is_transposed ? b->width : at.columns;
+  const int64_t panel_step = nntc_ceil_div(at.rows, bf16->values_per_float) * b->width;
+  for (int64_t column = 0; column < at.columns; column += columns) {
+    for (int64_t row = 0; row < at.rows; row += depth) {
+      const nntc_panels part = {stage, nntc_min(depth, at.rows - row), nntc_min(columns, at.columns - column),
+                                b->width};
+      pack_block(plan, &part, at.row + row, at.column + column, stage + plan->a_floats);
+      bf16->convert(&part, b->data + column / b->width * panel_step + row / bf16->values_per_float * b->width,
+                    panel_step);
+    }
+  }
+  return panel_step;
+}
+
 static void multiply_block(const gemm_plan *plan, const gemm_task *task, block at, block next, float *scratch) {
   const nntc_gemm *gemm = plan->gemm;
   const nntc_kernels *kernels = plan->device->kernels;
@@ -228,11 +287,12 @@ static void multiply_block(const gemm_plan *plan, const gemm_task *task, block a
                           .accumulate = !first,
                           .relu = gemm->relu && at.row + at.rows == task->depth.end};
   float *strip = scratch + plan->panel_floats;
-  if (gemm->b_packer.pack) {
-    gemm->b_packer.pack(gemm->b_packer.source, kernels, &b, at.row, at.column, strip + plan->a_floats);
-  } else {
-    kernels->pack(&b, 0, at.rows, nntc_matrix_at(gemm->b, at.row, at.column));
+  if (plan->device->bf16) {
+    product.panel_step = pack_bf16_block(plan, &b, at, strip);
+    plan->device->bf16->product(kernels, &product);
+    return;
   }
+  pack_block(plan, &b, at.row, at.column, strip + plan->a_floats);
   choose_prefetch(gemm, task->rows.begin, at, next, &product);
   if (plan->a_floats) {
     multiply_by_strips(kernels, &product, strip);
@@ -286,7 +346,7 @@ static bool suits_openblas(const nntc_gemm *gemm) {
 void nntc_gemm_run(const nntc_device *device, const nntc_gemm *gemm, void *scratch) {
   gemm_plan plan = plan_gemm(device, gemm);
   plan.scratch = scratch;
-  if (device->blas && suits_openblas(gemm)) {
+  if (device->blas && !device->bf16 && suits_openblas(gemm)) {
     if (nntc_openblas_has_own_threads(device->blas)) plan.row_parts = plan.column_parts = plan.depth_parts = 1;
     nntc_threads_run(device->threads, task_count(&plan), run_openblas_task, &plan);
   } else {

@@ -14,7 +14,7 @@ library_sources += files(
   'openblas.c',
   'packed_product.c',
 )
-vectorized_sources += files('conv/planar.c')
+vectorized_sources += files('bf16.c', 'conv/planar.c')
 
 # One copy of the float kernels for each instruction set. The CPU picks one at run time.
 kernel_source = files('simd/table.c')
@@ -39,3 +39,15 @@ foreach isa, flags : kernel_flags
     override_options: arm_kernels and isa == 'portable' ? for_size : for_speed,
   )
 endforeach
+
+bf16_source = files('simd/bf16.c')
+if x86_kernels or (arm_kernels and host_machine.cpu_family() == 'aarch64')
+  kernel_libraries += static_library(
+    'kernels-bf16',
+    bf16_source,
+    c_args: x86_kernels ? kernel_flags['avx512'] + '-mavx512bf16' : ['-DNNTC_ISA_NEON', '-march=armv8.2-a+bf16'],
+    include_directories: internal_includes,
+    gnu_symbol_visibility: 'hidden',
+    override_options: ['optimization=2'],
+  )
+endif

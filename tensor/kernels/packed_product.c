@@ -30,6 +30,6 @@ void nntc_multiply_packed(const nntc_kernels *kernels, nntc_packed_product produ
       part.ahead[0] = product.ahead[0];
       part.ahead[1] = product.ahead[1];
     }
-    kernels->product(&part);
+    nntc_run_product(kernels, product.bf16, &part);
   }
 }

@@ -16,8 +16,9 @@ typedef struct {
   int64_t c_row_step;
   const float *bias; /* May be null. */
   bool accumulate;
-  nntc_prefetch_range ahead[2]; /* Prefetched meanwhile. */
-  int64_t depth;                /* Unless it is 0, only so many rows of b take part. */
+  nntc_prefetch_range ahead[2];  /* Prefetched meanwhile. */
+  int64_t depth;                 /* Unless it is 0, only so many rows of b take part. */
+  const nntc_bf16_kernels *bf16; /* Unless it is null, these multiply, and b is in the form that they convert to. */
 } nntc_packed_product;
 
 void nntc_multiply_packed(const nntc_kernels *kernels, nntc_packed_product product);

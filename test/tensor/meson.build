@@ -1,5 +1,6 @@
 test_suites += {
   'tensor': files(
+    'bf16_test.cpp',
     'codes_test.cpp',
     'conv_test.cpp',
     'elementwise_test.cpp',

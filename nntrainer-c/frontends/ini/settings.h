@@ -38,6 +38,8 @@ typedef enum {
 
 extern const char *const nntc_metric_names[NNTC_METRICS + 1]; /* It ends with null. */
 
+typedef enum { NNTC_COMPUTE_AUTO, NNTC_COMPUTE_FP32, NNTC_COMPUTE_BF16 } nntc_compute_dtype;
+
 typedef struct {
   bool is_balanced;
   nntc_reals list;
@@ -46,7 +48,7 @@ typedef struct {
 typedef struct {
   const char *type, *isa, *swap_dir, *save_path, *save_best_path, *fsu_path, *tensor_type;
   int64_t epochs, batch_size, max_length, seed, threads, memory_budget, fsu_lookahead;
-  int loss, tensor_format;
+  int loss, tensor_format, compute_dtype;
   nntc_texts input_layers, label_layers;
   nntc_format save_dtype, frozen_dtype, model_tensor_type;
   const nntc_dtype *activation_type; /* It only tells how .bin files store some weights. */

@@ -66,6 +66,7 @@ static nntc_status parse_tensor_type_key(const nntc_key *key, char *text, nntc_r
   return NNTC_OK;
 }
 
+static const char *const compute_dtypes[] = {"auto", "fp32", "bf16", NULL};
 static const char *const saved_dtypes[] = {"fp32", "fp16", "bf16", "qint8", NULL};
 
 static nntc_status parse_saved_dtype_key(const nntc_key *key, char *text, nntc_region *region, void *field) {
@@ -121,6 +122,10 @@ const nntc_key nntc_model_keys[] = {
      NNTC_HELP("An upper limit on the pool, which is [met](memory.md) by the cheapest measures, or else refused.")},
     {NNTC_KEY_TEXT(nntc_model_config, swap_dir),
      NNTC_HELP("Lets the budget be met by swapping to a temporary file in this folder.")},
+    {NNTC_KEY_CHOICE(nntc_model_config, compute_dtype), .choices = compute_dtypes, .default_value = "auto",
+     NNTC_HELP(
+         "What the operands of [products](training.md#bf16) are rounded to; sums and weights stay fp32. auto is fp32, "
+         "but bf16 for training over a large quantized base on a CPU where that is faster.")},
     {NNTC_KEY(nntc_model_config, saved_dtype, parse_saved_dtype_key), .choices = saved_dtypes, .default_value = "fp32",
      NNTC_HELP(
          "The dtype of activations that are saved for the backward pass. qint8 has a scale for every 32 values.")},

@@ -20,6 +20,7 @@ typedef struct {
 
 typedef struct {
   const nntc_kernels *kernels;
+  const nntc_bf16_kernels *bf16; /* Null for fp32. */
   const nntc_conv *conv;
   bool backward, depthwise;
   image_shape source, target;
@@ -61,6 +62,7 @@ static direct_plan plan_direct(const nntc_device *device, const nntc_conv *conv)
   direct_plan plan = {.kernels = device->kernels, .conv = conv};
   plan.backward = conv->direction == NNTC_CONV_INPUT_GRADIENT;
   plan.depthwise = nntc_conv_is_depthwise(conv);
+  plan.bf16 = plan.depthwise ? NULL : device->bf16;
   plan.source = plan.backward ? out : in;
   plan.target = plan.backward ? in : out;
   plan.groups = plan.depthwise ? 1 : conv->groups;
@@ -85,7 +87,6 @@ static nntc_tile_job job_for_spans(const direct_plan *plan, const nntc_filter_bl
       .bias = first && conv->bias ? conv->bias + block->group * plan->columns + block->column : NULL,
       .accumulate = !first,
       .relu = last && conv->relu};
-  if (job.outer.count) job.b.data += (y->tap * filter_row + x->tap * block->depth) * job.b.width;
 
   /* Where neighbouring taps are neighbours in memory they make one long run, which matters with few channels. */
   if (!plan->depthwise && job.inner.a_step == job.depth && plan->x.tap_step == 1) {
@@ -125,11 +126,21 @@ static void choose_prefetch(const direct_plan *plan, const pixel_grid *from, con
   if (plan->depthwise) job->a_ahead += nntc_max((job->outer.count - 1) * job->outer.a_step, 0);
 }
 
+static void run_tile(const direct_plan *plan, const nntc_tile_job *job, int64_t first_row, const float *const *a,
+                     float *const *c, int64_t rows) {
+  if (plan->bf16) {
+    plan->bf16->tile(plan->kernels, job, first_row, a, c, rows);
+  } else {
+    (plan->depthwise ? plan->kernels->depthwise_tile : plan->kernels->tile)(job, a, c, rows);
+  }
+}
+
 static void convolve_spans(const direct_plan *plan, const nntc_filter_block *block, const nntc_span *y,
                            const nntc_span *x, int64_t part) {
   const nntc_conv *conv = plan->conv;
   nntc_tile_job job = job_for_spans(plan, block, y, x);
-  nntc_tile_fn *tile = plan->depthwise ? plan->kernels->depthwise_tile : plan->kernels->tile;
+  const int64_t first_row = job.outer.count ? (y->tap * conv->window.x.kernel + x->tap) * block->depth : 0;
+  if (!plan->bf16) job.b.data += first_row * job.b.width;
   const float *source = plan->backward ? conv->dy : conv->x;
   const int64_t source_channel = plan->depthwise ? block->column : block->group * plan->depth + block->channel;
   pixel_grid from = {0};
@@ -152,7 +163,7 @@ static void convolve_spans(const direct_plan *plan, const nntc_filter_block *blo
       a[filled] = source + from_at;
       c[filled] = conv->result + to_at;
       if (++filled < NNTC_TILE_ROWS) continue;
-      tile(&job, a, c, filled);
+      run_tile(plan, &job, first_row, a, c, filled);
       filled = 0;
     }
     if (++row == y->count) {
@@ -160,7 +171,7 @@ static void convolve_spans(const direct_plan *plan, const nntc_filter_block *blo
       sample++;
     }
   }
-  if (filled) tile(&job, a, c, filled);
+  if (filled) run_tile(plan, &job, first_row, a, c, filled);
 }
 
 static void run_task(const void *context, int64_t task, int slot) {
@@ -173,6 +184,7 @@ static void run_task(const void *context, int64_t task, int slot) {
     block.panels = nntc_panels_for(plan->kernels, plan->scratch + slot * plan->slot_floats, taps * block.depth,
                                    nntc_min(plan->block_columns, plan->columns - block.column));
     nntc_pack_filter_block(plan->kernels, plan->conv, &block, block.panels.data + plan->panel_floats);
+    nntc_convert_panels(plan->bf16, &block.panels);
     for (int64_t i = 0; i < plan->y.count; i++) {
       for (int64_t j = 0; j < plan->x.count; j++) {
         convolve_spans(plan, &block, &plan->y.items[i], &plan->x.items[j], task / blocks);

@@ -70,6 +70,14 @@ static void transform_tiles(const winograd_job *job, const image *im, nntc_range
   }
 }
 
+/* Converts the planes of the right operand, if they are multiplied in bf16. The panels are those of the first plane. */
+static void convert_planes(const winograd_job *job, nntc_panels panels) {
+  panels.columns = nntc_round_up(panels.columns, job->kernels->lanes);
+  for (int plane = 0; job->plan.bf16 && plane < job->plan.planes; plane++, panels.data += job->plan.b_plane) {
+    nntc_convert_panels(job->plan.bf16, &panels);
+  }
+}
+
 /* Panel after panel, each `depth` rows deep. The input gradient meets the taps in reverse. */
 static void transform_filter(const winograd_job *job, const workspace *w, nntc_range depth, nntc_range columns) {
   enum { DEPTH_AT_ONCE = NNTC_WINOGRAD_PACKED_DEPTH };
@@ -94,6 +102,7 @@ static void transform_filter(const winograd_job *job, const workspace *w, nntc_r
       planes += count;
     }
   }
+  convert_planes(job, (nntc_panels){w->b, nntc_length(depth), nntc_length(columns), width});
 }
 
 /* Each plane's product prefetches a share of the two things that come next. */
@@ -104,7 +113,7 @@ static void multiply_planes(const winograd_job *job, nntc_product product, nntc_
   for (int plane = 0; plane < plan->planes; plane++) {
     product.ahead[0] = nntc_split_prefetch_range(first, plane, plan->planes);
     product.ahead[1] = nntc_split_prefetch_range(second, plane, plan->planes);
-    job->kernels->product(&product);
+    nntc_run_product(job->kernels, plan->bf16, &product);
     product.a.data += plan->a_plane;
     product.b += plan->b_plane;
     product.c += plan->sums_plane;
@@ -243,6 +252,7 @@ static void filter_task(const void *context, int64_t index, int slot) {
       const nntc_winograd_square input = {NNTC_WINOGRAD_INPUT, plan->tile, w.b, plan->b_plane, nntc_length(columns)};
       float *sums = sums_of_block(plan, &w, block++);
       transform_tiles(job, &job->read, tiles, column, input, plan->block_columns, FORWARD, w.zeros);
+      convert_planes(job, (nntc_panels){w.b, nntc_length(tiles), nntc_length(columns), plan->block_columns});
       const nntc_product product = {.rows = nntc_length(task.rows),
                                     .columns = nntc_length(columns),
                                     .depth = nntc_length(tiles),
@@ -275,7 +285,7 @@ static void add_partial_filters(const void *context, int64_t begin, int64_t end)
 }
 
 static bool suits(const nntc_device *device, const nntc_conv *conv) {
-  return device->winograd && nntc_winograd_tile_for(conv);
+  return device->winograd && nntc_winograd_tile_for(device, conv);
 }
 
 static size_t scratch_bytes(const nntc_device *device, const nntc_conv *conv) {

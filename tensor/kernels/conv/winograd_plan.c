@@ -3,10 +3,11 @@
 #include "tensor/kernels/conv/filter_blocks.h"
 #include "tensor/kernels/gemm.h"
 
-enum { MIN_CHANNELS = 16, CHANNELS_OF_LARGE_FILTER = 128, USUAL_BATCH = 10 };
+enum { MIN_CHANNELS = 16, MIN_BF16_CHANNELS = 64, CHANNELS_OF_LARGE_FILTER = 128, USUAL_BATCH = 10 };
 
 /* Transforming one number of a plane costs about this many multiply-adds. */
 enum { IMAGE_COST = 7, FILTER_COST = 5 };
+static const double BF16_COST = 0.65; /* Of a multiply-add. */
 
 /* Speed is flat around these sizes, so they lean towards less scratch. */
 enum { PLANE_FLOATS = 13312 };                                 /* The budget of a, b and the sums together. */
@@ -27,7 +28,12 @@ static double products_off_padding(const nntc_window_axis *axis) {
   return (double)count;
 }
 
-int nntc_winograd_tile_for(const nntc_conv *conv) {
+/* With fewer channels the transforms take most of the time, so rounding would gain little. */
+static bool multiplies_in_bf16(const nntc_device *device, const nntc_conv *conv) {
+  return device->bf16 && device->bf16_winograd && nntc_min(conv->in_channels, conv->out_channels) >= MIN_BF16_CHANNELS;
+}
+
+int nntc_winograd_tile_for(const nntc_device *device, const nntc_conv *conv) {
   const nntc_window_axis *y = &conv->window.y, *x = &conv->window.x;
   if (conv->groups > 1 || !nntc_window_is_plain_3x3(&conv->window)) return 0;
   if (nntc_min(conv->in_channels, conv->out_channels) < MIN_CHANNELS) return 0;
@@ -37,9 +43,10 @@ int nntc_winograd_tile_for(const nntc_conv *conv) {
                             nntc_min(conv->in_channels, conv->out_channels) >= CHANNELS_OF_LARGE_FILTER;
   const double filter_share = (double)FILTER_COST / (double)(counts_batch ? conv->batch : USUAL_BATCH);
   const double pairs = (double)conv->in_channels * (double)conv->out_channels;
-  const double per_plane = pairs + IMAGE_COST * (double)(conv->in_channels + conv->out_channels);
+  const double per_plane = (multiplies_in_bf16(device, conv) ? BF16_COST : 1) * pairs +
+                           IMAGE_COST * (double)(conv->in_channels + conv->out_channels);
   /* It must save a tenth of what the direct method multiplies. */
-  double least = 0.9 * pairs * products_off_padding(y) * products_off_padding(x);
+  double least = 0.9 * (device->bf16 ? BF16_COST : 1) * pairs * products_off_padding(y) * products_off_padding(x);
   int best = 0;
   for (int tile = 2; tile <= 4; tile += 2) {
     const int64_t tiles = nntc_ceil_div(tiled_side(conv, y), tile) * nntc_ceil_div(tiled_side(conv, x), tile);
@@ -117,7 +124,8 @@ static void size_scratch(nntc_winograd_plan *plan, const nntc_kernels *kernels, 
 
 nntc_winograd_plan nntc_plan_winograd(const nntc_device *device, const nntc_conv *conv) {
   const bool for_filter = conv->direction == NNTC_CONV_FILTER_GRADIENT, forward = conv->direction == NNTC_CONV_FORWARD;
-  nntc_winograd_plan plan = {.tile = nntc_winograd_tile_for(conv) == 4 ? 4 : 2};
+  nntc_winograd_plan plan = {.tile = nntc_winograd_tile_for(device, conv) == 4 ? 4 : 2};
+  plan.bf16 = multiplies_in_bf16(device, conv) ? device->bf16 : NULL;
   plan.planes = (plan.tile + 2) * (plan.tile + 2);
   plan.tiles_down = nntc_ceil_div(tiled_side(conv, &conv->window.y), plan.tile);
   plan.tiles_across = nntc_ceil_div(tiled_side(conv, &conv->window.x), plan.tile);

@@ -13,6 +13,7 @@ enum { NNTC_WINOGRAD_PACKED_DEPTH = 16 }; /* The channels of a filter that are p
 
 typedef struct {
   int tile, planes;
+  const nntc_bf16_kernels *bf16;    /* Null if the planes are multiplied in fp32. */
   int64_t tiles_down, tiles_across; /* These count the tiles of one sample. */
   int64_t rows, columns, depth;
   int64_t row_unit, row_parts, bands, depth_parts, tasks;
@@ -30,7 +31,7 @@ typedef struct {
 
 /* The side of a tile, or 0 where the method does not apply or does not pay. A sample must give the same bits in a batch
  * of any size, so the batch has a say only in the gradients of large filters, whose other method needs less scratch. */
-int nntc_winograd_tile_for(const nntc_conv *conv);
+int nntc_winograd_tile_for(const nntc_device *device, const nntc_conv *conv);
 
 nntc_winograd_plan nntc_plan_winograd(const nntc_device *device, const nntc_conv *conv);
 nntc_winograd_task nntc_winograd_task_at(const nntc_winograd_plan *plan, int64_t index);

@@ -2,7 +2,7 @@
 #ifndef NNTC_TENSOR_KERNELS_SIMD_PREFETCH_H
 #define NNTC_TENSOR_KERNELS_SIMD_PREFETCH_H
 
-#include "base/sizes.h"
+#include "tensor/kernels/kernels.h"
 #include "tensor/kernels/simd/vector.h"
 
 enum { STREAM_AHEAD = 192 }; /* Even a plain walk gains from this, at the starts of pages. */
@@ -11,6 +11,27 @@ enum { STREAM_AHEAD = 192 }; /* Even a plain walk gains from this, at the starts
 INLINE void prefetch(const float *x, int64_t ahead) {
   const uintptr_t address = (uintptr_t)x + (uintptr_t)ahead * sizeof *x;
   __builtin_prefetch((const void *)address, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
+}
+
+/* Memory is prefetched a few lines before each tile, since a burst would wait for it just as reading does. */
+typedef struct {
+  nntc_prefetch_range left;
+  int64_t at, lines_each;
+} prefetcher;
+
+INLINE prefetcher prefetcher_for(nntc_prefetch_range runs, int64_t tiles) {
+  return (prefetcher){
+      runs, 0,
+      runs.count > 0 ? nntc_ceil_div(runs.count * nntc_ceil_div(runs.floats, NNTC_FLOATS_PER_LINE), tiles) : 0};
+}
+
+INLINE void prefetch_share(prefetcher *f, int64_t tiles) {
+  for (int64_t lines = f->lines_each * tiles; lines && f->left.count > 0; lines--) {
+    prefetch(f->left.data, f->at);
+    if ((f->at += NNTC_FLOATS_PER_LINE) < f->left.floats) continue;
+    f->at = 0;
+    if (--f->left.count) f->left.data += f->left.step;
+  }
 }
 
 #endif

@@ -55,27 +55,6 @@ INLINE void product_wide_tile(const nntc_product *p, const float *a, const float
   store_sums(sums, c_rows, 0, PANEL_WIDTH, p->accumulate, p->relu, rows * panels, TILE_VECTORS);
 }
 
-/* Memory is prefetched a few lines before each tile, since a burst would wait for it just as reading does. */
-typedef struct {
-  nntc_prefetch_range left;
-  int64_t at, lines_each;
-} prefetcher;
-
-INLINE prefetcher prefetcher_for(nntc_prefetch_range runs, int64_t tiles) {
-  return (prefetcher){
-      runs, 0,
-      runs.count > 0 ? nntc_ceil_div(runs.count * nntc_ceil_div(runs.floats, NNTC_FLOATS_PER_LINE), tiles) : 0};
-}
-
-INLINE void prefetch_share(prefetcher *f, int64_t tiles) {
-  for (int64_t lines = f->lines_each * tiles; lines && f->left.count > 0; lines--) {
-    prefetch(f->left.data, f->at);
-    if ((f->at += NNTC_FLOATS_PER_LINE) < f->left.floats) continue;
-    f->at = 0;
-    if (--f->left.count) f->left.data += f->left.step;
-  }
-}
-
 INLINE void product_rows(const nntc_product *p, prefetcher *prefetchers, int64_t row, int rows) {
   const float *a = p->a.data + row * p->a.row_step, *b = p->b;
   float *c = p->c + row * p->c_step;

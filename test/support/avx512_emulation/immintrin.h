@@ -14,6 +14,28 @@ static inline __m512 emulated_fmadd(__m512 a, __m512 b, __m512 c) {
   return c;
 }
 
+/* The odd pair is added first. Unlike the instruction, this flushes denormals only if the thread does. */
+static __attribute__((noinline, unused)) __m512 emulated_dpbf16(__m512 sums, __m512bh a, __m512bh b) {
+  sums = emulated_fmadd((__m512)((__v16su)a & 0xffff0000), (__m512)((__v16su)b & 0xffff0000), sums);
+  return emulated_fmadd((__m512)((__v16su)a << 16), (__m512)((__v16su)b << 16), sums);
+}
+
+static __attribute__((noinline, unused)) __v32hu emulated_round_to_bf16(__m512 high, __m512 low) {
+  __v32hu rounded = {0};
+  for (int i = 0; i < 32; i++) {
+    const uint32_t bits = ((__v16su)(i < 16 ? low : high))[i % 16];
+    const int is_nan = (bits & 0x7fffffff) > 0x7f800000;
+    rounded[i] = (uint16_t)(is_nan ? bits >> 16 | 0x40 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+  }
+  return rounded;
+}
+
+static __attribute__((noinline, unused)) __m512i emulated_permute_words(__m512i order, __m512i words) {
+  __v32hu permuted = {0};
+  for (int i = 0; i < 32; i++) permuted[i] = ((__v32hu)words)[((__v32hu)order)[i] % 32];
+  return (__m512i)permuted;
+}
+
 static inline __m512 emulated_max(__m512 a, __m512 b) {
   EACH_LANE b[i] = a[i] > b[i] ? a[i] : b[i];
   return b;
@@ -65,6 +87,9 @@ static __attribute__((noinline, unused)) __m512i emulated_dpbusd(__m512i sums, _
 
 #define _mm512_dpbusd_epi32 emulated_dpbusd
 #define _mm512_fmadd_ps emulated_fmadd
+#define _mm512_dpbf16_ps emulated_dpbf16
+#define _mm512_cvtne2ps_pbh emulated_round_to_bf16
+#define _mm512_permutexvar_epi16 emulated_permute_words
 #define _mm512_max_ps emulated_max
 #define _mm512_min_ps emulated_min
 #define _mm512_sqrt_ps emulated_sqrt
