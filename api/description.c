@@ -4,6 +4,7 @@
 #include "nntrainer-c/frontends/nntrainer/old_keys.h"
 #include "nntrainer-c/model/edit.h"
 #include "nntrainer-c/train/edit.h"
+#include "nntrainer-c/train/hyperparameters.h"
 
 nntc_section_kind nntc_section_kind_of(const char *name) {
   if (!name) return NNTC_SECTION_LAYER;
@@ -108,6 +109,9 @@ nntc_status nntc_model_set(nntc_model *model, const char *section, const char *k
       nntc_same_name(section, NNTC_MODEL_SECTION) && (nntc_same_name(key, "train") || nntc_same_name(key, "freeze"));
   if (nntc_compiled(model) && sets_patterns) {
     return nntc_trainer_set_patterns(&model->trainer, &model->document, key, value);
+  }
+  if (nntc_compiled(model) && nntc_is_hyperparameter(section, key)) {
+    return nntc_trainer_set_hyperparameter(&model->trainer, &model->document, section, key, value);
   }
   if (!nntc_compiled(model) || !nntc_is_live_key(section, key, value)) {
     return edit_section(model, &(section_edit){section, key, value});

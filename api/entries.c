@@ -1,5 +1,7 @@
 #include "nntrainer-c/model/entries.h"
 
+#include <string.h>
+
 #include "api/handles.h"
 #include "base/text.h"
 #include "nntrainer-c/train/finalize.h"
@@ -70,7 +72,6 @@ nntc_status nntc_model_get_entry(nntc_model *model, const char *name, void *data
 }
 
 static nntc_status set_data_entry(nntc_model *model, size_t index, const void *data, size_t bytes) {
-  NNTC_ENTER(model);
   nntc_compiled_model *compiled = nntc_compiled(model);
   const char *name = nntc_data_entry_at(index)->name;
   bool is_unchanged;
@@ -91,7 +92,25 @@ nntc_status nntc_model_set_entry(nntc_model *model, const char *name, const void
   const nntc_parameter *weight;
   size_t index;
   NNTC_TRY(find_entry(model, name, &weight, &index));
-  if (!weight) return set_data_entry(model, index, data, bytes);
+  if (!weight) {
+    NNTC_ENTER(model);
+    return set_data_entry(model, index, data, bytes);
+  }
   NNTC_REQUIRE(bytes % sizeof(float) == 0, "a weight takes a whole number of floats");
   return nntc_model_set_weight(model, name, data, (int64_t)(bytes / sizeof(float)));
+}
+
+nntc_status nntc_model_set_class_names(nntc_model *model, const char *const *names, size_t count) {
+  NNTC_ENTER_COMPILED(model);
+  NNTC_REQUIRE(!count || nntc_all_given(names, count), "a name is null");
+  const nntc_context *context = nntc_compiled(model)->context;
+  size_t bytes = 0;
+  for (size_t i = 0; i < count; i++) bytes += strlen(names[i]) + 1;
+  char *strings = nntc_allocate(context, bytes + 1);
+  if (!strings) return NNTC_NO_MEMORY;
+  char *end = strings;
+  for (size_t i = 0; i < count; i++) end = stpcpy(end, names[i]) + 1;
+  const nntc_status status = set_data_entry(model, NNTC_CLASSES_ENTRY, strings, bytes);
+  nntc_release(context, strings);
+  return status;
 }

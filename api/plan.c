@@ -1,4 +1,7 @@
+#include <string.h>
+
 #include "api/handles.h"
+#include "base/text.h"
 #include "nntrainer-c/runtime/budget.h"
 #include "nntrainer-c/runtime/report.h"
 
@@ -23,6 +26,27 @@ const nntc_port_info *nntc_model_port(const nntc_model *model, nntc_port_kind ki
   if (!compiled || (size_t)kind > NNTC_PORT_OUTPUT) return NULL;
   const nntc_ports *ports = &nntc_module_of(compiled)->ports[kind];
   return index < ports->count ? &ports->items[index].info : NULL;
+}
+
+nntc_status nntc_model_find_port(const nntc_model *model, nntc_port_kind kind, const char *name, size_t *index) {
+  static const char *const kinds[] = {"input", "label", "output"};
+  NNTC_REQUIRE_COMPILED(model);
+  NNTC_REQUIRE(name && index, "the name or the place for the index is null");
+  NNTC_REQUIRE((size_t)kind <= NNTC_PORT_OUTPUT, "there is no such kind of port");
+  const nntc_ports ports = nntc_module_of(nntc_compiled(model))->ports[kind];
+  nntc_suggestion suggestion = {.unknown = name};
+  size_t found = ports.count;
+  for (size_t i = 0; i < ports.count; i++) {
+    const char *own = ports.items[i].info.layer;
+    if (found == ports.count ? nntc_same_name(own, name) : strcmp(own, name) == 0) found = i;
+    nntc_suggestion_offer(&suggestion, own);
+  }
+  if (found == ports.count) {
+    (void)nntc_fail_unknown(kinds[kind], &suggestion);
+    return NNTC_BAD_CALL;
+  }
+  *index = found;
+  return NNTC_OK;
 }
 
 nntc_status nntc_model_least_budget(nntc_model *model, size_t *bytes) {

@@ -1,6 +1,6 @@
 
 #include "api/handles.h"
-#include "nntrainer-c/data/splits.h"
+#include "nntrainer-c/data/images/frames.h"
 #include "nntrainer-c/frontends/nntrainer/old_keys.h"
 #include "nntrainer-c/model/batches.h"
 #include "nntrainer-c/model/row_prediction.h"
@@ -34,6 +34,7 @@ static nntc_status prepare_to_run(nntc_model *model, bool evaluates) {
 
 nntc_status nntc_model_train(nntc_model *model, nntc_progress_fn on_step, void *user_data) {
   NNTC_ENTER_COMPILED(model);
+  nntc_trainer_drop_late_cancel(&model->trainer, !nntc_trainer_continues(&model->trainer));
   NNTC_TRY(nntc_fit_to_data(model, (nntc_sized_data){0}));
   return nntc_trainer_train(&model->trainer, nntc_guard_progress, &(nntc_guarded_progress){model, on_step, user_data});
 }
@@ -77,6 +78,34 @@ nntc_status nntc_model_predict(nntc_model *model, int64_t samples, const float *
   NNTC_REQUIRE_GIVEN(outputs);
   NNTC_TRY(prepare_to_run(model, false));
   return nntc_predict(nntc_compiled(model), samples, inputs, outputs);
+}
+
+nntc_status nntc_model_convert_frame(nntc_model *model, size_t input, const nntc_frame *frame, float *sample) {
+  NNTC_REQUIRE_COMPILED(model);
+  NNTC_REQUIRE(frame && sample, "the frame or the sample is null");
+  NNTC_REQUIRE(nntc_model_port(model, NNTC_PORT_INPUT, input), "there is no such input");
+  NNTC_ENTER_TO_READ(model);
+  nntc_splits *splits = nntc_splits_of(nntc_compiled(model));
+  NNTC_TRY(nntc_splits_fit_image_preprocessing(splits));
+  NNTC_TRY_IN(nntc_convert_frame(splits, input, frame, sample), "the frame");
+  return NNTC_OK;
+}
+
+nntc_status nntc_model_train_frames(nntc_model *model, int64_t count, const nntc_frame *frames, const int32_t *classes,
+                                    double *loss) {
+  NNTC_ENTER_COMPILED(model);
+  NNTC_REQUIRE(frames && classes, "the frames or the classes are null");
+  NNTC_TRY(nntc_check_frames(nntc_module_of(nntc_compiled(model)), count, frames, classes));
+  return nntc_trainer_train_frames(&model->trainer, count, frames, classes, loss);
+}
+
+nntc_status nntc_model_predict_frames(nntc_model *model, int64_t count, const nntc_frame *frames,
+                                      float *const *outputs) {
+  NNTC_ENTER_COMPILED(model);
+  NNTC_REQUIRE(frames && outputs, "the frames or the outputs are null");
+  NNTC_TRY(nntc_check_frames(nntc_module_of(nntc_compiled(model)), count, frames, NULL));
+  NNTC_TRY(prepare_to_run(model, false));
+  return nntc_predict_frames(nntc_compiled(model), count, frames, outputs);
 }
 
 nntc_status nntc_model_predict_row(nntc_model *model, const char *text, float *const *outputs) {

@@ -1,4 +1,5 @@
 #include "api/handles.h"
+#include "nntrainer-c/data/images/frames.h"
 #include "nntrainer-c/model/batches.h"
 #include "nntrainer-c/train/checkpoint.h"
 #include "nntrainer-c/train/train.h"
@@ -34,6 +35,14 @@ nntc_status nntc_model_set_sample_tensors(nntc_model *model, nntc_split split, n
   return give_samples(model, split, &samples);
 }
 
+nntc_status nntc_model_set_sample_frames(nntc_model *model, nntc_split split, int64_t count, const nntc_frame *frames,
+                                         const int32_t *classes) {
+  NNTC_ENTER_COMPILED(model);
+  NNTC_REQUIRE(!count || (frames && classes), "the frames or the classes are null");
+  if (count) NNTC_TRY(nntc_check_frames(nntc_module_of(nntc_compiled(model)), count, frames, classes));
+  return give_samples(model, split, &(nntc_app_samples){count, .frames = frames, .classes = classes});
+}
+
 nntc_status nntc_model_set_sample_function(nntc_model *model, nntc_split split, int64_t count, nntc_sample_fn make,
                                            void *user_data) {
   NNTC_ENTER_COMPILED(model);
@@ -44,6 +53,7 @@ nntc_status nntc_model_set_sample_function(nntc_model *model, nntc_split split, 
 nntc_status nntc_model_train_steps(nntc_model *model, int64_t steps, nntc_progress_fn on_step, void *user_data) {
   NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE(steps >= 0, "the number of steps is negative");
+  nntc_trainer_drop_late_cancel(&model->trainer, false);
   NNTC_TRY(nntc_fit_to_data(model, (nntc_sized_data){0}));
   return nntc_trainer_train_steps(&model->trainer, steps, nntc_guard_progress,
                                   &(nntc_guarded_progress){model, on_step, user_data});
@@ -51,6 +61,17 @@ nntc_status nntc_model_train_steps(nntc_model *model, int64_t steps, nntc_progre
 
 void nntc_model_cancel(nntc_model *model) {
   if (model) __atomic_store_n(&model->trainer.is_cancelled, true, __ATOMIC_RELAXED);
+}
+
+void nntc_cancel(nntc_cancel_token *token) {
+  if (token) __atomic_store_n(&token->is_cancelled, true, __ATOMIC_RELAXED);
+}
+
+nntc_status nntc_model_set_cancel_token(nntc_model *model, const nntc_cancel_token *token) {
+  NNTC_REQUIRE_GIVEN(model);
+  NNTC_ENTER(model);
+  model->trainer.cancel_token = token;
+  return NNTC_OK;
 }
 
 const nntc_run_info *nntc_model_run_info(nntc_model *model) {

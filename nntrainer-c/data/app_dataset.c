@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "nntrainer-c/data/classes.h"
+#include "nntrainer-c/data/images/frames.h"
 #include "tensor/views/handle.h"
 
 static nntc_status keep_arrays(nntc_region *region, const nntc_ports *ports, const char *what,
@@ -58,11 +60,19 @@ static nntc_status open_tensors(nntc_dataset *dataset, nntc_app_samples *kept) {
   return NNTC_OK;
 }
 
+static nntc_status keep_frames(nntc_dataset *dataset, nntc_app_samples *kept) {
+  dataset->has_classes = true;
+  kept->frames = nntc_region_copy(&dataset->region, kept->frames, (size_t)kept->count * sizeof *kept->frames);
+  kept->classes = nntc_region_copy(&dataset->region, kept->classes, (size_t)kept->count * sizeof *kept->classes);
+  return kept->frames && kept->classes ? NNTC_OK : NNTC_NO_MEMORY;
+}
+
 static nntc_status keep(nntc_dataset *dataset, const nntc_app_samples *samples) {
   const nntc_ports *inputs = &dataset->source.input_ports, *labels = &dataset->source.label_ports;
   nntc_app_samples *kept = dataset->state = nntc_region_copy(&dataset->region, samples, sizeof *samples);
   if (!kept) return NNTC_NO_MEMORY;
   if (samples->make) return NNTC_OK;
+  if (samples->frames) return keep_frames(dataset, kept);
   if (samples->input_tensors) return open_tensors(dataset, kept);
   NNTC_TRY(keep_arrays(&dataset->region, inputs, "input", &kept->inputs));
   return keep_arrays(&dataset->region, labels, "label", &kept->labels);
@@ -113,6 +123,10 @@ static nntc_status read_app_sample(const nntc_dataset *dataset, int64_t sample, 
   const nntc_data_source *source = &dataset->source;
   const nntc_app_samples *given = dataset->state;
   if (given->is_stopped && *given->is_stopped) return NNTC_FAIL(NNTC_CANCELLED, "the model has been destroyed");
+  if (given->frames) {
+    nntc_write_class_label(source->label_ports.items, given->classes[sample], labels[0]);
+    return nntc_convert_frame(given->splits, 0, &given->frames[sample], inputs[0]);
+  }
   if (given->input_tensors) {
     NNTC_TRY(fill_rows_from_tensors(source->input_ports, given->input_tensors, sample, inputs));
     return fill_rows_from_tensors(source->label_ports, given->label_tensors, sample, labels);

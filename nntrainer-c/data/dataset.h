@@ -142,6 +142,9 @@ static inline void nntc_track_label_range(nntc_dataset *dataset, float label) {
 /* Reads one sample of each port from fp32 that lies back to back in a file. */
 nntc_status nntc_read_ports(int fd, int64_t offset, nntc_ports ports, float *const *rows);
 
+/* Whether images are stretched rather than cropped: as the options say, or else as the weights were trained. */
+bool nntc_stretches_images(const nntc_data_options *options, const nntc_schema *schema);
+
 /* Fails unless the values are finite, and on the scale of PCM from -1 to 1. */
 nntc_status nntc_check_waveform(const float *values, int64_t count);
 

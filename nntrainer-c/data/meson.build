@@ -26,6 +26,7 @@ library_sources += files(
   'hold_out.c',
   'images/bmp_decoder.c',
   'images/dir_dataset.c',
+  'images/frames.c',
   'images/image.c',
   'images/masks.c',
   'options.c',

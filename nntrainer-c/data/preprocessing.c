@@ -1,22 +1,30 @@
 /* Applies image normalization and column standardization to a sample that has been read. */
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 #include "nntrainer-c/data/array.h"
 #include "nntrainer-c/data/dataset.h"
+
+bool nntc_stretches_images(const nntc_data_options *options, const nntc_schema *schema) {
+  if (options->resize != NNTC_AUTO) return options->resize == NNTC_STRETCH;
+  return schema->resize && strcmp(schema->resize, nntc_resize_names[NNTC_STRETCH]) == 0;
+}
 
 /* Pixels far outside 0..1 are already normalized, or run to 255. Noise and resampling may overshoot a little. */
 static nntc_status normalize_image(const nntc_schema *schema, const nntc_port *port, int64_t sample, float *values) {
   const float overshoot = 0.1f;
   const nntc_reals mean = schema->mean, deviation = schema->deviation;
   const int64_t channels = (int64_t)nntc_max_bytes(mean.count, deviation.count), area = port->info.elements / channels;
-  if (port->info.elements % channels) {
+  const bool is_channels_last = nntc_image_is_channels_last(&port->info);
+  const int64_t step = is_channels_last ? channels : 1;
+  if (is_channels_last ? nntc_image_channels(&port->info) % channels : port->info.elements % channels) {
     return NNTC_FAIL(NNTC_BAD_MODEL, "the weights are for images of %" PRId64 " channels", channels);
   }
-  for (int64_t channel = 0; channel < channels; channel++, values += area) {
+  for (int64_t channel = 0; channel < channels; channel++, values += is_channels_last ? 1 : area) {
     const float shift = mean.count ? (float)mean.items[(size_t)channel % mean.count] : 0;
     const float scale = deviation.count ? (float)deviation.items[(size_t)channel % deviation.count] : 1;
-    for (int64_t i = 0; i < area; i++) {
+    for (int64_t i = 0; i < area * step; i += step) {
       if (values[i] < -overshoot || values[i] > 1 + overshoot) {
         return NNTC_FAIL(NNTC_BAD_DATA,
                          "sample %" PRId64

@@ -113,7 +113,7 @@ static nntc_status open_section_as(nntc_splits *splits, nntc_split split, bool w
                              .schema = &splits->store->schema,
                              .trains = with_labels && split == NNTC_TRAIN_SET && may_fit_schema(splits),
                              .hold_out = with_labels && split == NNTC_TRAIN_SET ? hold_out_share(splits) : 0,
-                             .seed = splits->store->seed,
+                             .seed = splits->store->hold_out_seed,
                              .has_new_head = has_new_head(splits)};
   if (source.kind->files == NNTC_FILE_PER_PORT && labels.count && !config->label_path) {
     return nntc_locate_error(NNTC_FAIL(NNTC_BAD_MODEL, "label_path is missing; only calibration can do without labels"),
@@ -155,7 +155,7 @@ static nntc_status fit_schema(nntc_splits *splits) {
 }
 
 /* The keys determine the preprocessing, so the folder need not exist. */
-static nntc_status fit_image_preprocessing(nntc_splits *splits) {
+nntc_status nntc_splits_fit_image_preprocessing(nntc_splits *splits) {
   const nntc_data_config *config = &splits->configs[NNTC_TRAIN_SET];
   const nntc_data_options *options = &config->options;
   nntc_schema *schema = &splits->store->schema;
@@ -170,7 +170,7 @@ static nntc_status fit_image_preprocessing(nntc_splits *splits) {
 
 nntc_status nntc_splits_fit_preprocessing(nntc_splits *splits) {
   const nntc_data_config *config = &splits->configs[NNTC_TRAIN_SET];
-  NNTC_TRY(fit_image_preprocessing(splits));
+  NNTC_TRY(nntc_splits_fit_image_preprocessing(splits));
   if (!config->options.standardize || splits->store->schema.column_mean.count || !may_fit_schema(splits)) {
     return NNTC_OK;
   }
@@ -183,12 +183,12 @@ nntc_status nntc_splits_open(nntc_splits *splits, nntc_split split) {
     if (may_fit_schema(splits)) NNTC_TRY(fit_schema(splits));
     NNTC_TRY(nntc_splits_fit_preprocessing(splits));
   }
-  NNTC_TRY(fit_image_preprocessing(splits));
+  NNTC_TRY(nntc_splits_fit_image_preprocessing(splits));
   return open_section(splits, split);
 }
 
 nntc_status nntc_splits_open_unlabeled(nntc_splits *splits, nntc_dataset *dataset) {
-  NNTC_TRY(fit_image_preprocessing(splits));
+  NNTC_TRY(nntc_splits_fit_image_preprocessing(splits));
   return open_section_as(splits, NNTC_TRAIN_SET, false, dataset);
 }
 
@@ -201,7 +201,7 @@ static nntc_status fit_schema_for_saving(nntc_splits *splits) {
   if (!schema->classes.count && listed.count <= capacity) {
     NNTC_TRY(nntc_schema_keep_texts(schema, &schema->classes, listed));
   }
-  NNTC_TRY(fit_image_preprocessing(splits));
+  NNTC_TRY(nntc_splits_fit_image_preprocessing(splits));
   const nntc_status status = may_fit_schema(splits) ? fit_schema(splits) : NNTC_OK;
   const bool is_unreadable = status == NNTC_BAD_DATA || status == NNTC_BAD_MODEL;
   if (!is_unreadable || (trains(splits) && !splits->store->state.steps)) return status;
@@ -221,7 +221,7 @@ static bool are_classes_described(const nntc_splits *splits, nntc_texts classes)
 }
 
 static nntc_status check_fits_bin(const nntc_splits *splits, const nntc_schema *schema) {
-  const bool stretches = schema->resize && strcmp(schema->resize, nntc_resize_names[NNTC_STRETCH]) == 0;
+  const bool stretches = nntc_stretches_images(&nntc_default_data_options, schema);
   if (schema->column_mean.count || schema->mean.count || schema->deviation.count || stretches) {
     return NNTC_FAIL(NNTC_BAD_CALL, "a .bin file cannot hold the %s; name it .safetensors",
                      schema->column_mean.count ? "standardization" : "image preprocessing");
@@ -281,8 +281,9 @@ nntc_status nntc_splits_set_samples(nntc_splits *splits, nntc_split split, const
                                      .options = &nntc_default_data_options,
                                      .module = splits->module,
                                      .schema = &splits->store->schema};
-
-    NNTC_TRY(nntc_open_app_samples(&dataset, splits->store->context, &source, samples));
+    nntc_app_samples given = *samples;
+    given.splits = splits;
+    NNTC_TRY(nntc_open_app_samples(&dataset, splits->store->context, &source, &given));
   }
   nntc_dataset_close(&splits->datasets[split]);
   splits->datasets[split] = dataset;
@@ -320,8 +321,7 @@ static nntc_status guess_kind(const nntc_splits *splits, const char *path, const
   return NNTC_OK;
 }
 
-/* Returns the options of the first section of that kind, but for what concerns only its own file. */
-static nntc_data_options options_for(const nntc_splits *splits, const nntc_data_kind *kind) {
+nntc_data_options nntc_splits_options_for(const nntc_splits *splits, const nntc_data_kind *kind) {
   nntc_data_options options = nntc_default_data_options;
   for (int split = NNTC_SPLITS - 1; split >= 0; split--) {
     const nntc_data_config *config = &splits->configs[split];
@@ -357,7 +357,7 @@ static nntc_status open_to_predict(nntc_splits *splits, nntc_data_source source,
 nntc_status nntc_splits_open_text(nntc_splits *splits, const char *text, nntc_dataset *dataset) {
   static const char *const name = "the text";
   NNTC_TRY(nntc_splits_fit_preprocessing(splits));
-  nntc_data_options options = options_for(splits, &nntc_data_csv);
+  nntc_data_options options = nntc_splits_options_for(splits, &nntc_data_csv);
   options.header_row = NNTC_ANY_ROW;
   options.stride = options.window || splits->store->schema.table.window;
   const nntc_data_source source = {
@@ -387,7 +387,7 @@ nntc_status nntc_splits_open_inputs(nntc_splits *splits, const char *const *path
   const bool has_folders = source.kind == &nntc_data_dir || source.kind == &nntc_data_audio;
   if ((has_folders || is_text) && !splits->store->schema.is_loaded) NNTC_TRY(fit_schema(splits));
   NNTC_TRY(nntc_splits_fit_preprocessing(splits));
-  nntc_data_options options = options_for(splits, source.kind);
+  nntc_data_options options = nntc_splits_options_for(splits, source.kind);
   const nntc_status status = open_to_predict(splits, source, &options, dataset);
   if (status != NNTC_BAD_DATA || !nntc_ends_with(nntc_error_message(), NNTC_NOT_AN_ARRAY)) return status;
   if (!splits->store->schema.table.count || !is_one_file(&source)) {
@@ -397,7 +397,7 @@ nntc_status nntc_splits_open_inputs(nntc_splits *splits, const char *const *path
 
   /* A model that was trained on a table takes one under any name. */
   source.kind = &nntc_data_csv;
-  options = options_for(splits, source.kind);
+  options = nntc_splits_options_for(splits, source.kind);
   return open_to_predict(splits, source, &options, dataset);
 }
 
@@ -442,4 +442,5 @@ const char *nntc_splits_class_name(const nntc_splits *splits, size_t index) {
 
 void nntc_splits_close(nntc_splits *splits) {
   for (int split = 0; split < NNTC_SPLITS; split++) nntc_dataset_close(&splits->datasets[split]);
+  nntc_workspace_release(&splits->frame_rows);
 }

@@ -7,12 +7,13 @@
 #include "nntrainer-c/params/store.h"
 #include "nntrainer-c/params/weight_sources.h"
 
-typedef struct {
+typedef struct nntc_splits {
   const nntc_settings *settings;
   const nntc_module *module;
   nntc_store *store;
   nntc_data_config configs[NNTC_SPLITS];
   nntc_dataset datasets[NNTC_SPLITS]; /* Each is opened on first use. */
+  nntc_workspace frame_rows;          /* Resizing frames reuses it. */
 } nntc_splits;
 
 void nntc_splits_close(nntc_splits *splits);
@@ -39,6 +40,12 @@ nntc_status nntc_splits_open_text(nntc_splits *splits, const char *text, nntc_da
 
 /* Fits the standardization and the image preprocessing to [train_set], unless they were loaded with the weights. */
 nntc_status nntc_splits_fit_preprocessing(nntc_splits *splits);
+
+/* Fits only the image preprocessing, which reads no file. */
+nntc_status nntc_splits_fit_image_preprocessing(nntc_splits *splits);
+
+/* Returns the options of the first section of that kind, but for what concerns only its own file. */
+nntc_data_options nntc_splits_options_for(const nntc_splits *splits, const nntc_data_kind *kind);
 
 /* Completes the schema from [train_set] before a save or its dry run. `from` lists any files to convert. Fails if a
  * .bin file would lose part of the schema. */

@@ -2,13 +2,16 @@
 
 #include <inttypes.h>
 
-#include "nntrainer-c/data/splits.h"
+#include "nntrainer-c/data/classes.h"
+#include "nntrainer-c/data/images/frames.h"
 #include "tensor/views/handle.h"
 
-/* The caller's samples for the ports of one kind: either arrays or tensors. */
+/* The caller's samples for the ports of one kind: arrays, tensors, frames or the classes of frames. */
 typedef struct {
   const float *const *arrays;
   const nntc_tensor *const *tensors;
+  const nntc_frame *frames;
+  const int32_t *classes;
 } sample_source;
 
 static nntc_view samples_of(const nntc_tensor *tensor, nntc_range samples) {
@@ -16,6 +19,23 @@ static nntc_view samples_of(const nntc_tensor *tensor, nntc_range samples) {
   view.shape.dims[0] = nntc_length(samples);
   view.offset += samples.begin * view.strides[0];
   return view;
+}
+
+/* The port is the only one of its kind. */
+static nntc_status stage_frames(nntc_splits *splits, const nntc_port *port, sample_source from, nntc_range samples,
+                                const nntc_tensor *batch) {
+  NNTC_TRY(nntc_splits_fit_image_preprocessing(splits));
+  for (int64_t sample = samples.begin; sample < samples.end; sample++) {
+    void *row = nntc_sample_of(batch, sample - samples.begin);
+    if (from.frames) {
+      NNTC_TRY(nntc_convert_frame(splits, 0, &from.frames[sample], row));
+    } else if (port->dtype == &nntc_dtype_fp32) {
+      nntc_write_class_label(port, from.classes[sample], row);
+    } else {
+      *(int32_t *)row = from.classes[sample];
+    }
+  }
+  return NNTC_OK;
 }
 
 static nntc_status stage(const nntc_port *port, sample_source from, size_t index, nntc_range samples, void *rows) {
@@ -28,7 +48,11 @@ static nntc_status stage_all(nntc_compiled_model *model, const nntc_program *pro
                              sample_source from, nntc_range samples) {
   const nntc_ports ports = program->ports[kind];
   const nntc_tensor *batches = kind == NNTC_PORT_LABEL ? model->session.labels : model->session.inputs;
-  for (size_t i = 0; i < ports.count; i++) NNTC_TRY(stage(&ports.items[i], from, i, samples, batches[i].data));
+  if (from.frames || from.classes) {
+    NNTC_TRY(stage_frames(nntc_splits_of(model), ports.items, from, samples, batches));
+  } else {
+    for (size_t i = 0; i < ports.count; i++) NNTC_TRY(stage(&ports.items[i], from, i, samples, batches[i].data));
+  }
   if (kind == NNTC_PORT_LABEL) return NNTC_OK;
   NNTC_TRY(nntc_splits_fit_preprocessing(nntc_splits_of(model)));
   for (int64_t sample = samples.begin; sample < samples.end; sample++) {
@@ -54,8 +78,14 @@ nntc_status nntc_stage_training_batch(nntc_compiled_model *model, int64_t sample
                         program);
 }
 
-nntc_status nntc_predict(nntc_compiled_model *model, int64_t samples, const float *const *inputs,
-                         float *const *outputs) {
+nntc_status nntc_stage_training_frames(nntc_compiled_model *model, int64_t count, const nntc_frame *frames,
+                                       const int32_t *classes, nntc_program **program) {
+  return stage_training(model, nntc_batch_of(model, count), (sample_source){.frames = frames},
+                        (sample_source){.classes = classes}, program);
+}
+
+static nntc_status predict_to_arrays(nntc_compiled_model *model, int64_t samples, sample_source inputs,
+                                     float *const *outputs) {
   const nntc_ports *ports = &nntc_module_of(model)->ports[NNTC_PORT_OUTPUT];
   if (samples < 0) return NNTC_FAIL(NNTC_BAD_CALL, "the number of samples is negative");
   for (size_t i = 0; i < ports->count; i++) {
@@ -65,7 +95,7 @@ nntc_status nntc_predict(nntc_compiled_model *model, int64_t samples, const floa
     nntc_program *program;
     count = nntc_min(model->session.plan.batch_size, samples - first);
     NNTC_TRY(nntc_prepare_program(model, NNTC_PHASE_PREDICT, nntc_batch_of(model, count), &program));
-    NNTC_TRY(stage_all(model, program, NNTC_PORT_INPUT, (sample_source){inputs}, (nntc_range){first, first + count}));
+    NNTC_TRY(stage_all(model, program, NNTC_PORT_INPUT, inputs, (nntc_range){first, first + count}));
     NNTC_TRY(nntc_session_run(&model->session, program));
     for (size_t i = 0; i < ports->count; i++) {
       const int64_t size = ports->items[i].info.elements;
@@ -74,6 +104,16 @@ nntc_status nntc_predict(nntc_compiled_model *model, int64_t samples, const floa
     }
   }
   return NNTC_OK;
+}
+
+nntc_status nntc_predict(nntc_compiled_model *model, int64_t samples, const float *const *inputs,
+                         float *const *outputs) {
+  return predict_to_arrays(model, samples, (sample_source){inputs}, outputs);
+}
+
+nntc_status nntc_predict_frames(nntc_compiled_model *model, int64_t count, const nntc_frame *frames,
+                                float *const *outputs) {
+  return predict_to_arrays(model, count, (sample_source){.frames = frames}, outputs);
 }
 
 static const char *const port_kind_names[] = {

@@ -11,6 +11,12 @@ nntc_status nntc_stage_training_batch(nntc_compiled_model *model, int64_t sample
 nntc_status nntc_predict(nntc_compiled_model *model, int64_t samples, const float *const *inputs,
                          float *const *outputs);
 
+/* These do the same for frames and classes that nntc_check_frames has passed. */
+nntc_status nntc_stage_training_frames(nntc_compiled_model *model, int64_t count, const nntc_frame *frames,
+                                       const int32_t *classes, nntc_program **program);
+nntc_status nntc_predict_frames(nntc_compiled_model *model, int64_t count, const nntc_frame *frames,
+                                float *const *outputs);
+
 /* These stage and run tensors of the public API. nntc/run.h says what they accept. */
 nntc_status nntc_stage_training_tensors(nntc_compiled_model *model, const nntc_tensor *const *inputs,
                                         const nntc_tensor *const *labels, nntc_program **program);

@@ -123,7 +123,8 @@ nntc_status nntc_check_is_run_setting(const char *section, const char *key) {
   }
   return NNTC_FAIL(NNTC_BAD_CALL,
                    "the model is already compiled, so only its datasets can change, and [Model] epochs, memory_budget, "
-                   "batch_size, drop_last, continue_train, train, freeze and the paths that it saves to");
+                   "batch_size, seed, threads, drop_last, continue_train, train, freeze and the paths that it saves "
+                   "to, and the learning rate");
 }
 
 /* Samples that the application has given stay, whether or not their split has a section. */

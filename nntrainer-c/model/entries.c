@@ -15,7 +15,7 @@
 
 /* Copying them in this order is right: setting one may change only those that follow it. */
 typedef enum {
-  CLASSES,
+  CLASSES = NNTC_CLASSES_ENTRY,
   TABLE_ENCODING,
   COLUMNS,
   STANDARDIZATION,
@@ -318,7 +318,7 @@ static nntc_status set_in_schema(nntc_splits *splits, entry which, value *v) {
   nntc_schema *schema = &splits->store->schema;
   const nntc_ports inputs = splits->module->ports[NNTC_PORT_INPUT];
   const size_t elements = (size_t)nntc_ports_elements(inputs);
-  const int64_t channels = inputs.count ? inputs.items[0].info.shape.dims[0] : 0;
+  const int64_t channels = inputs.count ? nntc_image_channels(&inputs.items->info) : 0;
   switch (which) {
     case CLASSES: return set_classes(schema, v, nntc_class_capacity(splits->module->ports[NNTC_PORT_OUTPUT].items));
     case TABLE_ENCODING: return set_table_encoding(schema, v, elements);

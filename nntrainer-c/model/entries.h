@@ -5,6 +5,8 @@
 #include "nntc/edit.h"
 #include "nntrainer-c/model/model.h"
 
+enum { NNTC_CLASSES_ENTRY = 0 };
+
 /* Returns an entry's description, or null past the last. The names have no dot, so they never collide with a weight's.
  */
 const nntc_entry_info *nntc_data_entry_at(size_t index);

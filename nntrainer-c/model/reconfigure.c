@@ -20,6 +20,11 @@ static nntc_status device_for(const nntc_compiled_model *model, const nntc_chang
   *device = model->session.compiler.device;
   device->threads = NULL;
   device->blas = NULL;
+  if (change->threads) {
+    nntc_device chosen;
+    NNTC_TRY(nntc_device_choose(&chosen, nntc_settings_of(model)->model.isa, (int)*change->threads, false));
+    device->thread_count = chosen.thread_count;
+  }
   if (!change->memory_budget || !*change->memory_budget) return NNTC_OK;
   if (device->blas_choice == NNTC_BLAS_REQUIRED) {
     return NNTC_FAIL(NNTC_BAD_CALL, "NNTC_GEMM=openblas cannot keep a memory budget");
@@ -106,7 +111,7 @@ static nntc_status apply(nntc_compiled_model *model, const nntc_change *change, 
   if (changed) {
     NNTC_TRY_IN(replace_session(model, change, mode, previous), "compiling for the weights' %s",
                 nntc_formula_name(changed));
-  } else if (change->memory_budget || replaces_parameters(change)) {
+  } else if (change->memory_budget || change->threads || replaces_parameters(change)) {
     NNTC_TRY(replace_session(model, change, mode, previous));
   }
   if (reverses_ports) nntc_log_port_order(&ini->network, model->context);

@@ -5,6 +5,7 @@
 
 #include "base/keys.h"
 #include "base/region.h"
+#include "nntc/plan.h"
 #include "nntrainer-c/params/table_encoding.h"
 
 #define NNTC_SCHEMA_KEY "nntc.data"
@@ -55,6 +56,17 @@ bool nntc_schema_is_empty(const nntc_schema *schema);
 /* Whether every sample gets the mean and deviation of images, whatever its source. */
 static inline bool nntc_schema_normalizes_arrays(const nntc_schema *schema) {
   return (schema->mean.count || schema->deviation.count) && !schema->is_revision_1;
+}
+
+/* Whether an input takes images as H:W:C, as networks from TensorFlow do. The layers of INI files take only C:H:W. */
+static inline bool nntc_image_is_channels_last(const nntc_port_info *input) {
+  enum { MAX_CHANNELS = 4 };
+  const int64_t *dims = input->shape.dims;
+  return input->is_imported && input->shape.rank == 3 && dims[0] > MAX_CHANNELS && (dims[2] == 1 || dims[2] == 3);
+}
+
+static inline int64_t nntc_image_channels(const nntc_port_info *input) {
+  return input->shape.dims[nntc_image_is_channels_last(input) ? 2 : 0];
 }
 
 /* These copy into the schema's region. */

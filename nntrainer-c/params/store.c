@@ -36,6 +36,8 @@ nntc_status nntc_store_init(nntc_store *store, const nntc_context *context, uint
   *store = (nntc_store){.context = context,
                         .silent = nntc_context_without_log(context),
                         .seed = seed,
+                        .shuffle_seed = seed,
+                        .hold_out_seed = seed,
                         .schema.region.context = context,
                         .known_files.region.context = context};
   return init_state(&store->state, context, seed);
@@ -160,9 +162,9 @@ void nntc_store_reset_optimizer(nntc_store *store) {
   nntc_known_files_start_run(&store->known_files);
 }
 
-uint64_t nntc_store_run_seed(const nntc_store *store) {
+uint64_t nntc_store_run_seed(const nntc_store *store, uint64_t seed) {
   const int64_t earlier_steps = store->state.summary.steps - store->state.steps;
-  return earlier_steps > 0 ? nntc_random_bits(store->seed, (uint64_t)earlier_steps) : store->seed;
+  return earlier_steps > 0 ? nntc_random_bits(seed, (uint64_t)earlier_steps) : seed;
 }
 
 nntc_status nntc_store_detach(nntc_store *store, nntc_state *previous) {

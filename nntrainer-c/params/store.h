@@ -27,7 +27,8 @@ typedef struct {
   uint64_t generation; /* It changes whenever the parameters move. */
   nntc_span external;  /* The application's block, which holds first the state and then the arena. */
 
-  uint64_t seed;
+  /* They differ only if the seed has changed during a run. An epoch keeps its order, and a run its held-out samples. */
+  uint64_t seed, shuffle_seed, hold_out_seed;
   nntc_schema schema;             /* The preprocessing and the class names. */
   nntc_known_files known_files;   /* The files that were loaded or saved, so that no save destroys an input. */
   bool maps_pretrained;           /* The weights of the model's own file stay there where they can. */
@@ -69,7 +70,7 @@ void nntc_store_set_steps(nntc_store *store, int64_t steps);
 
 /* Decides a run's dropout masks and order of samples. It follows from the seed and from the steps that the weights
  * took in earlier runs, so that no run repeats another's. */
-uint64_t nntc_store_run_seed(const nntc_store *store);
+uint64_t nntc_store_run_seed(const nntc_store *store, uint64_t seed);
 
 /* A change of shapes or dtypes needs a new table. The first function moves the state out and leaves an empty one. The
  * caller then either releases the previous state or restores it. */

@@ -83,7 +83,7 @@ static nntc_pager pager_for(nntc_session *session) {
 
 static nntc_step begin_step(nntc_session *session, const nntc_program *program, nntc_pager *pager) {
   const nntc_store *store = nntc_session_store(session);
-  nntc_step step = {.seed = nntc_store_run_seed(store),
+  nntc_step step = {.seed = nntc_store_run_seed(store, store->seed),
                     .index = store->state.steps,
                     .pager = session->plan.swap_bytes ? pager : NULL,
                     .skipped_steps = store->state.skipped_steps,

@@ -77,7 +77,7 @@ static nntc_status checksum_data(nntc_trainer *trainer) {
   nntc_trainer_data data;
   if (trainer->has_data_checksum || !nntc_splits_of(trainer->model)->configs[NNTC_TRAIN_SET].section) return NNTC_OK;
   NNTC_TRY(nntc_trainer_data_open(trainer, &data));
-  data.training.is_cancelled = data.validation.is_cancelled = NULL;
+  data.training.trainer = data.validation.trainer = NULL;
   return nntc_trainer_checksum_data(trainer, &data);
 }
 
@@ -188,13 +188,15 @@ static void take_position(nntc_trainer *trainer, const nntc_checkpoint_metadata 
   if ((uint64_t)saved->seed != trainer->model->store->seed && nntc_section_find(settings->model_section, "seed")) {
     nntc_warn(context, "%s: the run keeps its seed, which is %" PRId64, path, saved->seed);
   }
-  if (saved->schedule != nntc_schedule_checksum(settings)) {
+  if (saved->schedule != nntc_trainer_schedule_checksum(trainer)) {
     nntc_warn(context, "%s: the keys of the optimizer or its schedule have changed, and the new ones hold", path);
   }
   if (saved->simulation && saved->simulation != nntc_simulation_checksum(nntc_network_of(trainer->model), settings)) {
     nntc_warn(context, "%s: its run simulated another activation_dtype or save_dtype, and the new ones hold", path);
   }
   trainer->model->store->seed = (uint64_t)saved->seed;
+  trainer->model->store->shuffle_seed = (uint64_t)saved->shuffle_seed;
+  trainer->model->store->hold_out_seed = (uint64_t)saved->hold_out_seed;
   nntc_state_of(trainer->model)->steps = saved->steps;
   trainer->position = saved->position;
   trainer->record = saved->record;

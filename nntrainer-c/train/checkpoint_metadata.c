@@ -19,7 +19,7 @@
 
 static const char *const provenances[] = {[NNTC_INITIALIZED] = "initialized", [NNTC_LOADED_FROM_BIN] = "bin"};
 
-typedef enum { COUNT, REAL, FLAG } field_type;
+typedef enum { COUNT, SEED, REAL, FLAG } field_type;
 
 #define FIELD(key, member, type) \
   { NNTC_RUN_KEY_PREFIX key, offsetof(nntc_checkpoint_metadata, member), (type) }
@@ -38,7 +38,7 @@ static const struct field {
     FIELD("epoch_steps", position.epoch_steps, COUNT),
     FIELD("epoch_samples", position.epoch_samples, COUNT),
     FIELD("epoch_loss", position.epoch_loss, REAL),
-    FIELD("seed", seed, COUNT),
+    FIELD("seed", seed, SEED),
     FIELD("layers", layers, COUNT),
     FIELD("schedule", schedule, COUNT),
     FIELD("data", record.data_checksum, COUNT),
@@ -54,6 +54,10 @@ static const struct field {
 
 /* It is stored only where it differs from the epoch's samples. */
 static const struct field loss_weight_field = FIELD("epoch_loss_weight", position.epoch_loss_weight, REAL);
+
+/* These are stored only where they differ from the seed. */
+static const struct field earlier_seeds[] = {FIELD("shuffle_seed", shuffle_seed, SEED),
+                                             FIELD("hold_out_seed", hold_out_seed, SEED)};
 
 /* The metrics after the accuracy are stored only where they were measured. */
 static const struct field evaluations[] = {
@@ -116,7 +120,9 @@ nntc_status nntc_write_checkpoint_metadata(const nntc_trainer *trainer, nntc_reg
                                           trainer->record,
                                           (int64_t)trainer->model->store->seed,
                                           (int64_t)network->nodes.count,
-                                          nntc_schedule_checksum(settings)};
+                                          nntc_trainer_schedule_checksum(trainer),
+                                          .shuffle_seed = (int64_t)trainer->model->store->shuffle_seed,
+                                          .hold_out_seed = (int64_t)trainer->model->store->hold_out_seed};
   for (size_t i = 0; i < NNTC_COUNT(fields); i++) NNTC_TRY(write_field(&fields[i], &saved, region, metadata));
   for (size_t i = 0; i < NNTC_COUNT(evaluations); i++)
     NNTC_TRY(write_metrics(&evaluations[i], &saved, region, metadata));
@@ -139,6 +145,8 @@ nntc_status nntc_write_checkpoint_metadata(const nntc_trainer *trainer, nntc_reg
   if (saved.position.epoch_loss_weight != (double)saved.position.epoch_samples) {
     NNTC_TRY(write_field(&loss_weight_field, &saved, region, metadata));
   }
+  if (saved.shuffle_seed != saved.seed) NNTC_TRY(write_field(&earlier_seeds[0], &saved, region, metadata));
+  if (saved.hold_out_seed != saved.seed) NNTC_TRY(write_field(&earlier_seeds[1], &saved, region, metadata));
   const int64_t trained = trained_checksum(trainer->model);
   if (trained) NNTC_TRY(add_metadata(region, metadata, TRAINED_KEY, "%" PRId64, trained));
   const int64_t loss_keys = nntc_loss_checksum(settings);
@@ -162,7 +170,13 @@ static bool read_field(const struct field *field, const char *text, nntc_checkpo
     return true;
   }
   *(int64_t *)place = number;
-  return place == &saved->seed || number < INT64_C(1) << 62; /* The limit keeps counters from overflowing. */
+  return field->type == SEED || number < INT64_C(1) << 62; /* The limit keeps counters from overflowing. */
+}
+
+static nntc_status read_optional_field(const struct field *field, const nntc_weight_file *file,
+                                       nntc_checkpoint_metadata *saved) {
+  const char *text = nntc_safetensors_metadata(file, field->key);
+  return !text || read_field(field, text, saved) ? NNTC_OK : fail_malformed(field->key);
 }
 
 static nntc_status read_metrics(const struct field *evaluation, const nntc_weight_file *file, nntc_region *region,
@@ -257,9 +271,10 @@ nntc_status nntc_read_checkpoint_metadata(const nntc_compiled_model *model, cons
     return fail_malformed(fields[i].key);
   }
   for (size_t i = 0; i < NNTC_COUNT(evaluations); i++) NNTC_TRY(read_metrics(&evaluations[i], file, region, saved));
-  const char *loss_weight = nntc_safetensors_metadata(file, loss_weight_field.key);
   saved->position.epoch_loss_weight = (double)saved->position.epoch_samples;
-  if (loss_weight && !read_field(&loss_weight_field, loss_weight, saved)) return fail_malformed(loss_weight_field.key);
+  NNTC_TRY(read_optional_field(&loss_weight_field, file, saved));
+  saved->shuffle_seed = saved->hold_out_seed = saved->seed;
+  for (size_t i = 0; i < NNTC_COUNT(earlier_seeds); i++) NNTC_TRY(read_optional_field(&earlier_seeds[i], file, saved));
   if (saved->record.finalized_epochs > saved->position.epochs) {
     return NNTC_FAIL(NNTC_BAD_DATA, "its counts of epochs disagree");
   }

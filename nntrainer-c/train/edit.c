@@ -224,7 +224,9 @@ static bool changes_training_batches(const char *section, const char *key) {
 nntc_status nntc_trainer_update_run_settings(nntc_trainer *trainer, const nntc_document *document, const char *section,
                                              const char *key) {
   if (trainer->model->is_training) {
-    return NNTC_FAIL(NNTC_BAD_CALL, "the model is training, so only [Model] epochs and memory_budget can be set");
+    return NNTC_FAIL(NNTC_BAD_CALL,
+                     "the model is training, so only [Model] epochs and memory_budget can be set, or the seed, threads "
+                     "and learning rate");
   }
   const bool has_new_batches = changes_training_batches(section, key);
   const int64_t batch_size = nntc_settings_of(trainer->model)->model.batch_size;

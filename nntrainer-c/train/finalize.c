@@ -11,7 +11,7 @@ enum { SCORED_SAMPLES = 256 };
 /* These passes are short, and also follow a cancellation, so nothing cancels them. */
 static nntc_status reopen_data(nntc_trainer *trainer, nntc_trainer_data *data) {
   NNTC_TRY(nntc_trainer_data_open(trainer, data));
-  data->training.is_cancelled = data->validation.is_cancelled = NULL;
+  data->training.trainer = data->validation.trainer = NULL;
   return trainer->has_tried_feature_cache ? nntc_trainer_use_features(trainer, data) : NNTC_OK;
 }
 

@@ -8,6 +8,7 @@
 #include "nntrainer-c/data/hold_out.h"
 #include "nntrainer-c/data/splits.h"
 #include "nntrainer-c/runtime/statistics.h"
+#include "nntrainer-c/train/trainer.h"
 
 static nntc_status fail_too_few(const nntc_data_config *config, int64_t samples, int64_t batch_size) {
   if (config->drop_last) {
@@ -77,7 +78,10 @@ nntc_loader nntc_loader_subset(const nntc_loader *training, nntc_phase phase, in
 }
 
 nntc_status nntc_loader_check_cancelled(const nntc_loader *loader) {
-  const bool is_cancelled = loader->is_cancelled && __atomic_load_n(loader->is_cancelled, __ATOMIC_RELAXED);
+  if (!loader->trainer) return NNTC_OK;
+  const nntc_cancel_token *token = loader->trainer->cancel_token;
+  const bool is_cancelled = __atomic_load_n(&loader->trainer->is_cancelled, __ATOMIC_RELAXED) ||
+                            (token && __atomic_load_n(&token->is_cancelled, __ATOMIC_RELAXED));
   return is_cancelled ? NNTC_FAIL(NNTC_CANCELLED, "training was cancelled") : NNTC_OK;
 }
 
@@ -87,7 +91,8 @@ static uint64_t key_for(uint64_t seed, const char *name) { return nntc_random_bi
 static int64_t held_sample(const nntc_loader *loader, int64_t index) {
   const nntc_dataset *dataset = loader->dataset;
   if (dataset->held_out) return dataset->samples - dataset->held_out + index;
-  return nntc_held_out_sample((nntc_hold_out){dataset->samples, loader->held_out, loader->model->store->seed}, index);
+  return nntc_held_out_sample((nntc_hold_out){dataset->samples, loader->held_out, loader->model->store->hold_out_seed},
+                              index);
 }
 
 static int64_t sample_at(const nntc_loader *loader, uint64_t order, int64_t place) {
@@ -138,7 +143,8 @@ nntc_status nntc_loader_read(nntc_loader *loader, int64_t epoch, int64_t batch, 
   if (batch == loader->batches) return NNTC_OK;
 
   const int64_t first = batch * keys->batch_size, count = nntc_min(keys->batch_size, loader->samples - first);
-  const uint64_t seed = loader->phase == NNTC_PHASE_TRAIN ? nntc_store_run_seed(model->store) : 0;
+  const uint64_t seed =
+      loader->phase == NNTC_PHASE_TRAIN ? nntc_store_run_seed(model->store, model->store->shuffle_seed) : 0;
   const uint64_t order = nntc_random_bits(key_for(seed, "#shuffle"), (uint64_t)epoch);
 
   if (loader->cache && nntc_spill_is_open(loader->cache)) {

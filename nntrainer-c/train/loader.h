@@ -14,7 +14,7 @@ typedef struct {
   int64_t held_out;         /* The number of samples that are held out for validation. */
   bool takes_held_out;      /* It reads the held-out samples rather than the rest. */
   bool is_subset;
-  const bool *is_cancelled; /* May be null. Another thread may set it. */
+  const struct nntc_trainer *trainer; /* The one whose cancelling stops the loader. It may be null. */
   const nntc_spill_buffer
       *cache; /* May be null. While it is open, the features are read from it and only the head runs. */
   nntc_features *features;

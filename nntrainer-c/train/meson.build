@@ -12,6 +12,7 @@ library_sources += files(
   'finalize.c',
   'gradient_check/harness.c',
   'gradient_check/layer_check.c',
+  'hyperparameters.c',
   'spill_buffer.c',
   'statistics.c',
   'train.c',

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "graph/tokens.h"
+#include "nntrainer-c/data/images/frames.h"
 #include "nntrainer-c/frontends/nntrainer/bin_format.h"
 #include "nntrainer-c/model/batches.h"
 #include "nntrainer-c/train/calibration/calibrate.h"
@@ -21,6 +22,7 @@ typedef struct {
   nntc_compiled_model *model;
   const nntc_model_config *keys;
   nntc_trainer_data data;
+  bool pauses; /* The call has taken its steps, and the run is not over. */
 } training_loop;
 
 static nntc_status save_to(const training_loop *t, const char *path, uint32_t flags) {
@@ -57,7 +59,7 @@ static nntc_status check_samples(const training_loop *t) {
   if (!nntc_splits_of(t->model)->configs[NNTC_TEST_SET].section) return NNTC_OK;
   nntc_loader test;
   NNTC_TRY(nntc_loader_open(&test, t->model, NNTC_TEST_SET, NNTC_PHASE_EVALUATE));
-  test.is_cancelled = training->is_cancelled;
+  test.trainer = training->trainer;
   return nntc_loader_check_samples(&test);
 }
 
@@ -195,6 +197,7 @@ static nntc_status take_step(training_loop *t, nntc_progress *progress) {
   const nntc_state *state = nntc_state_of(t->model);
   nntc_loader *loader = &t->data.training;
   nntc_program *program;
+  if (!position->epoch_steps) t->model->store->shuffle_seed = t->model->store->seed;
   NNTC_TRY(nntc_loader_read(loader, position->epochs, position->epoch_steps, &program));
   const int64_t tokens = count_tokens(nntc_module_of(t->model), program);
   if (program) {
@@ -225,8 +228,7 @@ static nntc_status take_step(training_loop *t, nntc_progress *progress) {
   return t->keys->checkpoint_every && state->steps % t->keys->checkpoint_every == 0 ? save_checkpoint(t) : NNTC_OK;
 }
 
-static nntc_status take_steps(training_loop *t, int64_t steps, nntc_progress_fn on_step, void *user_data,
-                              bool *pauses) {
+static nntc_status take_steps(training_loop *t, int64_t steps, nntc_progress_fn on_step, void *user_data) {
   if (!nntc_trainer_is_finished(t->trainer)) NNTC_TRY(nntc_trainer_use_features(t->trainer, &t->data));
   NNTC_TRY(nntc_restore_latest(t->trainer));
   NNTC_TRY(nntc_snapshot_base(t->trainer));
@@ -235,8 +237,8 @@ static nntc_status take_steps(training_loop *t, int64_t steps, nntc_progress_fn 
   if (t->trainer->record.finalized_epochs < t->trainer->position.epochs) NNTC_TRY(finalize_epoch(t));
   while (!nntc_trainer_is_finished(t->trainer)) {
     nntc_progress progress;
-    *pauses = steps-- == 0;
-    if (*pauses) break;
+    t->pauses = steps-- == 0;
+    if (t->pauses) break;
     NNTC_TRY(take_step(t, &progress));
     if (on_step && !on_step(user_data, &progress)) break;
   }
@@ -263,10 +265,9 @@ static nntc_status finish_training(training_loop *t, nntc_status cause, bool pau
 }
 
 static nntc_status train(training_loop *t, int64_t steps, nntc_progress_fn on_step, void *user_data) {
-  bool pauses = false;
   char message[NNTC_MESSAGE_BYTES];
-  const nntc_status status = take_steps(t, steps, on_step, user_data, &pauses);
-  if (status == NNTC_OK) return finish_training(t, status, pauses);
+  const nntc_status status = take_steps(t, steps, on_step, user_data);
+  if (status == NNTC_OK) return finish_training(t, status, t->pauses);
   (void)snprintf(message, sizeof message, "%s", nntc_error_message());
   const nntc_status finished = finish_training(t, status, false);
   return status == NNTC_CANCELLED && finished != NNTC_OK ? finished : NNTC_FAIL(status, "%s", message);
@@ -292,17 +293,13 @@ static nntc_status start(nntc_trainer *trainer, bool restarts, int64_t steps, nn
   model->is_training = true;
   const nntc_status status = prepare_and_train(&t, restarts, steps, on_step, user_data);
   model->is_training = false;
-  /* A request that came too late for the last batch must not stop another run. */
-  if (status != NNTC_OK || nntc_trainer_is_finished(trainer)) {
-    __atomic_store_n(&trainer->is_cancelled, false, __ATOMIC_RELAXED);
-  }
+  trainer->last_call = status == NNTC_OK && t.pauses ? NNTC_CALL_PAUSED : NNTC_CALL_STOPPED;
   return status;
 }
 
 nntc_status nntc_trainer_train(nntc_trainer *trainer, nntc_progress_fn on_step, void *user_data) {
-  const bool continues = trainer->is_resumed || nntc_settings_of(trainer->model)->model.continue_train;
   if (!trainer->model->is_training) trainer->is_checked = false;
-  return start(trainer, !continues, INT64_MAX, on_step, user_data);
+  return start(trainer, !nntc_trainer_continues(trainer), INT64_MAX, on_step, user_data);
 }
 
 nntc_status nntc_trainer_train_steps(nntc_trainer *trainer, int64_t steps, nntc_progress_fn on_step, void *user_data) {
@@ -351,5 +348,31 @@ nntc_status nntc_trainer_train_tensors(nntc_trainer *trainer, const nntc_tensor 
   NNTC_TRY(nntc_snapshot_base(trainer));
   nntc_program *program;
   NNTC_TRY(nntc_stage_training_tensors(trainer->model, inputs, labels, &program));
+  return train_on_staged(trainer, program, loss);
+}
+
+static nntc_status calibrate_on_frames(nntc_compiled_model *model, int64_t count, const nntc_frame *frames,
+                                       nntc_region *work) {
+  bool is_needed;
+  NNTC_TRY(nntc_simulation_needs_ranges(model, &is_needed));
+  if (!is_needed || count < 1 || count > model->session.plan.batch_size) return NNTC_OK;
+  const int64_t elements = nntc_module_of(model)->ports[NNTC_PORT_INPUT].items->info.elements;
+  float *array = NNTC_NEW(work, float, (size_t)(count * elements));
+  if (!array) return NNTC_NO_MEMORY;
+  NNTC_TRY(nntc_splits_fit_image_preprocessing(nntc_splits_of(model)));
+  for (int64_t i = 0; i < count; i++)
+    NNTC_TRY(nntc_convert_frame(nntc_splits_of(model), 0, &frames[i], array + i * elements));
+  return nntc_calibrate_simulation(model, (const float *[]){array}, nntc_batch_of(model, count));
+}
+
+nntc_status nntc_trainer_train_frames(nntc_trainer *trainer, int64_t count, const nntc_frame *frames,
+                                      const int32_t *classes, double *loss) {
+  nntc_region work = {.context = trainer->model->context};
+  const nntc_status status = calibrate_on_frames(trainer->model, count, frames, &work);
+  nntc_region_release(&work);
+  NNTC_TRY(status);
+  NNTC_TRY(nntc_snapshot_base(trainer));
+  nntc_program *program;
+  NNTC_TRY(nntc_stage_training_frames(trainer->model, count, frames, classes, &program));
   return train_on_staged(trainer, program, loss);
 }

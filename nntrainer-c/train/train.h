@@ -13,5 +13,7 @@ nntc_status nntc_trainer_train_batch(nntc_trainer *trainer, int64_t samples, con
                                      const float *const *labels, double *loss);
 nntc_status nntc_trainer_train_tensors(nntc_trainer *trainer, const nntc_tensor *const *inputs,
                                        const nntc_tensor *const *labels, double *loss);
+nntc_status nntc_trainer_train_frames(nntc_trainer *trainer, int64_t count, const nntc_frame *frames,
+                                      const int32_t *classes, double *loss);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "nntrainer-c/frontends/ini/checksums.h"
 #include "nntrainer-c/model/load.h"
 #include "nntrainer-c/train/class_balance.h"
 #include "nntrainer-c/train/finalize.h"
@@ -39,6 +40,16 @@ void nntc_trainer_on_new_weights(nntc_trainer *trainer, bool frozen_ones_too) {
   if (frozen_ones_too) nntc_trainer_clear_features(trainer);
   if (!trainer->model->is_training) forget_scores(trainer);
   trainer->has_stale_statistics = false;
+}
+
+void nntc_trainer_drop_late_cancel(nntc_trainer *trainer, bool restarts) {
+  const bool is_late = trainer->last_call == NNTC_CALL_STOPPED || (trainer->last_call == NNTC_CALL_PAUSED && restarts);
+  if (is_late && !trainer->model->is_training) __atomic_store_n(&trainer->is_cancelled, false, __ATOMIC_RELAXED);
+}
+
+int64_t nntc_trainer_schedule_checksum(const nntc_trainer *trainer) {
+  return trainer->schedule_checksum ? trainer->schedule_checksum
+                                    : nntc_schedule_checksum(nntc_settings_of(trainer->model));
 }
 
 static void on_load(nntc_trainer *trainer) {

@@ -36,10 +36,16 @@ typedef enum {
   NNTC_SPILLS
 } nntc_spill_use;
 
+/* How the latest training call ended. */
+typedef enum { NNTC_NO_CALL_YET, NNTC_CALL_PAUSED, NNTC_CALL_STOPPED } nntc_call_end;
+
 /* Start one with {.model = model}. */
-typedef struct {
+typedef struct nntc_trainer {
   nntc_compiled_model *model;
-  bool is_cancelled; /* Only ever touched atomically. */
+  bool is_cancelled;                     /* Only ever touched atomically. */
+  const nntc_cancel_token *cancel_token; /* May be null. */
+  nntc_call_end last_call;
+  int64_t schedule_checksum; /* If the learning rate has been set since compiling, that of the new keys; else 0. */
   nntc_position position;
   int64_t steps_per_epoch; /* Of the last training call over a dataset. */
   nntc_run_state record;
@@ -76,6 +82,17 @@ void nntc_trainer_on_new_data(nntc_trainer *trainer);
 static inline void nntc_trainer_restart_epoch(nntc_trainer *trainer) {
   trainer->position = (nntc_position){.epochs = trainer->position.epochs};
 }
+
+/* Whether nntc_trainer_train goes on with the run, rather than starting a new one. */
+static inline bool nntc_trainer_continues(const nntc_trainer *trainer) {
+  return trainer->is_resumed || nntc_settings_of(trainer->model)->model.continue_train;
+}
+
+/* Comes first in a training call, and forgets a request to cancel that was meant for an earlier run or call. */
+void nntc_trainer_drop_late_cancel(nntc_trainer *trainer, bool restarts);
+
+/* Returns a checksum of the keys of the optimizer and its schedule. */
+int64_t nntc_trainer_schedule_checksum(const nntc_trainer *trainer);
 
 /* Loads weights into the model. Outside a training call, that ends the run. */
 nntc_status nntc_trainer_load(nntc_trainer *trainer, nntc_paths paths, bool partial);

@@ -51,7 +51,7 @@ nntc_status nntc_trainer_data_open(nntc_trainer *trainer, nntc_trainer_data *dat
   NNTC_TRY(nntc_loader_open(&data->training, trainer->model, NNTC_TRAIN_SET, NNTC_PHASE_TRAIN));
   NNTC_TRY(open_validation(trainer, data));
   if (data->validation.dataset && !trainer->is_checked) NNTC_TRY(nntc_loader_reserve_metrics(&data->validation));
-  data->training.is_cancelled = data->validation.is_cancelled = &trainer->is_cancelled;
+  data->training.trainer = data->validation.trainer = trainer;
   return NNTC_OK;
 }
 
@@ -91,7 +91,7 @@ nntc_status nntc_loader_check_samples(const nntc_loader *loader) {
 }
 
 nntc_status nntc_loader_fingerprint(const nntc_loader *loader, int64_t *checksum) {
-  const int64_t seed = loader->takes_held_out ? (int64_t)loader->model->store->seed : 0;
+  const int64_t seed = loader->takes_held_out ? (int64_t)loader->model->store->hold_out_seed : 0;
   const int64_t selection[] = {loader->dataset->samples, loader->held_out, seed};
   uLong crc = crc32_z(0, (const Bytef *)selection, sizeof selection);
   NNTC_TRY(read_samples(loader, nntc_min(loader->dataset->samples, FINGERPRINT_SAMPLES), &crc, NULL));

@@ -1,7 +1,9 @@
 test_suites += {
   'api': files(
+    'between_steps_test.cpp',
     'callbacks_test.cpp',
     'description_test.cpp',
+    'frames_test.cpp',
     'freeze_test.cpp',
     'integer_test.cpp',
     'lora_targets_test.cpp',

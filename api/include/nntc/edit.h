@@ -59,6 +59,10 @@ NNTC_API nntc_status nntc_model_get_entry(nntc_model *model, const char *name, v
  * changing one invalidates the structs and names that the model has handed out. */
 NNTC_API nntc_status nntc_model_set_entry(nntc_model *model, const char *name, const void *data, size_t bytes);
 
+/* Names the classes in the order of the outputs, by setting the entry "classes". Every file that the model saves holds
+ * the names. They must differ, and there may be fewer than classes. */
+NNTC_API nntc_status nntc_model_set_class_names(nntc_model *model, const char *const *names, size_t count);
+
 /* Lets the model predict with the weights that were neither loaded, set nor trained, as for timing it. */
 NNTC_API nntc_status nntc_model_accept_initial_weights(nntc_model *model);
 

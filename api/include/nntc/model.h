@@ -31,11 +31,13 @@ NNTC_API nntc_status nntc_model_write_ini(const nntc_model *model, const char *p
 
 /* Sets one key as a line of the INI file would, replacing an earlier value; a null value removes the key.
  * A new section goes last, so these calls alone can describe a whole model. Compiling checks keys and values.
- * A compiled model takes only the keys of its datasets, and these of [Model]: epochs, memory_budget, batch_size,
- * train, freeze, drop_last, continue_train, save_path, save_best_path and checkpoint_path. They are checked at once,
- * and a value that is refused leaves the earlier one in force. Only the first two can be set from a progress callback.
- * The next three recompile the model, and keep its weights and moments. Other batches for training or validation
- * restart an unfinished epoch. */
+ * A compiled model checks them at once, and a value that is refused leaves the earlier one in force. It takes only
+ * these:
+ * - Between any two steps, also from a progress callback: [Model] epochs, memory_budget, seed and threads, and the
+ *   learning_rate, max_learning_rate and min_learning_rate of [Optimizer] or [LearningRateScheduler].
+ * - Between training calls: [Model] batch_size, train and freeze, which recompile the model and keep its weights and
+ *   moments; drop_last, continue_train, save_path, save_best_path and checkpoint_path; and the keys of its datasets.
+ *   Other batches for training or validation restart an unfinished epoch. */
 NNTC_API nntc_status nntc_model_set(nntc_model *model, const char *section, const char *key, const char *value);
 
 /* Checks the description and plans all memory. It opens no data and allocates no pool: the first call that needs

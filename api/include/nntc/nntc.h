@@ -9,6 +9,7 @@
 #include "nntc/edit.h"
 #include "nntc/file.h"
 #include "nntc/fixed_point.h"
+#include "nntc/frames.h"
 #include "nntc/integer.h"
 #include "nntc/layer.h"
 #include "nntc/layer_check.h"

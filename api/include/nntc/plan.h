@@ -76,6 +76,11 @@ NNTC_API const nntc_layer_info *nntc_model_layer(const nntc_model *model, size_t
 NNTC_API const nntc_buffer_info *nntc_model_buffer(const nntc_model *model, size_t index);
 NNTC_API const nntc_port_info *nntc_model_port(const nntc_model *model, nntc_port_kind kind, size_t index);
 
+/* Gives the index of the port with that name, which is its place in the calls that take an array or a tensor for each.
+ * A name that matches exactly comes before one that differs in case. */
+NNTC_API nntc_status nntc_model_find_port(const nntc_model *model, nntc_port_kind kind, const char *name,
+                                          size_t *index);
+
 /* The smallest [Model] memory_budget that the model can keep. Every larger one works too. */
 NNTC_API nntc_status nntc_model_least_budget(nntc_model *model, size_t *bytes);
 

@@ -22,7 +22,7 @@ typedef enum nntc_status {
   NNTC_NO_MEMORY = 5,    /* An allocation failed, or the memory budget is too small. */
   NNTC_NOT_FINITE = 6,   /* A loss, gradient or weight is NaN or infinite: lower the learning rate. */
   NNTC_CHECK_FAILED = 7, /* nntc_check_layer has found a fault in the layer. */
-  NNTC_CANCELLED = 8,    /* nntc_model_cancel has stopped the training, and nothing is lost. */
+  NNTC_CANCELLED = 8,    /* The training was cancelled, and nothing is lost. */
 } nntc_status;
 
 /* The cause of this thread's latest failure, as one line of UTF-8. The next failure overwrites it. */

@@ -42,9 +42,25 @@ NNTC_API nntc_status nntc_model_set_generator(nntc_model *model, nntc_split spli
 NNTC_API nntc_status nntc_model_train_steps(nntc_model *model, int64_t steps, nntc_progress_fn on_step,
                                             void *user_data);
 
-/* The one call that is safe from any thread, and from a signal handler, while the model exists. The nntc_model_train
- * or nntc_model_train_steps that is under way, or else the next, stops before its next batch, saves as the keys say,
- * and returns NNTC_CANCELLED. nntc_model_train_steps can go on from there. */
+/* A cancelled nntc_model_train or nntc_model_train_steps stops before its next batch, saves as the keys say, and
+ * returns NNTC_CANCELLED. nntc_model_train_steps can go on from there. nntc_cancel and nntc_model_cancel are the only
+ * calls that are safe from any thread, and from a signal handler. */
+
+/* Stands for one job of the application, which may span several training calls and models. Start it as zeros. */
+typedef struct nntc_cancel_token {
+  bool is_cancelled; /* Only the library may touch it. */
+} nntc_cancel_token;
+
+/* Cancels the job for good: the training calls that are under way with this token, and all later ones. So a request is
+ * not lost if it comes before its job trains, and cannot stop another job if it comes after. */
+NNTC_API void nntc_cancel(nntc_cancel_token *token);
+
+/* Sets the token of the training calls that follow, or given null removes it. It must last until it is replaced, or the
+ * model is destroyed. */
+NNTC_API nntc_status nntc_model_set_cancel_token(nntc_model *model, const nntc_cancel_token *token);
+
+/* Cancels the training call that is under way. Between calls, it cancels the model's first, or the one that continues a
+ * paused run. Once a call has ended in any other way, a request is taken to have come too late, and has no effect. */
 NNTC_API void nntc_model_cancel(nntc_model *model);
 
 /* Later releases may add fields at the end. */

@@ -28,16 +28,10 @@ typedef struct {
 static bool has_masks(const nntc_data_source *source) { return source->label_ports.count && source->label_paths; }
 
 static nntc_status check_ports(const nntc_data_source *source, nntc_resampler *resampler) {
-  const nntc_port_info *input = &source->input_ports.items->info;
-  const nntc_shape *shape = &input->shape;
   if (source->input_ports.count > 1 || source->label_ports.count > 1) {
     return NNTC_FAIL(NNTC_BAD_MODEL, "an image folder needs a model with one input and one label");
   }
-  if (shape->rank != 3 || (shape->dims[0] != 1 && shape->dims[0] != MAX_CHANNELS) || shape->dims[1] == 1) {
-    return NNTC_FAIL(NNTC_BAD_MODEL, "layer '%s' takes %s, but images need an input_shape of 1:H:W or 3:H:W",
-                     input->layer, nntc_shape_format(shape).text);
-  }
-  *resampler = (nntc_resampler){shape->dims[0], shape->dims[1], shape->dims[2]};
+  NNTC_TRY(nntc_resampler_take_shape(resampler, &source->input_ports.items->info));
   if (has_masks(source)) return NNTC_OK;
   const nntc_status status = nntc_require_one_class(source, "an image");
   if (status != NNTC_OK) nntc_error_append("for a class at each pixel, give a folder of masks as label_path");
@@ -77,8 +71,8 @@ static nntc_status choose_preprocessing(nntc_dataset *dataset, image_folder *g) 
   nntc_schema *schema = dataset->source.schema;
   NNTC_TRY(choose_channel_statistic(dataset, "mean", options->mean, &schema->mean, 0, g->mean));
   NNTC_TRY(choose_channel_statistic(dataset, "deviation", options->deviation, &schema->deviation, 1, g->deviation));
-  const bool stretched = schema->resize && strcmp(schema->resize, nntc_resize_names[NNTC_STRETCH]) == 0;
-  g->resampler.stretches = options->resize == NNTC_AUTO ? stretched : options->resize == NNTC_STRETCH;
+  const bool stretched = nntc_stretches_images(&nntc_default_data_options, schema);
+  g->resampler.stretches = nntc_stretches_images(options, schema);
   if (schema->resize && g->resampler.stretches != stretched) report_change(dataset, "resize", false);
   if (dataset->source.trains) schema->resize = nntc_resize_names[g->resampler.stretches ? NNTC_STRETCH : NNTC_CROP];
   return NNTC_OK;
@@ -170,12 +164,10 @@ static nntc_status read_image(const nntc_dataset *dataset, int64_t sample, float
   const image_folder *g = dataset->state;
   const image_file *file = &g->files.items[sample];
   nntc_resampler resampler = g->resampler;
-  const int64_t area = resampler.height * resampler.width;
   resampler.planes = inputs[0];
   NNTC_TRY_IN(nntc_image_read(file->path, &resampler), "%s", file->path);
   for (int64_t channel = 0; channel < resampler.channels; channel++) {
-    float *plane = resampler.planes + channel * area;
-    for (int64_t i = 0; i < area; i++) plane[i] = (plane[i] - g->mean[channel]) / g->deviation[channel];
+    nntc_resampler_normalize(&resampler, channel, g->mean[channel], g->deviation[channel]);
   }
   return read_label(dataset, sample, &resampler, labels);
 }

@@ -7,8 +7,24 @@
 #include <string.h>
 
 #include "base/sizes.h"
+#include "nntrainer-c/params/schema.h"
+#include "tensor/tensor.h"
 
 enum { MAX_SIDE = 65535, MAX_PIXELS = 1 << 28, MAX_PIXEL_BYTES = 8 };
+
+nntc_status nntc_resampler_take_shape(nntc_resampler *r, const nntc_port_info *input) {
+  r->is_channels_last = nntc_image_is_channels_last(input);
+  r->channels = nntc_image_channels(input);
+  r->height = input->shape.dims[r->is_channels_last ? 0 : 1];
+  r->width = input->shape.dims[r->is_channels_last ? 1 : 2];
+  if (input->shape.rank == 3 && (r->channels == 1 || r->channels == 3) && r->height != 1) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_MODEL, "layer '%s' takes %s, but images need an input_shape of 1:H:W or 3:H:W%s",
+                   input->layer, nntc_shape_format(&input->shape).text,
+                   input->is_imported ? ", or of H:W:1 or H:W:3" : "");
+}
+
+static int64_t pixel_stride(const nntc_resampler *r) { return r->is_channels_last ? r->channels : 1; }
+static int64_t channel_stride(const nntc_resampler *r) { return r->is_channels_last ? 1 : r->height * r->width; }
 
 static size_t tiff_number(const unsigned char *exif, size_t at, size_t bytes) {
   size_t number = 0;
@@ -110,7 +126,10 @@ static void read_colours(const nntc_resampler *r, const nntc_pixel_row *row) {
   for (int64_t x = row->x, at = 0; x < r->across.pixels; x += row->step, at += row->channels) {
     const float alpha = row->channels % 2 ? 1 : level_at(row, at + row->channels - 1);
     float rgb[3];
-    for (int i = 0; i < 3; i++) rgb[i] = level_at(row, at + (row->channels >= 3 ? i : 0)) * alpha + (1 - alpha);
+    for (int i = 0; i < 3; i++) {
+      const int channel = row->is_bgr ? 2 - i : i;
+      rgb[i] = level_at(row, at + (row->channels >= 3 ? channel : 0)) * alpha + (1 - alpha);
+    }
     if (r->channels == 3) {
       memcpy(r->colours + 3 * x, rgb, sizeof rgb);
     } else {
@@ -135,8 +154,14 @@ void nntc_resampler_add(nntc_resampler *r, nntc_pixel_row row) {
     }
     for (int64_t line = top; line < end; line++) {
       const float weight = weight_of(triangle_at(down, line), row.y) * down->gains[line] * r->across.gains[column];
-      float *cell = r->planes + r->corner + line * down->stride + column * r->across.stride;
-      for (int64_t i = 0; weight > 0 && i < r->channels; i++) cell[i * r->height * r->width] += weight * sums[i];
+      float *cell = r->planes + (r->corner + line * down->stride + column * r->across.stride) * pixel_stride(r);
+      for (int64_t i = 0; weight > 0 && i < r->channels; i++) cell[i * channel_stride(r)] += weight * sums[i];
     }
   }
+}
+
+void nntc_resampler_normalize(const nntc_resampler *r, int64_t channel, float mean, float deviation) {
+  float *values = r->planes + channel * channel_stride(r);
+  const int64_t step = pixel_stride(r), end = r->height * r->width * step;
+  for (int64_t i = 0; i < end; i += step) values[i] = (values[i] - mean) / deviation;
 }

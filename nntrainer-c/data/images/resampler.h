@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "base/context.h"
+#include "nntc/plan.h"
 
 /* How one axis of the image, as it is stored, falls on the sample. */
 typedef struct {
@@ -21,6 +22,7 @@ typedef struct {
   bool stretches;                  /* Else the middle of the image is cropped to the sample's proportions. */
   float *planes;                   /* The output, with values from 0 to 1. */
   nntc_workspace *memory;
+  bool is_channels_last; /* Then the output is in HWC order, rather than in planes. */
 
   int64_t image_height, image_width; /* As it is shown. */
   nntc_resampler_axis across, down;
@@ -28,6 +30,9 @@ typedef struct {
   float *colours;            /* The decoded colours of one row. */
   unsigned char *row_buffer; /* The decoder's buffer for one row, of 8 bytes per pixel. */
 } nntc_resampler;
+
+/* Sets the size and the order of the output to those of an input, or fails if that cannot take images. */
+nntc_status nntc_resampler_take_shape(nntc_resampler *resampler, const nntc_port_info *input);
 
 /* Returns the orientation, 1 to 8, of EXIF data that starts at its TIFF header; the default is 1. */
 int nntc_exif_orientation(const unsigned char *exif, size_t bytes);
@@ -44,8 +49,12 @@ typedef struct {
   int channels;
   bool is_wide;       /* 16 bits, big-endian. */
   int64_t y, x, step; /* The pixels are those at x, x + step and so on. */
+  bool is_bgr;        /* Blue comes first. */
 } nntc_pixel_row;
 
 void nntc_resampler_add(nntc_resampler *resampler, nntc_pixel_row row);
+
+/* Standardizes one channel of the finished output. */
+void nntc_resampler_normalize(const nntc_resampler *resampler, int64_t channel, float mean, float deviation);
 
 #endif

@@ -297,7 +297,7 @@ TEST_F(Misuse, OfAnArgumentIsABadCall) {
 
 TEST_F(Misuse, OfTheOrderOfCallsIsABadCall) {
   Model model = Compiled(halving), for_inference = Compiled(halving, NNTC_INFERENCE);
-  EXPECT_BAD_CALL(nntc_model_set(model, "Model", "seed", "1"));
+  EXPECT_BAD_CALL(nntc_model_set(model, "Model", "loss", "mse"));
   EXPECT_BAD_CALL(nntc_model_compile(model, NNTC_TRAINING));
   EXPECT_BAD_CALL(for_inference.Train());
   EXPECT_BAD_CALL(for_inference.TryStep({{1}}, {{1}}));

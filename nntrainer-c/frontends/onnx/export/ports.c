@@ -48,10 +48,12 @@ static nntc_symbol *statistic(nntc_exporter *e, const char *name, nntc_reals num
   return x;
 }
 
-static nntc_symbol *normalize_image(nntc_exporter *e, const nntc_schema *schema, nntc_symbol *x) {
+static nntc_symbol *normalize_image(nntc_exporter *e, const nntc_schema *schema, const nntc_port_info *input,
+                                    nntc_symbol *x) {
+  const bool is_channels_last = nntc_image_is_channels_last(input);
   const int64_t channels = (int64_t)nntc_max_bytes(schema->mean.count, schema->deviation.count);
   nntc_dims dims = x->dims;
-  if (channels > 1 && (dims.rank < 2 || !nntc_size_is(dims.dims[1], channels))) {
+  if (!is_channels_last && channels > 1 && (dims.rank < 2 || !nntc_size_is(dims.dims[1], channels))) {
     nntc_size count = nntc_fixed_size(e, channels), elements = nntc_dims_product(e, &dims, 1, dims.rank);
     if (elements->in_trace[0] % channels) {
       return nntc_builder_fail(e->b, "the weights are for images of %lld channels", (long long)channels);
@@ -59,6 +61,7 @@ static nntc_symbol *normalize_image(nntc_exporter *e, const nntc_schema *schema,
     dims = NNTC_DIMS(dims.dims[0], count, nntc_combine_sizes(e, elements, '/', count));
   }
   nntc_shape shape = {(int)nntc_max(dims.rank - 1, 1), {channels, 1, 1, 1, 1, 1}};
+  if (is_channels_last) shape = NNTC_SHAPE(channels);
   x = nntc_reshaped(e, x, dims);
   if (schema->mean.count) x = NNTC_NODE(e->b, "Sub", x, statistic(e, "image_mean", schema->mean, shape));
   if (schema->deviation.count) x = NNTC_NODE(e->b, "Div", x, statistic(e, "image_deviation", schema->deviation, shape));
@@ -115,7 +118,7 @@ static nntc_symbol *preprocess(nntc_exporter *e, size_t index, nntc_symbol *x) {
   const nntc_schema *schema = &e->request->compiler->store->schema;
   const nntc_ports ports = e->request->compiler->module.ports[NNTC_PORT_INPUT];
   if (schema->table.count) x = fill_missing(e, &schema->table, ports, index, x);
-  if (!index && (schema->mean.count || schema->deviation.count)) x = normalize_image(e, schema, x);
+  if (!index && (schema->mean.count || schema->deviation.count)) x = normalize_image(e, schema, &ports.items->info, x);
   if (!schema->column_mean.count) return x;
   if (schema->column_mean.count != (size_t)nntc_ports_elements(ports)) {
     return nntc_builder_fail(e->b, "the weights standardize %zu columns, which the inputs lack",

@@ -1,0 +1,13 @@
+/* The learning rate, the seed and the threads, which can change between any two steps. */
+#ifndef NNTC_TRAIN_HYPERPARAMETERS_H
+#define NNTC_TRAIN_HYPERPARAMETERS_H
+
+#include "nntrainer-c/train/trainer.h"
+
+bool nntc_is_hyperparameter(const char *section, const char *key);
+
+/* Sets the key in the model and in the document that it came from. A value that is refused changes neither. */
+nntc_status nntc_trainer_set_hyperparameter(nntc_trainer *trainer, nntc_document *document, const char *section,
+                                            const char *key, const char *value);
+
+#endif
