@@ -31,6 +31,13 @@ nntc_status nntc_context_set_log(nntc_context *context, nntc_log_fn log, void *u
   return NNTC_OK;
 }
 
+nntc_status nntc_context_set_swap_files(nntc_context *context, nntc_create_file_fn create, void *user_data) {
+  NNTC_REQUIRE_GIVEN(context);
+  context->create_swap_file = create;
+  context->swap_data = user_data;
+  return NNTC_OK;
+}
+
 nntc_status nntc_context_add_quantizer(nntc_context *context, const nntc_quantizer_descriptor *quantizer) {
   NNTC_REQUIRE_GIVEN(context);
   NNTC_REQUIRE(quantizer && quantizer->struct_size >= sizeof *quantizer,

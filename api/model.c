@@ -20,6 +20,7 @@ void nntc_model_destroy(nntc_model *model) {
   if (model->guard.depth) return;
   model->guard.depth++; /* The allocator is a callback too. */
   nntc_trainer_release(&model->trainer);
+  nntc_destination_release(model->document.region.context, model->trainer.checkpoint_destination);
   nntc_compiled_model_destroy(nntc_compiled(model));
   nntc_document_clear(&model->document);
   nntc_backbones_release(&model->backbones);

@@ -81,13 +81,44 @@ const nntc_run_info *nntc_model_run_info(nntc_model *model) {
 nntc_status nntc_model_save_checkpoint(nntc_model *model, const char *path) {
   NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE_GIVEN(path);
-  return nntc_checkpoint_save(&model->trainer, path);
+  return nntc_checkpoint_save(&model->trainer, nntc_checkpoint_at(path));
+}
+
+nntc_status nntc_model_save_checkpoint_to(nntc_model *model, const nntc_destination *to) {
+  NNTC_ENTER_COMPILED(model);
+  NNTC_REQUIRE_GIVEN(to);
+  return nntc_checkpoint_save(&model->trainer, nntc_checkpoint_to(to));
+}
+
+nntc_status nntc_model_set_checkpoint_destination(nntc_model *model, const nntc_destination *to) {
+  NNTC_REQUIRE_GIVEN(model);
+  NNTC_ENTER(model);
+  NNTC_REQUIRE(!nntc_compiled(model) || !nntc_compiled(model)->is_training, "the model is training");
+  const nntc_context *context = model->document.region.context;
+  nntc_destination *kept = NULL;
+  if (to) NNTC_TRY(nntc_destination_keep(context, to, &kept));
+  nntc_destination_release(context, model->trainer.checkpoint_destination);
+  model->trainer.checkpoint_destination = kept;
+  model->trainer.is_checked = false;
+  return NNTC_OK;
+}
+
+static nntc_status resume(nntc_model *model, const nntc_file *file) {
+  NNTC_TRY(nntc_compile_for_files(model, (nntc_paths){.count = 1, .files = file}));
+  if (nntc_compiled(model)->is_training) return NNTC_FAIL(NNTC_BAD_CALL, "cannot resume: the model is training");
+  return nntc_checkpoint_resume(&model->trainer, file);
 }
 
 nntc_status nntc_model_resume(nntc_model *model, const char *path) {
   NNTC_ENTER_TO_LOAD(model);
   NNTC_REQUIRE_GIVEN(path);
-  NNTC_TRY(nntc_compile_for_files(model, (nntc_paths){&path, 1}));
-  NNTC_REQUIRE(!nntc_compiled(model)->is_training, "the model is training");
-  return nntc_checkpoint_resume(&model->trainer, path);
+  const nntc_file file = nntc_file_at(path);
+  return resume(model, &file);
+}
+
+nntc_status nntc_model_resume_from(nntc_model *model, const nntc_file *file, bool *found) {
+  NNTC_ENTER_TO_LOAD(model);
+  NNTC_REQUIRE_GIVEN(file);
+  if (found) NNTC_TRY(nntc_checkpoint_exists(file, found));
+  return !found || *found ? resume(model, file) : NNTC_OK;
 }

@@ -33,11 +33,19 @@ nntc_status nntc_model_save_weights(nntc_model *model, const char *path, const c
   NNTC_ENTER_AS(model, is_in_generator);
   NNTC_REQUIRE_GIVEN(path);
   NNTC_REQUIRE(flags <= ALL_SAVE_FLAGS, "a flag is unknown");
-  if (!is_in_generator) return nntc_trainer_save(&model->trainer, path, dtype, flags);
+  if (!is_in_generator) return nntc_trainer_save(&model->trainer, nntc_to_path(path), dtype, flags);
 
   /* A batch is being loaded, so no other may run to score the weights. */
   const nntc_save_options options = {.dtype = dtype, .flags = flags, .epochs = model->trainer.position.epochs};
   return nntc_save_weights(nntc_compiled(model), path, options);
+}
+
+nntc_status nntc_model_save_weights_to(nntc_model *model, const nntc_destination *to, const char *dtype,
+                                       uint32_t flags) {
+  NNTC_ENTER_COMPILED(model);
+  NNTC_REQUIRE_GIVEN(to);
+  NNTC_REQUIRE(flags <= ALL_SAVE_FLAGS, "a flag is unknown");
+  return nntc_trainer_save(&model->trainer, *to, dtype, flags);
 }
 
 nntc_status nntc_model_convert_weights(nntc_model *model, const char *const *sources, size_t source_count,

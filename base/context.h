@@ -10,6 +10,8 @@ struct nntc_context {
   nntc_log_fn log;
   void *log_data;
   struct nntc_extension *extensions;
+  nntc_create_file_fn create_swap_file; /* May be null. */
+  void *swap_data;
 };
 
 /* An extension that the application has registered. Its kind is any address that tells it from other kinds. */

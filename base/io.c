@@ -7,8 +7,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
+
+#include "base/paths.h"
+#include "base/sizes.h"
 
 int nntc_create_unique(const char *folder, char path[PATH_MAX]) {
   if (snprintf(path, PATH_MAX, "%s/nntc-XXXXXX", folder) >= PATH_MAX) {
@@ -53,6 +57,25 @@ nntc_status nntc_write_at(int fd, int64_t offset, const void *buffer, size_t byt
     if (count > 0) done += (size_t)count;
   }
   return NNTC_OK;
+}
+
+nntc_status nntc_copy_file(int from, int to) {
+  struct stat info;
+  if (fstat(from, &info) != 0) return NNTC_FAIL_SYSTEM("cannot read");
+  NNTC_TRY(nntc_check_space(to, (uint64_t)info.st_size));
+  char chunk[1 << 14];
+  for (int64_t at = 0; at < info.st_size; at += (int64_t)sizeof chunk) {
+    const size_t bytes = (size_t)nntc_min(info.st_size - at, sizeof chunk);
+    NNTC_TRY(nntc_read_at(from, at, chunk, bytes));
+    NNTC_TRY(nntc_write_at(to, at, chunk, bytes));
+  }
+  return NNTC_OK;
+}
+
+nntc_status nntc_sync_file(int fd) {
+  int result;
+  NNTC_UNINTERRUPTED(result, fsync(fd));
+  return result == 0 ? NNTC_OK : NNTC_FAIL_SYSTEM("cannot write");
 }
 
 nntc_status nntc_check_space(int fd, uint64_t bytes) {

@@ -18,6 +18,12 @@ void nntc_close(int *fd);
 nntc_status nntc_read_at(int fd, int64_t offset, void *buffer, size_t bytes);
 nntc_status nntc_write_at(int fd, int64_t offset, const void *buffer, size_t bytes);
 
+/* Writes all of one file to the start of another. */
+nntc_status nntc_copy_file(int from, int to);
+
+/* Waits until what has been written is on the disk. */
+nntc_status nntc_sync_file(int fd);
+
 /* Fails at once if the file's disk or the process's limit lacks room for that many bytes, where writing would first
  * fill it. */
 nntc_status nntc_check_space(int fd, uint64_t bytes);

@@ -8,9 +8,19 @@
 #include "base/io.h"
 #include "base/sizes.h"
 
-static nntc_status create(const char *folder, int *fd) {
-  *fd = nntc_create_nameless(folder);
-  return *fd < 0 ? NNTC_FAIL_SYSTEM("cannot create a file in %s", folder) : NNTC_OK;
+static nntc_status ask_application(const nntc_context *context, int *fd) {
+  struct stat info;
+  *fd = context->create_swap_file(context->swap_data);
+  if (*fd < 0) return NNTC_FAIL(NNTC_IO_ERROR, "the application gave no file");
+  if (fstat(*fd, &info) == 0 && S_ISREG(info.st_mode) && !info.st_size) return NNTC_OK;
+  nntc_close(fd);
+  return NNTC_FAIL(NNTC_BAD_CALL, "the application's descriptor is not that of an empty, regular file");
+}
+
+static nntc_status create(const nntc_scratch_file *file, int *fd) {
+  if (file->context->create_swap_file) return ask_application(file->context, fd);
+  *fd = nntc_create_nameless(file->folder);
+  return *fd < 0 ? NNTC_FAIL_SYSTEM("cannot create a file in %s", file->folder) : NNTC_OK;
 }
 
 nntc_status nntc_scratch_file_open(const nntc_context *context, const char *folder, nntc_scratch_file **file) {
@@ -19,7 +29,7 @@ nntc_status nntc_scratch_file_open(const nntc_context *context, const char *fold
   if (!*file) return NNTC_NO_MEMORY;
   **file = (nntc_scratch_file){context, .fork_count = nntc_fork_count()};
   memcpy((*file)->folder, folder, folder_bytes);
-  const nntc_status status = create(folder, &(*file)->fd);
+  const nntc_status status = create(*file, &(*file)->fd);
   if (status == NNTC_OK) return NNTC_OK;
   nntc_release(context, *file);
   *file = NULL;
@@ -44,22 +54,9 @@ static nntc_status map(nntc_scratch_file *file, int fd, size_t bytes) {
 
 nntc_status nntc_scratch_file_map(nntc_scratch_file *file, size_t bytes) { return map(file, file->fd, bytes); }
 
-static nntc_status copy_contents(int from, int to) {
-  struct stat info;
-  if (fstat(from, &info) != 0) return NNTC_FAIL_SYSTEM("cannot read");
-  NNTC_TRY(nntc_check_space(to, (uint64_t)info.st_size));
-  char chunk[1 << 14];
-  for (int64_t at = 0; at < info.st_size; at += (int64_t)sizeof chunk) {
-    const size_t bytes = (size_t)nntc_min(info.st_size - at, sizeof chunk);
-    NNTC_TRY(nntc_read_at(from, at, chunk, bytes));
-    NNTC_TRY(nntc_write_at(to, at, chunk, bytes));
-  }
-  return NNTC_OK;
-}
-
 static nntc_status copy_and_remap(nntc_scratch_file *file, int *copy) {
-  NNTC_TRY(create(file->folder, copy));
-  NNTC_TRY(copy_contents(file->fd, *copy));
+  NNTC_TRY(create(file, copy));
+  NNTC_TRY(nntc_copy_file(file->fd, *copy));
   return file->map ? map(file, *copy, file->mapped_bytes) : NNTC_OK;
 }
 

@@ -103,6 +103,9 @@ typedef struct {
 /* Where a parameter's values came from, before any training. */
 typedef enum { NNTC_INITIALIZED, NNTC_LOADED_OR_SET, NNTC_LOADED_FROM_BIN } nntc_provenance;
 
+/* Where a later process could get a parameter's values again, apart from a checkpoint. */
+typedef enum { NNTC_IN_NO_FILE, NNTC_IN_WEIGHT_FILE, NNTC_IN_OWN_FILE } nntc_base_location;
+
 typedef struct {
   const char *name; /* "<layer>.<weight>" */
   const char *layer;
@@ -117,6 +120,7 @@ typedef struct {
   size_t adapter_file;         /* Numbers the adapter or file of what was trained that supplied it; 0 for none. */
   nntc_weight_checksum origin; /* The checksum before any conversion. Changing the values makes it unknown. */
   nntc_provenance provenance;
+  nntc_base_location base_location; /* It means nothing once the parameter has been trained. */
   bool frozen;
   bool is_in_file;  /* Its memory is a mapped swap file. */
   bool is_updated;  /* Training gives it a gradient. */

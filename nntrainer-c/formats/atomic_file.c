@@ -141,24 +141,35 @@ static nntc_status drop_needless_backup(nntc_atomic_file *file) {
   return status;
 }
 
-/* With a hard link, the destination exists at every moment. Where there are none, as on Android, the old file moves. */
+static nntc_status copy_to_backup(const nntc_atomic_file *file, int *old, int *backup) {
+  struct stat info;
+  NNTC_TRY(nntc_open_for_reading(file->path, old, &(int64_t){0}));
+  if (fstat(*old, &info) != 0) return NNTC_FAIL_SYSTEM("cannot read");
+  NNTC_UNINTERRUPTED(*backup, open(file->backup_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, info.st_mode & 0777));
+  if (*backup < 0) return NNTC_FAIL_SYSTEM("cannot create");
+  NNTC_TRY(nntc_copy_file(*old, *backup));
+  return nntc_sync_file(*backup);
+}
+
+/* The destination exists at every moment. So where there are no hard links, as on Android, the old file is copied. */
 static nntc_status replace_with_backup(const nntc_atomic_file *file) {
+  int old = -1, backup = -1;
   unlink(file->backup_path);
-  const bool is_linked = link(file->path, file->backup_path) == 0;
-  if (!is_linked && rename(file->path, file->backup_path) != 0) {
-    return NNTC_FAIL_SYSTEM("cannot keep the old file as %s", file->backup_path);
+  nntc_status status = link(file->path, file->backup_path) == 0 ? NNTC_OK : copy_to_backup(file, &old, &backup);
+  nntc_close(&old);
+  nntc_close(&backup);
+  if (status != NNTC_OK) {
+    nntc_error_context("cannot keep the old file as %s", file->backup_path);
+  } else if (rename(file->temporary_path, file->path) != 0) {
+    status = NNTC_FAIL_SYSTEM("cannot replace");
   }
-  if (rename(file->temporary_path, file->path) == 0) return NNTC_OK;
-  const nntc_status status = NNTC_FAIL_SYSTEM("cannot replace");
-  (void)(is_linked ? unlink(file->backup_path) : rename(file->backup_path, file->path));
+  if (status != NNTC_OK) unlink(file->backup_path);
   return status;
 }
 
 nntc_status nntc_atomic_file_commit(nntc_atomic_file *file) {
   assert(file->is_open);
-  int result;
-  NNTC_UNINTERRUPTED(result, fsync(file->fd));
-  if (result != 0) return NNTC_FAIL_SYSTEM("cannot write");
+  NNTC_TRY(nntc_sync_file(file->fd));
   if (*file->backup_path) NNTC_TRY(drop_needless_backup(file));
   if (*file->backup_path) {
     NNTC_TRY(replace_with_backup(file));

@@ -4,6 +4,7 @@
 #include <zlib.h>
 
 #include "base/sizes.h"
+#include "nntc/file.h"
 #include "nntrainer-c/formats/io.h"
 
 static void swap_bytes(unsigned char *bytes, size_t element_bytes, int64_t count) {
@@ -23,10 +24,22 @@ void nntc_running_crc_add(nntc_running_crc *crc, int64_t position, const void *b
   crc->end = position + (int64_t)count;
 }
 
+/* zlib's offsets may have only 32 bits. Combining with a CRC of 0 just advances the first one by the length. */
+uint32_t nntc_append_crc(uint32_t first, uint32_t second, int64_t second_bytes) {
+  uLong crc = first;
+  for (; second_bytes > INT32_MAX; second_bytes -= INT32_MAX) crc = crc32_combine(crc, 0, INT32_MAX);
+  return (uint32_t)crc32_combine(crc, second, (z_off_t)second_bytes);
+}
+
 nntc_status nntc_elements_read_bytes(const nntc_elements *elements, int64_t offset, void *buffer, size_t bytes) {
   const int64_t position = elements->offset + offset;
   if (elements->memory) {
     memcpy(buffer, elements->memory + position, bytes);
+  } else if (elements->reader) {
+    const nntc_reader *reader = elements->reader;
+    if (bytes && !reader->read(reader->user_data, position, buffer, bytes)) {
+      return NNTC_FAIL(NNTC_IO_ERROR, "the application's function could not read it");
+    }
   } else {
     NNTC_TRY(nntc_read_at(elements->fd, position, buffer, bytes));
   }

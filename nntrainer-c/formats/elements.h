@@ -16,13 +16,17 @@ typedef struct {
 /* Takes in the part of the bytes at that position which continues the range, if any does. */
 void nntc_running_crc_add(nntc_running_crc *crc, int64_t position, const void *bytes, size_t count);
 
+/* Returns the CRC-32 of two runs of bytes from that of each. */
+uint32_t nntc_append_crc(uint32_t first, uint32_t second, int64_t second_bytes);
+
 typedef struct {
   int fd;
   int64_t offset; /* Of element 0; it need not be aligned. */
   const nntc_dtype *dtype;
   bool big_endian;
-  const unsigned char *memory; /* If it is not null, it takes the place of the file. */
-  nntc_running_crc *crc;       /* If it is not null, it sees all that is read. */
+  const unsigned char *memory;      /* If it is not null, it takes the place of the file. */
+  nntc_running_crc *crc;            /* If it is not null, it sees all that is read. */
+  const struct nntc_reader *reader; /* If it is not null, it takes the place of the file. */
 } nntc_elements;
 
 /* Bytes, counted from element 0. */

@@ -1,11 +1,11 @@
 #include "nntrainer-c/formats/extent.h"
 
 #include <inttypes.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <zlib.h>
 
 #include "base/sizes.h"
+#include "nntrainer-c/formats/elements.h"
 #include "nntrainer-c/formats/io.h"
 
 static nntc_status open_descriptor(const nntc_file *file, nntc_extent *extent) {
@@ -26,10 +26,12 @@ nntc_status nntc_extent_open(const nntc_file *file, nntc_extent *extent) {
   *extent = (nntc_extent){.fd = -1, .owns_fd = file->kind == NNTC_AT_PATH};
   if (file->kind == NNTC_AT_PATH && file->name) return nntc_open_for_reading(file->name, &extent->fd, &extent->bytes);
   if (file->kind == NNTC_IN_DESCRIPTOR) return open_descriptor(file, extent);
-  if (file->kind != NNTC_IN_BUFFER || !file->data || file->length < 0 || file->offset) {
-    return NNTC_FAIL(NNTC_BAD_CALL, "its path or data is null, or its kind, offset or length is wrong");
+  const bool is_buffer = file->kind == NNTC_IN_BUFFER || file->kind == NNTC_IN_LASTING_BUFFER;
+  extent->memory = is_buffer ? file->data : NULL;
+  extent->reader = file->kind == NNTC_IN_CALLBACK ? file->data : NULL;
+  if (!(extent->memory || (extent->reader && extent->reader->read)) || file->length < 0 || file->offset) {
+    return NNTC_FAIL(NNTC_BAD_CALL, "its path, data or function is null, or its kind, offset or length is wrong");
   }
-  extent->memory = file->data;
   extent->bytes = file->length;
   return NNTC_OK;
 }
@@ -41,9 +43,8 @@ void nntc_extent_close(nntc_extent *extent) {
 
 nntc_status nntc_extent_read(const nntc_extent *extent, int64_t offset, void *buffer, size_t bytes) {
   if (offset + (int64_t)bytes > extent->bytes) return NNTC_FAIL(NNTC_BAD_DATA, "the file is cut short");
-  if (!extent->memory) return nntc_read_at(extent->fd, extent->start + offset, buffer, bytes);
-  memcpy(buffer, extent->memory + offset, bytes);
-  return NNTC_OK;
+  const nntc_elements all = {extent->fd, extent->start, .memory = extent->memory, .reader = extent->reader};
+  return nntc_elements_read_bytes(&all, offset, buffer, bytes);
 }
 
 nntc_status nntc_extent_checksum(const nntc_extent *extent, int64_t offset, uint32_t *crc) {
@@ -57,5 +58,7 @@ nntc_status nntc_extent_checksum(const nntc_extent *extent, int64_t offset, uint
 }
 
 const char *nntc_file_name(const nntc_file *file) {
-  return file->name ? file->name : file->kind == NNTC_IN_DESCRIPTOR ? "(descriptor)" : "(buffer)";
+  if (file->name) return file->name;
+  if (file->kind == NNTC_IN_CALLBACK) return "(callback)";
+  return file->kind == NNTC_IN_DESCRIPTOR ? "(descriptor)" : "(buffer)";
 }

@@ -13,6 +13,7 @@ typedef struct {
   bool owns_fd;
   const unsigned char *memory; /* If it is not null, it takes the descriptor's place. */
   int64_t start, bytes;
+  const nntc_reader *reader; /* So does this. */
 } nntc_extent;
 
 nntc_status nntc_extent_open(const nntc_file *file, nntc_extent *extent);

@@ -1,5 +1,7 @@
 library_sources += files(
   'atomic_file.c',
+  'checkpoint_slots.c',
+  'destination.c',
   'elements.c',
   'extent.c',
   'io.c',

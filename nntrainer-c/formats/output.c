@@ -119,6 +119,7 @@ static nntc_status read_contents(const nntc_output *output, int fd, old_file *ol
   contents->is_model = contents->has_summary || !file->info.format_version ||
                        nntc_safetensors_has_metadata(file, NNTC_COMPUTATION_KEY_PREFIX);
   contents->is_partial = nntc_safetensors_has_metadata(file, NNTC_BASE_KEY_PREFIX);
+  contents->has_graph = nntc_safetensors_metadata(file, NNTC_MODEL_KEY) != NULL;
   contents->is_checkpoint = run_steps && nntc_parse_integer(run_steps, &contents->run_steps);
   old->dtypes = checksum_of_dtypes(file);
   compare_precision(output, file, old);
@@ -193,6 +194,8 @@ static nntc_status check_replaceable(const nntc_output *output, const old_file *
     message = "it holds a file that was loaded";
   } else if (old->contents.is_checkpoint && !ours->is_checkpoint) {
     message = "it holds a checkpoint, which could no longer be resumed";
+  } else if (old->contents.has_graph && !ours->has_graph) {
+    message = "it holds a model file, whose graph would be lost";
   } else if (old->known.is_input && old->has_wider_dtype) {
     message = "it holds the exact weights that were loaded, and their copy would be rounded";
   } else if (old->known.is_input && ours->is_partial && !old->contents.is_partial) {
@@ -380,6 +383,10 @@ static nntc_status apply_overwrite_policy(nntc_output *output) {
 }
 
 nntc_status nntc_output_open(nntc_output *output) {
+  if (output->stream) {
+    return nntc_stream_output_open(&output->streamed, output->stream, output->contents.is_checkpoint,
+                                   (int64_t)output->bytes);
+  }
   output->reason = NULL;
   output->is_routine = false;
   output->history = (nntc_save_history){0};
@@ -389,7 +396,13 @@ nntc_status nntc_output_open(nntc_output *output) {
   return status;
 }
 
+nntc_status nntc_output_write(nntc_output *output, int64_t offset, const void *bytes, size_t count) {
+  if (output->stream) return nntc_stream_output_write(&output->streamed, offset, bytes, count);
+  return nntc_write_at(output->file.fd, offset, bytes, count);
+}
+
 nntc_status nntc_output_commit(nntc_output *output) {
+  if (output->stream) return nntc_stream_output_commit(&output->streamed);
   struct stat info;
   if (fstat(output->file.fd, &info) != 0) return NNTC_FAIL_SYSTEM("cannot write");
   NNTC_TRY(nntc_atomic_file_commit(&output->file));
@@ -405,4 +418,7 @@ nntc_status nntc_output_commit(nntc_output *output) {
   return NNTC_OK;
 }
 
-void nntc_output_close(nntc_output *output) { nntc_atomic_file_close(&output->file); }
+void nntc_output_close(nntc_output *output) {
+  nntc_stream_output_close(&output->streamed);
+  nntc_atomic_file_close(&output->file);
+}

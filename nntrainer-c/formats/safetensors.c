@@ -9,6 +9,7 @@
 
 #include "base/sizes.h"
 #include "base/text.h"
+#include "nntrainer-c/formats/checkpoint_slots.h"
 #include "nntrainer-c/formats/json.h"
 
 enum { LENGTH_BYTES = 8, MAX_HEADER_BYTES = 16 << 20, MAX_TENSORS = 200000 };
@@ -77,7 +78,8 @@ static nntc_status describe_tensor(nntc_weight_file *file, const json_t *entry, 
     return NNTC_FAIL(NNTC_BAD_DATA, "its shape %s does not match its %" PRId64 " bytes", nntc_shape_format(&shape).text,
                      end - begin);
   }
-  tensor->elements = (nntc_elements){file->extent.fd, begin, dtype, .memory = file->extent.memory};
+  tensor->elements =
+      (nntc_elements){file->extent.fd, begin, dtype, .memory = file->extent.memory, .reader = file->extent.reader};
   tensor->tensor = (nntc_tensor){.shape = shape, .dtype = dtype};
   if (dtype && dtype->quantizer) tensor->tensor.scheme.axis = NNTC_WHOLE_TENSOR;
   tensor->info.shape = shape;
@@ -147,24 +149,18 @@ static nntc_status start_checksum(nntc_weight_file *file, const char *stated, ch
   return NNTC_OK;
 }
 
-/* zlib's offsets may have only 32 bits. Combining with a CRC of 0 just advances the first one by the length. */
-static uLong append_crc(uLong first, uLong second, int64_t second_bytes) {
-  for (; second_bytes > INT32_MAX; second_bytes -= INT32_MAX) first = crc32_combine(first, 0, INT32_MAX);
-  return crc32_combine(first, second, (z_off_t)second_bytes);
-}
-
 /* The tensors are in the order of the file, and cover all that follows its header. */
 nntc_status nntc_safetensors_verify(const nntc_weight_file *file) {
   const char *stated = file->info.checksum;
   if (!stated) return NNTC_OK;
-  uLong crc = file->header_crc;
+  uint32_t crc = file->header_crc;
   for (size_t i = 0; i < file->stored_count; i++) {
     const nntc_stored_tensor *tensor = &file->tensors[i];
     NNTC_TRY(nntc_complete_crc(tensor));
-    crc = append_crc(crc, tensor->elements.crc->value, tensor->end - tensor->elements.offset);
+    crc = nntc_append_crc(crc, tensor->elements.crc->value, tensor->end - tensor->elements.offset);
   }
   char actual[sizeof NNTC_BLANK_CHECKSUM];
-  (void)snprintf(actual, sizeof actual, NNTC_CHECKSUM_PREFIX "%08" PRIx32, (uint32_t)crc);
+  (void)snprintf(actual, sizeof actual, NNTC_CHECKSUM_PREFIX "%08" PRIx32, crc);
   if (strcmp(actual, stated) == 0) return NNTC_OK;
   return NNTC_FAIL(NNTC_BAD_DATA, "the file is damaged: its checksum is %s, but its header says %s", actual, stated);
 }
@@ -239,6 +235,11 @@ static nntc_status keep_aliases(nntc_weight_file *file, json_t *metadata) {
   return NNTC_OK;
 }
 
+const nntc_stored_tensor *nntc_safetensors_find(const nntc_weight_file *file, const char *name) {
+  size_t at;
+  return nntc_name_index_find(&file->by_name, name, &at) ? &file->tensors[at] : NULL;
+}
+
 const char *nntc_safetensors_metadata(const nntc_weight_file *file, const char *key) {
   size_t at;
   return nntc_name_index_find(&file->metadata_by_key, key, &at) ? file->metadata.items[at].text : NULL;
@@ -279,6 +280,18 @@ static nntc_status read_header(nntc_weight_file *file, json_t *header, char *hea
   return list_tensors(file);
 }
 
+/* Narrows a file of checkpoints to its latest one. */
+static nntc_status select_checkpoint(nntc_weight_file *file) {
+  nntc_checkpoint_slot latest;
+  NNTC_TRY(nntc_slots_find_latest(&file->extent, &file->has_slots, &latest));
+  if (!file->has_slots) return NNTC_OK;
+  if (!latest.number) return NNTC_FAIL(NNTC_BAD_DATA, "its first checkpoint was never finished");
+  if (latest.offset + latest.bytes > file->extent.bytes) return NNTC_FAIL(NNTC_BAD_DATA, "the file is cut short");
+  file->extent.start += latest.offset;
+  file->extent.bytes = latest.bytes;
+  return NNTC_OK;
+}
+
 static nntc_status read_file(nntc_weight_file *file, const nntc_file *from) {
   const char *path = nntc_file_name(from);
   int64_t head_bytes;
@@ -294,7 +307,11 @@ static nntc_status read_file(nntc_weight_file *file, const nntc_file *from) {
   } else {
     NNTC_TRY(nntc_extent_open(from, &file->extent));
   }
+  NNTC_TRY(select_checkpoint(file));
   file->info.bytes = (uint64_t)file->extent.bytes;
+  if (from->kind == NNTC_IN_LASTING_BUFFER && !file->has_slots) {
+    NNTC_TRY(nntc_mapping_borrow(file->region.context, from->data, (size_t)from->length, &file->in_memory));
+  }
   NNTC_TRY(read_head(file, &head, &head_bytes));
   NNTC_TRY(nntc_safetensors_check_header(head + LENGTH_BYTES, (size_t)head_bytes - LENGTH_BYTES));
 
@@ -342,6 +359,7 @@ nntc_status nntc_safetensors_read_header(const nntc_context *context, nntc_file 
 
 void nntc_safetensors_close(nntc_weight_file *file) {
   if (!file) return;
+  nntc_mapping_release(file->in_memory);
   nntc_extent_close(&file->extent);
   nntc_region_release(&file->region);
 }

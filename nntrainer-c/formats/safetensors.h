@@ -4,6 +4,7 @@
 #define NNTC_FORMATS_SAFETENSORS_H
 
 #include "base/name_index.h"
+#include "memory/mapping.h"
 #include "nntrainer-c/formats/extent.h"
 #include "nntrainer-c/formats/stored_tensor.h"
 
@@ -19,6 +20,9 @@ enum { NNTC_CHECKSUM_DIGITS = 8 };
 #define NNTC_VERSION_KEY "nntc.format_version"
 #define NNTC_CHECKSUM_KEY "nntc.checksum"
 #define NNTC_ACTIVATIONS_KEY "nntc.activations"
+/* A model file has its sections under this key, and other files as tensors of bytes whose names have the prefix. */
+#define NNTC_MODEL_KEY "nntc.model"
+#define NNTC_ATTACHMENT_PREFIX "nntc.file."
 /* The CRC-32 of the whole file, taken while its own digits are still these zeros. */
 #define NNTC_CHECKSUM_PREFIX "crc32:"
 #define NNTC_BLANK_CHECKSUM NNTC_CHECKSUM_PREFIX "00000000"
@@ -59,6 +63,8 @@ struct nntc_weight_file {
   nntc_region region;
   const char *path;
   nntc_extent extent;
+  nntc_mapping *in_memory; /* If the file is in memory that weights may stay in; else null. */
+  bool has_slots;          /* Later checkpoints overwrite it in place, so it must not be mapped. */
   bool is_header_only;
   uint32_t header_crc;
   nntc_name_index metadata_by_key;
@@ -80,6 +86,9 @@ nntc_status nntc_safetensors_verify(const nntc_weight_file *file);
 /* Opens a file only for its info and metadata. It reads no data, and describes no tensors. */
 nntc_status nntc_safetensors_read_header(const nntc_context *context, nntc_file from, nntc_weight_file **file);
 void nntc_safetensors_close(nntc_weight_file *file);
+
+/* Returns null if the file has no such tensor. */
+const nntc_stored_tensor *nntc_safetensors_find(const nntc_weight_file *file, const char *name);
 
 /* The text under a key of the metadata, or null. */
 const char *nntc_safetensors_metadata(const nntc_weight_file *file, const char *key);

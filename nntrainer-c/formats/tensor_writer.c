@@ -5,6 +5,7 @@
 #include <jansson.h>
 #include <stdio.h>
 #include <string.h>
+#include <zlib.h>
 
 #include "memory/swap.h"
 #include "nntrainer-c/formats/io.h"
@@ -17,6 +18,8 @@ typedef struct {
   const nntc_dtype *dtype;
   nntc_shape shape;
   int64_t offset, bytes; /* Within the data. */
+  nntc_file_entry *entry;
+  uint32_t crc;
 } file_tensor;
 
 typedef struct {
@@ -28,16 +31,20 @@ typedef struct {
 
   nntc_output *output;
   size_t tensors_begun;
-  int64_t data_start, position, end, checksum_offset;
+  int64_t data_start, position, end;
+  char *head, *checksum; /* The file up to its data, and the digits within that. */
+  int64_t alignments;    /* The tensors that the present pass writes, by their alignment. It only checksums others. */
 } writer;
 
 static nntc_status fail_memory(void) { return NNTC_FAIL(NNTC_NO_MEMORY, "out of memory"); }
 
 static bool has_scales(const nntc_file_entry *entry) {
+  if (entry->stored) return entry->stored->scales != NULL;
   return entry->source.read ? entry->tensor.dtype->quantizer != NULL : entry->tensor.scales != NULL;
 }
 
 static bool has_zero_points(const nntc_file_entry *entry) {
+  if (entry->stored) return entry->stored->zero_points != NULL;
   return entry->source.read ? nntc_dtype_needs_zero_points(entry->tensor.dtype) : entry->tensor.zero_points != NULL;
 }
 
@@ -82,7 +89,7 @@ static nntc_status declare(writer *w, nntc_file_entry *entry, const char *suffix
 
   const size_t bytes = nntc_dtype_bytes(dtype, nntc_shape_elements(&shape));
   entry->bytes += bytes;
-  return NNTC_APPEND(&w->region, &w->tensors, (file_tensor){name, dtype, shape, .bytes = (int64_t)bytes});
+  return NNTC_APPEND(&w->region, &w->tensors, (file_tensor){name, dtype, shape, .bytes = (int64_t)bytes, entry});
 }
 
 static nntc_status describe_tensor(writer *w, const file_tensor *p) {
@@ -100,12 +107,16 @@ static nntc_status describe_tensor(writer *w, const file_tensor *p) {
   return errno == ENOMEM ? fail_memory() : NNTC_FAIL(NNTC_BAD_CALL, "the name '%s' is not UTF-8", p->name);
 }
 
+static int64_t alignment_of(const file_tensor *tensor) {
+  return nntc_min(tensor->bytes & -tensor->bytes, sizeof(float));
+}
+
 /* The format allows no gaps, so tensors of awkward lengths go last. That leaves each aligned to its elements. */
 static nntc_status place_tensors(writer *w) {
   for (int64_t multiple = sizeof(float); multiple; multiple /= 2) {
     for (size_t i = 0; i < w->tensors.count; i++) {
       file_tensor *p = &w->tensors.items[i];
-      if (nntc_min(p->bytes & -p->bytes, sizeof(float)) != multiple) continue;
+      if (alignment_of(p) != multiple) continue;
       p->offset = w->end;
       w->end += p->bytes;
       NNTC_TRY(describe_tensor(w, p));
@@ -143,7 +154,8 @@ static nntc_status declare_entry(writer *w, nntc_file_entry *entry) {
   }
   if (entry->lora_scale != 0) NNTC_TRY(add_metadata(w, NNTC_LORA_KEY_PREFIX, entry->name, "%.9g", entry->lora_scale));
   const bool is_plain = nntc_dtype_is_float(tensor->dtype) || nntc_dtype_holds_integers(tensor->dtype);
-  if (is_plain && tensor->layout == NNTC_ROW_MAJOR) return NNTC_OK;
+  const bool is_attachment = tensor->dtype == &nntc_dtype_uint8 && entry->stored && !has_scales(entry);
+  if ((is_plain || is_attachment) && tensor->layout == NNTC_ROW_MAJOR) return NNTC_OK;
   return add_metadata(w, NNTC_TENSOR_KEY_PREFIX, entry->name, "%s %s%s", nntc_format_of(tensor).text,
                       nntc_shape_format(&tensor->shape).text,
                       tensor->layout == NNTC_CHANNELS_LAST ? " " NNTC_CHANNELS_LAST_WORD : "");
@@ -151,27 +163,45 @@ static nntc_status declare_entry(writer *w, nntc_file_entry *entry) {
 
 static nntc_status append(void *self, const void *bytes, size_t count) {
   writer *w = self;
+  file_tensor *tensor = &w->tensors.items[w->tensors_begun - 1];
+  tensor->crc = (uint32_t)crc32_z(tensor->crc, bytes, count);
   w->position += (int64_t)count;
-  return nntc_write_at(w->output->file.fd, w->position - (int64_t)count, bytes, count);
+  if (!(alignment_of(tensor) & w->alignments)) return NNTC_OK;
+  return nntc_output_write(w->output, w->position - (int64_t)count, bytes, count);
 }
 
 /* Tensors are written in the order in which they were declared. */
-static void begin_tensor(writer *w) { w->position = w->data_start + w->tensors.items[w->tensors_begun++].offset; }
+static void begin_tensor(writer *w) {
+  file_tensor *tensor = &w->tensors.items[w->tensors_begun++];
+  tensor->crc = 0;
+  w->position = w->data_start + tensor->offset;
+}
 
 /* Spaces pad the header so that a reader who maps the file finds the data aligned. */
-static nntc_status write_header(writer *w) {
+static nntc_status format_head(writer *w) {
   const size_t length = json_dumpb(w->header, NULL, 0, JSON_COMPACT);
   const uint64_t padded = nntc_align(sizeof padded + length, NNTC_VECTOR_ALIGNMENT) - sizeof padded;
-  char *text = NNTC_NEW(&w->region, char, (size_t)padded + 1);
-  if (!text || !length || json_dumpb(w->header, memset(text, ' ', (size_t)padded), length, JSON_COMPACT) != length) {
-    return fail_memory();
-  }
-  NNTC_TRY(nntc_safetensors_check_header(text, (size_t)padded));
-  w->checksum_offset =
-      (int64_t)(sizeof padded + strlen(NNTC_CHECKSUM_PREFIX)) + (strstr(text, NNTC_BLANK_CHECKSUM) - text);
   w->data_start = (int64_t)(sizeof padded + padded);
-  NNTC_TRY(append(w, &padded, sizeof padded));
-  return append(w, text, (size_t)padded);
+  w->head = NNTC_NEW(&w->region, char, (size_t)w->data_start + 1);
+  if (!w->head || !length) return fail_memory();
+  char *text = memset(w->head + sizeof padded, ' ', (size_t)padded);
+  memcpy(w->head, &padded, sizeof padded);
+  if (json_dumpb(w->header, text, length, JSON_COMPACT) != length) return fail_memory();
+  w->checksum = strstr(text, NNTC_BLANK_CHECKSUM) + strlen(NNTC_CHECKSUM_PREFIX);
+  return nntc_safetensors_check_header(text, (size_t)padded);
+}
+
+/* Takes tensors that a pass has checksummed. */
+static void fill_in_checksum(const writer *w) {
+  uint32_t crc = (uint32_t)crc32_z(0, (const Bytef *)w->head, (size_t)w->data_start);
+  for (int64_t alignment = sizeof(float); alignment; alignment /= 2) {
+    for (const file_tensor *p = w->tensors.items; p < w->tensors.items + w->tensors.count; p++) {
+      if (alignment_of(p) == alignment) crc = nntc_append_crc(crc, p->crc, p->bytes);
+    }
+  }
+  char digits[NNTC_CHECKSUM_DIGITS + 1];
+  (void)snprintf(digits, sizeof digits, "%08" PRIx32, crc);
+  memcpy(w->checksum, digits, NNTC_CHECKSUM_DIGITS);
 }
 
 static nntc_status write_zero_points(writer *w, const nntc_tensor *tensor) {
@@ -186,10 +216,28 @@ static nntc_status write_zero_points(writer *w, const nntc_tensor *tensor) {
   return NNTC_OK;
 }
 
+/* Leaves the tensor pointing at its quantization parameters. */
+static nntc_status copy_stored(writer *w, const nntc_stored_tensor *stored, nntc_tensor *tensor) {
+  unsigned char chunk[1 << 14];
+  for (size_t at = 0, count, total = nntc_tensor_bytes(tensor); at < total; at += count) {
+    count = total - at < sizeof chunk ? total - at : sizeof chunk;
+    NNTC_TRY(nntc_elements_read_bytes(&stored->elements, (int64_t)at, chunk, count));
+    NNTC_TRY(append(w, chunk, count));
+  }
+  if (!stored->scales) return NNTC_OK;
+  const size_t count = (size_t)nntc_scale_count(tensor);
+  tensor->scales = nntc_workspace_reserve(&w->qparams, count * (sizeof(float) + sizeof(int32_t)));
+  if (!tensor->scales) return NNTC_NO_MEMORY;
+  tensor->zero_points = stored->zero_points ? (int32_t *)(tensor->scales + count) : NULL;
+  return nntc_read_qparams(stored, tensor);
+}
+
 static nntc_status write_entry(writer *w, nntc_file_entry *entry) {
   nntc_tensor tensor = entry->tensor;
   begin_tensor(w);
-  if (entry->source.read) {
+  if (entry->stored) {
+    NNTC_TRY(copy_stored(w, entry->stored, &tensor));
+  } else if (entry->source.read) {
     nntc_distortion *distortion = tensor.dtype == &nntc_dtype_fp32 ? NULL : &entry->distortion;
     NNTC_TRY(nntc_encode_to_sink(&tensor, entry->source, (nntc_sink){append, w}, &w->qparams, &w->fitting, distortion));
   } else {
@@ -200,6 +248,36 @@ static nntc_status write_entry(writer *w, nntc_file_entry *entry) {
   begin_tensor(w);
   NNTC_TRY(append(w, tensor.scales, (size_t)nntc_scale_count(&tensor) * sizeof(float)));
   return has_zero_points(entry) ? write_zero_points(w, &tensor) : NNTC_OK;
+}
+
+/* Writes the tensors that have one of those alignments. With none, it only checksums them all. */
+static nntc_status write_pass(writer *w, int64_t alignments) {
+  w->alignments = alignments;
+  for (size_t i = 0, first = 0; i < w->tensors.count; i++) {
+    const file_tensor *tensor = &w->tensors.items[i];
+    if (tensor->entry != w->tensors.items[first].entry) first = i;
+    if (alignments && !(alignment_of(tensor) & alignments)) continue;
+    w->tensors_begun = first;
+    NNTC_TRY_IN(write_entry(w, tensor->entry), "tensor '%s'", tensor->entry->name);
+    i = w->tensors_begun - 1;
+  }
+  return NNTC_OK;
+}
+
+/* The header holds the checksum, so a callback, which cannot go back, needs a pass before it. */
+static nntc_status write_in_order(writer *w) {
+  NNTC_TRY(write_pass(w, 0));
+  fill_in_checksum(w);
+  NNTC_TRY(nntc_output_write(w->output, 0, w->head, (size_t)w->data_start));
+  for (int64_t alignment = sizeof(float); alignment; alignment /= 2) NNTC_TRY(write_pass(w, alignment));
+  return NNTC_OK;
+}
+
+static nntc_status write_in_one_pass(writer *w) {
+  NNTC_TRY(nntc_output_write(w->output, 0, w->head, (size_t)w->data_start));
+  NNTC_TRY(write_pass(w, ~INT64_C(0)));
+  fill_in_checksum(w);
+  return nntc_output_write(w->output, w->checksum - w->head, w->checksum, NNTC_CHECKSUM_DIGITS);
 }
 
 static nntc_status write_file(writer *w, nntc_file_entry *entries, size_t count, const nntc_metadata_entry *metadata) {
@@ -218,19 +296,14 @@ static nntc_status write_file(writer *w, nntc_file_entry *entries, size_t count,
   }
   for (size_t i = 0; i < count; i++) NNTC_TRY(declare_entry(w, &entries[i]));
   NNTC_TRY(place_tensors(w));
+  NNTC_TRY(format_head(w));
 
   w->output->entries = entries;
   w->output->entry_count = count;
-  w->output->bytes = (uint64_t)w->end + json_dumpb(w->header, NULL, 0, JSON_COMPACT);
+  w->output->bytes = (uint64_t)(w->data_start + w->end);
   NNTC_TRY(nntc_output_open(w->output));
   if (w->output->is_dry_run) return NNTC_OK;
-  NNTC_TRY(write_header(w));
-  for (size_t i = 0; i < count; i++) NNTC_TRY_IN(write_entry(w, &entries[i]), "tensor '%s'", entries[i].name);
-  uint32_t crc = 0;
-  NNTC_TRY(nntc_extent_checksum(&(nntc_extent){w->output->file.fd, .bytes = w->data_start + w->end}, 0, &crc));
-  char digits[NNTC_CHECKSUM_DIGITS + 1];
-  (void)snprintf(digits, sizeof digits, "%08" PRIx32, crc);
-  NNTC_TRY(nntc_write_at(w->output->file.fd, w->checksum_offset, digits, NNTC_CHECKSUM_DIGITS));
+  NNTC_TRY(w->output->stream && w->output->stream->write ? write_in_order(w) : write_in_one_pass(w));
   return nntc_output_commit(w->output);
 }
 

@@ -88,7 +88,8 @@ nntc_status nntc_open_session(nntc_compiled_model *model, nntc_mode mode, nntc_d
                                   .reuses_memory = keys->memory_optimization,
                                   .chooses_compute_dtype = keys->compute_dtype == NNTC_COMPUTE_AUTO,
                                   .store = model->store};
-  const nntc_memory_options memory = {budget, keys->swap_dir, keys->fsu_lookahead};
+  const char *swap_dir = model->context->create_swap_file ? "the application's file" : keys->swap_dir;
+  const nntc_memory_options memory = {budget, swap_dir, keys->fsu_lookahead};
   NNTC_TRY(nntc_session_create(session, &compiler, memory, &model->hooks));
   if (!has_new_parameters) return NNTC_OK;
 

@@ -108,7 +108,7 @@ static nntc_status save(nntc_compiled_model *model, nntc_save_request *request, 
   } else if (!summary->model && !(request->flags & NNTC_SAVE_DRY_RUN)) {
     summary->largest_weight = largest_weight(model);
   }
-  NNTC_TRY(mark_if_in_place(model, request->path, summary));
+  if (!request->stream) NNTC_TRY(mark_if_in_place(model, request->path, summary));
   if (summary->model && summary->model != checksum) summary->training = summary->validation = (nntc_score){0};
   summary->model = checksum;
 
@@ -135,7 +135,7 @@ nntc_status nntc_save_weights(nntc_compiled_model *model, const char *path, nntc
   const uint32_t flags = options.flags;
   const nntc_parameters *parameters = nntc_parameters_of(model);
   const nntc_settings *settings = nntc_settings_of(model);
-  const bool as_bin = nntc_is_bin_file(settings, nntc_file_at(path));
+  const bool as_bin = !options.stream && nntc_is_bin_file(settings, nntc_file_at(path));
   from.format = nntc_bin_format(settings);
   from.renames = settings->model.rename;
   nntc_save_request request = {
@@ -145,7 +145,8 @@ nntc_status nntc_save_weights(nntc_compiled_model *model, const char *path, nntc
       from,
       .file_format = as_bin ? from.format : (nntc_weight_format){0},
       .progress = {nntc_session_trains(&model->session), options.epochs, nntc_state_of(model)->steps},
-      .schema = &model->store->schema};
+      .schema = &model->store->schema,
+      .stream = options.stream};
   if (options.dtype && nntc_parse_format(model->context, options.dtype, &request.format) != NNTC_OK) {
     return NNTC_BAD_CALL;
   }
@@ -155,19 +156,21 @@ nntc_status nntc_save_weights(nntc_compiled_model *model, const char *path, nntc
   NNTC_TRY_IN(check_flags(parameters, flags), "saving %s", path);
   const nntc_model_config *keys = &settings->model;
   const bool is_best = keys->save_best_path && path == keys->save_best_path;
-  NNTC_TRY_IN(nntc_check_destination(model, path, is_best ? &keys->save_best_path : &keys->save_path), "saving %s",
-              path);
+  const char *const *own_key = is_best ? &keys->save_best_path : &keys->save_path;
+  if (!options.stream) NNTC_TRY_IN(nntc_check_destination(model, path, own_key), "saving %s", path);
   if (!from.is_conversion) return complete_and_save(model, &request);
   NNTC_TRY_IN(nntc_paths_open(&request.from, model->context), "saving %s", path);
   const nntc_status status = complete_and_save(model, &request);
   return nntc_paths_close(&request.from, model->context, status);
 }
 
-nntc_status nntc_save_weights_with_extras(nntc_compiled_model *model, const char *path, const nntc_file_extras *extras,
-                                          uint32_t flags) {
+nntc_status nntc_save_weights_with_extras(nntc_compiled_model *model, const nntc_destination *to,
+                                          const nntc_file_extras *extras, uint32_t flags) {
   const nntc_settings *settings = nntc_settings_of(model);
-  nntc_save_request request = {path, .flags = flags, .schema = &model->store->schema, .extras = extras};
-  NNTC_TRY_IN(nntc_check_destination(model, path, &settings->model.checkpoint_path), "saving %s", path);
+  const char *path = nntc_destination_name(to);
+  nntc_save_request request = {path, .flags = flags, .schema = &model->store->schema, .extras = extras,
+                               .stream = to->path ? NULL : to};
+  if (to->path) NNTC_TRY_IN(nntc_check_destination(model, path, &settings->model.checkpoint_path), "saving %s", path);
   nntc_save_report report = {.region.context = model->context};
   const nntc_status status = save(model, &request, &report);
   nntc_region_release(&report.region);

@@ -77,7 +77,7 @@ static void unmap(nntc_state *state, nntc_parameter *parameter, bool keeps_value
   void *place = state->pool.data + offset_of(state, parameter);
   const size_t bytes = nntc_tensor_bytes(&parameter->tensor);
   if (keeps_values) memcpy(place, parameter->tensor.data, bytes);
-  nntc_release_pages(parameter->tensor.data, bytes);
+  nntc_mapping_release_pages(parameter->mapping, parameter->tensor.data, bytes);
   nntc_mapping_release(parameter->mapping);
   parameter->mapping = NULL;
   parameter->tensor.data = place;
@@ -96,7 +96,7 @@ bool nntc_store_can_map(const nntc_store *store, const nntc_parameter *parameter
 
 void nntc_store_map(nntc_store *store, nntc_parameter *parameter, nntc_mapping *mapping, void *payload) {
   const nntc_state *state = &store->state;
-  mapping->references++;
+  nntc_mapping_retain(mapping);
   nntc_store_unmap(store, parameter, false);
   nntc_pool_discard(&state->pool, offset_of(state, parameter), nntc_tensor_bytes(&parameter->tensor));
   parameter->mapping = mapping;
@@ -206,7 +206,7 @@ static void inherit_bytes(nntc_store *store, nntc_parameter *fresh, const nntc_p
     nntc_store_map(store, fresh, old->mapping, from->data);
   } else {
     memcpy(fresh->tensor.data, from->data, nntc_tensor_bytes(from));
-    if (old->mapping) nntc_release_pages(from->data, nntc_tensor_bytes(from));
+    if (old->mapping) nntc_mapping_release_pages(old->mapping, from->data, nntc_tensor_bytes(from));
   }
   if (from->scales) memcpy(fresh->tensor.scales, from->scales, nntc_qparams_bytes(from));
   nntc_parameter_release_pages(old);
@@ -216,6 +216,7 @@ static void inherit_bytes(nntc_store *store, nntc_parameter *fresh, const nntc_p
 static void inherit_history(nntc_parameter *fresh, const nntc_parameter *old) {
   fresh->was_trained = old->was_trained;
   fresh->provenance = old->provenance;
+  fresh->base_location = old->base_location;
   fresh->adapter_file = old->adapter_file;
   fresh->spec->initializer = old->spec->initializer; /* It tells which adapter of a pair started at zero. */
 }

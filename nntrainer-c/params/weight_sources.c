@@ -560,7 +560,7 @@ void nntc_weight_sources_log_unused(const nntc_weight_sources *sources) {
 }
 
 void nntc_weight_sources_close(nntc_weight_sources *sources) {
-  for (size_t i = 0; i < sources->file_count; i++) {
+  for (size_t i = 0; sources->files && i <= sources->file_count; i++) {
     const nntc_source_file *file = &sources->files[i];
     nntc_mapping_release(file->mapping);
     if (file->positional) file->format->close(file->positional);

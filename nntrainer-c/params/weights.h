@@ -30,11 +30,13 @@ typedef struct {
   const struct nntc_quantization_report *quantization; /* Null unless it quantized. */
 } nntc_save_report;
 
-/* What a checkpoint adds to the weights. */
+/* What a checkpoint or a model file adds to the weights. */
 typedef struct {
   NNTC_LIST(nntc_file_entry) entries;
   nntc_metadata metadata;
-  int64_t run_steps;
+  bool is_checkpoint;               /* Its weights are saved just as they are held. */
+  int64_t run_steps;                /* This and the next are a checkpoint's. */
+  nntc_base_location omitted_bases; /* It leaves out frozen weights that are at least that easy to find again. */
 } nntc_file_extras;
 
 typedef struct {
@@ -45,7 +47,8 @@ typedef struct {
   nntc_weight_format file_format; /* Without a type, it is safetensors. */
   nntc_run_progress progress;     /* For a positional file. */
   const nntc_schema *schema;      /* Files to take the weights from bring their own. */
-  const nntc_file_extras *extras; /* If there are any, the weights are saved just as they are held. */
+  const nntc_file_extras *extras; /* May be null. */
+  const nntc_destination *stream; /* A descriptor or a callback, or null. The path is then only a name for messages. */
   nntc_known_files *known_files;
   nntc_training_summary summary;
   nntc_formula_record formulas;

@@ -31,23 +31,26 @@ static bool has_same_format(const nntc_weight_source *from, const nntc_tensor *i
 }
 
 static bool can_map(const loader *l, const nntc_weight_source *from, const nntc_parameter *parameter) {
-  if (!l->paths.maps || !has_same_format(from, &parameter->tensor)) return false;
+  if (!has_same_format(from, &parameter->tensor) || !nntc_store_can_map(l->store, parameter)) return false;
+  const nntc_weight_file *file = from->file->safetensors;
   const nntc_elements *elements = &from->source.stored->elements;
-  const bool is_aligned =
-      elements->offset % (int64_t)sizeof(float) == 0; /* The pool guarantees no more alignment than this. */
-  return !elements->memory && is_aligned && nntc_store_can_map(l->store, parameter);
+  /* The pool guarantees no more alignment than this. */
+  if (((uintptr_t)elements->memory + (uint64_t)elements->offset) % sizeof(float)) return false;
+  return file->in_memory || (l->paths.maps && !elements->memory && !elements->reader && !file->has_slots);
 }
 
 /* Maps the files that hold a weight which can stay there. One that the system cannot map is read instead. */
 static nntc_status map_files(loader *l) {
   const nntc_parameters *parameters = &l->store->state.parameters;
-  for (nntc_source_file *file = l->sources.files; file < l->sources.files + l->sources.file_count; file++) {
+  for (nntc_source_file *file = l->sources.files; file <= l->sources.files + l->sources.file_count; file++) {
     bool is_wanted = false;
     for (size_t i = 0; i < parameters->list.count && !is_wanted; i++) {
       const nntc_weight_source *from = &l->sources.by_parameter[i];
       is_wanted = from->file == file && can_map(l, from, &parameters->list.items[i]);
     }
     if (!is_wanted) continue;
+    file->mapping = nntc_mapping_retain(file->safetensors->in_memory);
+    if (file->mapping) continue;
     const nntc_extent *extent = &file->safetensors->extent;
     NNTC_TRY(nntc_mapping_open(l->store->context, extent->fd, extent->start, extent->bytes, &file->mapping));
     if (!file->mapping) nntc_warn(l->store->context, "%s: it cannot be mapped, so it is read into memory", file->path);
@@ -215,10 +218,18 @@ static size_t last_adapter_file(const nntc_parameters *parameters) {
   return last;
 }
 
+/* The next checkpoint replaces this one, so it cannot rely on what this one holds. */
+static nntc_base_location base_location_of(const nntc_weight_source *from) {
+  if (from->pretrained) return NNTC_IN_OWN_FILE;
+  const nntc_weight_file *file = from->file->safetensors;
+  return file && nntc_safetensors_has_metadata(file, NNTC_RUN_KEY_PREFIX) ? NNTC_IN_NO_FILE : NNTC_IN_WEIGHT_FILE;
+}
+
 static void record_source(nntc_parameter *parameter, const nntc_weight_source *from, size_t file_number) {
   parameter->provenance = from->positional ? from->file->format->provenance : NNTC_LOADED_OR_SET;
   parameter->origin = nntc_keeps_origin(parameter) ? from->origin : (nntc_weight_checksum){0};
   parameter->was_trained = from->was_trained;
+  parameter->base_location = base_location_of(from);
   parameter->adapter_file = from->file->needs_base ? file_number : 0;
 }
 
@@ -234,6 +245,7 @@ static void record_sources(const loader *l) {
       parameter->spec->initializer = initializer_after_load(l, i);
       parameter->origin = (nntc_weight_checksum){0};
       parameter->adapter_file = 0;
+      parameter->base_location = NNTC_IN_NO_FILE;
     }
     /* A checksum has shown that a file was trained over these very values. */
     parameter->is_accepted |= from->as_trained.is_known;

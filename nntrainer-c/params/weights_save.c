@@ -18,6 +18,10 @@ typedef struct {
   nntc_output output;
 } saver;
 
+static bool is_checkpoint(const nntc_save_request *request) {
+  return request->extras && request->extras->is_checkpoint;
+}
+
 static nntc_status find_sources(saver *s) {
   const nntc_parameters *parameters = s->parameters;
   const nntc_paths from = s->request->from;
@@ -61,13 +65,19 @@ static nntc_status append_under_each_name(saver *s, nntc_file_entry entry, nntc_
   return NNTC_OK;
 }
 
+static bool is_omitted_base(const saver *s, size_t index) {
+  if (!nntc_is_base(s->parameters, files_of(s), index)) return false;
+  if (!is_checkpoint(s->request)) return s->request->flags & NNTC_SAVE_TRAINED_ONLY;
+  return s->parameters->list.items[index].base_location >= s->request->extras->omitted_bases;
+}
+
 static nntc_status add_entry(saver *s, size_t index) {
   const nntc_parameter *parameter = &s->parameters->list.items[index];
   const uint32_t flags = s->request->flags;
   const bool is_adapter = parameter->spec->role == NNTC_ROLE_ADAPTER;
   const bool merges = takes_adapters(s->request, parameter);
   const bool merged_away = (flags & NNTC_SAVE_MERGE_LORA) && is_adapter;
-  const bool untrained = (flags & NNTC_SAVE_TRAINED_ONLY) && nntc_is_base(s->parameters, files_of(s), index) && !merges;
+  const bool untrained = is_omitted_base(s, index) && !merges;
   const bool is_left_out = parameter->spec->role == NNTC_ROLE_OPTIMIZER_STATE || parameter->spec->is_literal;
   s->output.contents.is_partial |= untrained;
   if (is_left_out || merged_away || untrained) return NNTC_OK;
@@ -78,7 +88,7 @@ static nntc_status add_entry(saver *s, size_t index) {
   const nntc_format format = format_for(s->request, parameter);
   entry.tensor = parameter->tensor;
   entry.tensor.layout = NNTC_ROW_MAJOR;
-  if (!s->request->extras) NNTC_TRY(nntc_weight_in_format(s->region.context, parameter, &format, &entry.tensor));
+  if (!is_checkpoint(s->request)) NNTC_TRY(nntc_weight_in_format(s->region.context, parameter, &format, &entry.tensor));
   s->output.contents.summary.is_rounded |=
       entry.tensor.dtype != &nntc_dtype_fp32 || (!files_of(s) && parameter->tensor.dtype != &nntc_dtype_fp32);
   /* A merged matrix is a new weight, and no copy of its base. */
@@ -175,7 +185,7 @@ static nntc_status write_file(saver *s) {
   for (size_t i = 0; i < request->input_shapes.count; i++) {
     NNTC_TRY(NNTC_APPEND(&s->region, &metadata, request->input_shapes.items[i]));
   }
-  if ((request->flags & NNTC_SAVE_TRAINED_ONLY) && !s->output.is_dry_run) {
+  if (((request->flags & NNTC_SAVE_TRAINED_ONLY) || s->output.contents.is_partial) && !s->output.is_dry_run) {
     NNTC_TRY(nntc_record_base_checksums(s->parameters, files_of(s), &s->region, &metadata));
   }
   for (size_t i = 0; request->extras && i < request->extras->metadata.count; i++) {
@@ -222,10 +232,11 @@ nntc_status nntc_weights_save(const nntc_parameters *parameters, const nntc_save
       .is_dry_run = is_dry_run,
       .is_conversion = request->from.is_conversion,
       .contents = {.is_model = true,
-                   .is_checkpoint = request->extras != NULL,
+                   .is_checkpoint = is_checkpoint(request),
                    .run_steps = request->extras ? request->extras->run_steps : 0,
                    .has_summary = true,
-                   .summary = request->summary}};
+                   .summary = request->summary},
+      .stream = request->stream};
   if (!is_dry_run) {
     nntc_region_release(&report->region);
     *report = (nntc_save_report){.region = report->region};

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/paths.h"
 #include "nntrainer-c/formats/safetensors.h"
 #include "nntrainer-c/model/load.h"
 #include "nntrainer-c/model/save.h"
@@ -40,9 +41,10 @@ static nntc_status add_snapshot(const nntc_trainer *trainer, nntc_spill_use use,
   return NNTC_OK;
 }
 
-static nntc_status write_checkpoint(nntc_trainer *trainer, const char *path, uint32_t flags, nntc_region *region) {
+static nntc_status write_checkpoint(nntc_trainer *trainer, nntc_checkpoint_target target, uint32_t flags,
+                                    nntc_region *region) {
   const nntc_parameters *parameters = nntc_parameters_of(trainer->model);
-  nntc_file_extras extras = {.run_steps = nntc_state_of(trainer->model)->steps};
+  nntc_file_extras extras = {.is_checkpoint = true, nntc_state_of(trainer->model)->steps, target.omitted_bases};
   for (size_t i = 0; i < parameters->list.count; i++) {
     const nntc_parameter *parameter = &parameters->list.items[i];
     if (parameter->spec->role != NNTC_ROLE_OPTIMIZER_STATE) continue;
@@ -57,7 +59,7 @@ static nntc_status write_checkpoint(nntc_trainer *trainer, const char *path, uin
   }
   NNTC_TRY(nntc_write_checkpoint_metadata(trainer, region, &extras.metadata));
   NNTC_TRY(nntc_record_trained(parameters, region, &extras.metadata));
-  return nntc_save_weights_with_extras(trainer->model, path, &extras, flags);
+  return nntc_save_weights_with_extras(trainer->model, &target.to, &extras, flags);
 }
 
 static nntc_status require_training(const nntc_compiled_model *model) {
@@ -65,10 +67,10 @@ static nntc_status require_training(const nntc_compiled_model *model) {
   return NNTC_FAIL(NNTC_BAD_CALL, "the model was compiled for inference, so it has no run");
 }
 
-nntc_status nntc_checkpoint_check_path(nntc_trainer *trainer, const char *path) {
+nntc_status nntc_checkpoint_check_target(nntc_trainer *trainer, nntc_checkpoint_target target) {
   NNTC_TRY(require_training(trainer->model));
   nntc_region region = {.context = trainer->model->context};
-  const nntc_status status = write_checkpoint(trainer, path, NNTC_SAVE_DRY_RUN, &region);
+  const nntc_status status = write_checkpoint(trainer, target, NNTC_SAVE_DRY_RUN, &region);
   nntc_region_release(&region);
   return status;
 }
@@ -81,7 +83,7 @@ static nntc_status checksum_data(nntc_trainer *trainer) {
   return nntc_trainer_checksum_data(trainer, &data);
 }
 
-nntc_status nntc_checkpoint_save(nntc_trainer *trainer, const char *path) {
+nntc_status nntc_checkpoint_save(nntc_trainer *trainer, nntc_checkpoint_target target) {
   const bool held_best = trainer->holds_best;
   NNTC_TRY(require_training(trainer->model));
   NNTC_TRY(checksum_data(trainer));
@@ -89,15 +91,10 @@ nntc_status nntc_checkpoint_save(nntc_trainer *trainer, const char *path) {
   NNTC_TRY(nntc_restore_latest(trainer));
   nntc_region region = {.context = trainer->model->context};
   nntc_status status = nntc_trainer_prepare_to_save(trainer);
-  if (status == NNTC_OK) status = write_checkpoint(trainer, path, 0, &region);
+  if (status == NNTC_OK) status = write_checkpoint(trainer, target, 0, &region);
   nntc_region_release(&region);
   if (held_best) NNTC_TRY(nntc_restore_best(trainer));
   return status;
-}
-
-static const nntc_stored_tensor *find_stored(const nntc_weight_file *file, const char *name) {
-  size_t at;
-  return nntc_name_index_find(&file->by_name, name, &at) ? &file->tensors[at] : NULL;
 }
 
 static bool has_format_of(const nntc_stored_tensor *stored, const nntc_tensor *tensor) {
@@ -106,7 +103,7 @@ static bool has_format_of(const nntc_stored_tensor *stored, const nntc_tensor *t
 }
 
 static nntc_status read_moment(const nntc_parameter *moment, const nntc_weight_file *file, bool is_dry_run) {
-  const nntc_stored_tensor *stored = find_stored(file, moment->name);
+  const nntc_stored_tensor *stored = nntc_safetensors_find(file, moment->name);
   if (!has_format_of(stored, &moment->tensor)) {
     return NNTC_FAIL(NNTC_BAD_DATA, "it is of a different optimizer: it has no '%s' in %s", moment->name,
                      nntc_format_of(&moment->tensor).text);
@@ -160,7 +157,7 @@ static nntc_status read_snapshot(nntc_trainer *trainer, nntc_spill_use use, nntc
     if (!nntc_is_in_snapshot(parameter)) continue;
     const char *name = nntc_region_join(&file->region, parameter->name, ".", snapshot_suffixes[use]);
     if (!name) return NNTC_NO_MEMORY;
-    const nntc_stored_tensor *stored = find_stored(file, name);
+    const nntc_stored_tensor *stored = nntc_safetensors_find(file, name);
     if (!stored && !at) return NNTC_OK;
     if (!has_format_of(stored, &parameter->tensor)) {
       return NNTC_FAIL(NNTC_BAD_DATA, "'%s' is missing or misshapen", name);
@@ -228,20 +225,36 @@ static nntc_status restore_run(nntc_trainer *trainer, const nntc_checkpoint_meta
   return NNTC_OK;
 }
 
-static nntc_status resume_from(nntc_trainer *trainer, nntc_weight_file *file, const char *path) {
+static nntc_status resume_from(nntc_trainer *trainer, nntc_weight_file *file, const nntc_file *from) {
+  const char *path = nntc_file_name(from);
   nntc_checkpoint_metadata saved;
   NNTC_TRY_IN(nntc_read_checkpoint_metadata(trainer->model, file, &file->region, &saved), "%s", path);
   NNTC_TRY_IN(read_tensors(trainer, &saved, file, true), "%s", path);
-  NNTC_TRY(nntc_load_weights(trainer->model, (nntc_paths){&path, 1}, false, &(nntc_loaded_position){0}));
+  NNTC_TRY(
+      nntc_load_weights(trainer->model, (nntc_paths){.count = 1, .files = from}, false, &(nntc_loaded_position){0}));
   return restore_run(trainer, &saved, file);
 }
 
-nntc_status nntc_checkpoint_resume(nntc_trainer *trainer, const char *path) {
+nntc_status nntc_checkpoint_exists(const nntc_file *file, bool *exists) {
+  *exists = !(file->kind == NNTC_AT_PATH && file->name && nntc_is_missing(file->name));
+  if (!*exists) return NNTC_OK;
+  nntc_extent extent;
+  nntc_checkpoint_slot latest;
+  bool has_slots;
+  NNTC_TRY_IN(nntc_extent_open(file, &extent), "%s", nntc_file_name(file));
+  const nntc_status status = nntc_slots_find_latest(&extent, &has_slots, &latest);
+  *exists = has_slots ? latest.number != 0 : extent.bytes != 0;
+  nntc_extent_close(&extent);
+  NNTC_TRY_IN(status, "%s", nntc_file_name(file));
+  return NNTC_OK;
+}
+
+nntc_status nntc_checkpoint_resume(nntc_trainer *trainer, const nntc_file *from) {
   nntc_compiled_model *model = trainer->model;
   nntc_weight_file *file;
   NNTC_TRY(require_training(model));
-  NNTC_TRY(nntc_safetensors_open(model->context, nntc_file_at(path), &file));
-  const nntc_status status = resume_from(trainer, file, path);
+  NNTC_TRY(nntc_safetensors_open(model->context, *from, &file));
+  const nntc_status status = resume_from(trainer, file, from);
   nntc_safetensors_close(file);
   return status;
 }

@@ -67,10 +67,11 @@ nntc_status nntc_trainer_prepare_to_save(nntc_trainer *trainer) {
   return is_data_gone ? NNTC_OK : status;
 }
 
-nntc_status nntc_trainer_save(nntc_trainer *trainer, const char *path, const char *dtype, uint32_t flags) {
+nntc_status nntc_trainer_save(nntc_trainer *trainer, nntc_destination to, const char *dtype, uint32_t flags) {
+  const char *path = nntc_destination_name(&to);
+  const nntc_save_options options = {.dtype = dtype, flags, trainer->position.epochs, to.path ? NULL : &to};
   if (!(flags & NNTC_SAVE_DRY_RUN)) NNTC_TRY_IN(nntc_trainer_prepare_to_save(trainer), "saving %s", path);
-  return nntc_save_weights(trainer->model, path,
-                           (nntc_save_options){.dtype = dtype, .flags = flags, .epochs = trainer->position.epochs});
+  return nntc_save_weights(trainer->model, path, options);
 }
 
 nntc_status nntc_trainer_score_saved_best(nntc_trainer *trainer, const nntc_trainer_data *data) {

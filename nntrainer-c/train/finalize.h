@@ -14,7 +14,7 @@ nntc_status nntc_trainer_prepare_for_change(nntc_trainer *trainer);
 nntc_status nntc_trainer_prepare_to_save(nntc_trainer *trainer);
 
 /* Prepares to save, and saves the model's own weights. */
-nntc_status nntc_trainer_save(nntc_trainer *trainer, const char *path, const char *dtype, uint32_t flags);
+nntc_status nntc_trainer_save(nntc_trainer *trainer, nntc_destination to, const char *dtype, uint32_t flags);
 
 /* Finds the score that an epoch must beat to replace the file of save_best_path, if that holds weights already. */
 nntc_status nntc_trainer_score_saved_best(nntc_trainer *trainer, const nntc_trainer_data *data);

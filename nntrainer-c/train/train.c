@@ -26,11 +26,20 @@ typedef struct {
 } training_loop;
 
 static nntc_status save_to(const training_loop *t, const char *path, uint32_t flags) {
-  return path ? nntc_trainer_save(t->trainer, path, NULL, flags) : NNTC_OK;
+  return path ? nntc_trainer_save(t->trainer, nntc_to_path(path), NULL, flags) : NNTC_OK;
+}
+
+static bool saves_checkpoints(const training_loop *t) {
+  return t->trainer->checkpoint_destination || t->keys->checkpoint_path;
+}
+
+static nntc_checkpoint_target checkpoint_target(const training_loop *t) {
+  const nntc_destination *to = t->trainer->checkpoint_destination;
+  return to ? nntc_checkpoint_to(to) : nntc_checkpoint_at(t->keys->checkpoint_path);
 }
 
 static nntc_status save_checkpoint(training_loop *t) {
-  if (t->keys->checkpoint_path) NNTC_TRY(nntc_checkpoint_save(t->trainer, t->keys->checkpoint_path));
+  if (saves_checkpoints(t)) NNTC_TRY(nntc_checkpoint_save(t->trainer, checkpoint_target(t)));
   t->trainer->has_unsaved_steps = false;
   return NNTC_OK;
 }
@@ -43,8 +52,7 @@ static nntc_status check_destinations(const training_loop *t) {
   const nntc_section *section = nntc_settings_of(t->model)->model_section;
   NNTC_TRY(nntc_locate_error(save_to(t, t->keys->save_path, NNTC_SAVE_DRY_RUN), section, "save_path"));
   NNTC_TRY(nntc_locate_error(save_to(t, t->keys->save_best_path, NNTC_SAVE_DRY_RUN), section, "save_best_path"));
-  const char *checkpoint = t->keys->checkpoint_path;
-  if (checkpoint) return nntc_checkpoint_check_path(t->trainer, checkpoint);
+  if (saves_checkpoints(t)) return nntc_checkpoint_check_target(t->trainer, checkpoint_target(t));
   if (!t->keys->checkpoint_every) return NNTC_OK;
   return nntc_locate_error(NNTC_FAIL(NNTC_BAD_MODEL, "it needs a checkpoint_path"), section, "checkpoint_every");
 }
@@ -99,7 +107,7 @@ static nntc_status prepare(training_loop *t, bool restarts) {
   if (!t->trainer->is_checked) NNTC_TRY(check_samples(t));
   NNTC_TRY(nntc_trainer_compare_data(t->trainer, &t->data));
   NNTC_TRY(nntc_balance_over_dataset(&t->data.training));
-  if (t->keys->checkpoint_path) NNTC_TRY(nntc_trainer_checksum_data(t->trainer, &t->data));
+  if (saves_checkpoints(t)) NNTC_TRY(nntc_trainer_checksum_data(t->trainer, &t->data));
   if (!restarts && !t->trainer->is_checked && t->trainer->position.epochs >= t->keys->epochs) {
     nntc_warn(t->model->context, "all epochs are done; raise [Model] epochs to continue");
   }

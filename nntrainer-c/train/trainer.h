@@ -65,6 +65,7 @@ typedef struct nntc_trainer {
   nntc_scores evaluation;               /* The application's last. */
   nntc_run_info info;                   /* These two hold the last result of their getters. */
   nntc_metric_info metric;
+  nntc_destination *checkpoint_destination; /* Null, or what takes the place of checkpoint_path. The handle owns it. */
 } nntc_trainer;
 
 void nntc_trainer_release(nntc_trainer *trainer);

@@ -4,6 +4,7 @@ test_suites += {
     'callbacks_test.cpp',
     'description_test.cpp',
     'frames_test.cpp',
+    'destinations_test.cpp',
     'freeze_test.cpp',
     'integer_test.cpp',
     'lora_targets_test.cpp',

@@ -30,6 +30,13 @@ NNTC_API nntc_status nntc_context_create(const nntc_allocator *allocator, nntc_c
 NNTC_API void nntc_context_destroy(nntc_context *context);
 NNTC_API nntc_status nntc_context_set_log(nntc_context *context, nntc_log_fn log, void *user_data);
 
+/* Returns the descriptor of a new, empty file that is open for reading and writing, or -1. The library closes it. */
+typedef int (*nntc_create_file_fn)(void *user_data);
+
+/* Lets models that are compiled later swap to such files, in place of files in [Model] swap_dir or TMPDIR. A model may
+ * need several at once. A null function undoes it. */
+NNTC_API nntc_status nntc_context_set_swap_files(nntc_context *context, nntc_create_file_fn create, void *user_data);
+
 /* The library's version, such as "0.1.0". */
 NNTC_API const char *nntc_version(void);
 

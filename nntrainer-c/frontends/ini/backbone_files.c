@@ -189,7 +189,7 @@ void nntc_backbones_release(nntc_backbones *backbones) {
   nntc_backbones_close(backbones);
   nntc_file *held = &backbones->held;
   if (held->name && held->kind == NNTC_IN_DESCRIPTOR) nntc_close(&held->fd);
-  nntc_release(backbones->region.context, (void *)held->data);
+  if (held->kind == NNTC_IN_BUFFER) nntc_release(backbones->region.context, (void *)held->data);
   nntc_release(backbones->region.context, (void *)held->name);
   *held = (nntc_file){0};
 }
@@ -225,9 +225,16 @@ static nntc_status hold(nntc_backbones *all, nntc_file file) {
   NNTC_TRY(nntc_extent_open(&file, &extent));
   all->held = (nntc_file){file.kind, -1, copy_of(context, name, strlen(name) + 1), NULL, file.offset, extent.bytes};
   if (!all->held.name) return NNTC_NO_MEMORY;
-  if (file.kind == NNTC_IN_BUFFER) {
-    all->held.data = copy_of(context, file.data, (size_t)file.length);
-    return all->held.data ? NNTC_OK : NNTC_NO_MEMORY;
+  if (file.kind == NNTC_IN_LASTING_BUFFER) {
+    all->held.data = file.data;
+    return NNTC_OK;
+  }
+  if (file.kind != NNTC_IN_DESCRIPTOR) {
+    if ((uint64_t)extent.bytes > SIZE_MAX / 2) return NNTC_FAIL(NNTC_NO_MEMORY, "it is too large to hold in memory");
+    void *copy = nntc_allocate(context, (size_t)extent.bytes + 1);
+    all->held.kind = NNTC_IN_BUFFER;
+    all->held.data = copy;
+    return copy ? nntc_extent_read(&extent, 0, copy, (size_t)extent.bytes) : NNTC_NO_MEMORY;
   }
   all->held.fd = fcntl(file.fd, F_DUPFD_CLOEXEC, 0);
   return all->held.fd >= 0 ? NNTC_OK : NNTC_FAIL_SYSTEM("cannot keep it open");
