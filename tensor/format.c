@@ -46,8 +46,8 @@ nntc_status nntc_parse_format(const nntc_context *context, const char *text, nnt
 }
 
 nntc_status nntc_parse_format_key(const nntc_key *key, char *text, nntc_region *region, void *field) {
-  /* NNTrainer's one binary-code type has three planes, and its Q4_K takes as many bits as q4_0. */
-  const char *name = nntc_same_name(text, "bcq") ? "bcq3" : nntc_same_name(text, "q4_k") ? "q4_0" : text;
+  /* NNTrainer's one binary-code type has three planes. */
+  const char *name = nntc_same_name(text, "bcq") ? "bcq3" : text;
   return nntc_parse_format(region->context, name, field);
 }
 

@@ -47,7 +47,8 @@ static const command commands[] = {
      "[valid_set], it also evaluates both files.\n"
      "With --activations it calibrates on [train_set] or --input, which need no labels, and the result runs in\n"
      "integers when it is loaded. It lists the tensors that it keeps in 16 bits or in floats.\n"
-     "T is fp32, fp16, bf16, qint16, qint8, qint4, uint16, uint8, uint4, q8_0, q6_k, q4_0 or bcq1 to bcq4.\n"
+     "T is fp32, fp16, bf16, qint16, qint8, qint4, uint16, uint8, uint4, q8_0, q6_k, q5_k, q5_1, q5_0, q4_k,\n"
+     "q4_1, q4_0 or bcq1 to bcq4.\n"
      "Scales are per output channel, unless T ends in :tensor, :axis<N> or :group<N>, as in qint4:group32.",
      FOR_MODELS | FOR_SAVING | BIT(OPTION_LOAD) | BIT(OPTION_DTYPE) | BIT(OPTION_NO_EVAL) | FOR_INTEGERS |
          BIT(OPTION_CALIBRATION) | BIT(OPTION_CALIBRATION_SAMPLES) | BIT(OPTION_INPUT) | BIT(OPTION_UNIFORM) |

@@ -11,8 +11,9 @@
 enum { NNTC_MAX_BLOCK_ELEMENTS = 256 };
 
 typedef struct nntc_quantizer nntc_quantizer;
+typedef struct nntc_block_codec nntc_block_codec;
 
-typedef struct {
+typedef struct nntc_dtype {
   const char *name;
   const char *file_tag; /* Its name in safetensors; null if it travels as plain bytes. */
   char kind;            /* As in NumPy: 'f'loat, signed 'i'nteger, 'u'nsigned or 'b'oolean; else 0. */
@@ -24,6 +25,9 @@ typedef struct {
   void (*encode)(void *user_data, void *bytes, const float *numbers, int64_t count);
   void *user_data;
   float largest; /* The largest magnitude that it can encode; 0 for any finite one. */
+
+  const nntc_block_codec *codec;     /* Only for ggml's blocks. */
+  const struct nntc_dtype *fallback; /* As many bits in shorter blocks, for rows that do not fill these. Or null. */
 
   /* Only for the integer types that tensors can have, whose values floats would round. */
   void (*read_integers)(int64_t *values, const void *bytes, int64_t count);
@@ -43,7 +47,8 @@ extern const nntc_dtype nntc_dtype_int8, nntc_dtype_int16, nntc_dtype_int32, nnt
     nntc_dtype_uint64, nntc_dtype_bool;
 extern const nntc_dtype nntc_dtype_qint16, nntc_dtype_qint8, nntc_dtype_qint4, nntc_dtype_uint16, nntc_dtype_uint8,
     nntc_dtype_uint4;
-extern const nntc_dtype nntc_dtype_q8_0, nntc_dtype_q6_k, nntc_dtype_q4_0;
+extern const nntc_dtype nntc_dtype_q8_0, nntc_dtype_q6_k, nntc_dtype_q5_k, nntc_dtype_q5_1, nntc_dtype_q5_0,
+    nntc_dtype_q4_k, nntc_dtype_q4_1, nntc_dtype_q4_0;
 extern const nntc_dtype nntc_dtype_bcq1, nntc_dtype_bcq2, nntc_dtype_bcq3, nntc_dtype_bcq4;
 extern const nntc_dtype nntc_dtype_root8;
 

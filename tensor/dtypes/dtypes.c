@@ -15,7 +15,8 @@ static const nntc_dtype *const dtypes[] = {
     &nntc_dtype_fp64,   &nntc_dtype_fp32,   &nntc_dtype_fp16,  &nntc_dtype_bf16,   &nntc_dtype_int8,
     &nntc_dtype_int16,  &nntc_dtype_int32,  &nntc_dtype_int64, &nntc_dtype_uint8,  &nntc_dtype_uint16,
     &nntc_dtype_uint32, &nntc_dtype_uint64, &nntc_dtype_bool,  &nntc_dtype_qint16, &nntc_dtype_qint8,
-    &nntc_dtype_qint4,  &nntc_dtype_uint4,  &nntc_dtype_q8_0,  &nntc_dtype_q6_k,   &nntc_dtype_q4_0,
+    &nntc_dtype_qint4,  &nntc_dtype_uint4,  &nntc_dtype_q8_0,  &nntc_dtype_q6_k,   &nntc_dtype_q5_k,
+    &nntc_dtype_q5_1,   &nntc_dtype_q5_0,   &nntc_dtype_q4_k,  &nntc_dtype_q4_1,   &nntc_dtype_q4_0,
     &nntc_dtype_bcq1,   &nntc_dtype_bcq2,   &nntc_dtype_bcq3,  &nntc_dtype_bcq4,   &nntc_dtype_root8,
 };
 
@@ -52,7 +53,7 @@ nntc_status nntc_find_dtype(const nntc_context *context, const char *name, const
   if (*dtype && (*dtype)->encode) return NNTC_OK;
   return NNTC_FAIL(NNTC_BAD_MODEL,
                    "unknown dtype '%s': the built-in ones are fp32, fp16, bf16, qint16, qint8, qint4, uint16, uint8, "
-                   "uint4, q8_0, q6_k, q4_0 and bcq1 to bcq4",
+                   "uint4, q8_0, q6_k, q5_k, q5_1, q5_0, q4_k, q4_1, q4_0 and bcq1 to bcq4",
                    name);
 }
 

@@ -1,10 +1,9 @@
 /* ggml's Q6_K: blocks of 256 six-bit codes, with an 8-bit scale for each 16 and an fp16 scale over those. */
 #include <math.h>
 
-#include "tensor/dtypes/dtype.h"
-#include "tensor/dtypes/half.h"
+#include "tensor/dtypes/block_codec.h"
 
-enum { BLOCK = 256, GROUP = 16, GROUPS = BLOCK / GROUP, ZERO = 32, LARGEST_CODE = 63 };
+enum { BLOCK = 256, GROUP = 16, GROUPS = BLOCK / GROUP, ZERO = 32 };
 
 /* Each half of the block has its own half of both arrays of bits, and goes round that until the bytes are full. */
 typedef struct {
@@ -20,6 +19,7 @@ static int high_shift(int i) { return i % 128 / 32 * 2; }
 
 static void q6_decode(void *user_data, float *restrict values, const void *restrict bytes, int64_t count) {
   for (const q6_block *block = bytes; count > 0; count -= BLOCK, values += BLOCK, block++) {
+#pragma GCC unroll 1
     for (int first = 0; first < BLOCK; first += GROUP) {
       const int group = first / GROUP;
       const float scale = nntc_half_value(block->scale) * (float)block->scales[group];
@@ -32,29 +32,41 @@ static void q6_decode(void *user_data, float *restrict values, const void *restr
   }
 }
 
-static int nearest(float value, float step, int low, int high) {
-  return step == 0 ? 0 : (int)fminf(fmaxf(roundf(value / step), (float)low), (float)high);
+static void read_grids(const void *bytes, nntc_grid *grids) {
+  const q6_block *block = bytes;
+  for (int g = 0; g < GROUPS; g++) grids[g] = (nntc_grid){nntc_half_value(block->scale) * (float)block->scales[g]};
 }
 
-/* A group's value of the largest magnitude becomes code 0, so its scale may be negative. */
-static void q6_encode(void *user_data, void *bytes, const float *values, int64_t count) {
-  for (q6_block *block = bytes; count > 0; count -= BLOCK, values += BLOCK, block++) {
-    float extremes[GROUPS] = {0}, largest = 0;
-    for (int i = 0; i < BLOCK; i++) {
-      if (fabsf(values[i]) > fabsf(extremes[i / GROUP])) extremes[i / GROUP] = values[i];
-      largest = fmaxf(largest, fabsf(values[i]));
-    }
-    *block = (q6_block){.scale = nntc_half_round(largest / (ZERO * INT8_MAX))};
-    const float unit = nntc_half_value(block->scale);
-    for (int g = 0; g < GROUPS; g++) block->scales[g] = (int8_t)nearest(extremes[g] / -ZERO, unit, INT8_MIN, INT8_MAX);
-    for (int i = 0; i < BLOCK; i++) {
-      const int group = i / GROUP;
-      const int code = ZERO + nearest(values[i], unit * (float)block->scales[group], -ZERO, LARGEST_CODE - ZERO);
-      block->low_bits[low_byte(i)] |= (uint8_t)((code & 0xf) << low_shift(i));
-      block->high_bits[high_byte(i)] |= (uint8_t)(code >> 4 << high_shift(i));
-    }
+/* The scale of the largest magnitude becomes -128, and each other is rounded whichever way costs less. */
+static void fit(const nntc_grid_type *type, void *bytes, const float *values, const float *importance) {
+  q6_block *block = bytes;
+  float exact[GROUPS], extreme = 0;
+  for (ptrdiff_t g = 0; g < GROUPS; g++) {
+    exact[g] = nntc_fit_grid(type, values + g * GROUP, importance + g * GROUP).scale;
+    if (fabsf(exact[g]) > fabsf(extreme)) extreme = exact[g];
+  }
+  block->scale = nntc_half_saturate(extreme / INT8_MIN);
+  const float unit = nntc_half_value(block->scale);
+  for (int g = 0; g < GROUPS; g++, values += GROUP, importance += GROUP) {
+    const float below = nntc_nearest_code(exact[g] * nntc_inverse_scale(unit) - 0.5f, INT8_MIN, INT8_MAX - 1);
+    const float down = nntc_grid_error(type, (nntc_grid){unit * below}, values, importance);
+    const float up = nntc_grid_error(type, (nntc_grid){unit * (below + 1)}, values, importance);
+    block->scales[g] = (int8_t)(up < down ? below + 1 : below);
   }
 }
+
+static void write_codes(void *bytes, const int8_t *codes) {
+  q6_block *block = bytes;
+  memset(block->low_bits, 0, sizeof block->low_bits);
+  memset(block->high_bits, 0, sizeof block->high_bits);
+  for (int i = 0; i < BLOCK; i++) {
+    const int code = ZERO + codes[i];
+    block->low_bits[low_byte(i)] |= (uint8_t)((code & 0xf) << low_shift(i));
+    block->high_bits[high_byte(i)] |= (uint8_t)(code >> 4 << high_shift(i));
+  }
+}
+
+static const nntc_block_codec codec = {{GROUP, -ZERO, ZERO - 1}, fit, read_grids, write_codes};
 
 const nntc_dtype nntc_dtype_q6_k = {
     .name = "q6_k",
@@ -62,6 +74,8 @@ const nntc_dtype nntc_dtype_q6_k = {
     .block_bytes = sizeof(q6_block),
     .alignment = 2,
     .decode = q6_decode,
-    .encode = q6_encode,
+    .encode = nntc_encode_blocks,
+    .user_data = (void *)&nntc_dtype_q6_k,
     .largest = ZERO * INT8_MAX * NNTC_LARGEST_HALF,
+    .codec = &codec,
 };

@@ -6,7 +6,8 @@
  *   qint16, qint8, qint4                  value = scale * code
  *   uint16, uint8, uint4                  value = scale * (code - zero point)
  *   bcq1 to bcq4                          value = a sum of 1 to 4 scales, each with a sign
- *   q8_0, q6_k, q4_0                      ggml's blocks, which carry their own scales
+ *   q8_0, q5_0, q5_1, q4_0, q4_1          ggml's blocks of 32, which carry their own scales
+ *   q6_k, q5_k, q4_k                      ggml's blocks of 256
  * Those with scales have a set for each index of axis 0, or one in all below rank 2, unless the name goes on with:
  *   :tensor                               one set in all
  *   :axis<N>                              a set for each index of that axis

@@ -36,7 +36,8 @@ static const nntc_bin_encoding encodings[] = {
     {&nntc_dtype_uint4, &high_nibble_first, .scale_axis = ALONG_HEIGHT, .usual_scheme = PER_CHANNEL,
      .has_zero_points = true},
     {&nntc_dtype_qint4, .ambiguity = "QINT4, which NNTrainer packs in several ways without recording which"},
-    {&nntc_dtype_q4_0, .ambiguity = "Q4_0 or Q4_K, whose rows NNTrainer interleaves for its CPU without recording how"},
+    {&nntc_dtype_q4_0, .ambiguity = "Q4_0, whose rows NNTrainer interleaves for its CPU without recording how"},
+    {&nntc_dtype_q4_k, .ambiguity = "Q4_K, whose rows NNTrainer interleaves for its CPU without recording how"},
     {&nntc_dtype_bcq3, .ambiguity = "BCQ, whose layout belongs to an external library"},
 };
 
