@@ -14,15 +14,21 @@ nntc_format nntc_declared_format(const nntc_parameter *parameter) {
   const nntc_weight_storage *storage = parameter->storage;
   nntc_format format = storage->own;
   if (!format.dtype && parameter->frozen) format = storage->if_frozen;
+  const bool is_trained = storage->for_training && !parameter->frozen;
+  if (!format.dtype && !is_trained) format = storage->original;
   if (!format.dtype) format = storage->otherwise;
   if (format.dtype && nntc_role_is_quantized(parameter->spec->role)) return format;
   return (nntc_format){.dtype = &nntc_dtype_fp32};
 }
 
-static bool falls_back(const nntc_parameter *parameter, const nntc_format *format) {
+/* Returns the dtype itself if the weight's rows fill its blocks. */
+static const nntc_dtype *dtype_that_fits(const nntc_parameter *parameter, const nntc_dtype *dtype) {
   const nntc_shape *shape = &parameter->spec->shape;
-  return nntc_dtype_is_self_contained(format->dtype) &&
-         nntc_shape_product(shape, 1, shape->rank) % format->dtype->block_elements != 0;
+  const int64_t row = nntc_shape_product(shape, 1, shape->rank);
+  while (nntc_dtype_is_self_contained(dtype) && row % dtype->block_elements) {
+    dtype = dtype->fallback ? dtype->fallback : &nntc_dtype_qint8;
+  }
+  return dtype;
 }
 
 nntc_status nntc_weight_in_format(const nntc_context *context, const nntc_parameter *parameter,
@@ -34,12 +40,13 @@ nntc_status nntc_weight_in_format(const nntc_context *context, const nntc_parame
                      "'%s': groups restart at each index of axis %d, which is one element; leave the axis out",
                      parameter->name, format->scheme.axis);
   }
-  if (!falls_back(parameter, format)) return NNTC_OK;
+  const nntc_dtype *fitting = dtype_that_fits(parameter, format->dtype);
+  if (fitting == format->dtype) return NNTC_OK;
   const int64_t row = nntc_shape_product(&shape, 1, shape.rank), block = format->dtype->block_elements;
   nntc_warn(context,
-            "'%s' falls back to qint8, as does any weight like it: its rows of %lld do not fill %s's blocks of %lld",
-            parameter->name, (long long)row, format->dtype->name, (long long)block);
-  return nntc_tensor_in_format(&(nntc_format){.dtype = &nntc_dtype_qint8}, shape, NNTC_ROW_MAJOR, tensor);
+            "'%s' falls back to %s, as does any weight like it: its rows of %lld do not fill %s's blocks of %lld",
+            parameter->name, fitting->name, (long long)row, format->dtype->name, (long long)block);
+  return nntc_tensor_in_format(&(nntc_format){.dtype = fitting}, shape, NNTC_ROW_MAJOR, tensor);
 }
 
 /* Only the first weight that is held in this dtype, in place of its declared one, is logged. */
@@ -60,8 +67,8 @@ static nntc_status choose_tensor(const nntc_parameters *table, nntc_parameter *p
               parameter->name, format.dtype->name);
     format = (nntc_format){.dtype = &nntc_dtype_fp32};
   }
-  const nntc_context *context =
-      falls_back(parameter, &format) ? log_for_substitute(table, &nntc_dtype_qint8) : table->region->context;
+  const nntc_dtype *fitting = dtype_that_fits(parameter, format.dtype);
+  const nntc_context *context = fitting != format.dtype ? log_for_substitute(table, fitting) : table->region->context;
   NNTC_TRY(nntc_weight_in_format(context, parameter, &format, &parameter->tensor));
   /* Filters are stored in the layout that convolutions read, so that no step converts one. */
   if (parameter->spec->role == NNTC_ROLE_FILTER && format.dtype == &nntc_dtype_fp32) {
@@ -93,6 +100,7 @@ static void apply_table_settings(const nntc_parameters *table, const char *name,
   if (parameter->spec->role == NNTC_ROLE_OPTIMIZER_STATE) return;
   parameter->storage->if_frozen = table->frozen_format;
   parameter->storage->for_training = table->for_training;
+  if (nntc_name_index_find(&table->replaced, name, &(size_t){0})) parameter->storage->original = (nntc_format){0};
   if (table->max_gradient_norm > 0) parameter->max_gradient_norm = table->max_gradient_norm;
 
   const nntc_parameters *overrides = table->is_complete ? table : table->overrides;

@@ -78,6 +78,7 @@ typedef struct {
   nntc_format own;       /* The layer's weight_dtype, which has the highest priority. */
   nntc_format if_frozen; /* The table's frozen_format, which comes next. */
   nntc_format otherwise; /* The model's model_tensor_type, which comes last. */
+  nntc_format original;  /* Without any of those, the dtype in the model's own file, unless the weight is trained. */
   nntc_format saved;     /* The layer's save_dtype. */
   bool for_training;     /* The model trains, so weights that are not frozen are held in fp32. */
   bool unpacked;         /* The layer has packed = false. */
@@ -150,7 +151,7 @@ void nntc_parameter_release_pages(const nntc_parameter *parameter);
 nntc_format nntc_declared_format(const nntc_parameter *parameter);
 
 /* Describes the weight as a row-major tensor in that format. If its rows do not fill whole blocks, it falls back to
- * qint8 with a warning. */
+ * shorter blocks or to qint8, with a warning. */
 nntc_status nntc_weight_in_format(const nntc_context *context, const nntc_parameter *parameter,
                                   const nntc_format *format, nntc_tensor *tensor);
 
@@ -175,8 +176,9 @@ typedef struct nntc_parameters {
 
   /* These apply to each parameter as it is declared. */
   const struct nntc_parameters *overrides; /* Decides what is frozen and what has adapters. It may be null. */
-  nntc_format frozen_format;               /* It may be absent. */
-  double max_gradient_norm;                /* If it is not 0, it replaces the parameter's own. */
+  nntc_name_index replaced; /* Weights that no longer have the values, and so not the dtype, of the model's own file. */
+  nntc_format frozen_format; /* It may be absent. */
+  double max_gradient_norm;  /* If it is not 0, it replaces the parameter's own. */
   bool adapters_start_as_nntrainer;
   bool is_provisional; /* It only serves to inspect a module, and more may be frozen in the real table. */
 } nntc_parameters;

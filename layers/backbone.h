@@ -26,6 +26,7 @@ typedef struct {
   /* If the file holds them just as this row-major tensor would, they can be read or mapped from a byte range. */
   nntc_tensor stored;
   nntc_file range;
+  const int64_t *row_order; /* Unless it is null, row i is row row_order[i] of the range, which cannot be mapped. */
 } nntc_backbone_weight;
 
 /* A file that a backbone holds open. */

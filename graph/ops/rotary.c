@@ -14,6 +14,7 @@ static double scaled_as_llama3(const nntc_rotary_frequencies *f, double frequenc
 float nntc_rotary_frequency(const nntc_rotary *settings, int64_t index) {
   const nntc_rotary_frequencies *f = &settings->frequencies;
   const double frequency = pow(f->theta, -2 * (double)index / (double)settings->head_size);
+  if (f->divisors) return (float)(frequency / f->divisors[index]);
   return (float)(f->factor > 0 ? scaled_as_llama3(f, frequency) : frequency);
 }
 

@@ -10,6 +10,7 @@ typedef struct {
   double theta;
   /* Llama 3 divides the low frequencies by `factor`, which is 0 for no scaling. */
   double factor, low_freq_factor, high_freq_factor, original_max_position_embeddings;
+  const float *divisors; /* Or each frequency has its own, as in GGUF. They outlive the graph. */
 } nntc_rotary_frequencies;
 
 typedef struct {

@@ -49,6 +49,7 @@ if with_text
     'text/rows.c',
     'text/text_dataset.c',
     'text/tokenizer.c',
+    'text/tokenizer_gguf.c',
     'text/tokenizer_json.c',
     'text/vocabulary.c',
   )

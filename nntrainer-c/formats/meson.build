@@ -21,3 +21,7 @@ library_sources += files(
 hot_sources += files(
   'array_header.c',
 )
+
+if with_text
+  library_sources += files('gguf.c')
+endif

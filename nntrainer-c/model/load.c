@@ -97,6 +97,14 @@ static nntc_status choose_precision(const nntc_compiled_model *model, nntc_paths
   return *setup ? NNTC_OK : NNTC_NO_MEMORY;
 }
 
+static bool replaces_originals(const nntc_compiled_model *model, const nntc_paths *paths) {
+  const nntc_parameters *parameters = nntc_parameters_of(model);
+  for (size_t i = 0; !model->is_training && i < parameters->list.count; i++) {
+    if (nntc_files_replace_original(paths, &parameters->list.items[i])) return true;
+  }
+  return false;
+}
+
 /* If the load fails, the old weights stay, under their old formulas and in their old precision. */
 static nntc_status reconfigure_and_load(nntc_compiled_model *model, const nntc_integer_setup *integer, nntc_paths paths,
                                         bool partial, nntc_loaded_position *position) {
@@ -104,9 +112,12 @@ static nntc_status reconfigure_and_load(nntc_compiled_model *model, const nntc_i
   nntc_previous_configuration previous;
   NNTC_TRY(
       nntc_formulas_after_load(model->description.ini, paths, partial, nntc_state_of(model)->steps != 0, &formulas));
-  NNTC_TRY(nntc_reconfigure_begin(model, (nntc_change){.formulas = &formulas, .integer = integer}, &previous));
+  const nntc_change change = {
+      .formulas = &formulas, .integer = integer, .files = replaces_originals(model, &paths) ? &paths : NULL};
+  NNTC_TRY(nntc_reconfigure_begin(model, change, &previous));
   *position = (nntc_loaded_position){.is_reset = integer != NULL};
-  nntc_status status = integer && partial ? nntc_inherit_parameters(model, &previous, false) : NNTC_OK;
+  const bool inherits = integer ? partial : change.files != NULL;
+  nntc_status status = inherits ? nntc_inherit_parameters(model, &previous, !integer) : NNTC_OK;
   if (status == NNTC_OK) status = load_weights(model, paths, partial, position);
   return nntc_reconfigure_end(model, &previous, status);
 }

@@ -5,7 +5,7 @@
 #include <string.h>
 
 static bool replaces_parameters(const nntc_change *change) {
-  return change->document || change->integer || change->for_inference;
+  return change->document || change->integer || change->files || change->for_inference;
 }
 
 static bool has_session(const nntc_previous_configuration *previous) {
@@ -60,6 +60,22 @@ static bool can_move_state(const nntc_compiled_model *model, const nntc_previous
   return is_paged == model->session.pages_parameters && nntc_store_has_layout_of(model->store, &previous->state);
 }
 
+/* The dtype of the model's own file suits only that file's values. Others would lose what was trained or merged. */
+static nntc_status mark_replaced(nntc_parameters *fresh, const nntc_parameters *previous, const nntc_paths *files) {
+  for (size_t i = 0; i < previous->list.count; i++) {
+    const nntc_parameter *old = &previous->list.items[i];
+    const bool has_changed =
+        old->storage->original.dtype && old->tensor.dtype == &nntc_dtype_fp32 && previous->has_values;
+    if (!has_changed && !nntc_name_index_find(&previous->replaced, old->name, &(size_t){0}) &&
+        !(files && nntc_files_replace_original(files, old))) {
+      continue;
+    }
+    const char *name = nntc_region_text(fresh->region, old->name, strlen(old->name));
+    NNTC_TRY(name ? nntc_name_index_add(&fresh->replaced, fresh->region, name, 0) : NNTC_NO_MEMORY);
+  }
+  return NNTC_OK;
+}
+
 static nntc_status replace_session(nntc_compiled_model *model, const nntc_change *change, nntc_mode mode,
                                    nntc_previous_configuration *previous) {
   nntc_device device;
@@ -67,6 +83,7 @@ static nntc_status replace_session(nntc_compiled_model *model, const nntc_change
   nntc_session fresh;
   NNTC_TRY(device_for(model, change, &device));
   if (replaces_parameters(change)) NNTC_TRY(nntc_store_detach(model->store, &previous->state));
+  NNTC_TRY(mark_replaced(nntc_parameters_of(model), &previous->state.parameters, change->files));
   NNTC_TRY(integer_setup_for(model, change, previous, mode, &integer));
   const int64_t budget = change->memory_budget ? *change->memory_budget : model->session.memory.budget;
   NNTC_TRY(nntc_open_session(model, mode, device, integer, budget, &fresh));

@@ -13,6 +13,7 @@ typedef struct {
   /* With any of these the store gets a new table of parameters, which the caller fills by loading or inheriting. */
   const nntc_document *document;
   const nntc_integer_setup *integer;
+  const nntc_paths *files; /* They are open, and about to replace weights of the model's own file. */
   bool for_inference;
 } nntc_change;
 

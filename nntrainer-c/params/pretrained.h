@@ -13,6 +13,7 @@ typedef struct {
    * they encode the values exactly, as the parameter is shaped. */
   nntc_tensor stored;
   nntc_file range;
+  const int64_t *row_order; /* Unless it is null, row i is row row_order[i] of the range, which cannot be mapped. */
 } nntc_pretrained_weight;
 
 typedef struct nntc_pretrained nntc_pretrained;

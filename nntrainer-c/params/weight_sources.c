@@ -533,6 +533,19 @@ nntc_status nntc_files_keep_base(const nntc_context *context, const nntc_paramet
   return status;
 }
 
+bool nntc_files_replace_original(const nntc_paths *paths, const nntc_parameter *parameter) {
+  const nntc_weight_storage *storage = parameter->storage;
+  const bool has_key = storage->own.dtype || (parameter->frozen && storage->if_frozen.dtype);
+  if (has_key || parameter->tensor.dtype != storage->original.dtype) return false;
+  for (size_t i = 0, at; i < paths->count; i++) {
+    const nntc_weight_file *file = paths->opened[i];
+    if (!file) return true;
+    const bool is_found = nntc_name_index_find(&file->by_name, parameter->name, &at);
+    if (is_found && file->tensors[at].tensor.dtype != parameter->tensor.dtype) return true;
+  }
+  return false;
+}
+
 bool nntc_widens_exactly(const nntc_tensor *stored, const nntc_tensor *into) {
   const nntc_dtype *from = stored->dtype, *to = into->dtype;
   return from->quantizer == &nntc_quantizer_affine && to->quantizer == from->quantizer && !into->zero_points &&

@@ -106,6 +106,9 @@ nntc_status nntc_weight_sources_verify(nntc_weight_sources *sources, const nntc_
 nntc_status nntc_files_keep_base(const nntc_context *context, const nntc_parameters *parameters, nntc_paths paths,
                                  bool *keeps_base);
 
+/* Whether the parameter is held in the dtype of the model's own file, and one of the open files has it in another. */
+bool nntc_files_replace_original(const nntc_paths *paths, const nntc_parameter *parameter);
+
 /* Whether all of the stored codes, less their zero points, are codes of the other tensor under the same scales. */
 bool nntc_widens_exactly(const nntc_tensor *stored, const nntc_tensor *into);
 

@@ -67,7 +67,8 @@ static nntc_status map_own_file(loader *l, const nntc_weight_source *from, const
                                 nntc_mapping **mapping) {
   const nntc_file *range = &from->pretrained->range;
   if (!l->paths.maps || !is_stored_as(from->pretrained, &parameter->tensor) || range->kind != NNTC_IN_DESCRIPTOR ||
-      range->offset % (int64_t)sizeof(float) || !nntc_store_can_map(l->store, parameter)) {
+      range->offset % (int64_t)sizeof(float) || from->pretrained->row_order ||
+      !nntc_store_can_map(l->store, parameter)) {
     return NNTC_OK;
   }
   for (size_t i = 0; i < l->own_files.count; i++) {
@@ -113,7 +114,13 @@ static nntc_status map_tensor(loader *l, const nntc_weight_source *from, nntc_ma
 static nntc_status read_own_payload(const nntc_pretrained_weight *weight, const nntc_tensor *into) {
   nntc_extent extent;
   NNTC_TRY(nntc_extent_open(&weight->range, &extent));
-  const nntc_status status = nntc_extent_read(&extent, 0, into->data, nntc_tensor_bytes(into));
+  const int64_t runs = weight->row_order ? into->shape.dims[0] : 1;
+  const size_t bytes = nntc_tensor_bytes(into) / (size_t)runs;
+  nntc_status status = NNTC_OK;
+  for (int64_t i = 0; i < runs && status == NNTC_OK; i++) {
+    const int64_t offset = weight->row_order ? weight->row_order[i] * (int64_t)bytes : 0;
+    status = nntc_extent_read(&extent, offset, (char *)into->data + (size_t)i * bytes, bytes);
+  }
   nntc_extent_close(&extent);
   return status;
 }

@@ -220,6 +220,10 @@ def tokenizers() -> Iterator[bytes]:
             yield b"\n".join([json.dumps(row).encode(), template, tokenizer])
 
 
+def ggufs() -> Iterator[bytes]:
+    yield (ROOT / "test/api/gguf/smallest.gguf").read_bytes()
+
+
 def documented_words(*pages: str) -> list[bytes]:
     text = "".join((ROOT / "docs" / page).read_text() for page in pages)
     quoted = re.findall(r"`(?:type = )?([\w.:-]{2,40})`", text)
@@ -241,6 +245,7 @@ def main() -> None:
             + b'label class target \r\n "" auto header_row= classes= decimal_mark=comma'.split(b" ")
             + b"NA None True Total $ % 2024-02-29 01-02-03 Jan T23:59:60Z PM |window= |stride= |horizon=".split(),
         ),
+        "gguf": (ggufs(), floats + b"qwen2 qwen3 llama-bpe split.no split.count general.alignment .bias".split()),
         "hugging_face": (iter([]), numbers + b"true null {} [] qwen2 qwen3 rope_parameters attention_bias".split()),
         "ini": (ini(), keys + [b"\n%s=" % key for key in keys] + [b"\n[z]\ntype=", b"[valid_set]"]),
         "onnx": (onnx(), floats + b"location offset length data .. PARAMETER BUFFER pytorch".split()),

@@ -1,6 +1,7 @@
 test_suites += {
   'tensor': files(
     'bf16_test.cpp',
+    'block_dtypes_test.cpp',
     'codes_test.cpp',
     'conv_test.cpp',
     'elementwise_test.cpp',

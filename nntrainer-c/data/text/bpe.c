@@ -51,7 +51,14 @@ static uint32_t *find_slot(const nntc_bpe *bpe, int32_t left, int32_t right) {
   return &bpe->slots[slot];
 }
 
-nntc_status nntc_bpe_add_merge(nntc_bpe *bpe, const nntc_vocabulary *vocabulary, nntc_string token, size_t split) {
+nntc_status nntc_bpe_add_merge(nntc_bpe *bpe, const nntc_vocabulary *vocabulary, char *text, size_t length) {
+  char *space = memchr(text, ' ', length);
+  size_t split = space ? (size_t)(space - text) : 0, rest = space ? length - split - 1 : 0;
+  if (!space || !nntc_bpe_unspell(text, &split) || !nntc_bpe_unspell(space + 1, &rest)) {
+    return NNTC_FAIL(NNTC_BAD_DATA, "merge %zu is not a pair of byte-level tokens", bpe->count + 1);
+  }
+  memmove(text + split, space + 1, rest);
+  const nntc_string token = {text, split + rest};
   const struct nntc_merge merge = {nntc_vocabulary_find(vocabulary, nntc_substring(token, 0, split)),
                                    nntc_vocabulary_find(vocabulary, nntc_substring(token, split, token.length)),
                                    nntc_vocabulary_find(vocabulary, token)};

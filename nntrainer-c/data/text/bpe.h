@@ -20,8 +20,8 @@ bool nntc_bpe_unspell(char *text, size_t *length);
 nntc_status nntc_bpe_init(nntc_bpe *bpe, nntc_region *region, const nntc_vocabulary *vocabulary, size_t merges,
                           int32_t unknown);
 
-/* Adds the merge of the next rank, which joins the first `split` bytes of a token with the rest. */
-nntc_status nntc_bpe_add_merge(nntc_bpe *bpe, const nntc_vocabulary *vocabulary, nntc_string token, size_t split);
+/* Adds the merge of the next rank, from two spelled tokens with a space between them. It overwrites the text. */
+nntc_status nntc_bpe_add_merge(nntc_bpe *bpe, const nntc_vocabulary *vocabulary, char *text, size_t length);
 
 /* Appends the tokens of a word, in O(n log n) time. */
 nntc_status nntc_bpe_encode(const nntc_bpe *bpe, nntc_string word, nntc_workspace *scratch, nntc_region *region,

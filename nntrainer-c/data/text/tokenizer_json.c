@@ -150,14 +150,7 @@ static nntc_status read_merge(reader *r) {
     NNTC_TRY(read_string(r));
     if (!accept(r, ']')) return fail_syntax(r, "a pair of tokens");
   }
-  char *text = r->string.items, *space = memchr(text, ' ', r->string.count);
-  if (!space) return fail_syntax(r, "a pair of tokens");
-  size_t left = (size_t)(space - text), right = r->string.count - left - 1;
-  if (!nntc_bpe_unspell(text, &left) || !nntc_bpe_unspell(space + 1, &right)) {
-    return fail_syntax(r, "a pair of byte-level tokens");
-  }
-  memmove(text + left, space + 1, right);
-  return nntc_bpe_add_merge(&r->tokenizer->bpe, &r->tokenizer->vocabulary, (nntc_string){text, left + right}, left);
+  return nntc_bpe_add_merge(&r->tokenizer->bpe, &r->tokenizer->vocabulary, r->string.items, r->string.count);
 }
 
 static nntc_status read_merges(reader *r) {

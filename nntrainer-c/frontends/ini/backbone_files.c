@@ -7,8 +7,10 @@
 #include "base/paths.h"
 #include "base/text.h"
 #include "nntrainer-c/formats/extent.h"
+#include "nntrainer-c/formats/gguf.h"
 #include "nntrainer-c/formats/io.h"
 #include "nntrainer-c/frontends/ini/reader.h"
+#include "nntrainer-c/frontends/language/gguf_model.h"
 #include "nntrainer-c/frontends/language/hugging_face.h"
 #include "nntrainer-c/frontends/onnx/import.h"
 
@@ -29,6 +31,11 @@ static const backbone_format formats[] = {
     {".onnx", "\x08", nntc_onnx_open},
 #else
     {".onnx", "\x08", NULL},
+#endif
+#ifdef NNTC_WITH_TEXT
+    {".gguf", NNTC_GGUF_MAGIC, nntc_gguf_model_open},
+#else
+    {".gguf", NNTC_GGUF_MAGIC, NULL},
 #endif
 };
 
@@ -83,7 +90,7 @@ static nntc_status find_file(const nntc_document *document, const char *written,
       nntc_is_missing(file->name)) {
     return NNTC_FAIL(NNTC_BAD_MODEL, "there is no file or folder %s", file->name);
   }
-  return NNTC_FAIL(NNTC_BAD_MODEL, "%s backbones are not supported; give an .onnx or an .ini file",
+  return NNTC_FAIL(NNTC_BAD_MODEL, "%s backbones are not supported; give an .onnx, .gguf or .ini file",
                    nntc_ends_with(written, ".tflite") ? "TFLite" : "NNStreamer");
 }
 
@@ -123,7 +130,7 @@ static nntc_status open_weight(const nntc_pretrained *self, const nntc_parameter
   const nntc_backbone *backbone = ((const nntc_open_backbone *)self)->backbone;
   nntc_backbone_weight found = {0};
   NNTC_TRY(backbone->open_weight(backbone, parameter->spec->name, region, &found));
-  *weight = (nntc_pretrained_weight){found.values, found.stored, found.range};
+  *weight = (nntc_pretrained_weight){found.values, found.stored, found.range, found.row_order};
   return NNTC_OK;
 }
 
@@ -170,7 +177,8 @@ nntc_status nntc_backbones_open(const nntc_document *document, const nntc_sectio
   const backbone_format *format;
   NNTC_TRY(find_file(document, nntc_section_find(section, NNTC_BACKBONE_KEY)->value, region, &request->file, &format));
   NNTC_TRY(keep_text(region, &request->file.name));
-  **opened = (nntc_open_backbone){{section->name, request->file.name, open_weight, check_unchanged}};
+  **opened =
+      (nntc_open_backbone){{section->name, request->file.name, open_weight, check_unchanged}, .file = &request->file};
   NNTC_TRY(keep_text(region, &(*opened)->pretrained.name));
   const nntc_status status = open_file(all, format, request, *opened);
   if (status != NNTC_OK) nntc_error_context("%s", request->file.name);

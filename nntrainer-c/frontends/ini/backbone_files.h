@@ -12,6 +12,7 @@
 typedef struct {
   nntc_pretrained pretrained; /* The weights, as the parameter store sees them. */
   nntc_backbone *backbone;
+  const nntc_file *file;
   struct nntc_file_stamp *stamps; /* By file of the backbone. */
   const char *prefix;             /* It goes before the names of its weights. Null unless they collide. */
   nntc_shape *given_samples;      /* By input: a sample of the last data that it was sized for, or a rank of 0. */

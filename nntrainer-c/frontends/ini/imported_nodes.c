@@ -9,7 +9,8 @@ _Static_assert((int)NNTC_LENGTH_DIMENSION == (int)NNTC_FREE_LENGTH, "an input_sh
 
 const nntc_key nntc_backbone_keys[] = {
     {NNTC_KEY_TEXT(nntc_imported, backbone), .required = true,
-     NNTC_HELP("An ONNX file or a Hugging Face folder, whose network and weights take the place of this section.")},
+     NNTC_HELP(
+         "An ONNX or GGUF file, or a Hugging Face folder, whose network and weights take the place of this section.")},
     {NNTC_KEY_TEXTS(nntc_imported, output), NNTC_HELP("The names of inner values to take in place of its outputs.")},
     {NNTC_KEY_TEXTS(nntc_imported, trainable_except),
      NNTC_HELP("Its layers for which the opposite of trainable holds.")},

@@ -90,7 +90,7 @@ static nntc_value declare_for(const tracer *t, size_t owner, const decoder_tenso
                               .nntrainer.shape = NNTC_SHAPE(1, 1, 1, nntc_shape_elements(&tensor->shape))};
   nntc_weight_storage storage = b->storage;
   const bool has_no_key = !storage.otherwise.dtype || storage.otherwise.dtype == &nntc_dtype_fp32;
-  if (tensor->dtype && has_no_key) storage.otherwise = (nntc_format){tensor->dtype};
+  if (tensor->dtype && has_no_key) storage.original = (nntc_format){tensor->dtype};
   const nntc_parameter parameter = {.layer = layer,
                                     .spec = &spec,
                                     .storage = &storage,
@@ -315,7 +315,8 @@ static nntc_status check_config(const nntc_decoder_config *c) {
 
 /* It leaves out what the shapes of the weights show. */
 static uint32_t checksum_of(const nntc_decoder_config *c) {
-  const float settings[] = {(float)c->head_dim, (float)c->rms_norm_eps, (float)c->rope.theta, (float)c->rope.factor};
+  const float factor = c->rope.divisors ? c->rope.divisors[c->head_dim / 2 - 1] : (float)c->rope.factor;
+  const float settings[] = {(float)c->head_dim, (float)c->rms_norm_eps, (float)c->rope.theta, factor};
   return (uint32_t)crc32(0, (const Bytef *)settings, sizeof settings);
 }
 

@@ -4,6 +4,8 @@ endif
 
 library_sources += files(
   'decoder.c',
+  'gguf_config.c',
+  'gguf_model.c',
   'hugging_face.c',
   'hugging_face_config.c',
 )
