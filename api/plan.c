@@ -66,8 +66,10 @@ nntc_status nntc_model_use_memory(nntc_model *model, void *block, size_t bytes) 
   NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE(block && (uintptr_t)block % NNTC_VECTOR_ALIGNMENT == 0, "the block is null, or not aligned to 64 bytes");
   NNTC_REQUIRE(!nntc_state_of(nntc_compiled(model))->pool.data, "the model has its pool already");
-  NNTC_REQUIRE(bytes >= nntc_compiled(model)->session.plan.pool_bytes,
+  nntc_session *session = &nntc_compiled(model)->session;
+  NNTC_REQUIRE(bytes >= session->plan.pool_bytes - session->plan.packed_bytes,
                "the block is smaller than the plan's pool_bytes");
   nntc_compiled(model)->store->external = (nntc_span){block, bytes};
+  nntc_session_place_packed_weights(session);
   return NNTC_OK;
 }

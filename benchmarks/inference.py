@@ -30,7 +30,9 @@ from integer_check import Array
 
 DTYPES = ("fp32", "int8")
 PEERS = {"ONNX Runtime": "onnxruntime", "LiteRT": "ai-edge-litert"}  # And their packages.
-MODELS = [Path(__file__).parent / f"models/{name}.ini" for name in ("mobilenetv2", "transfer", "dscnn", "cnn", "encoder")]
+MODELS = [
+    Path(__file__).parent / f"models/{name}.ini" for name in ("mobilenetv2", "transfer", "dscnn", "cnn", "encoder")
+]
 CALIBRATION_SAMPLES = 4
 ONE_SAMPLE = "--set=Model.batch_size=1"
 ISLANDS = "--set=Model.float_islands=true"
@@ -45,9 +47,9 @@ class Samples:
 
 
 def prepare_onnx(nntc: Path, model: Path, folder: Path, samples: Array) -> None:
-    import onnx  # noqa: PLC0415
-    from onnxruntime import quantization  # noqa: PLC0415
-    from onnxruntime.tools.onnx_model_utils import make_input_shape_fixed  # noqa: PLC0415
+    import onnx
+    from onnxruntime import quantization
+    from onnxruntime.tools.onnx_model_utils import make_input_shape_fixed
 
     floats, simplified = folder / "fp32.onnx", folder / "simplified.onnx"
     processes.run([nntc, "export", model, "--load", folder / "fp32.safetensors", "--output", floats])
@@ -65,7 +67,7 @@ def prepare_onnx(nntc: Path, model: Path, folder: Path, samples: Array) -> None:
 
 
 def prepare_litert(model: Path, folder: Path, samples: Array) -> None:
-    import litert_model  # noqa: PLC0415
+    import litert_model
 
     try:
         network = litert_model.network_of(read_description(model), load_file(folder / "fp32.safetensors"))

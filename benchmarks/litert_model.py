@@ -45,7 +45,7 @@ def _table(kind: str, **fields: object) -> Any:  # noqa: ANN401
 
 
 def _window(net: Network, layer: Section, x: int, kernel: tuple[int, int]) -> tuple[list[int], dict[str, int]]:
-    """LiteRT pads only as SAME does. Where that gives the same size, it stands for the layer's padding at equal cost."""
+    """LiteRT pads only as SAME does. Where the size is the same, that stands for any padding, at equal cost."""
     stride, padding, sides = layer.pair("stride", "1"), layer.pair("padding", "0"), net.shape(x)[1:3]
     out = [(n + 2 * p - k) // s + 1 for n, p, k, s in zip(sides, padding, kernel, stride, strict=True)]
     if any(padding) and out != [-(-n // s) for n, s in zip(sides, stride, strict=True)]:
@@ -64,7 +64,9 @@ def _convolution(net: Network, layer: Section, x: int, weight: Array, bias: Arra
 
 
 def _fold(node: Node, layer: Section, weights: dict[str, Array]) -> None:
-    gamma, beta, mean, variance = (weights[f"{layer.name}.{n}"] for n in ("weight", "bias", "running_mean", "running_var"))
+    gamma, beta, mean, variance = (
+        weights[f"{layer.name}.{n}"] for n in ("weight", "bias", "running_mean", "running_var")
+    )
     gain = gamma / np.sqrt(variance + np.float32(layer.real("epsilon", 1e-3)))
     weight, bias = node.constants
     by_channel = gain if node.operator == "DEPTHWISE_CONV_2D" else gain.reshape(-1, *[1] * (weight.ndim - 1))
@@ -80,7 +82,9 @@ def _add_layer(net: Network, layer: Section, inputs: list[int], weights: dict[st
         if kind == "conv2d":
             return _convolution(net, layer, x, weight, bias)
         if np.prod(shape) == weight.shape[1]:
-            return net.add(Node("FULLY_CONNECTED", [x], [1, len(weight)], _table("FullyConnectedOptions"), [weight, bias]))
+            return net.add(
+                Node("FULLY_CONNECTED", [x], [1, len(weight)], _table("FullyConnectedOptions"), [weight, bias])
+            )
     if kind == "batch_normalization" and x and len(net.nodes[x - 1].constants) > 1:
         _fold(net.nodes[x - 1], layer, weights)
         return x

@@ -1,6 +1,9 @@
 #include "graph/op.h"
 
 #include <assert.h>
+#include <string.h>
+
+#include "base/random.h"
 
 static void split_parts(const nntc_call *call, int64_t part_size, int64_t work, nntc_range_fn *run) {
   assert(part_size > 0);
@@ -59,3 +62,12 @@ nntc_status nntc_infer_gradients(const nntc_call *call, nntc_tensor *out) {
 }
 
 void nntc_identity_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) { dx[0] = dy[0]; }
+
+uint64_t nntc_hash_bytes(uint64_t hash, const void *data, size_t bytes) {
+  for (size_t at = 0; at < bytes; at += sizeof hash) {
+    uint64_t word = 0;
+    memcpy(&word, (const char *)data + at, bytes - at < sizeof word ? bytes - at : sizeof word);
+    hash = nntc_random_bits(hash, word);
+  }
+  return hash;
+}

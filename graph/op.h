@@ -46,7 +46,14 @@ typedef struct {
   const nntc_device *device;
   const nntc_step *step;
   void *scratch;
+  void *packed; /* The op's packed weights, or null if it must do without. */
 } nntc_call;
+
+/* What an op would keep of its weights between steps, in the form that its kernel reads. */
+typedef struct {
+  size_t bytes;    /* 0 for nothing. */
+  uint64_t format; /* It differs wherever the same inputs would be packed differently. */
+} nntc_packed_form;
 
 typedef enum {
   NNTC_NEEDS_ROW_MAJOR,
@@ -115,6 +122,14 @@ struct nntc_op_type {
   /* Replaces `run` for an op that can stop the step. No state is written until all such ops have passed. */
   nntc_status (*check)(const nntc_call *call);
 
+  /* `pack` fills call->packed from the packed inputs alone, and may use the scratch. Running gives the same bits with
+   * and without packed weights. The packing must not depend on the batch size. */
+  nntc_packed_form (*packing)(const nntc_call *call);
+  void (*pack)(const nntc_call *call);
+  unsigned packed_inputs;
+  /* If it is set, output 0 follows from the inputs and from what this hashes, and so can be a packed input too. */
+  uint64_t (*hash_params)(const void *params);
+
   nntc_integer_rule integer;
   nntc_integer_rule (*integer_for)(const void *params); /* Replaces `integer` where the rule depends on the params. */
 
@@ -147,6 +162,8 @@ static inline void *nntc_sample_of(const nntc_tensor *tensor, int64_t sample) {
 void nntc_split_elements(const nntc_call *call, int64_t work, nntc_range_fn *run);
 void nntc_split_rows(const nntc_call *call, int64_t work, nntc_range_fn *run);
 void nntc_split_samples(const nntc_call *call, int64_t work, nntc_range_fn *run);
+
+uint64_t nntc_hash_bytes(uint64_t hash, const void *data, size_t bytes);
 
 /* Fails if an input has a dtype that the op does not take. */
 nntc_status nntc_check_dtypes(const nntc_op_type *type, const nntc_call *call);

@@ -26,13 +26,15 @@ if x86_kernels
     include_directories: [include_directories('support/avx512_emulation'), internal_includes],
     override_options: ['optimization=1'],
   )
-  test_libraries += static_library(
-    'integer-tile-vnni-emulated',
-    vnni_source,
-    c_args: ['-DVNNI_TILE=nntc_tile_avx512_vnni_emulated', emulation_arguments],
-    include_directories: [include_directories('support/avx512_emulation'), internal_includes],
-    override_options: ['optimization=1'],
-  )
+  foreach isa, flags : {'avx512_vnni': [], 'avx_vnni': ['-DNNTC_ISA_AVX2']}
+    test_libraries += static_library(
+      'integer-tile-@0@-emulated'.format(isa),
+      vnni_source,
+      c_args: ['-DVNNI_TILE=nntc_tile_@0@_emulated'.format(isa), flags, emulation_arguments],
+      include_directories: [include_directories('support/avx512_emulation'), internal_includes],
+      override_options: ['optimization=1'],
+    )
+  endforeach
 elif arm_kernels
   test_arguments += '-DNNTC_ARM_KERNELS'
 endif

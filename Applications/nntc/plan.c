@@ -26,9 +26,11 @@ static json_t *savings_json(const nntc_plan_info *plan, const char *description)
 }
 
 void print_pool_summary(FILE *stream, const nntc_plan_info *plan) {
-  fprintf(stream, "pool: %s (state %s + arena %s), planned for %d thread%s with %s kernels\n",
-          bytes_text((double)plan->pool_bytes).text, bytes_text((double)plan->state_bytes).text,
-          bytes_text((double)plan->arena_bytes).text, plan->threads, plan->threads == 1 ? "" : "s", plan->isa);
+  fprintf(stream, "pool: %s (state %s + arena %s", bytes_text((double)plan->pool_bytes).text,
+          bytes_text((double)plan->state_bytes).text, bytes_text((double)plan->arena_bytes).text);
+  if (plan->packed_bytes) fprintf(stream, " + packed weights %s", bytes_text((double)plan->packed_bytes).text);
+  fprintf(stream, "), planned for %d thread%s with %s kernels\n", plan->threads, plan->threads == 1 ? "" : "s",
+          plan->isa);
   if (plan->overhead_bytes) {
     fprintf(stream, "a budget must also hold %s for compiling and loading\n",
             bytes_text((double)plan->overhead_bytes).text);
@@ -170,12 +172,12 @@ static json_t *plan_json(const nntc_model *model) {
                           (json_int_t)layer->state_bytes, "output_bytes", (json_int_t)layer->output_bytes));
   }
   const nntc_plan_info *plan = nntc_model_plan(model);
-  return json_pack("{s:I, s:I, s:I, s:I, s:I, s:I, s:i, s:s, s:o, s:o}", "overhead_bytes",
+  return json_pack("{s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:i, s:s, s:o, s:o}", "overhead_bytes",
                    (json_int_t)plan->overhead_bytes, "pool_bytes", (json_int_t)plan->pool_bytes, "lower_bound_bytes",
                    (json_int_t)plan->lower_bound_bytes, "state_bytes", (json_int_t)plan->state_bytes, "arena_bytes",
-                   (json_int_t)plan->arena_bytes, "no_reuse_bytes", (json_int_t)plan->no_reuse_bytes, "threads",
-                   plan->threads, "isa", plan->isa, "measures", savings_json(plan, savings_text(plan).text), "layers",
-                   layers);
+                   (json_int_t)plan->arena_bytes, "packed_bytes", (json_int_t)plan->packed_bytes, "no_reuse_bytes",
+                   (json_int_t)plan->no_reuse_bytes, "threads", plan->threads, "isa", plan->isa, "measures",
+                   savings_json(plan, savings_text(plan).text), "layers", layers);
 }
 
 static nntc_status add_point(nntc_model *model, size_t budget, budget_curve *c) {

@@ -22,11 +22,17 @@ static void encoding_run(const nntc_call *call) {
                : (nntc_encoding){0};
 }
 
+static uint64_t hash_encoding(const void *params) {
+  const encoding_params *p = params;
+  return nntc_hash_bytes((uint64_t)*p->type << 8 | p->rule, &p->clamp, sizeof p->clamp);
+}
+
 static const nntc_op_type encoding_op = {
     .name = "encoding",
     .params_size = sizeof(encoding_params),
     .infer = encoding_infer,
     .run = encoding_run,
+    .hash_params = hash_encoding,
     .stops_gradient = true,
     .batch = {nntc_batch_unaffected, .shared = ~0U},
 };

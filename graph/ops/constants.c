@@ -61,11 +61,17 @@ static nntc_status literal_infer(const nntc_call *call, nntc_tensor *out) {
   return NNTC_OK;
 }
 
+static uint64_t hash_literal(const void *params) {
+  const nntc_tensor *tensor = params;
+  return nntc_hash_bytes(0, tensor->data, nntc_tensor_bytes(tensor));
+}
+
 static const nntc_op_type literal = {
     .name = "literal",
     .params_size = sizeof(nntc_tensor),
     .infer = literal_infer,
     .run = literal_run,
+    .hash_params = hash_literal,
     .batch = {nntc_batch_unaffected},
 };
 

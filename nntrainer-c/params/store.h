@@ -24,7 +24,7 @@ typedef struct {
   const nntc_context *context;
   nntc_context silent; /* The context without its log, for work that would repeat warnings. */
   nntc_state state;
-  uint64_t generation; /* It changes whenever the parameters move. */
+  uint64_t generation; /* It changes whenever the parameters move, or may be written outside a step. */
   nntc_span external;  /* The application's block, which holds first the state and then the arena. */
 
   /* They differ only if the seed has changed during a run. An epoch keeps its order, and a run its held-out samples. */

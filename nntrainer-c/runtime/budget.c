@@ -152,22 +152,41 @@ static nntc_status refuse(nntc_session *session) {
       NULL, "memory_budget");
 }
 
+static size_t limit_to_block(const nntc_session *session, size_t arena_bytes) {
+  const nntc_span block = nntc_session_store(session)->external;
+  const size_t room = block.bytes > session->plan.state_bytes ? block.bytes - session->plan.state_bytes : 0;
+  return block.start && room < arena_bytes ? room : arena_bytes;
+}
+
+/* Packing speeds up a large model the least, so its memory has a limit even without a budget. */
+void nntc_session_place_packed_weights(nntc_session *session) {
+  enum { MAX_PACKED_BYTES = 256 << 20 };
+  nntc_plan_info *plan = &session->plan;
+  const nntc_fit_request request =
+      request_for(session, NNTC_PHASE_PREDICT, session->memory.budget, session->pages_parameters);
+  const size_t limit = limit_to_block(session, request.max_bytes),
+               spare = limit > plan->arena_bytes ? limit - plan->arena_bytes : 0;
+  const size_t old_bytes = plan->packed_bytes;
+  plan->packed_bytes = nntc_place_packed_weights(&session->packed_weights, plan->arena_bytes,
+                                                 spare < MAX_PACKED_BYTES ? spare : MAX_PACKED_BYTES);
+  plan->pool_bytes = plan->state_bytes + plan->arena_bytes + plan->packed_bytes;
+  plan->lower_bound_bytes += plan->packed_bytes - old_bytes;
+  plan->no_reuse_bytes += plan->packed_bytes - old_bytes;
+}
+
 static void include_in_plan(nntc_session *session, const nntc_program *program) {
   nntc_plan_info *plan = &session->plan;
   const nntc_placement *arena = &program->buffers.placement;
-  plan->arena_bytes = nntc_max_bytes(plan->arena_bytes, arena->bytes);
-  plan->pool_bytes = plan->state_bytes + plan->arena_bytes;
-  plan->lower_bound_bytes = nntc_max_bytes(plan->lower_bound_bytes, plan->state_bytes + arena->lower_bound_bytes);
-  plan->no_reuse_bytes = nntc_max_bytes(plan->no_reuse_bytes, plan->state_bytes + arena->no_reuse_bytes);
+  if (arena->bytes > plan->arena_bytes || !plan->pool_bytes) {
+    plan->arena_bytes = arena->bytes;
+    nntc_session_place_packed_weights(session);
+  }
+  const size_t kept_bytes = plan->state_bytes + plan->packed_bytes;
+  plan->lower_bound_bytes = nntc_max_bytes(plan->lower_bound_bytes, kept_bytes + arena->lower_bound_bytes);
+  plan->no_reuse_bytes = nntc_max_bytes(plan->no_reuse_bytes, kept_bytes + arena->no_reuse_bytes);
   if (program->buffers.file_bytes <= session->arena_file_bytes) return;
   plan->swap_bytes += program->buffers.file_bytes - session->arena_file_bytes;
   session->arena_file_bytes = program->buffers.file_bytes;
-}
-
-static size_t limit_to_block(const nntc_session *session, size_t arena_bytes) {
-  const nntc_span block = nntc_session_store(session)->external;
-  const size_t room = block.bytes - session->plan.state_bytes;
-  return block.start && room < arena_bytes ? room : arena_bytes;
 }
 
 nntc_status nntc_session_fit_deferred(nntc_session *session, nntc_phase phase) {
@@ -201,6 +220,11 @@ static nntc_status adopt(nntc_session *session, program_set *set) {
   }
   *set = (program_set){0};
   NNTC_TRY(plan_deferred(session));
+  const nntc_program *main = session->programs[nntc_session_main_phase(session)];
+  if (main->packing) {
+    NNTC_TRY(nntc_add_packed_weights(&session->packed_weights, &session->region, main->packing, main->graph.ops.count));
+    nntc_session_place_packed_weights(session);
+  }
 
   const nntc_span block = nntc_session_store(session)->external;
   if (block.start && session->plan.pool_bytes > block.bytes) {
@@ -294,6 +318,6 @@ nntc_status nntc_session_fit_part(nntc_session *session, nntc_compiler *part, nn
     return NNTC_OK;
   }
   plan->arena_bytes = nntc_max_bytes(plan->arena_bytes, (*program)->buffers.placement.bytes);
-  plan->pool_bytes = plan->state_bytes + plan->arena_bytes;
+  nntc_session_place_packed_weights(session);
   return NNTC_OK;
 }

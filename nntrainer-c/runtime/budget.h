@@ -24,4 +24,7 @@ nntc_status nntc_session_fit_part(nntc_session *session, nntc_compiler *part, nn
 
 nntc_status nntc_session_least_budget(nntc_session *session, size_t *bytes);
 
+/* Gives the packed weights what the budget and the application's block leave, and forgets their contents. */
+void nntc_session_place_packed_weights(nntc_session *session);
+
 #endif

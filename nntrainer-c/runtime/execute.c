@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/float_mode.h"
+#include "base/pages.h"
 #include "graph/ops/memory_ops.h"
 #include "tensor/quant/groups.h"
 
@@ -79,6 +80,20 @@ static void report_op(const nntc_program *program, size_t index, int64_t start, 
   nntc_set_float_mode(NNTC_FLOAT_MODE_FAST);
 }
 
+/* Once a weight is packed, the pages that are mapped from its file need not stay in memory. */
+static void use_packed_weight(const nntc_program *program, size_t index, nntc_call *call) {
+  nntc_packed_weight *weight = program->packing ? program->packing[index].weight : NULL;
+  const nntc_op *op = &program->graph.ops.items[index];
+  const nntc_store *store = program->store;
+  if (!weight || !nntc_use_packed_weight(weight, store->generation, program->bound_arena, op->type, call)) return;
+  for (int in = 0; in < NNTC_MAX_INPUTS; in++) {
+    const nntc_value_info *value = &program->graph.values.items[op->in[in]];
+    if (value->kind != NNTC_VALUE_STATE || !(op->type->packed_inputs & NNTC_OPERAND(in))) continue;
+    const nntc_parameter *parameter = &store->state.parameters.list.items[value->parameter];
+    if (parameter->mapping) nntc_discard_pages(parameter->tensor.data, nntc_tensor_bytes(&parameter->tensor));
+  }
+}
+
 static nntc_status run_op(nntc_program *program, size_t index, const nntc_step *step) {
   const nntc_op_list *ops = &program->graph.ops;
   const nntc_op *op = &ops->items[index];
@@ -90,6 +105,7 @@ static nntc_status run_op(nntc_program *program, size_t index, const nntc_step *
   }
   if (pager && op->type->updated_inputs) pager->has_updated = true;
   call.step = step;
+  use_packed_weight(program, index, &call);
   if (op->type->run) op->type->run(&call);
   const nntc_status status = op->type->check ? op->type->check(&call) : (pager ? pager->status : NNTC_OK);
   if (status != NNTC_OK && op->layer) nntc_error_context("layer '%s'", op->layer);

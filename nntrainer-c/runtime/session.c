@@ -100,7 +100,8 @@ nntc_status nntc_session_resume(nntc_session *session) {
 static nntc_status start_once(nntc_session *session) {
   nntc_store *store = nntc_session_store(session);
   if (!store->state.pool.data) {
-    if (!store->external.start) NNTC_TRY(nntc_check_spare_memory(session->plan.pool_bytes));
+    const nntc_plan_info *plan = &session->plan;
+    if (!store->external.start) NNTC_TRY(nntc_check_spare_memory(plan->pool_bytes - plan->packed_bytes));
     NNTC_TRY(place_state(session));
   }
   NNTC_TRY(start_threads(session));
@@ -109,6 +110,7 @@ static nntc_status start_once(nntc_session *session) {
 
 nntc_status nntc_session_start_to_load(nntc_session *session) {
   if (session->pages_parameters) nntc_pool_release(&session->arena);
+  nntc_session_store(session)->generation++;
   return start_once(session);
 }
 
@@ -213,12 +215,14 @@ static nntc_status reserve_arena(nntc_session *session) {
   NNTC_TRY(reserve_arena_file(session));
   NNTC_TRY(nntc_swap_unshare(&state->file));
   NNTC_TRY(nntc_swap_unshare(&session->arena_file));
-  if (session->arena.data && session->plan.arena_bytes <= session->arena.bytes) return NNTC_OK;
+  if (session->arena.data && session->plan.pool_bytes - session->plan.state_bytes <= session->arena.bytes)
+    return NNTC_OK;
 
+  nntc_session_place_packed_weights(session);
   nntc_release_pages(state->file.start, state->file.bytes);
   nntc_span external = store->external;
   if (state->is_external) external = (nntc_span){external.start + state->bytes, external.bytes - state->bytes};
-  return nntc_pool_reserve(&session->arena, session->plan.arena_bytes, external);
+  return nntc_pool_reserve(&session->arena, session->plan.pool_bytes - session->plan.state_bytes, external);
 }
 
 nntc_status nntc_session_bind(nntc_session *session, nntc_program *program) {
@@ -230,9 +234,13 @@ nntc_status nntc_session_bind(nntc_session *session, nntc_program *program) {
       program->bound_generation != store->generation) {
     program->bound_file = session->arena_file.start;
     program->bound_generation = store->generation;
+    program->store = store;
     nntc_program_bind(program, &store->state.parameters, session->arena.data);
+    for (size_t i = 0; program->packing && i < program->graph.ops.count; i++) {
+      program->packing[i].weight = nntc_find_packed_weight(&session->packed_weights, program->packing[i].key);
+    }
   }
-  if (session->hooks->poison) memset(session->arena.data, 0xff, session->arena.bytes);
+  if (session->hooks->poison) memset(session->arena.data, 0xff, session->plan.arena_bytes);
   return NNTC_OK;
 }
 

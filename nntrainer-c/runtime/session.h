@@ -30,9 +30,10 @@ typedef struct {
   size_t buffer_count;
   size_t *layer_output_bytes;
 
-  bool pages_parameters; /* They live in a swap file, and each step pages them in and out. */
-  nntc_pool arena;       /* Every program reuses it, and it holds nothing between steps. */
-  nntc_swap arena_file;  /* Holds the values that a step pages out. */
+  bool pages_parameters;              /* They live in a swap file, and each step pages them in and out. */
+  nntc_pool arena;                    /* Every program reuses it, and it holds nothing between steps. */
+  nntc_packed_weights packed_weights; /* They lie behind the arena, in its pool. */
+  nntc_swap arena_file;               /* Holds the values that a step pages out. */
   size_t arena_file_bytes;
   bool has_threads;
 
@@ -72,7 +73,8 @@ void nntc_session_suspend(nntc_session *session);
 nntc_status nntc_session_resume(nntc_session *session);
 
 /* Makes the parameters accessible. On first use it allocates and initializes them, and starts the threads. If they are
- * paged, it releases the arena, which discards the last step's results. */
+ * paged, it releases the arena, which discards the last step's results. Whoever changes a parameter must call it
+ * first, and again after any step, since it marks the packed weights as stale. */
 nntc_status nntc_session_start(nntc_session *session);
 
 /* Like nntc_session_start, but initializes nothing, and accepts parameters that a failure has left inconsistent. */

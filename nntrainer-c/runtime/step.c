@@ -114,7 +114,9 @@ nntc_status nntc_session_run(nntc_session *session, nntc_program *program) {
 nntc_status nntc_session_run_silently(nntc_session *session, nntc_program *program) {
   nntc_pager pager = pager_for(session);
   const nntc_step step = {.pager = session->plan.swap_bytes ? &pager : NULL, .averages = session->averages};
-  return nntc_program_run(program, &step, (nntc_hooks){.poison = session->hooks->poison});
+  const nntc_status status = nntc_program_run(program, &step, (nntc_hooks){.poison = session->hooks->poison});
+  nntc_session_store(session)->generation++; /* Calibration changes weights and ranges between such runs. */
+  return status;
 }
 
 static nntc_status run_updates(nntc_state *state, nntc_program *program, nntc_step step, nntc_hooks hooks) {

@@ -6,6 +6,7 @@ library_sources += files(
   'length_buckets.c',
   'liveness.c',
   'micro_batch.c',
+  'packed_weights.c',
   'program.c',
   'rematerialize.c',
   'resident_set.c',

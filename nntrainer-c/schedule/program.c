@@ -165,6 +165,12 @@ nntc_status nntc_program_finish(nntc_program *program, const nntc_compiler *comp
 
   nntc_region *region = &program->region;
   nntc_buffers *buffers = &program->buffers;
+  if (!compiler->optimizer.type && compiler->integer.mode == NNTC_RUN_INTEGERS) {
+    program->packing = NNTC_NEW(region, nntc_packing_request, g->ops.count);
+    if (!program->packing) return NNTC_NO_MEMORY;
+    nntc_request_packing(g, &program->device, program->packing);
+    NNTC_TRY(g->status);
+  }
 
   buffers->home = nntc_region_copy(region, buffers->home, g->values.count * sizeof *buffers->home);
   program->scratch = NNTC_NEW(region, void *, g->ops.count);

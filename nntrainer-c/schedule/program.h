@@ -8,6 +8,7 @@
 #include "nntrainer-c/passes/optimizer.h"
 #include "nntrainer-c/passes/quantization/setup.h"
 #include "nntrainer-c/schedule/buffers.h"
+#include "nntrainer-c/schedule/packed_weights.h"
 #include "nntrainer-c/schedule/rematerialize.h"
 
 /* What all programs of a session are compiled from. */
@@ -64,7 +65,10 @@ typedef struct nntc_program {
   double extra_work;      /* The cost over that of the default variant, as a fraction of it. */
   bool is_under_pressure; /* The budget needed more than the optimizations that are always on. */
 
+  nntc_packing_request *packing; /* By op. It is null in a model that trains. */
+
   /* These are set when the program is bound to memory. */
+  const nntc_store *store;
   void **scratch; /* By op. */
   unsigned char *bound_arena, *bound_file;
   uint64_t bound_generation; /* The store's generation when the program was bound. */

@@ -1,5 +1,6 @@
 #include "tensor/integer/blocks.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "tensor/kernels/gemm.h"
@@ -20,43 +21,83 @@ static nntc_window_axis without_skipped(nntc_window_axis axis) {
 
 static int64_t staged_height(const nntc_blocking *b, int64_t rows) { return nntc_window_extent(&b->window.y, rows); }
 
-nntc_blocking nntc_cut_product(const nntc_device *device, const nntc_code_product *p, const nntc_integer_tile *tile,
-                               int64_t block_bytes) {
+static int64_t taps_per_cell(const nntc_integer_tile *tile) {
+  return tile->interleaves_taps ? tile->codes_per_cell : 1;
+}
+
+nntc_blocking nntc_find_panels(const nntc_device *device, const nntc_code_product *p, const nntc_integer_tile *tile) {
   nntc_blocking b = {.product = p,
                      .device = device,
                      .tile = tile,
                      .window = {without_skipped(p->window.y), without_skipped(p->window.x)},
-                     .groups = nntc_product_is_depthwise(p) ? 1 : p->groups};
-  const nntc_window *w = &b.window;
+                     .is_depthwise = nntc_product_is_depthwise(p),
+                     .image_unit = 1};
+  b.groups = b.is_depthwise ? 1 : p->groups;
   b.inputs = p->in_channels / b.groups;
   b.outputs = p->out_channels / b.groups;
   b.pixel_cells = nntc_round_up(nntc_ceil_div(b.inputs, tile->codes_per_cell), tile->cells_at_once);
-  b.width = nntc_window_extent(&w->x, w->x.out);
+  b.width = nntc_window_extent(&b.window.x, b.window.x.out);
   b.panels = nntc_ceil_div(b.outputs, tile->columns);
-
-  const int64_t rows_that_fit = block_bytes / (b.width * b.pixel_cells * (int64_t)sizeof(int32_t));
-  const int64_t images_that_fit = rows_that_fit / staged_height(&b, w->y.out);
-  /* Threads take their own images if there are too few panels to share. */
-  const int64_t threads = device->thread_count;
-  const int64_t sharers = b.groups * b.panels < 4 * threads && b.panels % threads ? threads : 1;
-  b.images = nntc_clamp(images_that_fit, 1, nntc_ceil_div(p->batch, sharers));
-  b.rows = images_that_fit ? w->y.out : nntc_even_block(w->y.out, nntc_max(rows_that_fit / w->y.stride, 2), 1);
-  b.bands = nntc_ceil_div(w->y.out, b.rows);
-  b.blocks = b.bands * nntc_ceil_div(p->batch, b.images);
-  nntc_share_panels(&b);
+  const int64_t taps = nntc_window_taps(&p->window);
+  b.panel_cells = (b.is_depthwise ? nntc_ceil_div(taps, taps_per_cell(tile)) : taps * b.pixel_cells) * tile->columns;
   return b;
+}
+
+static void fit_blocks(nntc_blocking *b, int64_t block_bytes, int64_t sharers) {
+  const nntc_window_axis *y = &b->window.y;
+  const int64_t rows_that_fit = block_bytes / (b->width * b->pixel_cells * (int64_t)sizeof(int32_t));
+  const int64_t images_that_fit = rows_that_fit / staged_height(b, y->out), batch = b->product->batch;
+  if (nntc_window_out_pixels(&b->window) == 1 && images_that_fit >= NNTC_CODE_TILE_ROWS) {
+    b->image_unit = NNTC_CODE_TILE_ROWS;
+  }
+  b->images = nntc_clamp(images_that_fit / b->image_unit * b->image_unit, 1,
+                         nntc_round_up(nntc_ceil_div(batch, sharers), b->image_unit));
+  b->rows = images_that_fit ? y->out : nntc_even_block(y->out, nntc_max(rows_that_fit / y->stride, 2), 1);
+  b->bands = nntc_ceil_div(y->out, b->rows);
+  b->blocks = b->bands * nntc_ceil_div(batch, b->images);
+}
+
+static int64_t threads_for(const nntc_blocking *b) {
+  const nntc_code_product *p = b->product;
+  const int64_t pixels = p->batch * nntc_window_out_pixels(&p->window) + PACKING_COST;
+  return nntc_threads_for(b->device->thread_count,
+                          nntc_product_work(pixels, p->out_channels, nntc_product_depth(p) + OUTPUT_COST));
+}
+
+void nntc_cut_product(nntc_blocking *b, int64_t block_bytes) {
+  /* Threads take their own images if there are too few panels to share. */
+  const int64_t threads = b->device->thread_count;
+  fit_blocks(b, block_bytes, b->groups * b->panels < 4 * threads && b->panels % threads ? threads : 1);
+  nntc_share_panels(b);
 }
 
 /* Sharing out a block's panels costs only staging it again. */
 void nntc_share_panels(nntc_blocking *b) {
-  const nntc_code_product *p = b->product;
-  const int64_t depth = nntc_product_depth(p) + OUTPUT_COST;
-  const int64_t work =
-      nntc_product_work(p->batch * nntc_window_out_pixels(&p->window) + PACKING_COST, p->out_channels, depth);
-  const int64_t threads = nntc_threads_for(b->device->thread_count, work);
-  const int64_t blocks = b->groups * b->blocks;
+  const int64_t threads = threads_for(b), blocks = b->groups * b->blocks;
   b->parts = blocks % threads == 0 || blocks >= 8 * threads ? 1 : nntc_min(threads, b->panels);
   b->threads = threads > 1 ? b->device->threads : NULL;
+}
+
+/* A thread that takes the same pixels in op after op finds them in its own cache, but must read all the weights. So
+ * threads share out the panels only where those are larger than the activations. */
+void nntc_cut_packed_product(nntc_blocking *b, int64_t block_bytes) {
+  const nntc_code_product *p = b->product;
+  fit_blocks(b, block_bytes, 1);
+  const int64_t threads = threads_for(b), pixels = p->batch * nntc_window_out_pixels(&p->window);
+  const int64_t image_parts = b->blocks / b->bands, most_image_parts = nntc_ceil_div(p->batch, b->image_unit);
+  const bool has_equal_shares = b->panels % threads == 0 || b->panels >= 2 * threads;
+  const bool has_large_panels = b->panels * b->panel_cells * 4 > 2 * pixels * (b->inputs + b->outputs);
+  b->threads = threads > 1 ? b->device->threads : NULL;
+  b->parts = 1;
+  if (b->groups >= threads) return;
+  if ((has_large_panels && has_equal_shares) || most_image_parts * b->window.y.out < threads) {
+    b->parts = nntc_min(threads, b->panels);
+  } else if (b->bands == 1 && most_image_parts >= threads) {
+    b->blocks = nntc_min(nntc_round_up(image_parts, threads), most_image_parts);
+  } else {
+    b->bands = nntc_min(nntc_round_up(b->bands, threads), b->window.y.out);
+    b->blocks = b->bands * image_parts;
+  }
 }
 
 /* A depthwise tile may read a panel's width past the last pixel. */
@@ -69,20 +110,25 @@ size_t nntc_reserve_slots(nntc_blocking *b, size_t spare_bytes) {
   return b->slot_bytes * (size_t)b->device->thread_count;
 }
 
+/* A thread's tasks follow each other, so it keeps to one part of the panels. */
 static nntc_block block_of_task(const nntc_blocking *b, int64_t task, int slot) {
-  const int64_t index = task / b->parts % b->blocks;
-  const nntc_range images = nntc_share(b->product->batch, 1, index / b->bands, b->blocks / b->bands);
+  const int64_t index = task % b->blocks, part = task / b->blocks;
+  const nntc_range images = nntc_share(b->product->batch, b->image_unit, index / b->bands, b->blocks / b->bands);
+  const nntc_range rows = nntc_share(b->window.y.out, 1, index % b->bands, b->bands);
   char *memory = b->scratch + (size_t)slot * b->slot_bytes;
-  nntc_block block = {.group = task / b->parts / b->blocks,
+  return (nntc_block){.group = part / b->parts,
                       .first_image = images.begin,
                       .images = nntc_length(images),
-                      .first_row = index % b->bands * b->rows,
-                      .panels = nntc_share(b->panels, 1, task % b->parts, b->parts),
+                      .first_row = rows.begin,
+                      .rows = nntc_length(rows),
+                      .height = staged_height(b, nntc_length(rows)),
+                      .panels = nntc_share(b->panels, 1, part % b->parts, b->parts),
                       .staged = (int32_t *)memory,
                       .spare = memory + staged_bytes(b)};
-  block.rows = nntc_min(b->rows, b->window.y.out - block.first_row);
-  block.height = staged_height(b, block.rows);
-  return block;
+}
+
+static void pad(const nntc_blocking *b, int32_t *from, const int32_t *to) {
+  if (from < to) memset(from, nntc_staged_zero(b), (size_t)(to - from) * sizeof *from);
 }
 
 nntc_block nntc_stage_block(const nntc_blocking *b, int64_t task, int slot) {
@@ -91,22 +137,27 @@ nntc_block nntc_stage_block(const nntc_blocking *b, int64_t task, int slot) {
   const nntc_window *w = &b->window, *whole = &p->window;
   const int64_t down = whole->y.stride / w->y.stride, across = whole->x.stride / w->x.stride;
   const int64_t row_cells = b->width * b->pixel_cells, top = nntc_window_source(&w->y, block.first_row, 0);
-  const int64_t pixels = nntc_min(w->x.in, b->width - w->x.before);
   const nntc_code_copy copy = {.length = b->inputs,
                                .to_step = b->pixel_cells * b->tile->codes_per_cell,
                                .from_step = across * p->in_channels,
                                .to_bytes = sizeof(int32_t) / (size_t)b->tile->codes_per_cell,
                                .from_bytes = p->bytes,
                                .add = nntc_staged_zero(b) - p->zero_point};
-  const int64_t cells = block.images * block.height * row_cells + b->tile->columns;
-  memset(block.staged, nntc_staged_zero(b), nntc_cell_bytes(cells));
-  for (int64_t row = 0; pixels > 0 && row < block.images * block.height; row++) {
-    const int64_t image = block.first_image + row / block.height, y = top + row % block.height;
-    if (y < 0 || y >= w->y.in) continue;
-    const int64_t source = (image * whole->y.in + y * down) * whole->x.in * p->in_channels + block.group * b->inputs;
-    b->tile->kernels->copy(&copy, block.staged + row * row_cells + w->x.before * b->pixel_cells,
-                           (const char *)p->x + (size_t)source * p->bytes, pixels);
+  /* Images of one pixel are copied as one row. */
+  const bool is_row = nntc_product_is_dense(p);
+  const int64_t pixels = is_row ? block.images : nntc_min(w->x.in, b->width - w->x.before);
+  int32_t *done = block.staged;
+  for (int64_t image = 0; pixels > 0 && image < (is_row ? 1 : block.images); image++) {
+    for (int64_t y = nntc_max(top, 0); y < nntc_min(top + block.height, w->y.in); y++) {
+      const int64_t pixel = ((block.first_image + image) * whole->y.in + y * down) * whole->x.in;
+      const int64_t source = pixel * p->in_channels + block.group * b->inputs;
+      int32_t *target = block.staged + (image * block.height + y - top) * row_cells + w->x.before * b->pixel_cells;
+      pad(b, done, target);
+      b->tile->kernels->copy(&copy, target, (const char *)p->x + (size_t)source * p->bytes, pixels);
+      done = target + pixels * b->pixel_cells;
+    }
   }
+  pad(b, done, block.staged + block.images * block.height * row_cells);
   return block;
 }
 
@@ -115,15 +166,17 @@ static int64_t channels_at_once(const nntc_blocking *b) {
 }
 
 size_t nntc_packing_bytes(const nntc_blocking *b) {
+  if (b->is_depthwise) return 0;
   return nntc_cell_bytes((channels_at_once(b) * nntc_window_taps(&b->product->window) / 4 + 1) * b->tile->columns);
 }
 
-void nntc_pack_panel(const nntc_blocking *b, nntc_range channels, int32_t *panel, int32_t *column_sums, void *scratch) {
+/* Packs the filters of those channels, with b->pixel_cells rows for each tap, and sums each one's codes. */
+static void pack_filters(const nntc_blocking *b, nntc_range channels, int32_t *panel, int32_t *column_sums,
+                         void *scratch) {
   const nntc_integer_tile *tile = b->tile;
   const int64_t taps = nntc_window_taps(&b->product->window), depth = b->inputs * taps, step = channels_at_once(b);
   const int64_t columns = nntc_length(channels), padded = b->pixel_cells * tile->codes_per_cell;
   int32_t *cells = (int32_t *)scratch + tile->columns;
-  memset(column_sums, 0, (size_t)tile->columns * sizeof *column_sums);
   for (int64_t first = 0; first < padded; first += step) {
     const nntc_filter_cells filter = {.cells = cells,
                                       .channels = nntc_min(step, padded - first),
@@ -146,15 +199,59 @@ void nntc_pack_panel(const nntc_blocking *b, nntc_range channels, int32_t *panel
   }
 }
 
-void nntc_fill_requantizer(const nntc_code_product *product, nntc_range channels, int32_t zero,
-                           const int32_t *column_sums, nntc_requantizer *requantizer) {
-  *requantizer = (nntc_requantizer){.codes = product->codes};
-  for (int64_t i = 0; i < nntc_length(channels); i++) {
-    const nntc_channel *channel = &product->channels[channels.begin + i];
-    requantizer->bias[i] = (int32_t)(channel->bias - (int64_t)zero * column_sums[i]);
-    requantizer->offset[i] = channel->offset;
-    requantizer->mantissa[i] = channel->multiplier.mantissa;
-    requantizer->exponent[i] = channel->multiplier.exponent;
-    requantizer->enlarges |= channel->multiplier.exponent >= 0;
+/* Interleaving n taps spreads every 4n channels over n vectors, so the columns have that order. */
+static void pack_depthwise(const nntc_blocking *b, nntc_range channels, int32_t *panel, int32_t *column_sums) {
+  const int64_t taps = nntc_window_taps(&b->product->window), columns = b->tile->columns, n = taps_per_cell(b->tile);
+  const int64_t bits = 32 / b->tile->codes_per_cell;
+  const uint32_t mask = (1U << bits) - 1;
+  const int8_t *weights = b->product->weights;
+  memset(panel, 0, (size_t)b->panel_cells * sizeof *panel);
+  for (int64_t c = 0; c < nntc_length(channels); c++) {
+    int32_t *cell = panel + c / 4 % n * (columns / n) + c / (4 * n) * 4 + c % 4;
+    for (int64_t first = 0; first < taps; first += n, cell += columns) {
+      for (int64_t tap = first; tap < nntc_min(first + n, taps); tap++) {
+        const int32_t code = weights ? weights[(channels.begin + c) * taps + tap] : NNTC_IMPLIED_WEIGHT;
+        column_sums[c] += code;
+        *cell |= (int32_t)(((uint32_t)code & mask) << (tap - first) * bits);
+      }
+    }
   }
+}
+
+/* A packed panel has the requantizer's arrays, a cache line for its flag, and then the cells. */
+enum { BIAS, OFFSET, MANTISSA, EXPONENT, UNCENTERED_BIAS, TERMS, FLAG_CELLS = NNTC_VECTOR_ALIGNMENT / sizeof(int32_t) };
+
+size_t nntc_panel_bytes(const nntc_blocking *b) {
+  return nntc_cell_bytes(TERMS * b->tile->columns + FLAG_CELLS + b->panel_cells);
+}
+
+void nntc_pack_panel(const nntc_blocking *b, nntc_range channels, void *memory, void *scratch) {
+  const int64_t columns = b->tile->columns, zero = nntc_staged_zero(b);
+  int32_t *terms = memory, *is_unusual = terms + TERMS * columns, column_sums[NNTC_MAX_TILE_COLUMNS] = {0};
+  if (b->is_depthwise) {
+    pack_depthwise(b, channels, is_unusual + FLAG_CELLS, column_sums);
+  } else {
+    pack_filters(b, channels, is_unusual + FLAG_CELLS, column_sums, scratch);
+  }
+  *is_unusual = false;
+  for (int64_t i = 0; i < columns; i++) {
+    const nntc_channel channel =
+        i < nntc_length(channels) ? b->product->channels[channels.begin + i] : (nntc_channel){0};
+    const int32_t exponent = channel.multiplier.mantissa ? channel.multiplier.exponent : -2;
+    terms[BIAS * columns + i] = (int32_t)(channel.bias - zero * column_sums[i]);
+    terms[UNCENTERED_BIAS * columns + i] = (int32_t)(channel.bias - (int64_t)b->product->zero_point * column_sums[i]);
+    terms[OFFSET * columns + i] = channel.offset;
+    terms[MANTISSA * columns + i] = channel.multiplier.mantissa;
+    terms[EXPONENT * columns + i] = exponent;
+    *is_unusual |= exponent > -2 || abs(channel.offset) > NNTC_USUAL_OFFSET;
+  }
+}
+
+nntc_code_panel nntc_read_panel(const nntc_blocking *b, const void *memory) {
+  const int64_t columns = b->tile->columns;
+  const int32_t *terms = memory, *is_unusual = terms + TERMS * columns;
+  return (nntc_code_panel){{terms + BIAS * columns, terms + OFFSET * columns, terms + MANTISSA * columns,
+                            terms + EXPONENT * columns, b->product->codes, *is_unusual},
+                           terms + UNCENTERED_BIAS * columns,
+                           is_unusual + FLAG_CELLS};
 }

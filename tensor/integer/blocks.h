@@ -14,7 +14,10 @@ typedef struct {
   int64_t groups, inputs, outputs; /* The last two within a group. A depthwise filter counts as one group. */
   int64_t pixel_cells, width;      /* The cells of a staged pixel, and the pixels of a staged row. */
   int64_t images, rows;            /* The images and output rows of a full block. */
+  int64_t image_unit;              /* Blocks start at multiples of this many images. */
   int64_t bands, blocks, panels, parts;
+  int64_t panel_cells;
+  bool is_depthwise;
   nntc_threads *threads; /* Null for little work. */
   size_t slot_bytes;     /* A task's scratch, which starts with its staged block. */
   char *scratch;
@@ -28,8 +31,13 @@ typedef struct {
   char *spare; /* The method's own scratch. */
 } nntc_block;
 
-nntc_blocking nntc_cut_product(const nntc_device *device, const nntc_code_product *product,
-                               const nntc_integer_tile *tile, int64_t block_bytes);
+/* Lays out the staged pixels and the panels, but cuts no blocks yet. */
+nntc_blocking nntc_find_panels(const nntc_device *device, const nntc_code_product *product,
+                               const nntc_integer_tile *tile);
+
+/* These cut blocks of about that many staged bytes: for tasks that pack their own panels, and for packed weights. */
+void nntc_cut_product(nntc_blocking *b, int64_t block_bytes);
+void nntc_cut_packed_product(nntc_blocking *b, int64_t block_bytes);
 
 /* Sets the threads, and the parts for when the blocks alone would leave threads idle. */
 void nntc_share_panels(nntc_blocking *b);
@@ -52,18 +60,35 @@ static inline nntc_range nntc_panel_channels(const nntc_blocking *b, int64_t gro
   return (nntc_range){first + at, first + nntc_min(at + b->tile->columns, b->outputs)};
 }
 
-/* Packs the filters of those channels, with b->pixel_cells rows for each tap, and sums each one's codes. */
+typedef struct {
+  nntc_requantizer requantizer;
+  const int32_t *uncentered_bias; /* The bias for inputs that keep their zero point, as Winograd's do. */
+  const int32_t *cells;
+} nntc_code_panel;
+
+/* Packs the filters, biases and multipliers of those channels into nntc_panel_bytes, with nntc_packing_bytes of
+ * scratch. */
+size_t nntc_panel_bytes(const nntc_blocking *b);
 size_t nntc_packing_bytes(const nntc_blocking *b);
-void nntc_pack_panel(const nntc_blocking *b, nntc_range channels, int32_t *panel, int32_t *column_sums, void *scratch);
+void nntc_pack_panel(const nntc_blocking *b, nntc_range channels, void *memory, void *scratch);
+nntc_code_panel nntc_read_panel(const nntc_blocking *b, const void *memory);
 
-/* `zero` is the code that the tile sees where the input is zero. */
-void nntc_fill_requantizer(const nntc_code_product *product, nntc_range channels, int32_t zero,
-                           const int32_t *column_sums, nntc_requantizer *requantizer);
+/* Returns the offset of one of the product's packed panels. */
+static inline size_t nntc_panel_offset(const nntc_blocking *b, int64_t group, int64_t panel) {
+  return (size_t)(group * b->panels + panel) * nntc_panel_bytes(b);
+}
 
-/* winograd.c */
+/* winograd.c. It reads the same panels as the direct method. */
 bool nntc_code_winograd_suits(const nntc_code_product *product);
 size_t nntc_code_winograd_scratch_bytes(const nntc_device *device, const nntc_code_product *product);
 void nntc_code_winograd_run(const nntc_device *device, const nntc_code_product *product, void *scratch);
+
+/* Whether its images are single pixels, without padding. */
+static inline bool nntc_product_is_dense(const nntc_code_product *p) {
+  const nntc_window *w = &p->window;
+  return nntc_window_in_pixels(w) * nntc_window_out_pixels(w) * nntc_window_taps(w) * w->y.stride * w->x.stride == 1 &&
+         !w->y.before && !w->x.before;
+}
 
 static inline bool nntc_product_is_depthwise(const nntc_code_product *p) {
   return p->groups == p->in_channels && p->groups == p->out_channels;

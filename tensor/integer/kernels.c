@@ -1,10 +1,20 @@
 #include "tensor/integer/kernels.h"
 
-#include "tensor/kernels/device.h"
-
-#if defined(NNTC_ARM_KERNELS) && defined(__aarch64__)
 #include <pthread.h>
 
+#include "tensor/kernels/device.h"
+
+#ifdef NNTC_X86_KERNELS
+#include <cpuid.h>
+
+static bool has_avx_vnni;
+
+/* Clang's __builtin_cpu_supports does not know it in every version that builds the library. */
+static void detect_avx_vnni(void) {
+  unsigned a, b, c, d;
+  has_avx_vnni = __get_cpuid_count(7, 1, &a, &b, &c, &d) && (a & bit_AVXVNNI);
+}
+#elif defined(NNTC_ARM_KERNELS) && defined(__aarch64__)
 #include "tensor/integer/arm_features.h"
 
 static nntc_arm_features arm;
@@ -14,9 +24,12 @@ static void detect_arm(void) { arm = nntc_detect_arm_features(); }
 
 const nntc_integer_tile *nntc_supported_tile(int64_t lanes, size_t index) {
 #ifdef NNTC_X86_KERNELS
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, detect_avx_vnni);
   lanes = nntc_min(lanes, nntc_supported_kernels(0)->lanes);
   if (lanes >= 16 && __builtin_cpu_supports("avx512vnni") && index-- == 0) return &nntc_tile_avx512_vnni;
-  if (lanes >= 8 && index-- == 0) return &nntc_code_kernels_avx2.pairs;
+  if (lanes >= 8 && has_avx_vnni && index-- == 0) return &nntc_tile_avx_vnni;
+  if (lanes >= 8 && index-- == 0) return &nntc_tile_avx2;
 #elif defined(NNTC_ARM_KERNELS) && defined(__aarch64__)
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, detect_arm);

@@ -7,6 +7,7 @@
 #include "tensor/kernels/kernels.h"
 
 enum { NNTC_CODE_TILE_ROWS = 6, NNTC_MAX_TILE_COLUMNS = 64, NNTC_SQUARE_SIDE = 4, NNTC_PLANE_SIDE = 6 };
+enum { NNTC_STRIP_UNIT = 2 * NNTC_CODE_TILE_ROWS, NNTC_USUAL_OFFSET = 1 << 13 };
 
 /* Both operands are read in cells of 32 bits, which hold four 8-bit codes or two 16-bit ones. A row of the left
  * operand is a few runs of cells. The panel has a row for each of those cells, with a cell for each column. */
@@ -14,14 +15,32 @@ typedef struct {
   const int64_t *run_starts; /* Offsets from the row's pointer, in cells. */
   int64_t runs, run_cells;
   const int32_t *panel;
+  int64_t first_cell; /* Where a depthwise panel's channels start within a pixel. */
 } nntc_cell_walk;
 
 /* sums[row * columns + column] = the sum of the products of that row's and that column's codes, modulo 2^32. */
 typedef void nntc_code_tile_fn(const nntc_cell_walk *walk, const int32_t *const *rows, int32_t *sums);
 
+/* The channels of one tile, laid out for vector loads. */
+typedef struct {
+  const int32_t *bias, *offset, *mantissa, *exponent;
+  nntc_code_range codes;
+  bool is_unusual; /* Some multiplier is a quarter or more, or some offset is beyond NNTC_USUAL_OFFSET. */
+} nntc_requantizer;
+
+/* One panel against any number of rows, whose outputs are y_step apart. */
+typedef struct {
+  nntc_cell_walk walk;
+  const nntc_requantizer *by;
+  const int32_t *const *rows; /* They are padded to a multiple of NNTC_STRIP_UNIT. */
+  int64_t count, columns;
+  int8_t *y;
+  int64_t y_step;
+} nntc_code_strip;
+
 typedef struct nntc_code_kernels nntc_code_kernels;
 
-typedef struct {
+typedef struct nntc_integer_tile {
   const char *name;
   nntc_code_tile_fn *multiply;
   int64_t columns;        /* A multiple of 8. */
@@ -29,15 +48,12 @@ typedef struct {
   int64_t cells_at_once;  /* Runs are padded to a multiple of it. */
   int32_t left_offset;    /* 128 if the left operand's bytes are unsigned. */
   const nntc_code_kernels *kernels;
-} nntc_integer_tile;
 
-/* The channels of one tile, laid out for vector loads. */
-typedef struct {
-  int32_t bias[NNTC_MAX_TILE_COLUMNS], offset[NNTC_MAX_TILE_COLUMNS];
-  int32_t mantissa[NNTC_MAX_TILE_COLUMNS], exponent[NNTC_MAX_TILE_COLUMNS];
-  nntc_code_range codes;
-  bool enlarges; /* Some multiplier is a half or more. */
-} nntc_requantizer;
+  /* These are optional. The first multiplies and requantizes at once, and takes no unusual requantizer. */
+  void (*multiply_to_codes)(const nntc_code_strip *strip);
+  const struct nntc_integer_tile *depthwise; /* Replaces the table's for 8-bit codes. */
+  bool interleaves_taps;                     /* A depthwise tile whose cells hold several taps of one channel. */
+} nntc_integer_tile;
 
 /* y = apply(result, a * b) for a product, else apply(result, (a << a_shift) + apply(of_b, b)); zero points aside. */
 typedef struct {
@@ -84,7 +100,8 @@ struct nntc_code_kernels {
 };
 
 extern const nntc_code_kernels nntc_code_kernels_portable, nntc_code_kernels_avx2, nntc_code_kernels_neon;
-extern const nntc_integer_tile nntc_tile_avx512_vnni, nntc_tile_dotprod, nntc_tile_i8mm;
+extern const nntc_integer_tile nntc_tile_avx512_vnni, nntc_tile_avx_vnni, nntc_tile_avx2, nntc_tile_dotprod,
+    nntc_tile_i8mm;
 
 /* The tiles that this CPU can run, with vectors of no more floats than `lanes`, best first; null past the last. */
 const nntc_integer_tile *nntc_supported_tile(int64_t lanes, size_t index);

@@ -9,12 +9,13 @@ integer_drivers = files(
   'winograd.c',
 )
 
-vnni_source = files('simd/tile_avx512_vnni.c')
+vnni_source = files('simd/tile_vnni.c')
 integer_kernels = {'drivers': [integer_drivers, []], 'portable': [files('simd/table.c'), []]}
 if x86_kernels
   integer_kernels += {
-    'avx2': [files('simd/table.c'), ['-DNNTC_ISA_AVX2', '-mavx2']],
-    'avx512-vnni': [vnni_source, ['-mavx512f', '-mavx512vnni']],
+    'avx2': [files('simd/table.c', 'simd/tile_avx2.c'), ['-DNNTC_ISA_AVX2', '-mavx2']],
+    'avx-vnni': [vnni_source, ['-DNNTC_ISA_AVX2', '-mavx2', '-mavxvnni']],
+    'avx512-vnni': [vnni_source, ['-mavx512f', '-mavx512bw', '-mavx512vnni']],
   }
 elif arm_kernels
   integer_kernels += {

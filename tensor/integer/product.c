@@ -6,9 +6,11 @@
 enum {
   ROWS = NNTC_CODE_TILE_ROWS,
   ROWS_AT_ONCE = 8 * ROWS,
+  STRIP_ROWS = 2 * ROWS_AT_ONCE,
   FEW_ROWS = 3,
   SMALL_BLOCK = 192 << 10, /* In bytes of staged input. */
   LARGE_BLOCK = 672 << 10,
+  PACKED_BLOCK = 96 << 10,
 };
 
 /* How many products a 32-bit sum can take. */
@@ -18,44 +20,53 @@ static int64_t safe_depth(const nntc_code_product *p) {
 
 bool nntc_product_is_wide(const nntc_code_product *p) { return p->bytes > 1 || nntc_product_depth(p) > safe_depth(p); }
 
+/* Where a 1 by 1 filter keeps every pixel, each pixel can count as an image. */
+static nntc_code_product flattened(nntc_code_product p) {
+  const nntc_window *w = &p.window;
+  const nntc_window_axis one = {.in = 1, .out = 1, .kernel = 1, .stride = 1, .dilation = 1};
+  if (nntc_window_taps(w) * w->y.stride * w->x.stride > 1 || w->y.in != w->y.out || w->x.in != w->x.out) return p;
+  p.batch *= nntc_window_in_pixels(w);
+  p.window = (nntc_window){one, one};
+  return p;
+}
+
+static const nntc_integer_tile *tile_for(const nntc_code_product *p) {
+  const bool wide = nntc_product_is_wide(p);
+  if (!nntc_product_is_depthwise(p)) return wide ? &p->tile->kernels->pairs : p->tile;
+  return !wide && p->tile->depthwise ? p->tile->depthwise : &p->tile->kernels->depthwise;
+}
+
 typedef struct {
   nntc_blocking blocking;
-  bool depthwise, wide;
-  bool unpacked; /* So few rows that packing would cost more than multiplying. */
+  bool wide;
+  bool by_dots; /* So few rows that each is multiplied with the weights as they are. */
   int64_t runs, run_cells;
   size_t starts_bytes, panel_bytes, bytes;
 } direct_plan;
 
-static direct_plan plan_for(const nntc_device *device, const nntc_code_product *p) {
+static direct_plan plan_for(const nntc_device *device, const nntc_code_product *p, bool is_packed) {
   const nntc_window *w = &p->window;
-  const nntc_code_kernels *kernels = p->tile->kernels;
-  direct_plan plan = {.depthwise = nntc_product_is_depthwise(p), .wide = nntc_product_is_wide(p)};
-  const nntc_integer_tile *tile = plan.depthwise ? &kernels->depthwise : plan.wide ? &kernels->pairs : p->tile;
-  plan.unpacked = !plan.depthwise && nntc_window_taps(w) == 1 && p->batch * nntc_window_out_pixels(w) <= FEW_ROWS;
-  /* Each block packs the filter again, so a large filter gets large blocks. */
-  const int64_t block_bytes = nntc_clamp(nntc_product_depth(p) * p->out_channels, SMALL_BLOCK, LARGE_BLOCK);
-  plan.blocking = nntc_cut_product(device, p, plan.unpacked ? &kernels->pairs : tile, block_bytes);
-
-  const nntc_blocking *b = &plan.blocking;
-  const bool rows_are_runs = !plan.depthwise && w->x.dilation == 1;
-  plan.runs = rows_are_runs ? w->y.kernel : nntc_window_taps(w);
-  plan.run_cells = plan.depthwise ? 1 : b->pixel_cells * (rows_are_runs ? w->x.kernel : 1);
-  plan.starts_bytes = nntc_cell_bytes(2 * plan.runs);
-  plan.panel_bytes = plan.unpacked ? 0 : nntc_cell_bytes(plan.runs * plan.run_cells * b->tile->columns);
-  const size_t packing_bytes = plan.depthwise || plan.unpacked ? 0 : nntc_packing_bytes(b);
-  plan.bytes = nntc_reserve_slots(&plan.blocking, plan.starts_bytes + plan.panel_bytes + packing_bytes);
-  return plan;
-}
-
-static void pack_depthwise(const nntc_blocking *b, nntc_range channels, int32_t *panel) {
-  const int64_t taps = nntc_window_taps(&b->product->window), columns = b->tile->columns;
-  const int8_t *weights = b->product->weights;
-  memset(panel, 0, (size_t)(taps * columns) * sizeof *panel);
-  for (int64_t c = channels.begin; c < channels.end; c++) {
-    for (int64_t tap = 0; tap < taps; tap++) {
-      panel[tap * columns + c - channels.begin] = weights ? (uint16_t)weights[c * taps + tap] : NNTC_IMPLIED_WEIGHT;
-    }
+  const nntc_integer_tile *tile = tile_for(p);
+  direct_plan plan = {.wide = nntc_product_is_wide(p)};
+  plan.by_dots = !nntc_product_is_depthwise(p) && nntc_window_taps(w) == 1 &&
+                 p->batch * nntc_window_out_pixels(w) <= FEW_ROWS && (!is_packed || tile->codes_per_cell == 2);
+  plan.blocking = nntc_find_panels(device, p, plan.by_dots ? &p->tile->kernels->pairs : tile);
+  nntc_blocking *b = &plan.blocking;
+  if (is_packed) {
+    nntc_cut_packed_product(b, PACKED_BLOCK);
+  } else {
+    /* Each block packs the filter again, so a large filter gets large blocks. */
+    nntc_cut_product(b, nntc_clamp(nntc_product_depth(p) * p->out_channels, SMALL_BLOCK, LARGE_BLOCK));
   }
+
+  const bool rows_are_runs = !b->is_depthwise && w->x.dilation == 1;
+  plan.runs = rows_are_runs ? w->y.kernel : nntc_window_taps(w);
+  plan.run_cells = b->is_depthwise ? 1 : b->pixel_cells * (rows_are_runs ? w->x.kernel : 1);
+  plan.starts_bytes = nntc_cell_bytes(2 * plan.runs);
+  const bool packs = !is_packed && !plan.by_dots;
+  plan.panel_bytes = packs ? nntc_panel_bytes(b) : 0;
+  plan.bytes = nntc_reserve_slots(b, plan.starts_bytes + plan.panel_bytes + (packs ? nntc_packing_bytes(b) : 0));
+  return plan;
 }
 
 /* One panel against some output pixels that follow each other. */
@@ -63,7 +74,7 @@ typedef struct {
   const direct_plan *plan;
   nntc_cell_walk walk;
   nntc_range channels;
-  const int32_t *rows[ROWS_AT_ONCE];
+  const int32_t *const *rows;
   int64_t count, first_output;
 } strip;
 
@@ -80,7 +91,7 @@ static void store_wide(const strip *s, nntc_range rows, int64_t column, const in
   }
 }
 
-static void multiply_unpacked(const strip *s) {
+static void multiply_by_dots(const strip *s) {
   const nntc_blocking *b = &s->plan->blocking;
   const int64_t step = safe_depth(b->product);
   for (int64_t c = s->channels.begin; c < s->channels.end; c++) {
@@ -112,7 +123,7 @@ static void multiply_wide(const strip *s, int32_t *sums) {
       const int64_t start = s->walk.run_starts[run] + cell;
       const nntc_cell_walk piece = {cell ? &start : s->walk.run_starts + run,
                                     nntc_min(runs_at_once, s->walk.runs - run), nntc_min(safe_cells, run_cells - cell),
-                                    s->walk.panel + (run * run_cells + cell) * tile->columns};
+                                    s->walk.panel + (run * run_cells + cell) * tile->columns, s->walk.first_cell};
       multiply_rows(s, &piece, sums);
       for (int64_t i = 0; i < count; i++) totals[i] += sums[i];
     }
@@ -122,45 +133,91 @@ static void multiply_wide(const strip *s, int32_t *sums) {
   }
 }
 
-static void multiply_strip(strip *s, const nntc_requantizer *requantizer) {
+/* The sums of up to ROWS_AT_ONCE rows wait in memory to be requantized. */
+static void multiply_then_requantize(const strip *s, const nntc_requantizer *requantizer) {
   const nntc_code_product *p = s->plan->blocking.product;
   const nntc_integer_tile *tile = s->plan->blocking.tile;
   _Alignas(NNTC_VECTOR_ALIGNMENT) int32_t sums[ROWS_AT_ONCE * NNTC_MAX_TILE_COLUMNS];
-  for (int64_t row = s->count; row % ROWS; row++) s->rows[row] = s->rows[0];
-  if (s->plan->unpacked) {
-    multiply_unpacked(s);
-  } else if (s->plan->wide) {
+  if (s->plan->wide) {
     multiply_wide(s, sums);
-  } else {
-    multiply_rows(s, &s->walk, sums);
-    int8_t *outputs[ROWS_AT_ONCE];
-    for (int64_t row = 0; row < s->count; row++) {
-      outputs[row] = (int8_t *)p->y + s->first_output + row * p->out_channels;
-    }
-    tile->kernels->requantize(requantizer, outputs, sums, tile->columns, s->count, nntc_length(s->channels));
+    return;
   }
-  s->first_output += s->count * p->out_channels;
-  s->count = 0;
+  multiply_rows(s, &s->walk, sums);
+  int8_t *outputs[ROWS_AT_ONCE];
+  for (int64_t row = 0; row < s->count; row++) outputs[row] = (int8_t *)p->y + s->first_output + row * p->out_channels;
+  tile->kernels->requantize(requantizer, outputs, sums, tile->columns, s->count, nntc_length(s->channels));
 }
 
-static void multiply_block(strip *s, const nntc_block *block, const nntc_requantizer *requantizer) {
-  const nntc_blocking *b = &s->plan->blocking;
-  const nntc_window w = b->window;
-  const int32_t *staged = block->staged + (s->plan->depthwise ? s->channels.begin / 2 : 0);
-  s->first_output =
-      (block->first_image * w.y.out + block->first_row) * w.x.out * b->product->out_channels + s->channels.begin;
-  for (int64_t image = 0; image < block->images; image++) {
+static void multiply_panel(strip s, const void *memory) {
+  const nntc_blocking *b = &s.plan->blocking;
+  const nntc_code_panel panel = nntc_read_panel(b, memory);
+  const int64_t width = b->product->out_channels;
+  s.walk.panel = panel.cells;
+  if (b->tile->multiply_to_codes && !panel.requantizer.is_unusual) {
+    b->tile->multiply_to_codes(&(nntc_code_strip){s.walk, &panel.requantizer, s.rows, s.count, nntc_length(s.channels),
+                                                  (int8_t *)b->product->y + s.first_output, width});
+    return;
+  }
+  for (int64_t left = s.count; left > 0; left -= ROWS_AT_ONCE) {
+    s.count = nntc_min(left, ROWS_AT_ONCE);
+    multiply_then_requantize(&s, &panel.requantizer);
+    s.rows += s.count;
+    s.first_output += s.count * width;
+  }
+}
+
+/* Some panels that are packed back to back, and a block that is to go through them. */
+typedef struct {
+  const direct_plan *plan;
+  const nntc_block *block;
+  nntc_range panels;
+  const char *memory;
+} pass;
+
+static void multiply_strip(const pass *through, const int32_t **rows, int64_t count, int64_t first_pixel) {
+  const direct_plan *plan = through->plan;
+  const nntc_blocking *b = &plan->blocking;
+  const size_t panel_bytes = nntc_panel_bytes(b);
+  for (int64_t row = count; row % NNTC_STRIP_UNIT; row++) rows[row] = rows[0];
+  for (int64_t i = through->panels.begin; i < through->panels.end; i++) {
+    const nntc_range channels = nntc_panel_channels(b, through->block->group, i);
+    const int64_t first_cell = b->tile->codes_per_cell == 2 ? channels.begin / 2 : channels.begin / 4;
+    const strip s = {plan,     {(const int64_t *)through->block->spare, plan->runs, plan->run_cells, NULL, first_cell},
+                     channels, rows,
+                     count,    first_pixel * b->product->out_channels + channels.begin};
+    if (plan->by_dots) {
+      multiply_by_dots(&s);
+    } else {
+      multiply_panel(s, through->memory + (size_t)(i - through->panels.begin) * panel_bytes);
+    }
+  }
+}
+
+static void multiply_block(const pass *through) {
+  const nntc_blocking *b = &through->plan->blocking;
+  const nntc_block *block = through->block;
+  const nntc_window *w = &b->window;
+  const bool is_row = nntc_product_is_dense(b->product);
+  const int64_t images = is_row ? 1 : block->images, width = is_row ? block->images : w->x.out;
+  const int64_t strip_rows = nntc_even_block(images * block->rows * width, STRIP_ROWS, NNTC_STRIP_UNIT);
+  const int64_t step = w->x.stride * b->pixel_cells;
+  const int32_t *rows[STRIP_ROWS];
+  int64_t filled = 0, first_pixel = (block->first_image * w->y.out + block->first_row) * w->x.out;
+  for (int64_t image = 0; image < images; image++) {
     for (int64_t y = 0; y < block->rows; y++) {
-      const int32_t *row = staged + (image * block->height + y * w.y.stride) * b->width * b->pixel_cells;
-      for (int64_t x = 0, count, step = w.x.stride * b->pixel_cells; x < w.x.out; x += count) {
-        count = nntc_min(w.x.out - x, ROWS_AT_ONCE - s->count);
-        for (int64_t i = 0; i < count; i++) s->rows[s->count + i] = row + (x + i) * step;
-        s->count += count;
-        if (s->count == ROWS_AT_ONCE) multiply_strip(s, requantizer);
+      const int32_t *row = block->staged + (image * block->height + y * w->y.stride) * b->width * b->pixel_cells;
+      for (int64_t x = 0, count; x < width; x += count) {
+        count = nntc_min(width - x, strip_rows - filled);
+        for (int64_t i = 0; i < count; i++) rows[filled + i] = row + (x + i) * step;
+        filled += count;
+        if (filled < strip_rows) continue;
+        multiply_strip(through, rows, filled, first_pixel);
+        first_pixel += filled;
+        filled = 0;
       }
     }
   }
-  if (s->count) multiply_strip(s, requantizer);
+  if (filled) multiply_strip(through, rows, filled, first_pixel);
 }
 
 static void run_task(const void *job, int64_t task, int slot) {
@@ -169,29 +226,48 @@ static void run_task(const void *job, int64_t task, int slot) {
   const nntc_window *w = &b->product->window;
   const nntc_block block = nntc_stage_block(b, task, slot);
   int64_t *starts = (int64_t *)block.spare;
-  int32_t *panel = (int32_t *)(block.spare + plan->starts_bytes);
-  for (int64_t run = 0, across = plan->runs / w->y.kernel; run < plan->runs; run++) {
-    starts[run] = (run / across * w->y.dilation * b->width + run % across * w->x.dilation) * b->pixel_cells;
+  for (int64_t y = 0, across = plan->runs / w->y.kernel; y < w->y.kernel; y++) {
+    for (int64_t x = 0; x < across; x++) {
+      *starts++ = (y * w->y.dilation * b->width + x * w->x.dilation) * b->pixel_cells;
+    }
   }
+  if (plan->by_dots) {
+    multiply_block(&(pass){plan, &block, block.panels});
+    return;
+  }
+  if (b->product->panels) {
+    const char *first = b->product->panels + nntc_panel_offset(b, block.group, block.panels.begin);
+    multiply_block(&(pass){plan, &block, block.panels, first});
+    return;
+  }
+  char *memory = block.spare + plan->starts_bytes;
   for (int64_t i = block.panels.begin; i < block.panels.end; i++) {
-    strip s = {plan, {starts, plan->runs, plan->run_cells, panel}, nntc_panel_channels(b, block.group, i)};
-    int32_t column_sums[NNTC_MAX_TILE_COLUMNS] = {0};
-    nntc_requantizer requantizer;
-    if (plan->depthwise) {
-      pack_depthwise(b, s.channels, panel);
-    } else if (!plan->unpacked) {
-      nntc_pack_panel(b, s.channels, panel, column_sums, (char *)panel + plan->panel_bytes);
-    }
-    if (!plan->unpacked && !plan->wide) {
-      nntc_fill_requantizer(b->product, s.channels, nntc_staged_zero(b), column_sums, &requantizer);
-    }
-    multiply_block(&s, &block, &requantizer);
+    nntc_pack_panel(b, nntc_panel_channels(b, block.group, i), memory, memory + plan->panel_bytes);
+    multiply_block(&(pass){plan, &block, {i, i + 1}, memory});
   }
 }
 
+size_t nntc_product_packed_bytes(const nntc_code_product *product) {
+  const nntc_blocking b = nntc_find_panels(NULL, product, tile_for(product));
+  return nntc_panel_offset(&b, b.groups, 0);
+}
+
+void nntc_product_pack(const nntc_device *device, const nntc_code_product *product, void *panels, void *scratch) {
+  const nntc_blocking b = nntc_find_panels(device, product, tile_for(product));
+  for (int64_t group = 0; group < b.groups; group++) {
+    for (int64_t i = 0; i < b.panels; i++) {
+      nntc_pack_panel(&b, nntc_panel_channels(&b, group, i), (char *)panels + nntc_panel_offset(&b, group, i), scratch);
+    }
+  }
+}
+
+/* It serves with and without packed weights, and a smaller batch, which may go another way. */
 size_t nntc_product_scratch_bytes(const nntc_device *device, const nntc_code_product *product) {
-  const size_t winograd = nntc_code_winograd_suits(product) ? nntc_code_winograd_scratch_bytes(device, product) : 0;
-  return nntc_max_bytes(plan_for(device, product).bytes, winograd); /* A smaller batch may go the direct way. */
+  const nntc_code_product p = flattened(*product);
+  const nntc_blocking b = nntc_find_panels(device, &p, tile_for(&p));
+  const size_t direct = nntc_max_bytes(plan_for(device, &p, false).bytes, plan_for(device, &p, true).bytes);
+  const size_t winograd = nntc_code_winograd_suits(&p) ? nntc_code_winograd_scratch_bytes(device, &p) : 0;
+  return nntc_max_bytes(nntc_max_bytes(direct, winograd), nntc_packing_bytes(&b));
 }
 
 void nntc_product_run(const nntc_device *device, const nntc_code_product *product, void *scratch) {
@@ -199,7 +275,8 @@ void nntc_product_run(const nntc_device *device, const nntc_code_product *produc
     nntc_code_winograd_run(device, product, scratch);
     return;
   }
-  direct_plan plan = plan_for(device, product);
+  const nntc_code_product p = flattened(*product);
+  direct_plan plan = plan_for(device, &p, p.panels != NULL);
   plan.blocking.scratch = scratch;
   nntc_threads_run(plan.blocking.threads, nntc_task_count(&plan.blocking), run_task, &plan);
 }

@@ -1,5 +1,5 @@
 /* Convolution of integer codes, on channels-last images with out:in:h:w filters. A dense layer is a convolution of
- * images of one pixel. Weights are packed as they are needed, so they are held only once, in their file's order. */
+ * images of one pixel. Weights stay in their file's order, and are packed either once or as they are needed. */
 #ifndef NNTC_TENSOR_INTEGER_PRODUCT_H
 #define NNTC_TENSOR_INTEGER_PRODUCT_H
 
@@ -23,6 +23,7 @@ typedef struct {
   const nntc_channel *channels;
   nntc_code_range codes;
   void *y;
+  const char *panels; /* What nntc_product_pack made of the same weights, channels and zero point, or null. */
 } nntc_code_product;
 
 /* The products that add up to one output. */
@@ -34,6 +35,8 @@ static inline int64_t nntc_product_depth(const nntc_code_product *p) {
 bool nntc_product_is_wide(const nntc_code_product *product);
 
 size_t nntc_product_scratch_bytes(const nntc_device *device, const nntc_code_product *product);
+size_t nntc_product_packed_bytes(const nntc_code_product *product);
+void nntc_product_pack(const nntc_device *device, const nntc_code_product *product, void *panels, void *scratch);
 void nntc_product_run(const nntc_device *device, const nntc_code_product *product, void *scratch);
 
 #endif

@@ -10,7 +10,6 @@ enum {
   SIDE = NNTC_PLANE_SIDE,
   SQUARE = NNTC_SQUARE_SIDE,
   PLANES = SIDE * SIDE,
-  TAPS = 9,
   CHANNEL_UNIT = 16,
   CHANNELS_AT_ONCE = 128, /* Below 2^25 / (9 * 128 * 128). */
   MAX_SQUARES = 96,
@@ -35,7 +34,7 @@ typedef struct {
 } winograd_plan;
 
 static winograd_plan plan_for(const nntc_device *device, const nntc_code_product *p) {
-  winograd_plan plan = {nntc_cut_product(device, p, p->tile, 0), p->batch * squares_of_image(&p->window)};
+  winograd_plan plan = {nntc_find_panels(device, p, p->tile), p->batch * squares_of_image(&p->window)};
   nntc_blocking *b = &plan.blocking;
   const int64_t columns = p->tile->columns, line = NNTC_VECTOR_ALIGNMENT / sizeof(int32_t);
   const int64_t fitting = nntc_clamp(BLOCK_BYTES / (p->in_channels * 2 * PLANES) / ROWS, 1, MAX_SQUARES / ROWS) * ROWS;
@@ -46,7 +45,7 @@ static winograd_plan plan_for(const nntc_device *device, const nntc_code_product
   plan.image_step = nntc_round_up(plan.block_squares * b->pixel_cells, 2 * line) + line;
   plan.filter_step = nntc_min(b->pixel_cells, CHANNELS_AT_ONCE / 2) * columns + line;
   plan.panel = nntc_cell_bytes(PLANES * plan.image_step);
-  plan.filter = plan.panel + nntc_cell_bytes(TAPS * b->pixel_cells * columns);
+  plan.filter = plan.panel + nntc_panel_bytes(b);
   plan.sums = plan.filter + nntc_cell_bytes(PLANES * plan.filter_step);
   plan.rest = plan.sums + nntc_cell_bytes(plan.block_squares * SQUARE * SQUARE * columns);
   b->slot_bytes =
@@ -80,13 +79,14 @@ static void transform_input_tiles(const winograd_plan *plan, nntc_range squares,
 }
 
 /* Adds one share of the input channels, given in cells, to the sums of that many squares. */
-static void multiply_planes(const winograd_plan *plan, char *memory, nntc_range cells, int64_t squares) {
+static void multiply_planes(const winograd_plan *plan, char *memory, const int32_t *panel, nntc_range cells,
+                            int64_t squares) {
   const nntc_blocking *b = &plan->blocking;
   const nntc_integer_tile *tile = b->tile;
   const int64_t columns = tile->columns, tile_sums = ROWS * columns;
   int32_t *filter = (int32_t *)(memory + plan->filter), *products = (int32_t *)(memory + plan->rest);
-  tile->kernels->transform_filter(filter, plan->filter_step, (int32_t *)(memory + plan->panel) + cells.begin * columns,
-                                  b->pixel_cells * columns, nntc_length(cells) * columns);
+  tile->kernels->transform_filter(filter, plan->filter_step, panel + cells.begin * columns, b->pixel_cells * columns,
+                                  nntc_length(cells) * columns);
   for (int64_t first = 0; first < squares; first += ROWS) {
     const int32_t *rows[ROWS];
     for (int i = 0; i < ROWS; i++) rows[i] = (int32_t *)memory + nntc_min(first + i, squares - 1) * b->pixel_cells;
@@ -127,15 +127,15 @@ static void run_task(const void *job, int64_t task, int slot) {
   transform_input_tiles(plan, squares, (int32_t *)memory, (int8_t *)memory + plan->rest);
   for (int64_t panel = panels.begin; panel < panels.end; panel++) {
     const nntc_range channels = nntc_panel_channels(b, 0, panel);
-    int32_t column_sums[NNTC_MAX_TILE_COLUMNS];
-    nntc_requantizer requantizer;
-    nntc_pack_panel(b, channels, (int32_t *)(memory + plan->panel), column_sums, memory + plan->rest);
-    nntc_fill_requantizer(b->product, channels, b->product->zero_point, column_sums, &requantizer);
+    if (!b->product->panels) nntc_pack_panel(b, channels, memory + plan->panel, memory + plan->rest);
+    nntc_code_panel packed = nntc_read_panel(
+        b, b->product->panels ? b->product->panels + nntc_panel_offset(b, 0, panel) : memory + plan->panel);
+    packed.requantizer.bias = packed.uncentered_bias;
     for (int64_t cell = 0; cell < b->pixel_cells; cell += CHANNELS_AT_ONCE / 2) {
-      multiply_planes(plan, memory, (nntc_range){cell, nntc_min(cell + CHANNELS_AT_ONCE / 2, b->pixel_cells)},
-                      nntc_length(squares));
+      multiply_planes(plan, memory, packed.cells,
+                      (nntc_range){cell, nntc_min(cell + CHANNELS_AT_ONCE / 2, b->pixel_cells)}, nntc_length(squares));
     }
-    store_squares(b->product, &requantizer, squares, channels, (int32_t *)(memory + plan->sums));
+    store_squares(b->product, &packed.requantizer, squares, channels, (int32_t *)(memory + plan->sums));
   }
 }
 

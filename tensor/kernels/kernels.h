@@ -132,6 +132,21 @@ typedef struct {
   float ceiling; /* If it is not 0, the ReLU stops there, as ReLU6 does. */
 } nntc_normalization;
 
+/* result = (result - mean) * scale + shift + residual, kept within low and high. It rounds as the separate kernels do.
+ */
+typedef struct {
+  const float *mean, *scale, *shift; /* By column. All three may be null. */
+  const float *residual;             /* It is laid out as the result is, or null. */
+  const float *result;
+  float low, high;
+} nntc_epilogue;
+
+/* Some rows of a result, each of which points at the same column. */
+typedef struct {
+  float *const *rows;
+  int64_t count, column, columns;
+} nntc_result_block;
+
 /* Each row to a mean square of 1, about its mean if it is centered; then y = that * gamma + beta by column. */
 typedef struct {
   int64_t columns;
@@ -226,6 +241,7 @@ typedef struct {
   /* `m2` is the sum of squared distances from the mean. */
   void (*column_moments)(float *mean, float *m2, const float *x, int64_t rows, int64_t columns);
   void (*normalize)(const nntc_normalization *by, float *y, const float *x, int64_t rows);
+  void (*finish)(const nntc_epilogue *by, const nntc_result_block *block);
   /* With g = dy where the ReLU let x through: the column sums of g and of g * (x - mean). */
   void (*normalize_sums)(const nntc_normalization *by, float *sums, float *centered_sums, const float *dy,
                          const float *x, int64_t rows);

@@ -8,7 +8,7 @@
 extern "C" {
 #include "tensor/integer/product.h"
 
-extern const nntc_integer_tile nntc_tile_avx512_vnni_emulated;
+extern const nntc_integer_tile nntc_tile_avx512_vnni_emulated, nntc_tile_avx_vnni_emulated;
 }
 
 namespace {
@@ -136,7 +136,9 @@ std::vector<const nntc_integer_tile *> AllTiles() {
   std::vector<const nntc_integer_tile *> tiles;
   while (const nntc_integer_tile *next = nntc_supported_tile(INT64_MAX, tiles.size())) tiles.push_back(next);
 #ifdef NNTC_X86_KERNELS
-  if (tiles.front() == &nntc_code_kernels_avx2.pairs) tiles.push_back(&nntc_tile_avx512_vnni_emulated);
+  if (tiles.front()->kernels == &nntc_code_kernels_avx2) {
+    tiles.insert(tiles.end(), {&nntc_tile_avx512_vnni_emulated, &nntc_tile_avx_vnni_emulated});
+  }
 #endif
   return tiles;
 }
@@ -162,11 +164,17 @@ struct Geometry {
   }
 };
 
-std::vector<int8_t> Multiply(const nntc_device &device, nntc_code_product p) {
+std::vector<int8_t> Multiply(const nntc_device &device, nntc_code_product p, bool packed = false) {
   Codes y(p.batch * p.window.y.out * p.window.x.out * p.out_channels, p.bytes);
   const std::unique_ptr<void, void (*)(void *)> scratch(aligned_alloc(64, nntc_product_scratch_bytes(&device, &p)),
                                                         free);
   std::memset(scratch.get(), 0x55, nntc_product_scratch_bytes(&device, &p));
+  const std::unique_ptr<char, void (*)(void *)> panels(
+      static_cast<char *>(aligned_alloc(64, nntc_product_packed_bytes(&p))), free);
+  if (packed) {
+    nntc_product_pack(&device, &p, panels.get(), scratch.get());
+    p.panels = panels.get();
+  }
   p.y = y.memory.data();
   nntc_product_run(&device, &p, scratch.get());
   return y.memory;
@@ -203,9 +211,11 @@ void ExpectExactProducts(const Geometry &s, size_t bytes, bool extreme, uint32_t
   for (nntc_channel &channel : channels) {
     const double real = (extreme ? 0.002 / static_cast<double>(depth) : 0.004 / std::sqrt(depth)) *
                         (1 + static_cast<double>(random() % 99) / 99);
-    const double odd[] = {1, 1, 1, 1, -1, 0, 1e3, 1e9};
+    // Tiles that requantize in registers leave multipliers of a quarter or more to the general kernel.
+    const int32_t far_offsets[] = {0, -200, 8000, seed % 2 ? -8000 : -40000};
+    const double odd[] = {1, 1, 1, -1, 0, 1e-6, seed % 3 ? 30 : 1e3, seed % 3 ? 1 : 1e9};
     channel = {static_cast<int16_t>(random()), nntc_multiplier_from_real(real * odd[extreme ? 0 : random() % 8]),
-               static_cast<int32_t>(random() % 9)};
+               static_cast<int32_t>(random() % 9) + (seed % 5 ? 0 : far_offsets[random() % 4])};
   }
   nntc_code_product p = {nullptr,
                          {s.Axis(s.height), s.Axis(s.width)},
@@ -228,8 +238,10 @@ void ExpectExactProducts(const Geometry &s, size_t bytes, bool extreme, uint32_t
   for (const nntc_integer_tile *tile : AllTiles()) {
     p.tile = tile;
     for (const Device *device : {&AllDevices().front(), &AllDevices().back()}) {
-      ASSERT_TRUE(Multiply(*device, p) == expected)
-          << tile->name << ", " << device->Name() << ", seed " << seed << ", bytes " << bytes;
+      for (const bool packed : {false, true}) {
+        ASSERT_TRUE(Multiply(*device, p, packed) == expected) << tile->name << ", " << device->Name() << ", seed "
+                                                              << seed << ", bytes " << bytes << ", packed " << packed;
+      }
     }
   }
 }
@@ -240,19 +252,24 @@ TEST(IntegerKernels, ProductsAreExactOnEveryTile) {
       {29, 1, 1, 530, 70},  // Dense.
       {4, 1, 1, 33000, 2},  // Too deep for 32 bits.
       {2, 1, 1, 33001, 2},
-      {2, 9, 7, 3, 17, 1, 7, 2, 1, 3},    // A first layer.
-      {1, 7, 6, 6, 9, 3, 3, 1, 2, 2},     // Grouped and dilated.
-      {2, 6, 5, 37, 37, 37, 3, 2, 1, 1},  // Depthwise.
-      {1, 5, 5, 4, 8, 4, 3, 1, 1, 4},     // Two filters for each channel, and windows of nothing but padding.
-      {1, 18, 18, 2, 2, 2, 17},           // More taps than one 32-bit sum of 16-bit codes takes.
-      {1, 90, 90, 16, 1, 1, 2, 3},        // Several bands.
-      {3, 7, 10, 16, 19, 1, 3, 1, 1, 1},  // Winograd's method, with partial squares...
-      {3, 6, 6, 272, 3, 1, 3},            // ...in several shares of channels...
-      {1, 44, 40, 16, 2, 1, 3, 1, 1, 1},  // ...and in several blocks.
+      {2, 9, 7, 3, 17, 1, 7, 2, 1, 3},      // A first layer.
+      {1, 7, 6, 6, 9, 3, 3, 1, 2, 2},       // Grouped and dilated.
+      {2, 6, 5, 37, 37, 37, 3, 2, 1, 1},    // Depthwise.
+      {1, 24, 20, 70, 70, 70, 5, 1, 1, 2},  // Depthwise, in a band for each thread.
+      {1, 14, 15, 24, 112},                 // Pointwise, with threads that share out the pixels...
+      {1, 1, 7, 400, 256},                  // ...or the panels.
+      {2, 5, 6, 5, 20, 1, 1, 2},            // A lone tap with a stride...
+      {3, 1, 1, 5, 20, 1, 1, 3, 1, 1},      // ...that meets only padding.
+      {1, 5, 5, 4, 8, 4, 3, 1, 1, 4},       // Two filters for each channel, and windows of nothing but padding.
+      {1, 18, 18, 2, 2, 2, 17},             // More taps than one 32-bit sum of 16-bit codes takes.
+      {1, 90, 90, 16, 1, 1, 2, 3},          // Several bands.
+      {3, 7, 10, 16, 19, 1, 3, 1, 1, 1},    // Winograd's method, with partial squares...
+      {3, 6, 6, 272, 3, 1, 3},              // ...in several shares of channels...
+      {1, 44, 40, 16, 2, 1, 3, 1, 1, 1},    // ...and in several blocks.
   };
   uint32_t seed = 0;
   for (const Geometry &geometry : geometries) {
-    for (size_t bytes : {1, 2}) ExpectExactProducts(geometry, bytes, false, seed++);
+    for (size_t bytes : {1, 1, 1, 2}) ExpectExactProducts(geometry, bytes, false, seed++);
     for (size_t bytes : {1, 1, 2}) ExpectExactProducts(geometry, bytes, true, seed++);
   }
   std::mt19937 random(2);

@@ -15,7 +15,7 @@ extern "C" {
 #endif
 
 typedef struct nntc_plan_info {
-  size_t pool_bytes;        /* State plus arena. */
+  size_t pool_bytes;        /* State, arena and packed weights. */
   size_t state_bytes;       /* Weights, statistics and optimizer moments. */
   size_t arena_bytes;       /* Everything that lives for less than a step. */
   size_t lower_bound_bytes; /* The peak live memory, which no placement can beat. */
@@ -30,6 +30,7 @@ typedef struct nntc_plan_info {
   double extra_work;       /* Its estimated cost, as a share of a step without it. */
   size_t swap_bytes;       /* In files. If the state is there, state_bytes is 0. */
   size_t overhead_bytes; /* What a budget must hold beside the pool, to compile and load a very large model; else 0. */
+  size_t packed_bytes;   /* Copies of weights that speed up inference. They take only what a budget or block leaves. */
 } nntc_plan_info;
 
 typedef struct nntc_layer_info {
@@ -84,11 +85,11 @@ NNTC_API nntc_status nntc_model_find_port(const nntc_model *model, nntc_port_kin
 /* The smallest [Model] memory_budget that the model can keep. Every larger one works too. */
 NNTC_API nntc_status nntc_model_least_budget(nntc_model *model, size_t *bytes);
 
-/* Frees the arena between calls. The weights stay, and the next step allocates the arena again. */
+/* Frees the arena and the packed weights. The state stays, and the next step allocates the arena again. */
 NNTC_API nntc_status nntc_model_release_arena(nntc_model *model);
 
 /* Puts the pool into the application's block, which has pool_bytes or more, is aligned to 64 bytes and outlives the
- * model. Call it after compiling, before anything needs the weights. */
+ * model. It may be smaller by up to packed_bytes. Call it after compiling, before anything needs the weights. */
 NNTC_API nntc_status nntc_model_use_memory(nntc_model *model, void *block, size_t bytes);
 
 #ifdef __cplusplus

@@ -101,6 +101,8 @@ class PlanInfo(Structure):
         ("measures", c_char_p),
         ("extra_work", c_double),
         ("swap_bytes", c_size_t),
+        ("overhead_bytes", c_size_t),
+        ("packed_bytes", c_size_t),
     )
 
 

@@ -31,13 +31,14 @@ _DEFAULT_BATCH_SIZE = 16  # As the command has it.
 class Plan:
     """The memory that a model was planned to take, in bytes."""
 
-    pool_bytes: int  # The state and the arena.
+    pool_bytes: int  # The state, the arena and the packed weights.
     state_bytes: int  # Weights, statistics and optimizer moments.
     arena_bytes: int  # Everything that lives for less than a step.
     swap_bytes: int  # In files.
     batch_size: int
     measures: str  # What was done to keep the budget.
     extra_work: float  # Its estimated cost, as a share of a step without it.
+    packed_bytes: int  # Copies of weights that speed up inference.
 
 
 @dataclass(frozen=True)
@@ -128,7 +129,7 @@ class Model:
             self._require_plan()
             p = lib.model_plan(model).contents
             sizes = (p.pool_bytes, p.state_bytes, p.arena_bytes, p.swap_bytes)
-            return Plan(*sizes, p.batch_size, decode(p.measures), p.extra_work)
+            return Plan(*sizes, p.batch_size, decode(p.measures), p.extra_work, p.packed_bytes)
 
     def least_budget(self) -> int:
         """Returns the smallest `memory_budget` that the model can keep, in bytes."""

@@ -27,14 +27,14 @@ ALWAYS_INLINE void store_some_chars(int8_t *to, int64_t count, ints v) {
 static void requantize(const nntc_requantizer *by, int8_t *const *y, const int32_t *sums, int64_t sums_step,
                        int64_t rows, int64_t columns) {
   const ints low = splat(by->codes.min), high = splat(by->codes.max);
-  const bool enlarges = by->enlarges;
+  const bool is_unusual = by->is_unusual;
   for (int64_t c = 0; c < columns; c += LANES) {
     const ints mantissa = load(by->mantissa + c), bias = load(by->bias + c), offset = load(by->offset + c);
     const ints exponent = load(by->exponent + c), right = max_ints(-1 - exponent, splat(0));
     const ints left = clamp(exponent + 1, splat(0), splat(30)), limit = splat(INT32_MAX) >> left;
     for (int64_t row = 0; row < rows; row++) {
       ints x = wrapping_add(load(sums + row * sums_step + c), bias);
-      if (__builtin_expect(enlarges, false)) x = (ints)((uints)limited(x, limit) << (uints)left);
+      if (__builtin_expect(is_unusual, false)) x = (ints)((uints)limited(x, limit) << (uints)left);
       const ints codes = clamp(halve(high_product(x, mantissa) >> right) + offset, low, high);
       if (__builtin_expect(columns - c >= LANES, true)) {
         store_chars(y[row] + c, codes);

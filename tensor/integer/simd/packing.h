@@ -16,14 +16,36 @@ ALWAYS_INLINE void copy_as(size_t to_bytes, size_t from_bytes, nntc_code_copy c,
               (ints)((pairs)load_char_pairs((const int8_t *)from + source + i) + (int16_t)c.add));
         continue;
       }
-      const int wrap = to_bytes == 1 ? 24 : 0; /* An unsigned byte is stored as the signed one with its bits. */
-      const ints codes = load_codes(from, from_bytes, source + i, LANES) + c.add;
-      store_codes(to, to_bytes, target + i, LANES, shift_left(codes, wrap) >> wrap);
+      store_codes(to, to_bytes, target + i, LANES, load_codes(from, from_bytes, source + i, LANES) + c.add);
     }
   }
   for (int64_t i = whole; i < c.length; i++) {
     for (int64_t row = 0; row < rows; row++) {
       nntc_set_code(to, to_bytes, row * c.to_step + i, nntc_code_at(from, from_bytes, row * c.from_step + i) + c.add);
+    }
+  }
+}
+
+/* Bytes have 0 or 128 added. A row's last cell is filled up with whatever follows it, which only meets zeros. */
+ALWAYS_INLINE void copy_bytes(nntc_code_copy c, int8_t *to, const int8_t *from, int64_t rows) {
+  const int32_t signs = c.add ? (int32_t)0x80808080 : 0;
+  const int64_t step = sizeof(ints), whole = c.length / step * step;
+  for (int64_t row = 0; whole && row < rows; row++) {
+    const int8_t *source = from + row * c.from_step;
+    int8_t *target = to + row * c.to_step;
+    for (int64_t i = 0; i < whole; i += step) store(target + i, load(source + i) ^ signs);
+  }
+  for (int64_t i = whole; i < c.length; i += sizeof signs) {
+    int64_t row = 0;
+    const int64_t last_start = (rows - 1) * c.from_step + c.length - (int64_t)sizeof signs;
+    for (int64_t at = i; at <= last_start && row < rows; at += c.from_step, row++) {
+      int32_t cell;
+      memcpy(&cell, from + at, sizeof cell);
+      cell ^= signs;
+      memcpy(to + row * c.to_step + i, &cell, sizeof cell);
+    }
+    for (; row < rows; row++) {
+      for (int64_t k = i; k < c.length; k++) to[row * c.to_step + k] = (int8_t)(from[row * c.from_step + k] + c.add);
     }
   }
 }
@@ -35,7 +57,7 @@ static void copy(const nntc_code_copy *how, void *to, const void *from, int64_t 
     rows = 1;
   }
   if (c.to_bytes == 1) {
-    copy_as(1, 1, c, to, from, rows);
+    copy_bytes(c, to, from, rows);
   } else if (c.from_bytes == 1) {
     copy_as(2, 1, c, to, from, rows);
   } else {

@@ -28,7 +28,7 @@ static void multiply_depthwise(const nntc_cell_walk *walk, const int32_t *const 
   UNROLLED for (int i = 0; i < ROWS * VECTORS; i++) total[i] = (pair_sums){0};
   const int32_t *panel = walk->panel;
   for (int64_t run = 0; run < walk->runs; run++, panel += COLUMNS) {
-    const int64_t at = walk->run_starts[run];
+    const int64_t at = walk->first_cell + walk->run_starts[run];
     const ints right[VECTORS] = {load(panel), load(panel + LANES)};
     UNROLLED for (int i = 0; i < ROWS * VECTORS; i++) {
       add_products(&total[i], load_shorts(rows[i / VECTORS] + at + i % VECTORS * LANES / 2), right[i % VECTORS]);

@@ -7,6 +7,7 @@
 #include "tensor/kernels/simd/correlate.h"
 #include "tensor/kernels/simd/dropout.h"
 #include "tensor/kernels/simd/elementwise.h"
+#include "tensor/kernels/simd/epilogue.h"
 #include "tensor/kernels/simd/pooling.h"
 #include "tensor/kernels/simd/product.h"
 #include "tensor/kernels/simd/reduce.h"
@@ -51,6 +52,7 @@ const nntc_kernels ISA_KERNELS = {
     .column_sums = column_sums,
     .column_moments = column_moments,
     .normalize = normalize,
+    .finish = finish,
     .normalize_sums = normalize_sums,
     .normalize_gradient = normalize_gradient,
     .normalize_rows = normalize_rows,

@@ -85,6 +85,76 @@ static __attribute__((noinline, unused)) __m512i emulated_dpbusd(__m512i sums, _
   return (__m512i)total;
 }
 
+typedef union {
+  __m512i whole;
+  __m256i halves[2];
+} emulated_vector;
+
+/* These work within each 128 bits, so AVX2 can take half at a time. */
+#define BY_HALVES(name)                                                                    \
+  static __attribute__((noinline, unused)) __m512i emulated_##name(__m512i a, __m512i b) { \
+    emulated_vector x = {a}, y = {b};                                                      \
+    for (int i = 0; i < 2; i++) x.halves[i] = _mm256_##name(x.halves[i], y.halves[i]);     \
+    return x.whole;                                                                        \
+  }
+
+BY_HALVES(mul_epi32)
+BY_HALVES(packs_epi32)
+BY_HALVES(packs_epi16)
+BY_HALVES(min_epi8)
+BY_HALVES(max_epi8)
+BY_HALVES(unpacklo_epi8)
+BY_HALVES(unpackhi_epi8)
+BY_HALVES(unpacklo_epi16)
+BY_HALVES(unpackhi_epi16)
+
+static __attribute__((noinline, unused)) __m512i emulated_masked_shuffle(__m512i rest, uint16_t mask, __m512i a,
+                                                                         int order) {
+  __v16si v = (__v16si)rest;
+  EACH_LANE if (mask >> i & 1) v[i] = ((__v16si)a)[i / 4 * 4 + (order >> i % 4 * 2 & 3)];
+  return (__m512i)v;
+}
+
+static __attribute__((noinline, unused)) __m512i emulated_permute(__m512i order, __m512i a) {
+  __v16si v = {0};
+  EACH_LANE v[i] = ((__v16si)a)[((__v16si)order)[i] & 15];
+  return (__m512i)v;
+}
+
+static inline __m512i emulated_insert(__m512i a, __m256i half, int place) {
+  emulated_vector v = {a};
+  v.halves[place] = half;
+  return v.whole;
+}
+
+static __attribute__((noinline, unused)) void emulated_masked_byte_store(int8_t *to, uint64_t mask, __m512i v) {
+  for (int i = 0; i < 64; i++) {
+    if (mask >> i & 1) to[i] = (int8_t)((__v64qu)v)[i];
+  }
+}
+
+static inline __m256i emulated_avx_dpbusd(__m256i sums, __m256i a, __m256i b) {
+  const emulated_vector s = {.halves = {sums}}, x = {.halves = {a}}, y = {.halves = {b}};
+  return (emulated_vector){emulated_dpbusd(s.whole, x.whole, y.whole)}.halves[0];
+}
+
+#define _mm256_dpbusd_avx_epi32 emulated_avx_dpbusd
+#define _mm512_mul_epi32 emulated_mul_epi32
+#define _mm512_packs_epi32 emulated_packs_epi32
+#define _mm512_packs_epi16 emulated_packs_epi16
+#define _mm512_min_epi8 emulated_min_epi8
+#define _mm512_max_epi8 emulated_max_epi8
+#define _mm512_unpacklo_epi8 emulated_unpacklo_epi8
+#define _mm512_unpackhi_epi8 emulated_unpackhi_epi8
+#define _mm512_unpacklo_epi16 emulated_unpacklo_epi16
+#define _mm512_unpackhi_epi16 emulated_unpackhi_epi16
+#undef _mm512_mask_shuffle_epi32
+#define _mm512_mask_shuffle_epi32 emulated_masked_shuffle
+#define _mm512_permutexvar_epi32 emulated_permute
+#undef _mm512_inserti64x4
+#define _mm512_inserti64x4 emulated_insert
+#define _mm512_castsi256_si512(half) emulated_insert((__m512i){0}, half, 0)
+#define _mm512_mask_storeu_epi8 emulated_masked_byte_store
 #define _mm512_dpbusd_epi32 emulated_dpbusd
 #define _mm512_fmadd_ps emulated_fmadd
 #define _mm512_dpbf16_ps emulated_dpbf16
