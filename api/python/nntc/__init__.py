@@ -1,7 +1,9 @@
 """Trains neural networks in little memory, from PyTorch modules, ONNX files or INI files."""
 
-from nntc._errors import Error, ModelWarning
+from nntc._errors import Cancelled, Error, ModelWarning
+from nntc._frames import Frame
 from nntc._model import Model, Plan
 from nntc._pytorch import from_torch
+from nntc._training import Progress
 
-__all__ = ["Error", "Model", "ModelWarning", "Plan", "from_torch"]
+__all__ = ["Cancelled", "Error", "Frame", "Model", "ModelWarning", "Plan", "Progress", "from_torch"]

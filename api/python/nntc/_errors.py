@@ -11,3 +11,9 @@ class ModelWarning(UserWarning):
     """A call has succeeded, but perhaps not as it was meant to."""
 
     __module__ = "nntc"
+
+
+class Cancelled(Error):  # noqa: N818
+    """Training was cancelled, and nothing is lost."""
+
+    __module__ = "nntc"

@@ -10,7 +10,6 @@ from contextlib import contextmanager
 
 from nntc._errors import Error, ModelWarning
 from nntc._library import LogFunction, check, decode, lib
-from nntc._tensors import Tensors
 
 # It runs no Python code. If it did, Ctrl-C could be raised inside it, and ctypes would discard that.
 _append_to_list = LogFunction(list.append)
@@ -33,7 +32,7 @@ def _warn(message: str) -> None:
 class Handle:
     def __init__(self) -> None:
         self.model = ctypes.c_void_p()
-        self.samples: dict[int, list[tuple[Tensors, Tensors]]] = {}  # The inputs and labels of each split.
+        self.samples: dict[int, list[object]] = {}  # What holds the inputs and labels of each split.
         self.training_lock = threading.Lock()  # The training thread holds it, and may outlast an interrupted call.
         self._lock = threading.RLock()
         self._is_busy = False
@@ -69,6 +68,17 @@ class Handle:
                 yield self.model
             finally:
                 self.give_warnings()
+
+    @contextmanager
+    def lend(self) -> Iterator[None]:
+        """Lets the application's code call the model in the middle of this thread's turn, while nothing else does."""
+        try:
+            self._is_busy = False
+            yield
+        finally:
+            self._is_busy = True
+        if not self._destroy.alive:
+            raise Error("the model is closed")
 
     def give_warnings(self) -> None:
         while self._messages:

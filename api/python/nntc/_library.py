@@ -44,6 +44,21 @@ class File(Structure):
     )
 
 
+class Frame(Structure):
+    _fields_ = (
+        ("pixels", c_void_p),
+        ("width", c_int32),
+        ("height", c_int32),
+        ("row_stride", c_int32),
+        ("format", c_int),
+        ("rotation", c_int32),
+    )
+
+
+class CancelToken(Structure):
+    _fields_ = (("is_cancelled", c_bool),)
+
+
 class TensorInfo(Structure):
     _fields_ = (
         ("shape", Shape),
@@ -182,7 +197,13 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "model_set_sample_tensors": (c_int, c_void_p, c_int, POINTER(c_void_p), POINTER(c_void_p)),
     "model_train_steps": (c_int, c_void_p, c_int64, ProgressFunction, c_void_p),
     "model_train_tensors": (c_int, c_void_p, POINTER(c_void_p), POINTER(c_void_p), POINTER(c_double)),
-    "model_cancel": (None, c_void_p),
+    "cancel": (None, POINTER(CancelToken)),
+    "model_set_cancel_token": (c_int, c_void_p, POINTER(CancelToken)),
+    "model_find_port": (c_int, c_void_p, c_int, c_char_p, POINTER(c_size_t)),
+    "model_set_class_names": (c_int, c_void_p, POINTER(c_char_p), c_size_t),
+    "model_convert_frame": (c_int, c_void_p, c_size_t, POINTER(Frame), c_void_p),
+    "model_predict_frames": (c_int, c_void_p, c_int64, POINTER(Frame), POINTER(c_void_p)),
+    "model_set_sample_frames": (c_int, c_void_p, c_int, c_int64, POINTER(Frame), c_void_p),
     "model_run_info": (POINTER(RunInfo), c_void_p),
     "model_resume": (c_int, c_void_p, c_char_p),
     "model_evaluate": (c_int, c_void_p, c_int, POINTER(c_void_p)),

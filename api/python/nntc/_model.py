@@ -5,25 +5,30 @@ import itertools
 import operator
 import os
 import sys
-from collections.abc import Mapping
+import threading
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from nntc import _library as c
 from nntc._errors import Error
+from nntc._frames import Frame, Frames, convert_frames
 from nntc._handle import Handle
 from nntc._keys import Value, first_layer, get_key, set_keys
 from nntc._library import check, decode, encode, encode_optional, lib
 from nntc._progress import ProgressBar
 from nntc._tensors import Array, Arrays, Tensors, match_ports, run_tensors
-from nntc._training import Report, read_metrics, train
+from nntc._training import Progress, read_metrics, train
 from nntc._weights import get_weight, set_weights, weight_shapes
 
 FilePath = str | os.PathLike[str]
 
+Inputs: TypeAlias = Frame | Sequence[Any] | Mapping[str, Any] | Arrays  # Frames may stand in for any array.
+
+_RATE_KEYS = ("learning_rate", "max_learning_rate", "min_learning_rate")
 _DEFAULT_BATCH_SIZE = 16  # As the command has it.
 
 
@@ -75,6 +80,7 @@ class Model:
         self._handle = Handle()
         self._training = training
         self._is_resumed = False
+        self._is_fitting = False
         with self._handle.use() as model:
             if path is None:
                 set_keys(model, "Model", {"epochs": 1})  # The section has to exist.
@@ -123,6 +129,14 @@ class Model:
             names = (lib.model_class_name(model, index) for index in itertools.count())
             return [decode(name) for name in itertools.takewhile(lambda name: name is not None, names)]
 
+    @classes.setter
+    def classes(self, names: Sequence[str]) -> None:
+        if isinstance(names, str):
+            raise Error(f"classes takes a list of names, not {names!r:.80}")
+        encoded = [encode(name) for name in names]
+        with self._handle.use() as model:
+            check(lib.model_set_class_names(model, (ctypes.c_char_p * len(encoded))(*encoded), len(encoded)))
+
     @property
     def plan(self) -> Plan:
         with self._handle.use() as model:
@@ -139,26 +153,32 @@ class Model:
             return budget.value
 
     def set(self, **keys: Value) -> None:
-        """Changes [Model] keys that a compiled model takes, such as batch_size, memory_budget, train and freeze."""
+        """Changes the learning rate, or [Model] keys that a compiled model takes, such as batch_size and seed."""
         with self._handle.use() as model:
-            set_keys(model, "Model", keys)
+            has_schedule = get_key(model, "LearningRateScheduler", "type") is not None
+            rate_section = "LearningRateScheduler" if has_schedule else "Optimizer"
+            for key, value in keys.items():
+                set_keys(model, rate_section if key in _RATE_KEYS else "Model", {key: value})
             if "epochs" in keys:
                 self._epochs = _epochs_key(model)
 
     def fit(
         self,
-        x: Arrays | None = None,
+        x: Inputs | None = None,
         y: Arrays | None = None,
         *,
         epochs: int | None = None,
         batch_size: int | None = None,
-        validation_data: tuple[Arrays, Arrays] | None = None,
+        validation_data: tuple[Inputs, Arrays] | None = None,
         verbose: bool = True,
+        on_step: Callable[[Progress], object] | None = None,
+        cancel: threading.Event | None = None,
     ) -> list[dict[str, float]]:
         """Trains for `epochs` more epochs, by default [Model] epochs. Without arrays it uses the file's [train_set].
 
         Labels are class indices, or shaped like the output. Returns a dict for each epoch, with `epoch`, `loss` and,
         given validation data, `val_loss` and so on. Ctrl-C stops it between two steps, and leaves the model usable.
+        So does setting `cancel`, which raises Cancelled. `on_step` is called after each step, and may use the model.
         """
         if validation_data is not None and not (
             isinstance(validation_data, tuple | list) and len(validation_data) == 2
@@ -167,13 +187,15 @@ class Model:
         history: list[dict[str, float]] = []
         bar = ProgressBar() if verbose and sys.stderr else None
 
-        def on_report(report: Report) -> None:
+        def on_report(report: Progress) -> None:
             if report.ends_epoch:
                 history.append({"epoch": report.epoch, **report.metrics})
             if bar:
                 bar.show(report)
 
         with self._handle.use() as model:
+            if self._is_fitting:
+                raise Error("on_step may not call fit")
             self._prepare_to_train(x)
             last_epoch = self._last_epoch(epochs)
             if batch_size is not None:
@@ -184,15 +206,17 @@ class Model:
             set_keys(model, "Model", {"epochs": last_epoch})
             self._is_resumed = False
             try:
-                train(self._handle, on_report)
+                self._is_fitting = True
+                train(self._handle, on_report, on_step, cancel)
             finally:
+                self._is_fitting = False
                 if bar:
                     bar.close()
             # Not after Ctrl-C: that would first recompute the running statistics, which can wait until they are used.
             self._release_samples()
         return history
 
-    def train_batch(self, x: Arrays, y: Arrays) -> float:
+    def train_batch(self, x: Inputs, y: Arrays) -> float:
         """Takes one optimizer step on up to batch_size samples, and returns their loss."""
         with self._handle.use() as model:
             self._prepare_to_train(x)
@@ -201,7 +225,7 @@ class Model:
             check(lib.model_train_tensors(model, inputs.pointers, labels.pointers, loss))
             return loss.value
 
-    def evaluate(self, x: Arrays | None = None, y: Arrays | None = None) -> dict[str, float]:
+    def evaluate(self, x: Inputs | None = None, y: Arrays | None = None) -> dict[str, float]:
         """Returns `loss`, and the other metrics that apply. Without arrays it uses [test_set], or else [valid_set]."""
         with self._handle.use() as model:
             try:
@@ -212,10 +236,16 @@ class Model:
             finally:
                 self._give_samples(c.TEST_SET, None, None)
 
-    def predict(self, x: Arrays) -> Any:
+    def predict(self, x: Inputs) -> Any:
         """Runs any number of samples, a batch at a time. Returns an array or, for several outputs, a dict by name."""
         with self._handle.use() as model:
             ports = self._ports(c.PORT_OUTPUT)
+            if frames := self._frames(x):
+                results = [np.empty((len(frames), *port.shape), np.float32) for port in ports]
+                pointers = (ctypes.c_void_p * len(ports))(*(array.ctypes.data for array in results))
+                check(lib.model_predict_frames(model, len(frames), frames.structs, pointers))
+                typed = [array.astype(port.dtype, copy=False) for port, array in zip(ports, results, strict=True)]
+                return _one_or_all(ports, typed)
             arrays = self._arrays(x, c.PORT_INPUT)
             if arrays and all(array.shape[:1] == (0,) for array in arrays):
                 results = [np.empty((0, *port.shape), port.dtype) for port in ports]
@@ -233,7 +263,7 @@ class Model:
             check(lib.model_predict_row(model, encode(text), pointers))
             return _one_or_all(ports, results)
 
-    def run(self, inputs: Arrays) -> dict[str, Array]:
+    def run(self, inputs: Inputs) -> dict[str, Array]:
         """Runs inference once, on exactly these tensors, of any rank and dtype. Returns the outputs by name."""
         with self._handle.use() as model:
             names = [port.name for port in self._ports(c.PORT_OUTPUT)]
@@ -284,7 +314,7 @@ class Model:
     def quantize(
         self,
         path: FilePath,
-        x: Arrays | None = None,
+        x: Inputs | None = None,
         *,
         activations: str = "qint8",
         weight_dtype: str | None = None,
@@ -319,13 +349,15 @@ class Model:
         if not lib.model_plan(self._handle.model):
             raise Error("the first layer has no input_shape: set it, load weights, or train on arrays")
 
-    def _prepare_to_train(self, x: Arrays | None) -> None:
+    def _prepare_to_train(self, x: Inputs | None) -> None:
         """A model without an input_shape takes that of the samples."""
         model = self._handle.model
         if not self._training:
             raise Error("the model was opened for inference; open it with training=True")
         if x is not None and not lib.model_plan(model):
             layer = first_layer(model)
+            if isinstance(x, Frame) or Frames.among(x):
+                raise Error(f"frames have any size, so [{layer}] needs an input_shape")
             (array,) = match_ports(x, [layer], "input")
             set_keys(model, layer, {"input_shape": array.shape[1:] or 1})
             check(lib.model_compile(model, c.TRAINING))
@@ -348,20 +380,26 @@ class Model:
             ports.append(_Port(decode(info.layer), shape[dropped:], dtype, dropped))
         return ports
 
-    def _arrays(self, given: Arrays, kind: int) -> list[Array]:
+    def _arrays(self, given: Any, kind: int) -> list[Array]:
         names = [port.name for port in self._ports(kind)]
         if kind == c.PORT_LABEL and not names:
             raise Error("the model has no loss; open it with one, such as loss='cross' or loss='mse'")
-        return match_ports(given, names, "input" if kind == c.PORT_INPUT else "label")
+        if kind == c.PORT_INPUT:
+            return match_ports(convert_frames(self._handle.model, given, names), names, "input")
+        return match_ports(given, names, "label")
 
-    def _wrap(self, given: Arrays, kind: int) -> Tensors:
+    def _frames(self, x: Inputs) -> Frames | None:
+        """Returns frames that can go straight into the batch, with no copy in floats."""
+        return Frames.among(x) if len(self._ports(c.PORT_INPUT)) == 1 else None
+
+    def _wrap(self, given: Any, kind: int) -> Tensors:
         return Tensors.wrap(self._arrays(given, kind))
 
     def _release_samples(self) -> None:
         for split in list(self._handle.samples):
             self._give_samples(split, None, None)
 
-    def _give_samples(self, split: int, x: Arrays | None, y: Arrays | None) -> None:
+    def _give_samples(self, split: int, x: Inputs | None, y: Arrays | None) -> None:
         """Without arrays, it returns the split to the files that its section names."""
         model, samples = self._handle.model, self._handle.samples
         if x is None and y is None:
@@ -370,10 +408,17 @@ class Model:
             return
         if x is None or y is None:
             raise Error("give both the inputs and the labels, or neither")
-        given = self._wrap(x, c.PORT_INPUT), self._wrap(y, c.PORT_LABEL)
+        frames = self._frames(x)
+        given: object
+        if frames and (classes := frames.classes(y)) is not None:
+            given = frames, classes
+            give, arguments = lib.model_set_sample_frames, [len(frames), frames.structs, classes.ctypes.data]
+        else:
+            given = inputs, labels = self._wrap(x, c.PORT_INPUT), self._wrap(y, c.PORT_LABEL)
+            give, arguments = lib.model_set_sample_tensors, [inputs.pointers, labels.pointers]
         # Both the old and the new ones stay alive until it is known which the library holds, even after Ctrl-C.
         samples.setdefault(split, []).append(given)
-        status = lib.model_set_sample_tensors(model, split, given[0].pointers, given[1].pointers)
+        status = give(model, split, *arguments)
         samples[split] = [given] if status == c.OK else samples[split][:-1]
         check(status)
 

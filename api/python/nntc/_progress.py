@@ -4,7 +4,7 @@ import shutil
 import sys
 import time
 
-from nntc._training import Report
+from nntc._training import Progress
 
 _BAR_WIDTH = 16
 _SECONDS_BETWEEN_BARS, _SECONDS_BETWEEN_LINES = 0.1, 3.0
@@ -16,7 +16,7 @@ class ProgressBar:
         self._shown_at = time.monotonic()
         self._line_is_open = False
 
-    def show(self, report: Report) -> None:
+    def show(self, report: Progress) -> None:
         now = time.monotonic()
         pause = _SECONDS_BETWEEN_BARS if self._on_terminal else _SECONDS_BETWEEN_LINES
         if not report.ends_epoch and now - self._shown_at < pause:
