@@ -3,6 +3,7 @@
 #ifndef NNTC_TENSOR_KERNELS_KERNELS_H
 #define NNTC_TENSOR_KERNELS_KERNELS_H
 
+#include "tensor/kernels/depthwise_job.h"
 #include "tensor/kernels/window.h"
 
 /* One of the two steps is 1. */
@@ -94,12 +95,6 @@ typedef struct {
   const float *bias; /* For the output transform, like relu; may be null. */
   bool relu;
 } nntc_winograd_square;
-
-/* A block of pixels in an image. */
-typedef struct {
-  const float *data;
-  int64_t row_step, pixel_step;
-} nntc_patch;
 
 typedef enum {
   NNTC_IDENTITY,
@@ -196,9 +191,13 @@ typedef struct {
   int64_t lanes, panel_width;
 
   nntc_tile_fn *tile;
-  /* The depthwise tile reads a[row][i + column] in place of a[row][i], and has no innermost loop. */
-  nntc_tile_fn *depthwise_tile;
+  void (*depthwise)(const nntc_depthwise_job *job);
+  /* Reads the targets as dy, and adds to the weights. */
+  void (*depthwise_filter_gradient)(const nntc_depthwise_job *job);
   void (*product)(const nntc_product *product);
+  /* Gives the same bits, for few rows of a row-major a and a packed b that the near caches cannot hold. It takes no
+   * ReLU. The panels are visited in either order, so that a product can start with those that the last one ended on. */
+  void (*streaming_product)(const nntc_product *product, bool descending);
   /* From cells to planes and back. A filter is transformed in whole vectors only, and an input is never transformed
    * back. */
   void (*winograd_transform)(const nntc_winograd_square *square, const float *const *cells);
@@ -209,8 +208,6 @@ typedef struct {
   void (*copy_rows)(float *to, int64_t to_step, const float *from, int64_t from_step, int64_t rows, int64_t columns);
   /* `from` has that many rows and columns. */
   void (*transpose)(float *to, int64_t to_step, const float *from, int64_t from_step, int64_t rows, int64_t columns);
-  /* sums[channel] += a * b over a patch. */
-  void (*correlate)(float *sums, nntc_patch a, nntc_patch b, int64_t rows, int64_t pixels, int64_t channels);
 
   /* Element-wise; an output may be one of the inputs. */
   void (*add)(float *y, const float *a, const float *b, int64_t count, bool relu);

@@ -1,5 +1,6 @@
 library_sources += files(
   'conv/conv.c',
+  'conv/depthwise.c',
   'conv/direct.c',
   'conv/filter_blocks.c',
   'conv/patches.c',

@@ -14,6 +14,9 @@ typedef struct {
   nntc_window_axis y, x;
 } nntc_window;
 
+/* The greatest common divisor of two positive numbers, such as a stride and a dilation. */
+static inline int64_t nntc_gcd(int64_t a, int64_t b) { return b ? nntc_gcd(b, a % b) : a; }
+
 static inline int64_t nntc_window_taps(const nntc_window *window) { return window->y.kernel * window->x.kernel; }
 static inline int64_t nntc_window_in_pixels(const nntc_window *window) { return window->y.in * window->x.in; }
 static inline int64_t nntc_window_out_pixels(const nntc_window *window) { return window->y.out * window->x.out; }

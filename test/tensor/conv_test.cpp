@@ -1,4 +1,4 @@
-// Convolution in all three directions. The tile and correlate kernels are tested through it, and through the GEMM.
+// Convolution in all three directions. The tile and depthwise kernels are tested through it.
 #include "test/support/devices.h"
 #include "test/support/floats.h"
 
@@ -147,6 +147,24 @@ TEST(Convolution, FiltersEachChannelAloneWhenDepthwise) {
 TEST(Convolution, AllowsAChannelMultiplier) {
   CheckRandomWindows(5, 1, 2, 20);
   CheckRandomWindows(3, 1, 9, 10);
+}
+
+// A vector holds several groups, one, or a part of one.
+TEST(Convolution, FillsVectorsWithNarrowGroups) {
+  Dice dice(5);
+  for (int i = 0; i < 40 && !HasFailure(); i++) {
+    CheckRandomWindows(dice.Between(2, 9), dice.Between(1, 12), dice.Between(1, 12), 2);
+  }
+  for (int64_t width : {4, 8, 16}) CheckRandomWindows(5, width, width, 2);
+  for (int64_t taps = 5; taps <= 11; taps++) {
+    for (int64_t width : {1, 2, 9}) CheckLayer({1, 17, width, width, {2, 2}, {12, taps, 1 + taps % 3 / 2, 1, 3, 2}});
+  }
+}
+
+TEST(Convolution, CutsALargeDepthwiseImageIntoBlocks) {
+  CheckLayer({1, 3, 1, 1, Same3(21), Same3(531)});
+  CheckLayer({1, 9, 1, 1, Same3(61, 2), Same3(70, 2)});
+  CheckLayer({1, 2, 2, 3, {19, 2, 1, 3}, {150, 5, 2, 1, 2, 2}}, false);
 }
 
 TEST(Convolution, HandlesOneByOneFilters) {

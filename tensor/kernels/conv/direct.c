@@ -22,9 +22,9 @@ typedef struct {
   const nntc_kernels *kernels;
   const nntc_bf16_kernels *bf16; /* Null for fp32. */
   const nntc_conv *conv;
-  bool backward, depthwise;
+  bool backward;
   image_shape source, target;
-  int64_t groups, depth, columns; /* Source and target channels of one group; a depthwise layer is one of depth 1. */
+  int64_t depth, columns; /* Source and target channels of one group. */
   int64_t block_depth, block_columns, column_blocks, row_parts;
   int64_t tasks, slots, panel_floats, slot_floats;
   nntc_spans y, x;
@@ -34,7 +34,7 @@ typedef struct {
 static void choose_tasks(direct_plan *plan, int thread_count) {
   const int64_t taps = nntc_window_taps(&plan->conv->window), width = plan->kernels->panel_width;
   const int64_t rows = plan->conv->batch * plan->target.height * plan->target.width;
-  const int64_t work = nntc_product_work(rows, plan->target.channels, taps * plan->depth * (plan->depthwise ? 2 : 1));
+  const int64_t work = nntc_product_work(rows, plan->target.channels, taps * plan->depth);
   const int64_t worthwhile = nntc_tasks_for(thread_count, work), wanted = nntc_min(worthwhile, thread_count);
 
   plan->block_depth = nntc_min(nntc_even_block(plan->depth, BLOCK_FLOATS / (taps * width), 8), plan->depth);
@@ -45,7 +45,7 @@ static void choose_tasks(direct_plan *plan, int thread_count) {
   plan->column_blocks = nntc_ceil_div(plan->columns, plan->block_columns);
 
   /* With few blocks, each is cut by rows until the threads get equal shares. */
-  const int64_t blocks = plan->groups * plan->column_blocks;
+  const int64_t blocks = plan->conv->groups * plan->column_blocks;
   plan->row_parts = nntc_clamp(rows / ROWS_PER_PACKING, 1, nntc_ceil_div(worthwhile, blocks));
   while (blocks < 4 * wanted && blocks * plan->row_parts % wanted) plan->row_parts++;
   plan->tasks = blocks * plan->row_parts;
@@ -61,13 +61,11 @@ static direct_plan plan_direct(const nntc_device *device, const nntc_conv *conv)
   const image_shape out = {window->y.out, window->x.out, conv->out_channels};
   direct_plan plan = {.kernels = device->kernels, .conv = conv};
   plan.backward = conv->direction == NNTC_CONV_INPUT_GRADIENT;
-  plan.depthwise = nntc_conv_is_depthwise(conv);
-  plan.bf16 = plan.depthwise ? NULL : device->bf16;
+  plan.bf16 = device->bf16;
   plan.source = plan.backward ? out : in;
   plan.target = plan.backward ? in : out;
-  plan.groups = plan.depthwise ? 1 : conv->groups;
   plan.depth = plan.source.channels / conv->groups;
-  plan.columns = plan.target.channels / plan.groups;
+  plan.columns = plan.target.channels / conv->groups;
   choose_tasks(&plan, device->thread_count);
   return plan;
 }
@@ -89,7 +87,7 @@ static nntc_tile_job job_for_spans(const direct_plan *plan, const nntc_filter_bl
       .relu = last && conv->relu};
 
   /* Where neighbouring taps are neighbours in memory they make one long run, which matters with few channels. */
-  if (!plan->depthwise && job.inner.a_step == job.depth && plan->x.tap_step == 1) {
+  if (job.inner.a_step == job.depth && plan->x.tap_step == 1) {
     job.depth *= job.inner.count;
     job.inner.count = 1;
   }
@@ -121,9 +119,7 @@ static void choose_prefetch(const direct_plan *plan, const pixel_grid *from, con
                             nntc_tile_job *job) {
   if (plan->conv->batch * nntc_max(from->per_sample, to->per_sample) <= CACHED_FLOATS) return;
   job->c_ahead = offset_of_later_tile(to, width);
-  if (plan->depthwise || job->depth >= MIN_PREFETCHED_RUN) job->a_ahead = offset_of_later_tile(from, width);
-  /* Only the lowest row of taps meets new pixels. */
-  if (plan->depthwise) job->a_ahead += nntc_max((job->outer.count - 1) * job->outer.a_step, 0);
+  if (job->depth >= MIN_PREFETCHED_RUN) job->a_ahead = offset_of_later_tile(from, width);
 }
 
 static void run_tile(const direct_plan *plan, const nntc_tile_job *job, int64_t first_row, const float *const *a,
@@ -131,7 +127,7 @@ static void run_tile(const direct_plan *plan, const nntc_tile_job *job, int64_t 
   if (plan->bf16) {
     plan->bf16->tile(plan->kernels, job, first_row, a, c, rows);
   } else {
-    (plan->depthwise ? plan->kernels->depthwise_tile : plan->kernels->tile)(job, a, c, rows);
+    plan->kernels->tile(job, a, c, rows);
   }
 }
 
@@ -142,7 +138,7 @@ static void convolve_spans(const direct_plan *plan, const nntc_filter_block *blo
   const int64_t first_row = job.outer.count ? (y->tap * conv->window.x.kernel + x->tap) * block->depth : 0;
   if (!plan->bf16) job.b.data += first_row * job.b.width;
   const float *source = plan->backward ? conv->dy : conv->x;
-  const int64_t source_channel = plan->depthwise ? block->column : block->group * plan->depth + block->channel;
+  const int64_t source_channel = block->group * plan->depth + block->channel;
   pixel_grid from = {0};
   if (job.outer.count) {
     from = grid_of(plan->source, y->source, x->source, source_channel, plan->y.source_per_target,
@@ -176,7 +172,7 @@ static void convolve_spans(const direct_plan *plan, const nntc_filter_block *blo
 
 static void run_task(const void *context, int64_t task, int slot) {
   const direct_plan *plan = context;
-  const int64_t blocks = plan->groups * plan->column_blocks, taps = nntc_window_taps(&plan->conv->window);
+  const int64_t blocks = plan->conv->groups * plan->column_blocks, taps = nntc_window_taps(&plan->conv->window);
   nntc_filter_block block = {.group = task % blocks / plan->column_blocks,
                              .column = task % plan->column_blocks * plan->block_columns};
   for (; block.channel < plan->depth; block.channel += plan->block_depth) {

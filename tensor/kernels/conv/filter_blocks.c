@@ -8,7 +8,7 @@ int64_t nntc_filter_block_scratch_floats(const nntc_kernels *kernels, const nntc
 
 void nntc_pack_filter_block(const nntc_kernels *kernels, const nntc_conv *conv, const nntc_filter_block *block,
                             float *scratch) {
-  const bool by_output = conv->direction == NNTC_CONV_FORWARD || nntc_conv_is_depthwise(conv);
+  const bool by_output = conv->direction == NNTC_CONV_FORWARD;
   const int64_t taps = nntc_window_taps(&conv->window), in = conv->in_channels / conv->groups;
   const int64_t group_start = block->group * (conv->out_channels / conv->groups);
   if (conv->encoded_filter) {

@@ -1,7 +1,5 @@
 #include "tensor/kernels/conv/spans.h"
 
-static int64_t greatest_common_divisor(int64_t a, int64_t b) { return b ? greatest_common_divisor(b, a % b) : a; }
-
 static nntc_span span_of_output(const nntc_window_axis *axis, int64_t output) {
   const nntc_range taps = nntc_window_taps_inside(axis, output);
   return (nntc_span){output, 1, taps.begin, nntc_length(taps), nntc_window_source(axis, output, taps.begin)};
@@ -22,7 +20,7 @@ static nntc_span span_of_input(const nntc_window_axis *axis, int64_t input) {
 nntc_spans nntc_find_spans(const nntc_window_axis *axis, bool backward, nntc_span *items) {
   nntc_spans spans = {items, 0, 1, 1, axis->stride, axis->dilation};
   if (backward) {
-    const int64_t common = greatest_common_divisor(axis->stride, axis->dilation);
+    const int64_t common = nntc_gcd(axis->stride, axis->dilation);
     spans = (nntc_spans){items, 0, axis->stride, axis->stride / common, 1, -axis->dilation / common};
   }
   const int64_t targets = backward ? axis->in : axis->out;

@@ -1,6 +1,5 @@
-/* The gradient of a filter that reads few channels, or only one, as a depthwise filter does. It is small, so each task
- * sums its own rows of dy into a whole copy, which has a row for each tap and input channel and a column for each
- * output channel. No patch is unfolded. */
+/* The gradient of a filter that reads few channels. It is small, so each task sums its own rows of dy into a whole
+ * copy, which has a row for each tap and input channel and a column for each output channel. No patch is unfolded. */
 #include <string.h>
 
 #include "tensor/kernels/conv/conv.h"
@@ -11,7 +10,6 @@ enum { MAX_CHANNELS = 32, MAX_WEIGHTS = 32768, BAND_FLOATS = 4096, MAX_BAND_FLOA
 typedef struct {
   const nntc_kernels *kernels;
   const nntc_conv *conv;
-  bool depthwise;
   int64_t rows, tasks, slots, partial_floats;
   int64_t band_rows, line_floats, dy_step; /* Of a band of dy, and the padded lines of the image that it reads. */
   int64_t padded_floats, slot_floats;
@@ -20,8 +18,8 @@ typedef struct {
 
 static thin_plan plan_thin(const nntc_device *device, const nntc_conv *conv) {
   const nntc_window *window = &conv->window;
-  thin_plan plan = {.kernels = device->kernels, .conv = conv, .depthwise = nntc_conv_is_depthwise(conv)};
-  plan.rows = nntc_window_taps(window) * (conv->in_channels / conv->groups);
+  thin_plan plan = {.kernels = device->kernels, .conv = conv};
+  plan.rows = nntc_window_taps(window) * conv->in_channels;
   plan.dy_step = nntc_round_up(conv->out_channels, device->kernels->lanes);
   plan.partial_floats = nntc_scratch_floats(plan.rows * conv->out_channels);
   const int64_t work = nntc_product_work(conv->batch * nntc_window_out_pixels(window), plan.rows * plan.dy_step, 2);
@@ -29,7 +27,6 @@ static thin_plan plan_thin(const nntc_device *device, const nntc_conv *conv) {
   plan.slots = nntc_min(plan.tasks, device->thread_count);
   if (plan.partial_floats > BAND_FLOATS) plan.tasks = plan.slots;
   plan.band_rows = nntc_even_block(window->y.out, BAND_FLOATS / (window->x.out * plan.dy_step), 1);
-  if (plan.depthwise) return plan;
   plan.line_floats = nntc_window_extent(&window->x, window->x.out) * conv->in_channels;
   plan.padded_floats = nntc_scratch_floats(nntc_window_extent(&window->y, plan.band_rows) * plan.line_floats);
   plan.slot_floats = plan.padded_floats;
@@ -37,33 +34,6 @@ static thin_plan plan_thin(const nntc_device *device, const nntc_conv *conv) {
     plan.slot_floats += nntc_scratch_floats(plan.band_rows * window->x.out * plan.dy_step);
   }
   return plan;
-}
-
-static void correlate_tap(const thin_plan *plan, int64_t sample, nntc_range band, int64_t tap_y, int64_t tap_x,
-                          float *sums) {
-  const nntc_conv *conv = plan->conv;
-  const nntc_window_axis *y = &conv->window.y, *x = &conv->window.x;
-  const nntc_range inside = nntc_window_outputs_inside(y, tap_y), columns = nntc_window_outputs_inside(x, tap_x);
-  const nntc_range rows = {nntc_max(inside.begin, band.begin), nntc_min(inside.end, band.end)};
-  if (rows.begin >= rows.end || columns.begin == columns.end) return;
-
-  const int64_t channels = conv->in_channels;
-  const int64_t in =
-      (sample * y->in + nntc_window_source(y, rows.begin, tap_y)) * x->in + nntc_window_source(x, columns.begin, tap_x);
-  const int64_t out = (sample * y->out + rows.begin) * x->out + columns.begin;
-  plan->kernels->correlate(sums,
-                           (nntc_patch){conv->x + in * channels, y->stride * x->in * channels, x->stride * channels},
-                           (nntc_patch){conv->dy + out * channels, x->out * channels, channels}, nntc_length(rows),
-                           nntc_length(columns), channels);
-}
-
-static void add_depthwise_band(const thin_plan *plan, int64_t sample, nntc_range band, float *sums) {
-  const nntc_conv *conv = plan->conv;
-  for (int64_t tap_y = 0; tap_y < conv->window.y.kernel; tap_y++) {
-    for (int64_t tap_x = 0; tap_x < conv->window.x.kernel; tap_x++, sums += conv->in_channels) {
-      correlate_tap(plan, sample, band, tap_y, tap_x, sums);
-    }
-  }
 }
 
 static void pad_band(const thin_plan *plan, int64_t sample, nntc_range band, float *padded) {
@@ -79,7 +49,7 @@ static void pad_band(const thin_plan *plan, int64_t sample, nntc_range band, flo
 }
 
 /* The tile's rows read the padded image from their own tap on, and dy serves as its panels. */
-static void add_dense_band(const thin_plan *plan, int64_t sample, nntc_range band, float *sums, float *padded) {
+static void add_band(const thin_plan *plan, int64_t sample, nntc_range band, float *sums, float *padded) {
   const nntc_conv *conv = plan->conv;
   const nntc_window_axis *y = &conv->window.y, *x = &conv->window.x;
   const int64_t pixel = conv->in_channels, columns = conv->out_channels, lines = nntc_length(band);
@@ -127,17 +97,12 @@ static void run_task(const void *context, int64_t task, int slot) {
   for (int64_t line = lines.begin, count; line < lines.end; line += count) {
     const int64_t top = line % height;
     count = nntc_min(nntc_min(plan->band_rows, height - top), lines.end - line);
-    if (plan->depthwise) {
-      add_depthwise_band(plan, line / height, (nntc_range){top, top + count}, sums);
-    } else {
-      add_dense_band(plan, line / height, (nntc_range){top, top + count}, sums, padded);
-    }
+    add_band(plan, line / height, (nntc_range){top, top + count}, sums, padded);
   }
 }
 
 static bool suits(const nntc_device *device, const nntc_conv *conv) {
-  if (conv->direction != NNTC_CONV_FILTER_GRADIENT) return false;
-  if (conv->groups > 1) return nntc_conv_is_depthwise(conv);
+  if (conv->direction != NNTC_CONV_FILTER_GRADIENT || conv->groups > 1) return false;
   const nntc_window *window = &conv->window;
   const double padded_band =
       (double)nntc_window_extent(&window->y, window->y.out) * (double)nntc_window_extent(&window->x, window->x.out);

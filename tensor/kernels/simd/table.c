@@ -4,7 +4,7 @@
 #include "tensor/kernels/simd/codes.h"
 #include "tensor/kernels/simd/columns.h"
 #include "tensor/kernels/simd/copy.h"
-#include "tensor/kernels/simd/correlate.h"
+#include "tensor/kernels/simd/depthwise.h"
 #include "tensor/kernels/simd/dropout.h"
 #include "tensor/kernels/simd/elementwise.h"
 #include "tensor/kernels/simd/epilogue.h"
@@ -14,6 +14,7 @@
 #include "tensor/kernels/simd/rows.h"
 #include "tensor/kernels/simd/signs.h"
 #include "tensor/kernels/simd/softmax.h"
+#include "tensor/kernels/simd/streaming.h"
 #include "tensor/kernels/simd/tile.h"
 #include "tensor/kernels/simd/update.h"
 #include "tensor/kernels/simd/winograd.h"
@@ -23,14 +24,15 @@ const nntc_kernels ISA_KERNELS = {
     .lanes = LANES,
     .panel_width = PANEL_WIDTH,
     .tile = tile,
-    .depthwise_tile = depthwise_tile,
+    .depthwise = depthwise,
+    .depthwise_filter_gradient = depthwise_filter_gradient,
     .product = product,
+    .streaming_product = streaming_product,
     .winograd_transform = winograd_transform,
     .winograd_inverse_transform = winograd_inverse_transform,
     .pack = pack,
     .copy_rows = copy_rows,
     .transpose = transpose,
-    .correlate = correlate,
     .add = add,
     .scaled_difference = scaled_difference,
     .multiply = multiply,

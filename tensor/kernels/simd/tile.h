@@ -81,18 +81,6 @@ INLINE void multiply_narrow_run(tile_sums sums, const float *const *a, int64_t a
   UNROLL for (int r = 0; r < rows; r++) sums[r][0] = vfma(vsplat(a[r][at]), vload(b), sums[r][0]);
 }
 
-INLINE void multiply_channels(tile_sums sums, const float *const *a, int64_t at, const float *b, int64_t left, int rows,
-                              int vectors) {
-  UNROLL for (int v = 0; v < vectors; v++, at += LANES, b += LANES, left -= LANES) {
-    const vfloat weights = vload(b);
-    if (v + 1 < vectors || left >= LANES) {
-      UNROLL for (int r = 0; r < rows; r++) sums[r][v] = vfma(vload(a[r] + at), weights, sums[r][v]);
-    } else {
-      UNROLL for (int r = 0; r < rows; r++) sums[r][v] = vfma(vload_part(a[r] + at, left), weights, sums[r][v]);
-    }
-  }
-}
-
 /* The panels share out the cache lines of a run. */
 INLINE void prefetch_run(const nntc_tile_job *job, const float *const *a, int64_t at, int64_t column) {
   const int64_t step = nntc_ceil_div(job->b.columns, PANEL_WIDTH) * NNTC_FLOATS_PER_LINE;
@@ -107,23 +95,20 @@ INLINE void prefetch_panel(const float *const *rows, int64_t at, int vectors) {
   }
 }
 
-INLINE void tile_panel(const nntc_tile_job *job, const float *const *a, float *const *c, int64_t column, bool depthwise,
-                       int rows, int vectors) {
+INLINE void tile_panel(const nntc_tile_job *job, const float *const *a, float *const *c, int64_t column, int rows,
+                       int vectors) {
   const int64_t width = job->b.width;
   const float *panel = job->b.data + column * job->b.depth;
   const bool prefetches = rows == NNTC_TILE_ROWS && job->a_ahead;
   if (rows == NNTC_TILE_ROWS && job->c_ahead) prefetch_panel((const float *const *)c, job->c_ahead + column, vectors);
-  if (prefetches && depthwise) prefetch_panel(a, job->a_ahead + column, vectors);
   tile_sums sums;
   start_sums(job, sums, column, rows, vectors);
-  const bool narrow = vectors == 1 && !depthwise;
+  const bool narrow = vectors == 1;
   UNROLL for (int r = 0; r < narrow * rows; r++) sums[r][1] = VZERO;
   for (int64_t outer = 0; outer < job->outer.count; outer++) {
     int64_t at = outer * job->outer.a_step, b_at = outer * job->outer.b_step;
     for (int64_t inner = 0; inner < job->inner.count; inner++, at += job->inner.a_step, b_at += job->inner.b_step) {
-      if (depthwise) {
-        multiply_channels(sums, a, at + column, panel + b_at, job->b.columns - column, rows, vectors);
-      } else if (narrow) {
+      if (narrow) {
         multiply_narrow_run(sums, a, at, job->a_step, panel + b_at, width, job->depth, rows);
       } else {
         if (prefetches) prefetch_run(job, a, at, column);
@@ -135,17 +120,17 @@ INLINE void tile_panel(const nntc_tile_job *job, const float *const *a, float *c
   store_sums(sums, c, column, job->b.columns - column, job->accumulate, job->relu, rows, vectors);
 }
 
-INLINE void tile_panels(const nntc_tile_job *job, const float *const *a, float *const *c, bool depthwise, int rows) {
+INLINE void tile_panels(const nntc_tile_job *job, const float *const *a, float *const *c, int rows) {
   for (int64_t column = 0; column < job->b.columns; column += PANEL_WIDTH) {
     const int64_t left = job->b.columns - column;
     if (left > PANEL_WIDTH - LANES) {
-      tile_panel(job, a, c, column, depthwise, rows, TILE_VECTORS);
+      tile_panel(job, a, c, column, rows, TILE_VECTORS);
     } else if (TILE_VECTORS > 3 && left > (int64_t)2 * LANES) {
-      tile_panel(job, a, c, column, depthwise, rows, 3);
+      tile_panel(job, a, c, column, rows, 3);
     } else if (TILE_VECTORS > 2 && left > LANES) {
-      tile_panel(job, a, c, column, depthwise, rows, 2);
+      tile_panel(job, a, c, column, rows, 2);
     } else {
-      tile_panel(job, a, c, column, depthwise, rows, 1);
+      tile_panel(job, a, c, column, rows, 1);
     }
   }
 }
@@ -153,24 +138,16 @@ INLINE void tile_panels(const nntc_tile_job *job, const float *const *a, float *
 /* Other heights are made of these, which keeps the code small. */
 static void tile(const nntc_tile_job *job, const float *const *a, float *const *c, int64_t rows) {
   if (rows == NNTC_TILE_ROWS) {
-    tile_panels(job, a, c, false, NNTC_TILE_ROWS);
+    tile_panels(job, a, c, NNTC_TILE_ROWS);
     return;
   }
   if (rows == 5) {
-    tile_panels(job, a, c, false, 5);
+    tile_panels(job, a, c, 5);
     return;
   }
-  if (rows & 4) tile_panels(job, a, c, false, 4);
-  if (rows & 2) tile_panels(job, a, c, false, 2);
-  if (rows & 1) tile_panels(job, a + rows - 1, c + rows - 1, false, 1);
-}
-
-static void depthwise_tile(const nntc_tile_job *job, const float *const *a, float *const *c, int64_t rows) {
-  if (rows == NNTC_TILE_ROWS) {
-    tile_panels(job, a, c, true, NNTC_TILE_ROWS);
-    return;
-  }
-  for (int64_t r = 0; r < rows; r++) tile_panels(job, a + r, c + r, true, 1);
+  if (rows & 4) tile_panels(job, a, c, 4);
+  if (rows & 2) tile_panels(job, a, c, 2);
+  if (rows & 1) tile_panels(job, a + rows - 1, c + rows - 1, 1);
 }
 
 #endif

@@ -15,9 +15,11 @@
 #ifdef NNTC_COMPACT_KERNELS /* For a table that no CPU picks unless told to. */
 #define INLINE static inline
 #define UNROLL
+#define UNROLL_FULLY
 #else
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 8")
+#define UNROLL_FULLY _Pragma("GCC unroll 16")
 #endif
 
 /* Unrolls a tile's inner loop. On Arm that would grow the kernels by an eighth, to save one branch in 48

@@ -1,0 +1,175 @@
+/* Depthwise convolution and narrow groups; see kernels/depthwise_job.h. */
+#ifndef NNTC_TENSOR_KERNELS_SIMD_DEPTHWISE_H
+#define NNTC_TENSOR_KERNELS_SIMD_DEPTHWISE_H
+
+#include "tensor/kernels/kernels.h"
+#include "tensor/kernels/simd/prefetch.h"
+
+enum { TILE_PIXELS = NNTC_DEPTHWISE_TILE, LONGEST_RUN = 5 };
+
+/* How each lane of the targets gets the source channel that it reads. */
+typedef enum {
+  READS_OWN_LANE,
+  READS_ONE_CHANNEL,
+  READS_PERMUTED,
+  READS_PERMUTED_PART, /* The pixel ends within the vector. */
+} lane_source;
+
+/* One vector of target channels. */
+typedef struct {
+  int64_t source, target, count;
+  float *weights;
+  vint group_starts; /* For each lane, the lane of its group's first source channel. */
+} channel_vector;
+
+INLINE vfloat vpermute(vfloat v, vint lanes) {
+#ifdef __clang__
+  vfloat result = v;
+  for (int lane = 0; lane < LANES; lane++) result[lane] = v[lanes[lane] & (LANES - 1)];
+  return result;
+#else
+  return __builtin_shuffle(v, lanes);
+#endif
+}
+
+INLINE vfloat read_source(lane_source how, const float *pixel, int64_t at, vint lanes, int64_t left) {
+  if (how == READS_OWN_LANE) return vload(pixel + at);
+  if (how == READS_ONE_CHANNEL) return vsplat(pixel[at]);
+  return vpermute(how == READS_PERMUTED ? vload(pixel + at) : vload_part(pixel + at, left), lanes);
+}
+
+/* Adds a run's products to the tile's targets or, for the filter's gradient, to the run's weights. */
+INLINE void multiply_taps(const nntc_depthwise_job *job, const channel_vector *v, const float *const *pixels,
+                          float *weights, vfloat *targets, bool for_filter, lane_source how, int taps) {
+  const int64_t depth = how == READS_OWN_LANE ? 1 : job->depth, tap_step = job->tap_step;
+  const int64_t source = v->source, left = job->source_channels - source;
+  vint lanes = v->group_starts;
+  for (int64_t channel = 0; channel < depth; channel++, weights += LANES, lanes += 1) {
+    const int64_t at = source + (how == READS_ONE_CHANNEL ? channel : 0);
+    vfloat w[LONGEST_RUN];
+    UNROLL for (int tap = 0; tap < taps; tap++) w[tap] = for_filter ? VZERO : vload(weights + tap * tap_step);
+    UNROLL_FULLY for (int i = 0; i < TILE_PIXELS + taps - 1; i++) {
+      const vfloat x = read_source(how, pixels[i], at, lanes, left);
+      UNROLL for (int tap = 0; tap < taps; tap++) {
+        if (i < tap || i - tap >= TILE_PIXELS) continue;
+        if (for_filter) {
+          w[tap] = vfma(x, targets[i - tap], w[tap]);
+        } else {
+          targets[i - tap] = vfma(x, w[tap], targets[i - tap]);
+        }
+      }
+    }
+    UNROLL for (int tap = 0; tap < for_filter * taps; tap++) {
+      vstore(weights + tap * tap_step, vload(weights + tap * tap_step) + w[tap]);
+    }
+  }
+}
+
+INLINE void multiply_runs(const nntc_depthwise_job *job, const channel_vector *v, int64_t tile, vfloat *targets,
+                          bool for_filter, lane_source how) {
+  const float *const *start = job->sources + job->tile_starts[tile];
+  for (const nntc_tap_run *run = job->runs, *end = run + job->run_count; run < end; run++) {
+    const float *const *pixels = start + run->source;
+    float *weights = v->weights + run->weight;
+    if (how == READS_PERMUTED_PART) {
+      for (int tap = 0; tap < run->taps; tap++) {
+        multiply_taps(job, v, pixels + tap, weights + tap * job->tap_step, targets, for_filter, how, 1);
+      }
+    } else if (run->taps == 3) {
+      multiply_taps(job, v, pixels, weights, targets, for_filter, how, 3);
+    } else if (run->taps == 2) {
+      multiply_taps(job, v, pixels, weights, targets, for_filter, how, 2);
+    } else if (run->taps == 1) {
+      multiply_taps(job, v, pixels, weights, targets, for_filter, how, 1);
+    } else {
+      multiply_taps(job, v, pixels, weights, targets, for_filter, how, LONGEST_RUN);
+    }
+  }
+}
+
+/* Out of line, to keep the tiles small. */
+__attribute__((noinline)) static void move_partial_targets(vfloat *values, float *const *pixels, int64_t channel,
+                                                           int64_t count, bool loads) {
+  for (int i = 0; i < TILE_PIXELS; i++) {
+    if (loads) {
+      values[i] = vload_part(pixels[i] + channel, count & (LANES - 1));
+    } else {
+      vstore_part(pixels[i] + channel, values[i], count & (LANES - 1));
+    }
+  }
+}
+
+INLINE void depthwise_vector(const nntc_depthwise_job *job, const channel_vector *v, int64_t tile, bool for_filter,
+                             lane_source how) {
+  float *const *pixels = job->targets + tile * TILE_PIXELS;
+  const int64_t target = v->target;
+  const bool is_whole = how == READS_OWN_LANE || v->count == LANES;
+  vfloat targets[TILE_PIXELS], copies[TILE_PIXELS]; /* The copies let the targets stay in registers. */
+  if (!for_filter) {
+    const vfloat bias = job->bias ? vload_n(job->bias + target, is_whole ? LANES : v->count) : VZERO;
+    UNROLL for (int i = 0; i < TILE_PIXELS; i++) targets[i] = bias;
+  } else if (is_whole) {
+    UNROLL for (int i = 0; i < TILE_PIXELS; i++) targets[i] = vload(pixels[i] + target);
+  } else {
+    move_partial_targets(copies, pixels, target, v->count, true);
+    UNROLL for (int i = 0; i < TILE_PIXELS; i++) targets[i] = copies[i];
+  }
+  multiply_runs(job, v, tile, targets, for_filter, how);
+  if (for_filter) return;
+  if (job->relu) {
+    UNROLL for (int i = 0; i < TILE_PIXELS; i++) targets[i] = vrelu(targets[i]);
+  }
+  if (is_whole) {
+    UNROLL for (int i = 0; i < TILE_PIXELS; i++) vstore(pixels[i] + target, targets[i]);
+    return;
+  }
+  UNROLL for (int i = 0; i < TILE_PIXELS; i++) copies[i] = targets[i];
+  move_partial_targets(copies, pixels, target, v->count, false);
+}
+
+INLINE void prefetch_streams(const nntc_depthwise_job *job, int64_t step) {
+  UNROLL for (int i = 0; i < 2; i++) {
+    const int64_t each = job->ahead[i].floats_each;
+    for (int64_t at = 0; at < each; at += NNTC_FLOATS_PER_LINE) prefetch(job->ahead[i].data, step * each + at);
+  }
+}
+
+/* A depthwise layer goes through the pixels in the order of memory. Groups have more weights than that could keep in
+ * the first-level cache, so each of their vectors passes all the tiles in turn. */
+INLINE void depthwise_block(const nntc_depthwise_job *shared, bool for_filter) {
+  const nntc_depthwise_job copy = *shared, *job = &copy;
+  const int64_t own_lanes = job->depth * job->group_targets == 1 ? job->target_channels / LANES * LANES : 0;
+  int64_t step = 0;
+  for (int64_t tile = 0; tile < job->tiles; tile++) {
+    channel_vector v = {.weights = job->weights};
+    for (; v.target < own_lanes; v.source = v.target += LANES, v.weights += job->vector_step) {
+      prefetch_streams(job, step++);
+      depthwise_vector(job, &v, tile, for_filter, READS_OWN_LANE);
+    }
+  }
+  if (own_lanes == job->target_channels) return;
+
+  channel_vector v = {own_lanes, own_lanes, .weights = job->weights + own_lanes / LANES * job->vector_step};
+  v.group_starts = vlane_numbers() / (int32_t)job->group_targets * (int32_t)job->depth;
+  for (; v.target < job->target_channels; v.source += job->bundle_groups * job->depth) {
+    const int64_t end = nntc_min(v.target + job->bundle_groups * job->group_targets, job->target_channels);
+    for (; v.target < end; v.target += v.count, v.weights += job->vector_step) {
+      v.count = nntc_min(end - v.target, LANES);
+      for (int64_t tile = 0; tile < job->tiles; tile++) {
+        prefetch_streams(job, step++);
+        if (job->bundle_groups == 1) {
+          depthwise_vector(job, &v, tile, for_filter, READS_ONE_CHANNEL);
+        } else if (v.source + LANES <= job->source_channels) {
+          depthwise_vector(job, &v, tile, for_filter, READS_PERMUTED);
+        } else {
+          depthwise_vector(job, &v, tile, for_filter, READS_PERMUTED_PART);
+        }
+      }
+    }
+  }
+}
+
+static void depthwise(const nntc_depthwise_job *job) { depthwise_block(job, false); }
+static void depthwise_filter_gradient(const nntc_depthwise_job *job) { depthwise_block(job, true); }
+
+#endif
