@@ -24,14 +24,9 @@ static inline void nntc_set_float_mode(uint64_t mode) { __asm__ volatile("msr fp
 #elif defined(__arm__) && defined(__ARM_FP)
 
 enum { NNTC_FLOAT_MODE_FAST = 1 << 24 }; /* For the scalar unit. NEON always flushes here. */
-static inline uint64_t nntc_float_mode(void) {
-  uint32_t mode;
-  __asm__ volatile("vmrs %0, fpscr" : "=r"(mode));
-  return mode & 0x0fffffff; /* The rest holds the result of the last comparison. */
-}
-static inline void nntc_set_float_mode(uint64_t mode) {
-  __asm__ volatile("vmsr fpscr, %0" : : "r"((uint32_t)mode) : "vfpcc");
-}
+/* The top four bits hold the result of the last comparison. */
+static inline uint64_t nntc_float_mode(void) { return __builtin_arm_get_fpscr() & 0x0fffffff; }
+static inline void nntc_set_float_mode(uint64_t mode) { __builtin_arm_set_fpscr((uint32_t)mode); }
 
 #else
 

@@ -74,7 +74,13 @@ nntc_status nntc_copy_file(int from, int to) {
 
 nntc_status nntc_sync_file(int fd) {
   int result;
+#ifdef F_FULLFSYNC
+  /* Apple's fsync leaves the data in the drive's cache. Network file systems have only fsync. */
+  NNTC_UNINTERRUPTED(result, fcntl(fd, F_FULLFSYNC));
+  if (result != 0 && (errno == ENOTSUP || errno == ENOTTY || errno == EINVAL)) NNTC_UNINTERRUPTED(result, fsync(fd));
+#else
   NNTC_UNINTERRUPTED(result, fsync(fd));
+#endif
   return result == 0 ? NNTC_OK : NNTC_FAIL_SYSTEM("cannot write");
 }
 

@@ -1,5 +1,6 @@
 library_sources += files(
   'context.c',
+  'cores.c',
   'error.c',
   'forks.c',
   'io.c',

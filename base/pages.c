@@ -5,6 +5,13 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+/* Darwin goes on counting anonymous pages against the process after MADV_DONTNEED. */
+#ifdef MADV_FREE_REUSABLE
+enum { DISCARD = MADV_FREE_REUSABLE };
+#else
+enum { DISCARD = MADV_DONTNEED };
+#endif
+
 void nntc_release_pages(void *place, size_t bytes) {
   const size_t into_page = (uintptr_t)place % (size_t)sysconf(_SC_PAGESIZE);
   if (bytes) (void)madvise((char *)place - into_page, bytes + into_page, MADV_DONTNEED);
@@ -32,5 +39,5 @@ void nntc_prefer_huge_pages(void *place, size_t bytes) {
 
 void nntc_discard_pages(void *place, size_t bytes) {
   const size_t page = (size_t)sysconf(_SC_PAGESIZE), before = (page - (uintptr_t)place % page) % page;
-  if (bytes > before) nntc_release_pages((char *)place + before, (bytes - before) / page * page);
+  if (bytes >= before + page) (void)madvise((char *)place + before, (bytes - before) / page * page, DISCARD);
 }

@@ -1,4 +1,3 @@
-#define _GNU_SOURCE /* NOLINT: for sched_getaffinity. */
 #include "base/threads.h"
 
 #include <pthread.h>
@@ -8,8 +7,8 @@
 #include <stdatomic.h>
 #include <string.h>
 #include <time.h>
-#include <unistd.h>
 
+#include "base/cores.h"
 #include "base/float_mode.h"
 #include "base/forks.h"
 
@@ -47,14 +46,6 @@ struct nntc_threads {
   alignas(NNTC_VECTOR_ALIGNMENT) _Atomic int64_t unfinished;
   worker workers[];
 };
-
-int nntc_available_cores(void) {
-#ifdef CPU_COUNT
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
-#endif
-  return (int)nntc_max(sysconf(_SC_NPROCESSORS_ONLN), 1);
-}
 
 /* Returns true after the occasional yield, which lets a thread that shares this core get on. */
 static bool spin(unsigned *spins) {
@@ -121,6 +112,7 @@ static void start_generation(nntc_threads *pool) {
 static void *serve(void *argument) {
   worker *self = argument;
   nntc_threads *pool = self->pool;
+  nntc_keep_to_big_cores(pool->count);
   for (unsigned seen = 0;;) {
     seen = await_generation_after(pool, seen);
     if (atomic_load(&pool->stopping)) return NULL;

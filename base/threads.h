@@ -11,9 +11,6 @@ enum { NNTC_MAX_THREADS = 64 };
 
 typedef struct nntc_threads nntc_threads;
 
-/* The cores that this process may run on. */
-int nntc_available_cores(void);
-
 /* Reads the monotonic clock. */
 int64_t nntc_now_nanoseconds(void);
 

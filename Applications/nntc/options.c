@@ -124,7 +124,7 @@ static const struct {
                     "SECTION.KEY=VALUE"},
     [OPTION_SEED] = {"--seed", "N", "Seed of the initial weights, shuffling and dropout. Default: 0.", is_count,
                      "a whole number"},
-    [OPTION_THREADS] = {"--threads", "N", "Default: one for each core, up to 8.", is_thread_count,
+    [OPTION_THREADS] = {"--threads", "N", "Default: one for each big core, up to 8.", is_thread_count,
                         "a number from 1 to 64"},
     [OPTION_MEMORY_BUDGET] = {"--memory-budget", "SIZE", "Fit the pool into this, such as 64MiB, or refuse the model.",
                               is_size, "a size such as 64MiB, 1.5GB or 1000000"},

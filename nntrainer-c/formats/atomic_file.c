@@ -112,7 +112,7 @@ static void sync_folder(const char *path) {
   char folder[PATH_MAX];
   (void)snprintf(folder, sizeof folder, "%.*s.", folder_length(path), path);
   int fd = open(folder, O_RDONLY | O_CLOEXEC);
-  if (fd >= 0) fsync(fd);
+  if (fd >= 0) (void)nntc_sync_file(fd);
   nntc_close(&fd);
 }
 

@@ -6,8 +6,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "nntc/context.h"
+
+static const char *_Atomic default_folder;
+
+void nntc_set_default_temporary_folder(const char *folder) { default_folder = folder; }
+
 const char *nntc_temporary_folder(const char *chosen) {
   if (!chosen) chosen = getenv("TMPDIR");
+  if (!chosen || !*chosen) chosen = default_folder;
   return chosen && *chosen ? chosen : "/tmp";
 }
 

@@ -10,7 +10,7 @@
 #include "base/io.h"
 #include "base/paths.h"
 
-/* Returns the chosen folder, or for null $TMPDIR or /tmp. */
+/* Returns the chosen folder, or for null $TMPDIR, the application's default or /tmp. */
 const char *nntc_temporary_folder(const char *chosen);
 
 /* These create a temporary file. An opened one has no name, and so vanishes when it is closed. */

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "base/cores.h"
 #include "base/text.h"
 
 enum { MAX_DEFAULT_THREADS = 8 }; /* Steps of the size that devices train gain nothing from more. */

@@ -24,11 +24,22 @@ static bool find_function(void *library, const char *name, void *function_addres
   return symbol != NULL;
 }
 
+static void *open_library(int flags) {
+#ifdef __APPLE__
+  static const char *const names[] = {"libopenblas.0.dylib", NULL};
+#else
+  /* Fedora has both, and only its first is threaded. */
+  static const char *const names[] = {"libopenblasp.so.0", "libopenblas.so.0", NULL};
+#endif
+  void *library = NULL;
+  for (const char *const *name = names; *name && !library; name++) library = dlopen(*name, RTLD_NOW | flags);
+  return library;
+}
+
 static void load_once(void) {
-  static const char name[] = "libopenblas.so.0";
-  void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL | RTLD_NOLOAD);
+  void *library = open_library(RTLD_LOCAL | RTLD_NOLOAD);
   loaded.has_own_threads = library != NULL;
-  if (!library) library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
+  if (!library) library = open_library(RTLD_LOCAL);
 
   int (*is_parallel)(void);
   void (*set_threads)(int);

@@ -37,6 +37,10 @@ typedef int (*nntc_create_file_fn)(void *user_data);
  * need several at once. A null function undoes it. */
 NNTC_API nntc_status nntc_context_set_swap_files(nntc_context *context, nntc_create_file_fn create, void *user_data);
 
+/* Names the process's folder for temporary files where TMPDIR is unset, as in an app before Android 13. The text is
+ * not copied, so it must stay valid. Null restores /tmp. */
+NNTC_API void nntc_set_default_temporary_folder(const char *folder);
+
 /* The library's version, such as "0.1.0". */
 NNTC_API const char *nntc_version(void);
 

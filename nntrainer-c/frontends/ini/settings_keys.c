@@ -115,7 +115,7 @@ const nntc_key nntc_model_keys[] = {
     {NNTC_KEY_INT(nntc_model_config, seed), .bounds = &(const nntc_bounds){0, 0x1p63, "at least 0"},
      .default_value = "0", NNTC_HELP("Seeds weight initialization, shuffling and dropout.")},
     {NNTC_KEY_INT(nntc_model_config, threads), .bounds = &(const nntc_bounds){1, NNTC_MAX_THREADS, "from 1 to 64"},
-     NNTC_HELP("Default: one for each available core, up to 8.")},
+     NNTC_HELP("Default: one for each available core, up to 8. Arm's little cores are left out.")},
     {NNTC_KEY_TEXT(nntc_model_config, isa),
      NNTC_HELP("Caps the instruction set: portable, avx2, avx512 or neon. It overrides NNTC_ISA.")},
     {NNTC_KEY_BYTES(nntc_model_config, memory_budget), .bounds = &nntc_positive,
