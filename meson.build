@@ -79,10 +79,17 @@ endif
 # iniparser has a pkg-config file only from 4.2, and distributions differ on where its header goes.
 iniparser = dependency('iniparser', required: false)
 if not iniparser.found()
-  iniparser = cc.find_library('iniparser')
+  iniparser = cc.find_library('iniparser', required: false)
 endif
-if cc.has_header('iniparser/iniparser.h', dependencies: iniparser)
+if not iniparser.found()
+  iniparser = dependency('iniparser') # From its wrap.
+endif
+iniparser_is_wrapped = iniparser.type_name() == 'internal'
+if not iniparser_is_wrapped and cc.has_header('iniparser/iniparser.h', dependencies: iniparser)
   add_project_arguments('-DNNTC_INIPARSER_IN_FOLDER', language: 'c')
+endif
+if iniparser_is_wrapped or cc.has_function('iniparser_load_file', dependencies: iniparser)
+  add_project_arguments('-DNNTC_INIPARSER_READS_STREAMS', language: 'c')
 endif
 
 jansson = dependency('jansson')
@@ -169,9 +176,12 @@ library = shared_library(
   kwargs: library_settings,
 )
 install_subdir('api/include/nntc', install_dir: get_option('includedir'))
-install_headers('api/include/nntrainer.h', 'api/include/nntrainer-api-common.h', 'api/include/ml-api-common.h')
+install_headers('api/include/nntrainer.h', 'api/include/nntrainer-api-common.h')
+if not nnstreamer.found()
+  install_headers('api/include/ml-api-common.h')
+endif
 
-nntrainer_c_dep = declare_dependency(link_with: library, include_directories: public_includes)
+nntrainer_c_dep = declare_dependency(link_with: library, include_directories: public_includes, dependencies: nnstreamer)
 nntrainer_c_static_dep = declare_dependency(
   link_with: archive,
   include_directories: public_includes,
@@ -179,6 +189,7 @@ nntrainer_c_static_dep = declare_dependency(
 )
 import('pkgconfig').generate(
   library,
+  requires: nnstreamer.found() ? ['capi-ml-common'] : [],
   libraries_private: library_dependencies,
   description: 'Trains neural networks on small devices',
 )

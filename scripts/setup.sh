@@ -1,4 +1,5 @@
 # Shell functions that install Debian packages and drive meson. Source this from the project's root.
+# It and `run` keep to macOS's bash 3.2, in which `set -u` takes an empty array for an unset one.
 
 BUILD_PACKAGES=(gcc libc6-dev meson ninja-build pkg-config libiniparser-dev libjansson-dev zlib1g-dev libopenblas-dev
   libpng-dev libjpeg-dev libsndfile1-dev libsamplerate0-dev libutf8proc-dev libpcre2-dev libnanopb-dev nanopb
@@ -15,7 +16,7 @@ has() {
     libiniparser-dev) has_header iniparser/iniparser.h || has_header iniparser.h ;;
     libjansson-dev) pkg-config --exists jansson ;;
     zlib1g-dev) pkg-config --exists zlib ;;
-    libopenblas-dev) pkg-config --exists openblas ;;
+    libopenblas-dev) pkg-config --exists openblas || test -r /usr/lib64/libopenblasp.so.0 ;; # Fedora has no .pc file.
     libpng-dev) pkg-config --exists libpng ;;
     libjpeg-dev) pkg-config --exists libjpeg ;;
     libsndfile1-dev) pkg-config --exists sndfile ;;
@@ -28,6 +29,11 @@ has() {
     gcc-aarch64-linux-gnu) command -v aarch64-linux-gnu-gcc ;;
     g++-aarch64-linux-gnu) command -v aarch64-linux-gnu-g++ ;;
     libc6-dev-arm64-cross) CC=aarch64-linux-gnu-gcc has_header stdio.h ;;
+    gcc-arm-linux-gnueabihf) command -v arm-linux-gnueabihf-gcc ;;
+    g++-arm-linux-gnueabihf) command -v arm-linux-gnueabihf-g++ ;;
+    libc6-dev-armhf-cross) CC=arm-linux-gnueabihf-gcc has_header stdio.h ;;
+    llvm) command -v llvm-strip ;;
+    proguard-cli) command -v proguard ;;
     libclang-rt-dev) compgen -G "$(clang -print-resource-dir)/lib/*/libclang_rt.fuzzer*.a" ;;
     qemu-user) command -v qemu-aarch64 ;;
     default-jdk-headless) command -v javac ;;
@@ -58,6 +64,20 @@ need() {
   "${as_root[@]}" apt-get update -qq || true # One broken source need not stop the others.
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
     -o DPkg::Lock::Timeout=300 "${missing[@]}" >&2
+}
+
+# Elsewhere than on Debian and its kin, a build goes on without what it can spare.
+need_to_build() {
+  if command -v apt-get >/dev/null; then
+    need "${BUILD_PACKAGES[@]}"
+    return
+  fi
+  need gcc libc6-dev meson ninja-build pkg-config || return
+  local package absent=
+  for package in "${BUILD_PACKAGES[@]}"; do has "$package" || absent="$absent $package"; done
+  [[ -n $absent ]] || return 0
+  echo "These are missing, given by their Debian names:$absent" >&2
+  echo 'meson downloads iniparser, jansson and zlib. The rest are optional: see docs/building.md.' >&2
 }
 
 # configure FOLDER [MESON OPTIONS]: quiet unless it fails.

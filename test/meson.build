@@ -69,6 +69,7 @@ subdir('Applications')
 subdir('embedding')
 subdir('faults')
 subdir('arm')
+subdir('platforms')
 
 foreach suite, sources : test_suites
   test(

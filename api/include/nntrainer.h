@@ -10,6 +10,7 @@
 #define NNTC_NNTRAINER_H
 
 #include "ml-api-common.h"
+#include "nntc/status.h"
 #include "nntrainer-api-common.h"
 
 #ifdef __cplusplus

@@ -9,5 +9,12 @@ library_sources += files(
   'optimizer.c',
   'properties.c',
   'summary.c',
-  'tensors.c',
 )
+
+# NNStreamer's library has the ml_tensors functions too, and a process can hold only one kind of their handles.
+nnstreamer = dependency('capi-ml-common', required: get_option('nnstreamer'))
+if nnstreamer.found()
+  library_dependencies += nnstreamer
+else
+  library_sources += files('tensors.c')
+endif

@@ -16,7 +16,7 @@ library_sources += files(
   'ini/model.c',
   'ini/network.c',
   'ini/reader.c',
-  'ini/memory_file.c',
+  'ini/text_loader.c',
   'ini/settings.c',
   'ini/settings_keys.c',
   'ini/topology.c',

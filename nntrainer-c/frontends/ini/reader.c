@@ -8,16 +8,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#ifdef NNTC_INIPARSER_IN_FOLDER
-#include <iniparser/iniparser.h>
-#else
-#include <iniparser.h>
-#endif
-
 #include "base/text.h"
 #include "nntrainer-c/formats/extent.h"
 #include "nntrainer-c/formats/text_file.h"
-#include "nntrainer-c/frontends/ini/memory_file.h"
+#include "nntrainer-c/frontends/ini/text_loader.h"
 
 enum {
   MAX_FILE_BYTES = 16 << 20,
@@ -29,7 +23,7 @@ typedef struct {
   nntc_document *document;
   nntc_section *section;
   int line; /* The one at fault, after a failure. */
-  nntc_memory_file memory_file;
+  nntc_text_loader loader;
   char pending[PENDING_BYTES];
   size_t pending_bytes;
 } reader;
@@ -64,11 +58,10 @@ static nntc_status parse_pending(reader *r) {
   if (!r->pending_bytes) return NNTC_OK;
   int lines = 0;
   for (size_t i = 0; i < r->pending_bytes; i++) lines += r->pending[i] == '\n';
-  NNTC_TRY(nntc_memory_file_write(&r->memory_file, r->pending, r->pending_bytes));
+  dictionary *parsed = NULL;
+  NNTC_TRY(nntc_text_loader_parse(&r->loader, r->pending, r->pending_bytes, &parsed));
   r->pending_bytes = 0;
 
-  errno = 0;
-  dictionary *parsed = iniparser_load(r->memory_file.path);
   const nntc_status status = parsed && is_whole(parsed, lines) ? add_parsed_entries(r, parsed) : fail_in_iniparser();
   if (parsed) iniparser_freedict(parsed);
   return status;
@@ -153,7 +146,7 @@ static nntc_status begin_section(reader *r, char *line) {
 
 /* iniparser has no room for a list of a thousand classes, and from version 4.2 it drops backslashes between quotes. */
 static bool suits_iniparser(const reader *r, const char *line) {
-  return r->memory_file.fd >= 0 && strlen(line) <= MAX_INIPARSER_LINE && !strchr(line, '\\');
+  return r->loader.is_usable && strlen(line) <= MAX_INIPARSER_LINE && !strchr(line, '\\');
 }
 
 /* Splits and unquotes a line as iniparser 4.1 does. */
@@ -226,9 +219,9 @@ nntc_status nntc_ini_read(nntc_document *document, nntc_file file) {
   const char *path = nntc_file_name(&file);
   nntc_region work = {.context = document->region.context};
   reader r = {.document = document};
-  nntc_memory_file_open(&r.memory_file);
+  nntc_text_loader_open(&r.loader);
   const nntc_status status = read_file(&r, &file, &work);
-  nntc_close(&r.memory_file.fd);
+  nntc_text_loader_close(&r.loader);
   nntc_region_release(&work);
   if (status == NNTC_OK) return status;
 

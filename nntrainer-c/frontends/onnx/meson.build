@@ -1,4 +1,11 @@
-nanopb = cc.find_library('protobuf-nanopb', has_headers: 'pb_decode.h', required: get_option('onnx'))
+# Distributions give nanopb no pkg-config file, so `dependency` finds only its wrap.
+nanopb = dependency('nanopb', method: 'pkg-config', required: get_option('onnx').disabled() ? get_option('onnx') : false)
+if not nanopb.found() and not get_option('onnx').disabled()
+  nanopb = cc.find_library('protobuf-nanopb', has_headers: 'pb_decode.h', required: false)
+endif
+if not nanopb.found() and get_option('onnx').enabled()
+  nanopb = dependency('nanopb', method: 'pkg-config')
+endif
 nanopb_generator = find_program('nanopb_generator', 'nanopb_generator.py', native: true, required: get_option('onnx'))
 with_onnx = nanopb.found() and nanopb_generator.found()
 if not with_onnx

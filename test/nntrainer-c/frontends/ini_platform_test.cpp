@@ -15,14 +15,12 @@ extern "C" {
 }
 
 static bool proc_is_denied;
-static int denials;
 
 // Stands in for Android's policy, under which nothing in /proc/self/fd can be opened.
 extern "C" int OpenUnlessDenied(const char *path, int flags, int mode) {
   if (!proc_is_denied || !std::string_view(path).starts_with("/proc/self/fd/")) {
     return syscall(SYS_openat, AT_FDCWD, path, flags, mode);
   }
-  denials++;
   errno = EACCES;
   return -1;
 }
@@ -50,9 +48,7 @@ TEST(IniWithoutProc, NeedsNoTemporaryFolderEither) {
   const TempFolder folder;
   const ScopedVariable missing("TMPDIR", folder / "missing");
   const std::string path = folder.Write("m.ini", "[a]\nUnit = 3 ; three\npath = \" c:\\d#e \"\n");
-  denials = 0;
   EXPECT_EQ(Entries(path, true), "<unit><3><path><c:\\d#e>");
-  EXPECT_GT(denials, 0);
   EXPECT_EQ(Entries(path, false), Entries(path, true));
 }
 
@@ -65,8 +61,14 @@ TEST(IniWithoutProc, ReadsRandomLinesAsIniparserDoes) {
     for (int i = random() % 3; i; i--) line += pieces[random() % pieces.size()];
     line += "=";
     for (int i = random() % 6; i; i--) line += pieces[random() % pieces.size()];
-    const std::string path = folder.Write("m.ini", "[a]\n" + line + "\n");
-    ASSERT_EQ(Entries(path, true), Entries(path, false)) << line;
+    const std::string path = folder.Write("m.ini", "[a]\n" + line + "\n"), entries = Entries(path, false);
+    ASSERT_EQ(Entries(path, true), entries) << line;
+
+    // No version of iniparser is given a line this long.
+    const size_t equals = line.find_first_of("=;#");
+    if (line[equals] != '=') continue;
+    folder.Write("m.ini", "[a]\n" + line.insert(equals, 1000, ' ') + "\n");
+    ASSERT_EQ(Entries(path, false), entries) << line;
   }
 }
 
