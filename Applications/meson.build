@@ -2,6 +2,7 @@ command_sources = files(
   'nntc/bench.c',
   'nntc/eval.c',
   'nntc/export.c',
+  'nntc/generate.c',
   'nntc/history.c',
   'nntc/inspect.c',
   'nntc/main.c',

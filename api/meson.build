@@ -18,4 +18,5 @@ library_sources += files(
   'training.c',
   'weights.c',
 )
+library_sources += files(with_text ? 'generate.c' : 'generate_unavailable.c')
 subdir('ml')

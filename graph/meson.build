@@ -23,6 +23,7 @@ hot_sources += files(
   'ops/activation.c',
   'ops/along_axis.c',
   'ops/augment.c',
+  'ops/cached_attention.c',
   'ops/centroids.c',
   'ops/compress.c',
   'ops/constants.c',
@@ -55,6 +56,7 @@ hot_sources += files(
   'ops/slice.c',
   'ops/softmax.c',
   'ops/sums.c',
+  'ops/token_linear.c',
   'ops/unary.c',
   'ops/window.c',
 )

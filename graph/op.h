@@ -36,6 +36,9 @@ typedef struct {
   /* These count the whole batch. Losses leave unlabeled samples out of their means. */
   int64_t samples, unlabeled_samples;
   const size_t **not_finite; /* An update that would overflow points it at its parameter's index. May be null. */
+  /* These are for generation. The position is that of the step's first token, and otherwise 0. */
+  const struct nntc_kv_cache *cache;
+  int64_t position;
 } nntc_step;
 
 /* An op with its operands looked up. An absent operand has no dtype and no data. While planning, none has data. */

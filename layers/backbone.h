@@ -43,6 +43,7 @@ struct nntc_backbone {
   NNTC_LIST(const char *) weights;     /* The names that `forward` may declare. */
   NNTC_LIST(nntc_backbone_file) files; /* Its own, and all that hold its weights. */
   const char *schema;                  /* The names of its classes and columns, as weight files hold them, or null. */
+  int64_t context_length;              /* The longest sequence that a language model was made for, or 0. */
   uint32_t checksum;                   /* Of what it computes, apart from the values of its weights. */
 
   /* Emits the ops for b->inputs, and declares the parameters under the file's names. It sets a value for each output,

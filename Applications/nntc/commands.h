@@ -8,6 +8,7 @@
 int run_train(const arguments *args);
 int run_eval(const arguments *args);
 int run_predict(const arguments *args);
+int run_generate(const arguments *args);
 int run_plan(const arguments *args);
 int run_bench(const arguments *args);
 int run_quantize(const arguments *args);

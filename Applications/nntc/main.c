@@ -13,6 +13,9 @@
 #define FOR_STEPS (BIT(OPTION_LOSS) | BIT(OPTION_OPTIMIZER) | BIT(OPTION_TRAIN))
 #define FOR_LOADING (BIT(OPTION_LOAD) | BIT(OPTION_LOAD_PARTIAL))
 #define FOR_INTEGERS (BIT(OPTION_ACTIVATIONS) | BIT(OPTION_FLOAT_ISLANDS))
+#define FOR_GENERATING                                                                                             \
+  (BIT(OPTION_PROMPT) | BIT(OPTION_CHAT) | BIT(OPTION_SYSTEM) | BIT(OPTION_MAX_TOKENS) | BIT(OPTION_TEMPERATURE) | \
+   BIT(OPTION_TOP_K) | BIT(OPTION_TOP_P) | BIT(OPTION_REPETITION_PENALTY) | BIT(OPTION_STOP) | BIT(OPTION_IGNORE_EOS))
 #define FOR_SAVING (BIT(OPTION_SAVE) | BIT(OPTION_MERGE_LORA))
 
 static const command commands[] = {
@@ -35,6 +38,11 @@ static const command commands[] = {
      "It prints each one's class and outputs as CSV, or writes float32 arrays. A classifier gives probabilities.",
      FOR_MODELS | FOR_LOADING | BIT(OPTION_INPUT) | BIT(OPTION_OUTPUT), BIT(OPTION_INPUT), run_predict,
      .needs_weights = true},
+    {"generate", "MODEL", "Continue a text, or answer a message, with a language model",
+     "It prints the text as it comes. The model's generation_config.json replaces the defaults; without one, it\n"
+     "takes the most probable token each time.",
+     (FOR_MODELS & ~BIT(OPTION_BATCH_SIZE)) | FOR_LOADING | FOR_GENERATING, BIT(OPTION_PROMPT), run_generate,
+     .needs_weights = true, .loss = ANY_LOSS},
     {"plan", "MODEL", "Show the layers and the memory that they will take", "It needs no data and allocates no pool.",
      FOR_MODELS | FOR_INTEGERS | BIT(OPTION_INFERENCE) | BIT(OPTION_CURVE) | BIT(OPTION_SVG) | FOR_STEPS |
          BIT(OPTION_ALL),

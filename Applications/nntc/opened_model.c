@@ -114,7 +114,8 @@ static bool is_stated(const arguments *args, option which, const char *setting) 
 }
 
 static bool has_default_batch_size(const arguments *args, nntc_model *model) {
-  return is_bare(model) && !is_stated(args, OPTION_BATCH_SIZE, "Model.batch_size=");
+  const bool takes_batches = args->command->accepted & BIT(OPTION_BATCH_SIZE);
+  return takes_batches && is_bare(model) && !is_stated(args, OPTION_BATCH_SIZE, "Model.batch_size=");
 }
 
 static bool has_default_loss(const arguments *args, nntc_model *model) {

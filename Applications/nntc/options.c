@@ -18,11 +18,14 @@ static bool is_thread_count(const char *text) {
 }
 static bool is_setting(const char *text) { return setting_dot(text) != NULL; }
 
-static bool is_duration(const char *text) {
+static bool is_amount(const char *text) {
   char *end;
-  const double seconds = strtod(text, &end);
-  return !*end && seconds > 0 && seconds < 1e6;
+  const double amount = strtod(text, &end);
+  return !*end && amount >= 0 && amount < 1e6;
 }
+
+static bool is_positive_amount(const char *text) { return is_amount(text) && strtod(text, NULL) > 0; }
+static bool is_share(const char *text) { return is_positive_amount(text) && strtod(text, NULL) <= 1; }
 
 static bool is_dtype(const char *text) {
   nntc_tensor *probe;
@@ -112,18 +115,33 @@ static const struct {
     [OPTION_EXPORT_PATH] = {"--output", "X.onnx", .help = "The file to write."},
     [OPTION_FORMAT] = {"--format", "F",
                        .help = "onnx, or peft for a folder of the LoRA adapters. Default: by the ending."},
+    [OPTION_PROMPT] = {"--prompt", "TEXT", .help = "The text to continue."},
+    [OPTION_CHAT] = {"--chat", .help = "Answer the prompt as a user's message, in the model's chat template."},
+    [OPTION_SYSTEM] = {"--system", "TEXT", .help = "The system message of that chat."},
+    [OPTION_MAX_TOKENS] = {"--max-tokens", "N", "Stop after this many tokens. Default: 256.", is_sample_count,
+                           "a whole number above 0"},
+    [OPTION_TEMPERATURE] = {"--temperature", "T", "0 takes the most probable token; above that, it samples.", is_amount,
+                            "a number from 0 up"},
+    [OPTION_TOP_K] = {"--top-k", "K", "Sample among the K most probable tokens, or all for 0. Default: 50.", is_count,
+                      "a whole number"},
+    [OPTION_TOP_P] = {"--top-p", "P", "Then among the fewest that hold this share of the probability.", is_share,
+                      "a number above 0, up to 1"},
+    [OPTION_REPETITION_PENALTY] = {"--repetition-penalty", "R", "Above 1, tokens that have occurred are less probable.",
+                                   is_positive_amount, "a number above 0"},
+    [OPTION_STOP] = {"--stop", "TEXT", .help = "End the text before this. Repeatable."},
+    [OPTION_IGNORE_EOS] = {"--ignore-eos", .help = "Go on past the end-of-sequence token, as for timing."},
     [OPTION_INFERENCE] = {"--inference", .help = "The forward pass alone, rather than a training step."},
     [OPTION_CURVE] = {"--curve",
                       .help = "Show the estimated time of a step for each memory budget, down to the minimum."},
     [OPTION_SVG] = {"--svg", "FILE", .help = "Plot the loss in train, and the buffers or the --curve in plan."},
-    [OPTION_SECONDS] = {"--seconds", "S", "How long to measure. Default: 2.", is_duration, "a number above 0"},
+    [OPTION_SECONDS] = {"--seconds", "S", "How long to measure. Default: 2.", is_positive_amount, "a number above 0"},
     [OPTION_PROFILE] = {"--profile",
                         .help = "Show the time, GFLOP/s and GB/s of each op, and this machine's roofline."},
     [OPTION_ALL] = {"--all", .help = "List every layer and tensor of a large imported network, not a summary."},
     [OPTION_SET] = {"--set", "SECTION.KEY=VALUE", "Set or replace a key of the INI file. Repeatable.", is_setting,
                     "SECTION.KEY=VALUE"},
-    [OPTION_SEED] = {"--seed", "N", "Seed of the initial weights, shuffling and dropout. Default: 0.", is_count,
-                     "a whole number"},
+    [OPTION_SEED] = {"--seed", "N", "Seed of the initial weights, shuffling, dropout and sampling. Default: 0.",
+                     is_count, "a whole number"},
     [OPTION_THREADS] = {"--threads", "N", "Default: one for each big core, up to 8.", is_thread_count,
                         "a number from 1 to 64"},
     [OPTION_MEMORY_BUDGET] = {"--memory-budget", "SIZE", "Fit the pool into this, such as 64MiB, or refuse the model.",
@@ -195,6 +213,7 @@ static int check_conflicts(const command *cmd, const arguments *args) {
 static int check_required(const command *cmd, const arguments *args) {
   static const option needs[][2] = {{OPTION_CHECKPOINT_EVERY, OPTION_CHECKPOINT},
                                     {OPTION_LOAD_PARTIAL, OPTION_LOAD},
+                                    {OPTION_SYSTEM, OPTION_CHAT},
                                     {OPTION_LABELS, OPTION_DATA},
                                     {OPTION_VALID_LABELS, OPTION_VALID_DATA},
                                     {OPTION_SAVE_TRAINED_ONLY, OPTION_SAVE},

@@ -5,7 +5,8 @@ package_folder = python.get_install_dir(pure: true) / 'nntc'
 python.install_sources(
   'nntc/__init__.py',
   'nntc/_errors.py',
-    'nntc/_frames.py',
+  'nntc/_frames.py',
+  'nntc/_generation.py',
   'nntc/_gradients.py',
   'nntc/_handle.py',
   'nntc/_keys.py',

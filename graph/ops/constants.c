@@ -86,10 +86,11 @@ nntc_value nntc_literal(nntc_graph *g, const nntc_tensor *tensor) {
 /* Each pair of columns turns by a fixed angle from row to row, so few sines are taken. */
 static void sinusoids_run(const nntc_call *call) {
   const int64_t rows = call->out[0]->shape.dims[2], width = call->out[0]->shape.dims[3];
+  const double first = call->step ? (double)call->step->position : 0;
   float *y = call->out[0]->data;
   for (int64_t column = 0; column < width; column += 2) {
     const double angle = pow(10000, -(double)column / (double)width), turn_sine = sin(angle), turn_cosine = cos(angle);
-    double sine = 0, cosine = 1;
+    double sine = sin(first * angle), cosine = cos(first * angle);
     for (int64_t row = 0; row < rows; row++) {
       y[row * width + column] = (float)sine;
       if (column + 1 < width) y[row * width + column + 1] = (float)cosine;

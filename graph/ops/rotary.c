@@ -28,11 +28,12 @@ static void rotate_steps(const void *job, int64_t begin, int64_t end) {
   const nntc_rotary *p = call->params;
   const int64_t steps = call->in[0]->shape.dims[2], width = call->in[0]->shape.dims[3], half = p->head_size / 2;
   const int64_t elements = nntc_tensor_elements(call->in[0]);
+  const int64_t first_position = p->first_position + (call->step ? call->step->position : 0);
   const float *frequencies = call->scratch, *x = call->in[0]->data;
   float *y = call->out[0]->data;
   for (int64_t step = begin; step < end; step++) {
     for (int64_t i = 0; i < half; i++) {
-      const float angle = (float)(p->first_position + step) * frequencies[i];
+      const float angle = (float)(first_position + step) * frequencies[i];
       const float cosine = cosf(angle), sine = p->is_inverse ? -sinf(angle) : sinf(angle);
       for (int64_t row = step * width; row < elements; row += steps * width) {
         for (int64_t at = row + i; at < row + width; at += p->head_size) {

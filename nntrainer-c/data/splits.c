@@ -48,13 +48,22 @@ static nntc_status locate_tokenizer(const nntc_splits *splits, nntc_region *regi
   if (source->kind != &nntc_data_text) return NNTC_OK;
   if (source->options->tokenizer) {
     source->tokenizer_path = nntc_resolve_path(document, source->options->tokenizer, true, region);
-    return source->tokenizer_path ? NNTC_OK : NNTC_NO_MEMORY;
+    if (!source->tokenizer_path) return NNTC_NO_MEMORY;
   }
   nntc_open_backbone *backbone;
   NNTC_TRY(nntc_open_first_imported(document, region, &backbone));
   source->backbone_path = backbone ? backbone->pretrained.path : NULL;
   source->backbone_file = backbone ? backbone->file : NULL;
   return NNTC_OK;
+}
+
+nntc_status nntc_splits_text_source(const nntc_splits *splits, nntc_region *region, nntc_data_source *source) {
+  *source = (nntc_data_source){&nntc_data_text, .options = &nntc_default_data_options};
+  for (int split = NNTC_SPLITS; split--;) {
+    const nntc_data_config *config = &splits->configs[split];
+    if (config->section && nntc_data_kind_at(config->type) == &nntc_data_text) source->options = &config->options;
+  }
+  return locate_tokenizer(splits, region, source);
 }
 
 static bool trains(const nntc_splits *splits) { return splits->store->state.parameters.for_training; }

@@ -38,6 +38,9 @@ nntc_status nntc_splits_open_inputs(nntc_splits *splits, const char *const *path
 /* Opens the rows of a table that are given as text, which must outlive the dataset. Windows have a stride of 1. */
 nntc_status nntc_splits_open_text(nntc_splits *splits, const char *text, nntc_dataset *dataset);
 
+/* Gives a source without samples, which has the model's tokenizer and chat template. It refers to the region. */
+nntc_status nntc_splits_text_source(const nntc_splits *splits, nntc_region *region, nntc_data_source *source);
+
 /* Fits the standardization and the image preprocessing to [train_set], unless they were loaded with the weights. */
 nntc_status nntc_splits_fit_preprocessing(nntc_splits *splits);
 

@@ -20,3 +20,8 @@ hot_sources += files(
   'batches.c',
   'predictions.c',
 )
+
+if with_text
+  library_sources += files('generate.c', 'generation_config.c', 'model_text.c')
+  hot_sources += files('sampling.c')
+endif

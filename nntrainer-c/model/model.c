@@ -158,6 +158,7 @@ nntc_status nntc_compiled_model_create(const nntc_document *document, nntc_mode 
 
 void nntc_compiled_model_destroy(nntc_compiled_model *model) {
   if (!model) return;
+  if (model->text) model->release_text(model->text);
   nntc_session_release(&model->session);
   nntc_description_release(&model->description);
   nntc_store_release(model->store);

@@ -28,6 +28,8 @@ typedef struct {
   nntc_region quantization_region; /* Holds saved.quantization. */
   nntc_workspace metric_memory;    /* Evaluations reuse it, so that validation does not allocate. */
   nntc_region run_region;          /* Holds the save paths and dataset keys that were set after compiling. */
+  struct nntc_model_text *text;    /* Null until the model first tokenizes or generates. */
+  void (*release_text)(struct nntc_model_text *text);
 } nntc_compiled_model;
 
 /* Compiles a document for training or for inference. The model is independent of the document afterwards. */

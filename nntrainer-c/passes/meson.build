@@ -15,4 +15,5 @@ library_sources += files(
   'simplify.c',
   'split_backbone.c',
   'updates.c',
+  'use_kv_cache.c',
 )

@@ -174,19 +174,26 @@ void nntc_session_place_packed_weights(nntc_session *session) {
   plan->no_reuse_bytes += plan->packed_bytes - old_bytes;
 }
 
-static void include_in_plan(nntc_session *session, const nntc_program *program) {
+void nntc_session_include_in_plan(nntc_session *session, const nntc_program *program, size_t cache_offset,
+                                  size_t cache_bytes) {
   nntc_plan_info *plan = &session->plan;
   const nntc_placement *arena = &program->buffers.placement;
-  if (arena->bytes > plan->arena_bytes || !plan->pool_bytes) {
-    plan->arena_bytes = arena->bytes;
+  const size_t arena_bytes = nntc_max_bytes(arena->bytes, cache_offset + cache_bytes);
+  plan->cache_bytes = nntc_max_bytes(plan->cache_bytes, cache_bytes);
+  if (arena_bytes > plan->arena_bytes || !plan->pool_bytes) {
+    plan->arena_bytes = arena_bytes;
     nntc_session_place_packed_weights(session);
   }
-  const size_t kept_bytes = plan->state_bytes + plan->packed_bytes;
+  const size_t kept_bytes = plan->state_bytes + plan->packed_bytes + cache_bytes;
   plan->lower_bound_bytes = nntc_max_bytes(plan->lower_bound_bytes, kept_bytes + arena->lower_bound_bytes);
   plan->no_reuse_bytes = nntc_max_bytes(plan->no_reuse_bytes, kept_bytes + arena->no_reuse_bytes);
   if (program->buffers.file_bytes <= session->arena_file_bytes) return;
   plan->swap_bytes += program->buffers.file_bytes - session->arena_file_bytes;
   session->arena_file_bytes = program->buffers.file_bytes;
+}
+
+static void include_in_plan(nntc_session *session, const nntc_program *program) {
+  nntc_session_include_in_plan(session, program, 0, 0);
 }
 
 nntc_status nntc_session_fit_deferred(nntc_session *session, nntc_phase phase) {
@@ -298,6 +305,26 @@ nntc_status nntc_session_fit_whole(nntc_session *session, const nntc_module *mod
   if (!*program) return NNTC_FAIL(NNTC_NO_MEMORY, "the budget or block has no room to run on these tensors at once");
   include_in_plan(session, *program);
   return NNTC_OK;
+}
+
+size_t nntc_session_max_arena(const nntc_session *session) {
+  const nntc_fit_request request =
+      request_for(session, NNTC_PHASE_PREDICT, session->memory.budget, session->pages_parameters);
+  return limit_to_block(session, request.max_bytes);
+}
+
+nntc_status nntc_session_fit_generation(nntc_session *session, nntc_generation_stage stage, int64_t length,
+                                        size_t max_bytes, nntc_program **program) {
+  if (session->memory.budget) drop_smaller_programs(session, NNTC_PHASE_PREDICT);
+  nntc_compiler compiler = session->compiler;
+  compiler.generation = stage;
+  const nntc_fit_request request = {.phase = NNTC_PHASE_PREDICT,
+                                    .sizes = {1, length},
+                                    .max_bytes = max_bytes,
+                                    .may_page = session->pages_parameters,
+                                    .pages_parameters = session->pages_parameters,
+                                    .is_silent = true};
+  return nntc_fit_program(&compiler, &request, NULL, program);
 }
 
 /* Part of a module needs no more than the whole, but may be placed a little worse. */

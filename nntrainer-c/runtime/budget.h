@@ -22,6 +22,17 @@ nntc_status nntc_session_fit_whole(nntc_session *session, const nntc_module *mod
 nntc_status nntc_session_fit_part(nntc_session *session, nntc_compiler *part, nntc_phase phase, int64_t batch,
                                   size_t max_bytes, nntc_program **program);
 
+/* The largest arena that the budget and the block allow, or SIZE_MAX. */
+size_t nntc_session_max_arena(const nntc_session *session);
+
+/* A program of generation for that many tokens, or null if none fits `max_bytes`. It leaves the plan as it is. */
+nntc_status nntc_session_fit_generation(nntc_session *session, nntc_generation_stage stage, int64_t length,
+                                        size_t max_bytes, nntc_program **program);
+
+/* Lets the plan grow for a program, and for a key-value cache at that offset in the arena. */
+void nntc_session_include_in_plan(nntc_session *session, const nntc_program *program, size_t cache_offset,
+                                  size_t cache_bytes);
+
 nntc_status nntc_session_least_budget(nntc_session *session, size_t *bytes);
 
 /* Gives the packed weights what the budget and the application's block leave, and forgets their contents. */

@@ -1,5 +1,6 @@
 library_sources += files(
   'budget.c',
+  'generation.c',
   'lr_schedule.c',
   'report.c',
   'statistics.c',

@@ -62,6 +62,8 @@ void nntc_session_suspend(nntc_session *session) {
 void nntc_session_release(nntc_session *session) {
   for (int slot = 0; slot < NNTC_PROGRAM_SLOTS; slot++) nntc_program_destroy(session->programs[slot]);
   nntc_program_destroy(session->whole_program);
+  nntc_program_destroy(session->prefill);
+  nntc_program_destroy(session->decode);
   nntc_session_suspend(session);
   nntc_swap_close(&session->arena_file);
   nntc_region_release(&session->region);

@@ -24,9 +24,10 @@ typedef struct {
   const nntc_hooks *hooks; /* The application's callbacks. */
 
   nntc_program *programs[NNTC_PROGRAM_SLOTS];
-  nntc_program *whole_program; /* The last that nntc_session_prepare_whole compiled, or null. */
-  nntc_plan_info plan;         /* The memory plan, as the public API reports it. */
-  nntc_buffer_info *buffers;   /* Each is filled in when it is asked for. */
+  nntc_program *whole_program;    /* The last that nntc_session_prepare_whole compiled, or null. */
+  nntc_program *prefill, *decode; /* For generation. They are null until it is planned. */
+  nntc_plan_info plan;            /* The memory plan, as the public API reports it. */
+  nntc_buffer_info *buffers;      /* Each is filled in when it is asked for. */
   size_t buffer_count;
   size_t *layer_output_bytes;
 
@@ -93,6 +94,10 @@ nntc_status nntc_session_bind(nntc_session *session, nntc_program *program);
 
 /* Runs a program that does not train. */
 nntc_status nntc_session_run(nntc_session *session, nntc_program *program);
+
+/* Runs a step of generation, whose first token is at that position. */
+nntc_status nntc_session_run_with_cache(nntc_session *session, nntc_program *program, const struct nntc_kv_cache *cache,
+                                        int64_t position);
 
 /* Takes an optimizer step. It fails with NNTC_NOT_FINITE if an update would make a weight or a moment NaN or infinite:
  * that update stops short of it, and the later ones are skipped. The earlier updates are undone too if all parameters

@@ -111,6 +111,15 @@ nntc_status nntc_session_run(nntc_session *session, nntc_program *program) {
   return NNTC_OK;
 }
 
+nntc_status nntc_session_run_with_cache(nntc_session *session, nntc_program *program, const struct nntc_kv_cache *cache,
+                                        int64_t position) {
+  nntc_pager pager = pager_for(session);
+  nntc_step step = begin_step(session, program, &pager);
+  step.cache = cache;
+  step.position = position;
+  return nntc_program_run(program, &step, *session->hooks);
+}
+
 nntc_status nntc_session_run_silently(nntc_session *session, nntc_program *program) {
   nntc_pager pager = pager_for(session);
   const nntc_step step = {.pager = session->plan.swap_bytes ? &pager : NULL, .averages = session->averages};

@@ -131,6 +131,9 @@ static nntc_status build(nntc_program *program, nntc_compiler *compiler) {
   program->range_count = count_ranges(&trace.parameters);
   nntc_fuse_bounded_relus(g);
   nntc_pool_before_normalizing(g);
+  if (compiler->generation) {
+    program->cache_floats = nntc_use_kv_cache(&trace, compiler->generation, compiler->device.thread_count);
+  }
   nntc_verify(g, NNTC_WELL_FORMED);
 
   const int64_t micro_batches = g->micro_batches;

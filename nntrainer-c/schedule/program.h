@@ -7,6 +7,7 @@
 #include "nntrainer-c/passes/fine_tuning.h"
 #include "nntrainer-c/passes/optimizer.h"
 #include "nntrainer-c/passes/quantization/setup.h"
+#include "nntrainer-c/passes/use_kv_cache.h"
 #include "nntrainer-c/schedule/buffers.h"
 #include "nntrainer-c/schedule/packed_weights.h"
 #include "nntrainer-c/schedule/rematerialize.h"
@@ -21,6 +22,7 @@ typedef struct {
   const nntc_dtype *saved_dtype; /* The dtype of activations that are saved for the backward pass; null for fp32. */
   bool reuses_memory;
   bool chooses_compute_dtype; /* Training may multiply in bf16, though the device does not say so. */
+  nntc_generation_stage generation;
 
   nntc_store *store;  /* The first program fills its table of parameters, unless that is complete. */
   size_t graph_bytes; /* The size of the first program's ops and values. */
@@ -57,6 +59,7 @@ typedef struct nntc_program {
   nntc_range micro_batched_ops;       /* Indices into the op list as it was lowered. */
   size_t range_count;                 /* The activation ranges that it uses, if the model runs or simulates integers. */
   nntc_code_type imported_codes;      /* The type of the activations that a model's own file has quantized. */
+  int64_t cache_floats;               /* For generation, what the key-value cache takes for each token. */
   uint64_t lowered_fingerprint;       /* The graph's hash before any choice that depends on sizes. */
 
   /* These are set when the program is fitted to its arena. */

@@ -9,6 +9,7 @@
 enum { MAX_DEFAULT_THREADS = 8 }; /* Steps of the size that devices train gain nothing from more. */
 
 #ifdef NNTC_X86_KERNELS
+/* Every CPU with these two also has F16C. */
 static bool has_avx2(void) { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); }
 
 static bool has_avx512(void) {

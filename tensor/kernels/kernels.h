@@ -6,6 +6,8 @@
 #include "tensor/kernels/depthwise_job.h"
 #include "tensor/kernels/window.h"
 
+typedef struct nntc_dot_products nntc_dot_products; /* See dot_formats.h. */
+
 /* One of the two steps is 1. */
 typedef struct {
   const float *data;
@@ -198,6 +200,7 @@ typedef struct {
   /* Gives the same bits, for few rows of a row-major a and a packed b that the near caches cannot hold. It takes no
    * ReLU. The panels are visited in either order, so that a product can start with those that the last one ended on. */
   void (*streaming_product)(const nntc_product *product, bool descending);
+  void (*dot_products)(const nntc_dot_products *products);
   /* From cells to planes and back. A filter is transformed in whole vectors only, and an input is never transformed
    * back. */
   void (*winograd_transform)(const nntc_winograd_square *square, const float *const *cells);

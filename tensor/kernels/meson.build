@@ -22,7 +22,7 @@ kernel_source = files('simd/table.c')
 kernel_flags = {'portable': []}
 if x86_kernels
   kernel_flags += {
-    'avx2': ['-DNNTC_ISA_AVX2', '-mavx2', '-mfma'],
+    'avx2': ['-DNNTC_ISA_AVX2', '-mavx2', '-mf16c', '-mfma'],
     'avx512': ['-DNNTC_ISA_AVX512', '-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl', '-mfma'],
   }
 elif arm_kernels

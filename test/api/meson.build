@@ -22,5 +22,5 @@ test_suites += {
 }
 
 if with_text
-  test_suites += {'api': test_suites['api'] + files('gguf_test.cpp', 'language_models_test.cpp')}
+  test_suites += {'api': test_suites['api'] + files('generation_test.cpp', 'gguf_test.cpp', 'language_models_test.cpp')}
 endif

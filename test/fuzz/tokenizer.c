@@ -9,7 +9,7 @@ void fuzz(fuzz_bytes input) {
   fuzz_write("tokenizer.json", input);
   nntc_region region = {.context = fuzz_context()};
   nntc_tokenizer tokenizer = {.region = region};
-  nntc_row_reader reader = {&tokenizer, "tokenizer.json"};
+  nntc_row_reader reader = {&tokenizer};
   nntc_text_row row;
   if (SUCCEEDS(nntc_read_tokenizer_json(&tokenizer, reader.tokenizer_path)) &&
       SUCCEEDS(nntc_read_text_row(&reader, (nntc_string){(const char *)line.at, line.count}, &region, &row))) {

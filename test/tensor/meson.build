@@ -4,6 +4,7 @@ test_suites += {
     'block_dtypes_test.cpp',
     'codes_test.cpp',
     'conv_test.cpp',
+    'dot_products_test.cpp',
     'elementwise_test.cpp',
     'encoded_weights_test.cpp',
     'gemm_test.cpp',

@@ -10,6 +10,7 @@
 #include "nntc/file.h"
 #include "nntc/fixed_point.h"
 #include "nntc/frames.h"
+#include "nntc/generate.h"
 #include "nntc/integer.h"
 #include "nntc/layer.h"
 #include "nntc/layer_check.h"

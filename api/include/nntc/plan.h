@@ -31,6 +31,7 @@ typedef struct nntc_plan_info {
   size_t swap_bytes;       /* In files. If the state is there, state_bytes is 0. */
   size_t overhead_bytes; /* What a budget must hold beside the pool, to compile and load a very large model; else 0. */
   size_t packed_bytes;   /* Copies of weights that speed up inference. They take only what a budget or block leaves. */
+  size_t cache_bytes;    /* The part of the arena that generation's key-value cache takes; 0 until that is planned. */
 } nntc_plan_info;
 
 typedef struct nntc_layer_info {

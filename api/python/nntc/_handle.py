@@ -33,7 +33,7 @@ class Handle:
     def __init__(self) -> None:
         self.model = ctypes.c_void_p()
         self.samples: dict[int, list[object]] = {}  # What holds the inputs and labels of each split.
-        self.training_lock = threading.Lock()  # The training thread holds it, and may outlast an interrupted call.
+        self.training_lock = threading.Lock()  # A worker thread holds it, and may outlast an interrupted call.
         self._lock = threading.RLock()
         self._is_busy = False
         self._messages: list[bytes] = []

@@ -168,6 +168,35 @@ class QuantizationInfo(Structure):
     )
 
 
+class Tokens(Structure):
+    _fields_ = (("ids", POINTER(c_int32)), ("count", c_size_t))
+
+
+class Message(Structure):
+    _fields_ = (("role", c_char_p), ("content", c_char_p))
+
+
+class GenerationOptions(Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("max_tokens", c_int64),
+        ("temperature", c_double),
+        ("top_k", c_int64),
+        ("top_p", c_double),
+        ("repetition_penalty", c_double),
+        ("seed", ctypes.c_uint64),
+        ("stop_strings", POINTER(c_char_p)),
+        ("stop_string_count", c_size_t),
+        ("stop_tokens", Tokens),
+        ("ignores_eos", c_bool),
+    )
+
+
+class GenerationInfo(Structure):
+    _fields_ = (("text", c_char_p), ("tokens", Tokens), ("finish_reason", c_int))
+
+
+TextFunction = ctypes.CFUNCTYPE(c_bool, c_void_p, c_char_p)
 LogFunction = ctypes.CFUNCTYPE(None, ctypes.py_object, c_char_p)
 ProgressFunction = ctypes.CFUNCTYPE(c_bool, c_void_p, POINTER(Progress))
 
@@ -211,6 +240,18 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "model_run": (c_int, c_void_p, POINTER(c_void_p), POINTER(c_void_p)),
     "model_predict_row": (c_int, c_void_p, c_char_p, POINTER(c_void_p)),
     "model_run_once": (c_int, c_void_p, POINTER(c_void_p), POINTER(c_void_p)),
+    "model_tokenize": (c_int, c_void_p, c_char_p, POINTER(Tokens)),
+    "model_tokenize_chat": (c_int, c_void_p, POINTER(Message), c_size_t, POINTER(Tokens)),
+    "model_generation_defaults": (c_int, c_void_p, POINTER(GenerationOptions)),
+    "model_generate": (
+        c_int,
+        c_void_p,
+        Tokens,
+        POINTER(GenerationOptions),
+        TextFunction,
+        c_void_p,
+        POINTER(POINTER(GenerationInfo)),
+    ),
     "model_weight": (POINTER(WeightInfo), c_void_p, c_size_t),
     "model_get_weight": (c_int, c_void_p, c_char_p, c_void_p, c_int64),
     "model_set_weight": (c_int, c_void_p, c_char_p, c_void_p, c_int64),

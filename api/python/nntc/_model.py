@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 from nntc import _library as c
 from nntc._errors import Error
 from nntc._frames import Frame, Frames, convert_frames
+from nntc._generation import Generation, Prompt, generate, options_for, tokenize
 from nntc._handle import Handle
 from nntc._keys import Value, first_layer, get_key, set_keys
 from nntc._library import check, decode, encode, encode_optional, lib
@@ -269,6 +270,36 @@ class Model:
             names = [port.name for port in self._ports(c.PORT_OUTPUT)]
             outputs = run_tensors(lib.model_run_once, model, self._wrap(inputs, c.PORT_INPUT), len(names))
             return dict(zip(names, outputs, strict=True))
+
+    def generate(
+        self,
+        prompt: Prompt,
+        *,
+        max_tokens: int | None = None,
+        temperature: float | None = None,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        repetition_penalty: float | None = None,
+        seed: int | None = None,
+        stop: str | Sequence[str | int] = (),
+        on_text: Callable[[str], object] | None = None,
+    ) -> Generation:
+        """Continues a text or a list of token ids, or answers a chat: a list of dicts with `role` and `content`.
+
+        The defaults are those of the model's generation_config.json, or else greedy decoding of up to 256 tokens.
+        `stop` has strings and token ids. `on_text` takes each piece of the text as it comes. An exception from it, or
+        Ctrl-C, stops at the next token and leaves the model usable.
+        """
+        numbers = {
+            "max_tokens": max_tokens,
+            "temperature": temperature,
+            "top_k": top_k,
+            "top_p": top_p,
+            "repetition_penalty": repetition_penalty,
+            "seed": seed,
+        }
+        with self._handle.use() as model:
+            return generate(self._handle, tokenize(model, prompt), options_for(model, numbers, stop), on_text)
 
     def weights(self) -> dict[str, Array]:
         """Returns a float32 copy of each weight and running statistic, with the name and shape that its source gave."""

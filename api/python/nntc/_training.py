@@ -6,13 +6,14 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from nntc._errors import Cancelled
 from nntc._handle import Handle
 from nntc._library import CANCELLED, LAST_VALIDATION, CancelToken, ProgressFunction, check, decode, lib
 
 _REPORT_SECONDS = 0.1
+_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
@@ -131,7 +132,7 @@ def _follow(worker: _Worker, handle: Handle, on_report: Callable[[Progress], Non
     """Runs the worker. Any exception, such as KeyboardInterrupt, first stops it between two steps."""
     try:
         threading.Thread(target=worker.run, name="nntc training", daemon=True).start()
-        while isinstance(result := _next_result(worker), Progress):
+        while isinstance(result := wait_for(worker.results), Progress):
             handle.give_warnings()
             on_report(result)
     except BaseException:
@@ -141,10 +142,10 @@ def _follow(worker: _Worker, handle: Handle, on_report: Callable[[Progress], Non
         raise result
 
 
-def _next_result(worker: _Worker) -> Progress | BaseException | None:
+def wait_for(results: queue.SimpleQueue[_Result]) -> _Result:
     """Wakes now and then, since a signal that another thread has received does not end the wait."""
     while True:
         try:
-            return worker.results.get(timeout=_REPORT_SECONDS)
+            return results.get(timeout=_REPORT_SECONDS)
         except queue.Empty:  # noqa: PERF203
             continue

@@ -137,13 +137,32 @@ static nntc_status write_reasoned_answer(renderer *r, const nntc_chat_message *m
 
 static bool has_role(const nntc_chat_message *message, const char *role) { return strcmp(message->role, role) == 0; }
 
+nntc_status nntc_check_role(const char *role) {
+  if (strcmp(role, "system") == 0 || strcmp(role, "user") == 0 || strcmp(role, "assistant") == 0) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_DATA, "the role '%s' is not system, user or assistant", role);
+}
+
+static nntc_string footer_of(const nntc_chat_template *format) {
+  return nntc_string_of(strstr(format->message, CONTENT) + strlen(CONTENT));
+}
+
+/* White space after the end marker belongs to no answer, unless there is no other marker. */
+nntc_string nntc_chat_end_marker(const nntc_chat_template *format) {
+  const nntc_string footer = footer_of(format);
+  return nntc_trim_end(footer).length ? nntc_trim_end(footer) : footer;
+}
+
+static nntc_status write_header(renderer *r, const char *role) {
+  const char *message = r->format->message, *role_at = strstr(message, ROLE);
+  NNTC_TRY(write_text(r, between(message, role_at), true));
+  NNTC_TRY(write_text(r, nntc_string_of(role), false));
+  return write_text(r, between(role_at + strlen(ROLE), strstr(message, CONTENT)), true);
+}
+
 static nntc_status write_message(renderer *r, const nntc_chat_message *message, message_place place) {
   const nntc_chat_template *format = r->format;
-  const char *role_at = strstr(format->message, ROLE), *content_at = strstr(format->message, CONTENT);
   const bool is_answer = has_role(message, "assistant");
-  NNTC_TRY(write_text(r, between(format->message, role_at), true));
-  NNTC_TRY(write_text(r, nntc_string_of(message->role), false));
-  NNTC_TRY(write_text(r, between(role_at + strlen(ROLE), content_at), true));
+  NNTC_TRY(write_header(r, message->role));
   if (is_answer) NNTC_TRY(flush(r, false));
   if (place.is_first && format->system_preamble) NNTC_TRY(write_text(r, nntc_string_of(format->system_preamble), true));
   if (is_answer && format->has_reasoning) {
@@ -152,33 +171,46 @@ static nntc_status write_message(renderer *r, const nntc_chat_message *message, 
     const nntc_string content = nntc_string_of(message->content);
     NNTC_TRY(write_text(r, format->trims ? nntc_trim_end(nntc_trim_start(content)) : content, false));
   }
-  /* White space after the end marker belongs to no answer, unless there is no other marker. */
-  const nntc_string footer = nntc_string_of(content_at + strlen(CONTENT));
-  const size_t marker = nntc_trim_end(footer).length ? nntc_trim_end(footer).length : footer.length;
-  NNTC_TRY(write_text(r, nntc_substring(footer, 0, marker), true));
+  const nntc_string footer = footer_of(format), marker = nntc_chat_end_marker(format);
+  NNTC_TRY(write_text(r, marker, true));
   if (is_answer) NNTC_TRY(flush(r, true));
-  return write_text(r, nntc_substring(footer, marker, footer.length), true);
+  return write_text(r, nntc_substring(footer, marker.length, footer.length), true);
 }
 
-nntc_status nntc_tokenize_chat(nntc_tokenizer *tokenizer, const nntc_chat_template *format,
-                               const nntc_chat_message *messages, size_t count, nntc_region *region,
-                               nntc_token_ids *ids) {
-  renderer r = {tokenizer, format, region, ids};
-  for (size_t i = 0; format->starts_with_prefix && i < tokenizer->prefix.count; i++) {
-    NNTC_TRY(NNTC_APPEND_FREEING(region, ids, ~tokenizer->prefix.items[i]));
+static nntc_status write_chat(renderer *r, const nntc_chat_message *messages, size_t count) {
+  const nntc_chat_template *format = r->format;
+  for (size_t i = 0; format->starts_with_prefix && i < r->tokenizer->prefix.count; i++) {
+    NNTC_TRY(NNTC_APPEND_FREEING(r->region, r->ids, ~r->tokenizer->prefix.items[i]));
   }
-  if (format->start) NNTC_TRY(write_text(&r, nntc_string_of(format->start), true));
+  if (format->start) NNTC_TRY(write_text(r, nntc_string_of(format->start), true));
   const bool adds_system = format->default_system && (!count || !has_role(messages, "system"));
   if (adds_system) {
     const nntc_chat_message system = {"system", format->default_system};
-    NNTC_TRY(write_message(&r, &system, (message_place){.is_first = true}));
+    NNTC_TRY(write_message(r, &system, (message_place){.is_first = true}));
   }
   size_t last_question = count;
   for (size_t i = 0; i < count; i++) {
     if (has_role(&messages[i], "user")) last_question = i;
   }
   for (size_t i = 0; i < count; i++) {
-    NNTC_TRY(write_message(&r, &messages[i], (message_place){!i && !adds_system, i + 1 == count, i > last_question}));
+    NNTC_TRY(write_message(r, &messages[i], (message_place){!i && !adds_system, i + 1 == count, i > last_question}));
   }
+  return NNTC_OK;
+}
+
+nntc_status nntc_tokenize_chat(nntc_tokenizer *tokenizer, const nntc_chat_template *format,
+                               const nntc_chat_message *messages, size_t count, nntc_region *region,
+                               nntc_token_ids *ids) {
+  renderer r = {tokenizer, format, region, ids};
+  NNTC_TRY(write_chat(&r, messages, count));
+  return flush(&r, false);
+}
+
+nntc_status nntc_tokenize_chat_prompt(nntc_tokenizer *tokenizer, const nntc_chat_template *format,
+                                      const nntc_chat_message *messages, size_t count, nntc_region *region,
+                                      nntc_token_ids *ids) {
+  renderer r = {tokenizer, format, region, ids};
+  NNTC_TRY(write_chat(&r, messages, count));
+  NNTC_TRY(write_header(&r, "assistant"));
   return flush(&r, false);
 }

@@ -35,9 +35,19 @@ nntc_status nntc_chat_template_recognize(const char *jinja, nntc_region *region,
 /* Fails if the template is a known one whose special tokens the tokenizer lacks. */
 nntc_status nntc_chat_template_check(const nntc_chat_template *format, const nntc_tokenizer *tokenizer);
 
+/* Returns what follows a message's content, without the white space after it. */
+nntc_string nntc_chat_end_marker(const nntc_chat_template *format);
+
+nntc_status nntc_check_role(const char *role);
+
 /* Appends the chat's tokens. All but the assistant's contents and their end markers are excluded from the loss. */
 nntc_status nntc_tokenize_chat(nntc_tokenizer *tokenizer, const nntc_chat_template *format,
                                const nntc_chat_message *messages, size_t count, nntc_region *region,
                                nntc_token_ids *ids);
+
+/* Does the same, and goes on to where the assistant's next answer begins. */
+nntc_status nntc_tokenize_chat_prompt(nntc_tokenizer *tokenizer, const nntc_chat_template *format,
+                                      const nntc_chat_message *messages, size_t count, nntc_region *region,
+                                      nntc_token_ids *ids);
 
 #endif

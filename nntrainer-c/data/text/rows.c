@@ -2,73 +2,11 @@
 
 #include <stdio.h>
 
-#include "nntrainer-c/formats/io.h"
+#include "nntrainer-c/data/text/tokenizer_files.h"
 #include "nntrainer-c/formats/json.h"
-
-enum { MAX_CONFIG_BYTES = 4 << 20 };
-
-static const char config_name[] = "tokenizer_config.json";
-
-/* Reads a file in the tokenizer's folder. A missing one gives null. */
-static nntc_status read_beside(const nntc_row_reader *reader, const char *name, nntc_region *region, char **text) {
-  const char *slash = strrchr(reader->tokenizer_path, '/');
-  const size_t length = slash ? (size_t)(slash - reader->tokenizer_path) + 1 : 0;
-  const char *folder = nntc_region_text(region, reader->tokenizer_path, length);
-  const char *path = folder ? nntc_region_join(region, folder, "", name) : NULL;
-  *text = NULL;
-  if (!path) return NNTC_NO_MEMORY;
-  if (nntc_is_missing(path)) return NNTC_OK;
-  int fd;
-  int64_t bytes;
-  NNTC_TRY_IN(nntc_open_for_reading(path, &fd, &bytes), "%s", path);
-  nntc_status status;
-  if (bytes > MAX_CONFIG_BYTES) {
-    status = NNTC_FAIL(NNTC_BAD_DATA, "it is too large");
-  } else {
-    *text = NNTC_NEW(region, char, (size_t)bytes + 1);
-    status = *text ? nntc_read_at(fd, 0, *text, (size_t)bytes) : NNTC_NO_MEMORY;
-  }
-  nntc_close(&fd);
-  NNTC_TRY_IN(status, "%s", path);
-  return NNTC_OK;
-}
 
 static const char *text_member(const json_t *object, const char *key) {
   return json_string_value(json_object_get(object, key));
-}
-
-/* A token may be an object with a `content`, and templates may be a list of named ones. */
-static const char *config_text(const json_t *value) {
-  for (size_t i = 0; i < json_array_size(value); i++) {
-    const char *name = text_member(json_array_get(value, i), "name");
-    if (name && strcmp(name, "default") == 0) return text_member(json_array_get(value, i), "template");
-  }
-  return json_is_object(value) ? text_member(value, "content") : json_string_value(value);
-}
-
-/* Gives null if there is no such setting. */
-static nntc_status read_setting(const nntc_row_reader *reader, const char *key, nntc_region *region, char **setting) {
-  char *text;
-  json_t *config;
-  *setting = NULL;
-  NNTC_TRY(read_beside(reader, config_name, region, &text));
-  if (!text) return NNTC_OK;
-  NNTC_TRY_IN(nntc_json_parse(text, strlen(text), &config), "%s", config_name);
-  const char *value = config_text(json_object_get(config, key));
-  if (value) *setting = nntc_region_text(region, value, strlen(value));
-  const bool has_failed = value && !*setting;
-  json_decref(config);
-  return has_failed ? NNTC_NO_MEMORY : NNTC_OK;
-}
-
-static nntc_status choose_template(nntc_row_reader *reader, nntc_region *work) {
-  nntc_region *lasting = &reader->tokenizer->region;
-  if (reader->chat_template) return nntc_chat_template_parse(reader->chat_template, lasting, &reader->format);
-  char *jinja;
-  NNTC_TRY(read_beside(reader, "chat_template.jinja", work, &jinja));
-  if (!jinja) NNTC_TRY(read_setting(reader, "chat_template", work, &jinja));
-  if (jinja) return nntc_chat_template_recognize(jinja, lasting, &reader->format);
-  return NNTC_FAIL(NNTC_BAD_DATA, "the tokenizer has no chat template; write one under the key chat_template");
 }
 
 static nntc_status require_text(const json_t *object, const char *key, const char **text) {
@@ -85,9 +23,7 @@ static nntc_status read_message(const json_t *object, nntc_chat_message *message
   NNTC_TRY(require_text(object, "role", &message->role));
   NNTC_TRY(require_text(object, "content", &message->content));
   message->reasoning = text_member(object, "reasoning_content");
-  const char *role = message->role;
-  if (strcmp(role, "system") == 0 || strcmp(role, "user") == 0 || strcmp(role, "assistant") == 0) return NNTC_OK;
-  return NNTC_FAIL(NNTC_BAD_DATA, "the role '%s' is not system, user or assistant", role);
+  return nntc_check_role(message->role);
 }
 
 static nntc_status read_chat(nntc_row_reader *reader, const json_t *list, nntc_region *region, nntc_token_ids *ids) {
@@ -99,8 +35,8 @@ static nntc_status read_chat(nntc_row_reader *reader, const json_t *list, nntc_r
     NNTC_TRY_IN(read_message(json_array_get(list, i), &messages[i]), "message %zu", i + 1);
   }
   if (!reader->format.message) {
-    NNTC_TRY(choose_template(reader, region));
-    NNTC_TRY(nntc_chat_template_check(&reader->format, reader->tokenizer));
+    NNTC_TRY(
+        nntc_find_chat_template(reader->tokenizer, reader->chat_template, &reader->tokenizer->region, &reader->format));
   }
   return nntc_tokenize_chat(reader->tokenizer, &reader->format, messages, count, region, ids);
 }
@@ -126,15 +62,9 @@ static nntc_status read_completion(nntc_row_reader *reader, const json_t *object
   nntc_exclude_from_loss(ids, 0);
   NNTC_TRY(tokenize_field(reader, object, "completion", region, ids));
   if (tokenizer->suffix.count) return nntc_append_ids(ids, region, &tokenizer->suffix);
-  if (!reader->eos_token) {
-    char *token;
-    NNTC_TRY(read_setting(reader, "eos_token", &tokenizer->region, &token));
-    reader->eos_token = token ? token : "";
-  }
-  if (!*reader->eos_token) return NNTC_OK;
-  const int32_t id = nntc_tokenizer_find_added(tokenizer, nntc_string_of(reader->eos_token));
-  if (id != NNTC_NO_TOKEN) return NNTC_APPEND_FREEING(region, ids, id);
-  return NNTC_FAIL(NNTC_BAD_DATA, "the tokenizer lacks the eos_token %s of %s", reader->eos_token, config_name);
+  if (!reader->has_found_eos) NNTC_TRY(nntc_find_eos_token(tokenizer, region, &reader->eos));
+  reader->has_found_eos = true;
+  return reader->eos == NNTC_NO_TOKEN ? NNTC_OK : NNTC_APPEND_FREEING(region, ids, reader->eos);
 }
 
 static nntc_status read_label(const json_t *object, nntc_region *region, const char **label) {

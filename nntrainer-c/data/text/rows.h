@@ -4,14 +4,14 @@
 
 #include "nntrainer-c/data/text/chat.h"
 
-/* The caller sets the first four fields. The files beside the tokenizer's are read when a row first needs them. */
+/* The caller sets the first three fields. The files beside the tokenizer's are read when a row first needs them. */
 typedef struct {
   nntc_tokenizer *tokenizer;
-  const char *tokenizer_path;
   const char *chat_template; /* The key's value, or null. */
   bool takes_class;          /* Rows have `text` and `label`. */
   nntc_chat_template format;
-  const char *eos_token;
+  bool has_found_eos;
+  int32_t eos;
 } nntc_row_reader;
 
 typedef struct {

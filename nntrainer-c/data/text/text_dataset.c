@@ -9,12 +9,12 @@
 #include "nntrainer-c/data/tables/spool.h"
 #include "nntrainer-c/data/text/byte_reader.h"
 #include "nntrainer-c/data/text/rows.h"
-#include "nntrainer-c/data/text/tokenizer_json.h"
+#include "nntrainer-c/data/text/tokenizer_files.h"
 #include "nntrainer-c/formats/io.h"
 
 /* Each length needs a program of its own, so lengths are rounded up. */
 enum { LENGTH_MULTIPLE = 16 };
-enum { CHUNK_BYTES = 1 << 16, MAX_LINE_BYTES = 1 << 22, MAX_SPARE_ROWS = 1024 };
+enum { CHUNK_BYTES = 1 << 16, MAX_LINE_BYTES = 1 << 22 };
 
 typedef struct {
   int64_t offset, length;
@@ -73,16 +73,6 @@ static nntc_status check_ports(text_set *set, const nntc_data_source *source) {
 static int64_t embedding_rows(const nntc_dataset *dataset) {
   const text_set *set = dataset->state;
   return dataset->source.input_ports.items[set->ids_port].indices;
-}
-
-/* Models round their vocabulary up a little, and may lack added tokens that no sample uses. */
-static nntc_status check_vocabulary(const importer *im) {
-  const int64_t rows = embedding_rows(im->dataset), tokens = (int64_t)im->tokenizer.vocabulary.count;
-  const bool is_too_small = rows - tokens > nntc_max(rows / 10, MAX_SPARE_ROWS);
-  if (!rows || ((int64_t)im->tokenizer.model_tokens <= rows && !is_too_small)) return NNTC_OK;
-  return NNTC_FAIL(NNTC_BAD_DATA,
-                   "the tokenizer does not fit the model: it has %" PRId64 " tokens, and the model %" PRId64, tokens,
-                   rows);
 }
 
 static nntc_status check_ids(const nntc_dataset *dataset, const int32_t *ids, size_t count) {
@@ -210,37 +200,15 @@ static nntc_status import_file(importer *im, const char *path) {
   return im->dataset->samples ? NNTC_OK : NNTC_FAIL(NNTC_BAD_DATA, "it holds no samples");
 }
 
-/* The key may name the file or its folder. A backbone's lies in its folder, or beside or above its file. */
-static nntc_status find_tokenizer(const nntc_data_source *source, nntc_region *work, const char **path) {
-  static const char *const places[] = {"tokenizer.json", "../tokenizer.json"};
-  const char *folder = source->tokenizer_path ? source->tokenizer_path : source->backbone_path;
-  *path = folder;
-  if (!folder) return NNTC_FAIL(NNTC_BAD_MODEL, "the key 'tokenizer' is required");
-  const bool is_folder = nntc_is_folder(folder);
-  if (source->tokenizer_path && !is_folder) return NNTC_OK;
-  if (!is_folder) {
-    const char *slash = strrchr(folder, '/');
-    folder = slash ? nntc_region_text(work, folder, (size_t)(slash - folder)) : ".";
-  }
-  for (size_t i = 0; i < (is_folder ? 1 : NNTC_COUNT(places)); i++) {
-    *path = folder ? nntc_region_join(work, folder, "/", places[i]) : NULL;
-    if (!*path) return NNTC_NO_MEMORY;
-    if (!nntc_is_missing(*path)) return NNTC_OK;
-  }
-  return NNTC_FAIL(NNTC_BAD_MODEL, "%s has no tokenizer.json; name one under the key 'tokenizer'", folder);
-}
-
 static nntc_status import_samples(importer *im) {
   const nntc_data_source *source = &im->dataset->source;
   const text_set *set = im->dataset->state;
-  const char *path = source->input_paths[0], *tokenizer;
-  NNTC_TRY(find_tokenizer(source, &im->work, &tokenizer));
-  NNTC_TRY_IN(nntc_read_tokenizer_json(&im->tokenizer, tokenizer), "%s", tokenizer);
-  im->rows = (nntc_row_reader){&im->tokenizer, tokenizer, source->options->chat_template,
+  const char *path = source->input_paths[0];
+  NNTC_TRY(nntc_open_tokenizer(&im->tokenizer, source));
+  im->rows = (nntc_row_reader){&im->tokenizer, source->options->chat_template,
                                source->label_ports.count && !set->predicts_tokens};
   NNTC_TRY_IN(import_file(im, path), "%s", path);
-  NNTC_TRY_IN(check_vocabulary(im), "%s", tokenizer);
-  return NNTC_OK;
+  return nntc_check_tokenizer_fits(&im->tokenizer, embedding_rows(im->dataset));
 }
 
 static int64_t padded_length(const text_set *set, int64_t tokens) {

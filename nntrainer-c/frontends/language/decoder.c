@@ -325,6 +325,7 @@ static nntc_status build(decoder *d, nntc_texts outputs) {
   for (size_t i = 0; i < d->checkpoint->file_count; i++) {
     NNTC_TRY(NNTC_APPEND(&d->region, &d->backbone.files, d->checkpoint->files[i]));
   }
+  d->backbone.context_length = d->config.max_position_embeddings;
   d->backbone.checksum = checksum_of(&d->config);
   NNTC_TRY(add_layers(d));
   return add_ports(d, outputs);

@@ -18,6 +18,7 @@ typedef struct {
   bool qkv_bias, output_bias, mlp_bias;
   bool qk_norm; /* Each head's queries and keys are normalized, as in Qwen3. */
   bool tie_word_embeddings;
+  int64_t max_position_embeddings; /* 0 if it is unknown. */
 } nntc_decoder_config;
 
 /* A format embeds this struct at the start of its own. */

@@ -63,6 +63,9 @@ static nntc_status read_sizes(reader *r, nntc_decoder_config *c) {
   NNTC_TRY(read_size(r, "feed_forward_length", &c->intermediate_size));
   NNTC_TRY(read_size(r, "block_count", &c->num_hidden_layers));
   NNTC_TRY(read_size(r, "attention.head_count", &c->num_attention_heads));
+  const nntc_gguf_value *context_length;
+  NNTC_TRY(find(r, "context_length", &context_length));
+  if (context_length) NNTC_TRY(read_size(r, "context_length", &c->max_position_embeddings));
   c->num_key_value_heads = c->num_attention_heads;
   c->head_dim = c->hidden_size / nntc_max(c->num_attention_heads, 1);
   NNTC_TRY(read_size(r, "attention.head_count_kv", &c->num_key_value_heads));

@@ -124,6 +124,9 @@ static nntc_status read_sizes(const json_t *json, family kind, nntc_decoder_conf
   c->num_key_value_heads = c->num_attention_heads;
   c->head_dim = kind == QWEN3 ? QWEN3_HEAD_DIM : c->hidden_size / nntc_max(c->num_attention_heads, 1);
   NNTC_TRY(read_size(json, "num_key_value_heads", &c->num_key_value_heads));
+  if (setting(json, "max_position_embeddings")) {
+    NNTC_TRY(read_size(json, "max_position_embeddings", &c->max_position_embeddings));
+  }
   return read_size(json, "head_dim", &c->head_dim);
 }
 

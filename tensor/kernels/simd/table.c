@@ -5,6 +5,7 @@
 #include "tensor/kernels/simd/columns.h"
 #include "tensor/kernels/simd/copy.h"
 #include "tensor/kernels/simd/depthwise.h"
+#include "tensor/kernels/simd/dot.h"
 #include "tensor/kernels/simd/dropout.h"
 #include "tensor/kernels/simd/elementwise.h"
 #include "tensor/kernels/simd/epilogue.h"
@@ -28,6 +29,7 @@ const nntc_kernels ISA_KERNELS = {
     .depthwise_filter_gradient = depthwise_filter_gradient,
     .product = product,
     .streaming_product = streaming_product,
+    .dot_products = dot_products,
     .winograd_transform = winograd_transform,
     .winograd_inverse_transform = winograd_inverse_transform,
     .pack = pack,

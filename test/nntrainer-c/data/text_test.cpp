@@ -36,6 +36,7 @@ class Tokenizer {
  public:
   explicit Tokenizer(const std::string &json) : path_(folder.Write("tokenizer.json", json)) {
     region_.context = tokenizer_.region.context = nntc_context_or_default(nullptr);
+    tokenizer_.path = path_.c_str();
     status = nntc_read_tokenizer_json(&tokenizer_, path_.c_str());
   }
   ~Tokenizer() {
@@ -61,7 +62,6 @@ class Tokenizer {
   std::string Row(const std::string &line, const char *chat_template = nullptr) {
     nntc_row_reader reader = {};
     reader.tokenizer = &tokenizer_;
-    reader.tokenizer_path = path_.c_str();
     reader.chat_template = chat_template;
     nntc_text_row row;
     if (nntc_read_text_row(&reader, {line.data(), line.size()}, &region_, &row) != NNTC_OK) return nntc_last_error();

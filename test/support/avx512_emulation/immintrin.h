@@ -73,6 +73,24 @@ static inline __m512i emulated_widen(__m128i bytes) {
   return (__m512i)wide;
 }
 
+static inline __m512i emulated_widen_signed(__m128i bytes) {
+  __v16si wide = {0};
+  EACH_LANE wide[i] = (int8_t)((__v16qu)bytes)[i];
+  return (__m512i)wide;
+}
+
+static inline __m512i emulated_widen_words(__m256i words) {
+  __v16si wide = {0};
+  EACH_LANE wide[i] = ((__v16hu)words)[i];
+  return (__m512i)wide;
+}
+
+static __attribute__((noinline, unused, target("f16c"))) __m512 emulated_from_halves(__m256i halves) {
+  __m512 v = {0};
+  EACH_LANE v[i] = _cvtsh_ss(((__v16hu)halves)[i]);
+  return v;
+}
+
 static inline __m128i emulated_narrow(__m512i wide) {
   __v16qu bytes = {0};
   EACH_LANE bytes[i] = (uint8_t)((__v16si)wide)[i];
@@ -168,6 +186,11 @@ static inline __m256i emulated_avx_dpbusd(__m256i sums, __m256i a, __m256i b) {
 #define _mm512_maskz_loadu_ps emulated_masked_load
 #define _mm512_mask_storeu_ps emulated_masked_store
 #define _mm512_cvtepu8_epi32 emulated_widen
+#define _mm512_cvtepi8_epi32 emulated_widen_signed
+#define _mm512_cvtepu16_epi32 emulated_widen_words
+#undef _mm512_cvtph_ps
+#define _mm512_cvtph_ps emulated_from_halves
+#define _mm512_permutexvar_ps(order, a) ((__m512)emulated_permute(order, (__m512i)(a)))
 #define _mm512_cvtepi32_epi8 emulated_narrow
 
 #endif
