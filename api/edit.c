@@ -12,7 +12,8 @@ const nntc_weight_info *nntc_model_weight(nntc_model *model, size_t index) {
                                      nntc_tensor_elements(tensor),
                                      parameter->frozen,
                                      parameter->spec->tied_names.items,
-                                     parameter->spec->tied_names.count};
+                                     parameter->spec->tied_names.count,
+                                     parameter->spec->non_negative};
   return parameter->spec->role == NNTC_ROLE_OPTIMIZER_STATE ? NULL : &model->weight; /* Moments come last. */
 }
 

@@ -18,10 +18,11 @@ struct nntc_model {
   bool has_inferred_shape; /* The description leaves an input's shape out. */
   bool awaits_weights;     /* Nothing else gives that shape, so the first load compiles the model. */
   nntc_metrics metrics;    /* The result of the last evaluation. */
-  nntc_weight_info weight; /* These four hold the last result of their getters. */
+  nntc_weight_info weight; /* These five hold the last result of their getters. */
   nntc_nntrainer_weight_info nntrainer_weight;
   nntc_section_info section;
   nntc_entry_info entry;
+  nntc_update_info update;
 };
 
 /* Returns null unless the model exists and is compiled. */

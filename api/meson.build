@@ -5,6 +5,7 @@ library_sources += files(
   'edit.c',
   'entries.c',
   'export.c',
+  'federated.c',
   'fixed_point.c',
   'guard.c',
   'integer.c',

@@ -21,6 +21,7 @@ void nntc_model_destroy(nntc_model *model) {
   model->guard.depth++; /* The allocator is a callback too. */
   nntc_trainer_release(&model->trainer);
   nntc_destination_release(model->document.region.context, model->trainer.checkpoint_destination);
+  nntc_trainer_end_rounds(&model->trainer);
   nntc_compiled_model_destroy(nntc_compiled(model));
   nntc_document_clear(&model->document);
   nntc_backbones_release(&model->backbones);

@@ -34,6 +34,9 @@ enum { NNTC_CHECKSUM_DIGITS = 8 };
 #define NNTC_LORA_KEY_PREFIX "nntc.lora_scale."
 /* The prefix of the keys that hold a checkpoint's state. */
 #define NNTC_RUN_KEY_PREFIX "nntc.run."
+/* Only an update of federated learning has this key. See train/federated/update_header.h. */
+#define NNTC_UPDATE_KEY "nntc.update"
+#define NNTC_UPDATE_FORMAT_VERSION "4"
 #define NNTC_SCALE_SUFFIX ".scale"
 #define NNTC_ZERO_POINT_SUFFIX ".zero_point"
 

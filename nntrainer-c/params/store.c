@@ -149,7 +149,7 @@ void nntc_store_set_steps(nntc_store *store, int64_t steps) {
   memset(state->skipped_steps, 0, state->parameters.list.count * sizeof *state->skipped_steps);
 }
 
-void nntc_store_reset_optimizer(nntc_store *store) {
+void nntc_store_zero_optimizer(nntc_store *store) {
   const nntc_parameters *parameters = &store->state.parameters;
   const bool has_moments = store->state.steps || parameters->is_inconsistent;
   for (size_t i = 0; has_moments && i < parameters->list.count; i++) {
@@ -159,6 +159,10 @@ void nntc_store_reset_optimizer(nntc_store *store) {
     nntc_parameter_release_pages(parameter);
   }
   nntc_store_set_steps(store, 0);
+}
+
+void nntc_store_reset_optimizer(nntc_store *store) {
+  nntc_store_zero_optimizer(store);
   nntc_known_files_start_run(&store->known_files);
 }
 

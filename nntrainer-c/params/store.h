@@ -62,7 +62,8 @@ void nntc_store_map(nntc_store *store, nntc_parameter *parameter, nntc_mapping *
 /* Brings a mapped parameter back into the pool, as it must be before anything writes to it. */
 void nntc_store_unmap(nntc_store *store, nntc_parameter *parameter, bool keeps_values);
 
-/* Zeroes the optimizer's state and its count of steps. */
+/* Both zero the optimizer's state and its count of steps. After the second, earlier saves count as another run's. */
+void nntc_store_zero_optimizer(nntc_store *store);
 void nntc_store_reset_optimizer(nntc_store *store);
 
 /* Sets the count of steps, of which no weight has missed any. */

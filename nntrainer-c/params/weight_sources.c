@@ -17,7 +17,11 @@ nntc_status nntc_paths_open(nntc_paths *paths, const nntc_context *context) {
   for (size_t i = 0; i < paths->count; i++) {
     const nntc_file from = nntc_paths_at(paths, i);
     if (nntc_format_matches(paths->format, from)) continue;
-    const nntc_status status = nntc_safetensors_open_unverified(context, from, &paths->opened[i]);
+    nntc_status status = nntc_safetensors_open_unverified(context, from, &paths->opened[i]);
+    if (status == NNTC_OK && nntc_safetensors_metadata(paths->opened[i], NNTC_UPDATE_KEY)) {
+      status = NNTC_FAIL(NNTC_BAD_DATA, "%s is an update of federated learning, which is applied, not loaded",
+                         nntc_file_name(&from));
+    }
     if (status != NNTC_OK) return nntc_paths_close(paths, context, status);
   }
   return NNTC_OK;

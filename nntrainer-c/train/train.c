@@ -181,10 +181,13 @@ static void record_loss(nntc_trainer *trainer, double loss) {
       trainer->recent_loss == 0 ? loss : trainer->recent_loss + share * (loss - trainer->recent_loss);
 }
 
-static nntc_status run_step(const nntc_trainer *trainer, nntc_program *program) {
+static nntc_status run_step(nntc_trainer *trainer, nntc_program *program) {
   const double learning_rate = nntc_trainer_learning_rate(trainer, nntc_state_of(trainer->model)->steps);
   nntc_balance_over_batch(trainer->model, program);
-  return nntc_session_train(&trainer->model->session, program, learning_rate);
+  NNTC_TRY(nntc_session_train(&trainer->model->session, program, learning_rate));
+  trainer->round.samples += program->sizes.batch;
+  trainer->round.steps++;
+  return NNTC_OK;
 }
 
 /* What follows a sample's last label is padding. The module has the inputs, since the program may take features. */

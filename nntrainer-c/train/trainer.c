@@ -17,7 +17,12 @@ void nntc_trainer_clear_features(nntc_trainer *trainer) {
 
 void nntc_trainer_release(nntc_trainer *trainer) {
   nntc_trainer_clear_features(trainer);
-  for (int use = 0; use < NNTC_SPILLS; use++) nntc_spill_close(&trainer->spills[use]);
+  for (int use = 0; use < NNTC_ROUND_START; use++) nntc_spill_close(&trainer->spills[use]);
+}
+
+void nntc_trainer_end_rounds(nntc_trainer *trainer) {
+  for (int use = NNTC_ROUND_START; use < NNTC_SPILLS; use++) nntc_spill_close(&trainer->spills[use]);
+  trainer->round = (nntc_round){0};
 }
 
 static void forget_scores(nntc_trainer *trainer) {
@@ -52,7 +57,7 @@ int64_t nntc_trainer_schedule_checksum(const nntc_trainer *trainer) {
                                     : nntc_schedule_checksum(nntc_settings_of(trainer->model));
 }
 
-static void on_load(nntc_trainer *trainer) {
+void nntc_trainer_on_load(nntc_trainer *trainer) {
   trainer->has_stale_statistics = false;
   nntc_trainer_clear_features(trainer);
   if (trainer->model->is_training) return;
@@ -67,7 +72,7 @@ nntc_status nntc_trainer_load(nntc_trainer *trainer, nntc_paths paths, bool part
   if (partial) NNTC_TRY(nntc_trainer_prepare_for_change(trainer));
   NNTC_TRY(nntc_load_weights(trainer->model, paths, partial, &loaded));
   if (loaded.is_reset) trainer->position = (nntc_position){.epochs = loaded.epochs};
-  on_load(trainer);
+  nntc_trainer_on_load(trainer);
   return NNTC_OK;
 }
 
@@ -107,7 +112,8 @@ const nntc_run_info *nntc_trainer_describe(nntc_trainer *trainer) {
                                   .validation = nntc_metrics_of(&record->validation),
                                   .before = nntc_metrics_of(&record->before),
                                   .best = nntc_metrics_of(&record->best),
-                                  .best_epoch = record->best_epoch};
+                                  .best_epoch = record->best_epoch,
+                                  .round_samples = trainer->round.samples};
   return &trainer->info;
 }
 

@@ -5,6 +5,7 @@
 
 #include "nntc/training.h"
 #include "nntrainer-c/train/features.h"
+#include "nntrainer-c/train/federated/update_header.h"
 #include "nntrainer-c/train/scores.h"
 
 /* The position in the epochs. The parameter store counts the steps. */
@@ -33,11 +34,22 @@ typedef enum {
   NNTC_STARTING_WEIGHTS, /* As the run found them, for pull_to_base. */
   NNTC_TRAIN_FEATURES,
   NNTC_VALID_FEATURES,
+  /* The rest belong to federated learning, and outlast a run. */
+  NNTC_ROUND_START,
+  NNTC_CARRIED_RESIDUAL, /* The rounding error that earlier rounds left. */
+  NNTC_NEXT_RESIDUAL,    /* That of the delta which was taken in this round. */
   NNTC_SPILLS
 } nntc_spill_use;
 
 /* How the latest training call ended. */
 typedef enum { NNTC_NO_CALL_YET, NNTC_CALL_PAUSED, NNTC_CALL_STOPPED } nntc_call_end;
+
+/* A round of federated learning. See federated/update.h. */
+typedef struct {
+  bool has_begun, has_taken_delta;
+  nntc_update_checksums checksums; /* As the round began. */
+  int64_t samples, steps;
+} nntc_round;
 
 /* Start one with {.model = model}. */
 typedef struct nntc_trainer {
@@ -49,6 +61,7 @@ typedef struct nntc_trainer {
   nntc_position position;
   int64_t steps_per_epoch; /* Of the last training call over a dataset. */
   nntc_run_state record;
+  nntc_round round;
   nntc_spill_buffer spills[NNTC_SPILLS];
   nntc_features *features; /* May be null. */
   bool has_tried_feature_cache;
@@ -68,7 +81,9 @@ typedef struct nntc_trainer {
   nntc_destination *checkpoint_destination; /* Null, or what takes the place of checkpoint_path. The handle owns it. */
 } nntc_trainer;
 
+/* The first releases what a run holds, and the second what federated learning does. */
 void nntc_trainer_release(nntc_trainer *trainer);
+void nntc_trainer_end_rounds(nntc_trainer *trainer);
 void nntc_trainer_clear_features(nntc_trainer *trainer);
 
 /* Resets the run. The model's current weights are the start of the next. */
@@ -76,6 +91,9 @@ void nntc_trainer_restart(nntc_trainer *trainer);
 
 /* These reset the metrics that a change of weights or data invalidates. The current weights become the baseline. */
 void nntc_trainer_on_new_weights(nntc_trainer *trainer, bool frozen_ones_too);
+
+/* Follows the replacement of the weights. Outside a training call, that ends the run. */
+void nntc_trainer_on_load(nntc_trainer *trainer);
 
 void nntc_trainer_on_new_data(nntc_trainer *trainer);
 

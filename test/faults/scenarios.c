@@ -191,6 +191,26 @@ static void cached_features_outlast_every_failure(void) {
   sweep_within_budget(FROZEN "Model.cache_features=true", 0, (scenario){load_and_train});
 }
 
+/* The second delta has the rounding error of the first. */
+static void federate(nntc_model *model) {
+  static char delta[1 << 14];
+  size_t bytes = 0;
+  STEP(load(model, START));
+  STEP(nntc_model_begin_round(model));
+  for (int round = 0; round < 2; round++) {
+    TAKE(IN_STAGES, train(model));
+    STEP(nntc_model_take_update(model, NNTC_UPDATE_DELTA, "qint4", 1, delta, sizeof delta, &bytes));
+    record_result(delta, bytes);
+    const nntc_file file = nntc_file_in_buffer(delta, bytes);
+    STEP(nntc_model_apply_updates(model, NNTC_UPDATE_DELTA, &file, 1));
+  }
+}
+
+static void federated_rounds_outlast_every_failure(void) {
+  prepare("");
+  sweep((scenario){federate, "Model.epochs=1"});
+}
+
 static void edit(nntc_model *model) {
   STEP(nntc_model_set_trainable(model, (const char *[]){"features"}, 1, false));
   STEP(nntc_model_add_classes(model, "head", 1));
@@ -324,6 +344,7 @@ const test_case sweep_cases[] = {CASE(a_whole_run_outlasts_every_failure),
                                  CASE(cached_features_outlast_every_failure),
                                  CASE(changing_the_budget_outlasts_every_failure),
                                  CASE(simulating_integers_outlasts_every_failure),
+                                 CASE(federated_rounds_outlast_every_failure),
                                  CASE(editing_outlasts_every_failure),
                                  CASE(calibrating_outlasts_every_failure),
                                  CASE(writing_an_ini_outlasts_every_failure),

@@ -1,12 +1,12 @@
 # Only scripts/fuzz.sh builds these, with clang.
 fuzz_harness = static_library(
   'fuzz-harness',
-  files('harness.c', 'mutate.c', 'uses.c'),
+  files('harness.c', 'mutate.c', 'safetensors.c', 'uses.c'),
   include_directories: internal_includes,
   dependencies: nntrainer_c_static_dep,
   build_by_default: false,
 )
-foreach name : ['arrays', 'bin', 'csv', 'gguf', 'hugging_face', 'ini', 'onnx', 'peft', 'images', 'properties', 'sounds', 'tokenizer', 'weights']
+foreach name : ['arrays', 'bin', 'csv', 'gguf', 'hugging_face', 'ini', 'onnx', 'peft', 'images', 'properties', 'sounds', 'tokenizer', 'updates', 'weights']
   executable(
     name,
     name + '.c',

@@ -1,15 +1,10 @@
 /* safetensors files with all that we add to them: quantized tensors, integer models, checkpoints, and what is kept
- * about the data. After three choices come the JSON header, a null, and the tensors' bytes. */
-#include <inttypes.h>
-#include <jansson.h>
-#include <math.h>
+ * about the data. Two choices come first. */
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <zlib.h>
 
 #include "base/unicode.h"
-#include "test/fuzz/harness.h"
+#include "test/fuzz/safetensors.h"
 
 #define INPUT "[train_set] type=application [in] type=input input_shape=1:2:2 "
 #define HEAD "[head] type=fully_connected unit=3 activation=softmax "
@@ -26,64 +21,7 @@ static const char *const models[] = {
 };
 
 enum { FOR_INFERENCE, FOR_TRAINING, PARTLY, RESUME, CONVERT, OVER_BASE, USES };
-enum { SEALED, LAID_OUT_ANEW, AS_IT_IS, SEALINGS };
-enum { LENGTH_BYTES = 8, MOST_DATA = 1 << 14 };
 static const char *const path = "given.safetensors";
-
-static json_int_t bytes_of(const json_t *tensor) {
-  const char *dtype = json_string_value(json_object_get(tensor, "dtype"));
-  const json_t *shape = json_object_get(tensor, "shape");
-  double bytes = dtype ? fmax(strtod(dtype + strcspn(dtype, "123456789"), NULL) / 8, 1) : 0;
-  for (size_t i = 0; i < json_array_size(shape); i++) bytes *= json_number_value(json_array_get(shape, i));
-  return bytes >= 0 && bytes <= MOST_DATA ? (json_int_t)bytes : 0;
-}
-
-/* Makes the offsets suit the shapes and dtypes, so that those can change. Returns null or a text to free. */
-static char *lay_out(const char *header, size_t *data_bytes) {
-  json_t *tensors = json_loads(header, 0, NULL);
-  json_int_t end = 0;
-  for (void *at = json_object_iter(tensors); at; at = json_object_iter_next(tensors, at)) {
-    json_t *tensor = json_object_iter_value(at);
-    if (!json_object_get(tensor, "shape")) continue;
-    const json_int_t begin = end;
-    end += bytes_of(tensor);
-    json_object_set_new(tensor, "data_offsets", json_pack("[II]", begin, end));
-  }
-  char *text = end <= MOST_DATA ? json_dumps(tensors, JSON_COMPACT) : NULL;
-  if (text) *data_bytes = (size_t)end;
-  json_decref(tensors);
-  return text;
-}
-
-static void write_sealed(const char *header, fuzz_bytes data, size_t data_bytes) {
-  const uint64_t length = strlen(header);
-  const fuzz_bytes file = {calloc(LENGTH_BYTES + length + data_bytes + 1, 1), LENGTH_BYTES + length + data_bytes};
-  CHECK(file.at);
-  memcpy(file.at, &length, LENGTH_BYTES);
-  unsigned char *end = (unsigned char *)stpcpy((char *)file.at + LENGTH_BYTES, header);
-  char *checksum = strstr((char *)file.at + LENGTH_BYTES, "crc32:"), digits[9];
-  const bool has_digits = checksum && strlen(checksum += strlen("crc32:")) >= 8;
-  for (size_t i = 0; data.count && i < data_bytes; i++) end[i] = data.at[i % data.count];
-  if (has_digits) {
-    memset(checksum, '0', 8);
-    (void)snprintf(digits, sizeof digits, "%08" PRIx32, (uint32_t)crc32(0, file.at, (uInt)file.count));
-    memcpy(checksum, digits, 8);
-  }
-  fuzz_write(path, file);
-  free(file.at);
-}
-
-static void write_given(size_t sealing, fuzz_bytes input) {
-  if (sealing == AS_IT_IS) {
-    fuzz_write(path, input);
-    return;
-  }
-  const char *header = (char *)fuzz_take(&input, '\0').at;
-  size_t data_bytes = input.count;
-  char *laid_out = sealing == LAID_OUT_ANEW ? lay_out(header, &data_bytes) : NULL;
-  write_sealed(laid_out ? laid_out : header, input, data_bytes);
-  free(laid_out);
-}
 
 static bool read_each_tensor(void) {
   nntc_weight_file *file;
@@ -136,8 +74,8 @@ static void load(nntc_model *model, size_t use) {
 
 void fuzz(fuzz_bytes input) {
   const char *description = FUZZ_PICK(&input, models);
-  const size_t use = fuzz_choose(&input, USES), sealing = fuzz_choose(&input, SEALINGS);
-  write_given(sealing, input);
+  const size_t use = fuzz_choose(&input, USES);
+  fuzz_write_safetensors(path, input);
   if (!read_each_tensor()) return;
   nntc_model *model = fuzz_model(description, use == FOR_INFERENCE ? NNTC_INFERENCE : NNTC_TRAINING);
   if (use == CONVERT) {
@@ -170,16 +108,7 @@ void fuzz_mutate(fuzz_draft *draft) {
                (size_t)snprintf(metadata, sizeof metadata, "\"nntc.%s%s\":\"%s\",", key, tensor, text));
 }
 
-static void add_seed(size_t model, size_t use) {
-  const fuzz_bytes file = fuzz_read(path);
-  uint64_t length;
-  memcpy(&length, file.at, LENGTH_BYTES);
-  memmove(file.at + LENGTH_BYTES - 1, file.at + LENGTH_BYTES, length);
-  file.at[LENGTH_BYTES - 1 + length] = '\0';
-  const unsigned char choices[] = {(unsigned char)model, (unsigned char)use, LAID_OUT_ANEW};
-  fuzz_add_seed(choices, sizeof choices, (fuzz_bytes){file.at + LENGTH_BYTES - 1, file.count - LENGTH_BYTES + 1});
-  free(file.at);
-}
+static void add_seed(size_t model, size_t use) { fuzz_add_safetensors_seed(model, use, path); }
 
 void fuzz_make_seeds(void) {
   static const char *const dtypes[] = {"fp16", "qint4", "uint4:group3", "bcq2", "q4_0", "uint8:axis1"};

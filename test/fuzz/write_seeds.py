@@ -249,6 +249,7 @@ def main() -> None:
         "hugging_face": (iter([]), numbers + b"true null {} [] qwen2 qwen3 rope_parameters attention_bias".split()),
         "ini": (ini(), keys + [b"\n%s=" % key for key in keys] + [b"\n[z]\ntype=", b"[valid_set]"]),
         "onnx": (onnx(), floats + b"location offset length data .. PARAMETER BUFFER pytorch".split()),
+        "updates": (iter([]), numbers + rb"delta weights residual qint8 q4_0 F16 :group4 channels_last".split()),
         "peft": (iter([]), numbers + rb"true null {} [] \\. ^ $ lora_bias pissa".split()),
         "images": (images(), b"tRNS PLTE eXIf IDAT ROWS Exif II* \xff\xc9 \xff\xca \xff\xda \xff\xdd".split()),
         "properties": (properties(), keys + [b"|%s=" % key for key in keys]),

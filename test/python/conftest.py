@@ -1,7 +1,5 @@
 """Small models and data that the tests share."""
 
-import os
-
 import numpy as np
 import pytest
 
@@ -46,13 +44,3 @@ def model(ini, weights):
     with nntc.Model(ini, training=True, learning_rate=0.05) as opened:
         opened.set_weights(weights)
         yield opened
-
-
-def pytest_terminal_summary(terminalreporter):
-    """Under meson, reports each test as GoogleTest does, which .ci/run counts."""
-    if "NNTC_GTEST_LINES" not in os.environ:
-        return
-    for outcome, mark in [("passed", "       OK "), ("failed", "  FAILED  "), ("error", "  FAILED  ")]:
-        for report in terminalreporter.stats.get(outcome, []):
-            milliseconds = round(1000 * getattr(report, "duration", 0))
-            terminalreporter.write_line(f"[{mark}] {report.nodeid} ({milliseconds} ms)")

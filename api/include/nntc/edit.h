@@ -19,6 +19,7 @@ typedef struct nntc_weight_info {
   bool is_frozen;
   const char *const *tied_names; /* The other names of a tied weight of an imported model. */
   size_t tied_name_count;
+  bool is_non_negative; /* It cannot be set below 0, as a running variance cannot. */
 } nntc_weight_info;
 
 /* Weights and running statistics; null past the last. It is valid until the next call on the model. */

@@ -7,6 +7,7 @@
 #include "nntc/description.h"
 #include "nntc/dtype.h"
 #include "nntc/edit.h"
+#include "nntc/federated.h"
 #include "nntc/file.h"
 #include "nntc/fixed_point.h"
 #include "nntc/frames.h"

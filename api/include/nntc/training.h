@@ -75,6 +75,8 @@ typedef struct nntc_run_info {
   nntc_metrics before;     /* Under keep_best or patience: of the weights that the run started from... */
   nntc_metrics best;       /* ...and of the best so far. */
   int64_t best_epoch;      /* 0 while none has beaten the start. */
+
+  int64_t round_samples; /* Those that steps have seen since the round began; see federated.h. */
 } nntc_run_info;
 
 /* How far training has come. It is null for a model that is not compiled, and each call renews it. */

@@ -20,6 +20,7 @@ TRAIN_SET, VALID_SET, TEST_SET = 0, 1, 2
 PORT_INPUT, PORT_LABEL, PORT_OUTPUT = 0, 1, 2
 LAST_EVALUATION, LAST_VALIDATION = 0, 1
 SECTION_LAYER = 0
+IN_BUFFER = 1
 LOAD_PARTIAL = 1
 SAVE_TRAINED_ONLY, SAVE_MERGE_LORA = 1, 4
 INTEGER_FORCE = 1
@@ -97,6 +98,7 @@ class WeightInfo(Structure):
         ("is_frozen", c_bool),
         ("tied_names", POINTER(c_char_p)),
         ("tied_name_count", c_size_t),
+        ("is_non_negative", c_bool),
     )
 
 
@@ -138,8 +140,26 @@ class Progress(Structure):
     )
 
 
+class Metrics(Structure):
+    _fields_ = (("samples", c_int64), ("loss", c_double), ("accuracy", c_double), ("has_accuracy", c_bool))
+
+
 class RunInfo(Structure):
-    _fields_ = (("steps", c_int64), ("epochs", c_int64), ("loss", c_double), ("is_finished", c_bool))
+    _fields_ = (
+        ("steps", c_int64),
+        ("epochs", c_int64),
+        ("loss", c_double),
+        ("is_finished", c_bool),
+        ("validation", Metrics),
+        ("before", Metrics),
+        ("best", Metrics),
+        ("best_epoch", c_int64),
+        ("round_samples", c_int64),
+    )
+
+
+class UpdateInfo(Structure):
+    _fields_ = (("samples", c_int64), ("steps", c_int64), ("norm", c_double))
 
 
 class IntegerOptions(Structure):
@@ -235,7 +255,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "model_set_sample_frames": (c_int, c_void_p, c_int, c_int64, POINTER(Frame), c_void_p),
     "model_run_info": (POINTER(RunInfo), c_void_p),
     "model_resume": (c_int, c_void_p, c_char_p),
-    "model_evaluate": (c_int, c_void_p, c_int, POINTER(c_void_p)),
+    "model_evaluate": (c_int, c_void_p, c_int, POINTER(POINTER(Metrics))),
     "model_metric": (POINTER(MetricInfo), c_void_p, c_int, c_size_t),
     "model_run": (c_int, c_void_p, POINTER(c_void_p), POINTER(c_void_p)),
     "model_predict_row": (c_int, c_void_p, c_char_p, POINTER(c_void_p)),
@@ -258,6 +278,10 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "model_load_weights": (c_int, c_void_p, POINTER(c_char_p), c_size_t, c_uint32),
     "model_save_weights": (c_int, c_void_p, c_char_p, c_char_p, c_uint32),
     "model_export": (c_int, c_void_p, c_char_p, c_char_p),
+    "model_begin_round": (c_int, c_void_p),
+    "model_take_update": (c_int, c_void_p, c_int, c_char_p, c_int64, c_void_p, c_size_t, POINTER(c_size_t)),
+    "model_apply_updates": (c_int, c_void_p, c_int, POINTER(File), c_size_t),
+    "model_check_update": (c_int, c_void_p, c_int, POINTER(File), POINTER(POINTER(UpdateInfo))),
     "model_quantize": (c_int, c_void_p, POINTER(IntegerOptions), c_char_p),
     "model_quantization": (POINTER(QuantizationInfo), c_void_p),
 }

@@ -6,7 +6,7 @@ import operator
 import os
 import sys
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 
 from nntc import _library as c
 from nntc._errors import Error
+from nntc._federated import Update, UpdateInfo, UpdateKind, apply_updates, check_update, take_update
 from nntc._frames import Frame, Frames, convert_frames
 from nntc._generation import Generation, Prompt, generate, options_for, tokenize
 from nntc._handle import Handle
@@ -23,7 +24,7 @@ from nntc._library import check, decode, encode, encode_optional, lib
 from nntc._progress import ProgressBar
 from nntc._tensors import Array, Arrays, Tensors, match_ports, run_tensors
 from nntc._training import Progress, read_metrics, train
-from nntc._weights import get_weight, set_weights, weight_shapes
+from nntc._weights import get_weight, set_weights, trained_shapes, weight_shapes
 
 FilePath = str | os.PathLike[str]
 
@@ -228,12 +229,21 @@ class Model:
 
     def evaluate(self, x: Inputs | None = None, y: Arrays | None = None) -> dict[str, float]:
         """Returns `loss`, and the other metrics that apply. Without arrays it uses [test_set], or else [valid_set]."""
+        return self._evaluate(x, y)[1]
+
+    def _has_test_data(self) -> bool:
+        with self._handle.use() as model:
+            return any(lib.model_has_data(model, split) for split in (c.TEST_SET, c.VALID_SET))
+
+    def _evaluate(self, x: Inputs | None, y: Arrays | None) -> tuple[int, dict[str, float]]:
+        """Also returns the count of samples."""
         with self._handle.use() as model:
             try:
                 self._give_samples(c.TEST_SET, x, y)
                 split = c.TEST_SET if lib.model_has_data(model, c.TEST_SET) else c.VALID_SET
-                check(lib.model_evaluate(model, split, ctypes.c_void_p()))
-                return read_metrics(model, c.LAST_EVALUATION)
+                metrics = ctypes.POINTER(c.Metrics)()
+                check(lib.model_evaluate(model, split, metrics))
+                return metrics.contents.samples, read_metrics(model, c.LAST_EVALUATION)
             finally:
                 self._give_samples(c.TEST_SET, None, None)
 
@@ -301,11 +311,12 @@ class Model:
         with self._handle.use() as model:
             return generate(self._handle, tokenize(model, prompt), options_for(model, numbers, stop), on_text)
 
-    def weights(self) -> dict[str, Array]:
+    def weights(self, *, trained_only: bool = False) -> dict[str, Array]:
         """Returns a float32 copy of each weight and running statistic, with the name and shape that its source gave."""
         with self._handle.use() as model:
             self._require_plan()
-            return {name: get_weight(model, name, shape) for name, shape in weight_shapes(model).items()}
+            shapes = trained_shapes(model) if trained_only else weight_shapes(model)
+            return {name: get_weight(model, name, shape) for name, shape in shapes.items()}
 
     def set_weights(self, arrays: Mapping[str, ArrayLike], *, strict: bool = True) -> None:
         """Sets these weights or, if one does not fit, none. A name that the model lacks is an error if `strict`."""
@@ -373,6 +384,37 @@ class Model:
             info = lib.model_quantization(model).contents
             agreement = {"top1_agreement": info.top1_agreement} if info.has_top1_agreement else {}
             return {"samples": info.samples, "output_error": info.output_error, **agreement}
+
+    def begin_round(self) -> None:
+        """Begins a round of federated learning from the present weights, as applying weights or deltas does."""
+        with self._handle.use() as model:
+            check(lib.model_begin_round(model))
+
+    @property
+    def round_samples(self) -> int:
+        """The samples that training steps have seen since the round began."""
+        with self._handle.use() as model:
+            self._require_plan()
+            return int(lib.model_run_info(model).contents.round_samples)
+
+    def take_update(self, kind: UpdateKind = "delta", *, dtype: str | None = None, samples: int | None = None) -> bytes:
+        """Returns what the round has changed, or the `weights` that train, or the `residual` of the last delta.
+
+        A delta is in `dtype`, and its rounding error is carried into the next round. It counts for `samples` in the
+        average, by default for round_samples.
+        """
+        with self._handle.use() as model:
+            return take_update(model, kind, dtype, samples)
+
+    def apply_updates(self, updates: Update | Iterable[Update], kind: UpdateKind = "delta") -> None:
+        """Applies an update, or the weighted average of several deltas. If one is refused, nothing changes."""
+        with self._handle.use() as model:
+            apply_updates(model, kind, updates)
+
+    def check_update(self, update: Update, kind: UpdateKind = "delta") -> UpdateInfo:
+        """Fails as applying the update would."""
+        with self._handle.use() as model:
+            return check_update(model, kind, update)
 
     # The methods below are called while the handle is in use.
 

@@ -2,24 +2,43 @@
 
 import ctypes
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from nntc._errors import Error
-from nntc._library import check, encode, lib
+from nntc._library import WeightInfo, check, encode, lib
 from nntc._tensors import Array, to_array
+
+
+def _infos(model: ctypes.c_void_p) -> Iterator[WeightInfo]:
+    """Each is valid until the next call on the model."""
+    pointers = itertools.takewhile(bool, (lib.model_weight(model, index) for index in itertools.count()))
+    return (pointer.contents for pointer in pointers)
+
+
+def _name(name: bytes) -> str:
+    return name.decode(errors="surrogateescape")
 
 
 def weight_shapes(model: ctypes.c_void_p) -> dict[str, tuple[int, ...]]:
     """A tied weight is listed under each of its names."""
-    pointers = itertools.takewhile(bool, (lib.model_weight(model, index) for index in itertools.count()))
     return {
-        name.decode(errors="surrogateescape"): info.shape.sizes()
-        for info in (pointer.contents for pointer in pointers)
+        _name(name): info.shape.sizes()
+        for info in _infos(model)
         for name in (info.name, *info.tied_names[: info.tied_name_count])
     }
+
+
+def trained_shapes(model: ctypes.c_void_p) -> dict[str, tuple[int, ...]]:
+    """A tied weight is listed once."""
+    return {_name(info.name): info.shape.sizes() for info in _infos(model) if not info.is_frozen}
+
+
+def non_negative_weights(model: ctypes.c_void_p) -> dict[str, Array]:
+    shapes = {_name(info.name): info.shape.sizes() for info in _infos(model) if info.is_non_negative}
+    return {name: get_weight(model, name, shape) for name, shape in shapes.items()}
 
 
 def get_weight(model: ctypes.c_void_p, name: str, shape: tuple[int, ...]) -> Array:
