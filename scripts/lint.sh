@@ -8,7 +8,8 @@ need "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" clang-format clang-tidy git py
 
 tools=build-lint/venv/bin
 configure build-lint -Dtests=enabled -Djava=true -Dwerror=true || exit
-[[ -x $tools/mypy ]] || { python3 -m venv build-lint/venv && $tools/pip install -q ruff==0.17.8 mypy==2.5.0 numpy; } || exit
+[[ -x $tools/flwr ]] || { python3 -m venv build-lint/venv && $tools/pip install -q ruff==0.17.8 mypy==2.5.0 numpy \
+  'flwr==1.42.*' types-psutil; } || exit
 
 failed=0
 check() {

@@ -5,6 +5,7 @@ package_folder = python.get_install_dir(pure: true) / 'nntc'
 python.install_sources(
   'nntc/__init__.py',
   'nntc/_errors.py',
+  'nntc/_federated.py',
   'nntc/_frames.py',
   'nntc/_generation.py',
   'nntc/_gradients.py',
@@ -20,6 +21,17 @@ python.install_sources(
   'nntc/_weights.py',
   'nntc/py.typed',
   subdir: 'nntc',
+  pure: true,
+)
+
+python.install_sources(
+  'nntc/flower/__init__.py',
+  'nntc/flower/_client.py',
+  'nntc/flower/_grid.py',
+  'nntc/flower/_options.py',
+  'nntc/flower/_records.py',
+  'nntc/flower/_server.py',
+  subdir: 'nntc/flower',
   pure: true,
 )
 
