@@ -1,5 +1,6 @@
 /* An RNN, LSTM or GRU over a whole sequence, given the products of its inputs, and its gradient. Samples are
- * independent, so each thread runs its own through all time steps. */
+ * independent, so each thread runs its own through all time steps. With few samples and a large weight, each would wait
+ * for all of that weight in every step, so there the threads share out the columns of each step's product instead. */
 #include <string.h>
 
 #include "graph/ops/lengths.h"
@@ -15,6 +16,8 @@ typedef struct {
   nntc_rnn_settings params;
   int64_t samples, steps, units, gates, state; /* The last three are widths. */
   int64_t tasks;
+  int64_t step_tasks;                   /* The tasks of one time step, if there is only one for the samples. */
+  bool streams_weight;                  /* It does not fit the near caches, and there are few rows to multiply by it. */
   nntc_panels weight, candidate_weight; /* A GRU has its third block apart. */
   float *rows;                          /* In scratch, for each sample: its state, then room for its gates. */
   int64_t row_step;
@@ -59,6 +62,7 @@ static inline nntc_prefetch_range rnn_prefetch_rows(const rnn_job *job, const nn
 static void rnn_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx);
 
 enum { GATE_COST = 32 }; /* The cost of an activation, in multiply-adds. */
+enum { CACHED_WEIGHTS = 98304, FEW_SAMPLES = 16 };
 
 static rnn_job job_of(const nntc_call *call) {
   const nntc_rnn_settings *p = call->params;
@@ -73,7 +77,10 @@ static rnn_job job_of(const nntc_call *call) {
   job.state = job.units * (p->kind == NNTC_LSTM ? 2 : 1);
   job.row_step = nntc_scratch_floats(job.state + job.gates);
   const int64_t work = nntc_product_work(job.samples * job.steps, job.gates, job.units + GATE_COST);
-  job.tasks = nntc_min(nntc_threads_for(call->device->thread_count, work), job.samples);
+  const int64_t threads = nntc_threads_for(call->device->thread_count, work);
+  job.streams_weight = job.gates * job.units > CACHED_WEIGHTS && job.samples <= FEW_SAMPLES * threads;
+  job.tasks = job.streams_weight ? 1 : nntc_min(threads, job.samples);
+  job.step_tasks = job.streams_weight ? threads : 1;
   return job;
 }
 
@@ -97,12 +104,34 @@ static double rnn_flop(const nntc_call *call) {
   return 2 * (double)nntc_tensor_elements(call->in[RNN_GATES]) * (double)job_of(call).units;
 }
 
+/* The panels that one task of a step packs and multiplies, and the column at which they start. */
+static nntc_panels share_of_panels(const rnn_job *job, nntc_panels all, int64_t task, int64_t *first) {
+  const nntc_range columns = nntc_share(all.columns, all.width, task, job->step_tasks);
+  *first = columns.begin;
+  return (nntc_panels){all.data + columns.begin * all.depth, all.depth, nntc_length(columns), all.width};
+}
+
+typedef struct {
+  const rnn_job *job;
+  nntc_panels panels;
+  nntc_matrix weight;
+} packing_job;
+
+static void pack_share(const void *context, int64_t task, int slot) {
+  const packing_job *packing = context;
+  int64_t first;
+  const nntc_panels panels = share_of_panels(packing->job, packing->panels, task, &first);
+  packing->job->kernels->pack(&panels, 0, panels.depth, nntc_matrix_at(packing->weight, 0, first));
+}
+
 static nntc_panels pack_block(rnn_job *job, int64_t first, int64_t block, bool backward) {
-  const float *weight = nntc_floats(job->call->in[RNN_WEIGHT]) + first * job->units;
-  float *memory = job->rows;
+  const nntc_matrix weight = {nntc_floats(job->call->in[RNN_WEIGHT]) + first * job->units, job->units, 1};
+  const packing_job packing = {
+      job, nntc_panels_for(job->kernels, job->rows, backward ? block : job->units, backward ? job->units : block),
+      backward ? weight : nntc_transposed(weight)};
   job->rows += packed_floats(job, block);
-  return backward ? nntc_pack_matrix(job->kernels, memory, (nntc_matrix){weight, job->units, 1}, block, job->units)
-                  : nntc_pack_matrix(job->kernels, memory, (nntc_matrix){weight, 1, job->units}, job->units, block);
+  nntc_threads_run(job->call->device->threads, job->step_tasks, pack_share, &packing);
+  return packing.panels;
 }
 
 /* Packs the weight for the forward or the backward pass, and runs the tasks. */
@@ -113,6 +142,63 @@ static void rnn_run(const nntc_call *call, bool backward, nntc_task_fn *task) {
   job.weight = pack_block(&job, 0, job.gates - candidate, backward);
   if (candidate) job.candidate_weight = pack_block(&job, job.gates - candidate, candidate, backward);
   nntc_threads_run(call->device->threads, job.tasks, task, &job);
+}
+
+typedef struct {
+  const rnn_step_state *now;
+  const nntc_packed_product *product;
+} product_job;
+
+/* Every other step goes through the panels backwards, and so starts with those that the cache still holds. */
+static void multiply_share(const void *context, int64_t task, int slot) {
+  const product_job *whole = context;
+  const nntc_packed_product *p = whole->product;
+  int64_t first;
+  const nntc_panels b = share_of_panels(whole->now->job, p->b, task, &first);
+  const nntc_product part = {.rows = p->rows,
+                             .columns = b.columns,
+                             .depth = b.depth,
+                             .a = p->a,
+                             .b = b.data,
+                             .b_step = b.width,
+                             .panel_step = b.width * b.depth,
+                             .c = p->c + first,
+                             .c_step = p->c_row_step,
+                             .bias = p->bias ? p->bias + first : NULL,
+                             .accumulate = p->accumulate};
+  whole->now->job->kernels->streaming_product(&part, whole->now->iteration % 2);
+}
+
+static void run_product(const rnn_step_state *now, const nntc_packed_product *product) {
+  const rnn_job *job = now->job;
+  if (job->streams_weight) {
+    nntc_threads_run(job->call->device->threads, job->step_tasks, multiply_share, &(product_job){now, product});
+  } else {
+    nntc_multiply_packed(job->kernels, *product);
+  }
+}
+
+typedef void sample_fn(const rnn_step_state *now, int64_t sample);
+
+typedef struct {
+  const rnn_step_state *now;
+  sample_fn *visit;
+  int64_t tasks;
+} samples_job;
+
+static void visit_share(const void *context, int64_t task, int slot) {
+  const samples_job *all = context;
+  const rnn_step_state *now = all->now;
+  const nntc_range share = nntc_share(nntc_length(now->samples), 1, task, all->tasks);
+  for (int64_t sample = now->samples.begin + share.begin; sample < now->samples.begin + share.end; sample++) {
+    if (!is_padding(now->job, sample, now->time)) all->visit(now, sample);
+  }
+}
+
+/* Visits the samples whose step is not padding. */
+static void for_each_sample(const rnn_step_state *now, sample_fn *visit) {
+  const samples_job all = {now, visit, nntc_min(now->job->step_tasks, nntc_length(now->samples))};
+  nntc_threads_run(now->job->call->device->threads, all.tasks, visit_share, &all);
 }
 
 /* Copies a row. A null source writes zeros, and a null destination does nothing. */
@@ -136,14 +222,6 @@ static bool clear_padding(const rnn_step_state *now, unsigned outputs) {
   }
   return any;
 }
-
-/* Returns the first sample from this one on whose step is not padding, or the end of the task's samples. */
-static int64_t next_sample(const rnn_step_state *now, int64_t sample) {
-  while (sample < now->samples.end && is_padding(now->job, sample, now->time)) sample++;
-  return sample;
-}
-
-static int64_t first_sample(const rnn_step_state *now) { return next_sample(now, now->samples.begin); }
 
 /* Applies the dropout mask of one sample and time step. */
 static void rnn_dropout(const rnn_job *job, float *h, int64_t sample, int64_t time) {
@@ -183,52 +261,63 @@ static void multiply(const rnn_step_state *now, const nntc_matrix *source, nntc_
     product.ahead[0] = rnn_prefetch_rows(job, job->call->in[RNN_GATES], now->samples, now->iteration);
     product.ahead[1] = rnn_prefetch_rows(job, job->call->out[RNN_EXTRA], now->samples, now->iteration);
   }
-  nntc_multiply_packed(job->kernels, product);
+  run_product(now, &product);
 }
 
-static void rnn_step(const rnn_step_state *now) {
+static void give_hidden_state(const rnn_step_state *now, int64_t sample, float *h) {
+  rnn_dropout(now->job, h, sample, now->time);
+  copy_row(row_at(now->job->call->out[RNN_HIDDEN], sample, now->time), h, now->job->units);
+}
+
+static void rnn_cell(const rnn_step_state *now, int64_t sample) {
   const rnn_job *job = now->job;
   const nntc_activation activation = job->params.cell.hidden;
-  for (int64_t sample = first_sample(now); sample < now->samples.end; sample = next_sample(now, sample + 1)) {
-    const sample_rows r = rows_of(now, sample);
-    job->kernels->add(r.saved, r.a, r.u, job->units, false);
-    job->kernels->activate(activation, r.h, r.saved, job->units);
-    if (nntc_derivative_from_output(activation)) copy_row(r.saved, r.h, job->units);
-  }
+  const sample_rows r = rows_of(now, sample);
+  job->kernels->add(r.saved, r.a, r.u, job->units, false);
+  job->kernels->activate(activation, r.h, r.saved, job->units);
+  if (nntc_derivative_from_output(activation)) copy_row(r.saved, r.h, job->units);
+  give_hidden_state(now, sample, r.h);
 }
 
-static void lstm_step(const rnn_step_state *now) {
+static void lstm_cell(const rnn_step_state *now, int64_t sample) {
   const rnn_job *job = now->job;
-  for (int64_t sample = first_sample(now); sample < now->samples.end; sample = next_sample(now, sample + 1)) {
-    const sample_rows r = rows_of(now, sample);
-    job->kernels->lstm_step(&job->params.cell, r.saved, r.a, r.u, r.h, r.h + job->units);
-    copy_row(r.extra, r.h + job->units, job->units);
-  }
+  const sample_rows r = rows_of(now, sample);
+  job->kernels->lstm_step(&job->params.cell, r.saved, r.a, r.u, r.h, r.h + job->units);
+  copy_row(r.extra, r.h + job->units, job->units);
+  give_hidden_state(now, sample, r.h);
 }
 
 /* The reset gate multiplies the candidate's product, or else h before that product. */
-static void gru_step(const rnn_step_state *now) {
+static void gru_reset(const rnn_step_state *now, int64_t sample) {
   const rnn_job *job = now->job;
-  const int64_t candidate_offset = 2 * job->units;
   const bool after = job->params.reset_after;
-  if (after) multiply(now, NULL, job->candidate_weight, candidate_offset);
-  for (int64_t sample = first_sample(now); sample < now->samples.end; sample = next_sample(now, sample + 1)) {
-    const sample_rows r = rows_of(now, sample);
-    if (after) copy_row(r.extra, r.u + candidate_offset, job->units);
-    job->kernels->gru_reset(&job->params.cell, r.saved, r.a, r.u, after ? r.u + candidate_offset : r.extra,
-                            after ? r.extra : r.h);
+  const sample_rows r = rows_of(now, sample);
+  float *candidate = r.u + 2 * job->units;
+  if (after) copy_row(r.extra, candidate, job->units);
+  job->kernels->gru_reset(&job->params.cell, r.saved, r.a, r.u, after ? candidate : r.extra, after ? r.extra : r.h);
+}
+
+static void gru_blend(const rnn_step_state *now, int64_t sample) {
+  const sample_rows r = rows_of(now, sample);
+  now->job->kernels->gru_blend(&now->job->params.cell, r.saved, r.a, r.u, r.h);
+  give_hidden_state(now, sample, r.h);
+}
+
+static void forward_step(const rnn_step_state *now) {
+  const rnn_job *job = now->job;
+  multiply(now, NULL, job->weight, 0);
+  if (job->params.kind != NNTC_GRU) {
+    for_each_sample(now, job->params.kind == NNTC_LSTM ? lstm_cell : rnn_cell);
+    return;
   }
   const nntc_matrix reset_h = {rows_of(now, now->samples.begin).extra, job->steps * job->units, 1};
-  if (!after) multiply(now, &reset_h, job->candidate_weight, candidate_offset);
-  for (int64_t sample = first_sample(now); sample < now->samples.end; sample = next_sample(now, sample + 1)) {
-    const sample_rows r = rows_of(now, sample);
-    job->kernels->gru_blend(&job->params.cell, r.saved, r.a, r.u, r.h);
-  }
+  if (job->params.reset_after) multiply(now, NULL, job->candidate_weight, 2 * job->units);
+  for_each_sample(now, gru_reset);
+  if (!job->params.reset_after) multiply(now, &reset_h, job->candidate_weight, 2 * job->units);
+  for_each_sample(now, gru_blend);
 }
 
 static void forward_task(const void *context, int64_t task, int slot) {
-  static void (*const steps[])(const rnn_step_state *) = {
-      [NNTC_RNN] = rnn_step, [NNTC_LSTM] = lstm_step, [NNTC_GRU] = gru_step};
   const rnn_job *job = context;
   const nntc_call *call = job->call;
   rnn_step_state now = {job, rnn_samples(job, task)};
@@ -237,14 +326,7 @@ static void forward_task(const void *context, int64_t task, int slot) {
   }
   for (now.iteration = 0; now.iteration < job->steps; now.iteration++) {
     now.time = rnn_time(job, now.iteration);
-    if (!clear_padding(&now, ~NNTC_OPERAND(RNN_LAST_STATE))) continue;
-    multiply(&now, NULL, job->weight, 0);
-    steps[job->params.kind](&now);
-    for (int64_t sample = first_sample(&now); sample < now.samples.end; sample = next_sample(&now, sample + 1)) {
-      float *h = job->rows + sample * job->row_step;
-      rnn_dropout(job, h, sample, now.time);
-      copy_row(row_at(call->out[RNN_HIDDEN], sample, now.time), h, job->units);
-    }
+    if (clear_padding(&now, ~NNTC_OPERAND(RNN_LAST_STATE))) forward_step(&now);
   }
   for (int64_t sample = now.samples.begin; sample < now.samples.end; sample++) {
     copy_row(row_at(call->out[RNN_LAST_STATE], sample, 0), rows_of(&now, sample).h, job->state);
@@ -335,75 +417,75 @@ static void multiply_backward(const rnn_step_state *now, int output, int64_t col
     product.ahead[0] = rnn_prefetch_rows(now->job, now->job->call->in[SAVED], now->samples, now->iteration - 1);
     product.ahead[1] = rnn_prefetch_rows(now->job, now->job->call->in[EXTRA], now->samples, now->iteration - 2);
   }
-  nntc_multiply_packed(now->job->kernels, product);
+  run_product(now, &product);
 }
 
-static void rnn_step_backward(const rnn_step_state *now) {
-  for (int64_t sample = first_sample(now); sample < now->samples.end; sample = next_sample(now, sample + 1)) {
-    const gradient_rows r = gradient_rows_of(now, sample);
-    now->job->kernels->activation_gradient(now->job->params.cell.hidden, r.da, r.dh, r.saved, now->job->units);
-  }
-}
-
-static void lstm_step_backward(const rnn_step_state *now) {
-  const rnn_job *job = now->job;
-  for (int64_t sample = first_sample(now); sample < now->samples.end; sample = next_sample(now, sample + 1)) {
-    const gradient_rows r = gradient_rows_of(now, sample);
-    const float *previous_c = previous_state(now, EXTRA, sample, job->units);
-    if (!previous_c) copy_row(r.spare, NULL, job->units);
-    job->kernels->lstm_step_gradient(&job->params.cell, r.da, r.saved, previous_c ? previous_c : r.spare, r.extra, r.dh,
-                                     r.dh + job->units);
-  }
-}
-
-static void gru_step_backward(const rnn_step_state *now) {
-  const rnn_job *job = now->job;
-  const nntc_cell *cell = &job->params.cell;
-  const gradient_rows first = gradient_rows_of(now, now->samples.begin);
-  const int64_t candidate_offset = 2 * job->units;
-  for (int64_t sample = first_sample(now); sample < now->samples.end; sample = next_sample(now, sample + 1)) {
-    const gradient_rows r = gradient_rows_of(now, sample);
-    job->kernels->gru_blend_gradient(cell, r.da, r.saved, r.previous_h, r.dh);
-    if (!job->params.reset_after) continue;
-    job->kernels->gru_reset_gradient(cell, r.da, r.saved, r.da + candidate_offset,
-                                     row_at(job->call->out[D_CANDIDATE], sample, now->time), r.extra);
-  }
-  if (job->params.reset_after) {
-    multiply_backward(now, D_CANDIDATE, 0, job->candidate_weight, first.dh, true);
-    return;
-  }
-  multiply_backward(now, D_GATES, candidate_offset, job->candidate_weight, first.spare, false);
-  for (int64_t sample = first_sample(now); sample < now->samples.end; sample = next_sample(now, sample + 1)) {
-    const gradient_rows r = gradient_rows_of(now, sample);
-    job->kernels->gru_reset_gradient(cell, r.da, r.saved, r.spare, r.spare, r.previous_h);
-    job->kernels->add(r.dh, r.dh, r.spare, job->units, false);
-  }
-}
-
-static void enter_step(const rnn_step_state *now, int64_t sample) {
+/* Completes the gradient of this step's h, and fills in the previous h. */
+static gradient_rows enter_step(const rnn_step_state *now, int64_t sample) {
   const rnn_job *job = now->job;
   const gradient_rows r = gradient_rows_of(now, sample);
   const float *dy = row_at(job->call->in[D_HIDDEN], sample, now->time);
   if (dy) job->kernels->add(r.dh, r.dh, dy, job->units, false);
   rnn_dropout(job, r.dh, sample, now->time);
   copy_row(r.previous_h, previous_state(now, HIDDEN, sample, 0), job->units);
+  return r;
 }
 
-/* Passes the gradient on to the previous h. Samples in their padding keep theirs, since their gates have none. */
-static void leave_step(const rnn_step_state *now) {
+/* Samples in their padding keep their dh, so with lengths the step's product adds to it, and the others clear theirs.
+ */
+static bool has_lengths(const rnn_job *job) { return job->call->in[RNN_LENGTHS]->data; }
+
+static void rnn_cell_backward(const rnn_step_state *now, int64_t sample) {
   const rnn_job *job = now->job;
-  const bool is_gru = job->params.kind == NNTC_GRU, has_lengths = job->call->in[RNN_LENGTHS]->data;
-  if (has_lengths && !is_gru) {
-    for (int64_t sample = first_sample(now); sample < now->samples.end; sample = next_sample(now, sample + 1)) {
-      copy_row(gradient_rows_of(now, sample).dh, NULL, job->units);
-    }
+  const gradient_rows r = enter_step(now, sample);
+  job->kernels->activation_gradient(job->params.cell.hidden, r.da, r.dh, r.saved, job->units);
+  if (has_lengths(job)) copy_row(r.dh, NULL, job->units);
+}
+
+static void lstm_cell_backward(const rnn_step_state *now, int64_t sample) {
+  const rnn_job *job = now->job;
+  const gradient_rows r = enter_step(now, sample);
+  const float *previous_c = previous_state(now, EXTRA, sample, job->units);
+  if (!previous_c) copy_row(r.spare, NULL, job->units);
+  job->kernels->lstm_step_gradient(&job->params.cell, r.da, r.saved, previous_c ? previous_c : r.spare, r.extra, r.dh,
+                                   r.dh + job->units);
+  if (has_lengths(job)) copy_row(r.dh, NULL, job->units);
+}
+
+static void gru_blend_backward(const rnn_step_state *now, int64_t sample) {
+  const rnn_job *job = now->job;
+  const gradient_rows r = enter_step(now, sample);
+  job->kernels->gru_blend_gradient(&job->params.cell, r.da, r.saved, r.previous_h, r.dh);
+  if (!job->params.reset_after) return;
+  job->kernels->gru_reset_gradient(&job->params.cell, r.da, r.saved, r.da + 2 * job->units,
+                                   row_at(job->call->out[D_CANDIDATE], sample, now->time), r.extra);
+}
+
+/* For a GRU that resets before its product. `spare` has the gradient of the h that was reset. */
+static void gru_reset_backward(const rnn_step_state *now, int64_t sample) {
+  const rnn_job *job = now->job;
+  const gradient_rows r = gradient_rows_of(now, sample);
+  job->kernels->gru_reset_gradient(&job->params.cell, r.da, r.saved, r.spare, r.spare, r.previous_h);
+  job->kernels->add(r.dh, r.dh, r.spare, job->units, false);
+}
+
+static void backward_step(const rnn_step_state *now) {
+  static sample_fn *const cells[] = {
+      [NNTC_RNN] = rnn_cell_backward, [NNTC_LSTM] = lstm_cell_backward, [NNTC_GRU] = gru_blend_backward};
+  const rnn_job *job = now->job;
+  const gradient_rows first = gradient_rows_of(now, now->samples.begin);
+  const bool is_gru = job->params.kind == NNTC_GRU;
+  for_each_sample(now, cells[job->params.kind]);
+  if (is_gru && !job->params.reset_after) {
+    multiply_backward(now, D_GATES, 2 * job->units, job->candidate_weight, first.spare, false);
+    for_each_sample(now, gru_reset_backward);
   }
-  multiply_backward(now, D_GATES, 0, job->weight, gradient_rows_of(now, now->samples.begin).dh, is_gru || has_lengths);
+  if (!now->iteration && !job->call->out[D_FIRST_STATE]->data) return;
+  if (is_gru && job->params.reset_after) multiply_backward(now, D_CANDIDATE, 0, job->candidate_weight, first.dh, true);
+  multiply_backward(now, D_GATES, 0, job->weight, first.dh, is_gru || has_lengths(job));
 }
 
 static void backward_task(const void *context, int64_t task, int slot) {
-  static void (*const steps[])(const rnn_step_state *) = {
-      [NNTC_RNN] = rnn_step_backward, [NNTC_LSTM] = lstm_step_backward, [NNTC_GRU] = gru_step_backward};
   const rnn_job *job = context;
   rnn_step_state now = {job, rnn_samples(job, task)};
   for (int64_t sample = now.samples.begin; sample < now.samples.end; sample++) {
@@ -411,12 +493,7 @@ static void backward_task(const void *context, int64_t task, int slot) {
   }
   for (now.iteration = job->steps - 1; now.iteration >= 0; now.iteration--) {
     now.time = rnn_time(job, now.iteration);
-    if (!clear_padding(&now, ~NNTC_OPERAND(D_FIRST_STATE))) continue;
-    for (int64_t sample = first_sample(&now); sample < now.samples.end; sample = next_sample(&now, sample + 1)) {
-      enter_step(&now, sample);
-    }
-    steps[job->params.kind](&now);
-    leave_step(&now);
+    if (clear_padding(&now, ~NNTC_OPERAND(D_FIRST_STATE))) backward_step(&now);
   }
   for (int64_t sample = now.samples.begin; sample < now.samples.end; sample++) {
     copy_row(row_at(job->call->out[D_FIRST_STATE], sample, 0), gradient_rows_of(&now, sample).dh, job->state);

@@ -10,5 +10,6 @@ test_suites += {
     'recorded_test.cpp',
     'shapes_test.cpp',
     'values_test.cpp',
+    'wide_recurrent_test.cpp',
   ),
 }
