@@ -134,6 +134,7 @@ nntc_status nntc_store_initialize(nntc_store *store) {
   nntc_parameters *parameters = &store->state.parameters;
   if (parameters->has_values) return NNTC_OK;
   if (nntc_has_pretrained(parameters)) return load_pretrained(store);
+  nntc_pool_advise_huge_pages(&store->state.pool);
   NNTC_TRY(nntc_initialize_parameters(parameters));
   parameters->has_values = true;
   return NNTC_OK;

@@ -224,7 +224,9 @@ static nntc_status reserve_arena(nntc_session *session) {
   nntc_release_pages(state->file.start, state->file.bytes);
   nntc_span external = store->external;
   if (state->is_external) external = (nntc_span){external.start + state->bytes, external.bytes - state->bytes};
-  return nntc_pool_reserve(&session->arena, session->plan.pool_bytes - session->plan.state_bytes, external);
+  NNTC_TRY(nntc_pool_reserve(&session->arena, session->plan.pool_bytes - session->plan.state_bytes, external));
+  nntc_pool_advise_huge_pages(&session->arena);
+  return NNTC_OK;
 }
 
 nntc_status nntc_session_bind(nntc_session *session, nntc_program *program) {
