@@ -1,4 +1,5 @@
 /* y = x * weight^T + bias and its two gradients, which are one matrix product seen three ways. */
+#include "graph/ops/fused_update.h"
 #include "graph/ops/ops.h"
 #include "tensor/integer/row_products.h"
 #include "tensor/kernels/encoded_weights.h"
@@ -71,6 +72,10 @@ nntc_value nntc_weight_gradient(nntc_graph *g, nntc_value dy, nntc_value x) {
   const linear_params params = {NNTC_SHAPE(width_of(nntc_tensor_of(g, dy)), width_of(nntc_tensor_of(g, x))),
                                 WEIGHT_GRADIENT};
   return NNTC_EMIT(g, &linear_gradient, .in = {dy, x}, .params = &params);
+}
+
+bool nntc_op_is_weight_gradient(const nntc_op *op) {
+  return op->type == &linear_gradient && ((const linear_params *)op->params)->way == WEIGHT_GRADIENT;
 }
 
 static void gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {

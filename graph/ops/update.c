@@ -1,11 +1,14 @@
 /* The ops that write state. */
+#include <assert.h>
 #include <float.h>
 #include <math.h>
 #include <string.h>
 
 #include "base/random.h"
+#include "graph/ops/fused_update.h"
 #include "graph/ops/ops.h"
 #include "tensor/dtypes/moments.h"
+#include "tensor/kernels/tiled_gemm.h"
 
 typedef struct {
   double max_norm, decay, momentum;
@@ -14,7 +17,8 @@ typedef struct {
   double rate_factor;
 } update_params;
 
-enum { WEIGHT, FIRST_MOMENT, SECOND_MOMENT, GRADIENT, SQUARED_NORM, ROW_INDICES };
+/* With DY and X, the gradient is absent, and is computed from them as that of a dense layer's weight. */
+enum { WEIGHT, FIRST_MOMENT, SECOND_MOMENT, GRADIENT, SQUARED_NORM, ROW_INDICES, DY, X };
 
 typedef struct {
   const nntc_call *call;
@@ -50,39 +54,78 @@ static float *part_of(const update_job *job, int operand, int64_t begin) {
   return data ? data + begin : NULL;
 }
 
-static void sgd_range(const void *context, int64_t begin, int64_t end) {
+static nntc_gemm gradient_product(const nntc_call *call) {
+  const int64_t outputs = call->in[WEIGHT]->shape.dims[0], inputs = call->in[WEIGHT]->shape.dims[1];
+  return (nntc_gemm){outputs, inputs, nntc_tensor_elements(call->in[X]) / inputs, .a = {call->in[DY]->data, 1, outputs},
+                     .b = {call->in[X]->data, inputs, 1}};
+}
+
+static size_t fused_scratch_bytes(const nntc_call *call) {
+  const nntc_gemm gemm = gradient_product(call);
+  return nntc_tiled_gemm_scratch_bytes(call->device, &gemm);
+}
+
+static double fused_flop(const nntc_call *call) {
+  return 2 * (double)nntc_tensor_elements(call->in[WEIGHT]) * (double)gradient_product(call).depth;
+}
+
+typedef struct {
+  const update_job *job;
+  nntc_result_fn *apply;
+  int64_t unit;
+} dense_job;
+
+static void apply_to_range(const void *context, int64_t begin, int64_t end) {
+  const dense_job *dense = context;
+  const int64_t first = begin * dense->unit, elements = nntc_tensor_elements(dense->job->call->in[WEIGHT]);
+  dense->apply(dense->job, first, part_of(dense->job, GRADIENT, first), nntc_min(end * dense->unit, elements) - first);
+}
+
+/* Applies the gradient to the whole weight, in runs that start at multiples of `unit`. `work` is that of one element.
+ */
+static void update_densely(const update_job *job, nntc_result_fn *apply, int64_t unit, int64_t work) {
+  const nntc_call *call = job->call;
+  if (call->in[X]->dtype) {
+    const nntc_gemm gemm = gradient_product(call);
+    nntc_tiled_gemm_run(call->device, &gemm, call->scratch, apply, job);
+    return;
+  }
+  nntc_threads_split(call->device->threads, nntc_ceil_div(nntc_tensor_elements(call->in[WEIGHT]), unit), work * unit,
+                     apply_to_range, &(dense_job){job, apply, unit});
+}
+
+static void apply_sgd(const void *context, int64_t first, const float *gradient, int64_t count) {
   const update_job *job = context;
-  record_overflow(job->call, job->call->device->kernels->sgd(&job->step, part_of(job, WEIGHT, begin),
-                                                             part_of(job, FIRST_MOMENT, begin),
-                                                             part_of(job, GRADIENT, begin), end - begin));
+  record_overflow(job->call, job->call->device->kernels->sgd(&job->step, part_of(job, WEIGHT, first),
+                                                             part_of(job, FIRST_MOMENT, first), gradient, count));
 }
 
 static void sgd_run(const nntc_call *call) {
   if (has_failed(call)) return;
   const update_job job = prepare_job(call);
-  nntc_threads_split(call->device->threads, nntc_tensor_elements(call->in[WEIGHT]), 3, sgd_range, &job);
+  update_densely(&job, apply_sgd, 1, 3);
 }
 
-static void adam_range(const void *context, int64_t begin, int64_t end) {
+static void apply_adam(const void *context, int64_t first, const float *gradient, int64_t count) {
   const update_job *job = context;
-  record_overflow(job->call, job->call->device->kernels->adam(
-                                 &job->step, part_of(job, WEIGHT, begin), part_of(job, FIRST_MOMENT, begin),
-                                 part_of(job, SECOND_MOMENT, begin), part_of(job, GRADIENT, begin), end - begin));
+  record_overflow(job->call, job->call->device->kernels->adam(&job->step, part_of(job, WEIGHT, first),
+                                                              part_of(job, FIRST_MOMENT, first),
+                                                              part_of(job, SECOND_MOMENT, first), gradient, count));
 }
 
 /* Updates moments that are held in a compressed dtype, by decoding a block at a time. */
-static void adam_blocks(const void *context, int64_t begin, int64_t end) {
+static void apply_adam_by_blocks(const void *context, int64_t begin, const float *gradient, int64_t elements) {
   const update_job *job = context;
   const nntc_call *call = job->call;
   const nntc_dtype *dtype = call->in[FIRST_MOMENT]->dtype;
   const uint64_t key = nntc_step_key(call->step, 0);
-  for (int64_t first = begin * NNTC_MOMENT_BLOCK; first < end * NNTC_MOMENT_BLOCK; first += NNTC_MOMENT_BLOCK) {
-    const int64_t count = nntc_min(nntc_tensor_elements(call->in[WEIGHT]) - first, NNTC_MOMENT_BLOCK);
+  for (int64_t done = 0; done < elements; done += NNTC_MOMENT_BLOCK) {
+    const int64_t first = begin + done, count = nntc_min(elements - done, NNTC_MOMENT_BLOCK);
     float moments[2][NNTC_MOMENT_BLOCK];
     if (count < NNTC_MOMENT_BLOCK) memset(moments, 0, sizeof moments);
     for (int i = 0; i < 2; i++) nntc_dtype_read(dtype, call->in[FIRST_MOMENT + i]->data, first, count, moments[i]);
     record_overflow(call, call->device->kernels->adam(&job->step, part_of(job, WEIGHT, first), moments[0], moments[1],
-                                                      part_of(job, GRADIENT, first), count));
+                                                      gradient + done, count));
     const uint64_t bits = nntc_random_bits(key, (uint64_t)first);
     for (int i = 0; i < 2; i++) {
       char *block = (char *)call->in[FIRST_MOMENT + i]->data + nntc_dtype_bytes(dtype, first);
@@ -97,10 +140,7 @@ static void adam_rows(const void *context, int64_t begin, int64_t end) {
   const int64_t width = nntc_shape_last(&call->in[WEIGHT]->shape);
   const int32_t *indices = call->in[ROW_INDICES]->data;
   for (int64_t i = begin; i < end && indices[i] >= 0; i++) {
-    const int64_t at = indices[i] * width;
-    record_overflow(
-        call, call->device->kernels->adam(&job->step, part_of(job, WEIGHT, at), part_of(job, FIRST_MOMENT, at),
-                                          part_of(job, SECOND_MOMENT, at), part_of(job, GRADIENT, i * width), width));
+    apply_adam(job, indices[i] * width, part_of(job, GRADIENT, i * width), width);
   }
 }
 
@@ -119,15 +159,13 @@ static void adam_run(const nntc_call *call) {
   job.step.second_gain = (float)(1 - adam->beta2);
   job.step.epsilon = (float)fmax(adam->epsilon * (adam->torch_ref ? second_correction : 1), FLT_MIN);
   job.step.decay_factor = (float)(1 - rate * adam->weight_decay);
-  const int64_t elements = nntc_tensor_elements(call->in[WEIGHT]);
   if (call->in[ROW_INDICES]->dtype) {
     nntc_threads_split(call->device->threads, nntc_tensor_elements(call->in[ROW_INDICES]),
                        8 * nntc_shape_last(&call->in[WEIGHT]->shape), adam_rows, &job);
   } else if (call->in[FIRST_MOMENT]->dtype == &nntc_dtype_fp32) {
-    nntc_threads_split(call->device->threads, elements, 8, adam_range, &job);
+    update_densely(&job, apply_adam, 1, 8);
   } else {
-    nntc_threads_split(call->device->threads, nntc_ceil_div(elements, NNTC_MOMENT_BLOCK),
-                       32 * (int64_t)NNTC_MOMENT_BLOCK, adam_blocks, &job);
+    update_densely(&job, apply_adam_by_blocks, NNTC_MOMENT_BLOCK, 32);
   }
 }
 
@@ -147,6 +185,40 @@ static const nntc_op_type adam = {
     .updated_inputs = 3,
     .dtypes = {[FIRST_MOMENT] = NNTC_TAKES_WEIGHT, [SECOND_MOMENT] = NNTC_TAKES_WEIGHT},
 };
+
+static const nntc_op_type fused_sgd = {
+    .name = "linear_gradient_sgd",
+    .compressible_inputs = NNTC_OPERAND(X),
+    .params_size = sizeof(update_params),
+    .scratch_bytes = fused_scratch_bytes,
+    .flop = fused_flop,
+    .run = sgd_run,
+    .updated_inputs = 2,
+};
+
+static const nntc_op_type fused_adam = {
+    .name = "linear_gradient_adam",
+    .compressible_inputs = NNTC_OPERAND(X),
+    .params_size = sizeof(update_params),
+    .scratch_bytes = fused_scratch_bytes,
+    .flop = fused_flop,
+    .run = adam_run,
+    .updated_inputs = 3,
+    .dtypes = {[FIRST_MOMENT] = NNTC_TAKES_WEIGHT, [SECOND_MOMENT] = NNTC_TAKES_WEIGHT},
+};
+
+bool nntc_fuse_weight_gradient(const nntc_graph *g, nntc_op *update, const nntc_op *gradient) {
+  static_assert(NNTC_TILED_GEMM_UNIT % NNTC_MOMENT_BLOCK == 0, "A tile must hold whole blocks of moments.");
+  if (update->type != &sgd && update->type != &adam) return false;
+  const bool has_blocks =
+      update->type == &adam && nntc_tensor_of(g, update->in[FIRST_MOMENT])->dtype != &nntc_dtype_fp32;
+  if (has_blocks && nntc_shape_of(g, update->in[WEIGHT]).dims[1] % NNTC_MOMENT_BLOCK) return false;
+  update->type = update->type == &sgd ? &fused_sgd : &fused_adam;
+  update->in[GRADIENT] = 0;
+  update->in[DY] = gradient->in[0];
+  update->in[X] = gradient->in[1];
+  return true;
+}
 
 static const nntc_op_type sparse_adam = {
     .name = "sparse_adam",

@@ -84,8 +84,7 @@ static void decompress(const compressor *c, nntc_op *op, int in) {
 
 void nntc_compress_activations(nntc_program *program, const nntc_compiler *compiler) {
   nntc_graph *g = &program->graph;
-  const nntc_program *sizes = program->variant.reference;
-  if (!sizes || sizes->lowered_fingerprint != program->lowered_fingerprint) sizes = program;
+  const nntc_program *sizes = nntc_program_reference(program);
   /* The threshold is scaled, so that a smaller batch or a micro-batch compresses what a full batch does. */
   const double samples = (double)sizes->sizes.batch / (double)sizes->graph.micro_batches;
   const double fraction = samples / (double)compiler->module.max_sizes.batch;

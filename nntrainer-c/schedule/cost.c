@@ -11,7 +11,7 @@ static double bytes_of(const nntc_graph *g, nntc_value value) {
 
 double nntc_op_fixed_cost(const nntc_graph *g, const nntc_op *op) {
   double cost = op->type->is_view ? 0 : DISPATCH_NANOSECONDS;
-  for (int in = 0; op->type->flop && in < NNTC_MAX_INPUTS; in++) {
+  for (int in = op->type->updated_inputs; op->type->flop && in < NNTC_MAX_INPUTS; in++) {
     if (nntc_value_is_weight(g, op->in[in])) cost += bytes_of(g, op->in[in]) / PACKED_BYTES_PER_NANOSECOND;
   }
   return cost;

@@ -2,6 +2,7 @@
 
 #include "graph/ops/ops.h"
 #include "nntrainer-c/passes/chunk_logits.h"
+#include "nntrainer-c/passes/fuse_updates.h"
 #include "nntrainer-c/passes/passes.h"
 #include "nntrainer-c/passes/quantization/fuse_qdq.h"
 #include "nntrainer-c/passes/quantization/rewrite.h"
@@ -55,6 +56,11 @@ static nntc_trace trace_forward(nntc_program *program, const nntc_compiler *comp
   program->input_count = module->ports[NNTC_PORT_INPUT].count;
   program->label_count = module->ports[NNTC_PORT_LABEL].count;
   return trace;
+}
+
+const nntc_program *nntc_program_reference(const nntc_program *program) {
+  const nntc_program *larger = program->variant.reference;
+  return larger && larger->lowered_fingerprint == program->lowered_fingerprint ? larger : program;
 }
 
 void nntc_program_compact(nntc_program *program) {
@@ -145,6 +151,7 @@ static nntc_status build(nntc_program *program, nntc_compiler *compiler) {
   nntc_finish_graph(g);
   program->lowered_fingerprint = nntc_graph_fingerprint(g);
   nntc_program_compact(program);
+  nntc_fuse_updates(g, &nntc_program_reference(program)->graph);
   nntc_compress_activations(program, compiler);
   nntc_program_compact(program);
   NNTC_TRY(located_status(g, compiler));

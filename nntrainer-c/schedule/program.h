@@ -38,7 +38,7 @@ typedef struct {
   bool avoids_winograd;  /* Convolutions avoid Winograd's method, which takes much scratch. */
   bool is_silent;        /* Lowering logs no warnings. */
   bool ignores_saved_dtype;
-  const struct nntc_program *reference; /* If set, this program for larger sizes decides what is compressed. */
+  const struct nntc_program *reference; /* If set, this program for larger sizes is followed where sizes matter. */
 } nntc_variant;
 
 typedef struct nntc_program {
@@ -80,6 +80,10 @@ typedef struct nntc_program {
 /* Traces the module and runs the passes. The result is a scheduled graph whose buffers are not placed yet. */
 nntc_status nntc_program_lower(nntc_compiler *compiler, nntc_phase phase, nntc_sizes sizes, nntc_variant variant,
                                nntc_program **program);
+
+/* Returns the program whose sizes decide what is fused and compressed: the variant's reference if it was lowered to the
+ * same ops, and else the program itself. */
+const nntc_program *nntc_program_reference(const nntc_program *program);
 
 /* Frees what earlier passes have left in the work region, which then holds only the graph. */
 void nntc_program_compact(nntc_program *program);

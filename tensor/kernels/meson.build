@@ -14,6 +14,7 @@ library_sources += files(
   'gemm.c',
   'openblas.c',
   'packed_product.c',
+  'tiled_gemm.c',
 )
 vectorized_sources += files('bf16.c', 'conv/planar.c')
 

@@ -2,5 +2,6 @@ test_suites += {
   'passes': files(
     'compiler_test.cpp',
     'fine_tuning_test.cpp',
+    'fused_updates_test.cpp',
   ),
 }
