@@ -70,6 +70,7 @@ vectorized_sources += files(
   'ops/group_norm.c',
   'ops/leaky_relu.c',
   'ops/linear_cross_entropy.c',
+  'ops/padding.c',
   'ops/mel.c',
   'ops/preprocess.c',
   'ops/resize.c',

@@ -35,6 +35,13 @@ if x86_kernels
       override_options: ['optimization=1'],
     )
   endforeach
+  test_libraries += static_library(
+    'kernels-int16-emulated',
+    int16_source,
+    c_args: ['-DNNTC_ISA_AVX512', '-DINT16_KERNELS=nntc_int16_avx512_emulated', emulation_arguments],
+    include_directories: [include_directories('support/avx512_emulation'), internal_includes],
+    override_options: ['optimization=1'],
+  )
 elif arm_kernels
   test_arguments += '-DNNTC_ARM_KERNELS'
 endif

@@ -5,9 +5,10 @@
 #include <string.h>
 
 #include "graph/ops/ops.h"
+#include "graph/ops/padding.h"
 #include "tensor/kernels/packed_product.h"
 
-enum { QUERY, KEY, VALUE, MASK, DY };
+enum { QUERY, KEY, VALUE, MASK, DY, LENGTHS = NNTC_ATTENTION_LENGTHS };
 enum { MAX_BAND_ROWS = 72 };
 enum { SOFTMAX_COST = 32 }; /* The cost of one score, in multiply-adds. */
 
@@ -68,7 +69,8 @@ static double flop(const nntc_call *call) {
   const attention_job job = job_of(call);
   const double forward =
       2 * (double)job.head_count * (double)job.queries * (double)job.keys * (double)(job.key_size + job.value_size);
-  return call->in[DY]->dtype ? 2 * forward : forward;
+  const double share = job.params.causal && job.queries == job.keys ? 0.5 : 1;
+  return share * (call->in[DY]->dtype ? 2 * forward : forward);
 }
 
 /* One head of one sample, on one thread. */
@@ -176,6 +178,13 @@ static float *apply_dropout(const head *h, float *to, float *from, int64_t top, 
   return to;
 }
 
+/* Clears the head's columns from a row on, in the gradient of an operand or, given DY, in the result. */
+static void clear_rows(const head *h, int operand, int64_t first) {
+  const nntc_tensor *tensor = h->job->call->out[operand == DY ? 0 : operand];
+  const size_t bytes = (size_t)head_width(h->job, operand) * sizeof(float);
+  for (int64_t row = first; row < tensor->shape.dims[2]; row++) memset(columns_of(h, tensor, operand, row), 0, bytes);
+}
+
 static void attend(const head *h) {
   const attention_job *job = h->job;
   const nntc_panels keys =
@@ -192,16 +201,6 @@ static void attend(const head *h) {
   }
 }
 
-/* The first band of a group writes the gradients of the keys that it sees, and all later bands add to them. */
-static void clear_later_keys(const head *h, int64_t first) {
-  for (int operand = KEY; operand <= VALUE; operand++) {
-    const size_t bytes = (size_t)head_width(h->job, operand) * sizeof(float);
-    for (int64_t key = first; key < h->job->keys; key++) {
-      memset(columns_of(h, h->job->call->out[operand], operand, key), 0, bytes);
-    }
-  }
-}
-
 static void attend_backward(const head *h) {
   const attention_job *job = h->job;
   const float scale = job->params.scale;
@@ -214,8 +213,9 @@ static void attend_backward(const head *h) {
   for (int64_t top = 0; top < job->queries; top += job->band_rows) {
     const int64_t rows = nntc_min(job->band_rows, job->queries - top);
     const int64_t visible = visible_keys(job, top, rows);
+    /* The first band of a group writes the gradients of the keys that it sees, and all later bands add to them. */
     const bool adds = top > 0 || h->index % job->group > 0;
-    if (!adds) clear_later_keys(h, visible);
+    for (int operand = KEY; !adds && operand <= VALUE; operand++) clear_rows(h, operand, visible);
     float *weights = attention_weights(h, keys_transposed, top, rows);
     const nntc_matrix used = {apply_dropout(h, area_of(h, DROPPED), weights, top, rows), 1, visible};
     const nntc_panels dy = pack(h, BAND, rows_of(h, DY, top), rows, job->value_size, 1);
@@ -234,11 +234,23 @@ static void attend_backward(const head *h) {
   }
 }
 
+/* A causal head with no mask can stop where its sample's padding begins. */
+static void run_head(head h) {
+  attention_job job = *h.job;
+  const int32_t *lengths = job.call->in[LENGTHS]->data;
+  const bool is_backward = job.call->in[DY]->data;
+  if (lengths) job.queries = job.keys = lengths[h.index / job.params.heads];
+  h.job = &job;
+  if (job.queries) (is_backward ? attend_backward : attend)(&h);
+  clear_rows(&h, is_backward ? QUERY : DY, job.queries);
+  for (int operand = KEY; is_backward && !job.queries && operand <= VALUE; operand++) clear_rows(&h, operand, 0);
+}
+
 static void run_heads(const void *context, int64_t task, int slot) {
   const attention_job *job = context;
   const nntc_range heads = nntc_share(job->head_count, job->heads_at_once, task, job->tasks);
   head h = {job, heads.begin, (float *)job->call->scratch + slot * job->starts[AREAS]};
-  for (; h.index < heads.end; h.index++) (job->call->in[DY]->data ? attend_backward : attend)(&h);
+  for (; h.index < heads.end; h.index++) run_head(h);
 }
 
 static void run(const nntc_call *call) {
@@ -259,6 +271,7 @@ static const nntc_op_type attention_gradient_op = {
     .name = "attention_gradient",
     .compressible_inputs = NNTC_OPERAND(QUERY) | NNTC_OPERAND(KEY) | NNTC_OPERAND(VALUE),
     .params_size = sizeof(nntc_attention),
+    .dtypes = {[LENGTHS] = NNTC_TAKES_INT32},
     .infer = gradient_infer,
     .scratch_bytes = scratch_bytes,
     .flop = flop,
@@ -268,9 +281,10 @@ static const nntc_op_type attention_gradient_op = {
 };
 
 static void attention_gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nntc_value *dx) {
-  const nntc_op back = nntc_emit_op(g, (nntc_op){&attention_gradient_op,
-                                                 {op->in[QUERY], op->in[KEY], op->in[VALUE], op->in[MASK], dy[0]},
-                                                 .params = op->params});
+  const nntc_op back =
+      nntc_emit_op(g, (nntc_op){&attention_gradient_op,
+                                {op->in[QUERY], op->in[KEY], op->in[VALUE], op->in[MASK], dy[0], op->in[LENGTHS]},
+                                .params = op->params});
   for (int i = QUERY; i <= VALUE; i++) dx[i] = back.out[i];
   if (op->in[MASK]) dx[MASK] = nntc_sum_to(g, back.out[MASK], nntc_shape_of(g, op->in[MASK]));
 }
@@ -293,6 +307,7 @@ static bool attention_batch(nntc_batch_query *q) {
 static const nntc_op_type attention = {
     .name = "attention",
     .params_size = sizeof(nntc_attention),
+    .dtypes = {[LENGTHS] = NNTC_TAKES_INT32},
     .infer = attention_infer,
     .gradient = attention_gradient,
     .scratch_bytes = scratch_bytes,

@@ -1,8 +1,10 @@
 /* y = x * weight^T + bias and its two gradients, which are one matrix product seen three ways. */
 #include "graph/ops/fused_update.h"
 #include "graph/ops/ops.h"
+#include "graph/ops/padding.h"
 #include "tensor/integer/row_products.h"
 #include "tensor/kernels/encoded_weights.h"
+#include "tensor/kernels/int16.h"
 
 typedef enum { FORWARD, INPUT_GRADIENT, WEIGHT_GRADIENT } direction;
 
@@ -12,7 +14,7 @@ typedef struct {
 } linear_params;
 
 /* The left operand is x or dy, and the right one is the weight or x. */
-enum { LEFT, RIGHT, BIAS };
+enum { LEFT, RIGHT, BIAS, LENGTHS = NNTC_LINEAR_LENGTHS };
 
 static direction direction_of(const nntc_call *call) { return ((const linear_params *)call->params)->way; }
 static int64_t width_of(const nntc_tensor *tensor) { return nntc_shape_last(&tensor->shape); }
@@ -38,9 +40,15 @@ static nntc_gemm gemm_of(const nntc_call *call) {
   return gemm;
 }
 
+static bool multiplies_in_int16(const nntc_call *call, const nntc_gemm *gemm) {
+  return direction_of(call) != WEIGHT_GRADIENT && nntc_int16_product_suits(call->device, gemm, call->in[RIGHT]);
+}
+
 static size_t scratch_bytes(const nntc_call *call) {
   const nntc_gemm gemm = gemm_of(call);
-  return nntc_gemm_scratch_bytes(call->device, &gemm);
+  const size_t rows = nntc_unpadded_rows_bytes(call);
+  if (multiplies_in_int16(call, &gemm)) return rows + nntc_int16_product_scratch_bytes(call->device, &gemm);
+  return rows + nntc_gemm_scratch_bytes(call->device, &gemm);
 }
 
 static double flop(const nntc_call *call) {
@@ -48,12 +56,23 @@ static double flop(const nntc_call *call) {
   return 2 * (double)(gemm.rows * gemm.columns) * (double)gemm.depth;
 }
 
-static void run(const nntc_call *call) {
+static void multiply(const nntc_call *call) {
   const nntc_gemm gemm = gemm_of(call);
-  if (direction_of(call) == FORWARD && nntc_row_products_suit(&gemm, call->in[RIGHT])) {
+  if (multiplies_in_int16(call, &gemm)) {
+    const nntc_weight_operand weight = {call->in[RIGHT], .transposed = direction_of(call) == FORWARD};
+    nntc_int16_product_run(call->device, &gemm, weight, call->scratch);
+  } else if (direction_of(call) == FORWARD && nntc_row_products_suit(&gemm, call->in[RIGHT])) {
     nntc_row_products_run(call->device, &gemm, call->in[RIGHT]);
   } else {
     nntc_gemm_run(call->device, &gemm, call->scratch);
+  }
+}
+
+static void run(const nntc_call *call) {
+  if (call->in[LENGTHS]->data) {
+    nntc_run_on_unpadded_rows(call, multiply);
+  } else {
+    multiply(call);
   }
 }
 
@@ -65,7 +84,7 @@ static const nntc_op_type linear_gradient = {
     .scratch_bytes = scratch_bytes,
     .flop = flop,
     .run = run,
-    .dtypes = {[RIGHT] = NNTC_TAKES_WEIGHT},
+    .dtypes = {[RIGHT] = NNTC_TAKES_WEIGHT, [LENGTHS] = NNTC_TAKES_INT32},
 };
 
 nntc_value nntc_weight_gradient(nntc_graph *g, nntc_value dy, nntc_value x) {
@@ -83,7 +102,8 @@ static void gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nnt
   const linear_params input_params = {nntc_shape_of(g, x), INPUT_GRADIENT};
   dx[BIAS] = nntc_sum_by_column(g, dy[0]);
   dx[RIGHT] = nntc_weight_gradient(g, dy[0], x);
-  dx[LEFT] = NNTC_EMIT(g, &linear_gradient, .in = {dy[0], weight}, .params = &input_params);
+  dx[LEFT] =
+      NNTC_EMIT(g, &linear_gradient, .in = {dy[0], weight, [LENGTHS] = op->in[LENGTHS]}, .params = &input_params);
 }
 
 static const nntc_op_type linear = {
@@ -96,7 +116,7 @@ static const nntc_op_type linear = {
     .flop = flop,
     .run = run,
     .relu = NNTC_FUSES_RELU,
-    .dtypes = {[RIGHT] = NNTC_TAKES_WEIGHT},
+    .dtypes = {[RIGHT] = NNTC_TAKES_WEIGHT, [LENGTHS] = NNTC_TAKES_INT32},
     .batch = {nntc_batch_rowwise, .shared = NNTC_OPERAND(RIGHT) | NNTC_OPERAND(BIAS)},
 };
 

@@ -8,6 +8,7 @@
 
 #include "graph/ops/ops.h"
 #include "tensor/kernels/encoded_weights.h"
+#include "tensor/kernels/int16.h"
 #include "tensor/quant/groups.h"
 
 enum { X, WEIGHT, BIAS, LABELS, MEAN_WEIGHT, LOG_SUMS_IN, DY };
@@ -75,9 +76,18 @@ static nntc_gemm gemm_of(entropy_job *job, product which) {
   return gemm;
 }
 
+static bool multiplies_in_int16(const entropy_job *job, const nntc_gemm *gemm, product which) {
+  return which != WEIGHT_PRODUCT && nntc_int16_product_suits(job->call->device, gemm, job->call->in[WEIGHT]);
+}
+
 static void multiply(entropy_job *job, product which) {
   const nntc_gemm gemm = gemm_of(job, which);
-  nntc_gemm_run(job->call->device, &gemm, job->gemm_scratch);
+  if (multiplies_in_int16(job, &gemm, which)) {
+    const nntc_weight_operand chunk = {job->call->in[WEIGHT], job->chunk.begin, which == LOGITS_PRODUCT};
+    nntc_int16_product_run(job->call->device, &gemm, chunk, job->gemm_scratch);
+  } else {
+    nntc_gemm_run(job->call->device, &gemm, job->gemm_scratch);
+  }
 }
 
 static bool is_gradient(const nntc_call *call) { return call->in[DY]->dtype != NULL; }
@@ -117,7 +127,9 @@ static size_t scratch_bytes(const nntc_call *call) {
     if (which != LOGITS_PRODUCT && !(which == INPUT_PRODUCT ? gives_dx(call) : is_gradient(call))) continue;
     job.chunk = chunks[i / PRODUCTS];
     const nntc_gemm gemm = gemm_of(&job, which);
-    most = nntc_max_bytes(most, nntc_gemm_scratch_bytes(call->device, &gemm));
+    most = nntc_max_bytes(most, multiplies_in_int16(&job, &gemm, which)
+                                    ? nntc_int16_product_scratch_bytes(call->device, &gemm)
+                                    : nntc_gemm_scratch_bytes(call->device, &gemm));
   }
   return own + most;
 }

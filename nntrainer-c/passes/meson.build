@@ -14,6 +14,7 @@ library_sources += files(
   'quantization/roles.c',
   'quantization/setup.c',
   'simplify.c',
+  'skip_padding.c',
   'split_backbone.c',
   'updates.c',
   'use_kv_cache.c',

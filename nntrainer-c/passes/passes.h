@@ -20,6 +20,10 @@ void nntc_fuse_bounded_relus(nntc_graph *g);
  * this runs after the integer pass. */
 void nntc_pool_before_normalizing(nntc_graph *g);
 
+/* Lets the linear ops and the causal attention before a chunked cross-entropy skip the tokens behind each sample's last
+ * label, where no result depends on those. */
+void nntc_skip_padding(nntc_graph *g);
+
 /* Appends the ops that compute gradients[i], the gradient of the scalar `loss` with respect to sources[i]. A gradient
  * is 0 if its source is 0, or if the loss does not depend on it. */
 void nntc_differentiate(nntc_graph *g, nntc_value loss, const nntc_value *sources, size_t count, nntc_value *gradients);

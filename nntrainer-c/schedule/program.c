@@ -7,6 +7,7 @@
 #include "nntrainer-c/passes/quantization/fuse_qdq.h"
 #include "nntrainer-c/passes/quantization/rewrite.h"
 #include "nntrainer-c/schedule/compress_activations.h"
+#include "tensor/kernels/int16.h"
 
 static nntc_status located_status(const nntc_graph *g, const nntc_compiler *compiler) {
   return nntc_module_locate(&compiler->module, g->status, g->layer, g->error_key);
@@ -96,7 +97,7 @@ static void chunk_logits(nntc_program *program, const nntc_compiler *compiler) {
 }
 
 /* Whether most of the weights are held in about a byte each or less, and are enough for their products to take most of
- * a step. Their own error is then larger than that of rounding to bf16. */
+ * a step. Their own error is then far larger than that of products in 16-bit integers. */
 static bool has_large_quantized_base(const nntc_parameters *parameters) {
   enum { MIN_ELEMENTS = 1 << 23, MAX_BITS = 9 };
   int64_t quantized = 0, others = 0;
@@ -111,13 +112,12 @@ static bool has_large_quantized_base(const nntc_parameters *parameters) {
 }
 
 static void choose_compute_dtype(nntc_program *program, const nntc_compiler *compiler) {
-  const nntc_kernels *kernels = program->device.kernels;
   if (program->phase != NNTC_PHASE_TRAIN) return;
   /* Its error is far below the noise of a batch, but would show in a prediction. */
   program->device.bf16_winograd = true;
   if (!compiler->chooses_compute_dtype || compiler->integer.type) return;
-  if (!nntc_bf16_is_faster(kernels) || !has_large_quantized_base(&compiler->store->state.parameters)) return;
-  program->device.bf16 = nntc_bf16_kernels_for(kernels);
+  program->device.int16 =
+      nntc_int16_kernels_for(program->device.kernels) && has_large_quantized_base(&compiler->store->state.parameters);
 }
 
 static nntc_status build(nntc_program *program, nntc_compiler *compiler) {
@@ -140,6 +140,7 @@ static nntc_status build(nntc_program *program, nntc_compiler *compiler) {
   if (compiler->generation) {
     program->cache_floats = nntc_use_kv_cache(&trace, compiler->generation, compiler->device.thread_count);
   }
+  nntc_skip_padding(g);
   nntc_verify(g, NNTC_WELL_FORMED);
 
   const int64_t micro_batches = g->micro_batches;

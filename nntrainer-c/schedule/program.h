@@ -21,7 +21,7 @@ typedef struct {
   nntc_integer_setup integer;
   const nntc_dtype *saved_dtype; /* The dtype of activations that are saved for the backward pass; null for fp32. */
   bool reuses_memory;
-  bool chooses_compute_dtype; /* Training may multiply in bf16, though the device does not say so. */
+  bool chooses_compute_dtype; /* Training may multiply in int16, though the device does not say so. */
   nntc_generation_stage generation;
 
   nntc_store *store;  /* The first program fills its table of parameters, unless that is complete. */

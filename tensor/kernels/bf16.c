@@ -82,12 +82,3 @@ const nntc_bf16_kernels *nntc_bf16_kernels_for(const nntc_kernels *kernels) {
 #endif
   return &nntc_bf16_emulated;
 }
-
-/* Only AMD's CPUs are known to issue the instruction as often as a float multiply-add. */
-bool nntc_bf16_is_faster(const nntc_kernels *kernels) {
-#ifdef NNTC_X86_KERNELS
-  return nntc_bf16_kernels_for(kernels) == &nntc_bf16_native && __builtin_cpu_is("amd");
-#else
-  return false;
-#endif
-}

@@ -25,9 +25,6 @@ extern const nntc_bf16_kernels nntc_bf16_emulated, nntc_bf16_native;
 /* Returns the best bf16 kernels that this CPU can run with that table. */
 const nntc_bf16_kernels *nntc_bf16_kernels_for(const nntc_kernels *kernels);
 
-/* Returns whether those kernels multiply faster than the table's own. */
-bool nntc_bf16_is_faster(const nntc_kernels *kernels);
-
 /* Converts panels in place, unless `bf16` is null. */
 static inline void nntc_convert_panels(const nntc_bf16_kernels *bf16, const nntc_panels *panels) {
   if (bf16) bf16->convert(panels, panels->data, panels->depth * panels->width);

@@ -12,6 +12,7 @@ library_sources += files(
   'device.c',
   'encoded_weights.c',
   'gemm.c',
+  'int16.c',
   'openblas.c',
   'packed_product.c',
   'tiled_gemm.c',
@@ -53,3 +54,15 @@ if x86_kernels or (arm_kernels and host_machine.cpu_family() == 'aarch64')
     override_options: ['optimization=2'],
   )
 endif
+
+int16_source = files('simd/int16.c')
+foreach isa : x86_kernels ? ['avx2', 'avx512'] : []
+  kernel_libraries += static_library(
+    'kernels-int16-' + isa,
+    int16_source,
+    c_args: kernel_flags[isa] + (isa == 'avx512' ? ['-mavx512vnni'] : []),
+    include_directories: internal_includes,
+    gnu_symbol_visibility: 'hidden',
+    override_options: ['optimization=2'],
+  )
+endforeach

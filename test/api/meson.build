@@ -8,6 +8,7 @@ test_suites += {
     'destinations_test.cpp',
     'freeze_test.cpp',
     'integer_test.cpp',
+    'language_training_test.cpp',
     'lora_targets_test.cpp',
     'lora_test.cpp',
     'ports_test.cpp',

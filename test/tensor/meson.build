@@ -8,6 +8,7 @@ test_suites += {
     'elementwise_test.cpp',
     'encoded_weights_test.cpp',
     'gemm_test.cpp',
+    'int16_test.cpp',
     'integer_test.cpp',
     'pooling_test.cpp',
     'reductions_test.cpp',

@@ -125,7 +125,7 @@ const nntc_key nntc_model_keys[] = {
     {NNTC_KEY_CHOICE(nntc_model_config, compute_dtype), .choices = compute_dtypes, .default_value = "auto",
      NNTC_HELP(
          "What the operands of [products](training.md#bf16) are rounded to; sums and weights stay fp32. auto is fp32, "
-         "but bf16 for training over a large quantized base on a CPU where that is faster.")},
+         "but [int16](training.md#int16) for training over a large quantized base on x86-64.")},
     {NNTC_KEY(nntc_model_config, saved_dtype, parse_saved_dtype_key), .choices = saved_dtypes, .default_value = "fp32",
      NNTC_HELP(
          "The dtype of activations that are saved for the backward pass. qint8 has a scale for every 32 values.")},
