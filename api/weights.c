@@ -5,7 +5,7 @@
 #include "nntrainer-c/train/finalize.h"
 
 enum { ALL_LOAD_FLAGS = NNTC_LOAD_PARTIAL | NNTC_LOAD_MAP };
-enum { ALL_SAVE_FLAGS = NNTC_SAVE_TRAINED_ONLY | NNTC_SAVE_DRY_RUN | NNTC_SAVE_MERGE_LORA };
+enum { ALL_SAVE_FLAGS = NNTC_SAVE_TRAINED_ONLY | NNTC_SAVE_DRY_RUN | NNTC_SAVE_MERGE_LORA | NNTC_SAVE_MODEL };
 
 static nntc_status load(nntc_model *model, nntc_paths files, uint32_t flags) {
   files.maps = flags & NNTC_LOAD_MAP;
@@ -51,7 +51,8 @@ nntc_status nntc_model_save_weights_to(nntc_model *model, const nntc_destination
 nntc_status nntc_model_convert_weights(nntc_model *model, const char *const *sources, size_t source_count,
                                        const char *path, const char *dtype, uint32_t flags) {
   NNTC_ENTER_TO_LOAD(model);
-  const bool has_own = nntc_compiled(model) && nntc_has_pretrained(nntc_parameters_of(nntc_compiled(model)));
+  const bool has_own = model->backbones.bundle ||
+                       (nntc_compiled(model) && nntc_has_pretrained(nntc_parameters_of(nntc_compiled(model))));
   NNTC_REQUIRE((has_own && !source_count) || nntc_all_given(sources, source_count),
                "there are no sources, or one is null");
   NNTC_REQUIRE_GIVEN(path);

@@ -53,6 +53,9 @@ struct nntc_backbone {
   /* Opens the values of a parameter that `forward` declares. The result refers to the region. */
   nntc_status (*open_weight)(const nntc_backbone *backbone, const char *name, nntc_region *region,
                              nntc_backbone_weight *weight);
+  /* Copies into the region all that opening it again under `lacks_weights` takes. */
+  nntc_status (*copy_graph)(nntc_backbone *backbone, nntc_region *region, nntc_file *graph);
+  const char *graph_ending; /* That of such a copy's name, such as ".onnx". */
   void (*close)(nntc_backbone *backbone);
 };
 
@@ -68,6 +71,8 @@ static inline bool nntc_backbone_layer_is_frozen(const nntc_builder *b, const ch
 typedef struct {
   nntc_file file;     /* It stays valid until the backbone is closed. */
   nntc_texts outputs; /* The names of inner values to take in place of the file's outputs. There may be none. */
+  bool lacks_weights; /* The file is from copy_graph, and must lead to no other. */
+  const struct nntc_weight_file *weights; /* If so, the bundle that has them, or null. */
 } nntc_backbone_request;
 
 #endif

@@ -8,7 +8,8 @@ source scripts/setup.sh
 need "${BUILD_PACKAGES[@]}" clang libclang-rt-dev || exit
 
 declare -A runs=([arrays]=20000 [bin]=1000 [csv]=10000 [ini]=2000 [peft]=1000 [images]=5000 [properties]=1000
-  [gguf]=2000 [hugging_face]=2000 [onnx]=10000 [sounds]=5000 [tokenizer]=5000 [updates]=2000 [weights]=1500)
+  [bundle]=2000 [gguf]=2000 [hugging_face]=2000 [onnx]=10000 [sounds]=5000 [tokenizer]=5000 [updates]=2000
+  [weights]=1500)
 seconds=${1-} targets=("${@:2}")
 ((${#targets[@]})) || mapfile -t targets < <(printf '%s\n' "${!runs[@]}" | sort)
 out=$PWD/build-fuzz

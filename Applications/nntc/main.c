@@ -62,10 +62,12 @@ static const command commands[] = {
          BIT(OPTION_CALIBRATION) | BIT(OPTION_CALIBRATION_SAMPLES) | BIT(OPTION_INPUT) | BIT(OPTION_UNIFORM) |
          BIT(OPTION_FORCE) | FOR_DATA | FOR_VALIDATING | BIT(OPTION_ALL),
      BIT(OPTION_SAVE), run_quantize, .needs_weights = true},
-    {"export", "MODEL", "Write the model as an ONNX file, for other runtimes",
-     "The file has a free batch size and length, merged adapters and the preprocessing. An integer model becomes QDQ.",
-     FOR_MODELS | FOR_LOADING | BIT(OPTION_EXPORT_PATH) | BIT(OPTION_FORMAT), BIT(OPTION_EXPORT_PATH), run_export,
-     .needs_weights = true},
+    {"export", "MODEL", "Write the whole model as one file, for an app or for other runtimes",
+     "X.safetensors is a bundle: the graph, weights, preprocessing, class names and tokenizer. It serves as a MODEL.\n"
+     "X.onnx has a free batch size and length, merged adapters and the preprocessing. An integer model becomes QDQ.",
+     FOR_MODELS | FOR_LOADING | BIT(OPTION_EXPORT_PATH) | BIT(OPTION_FORMAT) | BIT(OPTION_DTYPE) |
+         BIT(OPTION_MERGE_LORA) | FOR_STEPS,
+     BIT(OPTION_EXPORT_PATH), run_export, .needs_weights = true},
     {"inspect", "W", "List the tensors of a weight file", "It also verifies the file's structure and checksum.",
      BIT(OPTION_JSON), 0, run_inspect},
 };

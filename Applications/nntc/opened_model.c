@@ -100,11 +100,28 @@ static nntc_status set_dataset(const arguments *args, nntc_model *model, const c
   return set_paths(model, section, "label_path", labels);
 }
 
-/* Whether the model's file has no keys of its own, as an ONNX file has none. */
-static bool is_bare(nntc_model *model) {
-  const nntc_section_info *first = nntc_model_section(model, 0);
-  return first && !first->line;
+static bool imports_network(nntc_model *model) {
+  const nntc_section_info *section;
+  for (size_t i = 0; (section = nntc_model_section(model, i)); i++) {
+    if (nntc_model_get(model, section->name, "backbone")) return true;
+  }
+  return false;
 }
+
+/* Any other model brings its weights, and names no data. */
+static bool is_ini_file(nntc_model *model) {
+  const nntc_section_info *first = nntc_model_section(model, 0);
+  return !first || first->line;
+}
+
+/* Whether the command supplies that value of a [Model] key. An ONNX file has no keys, and a bundle of it may have none.
+ */
+static bool takes_default(nntc_model *model, const char *key, const char *value) {
+  const char *present = nntc_model_get(model, "Model", key);
+  return !is_ini_file(model) && imports_network(model) && (!present || strcmp(present, value) == 0);
+}
+
+static const char default_batch_size[] = "16";
 
 static bool is_stated(const arguments *args, option which, const char *setting) {
   for (size_t i = 0; i < args->of[OPTION_SET].count; i++) {
@@ -113,18 +130,24 @@ static bool is_stated(const arguments *args, option which, const char *setting) 
   return has_option(args, which);
 }
 
+bool exports_bundle(const arguments *args) {
+  if (!has_option(args, OPTION_EXPORT_PATH)) return false;
+  const char *format = option_text(args, OPTION_FORMAT), *dot = strrchr(option_text(args, OPTION_EXPORT_PATH), '.');
+  if (!format && dot) format = dot + 1;
+  return format && strcasecmp(format, "safetensors") == 0;
+}
+
 static bool has_default_batch_size(const arguments *args, nntc_model *model) {
-  const bool takes_batches = args->command->accepted & BIT(OPTION_BATCH_SIZE);
-  return takes_batches && is_bare(model) && !is_stated(args, OPTION_BATCH_SIZE, "Model.batch_size=");
+  if (!(args->command->accepted & BIT(OPTION_BATCH_SIZE)) || exports_bundle(args)) return false;
+  return takes_default(model, "batch_size", default_batch_size) &&
+         !is_stated(args, OPTION_BATCH_SIZE, "Model.batch_size=");
 }
 
 static bool has_default_loss(const arguments *args, nntc_model *model) {
-  if (!is_bare(model) || is_stated(args, OPTION_LOSS, "Model.loss=")) return false;
+  if (!takes_default(model, "loss", "cross") || is_stated(args, OPTION_LOSS, "Model.loss=")) return false;
   if (args->command->loss == LOSS_IF_VALIDATING) return nntc_model_has_data(model, held_out_split(model));
   return !has_option(args, OPTION_INFERENCE);
 }
-
-static const char default_batch_size[] = "16";
 
 static nntc_status configure(const arguments *args, nntc_model *model) {
   static const struct {
@@ -186,19 +209,11 @@ nntc_status open_model(const arguments *args, opened_model *opened) {
   return configure(args, opened->model);
 }
 
-static bool imports_network(nntc_model *model) {
-  const nntc_section_info *section;
-  for (size_t i = 0; (section = nntc_model_section(model, i)); i++) {
-    if (nntc_model_get(model, section->name, "backbone")) return true;
-  }
-  return false;
-}
-
 /* Expanding leaves only the backbones that are no INI files. */
 bool lacks_own_weights(const arguments *args) {
   nntc_model *model = NULL;
   const bool lacks = nntc_model_create(NULL, &model) == NNTC_OK && configure(args, model) == NNTC_OK &&
-                     nntc_model_expand(model) == NNTC_OK && !imports_network(model);
+                     is_ini_file(model) && nntc_model_expand(model) == NNTC_OK && !imports_network(model);
   nntc_model_destroy(model);
   return lacks;
 }
@@ -252,7 +267,7 @@ void close_model(opened_model *opened) {
 /* The library would ask for sections and keys, which the user of a bare file has not written. */
 static int check_has_data(const arguments *args, nntc_model *model) {
   const command *cmd = args->command;
-  if (cmd->loss != NEEDS_LOSS || !is_bare(model)) return EXIT_DONE;
+  if (cmd->loss != NEEDS_LOSS || is_ini_file(model)) return EXIT_DONE;
   if (!nntc_model_has_data(model, cmd->tests ? held_out_split(model) : NNTC_TRAIN_SET)) {
     return usage_error(cmd, "%s needs --data X", cmd->name);
   }

@@ -30,6 +30,7 @@ int with_model(const arguments *args, nntc_mode mode, int (*use)(const arguments
 /* [test_set] if there is one, else [valid_set]. */
 nntc_split held_out_split(const nntc_model *model);
 
+bool exports_bundle(const arguments *args);
 uint32_t save_flags(const arguments *args);
 
 /* Returns the exit status that --save would end in, if its path, dtype or flags do not suit the model. */

@@ -112,9 +112,9 @@ static const struct {
     [OPTION_HISTORY] = {"--history", "H.csv", .help = "Write a row of losses and accuracy for each epoch."},
     [OPTION_INPUT] = {"--input", "X", .help = "The samples. Repeat it for each input of the model."},
     [OPTION_OUTPUT] = {"--output", "Y.npy", .help = "Write the results here instead. Repeat it for each output."},
-    [OPTION_EXPORT_PATH] = {"--output", "X.onnx", .help = "The file to write."},
+    [OPTION_EXPORT_PATH] = {"--output", "X", .help = "The file to write."},
     [OPTION_FORMAT] = {"--format", "F",
-                       .help = "onnx, or peft for a folder of the LoRA adapters. Default: by the ending."},
+                       .help = "safetensors, onnx, or peft for a folder of the LoRA adapters. Default: by the ending."},
     [OPTION_PROMPT] = {"--prompt", "TEXT", .help = "The text to continue."},
     [OPTION_CHAT] = {"--chat", .help = "Answer the prompt as a user's message, in the model's chat template."},
     [OPTION_SYSTEM] = {"--system", "TEXT", .help = "The system message of that chat."},
@@ -229,10 +229,11 @@ static int check_required(const command *cmd, const arguments *args) {
     return usage_error(cmd, "%s needs %s %s", cmd->name, options[which].name, options[which].value);
   }
   for (size_t i = 0; i < sizeof needs / sizeof *needs; i++) {
-    if (!has_option(args, needs[i][0]) || has_option(args, needs[i][1])) continue;
+    const bool applies = has_option(args, needs[i][0]) && (cmd->accepted & BIT(needs[i][1]));
+    if (!applies || has_option(args, needs[i][1])) continue;
     return usage_error(cmd, "%s needs %s", options[needs[i][0]].name, options[needs[i][1]].name);
   }
-  if ((cmd->accepted & BIT(OPTION_DTYPE)) && !has_option(args, OPTION_ACTIVATIONS)) {
+  if ((cmd->accepted & BIT(OPTION_CALIBRATION)) && !has_option(args, OPTION_ACTIVATIONS)) {
     if (!has_option(args, OPTION_DTYPE)) return usage_error(cmd, "%s needs --dtype T or --activations A", cmd->name);
     if (has_option(args, OPTION_INPUT)) return usage_error(cmd, "--input needs --activations");
   }

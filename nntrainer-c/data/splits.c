@@ -52,8 +52,9 @@ static nntc_status locate_tokenizer(const nntc_splits *splits, nntc_region *regi
   }
   nntc_open_backbone *backbone;
   NNTC_TRY(nntc_open_first_imported(document, region, &backbone));
-  source->backbone_path = backbone ? backbone->pretrained.path : NULL;
-  source->backbone_file = backbone ? backbone->file : NULL;
+  if (!backbone || backbone->request->lacks_weights) return NNTC_OK;
+  source->backbone_path = backbone->pretrained.path;
+  source->backbone_file = &backbone->request->file;
   return NNTC_OK;
 }
 

@@ -1,5 +1,6 @@
 library_sources += files(
   'atomic_file.c',
+  'bundle.c',
   'checkpoint_slots.c',
   'destination.c',
   'elements.c',

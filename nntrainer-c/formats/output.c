@@ -195,7 +195,7 @@ static nntc_status check_replaceable(const nntc_output *output, const old_file *
   } else if (old->contents.is_checkpoint && !ours->is_checkpoint) {
     message = "it holds a checkpoint, which could no longer be resumed";
   } else if (old->contents.has_graph && !ours->has_graph) {
-    message = "it holds a model file, whose graph would be lost";
+    message = "it holds a bundle, whose graph would be lost";
   } else if (old->known.is_input && old->has_wider_dtype) {
     message = "it holds the exact weights that were loaded, and their copy would be rounded";
   } else if (old->known.is_input && ours->is_partial && !old->contents.is_partial) {

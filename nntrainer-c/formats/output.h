@@ -23,7 +23,7 @@ typedef struct {
   bool is_model;   /* It holds a model, rather than loose tensors. */
   bool is_partial; /* It leaves out a base. */
   bool is_checkpoint;
-  bool has_graph; /* It is a model file. */
+  bool has_graph; /* It is a bundle. */
   bool has_summary;
   int64_t run_steps; /* The steps of a checkpoint's run, or of an old .bin file's. */
   nntc_training_summary summary;

@@ -13,14 +13,15 @@ enum {
   NNTC_FORMAT_VERSION = 1,
   NNTC_INTEGER_FORMAT_VERSION = 2,
   NNTC_MIXED_PRECISION_FORMAT_VERSION = 3,
-  NNTC_LATEST_FORMAT_VERSION = 4,
+  NNTC_LATEST_FORMAT_VERSION = 5,
 };
+#define NNTC_BUNDLE_VERSION "5"
 enum { NNTC_CHECKSUM_DIGITS = 8 };
 #define NNTC_METADATA_KEY "__metadata__"
 #define NNTC_VERSION_KEY "nntc.format_version"
 #define NNTC_CHECKSUM_KEY "nntc.checksum"
 #define NNTC_ACTIVATIONS_KEY "nntc.activations"
-/* A model file has its sections under this key, and other files as tensors of bytes whose names have the prefix. */
+/* A bundle has its sections under this key, and other files as tensors of bytes whose names have the prefix. */
 #define NNTC_MODEL_KEY "nntc.model"
 #define NNTC_ATTACHMENT_PREFIX "nntc.file."
 /* The CRC-32 of the whole file, taken while its own digits are still these zeros. */

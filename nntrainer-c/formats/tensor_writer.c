@@ -39,12 +39,10 @@ typedef struct {
 static nntc_status fail_memory(void) { return NNTC_FAIL(NNTC_NO_MEMORY, "out of memory"); }
 
 static bool has_scales(const nntc_file_entry *entry) {
-  if (entry->stored) return entry->stored->scales != NULL;
   return entry->source.read ? entry->tensor.dtype->quantizer != NULL : entry->tensor.scales != NULL;
 }
 
 static bool has_zero_points(const nntc_file_entry *entry) {
-  if (entry->stored) return entry->stored->zero_points != NULL;
   return entry->source.read ? nntc_dtype_needs_zero_points(entry->tensor.dtype) : entry->tensor.zero_points != NULL;
 }
 
@@ -154,8 +152,7 @@ static nntc_status declare_entry(writer *w, nntc_file_entry *entry) {
   }
   if (entry->lora_scale != 0) NNTC_TRY(add_metadata(w, NNTC_LORA_KEY_PREFIX, entry->name, "%.9g", entry->lora_scale));
   const bool is_plain = nntc_dtype_is_float(tensor->dtype) || nntc_dtype_holds_integers(tensor->dtype);
-  const bool is_attachment = tensor->dtype == &nntc_dtype_uint8 && entry->stored && !has_scales(entry);
-  if ((is_plain || is_attachment) && tensor->layout == NNTC_ROW_MAJOR) return NNTC_OK;
+  if ((is_plain || entry->is_attachment) && tensor->layout == NNTC_ROW_MAJOR) return NNTC_OK;
   return add_metadata(w, NNTC_TENSOR_KEY_PREFIX, entry->name, "%s %s%s", nntc_format_of(tensor).text,
                       nntc_shape_format(&tensor->shape).text,
                       tensor->layout == NNTC_CHANNELS_LAST ? " " NNTC_CHANNELS_LAST_WORD : "");
@@ -216,28 +213,10 @@ static nntc_status write_zero_points(writer *w, const nntc_tensor *tensor) {
   return NNTC_OK;
 }
 
-/* Leaves the tensor pointing at its quantization parameters. */
-static nntc_status copy_stored(writer *w, const nntc_stored_tensor *stored, nntc_tensor *tensor) {
-  unsigned char chunk[1 << 14];
-  for (size_t at = 0, count, total = nntc_tensor_bytes(tensor); at < total; at += count) {
-    count = total - at < sizeof chunk ? total - at : sizeof chunk;
-    NNTC_TRY(nntc_elements_read_bytes(&stored->elements, (int64_t)at, chunk, count));
-    NNTC_TRY(append(w, chunk, count));
-  }
-  if (!stored->scales) return NNTC_OK;
-  const size_t count = (size_t)nntc_scale_count(tensor);
-  tensor->scales = nntc_workspace_reserve(&w->qparams, count * (sizeof(float) + sizeof(int32_t)));
-  if (!tensor->scales) return NNTC_NO_MEMORY;
-  tensor->zero_points = stored->zero_points ? (int32_t *)(tensor->scales + count) : NULL;
-  return nntc_read_qparams(stored, tensor);
-}
-
 static nntc_status write_entry(writer *w, nntc_file_entry *entry) {
   nntc_tensor tensor = entry->tensor;
   begin_tensor(w);
-  if (entry->stored) {
-    NNTC_TRY(copy_stored(w, entry->stored, &tensor));
-  } else if (entry->source.read) {
+  if (entry->source.read) {
     nntc_distortion *distortion = tensor.dtype == &nntc_dtype_fp32 ? NULL : &entry->distortion;
     NNTC_TRY(nntc_encode_to_sink(&tensor, entry->source, (nntc_sink){append, w}, &w->qparams, &w->fitting, distortion));
   } else {

@@ -11,9 +11,9 @@ typedef struct nntc_file_entry {
    * replace good weights. Without one, its bytes and parameters are written as they are. */
   nntc_tensor tensor;
   nntc_source source;
-  float lora_scale;                        /* For an adapter. */
-  bool is_in_file;                         /* Its bytes are paged state, which must not pile up in memory. */
-  const struct nntc_stored_tensor *stored; /* If it is set, the bytes and parameters are copied from that file. */
+  float lora_scale;   /* For an adapter. */
+  bool is_in_file;    /* Its bytes are paged state, which must not pile up in memory. */
+  bool is_attachment; /* Its bytes are a file's, and no codes. */
 
   /* Filled in by writing. */
   uint64_t bytes; /* With its parameters. */

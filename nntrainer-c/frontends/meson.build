@@ -1,6 +1,7 @@
 library_sources += files(
   'ini/backbone_files.c',
   'ini/backbones.c',
+  'ini/bundle_sections.c',
   'ini/checksums.c',
   'ini/class_weights.c',
   'ini/custom_layers.c',

@@ -35,7 +35,8 @@ static nntc_status check_not_a_model_file(const nntc_compiled_model *model, cons
   const nntc_document *document = nntc_settings_of(model)->document;
   const nntc_data_config *configs = nntc_splits_of(model)->configs;
   NNTC_TRY(nntc_check_not_a_backbone(document->backbones, path));
-  if (document->file) NNTC_TRY(nntc_check_distinct(document->file, path, "it is the model's INI file"));
+  if (document->file && !nntc_bundle_of(document))
+    NNTC_TRY(nntc_check_distinct(document->file, path, "it is the model's INI file"));
   nntc_region work = {.context = &model->store->silent}; /* Opening the dataset logs the warnings. */
   const nntc_status status = check_not_in_datasets(document, configs, path, &work);
   nntc_region_release(&work);

@@ -45,10 +45,11 @@ static nntc_status write_onnx(nntc_compiled_model *model, const char *path, nntc
 }
 #endif
 
+/* A bundle has no function, since it is saved as weights are. */
 static const struct {
   const char *name, *ending; /* A folder has no ending. */
   nntc_status (*write)(nntc_compiled_model *model, const char *path, nntc_export_options options, nntc_region *work);
-} formats[] = {{"onnx", ".onnx", write_onnx}, {"peft", NULL, nntc_export_peft}};
+} formats[] = {{"onnx", ".onnx", write_onnx}, {"safetensors", ".safetensors"}, {"peft", NULL, nntc_export_peft}};
 
 static nntc_status find_format(const char *path, const char *format, size_t *index) {
   char names[64] = "";
@@ -61,6 +62,11 @@ static nntc_status find_format(const char *path, const char *format, size_t *ind
   }
   if (format) return NNTC_FAIL(NNTC_BAD_CALL, "there is no format '%s'; use %s", format, names);
   return NNTC_FAIL(NNTC_BAD_CALL, "its ending names no format; use %s", names);
+}
+
+bool nntc_exports_bundle(const char *path, const char *format) {
+  size_t index;
+  return find_format(path, format, &index) == NNTC_OK && !formats[index].write;
 }
 
 static nntc_status export_to(nntc_compiled_model *model, const char *path, nntc_export_options options) {

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "nntrainer-c/frontends/ini/backbone_files.h"
 #include "nntrainer-c/frontends/ini/waveforms.h"
 #include "nntrainer-c/frontends/nntrainer/bin_format.h"
 
@@ -72,6 +73,16 @@ static nntc_status read_stored_shape(const nntc_settings *settings, nntc_paths f
   return NNTC_OK;
 }
 
+static nntc_status read_bundled_shape(const nntc_document *document, const char *layer, nntc_region *work,
+                                      nntc_shape *shape) {
+  const nntc_bundle *bundle = nntc_bundle_of(document);
+  if (!bundle || shape->rank) return NNTC_OK;
+  const char *key = nntc_region_join(work, NNTC_INPUT_KEY_PREFIX, "", layer);
+  if (!key) return NNTC_NO_MEMORY;
+  const char *text = nntc_safetensors_metadata(bundle->file, key);
+  return text ? nntc_locate_error_in_file(parse_shape(text, shape), document) : NNTC_OK;
+}
+
 static nntc_status compare_shapes(const nntc_settings *settings, nntc_ports inputs, nntc_paths files, nntc_region *work,
                                   bool *differ) {
   for (size_t i = 0; i < inputs.count; i++) {
@@ -102,6 +113,7 @@ nntc_status nntc_find_input_shape(const nntc_splits *splits, nntc_shape_sources 
     if (strcmp(known.items[i].info.layer, layer) == 0) *shape = shape_of_port(&known.items[i]);
   }
   NNTC_TRY(read_stored_shape(splits->settings, sources->weights, layer, false, work, shape));
+  NNTC_TRY(read_bundled_shape(splits->settings->document, layer, work, shape));
   return shape->rank ? NNTC_OK : nntc_splits_measure(splits, request, work, shape);
 }
 

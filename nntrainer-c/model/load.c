@@ -51,8 +51,20 @@ static nntc_status keep_overrides(nntc_integer_setup *setup, nntc_region *region
   return setup->overrides ? NNTC_OK : NNTC_NO_MEMORY;
 }
 
-/* The last file that states its activations decides. Training runs only its frozen backbone in integers. Where
- * [Model] activation_dtype is set, the files decide only which tensors have another dtype. */
+nntc_integer_setup nntc_integer_setup_for_weights(const nntc_settings *settings, bool trains,
+                                                  const nntc_integer_setup *current, nntc_integer_setup found) {
+  if (nntc_section_find(settings->model_section, "activation_dtype")) {
+    nntc_integer_setup stated = *current;
+    stated.overrides = found.overrides;
+    return stated;
+  }
+  found.mode = NNTC_RUN_INTEGERS;
+  found.frozen_only |= trains || settings->model.integer_layers == NNTC_FROZEN_LAYERS;
+  found.allows_islands |= settings->model.float_islands;
+  return found;
+}
+
+/* The last file that states its activations decides. */
 static nntc_status setup_for_files(const nntc_compiled_model *model, nntc_paths paths, bool partial, nntc_region *work,
                                    nntc_integer_setup *setup) {
   const nntc_settings *settings = nntc_settings_of(model);
@@ -65,12 +77,8 @@ static nntc_status setup_for_files(const nntc_compiled_model *model, nntc_paths 
     NNTC_TRY_IN(nntc_parse_integer_setup(text, &found), "%s", file->path);
     NNTC_TRY(keep_overrides(&found, work));
   }
-  *setup = is_stated ? model->session.compiler.integer : found;
-  setup->overrides = found.overrides;
-  if (is_stated) return NNTC_OK;
-  setup->mode = NNTC_RUN_INTEGERS;
-  setup->frozen_only |= nntc_session_trains(&model->session) || settings->model.integer_layers == NNTC_FROZEN_LAYERS;
-  setup->allows_islands |= settings->model.float_islands;
+  *setup = nntc_integer_setup_for_weights(settings, nntc_session_trains(&model->session),
+                                          &model->session.compiler.integer, found);
   return NNTC_OK;
 }
 

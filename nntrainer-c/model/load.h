@@ -17,4 +17,9 @@ nntc_status nntc_load_weights(nntc_compiled_model *model, nntc_paths paths, bool
 /* Loads all weights, and keeps the model's precision whatever the files say. */
 nntc_status nntc_load_weights_as_compiled(nntc_compiled_model *model, nntc_paths paths);
 
+/* Returns the setup for weights that were saved under `found`. Training runs only its frozen backbone in integers.
+ * Where [Model] activation_dtype is set, the weights decide only which tensors have another dtype. */
+nntc_integer_setup nntc_integer_setup_for_weights(const nntc_settings *settings, bool trains,
+                                                  const nntc_integer_setup *current, nntc_integer_setup found);
+
 #endif

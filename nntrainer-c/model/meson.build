@@ -1,4 +1,5 @@
 library_sources += files(
+  'bundled_model.c',
   'destinations.c',
   'edit.c',
   'entries.c',

@@ -1,16 +1,19 @@
 #include "nntrainer-c/model/model.h"
 
+#include "nntrainer-c/frontends/ini/backbone_files.h"
 #include "nntrainer-c/frontends/nntrainer/formulas.h"
 #include "nntrainer-c/frontends/nntrainer/old_keys.h"
+#include "nntrainer-c/model/bundled_model.h"
 #include "nntrainer-c/model/free_sizes.h"
 #include "nntrainer-c/model/imported_schema.h"
+#include "nntrainer-c/params/bundled_weights.h"
 #include "tensor/quant/groups.h"
 
 static nntc_status parse_settings(const nntc_document *document, nntc_region *work, nntc_ini_model **ini) {
   NNTC_TRY(nntc_upgrade_old_keys(document, work, &document));
   NNTC_TRY(nntc_ini_model_create(document, ini));
   (*ini)->settings.formulas = nntc_initial_formulas(&(*ini)->settings);
-  return NNTC_OK;
+  return nntc_take_bundled_formulas(&(*ini)->settings);
 }
 
 nntc_status nntc_description_parse(nntc_description *description, const nntc_document *document, nntc_mode mode,
@@ -93,6 +96,7 @@ nntc_status nntc_open_session(nntc_compiled_model *model, nntc_mode mode, nntc_d
   NNTC_TRY(nntc_session_create(session, &compiler, memory, &model->hooks));
   if (!has_new_parameters) return NNTC_OK;
 
+  nntc_mark_bundled_weights(model->store->bundle, nntc_parameters_of(model));
   if (keys->fsu && !keys->memory_budget) nntc_warn(model->context, "fsu pages nothing until there is a memory_budget");
   if (mode == NNTC_TRAINING) report_unused_weights(model);
   report_unused_frozen_dtype(model);
@@ -127,10 +131,13 @@ static nntc_status compile(nntc_compiled_model *model, const nntc_document *docu
   NNTC_TRY(nntc_choose_device(ini, &device));
   NNTC_TRY(nntc_store_init(model->store, model->context, (uint64_t)ini->settings.model.seed));
   model->store->maps_pretrained = ini->settings.model.map_weights;
-  NNTC_TRY(nntc_open_session(model, mode, device, nntc_ini_integer_setup(ini, mode), ini->settings.model.memory_budget,
-                             &model->session));
+  model->store->bundle = nntc_bundle_of(document);
+  nntc_integer_setup integer = nntc_ini_integer_setup(ini, mode);
+  NNTC_TRY(nntc_take_bundled_precision(&ini->settings, mode, &integer));
+  NNTC_TRY(nntc_open_session(model, mode, device, integer, ini->settings.model.memory_budget, &model->session));
   nntc_describe_layers(model);
-  return nntc_adopt_imported_schema(model);
+  NNTC_TRY(nntc_adopt_imported_schema(model));
+  return nntc_adopt_bundle(model);
 }
 
 /* One allocation holds both. */
@@ -193,15 +200,21 @@ static bool adds_nothing(const nntc_parameter *pair) {
   return is_initial(pair[0].spec->initializer == NNTC_ZEROS ? &pair[0] : &pair[1]);
 }
 
-nntc_status nntc_check_has_weights(const nntc_compiled_model *model) {
+const nntc_parameter *nntc_find_initial_weight(const nntc_compiled_model *model) {
   const nntc_parameters *parameters = nntc_parameters_of(model);
   const nntc_parameter *all = parameters->list.items;
   for (size_t i = 0; i < parameters->list.count; i++) {
     const nntc_parameter_spec *spec = all[i].spec;
     if (!is_initial(&all[i]) || spec->role == NNTC_ROLE_OPTIMIZER_STATE || spec->is_optional) continue;
     if (spec->role == NNTC_ROLE_ADAPTER && adds_nothing(&all[all[i].lora.down])) continue;
-    return NNTC_FAIL(NNTC_BAD_CALL, "the model has no weights yet for '%s': load them, set them or train first",
-                     all[i].name);
+    return &all[i];
   }
-  return NNTC_OK;
+  return NULL;
+}
+
+nntc_status nntc_check_has_weights(const nntc_compiled_model *model) {
+  const nntc_parameter *initial = nntc_find_initial_weight(model);
+  if (!initial) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_CALL, "the model has no weights yet for '%s': load them, set them or train first",
+                   initial->name);
 }

@@ -60,7 +60,9 @@ static inline nntc_parameters *nntc_parameters_of(const nntc_compiled_model *mod
 nntc_status nntc_prepare_program(nntc_compiled_model *model, nntc_phase phase, nntc_sizes sizes,
                                  nntc_program **program);
 
-/* Fails if a weight was neither loaded, set nor trained, unless the caller chose to keep its initial values. */
+/* These find, or fail over, a weight that was neither loaded, set nor trained, unless the caller chose to keep its
+ * initial values. */
+const nntc_parameter *nntc_find_initial_weight(const nntc_compiled_model *model);
 nntc_status nntc_check_has_weights(const nntc_compiled_model *model);
 
 /* The parts that creating a model and reconfiguring it share. A device is an instruction set and threads, and an

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "nntrainer-c/data/splits.h"
+#include "nntrainer-c/frontends/ini/bundle_sections.h"
 #include "nntrainer-c/frontends/ini/checksums.h"
 #include "nntrainer-c/frontends/nntrainer/bin_format.h"
 #include "nntrainer-c/frontends/nntrainer/formulas.h"
@@ -19,6 +20,9 @@ static nntc_status check_flags(const nntc_parameters *parameters, uint32_t flags
   }
   if ((flags & NNTC_SAVE_MERGE_LORA) && !has_adapters) {
     return NNTC_FAIL(NNTC_BAD_MODEL, "the model has no lora_targets and no lora_rank, so there is nothing to merge");
+  }
+  if ((flags & NNTC_SAVE_TRAINED_ONLY) && (flags & NNTC_SAVE_MODEL)) {
+    return NNTC_FAIL(NNTC_BAD_CALL, "a bundle cannot leave out the frozen weights");
   }
   if ((flags & NNTC_SAVE_TRAINED_ONLY) && !has_trained) {
     return NNTC_FAIL(NNTC_BAD_MODEL, "all weights are frozen, so there is nothing to save");
@@ -119,6 +123,31 @@ static nntc_status save(nntc_compiled_model *model, nntc_save_request *request, 
   return status;
 }
 
+static nntc_status add_graph(const nntc_compiled_model *model, uint32_t flags, nntc_region *work,
+                             nntc_file_extras *extras) {
+  return nntc_write_bundle_sections(nntc_settings_of(model)->document, flags & NNTC_SAVE_MERGE_LORA, work, extras);
+}
+
+static nntc_status save_bundle(nntc_compiled_model *model, nntc_save_request request) {
+  nntc_region work = {.context = &model->store->silent};
+  nntc_file_extras extras = {0};
+  request.extras = &extras;
+  nntc_status status = add_graph(model, request.flags, &work, &extras);
+  if (status == NNTC_OK) {
+    status = save(model, &request, &model->saved);
+  } else {
+    nntc_error_context("saving %s", request.path);
+  }
+  nntc_region_release(&work);
+  const bool is_saved = status == NNTC_OK && !request.from.is_conversion && !(request.flags & NNTC_SAVE_DRY_RUN);
+  const nntc_parameter *initial = is_saved ? nntc_find_initial_weight(model) : NULL;
+  if (initial) {
+    nntc_warn(model->context, "%s: it has no values for '%s', so it must train or load weights before it predicts",
+              request.path, initial->name);
+  }
+  return status;
+}
+
 static nntc_status complete_and_save(nntc_compiled_model *model, nntc_save_request *request) {
   const bool as_bin = request->file_format.type != NULL, is_dry_run = request->flags & NNTC_SAVE_DRY_RUN;
   NNTC_TRY_IN(nntc_splits_complete_schema(nntc_splits_of(model), request->from, as_bin, is_dry_run), "saving %s",
@@ -127,7 +156,7 @@ static nntc_status complete_and_save(nntc_compiled_model *model, nntc_save_reque
     NNTC_TRY(nntc_session_start(&model->session));
     NNTC_TRY_IN(check_calibrated(nntc_parameters_of(model)), "saving %s", request->path);
   }
-  return save(model, request, &model->saved);
+  return request->flags & NNTC_SAVE_MODEL ? save_bundle(model, *request) : save(model, request, &model->saved);
 }
 
 nntc_status nntc_save_weights(nntc_compiled_model *model, const char *path, nntc_save_options options) {
@@ -138,6 +167,7 @@ nntc_status nntc_save_weights(nntc_compiled_model *model, const char *path, nntc
   const bool as_bin = !options.stream && nntc_is_bin_file(settings, nntc_file_at(path));
   from.format = nntc_bin_format(settings);
   from.renames = settings->model.rename;
+  from.bundle = model->store->bundle;
   nntc_save_request request = {
       path,
       settings->model.save_dtype,
@@ -149,6 +179,9 @@ nntc_status nntc_save_weights(nntc_compiled_model *model, const char *path, nntc
       .stream = options.stream};
   if (options.dtype && nntc_parse_format(model->context, options.dtype, &request.format) != NNTC_OK) {
     return NNTC_BAD_CALL;
+  }
+  if (as_bin && (flags & NNTC_SAVE_MODEL)) {
+    return NNTC_FAIL(NNTC_BAD_CALL, "saving %s: a .bin file cannot hold a graph; name it .safetensors", path);
   }
   if (as_bin && parameters->activations) {
     return NNTC_FAIL(NNTC_BAD_CALL, "saving %s: a .bin file cannot hold an integer model; name it .safetensors", path);

@@ -1,5 +1,6 @@
 library_sources += files(
   'base_checksum.c',
+  'bundled_weights.c',
   'lora_merge.c',
   'peft.c',
   'schema.c',

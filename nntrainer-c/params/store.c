@@ -133,7 +133,7 @@ static nntc_status load_pretrained(nntc_store *store) {
 nntc_status nntc_store_initialize(nntc_store *store) {
   nntc_parameters *parameters = &store->state.parameters;
   if (parameters->has_values) return NNTC_OK;
-  if (nntc_has_pretrained(parameters)) return load_pretrained(store);
+  if (store->bundle || nntc_has_pretrained(parameters)) return load_pretrained(store);
   nntc_pool_advise_huge_pages(&store->state.pool);
   NNTC_TRY(nntc_initialize_parameters(parameters));
   parameters->has_values = true;
@@ -259,7 +259,9 @@ nntc_status nntc_store_copy_from(nntc_store *store, const nntc_state *previous, 
     nntc_parameter *fresh = &state->parameters.list.items[i];
     const bool is_wanted = fresh->spec->role != NNTC_ROLE_OPTIMIZER_STATE || with_optimizer;
     if (!is_wanted || !nntc_name_index_find(&theirs->by_name, fresh->name, &at)) {
-      if (theirs->has_values) NNTC_TRY(initialize_one(store, fresh));
+      if (!theirs->has_values) continue;
+      NNTC_TRY(initialize_one(store, fresh));
+      fresh->provenance = NNTC_INITIALIZED;
       continue;
     }
     nntc_parameter *old = &theirs->list.items[at];

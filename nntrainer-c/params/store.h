@@ -29,11 +29,12 @@ typedef struct {
 
   /* They differ only if the seed has changed during a run. An epoch keeps its order, and a run its held-out samples. */
   uint64_t seed, shuffle_seed, hold_out_seed;
-  nntc_schema schema;             /* The preprocessing and the class names. */
-  nntc_known_files known_files;   /* The files that were loaded or saved, so that no save destroys an input. */
-  bool maps_pretrained;           /* The weights of the model's own file stay there where they can. */
-  bool keeps_moving_averages;     /* Running statistics stay moving averages, and are never recomputed. */
-  bool has_warned_of_input_range; /* There has been a warning about inputs far from the schema's ranges. */
+  nntc_schema schema;               /* The preprocessing and the class names. */
+  nntc_known_files known_files;     /* The files that were loaded or saved, so that no save destroys an input. */
+  const struct nntc_bundle *bundle; /* The one that the model was read from, or null. */
+  bool maps_pretrained;             /* The weights of the model's own file stay there where they can. */
+  bool keeps_moving_averages;       /* Running statistics stay moving averages, and are never recomputed. */
+  bool has_warned_of_input_range;   /* There has been a warning about inputs far from the schema's ranges. */
 } nntc_store;
 
 /* The store has no parameters yet. Sessions keep its address. */

@@ -149,3 +149,12 @@ nntc_status nntc_find_stored_weight(nntc_weight_file *file, bool *wanted, const 
   const bool is_input_bias = strncmp(parameter->spec->name, input_bias, strlen(input_bias)) == 0;
   return found->tensor && is_input_bias ? find_addend(file, wanted, parameters, parameter, name, found) : NNTC_OK;
 }
+
+nntc_status nntc_find_adapted_matrix(nntc_region *region, const char *adapter, const nntc_name_index *names,
+                                     bool *is_found) {
+  const char *layer = nntc_region_text(region, adapter, nntc_adapted_layer_length(adapter));
+  const char *matrix = layer ? nntc_region_join(region, layer, ".", "weight") : NULL;
+  if (!matrix) return NNTC_NO_MEMORY;
+  *is_found = nntc_name_index_find(names, matrix, &(size_t){0}) || nntc_name_index_find(names, layer, &(size_t){0});
+  return NNTC_OK;
+}

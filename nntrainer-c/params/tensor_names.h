@@ -25,4 +25,8 @@ typedef struct {
 nntc_status nntc_find_stored_weight(nntc_weight_file *file, bool *wanted, const nntc_parameters *parameters,
                                     const nntc_parameter *parameter, const char *name, nntc_stored_weight *found);
 
+/* Looks for the matrix that the adapter of that name is added to. */
+nntc_status nntc_find_adapted_matrix(nntc_region *region, const char *adapter, const nntc_name_index *names,
+                                     bool *is_found);
+
 #endif

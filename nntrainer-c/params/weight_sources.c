@@ -6,6 +6,7 @@
 #include "base/sizes.h"
 #include "base/text.h"
 #include "nntrainer-c/params/base_checksum.h"
+#include "nntrainer-c/params/bundled_weights.h"
 #include "nntrainer-c/params/schema.h"
 #include "nntrainer-c/params/tensor_names.h"
 
@@ -49,15 +50,6 @@ static void take_metadata(const nntc_source_file *file, const char *key, nntc_so
   if (text) *item = (nntc_source_metadata){text, file->path};
 }
 
-/* Looks for the matrix that the adapter of that name is added to. */
-static nntc_status find_matrix(nntc_region *region, const char *adapter, const nntc_name_index *names, bool *is_found) {
-  const char *layer = nntc_region_text(region, adapter, nntc_adapted_layer_length(adapter));
-  const char *matrix = layer ? nntc_region_join(region, layer, ".", "weight") : NULL;
-  if (!matrix) return NNTC_NO_MEMORY;
-  *is_found = nntc_name_index_find(names, matrix, &(size_t){0}) || nntc_name_index_find(names, layer, &(size_t){0});
-  return NNTC_OK;
-}
-
 static nntc_status match_names(nntc_weight_sources *s, nntc_source_file *file, const nntc_parameters *parameters,
                                nntc_texts renames) {
   nntc_weight_file *stored = file->safetensors;
@@ -69,7 +61,7 @@ static nntc_status match_names(nntc_weight_sources *s, nntc_source_file *file, c
   for (size_t i = 0; i < stored->stored_count && !file->needs_base; i++) {
     bool has_matrix = true;
     if (nntc_adapted_layer_length(file->names[i])) {
-      NNTC_TRY(find_matrix(&s->region, file->names[i], &stored->by_name, &has_matrix));
+      NNTC_TRY(nntc_find_adapted_matrix(&s->region, file->names[i], &stored->by_name, &has_matrix));
     }
     file->needs_base = !has_matrix;
   }
@@ -79,6 +71,8 @@ static nntc_status match_names(nntc_weight_sources *s, nntc_source_file *file, c
 static nntc_status open_files(nntc_weight_sources *s, const nntc_parameters *parameters, nntc_paths paths) {
   s->files = NNTC_NEW(&s->region, nntc_source_file, paths.count + 1);
   if (!s->files) return NNTC_NO_MEMORY;
+  s->files[paths.count].is_own = true;
+  s->bundle = paths.bundle;
   s->into_model = paths.into_model;
   s->keeps_base = paths.into_model && !parameters->is_inconsistent;
   for (size_t i = 0; i < paths.count; i++) {
@@ -235,6 +229,7 @@ static nntc_status match_all_files(nntc_weight_sources *s, const nntc_parameters
     const nntc_pretrained *pretrained = parameters->list.items[i].pretrained;
     if (pretrained) s->files[s->file_count].path = pretrained->path;
   }
+  if (s->bundle) s->files[s->file_count] = (nntc_source_file){s->bundle->file->path, s->bundle->file, .is_own = true};
   for (size_t i = 0; i < parameters->list.count; i++) s->by_parameter[i].path = last_file(s)->path;
   for (int pass = 0; pass < 2; pass++) {
     for (nntc_source_file *file = s->files; file < s->files + s->file_count; file++) {
@@ -249,7 +244,7 @@ static nntc_status match_all_files(nntc_weight_sources *s, const nntc_parameters
 static bool is_unused(const nntc_source_file *file, size_t index) {
   const nntc_weight_file *stored = file->safetensors;
   const char *name = file->names[index];
-  if (file->wanted[index] || stored->tensors[index].is_qparam) return false;
+  if (file->wanted[index] || stored->tensors[index].is_qparam || nntc_is_attachment(name)) return false;
   return !nntc_ends_with(name, ".num_batches_tracked") && !(stored->info.activations && strstr(name, ".range"));
 }
 
@@ -263,7 +258,7 @@ static nntc_status check_nothing_dropped(nntc_weight_sources *s, const nntc_sour
     const bool is_down = nntc_ends_with(name, "." NNTC_LORA_DOWN), is_up = nntc_ends_with(name, "." NNTC_LORA_UP);
     bool has_layer = false;
     if (!is_unused(file, i) || (is_checkpoint && !is_down && !is_up)) continue;
-    if (layer) NNTC_TRY(find_matrix(&s->region, name, &parameters->by_name, &has_layer));
+    if (layer) NNTC_TRY(nntc_find_adapted_matrix(&s->region, name, &parameters->by_name, &has_layer));
     if (has_layer && (is_down || is_up) && tensor->info.shape.rank == 2) {
       return NNTC_FAIL(NNTC_BAD_DATA,
                        "it holds the adapter '%s', which the model would drop; add %.*s to [Model] lora_targets, with "
@@ -292,11 +287,48 @@ static bool may_be_misnamed(const nntc_weight_sources *s) {
 
 static nntc_status check_pretrained_unchanged(const nntc_weight_sources *s, const nntc_parameters *parameters) {
   const nntc_pretrained *checked = NULL;
+  bool reads_bundle = false;
   for (size_t i = 0; i < parameters->list.count; i++) {
+    reads_bundle |= s->bundle && s->by_parameter[i].file == &s->files[s->file_count];
     const nntc_pretrained *pretrained = parameters->list.items[i].pretrained;
     if (!s->by_parameter[i].pretrained || pretrained == checked) continue;
     NNTC_TRY_IN(pretrained->check_unchanged(pretrained), "%s", pretrained->path);
     checked = pretrained;
+  }
+  return reads_bundle ? nntc_bundle_check_unchanged(s->bundle) : NNTC_OK;
+}
+
+static nntc_status check_usable(const nntc_parameter *parameter, const nntc_weight_source *found) {
+  const nntc_stored_tensor *stored = found->source.stored;
+  NNTC_TRY(nntc_check_readable(stored));
+  if (stored->lora_scale != 0 && !found->file->peft.has_config &&
+      (float)stored->lora_scale != parameter->spec->lora_scale) {
+    return NNTC_FAIL(
+        NNTC_BAD_DATA,
+        "it was trained with lora_alpha / lora_rank = %g, but the model has %g; set lora_alpha to %g times lora_rank",
+        stored->lora_scale, parameter->spec->lora_scale, stored->lora_scale);
+  }
+  if (stored->tensor.layout == NNTC_ROW_MAJOR || !nntc_layout_matters(&stored->tensor.shape)) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_DATA, "it is channels-last, and weights must be row-major");
+}
+
+/* The bundle's adapters and ranges are for its own weights, and must not linger over others. */
+static nntc_status supply_bundled(nntc_weight_sources *s, const nntc_parameters *parameters, bool partial) {
+  bool replaces_base = false;
+  for (size_t i = 0; i < s->file_count; i++) replaces_base |= !partial && !s->files[i].needs_base;
+  for (size_t i = 0; i < parameters->list.count; i++) {
+    const nntc_parameter *parameter = &parameters->list.items[i];
+    const nntc_parameter_spec *spec = parameter->spec;
+    const nntc_stored_tensor *stored = nntc_find_bundled_weight(s->bundle, parameter);
+    nntc_weight_source *found = &s->by_parameter[i];
+    const bool follows_base = spec->role == NNTC_ROLE_ADAPTER || spec->is_range || spec->is_optional;
+    if (!stored || found->file || (replaces_base && follows_base)) continue;
+    const nntc_source_file *own = &s->files[s->file_count];
+    *found = (nntc_weight_source){own->path, .source = {stored, &s->cache}, .file = own};
+    found->values = nntc_source_of_stored(&found->source);
+    NNTC_TRY_IN(check_usable(parameter, found), "%s: tensor '%s'", own->path, parameter->name);
+    if (!nntc_is_transposed_in(parameter, stored->tensor.dtype)) continue;
+    NNTC_TRY(nntc_transpose_source(&found->values, &stored->info.shape, &s->band, &s->region));
   }
   return NNTC_OK;
 }
@@ -305,6 +337,7 @@ static nntc_status check_pretrained_unchanged(const nntc_weight_sources *s, cons
 static nntc_status supply_pretrained(nntc_weight_sources *s, const nntc_parameters *parameters, bool partial) {
   if (s->into_model && parameters->has_values && (partial || s->keeps_base)) return NNTC_OK;
   if (!partial && may_be_misnamed(s)) return NNTC_OK;
+  NNTC_TRY(supply_bundled(s, parameters, partial));
   for (size_t i = 0; i < parameters->list.count; i++) {
     const nntc_parameter *parameter = &parameters->list.items[i];
     const nntc_pretrained *pretrained = parameter->pretrained;
@@ -341,24 +374,10 @@ static nntc_status check_fit(const nntc_weight_sources *s, const nntc_parameter 
                    stored->info.name, nntc_shape_format(&stored->info.shape).text, nntc_shape_format(&expected).text);
 }
 
-static nntc_status check_usable(const nntc_parameter *parameter, const nntc_weight_source *found) {
-  const nntc_stored_tensor *stored = found->source.stored;
-  NNTC_TRY(nntc_check_readable(stored));
-  if (stored->lora_scale != 0 && !found->file->peft.has_config &&
-      (float)stored->lora_scale != parameter->spec->lora_scale) {
-    return NNTC_FAIL(
-        NNTC_BAD_DATA,
-        "it was trained with lora_alpha / lora_rank = %g, but the model has %g; set lora_alpha to %g times lora_rank",
-        stored->lora_scale, parameter->spec->lora_scale, stored->lora_scale);
-  }
-  if (stored->tensor.layout == NNTC_ROW_MAJOR || !nntc_layout_matters(&stored->tensor.shape)) return NNTC_OK;
-  return NNTC_FAIL(NNTC_BAD_DATA, "it is channels-last, and weights must be row-major");
-}
-
 /* Appends advice to the error message about a missing tensor. */
 static void suggest_remedy(const nntc_source_file *file) {
   if (file->needs_base) nntc_error_append("this file needs a base, which must be loaded before it or with it");
-  for (size_t i = 0; file->safetensors && i < file->safetensors->stored_count; i++) {
+  for (size_t i = 0; file->names && i < file->safetensors->stored_count; i++) {
     const nntc_stored_tensor *tensor = &file->safetensors->tensors[i];
     if (!is_unused(file, i)) continue;
     char advice[NNTC_MESSAGE_BYTES / 4];
@@ -452,7 +471,8 @@ static nntc_status check_coverage(nntc_weight_sources *s, const nntc_parameters 
     nntc_weight_source *found = &s->by_parameter[i];
     const bool is_absent_adapter = parameter->spec->role == NNTC_ROLE_ADAPTER && !has_adapters;
     absent_adapters += is_absent_adapter;
-    if (parameter->spec->role == NNTC_ROLE_OPTIMIZER_STATE || is_absent_adapter || found->pretrained) continue;
+    if (parameter->spec->role == NNTC_ROLE_OPTIMIZER_STATE || is_absent_adapter) continue;
+    if (found->file && found->file->is_own) continue;
     if (!found->values.read && (parameter->spec->is_optional || (s->keeps_base && is_in_memory(s, parameter)))) {
       continue;
     }
@@ -468,7 +488,7 @@ static nntc_status check_coverage(nntc_weight_sources *s, const nntc_parameters 
     nntc_list_item(left_out, sizeof left_out, ", ", unusable++ ? parameter->name : nntc_error_message());
     *found = (nntc_weight_source){found->path};
   }
-  if (!usable && s->file_count && (partial || nntc_has_pretrained(parameters))) {
+  if (!usable && s->file_count && (partial || s->bundle || nntc_has_pretrained(parameters))) {
     return NNTC_FAIL(NNTC_BAD_DATA, "%s: it holds none of the model's weights", last->path);
   }
   if (unusable) nntc_warn(s->region.context, "weights not loaded (%zu): %s", unusable, left_out);
@@ -505,7 +525,7 @@ nntc_status nntc_weight_sources_open(nntc_weight_sources *sources, const nntc_co
     if (file->safetensors) NNTC_TRY_IN(check_nothing_dropped(sources, file, parameters, partial), "%s", file->path);
   }
   NNTC_TRY(supply_pretrained(sources, parameters, partial));
-  if (!paths.count && paths.into_model) return NNTC_OK;
+  if (!paths.count && paths.into_model) return nntc_read_origins(sources, parameters);
   NNTC_TRY(check_adapters(sources, parameters));
   NNTC_TRY(check_coverage(sources, parameters, partial));
   if (partial) NNTC_TRY(supply_pretrained(sources, parameters, partial)); /* In place of misshapen tensors. */

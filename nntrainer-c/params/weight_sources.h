@@ -20,6 +20,7 @@ typedef struct {
   bool is_conversion;         /* A save takes its weights from them and from the model's own file, not from memory. */
   bool maps;                  /* Loading leaves weights in their files where it can. */
   nntc_weight_file **opened;  /* By file, after nntc_paths_open: null for a positional one. */
+  const struct nntc_bundle *bundle; /* The model's own, which supplies what the files lack. It may be null. */
 } nntc_paths;
 
 static inline nntc_file nntc_paths_at(const nntc_paths *paths, size_t index) {
@@ -68,6 +69,7 @@ typedef struct nntc_source_file {
   nntc_positional_file *positional;
   nntc_peft_info peft;
   nntc_mapping *mapping; /* Null unless a load has mapped it. */
+  bool is_own;           /* It stands for the bundle, or the files that the model imports. */
   bool has_base_checksum;
   bool needs_base; /* It has a base checksum, or holds adapters without their matrices. It is applied in full or
                       refused. */
@@ -84,6 +86,7 @@ typedef struct {
   nntc_band_cache band;
   nntc_source_file *files; /* One more, behind the last, stands for the model's own. */
   size_t file_count;
+  const struct nntc_bundle *bundle;
   nntc_weight_source *by_parameter;
   nntc_run_progress progress; /* As the last file states it. Only if it does may moments have values. */
   nntc_source_metadata schema, input_ranges;

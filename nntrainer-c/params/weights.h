@@ -30,7 +30,7 @@ typedef struct {
   const struct nntc_quantization_report *quantization; /* Null unless it quantized. */
 } nntc_save_report;
 
-/* What a checkpoint or a model file adds to the weights. */
+/* What a checkpoint or a bundle adds to the weights. */
 typedef struct {
   NNTC_LIST(nntc_file_entry) entries;
   nntc_metadata metadata;

@@ -227,7 +227,7 @@ static size_t last_adapter_file(const nntc_parameters *parameters) {
 
 /* The next checkpoint replaces this one, so it cannot rely on what this one holds. */
 static nntc_base_location base_location_of(const nntc_weight_source *from) {
-  if (from->pretrained) return NNTC_IN_OWN_FILE;
+  if (from->file->is_own) return NNTC_IN_OWN_FILE;
   const nntc_weight_file *file = from->file->safetensors;
   return file && nntc_safetensors_has_metadata(file, NNTC_RUN_KEY_PREFIX) ? NNTC_IN_NO_FILE : NNTC_IN_WEIGHT_FILE;
 }
@@ -321,6 +321,7 @@ nntc_status nntc_weights_load(nntc_store *store, nntc_paths paths, bool partial,
   const nntc_context *context = store->context;
   const nntc_parameters *parameters = &store->state.parameters;
   paths.into_model = true;
+  paths.bundle = store->bundle;
   loader l = {store, paths, .qparams.context = context, .fitting.context = context, .partial = partial};
   const nntc_status status = load(&l, progress, schema);
   for (size_t i = 0; !parameters->has_values && i < parameters->list.count; i++) {

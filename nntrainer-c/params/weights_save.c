@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "nntrainer-c/params/base_checksum.h"
+#include "nntrainer-c/params/bundled_weights.h"
 #include "nntrainer-c/params/lora_merge.h"
 #include "nntrainer-c/params/values.h"
 #include "nntrainer-c/params/weights.h"
@@ -71,6 +72,30 @@ static bool is_omitted_base(const saver *s, size_t index) {
   return s->parameters->list.items[index].base_location >= s->request->extras->omitted_bases;
 }
 
+/* A bundle leaves out what has only initial values, so that a model from it does not take those for trained ones. */
+static bool is_omitted_as_initial(const saver *s, const nntc_parameter *parameter) {
+  return (s->request->flags & NNTC_SAVE_MODEL) && !files_of(s) && parameter->provenance == NNTC_INITIALIZED &&
+         !parameter->is_accepted && !parameter->was_trained;
+}
+
+/* A weight that came in 16 bits and has not changed loses nothing in them, so a bundle need not be twice as large. */
+static nntc_status keep_narrow_floats(saver *s, const nntc_parameter *parameter, nntc_format *format) {
+  const nntc_save_request *request = s->request;
+  const bool is_chosen = request->format.dtype || parameter->storage->saved.dtype || format->dtype != &nntc_dtype_fp32;
+  const bool is_unchanged = parameter->base_location == NNTC_IN_OWN_FILE && !parameter->was_trained &&
+                            !takes_adapters(request, parameter) && !files_of(s);
+  if (!(request->flags & NNTC_SAVE_MODEL) || is_chosen || !is_unchanged ||
+      !nntc_role_is_quantized(parameter->spec->role))
+    return NNTC_OK;
+  const nntc_stored_tensor *bundled = nntc_find_bundled_weight(request->from.bundle, parameter);
+  nntc_pretrained_weight own = {.stored.dtype = bundled ? bundled->tensor.dtype : NULL};
+  if (!bundled && parameter->pretrained) {
+    NNTC_TRY(parameter->pretrained->open_weight(parameter->pretrained, parameter, &s->region, &own));
+  }
+  if (own.stored.dtype == &nntc_dtype_fp16 || own.stored.dtype == &nntc_dtype_bf16) format->dtype = own.stored.dtype;
+  return NNTC_OK;
+}
+
 static nntc_status add_entry(saver *s, size_t index) {
   const nntc_parameter *parameter = &s->parameters->list.items[index];
   const uint32_t flags = s->request->flags;
@@ -80,12 +105,13 @@ static nntc_status add_entry(saver *s, size_t index) {
   const bool untrained = is_omitted_base(s, index) && !merges;
   const bool is_left_out = parameter->spec->role == NNTC_ROLE_OPTIMIZER_STATE || parameter->spec->is_literal;
   s->output.contents.is_partial |= untrained;
-  if (is_left_out || merged_away || untrained) return NNTC_OK;
+  if (is_left_out || merged_away || untrained || is_omitted_as_initial(s, parameter)) return NNTC_OK;
 
   nntc_file_entry entry = {
       .name = parameter->name, .source = s->sources[index], .lora_scale = is_adapter ? parameter->spec->lora_scale : 0};
   if (!entry.source.read) return NNTC_OK;
-  const nntc_format format = format_for(s->request, parameter);
+  nntc_format format = format_for(s->request, parameter);
+  NNTC_TRY(keep_narrow_floats(s, parameter, &format));
   entry.tensor = parameter->tensor;
   entry.tensor.layout = NNTC_ROW_MAJOR;
   if (!is_checkpoint(s->request)) NNTC_TRY(nntc_weight_in_format(s->region.context, parameter, &format, &entry.tensor));
@@ -233,6 +259,7 @@ nntc_status nntc_weights_save(const nntc_parameters *parameters, const nntc_save
       .is_conversion = request->from.is_conversion,
       .contents = {.is_model = true,
                    .is_checkpoint = is_checkpoint(request),
+                   .has_graph = request->flags & NNTC_SAVE_MODEL,
                    .run_steps = request->extras ? request->extras->run_steps : 0,
                    .has_summary = true,
                    .summary = request->summary},

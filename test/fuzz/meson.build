@@ -6,7 +6,7 @@ fuzz_harness = static_library(
   dependencies: nntrainer_c_static_dep,
   build_by_default: false,
 )
-foreach name : ['arrays', 'bin', 'csv', 'gguf', 'hugging_face', 'ini', 'onnx', 'peft', 'images', 'properties', 'sounds', 'tokenizer', 'updates', 'weights']
+foreach name : ['arrays', 'bin', 'bundle', 'csv', 'gguf', 'hugging_face', 'ini', 'onnx', 'peft', 'images', 'properties', 'sounds', 'tokenizer', 'updates', 'weights']
   executable(
     name,
     name + '.c',

@@ -239,6 +239,7 @@ def main() -> None:
     targets = {
         "arrays": (arrays(), numbers + floats + b"<f2 >f8 <i8 >u4 |u1 True False PK\6\7".split()),
         "bin": (iter([]), [b"adam", *floats]),
+        "bundle": (iter([]), numbers + keys + b"true {} [] nntc.transpose_of train_set DataSet".split()),
         "csv": (
             csv(),
             numbers

@@ -33,6 +33,7 @@ enum {
   NNTC_SAVE_TRAINED_ONLY = 1, /* Leaves out frozen weights. With LoRA, that gives a file of the adapters. */
   NNTC_SAVE_DRY_RUN = 2,      /* Only checks the path, the room and the dtype, as is wise before a long run. */
   NNTC_SAVE_MERGE_LORA = 4,   /* Adds the adapters into their weights, for a model without LoRA. */
+  NNTC_SAVE_MODEL = 8,        /* Adds the graph and the tokenizer, which makes a bundle for nntc_model_read. */
 };
 
 /* Matrices and filters are quantized to `dtype` (see tensor.h) as they stream out, unless their layer has a save_dtype.
@@ -47,9 +48,9 @@ NNTC_API nntc_status nntc_model_save_weights(nntc_model *model, const char *path
 NNTC_API nntc_status nntc_model_convert_weights(nntc_model *model, const char *const *sources, size_t source_count,
                                                 const char *path, const char *dtype, uint32_t flags);
 
-/* Writes the whole model for other runtimes: its graph, its weights and its preprocessing. The format is "onnx", or
- * null to go by the path's ending. It is written as safely as weights are, and replaces only an earlier export.
- * The format "peft" writes only the LoRA adapters, as a folder for PEFT. */
+/* Writes the whole model: its graph, its weights and its preprocessing. The format is "safetensors" for a bundle,
+ * as NNTC_SAVE_MODEL makes, "onnx" for other runtimes, or null to go by the path's ending. It is written as safely as
+ * weights are. The format "peft" writes only the LoRA adapters, as a folder for PEFT. */
 NNTC_API nntc_status nntc_model_export(nntc_model *model, const char *path, const char *format);
 
 /* Saves text about a model, such as a chart or a table of losses, as safely as its weights. It replaces only a file

@@ -9,14 +9,12 @@
 #include "nntrainer-c/formats/extent.h"
 #include "nntrainer-c/formats/gguf.h"
 #include "nntrainer-c/formats/io.h"
+#include "nntrainer-c/frontends/ini/bundle_sections.h"
 #include "nntrainer-c/frontends/ini/reader.h"
+#include "nntrainer-c/frontends/language/decoder_graph.h"
 #include "nntrainer-c/frontends/language/gguf_model.h"
 #include "nntrainer-c/frontends/language/hugging_face.h"
 #include "nntrainer-c/frontends/onnx/import.h"
-
-#ifdef __APPLE__
-#define st_mtim st_mtimespec
-#endif
 
 enum { MAX_SIGNATURE_BYTES = 8 };
 
@@ -41,8 +39,10 @@ static const backbone_format formats[] = {
 
 #ifdef NNTC_WITH_TEXT
 static const backbone_format folder_format = {"Hugging Face", .open = nntc_hugging_face_open};
+static const backbone_format decoder_format = {"language model", .open = nntc_decoder_graph_open};
 #else
 static const backbone_format folder_format = {"Hugging Face"};
+static const backbone_format decoder_format = {"language model"};
 #endif
 
 static bool is_folder(const nntc_file *file) {
@@ -75,16 +75,30 @@ bool nntc_section_imports(const nntc_section *section) {
 
 bool nntc_is_held_backbone(const nntc_document *document, const char *written) {
   const char *name = document->backbones ? document->backbones->held.name : NULL;
-  return name && strcmp(name, written) == 0;
+  return (name && strcmp(name, written) == 0) ||
+         nntc_bundle_find_attachment(nntc_bundle_of(document), written, &(nntc_file){0});
+}
+
+/* Returns null for a name that no copy of a graph has. */
+static const backbone_format *format_of_graph(const char *name) {
+  if (nntc_ends_with(name, NNTC_DECODER_GRAPH_ENDING)) return &decoder_format;
+  return nntc_ends_with(name, formats[0].ending) ? &formats[0] : NULL;
 }
 
 static nntc_status find_file(const nntc_document *document, const char *written, nntc_region *region, nntc_file *file,
                              const backbone_format **format) {
+  if (nntc_bundle_find_attachment(nntc_bundle_of(document), written, file)) {
+    *format = format_of_graph(written);
+    return *format ? NNTC_OK : NNTC_FAIL(NNTC_BAD_MODEL, "its graph is of a kind that this release does not know");
+  }
   *file = nntc_is_held_backbone(document, written) ? document->backbones->held
                                                    : nntc_file_at(nntc_resolve_path(document, written, true, region));
   if (!file->name) return NNTC_NO_MEMORY;
   *format = format_of(file);
   if (*format) return NNTC_OK;
+  if (nntc_ends_with(written, ".safetensors")) {
+    return NNTC_FAIL(NNTC_BAD_MODEL, "a bundle cannot be a backbone; open it as the model, and add sections to that");
+  }
   const char *dot = strrchr(written, '.');
   if (file->kind == NNTC_AT_PATH && (!dot || strchr(dot, '/') || nntc_is_digit(dot[1])) &&
       nntc_is_missing(file->name)) {
@@ -98,26 +112,12 @@ nntc_status nntc_check_backbone_format(const nntc_document *document, const char
   return find_file(document, written, region, &(nntc_file){0}, &(const backbone_format *){NULL});
 }
 
-/* What writing to a file in place changes. Replacing or deleting it leaves an open descriptor as it was. */
-struct nntc_file_stamp {
-  int64_t bytes, seconds, nanoseconds;
-};
-
-static nntc_status stamp_file(int fd, struct nntc_file_stamp *stamp) {
-  struct stat info;
-  *stamp = (struct nntc_file_stamp){0};
-  if (fd < 0) return NNTC_OK;
-  if (fstat(fd, &info) != 0) return NNTC_FAIL_SYSTEM("cannot read");
-  *stamp = (struct nntc_file_stamp){info.st_size, info.st_mtim.tv_sec, info.st_mtim.tv_nsec};
-  return NNTC_OK;
-}
-
 static nntc_status check_unchanged(const nntc_pretrained *self) {
   const nntc_open_backbone *opened = (const nntc_open_backbone *)self;
   for (size_t i = 0; i < opened->backbone->files.count; i++) {
     const nntc_backbone_file *file = &opened->backbone->files.items[i];
-    struct nntc_file_stamp now;
-    NNTC_TRY(stamp_file(file->fd, &now));
+    nntc_file_stamp now;
+    NNTC_TRY(nntc_stamp_file(file->fd, &now));
     if (memcmp(&now, &opened->stamps[i], sizeof now) == 0) continue;
     return NNTC_FAIL(NNTC_BAD_DATA, "%s has been overwritten since the model was compiled; open the model again",
                      i && file->path ? file->path : "it");
@@ -129,6 +129,9 @@ static nntc_status open_weight(const nntc_pretrained *self, const nntc_parameter
                                nntc_pretrained_weight *weight) {
   const nntc_backbone *backbone = ((const nntc_open_backbone *)self)->backbone;
   nntc_backbone_weight found = {0};
+  if (((const nntc_open_backbone *)self)->request->lacks_weights && !parameter->spec->is_literal) {
+    return NNTC_FAIL(NNTC_BAD_DATA, "the bundle does not hold it");
+  }
   NNTC_TRY(backbone->open_weight(backbone, parameter->spec->name, region, &found));
   *weight = (nntc_pretrained_weight){found.values, found.stored, found.range, found.row_order};
   return NNTC_OK;
@@ -142,11 +145,11 @@ static nntc_status open_file(nntc_backbones *all, const backbone_format *format,
   NNTC_TRY(format->open(all->region.context, request, &opened->backbone));
   all->list.items[all->list.count++] = opened;
   const nntc_backbone *backbone = opened->backbone;
-  opened->stamps = NNTC_NEW(&all->region, struct nntc_file_stamp, backbone->files.count);
+  opened->stamps = NNTC_NEW(&all->region, nntc_file_stamp, backbone->files.count);
   opened->given_samples = NNTC_NEW(&all->region, nntc_shape, backbone->inputs.count);
   if (!opened->stamps || !opened->given_samples) return NNTC_NO_MEMORY;
   for (size_t i = 0; i < backbone->files.count; i++)
-    NNTC_TRY(stamp_file(backbone->files.items[i].fd, &opened->stamps[i]));
+    NNTC_TRY(nntc_stamp_file(backbone->files.items[i].fd, &opened->stamps[i]));
   return NNTC_OK;
 }
 
@@ -175,14 +178,42 @@ nntc_status nntc_backbones_open(const nntc_document *document, const nntc_sectio
   request->outputs = (nntc_texts){names, outputs.count};
 
   const backbone_format *format;
-  NNTC_TRY(find_file(document, nntc_section_find(section, NNTC_BACKBONE_KEY)->value, region, &request->file, &format));
+  const char *written = nntc_section_find(section, NNTC_BACKBONE_KEY)->value;
+  NNTC_TRY(find_file(document, written, region, &request->file, &format));
+  request->lacks_weights = nntc_bundle_find_attachment(all->bundle, written, &(nntc_file){0});
+  request->weights = request->lacks_weights ? all->bundle->file : NULL;
   NNTC_TRY(keep_text(region, &request->file.name));
   **opened =
-      (nntc_open_backbone){{section->name, request->file.name, open_weight, check_unchanged}, .file = &request->file};
+      (nntc_open_backbone){{section->name, request->file.name, open_weight, check_unchanged}, .request = request};
   NNTC_TRY(keep_text(region, &(*opened)->pretrained.name));
   const nntc_status status = open_file(all, format, request, *opened);
   if (status != NNTC_OK) nntc_error_context("%s", request->file.name);
   return status;
+}
+
+/* What opening the original has found from the values of its weights must follow from the copy too. */
+static nntc_status check_copy(const nntc_open_backbone *opened, nntc_file graph, const nntc_context *context) {
+  const nntc_backbone *original = opened->backbone;
+  const nntc_backbone_request request = {graph, opened->request->outputs, .lacks_weights = true};
+  nntc_backbone *copy;
+  NNTC_TRY_IN(format_of_graph(original->graph_ending)->open(context, &request, &copy), "without its weights");
+  const bool is_same = copy->checksum == original->checksum && copy->weights.count == original->weights.count;
+  copy->close(copy);
+  return is_same ? NNTC_OK : NNTC_FAIL(NNTC_BAD_MODEL, "its graph cannot be stored apart from its weights");
+}
+
+nntc_status nntc_backbones_copy_graph(const nntc_backbones *backbones, const char *section, nntc_region *region,
+                                      nntc_file *graph, const char **ending) {
+  for (size_t i = 0; i < backbones->list.count; i++) {
+    const nntc_open_backbone *opened = backbones->list.items[i];
+    if (!nntc_same_name(opened->pretrained.name, section)) continue;
+    *ending = opened->backbone->graph_ending;
+    NNTC_TRY_IN(check_unchanged(&opened->pretrained), "%s", opened->pretrained.path);
+    NNTC_TRY_IN(opened->backbone->copy_graph(opened->backbone, region, graph), "%s", opened->pretrained.path);
+    NNTC_TRY_IN(check_copy(opened, *graph, region->context), "%s", opened->pretrained.path);
+    return NNTC_OK;
+  }
+  return NNTC_FAIL(NNTC_BAD_MODEL, "the section imports no network");
 }
 
 void nntc_backbones_close(nntc_backbones *backbones) {
@@ -190,7 +221,7 @@ void nntc_backbones_close(nntc_backbones *backbones) {
     backbones->list.items[i]->backbone->close(backbones->list.items[i]->backbone);
   }
   nntc_region_release(&backbones->region);
-  *backbones = (nntc_backbones){backbones->region, .held = backbones->held};
+  *backbones = (nntc_backbones){backbones->region, .held = backbones->held, .bundle = backbones->bundle};
 }
 
 void nntc_backbones_release(nntc_backbones *backbones) {
@@ -200,6 +231,8 @@ void nntc_backbones_release(nntc_backbones *backbones) {
   if (held->kind == NNTC_IN_BUFFER) nntc_release(backbones->region.context, (void *)held->data);
   nntc_release(backbones->region.context, (void *)held->name);
   *held = (nntc_file){0};
+  nntc_bundle_close(backbones->bundle);
+  backbones->bundle = NULL;
 }
 
 static bool is_file_of(const nntc_backbone_file *file, const char *path) {
@@ -210,6 +243,10 @@ static bool is_file_of(const nntc_backbone_file *file, const char *path) {
 }
 
 nntc_status nntc_check_not_a_backbone(const nntc_backbones *backbones, const char *path) {
+  const nntc_weight_file *bundle = backbones && backbones->bundle ? backbones->bundle->file : NULL;
+  if (bundle && is_file_of(&(nntc_backbone_file){NULL, bundle->extent.fd}, path)) {
+    return NNTC_FAIL(NNTC_BAD_CALL, "it is the bundle that the model was opened from");
+  }
   for (size_t i = 0; backbones && i < backbones->list.count; i++) {
     const nntc_backbone *backbone = backbones->list.items[i]->backbone;
     for (size_t f = 0; f < backbone->files.count; f++) {
@@ -278,10 +315,11 @@ static nntc_status describe_import(nntc_document *document, nntc_file file) {
 }
 
 nntc_status nntc_read_model_file(nntc_document *document, nntc_file file) {
-  if (!format_of(&file)) return nntc_ini_read(document, file);
-  const nntc_status status = describe_import(document, file);
+  const bool is_bundle = !is_folder(&file) && nntc_is_safetensors(&file);
+  if (!is_bundle && !format_of(&file)) return nntc_ini_read(document, file);
+  const nntc_status status = is_bundle ? nntc_read_bundle_sections(document, file) : describe_import(document, file);
   if (status == NNTC_OK) return NNTC_OK;
-  nntc_error_context("%s", nntc_file_name(&file));
+  if (!is_bundle) nntc_error_context("%s", nntc_file_name(&file));
   nntc_document_clear(document);
   nntc_backbones_release(document->backbones);
   return status;

@@ -47,7 +47,7 @@ static nntc_status rebase_data_paths(writer *w, bool may_be_list, const char **v
 
 static nntc_status rebase_backbone(writer *w, const char **value) {
   if (nntc_is_held_backbone(w->document, *value)) {
-    return NNTC_FAIL(NNTC_BAD_CALL, "it was read from a buffer or a descriptor, so it has no path to write");
+    return NNTC_FAIL(NNTC_BAD_CALL, "it was read from a buffer, a descriptor or a bundle, so it has no path to write");
   }
   *value = rebase(w, *value, true);
   return *value ? NNTC_OK : NNTC_NO_MEMORY;

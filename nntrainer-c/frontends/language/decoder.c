@@ -6,6 +6,8 @@
 #include <string.h>
 #include <zlib.h>
 
+#include "nntrainer-c/frontends/language/decoder_graph.h"
+
 /* The layers of a block, in execution order. */
 enum {
   INPUT_NORM,
@@ -182,6 +184,12 @@ static nntc_status open_weight(const nntc_backbone *backbone, const char *name, 
   return checkpoint->open_weight(checkpoint, name, region, weight);
 }
 
+static nntc_status copy_graph(nntc_backbone *backbone, nntc_region *region, nntc_file *graph) {
+  const decoder *d = (const decoder *)backbone;
+  const nntc_texts tensors = {backbone->weights.items, backbone->weights.count};
+  return nntc_write_decoder_graph(&d->config, d->checkpoint, tensors, region, graph);
+}
+
 static void close_decoder(nntc_backbone *backbone) {
   decoder *d = (decoder *)backbone;
   nntc_region region = d->region;
@@ -190,7 +198,7 @@ static void close_decoder(nntc_backbone *backbone) {
 }
 
 static nntc_status find_tensor(decoder *d, const char *layer, const char *kind, decoder_tensor *tensor) {
-  nntc_shape stored;
+  nntc_shape stored = tensor->shape;
   const char *name = tensor->name = nntc_region_join(&d->region, layer, ".", kind);
   if (!name) return NNTC_NO_MEMORY;
   NNTC_TRY_IN(d->checkpoint->describe(d->checkpoint, name, &stored, &tensor->dtype), "tensor '%s'", name);
@@ -340,7 +348,8 @@ nntc_status nntc_decoder_open(const nntc_context *context, const nntc_decoder_co
     checkpoint->close(checkpoint);
     return NNTC_NO_MEMORY;
   }
-  *d = (decoder){{checkpoint->format, .forward = forward, .open_weight = open_weight, .close = close_decoder},
+  *d = (decoder){{checkpoint->format, .forward = forward, .open_weight = open_weight, .copy_graph = copy_graph,
+                  .graph_ending = NNTC_DECODER_GRAPH_ENDING, .close = close_decoder},
                  region,
                  *config,
                  checkpoint};

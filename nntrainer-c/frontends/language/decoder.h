@@ -29,7 +29,8 @@ struct nntc_decoder_checkpoint {
   size_t file_count;
 
   /* Gives a tensor's shape, as in PyTorch, and the dtype that it stays in unless a key says otherwise. That is null for
-   * fp32. It fails if the tensor is missing or unreadable, and leaves its name out of the message. */
+   * fp32. It fails if the tensor is missing or unreadable, and leaves its name out of the message. The shape comes in
+   * as that which the settings give. */
   nntc_status (*describe)(const nntc_decoder_checkpoint *self, const char *name, nntc_shape *shape,
                           const nntc_dtype **dtype);
   /* Opens a tensor that has been described. The rows of q_proj and k_proj are in the order of transformers. */

@@ -4,6 +4,7 @@ endif
 
 library_sources += files(
   'decoder.c',
+  'decoder_graph.c',
   'gguf_config.c',
   'gguf_model.c',
   'hugging_face.c',

@@ -165,9 +165,14 @@ static nntc_status open_model(const nntc_context *context, const nntc_backbone_r
                               nntc_onnx_model **model) {
   *model = nntc_allocate(context, sizeof **model);
   if (!*model) return NNTC_NO_MEMORY;
-  **model = (nntc_onnx_model){
-      .backbone = {.format = "ONNX", .forward = nntc_onnx_forward, .open_weight = open_weight, .close = close_model},
-      .region.context = context};
+  **model = (nntc_onnx_model){.backbone = {.format = "ONNX",
+                                           .forward = nntc_onnx_forward,
+                                           .open_weight = open_weight,
+                                           .copy_graph = nntc_onnx_copy_graph,
+                                           .graph_ending = ".onnx",
+                                           .close = close_model},
+                              .region.context = context,
+                              .lacks_weights = request->lacks_weights};
   return prepare(*model, request);
 }
 
@@ -185,7 +190,8 @@ static const char *output_of_layer(const nntc_onnx_model *whole, const char *nam
 static nntc_status open_up_to_layers(const nntc_context *context, const nntc_backbone_request *request,
                                      nntc_onnx_model **model) {
   nntc_onnx_model *whole = NULL;
-  nntc_status status = open_model(context, &(nntc_backbone_request){request->file}, &whole);
+  nntc_status status =
+      open_model(context, &(nntc_backbone_request){request->file, .lacks_weights = request->lacks_weights}, &whole);
   const char **names = status == NNTC_OK ? NNTC_NEW(&whole->region, const char *, request->outputs.count) : NULL;
   if (status == NNTC_OK && !names) status = NNTC_NO_MEMORY;
   for (size_t i = 0; names && i < request->outputs.count; i++)

@@ -25,6 +25,7 @@ library_sources += onnx_messages
 library_sources += files(
   'attributes.c',
   'batch.c',
+  'graph_copy.c',
   'import.c',
   'layers.c',
   'operators.c',

@@ -21,7 +21,15 @@ typedef struct {
   const char *location; /* The path of external data, as the model states it. */
   int64_t offset, bytes;
   struct nntc_onnx_quantized *quantized; /* If it is set, the file has codes for these floats; see qdq.h. */
+  bool is_absent;                        /* It is a weight that a copy of the graph has left out. */
+  const char *transpose_of;              /* If so, the name of the tensor that it was the transpose of, or null. */
 } nntc_onnx_tensor;
+
+#define NNTC_ONNX_TRANSPOSE_KEY "nntc.transpose_of"
+enum { NNTC_ONNX_EXTERNAL_LOCATION = 1 };
+
+/* A larger constant goes into the store, so that programs share it and it can be mapped. */
+enum { NNTC_ONNX_MAX_HOST_ELEMENTS = 1024 };
 
 typedef NNTC_LIST(const char *) nntc_onnx_texts;
 
@@ -129,7 +137,8 @@ typedef struct {
   nntc_name_index parameters;        /* Maps the name of a parameter to its symbol. */
   const char **training_warning;     /* It points at what the export has lost, or at null. Tracing may clear that. */
   bool has_unknown_output;
-  bool is_quantized; /* It rounds its activations, so its weights are frozen. */
+  bool lacks_weights; /* It is a copy of a graph, in which all external data is absent. */
+  bool is_quantized;  /* It rounds its activations, so its weights are frozen. */
 } nntc_onnx_model;
 
 static inline nntc_onnx_symbol *nntc_onnx_input_of(const nntc_onnx_model *model, const nntc_onnx_node *node, size_t i) {
@@ -173,12 +182,17 @@ const char *nntc_onnx_unique_name(nntc_region *region, nntc_name_index *taken, c
 /* trace.c. It is the backbone's forward function. */
 void nntc_onnx_forward(const nntc_backbone *backbone, nntc_builder *b, nntc_value *outputs, nntc_value *layer_outputs);
 
+/* graph_copy.c. It is the backbone's copy_graph. */
+nntc_status nntc_onnx_copy_graph(nntc_backbone *backbone, nntc_region *region, nntc_file *graph);
+
 /* tensors.c */
 const nntc_dtype *nntc_onnx_stored_dtype(int64_t type);
 size_t nntc_onnx_element_bytes(int64_t type); /* It is 0 for an unsupported type. */
 nntc_onnx_number nntc_onnx_decode_element(nntc_onnx_type type, const unsigned char *bytes, int64_t index);
 /* Opens a tensor's external data, if it has any, and checks its type and size. */
 nntc_status nntc_onnx_locate_tensor(nntc_onnx_model *model, nntc_onnx_tensor *tensor);
+/* Fails for a located tensor that is absent. */
+nntc_status nntc_onnx_check_present(const nntc_onnx_tensor *tensor);
 /* Brings a located tensor into memory. */
 nntc_status nntc_onnx_load_tensor(nntc_onnx_model *model, nntc_onnx_tensor *tensor);
 nntc_onnx_value nntc_onnx_constant_of(const nntc_onnx_tensor *loaded);

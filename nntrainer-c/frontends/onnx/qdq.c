@@ -81,6 +81,7 @@ static nntc_status read_code_bytes(const quantized_tensor *q, nntc_range codes, 
   const int64_t bits = has_four_bits(q->type) ? 4 : 8 * (int64_t)nntc_onnx_element_bytes(q->type->type);
   const int64_t offset = codes.begin * bits / 8;
   const size_t count = (size_t)nntc_ceil_div(nntc_length(codes) * bits, 8);
+  NNTC_TRY(nntc_onnx_check_present(&q->codes));
   if (!q->codes.memory) return nntc_extent_read(q->codes.file, q->codes.offset + offset, bytes, count);
   memcpy(bytes, q->codes.memory + offset, count);
   return NNTC_OK;
@@ -117,6 +118,8 @@ nntc_status nntc_onnx_dequantize_tensor(nntc_onnx_model *model, nntc_onnx_tensor
   tensor->quantized = NULL;
   return NNTC_OK;
 }
+
+const char *nntc_onnx_name_of_codes(const nntc_onnx_tensor *tensor) { return tensor->quantized->codes.name; }
 
 /* One scale for the whole tensor is repeated for each channel, as the integer kernels take it. */
 nntc_format nntc_onnx_quantized_format(const nntc_onnx_tensor *tensor, bool is_transposed) {

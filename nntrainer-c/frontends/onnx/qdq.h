@@ -15,6 +15,7 @@ nntc_status nntc_onnx_fold_quantization(nntc_onnx_model *model);
 nntc_format nntc_onnx_quantized_format(const nntc_onnx_tensor *tensor, bool is_transposed);
 nntc_status nntc_onnx_open_quantized(const nntc_onnx_tensor *tensor, bool is_transposed, nntc_region *region,
                                      nntc_backbone_weight *weight);
+const char *nntc_onnx_name_of_codes(const nntc_onnx_tensor *tensor);
 /* Turns it into a plain tensor in memory. */
 nntc_status nntc_onnx_dequantize_tensor(nntc_onnx_model *model, nntc_onnx_tensor *tensor);
 

@@ -8,7 +8,7 @@
 #include "nntrainer-c/frontends/onnx/onnx.pb.h"
 #include "nntrainer-c/params/schema.h"
 
-enum { FIRST_OPSET = 11, EXTERNAL_LOCATION = 1, MAX_NODES = 200000 };
+enum { FIRST_OPSET = 11, MAX_NODES = 200000 };
 enum { ATTRIBUTE_FLOAT = 1, ATTRIBUTE_INT = 2, ATTRIBUTE_FLOATS = 6, ATTRIBUTE_INTS = 7 };
 
 typedef struct {
@@ -182,7 +182,11 @@ static bool decode_tensor(pb_istream_t *stream, reader *r, nntc_onnx_tensor *ten
   *tensor = (nntc_onnx_tensor){.name = ""};
   byte_list fixed = {0}, integers = {0};
   const char *offset = NULL, *length = NULL;
-  wanted_entry external[] = {{"location", &tensor->location}, {"offset", &offset}, {"length", &length}, {0}};
+  wanted_entry external[] = {{"location", &tensor->location},
+                             {"offset", &offset},
+                             {"length", &length},
+                             {NNTC_ONNX_TRANSPOSE_KEY, &tensor->transpose_of},
+                             {0}};
   onnx_Tensor message = {.dims = INTO(read_size, r, &tensor->shape),
                          .float_data = INTO(append_fixed, r, &fixed),
                          .double_data = INTO(append_fixed, r, &fixed),
@@ -194,7 +198,8 @@ static bool decode_tensor(pb_istream_t *stream, reader *r, nntc_onnx_tensor *ten
                          .external_data = INTO(read_entry, r, external)};
   if (!pb_decode(stream, onnx_Tensor_fields, &message)) return false;
   tensor->type = (nntc_onnx_type)message.data_type;
-  if (message.data_location == EXTERNAL_LOCATION) return succeeds(r, set_external_range(tensor, offset, length));
+  if (message.data_location == NNTC_ONNX_EXTERNAL_LOCATION)
+    return succeeds(r, set_external_range(tensor, offset, length));
   tensor->location = NULL;
   if (tensor->bytes) return true;
   narrow_integers(&integers, nntc_onnx_element_bytes(tensor->type));

@@ -166,12 +166,19 @@ nntc_status nntc_onnx_locate_tensor(nntc_onnx_model *model, nntc_onnx_tensor *te
     return NNTC_FAIL(NNTC_BAD_MODEL, "its shape, %s, needs %" PRId64 " bytes, but it has %" PRId64,
                      nntc_shape_format(&tensor->shape).text, bytes, tensor->bytes);
   }
+  tensor->is_absent = tensor->location && model->lacks_weights;
+  if (tensor->is_absent) return NNTC_OK;
   if (tensor->location) NNTC_TRY_IN(locate_external(model, tensor), "the external data '%s'", tensor->location);
   if (!tensor->memory && tensor->file->memory) tensor->memory = tensor->file->memory + tensor->offset;
   return NNTC_OK;
 }
 
+nntc_status nntc_onnx_check_present(const nntc_onnx_tensor *tensor) {
+  return tensor->is_absent ? NNTC_FAIL(NNTC_BAD_MODEL, "the bundle's graph does not hold its values") : NNTC_OK;
+}
+
 nntc_status nntc_onnx_load_tensor(nntc_onnx_model *model, nntc_onnx_tensor *tensor) {
+  NNTC_TRY(nntc_onnx_check_present(tensor));
   if (tensor->memory) return NNTC_OK;
   if ((uint64_t)tensor->bytes > MAX_CONSTANT_BYTES - model->constant_bytes) {
     return NNTC_FAIL(NNTC_BAD_MODEL, "the constants, apart from weights, exceed %d MiB", MAX_CONSTANT_BYTES >> 20);
@@ -194,9 +201,10 @@ static nntc_elements elements_of(const nntc_onnx_tensor *tensor) {
 }
 
 nntc_status nntc_onnx_check_finite(const nntc_onnx_tensor *tensor, bool *is_finite) {
+  *is_finite = true;
+  if (tensor->is_absent) return NNTC_OK;
   const nntc_elements elements = elements_of(tensor);
   float values[NNTC_CHUNK_FLOATS];
-  *is_finite = true;
   for (int64_t first = 0, total = nntc_shape_elements(&tensor->shape); *is_finite && first < total;
        first += NNTC_CHUNK_FLOATS) {
     const int64_t count = nntc_min(total - first, NNTC_CHUNK_FLOATS);
@@ -223,7 +231,9 @@ nntc_status nntc_onnx_check_transposed(const nntc_onnx_tensor *a, const nntc_onn
   enum { MAX_BAND_FLOATS = 1 << 18 };
   const int64_t height = a->shape.dims[0], width = a->shape.dims[1];
   *are_transposed = a->shape.rank == 2 && a->bytes && nntc_shape_equal(&b->shape, &NNTC_SHAPE(width, height));
-  if (!*are_transposed) return NNTC_OK;
+  const bool has_values = !a->is_absent && !b->is_absent;
+  if (!has_values) *are_transposed &= b->transpose_of && strcmp(b->transpose_of, a->name) == 0;
+  if (!*are_transposed || !has_values) return NNTC_OK;
   const int64_t band_rows = nntc_clamp(MAX_BAND_FLOATS / width, 1, nntc_min(height, NNTC_CHUNK_FLOATS));
   const size_t bytes = (size_t)(band_rows * width) * sizeof(float);
   float *band = nntc_region_allocate_uncleared(work, (size_t)(band_rows * width), sizeof *band);
@@ -243,6 +253,7 @@ static nntc_status read_in_order(void *self, int64_t first, int64_t count, float
 }
 
 nntc_status nntc_onnx_open_tensor(const nntc_onnx_tensor *tensor, nntc_region *region, nntc_backbone_weight *weight) {
+  NNTC_TRY(nntc_onnx_check_present(tensor));
   nntc_elements *elements = NNTC_NEW(region, nntc_elements, 1);
   if (!elements) return NNTC_NO_MEMORY;
   *elements = elements_of(tensor);

@@ -6,9 +6,6 @@
 #include "base/text.h"
 #include "nntrainer-c/frontends/onnx/qdq.h"
 
-/* A larger constant goes into the store, so that programs share it and it can be mapped. */
-enum { MAX_HOST_ELEMENTS = 1024 };
-
 typedef enum {
   ALWAYS,   /* A tensor in that place is a weight. */
   IF_NAMED, /* PyTorch also puts constants there, and those have no names. */
@@ -324,7 +321,7 @@ static nntc_status classify(nntc_onnx_model *model, size_t index, const usage *u
   NNTC_TRY(nntc_onnx_locate_tensor(model, tensor));
   const int64_t elements = nntc_shape_elements(&tensor->shape);
   const bool is_float = nntc_onnx_is_float(tensor->type);
-  const bool is_large = elements > MAX_HOST_ELEMENTS;
+  const bool is_large = elements > NNTC_ONNX_MAX_HOST_ELEMENTS;
   const bool holds_codes = is_large && (tensor->type == NNTC_ONNX_INT8 || tensor->type == NNTC_ONNX_UINT8);
   if (use->as_constant || !elements || !(is_float || holds_codes)) return nntc_onnx_load_tensor(model, tensor);
   if (is_float && is_weight(model, symbol, use)) return add_weight(model, index, use, work, lost);
