@@ -19,7 +19,6 @@ APP = Path(__file__).resolve().parent
 MODEL = APP.parent / "FashionMNIST" / "cnn.ini"
 DATA = Path(os.environ.get("FASHION_MNIST") or "/usr/share/datasets/fashion-mnist")
 CLASSES = 10
-CLASSES_PER_CLIENT = 7
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -48,7 +47,7 @@ def write_shards(folder: Path, options: argparse.Namespace) -> list[tuple[list[i
     unused = np.random.default_rng(options.seed).permutation(len(labels))
     shards: list[tuple[list[int], Config]] = []
     for client in range(options.clients):
-        classes = sorted((client * CLASSES // options.clients + i) % CLASSES for i in range(CLASSES_PER_CLIENT))
+        classes = [each for each in range(CLASSES) if each % 3 != client % 3]
         chosen = unused[np.isin(labels[unused], classes)][: options.samples]
         if len(chosen) < options.samples:
             raise FederationError(f"there are too few images for {options.clients} clients of {options.samples}")
