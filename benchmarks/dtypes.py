@@ -28,7 +28,8 @@ def print_saved(weights: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
         saved = Path(folder) / "saved.safetensors"
         for dtype in SAVED:
-            finished = run([NNTC, "quantize", model, "--load", weights, "--save", saved, "--dtype", dtype, "--json"])
+            options = ["--dtype", dtype, "--round-to-nearest", "--json"]
+            finished = run([NNTC, "quantize", model, "--load", weights, "--save", saved, *options])
             before, after = (100 * json.loads(finished.output)[when]["accuracy"] for when in ("before", "after"))
             print(f"| `{dtype}` | {saved.stat().st_size / 1024:.0f} | {after:.2f}% | {after - before:+.2f} |")
 

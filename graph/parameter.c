@@ -13,7 +13,9 @@ void nntc_parameter_release_pages(const nntc_parameter *parameter) {
 nntc_format nntc_declared_format(const nntc_parameter *parameter) {
   const nntc_weight_storage *storage = parameter->storage;
   nntc_format format = storage->own;
-  if (!format.dtype && parameter->frozen) format = storage->if_frozen;
+  const nntc_dtype *original = storage->original.dtype;
+  const bool is_quantized_embedding = parameter->spec->role == NNTC_ROLE_EMBEDDING && original && original->codec;
+  if (!format.dtype && parameter->frozen && !is_quantized_embedding) format = storage->if_frozen;
   const bool is_trained = storage->for_training && !parameter->frozen;
   if (!format.dtype && !is_trained) format = storage->original;
   if (!format.dtype) format = storage->otherwise;

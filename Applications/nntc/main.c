@@ -53,14 +53,15 @@ static const command commands[] = {
     {"quantize", "MODEL", "Convert a weight file to another dtype, or to an integer model",
      "It streams from file to file, and reports each tensor's size and error. Given a [test_set] or\n"
      "[valid_set], it also evaluates both files.\n"
-     "With --activations it calibrates on [train_set] or --input, which need no labels, and the result runs in\n"
-     "integers when it is loaded. It lists the tensors that it keeps in 16 bits or in floats.\n"
+     "Given [train_set] or --input, which need no labels, weights of fewer than 8 bits get the codes that keep\n"
+     "each layer's output (GPTQ). With --activations it calibrates on those samples instead, and the result runs\n"
+     "in integers when it is loaded. It lists the tensors that it keeps in 16 bits or in floats.\n"
      "T is fp32, fp16, bf16, qint16, qint8, qint4, uint16, uint8, uint4, q8_0, q6_k, q5_k, q5_1, q5_0, q4_k,\n"
      "q4_1, q4_0 or bcq1 to bcq4.\n"
      "Scales are per output channel, unless T ends in :tensor, :axis<N> or :group<N>, as in qint4:group32.",
      FOR_MODELS | FOR_SAVING | BIT(OPTION_LOAD) | BIT(OPTION_DTYPE) | BIT(OPTION_NO_EVAL) | FOR_INTEGERS |
          BIT(OPTION_CALIBRATION) | BIT(OPTION_CALIBRATION_SAMPLES) | BIT(OPTION_INPUT) | BIT(OPTION_UNIFORM) |
-         BIT(OPTION_FORCE) | FOR_DATA | FOR_VALIDATING | BIT(OPTION_ALL),
+         BIT(OPTION_ROUND_TO_NEAREST) | BIT(OPTION_FORCE) | FOR_DATA | FOR_VALIDATING | BIT(OPTION_ALL),
      BIT(OPTION_SAVE), run_quantize, .needs_weights = true},
     {"export", "MODEL", "Write the whole model as one file, for an app or for other runtimes",
      "X.safetensors is a bundle: the graph, weights, preprocessing, class names and tokenizer. It serves as a MODEL.\n"

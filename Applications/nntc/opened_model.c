@@ -81,12 +81,16 @@ static bool has_text_type(nntc_model *model, const char *section) {
   return type && strcasecmp(type, "text") == 0;
 }
 
-/* A model that is a folder is a language model. */
-static bool takes_text(const arguments *args, nntc_model *model, const char *section) {
-  DIR *folder = opendir(args->file);
-  if (!folder) return has_text_type(model, section) || has_text_type(model, "train_set");
+static bool is_language_model(const char *path) {
+  static const char *const gguf[] = {".gguf", NULL};
+  DIR *folder = opendir(path);
+  if (!folder) return has_ending(path, gguf);
   closedir(folder);
   return true;
+}
+
+static bool takes_text(const arguments *args, nntc_model *model, const char *section) {
+  return is_language_model(args->file) || has_text_type(model, section) || has_text_type(model, "train_set");
 }
 
 static nntc_status set_dataset(const arguments *args, nntc_model *model, const char *section, values data,
@@ -143,8 +147,15 @@ static bool has_default_batch_size(const arguments *args, nntc_model *model) {
          !is_stated(args, OPTION_BATCH_SIZE, "Model.batch_size=");
 }
 
+/* With its loss, a language model has no need to hold its logits. */
+static bool calibrates_language_model(const arguments *args, const nntc_model *model) {
+  const bool quantizes = args->command->accepted & BIT(OPTION_ROUND_TO_NEAREST);
+  return quantizes && is_language_model(args->file) && nntc_model_has_data(model, NNTC_TRAIN_SET);
+}
+
 static bool has_default_loss(const arguments *args, nntc_model *model) {
   if (!takes_default(model, "loss", "cross") || is_stated(args, OPTION_LOSS, "Model.loss=")) return false;
+  if (calibrates_language_model(args, model)) return true;
   if (args->command->loss == LOSS_IF_VALIDATING) return nntc_model_has_data(model, held_out_split(model));
   return !has_option(args, OPTION_INFERENCE);
 }

@@ -96,8 +96,9 @@ static const struct {
                             "How ranges are chosen: robust (default), min-max, percentile or least-error.",
                             is_calibration, "robust, min-max, percentile or least-error"},
     [OPTION_CALIBRATION_SAMPLES] = {"--calibration-samples", "N",
-                                    "How many samples to calibrate on. Default: 1024, and the extreme ones.",
+                                    "How many samples to calibrate on. Default: up to 1024, and extreme ones.",
                                     is_sample_count, "a whole number above 0"},
+    [OPTION_ROUND_TO_NEAREST] = {"--round-to-nearest", .help = "Round each weight by itself, without [train_set]."},
     [OPTION_UNIFORM] = {"--uniform", .help = "Keep no tensor in 16 bits or in floats, whatever that costs."},
     [OPTION_FORCE] = {"--force", .help = "Save the integer model even if it is far worse than the float one."},
     [OPTION_MERGE_LORA] = {"--merge-lora", .help = "Add LoRA adapters into their weights in that file."},
@@ -220,7 +221,6 @@ static int check_required(const command *cmd, const arguments *args) {
                                     {OPTION_MERGE_LORA, OPTION_SAVE},
                                     {OPTION_FLOAT_ISLANDS, OPTION_ACTIVATIONS},
                                     {OPTION_CALIBRATION, OPTION_ACTIVATIONS},
-                                    {OPTION_CALIBRATION_SAMPLES, OPTION_ACTIVATIONS},
                                     {OPTION_UNIFORM, OPTION_ACTIVATIONS},
                                     {OPTION_FORCE, OPTION_ACTIVATIONS}};
   if (!args->file) return usage_error(cmd, "%s needs %s", cmd->name, cmd->operand);
@@ -235,7 +235,11 @@ static int check_required(const command *cmd, const arguments *args) {
   }
   if ((cmd->accepted & BIT(OPTION_CALIBRATION)) && !has_option(args, OPTION_ACTIVATIONS)) {
     if (!has_option(args, OPTION_DTYPE)) return usage_error(cmd, "%s needs --dtype T or --activations A", cmd->name);
-    if (has_option(args, OPTION_INPUT)) return usage_error(cmd, "--input needs --activations");
+  }
+  static const option calibrating[] = {OPTION_ACTIVATIONS, OPTION_INPUT, OPTION_CALIBRATION_SAMPLES};
+  for (size_t i = 0; i < sizeof calibrating / sizeof *calibrating; i++) {
+    if (!has_option(args, OPTION_ROUND_TO_NEAREST) || !has_option(args, calibrating[i])) continue;
+    return usage_error(cmd, "--round-to-nearest excludes %s", options[calibrating[i]].name);
   }
   return EXIT_DONE;
 }

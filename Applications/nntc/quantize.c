@@ -22,6 +22,7 @@ typedef struct {
 typedef struct {
   double bytes, fp32_bytes;
   measurements before, after;
+  bool has_integers;
 } report;
 
 enum { SUMMARY_ROWS = 5 };
@@ -74,7 +75,7 @@ static void print_layers(const nntc_model *model, int width, bool is_summary) {
   free(layers.items);
 }
 
-static void print_calibration(const nntc_model *model, int width, bool is_summary) {
+static void print_calibration(const nntc_model *model, bool has_integers, int width, bool is_summary) {
   const nntc_quantization_info *info = nntc_model_quantization(model);
   if (!info) return;
   const nntc_wide_tensor_info *tensor;
@@ -88,14 +89,15 @@ static void print_calibration(const nntc_model *model, int width, bool is_summar
   if (is_summary && count > SUMMARY_ROWS) printf("and %zu more\n", count - SUMMARY_ROWS);
   printf("\ncalibrated on %lld samples", (long long)info->samples);
   if (info->outliers) printf(", with %lld outlier%s", (long long)info->outliers, info->outliers > 1 ? "s" : "");
-  printf("\nagainst the float model: output error %.1f%%", 100 * info->output_error);
+  if (has_integers) printf("\nagainst the float model: output error %.1f%%", 100 * info->output_error);
   if (info->has_top1_agreement) printf(", top-1 agreement %.1f%%", 100 * info->top1_agreement);
   putchar('\n');
 }
 
-static json_t *calibration_json(const nntc_model *model) {
+static json_t *calibration_json(const nntc_model *model, bool has_integers) {
   const nntc_quantization_info *info = nntc_model_quantization(model);
   if (!info) return NULL;
+  if (!has_integers) return json_pack("{s:I}", "samples", (json_int_t)info->samples);
   json_t *tensors = json_array();
   const nntc_wide_tensor_info *t;
   for (size_t i = 0; (t = nntc_model_wide_tensor(model, i)); i++) {
@@ -153,7 +155,7 @@ static void print_table(const nntc_model *model, const report *result, bool is_s
   if (tensors.listed < tensors.count) printf("those are the worst of %zu tensors; --all lists each\n", tensors.count);
   free(tensors.items);
   print_layers(model, width, is_summary);
-  print_calibration(model, width, is_summary);
+  print_calibration(model, result->has_integers, width, is_summary);
   printf("\nsize: %s, from %s as fp32\n", bytes_text(result->bytes).text, bytes_text(result->fp32_bytes).text);
   print_measurements("before:", &result->before);
   print_measurements("after: ", &result->after);
@@ -170,7 +172,7 @@ static json_t *report_json(const nntc_model *model, const report *result) {
   return json_pack("{s:I, s:I, s:o*, s:o*, s:o, s:o*, s:o*}", "bytes", (json_int_t)result->bytes, "fp32_bytes",
                    (json_int_t)result->fp32_bytes, "before", measurements_json(&result->before), "after",
                    measurements_json(&result->after), "tensors", tensors, "layers", layers_json(model), "calibration",
-                   calibration_json(model));
+                   calibration_json(model, result->has_integers));
 }
 
 /* What is measured is the file, so the model must not quantize it again as it loads. */
@@ -229,10 +231,16 @@ static nntc_status measure_source(const arguments *args, const nntc_model *unloa
   return calibrates && status == NNTC_NO_MEMORY ? NNTC_OK : status;
 }
 
+static bool uses_samples(const arguments *args, const nntc_model *model) {
+  if (has_option(args, OPTION_ROUND_TO_NEAREST)) return false;
+  return has_option(args, OPTION_ACTIVATIONS) || has_option(args, OPTION_INPUT) ||
+         has_option(args, OPTION_CALIBRATION_SAMPLES) || nntc_model_has_data(model, NNTC_TRAIN_SET);
+}
+
 static nntc_status convert(const arguments *args, nntc_model *model) {
   const values sources = args->of[OPTION_LOAD];
   const char *destination = option_text(args, OPTION_SAVE), *dtype = option_text(args, OPTION_DTYPE);
-  if (!has_option(args, OPTION_ACTIVATIONS)) {
+  if (!uses_samples(args, model)) {
     return nntc_model_convert_weights(model, sources.items, sources.count, destination, dtype, save_flags(args));
   }
   nntc_integer_options options = {sizeof options,
@@ -244,6 +252,7 @@ static nntc_status convert(const arguments *args, nntc_model *model) {
                                   .input_paths = has_option(args, OPTION_INPUT) ? args->of[OPTION_INPUT].items : NULL,
                                   .flags = (has_option(args, OPTION_FORCE) ? NNTC_INTEGER_FORCE : 0) |
                                            (has_option(args, OPTION_UNIFORM) ? NNTC_INTEGER_UNIFORM : 0)};
+  if (!options.activations) options.save_flags = save_flags(args);
   if (has_option(args, OPTION_CALIBRATION)) {
     options.calibration = calibration_named(option_text(args, OPTION_CALIBRATION));
   }
@@ -253,7 +262,7 @@ static nntc_status convert(const arguments *args, nntc_model *model) {
 /* Saving comes after all that the source and the data could fail in. */
 static int quantize(const arguments *args, nntc_model *model) {
   const char *destination = option_text(args, OPTION_SAVE);
-  report result = {0};
+  report result = {.has_integers = has_option(args, OPTION_ACTIVATIONS)};
   const size_t ports = port_count(model, NNTC_PORT_INPUT);
   if (has_option(args, OPTION_INPUT) && args->of[OPTION_INPUT].count != ports) {
     print_error("give --input once for each of the model's %zu inputs", ports);
@@ -266,7 +275,11 @@ static int quantize(const arguments *args, nntc_model *model) {
     return EXIT_FAILED;
   }
   if (exit_status(measure_source(args, model, &result.before))) return EXIT_FAILED;
-  if (exit_status(convert(args, model))) return EXIT_FAILED;
+  if (exit_status(convert(args, model))) {
+    const bool is_optional = !result.has_integers && strstr(nntc_last_error(), "calibrating: ");
+    if (is_optional) print_message("--round-to-nearest converts without running the model on samples");
+    return EXIT_FAILED;
+  }
   print_message("saved the weights to %s", destination);
   if (exit_status(
           measure(args, model, option_text(args, OPTION_ACTIVATIONS), (values){&destination, 1}, &result.after))) {
@@ -290,7 +303,7 @@ static nntc_status open_unloaded(const arguments *args, opened_model *unloaded) 
   nntc_model *model = unloaded->model;
   TRY(nntc_model_set(model, "Model", "activation_dtype", NULL));
   const values weights = args->of[OPTION_LOAD];
-  const bool calibrates = has_option(args, OPTION_ACTIVATIONS);
+  const bool calibrates = uses_samples(args, model);
   if (calibrates) {
     const nntc_status status = compile_model(args, model, NNTC_INFERENCE, weights);
     if (status != NNTC_NO_MEMORY) return status;

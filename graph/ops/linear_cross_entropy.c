@@ -330,6 +330,8 @@ static const nntc_op_type loss_op = {
     .optional_outputs = NNTC_OPERAND(PREDICTED) | NNTC_OPERAND(LOG_SUMS) | NNTC_OPERAND(DX),
 };
 
+bool nntc_op_is_linear_cross_entropy(const nntc_op *op) { return op->type == &loss_op; }
+
 nntc_op nntc_linear_cross_entropy(nntc_graph *g, const nntc_op *linear, const nntc_op *cross_entropy) {
   const nntc_value labels = cross_entropy->in[1], mean_weight = cross_entropy->in[2];
   nntc_shape rows = nntc_shape_of(g, labels);

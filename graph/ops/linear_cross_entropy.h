@@ -11,4 +11,7 @@ bool nntc_op_is_plain_cross_entropy(const nntc_op *op);
  * class of each row, or NNTC_IGNORE_INDEX where the label has that. */
 nntc_op nntc_linear_cross_entropy(nntc_graph *g, const nntc_op *linear, const nntc_op *cross_entropy);
 
+/* Whether it is that op, whose first inputs are those of the linear one. */
+bool nntc_op_is_linear_cross_entropy(const nntc_op *op);
+
 #endif

@@ -213,10 +213,20 @@ static nntc_status write_zero_points(writer *w, const nntc_tensor *tensor) {
   return NNTC_OK;
 }
 
+static nntc_status run_encoder(writer *w, nntc_file_entry *entry, nntc_tensor *tensor) {
+  void *qparams = nntc_workspace_reserve(&w->qparams, nntc_qparams_bytes(tensor));
+  if (!qparams) return NNTC_NO_MEMORY;
+  nntc_place_qparams(tensor, qparams);
+  NNTC_TRY(nntc_fit_qparams(tensor, entry->source, &w->fitting));
+  return entry->encoder.encode(entry->encoder.self, tensor, entry->source, (nntc_sink){append, w}, &entry->distortion);
+}
+
 static nntc_status write_entry(writer *w, nntc_file_entry *entry) {
   nntc_tensor tensor = entry->tensor;
   begin_tensor(w);
-  if (entry->source.read) {
+  if (entry->encoder.encode) {
+    NNTC_TRY(run_encoder(w, entry, &tensor));
+  } else if (entry->source.read) {
     nntc_distortion *distortion = tensor.dtype == &nntc_dtype_fp32 ? NULL : &entry->distortion;
     NNTC_TRY(nntc_encode_to_sink(&tensor, entry->source, (nntc_sink){append, w}, &w->qparams, &w->fitting, distortion));
   } else {

@@ -11,9 +11,10 @@ typedef struct nntc_file_entry {
    * replace good weights. Without one, its bytes and parameters are written as they are. */
   nntc_tensor tensor;
   nntc_source source;
-  float lora_scale;   /* For an adapter. */
-  bool is_in_file;    /* Its bytes are paged state, which must not pile up in memory. */
-  bool is_attachment; /* Its bytes are a file's, and no codes. */
+  float lora_scale;     /* For an adapter. */
+  bool is_in_file;      /* Its bytes are paged state, which must not pile up in memory. */
+  bool is_attachment;   /* Its bytes are a file's, and no codes. */
+  nntc_encoder encoder; /* If it has a function, that encodes the source. */
 
   /* Filled in by writing. */
   uint64_t bytes; /* With its parameters. */

@@ -176,7 +176,8 @@ nntc_status nntc_save_weights(nntc_compiled_model *model, const char *path, nntc
       .file_format = as_bin ? from.format : (nntc_weight_format){0},
       .progress = {nntc_session_trains(&model->session), options.epochs, nntc_state_of(model)->steps},
       .schema = &model->store->schema,
-      .stream = options.stream};
+      .stream = options.stream,
+      .encoders = options.encoders};
   if (options.dtype && nntc_parse_format(model->context, options.dtype, &request.format) != NNTC_OK) {
     return NNTC_BAD_CALL;
   }

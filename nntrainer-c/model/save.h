@@ -10,6 +10,7 @@ typedef struct {
   uint32_t flags;
   int64_t epochs;                 /* The epochs done, which a .bin file records. */
   const nntc_destination *stream; /* A descriptor or a callback, or null. The path is then only a name for messages. */
+  nntc_encoder_choice encoders;
 } nntc_save_options;
 
 /* Saves the weights. The best weights are saved by passing the settings' own save_best_path; any other name for that

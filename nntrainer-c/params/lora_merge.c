@@ -99,6 +99,7 @@ static nntc_status read_rounded(void *self, int64_t first, int64_t count, float 
 /* These are the cases in which loading changes no value. */
 static bool loads_exactly(const nntc_weight_source *from, const nntc_tensor *into) {
   if (from->positional) return from->file->format->can_copy_tensor(from->positional, into);
+  if (from->pretrained) return from->pretrained->stored.dtype && nntc_same_format(&from->pretrained->stored, into);
   const nntc_stored_tensor *stored = from->source.stored;
   if (nntc_same_format(&stored->tensor, into) && !stored->zero_points == !into->zero_points) return true;
   return nntc_widens_exactly(&stored->tensor, into);

@@ -1,6 +1,7 @@
 library_sources += files(
   'base_checksum.c',
   'bundled_weights.c',
+  'copy_codes.c',
   'lora_merge.c',
   'peft.c',
   'schema.c',

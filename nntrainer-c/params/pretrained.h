@@ -16,6 +16,11 @@ typedef struct {
   const int64_t *row_order; /* Unless it is null, row i is row row_order[i] of the range, which cannot be mapped. */
 } nntc_pretrained_weight;
 
+/* Whether its range holds the whole of a tensor in that format. */
+static inline bool nntc_pretrained_is_stored_as(const nntc_pretrained_weight *weight, const nntc_tensor *tensor) {
+  return weight->stored.dtype && !nntc_scale_count(tensor) && nntc_same_format(&weight->stored, tensor);
+}
+
 typedef struct nntc_pretrained nntc_pretrained;
 struct nntc_pretrained {
   const char *name; /* That of the network within the model. */

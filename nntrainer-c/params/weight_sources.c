@@ -559,7 +559,7 @@ nntc_status nntc_files_keep_base(const nntc_context *context, const nntc_paramet
 
 bool nntc_files_replace_original(const nntc_paths *paths, const nntc_parameter *parameter) {
   const nntc_weight_storage *storage = parameter->storage;
-  const bool has_key = storage->own.dtype || (parameter->frozen && storage->if_frozen.dtype);
+  const bool has_key = storage->own.dtype || (parameter->frozen && storage->if_frozen.dtype == parameter->tensor.dtype);
   if (has_key || parameter->tensor.dtype != storage->original.dtype) return false;
   for (size_t i = 0, at; i < paths->count; i++) {
     const nntc_weight_file *file = paths->opened[i];

@@ -39,6 +39,12 @@ typedef struct {
   nntc_base_location omitted_bases; /* It leaves out frozen weights that are at least that easy to find again. */
 } nntc_file_extras;
 
+/* If it has a function, that sees each weight that is about to be rounded, and may give its entry an encoder. */
+typedef struct {
+  nntc_status (*choose)(void *self, const nntc_parameter *parameter, nntc_file_entry *entry);
+  void *self;
+} nntc_encoder_choice;
+
 typedef struct {
   const char *path;
   nntc_format format; /* For matrices and filters whose layer names none; it may be absent. */
@@ -53,6 +59,7 @@ typedef struct {
   nntc_training_summary summary;
   nntc_formula_record formulas;
   nntc_metadata input_shapes;
+  nntc_encoder_choice encoders;
 } nntc_save_request;
 
 /* Under NNTC_SAVE_DRY_RUN it reads no weight, and leaves the report alone. */

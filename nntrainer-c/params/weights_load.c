@@ -58,16 +58,12 @@ static nntc_status map_files(loader *l) {
   return NNTC_OK;
 }
 
-static bool is_stored_as(const nntc_pretrained_weight *weight, const nntc_tensor *into) {
-  return weight->stored.dtype && !nntc_scale_count(into) && nntc_same_format(&weight->stored, into);
-}
-
 /* Leaves the mapping null if the weight must be read. */
 static nntc_status map_own_file(loader *l, const nntc_weight_source *from, const nntc_parameter *parameter,
                                 nntc_mapping **mapping) {
   const nntc_file *range = &from->pretrained->range;
-  if (!l->paths.maps || !is_stored_as(from->pretrained, &parameter->tensor) || range->kind != NNTC_IN_DESCRIPTOR ||
-      range->offset % (int64_t)sizeof(float) || from->pretrained->row_order ||
+  if (!l->paths.maps || !nntc_pretrained_is_stored_as(from->pretrained, &parameter->tensor) ||
+      range->kind != NNTC_IN_DESCRIPTOR || range->offset % (int64_t)sizeof(float) || from->pretrained->row_order ||
       !nntc_store_can_map(l->store, parameter)) {
     return NNTC_OK;
   }
@@ -150,7 +146,7 @@ static nntc_status load_tensor(loader *l, nntc_weight_source *from, nntc_paramet
     NNTC_TRY(nntc_read_payload(stored, into));
     return mode == SINGLE_PASS ? check_in_memory(from, parameter) : NNTC_OK;
   }
-  if (from->pretrained && is_stored_as(from->pretrained, into)) {
+  if (from->pretrained && nntc_pretrained_is_stored_as(from->pretrained, into)) {
     if (mode == DRY_RUN) return nntc_parameter_stream(parameter, values, false);
     NNTC_TRY(read_own_payload(from->pretrained, into));
     return mode == SINGLE_PASS ? check_in_memory(from, parameter) : NNTC_OK;

@@ -3,9 +3,11 @@
 
 #include "nntrainer-c/params/base_checksum.h"
 #include "nntrainer-c/params/bundled_weights.h"
+#include "nntrainer-c/params/copy_codes.h"
 #include "nntrainer-c/params/lora_merge.h"
 #include "nntrainer-c/params/values.h"
 #include "nntrainer-c/params/weights.h"
+#include "tensor/dtypes/block_codec.h"
 
 typedef struct {
   nntc_region region;
@@ -43,12 +45,28 @@ static bool takes_adapters(const nntc_save_request *request, const nntc_paramete
   return (request->flags & NNTC_SAVE_MERGE_LORA) && nntc_has_adapters(parameter);
 }
 
+static bool has_at_most_4_bits(const nntc_dtype *dtype) {
+  if (dtype->codec) return dtype->codec->grid.max_code - dtype->codec->grid.min_code < 16;
+  return dtype->quantizer && 2 * (int64_t)dtype->block_bytes <= dtype->block_elements;
+}
+
+/* Nothing averages out the errors of a row that is looked up, so an embedding keeps 8 bits unless its layer has a key.
+ */
+static nntc_format widen_embedding(const nntc_parameter *parameter, nntc_format format) {
+  const nntc_dtype *own = parameter->storage->own.dtype;
+  if (parameter->spec->role != NNTC_ROLE_EMBEDDING || !has_at_most_4_bits(format.dtype)) return format;
+  if (own && has_at_most_4_bits(own)) return format;
+  return (nntc_format){format.dtype->codec ? &nntc_dtype_q8_0 : &nntc_dtype_qint8};
+}
+
 /* Merging into a quantized base would round most of the adapter away, so by default the sum stays fp32. */
-static nntc_format format_for(const nntc_save_request *request, const nntc_parameter *parameter) {
+static nntc_format format_for(const saver *s, const nntc_parameter *parameter) {
+  const nntc_save_request *request = s->request;
   const nntc_format fp32 = {.dtype = &nntc_dtype_fp32};
   if (request->file_format.type || !nntc_role_is_quantized(parameter->spec->role)) return fp32;
   if (parameter->storage->saved.dtype) return parameter->storage->saved;
-  if (request->format.dtype) return request->format;
+  if (request->format.dtype)
+    return s->parameters->activations ? request->format : widen_embedding(parameter, request->format);
   return takes_adapters(request, parameter) ? fp32 : nntc_declared_format(parameter);
 }
 
@@ -96,6 +114,19 @@ static nntc_status keep_narrow_floats(saver *s, const nntc_parameter *parameter,
   return NNTC_OK;
 }
 
+/* Returns whether the entry takes the bytes of the weight as they are. */
+static bool copies_codes(const saver *s, size_t index, nntc_file_entry *entry) {
+  const nntc_parameter *parameter = &s->parameters->list.items[index];
+  if (files_of(s)) {
+    const nntc_weight_source *from = &s->files.by_parameter[index];
+    if (entry->source.self == from->values.self) entry->encoder = nntc_code_copier(from, &entry->tensor);
+    return entry->encoder.encode != NULL;
+  }
+  if (entry->tensor.dtype == &nntc_dtype_fp32 || !nntc_same_format(&entry->tensor, &parameter->tensor)) return false;
+  *entry = (nntc_file_entry){parameter->name, parameter->tensor, .is_in_file = parameter->is_in_file};
+  return true;
+}
+
 static nntc_status add_entry(saver *s, size_t index) {
   const nntc_parameter *parameter = &s->parameters->list.items[index];
   const uint32_t flags = s->request->flags;
@@ -110,7 +141,7 @@ static nntc_status add_entry(saver *s, size_t index) {
   nntc_file_entry entry = {
       .name = parameter->name, .source = s->sources[index], .lora_scale = is_adapter ? parameter->spec->lora_scale : 0};
   if (!entry.source.read) return NNTC_OK;
-  nntc_format format = format_for(s->request, parameter);
+  nntc_format format = format_for(s, parameter);
   NNTC_TRY(keep_narrow_floats(s, parameter, &format));
   entry.tensor = parameter->tensor;
   entry.tensor.layout = NNTC_ROW_MAJOR;
@@ -130,10 +161,10 @@ static nntc_status add_entry(saver *s, size_t index) {
   }
   if (merges && !s->output.is_dry_run) {
     NNTC_TRY(nntc_merge_adapters(s->parameters, s->sources, index, &s->region, &entry.source));
-  } else if (!s->request->from.is_conversion && entry.tensor.dtype != &nntc_dtype_fp32 &&
-             nntc_same_format(&entry.tensor, &parameter->tensor)) {
-    entry = (nntc_file_entry){parameter->name, parameter->tensor, .is_in_file = parameter->is_in_file};
   }
+  const nntc_encoder_choice encoders = s->request->encoders;
+  const bool is_copied = !merges && copies_codes(s, index, &entry);
+  if (!is_copied && encoders.choose) NNTC_TRY(encoders.choose(encoders.self, parameter, &entry));
   if (nntc_is_transposed_in(parameter, entry.tensor.dtype)) {
     if (!entry.source.read) entry.source = s->sources[index];
     NNTC_TRY(nntc_transpose_source(&entry.source, &parameter->tensor.shape, &s->band, &s->region));

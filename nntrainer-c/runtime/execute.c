@@ -130,6 +130,7 @@ nntc_status nntc_program_run(nntc_program *program, const nntc_step *step, nntc_
         continue;
       }
     }
+    if (hooks.before_op && !hooks.before_op(hooks.user_data, i)) break;
     const int64_t start = hooks.on_op ? nntc_now_nanoseconds() : 0;
     status = run_op(program, i, &now);
     if (hooks.on_op && status == NNTC_OK && !type->is_view) report_op(program, i, start, hooks, callers_mode);

@@ -23,12 +23,16 @@ static inline const float *nntc_program_result(const nntc_program *program, size
   return nntc_floats(nntc_program_result_tensor(program, index));
 }
 
-/* What happens after each op. */
+/* Sees the program just before that op runs. Returning false ends the run there. */
+typedef bool nntc_before_op_fn(void *self, size_t index);
+
+/* What happens around each op. */
 typedef struct {
   bool poison; /* For tests: each buffer is filled with NaN after its last use, so that a wrong live range shows. */
   nntc_op_fn on_op;
   void *user_data;
-  const bool *is_stopped; /* May be null. Once it is true, no callback is made and no program starts. */
+  const bool *is_stopped;       /* May be null. Once it is true, no callback is made and no program starts. */
+  nntc_before_op_fn *before_op; /* May be null. It takes the user data too. */
 } nntc_hooks;
 
 static inline bool nntc_hooks_are_stopped(nntc_hooks hooks) { return hooks.is_stopped && *hooks.is_stopped; }

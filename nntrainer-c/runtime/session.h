@@ -107,6 +107,10 @@ nntc_status nntc_session_train(nntc_session *session, nntc_program *program, dou
 /* Runs a program without callbacks or the check of its inputs' scale, and with a seed and step index of 0. */
 nntc_status nntc_session_run_silently(nntc_session *session, nntc_program *program);
 
+/* The same with one hook. */
+nntc_status nntc_session_run_observed(nntc_session *session, nntc_program *program, nntc_before_op_fn *before_op,
+                                      void *self);
+
 /* Whether a sample that a program has been given has a label that is not padding, for any output. */
 bool nntc_sample_has_label(const nntc_program *program, int64_t sample);
 

@@ -121,9 +121,15 @@ nntc_status nntc_session_run_with_cache(nntc_session *session, nntc_program *pro
 }
 
 nntc_status nntc_session_run_silently(nntc_session *session, nntc_program *program) {
+  return nntc_session_run_observed(session, program, NULL, NULL);
+}
+
+nntc_status nntc_session_run_observed(nntc_session *session, nntc_program *program, nntc_before_op_fn *before_op,
+                                      void *self) {
   nntc_pager pager = pager_for(session);
   const nntc_step step = {.pager = session->plan.swap_bytes ? &pager : NULL, .averages = session->averages};
-  const nntc_status status = nntc_program_run(program, &step, (nntc_hooks){.poison = session->hooks->poison});
+  const nntc_hooks hooks = {session->hooks->poison, .user_data = self, .before_op = before_op};
+  const nntc_status status = nntc_program_run(program, &step, hooks);
   nntc_session_store(session)->generation++; /* Calibration changes weights and ranges between such runs. */
   return status;
 }

@@ -2,6 +2,7 @@ library_sources += files(
   'calibration/calibrate.c',
   'calibration/output_error.c',
   'calibration/quantize_model.c',
+  'calibration/quantize_weights.c',
   'calibration/samples.c',
   'checkpoint.c',
   'checkpoint_metadata.c',
@@ -26,6 +27,9 @@ library_sources += files(
 
 hot_sources += files(
   'auc.c',
+  'calibration/hessians.c',
+  'calibration/layer_inputs.c',
+  'calibration/weight_encoder.c',
   'class_balance.c',
   'evaluate.c',
   'loader.c',

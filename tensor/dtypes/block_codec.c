@@ -3,7 +3,7 @@
 #include <math.h>
 
 /* The search tries this many grids side by side, one in each lane of its loops. */
-enum { CANDIDATES = 16, MAX_GROUP = 32 };
+enum { CANDIDATES = 16 };
 
 typedef struct {
   float scale[CANDIDATES], offset[CANDIDATES];
@@ -70,7 +70,7 @@ nntc_grid nntc_fit_grid(const nntc_grid_type *type, const float *values, const f
   const float origin = has_offset ? least : 0, unit = has_offset ? most - least : most > -least ? most : least;
   const float inverse = nntc_inverse_scale(unit);
   if (inverse == 0) return (nntc_grid){0, origin};
-  float normalized[MAX_GROUP];
+  float normalized[NNTC_MAX_GRID_GROUP];
   for (int i = 0; i < type->group_size; i++) normalized[i] = (values[i] - origin) * inverse;
 
   candidates c = first_candidates(type);
@@ -84,7 +84,7 @@ nntc_grid nntc_fit_grid(const nntc_grid_type *type, const float *values, const f
 
 float nntc_grid_error(const nntc_grid_type *type, nntc_grid grid, const float *values, const float *importance) {
   const float inverse = nntc_inverse_scale(grid.scale), low = (float)type->min_code, high = (float)type->max_code;
-  float errors[MAX_GROUP], sum = 0;
+  float errors[NNTC_MAX_GRID_GROUP], sum = 0;
   for (int i = 0; i < type->group_size; i++) {
     const float x = values[i] - grid.offset, error = x - grid.scale * nntc_nearest_code(x * inverse, low, high);
     errors[i] = importance[i] * error * error;

@@ -6,7 +6,7 @@
 #include "tensor/dtypes/dtype.h"
 #include "tensor/dtypes/half.h"
 
-enum { NNTC_MAX_BLOCK_GROUPS = 16 };
+enum { NNTC_MAX_BLOCK_GROUPS = 16, NNTC_MAX_GRID_GROUP = 32 };
 
 /* The values that a group can take: scale * code + offset. */
 typedef struct {

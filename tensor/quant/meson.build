@@ -4,4 +4,4 @@ library_sources += files(
   'registered.c',
   'stream.c',
 )
-vectorized_sources += files('binary_code.c')
+vectorized_sources += files('binary_code.c', 'gptq.c')

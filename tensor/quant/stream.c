@@ -115,7 +115,7 @@ nntc_status nntc_fit_qparams(const nntc_tensor *target, nntc_source source, nntc
   return NNTC_OK;
 }
 
-static void add_distortion(nntc_distortion *distortion, const float *values, float *decoded, int64_t count) {
+void nntc_add_distortion(nntc_distortion *distortion, const float *values, float *decoded, int64_t count) {
   const nntc_kernels *kernels = nntc_default_kernels();
   float low = 0, high = 0;
   distortion->signal += kernels->squared_distance(values, NULL, count);
@@ -144,7 +144,7 @@ nntc_status nntc_encode_stream(const nntc_tensor *target, nntc_source source, co
     if (!distortion) continue;
     dtype->decode(dtype->user_data, codes, bytes, padded);
     nntc_codes_to_values(target, first, count, codes);
-    add_distortion(distortion, values, codes, count);
+    nntc_add_distortion(distortion, values, codes, count);
   }
   return NNTC_OK;
 }

@@ -22,6 +22,18 @@ typedef struct {
   double largest_error;
 } nntc_distortion;
 
+/* Takes the values that were encoded, and those that came of them, which it overwrites. */
+void nntc_add_distortion(nntc_distortion *distortion, const float *values, float *decoded, int64_t count);
+
+/* Another way to encode than by rounding each value. The target has quantization parameters that are fitted to the
+ * values, and it may change them. */
+typedef nntc_status nntc_encode_fn(void *self, const nntc_tensor *target, nntc_source source, nntc_sink sink,
+                                   nntc_distortion *distortion);
+typedef struct {
+  nntc_encode_fn *encode;
+  void *self;
+} nntc_encoder;
+
 /* Fails on a NaN, an infinity or a value that the dtype cannot hold. `first` is for the message. */
 nntc_status nntc_check_encodable(const nntc_dtype *dtype, int64_t first, int64_t count, const float *values);
 

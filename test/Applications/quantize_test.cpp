@@ -42,11 +42,25 @@ class QuantizeCommand : public testing::Test {
 TEST_F(QuantizeCommand, WritesTheSameFileAsSaveDtype) {
   for (const std::string dtype : {"bf16", "qint8", "uint4:group8", "q4_0", "bcq2"}) {
     ASSERT_EQ(Nntc("train model.ini --save direct --save-dtype " + dtype), 0) << folder.Read("err");
-    ASSERT_EQ(Nntc("quantize model.ini --load fp32 --save converted --dtype " + dtype), 0) << folder.Read("err");
+    ASSERT_EQ(Nntc("quantize model.ini --load fp32 --save converted --round-to-nearest --dtype " + dtype), 0)
+        << folder.Read("err");
     EXPECT_THAT(folder.Read("out"), testing::AllOf(HasSubstr("fc.weight"), HasSubstr(dtype), HasSubstr("after:")));
     EXPECT_EQ(folder.Read("converted"), folder.Read("direct")) << dtype;
     EXPECT_EQ(ReadTensor(folder / "converted", "fc.weight").Info().dtype, dtype);
   }
+}
+
+TEST_F(QuantizeCommand, CalibratesFewBitsOnTheTrainingSet) {
+  const auto samples = [&](const std::string &options) {
+    const auto report = JsonOf("quantize model.ini --load fp32 --save w " + options);
+    return json_integer_value(json_object_get(json_object_get(report.get(), "calibration"), "samples"));
+  };
+  EXPECT_EQ(samples("--dtype q4_0"), 8);
+  EXPECT_EQ(samples("--dtype qint4 --calibration-samples 5"), 5);
+  EXPECT_EQ(samples("--dtype q4_0 --round-to-nearest"), 0);
+  EXPECT_EQ(samples("--dtype qint8 --set train_set.path=absent.npy"), 0);
+  EXPECT_EQ(Nntc("quantize model.ini --load fp32 --save w --dtype q4_0 --set train_set.path=absent.npy"), 1);
+  EXPECT_THAT(folder.Read("err"), testing::AllOf(HasSubstr("absent.npy"), HasSubstr("--round-to-nearest")));
 }
 
 TEST_F(QuantizeCommand, ReportsSizeErrorAndMetrics) {

@@ -137,6 +137,22 @@ TEST_F(QuantizedGguf, DoesNotRoundWhatWasTrainedOrMerged) {
   }
 }
 
+TEST_F(QuantizedGguf, ConvertsWithoutRoundingAgainAndMergesFromFiles) {
+  Model model = Opened(path, kLora, NNTC_TRAINING), unloaded = Opened(path, kLora), plain = Opened(path);
+  const std::string copy = folder / "copy", adapter = folder / "adapter", merged = folder / "merged";
+  ASSERT_OK(nntc_model_convert_weights(plain, nullptr, 0, copy.c_str(), nullptr, 0));
+  const Floats before = plain.Predict({ids})[0];
+  ASSERT_OK(plain.Load({copy}));
+  EXPECT_EQ(plain.Predict({ids})[0], before);
+
+  Losses(model, ids, ids, 3);
+  ASSERT_OK(model.Save(adapter, NNTC_SAVE_TRAINED_ONLY));
+  const char *source = adapter.c_str();
+  ASSERT_OK(nntc_model_convert_weights(unloaded, &source, 1, merged.c_str(), nullptr, NNTC_SAVE_MERGE_LORA));
+  ASSERT_OK(plain.Load({merged}));
+  EXPECT_THAT(plain.Predict({ids})[0], Pointwise(FloatNear(1e-4), model.Predict({ids})[0]));
+}
+
 TEST_F(QuantizedGguf, RefusesByNameWhatItDoesNotCompute) {
   const auto size = [](const std::string &key, int value) { return key + Field(4, 4) + Field(value, 4); };
   const std::string up = "ffn_up.weight" + Field(2, 4) + Field(32, 8) + Field(32, 8);

@@ -1,6 +1,7 @@
 test_suites += {
   'api': files(
     'between_steps_test.cpp',
+    'calibrated_weights_test.cpp',
     'callbacks_test.cpp',
     'description_test.cpp',
     'federated_test.cpp',

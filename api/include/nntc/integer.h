@@ -1,4 +1,5 @@
-/* Making a model that runs in integers. nntc_model_load_weights recognizes such a file, and runs it so. */
+/* Quantization that learns from data: of the weights alone, or into a model that runs in integers.
+ * nntc_model_load_weights recognizes such a file, and runs it so. */
 #ifndef NNTC_INTEGER_H
 #define NNTC_INTEGER_H
 
@@ -26,10 +27,10 @@ enum {
   NNTC_INTEGER_UNIFORM = 2, /* Keeps no tensor in 16 bits or in floats. */
 };
 
-/* Set struct_size and activations, and leave zero whatever else you do not need. */
+/* Set struct_size, and activations or weight_dtype, and leave zero whatever else you do not need. */
 typedef struct nntc_integer_options {
   size_t struct_size;
-  const char *activations;  /* "qint8", "uint8" or "qint16". */
+  const char *activations;  /* "qint8", "uint8" or "qint16". Null quantizes only the weights. */
   const char *weight_dtype; /* As for nntc_model_save_weights, but weights that have no other become qint8. */
   nntc_calibration calibration;
 
@@ -45,12 +46,16 @@ typedef struct nntc_integer_options {
   const char *const *input_paths; /* In place of [train_set]: files as nntc_model_predict_files takes them. */
   uint32_t flags;
   nntc_tensor *const *input_tensors; /* In place of [train_set]: tensors as nntc_model_run takes them. */
+  uint32_t save_flags;               /* Only without activations: NNTC_SAVE_MERGE_LORA and NNTC_SAVE_TRAINED_ONLY. */
 } nntc_integer_options;
 
 /* Calibrates a compiled model and saves it as an integer model; [Model] integer_layers and float_islands say which
  * layers. The samples need no labels. Tensors that the dtype cannot hold are kept in 16 bits or in floats. If the
  * outputs are still far from the float model's, it fails with NNTC_CHECK_FAILED. A failure saves nothing.
- * The model is left as it was. It keeps to [Model] memory_budget, or fails before it reads a sample. */
+ * The model is left as it was. It keeps to [Model] memory_budget, or fails before it reads a sample.
+ * Without activations it saves as nntc_model_save_weights or nntc_model_convert_weights does, but weights of fewer than
+ * 8 bits get the codes that keep their layers' outputs on the samples (GPTQ). By default it draws only as many samples
+ * as that needs. Of the report there is then only their number, and none if no weight needed them. */
 NNTC_API nntc_status nntc_model_quantize(nntc_model *model, const nntc_integer_options *options, const char *path);
 
 /* Later releases may add fields at the end of these three. */

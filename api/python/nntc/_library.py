@@ -175,6 +175,7 @@ class IntegerOptions(Structure):
         ("input_paths", c_void_p),
         ("flags", c_uint32),
         ("input_tensors", POINTER(c_void_p)),
+        ("save_flags", c_uint32),
     )
 
 

@@ -358,7 +358,7 @@ class Model:
         path: FilePath,
         x: Inputs | None = None,
         *,
-        activations: str = "qint8",
+        activations: str | None = "qint8",
         weight_dtype: str | None = None,
         calibration: str = "robust",
         force: bool = False,
@@ -366,12 +366,13 @@ class Model:
         """Calibrates on `x`, or else on the training set, and saves weights with which `load` makes an integer model.
 
         Returns how that compares with this model, which stays as it is. Only `force` saves one that is far worse.
+        With `activations=None` only the weights are quantized, with codes that keep each layer's output on the samples.
         """
         if calibration not in c.CALIBRATIONS:
             raise Error(f"calibration must be one of {', '.join(c.CALIBRATIONS)}, not {calibration!r}")
         options = c.IntegerOptions(
             struct_size=ctypes.sizeof(c.IntegerOptions),
-            activations=encode(activations),
+            activations=encode_optional(activations),
             weight_dtype=encode_optional(weight_dtype),
             calibration=c.CALIBRATIONS.index(calibration),
             flags=c.INTEGER_FORCE if force else 0,
@@ -381,7 +382,10 @@ class Model:
                 inputs = self._wrap(x, c.PORT_INPUT)
                 options.input_tensors = inputs.pointers
             check(lib.model_quantize(model, options, encode(path)))
-            info = lib.model_quantization(model).contents
+            report = lib.model_quantization(model)
+            if activations is None:
+                return {"samples": report.contents.samples if report else 0}
+            info = report.contents
             agreement = {"top1_agreement": info.top1_agreement} if info.has_top1_agreement else {}
             return {"samples": info.samples, "output_error": info.output_error, **agreement}
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 /* The keys below follow the architecture's name and a dot. */
-static const char *const ignored_keys[] = {"context_length", "pooling_type", "rope.scaling.finetuned",
+static const char *const ignored_keys[] = {"pooling_type", "rope.scaling.finetuned",
                                            "rope.scaling.original_context_length", "vocab_size"};
 
 /* Each of these may be absent or have this one value. */

@@ -17,6 +17,7 @@ enum {
   MIN_AFFORDABLE = 64,
   MAX_AFFORDABLE = 1 << 18,
   FLOP_TO_READ_ELEMENT = 256,
+  MAX_TEXTS_AT_ONCE = 8,
   MAX_SCANNED_COLUMNS = 256,
   EXTREMES_PER_COLUMN = 4,
   MIN_TO_FIND_OUTLIERS = 20,
@@ -238,8 +239,10 @@ int64_t nntc_samples_limit(const nntc_integer_options *options) {
   return options->samples ? options->samples : DEFAULT_SAMPLES + MAX_EXTREME_SAMPLES;
 }
 
-nntc_status nntc_samples_open(nntc_samples *s, nntc_compiled_model *model, const nntc_integer_options *options,
-                              int64_t length, bool adds_extremes, nntc_region *region) {
+static uint64_t order_key(const nntc_compiled_model *model) { return nntc_random_bits(model->store->seed, 0); }
+
+nntc_status nntc_samples_draw(nntc_samples *s, nntc_compiled_model *model, const nntc_integer_options *options,
+                              int64_t length, nntc_region *region) {
   *s = (nntc_samples){model, options->inputs, .dataset = &s->unlabeled};
   if (options->inputs) {
     NNTC_TRY(nntc_splits_fit_preprocessing(nntc_splits_of(model)));
@@ -256,16 +259,49 @@ nntc_status nntc_samples_open(nntc_samples *s, nntc_compiled_model *model, const
   if (s->count < 1) return NNTC_FAIL(NNTC_BAD_DATA, "there are no samples");
   s->order = NNTC_NEW(region, int64_t, (size_t)nntc_min(offered, nntc_samples_limit(options)));
   if (!s->order) return NNTC_NO_MEMORY;
-  const uint64_t key = nntc_random_bits(model->store->seed, 0);
-  for (int64_t i = 0; i < s->count; i++) s->order[i] = nntc_random_order(key, offered, i);
+  for (int64_t i = 0; i < s->count; i++) s->order[i] = nntc_random_order(order_key(model), offered, i);
+  return NNTC_OK;
+}
+
+nntc_status nntc_samples_open(nntc_samples *s, nntc_compiled_model *model, const nntc_integer_options *options,
+                              int64_t length, bool adds_extremes, nntc_region *region) {
+  NNTC_TRY(nntc_samples_draw(s, model, options, length, region));
   nntc_program *program;
   NNTC_TRY(nntc_prepare_program(model, NNTC_PHASE_PREDICT, s->module.max_sizes, &program));
   s->affordable = affordable_samples(program);
-  if (adds_extremes && !options->samples) NNTC_TRY(add_extremes(s, key, offered, region));
+  if (adds_extremes && !options->samples) NNTC_TRY(add_extremes(s, order_key(model), s->dataset->samples, region));
   return move_outliers_last(s, region);
 }
 
 void nntc_samples_close(nntc_samples *s) { nntc_dataset_close(&s->unlabeled); }
+
+static void clear_labels(const nntc_samples *s, nntc_phase phase) {
+  const nntc_tensor *labels = s->model->session.labels;
+  for (size_t i = 0; phase != NNTC_PHASE_PREDICT && i < s->module.ports[NNTC_PORT_LABEL].count; i++) {
+    memset(labels[i].data, 0, nntc_tensor_bytes(&labels[i]));
+  }
+}
+
+static nntc_status shorten_batch(const nntc_samples *s, int64_t first, nntc_sizes *sizes) {
+  const nntc_data_kind *kind = s->dataset->source.kind;
+  const int64_t most = nntc_min(sizes->batch, MAX_TEXTS_AT_ONCE);
+  NNTC_TRY(kind->sample_length(s->dataset, s->order[first], &sizes->length));
+  for (sizes->batch = 1; sizes->batch < most; sizes->batch++) {
+    int64_t length;
+    NNTC_TRY(kind->sample_length(s->dataset, s->order[first + sizes->batch], &length));
+    if (length != sizes->length) break;
+  }
+  return NNTC_OK;
+}
+
+nntc_status nntc_samples_stage(const nntc_samples *s, nntc_phase phase, int64_t first, nntc_program **program) {
+  nntc_sizes sizes = {nntc_min(s->model->session.plan.batch_size, s->count - first), s->module.max_sizes.length};
+  if (!s->inputs && s->dataset->source.kind->sample_length) NNTC_TRY(shorten_batch(s, first, &sizes));
+  NNTC_TRY(nntc_prepare_program(s->model, phase, sizes, program));
+  clear_labels(s, phase);
+  for (int64_t row = 0; row < sizes.batch; row++) NNTC_TRY(read_sample(s, s->order[first + row], row));
+  return NNTC_OK;
+}
 
 nntc_status nntc_samples_run(const nntc_samples *s, nntc_phase phase, nntc_range range, nntc_batch_fn *on_batch,
                              void *self) {
@@ -274,10 +310,7 @@ nntc_status nntc_samples_run(const nntc_samples *s, nntc_phase phase, nntc_range
   for (int64_t first = range.begin; first < range.end; first += batch_size) {
     nntc_program *program;
     NNTC_TRY(nntc_prepare_program(model, phase, s->module.max_sizes, &program));
-    const nntc_ports labels = s->module.ports[NNTC_PORT_LABEL];
-    for (size_t i = 0; phase != NNTC_PHASE_PREDICT && i < labels.count; i++) {
-      memset(model->session.labels[i].data, 0, nntc_tensor_bytes(&model->session.labels[i]));
-    }
+    clear_labels(s, phase);
     for (int64_t row = 0; row < batch_size; row++) {
       NNTC_TRY(read_sample(s, s->order[range.begin + (first - range.begin + row) % nntc_length(range)], row));
     }

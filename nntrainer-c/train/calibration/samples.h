@@ -26,7 +26,15 @@ int64_t nntc_samples_limit(const nntc_integer_options *options);
  * Close them even after a failure. */
 nntc_status nntc_samples_open(nntc_samples *samples, nntc_compiled_model *model, const nntc_integer_options *options,
                               int64_t length, bool adds_extremes, nntc_region *region);
+
+/* The same without a look at the samples, so that it sets only the order and the count. */
+nntc_status nntc_samples_draw(nntc_samples *samples, nntc_compiled_model *model, const nntc_integer_options *options,
+                              int64_t length, nntc_region *region);
 void nntc_samples_close(nntc_samples *samples);
+
+/* Prepares a program for the next batch from that sample on, and fills it, with labels of zero. Samples that vary in
+ * length share a batch only with those of the same, so it holds next to no padding. */
+nntc_status nntc_samples_stage(const nntc_samples *samples, nntc_phase phase, int64_t first, nntc_program **program);
 
 /* Receives the results of a batch, whose first rows hold that range of the samples. */
 typedef void nntc_batch_fn(void *self, const nntc_program *program, nntc_range samples);

@@ -10,6 +10,7 @@
 
 extern "C" {
 #include "nntrainer-c/data/text/rows.h"
+#include "nntrainer-c/data/text/tokenizer_gguf.h"
 #include "nntrainer-c/data/text/tokenizer_json.h"
 }
 
@@ -26,6 +27,14 @@ std::string TokenizerJson(const std::string &name, const std::string &from = "",
   return json.replace(json.find(from), from.size(), to);
 }
 
+// record_gguf.py has converted three of them.
+std::string TokenizerGguf(const std::string &name, const std::string &from = "", const std::string &to = "") {
+  const std::string stem = name == "digits" ? "quantized" : name + "_tokenizer";
+  std::ifstream file(std::string(NNTC_SOURCE_DIR) + "/test/api/gguf/" + stem + ".gguf", std::ios::binary);
+  std::string bytes(std::istreambuf_iterator<char>(file), {});
+  return bytes.replace(bytes.find(from), from.size(), to);
+}
+
 std::string Repeated(const std::string &text, int times) {
   std::string result;
   while (times--) result += text;
@@ -36,6 +45,11 @@ class Tokenizer {
  public:
   explicit Tokenizer(const std::string &json) : path_(folder.Write("tokenizer.json", json)) {
     region_.context = tokenizer_.region.context = nntc_context_or_default(nullptr);
+    if (json.starts_with("GGUF")) {
+      const nntc_file file = nntc_file_at(path_.c_str());
+      status = nntc_read_tokenizer_gguf(&tokenizer_, &file);
+      return;
+    }
     tokenizer_.path = path_.c_str();
     status = nntc_read_tokenizer_json(&tokenizer_, path_.c_str());
   }
@@ -89,14 +103,16 @@ class Tokenizer {
 
 TEST(Tokenizers, EncodeAndDecodeAsHuggingFaceDoes) {
   const auto string_of = [](json_t *value) { return std::string(json_string_value(value), json_string_length(value)); };
-  for (const std::string name : {"digits", "spaced", "qwen", "llama3", "bert"}) {
-    Tokenizer tokenizer(TokenizerJson(name));
+  for (const std::string file :
+       {"digits", "spaced", "qwen", "llama3", "bert", "digits.gguf", "qwen.gguf", "llama3.gguf"}) {
+    const std::string name = file.substr(0, file.find('.'));
+    Tokenizer tokenizer(name == file ? TokenizerJson(name) : TokenizerGguf(name));
     ASSERT_OK(tokenizer.status);
     const std::shared_ptr<json_t> cases(
         json_load_file((kTokenizers + name + ".cases.json").c_str(), JSON_ALLOW_NUL, nullptr), json_decref);
     ASSERT_GT(json_array_size(cases.get()), 0u);
     for (size_t i = 0; json_t *one = json_array_get(cases.get(), i); i++) {
-      SCOPED_TRACE(name + ", text " + std::to_string(i));
+      SCOPED_TRACE(file + ", text " + std::to_string(i));
       Ids ids;
       while (json_t *id = json_array_get(json_array_get(one, 1), ids.size())) {
         ids.push_back(static_cast<int32_t>(json_integer_value(id)));
@@ -104,6 +120,20 @@ TEST(Tokenizers, EncodeAndDecodeAsHuggingFaceDoes) {
       EXPECT_EQ(tokenizer.Encode(string_of(json_array_get(one, 0))), ids);
       EXPECT_EQ(tokenizer.Decode(ids), string_of(json_array_get(one, 2)));
     }
+  }
+}
+
+TEST(Tokenizers, TakeTheirSettingsFromGguf) {
+  Tokenizer tokenizer(TokenizerGguf("digits"));
+  EXPECT_EQ(tokenizer.Row(R"({"prompt": "a", "completion": "b"})"), "a[b{im_end}]");
+  EXPECT_EQ(tokenizer.Row(R"({"messages": [{"role": "assistant", "content": "<|im_end|>"}]})"),
+            "{im_start}assistant\n[<|im_end|>{im_end}]\n");
+  const std::string cases[][3] = {{"gpt2", "rwkv", "model 'rwkv' is not supported"},
+                                  {"smollm", "tekken", "pre 'tekken' is not supported"},
+                                  {"ggml.merges", "ggml.scores", "merges is missing"},
+                                  {"ggml.model", "ggml.other", "it has no tokenizer"}};
+  for (const auto &[from, to, message] : cases) {
+    EXPECT_FAILS(Tokenizer(TokenizerGguf("digits", from, to)).status, NNTC_BAD_DATA, message);
   }
 }
 
