@@ -15,13 +15,24 @@
 enum {
   SPIN_NANOSECONDS = 300000, /* Longer than the gaps inside a step, short enough that an idle model is idle. */
   SPINS_PER_YIELD = 256,
+  JOB_BYTES = 1024,
   WORK_PER_TASK = 32768, /* A few microseconds, which is what handing over a task costs. */
   TASKS_PER_THREAD = 4,  /* So that a thread that is held up leaves most of its share to the others. */
 };
 
-/* Each thread starts on its own run of tasks, so that it meets the same data op after op, then steals. */
+typedef struct {
+  nntc_task_fn *run;
+  const void *data;
+  uint64_t float_mode;
+  bool slot_is_task;
+} posted_job;
+
+/* Each thread starts on its own run of tasks, so that it meets the same data op after op, then steals. All that it
+ * needs to start is in one cache line, since each line from another core is a wait. */
 typedef struct {
   alignas(NNTC_VECTOR_ALIGNMENT) _Atomic uint64_t queue; /* The next task in the low half, the end in the high. */
+  atomic_uint generation;
+  posted_job job; /* It is read only after claiming a task, when it cannot be replaced. */
   nntc_threads *pool;
   pthread_t thread;
 } worker;
@@ -33,17 +44,13 @@ struct nntc_threads {
   pthread_mutex_t lock;
   pthread_cond_t wake;
 
-  /* Read only after claiming a task, when the job cannot be replaced. */
-  alignas(NNTC_VECTOR_ALIGNMENT) nntc_task_fn *run;
-  const void *job;
-  int64_t tasks;
-  uint64_t float_mode;
-
-  alignas(NNTC_VECTOR_ALIGNMENT) atomic_uint generation;
-  atomic_int sleepers;
   atomic_bool stopping;
 
-  alignas(NNTC_VECTOR_ALIGNMENT) _Atomic int64_t unfinished;
+  /* The tasks that workers have ever finished, and those that the caller has left to them. */
+  alignas(NNTC_VECTOR_ALIGNMENT) _Atomic uint64_t finished;
+  alignas(NNTC_VECTOR_ALIGNMENT) uint64_t awaited;
+  unsigned generation;
+  atomic_int sleepers;
   worker workers[];
 };
 
@@ -76,34 +83,67 @@ static int64_t claim(worker *from, bool as_owner) {
   }
 }
 
-static void take_tasks(nntc_threads *pool, int self) {
-  int64_t done = 0;
-  for (int i = 0; i < pool->count; i++) {
-    worker *from = &pool->workers[(self + i) % pool->count];
-    for (int64_t task; (task = claim(from, i == 0)) >= 0; done++) {
-      if (self && !done) nntc_set_float_mode(pool->float_mode);
-      pool->run(pool->job, task, pool->tasks <= pool->count ? (int)task : self);
-    }
+/* A job and what it points to lie on the caller's stack. Fetched together, their lines cost one wait, not several. */
+static void prepare_for(const posted_job *job) {
+  for (uintptr_t at = 0; at < JOB_BYTES; at += NNTC_VECTOR_ALIGNMENT) {
+    __builtin_prefetch((const void *)((uintptr_t)job->data + at)); /* NOLINT(performance-no-int-to-ptr) */
   }
-  if (done) atomic_fetch_sub(&pool->unfinished, done);
+  nntc_set_float_mode(job->float_mode);
 }
 
-static unsigned await_generation_after(nntc_threads *pool, unsigned seen) {
-  const int64_t deadline = nntc_now_nanoseconds() + SPIN_NANOSECONDS;
-  for (unsigned spins = 0; atomic_load(&pool->generation) == seen;) {
-    if (!spin(&spins) || nntc_now_nanoseconds() < deadline) continue;
+/* Returns how many tasks it ran. */
+static uint64_t drain_queue(nntc_threads *pool, int self, int owner) {
+  worker *from = &pool->workers[owner];
+  uint64_t done = 0;
+  for (int64_t task; (task = claim(from, self == owner)) >= 0; done++) {
+    if (self && !done) prepare_for(&from->job);
+    from->job.run(from->job.data, task, from->job.slot_is_task ? (int)task : self);
+  }
+  return done;
+}
+
+static void take_tasks(nntc_threads *pool, int self) {
+  for (int i = 0, owner = self; i < pool->count; i++, owner = owner + 1 < pool->count ? owner + 1 : 0) {
+    const uint64_t done = drain_queue(pool, self, owner);
+    if (!self) {
+      pool->awaited -= done;
+      if (atomic_load(&pool->finished) == pool->awaited) return;
+    } else if (done) {
+      atomic_fetch_add(&pool->finished, done);
+    }
+  }
+}
+
+static unsigned await_generation_after(worker *self, unsigned seen) {
+  nntc_threads *pool = self->pool;
+  int64_t deadline = 0;
+  for (unsigned spins = 0; atomic_load(&self->generation) == seen;) {
+    if (!spin(&spins)) continue;
+    const int64_t now = nntc_now_nanoseconds();
+    if (!deadline) deadline = now + SPIN_NANOSECONDS;
+    if (now < deadline) continue;
     pthread_mutex_lock(&pool->lock);
     atomic_fetch_add(&pool->sleepers, 1);
-    while (atomic_load(&pool->generation) == seen) pthread_cond_wait(&pool->wake, &pool->lock);
+    while (atomic_load(&self->generation) == seen) pthread_cond_wait(&pool->wake, &pool->lock);
     atomic_fetch_sub(&pool->sleepers, 1);
     pthread_mutex_unlock(&pool->lock);
   }
-  return atomic_load(&pool->generation);
+  return atomic_load(&self->generation);
 }
 
-static void start_generation(nntc_threads *pool) {
-  atomic_fetch_add(&pool->generation, 1);
-  if (!atomic_load(&pool->sleepers)) return;
+/* Plain stores, since each would otherwise wait for its cache line to come from another core. */
+static void post(nntc_threads *pool, posted_job job, int64_t tasks) {
+  pool->generation++;
+  pool->awaited += (uint64_t)tasks;
+  for (int i = 0; i < pool->count; i++) {
+    const nntc_range share = nntc_share(tasks, 1, i, pool->count);
+    worker *to = &pool->workers[i];
+    to->job = job;
+    atomic_store_explicit(&to->queue, (uint64_t)share.end << 32 | (uint64_t)share.begin, memory_order_release);
+    atomic_store_explicit(&to->generation, pool->generation, memory_order_release);
+  }
+  /* This orders those stores with a worker's falling asleep. */
+  if (!atomic_fetch_add(&pool->sleepers, 0)) return;
   pthread_mutex_lock(&pool->lock);
   pthread_cond_broadcast(&pool->wake);
   pthread_mutex_unlock(&pool->lock);
@@ -114,7 +154,7 @@ static void *serve(void *argument) {
   nntc_threads *pool = self->pool;
   nntc_keep_to_big_cores(pool->count);
   for (unsigned seen = 0;;) {
-    seen = await_generation_after(pool, seen);
+    seen = await_generation_after(self, seen);
     if (atomic_load(&pool->stopping)) return NULL;
     take_tasks(pool, (int)(self - pool->workers));
   }
@@ -126,6 +166,8 @@ static void start_workers(nntc_threads *pool) {
   pthread_mutex_init(&pool->lock, NULL);
   pthread_cond_init(&pool->wake, NULL);
   atomic_store(&pool->sleepers, 0);
+  atomic_store(&pool->finished, 0);
+  pool->awaited = 0;
 
   /* Workers inherit this mask, so the application's signals never land on them. */
   sigset_t all, previous;
@@ -141,7 +183,7 @@ static void start_workers(nntc_threads *pool) {
 
 static void stop_workers(nntc_threads *pool) {
   atomic_store(&pool->stopping, true);
-  start_generation(pool);
+  post(pool, (posted_job){0}, 0);
   for (int i = 1; i < pool->started; i++) pthread_join(pool->workers[i].thread, NULL);
   pthread_cond_destroy(&pool->wake);
   pthread_mutex_destroy(&pool->lock);
@@ -178,20 +220,9 @@ void nntc_threads_run(nntc_threads *threads, int64_t tasks, nntc_task_fn *run, c
   }
   /* A forked child has no workers. The tasks of any that cannot start are stolen. */
   if (threads->fork_depth != nntc_fork_depth()) start_workers(threads);
-  /* Plain stores, since each would otherwise wait for its cache line to come from another core. */
-  threads->run = run;
-  threads->job = job;
-  threads->tasks = tasks;
-  threads->float_mode = nntc_float_mode();
-  atomic_store_explicit(&threads->unfinished, tasks, memory_order_relaxed);
-  for (int i = 0; i < threads->count; i++) {
-    const nntc_range share = nntc_share(tasks, 1, i, threads->count);
-    atomic_store_explicit(&threads->workers[i].queue, (uint64_t)share.end << 32 | (uint64_t)share.begin,
-                          memory_order_release);
-  }
-  start_generation(threads);
+  post(threads, (posted_job){run, job, nntc_float_mode(), tasks <= threads->count}, tasks);
   take_tasks(threads, 0);
-  for (unsigned spins = 0; atomic_load(&threads->unfinished);) spin(&spins);
+  for (unsigned spins = 0; atomic_load(&threads->finished) != threads->awaited;) spin(&spins);
 }
 
 int64_t nntc_tasks_for(int thread_count, int64_t work) {

@@ -2,13 +2,24 @@
 #include <math.h>
 
 #include "graph/integer/ops.h"
+#include "graph/ops/strided.h"
 
 enum { A, B, A_ENCODING, B_ENCODING, Y_ENCODING };
 
+typedef struct {
+  nntc_code_arithmetic how;
+  const nntc_code_kernels *kernels;
+  bool swaps;
+} combine_job;
+
+static void combine_codes(const nntc_call *call, void *y, const void *const *x, int64_t count) {
+  const combine_job *job = call->params;
+  job->kernels->combine(&job->how, y, x[job->swaps], x[!job->swaps], count);
+}
+
 /* Terms are brought to a common unit, with as many bits below the point as 32 leave. The coarser one comes first, since
  * for it that is a shift. */
-static void combine_range(const void *job, int64_t begin, int64_t end) {
-  const nntc_call *call = job;
+static void combine_run(const nntc_call *call) {
   const nntc_integer_kernel kernel = *(const nntc_integer_kernel *)call->params;
   const bool swaps = nntc_encoding_in(call->in[B_ENCODING])->scale > nntc_encoding_in(call->in[A_ENCODING])->scale;
   const nntc_encoding *a = nntc_encoding_in(call->in[A_ENCODING + swaps]);
@@ -23,12 +34,16 @@ static void combine_range(const void *job, int64_t begin, int64_t end) {
   const double step = c.is_product ? (double)a->scale * b->scale : swaps ? sign * unit : unit;
   c.of_b = nntc_multiplier_from_real(sign * b->scale / unit);
   c.result = nntc_multiplier_from_real(step / c.output.scale);
-  nntc_code_kernels_of(call)->combine(&c, nntc_codes_from(call->out[0], begin),
-                                      nntc_codes_from(call->in[A + swaps], begin),
-                                      nntc_codes_from(call->in[B - swaps], begin), end - begin);
+  nntc_call inner = *call;
+  inner.params = &(combine_job){c, nntc_code_kernels_of(call), swaps};
+  nntc_run_elementwise(&inner, 2, 6, combine_codes);
 }
 
-static void combine_run(const nntc_call *call) { nntc_split_elements(call, 6, combine_range); }
+static nntc_status binary_infer(const nntc_call *call, nntc_tensor *out) {
+  nntc_call operands = *call;
+  operands.in[A_ENCODING] = &(nntc_tensor){0};
+  return nntc_infer_pair(&operands, A, out);
+}
 
 /* Dividing by zero saturates, and leaves no remainder. */
 static int64_t floor_quotient(int64_t u, int64_t v) {
@@ -61,19 +76,19 @@ static void divide_range(const void *job, int64_t begin, int64_t end) {
 
 static void divide_run(const nntc_call *call) { nntc_split_elements(call, 32, divide_range); }
 
-#define BINARY(title, function)                                                                                     \
-  {                                                                                                                 \
-    .name = (title), .params_size = sizeof(nntc_integer_kernel), .infer = nntc_infer_like_input, .run = (function), \
-    .layout = NNTC_NEEDS_ONE_LAYOUT, .in_place = NNTC_OPERAND(A) | NNTC_OPERAND(B),                                 \
-    .dtypes = {NNTC_TAKES_ENCODED, NNTC_TAKES_ENCODED, NNTC_TAKES_INT32, NNTC_TAKES_INT32, NNTC_TAKES_INT32},       \
-    .batch = {                                                                                                      \
-      nntc_batch_elementwise,                                                                                       \
-      .shared = ~(NNTC_OPERAND(A) | NNTC_OPERAND(B))                                                                \
-    }                                                                                                               \
+#define BINARY(title, function, by_strides)                                                                     \
+  {                                                                                                             \
+    .name = (title), .params_size = sizeof(nntc_integer_kernel), .infer = binary_infer, .run = (function),      \
+    .broadcasts = (by_strides), .layout = NNTC_NEEDS_ONE_LAYOUT, .in_place = NNTC_OPERAND(A) | NNTC_OPERAND(B), \
+    .dtypes = {NNTC_TAKES_ENCODED, NNTC_TAKES_ENCODED, NNTC_TAKES_INT32, NNTC_TAKES_INT32, NNTC_TAKES_INT32},   \
+    .batch = {                                                                                                  \
+      nntc_batch_elementwise,                                                                                   \
+      .shared = ~(NNTC_OPERAND(A) | NNTC_OPERAND(B))                                                            \
+    }                                                                                                           \
   }
 
-static const nntc_op_type combine = BINARY("integer_arithmetic", combine_run);
-static const nntc_op_type divide = BINARY("integer_division", divide_run);
+static const nntc_op_type combine = BINARY("integer_arithmetic", combine_run, true);
+static const nntc_op_type divide = BINARY("integer_division", divide_run, false);
 
 static nntc_value emit_binary(nntc_graph *g, const nntc_op_type *type, const nntc_integer_request *r) {
   return NNTC_EMIT(g, type, .in = {r->in[0].codes, r->in[1].codes, r->in[0].encoding, r->in[1].encoding, r->encoding},

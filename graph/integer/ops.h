@@ -41,8 +41,10 @@ nntc_integer_emitter nntc_integer_concat, nntc_integer_rearrange; /* shaping.c *
 /* Requantizes x to another encoding. */
 nntc_value nntc_emit_requantize(nntc_graph *g, nntc_quantized_value x, nntc_value encoding);
 
-/* Transposes the matrix of codes that starts at element `at`, as a relayout needs. */
-void nntc_transpose_codes(const nntc_tensor *y, const nntc_tensor *x, int64_t at, int64_t rows, int64_t columns);
+bool nntc_op_broadcasts_codes(const nntc_op *op);
+
+/* Transposes some columns of a matrix of codes, as a relayout needs. */
+void nntc_transpose_codes(void *to, const void *from, size_t bytes, int64_t from_step, int64_t rows, int64_t columns);
 
 /* rules.c */
 typedef struct {

@@ -7,9 +7,21 @@ typedef struct {
   bool averages;
 } pool_params;
 
+enum { AT_ONCE = 64, PIXELS_AT_ONCE = 1 << 15 };
+
+/* Sums of 32 bits take half the instructions, so the pixels go in runs that cannot overflow those. */
+static void add_pixels(int64_t *sums, int64_t count, const void *codes, size_t bytes, int64_t pixels, int64_t step) {
+  for (int64_t first = 0; first < pixels; first += PIXELS_AT_ONCE) {
+    int32_t run[AT_ONCE] = {0};
+    for (int64_t pixel = first; pixel < nntc_min(first + PIXELS_AT_ONCE, pixels); pixel++) {
+      for (int64_t c = 0; c < count; c++) run[c] += nntc_code_at(codes, bytes, pixel * step + c);
+    }
+    for (int64_t c = 0; c < count; c++) sums[c] += run[c];
+  }
+}
+
 /* The mean of the codes in each window, with ties away from zero. */
 static void average_row(const nntc_pooling *p, size_t bytes, void *y, const void *image, int64_t row) {
-  enum { AT_ONCE = 64 };
   const nntc_window *w = &p->window;
   const nntc_range rows = nntc_window_taps_inside(&w->y, row);
   for (int64_t column = 0; column < w->x.out; column++) {
@@ -20,9 +32,9 @@ static void average_row(const nntc_pooling *p, size_t bytes, void *y, const void
     for (int64_t first = 0; cells > 0 && first < p->channels; first += AT_ONCE) {
       const int64_t count = nntc_min(p->channels - first, AT_ONCE);
       int64_t sums[AT_ONCE] = {0};
-      for (int64_t cell = 0; cell < cells; cell++) {
-        const int64_t at = (corner + cell / across * w->x.in + cell % across) * p->channels + first;
-        for (int64_t c = 0; c < count; c++) sums[c] += nntc_code_at(image, bytes, at + c);
+      for (int64_t line = 0; line < nntc_length(rows); line++) {
+        const int64_t at = (corner + line * w->x.in) * p->channels + first;
+        add_pixels(sums, count, (const char *)image + (size_t)at * bytes, bytes, across, p->channels);
       }
       for (int64_t c = 0; c < count; c++) {
         nntc_set_code(y, bytes, column * p->channels + first + c,
@@ -47,7 +59,7 @@ static void pool_rows(const void *job, int64_t begin, int64_t end) {
 static void pool_run(const nntc_call *call) {
   const nntc_pooling *p = &((const pool_params *)call->params)->pooling;
   nntc_threads_split(call->device->threads, call->in[0]->shape.dims[0] * p->window.y.out,
-                     p->window.x.out * nntc_window_taps(&p->window) * p->channels, pool_rows, call);
+                     p->window.x.out * nntc_window_taps(&p->window) * nntc_ceil_div(p->channels, 2), pool_rows, call);
 }
 
 static const nntc_op_type pool = {

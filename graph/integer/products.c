@@ -70,8 +70,9 @@ static nntc_code_product bound_product(const nntc_call *call) {
 static nntc_packed_form product_packing(const nntc_call *call) {
   const nntc_code_product product = product_of(call);
   const double epsilon = ((const product_params *)call->params)->epsilon;
+  const int64_t sizes[] = {product.groups, product.in_channels, product.window.x.kernel, product.window.x.dilation};
   return (nntc_packed_form){channels_bytes(&product) + nntc_product_packed_bytes(&product),
-                            nntc_hash_bytes((uint64_t)product.groups, &epsilon, sizeof epsilon)};
+                            nntc_hash_bytes(nntc_hash_bytes(0, sizes, sizeof sizes), &epsilon, sizeof epsilon)};
 }
 
 static void product_pack(const nntc_call *call) {

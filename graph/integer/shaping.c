@@ -1,18 +1,27 @@
 /* Ops that join or move codes. */
+#include <string.h>
+
 #include "graph/integer/ops.h"
+#include "graph/ops/ops.h"
 
 nntc_value nntc_integer_concat(nntc_graph *g, const nntc_integer_request *r) {
   return NNTC_EMIT(g, r->op.type, .in = {nntc_emit_requantize(g, r->in[0], r->encoding), r->in[1].codes},
                    .params = r->op.params);
 }
 
-void nntc_transpose_codes(const nntc_tensor *y, const nntc_tensor *x, int64_t at, int64_t rows, int64_t columns) {
-  const size_t bytes = nntc_code_bytes(x);
-  const void *from = nntc_codes_from(x, at);
-  void *to = nntc_codes_from(y, at);
+/* The channels of a color image get a loop of their own, which stores in order. */
+void nntc_transpose_codes(void *to, const void *from, size_t bytes, int64_t from_step, int64_t rows, int64_t columns) {
+  if (rows == 3 && bytes == 1) {
+    const int8_t *x = from;
+    for (int8_t *y = to, *end = y + 3 * columns; y < end; y += 3, x++) {
+      const int8_t pixel[] = {x[0], x[from_step], x[2 * from_step]};
+      memcpy(y, pixel, sizeof pixel);
+    }
+    return;
+  }
   for (int64_t row = 0; row < rows; row++) {
     for (int64_t i = 0; i < columns; i++) {
-      nntc_set_code(to, bytes, i * rows + row, nntc_code_at(from, bytes, row * columns + i));
+      nntc_set_code(to, bytes, i * rows + row, nntc_code_at(from, bytes, row * from_step + i));
     }
   }
 }
@@ -74,6 +83,10 @@ static bool move_batch(nntc_batch_query *q) {
 
 static const nntc_op_type moves[] = {MOVE(NNTC_NEEDS_ROW_MAJOR), MOVE(NNTC_NEEDS_CHANNELS_LAST),
                                      MOVE(NNTC_NEEDS_ONE_LAYOUT)};
+
+bool nntc_op_broadcasts_codes(const nntc_op *op) {
+  return op->type->run == move_run && ((const move_params *)op->params)->type == &nntc_op_broadcast;
+}
 
 nntc_value nntc_integer_rearrange(nntc_graph *g, const nntc_integer_request *r) {
   const move_params params = {nntc_shape_of(g, r->op.out[0]), r->op.type, r->op.params};

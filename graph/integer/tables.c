@@ -41,19 +41,21 @@ static size_t table_bytes(const nntc_call *call) {
 
 static void look_up_range(const void *job, int64_t begin, int64_t end) {
   const nntc_call *call = job;
-  const size_t bytes = nntc_code_bytes(call->in[X]);
-  const void *x = call->in[X]->data, *middle = (const char *)call->scratch + table_bytes(call) / 2;
-  void *y = call->out[0]->data;
-  for (int64_t i = begin; i < end; i++) {
-    nntc_set_code(y, bytes, i, nntc_code_at(middle, bytes, nntc_code_at(x, bytes, i)));
+  const void *entries = call->packed ? call->packed : call->scratch;
+  if (nntc_code_bytes(call->in[X]) == 1) {
+    nntc_code_kernels_of(call)->look_up(nntc_codes_from(call->out[0], begin), nntc_codes_from(call->in[X], begin),
+                                        entries, end - begin);
+    return;
   }
+  const int16_t *x = call->in[X]->data, *middle = (const int16_t *)entries - INT16_MIN;
+  int16_t *y = call->out[0]->data;
+  for (int64_t i = begin; i < end; i++) y[i] = middle[x[i]];
 }
 
-static void table_run(const nntc_call *call) {
+/* Maps every code in order, or else those of the input. */
+static void map_all(const nntc_call *call, char *results, bool whole) {
   const size_t bytes = nntc_code_bytes(call->in[X]);
-  const bool whole = table_bytes(call) != 0;
   const int64_t total = whole ? entries_of(call) : nntc_tensor_elements(call->in[X]), lowest = -total / 2;
-  char *results = whole ? call->scratch : call->out[0]->data;
   for (int64_t at = 0; at < total; at += CHUNK) {
     const int64_t count = nntc_min(total - at, CHUNK);
     float codes[CHUNK];
@@ -62,7 +64,20 @@ static void table_run(const nntc_call *call) {
     }
     map_codes(call, results + (size_t)at * bytes, codes, count);
   }
-  if (whole) nntc_split_elements(call, 4, look_up_range);
+}
+
+static nntc_packed_form table_packing(const nntc_call *call) {
+  const function *f = call->params;
+  return (nntc_packed_form){(size_t)entries_of(call) * nntc_code_bytes(call->in[X]),
+                            nntc_hash_bytes((uintptr_t)f->type, f->params, f->type ? f->type->params_size : 0)};
+}
+
+static void table_pack(const nntc_call *call) { map_all(call, call->packed, true); }
+
+static void table_run(const nntc_call *call) {
+  const bool whole = call->packed || table_bytes(call);
+  if (!call->packed) map_all(call, whole ? call->scratch : call->out[0]->data, whole);
+  if (whole) nntc_split_elements(call, 2, look_up_range);
 }
 
 static const nntc_op_type table = {
@@ -71,6 +86,9 @@ static const nntc_op_type table = {
     .infer = nntc_infer_like_input,
     .scratch_bytes = table_bytes,
     .run = table_run,
+    .packing = table_packing,
+    .pack = table_pack,
+    .packed_inputs = ~NNTC_OPERAND(X),
     .layout = NNTC_NEEDS_ONE_LAYOUT,
     .in_place = NNTC_OPERAND(X),
     .dtypes = {NNTC_TAKES_ENCODED, NNTC_TAKES_INT32, NNTC_TAKES_INT32},

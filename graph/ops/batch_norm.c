@@ -286,6 +286,11 @@ bool nntc_fuse_bounded_relu(nntc_graph *g, nntc_op *op, float ceiling) {
   return true;
 }
 
+float nntc_batch_norm_ceiling(const nntc_op *op) {
+  const float ceiling = ((const norm_params *)op->params)->ceiling;
+  return ceiling != 0 ? ceiling : INFINITY;
+}
+
 bool nntc_op_normalizes_by_batch(const nntc_op *op) {
   return op->type == &batch_norm && ((const norm_params *)op->params)->batch_statistics;
 }

@@ -1,12 +1,19 @@
 /* Two-dimensional convolution and its gradients. The params start with the kernels' own description, less the data. */
 #include "tensor/kernels/conv/conv.h"
 
+#include <math.h>
+
+#include "graph/integer/ops.h"
 #include "graph/ops/ops.h"
 #include "tensor/kernels/encoded_weights.h"
 
 typedef struct {
   nntc_conv conv;
   nntc_shape filter;
+  /* The rest belongs to the ops that a forward convolution has absorbed. */
+  bool has_epilogue;
+  float epsilon;
+  nntc_interval clamp;
 } conv_params;
 
 static nntc_status infer(const nntc_call *call, nntc_tensor *out) {
@@ -24,6 +31,7 @@ static nntc_status infer(const nntc_call *call, nntc_tensor *out) {
 
 /* All three directions number their inputs alike, and leave out those that they do not read. */
 enum { X, FILTER, BIAS, DY };
+enum { RESIDUAL = DY, MEAN, VARIANCE, GAMMA, BETA }; /* The inputs of an epilogue. */
 
 static nntc_conv conv_of(const nntc_call *call) {
   nntc_conv conv = *(const nntc_conv *)call->params;
@@ -79,20 +87,116 @@ static void gradient(nntc_graph *g, const nntc_op *op, const nntc_value *dy, nnt
   dx[X] = emit_gradient(g, op, NNTC_CONV_INPUT_GRADIENT, 0, op->in[FILTER], dy[0]);
 }
 
+/* A normalization's scales come first, in scratch or among the packed weights. */
+static size_t scales_bytes(const nntc_call *call) {
+  return call->in[MEAN]->dtype ? nntc_align(nntc_tensor_bytes(call->in[MEAN]), NNTC_VECTOR_ALIGNMENT) : 0;
+}
+
+static void derive_scales(const nntc_call *call, float *scales) {
+  const conv_params *p = call->params;
+  const float *gamma = call->in[GAMMA]->data, *variance = call->in[VARIANCE]->data;
+  for (int64_t c = 0; gamma && c < p->conv.out_channels; c++)
+    scales[c] = gamma[c] * (1 / sqrtf(variance[c] + p->epsilon));
+}
+
+static size_t forward_scratch_bytes(const nntc_call *call) { return scales_bytes(call) + scratch_bytes(call); }
+
+static size_t packed_filter_bytes(const nntc_call *call, const nntc_conv *conv, const nntc_conv_method *method) {
+  if (!method->pack || conv->encoded_filter || call->device->bf16) return 0;
+  return (size_t)method->packed_floats(call->device, conv) * sizeof(float);
+}
+
+static nntc_packed_form packing(const nntc_call *call) {
+  const conv_params *p = call->params;
+  const nntc_conv conv = conv_of(call);
+  const nntc_conv_method *method = nntc_conv_method_on(call->device, &conv);
+  const int64_t sizes[] = {conv.groups, conv.in_channels, conv.window.y.kernel, conv.window.x.kernel};
+  const uint64_t format =
+      nntc_hash_bytes(nntc_hash_bytes((uintptr_t)method, sizes, sizeof sizes), &p->epsilon, sizeof p->epsilon);
+  const size_t filter_bytes = packed_filter_bytes(call, &conv, method);
+  return (nntc_packed_form){filter_bytes ? scales_bytes(call) + filter_bytes : 0, format};
+}
+
+static void pack(const nntc_call *call) {
+  const nntc_conv conv = conv_of(call);
+  derive_scales(call, call->packed);
+  nntc_conv_method_on(call->device, &conv)
+      ->pack(call->device, &conv, (float *)((char *)call->packed + scales_bytes(call)), call->scratch);
+}
+
+typedef struct {
+  const nntc_kernels *kernels;
+  const nntc_conv *conv;
+} epilogue_job;
+
+static void finish_pixels(const void *context, int64_t begin, int64_t end) {
+  const epilogue_job *job = context;
+  const int64_t channels = job->conv->out_channels;
+  nntc_finish_block(job->kernels, job->conv->epilogue, channels, (nntc_range){begin, end}, (nntc_range){0, channels});
+}
+
+static void forward_run(const nntc_call *call) {
+  const conv_params *p = call->params;
+  nntc_conv conv = conv_of(call);
+  const nntc_conv_method *method = nntc_conv_method_on(call->device, &conv);
+  float *scales = call->packed ? call->packed : call->scratch;
+  const nntc_epilogue epilogue = {call->in[MEAN]->data, scales,       call->in[BETA]->data, call->in[RESIDUAL]->data,
+                                  conv.result,          p->clamp.low, p->clamp.high};
+  if (p->has_epilogue) conv.epilogue = &epilogue;
+  if (call->packed) {
+    conv.packed_filter = (const float *)((const char *)call->packed + scales_bytes(call));
+  } else {
+    derive_scales(call, scales);
+  }
+  method->run(call->device, &conv, (char *)call->scratch + scales_bytes(call));
+  if (!conv.epilogue || method->applies_epilogue) return;
+  nntc_threads_split(call->device->threads, conv.batch * nntc_window_out_pixels(&conv.window), 2 * conv.out_channels,
+                     finish_pixels, &(epilogue_job){call->device->kernels, &conv});
+}
+
 static const nntc_op_type conv2d = {
     .name = "conv2d",
     .integer = {NNTC_INTEGER_CONV},
     .params_size = sizeof(conv_params),
     .infer = infer,
     .gradient = gradient,
-    .scratch_bytes = scratch_bytes,
+    .scratch_bytes = forward_scratch_bytes,
     .flop = flop,
-    .run = run,
+    .run = forward_run,
+    .packing = packing,
+    .pack = pack,
+    .packed_inputs = NNTC_OPERAND(FILTER) | NNTC_OPERAND(VARIANCE) | NNTC_OPERAND(GAMMA),
     .layout = NNTC_NEEDS_CHANNELS_LAST,
     .relu = NNTC_FUSES_RELU,
     .dtypes = {[FILTER] = NNTC_TAKES_WEIGHT},
-    .batch = {nntc_batch_first_axis, .shared = NNTC_OPERAND(FILTER) | NNTC_OPERAND(BIAS)},
+    .batch = {nntc_batch_first_axis, .shared = ~(NNTC_OPERAND(X) | NNTC_OPERAND(RESIDUAL))},
 };
+
+static bool clamps(const conv_params *p) { return p->clamp.low > -INFINITY || p->clamp.high < INFINITY; }
+
+/* An epilogue normalizes, adds and clamps, in that order, and each at most once. */
+bool nntc_conv_absorb(nntc_graph *g, nntc_op *conv, const nntc_op *reader) {
+  if (conv->type != &conv2d || conv->relu) return false;
+  conv_params params = *(const conv_params *)conv->params;
+  if (params.has_epilogue && clamps(&params)) return false;
+  const nntc_integer_rule rule = nntc_integer_rule_of(reader);
+  const nntc_value other = reader->in[reader->in[0] == conv->out[0]];
+  params.clamp = (nntc_interval){reader->relu ? 0 : -INFINITY, INFINITY};
+  if (rule.kernel == NNTC_INTEGER_NORMALIZE && !params.has_epilogue) {
+    for (int in = MEAN; in <= BETA; in++) conv->in[in] = reader->in[1 + in - MEAN];
+    params.epsilon = (float)rule.epsilon;
+    params.clamp.high = nntc_batch_norm_ceiling(reader);
+  } else if (rule.kernel == NNTC_INTEGER_ADD && !conv->in[RESIDUAL] && params.conv.groups == 1) {
+    conv->in[RESIDUAL] = other;
+  } else if (rule.kernel == NNTC_INTEGER_CLAMP && rule.clamp.low <= rule.clamp.high) {
+    params.clamp = rule.clamp;
+  } else {
+    return false;
+  }
+  params.has_epilogue = true;
+  conv->params = nntc_region_copy(g->persistent_region, &params, sizeof params);
+  return conv->params || nntc_graph_set_status(g, NNTC_NO_MEMORY);
+}
 
 static bool describe(nntc_graph *g, nntc_shape image, nntc_value filter, const nntc_window_config *geometry,
                      int64_t groups, conv_params *p) {
@@ -111,7 +215,7 @@ static bool describe(nntc_graph *g, nntc_shape image, nntc_value filter, const n
 
 nntc_value nntc_conv2d(nntc_graph *g, nntc_value x, nntc_value filter, nntc_value bias,
                        const nntc_window_config *geometry, int64_t groups) {
-  conv_params params;
+  conv_params params = {0};
   if (!describe(g, nntc_shape_of(g, x), filter, geometry, groups, &params)) return 0;
   return NNTC_EMIT(g, &conv2d, .in = {[X] = x, [FILTER] = filter, [BIAS] = bias}, .params = &params);
 }
@@ -146,7 +250,7 @@ nntc_value nntc_conv2d_transposed(nntc_graph *g, nntc_value x, nntc_value filter
             geometry->before[axis] - geometry->after[axis];
     if (*side < 1) return NNTC_GRAPH_FAIL(g, "the padding crops the whole output away");
   }
-  conv_params params;
+  conv_params params = {0};
   if (!describe(g, image, filter, geometry, groups, &params)) return 0;
   params.conv.direction = NNTC_CONV_INPUT_GRADIENT;
   return NNTC_EMIT(g, &conv2d_transposed, .in = {[FILTER] = filter, [DY] = x}, .params = &params);

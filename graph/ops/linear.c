@@ -35,7 +35,8 @@ static nntc_gemm gemm_of(const nntc_call *call) {
                     .b = matrix_of(b, transposes_b),
                     .c = c->data,
                     .bias = call->in[BIAS]->data,
-                    .relu = call->relu};
+                    .relu = call->relu,
+                    .packed_b = call->packed};
   if (nntc_weight_is_encoded(b)) gemm.b_packer = nntc_encoded_matrix_packer(call->device->kernels, b, transposes_b);
   return gemm;
 }
@@ -74,6 +75,16 @@ static void run(const nntc_call *call) {
   } else {
     multiply(call);
   }
+}
+
+static nntc_packed_form packing(const nntc_call *call) {
+  const nntc_gemm gemm = gemm_of(call);
+  return (nntc_packed_form){(size_t)nntc_gemm_packed_floats(call->device, &gemm) * sizeof(float), (uint64_t)gemm.depth};
+}
+
+static void pack(const nntc_call *call) {
+  const nntc_gemm gemm = gemm_of(call);
+  nntc_gemm_pack(call->device, &gemm, call->packed);
 }
 
 static const nntc_op_type linear_gradient = {
@@ -115,6 +126,9 @@ static const nntc_op_type linear = {
     .scratch_bytes = scratch_bytes,
     .flop = flop,
     .run = run,
+    .packing = packing,
+    .pack = pack,
+    .packed_inputs = NNTC_OPERAND(RIGHT),
     .relu = NNTC_FUSES_RELU,
     .dtypes = {[RIGHT] = NNTC_TAKES_WEIGHT, [LENGTHS] = NNTC_TAKES_INT32},
     .batch = {nntc_batch_rowwise, .shared = NNTC_OPERAND(RIGHT) | NNTC_OPERAND(BIAS)},

@@ -220,6 +220,8 @@ nntc_status nntc_window_over(const nntc_shape *image, const nntc_window_config *
 /* conv.c: the filter is [out, in / groups, height, width], less the height if that is 1. The bias may be absent. */
 nntc_value nntc_conv2d(nntc_graph *g, nntc_value x, nntc_value filter, nntc_value bias,
                        const nntc_window_config *geometry, int64_t groups);
+/* If `conv` is a convolution that can also do the work of its output's only reader, lets it, and returns true. */
+bool nntc_conv_absorb(nntc_graph *g, nntc_op *conv, const nntc_op *reader);
 /* Here the filter is [in, out / groups, height, width], and the padding crops the output. */
 nntc_value nntc_conv2d_transposed(nntc_graph *g, nntc_value x, nntc_value filter, const nntc_window_config *geometry,
                                   int64_t groups);
@@ -247,6 +249,7 @@ nntc_value nntc_batch_norm(nntc_graph *g, nntc_value x, nntc_statistics statisti
 bool nntc_op_normalizes_by_batch(const nntc_op *op);
 /* Fuses a ReLU that stops at the ceiling into the op, if that is a batch normalization. Returns whether it has. */
 bool nntc_fuse_bounded_relu(nntc_graph *g, nntc_op *op, float ceiling);
+float nntc_batch_norm_ceiling(const nntc_op *op); /* Infinity if it has none. */
 /* Computes max pooling of a batch normalization's output, but pools first. */
 nntc_value nntc_pool_then_normalize(nntc_graph *g, const nntc_op *norm, const nntc_pooling *pooling);
 

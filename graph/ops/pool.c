@@ -76,15 +76,32 @@ nntc_status nntc_max_pool_infer(const nntc_call *call, nntc_tensor *out) {
   return NNTC_OK;
 }
 
-static void max_samples(const void *job, int64_t begin, int64_t end) {
+/* The range counts the output rows of all samples, so that threads share even a single one. */
+static void max_rows(const void *job, int64_t begin, int64_t end) {
   const nntc_call *call = job;
-  for (int64_t i = begin; i < end; i++) {
-    call->device->kernels->max_pool(call->params, nntc_sample_of(call->out[0], i), nntc_sample_of(call->out[1], i),
-                                    nntc_sample_of(call->in[0], i));
+  const nntc_pooling *whole = call->params;
+  const nntc_window *w = &whole->window;
+  const size_t argmax_bytes = whole->wide_argmax ? sizeof(float) : 1;
+  for (nntc_pooling band = *whole; begin < end; begin += band.window.y.out) {
+    const int64_t row = begin % w->y.out, top = nntc_window_source(&w->y, row, 0), skipped = nntc_max(top, 0);
+    const int64_t at = begin * w->x.out * whole->channels;
+    band.window.y.out = nntc_min(w->y.out - row, end - begin);
+    band.window.y.in = w->y.in - skipped;
+    band.window.y.before = skipped - top;
+    const float *image = nntc_sample_of(call->in[0], begin / w->y.out);
+    char *argmax = call->out[1]->data;
+    call->device->kernels->max_pool(&band, nntc_floats(call->out[0]) + at,
+                                    argmax ? argmax + (size_t)at * argmax_bytes : NULL,
+                                    image + skipped * w->x.in * whole->channels);
   }
 }
 
-static void max_run(const nntc_call *call) { split_samples(call, max_samples); }
+static void max_run(const nntc_call *call) {
+  const nntc_pooling *p = call->params;
+  const int64_t row_work =
+      2 * p->window.x.out * nntc_window_taps(&p->window) * nntc_max(p->channels, call->device->kernels->lanes);
+  nntc_threads_split(call->device->threads, call->in[0]->shape.dims[0] * p->window.y.out, row_work, max_rows, call);
+}
 
 static const nntc_op_type max_pool = {
     .name = "max_pool",

@@ -57,22 +57,34 @@ static nntc_status relayout_infer(const nntc_call *call, nntc_tensor *out) {
   return NNTC_OK;
 }
 
-static void relayout_samples(const void *job, int64_t begin, int64_t end) {
+/* Each sample is a matrix to transpose. */
+static int64_t rows_to_transpose(const nntc_tensor *x) {
+  return x->layout == NNTC_ROW_MAJOR ? x->shape.dims[1] : nntc_shape_product(&x->shape, 2, x->shape.rank);
+}
+
+/* The range counts the columns of all samples, so that threads share even a single one. */
+static void relayout_columns(const void *job, int64_t begin, int64_t end) {
   const nntc_call *call = job;
-  const nntc_shape *shape = &call->in[0]->shape;
-  const int64_t size = nntc_shape_product(shape, 1, shape->rank), channels = shape->dims[1];
-  const int64_t rows = call->in[0]->layout == NNTC_ROW_MAJOR ? channels : size / channels, columns = size / rows;
-  for (int64_t at = begin * size; at < end * size; at += size) {
-    if (call->in[0]->dtype->block_bytes != sizeof(float)) {
-      nntc_transpose_codes(call->out[0], call->in[0], at, rows, columns);
-      continue;
+  const nntc_tensor *x = call->in[0];
+  const int64_t rows = rows_to_transpose(x), columns = nntc_shape_product(&x->shape, 1, x->shape.rank) / rows;
+  const size_t bytes = x->dtype->block_bytes;
+  for (int64_t count; begin < end; begin += count) {
+    const int64_t column = begin % columns;
+    const void *from = (const char *)x->data + (size_t)((begin - column) * rows + column) * bytes;
+    void *to = (char *)call->out[0]->data + (size_t)(begin * rows) * bytes;
+    count = nntc_min(columns - column, end - begin);
+    if (bytes == sizeof(float)) {
+      call->device->kernels->transpose(to, rows, from, columns, rows, count);
+    } else {
+      nntc_transpose_codes(to, from, bytes, columns, rows, count);
     }
-    call->device->kernels->transpose(nntc_floats(call->out[0]) + at, rows, nntc_floats(call->in[0]) + at, columns, rows,
-                                     columns);
   }
 }
 
-static void relayout_run(const nntc_call *call) { nntc_split_samples(call, 4, relayout_samples); }
+static void relayout_run(const nntc_call *call) {
+  const int64_t rows = rows_to_transpose(call->in[0]);
+  nntc_threads_split(call->device->threads, nntc_tensor_elements(call->in[0]) / rows, 4 * rows, relayout_columns, call);
+}
 
 const nntc_op_type nntc_op_relayout = {
     .name = "relayout",

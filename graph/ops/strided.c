@@ -45,6 +45,7 @@ static void run_contiguous(const void *job, int64_t begin, int64_t end) {
 typedef union {
   float floats[CHUNK];
   int32_t integers[CHUNK];
+  int16_t wide_codes[CHUNK];
   uint8_t bools[CHUNK];
 } repeated;
 
@@ -55,6 +56,9 @@ static void repeat(repeated *copies, int64_t at, const nntc_tensor *tensor, int6
   } else if (tensor->dtype == &nntc_dtype_int32) {
     const int32_t value = ((const int32_t *)tensor->data)[index];
     for (int64_t i = 0; i < count; i++) copies->integers[at + i] = value;
+  } else if (tensor->dtype == &nntc_dtype_int16) {
+    const int16_t value = ((const int16_t *)tensor->data)[index];
+    for (int64_t i = 0; i < count; i++) copies->wide_codes[at + i] = value;
   } else {
     memset(copies->bools + at, ((const uint8_t *)tensor->data)[index], (size_t)count);
   }

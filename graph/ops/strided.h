@@ -12,7 +12,7 @@ enum { NNTC_MAX_STRIDED_INPUTS = 3 };
 typedef void nntc_elementwise_fn(const nntc_call *call, void *y, const void *const *x, int64_t count);
 
 /* The first `inputs` inputs have the output's rank and layout, and each of their sizes is the output's or 1. Their
- * dtypes are fp32, int32 or bool. The work is as for nntc_split_elements. */
+ * dtypes are fp32, int32, bool or those of codes. The work is as for nntc_split_elements. */
 void nntc_run_elementwise(const nntc_call *call, int inputs, int64_t work, nntc_elementwise_fn *run);
 
 /* Gives output 0 the shape that all inputs broadcast to, but for so many trailing axes. Their ranks must be equal. */

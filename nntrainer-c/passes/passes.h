@@ -38,6 +38,9 @@ void nntc_fold_broadcasts(nntc_graph *g);
 /* Eliminates dead code: the ops and optional outputs that no result, state or check depends on. */
 void nntc_prune(nntc_graph *g);
 
+/* Lets a convolution normalize, add to and clamp its own result, where no gradient needs the values between. */
+void nntc_fuse_epilogues(nntc_graph *g);
+
 /* Gives every value a layout, converting where two ops disagree. */
 void nntc_choose_layouts(nntc_graph *g);
 

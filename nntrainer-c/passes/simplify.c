@@ -79,6 +79,42 @@ static bool absorb_bounded_relu(nntc_graph *g, nntc_op *producer, const nntc_op 
 void nntc_fuse(nntc_graph *g) { fuse_pairs(g, absorb_relu); }
 void nntc_fuse_bounded_relus(nntc_graph *g) { fuse_pairs(g, absorb_bounded_relu); }
 
+/* The convolution stays where it is, so the reader's other inputs must be ready by then. */
+static bool can_move_up(const nntc_graph *g, const value_usage *usage, const nntc_op *reader, int input) {
+  const nntc_op *producer = usage[reader->in[input]].producer;
+  if (!producer || usage[reader->in[input]].consumers != 1) return false;
+  const bool adds = nntc_integer_rule_of(reader).kernel == NNTC_INTEGER_ADD;
+  for (int in = 0; in < NNTC_MAX_INPUTS; in++) {
+    const nntc_op *other = in != input && reader->in[in] ? usage[reader->in[in]].producer : NULL;
+    if (other && other >= producer) return false;
+  }
+  if (!adds) return input == 0;
+  const nntc_tensor *a = nntc_tensor_of(g, reader->in[0]), *b = nntc_tensor_of(g, reader->in[1]);
+  return nntc_shape_equal(&a->shape, &b->shape) && !nntc_value_is_weight(g, reader->in[!input]);
+}
+
+void nntc_fuse_epilogues(nntc_graph *g) {
+  value_usage *usage = count_consumers(g);
+  if (!usage) return;
+  size_t kept = 0;
+  for (size_t i = 0; i < g->ops.count; i++) {
+    const nntc_op op = g->ops.items[i];
+    nntc_op *place = NULL;
+    for (int in = 0; !place && in < 2; in++) {
+      nntc_op *producer = usage[op.in[in]].producer;
+      if (op.in[in] && can_move_up(g, usage, &op, in) && nntc_conv_absorb(g, producer, &op)) place = producer;
+    }
+    if (place) {
+      place->out[0] = op.out[0];
+    } else {
+      place = &g->ops.items[kept++];
+      *place = op;
+    }
+    for (int out = 0; out < NNTC_MAX_OUTPUTS; out++) usage[op.out[out]].producer = place;
+  }
+  g->ops.count = kept;
+}
+
 static bool downsamples(const nntc_pooling *pooling) {
   return pooling && 2 * nntc_window_out_pixels(&pooling->window) <= nntc_window_in_pixels(&pooling->window);
 }
@@ -112,7 +148,8 @@ static bool can_fold(const nntc_graph *g, const nntc_op *op, int input, nntc_val
     if (axis >= full.rank - op->type->core_axes) return false;
     bool is_given = false;
     for (int in = 0; in < NNTC_MAX_INPUTS; in++) {
-      is_given |= in != input && op->in[in] && nntc_shape_of(g, op->in[in]).dims[axis] == full.dims[axis];
+      if (in == input || (op->type->batch.shared & NNTC_OPERAND(in))) continue;
+      is_given |= op->in[in] && nntc_shape_of(g, op->in[in]).dims[axis] == full.dims[axis];
     }
     if (!is_given) return false;
   }
@@ -125,7 +162,7 @@ void nntc_fold_broadcasts(nntc_graph *g) {
   nntc_value *sources = NNTC_PER_VALUE(g, nntc_value);
   for (size_t i = 0; sources && i < g->ops.count; i++) {
     nntc_op *op = &g->ops.items[i];
-    if (op->type == &nntc_op_broadcast) sources[op->out[0]] = op->in[0];
+    if (op->type == &nntc_op_broadcast || nntc_op_broadcasts_codes(op)) sources[op->out[0]] = op->in[0];
     for (int in = 0; op->type->broadcasts && in < NNTC_MAX_INPUTS; in++) {
       while (sources[op->in[in]] && can_fold(g, op, in, sources[op->in[in]])) op->in[in] = sources[op->in[in]];
     }

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/float_mode.h"
-#include "base/pages.h"
 #include "graph/ops/memory_ops.h"
+#include "memory/mapping.h"
 #include "tensor/quant/groups.h"
 
 static void bind_buffers(nntc_program *program, unsigned char *arena) {
@@ -90,7 +90,8 @@ static void use_packed_weight(const nntc_program *program, size_t index, nntc_ca
     const nntc_value_info *value = &program->graph.values.items[op->in[in]];
     if (value->kind != NNTC_VALUE_STATE || !(op->type->packed_inputs & NNTC_OPERAND(in))) continue;
     const nntc_parameter *parameter = &store->state.parameters.list.items[value->parameter];
-    if (parameter->mapping) nntc_discard_pages(parameter->tensor.data, nntc_tensor_bytes(&parameter->tensor));
+    if (parameter->mapping)
+      nntc_mapping_release_pages(parameter->mapping, parameter->tensor.data, nntc_tensor_bytes(&parameter->tensor));
   }
 }
 

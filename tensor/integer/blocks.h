@@ -18,6 +18,7 @@ typedef struct {
   int64_t bands, blocks, panels, parts;
   int64_t panel_cells;
   bool is_depthwise;
+  bool unfolds_rows; /* A staged pixel holds all that one row of taps meets, so few channels still fill their cells. */
   nntc_threads *threads; /* Null for little work. */
   size_t slot_bytes;     /* A task's scratch, which starts with its staged block. */
   char *scratch;
@@ -64,6 +65,7 @@ typedef struct {
   nntc_requantizer requantizer;
   const int32_t *uncentered_bias; /* The bias for inputs that keep their zero point, as Winograd's do. */
   const int32_t *cells;
+  bool needs_64_bits; /* Some input could make a sum and its bias overflow 32. */
 } nntc_code_panel;
 
 /* Packs the filters, biases and multipliers of those channels into nntc_panel_bytes, with nntc_packing_bytes of

@@ -7,7 +7,7 @@
 #include "tensor/kernels/kernels.h"
 
 enum { NNTC_CODE_TILE_ROWS = 6, NNTC_MAX_TILE_COLUMNS = 64, NNTC_SQUARE_SIDE = 4, NNTC_PLANE_SIDE = 6 };
-enum { NNTC_STRIP_UNIT = 2 * NNTC_CODE_TILE_ROWS, NNTC_USUAL_OFFSET = 1 << 13 };
+enum { NNTC_FEW_CODE_ROWS = 4, NNTC_STRIP_UNIT = 2 * NNTC_CODE_TILE_ROWS, NNTC_USUAL_OFFSET = 1 << 13 };
 
 /* Both operands are read in cells of 32 bits, which hold four 8-bit codes or two 16-bit ones. A row of the left
  * operand is a few runs of cells. The panel has a row for each of those cells, with a cell for each column. */
@@ -25,6 +25,7 @@ typedef void nntc_code_tile_fn(const nntc_cell_walk *walk, const int32_t *const 
 typedef struct {
   const int32_t *bias, *offset, *mantissa, *exponent;
   nntc_code_range codes;
+  size_t bytes;    /* Of one code. */
   bool is_unusual; /* Some multiplier is a quarter or more, or some offset is beyond NNTC_USUAL_OFFSET. */
 } nntc_requantizer;
 
@@ -36,7 +37,14 @@ typedef struct {
   int64_t count, columns;
   int8_t *y;
   int64_t y_step;
+  int64_t output_ahead; /* The codes from each output to one that the same thread writes later. */
 } nntc_code_strip;
+
+/* A store that misses the cache holds up those behind it, the more so if another core has its line. */
+static inline void nntc_prefetch_output(const nntc_code_strip *s, int64_t row) {
+  const uintptr_t address = (uintptr_t)s->y + (uintptr_t)(row * s->y_step + s->output_ahead);
+  __builtin_prefetch((const void *)address, 1); /* NOLINT(performance-no-int-to-ptr) */
+}
 
 typedef struct nntc_code_kernels nntc_code_kernels;
 
@@ -51,6 +59,7 @@ typedef struct nntc_integer_tile {
 
   /* These are optional. The first multiplies and requantizes at once, and takes no unusual requantizer. */
   void (*multiply_to_codes)(const nntc_code_strip *strip);
+  nntc_code_tile_fn *multiply_few;           /* It takes NNTC_FEW_CODE_ROWS rows. */
   const struct nntc_integer_tile *depthwise; /* Replaces the table's for 8-bit codes. */
   bool interleaves_taps;                     /* A depthwise tile whose cells hold several taps of one channel. */
 } nntc_integer_tile;
@@ -93,6 +102,8 @@ struct nntc_code_kernels {
   void (*transform_output)(int32_t *sums, const int32_t *planes, int64_t plane_step, int64_t columns, bool accumulate);
   int32_t (*dot)(const int16_t *x, const int8_t *weights, int64_t count);
   void (*combine)(const nntc_code_arithmetic *how, void *y, const void *a, const void *b, int64_t count);
+  /* y = table[x + 128], on 8-bit codes. */
+  void (*look_up)(int8_t *y, const int8_t *x, const int8_t *table, int64_t count);
   /* One row of outputs of one channels-last image. */
   void (*max_pool)(const nntc_pooling *pooling, size_t bytes, void *y, const void *image, int64_t row);
   /* The product of floats with a row of ggml's q8_0 blocks or, given `nibbles`, q4_0 blocks. Its last bits vary. */

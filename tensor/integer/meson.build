@@ -13,9 +13,9 @@ vnni_source = files('simd/tile_vnni.c')
 integer_kernels = {'drivers': [integer_drivers, []], 'portable': [files('simd/table.c'), []]}
 if x86_kernels
   integer_kernels += {
-    'avx2': [files('simd/table.c', 'simd/tile_avx2.c'), ['-DNNTC_ISA_AVX2', '-mavx2']],
-    'avx-vnni': [vnni_source, ['-DNNTC_ISA_AVX2', '-mavx2', '-mavxvnni']],
-    'avx512-vnni': [vnni_source, ['-mavx512f', '-mavx512bw', '-mavx512vnni']],
+    'avx2': [files('simd/table.c', 'simd/tile_avx2.c'), ['-DNNTC_ISA_AVX2', '-mavx2', '-mprfchw']],
+    'avx-vnni': [vnni_source, ['-DNNTC_ISA_AVX2', '-mavx2', '-mavxvnni', '-mprfchw']],
+    'avx512-vnni': [vnni_source, ['-mavx512f', '-mavx512bw', '-mavx512vnni', '-mprfchw']],
   }
 elif arm_kernels
   integer_kernels += {

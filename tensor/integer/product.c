@@ -10,7 +10,9 @@ enum {
   FEW_ROWS = 3,
   SMALL_BLOCK = 192 << 10, /* In bytes of staged input. */
   LARGE_BLOCK = 672 << 10,
+  CACHED_BLOCK = 12 << 10,
   PACKED_BLOCK = 96 << 10,
+  PANEL_HEAD_BYTES = 640, /* After these, the CPU prefetches a panel by itself. */
 };
 
 /* How many products a 32-bit sum can take. */
@@ -38,7 +40,6 @@ static const nntc_integer_tile *tile_for(const nntc_code_product *p) {
 
 typedef struct {
   nntc_blocking blocking;
-  bool wide;
   bool by_dots; /* So few rows that each is multiplied with the weights as they are. */
   int64_t runs, run_cells;
   size_t starts_bytes, panel_bytes, bytes;
@@ -47,18 +48,22 @@ typedef struct {
 static direct_plan plan_for(const nntc_device *device, const nntc_code_product *p, bool is_packed) {
   const nntc_window *w = &p->window;
   const nntc_integer_tile *tile = tile_for(p);
-  direct_plan plan = {.wide = nntc_product_is_wide(p)};
+  direct_plan plan = {0};
   plan.by_dots = !nntc_product_is_depthwise(p) && nntc_window_taps(w) == 1 &&
                  p->batch * nntc_window_out_pixels(w) <= FEW_ROWS && (!is_packed || tile->codes_per_cell == 2);
   plan.blocking = nntc_find_panels(device, p, plan.by_dots ? &p->tile->kernels->pairs : tile);
   nntc_blocking *b = &plan.blocking;
   if (is_packed) {
-    nntc_cut_packed_product(b, PACKED_BLOCK);
+    /* Where blocks do not overlap, one strip is enough, and it may fit the first-level cache. */
+    const int64_t strip_bytes = STRIP_ROWS * b->pixel_cells * (int64_t)sizeof(int32_t);
+    nntc_cut_packed_product(
+        b, nntc_product_is_dense(p) ? nntc_clamp(strip_bytes, CACHED_BLOCK, PACKED_BLOCK) : PACKED_BLOCK);
   } else {
     /* Each block packs the filter again, so a large filter gets large blocks. */
     nntc_cut_product(b, nntc_clamp(nntc_product_depth(p) * p->out_channels, SMALL_BLOCK, LARGE_BLOCK));
   }
 
+  w = &b->window;
   const bool rows_are_runs = !b->is_depthwise && w->x.dilation == 1;
   plan.runs = rows_are_runs ? w->y.kernel : nntc_window_taps(w);
   plan.run_cells = b->is_depthwise ? 1 : b->pixel_cells * (rows_are_runs ? w->x.kernel : 1);
@@ -75,7 +80,7 @@ typedef struct {
   nntc_cell_walk walk;
   nntc_range channels;
   const int32_t *const *rows;
-  int64_t count, first_output;
+  int64_t count, first_output, output_ahead;
 } strip;
 
 static void store_wide(const strip *s, nntc_range rows, int64_t column, const int64_t *sums, int64_t step) {
@@ -134,18 +139,19 @@ static void multiply_wide(const strip *s, int32_t *sums) {
 }
 
 /* The sums of up to ROWS_AT_ONCE rows wait in memory to be requantized. */
-static void multiply_then_requantize(const strip *s, const nntc_requantizer *requantizer) {
+static void multiply_then_requantize(const strip *s, const nntc_code_panel *panel) {
   const nntc_code_product *p = s->plan->blocking.product;
   const nntc_integer_tile *tile = s->plan->blocking.tile;
   _Alignas(NNTC_VECTOR_ALIGNMENT) int32_t sums[ROWS_AT_ONCE * NNTC_MAX_TILE_COLUMNS];
-  if (s->plan->wide) {
+  if (panel->needs_64_bits) {
     multiply_wide(s, sums);
     return;
   }
   multiply_rows(s, &s->walk, sums);
   int8_t *outputs[ROWS_AT_ONCE];
-  for (int64_t row = 0; row < s->count; row++) outputs[row] = (int8_t *)p->y + s->first_output + row * p->out_channels;
-  tile->kernels->requantize(requantizer, outputs, sums, tile->columns, s->count, nntc_length(s->channels));
+  for (int64_t row = 0; row < s->count; row++)
+    outputs[row] = (int8_t *)p->y + (s->first_output + row * p->out_channels) * (int64_t)p->bytes;
+  tile->kernels->requantize(&panel->requantizer, outputs, sums, tile->columns, s->count, nntc_length(s->channels));
 }
 
 static void multiply_panel(strip s, const void *memory) {
@@ -155,12 +161,12 @@ static void multiply_panel(strip s, const void *memory) {
   s.walk.panel = panel.cells;
   if (b->tile->multiply_to_codes && !panel.requantizer.is_unusual) {
     b->tile->multiply_to_codes(&(nntc_code_strip){s.walk, &panel.requantizer, s.rows, s.count, nntc_length(s.channels),
-                                                  (int8_t *)b->product->y + s.first_output, width});
+                                                  (int8_t *)b->product->y + s.first_output, width, s.output_ahead});
     return;
   }
   for (int64_t left = s.count; left > 0; left -= ROWS_AT_ONCE) {
     s.count = nntc_min(left, ROWS_AT_ONCE);
-    multiply_then_requantize(&s, &panel.requantizer);
+    multiply_then_requantize(&s, &panel);
     s.rows += s.count;
     s.first_output += s.count * width;
   }
@@ -172,7 +178,24 @@ typedef struct {
   const nntc_block *block;
   nntc_range panels;
   const char *memory;
+  int64_t end_pixel; /* Where the outputs of this thread's share of the tasks end, roughly. */
 } pass;
+
+static void prefetch_bytes(const void *start, size_t offset, size_t bytes) {
+  for (size_t at = 0; at < bytes; at += NNTC_VECTOR_ALIGNMENT) {
+    __builtin_prefetch((const void *)((uintptr_t)start + offset + at)); /* NOLINT(performance-no-int-to-ptr) */
+  }
+}
+
+/* The next cache line of the same pixel, or after the last one the first of a pixel in the next strip. */
+static int64_t output_ahead(const pass *through, nntc_range channels, int64_t count, int64_t first_pixel) {
+  const nntc_blocking *b = &through->plan->blocking;
+  const int64_t first = nntc_panel_channels(b, through->block->group, through->panels.begin).begin;
+  const int64_t end = nntc_panel_channels(b, through->block->group, through->panels.end - 1).end;
+  if (channels.begin + NNTC_VECTOR_ALIGNMENT < end) return NNTC_VECTOR_ALIGNMENT;
+  const bool is_last = first_pixel + count >= through->end_pixel;
+  return is_last ? 0 : count * b->product->out_channels + first - channels.begin;
+}
 
 static void multiply_strip(const pass *through, const int32_t **rows, int64_t count, int64_t first_pixel) {
   const direct_plan *plan = through->plan;
@@ -182,14 +205,20 @@ static void multiply_strip(const pass *through, const int32_t **rows, int64_t co
   for (int64_t i = through->panels.begin; i < through->panels.end; i++) {
     const nntc_range channels = nntc_panel_channels(b, through->block->group, i);
     const int64_t first_cell = b->tile->codes_per_cell == 2 ? channels.begin / 2 : channels.begin / 4;
-    const strip s = {plan,     {(const int64_t *)through->block->spare, plan->runs, plan->run_cells, NULL, first_cell},
-                     channels, rows,
-                     count,    first_pixel * b->product->out_channels + channels.begin};
+    const strip s = {plan,
+                     {(const int64_t *)through->block->spare, plan->runs, plan->run_cells, NULL, first_cell},
+                     channels,
+                     rows,
+                     count,
+                     first_pixel * b->product->out_channels + channels.begin,
+                     output_ahead(through, channels, count, first_pixel)};
     if (plan->by_dots) {
       multiply_by_dots(&s);
-    } else {
-      multiply_panel(s, through->memory + (size_t)(i - through->panels.begin) * panel_bytes);
+      continue;
     }
+    const size_t done = (size_t)(i - through->panels.begin);
+    prefetch_bytes(through->memory, (done + 1) * panel_bytes, PANEL_HEAD_BYTES);
+    multiply_panel(s, through->memory + done * panel_bytes);
   }
 }
 
@@ -220,10 +249,19 @@ static void multiply_block(const pass *through) {
   if (filled) multiply_strip(through, rows, filled, first_pixel);
 }
 
+static int64_t end_of_share(const nntc_blocking *b, const nntc_block *block) {
+  const nntc_window *w = &b->window;
+  const int64_t pixels = b->product->batch * nntc_window_out_pixels(w);
+  const int64_t share = nntc_ceil_div(pixels, b->threads && b->parts == 1 ? b->device->thread_count : 1);
+  const int64_t middle =
+      (block->first_image * w->y.out + block->first_row) * w->x.out + block->images * block->rows * w->x.out / 2;
+  return nntc_round_up(middle + 1, share) - NNTC_STRIP_UNIT;
+}
+
 static void run_task(const void *job, int64_t task, int slot) {
   const direct_plan *plan = job;
   const nntc_blocking *b = &plan->blocking;
-  const nntc_window *w = &b->product->window;
+  const nntc_window *w = &b->window;
   const nntc_block block = nntc_stage_block(b, task, slot);
   int64_t *starts = (int64_t *)block.spare;
   for (int64_t y = 0, across = plan->runs / w->y.kernel; y < w->y.kernel; y++) {
@@ -237,7 +275,7 @@ static void run_task(const void *job, int64_t task, int slot) {
   }
   if (b->product->panels) {
     const char *first = b->product->panels + nntc_panel_offset(b, block.group, block.panels.begin);
-    multiply_block(&(pass){plan, &block, block.panels, first});
+    multiply_block(&(pass){plan, &block, block.panels, first, end_of_share(b, &block)});
     return;
   }
   char *memory = block.spare + plan->starts_bytes;

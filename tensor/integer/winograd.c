@@ -90,10 +90,12 @@ static void multiply_planes(const winograd_plan *plan, char *memory, const int32
   for (int64_t first = 0; first < squares; first += ROWS) {
     const int32_t *rows[ROWS];
     for (int i = 0; i < ROWS; i++) rows[i] = (int32_t *)memory + nntc_min(first + i, squares - 1) * b->pixel_cells;
+    nntc_code_tile_fn *multiply =
+        squares - first <= NNTC_FEW_CODE_ROWS && tile->multiply_few ? tile->multiply_few : tile->multiply;
     for (int64_t plane = 0; plane < PLANES; plane++) {
       const int64_t start = plane * plan->image_step + cells.begin;
       const nntc_cell_walk walk = {&start, 1, nntc_length(cells), filter + plane * plan->filter_step};
-      tile->multiply(&walk, rows, products + plane * tile_sums);
+      multiply(&walk, rows, products + plane * tile_sums);
     }
     for (int64_t i = first; i < nntc_min(first + ROWS, squares); i++) {
       tile->kernels->transform_output((int32_t *)(memory + plan->sums) + i * SQUARE * SQUARE * columns,

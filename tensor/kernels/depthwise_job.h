@@ -38,7 +38,9 @@ typedef struct {
   int64_t tap_step, vector_step; /* The floats of weights from tap to tap of a run, and from vector to vector. */
   const float *bias;             /* May be null. */
   bool relu;
+  const struct nntc_epilogue *epilogue; /* It has no residual. May be null. */
   nntc_prefetch_stream ahead[2];
+  bool claims_targets; /* Each tile prefetches the next one's targets for writing, in place of the second stream. */
 } nntc_depthwise_job;
 
 #endif

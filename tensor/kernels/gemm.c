@@ -24,6 +24,9 @@ enum { CACHED_FLOATS = 1 << 20, ROWS_AHEAD = 2 * NNTC_TILE_ROWS, MAX_PREFETCHED_
 enum { BF16_DEPTH = 640, BF16_TRANSPOSED_DEPTH = 384, BF16_BLOCK_FLOATS = 98304, BF16_DEPTH_UNIT = 32 };
 enum { STAGE_DEPTH = 32, TRANSPOSED_STAGE_DEPTH = 256 };
 
+/* An epilogue follows this many floats of c at most, which are then still in the first-level cache. */
+enum { FINISHED_FLOATS = 4096, FINISHED_ROWS = 8 * NNTC_TILE_ROWS };
+
 /* These are costs per float, in vector multiply-adds. */
 enum { PACKING_COST = 1, MOVING_COST = 4 };
 
@@ -56,8 +59,10 @@ static double cost_of_slowest_task(const gemm_plan *plan) {
   const double own_b = (double)own_columns * depth / (double)deep;
   double moved = gemm->a.column_step == 1 ? floats_moved(rows * depth, down, deep, tasks)
                                           : floats_moved(rows * depth, deep, down, tasks);
-  moved += gemm->b.row_step == 1 ? floats_moved(depth * columns, across, deep, tasks)
-                                 : floats_moved(depth * columns, deep, across, tasks);
+  if (!gemm->packed_b) {
+    moved += gemm->b.row_step == 1 ? floats_moved(depth * columns, across, deep, tasks)
+                                   : floats_moved(depth * columns, deep, across, tasks);
+  }
   moved += floats_moved(rows * columns, down, across, tasks) * (deep > 1 ? 3 : 1);
   return own_b * ((double)nntc_ceil_div(gemm->rows, down) / (double)kernels->lanes + PACKING_COST) +
          moved * MOVING_COST;
@@ -66,7 +71,7 @@ static double cost_of_slowest_task(const gemm_plan *plan) {
 /* Split-K changes how sums round. Forward products, whose b is transposed, never use it, so that a sample gives the
  * same bits in any batch. Returns the largest number of rows for which it is allowed. */
 static int64_t max_rows_for_split_k(const nntc_gemm *gemm) {
-  return gemm->relu || gemm->b.row_step == 1 ? 0 : MAX_PARTIAL_FLOATS / gemm->columns;
+  return gemm->relu || gemm->epilogue || gemm->b.row_step == 1 ? 0 : MAX_PARTIAL_FLOATS / gemm->columns;
 }
 
 static void choose_grid(gemm_plan *plan) {
@@ -138,17 +143,17 @@ static void choose_bf16_blocks(gemm_plan *plan, int64_t task_columns) {
 static gemm_plan plan_gemm(const nntc_device *device, const nntc_gemm *gemm) {
   gemm_plan plan = {.device = device, .gemm = gemm, .row_parts = 1, .column_parts = 1, .depth_parts = 1};
   const int64_t work = nntc_product_work(gemm->rows + NNTC_TILE_ROWS, gemm->columns, gemm->depth);
-  plan.slots = nntc_threads_for(device->thread_count, work);
+  plan.slots = nntc_threads_for(device->thread_count, gemm->packed_b ? NNTC_PACKED_WORK_FACTOR * work : work);
   if (plan.slots > 1) choose_grid(&plan);
 
   const int64_t width = device->kernels->panel_width;
   const int64_t columns = nntc_ceil_div(nntc_ceil_div(gemm->columns, width), plan.column_parts) * width;
   const int64_t depth_limit = has_few_rows(gemm) && gemm->b.row_step != 1 ? FEW_ROWS_DEPTH : most_depth(gemm);
   plan.block_depth = nntc_even_block(nntc_ceil_div(gemm->depth, plan.depth_parts), depth_limit, 8);
-  const int64_t block_floats = has_few_rows(gemm) ? FEW_ROWS_BLOCK_FLOATS : BLOCK_FLOATS;
+  const int64_t block_floats = has_few_rows(gemm) && !gemm->packed_b ? FEW_ROWS_BLOCK_FLOATS : BLOCK_FLOATS;
   const int64_t column_limit = nntc_min(block_floats / plan.block_depth, MAX_BLOCK_COLUMNS);
   plan.block_columns = nntc_min(nntc_even_block(columns, column_limit, width), gemm->columns);
-  size_scratch(&plan);
+  if (!gemm->packed_b) size_scratch(&plan);
   if (device->bf16) choose_bf16_blocks(&plan, columns);
   return plan;
 }
@@ -156,6 +161,26 @@ static gemm_plan plan_gemm(const nntc_device *device, const nntc_gemm *gemm) {
 size_t nntc_gemm_scratch_bytes(const nntc_device *device, const nntc_gemm *gemm) {
   const gemm_plan plan = plan_gemm(device, gemm);
   return (size_t)(plan.slots * plan.slot_floats + (plan.slots - 1) * plan.partial_floats) * sizeof(float);
+}
+
+int64_t nntc_gemm_packed_floats(const nntc_device *device, const nntc_gemm *gemm) {
+  if (device->bf16 || device->blas_choice != NNTC_BLAS_NEVER || gemm->b_packer.pack || gemm->b.row_step != 1) return 0;
+  return nntc_panels_floats(device->kernels, gemm->depth, gemm->columns);
+}
+
+void nntc_gemm_pack(const nntc_device *device, const nntc_gemm *gemm, float *packed) {
+  const nntc_panels panels = nntc_panels_for(device->kernels, packed, gemm->depth, gemm->columns);
+  device->kernels->pack(&panels, 0, gemm->depth, gemm->b);
+}
+
+void nntc_finish_block(const nntc_kernels *kernels, const nntc_epilogue *epilogue, int64_t step, nntc_range rows,
+                       nntc_range columns) {
+  float *starts[FINISHED_ROWS];
+  for (int64_t row = rows.begin; row < rows.end; row += FINISHED_ROWS) {
+    const int64_t count = nntc_min(rows.end - row, FINISHED_ROWS);
+    for (int64_t i = 0; i < count; i++) starts[i] = (float *)epilogue->result + (row + i) * step + columns.begin;
+    kernels->finish(epilogue, &(nntc_result_block){starts, count, columns.begin, nntc_length(columns)});
+  }
 }
 
 /* The first part of the depth is summed in c itself. */
@@ -241,6 +266,41 @@ static void choose_prefetch(const nntc_gemm *gemm, int64_t top, block at, block 
   }
 }
 
+/* One or two rows read b in long runs, which the CPU prefetches by itself. */
+static void use_packed_b(const gemm_plan *plan, block at, block next, nntc_product *product) {
+  const nntc_gemm *gemm = plan->gemm;
+  const int64_t width = nntc_panels_for(plan->device->kernels, NULL, 0, gemm->columns).width;
+  product->b = gemm->packed_b + at.column * gemm->depth + at.row * width;
+  product->b_step = width;
+  product->panel_step = width * gemm->depth;
+  if (!product->accumulate && product->rows > ROWS_AHEAD) {
+    product->ahead[1] =
+        runs_of((nntc_matrix){product->c, product->c_step, 1}, ROWS_AHEAD, product->rows - ROWS_AHEAD, 0, at.columns);
+    product->ahead[1].for_writing = true;
+  }
+  if (product->rows <= 2 || next.rows <= 0 || next.columns <= 0) return;
+  product->ahead[0] = (nntc_prefetch_range){gemm->packed_b + next.column * gemm->depth + next.row * width,
+                                            nntc_ceil_div(next.columns, width), next.rows * width, product->panel_step};
+}
+
+static void multiply_and_finish(const gemm_plan *plan, const nntc_product *whole, int64_t top, int64_t left) {
+  const nntc_kernels *kernels = plan->device->kernels;
+  const int64_t most_rows = nntc_clamp(FINISHED_FLOATS / whole->columns, NNTC_TILE_ROWS, FINISHED_ROWS);
+  const int64_t tiles = nntc_ceil_div(whole->rows, NNTC_TILE_ROWS),
+                parts = nntc_ceil_div(tiles, most_rows / NNTC_TILE_ROWS);
+  for (int64_t i = 0; i < parts; i++) {
+    const nntc_range rows = nntc_share(whole->rows, NNTC_TILE_ROWS, i, parts);
+    nntc_product part = *whole;
+    part.rows = nntc_length(rows);
+    part.a = nntc_matrix_at(whole->a, rows.begin, 0);
+    part.c += rows.begin * whole->c_step;
+    for (int j = 0; j < 2; j++) part.ahead[j] = nntc_split_prefetch_range(whole->ahead[j], i, parts);
+    kernels->product(&part);
+    nntc_finish_block(kernels, plan->gemm->epilogue, whole->c_step, (nntc_range){top + rows.begin, top + rows.end},
+                      (nntc_range){left, left + whole->columns});
+  }
+}
+
 static void pack_block(const gemm_plan *plan, const nntc_panels *panels, int64_t row, int64_t column, float *scratch) {
   const nntc_gemm *gemm = plan->gemm;
   if (gemm->b_packer.pack) {
@@ -292,13 +352,25 @@ static void multiply_block(const gemm_plan *plan, const gemm_task *task, block a
     plan->device->bf16->product(kernels, &product);
     return;
   }
-  pack_block(plan, &b, at.row, at.column, strip + plan->a_floats);
-  choose_prefetch(gemm, task->rows.begin, at, next, &product);
-  if (plan->a_floats) {
+  if (gemm->packed_b) {
+    use_packed_b(plan, at, next, &product);
+  } else {
+    pack_block(plan, &b, at.row, at.column, strip + plan->a_floats);
+    choose_prefetch(gemm, task->rows.begin, at, next, &product);
+  }
+  if (gemm->epilogue && at.row + at.rows == task->depth.end) {
+    multiply_and_finish(plan, &product, task->rows.begin, at.column);
+  } else if (plan->a_floats) {
     multiply_by_strips(kernels, &product, strip);
   } else {
     kernels->product(&product);
   }
+}
+
+static void finish_task(const gemm_plan *plan, const gemm_task *task) {
+  const nntc_gemm *gemm = plan->gemm;
+  if (gemm->epilogue)
+    nntc_finish_block(plan->device->kernels, gemm->epilogue, gemm->columns, task->rows, task->columns);
 }
 
 static void run_builtin_task(const void *context, int64_t index, int slot) {
@@ -309,6 +381,7 @@ static void run_builtin_task(const void *context, int64_t index, int slot) {
     next = block_after(plan, &task, at);
     multiply_block(plan, &task, at, next, plan->scratch + slot * plan->slot_floats);
   }
+  if (plan->device->bf16) finish_task(plan, &task);
 }
 
 static void run_openblas_task(const void *context, int64_t index, int slot) {
@@ -327,6 +400,7 @@ static void run_openblas_task(const void *context, int64_t index, int slot) {
   for (int64_t row = 0; gemm->relu && row < rows; row++, c += gemm->columns) {
     plan->device->kernels->activate(NNTC_RELU, c, c, columns);
   }
+  finish_task(plan, &task);
 }
 
 static void add_partial_results(const void *context, int64_t begin, int64_t end) {

@@ -22,11 +22,21 @@ typedef struct {
   float *c;
   const float *bias; /* One bias for each column, or null. */
   bool relu;
+  const nntc_epilogue *epilogue; /* May be null. */
+  const float *packed_b;         /* What nntc_gemm_pack made of the same b, or null. It changes no result. */
 } nntc_gemm;
 
 /* Returns the scratch that the product needs. It reads none of the data pointers. */
 size_t nntc_gemm_scratch_bytes(const nntc_device *device, const nntc_gemm *gemm);
 void nntc_gemm_run(const nntc_device *device, const nntc_gemm *gemm, void *scratch);
+
+/* Packs a transposed b of floats, for many products. */
+int64_t nntc_gemm_packed_floats(const nntc_device *device, const nntc_gemm *gemm); /* 0 if it cannot. */
+void nntc_gemm_pack(const nntc_device *device, const nntc_gemm *gemm, float *packed);
+
+/* Applies an epilogue to a block of its result, whose rows are `step` apart. */
+void nntc_finish_block(const nntc_kernels *kernels, const nntc_epilogue *epilogue, int64_t step, nntc_range rows,
+                       nntc_range columns);
 
 /* The narrowest panels that hold that many columns. */
 static inline nntc_panels nntc_panels_for(const nntc_kernels *kernels, float *data, int64_t depth, int64_t columns) {
@@ -42,6 +52,9 @@ static inline int64_t nntc_plane_floats(int64_t count) { return nntc_scratch_flo
 static inline int64_t nntc_panels_floats(const nntc_kernels *kernels, int64_t depth, int64_t columns) {
   return nntc_scratch_floats(depth * nntc_round_up(columns, nntc_panels_for(kernels, NULL, depth, columns).width));
 }
+
+/* With packed weights a second thread has nothing to pack again, so it pays for this many times less work. */
+enum { NNTC_PACKED_WORK_FACTOR = 3 };
 
 /* Multiply-adds, in the units of work that threads are given out by. */
 static inline int64_t nntc_product_work(int64_t rows, int64_t columns, int64_t depth) {

@@ -56,6 +56,7 @@ typedef void nntc_tile_fn(const nntc_tile_job *job, const float *const *a, float
 typedef struct {
   const float *data;
   int64_t count, floats, step;
+  bool for_writing;
 } nntc_prefetch_range;
 
 /* One of `parts` near-equal pieces. */
@@ -63,7 +64,7 @@ static inline nntc_prefetch_range nntc_split_prefetch_range(nntc_prefetch_range 
   const int64_t each = nntc_ceil_div(runs.count, parts), first = part * each;
   if (first >= runs.count) return (nntc_prefetch_range){0};
   return (nntc_prefetch_range){runs.data + first * runs.step, nntc_min(each, runs.count - first), runs.floats,
-                               runs.step};
+                               runs.step, runs.for_writing};
 }
 
 /* c = a * b + bias, or c += that, and then perhaps ReLU. Nothing is packed, so all three should fit the cache.
@@ -131,7 +132,7 @@ typedef struct {
 
 /* result = (result - mean) * scale + shift + residual, kept within low and high. It rounds as the separate kernels do.
  */
-typedef struct {
+typedef struct nntc_epilogue {
   const float *mean, *scale, *shift; /* By column. All three may be null. */
   const float *residual;             /* It is laid out as the result is, or null. */
   const float *result;

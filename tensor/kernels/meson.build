@@ -24,8 +24,8 @@ kernel_source = files('simd/table.c')
 kernel_flags = {'portable': []}
 if x86_kernels
   kernel_flags += {
-    'avx2': ['-DNNTC_ISA_AVX2', '-mavx2', '-mf16c', '-mfma'],
-    'avx512': ['-DNNTC_ISA_AVX512', '-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl', '-mfma'],
+    'avx2': ['-DNNTC_ISA_AVX2', '-mavx2', '-mf16c', '-mfma', '-mprfchw'],
+    'avx512': ['-DNNTC_ISA_AVX512', '-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl', '-mfma', '-mprfchw'],
   }
 elif arm_kernels
   kernel_flags += {'portable': ['-DNNTC_COMPACT_KERNELS'], 'neon': neon_flags}

@@ -70,6 +70,35 @@ Exacts OnTheLargestScale(Exacts values) {
   return values;
 }
 
+// Packing changes no bit, and an epilogue does to the result what the separate kernels would.
+void CheckInference(const Device &device, const nntc_conv_method &method, nntc_conv conv, Floats expected) {
+  const Scratch scratch(method.scratch_bytes(&device, &conv));
+  const int64_t channels = conv.out_channels, count = static_cast<int64_t>(expected.size());
+  Dice dice(count);
+  const Floats terms = dice.Uniform(3 * channels), residual = dice.Uniform(count);
+  Floats result = Poisoned(count), packed = Poisoned(method.pack ? method.packed_floats(&device, &conv) : 0);
+  const nntc_normalization by = {channels, terms.data(), &terms[channels], &terms[2 * channels]};
+  const bool normalizes = count % 3, adds = conv.groups == 1 && count % 5;
+  const nntc_epilogue epilogue = {normalizes ? by.mean : nullptr,
+                                  by.scale,
+                                  by.shift,
+                                  adds ? residual.data() : nullptr,
+                                  result.data(),
+                                  -0.5f,
+                                  0.75f};
+  if (normalizes) device.kernels->normalize(&by, expected.data(), expected.data(), count / channels);
+  for (int64_t i = 0; i < count; i++) expected[i] = std::clamp(expected[i] + (adds ? residual[i] : 0), -0.5f, 0.75f);
+
+  conv.result = result.data();
+  conv.epilogue = &epilogue;
+  if (!packed.empty()) {
+    method.pack(&device, &conv, packed.data(), scratch.data());
+    conv.packed_filter = packed.data();
+  }
+  method.run(&device, &conv, scratch.data());
+  ASSERT_TRUE(result == expected) << "inference by " << method.name << " on " << device.Name();
+}
+
 void CheckDirection(nntc_conv conv, nntc_conv_direction direction, const Exacts &expected) {
   conv.direction = direction;
   for (const Device &device : AllDevices()) {
@@ -82,6 +111,7 @@ void CheckDirection(nntc_conv conv, nntc_conv_direction direction, const Exacts 
     ASSERT_TRUE(method == &nntc_conv_winograd ? Matches(result, OnTheLargestScale(expected), 16)
                                               : Matches(result, expected))
         << "direction " << direction << " by " << method->name << " on " << device.Name();
+    if (direction == NNTC_CONV_FORWARD && method->applies_epilogue) CheckInference(device, *method, conv, result);
   }
 }
 
@@ -172,6 +202,10 @@ TEST(Convolution, HandlesOneByOneFilters) {
     CheckLayer({2, 1, channels, 19, {5, 1}, {3, 1}});
     CheckLayer({2, 1, 19, channels, {5, 1}, {3, 1}}, false);
   }
+}
+
+TEST(Convolution, CutsALargeOneByOneFilterIntoBlocks) {
+  for (int64_t pixels : {1, 2, 31}) CheckLayer({1, 1, 270, 290, {1, 1}, {pixels, 1}}, false);
 }
 
 TEST(Convolution, DoesNotTakeAPaddedOrStridedOneByOneForAMatrixProduct) {

@@ -1,6 +1,7 @@
 // Fixed-point arithmetic against worked examples, and the integer kernels against loops in 128-bit integers.
 #include <cmath>
 #include <cstring>
+#include <numeric>
 #include <random>
 
 #include "test/support/devices.h"
@@ -253,11 +254,14 @@ TEST(IntegerKernels, ProductsAreExactOnEveryTile) {
       {4, 1, 1, 33000, 2},  // Too deep for 32 bits.
       {2, 1, 1, 33001, 2},
       {2, 9, 7, 3, 17, 1, 7, 2, 1, 3},      // A first layer.
+      {1, 40, 41, 1, 40, 1, 3, 1, 1, 4},    // One channel, in bands, with wide padding.
+      {2, 4, 3, 5, 9, 1, 2, 3, 1, 3},       // Few channels, of which the stride meets only padding.
       {1, 7, 6, 6, 9, 3, 3, 1, 2, 2},       // Grouped and dilated.
       {2, 6, 5, 37, 37, 37, 3, 2, 1, 1},    // Depthwise.
       {1, 24, 20, 70, 70, 70, 5, 1, 1, 2},  // Depthwise, in a band for each thread.
       {1, 14, 15, 24, 112},                 // Pointwise, with threads that share out the pixels...
       {1, 1, 7, 400, 256},                  // ...or the panels.
+      {2, 12, 12, 24, 24, 1, 2},            // Fewer images than threads.
       {2, 5, 6, 5, 20, 1, 1, 2},            // A lone tap with a stride...
       {3, 1, 1, 5, 20, 1, 1, 3, 1, 1},      // ...that meets only padding.
       {1, 5, 5, 4, 8, 4, 3, 1, 1, 4},       // Two filters for each channel, and windows of nothing but padding.
@@ -326,6 +330,35 @@ TEST(IntegerKernels, SumsAndProductsOfElementsAreExactOnEveryTable) {
         const int64_t u = a[i] - c.a_zero, v = b[i] - c.b_zero;
         const int64_t x = c.is_product ? u * v : u * (1 << shift) + ExactProduct(c.of_b, v, {INT32_MIN, INT32_MAX});
         ASSERT_EQ(y[i], ExactProduct(c.result, x, c.output.codes, c.output.zero_point)) << tile->name << " " << trial;
+      }
+    }
+  }
+}
+
+TEST(IntegerKernels, LookUpEveryCodeOnEveryTable) {
+  std::mt19937 random(4);
+  Codes table(256, 1), x(256 + 37, 1), y = x;
+  table.Randomize(random);
+  std::iota(x.memory.begin(), x.memory.end(), 0);
+  for (const nntc_integer_tile *tile : AllTiles()) {
+    y.Randomize(random);
+    tile->kernels->look_up(y.memory.data(), x.memory.data(), table.memory.data(), 256 + 37);
+    for (int i = 0; i < 256 + 37; i++) ASSERT_EQ(y[i], table[x[i] + 128]) << tile->name << " " << i;
+  }
+}
+
+TEST(IntegerKernels, MaxPoolingIsExactOnEveryTable) {
+  std::mt19937 random(5);
+  const nntc_window_axis axis = {3, 2, 3, 2, 1, 1};  // Each window has two cells inside.
+  for (const nntc_integer_tile *tile : AllTiles()) {
+    for (const int64_t channels : {5, 16, 32, 45}) {
+      Codes x(9 * channels, 1), y(2 * channels, 1);
+      x.Randomize(random);
+      const nntc_pooling pooling = {{axis, axis}, channels};
+      tile->kernels->max_pool(&pooling, 1, y.memory.data(), x.memory.data(), 1);
+      for (int64_t i = 0; i < 2 * channels; i++) {
+        const int64_t at = 3 * channels + i;
+        ASSERT_EQ(y[i], std::max({x[at], x[at + channels], x[at + 3 * channels], x[at + 4 * channels]})) << tile->name;
       }
     }
   }

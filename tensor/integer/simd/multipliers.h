@@ -27,7 +27,7 @@ ALWAYS_INLINE void store_some_chars(int8_t *to, int64_t count, ints v) {
 static void requantize(const nntc_requantizer *by, int8_t *const *y, const int32_t *sums, int64_t sums_step,
                        int64_t rows, int64_t columns) {
   const ints low = splat(by->codes.min), high = splat(by->codes.max);
-  const bool is_unusual = by->is_unusual;
+  const bool is_unusual = by->is_unusual, is_wide = by->bytes > 1;
   for (int64_t c = 0; c < columns; c += LANES) {
     const ints mantissa = load(by->mantissa + c), bias = load(by->bias + c), offset = load(by->offset + c);
     const ints exponent = load(by->exponent + c), right = max_ints(-1 - exponent, splat(0));
@@ -36,7 +36,9 @@ static void requantize(const nntc_requantizer *by, int8_t *const *y, const int32
       ints x = wrapping_add(load(sums + row * sums_step + c), bias);
       if (__builtin_expect(is_unusual, false)) x = (ints)((uints)limited(x, limit) << (uints)left);
       const ints codes = clamp(halve(high_product(x, mantissa) >> right) + offset, low, high);
-      if (__builtin_expect(columns - c >= LANES, true)) {
+      if (is_wide) {
+        store_codes(y[row], 2, c, columns - c, codes);
+      } else if (__builtin_expect(columns - c >= LANES, true)) {
         store_chars(y[row] + c, codes);
       } else {
         store_some_chars(y[row] + c, columns - c, codes);
@@ -58,6 +60,9 @@ static void combine(const nntc_code_arithmetic *how, void *y, const void *a, con
   int64_t at = 0;
   for (; c.bytes == 1 && !c.is_product && at + LANES <= count; at += LANES) {
     combine_vector(&c, 1, false, y, a, b, at, LANES);
+  }
+  for (; c.bytes == 1 && c.is_product && at + LANES <= count; at += LANES) {
+    combine_vector(&c, 1, true, y, a, b, at, LANES);
   }
   for (; at < count; at += LANES) combine_vector(&c, c.bytes, c.is_product, y, a, b, at, count - at);
 }

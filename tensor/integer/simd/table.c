@@ -1,4 +1,5 @@
 /* The integer kernels, compiled once for each instruction set. */
+#include "tensor/integer/simd/look_up.h"
 #include "tensor/integer/simd/multipliers.h"
 #include "tensor/integer/simd/packing.h"
 #include "tensor/integer/simd/pooling.h"
@@ -19,6 +20,7 @@ const nntc_code_kernels ISA_KERNELS = {
     .transform_output = transform_output,
     .dot = dot,
     .combine = combine,
+    .look_up = look_up,
     .max_pool = max_pool,
     .block_dot = block_dot,
 };

@@ -124,6 +124,7 @@ ALWAYS_INLINE void accumulate_taps(ints *sums, const nntc_cell_walk *walk, const
 ALWAYS_INLINE void rows_to_codes(const nntc_code_strip *s, const multipliers *m, nntc_range rows, bool is_depthwise,
                                  int height, int vectors) {
   for (int64_t first = rows.begin; first < rows.end; first += height) {
+    UNROLLED for (int64_t row = 0; row < height; row++) nntc_prefetch_output(s, first + row);
     ints sums[ROWS * VECTORS];
     UNROLLED for (int i = 0; i < height * vectors; i++) sums[i] = m->bias[i % vectors];
     if (is_depthwise) {
@@ -172,6 +173,10 @@ static void multiply(const nntc_cell_walk *walk, const int32_t *const *rows, int
   multiply_rows(walk, rows, sums, ROWS);
 }
 
+static void multiply_few(const nntc_cell_walk *walk, const int32_t *const *rows, int32_t *sums) {
+  multiply_rows(walk, rows, sums, NNTC_FEW_CODE_ROWS);
+}
+
 static void multiply_depthwise(const nntc_cell_walk *walk, const int32_t *const *rows, int32_t *sums) {
   for (int row = 0; row < ROWS; row++, sums += COLUMNS) {
     ints total[VECTORS] = {0};
@@ -187,4 +192,5 @@ static void multiply_depthwise(const nntc_cell_walk *walk, const int32_t *const 
 
 static const nntc_integer_tile depthwise = {TILE(multiply_depthwise, depthwise_to_codes), .interleaves_taps = true};
 
-const nntc_integer_tile nntc_tile_avx2 = {TILE(multiply, multiply_to_codes), .depthwise = &depthwise};
+const nntc_integer_tile nntc_tile_avx2 = {TILE(multiply, multiply_to_codes), .multiply_few = multiply_few,
+                                          .depthwise = &depthwise};

@@ -57,6 +57,7 @@ INLINE void rows_to_codes(const nntc_code_strip *strip, const multipliers *m, nn
   const int32_t *bias = s.by->bias;
   const vector limits[] = {splat_byte(s.by->codes.min), splat_byte(s.by->codes.max)};
   for (int64_t first = rows.begin; first < rows.end; first += height) {
+    UNROLLED for (int64_t row = 0; row < height; row++) nntc_prefetch_output(&s, first + row);
     lanes sums[ROWS * VECTORS];
     UNROLLED for (int i = 0; i < height * vectors; i++) sums[i] = load(bias + (int64_t)(i % vectors) * LANES);
     accumulate(sums, &s.walk, s.rows + first, height, vectors);
@@ -122,6 +123,7 @@ INLINE void pixels_to_codes(const nntc_code_strip *strip, const lanes *bias, con
   const nntc_code_strip s = *strip;
   const vector low = splat_byte(s.by->codes.min), high = splat_byte(s.by->codes.max);
   for (int64_t row = 0; row < s.count; row++) {
+    nntc_prefetch_output(&s, row);
     lanes sums[CELL] = {bias[0], bias[1], bias[2], bias[3]};
     accumulate_taps(sums, s.rows[row] + s.walk.first_cell, starts, s.walk.panel, taps);
     UNROLLED for (int v = 0; v < CELL; v++) sums[v] = apply(&m[v], sums[v]);

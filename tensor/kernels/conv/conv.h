@@ -22,6 +22,8 @@ typedef struct {
   float *result;
   const float *bias; /* Forward only, like relu; may be null. */
   bool relu;
+  const nntc_epilogue *epilogue; /* Forward only; may be null. With groups it has no residual. */
+  const float *packed_filter;    /* What the method's `pack` made of the same filter, or null. It changes no result. */
 } nntc_conv;
 
 typedef struct {
@@ -29,6 +31,10 @@ typedef struct {
   bool (*suits)(const nntc_device *device, const nntc_conv *conv);
   size_t (*scratch_bytes)(const nntc_device *device, const nntc_conv *conv);
   void (*run)(const nntc_device *device, const nntc_conv *conv, void *scratch);
+  /* These may be null. They serve the forward pass in fp32, of a filter in fp32, at any batch size. */
+  int64_t (*packed_floats)(const nntc_device *device, const nntc_conv *conv);
+  void (*pack)(const nntc_device *device, const nntc_conv *conv, float *packed, void *scratch);
+  bool applies_epilogue; /* Else that is left to the caller. */
 } nntc_conv_method;
 
 extern const nntc_conv_method nntc_conv_pointwise, nntc_conv_winograd, nntc_conv_depthwise, nntc_conv_planar,

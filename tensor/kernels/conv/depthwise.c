@@ -111,7 +111,8 @@ static void choose_tasks(depthwise_plan *plan, int thread_count) {
   const nntc_conv *conv = plan->conv;
   axis_plan *y = &plan->y, *x = &plan->x;
   const int64_t pixels = conv->batch * nntc_window_out_pixels(&conv->window);
-  plan->tasks = nntc_tasks_for(thread_count, nntc_product_work(pixels, plan->filter_floats, 2));
+  plan->tasks = nntc_tasks_for(thread_count, nntc_product_work(pixels, plan->filter_floats,
+                                                               conv->packed_filter ? 4 * NNTC_PACKED_WORK_FACTOR : 2));
   const int64_t threads = nntc_min(plan->tasks, thread_count);
   y->blocks = nntc_ceil_div(y->most_targets, y->block);
   if (conv->batch < 4 * threads && conv->batch % threads) {
@@ -150,7 +151,10 @@ static depthwise_plan plan_depthwise(const nntc_device *device, const nntc_conv 
                          .conv = conv,
                          .y = plan_axis(&conv->window.y, backward),
                          .x = plan_axis(&conv->window.x, backward),
-                         .job = {.bias = conv->bias, .relu = conv->relu},
+                         .job = {.bias = conv->bias,
+                                 .relu = conv->relu,
+                                 .epilogue = conv->epilogue,
+                                 .claims_targets = conv->packed_filter},
                          .taps = nntc_window_taps(&conv->window)};
   choose_bundles(&plan);
   choose_blocks(&plan);
@@ -302,6 +306,7 @@ static void choose_prefetch(const depthwise_plan *plan, const block_tables *tabl
   const int64_t source_end = nntc_min(source + lines, samples_left * y->sources);
   job->ahead[0] =
       stream_of(source_line(plan, sample, source), source_line(plan, sample, source_end), phase, phases, steps);
+  if (job->claims_targets) return;
   const int64_t target = nntc_min((index + 1) * y->block * y->target_step, y->targets);
   const int64_t target_end = nntc_min(target + y->block * y->target_step, samples_left * y->targets);
   job->ahead[1] =
@@ -333,8 +338,8 @@ static void run_block(const depthwise_plan *plan, int64_t block, float *filter, 
 
 static void run_task(const void *context, int64_t task, int slot) {
   const depthwise_plan *plan = context;
-  float *filter = plan->scratch;
-  block_tables tables = tables_in(plan, filter + plan->filters * plan->filter_floats + slot * plan->slot_floats);
+  float *filter = plan->conv->packed_filter ? (float *)plan->conv->packed_filter : plan->scratch;
+  block_tables tables = tables_in(plan, plan->scratch + plan->filters * plan->filter_floats + slot * plan->slot_floats);
   if (plan->conv->direction == NNTC_CONV_FILTER_GRADIENT) {
     filter += task * plan->filter_floats;
     memset(filter, 0, (size_t)plan->filter_floats * sizeof *filter);
@@ -431,9 +436,19 @@ static void run(const nntc_device *device, const nntc_conv *conv, void *scratch)
   depthwise_plan plan = plan_depthwise(device, conv);
   plan.scratch = scratch;
   const bool for_filter = conv->direction == NNTC_CONV_FILTER_GRADIENT;
-  if (!for_filter) pack_filter(&plan, plan.scratch, plan.scratch + plan.filter_floats);
+  if (!for_filter && !conv->packed_filter) pack_filter(&plan, plan.scratch, plan.scratch + plan.filter_floats);
   nntc_threads_run(device->threads, plan.tasks, run_task, &plan);
   if (for_filter) unpack_filter_gradient(&plan);
 }
 
-const nntc_conv_method nntc_conv_depthwise = {"depthwise", suits, scratch_bytes, run};
+static int64_t packed_floats(const nntc_device *device, const nntc_conv *conv) {
+  return plan_depthwise(device, conv).filter_floats;
+}
+
+static void pack(const nntc_device *device, const nntc_conv *conv, float *packed, void *scratch) {
+  const depthwise_plan plan = plan_depthwise(device, conv);
+  pack_filter(&plan, packed, scratch);
+}
+
+const nntc_conv_method nntc_conv_depthwise = {"depthwise",   suits, scratch_bytes,           run,
+                                              packed_floats, pack,  .applies_epilogue = true};

@@ -35,12 +35,17 @@ static void choose_tasks(direct_plan *plan, int thread_count) {
   const int64_t taps = nntc_window_taps(&plan->conv->window), width = plan->kernels->panel_width;
   const int64_t rows = plan->conv->batch * plan->target.height * plan->target.width;
   const int64_t work = nntc_product_work(rows, plan->target.channels, taps * plan->depth);
-  const int64_t worthwhile = nntc_tasks_for(thread_count, work), wanted = nntc_min(worthwhile, thread_count);
+  const int64_t worthwhile =
+      nntc_tasks_for(thread_count, plan->conv->packed_filter ? NNTC_PACKED_WORK_FACTOR * work : work);
+  const int64_t wanted = nntc_min(worthwhile, thread_count);
 
   plan->block_depth = nntc_min(nntc_even_block(plan->depth, BLOCK_FLOATS / (taps * width), 8), plan->depth);
   int64_t column_limit = BLOCK_FLOATS / (taps * plan->block_depth);
   const int64_t widest_block = nntc_min(nntc_even_block(plan->columns, column_limit, width), plan->columns);
-  if (rows < wanted * ROWS_PER_PACKING / 4) column_limit = nntc_min(column_limit, plan->columns / wanted + width - 1);
+  /* Threads share out the columns rather than pack or read much filter for few rows. */
+  const bool has_few_rows =
+      rows < wanted * ROWS_PER_PACKING / 4 && (!plan->conv->packed_filter || rows < taps * plan->depth);
+  if (has_few_rows) column_limit = nntc_min(column_limit, plan->columns / wanted + width - 1);
   plan->block_columns = nntc_min(nntc_even_block(plan->columns, column_limit, width), plan->columns);
   plan->column_blocks = nntc_ceil_div(plan->columns, plan->block_columns);
 
@@ -117,18 +122,23 @@ static int64_t offset_of_later_tile(const pixel_grid *grid, int64_t width) {
 
 static void choose_prefetch(const direct_plan *plan, const pixel_grid *from, const pixel_grid *to, int64_t width,
                             nntc_tile_job *job) {
+  if (plan->conv->packed_filter) job->c_ahead = offset_of_later_tile(to, width);
   if (plan->conv->batch * nntc_max(from->per_sample, to->per_sample) <= CACHED_FLOATS) return;
   job->c_ahead = offset_of_later_tile(to, width);
   if (job->depth >= MIN_PREFETCHED_RUN) job->a_ahead = offset_of_later_tile(from, width);
 }
 
-static void run_tile(const direct_plan *plan, const nntc_tile_job *job, int64_t first_row, const float *const *a,
-                     float *const *c, int64_t rows) {
+static void run_tile(const direct_plan *plan, const nntc_filter_block *block, const nntc_tile_job *job,
+                     int64_t first_row, const float *const *a, float *const *c, int64_t rows) {
   if (plan->bf16) {
     plan->bf16->tile(plan->kernels, job, first_row, a, c, rows);
   } else {
     plan->kernels->tile(job, a, c, rows);
   }
+  if (!plan->conv->epilogue || block->channel + block->depth < plan->depth) return;
+  plan->kernels->finish(
+      plan->conv->epilogue,
+      &(nntc_result_block){c, rows, block->group * plan->columns + block->column, block->panels.columns});
 }
 
 static void convolve_spans(const direct_plan *plan, const nntc_filter_block *block, const nntc_span *y,
@@ -159,7 +169,7 @@ static void convolve_spans(const direct_plan *plan, const nntc_filter_block *blo
       a[filled] = source + from_at;
       c[filled] = conv->result + to_at;
       if (++filled < NNTC_TILE_ROWS) continue;
-      run_tile(plan, &job, first_row, a, c, filled);
+      run_tile(plan, block, &job, first_row, a, c, filled);
       filled = 0;
     }
     if (++row == y->count) {
@@ -167,7 +177,17 @@ static void convolve_spans(const direct_plan *plan, const nntc_filter_block *blo
       sample++;
     }
   }
-  if (filled) run_tile(plan, &job, first_row, a, c, filled);
+  if (filled) run_tile(plan, block, &job, first_row, a, c, filled);
+}
+
+/* A packed filter has, for each group and each block of its depth, the panels of all columns. */
+static nntc_panels packed_panels(const direct_plan *plan, const float *packed, const nntc_filter_block *block,
+                                 int64_t columns) {
+  const int64_t taps = nntc_window_taps(&plan->conv->window);
+  const int64_t width = nntc_panels_for(plan->kernels, NULL, 0, plan->columns).width;
+  const int64_t rows_before = taps * (block->group * plan->depth + block->channel), rows = taps * block->depth;
+  return (nntc_panels){(float *)packed + rows_before * nntc_round_up(plan->columns, width) + block->column * rows, rows,
+                       columns, width};
 }
 
 static void run_task(const void *context, int64_t task, int slot) {
@@ -177,10 +197,15 @@ static void run_task(const void *context, int64_t task, int slot) {
                              .column = task % plan->column_blocks * plan->block_columns};
   for (; block.channel < plan->depth; block.channel += plan->block_depth) {
     block.depth = nntc_min(plan->block_depth, plan->depth - block.channel);
-    block.panels = nntc_panels_for(plan->kernels, plan->scratch + slot * plan->slot_floats, taps * block.depth,
-                                   nntc_min(plan->block_columns, plan->columns - block.column));
-    nntc_pack_filter_block(plan->kernels, plan->conv, &block, block.panels.data + plan->panel_floats);
-    nntc_convert_panels(plan->bf16, &block.panels);
+    const int64_t columns = nntc_min(plan->block_columns, plan->columns - block.column);
+    if (plan->conv->packed_filter) {
+      block.panels = packed_panels(plan, plan->conv->packed_filter, &block, columns);
+    } else {
+      block.panels =
+          nntc_panels_for(plan->kernels, plan->scratch + slot * plan->slot_floats, taps * block.depth, columns);
+      nntc_pack_filter_block(plan->kernels, plan->conv, &block, block.panels.data + plan->panel_floats);
+      nntc_convert_panels(plan->bf16, &block.panels);
+    }
     for (int64_t i = 0; i < plan->y.count; i++) {
       for (int64_t j = 0; j < plan->x.count; j++) {
         convolve_spans(plan, &block, &plan->y.items[i], &plan->x.items[j], task / blocks);
@@ -208,4 +233,21 @@ static void run(const nntc_device *device, const nntc_conv *conv, void *scratch)
   nntc_threads_run(device->threads, plan.tasks, run_task, &plan);
 }
 
-const nntc_conv_method nntc_conv_direct = {"direct", suits, scratch_bytes, run};
+static int64_t packed_floats(const nntc_device *device, const nntc_conv *conv) {
+  return nntc_panels_floats(device->kernels, nntc_window_taps(&conv->window) * conv->in_channels,
+                            conv->out_channels / conv->groups);
+}
+
+static void pack(const nntc_device *device, const nntc_conv *conv, float *packed, void *scratch) {
+  const direct_plan plan = plan_direct(device, conv);
+  for (nntc_filter_block block = {0}; block.group < conv->groups; block.group++) {
+    for (block.channel = 0; block.channel < plan.depth; block.channel += plan.block_depth) {
+      block.depth = nntc_min(plan.block_depth, plan.depth - block.channel);
+      block.panels = packed_panels(&plan, packed, &block, plan.columns);
+      nntc_pack_filter_block(plan.kernels, conv, &block, scratch);
+    }
+  }
+}
+
+const nntc_conv_method nntc_conv_direct = {"direct",      suits, scratch_bytes,           run,
+                                           packed_floats, pack,  .applies_epilogue = true};

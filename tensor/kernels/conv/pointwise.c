@@ -26,6 +26,8 @@ static nntc_gemm as_gemm(const nntc_device *device, const nntc_conv *conv) {
   nntc_gemm gemm = as_plain_gemm(conv);
   gemm.bias = conv->bias;
   gemm.relu = conv->relu;
+  gemm.epilogue = conv->epilogue;
+  gemm.packed_b = conv->packed_filter;
   if (conv->encoded_filter) {
     gemm.b_packer =
         nntc_encoded_matrix_packer(device->kernels, conv->encoded_filter, conv->direction == NNTC_CONV_FORWARD);
@@ -43,4 +45,15 @@ static void run(const nntc_device *device, const nntc_conv *conv, void *scratch)
   nntc_gemm_run(device, &gemm, scratch);
 }
 
-const nntc_conv_method nntc_conv_pointwise = {"pointwise", suits, scratch_bytes, run};
+static int64_t packed_floats(const nntc_device *device, const nntc_conv *conv) {
+  const nntc_gemm gemm = as_plain_gemm(conv);
+  return nntc_gemm_packed_floats(device, &gemm);
+}
+
+static void pack(const nntc_device *device, const nntc_conv *conv, float *packed, void *scratch) {
+  const nntc_gemm gemm = as_plain_gemm(conv);
+  nntc_gemm_pack(device, &gemm, packed);
+}
+
+const nntc_conv_method nntc_conv_pointwise = {"pointwise",   suits, scratch_bytes,           run,
+                                              packed_floats, pack,  .applies_epilogue = true};

@@ -7,7 +7,12 @@
 #include "tensor/kernels/conv/winograd_plan.h"
 #include "tensor/kernels/gemm.h"
 
-enum { MAX_CELLS = 36, TAPS = 9 };
+enum { MAX_CELLS = 36, TAPS = 9, DEPTH_AT_ONCE = NNTC_WINOGRAD_PACKED_DEPTH };
+
+/* A packed filter is kept as planes up to this many pairs of channels. Planes take up to four times the memory, so a
+ * larger filter is read faster as it is, and transformed again. */
+enum { MAX_PAIRS_AS_PLANES = 64 * 128 };
+
 static const nntc_prefetch_range NO_PREFETCH = {0};
 
 /* Where the squares of an image lie. */
@@ -39,6 +44,16 @@ static nntc_range block_at(int64_t begin, int64_t size, nntc_range whole) {
 
 typedef enum { FORWARD, INVERSE } transform;
 
+static void finish_cells(const winograd_job *job, float **cells, int64_t count, nntc_range columns,
+                         const float *outside) {
+  int64_t inside = 0;
+  for (int64_t i = 0; i < count; i++) {
+    cells[inside] = cells[i];
+    inside += cells[i] != outside;
+  }
+  job->kernels->finish(job->conv->epilogue, &(nntc_result_block){cells, inside, columns.begin, nntc_length(columns)});
+}
+
 /* Transforms the tiles' squares, each to or from one row of the planes. Cells off the image are `outside`. */
 static void transform_tiles(const winograd_job *job, const image *im, nntc_range tiles, int64_t channel,
                             nntc_winograd_square square, int64_t row_step, transform way, float *outside) {
@@ -58,6 +73,8 @@ static void transform_tiles(const winograd_job *job, const image *im, nntc_range
     }
     if (way == INVERSE) {
       job->kernels->winograd_inverse_transform(&square, cells);
+      if (job->conv->epilogue)
+        finish_cells(job, cells, side * side, (nntc_range){channel, channel + square.count}, outside);
     } else {
       job->kernels->winograd_transform(&square, (const float *const *)cells);
     }
@@ -78,35 +95,51 @@ static void convert_planes(const winograd_job *job, nntc_panels panels) {
   }
 }
 
+static bool packs_planes(const nntc_conv *conv) {
+  return conv->in_channels * conv->out_channels <= MAX_PAIRS_AS_PLANES;
+}
+
+/* A packed filter has panel after panel, and in each a piece for every few channels, with all its taps or planes. */
+static int64_t packed_offset(const winograd_job *job, int64_t column, int64_t channel) {
+  const nntc_winograd_plan *plan = &job->plan;
+  return (packs_planes(job->conv) ? plan->planes : TAPS) * (column * plan->depth + channel * plan->panel_width);
+}
+
+/* Packs the taps of one panel's few channels. The workspace has the scratch for that behind its own room for them. */
+static void pack_taps(const winograd_job *job, const workspace *w, float *taps, int64_t column, nntc_range channels) {
+  const int64_t width = job->plan.panel_width, rows = nntc_length(channels);
+  const nntc_filter_block block = {.panels = {taps, TAPS * rows, nntc_min(width, job->plan.columns - column), width},
+                                   .column = column,
+                                   .channel = channels.begin,
+                                   .depth = rows};
+  if (block.panels.columns <= width - job->kernels->lanes)
+    memset(taps, 0, (size_t)(TAPS * rows * width) * sizeof *taps);
+  nntc_pack_filter_block(job->kernels, job->conv, &block, w->packed + width * TAPS * DEPTH_AT_ONCE);
+}
+
 /* Panel after panel, each `depth` rows deep. The input gradient meets the taps in reverse. */
-static void transform_filter(const winograd_job *job, const workspace *w, nntc_range depth, nntc_range columns) {
-  enum { DEPTH_AT_ONCE = NNTC_WINOGRAD_PACKED_DEPTH };
+static void transform_filter(const winograd_job *job, const workspace *w, nntc_range depth, nntc_range columns,
+                             float *planes, int64_t plane_step) {
   const bool reversed = job->conv->direction == NNTC_CONV_INPUT_GRADIENT;
   const int64_t width = job->plan.panel_width;
-  float *planes = w->b;
+  const float *packed = job->conv->packed_filter;
+  nntc_winograd_square square = {NNTC_WINOGRAD_FILTER, job->plan.tile, planes, plane_step};
   for (int64_t column = columns.begin; column < columns.end; column += width) {
     for (int64_t channel = depth.begin; channel < depth.end; channel += DEPTH_AT_ONCE) {
-      const int64_t rows = nntc_min(DEPTH_AT_ONCE, depth.end - channel), count = rows * width;
-      const nntc_filter_block block = {.panels = {w->packed, TAPS * rows, nntc_min(width, columns.end - column), width},
-                                       .column = column,
-                                       .channel = channel,
-                                       .depth = rows};
-      if (block.panels.columns <= width - job->kernels->lanes) {
-        memset(w->packed, 0, (size_t)(TAPS * count) * sizeof(float));
-      }
-      nntc_pack_filter_block(job->kernels, job->conv, &block, w->packed + width * TAPS * DEPTH_AT_ONCE);
-      const float *cells[TAPS];
-      for (int tap = 0; tap < TAPS; tap++) cells[reversed ? TAPS - 1 - tap : tap] = w->packed + tap * count;
-      job->kernels->winograd_transform(
-          &(nntc_winograd_square){NNTC_WINOGRAD_FILTER, job->plan.tile, planes, job->plan.b_plane, count}, cells);
-      planes += count;
+      const nntc_range channels = block_at(channel, DEPTH_AT_ONCE, depth);
+      if (!packed) pack_taps(job, w, w->packed, column, channels);
+      const float *taps = packed ? packed + packed_offset(job, column, channel) : w->packed, *cells[TAPS];
+      square.count = nntc_length(channels) * width;
+      for (int tap = 0; tap < TAPS; tap++) cells[reversed ? TAPS - 1 - tap : tap] = taps + tap * square.count;
+      job->kernels->winograd_transform(&square, cells);
+      square.planes += square.count;
     }
   }
-  convert_planes(job, (nntc_panels){w->b, nntc_length(depth), nntc_length(columns), width});
+  convert_planes(job, (nntc_panels){planes, nntc_length(depth), nntc_length(columns), width});
 }
 
 /* Each plane's product prefetches a share of the two things that come next. */
-static void multiply_planes(const winograd_job *job, nntc_product product, nntc_prefetch_range first,
+static void multiply_planes(const winograd_job *job, nntc_product product, int64_t b_plane, nntc_prefetch_range first,
                             nntc_prefetch_range second) {
   const nntc_winograd_plan *plan = &job->plan;
   product.columns = nntc_round_up(product.columns, job->kernels->lanes);
@@ -115,7 +148,7 @@ static void multiply_planes(const winograd_job *job, nntc_product product, nntc_
     product.ahead[1] = nntc_split_prefetch_range(second, plane, plan->planes);
     nntc_run_product(job->kernels, plan->bf16, &product);
     product.a.data += plan->a_plane;
-    product.b += plan->b_plane;
+    product.b += b_plane;
     product.c += plan->sums_plane;
   }
 }
@@ -148,6 +181,13 @@ static nntc_prefetch_range next_filter_block(const winograd_job *job, const nntc
   const bool band_ends = columns.end == task->columns.end;
   if (band_ends) depth = block_at(depth.end, job->plan.block_depth, task->depth);
   columns = block_at(band_ends ? task->columns.begin : columns.end, job->plan.block_columns, task->columns);
+  if (conv->packed_filter) {
+    if (nntc_length(depth) <= 0) return NO_PREFETCH;
+    return (nntc_prefetch_range){conv->packed_filter + packed_offset(job, columns.begin, depth.begin),
+                                 nntc_ceil_div(nntc_length(columns), job->plan.panel_width),
+                                 packed_offset(job, 0, nntc_length(depth)),
+                                 packed_offset(job, job->plan.panel_width, 0)};
+  }
   const float *filter = conv->encoded_filter ? NULL : conv->filter;
   return conv->direction == NNTC_CONV_FORWARD ? part_of_filter(conv, filter, columns, depth)
                                               : part_of_filter(conv, filter, depth, columns);
@@ -195,21 +235,28 @@ static void image_task(const void *context, int64_t index, int slot) {
     for (int64_t column = task.columns.begin, block = 0; column < task.columns.end; column += plan->block_columns) {
       const nntc_range columns = block_at(column, plan->block_columns, task.columns);
       float *sums = sums_of_block(plan, &w, block++);
-      if (!filter_is_held) transform_filter(job, &w, depth, columns);
-      const nntc_product product = {.rows = nntc_length(task.rows),
-                                    .columns = nntc_length(columns),
-                                    .depth = nntc_length(depth),
-                                    .a = {w.a, plan->a_step, 1},
-                                    .b = w.b,
-                                    .b_step = plan->panel_width,
-                                    .panel_step = plan->panel_width * nntc_length(depth),
-                                    .c = sums,
-                                    .c_step = plan->block_columns,
-                                    .accumulate = k > 0};
+      nntc_product product = {.rows = nntc_length(task.rows),
+                              .columns = nntc_length(columns),
+                              .depth = nntc_length(depth),
+                              .a = {w.a, plan->a_step, 1},
+                              .b = w.b,
+                              .b_step = plan->panel_width,
+                              .panel_step = plan->panel_width * nntc_length(depth),
+                              .c = sums,
+                              .c_step = plan->block_columns,
+                              .accumulate = k > 0};
+      int64_t b_plane = plan->b_plane;
+      if (job->conv->packed_filter && packs_planes(job->conv)) {
+        product.b = job->conv->packed_filter + packed_offset(job, column, k);
+        b_plane = product.panel_step;
+        product.panel_step = packed_offset(job, plan->panel_width, 0);
+      } else if (!filter_is_held) {
+        transform_filter(job, &w, depth, columns, w.b, b_plane);
+      }
       if (plan->depth > plan->block_depth) {
-        multiply_planes(job, product, next_filter_block(job, &task, depth, columns), NO_PREFETCH);
+        multiply_planes(job, product, b_plane, next_filter_block(job, &task, depth, columns), NO_PREFETCH);
       } else {
-        multiply_planes(job, product, pixels_ahead(job, &job->tiled, task.rows, columns),
+        multiply_planes(job, product, b_plane, pixels_ahead(job, &job->tiled, task.rows, columns),
                         pixels_ahead(job, &job->read, following(task.rows), depth));
       }
       if (depth.end == plan->depth) inverse_transform_output(job, &w, task.rows, sums, columns);
@@ -265,11 +312,12 @@ static void filter_task(const void *context, int64_t index, int slot) {
                                     .accumulate = k > task.depth.begin};
       if (is_last) {
         const float *result = filter_of_part(job, task.depth_part);
-        multiply_planes(job, product, part_of_filter(job->conv, result, task.rows, columns), NO_PREFETCH);
+        multiply_planes(job, product, plan->b_plane, part_of_filter(job->conv, result, task.rows, columns),
+                        NO_PREFETCH);
         inverse_transform_filter(job, &task, sums, columns);
       } else {
         const bool band_ends = columns.end == task.columns.end;
-        multiply_planes(job, product, pixels_ahead(job, &job->read, following(tiles), columns),
+        multiply_planes(job, product, plan->b_plane, pixels_ahead(job, &job->read, following(tiles), columns),
                         band_ends ? pixels_ahead(job, &job->tiled, following(tiles), task.rows) : NO_PREFETCH);
       }
     }
@@ -320,4 +368,27 @@ static void run(const nntc_device *device, const nntc_conv *conv, void *scratch)
   }
 }
 
-const nntc_conv_method nntc_conv_winograd = {"winograd", suits, scratch_bytes, run};
+static int64_t packed_floats(const nntc_device *device, const nntc_conv *conv) {
+  const winograd_job job = {nntc_plan_winograd(device, conv), .conv = conv};
+  return packed_offset(&job, nntc_round_up(job.plan.columns, job.plan.panel_width), 0);
+}
+
+static void pack(const nntc_device *device, const nntc_conv *conv, float *packed, void *scratch) {
+  const winograd_job job = {nntc_plan_winograd(device, conv), device->kernels, conv, .scratch = scratch};
+  const workspace w = workspace_at(&job, 0);
+  const int64_t width = job.plan.panel_width, step = packs_planes(conv) ? job.plan.block_depth : DEPTH_AT_ONCE;
+  for (int64_t column = 0; column < job.plan.columns; column += width) {
+    for (int64_t channel = 0; channel < job.plan.depth; channel += step) {
+      const nntc_range depth = block_at(channel, step, (nntc_range){0, job.plan.depth});
+      float *piece = packed + packed_offset(&job, column, channel);
+      if (packs_planes(conv)) {
+        transform_filter(&job, &w, depth, (nntc_range){column, column + 1}, piece, nntc_length(depth) * width);
+      } else {
+        pack_taps(&job, &w, piece, column, depth);
+      }
+    }
+  }
+}
+
+const nntc_conv_method nntc_conv_winograd = {"winograd",    suits, scratch_bytes,           run,
+                                             packed_floats, pack,  .applies_epilogue = true};

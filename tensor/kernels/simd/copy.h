@@ -44,11 +44,22 @@ INLINE void transpose_by(int side, float *to, int64_t to_step, const float *from
   }
 }
 
+/* The channels of a color image. The compiler vectorizes this. */
+static void interleave_three(float *restrict to, const float *a, const float *b, const float *c, int64_t count) {
+  for (int64_t i = 0; i < count; i++) {
+    to[3 * i] = a[i];
+    to[3 * i + 1] = b[i];
+    to[3 * i + 2] = c[i];
+  }
+}
+
 static void transpose(float *to, int64_t to_step, const float *from, int64_t from_step, int64_t rows, int64_t columns) {
   if (nntc_min(rows, columns) >= SQUARE) {
     transpose_by(SQUARE, to, to_step, from, from_step, rows, columns);
   } else if (nntc_min(rows, columns) >= 4) {
     transpose_by(4, to, to_step, from, from_step, rows, columns);
+  } else if (rows == 3 && to_step == 3) {
+    interleave_three(to, from, from + from_step, from + 2 * from_step, columns);
   } else if (rows < columns) {
     for (int64_t row = 0; row < rows; row++, to++, from += from_step) {
       for (int64_t column = 0; column < columns; column++) to[column * to_step] = from[column];

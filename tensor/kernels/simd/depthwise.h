@@ -99,6 +99,15 @@ __attribute__((noinline)) static void move_partial_targets(vfloat *values, float
   }
 }
 
+INLINE void finish_targets(const nntc_epilogue *by, vfloat *targets, int64_t channel, int64_t count) {
+  if (by->mean) {
+    const vfloat mean = vload_n(by->mean + channel, count), scale = vload_n(by->scale + channel, count);
+    const vfloat shift = vload_n(by->shift + channel, count);
+    UNROLL for (int i = 0; i < TILE_PIXELS; i++) targets[i] = vfma(targets[i] - mean, scale, shift);
+  }
+  UNROLL for (int i = 0; i < TILE_PIXELS; i++) targets[i] = vmax(vsplat(by->low), vmin(vsplat(by->high), targets[i]));
+}
+
 INLINE void depthwise_vector(const nntc_depthwise_job *job, const channel_vector *v, int64_t tile, bool for_filter,
                              lane_source how) {
   float *const *pixels = job->targets + tile * TILE_PIXELS;
@@ -119,6 +128,7 @@ INLINE void depthwise_vector(const nntc_depthwise_job *job, const channel_vector
   if (job->relu) {
     UNROLL for (int i = 0; i < TILE_PIXELS; i++) targets[i] = vrelu(targets[i]);
   }
+  if (job->epilogue) finish_targets(job->epilogue, targets, target, is_whole ? LANES : v->count);
   if (is_whole) {
     UNROLL for (int i = 0; i < TILE_PIXELS; i++) vstore(pixels[i] + target, targets[i]);
     return;
@@ -142,8 +152,12 @@ INLINE void depthwise_block(const nntc_depthwise_job *shared, bool for_filter) {
   int64_t step = 0;
   for (int64_t tile = 0; tile < job->tiles; tile++) {
     channel_vector v = {.weights = job->weights};
+    const float *next = job->targets[nntc_min(tile + 1, job->tiles - 1) * TILE_PIXELS];
     for (; v.target < own_lanes; v.source = v.target += LANES, v.weights += job->vector_step) {
       prefetch_streams(job, step++);
+      UNROLL for (int64_t i = 0; i < (int64_t)TILE_PIXELS * LANES; i += NNTC_FLOATS_PER_LINE) {
+        if (!for_filter && job->claims_targets) prefetch_for_writing(next, v.target * TILE_PIXELS + i);
+      }
       depthwise_vector(job, &v, tile, for_filter, READS_OWN_LANE);
     }
   }

@@ -13,6 +13,12 @@ INLINE void prefetch(const float *x, int64_t ahead) {
   __builtin_prefetch((const void *)address, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
 }
 
+/* It also takes the line from any other core that has it, which a store would otherwise wait for. */
+INLINE void prefetch_for_writing(const float *x, int64_t ahead) {
+  const uintptr_t address = (uintptr_t)x + (uintptr_t)ahead * sizeof *x;
+  __builtin_prefetch((const void *)address, 1); /* NOLINT(performance-no-int-to-ptr) */
+}
+
 /* Memory is prefetched a few lines before each tile, since a burst would wait for it just as reading does. */
 typedef struct {
   nntc_prefetch_range left;
@@ -27,7 +33,11 @@ INLINE prefetcher prefetcher_for(nntc_prefetch_range runs, int64_t tiles) {
 
 INLINE void prefetch_share(prefetcher *f, int64_t tiles) {
   for (int64_t lines = f->lines_each * tiles; lines && f->left.count > 0; lines--) {
-    prefetch(f->left.data, f->at);
+    if (f->left.for_writing) {
+      prefetch_for_writing(f->left.data, f->at);
+    } else {
+      prefetch(f->left.data, f->at);
+    }
     if ((f->at += NNTC_FLOATS_PER_LINE) < f->left.floats) continue;
     f->at = 0;
     if (--f->left.count) f->left.data += f->left.step;

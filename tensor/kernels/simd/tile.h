@@ -91,7 +91,7 @@ INLINE void prefetch_run(const nntc_tile_job *job, const float *const *a, int64_
 
 INLINE void prefetch_panel(const float *const *rows, int64_t at, int vectors) {
   UNROLL for (int r = 0; r < NNTC_TILE_ROWS; r++) {
-    UNROLL for (int i = 0; i < vectors * LANES; i += NNTC_FLOATS_PER_LINE) prefetch(rows[r], at + i);
+    UNROLL for (int i = 0; i < vectors * LANES; i += NNTC_FLOATS_PER_LINE) prefetch_for_writing(rows[r], at + i);
   }
 }
 

@@ -81,6 +81,6 @@ TEST_P(PackedWeights, TakeOnlyWhatTheBudgetLeaves) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(InIntegers, PackedWeights, testing::Values(true));
+INSTANTIATE_TEST_SUITE_P(InFloatsAndIntegers, PackedWeights, testing::Bool());
 
 }  // namespace packed_weights_test
