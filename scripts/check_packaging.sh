@@ -113,15 +113,6 @@ missing_libraries_are_named() {
   grep 'apt install.* libjansson-dev' bare.log
 }
 
-# It reports its own cases. The JVM only prints what -Xcheck:jni finds.
-java_tests() {
-  local status=0
-  in_empty_folder java -Xcheck:jni -Djava.library.path="$work/full/lib" -cp "$work/full/share/java/nntrainer-c.jar" \
-    "$checkout/test/jni/ModelTest.java" >java.log 2>&1 || status=1
-  cat java.log
-  ((status == 0)) && ! grep -q WARNING java.log
-}
-
 test_case 'packaging: the tree can be published' publish
 test_case 'packaging: a dist archive installs' install_from_archive
 test_case 'packaging: a clone serves as a subproject, and installs' install_from_clone
@@ -139,4 +130,4 @@ test_case 'packaging: the wheel has only the package and the command' wheel_has_
 test_case "packaging: the wheel's command trains" command_trains venv
 test_case "packaging: the wheel passes Python's tests" venv/bin/pytest -q origin/test/python
 test_case 'packaging: a build for Python names the missing libraries' missing_libraries_are_named
-java_tests && ((failed_cases == 0))
+"$checkout/scripts/check_java.sh" full && ((failed_cases == 0))

@@ -1,290 +1,199 @@
-/* The methods of nntc.Native. Java has checked their arguments, and texts come as direct buffers of UTF-8.
- * Most return a status, which Java turns into an exception. */
-#include <stdlib.h>
+/* Loads the binding, and carries values between C and Java. */
+#include "api/jni/natives.h"
 
-#include "api/jni/relay.h"
+#include <string.h>
 
-typedef struct {
-  nntc_context *context;
-  nntc_model *model;
-  jobject relay;
-} handle;
+/* Set once, as the library loads. Android's keep rules must name each class and method that is looked up here. */
+static JavaVM *java_vm;
+static jclass fields_class;
+static jmethodID new_fields, put_integer, put_real, put_text, put_address, put_integers, call;
 
-static handle *handle_of(jlong number) { return (handle *)(intptr_t)number; } /* NOLINT(performance-no-int-to-ptr) */
-static nntc_model *model_of(jlong number) { return handle_of(number)->model; }
-static void *address(JNIEnv *env, jobject buffer) {
-  return buffer ? (*env)->GetDirectBufferAddress(env, buffer) : NULL;
-}
+void *nntc_java_allocate(size_t count, size_t bytes) { return calloc(count + 1, bytes); }
 
-/* Java sees the exception rather than the status. */
-static nntc_status out_of_memory(JNIEnv *env) {
-  jclass error = (*env)->ExceptionCheck(env) ? NULL : (*env)->FindClass(env, "java/lang/OutOfMemoryError");
-  if (error) (*env)->ThrowNew(env, error, "in the binding of nntrainer-c");
-  return NNTC_NO_MEMORY;
-}
-
-/* To be freed; null if memory is short. */
-static void *addresses(JNIEnv *env, jobjectArray buffers) {
-  const jsize count = (*env)->GetArrayLength(env, buffers);
-  void **all = calloc((size_t)count + 1, sizeof *all);
-  for (jsize i = 0; all && i < count; i++) {
-    jobject buffer = (*env)->GetObjectArrayElement(env, buffers, i);
+void *nntc_java_addresses(JNIEnv *env, jobjectArray buffers) {
+  const size_t count = length_of(env, buffers);
+  void **all = nntc_java_allocate(count, sizeof *all);
+  for (size_t i = 0; all && i < count; i++) {
+    jobject buffer = (*env)->GetObjectArrayElement(env, buffers, (jsize)i);
     all[i] = address(env, buffer);
     (*env)->DeleteLocalRef(env, buffer);
   }
   return all;
 }
 
-static jlongArray longs(JNIEnv *env, const int64_t *values, jsize count) {
-  jlongArray array = (*env)->NewLongArray(env, count);
-  if (array) (*env)->SetLongArrayRegion(env, array, 0, count, (const jlong *)values);
-  return array;
+void *nntc_java_handles(JNIEnv *env, jlongArray handles) {
+  const size_t count = length_of(env, handles);
+  void **all = nntc_java_allocate(count, sizeof *all);
+  for (size_t i = 0; all && i < count; i++) {
+    jlong handle;
+    (*env)->GetLongArrayRegion(env, handles, (jsize)i, 1, &handle);
+    all[i] = pointer(handle);
+  }
+  return all;
+}
+
+nntc_shape nntc_java_shape(JNIEnv *env, jlongArray sizes) {
+  nntc_shape shape = {(*env)->GetArrayLength(env, sizes)};
+  (*env)->GetLongArrayRegion(env, sizes, 0, shape.rank, (jlong *)shape.dims);
+  return shape;
+}
+
+jbyteArray nntc_java_bytes(JNIEnv *env, const char *text) {
+  if (!text || (*env)->ExceptionCheck(env)) return NULL;
+  const jsize length = (jsize)strlen(text);
+  jbyteArray bytes = (*env)->NewByteArray(env, length);
+  if (bytes) (*env)->SetByteArrayRegion(env, bytes, 0, length, (const jbyte *)text);
+  return bytes;
+}
+
+static bool can_put(JNIEnv *env, jobject fields) { return fields && !(*env)->ExceptionCheck(env); }
+
+static void put(JNIEnv *env, jobject fields, jmethodID method, const char *name, jvalue value) {
+  jstring key = can_put(env, fields) ? (*env)->NewStringUTF(env, name) : NULL;
+  if (!key) return;
+  (*env)->CallVoidMethodA(env, fields, method, (jvalue[]){{.l = key}, value});
+  if (!(*env)->ExceptionCheck(env)) (*env)->DeleteLocalRef(env, key);
+}
+
+void nntc_java_put_integer(JNIEnv *env, jobject fields, const char *name, int64_t value) {
+  put(env, fields, put_integer, name, (jvalue){.j = value});
+}
+
+void nntc_java_put_real(JNIEnv *env, jobject fields, const char *name, double value) {
+  put(env, fields, put_real, name, (jvalue){.d = value});
+}
+
+void nntc_java_put_address(JNIEnv *env, jobject fields, const char *name, const void *value) {
+  put(env, fields, put_address, name, (jvalue){.j = (jlong)(uintptr_t)value});
+}
+
+void nntc_java_put_text(JNIEnv *env, jobject fields, const char *name, const char *value) {
+  if (!can_put(env, fields)) return;
+  jbyteArray bytes = nntc_java_bytes(env, value);
+  put(env, fields, put_text, name, (jvalue){.l = bytes});
+  (*env)->DeleteLocalRef(env, bytes);
+}
+
+void nntc_java_put_shape(JNIEnv *env, jobject fields, const char *name, nntc_shape value) {
+  jlongArray sizes = can_put(env, fields) ? (*env)->NewLongArray(env, value.rank) : NULL;
+  if (!sizes) return;
+  (*env)->SetLongArrayRegion(env, sizes, 0, value.rank, (const jlong *)value.dims);
+  put(env, fields, put_integers, name, (jvalue){.l = sizes});
+  (*env)->DeleteLocalRef(env, sizes);
+}
+
+/* Callbacks come on the thread that called the model. */
+jobject nntc_java_begin_callback(JNIEnv **env) {
+  if ((*java_vm)->GetEnv(java_vm, (void **)env, JNI_VERSION_1_6) != JNI_OK || (**env)->ExceptionCheck(*env)) {
+    return NULL;
+  }
+  return (**env)->NewObject(*env, fields_class, new_fields);
+}
+
+jlong nntc_java_call(JNIEnv *env, void *callback, jobject fields) {
+  if (!fields) return 0;
+  const jlong result = can_put(env, fields) ? (*env)->CallLongMethod(env, callback, call, fields) : 0;
+  const bool has_thrown = (*env)->ExceptionCheck(env);
+  (*env)->DeleteLocalRef(env, fields);
+  return has_thrown ? 0 : result;
 }
 
 static jbyteArray last_error(JNIEnv *env, jclass self) { return nntc_java_bytes(env, nntc_last_error()); }
 
-static jboolean is_aligned(JNIEnv *env, jclass self, jobject floats) {
-  return (uintptr_t)address(env, floats) % _Alignof(float) == 0;
+static jbyteArray version(JNIEnv *env, jclass self) { return nntc_java_bytes(env, nntc_version()); }
+
+/* The copy is never freed, since the library may outlast these classes. */
+static jint set_default_temporary_folder(JNIEnv *env, jclass self, jobject folder) {
+  static char *copy;
+  const char *name = address(env, folder);
+  if (!name) return NNTC_OK;
+  copy = strdup(name);
+  if (!copy) return OUT_OF_MEMORY;
+  nntc_set_default_temporary_folder(copy);
+  return NNTC_OK;
 }
 
-/* Android and OpenJDK give the private field different names. */
-static jint descriptor_number(JNIEnv *env, jclass self, jobject descriptor) {
-#ifdef __ANDROID__
-  jfieldID field = (*env)->GetFieldID(env, (*env)->GetObjectClass(env, descriptor), "descriptor", "I");
-#else
-  jfieldID field = (*env)->GetFieldID(env, (*env)->GetObjectClass(env, descriptor), "fd", "I");
-#endif
-  return field ? (*env)->GetIntField(env, descriptor, field) : -1;
+static jlong new_reference(JNIEnv *env, jclass self, jobject object) {
+  return (jlong)(uintptr_t)(*env)->NewGlobalRef(env, object);
 }
 
-static void destroy(JNIEnv *env, jclass self, jlong model) {
-  handle *h = handle_of(model);
-  nntc_model_destroy(h->model);
-  nntc_context_destroy(h->context);
-  if (h->relay) (*env)->DeleteGlobalRef(env, h->relay);
-  free(h);
+static void delete_reference(JNIEnv *env, jclass self, jlong reference) {
+  (*env)->DeleteGlobalRef(env, pointer(reference));
 }
 
-static jlong create(JNIEnv *env, jclass self, jobject relay) {
-  handle *h = calloc(1, sizeof *h);
-  if (!h) {
-    out_of_memory(env);
-    return 0;
-  }
-  h->relay = (*env)->NewGlobalRef(env, relay);
-  if (h->relay && nntc_context_create(NULL, &h->context) == NNTC_OK &&
-      nntc_context_set_log(h->context, nntc_java_warning, h->relay) == NNTC_OK &&
-      nntc_model_create(h->context, &h->model) == NNTC_OK) {
-    return (intptr_t)h;
-  }
-  destroy(env, self, (intptr_t)h);
-  out_of_memory(env);
-  return 0;
+static jlong address_of(JNIEnv *env, jclass self, jobject buffer) { return (jlong)(uintptr_t)address(env, buffer); }
+
+static jobject bytes_at(JNIEnv *env, jclass self, jlong start, jint count) {
+  return (*env)->NewDirectByteBuffer(env, pointer(start), count);
 }
 
-static jint set(JNIEnv *env, jclass self, jlong model, jobject section, jobject key, jobject value) {
-  return nntc_model_set(model_of(model), address(env, section), address(env, key), address(env, value));
+static jlong pointer_at(JNIEnv *env, jclass self, jlong array, jint index) {
+  void *const *pointers = pointer(array);
+  return (jlong)(uintptr_t)pointers[index];
 }
 
-static jint compile(JNIEnv *env, jclass self, jlong model, jint mode) {
-  return nntc_model_compile(model_of(model), (nntc_mode)mode);
-}
-
-static jlong pool_bytes(JNIEnv *env, jclass self, jlong model) {
-  const nntc_plan_info *plan = nntc_model_plan(model_of(model));
-  return plan ? (jlong)plan->pool_bytes : -1;
-}
-
-static jlong port_elements(JNIEnv *env, jclass self, jlong model, jint kind, jint index) {
-  const nntc_port_info *port = nntc_model_port(model_of(model), (nntc_port_kind)kind, (size_t)index);
-  return port ? port->elements : -1;
-}
-
-/* `contents` is the path or the bytes, and `places` has each file's kind, descriptor, offset and length. */
-static nntc_file file_of(JNIEnv *env, jobjectArray contents, jlongArray places, jsize index) {
-  enum { KIND, DESCRIPTOR, OFFSET, LENGTH, FIELDS };
-  jlong place[FIELDS];
-  (*env)->GetLongArrayRegion(env, places, index * FIELDS, FIELDS, place);
-  jobject buffer = (*env)->GetObjectArrayElement(env, contents, index);
-  const void *bytes = address(env, buffer);
-  (*env)->DeleteLocalRef(env, buffer);
-  if (place[KIND] == NNTC_AT_PATH) return nntc_file_at(bytes);
-  if (place[KIND] == NNTC_IN_BUFFER) return nntc_file_in_buffer(bytes, (size_t)place[LENGTH]);
-  return nntc_file_in_descriptor((int)place[DESCRIPTOR], place[OFFSET], place[LENGTH]);
-}
-
-static jint read_ini(JNIEnv *env, jclass self, jlong model, jobjectArray contents, jlongArray places) {
-  const nntc_file file = file_of(env, contents, places, 0);
-  return nntc_model_read_ini_from(model_of(model), &file);
-}
-
-static jint read_model(JNIEnv *env, jclass self, jlong model, jobjectArray contents, jlongArray places) {
-  const nntc_file file = file_of(env, contents, places, 0);
-  return nntc_model_read(model_of(model), &file);
-}
-
-static jint load_weights(JNIEnv *env, jclass self, jlong model, jobjectArray contents, jlongArray places, jint flags) {
-  const jsize count = (*env)->GetArrayLength(env, contents);
-  nntc_file *files = calloc((size_t)count + 1, sizeof *files);
-  if (!files) return out_of_memory(env);
-  for (jsize i = 0; i < count; i++) files[i] = file_of(env, contents, places, i);
-  const nntc_status status = nntc_model_load_weights_from(model_of(model), files, (size_t)count, (uint32_t)flags);
-  free(files);
-  return status;
-}
-
-static jint save_weights(JNIEnv *env, jclass self, jlong model, jobject path, jobject dtype, jint flags) {
-  return nntc_model_save_weights(model_of(model), address(env, path), address(env, dtype), (uint32_t)flags);
-}
-
-static jint save_checkpoint(JNIEnv *env, jclass self, jlong model, jobject path) {
-  return nntc_model_save_checkpoint(model_of(model), address(env, path));
-}
-
-static jint resume(JNIEnv *env, jclass self, jlong model, jobject path) {
-  return nntc_model_resume(model_of(model), address(env, path));
-}
-
-static jint train_batch(JNIEnv *env, jclass self, jlong model, jint samples, jobjectArray inputs, jobjectArray labels,
-                        jdoubleArray result) {
-  void *x = addresses(env, inputs), *y = addresses(env, labels);
-  double loss = 0;
-  const nntc_status status =
-      x && y ? nntc_model_train_batch(model_of(model), samples, x, y, &loss) : out_of_memory(env);
-  free(x);
-  free(y);
-  if (!(*env)->ExceptionCheck(env)) (*env)->SetDoubleArrayRegion(env, result, 0, 1, &loss);
-  return status;
-}
-
-static jint predict(JNIEnv *env, jclass self, jlong model, jint samples, jobjectArray inputs, jobjectArray outputs) {
-  void *x = addresses(env, inputs), *y = addresses(env, outputs);
-  const nntc_status status = x && y ? nntc_model_predict(model_of(model), samples, x, y) : out_of_memory(env);
-  free(x);
-  free(y);
-  return status;
-}
-
-static jint predict_row(JNIEnv *env, jclass self, jlong model, jobject text, jobjectArray outputs) {
-  void *y = addresses(env, outputs);
-  const nntc_status status = y ? nntc_model_predict_row(model_of(model), address(env, text), y) : out_of_memory(env);
-  free(y);
-  return status;
-}
-
-static jint set_samples(JNIEnv *env, jclass self, jlong model, jint split, jint samples, jobjectArray inputs,
-                        jobjectArray labels) {
-  void *x = addresses(env, inputs), *y = addresses(env, labels);
-  const nntc_status status =
-      x && y ? nntc_model_set_samples(model_of(model), (nntc_split)split, samples, x, y) : out_of_memory(env);
-  free(x);
-  free(y);
-  return status;
-}
-
-static jint train(JNIEnv *env, jclass self, jlong model) {
-  return nntc_model_train(model_of(model), nntc_java_step,
-                          &(nntc_java_listener){handle_of(model)->relay, model_of(model)});
-}
-
-static jint train_steps(JNIEnv *env, jclass self, jlong model, jlong steps) {
-  return nntc_model_train_steps(model_of(model), steps, nntc_java_step,
-                                &(nntc_java_listener){handle_of(model)->relay, model_of(model)});
-}
-
-static void cancel(JNIEnv *env, jclass self, jlong model) { nntc_model_cancel(model_of(model)); }
-
-static jboolean is_finished(JNIEnv *env, jclass self, jlong model) {
-  const nntc_run_info *run = nntc_model_run_info(model_of(model));
-  return run && run->is_finished;
-}
-
-static jint evaluate(JNIEnv *env, jclass self, jlong model, jint split, jobjectArray result) {
-  const nntc_metrics *metrics;
-  const nntc_status status = nntc_model_evaluate(model_of(model), (nntc_split)split, &metrics);
-  jobject measured = status == NNTC_OK && !(*env)->ExceptionCheck(env)
-                         ? nntc_java_metrics(env, model_of(model), NNTC_LAST_EVALUATION, metrics)
-                         : NULL;
-  if (measured) (*env)->SetObjectArrayElement(env, result, 0, measured);
-  return status;
-}
-
-static jbyteArray weight_name(JNIEnv *env, jclass self, jlong model, jint index) {
-  const nntc_weight_info *weight = nntc_model_weight(model_of(model), (size_t)index);
-  return weight ? nntc_java_bytes(env, weight->name) : NULL;
-}
-
-static jlongArray weight_shape(JNIEnv *env, jclass self, jlong model, jint index) {
-  const nntc_weight_info *weight = nntc_model_weight(model_of(model), (size_t)index);
-  return weight ? longs(env, weight->shape.dims, weight->shape.rank) : NULL;
-}
-
-static jint get_weight(JNIEnv *env, jclass self, jlong model, jobject name, jobject values, jint count) {
-  return nntc_model_get_weight(model_of(model), address(env, name), address(env, values), count);
-}
-
-static jint set_weight(JNIEnv *env, jclass self, jlong model, jobject name, jobject values, jint count) {
-  return nntc_model_set_weight(model_of(model), address(env, name), address(env, values), count);
-}
-
-static jint accept_initial_weights(JNIEnv *env, jclass self, jlong model) {
-  return nntc_model_accept_initial_weights(model_of(model));
-}
-
-static jint set_trainable(JNIEnv *env, jclass self, jlong model, jobjectArray layers, jboolean trainable) {
-  void *names = addresses(env, layers);
-  if (!names) return out_of_memory(env);
-  const size_t count = (size_t)(*env)->GetArrayLength(env, layers);
-  const nntc_status status = nntc_model_set_trainable(model_of(model), names, count, trainable);
-  free(names);
-  return status;
-}
-
-static jint add_classes(JNIEnv *env, jclass self, jlong model, jobject layer, jint count) {
-  return nntc_model_add_classes(model_of(model), address(env, layer), count);
-}
-
-#define BYTES "Ljava/nio/ByteBuffer;"
-#define FLOATS "Ljava/nio/FloatBuffer;"
+static jbyteArray text_at(JNIEnv *env, jclass self, jlong text) { return nntc_java_bytes(env, pointer(text)); }
 
 static const JNINativeMethod methods[] = {
     {"lastError", "()[B", (void *)last_error},
-    {"isAligned", "(" FLOATS ")Z", (void *)is_aligned},
-    {"descriptorNumber", "(Ljava/io/FileDescriptor;)I", (void *)descriptor_number},
-    {"create", "(Lnntc/Relay;)J", (void *)create},
-    {"destroy", "(J)V", (void *)destroy},
-    {"set", "(J" BYTES BYTES BYTES ")I", (void *)set},
-    {"compile", "(JI)I", (void *)compile},
-    {"poolBytes", "(J)J", (void *)pool_bytes},
-    {"portElements", "(JII)J", (void *)port_elements},
-    {"read", "(J[" BYTES "[J)I", (void *)read_model},
-    {"readIni", "(J[" BYTES "[J)I", (void *)read_ini},
-    {"loadWeights", "(J[" BYTES "[JI)I", (void *)load_weights},
-    {"saveWeights", "(J" BYTES BYTES "I)I", (void *)save_weights},
-    {"saveCheckpoint", "(J" BYTES ")I", (void *)save_checkpoint},
-    {"resume", "(J" BYTES ")I", (void *)resume},
-    {"trainBatch", "(JI[" FLOATS "[" FLOATS "[D)I", (void *)train_batch},
-    {"predict", "(JI[" FLOATS "[" FLOATS ")I", (void *)predict},
-    {"predictRow", "(J" BYTES "[" FLOATS ")I", (void *)predict_row},
-    {"setSamples", "(JII[" FLOATS "[" FLOATS ")I", (void *)set_samples},
-    {"train", "(J)I", (void *)train},
-    {"trainSteps", "(JJ)I", (void *)train_steps},
-    {"cancel", "(J)V", (void *)cancel},
-    {"isFinished", "(J)Z", (void *)is_finished},
-    {"evaluate", "(JI[Lnntc/Metrics;)I", (void *)evaluate},
-    {"weightName", "(JI)[B", (void *)weight_name},
-    {"weightShape", "(JI)[J", (void *)weight_shape},
-    {"getWeight", "(J" BYTES FLOATS "I)I", (void *)get_weight},
-    {"setWeight", "(J" BYTES FLOATS "I)I", (void *)set_weight},
-    {"acceptInitialWeights", "(J)I", (void *)accept_initial_weights},
-    {"setTrainable", "(J[" BYTES "Z)I", (void *)set_trainable},
-    {"addClasses", "(J" BYTES "I)I", (void *)add_classes},
+    {"version", "()[B", (void *)version},
+    {"setDefaultTemporaryFolder", "(" TEXT ")I", (void *)set_default_temporary_folder},
+    {"newReference", "(Ljava/lang/Object;)J", (void *)new_reference},
+    {"deleteReference", "(J)V", (void *)delete_reference},
+    {"addressOf", "(" BUFFER ")J", (void *)address_of},
+    {"bytesAt", "(JI)Ljava/nio/ByteBuffer;", (void *)bytes_at},
+    {"pointerAt", "(JI)J", (void *)pointer_at},
+    {"textAt", "(J)[B", (void *)text_at},
+    {0},
 };
+
+static bool find_methods(JNIEnv *env) {
+  static const struct {
+    jmethodID *method;
+    const char *owner, *name, *signature;
+  } wanted[] = {
+      {&new_fields, "nntc/Fields", "<init>", "()V"},
+      {&put_integer, "nntc/Fields", "putInteger", "(Ljava/lang/String;J)V"},
+      {&put_real, "nntc/Fields", "putReal", "(Ljava/lang/String;D)V"},
+      {&put_text, "nntc/Fields", "putText", "(Ljava/lang/String;[B)V"},
+      {&put_address, "nntc/Fields", "putAddress", "(Ljava/lang/String;J)V"},
+      {&put_integers, "nntc/Fields", "putIntegers", "(Ljava/lang/String;[J)V"},
+      {&call, "nntc/Callback", "call", "(" FIELDS ")J"},
+  };
+  for (size_t i = 0; i < sizeof wanted / sizeof *wanted; i++) {
+    jclass owner = (*env)->FindClass(env, wanted[i].owner);
+    *wanted[i].method = owner ? (*env)->GetMethodID(env, owner, wanted[i].name, wanted[i].signature) : NULL;
+    if (!*wanted[i].method) return false;
+    if (wanted[i].method == &new_fields) fields_class = (*env)->NewGlobalRef(env, owner);
+  }
+  return fields_class != NULL;
+}
+
+static bool register_methods(JNIEnv *env) {
+  const JNINativeMethod *const lists[] = {
+      methods,
+      nntc_java_description_methods,
+      nntc_java_descriptor_methods,
+      nntc_java_file_methods,
+      nntc_java_generation_methods,
+      nntc_java_integer_methods,
+      nntc_java_layer_methods,
+      nntc_java_model_methods,
+      nntc_java_run_methods,
+      nntc_java_tensor_methods,
+  };
+  jclass natives = (*env)->FindClass(env, "nntc/Native");
+  for (size_t i = 0; natives && i < sizeof lists / sizeof *lists; i++) {
+    jint count = 0;
+    while (lists[i][count].name) count++;
+    if ((*env)->RegisterNatives(env, natives, lists[i], count) != JNI_OK) return false;
+  }
+  return natives != NULL;
+}
 
 JNIEXPORT jint JNI_OnLoad(JavaVM *vm, void *reserved) {
   JNIEnv *env;
-  if ((*vm)->GetEnv(vm, (void **)&env, JNI_VERSION_1_6) != JNI_OK || !nntc_java_find_methods(vm, env)) return JNI_ERR;
-  jclass natives = (*env)->FindClass(env, "nntc/Native");
-  const jint count = sizeof methods / sizeof *methods;
-  return natives && (*env)->RegisterNatives(env, natives, methods, count) == JNI_OK ? JNI_VERSION_1_6 : JNI_ERR;
+  java_vm = vm;
+  if ((*vm)->GetEnv(vm, (void **)&env, JNI_VERSION_1_6) != JNI_OK) return JNI_ERR;
+  return find_methods(env) && register_methods(env) ? JNI_VERSION_1_6 : JNI_ERR;
 }

@@ -19,13 +19,8 @@ import nntc.NntcException.Status;
 import nntc.Progress;
 import nntc.Source;
 
-/** The Java binding, as an application uses it. It writes to the working directory, and reports as GoogleTest does. */
-public final class ModelTest {
-  static final String XOR = String.join("\n", "[Model]", "loss = cross", "batch_size = 2", "epochs = 100",
-      "[Optimizer]", "type = adam", "learning_rate = 0.05", "[hidden]", "type = fully_connected", "input_shape = 2",
-      "unit = 8", "activation = tanh", "[out]", "type = fully_connected", "unit = 2", "activation = softmax");
-  static final FloatBuffer X = floats(0, 0, 0, 1, 1, 0, 1, 1), Y = floats(1, 0, 0, 1, 0, 1, 1, 0);
-
+/** Training and predicting on floats, callbacks, threads and failures. */
+final class ModelTest extends Checks {
   static void testAStepMatchesTheFormula() {
     try (Model model = new Model()) {
       model.set("Model", "loss", "mse").set("Model", "batch_size", "1");
@@ -131,10 +126,12 @@ public final class ModelTest {
             return answers(model) != null;
           })));
       expect(started.await(60, TimeUnit.SECONDS));
-      if (closes) model.close();
+      if (closes)
+        model.close();
       model.cancel();
       training.get(60, TimeUnit.SECONDS);
-      if (!closes) model.trainSteps(1, null);
+      if (!closes)
+        model.trainSteps(1, null);
       model.close();
       model.close();
       fails(IllegalStateException.class, "closed", () -> answers(model));
@@ -193,63 +190,5 @@ public final class ModelTest {
       fails(refused, "1 input buffers, not 2",
           () -> model.trainBatch(2, new FloatBuffer[] {X, X}, new FloatBuffer[] {Y}));
     }
-  }
-
-  static Model xor() {
-    Model model = new Model();
-    model.readIni(Source.buffer(direct(XOR.getBytes())));
-    model.compile(Mode.TRAINING);
-    model.setSamples(Split.TRAIN, 4, X, Y);
-    return model;
-  }
-
-  static FloatBuffer answers(Model model) {
-    FloatBuffer answers = Model.floats(8);
-    model.predict(4, X, answers);
-    return answers;
-  }
-
-  static FloatBuffer floats(float... values) {
-    return Model.floats(values.length).put(values).flip();
-  }
-
-  static ByteBuffer direct(byte[] bytes) {
-    return ByteBuffer.allocateDirect(bytes.length).put(bytes).flip();
-  }
-
-  static boolean expect(boolean truth) {
-    if (!truth) throw new AssertionError();
-    return true;
-  }
-
-  /** The kind is an exception's class, or an NntcException's status. */
-  static void fails(Object kind, String words, Runnable call) {
-    try {
-      call.run();
-    } catch (RuntimeException e) {
-      boolean isOfKind = kind == e.getClass() || e instanceof NntcException && kind == ((NntcException) e).getStatus();
-      if (isOfKind && String.valueOf(e.getMessage()).contains(words)) return;
-      throw new AssertionError("expected " + kind + " with '" + words + "'", e);
-    }
-    throw new AssertionError("expected " + kind);
-  }
-
-  public static void main(String[] arguments) {
-    int status = 0;
-    for (java.lang.reflect.Method test : ModelTest.class.getDeclaredMethods()) {
-      if (!test.getName().startsWith("test")) continue;
-      long start = System.currentTimeMillis();
-      String verdict = "[       OK ]";
-      try {
-        test.invoke(null);
-      } catch (ReflectiveOperationException e) {
-        e.printStackTrace(System.out);
-        verdict = "[  FAILED  ]";
-        status = 1;
-      }
-      System.out.printf(
-          "%s java: %s (%d ms)%n", verdict, test.getName().substring(4), System.currentTimeMillis() - start);
-    }
-    System.exit(status);
   }
 }

@@ -2,7 +2,7 @@ package nntc;
 
 /** Where training stands after a step. */
 public final class Progress {
-  /** It may evaluate, predict, save and cancel. What it throws stops training, and comes out of that call. */
+  /** It may evaluate, predict, save, cancel and set keys. What it throws stops training, and comes out of that call. */
   public interface Listener {
     /** Returns false to stop training. */
     boolean onStep(Progress progress);
@@ -22,16 +22,18 @@ public final class Progress {
   public final double loss;
   /** After an epoch's last step, given a validation set; else null. */
   public final Metrics validation;
+  /** For a language model, this step's tokens; else 0. */
+  public final long stepTokens;
 
-  Progress(long epoch, long epochs, long epochStep, long epochSteps, long steps, long samples, double loss,
-      Metrics validation) {
-    this.epoch = epoch;
-    this.epochs = epochs;
-    this.epochStep = epochStep;
-    this.epochSteps = epochSteps;
-    this.steps = steps;
-    this.samples = samples;
-    this.loss = loss;
-    this.validation = validation;
+  Progress(long model, Fields fields) {
+    epoch = fields.integer("epoch");
+    epochs = fields.integer("epochs");
+    epochStep = fields.integer("epoch_step");
+    epochSteps = fields.integer("epoch_steps");
+    steps = fields.integer("steps");
+    samples = fields.integer("samples");
+    loss = fields.real("loss");
+    validation = Metrics.at(model, Metrics.Evaluation.LAST_VALIDATION, fields.address("validation"));
+    stepTokens = fields.integer("step_tokens");
   }
 }

@@ -1,52 +1,23 @@
 package nntc;
 
-import java.util.function.Consumer;
-
-/** Takes the library's callbacks. What a listener throws waits here, so that the library finishes its call in order. */
+/** The state of one model's callbacks. What they throw waits here, so that the library finishes its call in order. */
 final class Relay {
-  private final Consumer<String> log;
-  private Throwable thrown;
-  Progress.Listener listener;
-  boolean isInListener, isInLog;
-
-  Relay(Consumer<String> log) {
-    this.log = log;
-  }
-
-  void warning(byte[] message) {
-    if (log == null || thrown != null) return;
-    isInLog = true;
-    try {
-      log.accept(Native.string(message));
-    } catch (Throwable e) {
-      thrown = e;
-    } finally {
-      isInLog = false;
-    }
-  }
-
-  boolean step(long epoch, long epochs, long epochStep, long epochSteps, long steps, long samples, double loss,
-      Metrics validation) {
-    if (listener == null || thrown != null) return thrown == null;
-    isInListener = true;
-    try {
-      return listener.onStep(new Progress(epoch, epochs, epochStep, epochSteps, steps, samples, loss, validation));
-    } catch (Throwable e) {
-      thrown = e;
-      return false;
-    } finally {
-      isInListener = false;
-    }
-  }
+  /** The first exception from a callback of the innermost call. */
+  Throwable thrown;
+  /** That of the innermost callback that is running, or null. */
+  Callback.Role role;
 
   /** Ends a call into the library. Kotlin's listeners can throw checked exceptions, which pass as they are. */
   @SuppressWarnings("unchecked")
   <T extends Throwable> void check(int status) throws T {
-    NntcException failure = status == 0 ? null : new NntcException(status, Native.string(Native.lastError()));
     Throwable first = thrown;
     thrown = null;
-    if (first != null && failure != null) first.addSuppressed(failure);
-    if (first != null) throw (T) first;
-    if (failure != null) throw failure;
+    NntcException failure = Native.failure(status);
+    if (first != null && failure != null)
+      first.addSuppressed(failure);
+    if (first != null)
+      throw(T) first;
+    if (failure != null)
+      throw failure;
   }
 }

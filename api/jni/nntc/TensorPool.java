@@ -1,0 +1,43 @@
+package nntc;
+
+/** Tensors that share one block of memory, as tensor_pool.h has it. Request them all, and then allocate. */
+public final class TensorPool implements AutoCloseable {
+  private final Handle handle;
+
+  public TensorPool() {
+    Fields made = new Fields();
+    Native.check(Native.createPool(made));
+    handle = new Handle("pool", made, Native::destroyPool);
+  }
+
+  /** The tensor is alive from the step `first` through the step `last`. The caller closes it. */
+  public synchronized Tensor request(String dtype, Tensor.Layout layout, int first, int last, long... shape) {
+    try (Loan loan = new Loan()) {
+      Fields made = new Fields();
+      Native.check(Native.request(
+          loan.use(handle), Native.text(dtype), Memory.shape(shape), layout.ordinal(), first, last, made));
+      return new Tensor(made);
+    }
+  }
+
+  /** The bytes of the block for the requests so far. */
+  public synchronized long plan() {
+    try (Loan loan = new Loan()) {
+      Fields result = new Fields();
+      Native.check(Native.planPool(loan.use(handle), result));
+      return result.integer("bytes");
+    }
+  }
+
+  public synchronized void allocate() {
+    try (Loan loan = new Loan()) {
+      Native.check(Native.allocatePool(loan.use(handle)));
+    }
+  }
+
+  /** The block lasts until its tensors are closed too. */
+  @Override
+  public void close() {
+    handle.close();
+  }
+}
