@@ -27,8 +27,8 @@ const nntc_entry_info *nntc_model_entry(nntc_model *model, size_t index) {
   if (index >= weights) return nntc_data_entry_at(index - weights);
   const nntc_parameter *parameter = &parameters->list.items[index];
   model->entry = (nntc_entry_info){parameter->name, NNTC_ENTRY_FLOATS, NNTC_ENTRY_OWNED, .is_weight = true};
-  if (parameter->mapping) model->entry.storage = NNTC_ENTRY_MAPPED;
   if (parameter->is_in_file) model->entry.storage = NNTC_ENTRY_SWAPPED;
+  if (parameter->mapping) model->entry.storage = NNTC_ENTRY_MAPPED;
   return &model->entry;
 }
 

@@ -2,6 +2,7 @@ library_sources += files(
   'context.c',
   'cores.c',
   'error.c',
+  'file_stamp.c',
   'forks.c',
   'io.c',
   'keys.c',

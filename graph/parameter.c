@@ -7,7 +7,14 @@
 #include "tensor/quant/groups.h"
 
 void nntc_parameter_release_pages(const nntc_parameter *parameter) {
-  if (parameter->is_in_file) nntc_release_pages(parameter->tensor.data, nntc_tensor_footprint(&parameter->tensor));
+  const nntc_tensor *tensor = &parameter->tensor;
+  if (!parameter->is_in_file) return;
+  if (!parameter->mapping) {
+    nntc_release_pages(tensor->data, nntc_tensor_footprint(tensor));
+    return;
+  }
+  nntc_mapping_release_pages(parameter->mapping, parameter->mapping->start, parameter->mapping->bytes);
+  if (tensor->scales) nntc_release_pages(tensor->scales, nntc_qparams_bytes(tensor));
 }
 
 nntc_format nntc_declared_format(const nntc_parameter *parameter) {

@@ -1,12 +1,23 @@
 #include "memory/mapping.h"
 
+#include <fcntl.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/file_stamp.h"
+#include "base/io.h"
 #include "base/pages.h"
+
+struct nntc_watched_file {
+  int fd;
+  nntc_file_stamp stamp;
+};
 
 static void free_bytes(const nntc_mapping *mapping) {
   const nntc_context context = {mapping->allocator};
+  if (mapping->watched) nntc_close(&mapping->watched->fd);
+  if (mapping->watched) nntc_release(&context, mapping->watched);
   if (mapping->kind == NNTC_MAPPED_FILE) (void)munmap(mapping->start, mapping->bytes);
   if (mapping->kind == NNTC_OWN_BLOCK) nntc_release_with_pages(&context, mapping->start, mapping->bytes);
 }
@@ -59,4 +70,44 @@ void nntc_mapping_release(nntc_mapping *mapping) {
 
 void nntc_mapping_release_pages(const nntc_mapping *mapping, void *place, size_t bytes) {
   if (mapping->kind == NNTC_MAPPED_FILE) nntc_release_pages(place, bytes);
+}
+
+nntc_status nntc_mapping_watch(nntc_mapping *mapping, int fd) {
+  const nntc_context context = {mapping->allocator};
+  mapping->watched = nntc_allocate(&context, sizeof *mapping->watched);
+  if (!mapping->watched) return NNTC_NO_MEMORY;
+  mapping->watched->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+  if (mapping->watched->fd < 0) return NNTC_FAIL_SYSTEM("cannot keep it open");
+  return nntc_stamp_file(mapping->watched->fd, &mapping->watched->stamp);
+}
+
+nntc_status nntc_mapping_check(const nntc_mapping *mapping) {
+  if (!mapping->watched) return NNTC_OK;
+  nntc_file_stamp now;
+  NNTC_TRY(nntc_stamp_file(mapping->watched->fd, &now));
+  if (memcmp(&now, &mapping->watched->stamp, sizeof now) == 0) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_DATA,
+                   "the model's file has been overwritten while its weights were paged from it; open the model again");
+}
+
+/* A fault maps the neighbouring pages too, so the whole mapping is released. */
+nntc_status nntc_mapping_read(const nntc_mapping *mapping, const void *place, void *to, size_t bytes) {
+  enum { CHUNK_BYTES = 1 << 20 };
+  const unsigned char *from = place;
+  if (mapping->watched) {
+    const nntc_status status =
+        nntc_read_at(mapping->watched->fd, mapping->position + (from - mapping->start), to, bytes);
+    NNTC_TRY(nntc_mapping_check(mapping));
+    return status;
+  }
+  for (size_t at = 0; at < bytes; at += CHUNK_BYTES) {
+    memcpy((char *)to + at, from + at, bytes - at < CHUNK_BYTES ? bytes - at : CHUNK_BYTES);
+    nntc_release_pages(mapping->start, mapping->bytes);
+  }
+  return NNTC_OK;
+}
+
+void nntc_mapping_prefetch(void *place, size_t bytes) {
+  const size_t into_page = (uintptr_t)place % (size_t)sysconf(_SC_PAGESIZE);
+  (void)posix_madvise((char *)place - into_page, bytes + into_page, POSIX_MADV_WILLNEED);
 }

@@ -16,7 +16,8 @@ typedef struct {
   unsigned char *start;
   int64_t position; /* The file offset at which the mapping starts. */
   size_t bytes;
-  size_t references; /* Only ever touched atomically. */
+  size_t references;                 /* Only ever touched atomically. */
+  struct nntc_watched_file *watched; /* Null unless nntc_mapping_watch was called. */
 } nntc_mapping;
 
 /* These give the caller one reference. The first gives null if the system cannot map the file, and the descriptor may
@@ -32,6 +33,17 @@ void nntc_mapping_release(nntc_mapping *mapping);
 
 /* Gives back the pages of a range, if a file keeps their contents. */
 void nntc_mapping_release_pages(const nntc_mapping *mapping, void *place, size_t bytes);
+
+/* Keeps a descriptor of the mapped file, so that a change to the file is an error rather than a signal or other values.
+ */
+nntc_status nntc_mapping_watch(nntc_mapping *mapping, int fd);
+
+/* Fails if the file is watched and has been written to. */
+nntc_status nntc_mapping_check(const nntc_mapping *mapping);
+
+/* Copies a range of a mapped file, and leaves none of its pages in the process. The second starts reading it. */
+nntc_status nntc_mapping_read(const nntc_mapping *mapping, const void *place, void *to, size_t bytes);
+void nntc_mapping_prefetch(void *place, size_t bytes);
 
 static inline void *nntc_mapping_at(const nntc_mapping *mapping, int64_t position) {
   return mapping->start + (position - mapping->position);

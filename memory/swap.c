@@ -6,10 +6,13 @@
 
 #include "base/io.h"
 
-/* Writes zeros to claim the disk space, since not every system can preallocate. */
+/* Claims the disk space. Only where the file system cannot do that without writing does it write zeros. */
 static nntc_status preallocate(int fd, size_t bytes) {
   static char zeros[1 << 14]; /* Not const, which would store them in the library. */
   NNTC_TRY(nntc_check_space(fd, bytes));
+#ifdef __linux__
+  if (posix_fallocate(fd, 0, (off_t)bytes) == 0) return NNTC_OK;
+#endif
   for (size_t at = 0; at < bytes; at += sizeof zeros) {
     NNTC_TRY(nntc_write_at(fd, (int64_t)at, zeros, bytes - at < sizeof zeros ? bytes - at : sizeof zeros));
   }

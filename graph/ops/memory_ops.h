@@ -33,9 +33,10 @@ extern const nntc_op_type nntc_op_decompress;
 /* paging.c. A value in a file has the address of its place there. */
 struct nntc_pager {
   const nntc_swap *files[2];
-  size_t lookahead;   /* How many ops ahead a page is prefetched. */
-  nntc_status status; /* The result of the latest transfer. */
-  bool has_updated;   /* The step has begun to change the state. */
+  const struct nntc_parameters *parameters; /* A mapped weight is read from its own file. */
+  size_t lookahead;                         /* How many ops ahead a page is prefetched. */
+  nntc_status status;                       /* The result of the latest transfer. */
+  bool has_updated;                         /* The step has begun to change the state. */
 };
 
 extern const nntc_op_type nntc_op_page_out, nntc_op_page_in, nntc_op_write_back;

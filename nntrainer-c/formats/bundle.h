@@ -3,6 +3,7 @@
 #ifndef NNTC_FORMATS_BUNDLE_H
 #define NNTC_FORMATS_BUNDLE_H
 
+#include "base/file_stamp.h"
 #include "nntrainer-c/formats/tensor_writer.h"
 
 typedef struct nntc_bundle {

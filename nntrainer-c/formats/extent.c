@@ -8,10 +8,6 @@
 #include "nntrainer-c/formats/elements.h"
 #include "nntrainer-c/formats/io.h"
 
-#ifdef __APPLE__
-#define st_mtim st_mtimespec
-#endif
-
 static nntc_status open_descriptor(const nntc_file *file, nntc_extent *extent) {
   struct stat info;
   if (fstat(file->fd, &info) != 0) return NNTC_FAIL_SYSTEM("cannot read");
@@ -58,15 +54,6 @@ nntc_status nntc_extent_checksum(const nntc_extent *extent, int64_t offset, uint
     NNTC_TRY(nntc_extent_read(extent, at, chunk, (size_t)count));
     *crc = (uint32_t)crc32(*crc, chunk, (uInt)count);
   }
-  return NNTC_OK;
-}
-
-nntc_status nntc_stamp_file(int fd, nntc_file_stamp *stamp) {
-  struct stat info;
-  *stamp = (nntc_file_stamp){0};
-  if (fd < 0) return NNTC_OK;
-  if (fstat(fd, &info) != 0) return NNTC_FAIL_SYSTEM("cannot read");
-  *stamp = (nntc_file_stamp){info.st_size, info.st_mtim.tv_sec, info.st_mtim.tv_nsec};
   return NNTC_OK;
 }
 

@@ -25,14 +25,6 @@ nntc_status nntc_extent_read(const nntc_extent *extent, int64_t offset, void *bu
 /* Continues a CRC-32 over its bytes from that offset on. */
 nntc_status nntc_extent_checksum(const nntc_extent *extent, int64_t offset, uint32_t *crc);
 
-/* What writing to a file in place changes. Replacing or deleting it leaves an open descriptor as it was. */
-typedef struct {
-  int64_t bytes, seconds, nanoseconds;
-} nntc_file_stamp;
-
-/* The descriptor may be -1. */
-nntc_status nntc_stamp_file(int fd, nntc_file_stamp *stamp);
-
 /* Returns the file's name for messages. */
 const char *nntc_file_name(const nntc_file *file);
 

@@ -91,7 +91,21 @@ void nntc_store_unmap(nntc_store *store, nntc_parameter *parameter, bool keeps_v
 bool nntc_store_can_map(const nntc_store *store, const nntc_parameter *parameter) {
   const nntc_parameter_spec *spec = parameter->spec;
   if (spec->role == NNTC_ROLE_STATISTIC || spec->role == NNTC_ROLE_OPTIMIZER_STATE || spec->is_range) return false;
-  return (parameter->frozen || !store->state.parameters.for_training) && !parameter->is_in_file;
+  return parameter->frozen || !store->state.parameters.for_training;
+}
+
+/* Paged state leaves nothing in memory. And a watched file was mapped only for paging, unasked. */
+static bool may_keep(const nntc_mapping *mapping, bool is_paged) {
+  return is_paged ? mapping->kind == NNTC_MAPPED_FILE : !mapping->watched;
+}
+
+static nntc_status check_mapped_files(const nntc_parameters *parameters) {
+  const nntc_mapping *checked = NULL;
+  for (size_t i = 0; i < parameters->list.count; i++) {
+    const nntc_mapping *mapping = parameters->list.items[i].mapping;
+    if (mapping && mapping != checked) NNTC_TRY(nntc_mapping_check(checked = mapping));
+  }
+  return NNTC_OK;
 }
 
 void nntc_store_map(nntc_store *store, nntc_parameter *parameter, nntc_mapping *mapping, void *payload) {
@@ -104,16 +118,33 @@ void nntc_store_map(nntc_store *store, nntc_parameter *parameter, nntc_mapping *
   store->generation++;
 }
 
+/* Weights that may not stay mapped return to the pool while that is in memory. */
+static void unmap_unsuited(nntc_state *state, bool is_paged) {
+  for (size_t i = 0; i < state->parameters.list.count; i++) {
+    nntc_parameter *parameter = &state->parameters.list.items[i];
+    if (parameter->mapping && !may_keep(parameter->mapping, is_paged)) unmap(state, parameter, true);
+  }
+}
+
 static nntc_status move_state(nntc_state *state, const char *swap_folder, nntc_span external) {
-  for (size_t i = 0; swap_folder && i < state->parameters.list.count; i++) {
-    unmap(state, &state->parameters.list.items[i], true);
+  if (swap_folder) {
+    unmap_unsuited(state, true);
+  } else {
+    NNTC_TRY(check_mapped_files(&state->parameters));
   }
   NNTC_TRY(nntc_pool_place(&state->pool, state->bytes, swap_folder, external));
   for (size_t i = 0; i < state->parameters.list.count; i++) {
     nntc_parameter *parameter = &state->parameters.list.items[i];
-    if (!parameter->mapping) nntc_place_tensor(&parameter->tensor, state->pool.data + state->offsets[i]);
+    void *payload = parameter->tensor.data;
+    nntc_place_tensor(&parameter->tensor, state->pool.data + state->offsets[i]);
+    const bool was_in_file = parameter->is_in_file;
     parameter->is_in_file = state->pool.file.start != NULL;
+    if (!parameter->mapping) continue;
+    parameter->tensor.data = payload;
+    if (was_in_file) nntc_pool_discard(&state->pool, state->offsets[i], nntc_tensor_bytes(&parameter->tensor));
+    nntc_parameter_release_pages(parameter);
   }
+  if (!swap_folder) unmap_unsuited(state, false);
   return NNTC_OK;
 }
 
@@ -132,7 +163,7 @@ static nntc_status load_pretrained(nntc_store *store) {
 
 nntc_status nntc_store_initialize(nntc_store *store) {
   nntc_parameters *parameters = &store->state.parameters;
-  if (parameters->has_values) return NNTC_OK;
+  if (parameters->has_values) return store->state.pool.file.start ? check_mapped_files(parameters) : NNTC_OK;
   if (store->bundle || nntc_has_pretrained(parameters)) return load_pretrained(store);
   nntc_pool_advise_huge_pages(&store->state.pool);
   NNTC_TRY(nntc_initialize_parameters(parameters));
@@ -207,7 +238,7 @@ static nntc_status read_with_new_rows(void *self, int64_t first, int64_t count, 
 
 static void inherit_bytes(nntc_store *store, nntc_parameter *fresh, const nntc_parameter *old) {
   const nntc_tensor *from = &old->tensor;
-  if (old->mapping && nntc_store_can_map(store, fresh)) {
+  if (old->mapping && nntc_store_can_map(store, fresh) && may_keep(old->mapping, fresh->is_in_file)) {
     nntc_store_map(store, fresh, old->mapping, from->data);
   } else {
     memcpy(fresh->tensor.data, from->data, nntc_tensor_bytes(from));
@@ -254,6 +285,7 @@ nntc_status nntc_store_copy_from(nntc_store *store, const nntc_state *previous, 
   nntc_state *state = &store->state;
   const nntc_parameters *theirs = &previous->parameters;
   NNTC_TRY(nntc_check_consistent(theirs));
+  NNTC_TRY(check_mapped_files(theirs));
   if (with_optimizer) state->steps = previous->steps;
   for (size_t i = 0, at; i < state->parameters.list.count; i++) {
     nntc_parameter *fresh = &state->parameters.list.items[i];

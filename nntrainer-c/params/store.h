@@ -54,7 +54,7 @@ nntc_status nntc_store_initialize(nntc_store *store);
  * file) or mapped (in the file that it was loaded from). A mapped one keeps its place in the pool untouched, so that it
  * can return there without failing. */
 
-/* Whether no program writes to the parameter or pages it. */
+/* Whether no program writes to the parameter. If the state is paged, the mapping must be of a file. */
 bool nntc_store_can_map(const nntc_store *store, const nntc_parameter *parameter);
 
 /* Makes that address within the mapping the parameter's payload. */

@@ -36,7 +36,8 @@ static bool can_map(const loader *l, const nntc_weight_source *from, const nntc_
   const nntc_elements *elements = &from->source.stored->elements;
   /* The pool guarantees no more alignment than this. */
   if (((uintptr_t)elements->memory + (uint64_t)elements->offset) % sizeof(float)) return false;
-  return file->in_memory || (l->paths.maps && !elements->memory && !elements->reader && !file->has_slots);
+  if (file->in_memory) return !parameter->is_in_file;
+  return l->paths.maps && !elements->memory && !elements->reader && !file->has_slots;
 }
 
 /* Maps the files that hold a weight which can stay there. One that the system cannot map is read instead. */
@@ -58,11 +59,11 @@ static nntc_status map_files(loader *l) {
   return NNTC_OK;
 }
 
-/* Leaves the mapping null if the weight must be read. */
+/* Leaves the mapping null if the weight must be read. Paged weights stay in the file unasked, so it is then watched. */
 static nntc_status map_own_file(loader *l, const nntc_weight_source *from, const nntc_parameter *parameter,
                                 nntc_mapping **mapping) {
   const nntc_file *range = &from->pretrained->range;
-  if (!l->paths.maps || !nntc_pretrained_is_stored_as(from->pretrained, &parameter->tensor) ||
+  if (!(l->paths.maps || parameter->is_in_file) || !nntc_pretrained_is_stored_as(from->pretrained, &parameter->tensor) ||
       range->kind != NNTC_IN_DESCRIPTOR || range->offset % (int64_t)sizeof(float) || from->pretrained->row_order ||
       !nntc_store_can_map(l->store, parameter)) {
     return NNTC_OK;
@@ -78,7 +79,7 @@ static nntc_status map_own_file(loader *l, const nntc_weight_source *from, const
   NNTC_TRY(nntc_mapping_open(l->store->context, range->fd, 0, info.st_size, mapping));
   l->own_files.items[l->own_files.count - 1].mapping = *mapping;
   if (!*mapping) nntc_warn(l->store->context, "%s: it cannot be mapped, so it is read into memory", from->path);
-  return NNTC_OK;
+  return *mapping && !l->paths.maps ? nntc_mapping_watch(*mapping, range->fd) : NNTC_OK;
 }
 
 static nntc_status read_from_memory(void *self, int64_t first, int64_t count, float *values) {

@@ -78,7 +78,8 @@ static double loss_weight(const nntc_program *program, int64_t labeled_samples) 
 
 static nntc_pager pager_for(nntc_session *session) {
   const int64_t lookahead = session->memory.lookahead ? session->memory.lookahead : DEFAULT_LOOKAHEAD;
-  return (nntc_pager){{&nntc_session_store(session)->state.pool.file, &session->arena_file}, (size_t)lookahead};
+  const nntc_state *state = &nntc_session_store(session)->state;
+  return (nntc_pager){{&state->pool.file, &session->arena_file}, &state->parameters, (size_t)lookahead};
 }
 
 static nntc_step begin_step(nntc_session *session, const nntc_program *program, nntc_pager *pager) {

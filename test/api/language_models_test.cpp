@@ -198,6 +198,41 @@ TEST(LanguageModels, AQuantizedFileTakesThePlaceOfTheFoldersWeights) {
             nntc_model_plan(Opened(qwen.path, kLora))->state_bytes);
 }
 
+size_t CountMapped(const Model &model) {
+  size_t count = 0;
+  for (size_t i = 0; const nntc_entry_info *entry = nntc_model_entry(model, i); i++) {
+    count += entry->storage == NNTC_ENTRY_MAPPED;
+  }
+  return count;
+}
+
+TEST(LanguageModels, ABudgetPagesTheBaseFromItsOwnFileAndNoticesAChange) {
+  const Recording llama("llama");
+  const std::string weights = llama.folder / "model.safetensors";
+  fs::copy(llama.path + "/model.safetensors", weights);
+  fs::copy(llama.path + "/config.json", llama.folder / "config.json");
+  const std::string words = kLora + "[Model] frozen_dtype=bf16 swap_dir=" + (llama.folder / "");
+  size_t least;
+  ASSERT_OK(nntc_model_least_budget(Opened(llama.folder / "", words), &least));
+  const std::string budget = " memory_budget=" + std::to_string(least);
+  Model paged = Opened(llama.folder / "", words + budget), lifted = Opened(llama.folder / "", words + budget);
+  Model plain = Opened(llama.path, kLora);
+  const Floats expected = llama.Losses(plain, 2);
+  for (Model *model : {&paged, &lifted}) {
+    EXPECT_NEAR(llama.Losses(*model, 1)[0], expected[0], 1e-5);
+    EXPECT_GE(CountMapped(*model), 15u);
+  }
+  ASSERT_OK(nntc_model_set(lifted, "Model", "memory_budget", nullptr));
+  EXPECT_EQ(CountMapped(lifted), 0u);
+
+  fs::resize_file(weights, 100);
+  EXPECT_NEAR(llama.Losses(lifted, 1)[0], expected[1], 1e-5);
+  EXPECT_FAILS(paged.TryStep({llama.run.at("ids").values}, {llama.run.at("labels").values}), NNTC_BAD_DATA,
+               "overwritten");
+  EXPECT_FAILS(paged.Save(llama.folder / "all.safetensors"), NNTC_BAD_DATA, "overwritten");
+  EXPECT_FAILS(nntc_model_set(paged, "Model", "memory_budget", nullptr), NNTC_BAD_DATA, "overwritten");
+}
+
 TEST(LanguageModels, TheFirstPositionShiftsTheRotation) {
   const Floats x = RandomArray({5, 8}, 1).values;
   Model whole =

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/file_stamp.h"
 #include "base/paths.h"
 #include "base/text.h"
 #include "nntrainer-c/formats/extent.h"

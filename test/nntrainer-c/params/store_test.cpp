@@ -233,7 +233,7 @@ TEST_F(Store, AMappedFileMayBeSavedOverAndDeleted) {
   TrainAlike(mapped, owned);
 }
 
-TEST_F(Store, MappedWeightsCountAgainstABudgetAndCanBeSwapped) {
+TEST_F(Store, MappedWeightsCountAgainstABudgetAndArePagedFromTheirFile) {
   const std::string words =
       "[Model] batch_size=2 threads=1 swap_dir=" + folder / "" +
       " [a] type=fully_connected input_shape=200 unit=200 [b] type=fully_connected unit=200 [c] type=fully_connected "
@@ -250,10 +250,29 @@ TEST_F(Store, MappedWeightsCountAgainstABudgetAndCanBeSwapped) {
   for (Model *model : {&mapped, &owned}) ASSERT_OK(nntc_model_set(*model, "Model", "memory_budget", "400KiB"));
   EXPECT_EQ(mapped.Predict(x), owned.Predict(x));
   ASSERT_OK(mapped.Load({folder / "dense"}, NNTC_LOAD_MAP));
-  EXPECT_EQ(NamesIn(mapped, NNTC_ENTRY_SWAPPED).size(), 6u);
+  EXPECT_EQ(Mapped(mapped).size(), 6u);
+  EXPECT_EQ(NamesIn(owned, NNTC_ENTRY_SWAPPED).size(), 6u);
   EXPECT_EQ(mapped.Predict(x), owned.Predict(x));
   for (Model *model : {&mapped, &owned}) ASSERT_OK(nntc_model_set(*model, "Model", "memory_budget", nullptr));
   EXPECT_EQ(mapped.Predict(x), owned.Predict(x));
+}
+
+TEST_F(Store, APagedWeightThatIsMappedKeepsItsScales) {
+  const std::string words = "[Model] batch_size=2 threads=1 model_tensor_type=qint8-fp32 swap_dir=" + folder / "" +
+                            " [a] type=fully_connected input_shape=300 unit=300 [b] type=fully_connected unit=300 "
+                            "[c] type=fully_connected unit=300 ";
+  Model owned = Compiled(words, NNTC_INFERENCE), mapped = Compiled(words + "[Model] seed=1", NNTC_INFERENCE);
+  const Batch x = owned.RandomBatch(NNTC_PORT_INPUT, 2, 0);
+  size_t least;
+  ASSERT_OK(owned.Save(folder / "dense"));
+  ASSERT_OK(mapped.Load({folder / "dense"}, NNTC_LOAD_MAP));
+  ASSERT_OK(nntc_model_least_budget(mapped, &least));
+  for (const std::string &budget : {std::to_string(least), std::string("1GiB")}) {
+    mapped.Set("[Model] memory_budget=" + budget);
+    EXPECT_EQ(nntc_model_plan(mapped)->state_bytes == 0, budget != "1GiB");
+    EXPECT_EQ(Mapped(mapped).size(), 6u);
+    EXPECT_EQ(mapped.Predict(x), owned.Predict(x));
+  }
 }
 
 TEST_F(Store, MappedWeightsServeAForkedChild) {
