@@ -9,8 +9,8 @@
 #include "tensor/kernels/packed_product.h"
 
 enum { QUERY, KEY, VALUE, MASK, DY, LENGTHS = NNTC_ATTENTION_LENGTHS };
-enum { MAX_BAND_ROWS = 72 };
-enum { SOFTMAX_COST = 32 }; /* The cost of one score, in multiply-adds. */
+enum { MAX_BAND_ROWS = 72, MAX_CAUSAL_BAND_ROWS = 48 }; /* A causal band wastes half of its last square. */
+enum { SOFTMAX_COST = 32 };                             /* The cost of one score, in multiply-adds. */
 
 /* The areas of a thread's scratch. The last five are only for the gradient. */
 enum { KEYS_TRANSPOSED, VALUES, WEIGHTS, KEYS, VALUES_TRANSPOSED, BAND, WEIGHT_GRADIENTS, DROPPED, AREAS };
@@ -21,7 +21,7 @@ typedef struct {
   nntc_attention params;
   int64_t queries, keys, key_size, value_size, band_rows;
   int64_t group;             /* The number of query heads that share their keys and values. */
-  int64_t heads_at_once;     /* A task takes a multiple of this: for the gradient, whole groups. */
+  int64_t heads_at_once;     /* A task takes a multiple of this: for the gradient, whole groups if there are enough. */
   int64_t head_count, tasks; /* These count the whole batch. */
   int64_t starts[AREAS + 1]; /* The offset of each area in a thread's scratch. */
 } attention_job;
@@ -38,11 +38,19 @@ static attention_job job_of(const nntc_call *call) {
   job.group = query->dims[3] / call->in[KEY]->shape.dims[3];
   job.heads_at_once = call->in[DY]->dtype ? job.group : 1;
   job.value_size = value->dims[3] * job.group / job.params.heads;
-  job.band_rows = nntc_min(nntc_even_block(job.queries, MAX_BAND_ROWS, NNTC_TILE_ROWS), job.queries);
+  job.band_rows =
+      nntc_min(nntc_even_block(job.queries, job.params.causal ? MAX_CAUSAL_BAND_ROWS : MAX_BAND_ROWS, NNTC_TILE_ROWS),
+               job.queries);
   job.head_count = query->dims[0] * query->dims[1] * job.params.heads;
   const int64_t work =
       nntc_product_work(job.head_count * job.queries, job.keys, job.key_size + job.value_size + SOFTMAX_COST);
-  job.tasks = nntc_min(nntc_tasks_for(call->device->thread_count, work), job.head_count / job.heads_at_once);
+  const int64_t threads = nntc_threads_for(call->device->thread_count, work),
+                units = job.head_count / job.heads_at_once;
+  job.tasks = nntc_min(nntc_tasks_for(call->device->thread_count, work), units);
+  if (job.heads_at_once > 1 && units % threads && units < 4 * threads) {
+    job.heads_at_once = 1;
+    job.tasks = nntc_min(threads, job.head_count);
+  }
 
   /* Fewer queries can have larger bands. There is room for those too, so that a shorter length fits the same plan. */
   const int64_t max_rows = nntc_min(job.queries, MAX_BAND_ROWS);
@@ -61,8 +69,20 @@ static attention_job job_of(const nntc_call *call) {
   return job;
 }
 
+/* A task of the gradient that starts within a group sums its part of that group's keys and values here. */
+static int64_t partial_floats(const attention_job *job) {
+  return job->group > 1 && job->call->in[DY]->dtype ? job->keys * (job->key_size + job->value_size) : 0;
+}
+
+static float *partial_of(const attention_job *job, int64_t task) {
+  return (float *)job->call->scratch + job->call->device->thread_count * job->starts[AREAS] +
+         (task - 1) * partial_floats(job);
+}
+
 static size_t scratch_bytes(const nntc_call *call) {
-  return (size_t)(job_of(call).starts[AREAS] * call->device->thread_count) * sizeof(float);
+  const attention_job job = job_of(call);
+  const int64_t threads = call->device->thread_count;
+  return (size_t)(threads * job.starts[AREAS] + (threads - 1) * partial_floats(&job)) * sizeof(float);
 }
 
 static double flop(const nntc_call *call) {
@@ -78,6 +98,8 @@ typedef struct {
   const attention_job *job;
   int64_t index;
   float *scratch;
+  float *partial; /* Unless it is null, the gradients of the keys and values go there. */
+  bool follows;   /* The task's last head was in the same group, and has left its keys and values packed. */
 } head;
 
 static float *area_of(const head *h, int area) { return h->scratch + h->job->starts[area]; }
@@ -106,17 +128,50 @@ static nntc_panels pack(const head *h, int area, nntc_matrix matrix, int64_t dep
   return panels;
 }
 
+/* Packs the keys or values, which the heads of a group share. */
+static nntc_panels pack_shared(const head *h, int area) {
+  const attention_job *job = h->job;
+  const int operand = area == KEYS || area == KEYS_TRANSPOSED ? KEY : VALUE;
+  const bool transposes = area == KEYS_TRANSPOSED || area == VALUES_TRANSPOSED;
+  const int64_t width = head_width(job, operand);
+  const int64_t depth = transposes ? width : job->keys, columns = transposes ? job->keys : width;
+  if (h->follows) return nntc_panels_for(job->kernels, area_of(h, area), depth, columns);
+  const nntc_matrix rows = rows_of(h, operand, 0);
+  return pack(h, area, transposes ? nntc_transposed(rows) : rows, depth, columns,
+              operand == KEY ? job->params.scale : 1);
+}
+
 static void multiply(const attention_job *job, nntc_packed_product product) {
   product.bf16 = job->call->device->bf16;
   nntc_multiply_packed(job->kernels, product);
 }
 
-/* The product goes into the gradient of an operand or, given DY, into the result. */
-static void multiply_into(const head *h, int operand, int64_t row, nntc_packed_product product) {
+typedef struct {
+  float *data;
+  int64_t rows, row_step;
+} destination;
+
+/* The head's part of the gradient of an operand or, given DY, of the result. */
+static destination destination_of(const head *h, int operand) {
   const nntc_tensor *tensor = h->job->call->out[operand == DY ? 0 : operand];
-  product.c = columns_of(h, tensor, operand, row);
-  product.c_row_step = tensor->shape.dims[3];
+  const int64_t *dims = tensor->shape.dims, key_size = h->job->key_size;
+  if (!h->partial || (operand != KEY && operand != VALUE)) {
+    return (destination){columns_of(h, tensor, operand, 0), dims[2], dims[3]};
+  }
+  return (destination){h->partial + (operand == VALUE ? key_size : 0), dims[2], key_size + h->job->value_size};
+}
+
+static void multiply_into(const head *h, int operand, int64_t row, nntc_packed_product product) {
+  const destination to = destination_of(h, operand);
+  product.c = to.data + row * to.row_step;
+  product.c_row_step = to.row_step;
   multiply(h->job, product);
+}
+
+static void clear_rows(const head *h, int operand, int64_t first) {
+  const destination to = destination_of(h, operand);
+  const size_t bytes = (size_t)head_width(h->job, operand) * sizeof(float);
+  for (int64_t row = first; row < to.rows; row++) memset(to.data + row * to.row_step, 0, bytes);
 }
 
 /* Gives the same band of the next head to prefetch. Its short rows are too far apart for the hardware prefetcher. */
@@ -178,18 +233,9 @@ static float *apply_dropout(const head *h, float *to, float *from, int64_t top, 
   return to;
 }
 
-/* Clears the head's columns from a row on, in the gradient of an operand or, given DY, in the result. */
-static void clear_rows(const head *h, int operand, int64_t first) {
-  const nntc_tensor *tensor = h->job->call->out[operand == DY ? 0 : operand];
-  const size_t bytes = (size_t)head_width(h->job, operand) * sizeof(float);
-  for (int64_t row = first; row < tensor->shape.dims[2]; row++) memset(columns_of(h, tensor, operand, row), 0, bytes);
-}
-
 static void attend(const head *h) {
   const attention_job *job = h->job;
-  const nntc_panels keys =
-      pack(h, KEYS_TRANSPOSED, nntc_transposed(rows_of(h, KEY, 0)), job->key_size, job->keys, job->params.scale);
-  const nntc_panels values = pack(h, VALUES, rows_of(h, VALUE, 0), job->keys, job->value_size, 1);
+  const nntc_panels keys = pack_shared(h, KEYS_TRANSPOSED), values = pack_shared(h, VALUES);
   for (int64_t top = 0; top < job->queries; top += job->band_rows) {
     const int64_t rows = nntc_min(job->band_rows, job->queries - top);
     const int64_t visible = visible_keys(job, top, rows);
@@ -204,17 +250,14 @@ static void attend(const head *h) {
 static void attend_backward(const head *h) {
   const attention_job *job = h->job;
   const float scale = job->params.scale;
-  const nntc_panels keys_transposed =
-      pack(h, KEYS_TRANSPOSED, nntc_transposed(rows_of(h, KEY, 0)), job->key_size, job->keys, scale);
-  const nntc_panels keys = pack(h, KEYS, rows_of(h, KEY, 0), job->keys, job->key_size, scale);
-  const nntc_panels values =
-      pack(h, VALUES_TRANSPOSED, nntc_transposed(rows_of(h, VALUE, 0)), job->value_size, job->keys, 1);
+  const nntc_panels keys_transposed = pack_shared(h, KEYS_TRANSPOSED), keys = pack_shared(h, KEYS);
+  const nntc_panels values = pack_shared(h, VALUES_TRANSPOSED);
   float *gradients = area_of(h, WEIGHT_GRADIENTS), *mask_gradient = job->call->out[MASK]->data;
   for (int64_t top = 0; top < job->queries; top += job->band_rows) {
     const int64_t rows = nntc_min(job->band_rows, job->queries - top);
     const int64_t visible = visible_keys(job, top, rows);
-    /* The first band of a group writes the gradients of the keys that it sees, and all later bands add to them. */
-    const bool adds = top > 0 || h->index % job->group > 0;
+    /* A task's first band of a group writes the gradients of the keys that it sees, and all later bands add to them. */
+    const bool adds = top > 0 || h->follows;
     for (int operand = KEY; !adds && operand <= VALUE; operand++) clear_rows(h, operand, visible);
     float *weights = attention_weights(h, keys_transposed, top, rows);
     const nntc_matrix used = {apply_dropout(h, area_of(h, DROPPED), weights, top, rows), 1, visible};
@@ -250,12 +293,30 @@ static void run_heads(const void *context, int64_t task, int slot) {
   const attention_job *job = context;
   const nntc_range heads = nntc_share(job->head_count, job->heads_at_once, task, job->tasks);
   head h = {job, heads.begin, (float *)job->call->scratch + slot * job->starts[AREAS]};
-  for (; h.index < heads.end; h.index++) run_head(h);
+  if (partial_floats(job) && h.index % job->group) h.partial = partial_of(job, task);
+  while (h.index < heads.end) {
+    run_head(h);
+    h.follows = ++h.index % job->group > 0;
+    if (!h.follows) h.partial = NULL;
+  }
+}
+
+static void add_partial(const attention_job *job, int64_t task) {
+  const head whole = {job, nntc_share(job->head_count, job->heads_at_once, task, job->tasks).begin};
+  if (whole.index % job->group == 0) return;
+  const head part = {job, whole.index, .partial = partial_of(job, task)};
+  for (int operand = KEY; operand <= VALUE; operand++) {
+    destination to = destination_of(&whole, operand), from = destination_of(&part, operand);
+    for (; to.rows--; to.data += to.row_step, from.data += from.row_step) {
+      job->kernels->add(to.data, to.data, from.data, head_width(job, operand), false);
+    }
+  }
 }
 
 static void run(const nntc_call *call) {
   const attention_job job = job_of(call);
   nntc_threads_run(call->device->threads, job.tasks, run_heads, &job);
+  for (int64_t task = 1; partial_floats(&job) && task < job.tasks; task++) add_partial(&job, task);
 }
 
 static nntc_status gradient_infer(const nntc_call *call, nntc_tensor *out) {

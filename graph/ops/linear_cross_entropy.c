@@ -14,7 +14,7 @@
 enum { X, WEIGHT, BIAS, LABELS, MEAN_WEIGHT, LOG_SUMS_IN, DY };
 enum { LOSS, PREDICTED, LOG_SUMS, DX };
 enum { WEIGHT_GRADIENT, BIAS_GRADIENT };
-enum { CHUNK_CLASSES = 512 };
+enum { CHUNK_CLASSES = 768 };
 
 /* What is known of a row that has a label, from the chunks so far. */
 typedef struct {

@@ -85,6 +85,20 @@ TEST(LanguageTraining, ComputesThePaddingThatALaterLayerReads) {
   ExpectAlike(Train(words), Train(words + kComputesAll));
 }
 
+// The threads outnumber the two groups of heads of one sample.
+TEST(LanguageTraining, ThreadsMayShareAGroupOfHeads) {
+  const std::string words =
+      "[Model] loss=mse batch_size=1 [Optimizer] type=sgd learning_rate=10 [x] type=input input_shape=1:100:96 "
+      "[a] type=multi_head_attention input_layers=x,x,x num_heads=6 num_key_value_heads=2 causal_mask=true [Model] "
+      "threads=";
+  const auto train = [&words](const char *threads) {
+    Model model = Compiled(words + threads);
+    return Outcome{{static_cast<float>(model.RandomStep(1, 1))}, model.Weights()};
+  };
+  ExpectAlike(train("3"), train("1"));
+  ExpectAlike(train("5"), train("1"));
+}
+
 // The bias starts at zero, so after one step it is its gradient.
 TEST(LanguageTraining, ALargeQuantizedBaseGivesTheLossAndGradientOfFp32) {
   std::string isa;
