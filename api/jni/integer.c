@@ -3,8 +3,8 @@
 
 /* Arrays that are empty are left out of the options. */
 static jint quantize(JNIEnv *env, jclass self, jlong model, jobject path, jobject activations, jobject weight_dtype,
-                     jint calibration, jint flags, jlong samples, jobjectArray sources, jobjectArray inputs,
-                     jobjectArray input_paths, jlongArray input_tensors) {
+                     jint calibration, jint flags, jint save_flags, jlong samples, jobjectArray sources,
+                     jobjectArray inputs, jobjectArray input_paths, jlongArray input_tensors) {
   FREED *weights = nntc_java_addresses(env, sources);
   FREED *arrays = nntc_java_addresses(env, inputs);
   FREED *paths = nntc_java_addresses(env, input_paths);
@@ -20,7 +20,8 @@ static jint quantize(JNIEnv *env, jclass self, jlong model, jobject path, jobjec
                                         .source_count = length_of(env, sources),
                                         .input_paths = length_of(env, input_paths) ? paths : NULL,
                                         .flags = (uint32_t)flags,
-                                        .input_tensors = length_of(env, input_tensors) ? tensors : NULL};
+                                        .input_tensors = length_of(env, input_tensors) ? tensors : NULL,
+                                        .save_flags = (uint32_t)save_flags};
   return nntc_model_quantize(pointer(model), &options, address(env, path));
 }
 
@@ -87,7 +88,7 @@ static jint affine_from_range(JNIEnv *env, jclass self, jfloat min, jfloat max, 
 }
 
 const JNINativeMethod nntc_java_integer_methods[] = {
-    {"quantize", "(J" TEXT TEXT TEXT "IIJ" TEXTS BUFFERS TEXTS "[J)I", (void *)quantize},
+    {"quantize", "(J" TEXT TEXT TEXT "IIIJ" TEXTS BUFFERS TEXTS "[J)I", (void *)quantize},
     {"quantization", "(J" FIELDS ")Z", (void *)quantization},
     {"wideTensor", "(JI" FIELDS ")Z", (void *)wide_tensor},
     {"quantizedLayer", "(JI" FIELDS ")Z", (void *)quantized_layer},

@@ -209,6 +209,15 @@ final class FilesTest extends Checks {
       equal(model.quantize(tensors, "again.safetensors").outputError, result.outputError);
       integer.loadWeights(Source.path("integer.safetensors"));
       expect(integer.plan().activations.startsWith("qint8") && answers(integer).get(3) > 0.9);
+
+      model.setTrainable(false, "hidden");
+      arrays.activations = null;
+      arrays.weightDtype = "qint4";
+      arrays.saveFlags = Model.SAVE_TRAINED_ONLY;
+      model.quantize(arrays, "nibbles.safetensors");
+      try (WeightFile file = new WeightFile("nibbles.safetensors")) {
+        expect(file.tensors.size() == 2 && file.tensors.stream().anyMatch(t -> t.dtype.startsWith("qint4")));
+      }
     }
   }
 

@@ -274,7 +274,10 @@ public final class Model implements AutoCloseable {
     return Fields.list((i, result) -> Native.savedTensor(open(), i, result), Info.SavedTensor::new);
   }
 
-  /** Calibrates the model, which stays as it is, and saves it as an integer model. */
+  /**
+   * Calibrates the model, which stays as it is, and saves it as an integer model, or without activations saves only
+   * its quantized weights. The result is null if no weight needed samples.
+   */
   public synchronized Quantization quantize(Quantization.Options options, String path) {
     check(Quantization.run(open(), options, path));
     return Quantization.last(handle);

@@ -197,8 +197,8 @@ final class Native {
 
   // integer.c
   static native int quantize(long model, ByteBuffer path, ByteBuffer activations, ByteBuffer weightDtype,
-      int calibration, int flags, long samples, ByteBuffer[] sources, Buffer[] inputs, ByteBuffer[] inputPaths,
-      long[] inputTensors);
+      int calibration, int flags, int saveFlags, long samples, ByteBuffer[] sources, Buffer[] inputs,
+      ByteBuffer[] inputPaths, long[] inputTensors);
   static native boolean quantization(long model, Fields result);
   static native boolean wideTensor(long model, int index, Fields result);
   static native boolean quantizedLayer(long model, int index, Fields result);

@@ -13,11 +13,13 @@ public final class Quantization extends Info {
 
   /** Without inputs of any kind, the samples are drawn from the training set. */
   public static final class Options {
-    /** It is "qint8", "uint8" or "qint16". */
+    /** It is "qint8", "uint8" or "qint16". Null quantizes only the weights. */
     public String activations = "qint8";
     public String weightDtype;
     public Calibration calibration = Calibration.ROBUST;
     public int flags;
+    /** Only without activations: Model.SAVE_MERGE_LORA and Model.SAVE_TRAINED_ONLY. */
+    public int saveFlags;
     /** Files of float weights, in place of the model's own. */
     public String[] sources = {};
     /** How many samples `inputs` has, or how many to draw; 0 for the default. */
@@ -76,7 +78,7 @@ public final class Quantization extends Info {
       tensors = Ports.INPUTS.inOrder(model, options.inputTensors, tensors);
     try (Loan loan = new Loan()) {
       return Native.quantize(model, Native.text(path), Native.text(options.activations),
-          Native.text(options.weightDtype), options.calibration.ordinal(), options.flags, samples,
+          Native.text(options.weightDtype), options.calibration.ordinal(), options.flags, options.saveFlags, samples,
           Native.texts(options.sources), inputs, paths, loan.use(tensors));
     }
   }
