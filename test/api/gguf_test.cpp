@@ -15,7 +15,7 @@ namespace {
 using testing::FloatNear;
 using testing::Pointwise;
 
-const std::string kFiles = std::string(NNTC_SOURCE_DIR) + "/test/api/gguf/";
+const std::string kFiles = std::string(NNTC_SOURCE_DIR) + "/test/api/gguf_files/";
 const std::string kFolders = std::string(NNTC_SOURCE_DIR) + "/test/api/language_models/";
 const std::string kSizes = "[Model] loss=cross batch_size=2 max_length=80 threads=2 ";
 const std::string kSgd = " [Optimizer] type=sgd learning_rate=0.1 ";

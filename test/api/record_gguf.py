@@ -1,4 +1,4 @@
-"""Writes the files in gguf/ with llama.cpp's `gguf` package, for gguf_test.cpp and block_dtypes_test.cpp.
+"""Writes the files in gguf_files/ with llama.cpp's `gguf` package, for gguf_test.cpp and block_dtypes_test.cpp.
 
 Usage: record_gguf.py LIBGGML_BASE, with an interpreter that has gguf, torch and transformers. The argument is the path
 of llama.cpp's libggml-base.so, whose encoders the package lacks.
@@ -19,7 +19,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedModel
 from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS
 
 HERE = Path(__file__).resolve().parent
-FOLDER, TOKENIZERS = HERE / "gguf", HERE.parent / "nntrainer-c/data/tokenizers"
+FOLDER, TOKENIZERS = HERE / "gguf_files", HERE.parent / "nntrainer-c/data/tokenizers"
 Type = gguf.GGMLQuantizationType
 
 

@@ -221,7 +221,7 @@ def tokenizers() -> Iterator[bytes]:
 
 
 def ggufs() -> Iterator[bytes]:
-    yield (ROOT / "test/api/gguf/smallest.gguf").read_bytes()
+    yield (ROOT / "test/api/gguf_files/smallest.gguf").read_bytes()
 
 
 def documented_words(*pages: str) -> list[bytes]:

@@ -14,7 +14,7 @@ namespace block_dtypes {
 namespace {
 
 std::string Recorded(const std::string &name) {
-  std::ifstream file(std::string(NNTC_SOURCE_DIR) + "/test/api/gguf/" + name, std::ios::binary);
+  std::ifstream file(std::string(NNTC_SOURCE_DIR) + "/test/api/gguf_files/" + name, std::ios::binary);
   return {std::istreambuf_iterator<char>(file), {}};
 }
 

@@ -30,7 +30,7 @@ std::string TokenizerJson(const std::string &name, const std::string &from = "",
 // record_gguf.py has converted three of them.
 std::string TokenizerGguf(const std::string &name, const std::string &from = "", const std::string &to = "") {
   const std::string stem = name == "digits" ? "quantized" : name + "_tokenizer";
-  std::ifstream file(std::string(NNTC_SOURCE_DIR) + "/test/api/gguf/" + stem + ".gguf", std::ios::binary);
+  std::ifstream file(std::string(NNTC_SOURCE_DIR) + "/test/api/gguf_files/" + stem + ".gguf", std::ios::binary);
   std::string bytes(std::istreambuf_iterator<char>(file), {});
   return bytes.replace(bytes.find(from), from.size(), to);
 }
