@@ -1,7 +1,9 @@
 #include "nntrainer-c/train/edit.h"
 
 #include "api/handles.h"
+#include "nntrainer-c/model/share.h"
 #include "nntrainer-c/params/transposed.h"
+#include "nntrainer-c/train/finalize.h"
 
 const nntc_weight_info *nntc_model_weight(nntc_model *model, size_t index) {
   if (!nntc_compiled(model) || index >= nntc_parameters_of(nntc_compiled(model))->list.count) return NULL;
@@ -28,6 +30,24 @@ nntc_status nntc_model_set_weight(nntc_model *model, const char *name, const flo
   NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE(name && values, "the name or the values are null");
   return nntc_trainer_set_weight(&model->trainer, name, values, count);
+}
+
+static nntc_status share_from(nntc_model *from, nntc_model *model, const char *function) {
+  __attribute__((cleanup(nntc_guard_leave))) nntc_guard_scope scope = {0};
+  NNTC_TRY(nntc_guard_enter(&scope, from, function, false));
+  NNTC_TRY(nntc_trainer_update_statistics(&from->trainer));
+  NNTC_TRY(nntc_share_weights(nntc_compiled(model), nntc_compiled(from)));
+  model->trainer.position = (nntc_position){0};
+  nntc_trainer_on_load(&model->trainer);
+  return NNTC_OK;
+}
+
+nntc_status nntc_model_share_weights(nntc_model *model, nntc_model *from) {
+  NNTC_REQUIRE_COMPILED(from);
+  NNTC_ENTER_COMPILED(model);
+  NNTC_REQUIRE(model != from, "a model cannot share with itself");
+  NNTC_REQUIRE(!nntc_compiled(model)->is_training, "the model is training");
+  return share_from(from, model, __func__);
 }
 
 nntc_status nntc_model_accept_initial_weights(nntc_model *model) {

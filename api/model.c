@@ -86,6 +86,20 @@ static nntc_status compile(nntc_model *model, nntc_mode mode, nntc_shape_sources
   return NNTC_OK;
 }
 
+/* A network that came without keys trains in batches of 16, unless it only works at the size that it was exported with.
+ */
+static nntc_status compile_first(nntc_model *model, nntc_mode mode, nntc_shape_sources *shapes) {
+  nntc_document *document = &model->document;
+  if (mode != NNTC_TRAINING || !document->is_bare_network || nntc_model_get(model, NNTC_MODEL_SECTION, "batch_size")) {
+    return compile(model, mode, shapes);
+  }
+  NNTC_TRY(nntc_document_set(document, NNTC_MODEL_SECTION, "batch_size", "16"));
+  const nntc_status status = compile(model, mode, shapes);
+  if (status == NNTC_OK) return NNTC_OK;
+  NNTC_TRY(nntc_document_set(document, NNTC_MODEL_SECTION, "batch_size", NULL));
+  return status == NNTC_BAD_MODEL ? compile(model, mode, shapes) : status;
+}
+
 nntc_status nntc_compile_for_files(nntc_model *model, nntc_paths files) {
   const nntc_compiled_model *compiled = nntc_compiled(model);
   bool is_needed = model->awaits_weights;
@@ -103,7 +117,7 @@ nntc_status nntc_model_compile(nntc_model *model, nntc_mode mode) {
   NNTC_REQUIRE(!nntc_compiled(model), "the model is already compiled");
   NNTC_REQUIRE(mode == NNTC_TRAINING || mode == NNTC_INFERENCE, "there is no such mode");
   nntc_shape_sources shapes = {0};
-  const nntc_status status = compile(model, mode, &shapes);
+  const nntc_status status = compile_first(model, mode, &shapes);
   model->mode = mode;
   model->awaits_weights = shapes.is_missing;
   return shapes.is_missing ? NNTC_OK : status;
@@ -116,5 +130,5 @@ nntc_status nntc_model_compile_for_weights(nntc_model *model, nntc_mode mode, co
   NNTC_REQUIRE(!nntc_compiled(model), "the model is already compiled");
   NNTC_REQUIRE(mode == NNTC_TRAINING || mode == NNTC_INFERENCE, "there is no such mode");
   NNTC_REQUIRE(!path_count || nntc_all_given(paths, path_count), "a path is null");
-  return compile(model, mode, &(nntc_shape_sources){.weights = {paths, path_count}});
+  return compile_first(model, mode, &(nntc_shape_sources){.weights = {paths, path_count}});
 }

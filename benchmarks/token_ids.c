@@ -28,7 +28,8 @@ int main(int argc, char **argv) {
   }
   nntc_region region = {.context = nntc_context_or_default(NULL)};
   nntc_tokenizer tokenizer = {.region = region};
-  nntc_status status = nntc_read_tokenizer_json(&tokenizer, argv[1]);
+  const nntc_file json = nntc_file_at(argv[1]);
+  nntc_status status = nntc_read_tokenizer_json(&tokenizer, &json);
   while (status == NNTC_OK) {
     json_t *line = json_loadf(stdin, JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL, NULL);
     if (!line) break;

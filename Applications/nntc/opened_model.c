@@ -81,16 +81,18 @@ static bool has_text_type(nntc_model *model, const char *section) {
   return type && strcasecmp(type, "text") == 0;
 }
 
-static bool is_language_model(const char *path) {
-  static const char *const gguf[] = {".gguf", NULL};
-  DIR *folder = opendir(path);
-  if (!folder) return has_ending(path, gguf);
+/* The backbone of a bare file is its path, and that of a bundle the name of its graph. */
+static bool is_language_model(const arguments *args, const nntc_model *model) {
+  static const char *const decoders[] = {".gguf", ".decoder.json", NULL};
+  const char *backbone = nntc_model_get(model, "net", "backbone");
+  DIR *folder = opendir(args->file);
+  if (!folder) return backbone && has_ending(backbone, decoders);
   closedir(folder);
   return true;
 }
 
 static bool takes_text(const arguments *args, nntc_model *model, const char *section) {
-  return is_language_model(args->file) || has_text_type(model, section) || has_text_type(model, "train_set");
+  return is_language_model(args, model) || has_text_type(model, section) || has_text_type(model, "train_set");
 }
 
 static nntc_status set_dataset(const arguments *args, nntc_model *model, const char *section, values data,
@@ -150,7 +152,7 @@ static bool has_default_batch_size(const arguments *args, nntc_model *model) {
 /* With its loss, a language model has no need to hold its logits. */
 static bool calibrates_language_model(const arguments *args, const nntc_model *model) {
   const bool quantizes = args->command->accepted & BIT(OPTION_ROUND_TO_NEAREST);
-  return quantizes && is_language_model(args->file) && nntc_model_has_data(model, NNTC_TRAIN_SET);
+  return quantizes && is_language_model(args, model) && nntc_model_has_data(model, NNTC_TRAIN_SET);
 }
 
 static bool has_default_loss(const arguments *args, nntc_model *model) {

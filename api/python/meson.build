@@ -6,6 +6,7 @@ python.install_sources(
   'nntc/__init__.py',
   'nntc/_errors.py',
   'nntc/_federated.py',
+  'nntc/_files.py',
   'nntc/_frames.py',
   'nntc/_generation.py',
   'nntc/_gradients.py',

@@ -81,6 +81,7 @@ struct nntc_data_source {
   bool has_new_head; /* The last layer is untrained, so the units or classes of its outputs can still be chosen. */
   const char *text;  /* If it is not null, the rows of a table, in place of its file. */
   const char *tokenizer_path, *backbone_path; /* For text. Either may be null. */
+  const struct nntc_bundle *bundle;           /* For text: the model's, or null. */
   const nntc_file *backbone_file;             /* The file or folder of that path, which may be only a name. */
 };
 

@@ -46,6 +46,7 @@ static nntc_status list_source_paths(const nntc_splits *splits, const nntc_data_
 static nntc_status locate_tokenizer(const nntc_splits *splits, nntc_region *region, nntc_data_source *source) {
   const nntc_document *document = splits->settings->document;
   if (source->kind != &nntc_data_text) return NNTC_OK;
+  source->bundle = splits->store->bundle;
   if (source->options->tokenizer) {
     source->tokenizer_path = nntc_resolve_path(document, source->options->tokenizer, true, region);
     if (!source->tokenizer_path) return NNTC_NO_MEMORY;

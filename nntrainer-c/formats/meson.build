@@ -11,6 +11,7 @@ library_sources += files(
   'npz.c',
   'output.c',
   'safetensors.c',
+  'shards.c',
   'stored_tensor.c',
   'stream.c',
   'tensor_files.c',

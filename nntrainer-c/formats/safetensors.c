@@ -58,6 +58,21 @@ static bool read_count(const json_t *list, size_t index, int64_t *count) {
   return json_is_integer(item) && *count >= 0;
 }
 
+/* Axes beyond our limit are joined to the last. */
+static bool read_shape(const json_t *dims, nntc_shape *shape) {
+  *shape = (nntc_shape){0};
+  for (size_t axis = 0; axis < json_array_size(dims); axis++) {
+    int64_t size, *last = &shape->dims[NNTC_MAX_RANK - 1];
+    if (!read_count(dims, axis, &size)) return false;
+    if (axis < NNTC_MAX_RANK) {
+      shape->dims[shape->rank++] = size;
+    } else if (!nntc_checked_multiply(*last, size, last)) {
+      return false;
+    }
+  }
+  return true;
+}
+
 static nntc_status describe_tensor(nntc_weight_file *file, const json_t *entry, nntc_stored_tensor *tensor) {
   const char *tag = json_string_value(json_object_get(entry, "dtype"));
   const json_t *dims = json_object_get(entry, "shape"), *offsets = json_object_get(entry, "data_offsets");
@@ -66,11 +81,9 @@ static nntc_status describe_tensor(nntc_weight_file *file, const json_t *entry, 
       !read_count(offsets, 1, &end) || end < begin) {
     return NNTC_FAIL(NNTC_BAD_DATA, "its dtype, shape or offsets are missing or malformed");
   }
-  if (json_array_size(dims) > NNTC_MAX_RANK) return NNTC_FAIL(NNTC_BAD_DATA, "it has more than %d axes", NNTC_MAX_RANK);
-  nntc_shape shape = {.rank = (int32_t)json_array_size(dims)};
-  for (int axis = 0; axis < shape.rank; axis++) {
-    if (!read_count(dims, (size_t)axis, &shape.dims[axis])) return NNTC_FAIL(NNTC_BAD_DATA, "its shape is malformed");
-  }
+  nntc_shape shape;
+  if (!read_shape(dims, &shape)) return NNTC_FAIL(NNTC_BAD_DATA, "its shape is malformed");
+  tensor->has_too_many_axes = json_array_size(dims) > NNTC_MAX_RANK;
 
   const nntc_dtype *dtype = nntc_dtype_with_file_tag(tag);
   if (!nntc_shape_checked_elements(&shape, &elements) ||
@@ -80,7 +93,7 @@ static nntc_status describe_tensor(nntc_weight_file *file, const json_t *entry, 
   }
   tensor->elements =
       (nntc_elements){file->extent.fd, begin, dtype, .memory = file->extent.memory, .reader = file->extent.reader};
-  tensor->tensor = (nntc_tensor){.shape = shape, .dtype = dtype};
+  tensor->tensor = (nntc_tensor){.shape = shape, .dtype = tensor->has_too_many_axes ? NULL : dtype};
   if (dtype && dtype->quantizer) tensor->tensor.scheme.axis = NNTC_WHOLE_TENSOR;
   tensor->info.shape = shape;
   tensor->info.bytes = (uint64_t)(end - begin);
@@ -108,12 +121,29 @@ static int compare_offsets(const void *left, const void *right) {
   return (a->info.bytes > b->info.bytes) - (a->info.bytes < b->info.bytes);
 }
 
+nntc_status nntc_safetensors_index(nntc_weight_file *file, size_t index, const char *key) {
+  enum { MAX_NAMESAKES = 16 };
+  nntc_stored_tensor *tensor = &file->tensors[index];
+  size_t earlier, count = 1;
+  tensor->key = key;
+  tensor->namesake = nntc_name_index_find(&file->by_name, key, &earlier) ? &file->tensors[earlier] : NULL;
+  for (const nntc_stored_tensor *other = tensor->namesake; other; other = other->namesake) {
+    if (strcmp(other->key, key) == 0) {
+      return NNTC_FAIL(NNTC_BAD_DATA, "'%s' and '%s' are both '%s'", other->info.name, tensor->info.name, key);
+    }
+    if (++count > MAX_NAMESAKES) {
+      return NNTC_FAIL(NNTC_BAD_DATA, "more than %d names differ from '%s' only in case", MAX_NAMESAKES, key);
+    }
+  }
+  return nntc_name_index_add(&file->by_name, &file->region, key, index);
+}
+
 /* The tensors must cover the data exactly. Their offsets then become offsets in the file. */
 static nntc_status place_tensors(nntc_weight_file *file, int64_t head_bytes) {
   qsort(file->tensors, file->stored_count, sizeof *file->tensors, compare_offsets);
   const uint64_t data_bytes = file->info.bytes - (uint64_t)head_bytes;
   uint64_t end = 0;
-  for (size_t i = 0, duplicate; i < file->stored_count; i++) {
+  for (size_t i = 0; i < file->stored_count; i++) {
     nntc_stored_tensor *tensor = &file->tensors[i];
     const char *name = tensor->info.name;
     if ((uint64_t)tensor->elements.offset != end) {
@@ -123,11 +153,7 @@ static nntc_status place_tensors(nntc_weight_file *file, int64_t head_bytes) {
     if (end > data_bytes) return NNTC_FAIL(NNTC_BAD_DATA, "the file is cut short, in tensor '%s'", name);
     tensor->elements.offset += file->extent.start + head_bytes;
     tensor->end = tensor->elements.offset + (int64_t)tensor->info.bytes;
-    if (nntc_name_index_find(&file->by_name, name, &duplicate)) {
-      return NNTC_FAIL(NNTC_BAD_DATA, "tensors '%s' and '%s' differ only in case", file->tensors[duplicate].info.name,
-                       name);
-    }
-    NNTC_TRY(nntc_name_index_add(&file->by_name, &file->region, name, i));
+    NNTC_TRY(nntc_safetensors_index(file, i, name));
   }
   if (end == data_bytes) return NNTC_OK;
   return NNTC_FAIL(NNTC_BAD_DATA, "%" PRIu64 " stray bytes follow the last tensor", data_bytes - end);
@@ -227,7 +253,9 @@ static nntc_status keep_aliases(nntc_weight_file *file, json_t *metadata) {
     const char *name = json_object_iter_key(at), *target = json_string_value(json_object_iter_value(at));
     size_t tensor;
     if (nntc_name_index_find(&file->by_name, name, &tensor)) continue;
-    if (!target || !nntc_name_index_find(&file->by_name, target, &tensor)) continue;
+    const nntc_stored_tensor *stored = target ? nntc_safetensors_find(file, target) : NULL;
+    if (!stored) continue;
+    tensor = (size_t)(stored - file->tensors);
     const nntc_tensor_alias alias = {nntc_region_text(&file->region, name, strlen(name)), tensor};
     if (!alias.name) return NNTC_NO_MEMORY;
     NNTC_TRY(NNTC_APPEND(&file->region, &file->aliases, alias));
@@ -237,7 +265,11 @@ static nntc_status keep_aliases(nntc_weight_file *file, json_t *metadata) {
 
 const nntc_stored_tensor *nntc_safetensors_find(const nntc_weight_file *file, const char *name) {
   size_t at;
-  return nntc_name_index_find(&file->by_name, name, &at) ? &file->tensors[at] : NULL;
+  if (!nntc_name_index_find(&file->by_name, name, &at)) return NULL;
+  const nntc_stored_tensor *found = &file->tensors[at];
+  if (!found->namesake) return found;
+  while (found && strcmp(found->key, name) != 0) found = found->namesake;
+  return found;
 }
 
 const char *nntc_safetensors_metadata(const nntc_weight_file *file, const char *key) {
@@ -292,6 +324,15 @@ static nntc_status select_checkpoint(nntc_weight_file *file) {
   return NNTC_OK;
 }
 
+/* JSON may hold a null character, and our strings cannot. It becomes the replacement character, U+FFFD. */
+static void replace_null_escapes(char *json) {
+  for (char *at = json; (at = strchr(at, '\\')) && at[1]; at += 2) {
+    if (strncmp(at, "\\u0000", strlen("\\u0000")) != 0) continue;
+    at[2] = at[3] = at[4] = 'f';
+    at[5] = 'd';
+  }
+}
+
 static nntc_status read_file(nntc_weight_file *file, const nntc_file *from) {
   const char *path = nntc_file_name(from);
   int64_t head_bytes;
@@ -315,6 +356,7 @@ static nntc_status read_file(nntc_weight_file *file, const nntc_file *from) {
   NNTC_TRY(read_head(file, &head, &head_bytes));
   NNTC_TRY(nntc_safetensors_check_header(head + LENGTH_BYTES, (size_t)head_bytes - LENGTH_BYTES));
 
+  replace_null_escapes(head + LENGTH_BYTES);
   json_t *header;
   const nntc_status parsed = nntc_json_parse(head + LENGTH_BYTES, (size_t)head_bytes - LENGTH_BYTES, &header);
   if (parsed == NNTC_BAD_DATA) nntc_error_context("the header is damaged");

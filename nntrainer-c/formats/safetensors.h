@@ -91,7 +91,10 @@ nntc_status nntc_safetensors_verify(const nntc_weight_file *file);
 nntc_status nntc_safetensors_read_header(const nntc_context *context, nntc_file from, nntc_weight_file **file);
 void nntc_safetensors_close(nntc_weight_file *file);
 
-/* Returns null if the file has no such tensor. */
+/* Lets a tensor be found by that name, which outlives the file's index. */
+nntc_status nntc_safetensors_index(nntc_weight_file *file, size_t index, const char *key);
+
+/* Returns null if the file has no such tensor. Letter case counts only among names that differ in nothing else. */
 const nntc_stored_tensor *nntc_safetensors_find(const nntc_weight_file *file, const char *name);
 
 /* The text under a key of the metadata, or null. */

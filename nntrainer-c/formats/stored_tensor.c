@@ -83,6 +83,7 @@ nntc_status nntc_complete_crc(const nntc_stored_tensor *stored) {
 
 nntc_status nntc_check_readable(const nntc_stored_tensor *stored) {
   const nntc_dtype *dtype = stored->tensor.dtype;
+  if (stored->has_too_many_axes) return NNTC_FAIL(NNTC_BAD_DATA, "it has more than %d axes", NNTC_MAX_RANK);
   if (!dtype) return NNTC_FAIL(NNTC_BAD_DATA, "its dtype %s is neither built in nor registered", stored->info.dtype);
   if (nntc_dtype_is_float(dtype) || nntc_dtype_is_self_contained(dtype) || stored->scales) return NNTC_OK;
   return NNTC_FAIL(NNTC_BAD_DATA, "it is %s with no scales, and weights must be float or quantized",

@@ -13,8 +13,11 @@ typedef struct nntc_stored_tensor {
   nntc_elements elements; /* In a file with a checksum they have a running CRC. */
   int64_t end;            /* The position in the file just after its payload. */
   const struct nntc_stored_tensor *scales, *zero_points;
-  double lora_scale; /* 0 if the file states none. */
-  bool is_qparam;    /* It holds another tensor's scales or zero points. */
+  double lora_scale;                         /* 0 if the file states none. */
+  bool is_qparam;                            /* It holds another tensor's scales or zero points. */
+  bool has_too_many_axes;                    /* It cannot be read. Its shape has the rest joined to the last. */
+  const char *key;                           /* The name that it is found by. */
+  const struct nntc_stored_tensor *namesake; /* The next whose key differs only in case, or null. */
 } nntc_stored_tensor;
 
 /* Gives the named tensor the format that its metadata states, such as "qint4:group32 128:784", and finds its

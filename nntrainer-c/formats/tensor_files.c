@@ -82,10 +82,9 @@ static nntc_status read_stored(const nntc_context *context, const nntc_stored_te
 
 nntc_status nntc_read_tensor(const nntc_weight_file *file, const char *name, nntc_tensor **tensor) {
   nntc_handle *handle = NULL;
-  size_t at;
-  const nntc_status status = nntc_name_index_find(&file->by_name, name, &at)
-                                 ? read_stored(file->region.context, &file->tensors[at], &handle)
-                                 : NNTC_FAIL(NNTC_BAD_DATA, "there is none");
+  const nntc_stored_tensor *stored = nntc_safetensors_find(file, name);
+  const nntc_status status =
+      stored ? read_stored(file->region.context, stored, &handle) : NNTC_FAIL(NNTC_BAD_DATA, "there is none");
   *tensor = status == NNTC_OK ? nntc_handle_tensor(handle) : NULL;
   if (status == NNTC_OK) return status;
   nntc_error_context("%s: tensor '%s'", file->path, name);

@@ -277,8 +277,9 @@ static nntc_status write_file(writer *w, nntc_file_entry *entries, size_t count,
     version = has_mixed_precision ? NNTC_MIXED_PRECISION_FORMAT_VERSION : NNTC_INTEGER_FORMAT_VERSION;
   }
   NNTC_TRY(nntc_safetensors_check_name(w->output->path));
-  w->header = json_pack("{s:{s:o, s:s}}", NNTC_METADATA_KEY, NNTC_VERSION_KEY, json_sprintf("%d", version),
-                        NNTC_CHECKSUM_KEY, NNTC_BLANK_CHECKSUM);
+  /* transformers refuses a file that does not say whose layout its tensors have. */
+  w->header = json_pack("{s:{s:o, s:s, s:s}}", NNTC_METADATA_KEY, NNTC_VERSION_KEY, json_sprintf("%d", version),
+                        NNTC_CHECKSUM_KEY, NNTC_BLANK_CHECKSUM, "format", "pt");
   if (!w->header) return fail_memory();
   for (const nntc_metadata_entry *item = metadata; item && item->key; item++) {
     if (item->text) NNTC_TRY(add_metadata_entry(w, *item));

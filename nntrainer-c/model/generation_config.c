@@ -5,18 +5,38 @@
 
 enum { DEFAULT_MAX_TOKENS = 256, DEFAULT_TOP_K = 50 };
 
-/* As in transformers, config.json stands in for a missing file. It gives null unless the model is a folder. */
+/* As in transformers, the second stands in for a missing first. */
+static const char *const config_names[] = {"generation_config.json", "config.json"};
+
+/* Only a model from a folder or a bundle has those. */
+static nntc_status find_configs(const nntc_data_source *source, nntc_region *work, nntc_neighbors *place) {
+  *place = (nntc_neighbors){.bundle = source->bundle};
+  if (!source->backbone_path || !nntc_is_folder(source->backbone_path)) return NNTC_OK;
+  *place = (nntc_neighbors){nntc_region_join(work, source->backbone_path, "/", "")};
+  return place->path ? NNTC_OK : NNTC_NO_MEMORY;
+}
+
+/* It gives null if there is none. */
 static nntc_status read_config(nntc_text_call *call, const char **name, json_t **json) {
-  const char *folder = call->source.backbone_path;
-  *name = "generation_config.json";
+  nntc_neighbors place;
   *json = NULL;
-  if (!folder || !nntc_is_folder(folder)) return NNTC_OK;
-  const char *inside = nntc_region_join(&call->work, folder, "/", "");
-  if (!inside) return NNTC_NO_MEMORY;
-  NNTC_TRY(nntc_read_json_beside(inside, *name, &call->work, json));
-  if (*json) return NNTC_OK;
-  *name = "config.json";
-  return nntc_read_json_beside(inside, *name, &call->work, json);
+  NNTC_TRY(find_configs(&call->source, &call->work, &place));
+  for (size_t i = 0; i < NNTC_COUNT(config_names) && !*json; i++) {
+    *name = config_names[i];
+    NNTC_TRY(nntc_read_json_beside(place, *name, &call->work, json));
+  }
+  return NNTC_OK;
+}
+
+nntc_status nntc_attach_generation_config(const nntc_data_source *source, nntc_region *region,
+                                          nntc_file_extras *extras) {
+  nntc_neighbors place;
+  NNTC_TRY(find_configs(source, region, &place));
+  const size_t earlier = extras->entries.count;
+  for (size_t i = 0; i < NNTC_COUNT(config_names) && extras->entries.count == earlier; i++) {
+    NNTC_TRY(nntc_attach_beside(place, config_names[i], region, extras));
+  }
+  return NNTC_OK;
 }
 
 static const json_t *setting(const json_t *json, const char *key) {

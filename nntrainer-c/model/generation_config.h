@@ -11,4 +11,8 @@ nntc_status nntc_read_generation_defaults(nntc_text_call *call, nntc_generation_
 nntc_status nntc_list_eos_tokens(nntc_text_call *call, const nntc_tokenizer *tokenizer, nntc_tokens prompt,
                                  nntc_token_ids *ids);
 
+/* Adds the file that those come from to what a bundle will hold. */
+nntc_status nntc_attach_generation_config(const nntc_data_source *source, nntc_region *region,
+                                          nntc_file_extras *extras);
+
 #endif

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "nntrainer-c/formats/shards.h"
 #include "nntrainer-c/frontends/ini/backbone_files.h"
 #include "nntrainer-c/frontends/ini/waveforms.h"
 #include "nntrainer-c/frontends/nntrainer/bin_format.h"
@@ -62,7 +63,7 @@ static nntc_status read_stored_shape(const nntc_settings *settings, nntc_paths f
   for (size_t i = files.count; i-- && !shape->rank;) {
     const nntc_file from = nntc_paths_at(&files, i);
     nntc_weight_file *file;
-    if (nntc_is_bin_file(settings, from)) continue;
+    if (nntc_is_bin_file(settings, from) || nntc_is_shard_index(from)) continue;
     NNTC_TRY(nntc_safetensors_open_unverified(work->context, from, &file));
     const char *text = by_matrix ? NULL : nntc_safetensors_metadata(file, name);
     const nntc_status status = text ? parse_shape(text, shape) : NNTC_OK;

@@ -82,6 +82,16 @@ static nntc_status setup_for_files(const nntc_compiled_model *model, nntc_paths 
   return NNTC_OK;
 }
 
+nntc_status nntc_check_can_change_precision(const nntc_compiled_model *model, const nntc_integer_setup *wanted) {
+  if (model->is_training) return NNTC_FAIL(NNTC_BAD_CALL, "a model cannot change to or from integers while it trains");
+  if (model->store->external.start && (!wanted->type || !model->session.compiler.integer.type)) {
+    return NNTC_FAIL(NNTC_BAD_CALL,
+                     "a model in the application's block cannot change to or from integers; set [Model] "
+                     "activation_dtype before compiling");
+  }
+  return NNTC_OK;
+}
+
 /* Leaves `setup` null if the model keeps its precision. */
 static nntc_status choose_precision(const nntc_compiled_model *model, nntc_paths paths, bool partial, nntc_region *work,
                                     const nntc_integer_setup **setup) {
@@ -95,12 +105,7 @@ static nntc_status choose_precision(const nntc_compiled_model *model, nntc_paths
   }
   if (keeps_base || nntc_same_integer_setup(&wanted, current)) return NNTC_OK;
 
-  if (model->is_training) return NNTC_FAIL(NNTC_BAD_CALL, "a model cannot change to or from integers while it trains");
-  if (model->store->external.start && (!wanted.type || !current->type)) {
-    return NNTC_FAIL(NNTC_BAD_CALL,
-                     "a model in the application's block cannot change to or from integers; set [Model] "
-                     "activation_dtype before compiling");
-  }
+  NNTC_TRY(nntc_check_can_change_precision(model, &wanted));
   *setup = nntc_region_copy(work, &wanted, sizeof wanted);
   return *setup ? NNTC_OK : NNTC_NO_MEMORY;
 }

@@ -22,4 +22,6 @@ nntc_status nntc_load_weights_as_compiled(nntc_compiled_model *model, nntc_paths
 nntc_integer_setup nntc_integer_setup_for_weights(const nntc_settings *settings, bool trains,
                                                   const nntc_integer_setup *current, nntc_integer_setup found);
 
+nntc_status nntc_check_can_change_precision(const nntc_compiled_model *model, const nntc_integer_setup *wanted);
+
 #endif

@@ -15,6 +15,7 @@ library_sources += files(
   'run_once.c',
   'row_prediction.c',
   'save.c',
+  'share.c',
 )
 
 hot_sources += files(

@@ -9,6 +9,7 @@
 #include "nntrainer-c/frontends/nntrainer/bin_format.h"
 #include "nntrainer-c/frontends/nntrainer/formulas.h"
 #include "nntrainer-c/model/destinations.h"
+#include "nntrainer-c/model/generation_config.h"
 #include "nntrainer-c/model/loaded_files.h"
 #include "nntrainer-c/model/reconfigure.h"
 
@@ -123,9 +124,28 @@ static nntc_status save(nntc_compiled_model *model, nntc_save_request *request, 
   return status;
 }
 
+#ifdef NNTC_WITH_TEXT
+/* A tokenizer that lies near a network of images is not its own. */
+static nntc_status attach_text_files(const nntc_compiled_model *model, nntc_region *work, nntc_file_extras *extras) {
+  const nntc_ports inputs = nntc_module_of(model)->ports[NNTC_PORT_INPUT];
+  nntc_data_source source;
+  NNTC_TRY(nntc_splits_text_source(nntc_splits_of(model), work, &source));
+  bool takes_text = source.options != &nntc_default_data_options || source.bundle;
+  for (size_t i = 0; i < inputs.count; i++) takes_text |= inputs.items[i].indices || inputs.items[i].info.is_int64;
+  if (!takes_text) return NNTC_OK;
+  NNTC_TRY(nntc_attach_tokenizer(&source, work, extras));
+  return nntc_attach_generation_config(&source, work, extras);
+}
+#else
+static nntc_status attach_text_files(const nntc_compiled_model *model, nntc_region *work, nntc_file_extras *extras) {
+  return NNTC_OK;
+}
+#endif
+
 static nntc_status add_graph(const nntc_compiled_model *model, uint32_t flags, nntc_region *work,
                              nntc_file_extras *extras) {
-  return nntc_write_bundle_sections(nntc_settings_of(model)->document, flags & NNTC_SAVE_MERGE_LORA, work, extras);
+  NNTC_TRY(nntc_write_bundle_sections(nntc_settings_of(model), flags & NNTC_SAVE_MERGE_LORA, work, extras));
+  return attach_text_files(model, work, extras);
 }
 
 static nntc_status save_bundle(nntc_compiled_model *model, nntc_save_request request) {

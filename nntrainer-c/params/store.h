@@ -32,6 +32,7 @@ typedef struct {
   nntc_schema schema;               /* The preprocessing and the class names. */
   nntc_known_files known_files;     /* The files that were loaded or saved, so that no save destroys an input. */
   const struct nntc_bundle *bundle; /* The one that the model was read from, or null. */
+  bool shares_weights;              /* Another store has had them too, so no session makes packed copies. */
   bool maps_pretrained;             /* The weights of the model's own file stay there where they can. */
   bool keeps_moving_averages;       /* Running statistics stay moving averages, and are never recomputed. */
   bool has_warned_of_input_range;   /* There has been a warning about inputs far from the schema's ranges. */

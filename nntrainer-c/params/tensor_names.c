@@ -54,15 +54,13 @@ static const char *rename_tensor(nntc_weight_file *file, const char *stored, nnt
 nntc_status nntc_rename_tensors(nntc_weight_file *file, nntc_texts renames, const nntc_name_index *ours,
                                 const char **names) {
   file->by_name = (nntc_name_index){0};
-  for (size_t i = 0, other; i < file->stored_count; i++) {
+  for (size_t i = 0; i < file->stored_count; i++) {
     const char *stored = file->tensors[i].info.name;
     names[i] = rename_tensor(file, stored, renames, ours);
     if (!names[i]) return NNTC_NO_MEMORY;
-    if (nntc_name_index_find(&file->by_name, names[i], &other)) {
-      return NNTC_FAIL(NNTC_BAD_DATA, "%s'%s' and '%s' are both '%s'", renames.count ? "under [Model] rename, " : "",
-                       file->tensors[other].info.name, stored, names[i]);
-    }
-    NNTC_TRY(nntc_name_index_add(&file->by_name, &file->region, names[i], i));
+    const nntc_status status = nntc_safetensors_index(file, i, names[i]);
+    if (status != NNTC_OK && renames.count) nntc_error_context("under [Model] rename");
+    NNTC_TRY(status);
   }
   for (size_t i = 0, other; i < file->aliases.count; i++) {
     const char *name = rename_tensor(file, file->aliases.items[i].name, renames, ours);
@@ -97,10 +95,9 @@ static const char *sibling(const nntc_parameter *parameter, const char *name, co
 }
 
 static const nntc_stored_tensor *take(const nntc_weight_file *file, bool *wanted, const char *name) {
-  size_t at;
-  if (!nntc_name_index_find(&file->by_name, name, &at)) return NULL;
-  wanted[at] = true;
-  return &file->tensors[at];
+  const nntc_stored_tensor *stored = nntc_safetensors_find(file, name);
+  if (stored) wanted[stored - file->tensors] = true;
+  return stored;
 }
 
 static nntc_status cut_third(const nntc_stored_tensor **tensor, int third, nntc_region *region) {

@@ -2,37 +2,10 @@
 #ifndef NNTC_PARAMS_WEIGHT_SOURCES_H
 #define NNTC_PARAMS_WEIGHT_SOURCES_H
 
-#include "nntc/file.h"
-#include "nntrainer-c/formats/safetensors.h"
 #include "nntrainer-c/params/peft.h"
 #include "nntrainer-c/params/pretrained.h"
 #include "nntrainer-c/params/transposed.h"
-#include "nntrainer-c/params/weight_format.h"
-
-typedef struct {
-  const char *const *items;
-  size_t count;
-  nntc_weight_format format; /* The format of the files whose names it matches. The others are safetensors. */
-  nntc_texts renames;
-  const nntc_file *files;     /* If it is not null, it takes the place of the items. */
-  nntc_metadata computations; /* Of the model's layers, to compare with the files' and to write. */
-  bool into_model;            /* They are being loaded, so the weights in the model's memory may serve as a base. */
-  bool is_conversion;         /* A save takes its weights from them and from the model's own file, not from memory. */
-  bool maps;                  /* Loading leaves weights in their files where it can. */
-  nntc_weight_file **opened;  /* By file, after nntc_paths_open: null for a positional one. */
-  const struct nntc_bundle *bundle; /* The model's own, which supplies what the files lack. It may be null. */
-} nntc_paths;
-
-static inline nntc_file nntc_paths_at(const nntc_paths *paths, size_t index) {
-  return paths->files ? paths->files[index] : nntc_file_at(paths->items[index]);
-}
-
-/* Reads the headers of the safetensors files, once for all who need them. Checksums are not verified yet. */
-nntc_status nntc_paths_open(nntc_paths *paths, const nntc_context *context);
-
-/* Takes the status of the work on the files, and returns it. But if the work failed over what a file says, and a file
- * proves to be damaged, then that is the failure. */
-nntc_status nntc_paths_close(nntc_paths *paths, const nntc_context *context, nntc_status status);
+#include "nntrainer-c/params/weight_files.h"
 
 typedef struct {
   const char *path;
@@ -93,6 +66,11 @@ typedef struct {
   bool into_model;
   bool keeps_base; /* All of the files need a base, and the model's memory has to supply it. */
 } nntc_weight_sources;
+
+/* Returns the one that stands for the model's own if there are no others. */
+static inline const nntc_source_file *nntc_last_source_file(const nntc_weight_sources *s) {
+  return &s->files[s->file_count ? s->file_count - 1 : 0];
+}
 
 /* Takes paths that are open, and goes by their headers. Where several files hold a weight, the last wins, but a file
  * that needs a base may come before that. The model's own file supplies what they lack; with no paths at all, that is

@@ -164,7 +164,7 @@ void nntc_session_place_packed_weights(nntc_session *session) {
   nntc_plan_info *plan = &session->plan;
   const nntc_fit_request request =
       request_for(session, NNTC_PHASE_PREDICT, session->memory.budget, session->pages_parameters);
-  const size_t limit = limit_to_block(session, request.max_bytes),
+  const size_t limit = nntc_session_store(session)->shares_weights ? 0 : limit_to_block(session, request.max_bytes),
                spare = limit > plan->arena_bytes ? limit - plan->arena_bytes : 0;
   const size_t old_bytes = plan->packed_bytes;
   plan->packed_bytes = nntc_place_packed_weights(&session->packed_weights, plan->arena_bytes,

@@ -18,6 +18,7 @@ test_suites += {
     'quantized_models_test.cpp',
     'recorded_training_test.cpp',
     'sample_tensors_test.cpp',
+    'sharing_test.cpp',
     'tensor_files_test.cpp',
     'tensor_math_test.cpp',
     'views_test.cpp',
@@ -25,5 +26,5 @@ test_suites += {
 }
 
 if with_text
-  test_suites += {'api': test_suites['api'] + files('generation_test.cpp', 'gguf_test.cpp', 'language_models_test.cpp')}
+  test_suites += {'api': test_suites['api'] + files('generation_test.cpp', 'gguf_test.cpp', 'language_bundles_test.cpp', 'language_models_test.cpp')}
 endif

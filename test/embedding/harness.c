@@ -32,6 +32,7 @@ static void release(void *user_data, void *block) {
 }
 
 size_t held_bytes(void) { return held; }
+void adopt_held_bytes(size_t bytes) { held += bytes; }
 
 uint32_t next_random(uint32_t *state) { return (*state = *state * 1664525 + 1013904223) >> 8; }
 

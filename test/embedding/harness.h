@@ -38,5 +38,6 @@ static inline int files_here(void) { return files_in("."); }
 
 /* What the models of this thread hold. */
 size_t held_bytes(void);
+void adopt_held_bytes(size_t bytes); /* Those of a thread that has ended, and used this one's models. */
 
 #endif

@@ -110,7 +110,56 @@ static void a_german_host_reads_and_writes_the_same_numbers(void) {
   _exit(0); /* The C library never frees what it has made of LOCPATH. */
 }
 
+typedef struct {
+  nntc_model *predictor, *trainer;
+  pthread_mutex_t lock; /* Held while the predictor is in use. */
+  size_t held;
+} sharing_job;
+
+static bool pass_on_each_epoch(void *argument, const nntc_progress *progress) {
+  sharing_job *work = argument;
+  if (progress->epoch_step != progress->epoch_steps) return true;
+  CHECK(pthread_mutex_lock(&work->lock) == 0);
+  OK(nntc_model_share_weights(work->predictor, work->trainer));
+  CHECK(pthread_mutex_unlock(&work->lock) == 0);
+  return true;
+}
+
+static void *train_and_leave(void *argument) {
+  sharing_job *work = argument;
+  OK(nntc_model_train(work->trainer, pass_on_each_epoch, work));
+  nntc_model_destroy(work->trainer);
+  work->held = held_bytes();
+  return NULL;
+}
+
+static void one_model_predicts_while_another_trains_on_its_base_in_two_threads(void) {
+  static const char keys[] = "Model.train=head Model.epochs=20 Model.cache_features=false";
+  make_samples(&training, 40, 3);
+  sharing_job work = {described(keys), fed(keys, &training), PTHREAD_MUTEX_INITIALIZER};
+  nntc_model *alone = fed(keys, &training);
+  OK(nntc_model_compile(work.predictor, NNTC_INFERENCE));
+  OK(nntc_model_accept_initial_weights(work.trainer));
+  OK(nntc_model_share_weights(work.predictor, work.trainer));
+  pthread_t thread;
+  float output[CLASSES];
+  CHECK(pthread_create(&thread, NULL, train_and_leave, &work) == 0);
+  for (int i = 0; i < 200; i++) {
+    CHECK(pthread_mutex_lock(&work.lock) == 0);
+    OK(nntc_model_predict(work.predictor, 1, (const float *[]){training.x[i % 40]}, (float *[]){output}));
+    CHECK(pthread_mutex_unlock(&work.lock) == 0);
+  }
+  CHECK(pthread_join(thread, NULL) == 0);
+  adopt_held_bytes(work.held);
+  OK(nntc_model_train(alone, NULL, NULL));
+  const weights expected = weights_of(alone);
+  CHECK(has_weights(work.predictor, &expected));
+  nntc_model_destroy(work.predictor);
+  nntc_model_destroy(alone);
+}
+
 const test_case host_process_cases[] = {CASE(two_models_train_in_two_threads),
                                         CASE(cancelling_between_threads_loses_nothing),
+                                        CASE(one_model_predicts_while_another_trains_on_its_base_in_two_threads),
                                         CASE(a_german_host_reads_and_writes_the_same_numbers),
                                         {0}};

@@ -8,10 +8,11 @@ void fuzz(fuzz_bytes input) {
   fuzz_write("chat_template.jinja", fuzz_take(&input, '\n'));
   fuzz_write("tokenizer.json", input);
   nntc_region region = {.context = fuzz_context()};
-  nntc_tokenizer tokenizer = {.region = region};
+  const nntc_file file = nntc_file_at("tokenizer.json");
+  nntc_tokenizer tokenizer = {.region = region, .path = file.name};
   nntc_row_reader reader = {&tokenizer};
   nntc_text_row row;
-  if (SUCCEEDS(nntc_read_tokenizer_json(&tokenizer, reader.tokenizer_path)) &&
+  if (SUCCEEDS(nntc_read_tokenizer_json(&tokenizer, &file)) &&
       SUCCEEDS(nntc_read_text_row(&reader, (nntc_string){(const char *)line.at, line.count}, &region, &row))) {
     for (size_t i = 0; i < row.ids.count; i++) {
       row.ids.items[i] = nntc_token_id(row.ids.items[i]);

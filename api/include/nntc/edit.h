@@ -64,6 +64,13 @@ NNTC_API nntc_status nntc_model_set_entry(nntc_model *model, const char *name, c
  * the names. They must differ, and there may be fewer than classes. */
 NNTC_API nntc_status nntc_model_set_class_names(nntc_model *model, const char *const *names, size_t count);
 
+/* Gives the model the weights, class names and preprocessing of another of the same description, as a load would.
+ * Weights that neither trains are shared, and the others are copied, so calling it again passes on what has been
+ * learned since. No other thread may use either model during the call; a progress callback of `from` may make it.
+ * Afterwards each may run on its own thread, change any weight, or be destroyed first. The allocator of `from` must
+ * work until both are destroyed. */
+NNTC_API nntc_status nntc_model_share_weights(nntc_model *model, nntc_model *from);
+
 /* Lets the model predict with the weights that were neither loaded, set nor trained, as for timing it. */
 NNTC_API nntc_status nntc_model_accept_initial_weights(nntc_model *model);
 

@@ -8,6 +8,7 @@ from typing import Literal
 
 from nntc import _library as c
 from nntc._errors import Error
+from nntc._files import file_in_buffer
 from nntc._library import check, encode_optional, lib
 
 UpdateKind = Literal["delta", "weights", "residual"]
@@ -38,13 +39,15 @@ def take_update(model: ctypes.c_void_p, kind: UpdateKind, dtype: str | None, sam
 
 def apply_updates(model: ctypes.c_void_p, kind: UpdateKind, updates: Update | Iterable[Update]) -> None:
     held = [_as_bytes(each) for each in ([updates] if isinstance(updates, Update | str) else updates)]
-    check(lib.model_apply_updates(model, _kind_index(kind), (c.File * len(held))(*map(_file, held)), len(held)))
+    check(
+        lib.model_apply_updates(model, _kind_index(kind), (c.File * len(held))(*map(file_in_buffer, held)), len(held))
+    )
 
 
 def check_update(model: ctypes.c_void_p, kind: UpdateKind, update: Update) -> UpdateInfo:
     held = _as_bytes(update)
     info = ctypes.POINTER(c.UpdateInfo)()
-    check(lib.model_check_update(model, _kind_index(kind), _file(held), info))
+    check(lib.model_check_update(model, _kind_index(kind), file_in_buffer(held), info))
     return UpdateInfo(info.contents.samples, info.contents.steps, info.contents.norm)
 
 
@@ -58,10 +61,3 @@ def _as_bytes(update: Update) -> bytes:
     if not isinstance(update, Update):
         raise Error(f"an update must be bytes, not {type(update).__name__}")
     return bytes(update)
-
-
-def _file(update: bytes) -> c.File:
-    """The file refers to the bytes, which must outlive it."""
-    return c.File(
-        kind=c.IN_BUFFER, fd=-1, data=ctypes.cast(ctypes.c_char_p(update), ctypes.c_void_p), length=len(update)
-    )

@@ -20,9 +20,9 @@ TRAIN_SET, VALID_SET, TEST_SET = 0, 1, 2
 PORT_INPUT, PORT_LABEL, PORT_OUTPUT = 0, 1, 2
 LAST_EVALUATION, LAST_VALIDATION = 0, 1
 SECTION_LAYER = 0
-IN_BUFFER = 1
+IN_BUFFER, IN_DESCRIPTOR = 1, 2
 LOAD_PARTIAL = 1
-SAVE_TRAINED_ONLY, SAVE_MERGE_LORA = 1, 4
+SAVE_TRAINED_ONLY, SAVE_MERGE_LORA, SAVE_MODEL = 1, 4, 8
 INTEGER_FORCE = 1
 CALIBRATIONS = ("robust", "percentile", "least-error", "min-max")
 
@@ -58,6 +58,13 @@ class Frame(Structure):
 
 class CancelToken(Structure):
     _fields_ = (("is_cancelled", c_bool),)
+
+
+WriteFunction = ctypes.CFUNCTYPE(c_bool, c_void_p, c_int64, c_void_p, c_size_t)
+
+
+class Destination(Structure):
+    _fields_ = (("path", c_char_p), ("fd", c_int), ("write", WriteFunction), ("user_data", c_void_p))
 
 
 class TensorInfo(Structure):
@@ -255,7 +262,9 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "model_predict_frames": (c_int, c_void_p, c_int64, POINTER(Frame), POINTER(c_void_p)),
     "model_set_sample_frames": (c_int, c_void_p, c_int, c_int64, POINTER(Frame), c_void_p),
     "model_run_info": (POINTER(RunInfo), c_void_p),
-    "model_resume": (c_int, c_void_p, c_char_p),
+    "model_resume_from": (c_int, c_void_p, POINTER(File), POINTER(c_bool)),
+    "model_save_checkpoint_to": (c_int, c_void_p, POINTER(Destination)),
+    "model_set_checkpoint_destination": (c_int, c_void_p, POINTER(Destination)),
     "model_evaluate": (c_int, c_void_p, c_int, POINTER(POINTER(Metrics))),
     "model_metric": (POINTER(MetricInfo), c_void_p, c_int, c_size_t),
     "model_run": (c_int, c_void_p, POINTER(c_void_p), POINTER(c_void_p)),
@@ -276,8 +285,9 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "model_weight": (POINTER(WeightInfo), c_void_p, c_size_t),
     "model_get_weight": (c_int, c_void_p, c_char_p, c_void_p, c_int64),
     "model_set_weight": (c_int, c_void_p, c_char_p, c_void_p, c_int64),
-    "model_load_weights": (c_int, c_void_p, POINTER(c_char_p), c_size_t, c_uint32),
-    "model_save_weights": (c_int, c_void_p, c_char_p, c_char_p, c_uint32),
+    "model_share_weights": (c_int, c_void_p, c_void_p),
+    "model_load_weights_from": (c_int, c_void_p, POINTER(File), c_size_t, c_uint32),
+    "model_save_weights_to": (c_int, c_void_p, POINTER(Destination), c_char_p, c_uint32),
     "model_export": (c_int, c_void_p, c_char_p, c_char_p),
     "model_begin_round": (c_int, c_void_p),
     "model_take_update": (c_int, c_void_p, c_int, c_char_p, c_int64, c_void_p, c_size_t, POINTER(c_size_t)),

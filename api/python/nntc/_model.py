@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 from nntc import _library as c
 from nntc._errors import Error
 from nntc._federated import Update, UpdateInfo, UpdateKind, apply_updates, check_update, take_update
+from nntc._files import Destination, FilePath, Source, Sources, checkpoint_destination, is_writable, save_to
 from nntc._frames import Frame, Frames, convert_frames
 from nntc._generation import Generation, Prompt, generate, options_for, tokenize
 from nntc._handle import Handle
@@ -26,12 +27,9 @@ from nntc._tensors import Array, Arrays, Tensors, match_ports, run_tensors
 from nntc._training import Progress, read_metrics, train
 from nntc._weights import get_weight, set_weights, trained_shapes, weight_shapes
 
-FilePath = str | os.PathLike[str]
-
 Inputs: TypeAlias = Frame | Sequence[Any] | Mapping[str, Any] | Arrays  # Frames may stand in for any array.
 
 _RATE_KEYS = ("learning_rate", "max_learning_rate", "min_learning_rate")
-_DEFAULT_BATCH_SIZE = 16  # As the command has it.
 
 
 @dataclass(frozen=True)
@@ -66,7 +64,7 @@ class Model:
 
     def __init__(
         self,
-        path: FilePath | None = None,
+        path: Source | None = None,
         *,
         training: bool = False,
         optimizer: str | Mapping[str, Value] | None = None,
@@ -74,7 +72,7 @@ class Model:
         sections: Mapping[str, Mapping[str, Value]] | None = None,
         **keys: Value,
     ) -> None:
-        """Opens any model file that the `nntc` command takes, and plans its memory.
+        """Opens any model file that the `nntc` command takes, from a path, bytes or a file, and plans its memory.
 
         Further keywords are keys of [Model]. `optimizer` is a type, or a dict of [Optimizer] keys; without one here or
         in the file, it is Adam. `sections` sets the keys of any section, and can describe a whole model without a file.
@@ -87,7 +85,8 @@ class Model:
             if path is None:
                 set_keys(model, "Model", {"epochs": 1})  # The section has to exist.
             else:
-                check(lib.model_read(model, c.File(fd=-1, name=encode(path), length=-1)))
+                source = Sources(path)
+                check(lib.model_read(model, source.files))
             for section, section_keys in (sections or {}).items():
                 set_keys(model, section, section_keys)
             set_keys(model, "Model", keys)
@@ -97,9 +96,7 @@ class Model:
                 set_keys(model, "Optimizer", {"learning_rate": learning_rate})
             if training and get_key(model, "Optimizer", "type") is None:
                 set_keys(model, "Optimizer", {"type": "adam"})
-            has_no_batch_size = training and get_key(model, "Model", "batch_size") is None
-            if not (has_no_batch_size and _is_imported(model, path) and _compiles_at_default_batch_size(model)):
-                check(lib.model_compile(model, c.TRAINING if training else c.INFERENCE))
+            check(lib.model_compile(model, c.TRAINING if training else c.INFERENCE))
             self._epochs = _epochs_key(model)
 
     def close(self) -> None:
@@ -324,34 +321,86 @@ class Model:
             self._require_plan()
             set_weights(model, arrays, strict)
 
-    def load(self, path: FilePath, *more_paths: FilePath, partial: bool = False) -> None:
-        """Loads weights, such as a base and an adapter. With `partial`, missing ones keep their values."""
-        paths = [encode(each) for each in (path, *more_paths)]
-        with self._handle.use() as model:
-            flags = c.LOAD_PARTIAL if partial else 0
-            check(lib.model_load_weights(model, (ctypes.c_char_p * len(paths))(*paths), len(paths), flags))
+    def share_weights(self, other: "Model") -> None:
+        """Takes the weights of a model of the same description. Those that neither trains are not copied.
+
+        Each can then run on its own thread. Call it again, as from the other's `on_step`, to take its progress.
+        """
+        if other is self:
+            raise Error("a model cannot share with itself")
+        first, second = sorted((self._handle, other._handle), key=id)  # One order of locks cannot deadlock.
+        with first.use(), second.use():
+            check(lib.model_share_weights(self._handle.model, other._handle.model))
             self._is_resumed = False
 
-    def resume(self, path: FilePath) -> None:
-        """Restores a checkpoint from [Model] checkpoint_path. The next `fit` goes on until `epochs` are done in all."""
+    def load(self, path: Source, *more_paths: Source, partial: bool = False) -> None:
+        """Loads weights, such as a base and an adapter. With `partial`, missing ones keep their values."""
+        sources = Sources(path, *more_paths)
         with self._handle.use() as model:
-            check(lib.model_resume(model, encode(path)))
-            self._is_resumed = True
+            flags = c.LOAD_PARTIAL if partial else 0
+            check(lib.model_load_weights_from(model, sources.files, len(sources.files), flags))
+            self._is_resumed = False
+
+    def resume(self, path: Source, *, missing_ok: bool = False) -> bool:
+        """Restores a checkpoint. The next `fit` goes on until `epochs` are done in all.
+
+        With `missing_ok`, it returns False if the file is missing or holds no finished checkpoint yet.
+        """
+        source, found = Sources(path), ctypes.c_bool(True)
+        with self._handle.use() as model:
+            check(lib.model_resume_from(model, source.files, found if missing_ok else None))
+            self._is_resumed |= found.value
+            return found.value
+
+    def save_checkpoint(self, path: Destination) -> None:
+        """Saves a checkpoint without the frozen weights that came with the model or were loaded.
+
+        A file that is open as "r+b" takes any number of them, and keeps the last whole one if the process is killed.
+        """
+        with self._handle.use() as model:
+            to = checkpoint_destination(path)
+            if to is None:
+                save_to(path, lambda stream: lib.model_save_checkpoint_to(model, stream))
+            else:
+                check(lib.model_save_checkpoint_to(model, to))
+
+    def set_checkpoint_destination(self, path: Destination | None) -> None:
+        """Makes `fit` save checkpoints as `save_checkpoint` does, to a path or an open file. None undoes it."""
+        to = None if path is None else checkpoint_destination(path)
+        if path is not None and to is None:
+            raise Error("checkpoints need a path or a file on disk; call save_checkpoint for any other object")
+        with self._handle.use() as model:
+            check(lib.model_set_checkpoint_destination(model, to))
 
     def save(
-        self, path: FilePath, *, dtype: str | None = None, trained_only: bool = False, merge_lora: bool = False
+        self, path: Destination, *, dtype: str | None = None, trained_only: bool = False, merge_lora: bool = False
     ) -> None:
         """Saves the weights as safetensors, with their matrices and filters in `dtype`."""
-        if os.fspath(path).lower().endswith(".onnx"):
+        if isinstance(path, str | os.PathLike) and os.fspath(path).lower().endswith(".onnx"):
             raise Error(f"{os.fspath(path)}: save writes only weights; use export for an ONNX file")
-        flags = (c.SAVE_TRAINED_ONLY if trained_only else 0) | (c.SAVE_MERGE_LORA if merge_lora else 0)
-        with self._handle.use() as model:
-            check(lib.model_save_weights(model, encode(path), encode_optional(dtype), flags))
+        self._save(path, dtype, (c.SAVE_TRAINED_ONLY if trained_only else 0) | (c.SAVE_MERGE_LORA if merge_lora else 0))
 
-    def export(self, path: FilePath, *, format: str | None = None) -> None:  # noqa: A002
-        """Writes the whole model for other runtimes, by default in the format that the path's ending names."""
+    def export(
+        self,
+        path: Destination,
+        *,
+        format: str | None = None,  # noqa: A002
+        dtype: str | None = None,
+        merge_lora: bool = False,
+    ) -> None:
+        """Writes the whole model, by default in the format that the path's ending names, or to a file as a bundle."""
+        name = os.fspath(path) if isinstance(path, str | os.PathLike) else "safetensors"
+        if (format or str(name).rpartition(".")[2]).lower() == "safetensors":
+            self._save(path, dtype, c.SAVE_MODEL | (c.SAVE_MERGE_LORA if merge_lora else 0))
+            return
+        if is_writable(path) or dtype or merge_lora:
+            raise Error("only a bundle (.safetensors) goes to an open file, or takes dtype and merge_lora")
         with self._handle.use() as model:
-            check(lib.model_export(model, encode(path), encode_optional(format)))
+            check(lib.model_export(model, encode(name), encode_optional(format)))
+
+    def _save(self, path: Destination, dtype: str | None, flags: int) -> None:
+        with self._handle.use() as model:
+            save_to(path, lambda to: lib.model_save_weights_to(model, to, encode_optional(dtype), flags))
 
     def quantize(
         self,
@@ -502,23 +551,6 @@ class Model:
 
 def _one_or_all(ports: list[_Port], arrays: list[Array]) -> Array | dict[str, Array]:
     return arrays[0] if len(ports) == 1 else {port.name: array for port, array in zip(ports, arrays, strict=True)}
-
-
-def _is_imported(model: ctypes.c_void_p, path: FilePath | None) -> bool:
-    """Whether the file is a network, such as an ONNX file, which has no keys of its own."""
-    backbone = get_key(model, "net", "backbone")
-    return path is not None and backbone is not None and os.path.realpath(backbone) == os.path.realpath(path)
-
-
-def _compiles_at_default_batch_size(model: ctypes.c_void_p) -> bool:
-    """A file may only work at the batch size that it was exported with."""
-    set_keys(model, "Model", {"batch_size": _DEFAULT_BATCH_SIZE})
-    status = lib.model_compile(model, c.TRAINING)
-    if status == c.BAD_MODEL:
-        set_keys(model, "Model", {"batch_size": None})
-        return False
-    check(status)
-    return True
 
 
 def _epochs_key(model: ctypes.c_void_p) -> int:

@@ -2,15 +2,14 @@
 #ifndef NNTC_DATA_TEXT_BYTE_READER_H
 #define NNTC_DATA_TEXT_BYTE_READER_H
 
-#include "base/io.h"
 #include "base/sizes.h"
+#include "nntrainer-c/formats/extent.h"
 
 enum { NNTC_END_OF_FILE = -1 };
 
-/* Start one with the descriptor and the file's size. */
+/* Start one by opening its extent. */
 typedef struct {
-  int fd;
-  int64_t bytes;
+  nntc_extent extent;
   int64_t at; /* The offset of the next byte, which the caller may set. */
   int64_t buffer_begin, buffer_end;
   nntc_status status; /* A failure to read looks like the end of the file, and is kept here. */
@@ -18,11 +17,12 @@ typedef struct {
 } nntc_byte_reader;
 
 static inline int nntc_peek_byte(nntc_byte_reader *reader) {
-  if (reader->at >= reader->bytes || reader->status != NNTC_OK) return NNTC_END_OF_FILE;
+  if (reader->at >= reader->extent.bytes || reader->status != NNTC_OK) return NNTC_END_OF_FILE;
   if (reader->at < reader->buffer_begin || reader->at >= reader->buffer_end) {
     reader->buffer_begin = reader->at;
-    reader->buffer_end = nntc_min(reader->bytes, reader->at + (int64_t)sizeof reader->buffer);
-    reader->status = nntc_read_at(reader->fd, reader->at, reader->buffer, (size_t)(reader->buffer_end - reader->at));
+    reader->buffer_end = nntc_min(reader->extent.bytes, reader->at + (int64_t)sizeof reader->buffer);
+    reader->status =
+        nntc_extent_read(&reader->extent, reader->at, reader->buffer, (size_t)(reader->buffer_end - reader->at));
     if (reader->status != NNTC_OK) return NNTC_END_OF_FILE;
   }
   return reader->buffer[reader->at - reader->buffer_begin];

@@ -172,16 +172,16 @@ static nntc_status import_running_text(importer *im) {
   if (im->rows.takes_class) return NNTC_FAIL(NNTC_BAD_DATA, "a .txt file has no labels; use JSON Lines");
   nntc_token_ids ids = {0};
   NNTC_TRY(nntc_append_ids(&ids, &im->work, &im->tokenizer.prefix));
-  for (int64_t at = im->file.at, line = 1; at < im->file.bytes;) {
-    nntc_string text = {chunk, (size_t)nntc_min(im->file.bytes - at, CHUNK_BYTES)};
-    NNTC_TRY(nntc_read_at(im->file.fd, at, chunk, text.length));
-    if (im->file.bytes - at > CHUNK_BYTES) text.length = find_cut(chunk, CHUNK_BYTES);
+  for (int64_t at = im->file.at, line = 1; at < im->file.extent.bytes;) {
+    nntc_string text = {chunk, (size_t)nntc_min(im->file.extent.bytes - at, CHUNK_BYTES)};
+    NNTC_TRY(nntc_extent_read(&im->file.extent, at, chunk, text.length));
+    if (im->file.extent.bytes - at > CHUNK_BYTES) text.length = find_cut(chunk, CHUNK_BYTES);
     const size_t valid = nntc_valid_utf8_bytes(text);
     line += count_line_feeds(nntc_substring(text, 0, valid));
     if (valid < text.length) return NNTC_FAIL(NNTC_BAD_DATA, "line %" PRId64 ": " NNTC_NOT_UTF8, line);
     at += (int64_t)text.length;
     NNTC_TRY(nntc_tokenize(&im->tokenizer, text, NULL, &im->work, &ids));
-    if (at == im->file.bytes) NNTC_TRY(nntc_append_ids(&ids, &im->work, &im->tokenizer.suffix));
+    if (at == im->file.extent.bytes) NNTC_TRY(nntc_append_ids(&ids, &im->work, &im->tokenizer.suffix));
     NNTC_TRY(check_ids(im->dataset, ids.items, ids.count));
     size_t used = 0;
     for (; ids.count - used >= length; used += length) NNTC_TRY(add_sample(im->dataset, ids.items + used, length, 0));
@@ -192,7 +192,8 @@ static nntc_status import_running_text(importer *im) {
 }
 
 static nntc_status import_file(importer *im, const char *path) {
-  NNTC_TRY(nntc_open_for_reading(path, &im->file.fd, &im->file.bytes));
+  const nntc_file file = nntc_file_at(path);
+  NNTC_TRY(nntc_extent_open(&file, &im->file.extent));
   const char *mark = NNTC_UTF8_BOM;
   while (*mark && nntc_take_byte(&im->file) == (uint8_t)*mark) mark++;
   if (*mark) im->file.at = 0;
@@ -222,9 +223,9 @@ static nntc_status open_text(nntc_dataset *dataset) {
   set->records.region = set->tokens.region = &dataset->region;
   NNTC_TRY(check_ports(set, &dataset->source));
 
-  importer im = {dataset, {.region = empty}, .work = empty, .row_work = empty, .file.fd = -1};
+  importer im = {dataset, {.region = empty}, .work = empty, .row_work = empty};
   const nntc_status status = import_samples(&im);
-  nntc_close(&im.file.fd);
+  nntc_extent_close(&im.file.extent);
   nntc_region_release(&im.row_work);
   nntc_region_release(&im.work);
   nntc_tokenizer_release(&im.tokenizer);

@@ -43,10 +43,11 @@ typedef struct {
 
   nntc_token_ids prefix, suffix; /* What goes around a whole sample, such as [CLS] and [SEP]. */
 
-  /* A tokenizer has its settings either in the files beside `path`, or in the other two fields. */
+  /* A tokenizer has its settings either in the files beside `path` or in the bundle, or in the last two fields. */
   const char *path;
-  const char *chat_template; /* The source of a Jinja template, or null. */
-  nntc_token_ids eos;        /* The end-of-sequence token, and then any others that end an answer. */
+  const struct nntc_bundle *bundle; /* Null unless it came from one. */
+  const char *chat_template;        /* The source of a Jinja template, or null. */
+  nntc_token_ids eos;               /* The end-of-sequence token, and then any others that end an answer. */
 } nntc_tokenizer;
 
 void nntc_tokenizer_release(nntc_tokenizer *tokenizer);

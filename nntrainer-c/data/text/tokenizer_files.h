@@ -5,8 +5,10 @@
 #include "nntrainer-c/data/dataset.h"
 #include "nntrainer-c/data/text/chat.h"
 #include "nntrainer-c/formats/json.h"
+#include "nntrainer-c/params/weights.h"
 
-/* Reads the tokenizer that the source names, or else its backbone's. The caller releases it even after a failure. */
+/* Reads the tokenizer that the source names, or else its bundle's or its backbone's. The caller releases it even after
+ * a failure. */
 nntc_status nntc_open_tokenizer(nntc_tokenizer *tokenizer, const nntc_data_source *source);
 
 /* Takes the number of rows of the model's embedding, or 0 if that is unknown. */
@@ -19,7 +21,17 @@ nntc_status nntc_find_chat_template(const nntc_tokenizer *tokenizer, const char 
 /* Gives NNTC_NO_TOKEN if the tokenizer names none. */
 nntc_status nntc_find_eos_token(const nntc_tokenizer *tokenizer, nntc_region *work, int32_t *id);
 
-/* Parses a file of settings in the folder of `neighbor`, which may be null. It gives null if there is no such file. */
-nntc_status nntc_read_json_beside(const char *neighbor, const char *name, nntc_region *work, json_t **json);
+/* Where files of settings lie: in the bundle if there is one, or else in the folder of the path, if there is one. */
+typedef struct {
+  const char *path;
+  const struct nntc_bundle *bundle;
+} nntc_neighbors;
+
+/* It gives null if there is no such file. */
+nntc_status nntc_read_json_beside(nntc_neighbors place, const char *name, nntc_region *work, json_t **json);
+
+/* These add to what a bundle will hold: that file, or the source's tokenizer with its settings, if there is one. */
+nntc_status nntc_attach_beside(nntc_neighbors place, const char *name, nntc_region *region, nntc_file_extras *extras);
+nntc_status nntc_attach_tokenizer(const nntc_data_source *source, nntc_region *region, nntc_file_extras *extras);
 
 #endif

@@ -4,7 +4,6 @@
 
 #include <inttypes.h>
 
-#include "base/paths.h"
 #include "base/text.h"
 #include "nntrainer-c/data/text/byte_reader.h"
 #include "nntrainer-c/formats/json.h"
@@ -351,14 +350,14 @@ static nntc_status read_parts(reader *r, const json_t *root) {
   return NNTC_OK;
 }
 
-nntc_status nntc_read_tokenizer_json(nntc_tokenizer *tokenizer, const char *path) {
+nntc_status nntc_read_tokenizer_json(nntc_tokenizer *tokenizer, const nntc_file *file) {
   reader r = {tokenizer, {.context = tokenizer->region.context}};
-  NNTC_TRY(nntc_open_for_reading(path, &r.file.fd, &r.file.bytes));
+  NNTC_TRY(nntc_extent_open(file, &r.file.extent));
   json_t *root = NULL;
   nntc_status status = read_outline(&r, &root);
   if (status == NNTC_OK) status = read_parts(&r, root);
   json_decref(root);
   nntc_region_release(&r.work);
-  nntc_close(&r.file.fd);
+  nntc_extent_close(&r.file.extent);
   return status;
 }

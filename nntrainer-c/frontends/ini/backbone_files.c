@@ -310,6 +310,7 @@ static nntc_status describe_import(nntc_document *document, nntc_file file) {
   } else {
     NNTC_TRY(hold(document->backbones, file));
   }
+  document->is_bare_network = true;
   NNTC_TRY(nntc_document_add_section(document, NNTC_MODEL_SECTION, 0, &(nntc_section *){0}));
   NNTC_TRY(nntc_document_add_section(document, NNTC_OPTIMIZER_SECTION, 0, &(nntc_section *){0}));
   return nntc_document_set(document, "net", NNTC_BACKBONE_KEY, path);

@@ -1,12 +1,12 @@
 #include "nntrainer-c/frontends/ini/bundle_sections.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/properties.h"
 #include "nntrainer-c/formats/json.h"
 #include "nntrainer-c/frontends/ini/backbone_files.h"
-#include "nntrainer-c/frontends/ini/settings.h"
 
 #define NAMES_A_FILE "a bundle cannot refer to other files"
 
@@ -24,6 +24,7 @@ static bool reads_files(const nntc_section *section) {
 
 typedef struct {
   const nntc_document *document;
+  int64_t batch_size; /* Only a bare network leaves it out. */
   bool merges_lora;
   nntc_region *region;
   nntc_file_extras *extras;
@@ -74,14 +75,18 @@ static nntc_status write_sections(const section_writer *w, json_t *sections) {
     for (const nntc_entry *e = section->entries.items; e < section->entries.items + section->entries.count; e++) {
       NNTC_TRY(nntc_locate_error(write_key(w, section, *e, keys), section, e->key));
     }
+    const bool is_model = nntc_same_name(section->name, NNTC_MODEL_SECTION);
+    if (!is_model || w->document->is_bare_network || nntc_section_find(section, "batch_size")) continue;
+    NNTC_TRY(set_member(keys, "batch_size", json_sprintf("%" PRId64, w->batch_size)));
   }
   return NNTC_OK;
 }
 
-nntc_status nntc_write_bundle_sections(const nntc_document *document, bool merges_lora, nntc_region *region,
+nntc_status nntc_write_bundle_sections(const nntc_settings *settings, bool merges_lora, nntc_region *region,
                                        nntc_file_extras *extras) {
   json_t *sections = json_object();
-  const nntc_status status = write_sections(&(section_writer){document, merges_lora, region, extras}, sections);
+  const section_writer w = {settings->document, settings->model.batch_size, merges_lora, region, extras};
+  const nntc_status status = write_sections(&w, sections);
   if (status != NNTC_OK) {
     json_decref(sections);
     return status;
@@ -136,5 +141,7 @@ nntc_status nntc_read_bundle_sections(nntc_document *document, nntc_file file) {
   NNTC_TRY_IN(nntc_json_parse(text, strlen(text), &sections), "%s: " NNTC_MODEL_KEY, opened->path);
   const nntc_status status = read_sections(document, sections);
   json_decref(sections);
+  const nntc_section *model = nntc_document_find(document, NNTC_MODEL_SECTION);
+  document->is_bare_network = model && !nntc_section_find(model, "batch_size");
   return nntc_locate_error_in_file(status, document);
 }

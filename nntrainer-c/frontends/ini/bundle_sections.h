@@ -2,11 +2,11 @@
 #ifndef NNTC_FRONTENDS_INI_BUNDLE_SECTIONS_H
 #define NNTC_FRONTENDS_INI_BUNDLE_SECTIONS_H
 
-#include "nntrainer-c/frontends/ini/document.h"
+#include "nntrainer-c/frontends/ini/settings.h"
 #include "nntrainer-c/params/weights.h"
 
 /* Adds the sections of a compiled model, and the graphs of the networks that it imports, to what a file will hold. */
-nntc_status nntc_write_bundle_sections(const nntc_document *document, bool merges_lora, nntc_region *region,
+nntc_status nntc_write_bundle_sections(const nntc_settings *settings, bool merges_lora, nntc_region *region,
                                        nntc_file_extras *extras);
 
 /* Fills an empty document from a bundle, which its backbones then hold. After a failure the caller clears both. */

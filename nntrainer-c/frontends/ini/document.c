@@ -132,6 +132,7 @@ nntc_status nntc_document_commit(nntc_document *document, nntc_document *draft, 
 
 nntc_status nntc_document_copy_origin(nntc_document *document, const nntc_document *from) {
   document->is_nntrainer = from->is_nntrainer;
+  document->is_bare_network = from->is_bare_network;
   document->backbones = from->backbones;
   memcpy(document->generators, from->generators, sizeof from->generators);
   return nntc_document_copy_location(document, from);

@@ -45,7 +45,8 @@ typedef struct {
   size_t file_bytes;
   NNTC_LIST(nntc_section) sections;
   nntc_name_index by_name;
-  bool is_nntrainer;                      /* It follows NNTrainer's conventions; see nntc/conventions.h. */
+  bool is_nntrainer;    /* It follows NNTrainer's conventions; see nntc/conventions.h. */
+  bool is_bare_network; /* It was read from a file that has a network and no keys, or from a bundle of one. */
   struct nntc_backbones *backbones;       /* The model's imported files, which outlive it. They may be null. */
   nntc_generator generators[NNTC_SPLITS]; /* For the dataset sections of that type. */
 } nntc_document;

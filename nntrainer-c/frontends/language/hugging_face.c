@@ -4,6 +4,7 @@
 
 #include "base/paths.h"
 #include "nntrainer-c/formats/safetensors.h"
+#include "nntrainer-c/formats/shards.h"
 #include "nntrainer-c/formats/text_file.h"
 #include "nntrainer-c/frontends/language/hugging_face_config.h"
 
@@ -104,10 +105,8 @@ static nntc_status add_tensor(model_folder *folder, const char *name, folder_ten
   return NNTC_APPEND(&folder->region, &folder->tensors, tensor);
 }
 
-static nntc_status open_shard(model_folder *folder, const char *name) {
-  const char *path = path_of(folder, name);
+static nntc_status open_shard(model_folder *folder, const char *path) {
   nntc_weight_file *file;
-  if (!path) return NNTC_NO_MEMORY;
   NNTC_TRY(NNTC_APPEND(&folder->region, &folder->shards, NULL));
   NNTC_TRY(nntc_safetensors_open(folder->region.context, nntc_file_at(path), &file));
   folder->shards.items[folder->shards.count - 1] = file;
@@ -123,35 +122,19 @@ static nntc_status open_shard(model_folder *folder, const char *name) {
   return NNTC_OK;
 }
 
-static nntc_status open_indexed_shards(model_folder *folder, json_t *map) {
-  nntc_name_index opened = {0};
-  if (!json_object_size(map)) return NNTC_FAIL(NNTC_BAD_DATA, INDEX_FILE ": weight_map is missing or empty");
-  for (void *at = json_object_iter(map); at; at = json_object_iter_next(map, at)) {
-    const char *name = json_string_value(json_object_iter_value(at));
-    if (!name || strchr(name, '/')) {
-      return NNTC_FAIL(NNTC_BAD_DATA, INDEX_FILE ": the shard of '%s' must be a file of this folder",
-                       json_object_iter_key(at));
-    }
-    if (nntc_name_index_find(&opened, name, &(size_t){0})) continue;
-    NNTC_TRY(nntc_name_index_add(&opened, &folder->region, name, 0));
-    NNTC_TRY(open_shard(folder, name));
-  }
-  return NNTC_OK;
-}
-
 static nntc_status open_shards(model_folder *folder) {
   const char *single = path_of(folder, WEIGHTS_FILE), *index = path_of(folder, INDEX_FILE);
   if (!single || !index) return NNTC_NO_MEMORY;
-  if (!nntc_is_missing(single)) return open_shard(folder, WEIGHTS_FILE);
+  if (!nntc_is_missing(single)) return open_shard(folder, single);
   if (nntc_is_missing(index)) {
     return NNTC_FAIL(NNTC_BAD_DATA,
                      "it has neither " WEIGHTS_FILE " nor " INDEX_FILE "; weights in pytorch_model.bin are not read");
   }
-  json_t *json;
-  NNTC_TRY_IN(read_json(folder, INDEX_FILE, &json), INDEX_FILE);
-  const nntc_status status = open_indexed_shards(folder, json_object_get(json, "weight_map"));
-  json_decref(json);
-  return status;
+  nntc_file_list shards = {0};
+  NNTC_TRY(NNTC_APPEND(&folder->region, &folder->files, (nntc_backbone_file){index, -1}));
+  NNTC_TRY(nntc_list_shards(index, &folder->region, &shards));
+  for (size_t i = 0; i < shards.count; i++) NNTC_TRY(open_shard(folder, shards.items[i].name));
+  return NNTC_OK;
 }
 
 /* A tensor that the settings leave unused belongs to another model. Old files hold the rotary frequencies too. */

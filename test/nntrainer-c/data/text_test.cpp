@@ -51,7 +51,8 @@ class Tokenizer {
       return;
     }
     tokenizer_.path = path_.c_str();
-    status = nntc_read_tokenizer_json(&tokenizer_, path_.c_str());
+    const nntc_file file = nntc_file_at(path_.c_str());
+    status = nntc_read_tokenizer_json(&tokenizer_, &file);
   }
   ~Tokenizer() {
     nntc_tokenizer_release(&tokenizer_);

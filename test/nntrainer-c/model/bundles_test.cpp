@@ -196,6 +196,19 @@ TEST_F(Bundles, CannotNameOtherFiles) {
   }
 }
 
+TEST_F(Bundles, StoredOnesStillOpenAndResume) {
+  const std::string stored = NNTC_SOURCE_DIR "/test/api/formats/", path = stored + "bundles/sections.safetensors";
+  Model original = ModelFrom(nntc_file_at((stored + "table/model.ini").c_str()));
+  ASSERT_OK(original.Load({stored + "table/float.safetensors"}));
+  Model model = ModelFrom(nntc_file_at(path.c_str()), "", NNTC_TRAINING);
+  EXPECT_THAT(Prediction(model, {1, 2, 3, 4}),
+              testing::Pointwise(testing::FloatNear(1e-5f), Prediction(original, {1, 2, 3, 4})));
+  EXPECT_STREQ(nntc_model_class_name(model, 1), nntc_model_class_name(original, 1));
+  ASSERT_OK(nntc_model_resume(model, (stored + "bundles/checkpoints").c_str()));
+  EXPECT_EQ(nntc_model_run_info(model)->steps, 2);
+  EXPECT_EQ(model.Weights().at("conv.weight"), original.Weights().at("conv.weight"));
+}
+
 TEST_F(Bundles, FailCleanlyWhereverMemoryRunsOut) {
   const std::string bytes = BundleOf(Trained());
   nntc_status status = NNTC_NO_MEMORY;

@@ -1,4 +1,6 @@
 // Bundles of models that import ONNX files.
+#include <fstream>
+
 #include "test/support/bundles.h"
 #include "test/support/imported.h"
 #include "test/support/onnx_models.h"
@@ -31,6 +33,17 @@ TEST(ImportedBundles, PredictAndTrainAsTheFilesOfPyTorchAndOfQuantizersDo) {
     EXPECT_EQ(model.RandomStep(batch, 1), original.RandomStep(batch, 1));
     EXPECT_EQ(ModelFrom(BundleOf(model)).Weights(), original.Weights());
   }
+}
+
+Array Recorded(const std::string &name) {
+  std::ifstream file(NNTC_SOURCE_DIR "/test/python/recorded/tiny_convolution/" + name, std::ios::binary);
+  return ParseNpy({std::istreambuf_iterator<char>(file), {}});
+}
+
+TEST(ImportedBundles, AStoredOneStillGivesWhatPyTorchGave) {
+  const Model model = ModelFrom(nntc_file_at(NNTC_SOURCE_DIR "/test/api/formats/bundles/onnx.safetensors"));
+  EXPECT_THAT(RunOnce(model, {Recorded("x.npy")}).values,
+              testing::Pointwise(testing::FloatNear(1e-4f), Recorded("output.npy").values));
 }
 
 TEST(ImportedBundles, HoldEachWeightOnceAndNoneBehindTheChosenOutput) {

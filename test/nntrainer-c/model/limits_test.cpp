@@ -151,7 +151,7 @@ TEST_F(Limits, OnAWeightFileHoldForReadingAndWriting) {
     return R"({"a":{"dtype":"F32","data_offsets":[0,0],"shape":[0)" + Repeated(rank - 1, ",1") + "]}}";
   };
   EXPECT_OK(OpenHeader(of_rank(6)));
-  EXPECT_FAILS(OpenHeader(of_rank(7)), NNTC_BAD_DATA, "more than 6 axes");
+  EXPECT_OK(OpenHeader(of_rank(7)));
   EXPECT_OK(OpenHeader("{}" + string(16 * kMiB - 2, ' ')));
   EXPECT_FAILS(Open(folder.Write("w", Field(16 * kMiB + 1, 8) + "{}")), NNTC_BAD_DATA, "the limit is 16 MiB");
   EXPECT_FAILS(OpenHeader("{" + Repeated(200001, R"("":{"":[],"":[]},)")), NNTC_BAD_DATA,

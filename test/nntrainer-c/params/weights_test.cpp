@@ -190,7 +190,6 @@ TEST_F(Weights, ThatDoNotFitAreRefusedByFileAndTensorAndChangeNothing) {
       {Safetensors(With("fc.bias", {{1, 3}, {1, 2, 3}})), "'fc.bias' has the shape 1:3, but the model needs 3"},
       {Safetensors(With("fc.bias", {{3}, {1, 2}})), "'fc.bias': its shape 3 does not match its 8 bytes"},
       {Safetensors(With("fc.bias", {{3}, {1, 2, NAN}})), "'fc.bias': element 2 is NaN"},
-      {Safetensors(With("FC.BIAS", {{3}, {1, 2, 3}})), "differ only in case"},
       {Safetensors(ForeignWeights(), "<i4"), "weights must be"},
       {Safetensors(ForeignWeights()) + "x", "stray bytes"},
       {Npy(RandomArray({3}, 0)), "not a safetensors file"},

@@ -1,0 +1,89 @@
+"""Models, weights and checkpoints in bytes and in open files, and models that share weights."""
+
+import gzip
+import io
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import nntc
+
+NETWORK = Path(__file__).parent / "recorded/tiny_convolution/train.onnx"
+
+
+def test_a_bundle_opens_from_a_path_bytes_and_files(model, data, tmp_path):
+    model.classes = ["a", "b", "c"]
+    path, memory = tmp_path / "model.safetensors", io.BytesIO()
+    model.export(path)
+    model.export(memory)
+    assert memory.getvalue() == path.read_bytes()
+    with gzip.open(tmp_path / "model.gz", "wb") as packed:
+        model.export(packed)
+    with path.open("rb") as file, gzip.open(tmp_path / "model.gz") as packed:
+        models = [nntc.Model(source) for source in (path, memory.getvalue(), memory, file, packed)]
+    for opened in models:
+        assert opened.classes == ["a", "b", "c"]
+        np.testing.assert_array_equal(opened.predict(data[0]), model.predict(data[0]))
+
+
+def test_weights_go_through_a_file_object(model, ini, weights):
+    memory = io.BytesIO()
+    model.save(memory)
+    other = nntc.Model(ini)
+    other.load(memory.getvalue())
+    np.testing.assert_equal(other.weights(), weights)
+
+
+def test_a_writer_s_exception_propagates(model):
+    class Full:
+        def write(self, data):
+            raise OSError("no room")
+
+    with pytest.raises(OSError, match="no room"):
+        model.save(Full())
+    with pytest.raises(nntc.Error, match="only a bundle"):
+        model.export(io.BytesIO(), format="onnx")
+
+
+def test_a_run_resumes_from_the_file_that_takes_its_checkpoints(model, data, tmp_path):
+    bundle = io.BytesIO()
+    model.export(bundle)
+    model.fit(*data, epochs=3, verbose=False)
+    (tmp_path / "run").touch()
+    for epochs, has_checkpoint in ((2, False), (3, True)):
+        with (tmp_path / "run").open("r+b") as file, nntc.Model(bundle, training=True) as launch:
+            assert launch.resume(file, missing_ok=True) == has_checkpoint
+            launch.set_checkpoint_destination(file)
+            launch.fit(*data, epochs=epochs, verbose=False)
+            result, memory = launch.weights(), io.BytesIO()
+            launch.save_checkpoint(memory)
+    np.testing.assert_equal(result, model.weights())
+    resumed = nntc.Model(bundle, training=True)
+    assert resumed.resume(memory)
+    np.testing.assert_equal(resumed.weights(), result)
+
+
+def test_a_model_predicts_with_what_another_has_learned_so_far(model, ini, data):
+    predictor = nntc.Model(ini)
+    predictor.share_weights(model)
+    before = predictor.predict(data[0])
+    job = threading.Thread(target=model.fit, args=data, kwargs={"verbose": False})
+    job.start()
+    np.testing.assert_array_equal(predictor.predict(data[0]), before)
+    job.join()
+    model.fit(*data, verbose=False, on_step=lambda _: predictor.share_weights(model))
+    np.testing.assert_array_equal(predictor.predict(data[0]), model.predict(data[0]))
+    with pytest.raises(nntc.Error, match="itself"):
+        model.share_weights(model)
+
+
+def test_a_network_and_its_bundle_train_in_batches_of_16():
+    try:
+        bundle, network = io.BytesIO(), nntc.Model(NETWORK)
+    except nntc.Error as error:
+        pytest.skip(str(error))
+    network.export(bundle)
+    assert network.plan.batch_size == 1
+    assert [nntc.Model(each, training=True, loss="mse").plan.batch_size for each in (NETWORK, bundle)] == [16, 16]
