@@ -194,6 +194,10 @@ static jint set_class_names(JNIEnv *env, jclass self, jlong model, jobjectArray 
   return nntc_model_set_class_names(pointer(model), all, length_of(env, names));
 }
 
+static jint share_weights(JNIEnv *env, jclass self, jlong model, jlong from) {
+  return nntc_model_share_weights(pointer(model), pointer(from));
+}
+
 static jint accept_initial_weights(JNIEnv *env, jclass self, jlong model) {
   return nntc_model_accept_initial_weights(pointer(model));
 }
@@ -257,6 +261,7 @@ const JNINativeMethod nntc_java_model_methods[] = {
     {"setEntry", "(J" TEXT BUFFER "I)I", (void *)set_entry},
     {"className", "(JI)[B", (void *)class_name},
     {"setClassNames", "(J" TEXTS ")I", (void *)set_class_names},
+    {"shareWeights", "(JJ)I", (void *)share_weights},
     {"acceptInitialWeights", "(J)I", (void *)accept_initial_weights},
     {"setTrainable", "(J" TEXTS "Z)I", (void *)set_trainable},
     {"addClasses", "(J" TEXT "I)I", (void *)add_classes},

@@ -133,6 +133,22 @@ final class FilesTest extends Checks {
     }
   }
 
+  static void testAPredictorSharesTheBaseAndOutlivesTheTrainer() {
+    try (Model predictor = compiled(Mode.INFERENCE, WIDE)) {
+      FloatBuffer expected;
+      try (Model trainer = compiled(Mode.TRAINING, WIDE)) {
+        trainer.setSamples(Split.TRAIN, 4, X, Y);
+        trainer.train(step -> {
+          predictor.shareWeights(trainer);
+          return true;
+        });
+        expected = answers(trainer);
+      }
+      equal(predictor.entries().get(0).storage, Info.Entry.Storage.MAPPED);
+      equal(answers(predictor), expected);
+    }
+  }
+
   static void testEntriesCopyAModel() {
     try (Model model = xor(); Model copy = xor()) {
       model.setClassNames("a", "b");
@@ -210,13 +226,13 @@ final class FilesTest extends Checks {
       integer.loadWeights(Source.path("integer.safetensors"));
       expect(integer.plan().activations.startsWith("qint8") && answers(integer).get(3) > 0.9);
 
-      model.setTrainable(false, "hidden");
+      tensors.saveFlags = Model.SAVE_TRAINED_ONLY;
+      fails(Status.BAD_CALL, "", () -> model.quantize(tensors, "refused.safetensors"));
       arrays.activations = null;
       arrays.weightDtype = "qint4";
-      arrays.saveFlags = Model.SAVE_TRAINED_ONLY;
       model.quantize(arrays, "nibbles.safetensors");
       try (WeightFile file = new WeightFile("nibbles.safetensors")) {
-        expect(file.tensors.size() == 2 && file.tensors.stream().anyMatch(t -> t.dtype.startsWith("qint4")));
+        expect(file.activations == null && file.tensors.stream().anyMatch(t -> t.dtype.startsWith("qint4")));
       }
     }
   }

@@ -238,6 +238,25 @@ public final class Model implements AutoCloseable {
     }
   }
 
+  /**
+   * Takes the weights of a model of the same description, and shares those that neither trains. It waits for its turn
+   * at both models, so to follow a training, call it from that one's progress listener.
+   */
+  public void shareWeights(Model from) {
+    synchronized (from) {
+      synchronized (this) {
+        long model = open(), other = from.open();
+        weightMemory.addAll(from.weightMemory);
+        int status = Native.shareWeights(model, other);
+        try {
+          check(status);
+        } finally {
+          from.check(0); // Its callbacks may have run too.
+        }
+      }
+    }
+  }
+
   public void saveWeights(String path) {
     saveWeights(path, null, 0);
   }

@@ -92,6 +92,7 @@ final class Native {
   static native int setEntry(long model, ByteBuffer name, Buffer data, int bytes);
   static native byte[] className(long model, int index);
   static native int setClassNames(long model, ByteBuffer[] names);
+  static native int shareWeights(long model, long from);
   static native int acceptInitialWeights(long model);
   static native int setTrainable(long model, ByteBuffer[] layers, boolean trainable);
   static native int addClasses(long model, ByteBuffer layer, int count);
