@@ -3,6 +3,7 @@
 #include "graph/ops/ops.h"
 #include "graph/ops/padding.h"
 #include "tensor/integer/row_products.h"
+#include "tensor/kernels/dot_products.h"
 #include "tensor/kernels/encoded_weights.h"
 #include "tensor/kernels/int16.h"
 
@@ -15,6 +16,7 @@ typedef struct {
 
 /* The left operand is x or dy, and the right one is the weight or x. */
 enum { LEFT, RIGHT, BIAS, LENGTHS = NNTC_LINEAR_LENGTHS };
+enum { MAX_DOT_ROWS = 4 };
 
 static direction direction_of(const nntc_call *call) { return ((const linear_params *)call->params)->way; }
 static int64_t width_of(const nntc_tensor *tensor) { return nntc_shape_last(&tensor->shape); }
@@ -45,11 +47,19 @@ static bool multiplies_in_int16(const nntc_call *call, const nntc_gemm *gemm) {
   return direction_of(call) != WEIGHT_GRADIENT && nntc_int16_product_suits(call->device, gemm, call->in[RIGHT]);
 }
 
+static bool may_read_blocks_in_place(const nntc_call *call) {
+  const nntc_tensor *weight = call->in[RIGHT];
+  return direction_of(call) == FORWARD && weight->dtype->block_elements > 1 && nntc_has_dot_kernel(weight);
+}
+
+/* A smaller batch must not need more than a larger one. */
 static size_t scratch_bytes(const nntc_call *call) {
   const nntc_gemm gemm = gemm_of(call);
   const size_t rows = nntc_unpadded_rows_bytes(call);
   if (multiplies_in_int16(call, &gemm)) return rows + nntc_int16_product_scratch_bytes(call->device, &gemm);
-  return rows + nntc_gemm_scratch_bytes(call->device, &gemm);
+  const int64_t dot_rows = may_read_blocks_in_place(call) ? nntc_min(gemm.rows, MAX_DOT_ROWS) : 0;
+  const size_t in_place = dot_rows ? nntc_dot_products_scratch_bytes(call->in[RIGHT], dot_rows) : 0;
+  return rows + nntc_max_bytes(in_place, nntc_gemm_scratch_bytes(call->device, &gemm));
 }
 
 static double flop(const nntc_call *call) {
@@ -62,6 +72,8 @@ static void multiply(const nntc_call *call) {
   if (multiplies_in_int16(call, &gemm)) {
     const nntc_weight_operand weight = {call->in[RIGHT], .transposed = direction_of(call) == FORWARD};
     nntc_int16_product_run(call->device, &gemm, weight, call->scratch);
+  } else if (gemm.rows <= MAX_DOT_ROWS && may_read_blocks_in_place(call)) {
+    nntc_dot_products_run(call->device, &gemm, call->in[RIGHT], call->scratch);
   } else if (direction_of(call) == FORWARD && nntc_row_products_suit(&gemm, call->in[RIGHT])) {
     nntc_row_products_run(call->device, &gemm, call->in[RIGHT]);
   } else {

@@ -3,69 +3,28 @@
 #include <string.h>
 
 #include "graph/ops/generation.h"
-#include "tensor/kernels/dot_formats.h"
-#include "tensor/quant/groups.h"
+#include "tensor/kernels/dot_products.h"
 
 enum { INPUT, WEIGHT, BIAS };
-enum { MAX_TOKENS_IN_PLACE = 16 };
-enum { TILE_BYTES = 128 << 10 }; /* Several tokens take turns on this many weights, which stay in the cache. */
-enum { DECODED_FLOATS = 1024 };
+enum { MAX_TOKENS_IN_PLACE = 8 };
 
 typedef struct {
   nntc_shape result;
   const nntc_op_type *linear;
   const void *linear_params;
-  nntc_dot_format format; /* NNTC_DOT_FORMATS if the weights must be decoded first. */
+  int64_t max_tokens_in_place;
 } token_linear_params;
 
-static nntc_dot_format dot_format_of(const nntc_tensor *weight) {
-  static const char names[NNTC_DOT_FORMATS][5] = {"fp32", "fp16", "bf16", "q8_0", "q4_0",
-                                                  "q5_0", "q4_k", "q5_k", "q6_k"};
-  const int64_t depth = weight->shape.dims[1];
-  if (weight->dtype == &nntc_dtype_fp32) return NNTC_DOT_FP32;
-  if (depth % NNTC_DOT_BLOCK || depth % weight->dtype->block_elements) return NNTC_DOT_FORMATS;
-  nntc_dot_format format = NNTC_DOT_FP16;
-  while (format < NNTC_DOT_FORMATS && strcmp(weight->dtype->name, names[format]) != 0) format++;
-  return format;
-}
-
-static void multiply_decoded(const nntc_call *call, const nntc_dot_products *products, int64_t first_row) {
-  float decoded[DECODED_FLOATS], part;
-  for (int64_t row = 0; row < products->rows; row++) {
-    products->y[row] = 0;
-    for (int64_t at = 0; at < products->depth; at += DECODED_FLOATS) {
-      const int64_t count = nntc_min(products->depth - at, DECODED_FLOATS);
-      nntc_tensor_decode(call->in[WEIGHT], (first_row + row) * products->depth + at, count, decoded);
-      call->device->kernels->dot_products(
-          &(nntc_dot_products){NNTC_DOT_FP32, (const uint8_t *)decoded, 1, 0, count, products->x + at, &part});
-      products->y[row] += part;
-    }
-  }
-}
-
-static void multiply_in_place(const void *job, int64_t begin, int64_t end) {
-  const nntc_call *call = job;
-  const nntc_kernels *kernels = call->device->kernels;
-  const nntc_tensor *weight = call->in[WEIGHT];
-  const int64_t tokens = call->step->cache->tokens, depth = weight->shape.dims[1];
-  nntc_dot_products products = {((const token_linear_params *)call->params)->format,
-                                .row_bytes = (int64_t)nntc_dtype_bytes(weight->dtype, depth), .depth = depth};
-  const int64_t tile = tokens > 1 ? nntc_round_up(TILE_BYTES / products.row_bytes + 1, 4) : end - begin;
-  for (int64_t row = begin; row < end; row += tile) {
-    products.rows = nntc_min(tile, end - row);
-    for (int64_t token = 0; token < tokens; token++) {
-      products.x = nntc_floats(call->in[INPUT]) + token * depth;
-      float *y = products.y = nntc_floats(call->out[0]) + token * weight->shape.dims[0] + row;
-      if (products.format == NNTC_DOT_FORMATS) {
-        multiply_decoded(call, &products, row);
-      } else {
-        products.weights = (const uint8_t *)weight->data + row * products.row_bytes;
-        kernels->dot_products(&products);
-      }
-      if (call->in[BIAS]->data) kernels->add(y, y, nntc_floats(call->in[BIAS]) + row, products.rows, false);
-      if (call->relu) kernels->activate(NNTC_RELU, y, y, products.rows);
-    }
-  }
+static void multiply_in_place(const nntc_call *call) {
+  const int64_t *dims = call->in[WEIGHT]->shape.dims;
+  const nntc_gemm gemm = {.rows = call->step->cache->tokens,
+                          .columns = dims[0],
+                          .depth = dims[1],
+                          .a = {call->in[INPUT]->data, dims[1], 1},
+                          .c = call->out[0]->data,
+                          .bias = call->in[BIAS]->data,
+                          .relu = call->relu};
+  nntc_dot_products_run(call->device, &gemm, call->in[WEIGHT], call->scratch);
 }
 
 static void multiply_packed_tokens(const nntc_call *call) {
@@ -84,10 +43,10 @@ static void multiply_packed_tokens(const nntc_call *call) {
 static void token_linear_run(const nntc_call *call) {
   const token_linear_params *p = call->params;
   const int64_t tokens = call->step->cache->tokens, *dims = call->in[WEIGHT]->shape.dims;
-  if (tokens > (p->format == NNTC_DOT_FORMATS ? 1 : MAX_TOKENS_IN_PLACE)) {
+  if (tokens > p->max_tokens_in_place) {
     multiply_packed_tokens(call);
   } else {
-    nntc_threads_split(call->device->threads, dims[0], tokens * dims[1], multiply_in_place, call);
+    multiply_in_place(call);
   }
   const size_t used = (size_t)(tokens * dims[0]) * sizeof(float);
   memset((char *)call->out[0]->data + used, 0, nntc_tensor_bytes(call->out[0]) - used);
@@ -95,10 +54,12 @@ static void token_linear_run(const nntc_call *call) {
 
 static size_t token_linear_scratch_bytes(const nntc_call *call) {
   const token_linear_params *p = call->params;
-  if (nntc_tensor_elements(call->in[INPUT]) == call->in[WEIGHT]->shape.dims[1]) return 0;
+  const int64_t tokens = nntc_tensor_elements(call->in[INPUT]) / call->in[WEIGHT]->shape.dims[1];
+  const size_t in_place = nntc_dot_products_scratch_bytes(call->in[WEIGHT], nntc_min(tokens, p->max_tokens_in_place));
+  if (tokens <= p->max_tokens_in_place) return in_place;
   nntc_call linear = *call;
   linear.params = p->linear_params;
-  return p->linear->scratch_bytes(&linear);
+  return nntc_max_bytes(in_place, p->linear->scratch_bytes(&linear));
 }
 
 static double token_linear_flop(const nntc_call *call) {
@@ -116,8 +77,9 @@ static const nntc_op_type token_linear = {
 };
 
 nntc_value nntc_linear_by_token(nntc_graph *g, const nntc_op *linear) {
-  const token_linear_params params = {nntc_shape_of(g, linear->out[0]), linear->type, linear->params,
-                                      dot_format_of(nntc_tensor_of(g, linear->in[WEIGHT]))};
+  const token_linear_params params = {
+      nntc_shape_of(g, linear->out[0]), linear->type, linear->params,
+      nntc_has_dot_kernel(nntc_tensor_of(g, linear->in[WEIGHT])) ? MAX_TOKENS_IN_PLACE : 1};
   return NNTC_EMIT(g, &token_linear, .in = {linear->in[INPUT], linear->in[WEIGHT], linear->in[BIAS]}, .params = &params,
                    .relu = linear->relu);
 }

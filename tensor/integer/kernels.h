@@ -106,8 +106,6 @@ struct nntc_code_kernels {
   void (*look_up)(int8_t *y, const int8_t *x, const int8_t *table, int64_t count);
   /* One row of outputs of one channels-last image. */
   void (*max_pool)(const nntc_pooling *pooling, size_t bytes, void *y, const void *image, int64_t row);
-  /* The product of floats with a row of ggml's q8_0 blocks or, given `nibbles`, q4_0 blocks. Its last bits vary. */
-  float (*block_dot)(const float *x, const void *blocks, int64_t count, bool nibbles);
 };
 
 extern const nntc_code_kernels nntc_code_kernels_portable, nntc_code_kernels_avx2, nntc_code_kernels_neon;

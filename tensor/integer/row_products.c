@@ -1,6 +1,5 @@
 #include "tensor/integer/row_products.h"
 
-#include "tensor/integer/kernels.h"
 #include "tensor/quant/groups.h"
 
 /* A binary code has a byte of signs for each piece of 8 inputs. A piece's table has its sum under every such byte. */
@@ -11,8 +10,7 @@ static bool is_binary(const nntc_tensor *weight) { return weight->dtype->quantiz
 bool nntc_row_products_suit(const nntc_gemm *gemm, const nntc_tensor *weight) {
   const nntc_dtype *dtype = weight->dtype;
   if (gemm->rows > MAX_ROWS || gemm->depth % dtype->block_elements || gemm->a.column_step != 1) return false;
-  if (!is_binary(weight)) return dtype == &nntc_dtype_q8_0 || dtype == &nntc_dtype_q4_0;
-  return weight->scheme.axis == 0 && weight->scheme.group_size % PIECE == 0;
+  return is_binary(weight) && weight->scheme.axis == 0 && weight->scheme.group_size % PIECE == 0;
 }
 
 typedef struct {
@@ -24,15 +22,6 @@ typedef struct {
 
 static const uint8_t *row_of(const job *j, int64_t column) {
   return (const uint8_t *)j->weight->data + nntc_dtype_bytes(j->weight->dtype, column * j->gemm->depth);
-}
-
-static void multiply_blocks(const job *j, int64_t row, int64_t begin, int64_t end) {
-  const nntc_gemm *g = j->gemm;
-  const nntc_code_kernels *kernels = nntc_integer_tile_for(j->device->kernels)->kernels;
-  for (int64_t column = begin; column < end; column++) {
-    g->c[row * g->columns + column] += kernels->block_dot(g->a.data + row * g->a.row_step, row_of(j, column), g->depth,
-                                                          j->weight->dtype == &nntc_dtype_q4_0);
-  }
 }
 
 /* Each entry is an earlier one with one sign turned. */
@@ -85,7 +74,7 @@ static void multiply_share(const void *context, int64_t task, int slot) {
   for (int64_t row = 0; row < g->rows; row++) {
     float *y = g->c + row * g->columns;
     for (int64_t i = columns.begin; i < columns.end; i++) y[i] = g->bias ? g->bias[i] : 0;
-    (is_binary(j->weight) ? multiply_binary : multiply_blocks)(j, row, columns.begin, columns.end);
+    multiply_binary(j, row, columns.begin, columns.end);
     if (g->relu) j->device->kernels->activate(NNTC_RELU, y + columns.begin, y + columns.begin, nntc_length(columns));
   }
 }

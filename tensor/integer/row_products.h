@@ -1,4 +1,4 @@
-/* Products of a few rows of floats with a matrix in q8_0, q4_0 or a binary code, straight from its bytes. */
+/* Products of a few rows of floats with a matrix in a binary code, straight from its bytes. */
 #ifndef NNTC_TENSOR_INTEGER_ROW_PRODUCTS_H
 #define NNTC_TENSOR_INTEGER_ROW_PRODUCTS_H
 

@@ -17,7 +17,7 @@ library_sources += files(
   'packed_product.c',
   'tiled_gemm.c',
 )
-vectorized_sources += files('bf16.c', 'conv/planar.c')
+vectorized_sources += files('bf16.c', 'conv/planar.c', 'dot_products.c')
 
 # One copy of the float kernels for each instruction set. The CPU picks one at run time.
 kernel_source = files('simd/table.c')

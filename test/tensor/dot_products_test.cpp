@@ -6,7 +6,7 @@
 
 extern "C" {
 #include "tensor/dtypes/dtype.h"
-#include "tensor/kernels/dot_formats.h"
+#include "tensor/kernels/dot_products.h"
 }
 
 namespace dot_products {
@@ -25,31 +25,40 @@ void FillRandomly(const nntc_dtype *dtype, std::mt19937 &random, uint8_t *bytes,
 }
 
 TEST_P(DotProducts, AreExactToRoundingInEveryFormat) {
-  const std::pair<nntc_dot_format, const char *> formats[] = {{NNTC_DOT_FP32, "fp32"}, {NNTC_DOT_FP16, "fp16"},
-                                                              {NNTC_DOT_BF16, "bf16"}, {NNTC_DOT_Q8_0, "q8_0"},
-                                                              {NNTC_DOT_Q4_0, "q4_0"}, {NNTC_DOT_Q6_K, "q6_k"}};
   std::mt19937 random(1);
-  for (const auto &[format, name] : formats) {
-    const nntc_dtype *dtype;
-    ASSERT_OK(nntc_find_dtype(nntc_context_or_default(nullptr), name, &dtype));
-    const int64_t unit = format == NNTC_DOT_FP32 ? 13 : std::max<int64_t>(dtype->block_elements, NNTC_DOT_BLOCK);
-    for (const int64_t rows : {1, 2, 5, 8, 31}) {
-      for (const int64_t depth : {unit, 3 * unit}) {
-        SCOPED_TRACE(testing::Message() << name << ", " << rows << " by " << depth);
-        std::vector<uint8_t> bytes(nntc_dtype_bytes(dtype, rows * depth));
-        std::vector<float> weights(rows * depth), x(depth), y(rows, NAN);
-        FillRandomly(dtype, random, bytes.data(), weights.data(), rows * depth);
+  nntc_device device = {};
+  device.kernels = &kernels;
+  for (const char *name : {"fp32", "fp16", "bf16", "q8_0", "q4_0", "q4_1", "q5_0", "q5_1", "q4_k", "q5_k", "q6_k"}) {
+    nntc_tensor weight = {};
+    ASSERT_OK(nntc_find_dtype(nntc_context_or_default(nullptr), name, &weight.dtype));
+    const int64_t unit = weight.dtype->block_elements;
+    for (const int64_t columns : {1, 5, 30}) {
+      // The narrow floats have no kernel at the first depth.
+      for (const int64_t depth : {unit > 1 ? unit : 13, 3 * std::max<int64_t>(unit, 32)}) {
+        SCOPED_TRACE(testing::Message() << name << ", " << columns << " by " << depth);
+        const int64_t rows = 1 + columns % 3;
+        std::vector<uint8_t> bytes(nntc_dtype_bytes(weight.dtype, columns * depth));
+        std::vector<float> values(columns * depth), x(rows * depth), y(rows * columns, NAN);
+        FillRandomly(weight.dtype, random, bytes.data(), values.data(), columns * depth);
         for (float &value : x) value = std::normal_distribution<float>()(random);
-        const nntc_dot_products products = {format, bytes.data(), rows,    static_cast<int64_t>(bytes.size()) / rows,
-                                            depth,  x.data(),     y.data()};
-        kernels.dot_products(&products);
-        for (int64_t row = 0; row < rows; row++) {
+        weight.shape = {2, {columns, depth}};
+        weight.data = bytes.data();
+        nntc_gemm gemm = {};
+        gemm.rows = rows;
+        gemm.columns = columns;
+        gemm.depth = depth;
+        gemm.a = {x.data(), depth, 1};
+        gemm.c = y.data();
+        std::vector<float> scratch(nntc_dot_products_scratch_bytes(&weight, rows) / sizeof(float), NAN);
+        nntc_dot_products_run(&device, &gemm, &weight, scratch.data());
+        for (int64_t at = 0; at < rows * columns; at++) {
           double sum = 0, magnitude = 0;
           for (int64_t i = 0; i < depth; i++) {
-            sum += static_cast<double>(x[i]) * weights[row * depth + i];
-            magnitude += std::abs(static_cast<double>(x[i]) * weights[row * depth + i]);
+            const double product = static_cast<double>(x[at / columns * depth + i]) * values[at % columns * depth + i];
+            sum += product;
+            magnitude += std::abs(product);
           }
-          ASSERT_NEAR(y[row], sum, 1e-6 * magnitude) << "row " << row;
+          ASSERT_NEAR(y[at], sum, 1e-6 * magnitude) << "output " << at;
         }
       }
     }

@@ -27,7 +27,6 @@ typedef VECTOR_OF(int32_t) ints;
 typedef VECTOR_OF(uint32_t) uints; /* For sums and shifts that may wrap. */
 typedef VECTOR_OF(int16_t) shorts;
 typedef VECTOR_OF(int8_t) chars;
-typedef VECTOR_OF(float) floats;
 typedef int16_t pairs __attribute__((vector_size(sizeof(ints)), aligned(1), may_alias)); /* Two to a lane. */
 
 #ifdef NNTC_COMPACT_KERNELS /* For a table that no CPU picks unless told to. */

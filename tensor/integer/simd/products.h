@@ -2,7 +2,6 @@
 #ifndef NNTC_TENSOR_INTEGER_SIMD_PRODUCTS_H
 #define NNTC_TENSOR_INTEGER_SIMD_PRODUCTS_H
 
-#include "tensor/dtypes/half.h"
 #include "tensor/integer/simd/lanes.h"
 
 enum { ROWS = NNTC_CODE_TILE_ROWS, VECTORS = 2, COLUMNS = VECTORS * LANES };
@@ -44,27 +43,6 @@ static int32_t dot(const int16_t *x, const int8_t *weights, int64_t count) {
   int32_t sum = 0;
   for (int i = 0; i < LANES; i++) sum += total[i];
   for (int64_t i = 0; i < (count & (step - 1)); i++) sum += x[whole + i] * weights[whole + i];
-  return sum;
-}
-
-static float block_dot(const float *x, const void *blocks, int64_t count, bool nibbles) {
-  enum { BLOCK = 32, HALF = BLOCK / 2 };
-  floats total = {0};
-  for (const char *block = blocks; count > 0; count -= BLOCK, x += BLOCK, block += 2 + (nibbles ? HALF : BLOCK)) {
-    floats sum = {0};
-    UNROLLED for (int i = 0; i < HALF; i += LANES) {
-      const ints first = load_chars(block + 2 + i);
-      const ints low = nibbles ? (ints)((first & 15) - 8) : first;
-      const ints high = nibbles ? (ints)((first >> 4 & 15) - 8) : load_chars(block + 2 + HALF + i);
-      sum += __builtin_convertvector(low, floats) * *(const floats *)(x + i) +
-             __builtin_convertvector(high, floats) * *(const floats *)(x + HALF + i);
-    }
-    uint16_t scale;
-    memcpy(&scale, block, sizeof scale);
-    total += sum * nntc_half_value(scale);
-  }
-  float sum = 0;
-  for (int i = 0; i < LANES; i++) sum += total[i];
   return sum;
 }
 

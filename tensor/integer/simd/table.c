@@ -22,5 +22,4 @@ const nntc_code_kernels ISA_KERNELS = {
     .combine = combine,
     .look_up = look_up,
     .max_pool = max_pool,
-    .block_dot = block_dot,
 };

@@ -73,6 +73,18 @@ static inline __m512i emulated_widen(__m128i bytes) {
   return (__m512i)wide;
 }
 
+static inline __m512i emulated_repeat_quarter(__m128i quarter) {
+  __v16si v = {0};
+  EACH_LANE v[i] = ((__v4si)quarter)[i % 4];
+  return (__m512i)v;
+}
+
+static inline __m512i emulated_repeat_half(__m256i half) {
+  __v16si v = {0};
+  EACH_LANE v[i] = ((__v8si)half)[i % 8];
+  return (__m512i)v;
+}
+
 static inline __m512i emulated_widen_signed(__m128i bytes) {
   __v16si wide = {0};
   EACH_LANE wide[i] = (int8_t)((__v16qu)bytes)[i];
@@ -190,7 +202,8 @@ static inline __m256i emulated_avx_dpbusd(__m256i sums, __m256i a, __m256i b) {
 #define _mm512_cvtepu16_epi32 emulated_widen_words
 #undef _mm512_cvtph_ps
 #define _mm512_cvtph_ps emulated_from_halves
-#define _mm512_permutexvar_ps(order, a) ((__m512)emulated_permute(order, (__m512i)(a)))
+#define _mm512_broadcast_i32x4 emulated_repeat_quarter
+#define _mm512_broadcast_i64x4 emulated_repeat_half
 #define _mm512_cvtepi32_epi8 emulated_narrow
 
 #endif
