@@ -99,6 +99,12 @@ TEST_P(Generation, IsGreedyAsInTransformers) {
   EXPECT_EQ(Generate(model, Recorded("prompt"), Greedy(model, 24, 1.5)).tokens, Recorded("penalized"));
 }
 
+TEST_P(Generation, IsTheSameFromAGgufFile) {
+  const std::string name = GetParam();
+  const Model model = Opened(kModels + "../gguf/" + name + (name == "qwen2" ? "-00001-of-00002.gguf" : ".gguf"));
+  EXPECT_EQ(Generate(model, Recorded("prompt"), Greedy(model, 24, 1.5)).tokens, Recorded("penalized"));
+}
+
 TEST_P(Generation, UsesAdaptersInEitherMode) {
   for (const nntc_mode mode : {NNTC_INFERENCE, NNTC_TRAINING}) {
     Model model = Opened(path, kLora + "loss=cross batch_size=2 [Optimizer] type=sgd learning_rate=0.1", mode);
@@ -203,7 +209,7 @@ TEST(GeneratingLayers, AgreeWithPredictionInEveryDtype) {
       "[positions] type=positional_encoding max_timestep=200 [attention] type=multi_head_attention num_heads=4 "
       "num_key_value_heads=2 causal_mask=true rope_theta=100 input_layers=positions,positions,positions "
       "[up] type=fully_connected unit=256 activation=relu";
-  for (const std::string dtype : {"fp32", "fp16", "bf16", "q8_0", "q4_0", "q6_k", "qint8"}) {
+  for (const std::string dtype : {"fp32", "fp16", "bf16", "q8_0", "q4_0", "q5_k", "qint8"}) {
     Model model = Compiled(Layers(block) + "weight_dtype=" + dtype, NNTC_INFERENCE);
     AcceptInitialWeights(model);
     for (const size_t prompt_tokens : {1, 3, 40}) {
@@ -275,11 +281,11 @@ class ScriptedText : public testing::Test {
 
   const TempFolder folder;
   const std::string config = folder.Write("tokenizer_config.json", R"({"eos_token": "<|im_end|>"})");
-  Model model = Compiled(
+  const std::string words =
       "[Model] max_length=64 [next] type=embedding input_shape=1:1:length in_dim=302 out_dim=302 "
       "[train_set] type=text path=absent.jsonl chat_template=chatml tokenizer=" +
-          folder.Write("tokenizer.json", BytesOf(kTokenizers + "qwen.json")),
-      NNTC_INFERENCE);
+      folder.Write("tokenizer.json", BytesOf(kTokenizers + "qwen.json"));
+  Model model = Compiled(words, NNTC_INFERENCE);
 };
 
 TEST_F(ScriptedText, ComesInWholeCharacters) {
@@ -342,6 +348,39 @@ TEST_F(ScriptedText, AnswersAChatUpToItsEndMarker) {
   Follow({ids.back(), Tokenize("a")[0]});
   EXPECT_THAT(Generate(model, ids, Defaults(model)).pieces, ElementsAre("a", ""));
   EXPECT_EQ(Generate(model, {ids.back()}, Defaults(model)).reason, NNTC_FINISH_LENGTH);
+}
+
+TEST_F(ScriptedText, RecoversFromEachFailedAllocation) {
+  Script({"a", "b"});
+  struct Heap {
+    int until_failure, blocks;
+  } heap = {};
+  const nntc_allocator allocator = {sizeof allocator,
+                                    [](void *user_data, size_t bytes, size_t) -> void * {
+                                      auto *h = static_cast<Heap *>(user_data);
+                                      if (--h->until_failure == 0) return nullptr;
+                                      h->blocks++;
+                                      return aligned_alloc(64, (bytes + 63) / 64 * 64);
+                                    },
+                                    [](void *user_data, void *block) {
+                                      static_cast<Heap *>(user_data)->blocks -= block != nullptr;
+                                      free(block);
+                                    },
+                                    &heap};
+  nntc_context *context;
+  ASSERT_OK(nntc_context_create(&allocator, &context));
+  const NamedArrays weights = model.Weights();
+  for (int failing = 1; heap.until_failure <= 0; failing++) {
+    Model fresh = Compiled(words, NNTC_INFERENCE, context);
+    fresh.SetWeights(weights);
+    const nntc_generation_options options = Defaults(fresh);
+    heap.until_failure = failing;
+    Generated g = Generate(fresh, {kStart}, options);
+    if (g.status == NNTC_NO_MEMORY) g = Generate(fresh, {kStart}, options);
+    ASSERT_EQ(g.text, "ab") << "allocation " << failing << ": " << nntc_last_error();
+  }
+  nntc_context_destroy(context);
+  EXPECT_EQ(heap.blocks, 0);
 }
 
 }  // namespace
