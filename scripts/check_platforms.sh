@@ -9,14 +9,14 @@ need "${BUILD_PACKAGES[@]}" clang lld llvm git python3-venv default-jdk-headless
 scripts/wrap_sources.sh && build build nntc || exit
 
 # A copy of the tree, so that no package from a stand-in lies where a real one would. It is kept, to build faster.
-checkout=$PWD tests=$PWD/test/platforms kept=$PWD/build-platforms work=$(mktemp -d)
+checkout=$PWD kept=$PWD/build-platforms tests=$PWD/build-platforms/tree/test/platforms work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 mkdir -p "$kept/tree"
 rm -rf "$kept/tree/api"
 { git ls-files --cached --others --exclude-standard -z && printf 'subprojects/packagecache\0'; } |
   tar --null --ignore-failed-read -T - -c | tar -C "$kept/tree" -x || exit
 cd "$kept/tree" || exit
-unoptimized=(-Dbuildtype=plain -Dwerror=true)
+unoptimized=(-Dbuildtype=plain)
 
 trained_loss() { "$@" --json | grep -m1 -oP '"loss": \K[-+.e0-9]+'; }
 

@@ -18,8 +18,8 @@ links_for_macos() {
 }
 
 makes_darwins_calls() {
-  "${CC:-cc}" -I. -Iapi/include -DF_FULLFSYNC=51 -DMADV_FREE_REUSABLE=7 "$tests/darwin_calls.c" base/{io,pages,error}.c \
-    -Wl,--wrap={fcntl,fsync,madvise} -o "$work/darwin_calls"
+  "${CC:-cc}" -I. -Iapi/include -DF_FULLFSYNC=51 -DMADV_FREE_REUSABLE=7 "$tests/darwin_calls.c" base/{io,pages,error,text,unicode}.c \
+    -ffunction-sections -Wl,--gc-sections -Wl,--wrap={fcntl,fsync,madvise} -o "$work/darwin_calls"
   "$work/darwin_calls"
 }
 
