@@ -64,6 +64,7 @@ add_project_arguments(
     '-Wmissing-prototypes',
     '-Wshadow',
     '-Wvla',
+    '-Wno-enum-float-conversion',
     '-Wno-sign-conversion',
     # Tables leave fields out, and the functions in them share signatures.
     '-Wno-missing-field-initializers',

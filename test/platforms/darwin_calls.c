@@ -8,7 +8,7 @@
 
 static int last_command, full_sync_error, plain_syncs, last_advice;
 
-int fake_fcntl(int fd, int command, ...) __asm__("__wrap_fcntl");
+int fake_fcntl(int fd, int command, ...) __asm__("__wrap_fcntl64");
 int fake_fsync(int fd) __asm__("__wrap_fsync");
 int fake_madvise(void *place, size_t bytes, int advice) __asm__("__wrap_madvise");
 
