@@ -1,4 +1,4 @@
-# The NDK has jni.h among its own headers, and Gradle compiles the classes.
+# The NDK has jni.h among its own headers, and scripts/package_android.sh compiles the classes.
 is_android = host_machine.system() == 'android'
 if not is_android
   add_languages('java', native: false)

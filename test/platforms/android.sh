@@ -49,14 +49,14 @@ wraps_read_as_debian_does() {
   trains_as_host "$tests/text.ini" build-android/x86_64/nntc
 }
 
-# shrunk_app_runs RULES...
+# Debian 12's ProGuard cannot read the JDK's own classes. Without them it shrinks and renames, but cannot optimize.
 shrunk_app_runs() {
-  rm -f "$work/app.jar"
-  [[ -d $work/app ]] || javac --release 8 -Xlint:-options -cp "$work/aar/classes.jar" -d "$work/app" "$tests/App.java"
-  proguard -injars "$work/app:$work/aar/classes.jar" -outjars "$work/app.jar" \
-    -libraryjars "$JDK/jmods/java.base.jmod(!**.jar;!module-info.class)" \
-    -keep 'class App { public static void main(java.lang.String[]); }' "$@"
-  java -Xcheck:jni -Djava.library.path="$work/aar/jni/x86_64" -cp "$work/app.jar" App
+  local libraries=$work/aar/jni/x86_64
+  javac --release 8 -Xlint:-options -cp "$work/aar/classes.jar" -d "$work/app" "$tests/App.java"
+  proguard -injars "$work/app:$work/aar/classes.jar" -outjars "$work/app.jar" -include "$work/aar/proguard.txt" \
+    -keep 'class App { public static void main(java.lang.String[]); }' -dontwarn -dontnote -dontoptimize -dontpreverify
+  diff /dev/null <(jar tf "$work/app.jar" | grep -F nntc/Model.class)
+  LD_LIBRARY_PATH=$libraries java -Xcheck:jni -Djava.library.path="$libraries" -cp "$work/app.jar" App
 }
 
 check_android() {
@@ -71,6 +71,5 @@ check_android() {
   test_case 'android: the x86-64 libraries stand alone' libraries_suit x86_64 X86-64 .eh_frame_hdr
   test_case 'android: a model in buffers trains with no file opened' trains_without_files
   test_case "android: the wraps read files as Debian's libraries do" wraps_read_as_debian_does
-  LD_LIBRARY_PATH=$work/aar/jni/x86_64 \
-    test_case 'android: an app runs after ProGuard' shrunk_app_runs -include "$work/aar/proguard.txt"
+  test_case 'android: an app runs after ProGuard has shrunk and renamed it' shrunk_app_runs
 }

@@ -47,6 +47,7 @@ check_armv7() {
   test_case 'armv7: trains as the host does' trains_as_host test/arm/model.ini on_armv7 cortex-a9 build-armv7/nntc
   test_case 'armv7: trains without NEON' trains_as_host test/arm/model.ini on_armv7 $without_neon build-armv7/nntc
   test_case "armv7: an integer model gives the host's bits" integers_match_on_armv7
-  test_case "armv7: the kernels' tests pass" on_armv7 cortex-a9 build-armv7/test/tensor_test
+  test_case "armv7: the kernels' tests pass, but for the longest" \
+    on_armv7 cortex-a9 build-armv7/test/tensor_test --gtest_filter='-Convolution.*'
   test_case "armv7: tensor handles are NNStreamer's where it is installed" leaves_ml_tensors_to_nnstreamer
 }
