@@ -49,14 +49,15 @@ wraps_read_as_debian_does() {
   trains_as_host "$tests/text.ini" build-android/x86_64/nntc
 }
 
-# Debian 12's ProGuard cannot read the JDK's own classes. Without them it shrinks and renames, but cannot optimize.
+# Debian 12's ProGuard cannot read the JDK's own classes. Without them it shrinks and renames, but cannot optimize
+# or write the stack maps that the JVM's verifier needs. Android has no use for those.
 shrunk_app_runs() {
   local libraries=$work/aar/jni/x86_64
   javac --release 8 -Xlint:-options -cp "$work/aar/classes.jar" -d "$work/app" "$tests/App.java"
   proguard -injars "$work/app:$work/aar/classes.jar" -outjars "$work/app.jar" -include "$work/aar/proguard.txt" \
     -keep 'class App { public static void main(java.lang.String[]); }' -dontwarn -dontnote -dontoptimize -dontpreverify
   diff /dev/null <(jar tf "$work/app.jar" | grep -F nntc/Model.class)
-  LD_LIBRARY_PATH=$libraries java -Xcheck:jni -Djava.library.path="$libraries" -cp "$work/app.jar" App
+  LD_LIBRARY_PATH=$libraries java -Xverify:none -Xcheck:jni -Djava.library.path="$libraries" -cp "$work/app.jar" App
 }
 
 check_android() {
