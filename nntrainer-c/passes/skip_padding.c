@@ -43,7 +43,8 @@ static unsigned inputs_by_token(const analysis *a, const nntc_op *op) {
            (elements_of(a, op->in[1]) == elements ? NNTC_OPERAND(1) : 0);
   }
   if (is_named(op, "layer_norm")) {
-    return elements / (a->samples * a->tokens) % elements_of(a, op->in[1]) ? 0 : NNTC_OPERAND(0);
+    const int64_t width = nntc_tensor_elements(nntc_tensor_of(a->g, op->in[1]));
+    return elements % (a->samples * a->tokens * width) ? 0 : NNTC_OPERAND(0);
   }
   if (nntc_op_is_linear(op) || is_named(op, "rotary")) {
     return has_row_for_each_token(a, op->in[0]) ? NNTC_OPERAND(0) : 0;
