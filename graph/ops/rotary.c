@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 static double scaled_as_llama3(const nntc_rotary_frequencies *f, double frequency) {
   const double turns = f->original_max_position_embeddings * frequency / (2 * M_PI);
@@ -22,6 +23,17 @@ static size_t scratch_bytes(const nntc_call *call) {
   return (size_t)((const nntc_rotary *)call->params)->head_size / 2 * sizeof(float);
 }
 
+enum { PAIRS_AT_ONCE = 64 };
+
+static void rotate_pairs(float *restrict firsts, float *restrict seconds, const float *cosines, const float *sines,
+                         int64_t count) {
+  for (int64_t i = 0; i < count; i++) {
+    const float first = firsts[i], second = seconds[i];
+    firsts[i] = first * cosines[i] - second * sines[i];
+    seconds[i] = second * cosines[i] + first * sines[i];
+  }
+}
+
 /* An angle is a product in fp32, as in the code that the models were trained with. */
 static void rotate_steps(const void *job, int64_t begin, int64_t end) {
   const nntc_call *call = job;
@@ -32,14 +44,20 @@ static void rotate_steps(const void *job, int64_t begin, int64_t end) {
   const float *frequencies = call->scratch, *x = call->in[0]->data;
   float *y = call->out[0]->data;
   for (int64_t step = begin; step < end; step++) {
-    for (int64_t i = 0; i < half; i++) {
-      const float angle = (float)(first_position + step) * frequencies[i];
-      const float cosine = cosf(angle), sine = p->is_inverse ? -sinf(angle) : sinf(angle);
+    for (int64_t row = step * width; x != y && row < elements; row += steps * width) {
+      memcpy(y + row, x + row, (size_t)width * sizeof *y);
+    }
+    for (int64_t done = 0; done < half; done += PAIRS_AT_ONCE) {
+      const int64_t count = nntc_min(half - done, PAIRS_AT_ONCE);
+      float cosines[PAIRS_AT_ONCE], sines[PAIRS_AT_ONCE];
+      for (int64_t i = 0; i < count; i++) {
+        const float angle = (float)(first_position + step) * frequencies[done + i], sine = sinf(angle);
+        cosines[i] = cosf(angle);
+        sines[i] = p->is_inverse ? -sine : sine;
+      }
       for (int64_t row = step * width; row < elements; row += steps * width) {
-        for (int64_t at = row + i; at < row + width; at += p->head_size) {
-          const float first = x[at], second = x[at + half];
-          y[at] = first * cosine - second * sine;
-          y[at + half] = second * cosine + first * sine;
+        for (int64_t at = row + done; at < row + width; at += p->head_size) {
+          rotate_pairs(y + at, y + at + half, cosines, sines, count);
         }
       }
     }
