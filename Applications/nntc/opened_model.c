@@ -162,7 +162,7 @@ static bool has_default_loss(const arguments *args, nntc_model *model) {
   return !has_option(args, OPTION_INFERENCE);
 }
 
-static nntc_status configure(const arguments *args, nntc_model *model) {
+static nntc_status apply_options(const arguments *args, nntc_model *model) {
   static const struct {
     const char *section, *key;
   } keys[OPTION_COUNT] = {[OPTION_SEED] = {"Model", "seed"},
@@ -178,8 +178,6 @@ static nntc_status configure(const arguments *args, nntc_model *model) {
                           [OPTION_OPTIMIZER] = {"Optimizer", "type"},
                           [OPTION_LEARNING_RATE] = {"Optimizer", "learning_rate"}};
   const values *settings = &args->of[OPTION_SET];
-  const nntc_file file = nntc_file_at(args->file);
-  TRY(nntc_model_read(model, &file));
   TRY(set_dataset(args, model, args->command->tests ? "test_set" : "train_set", args->of[OPTION_DATA],
                   args->of[OPTION_LABELS]));
   TRY(set_dataset(args, model, "valid_set", args->of[OPTION_VALID_DATA], args->of[OPTION_VALID_LABELS]));
@@ -194,6 +192,16 @@ static nntc_status configure(const arguments *args, nntc_model *model) {
   if (has_default_loss(args, model)) TRY(nntc_model_set(model, "Model", "loss", "cross"));
   if (!has_option(args, OPTION_FLOAT_ISLANDS)) return NNTC_OK;
   return nntc_model_set(model, "Model", "float_islands", "true");
+}
+
+static nntc_status read_model(const arguments *args, nntc_model *model) {
+  const nntc_file file = nntc_file_at(args->file);
+  return nntc_model_read(model, &file);
+}
+
+static nntc_status configure(const arguments *args, nntc_model *model) {
+  TRY(read_model(args, model));
+  return apply_options(args, model);
 }
 
 /* A file may only work at the batch size that it was exported with. */
@@ -219,7 +227,9 @@ nntc_status open_model(const arguments *args, opened_model *opened) {
   TRY(nntc_context_create(NULL, &opened->context));
   TRY(nntc_context_set_log(opened->context, log_warning, NULL));
   TRY(nntc_model_create(opened->context, &opened->model));
-  return configure(args, opened->model);
+  TRY(read_model(args, opened->model));
+  opened->has_own_loss = nntc_model_get(opened->model, "Model", "loss") != NULL;
+  return apply_options(args, opened->model);
 }
 
 /* Expanding leaves only the backbones that are no INI files. */
@@ -278,7 +288,8 @@ void close_model(opened_model *opened) {
 }
 
 /* The library would ask for sections and keys, which the user of a bare file has not written. */
-static int check_has_data(const arguments *args, nntc_model *model) {
+static int check_has_data(const arguments *args, const opened_model *opened) {
+  nntc_model *model = opened->model;
   const command *cmd = args->command;
   if (cmd->loss != NEEDS_LOSS || is_ini_file(model)) return EXIT_DONE;
   if (!nntc_model_has_data(model, cmd->tests ? held_out_split(model) : NNTC_TRAIN_SET)) {
@@ -289,14 +300,15 @@ static int check_has_data(const arguments *args, nntc_model *model) {
   if (has_arrays && has_option(args, OPTION_DATA) && !nntc_model_get(model, section, "label_path")) {
     return usage_error(cmd, "%s needs --labels Y for an array, or else a table or a folder as --data", cmd->name);
   }
-  if (has_default_loss(args, model)) print_message("loss: cross-entropy, since there is no --loss");
+  if (!opened->has_own_loss && has_default_loss(args, model))
+    print_message("loss: cross-entropy, since there is no --loss");
   return EXIT_DONE;
 }
 
 int with_model(const arguments *args, nntc_mode mode, int (*use)(const arguments *args, nntc_model *model)) {
   opened_model opened;
   int result = exit_status(open_model(args, &opened));
-  if (result == EXIT_DONE) result = check_has_data(args, opened.model);
+  if (result == EXIT_DONE) result = check_has_data(args, &opened);
   if (result == EXIT_DONE) result = exit_status(compile_and_load(args, opened.model, mode, args->of[OPTION_LOAD]));
   if (result == EXIT_DONE) result = use(args, opened.model);
   close_model(&opened);

@@ -8,6 +8,7 @@
 typedef struct {
   nntc_context *context;
   nntc_model *model;
+  bool has_own_loss; /* Its file has that key. */
 } opened_model;
 
 /* Reads the model's file and applies the options. Close it even after a failure. */

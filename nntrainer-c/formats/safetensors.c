@@ -128,7 +128,7 @@ nntc_status nntc_safetensors_index(nntc_weight_file *file, size_t index, const c
   tensor->key = key;
   tensor->namesake = nntc_name_index_find(&file->by_name, key, &earlier) ? &file->tensors[earlier] : NULL;
   for (const nntc_stored_tensor *other = tensor->namesake; other; other = other->namesake) {
-    if (strcmp(other->key, key) == 0) {
+    if (strcmp(other->key, key) == 0 || !nntc_same_name(other->info.name, tensor->info.name)) {
       return NNTC_FAIL(NNTC_BAD_DATA, "'%s' and '%s' are both '%s'", other->info.name, tensor->info.name, key);
     }
     if (++count > MAX_NAMESAKES) {

@@ -1,5 +1,6 @@
 #include "nntrainer-c/params/weight_checks.h"
 
+#include <assert.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -54,6 +55,7 @@ bool nntc_may_be_misnamed(const nntc_weight_sources *s) {
 
 nntc_status nntc_check_usable(const nntc_parameter *parameter, const nntc_weight_source *found) {
   const nntc_stored_tensor *stored = found->source.stored;
+  assert(stored && found->file);
   NNTC_TRY(nntc_check_readable(stored));
   if (stored->lora_scale != 0 && !found->file->peft.has_config &&
       (float)stored->lora_scale != parameter->spec->lora_scale) {

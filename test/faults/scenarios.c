@@ -119,6 +119,28 @@ static void mapped_weights_and_entries_outlast_every_failure(void) {
   sweep((scenario){map_and_edit, FROZEN});
 }
 
+static nntc_status take_weights_of_bundle(nntc_model *model, const char *path) {
+  const nntc_file file = nntc_file_at(path);
+  nntc_model *opened = NULL;
+  nntc_status status = nntc_model_create(NULL, &opened);
+  if (status == NNTC_OK) status = nntc_model_read(opened, &file);
+  if (status == NNTC_OK) status = nntc_model_compile(opened, NNTC_INFERENCE);
+  if (status == NNTC_OK) status = nntc_model_share_weights(model, opened);
+  nntc_model_destroy(opened);
+  return status;
+}
+
+static void export_and_share(nntc_model *model) {
+  STEP(load(model, START));
+  STEP(nntc_model_export(model, OUTPUT, NULL));
+  STEP(take_weights_of_bundle(model, OUTPUT));
+}
+
+static void bundles_and_sharing_outlast_every_failure(void) {
+  prepare("");
+  sweep((scenario){export_and_share, "", NNTC_INFERENCE, .spares_regions = true});
+}
+
 static void adapt(nntc_model *model) {
   STEP(nntc_model_load_weights(model, (const char *[]){START, "adapters"}, 2, 0));
   STEP(nntc_model_save_weights(model, OUTPUT, NULL, NNTC_SAVE_TRAINED_ONLY));
@@ -336,6 +358,7 @@ const test_case sweep_cases[] = {CASE(a_whole_run_outlasts_every_failure),
                                  CASE(predicting_outlasts_every_failure),
                                  CASE(quantized_files_and_class_names_outlast_every_failure),
                                  CASE(bin_files_outlast_every_failure),
+                                 CASE(bundles_and_sharing_outlast_every_failure),
                                  CASE(a_base_and_what_was_trained_outlast_every_failure),
                                  CASE(mapped_weights_and_entries_outlast_every_failure),
                                  CASE(a_resumed_run_outlasts_every_failure),

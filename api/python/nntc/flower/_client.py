@@ -13,7 +13,8 @@ from flwr.clientapp.typing import ClientAppCallable, Mod
 from flwr.common.constant import ErrorCode
 
 from nntc._errors import Error
-from nntc._model import FilePath, Model
+from nntc._files import FilePath
+from nntc._model import Model
 from nntc._tensors import Arrays
 from nntc.flower._options import ModelSource, option
 from nntc.flower._records import SAMPLES_KEY, only_arrays, pack, read_arrays, replace, unpack, write_arrays

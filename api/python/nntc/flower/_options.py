@@ -8,7 +8,8 @@ from typing import Any
 from flwr.app import Context
 
 from nntc._errors import Error
-from nntc._model import FilePath, Model
+from nntc._files import FilePath
+from nntc._model import Model
 
 # Each round would write these files again, and clients that share a machine would write the same ones.
 _UNSAVED = dict.fromkeys(("save_path", "save_best_path", "checkpoint_path", "checkpoint_every"))

@@ -11,7 +11,8 @@ from flwr.serverapp import Grid, ServerApp
 from flwr.serverapp.strategy import FedAvg, Strategy
 
 from nntc._errors import Error
-from nntc._model import FilePath, Model
+from nntc._files import FilePath
+from nntc._model import Model
 from nntc._tensors import Arrays
 from nntc.flower._grid import Exchange, UpdateGrid
 from nntc.flower._options import ModelSource, option
