@@ -1,4 +1,5 @@
 /* Reductions along any axes, which stay with the size 1. */
+#include <float.h>
 #include <string.h>
 
 #include "graph/ops/params.h"
@@ -92,7 +93,15 @@ static double combine_integers(nntc_reducer reducer, double total, double x) {
 
 /* It combines a row of floats into one result, or into one for each column if `step` is 1. A NaN propagates, as in
  * PyTorch. */
-static void combine_floats(bool is_max, float *y, int64_t step, const float *x, int64_t width) {
+static void combine_floats(const nntc_kernels *kernels, bool is_max, float *y, int64_t step, const float *x,
+                           int64_t width) {
+  enum { LONG_ROW = 64 };
+  if (!step && width >= LONG_ROW && !isnan(*y) && kernels->all_within(x, width, FLT_MAX)) {
+    float low = *y, high = *y;
+    kernels->update_min_max(&low, &high, false, x, width);
+    *y = is_max ? high : low;
+    return;
+  }
   for (int64_t i = 0; i < width; i++, y += step) {
     if (isnan(x[i]) || (is_max ? x[i] > *y : x[i] < *y)) *y = x[i];
   }
@@ -110,8 +119,8 @@ static void reduce_run(const nntc_call *call) {
   const int64_t width = nntc_shape_last(&r.full), step = nntc_shape_last(&r.small) > 1;
   for (int64_t row = 0, rows = nntc_tensor_elements(x) / width; row < rows; row++) {
     if (x->dtype == &nntc_dtype_fp32) {
-      combine_floats(reducer == NNTC_MAX, nntc_floats(y) + result_start(&r, row), step, nntc_floats(x) + row * width,
-                     width);
+      combine_floats(call->device->kernels, reducer == NNTC_MAX, nntc_floats(y) + result_start(&r, row), step,
+                     nntc_floats(x) + row * width, width);
       continue;
     }
     for (int64_t i = 0, at = result_start(&r, row); i < width; i++, at += step) {

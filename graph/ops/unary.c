@@ -59,12 +59,24 @@ static const struct {
     [NNTC_AS_COUNT] = {as_count, zero},
 };
 
+/* Quantizing rounds every activation, so this is rintf in a form that vectorizes: from 2^23 on, floats are whole. */
+static void round_all(float *y, const float *x, int64_t count) {
+  for (int64_t i = 0; i < count; i++) {
+    const float shift = copysignf(fabsf(x[i]) < 0x1p23f ? 0x1p23f : 0, x[i]), shifted = x[i] + shift;
+    y[i] = copysignf(shifted - shift, x[i]);
+  }
+}
+
 /* Given a dy as input 1, it passes that back instead. A zero stays zero, whatever the derivative. */
 static void unary_range(const void *job, int64_t begin, int64_t end) {
   const nntc_call *call = job;
   const nntc_unary_params *p = call->params;
   const float *x = call->in[0]->data, *dy = call->in[1]->data;
   float *y = call->out[0]->data;
+  if (!dy && p->function == NNTC_ROUND) {
+    round_all(y + begin, x + begin, end - begin);
+    return;
+  }
   for (int64_t i = begin; i < end; i++) {
     if (dy) {
       y[i] = dy[i] == 0 ? 0 : dy[i] * functions[p->function].derivative(x[i], p->k);

@@ -1,6 +1,9 @@
 #include "nntrainer-c/model/batches.h"
 
+#include <float.h>
 #include <inttypes.h>
+#include <stdatomic.h>
+#include <string.h>
 
 #include "nntrainer-c/data/classes.h"
 #include "nntrainer-c/data/images/frames.h"
@@ -38,7 +41,34 @@ static nntc_status stage_frames(nntc_splits *splits, const nntc_port *port, samp
   return NNTC_OK;
 }
 
-static nntc_status stage(const nntc_port *port, sample_source from, size_t index, nntc_range samples, void *rows) {
+typedef struct {
+  const nntc_kernels *kernels;
+  float *to;
+  const float *from;
+  atomic_bool *is_finite;
+} copy_job;
+
+static void copy_range(const void *context, int64_t begin, int64_t end) {
+  const copy_job *job = context;
+  memcpy(job->to + begin, job->from + begin, (size_t)(end - begin) * sizeof *job->to);
+  if (!job->kernels->all_within(job->to + begin, end - begin, FLT_MAX)) atomic_store(job->is_finite, false);
+}
+
+/* An input of finite floats needs no other check. Each thread copies the part that it will be the first to read. */
+static bool copy_if_finite(const nntc_device *device, float *to, const float *from, int64_t count) {
+  atomic_bool is_finite = true;
+  nntc_threads_split(device->threads, count, 2, copy_range, &(copy_job){device->kernels, to, from, &is_finite});
+  return atomic_load(&is_finite);
+}
+
+static nntc_status stage(const nntc_program *program, nntc_port_kind kind, sample_source from, size_t index,
+                         nntc_range samples, void *rows) {
+  const nntc_port *port = &program->ports[kind].items[index];
+  const int64_t size = port->info.elements;
+  if (from.arrays && from.arrays[index] && kind == NNTC_PORT_INPUT && port->dtype == &nntc_dtype_fp32 &&
+      copy_if_finite(&program->device, rows, from.arrays[index] + samples.begin * size, nntc_length(samples) * size)) {
+    return NNTC_OK;
+  }
   if (from.arrays) return nntc_fill_port_from_array(port, from.arrays[index], samples, rows);
   const nntc_view view = samples_of(from.tensors[index], samples);
   return nntc_fill_port(port, &view, samples.begin, rows);
@@ -51,7 +81,7 @@ static nntc_status stage_all(nntc_compiled_model *model, const nntc_program *pro
   if (from.frames || from.classes) {
     NNTC_TRY(stage_frames(nntc_splits_of(model), ports.items, from, samples, batches));
   } else {
-    for (size_t i = 0; i < ports.count; i++) NNTC_TRY(stage(&ports.items[i], from, i, samples, batches[i].data));
+    for (size_t i = 0; i < ports.count; i++) NNTC_TRY(stage(program, kind, from, i, samples, batches[i].data));
   }
   if (kind == NNTC_PORT_LABEL) return NNTC_OK;
   NNTC_TRY(nntc_splits_fit_preprocessing(nntc_splits_of(model)));

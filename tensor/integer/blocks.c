@@ -111,7 +111,7 @@ void nntc_cut_packed_product(nntc_blocking *b, int64_t block_bytes) {
 static int64_t line_cells(const nntc_blocking *b) {
   const nntc_window_axis *x = &b->product->window.x;
   if (!b->unfolds_rows) return 0;
-  return nntc_window_extent(x, x->out) * b->inputs / b->tile->codes_per_cell + 2 * CHUNK_CELLS;
+  return nntc_window_extent(x, x->out) * b->inputs / b->tile->codes_per_cell + (int64_t)2 * CHUNK_CELLS;
 }
 
 /* A depthwise tile may read a panel's width past the last pixel. The line comes last. */
@@ -287,6 +287,7 @@ static bool could_overflow(const nntc_code_product *p, int64_t channel) {
 /* A packed panel has a cache line of flags, the requantizer's arrays, and then the cells. */
 enum { IS_UNUSUAL, NEEDS_64_BITS, FLAG_CELLS = NNTC_VECTOR_ALIGNMENT / sizeof(int32_t) };
 enum { UNCENTERED_BIAS, BIAS, OFFSET, MANTISSA, EXPONENT, TERMS };
+_Static_assert((int)TERMS == NNTC_PANEL_TERMS, "the tiles prefetch whole panels");
 
 size_t nntc_panel_bytes(const nntc_blocking *b) {
   return nntc_cell_bytes(FLAG_CELLS + TERMS * b->tile->columns + b->panel_cells);

@@ -38,12 +38,33 @@ typedef struct {
   int8_t *y;
   int64_t y_step;
   int64_t output_ahead; /* The codes from each output to one that the same thread writes later. */
+  int64_t panel_bytes;  /* From this panel to the next one, which is prefetched meanwhile. */
 } nntc_code_strip;
 
 /* A store that misses the cache holds up those behind it, the more so if another core has its line. */
 static inline void nntc_prefetch_output(const nntc_code_strip *s, int64_t row) {
   const uintptr_t address = (uintptr_t)s->y + (uintptr_t)(row * s->y_step + s->output_ahead);
   __builtin_prefetch((const void *)address, 1); /* NOLINT(performance-no-int-to-ptr) */
+}
+
+/* A packed panel starts this many rows, and a cache line, before its cells. */
+enum { NNTC_PANEL_TERMS = 5 };
+
+typedef struct {
+  uintptr_t at, end, each;
+} nntc_panel_prefetch;
+
+static inline nntc_panel_prefetch nntc_next_panel(const nntc_code_strip *s, int64_t columns, int64_t height) {
+  const uintptr_t head = NNTC_VECTOR_ALIGNMENT + NNTC_PANEL_TERMS * (uintptr_t)columns * sizeof(int32_t);
+  const uintptr_t bytes = (uintptr_t)s->panel_bytes, start = (uintptr_t)s->walk.panel - head + bytes;
+  return (nntc_panel_prefetch){start, start + bytes, bytes / (uintptr_t)nntc_max(s->count / height, 1)};
+}
+
+/* Each tile takes its share, since a burst would wait for memory just as reading does. */
+static inline void nntc_prefetch_panel_share(nntc_panel_prefetch *p) {
+  for (const uintptr_t end = p->at + p->each; p->at < end && p->at < p->end; p->at += NNTC_VECTOR_ALIGNMENT) {
+    __builtin_prefetch((const void *)p->at); /* NOLINT(performance-no-int-to-ptr) */
+  }
 }
 
 typedef struct nntc_code_kernels nntc_code_kernels;

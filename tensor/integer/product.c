@@ -1,4 +1,5 @@
 /* The direct method, in which each output pixel is one row of a tile. */
+#include <assert.h>
 #include <string.h>
 
 #include "tensor/integer/blocks.h"
@@ -6,13 +7,12 @@
 enum {
   ROWS = NNTC_CODE_TILE_ROWS,
   ROWS_AT_ONCE = 8 * ROWS,
-  STRIP_ROWS = 2 * ROWS_AT_ONCE,
+  STRIP_ROWS = 3 * ROWS_AT_ONCE,
   FEW_ROWS = 3,
   SMALL_BLOCK = 192 << 10, /* In bytes of staged input. */
   LARGE_BLOCK = 672 << 10,
   CACHED_BLOCK = 12 << 10,
   PACKED_BLOCK = 96 << 10,
-  PANEL_HEAD_BYTES = 640, /* After these, the CPU prefetches a panel by itself. */
 };
 
 /* How many products a 32-bit sum can take. */
@@ -57,7 +57,7 @@ static direct_plan plan_for(const nntc_device *device, const nntc_code_product *
     /* Where blocks do not overlap, one strip is enough, and it may fit the first-level cache. */
     const int64_t strip_bytes = STRIP_ROWS * b->pixel_cells * (int64_t)sizeof(int32_t);
     nntc_cut_packed_product(
-        b, nntc_product_is_dense(p) ? nntc_clamp(strip_bytes, CACHED_BLOCK, PACKED_BLOCK) : PACKED_BLOCK);
+        b, nntc_product_is_dense(p) ? nntc_clamp(strip_bytes, CACHED_BLOCK, SMALL_BLOCK) : PACKED_BLOCK);
   } else {
     /* Each block packs the filter again, so a large filter gets large blocks. */
     nntc_cut_product(b, nntc_clamp(nntc_product_depth(p) * p->out_channels, SMALL_BLOCK, LARGE_BLOCK));
@@ -121,6 +121,7 @@ static void multiply_wide(const strip *s, int32_t *sums) {
   const nntc_integer_tile *tile = s->plan->blocking.tile;
   const int64_t safe_cells = safe_depth(s->plan->blocking.product) / 2, run_cells = s->walk.run_cells;
   const int64_t runs_at_once = nntc_max(safe_cells / run_cells, 1), count = s->count * tile->columns;
+  assert(s->count > 0);
   int64_t totals[ROWS_AT_ONCE * NNTC_MAX_TILE_COLUMNS];
   memset(totals, 0, (size_t)count * sizeof *totals);
   for (int64_t run = 0; run < s->walk.runs; run += runs_at_once) {
@@ -154,14 +155,15 @@ static void multiply_then_requantize(const strip *s, const nntc_code_panel *pane
   tile->kernels->requantize(&panel->requantizer, outputs, sums, tile->columns, s->count, nntc_length(s->channels));
 }
 
-static void multiply_panel(strip s, const void *memory) {
+static void multiply_panel(strip s, const void *memory, int64_t next_panel) {
   const nntc_blocking *b = &s.plan->blocking;
   const nntc_code_panel panel = nntc_read_panel(b, memory);
   const int64_t width = b->product->out_channels;
   s.walk.panel = panel.cells;
   if (b->tile->multiply_to_codes && !panel.requantizer.is_unusual) {
     b->tile->multiply_to_codes(&(nntc_code_strip){s.walk, &panel.requantizer, s.rows, s.count, nntc_length(s.channels),
-                                                  (int8_t *)b->product->y + s.first_output, width, s.output_ahead});
+                                                  (int8_t *)b->product->y + s.first_output, width, s.output_ahead,
+                                                  next_panel});
     return;
   }
   for (int64_t left = s.count; left > 0; left -= ROWS_AT_ONCE) {
@@ -181,12 +183,6 @@ typedef struct {
   int64_t end_pixel; /* Where the outputs of this thread's share of the tasks end, roughly. */
 } pass;
 
-static void prefetch_bytes(const void *start, size_t offset, size_t bytes) {
-  for (size_t at = 0; at < bytes; at += NNTC_VECTOR_ALIGNMENT) {
-    __builtin_prefetch((const void *)((uintptr_t)start + offset + at)); /* NOLINT(performance-no-int-to-ptr) */
-  }
-}
-
 /* The next cache line of the same pixel, or after the last one the first of a pixel in the next strip. */
 static int64_t output_ahead(const pass *through, nntc_range channels, int64_t count, int64_t first_pixel) {
   const nntc_blocking *b = &through->plan->blocking;
@@ -201,6 +197,7 @@ static void multiply_strip(const pass *through, const int32_t **rows, int64_t co
   const direct_plan *plan = through->plan;
   const nntc_blocking *b = &plan->blocking;
   const size_t panel_bytes = nntc_panel_bytes(b);
+  assert(count > 0);
   for (int64_t row = count; row % NNTC_STRIP_UNIT; row++) rows[row] = rows[0];
   for (int64_t i = through->panels.begin; i < through->panels.end; i++) {
     const nntc_range channels = nntc_panel_channels(b, through->block->group, i);
@@ -217,8 +214,7 @@ static void multiply_strip(const pass *through, const int32_t **rows, int64_t co
       continue;
     }
     const size_t done = (size_t)(i - through->panels.begin);
-    prefetch_bytes(through->memory, (done + 1) * panel_bytes, PANEL_HEAD_BYTES);
-    multiply_panel(s, through->memory + done * panel_bytes);
+    multiply_panel(s, through->memory + done * panel_bytes, i + 1 < through->panels.end ? (int64_t)panel_bytes : 0);
   }
 }
 

@@ -24,11 +24,9 @@ enum { CACHED_FLOATS = 1 << 20, ROWS_AHEAD = 2 * NNTC_TILE_ROWS, MAX_PREFETCHED_
 enum { BF16_DEPTH = 640, BF16_TRANSPOSED_DEPTH = 384, BF16_BLOCK_FLOATS = 98304, BF16_DEPTH_UNIT = 32 };
 enum { STAGE_DEPTH = 32, TRANSPOSED_STAGE_DEPTH = 256 };
 
-/* An epilogue follows this many floats of c at most, which are then still in the first-level cache. */
-enum { FINISHED_FLOATS = 4096, FINISHED_ROWS = 8 * NNTC_TILE_ROWS };
-
 /* These are costs per float, in vector multiply-adds. */
 enum { PACKING_COST = 1, MOVING_COST = 4 };
+static const double READING_COST = 0.25;
 
 /* How the product is cut into tasks, and each task into blocks. */
 typedef struct {
@@ -64,7 +62,8 @@ static double cost_of_slowest_task(const gemm_plan *plan) {
                                    : floats_moved(depth * columns, deep, across, tasks);
   }
   moved += floats_moved(rows * columns, down, across, tasks) * (deep > 1 ? 3 : 1);
-  return own_b * ((double)nntc_ceil_div(gemm->rows, down) / (double)kernels->lanes + PACKING_COST) +
+  return own_b * ((double)nntc_ceil_div(gemm->rows, down) / (double)kernels->lanes +
+                  (gemm->packed_b ? READING_COST : PACKING_COST)) +
          moved * MOVING_COST;
 }
 
@@ -175,6 +174,7 @@ void nntc_gemm_pack(const nntc_device *device, const nntc_gemm *gemm, float *pac
 
 void nntc_finish_block(const nntc_kernels *kernels, const nntc_epilogue *epilogue, int64_t step, nntc_range rows,
                        nntc_range columns) {
+  enum { FINISHED_ROWS = 16 };
   float *starts[FINISHED_ROWS];
   for (int64_t row = rows.begin; row < rows.end; row += FINISHED_ROWS) {
     const int64_t count = nntc_min(rows.end - row, FINISHED_ROWS);
@@ -283,22 +283,10 @@ static void use_packed_b(const gemm_plan *plan, block at, block next, nntc_produ
                                             nntc_ceil_div(next.columns, width), next.rows * width, product->panel_step};
 }
 
-static void multiply_and_finish(const gemm_plan *plan, const nntc_product *whole, int64_t top, int64_t left) {
-  const nntc_kernels *kernels = plan->device->kernels;
-  const int64_t most_rows = nntc_clamp(FINISHED_FLOATS / whole->columns, NNTC_TILE_ROWS, FINISHED_ROWS);
-  const int64_t tiles = nntc_ceil_div(whole->rows, NNTC_TILE_ROWS),
-                parts = nntc_ceil_div(tiles, most_rows / NNTC_TILE_ROWS);
-  for (int64_t i = 0; i < parts; i++) {
-    const nntc_range rows = nntc_share(whole->rows, NNTC_TILE_ROWS, i, parts);
-    nntc_product part = *whole;
-    part.rows = nntc_length(rows);
-    part.a = nntc_matrix_at(whole->a, rows.begin, 0);
-    part.c += rows.begin * whole->c_step;
-    for (int j = 0; j < 2; j++) part.ahead[j] = nntc_split_prefetch_range(whole->ahead[j], i, parts);
-    kernels->product(&part);
-    nntc_finish_block(kernels, plan->gemm->epilogue, whole->c_step, (nntc_range){top + rows.begin, top + rows.end},
-                      (nntc_range){left, left + whole->columns});
-  }
+/* Else an epilogue follows each task. */
+static bool finishes_in_tiles(const gemm_plan *plan) {
+  const nntc_gemm *gemm = plan->gemm;
+  return gemm->epilogue && !plan->device->bf16 && !gemm->relu && gemm->columns % plan->device->kernels->lanes == 0;
 }
 
 static void pack_block(const gemm_plan *plan, const nntc_panels *panels, int64_t row, int64_t column, float *scratch) {
@@ -358,9 +346,11 @@ static void multiply_block(const gemm_plan *plan, const gemm_task *task, block a
     pack_block(plan, &b, at.row, at.column, strip + plan->a_floats);
     choose_prefetch(gemm, task->rows.begin, at, next, &product);
   }
-  if (gemm->epilogue && at.row + at.rows == task->depth.end) {
-    multiply_and_finish(plan, &product, task->rows.begin, at.column);
-  } else if (plan->a_floats) {
+  if (finishes_in_tiles(plan) && at.row + at.rows == task->depth.end) {
+    product.epilogue = gemm->epilogue;
+    product.first_column = at.column;
+  }
+  if (plan->a_floats) {
     multiply_by_strips(kernels, &product, strip);
   } else {
     kernels->product(&product);
@@ -381,7 +371,7 @@ static void run_builtin_task(const void *context, int64_t index, int slot) {
     next = block_after(plan, &task, at);
     multiply_block(plan, &task, at, next, plan->scratch + slot * plan->slot_floats);
   }
-  if (plan->device->bf16) finish_task(plan, &task);
+  if (!finishes_in_tiles(plan)) finish_task(plan, &task);
 }
 
 static void run_openblas_task(const void *context, int64_t index, int slot) {

@@ -67,6 +67,15 @@ static inline nntc_prefetch_range nntc_split_prefetch_range(nntc_prefetch_range 
                                runs.step, runs.for_writing};
 }
 
+/* result = (result - mean) * scale + shift + residual, kept within low and high. It rounds as the separate kernels do.
+ */
+typedef struct nntc_epilogue {
+  const float *mean, *scale, *shift; /* By column. All three may be null. */
+  const float *residual;             /* It is laid out as the result is, or null. */
+  const float *result;
+  float low, high;
+} nntc_epilogue;
+
 /* c = a * b + bias, or c += that, and then perhaps ReLU. Nothing is packed, so all three should fit the cache.
  * Column j of b starts at b + j / panel_width * panel_step + j % panel_width, which serves packed panels and, with a
  * panel_step of panel_width, a plain matrix. Its rows are read in whole vectors, even past the last column. */
@@ -80,6 +89,9 @@ typedef struct {
   const float *bias; /* One bias for each column, or null. */
   bool accumulate, relu;
   nntc_prefetch_range ahead[2]; /* What will be wanted next, which is brought into the cache meanwhile. */
+  /* It may be null, and takes only whole vectors of columns. For it, c starts at first_column. */
+  const nntc_epilogue *epilogue;
+  int64_t first_column;
 } nntc_product;
 
 typedef enum { NNTC_WINOGRAD_INPUT, NNTC_WINOGRAD_FILTER, NNTC_WINOGRAD_OUTPUT } nntc_winograd_part;
@@ -129,15 +141,6 @@ typedef struct {
   bool relu;
   float ceiling; /* If it is not 0, the ReLU stops there, as ReLU6 does. */
 } nntc_normalization;
-
-/* result = (result - mean) * scale + shift + residual, kept within low and high. It rounds as the separate kernels do.
- */
-typedef struct nntc_epilogue {
-  const float *mean, *scale, *shift; /* By column. All three may be null. */
-  const float *residual;             /* It is laid out as the result is, or null. */
-  const float *result;
-  float low, high;
-} nntc_epilogue;
 
 /* Some rows of a result, each of which points at the same column. */
 typedef struct {

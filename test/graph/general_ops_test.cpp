@@ -221,6 +221,23 @@ TEST(GeneralOps, BroadcastOperandsAreNotCopied) {
   for (size_t i = 0; i < s.g->ops.count; i++) EXPECT_STRNE(s.g->ops.items[i].type->name, "broadcast");
 }
 
+TEST(GeneralOps, LongRowsHaveTheirExtremesAndRoundToEven) {
+  ForEachSeed(kSeeds, [](Dice &dice) {
+    Operand a = RandomOperand(dice, {dice.Between(64, 99)}, &nntc_dtype_fp32);
+    for (float &x : a.values)
+      x = std::ldexp(static_cast<float>(dice.Between(-99999, 99999)), static_cast<int>(dice.Between(-3, 9)));
+    const nntc_reducer reducer = dice.Flip() ? NNTC_MIN : NNTC_MAX;
+    const auto [low, high] = std::minmax_element(a.values.begin(), a.values.end());
+    const float extreme = reducer == NNTC_MIN ? *low : *high;
+    const auto reduce = [&](nntc_graph *g, const Values &x) { return nntc_reduce_axes(g, reducer, x[0], 1); };
+    Check(
+        dice, {a}, reduce, {1}, a.dtype, [&](const Index &) -> Exact { return extreme; }, 0);
+    const auto round = [](nntc_graph *g, const Values &x) { return nntc_unary(g, NNTC_ROUND, x[0], 0); };
+    Check(
+        dice, {a}, round, a.shape, a.dtype, [&](const Index &i) -> Exact { return std::nearbyint(a.values[i[0]]); }, 0);
+  });
+}
+
 TEST(GeneralOps, ReductionsTakeAnyAxes) {
   for (nntc_reducer reducer : {NNTC_SUM, NNTC_MEAN, NNTC_MIN, NNTC_MAX}) {
     ForEachSeed(kSeeds, [&](Dice &dice) {

@@ -205,7 +205,8 @@ TEST(Convolution, HandlesOneByOneFilters) {
 }
 
 TEST(Convolution, CutsALargeOneByOneFilterIntoBlocks) {
-  for (int64_t pixels : {1, 2, 31}) CheckLayer({1, 1, 270, 290, {1, 1}, {pixels, 1}}, false);
+  for (int64_t pixels : {1, 2, 31}) CheckLayer({1, 1, 270, pixels % 2 ? 304 : 290, {1, 1}, {pixels, 1}}, false);
+  for (int64_t pixels : {9, 15, 22}) CheckLayer({1, 1, 7, 16 * (pixels % 4), {1, 1}, {pixels, 1}}, false);
 }
 
 TEST(Convolution, DoesNotTakeAPaddedOrStridedOneByOneForAMatrixProduct) {

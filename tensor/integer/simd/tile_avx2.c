@@ -123,7 +123,9 @@ ALWAYS_INLINE void accumulate_taps(ints *sums, const nntc_cell_walk *walk, const
 /* A tile that the output has no room for goes by way of the stack. */
 ALWAYS_INLINE void rows_to_codes(const nntc_code_strip *s, const multipliers *m, nntc_range rows, bool is_depthwise,
                                  int height, int vectors) {
+  nntc_panel_prefetch ahead = height > 2 ? nntc_next_panel(s, COLUMNS, height) : (nntc_panel_prefetch){0};
   for (int64_t first = rows.begin; first < rows.end; first += height) {
+    nntc_prefetch_panel_share(&ahead);
     UNROLLED for (int64_t row = 0; row < height; row++) nntc_prefetch_output(s, first + row);
     ints sums[ROWS * VECTORS];
     UNROLLED for (int i = 0; i < height * vectors; i++) sums[i] = m->bias[i % vectors];

@@ -56,7 +56,9 @@ INLINE void rows_to_codes(const nntc_code_strip *strip, const multipliers *m, nn
   const nntc_code_strip s = *strip;
   const int32_t *bias = s.by->bias;
   const vector limits[] = {splat_byte(s.by->codes.min), splat_byte(s.by->codes.max)};
+  nntc_panel_prefetch ahead = height > 1 ? nntc_next_panel(&s, COLUMNS, height) : (nntc_panel_prefetch){0};
   for (int64_t first = rows.begin; first < rows.end; first += height) {
+    nntc_prefetch_panel_share(&ahead);
     UNROLLED for (int64_t row = 0; row < height; row++) nntc_prefetch_output(&s, first + row);
     lanes sums[ROWS * VECTORS];
     UNROLLED for (int i = 0; i < height * vectors; i++) sums[i] = load(bias + (int64_t)(i % vectors) * LANES);

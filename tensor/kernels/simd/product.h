@@ -4,6 +4,33 @@
 
 #include "tensor/kernels/simd/tile.h"
 
+INLINE void finish_sums(const nntc_product *p, tile_sums sums, float *c, int64_t column, int rows, int vectors) {
+  const nntc_epilogue *by = p->epilogue;
+  const int64_t c_step = p->c_step;
+  if (p->accumulate) {
+    UNROLL for (int64_t r = 0; r < rows; r++) {
+      UNROLL for (int64_t v = 0; v < vectors; v++) sums[r][v] += vload(c + r * c_step + v * LANES);
+    }
+  }
+  if (by->mean) {
+    UNROLL for (int64_t v = 0; v < vectors; v++) {
+      const int64_t at = p->first_column + column + v * LANES;
+      const vfloat mean = vload(by->mean + at), scale = vload(by->scale + at), shift = vload(by->shift + at);
+      UNROLL for (int r = 0; r < rows; r++) sums[r][v] = vfma(sums[r][v] - mean, scale, shift);
+    }
+  }
+  if (by->residual) {
+    const float *residual = by->residual + (c - by->result);
+    UNROLL for (int64_t r = 0; r < rows; r++) {
+      UNROLL for (int64_t v = 0; v < vectors; v++) sums[r][v] += vload(residual + r * c_step + v * LANES);
+    }
+  }
+  const vfloat low = vsplat(by->low), high = vsplat(by->high);
+  UNROLL for (int64_t r = 0; r < rows; r++) {
+    UNROLL for (int64_t v = 0; v < vectors; v++) vstore(c + r * c_step + v * LANES, vmax(low, vmin(high, sums[r][v])));
+  }
+}
+
 INLINE void product_tile(const nntc_product *p, const float *a, const float *b, float *c, int64_t column, int rows,
                          int vectors) {
   const int64_t a_row = p->a.row_step, a_step = p->a.column_step, b_step = p->b_step, c_step = p->c_step;
@@ -29,6 +56,10 @@ INLINE void product_tile(const nntc_product *p, const float *a, const float *b, 
   while (--depth)
     ;
 
+  if (p->epilogue) {
+    finish_sums(p, sums, c, column, rows, vectors);
+    return;
+  }
   float *c_rows[NNTC_TILE_ROWS];
   UNROLL for (int r = 0; r < rows; r++) c_rows[r] = c + r * c_step;
   store_sums(sums, c_rows, 0, left, p->accumulate, p->relu, rows, vectors);
@@ -61,7 +92,8 @@ INLINE void product_rows(const nntc_product *p, prefetcher *prefetchers, int64_t
   const int panels = 8 / (rows * TILE_VECTORS); /* Eight sums keep the multipliers busy. */
   const int64_t wide = (int64_t)panels * PANEL_WIDTH;
   int64_t column = 0;
-  for (; panels > 1 && column + wide <= p->columns; column += wide, b += panels * p->panel_step, c += wide) {
+  for (; panels > 1 && !p->epilogue && column + wide <= p->columns;
+       column += wide, b += panels * p->panel_step, c += wide) {
     prefetch_share(&prefetchers[0], panels);
     prefetch_share(&prefetchers[1], panels);
     product_wide_tile(p, a, b, c, column, rows, panels);

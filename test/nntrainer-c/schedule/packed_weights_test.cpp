@@ -18,7 +18,7 @@ class PackedWeights : public testing::TestWithParam<bool> {
  protected:
   // Saves random weights, in integers if the parameter says so.
   std::string Saved(uint32_t seed) {
-    const std::string path = folder / (std::to_string(seed) + ".safetensors");
+    std::string path = folder / (std::to_string(seed) + ".safetensors");
     Model model = Compiled(kNetwork, NNTC_INFERENCE);
     NamedArrays weights = model.Weights();
     for (auto &[name, array] : weights) {
