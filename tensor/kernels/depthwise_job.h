@@ -43,4 +43,12 @@ typedef struct {
   bool claims_targets; /* Each tile prefetches the next one's targets for writing, in place of the second stream. */
 } nntc_depthwise_job;
 
+/* Returns whether the bundle that starts at that channel permutes its targets instead of its sources, which takes far
+ * fewer permutations. Weight vector i of a tap then leads from each source channel to the i-th target after it in its
+ * group, counting round. In other bundles it leads from the group's source channel i to each target. */
+static inline bool nntc_depthwise_rotates(const nntc_depthwise_job *job, int64_t channel, int64_t lanes) {
+  return job->depth == job->group_targets && job->depth > 1 && job->bundle_groups > 1 &&
+         channel + lanes <= job->source_channels;
+}
+
 #endif

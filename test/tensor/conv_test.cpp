@@ -185,7 +185,7 @@ TEST(Convolution, FillsVectorsWithNarrowGroups) {
   for (int i = 0; i < 40 && !HasFailure(); i++) {
     CheckRandomWindows(dice.Between(2, 9), dice.Between(1, 12), dice.Between(1, 12), 2);
   }
-  for (int64_t width : {4, 8, 16}) CheckRandomWindows(5, width, width, 2);
+  for (int64_t width : {2, 3, 4, 5, 8, 16}) CheckRandomWindows(11, width, width, 2);
   for (int64_t taps = 5; taps <= 11; taps++) {
     for (int64_t width : {1, 2, 9}) CheckLayer({1, 17, width, width, {2, 2}, {12, taps, 1 + taps % 3 / 2, 1, 3, 2}});
   }

@@ -355,6 +355,27 @@ static nntc_range channels_of_vector(const depthwise_plan *plan, int64_t vector)
   return (nntc_range){first, nntc_min(first + lanes, nntc_min(start + bundle, plan->job.target_channels))};
 }
 
+/* Reorders the weights of the bundles that rotate, or puts them back. */
+static void rotate_weights(const depthwise_plan *plan, float *packed, bool undoes) {
+  enum { MAX_LANES = NNTC_FLOATS_PER_LINE };
+  const int64_t lanes = plan->kernels->lanes, width = plan->job.depth, bundle = plan->job.bundle_groups * width;
+  if (!nntc_depthwise_rotates(&plan->job, 0, lanes)) return;
+  const int64_t floats = width * lanes;
+  uint8_t sources[MAX_LANES / 2 * MAX_LANES];
+  for (int64_t at = 0; at < floats; at++) {
+    const int64_t lane = at % lanes, own = lane % width;
+    const int64_t plain = lane < bundle ? own * lanes + lane - own + (own + at / lanes) % width : at;
+    sources[undoes ? plain : at] = (uint8_t)(undoes ? at : plain);
+  }
+  for (int64_t channel = 0; nntc_depthwise_rotates(&plan->job, channel, lanes); channel += bundle) {
+    for (int64_t tap = 0; tap < plan->taps; tap++, packed += floats) {
+      float before[NNTC_COUNT(sources)];
+      memcpy(before, packed, (size_t)floats * sizeof *packed);
+      for (int64_t at = 0; at < floats; at++) packed[at] = before[sources[at]];
+    }
+  }
+}
+
 /* For the input gradient of groups, each output channel's weights go to the lanes of its group's inputs. */
 static void pack_backward_filter(const depthwise_plan *plan, float *packed, float *decoded) {
   const nntc_conv *conv = plan->conv;
@@ -378,14 +399,9 @@ static void pack_backward_filter(const depthwise_plan *plan, float *packed, floa
   }
 }
 
-/* Each vector of target channels gets a panel, with a row for each tap and source channel of a group. */
-static void pack_filter(const depthwise_plan *plan, float *packed, float *scratch) {
+static void pack_forward_filter(const depthwise_plan *plan, float *packed, float *scratch) {
   const nntc_conv *conv = plan->conv;
   const int64_t rows = plan->taps * plan->job.depth;
-  if (plan->y.backward && !nntc_conv_is_depthwise(conv)) {
-    pack_backward_filter(plan, packed, scratch);
-    return;
-  }
   for (int64_t vector = 0; vector < plan->vectors; vector++, packed += plan->job.vector_step) {
     const nntc_range channels = channels_of_vector(plan, vector);
     const nntc_panels panel = {packed, rows, nntc_length(channels), plan->kernels->lanes};
@@ -398,12 +414,20 @@ static void pack_filter(const depthwise_plan *plan, float *packed, float *scratc
   }
 }
 
+/* Each vector of target channels gets a panel, with a row for each tap and source channel of a group. */
+static void pack_filter(const depthwise_plan *plan, float *packed, float *scratch) {
+  const bool swaps_sides = plan->y.backward && !nntc_conv_is_depthwise(plan->conv);
+  (swaps_sides ? pack_backward_filter : pack_forward_filter)(plan, packed, scratch);
+  rotate_weights(plan, packed, false);
+}
+
 static void unpack_filter_gradient(const depthwise_plan *plan) {
   const int64_t rows = plan->taps * plan->job.depth;
   float *sums = plan->scratch;
   for (int64_t task = 1; task < plan->tasks; task++) {
     plan->kernels->add(sums, sums, sums + task * plan->filter_floats, plan->filter_floats, false);
   }
+  rotate_weights(plan, sums, true);
   for (int64_t vector = 0; vector < plan->vectors; vector++, sums += plan->job.vector_step) {
     const nntc_range channels = channels_of_vector(plan, vector);
     plan->kernels->transpose(plan->conv->result + channels.begin * rows, rows, sums, plan->kernels->lanes, rows,
@@ -416,7 +440,7 @@ static bool suits(const nntc_device *device, const nntc_conv *conv) {
   if (conv->groups == 1 || nntc_window_taps(&conv->window) > MAX_TAPS) return false;
   if (nntc_conv_is_depthwise(conv)) return true;
   const depthwise_plan plan = plan_depthwise(device, conv);
-  const int64_t vectors = conv->direction == NNTC_CONV_FILTER_GRADIENT ? 8 : 1;
+  const int64_t vectors = conv->direction == NNTC_CONV_FILTER_GRADIENT ? 4 : 1;
   return plan.filter_floats <= MAX_GROUPED_FILTER_FLOATS &&
          (plan.job.depth <= MAX_NARROW_DEPTH || plan.bundle_vectors <= vectors);
 }

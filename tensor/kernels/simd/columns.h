@@ -28,23 +28,45 @@ static void column_sums(float *sums, const float *x, int64_t rows, int64_t colum
   }
 }
 
+/* The kernels below take this many vectors of a row together, and so a whole cache line on most machines. */
+enum { STRIP_VECTORS = 2, STRIP = STRIP_VECTORS * LANES };
+
+INLINE void prefetch_strip(const float *x, int64_t ahead, int vectors) {
+  UNROLL for (int i = 0; i < vectors * LANES; i += NNTC_FLOATS_PER_LINE) prefetch(x, ahead + i);
+}
+
+/* The strips of a band share out the prefetching of the next one, in the order of its memory. */
+INLINE int64_t next_band_at(int64_t columns, int64_t column) { return BAND_ROWS * (columns + column); }
+
 /* Each band is measured from the mean so far, so that a mean far from zero costs no precision. */
+INLINE void strip_moments(float *mean, float *m2, const float *band, int64_t top, int64_t rows, int64_t columns,
+                          int64_t column, int64_t left, int vectors) {
+  const float per_row = 1 / (float)(top + rows), *x = band + column;
+  vfloat center[STRIP_VECTORS], sum[STRIP_VECTORS] = {0}, squares[STRIP_VECTORS] = {0};
+  UNROLL for (int64_t v = 0; v < vectors; v++) center[v] = vload_n((top ? mean + column : x) + v * LANES, left);
+  for (int64_t row = 0; row < rows; row++, x += columns) {
+    prefetch_strip(band, next_band_at(columns, column) + row * vectors * LANES, vectors);
+    UNROLL for (int64_t v = 0; v < vectors; v++) {
+      const vfloat distance = vload_n(x + v * LANES, left) - center[v];
+      sum[v] += distance;
+      squares[v] = vfma(distance, distance, squares[v]);
+    }
+  }
+  UNROLL for (int v = 0; v < vectors; v++, column += LANES) {
+    vstore_n(mean + column, center[v] + sum[v] * per_row, left);
+    add_to_sums(m2 + column, vrelu(squares[v] - sum[v] * sum[v] * per_row), top == 0, left);
+  }
+}
+
 static void column_moments(float *mean, float *m2, const float *x, int64_t rows, int64_t columns) {
   for (int64_t top = 0; top < rows; top += BAND_ROWS) {
-    const int64_t bottom = nntc_min(top + BAND_ROWS, rows), end = bottom * columns;
-    const float per_row = 1 / (float)bottom;
-    for (int64_t column = 0; column < columns; column += LANES) {
-      const int64_t left = columns - column;
-      const vfloat center = vload_n((top ? mean : x) + column, left);
-      vfloat sum = VZERO, squares = VZERO;
-      for (int64_t at = top * columns + column; at < end; at += columns) {
-        prefetch(x + at, BAND_ROWS * columns);
-        const vfloat distance = vload_n(x + at, left) - center;
-        sum += distance;
-        squares = vfma(distance, distance, squares);
-      }
-      vstore_n(mean + column, center + sum * per_row, left);
-      add_to_sums(m2 + column, vrelu(squares - sum * sum * per_row), top == 0, left);
+    const int64_t count = nntc_min(rows - top, BAND_ROWS);
+    int64_t column = 0;
+    for (; column + STRIP <= columns; column += STRIP) {
+      strip_moments(mean, m2, x + top * columns, top, count, columns, column, LANES, STRIP_VECTORS);
+    }
+    for (; column < columns; column += LANES) {
+      strip_moments(mean, m2, x + top * columns, top, count, columns, column, columns - column, 1);
     }
   }
 }
@@ -79,25 +101,39 @@ static void normalize(const nntc_normalization *by, float *y, const float *x, in
   }
 }
 
+INLINE void strip_sums(const nntc_normalization *by, float *sums, float *centered_sums, const float *dy, const float *x,
+                       bool is_first, int64_t rows, int64_t column, int64_t left, int vectors) {
+  column_terms terms[STRIP_VECTORS];
+  vfloat sum[STRIP_VECTORS] = {0}, centered_sum[STRIP_VECTORS] = {0};
+  UNROLL for (int64_t v = 0; v < vectors; v++) terms[v] = load_terms(by, column + v * LANES, left);
+  for (int64_t row = 0, at = column; row < rows; row++, at += by->columns) {
+    const int64_t ahead = next_band_at(by->columns, column) + row * vectors * LANES;
+    prefetch_strip(x, ahead, vectors);
+    prefetch_strip(dy, ahead, vectors);
+    UNROLL for (int64_t v = 0; v < vectors; v++) {
+      const vfloat centered = vload_n(x + at + v * LANES, left) - terms[v].mean;
+      const vfloat g = through_relu(by, terms[v], centered, vload_n(dy + at + v * LANES, left));
+      sum[v] += g;
+      centered_sum[v] = vfma(g, centered, centered_sum[v]);
+    }
+  }
+  UNROLL for (int v = 0; v < vectors; v++, column += LANES) {
+    add_to_sums(sums + column, sum[v], is_first, left);
+    add_to_sums(centered_sums + column, centered_sum[v], is_first, left);
+  }
+}
+
 static void normalize_sums(const nntc_normalization *by, float *sums, float *centered_sums, const float *dy,
                            const float *x, int64_t rows) {
   const nntc_normalization n = *by;
   for (int64_t top = 0; top < rows; top += BAND_ROWS) {
-    const int64_t end = nntc_min(top + BAND_ROWS, rows) * n.columns;
-    for (int64_t column = 0; column < n.columns; column += LANES) {
-      const int64_t left = n.columns - column;
-      const column_terms terms = load_terms(&n, column, left);
-      vfloat sum = VZERO, centered_sum = VZERO;
-      for (int64_t at = top * n.columns + column; at < end; at += n.columns) {
-        prefetch(x + at, BAND_ROWS * n.columns);
-        prefetch(dy + at, BAND_ROWS * n.columns);
-        const vfloat centered = vload_n(x + at, left) - terms.mean;
-        const vfloat g = through_relu(&n, terms, centered, vload_n(dy + at, left));
-        sum += g;
-        centered_sum = vfma(g, centered, centered_sum);
-      }
-      add_to_sums(sums + column, sum, top == 0, left);
-      add_to_sums(centered_sums + column, centered_sum, top == 0, left);
+    const int64_t count = nntc_min(rows - top, BAND_ROWS), at = top * n.columns;
+    int64_t column = 0;
+    for (; column + STRIP <= n.columns; column += STRIP) {
+      strip_sums(&n, sums, centered_sums, dy + at, x + at, top == 0, count, column, LANES, STRIP_VECTORS);
+    }
+    for (; column < n.columns; column += LANES) {
+      strip_sums(&n, sums, centered_sums, dy + at, x + at, top == 0, count, column, n.columns - column, 1);
     }
   }
 }

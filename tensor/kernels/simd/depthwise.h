@@ -5,11 +5,12 @@
 #include "tensor/kernels/kernels.h"
 #include "tensor/kernels/simd/prefetch.h"
 
-enum { TILE_PIXELS = NNTC_DEPTHWISE_TILE, LONGEST_RUN = 5 };
+enum { TILE_PIXELS = NNTC_DEPTHWISE_TILE, LONGEST_RUN = 5, CHANNELS_AT_ONCE = 64 };
 
 /* How each lane of the targets gets the source channel that it reads. */
 typedef enum {
   READS_OWN_LANE,
+  READS_OWN_LANE_IN_TURNS, /* The targets rotate within their groups, past each source channel. */
   READS_ONE_CHANNEL,
   READS_PERMUTED,
   READS_PERMUTED_PART, /* The pixel ends within the vector. */
@@ -20,6 +21,7 @@ typedef struct {
   int64_t source, target, count;
   float *weights;
   vint group_starts; /* For each lane, the lane of its group's first source channel. */
+  vint next_lanes;   /* For each lane, the next one of its group, or the first after the last. */
 } channel_vector;
 
 INLINE vfloat vpermute(vfloat v, vint lanes) {
@@ -44,6 +46,8 @@ INLINE void multiply_taps(const nntc_depthwise_job *job, const channel_vector *v
   const int64_t depth = how == READS_OWN_LANE ? 1 : job->depth, tap_step = job->tap_step;
   const int64_t source = v->source, left = job->source_channels - source;
   vint lanes = v->group_starts;
+  /* Without this, GCC hoists the loads that runs of all lengths share above the choice among them, and spills those. */
+  __asm__ volatile("" : "+r"(pixels), "+r"(weights));
   for (int64_t channel = 0; channel < depth; channel++, weights += LANES, lanes += 1) {
     const int64_t at = source + (how == READS_ONE_CHANNEL ? channel : 0);
     vfloat w[LONGEST_RUN];
@@ -65,12 +69,12 @@ INLINE void multiply_taps(const nntc_depthwise_job *job, const channel_vector *v
   }
 }
 
-INLINE void multiply_runs(const nntc_depthwise_job *job, const channel_vector *v, int64_t tile, vfloat *targets,
-                          bool for_filter, lane_source how) {
+INLINE void multiply_runs(const nntc_depthwise_job *job, const channel_vector *v, int64_t tile, int64_t turn,
+                          vfloat *targets, bool for_filter, lane_source how) {
   const float *const *start = job->sources + job->tile_starts[tile];
   for (const nntc_tap_run *run = job->runs, *end = run + job->run_count; run < end; run++) {
     const float *const *pixels = start + run->source;
-    float *weights = v->weights + run->weight;
+    float *weights = v->weights + run->weight + turn * LANES;
     if (how == READS_PERMUTED_PART) {
       for (int tap = 0; tap < run->taps; tap++) {
         multiply_taps(job, v, pixels + tap, weights + tap * job->tap_step, targets, for_filter, how, 1);
@@ -123,7 +127,11 @@ INLINE void depthwise_vector(const nntc_depthwise_job *job, const channel_vector
     move_partial_targets(copies, pixels, target, v->count, true);
     UNROLL for (int i = 0; i < TILE_PIXELS; i++) targets[i] = copies[i];
   }
-  multiply_runs(job, v, tile, targets, for_filter, how);
+  for (int64_t turn = 0; how == READS_OWN_LANE_IN_TURNS && turn < job->depth; turn++) {
+    multiply_runs(job, v, tile, turn, targets, for_filter, READS_OWN_LANE);
+    UNROLL for (int i = 0; i < TILE_PIXELS; i++) targets[i] = vpermute(targets[i], v->next_lanes);
+  }
+  if (how != READS_OWN_LANE_IN_TURNS) multiply_runs(job, v, tile, 0, targets, for_filter, how);
   if (for_filter) return;
   if (job->relu) {
     UNROLL for (int i = 0; i < TILE_PIXELS; i++) targets[i] = vrelu(targets[i]);
@@ -137,42 +145,59 @@ INLINE void depthwise_vector(const nntc_depthwise_job *job, const channel_vector
   move_partial_targets(copies, pixels, target, v->count, false);
 }
 
-INLINE void prefetch_streams(const nntc_depthwise_job *job, int64_t step) {
+/* The floats that a stream has to prefetch so far, and those that it has. */
+typedef struct {
+  int64_t due, done;
+} stream_place;
+
+INLINE void prefetch_streams(const nntc_depthwise_job *job, stream_place *places) {
+  enum { BURST = 4 * NNTC_FLOATS_PER_LINE };
   UNROLL for (int i = 0; i < 2; i++) {
-    const int64_t each = job->ahead[i].floats_each;
-    for (int64_t at = 0; at < each; at += NNTC_FLOATS_PER_LINE) prefetch(job->ahead[i].data, step * each + at);
+    for (places[i].due += job->ahead[i].floats_each; places[i].done < places[i].due; places[i].done += BURST) {
+      UNROLL for (int at = 0; at < BURST; at += NNTC_FLOATS_PER_LINE) prefetch(job->ahead[i].data, places[i].done + at);
+    }
   }
 }
 
-/* A depthwise layer goes through the pixels in the order of memory. Groups have more weights than that could keep in
- * the first-level cache, so each of their vectors passes all the tiles in turn. */
+/* The vectors of a cache line share out the tile's pixels. */
+INLINE void claim_targets(const nntc_depthwise_job *job, int64_t tile, int64_t channel) {
+  enum { PIXELS_EACH = TILE_PIXELS * LANES / NNTC_FLOATS_PER_LINE };
+  float *const *pixels = job->targets + tile * TILE_PIXELS + channel / LANES * PIXELS_EACH % TILE_PIXELS;
+  UNROLL for (int i = 0; i < PIXELS_EACH; i++) prefetch_for_writing(pixels[i], channel);
+}
+
+/* A few cache lines of channels pass all the tiles in turn, so that the rows which tiles share stay in the first-level
+ * cache. Groups have more weights to keep there, so they go a vector at a time. */
 INLINE void depthwise_block(const nntc_depthwise_job *shared, bool for_filter) {
   const nntc_depthwise_job copy = *shared, *job = &copy;
   const int64_t own_lanes = job->depth * job->group_targets == 1 ? job->target_channels / LANES * LANES : 0;
-  int64_t step = 0;
-  for (int64_t tile = 0; tile < job->tiles; tile++) {
-    channel_vector v = {.weights = job->weights};
-    const float *next = job->targets[nntc_min(tile + 1, job->tiles - 1) * TILE_PIXELS];
-    for (; v.target < own_lanes; v.source = v.target += LANES, v.weights += job->vector_step) {
-      prefetch_streams(job, step++);
-      UNROLL for (int64_t i = 0; i < (int64_t)TILE_PIXELS * LANES; i += NNTC_FLOATS_PER_LINE) {
-        if (!for_filter && job->claims_targets) prefetch_for_writing(next, v.target * TILE_PIXELS + i);
+  stream_place places[2] = {0};
+  for (int64_t first = 0; first < own_lanes; first += CHANNELS_AT_ONCE) {
+    const int64_t end = nntc_min(first + CHANNELS_AT_ONCE, own_lanes);
+    for (int64_t tile = 0; tile < job->tiles; tile++) {
+      channel_vector v = {first, first, .weights = job->weights + first / LANES * job->vector_step};
+      for (; v.target < end; v.source = v.target += LANES, v.weights += job->vector_step) {
+        prefetch_streams(job, places);
+        if (!for_filter && job->claims_targets) claim_targets(job, nntc_min(tile + 1, job->tiles - 1), v.target);
+        depthwise_vector(job, &v, tile, for_filter, READS_OWN_LANE);
       }
-      depthwise_vector(job, &v, tile, for_filter, READS_OWN_LANE);
     }
   }
   if (own_lanes == job->target_channels) return;
 
   channel_vector v = {own_lanes, own_lanes, .weights = job->weights + own_lanes / LANES * job->vector_step};
   v.group_starts = vlane_numbers() / (int32_t)job->group_targets * (int32_t)job->depth;
+  v.next_lanes = v.group_starts + (vlane_numbers() + 1) % (int32_t)job->group_targets;
   for (; v.target < job->target_channels; v.source += job->bundle_groups * job->depth) {
     const int64_t end = nntc_min(v.target + job->bundle_groups * job->group_targets, job->target_channels);
     for (; v.target < end; v.target += v.count, v.weights += job->vector_step) {
       v.count = nntc_min(end - v.target, LANES);
       for (int64_t tile = 0; tile < job->tiles; tile++) {
-        prefetch_streams(job, step++);
+        prefetch_streams(job, places);
         if (job->bundle_groups == 1) {
           depthwise_vector(job, &v, tile, for_filter, READS_ONE_CHANNEL);
+        } else if (nntc_depthwise_rotates(job, v.source, LANES)) {
+          depthwise_vector(job, &v, tile, for_filter, READS_OWN_LANE_IN_TURNS);
         } else if (v.source + LANES <= job->source_channels) {
           depthwise_vector(job, &v, tile, for_filter, READS_PERMUTED);
         } else {
