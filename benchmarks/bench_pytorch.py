@@ -1,8 +1,9 @@
-"""The PyTorch half of race.py: it does what `nntc bench --json` does, on the same INI file."""
+"""The PyTorch half of race.py: for each line of its input, it does what `nntc bench --json` does."""
 
 import argparse
 import json
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -15,6 +16,7 @@ from ini_to_torch.network import Network, Output
 from ini_to_torch.trainer import Trainer
 
 FEWEST_STEPS = 3
+IDLE_SECONDS = 0.2  # OpenMP's threads spin for up to this long, and would slow whatever is timed next.
 
 
 def synthetic_input(batch_size: int, shape: tuple[int, ...]) -> Tensor:
@@ -47,6 +49,7 @@ def main() -> None:
     parser.add_argument("model", type=Path)
     parser.add_argument("--threads", type=int, required=True)
     parser.add_argument("--seconds", type=float, required=True)
+    parser.add_argument("--dtype", choices=["fp32", "bf16"], default="fp32", help="bf16 runs under autocast")
     arguments = parser.parse_args()
 
     # Moments decay into slow subnormal numbers on a repeated batch. nntc flushes them, so PyTorch may too.
@@ -59,19 +62,21 @@ def main() -> None:
     for parameter in network.module.parameters():
         if parameter.ndim == 4:
             parameter.data = parameter.data.to(memory_format=torch.channels_last)
-    trainer = Trainer(network)
+    trainer = Trainer(network, autocast=arguments.dtype == "bf16")
 
     batch_size = description.model.integer("batch_size", 1)
     inputs = [synthetic_input(batch_size, shape) for shape in network.input_shapes]
     labels = [synthetic_label(batch_size, output) for output in network.outputs]
     time_steps(lambda: trainer.step(inputs, labels), arguments.seconds / 10)
-    durations = time_steps(lambda: trainer.step(inputs, labels), arguments.seconds)
-    report = {
-        "step_ms": 1000 * statistics.median(durations),
-        "gflop": 1e-9 * batch_size * network.flop_per_sample,
-        "version": torch.__version__,
-    }
-    print(json.dumps(report))
+    for _ in sys.stdin:
+        durations = time_steps(lambda: trainer.step(inputs, labels), arguments.seconds)
+        report = {
+            "step_ms": 1000 * statistics.median(durations),
+            "gflop": 1e-9 * batch_size * network.flop_per_sample,
+            "version": torch.__version__,
+        }
+        time.sleep(IDLE_SECONDS)
+        print(json.dumps(report), flush=True)
 
 
 if __name__ == "__main__":

@@ -33,6 +33,28 @@ def run(command: list[str | Path], environment: dict[str, str] | None = None) ->
     return Finished(output, peak_bytes)
 
 
+class Worker:
+    """A command that answers each line of its input with one line. Its errors go to standard error."""
+
+    def __init__(self, command: list[str | Path], environment: dict[str, str]) -> None:
+        pipe = subprocess.PIPE
+        self._name = " ".join(map(str, command))
+        self._child = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=os.environ | environment)
+
+    def __enter__(self) -> "Worker":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._child.communicate()
+
+    def ask(self) -> Finished:
+        assert self._child.stdin and self._child.stdout
+        print(file=self._child.stdin, flush=True)
+        if answer := self._child.stdout.readline():
+            return Finished(answer, _high_water_mark(self._child.pid))
+        raise CommandError(f"{self._name} ended with status {self._child.wait()}")
+
+
 def _high_water_mark(pid: int) -> int:
     """Unlike ru_maxrss, which starts at the size of the forking parent, this starts afresh at exec."""
     try:

@@ -1,24 +1,23 @@
 #!/usr/bin/env python3
-"""Times a training step of nntc against tuned PyTorch, prints a Markdown table, and draws a chart."""
+"""Times training against PyTorch, and inference against ONNX Runtime and LiteRT. It prints Markdown tables, and can put
+them into a page and draw a chart."""
 
 import argparse
 import json
 import os
 import platform
 import re
-import statistics
 import subprocess
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from chart import speed_up_chart
-from processes import CommandError, run
+from processes import CommandError, Worker, run
+from race_report import MEAN, Result, Section, Side, inference_section, threads_phrase, training_section, with_section
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent
-MIB = 2**20
 
 # Without these, glibc hands large tensors back to the system, and every step faults them in again.
 PYTORCH_ENVIRONMENT = {"MALLOC_MMAP_THRESHOLD_": "2000000000", "MALLOC_TRIM_THRESHOLD_": "2000000000"}
@@ -26,45 +25,15 @@ PYTORCH_ENVIRONMENT = {"MALLOC_MMAP_THRESHOLD_": "2000000000", "MALLOC_TRIM_THRE
 # When NNTC_ISA holds nntc to AVX2, these hold PyTorch and its libraries to it too.
 AVX2_ENVIRONMENT = {"ATEN_CPU_CAPABILITY": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
 
-MEAN = "Geometric mean"
-COLUMNS = [
-    "Model",
-    "GFLOP per step",
-    "nntc, ms",
-    "PyTorch, ms",
-    "Speed-up",
-    "nntc, of FMA peak",
-    "PyTorch, of FMA peak",
-    "nntc, peak MiB",
-    "PyTorch, peak MiB",
-    "Pool, MiB",
-]
+PARTS = ("fp32", "bf16", "inference")
+BF16_MODELS = ("resnet18", "transfer", "encoder", "long_sequence")
+NO_BF16 = "has no bf16 instructions, so these figures are missing."
 
-
-@dataclass(frozen=True)
-class Side:
-    """All the rounds of one framework on one model."""
-
-    reports: list[dict[str, Any]]
-
-    @property
-    def step_ms(self) -> float:
-        return statistics.median(float(report["step_ms"]) for report in self.reports)
-
-    @property
-    def peak_bytes(self) -> int:
-        return max(int(report["peak_bytes"]) for report in self.reports)
-
-
-@dataclass(frozen=True)
-class Result:
-    model: Path
-    ours: Side
-    theirs: Side
-
-    @property
-    def speed_up(self) -> float:
-        return self.theirs.step_ms / self.ours.step_ms
+# The packages that the parts need, by the names of their modules.
+TRAINING_PACKAGES = {"torch": "torch", "numpy": "numpy"}
+INFERENCE_PACKAGES = {name: name for name in ("onnx", "onnxruntime", "safetensors", "sympy")} | {
+    "ai_edge_litert": "ai-edge-litert"
+}
 
 
 def find_model(name: str) -> Path:
@@ -83,15 +52,24 @@ def thread_counts(text: str) -> list[int]:
     return [int(word) for word in text.split(",")]
 
 
+def part_names(text: str) -> list[str]:
+    parts = text.split(",")
+    if not set(parts) <= set(PARTS):
+        raise argparse.ArgumentTypeError(f"the parts are {', '.join(PARTS)}")
+    return parts
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("models", nargs="*", type=find_model, metavar="MODEL", help="a name in models/ or an INI file (default: all)")
-    add("--threads", type=thread_counts, default=[2], metavar="N,...", help="a run for each count (default: 2)")
+    add("--parts", type=part_names, metavar="PART,...", help=f"of {', '.join(PARTS)} (default: all that the CPU suits)")
+    add("--threads", type=thread_counts, default=[2], metavar="N,...", help="training runs for each (default: 2)")
+    add("--page", type=Path, metavar="FILE", help="a Markdown page whose marked tables are replaced")
     add("--chart", type=Path, metavar="FILE", help="where to draw the speed-ups, as SVG")
-    add("--seconds", type=float, default=2, metavar="S", help="of measuring, for each side and round (default: 2)")
-    add("--rounds", type=int, default=3, metavar="R", help="how often the frameworks alternate (default: 3)")
-    add("--python", metavar="EXE", help="an interpreter with PyTorch (default: this one, else one made in .venv)")
+    add("--seconds", type=float, default=0.8, metavar="S", help="of training, for each side and round (default: 0.8)")
+    add("--rounds", type=int, default=5, metavar="R", help="how often the frameworks alternate (default: 5)")
+    add("--python", metavar="EXE", help="an interpreter with the peers (default: this one, else one made in .venv)")
     add("--nntc", type=Path, default=ROOT / "build/nntc", metavar="PATH", help="the command (default: build/nntc)")
     arguments = parser.parse_args()
     if not (min(arguments.threads) > 0 and arguments.seconds > 0 and arguments.rounds > 0):
@@ -99,136 +77,121 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def has_torch(python: str | Path) -> bool:
+def has_modules(python: str | Path, modules: list[str]) -> bool:
     try:
-        run([python, "-c", "import torch"])
+        run([python, "-c", f"import importlib.util; assert all(map(importlib.util.find_spec, {modules}))"])
     except (CommandError, OSError):
         return False
     return True
 
 
-def python_with_torch() -> str | Path:
-    if has_torch(sys.executable):
+def python_with(packages: dict[str, str]) -> str | Path:
+    if has_modules(sys.executable, list(packages)):
         return sys.executable
     environment = ROOT / ".venv"
     python = environment / "bin/python"
-    if not has_torch(python):
-        print(f"Installing PyTorch in {environment}, which is a large download.", file=sys.stderr)
+    if not has_modules(python, list(packages)):
+        print(f"Installing the peers in {environment}, which is a large download.", file=sys.stderr)
         subprocess.run([sys.executable, "-m", "venv", environment], stdout=sys.stderr, check=True)
-        subprocess.run([python, "-m", "pip", "install", "torch", "numpy"], stdout=sys.stderr, check=True)
+        subprocess.run([python, "-m", "pip", "install", *packages.values()], stdout=sys.stderr, check=True)
     return python
 
 
-def find_program(*candidates: Path) -> Path:
-    for path in candidates:
-        if path.is_file():
-            return path.absolute()
-    sys.exit(f"{candidates[0]} is missing: build the project first, as ./run test does.")
-
-
-def measure(command: list[str | Path], environment: dict[str, str] | None = None) -> dict[str, Any]:
-    finished = run(command, environment)
+def measure(command: list[str | Path]) -> dict[str, Any]:
+    finished = run(command)
     return {**json.loads(finished.output), "peak_bytes": finished.peak_bytes}
 
 
-def threads_phrase(count: int) -> str:
-    return f"{count} thread{'s' * (count > 1)}"
+def is_held_to_avx2() -> bool:
+    return os.environ.get("NNTC_ISA", "").lower() == "avx2"
 
 
-def race(model: Path, nntc: Path, python: str | Path, threads: int, arguments: argparse.Namespace) -> Result:
+def race(model: Path, dtype: str, threads: int, arguments: argparse.Namespace) -> Result:
     """The frameworks alternate, so that other load on the machine slows both."""
+    print(f"{model.stem}, {dtype}, {threads_phrase(threads)}", file=sys.stderr)
     task: list[str | Path] = [model, "--threads", str(threads), "--seconds", str(arguments.seconds)]
-    environment = PYTORCH_ENVIRONMENT | (AVX2_ENVIRONMENT if os.environ.get("NNTC_ISA", "").lower() == "avx2" else {})
-    result = Result(model, Side([]), Side([]))
-    for number in range(1, arguments.rounds + 1):
-        print(f"{model.stem}, {threads_phrase(threads)}: round {number} of {arguments.rounds}", file=sys.stderr)
-        result.ours.reports.append(measure([nntc, "bench", *task, "--json"]))
-        result.theirs.reports.append(measure([python, HERE / "bench_pytorch.py", *task], environment))
+    environment = PYTORCH_ENVIRONMENT | (AVX2_ENVIRONMENT if is_held_to_avx2() else {})
+    result = Result(Side([]), Side([]))
+    with Worker([arguments.python, HERE / "bench_pytorch.py", *task, "--dtype", dtype], environment) as pytorch:
+        for _ in range(arguments.rounds):
+            finished = pytorch.ask()
+            result.theirs.reports.append({**json.loads(finished.output), "peak_bytes": finished.peak_bytes})
+            ours: list[str | Path] = [arguments.nntc, "bench", *task, f"--set=Model.compute_dtype={dtype}", "--json"]
+            result.ours.reports.append(measure(ours))
     return result
 
 
 def fma_peak(nntc: Path, threads: int) -> float:
     task: list[str | Path] = [find_model("mlp"), "--threads", str(threads), "--seconds", "0.01"]
-    return float(measure([nntc, "bench", *task, "--profile", "--json"])["peak_gflops"])
+    return max(float(measure([nntc, "bench", *task, "--profile", "--json"])["peak_gflops"]) for _ in range(3))
 
 
-def refusal(model: Path, nntc: Path) -> str | None:
-    try:
-        run([nntc, "plan", model])
-    except CommandError as error:
-        return str(error).replace(str(model), model.name)
-    return None
+def cpu_info(*fields: str) -> str:
+    info = Path("/proc/cpuinfo")
+    found = re.search(rf"^(?:{'|'.join(fields)})\s*: (.+)", info.read_text(), re.MULTILINE) if info.exists() else None
+    return found[1] if found else ""
 
 
 def cpu_name() -> str:
-    info = Path("/proc/cpuinfo")
-    found = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
-    return found[1] if found else platform.machine()
+    """A virtual machine may name only the brand, so the family and model tell the generation."""
+    name, family = cpu_info("model name") or platform.machine(), cpu_info("cpu family")
+    return f"{name} (family {family}, model {cpu_info('model')})" if family else name
 
 
-def ratio_cell(speed_up: float) -> str:
-    return f"{speed_up:.2f}x" if speed_up >= 1 else f"**{speed_up:.2f}x, slower**"
+def has_bf16() -> bool:
+    return not is_held_to_avx2() and bool({"avx512_bf16", "bf16"} & set(cpu_info("flags", "Features").split()))
 
 
-def table_row(result: Result, peak_gflops: float) -> list[str]:
-    sides, gflop = (result.ours, result.theirs), result.theirs.reports[0]["gflop"]
-    return [
-        f"`{result.model.stem}`",
-        f"{gflop:.3g}",
-        *(f"{side.step_ms:.{2 if side.step_ms < 100 else 0}f}" for side in sides),
-        ratio_cell(result.speed_up),
-        *(f"{1000 * gflop / side.step_ms / peak_gflops:.0%}" for side in sides),
-        *(f"{side.peak_bytes / MIB:.1f}" if side.peak_bytes else "unknown" for side in sides),
-        f"{result.ours.reports[0]['pool_bytes'] / MIB:.1f}",
-    ]
+def race_training(dtype: str, arguments: argparse.Namespace) -> Section:
+    if dtype == "bf16" and not arguments.parts and not has_bf16():
+        return Section(f"{cpu_name()}{', held to AVX2,' * is_held_to_avx2()} {NO_BF16}")
+    models = arguments.models or (all_models() if dtype == "fp32" else [find_model(name) for name in BF16_MODELS])
+    stems = [model.stem for model in models]
+    names = stems if len({*stems, MEAN}) > len(stems) else [str(model) for model in models]
+    races = {
+        name: [race(model, dtype, threads, arguments) for threads in arguments.threads]
+        for name, model in zip(names, models, strict=True)
+    }
+    peak_gflops = fma_peak(arguments.nntc, arguments.threads[0]) if dtype == "fp32" else None
+    return training_section(dtype, cpu_name(), races, arguments.threads, peak_gflops)
 
 
-def speed_ups_by_name(races: list[list[Result]]) -> dict[str, list[float]]:
-    """`races` has a row for each model, and in it a result for each count of threads."""
-    names = [row[0].model.stem for row in races]
-    labels = names if len({*names, MEAN}) > len(names) else [str(row[0].model) for row in races]
-    by_model = {label: [result.speed_up for result in row] for label, row in zip(labels, races, strict=True)}
-    return by_model | {MEAN: [statistics.geometric_mean(column) for column in zip(*by_model.values(), strict=True)]}
+def race_inference(arguments: argparse.Namespace) -> Section:
+    print("inference", file=sys.stderr)
+    threads = arguments.threads[0]
+    options = [f"--nntc={arguments.nntc}", f"--threads={threads}", f"--rounds={arguments.rounds}", "--json"]
+    report = json.loads(run([arguments.python, HERE / "inference.py", *arguments.models, *options]).output)
+    return inference_section(cpu_name(), threads, report)
 
 
-def print_table(races: list[list[Result]], counts: list[int], peak_gflops: float) -> None:
-    """The first count of threads gets all the columns, and each other one its speed-up."""
-    ours, theirs = races[0][0].ours.reports[0], races[0][0].theirs.reports[0]
-    print(f"{cpu_name()}, {ours['isa']}, {threads_phrase(counts[0])}, FMA peak {peak_gflops:.0f} GFLOP/s.")
-    print(f"PyTorch {theirs['version']}. Times are medians; speed-up is PyTorch's time over nntc's.\n")
-    columns = [*COLUMNS, *(f"Speed-up, {threads_phrase(count)}" for count in counts[1:])]
-    rows = [[*table_row(first, peak_gflops), *(ratio_cell(r.speed_up) for r in others)] for first, *others in races]
-    mean, *other_means = map(ratio_cell, speed_ups_by_name(races)[MEAN])
-    rows.append([MEAN, *(mean if column == "Speed-up" else "" for column in COLUMNS[1:]), *other_means])
-    for cells in (columns, ["---", *["---:"] * (len(columns) - 1)], *rows):
-        print(f"| {' | '.join(cells)} |")
-
-
-def main() -> int:
+def main() -> None:
     arguments = parse_arguments()
-    nntc = find_program(arguments.nntc)
-    refusals = {model: refusal(model, nntc) for model in arguments.models or all_models()}
-    runnable = [model for model, reason in refusals.items() if not reason]
+    if not arguments.nntc.is_file():
+        sys.exit(f"{arguments.nntc} is missing: build the project first, as ./run build does.")
+    arguments.nntc = arguments.nntc.absolute()
+    parts = arguments.parts or PARTS
+    # What can be refused is refused now, and not after minutes of measuring.
+    for model in arguments.models:
+        run([arguments.nntc, "plan", model])
+    for part in parts if arguments.page else ():
+        with_section(arguments.page.read_text(encoding="utf-8"), part, "")
+    packages = TRAINING_PACKAGES | (INFERENCE_PACKAGES if "inference" in parts else {})
+    arguments.python = arguments.python or python_with(packages)
 
-    if runnable:
-        python = arguments.python or python_with_torch()
-        races, fma_peaks = [], []
-        for model in runnable:
-            fma_peaks.append(fma_peak(nntc, arguments.threads[0]))
-            races.append([race(model, nntc, python, threads, arguments) for threads in arguments.threads])
-        print_table(races, arguments.threads, max(fma_peaks))
-        if arguments.chart:
-            title = f"Speed of a training step over PyTorch's: {cpu_name()}, {races[0][0].ours.reports[0]['isa']}"
-            series = [threads_phrase(count) for count in arguments.threads]
-            arguments.chart.write_text(speed_up_chart(title, series, speed_ups_by_name(races)), encoding="utf-8")
-    for model, reason in refusals.items():
-        if reason:
-            print(f"\nnntc cannot run `{model.stem}` yet: {reason}")
-    return 1 if arguments.models and any(refusals.values()) else 0
+    panels = []
+    for part in parts:
+        section = race_inference(arguments) if part == "inference" else race_training(part, arguments)
+        print(f"{section.text}\n", flush=True)
+        panels += [section.panel] if section.panel else []
+        if arguments.page:
+            page = with_section(arguments.page.read_text(encoding="utf-8"), part, section.text)
+            arguments.page.write_text(page, encoding="utf-8")
+        if arguments.chart and panels:
+            arguments.chart.write_text(speed_up_chart(panels), encoding="utf-8")
 
 
 if __name__ == "__main__":
     try:
-        sys.exit(main())
-    except (CommandError, OSError, subprocess.CalledProcessError) as failure:
+        main()
+    except (CommandError, OSError, ValueError, subprocess.CalledProcessError) as failure:
         sys.exit(str(failure))

@@ -1,7 +1,9 @@
 """One training step: the losses, clipping, decay and PyTorch's fused optimizers."""
 
 import math
+from contextlib import nullcontext
 
+import torch
 from torch import Tensor, nn, optim
 
 from .description import Section
@@ -13,7 +15,8 @@ from .schedules import learning_rate
 class Trainer:
     """Everything is looked up here, once, so that a step pays only for the features in use."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, autocast: bool = False) -> None:
+        self._precision = torch.autocast("cpu", torch.bfloat16) if autocast else nullcontext()
         settings = network.description.optimizer
         self._module = network.module
         self._losses = [LOSSES[output.loss].value for output in network.outputs]
@@ -38,8 +41,9 @@ class Trainer:
     def step(self, inputs: list[Tensor], labels: list[Tensor]) -> Tensor:
         """Returns the loss before the update."""
         self._optimizer.zero_grad()
-        outputs = self._module(*inputs)
-        loss, *others = [value(x, label) for value, x, label in zip(self._losses, outputs, labels, strict=True)]
+        with self._precision:
+            outputs = self._module(*inputs)
+            loss, *others = [value(x, label) for value, x, label in zip(self._losses, outputs, labels, strict=True)]
         for other in others:
             loss = loss + other
         loss.backward()
