@@ -1,6 +1,7 @@
 /* Two-dimensional convolution and its gradients. The params start with the kernels' own description, less the data. */
 #include "tensor/kernels/conv/conv.h"
 
+#include <float.h>
 #include <math.h>
 
 #include "graph/integer/ops.h"
@@ -10,7 +11,7 @@
 typedef struct {
   nntc_conv conv;
   nntc_shape filter;
-  /* The rest belongs to the ops that a forward convolution has absorbed. */
+  /* The rest belongs to the ops that it has absorbed. */
   bool has_epilogue;
   float epsilon;
   nntc_interval clamp;
@@ -31,7 +32,7 @@ static nntc_status infer(const nntc_call *call, nntc_tensor *out) {
 
 /* All three directions number their inputs alike, and leave out those that they do not read. */
 enum { X, FILTER, BIAS, DY };
-enum { RESIDUAL = DY, MEAN, VARIANCE, GAMMA, BETA }; /* The inputs of an epilogue. */
+enum { RESIDUAL = DY, MEAN, VARIANCE, GAMMA, BETA }; /* The inputs of an epilogue or a prologue. */
 
 static nntc_conv conv_of(const nntc_call *call) {
   nntc_conv conv = *(const nntc_conv *)call->params;
@@ -196,6 +197,59 @@ bool nntc_conv_absorb(nntc_graph *g, nntc_op *conv, const nntc_op *reader) {
   params.has_epilogue = true;
   conv->params = nntc_region_copy(g->persistent_region, &params, sizeof params);
   return conv->params || nntc_graph_set_status(g, NNTC_NO_MEMORY);
+}
+
+static void run_with_prologue(const nntc_call *call) {
+  const conv_params *p = call->params;
+  nntc_conv conv = conv_of(call);
+  float *scales = call->scratch;
+  derive_scales(call, scales);
+  for (int64_t c = 0; c < conv.in_channels; c++) scales[c] = fabsf(scales[c]) < FLT_MIN ? FLT_MIN : scales[c];
+  const nntc_normalization prologue = {conv.in_channels,     call->in[MEAN]->data, scales,
+                                       call->in[BETA]->data, .relu = true,         p->clamp.high};
+  conv.prologue = &prologue;
+  nntc_conv_depthwise.run(call->device, &conv, (char *)call->scratch + scales_bytes(call));
+}
+
+static const nntc_op_type batch_norm_conv2d = {
+    .name = "batch_norm_conv2d",
+    .params_size = sizeof(conv_params),
+    .infer = infer,
+    .scratch_bytes = forward_scratch_bytes,
+    .flop = flop,
+    .run = run_with_prologue,
+    .layout = NNTC_NEEDS_CHANNELS_LAST,
+    .dtypes = {[FILTER] = NNTC_TAKES_WEIGHT},
+    .batch = {nntc_batch_first_axis, .shared = ~NNTC_OPERAND(X)},
+};
+
+static const nntc_op_type batch_norm_conv2d_gradient = {
+    .name = "batch_norm_conv2d_gradient",
+    .compressible_inputs = NNTC_OPERAND(X) | NNTC_OPERAND(DY),
+    .params_size = sizeof(conv_params),
+    .infer = infer,
+    .scratch_bytes = forward_scratch_bytes,
+    .flop = flop,
+    .run = run_with_prologue,
+    .layout = NNTC_NEEDS_CHANNELS_LAST,
+};
+
+bool nntc_conv_can_normalize_input(const nntc_op *op) {
+  const conv_params *p = op->params;
+  return (op->type == &conv2d || op->type == &conv2d_gradient) && !p->has_epilogue &&
+         nntc_conv_takes_prologue(&p->conv);
+}
+
+void nntc_conv_normalize_input(nntc_graph *g, nntc_op *conv, const nntc_op *norm) {
+  conv_params params = *(const conv_params *)conv->params;
+  params.epsilon = (float)nntc_integer_rule_of(norm).epsilon;
+  params.clamp.high = nntc_batch_norm_ceiling(norm);
+  const void *copy = nntc_region_copy(g->persistent_region, &params, sizeof params);
+  if (!nntc_graph_set_status(g, copy ? NNTC_OK : NNTC_NO_MEMORY)) return;
+  conv->params = copy;
+  conv->type = conv->type == &conv2d ? &batch_norm_conv2d : &batch_norm_conv2d_gradient;
+  conv->in[X] = norm->in[0];
+  for (int in = MEAN; in <= BETA; in++) conv->in[in] = norm->in[1 + in - MEAN];
 }
 
 static bool describe(nntc_graph *g, nntc_shape image, nntc_value filter, const nntc_window_config *geometry,

@@ -7,6 +7,7 @@ void nntc_finish_graph(nntc_graph *g) {
   nntc_fold_broadcasts(g);
   nntc_prune(g);
   nntc_fuse_epilogues(g);
+  nntc_fuse_prologues(g);
   nntc_verify(g, NNTC_WELL_FORMED);
   nntc_choose_layouts(g);
   nntc_verify(g, NNTC_LAID_OUT);

@@ -41,6 +41,10 @@ void nntc_prune(nntc_graph *g);
 /* Lets a convolution normalize, add to and clamp its own result, where no gradient needs the values between. */
 void nntc_fuse_epilogues(nntc_graph *g);
 
+/* Removes a training batch normalization whose readers can all normalize as they read, so that its output is never
+ * written or saved. */
+void nntc_fuse_prologues(nntc_graph *g);
+
 /* Gives every value a layout, converting where two ops disagree. */
 void nntc_choose_layouts(nntc_graph *g);
 

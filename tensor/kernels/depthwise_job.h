@@ -7,7 +7,8 @@
 
 enum { NNTC_DEPTHWISE_TILE = 8 }; /* This many neighbouring pixels are computed together. */
 
-/* 1, 2, 3 or 5 taps that read neighbouring entries of the indirection buffer, and so share their loads. */
+/* 1, 2 or 3 taps that read neighbouring entries of the indirection buffer, and so share their loads. There may be 5
+ * where a bundle has several groups of as many sources as targets, and there is no prologue. */
 typedef struct {
   int32_t taps;
   int32_t source; /* The entries from a tile's start to the one that its first pixel reads through the first tap. */
@@ -38,7 +39,8 @@ typedef struct {
   int64_t tap_step, vector_step; /* The floats of weights from tap to tap of a run, and from vector to vector. */
   const float *bias;             /* May be null. */
   bool relu;
-  const struct nntc_epilogue *epilogue; /* It has no residual. May be null. */
+  const struct nntc_normalization *prologue; /* If set, depthwise sources pass it and a ReLU as they are read. */
+  const struct nntc_epilogue *epilogue;      /* It has no residual. May be null. */
   nntc_prefetch_stream ahead[2];
   bool claims_targets; /* Each tile prefetches the next one's targets for writing, in place of the second stream. */
 } nntc_depthwise_job;

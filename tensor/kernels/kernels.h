@@ -135,7 +135,7 @@ static inline bool nntc_derivative_from_output(nntc_activation activation) {
 }
 
 /* y = (x - mean) * scale + shift by column, then perhaps ReLU. */
-typedef struct {
+typedef struct nntc_normalization {
   int64_t columns;
   const float *mean, *scale, *shift;
   bool relu;

@@ -197,6 +197,39 @@ TEST(Convolution, CutsALargeDepthwiseImageIntoBlocks) {
   CheckLayer({1, 2, 2, 3, {19, 2, 1, 3}, {150, 5, 2, 1, 2, 2}}, false);
 }
 
+// The oracle is the plain convolution of an image that was normalized before.
+TEST(Convolution, NormalizesADepthwiseLayersInputAsItReads) {
+  const int64_t channels = 37, pixels = 18;
+  Dice dice(7);
+  const Floats x = dice.Uniform(pixels * channels), dy = dice.Uniform(x.size()), filter = dice.Uniform(9 * channels);
+  const Floats mean = dice.Uniform(channels), scale = dice.Uniform(channels), shift = dice.Uniform(channels);
+  const nntc_normalization by = {channels, mean.data(), scale.data(), shift.data(), true, 0.5};
+  for (const Device &device : AllDevices()) {
+    Floats normalized(x.size());
+    device.kernels->normalize(&by, normalized.data(), x.data(), pixels);
+    for (const nntc_conv_direction direction : {NNTC_CONV_FORWARD, NNTC_CONV_FILTER_GRADIENT}) {
+      const auto run = [&](const Floats &image, const nntc_normalization *prologue) {
+        Floats result = Poisoned(direction == NNTC_CONV_FORWARD ? x.size() : filter.size());
+        nntc_conv conv = {direction,
+                          {Same3(2).Window(), Same3(9).Window()},
+                          1,
+                          channels,
+                          channels,
+                          channels,
+                          image.data(),
+                          dy.data(),
+                          filter.data(),
+                          nullptr,
+                          result.data()};
+        conv.prologue = prologue;
+        nntc_conv_depthwise.run(&device, &conv, Scratch(nntc_conv_depthwise.scratch_bytes(&device, &conv)).data());
+        return result;
+      };
+      EXPECT_EQ(run(x, &by), run(normalized, nullptr)) << "direction " << direction << " on " << device.Name();
+    }
+  }
+}
+
 TEST(Convolution, HandlesOneByOneFilters) {
   for (int64_t channels : {1, 7, 16, 65}) {
     CheckLayer({2, 1, channels, 19, {5, 1}, {3, 1}});

@@ -139,4 +139,33 @@ TEST_P(CopyKernels, PackMakesStripsAndFillsTheLastVectorWithZeros) {
   }
 }
 
+TEST(StreamingProduct, GivesTheBitsOfThePlainProduct) {
+  const int64_t columns = 203, depth = 7;
+  Dice dice(2);
+  const Floats a = dice.Uniform(20 * depth), b = dice.Uniform(depth * columns), bias = dice.Uniform(columns);
+  for (const nntc_kernels *kernels : AllKernels()) {
+    Floats packed(nntc_panels_floats(kernels, depth, columns));
+    const nntc_panels panels = nntc_panels_for(kernels, packed.data(), depth, columns);
+    kernels->pack(&panels, 0, depth, {b.data(), columns, 1});
+    for (int64_t rows = 1; rows <= 20; rows++) {
+      Floats plain = dice.Uniform(rows * columns), streamed = plain;
+      nntc_product product = {rows,
+                              columns,
+                              depth,
+                              {a.data(), depth, 1},
+                              packed.data(),
+                              panels.width,
+                              panels.width * depth,
+                              plain.data(),
+                              columns,
+                              rows % 3 ? bias.data() : nullptr,
+                              rows % 4 < 2};
+      kernels->product(&product);
+      product.c = streamed.data();
+      kernels->streaming_product(&product, rows % 2);
+      ASSERT_EQ(streamed, plain) << rows << " rows on " << kernels->name;
+    }
+  }
+}
+
 }  // namespace

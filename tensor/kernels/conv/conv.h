@@ -24,6 +24,8 @@ typedef struct {
   bool relu;
   const nntc_epilogue *epilogue; /* Forward only; may be null. With groups it has no residual. */
   const float *packed_filter;    /* What the method's `pack` made of the same filter, or null. It changes no result. */
+  /* If set, x is normalized as it is read. That needs a ReLU, scales that are not 0, and nntc_conv_takes_prologue. */
+  const nntc_normalization *prologue;
 } nntc_conv;
 
 typedef struct {
@@ -45,6 +47,13 @@ const nntc_conv_method *nntc_conv_method_on(const nntc_device *device, const nnt
 
 static inline bool nntc_conv_is_depthwise(const nntc_conv *conv) {
   return conv->groups > 1 && conv->groups == conv->in_channels && conv->groups == conv->out_channels;
+}
+
+/* Each row of taps normalizes a pixel again, which only a small depthwise filter has the time for. */
+static inline bool nntc_conv_takes_prologue(const nntc_conv *conv) {
+  enum { MAX_SIDE = 5 };
+  return conv->direction != NNTC_CONV_INPUT_GRADIENT && nntc_conv_is_depthwise(conv) &&
+         nntc_max(conv->window.y.kernel, conv->window.x.kernel) <= MAX_SIDE;
 }
 
 #endif

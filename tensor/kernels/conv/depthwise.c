@@ -1,6 +1,8 @@
 /* Depthwise convolution, and grouped convolution whose groups are narrow, in all three directions. The target is the
  * side whose channels are the lanes: dx for the input gradient, and else y or dy. The image is read in place, a block
  * of pixels at a time, through an indirection buffer; see depthwise_job.h. */
+#include <assert.h>
+#include <math.h>
 #include <string.h>
 
 #include "tensor/kernels/conv/conv.h"
@@ -50,6 +52,7 @@ typedef struct {
 static axis_plan plan_axis(const nntc_window_axis *window, bool backward) {
   const int64_t common = nntc_gcd(window->stride, window->dilation);
   const int64_t stride = window->stride / common, dilation = window->dilation / common;
+  assert(stride > 0 && dilation > 0 && window->stride > 0);
   axis_plan axis = {.window = window,
                     .backward = backward,
                     .sources = backward ? window->out : window->in,
@@ -153,6 +156,7 @@ static depthwise_plan plan_depthwise(const nntc_device *device, const nntc_conv 
                          .x = plan_axis(&conv->window.x, backward),
                          .job = {.bias = conv->bias,
                                  .relu = conv->relu,
+                                 .prologue = conv->prologue,
                                  .epilogue = conv->epilogue,
                                  .claims_targets = conv->packed_filter},
                          .taps = nntc_window_taps(&conv->window)};
@@ -183,13 +187,15 @@ typedef struct {
   int64_t run_count;
 } block_tables;
 
-/* Absent pixels are read as zeros, and written to a pixel that nothing reads. */
+/* Padding is read as zeros, or as infinities that the prologue's ReLU turns into zeros. Absent targets are zeros for
+ * the filter's gradient, and are otherwise written and never read. */
 static block_tables tables_in(const depthwise_plan *plan, float *memory) {
-  float *zeros = memset(memory, 0, (size_t)plan->pixel_floats * sizeof *memory), *unread = zeros + plan->pixel_floats;
-  block_tables tables = {.runs = (void *)(unread + plan->pixel_floats)};
-  tables.sources = (pixel_list){(void *)(tables.runs + plan->taps), 0, zeros};
-  tables.targets = (pixel_list){tables.sources.pixels + plan->source_pixels, 0,
-                                plan->conv->direction == NNTC_CONV_FILTER_GRADIENT ? zeros : unread};
+  const nntc_normalization *prologue = plan->conv->prologue;
+  memset(memory, 0, 2 * (size_t)plan->pixel_floats * sizeof *memory);
+  for (int64_t c = 0; prologue && c < prologue->columns; c++) memory[c] = prologue->scale[c] > 0 ? -INFINITY : INFINITY;
+  block_tables tables = {.runs = (void *)(memory + 2 * plan->pixel_floats)};
+  tables.sources = (pixel_list){(void *)(tables.runs + plan->taps), 0, memory};
+  tables.targets = (pixel_list){tables.sources.pixels + plan->source_pixels, 0, memory + plan->pixel_floats};
   tables.tile_starts = (void *)(tables.targets.pixels + plan->target_pixels);
   return tables;
 }
@@ -224,12 +230,14 @@ static int64_t pitch_of(const depthwise_plan *plan, const axis_block *x) {
 static void list_runs(const depthwise_plan *plan, int64_t y_residue, int64_t x_residue, block_tables *tables) {
   const axis_block *y = &tables->y, *x = &tables->x;
   const int64_t pitch = pitch_of(plan, x), taps = halo_of(&plan->x, x->taps, x_residue) + 1;
+  const nntc_depthwise_job *job = &plan->job;
+  const int64_t longest = job->bundle_groups > 1 && job->depth == job->group_targets && !job->prologue ? 5 : 3;
   for (int64_t m = y_residue, line = tables->sources.count; m < y->taps; m += plan->y.stride, line += pitch) {
     const int64_t tap = (y->first_tap + m * plan->y.tap_step) * plan->conv->window.x.kernel + x->first_tap +
                         x_residue * plan->x.tap_step;
     for (int64_t done = 0, count; done < taps; done += count) {
       const int64_t left = taps - done;
-      count = left == 4 || left == 6 ? left / 2 : nntc_min(left, 5);
+      count = left == 4 || left == 6 ? left / 2 : nntc_min(left, longest);
       tables->runs[tables->run_count++] =
           (nntc_tap_run){(int32_t)count, (int32_t)(line + done),
                          tap * plan->job.depth * plan->kernels->lanes + done * plan->job.tap_step};

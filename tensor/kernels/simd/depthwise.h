@@ -2,14 +2,14 @@
 #ifndef NNTC_TENSOR_KERNELS_SIMD_DEPTHWISE_H
 #define NNTC_TENSOR_KERNELS_SIMD_DEPTHWISE_H
 
-#include "tensor/kernels/kernels.h"
-#include "tensor/kernels/simd/prefetch.h"
+#include "tensor/kernels/simd/columns.h"
 
 enum { TILE_PIXELS = NNTC_DEPTHWISE_TILE, LONGEST_RUN = 5, CHANNELS_AT_ONCE = 64 };
 
 /* How each lane of the targets gets the source channel that it reads. */
 typedef enum {
   READS_OWN_LANE,
+  READS_OWN_LANE_NORMALIZED,
   READS_OWN_LANE_IN_TURNS, /* The targets rotate within their groups, past each source channel. */
   READS_ONE_CHANNEL,
   READS_PERMUTED,
@@ -20,31 +20,50 @@ typedef enum {
 typedef struct {
   int64_t source, target, count;
   float *weights;
-  vint group_starts; /* For each lane, the lane of its group's first source channel. */
-  vint next_lanes;   /* For each lane, the next one of its group, or the first after the last. */
+  vint group_starts;  /* For each lane, the lane of its group's first source channel. */
+  vint next_lanes;    /* For each lane, the next one of its group, or the first after the last. */
+  column_terms terms; /* Those of the prologue, like the ceiling of its ReLU. */
+  vfloat ceiling;
 } channel_vector;
 
+/* Clang has no operator for this. An index past the last lane gives any value. */
 INLINE vfloat vpermute(vfloat v, vint lanes) {
-#ifdef __clang__
+#if !defined(__clang__)
+  return __builtin_shuffle(v, lanes);
+#elif defined(NNTC_ISA_AVX512) && defined(__AVX512F__)
+  return _mm512_permutexvar_ps((__m512i)lanes, v);
+#elif defined(NNTC_ISA_AVX2)
+  return _mm256_permutevar8x32_ps(v, (__m256i)lanes);
+#elif defined(NNTC_ISA_NEON) && defined(__aarch64__)
+  return (vfloat)vqtbl1q_u8((uint8x16_t)v, (uint8x16_t)((vuint)lanes * 0x04040404U + 0x03020100U));
+#else
   vfloat result = v;
   for (int lane = 0; lane < LANES; lane++) result[lane] = v[lanes[lane] & (LANES - 1)];
   return result;
-#else
-  return __builtin_shuffle(v, lanes);
 #endif
 }
 
-INLINE vfloat read_source(lane_source how, const float *pixel, int64_t at, vint lanes, int64_t left) {
-  if (how == READS_OWN_LANE) return vload(pixel + at);
-  if (how == READS_ONE_CHANNEL) return vsplat(pixel[at]);
-  return vpermute(how == READS_PERMUTED ? vload(pixel + at) : vload_part(pixel + at, left), lanes);
+INLINE bool reads_own_lane(lane_source how) { return how == READS_OWN_LANE || how == READS_OWN_LANE_NORMALIZED; }
+
+INLINE vfloat normalized(const channel_vector *v, vfloat x) {
+  return vrelu(vmin(v->ceiling, vfma(x - v->terms.mean, v->terms.scale, v->terms.shift)));
+}
+
+INLINE vfloat read_source(const nntc_depthwise_job *job, const channel_vector *v, lane_source how, const float *at,
+                          vint lanes) {
+  if (how == READS_OWN_LANE) return vload(at);
+  if (how == READS_OWN_LANE_NORMALIZED) return normalized(v, vload(at));
+  if (how == READS_ONE_CHANNEL) return vsplat(*at);
+  if (how == READS_PERMUTED) return vpermute(vload(at), lanes);
+  const vfloat part = vload_part(at, job->source_channels - v->source);
+  return job->prologue ? normalized(v, part) : vpermute(part, lanes);
 }
 
 /* Adds a run's products to the tile's targets or, for the filter's gradient, to the run's weights. */
 INLINE void multiply_taps(const nntc_depthwise_job *job, const channel_vector *v, const float *const *pixels,
                           float *weights, vfloat *targets, bool for_filter, lane_source how, int taps) {
-  const int64_t depth = how == READS_OWN_LANE ? 1 : job->depth, tap_step = job->tap_step;
-  const int64_t source = v->source, left = job->source_channels - source;
+  const int64_t depth = reads_own_lane(how) ? 1 : job->depth, tap_step = job->tap_step;
+  const int64_t source = v->source;
   vint lanes = v->group_starts;
   /* Without this, GCC hoists the loads that runs of all lengths share above the choice among them, and spills those. */
   __asm__ volatile("" : "+r"(pixels), "+r"(weights));
@@ -53,7 +72,7 @@ INLINE void multiply_taps(const nntc_depthwise_job *job, const channel_vector *v
     vfloat w[LONGEST_RUN];
     UNROLL for (int tap = 0; tap < taps; tap++) w[tap] = for_filter ? VZERO : vload(weights + tap * tap_step);
     UNROLL_FULLY for (int i = 0; i < TILE_PIXELS + taps - 1; i++) {
-      const vfloat x = read_source(how, pixels[i], at, lanes, left);
+      const vfloat x = read_source(job, v, how, pixels[i] + at, lanes);
       UNROLL for (int tap = 0; tap < taps; tap++) {
         if (i < tap || i - tap >= TILE_PIXELS) continue;
         if (for_filter) {
@@ -83,7 +102,7 @@ INLINE void multiply_runs(const nntc_depthwise_job *job, const channel_vector *v
       multiply_taps(job, v, pixels, weights, targets, for_filter, how, 3);
     } else if (run->taps == 2) {
       multiply_taps(job, v, pixels, weights, targets, for_filter, how, 2);
-    } else if (run->taps == 1) {
+    } else if (run->taps == 1 || how != READS_OWN_LANE) {
       multiply_taps(job, v, pixels, weights, targets, for_filter, how, 1);
     } else {
       multiply_taps(job, v, pixels, weights, targets, for_filter, how, LONGEST_RUN);
@@ -116,7 +135,7 @@ INLINE void depthwise_vector(const nntc_depthwise_job *job, const channel_vector
                              lane_source how) {
   float *const *pixels = job->targets + tile * TILE_PIXELS;
   const int64_t target = v->target;
-  const bool is_whole = how == READS_OWN_LANE || v->count == LANES;
+  const bool is_whole = reads_own_lane(how) || v->count == LANES;
   vfloat targets[TILE_PIXELS], copies[TILE_PIXELS]; /* The copies let the targets stay in registers. */
   if (!for_filter) {
     const vfloat bias = job->bias ? vload_n(job->bias + target, is_whole ? LANES : v->count) : VZERO;
@@ -159,6 +178,11 @@ INLINE void prefetch_streams(const nntc_depthwise_job *job, stream_place *places
   }
 }
 
+INLINE void load_prologue(const nntc_normalization *by, channel_vector *v, int64_t count) {
+  v->terms = load_terms(by, v->source, count);
+  v->ceiling = vsplat(by->ceiling != 0 ? by->ceiling : __builtin_inff());
+}
+
 /* The vectors of a cache line share out the tile's pixels. */
 INLINE void claim_targets(const nntc_depthwise_job *job, int64_t tile, int64_t channel) {
   enum { PIXELS_EACH = TILE_PIXELS * LANES / NNTC_FLOATS_PER_LINE };
@@ -179,7 +203,12 @@ INLINE void depthwise_block(const nntc_depthwise_job *shared, bool for_filter) {
       for (; v.target < end; v.source = v.target += LANES, v.weights += job->vector_step) {
         prefetch_streams(job, places);
         if (!for_filter && job->claims_targets) claim_targets(job, nntc_min(tile + 1, job->tiles - 1), v.target);
-        depthwise_vector(job, &v, tile, for_filter, READS_OWN_LANE);
+        if (job->prologue) {
+          load_prologue(job->prologue, &v, LANES);
+          depthwise_vector(job, &v, tile, for_filter, READS_OWN_LANE_NORMALIZED);
+        } else {
+          depthwise_vector(job, &v, tile, for_filter, READS_OWN_LANE);
+        }
       }
     }
   }
@@ -192,6 +221,7 @@ INLINE void depthwise_block(const nntc_depthwise_job *shared, bool for_filter) {
     const int64_t end = nntc_min(v.target + job->bundle_groups * job->group_targets, job->target_channels);
     for (; v.target < end; v.target += v.count, v.weights += job->vector_step) {
       v.count = nntc_min(end - v.target, LANES);
+      if (job->prologue) load_prologue(job->prologue, &v, v.count);
       for (int64_t tile = 0; tile < job->tiles; tile++) {
         prefetch_streams(job, places);
         if (job->bundle_groups == 1) {

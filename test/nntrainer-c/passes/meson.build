@@ -3,5 +3,6 @@ test_suites += {
     'compiler_test.cpp',
     'fine_tuning_test.cpp',
     'fused_updates_test.cpp',
+    'prologues_test.cpp',
   ),
 }
