@@ -9,8 +9,6 @@
 #include "nntrainer-c/model/loaded_files.h"
 #include "nntrainer-c/params/base_checksum.h"
 
-#define HEADER_FIELDS "{s:s, s:I, s:I, s:I, s:I, s:I, s:I}"
-
 static const char *const kind_names[] = {
     [NNTC_UPDATE_DELTA] = "delta", [NNTC_UPDATE_WEIGHTS] = "weights", [NNTC_UPDATE_RESIDUAL] = "residual"};
 
@@ -52,30 +50,36 @@ int64_t nntc_schema_checksum(const char *text) { return text ? shorten(nntc_rand
 nntc_status nntc_update_header_format(const nntc_update_header *header, nntc_region *region, const char **text) {
   const nntc_update_checksums *sums = &header->checksums;
   json_t *object =
-      json_pack(HEADER_FIELDS, "kind", kind_names[header->kind], "samples", (json_int_t)header->samples, "steps",
-                (json_int_t)header->steps, "model", (json_int_t)sums->model, "base", (json_int_t)sums->base, "data",
-                (json_int_t)sums->schema, "start", (json_int_t)sums->start);
+      json_pack("{s:s, s:I, s:I, s:I, s:I, s:I, s:I}", "kind", kind_names[header->kind], "samples",
+                (json_int_t)header->samples, "steps", (json_int_t)header->steps, "model", (json_int_t)sums->model,
+                "base", (json_int_t)sums->base, "data", (json_int_t)sums->schema, "start", (json_int_t)sums->start);
   return nntc_json_to_text(object, region, text);
 }
 
-static bool is_count(json_int_t number, json_int_t least) {
-  return number >= least && number <= NNTC_LARGEST_UPDATE_COUNT;
+static bool is_count(int64_t number, int64_t least) { return number >= least && number <= NNTC_LARGEST_UPDATE_COUNT; }
+
+static bool read_integer(const json_t *object, const char *key, int64_t *number) {
+  const json_t *value = json_object_get(object, key);
+  *number = json_integer_value(value);
+  return json_is_integer(value);
 }
 
-static nntc_status unpack(json_t *object, nntc_update_kind kind, nntc_update_header *header) {
-  const char *name;
-  json_int_t samples, steps, model, base, schema, start;
-  if (json_unpack(object, HEADER_FIELDS, "kind", &name, "samples", &samples, "steps", &steps, "model", &model, "base",
-                  &base, "data", &schema, "start", &start) != 0) {
+/* json_unpack allocates, and would report a lack of memory as a malformed header. */
+static nntc_status unpack(const json_t *object, nntc_update_kind kind, nntc_update_header *header) {
+  const char *name = json_string_value(json_object_get(object, "kind"));
+  nntc_update_checksums *sums = &header->checksums;
+  header->kind = kind;
+  if (!name || !read_integer(object, "samples", &header->samples) || !read_integer(object, "steps", &header->steps) ||
+      !read_integer(object, "model", &sums->model) || !read_integer(object, "base", &sums->base) ||
+      !read_integer(object, "data", &sums->schema) || !read_integer(object, "start", &sums->start)) {
     return NNTC_FAIL(NNTC_BAD_DATA, "its " NNTC_UPDATE_KEY " is malformed");
   }
   if (strcmp(name, kind_names[kind]) != 0) {
     return NNTC_FAIL(NNTC_BAD_DATA, "its kind is '%.20s', not '%s'", name, kind_names[kind]);
   }
-  if (!is_count(samples, kind == NNTC_UPDATE_DELTA) || !is_count(steps, 0)) {
+  if (!is_count(header->samples, kind == NNTC_UPDATE_DELTA) || !is_count(header->steps, 0)) {
     return NNTC_FAIL(NNTC_BAD_DATA, "its count of samples or steps is out of range");
   }
-  *header = (nntc_update_header){kind, samples, steps, {model, base, schema, start}};
   return NNTC_OK;
 }
 
