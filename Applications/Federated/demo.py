@@ -8,6 +8,7 @@ import signal
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -19,18 +20,26 @@ APP = Path(__file__).resolve().parent
 MODEL = APP.parent / "FashionMNIST" / "cnn.ini"
 DATA = Path(os.environ.get("FASHION_MNIST") or "/usr/share/datasets/fashion-mnist")
 CLASSES = 10
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def between(least: int, most: int) -> Callable[[str], int]:
+    def integer(text: str) -> int:
+        if not least <= int(text) <= most:
+            raise argparse.ArgumentTypeError(f"{text} is not from {least} to {most}")
+        return int(text)
+
+    return integer
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./run federated", description=__doc__)
-    parser.add_argument("--clients", type=int, default=3, choices=range(2, 17), metavar="N", help="from 2 to 16 (3)")
-    parser.add_argument("--rounds", type=int, default=8, choices=range(1, 1001), metavar="N", help="(8)")
-    parser.add_argument(
-        "--samples", type=int, default=3000, choices=range(64, 40001), metavar="N", help="per client (3000)"
-    )
+    parser.add_argument("--clients", type=between(2, 16), default=3, metavar="N", help="from 2 to 16 (3)")
+    parser.add_argument("--rounds", type=between(1, 1000), default=8, metavar="N", help="(8)")
+    parser.add_argument("--samples", type=between(64, 40000), default=3000, metavar="N", help="per client (3000)")
     parser.add_argument("--dtype", default="fp32", choices=("fp32", "bf16", "qint8", "qint4"), help="of the updates")
     parser.add_argument("--budget", default="16MiB", help="each client's memory budget (16MiB)")
-    parser.add_argument("--seed", type=int, default=0, choices=range(2**31), metavar="N")
+    parser.add_argument("--seed", type=between(0, 2**31 - 1), default=0, metavar="N")
     parser.add_argument("--save", type=Path, default=Path("build/federated.safetensors"), metavar="FILE")
     parser.add_argument("--json", action="store_true", help="print one object at the end")
     return parser.parse_args()
@@ -107,6 +116,8 @@ def train(federation: Federation, options: argparse.Namespace) -> list[dict[str,
         stopped = [name for name, process in federation.processes.items() if process.poll() is not None]
         if stopped and not history and time.monotonic() > deadline:
             raise federation.failure(stopped[0], f"{stopped[0]} stopped, and no round has ended")
+        if sum(name.startswith("client") for name in stopped) == options.clients:
+            raise federation.failure("client1", "all clients have stopped")
         if history and not history[-1]["exchange"]["updates"]:
             raise federation.failure("client1", "no client could train")
     if len(history) < options.rounds:
@@ -114,10 +125,17 @@ def train(federation: Federation, options: argparse.Namespace) -> list[dict[str,
     return history
 
 
+def interrupt_once(*_: object) -> None:
+    """A second Ctrl-C must not cut short the stopping of the processes."""
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
 def main() -> None:
     options = parse_arguments()
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.default_int_handler)
+    for number in STOP_SIGNALS:
+        signal.signal(number, interrupt_once)
     start = time.monotonic()
     try:
         with tempfile.TemporaryDirectory() as folder, Federation(Path(folder)) as federation:

@@ -6,9 +6,10 @@ import time
 
 import numpy as np
 import psutil
+import pytest
 
 import nntc
-from demo import APP, read_history
+from demo import APP, parse_arguments, read_history
 from federation import Federation
 
 MODEL = APP.parents[1] / "test" / "python" / "federated" / "model.ini"
@@ -69,3 +70,10 @@ def test_a_killed_client_and_one_with_another_model_do_not_stop_the_run(tmp_path
     assert seen
     assert all(ipaddress.ip_address(address).is_loopback for address in seen)
     assert not [each for each in started if each.is_running() and each.status() != psutil.STATUS_ZOMBIE]
+
+
+def test_the_demo_names_the_range_of_an_option(monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["demo.py", "--samples", "10"])
+    with pytest.raises(SystemExit):
+        parse_arguments()
+    assert capsys.readouterr().err.endswith("10 is not from 64 to 40000\n")
