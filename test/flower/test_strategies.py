@@ -232,6 +232,20 @@ def test_a_client_that_diverges_or_has_another_model_is_left_out(federate, confi
     np.testing.assert_equal(weights, expected)
 
 
+def test_a_nodes_configuration_overrides_the_runs_and_the_arguments(federate):
+    grid = LocalGrid(client(optimizer="adam", learning_rate=0.5))
+    for context in grid.contexts.values():
+        context.run_config = {"Optimizer.type": "sgd", "Optimizer.learning_rate": 0.3}
+        context.node_config = {"Optimizer.type": "", "optimizer.learning_rate": 0.1}
+    assert distance(federate(grid)[0], recorded("average/")) < 1e-4
+
+
+def test_a_result_that_could_not_be_saved_is_refused_before_any_client_trains(tmp_path):
+    server = nntc.flower.server_app(MODEL, save_path=tmp_path / "missing" / "result.safetensors")
+    with pytest.raises(nntc.Error, match="cannot create"):
+        server(LocalGrid(lambda message, context: pytest.fail("it trained")), Context(1, 0, {}, RecordDict(), {}))
+
+
 def test_a_clients_error_keeps_its_data_from_the_server(federate):
     def load(context):
         if context.node_id == 2:

@@ -21,6 +21,13 @@ def option(context: Context, key: str, default: Any) -> Any:
     return next((value for value in values if value != ""), default)
 
 
+def _pop_optimizer_keys(keywords: dict[str, Any]) -> dict[str, Any]:
+    """Model sets these after its `sections`, so they would override the configuration."""
+    given, rate = keywords.pop("optimizer", None), keywords.pop("learning_rate", None)
+    keys = {"type": given} if isinstance(given, str) else dict(given or {})
+    return keys if rate is None else {**keys, "learning_rate": rate}
+
+
 @dataclass(frozen=True)
 class ModelSource:
     path: FilePath | None
@@ -31,14 +38,18 @@ class ModelSource:
     def open(self, context: Context, **model_keys: Any) -> Model:
         keywords = dict(self.keywords)
         sections = {name: dict(keys) for name, keys in keywords.pop("sections", {}).items()}
-        for name, value in {**context.run_config, **context.node_config}.items():
+        optimizer = _pop_optimizer_keys(keywords)
+        for name, value in [*context.run_config.items(), *context.node_config.items()]:
             section, _, key = name.rpartition(".")
             if not section or value == "":
                 continue
             if section.lower() == "model":
                 keywords[key] = value
+            elif section.lower() == "optimizer":
+                optimizer[key] = value
             else:
                 sections.setdefault(section, {})[key] = value
+        keywords.setdefault("optimizer", optimizer)
         path = option(context, "model-path", self.path)
         if path is None and not sections:
             raise Error("there is no model; pass its file, or set model-path in the run's or the node's configuration")

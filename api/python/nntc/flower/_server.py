@@ -10,6 +10,7 @@ from flwr.app import ArrayRecord, Context, MetricRecord
 from flwr.serverapp import Grid, ServerApp
 from flwr.serverapp.strategy import FedAvg, Strategy
 
+from nntc import _library as c
 from nntc._errors import Error
 from nntc._files import FilePath
 from nntc._model import Model
@@ -59,6 +60,7 @@ def server_app(
         if path is None:
             raise Error("the result would be lost; pass save_path, or set save-path in the run's configuration")
         with source.open(context) as opened:
+            opened._save(path, None, c.SAVE_TRAINED_ONLY | c.SAVE_DRY_RUN)
             updates = UpdateGrid(grid, opened, max_norm_ratio=max_norm_ratio)
             progress = _Progress(opened, updates, path, test_data(context) if test_data else None)
 
