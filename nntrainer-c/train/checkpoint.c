@@ -197,6 +197,10 @@ static void take_position(nntc_trainer *trainer, const nntc_checkpoint_metadata 
   nntc_state_of(trainer->model)->steps = saved->steps;
   trainer->position = saved->position;
   trainer->record = saved->record;
+  if (trainer->round.has_begun && saved->round.has_begun) {
+    trainer->round.samples = saved->round.samples;
+    trainer->round.steps = saved->round.steps;
+  }
   trainer->is_resumed = trainer->has_data_checksum = true;
   trainer->is_checked = false;
   if (settings->model.keep_best && !nntc_spill_is_open(&trainer->spills[NNTC_BEST_WEIGHTS])) {
@@ -225,10 +229,17 @@ static nntc_status restore_run(nntc_trainer *trainer, const nntc_checkpoint_meta
   return NNTC_OK;
 }
 
+/* The delta of a run that began with other weights would undo what the server has averaged since. */
+static nntc_status check_round(const nntc_round *ours, const nntc_round *saved) {
+  if (!ours->has_begun || !saved->has_begun || ours->checksums.start == saved->checksums.start) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_DATA, "it is from another federated round; delete it, and train this round from its start");
+}
+
 static nntc_status resume_from(nntc_trainer *trainer, nntc_weight_file *file, const nntc_file *from) {
   const char *path = nntc_file_name(from);
   nntc_checkpoint_metadata saved;
   NNTC_TRY_IN(nntc_read_checkpoint_metadata(trainer->model, file, &file->region, &saved), "%s", path);
+  NNTC_TRY_IN(check_round(&trainer->round, &saved.round), "%s", path);
   NNTC_TRY_IN(read_tensors(trainer, &saved, file, true), "%s", path);
   NNTC_TRY(
       nntc_load_weights(trainer->model, (nntc_paths){.count = 1, .files = from}, false, &(nntc_loaded_position){0}));

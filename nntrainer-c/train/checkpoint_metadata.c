@@ -59,6 +59,14 @@ static const struct field loss_weight_field = FIELD("epoch_loss_weight", positio
 static const struct field earlier_seeds[] = {FIELD("shuffle_seed", shuffle_seed, SEED),
                                              FIELD("hold_out_seed", hold_out_seed, SEED)};
 
+/* These are stored only in a round of federated learning. */
+static const struct field round_fields[] = {
+    FIELD("round.begun", round.has_begun, FLAG),
+    FIELD("round.start", round.checksums.start, COUNT),
+    FIELD("round.samples", round.samples, COUNT),
+    FIELD("round.steps", round.steps, COUNT),
+};
+
 /* The metrics after the accuracy are stored only where they were measured. */
 static const struct field evaluations[] = {
     FIELD("validation", record.validation, REAL),
@@ -122,7 +130,8 @@ nntc_status nntc_write_checkpoint_metadata(const nntc_trainer *trainer, nntc_reg
                                           (int64_t)network->nodes.count,
                                           nntc_trainer_schedule_checksum(trainer),
                                           .shuffle_seed = (int64_t)trainer->model->store->shuffle_seed,
-                                          .hold_out_seed = (int64_t)trainer->model->store->hold_out_seed};
+                                          .hold_out_seed = (int64_t)trainer->model->store->hold_out_seed,
+                                          .round = trainer->round};
   for (size_t i = 0; i < NNTC_COUNT(fields); i++) NNTC_TRY(write_field(&fields[i], &saved, region, metadata));
   for (size_t i = 0; i < NNTC_COUNT(evaluations); i++)
     NNTC_TRY(write_metrics(&evaluations[i], &saved, region, metadata));
@@ -147,6 +156,9 @@ nntc_status nntc_write_checkpoint_metadata(const nntc_trainer *trainer, nntc_reg
   }
   if (saved.shuffle_seed != saved.seed) NNTC_TRY(write_field(&earlier_seeds[0], &saved, region, metadata));
   if (saved.hold_out_seed != saved.seed) NNTC_TRY(write_field(&earlier_seeds[1], &saved, region, metadata));
+  for (size_t i = 0; saved.round.has_begun && i < NNTC_COUNT(round_fields); i++) {
+    NNTC_TRY(write_field(&round_fields[i], &saved, region, metadata));
+  }
   const int64_t trained = trained_checksum(trainer->model);
   if (trained) NNTC_TRY(add_metadata(region, metadata, TRAINED_KEY, "%" PRId64, trained));
   const int64_t loss_keys = nntc_loss_checksum(settings);
@@ -275,6 +287,7 @@ nntc_status nntc_read_checkpoint_metadata(const nntc_compiled_model *model, cons
   NNTC_TRY(read_optional_field(&loss_weight_field, file, saved));
   saved->shuffle_seed = saved->hold_out_seed = saved->seed;
   for (size_t i = 0; i < NNTC_COUNT(earlier_seeds); i++) NNTC_TRY(read_optional_field(&earlier_seeds[i], file, saved));
+  for (size_t i = 0; i < NNTC_COUNT(round_fields); i++) NNTC_TRY(read_optional_field(&round_fields[i], file, saved));
   if (saved->record.finalized_epochs > saved->position.epochs) {
     return NNTC_FAIL(NNTC_BAD_DATA, "its counts of epochs disagree");
   }

@@ -14,6 +14,7 @@ typedef struct {
   int64_t schedule;   /* A checksum of the keys of the optimizer and its schedule. */
   int64_t simulation; /* A checksum of the simulated dtypes, or 0. */
   int64_t shuffle_seed, hold_out_seed;
+  nntc_round round; /* Of its checksums, only the start is stored. */
 } nntc_checkpoint_metadata;
 
 nntc_status nntc_write_checkpoint_metadata(const nntc_trainer *trainer, nntc_region *region, nntc_metadata *metadata);

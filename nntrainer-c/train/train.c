@@ -64,7 +64,8 @@ static nntc_status check_samples(const training_loop *t) {
   if (t->data.validates && nntc_has_validation_dataset(&t->data)) {
     NNTC_TRY(nntc_loader_check_samples(&t->data.validation));
   }
-  if (!nntc_splits_of(t->model)->configs[NNTC_TEST_SET].section) return NNTC_OK;
+  /* In federated learning, the [test_set] of a shared model file is the server's. */
+  if (!nntc_splits_of(t->model)->configs[NNTC_TEST_SET].section || t->trainer->round.has_begun) return NNTC_OK;
   nntc_loader test;
   NNTC_TRY(nntc_loader_open(&test, t->model, NNTC_TEST_SET, NNTC_PHASE_EVALUATE));
   test.trainer = training->trainer;

@@ -2,6 +2,7 @@
 #include <zlib.h>
 
 #include <cmath>
+#include <cstdio>
 #include <cstring>
 
 #include "test/support/model.h"
@@ -138,6 +139,70 @@ TEST(Federated, RoundingErrorIsCarriedIntoTheNextRoundAndAcrossARestart) {
     for (size_t i = 0; i < change.size(); i++) expected[i] += kRounds * change[i];
     EXPECT_THAT(server.Weights().at("head.weight").values, Pointwise(FloatNear(0.06F), expected)) << restarts;
   }
+}
+
+TEST(Federated, TheRoundingErrorOfARoundThatDivergedIsDropped) {
+  Model server = InRound(kHeadOnly), client = Compiled(kHeadOnly), fresh = Compiled(kHeadOnly);
+  const std::string weights = Take(server, NNTC_UPDATE_WEIGHTS);
+  ASSERT_OK(Apply(client, {weights}, NNTC_UPDATE_WEIGHTS));
+  AddTo(client, "head.weight", {7000, 400, -300});
+  Take(client, NNTC_UPDATE_DELTA, "qint4", 1);
+  for (Model *model : {&client, &fresh}) {
+    ASSERT_OK(Apply(*model, {weights}, NNTC_UPDATE_WEIGHTS));
+    AddTo(*model, "head.weight", {0.7F, 0.01F});
+  }
+  EXPECT_EQ(Take(client, NNTC_UPDATE_DELTA, "qint4", 1), Take(fresh, NNTC_UPDATE_DELTA, "qint4", 1));
+  EXPECT_EQ(Take(client, NNTC_UPDATE_RESIDUAL), Take(fresh, NNTC_UPDATE_RESIDUAL));
+}
+
+// Pruned and dequantized weights have negative zeros.
+TEST(Federated, ARoundMayBeginWithNegativeZerosAndSubnormals) {
+  Model server = Compiled(kNetwork), client = Compiled(kNetwork);
+  Array weight = server.Weights().at("head.weight");
+  weight.values[0] = -0.0F;
+  weight.values[1] = 1e-42F;
+  server.SetWeights({{"head.weight", weight}});
+  ASSERT_OK(nntc_model_begin_round(server));
+  ASSERT_OK(Apply(client, {Take(server, NNTC_UPDATE_WEIGHTS)}, NNTC_UPDATE_WEIGHTS));
+  client.RandomStep(4, 1);
+  EXPECT_OK(Apply(server, {Take(client)}));
+}
+
+TEST(Federated, AClientResumesItsRoundFromACheckpointButNoOtherRound) {
+  const TempFolder folder;
+  const std::string checkpoint = folder / "run.safetensors";
+  const std::string data = Dataset(folder, "train_set", RandomArray({12, 2, 4, 4}, 1), RandomArray({12, 8}, 2));
+  for (const std::string &network : {kNetwork, kHeadOnly + "frozen_dtype=qint8 "}) {
+    const std::string words = network + "[Model] epochs=2 " + data;
+    Model server = InRound(words);
+    const auto join = [&] {
+      Model client = Compiled(words);
+      EXPECT_OK(Apply(client, {Take(server, NNTC_UPDATE_WEIGHTS)}, NNTC_UPDATE_WEIGHTS));
+      return client;
+    };
+    Model unbroken = join(), killed = join(), resumed = join();
+    ASSERT_OK(unbroken.Train());
+    ASSERT_OK(nntc_model_train_steps(killed, 4, nullptr, nullptr));
+    ASSERT_OK(nntc_model_save_checkpoint(killed, checkpoint.c_str()));
+    ASSERT_OK(nntc_model_resume(resumed, checkpoint.c_str()));
+    ASSERT_OK(resumed.Train());
+    EXPECT_EQ(nntc_model_run_info(resumed)->round_samples, 24);
+    EXPECT_EQ(Take(resumed), Take(unbroken));
+
+    ASSERT_OK(Apply(server, {Take(resumed)}));
+    Model late = join();
+    EXPECT_FAILS(nntc_model_resume(late, checkpoint.c_str()), NNTC_BAD_DATA, "another federated round");
+    EXPECT_EQ(late.Weights(), server.Weights());
+    ASSERT_EQ(std::remove(checkpoint.c_str()), 0);
+  }
+}
+
+TEST(Federated, AClientNeedsNoneOfTheServersTestSet) {
+  const TempFolder folder;
+  Model client = InRound(kNetwork + Dataset(folder, "train_set", RandomArray({4, 2, 4, 4}, 1), RandomArray({4, 8}, 2)) +
+                         " [Model] epochs=1 [test_set] type=npy path=absent.npy label_path=absent.npy");
+  ASSERT_OK(client.Train());
+  EXPECT_EQ(nntc_model_run_info(client)->round_samples, 4);
 }
 
 TEST(Federated, EightBitsTakeUnderThreeTenthsOfTheBytes) {

@@ -1,3 +1,5 @@
+#include <float.h>
+#include <math.h>
 #include <string.h>
 #include <zlib.h>
 
@@ -64,6 +66,8 @@ static nntc_status copy_to_start(nntc_trainer *trainer, nntc_parameter *paramete
     const int64_t count = nntc_min(total - first, NNTC_ROUND_CHUNK);
     NNTC_TRY(source.read(source.self, first, count, chunk));
     NNTC_TRY(nntc_round_write(&trainer->spills[NNTC_ROUND_START], offset + first, count, chunk));
+    /* On the way to a client, -0 becomes 0, and so do subnormals on a CPU that flushes them. */
+    for (int64_t i = 0; i < count; i++) chunk[i] = fabsf(chunk[i]) < FLT_MIN ? 0 : chunk[i];
     *crc = (uint32_t)crc32(*crc, (const Bytef *)chunk, (uInt)((size_t)count * sizeof *chunk));
   }
   return NNTC_OK;

@@ -1,3 +1,4 @@
+#include <math.h>
 #include <string.h>
 
 #include "nntrainer-c/params/values.h"
@@ -7,11 +8,15 @@
 /* With one fp32 scale for this many elements, 8 bits take 26% of the bytes of fp32. */
 enum { DEFAULT_GROUP_SIZE = 128 };
 
+/* Even with 1 bit, the norm of a rounding error stays near that of a round's change. */
+enum { MAX_RESIDUAL_RATIO = 4 };
+
 typedef struct {
   nntc_trainer *trainer;
   const nntc_take_request *request;
   nntc_region region;
   nntc_format format;
+  bool adds_residual;
   NNTC_LIST(nntc_file_entry) entries;
   nntc_metadata metadata;
   size_t bytes;
@@ -19,26 +24,27 @@ typedef struct {
 
 /* One tensor of the update, and its place in the round's spill buffers. */
 typedef struct {
-  const nntc_trainer *trainer;
+  const taker *taker;
   nntc_source present;
   int64_t offset;
 } round_tensor;
 
 static nntc_status read_residual(void *self, int64_t first, int64_t count, float *values) {
   const round_tensor *tensor = self;
-  const nntc_spill_use use = tensor->trainer->round.has_taken_delta ? NNTC_NEXT_RESIDUAL : NNTC_CARRIED_RESIDUAL;
-  return nntc_round_read(&tensor->trainer->spills[use], tensor->offset + first, count, values);
+  const nntc_trainer *trainer = tensor->taker->trainer;
+  const nntc_spill_use use = trainer->round.has_taken_delta ? NNTC_NEXT_RESIDUAL : NNTC_CARRIED_RESIDUAL;
+  return nntc_round_read(&trainer->spills[use], tensor->offset + first, count, values);
 }
 
 static nntc_status read_delta(void *self, int64_t first, int64_t count, float *values) {
   const round_tensor *tensor = self;
-  const nntc_spill_buffer *spills = tensor->trainer->spills;
-  float start[NNTC_ROUND_CHUNK], residual[NNTC_ROUND_CHUNK];
+  const nntc_spill_buffer *spills = tensor->taker->trainer->spills;
+  float start[NNTC_ROUND_CHUNK], residual[NNTC_ROUND_CHUNK] = {0};
   NNTC_TRY(tensor->present.read(tensor->present.self, first, count, values));
   for (int64_t done = 0; done < count; done += NNTC_ROUND_CHUNK) {
     const int64_t part = nntc_min(count - done, NNTC_ROUND_CHUNK), offset = tensor->offset + first + done;
     NNTC_TRY(nntc_round_read(&spills[NNTC_ROUND_START], offset, part, start));
-    NNTC_TRY(nntc_round_read(&spills[NNTC_CARRIED_RESIDUAL], offset, part, residual));
+    if (tensor->taker->adds_residual) NNTC_TRY(nntc_round_read(&spills[NNTC_CARRIED_RESIDUAL], offset, part, residual));
     for (int64_t i = 0; i < part; i++) values[done + i] = values[done + i] - start[i] + residual[i];
   }
   return NNTC_OK;
@@ -74,7 +80,7 @@ static nntc_status list_entries(taker *t) {
     if (!nntc_is_in_update(parameter)) continue;
     round_tensor *tensor = NNTC_NEW(&t->region, round_tensor, 1);
     if (!tensor) return NNTC_NO_MEMORY;
-    *tensor = (round_tensor){t->trainer, nntc_source_of_parameter(parameter), offset};
+    *tensor = (round_tensor){t, nntc_source_of_parameter(parameter), offset};
     nntc_file_entry entry = {.name = parameter->name, .source = tensor->present};
     if (kind == NNTC_UPDATE_DELTA) entry.source = (nntc_source){read_delta, tensor};
     if (kind == NNTC_UPDATE_RESIDUAL) entry.source = (nntc_source){read_residual, tensor};
@@ -83,6 +89,28 @@ static nntc_status list_entries(taker *t) {
     offset += nntc_tensor_elements(&parameter->tensor);
   }
   return offset ? NNTC_OK : NNTC_FAIL(NNTC_BAD_CALL, "all weights are frozen, so there is nothing to update");
+}
+
+/* A far larger rounding error is left from a round that diverged, and would spoil this one too. */
+static nntc_status decide_on_residual(taker *t) {
+  const nntc_spill_buffer *carried = &t->trainer->spills[NNTC_CARRIED_RESIDUAL];
+  if (t->request->kind != NNTC_UPDATE_DELTA || !t->request->data || !nntc_spill_is_open(carried)) return NNTC_OK;
+  float change[NNTC_ROUND_CHUNK], residual[NNTC_ROUND_CHUNK];
+  double change_squares = 0, residual_squares = 0;
+  for (const nntc_file_entry *entry = t->entries.items; entry < t->entries.items + t->entries.count; entry++) {
+    round_tensor *tensor = entry->source.self;
+    for (int64_t first = 0, total = nntc_tensor_elements(&entry->tensor); first < total; first += NNTC_ROUND_CHUNK) {
+      const int64_t count = nntc_min(total - first, NNTC_ROUND_CHUNK);
+      NNTC_TRY(read_delta(tensor, first, count, change));
+      NNTC_TRY(nntc_round_read(carried, tensor->offset + first, count, residual));
+      for (int64_t i = 0; i < count; i++) {
+        change_squares += (double)change[i] * change[i];
+        residual_squares += (double)residual[i] * residual[i];
+      }
+    }
+  }
+  t->adds_residual = sqrt(residual_squares) <= MAX_RESIDUAL_RATIO * sqrt(change_squares);
+  return NNTC_OK;
 }
 
 static nntc_status add_metadata(taker *t, const char *key, const char *text) {
@@ -170,6 +198,7 @@ static nntc_status take(taker *t) {
   NNTC_TRY(nntc_trainer_update_statistics(t->trainer));
   NNTC_TRY(describe(t));
   NNTC_TRY(list_entries(t));
+  NNTC_TRY(decide_on_residual(t));
   NNTC_TRY(write_update(t));
   if (t->request->kind != NNTC_UPDATE_DELTA || !t->request->data) return NNTC_OK;
 
