@@ -38,7 +38,8 @@ trains_without_files() {
   local libraries=$work/aar/jni/x86_64
   llvm-nm build-android/x86_64/libnntrainer-c.so | grep iniparser_load_file
   "${CC:-cc}" -Iapi/include Applications/Embedding/embed.c -o "$work/embed" -L"$libraries" -lnntrainer-c
-  env -i LD_LIBRARY_PATH="$libraries" "$(command -v strace)" -fqq -o "$work/calls" -e trace=%file,memfd_create "$work/embed"
+  env -i LD_LIBRARY_PATH="$libraries" "$(command -v strace)" \
+    -fqq -o "$work/calls" -e trace=%file,memfd_create "$work/embed"
   grep -F /libnntrainer-c.so "$work/calls"
   diff /dev/null <(grep -vE "execve|\"\"|\.so|\"$libraries" "$work/calls")
 }

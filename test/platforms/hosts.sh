@@ -19,7 +19,8 @@ demo_takes_a_folder() {
   local folder="$work/my data" set
   mkdir "$folder"
   for set in train t10k; do # Two black images of class 0.
-    { printf '\0\0\10\3\0\0\0\2\0\0\0\34\0\0\0\34' && head -c 1568 /dev/zero; } | gzip >"$folder/$set-images-idx3-ubyte.gz"
+    { printf '\0\0\10\3\0\0\0\2\0\0\0\34\0\0\0\34' && head -c 1568 /dev/zero; } |
+      gzip >"$folder/$set-images-idx3-ubyte.gz"
     printf '\0\0\10\1\0\0\0\2\0\0' | gzip >"$folder/$set-labels-idx1-ubyte.gz"
   done
   FASHION_MNIST=$folder elsewhere ./run demo --json | grep '"samples": 2\b'
