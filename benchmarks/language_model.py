@@ -7,7 +7,6 @@ Run it with an interpreter that has torch, transformers and peft. It fails if a 
 import argparse
 import csv
 import json
-import re
 import shutil
 import statistics
 import sys
@@ -20,7 +19,7 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from processes import CommandError, run
-from race import PYTORCH_ENVIRONMENT, cpu_name
+from race import PYTORCH_ENVIRONMENT, cpu_name, has_bf16
 
 HERE = Path(__file__).resolve().parent
 MIB = 2**20
@@ -126,11 +125,6 @@ def compare_losses(job: Job) -> bool:
     rows = [[name, f"{a[-1]:.5f}", f"{b[-1]:.5f}", f"{largest_difference(a, b):.1e}"] for name, a, b, _ in checks]
     print_table(["Loss", "Last", "The other's", "Largest difference"], rows)
     return all(largest_difference(a, b) <= tolerance for _, a, b, tolerance in checks)
-
-
-def has_bf16() -> bool:
-    info = Path("/proc/cpuinfo")
-    return info.exists() and bool(re.search(r"\b(avx512_|amx_)?bf16\b", info.read_text()))
 
 
 def compare_speed(job: Job, rounds: int) -> None:

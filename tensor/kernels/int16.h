@@ -1,5 +1,5 @@
 /* Products of floats with an encoded weight in 16-bit integers, which x86 multiplies faster than floats. Both
- * operands are quantized as they are packed, so finely that a result is off by about 0.03% of its row's typical one. */
+ * operands are quantized as they are packed, so finely that a result is off by under 0.1% of its row's typical one. */
 #ifndef NNTC_TENSOR_KERNELS_INT16_H
 #define NNTC_TENSOR_KERNELS_INT16_H
 
