@@ -28,6 +28,7 @@ class Project:
         sources = (file for file in files if file.suffix in SOURCES and file.parts[:2] != ("test", "docs"))
         text = "\n".join((root / file).read_text(encoding="utf-8", errors="replace") for file in sources)
         self._words = {*re.findall(r"\w+", text), *re.findall(r"--[a-z][a-z-]*", text)}
+        self._words |= {file.stem for file in files if file.suffix == ".ini"}  # A model goes by its file's name.
 
     def check(self, page: Page, root: Path) -> None:
         if faults := [*_broken_links(page, root), *self._unknown_names(page)]:
