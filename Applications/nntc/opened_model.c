@@ -76,9 +76,13 @@ static const char *data_type_of(const char *path, const char *stated, bool is_fo
   return stated ? NULL : "idx";
 }
 
-static bool has_text_type(nntc_model *model, const char *section) {
+static bool has_type(const nntc_model *model, const char *section, const char *wanted) {
   const char *type = nntc_model_get(model, section, "type");
-  return type && strcasecmp(type, "text") == 0;
+  return type && strcasecmp(type, wanted) == 0;
+}
+
+bool has_training_files(const nntc_model *model) {
+  return nntc_model_has_data(model, NNTC_TRAIN_SET) && !has_type(model, "train_set", "application");
 }
 
 /* The backbone of a bare file is its path, and that of a bundle the name of its graph. */
@@ -92,14 +96,14 @@ static bool is_language_model(const arguments *args, const nntc_model *model) {
 }
 
 static bool takes_text(const arguments *args, nntc_model *model, const char *section) {
-  return is_language_model(args, model) || has_text_type(model, section) || has_text_type(model, "train_set");
+  return is_language_model(args, model) || has_type(model, section, "text") || has_type(model, "train_set", "text");
 }
 
 static nntc_status set_dataset(const arguments *args, nntc_model *model, const char *section, values data,
                                values labels) {
   if (!data.count) return NNTC_OK;
-  const char *type =
-      data_type_of(data.items[0], nntc_model_get(model, section, "type"), takes_text(args, model, section));
+  const char *stated = has_type(model, section, "application") ? NULL : nntc_model_get(model, section, "type");
+  const char *type = data_type_of(data.items[0], stated, takes_text(args, model, section));
   if (type) TRY(nntc_model_set(model, section, "type", type));
   TRY(nntc_model_set(model, section, "dir_path", NULL));
   TRY(set_paths(model, section, "path", data));
@@ -152,7 +156,7 @@ static bool has_default_batch_size(const arguments *args, nntc_model *model) {
 /* With its loss, a language model has no need to hold its logits. */
 static bool calibrates_language_model(const arguments *args, const nntc_model *model) {
   const bool quantizes = args->command->accepted & BIT(OPTION_ROUND_TO_NEAREST);
-  return quantizes && is_language_model(args, model) && nntc_model_has_data(model, NNTC_TRAIN_SET);
+  return quantizes && is_language_model(args, model) && has_training_files(model);
 }
 
 static bool has_default_loss(const arguments *args, nntc_model *model) {
@@ -292,7 +296,7 @@ static int check_has_data(const arguments *args, const opened_model *opened) {
   nntc_model *model = opened->model;
   const command *cmd = args->command;
   if (cmd->loss != NEEDS_LOSS || is_ini_file(model)) return EXIT_DONE;
-  if (!nntc_model_has_data(model, cmd->tests ? held_out_split(model) : NNTC_TRAIN_SET)) {
+  if (!(cmd->tests ? nntc_model_has_data(model, held_out_split(model)) : has_training_files(model))) {
     return usage_error(cmd, "%s needs --data X", cmd->name);
   }
   const char *section = cmd->tests ? "test_set" : "train_set", *type = nntc_model_get(model, section, "type");

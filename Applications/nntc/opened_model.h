@@ -31,6 +31,9 @@ int with_model(const arguments *args, nntc_mode mode, int (*use)(const arguments
 /* [test_set] if there is one, else [valid_set]. */
 nntc_split held_out_split(const nntc_model *model);
 
+/* Whether there is a [train_set], other than one that waits for an application's samples. */
+bool has_training_files(const nntc_model *model);
+
 bool exports_bundle(const arguments *args);
 uint32_t save_flags(const arguments *args);
 

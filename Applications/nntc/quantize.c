@@ -234,7 +234,7 @@ static nntc_status measure_source(const arguments *args, const nntc_model *unloa
 static bool uses_samples(const arguments *args, const nntc_model *model) {
   if (has_option(args, OPTION_ROUND_TO_NEAREST)) return false;
   return has_option(args, OPTION_ACTIVATIONS) || has_option(args, OPTION_INPUT) ||
-         has_option(args, OPTION_CALIBRATION_SAMPLES) || nntc_model_has_data(model, NNTC_TRAIN_SET);
+         has_option(args, OPTION_CALIBRATION_SAMPLES) || has_training_files(model);
 }
 
 static nntc_status convert(const arguments *args, nntc_model *model) {

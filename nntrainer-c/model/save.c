@@ -142,17 +142,20 @@ static nntc_status attach_text_files(const nntc_compiled_model *model, nntc_regi
 }
 #endif
 
-static nntc_status add_graph(const nntc_compiled_model *model, uint32_t flags, nntc_region *work,
+static nntc_status add_graph(const nntc_compiled_model *model, const char *dtype, uint32_t flags, nntc_region *work,
                              nntc_file_extras *extras) {
-  NNTC_TRY(nntc_write_bundle_sections(nntc_settings_of(model), flags & NNTC_SAVE_MERGE_LORA, work, extras));
+  const nntc_settings *settings = nntc_settings_of(model);
+  const nntc_entry *save_dtype = nntc_section_find(settings->model_section, "save_dtype");
+  const nntc_lora_merge merge = {flags & NNTC_SAVE_MERGE_LORA, !dtype && save_dtype ? save_dtype->value : dtype};
+  NNTC_TRY(nntc_write_bundle_sections(settings, merge, work, extras));
   return attach_text_files(model, work, extras);
 }
 
-static nntc_status save_bundle(nntc_compiled_model *model, nntc_save_request request) {
+static nntc_status save_bundle(nntc_compiled_model *model, const char *dtype, nntc_save_request request) {
   nntc_region work = {.context = &model->store->silent};
   nntc_file_extras extras = {0};
   request.extras = &extras;
-  nntc_status status = add_graph(model, request.flags, &work, &extras);
+  nntc_status status = add_graph(model, dtype, request.flags, &work, &extras);
   if (status == NNTC_OK) {
     status = save(model, &request, &model->saved);
   } else {
@@ -168,7 +171,7 @@ static nntc_status save_bundle(nntc_compiled_model *model, nntc_save_request req
   return status;
 }
 
-static nntc_status complete_and_save(nntc_compiled_model *model, nntc_save_request *request) {
+static nntc_status complete_and_save(nntc_compiled_model *model, const char *dtype, nntc_save_request *request) {
   const bool as_bin = request->file_format.type != NULL, is_dry_run = request->flags & NNTC_SAVE_DRY_RUN;
   NNTC_TRY_IN(nntc_splits_complete_schema(nntc_splits_of(model), request->from, as_bin, is_dry_run), "saving %s",
               request->path);
@@ -176,7 +179,7 @@ static nntc_status complete_and_save(nntc_compiled_model *model, nntc_save_reque
     NNTC_TRY(nntc_session_start(&model->session));
     NNTC_TRY_IN(check_calibrated(nntc_parameters_of(model)), "saving %s", request->path);
   }
-  return request->flags & NNTC_SAVE_MODEL ? save_bundle(model, *request) : save(model, request, &model->saved);
+  return request->flags & NNTC_SAVE_MODEL ? save_bundle(model, dtype, *request) : save(model, request, &model->saved);
 }
 
 nntc_status nntc_save_weights(nntc_compiled_model *model, const char *path, nntc_save_options options) {
@@ -212,9 +215,9 @@ nntc_status nntc_save_weights(nntc_compiled_model *model, const char *path, nntc
   const bool is_best = keys->save_best_path && path == keys->save_best_path;
   const char *const *own_key = is_best ? &keys->save_best_path : &keys->save_path;
   if (!options.stream) NNTC_TRY_IN(nntc_check_destination(model, path, own_key), "saving %s", path);
-  if (!from.is_conversion) return complete_and_save(model, &request);
+  if (!from.is_conversion) return complete_and_save(model, options.dtype, &request);
   NNTC_TRY_IN(nntc_paths_open(&request.from, model->context), "saving %s", path);
-  const nntc_status status = complete_and_save(model, &request);
+  const nntc_status status = complete_and_save(model, options.dtype, &request);
   return nntc_paths_close(&request.from, model->context, status);
 }
 

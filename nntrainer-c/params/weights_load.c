@@ -63,8 +63,9 @@ static nntc_status map_files(loader *l) {
 static nntc_status map_own_file(loader *l, const nntc_weight_source *from, const nntc_parameter *parameter,
                                 nntc_mapping **mapping) {
   const nntc_file *range = &from->pretrained->range;
-  if (!(l->paths.maps || parameter->is_in_file) || !nntc_pretrained_is_stored_as(from->pretrained, &parameter->tensor) ||
-      range->kind != NNTC_IN_DESCRIPTOR || range->offset % (int64_t)sizeof(float) || from->pretrained->row_order ||
+  if (!(l->paths.maps || parameter->is_in_file) ||
+      !nntc_pretrained_is_stored_as(from->pretrained, &parameter->tensor) || range->kind != NNTC_IN_DESCRIPTOR ||
+      range->offset % (int64_t)sizeof(float) || from->pretrained->row_order ||
       !nntc_store_can_map(l->store, parameter)) {
     return NNTC_OK;
   }
@@ -162,7 +163,8 @@ static nntc_status load_tensor(loader *l, nntc_weight_source *from, nntc_paramet
     memcpy(into->scales, from->pretrained->stored.scales, nntc_qparams_bytes(into));
     return nntc_encode_stream(into, values, NULL, NULL);
   }
-  if (mode != AFTER_DRY_RUN) l->encoded++;
+  const bool is_only_transposed = stored && stored->tensor.dtype == into->dtype && nntc_dtype_is_float(into->dtype);
+  if (mode != AFTER_DRY_RUN && !is_only_transposed) l->encoded++;
   if (mode != DRY_RUN) return nntc_fill_from(into, values, &l->fitting);
   nntc_tensor trial = *into;
   return nntc_encode_to_sink(&trial, values, (nntc_sink){0}, &l->qparams, &l->fitting, NULL);

@@ -1,6 +1,8 @@
 // nntc export, from a trained model to predictions from its file.
 #include <gmock/gmock.h>
 
+#include <filesystem>
+
 #include "test/support/command.h"
 #include "test/support/model.h"
 
@@ -27,6 +29,25 @@ TEST_F(ExportCommand, TheFilePredictsAsTheModelDoes) {
   EXPECT_THAT(ParseNpy(folder.Read("b.npy")).values,
               testing::Pointwise(testing::FloatNear(1e-6f), ParseNpy(folder.Read("a.npy")).values));
   EXPECT_THAT(Nntc("predict m.onnx --input new.csv").out, testing::ContainsRegex("cat.*\n.*dog"));
+}
+
+TEST_F(ExportCommand, ABundleServesEveryCommandWithoutItsSources) {
+  ASSERT_EQ(Nntc("export model.ini --set train_set.shuffle=false --load w.safetensors --output b.safetensors").status,
+            0);
+  folder.Write("new.csv", "coat,weight\nlong,3\nshort,40\n");
+  const Outcome original = Nntc("predict model.ini --load w.safetensors --input new.csv");
+  folder.Write("more.csv", folder.Read("pets.csv"));
+  for (const char *source : {"model.ini", "pets.csv", "w.safetensors"}) std::filesystem::remove(folder / source);
+
+  EXPECT_EQ(Nntc("predict b.safetensors --input new.csv").out, original.out);
+  EXPECT_THAT(Nntc("train b.safetensors").err, testing::HasSubstr("train needs --data"));
+  for (const std::string command : {"train b.safetensors --data more.csv --save tuned.safetensors",
+                                    "export b.safetensors --load tuned.safetensors --output again.safetensors",
+                                    "quantize b.safetensors --dtype qint8 --save small.safetensors"}) {
+    const Outcome outcome = Nntc(command);
+    EXPECT_EQ(outcome.status, 0) << command << ": " << outcome.err;
+  }
+  EXPECT_THAT(Nntc("predict again.safetensors --input new.csv").out, testing::ContainsRegex("\n.*cat.*\n.*dog"));
 }
 
 TEST_F(ExportCommand, ItNeedsWeightsAndAnOutputThatIsNoInput) {

@@ -25,15 +25,15 @@ static bool reads_files(const nntc_section *section) {
 typedef struct {
   const nntc_document *document;
   int64_t batch_size; /* Only a bare network leaves it out. */
-  bool merges_lora;
+  nntc_lora_merge merge;
   nntc_region *region;
   nntc_file_extras *extras;
 } section_writer;
 
 static bool is_left_out(const section_writer *w, const nntc_section *section, const char *key) {
-  static const char *const lora_keys[] = {"lora_targets", "lora_rank", "lora_alpha"};
-  for (size_t i = 0; w->merges_lora && i < NNTC_COUNT(lora_keys); i++) {
-    if (nntc_same_name(key, lora_keys[i])) return true;
+  static const char *const unmerged_keys[] = {"lora_targets", "lora_rank", "lora_alpha", "model_tensor_type"};
+  for (size_t i = 0; w->merge.is_wanted && i < NNTC_COUNT(unmerged_keys); i++) {
+    if (nntc_same_name(key, unmerged_keys[i])) return true;
   }
   if (!nntc_section_is_reserved(section)) return false;
   if (nntc_same_name(key, "checkpoint_every")) return nntc_section_find(section, "checkpoint_path") != NULL;
@@ -60,16 +60,32 @@ static nntc_status set_member(json_t *object, const char *key, json_t *value) {
 }
 
 static nntc_status write_key(const section_writer *w, const nntc_section *section, nntc_entry entry, json_t *keys) {
-  if (is_left_out(w, section, entry.key)) return NNTC_OK;
+  /* Holding a merged matrix in the dtype of its base would round the adapter away. */
+  const bool sets_held_dtype = nntc_same_name(entry.key, "frozen_dtype") || nntc_same_name(entry.key, "weight_dtype");
+  if (w->merge.is_wanted && sets_held_dtype) entry.value = w->merge.dtype;
+  if (!entry.value || is_left_out(w, section, entry.key)) return NNTC_OK;
   if (refers_to_file(entry.key)) return NNTC_FAIL(NNTC_BAD_MODEL, NAMES_A_FILE);
   if (nntc_same_name(entry.key, NNTC_BACKBONE_KEY)) NNTC_TRY(attach_graph(w, section, &entry.value));
   return set_member(keys, entry.key, json_string(entry.value));
 }
 
+/* How the training set is cut into batches holds for the application's samples too. */
+static nntc_status write_batching(const nntc_section *dataset, json_t *sections) {
+  if (nntc_split_of_section(dataset->name) != NNTC_TRAIN_SET) return NNTC_OK;
+  const nntc_entry *shuffle = nntc_section_find(dataset, "shuffle"), *drop = nntc_section_find(dataset, "drop_last");
+  if (!shuffle && !drop) return NNTC_OK;
+  return set_member(sections, dataset->name,
+                    json_pack("{s:s, s:s*, s:s*}", "type", "application", "shuffle", shuffle ? shuffle->value : NULL,
+                              "drop_last", drop ? drop->value : NULL));
+}
+
 static nntc_status write_sections(const section_writer *w, json_t *sections) {
   for (size_t i = 0; i < w->document->sections.count; i++) {
     const nntc_section *section = &w->document->sections.items[i];
-    if (reads_files(section)) continue;
+    if (reads_files(section)) {
+      NNTC_TRY(write_batching(section, sections));
+      continue;
+    }
     json_t *keys = json_object();
     NNTC_TRY(set_member(sections, section->name, keys));
     for (const nntc_entry *e = section->entries.items; e < section->entries.items + section->entries.count; e++) {
@@ -82,10 +98,10 @@ static nntc_status write_sections(const section_writer *w, json_t *sections) {
   return NNTC_OK;
 }
 
-nntc_status nntc_write_bundle_sections(const nntc_settings *settings, bool merges_lora, nntc_region *region,
+nntc_status nntc_write_bundle_sections(const nntc_settings *settings, nntc_lora_merge merge, nntc_region *region,
                                        nntc_file_extras *extras) {
   json_t *sections = json_object();
-  const section_writer w = {settings->document, settings->model.batch_size, merges_lora, region, extras};
+  const section_writer w = {settings->document, settings->model.batch_size, merge, region, extras};
   const nntc_status status = write_sections(&w, sections);
   if (status != NNTC_OK) {
     json_decref(sections);

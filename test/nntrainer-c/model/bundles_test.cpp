@@ -117,6 +117,30 @@ TEST_F(Bundles, KeepAdaptersOrMergeThem) {
   EXPECT_THAT(rebased.Weights().at("base.lora_B.weight").values, testing::Each(0));
 }
 
+TEST_F(Bundles, DoNotRoundMergedAdaptersToTheDtypeOfTheirBase) {
+  for (const std::string held : {"[Model] frozen_dtype=qint4 [base] trainable=false", "[base] weight_dtype=qint4",
+                                 "[Model] model_tensor_type=QINT4-FP32"}) {
+    SCOPED_TRACE(held);
+    const Model original = Trained("[Model] lora_targets=base lora_rank=2 epochs=5 " + held);
+    const float expected = Prediction(original, kSample)[0];
+    EXPECT_NEAR(Prediction(ModelFrom(BundleOf(original, nullptr, NNTC_SAVE_MERGE_LORA)), kSample)[0], expected, 1e-5);
+    EXPECT_NEAR(Prediction(ModelFrom(BundleOf(original, "fp16", NNTC_SAVE_MERGE_LORA)), kSample)[0], expected, 3e-4);
+  }
+}
+
+TEST_F(Bundles, CutTheApplicationsSamplesIntoBatchesAsTheTrainingSetWas) {
+  Model original = Trained("[train_set] shuffle=false drop_last=true");
+  Model model = ModelFrom(BundleOf(original), "", NNTC_TRAINING);
+  const Floats x = RandomArray({10, 3}, 1).values, y = RandomArray({10, 2}, 2).values;
+  const float *inputs = x.data(), *labels = y.data();
+  for (Model *each : {&original, &model}) {
+    ASSERT_OK(nntc_model_set_samples(*each, NNTC_TRAIN_SET, 10, &inputs, &labels));
+    ASSERT_OK(each->Train());
+  }
+  EXPECT_EQ(nntc_model_run_info(model)->steps, 2);
+  EXPECT_EQ(model.Weights(), original.Weights());
+}
+
 TEST_F(Bundles, KeepIntegerActivationsAndFormulas) {
   const Model floats = Trained("[in] standardization=true [Model] float_islands=true");
   const std::string path = folder_ / "integers";

@@ -68,6 +68,18 @@ TEST(ImportedBundles, HoldEachWeightOnceAndNoneBehindTheChosenOutput) {
   EXPECT_FAILS(TryPredicting(ModelFrom(half, "[net] output=y"), x, &output), NNTC_BAD_DATA, "does not hold it");
 }
 
+TEST(ImportedBundles, OpenWithoutAWarningOfRoundingWhereNothingIsRounded) {
+  const OnnxFile file =
+      OnnxFile().Input("x", {kFree, 4}).Weight("w", Drawn({4, 3}, 1)).Node("MatMul", {"x", "w"}, {"y"}).Output("y");
+  const Model original = Imported(file, "[Model] frozen_dtype=fp16 [net] trainable=false");
+  const std::string bytes = BundleOf(original);
+  LoggingContext context;
+  Model model(context);
+  ASSERT_OK(TryOpening(model, nntc_file_in_buffer(bytes.data(), bytes.size()), "", NNTC_INFERENCE));
+  EXPECT_EQ(Prediction(model, SampleFor(model)), Prediction(original, SampleFor(model)));
+  EXPECT_EQ(context.log, "");
+}
+
 TEST(ImportedBundles, TieAHeadToItsEmbeddingOnlyIfTheFileDid) {
   const Array table = Drawn({5, 3}, 1);
   Array head = Filled({3, 5}, 0);
