@@ -75,9 +75,19 @@ nntc_status nntc_checkpoint_check_target(nntc_trainer *trainer, nntc_checkpoint_
   return status;
 }
 
+/* A run is tied to no data before it has read any, or once its samples have been taken away. The files that [train_set]
+ * names need not exist then. */
+static bool is_tied_to_data(const nntc_trainer *trainer) {
+  const nntc_splits *splits = nntc_splits_of(trainer->model);
+  if (!splits->configs[NNTC_TRAIN_SET].section) return false;
+  return splits->datasets[NNTC_TRAIN_SET].state || trainer->can_reread_data || trainer->position.epoch_steps;
+}
+
 static nntc_status checksum_data(nntc_trainer *trainer) {
   nntc_trainer_data data;
-  if (trainer->has_data_checksum || !nntc_splits_of(trainer->model)->configs[NNTC_TRAIN_SET].section) return NNTC_OK;
+  if (trainer->has_data_checksum) return NNTC_OK;
+  trainer->record.data_checksum = 0;
+  if (!is_tied_to_data(trainer)) return NNTC_OK;
   NNTC_TRY(nntc_trainer_data_open(trainer, &data));
   data.training.trainer = data.validation.trainer = NULL;
   return nntc_trainer_checksum_data(trainer, &data);

@@ -131,9 +131,11 @@ nntc_status nntc_trainer_compare_data(nntc_trainer *trainer, const nntc_trainer_
   const bool streams = data->training.dataset->source.kind->fetch;
   const bool is_same = checksum == trainer->record.data_checksum && position->epoch_steps < data->training.batches;
   if (is_same && !(streams && position->epoch_steps)) return NNTC_OK;
-  nntc_warn(trainer->model->context, "%s, so a new epoch starts",
-            is_same ? "a generator cannot resume within an epoch"
-                    : "the data, or how it is cut into batches, has changed since the checkpoint");
+  if (trainer->record.data_checksum || position->epoch_steps) {
+    nntc_warn(trainer->model->context, "%s, so a new epoch starts",
+              is_same ? "a generator cannot resume within an epoch"
+                      : "the data, or how it is cut into batches, has changed since the checkpoint");
+  }
   nntc_trainer_on_new_data(trainer);
   trainer->record.data_checksum = checksum;
   trainer->has_data_checksum = true;

@@ -65,6 +65,19 @@ def test_a_run_resumes_from_the_file_that_takes_its_checkpoints(model, data, tmp
     np.testing.assert_equal(resumed.weights(), result)
 
 
+@pytest.mark.filterwarnings("error::nntc.ModelWarning")
+@pytest.mark.parametrize("sections", [{}, {"train_set": {"type": "csv", "path": "absent.csv"}}])
+def test_a_checkpoint_after_fit_resumes_without_a_warning(ini, data, sections):
+    model, resumed = (nntc.Model(ini, training=True, sections=sections) for _ in range(2))
+    checkpoint = io.BytesIO()
+    model.fit(*data, verbose=False)
+    model.save_checkpoint(checkpoint)
+    model.fit(*data, verbose=False)
+    resumed.resume(checkpoint)
+    resumed.fit(*data, epochs=2, verbose=False)
+    np.testing.assert_equal(resumed.weights(), model.weights())
+
+
 def test_a_model_predicts_with_what_another_has_learned_so_far(model, ini, data):
     predictor = nntc.Model(ini)
     predictor.share_weights(model)
