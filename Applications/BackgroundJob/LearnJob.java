@@ -1,6 +1,9 @@
 import java.io.File;
 import java.io.IOException;
 import java.io.RandomAccessFile;
+import java.nio.file.DirectoryStream;
+import java.nio.file.Files;
+import java.nio.file.Path;
 import nntc.CancelToken;
 import nntc.Destination;
 import nntc.Model;
@@ -15,14 +18,21 @@ import nntc.Source;
 final class LearnJob {
   enum Result { SUCCESS, RETRY }
 
+  private static final String CHECKPOINT = "checkpoint-";
+
+  private final String id;
   private final Asset modelFile;
   private final File folder;
   private final Album album;
   private final Progress.Listener listener;
   private final CancelToken token = new CancelToken();
 
-  /** The folder is the app's own, as from Context.getFilesDir. */
-  LearnJob(Asset modelFile, File folder, Album album, Progress.Listener listener) {
+  /**
+   * The id stays while a job is retried, and is new for another album or model file, as Worker.getId is. The folder is
+   * the app's own, as from Context.getFilesDir.
+   */
+  LearnJob(String id, Asset modelFile, File folder, Album album, Progress.Listener listener) {
+    this.id = id;
     this.modelFile = modelFile;
     this.folder = folder;
     this.album = album;
@@ -30,7 +40,8 @@ final class LearnJob {
   }
 
   Result doWork() throws IOException {
-    File checkpointFile = new File(folder, "checkpoint");
+    // Another job's checkpoint would bring back its classes, and what it had learned of them.
+    File checkpointFile = new File(folder, CHECKPOINT + id);
     try (Model model = new Model(System.err::println);
          RandomAccessFile checkpoint = new RandomAccessFile(checkpointFile, "rw")) {
       modelFile.readInto(model);
@@ -48,9 +59,15 @@ final class LearnJob {
         return Result.RETRY;
       throw e;
     }
-    if (!checkpointFile.delete())
-      throw new IOException("cannot delete " + checkpointFile);
+    deleteCheckpoints();
     return Result.SUCCESS;
+  }
+
+  /** Also those of jobs that never finished. */
+  private void deleteCheckpoints() throws IOException {
+    try (DirectoryStream<Path> checkpoints = Files.newDirectoryStream(folder.toPath(), CHECKPOINT + "*")) {
+      for (Path checkpoint : checkpoints) Files.delete(checkpoint);
+    }
   }
 
   /** It may come on any thread: before, during or after doWork. */

@@ -3,9 +3,11 @@ import java.io.File;
 import java.io.FileInputStream;
 import java.io.IOException;
 import java.nio.ByteBuffer;
+import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import java.util.UUID;
 import javax.imageio.ImageIO;
 import nntc.Frame;
 import nntc.Progress;
@@ -17,9 +19,7 @@ public final class Main {
 
   public static void main(String[] arguments) throws IOException {
     if (arguments.length == 4 && arguments[0].equals("learn")) {
-      File folder = new File(arguments[2]);
-      folder.mkdirs();
-      new LearnJob(asset(arguments[1]), folder, album(new File(arguments[3])), Main::report).doWork();
+      job(arguments[1], new File(arguments[2]), new File(arguments[3]), Main::report).doWork();
     } else if (arguments.length >= 4 && arguments[0].equals("predict")) {
       try (Classifier classifier = new Classifier(asset(arguments[1]), new File(arguments[2]))) {
         for (String path : Arrays.copyOfRange(arguments, 3, arguments.length)) {
@@ -32,13 +32,29 @@ public final class Main {
     }
   }
 
+  static LearnJob job(String modelPath, File folder, File photos, Progress.Listener listener) throws IOException {
+    folder.mkdirs();
+    String versions = version(new File(modelPath)) + version(photos);
+    String id = UUID.nameUUIDFromBytes(versions.getBytes(StandardCharsets.UTF_8)).toString();
+    return new LearnJob(id, asset(modelPath), folder, album(photos), listener);
+  }
+
+  /** A text that changes with the file, or with any in the folder. */
+  private static String version(File file) throws IOException {
+    if (!file.isDirectory())
+      return file.getCanonicalPath() + ' ' + file.length() + ' ' + file.lastModified() + '\n';
+    StringBuilder versions = new StringBuilder();
+    for (File inner : list(file)) versions.append(version(inner));
+    return versions.toString();
+  }
+
   private static boolean report(Progress step) {
     if (step.epochStep == step.epochSteps)
       System.out.printf("epoch %d: loss %.4f%n", step.epoch, step.loss);
     return true;
   }
 
-  static Asset asset(String path) {
+  private static Asset asset(String path) {
     return model -> {
       try (FileInputStream file = new FileInputStream(path)) {
         model.read(Source.descriptor(file.getFD(), 0, -1));
@@ -47,7 +63,7 @@ public final class Main {
   }
 
   /** Each subfolder is a class. */
-  static Album album(File photos) throws IOException {
+  private static Album album(File photos) throws IOException {
     List<String> names = new ArrayList<>();
     List<Frame> frames = new ArrayList<>();
     List<Integer> classes = new ArrayList<>();

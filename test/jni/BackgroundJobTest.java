@@ -47,6 +47,24 @@ final class BackgroundJobTest extends Checks {
     for (int i = 0; i < 3; i++) equal(answers.get(i).split(" ")[1], CLASSES.get(i));
   }
 
+  static void testAJobForAnotherAlbumStartsAfresh() throws Exception {
+    Random random = new Random(2);
+    for (int i = 0; i < 15; i++) paint(Path.of("album", CLASSES.get(i % 3), i + ".png"), i % 3, random);
+    File folder = new File("renamed"), album = new File("album");
+    LearnJob[] stopped = new LearnJob[1];
+    stopped[0] = Main.job(MODEL, folder, album, step -> {
+      if (step.steps == 50)
+        stopped[0].onStopped();
+      return true;
+    });
+    equal(stopped[0].doWork(), LearnJob.Result.RETRY);
+
+    Files.move(Path.of("album/red"), Path.of("album/apple"));
+    equal(Main.job(MODEL, folder, album, null).doWork(), LearnJob.Result.SUCCESS);
+    equal(List.of(folder.list()), List.of(Classifier.HEAD));
+    equal(linesOf(java("Main", "predict", MODEL, "renamed", "album/apple/0.png")).get(0).split(" ")[1], "apple");
+  }
+
   /** Runs the job into its third epoch, and waits there to be killed. */
   public static void main(String[] arguments) throws IOException {
     job("killed", step -> {
@@ -58,8 +76,7 @@ final class BackgroundJobTest extends Checks {
   }
 
   static LearnJob job(String folder, Progress.Listener listener) throws IOException {
-    Files.createDirectories(Path.of(folder));
-    return new LearnJob(Main.asset(MODEL), new File(folder), Main.album(new File("photos")), listener);
+    return Main.job(MODEL, new File(folder), new File("photos"), listener);
   }
 
   static void paint(Path path, int channel, Random random) throws IOException {
