@@ -28,8 +28,9 @@ std::vector<int32_t> ChatIds(const Model &model) {
 TEST(LanguageBundles, ComputeAndTrainAsTheirSourcesInTheSameMemory) {
   const Floats ids = {1, 5, 2, 7, 3, 0, 4, 6};
   const std::string lora = "[Model] loss=cross batch_size=1 lora_targets=q_proj,v_proj lora_rank=2";
-  for (const std::string name : {"language_models/llama", "language_models/qwen2", "language_models/qwen3",
-                                 "gguf/llama.gguf", "gguf/qwen2-00001-of-00002.gguf", "gguf/quantized.gguf"}) {
+  for (const std::string name :
+       {"language_models/llama", "language_models/qwen2", "language_models/qwen3", "gguf_files/llama.gguf",
+        "gguf_files/qwen2-00001-of-00002.gguf", "gguf_files/quantized.gguf"}) {
     SCOPED_TRACE(name);
     const Model original = ModelAt(kFiles + "api/" + name);
     const std::string bytes = BundleOf(ModelFrom(BundleOf(original)));
@@ -44,7 +45,7 @@ TEST(LanguageBundles, ComputeAndTrainAsTheirSourcesInTheSameMemory) {
 TEST(LanguageBundles, AStoredOneStillComputesAsItsSource) {
   const Floats ids = {1, 5, 2, 7, 3, 0, 4, 6};
   EXPECT_EQ(Prediction(ModelAt(kFiles + "api/formats/bundles/decoder.safetensors"), ids),
-            Prediction(ModelAt(kFiles + "api/gguf/qwen3.gguf"), ids));
+            Prediction(ModelAt(kFiles + "api/gguf_files/qwen3.gguf"), ids));
 }
 
 TEST(LanguageBundles, KeepTheTokenizerWithItsSettings) {
@@ -57,7 +58,7 @@ TEST(LanguageBundles, KeepTheTokenizerWithItsSettings) {
   std::vector<std::pair<std::string, std::vector<int32_t>>> exported;
   for (const std::string &keys :
        {"tokenizer=" + folder / "", "chat_template={role}:{content}; tokenizer=" + folder / "",
-        "chat_template=chatml tokenizer=" + kFiles + "api/gguf/qwen_tokenizer.gguf"}) {
+        "chat_template=chatml tokenizer=" + kFiles + "api/gguf_files/qwen_tokenizer.gguf"}) {
     const Model original = Compiled(net + keys, NNTC_INFERENCE);
     exported.emplace_back(BundleOf(ModelFrom(BundleOf(original))), ChatIds(original));
   }
